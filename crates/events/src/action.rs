@@ -1,0 +1,46 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{NodeId, ProposalId, StateId};
+
+/// All that a policy can do. Each action names the state that it acts on, so several can be under way at once.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "kebab-case")]
+pub enum Action {
+    /// Read a node's source.
+    Inspect { state: StateId, node: NodeId },
+    /// List the nodes that a node uses.
+    Definitions { state: StateId, node: NodeId },
+    /// List the nodes that use a node.
+    References { state: StateId, node: NodeId },
+    /// Ask a worker for new versions of a node. `sample` tells repeats of one request apart.
+    Rewrite { state: StateId, node: NodeId, worker: String, intent: Intent, sample: u32 },
+    /// Fork the proposal's state, edit it, and run the red tests.
+    Apply { proposal: ProposalId },
+    /// Run the red tests of a state again.
+    Run { state: StateId },
+    /// Make a known state the current one: a branch or a rollback.
+    Goto { state: StateId },
+    /// Ask the judge.
+    Submit { state: StateId },
+}
+
+/// The kind of change that a worker is asked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Intent {
+    Repair,
+    MissingCase,
+    Rethink,
+}
+
+impl Intent {
+    pub const ALL: [Self; 3] = [Self::Repair, Self::MissingCase, Self::Rethink];
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Repair => "Fix the bug that causes the failure, with the smallest change that is right in general.",
+            Self::MissingCase => "Find the case that this code forgets or gets wrong, and handle it.",
+            Self::Rethink => "Work out what this code is meant to do, and rewrite it so that it does that.",
+        }
+    }
+}

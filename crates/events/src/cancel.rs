@@ -1,0 +1,48 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+/// A request to stop, which everything that waits polls at least every 50 ms.
+#[derive(Debug, Clone, Default)]
+pub struct Cancel {
+    flag: Arc<AtomicBool>,
+    deadline: Option<Instant>,
+    parent: Option<Arc<Cancel>>,
+}
+
+impl Cancel {
+    pub fn cancel(&self) {
+        self.flag.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.flag.load(Ordering::Relaxed)
+            || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+            || self.parent.as_ref().is_some_and(|parent| parent.is_cancelled())
+    }
+
+    /// A token that fires with this one, and can also be cancelled alone.
+    pub fn child(&self) -> Self {
+        Self { parent: Some(Arc::new(self.clone())), ..Self::default() }
+    }
+
+    /// A child that also fires once `time` has passed.
+    pub fn after(&self, time: Duration) -> Self {
+        Self { deadline: Instant::now().checked_add(time), ..self.child() }
+    }
+
+    /// Sleeps for `time`, or until cancelled.
+    pub fn sleep(&self, time: Duration) {
+        let end = self.after(time);
+        while !end.is_cancelled() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+}
+
+/// Setting the flag cancels, so a signal handler can do it.
+impl From<Arc<AtomicBool>> for Cancel {
+    fn from(flag: Arc<AtomicBool>) -> Self {
+        Self { flag, ..Self::default() }
+    }
+}

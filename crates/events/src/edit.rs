@@ -1,0 +1,62 @@
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+/// One change to one file. Paths are from the root of the repository.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Edit {
+    pub path: String,
+    /// The bytes to replace. `0..0` of a file that does not exist creates it.
+    pub range: Range<usize>,
+    #[serde(with = "bytes")]
+    pub text: Vec<u8>,
+}
+
+impl Edit {
+    /// The edit that turns `old` into `new` and leaves their common start and end alone.
+    pub fn between(path: &str, old: &[u8], new: &[u8]) -> Self {
+        let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+        let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+        Self { path: path.to_owned(), range: start..old.len() - end, text: new[start..new.len() - end].to_vec() }
+    }
+
+    /// Applies edits of one file together. `None` if they overlap or reach past its end.
+    pub fn apply<'a>(source: &[u8], edits: impl IntoIterator<Item = &'a Self>) -> Option<Vec<u8>> {
+        let mut edits: Vec<_> = edits.into_iter().collect();
+        edits.sort_by_key(|edit| (edit.range.start, edit.range.end));
+        let (mut result, mut done) = (Vec::with_capacity(source.len() + 64), 0);
+        for edit in edits {
+            result.extend_from_slice(source.get(done..edit.range.start)?);
+            result.extend_from_slice(&edit.text);
+            done = edit.range.end;
+        }
+        result.extend_from_slice(source.get(done..)?);
+        Some(result)
+    }
+}
+
+/// A whole file before and after a fix: enough to print the patch, and to apply it safely later.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileChange {
+    pub path: String,
+    /// The file did not exist before.
+    pub created: bool,
+    #[serde(with = "bytes")]
+    pub before: Vec<u8>,
+    #[serde(with = "bytes")]
+    pub after: Vec<u8>,
+}
+
+/// Source is bytes, not text, so it is stored as base64.
+mod bytes {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub(super) fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(Error::custom)
+    }
+}

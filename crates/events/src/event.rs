@@ -1,0 +1,87 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Action, Edit, Error, FileChange, NodeId, StateId, TestId};
+
+/// One entry in the log of a run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Event {
+    /// The first event of every run.
+    Started {
+        /// The folder that the tests run in.
+        project: String,
+        workers: Vec<String>,
+        policy: String,
+        seed: u64,
+        jobs: usize,
+        seconds: f64,
+        max_calls: usize,
+    },
+    /// What the run is busy with, in words.
+    Phase { text: String },
+    /// The suite's results before any change. `red` are the tests to mend.
+    Baseline { state: StateId, command: Vec<String>, green: usize, red: Vec<Red> },
+    /// The most suspect nodes of a state, best first.
+    Suspects { state: StateId, nodes: Vec<Looked> },
+    /// A worker that is paid by the call was called once.
+    Called { worker: String, node: NodeId, tokens: u64, cost: Option<f64>, fault: Option<Error> },
+    /// The tests ran on a new state.
+    Tested { state: StateId, parent: StateId, node: NodeId, label: String, edits: Vec<Edit>, mended: usize },
+    /// An action ended.
+    Step { action: Action, outcome: String, reward: f64 },
+    /// A state got nearer than any before it, but is no fix.
+    Closest { state: StateId, text: String },
+    /// The judge accepted a state that mends more than any before it.
+    Best(Best),
+    /// Something that the user should know.
+    Note { text: String },
+    /// The last event of a run that ended in order.
+    Finished { stop: Stop, branch: Option<String> },
+    /// The last event of a run that could not go on.
+    Failed { error: Error },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Red {
+    pub test: TestId,
+    pub message: String,
+}
+
+impl Red {
+    pub fn new(test: TestId, message: String) -> Self {
+        Self { test, message }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Looked {
+    pub node: NodeId,
+    pub score: f64,
+    pub why: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Best {
+    pub state: StateId,
+    pub mended: Vec<TestId>,
+    /// Empty for a whole fix.
+    pub remaining: Vec<Red>,
+    /// What the judge established, a sentence each.
+    pub checked: Vec<String>,
+    pub files: Vec<FileChange>,
+}
+
+/// Why a search ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Stop {
+    Fixed,
+    NothingToFix,
+    /// Every legal action was tried.
+    NoMoves,
+    OutOfTime,
+    OutOfCalls,
+    Interrupted,
+}

@@ -1,0 +1,49 @@
+use std::ops::Range;
+
+/// Why one test is red.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+    /// The trace, innermost frame first. Only frames inside the repository are kept.
+    pub frames: Vec<Frame>,
+    /// Edits that the compiler offered.
+    pub suggestions: Vec<Suggestion>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum FailureKind {
+    /// An assertion failed, or the test raised or panicked.
+    Failed,
+    /// The code did not compile or import, so this entry stands for every test that could not start.
+    Unloadable,
+    /// The test ran out of time. `proven` means that it was seen to go round one loop with nothing changing.
+    Hung { proven: bool },
+    /// The process died, or hit a limit other than time.
+    Crashed,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// From the root of the repository.
+    pub path: String,
+    /// From 1.
+    pub line: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Suggestion {
+    pub path: String,
+    pub replacements: Vec<(Range<usize>, String)>,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), frames: Vec::new(), suggestions: Vec::new() }
+    }
+
+    /// The first line of the message, short enough for a list.
+    pub fn headline(&self) -> String {
+        crate::text::cut(self.message.lines().find(|line| !line.trim().is_empty()).unwrap_or_default().trim(), 160)
+    }
+}

@@ -1,0 +1,30 @@
+//! The vocabulary that the other crates share: ids, actions, events, errors and cancellation. Start at [`Event`].
+//!
+//! Invariant: everything here is a plain value. [`Event`] and all that it holds is also the stored format of a run,
+//! so a field may be added with a default, but never renamed or removed.
+//!
+//! Internal to switchback; embed `switchback-workflows` instead.
+
+mod action;
+mod cancel;
+mod edit;
+mod error;
+mod event;
+mod failure;
+mod id;
+pub mod text;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use action::{Action, Intent};
+pub use cancel::Cancel;
+pub use edit::{Edit, FileChange};
+pub use error::{Context, Error, Result};
+pub use event::{Best, Event, Looked, Red, Stop};
+pub use failure::{Failure, FailureKind, Frame, Suggestion};
+pub use id::{Digest, NodeId, ProposalId, StateId, TestId};
+
+/// Locks a mutex whose data stays consistent even if another holder panicked.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

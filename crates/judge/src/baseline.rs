@@ -1,0 +1,175 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use switchback_events::{Cancel, Error, Failure, FailureKind, Result, TestId, text};
+use switchback_runners::{Allowance, Patience, Plan, Report, Status, Suite};
+
+/// How long a test of the base may run before it is taken to hang. One that provably loops is stopped sooner, and one
+/// that is only slow is cleared by [`Baseline::find_slow`].
+const FIRST_HANG: Allowance = Allowance::seconds(10, 15);
+const LATER_HANGS: Allowance = Allowance::seconds(1, 3);
+const SET_UP: Allowance = Allowance::seconds(20, 30);
+/// The time that a second look gives each test.
+const SECOND_LOOK: Duration = Duration::from_secs(60);
+
+/// What the user wants mended.
+#[derive(Debug, Clone, Default)]
+pub struct Goal {
+    /// Names of tests. None means every red one.
+    pub tests: Vec<String>,
+    /// How long one test may run, if the user has said.
+    pub timeout: Option<Duration>,
+}
+
+/// How the suite behaves before any change.
+pub struct Baseline {
+    pub report: Report,
+    /// The red tests that a fix must turn green.
+    pub targets: BTreeSet<TestId>,
+    /// Tests that were red once and green once. They prove nothing either way.
+    pub flaky: BTreeSet<TestId>,
+    /// The targets fail in the same way when they run without the other tests.
+    pub independent: bool,
+    /// Generous limits, for runs whose result counts.
+    pub patience: Patience,
+    goal: Goal,
+}
+
+impl Baseline {
+    /// `None` if cancelled.
+    pub fn measure(suite: &Suite, goal: &Goal, cancel: &Cancel) -> Result<Option<Self>> {
+        let patience = match goal.timeout.map(|time| Allowance { cpu: time, wall: time }) {
+            Some(time) => Patience::new(time, time, time),
+            None => Patience::new(FIRST_HANG, LATER_HANGS, SET_UP),
+        };
+        let report = suite.run(suite.base(), &Plan::whole(patience.clone()), cancel)?;
+        if report.cancelled {
+            return Ok(None);
+        }
+        check(&report, suite, goal)?;
+        let (patience, flaky) = (patience.informed_by(&report), BTreeSet::new());
+        let mut baseline =
+            Self { report, targets: BTreeSet::new(), flaky, independent: true, patience, goal: goal.clone() };
+        baseline.targets = baseline
+            .report
+            .failures()
+            .map(|(id, _)| id)
+            .filter(|id| baseline.is_asked_for(id, &baseline.report))
+            .cloned()
+            .collect();
+
+        // Hangs are too dear to repeat here.
+        let quick: Vec<_> = baseline.quick_targets().cloned().collect();
+        if !quick.is_empty() {
+            let alone = suite.run(suite.base(), &Plan::only(quick.clone(), baseline.patience.clone()), cancel)?;
+            if !baseline.fails_alike(&alone) {
+                let again = suite.run(suite.base(), &Plan::whole(baseline.patience.clone()), cancel)?;
+                baseline.flaky = quick.into_iter().filter(|id| again.passed(id)).collect();
+                baseline.flaky.extend(baseline.report.green().filter(|id| again.failure(id).is_some()).cloned());
+                baseline.targets.retain(|id| !again.passed(id));
+                baseline.independent = baseline.fails_alike(&alone);
+            }
+        }
+        Ok((!cancel.is_cancelled()).then_some(baseline))
+    }
+
+    /// The targets that are tests and do not hang.
+    pub fn quick_targets(&self) -> impl Iterator<Item = &TestId> {
+        let quick = |failure: &Failure| matches!(failure.kind, FailureKind::Failed);
+        self.targets.iter().filter(move |id| self.report.failure(id).is_some_and(quick))
+    }
+
+    /// Whether each of the [`Baseline::quick_targets`] failed in `other` as in the whole suite: with the same kind of
+    /// error, at the same place.
+    pub fn fails_alike(&self, other: &Report) -> bool {
+        let manner = |failure: &Failure| {
+            let kind = failure.message.split([':', '\n', ' ']).next().unwrap_or_default().to_owned();
+            // A runaway recursion overflows the stack wherever it happens to be.
+            (failure.frames.first().filter(|_| kind != "RecursionError").cloned(), kind)
+        };
+        self.quick_targets().all(|id| self.report.failure(id).map(manner) == other.failure(id).map(manner))
+    }
+
+    /// Whether a fix is to make this test of `report` pass: it is a target, or could not even start on the base.
+    pub fn wants(&self, id: &TestId, report: &Report) -> bool {
+        self.targets.contains(id) || !self.report.tests.contains_key(id) && self.is_asked_for(id, report)
+    }
+
+    /// Whether a fix must leave this test passing.
+    pub fn keeps(&self, id: &TestId) -> bool {
+        self.report.passed(id) && !self.flaky.contains(id)
+    }
+
+    /// The wanted tests that `report` shows to be mended, and those that it does not.
+    pub fn tally(&self, report: &Report) -> (Vec<TestId>, Vec<TestId>) {
+        let new = report
+            .tests
+            .iter()
+            .filter(|(id, it)| !self.targets.contains(id) && self.wants(id, report) && it.status != Status::Skipped);
+        let counts = |id: &&TestId| self.targets.contains(id) || !report.tests[id].group || !report.passed(id);
+        self.targets.iter().chain(new.map(|(id, _)| id)).filter(counts).cloned().partition(|id| report.passed(id))
+    }
+
+    /// Whether the user's command should exit with 0 once all that is wanted is mended.
+    pub(crate) fn covers_every_failure(&self, report: &Report) -> bool {
+        self.flaky.is_empty() && report.failures().next().is_none()
+    }
+
+    /// The targets that were taken to hang only because they ran long.
+    pub fn doubtful(&self) -> Vec<TestId> {
+        let doubtful =
+            |id: &&TestId| self.report.failure(id).is_some_and(|it| it.kind == FailureKind::Hung { proven: false });
+        self.targets.iter().filter(doubtful).filter(|_| self.goal.timeout.is_none()).cloned().collect()
+    }
+
+    /// Gives the [`Baseline::doubtful`] tests much longer, one by one. If one ends, the goal to measure again with.
+    pub fn find_slow(&self, suite: &Suite, cancel: &Cancel) -> Result<Option<(TestId, Goal)>> {
+        let long = Allowance { cpu: SECOND_LOOK, wall: SECOND_LOOK };
+        // The first to hang had the most time, so the others are likelier to have been wronged.
+        let mut doubtful = self.doubtful();
+        doubtful.sort_by_key(|id| std::cmp::Reverse(self.report.tests[id].order));
+        for id in doubtful.into_iter().take(2) {
+            let report = suite.run(suite.base(), &Plan::only([id.clone()], Patience::new(long, long, long)), cancel)?;
+            let ended = report.passed(&id) || report.failure(&id).is_some_and(|it| it.kind == FailureKind::Failed);
+            if ended && !report.cancelled {
+                let timeout = Some((report.elapsed * 3).max(FIRST_HANG.wall));
+                return Ok(Some((id, Goal { timeout, ..self.goal.clone() })));
+            }
+        }
+        Ok(None)
+    }
+
+    fn is_asked_for(&self, id: &TestId, report: &Report) -> bool {
+        let known = |name: &String| self.report.tests.iter().any(|(id, result)| !result.group && id.is_named_by(name));
+        // A test that is not known may be in a file that does not load.
+        let may_hold = report.tests[id].group && !self.goal.tests.iter().all(known);
+        self.goal.tests.is_empty() || may_hold || self.goal.tests.iter().any(|name| id.is_named_by(name))
+    }
+}
+
+fn check(report: &Report, suite: &Suite, goal: &Goal) -> Result<()> {
+    if let Some(trouble) = &report.trouble {
+        return Err(trouble.clone());
+    }
+    let tests = || report.tests.iter().filter(|(_, result)| !result.group).map(|(id, _)| id);
+    if report.tests.values().any(|result| result.group && result.failure().is_some()) {
+        return Ok(());
+    }
+    if tests().next().is_none() {
+        return Err(Error::new(format!("no tests were collected by `{}`", suite.runner().spec().argv.join(" "))).hint(
+            "switchback needs a failing test to mend: write one, or name the command that runs yours after `--`",
+        ));
+    }
+    match goal.tests.iter().find(|name| !tests().any(|id| id.is_named_by(name))) {
+        Some(name) => {
+            let red: Vec<_> = report.failures().map(|(id, _)| id).collect();
+            let hint = if red.is_empty() {
+                format!("the tests are {}", text::some(tests()))
+            } else {
+                format!("the red tests are {}", text::some(red))
+            };
+            Err(Error::new(format!("no test is named `{name}`")).hint(hint))
+        }
+        None => Ok(()),
+    }
+}

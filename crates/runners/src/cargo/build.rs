@@ -1,0 +1,171 @@
+//! Reads what a build said: the compiler's errors, or the test binaries that it made.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use regex::Regex;
+use serde::Deserialize;
+use switchback_events::{Error, Failure, FailureKind, Frame, Suggestion, text};
+use switchback_sandbox::{Command, Exit, Output};
+
+pub(super) enum Build {
+    Ready(Vec<Binary>),
+    /// The code does not compile.
+    Failed(Failure),
+    /// Cargo failed for a reason that is not in the code.
+    Trouble(Error),
+}
+
+pub(super) struct Binary {
+    /// Starts the ids of its tests: the path of its main source file.
+    pub(super) name: String,
+    pub(super) harness: Harness,
+    pub(super) command: Command,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Harness {
+    Libtest,
+    Rustdoc,
+    /// One test, judged by its exit status.
+    Custom,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    message: Option<Diagnostic>,
+    executable: Option<PathBuf>,
+    target: Option<Target>,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    src_path: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct Diagnostic {
+    level: String,
+    rendered: Option<String>,
+    spans: Vec<Span>,
+    children: Vec<Diagnostic>,
+}
+
+#[derive(Deserialize)]
+struct Span {
+    file_name: PathBuf,
+    byte_start: usize,
+    byte_end: usize,
+    suggested_replacement: Option<String>,
+}
+
+impl Build {
+    pub(super) fn read(output: &Output, records: &[String], root: &Path, workspace: &Path) -> Self {
+        let (json, words): (Vec<_>, Vec<_>) = output.text.lines().partition(|line| line.starts_with("{\"reason\""));
+        let messages: Vec<Message> = json.into_iter().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        if output.exit == Exit::Code(0) {
+            let source =
+                |it: &Message| Some((it.executable.clone()?, inside(&it.target.as_ref()?.src_path, root, workspace)?));
+            let sources = messages.iter().filter_map(source).collect();
+            return Self::Ready(
+                records.iter().filter_map(|record| binary(record, &sources, root, workspace)).collect(),
+            );
+        }
+        // The library is compiled twice, and says the same both times.
+        let mut errors: Vec<&Diagnostic> = Vec::new();
+        for error in messages
+            .iter()
+            .filter_map(|it| it.message.as_ref())
+            .filter(|it| it.level == "error" && !it.spans.is_empty())
+        {
+            errors.extend(errors.iter().all(|known| known.rendered != error.rendered).then_some(error));
+        }
+        let words = words.into_iter().skip_while(|line| !line.starts_with("error")).collect::<Vec<_>>().join("\n");
+        let rendered: String = errors.iter().filter_map(|error| error.rendered.as_deref()).collect();
+        let message = if errors.is_empty() { words } else { rendered };
+        let frames = frames(&message, root, workspace);
+        if frames.iter().all(|frame| !frame.path.ends_with(".rs")) {
+            let hint = match message.contains("offline") || message.contains("download") {
+                true => "the sandbox has no network: run `cargo fetch` first",
+                false => "check that the command works by itself",
+            };
+            let cause = text::cut(if message.is_empty() { &output.text } else { &message }, 2000);
+            return Self::Trouble(Error::new(format!("the build {}", output.exit)).cause(cause).hint(hint));
+        }
+        let helps = errors.iter().flat_map(|error| &error.children);
+        let suggestions = helps.flat_map(|help| suggestions(help, root, workspace)).collect();
+        Self::Failed(Failure {
+            frames,
+            suggestions,
+            ..Failure::new(FailureKind::Unloadable, text::cut(&message, 4000))
+        })
+    }
+}
+
+/// Several spans of one hint are parts of one edit, unless they are alternatives for the same place.
+fn suggestions(help: &Diagnostic, root: &Path, workspace: &Path) -> Vec<Suggestion> {
+    let part = |span: &Span| Some((span.byte_start..span.byte_end, span.suggested_replacement.clone()?));
+    let parts: Vec<_> = help.spans.iter().filter_map(part).collect();
+    let Some(path) = help.spans.first().and_then(|span| inside(&span.file_name, root, workspace)) else {
+        return Vec::new();
+    };
+    let size = if parts.windows(2).any(|pair| pair[0].0 == pair[1].0) { 1 } else { parts.len().max(1) };
+    parts.chunks(size).map(|parts| Suggestion { path: path.clone(), replacements: parts.to_vec() }).collect()
+}
+
+/// The places in the repository that a diagnostic, a panic or a backtrace names, in its order.
+pub(super) fn frames(text: &str, root: &Path, workspace: &Path) -> Vec<Frame> {
+    static PLACE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?:--> |::: | at )([^\n]+?):(\d+):\d+").expect("a valid pattern"));
+    let mut frames = Vec::new();
+    for found in PLACE.captures_iter(text).take(200) {
+        let frame = inside(Path::new(&found[1]), root, workspace)
+            .zip(found[2].parse().ok())
+            .map(|(path, line)| Frame { path, line });
+        frames.extend(frame.filter(|frame| !frames.contains(frame)));
+    }
+    frames
+}
+
+/// A path as the compiler wrote it, from the root of the repository.
+pub(super) fn inside(path: &Path, root: &Path, workspace: &Path) -> Option<String> {
+    let mut clean = PathBuf::new();
+    for part in root.join(workspace).join(path).components() {
+        if part == Component::ParentDir { _ = clean.pop() } else { clean.push(part) }
+    }
+    Some(clean.strip_prefix(root).ok()?.to_str()?.to_owned())
+}
+
+/// Decodes one line of `record.sh`.
+fn binary(record: &str, sources: &HashMap<PathBuf, String>, root: &Path, workspace: &Path) -> Option<Binary> {
+    let bytes = BASE64_STANDARD.decode(record).ok()?;
+    let mut fields = bytes.split(|byte| *byte == 0);
+    let mut next = || fields.next().map(|field| OsString::from_vec(field.to_vec()));
+    let (kind, dir, count) = (next()?, next()?, next()?.to_str()?.parse().ok()?);
+    let mut command = Command::new(std::iter::from_fn(next).take(count), dir);
+    for variable in fields {
+        let mut halves = variable.splitn(2, |byte| *byte == b'=').map(|half| OsString::from_vec(half.to_vec()));
+        command.env.extend(halves.next().zip(halves.next()).map(|(name, value)| (name, Some(value))));
+    }
+    let program = Path::new(command.argv.first()?);
+    let stem = || Some(program.file_name()?.to_str()?.rsplit_once('-')?.0.to_owned());
+    let (harness, name) = match kind.to_str()? {
+        "doc" => (
+            Harness::Rustdoc,
+            inside(
+                command.argv.iter().map(Path::new).find(|it| it.extension().is_some_and(|it| it == "rs"))?,
+                root,
+                workspace,
+            ),
+        ),
+        kind => (
+            if kind == "libtest" { Harness::Libtest } else { Harness::Custom },
+            sources.get(program).cloned().or_else(stem),
+        ),
+    };
+    Some(Binary { name: name?, harness, command: command.env_remove("SWITCHBACK_RECORD") })
+}

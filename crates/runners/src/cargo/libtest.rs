@@ -1,0 +1,297 @@
+//! Runs one test binary. Results come from the log that the harness writes to the channel; what the tests print is
+//! used only to explain a failure.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::Duration;
+
+use switchback_events::{Cancel, Failure, FailureKind, Frame, Result, TestId, text};
+use switchback_sandbox::{Command, Exit, Progress, View};
+
+use super::build::{Binary, Harness, frames, inside};
+use crate::plan::Stopwatch;
+use crate::report::cut_short;
+use crate::{Allowance, Lines, Mode, Plan, Report, Status, TestResult};
+
+/// Starts a probe's line on the channel.
+pub(super) const COVERED: &str = "covered ";
+
+struct Run<'a, 'v> {
+    view: &'a mut View<'v>,
+    binary: &'a Binary,
+    workspace: &'a Path,
+    plan: &'a Plan,
+    report: &'a mut Report,
+    cancel: &'a Cancel,
+}
+
+pub(super) fn run(
+    view: &mut View<'_>,
+    binary: &Binary,
+    workspace: &Path,
+    plan: &Plan,
+    report: &mut Report,
+    cancel: &Cancel,
+) -> Result<()> {
+    let mut run = Run { view, binary, workspace, plan, report, cancel };
+    let wants = |belongs: &dyn Fn(&str) -> bool| {
+        plan.tests.as_ref().is_none_or(|tests| tests.iter().any(|id| belongs(id.as_str())))
+    };
+    match binary.harness {
+        Harness::Libtest if wants(&|id| id == binary.name || id.starts_with(&format!("{}::", binary.name))) => {
+            run.libtest()
+        }
+        Harness::Custom if wants(&|id| id == binary.name) => run.custom(),
+        Harness::Rustdoc if wants(&|id| id.contains(" (doc ")) => run.rustdoc(),
+        _ => Ok(()),
+    }
+}
+
+impl Run<'_, '_> {
+    fn command(&self, args: impl IntoIterator<Item = OsString>) -> Command {
+        let mut command =
+            self.binary.command.clone().env("RUST_BACKTRACE", if self.plan.mode == Mode::Cold { "1" } else { "0" });
+        // The harness refuses an option that is given twice.
+        for (name, has_value) in
+            [("--test-threads", true), ("--format", true), ("--quiet", false), ("-q", false), ("--exact", false)]
+        {
+            if let Some(at) =
+                command.argv.iter().position(|word| word.to_string_lossy().split('=').next() == Some(name))
+            {
+                let end = at + 1 + usize::from(has_value && command.argv[at] == name);
+                command.argv.drain(at..end.min(command.argv.len()));
+            }
+        }
+        command.argv.extend(args);
+        command.env("SWITCHBACK_CHANNEL", self.view.port().join(View::CHANNEL))
+    }
+
+    fn log_option(&self) -> String {
+        format!("--logfile={}", self.view.port().join(View::CHANNEL).display())
+    }
+
+    fn id(&self, name: &str) -> TestId {
+        format!("{}::{name}", self.binary.name).into()
+    }
+
+    fn explained(&self, failure: Failure, output: &str) -> Status {
+        Status::Failed(Failure { frames: frames(output, self.view.root(), self.workspace), ..failure })
+    }
+
+    fn libtest(&mut self) -> Result<()> {
+        let mut list = self.binary.command.clone();
+        list.argv.push("--list".into());
+        let listing = self.view.run(&list, self.plan.patience.for_set_up().wall, self.cancel)?;
+        let status = match listing.exit {
+            Exit::Code(0) => Status::Passed,
+            exit => Status::Failed(cut_short(exit, self.plan.patience.for_set_up(), &listing.text)),
+        };
+        self.report.record(self.binary.name.as_str().into(), TestResult::group(status));
+        let chosen: Option<HashSet<_>> =
+            self.plan.tests.as_ref().map(|tests| tests.iter().map(TestId::as_str).collect());
+        let wanted = |name: &&str| {
+            chosen.as_ref().is_none_or(|it| it.contains(self.id(name).as_str()) || it.contains(&*self.binary.name))
+        };
+        let names =
+            listing.text.lines().filter_map(|line| line.strip_suffix(": test").or(line.strip_suffix(": benchmark")));
+        let mut waiting: VecDeque<_> = names.filter(wanted).collect();
+        while !waiting.is_empty() && !self.plan.is_over(self.report) && !self.cancel.is_cancelled() {
+            self.one_process(&mut waiting)?;
+        }
+        Ok(())
+    }
+
+    /// Runs tests one at a time, in the order of the list, so the first that is not reported is the one running.
+    fn one_process(&mut self, waiting: &mut VecDeque<&str>) -> Result<()> {
+        let options = [self.log_option(), "--test-threads=1".into(), "--exact".into()].map(OsString::from);
+        let command = self
+            .command(options.into_iter().chain(waiting.iter().take(5000).map(OsString::from)))
+            .env("RUST_TEST_NOCAPTURE", "1");
+        let after_hang = self.report.hung().next().is_some();
+        let limits: HashMap<_, _> =
+            waiting.iter().map(|name| (*name, self.plan.patience.for_test(&self.id(name), after_hang))).collect();
+        let mut batch = waiting.len().min(5000);
+        let mut process = self.view.start(&command, self.cancel)?;
+        let (mut watch, mut log, mut covered, mut ended) =
+            (Stopwatch::start(&process), Log::default(), Lines::new(), Vec::new());
+        let exit = loop {
+            let running = waiting.front().copied().filter(|_| batch > 0);
+            match (process.next()?, running) {
+                (Progress::Ended(exit), _) => break exit,
+                (Progress::Line(line), _) if line.starts_with(COVERED) => {
+                    let lines: Lines = serde_json::from_str(&line[COVERED.len()..]).unwrap_or_default();
+                    lines.into_iter().for_each(|(path, lines)| covered.entry(path).or_default().extend(lines));
+                }
+                (Progress::Line(line), Some(name)) => {
+                    if let Some(status) = log.take(&line, |line| line.ends_with(&format!(" {name}"))) {
+                        let stop = self.plan.until == crate::Until::FirstFailure && matches!(status, Status::Failed(_));
+                        ended.push((name, status, watch.read(&process), std::mem::take(&mut covered)));
+                        (watch, batch, _) = (Stopwatch::start(&process), batch - 1, waiting.pop_front());
+                        if stop {
+                            batch = 0;
+                            process.kill(Exit::Cancelled)?;
+                        }
+                    }
+                }
+                _ => {}
+            }
+            let allowance = waiting.front().filter(|_| batch > 0).map_or(Allowance::seconds(5, 5), |name| limits[name]);
+            if let Some(exit) = watch.overrun(&process, allowance) {
+                process.kill(exit)?;
+            }
+        };
+        let (took, output) = (watch.read(&process), process.text());
+        drop(process);
+        if let Some(name) = waiting.pop_front_if(|_| batch > 0 && exit != Exit::Cancelled) {
+            ended.push((name, Status::Failed(cut_short(exit, took, printed_by(name, &output))), took, covered));
+        }
+        for (name, status, took, covered) in ended {
+            let status = match status {
+                Status::Failed(failure) if failure.kind == FailureKind::Failed => {
+                    let printed = printed_by(name, &output);
+                    self.explained(Failure { message: explanation(printed, &failure.message), ..failure }, printed)
+                }
+                status => status,
+            };
+            // CPU time is sampled too coarsely to see a quick test.
+            let took = Allowance { cpu: took.cpu.max(took.wall.min(Duration::from_millis(30))), ..took };
+            let place = Some(Frame { path: self.binary.name.clone(), line: 0 });
+            self.report.record(self.id(name), TestResult { took, covered, place, ..TestResult::new(status) });
+        }
+        Ok(())
+    }
+
+    fn custom(&mut self) -> Result<()> {
+        let id = TestId::from(&self.binary.name);
+        let (exit, took, output, _) =
+            self.whole(&self.binary.command.clone(), self.plan.patience.for_test(&id, false))?;
+        let status = if exit == Exit::Code(0) {
+            Status::Passed
+        } else {
+            self.explained(cut_short(exit, took, &output), &output)
+        };
+        self.report.record(id, TestResult { took, ..TestResult::new(status) });
+        Ok(())
+    }
+
+    /// Examples cannot be picked by name, so they all run, as one group.
+    fn rustdoc(&mut self) -> Result<()> {
+        let group = TestId::from(format!("{} (doc tests)", self.binary.name));
+        let mut command = self.binary.command.clone().env("RUST_BACKTRACE", "0");
+        command.argv.extend(["--test-args".into(), self.log_option().into()]);
+        // The time goes to compiling, which a fault in the code under test does not shorten.
+        let allowance = self.plan.patience.for_test(&group, false).plus(Allowance::seconds(10, 10));
+        let (exit, took, output, lines) = self.whole(&command, allowance)?;
+        let mut log = Log::default();
+        let mut examples: Vec<_> = lines
+            .iter()
+            .filter_map(|line| Some((log.take(line, |line| example(line).is_some())?, example(line)?)))
+            .collect();
+        examples.sort_by_key(|(_, example)| *example);
+        let any_failed = examples.iter().any(|(status, _)| matches!(status, Status::Failed(_)));
+        let status = match exit {
+            Exit::Code(code) if code == 0 || any_failed => Status::Passed,
+            exit => self.explained(cut_short(exit, took, &output), &output),
+        };
+        self.report.record(group, TestResult { took, ..TestResult::group(status) });
+        // An edit moves the lines below it, so an example is named by its place among those of its item.
+        let mut counts: HashMap<_, usize> = HashMap::new();
+        for (status, (file, item, line)) in examples {
+            let path = inside(Path::new(file), self.view.root(), self.workspace).unwrap_or(file.to_owned());
+            let nth = counts.entry((file, item)).and_modify(|count| *count += 1).or_insert(1);
+            let id = TestId::from(format!("{path} - {item}(doc {nth})"));
+            let place = Frame { path, line };
+            let status = match status {
+                Status::Failed(failure) => {
+                    let section = output
+                        .split(&format!("---- {file} - {item}(line {line}) stdout ----"))
+                        .nth(1)
+                        .unwrap_or_default();
+                    let section = section
+                        .split("\n---- ")
+                        .next()
+                        .unwrap_or_default()
+                        .split("\nfailures:")
+                        .next()
+                        .unwrap_or_default();
+                    // A panic in the example itself has the line of the program that rustdoc made from it.
+                    let mut frames = frames(section, self.view.root(), self.workspace);
+                    frames.retain(|frame| frame.path != place.path);
+                    frames.push(place.clone());
+                    Status::Failed(Failure { message: explanation(section, &failure.message), frames, ..failure })
+                }
+                status => status,
+            };
+            self.report.record(id, TestResult { place: Some(place), doc: true, ..TestResult::new(status) });
+        }
+        Ok(())
+    }
+
+    /// Runs a command to its end. Each line on the channel starts its allowance afresh.
+    fn whole(&mut self, command: &Command, allowance: Allowance) -> Result<(Exit, Allowance, String, Vec<String>)> {
+        let mut process = self.view.start(command, self.cancel)?;
+        let (total, mut watch, mut lines) = (Stopwatch::start(&process), Stopwatch::start(&process), Vec::new());
+        loop {
+            match process.next()? {
+                Progress::Ended(exit) => return Ok((exit, total.read(&process), process.text(), lines)),
+                Progress::Line(line) => (watch, ()) = (Stopwatch::start(&process), lines.push(line)),
+                Progress::Tick => watch.overrun(&process, allowance).map_or(Ok(()), |exit| process.kill(exit))?,
+            }
+        }
+    }
+}
+
+/// The harness's log: `ok NAME`, `failed NAME` or `ignored NAME`. The last two may have a reason of several lines
+/// before the name.
+#[derive(Default)]
+struct Log {
+    record: String,
+}
+
+impl Log {
+    fn take(&mut self, line: &str, ends_in_name: impl Fn(&str) -> bool) -> Option<Status> {
+        if self.record.is_empty() && !["ok ", "failed", "ignored"].iter().any(|word| line.starts_with(word)) {
+            return None;
+        }
+        self.record += line;
+        self.record.push('\n');
+        let record = ends_in_name(line).then(|| std::mem::take(&mut self.record))?;
+        Some(match record.split([' ', ':']).next() {
+            Some("ok") => Status::Passed,
+            Some("ignored") => Status::Skipped,
+            _ => Status::Failed(Failure::new(FailureKind::Failed, record.strip_prefix("failed: ").unwrap_or_default())),
+        })
+    }
+}
+
+/// The file, the item with a space after it, and the line, of a record that ends in `FILE - ITEM (line N)`.
+fn example(record: &str) -> Option<(&str, &str, usize)> {
+    let (name, line) = record.rsplit_once("(line ")?;
+    let (file, item) = name.split_once(" - ")?;
+    let file = file.strip_prefix("ok ").or(file.strip_prefix("failed ")).or(file.rsplit(' ').next())?;
+    Some((file, item, line.split(')').next()?.parse().ok()?))
+}
+
+/// What one test printed, in the output of a binary that ran its tests one at a time.
+fn printed_by<'a>(name: &str, output: &'a str) -> &'a str {
+    let start = [" ... ", " - "].iter().find_map(|after| output.split_once(&format!("test {name}{after}")));
+    let printed = start.map_or("", |(_, rest)| rest.strip_prefix("should panic ... ").unwrap_or(rest));
+    printed.split("FAILED\n").next().unwrap_or_default()
+}
+
+/// The panic's own words first, then all that was printed, without the backtrace.
+fn explanation(printed: &str, reason: &str) -> String {
+    let printed = printed
+        .split("stack backtrace:")
+        .next()
+        .unwrap_or_default()
+        .split("note: run with `RUST_BACKTRACE")
+        .next()
+        .unwrap_or_default();
+    let (before, panic) = printed.rsplit_once("\nthread '").unwrap_or((printed, ""));
+    let (heading, words) = panic.split_once('\n').unwrap_or_default();
+    let place = heading.find("panicked at").map_or("", |at| heading[at..].trim_end_matches(':'));
+    let parts = [reason, words, place, before].map(str::trim);
+    text::cut(&parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"), 4000)
+}

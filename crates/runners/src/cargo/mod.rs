@@ -1,0 +1,162 @@
+//! `cargo test`. Cargo builds, and a stand-in records how it would run each test binary; the binaries are then run
+//! directly, so that a hang or a crash is pinned on one test and the others still run.
+
+mod build;
+mod libtest;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use switchback_events::{Cancel, Error, Result, TestId};
+use switchback_sandbox::{Command, Settings, View};
+use switchback_state::{Base, State};
+
+use self::build::Build;
+use crate::runner::Kind;
+use crate::{Plan, Report, Runner, Spec, Status, TestResult};
+
+pub(crate) const KIND: Kind = Kind {
+    named_in: |spec| spec.runs("cargo") || spec.argv.iter().any(|word| word.contains("cargo test")),
+    evidence: |base, spec| 2 * u8::from(base.tree.join(&spec.dir).join("Cargo.toml").is_file()),
+    set_up: |base, view, spec| Ok(Box::new(Cargo::new(base, view, spec)?)),
+};
+
+/// The group of all tests.
+const BUILD: &str = "(build)";
+
+struct Cargo {
+    spec: Spec,
+    /// The compiler's paths start here. From the root of the repository, if it is inside.
+    workspace: PathBuf,
+    build_dirs: Vec<PathBuf>,
+    /// The variable that names the program which runs test binaries.
+    runner_variable: String,
+}
+
+impl Cargo {
+    fn new(base: &Base, view: &mut View<'_>, mut spec: Spec) -> Result<Self> {
+        if spec.argv.is_empty() {
+            spec.argv = vec!["cargo".into(), "test".into()];
+        }
+        if spec.runs("nextest") {
+            return Err(
+                Error::new("cargo-nextest is not supported").hint("use `cargo test`, which runs the same tests")
+            );
+        }
+        let (root, dir) = (&base.project.root, base.project.root.join(&spec.dir));
+        let option = |name: &str| {
+            let joined = spec.argv.iter().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+            joined.or(spec.argv.windows(2).find(|pair| pair[0] == name).map(|pair| pair[1].as_str())).map(str::to_owned)
+        };
+        let named = spec.argv.iter().take_while(|word| word.ends_with("cargo") || word.starts_with('+'));
+        let mut cargo: Vec<&str> = named.map(String::as_str).collect();
+        cargo.extend(cargo.is_empty().then_some("cargo"));
+        let mut ask = |args: &[&str]| {
+            let missing = |error: Error| {
+                if error.hint.is_none() { error.hint("install Rust, or put cargo on the PATH") } else { error }
+            };
+            spec.ask(view, &[&cargo[..], args].concat()).map_err(missing)
+        };
+        let host = ask(&["-vV"])?.lines().find_map(|line| line.strip_prefix("host: ").map(str::to_owned));
+        let triple = option("--target").or(host).unwrap_or_default().to_uppercase().replace(['-', '.'], "_");
+        let manifest = option("--manifest-path").map(|path| format!("--manifest-path={path}"));
+        let args: Vec<_> = ["metadata", "--no-deps", "--offline", "--format-version=1"]
+            .into_iter()
+            .chain(manifest.as_deref())
+            .collect();
+        let metadata: serde_json::Value =
+            ask(&args)?.lines().find_map(|line| serde_json::from_str(line).ok()).unwrap_or_default();
+        let path = |key: &str| metadata[key].as_str().map(|path| Path::new(path).canonicalize().unwrap_or(path.into()));
+        let workspace = path("workspace_root").unwrap_or(dir.clone());
+        let named = [option("--target-dir").map(|it| dir.join(it)), path("target_directory"), path("build_directory")];
+        let mut build_dirs: Vec<_> = named.into_iter().flatten().collect();
+        // The sandbox can make a folder only inside the repository.
+        if build_dirs.iter().any(|dir| !dir.starts_with(root) && !dir.exists()) {
+            build_dirs.push(root.join("target"));
+            spec.env.extend(
+                ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"]
+                    .map(|name| (name.into(), format!("{}/target", root.display()))),
+            );
+        }
+        let workspace = workspace.strip_prefix(root).unwrap_or(&workspace).to_owned();
+        Ok(Self { spec, workspace, build_dirs, runner_variable: format!("CARGO_TARGET_{triple}_RUNNER") })
+    }
+
+    fn build(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<Build> {
+        let mut command = self
+            .plain(view)
+            .env(&self.runner_variable, view.port().join("record"))
+            .env("RUSTDOC", view.port().join("record-rustdoc"))
+            .env("SWITCHBACK_RUSTDOC", self.spec.var("RUSTDOC").unwrap_or("rustdoc".into()))
+            .env("SWITCHBACK_RECORD", view.port().join(View::CHANNEL));
+        let subcommand =
+            self.spec.argv.iter().position(|word| word == "test" || word == "t").filter(|_| self.spec.runs("cargo"));
+        if let Some(at) = subcommand.filter(|_| !self.spec.argv.iter().any(|word| word.starts_with("--message-format")))
+        {
+            command.argv.insert(at + 1, "--message-format=json".into());
+        }
+        let (root, mut records) = (view.root().to_owned(), Vec::new());
+        let output = view.start(&command, cancel)?.wait(Duration::from_secs(3600), &mut |line| records.push(line))?;
+        Ok(Build::read(&output, &records, &root, &self.workspace))
+    }
+}
+
+impl Runner for Cargo {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn equip(&self, settings: &mut Settings) {
+        settings.helpers.extend(["record", "record-rustdoc"].map(|name| (name, include_str!("record.sh"))));
+        settings.build_dirs.extend(self.build_dirs.iter().cloned());
+    }
+
+    fn compiles(&self) -> bool {
+        true
+    }
+
+    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<()> {
+        self.build(view, cancel).map(drop)
+    }
+
+    fn is_output(&self, path: &Path) -> bool {
+        self.build_dirs.iter().any(|dir| path.starts_with(dir)) || path.ends_with("Cargo.lock")
+    }
+
+    fn run(&self, view: &mut View<'_>, _state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
+        let mut report = Report::default();
+        match self.build(view, cancel)? {
+            Build::Trouble(error) => report.trouble = Some(error),
+            Build::Failed(failure) => report.record(BUILD.into(), TestResult::group(Status::Failed(failure))),
+            Build::Ready(binaries) => {
+                report.record(BUILD.into(), TestResult::group(Status::Passed));
+                let all = plan.tests.as_ref().is_some_and(|tests| tests.contains(&TestId::from(BUILD)));
+                let plan = &Plan { tests: plan.tests.clone().filter(|_| !all), ..plan.clone() };
+                for binary in &binaries {
+                    if !plan.is_over(&report) && !cancel.is_cancelled() {
+                        libtest::run(view, binary, &self.workspace, plan, &mut report, cancel)?;
+                    }
+                }
+            }
+        }
+        Ok(report)
+    }
+
+    fn plain(&self, view: &View<'_>) -> Command {
+        // A compiler cache's server is outside the sandbox.
+        let cached = self.spec.var("RUSTC_WRAPPER").is_none_or(|wrapper| wrapper.contains("cache"));
+        let command = self.spec.command(view).env("CARGO_NET_OFFLINE", "true").env("CARGO_TERM_COLOR", "never");
+        if cached { command.env("RUSTC_WRAPPER", "") } else { command }
+    }
+
+    fn probe(&self, path: &str, lines: &[usize]) -> Option<String> {
+        // Each test has a thread of its own, so each reports a block once.
+        let report = format!("{}{}\n", libtest::COVERED, serde_json::json!({ path: lines }));
+        Some(format!(
+            "#[allow(warnings)] {{ extern crate std as sb; \
+             sb::thread_local!(static HIT: sb::cell::Cell<bool> = sb::cell::Cell::new(false)); \
+             if !HIT.try_with(|hit| hit.replace(true)).unwrap_or(true) {{ sb::env::var_os(\"SWITCHBACK_CHANNEL\")\
+             .and_then(|to| sb::fs::OpenOptions::new().write(true).open(to).ok()).map(|mut to| sb::io::Write::write_all(&mut to, {report:?}.as_bytes())); }} }};"
+        ))
+    }
+}

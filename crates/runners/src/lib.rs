@@ -1,0 +1,18 @@
+//! Runs a project's tests on a state, and reads their results. Start at [`Suite::run`].
+//!
+//! Invariant: a test is [`Status::Passed`] only because its runner said so on a channel of its own, never because of
+//! what the tested code printed. A hang, a crash and code that does not load are failures like any other.
+//!
+//! Internal to switchback; embed `switchback-workflows` instead.
+
+mod cargo;
+mod plan;
+mod pytest;
+mod report;
+mod runner;
+mod suite;
+
+pub use plan::{Allowance, Mode, Patience, Plan, Until};
+pub use report::{Lines, Report, Status, TestResult};
+pub use runner::{Runner, Spec};
+pub use suite::Suite;

@@ -1,0 +1,153 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use switchback_events::TestId;
+use switchback_sandbox::{Exit, Limit, Process};
+
+use crate::Report;
+
+/// Which tests to run, and how.
+#[derive(Debug, Clone)]
+pub struct Plan {
+    /// `None` is the whole suite. A group stands for its tests. Runners keep this order where they can.
+    pub tests: Option<Vec<TestId>>,
+    pub until: Until,
+    pub mode: Mode,
+    pub patience: Patience,
+    /// Varies what the language leaves to chance, such as the order of a set.
+    pub seed: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+pub enum Until {
+    End,
+    FirstHang,
+    FirstFailure,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// A new process, with full traces.
+    Cold,
+    /// Cold, and records the lines that each test runs.
+    Cover,
+    /// Any shortcut that the runner has. It can show that a state is no fix, never that it is one.
+    Fast,
+}
+
+impl Plan {
+    pub fn whole(patience: Patience) -> Self {
+        Self { tests: None, until: Until::End, mode: Mode::Cold, patience, seed: 0 }
+    }
+
+    pub fn only(tests: impl IntoIterator<Item = TestId>, patience: Patience) -> Self {
+        Self { tests: Some(tests.into_iter().collect()), ..Self::whole(patience) }
+    }
+
+    pub(crate) fn is_over(&self, report: &Report) -> bool {
+        match self.until {
+            Until::End => false,
+            Until::FirstHang => report.hung().next().is_some(),
+            Until::FirstFailure => report.failures().next().is_some(),
+        }
+    }
+}
+
+/// How long something may take. CPU time catches an endless loop early, even on a busy machine; wall time catches
+/// what waits for ever.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Allowance {
+    pub cpu: Duration,
+    pub wall: Duration,
+}
+
+impl Allowance {
+    pub const fn seconds(cpu: u64, wall: u64) -> Self {
+        Self { cpu: Duration::from_secs(cpu), wall: Duration::from_secs(wall) }
+    }
+
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self { cpu: self.cpu + other.cpu, wall: self.wall + other.wall }
+    }
+
+    pub(crate) fn max(self, other: Self) -> Self {
+        Self { cpu: self.cpu.max(other.cpu), wall: self.wall.max(other.wall) }
+    }
+
+    /// This much, and several times what the same thing was seen to take.
+    fn beyond(self, seen: Self) -> Self {
+        Self { cpu: self.cpu + seen.cpu * 5, wall: self.wall + seen.wall * 5 }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Patience {
+    /// For each test.
+    pub test: Allowance,
+    /// Replaces `test` once one has hung, since others are then likely to hang in the same place.
+    pub after_hang: Allowance,
+    /// For loading one file, and for fixtures.
+    pub set_up: Allowance,
+    seen: Arc<HashMap<TestId, Allowance>>,
+    slowest_set_up: Allowance,
+}
+
+impl Patience {
+    /// For a suite about which nothing is known.
+    pub fn new(test: Allowance, after_hang: Allowance, set_up: Allowance) -> Self {
+        Self { test, after_hang, set_up, seen: Arc::default(), slowest_set_up: Allowance::default() }
+    }
+
+    /// Adds several times what each test took in `report`.
+    pub fn informed_by(self, report: &Report) -> Self {
+        let ended = report.tests.iter().filter(|(_, result)| !result.was_cut_short());
+        let seen = ended.map(|(id, result)| (id.clone(), result.took)).collect();
+        Self { seen: Arc::new(seen), slowest_set_up: report.slowest_set_up, ..self }
+    }
+
+    /// The same knowledge, with `floor` as the least that anything gets.
+    pub fn at_least(&self, floor: Allowance) -> Self {
+        Self { test: floor, after_hang: floor, set_up: Allowance { cpu: floor.cpu * 4, ..floor }, ..self.clone() }
+    }
+
+    pub(crate) fn for_test(&self, test: &TestId, after_hang: bool) -> Allowance {
+        let floor = if after_hang { self.after_hang } else { self.test };
+        floor.beyond(self.seen(test))
+    }
+
+    pub(crate) fn for_set_up(&self) -> Allowance {
+        self.set_up.beyond(self.slowest_set_up)
+    }
+
+    pub(crate) fn seen(&self, test: &TestId) -> Allowance {
+        self.seen.get(test).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn known(&self) -> impl Iterator<Item = &TestId> {
+        self.seen.keys()
+    }
+}
+
+/// Times one thing at a time in a running process.
+pub(crate) struct Stopwatch {
+    began: Instant,
+    cpu: Duration,
+}
+
+impl Stopwatch {
+    pub(crate) fn start(process: &Process<'_>) -> Self {
+        Self { began: Instant::now(), cpu: process.cpu() }
+    }
+
+    pub(crate) fn read(&self, process: &Process<'_>) -> Allowance {
+        Allowance { cpu: process.cpu() - self.cpu, wall: self.began.elapsed() }
+    }
+
+    /// The limit that has been passed, if any.
+    pub(crate) fn overrun(&self, process: &Process<'_>, allowance: Allowance) -> Option<Exit> {
+        let took = self.read(process);
+        let limit = (took.wall > allowance.wall).then_some(Limit::WallTime);
+        limit.or((took.cpu > allowance.cpu).then_some(Limit::CpuTime)).map(Exit::Limit)
+    }
+}

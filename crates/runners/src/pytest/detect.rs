@@ -1,0 +1,83 @@
+//! Finds the Python that a project's tests are meant to run in.
+
+use std::path::{Path, PathBuf};
+
+use switchback_events::{Error, Result};
+use switchback_sandbox::View;
+use switchback_state::Base;
+
+use crate::Spec;
+
+pub(super) fn evidence(base: &Base, spec: &Spec) -> u8 {
+    let is_test = |path: &&str| {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        name.ends_with("_test.py") || name.starts_with("test") && name.ends_with(".py") || name == "conftest.py"
+    };
+    let mentions = |name: &str| {
+        std::fs::read(base.tree.join(&spec.dir).join(name))
+            .is_ok_and(|it| String::from_utf8_lossy(&it).contains("pytest"))
+    };
+    let configured = ["pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini"].into_iter().any(mentions);
+    // A Rust project may have a few Python tests, but then has no settings for pytest.
+    if configured {
+        3
+    } else {
+        u8::from(base.files().filter(is_test).any(|path| Path::new(path).starts_with(&spec.dir)))
+    }
+}
+
+/// Fills in the command, if the user gave none.
+pub(super) fn complete(base: &Base, view: &mut View<'_>, mut spec: Spec) -> Result<Spec> {
+    if !spec.argv.is_empty() {
+        return Ok(spec);
+    }
+    let (root, path) = (&base.project.root, spec.var("PATH").unwrap_or_default());
+    let dir = root.join(&spec.dir);
+    let folders = || dir.ancestors().take_while(|folder| folder.starts_with(root));
+    let named =
+        spec.var("UV_PROJECT_ENVIRONMENT").into_iter().chain([".venv", "venv", "env", ".env"].map(String::from));
+    let local = named.flat_map(|name| folders().map(move |folder| folder.join(&name)));
+    let environment = local
+        .chain(spec.var("VIRTUAL_ENV").map(PathBuf::from))
+        .chain(std::iter::once_with(|| poetry(view, &spec, &dir)).flatten())
+        .find(|folder| folder.join("pyvenv.cfg").is_file());
+    let on_path = |name: &str| which::which_in(name, Some(&path), &dir).ok();
+    let pytest = on_path("pytest");
+    let python = if let Some(environment) = environment {
+        // As if it had been activated, so that tests find its scripts.
+        spec.env.insert("PATH".into(), format!("{}/bin:{path}", environment.display()));
+        environment.strip_prefix(&dir).unwrap_or(&environment).join("bin/python")
+    } else if let Some((_, tool)) = [("uv.lock", "uv sync"), ("poetry.lock", "poetry install")]
+        .iter()
+        .find(|(lock, _)| pytest.is_none() && dir.join(lock).exists())
+    {
+        return Err(
+            Error::new("the project's Python environment has not been created").hint(format!("run `{tool}` first"))
+        );
+    } else {
+        // `python -m pytest`, unlike `pytest`, can import from the project's folder.
+        let beside = |pytest: &Path| {
+            ["python3", "python"].into_iter().map(|name| pytest.with_file_name(name)).find(|it| it.exists())
+        };
+        match pytest.as_deref().map(|pytest| (pytest, beside(pytest))) {
+            Some((_, Some(python))) => python,
+            Some((pytest, None)) => return Ok(Spec { argv: vec![pytest.to_string_lossy().into_owned()], ..spec }),
+            None => on_path("python3").or_else(|| on_path("python")).unwrap_or("python3".into()),
+        }
+    };
+    Ok(Spec { argv: vec![python.to_string_lossy().into_owned(), "-m".into(), "pytest".into()], ..spec })
+}
+
+/// The virtual environment that a command's program is in.
+pub(super) fn environment(base: &Base, spec: &Spec) -> Option<PathBuf> {
+    let program = which::which_in(spec.argv.first()?, spec.var("PATH"), base.project.root.join(&spec.dir)).ok()?;
+    program.ancestors().nth(2).filter(|folder| folder.join("pyvenv.cfg").is_file()).map(Path::to_owned)
+}
+
+/// Poetry keeps environments in a place that only it knows.
+fn poetry(view: &mut View<'_>, spec: &Spec, dir: &Path) -> Option<PathBuf> {
+    let manifest = std::fs::read_to_string(dir.join("pyproject.toml")).ok()?;
+    (dir.join("poetry.lock").exists() || manifest.contains("[tool.poetry")).then_some(())?;
+    let answer = spec.ask(view, &["poetry", "--no-plugins", "env", "info", "--path"]).ok()?;
+    Some(answer.lines().rfind(|line| line.starts_with('/'))?.into())
+}

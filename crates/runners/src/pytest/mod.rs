@@ -1,0 +1,204 @@
+//! pytest, through a plugin that reports on the channel and can turn the process into a fork server.
+
+mod detect;
+mod session;
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::json;
+use switchback_events::{Cancel, Edit, Error, Result, TestId, text};
+use switchback_sandbox::{Command, Settings, View};
+use switchback_state::State;
+
+use self::session::{End, Session};
+use crate::runner::Kind;
+use crate::{Allowance, Mode, Patience, Plan, Report, Runner, Spec};
+
+pub(crate) const KIND: Kind = Kind {
+    named_in: |spec| spec.argv.iter().any(|word| word.contains("pytest") || word.ends_with("py.test")),
+    evidence: detect::evidence,
+    set_up: |base, view, spec| {
+        let spec = detect::complete(base, view, spec)?;
+        Ok(Box::new(Pytest { environment: detect::environment(base, &spec), spec, unfit: Default::default() }))
+    },
+};
+
+/// A suite whose process dies more often than this is given up on; the tests that never ran are then missing.
+const MOST_RESTARTS: usize = 50;
+
+struct Pytest {
+    spec: Spec,
+    /// The virtual environment. Its bytecode is worth keeping, since installers and pytest's plugins may have none.
+    environment: Option<PathBuf>,
+    /// For each [`Fork`], whether the project has turned out to make it unsafe.
+    unfit: [AtomicBool; 2],
+}
+
+/// How far pytest gets before it becomes a fork server.
+#[derive(Debug, Clone, Copy, serde::Serialize)]
+enum Fork {
+    /// It has collected the tests. Each child swaps in the code of the changed functions.
+    Late,
+    /// It has loaded nothing of the project's.
+    Early,
+}
+
+impl Runner for Pytest {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn equip(&self, settings: &mut Settings) {
+        settings.helpers.extend([
+            ("switchback_pytest.py", include_str!("python/switchback_pytest.py")),
+            ("switchback_forks.py", include_str!("python/switchback_forks.py")),
+            ("switchback_watch.py", include_str!("python/switchback_watch.py")),
+        ]);
+        settings.build_dirs.extend(self.environment.clone());
+    }
+
+    fn compiles(&self) -> bool {
+        false
+    }
+
+    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<()> {
+        // What is wrong with the project shows in the first real run; this one only leaves bytecode behind.
+        let time = Allowance::seconds(5, 10);
+        let plan = Plan::whole(Patience::new(time, time, time));
+        let mut request = request(view, &plan, &Report::default());
+        request["collect_only"] = true.into();
+        view.post("plan.json", request.to_string().as_bytes())?;
+        let (command, root) = (self.reporting(view, &plan), view.root().to_owned());
+        Session::new(&plan, &root, &mut Report::default()).follow(&mut view.start(&command, cancel)?).map(drop)
+    }
+
+    fn is_output(&self, path: &Path) -> bool {
+        path.extension().is_some_and(|it| it == "pyc") && path.parent().is_some_and(|it| it.ends_with("__pycache__"))
+    }
+
+    fn run(&self, view: &mut View<'_>, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
+        // Behind a shell or a script there may be more to the command than one pytest.
+        if plan.mode == Mode::Fast && self.spec.runs("pytest") {
+            for fork in [Fork::Late, Fork::Early] {
+                if let Some(report) = self.run_forked(view, state, plan, fork, cancel)? {
+                    return Ok(report);
+                }
+            }
+        }
+        let (mut report, root) = (Report::default(), view.root().to_owned());
+        for _ in 0..MOST_RESTARTS {
+            view.post("plan.json", request(view, plan, &report).to_string().as_bytes())?;
+            let command = self.reporting(view, plan);
+            let mut process = view.start(&command, cancel)?;
+            match Session::new(plan, &root, &mut report).follow(&mut process)? {
+                End::CutShort if !plan.is_over(&report) => continue,
+                End::Unheard(exit) => report.trouble = Some(self.unheard(exit, &process.text())),
+                _ => {}
+            }
+            break;
+        }
+        Ok(report)
+    }
+
+    fn plain(&self, view: &View<'_>) -> Command {
+        // Bytecode is the build cache, so it must be written, and inside the view. uv cannot sync without a network.
+        let command = self.spec.command(view).env("UV_NO_SYNC", "1").env("UV_OFFLINE", "1");
+        command.env_remove("PYTHONDONTWRITEBYTECODE").env_remove("PYTHONPYCACHEPREFIX")
+    }
+}
+
+impl Pytest {
+    fn reporting(&self, view: &View<'_>, plan: &Plan) -> Command {
+        let port = view.port().to_string_lossy().into_owned();
+        let with = |name: &str, separator: &str, ours: &str| {
+            self.spec
+                .var(name)
+                .filter(|it| !it.is_empty())
+                .map_or(ours.to_owned(), |theirs| format!("{theirs}{separator}{ours}"))
+        };
+        self.plain(view)
+            .env("PYTHONPATH", with("PYTHONPATH", ":", &port))
+            .env("PYTEST_PLUGINS", with("PYTEST_PLUGINS", ",", "switchback_pytest"))
+            .env("PYTHONHASHSEED", self.spec.var("PYTHONHASHSEED").unwrap_or(plan.seed.to_string()))
+            .env("SWITCHBACK_PORT", port)
+    }
+
+    /// `None` if this kind of fork server cannot test this state.
+    fn run_forked(
+        &self,
+        view: &mut View<'_>,
+        state: &State,
+        plan: &Plan,
+        fork: Fork,
+        cancel: &Cancel,
+    ) -> Result<Option<Report>> {
+        let (name, unfit, root) = (format!("{fork:?}"), &self.unfit[fork as usize], view.root().to_owned());
+        if unfit.load(Ordering::Relaxed) {
+            return Ok(None);
+        }
+        let mut report = Report::default();
+        let mut request = request(view, plan, &report);
+        request["fork"] = json!(fork);
+        request["changed"] = state.changes().iter().map(|edit: &Edit| edit.path.as_str()).collect();
+        request["base"] = state.base().tree.to_string_lossy().into();
+        if !view.has_parked(&name) {
+            let start = |view: &mut View<'_>| -> Result<bool> {
+                view.post("plan.json", request.to_string().as_bytes())?;
+                let command = Command { input: true, ..self.reporting(view, plan) };
+                let mut process = view.start(&command, cancel)?;
+                // Watching what runs at start-up slows it, so this gets more time than a test would.
+                let plan = Plan { patience: plan.patience.at_least(Allowance::seconds(5, 30)), ..plan.clone() };
+                let ready = Session::new(&plan, &root, &mut Report::default()).follow(&mut process)? == End::Ready;
+                if ready { process.park(&name, true).map(|()| true) } else { Ok(false) }
+            };
+            // The server loads the base, whichever state is the first to need it.
+            if !view.showing(&State::of(state.base().clone()), start)? {
+                unfit.store(!cancel.is_cancelled(), Ordering::Relaxed);
+                return Ok(None);
+            }
+        }
+        view.post("plan.json", request.to_string().as_bytes())?;
+        let mut process = view.resume(&name, cancel)?;
+        process.send(b"\n");
+        let end = Session::new(plan, &root, &mut report).follow(&mut process)?;
+        process.park(&name, false)?;
+        Ok(matches!(end, End::Done | End::CutShort).then_some(report))
+    }
+
+    fn unheard(&self, exit: switchback_sandbox::Exit, output: &str) -> Error {
+        let hint = if output.contains("No module named pytest") {
+            "install pytest in the project's environment, or name the right command after `--`"
+        } else if output.contains("switchback_pytest") {
+            "the command replaces PYTHONPATH, which hides switchback's plugin; set it under `[test.env]` in switchback.toml instead"
+        } else {
+            "switchback runs pytest and `cargo test`; check that the command works by itself and runs one of them"
+        };
+        Error::new(format!("`{}` {exit} without running a test", self.spec.argv.join(" ")))
+            .cause(text::cut(output.trim(), 2000))
+            .hint(hint)
+    }
+}
+
+/// What the plugin is to do. The tests in `earlier` were run by a process that then died.
+fn request(view: &View<'_>, plan: &Plan, earlier: &Report) -> serde_json::Value {
+    let seconds = |it: Allowance| [it.cpu.as_secs_f64(), it.wall.as_secs_f64()];
+    let chosen = plan.tests.as_ref().filter(|tests| !tests.contains(&TestId::from(session::START_UP)));
+    let seen = |test: &TestId| (test.to_string(), json!(seconds(plan.patience.for_test(test, false))));
+    let slow = plan.patience.known().filter(|test| plan.patience.seen(test).wall.as_millis() > 20);
+    let limits: serde_json::Map<_, _> =
+        chosen.map_or_else(|| slow.map(seen).collect(), |tests| tests.iter().map(seen).collect());
+    let done = earlier.tests.iter().filter(|(_, result)| !result.group || result.failure().is_some());
+    json!({
+        "root": view.root().to_string_lossy(),
+        "tests": chosen,
+        "skip": done.map(|(id, _)| id).collect::<Vec<_>>(),
+        "until": plan.until,
+        "cover": plan.mode == Mode::Cover,
+        "brief": plan.mode == Mode::Fast,
+        "limits": limits,
+        "limit": seconds(if earlier.hung().next().is_some() { plan.patience.after_hang } else { plan.patience.test }),
+        "after_hang": seconds(plan.patience.after_hang),
+        "set_up": seconds(plan.patience.for_set_up()),
+    })
+}

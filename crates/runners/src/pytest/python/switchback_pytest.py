@@ -1,0 +1,239 @@
+"""Tells switchback what pytest does, as one line of JSON per event on a pipe of its own.
+
+It runs in the project's Python, so it keeps to what Python 3.7 and pytest 6 offer.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from typing import Any, Generator, Iterator
+
+import pytest
+import switchback_forks
+from switchback_watch import Coverage, Files, Timer
+
+START_UP = "(start-up)"
+Wrapper = Generator[None, Any, None]
+
+
+class Reporter:
+    def __init__(self, port: str) -> None:
+        self.port = port
+        self.channel = os.open(os.path.join(port, "channel"), os.O_WRONLY)
+        self.plan: dict[str, Any] = {}
+        self.read_plan()
+        self.files = Files(self.plan["root"])
+        self.timer = Timer(self.files, prove=not self.plan["cover"])
+        self.coverage = Coverage(self.files, lambda lines: self.send("cover", lines=lines))
+        self.server = switchback_forks.Server(self.files, self.send, self.read_plan) if "fork" in self.plan else None
+        self.pid = os.getpid()
+        self.over = False
+        self.outcome = "passed"
+        self.message = ""
+        self.frames: list[tuple[str, int]] = []
+        self.limit: list[float] = self.plan["limit"]
+
+    def read_plan(self) -> dict[str, Any]:
+        with open(os.path.join(self.port, "plan.json"), "rb") as file:
+            plan: dict[str, Any] = json.load(file)
+        self.plan, self.pid = plan, 0  # Whichever process runs this plan reports.
+        return plan
+
+    # Tests may patch or freeze these.
+    def send(self, event: str, _write: Any = os.write, _dumps: Any = json.dumps, **fields: Any) -> None:
+        data = _dumps(dict(fields, event=event), ensure_ascii=False).encode("utf-8", "replace") + b"\n"
+        while data and self.pid in (0, os.getpid()):
+            data = data[_write(self.channel, data) :]
+
+    def begin(self, name: str, limit: list[float], group: bool, place: Any = None, doc: bool = False) -> None:
+        self.pid = os.getpid()  # A test that forks must not report twice.
+        self.outcome, self.message, self.frames = "passed", "", []
+        self.timer.reset()
+        self.send("begin", id=name, group=group, place=place, doc=doc, limit=limit)
+
+    def end(self) -> None:
+        timer = self.timer
+        if timer.verdict:  # Even if the code caught the interruption.
+            self.outcome, self.frames = timer.verdict, timer.frames
+            self.message = timer.message + "\n" + self.message
+            if timer.verdict == "hung":
+                self.plan["limit"] = self.plan["after_hang"]
+        self.send(
+            "end", outcome=self.outcome, took=timer.took, set_up=timer.set_up, message=self.message, frames=self.frames
+        )
+        until = self.plan["until"]
+        failed = self.outcome not in ("passed", "skipped")
+        self.over = self.over or (until == "FirstFailure" and failed) or (until == "FirstHang" and bool(timer.verdict))
+
+    def explain(self, error: BaseException) -> None:
+        """Notes the first exception of what is running: its words and its frames."""
+        if self.message:
+            return
+        # pytest wraps an error of loading in one of its own, and doctest keeps one apart.
+        while type(error).__name__ in ("CollectError", "ConftestImportFailure", "UnexpectedException"):
+            inner = error.__cause__ or error.__context__ or getattr(error, "exc_info", [None, None])[1]
+            if inner is None:
+                break
+            error = inner
+        try:
+            words = str(error)[:2000]
+        except Exception:
+            words = ""
+        self.message = f"{type(error).__name__}: {words}".rstrip(": ") + "\n"
+        self.frames = self.files.trace(error)
+
+    def note(self, report: Any) -> None:
+        if report.failed and self.outcome != "failed":
+            self.outcome = "failed"
+            if not self.plan["brief"]:
+                errors = getattr(report, "capstderr", "")[-2000:]
+                self.message += f"\n{report.longreprtext}" + (f"\nStandard error:\n{errors}" if errors else "")
+        elif report.skipped and self.outcome == "passed" and not hasattr(report, "context"):  # Not one subtest.
+            self.outcome = "skipped"
+
+    def finish(self) -> None:
+        self.send("done")
+        if self.server:
+            os._exit(0)
+
+    def start_up(self, config: Any, args: list[str]) -> Wrapper:
+        if self.server:
+            self.server.serve_early(self.plan)
+        # Two tracers would take each other's place, and the user's own command is run with theirs in the end.
+        if config.pluginmanager.hasplugin("pytest_cov"):
+            args.append("--no-cov")
+            config.known_args_namespace.cov_source = []
+        self.begin(START_UP, self.plan["set_up"], group=True)
+        with self.timer.running(self.plan["set_up"], set_up=True):
+            outcome = yield
+        if outcome.excinfo:
+            self.outcome = "failed"
+            self.explain(outcome.excinfo[1])
+        self.end()
+        if outcome.excinfo:
+            self.finish()
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: Any) -> Wrapper:
+        """Every test is run, in this process, with short traces."""
+        config.option.maxfail = 0
+        config.option.continue_on_collection_errors = True
+        config.option.tbstyle = "short"
+        config.option.color = "no"
+        config.option.no_header = True
+        if hasattr(config.option, "numprocesses"):
+            config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
+        yield
+
+    def wants_file(self, name: str) -> bool:
+        if self.over or name in self.plan["skip"]:
+            return False
+        if self.plan["tests"] is None or self.plan.get("fork") == "Late":
+            return True
+        return any(holds(test, name) or holds(name, test) for test in self.plan["tests"])
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> Wrapper:
+        """Loading a file is a test of its own. So is a folder or a class, if that fails."""
+        watched = is_file(collector) and self.wants_file(collector.nodeid)
+        if watched:
+            self.begin(collector.nodeid, self.plan["set_up"], True, self.files.place(collector), doc=True)
+        elif is_file(collector):
+            collector.collect = list
+        with self.timer.running(self.plan["set_up"], set_up=True):
+            report = (yield).get_result()
+        if report.failed and not watched:
+            self.begin(collector.nodeid or ".", self.plan["set_up"], True, self.files.place(collector), doc=True)
+        if watched or report.failed:
+            call = getattr(report, "call", None)
+            if report.failed and call and call.excinfo:
+                self.explain(call.excinfo.value)
+            self.note(report)
+            self.end()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: Any) -> bool:
+        if self.server:
+            self.server.serve_late(self.plan, clean=not session.testsfailed)
+            self.over = self.over and self.plan["fork"] == "Early"
+        items = [] if self.plan.get("collect_only") or session.config.option.collectonly else self.choose(session.items)
+        for item, following in zip(items, items[1:] + [None]):
+            if self.over or session.shouldstop:
+                break
+            self.run(item, following)
+        self.finish()
+        return True
+
+    def choose(self, items: list[Any]) -> list[Any]:
+        skip = set(self.plan["skip"])
+        if self.plan["tests"] is None:
+            return [item for item in items if item.nodeid not in skip]
+        chosen: dict[int, Any] = {}
+        named = {item.nodeid: item for item in items}
+        for test in self.plan["tests"]:
+            found = [named[test]] if test in named else [item for item in items if holds(test, item.nodeid)]
+            chosen.update((id(item), item) for item in found if item.nodeid not in skip)
+        return list(chosen.values())
+
+    def run(self, item: Any, following: Any) -> None:
+        self.limit = self.plan["limits"].get(item.nodeid, self.plan["limit"])
+        if self.plan["brief"]:  # Formatting a trace can cost more than the test.
+            item.repr_failure = item._repr_failure_py = lambda *args, **kwargs: "failed"
+        whole = [call + other for call, other in zip(self.limit, self.plan["set_up"])]
+        self.begin(item.nodeid, whole, False, self.files.place(item), doc=type(item).__name__ == "DoctestItem")
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        self.end()
+
+    def phase(self, limit: list[float], set_up: bool) -> Iterator[None]:
+        with self.coverage.recording(self.plan["cover"]), self.timer.running(limit, set_up):
+            yield
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_setup(self) -> Wrapper:
+        yield from self.phase(self.plan["set_up"], set_up=True)
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Wrapper:
+        if self.plan["brief"]:  # Nobody reads how the two sides of an assertion differ.
+            vars(sys.modules["_pytest.assertion.util"])["_reprcompare"] = None
+        yield from self.phase(self.limit, set_up=False)
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_teardown(self) -> Wrapper:
+        yield from self.phase(self.plan["set_up"], set_up=True)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: Any) -> Wrapper:
+        if (yield).get_result().failed and call.excinfo:
+            self.explain(call.excinfo.value)
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        self.note(report)
+
+
+def is_file(collector: Any) -> bool:
+    return isinstance(collector, pytest.File) and not isinstance(collector, pytest.Package)
+
+
+def holds(group: str, test: str) -> bool:
+    return group in (test, ".") or test.startswith((group + "::", group + "/"))
+
+
+# Taken out of the environment, so that a pytest which a test starts reports nothing.
+PORT = os.environ.pop("SWITCHBACK_PORT", None)
+REPORTERS = [Reporter(PORT)] if PORT else []
+OTHERS = [name for name in os.environ.pop("PYTEST_PLUGINS", "").split(",") if name and name != __name__]
+if OTHERS:
+    os.environ["PYTEST_PLUGINS"] = ",".join(OTHERS)
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> Wrapper:
+    if not REPORTERS:
+        yield
+        return
+    reporter = REPORTERS.pop()
+    early_config.pluginmanager.register(reporter, "switchback-reporter")
+    yield from reporter.start_up(early_config, args)

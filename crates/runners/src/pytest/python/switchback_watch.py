@@ -1,0 +1,227 @@
+"""Watches running tests: which lines of the project they reach, and whether they will ever end."""
+
+from __future__ import annotations
+
+import contextlib
+import linecache
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+from time import monotonic, process_time
+from types import FrameType, ModuleType
+from typing import Any, Callable, Iterator
+
+# Freezing the clock replaces these wherever a module holds them by name.
+CLOCKS = (process_time, monotonic)
+
+
+class Files:
+    """Names the project's files from the root of the repository."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root.rstrip("/") + "/"
+        self.known: dict[str, str | None] = {}
+
+    def relative(self, filename: str) -> str | None:
+        if filename not in self.known:
+            self.known[filename] = None  # `realpath` is traced too.
+            path = os.path.realpath(filename) if not filename.startswith("<") else ""
+            if path.startswith(self.root) and "/site-packages/" not in path:
+                self.known[filename] = path[len(self.root) :]
+        return self.known[filename]
+
+    def frames(self, places: Any) -> list[tuple[str, int]]:
+        """The project's places among `places`, each once."""
+        found = ((self.relative(filename), line) for filename, line in places)
+        return list(dict.fromkeys((path, line) for path, line in found if path and line))[:40]
+
+    def trace(self, error: BaseException | None) -> list[tuple[str, int]]:
+        """The frames of an exception and of those that led to it, innermost first."""
+        places: list[Any] = []
+        for _ in range(5):
+            if error is None:
+                break
+            own = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+            if isinstance(error, SyntaxError) and error.filename:
+                own.append((error.filename, error.lineno or 1))
+            if isinstance(error, ImportError) and error.path:
+                own.append((str(error.path), 1))
+            places += reversed(own)
+            error = error.__cause__ or error.__context__
+        return self.frames(places)
+
+    def place(self, node: Any) -> tuple[str, int] | None:
+        path = self.relative(str(getattr(node, "path", None) or node.fspath))
+        code = getattr(getattr(node, "function", None), "__code__", None)
+        return (path, code.co_firstlineno if code else 1) if path else None
+
+
+class Coverage:
+    """Sends the lines that a test runs as it goes, so that a crash loses few of them."""
+
+    def __init__(self, files: Files, send: Callable[[dict[str, list[int]]], None]) -> None:
+        self.files = files
+        self.send = send
+        self.seen: set[tuple[str, int]] = set()
+        self.unsent: list[tuple[str, int]] = []
+
+    @contextlib.contextmanager
+    def recording(self, wanted: bool) -> Iterator[None]:
+        if not wanted:
+            yield
+            return
+        self.seen = set()
+        threading.settrace(self.on_call)
+        sys.settrace(self.on_call)
+        try:
+            yield
+        finally:
+            sys.settrace(None)
+            self.flush()
+
+    def on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
+        caller = frame.f_back.f_code.co_filename if frame.f_back else ""
+        if frame.f_code.co_name == "__repr__" and not self.files.relative(caller):
+            return None  # pytest is describing a failure that has already happened.
+        return self.on_line if self.files.relative(frame.f_code.co_filename) else None
+
+    def on_line(self, frame: FrameType, event: str, arg: Any) -> Any:
+        place = (frame.f_code.co_filename, frame.f_lineno)
+        if place not in self.seen and event == "line":
+            self.seen.add(place)
+            self.unsent.append(place)
+            if len(self.seen) < 40 or len(self.unsent) > 40:
+                self.flush()
+        return self.on_line
+
+    def flush(self) -> None:
+        lines: dict[str, list[int]] = {}
+        unsent, self.unsent = self.unsent, []
+        for filename, line in unsent:
+            lines.setdefault(self.files.relative(filename) or "", []).append(line or 0)
+        if lines:
+            self.send(lines)
+
+
+class OutOfTime(BaseException):
+    """Not an `Exception`, so that the code under test is unlikely to catch it."""
+
+
+class Timer:
+    """Interrupts what runs too long, and sooner what provably never ends."""
+
+    def __init__(self, files: Files, prove: bool) -> None:
+        self.files = files
+        self.prove = prove
+        self.limit: list[float] | None = None
+        self.began = [0.0, 0.0]
+        self.reset()
+
+    def reset(self) -> None:
+        self.verdict = ""
+        self.message = ""
+        self.frames: list[tuple[str, int]] = []
+        self.took = [0.0, 0.0]
+        self.set_up = [0.0, 0.0]
+
+    def elapsed(self) -> list[float]:
+        return [clock() - began for clock, began in zip(CLOCKS, self.began)]
+
+    @contextlib.contextmanager
+    def running(self, limit: list[float], set_up: bool) -> Iterator[None]:
+        self.began = [clock() for clock in CLOCKS]
+        # A signal that the project handles is left to it; switchback then ends the process from outside.
+        timers = [
+            (signal.SIGPROF, signal.ITIMER_PROF, min(limit[0] / 4, 0.25)),
+            (signal.SIGALRM, signal.ITIMER_REAL, limit[1]),
+        ]
+        timers = [timer for timer in timers if signal.getsignal(timer[0]) in (signal.SIG_DFL, self.on_signal)]
+        for number, timer, interval in timers:
+            signal.signal(number, self.on_signal)
+            signal.setitimer(timer, interval, interval)
+        self.limit = limit
+        try:
+            yield
+        finally:
+            self.limit = None
+            for _, timer, _ in timers:
+                signal.setitimer(timer, 0)
+            if self.prove and isinstance(getattr(sys.gettrace(), "__self__", None), Loop):
+                Loop.release()
+            if set_up:
+                self.set_up = [max(pair) for pair in zip(self.set_up, self.elapsed())]
+            else:
+                self.took = self.elapsed()
+
+    def on_signal(self, number: int, frame: FrameType | None) -> None:
+        if self.limit is None or frame is None:
+            return
+        cpu, wall = self.elapsed()
+        if cpu >= self.limit[0] or wall >= self.limit[1] or self.verdict:
+            self.interrupt(frame, "hung", f"still running after {wall:.1f} s")
+        elif self.prove and not sys.gettrace() and self.files.relative(frame.f_code.co_filename):
+            Loop(frame, lambda: self.interrupt(frame, "looping", "an endless loop: it goes round with no change"))
+
+    def interrupt(self, frame: FrameType, verdict: str, message: str) -> None:
+        if not self.verdict:
+            stack = ((outer.f_code.co_filename, line) for outer, line in traceback.walk_stack(frame))
+            self.verdict, self.message, self.frames = verdict, message, self.files.frames(stack)
+        raise OutOfTime(self.message)
+
+
+class Loop:
+    """Follows one frame for a moment. If it returns to a `while` with all of its data as before, having asked nothing
+    of the world, it will do so for ever."""
+
+    PURE = (abs, all, any, bin, chr, divmod, isinstance, len, max, min, ord, pow, round, sorted, sum)
+    PLAIN = (str, bytes, int, float, list, tuple, dict, set, frozenset)
+
+    def __init__(self, frame: FrameType, on_proof: Callable[[], None]) -> None:
+        self.frame = frame
+        self.on_proof = on_proof
+        self.head = sys.maxsize  # The first line seen, which starts the outermost loop.
+        self.states: set[bytes] = set()
+        self.until = CLOCKS[0]() + 0.005
+        frame.f_trace = self.on_line
+        sys.settrace(self.on_call)
+
+    @staticmethod
+    def release() -> None:
+        sys.setprofile(None)
+        sys.settrace(None)
+
+    def on_call(self, frame: FrameType, event: str, arg: Any) -> None:
+        if self.states and not frame.f_code.co_name.endswith(("comp>", "genexpr>")):
+            self.release()
+
+    def on_builtin(self, frame: FrameType, event: str, function: Any) -> None:
+        if event == "c_call":
+            owner = getattr(function, "__self__", None)
+            module = owner.__name__ if isinstance(owner, ModuleType) else ""
+            if not (type(owner) in self.PLAIN or module == "math" or function in self.PURE):
+                self.release()
+
+    def on_line(self, frame: FrameType, event: str, arg: Any) -> Any:
+        if event != "line" or CLOCKS[0]() > self.until or threading.active_count() > 1:
+            return self.release()
+        if frame.f_lineno < self.head:
+            self.head, self.states = frame.f_lineno, set()
+        if frame.f_lineno == self.head and linecache.getline(frame.f_code.co_filename, self.head).lstrip().startswith(
+            "while"
+        ):
+            used = [frame.f_globals.get(name) for name in frame.f_code.co_names]
+            if any(isinstance(value, ModuleType) and value.__name__ != "math" for value in used):
+                return self.release()
+            try:
+                state = pickle.dumps([dict(frame.f_locals), [it for it in used if not isinstance(it, ModuleType)]])
+            except Exception:
+                return self.release()
+            if state in self.states:
+                self.release()
+                self.on_proof()
+            self.states.add(state)
+            sys.setprofile(self.on_builtin)
+        return self.on_line

@@ -1,0 +1,119 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use switchback_events::{Error, Failure, FailureKind, Frame, TestId};
+use switchback_sandbox::{Exit, Limit};
+
+use crate::Allowance;
+
+/// Line numbers, by path from the root of the repository.
+pub type Lines = BTreeMap<String, Vec<u32>>;
+
+/// What one run of tests showed.
+#[derive(Debug, Clone, Default)]
+pub struct Report {
+    pub tests: BTreeMap<TestId, TestResult>,
+    /// Why the runner gave no account of the tests, if it did not. For the base this ends the run.
+    pub trouble: Option<Error>,
+    /// The run was cancelled, so it shows nothing.
+    pub cancelled: bool,
+    /// Files and folders of the base that the tests wrote.
+    pub written: Vec<String>,
+    pub elapsed: Duration,
+    /// The longest that one file took to load, or one test's fixtures to run.
+    pub slowest_set_up: Allowance,
+}
+
+#[derive(Debug, Clone)]
+pub struct TestResult {
+    pub status: Status,
+    /// It stands for the loading or building of many tests, and is not counted as one.
+    pub group: bool,
+    /// Where the test is defined, if that is known.
+    pub place: Option<Frame>,
+    /// It is an example in documentation, so its file is no test file.
+    pub doc: bool,
+    pub took: Allowance,
+    /// Its position in the run.
+    pub order: usize,
+    pub covered: Lines,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Status {
+    Passed,
+    /// Skipped, ignored or expected to fail.
+    Skipped,
+    Failed(Failure),
+}
+
+impl Report {
+    /// A test that is reported twice keeps its failure.
+    pub(crate) fn record(&mut self, id: TestId, result: TestResult) {
+        if self.failure(&id).is_none() {
+            self.tests.insert(id, TestResult { order: self.tests.len(), ..result });
+        }
+    }
+
+    pub fn passed(&self, id: &TestId) -> bool {
+        self.tests.get(id).is_some_and(|result| result.status == Status::Passed)
+    }
+
+    pub fn failure(&self, id: &TestId) -> Option<&Failure> {
+        self.tests.get(id)?.failure()
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = (&TestId, &Failure)> {
+        self.tests.iter().filter_map(|(id, result)| Some((id, result.failure()?)))
+    }
+
+    pub fn hung(&self) -> impl Iterator<Item = (&TestId, &Failure)> {
+        self.failures().filter(|(_, failure)| matches!(failure.kind, FailureKind::Hung { .. }))
+    }
+
+    /// The tests that passed, without groups.
+    pub fn green(&self) -> impl Iterator<Item = &TestId> {
+        self.tests.iter().filter(|(_, result)| result.status == Status::Passed && !result.group).map(|(id, _)| id)
+    }
+}
+
+impl TestResult {
+    pub(crate) fn new(status: Status) -> Self {
+        Self {
+            status,
+            group: false,
+            place: None,
+            doc: false,
+            took: Allowance::default(),
+            order: 0,
+            covered: Lines::new(),
+        }
+    }
+
+    pub(crate) fn group(status: Status) -> Self {
+        Self { group: true, ..Self::new(status) }
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        match &self.status {
+            Status::Failed(failure) => Some(failure),
+            _ => None,
+        }
+    }
+
+    /// If so, the time that it took says nothing about the time that it needs.
+    pub(crate) fn was_cut_short(&self) -> bool {
+        self.failure().is_some_and(|failure| matches!(failure.kind, FailureKind::Hung { .. } | FailureKind::Crashed))
+    }
+}
+
+/// The failure of the test that was running when its process ended.
+pub(crate) fn cut_short(exit: Exit, took: Allowance, last_words: &str) -> Failure {
+    let (kind, what) = match exit {
+        Exit::Limit(Limit::WallTime | Limit::CpuTime) => {
+            (FailureKind::Hung { proven: false }, format!("still running after {:.1} s", took.wall.as_secs_f64()))
+        }
+        _ => (FailureKind::Crashed, format!("the test's process {exit}")),
+    };
+    Failure::new(kind, format!("{what}\n{}", switchback_events::text::cut(last_words.trim(), 3000)).trim_end())
+}

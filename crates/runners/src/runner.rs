@@ -1,0 +1,128 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use switchback_events::{Cancel, Error, Result, text};
+use switchback_sandbox::{Command, Exit, Settings, View};
+use switchback_state::{Base, State};
+
+use crate::{Plan, Report, cargo, pytest};
+
+/// One kind of test runner, set up for one project.
+pub trait Runner: Send + Sync {
+    fn spec(&self) -> &Spec;
+
+    /// Adds what the runner needs in the sandbox.
+    fn equip(&self, settings: &mut Settings);
+
+    /// Whether the tests run a build, which must then never be the user's own.
+    fn compiles(&self) -> bool;
+
+    /// Builds what the tests need, without running them.
+    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<()>;
+
+    /// Whether a path that `warm` wrote is build output, and so may be kept.
+    fn is_output(&self, path: &Path) -> bool;
+
+    fn run(&self, view: &mut View<'_>, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report>;
+
+    /// The user's own command, with nothing added that reports on it.
+    fn plain(&self, view: &View<'_>) -> Command;
+
+    /// For runners that learn coverage from the source: a statement that reports `lines` of `path` as run.
+    fn probe(&self, _path: &str, _lines: &[usize]) -> Option<String> {
+        None
+    }
+}
+
+/// A test command.
+#[derive(Debug, Clone, Default)]
+pub struct Spec {
+    /// Empty to have it detected.
+    pub argv: Vec<String>,
+    /// Where it runs, from the root of the repository.
+    pub dir: PathBuf,
+    pub env: BTreeMap<String, String>,
+}
+
+impl Spec {
+    pub(crate) fn command(&self, view: &View<'_>) -> Command {
+        let command = Command::new(&self.argv, view.root().join(&self.dir).components().as_path());
+        self.env.iter().fold(command, |command, (name, value)| command.env(name, value))
+    }
+
+    /// Runs a quick command of one of the project's tools, in place of the tests.
+    pub(crate) fn ask(&self, view: &mut View<'_>, argv: &[&str]) -> Result<String> {
+        let command = Command { argv: argv.iter().map(Into::into).collect(), ..self.command(view) };
+        let output = view.run(&command, Duration::from_secs(60), &Cancel::default())?;
+        let failed =
+            || Error::new(format!("`{}` {}", argv.join(" "), output.exit)).cause(text::cut(&output.text, 2000));
+        if output.exit == Exit::Code(0) { Ok(output.text) } else { Err(failed().hint("mend that, then try again")) }
+    }
+
+    /// The value that the command would see.
+    pub(crate) fn var(&self, name: &str) -> Option<String> {
+        self.env.get(name).cloned().or_else(|| std::env::var(name).ok())
+    }
+
+    /// Whether one of the words is this program.
+    pub(crate) fn runs(&self, program: &str) -> bool {
+        self.argv.iter().any(|word| word.rsplit('/').next() == Some(program))
+    }
+}
+
+/// How a runner is found and set up.
+pub(crate) struct Kind {
+    /// Whether a command line names this runner.
+    pub(crate) named_in: fn(&Spec) -> bool,
+    /// How strongly the project's files point to it; 0 for not at all.
+    pub(crate) evidence: fn(&Base, &Spec) -> u8,
+    pub(crate) set_up: SetUp,
+}
+
+type SetUp = fn(&Base, &mut View<'_>, Spec) -> Result<Box<dyn Runner>>;
+
+const KINDS: &[Kind] = &[cargo::KIND, pytest::KIND];
+
+/// The runner that `spec` names or, failing that, the one that the project's files point to.
+pub(crate) fn detect(base: &Base, view: &mut View<'_>, mut spec: Spec) -> Result<Box<dyn Runner>> {
+    // `env NAME=value pytest` is the same as a setting, and would otherwise undo the runner's own variables.
+    let from = usize::from(spec.argv.first().is_some_and(|word| word == "env"));
+    let settings = spec
+        .argv
+        .iter()
+        .skip(from)
+        .map_while(|word| word.split_once('=').filter(|(name, _)| !name.contains(['-', '/', ' '])));
+    let settings: Vec<_> = settings.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    if !settings.is_empty() && from + settings.len() < spec.argv.len() {
+        spec.argv.drain(..from + settings.len());
+        spec.env.extend(settings);
+    }
+    let dir = base.project.root.join(&spec.dir);
+    let likeliest =
+        KINDS.iter().map(|kind| ((kind.evidence)(base, &spec), kind)).filter(|it| it.0 > 0).max_by_key(|it| it.0);
+    let Some(kind) = KINDS.iter().find(|kind| (kind.named_in)(&spec)).or(likeliest.map(|it| it.1)) else {
+        let what = if spec.argv.is_empty() {
+            "no test command found"
+        } else {
+            "the test command runs neither pytest nor cargo test"
+        };
+        return Err(Error::new(format!("{what} in {}", dir.components().as_path().display()))
+            .cause("there is no Cargo.toml, and no Python file named like test_*.py")
+            .hint("name the command after `--`, as in `switchback fix -- python -m pytest`, or set `[test] command` in switchback.toml"));
+    };
+    let runner = (kind.set_up)(base, view, spec)?;
+    let spec = runner.spec();
+    let program = spec.argv.first().map_or("", String::as_str);
+    which::which_in(program, spec.var("PATH"), &dir).map_err(|_| {
+        let cause = if dir.join(program).is_symlink() {
+            "it is a link to a program that is gone"
+        } else {
+            "there is no such program"
+        };
+        Error::new(format!("cannot start the test command `{program}`"))
+            .cause(cause)
+            .hint("install it, or create or activate the project's environment, or name another command after `--`")
+    })?;
+    Ok(runner)
+}

@@ -1,0 +1,97 @@
+mod results;
+mod wrong_code;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use switchback_events::{Cancel, Edit};
+use switchback_runners::{Allowance, Mode, Patience, Plan, Report, Spec, Status, Suite};
+use switchback_sandbox::Settings;
+use switchback_state::{Base, Project, State};
+use tempfile::TempDir;
+
+const MANIFEST: (&str, &str) = ("Cargo.toml", "[package]\nname = \"demo\"\nversion = \"0.1.0\"\nedition = \"2021\"\n");
+
+struct Fixture {
+    dir: TempDir,
+}
+
+impl Fixture {
+    fn new(files: &[(&str, &str)]) -> Self {
+        let fixture = Self { dir: TempDir::new().unwrap() };
+        files.iter().for_each(|(path, text)| fixture.write(path, text));
+        fixture
+    }
+
+    fn root(&self) -> PathBuf {
+        self.dir.path().join("project")
+    }
+
+    fn write(&self, path: &str, text: &str) {
+        let path = self.root().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    fn base(&self) -> Arc<Base> {
+        Arc::new(
+            Base::pin(Project::locate(&self.root()).unwrap(), &self.dir.path().join("pins"), &Cancel::default())
+                .unwrap(),
+        )
+    }
+
+    fn suite(&self, argv: &[&str], settings: Settings) -> Suite {
+        let spec = Spec { argv: argv.iter().map(|word| word.to_string()).collect(), ..Spec::default() };
+        Suite::new(self.base(), spec, settings, &Cancel::default()).unwrap()
+    }
+
+    fn pytest(&self, args: &[&str]) -> Suite {
+        self.suite(&[&[tool("python").as_str(), "-m", "pytest"], args].concat(), Settings::default())
+    }
+
+    fn cargo(&self) -> Suite {
+        self.suite(&["cargo", "test"], Settings::default())
+    }
+}
+
+fn tool(name: &str) -> String {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join(".tools/bin").join(name);
+    assert!(path.exists(), "{} is missing: run scripts/test, which installs it", path.display());
+    path.to_str().unwrap().to_owned()
+}
+
+/// `state` with the first `old` in a file replaced by `new`.
+fn edited(state: &State, path: &str, old: &str, new: &str) -> State {
+    let text = String::from_utf8(state.read(path).unwrap().to_vec()).unwrap();
+    let at = text.find(old).unwrap();
+    state.edit(&[Edit { path: path.into(), range: at..at + old.len(), text: new.into() }]).unwrap()
+}
+
+fn plan(mode: Mode) -> Plan {
+    let test = Allowance::seconds(1, 20);
+    Plan { mode, ..Plan::whole(Patience::new(test, test, Allowance::seconds(20, 60))) }
+}
+
+fn run(suite: &Suite, state: &State, mode: Mode) -> Report {
+    let report = suite.run(state, &plan(mode), &Cancel::default()).unwrap();
+    assert_eq!(report.trouble, None);
+    report
+}
+
+/// One line for each test, and for each group that failed.
+fn outcomes(report: &Report) -> String {
+    let shown = report.tests.iter().filter(|(_, result)| !result.group || result.failure().is_some());
+    let line = |(id, result): (&switchback_events::TestId, &switchback_runners::TestResult)| match &result.status {
+        Status::Failed(failure) => {
+            let place = failure.frames.first().map(|frame| format!(" at {}:{}", frame.path, frame.line));
+            format!("{id} {:?}{}\n", failure.kind, place.unwrap_or_default())
+        }
+        status => format!("{id} {status:?}\n"),
+    };
+    shown.map(line).collect()
+}
+
+fn is_green(report: &Report) -> bool {
+    report.failures().next().is_none() && report.green().next().is_some()
+}

@@ -1,0 +1,75 @@
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use switchback_state::State;
+
+use crate::protocol::{Scene, SceneFile};
+use crate::remove_tree;
+
+/// What building one state left behind, for views of that state and of its descendants.
+#[derive(Clone)]
+pub struct Cache(pub(crate) Arc<Layer>);
+
+pub(crate) struct Layer {
+    pub(crate) name: String,
+    pub(crate) dir: PathBuf,
+    pub(crate) parent: Option<Cache>,
+    pub(crate) state: State,
+    /// The time that each file had that then differed from the base, or had differed before.
+    pub(crate) files: Vec<(String, SystemTime)>,
+    /// No source that went into this layer or its parents had a later time.
+    pub(crate) latest: SystemTime,
+}
+
+impl Drop for Layer {
+    fn drop(&mut self) {
+        // The sandbox's whole folder goes later in any case.
+        let _ = remove_tree(&self.dir);
+    }
+}
+
+/// The files to lay over the base so that it shows `state`, with times that no build tool can mistake.
+///
+/// Cargo rebuilds what is newer than its last build, and CPython reuses bytecode when size and whole second match.
+/// So a file that differs from *the cache's* state, even by going back to the base, gets a time that is later than
+/// the build and in a second of its own.
+pub(crate) fn scene(state: &State, cache: Option<&Cache>, pinned: SystemTime) -> Scene {
+    let layer = cache.map(|cache| &*cache.0);
+    let fresh = SystemTime::now().max(layer.map_or(pinned, |layer| layer.latest) + Duration::from_secs(1));
+    let base = State::of(state.base().clone());
+    let differing = state.differences(layer.map_or(&base, |layer| &layer.state));
+    let same = layer.iter().flat_map(|layer| &layer.files).filter(|(path, _)| !differing.contains(path.as_str()));
+    let files = differing.iter().map(|path| (*path, fresh)).chain(same.map(|(path, stamp)| (path.as_str(), *stamp)));
+    let file = |(path, stamp): (&str, SystemTime)| {
+        let mode = state.base().mode(path).unwrap_or(0o644);
+        Some(SceneFile { path: path.to_owned(), content: state.read(path)?.to_vec(), mode, stamp })
+    };
+    let lineage = std::iter::successors(cache, |cache| cache.0.parent.as_ref());
+    Scene { files: files.filter_map(file).collect(), caches: lineage.map(|it| it.0.name.clone()).collect(), keep: None }
+}
+
+/// Removes from an upper layer all that is not build output, so that nothing a test wrote reaches another state.
+pub(crate) fn prune(upper: &Path, shown_at: &Path, is_output: &dyn Fn(&Path) -> bool) -> io::Result<()> {
+    if is_output(shown_at) {
+        return Ok(());
+    }
+    if !upper.symlink_metadata()?.is_dir() {
+        return fs::remove_file(upper);
+    }
+    fs::set_permissions(upper, Permissions::from_mode(0o755))?;
+    // A folder that was removed and made again would go on hiding the base's.
+    let _ = rustix::fs::removexattr(upper, "user.overlay.opaque");
+    for entry in fs::read_dir(upper)? {
+        let entry = entry?;
+        let shown_at = shown_at.join(entry.file_name());
+        prune(&entry.path(), &shown_at, is_output)?;
+        if !is_output(&shown_at) {
+            let _ = fs::remove_dir(entry.path()); // If nothing in it was kept.
+        }
+    }
+    Ok(())
+}

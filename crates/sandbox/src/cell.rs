@@ -1,0 +1,107 @@
+//! Switchback's end of one warden.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+
+use rustix::fs::{CWD, FileType, Mode, OFlags};
+use switchback_events::{Context, Error, Result};
+
+use crate::process::Pipes;
+use crate::protocol::{Reply, Request, Setup, receive, send};
+use crate::{View, warden};
+
+pub(crate) struct Cell {
+    pub(crate) socket: UnixStream,
+    pub(crate) port: Option<Port>,
+    pub(crate) parked: HashMap<String, Pipes>,
+    /// The warden did not answer as it should, so the cell must not be used again.
+    pub(crate) broken: bool,
+    warden: Child,
+}
+
+/// A folder that a cell's commands can read, with a pipe in it for their results.
+pub(crate) struct Port {
+    pub(crate) dir: PathBuf,
+    pub(crate) channel: File,
+}
+
+impl Port {
+    pub(crate) fn create(dir: &Path, helpers: &[(&str, &str)]) -> io::Result<Self> {
+        fs::create_dir_all(dir)?;
+        for (name, content) in helpers {
+            fs::write(dir.join(name), content)?;
+            fs::set_permissions(dir.join(name), fs::Permissions::from_mode(0o755))?;
+        }
+        let channel = dir.join(View::CHANNEL);
+        rustix::fs::mknodat(CWD, &channel, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
+        // Open for writing too, so that it does not end when a command closes it.
+        let channel = rustix::fs::open(channel, OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
+        Ok(Self { dir: dir.to_owned(), channel: channel.into() })
+    }
+}
+
+impl Cell {
+    pub(crate) fn start(setup: &Setup, port: Option<Port>) -> Result<Self> {
+        let spawn = || -> io::Result<_> {
+            let (ours, theirs) = UnixStream::pair()?;
+            // Naming the entry point keeps it in the executable. This path works after the file has been replaced.
+            std::hint::black_box(&warden::ENTRY);
+            let mut command = std::process::Command::new("/proc/self/exe");
+            std::os::unix::process::CommandExt::arg0(&mut command, "switchback-warden");
+            command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"));
+            command.env(warden::MARK, "1").current_dir("/");
+            let warden = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+            send(&ours, setup, &[])?;
+            Ok((ours, warden))
+        };
+        let (socket, warden) = spawn().context("cannot start the sandbox's helper process")?;
+        let mut cell = Self { socket, port, parked: HashMap::new(), broken: false, warden };
+        cell.answer()?;
+        Ok(cell)
+    }
+
+    pub(crate) fn tell(&mut self, request: &Request, fds: &[BorrowedFd<'_>]) -> Result<()> {
+        send(&self.socket, request, fds).map_err(|cause| self.lost(cause))
+    }
+
+    pub(crate) fn listen(&mut self) -> Result<Reply> {
+        receive(&self.socket).map(|(reply, _)| reply).map_err(|cause| self.lost(cause))
+    }
+
+    pub(crate) fn ask(&mut self, request: &Request, fds: &[BorrowedFd<'_>]) -> Result<Reply> {
+        self.tell(request, fds)?;
+        self.answer()
+    }
+
+    /// The next reply that is an answer, and not news of a process that is no longer of interest.
+    fn answer(&mut self) -> Result<Reply> {
+        loop {
+            match self.listen()? {
+                Reply::Usage(_) | Reply::Exited(_) => {}
+                Reply::Failed(error) => return Err(error),
+                reply => return Ok(reply),
+            }
+        }
+    }
+
+    fn lost(&mut self, cause: io::Error) -> Error {
+        self.broken = true;
+        Error::new("the sandbox's helper process died")
+            .cause(cause)
+            .hint("if the machine ran out of memory, lower --jobs")
+    }
+}
+
+impl Drop for Cell {
+    fn drop(&mut self) {
+        // The warden takes the end of its input as the order to kill everything and go.
+        let _ = self.socket.shutdown(std::net::Shutdown::Both);
+        let _ = self.warden.wait();
+    }
+}

@@ -1,0 +1,30 @@
+//! Disposable views of states, and the contained processes that run in them. Start at [`Sandbox::view`].
+//!
+//! A sandbox keeps a pool of *cells*. A cell is a small helper process, the *warden*, that owns a set of namespaces
+//! and is the parent of everything that runs in them. A step only swaps the overlay inside a cell, so it pays for no
+//! new namespace, and a fork server can stay alive from one state to the next.
+//!
+//! Invariant: a [`View`] shows exactly one state, nothing written in it outlives it except through [`View::keep`],
+//! and no process outlives switchback.
+//!
+//! Internal to switchback; embed `switchback-workflows` instead.
+#![allow(unsafe_code)]
+
+mod cache;
+mod cell;
+mod disk;
+mod layout;
+mod process;
+mod protocol;
+mod sandbox;
+mod secrets;
+mod unconfined;
+mod view;
+mod warden;
+
+pub use cache::Cache;
+pub use disk::remove_tree;
+pub use process::{Command, Exit, Limit, Output, Process, Progress};
+pub use sandbox::{Limits, Sandbox, Settings};
+pub use unconfined::run_unconfined;
+pub use view::View;

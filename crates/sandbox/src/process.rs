@@ -1,0 +1,302 @@
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::{Deserialize, Serialize};
+use switchback_events::{Cancel, Context, Error, Result};
+
+use crate::cell::Cell;
+use crate::protocol::{Reply, Request};
+
+/// How much of the start of a command's output is kept, and how much of its end.
+const KEPT: usize = 4 << 20;
+
+#[derive(Debug, Clone, Default)]
+pub struct Command {
+    pub argv: Vec<OsString>,
+    pub dir: PathBuf,
+    /// Changes to the environment; `None` removes a variable.
+    pub env: Vec<(OsString, Option<OsString>)>,
+    /// Give it a standard input, for [`Process::send`].
+    pub input: bool,
+}
+
+impl Command {
+    pub fn new<S: Into<OsString>>(argv: impl IntoIterator<Item = S>, dir: impl Into<PathBuf>) -> Self {
+        Self { argv: argv.into_iter().map(Into::into).collect(), dir: dir.into(), ..Self::default() }
+    }
+
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), Some(value.into())));
+        self
+    }
+
+    pub fn env_remove(mut self, name: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), None));
+        self
+    }
+}
+
+/// How a command ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    Limit(Limit),
+    Cancelled,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Limit {
+    WallTime,
+    CpuTime,
+    Memory,
+    Processes,
+    Output,
+    Scratch,
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let limit = match *self {
+            Self::Code(code) => return write!(f, "exited with status {code}"),
+            Self::Signal(signal) => {
+                let name =
+                    signal_hook::low_level::signal_name(signal).map_or(format!("signal {signal}"), str::to_owned);
+                return write!(f, "was killed by {name}");
+            }
+            Self::Cancelled => return f.write_str("was stopped"),
+            Self::Limit(Limit::WallTime) => "time",
+            Self::Limit(Limit::CpuTime) => "CPU time",
+            Self::Limit(Limit::Memory) => "memory",
+            Self::Limit(Limit::Processes) => "process",
+            Self::Limit(Limit::Output) => "output",
+            Self::Limit(Limit::Scratch) => "scratch space",
+        };
+        write!(f, "hit the {limit} limit")
+    }
+}
+
+pub struct Output {
+    pub exit: Exit,
+    /// Standard output and error as they came. A long middle is replaced by a mark.
+    pub text: String,
+}
+
+/// What [`Process::next`] saw.
+pub enum Progress {
+    /// A line on the view's channel.
+    Line(String),
+    /// Some time passed.
+    Tick,
+    /// Comes after every line.
+    Ended(Exit),
+}
+
+pub(crate) struct Pipes {
+    pid: i32,
+    input: Option<File>,
+    output: Option<File>,
+}
+
+/// A running command. Dropping it kills it, and all that it started.
+pub struct Process<'a> {
+    cell: &'a mut Cell,
+    pipes: Option<Pipes>,
+    cancel: Cancel,
+    cpu: Duration,
+    exit: Option<Exit>,
+    lines: VecDeque<u8>,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    printed: u64,
+    output_limit: u64,
+}
+
+/// What the sandbox adds to a [`Command`].
+pub(crate) struct Launch<'a> {
+    pub(crate) env: &'a [(OsString, OsString)],
+    pub(crate) memory: Option<u64>,
+    pub(crate) output_limit: u64,
+    pub(crate) cancel: &'a Cancel,
+}
+
+impl<'a> Process<'a> {
+    /// Starts `command` on the given standard streams, or else on pipes that this value reads.
+    pub(crate) fn start(
+        cell: &'a mut Cell,
+        command: &Command,
+        stdio: Option<[OwnedFd; 3]>,
+        launch: &Launch<'_>,
+    ) -> Result<Self> {
+        let (stdio, input, output) = match stdio {
+            Some(stdio) => (stdio, None, None),
+            None => pipes(command.input).context("cannot make a pipe")?,
+        };
+        let mut env = launch.env.to_vec();
+        for (name, value) in [("PWD".into(), Some(command.dir.clone().into()))].iter().chain(&command.env) {
+            env.retain(|(known, _)| known != name);
+            env.extend(value.clone().map(|value| (name.clone(), value)));
+        }
+        let request =
+            Request::Spawn { argv: command.argv.clone(), env, dir: command.dir.clone().into(), memory: launch.memory };
+        match cell.ask(&request, &stdio.each_ref().map(AsFd::as_fd))? {
+            Reply::Started { pid } => Ok(Self::new(cell, Pipes { pid, input, output }, launch)),
+            reply => Err(Error::new(format!("the sandbox answered {reply:?} to a command"))),
+        }
+    }
+
+    pub(crate) fn resume(cell: &'a mut Cell, pipes: Pipes, launch: &Launch<'_>) -> Result<Self> {
+        cell.tell(&Request::Resume { pid: pipes.pid }, &[])?;
+        Ok(Self::new(cell, pipes, launch))
+    }
+
+    fn new(cell: &'a mut Cell, pipes: Pipes, launch: &Launch<'_>) -> Self {
+        let (lines, head, tail) = Default::default();
+        let (pipes, cancel, output_limit) = (Some(pipes), launch.cancel.clone(), launch.output_limit);
+        Self { cell, pipes, cancel, cpu: Duration::ZERO, exit: None, lines, head, tail, printed: 0, output_limit }
+    }
+
+    /// Writes to the command's standard input. If it has died, [`Process::next`] will say so.
+    pub fn send(&mut self, bytes: &[u8]) {
+        if let Some(input) = self.pipes.as_mut().and_then(|pipes| pipes.input.as_mut()) {
+            let _ = input.write_all(bytes);
+        }
+    }
+
+    /// The CPU time of the command and all that it started, to within about 30 ms.
+    pub fn cpu(&self) -> Duration {
+        self.cpu
+    }
+
+    /// Waits for something to happen, for 25 ms at most.
+    #[expect(clippy::should_implement_trait, reason = "it can fail, and it has no end")]
+    pub fn next(&mut self) -> Result<Progress> {
+        if let Some(progress) = self.ready() {
+            return Ok(progress);
+        }
+        if self.cancel.is_cancelled() {
+            self.kill(Exit::Cancelled)?;
+        } else if self.printed > self.output_limit || self.lines.len() > 16 * KEPT {
+            self.kill(Exit::Limit(Limit::Output))?;
+        } else {
+            let output = self.pipes.as_ref().and_then(|pipes| pipes.output.as_ref());
+            let files =
+                [output, self.cell.port.as_ref().map(|port| &port.channel)].into_iter().flatten().map(AsFd::as_fd);
+            let mut fds: Vec<_> = [self.cell.socket.as_fd()]
+                .into_iter()
+                .chain(files)
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+                .collect();
+            // A signal that ends the wait early does no harm.
+            let _ = poll(&mut fds, Some(&Timespec { tv_sec: 0, tv_nsec: 25_000_000 }));
+            let news = !fds[0].revents().is_empty();
+            self.read();
+            match news.then(|| self.cell.listen()).transpose()? {
+                Some(Reply::Usage(cpu)) => self.cpu = self.cpu.max(cpu),
+                Some(Reply::Exited(exit)) => self.kill(exit)?,
+                _ => {}
+            }
+        }
+        Ok(self.ready().unwrap_or(Progress::Tick))
+    }
+
+    fn ready(&mut self) -> Option<Progress> {
+        let Some(end) = self.lines.iter().position(|&b| b == b'\n') else {
+            return self.exit.map(Progress::Ended);
+        };
+        let line: Vec<u8> = self.lines.drain(..=end).take(end).collect();
+        Some(Progress::Line(String::from_utf8_lossy(&line).into_owned()))
+    }
+
+    /// Takes what the pipes hold now. Returns whether there was anything.
+    fn read(&mut self) -> bool {
+        let mut buffer = [0; 1 << 16];
+        let sent = self.cell.port.as_mut().and_then(|port| port.channel.read(&mut buffer).ok()).unwrap_or(0);
+        self.lines.extend(&buffer[..sent]);
+        let Some(output) = self.pipes.as_mut().map(|pipes| &mut pipes.output) else { return sent > 0 };
+        let printed = output.as_mut().and_then(|output| output.read(&mut buffer).ok());
+        output.take_if(|_| printed == Some(0));
+        let printed = &buffer[..printed.unwrap_or(0)];
+        let (head, tail) = printed.split_at(printed.len().min(KEPT - self.head.len()));
+        self.head.extend(head);
+        self.tail.extend(tail);
+        self.tail.drain(..self.tail.len().saturating_sub(KEPT));
+        self.printed += printed.len() as u64;
+        sent + printed.len() > 0
+    }
+
+    /// Ends the command and all that it started, and makes `exit` its result. They are gone when this returns.
+    pub fn kill(&mut self, exit: Exit) -> Result<()> {
+        if self.exit.is_none() {
+            self.exit = Some(exit);
+            self.cell.parked.clear();
+            self.cell.ask(&Request::Stop { parked_too: true }, &[])?;
+            while self.read() {}
+        }
+        Ok(())
+    }
+
+    /// Lets the command live on in its cell, for [`crate::View::resume`] in this view or a later one. What is alive
+    /// when it is first parked stays; anything started since then is killed.
+    pub fn park(mut self, name: &str, first: bool) -> Result<()> {
+        if self.exit.is_none() {
+            let reply = self.cell.ask(&if first { Request::Park } else { Request::Stop { parked_too: false } }, &[])?;
+            while self.read() {}
+            self.exit = Some(Exit::Cancelled);
+            match reply {
+                Reply::Stopped { parked_alive: false } => self.cell.parked.clear(),
+                _ => self.cell.parked.extend(self.pipes.take().map(|pipes| (name.to_owned(), pipes))),
+            }
+        }
+        Ok(())
+    }
+
+    /// Standard output and error so far.
+    pub fn text(&self) -> String {
+        let cut = self.printed - (self.head.len() + self.tail.len()) as u64;
+        let mark = if cut > 0 { format!("\n[… {cut} bytes cut …]\n") } else { String::new() };
+        let (first, second) = self.tail.as_slices();
+        String::from_utf8_lossy(&[&self.head[..], mark.as_bytes(), first, second].concat()).into_owned()
+    }
+
+    /// Waits for the end, for `timeout` at most, and passes each line of the channel to `on_line`.
+    pub fn wait(mut self, timeout: Duration, on_line: &mut dyn FnMut(String)) -> Result<Output> {
+        let start = Instant::now();
+        loop {
+            match self.next()? {
+                Progress::Ended(exit) => return Ok(Output { exit, text: self.text() }),
+                Progress::Line(line) => on_line(line),
+                Progress::Tick => {}
+            }
+            if start.elapsed() > timeout {
+                self.kill(Exit::Limit(Limit::WallTime))?;
+            }
+        }
+    }
+}
+
+impl Drop for Process<'_> {
+    fn drop(&mut self) {
+        // If the warden is gone, so is the command, and the cell is marked as broken.
+        let _ = self.kill(Exit::Cancelled);
+    }
+}
+
+type Ends = ([OwnedFd; 3], Option<File>, Option<File>);
+
+fn pipes(input: bool) -> io::Result<Ends> {
+    let (output, stdout) = io::pipe()?;
+    rustix::io::ioctl_fionbio(&output, true)?;
+    let (stdin, input): (OwnedFd, _) = match input {
+        true => io::pipe().map(|(stdin, input)| (stdin.into(), Some(OwnedFd::from(input).into())))?,
+        false => (File::open("/dev/null")?.into(), None),
+    };
+    Ok(([stdin, stdout.try_clone()?.into(), stdout.into()], input, Some(OwnedFd::from(output).into())))
+}

@@ -1,0 +1,141 @@
+//! What switchback and a warden say to each other: length-prefixed messages over a socket pair.
+
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, SystemTime};
+
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use switchback_events::Error;
+
+use crate::{Exit, Limits};
+
+/// Where a cell's own folder appears inside its namespaces.
+pub(crate) const PORT: &str = "/dev/switchback";
+
+/// The first message to a warden.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Setup {
+    /// `None` runs commands in the user's own namespaces.
+    pub(crate) layout: Option<Layout>,
+    pub(crate) limits: Option<Limits>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Layout {
+    /// Parents before children.
+    pub(crate) mounts: Vec<Mount>,
+    /// The folder that holds kept caches.
+    pub(crate) work: OsString,
+    /// The folder shown at [`PORT`].
+    pub(crate) port: OsString,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Mount {
+    pub(crate) target: OsString,
+    pub(crate) source: Source,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Source {
+    /// The pinned base, under a state's edits and a cache.
+    Pinned(OsString),
+    /// What the host has at the target, under a cache.
+    Cached,
+    /// What the host has at the target. Writes to a folder are thrown away; a file is read-only.
+    Live,
+    /// A writable folder that holds only the symbolic links of the host's.
+    Fresh,
+    /// An empty, read-only folder or file.
+    Hidden,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Show a state. Answered by `Done`.
+    Enter(Scene),
+    /// Start a command on the three descriptors sent with this message. Answered by `Started`.
+    Spawn { argv: Vec<OsString>, env: Vec<(OsString, OsString)>, dir: OsString, memory: Option<u64> },
+    /// Watch a parked process again, as if it had just been started.
+    Resume { pid: i32 },
+    /// Stop watching, and spare all that is alive now from later stops. Answered by `Done`.
+    Park,
+    /// Kill every process, or every one that is not parked. Answered by `Stopped`.
+    Stop { parked_too: bool },
+    /// Answered by `Written`.
+    Leave,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Scene {
+    pub(crate) files: Vec<SceneFile>,
+    /// Names of caches in the work folder, newest first.
+    pub(crate) caches: Vec<String>,
+    /// Write to this new cache, in place of scratch space.
+    pub(crate) keep: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SceneFile {
+    pub(crate) path: String,
+    pub(crate) content: Vec<u8>,
+    pub(crate) mode: u32,
+    pub(crate) stamp: SystemTime,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Done,
+    Failed(Error),
+    Started {
+        pid: i32,
+    },
+    /// CPU time of the watched processes so far. Sent every few milliseconds.
+    Usage(Duration),
+    Exited(Exit),
+    Stopped {
+        parked_alive: bool,
+    },
+    /// Files and folders of the base that were written, replaced or removed.
+    Written(Vec<String>),
+}
+
+pub(crate) fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
+    let frame = [&(body.len() as u64).to_le_bytes()[..], &body].concat();
+    let mut sent = 0;
+    if !fds.is_empty() {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(8))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(fds));
+        let flags = rustix::net::SendFlags::empty();
+        sent =
+            rustix::io::retry_on_intr(|| rustix::net::sendmsg(socket, &[IoSlice::new(&frame)], &mut control, flags))?;
+    }
+    socket.write_all(&frame[sent..])
+}
+
+pub(crate) fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
+    let mut length = [0; 8];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(8))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let flags = rustix::net::RecvFlags::empty();
+    let got = rustix::io::retry_on_intr(|| {
+        rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut length)], &mut control, flags)
+    })?;
+    let mut fds = Vec::new();
+    for message in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(received) = message {
+            fds.extend(received);
+        }
+    }
+    fds.iter().try_for_each(|fd| rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::CLOEXEC))?;
+    socket.read_exact(&mut length[got.bytes..])?;
+    let mut body = vec![0; u64::from_le_bytes(length) as usize];
+    socket.read_exact(&mut body)?;
+    Ok((postcard::from_bytes(&body).map_err(io::Error::other)?, fds))
+}

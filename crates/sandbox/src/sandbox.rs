@@ -1,0 +1,143 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use switchback_events::{Context, Error, Result, lock};
+use switchback_state::{Base, State};
+
+use crate::cell::{Cell, Port};
+use crate::protocol::{Layout, Mount, Request, Scene, Setup};
+use crate::{Cache, View, cache, layout, remove_tree, secrets};
+
+/// Makes views of the states of one base.
+pub struct Sandbox {
+    pub(crate) base: Arc<Base>,
+    pub(crate) settings: Settings,
+    pub(crate) env: Vec<(OsString, OsString)>,
+    pub(crate) mounts: Vec<Mount>,
+    pub(crate) idle: Mutex<Vec<Cell>>,
+    pub(crate) dir: PathBuf,
+    /// No file of the base is newer.
+    pub(crate) pinned: SystemTime,
+    hidden_variables: Vec<String>,
+    serial: AtomicUsize,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    pub limits: Limits,
+    /// Variables that commands get although they look secret.
+    pub pass_env: Vec<String>,
+    /// Build folders outside the repository.
+    pub build_dirs: Vec<PathBuf>,
+    /// Executable files, by name, that commands find in [`View::port`].
+    pub helpers: Vec<(&'static str, &'static str)>,
+}
+
+/// Bounds on one command, with all that it starts. Time is bounded by whoever waits for it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Limits {
+    pub memory: u64,
+    pub processes: usize,
+    pub output: u64,
+    /// Bytes that a view may hold beyond its state.
+    pub scratch: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { memory: 4 << 30, processes: 1024, output: 256 << 20, scratch: 4 << 30 }
+    }
+}
+
+impl Sandbox {
+    /// Tries the whole set-up once, so that a kernel that refuses any step of it is an error here. A base has one
+    /// sandbox at a time.
+    pub fn new(base: Arc<Base>, settings: Settings) -> Result<Self> {
+        let dir = base.workshop.join("views");
+        remove_tree(&dir).context("cannot remove what a killed run left behind")?;
+        let (env, hidden_variables) = secrets::split_environment(&settings.pass_env);
+        let mounts = layout::mounts(&base, &settings);
+        let (idle, serial, pinned) = (Mutex::default(), AtomicUsize::new(0), SystemTime::now());
+        let sandbox = Self { base, settings, env, mounts, idle, dir, pinned, hidden_variables, serial };
+        sandbox.view(&State::of(sandbox.base.clone()), None).map(drop).map_err(|error| {
+            Error::new("this system refuses the overlay sandbox").cause(error).hint(
+                "it needs Linux 5.12 or later with unprivileged user namespaces: on Ubuntu, run `sudo sysctl \
+                 kernel.apparmor_restrict_unprivileged_userns=0`; in Docker, start the container with --privileged",
+            )
+        })?;
+        Ok(sandbox)
+    }
+
+    /// Shows `state` at the repository's own path. `cache` must be of that state or of an ancestor. No process of
+    /// an earlier view is alive in it.
+    pub fn view(&self, state: &State, cache: Option<&Cache>) -> Result<View<'_>> {
+        self.enter(state, cache, cache::scene(state, cache, self.pinned), false)
+    }
+
+    /// A view in which processes that earlier views parked may still be alive.
+    pub fn view_with_parked(&self, state: &State, cache: Option<&Cache>) -> Result<View<'_>> {
+        self.enter(state, cache, cache::scene(state, cache, self.pinned), true)
+    }
+
+    /// A view to build in, and then [`View::keep`].
+    pub fn view_to_keep(&self, state: &State, cache: Option<&Cache>) -> Result<View<'_>> {
+        let keep = Some(format!("cache-{}", self.serial.fetch_add(1, Ordering::Relaxed)));
+        self.enter(state, cache, Scene { keep, ..cache::scene(state, cache, self.pinned) }, false)
+    }
+
+    /// The names of the user's variables that commands do not get.
+    pub fn hidden_variables(&self) -> &[String] {
+        &self.hidden_variables
+    }
+
+    fn enter(&self, state: &State, cache: Option<&Cache>, scene: Scene, parked: bool) -> Result<View<'_>> {
+        let layer = scene.keep.clone().map(|name| {
+            let files: Vec<_> = scene.files.iter().map(|file| (file.path.clone(), file.stamp)).collect();
+            let latest =
+                files.iter().map(|(_, stamp)| *stamp).fold(cache.map_or(self.pinned, |it| it.0.latest), Ord::max);
+            cache::Layer {
+                dir: self.dir.join(&name),
+                name,
+                parent: cache.cloned(),
+                state: state.clone(),
+                files,
+                latest,
+            }
+        });
+        let request = Request::Enter(scene);
+        let used = {
+            let mut idle = lock(&self.idle);
+            let best = idle.iter().rposition(|cell| cell.parked.is_empty() != parked);
+            best.or(idle.len().checked_sub(1).filter(|_| parked)).map(|index| idle.remove(index))
+        };
+        // A test can leave a cell beyond cleaning, and that must not end the run.
+        let cell = match used.and_then(|mut cell| cell.ask(&request, &[]).is_ok().then_some(cell)) {
+            Some(cell) => cell,
+            None => {
+                let mut cell = self.new_cell()?;
+                cell.ask(&request, &[])?;
+                cell
+            }
+        };
+        Ok(View::new(self, cell, state.clone(), cache.cloned(), layer))
+    }
+
+    fn new_cell(&self) -> Result<Cell> {
+        let dir = self.dir.join(format!("port-{}", self.serial.fetch_add(1, Ordering::Relaxed)));
+        let port =
+            Port::create(&dir, &self.settings.helpers).context(format_args!("cannot write in {}", dir.display()))?;
+        let layout = Layout { mounts: self.mounts.clone(), work: self.dir.clone().into(), port: dir.into() };
+        Cell::start(&Setup { layout: Some(layout), limits: Some(self.settings.limits.clone()) }, Some(port))
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        lock(&self.idle).clear();
+        let _ = remove_tree(&self.dir);
+    }
+}

@@ -1,0 +1,49 @@
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use switchback_events::{Cancel, Context, Result};
+
+use crate::cell::Cell;
+use crate::process::Launch;
+use crate::protocol::Setup;
+use crate::{Command, Exit, Limit, Output, Process, Progress};
+
+/// The most that such a command may print on each stream.
+const MOST: u64 = 4 << 20;
+
+/// Runs a program of the user's outside the sandbox, with their whole environment. Still, it and all that it starts
+/// end with it, at the time limit, and with switchback. Returns standard output, and standard error apart.
+pub fn run_unconfined(command: &Command, input: &[u8], timeout: Duration, cancel: &Cancel) -> Result<(Output, String)> {
+    // Files, unlike pipes, never block a program that reads or writes in an order of its own.
+    let streams = || -> io::Result<_> {
+        let (mut stdin, stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
+        stdin.write_all(input)?;
+        stdin.rewind()?;
+        Ok(([stdin.into(), stdout.try_clone()?.into(), stderr.try_clone()?.into()], [stdout, stderr]))
+    };
+    let (stdio, outputs) = streams().context("cannot make a temporary file")?;
+    let size = |file: &File| file.metadata().map_or(0, |metadata| metadata.len());
+    let env: Vec<_> = std::env::vars_os().collect();
+    let launch = Launch { env: &env, memory: None, output_limit: MOST, cancel };
+    let mut cell = Cell::start(&Setup { layout: None, limits: None }, None)?;
+    let mut process = Process::start(&mut cell, command, Some(stdio), &launch)?;
+    let deadline = Cancel::default().after(timeout);
+    let exit = loop {
+        let progress = process.next()?;
+        let flooded = outputs.iter().any(|file| size(file) > MOST);
+        match progress {
+            _ if flooded => break Exit::Limit(Limit::Output),
+            Progress::Ended(exit) => break exit,
+            _ if deadline.is_cancelled() => break Exit::Limit(Limit::WallTime),
+            _ => {}
+        }
+    };
+    drop(process);
+    let [text, errors] = outputs.map(|file| {
+        let mut bytes = vec![0; size(&file).min(MOST) as usize];
+        file.read_exact_at(&mut bytes, 0).map(|()| String::from_utf8_lossy(&bytes).into_owned()).unwrap_or_default()
+    });
+    Ok((Output { exit, text }, errors))
+}

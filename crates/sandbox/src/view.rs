@@ -1,0 +1,141 @@
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use switchback_events::{Cancel, Context, Error, Result, lock};
+use switchback_state::State;
+
+use crate::cache::{self, Layer};
+use crate::cell::Cell;
+use crate::process::Launch;
+use crate::protocol::{PORT, Reply, Request};
+use crate::{Cache, Command, Output, Process, Sandbox};
+
+/// One state, mounted. Commands run in it one after another, and each sees what the earlier ones wrote.
+pub struct View<'a> {
+    sandbox: &'a Sandbox,
+    /// Present until the view is dropped.
+    cell: Option<Cell>,
+    state: State,
+    cache: Option<Cache>,
+    keeping: Option<Layer>,
+}
+
+impl<'a> View<'a> {
+    /// The name, in [`View::port`], of a pipe whose lines reach [`Process::next`].
+    pub const CHANNEL: &'static str = "channel";
+
+    pub(crate) fn new(
+        sandbox: &'a Sandbox,
+        cell: Cell,
+        state: State,
+        cache: Option<Cache>,
+        keeping: Option<Layer>,
+    ) -> Self {
+        Self { sandbox, cell: Some(cell), state, cache, keeping }
+    }
+
+    /// Where commands find the top of the repository.
+    pub fn root(&self) -> &Path {
+        &self.sandbox.base.project.root
+    }
+
+    /// Where commands find the channel and the helper files.
+    pub fn port(&self) -> PathBuf {
+        PORT.into()
+    }
+
+    /// Puts a file in [`View::port`].
+    pub fn post(&mut self, name: &str, content: &[u8]) -> Result<()> {
+        let port = self.cell()?.port.as_ref().ok_or_else(|| Error::new("this view has no port"))?;
+        // Some file systems flush a file that is truncated and written again, but not a new one.
+        let _ = std::fs::remove_file(port.dir.join(name));
+        std::fs::write(port.dir.join(name), content).context(format_args!("cannot write in {}", port.dir.display()))
+    }
+
+    pub fn start(&mut self, command: &Command, cancel: &Cancel) -> Result<Process<'_>> {
+        let launch = self.launch(cancel);
+        Process::start(self.cell()?, command, None, &launch)
+    }
+
+    /// Starts a command on standard streams of the caller's.
+    pub fn start_on(&mut self, command: &Command, stdio: [OwnedFd; 3], cancel: &Cancel) -> Result<Process<'_>> {
+        let launch = self.launch(cancel);
+        Process::start(self.cell()?, command, Some(stdio), &launch)
+    }
+
+    /// Runs a command to its end.
+    pub fn run(&mut self, command: &Command, timeout: Duration, cancel: &Cancel) -> Result<Output> {
+        self.start(command, cancel)?.wait(timeout, &mut drop)
+    }
+
+    /// Shows `other` while `work` runs, and then this view's own state afresh.
+    pub fn showing<T>(&mut self, other: &State, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.show(other)?;
+        let result = work(self)?;
+        self.show(&self.state.clone()).map(|()| result)
+    }
+
+    fn show(&mut self, state: &State) -> Result<()> {
+        let scene = cache::scene(state, self.cache.as_ref(), self.sandbox.pinned);
+        self.cell()?.ask(&Request::Enter(scene), &[]).map(drop)
+    }
+
+    pub fn has_parked(&self, name: &str) -> bool {
+        self.cell.as_ref().is_some_and(|cell| cell.parked.contains_key(name))
+    }
+
+    /// Takes up the process that was parked under `name`. It sees this view's files once it changes folder.
+    pub fn resume(&mut self, name: &str, cancel: &Cancel) -> Result<Process<'_>> {
+        let launch = self.launch(cancel);
+        let cell = self.cell()?;
+        let pipes = cell.parked.remove(name).ok_or_else(|| Error::new(format!("no process `{name}` is parked")))?;
+        Process::resume(cell, pipes, &launch)
+    }
+
+    /// Ends the view, and lists the files and folders of the base that its commands wrote, replaced or removed.
+    pub fn close(mut self) -> Result<Vec<String>> {
+        self.leave()
+    }
+
+    /// Ends a [`Sandbox::view_to_keep`], and keeps what was written at the paths that `is_output` accepts.
+    pub fn keep(mut self, is_output: &dyn Fn(&Path) -> bool) -> Result<Cache> {
+        self.leave()?;
+        let layer = self.keeping.take().ok_or_else(|| Error::new("this view was not made to be kept"))?;
+        for (number, mount) in self.sandbox.mounts.iter().enumerate() {
+            let upper = layer.dir.join(number.to_string()).join("upper");
+            if upper.exists() {
+                cache::prune(&upper, Path::new(&mount.target), is_output).context("cannot keep a build cache")?;
+            }
+        }
+        Ok(Cache(Arc::new(layer)))
+    }
+
+    fn leave(&mut self) -> Result<Vec<String>> {
+        match self.cell()?.ask(&Request::Leave, &[])? {
+            Reply::Written(paths) => Ok(paths),
+            reply => Err(Error::new(format!("the sandbox answered {reply:?} when a view ended"))),
+        }
+    }
+
+    fn cell(&mut self) -> Result<&mut Cell> {
+        self.cell.as_mut().ok_or_else(|| Error::new("the view has ended"))
+    }
+
+    fn launch<'b>(&self, cancel: &'b Cancel) -> Launch<'b>
+    where
+        'a: 'b,
+    {
+        let limits = &self.sandbox.settings.limits;
+        Launch { env: &self.sandbox.env, memory: Some(limits.memory), output_limit: limits.output, cancel }
+    }
+}
+
+impl Drop for View<'_> {
+    fn drop(&mut self) {
+        // A cell that still has an abandoned cache mounted goes before that cache does.
+        let reusable = self.cell.take().filter(|cell| !cell.broken && self.keeping.is_none());
+        lock(&self.sandbox.idle).extend(reusable);
+    }
+}

@@ -1,0 +1,191 @@
+//! The helper process that is the parent of every command. It is this same executable, started again.
+//!
+//! It has one thread and little memory, so it forks quickly and may run ordinary Rust code in new namespaces. When
+//! switchback goes away, for whatever reason, the socket closes and the warden kills all that it started.
+
+mod confine;
+mod family;
+mod namespaces;
+mod overlay;
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Resource, Rlimit};
+use switchback_events::{Context, Error, Result};
+
+use self::confine::Confinement;
+use self::family::Family;
+use self::overlay::Stage;
+use crate::protocol::{Reply, Request, Setup, receive, send};
+use crate::{Exit, Limit, Limits};
+
+/// Set in the environment of a warden, and nowhere else.
+pub(crate) const MARK: &str = "SWITCHBACK_INTERNAL_WARDEN";
+/// How often limits are checked.
+const TICK: Duration = Duration::from_millis(20);
+
+/// Runs before `main`, so that any program that embeds switchback can be its own warden without knowing it.
+#[used]
+#[unsafe(link_section = ".init_array")]
+pub(crate) static ENTRY: extern "C" fn() = {
+    extern "C" fn entry() {
+        if std::env::var_os(MARK).is_some() {
+            std::process::exit(i32::from(main().is_err()));
+        }
+    }
+    entry
+};
+
+fn main() -> io::Result<()> {
+    // SAFETY: ignoring a signal runs no code. Commands get the default back when they are spawned.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+    rustix::process::setsid()?;
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let (setup, _) = receive::<Setup>(&socket)?;
+    let mut warden = match Warden::new(setup) {
+        Ok(warden) => warden,
+        Err(error) => return send(&socket, &Reply::Failed(error), &[]),
+    };
+    send(&socket, &Reply::Done, &[])?;
+    let result = warden.serve(&socket);
+    warden.family.kill(true);
+    result
+}
+
+struct Warden {
+    stage: Option<Stage>,
+    confinement: Option<Confinement>,
+    limits: Option<Limits>,
+    family: Family,
+    /// The process whose end is reported, and when its limits are next checked.
+    watched: Option<(i32, Instant)>,
+}
+
+impl Warden {
+    fn new(setup: Setup) -> Result<Self> {
+        let stage = setup.layout.map(|layout| Stage::new(&layout, setup.limits.as_ref())).transpose()?;
+        let confinement = stage.as_ref().map(|_| Confinement::for_namespaces());
+        let family = Family::new().context("cannot adopt orphaned processes")?;
+        Ok(Self { stage, confinement, limits: setup.limits, family, watched: None })
+    }
+
+    fn serve(&mut self, socket: &UnixStream) -> io::Result<()> {
+        let (mut deaths, signals) = UnixStream::pair()?;
+        signal_hook::low_level::pipe::register(libc::SIGCHLD, signals)?;
+        loop {
+            let wait = self.watched.and_then(|(_, due)| Timespec::try_from(due - Instant::now()).ok());
+            let mut fds = [PollFd::new(socket, PollFlags::IN), PollFd::new(&deaths, PollFlags::IN)];
+            rustix::io::retry_on_intr(|| poll(&mut fds, wait.as_ref()))?;
+            let [asked, died] = fds.map(|fd| !fd.revents().is_empty());
+            if died {
+                let _ = deaths.read(&mut [0; 256])?;
+            }
+            if let Some(reply) = self.watch() {
+                send(socket, &reply, &[])?;
+            }
+            if asked {
+                let (request, fds) = receive(socket)?;
+                if let Some(reply) = self.answer(request, fds).unwrap_or_else(|error| Some(Reply::Failed(error))) {
+                    send(socket, &reply, &[])?;
+                }
+            }
+        }
+    }
+
+    /// What there is to say about the watched process, if anything.
+    fn watch(&mut self) -> Option<Reply> {
+        let ended = self.family.reap();
+        let (pid, due) = self.watched?;
+        let exit = match ended.into_iter().find(|(ended, _)| *ended == pid) {
+            Some((_, exit)) if exit != Exit::Code(0) => self.full().map_or(exit, Exit::Limit),
+            Some((_, exit)) => exit,
+            None if Instant::now() < due => return None,
+            None => {
+                self.watched = Some((pid, Instant::now() + TICK));
+                let usage = self.family.usage(self.limits.as_ref()?);
+                let Some(limit) = usage.exceeded.or_else(|| self.full()) else {
+                    return Some(Reply::Usage(usage.cpu));
+                };
+                self.family.kill(true);
+                Exit::Limit(limit)
+            }
+        };
+        self.watched = None;
+        Some(Reply::Exited(exit))
+    }
+
+    fn full(&self) -> Option<Limit> {
+        self.stage.as_ref().is_some_and(Stage::is_full).then_some(Limit::Scratch)
+    }
+
+    fn answer(&mut self, request: Request, fds: Vec<OwnedFd>) -> Result<Option<Reply>> {
+        Ok(Some(match request {
+            Request::Enter(scene) => {
+                self.stage.as_mut().map(|stage| stage.enter(&scene)).transpose()?;
+                Reply::Done
+            }
+            Request::Spawn { argv, env, dir, memory } => {
+                let pid = self.spawn(&argv, env, dir, memory, fds)?;
+                self.begin(pid);
+                Reply::Started { pid }
+            }
+            Request::Resume { pid } if self.family.is_parked(pid) => {
+                self.begin(pid);
+                return Ok(None);
+            }
+            Request::Resume { .. } => Reply::Exited(Exit::Signal(libc::SIGKILL)),
+            Request::Park => {
+                self.watched = None;
+                self.family.park();
+                Reply::Done
+            }
+            Request::Stop { parked_too } => {
+                self.watched = None;
+                Reply::Stopped { parked_alive: self.family.kill(parked_too) }
+            }
+            Request::Leave => Reply::Written(self.stage.as_mut().map(Stage::leave).transpose()?.unwrap_or_default()),
+        }))
+    }
+
+    fn begin(&mut self, pid: i32) {
+        self.family.restart_clock();
+        self.watched = Some((pid, Instant::now() + TICK));
+    }
+
+    fn spawn(
+        &self,
+        argv: &[OsString],
+        env: Vec<(OsString, OsString)>,
+        dir: OsString,
+        memory: Option<u64>,
+        fds: Vec<OwnedFd>,
+    ) -> Result<i32> {
+        let (Some((program, args)), Ok([stdin, stdout, stderr])) = (argv.split_first(), <[_; 3]>::try_from(fds)) else {
+            return Err(Error::new("the command is empty"));
+        };
+        let mut command = std::process::Command::new(program);
+        command.args(args).env_clear().envs(env).current_dir(dir).stdin(stdin).stdout(stdout).stderr(stderr);
+        let mut confinement = self.confinement.as_ref().map(Confinement::duplicate).transpose()?;
+        let prepare = move || {
+            rustix::process::setsid()?;
+            // A lower limit that the user has set already stays.
+            let lower =
+                |resource, value| rustix::process::setrlimit(resource, Rlimit { current: value, maximum: value });
+            let _ = lower(Resource::Core, Some(0));
+            if memory.is_some() {
+                let _ = lower(Resource::Data, memory);
+            }
+            confinement.take().map_or(Ok(()), Confinement::enter)
+        };
+        // SAFETY: the warden has one thread, so the child of a fork may run any code.
+        unsafe { command.pre_exec(prepare) };
+        let child = command.spawn().context(format_args!("cannot start `{}`", program.display()))?;
+        Ok(child.id() as i32)
+    }
+}

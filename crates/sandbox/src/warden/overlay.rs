@@ -1,0 +1,324 @@
+//! The part of a cell that changes with each state: its overlays.
+//!
+//! Each overlay is mounted out of sight and then bound into place. One that was not written, and whose layers are
+//! the same, is used again, so a step usually mounts just one.
+
+use std::ffi::{CString, OsString};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::XattrFlags;
+use rustix::mount::{MountFlags, UnmountFlags, mount, mount_bind, unmount};
+use switchback_events::{Context, Result};
+
+use super::namespaces::{self, Handle, bind_read_only, set_read_only};
+use crate::Limits;
+use crate::protocol::{Layout, Scene, Source};
+
+pub(super) struct Stage {
+    /// Parents before children.
+    places: Vec<Place>,
+    work: Handle,
+    scratch: Handle,
+    /// Numbers the folders in `scratch`. The kernel may hold on to an old one, so none is used twice.
+    serial: usize,
+}
+
+struct Place {
+    target: PathBuf,
+    source: Handle,
+    kind: Kind,
+    attached: bool,
+    overlay: Option<Overlay>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    ReadOnly,
+    Scratch,
+    /// Its layer in each cache is the folder of this number.
+    Cached(usize),
+    Repository(usize),
+}
+
+struct Overlay {
+    /// Holds the mount point, the edits and, unless it is kept, the upper layer.
+    dir: String,
+    /// Holds `upper` and `work`.
+    writes: String,
+    caches: Vec<String>,
+    /// It has edits or is being kept, so it serves one state only.
+    single_use: bool,
+}
+
+impl Stage {
+    pub(super) fn new(layout: &Layout, limits: Option<&Limits>) -> Result<Self> {
+        namespaces::enter()?;
+        let host_mounts = mount_points().context("cannot list the mounts")?;
+        let (work, port) = (Handle::open(&layout.work)?, Handle::open(&layout.port)?);
+        let live = |mount: &crate::protocol::Mount| match &mount.source {
+            Source::Pinned(tree) => Handle::open(tree),
+            _ => Handle::open(&mount.target),
+        };
+        let sources: Vec<_> = layout.mounts.iter().map(live).collect();
+        namespaces::seal(&port)?;
+        let (work, scratch) = private_folders(&work, limits).context("cannot set up scratch space")?;
+        let mut stage = Self { places: Vec::new(), work, scratch, serial: 0 };
+        let (empty_folder, empty_file) =
+            (stage.folder().context("cannot write scratch space")?, stage.scratch.path().join("empty"));
+        File::create(&empty_file).context("cannot write scratch space")?;
+        for (number, (mount, source)) in layout.mounts.iter().zip(sources).enumerate() {
+            // Only the repository has to be there; the host may remove anything else at any time.
+            let source = match (source, &mount.source) {
+                (Err(error), Source::Pinned(_)) => return Err(error),
+                (Err(_), _) => continue,
+                (Ok(source), _) => source,
+            };
+            let (target, is_folder) = (PathBuf::from(&mount.target), source.path().is_dir());
+            let result = match mount.source {
+                Source::Pinned(_) => stage.add(target, source, Kind::Repository(number)),
+                Source::Hidden => {
+                    let empty = Handle::open(if is_folder { Path::new(&empty_folder) } else { &empty_file })?;
+                    stage.add(target, empty, Kind::ReadOnly)
+                }
+                Source::Fresh => stage.add_skeleton(target, &source, None),
+                Source::Cached if is_folder => stage.add_live(target, source, Kind::Cached(number), &host_mounts),
+                Source::Cached | Source::Live => stage.add_live(target, source, Kind::Scratch, &host_mounts),
+            };
+            result.context(format_args!("cannot prepare {}", mount.target.display()))?;
+        }
+        // Where two places share a target, the one that the layout names later is meant.
+        stage.places.reverse();
+        stage.places.sort_by(|a, b| a.target.cmp(&b.target));
+        stage.places.dedup_by(|a, b| a.target == b.target);
+        Ok(stage)
+    }
+
+    fn add(&mut self, target: PathBuf, source: Handle, kind: Kind) -> io::Result<()> {
+        self.places.push(Place { target, source, kind, attached: false, overlay: None });
+        Ok(())
+    }
+
+    fn add_live(&mut self, target: PathBuf, source: Handle, kind: Kind, mounts: &[PathBuf]) -> io::Result<()> {
+        if !source.path().is_dir() {
+            self.add(target, source, Kind::ReadOnly)
+        } else if mounts.iter().any(|mount| mount.starts_with(&target) && *mount != target) {
+            self.add_skeleton(target, &source, Some(mounts))
+        } else {
+            self.add(target, source, kind)
+        }
+    }
+
+    /// The kernel refuses a folder with mounts below it as a layer. A stand-in takes its place, with its symbolic
+    /// links and, given `mounts`, with each other child mounted on its own.
+    fn add_skeleton(&mut self, target: PathBuf, source: &Handle, mounts: Option<&[PathBuf]>) -> io::Result<()> {
+        let skeleton = PathBuf::from(self.folder()?);
+        self.add(target.clone(), Handle::open(&skeleton).map_err(io::Error::other)?, Kind::Scratch)?;
+        for entry in fs::read_dir(source.path()).into_iter().flatten().flatten() {
+            let (name, kind) = (entry.file_name(), entry.file_type()?);
+            if let Ok(link) = fs::read_link(entry.path()) {
+                std::os::unix::fs::symlink(link, skeleton.join(&name))?;
+            } else if let (Some(mounts), Ok(child)) = (mounts, Handle::open(entry.path())) {
+                match (kind.is_dir(), kind.is_file()) {
+                    (true, _) => fs::create_dir(skeleton.join(&name))?,
+                    (_, true) => drop(File::create(skeleton.join(&name))?),
+                    _ => continue,
+                }
+                self.add_live(target.join(name), child, Kind::Scratch, mounts)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn folder(&mut self) -> io::Result<String> {
+        self.serial += 1;
+        let folder = format!("{}/{}", self.scratch.name(), self.serial);
+        fs::create_dir(&folder).map(|()| folder)
+    }
+
+    pub(super) fn enter(&mut self, scene: &Scene) -> Result<()> {
+        self.retire(|place, overlay| match place.kind {
+            Kind::Repository(_) if !scene.files.is_empty() => true,
+            Kind::Repository(_) | Kind::Cached(_) => scene.keep.is_some() || overlay.caches != scene.caches,
+            _ => false,
+        })?;
+        for index in 0..self.places.len() {
+            if !self.places[index].attached {
+                let result = self.attach(index, scene);
+                let place = &self.places[index];
+                match result {
+                    // Some file systems cannot be a layer. Such a folder is only scenery, so it may stay as it is.
+                    Err(_)
+                        if place.kind == Kind::Scratch
+                            && place.overlay.is_none()
+                            && place.target != Path::new("/tmp") =>
+                    {
+                        self.places[index].kind = Kind::ReadOnly;
+                        let _ = self.attach(index, scene);
+                    }
+                    result => result.context(format_args!("cannot mount an overlay on {}", place.target.display()))?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Unmounts the overlays that were written, serve one state only, or are `unfit`.
+    fn retire(&mut self, unfit: impl Fn(&Place, &Overlay) -> bool) -> Result<()> {
+        let written = |overlay: &Overlay| {
+            fs::read_dir(format!("{}/upper", overlay.writes)).map_or(true, |mut it| it.next().is_some())
+        };
+        let mut detached: Option<PathBuf> = None;
+        for place in &mut self.places {
+            let stale = place.overlay.as_ref().is_some_and(|it| it.single_use || unfit(place, it) || written(it));
+            let mut retire = || -> io::Result<()> {
+                // Unmounting a folder takes all below it along.
+                if detached.as_ref().is_some_and(|above| place.target.starts_with(above)) {
+                    place.attached = false;
+                } else if stale && std::mem::take(&mut place.attached) {
+                    unmount(&place.target, UnmountFlags::DETACH)?;
+                    detached = Some(place.target.clone());
+                }
+                if let Some(overlay) = place.overlay.take_if(|_| stale) {
+                    unmount(format!("{}/merged", overlay.dir), UnmountFlags::DETACH)?;
+                    if overlay.writes != overlay.dir {
+                        fs::remove_dir_all(format!("{}/work", overlay.writes))?;
+                    }
+                    fs::remove_dir_all(overlay.dir)?;
+                }
+                Ok(())
+            };
+            retire().context("cannot discard a view")?;
+        }
+        Ok(())
+    }
+
+    fn attach(&mut self, index: usize, scene: &Scene) -> io::Result<()> {
+        if self.places[index].kind != Kind::ReadOnly && self.places[index].overlay.is_none() {
+            let dir = self.folder()?;
+            self.places[index].overlay = Some(self.mount_overlay(&self.places[index], dir, scene)?);
+        }
+        let place = &mut self.places[index];
+        match &place.overlay {
+            Some(overlay) => {
+                fs::create_dir_all(&place.target)?;
+                mount_bind(format!("{}/merged", overlay.dir), &place.target)?;
+            }
+            None if place.target.exists() => bind_read_only(&place.source.path(), &place.target)?,
+            None => {}
+        }
+        place.attached = true;
+        Ok(())
+    }
+
+    fn mount_overlay(&self, place: &Place, dir: String, scene: &Scene) -> io::Result<Overlay> {
+        let (mut layers, mut writes) = (Vec::new(), dir.clone());
+        if matches!(place.kind, Kind::Repository(_)) && !scene.files.is_empty() {
+            layers.push(format!("{dir}/edits"));
+            write_edits(Path::new(&layers[0]), scene)?;
+        }
+        let edited = !layers.is_empty();
+        if let Kind::Repository(number) | Kind::Cached(number) = place.kind {
+            let layer = |cache: &String| format!("{}/{cache}/{number}", self.work.name());
+            layers.extend(scene.caches.iter().map(|cache| layer(cache) + "/upper"));
+            writes = scene.keep.as_ref().map_or(writes, layer);
+        }
+        layers.push(place.source.name());
+        let (merged, upper, work) = (format!("{dir}/merged"), format!("{writes}/upper"), format!("{writes}/work"));
+        [&merged, &upper, &work].iter().try_for_each(fs::create_dir_all)?;
+        // The top of an overlay has the mode of its upper layer, and programs check that of /tmp and the home folder.
+        fs::set_permissions(&upper, fs::Permissions::from_mode(place.source.path().metadata()?.mode() | 0o700))?;
+        let options = format!("lowerdir={},upperdir={upper},workdir={work},userxattr,volatile", layers.join(":"));
+        mount("overlay", merged, "overlay", MountFlags::empty(), CString::new(options)?.as_c_str())?;
+        Ok(Overlay { single_use: edited || writes != dir, dir, writes, caches: scene.caches.clone() })
+    }
+
+    /// Ends a view, and lists what it changed of the base.
+    pub(super) fn leave(&mut self) -> Result<Vec<String>> {
+        let mut written = Vec::new();
+        for place in self.places.iter().filter(|place| matches!(place.kind, Kind::Repository(_))) {
+            if let Some(overlay) = &place.overlay {
+                let upper = Path::new(&overlay.writes).join("upper");
+                list_written(&upper, &place.source.path(), Path::new(""), &mut written)
+                    .context("cannot inspect a view")?;
+            }
+        }
+        // A kept layer must be at rest before it is pruned. The others wait for the next state.
+        if self.places.iter().flat_map(|place| &place.overlay).any(|overlay| overlay.writes != overlay.dir) {
+            self.retire(|_, _| false)?;
+        }
+        Ok(written)
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        rustix::fs::statvfs(self.scratch.path())
+            .is_ok_and(|space| space.f_bavail == 0 || space.f_ffree == 0 && space.f_files > 0)
+    }
+}
+
+/// A writable mount of the work folder, and scratch space. Both are mounted on one spot and then covered, so only
+/// their handles reach them.
+fn private_folders(work: &Handle, limits: Option<&Limits>) -> io::Result<(Handle, Handle)> {
+    let open = |path: &Path| Handle::open(path).map_err(io::Error::other);
+    let hidden = PathBuf::from(namespaces::HIDDEN);
+    mount_bind(work.path(), &hidden)?;
+    set_read_only(&hidden, false)?;
+    let work = open(&hidden)?;
+    let size = limits.map_or(0, |limits| limits.scratch);
+    let tmpfs = CString::new(format!("size={size},nr_inodes={}", (size / 4096).max(4096)))?;
+    mount("tmpfs", &hidden, "tmpfs", MountFlags::empty(), tmpfs.as_c_str())?;
+    let mut scratch = open(&hidden)?;
+    // Before Linux 6.6 a tmpfs cannot hold the attributes that an overlay needs, so scratch space is on disk.
+    if rustix::fs::setxattr(&hidden, "user.probe", b"", XattrFlags::empty()).is_err() {
+        scratch = open(&tempfile::tempdir_in(work.path())?.keep())?;
+    }
+    mount("tmpfs", &hidden, "tmpfs", MountFlags::RDONLY, None)?;
+    Ok((work, scratch))
+}
+
+fn write_edits(layer: &Path, scene: &Scene) -> io::Result<()> {
+    for file in &scene.files {
+        let path = layer.join(&file.path);
+        fs::create_dir_all(path.parent().unwrap_or(layer))?;
+        let mut handle = File::create(&path)?;
+        handle.write_all(&file.content)?;
+        handle.set_permissions(fs::Permissions::from_mode(file.mode))?;
+        handle.set_modified(file.stamp)?;
+    }
+    Ok(())
+}
+
+/// Whatever is in the upper layer hides the base's version, even if a test wrote the old bytes back.
+fn list_written(upper: &Path, base: &Path, folder: &Path, written: &mut Vec<String>) -> io::Result<()> {
+    for entry in fs::read_dir(upper.join(folder))? {
+        let entry = entry?;
+        let path = folder.join(entry.file_name());
+        if base.join(&path).symlink_metadata().is_err() {
+            continue;
+        }
+        let replaced = || rustix::fs::getxattr(entry.path(), "user.overlay.opaque", &mut [0u8; 1]).is_ok();
+        if entry.file_type()?.is_dir() && !replaced() {
+            list_written(upper, base, &path, written)?;
+        } else {
+            written.push(path.to_string_lossy().into_owned());
+        }
+    }
+    Ok(())
+}
+
+fn mount_points() -> io::Result<Vec<PathBuf>> {
+    let unescape = |field: &[u8]| {
+        let mut parts = field.split(|&b| b == b'\\');
+        let mut path = parts.next().unwrap_or_default().to_vec();
+        for (octal, rest) in parts.filter_map(|part| part.split_at_checked(3)) {
+            path.push(octal.iter().fold(0u8, |byte, digit| byte.wrapping_mul(8) | digit & 7));
+            path.extend(rest);
+        }
+        PathBuf::from(OsString::from_vec(path))
+    };
+    let table = fs::read("/proc/self/mountinfo")?;
+    Ok(table.split(|&b| b == b'\n').filter_map(|line| line.split(|&b| b == b' ').nth(4)).map(unescape).collect())
+}

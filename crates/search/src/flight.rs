@@ -1,0 +1,138 @@
+//! The actions that are under way. They run side by side, and come back in the order in which they were launched.
+
+use std::collections::VecDeque;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::thread::Scope;
+use std::time::{Duration, Instant};
+
+use switchback_environment::{Env, Outcome, Step};
+use switchback_events::{Action, Cancel, Error, Result, lock};
+
+use crate::{Budget, Tuning};
+
+/// A worker that takes longer than this comes back whenever it is done, so that it holds nothing else up.
+const PROMPT: Duration = Duration::from_secs(2);
+
+type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
+
+pub(crate) struct Flight<'scope, 'env> {
+    scope: &'scope Scope<'scope, 'env>,
+    env: &'env dyn Env,
+    /// For looking, and for judging. Both fire when the flight is dropped.
+    cancel: [Cancel; 2],
+    jobs: Sender<Job<'scope>>,
+    line: VecDeque<Launched>,
+    late: Vec<Launched>,
+    room: usize,
+    calls: usize,
+}
+
+struct Launched {
+    result: Receiver<Result<Step>>,
+    /// When it leaves the line, if it is a call.
+    due: Option<Instant>,
+    is_verdict: bool,
+    /// Its step, if that was seen before its turn.
+    early: Option<Result<Step>>,
+}
+
+impl<'scope, 'env> Flight<'scope, 'env> {
+    pub(crate) fn new(scope: &'scope Scope<'scope, 'env>, env: &'env dyn Env, budget: &Budget, tuning: Tuning) -> Self {
+        let (jobs, queue) = channel::<Job<'scope>>();
+        let queue = Arc::new(Mutex::new(queue));
+        for queue in std::iter::repeat_n(queue, tuning.jobs) {
+            scope.spawn(move || std::iter::from_fn(|| lock(&queue).recv().ok()).for_each(|job| job()));
+        }
+        // Quick steps vary a lot in length, and a longer line keeps every job busy behind a slow one.
+        let room = if tuning.jobs == 1 || tuning.slow_steps { tuning.jobs } else { tuning.jobs * 8 };
+        let cancel = [budget.looking.child(), budget.deadline.child()];
+        Self { scope, env, cancel, jobs, line: VecDeque::new(), late: Vec::new(), room, calls: 0 }
+    }
+
+    pub(crate) fn has_room(&self) -> bool {
+        self.line.len() < self.room
+    }
+
+    /// The metered actions launched so far.
+    pub(crate) fn calls(&self) -> usize {
+        self.calls
+    }
+
+    pub(crate) fn launch(&mut self, action: Action) {
+        let (env, is_call) = (self.env, self.env.is_metered(&action));
+        let is_verdict = matches!(action, Action::Submit { .. });
+        let cancel = self.cancel[usize::from(is_verdict)].clone();
+        let (done, result) = channel();
+        // Nobody waits for the result once the search is over.
+        let job = move || drop(done.send(env.step(&action, &cancel)));
+        // A call mostly waits, so it takes no job's place; and a verdict waits for nothing.
+        if is_call || is_verdict {
+            drop(self.scope.spawn(job))
+        } else {
+            drop(self.jobs.send(Box::new(job)))
+        }
+        self.calls += usize::from(is_call);
+        self.line.push_back(Launched {
+            result,
+            due: is_call.then(|| Instant::now() + PROMPT),
+            is_verdict,
+            early: None,
+        });
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.line.is_empty() && self.late.is_empty()
+    }
+
+    /// Waits for a step. `None` if a slow call has left the line, which makes room for another action.
+    pub(crate) fn land(&mut self) -> Result<Option<Step>> {
+        while !self.is_empty() {
+            for index in 0..self.late.len() {
+                if let Some(step) = self.late[index].wait(Duration::ZERO) {
+                    self.late.remove(index);
+                    return step.map(Some);
+                }
+            }
+            // Nothing that is ahead of the first verdict can change a fix.
+            if let Some(verdict) = self.line.iter_mut().find(|launched| launched.is_verdict) {
+                match verdict.wait(Duration::ZERO) {
+                    Some(Ok(step)) if matches!(step.outcome, Outcome::Fixed) => return Ok(Some(step)),
+                    other => verdict.early = other,
+                }
+            }
+            let Some(first) = self.line.front_mut() else {
+                std::thread::sleep(Duration::from_millis(5));
+                continue;
+            };
+            if let Some(step) = first.wait(Duration::from_millis(20)) {
+                self.line.pop_front();
+                return step.map(Some);
+            }
+            if let Some(call) = self.line.pop_front_if(|first| first.due.is_some_and(|due| due < Instant::now())) {
+                self.late.push(call);
+                break;
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Launched {
+    fn wait(&mut self, time: Duration) -> Option<Result<Step>> {
+        if self.early.is_some() {
+            return self.early.take();
+        }
+        match self.result.recv_timeout(time) {
+            Ok(step) => Some(step),
+            Err(RecvTimeoutError::Timeout) => None,
+            Err(RecvTimeoutError::Disconnected) => Some(Err(Error::new("a step ended without a result"))),
+        }
+    }
+}
+
+impl Drop for Flight<'_, '_> {
+    fn drop(&mut self) {
+        self.cancel.iter().for_each(Cancel::cancel);
+    }
+}

@@ -1,0 +1,85 @@
+//! The `git` command, kept from running any program that a repository configures.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use switchback_events::{Context, Error, Result};
+
+#[derive(Clone)]
+pub(crate) struct Git {
+    dir: PathBuf,
+    settings: Vec<String>,
+    env: Vec<(&'static str, OsString)>,
+}
+
+impl Git {
+    pub(crate) fn at(dir: &Path) -> Self {
+        let settings = ["core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false"];
+        Self { dir: dir.to_owned(), settings: settings.map(String::from).to_vec(), env: Vec::new() }
+    }
+
+    /// For commands that may hash files, which would otherwise run clean filters.
+    pub(crate) fn without_filters(mut self) -> Self {
+        let keys = self.run(["config", "--name-only", "--get-regexp", r"^filter\."]).unwrap_or_default();
+        for key in String::from_utf8_lossy(&keys).lines() {
+            let off = if key.ends_with(".required") { "false" } else { "" };
+            self.settings.push(format!("{key}={off}"));
+        }
+        self.settings.push("core.safecrlf=false".into());
+        self
+    }
+
+    pub(crate) fn inside(mut self, dir: &Path) -> Self {
+        self.dir = dir.to_owned();
+        self
+    }
+
+    pub(crate) fn env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.env.push((name, value.into()));
+        self
+    }
+
+    pub(crate) fn run<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Result<Vec<u8>> {
+        self.feed(args, &[])
+    }
+
+    /// For commands that print one line.
+    pub(crate) fn line(&self, args: &[&str]) -> Result<OsString> {
+        let output = self.run(args)?;
+        Ok(OsStr::from_bytes(output.strip_suffix(b"\n").unwrap_or(&output)).to_owned())
+    }
+
+    /// For commands that print paths under `-z`.
+    pub(crate) fn paths(&self, args: &[&str]) -> Result<Vec<PathBuf>> {
+        let output = self.run(args)?;
+        Ok(output.split(|&b| b == 0).filter(|p| !p.is_empty()).map(|p| OsStr::from_bytes(p).into()).collect())
+    }
+
+    pub(crate) fn feed<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>, input: &[u8]) -> Result<Vec<u8>> {
+        let mut command = Command::new("git");
+        // A hook that calls switchback sets these for its own repository.
+        for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"] {
+            command.env_remove(name);
+        }
+        command.args(self.settings.iter().flat_map(|setting| ["-c", setting])).args(args);
+        command.current_dir(&self.dir).env("GIT_OPTIONAL_LOCKS", "0").envs(self.env.iter().cloned());
+        // In a group of its own, so that Ctrl-C does not cut short the saving of a result.
+        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().context("cannot start git")?;
+        let stdin = child.stdin.take();
+        let output = std::thread::scope(|scope| {
+            // If git stops reading, its own message says why.
+            scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
+            child.wait_with_output().context("cannot read git's answer")
+        })?;
+        if !output.status.success() {
+            let error = Error::new(format!("git failed in {}", self.dir.display()));
+            return Err(error.cause(String::from_utf8_lossy(&output.stderr)));
+        }
+        Ok(output.stdout)
+    }
+}

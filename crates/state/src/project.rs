@@ -1,0 +1,61 @@
+use std::path::{Path, PathBuf};
+
+use switchback_events::{Error, Result};
+
+use crate::git::Git;
+
+/// Files that mark the top of a project.
+const MARKERS: &[&str] =
+    &["switchback.toml", "Cargo.toml", "pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini"];
+
+/// Where the user's code is. All paths are absolute, with symbolic links resolved.
+#[derive(Debug, Clone)]
+pub struct Project {
+    /// The top of the git work tree, or the project's folder where there is none. States and patches start here.
+    pub root: PathBuf,
+    /// The nearest folder with a project file, at or above the place where the user stands.
+    pub dir: PathBuf,
+    /// The place where the user stands.
+    pub cwd: PathBuf,
+    /// The folder that git shares between work trees. `None` outside git.
+    pub git_dir: Option<PathBuf>,
+}
+
+impl Project {
+    pub fn locate(start: &Path) -> Result<Self> {
+        let unusable = |cause: &dyn std::fmt::Display| {
+            Error::new(format!("cannot open the folder {}", start.display()))
+                .cause(cause)
+                .hint("run switchback in your project, or name its folder with -C")
+        };
+        let cwd = start.canonicalize().map_err(|cause| unusable(&cause))?;
+        if !cwd.is_dir() {
+            return Err(unusable(&"it is a file"));
+        }
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        let is_project = |dir: &Path| dir.parent().is_some() && Some(dir) != home.as_deref();
+        // A repository of dotfiles in the home folder is not the repository of every project below it.
+        let repository = repository(&cwd).filter(|(top, _)| *top == cwd || is_project(top));
+        let within = |dir: &&Path| repository.as_ref().map_or(is_project(dir), |(top, _)| dir.starts_with(top));
+        let marked = |dir: &&Path| MARKERS.iter().any(|name| dir.join(name).is_file());
+        let dir = cwd.ancestors().take_while(within).find(marked).unwrap_or(&cwd).to_owned();
+        Ok(match repository {
+            Some((root, git_dir)) => Self { root, dir, cwd, git_dir: Some(git_dir) },
+            None => Self { root: dir.clone(), dir, cwd, git_dir: None },
+        })
+    }
+
+    /// `path` from the root, if it lies inside and is valid UTF-8.
+    pub fn relative(&self, path: &Path) -> Option<String> {
+        path.strip_prefix(&self.root).ok()?.to_str().map(str::to_owned)
+    }
+}
+
+/// The top of the work tree and the common git folder. A folder that its repository ignores is not part of it.
+fn repository(cwd: &Path) -> Option<(PathBuf, PathBuf)> {
+    let top = cwd.ancestors().find(|dir| dir.join(".git").exists())?;
+    let git = Git::at(cwd);
+    let common = cwd.join(git.line(&["rev-parse", "--git-common-dir"]).ok()?).canonicalize().ok()?;
+    let ignored = top != cwd && git.run(["check-ignore", "--quiet", "."]).is_ok();
+    (!ignored).then(|| (top.to_owned(), common))
+}

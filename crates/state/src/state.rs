@@ -1,0 +1,144 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use switchback_events::{Digest, Edit, FileChange, StateId};
+
+use crate::Base;
+use crate::scan::would_ignore;
+
+/// The pinned base plus the files that differ from it. Cloning is a pointer copy.
+#[derive(Clone)]
+pub struct State(Arc<Inner>);
+
+struct Inner {
+    base: Arc<Base>,
+    id: StateId,
+    /// For each file that differs, the one edit that makes it from the base's, by path. Given the base that edit is
+    /// unique to the content, and usually a few bytes long.
+    changes: Vec<Edit>,
+}
+
+/// Why a set of edits gives no state.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Unwritable {
+    pub path: String,
+    pub reason: &'static str,
+}
+
+impl fmt::Display for Unwritable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.path, self.reason)
+    }
+}
+
+impl State {
+    /// The state that does not differ from the base.
+    pub fn of(base: Arc<Base>) -> Self {
+        Self::new(base, Vec::new())
+    }
+
+    fn new(base: Arc<Base>, changes: Vec<Edit>) -> Self {
+        let parts = changes.iter().flat_map(|edit| {
+            [edit.path.clone().into_bytes(), format!("{:?}", edit.range).into_bytes(), edit.text.clone()]
+        });
+        let id = StateId(Digest::of(parts.chain([base.id.bytes().to_vec()])));
+        Self(Arc::new(Inner { base, id, changes }))
+    }
+
+    pub fn id(&self) -> StateId {
+        self.0.id
+    }
+
+    pub fn base(&self) -> &Arc<Base> {
+        &self.0.base
+    }
+
+    /// How each changed file differs from the base.
+    pub fn changes(&self) -> &[Edit] {
+        &self.0.changes
+    }
+
+    /// The files that a patch may change, the ones created since the base included.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        let created = self.changes().iter().map(|edit| edit.path.as_str());
+        self.base().files().chain(created.filter(|path| self.base().mode(path).is_none()))
+    }
+
+    pub fn read(&self, path: &str) -> Option<Arc<[u8]>> {
+        let original = self.base().read(path);
+        match self.change(path) {
+            Some(edit) => Edit::apply(original.as_deref().unwrap_or_default(), [edit]).map(Arc::from),
+            None => original,
+        }
+    }
+
+    fn change(&self, path: &str) -> Option<&Edit> {
+        self.changes().iter().find(|edit| edit.path == path)
+    }
+
+    /// The paths whose content differs between two states of one base.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
+        let paths = self.changes().iter().chain(other.changes()).map(|edit| edit.path.as_str());
+        paths.filter(|path| self.change(path) != other.change(path)).collect()
+    }
+
+    /// Forks this state with all of `edits`, or with none.
+    pub fn edit(&self, edits: &[Edit]) -> Result<Self, Unwritable> {
+        let mut changes: BTreeMap<&str, Edit> = self.changes().iter().map(|e| (e.path.as_str(), e.clone())).collect();
+        for path in edits.iter().map(|edit| edit.path.as_str()).collect::<BTreeSet<_>>() {
+            let refuse = |reason| Unwritable { path: path.to_owned(), reason };
+            let current = self.read(path);
+            if current.is_none() {
+                self.check_new(path, changes.keys().copied()).map_err(refuse)?;
+            }
+            let own = edits.iter().filter(|edit| edit.path == path);
+            let content = Edit::apply(current.as_deref().unwrap_or_default(), own)
+                .ok_or_else(|| refuse("has edits that overlap"))?;
+            let original = self.base().read(path);
+            if original.as_deref() == Some(&content) {
+                changes.remove(path);
+            } else {
+                changes.insert(path, Edit::between(path, original.as_deref().unwrap_or_default(), &content));
+            }
+        }
+        Ok(Self::new(self.base().clone(), changes.into_values().collect()))
+    }
+
+    fn check_new<'a>(&self, path: &str, mut changed: impl Iterator<Item = &'a str>) -> Result<(), &'static str> {
+        let base = self.base();
+        let odd = |part: &str| matches!(part, "" | "." | "..") || part.eq_ignore_ascii_case(".git") || part.len() > 255;
+        if path.split('/').any(odd) || path.contains('\0') || path.len() > 1024 {
+            return Err("is not a plain path inside the repository");
+        }
+        let new = Path::new(path);
+        let blocked = |folder: &Path| base.tree.join(folder).symlink_metadata().is_ok_and(|found| !found.is_dir());
+        if new.ancestors().skip(1).any(blocked)
+            || changed.any(|it| new.starts_with(it) || Path::new(it).starts_with(new))
+        {
+            return Err("lies under a file or a symbolic link");
+        }
+        if base.tree.join(path).symlink_metadata().is_ok()
+            || base.shared.iter().any(|shared| new.starts_with(shared))
+            || would_ignore(&base.project, &base.tree, path)
+        {
+            return Err("is ignored or not a regular file, so no patch may touch it");
+        }
+        Ok(())
+    }
+
+    /// The whole of each changed file, before and after.
+    pub fn file_changes(&self) -> Vec<FileChange> {
+        let change = |edit: &Edit| {
+            let before = self.base().read(&edit.path);
+            FileChange {
+                path: edit.path.clone(),
+                created: before.is_none(),
+                before: before.as_deref().unwrap_or_default().to_vec(),
+                after: self.read(&edit.path).as_deref().unwrap_or_default().to_vec(),
+            }
+        };
+        self.changes().iter().map(change).collect()
+    }
+}

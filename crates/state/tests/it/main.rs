@@ -1,0 +1,117 @@
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use switchback_events::{Cancel, Edit, FileChange};
+use switchback_state::{Applied, Base, Project, State, apply, patch};
+use tempfile::TempDir;
+
+fn tree(files: &[(&str, &str)]) -> TempDir {
+    let dir = TempDir::new().unwrap();
+    for (path, text) in files {
+        fs::create_dir_all(dir.path().join(path).parent().unwrap()).unwrap();
+        fs::write(dir.path().join(path), text).unwrap();
+    }
+    dir
+}
+
+fn pin(root: &Path, pins: &TempDir) -> State {
+    State::of(Arc::new(Base::pin(Project::locate(root).unwrap(), pins.path(), &Cancel::default()).unwrap()))
+}
+
+fn edit(path: &str, range: std::ops::Range<usize>, text: &str) -> Edit {
+    Edit { path: path.into(), range, text: text.into() }
+}
+
+#[test]
+fn two_paths_to_the_same_content_are_one_state() {
+    let (root, pins) = (tree(&[("a", "aaaa"), ("b", "b")]), tree(&[]));
+    let base = pin(root.path(), &pins);
+    let one = base.edit(&[edit("a", 0..1, "")]).unwrap().edit(&[edit("b", 0..1, "c")]).unwrap();
+    let other = base.edit(&[edit("b", 0..1, "c"), edit("a", 3..4, "")]).unwrap();
+    assert_eq!(one.id(), other.id());
+    assert_ne!(one.id(), base.id());
+    assert_eq!(one.edit(&[edit("a", 1..1, "a"), edit("b", 0..1, "b")]).unwrap().id(), base.id());
+    assert_eq!(&*base.read("a").unwrap(), b"aaaa");
+}
+
+#[test]
+fn a_pin_ignores_later_edits_and_the_next_pin_sees_them() {
+    let (root, pins) = (tree(&[("a", "1"), ("gone/b", "2"), ("swap", "file")]), tree(&[]));
+    let first = pin(root.path(), &pins);
+    fs::write(root.path().join("a"), "3").unwrap();
+    fs::remove_dir_all(root.path().join("gone")).unwrap();
+    fs::remove_file(root.path().join("swap")).unwrap();
+    fs::create_dir(root.path().join("swap")).unwrap();
+    fs::write(root.path().join("swap/c"), "4").unwrap();
+    let beside = pin(root.path(), &pins);
+    assert_eq!(&*first.read("a").unwrap(), b"1");
+    let place = first.base().tree.clone();
+    drop(first);
+
+    let updated = pin(root.path(), &pins);
+    assert_eq!(updated.base().tree, place);
+    assert_eq!(updated.id(), beside.id());
+    assert_eq!(updated.files().collect::<Vec<_>>(), ["a", "swap/c"]);
+    assert_eq!(&*updated.read("a").unwrap(), b"3");
+    assert!(!place.join("gone").exists());
+}
+
+#[test]
+fn edits_stay_inside_the_projects_own_files() {
+    let files = [(".gitignore", "gen*\n"), ("generated.py", ""), (".venv/pyvenv.cfg", ""), ("a.py", "")];
+    let (root, pins) = (tree(&files), tree(&[]));
+    std::os::unix::fs::symlink(pins.path(), root.path().join("link")).unwrap();
+    let base = pin(root.path(), &pins);
+    for path in
+        ["../x", "/x", "a/../b", ".git/config", "link", "link/x", "a.py/x", "generated.py", "gen2.py", ".venv/x", ""]
+    {
+        assert!(base.edit(&[edit(path, 0..0, "x")]).is_err(), "{path}");
+    }
+    assert!(base.edit(&[edit("new/b.py", 0..0, "x")]).is_ok());
+}
+
+#[test]
+fn git_applies_every_patch() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let lines: [&[u8]; 8] = [b"a\n", b"b\n", b"a\r\n", b"\n", b"caf\xE9\n", b"x\ry\n", b"-- c\n", b"end"];
+    let names = ["plain.py", "with space.py", "d/\u{e9}\"q\\.py", "tab\there"];
+    for round in 0..80 {
+        let mut content =
+            |most| (0..random.usize(..most)).map(|_| lines[random.usize(..8)]).collect::<Vec<_>>().concat();
+        let (start, middle) = (content(12), b"same\n".repeat(round % 10));
+        let [before, after] = [0, 1].map(|_| [&start[..], &content(3), &middle, &content(4)].concat());
+        let created = round % 7 == 0;
+        let file =
+            FileChange { path: names[round % 4].into(), created, before: if created { vec![] } else { before }, after };
+        if !created && file.before == file.after {
+            continue;
+        }
+        for text in [patch::bytes(std::slice::from_ref(&file)), patch::text(std::slice::from_ref(&file)).into_bytes()] {
+            let root = tree(&[("d/keep", "")]);
+            if !created {
+                fs::write(root.path().join(&file.path), &file.before).unwrap();
+            }
+            fs::write(root.path().join("patch"), &text).unwrap();
+            let output = Command::new("git").args(["apply", "patch"]).current_dir(root.path()).output().unwrap();
+            assert!(
+                output.status.success(),
+                "{}\n{}",
+                String::from_utf8_lossy(&output.stderr),
+                String::from_utf8_lossy(&text)
+            );
+            assert_eq!(fs::read(root.path().join(&file.path)).unwrap(), file.after);
+        }
+    }
+}
+
+#[test]
+fn apply_writes_all_or_nothing() {
+    let root = tree(&[("a", "1"), ("b", "changed meanwhile")]);
+    let change = |path: &str| FileChange { path: path.into(), created: false, before: "1".into(), after: "2".into() };
+    assert!(apply(root.path(), &[change("a"), change("b")]).unwrap_err().message.starts_with("b changed"));
+    assert_eq!(fs::read(root.path().join("a")).unwrap(), b"1");
+    assert_eq!(apply(root.path(), &[change("a")]), Ok(Applied::Written));
+    assert_eq!(apply(root.path(), &[change("a")]), Ok(Applied::AlreadyThere));
+}

@@ -1,0 +1,156 @@
+//! The event log of one repository's runs, in SQLite. Start at [`Store::open`].
+//!
+//! Invariant: events are only ever appended, and each is committed on its own, so a killed run leaves a log that
+//! reads up to its last event. A store of a format that this version does not know is refused and left as it is.
+//!
+//! Internal to switchback; embed `switchback-workflows` instead.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use rusqlite::{Connection, TransactionBehavior, params};
+use switchback_events::{Error, Event, Result, lock};
+
+/// The version of the tables below, and of the JSON of [`Event`]. It is the database's `user_version`.
+pub const FORMAT: u32 = 1;
+
+const SCHEMA: &str = "
+    CREATE TABLE runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, started_ms INTEGER NOT NULL);
+    CREATE TABLE events (
+        number INTEGER PRIMARY KEY,
+        run INTEGER NOT NULL REFERENCES runs,
+        elapsed_ms INTEGER NOT NULL,
+        kind TEXT NOT NULL,
+        body TEXT NOT NULL
+    );
+    CREATE INDEX events_of_run ON events (run, kind);";
+
+pub struct Store {
+    path: PathBuf,
+    connection: Mutex<Connection>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub id: String,
+    pub started: SystemTime,
+    number: i64,
+}
+
+/// Appends to one run. While it lives, the run counts as running.
+pub struct Writer<'a> {
+    store: &'a Store,
+    pub entry: Entry,
+    began: Instant,
+    _alive: File,
+}
+
+impl Store {
+    /// Opens the store in `dir`, and creates it if there is none.
+    pub fn open(dir: &Path) -> Result<Self> {
+        let path = dir.join("runs.sqlite");
+        let open = || -> Result<_, Box<dyn std::error::Error>> {
+            fs::create_dir_all(dir.join("running"))?;
+            // Two processes that switch a new database to write-ahead logging at once would not wait for each other.
+            let turn = File::create(dir.join("lock"))?;
+            turn.lock()?;
+            let mut connection = Connection::open(&path)?;
+            connection.busy_timeout(Duration::from_secs(10))?;
+            let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+            if version == 0 {
+                connection.pragma_update(None, "journal_mode", "WAL")?;
+                let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+                transaction.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {FORMAT};"))?;
+                transaction.commit()?;
+            }
+            connection.pragma_update(None, "synchronous", "NORMAL")?;
+            Ok((connection, version))
+        };
+        let (connection, version) = open().map_err(|cause| trouble(&path, cause))?;
+        if version > FORMAT {
+            return Err(Error::new(format!("{} was written by a newer switchback", path.display()))
+                .cause(format!("its format is {version}, and this version reads up to {FORMAT}"))
+                .hint("upgrade switchback, or set SWITCHBACK_HOME to another folder"));
+        }
+        Ok(Self { path, connection: Mutex::new(connection) })
+    }
+
+    /// Starts the log of a run that has been going since `began`.
+    pub fn begin(&self, id: &str, began: Instant) -> Result<Writer<'_>> {
+        let alive = File::create(self.sign_of_life(id)).and_then(|file| file.lock().map(|()| file));
+        let alive = alive.map_err(|cause| trouble(&self.path, cause))?;
+        let started = SystemTime::now() - began.elapsed();
+        let millis = started.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
+        let number =
+            self.with(|db| db.prepare("INSERT INTO runs (id, started_ms) VALUES (?, ?)")?.insert(params![id, millis]))?;
+        Ok(Writer { store: self, entry: Entry { id: id.to_owned(), started, number }, began, _alive: alive })
+    }
+
+    /// Newest first.
+    pub fn runs(&self) -> Result<Vec<Entry>> {
+        self.with(|db| {
+            let mut query = db.prepare("SELECT id, started_ms, number FROM runs ORDER BY number DESC")?;
+            let time = |millis: i64| UNIX_EPOCH + Duration::from_millis(millis.unsigned_abs());
+            query
+                .query_map([], |row| Ok(Entry { id: row.get(0)?, started: time(row.get(1)?), number: row.get(2)? }))?
+                .collect()
+        })
+    }
+
+    /// Passes a run's events to `each` in order, with the time since the run began. Without `steps`, the events that
+    /// each step leaves are passed over.
+    pub fn replay(&self, run: &Entry, steps: bool, each: &mut dyn FnMut(Duration, Event)) -> Result<()> {
+        self.with(|db| {
+            let mut query = db.prepare_cached(
+                "SELECT elapsed_ms, body FROM events WHERE run = ? AND (? OR kind NOT IN ('step', 'tested')) ORDER BY number",
+            )?;
+            let mut rows = query.query(params![run.number, steps])?;
+            while let Some(row) = rows.next()? {
+                let event = serde_json::from_str(row.get_ref(1)?.as_str()?).map_err(|cause| rusqlite::Error::ToSqlConversionFailure(cause.into()))?;
+                each(Duration::from_millis(row.get::<_, i64>(0)?.unsigned_abs()), event);
+            }
+            Ok(())
+        })
+    }
+
+    /// Whether some process is still writing this run.
+    pub fn is_running(&self, run: &Entry) -> bool {
+        File::open(self.sign_of_life(&run.id)).is_ok_and(|file| file.try_lock_shared().is_err())
+    }
+
+    fn sign_of_life(&self, id: &str) -> PathBuf {
+        self.path.with_file_name("running").join(id)
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        work(&lock(&self.connection)).map_err(|cause| trouble(&self.path, cause))
+    }
+}
+
+impl Writer<'_> {
+    /// Returns the time since the run began, as stored.
+    pub fn append(&self, event: &Event) -> Result<Duration> {
+        let body = serde_json::to_value(event).map_err(|cause| trouble(&self.store.path, cause))?;
+        let millis = self.began.elapsed().as_millis() as i64;
+        self.store.with(|db| {
+            let mut insert =
+                db.prepare_cached("INSERT INTO events (run, elapsed_ms, kind, body) VALUES (?, ?, ?, ?)")?;
+            insert.execute(params![self.entry.number, millis, body["event"].as_str(), body.to_string()])
+        })?;
+        Ok(Duration::from_millis(millis as u64))
+    }
+}
+
+impl Drop for Writer<'_> {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(self.store.sign_of_life(&self.entry.id));
+    }
+}
+
+fn trouble(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::new(format!("cannot use the run store {}", path.display()))
+        .cause(cause)
+        .hint("if the disk is full, free some space; if the file is damaged, move it away; or set SWITCHBACK_HOME to another folder")
+}

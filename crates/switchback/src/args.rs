@@ -1,0 +1,162 @@
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{Parser, Subcommand, ValueEnum};
+use switchback_workflows::{Error, FixOptions, Result};
+
+/// The longest description of a bug, in bytes.
+const LONGEST_ISSUE: u64 = 256 << 10;
+
+/// Searches for a patch that turns failing tests green, in a sandbox, without touching your files.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 success or nothing to do, 1 a negative or partial result, 2 could not run."
+)]
+pub(crate) struct Args {
+    /// Run as if started in DIR
+    #[arg(short = 'C', value_name = "DIR", default_value = ".", hide_default_value = true, global = true)]
+    pub(crate) dir: PathBuf,
+    /// Print one JSON object; progress goes to standard error
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// Which sandbox to use
+    #[arg(long, value_enum, default_value = "auto", global = true, ignore_case = true)]
+    pub(crate) backend: Backend,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Backend {
+    Auto,
+    Overlay,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Mend failing tests
+    Fix(Box<FixArgs>),
+    /// List this repository's runs, newest first
+    Runs,
+    /// Show what a run found
+    Show(Which),
+    /// Print a run's patch
+    Diff(Which),
+    /// Write a run's patch into the work tree
+    Apply(Which),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Which {
+    /// A run's id, or the start of it [default: the latest]
+    pub(crate) run: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  switchback fix
+  switchback fix --apply -- uv run pytest tests/unit
+  switchback fix --model anthropic/claude-sonnet-4-5 --max-calls 10
+  switchback fix --model openai/local --base-url http://127.0.0.1:8080/v1")]
+pub(crate) struct FixArgs {
+    /// What you know about the bug
+    text: Option<String>,
+    /// A file that describes the bug
+    #[arg(long, value_name = "FILE")]
+    issue: Option<PathBuf>,
+    /// Mend only this test, or those in this file, class or module; may be repeated
+    #[arg(long = "test", value_name = "ID")]
+    tests: Vec<String>,
+    /// Ask a model: openai/NAME, anthropic/NAME, gemini/NAME or ollama/NAME
+    #[arg(long, value_name = "PROVIDER/NAME")]
+    model: Option<String>,
+    /// The model server's address, if it is not the provider's own
+    #[arg(long, value_name = "URL", requires = "model")]
+    base_url: Option<String>,
+    /// Ask a program, which reads a JSON request and prints the node's new source
+    #[arg(long, value_name = "CMD")]
+    worker_cmd: Option<String>,
+    /// Time for one call to a model or a worker command [default: 120]
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    worker_timeout: Option<Duration>,
+    /// Do not try the built-in repair templates
+    #[arg(long)]
+    no_templates: bool,
+    /// Time for the whole run [default: 300]
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    time: Option<Duration>,
+    /// The most calls to a model or a worker command [default: 50]
+    #[arg(long, value_name = "N")]
+    max_calls: Option<usize>,
+    /// How to search [default: best-first]
+    #[arg(long, value_name = "NAME")]
+    policy: Option<String>,
+    /// The same seed repeats a search [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// States to test at once [default: one for each core, up to 8]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    jobs: Option<u16>,
+    /// Write the patch into the work tree
+    #[arg(long)]
+    pub(crate) apply: bool,
+    /// The test command [default: from switchback.toml, or detected]
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+impl Args {
+    /// How to type switchback so that it works on the same project.
+    pub(crate) fn invocation(&self) -> String {
+        let quoted = |word: &Path| shlex::try_quote(&word.to_string_lossy()).map(String::from).unwrap_or_default();
+        let program = std::env::args_os().next().map_or("switchback".into(), |program| quoted(Path::new(&program)));
+        if self.dir == Path::new(".") { program } else { format!("{program} -C {}", quoted(&self.dir)) }
+    }
+}
+
+impl FixArgs {
+    pub(crate) fn resolve(&self, dir: &Path) -> Result<FixOptions> {
+        // As with git, a path is from the folder given to -C; but one that exists only from here is clearly meant.
+        let issue = self
+            .issue
+            .as_ref()
+            .map(|path| read_issue(&Some(dir.join(path)).filter(|it| it.exists()).unwrap_or(path.clone())));
+        let mut options = FixOptions::default();
+        options.text =
+            self.text.iter().cloned().chain(issue.transpose()?).collect::<Vec<_>>().join("\n\n").trim().to_owned();
+        options.command = self.command.clone();
+        options.tests = self.tests.clone();
+        options.templates = !self.no_templates;
+        options.worker_command = self.worker_cmd.clone();
+        options.model = self.model.clone();
+        options.base_url = self.base_url.clone();
+        options.worker_timeout = self.worker_timeout.unwrap_or(options.worker_timeout);
+        options.time = self.time.unwrap_or(options.time);
+        options.max_calls = self.max_calls.unwrap_or(options.max_calls);
+        options.policy = self.policy.clone().unwrap_or(options.policy);
+        options.seed = self.seed.unwrap_or(options.seed);
+        options.jobs = self.jobs.map_or(options.jobs, usize::from);
+        Ok(options)
+    }
+}
+
+fn read_issue(path: &Path) -> Result<String> {
+    let problem = |cause: String, hint: &str| {
+        Error::new(format!("cannot read the issue {}", path.display())).cause(cause).hint(hint)
+    };
+    let mut text = String::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(LONGEST_ISSUE + 1).read_to_string(&mut text));
+    if read.map_err(|cause| problem(cause.to_string(), "name a text file, saved as UTF-8"))? as u64 > LONGEST_ISSUE {
+        return Err(problem("it is longer than 256 KiB".into(), "shorten it to what describes the bug"));
+    }
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    match text.trim().trim_end_matches('s').parse() {
+        Ok(seconds @ 0.001..=1e7) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err("expected a number of seconds, above 0 and up to ten million".into()),
+    }
+}

@@ -1,0 +1,119 @@
+//! The command line. Start at [`run`].
+//!
+//! Invariant: only this crate prints. With `--json`, standard output is exactly one JSON object, whatever happens.
+
+mod args;
+mod progress;
+mod report;
+mod terminal;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use clap::Parser;
+use serde_json::json;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use switchback_workflows::{Cancel, Error, Result, Run, Status, Workspace, fix};
+
+use crate::args::{Args, Command, FixArgs};
+use crate::progress::Progress;
+
+/// What a command has to say, to scripts and to people.
+struct Answer {
+    json: serde_json::Value,
+    text: Vec<u8>,
+    status: u8,
+}
+
+const NEGATIVE: u8 = 1;
+const COULD_NOT_RUN: u8 = 2;
+
+fn main() -> ExitCode {
+    let (json, result) = match Args::try_parse() {
+        Ok(args) => (args.json, run(&args)),
+        Err(error)
+            if error.use_stderr() && std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json") =>
+        {
+            let message = error.to_string();
+            (true, Err(Error::new(message.trim_start_matches("error: ").trim()).hint("see `switchback --help`")))
+        }
+        Err(error) => error.exit(),
+    };
+    let answer = result.unwrap_or_else(|error| {
+        terminal::complain(&report::error(&error));
+        Answer { json: json!({ "status": "error", "error": error }), text: Vec::new(), status: COULD_NOT_RUN }
+    });
+    terminal::say(&if json { format!("{}\n", answer.json).into_bytes() } else { answer.text });
+    ExitCode::from(answer.status)
+}
+
+fn run(args: &Args) -> Result<Answer> {
+    let workspace = Workspace::open(&args.dir)?;
+    let invocation = args.invocation();
+    let about = |run: &Run, text: Vec<u8>| Answer { json: json!(run), text, status: 0 };
+    match &args.command {
+        Command::Fix(options) => mend(&workspace, args, options),
+        Command::Runs => {
+            let runs = workspace.runs()?;
+            let entry = |run: &Run| json!({ "run": run.run, "status": run.status, "started": report::started(run).to_string(), "branch": run.branch, "files": run.files });
+            Ok(Answer {
+                json: json!({ "runs": runs.iter().map(entry).collect::<Vec<_>>() }),
+                text: report::runs(&runs).into(),
+                status: 0,
+            })
+        }
+        Command::Show(which) => {
+            let run = workspace.run(which.run.as_deref())?;
+            Ok(about(&run, report::run(&run, &invocation, false).into()))
+        }
+        Command::Diff(which) => {
+            let run = workspace.run(which.run.as_deref())?;
+            if run.patch.is_empty() {
+                terminal::complain(&format!("run {0} has no patch; `{invocation} show {0}` says why\n", run.run));
+            }
+            Ok(about(&run, if terminal::is_interactive() { report::diff(&run).into() } else { run.patch_bytes() }))
+        }
+        Command::Apply(which) => {
+            let run = workspace.run(which.run.as_deref())?;
+            let outcome = workspace.apply(&run);
+            let text = outcome.as_ref().map(|written| report::applied(&run, *written)).unwrap_or_default();
+            Ok(with_apply(about(&run, text.into()), outcome))
+        }
+    }
+}
+
+fn mend(workspace: &Workspace, args: &Args, options: &FixArgs) -> Result<Answer> {
+    let progress = Progress::start();
+    let run = fix(workspace, &options.resolve(&args.dir)?, &on_interrupt()?, &|run| progress.update(run));
+    drop(progress);
+    let run = run?;
+    let outcome = (options.apply && !run.patch.is_empty()).then(|| workspace.apply(&run));
+    let text = report::run(&run, &args.invocation(), outcome.as_ref().is_some_and(Result::is_ok));
+    let status = if matches!(run.status, Status::Fixed | Status::NothingToFix) { 0 } else { NEGATIVE };
+    let answer = Answer { json: json!(run), text: text.into(), status };
+    Ok(outcome.into_iter().fold(answer, with_apply))
+}
+
+/// A patch that cannot be applied is a negative result: the run itself stands.
+fn with_apply(mut answer: Answer, outcome: Result<bool>) -> Answer {
+    answer.json["applied"] = outcome.is_ok().into();
+    if let Err(error) = outcome {
+        terminal::complain(&report::error(&error));
+        (answer.json["error"], answer.status) = (json!(error), NEGATIVE);
+    }
+    answer
+}
+
+/// The first signal asks the run to stop, and a second Ctrl-C does not wait for that.
+fn on_interrupt() -> Result<Cancel> {
+    let flag = Arc::new(AtomicBool::new(false));
+    let register = || -> std::io::Result<()> {
+        signal_hook::flag::register_conditional_shutdown(SIGINT, 130, flag.clone())?;
+        [SIGINT, SIGTERM, SIGHUP]
+            .into_iter()
+            .try_for_each(|signal| signal_hook::flag::register(signal, flag.clone()).map(drop))
+    };
+    register().map_err(|cause| Error::new("cannot handle signals").cause(cause))?;
+    Ok(flag.into())
+}

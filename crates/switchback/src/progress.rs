@@ -1,0 +1,66 @@
+//! Progress on standard error: one live line on a terminal, and plain lines anywhere else.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use switchback_workflows::Run;
+
+use crate::report::{count, effort};
+use crate::terminal::{complain, harmless};
+
+/// Without a terminal, the search says how it is going this often.
+const EVERY: f64 = 10.0;
+
+pub(crate) struct Progress {
+    bar: ProgressBar,
+    shown: Mutex<Shown>,
+}
+
+#[derive(Default)]
+struct Shown {
+    phase: String,
+    at: f64,
+    tests: (usize, usize),
+}
+
+impl Progress {
+    pub(crate) fn start() -> Self {
+        let style = ProgressStyle::with_template("{spinner:.cyan} {elapsed:>3} {wide_msg}")
+            .unwrap_or(ProgressStyle::default_spinner());
+        let bar = ProgressBar::new_spinner().with_style(style);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(100));
+        }
+        Self { bar, shown: Mutex::default() }
+    }
+
+    pub(crate) fn update(&self, run: &Run) {
+        let Ok(mut shown) = self.shown.lock() else { return };
+        let tests = (run.mended.len(), run.remaining.len());
+        let is_news = tests != shown.tests || run.stats.steps == 0 && run.phase != shown.phase;
+        let due = if self.bar.is_hidden() { EVERY } else { 0.05 };
+        if run.phase.is_empty() || !is_news && run.stats.seconds < shown.at + due {
+            return;
+        }
+        let standing = match tests {
+            (0, 0) => None,
+            (0, red) => Some(count(red, "red test")),
+            (mended, red) => Some(format!("{mended} of {} mended", mended + red)),
+        };
+        let parts = [standing, (run.stats.steps > 0).then(|| effort(run)), Some(run.phase.clone())];
+        let line = harmless(&parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")).replace('\n', " ");
+        if self.bar.is_hidden() {
+            complain(&format!("[{:5.1} s] {line}\n", run.stats.seconds));
+        } else {
+            self.bar.set_message(line);
+        }
+        *shown = Shown { phase: run.phase.clone(), at: run.stats.seconds, tests };
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,178 @@
+//! Results, in words.
+
+use anstyle::{AnsiColor, Style};
+use jiff::Timestamp;
+use switchback_workflows::{Error, Run, Status, Stop};
+
+use crate::terminal::{harmless, paint};
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+const RED: Style = AnsiColor::Red.on_default();
+const GREEN: Style = AnsiColor::Green.on_default();
+const YELLOW: Style = AnsiColor::Yellow.on_default();
+const CYAN: Style = AnsiColor::Cyan.on_default();
+/// The most items of a list that are shown. `--json` has them all.
+const MOST: usize = 20;
+
+/// `program` is how to type switchback; `applied` says that the patch is already in the work tree.
+pub(crate) fn run(run: &Run, program: &str, applied: bool) -> String {
+    let is_open = matches!(run.status, Status::NotFixed | Status::Partial | Status::Interrupted);
+    let looked = run.looked.iter().filter(|place| is_open && place.candidates + place.worker_calls > 0).map(|place| {
+        let calls =
+            if place.worker_calls > 0 { format!(", {}", count(place.worker_calls, "call")) } else { String::new() };
+        let why = if place.why.is_empty() { String::new() } else { format!(": {}", place.why) };
+        format!("{}:{} ({}{calls}){why}", place.path, place.symbol, count(place.candidates, "candidate"))
+    });
+    let fault = |error: &Error| error.hint.iter().fold(error.to_string(), |text, hint| format!("{text}\n({hint})"));
+    let sections = [
+        diff(run),
+        format!("{}\n", headline(run)),
+        section("Checked", run.checked.clone(), MOST),
+        section("Still red", run.remaining.iter().map(|red| format!("{}: {}", red.test, red.message)).collect(), MOST),
+        section("Looked at", looked.collect(), 5),
+        section("Came closest", run.closest.iter().filter(|_| is_open).cloned().collect(), MOST),
+        section("Worker faults", run.faults.iter().filter(|_| is_open).map(fault).collect(), MOST),
+        section("Notes", run.notes.clone(), MOST),
+        run.error.as_ref().map(error).unwrap_or_default(),
+        section("Next", next(run, program, applied), MOST),
+    ];
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn headline(run: &Run) -> String {
+    let (mended, red) = (run.mended.len(), run.remaining.len());
+    let why = match run.stop {
+        Some(Stop::OutOfTime) => "; the time ran out",
+        Some(Stop::OutOfCalls) => "; the worker calls ran out",
+        Some(Stop::NoMoves) => "; there was nothing more to try",
+        Some(Stop::Interrupted) => "; the search was interrupted",
+        _ => "",
+    };
+    let (style, word, rest) = match run.status {
+        Status::Fixed => (GREEN, "Fixed", format!(" {}", count(mended, "test"))),
+        Status::Partial => (YELLOW, "Partly fixed", format!(": {mended} of {}{why}", count(mended + red, "red test"))),
+        Status::NothingToFix => {
+            (GREEN, "Nothing to fix", format!(": no test to mend is red under `{}`", run.command.join(" ")))
+        }
+        Status::NotFixed => (RED, "Not fixed", why.replacen(';', ":", 1)),
+        Status::Running => (CYAN, "Running", format!(": {}", run.phase)),
+        Status::Interrupted => (YELLOW, "Killed", " before it ended".into()),
+        _ => (RED, "Could not run", String::new()),
+    };
+    let facts = format!("(run {}: {}, {:.1} s)", run.run, effort(run), run.stats.seconds);
+    format!("{}{} {}", paint(style.bold(), word), harmless(&rest), paint(DIM, &facts))
+}
+
+fn next(run: &Run, program: &str, applied: bool) -> Vec<String> {
+    let mut steps: Vec<(String, &str)> = Vec::new();
+    if applied {
+        steps.push((
+            shlex::try_join(run.command.iter().map(String::as_str)).unwrap_or_default(),
+            "the patch is applied; see the tests pass",
+        ));
+    } else if !run.patch.is_empty() {
+        steps.push((format!("{program} apply {}", run.run), "write the patch into your files"));
+        steps.extend(run.branch.iter().map(|branch| (format!("git show {branch}"), "or see it as a commit")));
+    }
+    if matches!(run.status, Status::NotFixed | Status::Partial) {
+        match run.stop {
+            Some(Stop::OutOfTime) => steps.push((
+                format!("{program} fix --time {:.0}", (run.stats.seconds * 4.0).max(60.0)),
+                "search for longer",
+            )),
+            Some(Stop::OutOfCalls) => {
+                steps.push((format!("{program} fix … --max-calls {}", run.stats.worker_calls * 2), "allow more calls"))
+            }
+            _ => {}
+        }
+        steps.push(match run.workers == ["templates"] {
+            true => {
+                (format!("{program} fix --model PROVIDER/NAME"), "let a model, or a --worker-cmd, write larger edits")
+            }
+            false => (format!("{program} fix \"WHAT IS WRONG, AND WHERE\" …"), "tell the worker what you know"),
+        });
+        if let [first, _, ..] = &run.remaining[..] {
+            steps.push((
+                format!("{program} fix --test {}", shlex::try_quote(&first.test).unwrap_or_default()),
+                "take one test at a time",
+            ));
+        }
+    }
+    let width = steps.iter().map(|(command, _)| command.chars().count()).filter(|width| *width < 60).max().unwrap_or(0);
+    steps.iter().map(|(command, why)| format!("{command:width$}  # {why}")).collect()
+}
+
+fn section(title: &str, items: Vec<String>, most: usize) -> String {
+    let more = (items.len() > most).then(|| format!("and {} more", items.len() - most));
+    let lines: String = items
+        .into_iter()
+        .take(most)
+        .chain(more)
+        .map(|item| format!("  {}\n", harmless(&item).replace('\n', "\n    ")))
+        .collect();
+    if lines.is_empty() { lines } else { format!("{}\n{lines}", paint(BOLD, title)) }
+}
+
+pub(crate) fn diff(run: &Run) -> String {
+    let mut in_hunk = false;
+    let mut style = |line: &str| {
+        in_hunk = line.starts_with("@@") || in_hunk && !line.starts_with("diff ");
+        match line.chars().next() {
+            _ if !in_hunk => BOLD,
+            Some('@') => CYAN,
+            Some('+') => GREEN,
+            Some('-') => RED,
+            _ => Style::new(),
+        }
+    };
+    String::from_utf8_lossy(&run.patch_bytes()).lines().map(|line| paint(style(line), line) + "\n").collect()
+}
+
+pub(crate) fn runs(runs: &[Run]) -> String {
+    let line = |run: &Run| {
+        let status = serde_json::json!(run.status);
+        let when = started(run).to_zoned(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M");
+        let line = format!(
+            "{}  {when}  {:14}  {}",
+            paint(BOLD, &run.run),
+            status.as_str().unwrap_or_default(),
+            harmless(&run.files.join(" "))
+        );
+        format!("{}\n", line.trim_end())
+    };
+    if runs.is_empty() {
+        "No runs yet. Start one with `switchback fix`.\n".into()
+    } else {
+        runs.iter().map(line).collect()
+    }
+}
+
+pub(crate) fn applied(run: &Run, written: bool) -> String {
+    let what = if written { "Wrote" } else { "Nothing to write: the patch is already in" };
+    format!("{what} {}\n", harmless(&run.files.join(", ")))
+}
+
+pub(crate) fn error(error: &Error) -> String {
+    let line = |style: Style, label: &str, text: &str| {
+        format!("{} {}\n", paint(style.bold(), label), harmless(text).replace('\n', "\n       "))
+    };
+    let cause = error.cause.as_ref().map(|cause| line(YELLOW, "cause:", cause)).unwrap_or_default();
+    let hint = error.hint.as_ref().map(|hint| line(CYAN, " hint:", hint)).unwrap_or_default();
+    line(RED, "error:", &error.message) + &cause + &hint
+}
+
+pub(crate) fn effort(run: &Run) -> String {
+    let stats = &run.stats;
+    let calls = (stats.worker_calls > 0).then(|| count(stats.worker_calls, "worker call"));
+    let tokens = (stats.tokens > 0).then(|| count(stats.tokens as usize, "token"));
+    [Some(count(stats.candidates, "candidate")), calls, tokens].into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+pub(crate) fn started(run: &Run) -> Timestamp {
+    Timestamp::try_from(run.started).unwrap_or_default()
+}
+
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

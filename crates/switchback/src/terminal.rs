@@ -1,0 +1,37 @@
+//! Writing to people: colours where they are wanted, and nothing that a terminal would obey.
+
+use std::io::{IsTerminal, Write};
+
+use anstream::{AutoStream, ColorChoice};
+use anstyle::Style;
+
+/// Writes to standard output. If nobody reads it any more, there is nobody to tell.
+pub(crate) fn say(bytes: &[u8]) {
+    let _ = std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush());
+}
+
+/// Writes to standard error, without colours if they are not wanted there.
+pub(crate) fn complain(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+pub(crate) fn is_interactive() -> bool {
+    std::io::stdout().is_terminal()
+}
+
+/// `text` made harmless, and in `style` if standard output takes colours.
+pub(crate) fn paint(style: Style, text: &str) -> String {
+    let style = if AutoStream::choice(&std::io::stdout()) == ColorChoice::Never { Style::new() } else { style };
+    format!("{style}{}{style:#}", harmless(text))
+}
+
+/// Test names, messages and code come from anywhere, so their control characters are spelled out.
+pub(crate) fn harmless(text: &str) -> String {
+    let obeyed = |c: char| {
+        c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.replace("\r\n", "\n")
+        .chars()
+        .map(|c| if obeyed(c) { c.escape_default().to_string() } else { c.into() })
+        .collect()
+}

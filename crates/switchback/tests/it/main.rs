@@ -1,0 +1,9 @@
+mod bad_input;
+mod judging;
+mod layering;
+mod mending;
+mod models;
+mod project;
+mod stopping;
+mod trees;
+mod workers;

@@ -1,0 +1,138 @@
+use std::sync::OnceLock;
+
+use tree_sitter::Query;
+
+use crate::outline::Item;
+use crate::{Part, languages};
+
+/// All that switchback knows about one language.
+pub struct Language {
+    pub name: &'static str,
+    pub(crate) extension: &'static str,
+    pub(crate) grammar: fn() -> tree_sitter::Language,
+    /// What a child of a file or of a scope is.
+    pub(crate) item: for<'t> fn(Part<'t>, &[u8]) -> Option<Item<'t>>,
+    /// Words that open a definition and are followed by its name, to find one in text that does not parse.
+    pub(crate) headings: &'static [&'static str],
+    /// How the lines start that belong to the definition below them.
+    pub(crate) leads: &'static [&'static str],
+    pub(crate) comment: &'static str,
+    /// A line after which indented code parses, if indentation matters.
+    pub(crate) indented: &'static str,
+    /// Blank lines between top-level definitions.
+    pub(crate) gap: usize,
+    /// The runnable examples in a file's documentation.
+    pub(crate) examples: fn(&str) -> Vec<String>,
+    /// Tests carry a mark. Otherwise only their names set them apart, in the files that the runner collects.
+    pub marks_tests: bool,
+    /// Put first in a file, it stops the file from compiling or loading.
+    pub poison: &'static str,
+    /// A tree-sitter query whose captures are named after [`Role`]s.
+    pub(crate) roles: &'static str,
+    pub(crate) query: OnceLock<Query>,
+    pub idioms: Idioms,
+}
+
+impl Language {
+    pub fn of(path: &str) -> Option<&'static Self> {
+        let (_, extension) = path.rsplit_once('.')?;
+        languages::ALL.iter().copied().find(|language| language.extension == extension)
+    }
+
+    pub(crate) fn query(&self) -> &Query {
+        self.query.get_or_init(|| Query::new(&(self.grammar)(), self.roles).expect("the built-in query is valid"))
+    }
+
+    /// The name that a line may define: a quick filter for which files are worth parsing.
+    pub fn may_define<'a>(&self, line: &'a str) -> Option<&'a str> {
+        let assigned =
+            || line.split_once(['=', ':'])?.0.split_whitespace().next_back().filter(|_| !line.starts_with("      "));
+        self.heading(line).or_else(assigned)
+    }
+
+    /// The name that a line starts to define.
+    pub(crate) fn heading<'a>(&self, line: &'a str) -> Option<&'a str> {
+        let opening = line.trim_start().split(['=', '"', '{']).next()?;
+        let mut words = opening.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+        let found = opening.starts_with(char::is_alphabetic)
+            && words.by_ref().take(5).any(|word| self.headings.contains(&word));
+        words.next().filter(|_| found)
+    }
+}
+
+/// The part that a piece of syntax plays, in terms that all languages share.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// Two operands with an operator between them.
+    Operation,
+    /// An operator and its one operand.
+    Unary,
+    Condition,
+    /// Its named children are in an order that matters: arguments, a tuple.
+    List,
+    Call,
+    Callee,
+    /// The name after a dot.
+    Member,
+    /// A whole `a.b`.
+    Access,
+    /// An identifier that is no use of a variable: a keyword argument, a type.
+    Label,
+    /// A pattern that introduces variables.
+    Binding,
+    /// Its first named child is the target, and its last the value.
+    Assignment,
+    /// An argument, an operand, or the right side of an assignment.
+    Value,
+    /// An index, or a bound of a slice or range.
+    Index,
+    /// What a function returns or yields.
+    Result,
+    Iterable,
+    Number,
+    Text,
+    Block,
+    Loop,
+    /// Evaluated at compile time, so it can hold no probe.
+    Constant,
+}
+
+impl Role {
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        use Role::*;
+        let all = [
+            Operation, Unary, Condition, List, Call, Callee, Member, Access, Label, Binding, Assignment, Value, Index,
+            Result, Iterable, Number, Text, Block, Loop, Constant,
+        ];
+        all.into_iter().find(|role| format!("{role:?}").eq_ignore_ascii_case(name))
+    }
+}
+
+/// How the language spells what repair templates write. `$a` and `$b` stand for expressions, and a tab for one
+/// level of indentation.
+pub struct Idioms {
+    /// Operators that are mistaken for each other.
+    pub operators: &'static [&'static [&'static str]],
+    /// Names and keywords that are mistaken for each other.
+    pub twins: &'static [&'static [&'static str]],
+    pub not: &'static str,
+    pub and: &'static str,
+    pub or: &'static str,
+    /// Pairs of conditions: `$a` is missing or empty, and it is not.
+    pub absent: &'static [(&'static str, &'static str)],
+    /// Values to return for an edge case.
+    pub defaults: &'static [&'static str],
+    /// Conversions that get forgotten.
+    pub wrappers: &'static [&'static str],
+    /// Ways to combine a value with another variable.
+    pub combiners: &'static [&'static str],
+    /// The larger and the smaller of two values.
+    pub extremes: [&'static str; 2],
+    /// If `$a`, do the statement `$b`.
+    pub guard: &'static str,
+    pub returning: &'static str,
+    /// Statements that get forgotten.
+    pub statements: &'static [&'static str],
+    /// Lines that could define the missing name `$a`, each with the names that it is known to define; none means any.
+    pub imports: &'static [(&'static str, &'static str)],
+}

@@ -1,0 +1,202 @@
+use std::sync::OnceLock;
+
+use crate::outline::{Item, name_of};
+use crate::{Idioms, Kind, Language, Part, descendants};
+
+pub(crate) static PYTHON: Language = Language {
+    name: "python",
+    extension: "py",
+    grammar: || tree_sitter_python::LANGUAGE.into(),
+    item,
+    headings: &["def", "class"],
+    leads: &["@", "#"],
+    comment: "#",
+    indented: "if 1:\n",
+    gap: 2,
+    examples,
+    marks_tests: false,
+    poison: "this file must not load\n",
+    roles: ROLES,
+    query: OnceLock::new(),
+    idioms: IDIOMS,
+};
+
+fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
+    let definition = part.child_by_field_name("definition").unwrap_or(part);
+    let name = || name_of(definition.child_by_field_name("name"), bytes);
+    let first_name = |part: Option<Part<'_>>| {
+        name_of(part.and_then(|it| descendants(it).find(|it| it.kind() == "identifier")), bytes)
+    };
+    Some(match definition.kind() {
+        "function_definition" => Item::new(Kind::Function, name()).test(name().starts_with("test")),
+        "class_definition" => {
+            let bases = name_of(definition.child_by_field_name("superclasses"), bytes);
+            let test = name().starts_with("Test") || bases.contains("TestCase");
+            Item::new(Kind::Type, name()).test(test).holding(definition.child_by_field_name("body"))
+        }
+        "import_statement" | "import_from_statement" | "future_import_statement" => {
+            let imported = part.child_by_field_name("name");
+            Item::new(Kind::Import, first_name(imported.map(|it| it.child_by_field_name("alias").unwrap_or(it))))
+        }
+        "expression_statement" => match part.named_child(0)? {
+            inner if inner.kind().ends_with("assignment") => {
+                Item::new(Kind::Value, first_name(inner.child_by_field_name("left")))
+            }
+            inner if inner.kind() == "string" => return None,
+            _ => Item::new(Kind::Statement, String::new()),
+        },
+        "type_alias_statement" => Item::new(Kind::Value, first_name(Some(part))),
+        // Definitions under these belong to the scope around them.
+        "if_statement" | "try_statement" | "with_statement" => {
+            Item::new(Kind::Statement, String::new()).holding(Some(part))
+        }
+        "block" | "elif_clause" | "else_clause" | "except_clause" | "finally_clause" | "ERROR" => {
+            Item::transparent(part)
+        }
+        kind if kind.ends_with("_statement") && kind != "pass_statement" => Item::new(Kind::Statement, String::new()),
+        _ => return None,
+    })
+}
+
+/// Each prompt of a doctest, with its continuation and what it should print.
+fn examples(text: &str) -> Vec<String> {
+    let mut examples: Vec<String> = Vec::new();
+    let mut open = false;
+    for line in text.lines().map(str::trim) {
+        let content = line.trim_matches(['"', '\'']);
+        if content.starts_with(">>>") {
+            examples.push(String::new());
+        }
+        open = !content.is_empty() && (open || content.starts_with(">>>")) || open && line.len() == 2;
+        if let Some(example) = examples.last_mut().filter(|_| open) {
+            *example += &format!("{line}\n");
+        }
+        open &= !line.ends_with("\"\"\"") && !line.ends_with("'''");
+    }
+    examples
+}
+
+const ROLES: &str = r#"
+[(binary_operator) (boolean_operator) (comparison_operator) (augmented_assignment)] @operation
+[(not_operator) (unary_operator)] @unary
+(if_statement condition: (_) @condition)
+(elif_clause condition: (_) @condition)
+(while_statement condition: (_) @condition)
+(if_clause (_) @condition)
+(conditional_expression . (_) . (_) @condition)
+[(argument_list) (tuple) (expression_list) (pattern_list) (tuple_pattern) (slice) (conditional_expression)] @list
+(subscript subscript: (_) subscript: (_)) @list
+(call function: (_) @callee) @call
+(attribute attribute: (_) @member) @access
+(keyword_argument name: (_) @label)
+(function_definition name: (_) @label)
+(type) @label
+[(parameters) (lambda_parameters) (as_pattern_target)] @binding
+(assignment left: [(identifier) (pattern_list) (tuple_pattern)] @binding)
+(for_statement left: (_) @binding right: (_) @iterable)
+(for_in_clause left: (_) @binding right: (_) @iterable)
+(named_expression name: (_) @binding)
+(assignment right: (_) @value) @assignment
+(augmented_assignment right: (_) @value)
+(argument_list (expression) @value)
+(keyword_argument value: (_) @value)
+(pair value: (_) @value)
+(comparison_operator (_) @value)
+(binary_operator (_) @value)
+(subscript subscript: (expression) @index)
+(slice (_) @index)
+(call function: (identifier) @_name arguments: (argument_list (expression) @index) (#eq? @_name "range"))
+(return_statement (_) @result)
+(return_statement (expression_list (_) @value))
+(yield (_) @result)
+(lambda body: (_) @result)
+(list_comprehension body: (_) @value)
+(generator_expression body: (_) @value)
+[(integer) (float)] @number
+(string) @text
+(block) @block
+[(for_statement) (while_statement)] @loop
+"#;
+
+const IDIOMS: Idioms = Idioms {
+    operators: &[
+        &["<", "<=", ">", ">=", "==", "!="],
+        &["+", "-", "*", "/", "//", "%", "**"],
+        &["&", "|", "^", "<<", ">>"],
+        &["and", "or"],
+        &["in", "not in"],
+        &["is", "is not", "==", "!="],
+        &["+=", "-=", "=", "*=", "/=", "//=", "%="],
+        &["&=", "|=", "^=", "<<=", ">>=", "="],
+    ],
+    twins: &[
+        &["True", "False"],
+        &["break", "continue"],
+        &["min", "max"],
+        &["any", "all"],
+        &["int", "float", "round"],
+        &["floor", "ceil"],
+        &["sorted", "reversed", "list", "set"],
+        &["len", "sum"],
+        &["append", "extend"],
+        &["append", "appendleft"],
+        &["add", "update", "discard"],
+        &["pop", "popleft"],
+        &["keys", "values", "items"],
+        &["lower", "upper", "title"],
+        &["strip", "lstrip", "rstrip"],
+        &["split", "rsplit"],
+        &["find", "rfind"],
+        &["partition", "rpartition"],
+        &["ljust", "rjust"],
+        &["startswith", "endswith"],
+        &["match", "search", "fullmatch"],
+        &["bisect_left", "bisect_right"],
+        &["union", "intersection", "difference"],
+    ],
+    not: "not $a",
+    and: "$a and $b",
+    or: "$a or $b",
+    absent: &[("not $a", "$a"), ("$a is None", "$a is not None")],
+    defaults: &["0", "None", "[]", "False", "True", "\"\"", "1", "-1", "{}"],
+    wrappers: &[
+        "-$a",
+        "abs($a)",
+        "[$a]",
+        "$a[1:]",
+        "$a[:-1]",
+        "$a[::-1]",
+        "len($a)",
+        "int($a)",
+        "str($a)",
+        "list($a)",
+        "sorted($a)",
+        "$a.strip()",
+        "$a.lower()",
+        "$a.copy()",
+        "$a.items()",
+        "$a ** 2",
+        "$a * 2",
+        "$a / 2",
+    ],
+    combiners: &["$a + $b", "$b + $a", "$a - $b", "$a * $b", "$a / $b", "$a % $b", "$a[$b]", "$a[$b:]", "$a[:$b]"],
+    extremes: ["max($a, $b)", "min($a, $b)"],
+    guard: "if $a:\n\t$b",
+    returning: "return $a",
+    statements: &["$a = $b", "$a.append($b)", "$a.add($b)", "$a += 1", "$a -= 1", "$a += $b", "break"],
+    imports: &[
+        ("import $a", ""),
+        ("from collections import $a", "Counter OrderedDict defaultdict deque namedtuple"),
+        ("from dataclasses import $a", "asdict dataclass field replace"),
+        ("from datetime import $a", "date datetime timedelta timezone"),
+        ("from decimal import $a", "Decimal"),
+        ("from enum import $a", "Enum IntEnum auto"),
+        ("from fractions import $a", "Fraction"),
+        ("from functools import $a", "cache cached_property lru_cache partial reduce wraps"),
+        ("from heapq import $a", "heapify heappop heappush"),
+        ("from itertools import $a", "accumulate chain combinations groupby islice permutations product"),
+        ("from math import $a", "ceil floor gcd inf log pi sqrt"),
+        ("from pathlib import $a", "Path"),
+        ("from typing import $a", "Any Callable Dict Iterable Iterator List Optional Sequence Set Tuple Union"),
+    ],
+};

@@ -1,0 +1,160 @@
+use std::sync::OnceLock;
+
+use crate::outline::{Item, name_of};
+use crate::{Idioms, Kind, Language, Part, descendants};
+
+pub(crate) static RUST: Language = Language {
+    name: "rust",
+    extension: "rs",
+    grammar: || tree_sitter_rust::LANGUAGE.into(),
+    item,
+    headings: &["fn", "impl", "trait", "mod", "struct", "enum"],
+    leads: &["#[", "//"],
+    comment: "//",
+    indented: "",
+    gap: 1,
+    examples,
+    marks_tests: true,
+    poison: "this file must not compile\n",
+    roles: ROLES,
+    query: OnceLock::new(),
+    idioms: IDIOMS,
+};
+
+fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
+    let name = name_of(part.child_by_field_name("name"), bytes);
+    let body = part.child_by_field_name("body");
+    let item = match part.kind() {
+        "function_item" => Item::new(Kind::Function, name),
+        "const_item" | "static_item" => Item::new(Kind::Value, name),
+        "struct_item" | "enum_item" | "union_item" | "type_item" => Item::new(Kind::Type, name),
+        "trait_item" => Item::new(Kind::Type, name).holding(body),
+        "mod_item" => Item::new(if body.is_some() { Kind::Module } else { Kind::Import }, name).holding(body),
+        "impl_item" => {
+            let of = part.child_by_field_name("type")?;
+            let named = descendants(of).find(|it| matches!(it.kind(), "type_identifier" | "primitive_type"));
+            Item::new(Kind::Type, name_of(named.or(Some(of)), bytes)).holding(body)
+        }
+        "use_declaration" | "extern_crate_declaration" => {
+            Item::new(Kind::Import, name_of(descendants(part).filter(|it| it.kind() == "identifier").last(), bytes))
+        }
+        "macro_definition" | "macro_invocation" | "expression_statement" => Item::new(Kind::Statement, name),
+        "ERROR" => return Some(Item::transparent(part)),
+        _ => return None,
+    };
+    let before = std::iter::successors(part.prev_sibling(), Part::prev_sibling);
+    let leads = before.take_while(|it| it.kind() == "attribute_item" || it.kind().ends_with("comment"));
+    let attributes: Vec<_> = leads.filter(|it| it.kind() == "attribute_item").collect();
+    // `proptest! { #[test] fn … }` holds tests that the grammar does not look into.
+    let holds_tests = item.kind() == Kind::Statement && name_of(Some(part), bytes).contains("#[test]");
+    let test = holds_tests || attributes.iter().any(|it| marks_test(&name_of(it.named_child(0), bytes)));
+    // A type's attributes, such as its derives, are part of what a worker may have to change.
+    let start = attributes.last().filter(|_| test || item.kind() == Kind::Type);
+    Some(item.test(test).starting_at(start.map(Part::start_byte)))
+}
+
+fn marks_test(attribute: &str) -> bool {
+    let attribute: String = attribute.split_whitespace().collect();
+    let path = attribute.split(['(', '=']).next().unwrap_or_default();
+    let last = path.rsplit("::").next().unwrap_or_default();
+    let only_in_tests = attribute == "cfg(test)"
+        || attribute.starts_with("cfg(all(")
+            && attribute.split(['(', ')', ',']).any(|word| word == "test")
+            && !attribute.contains("not(test)");
+    only_in_tests || matches!(last, "test" | "bench" | "rstest" | "test_case" | "quickcheck" | "proptest")
+}
+
+/// The fenced blocks of doc comments.
+fn examples(text: &str) -> Vec<String> {
+    let docs = text.lines().filter_map(|line| line.trim().strip_prefix("///").or(line.trim().strip_prefix("//!")));
+    docs.map(str::trim).collect::<Vec<_>>().join("\n").split("```").skip(1).step_by(2).map(str::to_owned).collect()
+}
+
+const ROLES: &str = r#"
+[(binary_expression) (compound_assignment_expr) (range_expression)] @operation
+(unary_expression) @unary
+(if_expression condition: (_expression) @condition)
+(while_expression condition: (_expression) @condition)
+(match_pattern condition: (_) @condition)
+[(arguments) (tuple_expression) (tuple_pattern)] @list
+(call_expression function: (_) @callee) @call
+(field_expression field: (_) @member) @access
+(scoped_identifier name: (_) @member)
+(scoped_identifier path: (_) @label)
+(macro_invocation macro: (_) @label)
+(function_item name: (_) @label)
+(parameter pattern: (_) @binding)
+(closure_parameters) @binding
+(let_declaration pattern: (_) @binding)
+(let_declaration value: (_) @value)
+(let_condition pattern: (_) @binding)
+(match_arm pattern: (_) @binding value: (_) @value)
+(for_expression pattern: (_) @binding value: (_) @iterable)
+(assignment_expression right: (_) @value) @assignment
+(compound_assignment_expr right: (_) @value)
+(const_item value: (_) @value)
+(field_initializer value: (_) @value)
+(arguments (_expression) @value)
+(binary_expression (_) @value)
+(index_expression (_) . (_) @index)
+(range_expression (_) @index)
+(return_expression (_) @result)
+(block (_expression) @result .)
+(closure_expression body: (_) @result)
+[(integer_literal) (float_literal)] @number
+[(string_literal) (raw_string_literal)] @text
+(block) @block
+[(for_expression) (while_expression) (loop_expression)] @loop
+[(const_item) (static_item) (const_block) (type_arguments) (array_type) (enum_item)] @constant
+(function_item (function_modifiers "const")) @constant
+(array_expression length: (_) @constant)
+"#;
+
+const IDIOMS: Idioms = Idioms {
+    operators: &[
+        &["<", "<=", ">", ">=", "==", "!="],
+        &["+", "-", "*", "/", "%"],
+        &["&", "|", "^", "<<", ">>"],
+        &["&&", "||"],
+        &["..", "..="],
+        &["+=", "-=", "=", "*=", "/=", "%="],
+        &["&=", "|=", "^=", "<<=", ">>=", "="],
+    ],
+    twins: &[
+        &["true", "false"],
+        &["break", "continue"],
+        &["min", "max"],
+        &["MIN", "MAX"],
+        &["any", "all"],
+        &["sum", "product"],
+        &["floor", "ceil", "round"],
+        &["first", "last"],
+        &["skip", "take"],
+        &["is_some", "is_none"],
+        &["is_ok", "is_err"],
+        &["Less", "Greater"],
+        &["push_back", "push_front"],
+        &["pop_back", "pop_front"],
+        &["keys", "values"],
+        &["to_lowercase", "to_uppercase"],
+        &["trim", "trim_start", "trim_end"],
+        &["find", "rfind"],
+        &["starts_with", "ends_with", "contains"],
+        &["min_by_key", "max_by_key"],
+        &["checked_add", "checked_sub"],
+        &["saturating_add", "saturating_sub"],
+    ],
+    not: "!$a",
+    and: "$a && $b",
+    or: "$a || $b",
+    absent: &[("$a.is_empty()", "!$a.is_empty()"), ("$a == 0", "$a != 0")],
+    defaults: &["0", "None", "false", "true", "0.0", "1", "Default::default()"],
+    wrappers: &["-$a", "$a.abs()", "$a.rev()", "$a.trim()", "$a * 2", "$a / 2"],
+    combiners: &["$a + $b", "$a - $b", "$a * $b", "$a / $b", "$a % $b"],
+    extremes: ["$a.max($b)", "$a.min($b)"],
+    guard: "if $a {\n\t$b\n}",
+    returning: "return $a;",
+    statements: &["$a = $b;", "$a.push($b);", "$a.insert($b);", "$a += 1;", "$a -= 1;", "$a += $b;", "break;"],
+    // The compiler suggests imports itself.
+    imports: &[],
+};

@@ -1,0 +1,20 @@
+//! Parsing, nodes and validated edits, on bytes. Start at [`Source::parse`].
+//!
+//! Invariant: nothing here touches a file or guesses an encoding. An edit changes no byte outside its range, and the
+//! lines that it adds follow the file's own indentation and line ends.
+//!
+//! Internal to switchback; embed `switchback-workflows` instead.
+
+mod indent;
+mod language;
+mod languages;
+mod outline;
+mod rewrite;
+mod source;
+
+pub use language::{Idioms, Language, Role};
+pub use outline::{Kind, Node};
+pub use rewrite::Refusal;
+pub use source::{Source, descendants};
+/// A node of the concrete syntax tree, finer than a [`Node`].
+pub use tree_sitter::Node as Part;

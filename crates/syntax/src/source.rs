@@ -1,0 +1,254 @@
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use switchback_events::{Edit, NodeId};
+use tree_sitter::{InputEdit, ParseOptions, ParseState, Parser, Point, QueryCursor, StreamingIterator, Tree};
+
+use crate::{Kind, Language, Node, Part, Role, outline};
+
+/// Larger files are generated or vendored, and are not parsed.
+const LARGEST: usize = 2 << 20;
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// One version of one file, parsed.
+pub struct Source {
+    pub path: String,
+    pub bytes: Arc<[u8]>,
+    pub language: &'static Language,
+    pub nodes: Vec<Node>,
+    tree: Tree,
+    errors: Vec<Range<usize>>,
+    line_starts: Vec<usize>,
+}
+
+impl Source {
+    /// `None` if the file has no grammar, or is too large or too tangled to parse promptly.
+    pub fn parse(path: &str, bytes: Arc<[u8]>) -> Option<Self> {
+        let language = Language::of(path)?;
+        let tree = parse(language, &bytes, None)?;
+        let first = if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        let later = bytes.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(at, _)| at + 1);
+        let line_starts = [first].into_iter().chain(later).collect();
+        let errors = outline::errors(tree.root_node());
+        let mut source = Self { path: path.to_owned(), bytes, language, nodes: Vec::new(), tree, errors, line_starts };
+        source.nodes = outline::nodes(&source);
+        Some(source)
+    }
+
+    pub fn root(&self) -> Part<'_> {
+        self.tree.root_node()
+    }
+
+    /// Where the file does not parse.
+    pub fn errors(&self) -> &[Range<usize>] {
+        &self.errors
+    }
+
+    /// Whether the file parses after `edits`. Errors far from them are let be: the file may have two faults, or use
+    /// syntax newer than the grammar.
+    pub fn parses_after(&self, edits: &[Edit]) -> bool {
+        let Some(new) = Edit::apply(&self.bytes, edits) else { return false };
+        let change = Edit::between("", &self.bytes, &new);
+        let (start, old_end, new_end) = (change.range.start, change.range.end, change.range.start + change.text.len());
+        let mut old = self.tree.clone();
+        old.edit(&InputEdit {
+            start_byte: start,
+            old_end_byte: old_end,
+            new_end_byte: new_end,
+            start_position: point(&self.bytes[..start]),
+            old_end_position: point(&self.bytes[..old_end]),
+            new_end_position: point(&new[..new_end]),
+        });
+        // What recovery made of an error must not be reused.
+        let Some(tree) = parse(self.language, &new, self.errors.is_empty().then_some(&old)) else { return false };
+        let errors = outline::errors(tree.root_node());
+        errors.len() <= self.errors.len() && !errors.iter().any(|error| error.start <= new_end && start <= error.end)
+    }
+
+    pub fn id(&self, node: &Node) -> NodeId {
+        NodeId { path: self.path.clone(), symbol: node.symbol.clone(), nth: node.nth }
+    }
+
+    pub fn node(&self, id: &NodeId) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.symbol == id.symbol && node.nth == id.nth)
+    }
+
+    /// The smallest node on a line.
+    pub fn node_at(&self, line: usize) -> Option<&Node> {
+        self.nodes.iter().rfind(|node| node.lines.contains(&line))
+    }
+
+    /// A node's text, if it is UTF-8.
+    pub fn text(&self, node: &Node) -> Option<&str> {
+        str::from_utf8(&self.bytes[node.range.clone()]).ok()
+    }
+
+    /// The lines of a node up to where its body starts.
+    pub fn signature(&self, node: &Node) -> Option<String> {
+        let lines: Vec<_> = self.text(node)?.lines().collect();
+        let end = lines.iter().position(|line| line.trim_end().ends_with([':', '{'])).unwrap_or(0);
+        Some(lines.get(..=end)?.join("\n"))
+    }
+
+    /// The identifiers that a node mentions, with their lines. Those of the nodes that it holds are not its own.
+    pub fn mentions(&self, node: &Node) -> Vec<(&str, usize)> {
+        let inner: Vec<_> = self.nodes.iter().filter(|other| node.contains(other)).map(|other| &other.range).collect();
+        let within = |part: &Part<'_>| {
+            node.range.contains(&part.start_byte()) && !inner.iter().any(|range| range.contains(&part.start_byte()))
+        };
+        let names = self
+            .parts(node)
+            .filter(|part| part.child_count() == 0 && part.kind().ends_with("identifier"))
+            .filter(within);
+        names
+            .filter_map(|part| {
+                Some((str::from_utf8(&self.bytes[part.byte_range()]).ok()?, part.start_position().row + 1))
+            })
+            .collect()
+    }
+
+    /// Every part that lies in a node, outer ones first.
+    pub fn parts(&self, node: &Node) -> impl Iterator<Item = Part<'_>> {
+        let range = node.range.clone();
+        let touches = move |part: &Part<'_>| part.start_byte() < range.end && range.start < part.end_byte();
+        let range = node.range.clone();
+        walk(self.root(), touches).filter(move |part| range.start <= part.start_byte() && part.end_byte() <= range.end)
+    }
+
+    /// The parts within `range` that play a role, by position.
+    pub fn roles(&self, range: Range<usize>) -> Vec<(Role, Part<'_>)> {
+        let query = self.language.query();
+        let roles: Vec<_> = query.capture_names().iter().map(|name| Role::named(name)).collect();
+        let mut cursor = QueryCursor::new();
+        cursor.set_byte_range(range.clone()).set_max_start_depth(Some(200));
+        let (mut matches, mut found) = (cursor.matches(query, self.root(), &*self.bytes), Vec::new());
+        while let Some(matched) = matches.next() {
+            found.extend(
+                matched.captures().iter().filter_map(|capture| Some((roles[capture.index as usize]?, capture.node))),
+            );
+        }
+        found.retain(|(_, part)| range.start <= part.start_byte() && part.end_byte() <= range.end && !part.is_extra());
+        found.sort_by_key(|(role, part)| (part.start_byte(), part.end_byte(), part.id(), *role as u8));
+        found.dedup_by_key(|(role, part)| (*role, part.id()));
+        found
+    }
+
+    /// For each braced block of the code under test: the offset where a statement can go first, and the lines that
+    /// run when that block does.
+    pub fn blocks(&self) -> Vec<(usize, Vec<usize>)> {
+        let mut found = Vec::new();
+        for node in self.nodes.iter().filter(|node| node.kind == Kind::Function && !node.test) {
+            let roles = self.roles(node.range.clone());
+            let with = |wanted: Role| roles.iter().filter(move |(role, _)| *role == wanted).map(|(_, part)| *part);
+            let rows = |part: Part<'_>| part.start_position().row + 1..part.end_position().row + 2;
+            for block in with(Role::Block) {
+                let (inside, at) = (&self.bytes[block.byte_range()], block.start_byte());
+                let opens = inside.strip_prefix(b"{").is_some_and(|rest| !rest.trim_ascii_start().starts_with(b"#!"));
+                if opens && !with(Role::Constant).any(|constant| constant.byte_range().contains(&at)) {
+                    let nested: Vec<_> = with(Role::Block).filter(|it| it.start_byte() > at).map(rows).collect();
+                    let own = |line: &usize| !nested.iter().any(|rows| rows.start < *line && line + 1 < rows.end);
+                    found.push((at + 1, rows(block).filter(own).collect()));
+                }
+            }
+        }
+        found
+    }
+
+    /// The runnable examples in the file's documentation.
+    pub fn examples(&self) -> Vec<String> {
+        (self.language.examples)(&String::from_utf8_lossy(&self.bytes))
+    }
+
+    pub fn line_count(&self) -> usize {
+        self.line_starts.len()
+    }
+
+    /// Lines count from 1.
+    pub fn line_of(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|start| *start <= offset).max(1)
+    }
+
+    pub fn line_start(&self, line: usize) -> usize {
+        self.line_starts.get(line.saturating_sub(1)).copied().unwrap_or(self.bytes.len())
+    }
+
+    /// The offset of the line's end, before `\n` or `\r\n`.
+    pub fn line_end(&self, line: usize) -> usize {
+        self.line_start(line) + self.line(line).len()
+    }
+
+    pub fn line(&self, line: usize) -> &[u8] {
+        let whole = &self.bytes[self.line_start(line)..self.line_start(line.max(1) + 1)];
+        whole.strip_suffix(b"\r\n").or(whole.strip_suffix(b"\n")).unwrap_or(whole)
+    }
+
+    pub fn indent_of(&self, line: usize) -> &str {
+        let line = self.line(line);
+        str::from_utf8(&line[..line.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count()]).unwrap_or_default()
+    }
+
+    /// The line end in use at a line.
+    pub fn newline_at(&self, line: usize) -> &'static str {
+        let ended = line.min(self.line_count() - 1);
+        if self.bytes[self.line_end(ended)..].starts_with(b"\r\n") { "\r\n" } else { "\n" }
+    }
+
+    /// One level of indentation, as the file has it from `line` on, or else anywhere.
+    pub fn indent_unit(&self, line: usize) -> &str {
+        let opens = |line: &usize| {
+            self.line(*line).trim_ascii_end().ends_with(b":") || self.line(*line).trim_ascii_end().ends_with(b"{")
+        };
+        let step = |line: usize| {
+            let next = (line + 1..=self.line_count()).find(|next| !self.line(*next).trim_ascii().is_empty())?;
+            self.indent_of(next).strip_prefix(self.indent_of(line)).filter(|step| !step.is_empty())
+        };
+        (line..=self.line_count()).chain(1..line).filter(opens).find_map(step).unwrap_or("    ")
+    }
+
+    /// Whole lines of code for the place of `line`. In `code`, a leading tab is one more level than that line has.
+    pub fn styled(&self, line: usize, code: &str) -> String {
+        let (indent, unit) = (self.indent_of(line), self.indent_unit(line));
+        code.lines()
+            .map(|it| format!("{indent}{}", it.replace('\t', unit)))
+            .collect::<Vec<_>>()
+            .join(self.newline_at(line))
+    }
+}
+
+fn parse(language: &Language, bytes: &[u8], old: Option<&Tree>) -> Option<Tree> {
+    if bytes.len() > LARGEST {
+        return None;
+    }
+    let mut parser = Parser::new();
+    parser.set_language(&(language.grammar)()).ok()?;
+    let start = Instant::now();
+    let mut watch = |_: &ParseState| {
+        if start.elapsed() > Duration::from_secs(5) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    let options = ParseOptions::new().progress_callback(&mut watch);
+    parser.parse_with_options(&mut |at, _| bytes.get(at..).unwrap_or_default(), old, Some(options))
+}
+
+/// The position just after `before`.
+fn point(before: &[u8]) -> Point {
+    let column = before.iter().rev().take_while(|byte| **byte != b'\n').count();
+    Point::new(before.iter().filter(|byte| **byte == b'\n').count(), column)
+}
+
+/// `part` and all below it, outer ones first. It does not recurse, so no depth of nesting overflows the stack.
+pub fn descendants(part: Part<'_>) -> impl Iterator<Item = Part<'_>> {
+    walk(part, |_| true)
+}
+
+fn walk<'t>(part: Part<'t>, enter: impl Fn(&Part<'t>) -> bool) -> impl Iterator<Item = Part<'t>> {
+    let mut cursor = part.walk();
+    std::iter::successors(Some(part), move |current| {
+        if !(enter(current) && cursor.goto_first_child()) {
+            while !cursor.goto_next_sibling() {
+                cursor.goto_parent().then_some(())?;
+            }
+        }
+        Some(cursor.node())
+    })
+}

@@ -1,0 +1,50 @@
+//! A condition that is reversed, too narrow or too wide.
+
+use switchback_syntax::Role;
+
+use super::site::{Site, choice, fill};
+
+pub(super) fn propose(site: &Site<'_>) {
+    let idioms = site.idioms;
+    for part in site.each(Role::Condition) {
+        let own = site.text(part);
+        if !site.is(Role::Unary, part) {
+            site.replace(part, &fill(idioms.not, &site.atom(part), b""), 2.4);
+        }
+        let is_either =
+            site.operation(part).is_some_and(|(_, operator, _)| matches!(site.text(operator), b"or" | b"||"));
+        let conjunct = if is_either { site.atom(part) } else { own.to_vec() };
+        let (variables, inside) = (site.variables_at(part), site.variables_in(part.byte_range()));
+        for variable in &variables {
+            // What the condition looks into is the likeliest to be missing.
+            let size = if inside.contains(variable) { 2.6 } else { 3.2 } + choice(variables.len());
+            for (absent, present) in idioms
+                .absent
+                .iter()
+                .map(|(absent, present)| (fill(absent, variable, b""), fill(present, variable, b"")))
+            {
+                if matches!(own, b"True" | b"true") {
+                    site.replace(part, &present, size - 0.5);
+                    continue;
+                }
+                site.replace(part, &fill(idioms.or, &absent, own), size);
+                site.replace(part, &fill(idioms.and, &present, &conjunct), size);
+                // Truth and existence are easily confused.
+                if [*variable, &fill(idioms.not, variable, b"")[..]].contains(&own)
+                    || own.ends_with(b" None") && inside.contains(variable)
+                {
+                    site.replace(part, &absent, 2.2);
+                    site.replace(part, &present, 2.2);
+                }
+            }
+            for other in variables.iter().filter(|other| *other != variable && inside.contains(variable)) {
+                for comparison in
+                    ["$a < $b", "$a > $b", "$a == $b", "$a != $b"].map(|idiom| fill(idiom, variable, other))
+                {
+                    site.replace(part, &fill(idioms.and, &conjunct, &comparison), size + 2.6);
+                    site.replace(part, &fill(idioms.or, own, &comparison), size + 2.6);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The wrong variable, field, function or keyword.
+
+use std::collections::BTreeSet;
+
+use switchback_syntax::{Kind, Part, Role};
+
+use super::site::{Site, choice};
+
+/// The most fields or functions that are tried in place of one: those with the most similar names.
+const MOST_NAMES: usize = 8;
+
+pub(super) fn propose(site: &Site<'_>) {
+    let (source, node) = (site.source, site.request.node);
+    for part in source.parts(node).filter(|it| {
+        it.child_count() == 0 && site.is_live(*it) && !it.kind().contains("string") && !site.is(Role::Label, *it)
+    }) {
+        let groups = site.idioms.twins.iter().filter(|group| group.iter().any(|it| it.as_bytes() == site.text(part)));
+        groups.for_each(|group| {
+            group.iter().for_each(|twin| site.replace(part, twin.as_bytes(), 1.2 + choice(group.len() - 1)))
+        });
+    }
+    let constants: Vec<_> = source
+        .nodes
+        .iter()
+        .filter(|it| it.kind == Kind::Value && !it.test && *it != node)
+        .map(|it| it.name().as_bytes())
+        .collect();
+    for part in site.uses() {
+        let others = site.variables_at(part);
+        let is_new = std::iter::successors(Some(part), Part::parent).take(3).any(|it| site.is(Role::Binding, it));
+        for (rank, other) in others.iter().enumerate() {
+            site.replace(part, other, if is_new { 3.6 } else { 1.8 } + choice(others.len()) + 0.03 * rank as f64);
+        }
+    }
+    for part in source.parts(node).filter(|it| site.is_name(*it) && constants.contains(&site.text(*it))).take(50) {
+        similar(site, part, constants.iter().copied(), 2.0);
+    }
+
+    // Fields stand in for fields and methods for methods, from all that the file uses.
+    let everywhere = source.roles(0..source.bytes.len());
+    let callees: BTreeSet<_> = everywhere.iter().filter(|it| it.0 == Role::Callee).map(|it| it.1.end_byte()).collect();
+    let is_called = |part: Part<'_>| callees.contains(&part.end_byte());
+    let defined = |method: bool| {
+        let functions = source
+            .nodes
+            .iter()
+            .filter(move |it| it.kind == Kind::Function && !it.test && it.symbol.contains('.') == method);
+        functions.map(|it| it.name().as_bytes())
+    };
+    for part in site.each(Role::Member) {
+        let alike =
+            everywhere.iter().filter(|(role, other)| *role == Role::Member && is_called(*other) == is_called(part));
+        let methods = defined(true).filter(|_| is_called(part));
+        similar(site, part, alike.map(|(_, other)| site.text(*other)).chain(methods), 2.0);
+    }
+    for part in site.each(Role::Callee).filter(|it| it.child_count() == 0) {
+        similar(site, part, defined(false), 2.4);
+    }
+}
+
+pub(super) fn similar<'a>(site: &Site<'_>, part: Part<'_>, names: impl Iterator<Item = &'a [u8]>, size: f64) {
+    let own = String::from_utf8_lossy(site.text(part));
+    let scored = names
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .map(|name| (strsim::normalized_damerau_levenshtein(&own, &String::from_utf8_lossy(name)), name));
+    let mut scored: Vec<_> = scored.collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    for (likeness, name) in scored.into_iter().take(MOST_NAMES + 1) {
+        site.replace(part, name, size + 1.5 * (1.0 - likeness));
+    }
+}

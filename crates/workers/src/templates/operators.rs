@@ -1,0 +1,62 @@
+//! The wrong operator, operands or arguments in the wrong order, and an operand too many.
+
+use switchback_syntax::{Part, Role};
+
+use super::site::{Site, members};
+
+pub(super) fn propose(site: &Site<'_>) {
+    for part in site.each(Role::Operation) {
+        for operator in part.children(&mut part.walk()).filter(|it| !it.is_named()) {
+            other_operators(site, operator, 0.0);
+        }
+        let Some((left, operator, right)) = site.operation(part) else { continue };
+        let operator = site.text(operator);
+        if operator.ends_with(b"=") && !matches!(operator, b"<=" | b">=" | b"==" | b"!=") {
+            continue;
+        }
+        // `+` joins sequences too, and `and` evaluates in order, so only these are sure to be symmetric.
+        if !matches!(operator, b"==" | b"!=" | b"*" | b"&" | b"|" | b"^" | b"<" | b">" | b"<=" | b">=") {
+            swap(site, left, right, 2.0);
+        }
+        if matches!(operator, b"+" | b"-" | b"*" | b"/" | b"//" | b"%" | b"and" | b"or" | b"&&" | b"||") {
+            site.replace(part, site.text(left), if site.text(right) == b"1" { 1.6 } else { 3.0 });
+            site.replace(part, site.text(right), if site.text(left) == b"1" { 1.6 } else { 3.0 });
+        }
+    }
+    for part in site.each(Role::Assignment) {
+        part.children(&mut part.walk())
+            .filter(|it| it.kind() == "=")
+            .for_each(|operator| other_operators(site, operator, 0.6));
+    }
+    for part in site.each(Role::Unary) {
+        members(part).into_iter().for_each(|operand| site.replace(part, site.text(operand), 2.0));
+    }
+    for list in site.each(Role::List) {
+        let members = members(list);
+        for (index, first) in members.iter().enumerate().take(6) {
+            for (distance, second) in members[index + 1..].iter().enumerate().take(3) {
+                swap(site, *first, *second, 1.6 + 0.5 * distance as f64);
+            }
+        }
+    }
+}
+
+/// Neighbours in a group of operators are the likeliest to be mistaken for each other.
+fn other_operators(site: &Site<'_>, operator: Part<'_>, rarity: f64) {
+    for group in site.idioms.operators {
+        let Some(own) = group.iter().position(|it| it.as_bytes() == site.text(operator)) else { continue };
+        for (index, other) in group.iter().enumerate() {
+            site.replace(
+                operator,
+                other.as_bytes(),
+                rarity
+                    + if index / 2 == own / 2 && rarity == 0.0 { 1.0 } else { 1.8 + 0.15 * index.abs_diff(own) as f64 },
+            );
+        }
+    }
+}
+
+fn swap(site: &Site<'_>, first: Part<'_>, second: Part<'_>, size: f64) {
+    let between = &site.source.bytes[first.end_byte()..second.start_byte()];
+    site.splice(first.start_byte()..second.end_byte(), &[site.text(second), between, site.text(first)].concat(), size);
+}

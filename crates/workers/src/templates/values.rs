@@ -1,0 +1,125 @@
+//! A value that is slightly off: by one, by a bound that is missing, or by a conversion too many or too few.
+
+use switchback_syntax::{Part, Role};
+
+use super::site::{Site, choice, fill, members};
+
+pub(super) fn propose(site: &Site<'_>) {
+    site.each(Role::Number).for_each(|part| number(site, part));
+    site.each(Role::Index).for_each(|part| off_by_one(site, part, 1.8));
+    for part in site.each(Role::Value).chain(site.each(Role::Result)) {
+        off_by_one(site, part, 3.0);
+    }
+    for part in [Role::Value, Role::Result, Role::Iterable].into_iter().flat_map(|role| site.each(role)) {
+        if !site.is(Role::Number, part) && !site.is(Role::Text, part) {
+            wrap(site, part);
+        }
+    }
+    // Keeping the best so far, and not going below zero.
+    for assignment in site.each(Role::Assignment) {
+        let [target, .., value] = members(assignment)[..] else { continue };
+        for extreme in site.idioms.extremes {
+            site.replace(value, &fill(extreme, site.text(target), site.text(value)), 3.0);
+            site.replace(value, &fill(extreme, &receiver(site, extreme, value), b"0"), 3.4);
+        }
+    }
+    for call in site.each(Role::Call) {
+        let [callee, .., arguments] = members(call)[..] else { continue };
+        let inner = match members(arguments)[..] {
+            [only] => Some(only),
+            [] => members(callee).first().copied(),
+            _ => None,
+        };
+        inner.into_iter().for_each(|inner| site.replace(call, &site.atom(inner), 2.8));
+    }
+    site.each(Role::Result).for_each(|part| result(site, part));
+    // A literal where a variable belongs.
+    for part in site.each(Role::Number).chain(site.each(Role::Text).filter(|it| site.is(Role::Value, *it))) {
+        let variables = site.variables_at(part);
+        variables.iter().for_each(|variable| site.replace(part, variable, 3.6 + choice(variables.len())));
+    }
+}
+
+/// `value` as the first operand of `idiom`, which may call a method on it.
+fn receiver(site: &Site<'_>, idiom: &str, value: Part<'_>) -> Vec<u8> {
+    if idiom.contains("($a") || idiom.contains("[$a") { site.text(value).to_vec() } else { site.atom(value) }
+}
+
+fn number(site: &Site<'_>, part: Part<'_>) {
+    let text = String::from_utf8_lossy(site.text(part));
+    let (digits, suffix) = text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
+    let Some(value) = digits.replace('_', "").parse::<f64>().ok().filter(|value| *value < 1e15) else { return };
+    let is_float = digits.contains('.');
+    // A large round number was meant to be round.
+    let step = if value >= 100.0 && value % 100.0 == 0.0 { 5.5 } else { 1.5 };
+    for (new, size) in [
+        (value + 1.0, step),
+        (value - 1.0, step),
+        (0.0, 2.4),
+        (1.0, 2.4),
+        (value * 10.0, 3.2),
+        (value / 10.0, 3.2),
+        (value * 2.0, 3.6),
+        (value / 2.0, 3.6),
+        (value + 2.0, step + 2.0),
+    ] {
+        let rounded = (new * 1e9).round() / 1e9;
+        if is_float || new.fract() == 0.0 {
+            let spelled = if is_float { format!("{rounded:?}{suffix}") } else { format!("{rounded}{suffix}") };
+            site.replace(part, spelled.as_bytes(), size + if new < 0.0 { 0.8 } else { 0.0 });
+        }
+    }
+}
+
+fn off_by_one<'a>(site: &Site<'a>, part: Part<'a>, size: f64) {
+    let operator = |part: Part<'a>| site.operation(part).map(|(_, operator, _)| site.text(operator));
+    let is_sum = |part: Part<'a>| matches!(operator(part), Some(b"+" | b"-"));
+    let ends_in_number = site.operation(part).is_some_and(|(_, _, right)| is_sum(part) && site.is(Role::Number, right));
+    let is_numeric =
+        !["string", "list", "dict", "tuple", "true", "false", "none", "bool", "compar", "lambda", "closure"]
+            .iter()
+            .any(|kind| part.kind().contains(kind));
+    // A number is changed in place, and a sum as a whole.
+    if is_numeric && !site.is(Role::Number, part) && !ends_in_number && !part.parent().is_some_and(is_sum) {
+        let text = if matches!(operator(part), Some(b"+" | b"-" | b"*" | b"/" | b"//" | b"%")) {
+            site.text(part).to_vec()
+        } else {
+            site.atom(part)
+        };
+        ["$a + 1", "$a - 1"].iter().for_each(|idiom| site.replace_loosely(part, &fill(idiom, &text, b""), size));
+    }
+}
+
+fn wrap<'a>(site: &Site<'a>, part: Part<'a>) {
+    let put = |idiom: &str, other: &[u8], size: f64| {
+        let new = fill(idiom, &receiver(site, idiom, part), other);
+        if idiom.contains(' ') { site.replace_loosely(part, &new, size) } else { site.replace(part, &new, size) }
+    };
+    site.idioms.wrappers.iter().for_each(|wrapper| put(wrapper, b"", 4.3));
+    let variables = site.variables_at(part);
+    for (idiom, variable) in site.idioms.combiners.iter().flat_map(|idiom| variables.iter().map(move |it| (idiom, it)))
+    {
+        put(idiom, variable, 4.6 + choice(variables.len()));
+    }
+}
+
+/// Returning the wrong thing altogether.
+fn result(site: &Site<'_>, part: Part<'_>) {
+    let variables = site.variables_at(part);
+    let size = 3.2 + choice(variables.len());
+    site.idioms.defaults.iter().for_each(|default| site.replace(part, default.as_bytes(), 3.4));
+    for variable in variables {
+        site.replace(part, variable, size);
+        match site.text(part) {
+            b"[]" => site.replace(part, &fill("[$a]", variable, b""), size),
+            b"True" | b"False" | b"true" | b"false" => {
+                let tests =
+                    ["$a == 0", "$a != 0"].into_iter().chain(site.idioms.absent.iter().map(|(absent, _)| *absent));
+                tests
+                    .enumerate()
+                    .for_each(|(rank, test)| site.replace(part, &fill(test, variable, b""), size + 0.1 * rank as f64));
+            }
+            _ => {}
+        }
+    }
+}

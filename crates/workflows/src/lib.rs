@@ -1,0 +1,27 @@
+//! Switchback as a library. Start at [`fix`].
+//!
+//! ```no_run
+//! use switchback_workflows::{Cancel, FixOptions, Status, Workspace, fix};
+//!
+//! let workspace = Workspace::open("my-project".as_ref())?;
+//! let run = fix(&workspace, &FixOptions::default(), &Cancel::default(), &|run| eprintln!("{}", run.phase))?;
+//! if run.status == Status::Fixed {
+//!     workspace.apply(&run)?;
+//! }
+//! # Ok::<(), switchback_workflows::Error>(())
+//! ```
+//!
+//! This is the one crate of switchback that other programs may depend on. Link it statically, as Cargo does by
+//! default: the sandbox starts the program's own executable again as its helper, and takes over before `main`.
+//!
+//! Invariant: nothing here prints, and only [`Workspace::apply`] writes the user's files.
+
+mod config;
+mod fix;
+mod run;
+mod workspace;
+
+pub use fix::{FixOptions, fix};
+pub use run::{Place, RedTest, Run, Stats, Status};
+pub use switchback_events::{Cancel, Error, Result, Stop};
+pub use workspace::Workspace;

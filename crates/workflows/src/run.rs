@@ -1,0 +1,212 @@
+//! A run as its log tells it. Live progress, the result and `show` are all this one fold over the same events.
+
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use switchback_events::{Action, Error, Event, FileChange, Red, Result, Stop};
+use switchback_state::patch;
+use switchback_store::{Entry, Store};
+
+/// Serialises to the JSON that `--json` prints.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Run {
+    pub run: String,
+    pub status: Status,
+    /// Why the search ended.
+    pub stop: Option<Stop>,
+    #[serde(skip)]
+    pub started: SystemTime,
+    /// What the run is doing, or last did, in words.
+    #[serde(skip)]
+    pub phase: String,
+    pub command: Vec<String>,
+    pub workers: Vec<String>,
+    /// Text that `git apply` takes. Empty if there is no patch.
+    pub patch: String,
+    pub branch: Option<String>,
+    /// The paths that the patch changes.
+    pub files: Vec<String>,
+    /// The tests that the patch turns green.
+    pub mended: Vec<String>,
+    /// The tests that are red with the patch, or without one if there is none.
+    pub remaining: Vec<RedTest>,
+    /// What the judge established.
+    pub checked: Vec<String>,
+    /// Where the search looked, most suspect first.
+    pub looked: Vec<Place>,
+    /// The attempt that came nearest without being accepted.
+    pub closest: Option<String>,
+    pub notes: Vec<String>,
+    /// What went wrong with workers: each kind of fault once.
+    pub faults: Vec<Error>,
+    /// What ended the run, if it could not go on.
+    pub error: Option<Error>,
+    pub stats: Stats,
+    #[serde(skip)]
+    pub(crate) changes: Vec<FileChange>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Status {
+    Fixed,
+    Partial,
+    NotFixed,
+    NothingToFix,
+    Running,
+    /// Its process was killed.
+    Interrupted,
+    /// It could not go on; see [`Run::error`].
+    Error,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct RedTest {
+    pub test: String,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Place {
+    pub path: String,
+    pub symbol: String,
+    /// 1 for the most suspect node of a state.
+    pub score: f64,
+    pub why: String,
+    pub candidates: usize,
+    pub worker_calls: usize,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    pub steps: usize,
+    /// Distinct states whose tests really ran.
+    pub candidates: usize,
+    /// Calls to a model or a worker command. Templates are free, and not counted.
+    pub worker_calls: usize,
+    pub tokens: u64,
+    /// In US dollars. `None` if a model's price is not known.
+    pub cost: Option<f64>,
+    pub seconds: f64,
+}
+
+impl Run {
+    /// The patch with every line as it is in the files, whatever their encoding.
+    pub fn patch_bytes(&self) -> Vec<u8> {
+        patch::bytes(&self.changes)
+    }
+
+    pub(crate) fn new(entry: &Entry) -> Self {
+        Self {
+            run: entry.id.clone(),
+            status: Status::Running,
+            stop: None,
+            started: entry.started,
+            phase: String::new(),
+            command: Vec::new(),
+            workers: Vec::new(),
+            patch: String::new(),
+            branch: None,
+            files: Vec::new(),
+            mended: Vec::new(),
+            remaining: Vec::new(),
+            checked: Vec::new(),
+            looked: Vec::new(),
+            closest: None,
+            notes: Vec::new(),
+            faults: Vec::new(),
+            error: None,
+            stats: Stats { cost: Some(0.0), ..Stats::default() },
+            changes: Vec::new(),
+        }
+    }
+
+    pub(crate) fn read(store: &Store, entry: &Entry, steps: bool) -> Result<Self> {
+        // Asked first, so that a run which ends meanwhile is not taken for a killed one.
+        let (mut run, alive) = (Self::new(entry), store.is_running(entry));
+        store.replay(entry, steps, &mut |elapsed, event| run.absorb(elapsed, event))?;
+        if run.status == Status::Running && !alive {
+            run.status = Status::Interrupted;
+        }
+        Ok(run)
+    }
+
+    pub(crate) fn absorb(&mut self, elapsed: Duration, event: Event) {
+        self.stats.seconds = elapsed.as_secs_f64();
+        let red = |red: Vec<Red>| {
+            red.into_iter().map(|it| RedTest { test: it.test.to_string(), message: it.message }).collect()
+        };
+        match event {
+            Event::Started { workers, .. } => self.workers = workers,
+            Event::Phase { text } => self.phase = text,
+            Event::Baseline { command, red: tests, .. } => (self.command, self.remaining) = (command, red(tests)),
+            Event::Suspects { nodes, .. } => {
+                for looked in nodes {
+                    let place = self.place(&looked.node);
+                    if place.why.is_empty() {
+                        (place.score, place.why) = (looked.score, looked.why);
+                    }
+                }
+            }
+            Event::Called { node, tokens, cost, fault, .. } => {
+                self.place(&node).worker_calls += 1;
+                self.stats.worker_calls += 1;
+                self.stats.tokens += tokens;
+                self.stats.cost = self.stats.cost.zip(cost).map(|(before, more)| before + more);
+                self.faults
+                    .extend(fault.filter(|fault| self.faults.iter().all(|known| known.message != fault.message)));
+            }
+            Event::Tested { node, .. } => {
+                self.place(&node).candidates += 1;
+                self.stats.candidates += 1;
+            }
+            Event::Step { action, .. } => {
+                self.stats.steps += 1;
+                if let Action::Rewrite { node, .. } = action {
+                    self.phase = format!("trying edits of {node}");
+                }
+            }
+            Event::Closest { text, .. } => self.closest = Some(text),
+            Event::Best(best) => {
+                self.patch = patch::text(&best.files);
+                self.files = best.files.iter().map(|file| file.path.clone()).collect();
+                self.mended = best.mended.iter().map(ToString::to_string).collect();
+                (self.remaining, self.checked, self.changes) = (red(best.remaining), best.checked, best.files);
+            }
+            Event::Note { text } => self.notes.extend((!self.notes.contains(&text)).then_some(text)),
+            Event::Finished { stop, branch } => {
+                self.status = match (self.changes.is_empty(), self.remaining.is_empty()) {
+                    (true, _) if stop == Stop::NothingToFix => Status::NothingToFix,
+                    (true, _) => Status::NotFixed,
+                    (false, true) => Status::Fixed,
+                    (false, false) => Status::Partial,
+                };
+                (self.stop, self.branch) = (Some(stop), branch);
+                self.closest.take_if(|_| self.status == Status::Fixed);
+            }
+            Event::Failed { error } => (self.status, self.error) = (Status::Error, Some(error)),
+        }
+    }
+
+    fn place(&mut self, node: &switchback_events::NodeId) -> &mut Place {
+        let index =
+            self.looked.iter().position(|it| it.path == node.path && it.symbol == node.symbol).unwrap_or_else(|| {
+                let (path, symbol) = (node.path.clone(), node.symbol.clone());
+                self.looked.push(Place {
+                    path,
+                    symbol,
+                    score: 0.0,
+                    why: String::new(),
+                    candidates: 0,
+                    worker_calls: 0,
+                });
+                self.looked.len() - 1
+            });
+        &mut self.looked[index]
+    }
+}

@@ -1,0 +1,104 @@
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use switchback_events::{Digest, Error, Result, text};
+use switchback_state::{Applied, Project};
+use switchback_store::Store;
+
+use crate::Run;
+
+/// A project, and the places outside it where switchback keeps its runs and its copies.
+pub struct Workspace {
+    pub(crate) project: Project,
+    state: PathBuf,
+    cache: PathBuf,
+}
+
+impl Workspace {
+    /// The project at or above `dir`.
+    pub fn open(dir: &Path) -> Result<Self> {
+        let project = Project::locate(dir)?;
+        let folder =
+            |name: &str| std::env::var_os(name).filter(|it| !it.is_empty()).and_then(|it| std::path::absolute(it).ok());
+        let place = |variable: &str, in_home: &str, part: &str| {
+            let standard =
+                || Some(folder(variable).or_else(|| Some(std::env::home_dir()?.join(in_home)))?.join("switchback"));
+            let place = folder("SWITCHBACK_HOME").map(|home| home.join(part)).or_else(standard);
+            let place = place
+                .ok_or_else(|| Error::new("there is no home folder to keep runs in").hint("set SWITCHBACK_HOME"))?;
+            Ok(place.join(Digest::of([project.root.as_os_str().as_encoded_bytes()]).to_string()))
+        };
+        Ok(Self {
+            state: place("XDG_STATE_HOME", ".local/state", "state")?,
+            cache: place("XDG_CACHE_HOME", ".cache", "cache")?,
+            project,
+        })
+    }
+
+    /// Newest first. Their [`crate::Stats`] do not count steps or candidates; [`Workspace::run`] does.
+    pub fn runs(&self) -> Result<Vec<Run>> {
+        let store = self.store()?;
+        store.runs()?.iter().map(|entry| Run::read(&store, entry, false)).collect()
+    }
+
+    /// The run whose id starts with `prefix`, or the latest.
+    pub fn run(&self, prefix: Option<&str>) -> Result<Run> {
+        let store = self.store()?;
+        let wanted = prefix.unwrap_or_default().trim().trim_start_matches("switchback/").to_lowercase();
+        let mut found = store.runs()?;
+        found.retain(|entry| entry.id.starts_with(&wanted));
+        let root = self.project.root.display();
+        match (prefix, &found[..]) {
+            (None, []) => {
+                Err(Error::new(format!("there are no runs in {root}")).hint("start one with `switchback fix`"))
+            }
+            (Some(prefix), []) => {
+                Err(Error::new(format!("there is no run `{prefix}` in {root}")).hint("`switchback runs` lists them"))
+            }
+            (None, [entry, ..]) | (_, [entry]) => Run::read(&store, entry, true),
+            (Some(prefix), _) => {
+                Err(Error::new(format!("`{prefix}` could be {}", text::some(found.iter().map(|it| &it.id))))
+                    .hint("give more of the id"))
+            }
+        }
+    }
+
+    /// Writes a run's patch into the work tree: all of it or, if one of its files has changed since, none. Returns
+    /// whether anything had to be written.
+    pub fn apply(&self, run: &Run) -> Result<bool> {
+        if run.changes.is_empty() {
+            return Err(Error::new(format!("run {} has no patch", run.run))
+                .hint(format!("`switchback show {}` says why", run.run)));
+        }
+        let by_hand = || {
+            format!(
+                "run `switchback fix` again, or merge the patch yourself: `switchback diff {} | git apply`",
+                run.run
+            )
+        };
+        switchback_state::apply(&self.project.root, &run.changes)
+            .map(|applied| applied == Applied::Written)
+            .map_err(|error| error.hint(by_hand()))
+    }
+
+    pub(crate) fn store(&self) -> Result<Store> {
+        Store::open(&self.prepare(&self.state)?)
+    }
+
+    pub(crate) fn pins(&self) -> Result<PathBuf> {
+        self.prepare(&self.cache)
+    }
+
+    /// Creates one of switchback's own folders. It holds the user's code, so it is theirs alone.
+    fn prepare(&self, dir: &Path) -> Result<PathBuf> {
+        let elsewhere = "set SWITCHBACK_HOME to a folder outside the project that you can write";
+        let existing = dir.ancestors().find_map(|dir| dir.canonicalize().ok());
+        if existing.is_some_and(|it| it.starts_with(&self.project.root)) {
+            return Err(Error::new(format!("switchback's own folder {} would be inside the work tree", dir.display()))
+                .hint(elsewhere));
+        }
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(dir).and_then(|()| dir.canonicalize());
+        made.map_err(|cause| Error::new(format!("cannot create {}", dir.display())).cause(cause).hint(elsewhere))
+    }
+}
