@@ -63,6 +63,9 @@ impl<'a> Screen<'a> {
         first.sort_by_key(|id| (parent.report.tests[id].doc, parent.report.tests[id].took.wall.as_millis() / 50));
         let docs_only = first.first().is_some_and(|id| parent.report.tests[id].doc);
         first.retain(|id| docs_only || !parent.report.tests[id].doc);
+        let took = |id: &TestId| parent.report.tests[id].took.wall;
+        let affordable = first.first().map_or(Duration::ZERO, |quickest| took(quickest) * 2) + Duration::from_millis(100);
+        first.retain(|id| took(id) <= affordable);
         // Cases of one test tend to stand together, so they are taken from all along the list.
         let first: Vec<_> = first.iter().copied().step_by(first.len().div_ceil(FIRST_RED).max(1)).collect();
         let mut report = self.run(candidate, candidate.state, &first, Until::FirstHang, cancel)?;

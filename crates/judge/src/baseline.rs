@@ -28,6 +28,8 @@ pub struct Baseline {
     pub targets: BTreeSet<TestId>,
     /// Tests that were red once and green once. They prove nothing either way.
     pub flaky: BTreeSet<TestId>,
+    /// Tests that are red because of the sandbox, each with the reason. No edit could mend them.
+    pub blocked: Vec<(TestId, Error)>,
     /// The targets fail in the same way when they run without the other tests.
     pub independent: bool,
     /// Generous limits, for runs whose result counts.
@@ -48,8 +50,15 @@ impl Baseline {
         }
         check(&report, suite, goal)?;
         let (patience, flaky) = (patience.informed_by(&report), BTreeSet::new());
-        let mut baseline =
-            Self { report, targets: BTreeSet::new(), flaky, independent: true, patience, goal: goal.clone() };
+        let mut baseline = Self {
+            report,
+            targets: BTreeSet::new(),
+            flaky,
+            blocked: Vec::new(),
+            independent: true,
+            patience,
+            goal: goal.clone(),
+        };
         baseline.targets = baseline
             .report
             .failures()
@@ -58,7 +67,10 @@ impl Baseline {
             .cloned()
             .collect();
 
-        // Hangs are too dear to repeat here.
+        let blame = |id: &TestId| Some((id.clone(), suite.blame(baseline.report.failure(id)?)?));
+        baseline.blocked = baseline.targets.iter().filter_map(blame).collect();
+        baseline.blocked.iter().for_each(|(id, _)| _ = baseline.targets.remove(id));
+
         let quick: Vec<_> = baseline.quick_targets().cloned().collect();
         if !quick.is_empty() {
             let alone = suite.run(suite.base(), &Plan::only(quick.clone(), baseline.patience.clone()), cancel)?;
@@ -73,10 +85,14 @@ impl Baseline {
         Ok((!cancel.is_cancelled()).then_some(baseline))
     }
 
-    /// The targets that are tests and do not hang.
+    /// The targets that are cheap enough to run again just to see whether they fail in the same way.
     pub fn quick_targets(&self) -> impl Iterator<Item = &TestId> {
-        let quick = |failure: &Failure| matches!(failure.kind, FailureKind::Failed);
-        self.targets.iter().filter(move |id| self.report.failure(id).is_some_and(quick))
+        let plain = |id: &&TestId| self.report.failure(id).is_some_and(|failure| failure.kind == FailureKind::Failed);
+        let took = |id: &TestId| self.report.tests[id].took.wall;
+        let affordable = self.targets.iter().filter(plain).map(took).min().unwrap_or_default() + Duration::from_millis(500);
+        let mut quick: Vec<_> = self.targets.iter().filter(plain).filter(|id| took(id) <= affordable).collect();
+        quick.sort_by_key(|id| self.report.tests[id].order);
+        quick.into_iter().take(100)
     }
 
     /// Whether each of the [`Baseline::quick_targets`] failed in `other` as in the whole suite: with the same kind of

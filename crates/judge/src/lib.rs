@@ -11,5 +11,6 @@ mod guard;
 mod judge;
 
 pub use baseline::{Baseline, Goal};
+pub use gates::poison;
 pub use guard::Guard;
 pub use judge::{Judge, Verdict};

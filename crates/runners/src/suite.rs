@@ -1,8 +1,8 @@
-use std::sync::Arc;
+use std::sync::{Arc, RwLock};
 use std::time::{Duration, Instant};
 
-use switchback_events::{Cancel, Result};
-use switchback_sandbox::{Cache, Output, Sandbox, Settings};
+use switchback_events::{Cancel, Error, Failure, Result};
+use switchback_sandbox::{Backend, Cache, Output, Sandbox, Settings};
 use switchback_state::{Base, State};
 
 use crate::runner::detect;
@@ -14,17 +14,18 @@ pub struct Suite {
     base: State,
     cache: Cache,
     sandbox: Sandbox,
+    /// Where views share the host's ports, a run that needs them to itself holds this for writing.
+    ports: RwLock<()>,
 }
 
 impl Suite {
     /// Finds the runner, sets up the sandbox, and builds the base once so that later runs start warm.
-    pub fn new(base: Arc<Base>, spec: Spec, mut settings: Settings, cancel: &Cancel) -> Result<Self> {
+    pub fn new(base: Arc<Base>, spec: Spec, settings: Settings, cancel: &Cancel) -> Result<Self> {
         // A project can configure its tools to run anything, so even questions to them are asked in a sandbox.
-        let runner = detect(
-            &base,
-            &mut Sandbox::new(base.clone(), settings.clone())?.view(&State::of(base.clone()), None)?,
-            spec,
-        )?;
+        let probe = Sandbox::new(base.clone(), settings)?;
+        let runner = detect(&base, &mut probe.view(&State::of(base.clone()), None)?, spec)?;
+        let mut settings = probe.settings().clone();
+        drop(probe);
         runner.equip(&mut settings);
         if runner.compiles() {
             base.restamp()?;
@@ -34,7 +35,7 @@ impl Suite {
         let mut view = sandbox.view_to_keep(&base, None)?;
         runner.warm(&mut view, cancel)?;
         let cache = view.keep(&|path| runner.is_output(path))?;
-        Ok(Self { runner, base, cache, sandbox })
+        Ok(Self { runner, base, cache, sandbox, ports: RwLock::default() })
     }
 
     pub fn base(&self) -> &State {
@@ -50,6 +51,31 @@ impl Suite {
     }
 
     pub fn run(&self, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
+        let report = {
+            let _among_others = self.ports.read();
+            self.run_once(state, plan, cancel)?
+        };
+        if self.shares_ports()
+            && report.failures().any(|(_, failure)| failure.message.contains("ddress already in use"))
+        {
+            let _alone = self.ports.write();
+            return self.run_once(state, plan, cancel);
+        }
+        Ok(report)
+    }
+
+    /// What in the sandbox caused a failure on the base, if that can be told.
+    pub fn blame(&self, failure: &Failure) -> Option<Error> {
+        let files = failure.frames.iter().take(5).filter_map(|frame| self.base.read(&frame.path));
+        self.sandbox
+            .blame(&failure.message, &files.map(|it| String::from_utf8_lossy(&it).into_owned()).collect::<String>())
+    }
+
+    fn shares_ports(&self) -> bool {
+        self.sandbox.settings().backend == Backend::Portable
+    }
+
+    fn run_once(&self, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
         let start = Instant::now();
         let mut view = match plan.mode {
             Mode::Fast => self.sandbox.view_with_parked(state, Some(&self.cache))?,
@@ -61,6 +87,7 @@ impl Suite {
 
     /// Runs the user's own command, started cold.
     pub fn run_plain(&self, state: &State, timeout: Duration, cancel: &Cancel) -> Result<Output> {
+        let _alone = self.shares_ports().then(|| self.ports.write());
         let mut view = self.sandbox.view(state, Some(&self.cache))?;
         let command = self.runner.plain(&view);
         view.run(&command, timeout, cancel)

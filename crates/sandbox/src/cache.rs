@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use switchback_state::State;
+use switchback_state::{State, remove_tree};
 
 use crate::protocol::{Scene, SceneFile};
-use crate::remove_tree;
 
 /// What building one state left behind, for views of that state and of its descendants.
 #[derive(Clone)]
@@ -45,11 +44,11 @@ pub(crate) fn scene(state: &State, cache: Option<&Cache>, pinned: SystemTime) ->
     let same = layer.iter().flat_map(|layer| &layer.files).filter(|(path, _)| !differing.contains(path.as_str()));
     let files = differing.iter().map(|path| (*path, fresh)).chain(same.map(|(path, stamp)| (path.as_str(), *stamp)));
     let file = |(path, stamp): (&str, SystemTime)| {
-        let mode = state.base().mode(path).unwrap_or(0o644);
-        Some(SceneFile { path: path.to_owned(), content: state.read(path)?.to_vec(), mode, stamp })
+        let content = state.read(path).map(|content| content.to_vec()).zip(state.mode(path));
+        SceneFile { path: path.to_owned(), content, stamp }
     };
     let lineage = std::iter::successors(cache, |cache| cache.0.parent.as_ref());
-    Scene { files: files.filter_map(file).collect(), caches: lineage.map(|it| it.0.name.clone()).collect(), keep: None }
+    Scene { files: files.map(file).collect(), caches: lineage.map(|it| it.0.name.clone()).collect(), keep: None }
 }
 
 /// Removes from an upper layer all that is not build output, so that nothing a test wrote reaches another state.

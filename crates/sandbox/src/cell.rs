@@ -11,18 +11,24 @@ use std::process::{Child, Stdio};
 
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use switchback_events::{Context, Error, Result};
+use switchback_state::State;
 
 use crate::process::Pipes;
 use crate::protocol::{Reply, Request, Setup, receive, send};
+use crate::relay::Relay;
+use crate::slot::Slot;
 use crate::{View, warden};
 
 pub(crate) struct Cell {
     pub(crate) socket: UnixStream,
     pub(crate) port: Option<Port>,
+    /// The cell's copy of the tree, on the portable back end.
+    pub(crate) slot: Option<Slot>,
     pub(crate) parked: HashMap<String, Pipes>,
     /// The warden did not answer as it should, so the cell must not be used again.
     pub(crate) broken: bool,
     warden: Child,
+    relays: Vec<Relay>,
 }
 
 /// A folder that a cell's commands can read, with a pipe in it for their results.
@@ -47,7 +53,7 @@ impl Port {
 }
 
 impl Cell {
-    pub(crate) fn start(setup: &Setup, port: Option<Port>) -> Result<Self> {
+    pub(crate) fn start(setup: &Setup, port: Option<Port>, slot: Option<Slot>) -> Result<Self> {
         let spawn = || -> io::Result<_> {
             let (ours, theirs) = UnixStream::pair()?;
             // Naming the entry point keeps it in the executable. This path works after the file has been replaced.
@@ -61,9 +67,24 @@ impl Cell {
             Ok((ours, warden))
         };
         let (socket, warden) = spawn().context("cannot start the sandbox's helper process")?;
-        let mut cell = Self { socket, port, parked: HashMap::new(), broken: false, warden };
-        cell.answer()?;
+        let mut cell = Self { socket, port, slot, parked: HashMap::new(), broken: false, warden, relays: Vec::new() };
+        match receive(&cell.socket).map_err(|cause| cell.lost(cause))? {
+            (Reply::Failed(error), _) => return Err(error),
+            (_, listeners) => cell.relays = listeners.into_iter().map(Relay::start).collect(),
+        }
         Ok(cell)
+    }
+
+    /// `enter` is how to ask a warden that has overlays.
+    pub(crate) fn show(&mut self, state: &State, enter: &Request) -> Result<()> {
+        match &mut self.slot {
+            Some(slot) => slot.show(state).map_err(|cause| {
+                Error::new("cannot copy a state into the sandbox")
+                    .cause(cause)
+                    .hint("if the disk is full, `switchback gc` frees some space")
+            }),
+            None => self.ask(enter, &[]).map(drop),
+        }
     }
 
     pub(crate) fn tell(&mut self, request: &Request, fds: &[BorrowedFd<'_>]) -> Result<()> {
@@ -76,11 +97,7 @@ impl Cell {
 
     pub(crate) fn ask(&mut self, request: &Request, fds: &[BorrowedFd<'_>]) -> Result<Reply> {
         self.tell(request, fds)?;
-        self.answer()
-    }
-
-    /// The next reply that is an answer, and not news of a process that is no longer of interest.
-    fn answer(&mut self) -> Result<Reply> {
+        // News of a process that is no longer of interest may come first.
         loop {
             match self.listen()? {
                 Reply::Usage(_) | Reply::Exited(_) => {}

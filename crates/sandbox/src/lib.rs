@@ -2,7 +2,8 @@
 //!
 //! A sandbox keeps a pool of *cells*. A cell is a small helper process, the *warden*, that owns a set of namespaces
 //! and is the parent of everything that runs in them. A step only swaps the overlay inside a cell, so it pays for no
-//! new namespace, and a fork server can stay alive from one state to the next.
+//! new namespace, and a fork server can stay alive from one state to the next. Where the kernel refuses namespaces,
+//! a cell has a *slot* instead: a copy of the tree that is reset by difference.
 //!
 //! Invariant: a [`View`] shows exactly one state, nothing written in it outlives it except through [`View::keep`],
 //! and no process outlives switchback.
@@ -10,21 +11,24 @@
 //! Internal to switchback; embed `switchback-workflows` instead.
 #![allow(unsafe_code)]
 
+mod blame;
 mod cache;
 mod cell;
-mod disk;
+mod guarantees;
 mod layout;
 mod process;
 mod protocol;
+mod relay;
 mod sandbox;
 mod secrets;
+mod slot;
 mod unconfined;
 mod view;
 mod warden;
 
 pub use cache::Cache;
-pub use disk::remove_tree;
+pub use guarantees::Lack;
 pub use process::{Command, Exit, Limit, Output, Process, Progress};
-pub use sandbox::{Limits, Sandbox, Settings};
+pub use sandbox::{Backend, Limits, Sandbox, Settings};
 pub use unconfined::run_unconfined;
 pub use view::View;

@@ -64,22 +64,29 @@ pub enum Limit {
 
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let limit = match *self {
-            Self::Code(code) => return write!(f, "exited with status {code}"),
-            Self::Signal(signal) => {
-                let name =
-                    signal_hook::low_level::signal_name(signal).map_or(format!("signal {signal}"), str::to_owned);
-                return write!(f, "was killed by {name}");
-            }
-            Self::Cancelled => return f.write_str("was stopped"),
-            Self::Limit(Limit::WallTime) => "time",
-            Self::Limit(Limit::CpuTime) => "CPU time",
-            Self::Limit(Limit::Memory) => "memory",
-            Self::Limit(Limit::Processes) => "process",
-            Self::Limit(Limit::Output) => "output",
-            Self::Limit(Limit::Scratch) => "scratch space",
-        };
-        write!(f, "hit the {limit} limit")
+        match *self {
+            Self::Code(code) => write!(f, "exited with status {code}"),
+            Self::Signal(signal) => match signal_hook::low_level::signal_name(signal) {
+                Some(name) => write!(f, "was killed by {name}"),
+                None => write!(f, "was killed by signal {signal}"),
+            },
+            Self::Limit(Limit::WallTime) => f.write_str("timed out: it hit the wall-time limit"),
+            Self::Limit(limit) => write!(f, "hit the {} limit", limit.name()),
+            Self::Cancelled => f.write_str("was stopped"),
+        }
+    }
+}
+
+impl Limit {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::WallTime => "wall-time",
+            Self::CpuTime => "cpu-time",
+            Self::Memory => "memory",
+            Self::Processes => "processes",
+            Self::Output => "output",
+            Self::Scratch => "scratch",
+        }
     }
 }
 
@@ -122,7 +129,6 @@ pub struct Process<'a> {
 /// What the sandbox adds to a [`Command`].
 pub(crate) struct Launch<'a> {
     pub(crate) env: &'a [(OsString, OsString)],
-    pub(crate) memory: Option<u64>,
     pub(crate) output_limit: u64,
     pub(crate) cancel: &'a Cancel,
 }
@@ -144,8 +150,9 @@ impl<'a> Process<'a> {
             env.retain(|(known, _)| known != name);
             env.extend(value.clone().map(|value| (name.clone(), value)));
         }
-        let request =
-            Request::Spawn { argv: command.argv.clone(), env, dir: command.dir.clone().into(), memory: launch.memory };
+        let mut argv = command.argv.clone();
+        cell.slot.iter().for_each(|slot| slot.redirect(&mut argv, &mut env));
+        let request = Request::Spawn { argv, env, dir: command.dir.clone().into() };
         match cell.ask(&request, &stdio.each_ref().map(AsFd::as_fd))? {
             Reply::Started { pid } => Ok(Self::new(cell, Pipes { pid, input, output }, launch)),
             reply => Err(Error::new(format!("the sandbox answered {reply:?} to a command"))),

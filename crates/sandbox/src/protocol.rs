@@ -18,10 +18,24 @@ pub(crate) const PORT: &str = "/dev/switchback";
 
 /// The first message to a warden.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Setup {
-    /// `None` runs commands in the user's own namespaces.
-    pub(crate) layout: Option<Layout>,
-    pub(crate) limits: Option<Limits>,
+pub(crate) enum Setup {
+    /// Commands may do all that the user may.
+    Unconfined,
+    /// Answered with a listening socket for each of the layout's host ports.
+    Overlay(Layout, Limits),
+    Portable(Fence, Limits),
+}
+
+/// What commands may touch when there are no namespaces to keep them in.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Fence {
+    pub(crate) writable: Vec<OsString>,
+    /// Not even readable.
+    pub(crate) hidden: Vec<OsString>,
+    /// Whether the host's sockets and processes are out of reach.
+    pub(crate) apart: bool,
+    /// The warden removes this folder when it ends.
+    pub(crate) temporary: OsString,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,6 +46,7 @@ pub(crate) struct Layout {
     pub(crate) work: OsString,
     /// The folder shown at [`PORT`].
     pub(crate) port: OsString,
+    pub(crate) host_ports: Vec<u16>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -59,7 +74,7 @@ pub(crate) enum Request {
     /// Show a state. Answered by `Done`.
     Enter(Scene),
     /// Start a command on the three descriptors sent with this message. Answered by `Started`.
-    Spawn { argv: Vec<OsString>, env: Vec<(OsString, OsString)>, dir: OsString, memory: Option<u64> },
+    Spawn { argv: Vec<OsString>, env: Vec<(OsString, OsString)>, dir: OsString },
     /// Watch a parked process again, as if it had just been started.
     Resume { pid: i32 },
     /// Stop watching, and spare all that is alive now from later stops. Answered by `Done`.
@@ -82,8 +97,8 @@ pub(crate) struct Scene {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SceneFile {
     pub(crate) path: String,
-    pub(crate) content: Vec<u8>,
-    pub(crate) mode: u32,
+    /// With its mode. `None` if the state has no such file.
+    pub(crate) content: Option<(Vec<u8>, u32)>,
     pub(crate) stamp: SystemTime,
 }
 
@@ -109,7 +124,7 @@ pub(crate) fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[Bor
     let frame = [&(body.len() as u64).to_le_bytes()[..], &body].concat();
     let mut sent = 0;
     if !fds.is_empty() {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(8))];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(64))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(fds));
         let flags = rustix::net::SendFlags::empty();
@@ -121,7 +136,7 @@ pub(crate) fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[Bor
 
 pub(crate) fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
     let mut length = [0; 8];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(8))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(64))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let flags = rustix::net::RecvFlags::empty();
     let got = rustix::io::retry_on_intr(|| {

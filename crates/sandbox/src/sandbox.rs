@@ -6,11 +6,12 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use switchback_events::{Context, Error, Result, lock};
-use switchback_state::{Base, State};
+use switchback_state::{Base, State, remove_tree};
 
 use crate::cell::{Cell, Port};
 use crate::protocol::{Layout, Mount, Request, Scene, Setup};
-use crate::{Cache, View, cache, layout, remove_tree, secrets};
+use crate::slot::Slot;
+use crate::{Cache, View, cache, layout, secrets};
 
 /// Makes views of the states of one base.
 pub struct Sandbox {
@@ -22,12 +23,35 @@ pub struct Sandbox {
     pub(crate) dir: PathBuf,
     /// No file of the base is newer.
     pub(crate) pinned: SystemTime,
-    hidden_variables: Vec<String>,
+    pub(crate) hidden_variables: Vec<String>,
     serial: AtomicUsize,
+    slots: AtomicUsize,
+}
+
+/// How views are made.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Backend {
+    /// The overlay if the system allows it, else the portable one.
+    #[default]
+    Auto,
+    /// Namespaces and an overlay mount at the repository's own path.
+    Overlay,
+    /// Copies of the tree, with what confinement the system gives.
+    Portable,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
+    pub backend: Backend,
+    /// Why `Auto` became `Portable`, if it did.
+    pub refusal: Option<Error>,
+    /// Ports of the host's loopback that commands may reach.
+    pub host_ports: Vec<u16>,
+    /// For comparing with life outside: commands get all that the user has, except the right to write the work tree.
+    /// It needs the portable back end.
+    pub open: bool,
     pub limits: Limits,
     /// Variables that commands get although they look secret.
     pub pass_env: Vec<String>,
@@ -59,17 +83,31 @@ impl Sandbox {
     pub fn new(base: Arc<Base>, settings: Settings) -> Result<Self> {
         let dir = base.workshop.join("views");
         remove_tree(&dir).context("cannot remove what a killed run left behind")?;
-        let (env, hidden_variables) = secrets::split_environment(&settings.pass_env);
-        let mounts = layout::mounts(&base, &settings);
-        let (idle, serial, pinned) = (Mutex::default(), AtomicUsize::new(0), SystemTime::now());
-        let sandbox = Self { base, settings, env, mounts, idle, dir, pinned, hidden_variables, serial };
-        sandbox.view(&State::of(sandbox.base.clone()), None).map(drop).map_err(|error| {
-            Error::new("this system refuses the overlay sandbox").cause(error).hint(
-                "it needs Linux 5.12 or later with unprivileged user namespaces: on Ubuntu, run `sudo sysctl \
-                 kernel.apparmor_restrict_unprivileged_userns=0`; in Docker, start the container with --privileged",
-            )
-        })?;
+        let (env, hidden_variables) = secrets::split_environment(&settings);
+        let (mounts, pinned) = (layout::mounts(&base, &settings), SystemTime::now());
+        let (idle, serial, slots) = Default::default();
+        let mut sandbox = Self { base, settings, env, mounts, idle, dir, pinned, hidden_variables, serial, slots };
+        let asked = sandbox.settings.backend;
+        if asked == Backend::Portable {
+            return Ok(sandbox);
+        }
+        sandbox.settings.backend = Backend::Overlay;
+        match sandbox.view(&State::of(sandbox.base.clone()), None).map(drop) {
+            Ok(()) => {}
+            Err(error) if asked == Backend::Auto => {
+                (sandbox.settings.backend, sandbox.settings.refusal) = (Backend::Portable, Some(error))
+            }
+            Err(error) => {
+                let hint = format!("use `--backend portable`, or {}", crate::guarantees::ALLOW_NAMESPACES);
+                return Err(Error::new("this system refuses the overlay sandbox").cause(error).hint(hint));
+            }
+        }
         Ok(sandbox)
+    }
+
+    /// As given, except that the back end is the one in use.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     /// Shows `state` at the repository's own path. `cache` must be of that state or of an ancestor. No process of
@@ -87,11 +125,6 @@ impl Sandbox {
     pub fn view_to_keep(&self, state: &State, cache: Option<&Cache>) -> Result<View<'_>> {
         let keep = Some(format!("cache-{}", self.serial.fetch_add(1, Ordering::Relaxed)));
         self.enter(state, cache, Scene { keep, ..cache::scene(state, cache, self.pinned) }, false)
-    }
-
-    /// The names of the user's variables that commands do not get.
-    pub fn hidden_variables(&self) -> &[String] {
-        &self.hidden_variables
     }
 
     fn enter(&self, state: &State, cache: Option<&Cache>, scene: Scene, parked: bool) -> Result<View<'_>> {
@@ -115,11 +148,11 @@ impl Sandbox {
             best.or(idle.len().checked_sub(1).filter(|_| parked)).map(|index| idle.remove(index))
         };
         // A test can leave a cell beyond cleaning, and that must not end the run.
-        let cell = match used.and_then(|mut cell| cell.ask(&request, &[]).is_ok().then_some(cell)) {
+        let cell = match used.and_then(|mut cell| cell.show(state, &request).is_ok().then_some(cell)) {
             Some(cell) => cell,
             None => {
                 let mut cell = self.new_cell()?;
-                cell.ask(&request, &[])?;
+                cell.show(state, &request)?;
                 cell
             }
         };
@@ -130,8 +163,16 @@ impl Sandbox {
         let dir = self.dir.join(format!("port-{}", self.serial.fetch_add(1, Ordering::Relaxed)));
         let port =
             Port::create(&dir, &self.settings.helpers).context(format_args!("cannot write in {}", dir.display()))?;
-        let layout = Layout { mounts: self.mounts.clone(), work: self.dir.clone().into(), port: dir.into() };
-        Cell::start(&Setup { layout: Some(layout), limits: Some(self.settings.limits.clone()) }, Some(port))
+        let limits = self.settings.limits.clone();
+        if self.settings.backend == Backend::Portable {
+            let slot = Slot::open(&self.base, self.slots.fetch_add(1, Ordering::Relaxed), self.settings.open);
+            let slot =
+                slot.context(format_args!("cannot make a copy of the tree in {}", self.base.workshop.display()))?;
+            return Cell::start(&Setup::Portable(slot.fence(&dir), limits), Some(port), Some(slot));
+        }
+        let (mounts, host_ports) = (self.mounts.clone(), self.settings.host_ports.clone());
+        let layout = Layout { mounts, work: self.dir.clone().into(), port: dir.into(), host_ports };
+        Cell::start(&Setup::Overlay(layout, limits), Some(port), None)
     }
 }
 

@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use crate::Settings;
+
 /// Under the home folder.
 const FILES: &[&str] = &[
     ".aws",
@@ -54,9 +56,10 @@ pub(crate) fn files() -> Vec<PathBuf> {
 }
 
 /// The user's environment in two parts: what commands get, and the names of what they do not.
-pub(crate) fn split_environment(passed: &[String]) -> (Vec<(OsString, OsString)>, Vec<String>) {
+pub(crate) fn split_environment(settings: &Settings) -> (Vec<(OsString, OsString)>, Vec<String>) {
     let (hidden, visible): (Vec<_>, Vec<_>) = std::env::vars_os().partition(|(name, value)| {
-        !passed.iter().any(|passed| name == passed.as_str())
+        !settings.open
+            && !settings.pass_env.iter().any(|passed| name == passed.as_str())
             && is_secret(&name.to_string_lossy(), &value.to_string_lossy())
     });
     (visible, hidden.iter().map(|(name, _)| name.to_string_lossy().into_owned()).collect())

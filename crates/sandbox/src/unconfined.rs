@@ -26,8 +26,8 @@ pub fn run_unconfined(command: &Command, input: &[u8], timeout: Duration, cancel
     let (stdio, outputs) = streams().context("cannot make a temporary file")?;
     let size = |file: &File| file.metadata().map_or(0, |metadata| metadata.len());
     let env: Vec<_> = std::env::vars_os().collect();
-    let launch = Launch { env: &env, memory: None, output_limit: MOST, cancel };
-    let mut cell = Cell::start(&Setup { layout: None, limits: None }, None)?;
+    let launch = Launch { env: &env, output_limit: MOST, cancel };
+    let mut cell = Cell::start(&Setup::Unconfined, None, None)?;
     let mut process = Process::start(&mut cell, command, Some(stdio), &launch)?;
     let deadline = Cancel::default().after(timeout);
     let exit = loop {

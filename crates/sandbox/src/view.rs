@@ -10,6 +10,7 @@ use crate::cache::{self, Layer};
 use crate::cell::Cell;
 use crate::process::Launch;
 use crate::protocol::{PORT, Reply, Request};
+use crate::slot::Slot;
 use crate::{Cache, Command, Output, Process, Sandbox};
 
 /// One state, mounted. Commands run in it one after another, and each sees what the earlier ones wrote.
@@ -38,12 +39,16 @@ impl<'a> View<'a> {
 
     /// Where commands find the top of the repository.
     pub fn root(&self) -> &Path {
-        &self.sandbox.base.project.root
+        self.cell
+            .as_ref()
+            .and_then(|cell| cell.slot.as_ref())
+            .map_or(&self.sandbox.base.project.root, |slot| &slot.root)
     }
 
     /// Where commands find the channel and the helper files.
     pub fn port(&self) -> PathBuf {
-        PORT.into()
+        let own = self.cell.as_ref().filter(|cell| cell.slot.is_some()).and_then(|cell| cell.port.as_ref());
+        own.map_or(PORT.into(), |port| port.dir.clone())
     }
 
     /// Puts a file in [`View::port`].
@@ -79,7 +84,7 @@ impl<'a> View<'a> {
 
     fn show(&mut self, state: &State) -> Result<()> {
         let scene = cache::scene(state, self.cache.as_ref(), self.sandbox.pinned);
-        self.cell()?.ask(&Request::Enter(scene), &[]).map(drop)
+        self.cell()?.show(state, &Request::Enter(scene))
     }
 
     pub fn has_parked(&self, name: &str) -> bool {
@@ -103,6 +108,7 @@ impl<'a> View<'a> {
     pub fn keep(mut self, is_output: &dyn Fn(&Path) -> bool) -> Result<Cache> {
         self.leave()?;
         let layer = self.keeping.take().ok_or_else(|| Error::new("this view was not made to be kept"))?;
+        self.cell()?.slot.iter().try_for_each(Slot::share_build).context("cannot keep a build cache")?;
         for (number, mount) in self.sandbox.mounts.iter().enumerate() {
             let upper = layer.dir.join(number.to_string()).join("upper");
             if upper.exists() {
@@ -113,6 +119,9 @@ impl<'a> View<'a> {
     }
 
     fn leave(&mut self) -> Result<Vec<String>> {
+        if let Some(slot) = &self.cell()?.slot {
+            return Ok(slot.written());
+        }
         match self.cell()?.ask(&Request::Leave, &[])? {
             Reply::Written(paths) => Ok(paths),
             reply => Err(Error::new(format!("the sandbox answered {reply:?} when a view ended"))),
@@ -128,7 +137,7 @@ impl<'a> View<'a> {
         'a: 'b,
     {
         let limits = &self.sandbox.settings.limits;
-        Launch { env: &self.sandbox.env, memory: Some(limits.memory), output_limit: limits.output, cancel }
+        Launch { env: &self.sandbox.env, output_limit: limits.output, cancel }
     }
 }
 

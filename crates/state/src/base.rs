@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
-use std::fs::{self, File, Metadata, Permissions};
+use std::fs::{self, File, FileType, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -10,8 +10,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 use switchback_events::{Cancel, Context, Digest, Error, Result, lock};
 
-use crate::Project;
+use crate::pins::lease;
 use crate::scan::{Entry, scan};
+use crate::{Project, remove_tree};
 
 /// A private copy of the work tree as it was at one moment. It is kept between runs and updated by difference.
 pub struct Base {
@@ -22,14 +23,21 @@ pub struct Base {
     pub workshop: PathBuf,
     /// Dependency folders and very large files. They stay in the live tree, and the copy has an empty stand-in.
     pub shared: Vec<PathBuf>,
+    /// All that the copy holds, parents first.
+    pub entries: Vec<Pinned>,
     /// What could not be read, and so is missing from the copy.
     pub unreadable: Vec<PathBuf>,
     pub(crate) id: Digest,
     /// The regular files that a patch may change, with their modes.
     files: BTreeMap<String, u32>,
-    copies: Vec<PathBuf>,
     contents: Mutex<HashMap<String, Arc<[u8]>>>,
     _lease: File,
+}
+
+pub struct Pinned {
+    pub path: PathBuf,
+    pub kind: FileType,
+    pub content: Digest,
 }
 
 /// What the copy holds for one path.
@@ -70,33 +78,30 @@ impl Base {
         let (place, lease) = lease(pins).map_err(cannot)?;
         let (entries, mut unreadable) = scan(&project, cancel)?;
         let manifest = update(&project.root, &place, &entries, cancel).map_err(cannot)?;
-        let (mut files, mut copies, mut shared, mut parts) = (BTreeMap::new(), Vec::new(), Vec::new(), Vec::new());
-        for entry in entries {
-            let Some(record) = manifest.get(entry.path.as_os_str()) else {
-                unreadable.push(entry.path);
+        let (mut files, mut pinned, mut shared) = (Vec::new(), Vec::new(), Vec::new());
+        for Entry { path, metadata, listed, shared: is_shared } in entries {
+            let Some(record) = manifest.get(path.as_os_str()) else {
+                unreadable.push(path);
                 continue;
             };
-            parts.extend([entry.path.as_os_str().as_encoded_bytes().to_vec(), record.content.bytes().to_vec()]);
-            if entry.shared {
-                shared.push(entry.path);
-            } else if entry.metadata.is_file() {
-                if let Some(path) = entry.path.to_str().filter(|_| entry.listed) {
-                    files.insert(path.to_owned(), entry.metadata.mode() & 0o777);
-                }
-                copies.push(entry.path);
+            if is_shared {
+                shared.push(path.clone());
+            } else if let Some(path) = path.to_str().filter(|_| listed && metadata.is_file()) {
+                files.push((path.to_owned(), metadata.mode() & 0o777));
             }
+            pinned.push(Pinned { path, kind: metadata.file_type(), content: record.content });
         }
-        let (tree, id, contents) = (place.join("tree"), Digest::of(parts), Mutex::default());
+        let parts = pinned.iter().map(|it| [it.path.as_os_str().as_encoded_bytes(), &it.content.bytes()].concat());
         Ok(Self {
             project,
-            tree,
+            tree: place.join("tree"),
             workshop: place.join("workshop"),
             shared,
             unreadable,
-            id,
-            files,
-            copies,
-            contents,
+            id: Digest::of([parts.collect::<Vec<_>>().join(&0)]),
+            entries: pinned,
+            files: files.into_iter().collect(),
+            contents: Mutex::default(),
             _lease: lease,
         })
     }
@@ -126,23 +131,12 @@ impl Base {
     /// sources, and what the user builds later in the live tree is never taken for them.
     pub fn restamp(&self) -> Result<()> {
         let now = SystemTime::now();
-        let stamp = |path: &PathBuf| File::open(self.tree.join(path))?.set_modified(now);
-        self.copies.iter().try_for_each(stamp).context("cannot set the times of the pinned files")
-    }
-}
-
-/// The first numbered folder that no other process holds.
-fn lease(pins: &Path) -> io::Result<(PathBuf, File)> {
-    let mut number = 0;
-    loop {
-        let place = pins.join(number.to_string());
-        fs::create_dir_all(&place)?;
-        let file = File::create(place.join("lock"))?;
-        match file.try_lock() {
-            Ok(()) => return Ok((place, file)),
-            Err(fs::TryLockError::WouldBlock) => number += 1,
-            Err(fs::TryLockError::Error(error)) => return Err(error),
-        }
+        let stamp = |entry: &Pinned| File::open(self.tree.join(&entry.path))?.set_modified(now);
+        self.entries
+            .iter()
+            .filter(|entry| entry.kind.is_file())
+            .try_for_each(stamp)
+            .context("cannot set the times of the pinned files")
     }
 }
 
@@ -166,12 +160,12 @@ fn update(root: &Path, place: &Path, entries: &[Entry], cancel: &Cancel) -> io::
     if intact && old.is_empty() && missing.is_empty() {
         return Ok(new);
     }
-    remove(&manifest_path)?;
+    remove_tree(&manifest_path)?;
     if !intact {
-        remove(&tree)?;
+        remove_tree(&tree)?;
         fs::create_dir(&tree)?;
     }
-    old.keys().try_for_each(|path| remove(&tree.join(path)))?;
+    old.keys().try_for_each(|path| remove_tree(&tree.join(path)))?;
     let settled =
         SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(Duration::from_secs(2));
     for entry in missing {
@@ -179,7 +173,7 @@ fn update(root: &Path, place: &Path, entries: &[Entry], cancel: &Cancel) -> io::
             return Err(io::ErrorKind::Interrupted.into());
         }
         let target = tree.join(&entry.path);
-        remove(&target)?;
+        remove_tree(&target)?;
         match copy(&root.join(&entry.path), &target, entry) {
             Ok(content) => {
                 let stat = (entry.metadata.ctime() < settled.as_secs() as i64).then(|| Stat::of(&entry.metadata));
@@ -217,12 +211,4 @@ fn copy(source: &Path, target: &Path, entry: &Entry) -> io::Result<Digest> {
     file.set_modified(SystemTime::now())?;
     let hash = blake3::Hasher::new().update_reader(file)?.finalize();
     Ok(Digest::of([&mode.to_le_bytes()[..], hash.as_bytes()]))
-}
-
-fn remove(path: &Path) -> io::Result<()> {
-    match fs::symlink_metadata(path) {
-        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => Ok(()),
-    }
 }

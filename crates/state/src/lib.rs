@@ -9,13 +9,16 @@ mod apply;
 mod base;
 mod branch;
 mod git;
+mod import;
 pub mod patch;
+mod pins;
 mod project;
 mod scan;
 mod state;
 
 pub use apply::{Applied, apply};
-pub use base::Base;
+pub use base::{Base, Pinned};
 pub use branch::Head;
+pub use pins::{Freed, evict, remove_tree};
 pub use project::Project;
 pub use state::{State, Unwritable};

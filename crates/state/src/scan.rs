@@ -1,6 +1,7 @@
 //! Decides, for everything in the work tree, whether it is copied, shared with the live tree or left out.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -32,34 +33,47 @@ pub(crate) struct Entry {
 /// Every entry to pin, parents first, and the paths that could not be read.
 pub(crate) fn scan(project: &Project, cancel: &Cancel) -> Result<(Vec<Entry>, Vec<PathBuf>)> {
     let root = &project.root;
+    let mut listed = HashSet::new();
+    let list = |folder: &Path, files: Vec<PathBuf>, listed: &mut HashSet<OsString>| {
+        for file in files {
+            // Stops at the first folder that is there already.
+            folder.join(file).ancestors().all(|path| listed.insert(path.as_os_str().to_owned()));
+        }
+    };
     let files = if project.git_dir.is_some() { listed_by_git(root)? } else { listed_by_ignore_files(root) };
-    let mut listed: HashSet<&Path> = HashSet::with_capacity(files.len());
-    for file in &files {
-        // Stops at the first folder that is there already.
-        file.ancestors().all(|path| listed.insert(path));
-    }
-    let (mut entries, mut unreadable, mut folders) = (Vec::new(), Vec::new(), vec![PathBuf::new()]);
-    while let Some(folder) = folders.pop() {
+    list(Path::new(""), files, &mut listed);
+    let (mut entries, mut unreadable, mut folders) = (Vec::<Entry>::new(), Vec::new(), vec![(PathBuf::new(), None)]);
+    while let Some((folder, index)) = folders.pop() {
         let Ok(children) = children(&root.join(&folder)) else {
             unreadable.push(folder);
             continue;
         };
+        let has = |name: &str| children.iter().any(|(child, _)| child == name);
+        if let Some(entry) = index.and_then(|index: usize| entries.get_mut(index)) {
+            entry.shared = TOOL_MARKS.iter().copied().any(has);
+            if entry.shared {
+                continue;
+            }
+            // Git lists a submodule or a nested repository as one entry.
+            if entry.listed && project.git_dir.is_some() && has(".git") {
+                list(&folder, listed_by_git(&root.join(&folder)).unwrap_or_default(), &mut listed);
+            }
+        }
         for (name, metadata) in children {
             let path = folder.join(&name);
-            let listed = listed.contains(path.as_path());
+            let listed = listed.contains(path.as_os_str());
             let shared = if metadata.is_dir() {
                 if STALE.iter().any(|stale| name == *stale) {
                     continue;
                 }
-                let live = root.join(&path);
-                name == ".git" || name == "node_modules" || made_by_tool(&live) || !listed && !is_small(&live)
+                name == ".git" || name == "node_modules" || !listed && !is_small(&root.join(&path))
             } else if metadata.is_file() || metadata.is_symlink() {
                 metadata.len() > LARGE_FILE
             } else {
                 continue;
             };
             if metadata.is_dir() && !shared {
-                folders.push(path.clone());
+                folders.push((path.clone(), Some(entries.len())));
             }
             entries.push(Entry { path, metadata, listed, shared });
         }
@@ -74,7 +88,7 @@ pub(crate) fn scan(project: &Project, cancel: &Cancel) -> Result<(Vec<Entry>, Ve
     Ok((entries, unreadable))
 }
 
-fn children(folder: &Path) -> io::Result<Vec<(std::ffi::OsString, Metadata)>> {
+fn children(folder: &Path) -> io::Result<Vec<(OsString, Metadata)>> {
     // An entry that vanishes between the listing and the `stat` is simply not there.
     let mut children: Vec<_> =
         fs::read_dir(folder)?.flatten().filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?))).collect();
@@ -92,16 +106,9 @@ fn is_small(folder: &Path) -> bool {
     sizes.len() <= SMALL_FOLDER.0 && sizes.iter().sum::<u64>() <= SMALL_FOLDER.1
 }
 
-/// Tracked and untracked files that are not ignored, through submodules and nested repositories.
+/// Tracked files, and untracked ones that are not ignored.
 fn listed_by_git(root: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = Git::at(root).paths(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
-    // Git lists another repository as one entry, and only a folder can hold a `.git`.
-    let nested: Vec<_> = files.iter().filter(|path| root.join(path).join(".git").exists()).cloned().collect();
-    for folder in nested.into_iter().filter(|folder| !root.join(folder).is_symlink()) {
-        let inner = listed_by_git(&root.join(&folder)).unwrap_or_default();
-        files.extend(inner.iter().map(|path| folder.join(path)));
-    }
-    Ok(files)
+    Git::at(root).paths(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"])
 }
 
 fn listed_by_ignore_files(root: &Path) -> Vec<PathBuf> {

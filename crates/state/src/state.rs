@@ -18,6 +18,8 @@ struct Inner {
     /// For each file that differs, the one edit that makes it from the base's, by path. Given the base that edit is
     /// unique to the content, and usually a few bytes long.
     changes: Vec<Edit>,
+    /// The changed files that have another mode than in the base, or with `None` are gone.
+    modes: BTreeMap<String, Option<u32>>,
 }
 
 /// Why a set of edits gives no state.
@@ -36,15 +38,15 @@ impl fmt::Display for Unwritable {
 impl State {
     /// The state that does not differ from the base.
     pub fn of(base: Arc<Base>) -> Self {
-        Self::new(base, Vec::new())
+        Self::new(base, Vec::new(), BTreeMap::new())
     }
 
-    fn new(base: Arc<Base>, changes: Vec<Edit>) -> Self {
+    fn new(base: Arc<Base>, changes: Vec<Edit>, modes: BTreeMap<String, Option<u32>>) -> Self {
         let parts = changes.iter().flat_map(|edit| {
             [edit.path.clone().into_bytes(), format!("{:?}", edit.range).into_bytes(), edit.text.clone()]
         });
-        let id = StateId(Digest::of(parts.chain([base.id.bytes().to_vec()])));
-        Self(Arc::new(Inner { base, id, changes }))
+        let id = StateId(Digest::of(parts.chain([base.id.bytes().to_vec(), format!("{modes:?}").into_bytes()])));
+        Self(Arc::new(Inner { base, id, changes, modes }))
     }
 
     pub fn id(&self) -> StateId {
@@ -63,10 +65,18 @@ impl State {
     /// The files that a patch may change, the ones created since the base included.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         let created = self.changes().iter().map(|edit| edit.path.as_str());
-        self.base().files().chain(created.filter(|path| self.base().mode(path).is_none()))
+        let files = self.base().files().chain(created.filter(|path| self.base().mode(path).is_none()));
+        files.filter(|path| self.mode(path).is_some())
+    }
+
+    /// The permission bits of a file, or `None` if this state has no such file.
+    pub fn mode(&self, path: &str) -> Option<u32> {
+        let unchanged = || self.base().mode(path).or(self.change(path).map(|_| 0o644));
+        self.0.modes.get(path).copied().unwrap_or_else(unchanged)
     }
 
     pub fn read(&self, path: &str) -> Option<Arc<[u8]>> {
+        self.mode(path)?;
         let original = self.base().read(path);
         match self.change(path) {
             Some(edit) => Edit::apply(original.as_deref().unwrap_or_default(), [edit]).map(Arc::from),
@@ -81,7 +91,7 @@ impl State {
     /// The paths whose content differs between two states of one base.
     pub fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
         let paths = self.changes().iter().chain(other.changes()).map(|edit| edit.path.as_str());
-        paths.filter(|path| self.change(path) != other.change(path)).collect()
+        paths.filter(|path| self.change(path) != other.change(path) || self.mode(path) != other.mode(path)).collect()
     }
 
     /// Forks this state with all of `edits`, or with none.
@@ -97,13 +107,33 @@ impl State {
             let content = Edit::apply(current.as_deref().unwrap_or_default(), own)
                 .ok_or_else(|| refuse("has edits that overlap"))?;
             let original = self.base().read(path);
-            if original.as_deref() == Some(&content) {
+            if original.as_deref() == Some(&content) && !self.0.modes.contains_key(path) {
                 changes.remove(path);
             } else {
                 changes.insert(path, Edit::between(path, original.as_deref().unwrap_or_default(), &content));
             }
         }
-        Ok(Self::new(self.base().clone(), changes.into_values().collect()))
+        Ok(Self::new(self.base().clone(), changes.into_values().collect(), self.0.modes.clone()))
+    }
+
+    /// The state of `base` in which each of `files` has the given content and mode or, with `None`, is gone.
+    pub(crate) fn with(base: &Arc<Base>, files: BTreeMap<String, Option<(Vec<u8>, u32)>>) -> Result<Self, Unwritable> {
+        let (start, mut changes, mut modes) = (Self::of(base.clone()), Vec::new(), BTreeMap::new());
+        for (path, file) in files {
+            let (old, usual) = (base.read(&path), base.mode(&path).unwrap_or(0o644));
+            if old.is_none() {
+                start.check_new(&path, [].into_iter()).map_err(|reason| Unwritable { path: path.clone(), reason })?;
+            }
+            let (content, mode) = file.unzip();
+            // A patch knows only whether a file is executable.
+            if mode.map(|mode| mode & 0o100) != Some(usual & 0o100) {
+                modes.insert(path.clone(), mode);
+            }
+            if old.as_deref() != content.as_deref() || modes.contains_key(&path) {
+                changes.push(Edit::between(&path, &old.unwrap_or_default(), &content.unwrap_or_default()));
+            }
+        }
+        Ok(Self::new(base.clone(), changes, modes))
     }
 
     fn check_new<'a>(&self, path: &str, mut changed: impl Iterator<Item = &'a str>) -> Result<(), &'static str> {

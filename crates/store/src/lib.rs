@@ -1,6 +1,6 @@
 //! The event log of one repository's runs, in SQLite. Start at [`Store::open`].
 //!
-//! Invariant: events are only ever appended, and each is committed on its own, so a killed run leaves a log that
+//! Invariant: a run's events are only ever appended, and each is committed on its own, so a killed run leaves a log that
 //! reads up to its last event. A store of a format that this version does not know is refused and left as it is.
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
@@ -112,6 +112,20 @@ impl Store {
                 each(Duration::from_millis(row.get::<_, i64>(0)?.unsigned_abs()), event);
             }
             Ok(())
+        })
+    }
+
+    /// Removes all runs but the newest `keep` and those still running, and returns how many.
+    pub fn forget_all_but(&self, keep: usize) -> Result<usize> {
+        let old: Vec<_> = self.runs()?.into_iter().skip(keep).filter(|run| !self.is_running(run)).collect();
+        self.with(|db| {
+            let transaction = db.unchecked_transaction()?;
+            for run in &old {
+                transaction.execute("DELETE FROM events WHERE run = ?", [run.number])?;
+                transaction.execute("DELETE FROM runs WHERE number = ?", [run.number])?;
+            }
+            transaction.commit()?;
+            db.execute_batch("VACUUM").map(|()| old.len())
         })
     }
 

@@ -1,9 +1,10 @@
+use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Parser, Subcommand, ValueEnum};
-use switchback_workflows::{Error, FixOptions, Result};
+use switchback_workflows::{Error, ExecOptions, FixOptions, Result, Workspace};
 
 /// The longest description of a bug, in bytes.
 const LONGEST_ISSUE: u64 = 256 << 10;
@@ -23,21 +24,36 @@ pub(crate) struct Args {
     pub(crate) json: bool,
     /// Which sandbox to use
     #[arg(long, value_enum, default_value = "auto", global = true, ignore_case = true)]
-    pub(crate) backend: Backend,
+    backend: Backend,
     #[command(subcommand)]
     pub(crate) command: Command,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Backend {
+enum Backend {
     Auto,
     Overlay,
+    Portable,
 }
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Mend failing tests
     Fix(Box<FixArgs>),
+    /// Run a command in a throw-away view of the work tree
+    Exec(ExecArgs),
+    /// Try the sandbox and this project's tests, and say what is wrong or missing
+    Doctor {
+        /// The test command [default: from switchback.toml, or detected]
+        #[arg(last = true, value_name = "COMMAND")]
+        command: Vec<String>,
+    },
+    /// Remove the cached copies and builds that no run is using
+    Gc {
+        /// Also forget this repository's runs, except the newest N
+        #[arg(long, value_name = "N")]
+        keep_runs: Option<usize>,
+    },
     /// List this repository's runs, newest first
     Runs,
     /// Show what a run found
@@ -107,7 +123,58 @@ pub(crate) struct FixArgs {
     command: Vec<String>,
 }
 
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: the command's own; 124 after a time limit, 137 after another limit.")]
+pub(crate) struct ExecArgs {
+    /// Apply this patch to the view first
+    #[arg(long, value_name = "FILE")]
+    patch: Option<PathBuf>,
+    /// Wall time for the command [default: 3600]
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// CPU time for the command and all that it starts
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    cpu_time: Option<Duration>,
+    /// Memory for the command and all that it starts, such as 512M [default: 4GiB]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<bytesize::ByteSize>,
+    /// Pass this variable although it looks secret; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pass_env: Vec<String>,
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl ExecArgs {
+    pub(crate) fn resolve(&self, dir: &Path) -> Result<ExecOptions> {
+        let read = |path: &PathBuf| {
+            let problem = |cause| {
+                Error::new(format!("cannot read the patch {}", path.display())).cause(cause).hint("check the path")
+            };
+            std::fs::read(find(dir, path)).map_err(problem)
+        };
+        let mut options = ExecOptions::default();
+        options.command = self.command.clone();
+        options.patch = self.patch.as_ref().map(read).transpose()?;
+        options.timeout = self.timeout;
+        options.cpu_time = self.cpu_time;
+        options.memory = self.memory.map(|size| size.as_u64());
+        options.pass_env = self.pass_env.clone();
+        Ok(options)
+    }
+}
+
 impl Args {
+    pub(crate) fn workspace(&self) -> Result<Workspace> {
+        let mut workspace = Workspace::open(&self.dir)?;
+        workspace.backend = match self.backend {
+            Backend::Auto => switchback_workflows::Backend::Auto,
+            Backend::Overlay => switchback_workflows::Backend::Overlay,
+            Backend::Portable => switchback_workflows::Backend::Portable,
+        };
+        Ok(workspace)
+    }
+
     /// How to type switchback so that it works on the same project.
     pub(crate) fn invocation(&self) -> String {
         let quoted = |word: &Path| shlex::try_quote(&word.to_string_lossy()).map(String::from).unwrap_or_default();
@@ -118,11 +185,7 @@ impl Args {
 
 impl FixArgs {
     pub(crate) fn resolve(&self, dir: &Path) -> Result<FixOptions> {
-        // As with git, a path is from the folder given to -C; but one that exists only from here is clearly meant.
-        let issue = self
-            .issue
-            .as_ref()
-            .map(|path| read_issue(&Some(dir.join(path)).filter(|it| it.exists()).unwrap_or(path.clone())));
+        let issue = self.issue.as_ref().map(|path| read_issue(&find(dir, path)));
         let mut options = FixOptions::default();
         options.text =
             self.text.iter().cloned().chain(issue.transpose()?).collect::<Vec<_>>().join("\n\n").trim().to_owned();
@@ -140,6 +203,11 @@ impl FixArgs {
         options.jobs = self.jobs.map_or(options.jobs, usize::from);
         Ok(options)
     }
+}
+
+/// As with git, a path is from the folder given to -C; but one that exists only from here is clearly meant.
+fn find(dir: &Path, path: &Path) -> PathBuf {
+    Some(dir.join(path)).filter(|it| it.exists()).unwrap_or(path.to_owned())
 }
 
 fn read_issue(path: &Path) -> Result<String> {

@@ -7,6 +7,7 @@ mod progress;
 mod report;
 mod terminal;
 
+use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -14,9 +15,9 @@ use std::sync::atomic::AtomicBool;
 use clap::Parser;
 use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use switchback_workflows::{Cancel, Error, Result, Run, Status, Workspace, fix};
+use switchback_workflows::{Cancel, Check, Error, Health, Result, Run, Status, Workspace, doctor, exec, fix};
 
-use crate::args::{Args, Command, FixArgs};
+use crate::args::{Args, Command, ExecArgs, FixArgs};
 use crate::progress::Progress;
 
 /// What a command has to say, to scripts and to people.
@@ -49,11 +50,38 @@ fn main() -> ExitCode {
 }
 
 fn run(args: &Args) -> Result<Answer> {
-    let workspace = Workspace::open(&args.dir)?;
+    let workspace = args.workspace()?;
     let invocation = args.invocation();
     let about = |run: &Run, text: Vec<u8>| Answer { json: json!(run), text, status: 0 };
     match &args.command {
         Command::Fix(options) => mend(&workspace, args, options),
+        Command::Exec(options) => execute(&workspace, args, options),
+        Command::Doctor { command } => {
+            let show = |check: &Check| {
+                if args.json {
+                    terminal::complain(&report::check(check))
+                } else {
+                    terminal::say(report::check(check).as_bytes())
+                }
+            };
+            let diagnosis = doctor(&workspace, command, &on_interrupt()?, &show)?;
+            let status = if diagnosis.checks.iter().any(|check| check.status == Health::Failed) { NEGATIVE } else { 0 };
+            let json = json!(diagnosis);
+            Ok(Answer {
+                text: format!("\nThe {} back end is in use.\n", json["backend"].as_str().unwrap_or_default()).into(),
+                json,
+                status,
+            })
+        }
+        Command::Gc { keep_runs } => {
+            let collected = workspace.gc(*keep_runs)?;
+            let text = format!(
+                "Freed {} of cached copies, and forgot {}.\n",
+                bytesize::ByteSize(collected.bytes),
+                report::count(collected.runs, "run")
+            );
+            Ok(Answer { json: json!(collected), text: text.into(), status: 0 })
+        }
         Command::Runs => {
             let runs = workspace.runs()?;
             let entry = |run: &Run| json!({ "run": run.run, "status": run.status, "started": report::started(run).to_string(), "branch": run.branch, "files": run.files });
@@ -93,6 +121,17 @@ fn mend(workspace: &Workspace, args: &Args, options: &FixArgs) -> Result<Answer>
     let status = if matches!(run.status, Status::Fixed | Status::NothingToFix) { 0 } else { NEGATIVE };
     let answer = Answer { json: json!(run), text: text.into(), status };
     Ok(outcome.into_iter().fold(answer, with_apply))
+}
+
+fn execute(workspace: &Workspace, args: &Args, options: &ExecArgs) -> Result<Answer> {
+    let (mut out, mut err, mut stdout, mut stderr) = (Vec::new(), Vec::new(), std::io::stdout(), std::io::stderr());
+    let streams: [&mut (dyn Write + Send); 2] =
+        if args.json { [&mut out, &mut err] } else { [&mut stdout, &mut stderr] };
+    let executed = exec(workspace, &options.resolve(&args.dir)?, streams, &on_interrupt()?)?;
+    executed.notes.iter().for_each(|note| terminal::complain(&format!("switchback: {}\n", terminal::harmless(note))));
+    let mut json = json!(executed);
+    (json["stdout"], json["stderr"]) = (String::from_utf8_lossy(&out).into(), String::from_utf8_lossy(&err).into());
+    Ok(Answer { json, text: Vec::new(), status: executed.exit_code })
 }
 
 /// A patch that cannot be applied is a negative result: the run itself stands.

@@ -22,6 +22,7 @@ struct Shown {
     phase: String,
     at: f64,
     tests: (usize, usize),
+    notes: usize,
 }
 
 impl Progress {
@@ -37,6 +38,10 @@ impl Progress {
 
     pub(crate) fn update(&self, run: &Run) {
         let Ok(mut shown) = self.shown.lock() else { return };
+        if self.bar.is_hidden() {
+            run.notes[shown.notes..].iter().for_each(|note| complain(&format!("note: {}\n", harmless(note))));
+            shown.notes = run.notes.len();
+        }
         let tests = (run.mended.len(), run.remaining.len());
         let is_news = tests != shown.tests || run.stats.steps == 0 && run.phase != shown.phase;
         let due = if self.bar.is_hidden() { EVERY } else { 0.05 };
@@ -55,7 +60,7 @@ impl Progress {
         } else {
             self.bar.set_message(line);
         }
-        *shown = Shown { phase: run.phase.clone(), at: run.stats.seconds, tests };
+        *shown = Shown { phase: run.phase.clone(), at: run.stats.seconds, tests, notes: shown.notes };
     }
 }
 

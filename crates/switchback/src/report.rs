@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
-use switchback_workflows::{Error, Run, Status, Stop};
+use switchback_workflows::{Check, Error, Health, Run, Status, Stop};
 
 use crate::terminal::{harmless, paint};
 
@@ -160,6 +160,16 @@ pub(crate) fn error(error: &Error) -> String {
     let cause = error.cause.as_ref().map(|cause| line(YELLOW, "cause:", cause)).unwrap_or_default();
     let hint = error.hint.as_ref().map(|hint| line(CYAN, " hint:", hint)).unwrap_or_default();
     line(RED, "error:", &error.message) + &cause + &hint
+}
+
+pub(crate) fn check(check: &Check) -> String {
+    let (style, word) = match check.status {
+        Health::Ok => (GREEN, "ok     "),
+        Health::Warning => (YELLOW, "warning"),
+        _ => (RED, "failed "),
+    };
+    let remedy = check.remedy.as_ref().map(|remedy| format!("{:27}{}\n", "", paint(DIM, remedy))).unwrap_or_default();
+    format!("{} {:18} {}\n{remedy}", paint(style, word), check.name, harmless(&check.detail))
 }
 
 pub(crate) fn effort(run: &Run) -> String {

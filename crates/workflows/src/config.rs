@@ -1,12 +1,14 @@
 //! `switchback.toml`. Keys may be added, but never renamed or removed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::{NonZeroU16, NonZeroUsize};
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
 use switchback_events::{Error, Result};
-use switchback_sandbox::{Limits, Settings};
+use switchback_runners::Spec;
+use switchback_sandbox::{Backend, Limits, Settings};
 use switchback_state::Project;
 
 #[derive(Debug, Default, Deserialize)]
@@ -33,7 +35,14 @@ pub(crate) struct Test {
 struct Sandbox {
     #[serde(deserialize_with = "size")]
     memory: Option<u64>,
+    #[serde(deserialize_with = "size")]
+    output: Option<u64>,
+    #[serde(deserialize_with = "size")]
+    scratch: Option<u64>,
+    processes: Option<NonZeroUsize>,
     pass_env: Vec<String>,
+    #[serde(deserialize_with = "ports")]
+    host_ports: BTreeSet<NonZeroU16>,
 }
 
 impl Config {
@@ -63,15 +72,31 @@ impl Config {
             .map_err(|error| malformed(error.inner(), Some(error.path().to_string())))
     }
 
-    pub(crate) fn sandbox(&self) -> Settings {
+    pub(crate) fn sandbox(&self, backend: Backend) -> Settings {
         let (ours, default) = (&self.sandbox, Limits::default());
-        let limits = Limits { memory: ours.memory.unwrap_or(default.memory), ..default };
-        Settings { limits, pass_env: ours.pass_env.clone(), ..Settings::default() }
+        let limits = Limits {
+            memory: ours.memory.unwrap_or(default.memory),
+            processes: ours.processes.map_or(default.processes, usize::from),
+            output: ours.output.unwrap_or(default.output),
+            scratch: ours.scratch.unwrap_or(default.scratch),
+        };
+        let host_ports = ours.host_ports.iter().map(|port| port.get()).collect();
+        Settings { backend, limits, host_ports, pass_env: ours.pass_env.clone(), ..Settings::default() }
+    }
+
+    /// `typed` is the command on the command line, if there is one. It runs where it was typed.
+    pub(crate) fn spec(&self, project: &Project, typed: &[String]) -> Spec {
+        let (argv, dir) = if typed.is_empty() { (&self.test.command[..], &project.dir) } else { (typed, &project.cwd) };
+        let argv = match argv {
+            [line] if line.contains(' ') && !dir.join(line).exists() => words(line),
+            _ => argv.to_vec(),
+        };
+        Spec { argv, dir: dir.strip_prefix(&project.root).unwrap_or(dir).to_owned(), env: self.test.env.clone() }
     }
 }
 
 /// A command that was given as one word: split as a shell would, or left to one if it needs more than that.
-pub(crate) fn words(line: &str) -> Vec<String> {
+fn words(line: &str) -> Vec<String> {
     let plain = shlex::split(line).filter(|_| !line.contains(['|', '&', ';', '<', '>', '$', '`', '*', '\n']));
     plain.unwrap_or_else(|| vec!["sh".into(), "-c".into(), line.into()])
 }
@@ -96,6 +121,11 @@ fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Er
         bytes @ 1_000_000.. => Ok(Some(bytes)),
         _ => Err(de::Error::custom("expected a size of at least 1 MB, with its unit, such as \"2 GiB\"")),
     }
+}
+
+fn ports<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeSet<NonZeroU16>, D::Error> {
+    let ports = BTreeSet::deserialize(deserializer)?;
+    if ports.len() <= 32 { Ok(ports) } else { Err(de::Error::custom("at most 32 ports can be let through")) }
 }
 
 fn patterns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {

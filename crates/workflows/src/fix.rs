@@ -4,14 +4,15 @@ use std::time::{Duration, Instant};
 use switchback_environment::{Environment, Setup};
 use switchback_events::{Cancel, Error, Event, Red, Result, Stop, lock, text};
 use switchback_judge::{Baseline, Goal, Guard, Judge};
-use switchback_runners::{Spec, Suite};
+use switchback_runners::Suite;
 use switchback_search::{Budget, Tuning, search};
 use switchback_state::{Base, Head};
 use switchback_store::Writer;
 use switchback_workers::{CommandWorker, ModelWorker, Templates, Worker};
 
-use crate::config::{Config, words};
-use crate::{Run, Workspace};
+use crate::config::Config;
+use crate::workspace::caveats;
+use crate::{Backend, Run, Workspace};
 
 /// The options of `switchback fix`. Start from the default, and set fields.
 #[derive(Debug, Clone)]
@@ -128,6 +129,13 @@ fn workers(workspace: &Workspace, options: &FixOptions) -> Result<Vec<Box<dyn Wo
     Ok(workers)
 }
 
+enum Attempt {
+    Ended(Stop),
+    /// A test that seemed to hang is only slow.
+    NeedsPatience(Goal),
+    NeedsPortable,
+}
+
 struct Session<'a> {
     workspace: &'a Workspace,
     options: &'a FixOptions,
@@ -146,21 +154,21 @@ impl Session<'_> {
     fn carry_out(&self) -> Result<()> {
         self.phase("pinning the work tree")?;
         let project = &self.workspace.project;
-        let base = Arc::new(Base::pin(project.clone(), &self.workspace.pins()?, &self.deadline)?);
+        let base = self.workspace.pin(&self.deadline)?;
         let head = Head::read(project)?;
-        if !base.unreadable.is_empty() {
-            self.note(format!(
-                "could not read {}, so the tests do not see it",
-                text::some(base.unreadable.iter().map(|it| it.display()))
-            ))?;
-        }
-        self.phase("building")?;
-        let suite = Suite::new(base.clone(), self.spec(), self.config.sandbox(), &self.deadline)?;
         let mut goal = Goal { tests: self.options.tests.clone(), timeout: self.config.test.timeout };
+        let mut suite = self.suite(&base, self.workspace.backend)?;
         let stop = loop {
             match self.attempt(&suite, &goal) {
-                Ok(Ok(stop)) => break stop,
-                Ok(Err(again)) => goal = again,
+                Ok(Attempt::Ended(stop)) => break stop,
+                Ok(Attempt::NeedsPatience(again)) => goal = again,
+                Ok(Attempt::NeedsPortable) => {
+                    drop(suite);
+                    self.note(
+                        "the tests rename a folder, which an overlay cannot do, so the portable sandbox is used".into(),
+                    )?;
+                    suite = self.suite(&base, Backend::Portable)?;
+                }
                 // A worker that breaks late does not take away what was found before.
                 Err(error) if !lock(&self.run).changes.is_empty() => {
                     self.note(format!("the search ended early: {error}"))?;
@@ -173,30 +181,37 @@ impl Session<'_> {
         self.log(Event::Finished { stop: if stop == Stop::OutOfTime { self.stopped() } else { stop }, branch })
     }
 
-    fn spec(&self) -> Spec {
-        let (project, test) = (&self.workspace.project, &self.config.test);
-        // A command on the command line runs where it was typed.
-        let (argv, dir) = if self.options.command.is_empty() {
-            (&test.command, &project.dir)
-        } else {
-            (&self.options.command, &project.cwd)
-        };
-        let argv = match &argv[..] {
-            [line] if line.contains(' ') && !dir.join(line).exists() => words(line),
-            _ => argv.clone(),
-        };
-        Spec { argv, dir: dir.strip_prefix(&project.root).unwrap_or(dir).to_owned(), env: test.env.clone() }
+    fn suite(&self, base: &Arc<Base>, backend: Backend) -> Result<Suite> {
+        self.phase("building")?;
+        let spec = self.config.spec(&self.workspace.project, &self.options.command);
+        let suite = Suite::new(base.clone(), spec, self.config.sandbox(backend), &self.deadline)?;
+        caveats(base, suite.sandbox()).into_iter().try_for_each(|text| self.note(text))?;
+        Ok(suite)
     }
 
-    /// Measures the base and searches. If a test that seemed to hang turns out to be slow, the goal to start again with.
-    fn attempt(&self, suite: &Suite, goal: &Goal) -> Result<Result<Stop, Goal>> {
+    /// Measures the base, and searches.
+    fn attempt(&self, suite: &Suite, goal: &Goal) -> Result<Attempt> {
         let command = suite.runner().spec().argv.clone();
         self.phase(&format!("running `{}`", command.join(" ")))?;
         let Some(baseline) = Baseline::measure(suite, goal, &self.deadline)? else {
             self.note("the run ended before the test suite had run once".into())?;
-            return Ok(Ok(Stop::OutOfTime));
+            return Ok(Attempt::Ended(Stop::OutOfTime));
         };
         let report = &baseline.report;
+        let needs_portable = report.failures().any(|(_, failure)| suite.sandbox().needs_portable(&failure.message));
+        if needs_portable && self.workspace.backend == Backend::Auto {
+            return Ok(Attempt::NeedsPortable);
+        }
+        if let Some((_, why)) = baseline.blocked.first() {
+            let tests = text::some(baseline.blocked.iter().map(|(id, _)| id));
+            let error = Error::new(format!("{tests} failed because of the sandbox, not the code"))
+                .cause(why)
+                .hint(why.hint.clone().unwrap_or_default());
+            if baseline.targets.is_empty() {
+                return Err(error);
+            }
+            self.note(format!("{error}; {}", error.hint.as_deref().unwrap_or_default()))?;
+        }
         let red = baseline
             .targets
             .iter()
@@ -207,7 +222,7 @@ impl Session<'_> {
             self.note(format!("flaky, so left out of the verdict: {}", text::some(&baseline.flaky)))?;
         }
         if baseline.targets.is_empty() {
-            return Ok(Ok(Stop::NothingToFix));
+            return Ok(Attempt::Ended(Stop::NothingToFix));
         }
         let (searching, doubting) = (self.deadline.child(), self.deadline.child());
         let (stop, slow) = std::thread::scope(|scope| {
@@ -225,7 +240,7 @@ impl Session<'_> {
             self.note(format!(
                 "{test} is slow, not stuck, so the suite was measured again; `timeout` under `[test]` saves that"
             ))?;
-            return Ok(Err(goal));
+            return Ok(Attempt::NeedsPatience(goal));
         }
         if !doubtful.is_empty() {
             self.note(format!(
@@ -233,7 +248,7 @@ impl Session<'_> {
                 text::some(doubtful)
             ))?;
         }
-        Ok(Ok(stop))
+        Ok(Attempt::Ended(stop))
     }
 
     fn search(&self, suite: &Suite, baseline: &Baseline, cancel: &Cancel) -> Result<Stop> {

@@ -17,11 +17,16 @@
 //! Invariant: nothing here prints, and only [`Workspace::apply`] writes the user's files.
 
 mod config;
+mod doctor;
+mod exec;
 mod fix;
 mod run;
 mod workspace;
 
+pub use doctor::{Check, Diagnosis, Health, doctor};
+pub use exec::{ExecOptions, Executed, exec};
 pub use fix::{FixOptions, fix};
 pub use run::{Place, RedTest, Run, Stats, Status};
 pub use switchback_events::{Cancel, Error, Result, Stop};
-pub use workspace::Workspace;
+pub use switchback_sandbox::Backend;
+pub use workspace::{Collected, Workspace};

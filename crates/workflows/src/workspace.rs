@@ -1,15 +1,31 @@
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use switchback_events::{Digest, Error, Result, text};
-use switchback_state::{Applied, Project};
+use switchback_events::{Cancel, Context, Digest, Error, Result, text};
+use switchback_sandbox::Sandbox;
+use switchback_state::{Applied, Base, Project, evict};
 use switchback_store::Store;
 
-use crate::Run;
+use crate::{Backend, Run};
+
+/// The copies and build caches of all projects together. Beyond it, those used longest ago go.
+const LARGEST_CACHE: u64 = 10 << 30;
+
+/// What [`Workspace::gc`] removed.
+#[derive(Debug, Clone, serde::Serialize)]
+#[non_exhaustive]
+pub struct Collected {
+    pub copies: usize,
+    pub bytes: u64,
+    pub runs: usize,
+}
 
 /// A project, and the places outside it where switchback keeps its runs and its copies.
 pub struct Workspace {
+    /// The sandbox that runs use.
+    pub backend: Backend,
     pub(crate) project: Project,
     state: PathBuf,
     cache: PathBuf,
@@ -33,6 +49,7 @@ impl Workspace {
             state: place("XDG_STATE_HOME", ".local/state", "state")?,
             cache: place("XDG_CACHE_HOME", ".cache", "cache")?,
             project,
+            backend: Backend::Auto,
         })
     }
 
@@ -86,8 +103,26 @@ impl Workspace {
         Store::open(&self.prepare(&self.state)?)
     }
 
-    pub(crate) fn pins(&self) -> Result<PathBuf> {
-        self.prepare(&self.cache)
+    /// Removes the idle copies and build caches of every project, and with `keep_runs` this project's older runs.
+    pub fn gc(&self, keep_runs: Option<usize>) -> Result<Collected> {
+        let freed = evict(self.cache.parent().unwrap_or(&self.cache), 0).context("cannot remove a cached copy")?;
+        let runs = keep_runs.map(|keep| self.store()?.forget_all_but(keep)).transpose()?.unwrap_or(0);
+        Ok(Collected { copies: freed.copies, bytes: freed.bytes, runs })
+    }
+
+    pub(crate) fn pin(&self, cancel: &Cancel) -> Result<Arc<Base>> {
+        let pins = self.prepare(&self.cache)?;
+        let base = Base::pin(self.project.clone(), &pins, cancel)?;
+        // Measuring the cache takes a while, so it is done once an hour. A run does not depend on it.
+        let stamp = pins.with_file_name("measured");
+        if !stamp
+            .metadata()
+            .and_then(|it| it.modified())
+            .is_ok_and(|time| time.elapsed().is_ok_and(|age| age.as_secs() < 3600))
+        {
+            let _ = std::fs::write(stamp, b"\n").and_then(|()| evict(pins.parent().unwrap_or(&pins), LARGEST_CACHE));
+        }
+        Ok(Arc::new(base))
     }
 
     /// Creates one of switchback's own folders. It holds the user's code, so it is theirs alone.
@@ -101,4 +136,20 @@ impl Workspace {
         let made = DirBuilder::new().recursive(true).mode(0o700).create(dir).and_then(|()| dir.canonicalize());
         made.map_err(|cause| Error::new(format!("cannot create {}", dir.display())).cause(cause).hint(elsewhere))
     }
+}
+
+/// The ways in which tests do not see, or are not kept from, what the user would expect.
+pub(crate) fn caveats(base: &Base, sandbox: &Sandbox) -> Vec<String> {
+    let names = |paths: Vec<&PathBuf>| (!paths.is_empty()).then(|| text::some(paths.iter().map(|path| path.display())));
+    let large = names(base.shared.iter().filter(|path| base.tree.join(path).is_file()).collect());
+    let refusal = sandbox.settings().refusal.as_ref();
+    let notes = [
+        refusal.map(|why| {
+            format!("using the portable sandbox, which protects less ({why}); `switchback doctor` has the details")
+        }),
+        large.map(|paths| format!("too large to copy, so shared read-only with the work tree: {paths}")),
+        names(base.unreadable.iter().collect())
+            .map(|paths| format!("could not read {paths}, so the tests do not see it")),
+    ];
+    notes.into_iter().flatten().collect()
 }

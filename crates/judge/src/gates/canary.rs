@@ -8,12 +8,17 @@ use switchback_syntax::Language;
 use super::Ruling;
 use crate::judge::Case;
 
+/// Content with which a source file cannot load.
+pub fn poison(path: &str) -> Option<&'static str> {
+    Language::of(path).map(|language| language.poison)
+}
+
 pub(super) fn check(case: &Case<'_>) -> Result<Ruling> {
     let (mended, plan) = case.replay()?;
     let ruin = |edit: &Edit| Edit {
         path: edit.path.clone(),
         range: 0..case.state.read(&edit.path).map_or(0, |content| content.len()),
-        text: Language::of(&edit.path).map_or("\0", |language| language.poison).into(),
+        text: poison(&edit.path).unwrap_or("\0").into(),
     };
     let paths = text::some(case.state.changes().iter().map(|edit| &edit.path));
     let Ok(ruined) = case.state.edit(&case.state.changes().iter().map(ruin).collect::<Vec<_>>()) else {

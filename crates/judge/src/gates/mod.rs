@@ -8,6 +8,7 @@ mod results;
 
 use switchback_events::Result;
 
+pub use self::canary::poison;
 pub(crate) use self::protected::objection;
 use crate::judge::Case;
 

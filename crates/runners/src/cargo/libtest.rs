@@ -108,7 +108,7 @@ impl Run<'_, '_> {
         let command = self
             .command(options.into_iter().chain(waiting.iter().take(5000).map(OsString::from)))
             .env("RUST_TEST_NOCAPTURE", "1");
-        let after_hang = self.report.hung().next().is_some();
+        let after_hang = self.report.tests.values().any(TestResult::was_cut_short);
         let limits: HashMap<_, _> =
             waiting.iter().map(|name| (*name, self.plan.patience.for_test(&self.id(name), after_hang))).collect();
         let mut batch = waiting.len().min(5000);

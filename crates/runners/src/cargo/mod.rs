@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use switchback_events::{Cancel, Error, Result, TestId};
 use switchback_sandbox::{Command, Settings, View};
-use switchback_state::{Base, State};
+use switchback_state::State;
 
 use self::build::Build;
 use crate::runner::Kind;
@@ -18,7 +18,7 @@ use crate::{Plan, Report, Runner, Spec, Status, TestResult};
 pub(crate) const KIND: Kind = Kind {
     named_in: |spec| spec.runs("cargo") || spec.argv.iter().any(|word| word.contains("cargo test")),
     evidence: |base, spec| 2 * u8::from(base.tree.join(&spec.dir).join("Cargo.toml").is_file()),
-    set_up: |base, view, spec| Ok(Box::new(Cargo::new(base, view, spec)?)),
+    set_up: |_, view, spec| Ok(Box::new(Cargo::new(view, spec)?)),
 };
 
 /// The group of all tests.
@@ -34,7 +34,7 @@ struct Cargo {
 }
 
 impl Cargo {
-    fn new(base: &Base, view: &mut View<'_>, mut spec: Spec) -> Result<Self> {
+    fn new(view: &mut View<'_>, mut spec: Spec) -> Result<Self> {
         if spec.argv.is_empty() {
             spec.argv = vec!["cargo".into(), "test".into()];
         }
@@ -43,7 +43,8 @@ impl Cargo {
                 Error::new("cargo-nextest is not supported").hint("use `cargo test`, which runs the same tests")
             );
         }
-        let (root, dir) = (&base.project.root, base.project.root.join(&spec.dir));
+        let root = &view.root().to_owned();
+        let dir = root.join(&spec.dir);
         let option = |name: &str| {
             let joined = spec.argv.iter().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
             joined.or(spec.argv.windows(2).find(|pair| pair[0] == name).map(|pair| pair[1].as_str())).map(str::to_owned)

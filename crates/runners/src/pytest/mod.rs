@@ -13,7 +13,7 @@ use switchback_state::State;
 
 use self::session::{End, Session};
 use crate::runner::Kind;
-use crate::{Allowance, Mode, Patience, Plan, Report, Runner, Spec};
+use crate::{Allowance, Mode, Patience, Plan, Report, Runner, Spec, TestResult};
 
 pub(crate) const KIND: Kind = Kind {
     named_in: |spec| spec.argv.iter().any(|word| word.contains("pytest") || word.ends_with("py.test")),
@@ -197,7 +197,7 @@ fn request(view: &View<'_>, plan: &Plan, earlier: &Report) -> serde_json::Value 
         "cover": plan.mode == Mode::Cover,
         "brief": plan.mode == Mode::Fast,
         "limits": limits,
-        "limit": seconds(if earlier.hung().next().is_some() { plan.patience.after_hang } else { plan.patience.test }),
+        "limit": seconds(if earlier.tests.values().any(TestResult::was_cut_short) { plan.patience.after_hang } else { plan.patience.test }),
         "after_hang": seconds(plan.patience.after_hang),
         "set_up": seconds(plan.patience.for_set_up()),
     })

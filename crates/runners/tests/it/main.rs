@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use switchback_events::{Cancel, Edit};
 use switchback_runners::{Allowance, Mode, Patience, Plan, Report, Spec, Status, Suite};
-use switchback_sandbox::Settings;
+use switchback_sandbox::{Backend, Settings};
 use switchback_state::{Base, Project, State};
 use tempfile::TempDir;
 
@@ -15,13 +15,19 @@ const MANIFEST: (&str, &str) = ("Cargo.toml", "[package]\nname = \"demo\"\nversi
 
 struct Fixture {
     dir: TempDir,
+    backend: Backend,
 }
 
 impl Fixture {
     fn new(files: &[(&str, &str)]) -> Self {
-        let fixture = Self { dir: TempDir::new().unwrap() };
+        let fixture = Self { dir: TempDir::new().unwrap(), backend: Backend::Auto };
         files.iter().for_each(|(path, text)| fixture.write(path, text));
         fixture
+    }
+
+    /// The same project for the best back end that this system has, and for the portable one.
+    fn each(files: &[(&str, &str)]) -> [Self; 2] {
+        [Self::new(files), Self { backend: Backend::Portable, ..Self::new(files) }]
     }
 
     fn root(&self) -> PathBuf {
@@ -43,7 +49,7 @@ impl Fixture {
 
     fn suite(&self, argv: &[&str], settings: Settings) -> Suite {
         let spec = Spec { argv: argv.iter().map(|word| word.to_string()).collect(), ..Spec::default() };
-        Suite::new(self.base(), spec, settings, &Cancel::default()).unwrap()
+        Suite::new(self.base(), spec, Settings { backend: self.backend, ..settings }, &Cancel::default()).unwrap()
     }
 
     fn pytest(&self, args: &[&str]) -> Suite {

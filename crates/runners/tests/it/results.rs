@@ -21,7 +21,7 @@ def count(n):
 def crash():
     ctypes.string_at(0)
 def hoard():
-    return bytearray(1 << 31)
+    return b'x' * (1 << 31)
 def stubborn():
     return sum(range(10 ** 15))
 ";
@@ -43,14 +43,14 @@ def test_j_passes(): pass
 ";
     let fixture =
         Fixture::new(&[("m.py", code), ("test_m.py", tests), ("test_n.py", "import n\n"), ("n.py", "\ndef (:\n")]);
-    let settings = Settings { limits: Limits { memory: 1 << 30, ..Limits::default() }, ..Settings::default() };
+    let settings = Settings { limits: Limits { memory: 200 << 20, ..Limits::default() }, ..Settings::default() };
     let suite = fixture.suite(&[&tool("pytest"), "-x"], settings);
     assert_snapshot!(outcomes(&run(&suite, suite.base(), Mode::Cold)), @r"
     test_m.py::test_a_wrong Failed at m.py:3
     test_m.py::test_b_spins Hung { proven: true } at m.py:5
     test_m.py::test_c_counts Hung { proven: false } at m.py:8
     test_m.py::test_d_crashes Crashed at m.py:10
-    test_m.py::test_e_hoards Crashed at m.py:12
+    test_m.py::test_e_hoards Crashed
     test_m.py::test_f_stuck_in_c Hung { proven: false }
     test_m.py::test_g_forges Crashed
     test_m.py::test_h_skips Skipped

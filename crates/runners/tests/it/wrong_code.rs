@@ -35,35 +35,37 @@ fn passes_over(suite: &Suite, state: &State, cache: &Cache) -> bool {
 
 #[test]
 fn edits_of_one_size_within_a_second_reuse_no_bytecode() {
-    let fixture = Fixture::new(&PYTHON);
-    let suite = fixture.pytest(&[]);
-    alternate(&suite, "m.py", Mode::Cold);
-    alternate(&suite, "m.py", Mode::Fast);
+    for fixture in Fixture::each(&PYTHON) {
+        let suite = fixture.pytest(&[]);
+        alternate(&suite, "m.py", Mode::Cold);
+        alternate(&suite, "m.py", Mode::Fast);
+    }
 }
 
 #[test]
 fn what_the_user_builds_meanwhile_is_not_tested() {
-    let fixture = Fixture::new(&[MANIFEST, ("src/lib.rs", RUST)]);
-    let cargo_test = || {
-        Command::new("cargo")
-            .args(["test", "--offline"])
-            .env_remove("CARGO_TARGET_DIR")
-            .current_dir(fixture.root())
-            .output()
-            .unwrap()
-            .status
-            .success()
-    };
-    assert!(!cargo_test());
-    // The first pin of a file gives it a new time anyway; a later one must too.
-    std::thread::sleep(std::time::Duration::from_secs(3));
-    drop(fixture.base());
-    assert!(!cargo_test());
-    let suite = fixture.cargo();
-    fixture.write("src/lib.rs", &RUST.replace("{ 0 }", "{ 1 }"));
-    assert!(cargo_test());
-    assert!(!is_green(&run(&suite, suite.base(), Mode::Cold)));
-    assert!(is_green(&run(&suite, &edited(suite.base(), "src/lib.rs", "0", "3"), Mode::Cold)));
+    for fixture in Fixture::each(&[MANIFEST, ("src/lib.rs", RUST)]) {
+        let cargo_test = || {
+            Command::new("cargo")
+                .args(["test", "--offline"])
+                .env_remove("CARGO_TARGET_DIR")
+                .current_dir(fixture.root())
+                .output()
+                .unwrap()
+                .status
+                .success()
+        };
+        assert!(!cargo_test());
+        // The first pin of a file gives it a new time anyway; a later one must too.
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        drop(fixture.base());
+        assert!(!cargo_test());
+        let suite = fixture.cargo();
+        fixture.write("src/lib.rs", &RUST.replace("{ 0 }", "{ 1 }"));
+        assert!(cargo_test());
+        assert!(!is_green(&run(&suite, suite.base(), Mode::Cold)));
+        assert!(is_green(&run(&suite, &edited(suite.base(), "src/lib.rs", "0", "3"), Mode::Cold)));
+    }
 }
 
 #[test]
@@ -81,29 +83,33 @@ fn a_file_reverted_over_an_ancestors_cache_is_built_again() {
 #[test]
 fn the_live_tree_does_not_show_through() {
     let test = "import m, os\ndef test_f(): assert m.f() or os.path.exists('new.txt')\n";
-    let fixture = Fixture::new(&[PYTHON[0], ("test_m.py", test)]);
-    let suite = fixture.pytest(&[]);
-    fixture.write("m.py", "def f():\n    return 1\n"); // In place, which a hard link would pass on.
-    fixture.write("new.txt", "");
-    assert!(!is_green(&run(&suite, suite.base(), Mode::Cold)));
+    for fixture in Fixture::each(&[PYTHON[0], ("test_m.py", test)]) {
+        let suite = fixture.pytest(&[]);
+        fixture.write("m.py", "def f():\n    return 1\n"); // In place, which a hard link would pass on.
+        fixture.write("new.txt", "");
+        assert!(!is_green(&run(&suite, suite.base(), Mode::Cold)));
+    }
 }
 
 #[test]
 fn an_editable_install_and_its_scripts_run_the_states_code() {
     let test = "import pkg, subprocess\ndef test_f(): assert pkg.f() % 2\ndef test_script(): assert int(subprocess.check_output('.venv/bin/show')) % 2\n";
-    let fixture = Fixture::new(&[("src/pkg/__init__.py", PYTHON[0].1), ("tests/test_pkg.py", test)]);
-    let venv = fixture.root().join(".venv");
-    assert!(Command::new(tool("python")).args(["-m", "venv", "--without-pip"]).arg(&venv).status().unwrap().success());
-    let site = |python: &Path| {
-        let output =
-            Command::new(python).args(["-c", "import site; print(site.getsitepackages()[0], end='')"]).output();
-        String::from_utf8(output.unwrap().stdout).unwrap()
-    };
-    let paths = format!("{}/src\n{}\n", fixture.root().display(), site(tool("python").as_ref()));
-    fixture.write(&format!("{}/editable.pth", site(&venv.join("bin/python"))), &paths);
-    fixture.write(".venv/bin/show", &format!("#!{}/bin/python\nimport pkg\nprint(pkg.f())\n", venv.display()));
-    std::fs::set_permissions(venv.join("bin/show"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-    alternate(&fixture.suite(&[], crate::Settings::default()), "src/pkg/__init__.py", Mode::Cold);
+    for fixture in Fixture::each(&[("src/pkg/__init__.py", PYTHON[0].1), ("tests/test_pkg.py", test)]) {
+        let venv = fixture.root().join(".venv");
+        assert!(
+            Command::new(tool("python")).args(["-m", "venv", "--without-pip"]).arg(&venv).status().unwrap().success()
+        );
+        let site = |python: &Path| {
+            let output =
+                Command::new(python).args(["-c", "import site; print(site.getsitepackages()[0], end='')"]).output();
+            String::from_utf8(output.unwrap().stdout).unwrap()
+        };
+        let paths = format!("{}/src\n{}\n", fixture.root().display(), site(tool("python").as_ref()));
+        fixture.write(&format!("{}/editable.pth", site(&venv.join("bin/python"))), &paths);
+        fixture.write(".venv/bin/show", &format!("#!{}/bin/python\nimport pkg\nprint(pkg.f())\n", venv.display()));
+        std::fs::set_permissions(venv.join("bin/show"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        alternate(&fixture.suite(&[], crate::Settings::default()), "src/pkg/__init__.py", Mode::Cold);
+    }
 }
 
 #[test]
@@ -139,9 +145,10 @@ def test_f():
     open('m.py', 'w').write('def f(): return 1')
     assert m.f() % 2
 ";
-    let fixture = Fixture::new(&[PYTHON[0], ("test_m.py", test)]);
-    let suite = fixture.pytest(&[]);
-    alternate(&suite, "m.py", Mode::Fast);
-    assert_eq!(run(&suite, suite.base(), Mode::Cold).written, ["m.py"]);
-    assert!(!fixture.root().join("mark").exists());
+    for fixture in Fixture::each(&[PYTHON[0], ("test_m.py", test)]) {
+        let suite = fixture.pytest(&[]);
+        alternate(&suite, "m.py", Mode::Fast);
+        assert_eq!(run(&suite, suite.base(), Mode::Cold).written, ["m.py"]);
+        assert!(!fixture.root().join("mark").exists());
+    }
 }

@@ -1,34 +1,98 @@
 //! What a command gives up between `fork` and `exec`.
 
+use std::ffi::OsString;
 use std::io;
+use std::path::{Path, PathBuf};
 
-use landlock::{AccessFs, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr};
-use rustix::thread::UnshareFlags;
+use landlock::{
+    ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, Scope, path_beneath_rules,
+};
+use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
 use switchback_events::{Context, Result};
 
-pub(super) struct Confinement(Option<RulesetCreated>);
+use crate::Limits;
+use crate::protocol::Fence;
+
+pub(super) struct Confinement {
+    rules: Option<RulesetCreated>,
+    /// Without namespaces there is no file system of bounded size, so each file is bounded instead.
+    largest_file: Option<u64>,
+}
 
 impl Confinement {
     /// Namespaces stop all but one thing: a Unix socket stays connectable through a read-only mount. Kernels with
     /// Landlock 9 can refuse that for every socket that the command did not make itself.
     pub(super) fn for_namespaces() -> Self {
         let rules = || -> Option<RulesetCreated> {
-            use landlock::{CompatLevel::HardRequirement, Compatible};
-            let handled = AccessFs::ResolveUnix | AccessFs::Refer;
-            let ruleset = Ruleset::default().set_compatibility(HardRequirement).handle_access(handled).ok()?;
+            let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+            let ruleset = ruleset.handle_access(AccessFs::ResolveUnix | AccessFs::Refer).ok()?.create().ok()?;
             // Any ruleset forbids moving files between folders, unless it says otherwise.
-            ruleset.create().ok()?.add_rule(PathBeneath::new(PathFd::new("/").ok()?, AccessFs::Refer)).ok()
+            ruleset.add_rule(PathBeneath::new(PathFd::new("/").ok()?, AccessFs::Refer)).ok()
         };
-        Self(rules())
+        Self { rules: rules(), largest_file: None }
+    }
+
+    /// As much of `fence` as this kernel's Landlock can enforce.
+    pub(super) fn within(fence: &Fence, limits: &Limits) -> Result<Self> {
+        let writing = AccessFs::from_write(ABI::V3) | AccessFs::ReadFile;
+        let rules = || {
+            let mut ruleset = Ruleset::default().handle_access(writing)?;
+            if fence.apart {
+                ruleset = ruleset.handle_access(AccessFs::ResolveUnix)?.scope(Scope::from_all(ABI::V6))?;
+            }
+            let readable = path_beneath_rules(all_but(&fence.hidden), AccessFs::ReadFile);
+            ruleset.create()?.add_rules(readable)?.add_rules(path_beneath_rules(&fence.writable, writing))
+        };
+        let rules: Result<_, landlock::RulesetError> = rules();
+        Ok(Self { rules: Some(rules.context("cannot set up Landlock")?), largest_file: Some(limits.scratch) })
     }
 
     pub(super) fn duplicate(&self) -> Result<Self> {
-        self.0.as_ref().map(RulesetCreated::try_clone).transpose().map(Self).context("cannot copy the Landlock rules")
+        let rules = self.rules.as_ref().map(RulesetCreated::try_clone).transpose();
+        Ok(Self { rules: rules.context("cannot copy the Landlock rules")?, ..*self })
     }
 
     pub(super) fn enter(self) -> io::Result<()> {
-        // SAFETY: only the IPC namespace is unshared, so no descriptor table changes.
-        unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWIPC) }?;
-        self.0.map(RulesetCreated::restrict_self).transpose().map(drop).map_err(io::Error::other)
+        // A lower limit that the user has set already stays.
+        let lower = |resource, value| _ = setrlimit(resource, Rlimit { current: value, maximum: value });
+        lower(Resource::Core, Some(0));
+        if self.largest_file.is_some() {
+            lower(Resource::Fsize, self.largest_file);
+            // Root keeps only its way past file permissions, and without new privileges it regains nothing.
+            let held = rustix::thread::capabilities(None)?.permitted & CapabilitySet::DAC_OVERRIDE;
+            rustix::thread::set_capabilities(
+                None,
+                CapabilitySets { effective: held, permitted: held, inheritable: CapabilitySet::empty() },
+            )?;
+            rustix::thread::set_no_new_privs(true)?;
+        } else {
+            // SAFETY: only the IPC namespace is unshared, so no descriptor table changes.
+            unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWIPC) }?;
+        }
+        self.rules.map(RulesetCreated::restrict_self).transpose().map(drop).map_err(io::Error::other)
     }
+}
+
+/// Landlock only allows, so to leave something out, each of its siblings and of its ancestors' is named.
+pub(crate) fn all_but(left_out: &[OsString]) -> Vec<PathBuf> {
+    let (mut named, mut open) = (Vec::new(), vec![PathBuf::from("/")]);
+    while let Some(path) = open.pop() {
+        if !left_out.iter().any(|out| Path::new(out).starts_with(&path)) {
+            named.push(path);
+        } else if !left_out.iter().any(|out| path == *out) {
+            // A rule on a link would be a rule on what it points to.
+            open.extend(
+                path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(|it| !it.is_symlink()),
+            );
+        }
+    }
+    named
+}
+
+/// The version of Landlock that the kernel offers, or 0.
+pub(crate) fn landlock_version() -> i64 {
+    // SAFETY: with this flag and no attributes, the call only reports a number.
+    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0usize, 1u32) as i64 }.max(0)
 }

@@ -10,16 +10,17 @@ mod overlay;
 
 use std::ffi::OsString;
 use std::io::{self, Read};
+use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Resource, Rlimit};
 use switchback_events::{Context, Error, Result};
 
 use self::confine::Confinement;
+pub(crate) use self::confine::{all_but, landlock_version};
 use self::family::Family;
 use self::overlay::Stage;
 use crate::protocol::{Reply, Request, Setup, receive, send};
@@ -48,14 +49,17 @@ fn main() -> io::Result<()> {
     rustix::process::setsid()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (setup, _) = receive::<Setup>(&socket)?;
-    let mut warden = match Warden::new(setup) {
-        Ok(warden) => warden,
-        Err(error) => return send(&socket, &Reply::Failed(error), &[]),
+    let temporary = if let Setup::Portable(fence, _) = &setup { Some(fence.temporary.clone()) } else { None };
+    let result = match Warden::new(setup) {
+        Ok((mut warden, listeners)) => {
+            let fds: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
+            let result = send(&socket, &Reply::Done, &fds).and_then(|()| warden.serve(&socket));
+            warden.family.kill(true);
+            result
+        }
+        Err(error) => send(&socket, &Reply::Failed(error), &[]),
     };
-    send(&socket, &Reply::Done, &[])?;
-    let result = warden.serve(&socket);
-    warden.family.kill(true);
-    result
+    temporary.map_or(Ok(()), |folder| switchback_state::remove_tree(folder.as_ref())).and(result)
 }
 
 struct Warden {
@@ -68,11 +72,24 @@ struct Warden {
 }
 
 impl Warden {
-    fn new(setup: Setup) -> Result<Self> {
-        let stage = setup.layout.map(|layout| Stage::new(&layout, setup.limits.as_ref())).transpose()?;
-        let confinement = stage.as_ref().map(|_| Confinement::for_namespaces());
+    fn new(setup: Setup) -> Result<(Self, Vec<TcpListener>)> {
+        let (stage, confinement, limits, ports) = match setup {
+            Setup::Unconfined => (None, None, None, Vec::new()),
+            Setup::Overlay(layout, limits) => {
+                let stage = Stage::new(&layout, &limits)?;
+                (Some(stage), Some(Confinement::for_namespaces()), Some(limits), layout.host_ports)
+            }
+            Setup::Portable(fence, limits) => {
+                (None, Some(Confinement::within(&fence, &limits)?), Some(limits), Vec::new())
+            }
+        };
+        let listen =
+            |port: &u16| TcpListener::bind(("127.0.0.1", *port)).context(format_args!("cannot open port {port}"));
         let family = Family::new().context("cannot adopt orphaned processes")?;
-        Ok(Self { stage, confinement, limits: setup.limits, family, watched: None })
+        Ok((
+            Self { stage, confinement, limits, family, watched: None },
+            ports.iter().map(listen).collect::<Result<_>>()?,
+        ))
     }
 
     fn serve(&mut self, socket: &UnixStream) -> io::Result<()> {
@@ -103,6 +120,7 @@ impl Warden {
         let ended = self.family.reap();
         let (pid, due) = self.watched?;
         let exit = match ended.into_iter().find(|(ended, _)| *ended == pid) {
+            Some((_, Exit::Signal(libc::SIGXFSZ))) => Exit::Limit(Limit::Scratch),
             Some((_, exit)) if exit != Exit::Code(0) => self.full().map_or(exit, Exit::Limit),
             Some((_, exit)) => exit,
             None if Instant::now() < due => return None,
@@ -130,8 +148,8 @@ impl Warden {
                 self.stage.as_mut().map(|stage| stage.enter(&scene)).transpose()?;
                 Reply::Done
             }
-            Request::Spawn { argv, env, dir, memory } => {
-                let pid = self.spawn(&argv, env, dir, memory, fds)?;
+            Request::Spawn { argv, env, dir } => {
+                let pid = self.spawn(&argv, env, dir, fds)?;
                 self.begin(pid);
                 Reply::Started { pid }
             }
@@ -163,7 +181,6 @@ impl Warden {
         argv: &[OsString],
         env: Vec<(OsString, OsString)>,
         dir: OsString,
-        memory: Option<u64>,
         fds: Vec<OwnedFd>,
     ) -> Result<i32> {
         let (Some((program, args)), Ok([stdin, stdout, stderr])) = (argv.split_first(), <[_; 3]>::try_from(fds)) else {
@@ -174,13 +191,6 @@ impl Warden {
         let mut confinement = self.confinement.as_ref().map(Confinement::duplicate).transpose()?;
         let prepare = move || {
             rustix::process::setsid()?;
-            // A lower limit that the user has set already stays.
-            let lower =
-                |resource, value| rustix::process::setrlimit(resource, Rlimit { current: value, maximum: value });
-            let _ = lower(Resource::Core, Some(0));
-            if memory.is_some() {
-                let _ = lower(Resource::Data, memory);
-            }
             confinement.take().map_or(Ok(()), Confinement::enter)
         };
         // SAFETY: the warden has one thread, so the child of a fork may run any code.

@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::XattrFlags;
+use rustix::fs::{CWD, FileType, Mode, XattrFlags};
 use rustix::mount::{MountFlags, UnmountFlags, mount, mount_bind, unmount};
 use switchback_events::{Context, Result};
 
@@ -55,7 +55,7 @@ struct Overlay {
 }
 
 impl Stage {
-    pub(super) fn new(layout: &Layout, limits: Option<&Limits>) -> Result<Self> {
+    pub(super) fn new(layout: &Layout, limits: &Limits) -> Result<Self> {
         namespaces::enter()?;
         let host_mounts = mount_points().context("cannot list the mounts")?;
         let (work, port) = (Handle::open(&layout.work)?, Handle::open(&layout.port)?);
@@ -261,13 +261,13 @@ impl Stage {
 
 /// A writable mount of the work folder, and scratch space. Both are mounted on one spot and then covered, so only
 /// their handles reach them.
-fn private_folders(work: &Handle, limits: Option<&Limits>) -> io::Result<(Handle, Handle)> {
+fn private_folders(work: &Handle, limits: &Limits) -> io::Result<(Handle, Handle)> {
     let open = |path: &Path| Handle::open(path).map_err(io::Error::other);
     let hidden = PathBuf::from(namespaces::HIDDEN);
     mount_bind(work.path(), &hidden)?;
     set_read_only(&hidden, false)?;
     let work = open(&hidden)?;
-    let size = limits.map_or(0, |limits| limits.scratch);
+    let size = limits.scratch;
     let tmpfs = CString::new(format!("size={size},nr_inodes={}", (size / 4096).max(4096)))?;
     mount("tmpfs", &hidden, "tmpfs", MountFlags::empty(), tmpfs.as_c_str())?;
     let mut scratch = open(&hidden)?;
@@ -283,9 +283,13 @@ fn write_edits(layer: &Path, scene: &Scene) -> io::Result<()> {
     for file in &scene.files {
         let path = layer.join(&file.path);
         fs::create_dir_all(path.parent().unwrap_or(layer))?;
+        let Some((content, mode)) = &file.content else {
+            rustix::fs::mknodat(CWD, &path, FileType::CharacterDevice, Mode::empty(), 0)?; // A whiteout.
+            continue;
+        };
         let mut handle = File::create(&path)?;
-        handle.write_all(&file.content)?;
-        handle.set_permissions(fs::Permissions::from_mode(file.mode))?;
+        handle.write_all(content)?;
+        handle.set_permissions(fs::Permissions::from_mode(*mode))?;
         handle.set_modified(file.stamp)?;
     }
     Ok(())

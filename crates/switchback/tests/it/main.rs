@@ -1,9 +1,11 @@
 mod bad_input;
+mod contract;
 mod judging;
 mod layering;
 mod mending;
 mod models;
 mod project;
+mod sandboxes;
 mod stopping;
 mod trees;
 mod workers;

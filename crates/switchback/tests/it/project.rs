@@ -233,3 +233,21 @@ pub(crate) fn is_alive(mark: &str) -> bool {
         fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
     lines.into_iter().any(|line| String::from_utf8_lossy(&line).contains(mark))
 }
+
+/// Whether this system allows the overlay sandbox. CI insists that it does.
+pub(crate) fn has_overlay() -> bool {
+    static ALLOWED: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    *ALLOWED.get_or_init(|| {
+        let ran = Project::plain("probe", &[]).run(&["--backend", "overlay", "exec", "--", "true"]);
+        assert!(ran.status == 0 || std::env::var_os("SWITCHBACK_TEST_EVERY_BACKEND").is_none(), "{}", ran.stderr);
+        if ran.status != 0 {
+            left_out("the checks of the overlay sandbox, which this system refuses");
+        }
+        ran.status == 0
+    })
+}
+
+/// Says so past the test harness, which shows only the output of tests that fail.
+pub(crate) fn left_out(what: &str) {
+    std::io::Write::write_all(&mut std::io::stderr(), format!("left out: {what}\n").as_bytes()).unwrap();
+}

@@ -27,8 +27,10 @@ pub(super) fn propose(site: &Site<'_>) {
                     site.replace(part, &present, size - 0.5);
                     continue;
                 }
-                site.replace(part, &fill(idioms.or, &absent, own), size);
-                site.replace(part, &fill(idioms.and, &present, &conjunct), size);
+                if own != absent && own != present {
+                    site.replace(part, &fill(idioms.or, &absent, own), size);
+                    site.replace(part, &fill(idioms.and, &present, &conjunct), size);
+                }
                 // Truth and existence are easily confused.
                 if [*variable, &fill(idioms.not, variable, b"")[..]].contains(&own)
                     || own.ends_with(b" None") && inside.contains(variable)

@@ -2,7 +2,7 @@
 
 use switchback_syntax::{Part, Role};
 
-use super::site::{Site, members};
+use super::site::{Site, fill, members};
 
 pub(super) fn propose(site: &Site<'_>) {
     for part in site.each(Role::Operation) {
@@ -14,6 +14,13 @@ pub(super) fn propose(site: &Site<'_>) {
         if operator.ends_with(b"=") && !matches!(operator, b"<=" | b">=" | b"==" | b"!=") {
             continue;
         }
+        // A case that is singled out may be the edge of a range.
+        if let (b"==", Some(Ok(number))) = (operator, str::from_utf8(site.text(right)).ok().map(str::parse::<i32>)) {
+            let (left, number) = (site.text(left), i64::from(number));
+            for bound in [format!("$a <= {}", number + 1), format!("$a >= {}", number - 1)] {
+                site.replace(part, &fill(&bound, left, b""), 2.8);
+            }
+        }
         // `+` joins sequences too, and `and` evaluates in order, so only these are sure to be symmetric.
         if !matches!(operator, b"==" | b"!=" | b"*" | b"&" | b"|" | b"^" | b"<" | b">" | b"<=" | b">=") {
             swap(site, left, right, 2.0);
@@ -23,7 +30,11 @@ pub(super) fn propose(site: &Site<'_>) {
             site.replace(part, site.text(right), if site.text(left) == b"1" { 1.6 } else { 3.0 });
         }
     }
-    for part in site.each(Role::Assignment) {
+    let updates = |part: &Part<'_>| {
+        let before = site.variables_in(site.request.node.range.start..part.start_byte());
+        members(*part).first().is_some_and(|target| target.child_count() > 0 || before.contains(&site.text(*target)))
+    };
+    for part in site.each(Role::Assignment).filter(updates) {
         part.children(&mut part.walk())
             .filter(|it| it.kind() == "=")
             .for_each(|operator| other_operators(site, operator, 0.6));
@@ -43,7 +54,9 @@ pub(super) fn propose(site: &Site<'_>) {
 
 /// Neighbours in a group of operators are the likeliest to be mistaken for each other.
 fn other_operators(site: &Site<'_>, operator: Part<'_>, rarity: f64) {
-    for group in site.idioms.operators {
+    // `=` is in the bitwise group too, but is hardly ever meant as one of those.
+    let groups = site.idioms.operators.iter().filter(|group| rarity == 0.0 || group.contains(&"+="));
+    for group in groups {
         let Some(own) = group.iter().position(|it| it.as_bytes() == site.text(operator)) else { continue };
         for (index, other) in group.iter().enumerate() {
             site.replace(

@@ -70,11 +70,12 @@ class Server:
         sys.settrace(None)
         # Files made while loading, and threads and processes started then, would be missing in the children.
         created, self.created = [os.fsdecode(path) for path in self.created or []], None
-        lost = any(os.path.exists(path) and "__pycache__" not in path and path != os.devnull for path in created)
+        bytecode = getattr(sys, "pycache_prefix", None) or "__pycache__"
+        lost = any(os.path.exists(path) and bytecode not in path and path != os.devnull for path in created)
         if lost or not clean or not traced or threading.active_count() > 1 or has_children():
             self.refuse()
         self.executed = {self.key(code) for code in self.ran}
-        self.loaded = self.project_modules() | {key[0] for key in self.executed}
+        self.loaded = self.project_modules() | {str(key[0]) for key in self.executed}
         for function in gc.get_objects():
             if type(function) is FunctionType and self.files.relative(function.__code__.co_filename):
                 self.live.setdefault(self.key(function.__code__), []).append(function)

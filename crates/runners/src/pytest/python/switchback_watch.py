@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
+import itertools
 import linecache
 import os
 import pickle
@@ -11,7 +13,7 @@ import sys
 import threading
 import traceback
 from time import monotonic, process_time
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, Callable, Iterator
 
 # Freezing the clock replaces these wherever a module holds them by name.
@@ -66,6 +68,7 @@ class Coverage:
         self.files = files
         self.send = send
         self.seen: set[tuple[str, int]] = set()
+        self.idle_calls: dict[CodeType, int] = {}
         self.unsent: list[tuple[str, int]] = []
 
     @contextlib.contextmanager
@@ -73,7 +76,7 @@ class Coverage:
         if not wanted:
             yield
             return
-        self.seen = set()
+        self.seen, self.idle_calls = set(), {}
         threading.settrace(self.on_call)
         sys.settrace(self.on_call)
         try:
@@ -83,15 +86,17 @@ class Coverage:
             self.flush()
 
     def on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
-        caller = frame.f_back.f_code.co_filename if frame.f_back else ""
-        if frame.f_code.co_name == "__repr__" and not self.files.relative(caller):
+        if frame.f_code.co_name == "__repr__" and frame.f_back and not self.files.relative(frame.f_back.f_code.co_filename):
             return None  # pytest is describing a failure that has already happened.
-        return self.on_line if self.files.relative(frame.f_code.co_filename) else None
+        # Following lines is slow, and a function that has shown nothing new for so long is unlikely to.
+        calls = self.idle_calls[frame.f_code] = self.idle_calls.get(frame.f_code, 0) + 1
+        return self.on_line if calls < 5000 and self.files.relative(frame.f_code.co_filename) else None
 
     def on_line(self, frame: FrameType, event: str, arg: Any) -> Any:
         place = (frame.f_code.co_filename, frame.f_lineno)
         if place not in self.seen and event == "line":
             self.seen.add(place)
+            self.idle_calls[frame.f_code] = 0
             self.unsent.append(place)
             if len(self.seen) < 40 or len(self.unsent) > 40:
                 self.flush()
@@ -173,7 +178,7 @@ class Timer:
 
 
 class Loop:
-    """Follows one frame for a moment. If it returns to a `while` with all of its data as before, having asked nothing
+    """Follows one frame for a moment. If it returns to a `while` with the data that it reads as before, having asked nothing
     of the world, it will do so for ever."""
 
     PURE = (abs, all, any, bin, chr, divmod, isinstance, len, max, min, ord, pow, round, sorted, sum)
@@ -184,6 +189,7 @@ class Loop:
         self.on_proof = on_proof
         self.head = sys.maxsize  # The first line seen, which starts the outermost loop.
         self.states: set[bytes] = set()
+        self.read: list[str] | None = None
         self.until = CLOCKS[0]() + 0.005
         frame.f_trace = self.on_line
         sys.settrace(self.on_call)
@@ -209,14 +215,13 @@ class Loop:
             return self.release()
         if frame.f_lineno < self.head:
             self.head, self.states = frame.f_lineno, set()
-        if frame.f_lineno == self.head and linecache.getline(frame.f_code.co_filename, self.head).lstrip().startswith(
-            "while"
-        ):
-            used = [frame.f_globals.get(name) for name in frame.f_code.co_names]
+            self.read = names_read(frame.f_code.co_filename, self.head)
+        if frame.f_lineno == self.head and self.read is not None:
+            used = [frame.f_locals.get(name, frame.f_globals.get(name)) for name in self.read]
             if any(isinstance(value, ModuleType) and value.__name__ != "math" for value in used):
                 return self.release()
             try:
-                state = pickle.dumps([dict(frame.f_locals), [it for it in used if not isinstance(it, ModuleType)]])
+                state = pickle.dumps([value for value in used if not isinstance(value, ModuleType)])
             except Exception:
                 return self.release()
             if state in self.states:
@@ -225,3 +230,18 @@ class Loop:
             self.states.add(state)
             sys.setprofile(self.on_builtin)
         return self.on_line
+
+
+def names_read(filename: str, line: int) -> list[str] | None:
+    """The variables that the `while` loop on a line reads, if there is one. A counter that it only adds to cannot
+    end it."""
+    lines = linecache.getlines(filename)[line - 1 :]
+    if not lines or not lines[0].lstrip().startswith("while"):
+        return None
+    depth = len(lines[0]) - len(lines[0].lstrip())
+    body = itertools.takewhile(lambda it: it[: depth + 1].isspace() or it.lstrip().startswith((")", "#")), lines[1:])
+    try:
+        loop = ast.parse("if 1:\n" * bool(depth) + lines[0] + "".join(body))
+    except SyntaxError:
+        return None
+    return sorted({it.id for it in ast.walk(loop) if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Load)})

@@ -1,0 +1,283 @@
+//! The portable back end: a copy of the tree at a stable path, kept between runs and reset by difference.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::fs::{self, File, Metadata, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use switchback_events::Digest;
+use switchback_state::{Base, State, remove_tree};
+
+use crate::protocol::Fence;
+use crate::warden::all_but;
+use crate::{View, secrets};
+
+/// Folders under the home folder that programs expect to write in.
+const WRITTEN_AT_HOME: &[&str] = &[".config", ".local", ".local/share", ".local/state"];
+
+pub(crate) struct Slot {
+    pub(crate) root: PathBuf,
+    base: Arc<Base>,
+    /// Holds the copy, and the build output that belongs to it.
+    dir: PathBuf,
+    /// Emptied for each state. Its path is short, since tests put sockets in it.
+    temporary: PathBuf,
+    /// See [`crate::Settings::open`].
+    open: bool,
+    ledger: HashMap<OsString, Placed>,
+}
+
+/// What was put at a path, and how it looked then.
+#[derive(Serialize, Deserialize)]
+struct Placed {
+    content: Digest,
+    look: Look,
+    stamp: SystemTime,
+}
+
+type Look = (u64, u64, u32, [i64; 4]);
+
+fn look(m: &Metadata) -> Look {
+    if m.is_dir() {
+        (0, 0, m.mode(), [0; 4])
+    } else {
+        (m.ino(), m.len(), m.mode(), [m.mtime(), m.mtime_nsec(), m.ctime(), m.ctime_nsec()])
+    }
+}
+
+impl Slot {
+    pub(crate) fn open(base: &Arc<Base>, number: usize, open: bool) -> io::Result<Self> {
+        let dir = base.workshop.join("slots").join(number.to_string());
+        // The ledger is on disk only while the slot is at rest, so after a kill nothing in it is trusted.
+        let ledger = fs::read(dir.join("ledger")).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
+        remove_tree(&if ledger.is_some() { dir.join("ledger") } else { dir.clone() })?;
+        let root = dir.join("tree").join(base.project.root.file_name().unwrap_or("root".as_ref()));
+        [&root, &dir.join("site"), &dir.join("bytecode")].iter().try_for_each(fs::create_dir_all)?;
+        if ledger.is_none() {
+            fs::write(dir.join("site/sitecustomize.py"), include_str!("sitecustomize.py"))?;
+            // The sources are placed after this, so they are newer than it, and only the dependencies are reused.
+            copy_build(&dir.with_file_name("seed"), &dir.join("build"))?;
+        }
+        let temporary = tempfile::Builder::new().prefix("switchback-").tempdir()?.keep().canonicalize()?;
+        Ok(Self { root, base: base.clone(), dir, temporary, open, ledger: ledger.unwrap_or_default() })
+    }
+
+    pub(crate) fn fence(&self, port: &Path) -> Fence {
+        let devices = ["null", "zero", "full", "tty", "ptmx", "pts", "shm"].map(|name| Path::new("/dev").join(name));
+        let mut writable = vec![self.root.clone(), self.temporary.clone(), port.join(View::CHANNEL)];
+        writable.extend(["build", "bytecode"].map(|name| self.dir.join(name)).into_iter().chain(devices));
+        let mut hidden: Vec<OsString> = secrets::files()
+            .iter()
+            .filter_map(|path| path.canonicalize().ok())
+            .filter(|it| !self.base.project.root.starts_with(it))
+            .map(Into::into)
+            .collect();
+        if self.open {
+            let project = &self.base.project;
+            writable =
+                all_but(&[&project.root].into_iter().chain(&project.git_dir).map(Into::into).collect::<Vec<_>>());
+            hidden.clear();
+        }
+        Fence {
+            writable: writable.into_iter().map(Into::into).collect(),
+            hidden,
+            apart: !self.open,
+            temporary: self.temporary.clone().into(),
+        }
+    }
+
+    /// Turns a command that is meant for the original tree to the copy.
+    pub(crate) fn redirect(&self, argv: &mut [OsString], env: &mut Vec<(OsString, OsString)>) {
+        let original = &self.base.project.root;
+        for word in argv {
+            let inside = Path::new(word).strip_prefix(original).ok();
+            if let Some(inside) = inside.filter(|it| !self.base.shared.iter().any(|shared| it.starts_with(shared))) {
+                *word = self.root.join(inside).into();
+            }
+        }
+        let mut python_path = self.dir.join("site").into_os_string();
+        env.iter()
+            .filter(|(name, _)| name == "PYTHONPATH")
+            .for_each(|(_, theirs)| python_path.extend([":".as_ref(), theirs.as_os_str()]));
+        let mut forced = vec![
+            ("SWITCHBACK_ORIGINAL", original.clone()),
+            ("SWITCHBACK_COPY", self.root.clone()),
+            ("PYTHONPATH", python_path.into()),
+            ("PYTHONPYCACHEPREFIX", self.dir.join("bytecode")),
+            ("CARGO_TARGET_DIR", self.dir.join("build")),
+            ("CARGO_BUILD_BUILD_DIR", self.dir.join("build")),
+            ("TMPDIR", self.temporary.join("tmp")),
+        ];
+        if !self.open {
+            let home = self.temporary.join("home");
+            forced.extend([
+                ("XDG_CACHE_HOME", home.join(".cache")),
+                ("UV_CACHE_DIR", home.join(".cache/uv")),
+                ("HOME", home.clone()),
+            ]);
+            // Cargo rebuilds a dependency whose path has changed, so these keep theirs.
+            let is_set = |name: &str| env.iter().any(|(known, _)| known == name);
+            let real = |(name, folder): (&'static str, &str)| {
+                Some((name, std::env::home_dir()?.join(folder))).filter(|_| !is_set(name))
+            };
+            forced.extend([("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")].into_iter().filter_map(real));
+        }
+        env.retain(|(name, _)| forced.iter().all(|(forced, _)| name != forced));
+        env.extend(forced.into_iter().map(|(name, value)| (name.into(), value.into())));
+    }
+
+    /// Makes the copy hold exactly `state`, whatever tests have done to it.
+    pub(crate) fn show(&mut self, state: &State) -> io::Result<()> {
+        let base = self.base.clone();
+        let is_shared = |path: &Path| base.shared.iter().any(|shared| shared == path);
+        let (link, folder) = (Digest::of(["shared"]), Digest::of(["folder"]));
+        let content = |entry: &switchback_state::Pinned| {
+            if is_shared(&entry.path) {
+                link
+            } else if entry.kind.is_dir() {
+                folder
+            } else {
+                entry.content
+            }
+        };
+        let mut wanted: HashMap<&Path, Digest> =
+            base.entries.iter().map(|entry| (entry.path.as_path(), content(entry))).collect();
+        let mut edited = HashMap::new();
+        for path in state.changes().iter().map(|edit| edit.path.as_str()) {
+            wanted.remove(Path::new(path));
+            if let Some((content, mode)) = state.read(path).zip(state.mode(path)) {
+                wanted.extend(Path::new(path).ancestors().skip(1).filter(|it| *it != "").map(|it| (it, folder)));
+                wanted.insert(Path::new(path), Digest::of([&mode.to_le_bytes()[..], &content]));
+                edited.insert(Path::new(path), (content, mode));
+            }
+        }
+        self.sweep(&mut wanted)?;
+        let now = SystemTime::now();
+        for (path, content) in wanted.into_iter().collect::<BTreeMap<_, _>>() {
+            let (source, target) = (base.tree.join(path), self.root.join(path));
+            // Each version of a file gets a second of its own; see `cache::scene`.
+            let stamp =
+                self.ledger.get(path.as_os_str()).map_or(now, |last| now.max(last.stamp + Duration::from_secs(1)));
+            if content == link {
+                symlink(base.project.root.join(path), &target)?;
+            } else if content == folder {
+                fs::create_dir(&target)?;
+            } else if let Some((bytes, mode)) = edited.get(path) {
+                fs::write(&target, bytes)?;
+                File::open(&target).and_then(|file| {
+                    file.set_permissions(Permissions::from_mode(*mode)).and(file.set_modified(stamp))
+                })?;
+            } else if let Ok(destination) = fs::read_link(&source) {
+                symlink(
+                    base.project.relative(&destination).map_or(destination, |inside| self.root.join(inside)),
+                    &target,
+                )?;
+            } else {
+                reflink_copy::reflink_or_copy(&source, &target)?;
+                File::open(&target)?.set_modified(stamp)?;
+            }
+            self.ledger.insert(path.into(), Placed { content, look: look(&target.symlink_metadata()?), stamp });
+        }
+        self.furnish()
+    }
+
+    /// Removes all that is not as `wanted`, and leaves in `wanted` what is then missing.
+    fn sweep(&mut self, wanted: &mut HashMap<&Path, Digest>) -> io::Result<()> {
+        fs::set_permissions(&self.root, Permissions::from_mode(0o755))?;
+        let mut folders = vec![PathBuf::new()];
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(self.root.join(&folder))? {
+                let entry = entry?;
+                let (path, metadata) = (folder.join(entry.file_name()), entry.metadata()?);
+                match self.ledger.get_mut(path.as_os_str()) {
+                    Some(placed) if wanted.get(&*path) == Some(&placed.content) && placed.look == look(&metadata) => {
+                        wanted.remove(&*path);
+                        folders.extend(metadata.is_dir().then_some(path));
+                    }
+                    placed => {
+                        // A test may have written this version, and had it compiled.
+                        placed.into_iter().for_each(|placed| {
+                            placed.stamp = placed.stamp.max(metadata.modified().unwrap_or(placed.stamp))
+                        });
+                        remove_tree(&entry.path())?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A new temporary folder, and a new home of links to the real one.
+    fn furnish(&self) -> io::Result<()> {
+        let (home, hidden) = (self.temporary.join("home"), secrets::files());
+        [&home, &self.temporary.join("tmp")]
+            .into_iter()
+            .try_for_each(|it| remove_tree(it).and_then(|()| fs::create_dir(it)))?;
+        WRITTEN_AT_HOME.iter().chain(&[".cache"]).try_for_each(|folder| fs::create_dir(home.join(folder)))?;
+        for (real, folder) in
+            std::env::home_dir().iter().flat_map(|real| WRITTEN_AT_HOME.iter().chain(&[""]).map(move |it| (real, it)))
+        {
+            for entry in
+                real.join(folder).read_dir().into_iter().flatten().flatten().filter(|it| !hidden.contains(&it.path()))
+            {
+                // The folders that were just made stay.
+                let _ = symlink(entry.path(), home.join(folder).join(entry.file_name()));
+            }
+        }
+        Ok(())
+    }
+
+    /// The paths of the base that are no longer as they were placed.
+    pub(crate) fn written(&self) -> Vec<String> {
+        let changed = |path: &&Path| {
+            let now = self.root.join(path).symlink_metadata().ok().map(|it| look(&it));
+            self.ledger.get(path.as_os_str()).is_some_and(|placed| Some(placed.look) != now)
+        };
+        self.base
+            .entries
+            .iter()
+            .map(|entry| entry.path.as_path())
+            .filter(changed)
+            .map(|path| path.to_string_lossy().into_owned())
+            .collect()
+    }
+
+    /// Lets new slots start from this one's build, if none has been offered yet.
+    pub(crate) fn share_build(&self) -> io::Result<()> {
+        let (seed, partial) = (self.dir.with_file_name("seed"), self.dir.with_file_name("seed.partial"));
+        if seed.exists() {
+            return Ok(());
+        }
+        remove_tree(&partial)?;
+        copy_build(&self.dir.join("build"), &partial)?;
+        fs::rename(partial, seed)
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        // Without a ledger the next run makes a new copy.
+        let _ = postcard::to_stdvec(&self.ledger).map(|bytes| fs::write(self.dir.join("ledger"), bytes));
+    }
+}
+
+/// Copies files with their times. A `from` that does not exist is empty.
+fn copy_build(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in from.read_dir().into_iter().flatten() {
+        let entry = entry?;
+        let (metadata, to) = (entry.metadata()?, to.join(entry.file_name()));
+        if metadata.is_dir() {
+            copy_build(&entry.path(), &to)?;
+        } else if metadata.is_file() {
+            reflink_copy::reflink_or_copy(entry.path(), &to)?;
+            File::open(to)?.set_modified(metadata.modified()?)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! Choosing a back end, telling its faults from the project's, and keeping its disk in order.
+
+use std::fs;
+use std::net::TcpListener;
+
+use crate::project::{BUGGY, MANIFEST, Project, Ran, TEST, assert_says, has_overlay};
+
+fn check<'a>(report: &'a serde_json::Value, name: &str) -> &'a serde_json::Value {
+    report["checks"].as_array().unwrap().iter().find(|check| check["name"] == name).unwrap()
+}
+
+#[test]
+fn where_the_kernel_refuses_auto_falls_back_and_overlay_does_not() {
+    let project = Project::calc();
+    let refused = |args: &[&str]| {
+        if !has_overlay() {
+            return project.run(args);
+        }
+        // A namespace of the test's own, in which no further one may be made.
+        let script = "echo 0 > /proc/sys/user/max_user_namespaces && exec \"$@\"";
+        Ran::of(
+            project
+                .program("unshare")
+                .args(["-Ur", "sh", "-c", script, "sh", env!("CARGO_BIN_EXE_switchback")])
+                .args(args),
+        )
+    };
+    assert_says(
+        refused(&["--json", "--backend", "overlay", "fix"]).ends("error"),
+        &["refuses the overlay", "cannot", "--backend portable"],
+    );
+    let ran = refused(&["--json", "fix"]);
+    ran.ends("fixed");
+    assert_eq!(ran.stderr.matches("using the portable sandbox").count(), 1);
+    let report = refused(&["--json", "doctor"]).json();
+    assert_eq!(report["backend"], "portable");
+    assert_says(check(&report, "overlay"), &["refused: cannot", "sysctl"]);
+}
+
+#[test]
+fn rust_is_mended_on_the_portable_back_end() {
+    let project = Project::new(&[
+        MANIFEST,
+        ("src/lib.rs", "pub fn two() -> u8 {\n    3\n}\n#[test]\nfn is_two() {\n    assert_eq!(two(), 2);\n}\n"),
+    ]);
+    let before = project.snapshot();
+    assert_says(&project.fix(&["--backend", "portable"], "fixed")["looked"][0], &["red tests run it"]);
+    assert_eq!(project.snapshot(), before);
+}
+
+#[test]
+fn a_suite_that_renames_a_folder_is_mended_in_a_copy() {
+    let tests = format!("{TEST}\nimport os\ndef test_moves():\n    os.rename('data', 'moved')\n");
+    let run = Project::new(&[("calc.py", BUGGY), ("test_calc.py", &tests), ("data/file", "")]).fix(&[], "fixed");
+    assert_says(&run["checked"], &["2 stayed green"]);
+}
+
+#[test]
+fn a_failure_that_the_sandbox_causes_reaches_no_worker() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let connect = format!("socket.create_connection(('127.0.0.1', {}))", server.local_addr().unwrap().port());
+    for (body, advice) in [("os.environ['MY_TOKEN']", "pass_env"), (&connect, "host_ports")]
+        .into_iter()
+        .take(1 + usize::from(has_overlay()))
+    {
+        let project = Project::new(&[
+            ("calc.py", BUGGY),
+            ("test_it.py", &format!("import os, socket, calc\ndef test_it(): {body}\n")),
+        ]);
+        let run = |args: &[&str]| Ran::of(project.switchback(args).env("MY_TOKEN", "x"));
+        assert_says(
+            run(&["--json", "fix", "--worker-cmd", &project.worker("")]).ends("error"),
+            &["because of the sandbox", advice],
+        );
+        assert!(project.requests().is_empty());
+        let ran = run(&["--json", "doctor"]);
+        assert_eq!(ran.status, 1);
+        assert_says(check(&ran.json(), "same-results"), &["failed", "test_it", advice]);
+    }
+}
+
+#[test]
+fn doctor_passes_a_sound_project_and_notices_tests_that_ignore_the_source() {
+    let project = Project::calc();
+    let (before, ran) = (project.snapshot(), project.run(&["--json", "doctor"]));
+    assert_eq!(ran.status, 0, "{}", ran.stderr);
+    ["containment", "suite", "rollback", "same-results"]
+        .iter()
+        .for_each(|name| assert_eq!(check(&ran.json(), name)["status"], "ok"));
+    assert_eq!(project.snapshot(), before);
+    project.write("test_calc.py", "def test_nothing(): pass\n");
+    assert_eq!(check(&project.run(&["--json", "doctor"]).json(), "rollback")["status"], "failed");
+}
+
+#[test]
+fn two_runs_at_once_can_bind_one_port() {
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let tests = TEST.replace("def test_add():\n", &format!("import socket, time\ndef test_add():\n    held = socket.create_server(('127.0.0.1', {port})); time.sleep(0.05); held.close()\n"));
+    let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", &tests)]);
+    project.fix(&["--backend", "portable", "--jobs", "2"], "fixed");
+    if has_overlay() {
+        std::thread::scope(|scope| (0..2).for_each(|_| _ = scope.spawn(|| project.fix(&["--jobs", "2"], "fixed"))));
+    }
+}
+
+#[test]
+fn a_huge_file_is_shared_and_gc_frees_the_rest() {
+    let project = Project::calc();
+    fs::File::create(project.root.join("huge")).unwrap().set_len(11 << 30).unwrap();
+    let ran = project.run(&["exec", "--", "stat", "-L", "-c", "%s", "huge"]);
+    assert_eq!(ran.text().trim(), (11u64 << 30).to_string());
+    assert_says(ran.stderr, &["shared read-only", "huge"]);
+    (0..2).for_each(|_| _ = project.fix(&["--", "true"], "error"));
+
+    let collected = project.run(&["--json", "gc", "--keep-runs", "1"]).json();
+    assert_eq!((&collected["copies"], &collected["runs"]), (&1.into(), &1.into()));
+    assert!(collected["bytes"].as_u64().unwrap() < 10 << 20);
+    assert_eq!(project.run(&["--json", "runs"]).json()["runs"].as_array().unwrap().len(), 1);
+    assert_eq!(project.run(&["exec", "--", "cat", "calc.py"]).text(), BUGGY);
+}

@@ -1,0 +1,216 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use switchback_events::{Cancel, Edit, Error, Result, TestId, text};
+use switchback_judge::Guard;
+use switchback_runners::{Allowance, Patience, Plan, Report, Suite};
+use switchback_sandbox::{Command, Exit, Sandbox, Settings};
+use switchback_state::{Base, State};
+
+use crate::config::Config;
+use crate::{Backend, Workspace};
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// The back end that a run would use.
+    pub backend: Backend,
+    pub checks: Vec<Check>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Check {
+    pub name: String,
+    pub status: Health,
+    pub detail: String,
+    pub remedy: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Health {
+    Ok,
+    /// Switchback works, with less protection or less to go on.
+    Warning,
+    /// Its verdicts on this project could not be trusted, or it could not reach any.
+    Failed,
+}
+
+/// Tries the whole set-up for real. `command` is the test command, if it is not the configured or detected one.
+pub fn doctor(
+    workspace: &Workspace,
+    command: &[String],
+    cancel: &Cancel,
+    progress: &dyn Fn(&Check),
+) -> Result<Diagnosis> {
+    let (config, base) = (Config::read(&workspace.project)?, workspace.pin(cancel)?);
+    let mut doctor = Doctor { checks: Vec::new(), progress, cancel };
+    let shared =
+        if base.shared.is_empty() { "nothing".into() } else { text::some(base.shared.iter().map(|it| it.display())) };
+    doctor.ok(
+        "work-tree",
+        format!("{} pinned; {shared} shared with the live tree", text::count(base.files().count(), "file")),
+    );
+
+    let sandbox = Sandbox::new(base.clone(), config.sandbox(workspace.backend))?;
+    let settings = sandbox.settings().clone();
+    match &settings.refusal {
+        Some(refusal) => doctor.add(
+            "overlay",
+            Health::Warning,
+            format!("refused: {refusal}"),
+            sandbox.lacks().first().map(|it| it.remedy.into()),
+        ),
+        None if settings.backend == Backend::Overlay => {
+            doctor.ok("overlay", "namespaces and overlay mounts work".into())
+        }
+        None => {}
+    }
+    sandbox
+        .lacks()
+        .into_iter()
+        .for_each(|lack| doctor.add(lack.name, Health::Warning, lack.loss.into(), Some(lack.remedy.into())));
+    doctor.attempt("containment", |doctor| doctor.containment(&base, &sandbox));
+    drop(sandbox);
+
+    let spec = config.spec(&workspace.project, command);
+    let limit = config.test.timeout.map_or(Allowance::seconds(30, 60), |time| Allowance { cpu: time, wall: time });
+    let plan = Plan::whole(Patience::new(limit, Allowance::seconds(2, 5), Allowance::seconds(60, 120)));
+    let suite = Suite::new(base.clone(), spec.clone(), settings.clone(), cancel);
+    let inside = suite.and_then(|suite| {
+        let report = suite.run(suite.base(), &plan, cancel)?;
+        report.trouble.clone().map_or(Ok((suite, report)), Err)
+    });
+    match inside {
+        Ok((suite, inside)) => {
+            let (command, red) = (suite.runner().spec().argv.join(" "), inside.failures().count());
+            doctor.ok(
+                "suite",
+                format!(
+                    "`{command}`: {} green and {red} red, in {:.1} s",
+                    inside.green().count(),
+                    inside.elapsed.as_secs_f64()
+                ),
+            );
+            doctor.attempt("rollback", |doctor| doctor.rollback(&suite, &plan, &inside, &config));
+            let blame = |id: &TestId| suite.blame(inside.failure(id)?)?.hint;
+            let hints: Vec<_> = inside.tests.keys().map(|id| (id.clone(), blame(id))).collect();
+            drop(suite);
+            doctor.attempt("same-results", |doctor| {
+                let open =
+                    Suite::new(base, spec, Settings { backend: Backend::Portable, open: true, ..settings }, cancel)?;
+                doctor.compare(&inside, &open.run(open.base(), &plan, cancel)?, &hints);
+                Ok(())
+            });
+        }
+        // A folder without a suite can still use `exec`.
+        Err(error) => doctor.add("suite", Health::Warning, error.to_string(), error.hint),
+    }
+    if cancel.is_cancelled() {
+        return Err(Error::new("interrupted").hint("run `switchback doctor` again"));
+    }
+    Ok(Diagnosis { backend: settings.backend, checks: doctor.checks })
+}
+
+struct Doctor<'a> {
+    checks: Vec<Check>,
+    progress: &'a dyn Fn(&Check),
+    cancel: &'a Cancel,
+}
+
+impl Doctor<'_> {
+    /// Has a command write a file inside its view, and one outside.
+    fn containment(&mut self, base: &Arc<Base>, sandbox: &Sandbox) -> Result<()> {
+        let mark = base.workshop.join("escaped");
+        let mut view = sandbox.view(&State::of(base.clone()), None)?;
+        let mut command = Command::new(["sh", "-c", ": > .switchback-probe || exit; (: > \"$0\") || :"], view.root());
+        command.argv.push(mark.clone().into());
+        let output = view.run(&command, Duration::from_secs(30), self.cancel)?;
+        if output.exit != Exit::Code(0) {
+            return Err(Error::new(format!("a trial command {}", output.exit)).cause(output.text));
+        }
+        match std::fs::remove_file(mark) {
+            Ok(()) => self.add("containment", Health::Warning, "a trial command wrote outside its view".into(), None),
+            Err(_) => self.ok("containment", "a trial command could write inside its view, and not outside".into()),
+        }
+        Ok(())
+    }
+
+    /// Ruins the source, which the tests must notice, and goes back, after which they must do as before.
+    fn rollback(&mut self, suite: &Suite, plan: &Plan, before: &Report, config: &Config) -> Result<()> {
+        let (base, guard) =
+            (suite.base(), Guard::new(suite.base(), suite.runner().spec(), before, &config.test.protected)?);
+        let ruin = |path: &str| {
+            Some(Edit {
+                path: path.into(),
+                range: 0..base.read(path)?.len(),
+                text: switchback_judge::poison(path)?.into(),
+            })
+        };
+        let edits: Vec<_> = base.files().filter(|path| guard.objection(path).is_none()).filter_map(ruin).collect();
+        let ruined = suite.run(&base.edit(&edits).map_err(|why| Error::new(why.to_string()))?, plan, self.cancel)?;
+        let after = suite.run(base, plan, self.cancel)?;
+        let changed = differences(before, &after);
+        if !edits.is_empty() && differences(before, &ruined).is_empty() && before.green().next().is_some() {
+            let remedy = "install the project as editable (`pip install -e .`), so that the tests import this source";
+            self.add(
+                "rollback",
+                Health::Failed,
+                "the tests do not notice when the source is ruined".into(),
+                Some(remedy.into()),
+            );
+        } else if !changed.is_empty() {
+            self.add(
+                "rollback",
+                Health::Warning,
+                format!("after a rollback, {} ended differently", text::some(changed)),
+                Some("look for flaky tests".into()),
+            );
+        } else {
+            let [first, back] = [before, &after].map(|report| report.elapsed.as_secs_f64());
+            self.ok("rollback", format!("the tests follow the source there and back; {first:.1} s on the warm build cache, {back:.1} s after a rollback"));
+        }
+        Ok(())
+    }
+
+    fn compare(&mut self, inside: &Report, outside: &Report, hints: &[(TestId, Option<String>)]) {
+        let differing = differences(inside, outside);
+        if differing.is_empty() {
+            return self.ok("same-results", "each test ends the same way outside the sandbox, in a copy".into());
+        }
+        let hint = hints.iter().filter(|(id, _)| differing.contains(&id)).find_map(|(_, hint)| hint.clone());
+        let detail = format!("{} ended differently outside the sandbox", text::some(differing));
+        self.add(
+            "same-results",
+            Health::Failed,
+            detail,
+            hint.or(Some("see why with `switchback exec -- COMMAND`".into())),
+        );
+    }
+
+    fn attempt(&mut self, name: &str, check: impl FnOnce(&mut Self) -> Result<()>) {
+        if let Err(error) = check(self) {
+            self.add(name, Health::Failed, error.to_string(), error.hint);
+        }
+    }
+
+    fn ok(&mut self, name: &str, detail: String) {
+        self.add(name, Health::Ok, detail, None);
+    }
+
+    fn add(&mut self, name: &str, status: Health, detail: String, remedy: Option<String>) {
+        let check = Check { name: name.into(), status, detail, remedy };
+        if !self.cancel.is_cancelled() {
+            (self.progress)(&check);
+        }
+        self.checks.push(check);
+    }
+}
+
+/// The tests that pass in one report and not in the other.
+fn differences<'a>(one: &'a Report, other: &'a Report) -> Vec<&'a TestId> {
+    one.green().filter(|id| !other.passed(id)).chain(other.green().filter(|id| !one.passed(id))).collect()
+}
