@@ -12,6 +12,7 @@ use switchback_state::{State, patch};
 use switchback_syntax::Source;
 use switchback_workers::{Proposal, Reply, Worker};
 
+use crate::batch::Batch;
 use crate::request::Brief;
 use crate::screen::{Candidate, Finding, Screen};
 use crate::situation::{Situation, is_editable};
@@ -72,6 +73,8 @@ struct Pending {
     proposal: Proposal,
     hurry: Option<Allowance>,
     is_retry: bool,
+    /// The other proposals for its node, if they can be compiled together.
+    batch: Option<Arc<Batch>>,
 }
 
 /// An action's outcome, or why it is not legal.
@@ -282,15 +285,16 @@ impl<'a> Environment<'a> {
             Reply::Ask(_) | Reply::Fault(_) => Outcome::Offers(Vec::new()),
             Reply::Proposals(proposals) => {
                 let hurry = (!worker.is_metered()).then_some(FIRST_HURRY);
+                let compiles = self.setup.judge.suite.runner().compiles();
+                let batch = (compiles && hurry.is_some()).then(|| Arc::new(Batch::new(&proposals)));
                 let mut offer = |proposal: Proposal| {
-                    // The state's id depends on the whole work tree, so it is left out of what orders equal edits.
                     let offer = Offer {
                         proposal: name(parent, &id, &proposal.edits),
                         size: proposal.size + jitter(self.setup.seed, &proposal.edits),
                     };
                     tree.pending.insert(
                         offer.proposal,
-                        Pending { parent, node: node.clone(), proposal, hurry, is_retry: false },
+                        Pending { parent, node: node.clone(), proposal, hurry, is_retry: false, batch: batch.clone() },
                     );
                     offer
                 };
@@ -337,7 +341,16 @@ impl<'a> Environment<'a> {
                 return Ok((Outcome::Invalid(why), 0.0));
             }
         };
-        let finding = self.screen.look(&Candidate { parent, node, state: &state, hurry: *hurry }, cancel)?;
+        let candidate = Candidate { parent, node, state: &state, hurry: *hurry };
+        let batch = pending.batch.as_ref().filter(|_| !pending.is_retry);
+        let finding = match batch
+            .map(|batch| batch.rule_out(self.setup.judge, &candidate, &proposal.edits, cancel))
+            .transpose()?
+            .flatten()
+        {
+            Some(finding) => finding,
+            None => self.screen.look(&candidate, cancel)?,
+        };
         let mended = if let Finding::Better(advance) = &finding { advance.mended } else { parent.mended };
         if !pending.is_retry && !matches!(finding, Finding::Cancelled) {
             let (label, edits) = (proposal.label.clone(), proposal.edits.clone());

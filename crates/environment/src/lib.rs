@@ -5,6 +5,7 @@
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
+mod batch;
 mod environment;
 mod interface;
 mod request;

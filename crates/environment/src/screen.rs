@@ -15,8 +15,6 @@ use switchback_syntax::Kind;
 use crate::Advance;
 use crate::situation::Situation;
 
-/// The most red tests that a candidate meets before it has shown any promise.
-const FIRST_RED: usize = 12;
 /// The green tests of a quick look take at most this long on the parent.
 const GREEN_TIME: Duration = Duration::from_millis(1500);
 
@@ -59,15 +57,7 @@ impl<'a> Screen<'a> {
     pub(crate) fn look(&self, candidate: &Candidate<'_>, cancel: &Cancel) -> Result<Finding> {
         let (parent, baseline) = (candidate.parent, self.judge.baseline);
         let related = parent.red_for(candidate.node);
-        let mut first = related.clone();
-        first.sort_by_key(|id| (parent.report.tests[id].doc, parent.report.tests[id].took.wall.as_millis() / 50));
-        let docs_only = first.first().is_some_and(|id| parent.report.tests[id].doc);
-        first.retain(|id| docs_only || !parent.report.tests[id].doc);
-        let took = |id: &TestId| parent.report.tests[id].took.wall;
-        let affordable = first.first().map_or(Duration::ZERO, |quickest| took(quickest) * 2) + Duration::from_millis(100);
-        first.retain(|id| took(id) <= affordable);
-        // Cases of one test tend to stand together, so they are taken from all along the list.
-        let first: Vec<_> = first.iter().copied().step_by(first.len().div_ceil(FIRST_RED).max(1)).collect();
+        let first = parent.first_red_for(candidate.node);
         let mut report = self.run(candidate, candidate.state, &first, Until::FirstHang, cancel)?;
         let gained = |report: &Report| {
             let was_red = |id: &&TestId| {

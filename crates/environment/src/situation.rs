@@ -12,6 +12,8 @@ use switchback_syntax::Language;
 
 /// Coverage is measured for all red tests, and for as many green ones as take this long without it.
 const GREEN_COVERAGE: Duration = Duration::from_secs(5);
+/// The most tests in [`Situation::first_red_for`].
+const FIRST_RED: usize = 12;
 /// The most files that get probes.
 const MOST_PROBED: usize = 500;
 
@@ -135,6 +137,16 @@ impl Situation {
             red.sort_by_key(|id| self.reaches(id, found).is_none());
         }
         red
+    }
+
+    /// A few of [`Situation::red_for`] that are quick to run: what a candidate meets before it has shown any promise.
+    pub(crate) fn first_red_for(&self, found: &Found) -> Vec<&TestId> {
+        let cost = |id: &TestId| (self.report.tests[id].doc, self.report.tests[id].took.wall);
+        let mut red = self.red_for(found);
+        let (doc, took) = red.iter().map(|id| cost(id)).min().unwrap_or_default();
+        red.retain(|id| cost(id) <= (doc, took * 2 + Duration::from_millis(100)));
+        // Cases of one test tend to stand together, so they are taken from all along the list.
+        red.iter().copied().step_by(red.len().div_ceil(FIRST_RED).max(1)).collect()
     }
 
     pub(crate) fn red_tests<'a>(&'a self, ids: impl Iterator<Item = &'a TestId>) -> Vec<RedTest<'a>> {

@@ -89,7 +89,8 @@ impl Baseline {
     pub fn quick_targets(&self) -> impl Iterator<Item = &TestId> {
         let plain = |id: &&TestId| self.report.failure(id).is_some_and(|failure| failure.kind == FailureKind::Failed);
         let took = |id: &TestId| self.report.tests[id].took.wall;
-        let affordable = self.targets.iter().filter(plain).map(took).min().unwrap_or_default() + Duration::from_millis(500);
+        let affordable =
+            self.targets.iter().filter(plain).map(took).min().unwrap_or_default() + Duration::from_millis(500);
         let mut quick: Vec<_> = self.targets.iter().filter(plain).filter(|id| took(id) <= affordable).collect();
         quick.sort_by_key(|id| self.report.tests[id].order);
         quick.into_iter().take(100)

@@ -1,9 +1,9 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use switchback_events::{Context, Result};
+use switchback_events::{Context, Result, lock};
 use switchback_runners::{Report, Spec};
 use switchback_state::State;
 use switchback_syntax::{Kind, Language, Node, Source};
@@ -36,6 +36,8 @@ pub struct Guard {
     /// Source files that have tests in them, and those that have examples which are run.
     hosts: BTreeSet<String>,
     documented: BTreeSet<String>,
+    /// Answers of `is_test_module`, which parses.
+    modules: Mutex<HashMap<String, bool>>,
 }
 
 impl Guard {
@@ -70,7 +72,15 @@ impl Guard {
                 && !documented.contains(path)
                 && !path.ends_with(".py")
         }));
-        Ok(Self { base: base.clone(), project, protected: globs(protected)?, found, hosts, documented })
+        Ok(Self {
+            base: base.clone(),
+            project,
+            protected: globs(protected)?,
+            found,
+            hosts,
+            documented,
+            modules: Mutex::default(),
+        })
     }
 
     pub fn is_test_file(&self, path: &str) -> bool {
@@ -91,7 +101,9 @@ impl Guard {
         static SETTINGS: LazyLock<GlobSet> = LazyLock::new(|| globs(CONFIGURATION).expect("valid patterns"));
         let is_build_script =
             path.strip_suffix("build.rs").is_some_and(|dir| self.base.read(&format!("{dir}Cargo.toml")).is_some());
-        if self.is_test_file(path) || self.is_test_module(path) {
+        if self.is_test_file(path)
+            || *lock(&self.modules).entry(path.to_owned()).or_insert_with(|| self.is_test_module(path))
+        {
             Some("is a test file")
         } else {
             (SETTINGS.is_match(path) || is_build_script).then_some("configures the test runner")

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -32,6 +33,24 @@ pub trait Runner: Send + Sync {
     /// For runners that learn coverage from the source: a statement that reports `lines` of `path` as run.
     fn probe(&self, _path: &str, _lines: &[usize]) -> Option<String> {
         None
+    }
+
+    /// For runners that compile: a function body that holds all of `bodies`, to be picked among when the tests run,
+    /// and the range of bytes that each takes in it. `None` if a function with this signature cannot be so written.
+    fn variants(&self, _signature: &str, _bodies: &[Vec<u8>]) -> Option<(Vec<u8>, Vec<Range<usize>>)> {
+        None
+    }
+
+    /// Builds a state that has [`Runner::variants`] once, and gives a report for each of `picks`. If the build
+    /// fails, there is one report, which says why.
+    fn run_variants(
+        &self,
+        _view: &mut View<'_>,
+        _plan: &Plan,
+        _picks: &[usize],
+        _cancel: &Cancel,
+    ) -> Result<Vec<Report>> {
+        Ok(Vec::new())
     }
 }
 

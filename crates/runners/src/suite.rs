@@ -64,6 +64,12 @@ impl Suite {
         Ok(report)
     }
 
+    /// See [`Runner::run_variants`].
+    pub fn run_variants(&self, state: &State, plan: &Plan, picks: &[usize], cancel: &Cancel) -> Result<Vec<Report>> {
+        let _alone = self.shares_ports().then(|| self.ports.write());
+        self.runner.run_variants(&mut self.sandbox.view(state, Some(&self.cache))?, plan, picks, cancel)
+    }
+
     /// What in the sandbox caused a failure on the base, if that can be told.
     pub fn blame(&self, failure: &Failure) -> Option<Error> {
         let files = failure.frames.iter().take(5).filter_map(|frame| self.base.read(&frame.path));

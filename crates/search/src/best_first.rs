@@ -11,6 +11,10 @@ use crate::{Policy, Tuning};
 
 /// The most edits in a row that may only get a test further, without mending one.
 const MOST_NEAR_MISSES: u32 = 3;
+/// Templates find many ways to mend the same tests. The search goes on from this many states that are equally good.
+const MOST_EQUALS: usize = 2;
+/// Templates are not tried on nodes that are less suspect than this.
+const LEAST_SCORE: f64 = 0.03;
 
 pub(crate) struct BestFirst<'a> {
     env: &'a dyn Env,
@@ -22,6 +26,8 @@ pub(crate) struct BestFirst<'a> {
     calls: Queue,
     under_way: HashMap<Action, Vec<Plan>>,
     branches: HashMap<StateId, Branch>,
+    /// The states that templates have mended more tests in and that the search goes on from.
+    leaders: Vec<(StateId, usize)>,
     /// Better states that the judge has not seen, best last.
     unjudged: BTreeMap<(usize, Reverse<usize>), StateId>,
     /// The most tests mended by a state that the judge has accepted.
@@ -76,7 +82,7 @@ impl Queue {
 
 impl<'a> BestFirst<'a> {
     pub(crate) fn new(env: &'a dyn Env, tuning: Tuning) -> Self {
-        let (free, calls, under_way, unjudged) = Default::default();
+        let (free, calls, under_way, leaders, unjudged) = Default::default();
         let urgent = VecDeque::from([(Action::Goto { state: env.base() }, Plan::default())]);
         let branches = HashMap::from([(env.base(), Branch::default())]);
         Self {
@@ -87,6 +93,7 @@ impl<'a> BestFirst<'a> {
             calls,
             under_way,
             branches,
+            leaders,
             unjudged,
             accepted: 0,
             steps: 0,
@@ -120,7 +127,7 @@ impl<'a> BestFirst<'a> {
             if self.env.is_metered(action) {
                 self.calls
                     .push(action.clone(), Plan { cost, origin, call: Some((action.clone(), cost)), decisive: false });
-            } else {
+            } else if suspect.score >= LEAST_SCORE {
                 // Patching a template's patch is how a search ends up fitting the tests and nothing else.
                 let again = if branch.edited.contains(node) { 3.0 } else { 0.0 };
                 self.free.push(action.clone(), Plan { cost: cost + again, origin, ..Plan::default() });
@@ -165,7 +172,9 @@ impl<'a> BestFirst<'a> {
             self.unjudged.insert((advance.mended, Reverse(self.steps)), state);
             self.next_hearing = if is_called || advance.settled { 0 } else { self.next_hearing };
         }
-        if near_misses <= MOST_NEAR_MISSES {
+        let equals = self.leaders.iter().filter(|(_, mended)| *mended >= advance.mended).count();
+        if near_misses <= MOST_NEAR_MISSES && (is_called || !gained || equals < MOST_EQUALS) {
+            self.leaders.extend((gained && !is_called).then_some((state, advance.mended)));
             // While a call's state is being studied, no other call is made in its place.
             let call = plan.call.clone().map(|(_, cost)| (Action::Goto { state }, cost));
             let next = (Action::Goto { state }, Plan { cost, call, ..Plan::default() });
@@ -240,8 +249,12 @@ impl Policy for BestFirst<'_> {
                     self.urgent.push_back((Action::Goto { state: *state }, Plan::default()));
                 }
             }
+            (Outcome::Rejected(_), Action::Submit { state }) => {
+                self.leaders.retain(|(leader, _)| leader != state);
+                self.repeat(&plan, 0.7);
+            }
             (Outcome::Invalid(_), _) => self.repeat(&plan, 2.0),
-            (Outcome::Failed(_) | Outcome::Rejected(_), _) => self.repeat(&plan, 0.7),
+            (Outcome::Failed(_), _) => self.repeat(&plan, 0.7),
             _ => {}
         }
     }

@@ -38,7 +38,9 @@ impl Project {
         let repository = repository(&cwd).filter(|(top, _)| *top == cwd || is_project(top));
         let within = |dir: &&Path| repository.as_ref().map_or(is_project(dir), |(top, _)| dir.starts_with(top));
         let marked = |dir: &&Path| MARKERS.iter().any(|name| dir.join(name).is_file());
-        let dir = cwd.ancestors().take_while(within).find(marked).unwrap_or(&cwd).to_owned();
+        let dir = cwd.ancestors().take_while(within).find(marked);
+        let dir =
+            dir.filter(|dir| dir.join("switchback.toml").is_file() || !is_bare_python(&cwd)).unwrap_or(&cwd).to_owned();
         Ok(match repository {
             Some((root, git_dir)) => Self { root, dir, cwd, git_dir: Some(git_dir) },
             None => Self { root: dir.clone(), dir, cwd, git_dir: None },
@@ -49,6 +51,24 @@ impl Project {
     pub fn relative(&self, path: &Path) -> Option<String> {
         path.strip_prefix(&self.root).ok()?.to_str().map(str::to_owned)
     }
+}
+
+/// A Python project needs no project file: modules with their tests beside them, in a folder that is neither a
+/// package nor a folder of tests, are one.
+fn is_bare_python(dir: &Path) -> bool {
+    let names: Vec<_> = dir
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
+    let is_test = |name: &str| name == "tests" || name.starts_with("test_") && name.ends_with(".py");
+    let is_part = names.iter().any(|name| name == "__init__.py")
+        || dir.file_name().is_some_and(|name| name.to_string_lossy().contains("test"));
+    !is_part
+        && names.iter().any(|name| is_test(name))
+        && names.iter().any(|name| name.ends_with(".py") && !is_test(name))
 }
 
 /// The top of the work tree and the common git folder. A folder that its repository ignores is not part of it.

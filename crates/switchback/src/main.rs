@@ -14,7 +14,7 @@ use std::sync::atomic::AtomicBool;
 
 use clap::Parser;
 use serde_json::json;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use switchback_workflows::{Cancel, Check, Error, Health, Result, Run, Status, Workspace, doctor, exec, fix};
 
 use crate::args::{Args, Command, ExecArgs, FixArgs};
@@ -149,9 +149,7 @@ fn on_interrupt() -> Result<Cancel> {
     let flag = Arc::new(AtomicBool::new(false));
     let register = || -> std::io::Result<()> {
         signal_hook::flag::register_conditional_shutdown(SIGINT, 130, flag.clone())?;
-        [SIGINT, SIGTERM, SIGHUP]
-            .into_iter()
-            .try_for_each(|signal| signal_hook::flag::register(signal, flag.clone()).map(drop))
+        [SIGINT, SIGTERM].into_iter().try_for_each(|signal| signal_hook::flag::register(signal, flag.clone()).map(drop))
     };
     register().map_err(|cause| Error::new("cannot handle signals").cause(cause))?;
     Ok(flag.into())

@@ -222,6 +222,11 @@ impl Session<'_> {
             self.note(format!("flaky, so left out of the verdict: {}", text::some(&baseline.flaky)))?;
         }
         if baseline.targets.is_empty() {
+            if !self.options.text.is_empty() {
+                self.note(
+                    "a description is not enough to judge a fix by: write a test that shows the bug first".into(),
+                )?;
+            }
             return Ok(Attempt::Ended(Stop::NothingToFix));
         }
         let (searching, doubting) = (self.deadline.child(), self.deadline.child());

@@ -20,6 +20,7 @@ pub(super) enum Build {
     Trouble(Error),
 }
 
+#[derive(Clone)]
 pub(super) struct Binary {
     /// Starts the ids of its tests: the path of its main source file.
     pub(super) name: String,
@@ -122,7 +123,7 @@ pub(super) fn frames(text: &str, root: &Path, workspace: &Path) -> Vec<Frame> {
     static PLACE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?:--> |::: | at )([^\n]+?):(\d+):\d+").expect("a valid pattern"));
     let mut frames = Vec::new();
-    for found in PLACE.captures_iter(text).take(200) {
+    for found in PLACE.captures_iter(text).take(2000) {
         let frame = inside(Path::new(&found[1]), root, workspace)
             .zip(found[2].parse().ok())
             .map(|(path, line)| Frame { path, line });

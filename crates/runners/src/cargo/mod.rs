@@ -4,6 +4,7 @@
 mod build;
 mod libtest;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use switchback_events::{Cancel, Error, Result, TestId};
 use switchback_sandbox::{Command, Settings, View};
 use switchback_state::State;
 
-use self::build::Build;
+use self::build::{Binary, Build};
 use crate::runner::Kind;
 use crate::{Plan, Report, Runner, Spec, Status, TestResult};
 
@@ -23,6 +24,8 @@ pub(crate) const KIND: Kind = Kind {
 
 /// The group of all tests.
 const BUILD: &str = "(build)";
+/// The variable that picks one of a function's variants.
+const PICK: &str = "SWITCHBACK_VARIANT";
 
 struct Cargo {
     spec: Spec,
@@ -100,6 +103,25 @@ impl Cargo {
         let output = view.start(&command, cancel)?.wait(Duration::from_secs(3600), &mut |line| records.push(line))?;
         Ok(Build::read(&output, &records, &root, &self.workspace))
     }
+
+    fn test(&self, view: &mut View<'_>, build: &Build, plan: &Plan, cancel: &Cancel) -> Result<Report> {
+        let mut report = Report::default();
+        match build {
+            Build::Trouble(error) => report.trouble = Some(error.clone()),
+            Build::Failed(failure) => report.record(BUILD.into(), TestResult::group(Status::Failed(failure.clone()))),
+            Build::Ready(binaries) => {
+                report.record(BUILD.into(), TestResult::group(Status::Passed));
+                let all = plan.tests.as_ref().is_some_and(|tests| tests.contains(&TestId::from(BUILD)));
+                let plan = &Plan { tests: plan.tests.clone().filter(|_| !all), ..plan.clone() };
+                for binary in binaries {
+                    if !plan.is_over(&report) && !cancel.is_cancelled() {
+                        libtest::run(view, binary, &self.workspace, plan, &mut report, cancel)?;
+                    }
+                }
+            }
+        }
+        Ok(report)
+    }
 }
 
 impl Runner for Cargo {
@@ -125,22 +147,40 @@ impl Runner for Cargo {
     }
 
     fn run(&self, view: &mut View<'_>, _state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
-        let mut report = Report::default();
-        match self.build(view, cancel)? {
-            Build::Trouble(error) => report.trouble = Some(error),
-            Build::Failed(failure) => report.record(BUILD.into(), TestResult::group(Status::Failed(failure))),
-            Build::Ready(binaries) => {
-                report.record(BUILD.into(), TestResult::group(Status::Passed));
-                let all = plan.tests.as_ref().is_some_and(|tests| tests.contains(&TestId::from(BUILD)));
-                let plan = &Plan { tests: plan.tests.clone().filter(|_| !all), ..plan.clone() };
-                for binary in &binaries {
-                    if !plan.is_over(&report) && !cancel.is_cancelled() {
-                        libtest::run(view, binary, &self.workspace, plan, &mut report, cancel)?;
-                    }
-                }
-            }
+        let build = self.build(view, cancel)?;
+        self.test(view, &build, plan, cancel)
+    }
+
+    fn variants(&self, signature: &str, bodies: &[Vec<u8>]) -> Option<(Vec<u8>, Vec<Range<usize>>)> {
+        // Each body would give an `impl Trait` a type of its own, and a `const fn` cannot read the environment.
+        let is_opaque = signature.split_once("->").is_some_and(|(_, result)| result.contains("impl "));
+        (!is_opaque && !signature.contains("const ")).then_some(())?;
+        let mut text = format!(
+            "{{ #[allow(warnings)] let sb_pick: usize = {{ extern crate std as sb; \
+             static PICK: sb::sync::OnceLock<usize> = sb::sync::OnceLock::new(); \
+             *PICK.get_or_init(|| sb::env::var({PICK:?}).ok().and_then(|it| it.parse().ok()).unwrap_or(0)) }}; match sb_pick {{\n"
+        )
+        .into_bytes();
+        let mut ranges = Vec::new();
+        for (index, body) in bodies.iter().enumerate() {
+            text.extend(if index + 1 == bodies.len() { "_ => ".into() } else { format!("{index} => ") }.bytes());
+            ranges.push(text.len()..text.len() + body.len());
+            text.extend(body.iter().chain(b",\n"));
         }
-        Ok(report)
+        Some(([&text[..], b"} }"].concat(), ranges))
+    }
+
+    fn run_variants(&self, view: &mut View<'_>, plan: &Plan, picks: &[usize], cancel: &Cancel) -> Result<Vec<Report>> {
+        let build = self.build(view, cancel)?;
+        let Build::Ready(binaries) = &build else { return Ok(vec![self.test(view, &build, plan, cancel)?]) };
+        let picked = |pick: &usize| {
+            let with_pick = |binary: &Binary| Binary {
+                command: binary.command.clone().env(PICK, pick.to_string()),
+                ..binary.clone()
+            };
+            self.test(view, &Build::Ready(binaries.iter().map(with_pick).collect()), plan, cancel)
+        };
+        picks.iter().map(picked).collect()
     }
 
     fn plain(&self, view: &View<'_>) -> Command {

@@ -48,6 +48,10 @@ enum Message {
         doc: bool,
         limit: Seconds,
     },
+    /// What has begun looks slow, not stuck.
+    Extend {
+        limit: Seconds,
+    },
     Cover {
         lines: Lines,
     },
@@ -110,6 +114,7 @@ impl<'a> Session<'a> {
                     Ok(Message::Exit { status }) => {
                         break if status < 0 { Exit::Signal(status.saturating_neg()) } else { Exit::Code(status) };
                     }
+                    Ok(Message::Extend { limit }) => allowance = grace(limit.into()),
                     Ok(Message::Cover { lines }) => self.cover(lines),
                     Ok(message) => {
                         (watch, allowance) = (Stopwatch::start(process), self.take(message).map_or(between, grace))

@@ -44,7 +44,7 @@ fn green_must_be_earned_and_must_stay() {
 #[test]
 fn the_users_own_command_has_the_last_word() {
     let project = Project::calc();
-    project.write("pytest.ini", "[pytest]\naddopts = --cov=calc --cov-fail-under=100\n");
+    project.write("pytest.ini", "[pytest]\naddopts = -p pytest_cov --cov=calc --cov-fail-under=100\n");
     rejected(&project, "def add(a, b):\n    if a is None:\n        return b\n    return a + b", "exited with status 1");
     project.fix_with(RIGHT, "fixed");
 }

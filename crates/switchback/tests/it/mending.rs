@@ -119,6 +119,21 @@ fn rust_that_does_not_compile_is_mended() {
 }
 
 #[test]
+fn rust_that_loops_is_mended_among_candidates_that_do_not_compile() {
+    let right = "pub fn steps(mut n: u32, name: &str) -> usize {\n    let mut count = name.len();\n    while n != 1 {\n        n /= 2;\n        count += 1;\n    }\n    count\n}\n";
+    let tests =
+        "#[test]\nfn halves() {\n    assert_eq!([1, 2, 8, 40].map(|n| demo::steps(n, \"\")), [0, 1, 3, 5]);\n}\n";
+    let project = Project::new(&[
+        MANIFEST,
+        ("src/lib.rs", &right.replace("/=", "%=")),
+        ("tests/it.rs", tests),
+        ("switchback.toml", "[test]\ntimeout = 1\n"),
+    ]);
+    project.fix(&["--apply"], "fixed");
+    assert_eq!(project.read("src/lib.rs"), right);
+}
+
+#[test]
 fn a_slow_test_is_not_taken_for_a_hang() {
     let code = "import time\n\ndef work():\n    end = time.process_time() + 11\n    while time.process_time() < end:\n        pass\n";
     let project = Project::new(&[("m.py", code), ("test_m.py", "import m\ndef test_slow(): m.work()\n")]);
@@ -148,7 +163,7 @@ fn separate_bugs_are_mended_together_and_what_is_left_is_named() {
 #[test]
 fn the_same_seed_repeats_the_search() {
     let tests = "import m\ndef test_a(): assert m.f(2, 2, 2) == 6\n";
-    let project = Project::new(&[("m.py", "def f(a, b, c):\n    return a + b\n"), ("test_m.py", tests)]);
+    let project = Project::new(&[("m.py", "def f(a, b, c):\n    return a + b - c\n"), ("test_m.py", tests)]);
     let runs = ["1", "1", "2"].map(|jobs| project.fix(&["--seed", "5", "--jobs", jobs], "fixed"));
     assert_eq!(runs[0]["stats"]["steps"], runs[1]["stats"]["steps"]);
     assert!(runs.iter().all(|run| run["patch"] == runs[0]["patch"]));

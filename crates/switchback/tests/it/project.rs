@@ -82,6 +82,8 @@ impl Project {
         command.current_dir(&self.root).env("SWITCHBACK_HOME", self.beside("home"));
         command.env("PATH", format!("{}:{}", tools().display(), std::env::var("PATH").unwrap()));
         command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1").env("NO_PROXY", "127.0.0.1");
+        // Loading plugins would be most of each start.
+        command.env("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1");
         for name in [
             "VIRTUAL_ENV",
             "CARGO_TARGET_DIR",

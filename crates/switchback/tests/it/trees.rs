@@ -45,6 +45,7 @@ fn a_subfolder_of_a_linked_worktree() {
         ("tests/app/calc.py", BUGGY),
         ("tests/app/test_calc.py", &tests),
         ("test_other.py", "assert 0\n"),
+        ("pytest.ini", ""),
     ]);
     project.git(&["worktree", "add", "--quiet", "../linked"]);
     let index = project.root.join(".git/worktrees/linked/index");
@@ -121,8 +122,8 @@ fn the_environments_of_uv_and_poetry_are_found() {
             .args(["-c", "import site; print(site.getsitepackages()[0])"]),
     )
     .text();
-    let manifest = "[project]\nname = \"calc\"\nversion = \"1\"\nrequires-python = \">=3.8\"\n[tool.poetry]\npackage-mode = false\n[tool.uv]\npackage = false\n";
-    for (tool, create) in [("uv", &["sync", "--offline"][..]), ("poetry", &["install"])] {
+    let manifest = "[project]\nname = \"calc\"\nversion = \"1\"\nrequires-python = \">=3.8\"\n";
+    for (tool, create) in [("uv", ["sync", "--offline"]), ("poetry", ["install", "--no-root"])] {
         let project = Project::new(&[
             ("calc.py", BUGGY),
             ("test_calc.py", &format!("import only_here\n{TEST}")),
@@ -137,7 +138,7 @@ fn the_environments_of_uv_and_poetry_are_found() {
             let ran = with_places(command);
             assert_eq!(ran.status, 0, "{}{}", ran.text(), ran.stderr);
         };
-        call(create);
+        call(&create);
         let equip = "import site, sys; at = site.getsitepackages()[0]; open(at + '/only_here.py', 'w'); open(at + '/tools.pth', 'w').write(sys.argv[1])";
         call(&["run", "python", "-c", equip, &site]);
         with_places(project.switchback(&["--json", "fix"])).ends("fixed");

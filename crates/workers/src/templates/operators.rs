@@ -43,7 +43,8 @@ pub(super) fn propose(site: &Site<'_>) {
         members(part).into_iter().for_each(|operand| site.replace(part, site.text(operand), 2.0));
     }
     for list in site.each(Role::List) {
-        let members = members(list);
+        let mut members = members(list);
+        members.retain(|it| !it.kind().contains("keyword") && !it.kind().contains("splat"));
         for (index, first) in members.iter().enumerate().take(6) {
             for (distance, second) in members[index + 1..].iter().enumerate().take(3) {
                 swap(site, *first, *second, 1.6 + 0.5 * distance as f64);

@@ -70,7 +70,7 @@ impl<'a> Site<'a> {
             request.failures.iter().flat_map(|it| &it.frames).any(|it| it.path == source.path && it.line == line)
         };
         let cost = |line: usize| match request.lines.is_empty() {
-            true => Some(if reported(line) { 0.0 } else { 0.4 }),
+            true => Some(if reported(line) || node.kind == Kind::Value { 0.0 } else { 0.4 }),
             // A line without code of its own belongs to the statement before it.
             false => request
                 .lines

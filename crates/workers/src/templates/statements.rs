@@ -51,8 +51,13 @@ fn guards(site: &Site<'_>, statement: Part<'_>, is_first: bool, in_loop: bool) {
                     .filter(|_| in_loop)
                     .map(|word| fill(&idioms.returning.replace("return ", ""), word.as_bytes(), b"")),
             );
-            exits.for_each(|exit| {
-                site.insert(statement, false, &fill(idioms.guard, &fill(test, variable, b""), &exit), size)
+            exits.enumerate().for_each(|(rank, exit)| {
+                site.insert(
+                    statement,
+                    false,
+                    &fill(idioms.guard, &fill(test, variable, b""), &exit),
+                    size + 0.03 * rank as f64,
+                )
             });
         }
     }

@@ -79,6 +79,8 @@ fn off_by_one<'a>(site: &Site<'a>, part: Part<'a>, size: f64) {
         !["string", "list", "dict", "tuple", "true", "false", "none", "bool", "compar", "lambda", "closure"]
             .iter()
             .any(|kind| part.kind().contains(kind));
+    // A constant that is off is better put right where it is defined.
+    let size = if site.text(part).iter().any(u8::is_ascii_lowercase) { size } else { size + 1.0 };
     // A number is changed in place, and a sum as a whole.
     if is_numeric && !site.is(Role::Number, part) && !ends_in_number && !part.parent().is_some_and(is_sum) {
         let text = if matches!(operator(part), Some(b"+" | b"-" | b"*" | b"/" | b"//" | b"%")) {

@@ -25,7 +25,7 @@ class Reporter:
         self.plan: dict[str, Any] = {}
         self.read_plan()
         self.files = Files(self.plan["root"])
-        self.timer = Timer(self.files, prove=not self.plan["cover"])
+        self.timer = Timer(self.files, not self.plan["cover"], lambda limit: self.send("extend", limit=limit))
         self.coverage = Coverage(self.files, lambda lines: self.send("cover", lines=lines))
         self.server = switchback_forks.Server(self.files, self.send, self.read_plan) if "fork" in self.plan else None
         self.pid = os.getpid()

@@ -86,7 +86,11 @@ class Coverage:
             self.flush()
 
     def on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
-        if frame.f_code.co_name == "__repr__" and frame.f_back and not self.files.relative(frame.f_back.f_code.co_filename):
+        if (
+            frame.f_code.co_name == "__repr__"
+            and frame.f_back
+            and not self.files.relative(frame.f_back.f_code.co_filename)
+        ):
             return None  # pytest is describing a failure that has already happened.
         # Following lines is slow, and a function that has shown nothing new for so long is unlikely to.
         calls = self.idle_calls[frame.f_code] = self.idle_calls.get(frame.f_code, 0) + 1
@@ -118,7 +122,9 @@ class OutOfTime(BaseException):
 class Timer:
     """Interrupts what runs too long, and sooner what provably never ends."""
 
-    def __init__(self, files: Files, prove: bool) -> None:
+    def __init__(self, files: Files, prove: bool, announce: Callable[[list[float]], None]) -> None:
+        self.announce = announce
+        self.extended = False
         self.files = files
         self.prove = prove
         self.limit: list[float] | None = None
@@ -147,7 +153,7 @@ class Timer:
         for number, timer, interval in timers:
             signal.signal(number, self.on_signal)
             signal.setitimer(timer, interval, interval)
-        self.limit = limit
+        self.limit, self.extended = limit, False
         try:
             yield
         finally:
@@ -165,10 +171,27 @@ class Timer:
         if self.limit is None or frame is None:
             return
         cpu, wall = self.elapsed()
-        if cpu >= self.limit[0] or wall >= self.limit[1] or self.verdict:
+        overdue = cpu >= self.limit[0] or wall >= self.limit[1]
+        # Short limits are for candidates, which get another try anyway.
+        if overdue and not self.extended and self.limit[0] >= 10 and self.seems_finite(frame, cpu < self.limit[0]):
+            self.limit, self.extended = [seconds * 4 for seconds in self.limit], True
+            self.announce(self.limit)
+        elif overdue or self.verdict:
             self.interrupt(frame, "hung", f"still running after {wall:.1f} s")
         elif self.prove and not sys.gettrace() and self.files.relative(frame.f_code.co_filename):
             Loop(frame, lambda: self.interrupt(frame, "looping", "an endless loop: it goes round with no change"))
+
+    def seems_finite(self, frame: FrameType, waiting: bool) -> bool:
+        """Whether it is working or sleeping with no `while` loop of the project's around it."""
+        if waiting and "sleep" not in linecache.getline(frame.f_code.co_filename, frame.f_lineno):
+            return False
+        own = (
+            (it.f_code, line) for it, line in traceback.walk_stack(frame) if self.files.relative(it.f_code.co_filename)
+        )
+        lines = (
+            text for code, line in own for text in linecache.getlines(code.co_filename)[code.co_firstlineno : line]
+        )
+        return not any(text.lstrip().startswith("while") for text in lines)
 
     def interrupt(self, frame: FrameType, verdict: str, message: str) -> None:
         if not self.verdict:

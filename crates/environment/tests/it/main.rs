@@ -1,0 +1,92 @@
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use switchback_environment::{Env, Environment, Outcome, Setup};
+use switchback_events::{Action, Cancel, Digest, Event, Intent, NodeId, ProposalId, StateId};
+use switchback_judge::{Baseline, Goal, Guard, Judge};
+use switchback_runners::{Spec, Suite};
+use switchback_sandbox::Settings;
+use switchback_state::{Base, Project};
+use switchback_workers::{Templates, Worker};
+
+const CODE: &str =
+    "def low(a, b):\n    return max(a, b)\n\ndef clamp(x):\n    return low(x, 9)\n\ndef idle():\n    return 0\n";
+const TESTS: &str =
+    "import m\ndef test_clamp(): assert [m.clamp(3), m.clamp(12)] == [3, 9]\ndef test_idle(): assert m.idle() == 0\n";
+
+#[test]
+fn a_policy_can_look_edit_go_back_and_submit() {
+    let (dir, cancel) = (tempfile::tempdir().unwrap(), Cancel::default());
+    let root = dir.path().join("project");
+    std::fs::create_dir(&root).unwrap();
+    [("m.py", CODE), ("test_m.py", TESTS)]
+        .iter()
+        .for_each(|(path, text)| std::fs::write(root.join(path), text).unwrap());
+    let base = Arc::new(Base::pin(Project::locate(&root).unwrap(), &dir.path().join("pins"), &cancel).unwrap());
+    let spec =
+        Spec { argv: vec![concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/bin/pytest").into()], ..Spec::default() };
+    let suite = Suite::new(base, spec.clone(), Settings::default(), &cancel).unwrap();
+    let baseline = Baseline::measure(&suite, &Goal::default(), &cancel).unwrap().unwrap();
+    let guard = Guard::new(suite.base(), &spec, &baseline.report, &[]).unwrap();
+    let (judge, events) = (Judge::new(&suite, &baseline, &guard), Mutex::new(Vec::new()));
+    let log = |event| {
+        events.lock().unwrap().push(event);
+        Ok(())
+    };
+    let workers: [Box<dyn Worker>; 1] = [Box::new(Templates)];
+    let env = Environment::new(Setup {
+        judge: &judge,
+        workers: &workers,
+        text: "",
+        seed: 0,
+        coverage_time: Duration::from_secs(60),
+        log: &log,
+    });
+    let mut steps = 0;
+    let mut step = |action: Action| {
+        steps += 1;
+        env.step(&action, &cancel).unwrap()
+    };
+    let (state, node) =
+        (env.base(), |path: &str, symbol: &str| NodeId { path: path.into(), symbol: symbol.into(), nth: 0 });
+    let rewrite = |node| Action::Rewrite { state, node, worker: "templates".into(), intent: Intent::Repair, sample: 0 };
+    let (low, clamp) = (node("m.py", "low"), node("m.py", "clamp"));
+
+    step(Action::Goto { state });
+    let seen = env.observe().unwrap();
+    assert_eq!((seen.failing.len(), seen.diff.as_str()), (1, ""));
+    assert_eq!(seen.suspects.last().unwrap().node.symbol, "idle");
+    assert!(seen.actions.contains(&rewrite(low.clone())));
+    assert!(
+        matches!(step(Action::Inspect { state, node: low.clone() }).outcome, Outcome::Source(text) if CODE.starts_with(&text))
+    );
+    assert!(
+        matches!(step(Action::Definitions { state, node: clamp.clone() }).outcome, Outcome::Nodes(nodes) if nodes == [low.clone()])
+    );
+    assert!(
+        matches!(step(Action::References { state, node: low.clone() }).outcome, Outcome::Nodes(nodes) if nodes == [clamp])
+    );
+
+    let unknown = Digest::of(["unknown"]);
+    for illegal in [
+        rewrite(node("test_m.py", "test_clamp")),
+        rewrite(node("m.py", "nope")),
+        Action::Goto { state: StateId(unknown) },
+        Action::Apply { proposal: ProposalId(unknown) },
+    ] {
+        let step = step(illegal);
+        assert!(matches!(step.outcome, Outcome::Illegal(_)) && step.reward < -0.1, "{step:?}");
+    }
+    assert!(matches!(step(Action::Submit { state }).outcome, Outcome::Rejected(_)));
+
+    let Outcome::Offers(offers) = step(rewrite(low)).outcome else { panic!("no offers") };
+    let applied = step(Action::Apply { proposal: offers[0].proposal });
+    let Outcome::Advanced(advance) = applied.outcome else { panic!("{applied:?}") };
+    assert!(applied.reward > 0.9);
+    step(Action::Run { state: advance.state });
+    assert!(env.observe().unwrap().diff.contains("+    return min(a, b)") && env.observe().unwrap().failing.is_empty());
+    step(Action::Goto { state });
+    assert!(env.observe().unwrap().actions.contains(&Action::Goto { state: advance.state }));
+    assert!(matches!(step(Action::Submit { state: advance.state }).outcome, Outcome::Fixed));
+    assert_eq!(events.lock().unwrap().iter().filter(|event| matches!(event, Event::Step { .. })).count(), steps);
+}

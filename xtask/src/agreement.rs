@@ -1,0 +1,120 @@
+//! Random candidates, each run on the fast path and, if that rejects it, cold in a fresh copy.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use switchback_events::Cancel;
+use switchback_runners::{Allowance, Mode, Patience, Plan, Spec, Suite, Until};
+use switchback_sandbox::Settings;
+use switchback_state::{Base, Project, State};
+use switchback_syntax::{Kind, Source};
+use switchback_workers::{Files, Reply, Request, Templates, Worker};
+
+use crate::{Result, run};
+
+struct NoFiles;
+
+impl Files for NoFiles {
+    fn read(&self, _: &str) -> Option<Arc<[u8]>> {
+        None
+    }
+
+    fn source(&self, _: &str) -> Option<Arc<Source>> {
+        None
+    }
+
+    fn defining(&self, _: &str) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
+    let cancel = Cancel::default();
+    let base = Arc::new(Base::pin(Project::locate(project)?, &scratch.join("pins"), &cancel)?);
+    let suite = Suite::new(base.clone(), Spec::default(), Settings::default(), &cancel)?;
+    let long = Allowance::seconds(10, 30);
+    let covered = suite.run(
+        suite.base(),
+        &Plan { mode: Mode::Cover, ..Plan::whole(Patience::new(long, long, long)) },
+        &cancel,
+    )?;
+    let mut reaching: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for id in covered.green() {
+        for (path, lines) in covered.tests[id].covered.iter().filter(|(path, _)| !path.contains("test")) {
+            reaching.entry(path).or_default().push((id, lines));
+        }
+    }
+    let sources: Vec<_> = reaching.keys().filter_map(|path| Source::parse(path, base.read(path)?)).collect();
+    let nodes: Vec<_> = sources
+        .iter()
+        .flat_map(|source| source.nodes.iter().filter(|it| it.kind == Kind::Function).map(move |node| (source, node)))
+        .collect();
+    let (mut random, mut tried, mut rejected, mut wrongly) = (fastrand::Rng::with_seed(1), 0, 0, 0);
+    while tried < count {
+        let (source, node) = *random.choice(&nodes).ok_or("the tests reach no function")?;
+        let reaches = reaching[&source.path]
+            .iter()
+            .filter(|(_, lines)| lines.iter().any(|line| node.lines.contains(&(*line as usize))));
+        let tests = random.choose_multiple(reaches.map(|(id, _)| (*id).clone()), 3);
+        let (failure, intent, context) = Default::default();
+        let request = Request {
+            source,
+            node,
+            lines: &BTreeMap::new(),
+            failures: &[],
+            failure,
+            intent,
+            context,
+            sample: 0,
+            seed: 0,
+            files: &NoFiles,
+        };
+        let Reply::Proposals(proposals) = Templates.propose(&request, &cancel).reply else { continue };
+        let Some(proposal) = random.choice(&proposals).filter(|it| !tests.is_empty() && source.parses_after(&it.edits))
+        else {
+            continue;
+        };
+        let state = suite.base().edit(&proposal.edits).map_err(|why| why.to_string())?;
+        let short = Allowance::seconds(1, 5);
+        let plan = Plan {
+            mode: Mode::Fast,
+            until: Until::FirstFailure,
+            ..Plan::only(tests, Patience::new(short, short, long))
+        };
+        tried += 1;
+        if suite.run(&state, &plan, &cancel)?.failures().next().is_some() {
+            rejected += 1;
+            if passes_in_a_copy(&suite, &state, &plan, scratch)? {
+                wrongly += 1;
+                println!("wrongly rejected: {}, {}", source.id(node), proposal.label);
+            }
+        }
+    }
+    println!(
+        "{}: the fast path rejected {rejected} of {tried} candidates, of which a cold run passes {wrongly}",
+        project.display()
+    );
+    Ok(())
+}
+
+/// With no sandbox and no plugin. The copy comes first on the import path, before the editable install.
+fn passes_in_a_copy(suite: &Suite, state: &State, plan: &Plan, scratch: &Path) -> Result<bool> {
+    let (base, copy) = (state.base(), tempfile::tempdir_in(scratch)?);
+    run(Command::new("cp").arg("-r").arg(base.tree.join(".")).arg(copy.path()))?;
+    for file in state.file_changes() {
+        std::fs::write(copy.path().join(file.path), file.after)?;
+    }
+    let mut command = Command::new("timeout");
+    command
+        .arg("8")
+        .arg(base.project.root.join(&suite.runner().spec().argv[0]))
+        .args(["-m", "pytest", "-x", "--tb=no", "-o", "addopts="]);
+    command.args(plan.tests.iter().flatten().map(ToString::to_string)).current_dir(copy.path());
+    command
+        .env("PYTHONPATH", format!("{0}/src:{0}", copy.path().display()))
+        .env("PYTHONHASHSEED", "0")
+        .env_remove("PYTHONDONTWRITEBYTECODE");
+    Ok(command.stdout(Stdio::null()).stderr(Stdio::null()).status()?.success())
+}
