@@ -50,9 +50,12 @@ def mutmut(case: dict[str, Any]) -> float:
     """Its own figure for its testing phase, on the function that has the bug."""
     root = Path(case["dir"])
     quiet([sys.executable, "-m", "pip", "--python", root / ".venv/bin/python", "install", MUTMUT], root)
-    (root / "setup.cfg").write_text(
-        "[mutmut]\npaths_to_mutate = parse\npytest_add_cli_args = --no-cov\npytest_add_cli_args_test_selection = tests\n"
-    )
+    settings = [
+        "paths_to_mutate = parse",
+        "pytest_add_cli_args = --no-cov",
+        "pytest_add_cli_args_test_selection = tests",
+    ]
+    (root / "setup.cfg").write_text("\n".join(["[mutmut]", *settings]))
     output = quiet(
         [root / ".venv/bin/mutmut", "run", "--max-children", "1", "*_handle_field__mutmut_1??"], root, check=False
     )

@@ -261,6 +261,9 @@ impl<'a> Environment<'a> {
             tree.asked.get(&(parent, id.clone())).cloned().unwrap_or_default()
         };
         let seed = Digest::of([self.setup.seed.to_string(), id.to_string(), sample.to_string()]).number();
+        if worker.is_metered() {
+            (self.setup.log)(Event::Phase { text: format!("asking {} about {id}", worker.name()) })?;
+        }
         let answer =
             Brief { index: &self.index, situation, node, intent, text: self.setup.text, asked: &asked, sample, seed }
                 .put_to(worker, cancel);

@@ -16,6 +16,12 @@ impl State {
     /// The base with a patch from `git diff`, `git format-patch` or `diff -u`.
     pub fn patched(base: &Arc<Base>, patch: &[u8]) -> Result<Self> {
         let patch = patch.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(patch);
+        let mut lines: Vec<_> = patch.strip_suffix(b"\n").unwrap_or(patch).split(|byte| *byte == b'\n').collect();
+        // No tool ends a header in CRLF, so an editor has converted the whole patch.
+        if lines.iter().any(|line| line.starts_with(b"+++ ") && line.ends_with(b"\r")) {
+            lines.iter_mut().for_each(|line| *line = line.strip_suffix(b"\r").unwrap_or(line));
+        }
+        let patch = &[&lines.join(&b'\n')[..], b"\n"].concat();
         // `diff -u` names files without the `a/` and `b/` that git strips.
         let files = applied(base, patch, "-p1").or_else(|first| applied(base, patch, "-p0").map_err(|_| first));
         let files = files.map_err(|error| {

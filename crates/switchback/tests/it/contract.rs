@@ -19,6 +19,7 @@ struct Subject {
 }
 
 /// Runs `check` for each back end and each kind of user.
+#[expect(clippy::print_stdout, reason = "a failure then shows where it happened")]
 fn everywhere(check: impl Fn(&Subject)) {
     let is_root = fs::metadata("/proc/self").unwrap().uid() == 0;
     if !is_root {
@@ -240,6 +241,10 @@ diff --git a/tests/test_app.py b/tests/test_app.py\ndeleted file mode 100644\n--
         let ran = with(patch, "test -x lib/app.py -a ! -e app.py -a ! -e tests/test_app.py && cat lib/app.py");
         assert_eq!((ran.status, ran.text()), (0, "x = 2\n".into()), "{}", ran.stderr);
         assert_eq!(with("--- app.py\n+++ app.py\n@@ -1 +1 @@\n-x = 1\n+x = 3\n", "cat app.py").text(), "x = 3\n");
+        assert_eq!(
+            with("--- a/app.py\r\n+++ b/app.py\r\n@@ -1 +1 @@\r\n-x = 1\r\n+x = 4", "cat app.py").text(),
+            "x = 4\n"
+        );
         for bad in ["", &patch.replace("x = 1", "x = 9"), "--- /dev/null\n+++ b/../../up\n@@ -0,0 +1 @@\n+x\n"] {
             assert_eq!(with(bad, "true").status, 2, "{bad}");
         }

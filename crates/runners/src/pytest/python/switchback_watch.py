@@ -201,8 +201,8 @@ class Timer:
 
 
 class Loop:
-    """Follows one frame for a moment. If it returns to a `while` with the data that it reads as before, having asked nothing
-    of the world, it will do so for ever."""
+    """Follows one frame for a moment. If it returns to a `while` with the data that it reads as before, having asked
+    nothing of the world, it will do so for ever."""
 
     PURE = (abs, all, any, bin, chr, divmod, isinstance, len, max, min, ord, pow, round, sorted, sum)
     PLAIN = (str, bytes, int, float, list, tuple, dict, set, frozenset)
