@@ -2,11 +2,14 @@ use std::sync::{Arc, RwLock};
 use std::time::{Duration, Instant};
 
 use switchback_events::{Cancel, Error, Failure, Result};
-use switchback_sandbox::{Backend, Cache, Output, Sandbox, Settings};
+use switchback_sandbox::{Backend, Cache, Exit, Output, Sandbox, Settings};
 use switchback_state::{Base, State};
 
 use crate::runner::detect;
 use crate::{Mode, Plan, Report, Runner, Spec};
+
+/// The system's words, with or without a capital.
+const PORT_TAKEN: &str = "ddress already in use";
 
 /// A project's tests, ready to run on any state of one base.
 pub struct Suite {
@@ -51,23 +54,31 @@ impl Suite {
     }
 
     pub fn run(&self, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
-        let report = {
-            let _among_others = self.ports.read();
-            self.run_once(state, plan, cancel)?
-        };
-        if self.shares_ports()
-            && report.failures().any(|(_, failure)| failure.message.contains("ddress already in use"))
-        {
-            let _alone = self.ports.write();
-            return self.run_once(state, plan, cancel);
-        }
-        Ok(report)
+        self.minding_ports(lost_a_port, || {
+            let start = Instant::now();
+            let mut view = match plan.mode {
+                Mode::Fast => self.sandbox.view_with_parked(state, Some(&self.cache))?,
+                Mode::Cold | Mode::Cover => self.sandbox.view(state, Some(&self.cache))?,
+            };
+            let report = self.runner.run(&mut view, state, plan, cancel)?;
+            Ok(Report { written: view.close()?, elapsed: start.elapsed(), cancelled: cancel.is_cancelled(), ..report })
+        })
     }
 
     /// See [`Runner::run_variants`].
     pub fn run_variants(&self, state: &State, plan: &Plan, picks: &[usize], cancel: &Cancel) -> Result<Vec<Report>> {
-        let _alone = self.shares_ports().then(|| self.ports.write());
-        self.runner.run_variants(&mut self.sandbox.view(state, Some(&self.cache))?, plan, picks, cancel)
+        let run = || self.runner.run_variants(&mut self.sandbox.view(state, Some(&self.cache))?, plan, picks, cancel);
+        self.minding_ports(|reports: &Vec<Report>| reports.iter().any(lost_a_port), run)
+    }
+
+    /// Runs the user's own command, started cold.
+    pub fn run_plain(&self, state: &State, timeout: Duration, cancel: &Cancel) -> Result<Output> {
+        let lost_a_port = |output: &Output| output.exit != Exit::Code(0) && output.text.contains(PORT_TAKEN);
+        self.minding_ports(lost_a_port, || {
+            let mut view = self.sandbox.view(state, Some(&self.cache))?;
+            let command = self.runner.plain(&view);
+            view.run(&command, timeout, cancel)
+        })
     }
 
     /// What in the sandbox caused a failure on the base, if that can be told.
@@ -77,25 +88,19 @@ impl Suite {
             .blame(&failure.message, &files.map(|it| String::from_utf8_lossy(&it).into_owned()).collect::<String>())
     }
 
-    fn shares_ports(&self) -> bool {
-        self.sandbox.settings().backend == Backend::Portable
+    /// Where views share the host's ports, a run that found one taken is repeated with no other run beside it.
+    fn minding_ports<T>(&self, lost_a_port: impl Fn(&T) -> bool, run: impl Fn() -> Result<T>) -> Result<T> {
+        let among_others = self.ports.read();
+        let result = run()?;
+        drop(among_others);
+        if self.sandbox.settings().backend == Backend::Portable && lost_a_port(&result) {
+            let _alone = self.ports.write();
+            return run();
+        }
+        Ok(result)
     }
+}
 
-    fn run_once(&self, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
-        let start = Instant::now();
-        let mut view = match plan.mode {
-            Mode::Fast => self.sandbox.view_with_parked(state, Some(&self.cache))?,
-            Mode::Cold | Mode::Cover => self.sandbox.view(state, Some(&self.cache))?,
-        };
-        let report = self.runner.run(&mut view, state, plan, cancel)?;
-        Ok(Report { written: view.close()?, elapsed: start.elapsed(), cancelled: cancel.is_cancelled(), ..report })
-    }
-
-    /// Runs the user's own command, started cold.
-    pub fn run_plain(&self, state: &State, timeout: Duration, cancel: &Cancel) -> Result<Output> {
-        let _alone = self.shares_ports().then(|| self.ports.write());
-        let mut view = self.sandbox.view(state, Some(&self.cache))?;
-        let command = self.runner.plain(&view);
-        view.run(&command, timeout, cancel)
-    }
+fn lost_a_port(report: &Report) -> bool {
+    report.failures().any(|(_, failure)| failure.message.contains(PORT_TAKEN))
 }

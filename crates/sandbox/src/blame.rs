@@ -18,14 +18,17 @@ impl Sandbox {
 
     /// What in the sandbox caused a failure with this message, if that can be told. `code` is the source around it.
     pub fn blame(&self, failure: &str, code: &str) -> Option<Error> {
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| failure.contains(phrase));
+        // Words that are in the code may come from a test that only pretends.
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| failure.contains(phrase) && !code.contains(phrase));
+        let in_view = failure.contains(&*self.base.workshop.to_string_lossy()) || failure.contains("/switchback-");
+        let reads_environment = ["environ", "getenv", "NotPresent"].iter().any(|word| failure.contains(word));
         let because = |cause: &str, hint: &str| Some(Error::new(cause).hint(hint));
         let words = |text: &str| {
             text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned).collect::<BTreeSet<_>>()
         };
         let (said, overlay) = (words(failure), self.settings.backend == Backend::Overlay);
         let offline = ["Network is unreachable", "Temporary failure in name resolution"];
-        if let Some(name) = self.hidden_variables.iter().find(|name| said.contains(*name)) {
+        if let Some(name) = self.hidden_variables.iter().find(|name| reads_environment && said.contains(*name)) {
             return because(
                 &format!("the sandbox hides the variable {name}"),
                 &format!("set `pass_env = [\"{name}\"]` under `[sandbox]` in switchback.toml"),
@@ -37,7 +40,9 @@ impl Sandbox {
                 "the sandbox has no network",
                 "leave out the tests that need one, with --test or in the test command",
             );
-        } else if overlay && says(&["Read-only file system"]) || !overlay && says(&["Permission denied: '/"]) {
+        } else if overlay && says(&["Read-only file system"])
+            || !overlay && !in_view && says(&["Permission denied: '/"])
+        {
             return because(
                 "the sandbox lets nothing be written outside the project and the temporary folder",
                 "have the test write to a temporary folder",

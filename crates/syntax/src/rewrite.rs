@@ -109,12 +109,12 @@ impl Source {
                 edits.push(if in_module { self.helper(node, piece) } else { self.import(node, &statement) });
             }
         }
-        if !is_definition {
-            let (Some(first), Some(fragment)) = (rest.first(), fragments.last()) else {
-                return Err(Refusal::NotADefinition);
-            };
-            let start = if hoisted == 0 { *body(fragment).start() } else { first.fragment.lead_start(first.node) };
-            edits.push(self.replacement(node, fragment, start..=fragment.line_count()));
+        if let (false, Some(last)) = (is_definition, fragments.last()) {
+            let (own, helpers): (Vec<_>, Vec<_>) = rest.iter().partition(|piece| std::ptr::eq(piece.fragment, last));
+            let first = own.first().ok_or(Refusal::NotADefinition)?;
+            let start = if hoisted == 0 { *body(last).start() } else { last.lead_start(first.node) };
+            edits.extend(helpers.iter().map(|piece| self.helper(node, piece)));
+            edits.push(self.replacement(node, last, start..=last.line_count()));
             return self.checked(edits);
         }
         // A worker that renames the node still means its last definition.

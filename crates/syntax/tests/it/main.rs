@@ -190,6 +190,8 @@ fn constants_and_empty_modules_are_nodes() {
         rewritten("a.py", file, "A.N", "import math\n    N = math.e  # e"),
         "import math\n\n\nclass A:\n    N = math.e  # e\n"
     );
+    let helped = rewritten("a.py", file, "A.N", "def two():\n    return 2\n\n    N = two()");
+    assert_eq!(helped, "def two():\n    return 2\n\n\nclass A:\n    N = two()\n");
     assert_eq!(rewritten("a.py", "", "<module>", "def f():\n    pass\n"), "def f():\n    pass");
 }
 
@@ -204,4 +206,45 @@ fn junk_is_refused() {
 fn deep_nesting_overflows_nothing() {
     let source = parse("a.py", format!("def f():\n    return {}1{}\n", "(".repeat(10_000), ")".repeat(10_000)));
     assert_eq!(source.mentions(&source.nodes[0]), [("f", 1)]);
+}
+
+#[test]
+fn no_reply_panics_or_breaks_a_file_that_parsed() {
+    let lines = [
+        "def f(self):",
+        "    def f(self):",
+        "\treturn 1",
+        "        return '''é",
+        "'''",
+        "N = 2",
+        "    N = 2",
+        "import os",
+        "class A:",
+        "@deco",
+        "# note",
+        "",
+        "fn f(&self) {",
+        "}",
+        "impl A {",
+        "#[inline]",
+        "use a::b;",
+        "const N: u8 = 2;",
+        "\r",
+        "    pass",
+    ];
+    let files = [
+        ("a.py", "import re\r\nclass A:\r\n    N = 1; M = 2\r\n    def f(self): pass"),
+        ("a.rs", "use x;\nconst N: u8 = 1;\nmod m {\n\timpl A { fn f(&self) {} }\n}\n"),
+    ];
+    let mut random = fastrand::Rng::with_seed(3);
+    for (path, text) in files {
+        let source = parse(path, text);
+        for _ in 0..1500 {
+            let reply =
+                (0..random.usize(..5)).map(|_| lines[random.usize(..lines.len())]).collect::<Vec<_>>().join("\n");
+            if let Ok(edits) = source.rewrite(random.choice(&source.nodes).unwrap(), &reply) {
+                assert!(parse(path, Edit::apply(&source.bytes, &edits).unwrap()).errors().is_empty(), "{reply}");
+            }
+        }
+    }
 }
