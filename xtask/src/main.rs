@@ -13,14 +13,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 #[derive(Parser)]
 enum Task {
-    /// Every speed figure, each beside its baseline
-    Bench {
-        /// An unpacked source release of Django
-        django: PathBuf,
-        /// The tool that makes checkouts with real bugs
-        real_bugs: PathBuf,
-    },
-    /// Only the cost of a step and of `exec`
+    /// The cost of a step and of `exec`
     Step { tree: PathBuf },
     /// Whether the fast path ever rejects a candidate that a cold run in a fresh copy passes
     Agreement {
@@ -40,7 +33,7 @@ fn main() -> Result {
     run(Command::new(env!("CARGO")).args(["build", "--quiet", "--release", "--workspace"]).current_dir(repository()))?;
     let scratch = tempfile::tempdir()?;
     let python = |script: &str, path: &Path, rest: &[String]| {
-        let mut command = Command::new(peers()?.join("python"));
+        let mut command = Command::new(bare_python()?.join("python"));
         command
             .arg(repository().join("xtask/python").join(script))
             .arg(switchback())
@@ -49,9 +42,6 @@ fn main() -> Result {
         run(command.env("SWITCHBACK_HOME", scratch.path().join("home")))
     };
     match task {
-        Task::Bench { django, real_bugs } => {
-            step::measure(&django, scratch.path()).and_then(|()| python("candidates.py", &real_bugs, &[]))
-        }
         Task::Step { tree } => step::measure(&tree, scratch.path()),
         Task::Agreement { count, projects } => {
             projects.iter().try_for_each(|project| agreement::measure(project, count, scratch.path()))
@@ -70,7 +60,7 @@ fn switchback() -> PathBuf {
 }
 
 /// A Python with pytest and none of its plugins, which would slow each start.
-fn peers() -> Result<PathBuf> {
+fn bare_python() -> Result<PathBuf> {
     let environment = repository().join("target/bench-python");
     if !environment.join("bin/pytest").exists() {
         run(Command::new("python3").args(["-m", "venv"]).arg(&environment))?;
