@@ -70,15 +70,6 @@ impl Source {
         NodeId { path: self.path.clone(), symbol: node.symbol.clone(), nth: node.nth }
     }
 
-    pub fn node(&self, id: &NodeId) -> Option<&Node> {
-        self.nodes.iter().find(|node| node.symbol == id.symbol && node.nth == id.nth)
-    }
-
-    /// The smallest node on a line.
-    pub fn node_at(&self, line: usize) -> Option<&Node> {
-        self.nodes.iter().rfind(|node| node.lines.contains(&line))
-    }
-
     /// A node's text, if it is UTF-8.
     pub fn text(&self, node: &Node) -> Option<&str> {
         str::from_utf8(&self.bytes[node.range.clone()]).ok()
