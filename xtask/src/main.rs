@@ -7,25 +7,35 @@ mod step;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 #[derive(Parser)]
 enum Task {
-    /// The cost of a step and of `exec`
-    Step { tree: PathBuf },
-    /// Whether the fast path ever rejects a candidate that a cold run in a fresh copy passes
-    Agreement {
-        /// Candidates for each project
-        count: usize,
-        /// Python projects whose tests are green
-        projects: Vec<PathBuf>,
+    /// Speed and memory, each beside its baseline; it downloads the projects and peers that it measures
+    Bench {
+        /// [default: all]
+        parts: Vec<Part>,
     },
     /// Templates alone on a checkout of QuixBugs
     Quixbugs { checkout: PathBuf, names: Vec<String> },
     /// Real bugs, with a worker that knows the maintainers' fix
     RealBugs { tool: PathBuf, ids: Vec<String> },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// A step, `exec`, and the end of a stuck command
+    Step,
+    /// Candidates a second in Python
+    Python,
+    /// Candidates a second in Rust
+    Rust,
+    /// Memory after 100,000 states
+    Memory,
+    /// Whether the fast path ever rejects a candidate that a cold run in a fresh copy passes
+    Agreement,
 }
 
 fn main() -> Result {
@@ -42,9 +52,17 @@ fn main() -> Result {
         run(command.env("SWITCHBACK_HOME", scratch.path().join("home")))
     };
     match task {
-        Task::Step { tree } => step::measure(&tree, scratch.path()),
-        Task::Agreement { count, projects } => {
-            projects.iter().try_for_each(|project| agreement::measure(project, count, scratch.path()))
+        Task::Bench { parts } => {
+            let parts = if parts.is_empty() { Part::value_variants() } else { &parts };
+            parts.iter().try_for_each(|part| match part {
+                Part::Step => step::measure(&subject("django")?, scratch.path()),
+                Part::Python => python("candidates.py", &subjects()?, &["python".into()]),
+                Part::Rust => python("candidates.py", &subjects()?, &["rust".into()]),
+                Part::Memory => python("candidates.py", &subjects()?, &["memory".into()]),
+                Part::Agreement => ["semver", "sqlparse", "tomlkit"]
+                    .iter()
+                    .try_for_each(|name| agreement::measure(&subject(name)?, 700, scratch.path())),
+            })
         }
         Task::Quixbugs { checkout, names } => python("quixbugs.py", &checkout, &names),
         Task::RealBugs { tool, ids } => python("real_bugs.py", &tool, &ids),
@@ -53,6 +71,18 @@ fn main() -> Result {
 
 fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("")
+}
+
+/// Where downloaded projects are kept. It is outside the repository, so that Cargo takes none for a member.
+fn subjects() -> Result<PathBuf> {
+    let folder = std::env::temp_dir().join("switchback-bench");
+    std::fs::create_dir_all(&folder)?;
+    Ok(folder)
+}
+
+fn subject(name: &str) -> Result<PathBuf> {
+    run(Command::new("python3").arg(repository().join("xtask/python/subjects.py")).arg(subjects()?).arg(name))?;
+    Ok(subjects()?.join(name))
 }
 
 fn switchback() -> PathBuf {

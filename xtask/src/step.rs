@@ -20,7 +20,7 @@ pub(crate) fn measure(source: &Path, scratch: &Path) -> Result {
     fs::create_dir(&small).and_then(|()| fs::create_dir(&large))?;
     let commit =
         "git init -q && git add -A && git -c user.name=b -c user.email=b@example.org -c gc.auto=0 commit -qm start";
-    shell(&small, &format!("cp -r \"$0\"/. . && echo > edited && {commit}"))?;
+    shell(&small, &format!("cp -r \"$0\"/* . && echo > edited && {commit}"))?;
     // Git reads the content of files that are as new as its index.
     std::thread::sleep(Duration::from_secs(3));
 
@@ -32,7 +32,8 @@ pub(crate) fn measure(source: &Path, scratch: &Path) -> Result {
     let bwrap = median(200, |_| run(Command::new("bwrap").args(["--unshare-all", "--ro-bind", "/", "/", "true"])))?;
     let (files, overlay) = step(&small, scratch, Backend::Overlay, 500)?;
     let (_, portable) = step(&small, scratch, Backend::Portable, 20)?;
-    let exec = median(20, |_| {
+    let exec = median(20, |round| {
+        fs::write(small.join("edited"), round.to_string())?;
         run(Command::new(switchback())
             .args(["exec", "--", "true"])
             .env("SWITCHBACK_HOME", scratch.join("home"))
@@ -40,16 +41,23 @@ pub(crate) fn measure(source: &Path, scratch: &Path) -> Result {
     })?;
     println!("on {files} files: git rollback {git:.1} ms, bwrap {bwrap:.2} ms");
     println!(
-        "a step: {overlay:.2} ms, {:.1}x faster than git and {:.1}x faster than bwrap",
+        "a step: {overlay:.2} ms, {:.1}x faster than git and {:.1}x faster than bwrap; targets 30x and 1x",
         git / overlay,
         bwrap / overlay
     );
     println!("a step on the portable back end: {portable:.1} ms, {:.1}x faster than git", git / portable);
-    println!("a whole `exec -- true`: {exec:.1} ms, {:.2}x faster than git", git / exec);
+    println!("a whole `exec -- true`: {exec:.1} ms, {:.2}x faster than git; target 2x", git / exec);
 
-    shell(&large, "for n in 0 1 2 3 4 5 6 7 8 9; do cp -r \"$0\" $n; done; echo > edited; git init -q")?;
+    for backend in [Backend::Overlay, Backend::Portable] {
+        println!(
+            "a stuck tree is gone at most {:.0} ms after its deadline, on {backend:?}; target 200",
+            overrun(&small, scratch, backend)?
+        );
+    }
+
+    shell(&large, "for n in 0 1 2 3 4 5 6 7 8 9; do mkdir $n; cp -r \"$0\"/* $n; done; echo > edited; git init -q")?;
     let (files, larger) = step(&large, scratch, Backend::Overlay, 500)?;
-    println!("a step on {files} files: {larger:.2} ms, {:.2}x the smaller tree", larger / overlay);
+    println!("a step on {files} files: {larger:.2} ms, {:.2}x the smaller tree; target at most 1.5x", larger / overlay);
     Ok(())
 }
 
@@ -68,6 +76,19 @@ fn step(root: &Path, scratch: &Path, backend: Backend, rounds: usize) -> Result<
         if exit == Exit::Code(0) { Ok(()) } else { Err(format!("`true` {exit}").into()) }
     })?;
     Ok((base.files().count(), time))
+}
+
+/// The worst of 20 trees that ignore signals, fork twice, hold their output open and keep a core busy.
+fn overrun(root: &Path, scratch: &Path, backend: Backend) -> Result<f64> {
+    let (cancel, deadline) = (Cancel::default(), Duration::from_millis(200));
+    let base = Arc::new(Base::pin(Project::locate(root)?, &scratch.join("pins"), &cancel)?);
+    let sandbox = Sandbox::new(base.clone(), Settings { backend, ..Settings::default() })?;
+    let script = "trap '' TERM INT HUP; for n in 1 2 3 4 5 6 7 8; do (setsid sleep 600 &); done; while :; do :; done";
+    (0..20).try_fold(0.0, |worst: f64, _| {
+        let (mut view, start) = (sandbox.view(&State::of(base.clone()), None)?, Instant::now());
+        view.run(&switchback_sandbox::Command::new(["sh", "-c", script], view.root()), deadline, &cancel)?;
+        Ok(worst.max((start.elapsed() - deadline).as_secs_f64() * 1000.0))
+    })
 }
 
 fn median(rounds: usize, mut work: impl FnMut(usize) -> Result) -> Result<f64> {

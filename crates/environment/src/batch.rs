@@ -2,18 +2,21 @@
 //! for each. That can only rule a candidate out; any other gets the usual look, built by itself.
 
 use std::collections::{HashMap, VecDeque};
+use std::ops::{Range, RangeInclusive};
 use std::sync::Mutex;
 
-use switchback_events::{Cancel, Edit, FailureKind, Result, lock};
+use switchback_events::{Cancel, Edit, Failure, FailureKind, Result, lock};
 use switchback_judge::Judge;
 use switchback_runners::{Mode, Plan, Report, Until};
-use switchback_syntax::{Kind, Role};
+use switchback_state::State;
+use switchback_syntax::{Kind, Role, Source};
 use switchback_workers::Proposal;
 
 use crate::screen::{Candidate, Finding};
+use crate::situation::Situation;
 
 /// The first build is small, since the fix is often among the first few. Each is twice the last, up to the largest.
-const SIZES: (usize, usize) = (16, 128);
+const SIZES: (usize, usize) = (32, 128);
 /// The compiler stops at the first kind of error that it finds, so it takes a few builds to shed them all.
 const MOST_BUILDS: usize = 5;
 
@@ -44,7 +47,7 @@ impl Batch {
         if let Some(position) = inner.waiting.iter().position(|waiting| waiting == edits) {
             let count = inner.size.max(position + 1).min(inner.waiting.len());
             let group: Vec<_> = inner.waiting.drain(..count).collect();
-            match try_together(judge, candidate, group, cancel)? {
+            match Host::of(judge, candidate).map(|host| host.run(group, cancel)).transpose()?.flatten() {
                 Some(findings) => inner.findings.extend(findings),
                 None => inner.waiting.clear(),
             }
@@ -54,79 +57,97 @@ impl Batch {
     }
 }
 
-/// `None` if this node's candidates cannot be tried together.
-fn try_together(
-    judge: &Judge<'_>,
-    candidate: &Candidate<'_>,
-    group: Vec<Vec<Edit>>,
-    cancel: &Cancel,
-) -> Result<Option<HashMap<Vec<Edit>, Finding>>> {
-    let (parent, source, node) = (candidate.parent, &candidate.node.source, candidate.node.node());
-    let first = parent.first_red_for(candidate.node);
-    let are_plain = first.iter().all(|id| !parent.report.tests[id].group && !parent.report.tests[id].doc);
-    let body = source
-        .roles(node.range.clone())
-        .into_iter()
-        .find(|(role, _)| *role == Role::Block)
-        .map(|(_, block)| block.byte_range());
-    let (Some(body), Some(hurry), true) =
-        (body, candidate.hurry, are_plain && node.kind == Kind::Function && judge.baseline.independent)
-    else {
-        return Ok(None);
-    };
-    let with_body = |edits: Vec<Edit>| {
-        let inside = edits
-            .iter()
-            .all(|edit| edit.path == source.path && body.start < edit.range.start && edit.range.end < body.end);
-        let text = Edit::apply(&source.bytes[..body.end], &edits).filter(|_| inside && source.parses_after(&edits))?;
-        Some((edits, text[body.start..].to_vec()))
-    };
-    let mut variants: Vec<_> = group.into_iter().filter_map(with_body).collect();
-    let signature = String::from_utf8_lossy(&source.bytes[node.range.start..body.start]);
-    let plan = Plan {
-        until: Until::FirstHang,
-        mode: Mode::Fast,
-        ..Plan::only(first.iter().copied().cloned(), judge.baseline.patience.at_least(hurry))
-    };
-    let mut findings = HashMap::new();
-    for _ in 0..MOST_BUILDS {
-        let bodies: Vec<_> =
-            variants.iter().map(|(_, text)| text.clone()).chain([source.bytes[body.clone()].to_vec()]).collect();
-        let Some((text, ranges)) = judge.suite.runner().variants(&signature, &bodies) else { return Ok(None) };
-        let line_starts: Vec<_> =
-            text.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(at, _)| at).collect();
-        let line = |at: usize| source.line_of(body.start) + line_starts.partition_point(|end| *end < at);
-        let Ok(state) = parent.state.edit(&[Edit { path: source.path.clone(), range: body.clone(), text }]) else {
-            return Ok(None);
-        };
-        // The unchanged body runs last, to show that neither this form nor the runs before it change a result.
-        let mut reports = judge.suite.run_variants(&state, &plan, &(0..bodies.len()).collect::<Vec<_>>(), cancel)?;
-        let Some(last) = reports.pop().filter(|_| !cancel.is_cancelled()) else { return Ok(None) };
-        let Some((_, errors)) = last.failures().find(|(_, failure)| failure.kind == FailureKind::Unloadable) else {
-            let place = |report: &Report, id| report.failure(id).map(|failure| (failure.kind, failure.headline()));
-            let is_faithful = first.iter().all(|id| {
-                !last.tests.contains_key(id)
-                    || place(&last, id) == place(&parent.report, id)
-                    || last.hung().next().is_some()
-            });
-            findings.extend(
-                variants.into_iter().zip(&reports).filter_map(|((edits, _), report)| Some((edits, finding(report)?))),
-            );
-            return Ok(is_faithful.then_some(findings));
-        };
-        let mut at_fault = ranges.iter().map(|range| {
-            errors
-                .frames
-                .iter()
-                .any(|frame| frame.path == source.path && (line(range.start)..=line(range.end)).contains(&frame.line))
-        });
-        let broken: Vec<_> = variants.extract_if(.., |_| at_fault.next().unwrap_or_default()).collect();
-        if broken.is_empty() || at_fault.next() == Some(true) {
-            return Ok(None);
-        }
-        findings.extend(broken.into_iter().map(|(edits, _)| (edits, Finding::NoBetter("it does not compile".into()))));
+/// A function whose candidates can share a build.
+struct Host<'a> {
+    judge: &'a Judge<'a>,
+    parent: &'a Situation,
+    source: &'a Source,
+    signature: String,
+    body: Range<usize>,
+    plan: Plan,
+}
+
+/// A candidate's edits, and the body that they give.
+type Variant = (Vec<Edit>, Vec<u8>);
+
+impl<'a> Host<'a> {
+    fn of(judge: &'a Judge<'a>, candidate: &Candidate<'a>) -> Option<Self> {
+        let (parent, source, node) = (candidate.parent, &*candidate.node.source, candidate.node.node());
+        let first = parent.first_red_for(candidate.node);
+        let are_plain = first.iter().all(|id| !parent.report.tests[id].group && !parent.report.tests[id].doc);
+        (are_plain && node.kind == Kind::Function && judge.baseline.independent).then_some(())?;
+        let body = source.roles(node.range.clone()).into_iter().find(|(role, _)| *role == Role::Block)?.1.byte_range();
+        let signature = String::from_utf8_lossy(&source.bytes[node.range.start..body.start]).into_owned();
+        let plan = Plan::only(first.into_iter().cloned(), judge.baseline.patience.at_least(candidate.hurry?));
+        Some(Self {
+            judge,
+            parent,
+            source,
+            signature,
+            body,
+            plan: Plan { until: Until::FirstHang, mode: Mode::Fast, ..plan },
+        })
     }
-    Ok(Some(findings))
+
+    fn variant(&self, edits: Vec<Edit>) -> Option<Variant> {
+        let (source, body) = (self.source, &self.body);
+        let inside =
+            |edit: &Edit| edit.path == source.path && body.start < edit.range.start && edit.range.end < body.end;
+        (edits.iter().all(inside) && source.parses_after(&edits)).then_some(())?;
+        let text = Edit::apply(&source.bytes[..body.end], &edits)?;
+        Some((edits, text[body.start..].to_vec()))
+    }
+
+    /// The state that holds each variant and then the unchanged body, and the lines of each.
+    fn merge(&self, variants: &[Variant]) -> Option<(State, Vec<RangeInclusive<usize>>)> {
+        let unchanged = self.source.bytes[self.body.clone()].to_vec();
+        let bodies: Vec<_> = variants.iter().map(|(_, text)| text.clone()).chain([unchanged]).collect();
+        let (text, ranges) = self.judge.suite.runner().variants(&self.signature, &bodies)?;
+        let ends: Vec<_> = text.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(at, _)| at).collect();
+        let line = |at: usize| self.source.line_of(self.body.start) + ends.partition_point(|end| *end < at);
+        let lines = ranges.iter().map(|range| line(range.start)..=line(range.end)).collect();
+        let edit = Edit { path: self.source.path.clone(), range: self.body.clone(), text };
+        Some((self.parent.state.edit(&[edit]).ok()?, lines))
+    }
+
+    /// Whether the unchanged body, which runs last, fails as it did: then neither this form nor the runs before it
+    /// change a result. Under a shorter limit, a hang may stand for one that the parent has too.
+    fn is_faithful(&self, last: &Report) -> bool {
+        let manner = |failure: &Failure| match failure.kind {
+            FailureKind::Hung { .. } => None,
+            kind => Some((kind, failure.headline())),
+        };
+        let ran = self.plan.tests.iter().flatten().filter(|id| last.tests.contains_key(id));
+        ran.into_iter().all(|id| last.failure(id).map(manner) == self.parent.report.failure(id).map(manner))
+    }
+
+    /// `None` if these candidates cannot be tried together after all.
+    fn run(&self, group: Vec<Vec<Edit>>, cancel: &Cancel) -> Result<Option<HashMap<Vec<Edit>, Finding>>> {
+        let mut variants: Vec<_> = group.into_iter().filter_map(|edits| self.variant(edits)).collect();
+        let mut findings = HashMap::new();
+        for _ in 0..MOST_BUILDS {
+            let Some((state, lines)) = self.merge(&variants) else { return Ok(None) };
+            let mut reports = self.judge.suite.run_variants(&state, &self.plan, lines.len(), cancel)?;
+            let Some(last) = reports.pop().filter(|_| !cancel.is_cancelled()) else { return Ok(None) };
+            let Some((_, errors)) = last.failures().find(|(_, failure)| failure.kind == FailureKind::Unloadable) else {
+                let found = variants
+                    .into_iter()
+                    .zip(&reports)
+                    .filter_map(|((edits, _), report)| Some((edits, finding(report)?)));
+                findings.extend(found);
+                return Ok(self.is_faithful(&last).then_some(findings));
+            };
+            let blamed: Vec<_> = errors.frames.iter().filter(|frame| frame.path == self.source.path).collect();
+            let mut at_fault = lines.iter().map(|lines| blamed.iter().any(|frame| lines.contains(&frame.line)));
+            let broken: Vec<_> = variants.extract_if(.., |_| at_fault.next().unwrap_or_default()).collect();
+            if broken.is_empty() || at_fault.next() == Some(true) {
+                return Ok(None);
+            }
+            findings
+                .extend(broken.into_iter().map(|(edits, _)| (edits, Finding::NoBetter("it does not compile".into()))));
+        }
+        Ok(Some(findings))
+    }
 }
 
 fn finding(report: &Report) -> Option<Finding> {

@@ -7,7 +7,7 @@ use switchback_events::{
 };
 use switchback_judge::{Judge, Verdict};
 use switchback_perception::{Found, Index};
-use switchback_runners::Allowance;
+use switchback_runners::{Allowance, Results};
 use switchback_state::{State, patch};
 use switchback_syntax::Source;
 use switchback_workers::{Proposal, Reply, Worker};
@@ -41,6 +41,8 @@ pub struct Environment<'a> {
     setup: Setup<'a>,
     index: Index,
     screen: Screen<'a>,
+    /// Why candidates were no better than their parents, in this run and in earlier ones.
+    failures: Results,
     tree: Mutex<Tree>,
 }
 
@@ -86,6 +88,7 @@ impl<'a> Environment<'a> {
         let states = HashMap::from([(state.id(), Some(Known { state, story: "no change".into(), mended: 0 }))]);
         Self {
             screen: Screen::new(setup.judge),
+            failures: setup.judge.suite.results(setup.judge.baseline.digest()),
             setup,
             index: Index::default(),
             tree: Mutex::new(Tree { states, ..Tree::default() }),
@@ -346,14 +349,18 @@ impl<'a> Environment<'a> {
         };
         let candidate = Candidate { parent, node, state: &state, hurry: *hurry };
         let batch = pending.batch.as_ref().filter(|_| !pending.is_retry);
-        let finding = match batch
-            .map(|batch| batch.rule_out(self.setup.judge, &candidate, &proposal.edits, cancel))
-            .transpose()?
-            .flatten()
-        {
-            Some(finding) => finding,
-            None => self.screen.look(&candidate, cancel)?,
-        };
+        let key = Digest::of([parent.state.id(), state.id()].map(|id| id.0.bytes()));
+        let recalled = self.failures.recall(key).map(Finding::NoBetter);
+        let cached = recalled.is_some();
+        let together =
+            |batch: &Arc<Batch>| batch.rule_out(self.setup.judge, &candidate, &proposal.edits, cancel).transpose();
+        let finding = recalled
+            .map(Ok)
+            .or_else(|| batch.and_then(together))
+            .unwrap_or_else(|| self.screen.look(&candidate, cancel))?;
+        if let (Finding::NoBetter(why), false, true) = (&finding, cached, self.setup.judge.baseline.flaky.is_empty()) {
+            self.failures.remember(key, why);
+        }
         let mended = if let Finding::Better(advance) = &finding { advance.mended } else { parent.mended };
         if !pending.is_retry && !matches!(finding, Finding::Cancelled) {
             let (label, edits) = (proposal.label.clone(), proposal.edits.clone());
@@ -364,6 +371,7 @@ impl<'a> Environment<'a> {
                 label,
                 edits,
                 mended,
+                cached,
             })?;
         }
         let outcome = match finding {

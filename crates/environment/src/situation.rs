@@ -38,6 +38,7 @@ impl Situation {
         cancel: &Cancel,
     ) -> Result<Option<Self>> {
         let baseline = judge.baseline;
+        judge.suite.warm(state, cancel)?;
         let report = match state.changes() {
             [] => baseline.report.clone(),
             // What still hangs is known to, and is not waited for again at such length.

@@ -26,7 +26,17 @@ pub enum Event {
     /// A worker that is paid by the call was called once.
     Called { worker: String, node: NodeId, tokens: u64, cost: Option<f64>, fault: Option<Error> },
     /// The tests ran on a new state.
-    Tested { state: StateId, parent: StateId, node: NodeId, label: String, edits: Vec<Edit>, mended: usize },
+    Tested {
+        state: StateId,
+        parent: StateId,
+        node: NodeId,
+        label: String,
+        edits: Vec<Edit>,
+        mended: usize,
+        /// The result is from an earlier run.
+        #[serde(default)]
+        cached: bool,
+    },
     /// An action ended.
     Step { action: Action, outcome: String, reward: f64 },
     /// A state got nearer than any before it, but is no fix.

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use switchback_events::{Cancel, Error, Failure, FailureKind, Result, TestId, text};
+use switchback_events::{Cancel, Digest, Error, Failure, FailureKind, Result, TestId, text};
 use switchback_runners::{Allowance, Patience, Plan, Report, Status, Suite};
 
 /// How long a test of the base may run before it is taken to hang. One that provably loops is stopped sooner, and one
@@ -83,6 +83,14 @@ impl Baseline {
             }
         }
         Ok((!cancel.is_cancelled()).then_some(baseline))
+    }
+
+    /// Names how each test ended. If that changes while the code does not, something else has.
+    pub fn digest(&self) -> Digest {
+        let manner = |failure: &Failure| (failure.kind, failure.frames.first().cloned());
+        let tests =
+            self.report.tests.iter().map(|(id, result)| (id, self.targets.contains(id), result.failure().map(manner)));
+        Digest::of(tests.map(|test| format!("{test:?}")))
     }
 
     /// The targets that are cheap enough to run again just to see whether they fail in the same way.

@@ -79,6 +79,7 @@ impl Case<'_> {
         if let Some(report) = self.report.get() {
             return Ok(report);
         }
+        self.judge.suite.warm(self.state, self.cancel)?;
         let report =
             self.judge.suite.run(self.state, &Plan::whole(self.judge.baseline.patience.clone()), self.cancel)?;
         Ok(self.report.get_or_init(|| report))

@@ -5,14 +5,17 @@
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
+mod builds;
 mod cargo;
 mod plan;
 mod pytest;
 mod report;
+mod results;
 mod runner;
 mod suite;
 
 pub use plan::{Allowance, Mode, Patience, Plan, Until};
 pub use report::{Lines, Report, Status, TestResult};
+pub use results::Results;
 pub use runner::{Runner, Spec};
 pub use suite::Suite;

@@ -41,15 +41,9 @@ pub trait Runner: Send + Sync {
         None
     }
 
-    /// Builds a state that has [`Runner::variants`] once, and gives a report for each of `picks`. If the build
+    /// Builds a state that has [`Runner::variants`] once, and gives a report for each of the `count` bodies. If the build
     /// fails, there is one report, which says why.
-    fn run_variants(
-        &self,
-        _view: &mut View<'_>,
-        _plan: &Plan,
-        _picks: &[usize],
-        _cancel: &Cancel,
-    ) -> Result<Vec<Report>> {
+    fn run_variants(&self, _view: &mut View<'_>, _plan: &Plan, _count: usize, _cancel: &Cancel) -> Result<Vec<Report>> {
         Ok(Vec::new())
     }
 }

@@ -1,12 +1,13 @@
 use std::sync::{Arc, RwLock};
 use std::time::{Duration, Instant};
 
-use switchback_events::{Cancel, Error, Failure, Result};
-use switchback_sandbox::{Backend, Cache, Exit, Output, Sandbox, Settings};
-use switchback_state::{Base, State};
+use switchback_events::{Cancel, Digest, Error, Failure, Result};
+use switchback_sandbox::{Backend, Exit, Output, Sandbox, Settings};
+use switchback_state::{Base, Stat, State};
 
+use crate::builds::Builds;
 use crate::runner::detect;
-use crate::{Mode, Plan, Report, Runner, Spec};
+use crate::{Mode, Plan, Report, Results, Runner, Spec};
 
 /// The system's words, with or without a capital.
 const PORT_TAKEN: &str = "ddress already in use";
@@ -15,7 +16,7 @@ const PORT_TAKEN: &str = "ddress already in use";
 pub struct Suite {
     runner: Box<dyn Runner>,
     base: State,
-    cache: Cache,
+    builds: Builds,
     sandbox: Sandbox,
     /// Where views share the host's ports, a run that needs them to itself holds this for writing.
     ports: RwLock<()>,
@@ -38,7 +39,7 @@ impl Suite {
         let mut view = sandbox.view_to_keep(&base, None)?;
         runner.warm(&mut view, cancel)?;
         let cache = view.keep(&|path| runner.is_output(path))?;
-        Ok(Self { runner, base, cache, sandbox, ports: RwLock::default() })
+        Ok(Self { runner, base, builds: Builds::new(cache), sandbox, ports: RwLock::default() })
     }
 
     pub fn base(&self) -> &State {
@@ -53,12 +54,40 @@ impl Suite {
         &self.sandbox
     }
 
+    /// Builds a state once, for the runs of it and of its descendants that are to come.
+    pub fn warm(&self, state: &State, cancel: &Cancel) -> Result<()> {
+        // A portable slot is its own cache.
+        let keeps = self.runner.compiles() && self.sandbox.settings().backend == Backend::Overlay;
+        if keeps && self.builds.nearest(state).state().id() != state.id() {
+            let mut view = self.sandbox.view_to_keep(state, Some(&self.builds.nearest(&self.base)))?;
+            self.runner.warm(&mut view, cancel)?;
+            let cache = view.keep(&|path| self.runner.is_output(path))?;
+            if !cancel.is_cancelled() {
+                self.builds.add(cache, self.sandbox.settings().limits.scratch);
+            }
+        }
+        Ok(())
+    }
+
+    /// Results that were found with this command, environment and set of dependencies, and in the same `situation`.
+    pub fn results(&self, situation: Digest) -> Results {
+        let (base, spec) = (self.base.base(), self.runner.spec());
+        let program = spec
+            .argv
+            .first()
+            .and_then(|it| which::which_in(it, spec.var("PATH"), base.project.root.join(&spec.dir)).ok());
+        let program = program.and_then(|it| Stat::at(&it.canonicalize().ok()?));
+        let setting = format!("{spec:?} {program:?} {}", env!("CARGO_PKG_VERSION"));
+        let parts = [situation, Digest::of([setting]), self.sandbox.fingerprint(), base.dependencies()];
+        Results::open(&base.workshop.join("results"), Digest::of(parts.map(Digest::bytes)))
+    }
+
     pub fn run(&self, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
         self.minding_ports(lost_a_port, || {
             let start = Instant::now();
             let mut view = match plan.mode {
-                Mode::Fast => self.sandbox.view_with_parked(state, Some(&self.cache))?,
-                Mode::Cold | Mode::Cover => self.sandbox.view(state, Some(&self.cache))?,
+                Mode::Fast => self.sandbox.view_with_parked(state, Some(&self.builds.nearest(state)))?,
+                Mode::Cold | Mode::Cover => self.sandbox.view(state, Some(&self.builds.nearest(state)))?,
             };
             let report = self.runner.run(&mut view, state, plan, cancel)?;
             Ok(Report { written: view.close()?, elapsed: start.elapsed(), cancelled: cancel.is_cancelled(), ..report })
@@ -66,8 +95,15 @@ impl Suite {
     }
 
     /// See [`Runner::run_variants`].
-    pub fn run_variants(&self, state: &State, plan: &Plan, picks: &[usize], cancel: &Cancel) -> Result<Vec<Report>> {
-        let run = || self.runner.run_variants(&mut self.sandbox.view(state, Some(&self.cache))?, plan, picks, cancel);
+    pub fn run_variants(&self, state: &State, plan: &Plan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
+        let run = || {
+            self.runner.run_variants(
+                &mut self.sandbox.view(state, Some(&self.builds.nearest(state)))?,
+                plan,
+                count,
+                cancel,
+            )
+        };
         self.minding_ports(|reports: &Vec<Report>| reports.iter().any(lost_a_port), run)
     }
 
@@ -75,7 +111,7 @@ impl Suite {
     pub fn run_plain(&self, state: &State, timeout: Duration, cancel: &Cancel) -> Result<Output> {
         let lost_a_port = |output: &Output| output.exit != Exit::Code(0) && output.text.contains(PORT_TAKEN);
         self.minding_ports(lost_a_port, || {
-            let mut view = self.sandbox.view(state, Some(&self.cache))?;
+            let mut view = self.sandbox.view(state, Some(&self.builds.nearest(state)))?;
             let command = self.runner.plain(&view);
             view.run(&command, timeout, cancel)
         })

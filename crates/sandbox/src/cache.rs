@@ -5,13 +5,25 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use switchback_state::{State, remove_tree};
+use switchback_state::{State, disk_usage, remove_tree};
 
 use crate::protocol::{Scene, SceneFile};
 
 /// What building one state left behind, for views of that state and of its descendants.
 #[derive(Clone)]
 pub struct Cache(pub(crate) Arc<Layer>);
+
+impl Cache {
+    /// The state that was built.
+    pub fn state(&self) -> &State {
+        &self.0.state
+    }
+
+    /// Its size on disk, without its parents'.
+    pub fn bytes(&self) -> u64 {
+        disk_usage(&self.0.dir)
+    }
+}
 
 pub(crate) struct Layer {
     pub(crate) name: String,

@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 
-use rustix::fs::{CWD, FileType, Mode, OFlags};
+use rustix::fs::{Mode, OFlags};
 use switchback_events::{Context, Error, Result};
 use switchback_state::State;
 
@@ -45,7 +45,11 @@ impl Port {
             fs::set_permissions(dir.join(name), fs::Permissions::from_mode(0o755))?;
         }
         let channel = dir.join(View::CHANNEL);
-        rustix::fs::mknodat(CWD, &channel, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
+        let name = std::ffi::CString::new(channel.as_os_str().as_encoded_bytes())?;
+        // SAFETY: the name outlives the call.
+        if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
         // Open for writing too, so that it does not end when a command closes it.
         let channel = rustix::fs::open(channel, OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
         Ok(Self { dir: dir.to_owned(), channel: channel.into() })
@@ -56,9 +60,9 @@ impl Cell {
     pub(crate) fn start(setup: &Setup, port: Option<Port>, slot: Option<Slot>) -> Result<Self> {
         let spawn = || -> io::Result<_> {
             let (ours, theirs) = UnixStream::pair()?;
-            // Naming the entry point keeps it in the executable. This path works after the file has been replaced.
+            // Naming the entry point keeps it in the executable.
             std::hint::black_box(&warden::ENTRY);
-            let mut command = std::process::Command::new("/proc/self/exe");
+            let mut command = std::process::Command::new(warden::own_executable()?);
             std::os::unix::process::CommandExt::arg0(&mut command, "switchback-warden");
             command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"));
             command.env(warden::MARK, "1").current_dir("/");

@@ -1,10 +1,25 @@
 //! What a sandbox cannot promise on this system.
 
-use crate::warden::landlock_version;
+use crate::warden::fences;
 use crate::{Backend, Sandbox};
 
-pub(crate) const ALLOW_NAMESPACES: &str = "allow unprivileged user namespaces on Linux 5.12 or later: on Ubuntu, `sudo \
-sysctl kernel.apparmor_restrict_unprivileged_userns=0`; in Docker, `--privileged`";
+pub(crate) const ALLOW_NAMESPACES: &str = match cfg!(target_os = "macos") {
+    true => "run switchback in a Linux virtual machine",
+    false => {
+        "allow unprivileged user namespaces on Linux 5.12 or later: on Ubuntu, `sudo sysctl \
+              kernel.apparmor_restrict_unprivileged_userns=0`; in Docker, `--privileged`"
+    }
+};
+
+/// What the system can restrict without namespaces.
+pub(crate) struct Fences {
+    pub(crate) reading: bool,
+    pub(crate) writing: bool,
+    pub(crate) signals: bool,
+    pub(crate) sockets: bool,
+    /// A process stays below the warden when its parent ends.
+    pub(crate) orphans: bool,
+}
 
 /// A guarantee that does not hold.
 #[derive(Debug, Clone)]
@@ -17,10 +32,20 @@ pub struct Lack {
 
 impl Sandbox {
     pub fn lacks(&self) -> Vec<Lack> {
-        let (portable, landlock) = (self.settings.backend == Backend::Portable, landlock_version());
+        let (portable, fences) = (self.settings.backend == Backend::Portable, fences());
         let (namespaces, kernel) = (ALLOW_NAMESPACES, "use a newer kernel, with Landlock enabled");
+        let network = match cfg!(target_os = "macos") {
+            true => "tests can reach every port of this machine",
+            false => "tests can reach the network, and every port of this machine",
+        };
         let all = [
-            (portable, "network", "tests can reach the network, and every port of this machine", namespaces),
+            (portable, "network", network, namespaces),
+            (
+                !fences.orphans,
+                "process-tree",
+                "a daemon that starts a session of its own outlives its test",
+                namespaces,
+            ),
             (
                 portable,
                 "private-ports",
@@ -41,15 +66,15 @@ impl Sandbox {
             ),
             (portable, "scratch-space", "the size of each file is bounded, but not their sum", namespaces),
             (
-                portable && landlock < 3,
+                portable && !fences.writing,
                 "read-only-host",
                 "tests can write wherever you can, your work tree included",
                 kernel,
             ),
-            (portable && landlock < 1, "hidden-credentials", "tests can read your credential files", kernel),
-            (portable && landlock < 6, "private-processes", "tests can signal your other processes", kernel),
+            (portable && !fences.reading, "hidden-credentials", "tests can read your credential files", kernel),
+            (portable && !fences.signals, "private-processes", "tests can signal your other processes", kernel),
             (
-                landlock < 9,
+                !fences.sockets,
                 "unix-sockets",
                 "tests can connect to Unix sockets of this machine that the sandbox does not cover",
                 kernel,

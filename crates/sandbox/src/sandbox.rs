@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use switchback_events::{Context, Error, Result, lock};
+use switchback_events::{Context, Digest, Error, Result, lock};
 use switchback_state::{Base, State, remove_tree};
 
 use crate::cell::{Cell, Port};
@@ -108,6 +108,15 @@ impl Sandbox {
     /// As given, except that the back end is the one in use.
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// Names all that a command's result may depend on, besides its state.
+    pub fn fingerprint(&self) -> Digest {
+        // A shell changes these from one command to the next.
+        let mut env: Vec<_> =
+            self.env.iter().filter(|(name, _)| !["_", "OLDPWD", "PWD", "SHLVL"].iter().any(|it| name == it)).collect();
+        env.sort();
+        Digest::of([format!("{env:?} {:?}", self.settings)])
     }
 
     /// Shows `state` at the repository's own path. `cache` must be of that state or of an ancestor. No process of

@@ -2,19 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
-use std::fs::{self, File, Metadata, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use switchback_events::Digest;
-use switchback_state::{Base, State, remove_tree};
+use switchback_state::{Base, Entry, Stat, State, remove_tree};
 
 use crate::protocol::Fence;
-use crate::warden::all_but;
 use crate::{View, secrets};
 
 /// Folders under the home folder that programs expect to write in.
@@ -40,26 +39,23 @@ struct Placed {
     stamp: SystemTime,
 }
 
-type Look = (u64, u64, u32, [i64; 4]);
+/// A folder is itself whatever it holds.
+type Look = Result<Stat, u32>;
 
-fn look(m: &Metadata) -> Look {
-    if m.is_dir() {
-        (0, 0, m.mode(), [0; 4])
-    } else {
-        (m.ino(), m.len(), m.mode(), [m.mtime(), m.mtime_nsec(), m.ctime(), m.ctime_nsec()])
-    }
+fn look(stat: Stat) -> Look {
+    if stat.is_dir() { Err(stat.mode) } else { Ok(stat) }
 }
 
 impl Slot {
     pub(crate) fn open(base: &Arc<Base>, number: usize, open: bool) -> io::Result<Self> {
         let dir = base.workshop.join("slots").join(number.to_string());
         // The ledger is on disk only while the slot is at rest, so after a kill nothing in it is trusted.
-        let ledger = fs::read(dir.join("ledger")).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
-        remove_tree(&if ledger.is_some() { dir.join("ledger") } else { dir.clone() })?;
+        let ledger = fs::read(dir.join("ledger-2")).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
+        remove_tree(&if ledger.is_some() { dir.join("ledger-2") } else { dir.clone() })?;
         let root = dir.join("tree").join(base.project.root.file_name().unwrap_or("root".as_ref()));
         [&root, &dir.join("site"), &dir.join("bytecode")].iter().try_for_each(fs::create_dir_all)?;
+        fs::write(dir.join("site/sitecustomize.py"), include_str!("sitecustomize.py"))?;
         if ledger.is_none() {
-            fs::write(dir.join("site/sitecustomize.py"), include_str!("sitecustomize.py"))?;
             // The sources are placed after this, so they are newer than it, and only the dependencies are reused.
             copy_build(&dir.with_file_name("seed"), &dir.join("build"))?;
         }
@@ -136,10 +132,10 @@ impl Slot {
         let base = self.base.clone();
         let is_shared = |path: &Path| base.shared.iter().any(|shared| shared == path);
         let (link, folder) = (Digest::of(["shared"]), Digest::of(["folder"]));
-        let content = |entry: &switchback_state::Pinned| {
+        let content = |entry: &Entry| {
             if is_shared(&entry.path) {
                 link
-            } else if entry.kind.is_dir() {
+            } else if entry.stat.is_dir() {
                 folder
             } else {
                 entry.content
@@ -181,7 +177,8 @@ impl Slot {
                 reflink_copy::reflink_or_copy(&source, &target)?;
                 File::open(&target)?.set_modified(stamp)?;
             }
-            self.ledger.insert(path.into(), Placed { content, look: look(&target.symlink_metadata()?), stamp });
+            self.ledger
+                .insert(path.into(), Placed { content, look: look(Stat::from(&target.symlink_metadata()?)), stamp });
         }
         self.furnish()
     }
@@ -195,7 +192,10 @@ impl Slot {
                 let entry = entry?;
                 let (path, metadata) = (folder.join(entry.file_name()), entry.metadata()?);
                 match self.ledger.get_mut(path.as_os_str()) {
-                    Some(placed) if wanted.get(&*path) == Some(&placed.content) && placed.look == look(&metadata) => {
+                    Some(placed)
+                        if wanted.get(&*path) == Some(&placed.content)
+                            && placed.look == look(Stat::from(&metadata)) =>
+                    {
                         wanted.remove(&*path);
                         folders.extend(metadata.is_dir().then_some(path));
                     }
@@ -234,17 +234,12 @@ impl Slot {
 
     /// The paths of the base that are no longer as they were placed.
     pub(crate) fn written(&self) -> Vec<String> {
-        let changed = |path: &&Path| {
-            let now = self.root.join(path).symlink_metadata().ok().map(|it| look(&it));
-            self.ledger.get(path.as_os_str()).is_some_and(|placed| Some(placed.look) != now)
+        let paths: Vec<_> = self.base.entries.iter().map(|entry| entry.path.as_path()).collect();
+        let changed = |(path, now): &(&&Path, Option<Stat>)| {
+            self.ledger.get(path.as_os_str()).is_some_and(|placed| Some(placed.look) != now.map(look))
         };
-        self.base
-            .entries
-            .iter()
-            .map(|entry| entry.path.as_path())
-            .filter(changed)
-            .map(|path| path.to_string_lossy().into_owned())
-            .collect()
+        let changed = paths.iter().zip(Stat::each(&self.root, &paths)).filter(changed);
+        changed.map(|(path, _)| path.to_string_lossy().into_owned()).collect()
     }
 
     /// Lets new slots start from this one's build, if none has been offered yet.
@@ -262,8 +257,24 @@ impl Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         // Without a ledger the next run makes a new copy.
-        let _ = postcard::to_stdvec(&self.ledger).map(|bytes| fs::write(self.dir.join("ledger"), bytes));
+        let _ = postcard::to_stdvec(&self.ledger).map(|bytes| fs::write(self.dir.join("ledger-2"), bytes));
     }
+}
+
+/// Landlock only allows, so to leave something out, each of its siblings and of its ancestors' is named.
+pub(crate) fn all_but(left_out: &[OsString]) -> Vec<PathBuf> {
+    let (mut named, mut open) = (Vec::new(), vec![PathBuf::from("/")]);
+    while let Some(path) = open.pop() {
+        if !left_out.iter().any(|out| Path::new(out).starts_with(&path)) {
+            named.push(path);
+        } else if !left_out.iter().any(|out| path == *out) {
+            // A rule on a link would be a rule on what it points to.
+            open.extend(
+                path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(|it| !it.is_symlink()),
+            );
+        }
+    }
+    named
 }
 
 /// Copies files with their times. A `from` that does not exist is empty.

@@ -8,17 +8,21 @@
 mod apply;
 mod base;
 mod branch;
+mod copy;
 mod git;
 mod import;
 pub mod patch;
 mod pins;
 mod project;
 mod scan;
+mod stat;
 mod state;
 
 pub use apply::{Applied, apply};
-pub use base::{Base, Pinned};
+pub use base::Base;
 pub use branch::Head;
-pub use pins::{Freed, evict, remove_tree};
+pub use pins::{Freed, disk_usage, evict, remove_tree};
 pub use project::Project;
+pub use scan::Entry;
+pub use stat::Stat;
 pub use state::{State, Unwritable};

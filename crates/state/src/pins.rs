@@ -45,9 +45,7 @@ pub fn evict(cache: &Path, keep: u64) -> io::Result<Freed> {
     places.sort_by(|a, b| b.cmp(a));
     let (mut total, mut freed) = (0, Freed::default());
     for (_, place) in places.into_iter().filter(|(_, place)| place.join("tree").exists()) {
-        let entries = ignore::WalkBuilder::new(&place).standard_filters(false).build().flatten();
-        let bytes: u64 =
-            entries.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.blocks() * 512).sum();
+        let bytes = disk_usage(&place);
         total += bytes;
         // The lock stays: another process may have it open already.
         if let Some(_lock) = hold(&place)?.filter(|_| total > keep) {
@@ -56,6 +54,12 @@ pub fn evict(cache: &Path, keep: u64) -> io::Result<Freed> {
         }
     }
     Ok(freed)
+}
+
+/// The bytes that a folder takes, with all that is in it.
+pub fn disk_usage(folder: &Path) -> u64 {
+    let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
+    entries.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.blocks() * 512).sum()
 }
 
 /// Removes a file or a folder, even if a test or the kernel left parts of it without permissions.

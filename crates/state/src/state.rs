@@ -6,6 +6,7 @@ use std::sync::Arc;
 use switchback_events::{Digest, Edit, FileChange, StateId};
 
 use crate::Base;
+use crate::copy::file_digest;
 use crate::scan::would_ignore;
 
 /// The pinned base plus the files that differ from it. Cloning is a pointer copy.
@@ -20,6 +21,8 @@ struct Inner {
     changes: Vec<Edit>,
     /// The changed files that have another mode than in the base, or with `None` are gone.
     modes: BTreeMap<String, Option<u32>>,
+    /// The state that it was forked from. That is no part of its identity.
+    parent: Option<State>,
 }
 
 /// Why a set of edits gives no state.
@@ -38,15 +41,15 @@ impl fmt::Display for Unwritable {
 impl State {
     /// The state that does not differ from the base.
     pub fn of(base: Arc<Base>) -> Self {
-        Self::new(base, Vec::new(), BTreeMap::new())
+        Self::new(base, Vec::new(), BTreeMap::new(), None)
     }
 
-    fn new(base: Arc<Base>, changes: Vec<Edit>, modes: BTreeMap<String, Option<u32>>) -> Self {
+    fn new(base: Arc<Base>, changes: Vec<Edit>, modes: BTreeMap<String, Option<u32>>, parent: Option<Self>) -> Self {
         let parts = changes.iter().flat_map(|edit| {
             [edit.path.clone().into_bytes(), format!("{:?}", edit.range).into_bytes(), edit.text.clone()]
         });
         let id = StateId(Digest::of(parts.chain([base.id.bytes().to_vec(), format!("{modes:?}").into_bytes()])));
-        Self(Arc::new(Inner { base, id, changes, modes }))
+        Self(Arc::new(Inner { base, id, changes, modes, parent }))
     }
 
     pub fn id(&self) -> StateId {
@@ -55,6 +58,24 @@ impl State {
 
     pub fn base(&self) -> &Arc<Base> {
         &self.0.base
+    }
+
+    /// Names all the files of this state, whichever base it is of.
+    pub fn content(&self) -> Digest {
+        let kept = self.base().entries.iter().filter(|entry| !entry.stat.is_dir());
+        let mut files: BTreeMap<_, _> = kept.map(|entry| (entry.path.as_os_str(), entry.content)).collect();
+        for path in self.changes().iter().map(|edit| edit.path.as_str()) {
+            match self.read(path).zip(self.mode(path)) {
+                Some((bytes, mode)) => files.insert(path.as_ref(), file_digest(mode, blake3::hash(&bytes))),
+                None => files.remove(std::ffi::OsStr::new(path)),
+            };
+        }
+        Digest::of(files.into_iter().map(|(path, content)| [path.as_encoded_bytes(), &content.bytes()].concat()))
+    }
+
+    /// This state, the one that it was forked from, and so on.
+    pub fn lineage(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |state| state.0.parent.as_ref())
     }
 
     /// How each changed file differs from the base.
@@ -113,7 +134,7 @@ impl State {
                 changes.insert(path, Edit::between(path, original.as_deref().unwrap_or_default(), &content));
             }
         }
-        Ok(Self::new(self.base().clone(), changes.into_values().collect(), self.0.modes.clone()))
+        Ok(Self::new(self.base().clone(), changes.into_values().collect(), self.0.modes.clone(), Some(self.clone())))
     }
 
     /// The state of `base` in which each of `files` has the given content and mode or, with `None`, is gone.
@@ -133,7 +154,7 @@ impl State {
                 changes.push(Edit::between(&path, &old.unwrap_or_default(), &content.unwrap_or_default()));
             }
         }
-        Ok(Self::new(base.clone(), changes, modes))
+        Ok(Self::new(base.clone(), changes, modes, Some(start)))
     }
 
     fn check_new<'a>(&self, path: &str, mut changed: impl Iterator<Item = &'a str>) -> Result<(), &'static str> {

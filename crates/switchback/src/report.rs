@@ -176,7 +176,12 @@ pub(crate) fn effort(run: &Run) -> String {
     let stats = &run.stats;
     let calls = (stats.worker_calls > 0).then(|| count(stats.worker_calls, "worker call"));
     let tokens = (stats.tokens > 0).then(|| count(stats.tokens as usize, "token"));
-    [Some(count(stats.candidates, "candidate")), calls, tokens].into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let cached = (stats.cached > 0).then(|| format!("{} known from earlier runs", stats.cached));
+    [Some(count(stats.candidates, "candidate")), cached, calls, tokens]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub(crate) fn started(run: &Run) -> Timestamp {

@@ -14,6 +14,9 @@ use crate::config::Config;
 use crate::workspace::caveats;
 use crate::{Backend, Run, Workspace};
 
+/// For the runs of one repository.
+const LARGEST_STORE: u64 = 1 << 30;
+
 /// The options of `switchback fix`. Start from the default, and set fields.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -73,6 +76,7 @@ pub fn fix(
     switchback_search::policy(&options.policy)?;
 
     let store = workspace.store()?;
+    let forgotten = store.shrink_to(LARGEST_STORE)?;
     let writer = store.begin(&format!("{:08x}", fastrand::u32(..)), began)?;
     let run = Mutex::new(Run::new(&writer.entry));
     let session = Session {
@@ -96,6 +100,10 @@ pub fn fix(
         seconds: options.time.as_secs_f64(),
         max_calls: options.max_calls,
     })?;
+    if forgotten > 0 {
+        session
+            .note(format!("the run store was over 1 GiB, so it forgot the oldest {}", text::count(forgotten, "run")))?;
+    }
     match session.carry_out() {
         Ok(()) => {}
         // Whatever was cut short may have ended in an error of its own.

@@ -87,6 +87,8 @@ pub struct Stats {
     pub steps: usize,
     /// Distinct states whose tests really ran.
     pub candidates: usize,
+    /// States that were passed over, because they had failed in an earlier run.
+    pub cached: usize,
     /// Calls to a model or a worker command. Templates are free, and not counted.
     pub worker_calls: usize,
     pub tokens: u64,
@@ -161,9 +163,9 @@ impl Run {
                 self.faults
                     .extend(fault.filter(|fault| self.faults.iter().all(|known| known.message != fault.message)));
             }
-            Event::Tested { node, .. } => {
+            Event::Tested { node, cached, .. } => {
                 self.place(&node).candidates += 1;
-                self.stats.candidates += 1;
+                *if cached { &mut self.stats.cached } else { &mut self.stats.candidates } += 1;
             }
             Event::Step { action, .. } => {
                 self.stats.steps += 1;

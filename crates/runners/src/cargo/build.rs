@@ -24,6 +24,8 @@ pub(super) enum Build {
 pub(super) struct Binary {
     /// Starts the ids of its tests: the path of its main source file.
     pub(super) name: String,
+    /// Has Cargo build this one alone.
+    pub(super) option: Option<String>,
     pub(super) harness: Harness,
     pub(super) command: Command,
 }
@@ -46,6 +48,17 @@ struct Message {
 #[derive(Deserialize)]
 struct Target {
     src_path: PathBuf,
+    name: String,
+    kind: Vec<String>,
+}
+
+impl Target {
+    fn option(&self) -> String {
+        match self.kind.first().map(String::as_str) {
+            Some(kind @ ("bin" | "test" | "example" | "bench")) => format!("--{kind}={}", self.name),
+            _ => "--lib".into(),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -69,11 +82,9 @@ impl Build {
         let (json, words): (Vec<_>, Vec<_>) = output.text.lines().partition(|line| line.starts_with("{\"reason\""));
         let messages: Vec<Message> = json.into_iter().filter_map(|line| serde_json::from_str(line).ok()).collect();
         if output.exit == Exit::Code(0) {
-            let source =
-                |it: &Message| Some((it.executable.clone()?, inside(&it.target.as_ref()?.src_path, root, workspace)?));
-            let sources = messages.iter().filter_map(source).collect();
+            let targets = messages.iter().filter_map(|it| it.executable.as_deref().zip(it.target.as_ref())).collect();
             return Self::Ready(
-                records.iter().filter_map(|record| binary(record, &sources, root, workspace)).collect(),
+                records.iter().filter_map(|record| binary(record, &targets, root, workspace)).collect(),
             );
         }
         // The library is compiled twice, and says the same both times.
@@ -142,7 +153,7 @@ pub(super) fn inside(path: &Path, root: &Path, workspace: &Path) -> Option<Strin
 }
 
 /// Decodes one line of `record.sh`.
-fn binary(record: &str, sources: &HashMap<PathBuf, String>, root: &Path, workspace: &Path) -> Option<Binary> {
+fn binary(record: &str, targets: &HashMap<&Path, &Target>, root: &Path, workspace: &Path) -> Option<Binary> {
     let bytes = BASE64_STANDARD.decode(record).ok()?;
     let mut fields = bytes.split(|byte| *byte == 0);
     let mut next = || fields.next().map(|field| OsString::from_vec(field.to_vec()));
@@ -165,8 +176,9 @@ fn binary(record: &str, sources: &HashMap<PathBuf, String>, root: &Path, workspa
         ),
         kind => (
             if kind == "libtest" { Harness::Libtest } else { Harness::Custom },
-            sources.get(program).cloned().or_else(stem),
+            targets.get(program).and_then(|it| inside(&it.src_path, root, workspace)).or_else(stem),
         ),
     };
-    Some(Binary { name: name?, harness, command: command.env_remove("SWITCHBACK_RECORD") })
+    let option = targets.get(program).map(|target| target.option());
+    Some(Binary { name: name?, option, harness, command: command.env_remove("SWITCHBACK_RECORD") })
 }

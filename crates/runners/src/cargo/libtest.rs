@@ -1,7 +1,7 @@
 //! Runs one test binary. Results come from the log that the harness writes to the channel; what the tests print is
 //! used only to explain a failure.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
@@ -80,6 +80,15 @@ impl Run<'_, '_> {
     }
 
     fn libtest(&mut self) -> Result<()> {
+        let prefix = format!("{}::", self.binary.name);
+        let named = self.plan.tests.iter().flatten().filter(|id| id.as_str().starts_with(&self.binary.name));
+        let named: Option<BTreeSet<_>> = named.map(|id| id.as_str().strip_prefix(&prefix)).collect();
+        // Asking for the list would double the cost of a quick test. The harness runs them in the order of their names.
+        if let Some(names) = named
+            .filter(|names| self.plan.mode == Mode::Fast && !names.is_empty() && self.binary.command.argv.len() == 1)
+        {
+            return self.each(names.into_iter().collect());
+        }
         let mut list = self.binary.command.clone();
         list.argv.push("--list".into());
         let listing = self.view.run(&list, self.plan.patience.for_set_up().wall, self.cancel)?;
@@ -95,7 +104,10 @@ impl Run<'_, '_> {
         };
         let names =
             listing.text.lines().filter_map(|line| line.strip_suffix(": test").or(line.strip_suffix(": benchmark")));
-        let mut waiting: VecDeque<_> = names.filter(wanted).collect();
+        self.each(names.filter(wanted).collect())
+    }
+
+    fn each(&mut self, mut waiting: VecDeque<&str>) -> Result<()> {
         while !waiting.is_empty() && !self.plan.is_over(self.report) && !self.cancel.is_cancelled() {
             self.one_process(&mut waiting)?;
         }

@@ -4,8 +4,10 @@
 mod build;
 mod libtest;
 
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use switchback_events::{Cancel, Error, Result, TestId};
@@ -34,6 +36,8 @@ struct Cargo {
     build_dirs: Vec<PathBuf>,
     /// The variable that names the program which runs test binaries.
     runner_variable: String,
+    /// The test binaries of the base, by name, each with the option that has Cargo build it alone.
+    targets: OnceLock<HashMap<String, String>>,
 }
 
 impl Cargo {
@@ -83,10 +87,29 @@ impl Cargo {
             );
         }
         let workspace = workspace.strip_prefix(root).unwrap_or(&workspace).to_owned();
-        Ok(Self { spec, workspace, build_dirs, runner_variable: format!("CARGO_TARGET_{triple}_RUNNER") })
+        Ok(Self {
+            spec,
+            workspace,
+            build_dirs,
+            runner_variable: format!("CARGO_TARGET_{triple}_RUNNER"),
+            targets: OnceLock::new(),
+        })
     }
 
-    fn build(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<Build> {
+    /// The options that build no more than `tests` need. Empty if that is everything, or cannot be told.
+    fn narrowing(&self, tests: &[TestId]) -> BTreeSet<&String> {
+        let chooses = ["--lib", "--bin", "--test", "--example", "--bench", "--doc", "--all-targets"];
+        let chosen = self
+            .spec
+            .argv
+            .iter()
+            .take_while(|word| *word != "--")
+            .any(|word| chooses.iter().any(|it| word.starts_with(it)));
+        let option = |test: &TestId| self.targets.get().filter(|_| !chosen)?.get(test.as_str().split("::").next()?);
+        tests.iter().map(option).collect::<Option<_>>().unwrap_or_default()
+    }
+
+    fn build(&self, view: &mut View<'_>, tests: &[TestId], cancel: &Cancel) -> Result<Build> {
         let mut command = self
             .plain(view)
             .env(&self.runner_variable, view.port().join("record"))
@@ -97,7 +120,8 @@ impl Cargo {
             self.spec.argv.iter().position(|word| word == "test" || word == "t").filter(|_| self.spec.runs("cargo"));
         if let Some(at) = subcommand.filter(|_| !self.spec.argv.iter().any(|word| word.starts_with("--message-format")))
         {
-            command.argv.insert(at + 1, "--message-format=json".into());
+            let options = self.narrowing(tests).into_iter().map(Into::into);
+            command.argv.splice(at + 1..at + 1, options.chain(["--message-format=json".into()]));
         }
         let (root, mut records) = (view.root().to_owned(), Vec::new());
         let output = view.start(&command, cancel)?.wait(Duration::from_secs(3600), &mut |line| records.push(line))?;
@@ -139,7 +163,10 @@ impl Runner for Cargo {
     }
 
     fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<()> {
-        self.build(view, cancel).map(drop)
+        if let Build::Ready(binaries) = self.build(view, &[], cancel)? {
+            self.targets.get_or_init(|| binaries.into_iter().filter_map(|it| Some((it.name, it.option?))).collect());
+        }
+        Ok(())
     }
 
     fn is_output(&self, path: &Path) -> bool {
@@ -147,13 +174,18 @@ impl Runner for Cargo {
     }
 
     fn run(&self, view: &mut View<'_>, _state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
-        let build = self.build(view, cancel)?;
+        let build = self.build(view, plan.tests.as_deref().unwrap_or_default(), cancel)?;
         self.test(view, &build, plan, cancel)
     }
 
     fn variants(&self, signature: &str, bodies: &[Vec<u8>]) -> Option<(Vec<u8>, Vec<Range<usize>>)> {
         // Each body would give an `impl Trait` a type of its own, and a `const fn` cannot read the environment.
-        let is_opaque = signature.split_once("->").is_some_and(|(_, result)| result.contains("impl "));
+        let mut depth = 0;
+        let outside = signature.chars().filter(|c| {
+            depth += i32::from(*c == '(') - i32::from(*c == ')');
+            depth == 0
+        });
+        let is_opaque = outside.collect::<String>().contains("impl ");
         (!is_opaque && !signature.contains("const ")).then_some(())?;
         let mut text = format!(
             "{{ #[allow(warnings)] let sb_pick: usize = {{ extern crate std as sb; \
@@ -170,17 +202,17 @@ impl Runner for Cargo {
         Some(([&text[..], b"} }"].concat(), ranges))
     }
 
-    fn run_variants(&self, view: &mut View<'_>, plan: &Plan, picks: &[usize], cancel: &Cancel) -> Result<Vec<Report>> {
-        let build = self.build(view, cancel)?;
+    fn run_variants(&self, view: &mut View<'_>, plan: &Plan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
+        let build = self.build(view, plan.tests.as_deref().unwrap_or_default(), cancel)?;
         let Build::Ready(binaries) = &build else { return Ok(vec![self.test(view, &build, plan, cancel)?]) };
-        let picked = |pick: &usize| {
+        let picked = |pick: usize| {
             let with_pick = |binary: &Binary| Binary {
                 command: binary.command.clone().env(PICK, pick.to_string()),
                 ..binary.clone()
             };
             self.test(view, &Build::Ready(binaries.iter().map(with_pick).collect()), plan, cancel)
         };
-        picks.iter().map(picked).collect()
+        (0..count).map(picked).collect()
     }
 
     fn plain(&self, view: &View<'_>) -> Command {

@@ -52,6 +52,7 @@ impl Runner for Pytest {
     fn equip(&self, settings: &mut Settings) {
         settings.helpers.extend([
             ("switchback_pytest.py", include_str!("python/switchback_pytest.py")),
+            ("switchback_bare.py", include_str!("python/switchback_bare.py")),
             ("switchback_forks.py", include_str!("python/switchback_forks.py")),
             ("switchback_watch.py", include_str!("python/switchback_watch.py")),
         ]);

@@ -152,3 +152,35 @@ def test_f():
         assert!(!fixture.root().join("mark").exists());
     }
 }
+
+#[test]
+fn a_build_serves_descendants_and_never_a_sibling() {
+    let code = "pub const A: u8 = 1;\npub const B: u8 = 1;\n#[test]\nfn sum() {\n    assert_eq!(A + B, 5);\n}\n";
+    let fixture = Fixture::new(&[MANIFEST, ("src/lib.rs", code)]);
+    let suite = fixture.suite(&["cargo", "test", "--lib"], Settings::default());
+    let parent = edited(suite.base(), "src/lib.rs", "A: u8 = 1", "A: u8 = 4");
+    suite.warm(&parent, &Cancel::default()).unwrap();
+    let compiles = |state| {
+        suite
+            .run_plain(state, std::time::Duration::from_secs(60), &Cancel::default())
+            .unwrap()
+            .text
+            .contains("Compiling")
+    };
+    assert!(!compiles(&parent));
+    assert!(is_green(&run(&suite, &parent, Mode::Cold)));
+    for other in [edited(&parent, "src/lib.rs", "= 4", "= 1"), edited(suite.base(), "src/lib.rs", "= 1", "= 3")] {
+        assert!(!is_green(&run(&suite, &other, Mode::Cold)));
+    }
+}
+
+#[test]
+fn a_test_that_needs_pytests_hooks_gets_them_in_a_fork() {
+    let tests = "import logging, pytest\nfrom lib import f\n\
+        def test_by_name(request):\n    log = request.getfixturevalue('caplog')\n    logging.error(f())\n    assert log.messages == ['2']\n\
+        def test_output(capsys):\n    print(f())\n    assert capsys.readouterr().out == '2\\n'\n\
+        @pytest.mark.xfail\ndef test_marked():\n    assert not f()\n";
+    let fixture = Fixture::new(&[("lib.py", "\n\ndef f():\n    return 1\n"), ("test_lib.py", tests)]);
+    let suite = fixture.pytest(&[]);
+    assert!(is_green(&run(&suite, &edited(suite.base(), "lib.py", "1", "2"), Mode::Fast)));
+}

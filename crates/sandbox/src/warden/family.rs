@@ -1,15 +1,18 @@
 //! The processes below a warden: counting them, weighing them and ending them.
 
 use std::collections::HashSet;
+use std::io;
 use std::time::Duration;
-use std::{fs, io};
 
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
 
+use super::system;
 use crate::{Exit, Limit, Limits};
 
 pub(super) struct Family {
     parked: HashSet<i32>,
+    /// The commands so far, each of which leads a session.
+    leaders: HashSet<i32>,
     /// CPU time spent before the watched command began.
     earlier: Duration,
 }
@@ -19,20 +22,21 @@ pub(super) struct Usage {
     pub(super) exceeded: Option<Limit>,
 }
 
-struct Member {
-    pid: i32,
-    parent: i32,
-    zombie: bool,
+pub(super) struct Member {
+    pub(super) pid: i32,
+    pub(super) parent: i32,
+    /// Given only where the warden cannot adopt orphans.
+    pub(super) session: Option<i32>,
+    pub(super) zombie: bool,
     /// Its own, and that of the children that it has waited for.
-    cpu: Duration,
-    resident: u64,
+    pub(super) cpu: Duration,
+    pub(super) resident: u64,
 }
 
 impl Family {
     pub(super) fn new() -> io::Result<Self> {
-        // A process that forks twice then still has the warden above it.
-        rustix::process::set_child_subreaper(Some(getpid()))?;
-        Ok(Self { parked: HashSet::new(), earlier: Duration::ZERO })
+        system::adopt_orphans()?;
+        Ok(Self { parked: HashSet::new(), leaders: HashSet::new(), earlier: Duration::ZERO })
     }
 
     /// The children that have ended since the last call.
@@ -45,22 +49,24 @@ impl Family {
     }
 
     pub(super) fn park(&mut self) {
-        self.parked = members().iter().map(|member| member.pid).collect();
+        self.parked = self.members().iter().map(|member| member.pid).collect();
     }
 
     pub(super) fn is_parked(&self, pid: i32) -> bool {
         self.parked.contains(&pid)
     }
 
-    pub(super) fn restart_clock(&mut self) {
-        self.earlier = cpu(&if self.parked.is_empty() { Vec::new() } else { members() });
+    /// Notes a command that has been started or resumed, and counts CPU time from here.
+    pub(super) fn welcome(&mut self, pid: i32) {
+        self.leaders.insert(pid);
+        self.earlier = cpu(&if self.parked.is_empty() { Vec::new() } else { self.members() });
     }
 
     pub(super) fn usage(&self, limits: &Limits) -> Usage {
-        let members = members();
+        let members = self.members();
         // Resident sizes count a page once for each process that shares it, so the exact, slower sum decides.
         let heavy = members.iter().map(|member| member.resident).sum::<u64>() > limits.memory
-            && members.iter().map(|member| proportional_size(member.pid)).sum::<u64>() > limits.memory;
+            && members.iter().map(system::proportional_size).sum::<u64>() > limits.memory;
         let exceeded =
             if members.len() > limits.processes { Some(Limit::Processes) } else { heavy.then_some(Limit::Memory) };
         Usage { cpu: cpu(&members).saturating_sub(self.earlier), exceeded }
@@ -75,7 +81,8 @@ impl Family {
             }
             self.reap();
             if self.parked.is_empty() {
-                if wait(WaitOptions::NOHANG).is_err() {
+                if wait(WaitOptions::NOHANG).is_err() && (cfg!(target_os = "linux") || self.members().is_empty()) {
+                    self.leaders.clear();
                     break;
                 }
                 if getpid().is_init() {
@@ -85,7 +92,7 @@ impl Family {
                     continue;
                 }
             }
-            let mut strays = members();
+            let mut strays = self.members();
             strays.retain(|member| !member.zombie && !self.parked.contains(&member.pid));
             if strays.is_empty() && !self.parked.is_empty() {
                 break;
@@ -96,6 +103,22 @@ impl Family {
             std::thread::sleep(Duration::from_micros(500));
         }
         !self.parked.is_empty()
+    }
+
+    /// Every descendant of the warden.
+    fn members(&self) -> Vec<Member> {
+        let (mut others, mut family) = (system::processes(), Vec::new());
+        let mut known = HashSet::from([getpid().as_raw_pid()]);
+        let is_orphan = |member: &Member| member.session.is_some_and(|session| self.leaders.contains(&session));
+        loop {
+            let before = family.len();
+            family.extend(
+                others.extract_if(.., |it| (known.contains(&it.parent) || is_orphan(it)) && known.insert(it.pid)),
+            );
+            if family.len() == before {
+                return family;
+            }
+        }
     }
 }
 
@@ -109,41 +132,4 @@ fn cpu(members: &[Member]) -> Duration {
     };
     let reaped = reaped.map(|time| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000));
     members.iter().map(|member| member.cpu).chain(reaped).sum()
-}
-
-/// Every descendant of the warden.
-fn members() -> Vec<Member> {
-    let pids = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let mut others: Vec<_> = pids.filter_map(|entry| member(entry.file_name().to_str()?.parse().ok()?)).collect();
-    let (mut family, mut known) = (Vec::new(), HashSet::from([getpid().as_raw_pid()]));
-    loop {
-        let before = family.len();
-        family.extend(others.extract_if(.., |member| known.contains(&member.parent) && known.insert(member.pid)));
-        if family.len() == before {
-            return family;
-        }
-    }
-}
-
-fn member(pid: i32) -> Option<Member> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The name comes first, in parentheses, and may hold anything. See proc_pid_stat(5) for the rest.
-    let fields: Vec<&str> = str::from_utf8(stat.rsplit(|&b| b == b')').next()?).ok()?.split_whitespace().collect();
-    let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
-    let ticks: u64 = (14..=17).map(number).sum::<Option<_>>()?;
-    Some(Member {
-        pid,
-        parent: number(4)? as i32,
-        // A process whose first thread has ended shows as a zombie while its other threads run on.
-        zombie: fields[0] == "Z" && number(20)? <= 1,
-        cpu: Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()),
-        resident: number(24)? * rustix::param::page_size() as u64,
-    })
-}
-
-fn proportional_size(pid: i32) -> u64 {
-    let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap_or_default();
-    let kilobytes =
-        rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next()?.parse::<u64>().ok());
-    kilobytes.map_or_else(|| member(pid).map_or(0, |member| member.resident), |kilobytes| kilobytes << 10)
 }

@@ -3,10 +3,10 @@
 //! It has one thread and little memory, so it forks quickly and may run ordinary Rust code in new namespaces. When
 //! switchback goes away, for whatever reason, the socket closes and the warden kills all that it started.
 
-mod confine;
 mod family;
-mod namespaces;
-mod overlay;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod system;
 
 use std::ffi::OsString;
 use std::io::{self, Read};
@@ -19,10 +19,9 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use switchback_events::{Context, Error, Result};
 
-use self::confine::Confinement;
-pub(crate) use self::confine::{all_but, landlock_version};
 use self::family::Family;
-use self::overlay::Stage;
+use self::system::{Confinement, Stage};
+pub(crate) use self::system::{fences, own_executable};
 use crate::protocol::{Reply, Request, Setup, receive, send};
 use crate::{Exit, Limit, Limits};
 
@@ -33,7 +32,8 @@ const TICK: Duration = Duration::from_millis(20);
 
 /// Runs before `main`, so that any program that embeds switchback can be its own warden without knowing it.
 #[used]
-#[unsafe(link_section = ".init_array")]
+#[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
+#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
 pub(crate) static ENTRY: extern "C" fn() = {
     extern "C" fn entry() {
         if std::env::var_os(MARK).is_some() {
@@ -172,7 +172,7 @@ impl Warden {
     }
 
     fn begin(&mut self, pid: i32) {
-        self.family.restart_clock();
+        self.family.welcome(pid);
         self.watched = Some((pid, Instant::now() + TICK));
     }
 

@@ -115,3 +115,21 @@ fn apply_writes_all_or_nothing() {
     assert_eq!(apply(root.path(), &[change("a")]), Ok(Applied::Written));
     assert_eq!(apply(root.path(), &[change("a")]), Ok(Applied::AlreadyThere));
 }
+
+#[test]
+fn a_pin_of_a_settled_tree_still_sees_each_kind_of_change() {
+    let (root, pins) = (tree(&[("d/a", "1"), ("d/b", ""), (".gitignore", "\n")]), tree(&[]));
+    assert!(Command::new("git").args(["init", "--quiet"]).current_dir(root.path()).status().unwrap().success());
+    let after = |path: &str, text: &str| {
+        std::thread::sleep(std::time::Duration::from_millis(80));
+        drop(pin(root.path(), &pins));
+        fs::write(root.path().join(path), text).unwrap();
+        let state = pin(root.path(), &pins);
+        let shown = |path| format!("{path}={}", String::from_utf8_lossy(&state.read(path).unwrap()));
+        state.files().skip(1).map(shown).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(after("d/a", "2"), "d/a=2 d/b=");
+    assert_eq!(after("d/c", "3"), "d/a=2 d/b= d/c=3");
+    assert_eq!(after(".gitignore", "b\n"), "d/a=2 d/c=3");
+    assert_eq!(after(".git/info/exclude", "c\n"), "d/a=2");
+}

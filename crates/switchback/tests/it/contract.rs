@@ -251,3 +251,17 @@ diff --git a/tests/test_app.py b/tests/test_app.py\ndeleted file mode 100644\n--
         assert_eq!(subject.succeeds("cat app.py"), "x = 1\n");
     });
 }
+
+#[test]
+fn submodules_and_linked_work_trees_answer_git() {
+    let (library, project) = (Project::new(&[("lib.py", "y = 2\n")]), Project::new(&[("app.py", "")]));
+    project.git(&["-c", "protocol.file.allow=always", "submodule", "add", library.root.to_str().unwrap(), "vendor"]);
+    project.git(&["worktree", "add", "../linked"]);
+    let (head, inner) = (project.git(&["rev-parse", "HEAD"]), library.git(&["rev-parse", "HEAD"]));
+    for backend in ["auto", "portable"] {
+        let run =
+            |dir, script| project.run(&["-C", dir, "--backend", backend, "exec", "--", "sh", "-c", script]).text();
+        assert_eq!(run(".", "cat vendor/lib.py; git -C vendor rev-parse HEAD"), format!("y = 2\n{inner}"));
+        assert_eq!(run("../linked", "git rev-parse HEAD"), head);
+    }
+}

@@ -118,3 +118,32 @@ fn a_huge_file_is_shared_and_gc_frees_the_rest() {
     assert_eq!(project.run(&["--json", "runs"]).json()["runs"].as_array().unwrap().len(), 1);
     assert_eq!(project.run(&["exec", "--", "cat", "calc.py"]).text(), BUGGY);
 }
+
+#[test]
+fn a_full_disk_is_a_clear_error_and_costs_nothing_later() {
+    if !has_overlay() {
+        return;
+    }
+    let project = Project::calc();
+    project.write("data", vec![7; 3 << 20]);
+    fs::create_dir(project.beside("home")).unwrap();
+    // A small disk of the test's own, which then grows.
+    let script = r#"mount -t tmpfs -o size=1m none "$SWITCHBACK_HOME" && "$0" --json fix >&2; test $? = 2 &&
+        mount -o remount,size=64m "$SWITCHBACK_HOME" && "$0" --json fix"#;
+    let ran = Ran::of(project.program("unshare").args(["-Urm", "sh", "-c", script, env!("CARGO_BIN_EXE_switchback")]));
+    assert_says(&ran.stderr, &["No space left on device", "free some"]);
+    ran.ends("fixed");
+}
+
+#[test]
+fn a_repeated_run_skips_what_failed_until_the_environment_changes() {
+    let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", &TEST.replace("== 5", "== 'five'"))]);
+    let worker = project.worker("print(f'def add(a, b):\\n    return {call}')");
+    let counts = |mode: &str| {
+        let _ = fs::remove_file(project.beside("requests"));
+        let args = ["--json", "fix", "--no-templates", "--jobs=1", "--max-calls=2", "--worker-cmd", &worker];
+        let run = Ran::of(project.switchback(&args).env("MODE", mode)).ends("not-fixed");
+        ["candidates", "cached"].map(|name| run["stats"][name].as_u64().unwrap())
+    };
+    assert_eq!([counts("a"), counts("a"), counts("b")], [[2, 0], [0, 2], [2, 0]]);
+}

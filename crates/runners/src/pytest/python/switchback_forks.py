@@ -13,6 +13,7 @@ import contextlib
 import gc
 import importlib
 import inspect
+import itertools
 import linecache
 import os
 import random
@@ -102,6 +103,7 @@ class Server:
     def serve(self, prepare: Callable[[dict[str, Any]], Swaps]) -> None:
         """Returns only in a child."""
         folder, chance = os.getcwd(), random.getstate()
+        linecache.clearcache()
         gc.collect()
         gc.freeze()
         self.send("ready")
@@ -115,8 +117,8 @@ class Server:
             if not child:
                 os.close(self.orders)
                 os.chdir(folder)  # The folder that the server is in belongs to an earlier view.
-                importlib.invalidate_caches()
-                linecache.clearcache()
+                if prepare != self.swaps:  # A late server takes no state that has other files.
+                    importlib.invalidate_caches()
                 random.setstate(chance)
                 for function, code in swaps:
                     function.__code__ = code
@@ -159,24 +161,26 @@ class Module:
         self.code: dict[Key, bytes] = {(it.co_firstlineno, it.co_name): it.co_code for it in nested(self.whole)}
         self.spans = list(spans(ast.parse(source), b""))
         self.parts: dict[int, CodeType] = {}
+        self.source = source
+        self.offsets = [0, *itertools.accumulate(map(len, self.lines))]
+        self.splits = source.isascii() or b"coding" not in b"".join(self.lines[:2])
 
     def compile(self, source: bytes) -> CodeType:
         code: CodeType = compile(source, self.filename, "exec", flags=self.flags, dont_inherit=True)
         return code
 
     def changed_functions(self, source: bytes) -> list[tuple[CodeType, CodeType]]:
-        lines = source.splitlines(keepends=True)
         # Compiling a large file costs more than its tests, so a change within one function compiles just that.
-        for start, end, opening in self.spans:
-            rest = len(self.lines) - end
-            if start > 1 and lines[:start] == self.lines[:start] and lines[len(lines) - rest :] == self.lines[end:]:
+        old = memoryview(self.source)
+        for start, end, opening in self.spans if self.splits else []:
+            head, tail = old[: self.offsets[start]], old[self.offsets[end] :]
+            if start > 1 and source.startswith(head) and source.endswith(tail):
                 padding = b"\n" * (start - bool(opening)) + opening
-                if source.isascii() or b"coding" not in b"".join(lines[:2]):
-                    if start not in self.parts:
-                        self.parts[start] = self.compile(padding + b"".join(self.lines[start:end]))
-                    return differences(
-                        self.parts[start], self.compile(padding + b"".join(lines[start : len(lines) - rest]))
-                    )
+                if start not in self.parts:
+                    self.parts[start] = self.compile(padding + b"".join(self.lines[start:end]))
+                return differences(
+                    self.parts[start], self.compile(padding + source[len(head) : len(source) - len(tail)])
+                )
         return differences(self.whole, self.compile(source))
 
 
@@ -199,7 +203,7 @@ def differences(old: CodeType, new: CodeType) -> list[tuple[CodeType, CodeType]]
     for before, after in zip(children(old), children(new)):
         if not before.co_flags & inspect.CO_OPTIMIZED:
             found += differences(before, after)
-        elif [shape(it) for it in nested(before)] != [shape(it) for it in nested(after)]:
+        elif any(shape(one) != shape(other) for one, other in zip(nested(before), nested(after))):
             if outside(before) != outside(after):
                 raise Unfit
             found.append((before, after))
@@ -217,7 +221,8 @@ def outside(code: CodeType) -> Any:
     """What can be seen of a function without calling it."""
     doc = code.co_consts[0] if code.co_consts and isinstance(code.co_consts[0], str) else None
     counts = code.co_argcount, code.co_kwonlyargcount, getattr(code, "co_posonlyargcount", 0)
-    return code.co_name, inspect.getargs(code), counts, code.co_flags, code.co_freevars, doc
+    named = sum(counts[:2]) + bin(code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)).count("1")
+    return code.co_name, code.co_varnames[:named], counts, code.co_flags, code.co_freevars, doc
 
 
 def children(code: CodeType) -> list[CodeType]:

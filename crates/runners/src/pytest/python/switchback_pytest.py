@@ -8,9 +8,11 @@ from __future__ import annotations
 import json
 import os
 import sys
+import unittest
 from typing import Any, Generator, Iterator
 
 import pytest
+import switchback_bare
 import switchback_forks
 from switchback_watch import Coverage, Files, Timer
 
@@ -30,6 +32,7 @@ class Reporter:
         self.server = switchback_forks.Server(self.files, self.send, self.read_plan) if "fork" in self.plan else None
         self.pid = os.getpid()
         self.over = False
+        self.bare: set[str] = set()
         self.outcome = "passed"
         self.message = ""
         self.frames: list[tuple[str, int]] = []
@@ -155,10 +158,17 @@ class Reporter:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
+        named = {item.nodeid: item for item in session.items}
         if self.server:
+            if self.plan["fork"] == "Late":
+                self.bare = switchback_bare.eligible(session)
             self.server.serve_late(self.plan, clean=not session.testsfailed)
             self.over = self.over and self.plan["fork"] == "Early"
-        items = [] if self.plan.get("collect_only") or session.config.option.collectonly else self.choose(session.items)
+        items = (
+            []
+            if self.plan.get("collect_only") or session.config.option.collectonly
+            else self.choose(session.items, named)
+        )
         for item, following in zip(items, items[1:] + [None]):
             if self.over or session.shouldstop:
                 break
@@ -166,12 +176,11 @@ class Reporter:
         self.finish()
         return True
 
-    def choose(self, items: list[Any]) -> list[Any]:
+    def choose(self, items: list[Any], named: dict[str, Any]) -> list[Any]:
         skip = set(self.plan["skip"])
         if self.plan["tests"] is None:
             return [item for item in items if item.nodeid not in skip]
         chosen: dict[int, Any] = {}
-        named = {item.nodeid: item for item in items}
         for test in self.plan["tests"]:
             found = [named[test]] if test in named else [item for item in items if holds(test, item.nodeid)]
             chosen.update((id(item), item) for item in found if item.nodeid not in skip)
@@ -183,8 +192,26 @@ class Reporter:
             item.repr_failure = item._repr_failure_py = lambda *args, **kwargs: "failed"
         whole = [call + other for call, other in zip(self.limit, self.plan["set_up"])]
         self.begin(item.nodeid, whole, False, self.files.place(item), doc=type(item).__name__ == "DoctestItem")
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        if item.nodeid in self.bare:
+            self.run_bare(item, following)
+        else:
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         self.end()
+
+    def run_bare(self, item: Any, following: Any) -> None:
+        vars(sys.modules["_pytest.assertion.util"])["_reprcompare"] = None
+        for number, step in enumerate(switchback_bare.steps(item, following)):
+            try:
+                if number != 1 or self.outcome == "passed":
+                    with self.timer.running(self.limit if number == 1 else self.plan["set_up"], set_up=number != 1):
+                        step()
+            except (pytest.skip.Exception, pytest.xfail.Exception, unittest.SkipTest):
+                self.outcome = "skipped"
+            except BaseException as error:
+                self.outcome = "failed"
+                self.explain(error)
+        if self.outcome == "failed" and self.server and switchback_bare.asked_for_more(item):
+            self.server.refuse()
 
     def phase(self, limit: list[float], set_up: bool) -> Iterator[None]:
         with self.coverage.recording(self.plan["cover"]), self.timer.running(limit, set_up):

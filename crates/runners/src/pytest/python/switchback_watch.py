@@ -18,6 +18,8 @@ from typing import Any, Callable, Iterator
 
 # Freezing the clock replaces these wherever a module holds them by name.
 CLOCKS = (process_time, monotonic)
+# `signal` wraps these in conversions that cost a forked child as much as a small test does.
+SIGNALS: Any = sys.modules["_signal"]
 
 
 class Files:
@@ -149,9 +151,9 @@ class Timer:
             (signal.SIGPROF, signal.ITIMER_PROF, min(limit[0] / 4, 0.25)),
             (signal.SIGALRM, signal.ITIMER_REAL, limit[1]),
         ]
-        timers = [timer for timer in timers if signal.getsignal(timer[0]) in (signal.SIG_DFL, self.on_signal)]
+        timers = [timer for timer in timers if SIGNALS.getsignal(timer[0]) in (signal.SIG_DFL, self.on_signal)]
         for number, timer, interval in timers:
-            signal.signal(number, self.on_signal)
+            SIGNALS.signal(number, self.on_signal)
             signal.setitimer(timer, interval, interval)
         self.limit, self.extended = limit, False
         try:

@@ -18,7 +18,7 @@ use super::namespaces::{self, Handle, bind_read_only, set_read_only};
 use crate::Limits;
 use crate::protocol::{Layout, Scene, Source};
 
-pub(super) struct Stage {
+pub(crate) struct Stage {
     /// Parents before children.
     places: Vec<Place>,
     work: Handle,
@@ -55,7 +55,7 @@ struct Overlay {
 }
 
 impl Stage {
-    pub(super) fn new(layout: &Layout, limits: &Limits) -> Result<Self> {
+    pub(crate) fn new(layout: &Layout, limits: &Limits) -> Result<Self> {
         namespaces::enter()?;
         let host_mounts = mount_points().context("cannot list the mounts")?;
         let (work, port) = (Handle::open(&layout.work)?, Handle::open(&layout.port)?);
@@ -139,7 +139,7 @@ impl Stage {
         fs::create_dir(&folder).map(|()| folder)
     }
 
-    pub(super) fn enter(&mut self, scene: &Scene) -> Result<()> {
+    pub(crate) fn enter(&mut self, scene: &Scene) -> Result<()> {
         self.retire(|place, overlay| match place.kind {
             Kind::Repository(_) if !scene.files.is_empty() => true,
             Kind::Repository(_) | Kind::Cached(_) => scene.keep.is_some() || overlay.caches != scene.caches,
@@ -237,7 +237,7 @@ impl Stage {
     }
 
     /// Ends a view, and lists what it changed of the base.
-    pub(super) fn leave(&mut self) -> Result<Vec<String>> {
+    pub(crate) fn leave(&mut self) -> Result<Vec<String>> {
         let mut written = Vec::new();
         for place in self.places.iter().filter(|place| matches!(place.kind, Kind::Repository(_))) {
             if let Some(overlay) = &place.overlay {
@@ -253,7 +253,7 @@ impl Stage {
         Ok(written)
     }
 
-    pub(super) fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         rustix::fs::statvfs(self.scratch.path())
             .is_ok_and(|space| space.f_bavail == 0 || space.f_ffree == 0 && space.f_files > 0)
     }

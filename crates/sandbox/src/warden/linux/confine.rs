@@ -1,8 +1,6 @@
 //! What a command gives up between `fork` and `exec`.
 
-use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
 
 use landlock::{
     ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreated,
@@ -14,8 +12,9 @@ use switchback_events::{Context, Result};
 
 use crate::Limits;
 use crate::protocol::Fence;
+use crate::slot::all_but;
 
-pub(super) struct Confinement {
+pub(crate) struct Confinement {
     rules: Option<RulesetCreated>,
     /// Without namespaces there is no file system of bounded size, so each file is bounded instead.
     largest_file: Option<u64>,
@@ -24,7 +23,7 @@ pub(super) struct Confinement {
 impl Confinement {
     /// Namespaces stop all but one thing: a Unix socket stays connectable through a read-only mount. Kernels with
     /// Landlock 9 can refuse that for every socket that the command did not make itself.
-    pub(super) fn for_namespaces() -> Self {
+    pub(crate) fn for_namespaces() -> Self {
         let rules = || -> Option<RulesetCreated> {
             let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
             let ruleset = ruleset.handle_access(AccessFs::ResolveUnix | AccessFs::Refer).ok()?.create().ok()?;
@@ -35,7 +34,7 @@ impl Confinement {
     }
 
     /// As much of `fence` as this kernel's Landlock can enforce.
-    pub(super) fn within(fence: &Fence, limits: &Limits) -> Result<Self> {
+    pub(crate) fn within(fence: &Fence, limits: &Limits) -> Result<Self> {
         let writing = AccessFs::from_write(ABI::V3) | AccessFs::ReadFile;
         let rules = || {
             let mut ruleset = Ruleset::default().handle_access(writing)?;
@@ -49,12 +48,12 @@ impl Confinement {
         Ok(Self { rules: Some(rules.context("cannot set up Landlock")?), largest_file: Some(limits.scratch) })
     }
 
-    pub(super) fn duplicate(&self) -> Result<Self> {
+    pub(crate) fn duplicate(&self) -> Result<Self> {
         let rules = self.rules.as_ref().map(RulesetCreated::try_clone).transpose();
         Ok(Self { rules: rules.context("cannot copy the Landlock rules")?, ..*self })
     }
 
-    pub(super) fn enter(self) -> io::Result<()> {
+    pub(crate) fn enter(self) -> io::Result<()> {
         // A lower limit that the user has set already stays.
         let lower = |resource, value| _ = setrlimit(resource, Rlimit { current: value, maximum: value });
         lower(Resource::Core, Some(0));
@@ -75,24 +74,8 @@ impl Confinement {
     }
 }
 
-/// Landlock only allows, so to leave something out, each of its siblings and of its ancestors' is named.
-pub(crate) fn all_but(left_out: &[OsString]) -> Vec<PathBuf> {
-    let (mut named, mut open) = (Vec::new(), vec![PathBuf::from("/")]);
-    while let Some(path) = open.pop() {
-        if !left_out.iter().any(|out| Path::new(out).starts_with(&path)) {
-            named.push(path);
-        } else if !left_out.iter().any(|out| path == *out) {
-            // A rule on a link would be a rule on what it points to.
-            open.extend(
-                path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(|it| !it.is_symlink()),
-            );
-        }
-    }
-    named
-}
-
 /// The version of Landlock that the kernel offers, or 0.
-pub(crate) fn landlock_version() -> i64 {
+pub(super) fn landlock_version() -> i64 {
     // SAFETY: with this flag and no attributes, the call only reports a number.
     unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0usize, 1u32) as i64 }.max(0)
 }

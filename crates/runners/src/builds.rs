@@ -1,0 +1,37 @@
+//! The build caches of one suite. Each serves the state that was built and its descendants, and no other.
+
+use std::sync::Mutex;
+
+use switchback_events::lock;
+use switchback_sandbox::Cache;
+use switchback_state::State;
+
+pub(crate) struct Builds {
+    base: Cache,
+    /// With their sizes. The one used last comes last.
+    others: Mutex<Vec<(Cache, u64)>>,
+}
+
+impl Builds {
+    pub(crate) fn new(base: Cache) -> Self {
+        Self { base, others: Mutex::default() }
+    }
+
+    /// The cache of `state`, or else of its nearest ancestor that has one.
+    pub(crate) fn nearest(&self, state: &State) -> Cache {
+        let mut others = lock(&self.others);
+        let index = state.lineage().find_map(|it| others.iter().position(|(cache, _)| cache.state().id() == it.id()));
+        let Some(index) = index else { return self.base.clone() };
+        others[index..].rotate_left(1);
+        others[others.len() - 1].0.clone()
+    }
+
+    /// Drops those used longest ago, until all but the base's take at most `bound` bytes.
+    pub(crate) fn add(&self, cache: Cache, bound: u64) {
+        let (bytes, mut others) = (cache.bytes(), lock(&self.others));
+        others.push((cache, bytes));
+        while others.iter().map(|(_, bytes)| bytes).sum::<u64>() > bound {
+            others.remove(0);
+        }
+    }
+}

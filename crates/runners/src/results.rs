@@ -1,0 +1,59 @@
+//! Results that outlive a run. Losing one only costs the time to find it again, so no error here is reported.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Serialize, de::DeserializeOwned};
+use switchback_events::Digest;
+
+/// What a key does not cover, such as a system library or the date, is trusted to stay the same for this long.
+const LIFETIME: Duration = Duration::from_secs(24 * 3600);
+const MOST_FILES: usize = 16;
+const LARGEST_FILE: u64 = 32 << 20;
+
+/// One append-only file of keyed values.
+pub struct Results {
+    earlier: HashMap<Digest, Vec<u8>>,
+    file: Option<File>,
+}
+
+impl Results {
+    pub(crate) fn open(folder: &Path, name: Digest) -> Self {
+        let age = |entry: fs::DirEntry| {
+            let metadata = entry.metadata().ok()?;
+            Some((metadata.created().or(metadata.modified()).ok()?.elapsed().unwrap_or_default(), entry.path()))
+        };
+        let mut files: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(age).collect();
+        files.sort();
+        let stale = files.iter().enumerate().filter(|(rank, (age, _))| *rank >= MOST_FILES || *age > LIFETIME);
+        stale.for_each(|(_, (_, path))| _ = fs::remove_file(path));
+
+        let path = folder.join(name.to_string());
+        let (bytes, mut earlier) = (fs::read(&path).unwrap_or_default(), HashMap::new());
+        let mut rest = &bytes[..];
+        while let Ok(((key, value), after)) = postcard::take_from_bytes::<(Digest, Vec<u8>)>(rest) {
+            earlier.insert(key, value);
+            rest = after;
+        }
+        let file = fs::create_dir_all(folder).and_then(|()| File::options().append(true).create(true).open(path));
+        // A kill may have left half a record.
+        let file = file.and_then(|file| file.set_len((bytes.len() - rest.len()) as u64).map(|()| file)).ok();
+        Self { earlier, file }
+    }
+
+    /// What an earlier run remembered.
+    pub fn recall<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
+        postcard::from_bytes(self.earlier.get(&key)?).ok()
+    }
+
+    pub fn remember(&self, key: Digest, value: &impl Serialize) {
+        let has_room = |file: &&File| file.metadata().is_ok_and(|it| it.len() < LARGEST_FILE);
+        let record = postcard::to_stdvec(value).and_then(|value| postcard::to_stdvec(&(key, value)));
+        if let (Some(mut file), Ok(record)) = (self.file.as_ref().filter(has_room), record) {
+            let _ = file.write_all(&record);
+        }
+    }
+}

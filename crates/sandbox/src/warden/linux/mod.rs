@@ -1,0 +1,60 @@
+//! What a warden needs of Linux: namespaces, overlays, Landlock and `/proc`.
+
+mod confine;
+mod namespaces;
+mod overlay;
+
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fs, io};
+
+pub(super) use self::confine::Confinement;
+use self::confine::landlock_version;
+pub(super) use self::overlay::Stage;
+use super::family::Member;
+use crate::guarantees::Fences;
+
+/// This path works even after the file has been replaced.
+pub(crate) fn own_executable() -> io::Result<PathBuf> {
+    Ok("/proc/self/exe".into())
+}
+
+pub(crate) fn fences() -> Fences {
+    let version = landlock_version();
+    Fences { reading: version >= 1, writing: version >= 3, signals: version >= 6, sockets: version >= 9, orphans: true }
+}
+
+/// A process that forks twice then still has the warden above it.
+pub(super) fn adopt_orphans() -> io::Result<()> {
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+}
+
+pub(super) fn processes() -> Vec<Member> {
+    let pids = fs::read_dir("/proc").into_iter().flatten().flatten();
+    pids.filter_map(|entry| member(entry.file_name().to_str()?.parse().ok()?)).collect()
+}
+
+fn member(pid: i32) -> Option<Member> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The name comes first, in parentheses, and may hold anything. See proc_pid_stat(5) for the rest.
+    let fields: Vec<&str> = str::from_utf8(stat.rsplit(|&b| b == b')').next()?).ok()?.split_whitespace().collect();
+    let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
+    let ticks: u64 = (14..=17).map(number).sum::<Option<_>>()?;
+    Some(Member {
+        pid,
+        parent: number(4)? as i32,
+        session: None,
+        // A process whose first thread has ended shows as a zombie while its other threads run on.
+        zombie: fields[0] == "Z" && number(20)? <= 1,
+        cpu: Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()),
+        resident: number(24)? * rustix::param::page_size() as u64,
+    })
+}
+
+/// Its resident size, with each shared page counted in part.
+pub(super) fn proportional_size(member: &Member) -> u64 {
+    let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", member.pid)).unwrap_or_default();
+    let kilobytes =
+        rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next()?.parse::<u64>().ok());
+    kilobytes.map_or(member.resident, |kilobytes| kilobytes << 10)
+}

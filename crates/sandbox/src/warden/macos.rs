@@ -1,0 +1,154 @@
+//! What a warden needs of macOS: Seatbelt and `libproc`. There are no namespaces, so only the portable back end runs.
+
+use std::ffi::{CString, OsString, c_char, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{io, ptr};
+
+use rustix::process::{Resource, Rlimit, setrlimit};
+use switchback_events::{Context, Error, Result};
+
+use super::family::Member;
+use crate::Limits;
+use crate::guarantees::Fences;
+use crate::protocol::{Fence, Layout, Scene};
+
+unsafe extern "C" {
+    fn sandbox_init_with_parameters(
+        profile: *const c_char,
+        flags: u64,
+        parameters: *const *const c_char,
+        error: *mut *mut c_char,
+    ) -> c_int;
+    /// Fills in a numerator and a denominator that turn the kernel's ticks into nanoseconds.
+    fn mach_timebase_info(ratio: *mut [u32; 2]) -> c_int;
+}
+
+pub(crate) fn own_executable() -> io::Result<PathBuf> {
+    std::env::current_exe()
+}
+
+pub(crate) fn fences() -> Fences {
+    Fences { reading: true, writing: true, signals: true, sockets: true, orphans: false }
+}
+
+/// macOS cannot, so orphans are found by their session.
+pub(super) fn adopt_orphans() -> io::Result<()> {
+    Ok(())
+}
+
+pub(super) enum Stage {}
+
+impl Stage {
+    pub(super) fn new(_: &Layout, _: &Limits) -> Result<Self> {
+        Err(Error::new("macOS has no namespaces"))
+    }
+
+    pub(super) fn enter(&mut self, _: &Scene) -> Result<()> {
+        match *self {}
+    }
+
+    pub(super) fn leave(&mut self) -> Result<Vec<String>> {
+        match *self {}
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        match *self {}
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Confinement {
+    profile: CString,
+    /// Names and values, in turn. Paths go here, so that none is read as part of the profile.
+    parameters: Vec<CString>,
+    largest_file: Option<u64>,
+}
+
+impl Confinement {
+    /// An empty profile is refused, and so is any command.
+    pub(super) fn for_namespaces() -> Self {
+        Self::default()
+    }
+
+    pub(super) fn within(fence: &Fence, limits: &Limits) -> Result<Self> {
+        let mut parameters = Vec::new();
+        let mut under = |paths: &[OsString]| -> String {
+            let filter = |path: &OsString| {
+                let name = format!("P{}", parameters.len());
+                parameters.extend([name.as_bytes().to_vec(), path.as_bytes().to_vec()]);
+                format!(r#"(subpath (param "{name}"))"#)
+            };
+            paths.iter().map(filter).collect()
+        };
+        let (writable, hidden) = (under(&fence.writable), under(&fence.hidden));
+        // Of the rules that match, the last decides.
+        let mut profile = format!(
+            r#"(version 1)(allow default)(deny file-write*)(allow file-write* {writable}(regex "^/dev/(ttys|fd/)[0-9]+$"))"#
+        );
+        if !hidden.is_empty() {
+            profile += &format!("(deny file-read-data {hidden})");
+        }
+        if fence.apart {
+            profile += r#"(deny network-outbound)(allow network-outbound (remote ip "localhost:*"))"#;
+            profile += &format!("(allow network-outbound {writable})(deny signal)(allow signal (target same-sandbox))");
+        }
+        let parameters: Result<_, _> = parameters.into_iter().map(CString::new).collect();
+        let (profile, parameters) = (CString::new(profile), parameters.context("cannot set up Seatbelt")?);
+        Ok(Self { profile: profile.context("cannot set up Seatbelt")?, parameters, largest_file: Some(limits.scratch) })
+    }
+
+    pub(super) fn duplicate(&self) -> Result<Self> {
+        Ok(self.clone())
+    }
+
+    pub(super) fn enter(self) -> io::Result<()> {
+        // A lower limit that the user has set already stays.
+        for (resource, value) in [(Resource::Core, Some(0)), (Resource::Fsize, self.largest_file)] {
+            let _ = setrlimit(resource, Rlimit { current: value, maximum: value });
+        }
+        let parameters: Vec<_> = self.parameters.iter().map(|it| it.as_ptr()).chain([ptr::null()]).collect();
+        // SAFETY: the strings outlive the call, and the list ends in a null pointer.
+        let failed = unsafe {
+            sandbox_init_with_parameters(self.profile.as_ptr(), 0, parameters.as_ptr(), &mut ptr::null_mut())
+        };
+        if failed == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EPERM)) }
+    }
+}
+
+pub(super) fn processes() -> Vec<Member> {
+    let (mut pids, mut ratio) = (vec![0i32; 1 << 15], [1, 1]);
+    // SAFETY: each call writes within the buffer that it is given.
+    let count = unsafe {
+        mach_timebase_info(&mut ratio);
+        libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as c_int)
+    };
+    pids.into_iter().take(count.max(0) as usize).filter_map(|pid| member(pid, ratio)).collect()
+}
+
+/// `None` for a zombie, and for another user's process.
+fn member(pid: i32, [numerator, denominator]: [u32; 2]) -> Option<Member> {
+    // SAFETY: both structures are plain data, and each is the one that its flavour fills.
+    let (info, usage, session) = unsafe {
+        let (mut info, mut usage): (libc::proc_bsdinfo, libc::rusage_info_v2) = std::mem::zeroed();
+        let size = size_of_val(&info) as c_int;
+        (libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 0, (&raw mut info).cast(), size) == size).then_some(())?;
+        libc::proc_pid_rusage(pid, libc::RUSAGE_INFO_V2, (&raw mut usage).cast());
+        (info, usage, libc::getsid(pid))
+    };
+    let ticks = usage.ri_user_time + usage.ri_system_time + usage.ri_child_user_time + usage.ri_child_system_time;
+    Some(Member {
+        pid,
+        parent: info.pbi_ppid as i32,
+        session: Some(session),
+        zombie: false,
+        cpu: Duration::from_nanos(ticks * u64::from(numerator) / u64::from(denominator.max(1))),
+        resident: usage.ri_phys_footprint,
+    })
+}
+
+/// A footprint leaves out shared pages already.
+pub(super) fn proportional_size(member: &Member) -> u64 {
+    member.resident
+}

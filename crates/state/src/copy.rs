@@ -1,0 +1,105 @@
+//! Keeps a copy of the work tree up to date, by difference.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use switchback_events::{Cancel, Digest};
+
+use crate::remove_tree;
+use crate::scan::{Entry, Scan};
+
+/// Starts the file, and changes whenever its layout does.
+const LAYOUT: &[u8] = b"switchback manifest 2\n";
+
+/// What the copy holds. It is absent while the copy is being changed, so a kill costs a new copy.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub(crate) scan: Scan,
+    /// Of all its paths and contents.
+    pub(crate) id: Digest,
+}
+
+impl Manifest {
+    pub(crate) fn read(place: &Path) -> Option<Self> {
+        let bytes = fs::read(place.join("manifest")).ok().filter(|_| place.join("tree").is_dir())?;
+        postcard::from_bytes(bytes.strip_prefix(LAYOUT)?).ok()
+    }
+
+    /// Brings the copy in `place`, which `old` describes, in line with `scan`.
+    pub(crate) fn update(
+        root: &Path,
+        place: &Path,
+        old: Option<Self>,
+        mut scan: Scan,
+        cancel: &Cancel,
+    ) -> io::Result<Self> {
+        let tree = place.join("tree");
+        remove_tree(&place.join("manifest"))?;
+        if old.is_none() {
+            remove_tree(&tree)?;
+            fs::create_dir(&tree)?;
+        }
+        let seen = old.as_ref().map_or(scan.began, |old| old.scan.began);
+        let mut held: HashMap<_, _> =
+            old.iter().flat_map(|old| &old.scan.entries).map(|entry| (entry.path.as_os_str(), entry)).collect();
+        let same = |old: &Entry, new: &Entry| match new.stat.is_dir() {
+            true => old.stat.is_dir(),
+            false => old.stat == new.stat && old.stat.had_settled(seen),
+        };
+        let known = |new: &Entry| held.remove(new.path.as_os_str()).filter(|old| same(old, new)).map(|old| old.content);
+        let contents: Vec<_> = scan.entries.iter().map(known).collect();
+        held.keys().try_for_each(|path| remove_tree(&tree.join(path)))?;
+        for (entry, content) in std::mem::take(&mut scan.entries).into_iter().zip(contents) {
+            if cancel.is_cancelled() {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
+            match content.map_or_else(|| copy(&root.join(&entry.path), &tree.join(&entry.path), &entry), Ok) {
+                Ok(content) => scan.entries.push(Entry { content, ..entry }),
+                Err(error) if matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound) => {
+                    scan.unreadable.push(entry.path);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let parts =
+            scan.entries.iter().map(|it| [it.path.as_os_str().as_encoded_bytes(), &it.content.bytes()].concat());
+        let manifest = Self { id: Digest::of([parts.collect::<Vec<_>>().join(&0)]), scan };
+        let bytes = postcard::to_extend(&manifest, LAYOUT.to_vec()).map_err(io::Error::other)?;
+        fs::write(place.join("manifest.new"), bytes)?;
+        fs::rename(place.join("manifest.new"), place.join("manifest")).map(|()| manifest)
+    }
+}
+
+/// Names a regular file by its content, and by whether it is executable.
+pub(crate) fn file_digest(mode: u32, content: blake3::Hash) -> Digest {
+    Digest::of([&(mode & 0o100).to_le_bytes()[..], content.as_bytes()])
+}
+
+/// Copies one entry and hashes the copy, which, unlike the original, cannot change meanwhile.
+fn copy(source: &Path, target: &Path, entry: &Entry) -> io::Result<Digest> {
+    remove_tree(target)?;
+    if entry.stat.is_dir() {
+        fs::create_dir(target)?;
+        return Ok(Digest::of(["folder"]));
+    }
+    if entry.stat.is_symlink() {
+        let link = fs::read_link(source)?;
+        std::os::unix::fs::symlink(&link, target)?;
+        return Ok(Digest::of([b"link", link.as_os_str().as_encoded_bytes()]));
+    }
+    if entry.shared {
+        File::create(target)?;
+        return Ok(Digest::of([entry.stat.size.to_le_bytes(), entry.stat.modified.0.to_le_bytes()]));
+    }
+    reflink_copy::reflink_or_copy(source, target)?;
+    fs::set_permissions(target, Permissions::from_mode(entry.stat.mode & 0o777 | 0o400))?;
+    let file = File::open(target)?;
+    // A clone keeps the original's time on some systems, and the copy must not look older than any build of it.
+    file.set_modified(SystemTime::now())?;
+    Ok(file_digest(entry.stat.mode, blake3::Hasher::new().update_reader(file)?.finalize()))
+}

@@ -1,0 +1,145 @@
+"""Candidates a second beside a cold pytest, mutmut and cargo-mutants, and memory after many states.
+
+Usage: candidates.py SWITCHBACK SUBJECTS python|rust|memory
+"""
+
+import json
+import os
+import re
+import shutil
+import signal
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from subjects import PYTEST, make, quiet
+
+MUTMUT = "mutmut==3.10.0"
+CARGO_MUTANTS = "cargo-mutants@27.1.0"
+STATES = 100_000
+# Each asks for something that the library does not do and no template can add, so the search runs until its time ends.
+PYTHON_WISH = """import semver
+
+def test_wish():
+    version = semver.Version.parse("1.2.3-rc.1+build.4")
+    versions = [version.next_version("prerelease"), version.bump_build(), version.bump_prerelease()]
+    assert [(str(it), it.match(">=1.0.0"), it.compare(version)) for it in versions] == ["latest"]
+"""
+RUST_WISH = """#[test]
+fn wish() {
+    let version = semver::Version::parse("1.2.3-rc.1+build.4").unwrap();
+    let range = semver::VersionReq::parse(">=1.2.3-rc.0, <2").unwrap();
+    assert_eq!(format!("{range} {version} {}", range.matches(&version)), "latest");
+}
+"""
+
+
+@contextmanager
+def wishing(root: Path, path: str, test: str) -> Iterator[None]:
+    with open(root / path, "a") as file:
+        file.write(test)
+    try:
+        yield
+    finally:
+        quiet(["git", "reset", "--hard"], root)
+        quiet(["git", "clean", "--force"], root)
+
+
+def logged(home: str, query: str) -> int:
+    store = next(Path(home).glob("state/*/runs.sqlite"))
+    return int(sqlite3.connect(store).execute(query).fetchone()[0] or 0)
+
+
+def ours(switchback: str, root: Path, jobs: int, seconds: int) -> float:
+    """The rate of a real search, from its first suspects to its last candidate."""
+    with tempfile.TemporaryDirectory() as home:
+        options = ["--json", "fix", f"--time={seconds}", f"--jobs={jobs}"]
+        run = json.loads(quiet(["env", f"SWITCHBACK_HOME={home}", switchback, *options], root, check=False))
+        assert run["status"] == "not-fixed", run
+        start = logged(home, "SELECT min(elapsed_ms) FROM events WHERE kind = 'suspects'")
+        end = logged(home, "SELECT max(elapsed_ms) FROM events WHERE kind = 'tested'")
+    return float(run["stats"]["candidates"] * 1000 / (end - start))
+
+
+def cold_pytest(root: Path) -> float:
+    """One new pytest for each candidate: the red test alone, with warm bytecode and no trace."""
+    times = []
+    for _ in range(15):
+        start = time.monotonic()
+        quiet([".venv/bin/python", "-m", "pytest", "-q", "--tb=no", "tests/test_wish.py"], root, check=False)
+        times.append(time.monotonic() - start)
+    return 1 / statistics.median(times)
+
+
+def mutmut(root: Path) -> float:
+    """Its own figure for its testing phase, which leaves out making the mutants and tracing the tests."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "copy")
+        quiet(["git", "clone", root, copy], root)
+        quiet([sys.executable, "-m", "venv", ".venv"], copy)
+        quiet([".venv/bin/pip", "install", PYTEST, MUTMUT, "--editable", "."], copy)
+        (copy / "setup.cfg").write_text("[mutmut]\nsource_paths = src/semver\n")
+        (copy / "tests/test_pysemver-cli.py").unlink()  # It cannot run twice in one process.
+        output = quiet([".venv/bin/mutmut", "run", "--max-children", "1", "semver.version.*"], copy)
+    return float(re.findall(r"([\d.]+) mutations/second", output)[-1])
+
+
+def cargo_mutants(root: Path) -> float:
+    """The build and test time of every tenth mutant, without its baseline, its time-outs or the examples."""
+    peers = Path(__file__).parents[2] / "target/peers"
+    if not shutil.which("cargo-mutants", path=peers / "bin"):
+        quiet(["cargo", "install", "--locked", "--root", peers, CARGO_MUTANTS], root)
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["--jobs=1", "--shard=0/10", "--sharding=round-robin", "--timeout=5", f"--output={folder}"]
+        quiet([peers / "bin/cargo-mutants", "mutants", *options, "--", "--tests"], root, check=False)
+        outcomes = json.loads(Path(folder, "mutants.out/outcomes.json").read_text())["outcomes"]
+    mutants = [it for it in outcomes if it["summary"] not in ("Success", "Timeout")]
+    return float(len(mutants) / sum(phase["duration"] for it in mutants for phase in it["phase_results"]))
+
+
+def python(switchback: str, subjects: Path) -> None:
+    root = make(subjects, "semver")
+    with wishing(root, "tests/test_wish.py", PYTHON_WISH):
+        one, two, cold = ours(switchback, root, 1, 40), ours(switchback, root, 2, 40), cold_pytest(root)
+    print(f"Python, one job: {one:.1f} candidates a second, {one / cold:.1f}x a cold pytest ({cold:.1f}); target 20x")
+    print(f"Python, two jobs: {two:.1f} a second, {two / one:.2f}x one job; target 1.8x", flush=True)
+    peer = mutmut(root)
+    print(f"Python, one job: {one / peer:.1f}x mutmut ({peer:.1f}); target 3x")
+
+
+def rust(switchback: str, subjects: Path) -> None:
+    root = make(subjects, "semver-rs")
+    with wishing(root, "tests/test_version_req.rs", RUST_WISH):
+        one = ours(switchback, root, 1, 70)
+    peer = cargo_mutants(root)
+    print(f"Rust, one job: {one:.1f} candidates a second, {one / peer:.1f}x cargo-mutants ({peer:.2f}); target 5x")
+
+
+def memory(switchback: str, _: Path) -> None:
+    """No small library has this many edits within reach of one test, so the module is generated."""
+    body = "".join(f"    {x} = ({y} + {n}) * {x} % ({z} * {z} + 7)\n" for n, (x, y, z) in enumerate([("a", "b", "c"), ("b", "c", "a")] * 8))
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as home:
+        Path(folder, "wide.py").write_text("".join(f"def f{n}(a, b, c):\n{body}    return a\n" for n in range(48)))
+        calls = ", ".join(f"wide.f{n}(1, 2, 3)" for n in range(48))
+        Path(folder, "test_wide.py").write_text(f"import wide\ndef test_wish():\n    assert [{calls}] == 'latest'\n")
+        command = [switchback, "fix", "--time=7200", "--", sys.executable, "-m", "pytest"]
+        env, ignored, states = {**os.environ, "SWITCHBACK_HOME": home}, subprocess.DEVNULL, 0
+        with subprocess.Popen(command, cwd=folder, env=env, stdout=ignored, stderr=ignored) as search:
+            while states < STATES:
+                time.sleep(5)
+                assert search.poll() is None, f"the search ended after {states} states"
+                states = logged(home, "SELECT count(*) FROM events WHERE run = 1 AND kind = 'tested'")
+            peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{search.pid}/status").read_text())[0]
+            search.send_signal(signal.SIGINT)
+    print(f"peak memory after {states} states: {int(peak) * 1024 / 1e6:.0f} MB; target 300")
+
+
+if __name__ == "__main__":
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    {"python": python, "rust": rust, "memory": memory}[sys.argv[3]](sys.argv[1], Path(sys.argv[2]))
