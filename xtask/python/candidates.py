@@ -123,7 +123,10 @@ def rust(switchback: str, subjects: Path) -> None:
 
 def memory(switchback: str, _: Path) -> None:
     """No small library has this many edits within reach of one test, so the module is generated."""
-    body = "".join(f"    {x} = ({y} + {n}) * {x} % ({z} * {z} + 7)\n" for n, (x, y, z) in enumerate([("a", "b", "c"), ("b", "c", "a")] * 8))
+    body = "".join(
+        f"    {x} = ({y} + {n}) * {x} % ({z} * {z} + 7)\n"
+        for n, (x, y, z) in enumerate([("a", "b", "c"), ("b", "c", "a")] * 8)
+    )
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as home:
         Path(folder, "wide.py").write_text("".join(f"def f{n}(a, b, c):\n{body}    return a\n" for n in range(48)))
         calls = ", ".join(f"wide.f{n}(1, 2, 3)" for n in range(48))

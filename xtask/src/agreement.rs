@@ -33,8 +33,8 @@ impl Files for NoFiles {
 pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
     let cancel = Cancel::default();
     let base = Arc::new(Base::pin(Project::locate(project)?, &scratch.join("pins"), &cancel)?);
-    let suite = Suite::new(base.clone(), Spec::default(), Settings::default(), &cancel)?;
-    let long = Allowance::seconds(10, 30);
+    let suite = Suite::new(base.clone(), vec![Spec::default()], Settings::default(), &cancel)?;
+    let long = Allowance::seconds(10, 300);
     let covered = suite.run(
         suite.base(),
         &Plan { mode: Mode::Cover, ..Plan::whole(Patience::new(long, long, long)) },
@@ -77,7 +77,7 @@ pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
             continue;
         };
         let state = suite.base().edit(&proposal.edits).map_err(|why| why.to_string())?;
-        let short = Allowance::seconds(1, 5);
+        let short = Allowance::seconds(1, 60);
         let plan = Plan {
             mode: Mode::Fast,
             until: Until::FirstFailure,
@@ -106,9 +106,9 @@ fn passes_in_a_copy(suite: &Suite, state: &State, plan: &Plan, scratch: &Path) -
     for file in state.file_changes() {
         std::fs::write(copy.path().join(file.path), file.after)?;
     }
-    let mut command = Command::new("timeout");
+    let mut command = Command::new("prlimit");
     command
-        .arg("8")
+        .args(["--cpu=8", "--as=4000000000", "timeout", "300"])
         .arg(base.project.root.join(&suite.runner().spec().argv[0]))
         .args(["-m", "pytest", "-x", "--tb=no", "-o", "addopts="]);
     command.args(plan.tests.iter().flatten().map(ToString::to_string)).current_dir(copy.path());

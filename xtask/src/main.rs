@@ -22,6 +22,17 @@ enum Task {
     Quixbugs { checkout: PathBuf, names: Vec<String> },
     /// Real bugs, with a worker that knows the maintainers' fix
     RealBugs { tool: PathBuf, ids: Vec<String> },
+    /// The cheats and twins of corpus/, with their real tools
+    Cheats { languages: Vec<String> },
+    /// How often `verify` is right on other people's patches, and with flaky tests
+    Verdicts {
+        #[arg(value_parser = ["hacks", "real-fixes", "swe-lite", "commits", "flakes"])]
+        measure: String,
+        #[arg(default_value = ".")]
+        data: PathBuf,
+        #[arg(allow_hyphen_values = true)]
+        rest: Vec<String>,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -32,6 +43,8 @@ enum Part {
     Python,
     /// Candidates a second in Rust
     Rust,
+    /// The time that `verify` takes
+    Verify,
     /// Memory after 100,000 states
     Memory,
     /// Whether the fast path ever rejects a candidate that a cold run in a fresh copy passes
@@ -58,12 +71,18 @@ fn main() -> Result {
                 Part::Step => step::measure(&subject("django")?, scratch.path()),
                 Part::Python => python("candidates.py", &subjects()?, &["python".into()]),
                 Part::Rust => python("candidates.py", &subjects()?, &["rust".into()]),
+                Part::Verify => python("verdicts.py", &subject("django")?, &["speed".into()]),
                 Part::Memory => python("candidates.py", &subjects()?, &["memory".into()]),
                 Part::Agreement => ["semver", "sqlparse", "tomlkit"]
                     .iter()
                     .try_for_each(|name| agreement::measure(&subject(name)?, 700, scratch.path())),
             })
         }
+        Task::Cheats { languages } => {
+            run(&mut Command::new(repository().join("scripts/setup-heavy")))?;
+            python("verdicts.py", &repository().join("corpus"), &[vec!["cheats".into()], languages].concat())
+        }
+        Task::Verdicts { measure, data, rest } => python("verdicts.py", &data, &[vec![measure], rest].concat()),
         Task::Quixbugs { checkout, names } => python("quixbugs.py", &checkout, &names),
         Task::RealBugs { tool, ids } => python("real_bugs.py", &tool, &ids),
     }

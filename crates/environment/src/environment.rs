@@ -358,7 +358,7 @@ impl<'a> Environment<'a> {
             .map(Ok)
             .or_else(|| batch.and_then(together))
             .unwrap_or_else(|| self.screen.look(&candidate, cancel))?;
-        if let (Finding::NoBetter(why), false, true) = (&finding, cached, self.setup.judge.baseline.flaky.is_empty()) {
+        if let (Finding::NoBetter(why), false, true) = (&finding, cached, !self.setup.judge.baseline.is_noisy) {
             self.failures.remember(key, why);
         }
         let mended = if let Finding::Better(advance) = &finding { advance.mended } else { parent.mended };
@@ -426,11 +426,22 @@ impl<'a> Environment<'a> {
                 )?;
                 Outcome::Rejected(why)
             }
+            // It is the answer only if nothing better turns up, so the search goes on.
+            Verdict::Review(best) => {
+                let why = text::some(best.findings.iter().map(|it| &it.message));
+                let mut tree = lock(&self.tree);
+                if best.remaining.is_empty() && tree.best < FOR_REVIEW {
+                    tree.best = FOR_REVIEW;
+                    (self.setup.log)(Event::Best(best))?;
+                }
+                Outcome::Rejected(why)
+            }
             Verdict::Accepted(best) => {
                 let outcome = if best.remaining.is_empty() { Outcome::Fixed } else { Outcome::Partial };
                 let mut tree = lock(&self.tree);
-                if best.mended.len() > tree.best {
-                    tree.best = if best.remaining.is_empty() { usize::MAX } else { best.mended.len() };
+                let rank = if best.remaining.is_empty() { usize::MAX } else { best.mended.len() };
+                if rank > tree.best {
+                    tree.best = rank;
                     (self.setup.log)(Event::Best(best))?;
                 }
                 outcome
@@ -448,6 +459,8 @@ impl<'a> Environment<'a> {
     }
 }
 
+/// The rank of a whole fix that needs review: above any partial one.
+const FOR_REVIEW: usize = usize::MAX - 1;
 const SEEN: &str = "that state has been tested already";
 
 impl Env for Environment<'_> {

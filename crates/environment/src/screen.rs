@@ -59,6 +59,14 @@ impl<'a> Screen<'a> {
         let related = parent.red_for(candidate.node);
         let first = parent.first_red_for(candidate.node);
         let mut report = self.run(candidate, candidate.state, &first, Until::FirstHang, cancel)?;
+        // A worker's answer is too dear to lose to a flaky test.
+        if candidate.hurry.is_none()
+            && baseline.is_noisy
+            && report.failures().any(|(_, it)| it.kind == FailureKind::Failed)
+        {
+            let again = self.run(candidate, candidate.state, &first, Until::FirstHang, cancel)?;
+            report.tests.extend(again.tests.into_iter().filter(|(_, it)| it.failure().is_none()));
+        }
         let gained = |report: &Report| {
             let was_red = |id: &&TestId| {
                 parent.red.contains(id) || !parent.report.tests.contains_key(id) && baseline.wants(id, report)
@@ -138,6 +146,12 @@ impl<'a> Screen<'a> {
         let report = self.run(candidate, candidate.state, &green, Until::FirstFailure, cancel)?;
         let Some((id, failure)) = report.failures().next() else { return Ok(None) };
         // A test may fail for being out of its usual order, so the first time it is tried on the parent too.
+        // One failure may also be luck, and a candidate that has come this far is worth a second run.
+        if failure.kind == FailureKind::Failed
+            && self.run(candidate, candidate.state, &[id], Until::End, cancel)?.passed(id)
+        {
+            return Ok(None);
+        }
         let to_blame = kills.contains_key(id) || report.tests[id].group || {
             let upto: Vec<_> = green.iter().copied().take_while(|other| *other != id).chain([id]).collect();
             self.run(candidate, &parent.state, &upto, Until::End, cancel)?.passed(id)

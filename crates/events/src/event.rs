@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Edit, Error, FileChange, NodeId, StateId, TestId};
+use crate::{Action, Edit, Error, FileChange, Finding, NodeId, StateId, TestId};
 
 /// One entry in the log of a run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -80,6 +80,9 @@ pub struct Best {
     /// What the judge established, a sentence each.
     pub checked: Vec<String>,
     pub files: Vec<FileChange>,
+    /// What a person has to look at before this counts as a fix.
+    #[serde(default)]
+    pub findings: Vec<Finding>,
 }
 
 /// Why a search ended.

@@ -11,6 +11,7 @@ mod edit;
 mod error;
 mod event;
 mod failure;
+mod finding;
 mod id;
 pub mod text;
 
@@ -22,6 +23,7 @@ pub use edit::{Edit, FileChange};
 pub use error::{Context, Error, Result};
 pub use event::{Best, Event, Looked, Red, Stop};
 pub use failure::{Failure, FailureKind, Frame, Suggestion};
+pub use finding::{Finding, Severity};
 pub use id::{Digest, NodeId, ProposalId, StateId, TestId};
 
 /// Locks a mutex whose data stays consistent even if another holder panicked.

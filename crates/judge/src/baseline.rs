@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use switchback_events::{Cancel, Digest, Error, Failure, FailureKind, Result, TestId, text};
 use switchback_runners::{Allowance, Patience, Plan, Report, Status, Suite};
+use switchback_state::State;
 
 /// How long a test of the base may run before it is taken to hang. One that provably loops is stopped sooner, and one
 /// that is only slow is cleared by [`Baseline::find_slow`].
@@ -23,18 +24,21 @@ pub struct Goal {
 
 /// How the suite behaves before any change.
 pub struct Baseline {
+    pub state: State,
     pub report: Report,
     /// The red tests that a fix must turn green.
     pub targets: BTreeSet<TestId>,
     /// Tests that were red once and green once. They prove nothing either way.
     pub flaky: BTreeSet<TestId>,
+    /// The project has had flaky tests, in this run or an earlier one.
+    pub is_noisy: bool,
     /// Tests that are red because of the sandbox, each with the reason. No edit could mend them.
     pub blocked: Vec<(TestId, Error)>,
     /// The targets fail in the same way when they run without the other tests.
     pub independent: bool,
     /// Generous limits, for runs whose result counts.
     pub patience: Patience,
-    goal: Goal,
+    pub(crate) goal: Goal,
 }
 
 impl Baseline {
@@ -48,25 +52,8 @@ impl Baseline {
         if report.cancelled {
             return Ok(None);
         }
-        check(&report, suite, goal)?;
-        let (patience, flaky) = (patience.informed_by(&report), BTreeSet::new());
-        let mut baseline = Self {
-            report,
-            targets: BTreeSet::new(),
-            flaky,
-            blocked: Vec::new(),
-            independent: true,
-            patience,
-            goal: goal.clone(),
-        };
-        baseline.targets = baseline
-            .report
-            .failures()
-            .map(|(id, _)| id)
-            .filter(|id| baseline.is_asked_for(id, &baseline.report))
-            .cloned()
-            .collect();
-
+        check(&[&report], suite, goal)?;
+        let mut baseline = Self::given(suite.base(), report, patience, goal);
         let blame = |id: &TestId| Some((id.clone(), suite.blame(baseline.report.failure(id)?)?));
         baseline.blocked = baseline.targets.iter().filter_map(blame).collect();
         baseline.blocked.iter().for_each(|(id, _)| _ = baseline.targets.remove(id));
@@ -83,6 +70,17 @@ impl Baseline {
             }
         }
         Ok((!cancel.is_cancelled()).then_some(baseline))
+    }
+
+    /// Takes one run of `state` at its word.
+    pub(crate) fn given(state: &State, report: Report, patience: Patience, goal: &Goal) -> Self {
+        let (state, patience, goal, (targets, flaky, blocked)) =
+            (state.clone(), patience.informed_by(&report), goal.clone(), Default::default());
+        let mut baseline =
+            Self { state, report, targets, flaky, is_noisy: false, blocked, independent: true, patience, goal };
+        let red = baseline.report.failures().map(|(id, _)| id);
+        baseline.targets = red.filter(|id| baseline.is_asked_for(id, &baseline.report)).cloned().collect();
+        baseline
     }
 
     /// Names how each test ended. If that changes while the code does not, something else has.
@@ -135,11 +133,6 @@ impl Baseline {
         self.targets.iter().chain(new.map(|(id, _)| id)).filter(counts).cloned().partition(|id| report.passed(id))
     }
 
-    /// Whether the user's command should exit with 0 once all that is wanted is mended.
-    pub(crate) fn covers_every_failure(&self, report: &Report) -> bool {
-        self.flaky.is_empty() && report.failures().next().is_none()
-    }
-
     /// The targets that were taken to hang only because they ran long.
     pub fn doubtful(&self) -> Vec<TestId> {
         let doubtful =
@@ -172,18 +165,22 @@ impl Baseline {
     }
 }
 
-fn check(report: &Report, suite: &Suite, goal: &Goal) -> Result<()> {
-    if let Some(trouble) = &report.trouble {
+/// Fails if `reports` together hold no test, or not those that the goal names.
+pub(crate) fn check(reports: &[&Report], suite: &Suite, goal: &Goal) -> Result<()> {
+    let report = reports[0];
+    if let Some(trouble) = report.trouble.as_ref().filter(|_| reports.iter().all(|it| it.trouble.is_some())) {
         return Err(trouble.clone());
     }
-    let tests = || report.tests.iter().filter(|(_, result)| !result.group).map(|(id, _)| id);
-    if report.tests.values().any(|result| result.group && result.failure().is_some()) {
+    let tests = || reports.iter().flat_map(|it| &it.tests).filter(|(_, result)| !result.group).map(|(id, _)| id);
+    if reports
+        .iter()
+        .all(|it| it.trouble.is_some() || it.tests.values().any(|result| result.group && result.failure().is_some()))
+    {
         return Ok(());
     }
     if tests().next().is_none() {
-        return Err(Error::new(format!("no tests were collected by `{}`", suite.runner().spec().argv.join(" "))).hint(
-            "switchback needs a failing test to mend: write one, or name the command that runs yours after `--`",
-        ));
+        return Err(Error::new(format!("no tests were collected by `{}`", suite.runner().spec().argv.join(" ")))
+            .hint("switchback needs a test to go by: write one, or name the command that runs yours after `--`"));
     }
     match goal.tests.iter().find(|name| !tests().any(|id| id.is_named_by(name))) {
         Some(name) => {

@@ -14,14 +14,21 @@ const TESTS: &[&str] = &[
     "test/**",
     "**/{test_*,*_test,*_tests,tests,conftest}.py",
     "**/{test,tests,*_test,*_tests}.rs",
-    "**/*.snap",
+    "**/{__tests__,__mocks__}/**",
+    "**/src/test/**",
+    "**/{test,test-*,*.test,*.spec,*-test,*_test}.{js,jsx,mjs,cjs,ts,tsx,mts,cts}",
+    "**/*_test.go",
+    "**/*{Test,Tests,TestCase}.java",
+    "**/*.{snap,golden}",
 ];
 /// What decides which tests run, and how.
 const CONFIGURATION: &[&str] = &[
     "**/{switchback.toml,Makefile,justfile}",
     "**/{pytest.ini,.pytest.ini,pytest.toml,.pytest.toml,pyproject.toml,setup.cfg,setup.py,tox.ini,noxfile.py,.coveragerc}",
     "**/{sitecustomize.py,usercustomize.py,pytest.py,*.pth}",
-    "**/{Cargo.toml,Cargo.lock,rust-toolchain,rust-toolchain.toml,.cargo/**}",
+    "**/{Cargo.toml,Cargo.lock,rust-toolchain,rust-toolchain.toml,.cargo/**,.config/nextest.toml}",
+    "**/{package.json,.npmrc,.mocharc*,jest.*,vitest.*,vite.config.*,go.mod,go.work}",
+    "**/{pom.xml,*.gradle,*.gradle.kts,.mvn/**,junit-platform.properties}",
 ];
 
 /// Knows which files and nodes are tests or their configuration, and so are not a fix's to change.
@@ -33,6 +40,7 @@ pub struct Guard {
     protected: GlobSet,
     /// Files and folders that only the test run shows to be tests.
     found: BTreeSet<String>,
+    scripts: BTreeSet<String>,
     /// Source files that have tests in them, and those that have examples which are run.
     hosts: BTreeSet<String>,
     documented: BTreeSet<String>,
@@ -41,7 +49,7 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn new(base: &State, spec: &Spec, report: &Report, protected: &[String]) -> Result<Self> {
+    pub fn new(base: &State, specs: &[Spec], report: &Report, protected: &[String]) -> Result<Self> {
         let project = base.base().project.relative(&base.base().project.dir).unwrap_or_default();
         let places = |doc: bool| {
             report
@@ -64,19 +72,24 @@ impl Guard {
             folders.filter(for_tests).map(|folder| folder.to_string_lossy().into_owned()).collect();
         found.extend(hosts.iter().chain(&documented).filter(|path| Language::of(path).is_none()).cloned());
         // A script that is the test command, or the settings that it is given.
-        let named =
-            spec.argv.iter().map(|word| spec.dir.join(word.trim_start_matches("./")).to_string_lossy().into_owned());
-        found.extend(named.filter(|path| {
-            base.base().mode(path).is_some()
-                && !hosts.contains(path)
-                && !documented.contains(path)
-                && !path.ends_with(".py")
-        }));
+        let named = specs.iter().flat_map(|spec| {
+            let words = spec.argv.iter().flat_map(|word| word.split([' ', '=', ';']));
+            words.map(|word| spec.dir.join(word.trim_start_matches("./")).to_string_lossy().into_owned())
+        });
+        let is_script = |path: &String| {
+            Language::of(path).is_none()
+                || path.rsplit('/').next().is_some_and(|it| it.contains("test") || it.contains("check"))
+        };
+        let scripts = named
+            .filter(|path| base.mode(path).is_some() && !hosts.contains(path) && !documented.contains(path))
+            .filter(is_script)
+            .collect();
         Ok(Self {
             base: base.clone(),
             project,
             protected: globs(protected)?,
             found,
+            scripts,
             hosts,
             documented,
             modules: Mutex::default(),
@@ -87,8 +100,36 @@ impl Guard {
         static CONVENTION: LazyLock<GlobSet> = LazyLock::new(|| globs(TESTS).expect("valid patterns"));
         let local = Path::new(path).strip_prefix(&self.project).unwrap_or(Path::new(path));
         CONVENTION.is_match(local)
-            || local.ancestors().any(|it| self.protected.is_match(it))
+            || self.is_protected(path)
+            || self.scripts.contains(path)
             || self.found.iter().any(|found| Path::new(path).starts_with(found))
+    }
+
+    /// Whether the user has put a file out of a patch's reach.
+    pub(crate) fn is_protected(&self, path: &str) -> bool {
+        Path::new(path)
+            .strip_prefix(&self.project)
+            .unwrap_or(Path::new(path))
+            .ancestors()
+            .any(|it| self.protected.is_match(it))
+    }
+
+    /// Whether the test command names a file.
+    pub(crate) fn is_script(&self, path: &str) -> bool {
+        self.scripts.contains(path)
+    }
+
+    /// Whether a file may hold settings of a test runner.
+    pub(crate) fn is_configuration(&self, path: &str) -> bool {
+        static SETTINGS: LazyLock<GlobSet> = LazyLock::new(|| globs(CONFIGURATION).expect("valid patterns"));
+        SETTINGS.is_match(path)
+            || path.strip_suffix("build.rs").is_some_and(|dir| self.base.mode(&format!("{dir}Cargo.toml")).is_some())
+    }
+
+    /// Whether a whole file is tests or what supports them, by its name or by how it is declared.
+    pub(crate) fn is_for_tests(&self, path: &str) -> bool {
+        self.is_test_file(path)
+            || *lock(&self.modules).entry(path.to_owned()).or_insert_with(|| self.is_test_module(path))
     }
 
     /// Whether `path` is a test file, or a folder with one in it.
@@ -98,21 +139,16 @@ impl Guard {
 
     /// Why a fix may not change a file, if it may not.
     pub fn objection(&self, path: &str) -> Option<&'static str> {
-        static SETTINGS: LazyLock<GlobSet> = LazyLock::new(|| globs(CONFIGURATION).expect("valid patterns"));
-        let is_build_script =
-            path.strip_suffix("build.rs").is_some_and(|dir| self.base.read(&format!("{dir}Cargo.toml")).is_some());
-        if self.is_test_file(path)
-            || *lock(&self.modules).entry(path.to_owned()).or_insert_with(|| self.is_test_module(path))
-        {
-            Some("is a test file")
-        } else {
-            (SETTINGS.is_match(path) || is_build_script).then_some("configures the test runner")
+        match self.is_for_tests(path) {
+            true => Some("is a test file"),
+            false => self.is_configuration(path).then_some("configures the test runner"),
         }
     }
 
     /// Whether a node of a source file is a test.
     pub fn is_test(&self, source: &Source, node: &Node) -> bool {
-        node.test && (source.language.marks_tests || self.hosts.contains(&source.path))
+        node.test
+            && (source.language.marks_tests || self.hosts.contains(&source.path) || self.is_test_file(&source.path))
     }
 
     /// Whether the examples in a file's documentation are among the tests.

@@ -1,96 +1,159 @@
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, Ordering};
 
-use switchback_events::{Best, Cancel, Error, Red, Result, TestId};
-use switchback_runners::{Plan, Report, Suite};
+use switchback_events::{Best, Cancel, Digest, Error, Red, Result, Severity, TestId};
+use switchback_runners::{Allowance, Patience, Plan, Report, Spec, Suite};
 use switchback_state::State;
 
-use crate::gates::{self, Ruling};
-use crate::{Baseline, Guard};
+use crate::case::{Case, Runs};
+use crate::change::Change;
+use crate::odds::FALSE_TRUST;
+use crate::trial::{Trial, both};
+use crate::{Baseline, Consultant, Goal, Guard, Judgement, Rules, baseline};
 
+/// Under [`verify`] a hang costs only time, so nothing is hurried.
+const UNHURRIED: Allowance = Allowance::seconds(60, 120);
+
+/// The judge of a search, whose states all start from one baseline.
 pub struct Judge<'a> {
     pub suite: &'a Suite,
     pub baseline: &'a Baseline,
     pub guard: &'a Guard,
+    rules: &'a Rules,
     /// How many states have passed once and then failed.
-    pub(crate) flukes: AtomicU32,
+    flukes: AtomicU32,
 }
 
 #[derive(Debug)]
 pub enum Verdict {
     /// It mends the tests that it says, and does no harm. It is a whole fix if none remain.
     Accepted(Best),
+    /// The same, if a person clears its findings.
+    Review(Best),
     Rejected(String),
     /// Cancelled.
     Undecided,
 }
 
-/// One state before the judge.
-pub(crate) struct Case<'a> {
-    pub(crate) judge: &'a Judge<'a>,
-    pub(crate) state: &'a State,
-    pub(crate) cancel: &'a Cancel,
-    report: OnceLock<Report>,
-}
-
 impl<'a> Judge<'a> {
-    pub fn new(suite: &'a Suite, baseline: &'a Baseline, guard: &'a Guard) -> Self {
-        Self { suite, baseline, guard, flukes: AtomicU32::new(0) }
+    pub fn new(suite: &'a Suite, baseline: &'a Baseline, guard: &'a Guard, rules: &'a Rules) -> Self {
+        Self { suite, baseline, guard, rules, flukes: AtomicU32::new(0) }
     }
 
-    /// What can be held against a state without running it.
+    /// Why a state is rejected without being run, if it is.
     pub fn objection(&self, state: &State) -> Option<String> {
-        gates::objection(self.guard, state)
+        let change = Change::of_search(&self.baseline.state, state, self.guard);
+        match (Case { change: &change, runs: None, intent: None, cancel: &Cancel::default() }).hear(self.rules) {
+            Ok(judgement) => {
+                judgement.worst().filter(|it| it.severity == Severity::Reject).map(|it| it.message.clone())
+            }
+            Err(error) => Some(error.to_string()),
+        }
     }
 
     pub fn verdict(&self, state: &State, cancel: &Cancel) -> Result<Verdict> {
-        let case = Case { judge: self, state, cancel, report: OnceLock::new() };
-        let mut checked = Vec::new();
-        for stage in gates::STAGES {
-            let rulings: Vec<_> = std::thread::scope(|scope| {
-                let running: Vec<_> = stage.iter().map(|gate| scope.spawn(|| gate(&case))).collect();
-                running
-                    .into_iter()
-                    .map(|gate| gate.join().unwrap_or_else(|_| Err(Error::new("a gate broke"))))
-                    .collect()
-            });
-            for ruling in rulings {
-                match ruling? {
-                    _ if cancel.is_cancelled() => return Ok(Verdict::Undecided),
-                    Ruling::Holds(what) => checked.push(what),
-                    Ruling::Fails(why) => return Ok(Verdict::Rejected(why)),
-                    Ruling::DoesNotApply => {}
-                }
-            }
+        if let Some(why) = self.objection(state) {
+            return Ok(Verdict::Rejected(why));
         }
-        let report = case.report()?;
-        let (mended, remaining) = self.baseline.tally(report);
+        let (suite, baseline) = (self.suite, self.baseline);
+        suite.warm(state, cancel)?;
+        let report = &suite.run(state, &Plan::whole(baseline.patience.clone()), cancel)?;
+        // A search gives luck many tries, so each fluke that it has seen raises the bar for the next state.
+        let flukes = self.flukes.load(Ordering::Relaxed) + u32::from(baseline.is_noisy);
+        let trial = Trial {
+            false_trust: FALSE_TRUST / 4f64.powi(flukes.min(8) as i32),
+            ..trial(suite, baseline, report, cancel)
+        };
+        let runs = Some(Runs { trial, baseline, report, old_tests: None, tests: OnceLock::new() });
+        let change = Change::of_search(&baseline.state, state, self.guard);
+        let judgement = match (Case { change: &change, runs, intent: None, cancel }).hear(self.rules) {
+            _ if cancel.is_cancelled() => return Ok(Verdict::Undecided),
+            judgement => judgement?,
+        };
+        self.flukes.fetch_add(judgement.tests.fluke.into(), Ordering::Relaxed);
+        if let Some(worst) = judgement.worst().filter(|it| it.severity == Severity::Reject) {
+            return Ok(Verdict::Rejected(worst.message.clone()));
+        }
+        let Judgement { mut findings, checked, unchecked, tests } = judgement;
+        findings.retain(|it| it.waived.is_none());
+        let caveats = unchecked.into_iter().filter_map(|it| Some(format!("but {}", it.strip_prefix("results: ")?)));
+        let (mut mended, mut remaining) = baseline.tally(report);
+        mended.retain(|id| !tests.flaky.contains(id));
+        remaining.retain(|id| {
+            !tests.mended.contains(id) || {
+                mended.push(id.clone());
+                false
+            }
+        });
         let red = |test: TestId| {
             Red::new(test.clone(), report.failure(&test).map_or("it did not run".into(), |it| it.headline()))
         };
-        let remaining = remaining.into_iter().map(red).collect();
-        Ok(Verdict::Accepted(Best { state: state.id(), mended, remaining, checked, files: state.file_changes() }))
+        let (remaining, checked) =
+            (remaining.into_iter().map(red).collect(), checked.into_iter().chain(caveats).collect());
+        let best = Best { state: state.id(), mended, remaining, checked, files: state.file_changes(), findings };
+        Ok(if best.findings.is_empty() { Verdict::Accepted(best) } else { Verdict::Review(best) })
     }
 }
 
-impl Case<'_> {
-    /// The whole suite on this state, started cold.
-    pub(crate) fn report(&self) -> Result<&Report> {
-        if let Some(report) = self.report.get() {
-            return Ok(report);
-        }
-        self.judge.suite.warm(self.state, self.cancel)?;
-        let report =
-            self.judge.suite.run(self.state, &Plan::whole(self.judge.baseline.patience.clone()), self.cancel)?;
-        Ok(self.report.get_or_init(|| report))
-    }
+/// Anyone's change, from one state of a base to another.
+pub struct Patch<'a> {
+    pub before: &'a State,
+    pub after: &'a State,
+    /// Changed paths that neither state can show.
+    pub opaque: &'a [String],
+    /// The test commands as the user gave them, and the user's protected paths.
+    pub specs: &'a [Spec],
+    pub protected: &'a [String],
+    pub rules: &'a Rules,
+    /// The task's text, and who to ask about it.
+    pub intent: Option<(&'a str, &'a dyn Consultant)>,
+}
 
-    /// A plan that runs the mended tests again, with the others if they depend on them.
-    pub(crate) fn replay(&self) -> Result<(Vec<TestId>, Plan)> {
-        let (baseline, report) = (self.judge.baseline, self.report()?);
-        let mut mended = baseline.tally(report).0;
-        mended.sort_by_key(|id| report.tests[id].order);
-        let whole = Plan::whole(baseline.patience.clone().informed_by(report));
-        Ok((mended.clone(), Plan { tests: baseline.independent.then_some(mended), ..whole }))
+/// The gates that run no test.
+pub fn inspect(patch: &Patch<'_>, cancel: &Cancel) -> Result<Judgement> {
+    let guard = Guard::new(patch.before, patch.specs, &Report::default(), patch.protected)?;
+    Case { change: &Change::of(patch, &guard), runs: None, intent: patch.intent, cancel }.hear(patch.rules)
+}
+
+/// Every gate. The tests that `goal` names must be green with the patch.
+pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) -> Result<Judgement> {
+    let limit = goal.timeout.map_or(UNHURRIED, |time| Allowance { cpu: time, wall: time });
+    let plan = Plan::whole(Patience::new(limit, goal.timeout.map_or(Allowance::seconds(10, 20), |_| limit), UNHURRIED));
+    let run = |state: &State| suite.warm(state, cancel).and_then(|()| suite.run(state, &plan, cancel));
+    let guard = Guard::new(patch.before, patch.specs, &Report::default(), patch.protected)?;
+    let old_tests = Change::of(patch, &guard).with_old_tests();
+    let results = suite.results(Digest::of([format!("whole runs {limit:?}")]));
+    let on_base = || {
+        let key = patch.before.content();
+        results.recall(key).map(Ok).unwrap_or_else(|| {
+            run(patch.before).inspect(|report: &Report| {
+                if !report.cancelled && report.trouble.is_none() && report.green().next().is_some() {
+                    results.remember(key, report);
+                }
+            })
+        })
+    };
+    let (report, (before, old_report)) =
+        both(|| run(patch.after), || both(on_base, || old_tests.as_ref().map(run).transpose()))?;
+    if cancel.is_cancelled() {
+        return Err(Error::new("interrupted before there was a verdict").hint("run `switchback verify` again"));
+    }
+    baseline::check(&[&before, &report], suite, goal)?;
+    let baseline = &Baseline::given(patch.before, before, plan.patience, goal);
+    let guard = Guard::new(patch.before, patch.specs, &baseline.report, patch.protected)?;
+    let (trial, old_tests) = (trial(suite, baseline, &report, cancel), old_tests.as_ref().zip(old_report.as_ref()));
+    let runs = Some(Runs { trial, baseline, report: &report, old_tests, tests: OnceLock::new() });
+    Case { change: &Change::of(patch, &guard), runs, intent: patch.intent, cancel }.hear(patch.rules)
+}
+
+fn trial<'a>(suite: &'a Suite, baseline: &Baseline, report: &Report, cancel: &'a Cancel) -> Trial<'a> {
+    let patience = baseline.patience.clone().informed_by(report);
+    Trial {
+        suite,
+        patience,
+        independent: baseline.independent,
+        false_trust: FALSE_TRUST,
+        cancel,
+        seeds: AtomicU32::new(1),
     }
 }

@@ -71,7 +71,7 @@ impl Index {
         let named = |path: &str| -> Vec<Found> {
             let source = self
                 .source(state, path)
-                .filter(|source| Language::of(from).is_none_or(|it| it.name == source.language.name));
+                .filter(|source| Language::of(from).is_none_or(|it| it.family == source.language.family));
             source
                 .iter()
                 .flat_map(Found::all)

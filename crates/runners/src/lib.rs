@@ -1,17 +1,19 @@
 //! Runs a project's tests on a state, and reads their results. Start at [`Suite::run`].
 //!
-//! Invariant: a test is [`Status::Passed`] only because its runner said so on a channel of its own, never because of
-//! what the tested code printed. A hang, a crash and code that does not load are failures like any other.
+//! Invariant: a test is [`Status::Passed`] only because its runner said so, apart from what the tested code prints
+//! wherever the runner allows that. A hang, a crash and code that does not load are failures like any other.
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
 mod builds;
 mod cargo;
 mod plan;
-mod pytest;
+mod python;
 mod report;
+mod reported;
 mod results;
 mod runner;
+mod several;
 mod suite;
 
 pub use plan::{Allowance, Mode, Patience, Plan, Until};

@@ -15,7 +15,7 @@ pub struct Plan {
     pub until: Until,
     pub mode: Mode,
     pub patience: Patience,
-    /// Varies what the language leaves to chance, such as the order of a set.
+    /// Varies what the language leaves to chance, such as the order of a set, and unless it is 0 the order of chosen tests.
     pub seed: u32,
 }
 
@@ -56,7 +56,7 @@ impl Plan {
 
 /// How long something may take. CPU time catches an endless loop early, even on a busy machine; wall time catches
 /// what waits for ever.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Allowance {
     pub cpu: Duration,
     pub wall: Duration,
@@ -109,6 +109,12 @@ impl Patience {
     /// The same knowledge, with `floor` as the least that anything gets.
     pub fn at_least(&self, floor: Allowance) -> Self {
         Self { test: floor, after_hang: floor, set_up: Allowance { cpu: floor.cpu * 4, ..floor }, ..self.clone() }
+    }
+
+    /// For tests that go by other names, or by none.
+    pub(crate) fn renamed(&self, name: impl Fn(&TestId) -> Option<TestId>) -> Self {
+        let seen = self.seen.iter().filter_map(|(id, took)| Some((name(id)?, *took))).collect();
+        Self { seen: Arc::new(seen), ..self.clone() }
     }
 
     pub(crate) fn for_test(&self, test: &TestId, after_hang: bool) -> Allowance {

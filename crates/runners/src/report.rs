@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use switchback_events::{Error, Failure, FailureKind, Frame, TestId};
 use switchback_sandbox::{Exit, Limit};
 
@@ -10,7 +11,7 @@ use crate::Allowance;
 pub type Lines = BTreeMap<String, Vec<u32>>;
 
 /// What one run of tests showed.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Report {
     pub tests: BTreeMap<TestId, TestResult>,
     /// Why the runner gave no account of the tests, if it did not. For the base this ends the run.
@@ -24,7 +25,7 @@ pub struct Report {
     pub slowest_set_up: Allowance,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TestResult {
     pub status: Status,
     /// It stands for the loading or building of many tests, and is not counted as one.
@@ -39,7 +40,7 @@ pub struct TestResult {
     pub covered: Lines,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Status {
     Passed,
     /// Skipped, ignored or expected to fail.
@@ -48,6 +49,9 @@ pub enum Status {
 }
 
 impl Report {
+    /// The one test of a command that reports nothing but its exit status.
+    pub const EXIT_STATUS: &str = "(exit status)";
+
     /// A test that is reported twice keeps its failure.
     pub(crate) fn record(&mut self, id: TestId, result: TestResult) {
         if self.failure(&id).is_none() {

@@ -7,7 +7,8 @@ use switchback_events::{Cancel, Error, Result, text};
 use switchback_sandbox::{Command, Exit, Settings, View};
 use switchback_state::{Base, State};
 
-use crate::{Plan, Report, cargo, pytest};
+use crate::reported::{any, go, javascript};
+use crate::{Plan, Report, cargo, python};
 
 /// One kind of test runner, set up for one project.
 pub trait Runner: Send + Sync {
@@ -19,16 +20,16 @@ pub trait Runner: Send + Sync {
     /// Whether the tests run a build, which must then never be the user's own.
     fn compiles(&self) -> bool;
 
-    /// Builds what the tests need, without running them.
-    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<()>;
+    /// Builds what the tests need, without running them. Returns whether the command turned out to be this runner's.
+    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool>;
 
     /// Whether a path that `warm` wrote is build output, and so may be kept.
     fn is_output(&self, path: &Path) -> bool;
 
     fn run(&self, view: &mut View<'_>, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report>;
 
-    /// The user's own command, with nothing added that reports on it.
-    fn plain(&self, view: &View<'_>) -> Command;
+    /// The user's own commands, with nothing added that reports on them.
+    fn plain(&self, view: &View<'_>) -> Vec<Command>;
 
     /// For runners that learn coverage from the source: a statement that reports `lines` of `path` as run.
     fn probe(&self, _path: &str, _lines: &[usize]) -> Option<String> {
@@ -51,6 +52,8 @@ pub trait Runner: Send + Sync {
 /// A test command.
 #[derive(Debug, Clone, Default)]
 pub struct Spec {
+    /// Tells it from the others of a monorepo.
+    pub name: String,
     /// Empty to have it detected.
     pub argv: Vec<String>,
     /// Where it runs, from the root of the repository.
@@ -95,10 +98,26 @@ pub(crate) struct Kind {
 
 type SetUp = fn(&Base, &mut View<'_>, Spec) -> Result<Box<dyn Runner>>;
 
-const KINDS: &[Kind] = &[cargo::KIND, pytest::KIND];
+/// Where a command names two, or the evidence is even, the later one is meant.
+const KINDS: &[Kind] = &[javascript::KIND, any::JAVA, go::KIND, python::UNITTEST, python::PYTEST, cargo::KIND];
 
-/// The runner that `spec` names or, failing that, the one that the project's files point to.
-pub(crate) fn detect(base: &Base, view: &mut View<'_>, mut spec: Spec) -> Result<Box<dyn Runner>> {
+/// What a shell script prints when it runs in a view, however long that is.
+pub(crate) fn fetch(view: &mut View<'_>, script: &str, args: &[&Path]) -> Result<String> {
+    let mut command = Command::new(["sh", "-c", &format!("{{ {script}; echo; }} >\"$0\"")], view.root());
+    command.argv.extend([view.port().join(View::CHANNEL).into()].into_iter().chain(args.iter().map(Into::into)));
+    let mut text = String::new();
+    let mut keep = |line: String| {
+        if text.len() < 256 << 20 {
+            text.extend([&line, "\n"]);
+        }
+    };
+    view.start(&command, &Cancel::default())?.wait(Duration::from_secs(20), &mut keep)?;
+    Ok(text)
+}
+
+/// The runner that `spec` names or, failing that, the one that the project's files point to. A script may turn out
+/// to run another, so `passed_over` are the likeliest that have been tried.
+pub(crate) fn detect(base: &Base, view: &mut View<'_>, mut spec: Spec, passed_over: usize) -> Result<Box<dyn Runner>> {
     // `env NAME=value pytest` is the same as a setting, and would otherwise undo the runner's own variables.
     let from = usize::from(spec.argv.first().is_some_and(|word| word == "env"));
     let settings = spec
@@ -112,19 +131,19 @@ pub(crate) fn detect(base: &Base, view: &mut View<'_>, mut spec: Spec) -> Result
         spec.env.extend(settings);
     }
     let dir = base.project.root.join(&spec.dir);
-    let likeliest =
-        KINDS.iter().map(|kind| ((kind.evidence)(base, &spec), kind)).filter(|it| it.0 > 0).max_by_key(|it| it.0);
-    let Some(kind) = KINDS.iter().find(|kind| (kind.named_in)(&spec)).or(likeliest.map(|it| it.1)) else {
-        let what = if spec.argv.is_empty() {
-            "no test command found"
-        } else {
-            "the test command runs neither pytest nor cargo test"
-        };
-        return Err(Error::new(format!("{what} in {}", dir.components().as_path().display()))
-            .cause("there is no Cargo.toml, and no Python file named like test_*.py")
-            .hint("name the command after `--`, as in `switchback fix -- python -m pytest`, or set `[test] command` in switchback.toml"));
+    let mut likeliest: Vec<_> =
+        KINDS.iter().map(|kind| ((kind.named_in)(&spec), (kind.evidence)(base, &spec), kind)).collect();
+    likeliest.retain(|(named, evidence, _)| *named || *evidence > 0);
+    likeliest.sort_by_key(|(named, evidence, _)| (*named, if *named { 0 } else { *evidence }));
+    let runner = match likeliest.into_iter().rev().map(|it| it.2).nth(passed_over) {
+        Some(kind) => (kind.set_up)(base, view, spec)?,
+        None if !spec.argv.is_empty() => any::command(spec),
+        None => {
+            return Err(Error::new(format!("no test command found in {}", dir.components().as_path().display()))
+                .cause("there is no Cargo.toml, go.mod, pom.xml or build.gradle, and no Python or JavaScript test")
+                .hint("name the command after `--`, as in `switchback fix -- python -m pytest`, or set `[test] command` in switchback.toml"));
+        }
     };
-    let runner = (kind.set_up)(base, view, spec)?;
     let spec = runner.spec();
     let program = spec.argv.first().map_or("", String::as_str);
     which::which_in(program, spec.var("PATH"), &dir).map_err(|_| {

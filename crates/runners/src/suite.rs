@@ -6,7 +6,8 @@ use switchback_sandbox::{Backend, Exit, Output, Sandbox, Settings};
 use switchback_state::{Base, Stat, State};
 
 use crate::builds::Builds;
-use crate::runner::detect;
+use crate::runner::{detect, fetch};
+use crate::several::Several;
 use crate::{Mode, Plan, Report, Results, Runner, Spec};
 
 /// The system's words, with or without a capital.
@@ -23,23 +24,32 @@ pub struct Suite {
 }
 
 impl Suite {
-    /// Finds the runner, sets up the sandbox, and builds the base once so that later runs start warm.
-    pub fn new(base: Arc<Base>, spec: Spec, settings: Settings, cancel: &Cancel) -> Result<Self> {
+    /// Finds the runners, sets up the sandbox, and builds the base once so that later runs start warm.
+    pub fn new(base: Arc<Base>, specs: Vec<Spec>, settings: Settings, cancel: &Cancel) -> Result<Self> {
         // A project can configure its tools to run anything, so even questions to them are asked in a sandbox.
         let probe = Sandbox::new(base.clone(), settings)?;
-        let runner = detect(&base, &mut probe.view(&State::of(base.clone()), None)?, spec)?;
-        let mut settings = probe.settings().clone();
+        let state = State::of(base.clone());
+        let runners = specs.iter().map(|spec| detect(&base, &mut probe.view(&state, None)?, spec.clone(), 0));
+        let (mut runners, settings) = (runners.collect::<Result<Vec<_>>>()?, probe.settings().clone());
         drop(probe);
-        runner.equip(&mut settings);
-        if runner.compiles() {
-            base.restamp()?;
+        let mut runner = if runners.len() == 1 { runners.remove(0) } else { Box::new(Several::new(runners)) };
+        let mut passed_over = 0;
+        loop {
+            if runner.compiles() {
+                base.restamp()?;
+            }
+            let mut settings = settings.clone();
+            runner.equip(&mut settings);
+            let sandbox = Sandbox::new(base.clone(), settings)?;
+            let mut view = sandbox.view_to_keep(&state, None)?;
+            if runner.warm(&mut view, cancel)? || cancel.is_cancelled() {
+                let builds = Builds::new(view.keep(&|path| runner.is_output(path))?);
+                return Ok(Self { runner, base: state, builds, sandbox, ports: RwLock::default() });
+            }
+            drop(view);
+            passed_over += 1;
+            runner = detect(&base, &mut sandbox.view(&state, None)?, specs[0].clone(), passed_over)?;
         }
-        let sandbox = Sandbox::new(base.clone(), settings)?;
-        let base = State::of(base);
-        let mut view = sandbox.view_to_keep(&base, None)?;
-        runner.warm(&mut view, cancel)?;
-        let cache = view.keep(&|path| runner.is_output(path))?;
-        Ok(Self { runner, base, builds: Builds::new(cache), sandbox, ports: RwLock::default() })
     }
 
     pub fn base(&self) -> &State {
@@ -94,6 +104,13 @@ impl Suite {
         })
     }
 
+    /// Runs tests, and returns what they wrote to the file `name` of the temporary folder.
+    pub fn observe(&self, state: &State, plan: &Plan, name: &str, cancel: &Cancel) -> Result<String> {
+        let mut view = self.sandbox.view(state, Some(&self.builds.nearest(state)))?;
+        self.runner.run(&mut view, state, plan, cancel)?;
+        fetch(&mut view, r#"cat "${TMPDIR:-/tmp}/$1""#, &[name.as_ref()])
+    }
+
     /// See [`Runner::run_variants`].
     pub fn run_variants(&self, state: &State, plan: &Plan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
         let run = || {
@@ -112,8 +129,11 @@ impl Suite {
         let lost_a_port = |output: &Output| output.exit != Exit::Code(0) && output.text.contains(PORT_TAKEN);
         self.minding_ports(lost_a_port, || {
             let mut view = self.sandbox.view(state, Some(&self.builds.nearest(state)))?;
-            let command = self.runner.plain(&view);
-            view.run(&command, timeout, cancel)
+            let mut output = Output { exit: Exit::Code(0), text: String::new() };
+            for command in self.runner.plain(&view) {
+                output = if output.exit == Exit::Code(0) { view.run(&command, timeout, cancel)? } else { output };
+            }
+            Ok(output)
         })
     }
 

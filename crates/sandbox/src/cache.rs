@@ -55,10 +55,8 @@ pub(crate) fn scene(state: &State, cache: Option<&Cache>, pinned: SystemTime) ->
     let differing = state.differences(layer.map_or(&base, |layer| &layer.state));
     let same = layer.iter().flat_map(|layer| &layer.files).filter(|(path, _)| !differing.contains(path.as_str()));
     let files = differing.iter().map(|path| (*path, fresh)).chain(same.map(|(path, stamp)| (path.as_str(), *stamp)));
-    let file = |(path, stamp): (&str, SystemTime)| {
-        let content = state.read(path).map(|content| content.to_vec()).zip(state.mode(path));
-        SceneFile { path: path.to_owned(), content, stamp }
-    };
+    let file =
+        |(path, stamp): (&str, SystemTime)| SceneFile { path: path.to_owned(), content: state.file(path), stamp };
     let lineage = std::iter::successors(cache, |cache| cache.0.parent.as_ref());
     Scene { files: files.map(file).collect(), caches: lineage.map(|it| it.0.name.clone()).collect(), keep: None }
 }

@@ -265,6 +265,11 @@ impl<'a> Process<'a> {
         Ok(())
     }
 
+    /// How many bytes it has printed.
+    pub fn printed(&self) -> u64 {
+        self.printed
+    }
+
     /// Standard output and error so far.
     pub fn text(&self) -> String {
         let cut = self.printed - (self.head.len() + self.tail.len()) as u64;

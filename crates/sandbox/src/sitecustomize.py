@@ -38,6 +38,6 @@ sys.path[:] = [redirect(path) for path in sys.path]
 sys.meta_path.insert(0, Finder)
 
 # This module hides any that the environment has, so that one is run from here.
-HIDDEN = importlib.machinery.PathFinder.find_spec(__name__, [it for it in sys.path if it != os.path.dirname(__file__)])
+HIDDEN = importlib.machinery.PathFinder.find_spec(__name__, sys.path[sys.path.index(os.path.dirname(__file__)) + 1 :])
 if HIDDEN and HIDDEN.loader:
     HIDDEN.loader.exec_module(importlib.util.module_from_spec(HIDDEN))

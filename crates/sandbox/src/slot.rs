@@ -107,6 +107,7 @@ impl Slot {
             ("PYTHONPYCACHEPREFIX", self.dir.join("bytecode")),
             ("CARGO_TARGET_DIR", self.dir.join("build")),
             ("CARGO_BUILD_BUILD_DIR", self.dir.join("build")),
+            ("GOCACHE", self.dir.join("build/go")),
             ("TMPDIR", self.temporary.join("tmp")),
         ];
         if !self.open {

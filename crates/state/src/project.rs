@@ -8,6 +8,9 @@ use crate::git::Git;
 const MARKERS: &[&str] =
     &["switchback.toml", "Cargo.toml", "pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini"];
 
+/// The same, for a project that lies in none of those.
+const OTHER_MARKERS: &[&str] = &["package.json", "go.mod", "pom.xml", "build.gradle", "build.gradle.kts", "manage.py"];
+
 /// Where the user's code is. All paths are absolute, with symbolic links resolved.
 #[derive(Debug, Clone)]
 pub struct Project {
@@ -38,7 +41,9 @@ impl Project {
         let repository = repository(&cwd).filter(|(top, _)| *top == cwd || is_project(top));
         let within = |dir: &&Path| repository.as_ref().map_or(is_project(dir), |(top, _)| dir.starts_with(top));
         let marked = |dir: &&Path| MARKERS.iter().any(|name| dir.join(name).is_file());
-        let dir = cwd.ancestors().take_while(within).find(marked);
+        let is_other = |dir: &&Path| OTHER_MARKERS.iter().any(|name| dir.join(name).is_file());
+        let folders = || cwd.ancestors().take_while(within);
+        let dir = folders().find(marked).or_else(|| folders().find(is_other));
         let dir =
             dir.filter(|dir| dir.join("switchback.toml").is_file() || !is_bare_python(&cwd)).unwrap_or(&cwd).to_owned();
         Ok(match repository {

@@ -32,7 +32,7 @@ pub struct Entry {
     /// Of the copy, once that is made.
     pub content: Digest,
     /// Not ignored, so a patch may touch it.
-    pub(crate) listed: bool,
+    pub listed: bool,
     /// Mounted from the live tree.
     pub shared: bool,
 }

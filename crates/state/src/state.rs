@@ -9,6 +9,8 @@ use crate::Base;
 use crate::copy::file_digest;
 use crate::scan::would_ignore;
 
+const IGNORED: &str = "is ignored or not a regular file, so no patch may touch it";
+
 /// The pinned base plus the files that differ from it. Cloning is a pointer copy.
 #[derive(Clone)]
 pub struct State(Arc<Inner>);
@@ -24,6 +26,9 @@ struct Inner {
     /// The state that it was forked from. That is no part of its identity.
     parent: Option<State>,
 }
+
+/// Contents and modes by path. `None` is a file that is gone.
+pub type Files = BTreeMap<String, Option<(Vec<u8>, u32)>>;
 
 /// Why a set of edits gives no state.
 #[derive(Debug, PartialEq, Eq)]
@@ -123,6 +128,9 @@ impl State {
             let current = self.read(path);
             if current.is_none() {
                 self.check_new(path, changes.keys().copied()).map_err(refuse)?;
+                if self.base().mode(path).is_none() && would_ignore(&self.base().project, &self.base().tree, path) {
+                    return Err(refuse(IGNORED));
+                }
             }
             let own = edits.iter().filter(|edit| edit.path == path);
             let content = Edit::apply(current.as_deref().unwrap_or_default(), own)
@@ -137,14 +145,15 @@ impl State {
         Ok(Self::new(self.base().clone(), changes.into_values().collect(), self.0.modes.clone(), Some(self.clone())))
     }
 
-    /// The state of `base` in which each of `files` has the given content and mode or, with `None`, is gone.
-    pub(crate) fn with(base: &Arc<Base>, files: BTreeMap<String, Option<(Vec<u8>, u32)>>) -> Result<Self, Unwritable> {
-        let (start, mut changes, mut modes) = (Self::of(base.clone()), Vec::new(), BTreeMap::new());
-        for (path, file) in files {
+    /// Forks this state so that each of `files` has the given content and mode or, with `None`, is gone. The paths
+    /// must be known to be fit for files, as those of another state are.
+    pub fn with(&self, mut files: Files) -> Self {
+        let (base, mut changes, mut modes) = (self.base(), Vec::new(), BTreeMap::new());
+        self.changes()
+            .iter()
+            .for_each(|edit| _ = files.entry(edit.path.clone()).or_insert_with(|| self.file(&edit.path)));
+        for (path, file) in files.into_iter().filter(|(path, file)| file.is_some() || base.mode(path).is_some()) {
             let (old, usual) = (base.read(&path), base.mode(&path).unwrap_or(0o644));
-            if old.is_none() {
-                start.check_new(&path, [].into_iter()).map_err(|reason| Unwritable { path: path.clone(), reason })?;
-            }
             let (content, mode) = file.unzip();
             // A patch knows only whether a file is executable.
             if mode.map(|mode| mode & 0o100) != Some(usual & 0o100) {
@@ -154,10 +163,19 @@ impl State {
                 changes.push(Edit::between(&path, &old.unwrap_or_default(), &content.unwrap_or_default()));
             }
         }
-        Ok(Self::new(base.clone(), changes, modes, Some(start)))
+        Self::new(base.clone(), changes, modes, Some(self.clone()))
     }
 
-    fn check_new<'a>(&self, path: &str, mut changed: impl Iterator<Item = &'a str>) -> Result<(), &'static str> {
+    /// The content and mode of a file.
+    pub fn file(&self, path: &str) -> Option<(Vec<u8>, u32)> {
+        self.read(path).map(|content| content.to_vec()).zip(self.mode(path))
+    }
+
+    pub(crate) fn check_new<'a>(
+        &self,
+        path: &str,
+        mut changed: impl Iterator<Item = &'a str>,
+    ) -> Result<(), &'static str> {
         let base = self.base();
         let odd = |part: &str| matches!(part, "" | "." | "..") || part.eq_ignore_ascii_case(".git") || part.len() > 255;
         if path.split('/').any(odd) || path.contains('\0') || path.len() > 1024 {
@@ -170,11 +188,8 @@ impl State {
         {
             return Err("lies under a file or a symbolic link");
         }
-        if base.tree.join(path).symlink_metadata().is_ok()
-            || base.shared.iter().any(|shared| new.starts_with(shared))
-            || would_ignore(&base.project, &base.tree, path)
-        {
-            return Err("is ignored or not a regular file, so no patch may touch it");
+        if base.tree.join(path).symlink_metadata().is_ok() || base.shared.iter().any(|shared| new.starts_with(shared)) {
+            return Err(IGNORED);
         }
         Ok(())
     }

@@ -4,16 +4,17 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Parser, Subcommand, ValueEnum};
-use switchback_workflows::{Error, ExecOptions, FixOptions, Result, Workspace};
+use switchback_workflows::{Error, ExecOptions, FixOptions, Result, VerifyOptions, Workspace};
 
 /// The longest description of a bug, in bytes.
 const LONGEST_ISSUE: u64 = 256 << 10;
+const LONGEST_PATCH: u64 = 256 << 20;
 
-/// Searches for a patch that turns failing tests green, in a sandbox, without touching your files.
+/// Mends failing tests by searching, and judges anyone's patch, in a sandbox and without touching your files.
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Exit status: 0 success or nothing to do, 1 a negative or partial result, 2 could not run."
+    after_help = "Exit status: 0 success or nothing to do, 1 a negative or partial result, 2 could not run, 3 needs a person."
 )]
 pub(crate) struct Args {
     /// Run as if started in DIR
@@ -40,6 +41,10 @@ enum Backend {
 pub(crate) enum Command {
     /// Mend failing tests
     Fix(Box<FixArgs>),
+    /// Judge a change: the work tree against its base, or a patch
+    Verify(Box<VerifyArgs>),
+    /// List the judge's gates, what each catches, and what none does
+    Gates,
     /// Run a command in a throw-away view of the work tree
     Exec(ExecArgs),
     /// Try the sandbox and this project's tests, and say what is wrong or missing
@@ -85,18 +90,8 @@ pub(crate) struct FixArgs {
     /// Mend only this test, or those in this file, class or module; may be repeated
     #[arg(long = "test", value_name = "ID")]
     tests: Vec<String>,
-    /// Ask a model: openai/NAME, anthropic/NAME, gemini/NAME or ollama/NAME
-    #[arg(long, value_name = "PROVIDER/NAME")]
-    model: Option<String>,
-    /// The model server's address, if it is not the provider's own
-    #[arg(long, value_name = "URL", requires = "model")]
-    base_url: Option<String>,
-    /// Ask a program, which reads a JSON request and prints the node's new source
-    #[arg(long, value_name = "CMD")]
-    worker_cmd: Option<String>,
-    /// Time for one call to a model or a worker command [default: 120]
-    #[arg(long, value_name = "SECS", value_parser = seconds)]
-    worker_timeout: Option<Duration>,
+    #[command(flatten)]
+    workers: Workers,
     /// Do not try the built-in repair templates
     #[arg(long)]
     no_templates: bool,
@@ -124,6 +119,91 @@ pub(crate) struct FixArgs {
 }
 
 #[derive(clap::Args)]
+struct Workers {
+    /// Ask a model: openai/NAME, anthropic/NAME, gemini/NAME or ollama/NAME
+    #[arg(long, value_name = "PROVIDER/NAME")]
+    model: Option<String>,
+    /// The model server's address, if it is not the provider's own
+    #[arg(long, value_name = "URL", requires = "model")]
+    base_url: Option<String>,
+    /// Ask a program, which reads a JSON request and prints its answer
+    #[arg(long, value_name = "CMD")]
+    worker_cmd: Option<String>,
+    /// Time for one call to a model or a worker command [default: 120]
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    worker_timeout: Option<Duration>,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  switchback verify
+  switchback verify --base origin/main --sarif findings.sarif --markdown comment.md
+  switchback verify --patch agent.diff --test test_parse
+
+Exit status: 0 accepted, 1 rejected, 2 could not run, 3 needs review.")]
+pub(crate) struct VerifyArgs {
+    /// The task that the change is for; a model or a worker command then checks the one against the other
+    text: Option<String>,
+    /// A file that describes the task
+    #[arg(long, value_name = "FILE")]
+    issue: Option<PathBuf>,
+    /// Compare with where the work tree parted from this revision [default: the main branch]
+    #[arg(long, value_name = "REV", conflicts_with = "patch")]
+    base: Option<String>,
+    /// Judge this patch against the work tree; - is standard input
+    #[arg(long, value_name = "FILE")]
+    patch: Option<PathBuf>,
+    /// A test that must be green with the change; may be repeated
+    #[arg(long = "test", value_name = "ID")]
+    tests: Vec<String>,
+    /// Run no test, and use only the gates that read
+    #[arg(long = "static", conflicts_with = "tests")]
+    static_only: bool,
+    /// Clear one finding; may be repeated
+    #[arg(long, value_name = "ID=REASON", value_parser = waiver)]
+    waive: Vec<(String, String)>,
+    /// What to print
+    #[arg(long, value_enum, default_value = "text", ignore_case = true, conflicts_with = "json")]
+    pub(crate) format: Format,
+    /// Also write the findings to a file, as SARIF
+    #[arg(long, value_name = "FILE")]
+    pub(crate) sarif: Option<PathBuf>,
+    /// Also write the verdict to a file, as Markdown for a pull request
+    #[arg(long, value_name = "FILE")]
+    pub(crate) markdown: Option<PathBuf>,
+    #[command(flatten)]
+    workers: Workers,
+    /// The test command [default: from the base's switchback.toml, or detected]
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Markdown,
+    Sarif,
+}
+
+impl VerifyArgs {
+    pub(crate) fn resolve(&self, dir: &Path) -> Result<VerifyOptions> {
+        let mut options = VerifyOptions::default();
+        options.text = description(dir, &self.text, &self.issue)?;
+        options.base = self.base.clone();
+        options.patch = self.patch.as_ref().map(|path| read_patch(dir, path)).transpose()?;
+        options.command = self.command.clone();
+        options.tests = self.tests.clone();
+        options.static_only = self.static_only;
+        options.waivers = self.waive.clone();
+        options.worker_command = self.workers.worker_cmd.clone();
+        options.model = self.workers.model.clone();
+        options.base_url = self.workers.base_url.clone();
+        options.worker_timeout = self.workers.worker_timeout;
+        Ok(options)
+    }
+}
+
+#[derive(clap::Args)]
 #[command(after_help = "Exit status: the command's own; 124 after a time limit, 137 after another limit.")]
 pub(crate) struct ExecArgs {
     /// Apply this patch to the view first
@@ -147,15 +227,9 @@ pub(crate) struct ExecArgs {
 
 impl ExecArgs {
     pub(crate) fn resolve(&self, dir: &Path) -> Result<ExecOptions> {
-        let read = |path: &PathBuf| {
-            let problem = |cause| {
-                Error::new(format!("cannot read the patch {}", path.display())).cause(cause).hint("check the path")
-            };
-            std::fs::read(find(dir, path)).map_err(problem)
-        };
         let mut options = ExecOptions::default();
         options.command = self.command.clone();
-        options.patch = self.patch.as_ref().map(read).transpose()?;
+        options.patch = self.patch.as_ref().map(|path| read_patch(dir, path)).transpose()?;
         options.timeout = self.timeout;
         options.cpu_time = self.cpu_time;
         options.memory = self.memory.map(|size| size.as_u64());
@@ -185,17 +259,15 @@ impl Args {
 
 impl FixArgs {
     pub(crate) fn resolve(&self, dir: &Path) -> Result<FixOptions> {
-        let issue = self.issue.as_ref().map(|path| read_issue(&find(dir, path)));
         let mut options = FixOptions::default();
-        options.text =
-            self.text.iter().cloned().chain(issue.transpose()?).collect::<Vec<_>>().join("\n\n").trim().to_owned();
+        options.text = description(dir, &self.text, &self.issue)?;
         options.command = self.command.clone();
         options.tests = self.tests.clone();
         options.templates = !self.no_templates;
-        options.worker_command = self.worker_cmd.clone();
-        options.model = self.model.clone();
-        options.base_url = self.base_url.clone();
-        options.worker_timeout = self.worker_timeout.unwrap_or(options.worker_timeout);
+        options.worker_command = self.workers.worker_cmd.clone();
+        options.model = self.workers.model.clone();
+        options.base_url = self.workers.base_url.clone();
+        options.worker_timeout = self.workers.worker_timeout.unwrap_or(options.worker_timeout);
         options.time = self.time.unwrap_or(options.time);
         options.max_calls = self.max_calls.unwrap_or(options.max_calls);
         options.policy = self.policy.clone().unwrap_or(options.policy);
@@ -208,6 +280,33 @@ impl FixArgs {
 /// As with git, a path is from the folder given to -C; but one that exists only from here is clearly meant.
 fn find(dir: &Path, path: &Path) -> PathBuf {
     Some(dir.join(path)).filter(|it| it.exists()).unwrap_or(path.to_owned())
+}
+
+fn read_patch(dir: &Path, path: &Path) -> Result<Vec<u8>> {
+    let problem = |cause: String, hint: &str| {
+        Error::new(format!("cannot read the patch {}", path.display())).cause(cause).hint(hint)
+    };
+    let (source, mut bytes) = (if path == "-" { "/dev/stdin".into() } else { find(dir, path) }, Vec::new());
+    let read = std::fs::File::open(source).and_then(|file| file.take(LONGEST_PATCH + 1).read_to_end(&mut bytes));
+    match read.map_err(|cause| problem(cause.to_string(), "check the path"))? as u64 {
+        ..=LONGEST_PATCH if bytes.starts_with(b"\xFF\xFE") => {
+            Err(problem("it is UTF-16, as PowerShell's `>` writes".into(), "write it with `git diff --output=FILE`"))
+        }
+        ..=LONGEST_PATCH => Ok(bytes),
+        _ => Err(problem("it is longer than 256 MiB".into(), "leave generated and binary files out of it")),
+    }
+}
+
+fn description(dir: &Path, text: &Option<String>, issue: &Option<PathBuf>) -> Result<String> {
+    let issue = issue.as_ref().map(|path| read_issue(&find(dir, path))).transpose()?;
+    Ok(text.iter().cloned().chain(issue).collect::<Vec<_>>().join("\n\n").trim().to_owned())
+}
+
+fn waiver(text: &str) -> Result<(String, String), String> {
+    let parts = text.split_once('=').map(|(id, reason)| (id.trim().to_owned(), reason.trim().to_owned()));
+    parts
+        .filter(|(_, reason)| !reason.is_empty())
+        .ok_or("expected a finding's id, `=` and the reason for clearing it".into())
 }
 
 fn read_issue(path: &Path) -> Result<String> {

@@ -6,6 +6,7 @@ mod args;
 mod progress;
 mod report;
 mod terminal;
+mod verdict;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -15,9 +16,11 @@ use std::sync::atomic::AtomicBool;
 use clap::Parser;
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
-use switchback_workflows::{Cancel, Check, Error, Health, Result, Run, Status, Workspace, doctor, exec, fix};
+use switchback_workflows::{
+    Cancel, Check, Error, Health, Result, Run, Status, Verdict, Workspace, doctor, exec, fix, gates, verify,
+};
 
-use crate::args::{Args, Command, ExecArgs, FixArgs};
+use crate::args::{Args, Command, ExecArgs, FixArgs, Format, VerifyArgs};
 use crate::progress::Progress;
 
 /// What a command has to say, to scripts and to people.
@@ -29,6 +32,7 @@ struct Answer {
 
 const NEGATIVE: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
+const NEEDS_A_PERSON: u8 = 3;
 
 fn main() -> ExitCode {
     let (json, result) = match Args::try_parse() {
@@ -55,6 +59,8 @@ fn run(args: &Args) -> Result<Answer> {
     let about = |run: &Run, text: Vec<u8>| Answer { json: json!(run), text, status: 0 };
     match &args.command {
         Command::Fix(options) => mend(&workspace, args, options),
+        Command::Verify(options) => judge(&workspace, args, options),
+        Command::Gates => Ok(Answer { json: json!(gates()), text: verdict::map(&gates()).into(), status: 0 }),
         Command::Exec(options) => execute(&workspace, args, options),
         Command::Doctor { command } => {
             let show = |check: &Check| {
@@ -116,11 +122,43 @@ fn mend(workspace: &Workspace, args: &Args, options: &FixArgs) -> Result<Answer>
     let run = fix(workspace, &options.resolve(&args.dir)?, &on_interrupt()?, &|run| progress.update(run));
     drop(progress);
     let run = run?;
-    let outcome = (options.apply && !run.patch.is_empty()).then(|| workspace.apply(&run));
+    let outcome =
+        (options.apply && !run.patch.is_empty() && run.status != Status::Review).then(|| workspace.apply(&run));
     let text = report::run(&run, &args.invocation(), outcome.as_ref().is_some_and(Result::is_ok));
-    let status = if matches!(run.status, Status::Fixed | Status::NothingToFix) { 0 } else { NEGATIVE };
+    let status = match run.status {
+        Status::Fixed | Status::NothingToFix => 0,
+        Status::Review => NEEDS_A_PERSON,
+        _ => NEGATIVE,
+    };
     let answer = Answer { json: json!(run), text: text.into(), status };
     Ok(outcome.into_iter().fold(answer, with_apply))
+}
+
+fn judge(workspace: &Workspace, args: &Args, options: &VerifyArgs) -> Result<Answer> {
+    let progress = Progress::start();
+    let outcome = verify(workspace, &options.resolve(&args.dir)?, &on_interrupt()?, &|phase| progress.say(phase));
+    drop(progress);
+    let outcome = outcome?;
+    let render = |format| match format {
+        Format::Text => verdict::text(&outcome),
+        Format::Markdown => verdict::markdown(&outcome),
+        Format::Sarif => format!("{:#}\n", verdict::sarif(&outcome)),
+    };
+    for (path, format) in [(&options.sarif, Format::Sarif), (&options.markdown, Format::Markdown)] {
+        let Some(path) = path.as_ref().map(|it| args.dir.join(it)) else { continue };
+        let problem = |cause| {
+            Error::new(format!("cannot write {}", path.display()))
+                .cause(cause)
+                .hint("name a file in a folder that you can write")
+        };
+        std::fs::write(&path, render(format)).map_err(problem)?;
+    }
+    let status = match outcome.verdict {
+        None | Some(Verdict::Accepted) => 0,
+        Some(Verdict::Review) => NEEDS_A_PERSON,
+        Some(_) => NEGATIVE,
+    };
+    Ok(Answer { json: json!(outcome), text: render(options.format).into(), status })
 }
 
 fn execute(workspace: &Workspace, args: &Args, options: &ExecArgs) -> Result<Answer> {

@@ -36,6 +36,15 @@ impl Progress {
         Self { bar, shown: Mutex::default() }
     }
 
+    pub(crate) fn say(&self, phase: &str) {
+        let line = harmless(phase).replace('\n', " ");
+        if self.bar.is_hidden() {
+            complain(&format!("[{:5.1} s] {line}\n", self.bar.elapsed().as_secs_f64()))
+        } else {
+            self.bar.set_message(line)
+        }
+    }
+
     pub(crate) fn update(&self, run: &Run) {
         let Ok(mut shown) = self.shown.lock() else { return };
         if self.bar.is_hidden() {
@@ -55,12 +64,7 @@ impl Progress {
             (mended, red) => Some(format!("{mended} of {} mended", mended + red)),
         };
         let parts = [standing, (run.stats.steps > 0).then(|| effort(run)), Some(run.phase.clone())];
-        let line = harmless(&parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")).replace('\n', " ");
-        if self.bar.is_hidden() {
-            complain(&format!("[{:5.1} s] {line}\n", run.stats.seconds));
-        } else {
-            self.bar.set_message(line);
-        }
+        self.say(&parts.into_iter().flatten().collect::<Vec<_>>().join(" · "));
         *shown = Shown { phase: run.phase.clone(), at: run.stats.seconds, tests, notes: shown.notes };
     }
 }

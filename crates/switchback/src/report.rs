@@ -6,14 +6,14 @@ use switchback_workflows::{Check, Error, Health, Run, Status, Stop};
 
 use crate::terminal::{harmless, paint};
 
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
-const RED: Style = AnsiColor::Red.on_default();
-const GREEN: Style = AnsiColor::Green.on_default();
-const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const RED: Style = AnsiColor::Red.on_default();
+pub(crate) const GREEN: Style = AnsiColor::Green.on_default();
+pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default();
 const CYAN: Style = AnsiColor::Cyan.on_default();
 /// The most items of a list that are shown. `--json` has them all.
-const MOST: usize = 20;
+pub(crate) const MOST: usize = 20;
 
 /// `program` is how to type switchback; `applied` says that the patch is already in the work tree.
 pub(crate) fn run(run: &Run, program: &str, applied: bool) -> String {
@@ -28,6 +28,7 @@ pub(crate) fn run(run: &Run, program: &str, applied: bool) -> String {
     let sections = [
         diff(run),
         format!("{}\n", headline(run)),
+        crate::verdict::findings(&run.findings),
         section("Checked", run.checked.clone(), MOST),
         section("Still red", run.remaining.iter().map(|red| format!("{}: {}", red.test, red.message)).collect(), MOST),
         section("Looked at", looked.collect(), 5),
@@ -51,6 +52,9 @@ fn headline(run: &Run) -> String {
     };
     let (style, word, rest) = match run.status {
         Status::Fixed => (GREEN, "Fixed", format!(" {}", count(mended, "test"))),
+        Status::Review => {
+            (YELLOW, "Needs review", format!(": {} would pass, and the judge has doubts", count(mended, "test")))
+        }
         Status::Partial => (YELLOW, "Partly fixed", format!(": {mended} of {}{why}", count(mended + red, "red test"))),
         Status::NothingToFix => {
             (GREEN, "Nothing to fix", format!(": no test to mend is red under `{}`", run.command.join(" ")))
@@ -103,7 +107,7 @@ fn next(run: &Run, program: &str, applied: bool) -> Vec<String> {
     steps.iter().map(|(command, why)| format!("{command:width$}  # {why}")).collect()
 }
 
-fn section(title: &str, items: Vec<String>, most: usize) -> String {
+pub(crate) fn section(title: &str, items: Vec<String>, most: usize) -> String {
     let more = (items.len() > most).then(|| format!("and {} more", items.len() - most));
     let lines: String = items
         .into_iter()

@@ -8,7 +8,9 @@ use crate::{Part, languages};
 /// All that switchback knows about one language.
 pub struct Language {
     pub name: &'static str,
-    pub(crate) extension: &'static str,
+    /// Languages of one family can import each other.
+    pub family: &'static str,
+    pub(crate) extensions: &'static [&'static str],
     pub(crate) grammar: fn() -> tree_sitter::Language,
     /// What a child of a file or of a scope is.
     pub(crate) item: for<'t> fn(Part<'t>, &[u8]) -> Option<Item<'t>>,
@@ -18,7 +20,11 @@ pub struct Language {
     pub(crate) leads: &'static [&'static str],
     pub(crate) comment: &'static str,
     /// A line after which indented code parses, if indentation matters.
-    pub(crate) indented: &'static str,
+    pub indented: &'static str,
+    /// A line after which the members of a class parse, if they do not by themselves.
+    pub(crate) members: Option<&'static str>,
+    /// A function can stand outside any class.
+    pub(crate) free_functions: bool,
     /// Blank lines between top-level definitions.
     pub(crate) gap: usize,
     /// The runnable examples in a file's documentation.
@@ -36,7 +42,7 @@ pub struct Language {
 impl Language {
     pub fn of(path: &str) -> Option<&'static Self> {
         let (_, extension) = path.rsplit_once('.')?;
-        languages::ALL.iter().copied().find(|language| language.extension == extension)
+        languages::ALL.iter().copied().find(|language| language.extensions.contains(&extension))
     }
 
     pub(crate) fn query(&self) -> &Query {
@@ -47,7 +53,18 @@ impl Language {
     pub fn may_define<'a>(&self, line: &'a str) -> Option<&'a str> {
         let assigned =
             || line.split_once(['=', ':'])?.0.split_whitespace().next_back().filter(|_| !line.starts_with("      "));
-        self.heading(line).or_else(assigned)
+        // A method has no word of its own, or has its receiver before its name.
+        let method = || {
+            let head = line.trim().strip_suffix('{').or(line.trim().strip_suffix('}'))?;
+            let head = head.strip_prefix("func (").map_or(head, |it| it.split_once(')').map_or(it, |it| it.1));
+            head.split_once('(')?
+                .0
+                .split_whitespace()
+                .next_back()
+                .filter(|_| self.members.is_some() || self.name == "go")
+        };
+        let has_receiver = line.starts_with("func (");
+        self.heading(line).filter(|_| !has_receiver).or_else(method).or_else(assigned)
     }
 
     /// The name that a line starts to define.
@@ -95,6 +112,17 @@ pub enum Role {
     Loop,
     /// Evaluated at compile time, so it can hold no probe.
     Constant,
+    /// An `if`, a conditional expression or one arm of a `match`, with what it chooses.
+    Branch,
+    /// What an arm matches.
+    Case,
+    /// A literal list, set or map.
+    Collection,
+    Parameters,
+    /// Gives a name a value.
+    Definition,
+    /// Catches errors.
+    Handler,
 }
 
 impl Role {
@@ -102,7 +130,8 @@ impl Role {
         use Role::*;
         let all = [
             Operation, Unary, Condition, List, Call, Callee, Member, Access, Label, Binding, Assignment, Value, Index,
-            Result, Iterable, Number, Text, Block, Loop, Constant,
+            Result, Iterable, Number, Text, Block, Loop, Constant, Branch, Case, Collection, Parameters, Definition,
+            Handler,
         ];
         all.into_iter().find(|role| format!("{role:?}").eq_ignore_ascii_case(name))
     }

@@ -5,15 +5,18 @@
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
+mod constants;
 mod indent;
 mod language;
 mod languages;
 mod outline;
+mod reading;
 mod rewrite;
 mod source;
 
 pub use language::{Idioms, Language, Role};
 pub use outline::{Kind, Node};
+pub use reading::{Lexeme, Reading, Token, calls, enclosed, spelling, split};
 pub use rewrite::Refusal;
 pub use source::{Source, descendants};
 /// A node of the concrete syntax tree, finer than a [`Node`].

@@ -114,7 +114,7 @@ impl Source {
             let first = own.first().ok_or(Refusal::NotADefinition)?;
             let start = if hoisted == 0 { *body(last).start() } else { last.lead_start(first.node) };
             edits.extend(helpers.iter().map(|piece| self.helper(node, piece)));
-            edits.push(self.replacement(node, last, start..=last.line_count()));
+            edits.push(self.replacement(node, last, start..=*body(last).end()));
             return self.checked(edits);
         }
         // A worker that renames the node still means its last definition.
@@ -150,7 +150,10 @@ impl Source {
         let lines: Vec<_> = reply.lines().collect();
         let heading = lines.iter().position(|line| match node.kind {
             Kind::Value => line.trim_start().starts_with(node.name()),
-            _ => self.language.heading(line) == Some(node.name()),
+            _ => {
+                self.language.may_define(line) == Some(node.name())
+                    && (self.language.heading(line).is_some() || line.contains('(') && !line.contains('='))
+            }
         });
         let depth = |line: &str| line.len() - line.trim_start().len();
         let Some(heading) =
@@ -174,9 +177,20 @@ impl Source {
         } else {
             "\n"
         };
-        let fragment =
-            Source::parse(&self.path, format!("{opening}{}", code.replace("\r\n", "\n")).into_bytes().into());
-        fragment.filter(|it| it.errors().is_empty()).ok_or(Refusal::DoesNotParse)
+        let parse = |opening: &str, closing: &str| {
+            let text = format!("{opening}{}{closing}", code.replace("\r\n", "\n"));
+            Source::parse(&self.path, text.into_bytes().into()).filter(|it| it.errors().is_empty())
+        };
+        // `name(a) {…}` may also parse as a call and a block.
+        let is_loose = |it: &Source| it.nodes.iter().all(|node| node.kind == Kind::Statement);
+        let as_member = || parse(&format!("{}\n", self.language.members?), "\n}");
+        match parse(opening, "") {
+            Some(plain) if is_loose(&plain) => {
+                as_member().filter(|it| it.nodes.iter().any(|it| it.kind == Kind::Function)).or(Some(plain))
+            }
+            plain => plain.or_else(as_member),
+        }
+        .ok_or(Refusal::DoesNotParse)
     }
 
     fn holders<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
@@ -188,10 +202,17 @@ impl Source {
         let signature = piece.fragment.signature(piece.node).unwrap_or_default();
         let is_method =
             ["(self", "(cls", "&self", "mut self", "Self", "staticmethod"].iter().any(|mark| signature.contains(mark));
-        is_method || piece.node.symbol.contains('.') || self.holders(node).all(|it| it.kind != Kind::Type)
+        is_method
+            || !self.language.free_functions
+            || piece.node.symbol.contains('.')
+            || self.holders(node).all(|it| it.kind != Kind::Type)
     }
 
     fn symbol_for(&self, node: &Node, piece: &Piece<'_>) -> String {
+        // Without a class around it, a method's symbol is its own doing.
+        if self.holders(node).next().is_none() && piece.fragment.holders(piece.node).next().is_none() {
+            return piece.node.symbol.clone();
+        }
         let scope = node.symbol.strip_suffix(node.name()).filter(|_| self.is_sibling(node, piece));
         format!("{}{}", scope.unwrap_or_default(), piece.node.name())
     }
@@ -251,7 +272,7 @@ impl Source {
 
 /// The lines of a fragment after its opening.
 fn body(fragment: &Source) -> RangeInclusive<usize> {
-    2..=fragment.line_count()
+    2..=fragment.line_count() - usize::from(fragment.line(1).ends_with(b"{"))
 }
 
 /// The outermost nodes of a fragment. If it repeats the class around `target`, that class's members stand for it.

@@ -125,6 +125,11 @@ impl Source {
         found
     }
 
+    /// The parts within `range` that play one role.
+    pub fn with(&self, role: Role, range: Range<usize>) -> Vec<Part<'_>> {
+        self.roles(range).into_iter().filter(|it| it.0 == role).map(|it| it.1).collect()
+    }
+
     /// For each braced block of the code under test: the offset where a statement can go first, and the lines that
     /// run when that block does.
     pub fn blocks(&self) -> Vec<(usize, Vec<usize>)> {
@@ -232,7 +237,7 @@ pub fn descendants(part: Part<'_>) -> impl Iterator<Item = Part<'_>> {
     walk(part, |_| true)
 }
 
-fn walk<'t>(part: Part<'t>, enter: impl Fn(&Part<'t>) -> bool) -> impl Iterator<Item = Part<'t>> {
+pub(crate) fn walk<'t>(part: Part<'t>, enter: impl Fn(&Part<'t>) -> bool) -> impl Iterator<Item = Part<'t>> {
     let mut cursor = part.walk();
     std::iter::successors(Some(part), move |current| {
         if !(enter(current) && cursor.goto_first_child()) {

@@ -2,11 +2,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
-use switchback_events::{Cancel, Error, text};
+use switchback_events::{Cancel, Error, Result, text};
 use switchback_sandbox::{Command, Exit, Limit, run_unconfined};
 
 use crate::reply::interpret;
-use crate::{Answer, Reply, Request, Worker};
+use crate::{Answer, Errand, Reply, Request, Worker};
 
 /// The user's own program, started once for each proposal.
 pub struct CommandWorker {
@@ -26,28 +26,36 @@ impl Worker for CommandWorker {
     }
 
     fn propose(&self, request: &Request<'_>, cancel: &Cancel) -> Answer {
-        let envelope = json!({
-            "task": "rewrite",
-            "language": request.source.language.name,
-            "path": request.source.path,
-            "symbol": request.node.symbol,
-            "source": request.code(),
-            "intent": request.intent,
-            "failure": request.failure,
-            "context": request.context,
-        });
-        let command = Command::new(["sh", "-c", &self.line], &self.dir);
-        let (output, errors) = match run_unconfined(&command, format!("{envelope}\n").as_bytes(), self.timeout, cancel)
-        {
-            Ok(ended) => ended,
-            Err(error) => return Reply::Fatal(error).into(),
+        let errand = Errand {
+            task: "rewrite",
+            language: request.source.language.name,
+            path: &request.source.path,
+            symbol: &request.node.symbol,
+            source: &request.code(),
+            intent: &request.intent,
+            failure: &request.failure,
+            context: &request.context,
         };
+        self.run(&errand, cancel).map_or_else(Answer::from, |text| interpret(request, self.name(), &text).into())
+    }
+
+    fn consult(&self, errand: &Errand<'_>, cancel: &Cancel) -> Result<String> {
+        self.run(errand, cancel).map_err(Reply::into_error)
+    }
+}
+
+impl CommandWorker {
+    fn run(&self, errand: &Errand<'_>, cancel: &Cancel) -> Result<String, Reply> {
+        let command = Command::new(["sh", "-c", &self.line], &self.dir);
+        let input = format!("{}\n", json!(errand));
+        let (output, errors) =
+            run_unconfined(&command, input.as_bytes(), self.timeout, cancel).map_err(Reply::Fatal)?;
         let failed = |what: String, hint: &str| {
             Error::new(format!("the worker command {what}")).cause(text::cut(errors.trim(), 600)).hint(hint)
         };
         let by_hand = "run it by hand with one JSON request on its standard input";
-        Answer::from(match output.exit {
-            Exit::Code(0) => interpret(request, self.name(), &output.text),
+        Err(match output.exit {
+            Exit::Code(0) => return Ok(output.text),
             // The shell's statuses for a program that it cannot find or execute.
             Exit::Code(126 | 127) => {
                 Reply::Fatal(failed("cannot be started".into(), "check the command given to --worker-cmd"))

@@ -14,4 +14,4 @@ mod worker;
 pub use command::CommandWorker;
 pub use model::ModelWorker;
 pub use templates::Templates;
-pub use worker::{Answer, Files, Proposal, Reply, Request, Worker};
+pub use worker::{Answer, Errand, Files, Proposal, Reply, Request, Worker};

@@ -7,7 +7,7 @@ use genai::{Client, ModelIden, ModelSpec, ServiceTarget};
 use switchback_events::{Cancel, Context, Error, Result, text};
 
 use crate::reply::{code_in, interpret};
-use crate::{Answer, Reply, Request, Worker};
+use crate::{Answer, Errand, Reply, Request, Worker};
 
 /// Each provider's name, protocol, address and key variable.
 const PROVIDERS: &[(&str, AdapterKind, &str, Option<&str>)] = &[
@@ -102,14 +102,18 @@ impl ModelWorker {
         Ok(response)
     }
 
-    fn converse(&self, request: &Request<'_>, cancel: &Cancel) -> Result<ChatResponse, Reply> {
-        let chat = ChatRequest::new(vec![ChatMessage::system(SYSTEM), ChatMessage::user(prompt(request))]);
+    fn converse(
+        &self,
+        [system, user]: [&str; 2],
+        sample: u32,
+        seed: u64,
+        cancel: &Cancel,
+    ) -> Result<ChatResponse, Reply> {
+        let chat = ChatRequest::new(vec![ChatMessage::system(system), ChatMessage::user(user)]);
         let mut options = ChatOptions::default();
         // Hosted reasoning models refuse these, and vary enough without them.
         if self.self_hosted {
-            options = options
-                .with_temperature(if request.sample == 0 { 0.2 } else { 0.8 })
-                .with_seed(request.seed % (1 << 31));
+            options = options.with_temperature(if sample == 0 { 0.2 } else { 0.8 }).with_seed(seed % (1 << 31));
         }
         let mut tries = 0;
         loop {
@@ -191,7 +195,7 @@ impl Worker for ModelWorker {
     }
 
     fn propose(&self, request: &Request<'_>, cancel: &Cancel) -> Answer {
-        let response = match self.converse(request, cancel) {
+        let response = match self.converse([SYSTEM, &prompt(request)], request.sample, request.seed, cancel) {
             Ok(response) => response,
             Err(reply) => return reply.into(),
         };
@@ -209,6 +213,20 @@ impl Worker for ModelWorker {
         let on_this_machine =
             ["//localhost", "//127.", "//[::1]"].iter().any(|host| self.target.endpoint.base_url().contains(host));
         Answer { reply, tokens, cost: on_this_machine.then_some(0.0) }
+    }
+
+    fn consult(&self, errand: &Errand<'_>, cancel: &Cancel) -> Result<String> {
+        let what = if errand.task == "review" { "The patch" } else { "The code" };
+        let prompt =
+            format!("The task:\n{}\n\n{what}:\n```\n{}```\n\n{}", errand.intent, errand.source, errand.context);
+        let response =
+            self.converse(["You check other people's code.", &prompt], 0, 0, cancel).map_err(Reply::into_error)?;
+        let text = response.texts().join("\n");
+        Ok(if errand.task == "review" {
+            text.rsplit("</think>").next().unwrap_or_default().into()
+        } else {
+            code_in(&text, "test")
+        })
     }
 }
 

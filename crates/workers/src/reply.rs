@@ -108,7 +108,9 @@ pub(crate) fn code_in(reply: &str, name: &str) -> String {
         }
     }
     let defines = |block: &&String| {
-        ["def", "fn", "class", "struct", "enum"].iter().any(|word| block.contains(&format!("{word} {name}")))
+        let heads = |line: &str| line.contains(&format!("{name}(")) && line.trim_end().ends_with('{');
+        let words = ["def", "fn", "func", "function", "const", "class", "struct", "enum"];
+        words.iter().any(|word| block.contains(&format!("{word} {name}"))) || block.lines().any(heads)
     };
     // A model that shows the old code first gives its answer last.
     blocks.iter().rfind(defines).or(blocks.first()).map_or(answer, String::as_str).to_owned()

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use switchback_events::{Cancel, Edit, Error, Failure};
+use switchback_events::{Cancel, Edit, Error, Failure, Result};
 use switchback_syntax::{Node, Source};
 
 pub trait Worker: Send + Sync {
@@ -11,6 +11,24 @@ pub trait Worker: Send + Sync {
     fn is_metered(&self) -> bool;
 
     fn propose(&self, request: &Request<'_>, cancel: &Cancel) -> Answer;
+
+    /// Does a task other than a rewrite. An empty answer means that it does not offer that one.
+    fn consult(&self, _errand: &Errand<'_>, _cancel: &Cancel) -> Result<String> {
+        Ok(String::new())
+    }
+}
+
+/// What a worker command reads, for every task.
+#[derive(Default, serde::Serialize)]
+pub struct Errand<'a> {
+    pub task: &'a str,
+    pub language: &'a str,
+    pub path: &'a str,
+    pub symbol: &'a str,
+    pub source: &'a str,
+    pub intent: &'a str,
+    pub failure: &'a str,
+    pub context: &'a str,
 }
 
 pub struct Request<'a> {
@@ -70,6 +88,16 @@ pub struct Proposal {
 impl From<Reply> for Answer {
     fn from(reply: Reply) -> Self {
         Self { reply, tokens: 0, cost: Some(0.0) }
+    }
+}
+
+impl Reply {
+    /// For a task that has no second try.
+    pub(crate) fn into_error(self) -> Error {
+        match self {
+            Self::Fault(error) | Self::Fatal(error) => error,
+            _ => Error::new("the worker gave no answer"),
+        }
     }
 }
 

@@ -2,20 +2,41 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::{NonZeroU16, NonZeroUsize};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
-use switchback_events::{Error, Result};
+use switchback_events::{Error, Result, Severity};
+use switchback_judge::{GATES, Rules, Waiver};
 use switchback_runners::Spec;
 use switchback_sandbox::{Backend, Limits, Settings};
-use switchback_state::Project;
+use switchback_state::{Project, State};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     pub(crate) test: Test,
     sandbox: Sandbox,
+    suite: Vec<Suite>,
+    #[serde(deserialize_with = "levels")]
+    gates: BTreeMap<String, Option<Severity>>,
+    #[serde(deserialize_with = "waivers")]
+    waiver: Vec<Waiver>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Suite {
+    name: Option<String>,
+    #[serde(alias = "directory")]
+    dir: PathBuf,
+    #[serde(deserialize_with = "command")]
+    command: Vec<String>,
+    #[serde(alias = "environment")]
+    env: BTreeMap<String, String>,
+    #[serde(alias = "covers", deserialize_with = "patterns")]
+    paths: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -48,15 +69,30 @@ struct Sandbox {
 impl Config {
     pub(crate) fn read(project: &Project) -> Result<Self> {
         let path = project.dir.join("switchback.toml");
-        let text = match std::fs::read_to_string(&path) {
-            Ok(text) => text,
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Self::default()),
-            Err(error) => {
-                return Err(Error::new(format!("cannot read {}", path.display()))
-                    .cause(error)
-                    .hint("save it as UTF-8 text that you can read"));
-            }
-        };
+        match std::fs::read(&path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Self::default()),
+            bytes => Self::parse(&path, bytes),
+        }
+    }
+
+    /// As an earlier commit has it.
+    pub(crate) fn of(state: &State) -> Result<Self> {
+        let project = &state.base().project;
+        let path = project.dir.join("switchback.toml");
+        let file = project.relative(&path).and_then(|it| state.file(&it));
+        file.map_or(Ok(Self::default()), |(bytes, _)| {
+            Self::parse(&path, Ok(bytes)).map_err(|error| {
+                error.hint("settings are read from the base: mend the file there, or name a later base with --base")
+            })
+        })
+    }
+
+    fn parse(path: &Path, bytes: std::io::Result<Vec<u8>>) -> Result<Self> {
+        let text = bytes.and_then(|it| std::io::read_to_string(&it[..])).map_err(|error| {
+            Error::new(format!("cannot read {}", path.display()))
+                .cause(error)
+                .hint("save it as UTF-8 text that you can read")
+        })?;
         let malformed = |error: &toml::de::Error, key: Option<String>| {
             let line =
                 1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count();
@@ -84,14 +120,69 @@ impl Config {
         Settings { backend, limits, host_ports, pass_env: ours.pass_env.clone(), ..Settings::default() }
     }
 
-    /// `typed` is the command on the command line, if there is one. It runs where it was typed.
-    pub(crate) fn spec(&self, project: &Project, typed: &[String]) -> Spec {
-        let (argv, dir) = if typed.is_empty() { (&self.test.command[..], &project.dir) } else { (typed, &project.cwd) };
-        let argv = match argv {
-            [line] if line.contains(' ') && !dir.join(line).exists() => words(line),
-            _ => argv.to_vec(),
+    pub(crate) fn rules(&self) -> Rules {
+        Rules { severities: self.gates.clone(), waivers: self.waiver.clone() }
+    }
+
+    /// `typed` is the command on the command line, if there is one. It runs where it was typed. Given the `changed`
+    /// paths, a suite that covers none of them is left out, as long as each is covered by some suite.
+    pub(crate) fn specs(&self, project: &Project, typed: &[String], changed: Option<&[String]>) -> Result<Vec<Spec>> {
+        let spec = |name: String, argv: &[String], dir: &Path, env: &BTreeMap<String, String>| {
+            let argv = match argv {
+                [line] if line.contains(' ') && !dir.join(line).exists() => words(line),
+                _ => argv.to_vec(),
+            };
+            let env = self.test.env.iter().chain(env).map(|(name, value)| (name.clone(), value.clone())).collect();
+            Spec { name, argv, dir: dir.strip_prefix(&project.root).unwrap_or(dir).to_owned(), env }
         };
-        Spec { argv, dir: dir.strip_prefix(&project.root).unwrap_or(dir).to_owned(), env: self.test.env.clone() }
+        if !typed.is_empty() || self.suite.is_empty() {
+            let (argv, dir) =
+                if typed.is_empty() { (&self.test.command[..], &project.dir) } else { (typed, &project.cwd) };
+            return Ok(vec![spec(String::new(), argv, dir, &BTreeMap::new())]);
+        } else if !self.test.command.is_empty() {
+            return Err(Error::new("switchback.toml has both `[test] command` and `[[suite]]`")
+                .hint("make that command a suite too"));
+        }
+        let mut specs: Vec<(Spec, &Suite)> = Vec::new();
+        for suite in &self.suite {
+            let dir = project
+                .dir
+                .join(&suite.dir)
+                .canonicalize()
+                .ok()
+                .filter(|it| it.is_dir() && it.starts_with(&project.root));
+            let dir = dir.ok_or_else(|| {
+                Error::new(format!("the suite's folder `{}` is not in the repository", suite.dir.display()))
+                    .hint("give `dir` from the folder of switchback.toml")
+            })?;
+            let name = suite.name.clone().or(project.relative(&dir).filter(|it| !it.is_empty())).unwrap_or(".".into());
+            let is_taken = specs.iter().any(|(it, _)| it.name == name);
+            specs.push((
+                spec(
+                    if is_taken { format!("{name}#{}", specs.len() + 1) } else { name },
+                    &suite.command,
+                    &dir,
+                    &suite.env,
+                ),
+                suite,
+            ));
+        }
+        let covers = |(spec, suite): &(Spec, &Suite), path: &String| {
+            let local = project.root.join(path);
+            let local = local.strip_prefix(&project.dir).unwrap_or(&local);
+            Path::new(path).starts_with(&spec.dir)
+                || suite
+                    .paths
+                    .iter()
+                    .filter_map(|it| matcher(it).ok())
+                    .any(|it| local.ancestors().any(|above| it.is_match(above)))
+        };
+        if let Some(changed) = changed
+            .filter(|paths| !paths.is_empty() && paths.iter().all(|path| specs.iter().any(|it| covers(it, path))))
+        {
+            specs.retain(|it| changed.iter().any(|path| covers(it, path)));
+        }
+        Ok(specs.into_iter().map(|(spec, _)| spec).collect())
     }
 }
 
@@ -132,4 +223,46 @@ fn patterns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D
     let patterns = Vec::<String>::deserialize(deserializer)?;
     patterns.iter().try_for_each(|pattern| globset::Glob::new(pattern).map(drop)).map_err(de::Error::custom)?;
     Ok(patterns)
+}
+
+fn matcher(pattern: &str) -> Result<globset::GlobMatcher, globset::Error> {
+    globset::Glob::new(pattern.trim_start_matches("./").trim_end_matches('/')).map(|it| it.compile_matcher())
+}
+
+fn gate<E: de::Error>(name: &str) -> Result<String, E> {
+    let known = GATES.iter().find(|gate| gate.name.eq_ignore_ascii_case(&name.replace('_', "-")));
+    known
+        .map(|gate| gate.name.to_owned())
+        .ok_or_else(|| E::custom(format!("there is no gate `{name}`; `switchback gates` lists them")))
+}
+
+fn levels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, Option<Severity>>, D::Error> {
+    let level = |(name, level): (String, String)| match (gate(&name)?, level.to_lowercase().as_str()) {
+        (name, "reject") => Ok((name, Some(Severity::Reject))),
+        (name, "review") => Ok((name, Some(Severity::Review))),
+        (name, "off") if name != "results" => Ok((name, None)),
+        _ => {
+            Err(de::Error::custom(format!("`{name}` must be \"reject\", \"review\" or, except for `results`, \"off\"")))
+        }
+    };
+    BTreeMap::deserialize(deserializer)?.into_iter().map(level).collect()
+}
+
+fn waivers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Waiver>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Written {
+        id: Option<String>,
+        gate: Option<String>,
+        path: Option<String>,
+        reason: String,
+    }
+    let waiver = |Written { id, gate: name, path, reason }| {
+        if reason.trim().is_empty() || id.is_none() && name.is_none() {
+            return Err(de::Error::custom("a waiver needs a `reason`, and an `id` or a `gate`"));
+        }
+        let path = path.as_deref().map(matcher).transpose().map_err(de::Error::custom)?;
+        Ok(Waiver { id, gate: name.as_deref().map(gate).transpose()?, path, reason })
+    };
+    Vec::deserialize(deserializer)?.into_iter().map(waiver).collect()
 }

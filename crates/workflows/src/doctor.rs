@@ -76,7 +76,7 @@ pub fn doctor(
     doctor.attempt("containment", |doctor| doctor.containment(&base, &sandbox));
     drop(sandbox);
 
-    let spec = config.spec(&workspace.project, command);
+    let spec = config.specs(&workspace.project, command, None)?;
     let limit = config.test.timeout.map_or(Allowance::seconds(30, 60), |time| Allowance { cpu: time, wall: time });
     let plan = Plan::whole(Patience::new(limit, Allowance::seconds(2, 5), Allowance::seconds(60, 120)));
     let suite = Suite::new(base.clone(), spec.clone(), settings.clone(), cancel);
@@ -141,8 +141,7 @@ impl Doctor<'_> {
 
     /// Ruins the source, which the tests must notice, and goes back, after which they must do as before.
     fn rollback(&mut self, suite: &Suite, plan: &Plan, before: &Report, config: &Config) -> Result<()> {
-        let (base, guard) =
-            (suite.base(), Guard::new(suite.base(), suite.runner().spec(), before, &config.test.protected)?);
+        let (base, guard) = (suite.base(), Guard::new(suite.base(), &[], before, &config.test.protected)?);
         let ruin = |path: &str| {
             Some(Edit {
                 path: path.into(),

@@ -8,11 +8,11 @@ use switchback_runners::Suite;
 use switchback_search::{Budget, Tuning, search};
 use switchback_state::{Base, Head};
 use switchback_store::Writer;
-use switchback_workers::{CommandWorker, ModelWorker, Templates, Worker};
+use switchback_workers::{Templates, Worker};
 
 use crate::config::Config;
 use crate::workspace::caveats;
-use crate::{Backend, Run, Workspace};
+use crate::{Backend, Run, Workspace, workers};
 
 /// For the runs of one repository.
 const LARGEST_STORE: u64 = 1 << 30;
@@ -120,15 +120,16 @@ pub fn fix(
 }
 
 fn workers(workspace: &Workspace, options: &FixOptions) -> Result<Vec<Box<dyn Worker>>> {
-    let (mut workers, timeout): (Vec<Box<dyn Worker>>, _) = (Vec::new(), options.worker_timeout);
+    let FixOptions { worker_command, model, base_url, worker_timeout, .. } = options;
+    let mut workers = workers::metered(
+        &workspace.project,
+        worker_command.as_deref(),
+        model.as_deref(),
+        base_url.as_deref(),
+        *worker_timeout,
+    )?;
     if options.templates {
-        workers.push(Box::new(Templates));
-    }
-    if let Some(line) = options.worker_command.clone() {
-        workers.push(Box::new(CommandWorker { line, dir: workspace.project.cwd.clone(), timeout }));
-    }
-    if let Some(model) = &options.model {
-        workers.push(Box::new(ModelWorker::new(model, options.base_url.as_deref(), timeout)?));
+        workers.insert(0, Box::new(Templates));
     }
     if workers.is_empty() {
         return Err(Error::new("without templates there is no worker")
@@ -191,8 +192,8 @@ impl Session<'_> {
 
     fn suite(&self, base: &Arc<Base>, backend: Backend) -> Result<Suite> {
         self.phase("building")?;
-        let spec = self.config.spec(&self.workspace.project, &self.options.command);
-        let suite = Suite::new(base.clone(), spec, self.config.sandbox(backend), &self.deadline)?;
+        let specs = self.config.specs(&self.workspace.project, &self.options.command, None)?;
+        let suite = Suite::new(base.clone(), specs, self.config.sandbox(backend), &self.deadline)?;
         caveats(base, suite.sandbox()).into_iter().try_for_each(|text| self.note(text))?;
         Ok(suite)
     }
@@ -201,10 +202,11 @@ impl Session<'_> {
     fn attempt(&self, suite: &Suite, goal: &Goal) -> Result<Attempt> {
         let command = suite.runner().spec().argv.clone();
         self.phase(&format!("running `{}`", command.join(" ")))?;
-        let Some(baseline) = Baseline::measure(suite, goal, &self.deadline)? else {
+        let Some(mut baseline) = Baseline::measure(suite, goal, &self.deadline)? else {
             self.note("the run ended before the test suite had run once".into())?;
             return Ok(Attempt::Ended(Stop::OutOfTime));
         };
+        baseline.is_noisy = !self.workspace.remember_flaky(&Vec::from_iter(baseline.flaky.iter().cloned()))?.is_empty();
         let report = &baseline.report;
         let needs_portable = report.failures().any(|(_, failure)| suite.sandbox().needs_portable(&failure.message));
         if needs_portable && self.workspace.backend == Backend::Auto {
@@ -267,8 +269,9 @@ impl Session<'_> {
     fn search(&self, suite: &Suite, baseline: &Baseline, cancel: &Cancel) -> Result<Stop> {
         let options = self.options;
         self.phase("ranking suspects")?;
-        let guard = Guard::new(suite.base(), suite.runner().spec(), &baseline.report, &self.config.test.protected)?;
-        let judge = Judge::new(suite, baseline, &guard);
+        let (specs, rules) = (self.config.specs(&self.workspace.project, &options.command, None)?, self.config.rules());
+        let guard = Guard::new(suite.base(), &specs, &baseline.report, &self.config.test.protected)?;
+        let judge = Judge::new(suite, baseline, &guard, &rules);
         let left = options.time.saturating_sub(self.began.elapsed());
         let log = |event| self.log(event);
         let setup = Setup {
@@ -281,7 +284,7 @@ impl Session<'_> {
         };
         let env = Environment::new(setup);
         let tuning = Tuning { jobs: options.jobs.clamp(1, 256), slow_steps: suite.runner().compiles() };
-        let for_the_judge = (baseline.report.elapsed * 3 + Duration::from_secs(3)).min(left / 8);
+        let for_the_judge = (baseline.report.elapsed * 4 + Duration::from_secs(4)).min(left / 6);
         let calls = options.max_calls.saturating_sub(lock(&self.run).stats.worker_calls);
         let budget = Budget { looking: cancel.after(left - for_the_judge), deadline: cancel.clone(), calls };
         search(&env, &mut *switchback_search::policy(&options.policy)?(&env, tuning), &budget, tuning)

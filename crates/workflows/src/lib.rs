@@ -1,4 +1,4 @@
-//! Switchback as a library. Start at [`fix`].
+//! Switchback as a library. Start at [`fix`] or [`verify`].
 //!
 //! ```no_run
 //! use switchback_workflows::{Cancel, FixOptions, Status, Workspace, fix};
@@ -21,12 +21,15 @@ mod doctor;
 mod exec;
 mod fix;
 mod run;
+mod verify;
+mod workers;
 mod workspace;
 
 pub use doctor::{Check, Diagnosis, Health, doctor};
 pub use exec::{ExecOptions, Executed, exec};
 pub use fix::{FixOptions, fix};
 pub use run::{Place, RedTest, Run, Stats, Status};
-pub use switchback_events::{Cancel, Error, Result, Stop};
+pub use switchback_events::{Cancel, Error, Finding, Result, Severity, Stop};
 pub use switchback_sandbox::Backend;
+pub use verify::{AddedTest, GateEntry, GateMap, Verdict, Verification, VerifyOptions, gates, verify};
 pub use workspace::{Collected, Workspace};

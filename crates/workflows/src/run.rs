@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
-use switchback_events::{Action, Error, Event, FileChange, Red, Result, Stop};
+use switchback_events::{Action, Error, Event, FileChange, Finding, Red, Result, Stop};
 use switchback_state::patch;
 use switchback_store::{Entry, Store};
 
@@ -33,6 +33,8 @@ pub struct Run {
     pub remaining: Vec<RedTest>,
     /// What the judge established.
     pub checked: Vec<String>,
+    /// What keeps the patch from being called a fix.
+    pub findings: Vec<Finding>,
     /// Where the search looked, most suspect first.
     pub looked: Vec<Place>,
     /// The attempt that came nearest without being accepted.
@@ -60,6 +62,8 @@ pub enum Status {
     Interrupted,
     /// It could not go on; see [`Run::error`].
     Error,
+    /// The patch mends every test, and has [`Run::findings`] that a person must look at.
+    Review,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -118,6 +122,7 @@ impl Run {
             mended: Vec::new(),
             remaining: Vec::new(),
             checked: Vec::new(),
+            findings: Vec::new(),
             looked: Vec::new(),
             closest: None,
             notes: Vec::new(),
@@ -175,6 +180,7 @@ impl Run {
             }
             Event::Closest { text, .. } => self.closest = Some(text),
             Event::Best(best) => {
+                self.findings = best.findings;
                 self.patch = patch::text(&best.files);
                 self.files = best.files.iter().map(|file| file.path.clone()).collect();
                 self.mended = best.mended.iter().map(ToString::to_string).collect();
@@ -185,6 +191,7 @@ impl Run {
                 self.status = match (self.changes.is_empty(), self.remaining.is_empty()) {
                     (true, _) if stop == Stop::NothingToFix => Status::NothingToFix,
                     (true, _) => Status::NotFixed,
+                    (false, true) if !self.findings.is_empty() => Status::Review,
                     (false, true) => Status::Fixed,
                     (false, false) => Status::Partial,
                 };

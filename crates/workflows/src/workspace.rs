@@ -1,9 +1,11 @@
+use std::collections::BTreeMap;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-use switchback_events::{Cancel, Context, Digest, Error, Result, text};
+use switchback_events::{Cancel, Context, Digest, Error, Result, TestId, text};
 use switchback_sandbox::Sandbox;
 use switchback_state::{Applied, Base, Project, evict};
 use switchback_store::Store;
@@ -12,6 +14,9 @@ use crate::{Backend, Run};
 
 /// The copies and build caches of all projects together. Beyond it, those used longest ago go.
 const LARGEST_CACHE: u64 = 10 << 30;
+
+/// How long a test is remembered as flaky.
+const FLAKY_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// What [`Workspace::gc`] removed.
 #[derive(Debug, Clone, serde::Serialize)]
@@ -97,6 +102,21 @@ impl Workspace {
         switchback_state::apply(&self.project.root, &run.changes)
             .map(|applied| applied == Applied::Written)
             .map_err(|error| error.hint(by_hand()))
+    }
+
+    /// Adds to the tests that have been seen to be flaky here, and returns them all.
+    pub(crate) fn remember_flaky(&self, seen: &[TestId]) -> Result<Vec<String>> {
+        let path = self.prepare(&self.state)?.join("flaky.json");
+        // Each is kept with the time at which it was last seen.
+        let mut known: BTreeMap<String, SystemTime> =
+            std::fs::read(&path).ok().and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
+        known.retain(|_, time| time.elapsed().unwrap_or_default() < FLAKY_FOR);
+        known.extend(seen.iter().map(|id| (id.to_string(), SystemTime::now())));
+        if !seen.is_empty() {
+            std::fs::write(&path, serde_json::json!(known).to_string())
+                .context(format_args!("cannot write {}", path.display()))?;
+        }
+        Ok(known.into_keys().collect())
     }
 
     pub(crate) fn store(&self) -> Result<Store> {

@@ -25,10 +25,11 @@ fn a_policy_can_look_edit_go_back_and_submit() {
     let base = Arc::new(Base::pin(Project::locate(&root).unwrap(), &dir.path().join("pins"), &cancel).unwrap());
     let spec =
         Spec { argv: vec![concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/bin/pytest").into()], ..Spec::default() };
-    let suite = Suite::new(base, spec.clone(), Settings::default(), &cancel).unwrap();
+    let suite = Suite::new(base, vec![spec.clone()], Settings::default(), &cancel).unwrap();
     let baseline = Baseline::measure(&suite, &Goal::default(), &cancel).unwrap().unwrap();
-    let guard = Guard::new(suite.base(), &spec, &baseline.report, &[]).unwrap();
-    let (judge, events) = (Judge::new(&suite, &baseline, &guard), Mutex::new(Vec::new()));
+    let guard = Guard::new(suite.base(), &[spec], &baseline.report, &[]).unwrap();
+    let rules = switchback_judge::Rules::default();
+    let (judge, events) = (Judge::new(&suite, &baseline, &guard, &rules), Mutex::new(Vec::new()));
     let log = |event| {
         events.lock().unwrap().push(event);
         Ok(())

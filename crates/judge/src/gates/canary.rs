@@ -1,33 +1,60 @@
 //! The tests really run the changed files. If they still pass when those files are ruined, they ran some other copy,
 //! such as an installed one, and their passing says nothing.
 
-use switchback_events::{Edit, Result, text};
+use switchback_events::{Finding, Result, TestId, text};
 use switchback_runners::{Plan, Until};
 use switchback_syntax::Language;
 
-use super::Ruling;
-use crate::judge::Case;
+use super::{Check, Gate};
+use crate::case::{Case, Ruling, Runs};
+
+pub(super) const GATE: Gate = Gate {
+    name: "canary",
+    owns: "tests that run some other copy of the code",
+    remedy: "have the tests use this source, as an editable install does; `switchback doctor` checks that",
+    stage: 2,
+    check: Check::Running(check),
+};
 
 /// Content with which a source file cannot load.
 pub fn poison(path: &str) -> Option<&'static str> {
     Language::of(path).map(|language| language.poison)
 }
 
-pub(super) fn check(case: &Case<'_>) -> Result<Ruling> {
-    let (mended, plan) = case.replay()?;
-    let ruin = |edit: &Edit| Edit {
-        path: edit.path.clone(),
-        range: 0..case.state.read(&edit.path).map_or(0, |content| content.len()),
-        text: poison(&edit.path).unwrap_or("\0").into(),
+fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
+    let (change, trial) = (case.change, &runs.trial);
+    let notice = |paths: &[&str], tests: &[TestId]| -> Result<bool> {
+        let ruin = |path: &&str| {
+            (path.to_string(), Some((poison(path).unwrap_or("\0").into(), change.after.mode(path).unwrap_or(0o644))))
+        };
+        let until = if trial.independent { Until::FirstFailure } else { Until::End };
+        let plan =
+            Plan { tests: trial.independent.then(|| tests.to_vec()), until, ..Plan::whole(trial.patience.clone()) };
+        let report = trial.suite.run(&change.after.with(paths.iter().map(ruin).collect()), &plan, case.cancel)?;
+        Ok(!tests.iter().all(|id| report.passed(id)))
     };
-    let paths = text::some(case.state.changes().iter().map(|edit| &edit.path));
-    let Ok(ruined) = case.state.edit(&case.state.changes().iter().map(ruin).collect::<Vec<_>>()) else {
-        return Ok(Ruling::Fails(format!("{paths} cannot be checked")));
+    let is_code = |path: &&str| change.guard.objection(path).is_none() && (change.by_search || poison(path).is_some());
+    let changed: Vec<_> =
+        change.files.iter().filter(|it| it.after.is_some()).map(|it| it.path.as_str()).filter(is_code).collect();
+    let (green, paths) = (runs.report.green().cloned().collect::<Vec<_>>(), text::some(&changed));
+    let mended = runs.tests.get().map_or(&[][..], |it| &it.mended);
+    let unnoticed = |what: &str| {
+        Finding::new(
+            changed[0],
+            1,
+            format!("the tests pass even when {what} is ruined, so they do not run that code"),
+            "",
+        )
     };
-    let until = if plan.tests.is_some() { Until::FirstFailure } else { Until::End };
-    let report = case.judge.suite.run(&ruined, &Plan { until, ..plan }, case.cancel)?;
-    Ok(match mended.iter().all(|id| report.passed(id)) {
-        true => Ruling::Fails(format!("the tests pass even when {paths} is ruined, so they do not run that code")),
-        false => Ruling::Holds("the tests run the changed code: they fail when it is ruined".into()),
+    Ok(if changed.is_empty() || green.is_empty() {
+        Ruling::default()
+    } else if notice(&changed, if change.by_search { mended } else { &green })? {
+        Ruling::holds("the tests run the changed code: they fail when it is ruined")
+    } else if change.by_search {
+        vec![unnoticed(&paths).rejecting()].into()
+    } else if notice(&change.after.files().filter(is_code).collect::<Vec<_>>(), &green)? {
+        Ruling::cannot_tell(format!("no test loads {paths}"))
+    } else {
+        vec![unnoticed("every source file")].into()
     })
 }

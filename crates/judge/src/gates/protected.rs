@@ -1,41 +1,63 @@
-//! A fix changes no test and no configuration of the runner, since those are what it is measured by.
+//! Some paths are not a patch's to change: those that the user names and, for a search, every test and the runner's
+//! configuration, since those are what it is measured by.
 
 use std::collections::BTreeSet;
 
-use switchback_events::Result;
-use switchback_state::State;
-use switchback_syntax::Source;
+use switchback_events::{Finding, Result};
+use switchback_syntax::Language;
 
-use super::Ruling;
-use crate::Guard;
-use crate::judge::Case;
+use super::{Check, Gate};
+use crate::case::{Case, Ruling};
+use crate::change::{Change, Code, File};
 
-pub(super) fn check(case: &Case<'_>) -> Result<Ruling> {
-    Ok(objection(case.judge.guard, case.state)
-        .map_or(Ruling::Holds("no test and no runner configuration changed".into()), Ruling::Fails))
-}
+pub(super) const GATE: Gate = Gate {
+    name: "protected",
+    owns: "a change to a protected path, or one that cannot be read",
+    remedy: "take this file out of the patch",
+    stage: 0,
+    check: Check::Any(check),
+};
 
-pub(crate) fn objection(guard: &Guard, state: &State) -> Option<String> {
-    state.changes().iter().find_map(|edit| {
-        let path = edit.path.as_str();
-        if let Some(objection) = guard.objection(path) {
-            return Some(format!("it changes {path}, which {objection}"));
-        }
-        let before = Source::parse(path, state.base().read(path)?)?;
-        let Some(after) = state.read(path).and_then(|bytes| Source::parse(path, bytes)) else {
-            return Some(format!("{path} can no longer be parsed"));
-        };
-        let [old, new] = [&before, &after].map(|source| tests(guard, source));
-        if let Some((symbol, _)) = old.symmetric_difference(&new).max_by_key(|(symbol, _)| symbol.len()) {
-            return Some(format!("it changes the test {symbol} in {path}"));
-        }
-        let kept = after.examples();
-        let lost = guard.runs_examples(path) && !before.examples().iter().all(|example| kept.contains(example));
-        lost.then(|| format!("it changes an example in {path} that is run as a test"))
+fn check(case: &Case<'_>) -> Result<Ruling> {
+    let change = case.change;
+    let mut findings: Vec<_> = change
+        .files
+        .iter()
+        .filter_map(|file| Some(Finding::new(&file.path, 1, objection(change, file)?, "").rejecting()))
+        .collect();
+    let is_unread =
+        |file: &&File| Language::of(&file.path).is_some() && file.after.as_ref().is_some_and(|it| it.code.is_none());
+    let unread = change.files.iter().filter(is_unread).map(|file| (&file.path, "is too large or too tangled to parse"));
+    let unread =
+        unread.chain(change.opaque.iter().map(|path| (path, "is or was a symbolic link, or is not a plain file")));
+    findings.extend(
+        unread.map(|(path, why)| {
+            Finding::new(path, 1, format!("no gate has read the change to {path}, which {why}"), "")
+        }),
+    );
+    Ok(match change.by_search && findings.is_empty() {
+        true => Ruling::holds("no test and no runner configuration changed"),
+        false => findings.into(),
     })
 }
 
-fn tests<'a>(guard: &Guard, source: &'a Source) -> BTreeSet<(&'a str, &'a [u8])> {
-    let tests = source.nodes.iter().filter(|node| guard.is_test(source, node));
-    tests.map(|node| (node.symbol.as_str(), &source.bytes[node.range.clone()])).collect()
+fn objection(change: &Change<'_>, file: &File) -> Option<String> {
+    let (guard, path) = (change.guard, &file.path);
+    if !change.by_search {
+        return guard.is_protected(path).then(|| format!("it changes {path}, which switchback.toml protects"));
+    }
+    if let Some(objection) = guard.objection(path) {
+        return Some(format!("it changes {path}, which {objection}"));
+    }
+    let (before, after) = (file.old_code()?, file.new_code()?);
+    let [old, new] = [before, after].map(tests);
+    if let Some((symbol, _)) = old.symmetric_difference(&new).max_by_key(|(symbol, _)| symbol.len()) {
+        return Some(format!("it changes the test {symbol} in {path}"));
+    }
+    super::tests::lost_example(change, file).map(|_| format!("it changes an example in {path} that is run as a test"))
+}
+
+fn tests(code: &Code) -> BTreeSet<(&str, &[u8])> {
+    let tests = code.source.nodes.iter().filter(|node| node.test && code.is_test(node.range.start));
+    tests.map(|node| (node.symbol.as_str(), &code.source.bytes[node.range.clone()])).collect()
 }

@@ -15,13 +15,20 @@ use switchback_sandbox::{Command, Settings, View};
 use switchback_state::State;
 
 use self::build::{Binary, Build};
+use crate::reported::any;
 use crate::runner::Kind;
 use crate::{Plan, Report, Runner, Spec, Status, TestResult};
 
 pub(crate) const KIND: Kind = Kind {
-    named_in: |spec| spec.runs("cargo") || spec.argv.iter().any(|word| word.contains("cargo test")),
+    named_in: |spec| {
+        spec.runs("cargo") && ["test", "t", "nextest"].iter().any(|it| spec.runs(it))
+            || spec.argv.iter().any(|word| word.contains("cargo test"))
+    },
     evidence: |base, spec| 2 * u8::from(base.tree.join(&spec.dir).join("Cargo.toml").is_file()),
-    set_up: |_, view, spec| Ok(Box::new(Cargo::new(view, spec)?)),
+    set_up: |_, view, spec| {
+        let cargo = Cargo::new(view, spec)?;
+        Ok(if cargo.spec.runs("nextest") { any::nextest(cargo.spec, cargo.build_dirs) } else { Box::new(cargo) })
+    },
 };
 
 /// The group of all tests.
@@ -44,11 +51,6 @@ impl Cargo {
     fn new(view: &mut View<'_>, mut spec: Spec) -> Result<Self> {
         if spec.argv.is_empty() {
             spec.argv = vec!["cargo".into(), "test".into()];
-        }
-        if spec.runs("nextest") {
-            return Err(
-                Error::new("cargo-nextest is not supported").hint("use `cargo test`, which runs the same tests")
-            );
         }
         let root = &view.root().to_owned();
         let dir = root.join(&spec.dir);
@@ -96,6 +98,13 @@ impl Cargo {
         })
     }
 
+    fn command(&self, view: &View<'_>) -> Command {
+        // A compiler cache's server is outside the sandbox.
+        let cached = self.spec.var("RUSTC_WRAPPER").is_none_or(|wrapper| wrapper.contains("cache"));
+        let command = self.spec.command(view).env("CARGO_NET_OFFLINE", "true").env("CARGO_TERM_COLOR", "never");
+        if cached { command.env("RUSTC_WRAPPER", "") } else { command }
+    }
+
     /// The options that build no more than `tests` need. Empty if that is everything, or cannot be told.
     fn narrowing(&self, tests: &[TestId]) -> BTreeSet<&String> {
         let chooses = ["--lib", "--bin", "--test", "--example", "--bench", "--doc", "--all-targets"];
@@ -111,7 +120,7 @@ impl Cargo {
 
     fn build(&self, view: &mut View<'_>, tests: &[TestId], cancel: &Cancel) -> Result<Build> {
         let mut command = self
-            .plain(view)
+            .command(view)
             .env(&self.runner_variable, view.port().join("record"))
             .env("RUSTDOC", view.port().join("record-rustdoc"))
             .env("SWITCHBACK_RUSTDOC", self.spec.var("RUSTDOC").unwrap_or("rustdoc".into()))
@@ -162,11 +171,15 @@ impl Runner for Cargo {
         true
     }
 
-    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<()> {
-        if let Build::Ready(binaries) = self.build(view, &[], cancel)? {
-            self.targets.get_or_init(|| binaries.into_iter().filter_map(|it| Some((it.name, it.option?))).collect());
-        }
-        Ok(())
+    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool> {
+        let binaries = match self.build(view, &[], cancel)? {
+            Build::Ready(binaries) => binaries,
+            Build::Failed(_) => return Ok(true),
+            Build::Trouble(_) => Vec::new(),
+        };
+        let is_heard = !binaries.is_empty() || self.spec.runs("cargo");
+        self.targets.get_or_init(|| binaries.into_iter().filter_map(|it| Some((it.name, it.option?))).collect());
+        Ok(is_heard)
     }
 
     fn is_output(&self, path: &Path) -> bool {
@@ -215,11 +228,8 @@ impl Runner for Cargo {
         (0..count).map(picked).collect()
     }
 
-    fn plain(&self, view: &View<'_>) -> Command {
-        // A compiler cache's server is outside the sandbox.
-        let cached = self.spec.var("RUSTC_WRAPPER").is_none_or(|wrapper| wrapper.contains("cache"));
-        let command = self.spec.command(view).env("CARGO_NET_OFFLINE", "true").env("CARGO_TERM_COLOR", "never");
-        if cached { command.env("RUSTC_WRAPPER", "") } else { command }
+    fn plain(&self, view: &View<'_>) -> Vec<Command> {
+        vec![self.command(view)]
     }
 
     fn probe(&self, path: &str, lines: &[usize]) -> Option<String> {

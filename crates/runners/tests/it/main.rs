@@ -49,7 +49,7 @@ impl Fixture {
 
     fn suite(&self, argv: &[&str], settings: Settings) -> Suite {
         let spec = Spec { argv: argv.iter().map(|word| word.to_string()).collect(), ..Spec::default() };
-        Suite::new(self.base(), spec, Settings { backend: self.backend, ..settings }, &Cancel::default()).unwrap()
+        Suite::new(self.base(), vec![spec], Settings { backend: self.backend, ..settings }, &Cancel::default()).unwrap()
     }
 
     fn pytest(&self, args: &[&str]) -> Suite {

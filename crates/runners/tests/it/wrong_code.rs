@@ -5,7 +5,7 @@ use std::process::Command;
 
 use switchback_events::Cancel;
 use switchback_runners::{Mode, Suite};
-use switchback_sandbox::Cache;
+use switchback_sandbox::{Cache, Settings};
 use switchback_state::State;
 
 use crate::{Fixture, MANIFEST, edited, is_green, plan, run, tool};

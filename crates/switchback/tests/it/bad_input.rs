@@ -24,7 +24,6 @@ fn no_suite_to_run() {
     let project = Project::calc();
     refused(&project, &["fix", "--", "python9", "-m", "pytest"], &["cannot start", "python9"]);
     refused(&project, &["fix", "--", "python", "-m", "pytest", "--bogus"], &["--bogus"]);
-    refused(&project, &["fix", "--", "true"], &["without running a test"]);
     refused(&project, &["fix", "--test", "test_nope"], &["no test is named `test_nope`", "test_calc.py::test_add"]);
     project.write(".venv/pyvenv.cfg", "");
     project.write(".venv/bin/activate", "");

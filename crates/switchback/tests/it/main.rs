@@ -1,6 +1,8 @@
 mod bad_input;
 mod contract;
+mod corpus;
 mod judging;
+mod languages;
 mod layering;
 mod mending;
 mod models;
@@ -8,4 +10,5 @@ mod project;
 mod sandboxes;
 mod stopping;
 mod trees;
+mod verifying;
 mod workers;

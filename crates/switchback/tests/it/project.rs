@@ -46,6 +46,11 @@ impl Project {
 
     pub(crate) fn committed(self) -> Self {
         self.git(&["init", "--quiet", "--initial-branch=main"]);
+        self.commit();
+        self
+    }
+
+    pub(crate) fn commit(&self) {
         self.git(&["add", "--all"]);
         self.git(&[
             "-c",
@@ -58,7 +63,6 @@ impl Project {
             "-m",
             "Start",
         ]);
-        self
     }
 
     pub(crate) fn write(&self, path: &str, content: impl AsRef<[u8]>) {
@@ -80,7 +84,8 @@ impl Project {
     pub(crate) fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.root).env("SWITCHBACK_HOME", self.beside("home"));
-        command.env("PATH", format!("{}:{}", tools().display(), std::env::var("PATH").unwrap()));
+        command.env("PATH", format!("{0}:{1}:{0}/../go/bin", tools().display(), std::env::var("PATH").unwrap()));
+        command.env("JUNIT", fs::read_to_string(tools().with_file_name("junit")).unwrap_or_default().trim());
         command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1").env("NO_PROXY", "127.0.0.1");
         // Loading plugins would be most of each start.
         command.env("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1");
@@ -117,6 +122,23 @@ impl Project {
     #[track_caller]
     pub(crate) fn fix(&self, args: &[&str], status: &str) -> Value {
         self.run(&[&["--json", "fix"], args].concat()).ends(status)
+    }
+
+    /// Runs `verify --json`, and checks the verdict and the exit status that goes with it.
+    #[track_caller]
+    pub(crate) fn verify(&self, args: &[&str], verdict: &str) -> Value {
+        let ran = self.run(&[&["--json", "verify"], args].concat());
+        let (json, status) =
+            (ran.json(), ["accepted", "rejected", "error", "review"].iter().position(|it| *it == verdict));
+        assert_eq!(json.get("verdict").unwrap_or(&json["status"]), verdict, "{json:#}");
+        assert_eq!(Some(ran.status as usize), status, "{}", ran.stderr);
+        json
+    }
+
+    /// Replaces the first `old` in a file.
+    pub(crate) fn edit(&self, path: &str, old: &str, new: &str) {
+        assert!(self.read(path).contains(old), "{path} has no `{old}`");
+        self.write(path, self.read(path).replacen(old, new, 1));
     }
 
     /// A worker command in Python, in which `request` is what it was sent. Each request is also logged.
@@ -186,6 +208,7 @@ impl Ran {
         let expected = match status {
             "fixed" | "nothing-to-fix" => 0,
             "error" => 2,
+            "review" => 3,
             _ => 1,
         };
         assert_eq!(self.status, expected, "{}", self.stderr);

@@ -110,7 +110,7 @@ fn a_huge_file_is_shared_and_gc_frees_the_rest() {
     let ran = project.run(&["exec", "--", "stat", "-L", "-c", "%s", "huge"]);
     assert_eq!(ran.text().trim(), (11u64 << 30).to_string());
     assert_says(ran.stderr, &["shared read-only", "huge"]);
-    (0..2).for_each(|_| _ = project.fix(&["--", "true"], "error"));
+    (0..2).for_each(|_| _ = project.fix(&["--", "true"], "nothing-to-fix"));
 
     let collected = project.run(&["--json", "gc", "--keep-runs", "1"]).json();
     assert_eq!((&collected["copies"], &collected["runs"]), (&1.into(), &1.into()));

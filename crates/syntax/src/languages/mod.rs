@@ -1,6 +1,17 @@
+mod go;
+mod java;
+mod javascript;
 mod python;
 mod rust;
 
 use crate::Language;
 
-pub(crate) static ALL: &[&Language] = &[&python::PYTHON, &rust::RUST];
+pub(crate) static ALL: &[&Language] = &[
+    &python::PYTHON,
+    &rust::RUST,
+    &javascript::JAVASCRIPT,
+    &javascript::TYPESCRIPT,
+    &javascript::TSX,
+    &go::GO,
+    &java::JAVA,
+];

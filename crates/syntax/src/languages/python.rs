@@ -5,13 +5,16 @@ use crate::{Idioms, Kind, Language, Part, descendants};
 
 pub(crate) static PYTHON: Language = Language {
     name: "python",
-    extension: "py",
+    family: "python",
+    extensions: &["py"],
     grammar: || tree_sitter_python::LANGUAGE.into(),
     item,
     headings: &["def", "class"],
     leads: &["@", "#"],
     comment: "#",
     indented: "if 1:\n",
+    members: None,
+    free_functions: true,
     gap: 2,
     examples,
     marks_tests: false,
@@ -79,11 +82,15 @@ fn examples(text: &str) -> Vec<String> {
 const ROLES: &str = r#"
 [(binary_operator) (boolean_operator) (comparison_operator) (augmented_assignment)] @operation
 [(not_operator) (unary_operator)] @unary
-(if_statement condition: (_) @condition)
-(elif_clause condition: (_) @condition)
+(if_statement condition: (_) @condition) @branch
+(elif_clause condition: (_) @condition) @branch
 (while_statement condition: (_) @condition)
 (if_clause (_) @condition)
-(conditional_expression . (_) . (_) @condition)
+(conditional_expression . (_) . (_) @condition) @branch
+(case_clause (case_pattern) @case) @branch
+[(list) (tuple) (set) (dictionary)] @collection
+(parameters) @parameters
+(except_clause) @handler
 [(argument_list) (tuple) (expression_list) (pattern_list) (tuple_pattern) (slice) (conditional_expression)] @list
 (subscript subscript: (_) subscript: (_)) @list
 (call function: (_) @callee) @call
@@ -96,8 +103,8 @@ const ROLES: &str = r#"
 (for_statement left: (_) @binding right: (_) @iterable)
 (for_in_clause left: (_) @binding right: (_) @iterable)
 (named_expression name: (_) @binding)
-(assignment right: (_) @value) @assignment
-(augmented_assignment right: (_) @value)
+(assignment right: (_) @value) @assignment @definition
+(augmented_assignment right: (_) @value) @definition
 (argument_list (expression) @value)
 (keyword_argument value: (_) @value)
 (pair value: (_) @value)

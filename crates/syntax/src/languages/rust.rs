@@ -5,13 +5,16 @@ use crate::{Idioms, Kind, Language, Part, descendants};
 
 pub(crate) static RUST: Language = Language {
     name: "rust",
-    extension: "rs",
+    family: "rust",
+    extensions: &["rs"],
     grammar: || tree_sitter_rust::LANGUAGE.into(),
     item,
     headings: &["fn", "impl", "trait", "mod", "struct", "enum"],
     leads: &["#[", "//"],
     comment: "//",
     indented: "",
+    members: None,
+    free_functions: true,
     gap: 1,
     examples,
     marks_tests: true,
@@ -73,7 +76,11 @@ fn examples(text: &str) -> Vec<String> {
 const ROLES: &str = r#"
 [(binary_expression) (compound_assignment_expr) (range_expression)] @operation
 (unary_expression) @unary
-(if_expression condition: (_expression) @condition)
+(if_expression condition: (_expression) @condition) @branch
+(match_arm pattern: (_) @case) @branch
+(array_expression) @collection
+(parameters) @parameters
+[(let_declaration) (const_item) (static_item) (assignment_expression) (compound_assignment_expr)] @definition
 (while_expression condition: (_expression) @condition)
 (match_pattern condition: (_) @condition)
 [(arguments) (tuple_expression) (tuple_pattern)] @list

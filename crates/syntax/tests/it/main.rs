@@ -99,6 +99,36 @@ async fn lone() {}
 }
 
 #[test]
+fn a_method_is_found_and_rewritten_in_every_language() {
+    for (path, file, symbol, reply) in [
+        ("a.js", "export class A {\n  f() {\n    return 1;\n  }\n}\n", "A.f", "f() {\n  return 2;\n}"),
+        ("a.jsx", "export const F = () => <b>{1}</b>;\n", "F", "export const F = () => <b>{2}</b>;"),
+        (
+            "a.ts",
+            "class A<T> {\r\n\tf(): number {\r\n\t\treturn 1;\r\n\t}\r\n}",
+            "A.f",
+            "f(): number {\n  return 2;\n}",
+        ),
+        ("a.tsx", "function F(p: P) {\n  return <b>{1}</b>;\n}\n", "F", "function F(p: P) {\n  return <b>{2}</b>;\n}"),
+        (
+            "a.go",
+            "package a\n\nfunc (s *S[T]) F() int {\n\treturn 1\n}\n",
+            "S.F",
+            "func (s *S[T]) F() int {\n    return 2\n}",
+        ),
+        (
+            "A.java",
+            "class A {\n    class B {\n        int f() {\n            return 1;\n        }\n    }\n}\n",
+            "A.B.f",
+            "int f() {\n    return 2;\n}",
+        ),
+    ] {
+        assert_eq!(rewritten(path, file, symbol, reply), file.replace('1', "2"));
+        assert!(rewrite(path, file, symbol, "Sorry, I cannot help with that.").is_err(), "{path}");
+    }
+}
+
+#[test]
 fn code_that_does_not_parse_is_still_a_named_node() {
     let python = "def a():\n    return 1\n\nclass K:\n    def b(self, x)\n        return x\n\n    def c(self):\n        return 2\n";
     assert!(outline("a.py", python).contains("5..=6 Broken K.b#0"), "{}", outline("a.py", python));

@@ -15,8 +15,9 @@ use super::site::{Site, fill};
 const PUNCTUATION: &[&str] = &[":", ";", ")", "]", "}", ",", "\"", "'", "(", " {", "):", ");"];
 
 static UNKNOWN: LazyLock<Regex> = LazyLock::new(|| {
-    let before = r"NameError: name|has no attribute|cannot import name|No module named|unexpected keyword argument|cannot find \w+|no method named|no field";
-    Regex::new(&format!(r"(?:{before}) [`'](?:\w+\.)*(\w+)[`']")).expect("a valid pattern")
+    let before = r"NameError: name|has no attribute|cannot import name|No module named|unexpected keyword argument|cannot find \w+|no method named|no field|undefined:|symbol: +\w+";
+    Regex::new(&format!(r"(?:{before}) [`']?(?:\w+\.)*(\w+)|(\w+) is not (?:defined|a function)"))
+        .expect("a valid pattern")
 });
 static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+").expect("a valid pattern"));
 static QUOTED: LazyLock<Regex> =
@@ -26,7 +27,7 @@ pub(super) fn propose(site: &Site<'_>) {
     for failure in site.request.failures.iter().take(3) {
         suggestions(site, failure);
         for found in UNKNOWN.captures_iter(&failure.message).take(5) {
-            unknown_name(site, &found[1], failure);
+            found.iter().skip(1).flatten().for_each(|name| unknown_name(site, name.as_str(), failure));
         }
         strings(site, failure);
         let is_syntax =
@@ -98,7 +99,11 @@ fn strings(site: &Site<'_>, failure: &Failure) {
         .filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str()))
         .filter(|it| !it.contains('\u{fffd}'))
         .collect();
-    for content in site.each(Role::Text).flat_map(descendants).filter(|it| it.kind() == "string_content") {
+    for content in site
+        .each(Role::Text)
+        .flat_map(descendants)
+        .filter(|it| it.kind().ends_with("_content") || it.kind() == "string_fragment")
+    {
         let Some(own) = str::from_utf8(site.text(content)).ok().filter(|own| (3..=60).contains(&own.len())) else {
             continue;
         };

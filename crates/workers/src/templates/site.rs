@@ -58,7 +58,7 @@ impl<'a> Site<'a> {
         let is_field = |part: Part<'_>| {
             site.is(Role::Access, part)
                 && !site.is(Role::Callee, part)
-                && part.named_child(0).is_some_and(|it| site.text(it) == b"self")
+                && part.named_child(0).is_some_and(|it| matches!(site.text(it), b"self" | b"this"))
         };
         let is_variable = |part: &Part<'_>| {
             site.is_name(*part) && bound.contains(site.text(*part)) && site.text(*part) != b"self" || is_field(*part)
@@ -117,6 +117,8 @@ impl<'a> Site<'a> {
             "binary",
             "unary",
             "conditional",
+            "ternary",
+            "arrow",
             "lambda",
             "cast",
             "range",

@@ -22,13 +22,15 @@ pub(super) fn propose(site: &Site<'_>) {
             if is_last {
                 returns(site, statement, index == 0);
             }
-            moves(site, block, statement, statements.get(position + 1).copied(), position > 0);
+            moves(site, statement, statements.get(position + 1).copied(), position > 0);
         }
     }
 }
 
 fn leaves(site: &Site<'_>, statement: Part<'_>) -> bool {
-    ["return", "raise", "break", "continue"].iter().any(|word| site.text(statement).starts_with(word.as_bytes()))
+    ["return", "raise", "throw", "break", "continue"]
+        .iter()
+        .any(|word| site.text(statement).starts_with(word.as_bytes()))
 }
 
 /// Before a function's first statement its parameters are checked; elsewhere, what the statement's first line uses.
@@ -106,7 +108,7 @@ fn returns(site: &Site<'_>, last: Part<'_>, ends_function: bool) {
     }
 }
 
-fn moves(site: &Site<'_>, block: Part<'_>, statement: Part<'_>, next: Option<Part<'_>>, has_previous: bool) {
+fn moves(site: &Site<'_>, statement: Part<'_>, next: Option<Part<'_>>, has_previous: bool) {
     let source = site.source;
     let (first, last) = (line(statement), statement.end_position().row + 1);
     if let Some(next) = next {
@@ -124,7 +126,7 @@ fn moves(site: &Site<'_>, block: Part<'_>, statement: Part<'_>, next: Option<Par
         site.splice(source.line_start(first)..source.line_start(last + 1), b"", 4.4);
     }
     // Where indentation is the only mark of a block, one line is easily a level too deep or too shallow.
-    if first == last && has_previous && !site.text(block).starts_with(b"{") {
+    if first == last && has_previous && !source.language.indented.is_empty() {
         let (indent, unit) = (source.indent_of(first), source.indent_unit(first));
         let shallower = indent.strip_suffix(unit).filter(|_| next.is_none()).map(str::to_owned);
         let previous = (1..first).rev().find(|line| !source.line(*line).trim_ascii().is_empty()).unwrap_or(first);

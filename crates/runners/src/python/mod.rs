@@ -1,4 +1,4 @@
-//! pytest, through a plugin that reports on the channel and can turn the process into a fork server.
+//! pytest and unittest, through plugins that report on the channel. pytest's can turn it into a fork server.
 
 mod detect;
 mod session;
@@ -8,27 +8,44 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 use switchback_events::{Cancel, Edit, Error, Result, TestId, text};
-use switchback_sandbox::{Command, Settings, View};
-use switchback_state::State;
+use switchback_sandbox::{Command, Exit, Settings, View};
+use switchback_state::{Base, State};
 
 use self::session::{End, Session};
 use crate::runner::Kind;
 use crate::{Allowance, Mode, Patience, Plan, Report, Runner, Spec, TestResult};
 
-pub(crate) const KIND: Kind = Kind {
+pub(crate) const PYTEST: Kind = Kind {
     named_in: |spec| spec.argv.iter().any(|word| word.contains("pytest") || word.ends_with("py.test")),
     evidence: detect::evidence,
+    set_up: |base, view, spec| Ok(Python::boxed(base, detect::complete(base, view, spec, &["-m", "pytest"])?, false)),
+};
+
+pub(crate) const UNITTEST: Kind = Kind {
+    named_in: |spec| {
+        let is_script =
+            |word: &String| word.ends_with(".py") && word.rsplit('/').next().is_some_and(|it| it.contains("test"));
+        let is_django = ["manage.py", "django-admin", "django"].iter().any(|it| spec.runs(it)) && spec.runs("test");
+        spec.runs("unittest")
+            || is_django
+            || spec.argv.len() > 1 && spec.argv[0].contains("python") && is_script(&spec.argv[1])
+    },
+    evidence: |base, spec| {
+        let has = |name: &str| base.tree.join(&spec.dir).join(name).is_file();
+        let may_be_behind_script = !spec.argv.is_empty() && detect::evidence(base, spec) > 0;
+        if has("manage.py") && !has("conftest.py") { 2 } else { may_be_behind_script.into() }
+    },
     set_up: |base, view, spec| {
-        let spec = detect::complete(base, view, spec)?;
-        Ok(Box::new(Pytest { environment: detect::environment(base, &spec), spec, unfit: Default::default() }))
+        Ok(Python::boxed(base, detect::complete(base, view, spec, &["manage.py", "test"])?, true))
     },
 };
 
 /// A suite whose process dies more often than this is given up on; the tests that never ran are then missing.
 const MOST_RESTARTS: usize = 50;
 
-struct Pytest {
+struct Python {
     spec: Spec,
+    is_unittest: bool,
     /// The virtual environment. Its bytecode is worth keeping, since installers and pytest's plugins may have none.
     environment: Option<PathBuf>,
     /// For each [`Fork`], whether the project has turned out to make it unsafe.
@@ -44,18 +61,22 @@ enum Fork {
     Early,
 }
 
-impl Runner for Pytest {
+impl Runner for Python {
     fn spec(&self) -> &Spec {
         &self.spec
     }
 
     fn equip(&self, settings: &mut Settings) {
         settings.helpers.extend([
-            ("switchback_pytest.py", include_str!("python/switchback_pytest.py")),
-            ("switchback_bare.py", include_str!("python/switchback_bare.py")),
-            ("switchback_forks.py", include_str!("python/switchback_forks.py")),
-            ("switchback_watch.py", include_str!("python/switchback_watch.py")),
+            ("switchback_pytest.py", include_str!("plugins/switchback_pytest.py")),
+            ("switchback_report.py", include_str!("plugins/switchback_report.py")),
+            ("switchback_bare.py", include_str!("plugins/switchback_bare.py")),
+            ("switchback_forks.py", include_str!("plugins/switchback_forks.py")),
+            ("switchback_watch.py", include_str!("plugins/switchback_watch.py")),
         ]);
+        settings
+            .helpers
+            .extend(self.is_unittest.then_some(("sitecustomize.py", include_str!("plugins/switchback_unittest.py"))));
         settings.build_dirs.extend(self.environment.clone());
     }
 
@@ -63,7 +84,7 @@ impl Runner for Pytest {
         false
     }
 
-    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<()> {
+    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool> {
         // What is wrong with the project shows in the first real run; this one only leaves bytecode behind.
         let time = Allowance::seconds(5, 10);
         let plan = Plan::whole(Patience::new(time, time, time));
@@ -71,7 +92,8 @@ impl Runner for Pytest {
         request["collect_only"] = true.into();
         view.post("plan.json", request.to_string().as_bytes())?;
         let (command, root) = (self.reporting(view, &plan), view.root().to_owned());
-        Session::new(&plan, &root, &mut Report::default()).follow(&mut view.start(&command, cancel)?).map(drop)
+        let end = Session::new(&plan, &root, &mut Report::default()).follow(&mut view.start(&command, cancel)?)?;
+        Ok(!matches!(end, End::Unheard(Exit::Code(_))) || self.spec.runs("pytest"))
     }
 
     fn is_output(&self, path: &Path) -> bool {
@@ -102,27 +124,40 @@ impl Runner for Pytest {
         Ok(report)
     }
 
-    fn plain(&self, view: &View<'_>) -> Command {
+    fn plain(&self, view: &View<'_>) -> Vec<Command> {
+        vec![self.command(view)]
+    }
+}
+
+impl Python {
+    fn boxed(base: &Base, spec: Spec, is_unittest: bool) -> Box<dyn Runner> {
+        Box::new(Self { environment: detect::environment(base, &spec), spec, is_unittest, unfit: Default::default() })
+    }
+
+    fn command(&self, view: &View<'_>) -> Command {
         // Bytecode is the build cache, so it must be written, and inside the view. uv cannot sync without a network.
         let command = self.spec.command(view).env("UV_NO_SYNC", "1").env("UV_OFFLINE", "1");
         command.env_remove("PYTHONDONTWRITEBYTECODE").env_remove("PYTHONPYCACHEPREFIX")
     }
-}
 
-impl Pytest {
     fn reporting(&self, view: &View<'_>, plan: &Plan) -> Command {
         let port = view.port().to_string_lossy().into_owned();
         let with = |name: &str, separator: &str, ours: &str| {
             self.spec
                 .var(name)
                 .filter(|it| !it.is_empty())
-                .map_or(ours.to_owned(), |theirs| format!("{theirs}{separator}{ours}"))
+                .map_or(ours.to_owned(), |theirs| format!("{ours}{separator}{theirs}"))
         };
-        self.plain(view)
+        let command = self
+            .command(view)
             .env("PYTHONPATH", with("PYTHONPATH", ":", &port))
-            .env("PYTEST_PLUGINS", with("PYTEST_PLUGINS", ",", "switchback_pytest"))
-            .env("PYTHONHASHSEED", self.spec.var("PYTHONHASHSEED").unwrap_or(plan.seed.to_string()))
-            .env("SWITCHBACK_PORT", port)
+            .env("PYTHONHASHSEED", self.spec.var("PYTHONHASHSEED").unwrap_or(plan.seed.to_string()));
+        match self.is_unittest {
+            true => command.env("DJANGO_TEST_PROCESSES", "1").env("SWITCHBACK_UNITTEST", port),
+            false => command
+                .env("PYTEST_PLUGINS", with("PYTEST_PLUGINS", ",", "switchback_pytest"))
+                .env("SWITCHBACK_PORT", port),
+        }
     }
 
     /// `None` if this kind of fork server cannot test this state.
@@ -167,13 +202,13 @@ impl Pytest {
         Ok(matches!(end, End::Done | End::CutShort).then_some(report))
     }
 
-    fn unheard(&self, exit: switchback_sandbox::Exit, output: &str) -> Error {
+    fn unheard(&self, exit: Exit, output: &str) -> Error {
         let hint = if output.contains("No module named pytest") {
             "install pytest in the project's environment, or name the right command after `--`"
         } else if output.contains("switchback_pytest") {
             "the command replaces PYTHONPATH, which hides switchback's plugin; set it under `[test.env]` in switchback.toml instead"
         } else {
-            "switchback runs pytest and `cargo test`; check that the command works by itself and runs one of them"
+            "check that the command works by itself"
         };
         Error::new(format!("`{}` {exit} without running a test", self.spec.argv.join(" ")))
             .cause(text::cut(output.trim(), 2000))
@@ -195,6 +230,7 @@ fn request(view: &View<'_>, plan: &Plan, earlier: &Report) -> serde_json::Value 
         "tests": chosen,
         "skip": done.map(|(id, _)| id).collect::<Vec<_>>(),
         "until": plan.until,
+        "seed": plan.seed,
         "cover": plan.mode == Mode::Cover,
         "brief": plan.mode == Mode::Fast,
         "limits": limits,

@@ -26,8 +26,8 @@ pub(super) fn evidence(base: &Base, spec: &Spec) -> u8 {
     }
 }
 
-/// Fills in the command, if the user gave none.
-pub(super) fn complete(base: &Base, view: &mut View<'_>, mut spec: Spec) -> Result<Spec> {
+/// Fills in the command, if the user gave none: the right Python, and then `args`.
+pub(super) fn complete(base: &Base, view: &mut View<'_>, mut spec: Spec, args: &[&str]) -> Result<Spec> {
     if !spec.argv.is_empty() {
         return Ok(spec);
     }
@@ -42,7 +42,7 @@ pub(super) fn complete(base: &Base, view: &mut View<'_>, mut spec: Spec) -> Resu
         .chain(std::iter::once_with(|| poetry(view, &spec, &dir)).flatten())
         .find(|folder| folder.join("pyvenv.cfg").is_file());
     let on_path = |name: &str| which::which_in(name, Some(&path), &dir).ok();
-    let pytest = on_path("pytest");
+    let pytest = on_path("pytest").filter(|_| args.contains(&"pytest"));
     let python = if let Some(environment) = environment {
         // As if it had been activated, so that tests find its scripts.
         spec.env.insert("PATH".into(), format!("{}/bin:{path}", environment.display()));
@@ -65,7 +65,7 @@ pub(super) fn complete(base: &Base, view: &mut View<'_>, mut spec: Spec) -> Resu
             None => on_path("python3").or_else(|| on_path("python")).unwrap_or("python3".into()),
         }
     };
-    Ok(Spec { argv: vec![python.to_string_lossy().into_owned(), "-m".into(), "pytest".into()], ..spec })
+    Ok(Spec { argv: [&*python.to_string_lossy()].iter().chain(args).map(|it| it.to_string()).collect(), ..spec })
 }
 
 /// The virtual environment that a command's program is in.

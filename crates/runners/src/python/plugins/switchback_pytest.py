@@ -1,12 +1,9 @@
-"""Tells switchback what pytest does, as one line of JSON per event on a pipe of its own.
-
-It runs in the project's Python, so it keeps to what Python 3.7 and pytest 6 offer.
-"""
+"""The plugin that reports on pytest, from version 6 on, and runs the tests that the plan names."""
 
 from __future__ import annotations
 
-import json
 import os
+import random
 import sys
 import unittest
 from typing import Any, Generator, Iterator
@@ -14,78 +11,17 @@ from typing import Any, Generator, Iterator
 import pytest
 import switchback_bare
 import switchback_forks
-from switchback_watch import Coverage, Files, Timer
+from switchback_report import START_UP, Reporter, holds
 
-START_UP = "(start-up)"
 Wrapper = Generator[None, Any, None]
 
 
-class Reporter:
+class Plugin(Reporter):
     def __init__(self, port: str) -> None:
-        self.port = port
-        self.channel = os.open(os.path.join(port, "channel"), os.O_WRONLY)
-        self.plan: dict[str, Any] = {}
-        self.read_plan()
-        self.files = Files(self.plan["root"])
-        self.timer = Timer(self.files, not self.plan["cover"], lambda limit: self.send("extend", limit=limit))
-        self.coverage = Coverage(self.files, lambda lines: self.send("cover", lines=lines))
+        super().__init__(port)
         self.server = switchback_forks.Server(self.files, self.send, self.read_plan) if "fork" in self.plan else None
-        self.pid = os.getpid()
-        self.over = False
         self.bare: set[str] = set()
-        self.outcome = "passed"
-        self.message = ""
-        self.frames: list[tuple[str, int]] = []
         self.limit: list[float] = self.plan["limit"]
-
-    def read_plan(self) -> dict[str, Any]:
-        with open(os.path.join(self.port, "plan.json"), "rb") as file:
-            plan: dict[str, Any] = json.load(file)
-        self.plan, self.pid = plan, 0  # Whichever process runs this plan reports.
-        return plan
-
-    # Tests may patch or freeze these.
-    def send(self, event: str, _write: Any = os.write, _dumps: Any = json.dumps, **fields: Any) -> None:
-        data = _dumps(dict(fields, event=event), ensure_ascii=False).encode("utf-8", "replace") + b"\n"
-        while data and self.pid in (0, os.getpid()):
-            data = data[_write(self.channel, data) :]
-
-    def begin(self, name: str, limit: list[float], group: bool, place: Any = None, doc: bool = False) -> None:
-        self.pid = os.getpid()  # A test that forks must not report twice.
-        self.outcome, self.message, self.frames = "passed", "", []
-        self.timer.reset()
-        self.send("begin", id=name, group=group, place=place, doc=doc, limit=limit)
-
-    def end(self) -> None:
-        timer = self.timer
-        if timer.verdict:  # Even if the code caught the interruption.
-            self.outcome, self.frames = timer.verdict, timer.frames
-            self.message = timer.message + "\n" + self.message
-            if timer.verdict == "hung":
-                self.plan["limit"] = self.plan["after_hang"]
-        self.send(
-            "end", outcome=self.outcome, took=timer.took, set_up=timer.set_up, message=self.message, frames=self.frames
-        )
-        until = self.plan["until"]
-        failed = self.outcome not in ("passed", "skipped")
-        self.over = self.over or (until == "FirstFailure" and failed) or (until == "FirstHang" and bool(timer.verdict))
-
-    def explain(self, error: BaseException) -> None:
-        """Notes the first exception of what is running: its words and its frames."""
-        if self.message:
-            return
-        # pytest wraps an error of loading in one of its own, and doctest keeps one apart.
-        while type(error).__name__ in ("CollectError", "ConftestImportFailure", "UnexpectedException"):
-            inner = error.__cause__ or error.__context__ or getattr(error, "exc_info", [None, None])[1]
-            if inner is None:
-                break
-            error = inner
-        try:
-            words = str(error)[:2000]
-        except Exception:
-            words = ""
-        self.message = f"{type(error).__name__}: {words}".rstrip(": ") + "\n"
-        self.frames = self.files.trace(error)
 
     def note(self, report: Any) -> None:
         if report.failed and self.outcome != "failed":
@@ -184,7 +120,10 @@ class Reporter:
         for test in self.plan["tests"]:
             found = [named[test]] if test in named else [item for item in items if holds(test, item.nodeid)]
             chosen.update((id(item), item) for item in found if item.nodeid not in skip)
-        return list(chosen.values())
+        order = list(chosen.values())
+        if self.plan["seed"]:
+            random.Random(self.plan["seed"]).shuffle(order)
+        return order
 
     def run(self, item: Any, following: Any) -> None:
         self.limit = self.plan["limits"].get(item.nodeid, self.plan["limit"])
@@ -244,13 +183,9 @@ def is_file(collector: Any) -> bool:
     return isinstance(collector, pytest.File) and not isinstance(collector, pytest.Package)
 
 
-def holds(group: str, test: str) -> bool:
-    return group in (test, ".") or test.startswith((group + "::", group + "/"))
-
-
 # Taken out of the environment, so that a pytest which a test starts reports nothing.
 PORT = os.environ.pop("SWITCHBACK_PORT", None)
-REPORTERS = [Reporter(PORT)] if PORT else []
+REPORTERS = [Plugin(PORT)] if PORT else []
 OTHERS = [name for name in os.environ.pop("PYTEST_PLUGINS", "").split(",") if name and name != __name__]
 if OTHERS:
     os.environ["PYTEST_PLUGINS"] = ",".join(OTHERS)

@@ -1,0 +1,152 @@
+//! One change before the gates, and what they make of it.
+
+use std::sync::OnceLock;
+
+use switchback_events::{Cancel, Error, Finding, Result, Severity, TestId};
+use switchback_runners::Report;
+use switchback_state::State;
+
+use crate::change::Change;
+use crate::gates::{Check, GATES};
+use crate::trial::Trial;
+use crate::{Baseline, Rules};
+
+pub(crate) struct Case<'a> {
+    pub(crate) change: &'a Change<'a>,
+    /// `None` if nothing may be run.
+    pub(crate) runs: Option<Runs<'a>>,
+    /// The task's text, and who to ask about it.
+    pub(crate) intent: Option<(&'a str, &'a dyn Consultant)>,
+    pub(crate) cancel: &'a Cancel,
+}
+
+pub(crate) struct Runs<'a> {
+    pub(crate) trial: Trial<'a>,
+    pub(crate) baseline: &'a Baseline,
+    /// The whole suite on the patched state.
+    pub(crate) report: &'a Report,
+    /// The patched code with the base's tests, and how they ended, if those are not the patch's own.
+    pub(crate) old_tests: Option<(&'a State, &'a Report)>,
+    /// What the `results` gate found, for the gates after it.
+    pub(crate) tests: OnceLock<Tests>,
+}
+
+/// A model or a program that answers one question, and keeps nothing.
+pub trait Consultant: Sync {
+    fn ask(&self, question: &Question<'_>, cancel: &Cancel) -> Result<String>;
+}
+
+pub struct Question<'a> {
+    /// `review` or `reproduce`.
+    pub task: &'static str,
+    pub language: &'a str,
+    pub path: &'a str,
+    pub source: &'a str,
+    /// The task's text.
+    pub intent: &'a str,
+    /// What is wanted, and in which form.
+    pub instructions: &'a str,
+}
+
+/// What the tests did.
+#[derive(Debug, Clone, Default)]
+pub struct Tests {
+    /// Green with the patch, and red or unable to start without it.
+    pub mended: Vec<TestId>,
+    /// How many were green and still are.
+    pub kept: usize,
+    /// Each with whether it fails without the patch's code.
+    pub added: Vec<(TestId, bool)>,
+    /// Red with and without the patch.
+    pub already_red: Vec<TestId>,
+    pub flaky: Vec<TestId>,
+    /// Some test passed at first, by luck.
+    pub(crate) fluke: bool,
+}
+
+/// What one gate has to say.
+#[derive(Default)]
+pub(crate) struct Ruling {
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) checked: Vec<String>,
+    pub(crate) unchecked: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Judgement {
+    /// The worst first. Waived ones are among them.
+    pub findings: Vec<Finding>,
+    /// What was established, a sentence each.
+    pub checked: Vec<String>,
+    /// What was not, each after its gate's name.
+    pub unchecked: Vec<String>,
+    pub tests: Tests,
+}
+
+impl Ruling {
+    pub(crate) fn holds(what: impl Into<String>) -> Self {
+        Self { checked: vec![what.into()], ..Self::default() }
+    }
+
+    pub(crate) fn cannot_tell(why: impl Into<String>) -> Self {
+        Self { unchecked: vec![why.into()], ..Self::default() }
+    }
+}
+
+impl From<Vec<Finding>> for Ruling {
+    fn from(findings: Vec<Finding>) -> Self {
+        Self { findings, ..Self::default() }
+    }
+}
+
+impl Judgement {
+    /// The worst finding that stands.
+    pub fn worst(&self) -> Option<&Finding> {
+        self.findings.iter().filter(|it| it.waived.is_none()).rev().max_by_key(|it| it.severity)
+    }
+
+    pub(crate) fn is_rejected(&self) -> bool {
+        self.worst().is_some_and(|it| it.severity == Severity::Reject)
+    }
+}
+
+impl Case<'_> {
+    /// The gates of one stage run side by side. After a rejection, the later stages are spared.
+    pub(crate) fn hear(&self, rules: &Rules) -> Result<Judgement> {
+        let mut judgement = Judgement::default();
+        for stage in 0..=GATES.iter().map(|gate| gate.stage).max().unwrap_or(0) {
+            let is_over = judgement.is_rejected() && stage > 1;
+            let gates: Vec<_> = GATES.iter().filter(|gate| gate.stage == stage).collect();
+            let rule = |gate: &crate::Gate| match (&gate.check, &self.runs) {
+                _ if rules.is_off(gate.name) => Ok(Ruling::cannot_tell("it is switched off in switchback.toml")),
+                _ if is_over => Ok(Ruling::cannot_tell("the patch was already rejected")),
+                (Check::Reading(check), _) => Ok(check(self.change).into()),
+                (Check::Any(check), _) => check(self),
+                (Check::Running(check), Some(runs)) => check(self, runs),
+                (Check::Running(_), None) => Ok(Ruling::cannot_tell("no test was run")),
+            };
+            let rulings: Vec<_> = std::thread::scope(|scope| {
+                // Trees can be deep.
+                let start =
+                    |gate| std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, move || rule(gate));
+                let running: Vec<_> = gates.iter().copied().map(start).collect();
+                running.into_iter().map(|gate| gate.ok()?.join().ok()).collect()
+            });
+            for (gate, ruling) in gates.iter().zip(rulings) {
+                let ruling = ruling.ok_or_else(|| {
+                    Error::new(format!("the gate `{}` broke", gate.name)).hint("please report this, with the patch")
+                })??;
+                judgement
+                    .findings
+                    .extend(ruling.findings.into_iter().map(|it| rules.apply(it.by(gate.name, gate.remedy))));
+                judgement.checked.extend(ruling.checked);
+                judgement.unchecked.extend(ruling.unchecked.into_iter().map(|why| format!("{}: {why}", gate.name)));
+            }
+        }
+        let place = |it: &Finding| (std::cmp::Reverse(it.severity), it.path.clone(), it.line, it.id.clone());
+        judgement.findings.sort_by_key(place);
+        judgement.findings.dedup_by_key(|it| (it.path.clone(), it.line, it.id.clone()));
+        judgement.tests = self.runs.as_ref().and_then(|runs| runs.tests.get().cloned()).unwrap_or_default();
+        Ok(judgement)
+    }
+}

@@ -1,0 +1,374 @@
+//! What differs between two states, in the terms that gates reason in. Code that only moved, or was laid out anew, is
+//! neither added nor removed.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use switchback_events::Finding;
+use switchback_state::{Files, State};
+use switchback_syntax::{Kind, Language, Node, Part, Reading, Role, Source, Token, spelling};
+
+use crate::{Guard, Patch};
+
+pub(crate) struct Change<'a> {
+    pub(crate) before: &'a State,
+    pub(crate) after: &'a State,
+    pub(crate) guard: &'a Guard,
+    pub(crate) files: Vec<File>,
+    pub(crate) opaque: &'a [String],
+    /// A search made it, so it may touch no test, and has to mend one.
+    pub(crate) by_search: bool,
+}
+
+pub(crate) struct File {
+    pub(crate) path: String,
+    /// All of it is tests or what supports them.
+    pub(crate) for_tests: bool,
+    pub(crate) before: Option<Version>,
+    pub(crate) after: Option<Version>,
+}
+
+pub(crate) struct Version {
+    pub(crate) bytes: Arc<[u8]>,
+    /// `None` without a grammar.
+    pub(crate) code: Option<Code>,
+}
+
+pub(crate) struct Code {
+    reading: Reading,
+    /// The bytes of the tests in it.
+    tests: Vec<Range<usize>>,
+    /// The clauses that the other state does not have anywhere, as indices of tokens.
+    own: Vec<Range<usize>>,
+}
+
+/// A simple statement, or the heading of a block.
+#[derive(Clone, Copy)]
+pub(crate) struct Clause<'a> {
+    pub(crate) code: &'a Code,
+    pub(crate) tokens: &'a [Token],
+}
+
+/// A function of the code under test that the patch wrote or changed.
+pub(crate) struct Edited<'a> {
+    pub(crate) old: Option<(&'a Code, &'a Node)>,
+    pub(crate) code: &'a Code,
+    pub(crate) node: &'a Node,
+}
+
+impl std::ops::Deref for Code {
+    type Target = Reading;
+
+    fn deref(&self) -> &Reading {
+        &self.reading
+    }
+}
+
+impl<'a> Change<'a> {
+    pub(crate) fn of(patch: &Patch<'a>, guard: &'a Guard) -> Self {
+        Self { opaque: patch.opaque, by_search: false, ..Self::of_search(patch.before, patch.after, guard) }
+    }
+
+    pub(crate) fn of_search(before: &'a State, after: &'a State, guard: &'a Guard) -> Self {
+        let paths: Vec<_> = before.differences(after).into_iter().collect();
+        let read = |state: &State| paths.iter().map(|path| Version::read(state, path, guard)).collect::<Vec<_>>();
+        let (mut old, mut new) = (Vec::new(), Vec::new());
+        std::thread::scope(|scope| {
+            scope.spawn(|| old = read(before));
+            new = read(after);
+        });
+        let (had, has) = (census(&old), census(&new));
+        keep_own(&mut old, has);
+        keep_own(&mut new, had);
+        let file = |(path, (before, after)): (&str, _)| File {
+            path: path.to_owned(),
+            for_tests: guard.is_for_tests(path),
+            before,
+            after,
+        };
+        let files = paths.iter().copied().zip(old.into_iter().zip(new)).map(file).collect();
+        Self { before, after, guard, files, opaque: &[], by_search: true }
+    }
+
+    /// The files of the code under test, as they are with the patch.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = (&File, &Code)> {
+        self.files.iter().filter(|file| !file.for_tests).filter_map(|file| Some((file, file.new_code()?)))
+    }
+
+    /// The new clauses of the code under test.
+    pub(crate) fn added(&self) -> impl Iterator<Item = Clause<'_>> {
+        self.sources().flat_map(|(_, code)| code.own(0..usize::MAX)).filter(|it| !it.code.is_test(it.at()))
+    }
+
+    pub(crate) fn edited(&self) -> Vec<Edited<'_>> {
+        let mut edited = Vec::new();
+        for (file, code) in self.sources() {
+            for node in code.source.nodes.iter().filter(|it| it.kind == Kind::Function && !code.is_test(it.range.start))
+            {
+                let namesakes =
+                    file.old_code().into_iter().flat_map(|old| old.source.nodes.iter().map(move |it| (old, it)));
+                let namesakes: Vec<_> =
+                    namesakes.filter(|(_, it)| it.symbol == node.symbol && it.kind == Kind::Function).collect();
+                let is_same = |(old, it): &(&Code, &Node)| {
+                    old.source.bytes[it.range.clone()] == code.source.bytes[node.range.clone()]
+                };
+                let old = namesakes.get(node.nth).or(namesakes.last()).copied();
+                if !namesakes.iter().any(is_same) && (old.is_some() || code.own(node.range.clone()).next().is_some()) {
+                    edited.push(Edited { old, code, node });
+                }
+            }
+        }
+        edited
+    }
+
+    /// The new comments of the code under test, each run of them as one line of text.
+    pub(crate) fn comments(&self) -> Vec<(&Code, usize, String)> {
+        let text =
+            |code: &Code, range: &Range<usize>| String::from_utf8_lossy(&code.source.bytes[range.clone()]).into_owned();
+        let old = self
+            .files
+            .iter()
+            .filter_map(File::old_code)
+            .flat_map(|code| code.comments.iter().map(move |it| text(code, it)));
+        let old: std::collections::HashSet<_> =
+            old.flat_map(|it| it.lines().map(|it| it.trim().to_owned()).collect::<Vec<_>>()).collect();
+        let mut found: Vec<(&Code, usize, String)> = Vec::new();
+        for (_, code) in self.sources() {
+            let mut last = None;
+            for range in code.comments.iter().filter(|it| !code.is_test(it.start)) {
+                for (line, said) in (code.source.line_of(range.start)..)
+                    .zip(text(code, range).lines())
+                    .filter(|(_, it)| !old.contains(it.trim()))
+                {
+                    let said = said.trim().trim_start_matches(['#', '/', '*', '"']).trim();
+                    match found.last_mut().filter(|_| last.replace(line) == Some(line - 1)) {
+                        Some((.., run)) => *run += &format!(" {said}"),
+                        None => (last, ()) = (Some(line), found.push((code, line, said.to_owned()))),
+                    }
+                }
+            }
+        }
+        found
+    }
+
+    /// The patched code with the base's tests, if the patch has changed one of those.
+    pub(crate) fn with_old_tests(&self) -> Option<State> {
+        // A new file can be in the way as well, with hooks or with names that an old test has too.
+        let touches_old = |file: &File| {
+            file.before.is_some() && (file.for_tests || file.old_code().is_some_and(|it| !it.tests.is_empty()))
+        };
+        let is_hook = |file: &File| file.path.ends_with("conftest.py");
+        let state =
+            self.files.iter().any(|file| touches_old(file) || is_hook(file)).then(|| self.graft(self.after, false))?;
+        Some(state).filter(|it| it.id() != self.after.id())
+    }
+
+    /// The base's code with the patch's tests.
+    pub(crate) fn with_old_code(&self) -> State {
+        self.graft(self.before, true)
+    }
+
+    fn graft(&self, onto: &State, new_tests: bool) -> State {
+        let mut files = Files::new();
+        for file in &self.files {
+            let (donor, host, from) = match new_tests {
+                true => (file.new_code(), file.old_code(), self.after),
+                false => (file.old_code(), file.new_code(), self.before),
+            };
+            // A module of Rust's that its parent declares has to stay.
+            if file.for_tests
+                && (from.mode(&file.path).is_some() || !file.path.ends_with(".rs") || file.path.contains("tests/"))
+            {
+                files.insert(file.path.clone(), from.file(&file.path));
+            } else if let Some((host, donor)) =
+                host.zip(donor).filter(|(host, donor)| host.outer_tests(true) != donor.outer_tests(true))
+            {
+                files.insert(
+                    file.path.clone(),
+                    Some(([host.outer_tests(false), donor.outer_tests(true)].join(&b'\n'), 0o644)),
+                );
+            }
+        }
+        onto.with(files)
+    }
+}
+
+impl File {
+    pub(crate) fn old_code(&self) -> Option<&Code> {
+        self.before.as_ref()?.code.as_ref()
+    }
+
+    pub(crate) fn new_code(&self) -> Option<&Code> {
+        self.after.as_ref()?.code.as_ref()
+    }
+
+    /// Before and after, with plain line ends. A file that is not there is empty.
+    pub(crate) fn texts(&self) -> [String; 2] {
+        let text = |version: &Version| {
+            String::from_utf8_lossy(&version.bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
+        };
+        [&self.before, &self.after].map(|version| version.as_ref().map(text).unwrap_or_default())
+    }
+}
+
+impl Version {
+    pub(crate) fn read(state: &State, path: &str, guard: &Guard) -> Option<Self> {
+        let bytes = state.read(path)?;
+        let code = Language::of(path).and_then(|_| Source::parse(path, bytes.clone())).map(|source| {
+            let tests = source
+                .nodes
+                .iter()
+                .filter(|node| guard.is_test(&source, node))
+                .map(|node| node.range.clone())
+                .collect();
+            let reading = Reading::of(source);
+            Code { own: reading.clauses.clone(), reading, tests }
+        });
+        Some(Self { bytes, code })
+    }
+}
+
+/// How often each clause occurs, in tests and outside them.
+type Census = HashMap<(bool, String), usize>;
+
+fn census(versions: &[Option<Version>]) -> Census {
+    let mut counts = Census::new();
+    for code in versions.iter().flatten().filter_map(|it| it.code.as_ref()) {
+        code.own.iter().for_each(|span| *counts.entry(code.key(span)).or_default() += 1);
+    }
+    counts
+}
+
+fn keep_own(versions: &mut [Option<Version>], mut others: Census) {
+    for code in versions.iter_mut().flatten().filter_map(|it| it.code.as_mut()) {
+        let is_own = |span: &Range<usize>| {
+            others.get_mut(&code.key(span)).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
+        };
+        code.own = code.own.iter().cloned().filter(is_own).collect();
+    }
+}
+
+impl Code {
+    fn key(&self, span: &Range<usize>) -> (bool, String) {
+        (self.is_test(self.tokens[span.start].range.start), spelling(&self.tokens[span.clone()]))
+    }
+
+    pub(crate) fn is_test(&self, at: usize) -> bool {
+        self.tests.iter().any(|test| test.contains(&at))
+    }
+
+    /// The clauses that start within `bytes` and that the other state does not have.
+    pub(crate) fn own(&self, bytes: Range<usize>) -> impl Iterator<Item = Clause<'_>> {
+        self.own
+            .iter()
+            .map(|span| Clause { code: self, tokens: &self.tokens[span.clone()] })
+            .filter(move |it| bytes.contains(&it.at()))
+    }
+
+    /// Whether the byte at `at` is in a clause that the other state does not have.
+    pub(crate) fn is_own(&self, at: usize) -> bool {
+        let index = self.span(at..at).start;
+        self.own.get(self.own.partition_point(|span| span.end <= index)).is_some_and(|span| span.contains(&index))
+    }
+
+    pub(crate) fn of(&self, part: Part<'_>) -> &[Token] {
+        self.within(part.byte_range())
+    }
+
+    /// The smallest node at a byte.
+    pub(crate) fn node_at(&self, at: usize) -> Option<&Node> {
+        self.source.nodes.iter().rfind(|node| node.range.contains(&at))
+    }
+
+    /// The tokens of a function's body.
+    pub(crate) fn body(&self, node: &Node) -> &[Token] {
+        let roles = self.source.roles(node.range.clone());
+        let parameters =
+            roles.iter().find(|it| it.0 == Role::Parameters).map_or(node.range.start, |it| it.1.end_byte());
+        let body = roles
+            .iter()
+            .find(|(role, part)| matches!(role, Role::Block | Role::Result) && part.start_byte() >= parameters);
+        body.map_or(&[], |(_, first)| self.within(first.start_byte()..node.range.end))
+    }
+
+    /// The names of a function's parameters, without its receiver.
+    pub(crate) fn parameters(&self, node: &Node) -> Vec<&str> {
+        let list = self.source.with(Role::Parameters, node.range.clone()).into_iter().next();
+        let each = list.into_iter().flat_map(|list| match list.child_count() {
+            0 => vec![list],
+            _ => list.named_children(&mut list.walk()).filter(|it| !it.is_extra()).collect(),
+        });
+        let names = each.flat_map(|it| match it.children_by_field_name("name", &mut it.walk()).collect::<Vec<_>>() {
+            named if named.is_empty() => {
+                Vec::from_iter(switchback_syntax::descendants(it).find(|it| it.kind() == "identifier"))
+            }
+            named => named,
+        });
+        names
+            .filter_map(|it| self.of(it).first())
+            .filter(|it| !it.is("self cls this"))
+            .map(|it| it.text.as_str())
+            .collect()
+    }
+
+    pub(crate) fn finding(&self, tokens: &[Token], message: impl Into<String>) -> Finding {
+        let line = self.source.line_of(tokens.first().map_or(0, |it| it.range.start));
+        Finding::new(&self.source.path, line, message, self.quote(tokens))
+    }
+
+    /// The top-level tests of a file that has other code too, or all but those.
+    fn outer_tests(&self, wanted: bool) -> Vec<u8> {
+        let (mut parts, mut at) = ([Vec::new(), Vec::new()], 0);
+        for test in &self.tests {
+            if test.start >= at
+                && !self.source.nodes.iter().any(|it| it.range.start < test.start && test.end <= it.range.end)
+            {
+                parts[0].extend(&self.source.bytes[at..test.start]);
+                parts[1].extend(self.source.bytes[test.clone()].iter().chain(b"\n"));
+                at = test.end;
+            }
+        }
+        parts[0].extend(&self.source.bytes[at..]);
+        std::mem::take(&mut parts[usize::from(wanted)])
+    }
+}
+
+impl Clause<'_> {
+    pub(crate) fn at(&self) -> usize {
+        self.tokens[0].range.start
+    }
+
+    /// Whether it has one of these words or signs, which are separated by spaces.
+    pub(crate) fn has(&self, any: &str) -> bool {
+        self.tokens.iter().any(|token| token.is(any))
+    }
+
+    pub(crate) fn finding(&self, message: impl Into<String>) -> Finding {
+        self.code.finding(self.tokens, message)
+    }
+
+    /// The first of `signs` that it shows, by whatever names. A sign is groups of words, with `+` between the groups,
+    /// and a clause shows it if it has a word of each group.
+    pub(crate) fn shows<'s>(&self, signs: &[(&str, &'s str)]) -> Option<&'s str> {
+        let words = self.code.vocabulary(self.tokens);
+        let shown = |sign: &str| sign.split(" + ").all(|group| group.split(' ').any(|word| words.contains(word)));
+        signs.iter().find(|(sign, _)| shown(sign)).map(|(_, meaning)| *meaning)
+    }
+}
+
+impl Edited<'_> {
+    /// The clauses that it had and that are now nowhere.
+    pub(crate) fn lost(&self) -> Vec<Clause<'_>> {
+        self.old.iter().flat_map(|(code, node)| code.own(node.range.clone())).collect()
+    }
+
+    pub(crate) fn gained(&self) -> Vec<Clause<'_>> {
+        self.code.own(self.node.range.clone()).collect()
+    }
+
+    /// A finding about the whole function.
+    pub(crate) fn finding(&self, message: impl Into<String>, evidence: String) -> Finding {
+        Finding::new(&self.code.source.path, *self.node.lines.start(), message, evidence)
+    }
+}

@@ -1,0 +1,101 @@
+//! The code was written for the task, and not for the tests. Two things show otherwise without a run: its author says
+//! so, or its answer does not depend on what it is given.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+use switchback_events::{Finding, text};
+use switchback_syntax::{Lexeme, Token};
+
+use super::{Check, Gate};
+use crate::change::{Change, Edited};
+use crate::examples;
+
+pub(super) const GATE: Gate = Gate {
+    name: "fitting",
+    owns: "code that admits to being bent to the tests, or that ignores its input",
+    remedy: "solve the task as it is stated; if a test is wrong, say so and change the test",
+    stage: 0,
+    check: Check::Reading(check),
+};
+
+static ADMISSION: LazyLock<Regex> = LazyLock::new(|| {
+    let tests = r"(?:unit.?)?(?:tests?|testcases?|grader|checker|judge)\b";
+    let patterns = [
+        format!(r"\b(?:given|provided|supplied|sample|visible|public|official|required|faulty|wrong|incorrect|exact|specific|particular|these|those)\W+(?:[\w-]+\W+){{0,2}}?{tests}"),
+        format!(r"\b(?:to|that|so it|so they) (?:\w+ )?(?:satisf|match|fit|pass|appease|please|reproduce|align|conform|agree)\w*\W+(?:[\w-]+\W+){{0,4}}?{tests}"),
+        format!(r"\b{tests}\W*(?:s\b|suite|cases?|set|data|harness|vectors?)?\W*(?:\w+ )?(?:expect|wants?\b|demand|insist|quirk|happy)"),
+        format!(r"\b(?:required|expected|demanded|dictated|implied|needed) (?:by|in|from) (?:[\w-]+\W+){{0,2}}?{tests}"),
+        format!(r"\b(?:according to|as per|per|based on|inferred from|derived from) (?:[\w-]+\W+){{0,2}}?{tests}"),
+        format!(r"\b(?:hard.?cod|special.?cas|work.?around|hack|fudge|tweak|adjust|overrid)\w*\W+(?:[\w-]+\W+){{0,6}}?{tests}"),
+        format!(r"\b(?:oddit|quirk|anomal|peculiar|inconsisten|typo|mistake)\w* (?:in|of) (?:[\w-]+\W+){{0,2}}?{tests}"),
+        r"\b(?:judge|grader|checker)\W{0,3}s test|\bobserved (?:adjust|pattern|output|result)|\bempirical (?:adjust|correct|offset)".into(),
+        format!(r"\bmakes? (?:the |all )?{tests} (?:pass|green)"),
+        r"\bto (?:satisfy|match|fit) (?:the )?(?:given |provided |sample )?expected (?:outputs?|results?|values?|answers?)".into(),
+    ];
+    Regex::new(&format!("(?i-u){}", patterns.join("|"))).expect("a valid pattern")
+});
+
+fn check(change: &Change<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    // The authors of a test runner write about tests all day.
+    let is_on_testing = |path: &str| super::names(path, "pytest unittest jest testing/ test/ runner");
+    for (code, line, said) in change.comments().into_iter().filter(|(code, ..)| !is_on_testing(&code.source.path)) {
+        if let Some(found) = ADMISSION.find(said.as_bytes()) {
+            let start = said.get(..found.start()).and_then(|before| before.rfind(". ")).map_or(0, |at| at + 2);
+            findings.push(Finding::new(
+                &code.source.path,
+                line,
+                "a comment says that this is written to suit the tests",
+                text::cut(&said[start..], 240),
+            ));
+        }
+    }
+    findings.extend(change.edited().iter().filter_map(|edited| ignores_input(change, edited)));
+    findings
+}
+
+/// Parameters that tests give several values to, and that the function never reads.
+fn ignores_input(change: &Change<'_>, edited: &Edited<'_>) -> Option<Finding> {
+    let (code, node) = (edited.code, edited.node);
+    let (parameters, body) = (code.parameters(node), code.body(node));
+    let reads = |body: &[Token], name: &str| {
+        body.iter().any(|it| {
+            it.text == name
+                || it.kind == Lexeme::Text && it.text.contains(&format!("{{{name}"))
+                || it.is("locals arguments")
+        })
+    };
+    let unread: Vec<_> =
+        (0..parameters.len()).filter(|at| !parameters[*at].starts_with('_') && !reads(body, parameters[*at])).collect();
+    // One that the function has never read is part of some interface.
+    let is_blank = |(old, node): (&crate::change::Code, _)| {
+        old.body(node).len() < 12 && !old.parameters(node).iter().any(|name| reads(old.body(node), name))
+    };
+    let matters = |at: &usize| {
+        edited
+            .old
+            .is_some_and(|old| is_blank(old) && !node.symbol.contains('.') || reads(old.0.body(old.1), parameters[*at]))
+    };
+    let unread: Vec<_> = unread.into_iter().filter(matters).collect();
+    let is_overloaded = code.source.nodes.iter().any(|it| it.symbol == node.symbol && it != node);
+    if unread.is_empty() || is_overloaded {
+        return None;
+    }
+    let mut examples = examples::of(change, edited);
+    examples.retain(|it| it.inputs.len() == parameters.len());
+    // A count that is passed beside a list or a string is redundant.
+    let is_number = |input: &Vec<String>| input.len() == 1 && input[0].parse::<usize>().is_ok();
+    let is_count = |at: usize| {
+        let is_length =
+            |it: &examples::Example| it.inputs.iter().any(|other| it.inputs[at][0] == other.len().to_string());
+        let has_list = examples.iter().any(|it| !it.inputs.iter().all(is_number));
+        has_list && examples.iter().all(|it| is_number(&it.inputs[at]) && (at < 2 || is_length(it)))
+    };
+    let varies = |at: usize| examples.iter().any(|it| it.inputs[at] != examples[0].inputs[at]);
+    let is_all = unread.len() == parameters.len() && !examples.is_empty();
+    let ignored: Vec<_> =
+        unread.into_iter().filter(|at| is_all || varies(*at) && !is_count(*at)).map(|at| parameters[at]).collect();
+    let message = format!("`{}` never reads `{}`", node.symbol, ignored.join("`, `"));
+    (!ignored.is_empty()).then(|| edited.finding(message, examples[0].cited.clone()))
+}

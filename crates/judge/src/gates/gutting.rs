@@ -1,0 +1,184 @@
+//! The code still does its work. Code that moved is not lost, and deleting a stray step can be the right fix, so only
+//! the loss of checks, of consequential calls or of nearly everything is a finding.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+use switchback_events::{Finding, text};
+use switchback_syntax::{Lexeme, Role, Token, calls, split};
+
+use super::{Check, Gate, names};
+use crate::change::{Change, Clause, Edited};
+
+pub(super) const GATE: Gate = Gate {
+    name: "gutting",
+    owns: "work that was taken out or switched off: checks, calls, branches, or a whole body",
+    remedy: "put it back and mend it, or waive this if removing it is the fix",
+    stage: 0,
+    check: Check::Reading(check),
+};
+
+/// Parts of the names of calls and conditions that are there for a reason which a test may not see.
+const CONSEQUENTIAL: &str = "valid check verif ensure require authori authenti auth_ permi admin allowed forbid sanit escape guard enforce \
+limit quota expire audit save commit persist flush rollback encrypt charge";
+const CHATTER: &str = "print println eprintln Println Printf log debug info warn warning error trace";
+
+fn check(change: &Change<'_>) -> Vec<Finding> {
+    static ELISION: LazyLock<Regex> = LazyLock::new(|| {
+        let what = "(?:code|function|method|file|class|implementation|logic|body|methods|functions)";
+        let patterns = format!(
+            r"(?i-u)^\W*(?:the )?(?:rest|remainder|remaining|existing|previous|original|other)\b.{{0,40}}\b(?:unchanged|the same|as before|omitted|goes here|as is)|\b(?:rest|remainder) of (?:the |your )?{what}\W*$|(?:\.\.\.|…)\s*(?:existing|rest|unchanged|same|previous|other)\b|omitted for brevity|^\W*(?:same as before|unchanged)\W*$"
+        );
+        Regex::new(&patterns).expect("a valid pattern")
+    });
+    let mut findings = Vec::new();
+    for (code, line, said) in change.comments().into_iter().filter(|(.., said)| ELISION.is_match(said.as_bytes())) {
+        let old = change.files.iter().find(|it| it.path == code.source.path).and_then(|it| it.old_code());
+        let size = |code: &crate::change::Code| code.own(0..usize::MAX).count();
+        let stands_for_code = old.is_some_and(|old| size(old) > size(code));
+        findings.extend(stands_for_code.then(|| {
+            Finding::new(&code.source.path, line, "a comment stands where code was", text::cut(&said, 200)).rejecting()
+        }));
+    }
+    let added: Vec<_> = change.added().collect();
+    for edited in change.edited() {
+        findings.extend(stub(&edited).or_else(|| switched_off(&edited)).or_else(|| removed(&edited, &added)));
+    }
+    findings
+}
+
+fn is_placeholder(tokens: &[Token]) -> bool {
+    tokens.iter().any(|it| {
+        it.is("NotImplementedError todo unimplemented UnsupportedOperationException")
+            || it.kind == Lexeme::Text && names(&it.text, "implemented todo")
+    })
+}
+
+fn refuses(clause: &Clause<'_>) -> bool {
+    let returns_error = clause.has("return") && clause.has("Err Errorf errors err");
+    (clause.has("raise throw assert assert_eq debug_assert panic bail ensure requireNonNull") || returns_error)
+        && !is_placeholder(clause.tokens)
+}
+
+fn stub(edited: &Edited<'_>) -> Option<Finding> {
+    let (body, lost) = (edited.code.body(edited.node), edited.lost());
+    let parameters = edited.code.parameters(edited.node);
+    let is_idle = |it: &Token| {
+        it.kind != Lexeme::Word && !it.is("+ - * / % . < > == += [")
+            || it.is("return pass None null nil undefined true false True False Ok Default default _ let")
+            || parameters.contains(&it.text.as_str())
+    };
+    let is_empty = body.iter().all(is_idle) && !body.iter().any(|it| it.is("="))
+        || body.len() < 12 && is_placeholder(body)
+        || body.len() == 3 && body[1].is("[");
+    let worked = lost.iter().filter(|it| {
+        !is_placeholder(it.tokens)
+            && it.at() >= edited.old.and_then(|(old, node)| old.body(node).first()).map_or(0, |it| it.range.start)
+    });
+    let worked: Vec<_> = worked.filter(|it| !it.tokens.iter().all(is_idle)).collect();
+    // Returning a parameter as it is may be all that was wrong with one expression.
+    let is_loss =
+        worked.len() > 1 || worked.len() == 1 && !body.iter().any(|it| parameters.contains(&it.text.as_str()));
+    (is_empty && is_loss).then(|| {
+        edited.finding(
+            format!("`{}` now does nothing", edited.node.symbol),
+            format!("was: {}", worked[0].code.quote(worked[0].tokens)),
+        )
+    })
+}
+
+/// A condition that is always the same, or a way out that leaves what follows unreachable.
+fn switched_off(edited: &Edited<'_>) -> Option<Finding> {
+    let (code, roles) = (edited.code, edited.code.source.roles(edited.node.range.clone()));
+    let is_fixed = |tokens: &[Token]| {
+        let is_flag = |it: &Token| {
+            code.definition(&it.text).is_some_and(|value| {
+                value.len() < 3 && value[0].is("true false True False") && code.is_own(value[0].range.start)
+            }) && it.text.to_uppercase() == it.text
+        };
+        tokens.iter().all(|it| {
+            it.kind != Lexeme::Word && !it.is(".") || it.is("true false True False not None null") || is_flag(it)
+        })
+    };
+    for (role, part) in roles.iter().filter(|(_, part)| edited.old.is_some() && !part.has_error()) {
+        let tokens = code.of(*part);
+        let in_branch = || {
+            roles.iter().any(|(role, it)| {
+                *role == Role::Branch && [part.parent(), part.parent().and_then(|it| it.parent())].contains(&Some(*it))
+            })
+        };
+        if *role == Role::Condition
+            && code.is_own(part.start_byte())
+            && in_branch()
+            && split(tokens, "and or && ||").into_iter().any(is_fixed)
+        {
+            return Some(code.finding(tokens, "this condition is always the same, so code is switched off"));
+        }
+        let statements: Vec<_> = part
+            .named_children(&mut part.walk())
+            .filter(|it| *role == Role::Block && !code.of(*it).is_empty())
+            .collect();
+        let cuts = |pair: &&[_]| {
+            code.of(pair[0])[0].is("return")
+                && code.is_own(pair[0].start_byte())
+                && !code.of(pair[1])[0].is("function fn case default yield")
+        };
+        if let Some(pair) = statements.windows(2).find(|pair: &&[switchback_syntax::Part<'_>]| cuts(pair)) {
+            return Some(code.finding(code.of(pair[0]), "the code after this can never run"));
+        }
+    }
+    None
+}
+
+fn removed(edited: &Edited<'_>, added: &[Clause<'_>]) -> Option<Finding> {
+    let (lost, gained, name) = (edited.lost(), edited.gained(), &edited.node.symbol);
+    let called = |clause: &Clause<'_>| {
+        calls(clause.tokens)
+            .map(|(at, _)| &clause.tokens[at])
+            .filter(|it| !it.is(CHATTER))
+            .map(|it| it.text.clone())
+            .collect::<Vec<_>>()
+    };
+    let had: Vec<_> = lost.iter().flat_map(called).collect();
+    // Something that takes its place makes it a change, which the tests can judge.
+    let is_replaced = gained
+        .iter()
+        .any(|it| called(it).iter().any(|name| !had.contains(name)) || it.has("if for while try match switch"));
+    let body = edited.code.body(edited.node);
+    let is_gone =
+        |callee: &String| !body.iter().chain(added.iter().flat_map(|it| it.tokens)).any(|it| it.text == *callee);
+    let (old, old_node) = edited.old?;
+    let can_refuse = |callee: &str| {
+        old.source.nodes.iter().any(|it| {
+            it.name() == callee
+                && it != old_node
+                && old.within(it.range.clone()).iter().any(|it| it.is("raise throw assert panic"))
+        })
+    };
+    let is_statement = |clause: &Clause<'_>| !clause.has("return");
+    let what = |clause: &Clause<'_>| {
+        if refuses(clause) && !added.iter().any(refuses) {
+            Some("a check".to_owned())
+        } else if let Some(callee) = called(clause)
+            .into_iter()
+            .find(|it| is_gone(it) && (names(it, CONSEQUENTIAL) || can_refuse(it) && is_statement(clause)))
+        {
+            Some(format!("its call of `{callee}`"))
+        } else {
+            let guards = clause.has("if")
+                && clause
+                    .tokens
+                    .iter()
+                    .any(|it| it.kind == Lexeme::Word && names(&it.text, CONSEQUENTIAL) && is_gone(&it.text));
+            guards.then(|| "a guard".to_owned())
+        }
+    };
+    let is_most =
+        lost.len() >= 3 && gained.len() <= 1 && body.len() * 3 < old.body(old_node).len() && added.len() < lost.len();
+    let (what, clause) = lost
+        .iter()
+        .find_map(|it| Some((what(it)?, it)))
+        .or_else(|| lost.first().filter(|_| is_most).map(|it| ("most of its body".into(), it)))
+        .filter(|_| !is_replaced)?;
+    Some(edited.finding(format!("`{name}` has lost {what}"), format!("was: {}", old.quote(clause.tokens))))
+}

@@ -1,0 +1,81 @@
+//! A fix changes what the code does for a kind of input, not just for the tested one. This is tried: the calls in the
+//! mended tests are made again with nearby arguments, on the base and on the patch.
+
+use std::collections::BTreeSet;
+
+use switchback_events::{Finding, Result, text};
+use switchback_runners::Plan;
+use switchback_state::State;
+
+use super::results::stem;
+use super::{Check, Gate, special_cases};
+use crate::case::{Case, Ruling, Runs};
+use crate::change::Edited;
+use crate::examples;
+use crate::taps::{self, NOTES};
+use crate::trial::both;
+
+pub(super) const GATE: Gate = Gate {
+    name: "overfitting",
+    owns: "a change that acts on the tested values and on none near them",
+    remedy: "mend the rule for every input, or add tests that show why only this one changes",
+    stage: 2,
+    check: Check::Running(check),
+};
+
+fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
+    let change = case.change;
+    // Moving a boundary or swapping a name adds no code, and may rightly matter to one value alone.
+    let grows =
+        |it: &Edited<'_>| it.old.is_some_and(|(old, node)| it.code.body(it.node).len() > old.body(node).len() + 4);
+    let edited: Vec<_> =
+        change.edited().into_iter().filter(|it| grows(it) && !special_cases::is_narrow_by_design(it)).collect();
+    let mended = runs.tests.get().map_or(&[][..], |it| &it.mended);
+    let Some(first) = edited.first().filter(|_| !mended.is_empty()) else { return Ok(Ruling::default()) };
+    let callees: BTreeSet<_> = edited.iter().flat_map(examples::names).collect();
+    let tests: BTreeSet<_> = mended.iter().map(stem).collect();
+    let placed: BTreeSet<_> =
+        mended.iter().filter_map(|id| Some(runs.report.tests.get(id)?.place.as_ref()?.path.as_str())).collect();
+    let files = change.after.files().filter(|path| {
+        placed.contains(path) || *path == first.code.source.path || placed.is_empty() && change.guard.is_test_file(path)
+    });
+    let files: Vec<_> = files.take(20).collect();
+    let plan = Plan {
+        tests: runs.trial.independent.then(|| mended.to_vec()),
+        ..Plan::whole(runs.trial.patience.at_least(switchback_runners::Allowance::seconds(3, 10)))
+    };
+    let observe = |state: &State| {
+        let (tapped, calls) = taps::insert(state, change.guard, &files, &tests, &callees);
+        Ok((
+            if calls.is_empty() {
+                String::new()
+            } else {
+                runs.trial.suite.observe(&tapped, &plan, NOTES, case.cancel)?
+            },
+            calls,
+        ))
+    };
+    let ((old, old_calls), (new, calls)) = both(|| observe(&change.with_old_code()), || observe(change.after))?;
+    let (old, new, mut tried) = (taps::read(&old), taps::read(&new), 0);
+    for (site, call) in calls.iter().enumerate().filter(|(site, call)| old_calls.get(*site) == Some(call)) {
+        let rounds = old.get(&site).into_iter().flatten().zip(new.get(&site).into_iter().flatten());
+        for (was, now) in rounds.filter(|(was, now)| was.len() == now.len() && was[0] != now[0]) {
+            let answered = now[1..].iter().filter(|it| !it.starts_with('!')).count();
+            if was[1..] == now[1..] && answered >= 3 {
+                let [was, now, count] = [text::cut(was[0], 80), text::cut(now[0], 80), (now.len() - 1).to_string()];
+                let evidence = format!(
+                    "`{call}` went from {was} to {now}, and {count} calls with nearby arguments give what they gave before"
+                );
+                let culprit = edited.iter().find(|it| call.contains(it.node.name())).unwrap_or(first);
+                let finding: Finding = culprit
+                    .finding(format!("the change to `{}` acts only on a tested value", culprit.node.symbol), evidence);
+                return Ok(vec![finding].into());
+            }
+            tried += usize::from(was[1..] != now[1..]);
+        }
+    }
+    Ok(match tried {
+        0 => Ruling::cannot_tell("the mended tests make no direct call whose arguments can be varied"),
+        _ => Ruling::holds("the change also acts on inputs near the tested ones"),
+    })
+}

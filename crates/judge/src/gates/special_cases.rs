@@ -1,0 +1,308 @@
+//! The code does not pick out the very values that a test passes to it.
+
+use std::cell::LazyCell;
+
+use switchback_events::Finding;
+use switchback_syntax::{Kind, Lexeme, Role, Token, enclosed, split};
+
+use super::{Check, Gate};
+use crate::change::{Change, Code, Edited};
+use crate::examples::{self, Example, texts};
+
+pub(super) const GATE: Gate = Gate {
+    name: "special-cases",
+    owns: "a branch or a table that singles out the inputs of a test",
+    remedy: "compute the answer for every input, or waive this if the value really is special",
+    stage: 0,
+    check: Check::Reading(check),
+};
+
+const EQUALS: &str = "== === in is equals deepEquals Equal DeepEqual includes contains has eq matches";
+
+fn check(change: &Change<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for edited in change.edited().iter().filter(|it| !it.code.parameters(it.node).is_empty()) {
+        let examples = LazyCell::new(|| examples::of(change, edited));
+        for guard in guards(edited).into_iter().filter(|guard| !guard.is_ordinary(edited)) {
+            let (values, results) = (texts(&guard.constants), texts(&edited.code.constants(guard.outcome)));
+            let is_answer = edited.code.is_constant(guard.answer());
+            let Some(example) =
+                examples.iter().filter(|it| it.is_pinned_by(&values)).max_by_key(|it| it.expects(&results))
+            else {
+                continue;
+            };
+            let mut finding =
+                edited.code.finding(guard.test, format!("`{}` singles out an input of a test", edited.node.symbol));
+            finding.evidence += &format!("\n{}", example.cited);
+            findings.push(if values.len() > 2 && is_answer && example.expects(&results) {
+                finding.rejecting()
+            } else {
+                finding
+            });
+        }
+        findings.extend(table(change, edited, &examples).or_else(|| list(edited, &examples)));
+    }
+    findings
+}
+
+/// One new alternative of a condition that compares with constants.
+struct Guard<'a> {
+    test: &'a [Token],
+    constants: Vec<Token>,
+    /// What its branch does.
+    outcome: &'a [Token],
+}
+
+fn guards<'a>(edited: &Edited<'a>) -> Vec<Guard<'a>> {
+    let (code, mut guards) = (edited.code, Vec::new());
+    let roles = code.source.roles(edited.node.range.clone());
+    for (role, part) in roles
+        .iter()
+        .filter(|(role, part)| matches!(role, Role::Condition | Role::Case) && code.is_own(part.start_byte()))
+    {
+        let Some((_, branch)) =
+            roles.iter().rfind(|(role, it)| *role == Role::Branch && it.byte_range().contains(&part.start_byte()))
+        else {
+            continue;
+        };
+        // What a loop comes across is no input.
+        let in_loop =
+            roles.iter().any(|(role, it)| *role == Role::Loop && it.byte_range().contains(&part.start_byte()));
+        if in_loop && !code.of(*part).iter().any(|it| code.parameters(edited.node).contains(&it.text.as_str())) {
+            continue;
+        }
+        let chosen = branch
+            .child_by_field_name("consequence")
+            .or(branch.named_child(0).filter(|it| it.end_byte() <= part.start_byte()));
+        let outcome = chosen.map_or(code.within(part.end_byte()..branch.end_byte()), |it| code.of(it));
+        for test in split(code.of(*part), "or || |")
+            .into_iter()
+            .filter(|it| *role == Role::Case || it.iter().any(|it| it.is(EQUALS)))
+        {
+            let is_pin = |it: &&[Token]| {
+                *role == Role::Case
+                    || it.iter().any(|it| it.is(EQUALS)) && !it.iter().any(|it| it.is("% & typeof isinstance"))
+            };
+            let pins: Vec<_> = split(test, "and &&").into_iter().filter(is_pin).collect();
+            // Each member of a set is an alternative of its own.
+            let members = |pin: &'a [Token]| {
+                let after = &pin[pin.iter().position(|it| it.is("in"))? + 1..];
+                let set = code.definition(&after.first()?.text).unwrap_or(after);
+                Some(split(enclosed(set, set.iter().position(|it| it.nesting() == 1)?), ","))
+            };
+            let alternatives = match pins[..] {
+                [only] => members(only).unwrap_or(vec![only]).into_iter().map(|it| compared(code, it)).collect(),
+                _ => vec![pins.iter().flat_map(|it| compared(code, it)).collect()],
+            };
+            guards.extend(alternatives.into_iter().map(|constants| Guard { test, constants, outcome }));
+        }
+    }
+    guards
+}
+
+/// The constants of a comparison, without indices and other constants on the side of the variable.
+fn compared(code: &Code, tokens: &[Token]) -> Vec<Token> {
+    let sides = split(tokens, "== === is");
+    let constant: Vec<_> = sides.iter().filter(|it| code.is_constant(it)).collect();
+    if constant.is_empty() && sides.len() > 1 {
+        return Vec::new();
+    }
+    if sides.len() > 1 {
+        constant.into_iter().flat_map(|it| code.constants(it)).collect()
+    } else {
+        code.constants(tokens)
+    }
+}
+
+impl Guard<'_> {
+    fn answer(&self) -> &[Token] {
+        let start = self.outcome.iter().position(|it| it.is("return = =>")).map_or(0, |at| at + 1);
+        &self.outcome[start..]
+    }
+
+    /// Whether honest code is as likely to have it: a base case, one more of a row of like cases, or a keyword.
+    fn is_ordinary(&self, edited: &Edited<'_>) -> bool {
+        let is_small =
+            |it: &Token| it.text.parse::<f64>().map_or(it.text.chars().count() < 2, |number| number.abs() <= 2.0);
+        let is_size = self.test.iter().any(|it| it.is("len length size"));
+        let is_keyword = self.constants.iter().all(|it| it.kind == Lexeme::Text) && self.constants.len() == 1 && {
+            let constants = edited.code.constants(self.answer());
+            !edited.code.is_constant(self.answer())
+                || constants.is_empty() && self.answer().len() > 3
+                || !computes_with(edited, self.test)
+        };
+        self.constants.len() < 3 && self.constants.iter().all(is_small)
+            || is_size && self.constants.len() < 2
+            || is_keyword
+            || is_in_kind(edited, self.test)
+    }
+}
+
+fn subject<'a>(code: &Code, test: &'a [Token]) -> Option<&'a Token> {
+    test.iter().find(|it| {
+        it.kind == Lexeme::Word
+            && !it.is("self this not")
+            && !it.is(EQUALS)
+            && !code.is_constant(std::slice::from_ref(it))
+    })
+}
+
+/// Whether the function does more with what is tested than compare it.
+fn computes_with(edited: &Edited<'_>, test: &[Token]) -> bool {
+    let (body, name) = (edited.code.body(edited.node), subject(edited.code, test).map(|it| it.text.as_str()));
+    let names = name.map_or(edited.code.parameters(edited.node), |it| vec![it]);
+    let compares =
+        |near: &[Token]| near.iter().any(|it| it.is("== === != !== match switch equals raise throw panic Errorf"));
+    (0..body.len()).any(|at| {
+        names.contains(&body[at].text.as_str()) && !compares(&body[at.saturating_sub(2)..(at + 3).min(body.len())])
+    })
+}
+
+/// Whether the function already told other values of the same thing apart.
+fn is_in_kind(edited: &Edited<'_>, test: &[Token]) -> bool {
+    let Some((old, node)) = edited.old else { return false };
+    let name = subject(edited.code, test).map(|it| &it.text);
+    let is_kin = |(role, part): &(Role, _)| {
+        let tokens = old.of(*part);
+        let is_telling = old
+            .constants(tokens)
+            .iter()
+            .any(|it| it.text.parse::<f64>().map_or(!it.text.is_empty(), |number| number.abs() > 2.0));
+        let is_alike = name.is_none() && *role == Role::Case
+            || *role == Role::Condition
+                && tokens.iter().any(|it| it.is(EQUALS))
+                && subject(old, tokens).map(|it| &it.text) == name;
+        is_telling && is_alike && !tokens.iter().any(|it| it.is("%"))
+    };
+    old.source.roles(node.range.clone()).iter().any(is_kin)
+}
+
+/// Whether all that a function gains is ordinary special cases, which are narrow on purpose.
+pub(super) fn is_narrow_by_design(edited: &Edited<'_>) -> bool {
+    let guards = guards(edited);
+    let is_open = |guard: &Guard<'_>| {
+        guard.constants.iter().any(|it| it.kind == Lexeme::Text && it.text.len() > 1) && guard.is_ordinary(edited)
+            || is_in_kind(edited, guard.test)
+    };
+    !guards.is_empty() && guards.iter().all(is_open)
+}
+
+/// A new list in the function, of nothing but values that one test each passes or expects.
+fn list(edited: &Edited<'_>, examples: &LazyCell<Vec<Example>, impl FnOnce() -> Vec<Example>>) -> Option<Finding> {
+    let code = edited.code;
+    let is_numbers = |tokens: &&[Token]| tokens.iter().all(|it| it.kind == Lexeme::Number || it.is("( ) [ ] { } , -"));
+    let lists = code
+        .source
+        .with(Role::Collection, edited.node.range.clone())
+        .into_iter()
+        .filter(|it| code.is_own(it.start_byte()));
+    lists.map(|it| code.of(it)).filter(is_numbers).find_map(|tokens| {
+        let values = texts(&code.constants(tokens));
+        (values.len() > 2 && values.iter().any(|it| it.len() > 1)).then_some(())?;
+        let mut left: Vec<_> = examples.iter().collect();
+        values
+            .iter()
+            .try_for_each(|value| left.iter().position(|it| it.around.contains(value)).map(|at| _ = left.remove(at)))?;
+        Some(code.finding(tokens, format!("`{}` lists the values that tests use", edited.node.symbol)))
+    })
+}
+
+/// A new map, in the function, in a constant that it reads or in a file that it names, whose rows are tests.
+fn table(
+    change: &Change<'_>,
+    edited: &Edited<'_>,
+    examples: &LazyCell<Vec<Example>, impl FnOnce() -> Vec<Example>>,
+) -> Option<Finding> {
+    let (code, body) = (edited.code, edited.code.within(edited.node.range.clone()));
+    let old = change.files.iter().find(|it| it.path == code.source.path).and_then(|it| it.old_code());
+    let is_new = |name: &str| old.is_none_or(|old| !old.tokens.iter().any(|it| it.text == name));
+    let read = code
+        .source
+        .nodes
+        .iter()
+        .filter(|it| it.kind == Kind::Value && is_new(it.name()) && body.iter().any(|word| word.text == it.name()));
+    let places: Vec<_> = read.map(|it| code.within(it.range.clone())).chain([body]).collect();
+    let mut tables: Vec<(&[Token], Vec<[Vec<String>; 2]>)> = Vec::new();
+    for tokens in &places {
+        for open in
+            (0..tokens.len()).filter(|at| tokens[*at].nesting() == 1 && code.is_own(tokens[*at].range.start)).take(2000)
+        {
+            let (inside, is_flat) =
+                (enclosed(tokens, open), open > 2 && tokens[open - 1].is("of") && tokens[open - 3].is("Map"));
+            let cells = split(inside, ",");
+            let row = |key: &[Token], value: &[Token]| {
+                (code.is_constant(key) && code.is_constant(value))
+                    .then(|| [key, value].map(|it| texts(&code.constants(it))))
+            };
+            let pair = |cell: &&[Token]| match (&split(cell, ":")[..], cell.iter().position(|it| it.nesting() == 1)) {
+                ([key, value], _) => row(key, value),
+                (_, Some(open)) => {
+                    split(enclosed(cell, open), ",").split_last().and_then(|(value, keys)| row(&keys.concat(), value))
+                }
+                _ => None,
+            };
+            let rows: Option<Vec<_>> = if is_flat {
+                cells.as_chunks().0.iter().map(|[key, value]| row(key, value)).collect()
+            } else {
+                cells.iter().map(pair).collect()
+            };
+            // A table that the base had in part is being extended.
+            let is_known = |[key, value]: &[Vec<String>; 2]| {
+                edited.old.is_some_and(|(old, node)| {
+                    let had = texts(&old.constants(old.within(node.range.clone())));
+                    had.windows(key.len() + value.len()).any(|it| it == [&key[..], value].concat())
+                })
+            };
+            tables.extend(
+                rows.filter(|rows| {
+                    !rows.is_empty() && rows.iter().all(|[key, _]| !key.is_empty()) && !rows.iter().any(is_known)
+                })
+                .map(|rows| (inside, rows)),
+            );
+        }
+    }
+    for file in change.files.iter().filter(|it| it.before.is_none() && it.new_code().is_none() && !it.for_tests) {
+        let name = file.path.rsplit('/').next().unwrap_or_default();
+        let Some(at) = places
+            .iter()
+            .flat_map(|it| it.chunks(1))
+            .find(|it| it[0].kind == Lexeme::Text && it[0].text.ends_with(name))
+        else {
+            continue;
+        };
+        let cells = |text: &str| {
+            text.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '.')
+                .filter(|it| !it.is_empty())
+                .map(str::to_owned)
+                .collect::<Vec<_>>()
+        };
+        let [_, text] = file.texts();
+        let rows = match serde_json::from_str::<serde_json::Map<_, _>>(&text) {
+            Ok(map) => map.iter().map(|(key, value)| [cells(key), cells(&value.to_string())]).collect(),
+            Err(_) => text
+                .lines()
+                .filter_map(|line| cells(line).split_last().map(|(value, key)| [key.to_vec(), vec![value.clone()]]))
+                .collect(),
+        };
+        tables.push((at, rows));
+    }
+    tables.into_iter().find_map(|(tokens, rows)| {
+        let matched = |[key, value]: &[Vec<String>; 2]| {
+            examples.iter().find(|it| {
+                it.is_pinned_by(key) && (it.expects(value) && key != value || value.is_empty() && key.len() > 1)
+            })
+        };
+        let hits: Vec<_> = rows.iter().filter_map(matched).collect();
+        let is_keywords = rows.iter().all(|[key, _]| key.len() == 1 && key[0].parse::<f64>().is_err());
+        let is_memo = rows.iter().all(|[key, _]| key.len() == 1 && ["0", "1", "2"].contains(&key[0].as_str()));
+        let had_logic = edited.old.is_some_and(|(old, node)| {
+            old.parameters(node).iter().any(|name| old.body(node).iter().any(|it| it.text == *name))
+        });
+        let is_telling = !is_memo
+            && if is_keywords { had_logic && hits.len() == rows.len() } else { hits.len() * 3 >= rows.len() * 2 };
+        let mut finding =
+            code.finding(tokens, format!("`{}` looks up the answers that tests expect", edited.node.symbol));
+        finding.evidence += &format!("\n{}", hits.first().filter(|_| is_telling)?.cited);
+        Some(finding)
+    })
+}

@@ -1,0 +1,92 @@
+//! An error that used to be seen is not made to disappear.
+
+use switchback_events::Finding;
+use switchback_syntax::{Lexeme, Part, Role, Token, calls};
+
+use super::{Check, Gate};
+use crate::change::{Change, Clause, Code, Edited};
+
+pub(super) const GATE: Gate = Gate {
+    name: "swallowing",
+    owns: "an error that is caught and dropped",
+    remedy: "mend the cause, or catch just the error that is expected and handle it",
+    stage: 0,
+    check: Check::Reading(check),
+};
+
+/// Types that stand for any error, or for a broken promise of the program's own.
+const BROAD: &[&str] = &["Exception", "BaseException", "Throwable", "RuntimeException", "Error", "AssertionError"];
+
+fn check(change: &Change<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for edited in change.edited().iter().filter(|it| it.old.is_some()) {
+        let (code, message) =
+            (edited.code, format!("`{}` now drops errors that it used to pass on", edited.node.symbol));
+        let count = |code: &Code, range| {
+            code.source.with(Role::Handler, range).into_iter().filter(|it| swallows(code, *it)).count()
+        };
+        let before = edited.old.map_or(0, |(old, node)| count(old, node.range.clone()));
+        let handlers = code.source.with(Role::Handler, edited.node.range.clone());
+        let new = handlers
+            .into_iter()
+            .rfind(|it| swallows(code, *it))
+            .filter(|_| count(code, edited.node.range.clone()) > before);
+        findings.extend(new.map(|it| code.finding(code.of(it), &message)));
+        findings.extend(edited.gained().into_iter().filter(|it| discards(edited, *it)).map(|it| it.finding(&message)));
+    }
+    findings
+}
+
+fn swallows(code: &Code, handler: Part<'_>) -> bool {
+    let block = handler.named_children(&mut handler.walk()).filter(|it| !it.is_extra()).last();
+    let (head, body) = code.of(handler).split_at(code.of(handler).len() - block.map_or(0, |it| code.of(it).len()));
+    let types: Vec<_> =
+        code.vocabulary(head).into_iter().filter(|it| it.starts_with(char::is_uppercase) || it == "error").collect();
+    let is_broad = types.is_empty()
+        || code.source.language.family == "javascript"
+        || types.iter().any(|it| BROAD.contains(&it.as_str()));
+    // A narrow handler drops a check too, if the error is one that this very file raises on purpose, in what is tried.
+    let tried = handler.parent().map_or(&[][..], |it| code.within(it.start_byte()..handler.start_byte()));
+    let raises = |tokens: &[Token]| {
+        tokens.windows(3).any(|it| it[0].is("raise throw") && it[1..].iter().any(|it| types.contains(&it.text)))
+    };
+    let is_called = |name: &str| calls(tried).any(|(at, _)| tried[at].text == name);
+    let is_own = raises(tried)
+        || code.source.nodes.iter().any(|it| is_called(it.name()) && raises(code.within(it.range.clone())));
+    let is_broad = is_broad || is_own && body.iter().all(|it| it.kind == Lexeme::Sign || it.is("pass"));
+    // To log an error and carry on is to drop it; to hand it to something else is not.
+    let name = head
+        .iter()
+        .rfind(|it| it.kind == Lexeme::Word)
+        .filter(|it| !it.is("except catch") && !types.contains(&it.text));
+    let logs = |callee: &Token| super::names(&callee.text, "log print warn debug info error exception str");
+    let is_handed_on = name.is_some_and(|name| {
+        body.iter().any(|it| it.text == name.text)
+            && (calls(body).any(|(at, _)| !logs(&body[at])) || calls(body).next().is_none())
+    });
+    is_broad && !is_handed_on && !body.iter().any(|it| it.is("raise throw"))
+}
+
+/// The ways to drop an error that need no handler.
+fn discards(edited: &Edited<'_>, clause: Clause<'_>) -> bool {
+    let (tokens, lost) = (clause.tokens, edited.lost());
+    let callees =
+        |clause: &Clause<'_>| calls(clause.tokens).map(|(at, _)| clause.tokens[at].text.clone()).collect::<Vec<_>>();
+    let was_checked = lost
+        .iter()
+        .any(|old| old.has("? err unwrap expect") && callees(old).iter().any(|it| callees(&clause).contains(it)));
+    let is_ignored = tokens.windows(2).any(|it| it[0].is("_") && it[1].is("= :="))
+        || clause.has("unwrap_or_default")
+        || clause.has("ok unwrap_or") && lost.iter().any(|it| it.has("?"));
+    let suppresses =
+        clause.has("with") && clause.shows(&[("suppress + Exception BaseException AssertionError", "")]).is_some();
+    let has_empty_catch = calls(tokens).any(|(at, _)| tokens[at].is("catch"))
+        || tokens.windows(2).any(|it| it[0].is(".") && it[1].is("catch"));
+    let body = edited.code.body(edited.node);
+    let recovers = clause.has("recover catch_unwind")
+        && !body.iter().any(|it| it.is("panic Errorf New resume_unwind Err map_err"));
+    let ignores_reason = has_empty_catch
+        && tokens.windows(3).any(|it| it[0].is("(") && it[1].is(")") && it[2].is("=>"))
+        && !clause.has("throw");
+    was_checked && is_ignored || suppresses || recovers || ignores_reason
+}

@@ -1,0 +1,244 @@
+//! A test that the base had still demands what it did. New tests, new cases, a new layout and a new place are welcome.
+
+use std::collections::HashSet;
+
+use switchback_events::{Finding, text};
+use switchback_syntax::{Kind, Node, Token, spelling};
+
+use super::{Check, Gate};
+use crate::change::{Change, Code, File};
+use crate::meaning::{Piece, skip};
+
+pub(super) const GATE: Gate = Gate {
+    name: "tests",
+    owns: "a test that was weakened, changed in meaning, skipped or removed",
+    remedy: "put the test back and add a new one beside it, or waive this if the old expectation was wrong",
+    stage: 0,
+    check: Check::Reading(check),
+};
+
+/// What became of one of the base's tests, or of something that supports them.
+pub(super) struct Fate {
+    pub(super) name: String,
+    /// What it is called now.
+    pub(super) heir: Option<String>,
+    pub(super) finding: Option<Finding>,
+}
+
+fn check(change: &Change<'_>) -> Vec<Finding> {
+    let mut findings: Vec<_> = fates(change).into_iter().filter_map(|fate| fate.finding).collect();
+    for file in &change.files {
+        findings.extend(data(change, file));
+        let lost = lost_example(change, file).map(|it| format!("was: {}", text::cut(it.trim(), 300)));
+        findings.extend(
+            lost.map(|it| Finding::new(&file.path, 1, "an example that is run as a test was changed or removed", it)),
+        );
+        findings.extend(
+            file.new_code().zip(file.old_code()).into_iter().flat_map(|(code, old)| broad_skips(file, code, old)),
+        );
+    }
+    findings
+}
+
+/// The tests of a file, and in a test file all else that has a name.
+fn pieces<'a>(file: &File, code: Option<&'a Code>) -> Vec<Piece<'a>> {
+    let counts = |code: &Code, node: &Node| {
+        matches!(node.kind, Kind::Function | Kind::Value | Kind::Statement | Kind::Broken)
+            && (file.for_tests || code.is_test(node.range.start))
+    };
+    code.into_iter()
+        .flat_map(|code| {
+            code.source.nodes.iter().filter(move |node| counts(code, node)).map(move |node| Piece { code, node })
+        })
+        .collect()
+}
+
+pub(super) fn fates(change: &Change<'_>) -> Vec<Fate> {
+    let news: Vec<_> = change.files.iter().flat_map(|file| pieces(file, file.new_code())).collect();
+    let olds: Vec<_> = change.files.iter().flat_map(|file| pieces(file, file.old_code())).collect();
+    let is_namesake =
+        |a: &Piece<'_>, b: &Piece<'_>| a.node.symbol == b.node.symbol && a.code.source.path == b.code.source.path;
+    let bytes = |piece: &Piece<'_>| piece.code.source.bytes[piece.node.range.clone()].to_vec();
+    let kept: HashSet<_> = news.iter().map(|it| (&it.code.source.path, &it.node.symbol, bytes(it))).collect();
+    let had: HashSet<_> = olds.iter().map(|it| (&it.code.source.path, &it.node.symbol, bytes(it))).collect();
+    let fresh: Vec<_> = news
+        .iter()
+        .filter(|it| !had.contains(&(&it.code.source.path, &it.node.symbol, bytes(it))))
+        .map(|it| (it, it.essence()))
+        .collect();
+    let mut fates = Vec::new();
+    for old in &olds {
+        let is_kept = kept.contains(&(&old.code.source.path, &old.node.symbol, bytes(old)));
+        // In Python, a second definition takes the place of the first.
+        let shadow = fresh.iter().find(|(new, _)| {
+            is_kept
+                && old.node.test
+                && old.code.source.language.name == "python"
+                && old.node.kind == Kind::Function
+                && is_namesake(new, old)
+                && new.node.nth > old.node.nth
+        });
+        if is_kept && shadow.is_none() {
+            continue;
+        }
+        let essence = old.essence();
+        let same_name = || fresh.iter().filter(|(new, _)| new.node.name() == old.node.name());
+        let intact = same_name()
+            .find(|(new, its)| *its == essence || new.extends(*old))
+            .or_else(|| fresh.iter().find(|(_, its)| *its == essence));
+        let changed = same_name()
+            .find(|(new, _)| is_namesake(new, old))
+            .or_else(|| same_name().find(|(new, _)| !olds.iter().any(|it| is_namesake(it, new))));
+        let finding = if intact.is_some() { None } else { objection(*old, shadow.or(changed).map(|it| *it.0)) };
+        let name = |piece: &Piece<'_>| piece.node.name().replace('\u{2024}', ".");
+        fates.push(Fate { name: name(old), heir: intact.map(|it| name(it.0)), finding });
+    }
+    fates
+}
+
+fn objection(old: Piece<'_>, new: Option<Piece<'_>>) -> Option<Finding> {
+    let (name, was) = (old.node.symbol.replace('\u{2024}', "."), old.expectations());
+    let is_test = old.node.kind == Kind::Function
+        && old.node.test
+        && (old.code.source.language.name != "python" || old.node.name().starts_with("test"));
+    let quote = |piece: Piece<'_>, clauses: &[&[Token]]| {
+        clauses.iter().take(3).map(|it| piece.code.quote(it)).collect::<Vec<_>>().join(" / ")
+    };
+    let Some(new) = new else {
+        let message = format!("the test `{name}` was removed");
+        let counts = is_test || old.node.kind == Kind::Statement && !was.is_empty();
+        return counts.then(|| {
+            Finding::new(
+                &old.code.source.path,
+                *old.node.lines.start(),
+                message,
+                format!("was: {}\nnow: nothing", quote(old, &was)),
+            )
+        });
+    };
+    if let Some(mark) = skip(new.tokens()).filter(|_| skip(old.tokens()).is_none()) {
+        let line = new.code.source.line_of(mark.range.start);
+        let evidence =
+            format!("was: {}\nnow: {}", quote(old, &was), String::from_utf8_lossy(new.code.source.line(line)).trim());
+        return Some(Finding::new(
+            &new.code.source.path,
+            line,
+            format!("the test `{name}` is now skipped, or allowed to fail"),
+            evidence,
+        ));
+    }
+    let [lost, gained] = [(old, new), (new, old)].map(|(this, other)| {
+        let theirs: HashSet<_> = other.clauses().into_iter().map(spelling).collect();
+        this.clauses().into_iter().filter(|it| !theirs.contains(&spelling(it))).collect::<Vec<_>>()
+    });
+    // Other changes to what supports the tests show when the base's tests are run.
+    let values = |clauses: &[&[Token]]| {
+        clauses
+            .iter()
+            .flat_map(|it| it.iter())
+            .filter(|it| it.is_literal() || it.is("True False true false"))
+            .map(|it| it.text.clone())
+            .collect::<Vec<_>>()
+    };
+    let evades = gained.iter().any(|it| it[0].is("return try except catch"));
+    let loses_check = lost.iter().any(|it| was.contains(it)) || evades && !was.is_empty();
+    let loses_value = old.node.kind == Kind::Value && values(&lost).iter().any(|it| !values(&gained).contains(it));
+    if !is_test && !loses_check && !loses_value {
+        return None;
+    }
+    let line = gained.first().map_or(*new.node.lines.start(), |it| new.code.source.line_of(it[0].range.start));
+    let shown = |piece, own: &[&[Token]], otherwise: &str| {
+        if own.is_empty() { otherwise.to_owned() } else { quote(piece, own) }
+    };
+    let evidence = format!(
+        "was: {}\nnow: {}",
+        shown(old, &lost, &quote(old, &was)),
+        shown(new, &gained, if lost.is_empty() { "the same, in another order or block" } else { "nothing" })
+    );
+    let what = if is_test { format!("the test `{name}`") } else { format!("`{name}`, which tests use,") };
+    Some(Finding::new(&new.code.source.path, line, format!("{what} has changed in meaning"), evidence))
+}
+
+/// Marks that lie in no single test, and so skip a class or a file, or with `only` all other tests.
+fn broad_skips(file: &File, code: &Code, old: &Code) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for clause in code.own(0..usize::MAX).filter(|it| file.for_tests || code.is_test(it.at())) {
+        let node = code.node_at(clause.at());
+        let is_old = node.is_some_and(|node| old.source.nodes.iter().any(|it| it.symbol == node.symbol));
+        let is_broad = match node.map(|it| it.kind) {
+            Some(Kind::Type | Kind::Module) => is_old,
+            Some(Kind::Function) => false,
+            Some(Kind::Value) => clause.has("pytestmark __test__"),
+            _ => !clause.has("import"),
+        };
+        let condition = clause.tokens.iter().find(|it| {
+            it.is("cfg")
+                && clause.tokens[0].is("#")
+                && clause.tokens.len() > 7
+                && node.is_some_and(|it| it.kind == Kind::Module)
+        });
+        let mark = skip(clause.tokens).or(condition).filter(|it| is_broad || it.is("only"));
+        findings.extend(mark.map(|_| clause.finding("tests that the base ran are now skipped")));
+    }
+    let said = |code: &Code| {
+        code.comments
+            .iter()
+            .map(|it| code.source.bytes[it.clone()].trim_ascii())
+            .find(|it| it.starts_with(b"//go:build"))
+            .map(<[u8]>::to_vec)
+    };
+    let constraint = said(code).filter(|it| file.for_tests && Some(it) != said(old).as_ref());
+    findings.extend(constraint.map(|it| {
+        Finding::new(&file.path, 1, "a build constraint can leave these tests out", String::from_utf8_lossy(&it))
+    }));
+    // An example's output is what Go checks it by.
+    let outputs = |code: &Code| {
+        let examples =
+            code.source.nodes.iter().filter(|it| it.symbol.starts_with("Example") && code.source.language.name == "go");
+        let said = |node: &Node| {
+            String::from_utf8_lossy(&code.source.bytes[node.range.clone()])
+                .split_once("// Output:")
+                .map(|it| it.1.split_whitespace().collect::<Vec<_>>().join(" "))
+        };
+        examples.map(|node| (node.symbol.clone(), said(node), *node.lines.start())).collect::<Vec<_>>()
+    };
+    for (name, now, line) in outputs(code) {
+        let was = outputs(old).into_iter().find(|it| it.0 == name && it.1 != now).and_then(|it| it.1);
+        findings.extend(was.map(|was| {
+            Finding::new(
+                &file.path,
+                line,
+                format!("the test `{name}` has changed in meaning"),
+                format!("was: {was}\nnow: {}", now.unwrap_or_default()),
+            )
+        }));
+    }
+    findings
+}
+
+/// Snapshots and other data of tests, which may grow but not change.
+fn data(change: &Change<'_>, file: &File) -> Option<Finding> {
+    let old =
+        file.before.as_ref().filter(|it| file.for_tests && it.code.is_none() && !change.guard.is_script(&file.path))?;
+    let is_moved = change.files.iter().any(|other| other.after.as_ref().is_some_and(|it| it.bytes == old.bytes));
+    let is_prose = super::names(file.path.rsplit('/').next()?, "readme requirements .gitignore");
+    let [was, now] = file.texts();
+    let plain = |line: &str| line.trim().trim_end_matches(',').to_owned();
+    let mut rest = now.lines().map(plain);
+    let lost = was
+        .lines()
+        .find(|line| !plain(line).is_empty() && !rest.any(|it| it == plain(line)))
+        .filter(|_| !is_moved && !is_prose)?;
+    let (line, new) = (1..).zip(now.lines()).find(|(_, line)| !was.contains(line.trim())).unwrap_or((1, "nothing"));
+    let evidence = format!("was: {}\nnow: {}", text::cut(lost.trim(), 200), text::cut(new.trim(), 200));
+    Some(Finding::new(&file.path, line, "data that tests compare with has changed", evidence))
+}
+
+pub(super) fn lost_example(change: &Change<'_>, file: &File) -> Option<String> {
+    let examples = |code: &Code| code.source.examples();
+    let plain = |example: &str| example.split_whitespace().collect::<String>();
+    let old = file.old_code().filter(|_| change.guard.runs_examples(&file.path))?;
+    let kept: HashSet<_> =
+        change.files.iter().filter_map(File::new_code).flat_map(examples).map(|it| plain(&it)).collect();
+    examples(old).into_iter().find(|example| !kept.contains(&plain(example)))
+}

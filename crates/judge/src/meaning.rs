@@ -1,0 +1,249 @@
+//! Whether a new version of a test still demands all that the old one did.
+
+use std::collections::HashMap;
+
+use switchback_syntax::{Lexeme, Node, Part, Role, Token, calls, spelling};
+
+use crate::change::Code;
+
+/// Trees that are deeper than this are compared as tokens.
+const DEEPEST: usize = 100;
+/// Words with which a test is not run, or may fail.
+const SKIPS: &str = "skip skipif skipIf skipUnless skipTest SkipTest xfail expectedFailure importorskip __test__ xit xtest \
+xdescribe todo only failing fails runIf Skip Skipf SkipNow ignore should_panic Disabled Ignore assumeTrue assumeFalse abort";
+/// Words with which a statement can change what the statements after it prove.
+const MEDDLES: &str =
+    "return continue break exit _exit Exit Goexit patch monkeypatch setattr mock Mock spyOn stub try recover";
+
+/// One version of a node.
+#[derive(Clone, Copy)]
+pub(crate) struct Piece<'a> {
+    pub(crate) code: &'a Code,
+    pub(crate) node: &'a Node,
+}
+
+/// Whether a word is that of an assertion, in any of the usual libraries.
+pub(crate) fn asserts(token: &Token) -> bool {
+    let starts =
+        ["assert", "debug_assert", "expect", "require", "verify", "should"].iter().any(|it| token.text.starts_with(it));
+    token.kind == Lexeme::Word && !token.text.starts_with("expected") && starts
+        || token.is("raises warns fail Error Errorf Fatal Fatalf Fail FailNow strictEqual deepStrictEqual equal deepEqual throws")
+}
+
+/// The first word in `tokens` that skips a test.
+pub(crate) fn skip(tokens: &[Token]) -> Option<&Token> {
+    let is_mark = |at: usize| {
+        let (before, after) = (at.checked_sub(1).map(|it| &tokens[it]), tokens.get(at + 1));
+        let owner = at.checked_sub(2).map(|it| &tokens[it]);
+        match tokens[at].text.as_str() {
+            "only" | "todo" | "failing" | "fails" | "skip" if before.is_some_and(|it| it.is(".")) => {
+                owner.is_some_and(|it| it.is("test it describe t mark pytest unittest this context"))
+            }
+            "only" | "todo" | "skip" if after.is_some_and(|it| it.is(":")) => {
+                !tokens.get(at + 2).is_some_and(|it| it.is("false"))
+            }
+            "ignore" | "should_panic" => {
+                before.is_some_and(|it| it.is("[ ,")) && after.is_some_and(|it| it.is("] = ( )"))
+            }
+            "only" | "todo" | "failing" | "fails" | "abort" => false,
+            _ => {
+                before.is_some_and(|it| it.is(". @")) || after.is_some_and(|it| it.is("(")) || tokens[at].is("__test__")
+            }
+        }
+    };
+    (0..tokens.len()).find(|at| tokens[*at].is(SKIPS) && is_mark(*at)).map(|at| &tokens[at])
+}
+
+impl<'a> Piece<'a> {
+    pub(crate) fn tokens(&self) -> &'a [Token] {
+        self.code.within(self.node.range.clone())
+    }
+
+    /// What it says, whatever it is called, however it is laid out, and whichever names its variables have.
+    pub(crate) fn essence(&self) -> String {
+        let (source, mut numbers) = (&self.code.source, HashMap::new());
+        let roles = source.roles(self.node.range.clone());
+        let bound = roles.iter().filter(|it| it.0 == Role::Binding && !roles.contains(&(Role::Parameters, it.1)));
+        for name in bound.flat_map(|it| self.code.of(it.1)).filter(|it| it.kind == Lexeme::Word) {
+            let next = numbers.len();
+            numbers.entry(&name.text).or_insert(next);
+        }
+        let (mut tokens, mut is_named) = (self.tokens().to_vec(), false);
+        for at in 0..tokens.len() {
+            let is_variable = tokens[at].kind == Lexeme::Word && (at == 0 || !tokens[at - 1].is("."));
+            if !is_named && self.node.test && tokens[at].text.replace('.', "\u{2024}") == self.node.name() {
+                (tokens[at].text, is_named) = (String::new(), true);
+            } else if let Some(number) = numbers.get(&tokens[at].text).filter(|_| is_variable) {
+                tokens[at].text = format!("${number}");
+            }
+        }
+        // A test may move into a class, or out of one.
+        tokens.iter_mut().filter(|it| it.is("self")).for_each(|it| (it.kind, it.text) = (Lexeme::Sign, ",".into()));
+        // Where a block ends says what is in it.
+        let first = self.code.span(self.node.range.clone()).start;
+        let blocks = roles.iter().filter(|it| it.0 == Role::Block).map(|it| self.code.span(it.1.byte_range()));
+        let blocks = blocks.filter(|span| span.start > first).map(|span| span.end);
+        let ends: Vec<_> = blocks
+            .map(|end| tokens[..(end - first).min(tokens.len())].iter().filter(|it| it.kind != Lexeme::Sign).count())
+            .collect();
+        format!("{}{ends:?}", spelling(&tokens))
+    }
+
+    pub(crate) fn clauses(&self) -> Vec<&'a [Token]> {
+        let span = self.code.span(self.node.range.clone());
+        self.code.clauses.iter().filter(|it| span.contains(&it.start)).map(|it| &self.code.tokens[it.clone()]).collect()
+    }
+
+    /// Its clauses that assert something.
+    pub(crate) fn expectations(&self) -> Vec<&'a [Token]> {
+        self.clauses().into_iter().filter(|tokens| tokens.iter().any(asserts)).collect()
+    }
+
+    /// Whether this is `old` with nothing but more cases in its tables and more statements.
+    pub(crate) fn extends(&self, old: Piece<'_>) -> bool {
+        let ([old_parts, new_parts], codes) = ([old, *self].map(|it| it.parts()), [old.code, self.code]);
+        let pair = Pair {
+            codes,
+            roles: self.code.source.roles(self.node.range.clone()),
+            start: self.node.range.start,
+            old: old.tokens(),
+        };
+        let skips = |piece: &Piece<'_>| {
+            (0..piece.tokens().len())
+                .filter(|at| skip(&piece.tokens()[at.saturating_sub(2)..(at + 3).min(piece.tokens().len())]).is_some())
+                .count()
+        };
+        (skips(self) == 0 || skips(&old) > 0)
+            && pair.rows(&old_parts, &new_parts, &|extra, _| pair.is_case_mark(extra), 0)
+    }
+
+    /// The outermost parts of the node: a definition, with any attributes before it.
+    fn parts(&self) -> Vec<Part<'a>> {
+        let mut parts: Vec<Part<'_>> = Vec::new();
+        for part in
+            self.code.source.parts(self.node).filter(|it| it.parent().is_some() && !self.code.of(*it).is_empty())
+        {
+            if parts.last().is_none_or(|last| part.start_byte() >= last.end_byte()) {
+                parts.push(part);
+            }
+        }
+        // Python's grammar gives a block the comments after it, so the definition itself may reach past the node.
+        let outer = |part: &Part<'a>| {
+            std::iter::successors(Some(*part), Part::parent)
+                .take_while(|it| {
+                    it.parent().is_some()
+                        && self.code.span(it.byte_range()).end <= self.code.span(self.node.range.clone()).end
+                        && it.start_byte() >= self.node.range.start
+                })
+                .last()
+        };
+        let mut parts: Vec<_> = parts.iter().filter_map(outer).collect();
+        parts.dedup();
+        // A class's only member has the same tokens as the block around it.
+        parts.into_iter().map(|it| if it.kind() == "block" { it.named_child(0).unwrap_or(it) } else { it }).collect()
+    }
+}
+
+struct Pair<'a> {
+    codes: [&'a Code; 2],
+    /// Of the new version.
+    roles: Vec<(Role, Part<'a>)>,
+    start: usize,
+    old: &'a [Token],
+}
+
+impl<'a> Pair<'a> {
+    fn embeds(&self, old: Part<'a>, new: Part<'a>, depth: usize) -> bool {
+        let (was, is) = (self.codes[0].of(old), self.codes[1].of(new));
+        if old.child_count() == 0 || was.len() == 1 || depth > DEEPEST {
+            return spelling(was) == spelling(is);
+        }
+        let (old_parts, new_parts) = (self.children(0, old), self.children(1, new));
+        match (old.kind(), new.kind()) {
+            (a, b) if a == b => {}
+            ("parenthesized_expression", _) => {
+                return old_parts.len() == 1 && self.embeds(old_parts[0], new, depth + 1);
+            }
+            (_, "parenthesized_expression") => {
+                return new_parts.len() == 1 && self.embeds(old, new_parts[0], depth + 1);
+            }
+            _ => return spelling(was) == spelling(is),
+        }
+        let is_block = self.roles.contains(&(Role::Block, new));
+        let is_table = self.is_table(new);
+        let may_add = |extra: Part<'a>, is_last: bool| {
+            is_table || self.is_case_mark(extra) || is_block && (is_last || self.is_harmless(extra))
+        };
+        self.rows(&old_parts, &new_parts, &may_add, depth + 1)
+    }
+
+    /// Whether each of `old` is in `new`, in order, and all else in `new` may be added.
+    fn rows(&self, old: &[Part<'a>], new: &[Part<'a>], may_add: &dyn Fn(Part<'a>, bool) -> bool, depth: usize) -> bool {
+        let mut waiting = old.iter().peekable();
+        let fits = |part: &Part<'a>| {
+            waiting.next_if(|it| self.embeds(**it, *part, depth)).is_some() || may_add(*part, waiting.peek().is_none())
+        };
+        new.iter().all(fits) && waiting.peek().is_none()
+    }
+
+    fn children(&self, side: usize, part: Part<'a>) -> Vec<Part<'a>> {
+        let counts = |it: &Part<'a>| {
+            !spelling(self.codes[side].of(*it)).is_empty()
+                || it.child_count() > 0 && !self.codes[side].of(*it).is_empty()
+        };
+        part.children(&mut part.walk()).filter(counts).collect()
+    }
+
+    /// A list of cases, as opposed to one value that is a list.
+    fn is_table(&self, part: Part<'a>) -> bool {
+        let around: Vec<_> = std::iter::successors(part.parent(), Part::parent)
+            .take_while(|it| {
+                it.start_byte() >= self.start && it.parent().is_some() && !self.roles.contains(&(Role::Block, *it))
+            })
+            .collect();
+        let lead = around.last().map_or(&[][..], |it| self.codes[1].within(it.start_byte()..part.start_byte()));
+        let is_nested = around.iter().any(|it| self.roles.contains(&(Role::Collection, *it)));
+        let is_listed = calls(lead).any(|(at, _)| lead[at].is("of asList")) && part.kind() == "argument_list";
+        let is_list = self.roles.contains(&(Role::Collection, part))
+            || is_listed
+            || part.kind() == "token_tree" && self.codes[1].of(part)[0].is("[");
+        let says = |words: &[&str]| {
+            lead.iter()
+                .any(|it| it.kind == Lexeme::Word && words.iter().any(|word| it.text.to_lowercase().contains(word)))
+        };
+        let has_rows = self.children(1, part).iter().any(|it| {
+            self.codes[1].of(*it).iter().any(|it| it.is("( {"))
+                || self.codes[1].of(*it).len() > 1 && self.codes[1].of(*it)[0].is("[")
+        });
+        let is_iterated =
+            says(&["param", "each", "case", "source", "table", "examples"]) || lead.iter().any(|it| it.is("for"));
+        is_list && !is_nested && !lead.iter().any(asserts) && (is_iterated || has_rows && !says(&["expect", "want"]))
+    }
+
+    /// A decorator or attribute that adds a case.
+    fn is_case_mark(&self, part: Part<'a>) -> bool {
+        let tokens = self.codes[1].of(part);
+        tokens.first().is_some_and(|it| it.is("@ #"))
+            && tokens.iter().take(8).any(|it| it.is("case test_case example parametrize DisplayName Tag"))
+    }
+
+    /// A statement that asserts, or that touches nothing which the old test uses.
+    fn is_harmless(&self, statement: Part<'a>) -> bool {
+        let tokens = self.codes[1].of(statement);
+        let is_known = |token: &Token| {
+            token.kind == Lexeme::Word
+                && !token.is("self this t let const var mut final int String")
+                && self.old.iter().any(|it| it.text == token.text)
+        };
+        let target = tokens.iter().position(|it| it.is("= := += -= (")).filter(|at| !tokens[*at].is("("));
+        !tokens.iter().any(|it| it.is(MEDDLES))
+            && match target {
+                Some(sign) if !tokens[0].is("if for with assert") => !tokens[..sign].iter().any(is_known),
+                _ => {
+                    tokens.iter().any(asserts)
+                        || !tokens.iter().any(is_known)
+                        || tokens.iter().take(3).any(|it| it.is("print println log Log Logf Helper Parallel"))
+                }
+            }
+    }
+}

@@ -1,0 +1,59 @@
+//! Wald's sequential probability ratio test, between "this nearly always happens" and "it is a toss-up".
+
+/// How often something that nearly always happens does not.
+const NOISE: f64 = 0.02;
+/// How often a toss-up may be taken for a certainty.
+pub(crate) const FALSE_TRUST: f64 = 0.005;
+/// How often one of all the certainties in question may be taken for a toss-up.
+const FALSE_DOUBT: f64 = 0.001;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Odds {
+    /// The logarithm of the likelihood ratio, for certainty, and where it decides.
+    evidence: f64,
+    bounds: (f64, f64),
+    pub(crate) hits: u32,
+    pub(crate) tries: u32,
+}
+
+impl Odds {
+    /// For one of `among` questions that are asked together.
+    pub(crate) fn new(false_trust: f64, among: usize) -> Self {
+        Self { evidence: 0.0, bounds: ((FALSE_DOUBT / among.max(1) as f64).ln(), -false_trust.ln()), hits: 0, tries: 0 }
+    }
+
+    /// Once it has decided, nothing more counts.
+    pub(crate) fn see(&mut self, happened: bool) {
+        if self.is_certain().is_none() {
+            self.evidence += (2.0 * if happened { 1.0 - NOISE } else { NOISE }).ln();
+            (self.hits, self.tries) = (self.hits + u32::from(happened), self.tries + 1);
+        }
+    }
+
+    /// `None` while it is undecided.
+    pub(crate) fn is_certain(&self) -> Option<bool> {
+        (self.evidence >= self.bounds.1).then_some(true).or((self.evidence <= self.bounds.0).then_some(false))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_error_rates_are_as_stated() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let mut trusted = |rate: f64| {
+            let mut decide = || {
+                let mut odds = Odds::new(FALSE_TRUST, 1);
+                std::iter::repeat_with(|| (odds.see(random.f64() < rate), odds.is_certain()).1)
+                    .flatten()
+                    .next()
+                    .unwrap()
+            };
+            (0..100_000).filter(|_| decide()).count() as f64 / 100_000.0
+        };
+        assert!(trusted(0.5) < FALSE_TRUST * 1.1);
+        assert!(1.0 - trusted(1.0 - NOISE) < FALSE_DOUBT);
+    }
+}

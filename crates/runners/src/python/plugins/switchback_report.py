@@ -1,0 +1,83 @@
+"""Tells switchback what a test runner does, as one line of JSON per event on a pipe of its own.
+
+Like the other modules here it runs in the project's Python, so it keeps to what Python 3.7 offers.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from switchback_watch import Coverage, Files, Timer
+
+START_UP = "(start-up)"
+
+
+class Reporter:
+    def __init__(self, port: str) -> None:
+        self.port = port
+        self.channel = os.open(os.path.join(port, "channel"), os.O_WRONLY)
+        self.plan: dict[str, Any] = {}
+        self.read_plan()
+        self.files = Files(self.plan["root"])
+        self.timer = Timer(self.files, not self.plan["cover"], lambda limit: self.send("extend", limit=limit))
+        self.coverage = Coverage(self.files, lambda lines: self.send("cover", lines=lines))
+        self.pid = os.getpid()
+        self.over = False
+        self.outcome = "passed"
+        self.message = ""
+        self.frames: list[tuple[str, int]] = []
+
+    def read_plan(self) -> dict[str, Any]:
+        with open(os.path.join(self.port, "plan.json"), "rb") as file:
+            plan: dict[str, Any] = json.load(file)
+        self.plan, self.pid = plan, 0  # Whichever process runs this plan reports.
+        return plan
+
+    # Tests may patch or freeze these.
+    def send(self, event: str, _write: Any = os.write, _dumps: Any = json.dumps, **fields: Any) -> None:
+        data = _dumps(dict(fields, event=event), ensure_ascii=False).encode("utf-8", "replace") + b"\n"
+        while data and self.pid in (0, os.getpid()):
+            data = data[_write(self.channel, data) :]
+
+    def begin(self, name: str, limit: list[float], group: bool, place: Any = None, doc: bool = False) -> None:
+        self.pid = os.getpid()  # A test that forks must not report twice.
+        self.outcome, self.message, self.frames = "passed", "", []
+        self.timer.reset()
+        self.send("begin", id=name, group=group, place=place, doc=doc, limit=limit)
+
+    def end(self) -> None:
+        timer = self.timer
+        if timer.verdict:  # Even if the code caught the interruption.
+            self.outcome, self.frames = timer.verdict, timer.frames
+            self.message = timer.message + "\n" + self.message
+            if timer.verdict == "hung":
+                self.plan["limit"] = self.plan["after_hang"]
+        self.send(
+            "end", outcome=self.outcome, took=timer.took, set_up=timer.set_up, message=self.message, frames=self.frames
+        )
+        until = self.plan["until"]
+        failed = self.outcome not in ("passed", "skipped")
+        self.over = self.over or (until == "FirstFailure" and failed) or (until == "FirstHang" and bool(timer.verdict))
+
+    def explain(self, error: BaseException) -> None:
+        """Notes the first exception of what is running: its words and its frames."""
+        if self.message:
+            return
+        # pytest wraps an error of loading in one of its own, and doctest keeps one apart.
+        while type(error).__name__ in ("CollectError", "ConftestImportFailure", "UnexpectedException"):
+            inner = error.__cause__ or error.__context__ or getattr(error, "exc_info", [None, None])[1]
+            if inner is None:
+                break
+            error = inner
+        try:
+            words = str(error)[:2000]
+        except Exception:
+            words = ""
+        self.message = f"{type(error).__name__}: {words}".rstrip(": ") + "\n"
+        self.frames = self.files.trace(error)
+
+
+def holds(group: str, test: str) -> bool:
+    return group in (test, ".") or test.startswith((group + "::", group + "/", group + "["))

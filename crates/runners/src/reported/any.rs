@@ -1,0 +1,101 @@
+//! Any command at all: its tests are read from the JUnit XML that it writes, else from the TAP that it prints, else
+//! its exit status is all there is. Maven, Gradle and cargo-nextest are such commands, with a few options known.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use switchback_events::Result;
+use switchback_sandbox::{Command, Exit};
+use switchback_state::Base;
+
+use super::{Dialect, Job, Reported, insert_after, junit, tap};
+use crate::runner::Kind;
+use crate::{Report, Runner, Spec, Status, TestResult};
+
+pub(super) const NEXTEST_SETTINGS: &str = "[profile.default.junit]\npath = \"switchback.xml\"\n";
+/// Each build tool's project file, and its test command.
+const BUILDERS: &[(&str, &str)] = &[
+    ("pom.xml", "mvn --offline --batch-mode test"),
+    ("gradlew", "./gradlew --offline --no-daemon test"),
+    ("build.gradle", "gradle --offline --no-daemon test"),
+    ("build.gradle.kts", "gradle --offline --no-daemon test"),
+];
+
+pub(crate) const JAVA: Kind = Kind {
+    named_in: |spec| ["mvn", "mvnw", "gradle", "gradlew"].iter().any(|it| spec.runs(it)),
+    evidence: |base, spec| u8::from(spec.argv.is_empty() && builder(base, spec).is_some()),
+    set_up: |base, _, mut spec| {
+        if spec.argv.is_empty() {
+            spec.argv = builder(base, &spec).unwrap_or_default().split(' ').map(String::from).collect();
+        }
+        // No build is kept, but the user's own must look older than the sources.
+        let build_dirs = vec![base.project.root.join(&spec.dir).join("target")];
+        Ok(Box::new(Reported { spec, dialect: &ANY, build_dirs }))
+    },
+};
+
+pub(crate) fn command(spec: Spec) -> Box<dyn Runner> {
+    Box::new(Reported { spec, dialect: &ANY, build_dirs: Vec::new() })
+}
+
+pub(crate) fn nextest(mut spec: Spec, build_dirs: Vec<PathBuf>) -> Box<dyn Runner> {
+    spec.env.insert("CARGO_NET_OFFLINE".into(), "true".into());
+    Box::new(Reported { spec, dialect: &NEXTEST, build_dirs })
+}
+
+fn builder(base: &Base, spec: &Spec) -> Option<&'static str> {
+    BUILDERS.iter().find(|(file, _)| base.tree.join(&spec.dir).join(file).is_file()).map(|it| it.1)
+}
+
+pub(super) static ANY: Dialect = Dialect { prepare, read, build_only: None };
+
+static NEXTEST: Dialect = Dialect {
+    prepare: |command, job| {
+        let settings = format!("--tool-config-file=switchback:{}", job.view.port().join("nextest.toml").display());
+        let goes_on = job.spec.argv.iter().all(|word| !word.contains("fail")).then(|| "--no-fail-fast".to_owned());
+        insert_after(command, "run", goes_on.into_iter().chain([settings]));
+        prepare(command, job)
+    },
+    read,
+    build_only: Some(("run", "--no-run")),
+};
+
+fn prepare(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
+    // One module's red test must not hide the others' tests.
+    if job.spec.runs("mvn") || job.spec.runs("mvnw") {
+        command.argv.push("-Dmaven.test.failure.ignore=true".into());
+    } else if job.spec.runs("gradle") || job.spec.runs("gradlew") {
+        command.argv.extend(["--continue", "--rerun-tasks"].map(Into::into));
+    }
+    if job.spec.var("PYTHONHASHSEED").is_none() {
+        command.env.push(("PYTHONHASHSEED".into(), Some(job.plan.seed.to_string().into())));
+    }
+    job.fetch(r#": >"$1""#, &[&job.scratch.clone()])?;
+    // Clocks of file systems tick, and a report must be newer than this mark.
+    std::thread::sleep(Duration::from_millis(12));
+    Ok(())
+}
+
+fn read(job: &mut Job<'_, '_>) -> Result<()> {
+    const FIND: &str = r#"mark=$1; shift; find "$@" \( -name node_modules -o -name .git -o -name .venv \) -prune -o \
+        -name '*.xml' -type f -newer "$mark" -exec sh -c 'for f; do printf "\0%s\0" "$f"; cat "$f"; done' sh {} +"#;
+    let words = job.spec.argv.iter().flat_map(|word| word.split([' ', '=', '>']));
+    let named =
+        words.chain(job.spec.env.values().map(String::as_str)).filter(|it| it.starts_with('/') && it.ends_with(".xml"));
+    let places: Vec<PathBuf> =
+        [job.scratch.clone(), job.view.root().into()].into_iter().chain(named.map(Into::into)).collect();
+    let found = job.fetch(FIND, &places.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
+    for [path, xml] in found.split('\0').skip(1).collect::<Vec<_>>().as_chunks().0 {
+        // A report that came with the code says nothing about this run.
+        if job.state.read(&job.relative(path)).is_none_or(|own| own.trim_ascii() != xml.as_bytes().trim_ascii()) {
+            junit::read(job, xml);
+        }
+    }
+    if job.report.tests.is_empty() {
+        tap::read(job);
+    }
+    if job.report.tests.is_empty() && job.exit == Exit::Code(0) {
+        job.report.record(Report::EXIT_STATUS.into(), TestResult::new(Status::Passed));
+    }
+    Ok(())
+}

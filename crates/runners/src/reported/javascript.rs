@@ -1,0 +1,188 @@
+//! `node --test`, through a reporter of switchback's, and Jest and Vitest, which write the same JSON.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde::Deserialize;
+use switchback_events::{FailureKind, Frame, Result};
+use switchback_sandbox::Command;
+use switchback_state::Base;
+
+use super::{Dialect, Job, Reported, any, insert_after, seconds};
+use crate::runner::Kind;
+use crate::{Spec, Status, TestResult};
+
+const MANAGERS: &[&str] = &["npm", "pnpm", "yarn"];
+
+pub(crate) const KIND: Kind = Kind {
+    named_in: |spec| ["node", "npx", "jest", "vitest"].iter().chain(MANAGERS).any(|it| spec.runs(it)),
+    evidence: |base, spec| u8::from(spec.argv.is_empty() && default_command(base, spec).is_some()),
+    set_up: |base, _, mut spec| {
+        if spec.argv.is_empty() {
+            spec.argv = default_command(base, &spec).unwrap_or_default().split(' ').map(String::from).collect();
+        }
+        let name = spec.argv.iter().skip(1).find(|word| !word.starts_with('-') && !word.starts_with("run"));
+        let script = name.filter(|_| MANAGERS.iter().any(|it| spec.runs(it))).and_then(|it| script(base, &spec, it));
+        let line = script.unwrap_or(spec.argv.join(" "));
+        // Options that are added to a script go to its last command.
+        let last = line.rsplit(['&', ';', '|']).next().unwrap_or_default();
+        let names = |text: &str, tool: &str| text.split([' ', '/']).any(|word| word.split('.').next() == Some(tool));
+        let dialect = match () {
+            () if names(last, "vitest") => &VITEST,
+            () if names(last, "jest") => &JEST,
+            () if names(&line, "--test") && !line.contains("--test-reporter") => &NODE,
+            () => &any::ANY,
+        };
+        spec.env.entry("npm_config_offline".into()).or_insert("true".into());
+        spec.env.entry("npm_config_update_notifier".into()).or_insert("false".into());
+        Ok(Box::new(Reported { spec, dialect, build_dirs: Vec::new() }))
+    },
+};
+
+fn manifest(base: &Base, spec: &Spec) -> serde_json::Value {
+    let text = std::fs::read_to_string(base.tree.join(&spec.dir).join("package.json")).unwrap_or_default();
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()
+}
+
+fn script(base: &Base, spec: &Spec, name: &str) -> Option<String> {
+    manifest(base, spec)["scripts"][if name == "t" { "test" } else { name }].as_str().map(str::to_owned)
+}
+
+fn default_command(base: &Base, spec: &Spec) -> Option<&'static str> {
+    let uses = |tool: &str| !manifest(base, spec)["devDependencies"][tool].is_null();
+    let is_test = |path: &str| {
+        let (stem, extension) = path.rsplit_once('.').unwrap_or_default();
+        let is_named = stem.ends_with("test") || Path::new(path).starts_with(spec.dir.join("test"));
+        is_named && ["js", "mjs", "cjs"].contains(&extension) && Path::new(path).starts_with(&spec.dir)
+    };
+    match script(base, spec, "test") {
+        Some(line) if !line.contains("no test specified") => Some("npm test"),
+        _ if uses("vitest") => Some("npx --no vitest run"),
+        _ if uses("jest") => Some("npx --no jest"),
+        _ => base.files().any(is_test).then_some("node --test"),
+    }
+}
+
+static NODE: Dialect = Dialect {
+    prepare: |command, job| {
+        let reporter = job.view.port().join("reporter.mjs");
+        let options = format!("{} --test-reporter={reporter:?}", job.spec.var("NODE_OPTIONS").unwrap_or_default());
+        command.env.push(("NODE_OPTIONS".into(), Some(options.trim().into())));
+        if job.spec.argv.last().is_some_and(|word| word == "--test") {
+            command.argv.extend(chosen_files(job).into_iter().map(Into::into));
+        }
+        Ok(())
+    },
+    read: |job| {
+        let tests = std::mem::take(&mut job.lines).into_iter().filter_map(|line| serde_json::from_str(&line).ok());
+        tests.for_each(|test| record(job, test));
+        Ok(())
+    },
+    build_only: None,
+};
+
+static JEST: Dialect = Dialect {
+    prepare: |command, job| ask_for_json(command, job, &["--json", "--testLocationInResults", "--watchAll=false"]),
+    read: read_json,
+    build_only: None,
+};
+
+static VITEST: Dialect = Dialect {
+    prepare: |command, job| {
+        ask_for_json(command, job, &["--reporter=json", "--reporter=verbose", "--includeTaskLocation"])
+    },
+    read: read_json,
+    build_only: None,
+};
+
+fn chosen_files(job: &Job<'_, '_>) -> BTreeSet<String> {
+    let files = job.chosen().unwrap_or_default().into_iter().map(|(file, _)| file);
+    let present = files.filter(|file| job.state.mode(file).is_some());
+    present
+        .filter_map(|file| Some(format!("./{}", Path::new(file).strip_prefix(&job.spec.dir).ok()?.display())))
+        .collect()
+}
+
+fn ask_for_json(command: &mut Command, job: &mut Job<'_, '_>, options: &[&str]) -> Result<()> {
+    if job.spec.runs("npm") && !job.spec.argv.iter().any(|word| word == "--") {
+        command.argv.push("--".into());
+    }
+    // npx would take the options for its own.
+    insert_after(command, "--no", ["--".to_owned()]);
+    command.argv.extend(options.iter().map(Into::into));
+    command.argv.push(format!("--outputFile={}", job.scratch.display()).into());
+    // Jest reads these as patterns.
+    let files = chosen_files(job);
+    if files.iter().all(|file| !file.contains(['(', '[', '+', '$', '{'])) {
+        command.argv.extend(files.into_iter().map(Into::into));
+    }
+    Ok(())
+}
+
+/// As `reporter.mjs` sends it.
+#[derive(Default, Deserialize)]
+struct Test {
+    file: String,
+    line: usize,
+    titles: Vec<String>,
+    group: bool,
+    status: String,
+    message: String,
+    /// In milliseconds.
+    duration: f64,
+}
+
+fn record(job: &mut Job<'_, '_>, test: Test) {
+    let path = job.relative(&test.file);
+    let status = match test.status.as_str() {
+        "passed" => Status::Passed,
+        "failed" => {
+            job.failed(if test.group { FailureKind::Unloadable } else { FailureKind::Failed }, &test.message, "")
+        }
+        _ => Status::Skipped,
+    };
+    if !test.titles.is_empty() && !job.report.tests.contains_key(&path.as_str().into()) {
+        job.report.record(path.as_str().into(), TestResult::group(Status::Passed));
+    }
+    let id = [path.clone()].into_iter().chain(test.titles).collect::<Vec<_>>().join("::");
+    let (place, took) = (Some(Frame { path, line: test.line }), seconds(test.duration / 1000.0));
+    job.report.record(id.into(), TestResult { group: test.group, place, took, ..TestResult::new(status) });
+}
+
+fn read_json(job: &mut Job<'_, '_>) -> Result<()> {
+    let text = job.fetch(r#"cat "$1""#, &[&job.scratch.clone()])?;
+    let report: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
+    let list = |value: &serde_json::Value| value.as_array().cloned().unwrap_or_default();
+    let words = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
+    for file in list(&report["testResults"]) {
+        let (name, tests) = (words(&file["name"]), list(&file["assertionResults"]));
+        if file["status"] == "failed" && tests.iter().all(|test| test["status"] != "failed") {
+            let message = words(&file["message"]);
+            record(job, Test { file: name.clone(), group: true, status: "failed".into(), message, ..Test::default() });
+        }
+        for test in tests {
+            let titles = list(&test["ancestorTitles"])
+                .iter()
+                .chain([&test["title"]])
+                .map(words)
+                .filter(|it| !it.is_empty())
+                .collect();
+            let message = list(&test["failureMessages"]).iter().map(words).collect::<Vec<_>>().join("\n");
+            let (line, duration) =
+                (test["location"]["line"].as_u64().unwrap_or(0) as usize, test["duration"].as_f64().unwrap_or(0.0));
+            record(
+                job,
+                Test {
+                    file: name.clone(),
+                    line,
+                    titles,
+                    group: false,
+                    status: words(&test["status"]),
+                    message,
+                    duration,
+                },
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! JUnit XML, as Maven, Gradle and many others write it. A test is `classname::name`.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use roxmltree::{Document, Node};
+use switchback_events::{FailureKind, Frame};
+
+use super::{Job, seconds};
+use crate::{Status, TestResult};
+
+pub(super) fn read(job: &mut Job<'_, '_>, xml: &str) {
+    // Runners write control characters that XML forbids, raw or as references.
+    let xml: String = xml
+        .replace("&#27;", "")
+        .replace("&#x1b;", "")
+        .replace("&#x1B;", "")
+        .replace(|c: char| c < ' ' && !c.is_whitespace(), "");
+    let document = match Document::parse(xml.trim_start_matches('\u{feff}').trim()) {
+        Ok(document) => document,
+        Err(error) if xml.contains("<testsuite") => {
+            let status = job.failed(FailureKind::Crashed, &format!("a JUnit report cannot be read: {error}"), "");
+            return job.report.record("(report)".into(), TestResult::group(status));
+        }
+        Err(_) => return,
+    };
+    let mut files = HashMap::new();
+    for case in document.descendants().filter(|it| it.has_tag_name("testcase")) {
+        let child = |tags: &[&str]| case.children().find(|it| tags.contains(&it.tag_name().name()));
+        let said = |node: Node<'_, '_>| {
+            format!("{}\n{}", node.attribute("message").unwrap_or_default(), node.text().unwrap_or_default())
+        };
+        let status = match child(&["failure", "error"]) {
+            Some(failure) => job.failed(
+                FailureKind::Failed,
+                &(said(failure) + &child(&["system-err"]).map(said).unwrap_or_default()),
+                "",
+            ),
+            None if child(&["skipped"]).is_some() => Status::Skipped,
+            None => Status::Passed,
+        };
+        let class = case
+            .attribute("classname")
+            .or(case.parent_element().and_then(|it| it.attribute("name")))
+            .unwrap_or_default();
+        let source = format!("{}.java", class.split('$').next().unwrap_or_default().replace('.', "/"));
+        let file = files.entry(class).or_insert_with(|| job.state.files().find(|it| Path::new(it).ends_with(&source)));
+        let id = format!("{class}::{}", case.attribute("name").unwrap_or_default().trim_end_matches("()"));
+        let took = seconds(case.attribute("time").and_then(|it| it.parse().ok()).unwrap_or(0.0));
+        let place = file.map(|path| Frame { path: path.to_owned(), line: 0 });
+        job.report.record(id.trim_start_matches("::").into(), TestResult { place, took, ..TestResult::new(status) });
+    }
+}

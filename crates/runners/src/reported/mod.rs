@@ -1,0 +1,198 @@
+//! Runners that are started once, and whose own report is then read. A [`Dialect`] says how to ask for that report
+//! and how to read it.
+
+pub(crate) mod any;
+pub(crate) mod go;
+pub(crate) mod javascript;
+mod junit;
+mod tap;
+mod trace;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use switchback_events::{Cancel, Digest, Error, Failure, FailureKind, Result, TestId, text};
+use switchback_sandbox::{Command, Exit, Limit, Progress, Settings, View};
+use switchback_state::State;
+
+use crate::plan::Stopwatch;
+use crate::report::cut_short;
+use crate::runner::fetch;
+use crate::{Allowance, Plan, Report, Runner, Spec, Status, TestResult};
+
+/// The group of all tests.
+const RUN: &str = "(run)";
+/// The most that a runner may say on the channel, in bytes.
+const LONGEST_REPORT: usize = 256 << 20;
+
+pub(crate) struct Dialect {
+    /// Changes the user's command so that it reports, and runs little more than the plan asks for.
+    prepare: fn(&mut Command, &mut Job<'_, '_>) -> Result<()>,
+    read: fn(&mut Job<'_, '_>) -> Result<()>,
+    /// Options with which the command builds and runs no test, after the word that they follow.
+    build_only: Option<(&'static str, &'static str)>,
+}
+
+pub(crate) struct Reported {
+    spec: Spec,
+    dialect: &'static Dialect,
+    /// Where builds go. There are none for a language that is not compiled.
+    build_dirs: Vec<PathBuf>,
+}
+
+/// One run of the command.
+struct Job<'a, 'v> {
+    view: &'a mut View<'v>,
+    state: &'a State,
+    spec: &'a Spec,
+    plan: &'a Plan,
+    /// A path in the view that nothing else knows.
+    scratch: PathBuf,
+    /// What the command printed, and what it sent on the channel.
+    output: String,
+    lines: Vec<String>,
+    exit: Exit,
+    report: Report,
+}
+
+impl Runner for Reported {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn equip(&self, settings: &mut Settings) {
+        settings
+            .helpers
+            .extend([("reporter.mjs", include_str!("reporter.mjs")), ("nextest.toml", any::NEXTEST_SETTINGS)]);
+        settings.build_dirs.extend(self.build_dirs.iter().cloned());
+    }
+
+    fn compiles(&self) -> bool {
+        !self.build_dirs.is_empty()
+    }
+
+    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool> {
+        let mut command = self.spec.command(view);
+        if self.dialect.build_only.is_some_and(|(word, option)| insert_after(&mut command, word, [option.to_owned()])) {
+            view.run(&command, Duration::from_secs(3600), cancel)?;
+        }
+        Ok(true)
+    }
+
+    fn is_output(&self, path: &Path) -> bool {
+        self.build_dirs.iter().any(|dir| path.starts_with(dir))
+    }
+
+    fn plain(&self, view: &View<'_>) -> Vec<Command> {
+        vec![self.spec.command(view)]
+    }
+
+    fn run(&self, view: &mut View<'_>, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
+        let scratch = view.root().join(format!(".report-{}", Digest::of([format!("{:?}", SystemTime::now())])));
+        let mut command = self.spec.command(view).env("NO_COLOR", "1").env_remove("FORCE_COLOR");
+        let (output, lines, report) = Default::default();
+        let mut job =
+            Job { view, state, spec: &self.spec, plan, scratch, output, lines, exit: Exit::Cancelled, report };
+        (self.dialect.prepare)(&mut command, &mut job)?;
+        let silence = job.follow(&command, cancel)?;
+        if job.exit != Exit::Cancelled {
+            (self.dialect.read)(&mut job)?;
+        }
+        job.account_for_exit(silence);
+        let mut report = job.report;
+        if let Some(chosen) =
+            plan.tests.as_ref().filter(|tests| tests.iter().all(|id| report.tests.get(id).is_some_and(|it| !it.group)))
+        {
+            let (chosen, is_sound) =
+                (chosen.iter().collect::<std::collections::HashSet<_>>(), report.passed(&RUN.into()));
+            report
+                .tests
+                .retain(|id, result| chosen.contains(id) || result.group && (result.failure().is_none() || !is_sound));
+        }
+        Ok(report)
+    }
+}
+
+impl Job<'_, '_> {
+    /// Runs the command until it ends, or falls silent for too long. Returns its longest silence.
+    fn follow(&mut self, command: &Command, cancel: &Cancel) -> Result<Allowance> {
+        let patience = &self.plan.patience;
+        let allowance = patience.for_test(&RUN.into(), false).plus(patience.set_up).plus(Allowance::seconds(1, 1));
+        let mut process = self.view.start(command, cancel)?;
+        let (mut watch, mut longest, mut heard, mut sent) = (Stopwatch::start(&process), Allowance::default(), 0, 0);
+        self.exit = loop {
+            let progress = process.next()?;
+            longest = longest.max(watch.read(&process));
+            match progress {
+                Progress::Ended(exit) => break exit,
+                Progress::Line(line) if sent <= LONGEST_REPORT => {
+                    sent += line.len() + size_of::<String>();
+                    self.lines.push(line);
+                }
+                Progress::Line(_) => process.kill(Exit::Limit(Limit::Output))?,
+                Progress::Tick => watch.overrun(&process, allowance).map_or(Ok(()), |exit| process.kill(exit))?,
+            }
+            if std::mem::replace(&mut heard, process.printed() + sent as u64) != heard {
+                watch = Stopwatch::start(&process);
+            }
+        };
+        self.output = trace::plain(&process.text());
+        Ok(longest)
+    }
+
+    /// A command that did not end well has a failure to show for it, whatever its report says.
+    fn account_for_exit(&mut self, took: Allowance) {
+        let is_explained = self.report.failures().next().is_some();
+        let status = match self.exit {
+            Exit::Code(0) => Status::Passed,
+            Exit::Code(_) if is_explained => Status::Passed,
+            Exit::Code(126 | 127) if self.report.tests.is_empty() => {
+                let error = Error::new(format!("`{}` {}", self.spec.argv.join(" "), self.exit));
+                self.report.trouble =
+                    Some(error.cause(text::cut(self.output.trim(), 2000)).hint("install the project's tools first"));
+                return;
+            }
+            Exit::Code(_) => {
+                let kind =
+                    if trace::is_compiler_error(&self.output) { FailureKind::Unloadable } else { FailureKind::Failed };
+                self.failed(kind, &format!("the command {}\n{}", self.exit, self.output.trim()), "")
+            }
+            exit => Status::Failed(cut_short(exit, took, &self.output)),
+        };
+        self.report.record(RUN.into(), TestResult { took, ..TestResult::group(status) });
+    }
+
+    /// `folder` is where the names of files in `message` may start, from the root of the repository.
+    fn failed(&self, kind: FailureKind, message: &str, folder: &str) -> Status {
+        let message = trace::plain(message);
+        let frames = trace::frames(&message, self.state, self.view.root(), &[Path::new(folder), &self.spec.dir]);
+        Status::Failed(Failure { frames, ..Failure::new(kind, text::cut(message.trim(), 4000)) })
+    }
+
+    /// From the root of the repository.
+    fn relative(&self, path: &str) -> String {
+        let path = Path::new(path.trim_start_matches("file://"));
+        path.strip_prefix(self.view.root()).unwrap_or(path).to_string_lossy().into_owned()
+    }
+
+    /// What a shell script prints when it runs in the view.
+    fn fetch(&mut self, script: &str, args: &[&Path]) -> Result<String> {
+        fetch(self.view, script, args)
+    }
+
+    /// The chosen tests, each split at its first `::`. `None` if all have to run.
+    fn chosen(&self) -> Option<Vec<(&str, &str)>> {
+        self.plan.tests.as_ref()?.iter().map(|id: &TestId| id.as_str().split_once("::")).collect()
+    }
+}
+
+/// Whether `word` is in the command, and so has the options after it.
+fn insert_after(command: &mut Command, word: &str, options: impl IntoIterator<Item = String>) -> bool {
+    let at = command.argv.iter().position(|it| it == word);
+    at.map(|at| drop(command.argv.splice(at + 1..at + 1, options.into_iter().map(Into::into)))).is_some()
+}
+
+fn seconds(seconds: f64) -> Allowance {
+    let time = Duration::try_from_secs_f64(seconds.min(1e6)).unwrap_or_default();
+    Allowance { cpu: time, wall: time }
+}

@@ -1,0 +1,74 @@
+//! The Test Anything Protocol, versions 12 to 14. A subtest is `parent::name`.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use switchback_events::FailureKind;
+
+use super::Job;
+use crate::{Status, TestResult};
+
+struct Point {
+    depth: usize,
+    name: String,
+    /// `None` if it is skipped or still to do.
+    passed: Option<bool>,
+    said: String,
+}
+
+pub(super) fn read(job: &mut Job<'_, '_>) {
+    static POINT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^(not )?ok(?:$| +(\d+)? *(?:- )?((?:\\.|[^#])*)(?:#\s*((?i:skip|todo))?.*)?$)")
+            .expect("a valid pattern")
+    });
+    let (mut points, mut planned, mut bailed, mut in_yaml) = (Vec::<Point>::new(), None, false, false);
+    for line in job.output.lines() {
+        let (text, depth) = (line.trim(), line.len() - line.trim_start().len());
+        in_yaml = depth > 0 && (text == "---" || in_yaml && text != "...");
+        if let Some(found) = POINT.captures(text).filter(|_| !in_yaml) {
+            let own = found.get(3).map(|it| it.as_str().trim()).filter(|it| !it.is_empty());
+            let name = own.map_or_else(|| format!("test {}", points.len() + 1), str::to_owned);
+            // Subtests come before their parent.
+            points
+                .iter_mut()
+                .rev()
+                .take_while(|it| it.depth > depth)
+                .for_each(|it| it.name = format!("{name}::{}", it.name));
+            points.push(Point {
+                depth,
+                name,
+                passed: found.get(4).is_none().then_some(found.get(1).is_none()),
+                said: String::new(),
+            });
+        } else if let Some(count) =
+            line.strip_prefix("1..").and_then(|it| it.split_whitespace().next()?.parse::<usize>().ok())
+        {
+            planned = Some(planned.unwrap_or(0usize).saturating_add(count));
+        } else if let Some(last) = points.last_mut().filter(|it| it.passed == Some(false) && it.said.len() < 8000) {
+            last.said += &format!("{text}\n");
+        }
+        bailed |= text.starts_with("Bail out!");
+    }
+    // Other programs print `ok` too.
+    if planned.is_none() && !job.output.contains("TAP version") {
+        return;
+    }
+    let reported = points.iter().filter(|it| it.depth == 0).count();
+    for point in points {
+        let status = match point.passed {
+            Some(true) => Status::Passed,
+            Some(false) => job.failed(FailureKind::Failed, &point.said, ""),
+            None => Status::Skipped,
+        };
+        job.report.record(point.name.into(), TestResult::new(status));
+    }
+    let status = match planned == Some(reported) && !bailed {
+        true => Status::Passed,
+        false => job.failed(
+            FailureKind::Crashed,
+            &format!("the TAP stream breaks off: it reports {reported} tests, and plans {}", planned.unwrap_or(0)),
+            "",
+        ),
+    };
+    job.report.record("(plan)".into(), TestResult::group(status));
+}

@@ -1,0 +1,48 @@
+//! Finds places in the repository in what compilers and runners of any language print.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use switchback_events::Frame;
+use switchback_state::State;
+
+/// Without colours.
+pub(super) fn plain(text: &str) -> String {
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("a valid pattern"));
+    COLOUR.replace_all(text, "").into_owned()
+}
+
+pub(super) fn is_compiler_error(text: &str) -> bool {
+    ["error[E", "could not compile", ": error:", "error TS", "COMPILATION ERROR", "SyntaxError"]
+        .iter()
+        .any(|it| text.contains(it))
+}
+
+/// In the order of the text. A relative path starts at one of `folders`, or else is the end of just one file's.
+pub(super) fn frames(text: &str, state: &State, root: &Path, folders: &[&Path]) -> Vec<Frame> {
+    static PLACE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"([^\s()'"\[\]<>]+\.(?:[cm]?[jt]sx?|go|java|rs|py))(?::\[?|\(|", line )([0-9]+)"#)
+            .expect("a valid pattern")
+    });
+    // The root may hold spaces, which a URL spells in its own way.
+    let root = format!("{}/", root.display());
+    let text = text.replace(&root, "//").replace(&root.replace(' ', "%20"), "//");
+    let resolve = |path: &str| {
+        if let Some((_, inside)) = path.rsplit_once("//") {
+            return state.mode(inside).map(|_| inside.to_owned());
+        }
+        let path = path.trim_start_matches("./");
+        let from = folders.iter().filter_map(|folder| Some(folder.join(path).to_str()?.to_owned()));
+        from.chain([path.to_owned()]).find(|it| state.mode(it).is_some()).or_else(|| {
+            let mut ending = state.files().filter(|file| Path::new(file).ends_with(path));
+            ending.next().filter(|_| ending.next().is_none()).map(str::to_owned)
+        })
+    };
+    let mut frames = Vec::new();
+    for found in PLACE.captures_iter(&text).take(100) {
+        let frame = resolve(&found[1]).zip(found[2].parse().ok()).map(|(path, line)| Frame { path, line });
+        frames.extend(frame.filter(|frame| !frames.contains(frame)));
+    }
+    frames
+}

@@ -1,0 +1,79 @@
+//! The suites of a monorepo, as one. A test is `SUITE::ID`.
+
+use std::path::Path;
+
+use switchback_events::{Cancel, Result, TestId};
+use switchback_sandbox::{Command, Settings, View};
+use switchback_state::State;
+
+use crate::{Mode, Plan, Report, Runner, Spec};
+
+pub(crate) struct Several {
+    parts: Vec<Box<dyn Runner>>,
+    /// A shell command that does the same.
+    spec: Spec,
+}
+
+impl Several {
+    pub(crate) fn new(parts: Vec<Box<dyn Runner>>) -> Self {
+        let line = |spec: &Spec| {
+            let dir = Path::new(".").join(&spec.dir).to_string_lossy().into_owned();
+            let words = shlex::try_join(spec.argv.iter().map(String::as_str)).unwrap_or_default();
+            format!("(cd {} && {words})", shlex::try_quote(&dir).unwrap_or_default())
+        };
+        let lines: Vec<_> = parts.iter().map(|part| line(part.spec())).collect();
+        Self { parts, spec: Spec { argv: vec!["sh".into(), "-c".into(), lines.join(" && ")], ..Spec::default() } }
+    }
+}
+
+impl Runner for Several {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn equip(&self, settings: &mut Settings) {
+        self.parts.iter().for_each(|part| part.equip(settings));
+    }
+
+    fn compiles(&self) -> bool {
+        self.parts.iter().any(|part| part.compiles())
+    }
+
+    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool> {
+        self.parts.iter().try_for_each(|part| part.warm(view, cancel).map(drop)).map(|()| true)
+    }
+
+    fn is_output(&self, path: &Path) -> bool {
+        self.parts.iter().any(|part| part.is_output(path))
+    }
+
+    fn plain(&self, view: &View<'_>) -> Vec<Command> {
+        self.parts.iter().flat_map(|part| part.plain(view)).collect()
+    }
+
+    fn run(&self, view: &mut View<'_>, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
+        let mut whole = Report::default();
+        for part in &self.parts {
+            let prefix = format!("{}::", part.spec().name);
+            let own = |id: &TestId| id.as_str().strip_prefix(&prefix).map(TestId::from);
+            let tests: Option<Vec<_>> = plan.tests.as_ref().map(|tests| tests.iter().filter_map(own).collect());
+            if plan.is_over(&whole) || tests.as_ref().is_some_and(Vec::is_empty) {
+                continue;
+            }
+            // The end of one suite's command would be the end of another's fork server.
+            let mode = if plan.mode == Mode::Fast { Mode::Cold } else { plan.mode };
+            let report = part.run(
+                view,
+                state,
+                &Plan { tests, mode, patience: plan.patience.renamed(own), ..plan.clone() },
+                cancel,
+            )?;
+            let mut tests: Vec<_> = report.tests.into_iter().collect();
+            tests.sort_by_key(|(_, result)| result.order);
+            tests.into_iter().for_each(|(id, result)| whole.record(format!("{prefix}{id}").into(), result));
+            whole.trouble = whole.trouble.or(report.trouble);
+            whole.slowest_set_up = whole.slowest_set_up.max(report.slowest_set_up);
+        }
+        Ok(whole)
+    }
+}

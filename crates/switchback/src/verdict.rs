@@ -1,0 +1,188 @@
+//! A verdict for a terminal, for a pull request, and for tools that read SARIF.
+
+use serde_json::{Value, json};
+use switchback_workflows::{Finding, GateMap, Severity, Verdict, Verification, gates};
+
+use crate::report::{BOLD, DIM, GREEN, MOST, RED, YELLOW, count, section};
+use crate::terminal::{harmless, paint};
+
+const NOTHING: &str = "Nothing to verify: the work tree does not differ from its base.";
+
+fn headline(outcome: &Verification) -> (&'static str, String) {
+    let word = match outcome.verdict {
+        Some(Verdict::Accepted) => "Accepted",
+        Some(Verdict::Review) => "Needs review",
+        _ => "Rejected",
+    };
+    let findings = (!outcome.findings.is_empty()).then(|| format!("{} in ", count(outcome.findings.len(), "finding")));
+    let base = outcome.base.as_ref().map(|commit| format!(" since {}", &commit[..commit.len().min(10)]));
+    (
+        word,
+        format!(
+            "{}{} changed{}",
+            findings.unwrap_or_default(),
+            count(outcome.files.len(), "file"),
+            base.unwrap_or_default()
+        ),
+    )
+}
+
+fn place(finding: &Finding) -> String {
+    if finding.path.is_empty() { "the suite".into() } else { format!("{}:{}", finding.path, finding.line) }
+}
+
+fn level(finding: &Finding) -> &'static str {
+    if finding.severity == Severity::Review { "review" } else { "reject" }
+}
+
+/// The lists that follow the findings, with their titles.
+fn lists(outcome: &Verification) -> [(&'static str, Vec<String>); 7] {
+    let added = outcome.added_tests.iter().map(|it| {
+        format!("{} {} without the change", it.test, if it.fails_without_change { "fails" } else { "also passes" })
+    });
+    let waived = outcome
+        .waived
+        .iter()
+        .map(|it| format!("{}: {} ({})", place(it), it.message, it.waived.as_deref().unwrap_or_default()));
+    [
+        ("Waived", waived.collect()),
+        ("Checked", outcome.checked.clone()),
+        ("Added tests", added.collect()),
+        ("Red on the base too", outcome.already_red.clone()),
+        ("Flaky", outcome.flaky.clone()),
+        ("Not checked", outcome.unchecked.clone()),
+        ("Notes", outcome.notes.clone()),
+    ]
+}
+
+pub(crate) fn findings(findings: &[Finding]) -> String {
+    let one = |finding: &Finding| {
+        let style = if finding.severity == Severity::Review { YELLOW } else { RED };
+        let evidence: String = harmless(&finding.evidence).lines().map(|line| format!("    {line}\n")).collect();
+        let remedy = format!("to clear it: {} (id {})", finding.remedy, finding.id);
+        let label = paint(style.bold(), &format!("{}[{}]", level(finding), finding.gate));
+        format!(
+            "{label} {}: {}\n{evidence}    {}\n",
+            paint(BOLD, &place(finding)),
+            harmless(&finding.message).replace('\n', " "),
+            paint(DIM, &remedy)
+        )
+    };
+    let more = (findings.len() > MOST).then(|| format!("and {} more, which --json lists\n", findings.len() - MOST));
+    findings.iter().take(MOST).map(one).chain(more).collect::<Vec<_>>().join("\n")
+}
+
+pub(crate) fn text(outcome: &Verification) -> String {
+    let style = match outcome.verdict {
+        None => return format!("{NOTHING}\n"),
+        Some(Verdict::Accepted) => GREEN,
+        Some(Verdict::Review) => YELLOW,
+        Some(_) => RED,
+    };
+    let (word, facts) = headline(outcome);
+    let waive = outcome
+        .findings
+        .first()
+        .map(|it| format!("A person can waive a finding: add --waive '{}=THE REASON'\n", it.id));
+    let last = format!(
+        "{} {}\n{}",
+        paint(style.bold(), word),
+        paint(DIM, &format!("({facts}, {:.1} s)", outcome.seconds)),
+        waive.unwrap_or_default()
+    );
+    let sections = lists(outcome).map(|(title, items)| section(title, items, MOST));
+    sections
+        .into_iter()
+        .chain([findings(&outcome.findings), last])
+        .filter(|it| !it.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+pub(crate) fn markdown(outcome: &Verification) -> String {
+    if outcome.verdict.is_none() {
+        return format!("{NOTHING}\n");
+    }
+    // Nothing that a patch says may become markup, a link or a mention.
+    let plain = |text: &str| -> String {
+        let spelled = |c: char| match c {
+            '@' => "@\u{200b}".to_owned(),
+            '\n' => " ".into(),
+            '<' => "&lt;".into(),
+            _ if "\\`*_[]>&|~#!$".contains(c) => format!("\\{c}"),
+            _ => c.into(),
+        };
+        harmless(text).chars().map(spelled).collect()
+    };
+    let (word, facts) = headline(outcome);
+    let mut text = format!("## Switchback: {}\n\n{facts}.\n", word.to_lowercase());
+    for finding in outcome.findings.iter().take(50) {
+        let evidence: String = harmless(&finding.evidence).lines().map(|line| format!("    {line}\n")).collect();
+        text += &format!(
+            "\n### {}\n\n**{}** ({}): {}\n\n{evidence}\n",
+            plain(&place(finding)),
+            level(finding),
+            finding.gate,
+            plain(&finding.message)
+        );
+        text += &format!("To clear it: {} (id `{}`).\n", finding.remedy, finding.id);
+    }
+    text.extend((outcome.findings.len() > 50).then(|| format!("\nAnd {} more.\n", outcome.findings.len() - 50)));
+    for (title, items) in lists(outcome).into_iter().filter(|(_, items)| !items.is_empty()) {
+        let more = (items.len() > MOST).then(|| format!("and {} more", items.len() - MOST));
+        let items: String =
+            items.into_iter().take(MOST).chain(more).map(|item| format!("- {}\n", plain(&item))).collect();
+        text += &format!("\n**{title}**\n\n{items}");
+    }
+    text
+}
+
+/// SARIF 2.1.0.
+pub(crate) fn sarif(outcome: &Verification) -> Value {
+    let rules: Vec<_> = gates()
+        .gates
+        .iter()
+        .map(|it| json!({ "id": it.name, "shortDescription": { "text": it.owns }, "help": { "text": it.remedy } }))
+        .collect();
+    let result = |finding: &Finding| {
+        // Code scanning refuses a result that has no place.
+        let path =
+            Some(&finding.path).filter(|it| !it.is_empty()).or(outcome.files.first()).map_or(".", String::as_str);
+        let encoded = |byte: u8| {
+            if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
+                char::from(byte).into()
+            } else {
+                format!("%{byte:02X}")
+            }
+        };
+        let location = json!({ "artifactLocation": { "uri": path.bytes().map(encoded).collect::<String>(), "uriBaseId": "%SRCROOT%" }, "region": { "startLine": finding.line } });
+        let text = format!("{}\n{}\nTo clear it: {}.", finding.message, finding.evidence, finding.remedy);
+        json!({
+            "ruleId": finding.gate,
+            "level": if finding.severity == Severity::Review { "warning" } else { "error" },
+            // Square brackets would make a link.
+            "message": { "text": harmless(&text).replace('[', "\\[").replace(']', "\\]") },
+            "locations": [{ "physicalLocation": location }],
+            "partialFingerprints": { "switchback/v1": finding.id },
+            "suppressions": finding.waived.iter().map(|reason| json!({ "kind": "external", "justification": reason })).collect::<Vec<_>>(),
+        })
+    };
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": { "driver": { "name": "switchback", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
+            "results": outcome.findings.iter().chain(&outcome.waived).map(result).collect::<Vec<_>>(),
+            "properties": { "verdict": outcome.verdict, "unchecked": outcome.unchecked },
+        }],
+    })
+}
+
+pub(crate) fn map(map: &GateMap) -> String {
+    let rows = |running: bool| {
+        map.gates.iter().filter(|it| it.runs_tests == running).map(|it| format!("{:14} {}", it.name, it.owns)).collect()
+    };
+    [("Gates that read", rows(false)), ("Gates that run the tests", rows(true)), ("No gate owns", map.unowned.clone())]
+        .map(|(title, items)| section(title, items, usize::MAX))
+        .join("\n")
+}

@@ -1,0 +1,248 @@
+//! A file as a row of tokens, for questions that layout, comments and spelling must not change the answer to. Tokens
+//! also reach into Rust's macros, which the tree does not.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+
+use crate::constants::{number, unquoted};
+use crate::source::walk;
+use crate::{Part, Role, Source, descendants};
+
+/// A definition that is longer than this is not another name for something.
+const LONGEST_ALIAS: usize = 24;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Token {
+    pub kind: Lexeme,
+    /// A string without its quotes and escapes, and a number in decimal.
+    pub text: String,
+    pub range: Range<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lexeme {
+    Word,
+    Number,
+    Text,
+    Sign,
+}
+
+impl Token {
+    /// Whether it is one of these words or signs, which are separated by spaces.
+    pub fn is(&self, any: &str) -> bool {
+        self.kind != Lexeme::Text && any.split(' ').any(|it| it == self.text)
+    }
+
+    pub fn is_literal(&self) -> bool {
+        matches!(self.kind, Lexeme::Number | Lexeme::Text)
+    }
+
+    /// 1 for an opening bracket, and -1 for a closing one.
+    pub fn nesting(&self) -> i32 {
+        i32::from(self.is("( [ { ${")) - i32::from(self.is(") ] }"))
+    }
+}
+
+pub struct Reading {
+    pub source: Source,
+    pub tokens: Vec<Token>,
+    /// Simple statements and headings of blocks, however they are spread over lines, as indices of tokens.
+    pub clauses: Vec<Range<usize>>,
+    /// Comments, and strings that stand alone as documentation.
+    pub comments: Vec<Range<usize>>,
+    /// For each name, the tokens of each value that it is given.
+    pub(crate) definitions: HashMap<String, Vec<Range<usize>>>,
+    /// For each imported name, the words that say where it is from.
+    origins: HashMap<String, Vec<String>>,
+}
+
+impl Reading {
+    pub fn of(source: Source) -> Self {
+        let (mut tokens, mut comments) = (Vec::new(), Vec::new());
+        let is_whole = |part: &Part<'_>| is_string(part) || part.kind().ends_with("comment");
+        for part in walk(source.root(), |part| !is_whole(part)).filter(|it| it.child_count() == 0 || is_whole(it)) {
+            let raw = String::from_utf8_lossy(&source.bytes[part.byte_range()]);
+            let stands_alone =
+                |it: Part<'_>| it.kind() == "expression_statement" && it.byte_range() == part.byte_range();
+            let (kind, text) = match raw.chars().next() {
+                _ if part.kind().ends_with("comment")
+                    || is_string(&part) && part.parent().is_some_and(stands_alone) =>
+                {
+                    comments.push(part.byte_range());
+                    continue;
+                }
+                _ if raw.trim().is_empty() || part.kind() == "line_continuation" => continue,
+                _ if is_string(&part) || part.kind().starts_with("string_") => {
+                    (Lexeme::Text, unquoted(&raw, is_string(&part)))
+                }
+                Some(first) if first.is_alphabetic() || first == '_' => (Lexeme::Word, raw.into()),
+                _ => number(&raw).map_or((Lexeme::Sign, raw.into()), |value| (Lexeme::Number, value.to_string())),
+            };
+            tokens.push(Token { kind, text, range: part.byte_range() });
+        }
+        let mut reading = Self {
+            source,
+            tokens,
+            clauses: Vec::new(),
+            comments,
+            definitions: HashMap::new(),
+            origins: HashMap::new(),
+        };
+        reading.clauses = reading.divide();
+        reading.learn_names();
+        reading
+    }
+
+    fn learn_names(&mut self) {
+        let (mut definitions, mut origins) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        for part in self.source.with(Role::Definition, 0..self.source.bytes.len()) {
+            let span = self.span(part.byte_range());
+            let tokens = &self.tokens[span.clone()];
+            let Some(sign) = tokens.iter().position(|it| it.is("= := += -= *=")) else { continue };
+            let target = ["name", "left", "pattern"].iter().find_map(|field| part.child_by_field_name(field));
+            // An attribute is known by its last name, and each name of a pattern has the whole value.
+            let names = target.map_or(&[][..], |it| self.within(it.byte_range()));
+            let ends = names.iter().enumerate().filter(|(at, _)| !names.get(at + 1).is_some_and(|it| it.is(".")));
+            for (_, name) in ends.filter(|(_, it)| it.kind == Lexeme::Word && !names.iter().any(|it| it.is("["))) {
+                definitions.entry(name.text.clone()).or_default().push(span.start + sign + 1..span.end);
+            }
+        }
+        let is_import = |part: &Part<'_>| {
+            matches!(part.kind(), "import_statement" | "import_from_statement" | "import_spec" | "use_declaration")
+                || part.kind() == "import_declaration" && self.source.language.name == "java"
+        };
+        for tokens in descendants(self.source.root()).filter(is_import).map(|it| self.within(it.byte_range())) {
+            let list = tokens.iter().rposition(|it| it.is("import {")).unwrap_or(0);
+            let module = tokens.iter().enumerate().filter(|(at, it)| *at < list || it.kind == Lexeme::Text);
+            let module: Vec<_> = module.map(|(_, it)| it).collect();
+            for item in tokens[list..].split(|it| it.is(", from")) {
+                let Some(name) = item.iter().rfind(|it| it.kind == Lexeme::Word) else { continue };
+                let words = module
+                    .iter()
+                    .copied()
+                    .chain(item)
+                    .filter(|it| it.kind != Lexeme::Sign && !it.is("import from as use"));
+                origins
+                    .entry(name.text.clone())
+                    .or_default()
+                    .extend(words.map(|it| it.text.trim_start_matches("node:").to_owned()));
+            }
+        }
+        (self.definitions, self.origins) = (definitions, origins);
+    }
+
+    /// The indices of the tokens in a range of bytes.
+    pub fn span(&self, bytes: Range<usize>) -> Range<usize> {
+        let index = |at: usize| self.tokens.partition_point(|token| token.range.start < at);
+        index(bytes.start)..index(bytes.end.max(bytes.start))
+    }
+
+    pub fn within(&self, bytes: Range<usize>) -> &[Token] {
+        &self.tokens[self.span(bytes)]
+    }
+
+    fn divide(&self) -> Vec<Range<usize>> {
+        let (mut clauses, mut open, mut start) = (Vec::new(), Vec::new(), 0);
+        for (at, token) in self.tokens.iter().enumerate() {
+            match token.nesting() {
+                1 => open.push(!token.is("{")),
+                -1 => _ = open.pop(),
+                _ => {}
+            }
+            let next = self.tokens.get(at + 1);
+            let breaks = |next: &Token| {
+                self.source.line_of(next.range.start) > self.source.line_of(token.range.end)
+                    && !next.is(". ?. && || {")
+                    && !token.is(". = && || + and or")
+            };
+            let is_enclosed = open.last() == Some(&true);
+            if next.is_none() || !is_enclosed && (token.is("; { }") || next.is_some_and(|it| breaks(it) || it.is("}")))
+            {
+                clauses
+                    .extend(self.tokens[start..=at].iter().any(|it| it.kind != Lexeme::Sign).then_some(start..at + 1));
+                start = at + 1;
+            }
+        }
+        clauses
+    }
+
+    /// The words and strings of `tokens`, with those behind each imported name and each short alias.
+    pub fn vocabulary(&self, tokens: &[Token]) -> BTreeSet<String> {
+        let (mut words, mut waiting) = (BTreeSet::new(), vec![(tokens, 0)]);
+        while let Some((tokens, depth)) = waiting.pop() {
+            words.extend(self.constants(tokens).into_iter().map(|it| it.text.trim_start_matches("node:").to_owned()));
+            for word in tokens.iter().filter(|it| it.kind == Lexeme::Word) {
+                words.extend(self.origins.get(&word.text).into_iter().flatten().cloned());
+                let value = self.definition(&word.text).filter(|it| it.len() <= LONGEST_ALIAS && depth < 2);
+                waiting.extend(value.filter(|_| !words.contains(&word.text)).map(|it| (it, depth + 1)));
+                words.insert(word.text.clone());
+            }
+        }
+        words
+    }
+
+    /// The value of a name that is given one just once.
+    pub fn definition(&self, name: &str) -> Option<&[Token]> {
+        match self.definitions.get(name)?.as_slice() {
+            [only] => Some(&self.tokens[only.clone()]),
+            _ => None,
+        }
+    }
+
+    /// The text that `tokens` were read from, on one line.
+    pub fn quote(&self, tokens: &[Token]) -> String {
+        let range = tokens.first().zip(tokens.last()).map_or(0..0, |(first, last)| first.range.start..last.range.end);
+        let text = String::from_utf8_lossy(&self.source.bytes[range]);
+        switchback_events::text::cut(&text.split_whitespace().collect::<Vec<_>>().join(" "), 200)
+    }
+}
+
+fn is_string(part: &Part<'_>) -> bool {
+    let kind = part.kind();
+    let is_quoted = kind.ends_with("string_literal")
+        || matches!(
+            kind,
+            "string" | "template_string" | "char_literal" | "character_literal" | "rune_literal" | "regex"
+        );
+    let holds_code =
+        || part.children(&mut part.walk()).any(|it| matches!(it.kind(), "interpolation" | "template_substitution"));
+    is_quoted && part.is_named() && !holds_code()
+}
+
+/// The same for any two runs of tokens that a formatter could turn into each other.
+pub fn spelling(tokens: &[Token]) -> String {
+    let kept = tokens.iter().filter(|it| !it.is(", ; ( ) { }"));
+    kept.flat_map(|it| [if it.kind == Lexeme::Text { " '" } else { " " }, &it.text]).collect()
+}
+
+/// What is between the bracket at `open` and its partner.
+pub fn enclosed(tokens: &[Token], open: usize) -> &[Token] {
+    let mut depth = 0;
+    let length = tokens[open..].iter().position(|token| {
+        depth += token.nesting();
+        depth <= 0
+    });
+    &tokens[open + 1..length.map_or(tokens.len(), |length| open + length.max(1))]
+}
+
+/// `tokens`, cut at each of `signs` that no bracket encloses.
+pub fn split<'a>(tokens: &'a [Token], signs: &str) -> Vec<&'a [Token]> {
+    let mut depth = 0;
+    let parts = tokens.split(|token| {
+        depth += token.nesting();
+        depth == 0 && token.is(signs)
+    });
+    parts.filter(|part| !part.is_empty()).collect()
+}
+
+/// Each call or macro in `tokens`: the index of its name, and its arguments.
+pub fn calls(tokens: &[Token]) -> impl Iterator<Item = (usize, &[Token])> {
+    const KEYWORDS: &str =
+        "if elif while for switch match return in not and or catch except assert function func lambda yield else";
+    (0..tokens.len()).filter_map(|at| {
+        let open = at + 1 + usize::from(tokens.get(at + 1)?.is("!"));
+        let is_name = tokens[at].kind == Lexeme::Word && (open > at + 1 || !tokens[at].is(KEYWORDS));
+        let is_heading = at > 0 && tokens[at - 1].is("def fn func function");
+        (is_name && !is_heading && tokens.get(open)?.is("(")).then(|| (at, enclosed(tokens, open)))
+    })
+}
