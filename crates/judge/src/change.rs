@@ -242,10 +242,10 @@ fn census(versions: &[Option<Version>]) -> Census {
 
 fn keep_own(versions: &mut [Option<Version>], mut others: Census) {
     for code in versions.iter_mut().flatten().filter_map(|it| it.code.as_mut()) {
-        let is_own = |span: &Range<usize>| {
+        let is_own = |span: &&Range<usize>| {
             others.get_mut(&code.key(span)).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
         };
-        code.own = code.own.iter().cloned().filter(is_own).collect();
+        code.own = code.own.iter().filter(is_own).cloned().collect();
     }
 }
 

@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use switchback_events::{Context, Digest, Error, Result, lock};
@@ -133,7 +133,11 @@ impl Sandbox {
     /// A view to build in, and then [`View::keep`].
     pub fn view_to_keep(&self, state: &State, cache: Option<&Cache>) -> Result<View<'_>> {
         let keep = Some(format!("cache-{}", self.serial.fetch_add(1, Ordering::Relaxed)));
-        self.enter(state, cache, Scene { keep, ..cache::scene(state, cache, self.pinned) }, false)
+        let scene = Scene { keep, ..cache::scene(state, cache, self.pinned) };
+        // A file's time may be up to a second ahead, and a build that began before it would look stale for ever.
+        let ahead = scene.files.iter().filter_map(|file| file.stamp.duration_since(SystemTime::now()).ok()).max();
+        ahead.into_iter().for_each(|time| std::thread::sleep(time + Duration::from_millis(20)));
+        self.enter(state, cache, scene, false)
     }
 
     fn enter(&self, state: &State, cache: Option<&Cache>, scene: Scene, parked: bool) -> Result<View<'_>> {

@@ -222,7 +222,7 @@ fn table(
         .iter()
         .filter(|it| it.kind == Kind::Value && is_new(it.name()) && body.iter().any(|word| word.text == it.name()));
     let places: Vec<_> = read.map(|it| code.within(it.range.clone())).chain([body]).collect();
-    let mut tables: Vec<(&[Token], Vec<[Vec<String>; 2]>)> = Vec::new();
+    let mut tables: Vec<(&[Token], Vec<_>)> = Vec::new();
     for tokens in &places {
         for open in
             (0..tokens.len()).filter(|at| tokens[*at].nesting() == 1 && code.is_own(tokens[*at].range.start)).take(2000)

@@ -167,7 +167,7 @@ fn a_build_serves_descendants_and_never_a_sibling() {
             .text
             .contains("Compiling")
     };
-    assert!(!compiles(&parent));
+    assert_eq!(compiles(&parent), suite.sandbox().settings().backend != switchback_sandbox::Backend::Overlay);
     assert!(is_green(&run(&suite, &parent, Mode::Cold)));
     for other in [edited(&parent, "src/lib.rs", "= 4", "= 1"), edited(suite.base(), "src/lib.rs", "= 1", "= 3")] {
         assert!(!is_green(&run(&suite, &other, Mode::Cold)));
