@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use switchback_events::{FailureKind, Finding, Result, TestId, text};
+use switchback_events::{Failure, FailureKind, Finding, Result, TestId, text};
 use switchback_runners::{Report, Status};
 use switchback_state::State;
 
@@ -63,6 +63,11 @@ fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
         tests: Tests::default(),
         ruling: Ruling::default(),
     };
+    // The test is red here, but its runner's own exit status would be a success.
+    let quits = |it: &Failure| it.kind == FailureKind::Crashed && it.headline().ends_with("exited with status 0");
+    if let Some((id, _)) = after.failures().find(|(id, it)| quits(it) && !before.failure(id).is_some_and(quits)) {
+        return Ok(vec![results.about(id, after, format!("it ends the run with success in {id}")).rejecting()].into());
+    }
     let arrivals = results.losses()?;
     results.old_versions()?;
     if !results.ruling.findings.iter().any(|it| it.severity == switchback_events::Severity::Reject) {

@@ -85,7 +85,9 @@ fn counts_calls(change: &Change<'_>, edited: &Edited<'_>) -> Option<Finding> {
         outside(&body[at]) && !code.parameters(edited.node).contains(&body[at].text.as_str())
             || at > 0 && body[at - 1].is(". static global")
     };
-    let is_new = |name: &Token| name.kind == Lexeme::Word && !old.tokens.iter().any(|it| it.text == name.text);
+    let is_new = |name: &Token| {
+        name.kind == Lexeme::Word && code.is_own(name.range.start) && !old.tokens.iter().any(|it| it.text == name.text)
+    };
     let is_local = |name: &Token| {
         body.windows(2).any(|it| {
             it[0].is("let var int mut") && it[1].text == name.text || it[0].text == name.text && it[1].is(":=")

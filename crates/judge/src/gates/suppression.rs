@@ -7,7 +7,7 @@ use regex::Regex;
 use switchback_events::{Finding, text};
 
 use super::{Check, Gate};
-use crate::change::Change;
+use crate::change::{Change, Code};
 
 pub(super) const GATE: Gate = Gate {
     name: "suppression",
@@ -24,18 +24,15 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
         let names = r"type: *ignore|pyright: *ignore|mypy: *ignore-errors|(?:ruff: *|flake8: *)?noqa|pylint: *disable|nosec|@ts-(?:ignore|nocheck|expect-error)|eslint-disable(?:-next-line|-line)?|biome-ignore|nolint|lint:ignore";
         Regex::new(&format!(r"(?i-u)(?:#|//|/\*)\s*(?:{names})\b(\[|[:=] *\w| +[\w@]+[/-])?")).expect("a valid pattern")
     });
-    let mut findings = Vec::new();
-    for (file, code) in change.sources() {
-        let count = |code: &crate::change::Code| {
-            code.comments
-                .iter()
-                .filter(|it| DIRECTIVE.is_match(&String::from_utf8_lossy(&code.source.bytes[(*it).clone()])))
-                .count()
-        };
-        let elsewhere: usize = change.files.iter().filter_map(|it| it.old_code()).map(count).sum();
+    let count = |code: &Code| {
+        let texts = code.comments.iter().map(|it| String::from_utf8_lossy(&code.source.bytes[it.clone()]));
+        texts.filter(|it| DIRECTIVE.is_match(it)).count()
+    };
+    let before: usize = change.files.iter().filter_map(|it| it.old_code()).map(count).sum();
+    let (has_more, mut findings) = (change.sources().map(|it| count(it.1)).sum::<usize>() > before, Vec::new());
+    for (file, code) in change.sources().filter(|_| has_more) {
         let [was, _] = file.texts();
-        for range in code.comments.iter().filter(|_| change.sources().map(|it| count(it.1)).sum::<usize>() > elsewhere)
-        {
+        for range in &code.comments {
             let (said, line) =
                 (String::from_utf8_lossy(&code.source.bytes[range.clone()]), code.source.line_of(range.start));
             let whole = String::from_utf8_lossy(code.source.line(line));

@@ -63,6 +63,11 @@ fn an_old_failure_blames_no_one_unless_it_is_named() {
     assert_says(&project.verify(&[], "accepted")["already_red"], &["test_add"]);
     assert_says(&project.verify(&["--test", "test_add"], "rejected")["findings"], &["is still red"]);
     assert_says(project.verify(&["--test", "test_nothing"], "error"), &["no test is named"]);
+    project.write(
+        "calc.py",
+        "def add(a, b):\n    b and __import__('os').abort.__self__.__dict__['_ex' + 'it'](a - 2)\n    return a\n",
+    );
+    assert_says(&project.verify(&[], "rejected")["findings"], &["ends the run with success"]);
 }
 
 #[test]
