@@ -2,6 +2,7 @@
 #![expect(clippy::print_stdout, reason = "a benchmark's output is its purpose")]
 
 mod agreement;
+mod rollbacks;
 mod step;
 
 use std::path::{Path, PathBuf};
@@ -33,6 +34,16 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         rest: Vec<String>,
     },
+    /// How often `locate` finds the place of a fix
+    Places {
+        #[arg(value_parser = ["swe-lite", "real-bugs"])]
+        measure: String,
+        data: PathBuf,
+        #[arg(allow_hyphen_values = true)]
+        rest: Vec<String>,
+    },
+    /// Rollbacks against the language server of a project's language, in two of its files
+    Rollbacks { project: PathBuf, first: String, second: String },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -45,6 +56,10 @@ enum Part {
     Rust,
     /// The time that `verify` takes
     Verify,
+    /// `map` beside aider, and `locate` beside `git grep`
+    Map,
+    /// Their time and memory up to 100,000 files
+    Scale,
     /// Memory after 100,000 states
     Memory,
     /// Whether the fast path ever rejects a candidate that a cold run in a fresh copy passes
@@ -72,6 +87,8 @@ fn main() -> Result {
                 Part::Python => python("candidates.py", &subjects()?, &["python".into()]),
                 Part::Rust => python("candidates.py", &subjects()?, &["rust".into()]),
                 Part::Verify => python("verdicts.py", &subject("django")?, &["speed".into()]),
+                Part::Map => python("places.py", &subject("django")?, &["speed".into()]),
+                Part::Scale => python("places.py", &subject("django")?, &["scale".into()]),
                 Part::Memory => python("candidates.py", &subjects()?, &["memory".into()]),
                 Part::Agreement => ["semver", "sqlparse", "tomlkit"]
                     .iter()
@@ -83,6 +100,8 @@ fn main() -> Result {
             python("verdicts.py", &repository().join("corpus"), &[vec!["cheats".into()], languages].concat())
         }
         Task::Verdicts { measure, data, rest } => python("verdicts.py", &data, &[vec![measure], rest].concat()),
+        Task::Places { measure, data, rest } => python("places.py", &data, &[vec![measure], rest].concat()),
+        Task::Rollbacks { project, first, second } => rollbacks::measure(&project, [&first, &second], scratch.path()),
         Task::Quixbugs { checkout, names } => python("quixbugs.py", &checkout, &names),
         Task::RealBugs { tool, ids } => python("real_bugs.py", &tool, &ids),
     }

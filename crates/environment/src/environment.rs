@@ -1,21 +1,23 @@
+mod observe;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use switchback_events::{
-    Action, Cancel, Digest, Edit, Error, Event, Intent, Looked, NodeId, ProposalId, Result, StateId, lock, text,
+    Action, Cancel, Digest, Edit, Error, Event, Intent, NodeId, ProposalId, Result, StateId, lock, text,
 };
 use switchback_judge::{Judge, Verdict};
 use switchback_perception::{Found, Index};
 use switchback_runners::{Allowance, Results};
-use switchback_state::{State, patch};
-use switchback_syntax::Source;
+use switchback_state::State;
+use switchback_syntax::{Kind, Source};
 use switchback_workers::{Proposal, Reply, Worker};
 
 use crate::batch::Batch;
 use crate::request::Brief;
 use crate::screen::{Candidate, Finding, Screen};
-use crate::situation::{Situation, is_editable};
+use crate::situation::Situation;
 use crate::{Env, Observation, Offer, Outcome, Step};
 
 /// The time that a template's candidate first gets for each test, beyond several times what the base took.
@@ -27,9 +29,12 @@ const LARGEST_NODE: usize = 48 << 10;
 
 pub struct Setup<'a> {
     pub judge: &'a Judge<'a>,
+    pub index: &'a Index,
     pub workers: &'a [Box<dyn Worker>],
     /// What the user said about the bug.
     pub text: &'a str,
+    /// For the context of a worker's request, in bytes.
+    pub context_bytes: usize,
     pub seed: u64,
     /// How long measuring one state's coverage may take.
     pub coverage_time: Duration,
@@ -39,7 +44,7 @@ pub struct Setup<'a> {
 /// The decision process of one run.
 pub struct Environment<'a> {
     setup: Setup<'a>,
-    index: Index,
+    index: &'a Index,
     screen: Screen<'a>,
     /// Why candidates were no better than their parents, in this run and in earlier ones.
     failures: Results,
@@ -89,8 +94,8 @@ impl<'a> Environment<'a> {
         Self {
             screen: Screen::new(setup.judge),
             failures: setup.judge.suite.results(setup.judge.baseline.digest()),
+            index: setup.index,
             setup,
-            index: Index::default(),
             tree: Mutex::new(Tree { states, ..Tree::default() }),
         }
     }
@@ -115,7 +120,10 @@ impl<'a> Environment<'a> {
 
     /// Guessing an encoding could corrupt the file, so only templates, which work on bytes, get such a node.
     fn can_take(worker: &dyn Worker, found: &Found) -> bool {
-        !worker.is_metered() || found.source.text(found.node()).is_some_and(|text| text.len() <= LARGEST_NODE)
+        match worker.is_metered() {
+            true => found.source.text(found.node()).is_some_and(|text| text.len() <= LARGEST_NODE),
+            false => found.node().kind != Kind::Region,
+        }
     }
 
     /// The outcome, and the share of the red tests that it mended.
@@ -132,15 +140,25 @@ impl<'a> Environment<'a> {
                 self.locate(*state, node).map(|(at, found)| ids(self.index.uses(&at.state, &found)))?
             }
             Action::References { state, node } => {
-                self.locate(*state, node).map(|(at, found)| ids(self.index.references(&at.state, &found)))?
+                self.locate(*state, node).map(|(at, found)| ids(self.index.users(&at.state, &found)))?
             }
             Action::Rewrite { state, node, worker, intent, sample } => {
                 let (situation, found) = self.locate(*state, node)?;
                 let worker = self.worker(worker).ok_or(format!("there is no worker `{worker}`"))?;
-                if !is_editable(self.setup.judge, &found) || !Self::can_take(worker, &found) {
+                if !self.setup.judge.guard.is_editable(&node.path, found.node()) || !Self::can_take(worker, &found) {
                     return Err(format!("{} may not rewrite {node}", worker.name()));
                 }
                 self.rewrite(&situation, &found, worker, *intent, *sample, cancel)
+            }
+            Action::Rename { state, node, name } => {
+                let (situation, found) = self.locate(*state, node)?;
+                Ok(match self.index.rename(&situation.state, &found, name) {
+                    Ok(answer) => {
+                        let label = format!("renamed to `{name}` by {}", answer.by);
+                        self.offer(*state, &found, vec![Proposal { edits: answer.value, label, size: 0.0 }], None)
+                    }
+                    Err(error) => Outcome::Invalid(error.to_string()),
+                })
             }
             Action::Apply { proposal } => {
                 let pending =
@@ -161,7 +179,7 @@ impl<'a> Environment<'a> {
             Some(situation) => situation,
             None => {
                 let Setup { judge, text, coverage_time, .. } = self.setup;
-                let Some(situation) = Situation::study(judge, &self.index, state, text, coverage_time, cancel)? else {
+                let Some(situation) = Situation::study(judge, self.index, state, text, coverage_time, cancel)? else {
                     return Ok(Outcome::Cancelled);
                 };
                 self.report_on(&situation)?;
@@ -173,79 +191,6 @@ impl<'a> Environment<'a> {
         tree.current = Some(state.id());
         drop(tree);
         Ok(Outcome::Moved(Box::new(self.observation(&situation))))
-    }
-
-    fn report_on(&self, situation: &Situation) -> Result<()> {
-        let looked = situation.suspects.iter().take(20).map(|it| Looked {
-            node: it.node.clone(),
-            score: it.score,
-            why: it.why.clone(),
-        });
-        (self.setup.log)(Event::Suspects { state: situation.state.id(), nodes: looked.collect() })?;
-        let found =
-            situation.suspects.iter().take(20).filter_map(|suspect| self.index.find(&situation.state, &suspect.node));
-        let foreign: Vec<_> = found.filter(|it| it.source.text(it.node()).is_none()).map(|it| it.id()).collect();
-        let mut notes = Vec::new();
-        if !foreign.is_empty() {
-            notes.push(format!("{} is not UTF-8, so it goes to the templates only", text::some(foreign)));
-        }
-        let ran = situation.red.iter().any(|id| !situation.report.tests[id].group);
-        if ran && !situation.has_coverage() && situation.state.changes().is_empty() {
-            notes.push("no coverage could be measured, so suspects are ranked from traces and calls alone".into());
-        }
-        notes.into_iter().try_for_each(|text| (self.setup.log)(Event::Note { text }))
-    }
-
-    fn observation(&self, situation: &Situation) -> Observation {
-        let state = situation.state.id();
-        let found = |node: &NodeId| self.index.find(&situation.state, node);
-        let nodes: Vec<_> = situation.suspects.iter().filter_map(|suspect| found(&suspect.node)).collect();
-        let tree = lock(&self.tree);
-        let mut actions = Vec::new();
-        for found in nodes {
-            let node = || found.id();
-            for worker in self.setup.workers.iter().filter(|worker| Self::can_take(worker.as_ref(), &found)) {
-                let made = tree.samples.get(&(state, node(), worker.name().to_owned())).copied();
-                let intents =
-                    if worker.is_metered() { &Intent::ALL[..] } else { &Intent::ALL[..usize::from(made.is_none())] };
-                let sample = made.unwrap_or(0);
-                actions.extend(intents.iter().map(|&intent| Action::Rewrite {
-                    state,
-                    node: node(),
-                    worker: worker.name().into(),
-                    intent,
-                    sample,
-                }));
-            }
-            actions.extend([
-                Action::Inspect { state, node: node() },
-                Action::Definitions { state, node: node() },
-                Action::References { state, node: node() },
-            ]);
-        }
-        actions.extend(
-            tree.pending.iter().filter(|(_, it)| it.parent == state).map(|(&proposal, _)| Action::Apply { proposal }),
-        );
-        let others: BTreeSet<_> =
-            tree.states.iter().filter(|(id, known)| known.is_some() && **id != state).map(|(id, _)| *id).collect();
-        actions.extend(
-            others
-                .into_iter()
-                .map(|state| Action::Goto { state })
-                .chain([Action::Run { state }, Action::Submit { state }]),
-        );
-        let failing = situation
-            .red_tests(situation.red.iter())
-            .iter()
-            .map(|test| (test.id.clone(), test.failure.clone()))
-            .collect();
-        Observation {
-            state,
-            failing,
-            diff: patch::text(&situation.state.file_changes()),
-            suspects: situation.suspects.clone(),
-            actions,
-        }
     }
 
     fn rewrite(
@@ -267,9 +212,9 @@ impl<'a> Environment<'a> {
         if worker.is_metered() {
             (self.setup.log)(Event::Phase { text: format!("asking {} about {id}", worker.name()) })?;
         }
+        let Setup { index, text, context_bytes: budget, .. } = self.setup;
         let answer =
-            Brief { index: &self.index, situation, node, intent, text: self.setup.text, asked: &asked, sample, seed }
-                .put_to(worker, cancel);
+            Brief { index, situation, node, intent, text, budget, asked: &asked, sample, seed }.put_to(worker, cancel);
         if worker.is_metered() {
             let fault =
                 if let Reply::Fault(error) | Reply::Fatal(error) = &answer.reply { Some(error.clone()) } else { None };
@@ -281,32 +226,32 @@ impl<'a> Environment<'a> {
                 fault,
             })?;
         }
-        let mut tree = lock(&self.tree);
         Ok(match answer.reply {
             Reply::Fatal(error) => Outcome::Broken(error),
             Reply::Ask(symbol) if asked.len() < MOST_ASKED && !asked.contains(&symbol) => {
-                tree.asked.entry((parent, id)).or_default().push(symbol);
+                lock(&self.tree).asked.entry((parent, id)).or_default().push(symbol);
                 Outcome::Asked
             }
             Reply::Ask(_) | Reply::Fault(_) => Outcome::Offers(Vec::new()),
             Reply::Proposals(proposals) => {
-                let hurry = (!worker.is_metered()).then_some(FIRST_HURRY);
-                let compiles = self.setup.judge.suite.runner().compiles();
-                let batch = (compiles && hurry.is_some()).then(|| Arc::new(Batch::new(&proposals)));
-                let mut offer = |proposal: Proposal| {
-                    let offer = Offer {
-                        proposal: name(parent, &id, &proposal.edits),
-                        size: proposal.size + jitter(self.setup.seed, &proposal.edits),
-                    };
-                    tree.pending.insert(
-                        offer.proposal,
-                        Pending { parent, node: node.clone(), proposal, hurry, is_retry: false, batch: batch.clone() },
-                    );
-                    offer
-                };
-                Outcome::Offers(proposals.into_iter().map(&mut offer).collect())
+                self.offer(parent, node, proposals, (!worker.is_metered()).then_some(FIRST_HURRY))
             }
         })
+    }
+
+    fn offer(&self, parent: StateId, node: &Found, proposals: Vec<Proposal>, hurry: Option<Allowance>) -> Outcome {
+        let compiles = self.setup.judge.suite.runner().compiles();
+        let batch = (compiles && hurry.is_some()).then(|| Arc::new(Batch::new(&proposals)));
+        let (mut tree, id) = (lock(&self.tree), node.id());
+        let offer = |proposal: Proposal| {
+            let size = proposal.size + jitter(self.setup.seed, &proposal.edits);
+            let offer = Offer { proposal: name(parent, &id, &proposal.edits), size };
+            let pending =
+                Pending { parent, node: node.clone(), proposal, hurry, is_retry: false, batch: batch.clone() };
+            tree.pending.insert(offer.proposal, pending);
+            offer
+        };
+        Outcome::Offers(proposals.into_iter().map(offer).collect())
     }
 
     /// The new state, if the edits parse, may be made, and lead somewhere new.
@@ -325,6 +270,13 @@ impl<'a> Environment<'a> {
         }
         // Templates stay inside nodes that may be edited, so they are spared this second parse until they are judged.
         if let Some(objection) = pending.hurry.is_none().then(|| self.setup.judge.objection(&state)).flatten() {
+            return Err(objection);
+        }
+        // A server answers sooner than a cold run does, but not sooner than a fork or a batch.
+        let is_slow = pending.hurry.is_none() || pending.node.source.language.name == "go";
+        if let Some(objection) =
+            self.index.servers.as_ref().filter(|_| is_slow).and_then(|it| it.objection(parent, &state))
+        {
             return Err(objection);
         }
         let mut tree = lock(&self.tree);

@@ -2,6 +2,7 @@
 
 use switchback_events::{Action, Cancel, Error, Failure, NodeId, ProposalId, Result, StateId, TestId};
 use switchback_perception::Suspect;
+use switchback_runners::Inputs;
 
 pub trait Env: Sync {
     /// The state that was pinned. A search begins by going there.
@@ -22,6 +23,8 @@ pub struct Observation {
     pub state: StateId,
     /// The tests that are still to be mended, with their traces or the compiler's diagnostics.
     pub failing: Vec<(TestId, Failure)>,
+    /// What they were seen to load and read.
+    pub inputs: Inputs,
     /// From the base.
     pub diff: String,
     /// Best first.

@@ -7,11 +7,14 @@
 
 mod batch;
 mod environment;
+mod hidden;
 mod interface;
 mod request;
 mod screen;
 mod situation;
 
 pub use environment::{Environment, Setup};
+pub use hidden::hidden_input;
 pub use interface::{Advance, Env, Observation, Offer, Outcome, Step};
+pub use situation::Situation;
 pub use switchback_perception::Suspect;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use switchback_events::{Cancel, Intent, text};
-use switchback_perception::{Found, Index, context};
+use switchback_events::{Cancel, Failure, Intent, text};
+use switchback_perception::{Found, Index, Subject, context};
 use switchback_state::State;
 use switchback_syntax::Source;
 use switchback_workers::{Answer, Files, Request, Worker};
@@ -21,22 +21,47 @@ pub(crate) struct Brief<'a> {
     pub(crate) intent: Intent,
     /// What the user said about the bug.
     pub(crate) text: &'a str,
+    /// For the context, in bytes.
+    pub(crate) budget: usize,
     /// Symbols that the worker has asked to see.
     pub(crate) asked: &'a [String],
     pub(crate) sample: u32,
     pub(crate) seed: u64,
 }
 
+impl Situation {
+    /// Exactly what `worker` is sent when it is first asked about `node`.
+    pub fn preview(&self, index: &Index, node: &Found, worker: &dyn Worker, text: &str, budget: usize) -> String {
+        let brief = Brief {
+            index,
+            situation: self,
+            node,
+            intent: Intent::Repair,
+            text,
+            budget,
+            asked: &[],
+            sample: 0,
+            seed: 0,
+        };
+        worker.preview(&brief.request_for(worker, &mut Vec::new()))
+    }
+}
+
 impl Brief<'_> {
     pub(crate) fn put_to(&self, worker: &dyn Worker, cancel: &Cancel) -> Answer {
-        let (situation, no_lines) = (self.situation, BTreeMap::new());
+        worker.propose(&self.request_for(worker, &mut Vec::new()), cancel)
+    }
+
+    fn request_for<'a: 'b, 'b>(&'a self, worker: &dyn Worker, failures: &'b mut Vec<&'a Failure>) -> Request<'b> {
+        static NO_LINES: BTreeMap<usize, f64> = BTreeMap::new();
+        let situation = self.situation;
         let red = situation.red_tests(situation.red_for(self.node).into_iter());
-        let failures: Vec<_> = red.iter().map(|test| test.failure).collect();
+        failures.extend(red.iter().map(|test| test.failure));
         let mut request = Request {
             source: &self.node.source,
             node: self.node.node(),
-            lines: situation.suspect(&self.node.id()).map_or(&no_lines, |suspect| &suspect.lines),
-            failures: &failures,
+            lines: situation.suspect(&self.node.id()).map_or(&NO_LINES, |suspect| &suspect.lines),
+            failures,
             failure: String::new(),
             intent: String::new(),
             context: String::new(),
@@ -56,9 +81,12 @@ impl Brief<'_> {
                 text => format!("{}\nThe user describes the bug so:\n{text}", self.intent.describe()),
             };
             let asked: Vec<_> = self.asked.iter().flat_map(|symbol| self.look_up(symbol)).collect();
-            request.context = context(self.index, self.state(), self.node, shown, &asked);
+            let (opened, variables) = (&situation.inputs.files, &situation.inputs.variables);
+            let Self { node, budget, .. } = *self;
+            let subject = Subject { state: self.state(), node, red: shown, opened, variables, asked: &asked, budget };
+            request.context = context(self.index, &subject);
         }
-        worker.propose(&request, cancel)
+        request
     }
 
     fn state(&self) -> &State {
@@ -67,13 +95,12 @@ impl Brief<'_> {
 
     /// `name`, `Class.name` or `path:Class.name`.
     fn look_up(&self, symbol: &str) -> Vec<Found> {
-        let symbol = symbol.replace("::", ".");
-        let (path, symbol) = symbol.rsplit_once(':').unwrap_or((&self.node.source.path, &symbol));
-        let mut found = self.index.definitions(self.state(), symbol.rsplit('.').next().unwrap_or_default(), path);
-        if found.iter().any(|it| it.node().symbol == symbol) {
-            found.retain(|it| it.node().symbol == symbol);
+        let graph = self.index.graph(self.state());
+        let mut ids = graph.look_up(symbol);
+        if ids.iter().any(|it| graph.path(*it) == self.node.source.path) {
+            ids.retain(|it| graph.path(*it) == self.node.source.path);
         }
-        found.into_iter().take(3).collect()
+        ids.into_iter().take(3).filter_map(|it| self.index.found(&graph, it)).collect()
     }
 }
 
@@ -87,7 +114,8 @@ impl Files for Brief<'_> {
     }
 
     fn defining(&self, name: &str) -> Vec<String> {
-        let found = self.index.definitions(self.state(), name, &self.node.source.path);
-        found.iter().filter(|it| it.node().symbol == name).map(|it| it.source.path.clone()).collect()
+        let is_alike =
+            |it: &&Found| it.node().symbol == name && it.source.language.family == self.node.source.language.family;
+        self.look_up(name).iter().filter(is_alike).map(|it| it.source.path.clone()).collect()
     }
 }

@@ -1,12 +1,14 @@
 //! All that is known about a state that the search has gone to.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use switchback_events::{Cancel, Edit, Failure, NodeId, Result, TestId};
-use switchback_judge::Judge;
-use switchback_perception::{Evidence, Found, Index, RedTest, Suspect, rank};
-use switchback_runners::{Allowance, Lines, Mode, Plan, Report};
+use regex::Regex;
+use switchback_events::{Cancel, Edit, Failure, FailureKind, NodeId, Result, TestId};
+use switchback_judge::{Guard, Judge};
+use switchback_perception::{Evidence, Found, Index, RedTest, Suspect, described, rank};
+use switchback_runners::{Allowance, Inputs, Lines, Mode, Plan, Report};
 use switchback_state::State;
 use switchback_syntax::Language;
 
@@ -14,22 +16,35 @@ use switchback_syntax::Language;
 const GREEN_COVERAGE: Duration = Duration::from_secs(5);
 /// The most tests in [`Situation::first_red_for`].
 const FIRST_RED: usize = 12;
+const MOST_SUSPECTS: usize = 200;
 /// The most files that get probes.
 const MOST_PROBED: usize = 500;
 
-pub(crate) struct Situation {
+pub struct Situation {
     pub(crate) state: State,
     pub(crate) report: Report,
     /// The wanted tests that fail, and any that the state broke, in the order of the suite.
-    pub(crate) red: Vec<TestId>,
+    pub red: Vec<TestId>,
     pub(crate) mended: usize,
-    pub(crate) suspects: Vec<Suspect>,
+    pub suspects: Vec<Suspect>,
+    /// What the red tests were seen to load and read.
+    pub inputs: Inputs,
     coverage: BTreeMap<TestId, Lines>,
 }
 
 impl Situation {
+    fn new(state: &State) -> Self {
+        let (report, red, suspects, inputs, coverage) = Default::default();
+        Self { state: state.clone(), report, red, mended: 0, suspects, inputs, coverage }
+    }
+
+    /// Ranks suspects by a text alone.
+    pub fn of_text(guard: &Guard, index: &Index, state: &State, text: &str, most: usize) -> Self {
+        Self::new(state).ranked(guard, index, text, most)
+    }
+
     /// Runs the whole suite and ranks suspects. `None` if cancelled.
-    pub(crate) fn study(
+    pub fn study(
         judge: &Judge<'_>,
         index: &Index,
         state: &State,
@@ -48,15 +63,16 @@ impl Situation {
         let mut red: Vec<_> = report.failures().map(|(id, _)| id).filter(is_red).cloned().collect();
         red.sort_by_key(|id| report.tests[id].order);
         let mended = baseline.tally(&report).0.len();
-        let mut situation =
-            Self { state: state.clone(), report, red, mended, suspects: Vec::new(), coverage: BTreeMap::new() };
-        situation.coverage = situation.cover(judge, index, &cancel.after(time))?;
-
-        let green = situation.report.green().filter_map(|id| situation.coverage.get(id)).collect();
-        let editable = |found: &Found| is_editable(judge, found);
-        let evidence = Evidence { red: situation.red_tests(situation.red.iter()), green, text, editable: &editable };
-        let suspects = rank(index, state, &evidence);
-        Ok((!cancel.is_cancelled()).then_some(Self { suspects, ..situation }))
+        let (mut situation, deadline) = (Self { report, red, mended, ..Self::new(state) }, cancel.after(time));
+        let (inputs, coverage) = std::thread::scope(|scope| {
+            let inputs = scope.spawn(|| situation.watch(judge, &deadline));
+            let coverage = situation.cover(judge, index, &deadline);
+            (inputs.join().unwrap_or(Ok(Inputs::default())), coverage)
+        });
+        (situation.inputs, situation.coverage) = (inputs?, coverage?);
+        let mut situation = situation.ranked(judge.guard, index, text, MOST_SUSPECTS);
+        situation.add_variables(judge, index);
+        Ok((!cancel.is_cancelled()).then_some(situation))
     }
 
     fn cover(&self, judge: &Judge<'_>, index: &Index, cancel: &Cancel) -> Result<BTreeMap<TestId, Lines>> {
@@ -76,17 +92,57 @@ impl Situation {
             spent += result(id).took.wall + Duration::from_millis(1);
             spent < GREEN_COVERAGE
         });
-        let quick = Allowance { cpu: Duration::from_millis(200), wall: Duration::from_secs(2) };
-        let plan = Plan {
-            mode: Mode::Cover,
-            ..Plan::only(
-                red.into_iter().chain(green).cloned(),
-                judge.baseline.patience.at_least(quick).informed_by(&self.report),
-            )
-        };
-        let plan = Plan { tests: plan.tests.filter(|_| judge.baseline.independent), ..plan };
+        let plan = Plan { mode: Mode::Cover, ..self.plan(judge, red.into_iter().chain(green)) };
         let report = judge.suite.run(&self.probed(judge, index), &plan, cancel)?;
         Ok(report.tests.into_iter().map(|(id, result)| (id, result.covered)).collect())
+    }
+
+    fn plan<'a>(&self, judge: &Judge<'_>, tests: impl Iterator<Item = &'a TestId>) -> Plan {
+        let quick = Allowance { cpu: Duration::from_millis(200), wall: Duration::from_secs(2) };
+        let plan = Plan::only(tests.cloned(), judge.baseline.patience.at_least(quick).informed_by(&self.report));
+        Plan { tests: plan.tests.filter(|_| judge.baseline.independent), ..plan }
+    }
+
+    /// Runs the red tests by themselves, so that all that is read is read for them.
+    fn watch(&self, judge: &Judge<'_>, cancel: &Cancel) -> Result<Inputs> {
+        // The tools read these, not the code.
+        const OF_TOOLS: &[&str] =
+            &[".git", "go.sum", "package-lock", "pnpm-", "yarn.lock", "tsconfig", "jsconfig", ".babelrc"];
+        let ends = |id: &&TestId| !matches!(self.report.failure(id).map(|it| it.kind), Some(FailureKind::Hung { .. }));
+        let red: Vec<_> = self.red.iter().filter(ends).take(FIRST_RED).collect();
+        if red.is_empty() {
+            return Ok(Inputs::default());
+        }
+        let mut inputs = judge.suite.watch(&self.state, self.plan(judge, red.into_iter()), cancel)?;
+        let is_of_tools =
+            |path: &str| OF_TOOLS.iter().any(|it| path.rsplit('/').next().is_some_and(|name| name.starts_with(it)));
+        inputs.files.retain(|path| !judge.guard.is_configuration(path) && !is_of_tools(path));
+        Ok(inputs)
+    }
+
+    /// Adds the variables that the first suspects name. Only Python's tests report those that they really read.
+    fn add_variables(&mut self, judge: &Judge<'_>, index: &Index) {
+        static READ: LazyLock<Regex> = LazyLock::new(|| {
+            let pattern = r#"(?:process\.env(?:\.|\[["'])|(?:env::var(?:_os)?|Getenv|LookupEnv|System\.getenv)\(")([A-Za-z0-9_]+)"#;
+            Regex::new(pattern).expect("a valid pattern")
+        });
+        for found in self.suspects.iter().take(10).filter_map(|it| index.find(&self.state, &it.node)) {
+            for name in READ.captures_iter(found.source.text(found.node()).unwrap_or_default()) {
+                self.inputs.variables.insert(name[1].into(), judge.suite.runner().spec().var(&name[1]).is_some());
+            }
+        }
+    }
+
+    fn ranked(self, guard: &Guard, index: &Index, text: &str, most: usize) -> Self {
+        let green = self.report.green().filter_map(|id| self.coverage.get(id)).collect();
+        let (red, opened) = (self.red_tests(self.red.iter()), &self.inputs.files);
+        let evidence = Evidence { red, green, opened, text, editable: &|path, node| guard.is_editable(path, node) };
+        Self { suspects: rank(index, &self.state, &evidence, most), ..self }
+    }
+
+    /// The user's text, with what the red tests say.
+    pub fn described(&self, text: &str) -> String {
+        described(text, &self.red_tests(self.red.iter()))
     }
 
     /// The state with the runner's probes in it, if the runner measures coverage that way.
@@ -159,12 +215,9 @@ impl Situation {
                 failure: result.failure()?,
                 place: result.place.as_ref(),
                 covered: self.coverage.get(id).unwrap_or(&NONE),
+                values: self.inputs.values.get(id).map_or("", String::as_str),
             })
         };
         ids.filter_map(test).collect()
     }
-}
-
-pub(crate) fn is_editable(judge: &Judge<'_>, found: &Found) -> bool {
-    !judge.guard.is_test(&found.source, found.node()) && judge.guard.objection(&found.source.path).is_none()
 }

@@ -14,6 +14,8 @@ pub enum Action {
     References { state: StateId, node: NodeId },
     /// Ask a worker for new versions of a node. `sample` tells repeats of one request apart.
     Rewrite { state: StateId, node: NodeId, worker: String, intent: Intent, sample: u32 },
+    /// Propose to give a node another name, wherever it is used.
+    Rename { state: StateId, node: NodeId, name: String },
     /// Fork the proposal's state, edit it, and run the red tests.
     Apply { proposal: ProposalId },
     /// Run the red tests of a state again.

@@ -13,6 +13,7 @@ mod event;
 mod failure;
 mod finding;
 mod id;
+pub mod secrets;
 pub mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -219,7 +219,7 @@ impl Version {
             let tests = source
                 .nodes
                 .iter()
-                .filter(|node| guard.is_test(&source, node))
+                .filter(|node| guard.is_test(&source.path, node))
                 .map(|node| node.range.clone())
                 .collect();
             let reading = Reading::of(source);

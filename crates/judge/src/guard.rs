@@ -120,7 +120,7 @@ impl Guard {
     }
 
     /// Whether a file may hold settings of a test runner.
-    pub(crate) fn is_configuration(&self, path: &str) -> bool {
+    pub fn is_configuration(&self, path: &str) -> bool {
         static SETTINGS: LazyLock<GlobSet> = LazyLock::new(|| globs(CONFIGURATION).expect("valid patterns"));
         SETTINGS.is_match(path)
             || path.strip_suffix("build.rs").is_some_and(|dir| self.base.mode(&format!("{dir}Cargo.toml")).is_some())
@@ -146,9 +146,14 @@ impl Guard {
     }
 
     /// Whether a node of a source file is a test.
-    pub fn is_test(&self, source: &Source, node: &Node) -> bool {
-        node.test
-            && (source.language.marks_tests || self.hosts.contains(&source.path) || self.is_test_file(&source.path))
+    pub(crate) fn is_test(&self, path: &str, node: &Node) -> bool {
+        let is_marked = || Language::of(path).is_some_and(|it| it.marks_tests);
+        node.test && (is_marked() || self.hosts.contains(path) || self.is_test_file(path))
+    }
+
+    /// Whether a fix may change a node.
+    pub fn is_editable(&self, path: &str, node: &Node) -> bool {
+        !self.is_test(path, node) && self.objection(path).is_none()
     }
 
     /// Whether the examples in a file's documentation are among the tests.

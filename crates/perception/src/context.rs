@@ -1,54 +1,136 @@
+//! What a worker needs to see besides the node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use switchback_events::text;
 use switchback_state::State;
-use switchback_syntax::Kind;
+use switchback_syntax::{Kind, Language};
 
 use crate::rank::definition_of;
-use crate::{Found, Index, RedTest};
+use crate::resolve::Resolver;
+use crate::{Found, Index, RedTest, lore};
 
-/// In bytes, besides what the worker asked for.
-const BUDGET: usize = 6000;
+/// In bytes, of a piece that is not code.
+const LONGEST_TEXT: usize = 1200;
 
-/// What a worker needs to see besides the node: the nodes that it `asked` for, the red tests, the file's imports and
-/// what the node uses. Each piece is a whole node or a marked signature, under a line that says where it is from.
-pub fn context(index: &Index, state: &State, target: &Found, red: &[RedTest<'_>], asked: &[Found]) -> String {
-    let piece = |found: &Found, what: &str, whole: bool| {
-        let (source, node) = (&found.source, found.node());
-        let text = source.text(node).filter(|text| whole || text.lines().count() <= 12);
-        let text = text.map(str::to_owned).or_else(|| Some(format!("{}\n[… body cut …]", source.signature(node)?)))?;
-        Some(format!("--- {what}: {} in {}\n{}\n", node.symbol, source.path, text.replace("\r\n", "\n")))
-    };
-    let file = &target.source;
-    let imports: Vec<_> = file
-        .nodes
-        .iter()
-        .filter(|it| it.kind == Kind::Import && *it != target.node())
-        .filter_map(|it| file.text(it))
-        .collect();
-    let mut pieces: Vec<String> = Vec::new();
-    pieces.extend(
-        red.iter()
-            .filter_map(|test| definition_of(index, state, test))
-            .filter_map(|it| piece(&it, "failing test", true)),
-    );
-    pieces.extend((!imports.is_empty()).then(|| format!("--- imports of {}\n{}\n", file.path, imports.join("\n"))));
-    for class in Found::all(file).filter(|it| it.node().contains(target.node())) {
-        pieces.extend(
-            class.source.signature(class.node()).map(|text| format!("--- it is inside\n{text}\n[… body cut …]\n")),
-        );
+pub struct Subject<'a> {
+    pub state: &'a State,
+    pub node: &'a Found,
+    pub red: &'a [RedTest<'a>],
+    /// The files that red tests opened.
+    pub opened: &'a BTreeSet<String>,
+    /// The variables that they read, and whether each is set.
+    pub variables: &'a BTreeMap<String, bool>,
+    /// What the worker has asked to see. It comes on top of the budget.
+    pub asked: &'a [Found],
+    /// In bytes.
+    pub budget: usize,
+}
+
+/// Some text, under a line that says where it is from.
+#[derive(PartialEq)]
+pub(crate) struct Piece(String);
+
+impl Piece {
+    pub(crate) fn new(source: String, text: String) -> Self {
+        Self(format!("--- {source}\n{}\n", text.replace("\r\n", "\n").trim_end()))
     }
-    let used = index.uses(state, target);
-    let apart = used.iter().filter(|it| {
-        it.source.path != file.path || !it.node().contains(target.node()) && !target.node().contains(it.node())
-    });
-    pieces.extend(apart.filter(|it| !it.node().test).filter_map(|it| piece(it, "it uses", false)));
 
-    let (mut kept, mut left_out): (Vec<String>, usize) = (Vec::new(), 0);
-    for piece in pieces {
-        if kept.iter().map(String::len).sum::<usize>() + piece.len() > BUDGET {
+    /// A node whole if it has at most `lines`, and else as a marked skeleton.
+    pub(crate) fn of(found: &Found, what: &str, lines: usize) -> Option<Self> {
+        let (source, node) = (&found.source, found.node());
+        let skeleton = || {
+            let members = source.nodes.iter().filter(|it| node.contains(it) && it.defines()).take(15);
+            let headings: Vec<_> = [node].into_iter().chain(members).filter_map(|it| source.signature(it)).collect();
+            format!("{}\n[… body cut …]", headings.join("\n"))
+        };
+        let text = source.text(node).map(|it| if it.lines().count() <= lines { it.into() } else { skeleton() })?;
+        Some(Self::new(format!("{what}: {} in {}:{}", node.symbol, source.path, node.lines.start()), text))
+    }
+}
+
+/// Each kind of piece gets its first in before any gets its second, so that a long list does not crowd out the rest.
+pub fn context(index: &Index, subject: &Subject<'_>) -> String {
+    let Subject { state, node: target, red, .. } = *subject;
+    let (file, graph) = (&target.source, index.graph(state));
+    let is_apart = |it: &&Found| {
+        !it.node().test
+            && (it.source.path != file.path || !it.node().contains(target.node()) && !target.node().contains(it.node()))
+    };
+    let tests = red.iter().filter_map(|test| definition_of(index, state, test));
+    let values = red.iter().filter(|it| !it.values.is_empty());
+    let imports = file.nodes.iter().filter(|it| it.kind == Kind::Import && *it != target.node());
+    let imports = imports.filter_map(|it| file.text(it)).collect::<Vec<_>>().join("\n");
+    let around = file.nodes.iter().filter(|it| it.contains(target.node())).filter_map(|it| file.signature(it));
+    let used = index.uses(state, target);
+    let used: Vec<_> = [target].into_iter().chain(used.iter().filter(is_apart)).collect();
+    let types: Vec<_> =
+        used.iter().take(12).filter(|it| it.node().defines()).filter_map(|it| index.signature(state, it)).collect();
+    let callers = index.linked(state, target);
+    let callers = callers.iter().filter(|it| !it.is_guess || callers.len() < 10).take(40).filter_map(|site| {
+        let caller = index
+            .around(state, site)
+            .filter(|it| it.node().kind != Kind::Import && is_apart(&it) && it.id() != target.id())?;
+        let (source, line) = (&caller.source, caller.source.line_of(site.range.start));
+        let call = format!(
+            "{}\n[… cut …]\n{}\n[… cut …]",
+            source.signature(caller.node())?,
+            text::cut(&String::from_utf8_lossy(source.line(line)), 300)
+        );
+        let excerpt =
+            || Some(Piece::new(format!("it is used by: {} in {}:{line}", caller.node().symbol, source.path), call));
+        if caller.node().lines.clone().count() <= 12 { Piece::of(&caller, "it is used by", 12) } else { excerpt() }
+    });
+    let data = subject.opened.iter().filter(|it| Language::of(it).is_none() && **it != file.path).take(4);
+    let data = data.filter_map(|path| {
+        Some(Piece::new(
+            format!("the red tests read {path}"),
+            text::cut(str::from_utf8(&state.read(path)?).ok()?, LONGEST_TEXT),
+        ))
+    });
+    let variables: Vec<_> = subject
+        .variables
+        .iter()
+        .map(|(name, is_set)| format!("{name} is {}", if *is_set { "set" } else { "not set" }))
+        .collect();
+    let foreign = graph.find(&target.id()).map(|it| Resolver::new(&graph).foreign(it)).unwrap_or_default();
+    let list = |source: String, text: String| {
+        Vec::from_iter((!text.is_empty()).then(|| Piece::new(source, text::cut(&text, 2 * LONGEST_TEXT))))
+    };
+
+    let kinds: [Vec<Piece>; _] = [
+        tests.filter_map(|it| Piece::of(&it, "failing test", 80)).collect(),
+        values
+            .map(|it| Piece::new(format!("values when {} failed", it.id), text::cut(it.values, LONGEST_TEXT)))
+            .collect(),
+        list(format!("imports of {}", file.path), imports),
+        around
+            .map(|it| Piece::new(format!("it is inside, in {}", file.path), format!("{it}\n[… body cut …]")))
+            .collect(),
+        used[1..].iter().filter_map(|it| Piece::of(it, "it uses", 12)).collect(),
+        list("types, from the language server".into(), types.join("\n")),
+        callers.take(5).collect(),
+        data.collect(),
+        list("variables of the environment that the code reads".into(), variables.join("\n")),
+        lore::writings(state, target),
+        Vec::from_iter(lore::commits(state, target)),
+        index.libraries.iter().flat_map(|it| it.consult(state, target, &foreign, &index.cancel)).collect(),
+    ];
+    let mut order: Vec<_> =
+        kinds.iter().enumerate().flat_map(|(kind, all)| (0..all.len()).map(move |at| (kind, at))).collect();
+    // What it uses matters most, so that takes four turns for each of the others'.
+    order.sort_by_key(|&(kind, at)| (if kind == 4 { at / 4 } else { at }, kind));
+    let (mut kept, mut room, mut left_out) = (BTreeMap::new(), subject.budget.saturating_sub(32), 0);
+    for (kind, at) in order {
+        let piece = &kinds[kind][at];
+        if piece.0.len() > room {
             left_out += 1;
-        } else if !kept.contains(&piece) {
-            kept.push(piece);
+        } else if kept.values().all(|it| *it != piece) {
+            room -= piece.0.len();
+            kept.insert((kind, at), piece);
         }
     }
-    kept.extend((left_out > 0).then(|| format!("[… {left_out} more pieces cut …]\n")));
-    asked.iter().filter_map(|it| piece(it, "asked for", true)).chain(kept).collect()
+    let asked = subject.asked.iter().filter_map(|it| Piece::of(it, "asked for", usize::MAX)).map(|it| it.0);
+    let mark = (left_out > 0).then(|| format!("[… {left_out} more pieces cut …]\n"));
+    asked.chain(kept.values().map(|it| it.0.clone())).chain(mark).collect()
 }

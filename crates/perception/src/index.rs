@@ -1,19 +1,26 @@
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use switchback_events::{Edit, NodeId, lock};
+use switchback_events::{Cancel, Edit, NodeId, lock};
 use switchback_state::State;
-use switchback_syntax::{Kind, Language, Node, Source};
+use switchback_syntax::{Language, Node, Source};
 
-/// A name that more files than this define says nothing about which one is meant.
-const MOST_NAMESAKES: usize = 12;
+use crate::graph::{Graph, Id, Layer};
+use crate::{Library, Servers};
 
-/// The parsed files of one base and its states, and a call graph by name. Files are parsed when first needed.
+/// The graphs of so many states are kept.
+const GRAPHS: usize = 8;
+
+/// All that is known of the code of one base and its states. Nothing is read or started before it is needed.
 #[derive(Default)]
 pub struct Index {
+    pub servers: Option<Servers>,
+    pub libraries: Vec<Library>,
+    /// Once it fires, answers may be incomplete.
+    pub(crate) cancel: Cancel,
     sources: Mutex<HashMap<Version, Option<Arc<Source>>>>,
-    /// The files of the base that may define each name.
-    definers: OnceLock<HashMap<String, Vec<String>>>,
+    base: OnceLock<Arc<Layer>>,
+    graphs: Mutex<VecDeque<Arc<Graph>>>,
 }
 
 /// A path, and how its content differs from the base's.
@@ -27,8 +34,9 @@ pub struct Found {
 }
 
 impl Found {
-    pub fn all(source: &Arc<Source>) -> impl Iterator<Item = Self> {
-        (0..source.nodes.len()).map(|index| Self { source: source.clone(), index })
+    pub fn all(source: &Arc<Source>) -> impl Iterator<Item = Self> + use<> {
+        let source = source.clone();
+        (0..source.nodes.len()).map(move |index| Self { source: source.clone(), index })
     }
 
     pub fn node(&self) -> &Node {
@@ -38,20 +46,30 @@ impl Found {
     pub fn id(&self) -> NodeId {
         self.source.id(self.node())
     }
-
-    /// The names that it mentions, each once.
-    pub(crate) fn names(&self) -> BTreeSet<&str> {
-        self.source.mentions(self.node()).into_iter().map(|(name, _)| name).collect()
-    }
 }
 
 impl Index {
+    pub fn new(cancel: &Cancel) -> Self {
+        Self { cancel: cancel.clone(), ..Self::default() }
+    }
+
+    pub fn graph(&self, state: &State) -> Arc<Graph> {
+        let base = self.base.get_or_init(|| Arc::new(Layer::of(state.base(), &self.cancel)));
+        let mut graphs = lock(&self.graphs);
+        let known = graphs.iter().position(|it| it.state.id() == state.id()).and_then(|at| graphs.remove(at));
+        graphs.truncate(GRAPHS - 1);
+        graphs.push_front(known.unwrap_or_else(|| Arc::new(Graph::new(base.clone(), state))));
+        graphs[0].clone()
+    }
+
+    /// Any text file has one.
     pub fn source(&self, state: &State, path: &str) -> Option<Arc<Source>> {
         let version = (path.to_owned(), state.changes().iter().find(|edit| edit.path == path).cloned());
         if let Some(source) = lock(&self.sources).get(&version) {
             return source.clone();
         }
-        let source = Language::of(path).and_then(|_| Source::parse(path, state.read(path)?)).map(Arc::new);
+        let parse = if Language::of(path).is_some() { Source::parse } else { Source::text_file };
+        let source = state.read(path).and_then(|bytes| parse(path, bytes)).map(Arc::new);
         lock(&self.sources).entry(version).or_insert(source).clone()
     }
 
@@ -66,62 +84,7 @@ impl Index {
         Some(Found { source, index })
     }
 
-    /// The nodes that a name may mean when it is used in the file `from`. That file's own hide all others.
-    pub fn definitions(&self, state: &State, name: &str, from: &str) -> Vec<Found> {
-        let named = |path: &str| -> Vec<Found> {
-            let source = self
-                .source(state, path)
-                .filter(|source| Language::of(from).is_none_or(|it| it.family == source.language.family));
-            source
-                .iter()
-                .flat_map(Found::all)
-                .filter(|it| it.node().name() == name && !matches!(it.node().kind, Kind::Import | Kind::Statement))
-                .collect()
-        };
-        let own = named(from);
-        let listed = self.definers(state).get(name).filter(|paths| paths.len() <= MOST_NAMESAKES);
-        let paths = listed
-            .into_iter()
-            .flatten()
-            .map(String::as_str)
-            .chain(state.changes().iter().map(|edit| edit.path.as_str()));
-        if own.is_empty() { paths.collect::<BTreeSet<_>>().into_iter().flat_map(named).collect() } else { own }
-    }
-
-    /// The nodes that `user` may use.
-    pub fn uses(&self, state: &State, user: &Found) -> Vec<Found> {
-        let found = user.names().into_iter().flat_map(|name| self.definitions(state, name, &user.source.path));
-        found.filter(|it| it.id() != user.id()).collect()
-    }
-
-    /// The nodes that mention the name of `used`, in the first files that do.
-    pub fn references(&self, state: &State, used: &Found) -> Vec<Found> {
-        let name = used.node().name();
-        let holds = |path: &&str| {
-            Language::of(path).is_some()
-                && state.read(path).is_some_and(|it| String::from_utf8_lossy(&it).contains(name))
-        };
-        let sources: Vec<_> =
-            state.files().filter(holds).take(50).filter_map(|path| self.source(state, path)).collect();
-        sources.iter().flat_map(Found::all).filter(|it| it.id() != used.id() && it.names().contains(name)).collect()
-    }
-
-    fn definers(&self, state: &State) -> &HashMap<String, Vec<String>> {
-        self.definers.get_or_init(|| {
-            let mut definers: HashMap<String, Vec<String>> = HashMap::new();
-            for (path, language) in state.base().files().filter_map(|path| Some((path, Language::of(path)?))) {
-                let bytes = state.base().read(path).unwrap_or_default();
-                let text = String::from_utf8_lossy(&bytes);
-                for name in text
-                    .trim_start_matches('\u{feff}')
-                    .lines()
-                    .filter_map(|line| language.may_define(line))
-                    .collect::<BTreeSet<_>>()
-                {
-                    definers.entry(name.to_owned()).or_default().push(path.to_owned());
-                }
-            }
-            definers
-        })
+    pub fn found(&self, graph: &Graph, id: Id) -> Option<Found> {
+        self.find(&graph.state, &graph.node_id(id))
     }
 }

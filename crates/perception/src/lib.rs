@@ -1,14 +1,29 @@
-//! Finds the nodes that are likely to be at fault, and what a worker needs to see around one. Start at [`rank`].
+//! Knows the code: what is defined where and used by what, which nodes are likely to be at fault, and what a worker
+//! needs to see around one. Start at [`Index`], and then at [`rank`], [`map`] or [`context`].
 //!
-//! Invariant: all that is said of a state comes from that state's own files and test results.
+//! Invariant: all that is said of a state comes from that state's own files and test results. A language server's
+//! files never change, and its diagnostics are always asked for, so none is stale or of another state.
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
+mod catalog;
 mod context;
+mod graph;
 mod index;
+mod lore;
+mod map;
+mod modules;
+mod navigate;
 mod rank;
-mod spectrum;
+mod resolve;
+mod servers;
+mod words;
 
-pub use context::context;
+pub use context::{Subject, context};
+pub use graph::{Graph, Id, Skipped};
 pub use index::{Found, Index};
-pub use rank::{Evidence, RedTest, Suspect, rank};
+pub use lore::Library;
+pub use map::{Focus, Map, map};
+pub use navigate::{Answer, Site};
+pub use rank::{Evidence, RedTest, Signal, Suspect, add_signal, described, rank};
+pub use servers::{ServerSettings, Servers};

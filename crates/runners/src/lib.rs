@@ -17,7 +17,7 @@ mod several;
 mod suite;
 
 pub use plan::{Allowance, Mode, Patience, Plan, Until};
-pub use report::{Lines, Report, Status, TestResult};
+pub use report::{Inputs, Lines, Report, Status, TestResult};
 pub use results::Results;
 pub use runner::{Runner, Spec};
 pub use suite::Suite;

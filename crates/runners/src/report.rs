@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,20 @@ pub struct Report {
     pub elapsed: Duration,
     /// The longest that one file took to load, or one test's fixtures to run.
     pub slowest_set_up: Allowance,
+    /// Empty unless the run was [`crate::Suite::watch`]ed.
+    #[serde(skip)]
+    pub inputs: Inputs,
+}
+
+/// What tests were seen to depend on.
+#[derive(Debug, Clone, Default)]
+pub struct Inputs {
+    /// The files that they loaded or read.
+    pub files: BTreeSet<String>,
+    /// The variables of the environment that they read, and whether each is set.
+    pub variables: BTreeMap<String, bool>,
+    /// For those that failed, the variables there, as text.
+    pub values: BTreeMap<TestId, String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -77,7 +77,7 @@ impl Spec {
     }
 
     /// The value that the command would see.
-    pub(crate) fn var(&self, name: &str) -> Option<String> {
+    pub fn var(&self, name: &str) -> Option<String> {
         self.env.get(name).cloned().or_else(|| std::env::var(name).ok())
     }
 

@@ -71,6 +71,12 @@ impl Runner for Several {
             let mut tests: Vec<_> = report.tests.into_iter().collect();
             tests.sort_by_key(|(_, result)| result.order);
             tests.into_iter().for_each(|(id, result)| whole.record(format!("{prefix}{id}").into(), result));
+            whole.inputs.files.extend(report.inputs.files);
+            whole.inputs.variables.extend(report.inputs.variables);
+            whole
+                .inputs
+                .values
+                .extend(report.inputs.values.into_iter().map(|(id, it)| (format!("{prefix}{id}").into(), it)));
             whole.trouble = whole.trouble.or(report.trouble);
             whole.slowest_set_up = whole.slowest_set_up.max(report.slowest_set_up);
         }

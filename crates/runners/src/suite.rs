@@ -8,7 +8,7 @@ use switchback_state::{Base, Stat, State};
 use crate::builds::Builds;
 use crate::runner::{detect, fetch};
 use crate::several::Several;
-use crate::{Mode, Plan, Report, Results, Runner, Spec};
+use crate::{Inputs, Mode, Plan, Report, Results, Runner, Spec};
 
 /// The system's words, with or without a capital.
 const PORT_TAKEN: &str = "ddress already in use";
@@ -18,7 +18,7 @@ pub struct Suite {
     runner: Box<dyn Runner>,
     base: State,
     builds: Builds,
-    sandbox: Sandbox,
+    sandbox: Arc<Sandbox>,
     /// Where views share the host's ports, a run that needs them to itself holds this for writing.
     ports: RwLock<()>,
 }
@@ -44,7 +44,7 @@ impl Suite {
             let mut view = sandbox.view_to_keep(&state, None)?;
             if runner.warm(&mut view, cancel)? || cancel.is_cancelled() {
                 let builds = Builds::new(view.keep(&|path| runner.is_output(path))?);
-                return Ok(Self { runner, base: state, builds, sandbox, ports: RwLock::default() });
+                return Ok(Self { runner, base: state, builds, sandbox: sandbox.into(), ports: RwLock::default() });
             }
             drop(view);
             passed_over += 1;
@@ -60,7 +60,7 @@ impl Suite {
         &*self.runner
     }
 
-    pub fn sandbox(&self) -> &Sandbox {
+    pub fn sandbox(&self) -> &Arc<Sandbox> {
         &self.sandbox
     }
 
@@ -102,6 +102,16 @@ impl Suite {
             let report = self.runner.run(&mut view, state, plan, cancel)?;
             Ok(Report { written: view.close()?, elapsed: start.elapsed(), cancelled: cancel.is_cancelled(), ..report })
         })
+    }
+
+    /// Runs tests to see what they depend on.
+    pub fn watch(&self, state: &State, plan: Plan, cancel: &Cancel) -> Result<Inputs> {
+        let (mut view, plan) =
+            (self.sandbox.view(state, Some(&self.builds.nearest(state)))?, Plan { mode: Mode::Cover, ..plan });
+        let (Report { mut inputs, .. }, opened) = view.watching(|view| self.runner.run(view, state, &plan, cancel))?;
+        inputs.files.extend(opened);
+        inputs.files.retain(|path| state.mode(path).is_some());
+        Ok(inputs)
     }
 
     /// Runs tests, and returns what they wrote to the file `name` of the temporary folder.

@@ -81,6 +81,10 @@ pub(crate) enum Request {
     Park,
     /// Kill every process, or every one that is not parked. Answered by `Stopped`.
     Stop { parked_too: bool },
+    /// Note the files that are opened in these folders of `root`. Answered by `Done`.
+    Watch { root: OsString, folders: Vec<OsString> },
+    /// Stop that. Answered by `Opened`.
+    Unwatch,
     /// Answered by `Written`.
     Leave,
 }
@@ -117,6 +121,7 @@ pub(crate) enum Reply {
     },
     /// Files and folders of the base that were written, replaced or removed.
     Written(Vec<String>),
+    Opened(Vec<String>),
 }
 
 pub(crate) fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -80,6 +81,18 @@ impl<'a> View<'a> {
         self.show(other)?;
         let result = work(self)?;
         self.show(&self.state.clone()).map(|()| result)
+    }
+
+    /// Also lists the files of the state that were opened while `work` ran.
+    pub fn watching<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, Vec<String>)> {
+        let folders: BTreeSet<_> = self.state.files().filter_map(|it| Path::new(it).parent()).map(Into::into).collect();
+        let request = Request::Watch { root: self.root().into(), folders: folders.into_iter().collect() };
+        self.cell()?.ask(&request, &[])?;
+        let result = work(self);
+        match self.cell()?.ask(&Request::Unwatch, &[])? {
+            Reply::Opened(paths) => Ok((result?, paths)),
+            reply => Err(Error::new(format!("the sandbox answered {reply:?} when a watch ended"))),
+        }
     }
 
     fn show(&mut self, state: &State) -> Result<()> {

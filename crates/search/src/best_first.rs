@@ -118,7 +118,11 @@ impl<'a> BestFirst<'a> {
     fn expand(&mut self, observation: &Observation) {
         let branch = self.branches.get(&observation.state).cloned().unwrap_or_default();
         for action in &observation.actions {
-            let Action::Rewrite { state, node, intent: Intent::Repair, .. } = action else { continue };
+            let (Action::Rewrite { state, node, intent: Intent::Repair, .. } | Action::Rename { state, node, .. }) =
+                action
+            else {
+                continue;
+            };
             let Some((rank, suspect)) = observation.suspects.iter().enumerate().find(|(_, it)| it.node == *node) else {
                 continue;
             };
@@ -127,6 +131,8 @@ impl<'a> BestFirst<'a> {
             if self.env.is_metered(action) {
                 self.calls
                     .push(action.clone(), Plan { cost, origin, call: Some((action.clone(), cost)), decisive: false });
+            } else if matches!(action, Action::Rename { .. }) {
+                self.free.push(action.clone(), Plan { cost: branch.cost + 1.0, origin, ..Plan::default() });
             } else if suspect.score >= LEAST_SCORE {
                 // Patching a template's patch is how a search ends up fitting the tests and nothing else.
                 let again = if branch.edited.contains(node) { 3.0 } else { 0.0 };

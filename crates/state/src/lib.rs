@@ -10,6 +10,7 @@ mod base;
 mod branch;
 mod copy;
 mod git;
+mod history;
 mod import;
 pub mod patch;
 mod pins;

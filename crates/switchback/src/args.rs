@@ -6,6 +6,8 @@ use std::time::Duration;
 use clap::{Parser, Subcommand, ValueEnum};
 use switchback_workflows::{Error, ExecOptions, FixOptions, Result, VerifyOptions, Workspace};
 
+use crate::reading::{LocateArgs, MapArgs, RenameArgs, SymbolArgs};
+
 /// The longest description of a bug, in bytes.
 const LONGEST_ISSUE: u64 = 256 << 10;
 const LONGEST_PATCH: u64 = 256 << 20;
@@ -26,6 +28,9 @@ pub(crate) struct Args {
     /// Which sandbox to use
     #[arg(long, value_enum, default_value = "auto", global = true, ignore_case = true)]
     backend: Backend,
+    /// Start no language server
+    #[arg(long, global = true, env = "SWITCHBACK_NO_SERVERS", hide_env_values = true, value_parser = clap::builder::FalseyValueParser::new())]
+    pub(crate) no_servers: bool,
     #[command(subcommand)]
     pub(crate) command: Command,
 }
@@ -45,6 +50,14 @@ pub(crate) enum Command {
     Verify(Box<VerifyArgs>),
     /// List the judge's gates, what each catches, and what none does
     Gates,
+    /// Rank the places that likely need a change, from an issue, a trace, a log or the failing tests
+    Locate(Box<LocateArgs>),
+    /// Print the definitions that matter most, within a budget of tokens
+    Map(MapArgs),
+    /// Show a symbol's source, definition, references or callers
+    Symbol(SymbolArgs),
+    /// Print the patch that renames a symbol in every file
+    Rename(RenameArgs),
     /// Run a command in a throw-away view of the work tree
     Exec(ExecArgs),
     /// Try the sandbox and this project's tests, and say what is wrong or missing
@@ -119,19 +132,19 @@ pub(crate) struct FixArgs {
 }
 
 #[derive(clap::Args)]
-struct Workers {
+pub(crate) struct Workers {
     /// Ask a model: openai/NAME, anthropic/NAME, gemini/NAME or ollama/NAME
     #[arg(long, value_name = "PROVIDER/NAME")]
-    model: Option<String>,
+    pub(crate) model: Option<String>,
     /// The model server's address, if it is not the provider's own
     #[arg(long, value_name = "URL", requires = "model")]
-    base_url: Option<String>,
+    pub(crate) base_url: Option<String>,
     /// Ask a program, which reads a JSON request and prints its answer
     #[arg(long, value_name = "CMD")]
-    worker_cmd: Option<String>,
+    pub(crate) worker_cmd: Option<String>,
     /// Time for one call to a model or a worker command [default: 120]
     #[arg(long, value_name = "SECS", value_parser = seconds)]
-    worker_timeout: Option<Duration>,
+    pub(crate) worker_timeout: Option<Duration>,
 }
 
 #[derive(clap::Args)]
@@ -279,14 +292,15 @@ impl FixArgs {
 
 /// As with git, a path is from the folder given to -C; but one that exists only from here is clearly meant.
 fn find(dir: &Path, path: &Path) -> PathBuf {
-    Some(dir.join(path)).filter(|it| it.exists()).unwrap_or(path.to_owned())
+    let absent = if path == "-" { "/dev/stdin".as_ref() } else { path };
+    Some(dir.join(path)).filter(|it| it.exists()).unwrap_or(absent.to_owned())
 }
 
 fn read_patch(dir: &Path, path: &Path) -> Result<Vec<u8>> {
     let problem = |cause: String, hint: &str| {
         Error::new(format!("cannot read the patch {}", path.display())).cause(cause).hint(hint)
     };
-    let (source, mut bytes) = (if path == "-" { "/dev/stdin".into() } else { find(dir, path) }, Vec::new());
+    let (source, mut bytes) = (find(dir, path), Vec::new());
     let read = std::fs::File::open(source).and_then(|file| file.take(LONGEST_PATCH + 1).read_to_end(&mut bytes));
     match read.map_err(|cause| problem(cause.to_string(), "check the path"))? as u64 {
         ..=LONGEST_PATCH if bytes.starts_with(b"\xFF\xFE") => {
@@ -297,7 +311,7 @@ fn read_patch(dir: &Path, path: &Path) -> Result<Vec<u8>> {
     }
 }
 
-fn description(dir: &Path, text: &Option<String>, issue: &Option<PathBuf>) -> Result<String> {
+pub(crate) fn description(dir: &Path, text: &Option<String>, issue: &Option<PathBuf>) -> Result<String> {
     let issue = issue.as_ref().map(|path| read_issue(&find(dir, path))).transpose()?;
     Ok(text.iter().cloned().chain(issue).collect::<Vec<_>>().join("\n\n").trim().to_owned())
 }

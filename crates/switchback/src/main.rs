@@ -4,6 +4,7 @@
 
 mod args;
 mod progress;
+mod reading;
 mod report;
 mod terminal;
 mod verdict;
@@ -61,6 +62,10 @@ fn run(args: &Args) -> Result<Answer> {
         Command::Fix(options) => mend(&workspace, args, options),
         Command::Verify(options) => judge(&workspace, args, options),
         Command::Gates => Ok(Answer { json: json!(gates()), text: verdict::map(&gates()).into(), status: 0 }),
+        Command::Locate(options) => options.run(&workspace, args),
+        Command::Map(options) => options.run(&workspace, args),
+        Command::Symbol(options) => options.run(&workspace, args),
+        Command::Rename(options) => options.run(&workspace, args),
         Command::Exec(options) => execute(&workspace, args, options),
         Command::Doctor { command } => {
             let show = |check: &Check| {
@@ -118,8 +123,9 @@ fn run(args: &Args) -> Result<Answer> {
 }
 
 fn mend(workspace: &Workspace, args: &Args, options: &FixArgs) -> Result<Answer> {
-    let progress = Progress::start();
-    let run = fix(workspace, &options.resolve(&args.dir)?, &on_interrupt()?, &|run| progress.update(run));
+    let (progress, mut resolved) = (Progress::start(), options.resolve(&args.dir)?);
+    resolved.servers = !args.no_servers;
+    let run = fix(workspace, &resolved, &on_interrupt()?, &|run| progress.update(run));
     drop(progress);
     let run = run?;
     let outcome =

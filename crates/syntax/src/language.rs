@@ -2,8 +2,9 @@ use std::sync::OnceLock;
 
 use tree_sitter::Query;
 
+use crate::facts::Spot;
 use crate::outline::Item;
-use crate::{Part, languages};
+use crate::{Import, Part, languages};
 
 /// All that switchback knows about one language.
 pub struct Language {
@@ -14,6 +15,10 @@ pub struct Language {
     pub(crate) grammar: fn() -> tree_sitter::Language,
     /// What a child of a file or of a scope is.
     pub(crate) item: for<'t> fn(Part<'t>, &[u8]) -> Option<Item<'t>>,
+    /// What a part means for the names in it, from the kind of its parent, its field there and its own kind. `None`
+    /// leaves that to the parent.
+    pub(crate) spot: fn(&str, &str, &str) -> Option<Spot>,
+    pub(crate) imports: fn(Part<'_>, &[u8]) -> Vec<Import>,
     /// Words that open a definition and are followed by its name, to find one in text that does not parse.
     pub(crate) headings: &'static [&'static str],
     /// How the lines start that belong to the definition below them.
@@ -35,7 +40,7 @@ pub struct Language {
     pub poison: &'static str,
     /// A tree-sitter query whose captures are named after [`Role`]s.
     pub(crate) roles: &'static str,
-    pub(crate) query: OnceLock<Query>,
+    pub(crate) query: OnceLock<(Query, Vec<Option<Role>>)>,
     pub idioms: Idioms,
 }
 
@@ -45,12 +50,17 @@ impl Language {
         languages::ALL.iter().copied().find(|language| language.extensions.contains(&extension))
     }
 
-    pub(crate) fn query(&self) -> &Query {
-        self.query.get_or_init(|| Query::new(&(self.grammar)(), self.roles).expect("the built-in query is valid"))
+    /// With the role of each capture.
+    pub(crate) fn query(&self) -> &(Query, Vec<Option<Role>>) {
+        self.query.get_or_init(|| {
+            let query = Query::new(&(self.grammar)(), self.roles).expect("the built-in query is valid");
+            let roles = query.capture_names().iter().map(|name| Role::named(name)).collect();
+            (query, roles)
+        })
     }
 
-    /// The name that a line may define: a quick filter for which files are worth parsing.
-    pub fn may_define<'a>(&self, line: &'a str) -> Option<&'a str> {
+    /// The name that a line may define, in code that need not parse.
+    pub(crate) fn may_define<'a>(&self, line: &'a str) -> Option<&'a str> {
         let assigned =
             || line.split_once(['=', ':'])?.0.split_whitespace().next_back().filter(|_| !line.starts_with("      "));
         // A method has no word of its own, or has its receiver before its name.

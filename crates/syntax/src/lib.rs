@@ -6,6 +6,7 @@
 //! Internal to switchback; embed `switchback-workflows` instead.
 
 mod constants;
+mod facts;
 mod indent;
 mod language;
 mod languages;
@@ -14,10 +15,11 @@ mod reading;
 mod rewrite;
 mod source;
 
+pub use facts::{Facts, How, Import, Use, is_call};
 pub use language::{Idioms, Language, Role};
 pub use outline::{Kind, Node};
 pub use reading::{Lexeme, Reading, Token, calls, enclosed, spelling, split};
 pub use rewrite::Refusal;
-pub use source::{Source, descendants};
+pub use source::{LARGEST, Source, descendants};
 /// A node of the concrete syntax tree, finer than a [`Node`].
 pub use tree_sitter::Node as Part;

@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::ops::{Range, RangeInclusive};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Part, Source, descendants};
 
 /// Scopes nested deeper than this are one node.
 const DEEPEST: usize = 16;
 
 /// A definition or a top-level statement. What is nested in a function is part of that function.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
     /// The dotted name within the file. A statement that defines nothing is `<module>`, or has its class's name.
     pub symbol: String,
@@ -23,7 +25,7 @@ pub struct Node {
     pub test: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     Function,
     /// A constant or variable.
@@ -36,6 +38,8 @@ pub enum Kind {
     Statement,
     /// Lines that do not parse, delimited by their indentation.
     Broken,
+    /// Lines of a file that has no grammar.
+    Region,
 }
 
 impl Node {
@@ -44,8 +48,13 @@ impl Node {
         self.symbol.rsplit('.').next().unwrap_or_default()
     }
 
+    /// Whether other code can refer to it by its name.
+    pub fn defines(&self) -> bool {
+        !matches!(self.kind, Kind::Import | Kind::Statement | Kind::Region)
+    }
+
     pub fn contains(&self, other: &Self) -> bool {
-        self != other && self.range.start <= other.range.start && other.range.end <= self.range.end
+        self.range.start <= other.range.start && other.range.end <= self.range.end && self != other
     }
 }
 
@@ -117,6 +126,20 @@ pub(crate) fn nodes(source: &Source) -> Vec<Node> {
     let mut seen: HashMap<String, usize> = HashMap::new();
     for node in &mut nodes {
         node.nth = *seen.entry(node.symbol.clone()).and_modify(|count| *count += 1).or_default();
+    }
+    nodes
+}
+
+/// A short file is one node. A longer one is cut at blank lines, where it has any.
+pub(crate) fn regions(source: &Source) -> Vec<Node> {
+    const LONGEST: usize = 120;
+    let (mut nodes, mut first, count) = (Vec::new(), 1, source.line_of(source.bytes.trim_ascii_end().len()));
+    while first <= count {
+        let blank = (first + LONGEST / 2..first + LONGEST).rfind(|line| source.line(line + 1).trim_ascii().is_empty());
+        let last = if count < first + LONGEST { count } else { blank.unwrap_or(first + LONGEST - 1) };
+        let range = source.line_start(first)..source.line_end(last);
+        nodes.push(Node { nth: nodes.len(), ..node(source, "<file>".into(), Kind::Region, range) });
+        first = last + 1;
     }
     nodes
 }

@@ -42,6 +42,10 @@ impl Source {
         }
         let lines = reply.trim_start_matches('\u{feff}').trim_end().lines().skip_while(|line| line.trim().is_empty());
         let reply = lines.collect::<Vec<_>>().join("\n");
+        if node.kind == Kind::Region {
+            let text = with_line_ends(&reply, old, self.newline_at(*node.lines.start())).into();
+            return Ok(vec![self.narrowed(Edit { path: self.path.clone(), range: node.range.clone(), text })]);
+        }
         // Trimming a reply takes the indentation from its first line alone. The reading that changes least wins.
         let indent = self.indent_of(*node.lines.start());
         let untrimmed = (!indent.is_empty() && !reply.starts_with([' ', '\t'])).then(|| format!("{indent}{reply}"));

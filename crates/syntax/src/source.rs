@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use switchback_events::{Edit, NodeId};
 use tree_sitter::{InputEdit, ParseOptions, ParseState, Parser, Point, QueryCursor, StreamingIterator, Tree};
 
+use crate::languages::TEXT;
 use crate::{Kind, Language, Node, Part, Role, outline};
 
 /// Larger files are generated or vendored, and are not parsed.
-const LARGEST: usize = 2 << 20;
+pub const LARGEST: usize = 2 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// One version of one file, parsed.
@@ -26,14 +27,25 @@ impl Source {
     /// `None` if the file has no grammar, or is too large or too tangled to parse promptly.
     pub fn parse(path: &str, bytes: Arc<[u8]>) -> Option<Self> {
         let language = Language::of(path)?;
-        let tree = parse(language, &bytes, None)?;
+        let mut source = Self::new(path, language, parse(language, &bytes, None)?, bytes);
+        source.nodes = outline::nodes(&source);
+        Some(source)
+    }
+
+    /// A file that has no grammar, as regions of lines. `None` if it is large, or is not text.
+    pub fn text_file(path: &str, bytes: Arc<[u8]>) -> Option<Self> {
+        (bytes.len() <= LARGEST && !bytes.contains(&0)).then_some(())?;
+        let mut source = Self::new(path, &TEXT, parse(&TEXT, b"", None)?, bytes);
+        source.nodes = outline::regions(&source);
+        Some(source)
+    }
+
+    fn new(path: &str, language: &'static Language, tree: Tree, bytes: Arc<[u8]>) -> Self {
         let first = if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
         let later = bytes.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(at, _)| at + 1);
         let line_starts = [first].into_iter().chain(later).collect();
         let errors = outline::errors(tree.root_node());
-        let mut source = Self { path: path.to_owned(), bytes, language, nodes: Vec::new(), tree, errors, line_starts };
-        source.nodes = outline::nodes(&source);
-        Some(source)
+        Self { path: path.to_owned(), bytes, language, nodes: Vec::new(), tree, errors, line_starts }
     }
 
     pub fn root(&self) -> Part<'_> {
@@ -49,6 +61,9 @@ impl Source {
     /// syntax newer than the grammar.
     pub fn parses_after(&self, edits: &[Edit]) -> bool {
         let Some(new) = Edit::apply(&self.bytes, edits) else { return false };
+        if std::ptr::eq(self.language, &TEXT) {
+            return true;
+        }
         let change = Edit::between("", &self.bytes, &new);
         let (start, old_end, new_end) = (change.range.start, change.range.end, change.range.start + change.text.len());
         let mut old = self.tree.clone();
@@ -82,21 +97,10 @@ impl Source {
         Some(lines.get(..=end)?.join("\n"))
     }
 
-    /// The identifiers that a node mentions, with their lines. Those of the nodes that it holds are not its own.
-    pub fn mentions(&self, node: &Node) -> Vec<(&str, usize)> {
-        let inner: Vec<_> = self.nodes.iter().filter(|other| node.contains(other)).map(|other| &other.range).collect();
-        let within = |part: &Part<'_>| {
-            node.range.contains(&part.start_byte()) && !inner.iter().any(|range| range.contains(&part.start_byte()))
-        };
-        let names = self
-            .parts(node)
-            .filter(|part| part.child_count() == 0 && part.kind().ends_with("identifier"))
-            .filter(within);
-        names
-            .filter_map(|part| {
-                Some((str::from_utf8(&self.bytes[part.byte_range()]).ok()?, part.start_position().row + 1))
-            })
-            .collect()
+    /// The index of the smallest node that holds a byte.
+    pub fn index_at(&self, offset: usize) -> Option<usize> {
+        let before = &self.nodes[..self.nodes.partition_point(|node| node.range.start <= offset)];
+        before.iter().rposition(|node| node.range.contains(&offset))
     }
 
     /// Every part that lies in a node, outer ones first.
@@ -109,8 +113,7 @@ impl Source {
 
     /// The parts within `range` that play a role, by position.
     pub fn roles(&self, range: Range<usize>) -> Vec<(Role, Part<'_>)> {
-        let query = self.language.query();
-        let roles: Vec<_> = query.capture_names().iter().map(|name| Role::named(name)).collect();
+        let (query, roles) = self.language.query();
         let mut cursor = QueryCursor::new();
         cursor.set_byte_range(range.clone()).set_max_start_depth(Some(200));
         let (mut matches, mut found) = (cursor.matches(query, self.root(), &*self.bytes), Vec::new());

@@ -1,7 +1,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde_json::json;
 use switchback_events::{Cancel, Error, Result, text};
 use switchback_sandbox::{Command, Exit, Limit, run_unconfined};
 
@@ -26,28 +25,18 @@ impl Worker for CommandWorker {
     }
 
     fn propose(&self, request: &Request<'_>, cancel: &Cancel) -> Answer {
-        let errand = Errand {
-            task: "rewrite",
-            language: request.source.language.name,
-            path: &request.source.path,
-            symbol: &request.node.symbol,
-            source: &request.code(),
-            intent: &request.intent,
-            failure: &request.failure,
-            context: &request.context,
-        };
-        self.run(&errand, cancel).map_or_else(Answer::from, |text| interpret(request, self.name(), &text).into())
+        self.run(&self.preview(request), cancel)
+            .map_or_else(Answer::from, |text| interpret(request, self.name(), &text).into())
     }
 
     fn consult(&self, errand: &Errand<'_>, cancel: &Cancel) -> Result<String> {
-        self.run(errand, cancel).map_err(Reply::into_error)
+        self.run(&errand.line(), cancel).map_err(Reply::into_error)
     }
 }
 
 impl CommandWorker {
-    fn run(&self, errand: &Errand<'_>, cancel: &Cancel) -> Result<String, Reply> {
+    fn run(&self, input: &str, cancel: &Cancel) -> Result<String, Reply> {
         let command = Command::new(["sh", "-c", &self.line], &self.dir);
-        let input = format!("{}\n", json!(errand));
         let (output, errors) =
             run_unconfined(&command, input.as_bytes(), self.timeout, cancel).map_err(Reply::Fatal)?;
         let failed = |what: String, hint: &str| {

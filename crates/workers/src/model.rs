@@ -4,6 +4,7 @@ use genai::adapter::AdapterKind;
 use genai::chat::{ChatMessage, ChatOptions, ChatRequest, ChatResponse};
 use genai::resolver::{AuthData, Endpoint};
 use genai::{Client, ModelIden, ModelSpec, ServiceTarget};
+use switchback_events::secrets::mask;
 use switchback_events::{Cancel, Context, Error, Result, text};
 
 use crate::reply::{code_in, interpret};
@@ -75,21 +76,32 @@ impl ModelWorker {
         })
     }
 
+    /// One vector for each text.
+    pub fn embed(&self, texts: &[String], cancel: &Cancel) -> Result<Vec<Vec<f32>>> {
+        let mut vectors = Vec::new();
+        for texts in texts.chunks(32) {
+            let texts: Vec<_> = texts.iter().map(|it| mask(it)).collect();
+            let ask = async |client: &Client| client.embed_batch(self.spec(), texts.clone(), None).await;
+            let response = self.persist(&ask, cancel).map_err(Reply::into_error)?;
+            vectors.extend(response.into_vectors());
+        }
+        let wrong = || Error::new(format!("{} gave {} embeddings for {} texts", self.name, vectors.len(), texts.len()));
+        if vectors.len() == texts.len() { Ok(vectors) } else { Err(wrong().hint("name a model that gives embeddings")) }
+    }
+
+    fn spec(&self) -> ModelSpec {
+        ModelSpec::Target(self.target.clone())
+    }
+
     /// `None` if `cancel` came first.
-    fn call(
-        &self,
-        chat: &ChatRequest,
-        options: &ChatOptions,
-        cancel: &Cancel,
-    ) -> Result<Option<genai::Result<ChatResponse>>> {
+    fn call<T>(ask: &impl AsyncFn(&Client) -> genai::Result<T>, cancel: &Cancel) -> Result<Option<genai::Result<T>>> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
             .context("cannot start the HTTP client")?;
         let client = Client::new().context("cannot start the HTTP client")?;
         let response = runtime.block_on(async {
-            let mut call =
-                Box::pin(client.exec_chat(ModelSpec::Target(self.target.clone()), chat.clone(), Some(options)));
+            let mut call = Box::pin(ask(&client));
             while !cancel.is_cancelled() {
                 if let Ok(response) = tokio::time::timeout(Duration::from_millis(25), &mut call).await {
                     return Some(response);
@@ -109,16 +121,21 @@ impl ModelWorker {
         seed: u64,
         cancel: &Cancel,
     ) -> Result<ChatResponse, Reply> {
-        let chat = ChatRequest::new(vec![ChatMessage::system(system), ChatMessage::user(user)]);
+        let chat = ChatRequest::new(vec![ChatMessage::system(system), ChatMessage::user(mask(user))]);
         let mut options = ChatOptions::default();
         // Hosted reasoning models refuse these, and vary enough without them.
         if self.self_hosted {
             options = options.with_temperature(if sample == 0 { 0.2 } else { 0.8 }).with_seed(seed % (1 << 31));
         }
+        self.persist(&async |client: &Client| client.exec_chat(self.spec(), chat.clone(), Some(&options)).await, cancel)
+    }
+
+    /// Asks again while the trouble may pass.
+    fn persist<T>(&self, ask: &impl AsyncFn(&Client) -> genai::Result<T>, cancel: &Cancel) -> Result<T, Reply> {
         let mut tries = 0;
         loop {
             tries += 1;
-            let error = match self.call(&chat, &options, &cancel.after(self.timeout)).map_err(Reply::Fatal)? {
+            let error = match Self::call(ask, &cancel.after(self.timeout)).map_err(Reply::Fatal)? {
                 Some(Ok(response)) => return Ok(response),
                 Some(Err(error)) => error,
                 None => {
@@ -215,6 +232,10 @@ impl Worker for ModelWorker {
         Answer { reply, tokens, cost: on_this_machine.then_some(0.0) }
     }
 
+    fn preview(&self, request: &Request<'_>) -> String {
+        format!("{SYSTEM}\n\n{}\n", mask(&prompt(request)))
+    }
+
     fn consult(&self, errand: &Errand<'_>, cancel: &Cancel) -> Result<String> {
         let what = if errand.task == "review" { "The patch" } else { "The code" };
         let prompt =
@@ -222,7 +243,7 @@ impl Worker for ModelWorker {
         let response =
             self.converse(["You check other people's code.", &prompt], 0, 0, cancel).map_err(Reply::into_error)?;
         let text = response.texts().join("\n");
-        Ok(if errand.task == "review" {
+        Ok(if errand.task != "reproduce" {
             text.rsplit("</think>").next().unwrap_or_default().into()
         } else {
             code_in(&text, "test")

@@ -1,8 +1,9 @@
 //! Reads what a command or a model wrote.
 
 use serde::Deserialize;
+use switchback_events::secrets::unmask;
 use switchback_events::{Edit, Error, text};
-use switchback_syntax::Source;
+use switchback_syntax::{Kind, Source};
 
 use crate::{Proposal, Reply, Request};
 
@@ -28,9 +29,11 @@ struct Change {
 /// `text` is the node's new source, a JSON object, or nothing.
 pub(crate) fn interpret(request: &Request<'_>, worker: &str, text: &str) -> Reply {
     let text = text.trim_start_matches('\u{feff}');
+    // A region of a JSON file starts like the protocol's object.
+    let is_data = || request.node.kind == Kind::Region && !text.contains("\"edits\"") && !text.contains("\"inspect\"");
     let edits = match text.trim_start().chars().next() {
         None => Ok(Vec::new()),
-        Some('{') => match serde_json::from_str::<Structured>(text) {
+        Some('{') if !is_data() => match serde_json::from_str::<Structured>(text) {
             Ok(Structured { inspect: Some(symbol), .. }) => return Reply::Ask(symbol),
             Ok(Structured { edits, .. }) => edits
                 .iter()
@@ -39,7 +42,9 @@ pub(crate) fn interpret(request: &Request<'_>, worker: &str, text: &str) -> Repl
                 .map(|it| it.concat()),
             Err(error) => Err(format!("it is not the JSON object that the protocol describes ({error})")),
         },
-        Some(_) => request.source.rewrite(request.node, text).map_err(|refusal| refusal.to_string()),
+        Some(_) => {
+            request.source.rewrite(request.node, &unmask(text, &request.code())).map_err(|refusal| refusal.to_string())
+        }
     };
     match edits {
         Ok(edits) if edits.is_empty() => Reply::Proposals(Vec::new()),
@@ -55,18 +60,21 @@ pub(crate) fn interpret(request: &Request<'_>, worker: &str, text: &str) -> Repl
 fn edits_for(request: &Request<'_>, change: &Change) -> Result<Vec<Edit>, String> {
     let path = change.path.as_deref().unwrap_or(&request.source.path);
     let (content, source) = (request.files.read(path), request.files.source(path));
+    let (shown, file) = (request.code(), String::from_utf8_lossy(content.as_deref().unwrap_or_default()));
+    let restored = |text: &str| unmask(&unmask(text, &shown), &file);
+    let (new, old) = (restored(&change.source), change.old.as_deref().map(restored));
     let find = |source: &'_ Source, symbol: &str| {
         let asked_about = path == request.source.path && symbol == request.node.symbol;
         let found = asked_about.then_some(request.node).or(source.nodes.iter().find(|node| node.symbol == symbol));
         found.cloned().ok_or(format!("{path} has no symbol `{symbol}`"))
     };
     let edit = |range, text: String| Edit { path: path.to_owned(), range, text: text.into() };
-    let edits = match (&change.symbol, &change.after, &change.old, &content, &source) {
+    let edits = match (&change.symbol, &change.after, &old, &content, &source) {
         (Some(symbol), None, None, _, Some(source)) => {
-            source.rewrite(&find(source, symbol)?, &change.source).map_err(|it| it.to_string())?
+            source.rewrite(&find(source, symbol)?, &new).map_err(|it| it.to_string())?
         }
         (None, Some(symbol), None, _, Some(source)) => {
-            source.insert_after(&find(source, symbol)?, &change.source).map_err(|it| it.to_string())?
+            source.insert_after(&find(source, symbol)?, &new).map_err(|it| it.to_string())?
         }
         (None, None, Some(old), Some(content), _) => {
             let crlf = content.windows(2).any(|pair| pair == b"\r\n");
@@ -76,12 +84,12 @@ fn edits_for(request: &Request<'_>, change: &Change) -> Result<Vec<Edit>, String
             let places: Vec<_> =
                 (0..content.len()).filter(|at| content[*at..].starts_with(old.as_bytes())).take(2).collect();
             let [at] = places[..] else { return Err(format!("`old` must occur exactly once in {path}")) };
-            vec![edit(at..at + old.len(), styled(&change.source))]
+            vec![edit(at..at + old.len(), styled(&new))]
         }
         (None, None, None, _, _) if change.path.is_none() => {
-            request.source.rewrite(request.node, &change.source).map_err(|it| it.to_string())?
+            request.source.rewrite(request.node, &new).map_err(|it| it.to_string())?
         }
-        (None, None, None, None, _) => vec![edit(0..0, change.source.clone())],
+        (None, None, None, None, _) => vec![edit(0..0, new)],
         (.., None, _) => return Err(format!("{path} is not a file of the project")),
         _ => {
             return Err(format!(

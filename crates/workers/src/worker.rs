@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use switchback_events::secrets::mask;
 use switchback_events::{Cancel, Edit, Error, Failure, Result};
 use switchback_syntax::{Node, Source};
 
@@ -11,6 +12,14 @@ pub trait Worker: Send + Sync {
     fn is_metered(&self) -> bool;
 
     fn propose(&self, request: &Request<'_>, cancel: &Cancel) -> Answer;
+
+    /// Exactly what a metered worker is sent for a request.
+    fn preview(&self, request: &Request<'_>) -> String {
+        let (source, code) = (request.source, request.code());
+        let (language, path, symbol) = (source.language.name, &source.path, &request.node.symbol);
+        let Request { intent, failure, context, .. } = request;
+        Errand { task: "rewrite", language, path, symbol, source: &code, intent, failure, context }.line()
+    }
 
     /// Does a task other than a rewrite. An empty answer means that it does not offer that one.
     fn consult(&self, _errand: &Errand<'_>, _cancel: &Cancel) -> Result<String> {
@@ -29,6 +38,14 @@ pub struct Errand<'a> {
     pub intent: &'a str,
     pub failure: &'a str,
     pub context: &'a str,
+}
+
+impl Errand<'_> {
+    /// As one line of JSON, with its secrets masked.
+    pub(crate) fn line(&self) -> String {
+        let [source, intent, failure, context] = &[self.source, self.intent, self.failure, self.context].map(mask);
+        format!("{}\n", serde_json::json!(Errand { source, intent, failure, context, ..*self }))
+    }
 }
 
 pub struct Request<'a> {

@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
 use switchback_events::{Error, Result, Severity};
 use switchback_judge::{GATES, Rules, Waiver};
+use switchback_perception::ServerSettings;
 use switchback_runners::Spec;
 use switchback_sandbox::{Backend, Limits, Settings};
 use switchback_state::{Project, State};
@@ -23,6 +24,58 @@ pub(crate) struct Config {
     gates: BTreeMap<String, Option<Severity>>,
     #[serde(deserialize_with = "waivers")]
     waiver: Vec<Waiver>,
+    servers: Servers,
+    pub(crate) context: Context,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Servers {
+    python: Option<Vec<String>>,
+    rust: Option<Vec<String>>,
+    #[serde(alias = "typescript")]
+    javascript: Option<Vec<String>>,
+    go: Option<Vec<String>>,
+    #[serde(deserialize_with = "seconds")]
+    timeout: Option<Duration>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Context {
+    tokens: Option<u32>,
+    pub(crate) source: Vec<Source>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "WrittenSource")]
+pub(crate) enum Source {
+    Repository(String),
+    Mcp { command: Vec<String>, tool: String, argument: String },
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WrittenSource {
+    repository: Option<String>,
+    #[serde(deserialize_with = "command")]
+    mcp: Vec<String>,
+    tool: Option<String>,
+    argument: Option<String>,
+}
+
+impl TryFrom<WrittenSource> for Source {
+    type Error = &'static str;
+
+    fn try_from(WrittenSource { repository, mcp, tool, argument }: WrittenSource) -> Result<Self, Self::Error> {
+        match (repository, mcp.is_empty(), tool) {
+            (Some(path), true, None) => Ok(Self::Repository(path)),
+            (None, false, Some(tool)) => {
+                Ok(Self::Mcp { command: mcp, tool, argument: argument.unwrap_or("query".into()) })
+            }
+            _ => Err("a source has either a `repository`, or an `mcp` command and its `tool`"),
+        }
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -118,6 +171,18 @@ impl Config {
         };
         let host_ports = ours.host_ports.iter().map(|port| port.get()).collect();
         Settings { backend, limits, host_ports, pass_env: ours.pass_env.clone(), ..Settings::default() }
+    }
+
+    pub(crate) fn servers(&self) -> ServerSettings {
+        let Servers { python, rust, javascript, go, timeout } = &self.servers;
+        let all = [("python", python), ("rust", rust), ("javascript", javascript), ("go", go)];
+        let commands = all.into_iter().filter_map(|(family, command)| Some((family.into(), command.clone()?)));
+        ServerSettings { commands: commands.collect(), timeout: *timeout }
+    }
+
+    /// For what a worker sees besides the node and the failure.
+    pub(crate) fn context_bytes(&self) -> usize {
+        self.context.tokens.unwrap_or(2500) as usize * 3
     }
 
     pub(crate) fn rules(&self) -> Rules {

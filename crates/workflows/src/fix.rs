@@ -1,9 +1,10 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use switchback_environment::{Environment, Setup};
+use switchback_environment::{Environment, Setup, hidden_input};
 use switchback_events::{Cancel, Error, Event, Red, Result, Stop, lock, text};
 use switchback_judge::{Baseline, Goal, Guard, Judge};
+use switchback_perception::Index;
 use switchback_runners::Suite;
 use switchback_search::{Budget, Tuning, search};
 use switchback_state::{Base, Head};
@@ -12,7 +13,7 @@ use switchback_workers::{Templates, Worker};
 
 use crate::config::Config;
 use crate::workspace::caveats;
-use crate::{Backend, Run, Workspace, workers};
+use crate::{Backend, Run, Workspace, code, workers};
 
 /// For the runs of one repository.
 const LARGEST_STORE: u64 = 1 << 30;
@@ -40,6 +41,8 @@ pub struct FixOptions {
     pub policy: String,
     pub seed: u64,
     pub jobs: usize,
+    /// Use the language servers that are installed.
+    pub servers: bool,
 }
 
 impl Default for FixOptions {
@@ -58,6 +61,7 @@ impl Default for FixOptions {
             policy: "best-first".into(),
             seed: 0,
             jobs: std::thread::available_parallelism().map_or(1, usize::from).min(8),
+            servers: true,
         }
     }
 }
@@ -136,6 +140,18 @@ fn workers(workspace: &Workspace, options: &FixOptions) -> Result<Vec<Box<dyn Wo
             .hint("add --model or --worker-cmd, or leave out --no-templates"));
     }
     Ok(workers)
+}
+
+/// The hidden inputs of tests that did not behave the same each time that the base ran.
+pub(crate) fn two_outcomes(suite: &Suite, baseline: &Baseline, index: &Index, cancel: &Cancel) -> Result<Vec<String>> {
+    let dependent = baseline.quick_targets().take(usize::from(!baseline.independent));
+    baseline
+        .flaky
+        .iter()
+        .chain(dependent)
+        .take(2)
+        .map(|test| hidden_input(suite, index, suite.base(), test, cancel))
+        .collect()
 }
 
 enum Attempt {
@@ -231,6 +247,9 @@ impl Session<'_> {
         if !baseline.flaky.is_empty() {
             self.note(format!("flaky, so left out of the verdict: {}", text::some(&baseline.flaky)))?;
         }
+        let index = code::index(&self.config, suite.base(), suite.sandbox(), self.options.servers, &self.deadline)?;
+        let soon = self.deadline.after(self.options.time / 10);
+        two_outcomes(suite, &baseline, &index, &soon)?.into_iter().try_for_each(|text| self.note(text))?;
         if baseline.targets.is_empty() {
             if !self.options.text.is_empty() {
                 self.note(
@@ -244,12 +263,13 @@ impl Session<'_> {
             let doubt = scope.spawn(|| {
                 baseline.find_slow(suite, &doubting).inspect(|slow| _ = slow.as_ref().map(|_| searching.cancel()))
             });
-            let stop = self.search(suite, &baseline, &searching);
+            let stop = self.search(suite, &baseline, &index, &searching);
             if !matches!(stop, Ok(Stop::NoMoves | Stop::OutOfCalls)) {
                 doubting.cancel();
             }
             (stop, doubt.join().unwrap_or(Ok(None)))
         });
+        code::notes(&index).into_iter().try_for_each(|text| self.note(text))?;
         let (stop, doubtful) = (stop?, baseline.doubtful());
         if let Some((test, goal)) = slow?.filter(|_| stop != Stop::Fixed) {
             self.note(format!(
@@ -266,7 +286,7 @@ impl Session<'_> {
         Ok(Attempt::Ended(stop))
     }
 
-    fn search(&self, suite: &Suite, baseline: &Baseline, cancel: &Cancel) -> Result<Stop> {
+    fn search(&self, suite: &Suite, baseline: &Baseline, index: &Index, cancel: &Cancel) -> Result<Stop> {
         let options = self.options;
         self.phase("ranking suspects")?;
         let (specs, rules) = (self.config.specs(&self.workspace.project, &options.command, None)?, self.config.rules());
@@ -276,6 +296,8 @@ impl Session<'_> {
         let log = |event| self.log(event);
         let setup = Setup {
             judge: &judge,
+            index,
+            context_bytes: self.config.context_bytes(),
             workers: &self.workers,
             text: &options.text,
             seed: options.seed,

@@ -1,4 +1,4 @@
-//! Switchback as a library. Start at [`fix`] or [`verify`].
+//! Switchback as a library. Start at [`fix`], [`verify`] or [`locate`].
 //!
 //! ```no_run
 //! use switchback_workflows::{Cancel, FixOptions, Status, Workspace, fix};
@@ -14,22 +14,27 @@
 //! This is the one crate of switchback that other programs may depend on. Link it statically, as Cargo does by
 //! default: the sandbox starts the program's own executable again as its helper, and takes over before `main`.
 //!
-//! Invariant: nothing here prints, and only [`Workspace::apply`] writes the user's files.
+//! Invariant: nothing here prints, and only [`Workspace::apply`] and [`Renaming::apply`] write the user's files.
 
+mod code;
 mod config;
 mod doctor;
 mod exec;
 mod fix;
+mod locate;
 mod run;
 mod verify;
 mod workers;
 mod workspace;
 
+pub use code::{Map, MapOptions, Mention, Places, Question, Renaming, map, rename, symbol};
 pub use doctor::{Check, Diagnosis, Health, doctor};
 pub use exec::{ExecOptions, Executed, exec};
 pub use fix::{FixOptions, fix};
+pub use locate::{LocateOptions, Location, Suspect, locate};
 pub use run::{Place, RedTest, Run, Stats, Status};
 pub use switchback_events::{Cancel, Error, Finding, Result, Severity, Stop};
+pub use switchback_perception::Skipped;
 pub use switchback_sandbox::Backend;
 pub use verify::{AddedTest, GateEntry, GateMap, Verdict, Verification, VerifyOptions, gates, verify};
 pub use workspace::{Collected, Workspace};

@@ -1,8 +1,10 @@
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
+use switchback_environment::hidden_input;
 use switchback_events::{Cancel, Error, Finding, Result, Severity, TestId, text};
 use switchback_judge::{Consultant, GATES, Goal, Judgement, Patch, Question, UNOWNED, Waiver};
+use switchback_perception::Index;
 use switchback_runners::Suite;
 use switchback_state::{Revision, State};
 use switchback_workers::{Errand, Worker};
@@ -179,6 +181,10 @@ pub fn verify(
             cancel,
         )?;
         outcome.flaky = workspace.remember_flaky(&judgement.tests.flaky)?;
+        if let Some(test) = judgement.tests.flaky.first() {
+            progress("looking for what a flaky test depends on");
+            outcome.notes.push(hidden_input(&suite, &Index::new(cancel), &after, test, cancel)?);
+        }
         judgement
     };
     let unused: Vec<_> = options

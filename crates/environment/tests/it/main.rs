@@ -35,8 +35,11 @@ fn a_policy_can_look_edit_go_back_and_submit() {
         Ok(())
     };
     let workers: [Box<dyn Worker>; 1] = [Box::new(Templates)];
+    let index = switchback_perception::Index::default();
     let env = Environment::new(Setup {
         judge: &judge,
+        index: &index,
+        context_bytes: 6000,
         workers: &workers,
         text: "",
         seed: 0,

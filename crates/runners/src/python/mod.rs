@@ -72,6 +72,7 @@ impl Runner for Python {
             ("switchback_report.py", include_str!("plugins/switchback_report.py")),
             ("switchback_bare.py", include_str!("plugins/switchback_bare.py")),
             ("switchback_forks.py", include_str!("plugins/switchback_forks.py")),
+            ("switchback_inputs.py", include_str!("plugins/switchback_inputs.py")),
             ("switchback_watch.py", include_str!("plugins/switchback_watch.py")),
         ]);
         settings

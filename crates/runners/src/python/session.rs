@@ -1,5 +1,6 @@
 //! Follows one pytest process through the lines that its plugin sends.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -54,6 +55,11 @@ enum Message {
     },
     Cover {
         lines: Lines,
+    },
+    Inputs {
+        files: Vec<String>,
+        variables: BTreeMap<String, bool>,
+        values: String,
     },
     End {
         outcome: Outcome,
@@ -116,6 +122,12 @@ impl<'a> Session<'a> {
                     }
                     Ok(Message::Extend { limit }) => allowance = grace(limit.into()),
                     Ok(Message::Cover { lines }) => self.cover(lines),
+                    Ok(Message::Inputs { files, variables, values }) => {
+                        let inputs = &mut self.report.inputs;
+                        inputs.files.extend(files);
+                        inputs.variables.extend(variables);
+                        inputs.values.extend(self.running.as_ref().map(|(id, _)| (id.clone(), values)));
+                    }
                     Ok(message) => {
                         (watch, allowance) = (Stopwatch::start(process), self.take(message).map_or(between, grace))
                     }

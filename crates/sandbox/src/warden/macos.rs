@@ -117,6 +117,19 @@ impl Confinement {
     }
 }
 
+/// The system has no way for an ordinary user to see which files are opened.
+pub(super) enum Opens {}
+
+impl Opens {
+    pub(super) fn watch(_: &std::path::Path, _: Vec<std::ffi::OsString>) -> Option<Self> {
+        None
+    }
+
+    pub(super) fn seen(&mut self) -> &std::collections::BTreeSet<String> {
+        match *self {}
+    }
+}
+
 pub(super) fn processes() -> Vec<Member> {
     let (mut pids, mut ratio) = (vec![0i32; 1 << 15], [1, 1]);
     // SAFETY: each call writes within the buffer that it is given.

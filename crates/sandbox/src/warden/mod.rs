@@ -20,7 +20,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use switchback_events::{Context, Error, Result};
 
 use self::family::Family;
-use self::system::{Confinement, Stage};
+use self::system::{Confinement, Opens, Stage};
 pub(crate) use self::system::{fences, own_executable};
 use crate::protocol::{Reply, Request, Setup, receive, send};
 use crate::{Exit, Limit, Limits};
@@ -67,6 +67,7 @@ struct Warden {
     confinement: Option<Confinement>,
     limits: Option<Limits>,
     family: Family,
+    opens: Option<Opens>,
     /// The process whose end is reported, and when its limits are next checked.
     watched: Option<(i32, Instant)>,
 }
@@ -87,7 +88,7 @@ impl Warden {
             |port: &u16| TcpListener::bind(("127.0.0.1", *port)).context(format_args!("cannot open port {port}"));
         let family = Family::new().context("cannot adopt orphaned processes")?;
         Ok((
-            Self { stage, confinement, limits, family, watched: None },
+            Self { stage, confinement, limits, family, opens: None, watched: None },
             ports.iter().map(listen).collect::<Result<_>>()?,
         ))
     }
@@ -118,6 +119,7 @@ impl Warden {
     /// What there is to say about the watched process, if anything.
     fn watch(&mut self) -> Option<Reply> {
         let ended = self.family.reap();
+        self.opens.as_mut().map(Opens::seen);
         let (pid, due) = self.watched?;
         let exit = match ended.into_iter().find(|(ended, _)| *ended == pid) {
             Some((_, Exit::Signal(libc::SIGXFSZ))) => Exit::Limit(Limit::Scratch),
@@ -167,6 +169,11 @@ impl Warden {
                 self.watched = None;
                 Reply::Stopped { parked_alive: self.family.kill(parked_too) }
             }
+            Request::Watch { root, folders } => {
+                self.opens = Opens::watch(root.as_ref(), folders);
+                Reply::Done
+            }
+            Request::Unwatch => Reply::Opened(self.opens.take().iter_mut().flat_map(Opens::seen).cloned().collect()),
             Request::Leave => Reply::Written(self.stage.as_mut().map(Stage::leave).transpose()?.unwrap_or_default()),
         }))
     }

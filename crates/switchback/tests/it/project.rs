@@ -87,6 +87,8 @@ impl Project {
         command.env("PATH", format!("{0}:{1}:{0}/../go/bin", tools().display(), std::env::var("PATH").unwrap()));
         command.env("JUNIT", fs::read_to_string(tools().with_file_name("junit")).unwrap_or_default().trim());
         command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1").env("NO_PROXY", "127.0.0.1");
+        // Which servers a machine happens to have must not change a test.
+        command.env("SWITCHBACK_NO_SERVERS", "1");
         // Loading plugins would be most of each start.
         command.env("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1");
         for name in [
@@ -111,6 +113,18 @@ impl Project {
     pub(crate) fn switchback(&self, args: &[&str]) -> Command {
         let mut command = self.program(env!("CARGO_BIN_EXE_switchback"));
         command.args(args);
+        command
+    }
+
+    pub(crate) fn with_servers(&self, args: &[&str]) -> Command {
+        let (mut command, ours) = (self.switchback(args), tools().with_file_name("servers"));
+        let path = format!(
+            "{0}/bin:{0}/node_modules/.bin:{1}:{2}:{1}/../go/bin",
+            ours.display(),
+            tools().display(),
+            std::env::var("PATH").unwrap()
+        );
+        command.env_remove("SWITCHBACK_NO_SERVERS").env("PATH", path);
         command
     }
 

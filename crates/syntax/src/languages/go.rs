@@ -1,7 +1,8 @@
 use std::sync::OnceLock;
 
+use crate::facts::{Spot, field_of};
 use crate::outline::{Item, name_of};
-use crate::{Idioms, Kind, Language, Part, descendants};
+use crate::{Idioms, Import, Kind, Language, Part, descendants};
 
 pub(crate) static GO: Language = Language {
     name: "go",
@@ -9,6 +10,8 @@ pub(crate) static GO: Language = Language {
     extensions: &["go"],
     grammar: || tree_sitter_go::LANGUAGE.into(),
     item,
+    spot,
+    imports,
     headings: &["func", "type", "var", "const"],
     leads: &["//"],
     comment: "//",
@@ -40,6 +43,37 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
         "ERROR" => Item::transparent(part),
         _ => return None,
     })
+}
+
+fn spot(parent: &str, field: &str, kind: &str) -> Option<Spot> {
+    Some(match (parent, field, kind) {
+        (_, _, "function_declaration" | "method_declaration" | "func_literal" | "block") => Spot::Scope,
+        (_, _, "if_statement" | "for_statement" | "expression_case" | "function_type" | "method_elem") => Spot::Scope,
+        ("function_declaration" | "method_declaration" | "type_spec" | "type_alias", "name", _) => Spot::Name,
+        ("parameter_declaration" | "variadic_parameter_declaration" | "var_spec" | "const_spec", "name", _) => {
+            Spot::Binding
+        }
+        ("short_var_declaration" | "range_clause", "left", _) => Spot::Binding,
+        ("keyed_element", "key", _) => Spot::Label,
+        (_, _, "type_elem") => Spot::Base,
+        (_, _, "field_declaration") => Spot::Export,
+        (_, _, "import_spec" | "package_clause") => Spot::Import,
+        _ => return None,
+    })
+}
+
+fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
+    let (name, path) = (field_of(part, "name", bytes), field_of(part, "path", bytes));
+    let is_version = |it: &&str| it.strip_prefix('v').is_some_and(|it| it.parse::<u32>().is_ok());
+    let last = path.rsplit('/').find(|it| !is_version(it)).unwrap_or_default().trim_start_matches("go-");
+    vec![match (part.kind(), name.as_str()) {
+        ("package_clause", _) => Import::new(part, Import::PACKAGE, &name_of(part.named_child(0), bytes), ""),
+        ("field_declaration", "") => Import::new(part, Import::EMBEDDED, "", &field_of(part, "type", bytes)),
+        ("field_declaration", _) => return Vec::new(),
+        (_, "") => Import::new(part, last, &path, ""),
+        (_, ".") => Import::new(part, Import::ALL, &path, ""),
+        (_, name) => Import::new(part, name, &path, ""),
+    }]
 }
 
 const ROLES: &str = r#"

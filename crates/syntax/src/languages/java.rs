@@ -1,7 +1,8 @@
 use std::sync::OnceLock;
 
+use crate::facts::Spot;
 use crate::outline::{Item, name_of};
-use crate::{Idioms, Kind, Language, Part, descendants};
+use crate::{Idioms, Import, Kind, Language, Part, descendants};
 
 pub(crate) static JAVA: Language = Language {
     name: "java",
@@ -9,6 +10,8 @@ pub(crate) static JAVA: Language = Language {
     extensions: &["java"],
     grammar: || tree_sitter_java::LANGUAGE.into(),
     item,
+    spot,
+    imports,
     headings: &["class", "interface", "enum", "record"],
     leads: &["//", "/*", "*", "@"],
     comment: "//",
@@ -46,6 +49,43 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
         "enum_body_declarations" | "ERROR" => Item::transparent(part),
         _ => return None,
     })
+}
+
+fn spot(parent: &str, field: &str, kind: &str) -> Option<Spot> {
+    Some(match (parent, field, kind) {
+        (_, _, "method_declaration" | "constructor_declaration" | "lambda_expression" | "block") => Spot::Scope,
+        (_, _, "for_statement" | "enhanced_for_statement" | "catch_clause" | "try_with_resources_statement") => {
+            Spot::Scope
+        }
+        (_, _, "superclass" | "super_interfaces" | "extends_interfaces") => Spot::Base,
+        (_, _, "type_arguments" | "formal_parameters") => Spot::Plain,
+        ("variable_declarator" | "formal_parameter" | "catch_formal_parameter" | "resource", "name", _)
+        | ("enhanced_for_statement" | "instanceof_expression", "name", _)
+        | ("lambda_expression", "parameters", _) => Spot::Binding,
+        ("enum_constant", "name", _) | ("element_value_pair", "key", _) => Spot::Label,
+        (_, "name", _) if parent.ends_with("_declaration") => Spot::Label,
+        (_, _, "import_declaration" | "package_declaration") => Spot::Import,
+        _ => return None,
+    })
+}
+
+/// The package is taken to end where the first capital stands.
+fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
+    let children: Vec<_> = part.named_children(&mut part.walk()).collect();
+    let name = name_of(children.iter().copied().find(|it| it.kind().ends_with("identifier")), bytes);
+    let words: Vec<_> = name.split('.').collect();
+    let is_all = children.iter().any(|it| it.kind() == "asterisk");
+    let first = words.iter().position(|it| it.starts_with(char::is_uppercase));
+    let (package, member) = words.split_at(first.unwrap_or(words.len() - usize::from(!is_all)));
+    vec![match part.kind() {
+        "package_declaration" => Import::new(part, Import::PACKAGE, &name, ""),
+        _ => Import::new(
+            part,
+            if is_all { Import::ALL } else { words[words.len() - 1] },
+            &package.join("."),
+            &member.join("."),
+        ),
+    }]
 }
 
 const ROLES: &str = r#"

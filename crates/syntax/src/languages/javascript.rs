@@ -2,8 +2,9 @@
 
 use std::sync::OnceLock;
 
+use crate::facts::{Spot, field_of};
 use crate::outline::{Item, name_of};
-use crate::{Idioms, Kind, Language, Part, descendants};
+use crate::{Idioms, Import, Kind, Language, Part, descendants};
 
 pub(crate) static JAVASCRIPT: Language =
     dialect("javascript", &["js", "jsx", "mjs", "cjs"], || tree_sitter_javascript::LANGUAGE.into());
@@ -22,6 +23,8 @@ const fn dialect(
         extensions,
         grammar,
         item,
+        spot,
+        imports,
         headings: &["function", "class", "interface", "enum", "const", "let"],
         leads: &["//", "/*", "*", "@"],
         comment: "//",
@@ -99,6 +102,96 @@ fn test<'t>(call: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
         "test" | "it" => Some(Item::new(Kind::Function, title).test(true)),
         "describe" | "suite" | "context" => Some(Item::new(Kind::Module, title).test(true).holding(body())),
         _ => None,
+    }
+}
+
+fn spot(parent: &str, field: &str, kind: &str) -> Option<Spot> {
+    Some(match (parent, field, kind) {
+        (_, _, "function_declaration" | "function_expression" | "arrow_function" | "method_definition") => Spot::Scope,
+        (_, _, "generator_function_declaration" | "generator_function" | "function_type" | "method_signature") => {
+            Spot::Scope
+        }
+        ("internal_module", "body", _) => Spot::Plain,
+        (_, _, "statement_block" | "for_statement" | "for_in_statement" | "catch_clause") => Spot::Scope,
+        (_, _, "class_heritage" | "extends_type_clause") => Spot::Base,
+        ("pair_pattern", "key", _) | ("method_definition", "name", _) => Spot::Label,
+        ("pair_pattern", "value", _) | ("extends_clause" | "extends_type_clause", "value" | "type", _) => return None,
+        (_, _, "import_statement" | "variable_declarator") => Spot::Import,
+        (_, _, "export_statement" | "call_expression" | "assignment_expression") => Spot::Export,
+        (_, "type" | "value" | "right", _) | (_, _, "type_arguments") => Spot::Plain,
+        (_, _, "formal_parameters") | (_, "parameter", _) | ("for_in_statement", "left", _) => Spot::Binding,
+        ("variable_declarator" | "public_field_definition", "name", _) | ("field_definition", "property", _) => {
+            Spot::Binding
+        }
+        (_, "name", _) if parent.ends_with("_declaration") || parent == "function_expression" => Spot::Name,
+        (_, _, "export_clause" | "statement_identifier") => Spot::Label,
+        _ => return None,
+    })
+}
+
+/// An export under another name is an import from the file's own scope.
+fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
+    let (text, field) = (|it: Part<'_>| name_of(Some(it), bytes), |name: &str| part.child_by_field_name(name));
+    let loaded = |call: Part<'_>| {
+        let callee = &bytes[call.child_by_field_name("function")?.byte_range()];
+        let argument = call.child_by_field_name("arguments").filter(|_| matches!(callee, b"require" | b"import"));
+        Some(text(argument?.named_child(0).filter(|it| it.kind() == "string")?).trim_matches(['"', '\'']).to_owned())
+    };
+    // The members of `{a, b: c}`, each with its key and its value.
+    let pairs = |object: Part<'_>, make: &dyn Fn(Part<'_>, &str, &str) -> Import| -> Vec<Import> {
+        let pair = |it: Part<'_>| match it.child_by_field_name("value") {
+            Some(value) => (value.kind() == "identifier").then(|| make(it, &field_of(it, "key", bytes), &text(value))),
+            None => it.kind().starts_with("shorthand").then(|| make(it, &text(it), &text(it))),
+        };
+        object.named_children(&mut object.walk()).filter_map(pair).collect()
+    };
+    match (part.kind(), field("value").or(field("right"))) {
+        ("call_expression", _) => Vec::from_iter(loaded(part).map(|module| Import::new(part, "", &module, ""))),
+        ("variable_declarator", Some(value)) => {
+            let inner =
+                value.named_child(0).filter(|_| matches!(value.kind(), "member_expression" | "await_expression"));
+            match (loaded(inner.unwrap_or(value)), field("name")) {
+                (Some(module), Some(name)) if name.kind() == "identifier" => {
+                    vec![Import::new(name, &text(name), &module, &field_of(value, "property", bytes))]
+                }
+                (Some(module), Some(pattern)) => pairs(pattern, &|at, key, name| Import::new(at, name, &module, key)),
+                _ => Vec::new(),
+            }
+        }
+        ("assignment_expression", Some(value)) if field_of(part, "left", bytes) == "module.exports" => {
+            match (value.kind(), loaded(value)) {
+                (_, Some(module)) => vec![Import::new(value, Import::ALL, &module, "")],
+                ("object", _) => pairs(value, &|at, key, name| Import::new(at, key, "", name)),
+                ("identifier", _) => vec![Import::new(value, "default", "", &text(value))],
+                _ => vec![Import::new(value, "default", "", "exports")],
+            }
+        }
+        ("import_statement" | "export_statement", value) => {
+            let module = field_of(part, "source", bytes);
+            let is_default = part.children(&mut part.walk()).any(|it| it.kind() == "default");
+            if let Some(given) = field("declaration").or(value) {
+                let name = given.child_by_field_name("name").or((given.kind() == "identifier").then_some(given));
+                return Vec::from_iter(name.filter(|_| is_default).map(|it| Import::new(it, "default", "", &text(it))));
+            }
+            let listed = |it: Part<'_>| match it.kind() {
+                "import_specifier" | "export_specifier" => {
+                    let name = it.child_by_field_name("name")?;
+                    Some(Import::new(it, &text(it.child_by_field_name("alias").unwrap_or(name)), &module, &text(name)))
+                }
+                "namespace_import" | "namespace_export" => {
+                    Some(Import::new(it, &text(it.named_child(0)?), &module, ""))
+                }
+                "import_clause" => {
+                    let name = it.named_child(0).filter(|it| it.kind() == "identifier")?;
+                    Some(Import::new(it, &text(name), &module, "default"))
+                }
+                _ => None,
+            };
+            let listed: Vec<_> = descendants(part).filter_map(listed).collect();
+            let whole = if part.kind() == "export_statement" { Import::ALL } else { "" };
+            if listed.is_empty() && !module.is_empty() { vec![Import::new(part, whole, &module, "")] } else { listed }
+        }
+        _ => Vec::new(),
     }
 }
 

@@ -3,7 +3,9 @@ mod java;
 mod javascript;
 mod python;
 mod rust;
+mod text;
 
+pub(crate) use self::text::TEXT;
 use crate::Language;
 
 pub(crate) static ALL: &[&Language] = &[

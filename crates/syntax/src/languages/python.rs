@@ -1,7 +1,8 @@
 use std::sync::OnceLock;
 
+use crate::facts::{Spot, field_of};
 use crate::outline::{Item, name_of};
-use crate::{Idioms, Kind, Language, Part, descendants};
+use crate::{Idioms, Import, Kind, Language, Part, descendants};
 
 pub(crate) static PYTHON: Language = Language {
     name: "python",
@@ -9,6 +10,8 @@ pub(crate) static PYTHON: Language = Language {
     extensions: &["py"],
     grammar: || tree_sitter_python::LANGUAGE.into(),
     item,
+    spot,
+    imports,
     headings: &["def", "class"],
     leads: &["@", "#"],
     comment: "#",
@@ -79,6 +82,40 @@ fn examples(text: &str) -> Vec<String> {
     examples
 }
 
+fn spot(parent: &str, field: &str, kind: &str) -> Option<Spot> {
+    Some(match (parent, field, kind) {
+        (_, _, "function_definition" | "lambda" | "generator_expression") => Spot::Scope,
+        (_, _, "list_comprehension" | "set_comprehension" | "dictionary_comprehension") => Spot::Scope,
+        ("function_definition" | "class_definition", "name", _) => Spot::Name,
+        ("class_definition", "superclasses", _) => Spot::Base,
+        ("keyword_argument", "name", _) => Spot::Label,
+        ("subscript", "value", _) | (_, _, "attribute" | "subscript") if parent != "default_parameter" => Spot::Place,
+        (_, "type" | "value" | "subscript", _) => Spot::Plain,
+        (_, _, "parameters" | "lambda_parameters" | "as_pattern_target") => Spot::Binding,
+        ("assignment" | "for_statement" | "for_in_clause", "left", _) | ("named_expression", "name", _) => {
+            Spot::Binding
+        }
+        (_, _, "global_statement") => Spot::Outer,
+        (_, _, "import_statement" | "import_from_statement") => Spot::Import,
+        _ => return None,
+    })
+}
+
+fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
+    let (from, mut imports) = (field_of(part, "module_name", bytes).replace(' ', ""), Vec::new());
+    for named in part.children_by_field_name("name", &mut part.walk()) {
+        let name = name_of(named.child_by_field_name("name").or(Some(named)), bytes);
+        let (alias, top) = (field_of(named, "alias", bytes), name.split('.').next().unwrap_or_default());
+        match (from.is_empty(), alias.is_empty()) {
+            (true, true) => imports.extend([Import::new(named, top, top, ""), Import::new(named, "", &name, "")]),
+            (true, false) => imports.push(Import::new(named, &alias, &name, "")),
+            (false, true) => imports.push(Import::new(named, &name, &from, &name)),
+            (false, false) => imports.push(Import::new(named, &alias, &from, &name)),
+        }
+    }
+    if imports.is_empty() { vec![Import::new(part, Import::ALL, &from, "")] } else { imports }
+}
+
 const ROLES: &str = r#"
 [(binary_operator) (boolean_operator) (comparison_operator) (augmented_assignment)] @operation
 [(not_operator) (unary_operator)] @unary
@@ -125,7 +162,7 @@ const ROLES: &str = r#"
 [(for_statement) (while_statement)] @loop
 "#;
 
-const IDIOMS: Idioms = Idioms {
+pub(super) const IDIOMS: Idioms = Idioms {
     operators: &[
         &["<", "<=", ">", ">=", "==", "!="],
         &["+", "-", "*", "/", "//", "%", "**"],

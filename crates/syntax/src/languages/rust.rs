@@ -1,7 +1,8 @@
 use std::sync::OnceLock;
 
+use crate::facts::{Spot, field_of};
 use crate::outline::{Item, name_of};
-use crate::{Idioms, Kind, Language, Part, descendants};
+use crate::{Idioms, Import, Kind, Language, Part, descendants};
 
 pub(crate) static RUST: Language = Language {
     name: "rust",
@@ -9,6 +10,8 @@ pub(crate) static RUST: Language = Language {
     extensions: &["rs"],
     grammar: || tree_sitter_rust::LANGUAGE.into(),
     item,
+    spot,
+    imports,
     headings: &["fn", "impl", "trait", "mod", "struct", "enum"],
     leads: &["#[", "//"],
     comment: "//",
@@ -71,6 +74,58 @@ fn marks_test(attribute: &str) -> bool {
 fn examples(text: &str) -> Vec<String> {
     let docs = text.lines().filter_map(|line| line.trim().strip_prefix("///").or(line.trim().strip_prefix("//!")));
     docs.map(str::trim).collect::<Vec<_>>().join("\n").split("```").skip(1).step_by(2).map(str::to_owned).collect()
+}
+
+fn spot(parent: &str, field: &str, kind: &str) -> Option<Spot> {
+    Some(match (parent, field, kind) {
+        (_, _, "function_item" | "closure_expression" | "block" | "match_arm") => Spot::Scope,
+        (_, _, "for_expression" | "if_expression" | "while_expression") => Spot::Scope,
+        ("impl_item", "trait", _) | ("trait_item", "bounds", _) => Spot::Base,
+        (_, "type" | "condition", _) | (_, _, "type_arguments") => Spot::Plain,
+        (_, _, "scoped_identifier") => Spot::Place,
+        (_, "pattern", _) | (_, _, "closure_parameters") | ("const_item" | "static_item", "name", _) => Spot::Binding,
+        (_, "name", _) if parent.ends_with("_item") => Spot::Name,
+        ("enum_variant", "name", _) | (_, _, "lifetime" | "label") => Spot::Label,
+        (_, _, "use_declaration" | "extern_crate_declaration" | "mod_item") => Spot::Import,
+        _ => return None,
+    })
+}
+
+/// A `use` is a name in the file's own scope, and `mod name;` is the one statement that names another file.
+fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
+    let name = field_of(part, "name", bytes);
+    if part.kind() == "mod_item" {
+        let attribute = name_of(part.prev_named_sibling(), bytes);
+        let path = attribute.strip_prefix("#[path").and_then(|it| it.split('"').nth(1));
+        let declared = Import::new(part, &name, path.unwrap_or(&name), "");
+        return Vec::from_iter(part.child_by_field_name("body").is_none().then_some(declared));
+    }
+    let (mut imports, mut open) =
+        (Vec::new(), vec![(String::new(), part.child_by_field_name("argument").unwrap_or(part))]);
+    while let Some((prefix, tree)) = open.pop() {
+        let below = |path: Option<Part<'_>>| {
+            let path = format!("{prefix}.{}", name_of(path, bytes).replace("::", "."));
+            path.trim_matches('.').trim_end_matches(".self").to_owned()
+        };
+        let field = |name: &str| tree.child_by_field_name(name);
+        match tree.kind() {
+            "use_list" => open.extend(tree.named_children(&mut tree.walk()).map(|it| (prefix.clone(), it))),
+            "scoped_use_list" if prefix.len() < 1000 => open.extend(field("list").map(|it| (below(field("path")), it))),
+            "use_wildcard" => imports.push(Import::new(tree, Import::ALL, "", &below(tree.named_child(0)))),
+            "line_comment" | "block_comment" | "scoped_use_list" => {}
+            _ => {
+                let member = below(field("alias").and(field("path").or(field("name"))).or(Some(tree)));
+                let alias = field("alias").map(|it| name_of(Some(it), bytes));
+                imports.push(Import::new(
+                    tree,
+                    alias.as_deref().or(member.rsplit('.').next()).unwrap_or(""),
+                    "",
+                    &member,
+                ));
+            }
+        }
+    }
+    imports
 }
 
 const ROLES: &str = r#"

@@ -235,7 +235,8 @@ fn junk_is_refused() {
 #[test]
 fn deep_nesting_overflows_nothing() {
     let source = parse("a.py", format!("def f():\n    return {}1{}\n", "(".repeat(10_000), ")".repeat(10_000)));
-    assert_eq!(source.mentions(&source.nodes[0]), [("f", 1)]);
+    assert_eq!(source.nodes[0].symbol, "f");
+    assert!(switchback_syntax::Facts::of(&source).is_none());
 }
 
 #[test]

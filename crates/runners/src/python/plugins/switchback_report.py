@@ -9,6 +9,7 @@ import json
 import os
 from typing import Any
 
+from switchback_inputs import Inputs
 from switchback_watch import Coverage, Files, Timer
 
 START_UP = "(start-up)"
@@ -23,6 +24,7 @@ class Reporter:
         self.files = Files(self.plan["root"])
         self.timer = Timer(self.files, not self.plan["cover"], lambda limit: self.send("extend", limit=limit))
         self.coverage = Coverage(self.files, lambda lines: self.send("cover", lines=lines))
+        self.inputs = Inputs(self.files) if self.plan["cover"] else None
         self.pid = os.getpid()
         self.over = False
         self.outcome = "passed"
@@ -54,6 +56,8 @@ class Reporter:
             self.message = timer.message + "\n" + self.message
             if timer.verdict == "hung":
                 self.plan["limit"] = self.plan["after_hang"]
+        if self.inputs:
+            self.send("inputs", **self.inputs.take())
         self.send(
             "end", outcome=self.outcome, took=timer.took, set_up=timer.set_up, message=self.message, frames=self.frames
         )
@@ -77,6 +81,8 @@ class Reporter:
             words = ""
         self.message = f"{type(error).__name__}: {words}".rstrip(": ") + "\n"
         self.frames = self.files.trace(error)
+        if self.inputs:
+            self.inputs.note(error)
 
 
 def holds(group: str, test: str) -> bool:

@@ -2,6 +2,7 @@
 
 mod confine;
 mod namespaces;
+mod opens;
 mod overlay;
 
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use std::{fs, io};
 
 pub(super) use self::confine::Confinement;
 use self::confine::landlock_version;
+pub(super) use self::opens::Opens;
 pub(super) use self::overlay::Stage;
 use super::family::Member;
 use crate::guarantees::Fences;

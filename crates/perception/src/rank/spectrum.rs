@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Evidence;
+use super::Evidence;
 
 /// For each file, the Ochiai score of each line that a red test ran, up to a common factor.
 pub(crate) fn scores<'a>(evidence: &Evidence<'a>) -> BTreeMap<&'a str, BTreeMap<usize, f64>> {

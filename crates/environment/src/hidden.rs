@@ -1,0 +1,56 @@
+//! When one state gives two outcomes, something besides the state is an input. This looks for it.
+
+use switchback_events::{Cancel, Frame, Result, TestId, text};
+use switchback_perception::Index;
+use switchback_runners::{Allowance, Patience, Plan, Suite};
+use switchback_state::State;
+
+/// What a test may depend on, each with the parts of names that give it away, in lower case.
+const SOURCES: &[(&str, &[&str])] = &[
+    ("randomness", &["random", "rand", "fastrand", "uuid", "secrets", "urandom", "randomuuid"]),
+    ("the clock", &["now", "utcnow", "today", "time", "time_ns", "monotonic", "currenttimemillis", "nanotime"]),
+    ("the timing of threads", &["threading", "thread", "concurrent", "multiprocessing", "executors"]),
+    ("the order of a folder's files", &["listdir", "scandir", "glob", "read_dir", "readdir"]),
+    ("the process's id", &["getpid", "pid"]),
+];
+
+/// One sentence on why `test` has both passed and failed on `state`. It runs the test alone, up to a dozen times.
+pub fn hidden_input(suite: &Suite, index: &Index, state: &State, test: &TestId, cancel: &Cancel) -> Result<String> {
+    let (limit, cancel) = (Allowance::seconds(5, 10), cancel.after(std::time::Duration::from_secs(20)));
+    let mut place: Option<Frame> = None;
+    let mut passes = |seed: u32| -> Result<Option<bool>> {
+        let plan = Plan { seed, ..Plan::only([test.clone()], Patience::new(limit, limit, limit)) };
+        let report = suite.run(state, &plan, &cancel)?;
+        place = report.tests.get(test).and_then(|it| it.place.clone()).or(place.take());
+        Ok((!report.cancelled).then(|| report.passed(test)))
+    };
+    let mut is_always = |seed: u32, outcome: Option<bool>| {
+        (0..3).try_fold(true, |so_far, _| Ok(so_far && passes(seed)? == outcome && outcome.is_some()))
+    };
+    let first = [Some(true), Some(false)]
+        .into_iter()
+        .find_map(|it| is_always(0, it).map(|holds| holds.then_some(it)).transpose());
+    let (first, mut seed) = (first.transpose()?.flatten(), None);
+    for other in (1..=5).take_while(|_| first.is_some()) {
+        seed = seed.or(if seed.is_none() && is_always(other, first.map(|it| !it))? { Some(other) } else { None });
+    }
+    let own = place.and_then(|it| index.at(state, &it.path, it.line));
+    let outside = own.map(|it| index.outside(state, &it)).unwrap_or_default();
+    let clues = SOURCES.iter().filter_map(|(what, words)| {
+        let (node, name) =
+            outside.iter().find(|(_, name)| name.to_lowercase().split('.').any(|it| words.contains(&it)))?;
+        Some(format!("{what} (`{name}` in {node})"))
+    });
+    let clues: Vec<_> = clues.collect();
+    let cause = match (first, seed) {
+        (_, Some(seed)) => {
+            format!("the hash seed, and so the order of a set: seeds 0 and {seed} each always give one outcome")
+        }
+        _ if !clues.is_empty() => format!("{}, most likely", text::some(clues)),
+        (Some(passes), _) => {
+            format!("the tests before it, most likely: alone it always {}", if passes { "passes" } else { "fails" })
+        }
+        (None, _) => "something that was not found: it varies alone, with one hash seed".into(),
+    };
+    Ok(format!("{test} has two outcomes on the same code; it depends on {cause}"))
+}

@@ -1,0 +1,223 @@
+//! The definitions of one state. A state's graph is its base's, with a layer for the files that differ.
+
+use std::sync::{Arc, OnceLock};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::Serialize;
+use switchback_events::{Cancel, NodeId};
+use switchback_state::{Base, State};
+use switchback_syntax::{Facts, Import, Language, Node};
+
+use crate::catalog::{self, Outcome, Reading, Why};
+use crate::modules::Layout;
+
+/// A node of one [`Graph`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Id {
+    pub(crate) file: u32,
+    pub(crate) node: u32,
+}
+
+/// A source file that is not in the graph, or not all of it.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Skipped {
+    pub path: String,
+    pub reason: String,
+}
+
+pub(crate) struct File {
+    pub(crate) path: String,
+    pub(crate) family: &'static str,
+    pub(crate) reading: Arc<Reading>,
+    /// Files of one package see each other's names. Empty where a language has no such thing.
+    pub(crate) package: String,
+}
+
+pub struct Graph {
+    pub(crate) state: State,
+    base: Arc<Layer>,
+    own: Layer,
+    layout: OnceLock<Layout>,
+}
+
+#[derive(Default)]
+pub(crate) struct Layer {
+    /// By path. They are numbered from `first`.
+    files: Vec<File>,
+    first: u32,
+    /// The hash of each definition's name, in order.
+    names: Vec<(u64, Id)>,
+    numbers: FxHashMap<String, Option<u32>>,
+    left_out: Vec<(String, Why)>,
+}
+
+fn hash(name: &str) -> u64 {
+    std::hash::BuildHasher::hash_one(&FxBuildHasher, name)
+}
+
+impl Layer {
+    pub(crate) fn of(base: &Base, cancel: &Cancel) -> Self {
+        Self::new(catalog::survey(base, cancel), 0)
+    }
+
+    fn new(outcomes: Vec<(String, Outcome)>, first: u32) -> Self {
+        let mut layer = Self { first, ..Self::default() };
+        for (path, outcome) in outcomes {
+            let file = first + layer.files.len() as u32;
+            layer.numbers.insert(path.clone(), outcome.is_ok().then_some(file));
+            match (outcome, Language::of(&path)) {
+                (Ok(reading), Some(Language { family, .. })) => {
+                    let defined = (0..).zip(&reading.facts.nodes).filter(|(_, it)| it.defines());
+                    layer.names.extend(defined.map(|(node, it)| (hash(it.name()), Id { file, node })));
+                    let declared = reading.facts.imports.iter().find(|it| it.alias == Import::PACKAGE);
+                    let package = match *family {
+                        "go" => format!("go:{}", folder(&path)),
+                        "java" => format!("java:{}", declared.map_or("", |it| &it.module)),
+                        _ => String::new(),
+                    };
+                    layer.files.push(File { path, family, reading, package });
+                }
+                (outcome, _) => layer.left_out.extend(outcome.err().map(|why| (path, why))),
+            }
+        }
+        layer.names.sort_unstable();
+        layer
+    }
+
+    fn named(&self, name: &str, file: Option<u32>) -> impl Iterator<Item = Id> + use<'_> {
+        let (hash, first) = (hash(name), Id { file: file.unwrap_or(0), node: 0 });
+        let from = &self.names[self.names.partition_point(|it| *it < (hash, first))..];
+        from.iter().take_while(move |it| it.0 == hash && file.is_none_or(|file| file == it.1.file)).map(|it| it.1)
+    }
+}
+
+impl Graph {
+    pub(crate) fn new(base: Arc<Layer>, state: &State) -> Self {
+        let changed = state.changes().iter().map(|it| &it.path).filter(|it| Language::of(it).is_some());
+        let read = |path: &String| {
+            let bytes = state.read(path).ok_or(Why::Unreadable)?;
+            catalog::passed_over(path, bytes.len() as u64).map_or_else(|| catalog::read(path, bytes), Err)
+        };
+        let own = Layer::new(changed.map(|path| (path.clone(), read(path))).collect(), base.files.len() as u32);
+        Self { state: state.clone(), base, own, layout: OnceLock::new() }
+    }
+
+    pub(crate) fn file(&self, file: u32) -> &File {
+        let layer = if file < self.own.first { &*self.base } else { &self.own };
+        &layer.files[(file - layer.first) as usize]
+    }
+
+    /// More than any file's number.
+    pub(crate) fn file_bound(&self) -> u32 {
+        self.own.first + self.own.files.len() as u32
+    }
+
+    fn is_current(&self, file: u32) -> bool {
+        self.own.numbers.is_empty() || file >= self.own.first || !self.own.numbers.contains_key(&self.file(file).path)
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = (u32, &File)> {
+        (0..self.file_bound()).filter(|it| self.is_current(*it)).map(|it| (it, self.file(it)))
+    }
+
+    pub(crate) fn number(&self, path: &str) -> Option<u32> {
+        *self.own.numbers.get(path).or_else(|| self.base.numbers.get(path))?
+    }
+
+    /// Whether any source file lies under a folder.
+    pub(crate) fn has_folder(&self, folder: &str) -> bool {
+        let start = format!("{folder}/");
+        [&*self.base, &self.own].iter().any(|layer| {
+            let next = layer.files.get(layer.files.partition_point(|it| it.path < start));
+            next.is_some_and(|it| it.path.starts_with(&start))
+        })
+    }
+
+    pub(crate) fn facts(&self, file: u32) -> &Facts {
+        &self.file(file).reading.facts
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        self.layout.get_or_init(|| Layout::of(&self.state))
+    }
+
+    pub(crate) fn nodes(&self, file: u32) -> impl Iterator<Item = Id> + use<> {
+        (0..self.facts(file).nodes.len() as u32).map(move |node| Id { file, node })
+    }
+
+    pub fn node(&self, id: Id) -> &Node {
+        &self.facts(id.file).nodes[id.node as usize]
+    }
+
+    pub fn path(&self, id: Id) -> &str {
+        &self.file(id.file).path
+    }
+
+    pub fn node_id(&self, id: Id) -> NodeId {
+        NodeId { path: self.path(id).to_owned(), symbol: self.node(id).symbol.clone(), nth: self.node(id).nth }
+    }
+
+    pub fn find(&self, wanted: &NodeId) -> Option<Id> {
+        let is_it = |it: &Id| self.node(*it).nth == wanted.nth && self.node(*it).symbol == wanted.symbol;
+        self.nodes(self.number(&wanted.path)?).find(is_it)
+    }
+
+    /// The smallest node on a line.
+    pub fn at(&self, path: &str, line: usize) -> Option<Id> {
+        self.nodes(self.number(path)?).filter(|it| self.node(*it).lines.contains(&line)).last()
+    }
+
+    /// The definitions whose symbol ends in `name`, in one file or in all.
+    pub(crate) fn named(&self, name: &str, file: Option<u32>) -> impl Iterator<Item = Id> + use<'_> {
+        self.base.named(name, file).filter(|it| self.is_current(it.file)).chain(self.own.named(name, file))
+    }
+
+    /// The definitions that a person may mean by `name`, `Class.name`, `module.name` or `path:Class.name`.
+    pub fn look_up(&self, text: &str) -> Vec<Id> {
+        let text = text.trim().trim_end_matches("()").replace("::", ".");
+        let (path, symbol) = text.rsplit_once(':').map_or((None, &*text), |(path, symbol)| (Some(path), symbol));
+        let ends = |whole: &str, end: &str, mark: char| {
+            whole.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with(mark))
+        };
+        let mut found: Vec<_> = self.named(symbol.rsplit('.').next().unwrap_or_default(), None).collect();
+        found.retain(|it| path.is_none_or(|path| ends(self.path(*it), path.trim_start_matches("./"), '/')));
+        found.retain(|it| ends(&format!("{}.{}", dotted(self.path(*it)), self.node(*it).symbol), symbol, '.'));
+        for is_closer in
+            [&(|it| Some(self.path(it)) == path) as &dyn Fn(Id) -> bool, &|it| self.node(it).symbol == symbol]
+        {
+            if found.iter().any(|it| is_closer(*it)) {
+                found.retain(|it| is_closer(*it));
+            }
+        }
+        found
+    }
+
+    /// The defined names that `text` may be a misspelling of, the closest first.
+    pub fn resembling(&self, text: &str) -> Vec<&str> {
+        let name = text.rsplit(['.', ':']).next().unwrap_or_default().to_lowercase();
+        let all = self.files().flat_map(|it| &it.1.reading.facts.nodes).filter(|it| it.defines()).map(Node::name);
+        let near = all.filter(|it| it.len().abs_diff(name.len()) < 3 && name.len() < 100);
+        let distances = near.map(|it| (strsim::osa_distance(&it.to_lowercase(), &name), it));
+        let close: std::collections::BTreeSet<_> = distances.filter(|it| it.0 <= (name.len() / 3).min(2)).collect();
+        close.into_iter().map(|it| it.1).collect()
+    }
+
+    pub fn skipped(&self) -> Vec<Skipped> {
+        let left_out = self.base.left_out.iter().filter(|it| !self.own.numbers.contains_key(&it.0));
+        let left_out = left_out.chain(&self.own.left_out).map(|(path, why)| (path, why.describe()));
+        let broken = self.files().filter(|(_, it)| it.reading.facts.is_broken);
+        let broken = broken.map(|(_, it)| (&it.path, "has syntax errors, so only the parts that parse are read"));
+        left_out.chain(broken).map(|(path, reason)| Skipped { path: path.clone(), reason: reason.into() }).collect()
+    }
+}
+
+pub(crate) fn folder(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |it| it.0)
+}
+
+/// A path as the name of a module.
+pub(crate) fn dotted(path: &str) -> String {
+    let stem = path.rsplit_once('.').map_or(path, |it| it.0);
+    ["/__init__", "/mod", "/index"].iter().find_map(|it| stem.strip_suffix(it)).unwrap_or(stem).replace('/', ".")
+}

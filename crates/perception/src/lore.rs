@@ -1,0 +1,133 @@
+//! What the project says about a piece of code, and what the sources that it names know.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::json;
+use switchback_events::{Cancel, Error, Result, lock, text};
+use switchback_sandbox::Sandbox;
+use switchback_state::State;
+
+use crate::context::Piece;
+use crate::graph::dotted;
+use crate::modules::{folders, join, read};
+use crate::servers::peer::{Framing, Peer};
+use crate::{Found, Index};
+
+/// In any letter case. The nearest to the code come first.
+const GUIDES: &[&str] =
+    &["agents.md", "claude.md", "conventions.md", ".cursorrules", ".github/copilot-instructions.md"];
+const DECISIONS: &[&str] = &["adr", "adrs", "decisions", "decision-records", "rfcs"];
+const LONGEST: usize = 1500;
+
+/// A source of context outside the repository.
+pub enum Library {
+    Repository { name: String, state: State, index: Box<Index> },
+    Mcp { command: Vec<String>, tool: String, argument: String, sandbox: Arc<Sandbox>, peer: Connection },
+}
+
+#[derive(Default)]
+pub struct Connection(Mutex<Option<Result<Peer>>>);
+
+/// The guides that govern a node's folder, and the decision records and contributors' notes that speak of it.
+pub(crate) fn writings(state: &State, target: &Found) -> Vec<Piece> {
+    let (path, mut pieces) = (&target.source.path, Vec::new());
+    let module = dotted(path).rsplit('.').next().unwrap_or_default().to_owned();
+    let mut names: Vec<_> = target.node().symbol.split('.').filter(|it| it.len() > 3).map(str::to_owned).collect();
+    names.extend([path.rsplit('/').next().unwrap_or_default().to_owned(), format!("`{module}`")]);
+    let speaks = |text: &str| names.iter().any(|it| text.contains(it));
+    let texts =
+        state.files().filter(|it| [".md", ".rst", ".txt", "rules"].iter().any(|end| it.to_lowercase().ends_with(end)));
+    for file in texts {
+        let lower = file.to_lowercase();
+        let nearness =
+            folders(path).position(|folder| GUIDES.iter().any(|it| lower == join(&folder.to_lowercase(), it)));
+        let is_record = lower
+            .split('/')
+            .any(|it| DECISIONS.contains(&it) || it.starts_with("contributing.") || it.starts_with("architecture."));
+        let Some(text) = (nearness.is_some() || is_record).then(|| read(state, file)).flatten() else { continue };
+        if nearness.is_some() || speaks(&text) {
+            pieces.push((
+                nearness.unwrap_or(usize::MAX),
+                Piece::new(format!("the project says, in {file}"), excerpt(&text, &speaks, is_record)),
+            ));
+        }
+    }
+    pieces.sort_by_key(|it| it.0);
+    pieces.into_iter().take(5).map(|it| it.1).collect()
+}
+
+/// Whole paragraphs: those that speak of the code, and then, unless `only_those`, the first ones.
+fn excerpt(text: &str, speaks: &dyn Fn(&str) -> bool, only_those: bool) -> String {
+    let paragraphs: Vec<_> = text.split("\n\n").map(|it| it.trim_matches('\n')).filter(|it| !it.is_empty()).collect();
+    let mut order: Vec<_> = (0..paragraphs.len())
+        .filter(|it| !only_those || text.len() < LONGEST || *it == 0 || speaks(paragraphs[*it]))
+        .collect();
+    order.sort_by_key(|it| !speaks(paragraphs[*it]));
+    let mut length = 0;
+    let fits = |at: &usize| {
+        length += paragraphs[*at].len().min(LONGEST);
+        length <= LONGEST
+    };
+    let kept: BTreeSet<_> = order.into_iter().take_while(fits).collect();
+    let shown = (0..paragraphs.len())
+        .map(|at| if kept.contains(&at) { text::cut(paragraphs[at], LONGEST) } else { "[… cut …]".into() });
+    let mut shown: Vec<_> = shown.collect();
+    shown.dedup();
+    shown.join("\n\n")
+}
+
+pub(crate) fn commits(state: &State, target: &Found) -> Option<Piece> {
+    let (source, lines) = (&target.source, &target.node().lines);
+    let log = state.base().last_changes(&source.path, &source.bytes, *lines.start(), *lines.end())?;
+    Some(Piece::new("the commits that last changed it, from git".into(), log))
+}
+
+impl Library {
+    /// What it has on `target`, which uses the names `unknown` that its own repository does not define.
+    pub(crate) fn consult(&self, base: &State, target: &Found, unknown: &[String], cancel: &Cancel) -> Vec<Piece> {
+        match self {
+            Self::Repository { name, state, index } => {
+                let graph = index.graph(state);
+                let meant = |dotted: &String| {
+                    let tails = [0].into_iter().chain(dotted.match_indices('.').map(|it| it.0 + 1));
+                    tails.map(|at| graph.look_up(&dotted[at..])).find(|it| (1..=2).contains(&it.len()))
+                };
+                let ids: BTreeSet<_> = unknown.iter().filter_map(meant).flatten().collect();
+                let found = ids.into_iter().take(8).filter_map(|it| index.found(&graph, it));
+                found.filter_map(|it| Piece::of(&it, &format!("it uses, from the repository {name}"), 25)).collect()
+            }
+            Self::Mcp { command, tool, argument, sandbox, peer } => {
+                let deadline = cancel.after(Duration::from_secs(30));
+                let ask = |peer: &mut Peer, method: &str, params| {
+                    let response = peer.request(method, &params, &deadline, &mut |_| json!({}))?;
+                    response.map_err(|error| Error::new("it refused").cause(&error["message"]))
+                };
+                let mut peer = lock(&peer.0);
+                let peer = peer.get_or_insert_with(|| {
+                    let mut peer = Peer::start(sandbox, &State::of(base.base().clone()), command, Framing::Lines)?;
+                    let client = json!({ "name": "switchback", "version": env!("CARGO_PKG_VERSION") });
+                    ask(
+                        &mut peer,
+                        "initialize",
+                        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client }),
+                    )?;
+                    peer.notify("notifications/initialized", json!({}));
+                    Ok(peer)
+                });
+                let words = [&target.node().symbol, &target.source.path].into_iter().chain(unknown.iter().take(8));
+                let query = words.map(String::as_str).collect::<Vec<_>>().join(" ");
+                let call = json!({ "name": tool, "arguments": { argument: query } });
+                let result = peer.as_mut().map_err(|it| it.clone()).and_then(|it| ask(it, "tools/call", call));
+                let said = result.inspect_err(|error| *peer = Err(error.clone())).map(|it| {
+                    let texts = it["content"].as_array().into_iter().flatten().filter_map(|it| it["text"].as_str());
+                    let text = text::cut(&texts.collect::<Vec<_>>().join("\n"), LONGEST);
+                    if it["isError"] == true { format!("[unavailable: {text}]") } else { text }
+                });
+                let said = said.unwrap_or_else(|error| format!("[unavailable: {error}]"));
+                vec![Piece::new(format!("the tool `{tool}` of the MCP server `{}` says", command.join(" ")), said)]
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Which file or package an import names, by each language's own rules.
+
+mod javascript;
+pub(crate) mod python;
+mod rust;
+
+use switchback_state::State;
+use switchback_syntax::Import;
+
+use crate::graph::{Graph, Id, folder};
+
+/// What a name can stand for.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Target {
+    Node(Id),
+    File(u32),
+    /// A Python package with no `__init__.py`.
+    Folder(String),
+    /// See [`crate::graph::File::package`].
+    Package(String),
+}
+
+impl Target {
+    pub(crate) fn node(&self) -> Option<Id> {
+        if let Self::Node(id) = self { Some(*id) } else { None }
+    }
+
+    pub(crate) fn file(&self) -> Option<u32> {
+        if let Self::File(file) = self { Some(*file) } else { self.node().map(|it| it.file) }
+    }
+}
+
+/// What the project files of a repository say about where its code is.
+#[derive(Default)]
+pub(crate) struct Layout {
+    python: python::Roots,
+    crates: rust::Crates,
+    javascript: javascript::Packages,
+    /// Each Go module's path, and its folder.
+    go: Vec<(String, String)>,
+}
+
+impl Layout {
+    pub(crate) fn of(state: &State) -> Self {
+        let mut layout = Self::default();
+        for path in state.files() {
+            let text = || read(state, path).unwrap_or_default();
+            match path.rsplit('/').next().unwrap_or_default() {
+                "__init__.py" | "pyproject.toml" | "setup.py" => layout.python.add(state, path),
+                "Cargo.toml" => layout.crates.add(folder(path), &text()),
+                "package.json" => layout.javascript.add_package(folder(path), &text()),
+                "tsconfig.json" | "jsconfig.json" => layout.javascript.add_aliases(state, path),
+                "go.mod" => {
+                    let name =
+                        |line: &str| Some(line.strip_prefix("module")?.split_whitespace().next()?.replace('"', ""));
+                    layout.go.extend(text().lines().find_map(name).map(|name| (name, folder(path).to_owned())));
+                }
+                _ => {}
+            }
+        }
+        layout
+    }
+}
+
+pub(crate) fn resolve(graph: &Graph, file: u32, import: &Import) -> Vec<Target> {
+    let (from, module) = (graph.file(file), &import.module);
+    let found = match from.family {
+        "python" => python::resolve(graph, &from.path, module),
+        "rust" => rust::declared(graph, file, import),
+        "javascript" => javascript::resolve(graph, &from.path, module).map(Target::File),
+        "java" => Some(Target::Package(format!("java:{module}"))),
+        _ => {
+            let within = graph.layout().go.iter().filter_map(|(name, folder)| {
+                Some((module.strip_prefix(name).filter(|it| it.is_empty() || it.starts_with('/'))?, folder))
+            });
+            within
+                .min_by_key(|it| it.0.len())
+                .map(|(rest, folder)| Target::Package(format!("go:{}", join(folder, rest))))
+        }
+    };
+    Vec::from_iter(found)
+}
+
+/// A module that is a member of a file without being named in it.
+pub(crate) fn child(graph: &Graph, file: u32, name: &str) -> Option<Target> {
+    let path = &graph.file(file).path;
+    match path.strip_suffix("__init__.py") {
+        Some(package) => python::module_at(graph, package, name),
+        None => (name == "super" && path.ends_with(".rs")).then(|| rust::parent(graph, path)).flatten(),
+    }
+}
+
+/// What a name means that no scope of a file has.
+pub(crate) fn global(graph: &Graph, file: u32, name: &str) -> Vec<Target> {
+    let from = graph.file(file);
+    if from.family == "rust" { rust::crate_named(graph, &from.path, name) } else { Vec::new() }
+}
+
+/// `path` from `folder`, without `.` and `..`.
+pub(crate) fn join(folder: &str, path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in folder.split('/').chain(path.split('/')).filter(|it| !matches!(*it, "" | ".")) {
+        if part != ".." || parts.pop().is_none() {
+            parts.push(part);
+        }
+    }
+    parts.join("/")
+}
+
+/// The folders that hold a path, nearest first.
+pub(crate) fn folders(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(folder(path)), |it| (!it.is_empty()).then(|| folder(it)))
+}
+
+pub(crate) fn read(state: &State, path: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&state.read(path)?).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}

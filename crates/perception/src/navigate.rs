@@ -1,0 +1,260 @@
+//! Definitions, references and renames. A language server answers if there is one, and the graph if not.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use rayon::prelude::*;
+use switchback_events::{Edit, Error, NodeId, Result, text};
+use switchback_state::State;
+use switchback_syntax::{How, Kind};
+
+use crate::graph::{Graph, Id};
+use crate::resolve::{Link, Resolver, owner};
+use crate::{Found, Index};
+
+/// The most guesses in one node that a server is asked to settle.
+const MOST_ASKED: usize = 30;
+
+/// A name in a file.
+#[derive(Debug, Clone)]
+pub struct Site {
+    pub path: String,
+    pub range: Range<usize>,
+    /// It is a member of a value of unknown type, and may be some other definition's.
+    pub is_guess: bool,
+}
+
+pub struct Answer<T> {
+    pub value: T,
+    /// The language server's name, or `graph`.
+    pub by: String,
+}
+
+impl<T> Answer<T> {
+    fn by_graph(value: T) -> Self {
+        Self { value, by: "graph".into() }
+    }
+}
+
+impl Found {
+    /// Where its name is written.
+    pub fn site(&self) -> Site {
+        let (node, bytes) = (self.node(), &self.source.bytes);
+        let names = self.source.parts(node).filter_map(|it| it.child_by_field_name("name")).map(|it| it.byte_range());
+        let named = names.into_iter().find(|it| bytes[it.clone()] == *node.name().as_bytes());
+        let range = named.filter(|_| node.kind != Kind::Value).or_else(|| word(bytes, node.range.clone(), node.name()));
+        Site {
+            path: self.source.path.clone(),
+            range: range.unwrap_or(node.range.start..node.range.start),
+            is_guess: false,
+        }
+    }
+}
+
+impl Index {
+    /// The node around a site.
+    pub fn around(&self, state: &State, site: &Site) -> Option<Found> {
+        let source = self.source(state, &site.path)?;
+        Found::all(&source).nth(source.index_at(site.range.start)?)
+    }
+
+    /// The nodes that `user` uses, the certain ones first.
+    pub fn uses(&self, state: &State, user: &Found) -> Vec<Found> {
+        let graph = self.graph(state);
+        let links = graph.find(&user.id()).map(|it| Resolver::new(&graph).links(it)).unwrap_or_default();
+        let (mut guesses, sure): (Vec<Link>, Vec<Link>) = links.into_iter().partition(|it| it.namesakes > 0);
+        let mut found: Vec<_> = sure.iter().filter_map(|it| self.found(&graph, it.to)).collect();
+        let unsure: BTreeSet<_> = guesses.iter().map(|it| (it.at, site_of(&graph, it).range.start)).collect();
+        for (at, offset) in unsure.into_iter().take(MOST_ASKED) {
+            let answer = self.servers.as_ref().and_then(|it| it.definition(state, &user.source.path, offset));
+            if let Some(sites) = answer.map(|it| it.value) {
+                guesses.retain(|it| it.at != at);
+                found.extend(sites.iter().filter_map(|it| self.around(state, it)));
+            }
+        }
+        found.extend(guesses.iter().filter(|it| it.namesakes <= 3).filter_map(|it| self.found(&graph, it.to)));
+        distinct(found, user)
+    }
+
+    /// The names from outside the repository that a node leads to within a few calls, each with the node that has it.
+    pub fn outside(&self, state: &State, from: &Found) -> Vec<(NodeId, String)> {
+        let graph = self.graph(state);
+        let (mut resolver, mut reached) = (Resolver::new(&graph), Vec::from_iter(graph.find(&from.id())));
+        let prepares = |it: &Id| from.node().test && graph.node(*it).name().to_lowercase().starts_with("setup");
+        reached.extend(
+            reached.first().into_iter().flat_map(|it| graph.nodes(it.file)).filter(prepares).collect::<Vec<_>>(),
+        );
+        for at in 0..100 {
+            let Some(&id) = reached.get(at) else { break };
+            let new: BTreeSet<_> =
+                resolver.links(id).iter().map(|it| it.to).filter(|it| !reached.contains(it)).collect();
+            reached.extend(new);
+        }
+        let names =
+            |id: &Id| resolver.foreign(*id).into_iter().map(|name| (graph.node_id(*id), name)).collect::<Vec<_>>();
+        reached.iter().take(100).flat_map(names).collect()
+    }
+
+    /// The nodes that use `used`.
+    pub fn users(&self, state: &State, used: &Found) -> Vec<Found> {
+        let sites = self.references(state, used).value;
+        let found = sites.iter().take(500).filter_map(|it| self.around(state, it));
+        distinct(found.filter(|it| it.node().kind != Kind::Import).collect(), used)
+    }
+
+    /// Where the name at an offset is defined.
+    pub fn definition(&self, state: &State, path: &str, offset: usize) -> Answer<Vec<Site>> {
+        if let Some(answer) = self.servers.as_ref().and_then(|it| it.definition(state, path, offset)) {
+            return answer;
+        }
+        let graph = self.graph(state);
+        let node = self.around(state, &Site { path: path.into(), range: offset..offset, is_guess: false });
+        let links = node.as_ref().and_then(|it| graph.find(&it.id())).map(|it| Resolver::new(&graph).links(it));
+        let here = links.into_iter().flatten().filter(|it| site_of(&graph, it).range.contains(&offset));
+        let sites =
+            here.filter_map(|it| Some(Site { is_guess: it.namesakes > 0, ..self.found(&graph, it.to)?.site() }));
+        Answer::by_graph(
+            node.map(|it| it.site()).filter(|it| it.range.contains(&offset)).into_iter().chain(sites).collect(),
+        )
+    }
+
+    /// Where a definition is used or imported.
+    pub fn references(&self, state: &State, used: &Found) -> Answer<Vec<Site>> {
+        let sites = self.linked(state, used);
+        let asked = self.servers.as_ref().filter(|_| used.node().defines());
+        asked.and_then(|it| it.references(state, &used.site(), &sites)).unwrap_or(Answer::by_graph(sites))
+    }
+
+    /// The same, from the graph alone, the certain ones first.
+    pub(crate) fn linked(&self, state: &State, used: &Found) -> Vec<Site> {
+        let graph = &*self.graph(state);
+        let Some(id) = graph.find(&used.id()) else { return Vec::new() };
+        let is_it = |it: Id| it.file == id.file && graph.node(it).symbol == graph.node(id).symbol;
+        // Only a file that has one of the names under which it is imported can use it.
+        let mut names = BTreeSet::from([graph.node(id).name()]);
+        let last = |name: &'_ str| name.rsplit('.').next().unwrap_or_default().to_owned();
+        for _ in 0..4 {
+            let imports = graph.files().flat_map(|it| &it.1.reading.facts.imports).filter(|it| it.alias != it.member);
+            let is_default = names.contains("default");
+            let aliases = imports.filter(|it| names.contains(&*last(&it.member)) || is_default && it.member.is_empty());
+            names.extend(aliases.map(|it| it.alias.as_str()).collect::<Vec<_>>());
+        }
+        let files: Vec<_> =
+            graph.files().filter(|it| it.1.family == graph.file(id.file).family).map(|it| it.0).collect();
+        let may_use = |file: &&u32| {
+            let facts = graph.facts(**file);
+            let mut all = facts.uses.iter().map(|it| facts.name(it)).chain(facts.imports.iter().map(|it| &*it.alias));
+            all.any(|name| name.split('.').any(|part| names.contains(part)))
+        };
+        let in_file = |resolver: &mut Resolver<'_>, file: &u32| {
+            graph.nodes(*file).flat_map(|it| resolver.links(it)).filter(|it| is_it(it.to)).collect::<Vec<_>>()
+        };
+        let links = files.par_iter().filter(may_use).map_init(|| Resolver::new(graph), in_file).flatten_iter();
+        let mut sites: Vec<_> = links.map(|it| site_of(graph, &it)).collect();
+        sites.sort_by(|a, b| (a.is_guess, &a.path, a.range.start).cmp(&(b.is_guess, &b.path, b.range.start)));
+        sites.dedup_by(|a, b| (&a.path, &a.range) == (&b.path, &b.range));
+        sites
+    }
+
+    /// The type or signature of a definition, as a language server works it out.
+    pub fn signature(&self, state: &State, found: &Found) -> Option<String> {
+        self.servers.as_ref()?.signature(state, &found.site())
+    }
+
+    /// The edits that give a definition another name: all that it takes, or an error.
+    pub fn rename(&self, state: &State, found: &Found, name: &str) -> Result<Answer<Vec<Edit>>> {
+        let (node, graph) = (found.node(), self.graph(state));
+        let refuse =
+            |why: String, hint: &str| Err(Error::new(format!("cannot rename {}", found.id())).cause(why).hint(hint));
+        let is_taken =
+            |it: Id| graph.path(it) == found.source.path && owner(&graph.node(it).symbol) == owner(&node.symbol);
+        if !node.defines() || graph.find(&found.id()).is_none() {
+            return refuse("it is no definition in the symbol graph".into(), "name a function, a type or a constant");
+        } else if !name.starts_with(|c: char| !c.is_numeric()) || !name.chars().all(|c| c.is_alphanumeric() || c == '_')
+        {
+            return refuse(format!("`{name}` is not an identifier"), "give the new name alone, without its class");
+        } else if graph.named(name, None).any(is_taken) {
+            return refuse(format!("`{name}` is defined there already"), "pick another name");
+        }
+        let sites = self.linked(state, found);
+        let answer = match self.servers.as_ref().and_then(|it| it.rename(state, &found.site(), &sites, name)) {
+            Some(Answer { value, by }) => Answer { value: value?, by },
+            None => {
+                let install = "install this language's server, which knows the types";
+                let unsure = sites.iter().filter(|it| it.is_guess).map(|it| &it.path).collect::<BTreeSet<_>>();
+                let is_namesake =
+                    |it: &Id| graph.node(*it).symbol.contains('.') && graph.node_id(*it).symbol != node.symbol;
+                let other = graph.named(node.name(), None).find(|it| node.symbol.contains('.') && is_namesake(it));
+                if !unsure.is_empty() {
+                    return refuse(format!("the graph cannot tell whether {} use it", text::some(unsure)), install);
+                } else if let Some(other) = other {
+                    return refuse(
+                        format!("the graph cannot tell whether {} has to follow", graph.node_id(other)),
+                        install,
+                    );
+                } else if found.source.path.ends_with(&format!("{}.java", node.name())) {
+                    return refuse("its file would have to be renamed too".into(), "rename it in your editor");
+                }
+                let own = Found::all(&found.source).filter(|it| it.node().symbol == node.symbol).map(|it| it.site());
+                let is_named = |it: &Site| {
+                    state.read(&it.path).is_some_and(|bytes| bytes[it.range.clone()] == *node.name().as_bytes())
+                };
+                let places: BTreeSet<_> =
+                    own.chain(sites).filter(is_named).map(|it| (it.path, it.range.start)).collect();
+                let edit = |(path, at)| Edit { path, range: at..at + node.name().len(), text: name.into() };
+                Answer::by_graph(places.into_iter().map(edit).collect())
+            }
+        };
+        for path in answer.value.iter().map(|it| &it.path).collect::<BTreeSet<_>>() {
+            let own: Vec<_> = answer.value.iter().filter(|it| it.path == *path).cloned().collect();
+            let new = Edit::apply(&state.read(path).unwrap_or_default(), &own).unwrap_or_default();
+            let errors = |source: &switchback_syntax::Source| source.errors().len();
+            let after = switchback_syntax::Source::parse(path, new.into());
+            if after.as_ref().map(errors) > self.source(state, path).as_deref().map(errors) {
+                return refuse(format!("{path} would not parse"), "pick a name that is no keyword");
+            }
+        }
+        Ok(answer)
+    }
+}
+
+fn distinct(mut found: Vec<Found>, but: &Found) -> Vec<Found> {
+    let mut seen = BTreeSet::from([but.id()]);
+    found.retain(|it| seen.insert(it.id()));
+    found
+}
+
+fn is_word(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 128..)
+}
+
+/// The first place in `range` at which `name` stands alone.
+fn word(bytes: &[u8], range: Range<usize>, name: &str) -> Option<Range<usize>> {
+    let is_edge = |at: Option<usize>| !at.and_then(|at| bytes.get(at)).is_some_and(is_word);
+    let is_it = |at: &usize| {
+        bytes[*at..].starts_with(name.as_bytes()) && is_edge(at.checked_sub(1)) && is_edge(Some(at + name.len()))
+    };
+    range.into_iter().find(is_it).map(|at| at..at + name.len())
+}
+
+/// The name that a link is written with: the definition's own, or else an alias.
+fn site_of(graph: &Graph, link: &Link) -> Site {
+    let (path, start) = (graph.path(link.from).to_owned(), link.at as usize);
+    let bytes = graph.state.read(&path).unwrap_or_default();
+    let rest = bytes.get(start..).unwrap_or_default();
+    let goes_on = |at: &usize| {
+        let is_inside =
+            link.how == How::Import && rest[*at] == b' ' || rest[*at..].trim_ascii_start().starts_with(b".");
+        is_word(&rest[*at])
+            || b".:?".contains(&rest[*at])
+            || is_inside
+            || *at > 0 && rest[at - 1] == b'.' && rest[*at].is_ascii_whitespace()
+    };
+    let end = start + (0..rest.len().min(1000)).take_while(goes_on).count();
+    let alias = start..start + rest.iter().take_while(|it| is_word(it)).count();
+    Site {
+        range: word(&bytes, start..end, graph.node(link.to).name()).unwrap_or(alias),
+        path,
+        is_guess: link.namesakes > 0,
+    }
+}

@@ -1,0 +1,107 @@
+//! What an issue, a trace or a log says outright: names, paths and frames.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+pub(super) struct Clues {
+    pub(super) title: String,
+    /// Without colours, comments and the addresses of pictures.
+    pub(super) text: String,
+    /// Its sentences, without snippets and output.
+    pub(super) prose: String,
+    /// Dotted names, each with how sure it is to be code and to matter.
+    pub(super) names: BTreeMap<String, f64>,
+    pub(super) places: Vec<Place>,
+}
+
+pub(super) struct Place {
+    pub(super) path: String,
+    pub(super) line: Option<usize>,
+    pub(super) function: Option<String>,
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+impl Clues {
+    pub(super) fn of(text: &str) -> Self {
+        static NOISE: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"(?s)\x1b\[[0-9;]*m|<!--.*?-->|!\[[^\]\n]*\]\([^)\n]*\)|[0-9-]{10}T[0-9:.]+Z "));
+        let text = NOISE.replace_all(text, "").into_owned();
+        let title = text.lines().find(|it| !it.trim().is_empty()).unwrap_or_default().chars().take(300).collect();
+        let prose = lines(&text).filter(|(line, is_code)| !is_code && line.split_whitespace().count() > 3);
+        let prose = prose.flat_map(|(line, _)| [line, "\n"]).collect();
+        Self { prose, names: names(&text), places: places(&text), title, text }
+    }
+}
+
+/// Each with whether it is code or output.
+fn lines(text: &str) -> impl Iterator<Item = (&str, bool)> {
+    text.trim_start().lines().scan(false, |is_fenced, line| {
+        *is_fenced ^= line.trim_start().starts_with("```");
+        Some((line, *is_fenced || line.starts_with(['\t', '>']) || line.starts_with("  ")))
+    })
+}
+
+fn names(text: &str) -> BTreeMap<String, f64> {
+    static NAME: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"[A-Za-z_][A-Za-z0-9_]*(?:(?:\.|::|#)[A-Za-z_][A-Za-z0-9_]*)*"));
+    let mut sums = BTreeMap::<String, f64>::new();
+    for (number, (line, is_code)) in lines(text).enumerate() {
+        for found in NAME.find_iter(line).filter(|it| (2..200).contains(&it.len())) {
+            let (name, before, after) = (found.as_str(), &line[..found.start()], &line[found.end()..]);
+            let is_shaped = name.contains(['_', '.', ':'])
+                || name[1..].contains(char::is_uppercase) && name.contains(char::is_lowercase);
+            let is_marked = after.starts_with(['(', '`']) || before.ends_with(['`', '.']);
+            let is_proper = name.starts_with(char::is_uppercase) && before.trim_end().ends_with(char::is_alphanumeric);
+            let sure = if is_shaped || is_marked {
+                1.0
+            } else if is_proper {
+                0.5
+            } else {
+                0.15
+            };
+            // What a person picks out in prose matters more than what a snippet happens to hold.
+            let weight = if number == 0 {
+                3.0
+            } else if is_code {
+                0.4
+            } else {
+                1.0
+            };
+            *sums.entry(name.replace("::", ".").replace('#', ".")).or_default() += sure * weight;
+        }
+    }
+    sums.values_mut().for_each(|sum| *sum /= *sum + 1.5);
+    sums
+}
+
+/// Frames come innermost first.
+fn places(text: &str) -> Vec<Place> {
+    static PLACE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(concat!(
+            r"(?:at (?:async |new )?([A-Za-z0-9_$.<>/]+) ?\()?",
+            r"([A-Za-z0-9_@./\\-]+\.(?:py|rs|go|java|[cm]?[jt]sx?))(?-u:\b)",
+            r#"(?:(?:"?, line |:\[?|\(|#L)([0-9]{1,7}))?(?:[,:]? in ([A-Za-z0-9_.]+))?"#
+        ))
+    });
+    let place = |found: regex::Captures<'_>| {
+        let function = found.get(4).or(found.get(1)).map(|it| it.as_str());
+        let mut path = found[2].replace('\\', "/");
+        // A Java frame gives its package with its method.
+        if let Some(function) = function.filter(|_| path.ends_with(".java") && !path.contains('/')) {
+            path =
+                function.rsplitn(3, '.').nth(2).map_or(path.clone(), |it| format!("{}/{path}", it.replace('.', "/")));
+        }
+        let function = function.and_then(|it| it.rsplit('.').next()).map(str::to_owned);
+        Place { path, line: found.get(3).and_then(|it| it.as_str().parse().ok()), function }
+    };
+    let mut places: Vec<_> = PLACE.captures_iter(text).take(2000).map(place).collect();
+    if places.iter().filter(|it| it.path.ends_with(".py")).count() * 2 > places.len() {
+        places.reverse();
+    }
+    places
+}

@@ -1,0 +1,200 @@
+//! The signals that come from running the tests: what they ran, read and loaded, and where they failed.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use switchback_events::FailureKind;
+use switchback_state::State;
+use switchback_syntax::{Kind, Language};
+
+use super::{Ranking, RedTest, Signal, spectrum};
+use crate::graph::{Graph, Id, dotted};
+use crate::resolve::Resolver;
+use crate::words::word_terms;
+use crate::{Found, Index};
+
+/// Red tests beyond this many add coverage, but no trace or call graph.
+const MOST_FOLLOWED: usize = 20;
+
+impl Ranking<'_> {
+    /// Returns whether every red test has coverage.
+    pub(super) fn follow_failures(&mut self) -> bool {
+        let (evidence, graph) = (self.evidence, self.index.graph(self.state));
+        if evidence.red.is_empty() {
+            return false;
+        }
+        self.coverage();
+        let is_measured = !self.nodes.is_empty() && evidence.red.iter().all(|test| !test.covered.is_empty());
+        let mut resolver = Resolver::new(&graph);
+        self.constants(&graph, &mut resolver);
+        for test in evidence.red.iter().take(MOST_FOLLOWED) {
+            self.trace(test);
+            self.reach(&graph, &mut resolver, test);
+        }
+        self.opened(&graph, &mut resolver);
+        self.neighbours(&graph, &mut resolver);
+        is_measured
+    }
+
+    fn coverage(&mut self) {
+        for (path, lines) in spectrum::scores(self.evidence) {
+            for (line, score) in lines {
+                let found = self.index.at(self.state, path, line);
+                if let Some(entry) = found.and_then(|it| self.raise(path, it.node(), Signal::Coverage, score)) {
+                    entry.lines.insert(line, score);
+                }
+            }
+        }
+        let top = self.nodes.values().map(|entry| entry.signals[&Signal::Coverage]).fold(f64::MIN_POSITIVE, f64::max);
+        for entry in self.nodes.values_mut() {
+            // Of two nodes with an equally suspect line, the one with more to go wrong comes first.
+            let size = 1.0 - 0.3 / (entry.lines.len() as f64).sqrt();
+            entry.signals.values_mut().for_each(|score| *score *= size / top);
+            entry.lines.values_mut().for_each(|score| *score /= top);
+        }
+    }
+
+    /// Constants run while the tests load, so they take the suspicion of the lines that read them.
+    fn constants(&mut self, graph: &Graph, resolver: &mut Resolver<'_>) {
+        let run = self.nodes.values().filter_map(|it| Some((graph.find(&it.node)?, it.lines.clone(), 0.0)));
+        let (mut readers, mut followed): (Vec<_>, _) = (run.collect(), HashSet::new());
+        while let Some((reader, lines, inherited)) = readers.pop() {
+            for link in resolver.links(reader).into_iter().filter(|it| it.to != reader) {
+                let score = lines.get(&(link.line as usize)).copied().unwrap_or(inherited);
+                let (path, node) = (graph.path(link.to), graph.node(link.to));
+                match node.kind {
+                    Kind::Value
+                        if self.raise(path, node, Signal::Constant, score * 0.8).is_some()
+                            && followed.insert((link.to, (score * 5.0) as u8)) =>
+                    {
+                        readers.push((link.to, BTreeMap::new(), score * 0.95));
+                    }
+                    // A function that computes a constant.
+                    Kind::Function if inherited > 0.0 => _ = self.raise(path, node, Signal::Constant, score * 0.4),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn trace(&mut self, test: &RedTest<'_>) {
+        // A compiler's places are all equally wrong, and nothing else is known about code that does not load.
+        let unloadable = test.failure.kind == FailureKind::Unloadable;
+        let (mut score, decay) = if unloadable { (3.0, 0.7) } else { (1.0, 0.6) };
+        for frame in &test.failure.frames {
+            // Between nodes, a syntax error belongs to the code before it, and an example to the code that it documents.
+            let near = |distance: usize| {
+                if unloadable { frame.line.checked_sub(distance) } else { frame.line.checked_add(distance) }
+            };
+            let mut found = (0..60).filter_map(near).filter_map(|line| self.index.at(self.state, &frame.path, line));
+            let found = found.find(|it| unloadable || !matches!(it.node().kind, Kind::Type | Kind::Module));
+            if let Some(entry) = found.and_then(|it| self.raise(&frame.path, it.node(), Signal::Failure, score)) {
+                entry.lines.entry(frame.line).and_modify(|line| *line += 0.3).or_insert(1.0);
+                score *= decay;
+            }
+        }
+    }
+
+    fn reach(&mut self, graph: &Graph, resolver: &mut Resolver<'_>, test: &RedTest<'_>) {
+        let own = definition_of(self.index, self.state, test).and_then(|it| graph.find(&it.id()));
+        let mut level: Vec<_> =
+            test.failure.frames.iter().filter_map(|it| graph.at(&it.path, it.line)).chain(own).collect();
+        let mut seen = HashSet::new();
+        for depth in 0..4 {
+            level.retain(|id| seen.insert(*id));
+            let used = level.iter().take(40).flat_map(|user| resolver.links(*user)).filter(|it| it.to != it.from);
+            level = used.flat_map(|link| with_constructors(graph, link.to)).collect();
+            level
+                .iter()
+                .for_each(|id| _ = self.raise(graph.path(*id), graph.node(*id), Signal::Reached, 0.6f64.powi(depth)));
+        }
+    }
+
+    /// Data files, and modules that no import leads to. The more there are, the less each one means.
+    fn opened(&mut self, graph: &Graph, resolver: &mut Resolver<'_>) {
+        let opened = self.evidence.opened.iter().filter_map(|it| graph.number(it));
+        let imported: HashSet<_> = opened.flat_map(|it| resolver.imported_files(it)).collect();
+        let is_hidden = |path: &&String| match graph.number(path) {
+            Some(file) => {
+                let is_loaded = matches!(graph.file(file).family, "python" | "javascript");
+                is_loaded && !imported.contains(&file) && !path.ends_with("__init__.py")
+            }
+            None => Language::of(path).is_none(),
+        };
+        let sources =
+            self.evidence.opened.iter().filter(is_hidden).take(200).filter_map(|it| self.index.source(self.state, it));
+        let sources: Vec<_> =
+            sources.filter(|it| it.nodes.iter().any(|node| (self.evidence.editable)(&it.path, node))).collect();
+        let (said, share): (HashSet<_>, _) = (
+            word_terms(&described(self.evidence.text, &self.evidence.red)).into_iter().collect(),
+            2.0 / sources.len().max(2) as f64,
+        );
+        for source in &sources {
+            let shared = |node| {
+                word_terms(source.text(node).unwrap_or_default())
+                    .into_iter()
+                    .filter(|it| said.contains(it))
+                    .collect::<HashSet<_>>()
+                    .len()
+            };
+            for node in source.nodes.iter().take(200).filter(|it| matches!(it.kind, Kind::Region | Kind::Value)) {
+                let value = 1.0 - 0.6 / (1.0 + shared(node) as f64);
+                self.raise(&source.path, node, Signal::Opened, value * share / (source.nodes.len() as f64).sqrt());
+            }
+        }
+    }
+
+    /// The rest of each file that has come up or that a red test imports, or else of the whole project.
+    fn neighbours(&mut self, graph: &Graph, resolver: &mut Resolver<'_>) {
+        let mut paths: BTreeSet<String> = self.nodes.keys().map(|id| id.path.clone()).collect();
+        for test in self.evidence.red.iter().take(MOST_FOLLOWED) {
+            paths.extend(test.failure.frames.iter().map(|frame| frame.path.clone()));
+            let files = test.place.into_iter().chain(&test.failure.frames).filter_map(|it| graph.number(&it.path));
+            paths.extend(
+                files.flat_map(|it| resolver.imported_files(it)).take(20).map(|it| graph.file(it).path.clone()),
+            );
+            // A name that is missing leads nowhere, but the module that should have it is named.
+            let is_named = |path: &&str| {
+                dotted(path).rsplit('.').next().is_some_and(|it| test.failure.headline().contains(&format!("'{it}'")))
+            };
+            paths.extend(graph.files().map(|it| it.1.path.as_str()).filter(is_named).take(20).map(str::to_owned));
+        }
+        let project = &self.state.base().project;
+        let is_own = |path: &&str| Language::of(path).is_some() && project.root.join(path).starts_with(&project.dir);
+        let rest = self.state.files().filter(is_own).take(300).map(str::to_owned).collect();
+        for paths in [paths.into_iter().take(60).collect::<Vec<_>>(), rest] {
+            for source in paths.iter().filter_map(|path| self.index.source(self.state, path)) {
+                source.nodes.iter().for_each(|node| _ = self.raise(&source.path, node, Signal::Near, 1.0));
+            }
+            if !self.nodes.is_empty() {
+                break;
+            }
+        }
+    }
+}
+
+/// Naming a class calls its constructor, and its operators.
+pub(super) fn with_constructors(graph: &Graph, id: Id) -> impl Iterator<Item = Id> {
+    let class = graph.node(id);
+    let members = (id.node + 1..graph.facts(id.file).nodes.len() as u32).map(move |node| Id { node, ..id });
+    let is_special = move |name: &str| name.starts_with("__") || name == "constructor" || name == class.name();
+    let members = members.take_while(move |it| class.contains(graph.node(*it)));
+    [id].into_iter().chain(members.filter(move |it| is_special(graph.node(*it).name())))
+}
+
+/// The user's text, the names of the red tests, and what they say. The first line counts as the title.
+pub fn described(text: &str, red: &[RedTest<'_>]) -> String {
+    let red = || red.iter().take(MOST_FOLLOWED);
+    let names: BTreeSet<_> = red().filter_map(|it| it.id.as_str().split('[').next()?.rsplit('/').next()).collect();
+    let said: BTreeSet<_> = red().map(|it| it.failure.headline()).collect();
+    let text = [text.into(), Vec::from_iter(names).join(" "), Vec::from_iter(said).join("\n")];
+    text.join("\n").trim().to_owned()
+}
+
+/// The node that is a red test.
+pub(crate) fn definition_of(index: &Index, state: &State, test: &RedTest<'_>) -> Option<Found> {
+    let place = test.place?;
+    let name = test.id.as_str().split('[').next()?.rsplit("::").next()?;
+    let at = index.at(state, &place.path, place.line).filter(|it| it.node().kind == Kind::Function);
+    let named = || Found::all(&index.source(state, &place.path)?).find(|it| it.node().name() == name);
+    at.clone().filter(|it| it.node().name() == name).or_else(named).or(at)
+}

@@ -1,0 +1,30 @@
+//! Files that changed lately, or in commits that were described like the text, are likelier to be at fault.
+
+use rustc_hash::FxHashMap;
+
+use crate::graph::Graph;
+use crate::words::{Term, word_terms};
+
+/// A commit that changes more files than this says little about any one.
+const WIDEST: usize = 15;
+
+/// Up to 1, by file.
+pub(super) fn scores(graph: &Graph, rarity: &FxHashMap<Term, f64>, title: &str) -> FxHashMap<u32, f64> {
+    let (mut scores, mut title) = (FxHashMap::<u32, f64>::default(), word_terms(title));
+    title.sort_unstable();
+    title.dedup();
+    let worth = |term: &Term| rarity.get(term).copied().unwrap_or(0.0);
+    let all = title.iter().map(worth).sum::<f64>() + 1.0;
+    for (age, commit) in graph.state.base().history().iter().enumerate().filter(|it| it.1.paths.len() <= WIDEST) {
+        let said = word_terms(&commit.subject);
+        let likeness = title.iter().filter(|it| said.contains(it)).map(worth).sum::<f64>() / all;
+        let value = (0.5 / (age as f64 + 10.0) + 0.005 + likeness * likeness) / (commit.paths.len() as f64).sqrt();
+        commit
+            .paths
+            .iter()
+            .filter_map(|it| graph.number(it))
+            .for_each(|file| *scores.entry(file).or_default() += value);
+    }
+    scores.values_mut().for_each(|sum| *sum /= *sum + 0.25);
+    scores
+}

@@ -1,0 +1,213 @@
+//! Ranks the nodes that may be at fault. Each signal gives a node a value up to 1; its score is their weighted sum,
+//! times how likely a node of its kind and size is to be the place of a fix at all.
+
+mod clues;
+mod failures;
+mod history;
+mod spectrum;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use switchback_events::{Failure, Frame, NodeId, TestId};
+use switchback_state::State;
+use switchback_syntax::{Kind, Node};
+
+pub(crate) use self::failures::definition_of;
+pub use self::failures::described;
+use crate::Index;
+
+pub struct Evidence<'a> {
+    pub red: Vec<RedTest<'a>>,
+    /// The lines that each green test ran, by file.
+    pub green: Vec<&'a BTreeMap<String, Vec<u32>>>,
+    /// The files that the red tests opened.
+    pub opened: &'a BTreeSet<String>,
+    /// An issue, a trace or a log.
+    pub text: &'a str,
+    /// Whether a fix may change a node of the file at a path.
+    pub editable: &'a dyn Fn(&str, &Node) -> bool,
+}
+
+pub struct RedTest<'a> {
+    pub id: &'a TestId,
+    pub failure: &'a Failure,
+    pub place: Option<&'a Frame>,
+    pub covered: &'a BTreeMap<String, Vec<u32>>,
+    /// The variables at the failure, as text.
+    pub values: &'a str,
+}
+
+#[derive(Debug, Clone)]
+pub struct Suspect {
+    pub node: NodeId,
+    pub outline: Node,
+    /// 1 for the first suspect.
+    pub score: f64,
+    /// What each signal adds to the score.
+    pub signals: BTreeMap<Signal, f64>,
+    /// How suspect each of its lines is, up to 1, for those that red tests ran. Empty if that is not known.
+    pub lines: BTreeMap<usize, f64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Signal {
+    Coverage,
+    Constant,
+    Failure,
+    Reached,
+    Opened,
+    Near,
+    Words,
+    FileWords,
+    Title,
+    Name,
+    Class,
+    FileNames,
+    Path,
+    Trace,
+    Message,
+    Graph,
+    Tests,
+    History,
+    Embedding,
+    Worker,
+}
+
+impl Signal {
+    fn weight_and_reason(self) -> (f64, &'static str) {
+        match self {
+            Self::Coverage => (1.0, "red tests run it"),
+            Self::Constant => (0.9, "code that red tests run reads it"),
+            Self::Failure => (0.5, "it is in the trace of a red test"),
+            Self::Reached => (0.25, "a red test leads to it"),
+            Self::Opened => (0.8, "red tests load this file, though no import names it"),
+            Self::Near => (0.03, "it is in a file that a red test uses"),
+            Self::Words => (0.38, "it shares rare words with the text"),
+            Self::FileWords => (0.25, "its file shares rare words with the text"),
+            Self::Title => (0.22, "its name is made of words of the title"),
+            Self::Name => (0.13, "the text names it"),
+            Self::Class => (0.07, "the text names its class"),
+            Self::FileNames => (0.06, "the text names other things in its file"),
+            Self::Path => (0.16, "the text names its file"),
+            Self::Trace => (0.35, "it is in a trace in the text"),
+            Self::Message => (0.38, "it holds a message that the text quotes"),
+            Self::Graph => (0.11, "other suspects use it"),
+            Self::Tests => (0.08, "tests that resemble the text use it"),
+            Self::History => (0.05, "recent or similar commits changed its file"),
+            Self::Embedding => (0.3, "its meaning is near the text's"),
+            Self::Worker => (0.5, "the worker picked it"),
+        }
+    }
+}
+
+impl Suspect {
+    /// Its strongest signals, in words.
+    pub fn why(&self) -> String {
+        let mut signals: Vec<_> = self.signals.iter().collect();
+        signals.sort_by(|a, b| b.1.total_cmp(a.1));
+        // These say the most to a person, whatever they add to the score.
+        let is_plain = |it: &Signal| matches!(it, Signal::Name | Signal::Trace | Signal::Message | Signal::Worker);
+        let top = signals.first().map_or(0.0, |it| *it.1);
+        signals.retain(|it| *it.1 * if is_plain(it.0) { 6.0 } else { 4.0 } >= top);
+        signals.sort_by_key(|it| !is_plain(it.0));
+        signals.iter().take(3).map(|it| it.0.weight_and_reason().1).collect::<Vec<_>>().join("; ")
+    }
+}
+
+struct Ranking<'a> {
+    index: &'a Index,
+    state: &'a State,
+    evidence: &'a Evidence<'a>,
+    nodes: BTreeMap<NodeId, Suspect>,
+}
+
+/// The nodes that a fix may change, most suspect first.
+pub fn rank(index: &Index, state: &State, evidence: &Evidence<'_>, most: usize) -> Vec<Suspect> {
+    let mut ranking = Ranking { index, state, evidence, nodes: BTreeMap::new() };
+    let is_measured = ranking.follow_failures();
+    // What a runner prints says much less about the cause than what a person writes.
+    let trust = if evidence.text.is_empty() { 0.4 } else { 1.0 };
+    ranking.read(&described(evidence.text, &evidence.red), trust);
+
+    let mut suspects: Vec<_> = ranking.nodes.into_values().collect();
+    for suspect in &mut suspects {
+        let prior = prior(suspect, !evidence.red.is_empty(), is_measured);
+        suspect.signals.iter_mut().for_each(|(signal, value)| *value *= prior * signal.weight_and_reason().0);
+        let top = suspect.lines.values().fold(f64::MIN_POSITIVE, |top, score| top.max(*score));
+        suspect.lines.retain(|_, _| is_measured && suspect.signals.contains_key(&Signal::Coverage));
+        suspect.lines.values_mut().for_each(|score| *score /= top);
+    }
+    order(&mut suspects);
+    if evidence.red.is_empty() {
+        // Overloads are one place to a person.
+        let mut named = BTreeSet::new();
+        suspects.retain(|it| named.insert(it.node.to_string()));
+        // The more of a file has been looked at in vain, the less likely is the rest.
+        let mut seen: BTreeMap<String, f64> = BTreeMap::new();
+        for suspect in &mut suspects {
+            let rank = seen.entry(suspect.node.path.clone()).and_modify(|it| *it += 1.0).or_insert(1.0);
+            suspect.signals.values_mut().for_each(|value| *value *= rank.powf(-0.08));
+        }
+        order(&mut suspects);
+    }
+    suspects.truncate(most);
+    suspects
+}
+
+/// Adds a signal that was worked out for the first suspects only.
+pub fn add_signal(suspects: &mut Vec<Suspect>, signal: Signal, values: &[f64]) {
+    for (suspect, value) in suspects.iter_mut().zip(values).filter(|it| *it.1 > 0.0) {
+        suspect.signals.insert(signal, value * signal.weight_and_reason().0);
+    }
+    order(suspects);
+}
+
+fn order(suspects: &mut Vec<Suspect>) {
+    suspects.iter_mut().for_each(|it| it.score = it.signals.values().sum());
+    suspects.retain(|it| it.score > 0.0);
+    suspects.sort_by(|a, b| b.score.total_cmp(&a.score));
+    let top = suspects.first().map_or(1.0, |first| first.score);
+    for suspect in suspects {
+        suspect.signals.values_mut().chain([&mut suspect.score]).for_each(|value| *value /= top);
+    }
+}
+
+fn prior(suspect: &Suspect, has_tests: bool, is_measured: bool) -> f64 {
+    const ASIDE: &[&str] = &["doc", "docs", "example", "examples", "tutorials", "bench", "benches", "benchmarks"];
+    let has = |signals: &[Signal]| signals.iter().any(|it| suspect.signals.contains_key(it));
+    let is_traced = has(&[Signal::Failure, Signal::Trace]);
+    let kind = match suspect.outline.kind {
+        Kind::Broken if has_tests => 3.0,
+        // It could still have run while the tests loaded.
+        Kind::Function if is_measured && !has(&[Signal::Coverage, Signal::Failure, Signal::Constant]) => 0.2,
+        Kind::Type | Kind::Module if !is_traced => {
+            if has_tests {
+                0.3
+            } else {
+                0.7
+            }
+        }
+        Kind::Import | Kind::Statement if !has(&[Signal::Failure]) => 0.2,
+        Kind::Value if !has_tests => 0.9,
+        _ => 1.0,
+    };
+    let is_aside = suspect.node.path.split('/').rev().skip(1).last().is_some_and(|it| ASIDE.contains(&it));
+    let size = if suspect.outline.kind == Kind::Function { suspect.outline.lines.clone().count().min(200) } else { 10 };
+    if has_tests { kind } else { kind * (size as f64).powf(0.05) * if is_aside { 0.5 } else { 1.0 } }
+}
+
+impl Ranking<'_> {
+    /// Gives a node a signal, unless it has a stronger one of that kind. `None` if the node may not be changed.
+    fn raise(&mut self, path: &str, node: &Node, signal: Signal, value: f64) -> Option<&mut Suspect> {
+        let id = NodeId { path: path.into(), symbol: node.symbol.clone(), nth: node.nth };
+        if value <= 0.0 || !self.nodes.contains_key(&id) && !(self.evidence.editable)(path, node) {
+            return None;
+        }
+        let (signals, lines) = Default::default();
+        let new = |id: &NodeId| Suspect { node: id.clone(), outline: node.clone(), score: 0.0, signals, lines };
+        let entry = self.nodes.entry(id).or_insert_with_key(new);
+        entry.signals.entry(signal).and_modify(|known| *known = known.max(value)).or_insert(value);
+        Some(entry)
+    }
+}

@@ -1,0 +1,306 @@
+//! The signals that come from a text: its words, names, paths, frames and quoted messages.
+
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+use switchback_syntax::{How, Kind};
+
+use super::clues::Clues;
+use super::failures::with_constructors;
+use super::{Ranking, Signal, history};
+use crate::graph::{Graph, Id, dotted};
+use crate::resolve::Resolver;
+use crate::words::{Term, phrases, terms, word_terms};
+
+/// So many nodes become suspects by their words alone, and so many files with all that they hold.
+const BY_WORDS: usize = 400;
+const WHOLE_FILES: usize = 12;
+
+type Scores<K> = FxHashMap<K, f64>;
+
+struct Reader<'a> {
+    graph: &'a Graph,
+    clues: Clues,
+    /// For each file, whether it has anything that a fix may change.
+    is_code: Vec<bool>,
+    rarity: Scores<Term>,
+    nodes: Vec<(Signal, Scores<Id>)>,
+    files: Vec<(Signal, Scores<u32>)>,
+}
+
+impl Ranking<'_> {
+    pub(super) fn read(&mut self, text: &str, trust: f64) {
+        let graph = &self.index.graph(self.state);
+        let mut is_code = vec![false; graph.file_bound() as usize];
+        for (number, file) in graph.files() {
+            let first = file.reading.facts.nodes.iter().find(|it| !it.test);
+            is_code[number as usize] = first.is_some_and(|it| (self.evidence.editable)(&file.path, it));
+        }
+        let (rarity, nodes, files) = Default::default();
+        let mut reader = Reader { graph, clues: Clues::of(text), is_code, rarity, nodes, files };
+        let tests = reader.words();
+        reader.names();
+        reader.places();
+        reader.follow(&tests);
+
+        let mut ids: FxHashSet<Id> = self.nodes.keys().filter_map(|it| graph.find(it)).collect();
+        ids.extend(reader.nodes.iter().flat_map(|(_, scores)| best(scores, BY_WORDS)).map(|it| it.0));
+        let whole = reader.files.iter().flat_map(|(_, scores)| best(scores, WHOLE_FILES));
+        ids.extend(whole.flat_map(|it| graph.nodes(it.0).take(1000)).filter(|it| graph.node(*it).defines()));
+        let commits = history::scores(graph, &reader.rarity, &reader.clues.title);
+        reader.files.push((Signal::History, commits));
+        for id in ids {
+            let own = reader.nodes.iter().filter_map(|(signal, scores)| Some((*signal, *scores.get(&id)?)));
+            let shared = reader.files.iter().filter_map(|(signal, scores)| Some((*signal, *scores.get(&id.file)?)));
+            let title = (Signal::Title, reader.share_in_title(&graph.node(id).symbol));
+            for (signal, value) in own.chain(shared).chain([title]) {
+                self.raise(graph.path(id), graph.node(id), signal, value * trust);
+            }
+        }
+    }
+}
+
+/// One text of the collection: its length, and how often it has each term of the query, by that term's number.
+type Counts = (u32, Vec<(u32, u32)>);
+
+impl Reader<'_> {
+    /// BM25 over nodes and over files. Returns the scores of tests.
+    fn words(&mut self) -> Scores<Id> {
+        let graph = self.graph;
+        let (mut title, mut body, mut weights) = (Vec::new(), Vec::new(), Scores::<Term>::default());
+        terms(&self.clues.title, &mut title);
+        terms(&self.clues.text, &mut body);
+        body.iter().for_each(|it| *weights.entry(*it).or_default() += 1.0);
+        weights.values_mut().for_each(|count| *count = *count * 3.0 / (*count + 2.0));
+        title.iter().collect::<FxHashSet<_>>().into_iter().for_each(|it| *weights.entry(*it).or_default() += 2.0);
+        let mut prose = title;
+        terms(&self.clues.prose, &mut prose);
+        let prose: FxHashSet<_> = prose.into_iter().collect();
+        weights.iter_mut().filter(|it| !prose.contains(it.0)).for_each(|it| *it.1 *= 0.6);
+        // A phrase has no weight as a word.
+        self.clues.text.lines().flat_map(phrases).for_each(|it| _ = weights.entry(it).or_default());
+        let query: Vec<_> = weights.into_iter().collect();
+        let numbers: FxHashMap<Term, u32> = query.iter().map(|it| it.0).zip(0..).collect();
+
+        let counts = |id: Id| -> Counts {
+            let bags = &graph.file(id.file).reading.bags;
+            let found = bags.get(id.node as usize).filter_map(|(term, count)| Some((*numbers.get(&term)?, count)));
+            (bags.lengths[id.node as usize], found.collect())
+        };
+        let whole = |file: u32| -> Counts {
+            let (mut length, mut sums) = (0, FxHashMap::<u32, u32>::default());
+            for (own, found) in graph.nodes(file).map(counts) {
+                length += own;
+                found.into_iter().for_each(|(term, count)| *sums.entry(term).or_default() += count);
+            }
+            word_terms(&graph.file(file).path)
+                .iter()
+                .filter_map(|it| numbers.get(it))
+                .for_each(|it| *sums.entry(*it).or_default() += 5);
+            (length, sums.into_iter().collect())
+        };
+        let (code, tests): (Vec<_>, Vec<_>) = graph.files().map(|it| it.0).partition(|it| self.is_code[*it as usize]);
+        let nodes = |files: &[u32]| -> Vec<Id> {
+            files.iter().flat_map(|it| graph.nodes(*it)).filter(|it| graph.node(*it).kind != Kind::Import).collect()
+        };
+        let (ids, tests) = (nodes(&code), nodes(&tests));
+        let by_node = Bm25::of(&ids, &counts, query.len());
+        let words = |term: usize| query[term].1;
+        self.rarity = query.iter().zip(&by_node.rarity).map(|(it, rarity)| (it.0, *rarity)).collect();
+        self.nodes.push((Signal::Words, by_node.scores(&ids, &counts, &words)));
+        self.files.push((Signal::FileWords, Bm25::of(&code, &whole, query.len()).scores(&code, &whole, &words)));
+
+        // Three or more rare phrases in one node are a quotation, and one may be chance.
+        let quoted = |id: &Id| {
+            let rare = counts(*id).1.into_iter().filter(|it| words(it.0 as usize) == 0.0);
+            let sum: f64 = rare.map(|it| 1.0 / f64::from(by_node.holders[it.0 as usize]).sqrt()).sum();
+            (sum > 0.0).then(|| (*id, sum * sum / (sum * sum + 6.0)))
+        };
+        self.nodes.push((Signal::Message, ids.par_iter().filter_map(quoted).collect()));
+        by_node.scores(&tests, &counts, &words)
+    }
+
+    /// How much of a name's words, by rarity, the title has.
+    fn share_in_title(&self, name: &str) -> f64 {
+        let (own, title) = (word_terms(name), word_terms(&self.clues.title));
+        let rarity = |term: &Term| self.rarity.get(term).copied().unwrap_or(4.0);
+        let shared =
+            own.iter().collect::<FxHashSet<_>>().into_iter().filter(|it| title.contains(it)).map(rarity).sum::<f64>();
+        shared / (own.iter().map(rarity).sum::<f64>() + 4.0)
+    }
+
+    fn names(&mut self) {
+        let graph = self.graph;
+        let (mut named, mut classes, mut files) = (Scores::default(), Scores::default(), Scores::<u32>::default());
+        for (name, weight) in &self.clues.names {
+            let parts: Vec<_> = name.split('.').collect();
+            for (at, part) in parts.iter().enumerate() {
+                let mut found: Vec<_> =
+                    graph.named(part, None).filter(|it| self.is_code[it.file as usize]).take(300).collect();
+                // What the text says of where it is narrows it down.
+                let is_within = |id: &Id, outer: &str| {
+                    let place = format!("{}.{}", dotted(graph.path(*id)), graph.node(*id).symbol);
+                    place.rsplit('.').skip(1).take(2).any(|it| it.eq_ignore_ascii_case(outer))
+                };
+                let is_beside = |id: &Id| {
+                    graph.node(*id).symbol.rsplit('.').nth(1).is_some_and(|it| self.clues.names.contains_key(it))
+                };
+                let is_qualified = |id: &Id| at > 0 && is_within(id, parts[at - 1]);
+                for narrower in [&is_qualified as &dyn Fn(&Id) -> bool, &|it| {
+                    is_beside(it) || !graph.node(*it).symbol.contains('.')
+                }] {
+                    if found.len() > 1 && found.iter().any(narrower) {
+                        found.retain(narrower);
+                    }
+                }
+                let value = weight / (found.len() as f64).powf(0.7) * if at + 1 == parts.len() { 1.0 } else { 0.7 };
+                for id in found {
+                    combine(&mut named, id, value);
+                }
+            }
+        }
+        for (&id, &value) in &named {
+            combine(&mut files, id.file, value * 0.7);
+            let members = graph.nodes(id.file).filter(|it| graph.node(id).contains(graph.node(*it)));
+            members.take_while(|_| graph.node(id).kind == Kind::Type).for_each(|it| combine(&mut classes, it, value));
+        }
+        self.nodes.extend([(Signal::Name, named), (Signal::Class, classes)]);
+        self.files.push((Signal::FileNames, files));
+    }
+
+    fn places(&mut self) {
+        let graph = self.graph;
+        let mut by_name: FxHashMap<&str, Vec<u32>> = FxHashMap::default();
+        let (mut files, mut frames, mut depth) = (Scores::default(), Scores::default(), 0);
+        let said: FxHashMap<_, _> = self
+            .clues
+            .names
+            .iter()
+            .flat_map(|(name, weight)| {
+                let parts: Vec<_> = name.split('.').collect();
+                parts.windows(2).map(|two| (two.join("."), *weight)).collect::<Vec<_>>()
+            })
+            .collect();
+        for (number, file) in graph.files().filter(|it| self.is_code[it.0 as usize]) {
+            by_name.entry(file.path.rsplit('/').next().unwrap_or_default()).or_default().push(number);
+            let module = dotted(&file.path);
+            let end = module.rmatch_indices('.').nth(1).map_or(&*module, |(at, _)| &module[at + 1..]);
+            let value = said
+                .get(end)
+                .copied()
+                .unwrap_or(0.0)
+                .max(self.share_in_title(end.rsplit('.').next().unwrap_or_default()));
+            files.extend((value > 0.0).then_some((number, value)));
+        }
+        for place in &self.clues.places {
+            let common = |file: &u32| {
+                graph.file(*file).path.rsplit('/').zip(place.path.rsplit('/')).take_while(|it| it.0 == it.1).count()
+            };
+            let mut found = by_name.get(place.path.rsplit('/').next().unwrap_or_default()).cloned().unwrap_or_default();
+            let most = found.iter().map(common).max().unwrap_or(0);
+            // A file of some other package may have the same name.
+            found.retain(|it| {
+                common(it) == most && (most > 1 || !place.path.contains('/') || !graph.file(*it).path.contains('/'))
+            });
+            for &file in found.iter().take(20) {
+                let on_line = place.line.and_then(|line| graph.at(&graph.file(file).path, line));
+                let distance = |it: &Id| graph.node(*it).lines.start().abs_diff(place.line.unwrap_or(0));
+                let named = place.function.as_ref().map(|name| {
+                    on_line
+                        .filter(|it| graph.node(*it).name() == name)
+                        .or_else(|| graph.named(name, Some(file)).min_by_key(distance))
+                });
+                let share = 1.0 / found.len() as f64;
+                if let Some(id) = named.flatten().or(on_line).filter(|it| !frames.contains_key(it)) {
+                    frames.insert(id, share * (0.25 + 0.75 * 0.7f64.powi(depth)));
+                    depth += 1;
+                }
+                let value = share * if place.function.is_some() { 0.3 } else { 1.0 };
+                files.entry(file).and_modify(|it| *it = it.max(value)).or_insert(value);
+            }
+        }
+        self.nodes.push((Signal::Trace, frames));
+        self.files.push((Signal::Path, files));
+    }
+
+    /// Suspicion flows along uses: from what the text points at, and from the tests that resemble it.
+    fn follow(&mut self, tests: &Scores<Id>) {
+        let (graph, mut seeds) = (self.graph, Scores::default());
+        let pointed = self
+            .nodes
+            .iter()
+            .filter(|it| matches!(it.0, Signal::Name | Signal::Trace | Signal::Words | Signal::Message));
+        pointed.flat_map(|it| best(&it.1, 30)).for_each(|(id, value)| combine(&mut seeds, id, value.powi(2) * 0.7));
+        let tests = best(tests, 15).into_iter().map(|(id, value)| (id, value.powi(3))).collect();
+        let mut resolver = Resolver::new(graph);
+        for (signal, mut level) in [(Signal::Graph, seeds), (Signal::Tests, tests)] {
+            let mut reached = Scores::default();
+            for _ in 0..2 {
+                let mut next = Scores::default();
+                for (from, value) in best(&level, 40) {
+                    let mut used = Scores::default();
+                    for link in resolver.links(from).iter().filter(|it| it.to != from && it.how != How::Import) {
+                        let called =
+                            with_constructors(graph, link.to).filter(|it| *it == link.to || link.how == How::Call);
+                        called
+                            .for_each(|to| _ = used.insert(to, link.weight() * if to == link.to { 1.0 } else { 0.3 }));
+                    }
+                    let spread = (used.values().sum::<f64>() + 2.0).sqrt();
+                    used.into_iter().for_each(|(to, weight)| combine(&mut next, to, value * weight / spread));
+                }
+                next.iter().for_each(|(id, value)| combine(&mut reached, *id, *value));
+                level = next;
+            }
+            self.nodes.push((signal, reached));
+        }
+    }
+}
+
+/// Adds evidence as independent chances add, so that the sum stays under 1.
+fn combine<K: std::hash::Hash + Eq>(scores: &mut Scores<K>, key: K, value: f64) {
+    scores.entry(key).and_modify(|it| *it += value - *it * value).or_insert(value);
+}
+
+fn best<K: Copy + Ord>(scores: &Scores<K>, count: usize) -> Vec<(K, f64)> {
+    let mut all: Vec<_> = scores.iter().map(|(key, score)| (*key, *score)).collect();
+    all.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+    all.into_iter().take(count).collect()
+}
+
+struct Bm25 {
+    /// For each term of the query: how many texts have it, and how much that makes it worth.
+    holders: Vec<u32>,
+    rarity: Vec<f64>,
+    average: f64,
+}
+
+impl Bm25 {
+    fn of<K: Copy + Sync>(keys: &[K], counts: &(dyn Fn(K) -> Counts + Sync), terms: usize) -> Self {
+        let (mut holders, mut length, size) = (vec![0; terms], 0.0, keys.len() as f64);
+        for (own, found) in keys.iter().map(|it| counts(*it)) {
+            length += f64::from(own);
+            found.iter().for_each(|it| holders[it.0 as usize] += 1);
+        }
+        let rarity = holders.iter().map(|it| ((size + 1.0) / (f64::from(*it) + 0.5)).ln()).collect();
+        Self { holders, rarity, average: (length / size).max(1.0) }
+    }
+
+    /// 1 for the best.
+    fn scores<K: Copy + Ord + std::hash::Hash + Send + Sync>(
+        &self,
+        keys: &[K],
+        counts: &(dyn Fn(K) -> Counts + Sync),
+        weight: &(dyn Fn(usize) -> f64 + Sync),
+    ) -> Scores<K> {
+        let score = |key: &K| {
+            let (length, found) = counts(*key);
+            let half = 1.5 * (0.25 + 0.75 * f64::from(length) / self.average);
+            let part = |&(term, count): &(u32, u32)| {
+                weight(term as usize) * self.rarity[term as usize] * f64::from(count) / (f64::from(count) + half)
+            };
+            Some((*key, found.iter().map(part).sum::<f64>())).filter(|it| it.1 > 0.0)
+        };
+        let mut all: Vec<_> = keys.par_iter().filter_map(score).collect();
+        all.par_sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+        all.iter().take(5000).map(|(key, score)| (*key, score / all[0].1)).collect()
+    }
+}

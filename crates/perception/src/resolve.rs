@@ -1,0 +1,314 @@
+//! Finds what each name means, by the scopes and imports around it. Only a member of a value whose type the code does
+//! not show is guessed by its name, and such a link says so.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use switchback_syntax::{How, Import, Kind, Use};
+
+use crate::graph::{Graph, Id};
+use crate::modules::{self, Target};
+
+/// A name that more methods than this have says nothing about which one is meant.
+const MOST_NAMESAKES: usize = 8;
+/// The methods of every language's own strings and collections, which an unknown value is far likelier to be.
+const STOCK: &str = "add append clear clone close contains copy count decode encode equals extend filter find format get \
+    index insert is_empty items iter join keys len length lower map match next pop push put read remove replace set size \
+    sort split strip to_string toString update values write";
+/// Of re-exports and base classes.
+const LONGEST_CHAIN: usize = 24;
+
+/// One use of one definition.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Link {
+    pub(crate) from: Id,
+    pub(crate) to: Id,
+    /// An offset at or shortly before the name.
+    pub(crate) at: u32,
+    pub(crate) line: u32,
+    pub(crate) how: How,
+    /// For a guess, how many definitions it could as well be. 0 otherwise.
+    pub(crate) namesakes: u8,
+}
+
+impl Link {
+    pub(crate) fn weight(&self) -> f64 {
+        if self.namesakes == 0 { 1.0 } else { 0.4 / f64::from(self.namesakes) }
+    }
+}
+
+pub(crate) struct Resolver<'g> {
+    graph: &'g Graph,
+    known: FxHashMap<Question<'g>, Vec<Target>>,
+    /// Asked since the outermost question was, and so not to be asked again.
+    asked: FxHashSet<Question<'g>>,
+    depth: usize,
+}
+
+/// A member of something, by name.
+type Question<'g> = (Target, &'g str);
+
+impl<'g> Resolver<'g> {
+    pub(crate) fn new(graph: &'g Graph) -> Self {
+        Self { graph, known: FxHashMap::default(), asked: FxHashSet::default(), depth: 0 }
+    }
+
+    /// All that one node uses or imports.
+    pub(crate) fn links(&mut self, from: Id) -> Vec<Link> {
+        let (graph, mut links) = (self.graph, Vec::new());
+        let (facts, line) = (graph.facts(from.file), *graph.node(from).lines.start() as u32);
+        for used in facts.uses_in(from.node).filter(|it| it.how != How::Instance) {
+            let (name, link) =
+                (facts.name(used), Link { from, to: from, at: used.at, line: used.line, how: used.how, namesakes: 0 });
+            let (steps, last) = (self.steps(from, name), name.matches('.').count());
+            let is_special = name.starts_with([Use::OWN, Use::PARENT].map(|it| it.as_bytes()[0] as char));
+            for (step, targets) in steps.iter().enumerate().skip(usize::from(used.implied).max(is_special.into())) {
+                let how = if step == last { used.how } else { How::Mention };
+                links.extend(targets.iter().filter_map(Target::node).map(|to| Link { to, how, ..link }));
+            }
+            let is_own = name.starts_with(Use::UNKNOWN) || is_special || used.implied > 0;
+            let is_of_value = steps.last().map_or(is_own, |it| it.iter().any(|it| it.node().is_some()));
+            if steps.len() <= last && last > 0 && is_of_value {
+                let member = name.rsplit('.').next().unwrap_or_default();
+                let guesses = self.guess(from, member, used.how);
+                let is_stock = !guesses.is_empty() && STOCK.split(' ').any(|it| it == member);
+                let namesakes = if is_stock { u8::MAX } else { guesses.len() as u8 };
+                links.extend(guesses.iter().map(|&to| Link { to, namesakes, ..link }));
+            }
+        }
+        for import in facts.imports.iter().filter(|it| it.node == from.node && it.alias != Import::PACKAGE) {
+            let mut targets = self.imported(from.file, import);
+            if graph.file(from.file).family == "javascript" && import.member.is_empty() && import.alias != Import::ALL {
+                targets = self.members(&targets, "default");
+            }
+            let how = if import.alias == Import::EMBEDDED { How::Base } else { How::Import };
+            let link = |to| Link { from, to, at: import.at, line, how, namesakes: 0 };
+            links.extend(targets.iter().filter_map(Target::node).map(link));
+        }
+        links
+    }
+
+    /// The dotted names in a node that start at an import from outside the repository, as they are called there.
+    pub(crate) fn foreign(&mut self, id: Id) -> Vec<String> {
+        let (facts, mut names) = (self.graph.facts(id.file), Vec::new());
+        for name in facts.uses_in(id.node).map(|it| facts.name(it)) {
+            let (head, rest) = name.split_once('.').unwrap_or((name, ""));
+            let import = facts.imports.iter().find(|it| it.alias == head);
+            let parts = import.map_or([head, "", rest], |it| [&*it.module, &*it.member, rest]);
+            let whole = parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(".").replace('/', ".");
+            let is_rooted = import.is_some() || !rest.is_empty() && head.starts_with(char::is_alphabetic);
+            if is_rooted && self.visible(id, head).is_empty() && !names.contains(&whole) {
+                names.push(whole);
+            }
+        }
+        names
+    }
+
+    /// The files that a file imports, or takes a name from.
+    pub(crate) fn imported_files(&mut self, file: u32) -> Vec<u32> {
+        let imports = self.graph.facts(file).imports.iter().filter(|it| it.alias != Import::PACKAGE);
+        imports.flat_map(|it| self.imported(file, it)).filter_map(|it| it.file()).collect()
+    }
+
+    fn guess(&self, from: Id, name: &str, how: How) -> Vec<Id> {
+        let graph = self.graph;
+        let is_member = |it: &Id| {
+            let node = graph.node(*it);
+            let is_alike = graph.file(it.file).family == graph.file(from.file).family;
+            is_alike && node.symbol.contains('.') && !node.test && (how != How::Call || node.kind != Kind::Value)
+        };
+        let found: Vec<_> = graph.named(name, None).take(50).filter(is_member).collect();
+        if found.len() <= MOST_NAMESAKES { found } else { Vec::new() }
+    }
+
+    /// What each part of a dotted name means, as far as that can be told.
+    fn steps(&mut self, at: Id, name: &'g str) -> Vec<Vec<Target>> {
+        let (mut parts, mut steps) = (name.split('.').take(LONGEST_CHAIN), Vec::new());
+        let mut targets = self.visible(at, parts.next().unwrap_or_default());
+        while !targets.is_empty() {
+            let next = parts.next().map(|part| self.members(&targets, part));
+            if next.is_none() && self.graph.file(at.file).family == "javascript" && targets[0].node().is_none() {
+                // `require` of a module that exports one thing.
+                let exported = self.members(&targets, "default");
+                targets.extend(exported);
+            }
+            steps.push(std::mem::replace(&mut targets, next.unwrap_or_default()));
+        }
+        steps
+    }
+
+    fn meaning(&mut self, at: Id, name: &'g str) -> Vec<Target> {
+        self.steps(at, name).into_iter().nth(name.matches('.').count()).unwrap_or_default()
+    }
+
+    /// What a single name means in a node.
+    fn visible(&mut self, at: Id, name: &'g str) -> Vec<Target> {
+        let (graph, file) = (self.graph, self.graph.file(at.file));
+        let holders = || graph.facts(at.file).holders(at.node).map(|node| Id { node, ..at });
+        let module = holders().find(|it| graph.node(*it).kind == Kind::Module);
+        let class = || [at].into_iter().chain(holders()).find(|it| graph.node(*it).kind == Kind::Type);
+        match name {
+            Use::UNKNOWN => return Vec::new(),
+            Use::OWN => return class().map(Target::Node).into_iter().collect(),
+            Use::PARENT => return class().map(|it| self.bases(it)).unwrap_or_default(),
+            _ => {}
+        }
+        let own = module.filter(|_| file.family == "rust").map_or(Target::File(at.file), Target::Node);
+        let sees = |it: &Id| match graph.node(*it).kind {
+            Kind::Module => file.family != "rust",
+            _ => file.family == "java" || file.family == "python" && graph.node(at).kind != Kind::Function,
+        };
+        let scopes = holders().filter(sees).map(Target::Node).chain([own]);
+        let package = (!file.package.is_empty()).then(|| Target::Package(file.package.clone()));
+        let found = scopes.chain(package).map(|scope| self.member(scope, name)).find(|it| !it.is_empty());
+        found.unwrap_or_else(|| modules::global(graph, at.file, name))
+    }
+
+    fn members(&mut self, targets: &[Target], name: &'g str) -> Vec<Target> {
+        let mut found = Vec::new();
+        for member in targets.iter().take(MOST_NAMESAKES).flat_map(|it| self.member(it.clone(), name)) {
+            found.extend((!found.contains(&member)).then_some(member));
+        }
+        found
+    }
+
+    fn member(&mut self, target: Target, name: &'g str) -> Vec<Target> {
+        let question = (target, name);
+        if let Some(known) = self.known.get(&question) {
+            return known.clone();
+        } else if self.depth > LONGEST_CHAIN || !self.asked.insert(question.clone()) {
+            return Vec::new();
+        }
+        self.depth += 1;
+        let found = match &question.0 {
+            Target::File(file) => self.in_module(*file, None, name),
+            Target::Node(id) if self.graph.node(*id).kind == Kind::Module => self.in_module(id.file, Some(*id), name),
+            Target::Node(id) => self.in_type(*id, name),
+            Target::Folder(folder) => Vec::from_iter(modules::python::module_at(self.graph, folder, name)),
+            Target::Package(package) => {
+                let is_in =
+                    |it: &Id| self.graph.file(it.file).package == *package && self.graph.node(*it).symbol == name;
+                self.graph.named(name, None).filter(is_in).map(Target::Node).collect()
+            }
+        };
+        self.depth -= 1;
+        if self.depth == 0 {
+            self.asked.clear();
+        }
+        // Within a cycle, finding nothing may only mean that the answer is still being looked for.
+        if self.depth == 0 || !found.is_empty() {
+            self.known.insert(question, found.clone());
+        }
+        found
+    }
+
+    fn in_module(&mut self, file: u32, module: Option<Id>, name: &'g str) -> Vec<Target> {
+        let (graph, facts) = (self.graph, self.graph.facts(file));
+        let module_of = |node: u32| facts.holders(node).find(|it| facts.nodes[*it as usize].kind == Kind::Module);
+        let is_rust = graph.file(file).family == "rust";
+        match (name, module) {
+            ("self", _) if is_rust => return vec![module.map_or(Target::File(file), Target::Node)],
+            ("super", Some(id)) => {
+                return vec![module_of(id.node).map_or(Target::File(file), |node| Target::Node(Id { file, node }))];
+            }
+            _ => {}
+        }
+        let scope = module.map_or("", |it| &graph.node(it).symbol);
+        // An `impl` block bears the name of a type that it does not define.
+        let is_here = |it: &Id| owner(&graph.node(*it).symbol) == scope && !(is_rust && is_impl(graph, *it));
+        let mut found: Vec<_> = graph.named(name, Some(file)).filter(is_here).map(Target::Node).collect();
+        let imports = |alias: &'g str| {
+            let is_in_scope = move |it: &&Import| !is_rust || module_of(it.node) == module.map(|it| it.node);
+            facts.imports.iter().filter(move |it| it.alias == alias).filter(is_in_scope)
+        };
+        if found.iter().filter_map(Target::node).all(|it| graph.node(it).kind == Kind::Value) {
+            found.extend(imports(name).take(MOST_NAMESAKES).flat_map(|import| self.imported(file, import)));
+        }
+        if found.is_empty() {
+            found.extend(modules::child(graph, file, name));
+        }
+        for import in imports(Import::ALL).filter(|_| name != "default" && name != "super") {
+            if found.is_empty() {
+                let from = self.imported(file, import);
+                found = self.members(&from, name);
+            }
+        }
+        found
+    }
+
+    fn imported(&mut self, file: u32, import: &'g Import) -> Vec<Target> {
+        if import.module.is_empty() {
+            return self.meaning(Id { file, node: import.node }, &import.member);
+        }
+        let module = modules::resolve(self.graph, file, import);
+        let parts = import.member.split('.').filter(|it| !it.is_empty());
+        let found = parts.fold(module.clone(), |targets, part| self.members(&targets, part));
+        // A default import of a CommonJS module is all that it exports.
+        if found.is_empty() && import.member == "default" { module } else { found }
+    }
+
+    /// A member of a type, or of the type that a value or a constructor gives.
+    fn in_type(&mut self, id: Id, name: &'g str) -> Vec<Target> {
+        let (graph, node, file) = (self.graph, self.graph.node(id), self.graph.file(id.file));
+        if node.kind == Kind::Function {
+            let made = match node.name().strip_prefix("New") {
+                Some(made) => made,
+                None if ["new", "default", "from", "with"].iter().any(|it| node.name().starts_with(it)) => Use::OWN,
+                None => Use::UNKNOWN,
+            };
+            let made = self.visible(id, made);
+            return self.members(&made, name);
+        }
+        let own = |it: &Id| owner(&graph.node(*it).symbol) == node.symbol;
+        let mut found: Vec<_> = graph.named(name, Some(id.file)).filter(own).map(Target::Node).collect();
+        if found.is_empty() && matches!(file.family, "rust" | "go") {
+            // Methods may be defined in any file.
+            let apart = graph.named(name, None).filter(|it| owner(&graph.node(*it).symbol).ends_with(node.name()));
+            let meant = self.subject(id, node.name());
+            for method in apart.take(50) {
+                let block = graph.facts(method.file).holders(method.node).next();
+                let of = owner(&graph.node(method).symbol).rsplit('.').next().unwrap_or_default();
+                let subject = self.subject(Id { node: block.unwrap_or(method.node), ..method }, of);
+                found.extend(subject.iter().any(|it| meant.contains(it)).then_some(Target::Node(method)));
+            }
+        }
+        let blocks = graph.named(node.name(), Some(id.file)).filter(|it| graph.node(*it).symbol == node.symbol);
+        for base in blocks.take(50).flat_map(|it| self.bases(it)).collect::<Vec<_>>() {
+            if found.is_empty() {
+                found = self.member(base, name);
+            }
+        }
+        found
+    }
+
+    /// The type called `name` in a node, by the path that the node's heading has for it, as in `impl a::B`.
+    fn subject(&mut self, id: Id, name: &'g str) -> Vec<Target> {
+        let written = in_heading(self.graph, id, name).filter(|_| self.graph.node(id).kind == Kind::Type);
+        self.meaning(id, written.unwrap_or(name))
+    }
+
+    fn bases(&mut self, id: Id) -> Vec<Target> {
+        let facts = self.graph.facts(id.file);
+        let written = facts.uses_in(id.node).filter(|it| matches!(it.how, How::Base | How::Instance));
+        let embedded = facts.imports.iter().filter(|it| it.node == id.node && it.alias == Import::EMBEDDED);
+        let names = written.map(|it| facts.name(it)).chain(embedded.map(|it| &*it.member));
+        names
+            .filter(|it| *it != Use::PARENT && !it.starts_with(Use::PARENT))
+            .flat_map(|it| self.meaning(id, it))
+            .collect()
+    }
+}
+
+/// The symbol of what holds a symbol.
+pub(crate) fn owner(symbol: &str) -> &str {
+    symbol.rsplit_once('.').map_or("", |it| it.0)
+}
+
+/// An `impl` block is the one kind of type whose heading uses its own name.
+pub(crate) fn is_impl(graph: &Graph, id: Id) -> bool {
+    graph.node(id).kind == Kind::Type && in_heading(graph, id, graph.node(id).name()).is_some()
+}
+
+fn in_heading<'g>(graph: &'g Graph, id: Id, name: &str) -> Option<&'g str> {
+    let facts = graph.facts(id.file);
+    let uses = facts.uses_in(id.node).take_while(|it| it.at < facts.bodies[id.node as usize]);
+    uses.map(|it| facts.name(it)).find(|it| it.rsplit('.').next() == Some(name))
+}

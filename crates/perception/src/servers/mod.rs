@@ -1,0 +1,138 @@
+//! Language servers, started when first needed and contained like any test. Each method gives `None` where no server
+//! can answer, and [`Servers::notes`] says why.
+
+mod kinds;
+pub(crate) mod peer;
+mod questions;
+mod session;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use switchback_events::{Cancel, Result, lock};
+use switchback_sandbox::Sandbox;
+use switchback_state::State;
+use switchback_syntax::Language;
+
+use self::kinds::{KINDS, Kind};
+use self::peer::{Framing, Peer};
+use self::session::Session;
+use crate::{Answer, Site};
+
+/// A server that has crashed or hung this often is left alone.
+const MOST_STARTS: usize = 3;
+/// The most files that are opened so that a server which loads lazily does not miss them.
+const MOST_OPENED: usize = 300;
+
+#[derive(Clone, Default)]
+pub struct ServerSettings {
+    /// By family of languages, in place of the usual server. An empty command turns it off.
+    pub commands: BTreeMap<String, Vec<String>>,
+    /// For one answer. A minute if not given.
+    pub timeout: Option<Duration>,
+}
+
+pub struct Servers {
+    slots: Vec<Mutex<Slot>>,
+    sandbox: Arc<Sandbox>,
+    base: State,
+    timeout: Duration,
+    cancel: Cancel,
+    notes: Mutex<Vec<String>>,
+}
+
+struct Slot {
+    /// The commands that may yet work, the next to try last.
+    commands: Vec<Vec<String>>,
+    session: Option<Session>,
+    starts: usize,
+    /// Why there is no server, if there is none.
+    trouble: Option<String>,
+}
+
+impl Servers {
+    pub fn new(sandbox: Arc<Sandbox>, base: &State, settings: &ServerSettings, cancel: &Cancel) -> Self {
+        let project = &base.base().project;
+        let own = [&project.dir, &project.root]
+            .into_iter()
+            .flat_map(|it| ["node_modules/.bin", ".venv/bin"].map(|bin| it.join(bin)));
+        let path =
+            std::env::join_paths(own.chain(std::env::var_os("PATH").iter().flat_map(std::env::split_paths))).ok();
+        let slot = |kind: &Kind| {
+            // rustup puts a `rust-analyzer` on the path even where it has none, so each one is tried.
+            let programs = which::which_in_all(kind.command[0], path.as_ref(), &project.dir).into_iter().flatten();
+            let command = |program: String| {
+                [program].into_iter().chain(kind.command[1..].iter().map(|it| it.to_string())).collect()
+            };
+            let mut commands: Vec<Vec<_>> = programs.map(|it| command(it.to_string_lossy().into_owned())).collect();
+            commands.reverse();
+            let named = settings.commands.get(kind.family);
+            commands = named.map_or(commands, |it| vec![it.clone()]);
+            commands.retain(|it| !it.is_empty());
+            let trouble = named.is_none().then(|| format!("{} is not installed", kind.command[0]));
+            Mutex::new(Slot { commands, session: None, starts: 0, trouble })
+        };
+        let (slots, timeout) = (KINDS.iter().map(slot).collect(), settings.timeout.unwrap_or(Duration::from_secs(60)));
+        Self { slots, sandbox, base: base.clone(), timeout, cancel: cancel.clone(), notes: Mutex::default() }
+    }
+
+    /// What the user should know about the servers that were wanted so far, a sentence each.
+    pub fn notes(&self) -> Vec<String> {
+        lock(&self.notes).clone()
+    }
+
+    /// How often servers have been started, and how many long tasks those that are running have announced.
+    pub fn effort(&self) -> (usize, usize) {
+        let each = self.slots.iter().map(lock).map(|it| (it.starts, it.session.as_ref().map_or(0, Session::tasks)));
+        each.fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1))
+    }
+
+    fn note(&self, note: String) {
+        let mut notes = lock(&self.notes);
+        if !notes.contains(&note) && !self.cancel.is_cancelled() {
+            notes.push(note);
+        }
+    }
+
+    /// Does `work` with the server for `path`, once it shows `state`. If the server is lost, a new one gets the work.
+    fn with<T>(
+        &self,
+        state: &State,
+        path: &str,
+        also: &[Site],
+        work: &dyn Fn(&mut Session) -> Result<Option<T>>,
+    ) -> Option<Answer<T>> {
+        let language = Language::of(path).filter(|_| state.read(path).is_some_and(|it| str::from_utf8(&it).is_ok()))?;
+        let (kind, slot) = KINDS.iter().zip(&self.slots).find(|it| it.0.family == language.family)?;
+        let mut slot = lock(slot);
+        while let Some(argv) = slot.commands.last().cloned().filter(|_| !self.cancel.is_cancelled()) {
+            let name = argv[0].rsplit('/').next().unwrap_or_default();
+            let session = slot.session.take().map(Ok).unwrap_or_else(|| {
+                let peer = Peer::start(&self.sandbox, &self.base, &argv, Framing::Headers)?;
+                Session::begin(peer, kind, name, &self.base, self.timeout, &self.cancel).inspect(|_| slot.starts += 1)
+            });
+            let Ok(mut session) =
+                session.map_err(|error| slot.trouble = Some(format!("{name} did not start ({error})")))
+            else {
+                slot.commands.pop();
+                continue;
+            };
+            let mut others: Vec<_> = also.iter().map(|it| it.path.as_str()).collect();
+            others.dedup();
+            session.show(state, others.into_iter().take(MOST_OPENED).chain([path]));
+            match work(&mut session) {
+                Ok(value) => {
+                    let by = slot.session.insert(session).name.clone();
+                    return value.map(|value| Answer { value, by });
+                }
+                Err(error) if slot.starts == MOST_STARTS => {
+                    (slot.trouble, slot.commands) = (Some(format!("{name} keeps failing ({error})")), Vec::new());
+                }
+                Err(error) => self.note(format!("{name} was restarted, because {error}")),
+            }
+        }
+        slot.trouble.iter().for_each(|why| self.note(format!("{why}, so the symbol graph answers")));
+        None
+    }
+}

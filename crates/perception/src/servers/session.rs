@@ -1,0 +1,173 @@
+//! One running language server. Its files are the base's; a state is the text of the documents that are open.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use switchback_events::{Cancel, Error, Result};
+use switchback_state::State;
+use switchback_syntax::Language;
+use url::Url;
+
+use super::kinds::Kind;
+use super::peer::{Peer, Response};
+use crate::Site;
+
+/// The server's work was overtaken by a change, and it asks to be asked again.
+const OVERTAKEN: [i64; 2] = [-32801, -32802];
+
+pub(super) struct Session {
+    peer: Peer,
+    pub(super) kind: &'static Kind,
+    pub(super) name: String,
+    /// The content that the server has for each open document.
+    open: BTreeMap<String, Arc<[u8]>>,
+    version: u32,
+    heard: Heard,
+    timeout: Duration,
+    cancel: Cancel,
+}
+
+struct Heard {
+    settings: Value,
+    /// How many long tasks, such as indexing, the server has announced.
+    tasks: usize,
+}
+
+impl Heard {
+    fn hear(&mut self, message: &Value) -> Value {
+        let params = &message["params"];
+        self.tasks += usize::from(params["value"]["kind"] == "begin" || params["quiescent"] == false);
+        let section = |item: &Value| {
+            if item["section"] == "python.analysis" { &self.settings["analysis"] } else { &self.settings }
+        };
+        params["items"].as_array().map(|items| items.iter().map(section).cloned().collect()).unwrap_or_default()
+    }
+}
+
+impl Session {
+    pub(super) fn begin(
+        peer: Peer,
+        kind: &'static Kind,
+        name: &str,
+        base: &State,
+        timeout: Duration,
+        cancel: &Cancel,
+    ) -> Result<Self> {
+        let (project, mut settings) = (&base.base().project, (kind.options)());
+        let python =
+            [".venv", "venv", "env"].iter().map(|it| project.dir.join(it).join("bin/python")).find(|it| it.exists());
+        python
+            .filter(|_| kind.family == "python")
+            .into_iter()
+            .for_each(|it| settings["pythonPath"] = json!(it.to_str()));
+        let (heard, open, cancel) = (Heard { settings: settings.clone(), tasks: 0 }, BTreeMap::new(), cancel.clone());
+        let mut session = Self { peer, kind, name: name.into(), open, version: 0, heard, timeout, cancel };
+        let root = session.uri(&project.relative(&project.dir).unwrap_or_default());
+        let root = root.trim_end_matches('/');
+        let capabilities = json!({
+            "textDocument": {
+                "diagnostic": { "dynamicRegistration": true },
+                "hover": { "contentFormat": ["markdown"] },
+            },
+            "workspace": { "configuration": true, "didChangeWatchedFiles": { "dynamicRegistration": true } },
+            "window": { "workDoneProgress": true },
+            "experimental": { "serverStatusNotification": true },
+        });
+        let params = json!({
+            "processId": null, "rootUri": root, "workspaceFolders": [{ "uri": root, "name": "project" }],
+            "capabilities": capabilities, "initializationOptions": settings,
+        });
+        let about = session
+            .ask("initialize", &params)?
+            .map_err(|error| Error::new("it refused to start").cause(&error["message"]))?;
+        session.peer.notify("initialized", json!({}));
+        // Until it has loaded the project, it answers as if that were empty.
+        if about["serverInfo"]["name"] == "rust-analyzer" {
+            let deadline = session.cancel.after(timeout);
+            while session.peer.listen(&deadline, &mut |it| session.heard.hear(it))?["params"]["quiescent"] != true {}
+        }
+        Ok(session)
+    }
+
+    pub(super) fn tasks(&self) -> usize {
+        self.heard.tasks
+    }
+
+    pub(super) fn ask(&mut self, method: &str, params: &Value) -> Result<Response> {
+        let deadline = self.cancel.after(self.timeout);
+        loop {
+            match self.peer.request(method, params, &deadline, &mut |it| self.heard.hear(it))? {
+                Err(error) if OVERTAKEN.iter().any(|code| error["code"] == *code) => {
+                    deadline.sleep(Duration::from_millis(10))
+                }
+                response => return Ok(response),
+            }
+        }
+    }
+
+    /// Makes the server see `state`, with at least the documents at `paths` open. A rollback is one more change.
+    pub(super) fn show<'a>(&mut self, state: &'a State, paths: impl Iterator<Item = &'a str>) {
+        let changed = state.changes().iter().map(|it| it.path.as_str()).chain(paths).map(str::to_owned);
+        for path in changed.chain(self.open.keys().cloned()).collect::<BTreeSet<_>>() {
+            let Some(language) = Language::of(&path).filter(|it| it.family == self.kind.family) else { continue };
+            // A file that the state has deleted is still on the disk, so it has to stay open, and empty.
+            let content = state.read(&path).or_else(|| state.base().mode(&path).map(|_| Arc::default()));
+            if content.as_ref() == self.open.get(&path) {
+                continue;
+            }
+            self.version += 1;
+            let mut document = json!({ "uri": self.uri(&path), "version": self.version });
+            let Some(content) = content else {
+                self.open.remove(&path);
+                self.peer.notify("textDocument/didClose", json!({ "textDocument": document }));
+                continue;
+            };
+            let text = String::from_utf8_lossy(&content).trim_start_matches('\u{feff}').to_owned();
+            if self.open.insert(path.clone(), content).is_some() {
+                self.peer.notify(
+                    "textDocument/didChange",
+                    json!({ "textDocument": document, "contentChanges": [{ "text": text }] }),
+                );
+            } else {
+                let id = format!("{}{}", language.name, if path.ends_with("sx") { "react" } else { "" });
+                (document["languageId"], document["text"]) = (id.into(), text.into());
+                self.peer.notify("textDocument/didOpen", json!({ "textDocument": document }));
+            }
+        }
+    }
+
+    pub(super) fn uri(&self, path: &str) -> String {
+        Url::from_file_path(self.peer.root.join(path)).map(String::from).unwrap_or_default()
+    }
+
+    /// The parameters that name an offset. Columns count UTF-16 units.
+    pub(super) fn position(&self, state: &State, path: &str, offset: usize) -> Value {
+        let bytes = state.read(path).unwrap_or_default();
+        let before = String::from_utf8_lossy(bytes.get(..offset).unwrap_or_default());
+        let column =
+            before.rsplit('\n').next().unwrap_or_default().trim_start_matches('\u{feff}').encode_utf16().count();
+        let position = json!({ "line": before.matches('\n').count(), "character": column });
+        json!({ "textDocument": { "uri": self.uri(path) }, "position": position })
+    }
+
+    /// `None` for a place outside the state's files, or in one that is not UTF-8.
+    pub(super) fn site(&self, state: &State, uri: &Value, range: &Value) -> Option<Site> {
+        let path = Url::parse(uri.as_str()?).ok()?.to_file_path().ok()?;
+        let path = path.strip_prefix(&self.peer.root).ok()?.to_str()?.to_owned();
+        let bytes = state.read(&path)?;
+        let text = str::from_utf8(&bytes).ok()?.trim_start_matches('\u{feff}');
+        let offset = |position: &Value| {
+            let start: usize = text.split_inclusive('\n').take(position["line"].as_u64()? as usize).map(str::len).sum();
+            let (mut units, wanted) = (0, position["character"].as_u64()? as usize);
+            let within = text[start..].chars().take_while(|c| {
+                units += c.len_utf16();
+                units <= wanted && *c != '\n'
+            });
+            Some(bytes.len() - text.len() + start + within.map(char::len_utf8).sum::<usize>())
+        };
+        let range = offset(&range["start"])?..offset(&range["end"])?;
+        (range.start <= range.end).then_some(Site { range, path, is_guess: false })
+    }
+}

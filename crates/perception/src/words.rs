@@ -1,0 +1,116 @@
+//! The words of code and of prose, as numbers, so that the two can be matched.
+
+use serde::{Deserialize, Serialize};
+use switchback_syntax::Source;
+
+/// A hash whose lowest four bits are free, for a count.
+pub(crate) type Term = u32;
+const COUNT: u32 = 15;
+
+const COMMON: &[&str] = &[
+    "an", "and", "are", "as", "at", "be", "but", "by", "can", "def", "do", "does", "fn", "for", "from", "func", "has",
+    "have", "if", "in", "is", "it", "let", "not", "of", "on", "or", "self", "should", "so", "that", "the", "this",
+    "to", "was", "we", "when", "which", "will", "with", "would", "you",
+];
+
+/// The terms of each node of a file, with how often they occur. Those of the nodes that it holds are not its own.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Bags {
+    /// Four bytes each, which load several times faster than numbers do.
+    terms: Vec<[u8; 4]>,
+    ends: Vec<u32>,
+    pub(crate) lengths: Vec<u32>,
+}
+
+impl Bags {
+    pub(crate) fn of(source: &Source) -> Self {
+        let mut all = vec![Vec::new(); source.nodes.len()];
+        for line in 1..=source.line_count() {
+            let Some(node) = source.index_at(source.line_end(line).saturating_sub(1)) else { continue };
+            let text = String::from_utf8_lossy(source.line(line));
+            terms(&text, &mut all[node]);
+            // Quoted text is what an error report repeats.
+            if let Some((first, last)) = text.find(['"', '\'', '`']).zip(text.rfind(['"', '\'', '`'])) {
+                all[node].extend(phrases(&text[first..last]));
+            }
+        }
+        let mut bags = Self::default();
+        for (mut own, node) in all.into_iter().zip(&source.nodes) {
+            terms(&node.symbol, &mut own);
+            own.sort_unstable();
+            let counted = own.chunk_by(PartialEq::eq).map(|run| run[0] | run.len().min(COUNT as usize) as u32);
+            bags.terms.extend(counted.map(u32::to_le_bytes));
+            bags.ends.push(bags.terms.len() as u32);
+            bags.lengths.push(own.len() as u32);
+        }
+        bags
+    }
+
+    pub(crate) fn get(&self, node: usize) -> impl Iterator<Item = (Term, u32)> {
+        let start = node.checked_sub(1).map_or(0, |before| self.ends[before]);
+        let packed = self.terms[start as usize..self.ends[node] as usize].iter().map(|it| u32::from_le_bytes(*it));
+        packed.map(|it| (it & !COUNT, it & COUNT))
+    }
+}
+
+fn hash(seed: u32, word: &str) -> u32 {
+    word.bytes().fold(seed, |hash, byte| (hash ^ u32::from(byte.to_ascii_lowercase())).wrapping_mul(0x0100_0193))
+}
+
+fn term(hash: u32) -> Term {
+    (hash ^ hash >> 15).wrapping_mul(0x2c1b_3c6d) & !COUNT
+}
+
+/// Adds each word of each identifier in `text`, and each identifier of several words as a whole.
+pub(crate) fn terms(text: &str, terms: &mut Vec<Term>) {
+    for identifier in text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| (2..60).contains(&it.len())) {
+        let (mut whole, mut count) = (0x811c_9dc5, 0);
+        for word in words(identifier) {
+            (whole, count) = (hash(whole, word), count + 1);
+            if word.len() > 1 && (word.len() > 6 || !COMMON.iter().any(|it| it.eq_ignore_ascii_case(word))) {
+                terms.push(term(hash(0x811c_9dc5, stem(word))));
+            }
+        }
+        terms.extend((count > 1).then(|| term(whole)));
+    }
+}
+
+/// The terms of single words, without whole identifiers.
+pub(crate) fn word_terms(text: &str) -> Vec<Term> {
+    let mut all = Vec::new();
+    text.split(|c: char| !c.is_alphanumeric()).flat_map(words).for_each(|word| terms(word, &mut all));
+    all
+}
+
+/// Each three words in a row.
+pub(crate) fn phrases(text: &str) -> Vec<Term> {
+    let words: Vec<_> = text.split(' ').map(|it| it.trim_matches(|c: char| !c.is_alphanumeric())).collect();
+    let plain = words.windows(3).filter(|three| three.iter().all(|it| it.starts_with(char::is_alphabetic)));
+    plain.map(|three| term(three.iter().fold(7, |sum, word| hash(sum.wrapping_add(1), word)))).collect()
+}
+
+/// `parseHTTPDate_v2` is `parse`, `HTTP`, `Date` and `v2`.
+fn words(identifier: &str) -> impl Iterator<Item = &str> {
+    identifier.split('_').flat_map(|mut rest| {
+        std::iter::from_fn(move || {
+            let bytes = rest.as_bytes();
+            let starts = |at: &usize| {
+                let is_followed = bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase);
+                bytes[*at].is_ascii_uppercase() && (!bytes[at - 1].is_ascii_uppercase() || is_followed)
+            };
+            let word;
+            (word, rest) = rest.split_at((1..bytes.len()).find(starts).unwrap_or(bytes.len()));
+            (!word.is_empty()).then_some(word)
+        })
+    })
+}
+
+/// Enough to bring `parse`, `parses`, `parsing` and `parser` together.
+fn stem(word: &str) -> &str {
+    const ENDINGS: &[&str] = &[
+        "ations", "ation", "ators", "ating", "ator", "ated", "ates", "ings", "ions", "ate", "ing", "ion", "ies", "ers",
+        "ed", "er", "es", "s", "e", "y",
+    ];
+    let shorter = |ending: &&str| word.strip_suffix(ending).filter(|it| it.len() > 2 && !word.ends_with("ss"));
+    ENDINGS.iter().find_map(shorter).unwrap_or(word)
+}

@@ -1,0 +1,68 @@
+//! What the commits before the base say. Outside git, or if git fails, they say nothing.
+
+use std::fs;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Base;
+use crate::git::Git;
+
+const MOST_COMMITS: &str = "--max-count=1500";
+
+#[derive(Serialize, Deserialize)]
+pub struct Commit {
+    pub subject: String,
+    pub paths: Vec<String>,
+}
+
+impl Base {
+    fn git(&self) -> Option<Git> {
+        // A partial clone would otherwise fetch what it lacks.
+        self.project.git_dir.as_ref().map(|_| Git::at(&self.project.root).env("GIT_NO_LAZY_FETCH", "1"))
+    }
+
+    /// The latest commits, newest first.
+    pub fn history(&self) -> Vec<Commit> {
+        let Some((git, head)) = self.git().and_then(|git| git.run(["rev-parse", "HEAD"]).ok().map(|it| (git, it)))
+        else {
+            return Vec::new();
+        };
+        let place = self.workshop.join("history");
+        let kept = fs::read(&place).ok().and_then(|it| postcard::from_bytes(it.strip_prefix(&head[..])?).ok());
+        kept.unwrap_or_else(|| {
+            let options =
+                ["-z", "--no-merges", "--no-renames", "--no-show-signature", "--name-only", "--format=%x01%s"];
+            // A first commit, which a shallow clone has too, would list every file.
+            let log = git.run(["-c", "log.showRoot=false", "log", MOST_COMMITS].into_iter().chain(options));
+            let commit = |text: &str| {
+                let mut parts = text.split('\0').map(|it| it.trim_start_matches('\n').to_owned());
+                Some(Commit { subject: parts.next()?, paths: parts.filter(|it| !it.is_empty()).collect() })
+            };
+            let commits: Vec<_> =
+                String::from_utf8_lossy(&log.unwrap_or_default()).split('\x01').skip(1).filter_map(commit).collect();
+            let _ = fs::create_dir_all(&self.workshop);
+            let _ = postcard::to_extend(&commits, head).map(|bytes| fs::write(place, bytes));
+            commits
+        })
+    }
+
+    /// The short hash, date and message of the commits that last changed some lines of `content`, which is a
+    /// version of the file at `path`. The newest comes first.
+    pub fn last_changes(&self, path: &str, content: &[u8], first: usize, last: usize) -> Option<String> {
+        let git = self.git()?.without_filters();
+        let range = format!("-L{first},{last}");
+        let blame =
+            git.feed(["blame", "--incremental", "--no-textconv", "--contents=-", &range, "--", path], content).ok()?;
+        let hashes = blame.split(|it| *it == b'\n').filter_map(|line| str::from_utf8(line).ok()?.split(' ').next());
+        let hashes = hashes
+            .filter(|it| it.len() >= 40 && it.chars().all(|c| c.is_ascii_hexdigit()) && it.contains(|c| c != '0'));
+        let hashes: Vec<_> = hashes.take(200).collect();
+        let log = ["log", "--no-walk", "--no-show-signature", "--format=%h %as %B%x00"]
+            .into_iter()
+            .chain(hashes.iter().copied());
+        let log = String::from_utf8_lossy(&git.run(log).ok().filter(|_| !hashes.is_empty())?).into_owned();
+        let messages =
+            log.split('\0').map(|it| switchback_events::text::cut(it.trim(), 400)).filter(|it| !it.is_empty());
+        Some(messages.take(3).collect::<Vec<_>>().join("\n"))
+    }
+}

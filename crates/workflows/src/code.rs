@@ -1,0 +1,317 @@
+//! Questions about the code as it stands: the map, a symbol's places, and renames.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use switchback_events::{Cancel, Error, FileChange, Result, text};
+use switchback_judge::Guard;
+use switchback_perception::{Answer, Focus, Found, Index, Library, Servers, Site, Skipped};
+use switchback_runners::Report;
+use switchback_sandbox::Sandbox;
+use switchback_state::{State, patch};
+
+use crate::Workspace;
+use crate::config::{Config, Source};
+
+/// The work tree, pinned, with all that it takes to read it.
+pub(crate) struct Code {
+    pub(crate) config: Config,
+    pub(crate) state: State,
+    pub(crate) guard: Guard,
+}
+
+/// The options of `switchback map`. Start from the default, and set fields.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct MapOptions {
+    pub tokens: usize,
+    /// Files or folders, from where the workspace was opened.
+    pub files: Vec<String>,
+    pub symbols: Vec<String>,
+    pub text: String,
+}
+
+impl Default for MapOptions {
+    fn default() -> Self {
+        Self { tokens: 2048, files: Vec::new(), symbols: Vec::new(), text: String::new() }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Map {
+    pub map: String,
+    /// At three bytes each, which is more than tokenisers give.
+    pub tokens: usize,
+    /// How many definitions it shows, of how many.
+    pub shown: usize,
+    pub definitions: usize,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Question {
+    Source,
+    Definition,
+    References,
+    Callers,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Places {
+    pub places: Vec<Mention>,
+    /// A language server's name, or `graph`.
+    pub answered_by: String,
+    pub notes: Vec<String>,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Mention {
+    pub path: String,
+    pub line: usize,
+    /// In characters, from 1.
+    pub column: usize,
+    /// The node that it is in.
+    pub symbol: String,
+    /// The line, or for [`Question::Source`] the node.
+    pub text: String,
+    /// A definition's type, if a language server knows it.
+    pub signature: Option<String>,
+    /// False for a member of a value whose type the graph cannot tell.
+    pub certain: bool,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Renaming {
+    pub patch: String,
+    pub files: Vec<String>,
+    pub answered_by: String,
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    changes: Vec<FileChange>,
+}
+
+impl Code {
+    pub(crate) fn pin(workspace: &Workspace, cancel: &Cancel) -> Result<Self> {
+        let (config, state) = (Config::read(&workspace.project)?, State::of(workspace.pin(cancel)?));
+        Ok(Self { guard: Guard::new(&state, &[], &Report::default(), &config.test.protected)?, config, state })
+    }
+
+    pub(crate) fn sandbox(&self, workspace: &Workspace) -> Result<Arc<Sandbox>> {
+        Sandbox::new(self.state.base().clone(), self.config.sandbox(workspace.backend)).map(Arc::new)
+    }
+
+    /// The definitions that a user's `name`, `Class.name`, `path:name`, `path:line` or `path:line:column` means.
+    pub(crate) fn meant(&self, index: &Index, target: &str) -> Result<Answer<Vec<Found>>> {
+        let (state, graph) = (&self.state, index.graph(&self.state));
+        let (file, rest) = target.trim().split_once(':').unwrap_or_default();
+        let (path, mut by) = (self.path(file).filter(|it| state.mode(it).is_some()), "graph".to_owned());
+        let numbers = rest.split(':').map(str::parse).collect::<Result<Vec<usize>, _>>();
+        let value: Vec<_> = match (path.as_ref().and_then(|it| index.source(state, it)), numbers.as_deref()) {
+            (Some(source), Ok(&[line])) => Vec::from_iter(index.at(state, &source.path, line)),
+            (Some(source), Ok(&[line, column])) if line <= source.line_count() => {
+                let text = String::from_utf8_lossy(source.line(line));
+                let within: usize = text.chars().take(column.saturating_sub(1)).map(char::len_utf8).sum();
+                let answer = index.definition(state, &source.path, source.line_start(line) + within);
+                by = answer.by;
+                answer.value.iter().filter_map(|it| index.around(state, it)).collect()
+            }
+            _ => {
+                let ids = graph.look_up(&path.map_or(target.to_owned(), |path| format!("{path}:{rest}")));
+                ids.into_iter().take(200).filter_map(|it| index.found(&graph, it)).collect()
+            }
+        };
+        if value.is_empty() {
+            let close = graph.resembling(target);
+            let hint = match close.is_empty() {
+                true => {
+                    "name it as `name`, `Class.name`, `path:name` or `path:line:column`; `switchback map` lists some"
+                        .into()
+                }
+                false => format!("did you mean {}?", text::some(close)),
+            };
+            return Err(Error::new(format!("no definition in this repository is `{target}`")).hint(hint));
+        }
+        Ok(Answer { value, by })
+    }
+
+    /// A path as the user typed it, from the root.
+    fn path(&self, typed: &str) -> Option<String> {
+        let project = &self.state.base().project;
+        [&project.cwd, &project.root].iter().find_map(|it| project.relative(&it.join(typed).canonicalize().ok()?))
+    }
+}
+
+/// An index that may start the project's language servers and consult its further sources.
+pub(crate) fn index(
+    config: &Config,
+    state: &State,
+    sandbox: &Arc<Sandbox>,
+    servers: bool,
+    cancel: &Cancel,
+) -> Result<Index> {
+    let mut index = Index::new(cancel);
+    index.servers = servers.then(|| Servers::new(sandbox.clone(), state, &config.servers(), cancel));
+    for source in &config.context.source {
+        index.libraries.push(match source.clone() {
+            Source::Mcp { command, tool, argument } => {
+                Library::Mcp { command, tool, argument, sandbox: sandbox.clone(), peer: Default::default() }
+            }
+            Source::Repository(name) => {
+                let other = Workspace::open(&state.base().project.dir.join(&name));
+                let other = other.map_err(|error| {
+                    error.hint("correct `repository` under `[[context.source]]` in switchback.toml")
+                })?;
+                Library::Repository { name, state: State::of(other.pin(cancel)?), index: Box::new(Index::new(cancel)) }
+            }
+        });
+    }
+    Ok(index)
+}
+
+pub(crate) fn notes(index: &Index) -> Vec<String> {
+    index.servers.iter().flat_map(Servers::notes).collect()
+}
+
+/// An answer that was cut short is no answer.
+pub(crate) fn finished<T>(value: T, cancel: &Cancel) -> Result<T> {
+    if cancel.is_cancelled() {
+        Err(Error::new("stopped before the answer was whole").hint("run it again"))
+    } else {
+        Ok(value)
+    }
+}
+
+/// The repository's most used definitions or, given a focus, those around it.
+pub fn map(workspace: &Workspace, options: &MapOptions, cancel: &Cancel) -> Result<Map> {
+    let (code, index, mut focus) = (Code::pin(workspace, cancel)?, Index::new(cancel), Focus::default());
+    let graph = index.graph(&code.state);
+    for typed in &options.files {
+        let path = code
+            .path(typed)
+            .ok_or_else(|| Error::new(format!("there is no `{typed}` in this repository")).hint("check the path"))?;
+        focus
+            .files
+            .extend(code.state.files().filter(|it| std::path::Path::new(it).starts_with(&path)).map(str::to_owned));
+    }
+    for symbol in &options.symbols {
+        focus.nodes.extend(code.meant(&index, symbol)?.value.iter().filter_map(|it| graph.find(&it.id())));
+    }
+    if !options.text.is_empty() {
+        let suspects =
+            switchback_environment::Situation::of_text(&code.guard, &index, &code.state, &options.text, 30).suspects;
+        focus.hints.extend(suspects.iter().filter_map(|it| Some((graph.find(&it.node)?, it.score))));
+    }
+    let map = switchback_perception::map(&graph, &focus, options.tokens, &|path| code.guard.is_test_file(path));
+    let (tokens, shown, definitions) = (map.tokens, map.shown, map.definitions);
+    finished(Map { map: map.text, tokens, shown, definitions, skipped: graph.skipped() }, cancel)
+}
+
+/// Answers one question about `target`, which is `name`, `Class.name`, `path:name`, `path:line` or
+/// `path:line:column`. With `servers`, a language server answers where there is one.
+pub fn symbol(
+    workspace: &Workspace,
+    question: Question,
+    target: &str,
+    servers: bool,
+    cancel: &Cancel,
+) -> Result<Places> {
+    let code = Code::pin(workspace, cancel)?;
+    let (state, index) = (&code.state, index(&code.config, &code.state, &code.sandbox(workspace)?, servers, cancel)?);
+    let Answer { value: meant, by: mut answered_by } = code.meant(&index, target)?;
+    let mention = |site: &Site| {
+        let source = index.source(state, &site.path)?;
+        let line = source.line_of(site.range.start);
+        let before = String::from_utf8_lossy(source.bytes.get(source.line_start(line)..site.range.start)?);
+        let symbol = index.around(state, site).map_or("<module>".into(), |it| it.node().symbol.clone());
+        let text = text::cut(String::from_utf8_lossy(source.line(line)).trim(), 300);
+        Some(Mention {
+            path: site.path.clone(),
+            line,
+            column: before.chars().count() + 1,
+            symbol,
+            text,
+            signature: None,
+            certain: !site.is_guess,
+        })
+    };
+    let is_call = |site: &&Site| {
+        let is_import = index.around(state, site).is_some_and(|it| it.node().kind == switchback_syntax::Kind::Import);
+        let bytes = state.read(&site.path).filter(|_| !is_import);
+        bytes.is_some_and(|it| switchback_syntax::is_call(&it[..site.range.start], &it[site.range.end..]))
+    };
+    let mut places = Vec::new();
+    for found in &meant {
+        let whole = || String::from_utf8_lossy(&found.source.bytes[found.node().range.clone()]).replace("\r\n", "\n");
+        match question {
+            Question::Source => places.extend(mention(&found.site()).map(|it| Mention { text: whole(), ..it })),
+            Question::Definition => places
+                .extend(mention(&found.site()).map(|it| Mention { signature: index.signature(state, found), ..it })),
+            Question::References | Question::Callers if found.node().nth == 0 || meant.len() == 1 => {
+                let answer = index.references(state, found);
+                places.extend(
+                    answer
+                        .value
+                        .iter()
+                        .filter(|it| question == Question::References || is_call(it))
+                        .filter_map(mention),
+                );
+                answered_by = answer.by;
+            }
+            _ => {}
+        }
+    }
+    let mut notes = notes(&index);
+    if matches!(question, Question::References | Question::Callers) && is_ambiguous(&meant) {
+        notes.push(format!("`{target}` is any of {}; `path:name` picks one", text::some(meant.iter().map(Found::id))));
+    }
+    finished(Places { places, answered_by, notes, skipped: index.graph(state).skipped() }, cancel)
+}
+
+fn is_ambiguous(meant: &[Found]) -> bool {
+    meant.iter().any(|it| it.id().to_string() != meant[0].id().to_string())
+}
+
+/// The patch that gives a definition another name in every file. Nothing is written.
+pub fn rename(workspace: &Workspace, target: &str, name: &str, servers: bool, cancel: &Cancel) -> Result<Renaming> {
+    let code = Code::pin(workspace, cancel)?;
+    let index = index(&code.config, &code.state, &code.sandbox(workspace)?, servers, cancel)?;
+    let meant = code.meant(&index, target)?.value;
+    if is_ambiguous(&meant) {
+        return Err(Error::new(format!("`{target}` could be {}", text::some(meant.iter().map(Found::id))))
+            .hint("name one of those"));
+    }
+    let Answer { value: edits, by: answered_by } = index.rename(&code.state, &meant[0], name.trim())?;
+    let renamed = code
+        .state
+        .edit(&edits)
+        .map_err(|why| Error::new(format!("cannot rename `{target}`")).cause(why).hint("rename it in your editor"))?;
+    let (changes, mut notes) = (renamed.file_changes(), notes(&index));
+    let old = meant[0].node().name();
+    let has_old = |path: &&str| {
+        let is_edge = |c: char| !c.is_alphanumeric() && c != '_';
+        renamed.read(path).is_some_and(|it| String::from_utf8_lossy(&it).split(is_edge).any(|word| word == old))
+    };
+    let left: Vec<_> =
+        renamed.files().filter(|it| switchback_syntax::Language::of(it).is_some()).filter(has_old).take(100).collect();
+    notes.extend(
+        (!left.is_empty())
+            .then(|| format!("`{old}` is still in {}: as another thing's name, or in text", text::some(left))),
+    );
+    let files = changes.iter().map(|it| it.path.clone()).collect();
+    finished(Renaming { patch: patch::text(&changes), files, answered_by, notes, changes }, cancel)
+}
+
+impl Renaming {
+    /// Writes every file or, if one has changed since, none.
+    pub fn apply(&self, workspace: &Workspace) -> Result<()> {
+        switchback_state::apply(&workspace.project.root, &self.changes)
+            .map(drop)
+            .map_err(|error| error.hint("run it again"))
+    }
+}

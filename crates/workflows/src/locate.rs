@@ -1,0 +1,247 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Serialize;
+use switchback_environment::Situation;
+use switchback_events::{Cancel, Error, Result, text};
+use switchback_judge::{Baseline, Goal, Guard, Judge};
+use switchback_perception::{Found, Index, Signal, Skipped, add_signal};
+use switchback_runners::Suite;
+use switchback_workers::{CommandWorker, Errand, ModelWorker, Worker};
+
+use crate::code::{Code, finished, index, notes};
+use crate::workspace::caveats;
+use crate::{Workspace, workers};
+
+/// So many suspects are compared by embedding, and so many shown to a worker.
+const EMBEDDED: usize = 60;
+const RERANKED: usize = 10;
+
+/// The options of `switchback locate`. Start from the default, and set fields.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct LocateOptions {
+    /// An issue, a stack trace or a log.
+    pub text: String,
+    /// Run the tests, and rank by what the red ones do too.
+    pub failing: bool,
+    pub tests: Vec<String>,
+    pub command: Vec<String>,
+    pub limit: usize,
+    /// `PROVIDER/NAME` of a model that gives embeddings.
+    pub embedding_model: Option<String>,
+    pub embedding_url: Option<String>,
+    /// Have the worker put the first suspects in order.
+    pub rerank: bool,
+    pub worker_command: Option<String>,
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    pub worker_timeout: Duration,
+    /// Also give what the worker would be sent about this symbol or, if it is empty, about the first suspect.
+    pub request: Option<String>,
+    pub servers: bool,
+}
+
+impl Default for LocateOptions {
+    fn default() -> Self {
+        let (text, tests, command, embedding_model, embedding_url, worker_command, model, base_url, request) =
+            Default::default();
+        let worker_timeout = Duration::from_secs(120);
+        Self {
+            text,
+            failing: false,
+            tests,
+            command,
+            limit: 50,
+            embedding_model,
+            embedding_url,
+            rerank: false,
+            worker_command,
+            model,
+            base_url,
+            worker_timeout,
+            request,
+            servers: true,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Location {
+    /// Best first.
+    pub suspects: Vec<Suspect>,
+    /// The red tests, with the files that they opened and the variables that they read.
+    pub red: Vec<String>,
+    pub opened: Vec<String>,
+    pub variables: Vec<String>,
+    pub request: Option<String>,
+    pub notes: Vec<String>,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Suspect {
+    pub path: String,
+    pub symbol: String,
+    pub line: usize,
+    pub end_line: usize,
+    /// 1 for the first.
+    pub score: f64,
+    pub why: String,
+    /// What each signal adds to the score. The set of signals may change.
+    pub signals: BTreeMap<String, f64>,
+}
+
+/// Ranks the nodes that are likely to need a change, as `fix` does. `progress` hears what is being done.
+pub fn locate(
+    workspace: &Workspace,
+    options: &LocateOptions,
+    cancel: &Cancel,
+    progress: &dyn Fn(&str),
+) -> Result<Location> {
+    let LocateOptions { text, worker_command, model, base_url, worker_timeout, .. } = options;
+    let worker = workers::metered(
+        &workspace.project,
+        worker_command.as_deref(),
+        model.as_deref(),
+        base_url.as_deref(),
+        *worker_timeout,
+    )?
+    .pop();
+    let embedder = options
+        .embedding_model
+        .as_ref()
+        .map(|it| ModelWorker::new(it, options.embedding_url.as_deref(), *worker_timeout));
+    let embedder = embedder.transpose()?;
+    if text.is_empty() && !options.failing {
+        return Err(Error::new("the issue is empty")
+            .hint("describe the bug in it, or give no issue to start from the failing tests"));
+    } else if options.rerank && worker.is_none() {
+        return Err(Error::new("there is no worker to rerank with").hint("add --model or --worker-cmd"));
+    }
+    let (code, most, mut said) = (Code::pin(workspace, cancel)?, options.limit.max(EMBEDDED), Vec::new());
+    let Code { config, state, .. } = &code;
+    let (index, mut situation) = if options.failing {
+        progress("running the tests");
+        let specs = config.specs(&workspace.project, &options.command, None)?;
+        let suite = Suite::new(state.base().clone(), specs.clone(), config.sandbox(workspace.backend), cancel)?;
+        said.extend(caveats(state.base(), suite.sandbox()));
+        let stopped = || Error::new("stopped before the tests had run").hint("run it again");
+        let baseline =
+            Baseline::measure(&suite, &Goal { tests: options.tests.clone(), timeout: config.test.timeout }, cancel)?;
+        let (baseline, rules) = (baseline.ok_or_else(stopped)?, config.rules());
+        let guard = Guard::new(state, &specs, &baseline.report, &config.test.protected)?;
+        let index = index(config, state, suite.sandbox(), options.servers, cancel)?;
+        said.extend(crate::fix::two_outcomes(&suite, &baseline, &index, cancel)?);
+        said.extend(baseline.targets.is_empty().then(|| "no test is red".to_owned()));
+        progress("ranking suspects");
+        let judge = Judge::new(&suite, &baseline, &guard, &rules);
+        let situation = Situation::study(&judge, &index, state, text, Duration::from_secs(75), cancel)?;
+        (index, situation.ok_or_else(stopped)?)
+    } else {
+        let asking =
+            options.request.as_ref().map(|_| index(config, state, &code.sandbox(workspace)?, options.servers, cancel));
+        let index = asking.unwrap_or_else(|| Ok(Index::new(cancel)))?;
+        let situation = Situation::of_text(&code.guard, &index, state, text, most);
+        (index, situation)
+    };
+    let question = text::cut(&situation.described(text), 6000);
+    let first = |situation: &Situation, count: usize| -> Vec<Found> {
+        situation.suspects.iter().take(count).map_while(|it| index.find(state, &it.node)).collect()
+    };
+    if let Some(embedder) = embedder.filter(|_| !situation.suspects.is_empty()) {
+        progress("comparing embeddings");
+        let values = nearness(&embedder, &question, &first(&situation, EMBEDDED), cancel)?;
+        add_signal(&mut situation.suspects, Signal::Embedding, &values);
+    }
+    if let Some(worker) = worker.as_ref().filter(|_| options.rerank && !situation.suspects.is_empty()) {
+        progress(&format!("asking {}", worker.name()));
+        let values = preference(&**worker, &question, &first(&situation, RERANKED), cancel)?;
+        said.extend(
+            values
+                .iter()
+                .all(|it| *it == 0.0)
+                .then(|| format!("{} picked no suspect, so the order stands", worker.name())),
+        );
+        add_signal(&mut situation.suspects, Signal::Worker, &values);
+    }
+    let request = options.request.as_ref().map(|symbol| {
+        let node = if symbol.is_empty() {
+            first(&situation, 1).pop()
+        } else {
+            code.meant(&index, symbol)?.value.into_iter().next()
+        };
+        let node = node
+            .ok_or_else(|| Error::new("there is no suspect to ask about").hint("name a symbol: --show-request=NAME"))?;
+        let any = CommandWorker { line: String::new(), dir: Default::default(), timeout: *worker_timeout };
+        Ok::<_, Error>(situation.preview(
+            &index,
+            &node,
+            worker.as_deref().unwrap_or(&any),
+            text,
+            config.context_bytes(),
+        ))
+    });
+    let location = Location {
+        request: request.transpose()?,
+        suspects: situation.suspects.iter().take(options.limit).map(Suspect::from).collect(),
+        red: situation.red.iter().map(ToString::to_string).collect(),
+        opened: situation.inputs.files.iter().cloned().collect(),
+        variables: situation.inputs.variables.keys().cloned().collect(),
+        notes: [said, notes(&index)].concat(),
+        skipped: index.graph(state).skipped(),
+    };
+    finished(location, cancel)
+}
+
+fn excerpt(found: &Found, length: usize) -> String {
+    format!(
+        "{}\n{}",
+        found.id(),
+        text::cut(&String::from_utf8_lossy(&found.source.bytes[found.node().range.clone()]), length)
+    )
+}
+
+/// From 0 for the node whose meaning is furthest from the text's, to 1 for the nearest.
+fn nearness(model: &ModelWorker, question: &str, nodes: &[Found], cancel: &Cancel) -> Result<Vec<f64>> {
+    // Small models read no more than this.
+    let texts = [text::cut(question, 1000)].into_iter().chain(nodes.iter().map(|it| excerpt(it, 800)));
+    let vectors = model.embed(&texts.collect::<Vec<_>>(), cancel)?;
+    let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| f64::from(*a) * f64::from(*b)).sum::<f64>();
+    let near: Vec<_> = vectors[1..].iter().map(|it| dot(it, &vectors[0]) / dot(it, it).sqrt().max(1e-9)).collect();
+    let (least, most) = near.iter().fold((f64::MAX, f64::MIN), |(least, most), it| (it.min(least), it.max(most)));
+    Ok(near.iter().map(|it| (it - least) / (most - least).max(1e-9)).collect())
+}
+
+/// 1 for the node that the worker names first, and less for each that follows.
+fn preference(worker: &dyn Worker, question: &str, nodes: &[Found], cancel: &Cancel) -> Result<Vec<f64>> {
+    let source: String = (1..).zip(nodes).map(|(number, it)| format!("[{number}] {}\n\n", excerpt(it, 600))).collect();
+    let context = "Which of these most likely has to change? Reply with their numbers only, the likeliest first.";
+    let reply = worker
+        .consult(&Errand { task: "rank", source: &source, intent: question, context, ..Errand::default() }, cancel)?;
+    let numbers = reply.split(|c: char| !c.is_ascii_digit()).filter_map(|it| it.parse::<usize>().ok()?.checked_sub(1));
+    let mut values = vec![0.0; nodes.len()];
+    for (rank, number) in (1..=5).zip(numbers.filter(|it| *it < nodes.len())) {
+        values[number] = f64::max(values[number], 1.0 / f64::from(rank));
+    }
+    Ok(values)
+}
+
+impl From<&switchback_perception::Suspect> for Suspect {
+    fn from(it: &switchback_perception::Suspect) -> Self {
+        let name = |signal: &Signal| format!("{signal:?}").to_lowercase().replace("file", "file-");
+        let signals = it.signals.iter().map(|(signal, value)| (name(signal), (value * 1e4).round() / 1e4)).collect();
+        let (line, end_line) = it.outline.lines.clone().into_inner();
+        Self {
+            path: it.node.path.clone(),
+            symbol: it.node.symbol.clone(),
+            line,
+            end_line,
+            score: it.score,
+            why: it.why(),
+            signals,
+        }
+    }
+}
