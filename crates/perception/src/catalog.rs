@@ -63,6 +63,7 @@ pub(crate) fn survey(base: &Base, cancel: &Cancel) -> Vec<(String, Outcome)> {
         let Some(path) = entry.path.to_str() else { continue };
         let extension = path.rsplit('.').next().unwrap_or_default();
         match Language::of(path).map(|_| passed_over(path, entry.stat.size)) {
+            None if entry.stat.is_symlink() && base.tree.join(path).is_file() => {}
             _ if entry.stat.is_symlink() => all.push((path.to_owned(), Err(Why::Link))),
             Some(Some(why)) => all.push((path.to_owned(), Err(why))),
             Some(None) => {

@@ -207,7 +207,8 @@ impl Graph {
         let left_out = self.base.left_out.iter().filter(|it| !self.own.numbers.contains_key(&it.0));
         let left_out = left_out.chain(&self.own.left_out).map(|(path, why)| (path, why.describe()));
         let broken = self.files().filter(|(_, it)| it.reading.facts.is_broken);
-        let broken = broken.map(|(_, it)| (&it.path, "has syntax errors, so only the parts that parse are read"));
+        let broken = broken
+            .map(|(_, it)| (&it.path, "syntax errors, or syntax newer than the parser; the parts that parse are read"));
         left_out.chain(broken).map(|(path, reason)| Skipped { path: path.clone(), reason: reason.into() }).collect()
     }
 }

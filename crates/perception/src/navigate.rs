@@ -1,6 +1,6 @@
 //! Definitions, references and renames. A language server answers if there is one, and the graph if not.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -10,7 +10,7 @@ use switchback_syntax::{How, Kind};
 
 use crate::graph::{Graph, Id};
 use crate::resolve::{Link, Resolver, owner};
-use crate::{Found, Index};
+use crate::{Found, Index, Servers};
 
 /// The most guesses in one node that a server is asked to settle.
 const MOST_ASKED: usize = 30;
@@ -121,8 +121,30 @@ impl Index {
     /// Where a definition is used or imported.
     pub fn references(&self, state: &State, used: &Found) -> Answer<Vec<Site>> {
         let sites = self.linked(state, used);
-        let asked = self.servers.as_ref().filter(|_| used.node().defines());
-        asked.and_then(|it| it.references(state, &used.site(), &sites)).unwrap_or(Answer::by_graph(sites))
+        let server = self.server_for(state, used);
+        let Some(mut answer) = server.and_then(|it| it.references(state, &used.site(), &sites)) else {
+            return Answer::by_graph(sites);
+        };
+        answer.value.retain(|it| (&it.path, &it.range) != (&used.source.path, &used.site().range));
+        let seen: BTreeSet<_> = answer.value.iter().map(|it| (it.path.clone(), it.range.start)).collect();
+        answer.value.extend(self.overlooked(state, sites, &|it| seen.contains(&(it.path.clone(), it.range.start))));
+        answer
+    }
+
+    /// The servers, if one of them knows a definition. None does in a file that it has failed to load.
+    fn server_for(&self, state: &State, found: &Found) -> Option<&Servers> {
+        self.servers.as_ref().filter(|it| found.node().defines() && it.knows(state, &found.site()))
+    }
+
+    /// Those of the graph's sites that a server has left out, and can make nothing of: code for another platform, say,
+    /// or a value of a type from a dependency that is not installed.
+    fn overlooked(&self, state: &State, mut sites: Vec<Site>, is_seen: &dyn Fn(&Site) -> bool) -> Vec<Site> {
+        let is_known = |site: &Site| {
+            self.servers.as_ref().is_some_and(|it| it.definition(state, &site.path, site.range.start).is_some())
+        };
+        sites.retain(|it| !is_seen(it));
+        let unasked = sites.split_off(sites.len().min(3 * MOST_ASKED));
+        sites.into_iter().filter(|it| !is_known(it)).chain(unasked.into_iter().filter(|it| !it.is_guess)).collect()
     }
 
     /// The same, from the graph alone, the certain ones first.
@@ -177,10 +199,23 @@ impl Index {
             return refuse(format!("`{name}` is defined there already"), "pick another name");
         }
         let sites = self.linked(state, found);
-        let answer = match self.servers.as_ref().and_then(|it| it.rename(state, &found.site(), &sites, name)) {
-            Some(Answer { value, by }) => Answer { value: value?, by },
+        let is_named =
+            |it: &Site| state.read(&it.path).is_some_and(|bytes| bytes[it.range.clone()] == *node.name().as_bytes());
+        let edit = |it: Site| Edit { path: it.path, range: it.range, text: name.into() };
+        let answer = match self.server_for(state, found).and_then(|it| it.rename(state, &found.site(), &sites, name)) {
+            Some(Answer { value, by }) => {
+                let (mut value, sure) = (value?, sites.into_iter().filter(|it| !it.is_guess && is_named(it)));
+                let is_done = |site: &Site| {
+                    value.iter().any(|it| {
+                        it.path == site.path && it.range.start <= site.range.end && site.range.start <= it.range.end
+                    })
+                };
+                let rest = self.overlooked(state, sure.collect(), &is_done);
+                value.extend(rest.into_iter().map(edit));
+                Answer { value, by }
+            }
             None => {
-                let install = "install this language's server, which knows the types";
+                let install = "install this language's server and the project's dependencies, for their types";
                 let unsure = sites.iter().filter(|it| it.is_guess).map(|it| &it.path).collect::<BTreeSet<_>>();
                 let is_namesake =
                     |it: &Id| graph.node(*it).symbol.contains('.') && graph.node_id(*it).symbol != node.symbol;
@@ -196,13 +231,9 @@ impl Index {
                     return refuse("its file would have to be renamed too".into(), "rename it in your editor");
                 }
                 let own = Found::all(&found.source).filter(|it| it.node().symbol == node.symbol).map(|it| it.site());
-                let is_named = |it: &Site| {
-                    state.read(&it.path).is_some_and(|bytes| bytes[it.range.clone()] == *node.name().as_bytes())
-                };
-                let places: BTreeSet<_> =
-                    own.chain(sites).filter(is_named).map(|it| (it.path, it.range.start)).collect();
-                let edit = |(path, at)| Edit { path, range: at..at + node.name().len(), text: name.into() };
-                Answer::by_graph(places.into_iter().map(edit).collect())
+                let places: BTreeMap<_, _> =
+                    own.chain(sites).filter(is_named).map(|it| ((it.path.clone(), it.range.start), it)).collect();
+                Answer::by_graph(places.into_values().map(edit).collect())
             }
         };
         for path in answer.value.iter().map(|it| &it.path).collect::<BTreeSet<_>>() {

@@ -10,9 +10,9 @@ use crate::modules::{self, Target};
 /// A name that more methods than this have says nothing about which one is meant.
 const MOST_NAMESAKES: usize = 8;
 /// The methods of every language's own strings and collections, which an unknown value is far likelier to be.
-const STOCK: &str = "add append clear clone close contains copy count decode encode equals extend filter find format get \
-    index insert is_empty items iter join keys len length lower map match next pop push put read remove replace set size \
-    sort split strip to_string toString update values write";
+const STOCK: &str = "add append as_ref as_str clear clone close collect contains copy count decode encode equals \
+    expect extend filter find format get index insert into is_empty items iter join keys len length lower map match next \
+    pop push put read remove replace set size sort split strip to_string toString unwrap update values write";
 /// Of re-exports and base classes.
 const LONGEST_CHAIN: usize = 24;
 

@@ -290,6 +290,20 @@ impl FixArgs {
     }
 }
 
+/// The command line. A sentence that starts with a dash, as the title of an issue may, is kept from being an option.
+pub(crate) fn words() -> impl Iterator<Item = OsString> {
+    std::env::args_os().scan(false, |is_command, word| {
+        *is_command |= word == "--";
+        let is_sentence = |it: &&str| it.starts_with('-') && it.split('=').next().is_some_and(|it| it.contains(' '));
+        Some(
+            word.to_str()
+                .filter(is_sentence)
+                .filter(|_| !*is_command)
+                .map_or(word.clone(), |it| format!(" {it}").into()),
+        )
+    })
+}
+
 /// As with git, a path is from the folder given to -C; but one that exists only from here is clearly meant.
 fn find(dir: &Path, path: &Path) -> PathBuf {
     let absent = if path == "-" { "/dev/stdin".as_ref() } else { path };

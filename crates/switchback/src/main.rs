@@ -36,7 +36,7 @@ const COULD_NOT_RUN: u8 = 2;
 const NEEDS_A_PERSON: u8 = 3;
 
 fn main() -> ExitCode {
-    let (json, result) = match Args::try_parse() {
+    let (json, result) = match Args::try_parse_from(args::words()) {
         Ok(args) => (args.json, run(&args)),
         Err(error)
             if error.use_stderr() && std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json") =>

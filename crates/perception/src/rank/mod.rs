@@ -16,6 +16,7 @@ use switchback_syntax::{Kind, Node};
 pub(crate) use self::failures::definition_of;
 pub use self::failures::described;
 use crate::Index;
+use crate::graph::folder;
 
 pub struct Evidence<'a> {
     pub red: Vec<RedTest<'a>>,
@@ -192,7 +193,7 @@ fn prior(suspect: &Suspect, has_tests: bool, is_measured: bool) -> f64 {
         Kind::Value if !has_tests => 0.9,
         _ => 1.0,
     };
-    let is_aside = suspect.node.path.split('/').rev().skip(1).last().is_some_and(|it| ASIDE.contains(&it));
+    let is_aside = folder(&suspect.node.path).split('/').take(2).any(|it| ASIDE.contains(&it));
     let size = if suspect.outline.kind == Kind::Function { suspect.outline.lines.clone().count().min(200) } else { 10 };
     if has_tests { kind } else { kind * (size as f64).powf(0.05) * if is_aside { 0.5 } else { 1.0 } }
 }

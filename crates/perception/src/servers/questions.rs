@@ -5,6 +5,7 @@ use switchback_events::{Edit, Error, Result, text};
 use switchback_state::State;
 
 use super::Servers;
+use super::session::Session;
 use crate::{Answer, Site};
 
 impl Servers {
@@ -16,6 +17,23 @@ impl Servers {
             let found = if found.is_object() { vec![found] } else { found.as_array().cloned().unwrap_or_default() };
             let sites = found.iter().filter_map(|it| session.site(state, &it["uri"], &it["range"]));
             Ok((!found.is_empty()).then(|| sites.collect()))
+        })
+    }
+
+    /// Whether a server takes the name at a site for a definition.
+    pub(crate) fn knows(&self, state: &State, of: &Site) -> bool {
+        let ask = |session: &mut Session| {
+            let found = session.ask("textDocument/definition", &session.position(state, &of.path, of.range.start))?;
+            Ok(Some(found.is_ok_and(|it| !it.is_null() && it != json!([]))))
+        };
+        self.with(state, &of.path, &[], &ask).is_some_and(|Answer { value, by }| {
+            if !value {
+                self.note(format!(
+                    "{by} has not loaded {}, so the symbol graph answers; are the dependencies installed?",
+                    of.path
+                ));
+            }
+            value
         })
     }
 

@@ -67,7 +67,7 @@ fn an_issue_a_trace_and_a_log_each_lead_to_their_node() {
         assert_says(&found["suspects"][0]["why"], &[why]);
         assert!(!found.to_string().contains("test_cart"));
     }
-    assert_eq!(json(&project, &["locate", "a job"])["suspects"].as_array().unwrap().len(), 50);
+    assert_eq!(json(&project, &["locate", "--quick fails in a job"])["suspects"].as_array().unwrap().len(), 50);
     assert_eq!(project.run(&["locate", "zzz"]).status, 1);
     for (issue, why) in [(" \r\n".to_owned(), "empty"), ("word ".repeat(99_000), "256 KiB")] {
         std::fs::write(project.beside("issue"), issue).unwrap();
@@ -251,7 +251,7 @@ while line := sys.stdin.buffer.readline():
         open('shop/money.py', 'w').close()
         time.sleep(600) if sys.argv[1] == 'hang' else sys.exit('out of luck')
     if 'id' in message:
-        body = json.dumps({'id': message['id'], 'result': {}})
+        body = json.dumps({'id': message['id'], 'result': {'any': 1}})
         print(f'Content-Length: {len(body)}\\r\\n\\r\\n{body}', end='', flush=True)
 ";
     let project = shop();

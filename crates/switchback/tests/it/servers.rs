@@ -111,6 +111,18 @@ fn gopls() {
 
 #[test]
 #[ignore = "second tier: needs scripts/setup-heavy"]
+fn code_that_a_server_passes_over_is_still_found_and_renamed() {
+    let code = "fn size() {}\npub fn a() {\n    size()\n}\n#[cfg(windows)]\nmod other;\n";
+    let other = ("src/other.rs", "pub fn b() {\n    crate::size()\n}\n");
+    let project = Project::new(&[crate::project::MANIFEST, ("src/lib.rs", code), other]);
+    let ask = |args: &[&str]| Ran::of(&mut project.with_servers(&[&["--json"], args].concat())).json();
+    assert_says(ask(&["symbol", "callers", "size"]), &["rust-analyzer", "src/lib.rs", "src/other.rs"]);
+    assert_says(ask(&["symbol", "callers", "b"]), &["has not loaded src/other.rs"]);
+    assert_says(ask(&["rename", "size", "count"]), &["rust-analyzer", "+    count()", "+    crate::count()"]);
+}
+
+#[test]
+#[ignore = "second tier: needs scripts/setup-heavy"]
 fn an_mcp_server_adds_to_the_context() {
     let project = Project::calc();
     let server = "from mcp.server.fastmcp import FastMCP\napp = FastMCP('notes')\n@app.tool()\ndef find(words: str) -> str:\n    return 'Notes on ' + words\napp.run()\n";
