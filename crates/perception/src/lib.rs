@@ -25,5 +25,5 @@ pub use index::{Found, Index};
 pub use lore::Library;
 pub use map::{Focus, Map, map};
 pub use navigate::{Answer, Site};
-pub use rank::{Evidence, RedTest, Signal, Suspect, add_signal, described, rank};
+pub use rank::{Evidence, RedTest, Signal, Suspect, add_signal, described, gist, rank};
 pub use servers::{ServerSettings, Servers};

@@ -201,7 +201,7 @@ pub(crate) enum Format {
 impl VerifyArgs {
     pub(crate) fn resolve(&self, dir: &Path) -> Result<VerifyOptions> {
         let mut options = VerifyOptions::default();
-        options.text = description(dir, &self.text, &self.issue)?;
+        options.text = description(dir, &self.text, &self.issue, LONGEST_ISSUE)?;
         options.base = self.base.clone();
         options.patch = self.patch.as_ref().map(|path| read_patch(dir, path)).transpose()?;
         options.command = self.command.clone();
@@ -273,7 +273,7 @@ impl Args {
 impl FixArgs {
     pub(crate) fn resolve(&self, dir: &Path) -> Result<FixOptions> {
         let mut options = FixOptions::default();
-        options.text = description(dir, &self.text, &self.issue)?;
+        options.text = description(dir, &self.text, &self.issue, LONGEST_ISSUE)?;
         options.command = self.command.clone();
         options.tests = self.tests.clone();
         options.templates = !self.no_templates;
@@ -325,8 +325,8 @@ fn read_patch(dir: &Path, path: &Path) -> Result<Vec<u8>> {
     }
 }
 
-pub(crate) fn description(dir: &Path, text: &Option<String>, issue: &Option<PathBuf>) -> Result<String> {
-    let issue = issue.as_ref().map(|path| read_issue(&find(dir, path))).transpose()?;
+pub(crate) fn description(dir: &Path, text: &Option<String>, issue: &Option<PathBuf>, most: u64) -> Result<String> {
+    let issue = issue.as_ref().map(|path| read_issue(&find(dir, path), most)).transpose()?;
     Ok(text.iter().cloned().chain(issue).collect::<Vec<_>>().join("\n\n").trim().to_owned())
 }
 
@@ -337,16 +337,19 @@ fn waiver(text: &str) -> Result<(String, String), String> {
         .ok_or("expected a finding's id, `=` and the reason for clearing it".into())
 }
 
-fn read_issue(path: &Path) -> Result<String> {
+fn read_issue(path: &Path, most: u64) -> Result<String> {
     let problem = |cause: String, hint: &str| {
         Error::new(format!("cannot read the issue {}", path.display())).cause(cause).hint(hint)
     };
     let mut text = String::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(LONGEST_ISSUE + 1).read_to_string(&mut text));
-    if read.map_err(|cause| problem(cause.to_string(), "name a text file, saved as UTF-8"))? as u64 > LONGEST_ISSUE {
-        return Err(problem("it is longer than 256 KiB".into(), "shorten it to what describes the bug"));
+    let read = std::fs::File::open(path).and_then(|file| file.take(most + 1).read_to_string(&mut text));
+    if read.map_err(|cause| problem(cause.to_string(), "name a text file, saved as UTF-8"))? as u64 > most {
+        return Err(problem(
+            format!("it is longer than {:.0}", bytesize::ByteSize(most)),
+            "shorten it to what describes the bug",
+        ));
     }
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {

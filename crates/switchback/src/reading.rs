@@ -14,6 +14,7 @@ use crate::progress::Progress;
 use crate::terminal::{complain, harmless, is_interactive};
 use crate::{Answer, NEGATIVE, on_interrupt, report};
 
+const LONGEST_LOG: u64 = 64 << 20;
 const TARGET: &str = "NAME, Class.NAME, PATH:NAME, PATH:LINE, or PATH:LINE:COLUMN of a use";
 
 #[derive(clap::Args)]
@@ -120,7 +121,7 @@ fn remark(args: &Args, notes: &[String], skipped: &[Skipped]) {
 impl MapArgs {
     pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
         let mut options = MapOptions::default();
-        options.text = description(&args.dir, &self.text, &self.issue)?;
+        options.text = description(&args.dir, &self.text, &self.issue, LONGEST_LOG)?;
         options.files = self.files.clone();
         options.symbols = self.symbols.clone();
         options.tokens = self.tokens.unwrap_or(options.tokens);
@@ -140,7 +141,7 @@ impl MapArgs {
 impl LocateArgs {
     pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
         let mut options = LocateOptions::default();
-        options.text = description(&args.dir, &self.text, &self.issue)?;
+        options.text = description(&args.dir, &self.text, &self.issue, LONGEST_LOG)?;
         let has_text = self.text.is_some() || self.issue.is_some();
         options.failing = self.failing || !has_text || !self.tests.is_empty() || !self.command.is_empty();
         options.tests = self.tests.clone();

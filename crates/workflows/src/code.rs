@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use switchback_events::{Cancel, Error, FileChange, Result, text};
 use switchback_judge::Guard;
-use switchback_perception::{Answer, Focus, Found, Index, Library, Servers, Site, Skipped};
+use switchback_perception::{Answer, Focus, Found, Index, Library, Servers, Site, Skipped, gist};
 use switchback_runners::Report;
 use switchback_sandbox::Sandbox;
 use switchback_state::{State, patch};
@@ -202,14 +202,15 @@ pub fn map(workspace: &Workspace, options: &MapOptions, cancel: &Cancel) -> Resu
     for symbol in &options.symbols {
         focus.nodes.extend(code.meant(&index, symbol)?.value.iter().filter_map(|it| graph.find(&it.id())));
     }
-    if !options.text.is_empty() {
-        let suspects =
-            switchback_environment::Situation::of_text(&code.guard, &index, &code.state, &options.text, 30).suspects;
+    let (text, unread) = gist(&options.text);
+    if !text.is_empty() {
+        let suspects = switchback_environment::Situation::of_text(&code.guard, &index, &code.state, &text, 30).suspects;
         focus.hints.extend(suspects.iter().filter_map(|it| Some((graph.find(&it.node)?, it.score))));
     }
     let map = switchback_perception::map(&graph, &focus, options.tokens, &|path| code.guard.is_test_file(path));
     let (tokens, shown, definitions) = (map.tokens, map.shown, map.definitions);
-    finished(Map { map: map.text, tokens, shown, definitions, skipped: graph.skipped() }, cancel)
+    let skipped = unread.into_iter().chain(graph.skipped()).collect();
+    finished(Map { map: map.text, tokens, shown, definitions, skipped }, cancel)
 }
 
 /// Answers one question about `target`, which is `name`, `Class.name`, `path:name`, `path:line` or

@@ -5,7 +5,7 @@ use serde::Serialize;
 use switchback_environment::Situation;
 use switchback_events::{Cancel, Error, Result, text};
 use switchback_judge::{Baseline, Goal, Guard, Judge};
-use switchback_perception::{Found, Index, Signal, Skipped, add_signal};
+use switchback_perception::{Found, Index, Signal, Skipped, add_signal, gist};
 use switchback_runners::Suite;
 use switchback_workers::{CommandWorker, Errand, ModelWorker, Worker};
 
@@ -101,7 +101,9 @@ pub fn locate(
     cancel: &Cancel,
     progress: &dyn Fn(&str),
 ) -> Result<Location> {
-    let LocateOptions { text, worker_command, model, base_url, worker_timeout, .. } = options;
+    let (text, unread) = gist(&options.text);
+    let text = &*text;
+    let LocateOptions { worker_command, model, base_url, worker_timeout, .. } = options;
     let worker = workers::metered(
         &workspace.project,
         worker_command.as_deref(),
@@ -191,7 +193,7 @@ pub fn locate(
         opened: situation.inputs.files.iter().cloned().collect(),
         variables: situation.inputs.variables.keys().cloned().collect(),
         notes: [said, notes(&index)].concat(),
-        skipped: index.graph(state).skipped(),
+        skipped: unread.into_iter().chain(index.graph(state).skipped()).collect(),
     };
     finished(location, cancel)
 }

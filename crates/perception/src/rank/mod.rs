@@ -3,6 +3,7 @@
 
 mod clues;
 mod failures;
+mod gist;
 mod history;
 mod spectrum;
 mod text;
@@ -15,6 +16,7 @@ use switchback_syntax::{Kind, Node};
 
 pub(crate) use self::failures::definition_of;
 pub use self::failures::described;
+pub use self::gist::gist;
 use crate::Index;
 use crate::graph::folder;
 

@@ -69,7 +69,11 @@ fn an_issue_a_trace_and_a_log_each_lead_to_their_node() {
     }
     assert_eq!(json(&project, &["locate", "--quick fails in a job"])["suspects"].as_array().unwrap().len(), 50);
     assert_eq!(project.run(&["locate", "zzz"]).status, 1);
-    for (issue, why) in [(" \r\n".to_owned(), "empty"), ("word ".repeat(99_000), "256 KiB")] {
+    let noise = "shipping the cart to its address: ok\n".repeat(20_000);
+    std::fs::write(project.beside("issue"), format!("Run\n{noise}{trace}\n{noise}")).unwrap();
+    let found = json(&project, &["locate", "--limit=2", "--issue", "../issue"]);
+    assert_says(&found, &["job7", "it is in a trace", "too long"]);
+    for (issue, why) in [(" \r\n".to_owned(), "empty"), (" ".repeat(65 << 20), "64 MiB")] {
         std::fs::write(project.beside("issue"), issue).unwrap();
         assert_says(project.run(&["--json", "locate", "--issue", "../issue"]).ends("error"), &[why]);
     }

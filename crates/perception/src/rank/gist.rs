@@ -1,0 +1,45 @@
+//! A long log is mostly noise, which would drown the few lines that matter.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::Skipped;
+
+/// In bytes. The first lines are kept whatever they say.
+const LONGEST: usize = 64 << 10;
+const HEAD: usize = 2 << 10;
+const LONGEST_LINE: usize = 1000;
+
+/// `text` if it is short, or else its start and the lines around its last errors, with what that leaves out.
+pub fn gist(text: &str) -> (Cow<'_, str>, Option<Skipped>) {
+    static ALARM: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)error\b|exception\b|\bfail(?:ed|ure)?\b|panic|traceback|\bnot ok\b")
+            .expect("a valid pattern")
+    });
+    if text.len() <= LONGEST {
+        return (text.into(), None);
+    }
+    let lines: Vec<_> = text.lines().map(|it| &it[..it.floor_char_boundary(LONGEST_LINE)]).collect();
+    let mut room = HEAD;
+    let fits = |at: &usize| room.checked_sub(lines[*at].len() + 1).map(|left| room = left).is_some();
+    let mut kept: BTreeSet<_> = (0..lines.len()).take_while(fits).collect();
+    let alarms: Vec<_> = (0..lines.len()).rev().filter(|it| ALARM.is_match(lines[*it])).take(LONGEST / 100).collect();
+    let around = alarms.iter().flat_map(|at| at.saturating_sub(20)..lines.len().min(at + 20));
+    let (rest, mut length) = ((0..lines.len()).filter(|_| alarms.is_empty()), 0);
+    for at in around.chain(rest) {
+        length += if kept.insert(at) { lines[at].len() + 1 } else { 0 };
+        if length > LONGEST - HEAD {
+            break;
+        }
+    }
+    let gist = kept.iter().map(|it| lines[*it]).collect::<Vec<_>>().join("\n");
+    let reason = format!(
+        "too long, so {} of its {} bytes were read: its start, and what is near an error",
+        gist.len(),
+        text.len()
+    );
+    (gist.into(), Some(Skipped { path: "(the issue)".into(), reason }))
+}
