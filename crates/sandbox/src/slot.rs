@@ -176,7 +176,8 @@ impl Slot {
                 )?;
             } else {
                 reflink_copy::reflink_or_copy(&source, &target)?;
-                File::open(&target)?.set_modified(stamp)?;
+                let is_source = path.to_str().is_some_and(|it| base.mode(it).is_some());
+                File::open(&target)?.set_modified(if is_source { stamp } else { source.metadata()?.modified()? })?;
             }
             self.ledger
                 .insert(path.into(), Placed { content, look: look(Stat::from(&target.symlink_metadata()?)), stamp });

@@ -108,14 +108,14 @@ impl Base {
         Digest::of(folders.flatten().map(|entry| format!("{:?}", Stat::at(entry.path()))))
     }
 
-    /// Makes every file newer than anything in a shared build folder. The next build then compiles the pinned
+    /// Makes every source newer than anything in a shared build folder. The next build then compiles the pinned
     /// sources, and what the user builds later in the live tree is never taken for them.
     pub fn restamp(&self) -> Result<()> {
         let now = SystemTime::now();
         let stamp = |entry: &Entry| File::open(self.tree.join(&entry.path))?.set_modified(now);
         self.entries
             .iter()
-            .filter(|entry| entry.stat.is_file())
+            .filter(|entry| entry.listed && entry.stat.is_file())
             .try_for_each(stamp)
             .context("cannot set the times of the pinned files")
     }

@@ -14,7 +14,7 @@ use crate::remove_tree;
 use crate::scan::{Entry, Scan};
 
 /// Starts the file, and changes whenever its layout does.
-const LAYOUT: &[u8] = b"switchback manifest 2\n";
+const LAYOUT: &[u8] = b"switchback manifest 3\n";
 
 /// What the copy holds. It is absent while the copy is being changed, so a kill costs a new copy.
 #[derive(Serialize, Deserialize)]
@@ -99,7 +99,7 @@ fn copy(source: &Path, target: &Path, entry: &Entry) -> io::Result<Digest> {
     reflink_copy::reflink_or_copy(source, target)?;
     fs::set_permissions(target, Permissions::from_mode(entry.stat.mode & 0o777 | 0o400))?;
     let file = File::open(target)?;
-    // A clone keeps the original's time on some systems, and the copy must not look older than any build of it.
-    file.set_modified(SystemTime::now())?;
+    // A source must not look older than any build of it, and an ignored file may be such a build.
+    file.set_modified(if entry.listed { SystemTime::now() } else { fs::metadata(source)?.modified()? })?;
     Ok(file_digest(entry.stat.mode, blake3::Hasher::new().update_reader(file)?.finalize()))
 }

@@ -57,6 +57,18 @@ fn the_work_tree_a_branch_and_each_kind_of_patch_get_one_verdict() {
 }
 
 #[test]
+fn a_stale_build_among_the_ignored_files_is_not_taken_for_the_change() {
+    let script =
+        "[ sum.txt -nt z/sum.txt ] && cp sum.txt z/\necho 1..1\ngrep -q 5 z/sum.txt && echo ok 1 || echo not ok 1\n";
+    let project = Project::new(&[("sum.txt", "5\n"), ("run.sh", script), (".gitignore", "z\n")]);
+    project.write("z/sum.txt", "5\n");
+    project.write("sum.txt", "4\n");
+    for backend in ["auto", "portable"] {
+        project.verify(&["--backend", backend, "--", "sh", "run.sh"], "rejected");
+    }
+}
+
+#[test]
 fn an_old_failure_blames_no_one_unless_it_is_named() {
     let project = project(TESTS);
     project.write("calc.py", format!("{BUGGY}\nVERSION = 2\n"));
