@@ -98,7 +98,10 @@ fn find(text: &str) -> Vec<Range<usize>> {
         let is_sure = ["PASSWORD", "PASSWD", "PASSPHRASE", "SECRET", "SECRETKEY", "APIKEY"]
             .iter()
             .any(|it| name.replace(['_', '-'], "").ends_with(it));
-        is_literal && !value.contains(['$', '{']) && (is_sure || is_mixed && value.len() >= 16 && is_secret(&name, ""))
+        let line = text[..found.get_match().start()].trim_end_matches("export ");
+        let is_variable = (line.is_empty() || line.ends_with('\n')) && found[0].starts_with(&format!("{name}="));
+        let is_made_up = is_variable || is_literal && is_mixed && value.len() >= 16;
+        !value.contains(['$', '{']) && (is_literal && is_sure || is_made_up && is_secret(&name, ""))
     };
     let set = SHAPES[1].captures_iter(text).filter(is_set).filter_map(|found| Some(found.get(3)?.range()));
     let own = OWN.iter().flat_map(|value| text.match_indices(value).map(|(at, it)| at..at + it.len()));
@@ -142,6 +145,7 @@ mod tests {
             ("{'apiKey': '", "plainword", "'}"),
             ("const TOKEN: &str = \"", "9f8e7d6c5b4a39281706", "\";"),
             ("DB_PASSWORD=", "s3cr3tvalue", "\nNEXT=1"),
+            ("A=1\nexport SERVICE_TOKEN=", "plainword", "\n"),
             ("connect('postgres://me:", "p%40ss", "@db/app')"),
             ("use(", "ghp_0123456789012345678901234567", ")"),
             ("-----BEGIN RSA PRIVATE KEY-----", "\nMIIE\nabcd\n", "-----END RSA PRIVATE KEY-----"),

@@ -68,6 +68,24 @@ fn each_provider_is_spoken_to_in_its_own_protocol() {
 }
 
 #[test]
+fn embeddings_break_a_tie_and_are_sent_no_secret() {
+    let code = "def parse(x):\n    password = 'hunter2!'\n";
+    let project = Project::new(&[("a.py", code), ("b.py", code)]);
+    let locate = |vectors: &[[f32; 2]]| {
+        let data: Vec<_> =
+            (0..).zip(vectors).map(|(n, it)| json!({ "object": "embedding", "index": n, "embedding": it })).collect();
+        let usage = json!({ "prompt_tokens": 1, "total_tokens": 1 });
+        let (url, requests) = serve(vec![(200, json!({ "model": "m", "data": data, "usage": usage }))]);
+        let ran = project.run(&["--json", "locate", "parse", "--embedding-model=openai/m", "--embedding-url", &url]);
+        let request = requests.recv().unwrap();
+        assert!(request.starts_with("POST /v1/embeddings ") && !request.contains("hunter2"), "{request}");
+        ran
+    };
+    assert_says(&locate(&[[1.0, 0.0], [0.0, 1.0], [1.0, 0.1]]).json()["suspects"][0], &["b.py", "embedding"]);
+    assert_says(locate(&[[1.0, 0.0]]).ends("error"), &["1 embeddings for 3 texts"]);
+}
+
+#[test]
 fn a_busy_server_is_tried_again_and_a_cut_reply_is_not_used() {
     let (url, _) =
         serve(vec![(429, json!({})), (503, json!({})), completion(RIGHT, "length"), completion(RIGHT, "stop")]);
