@@ -142,7 +142,7 @@ def swe_lite(data: Path, trees: str, half: str = "held-out", *options: str) -> N
                 (tree / ".git").write_text(f"gitdir: {tree}.git\n")
                 rankings["with history"] = places(locate(tree, "--issue", issue))
             for name, ranked in rankings.items():
-                for scope in (group, "all"):
+                for scope in (group, "all") if name != "with history" and not options else (group,):
                     results[scope, name].append(hits(row, ranked))
     print(f"{half}, of {len(rows)}: instances, file@1, file@5, function@10")
     for (scope, name), each in sorted(results.items()):

@@ -18,7 +18,7 @@ pub(crate) use self::failures::definition_of;
 pub use self::failures::described;
 pub use self::gist::gist;
 use crate::Index;
-use crate::graph::folder;
+use crate::graph::{Graph, folder};
 
 pub struct Evidence<'a> {
     pub red: Vec<RedTest<'a>>,
@@ -86,16 +86,16 @@ impl Signal {
             Self::Reached => (0.25, "a red test leads to it"),
             Self::Opened => (0.8, "red tests load this file, though no import names it"),
             Self::Near => (0.03, "it is in a file that a red test uses"),
-            Self::Words => (0.38, "it shares rare words with the text"),
+            Self::Words => (0.42, "it shares rare words with the text"),
             Self::FileWords => (0.25, "its file shares rare words with the text"),
             Self::Title => (0.22, "its name is made of words of the title"),
-            Self::Name => (0.13, "the text names it"),
+            Self::Name => (0.11, "the text names it"),
             Self::Class => (0.07, "the text names its class"),
-            Self::FileNames => (0.06, "the text names other things in its file"),
-            Self::Path => (0.16, "the text names its file"),
+            Self::FileNames => (0.04, "the text names other things in its file"),
+            Self::Path => (0.22, "the text names its file"),
             Self::Trace => (0.35, "it is in a trace in the text"),
-            Self::Message => (0.38, "it holds a message that the text quotes"),
-            Self::Graph => (0.11, "other suspects use it"),
+            Self::Message => (0.42, "it holds a message that the text quotes"),
+            Self::Graph => (0.13, "other suspects use it"),
             Self::Tests => (0.08, "tests that resemble the text use it"),
             Self::History => (0.05, "recent or similar commits changed its file"),
             Self::Embedding => (0.3, "its meaning is near the text's"),
@@ -112,7 +112,7 @@ impl Suspect {
         // These say the most to a person, whatever they add to the score.
         let is_plain = |it: &Signal| matches!(it, Signal::Name | Signal::Trace | Signal::Message | Signal::Worker);
         let top = signals.first().map_or(0.0, |it| *it.1);
-        signals.retain(|it| *it.1 * if is_plain(it.0) { 6.0 } else { 4.0 } >= top);
+        signals.retain(|it| *it.1 * if is_plain(it.0) { 8.0 } else { 4.0 } >= top);
         signals.sort_by_key(|it| !is_plain(it.0));
         signals.iter().take(3).map(|it| it.0.weight_and_reason().1).collect::<Vec<_>>().join("; ")
     }
@@ -133,9 +133,9 @@ pub fn rank(index: &Index, state: &State, evidence: &Evidence<'_>, most: usize) 
     let trust = if evidence.text.is_empty() { 0.4 } else { 1.0 };
     ranking.read(&described(evidence.text, &evidence.red), trust);
 
-    let mut suspects: Vec<_> = ranking.nodes.into_values().collect();
+    let (mut suspects, graph): (Vec<_>, _) = (ranking.nodes.into_values().collect(), index.graph(state));
     for suspect in &mut suspects {
-        let prior = prior(suspect, !evidence.red.is_empty(), is_measured);
+        let prior = prior(&graph, suspect, !evidence.red.is_empty(), is_measured);
         suspect.signals.iter_mut().for_each(|(signal, value)| *value *= prior * signal.weight_and_reason().0);
         let top = suspect.lines.values().fold(f64::MIN_POSITIVE, |top, score| top.max(*score));
         suspect.lines.retain(|_, _| is_measured && suspect.signals.contains_key(&Signal::Coverage));
@@ -150,7 +150,7 @@ pub fn rank(index: &Index, state: &State, evidence: &Evidence<'_>, most: usize) 
         let mut seen: BTreeMap<String, f64> = BTreeMap::new();
         for suspect in &mut suspects {
             let rank = seen.entry(suspect.node.path.clone()).and_modify(|it| *it += 1.0).or_insert(1.0);
-            suspect.signals.values_mut().for_each(|value| *value *= rank.powf(-0.08));
+            suspect.signals.values_mut().for_each(|value| *value *= rank.powf(-0.06));
         }
         order(&mut suspects);
     }
@@ -176,7 +176,7 @@ fn order(suspects: &mut Vec<Suspect>) {
     }
 }
 
-fn prior(suspect: &Suspect, has_tests: bool, is_measured: bool) -> f64 {
+fn prior(graph: &Graph, suspect: &Suspect, has_tests: bool, is_measured: bool) -> f64 {
     const ASIDE: &[&str] = &["doc", "docs", "example", "examples", "tutorials", "bench", "benches", "benchmarks"];
     let has = |signals: &[Signal]| signals.iter().any(|it| suspect.signals.contains_key(it));
     let is_traced = has(&[Signal::Failure, Signal::Trace]);
@@ -192,12 +192,16 @@ fn prior(suspect: &Suspect, has_tests: bool, is_measured: bool) -> f64 {
             }
         }
         Kind::Import | Kind::Statement if !has(&[Signal::Failure]) => 0.2,
-        Kind::Value if !has_tests => 0.9,
+        Kind::Value if !has_tests => 0.75,
         _ => 1.0,
     };
     let is_aside = folder(&suspect.node.path).split('/').take(2).any(|it| ASIDE.contains(&it));
-    let size = if suspect.outline.kind == Kind::Function { suspect.outline.lines.clone().count().min(200) } else { 10 };
-    if has_tests { kind } else { kind * (size as f64).powf(0.05) * if is_aside { 0.5 } else { 1.0 } }
+    // A function is as large as the number of things that it uses, since a long docstring holds no bug.
+    let size = || {
+        let function = graph.find(&suspect.node).filter(|_| suspect.outline.kind == Kind::Function);
+        function.map_or(5, |id| graph.facts(id.file).uses_in(id.node).take(150).count()) as f64 + 3.0
+    };
+    if has_tests { kind } else { kind * size().powf(0.15) * if is_aside { 0.5 } else { 1.0 } }
 }
 
 impl Ranking<'_> {
