@@ -56,10 +56,11 @@ pub(crate) fn measure(project: &Path, files: [&str; 2], scratch: &Path) -> Resul
     let (after, name, rollback, edit) =
         (servers.effort(), errors(&base, first)?.2, median(&mut rollbacks), median(&mut edits));
     println!(
-        "{name}: {ROLLBACKS} rollbacks, {} restarts, {} indexing tasks, {stale} stale answers; one takes {rollback:.1} ms, \
+        "{name}: {ROLLBACKS} rollbacks, {} restarts, {} indexing tasks ({} before them), {stale} stale answers; one takes {rollback:.1} ms, \
          {:.2}x an edit in place ({edit:.1} ms)",
         after.0 - 1,
         after.1.saturating_sub(before.1),
+        before.1,
         rollback / edit
     );
     Ok(())

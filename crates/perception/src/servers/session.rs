@@ -38,7 +38,11 @@ struct Heard {
 impl Heard {
     fn hear(&mut self, message: &Value) -> Value {
         let params = &message["params"];
-        self.tasks += usize::from(params["value"]["kind"] == "begin" || params["quiescent"] == false);
+        // Pyright announces each check of a file, with no title, and only logs that it has searched the project.
+        let begins = params["value"]["kind"] == "begin" && params["value"]["title"] != "";
+        let has_searched =
+            params["message"].as_str().is_some_and(|it| it.starts_with("Found ") && it.contains(" source file"));
+        self.tasks += usize::from(begins || has_searched || params["quiescent"] == false);
         let section = |item: &Value| {
             if item["section"] == "python.analysis" { &self.settings["analysis"] } else { &self.settings }
         };
