@@ -2,7 +2,9 @@
 
 This measures the harness (ranking, editing, running, judging), not any model.
 
-Usage: real_bugs.py SWITCHBACK REAL_BUGS_TOOL [ID...]
+Usage: real_bugs.py SWITCHBACK REAL_BUGS_TOOL [--templates | --policy=NAME] [ID...]
+
+With --templates, those get 60 s in the worker's place.
 """
 
 import ast
@@ -16,7 +18,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-CALLS = 30
+CALLS = 40
 
 
 def python_node(text: str, symbol: str) -> str:
@@ -55,19 +57,24 @@ def answers(case: dict[str, Any]) -> dict[str, str]:
 
 def work(known: str) -> None:
     request = json.load(sys.stdin)
-    print(json.loads(Path(known).read_text()).get(f"{request['path']}:{request['symbol']}", ""), end="")
+    if request["task"] == "rewrite":
+        print(json.loads(Path(known).read_text()).get(f"{request['path']}:{request['symbol']}", ""), end="")
 
 
 def main() -> None:
     switchback, tool = sys.argv[1:3]
-    ids = sys.argv[3:] or [line.split()[0] for line in subprocess.check_output([tool, "list"], text=True).splitlines()]
+    flags = [word for word in sys.argv[3:] if word.startswith("--")]
+    ids = [word for word in sys.argv[3:] if word not in flags] or [
+        line.split()[0] for line in subprocess.check_output([tool, "list"], text=True).splitlines()
+    ]
     calls: dict[str, list[int | None]] = {"one place": [], "several places": []}
     for name in ids:
         with tempfile.TemporaryDirectory() as folder:
             case = json.loads(subprocess.check_output([tool, "make", name, f"{folder}/checkout"]))
             Path(folder, "known.json").write_text(json.dumps(answers(case)))
             worker = shlex.join([sys.executable, __file__, "--work", f"{folder}/known.json"])
-            options = ["--no-templates", "--max-calls", str(CALLS), "--worker-cmd", worker]
+            options = ["--no-templates", "--max-calls", str(CALLS), "--worker-cmd", worker, *flags]
+            options = ["--time", "60"] if flags == ["--templates"] else options
             command = [switchback, "--json", "fix", *options, "--", *case["test"]]
             run = json.loads(subprocess.run(command, cwd=case["dir"], capture_output=True, check=False).stdout)
         stats, kind = (
@@ -75,7 +82,8 @@ def main() -> None:
             "one place" if len(case["places"]) == 1 else "several places",
         )
         calls[kind].append(stats["worker_calls"] if run["status"] == "fixed" else None)
-        remark = "" if run["status"] == "fixed" else run.get("error") or run["closest"] or ""
+        added = [line[1:].strip() for line in run.get("patch", "").splitlines() if line[:1] == "+" != line[1:2]]
+        remark = " / ".join(added)[:150] if run["status"] == "fixed" else run.get("error") or run["closest"] or ""
         print(
             f"{name:19}{kind:16}{run['status']:11}{stats['worker_calls']:3} calls {stats['seconds']:6.1f} s  {remark}",
             flush=True,

@@ -5,12 +5,12 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use switchback_events::Cancel;
+use switchback_events::{Cancel, Edit};
 use switchback_runners::{Allowance, Mode, Patience, Plan, Spec, Suite, Until};
-use switchback_sandbox::Settings;
+use switchback_sandbox::{Settings, View};
 use switchback_state::{Base, Project, State};
 use switchback_syntax::{Kind, Source};
-use switchback_workers::{Files, Reply, Request, Templates, Worker};
+use switchback_workers::{Call, Files, Reply, Request, Templates, Worker};
 
 use crate::{Result, run};
 
@@ -27,6 +27,13 @@ impl Files for NoFiles {
 
     fn defining(&self, _: &str) -> Vec<String> {
         Vec::new()
+    }
+
+    fn lend(
+        &self,
+        _: &mut dyn FnMut(&mut View<'_>) -> switchback_events::Result<()>,
+    ) -> switchback_events::Result<Vec<Edit>> {
+        Ok(Vec::new())
     }
 }
 
@@ -58,7 +65,7 @@ pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
             .iter()
             .filter(|(_, lines)| lines.iter().any(|line| node.lines.contains(&(*line as usize))));
         let tests = random.choose_multiple(reaches.map(|(id, _)| (*id).clone()), 3);
-        let (failure, intent, context) = Default::default();
+        let (failure, text, intent, plan, diagnose, context) = Default::default();
         let request = Request {
             source,
             node,
@@ -67,11 +74,12 @@ pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
             failure,
             intent,
             context,
-            sample: 0,
-            seed: 0,
+            text,
+            plan,
+            diagnose,
             files: &NoFiles,
         };
-        let Reply::Proposals(proposals) = Templates.propose(&request, &cancel).reply else { continue };
+        let Reply::Proposals(proposals) = Templates.propose(&request, &Call::single(&cancel)).reply else { continue };
         let Some(proposal) = random.choice(&proposals).filter(|it| !tests.is_empty() && source.parses_after(&it.edits))
         else {
             continue;

@@ -22,7 +22,13 @@ enum Task {
     /// Templates alone on a checkout of QuixBugs
     Quixbugs { checkout: PathBuf, names: Vec<String> },
     /// Real bugs, with a worker that knows the maintainers' fix
-    RealBugs { tool: PathBuf, ids: Vec<String> },
+    RealBugs {
+        tool: PathBuf,
+        #[arg(allow_hyphen_values = true)]
+        ids: Vec<String>,
+    },
+    /// A real model under each policy and in a chat loop; its replies are kept in RECORD
+    Models { quixbugs: PathBuf, url: String, record: String, names: Vec<String> },
     /// The cheats and twins of corpus/, with their real tools
     Cheats { languages: Vec<String> },
     /// How often `verify` is right on other people's patches, and with flaky tests
@@ -103,6 +109,9 @@ fn main() -> Result {
         Task::Places { measure, data, rest } => python("places.py", &data, &[vec![measure], rest].concat()),
         Task::Rollbacks { project, first, second } => rollbacks::measure(&project, [&first, &second], scratch.path()),
         Task::Quixbugs { checkout, names } => python("quixbugs.py", &checkout, &names),
+        Task::Models { quixbugs, url, record, names } => {
+            python("models.py", &quixbugs, &[vec![url, record], names].concat())
+        }
         Task::RealBugs { tool, ids } => python("real_bugs.py", &tool, &ids),
     }
 }

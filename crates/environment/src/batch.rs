@@ -72,7 +72,7 @@ type Variant = (Vec<Edit>, Vec<u8>);
 
 impl<'a> Host<'a> {
     fn of(judge: &'a Judge<'a>, candidate: &Candidate<'a>) -> Option<Self> {
-        let (parent, source, node) = (candidate.parent, &*candidate.node.source, candidate.node.node());
+        let (parent, source, node) = (candidate.parent, &*candidate.node?.source, candidate.node?.node());
         let first = parent.first_red_for(candidate.node);
         let are_plain = first.iter().all(|id| !parent.report.tests[id].group && !parent.report.tests[id].doc);
         (are_plain && node.kind == Kind::Function && judge.baseline.independent).then_some(())?;
@@ -133,7 +133,7 @@ impl<'a> Host<'a> {
                 let found = variants
                     .into_iter()
                     .zip(&reports)
-                    .filter_map(|((edits, _), report)| Some((edits, finding(report)?)));
+                    .filter_map(|((edits, _), report)| Some((edits, finding(self.parent, report)?)));
                 findings.extend(found);
                 return Ok(self.is_faithful(&last).then_some(findings));
             };
@@ -143,17 +143,20 @@ impl<'a> Host<'a> {
             if broken.is_empty() || at_fault.next() == Some(true) {
                 return Ok(None);
             }
-            findings
-                .extend(broken.into_iter().map(|(edits, _)| (edits, Finding::NoBetter("it does not compile".into()))));
+            findings.extend(
+                broken
+                    .into_iter()
+                    .map(|(edits, _)| (edits, Finding::no_better(self.parent, "it does not compile".into()))),
+            );
         }
         Ok(Some(findings))
     }
 }
 
-fn finding(report: &Report) -> Option<Finding> {
+fn finding(parent: &Situation, report: &Report) -> Option<Finding> {
     let (id, failure) = report.failures().next().filter(|_| report.green().next().is_none())?;
     Some(match report.hung().next() {
         Some(_) => Finding::Slow { promising: false },
-        None => Finding::NoBetter(format!("{id} fails: {}", failure.headline())),
+        None => Finding::no_better(parent, format!("{id} fails: {}", failure.headline())),
     })
 }

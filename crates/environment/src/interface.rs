@@ -1,6 +1,7 @@
 //! All that a policy sees.
 
-use switchback_events::{Action, Cancel, Error, Failure, NodeId, ProposalId, Result, StateId, TestId};
+use serde::{Deserialize, Serialize};
+use switchback_events::{Action, Cancel, Digest, Error, Failure, NodeId, ProposalId, Result, StateId, TestId};
 use switchback_perception::Suspect;
 use switchback_runners::Inputs;
 
@@ -40,51 +41,95 @@ pub struct Step {
     pub reward: f64,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Outcome {
     Illegal(String),
     Cancelled,
     Source(String),
     Nodes(Vec<NodeId>),
+    /// Where to start in a state that was gone to, around a node, or on a worker's hypotheses.
+    Leads(Vec<Lead>),
     /// What a worker proposed, which may be nothing.
     Offers(Vec<Offer>),
     /// The worker wants to see more, and will if it is asked again.
     Asked,
     /// The worker cannot work until the user acts.
     Broken(Error),
-    /// The edits were not run: they do not parse, touch what is protected, or lead to a known state.
+    /// Another call could pass the limit on cost.
+    Unaffordable,
+    /// Nothing was run: the reply is unusable, or the edits do not parse, conflict, or touch what is protected.
     Invalid(String),
+    /// The edits lead to a known state, or to one that differs from it only in layout, comments and local names.
+    Repeat,
     /// The new state is no better, or does harm.
-    Failed(String),
+    Failed(Miss),
     /// A test ran out of time. The offer tests the same state with more; `promising` if other red tests passed.
     Slow {
         retry: ProposalId,
         promising: bool,
     },
     Advanced(Advance),
-    Moved(Box<Observation>),
     /// The judge accepted a state that mends some of the red tests.
     Partial,
     Fixed,
     Rejected(String),
 }
 
-#[derive(Debug, Clone, Copy)]
+/// The first request of its kind for a node.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Lead {
+    pub action: Action,
+    /// How suspect the node is, up to 1, and its place among the suspects.
+    pub score: f64,
+    pub rank: usize,
+    /// 0 for the cheapest metered worker. `None` if the action is free.
+    pub tier: Option<usize>,
+    /// The worker is an agent, which may edit any node.
+    pub roams: bool,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Offer {
     pub proposal: ProposalId,
     /// How large and unlikely an edit it is.
     pub size: f64,
 }
 
-/// A state that is better than its parent, as far as a quick run can tell.
-#[derive(Debug, Clone, Copy)]
-pub struct Advance {
-    pub state: StateId,
-    /// Red tests of the base that pass. It is the same as its parent's if a test only gets further before it fails.
+/// What a quick run shows of a state.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Signs {
+    /// Red tests of the base that pass, tests that are red, and green tests of the base among those.
     pub mended: usize,
     pub remaining: usize,
+    pub broken: usize,
+    /// Against its parent: the share of the red tests that get further before they fail, how much closer their
+    /// values are to those expected, from -1 to 1, and how many compiler errors have gone.
+    pub further: f64,
+    pub nearer: f64,
+    pub errors_shed: i64,
+    /// Of the patch, in bytes.
+    pub size: usize,
+    /// The same for states that fail alike.
+    pub idea: Digest,
+}
+
+/// A state that is better than its parent, as far as a quick run can tell.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Advance {
+    pub state: StateId,
+    pub signs: Signs,
     /// No test that is still red has to do with the edited node, so what remains is another bug.
     pub settled: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Miss {
+    pub why: String,
+    pub signs: Signs,
+    /// The state, if it is kept for merging. Those of templates are not.
+    pub state: Option<StateId>,
+    /// It changes a signature, and fails where that is used.
+    pub has_callers_to_mend: bool,
 }
 
 impl Outcome {
@@ -94,7 +139,7 @@ impl Outcome {
         let earned = match self {
             Self::Fixed => 1.0,
             Self::Advanced(_) => gain,
-            Self::Illegal(_) | Self::Invalid(_) => -0.1,
+            Self::Illegal(_) | Self::Invalid(_) | Self::Repeat => -0.1,
             Self::Rejected(_) => -1.0,
             _ => 0.0,
         };
@@ -112,10 +157,12 @@ impl Outcome {
             Self::Asked => "asked for a symbol".into(),
             Self::Broken(error) => format!("broken: {error}"),
             Self::Invalid(why) => format!("invalid: {why}"),
-            Self::Failed(why) => format!("failed: {why}"),
+            Self::Unaffordable => "no money for the call".into(),
+            Self::Repeat => "that state has been tested already".into(),
+            Self::Failed(miss) => format!("failed: {}", miss.why),
             Self::Slow { .. } => "out of time".into(),
-            Self::Advanced(advance) => format!("{} mended, {} remain", advance.mended, advance.remaining),
-            Self::Moved(observation) => format!("{} red", observation.failing.len()),
+            Self::Advanced(advance) => format!("{} mended, {} remain", advance.signs.mended, advance.signs.remaining),
+            Self::Leads(leads) => format!("{} leads", leads.len()),
             Self::Partial => "accepted in part".into(),
             Self::Fixed => "accepted".into(),
             Self::Rejected(why) => format!("rejected: {why}"),

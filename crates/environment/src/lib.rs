@@ -6,15 +6,22 @@
 //! Internal to switchback; embed `switchback-workflows` instead.
 
 mod batch;
+mod desk;
 mod environment;
+mod format;
 mod hidden;
 mod interface;
+mod nearness;
+mod reproduce;
 mod request;
 mod screen;
+mod shrink;
 mod situation;
 
+pub use desk::Desk;
 pub use environment::{Environment, Setup};
 pub use hidden::hidden_input;
-pub use interface::{Advance, Env, Observation, Offer, Outcome, Step};
+pub use interface::{Advance, Env, Lead, Miss, Observation, Offer, Outcome, Signs, Step};
+pub use reproduce::Designer;
 pub use situation::Situation;
 pub use switchback_perception::Suspect;

@@ -3,59 +3,64 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use switchback_events::{Cancel, Failure, Intent, text};
+use switchback_events::{Digest, Edit, Error, Failure, Intent, Result, text};
+use switchback_judge::Guard;
 use switchback_perception::{Found, Index, Subject, context};
+use switchback_sandbox::{Sandbox, View};
 use switchback_state::State;
 use switchback_syntax::Source;
-use switchback_workers::{Answer, Files, Request, Worker};
+use switchback_workers::{Answer, Call, Files, Hypothesis, Request, Worker};
 
 use crate::situation::Situation;
 
 /// The failures that a worker reads in full. The others are named.
 const SHOWN: usize = 2;
+/// The most files that are taken from an agent.
+const MOST_FILES: usize = 500;
+const DIAGNOSE: &str = r#"Give up to three different explanations of the failure, the likeliest first, as JSON: {"hypotheses": [{"cause": "what is wrong", "change": "what to do about it", "symbols": ["where"]}]}"#;
 
 pub(crate) struct Brief<'a> {
     pub(crate) index: &'a Index,
     pub(crate) situation: &'a Situation,
     pub(crate) node: &'a Found,
-    pub(crate) intent: Intent,
+    /// `None` asks for hypotheses.
+    pub(crate) intent: Option<Intent>,
+    pub(crate) plan: Option<&'a Hypothesis>,
     /// What the user said about the bug.
     pub(crate) text: &'a str,
     /// For the context, in bytes.
     pub(crate) budget: usize,
     /// Symbols that the worker has asked to see.
     pub(crate) asked: &'a [String],
-    pub(crate) sample: u32,
-    pub(crate) seed: u64,
+    /// Where an agent works, and what it may change.
+    pub(crate) guests: Option<(&'a Sandbox, &'a Guard)>,
 }
 
 impl Situation {
     /// Exactly what `worker` is sent when it is first asked about `node`.
     pub fn preview(&self, index: &Index, node: &Found, worker: &dyn Worker, text: &str, budget: usize) -> String {
-        let brief = Brief {
-            index,
-            situation: self,
-            node,
-            intent: Intent::Repair,
-            text,
-            budget,
-            asked: &[],
-            sample: 0,
-            seed: 0,
-        };
+        let intent = Some(Intent::Repair);
+        let brief = Brief { index, situation: self, node, intent, plan: None, text, budget, asked: &[], guests: None };
         worker.preview(&brief.request_for(worker, &mut Vec::new()))
     }
 }
 
 impl Brief<'_> {
-    pub(crate) fn put_to(&self, worker: &dyn Worker, cancel: &Cancel) -> Answer {
-        worker.propose(&self.request_for(worker, &mut Vec::new()), cancel)
+    pub(crate) fn put_to(&self, worker: &dyn Worker, call: &Call<'_>) -> Answer {
+        worker.propose(&self.request_for(worker, &mut Vec::new()), call)
+    }
+
+    /// Names the request by what it is made from, since a failure's text can hold times and addresses.
+    pub(crate) fn digest(&self) -> Digest {
+        let Self { intent, plan, text, budget, asked, .. } = self;
+        let Situation { state, red, .. } = self.situation;
+        Digest::of([format!("{:?}", (state.id(), red, self.node.id(), intent, plan, text, budget, asked))])
     }
 
     fn request_for<'a: 'b, 'b>(&'a self, worker: &dyn Worker, failures: &'b mut Vec<&'a Failure>) -> Request<'b> {
         static NO_LINES: BTreeMap<usize, f64> = BTreeMap::new();
         let situation = self.situation;
-        let red = situation.red_tests(situation.red_for(self.node).into_iter());
+        let red = situation.red_tests(situation.red_for(Some(self.node).filter(|_| !worker.roams())).into_iter());
         failures.extend(red.iter().map(|test| test.failure));
         let mut request = Request {
             source: &self.node.source,
@@ -63,10 +68,11 @@ impl Brief<'_> {
             lines: situation.suspect(&self.node.id()).map_or(&NO_LINES, |suspect| &suspect.lines),
             failures,
             failure: String::new(),
-            intent: String::new(),
             context: String::new(),
-            sample: self.sample,
-            seed: self.seed,
+            text: self.text,
+            intent: self.intent.map_or(DIAGNOSE, Intent::describe),
+            plan: self.plan,
+            diagnose: self.intent.is_none(),
             files: self,
         };
         if worker.is_metered() {
@@ -76,10 +82,6 @@ impl Brief<'_> {
             let more = (!others.is_empty())
                 .then(|| format!("Also failing: {}", text::some(others.iter().map(|test| test.id))));
             request.failure = shown_text.chain(more).collect::<Vec<_>>().join("\n\n");
-            request.intent = match self.text {
-                "" => self.intent.describe().to_owned(),
-                text => format!("{}\nThe user describes the bug so:\n{text}", self.intent.describe()),
-            };
             let asked: Vec<_> = self.asked.iter().flat_map(|symbol| self.look_up(symbol)).collect();
             let (opened, variables) = (&situation.inputs.files, &situation.inputs.variables);
             let Self { node, budget, .. } = *self;
@@ -94,7 +96,7 @@ impl Brief<'_> {
     }
 
     /// `name`, `Class.name` or `path:Class.name`.
-    fn look_up(&self, symbol: &str) -> Vec<Found> {
+    pub(crate) fn look_up(&self, symbol: &str) -> Vec<Found> {
         let graph = self.index.graph(self.state());
         let mut ids = graph.look_up(symbol);
         if ids.iter().any(|it| graph.path(*it) == self.node.source.path) {
@@ -117,5 +119,19 @@ impl Files for Brief<'_> {
         let is_alike =
             |it: &&Found| it.node().symbol == name && it.source.language.family == self.node.source.language.family;
         self.look_up(name).iter().filter(is_alike).map(|it| it.source.path.clone()).collect()
+    }
+
+    fn lend(&self, work: &mut dyn FnMut(&mut View<'_>) -> Result<()>) -> Result<Vec<Edit>> {
+        let ((sandbox, guard), state) =
+            (self.guests.ok_or_else(|| Error::new("there is no sandbox for agents"))?, self.state());
+        let mut view = sandbox.view(state, None)?;
+        work(&mut view)?;
+        let allowed = view
+            .made()?
+            .into_iter()
+            .filter(|(path, new)| guard.objection(path).is_none() && state.read(path).as_deref() != Some(new));
+        let edits = allowed.map(|(path, new)| Edit::between(&path, &state.read(&path).unwrap_or_default(), &new));
+        // What git ignores is left out too.
+        Ok(edits.take(MOST_FILES).filter(|it| state.edit(std::slice::from_ref(it)).is_ok()).collect())
     }
 }

@@ -5,15 +5,17 @@ use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use switchback_events::{Cancel, Failure, FailureKind, Result, TestId, lock};
+use serde::{Deserialize, Serialize};
+use switchback_events::{Cancel, Digest, Failure, FailureKind, Frame, Result, TestId, lock, text};
 use switchback_judge::Judge;
 use switchback_perception::Found;
 use switchback_runners::{Allowance, Mode, Plan, Report, Until};
 use switchback_state::State;
 use switchback_syntax::Kind;
 
-use crate::Advance;
+use crate::nearness::nearness;
 use crate::situation::Situation;
+use crate::{Advance, Signs};
 
 /// The green tests of a quick look take at most this long on the parent.
 const GREEN_TIME: Duration = Duration::from_millis(1500);
@@ -27,26 +29,39 @@ pub(crate) struct Screen<'a> {
     kills: Mutex<HashMap<TestId, Option<usize>>>,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Candidate<'a> {
     pub(crate) parent: &'a Situation,
-    pub(crate) node: &'a Found,
+    /// The one node that was edited, if there is just one.
+    pub(crate) node: Option<&'a Found>,
     pub(crate) state: &'a State,
     /// The least time that each test gets. `None` runs cold, with all the time that the judge would give.
     pub(crate) hurry: Option<Allowance>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) enum Finding {
     Cancelled,
-    NoBetter(String),
-    /// It mends this many more, at a price.
-    Harmful {
-        gained: usize,
-        why: String,
-    },
     Slow {
         promising: bool,
     },
+    /// No better, or better at a price. `at` is where it fails.
+    Miss {
+        why: String,
+        signs: Signs,
+        at: Option<Frame>,
+    },
     Better(Advance),
+}
+
+impl Finding {
+    pub(crate) fn no_better(parent: &Situation, why: String) -> Self {
+        Self::Miss {
+            why,
+            signs: Signs { mended: parent.mended, remaining: parent.red.len(), ..Signs::default() },
+            at: None,
+        }
+    }
 }
 
 impl<'a> Screen<'a> {
@@ -67,68 +82,91 @@ impl<'a> Screen<'a> {
             let again = self.run(candidate, candidate.state, &first, Until::FirstHang, cancel)?;
             report.tests.extend(again.tests.into_iter().filter(|(_, it)| it.failure().is_none()));
         }
-        let gained = |report: &Report| {
-            let was_red = |id: &&TestId| {
+        let gains = |report: &Report| {
+            report.green().any(|id| {
                 parent.red.contains(id) || !parent.report.tests.contains_key(id) && baseline.wants(id, report)
-            };
-            report.green().filter(was_red).count()
+            })
         };
-        if gained(&report) > 0 && report.hung().next().is_none() {
+        let gains = gains(&report);
+        if gains && report.hung().next().is_none() {
             let rest: Vec<_> = parent.red.iter().filter(|id| !report.tests.contains_key(id)).collect();
             if !rest.is_empty() {
                 report.tests.extend(self.run(candidate, candidate.state, &rest, Until::FirstHang, cancel)?.tests);
             }
         }
-        let gained = gained(&report);
         // A test that hung on the parent and has nothing to do with this node would hang however long it got.
         let is_slow = |(id, failure): (&TestId, &Failure)| {
             failure.kind == FailureKind::Hung { proven: false } && (related.contains(&id) || !parent.red.contains(id))
         };
+        let signs = self.signs(candidate, &first, &report);
+        let at = |failure: &Failure| failure.frames.first().cloned();
         if cancel.is_cancelled() {
             return Ok(Finding::Cancelled);
         } else if candidate.hurry.is_some() && report.hung().any(is_slow) {
-            return Ok(Finding::Slow { promising: gained > 0 });
-        } else if gained == 0 && !first.iter().any(|id| gets_further(candidate, id, &report)) {
-            let failure = report.failures().next().map(|(id, failure)| format!("{id} fails: {}", failure.headline()));
-            return Ok(Finding::NoBetter(failure.unwrap_or("the red tests do not run".into())));
+            return Ok(Finding::Slow { promising: gains });
+        } else if !gains && signs.further == 0.0 {
+            let failure = report.failures().next();
+            let why =
+                failure.map_or("the red tests do not run".into(), |(id, it)| format!("{id} fails: {}", it.headline()));
+            return Ok(Finding::Miss { why, signs, at: failure.and_then(|(_, it)| at(it)) });
         }
-        let broken = report
-            .failures()
-            .map(|(id, _)| id.clone())
-            .find(|id| parent.report.passed(id) && !baseline.flaky.contains(id));
-        match broken.map_or_else(|| self.broken(candidate, cancel), |id| Ok(Some((id, false))))? {
+        let broken = report.failures().find(|(id, _)| parent.report.passed(id) && !baseline.flaky.contains(id));
+        match broken.map_or_else(|| self.broken(candidate, cancel), |(id, it)| Ok(Some((id.clone(), it.clone()))))? {
             _ if cancel.is_cancelled() => return Ok(Finding::Cancelled),
-            Some((_, true)) if candidate.hurry.is_some() => return Ok(Finding::Slow { promising: true }),
-            Some((id, _)) => return Ok(Finding::Harmful { gained, why: format!("it breaks {id}") }),
+            Some((_, it)) if candidate.hurry.is_some() && it.kind == (FailureKind::Hung { proven: false }) => {
+                return Ok(Finding::Slow { promising: true });
+            }
+            Some((id, failure)) => {
+                let why = format!("it mends {}, but it breaks {id}", text::count(signs.mended - parent.mended, "test"));
+                let signs = Signs { broken: signs.broken + 1, remaining: signs.remaining + 1, ..signs };
+                return Ok(Finding::Miss { why, signs, at: at(&failure) });
+            }
             None => {}
         }
-        let new = report
-            .failures()
-            .filter(|(id, _)| !parent.report.tests.contains_key(id) && baseline.wants(id, &report))
-            .count();
-        let remaining = parent.red.iter().filter(|id| !report.passed(id)).count() + new;
+        let reaches = |id: &TestId| candidate.node.and_then(|node| parent.reaches(id, node)) == Some(true);
         let is_done = |id: &&TestId| {
-            report.passed(id)
-                || parent.reaches(id, candidate.node) != Some(true)
-                || gets_further(candidate, id, &report) && report.tests[id].group
+            report.passed(id) || !reaches(id) || gets_further(candidate, id, &report) && report.tests[id].group
         };
-        let settled =
-            related.iter().all(is_done) && related.iter().any(|id| parent.reaches(id, candidate.node) == Some(true));
-        let loaded = parent.red.iter().filter(|id| report.passed(id) && report.tests[id].group).count();
-        Ok(Finding::Better(Advance {
-            state: candidate.state.id(),
-            mended: parent.mended + gained + loaded,
-            remaining,
-            settled,
-        }))
+        let settled = related.iter().all(is_done) && related.iter().any(|id| reaches(id));
+        Ok(Finding::Better(Advance { state: candidate.state.id(), signs, settled }))
     }
 
-    /// The first green test that the candidate fails, and whether it only ran out of time.
-    fn broken(&self, candidate: &Candidate<'_>, cancel: &Cancel) -> Result<Option<(TestId, bool)>> {
+    /// `first` are the red tests that were run first.
+    fn signs(&self, candidate: &Candidate<'_>, first: &[&TestId], report: &Report) -> Signs {
+        let (parent, baseline) = (candidate.parent, self.judge.baseline);
+        let is_new = |id: &TestId| !parent.report.tests.contains_key(id) && baseline.wants(id, report);
+        let (passed, red): (Vec<_>, Vec<_>) = parent.red.iter().partition(|id| report.passed(id));
+        let share = |sum: f64| sum / first.len().max(1) as f64;
+        let pairs = first.iter().filter_map(|id| parent.report.failure(id).zip(report.failure(id)));
+        let errors = |report: &Report| {
+            let unloadable = report.failures().filter(|(_, it)| it.kind == FailureKind::Unloadable);
+            unloadable.map(|(_, it)| it.frames.len().max(1) as i64).sum::<i64>()
+        };
+        // An address differs from run to run.
+        let manner = |failure: &Failure| failure.headline().split("0x").next().map(String::from);
+        Signs {
+            mended: parent.mended
+                + passed.iter().filter(|id| !baseline.keeps(id)).count()
+                + report.green().filter(|id| is_new(id)).count(),
+            remaining: red.len() + report.failures().filter(|(id, _)| is_new(id)).count(),
+            broken: red.iter().filter(|id| baseline.keeps(id)).count(),
+            further: share(first.iter().filter(|id| gets_further(candidate, id, report)).count() as f64),
+            // Templates are too many, and too cheap, for this to pay.
+            nearer: share(
+                pairs.filter(|_| candidate.hurry.is_none()).map(|(was, now)| nearness(now) - nearness(was)).sum(),
+            ),
+            errors_shed: errors(&parent.report) - errors(report),
+            size: candidate.state.changes().iter().map(|it| it.text.len() + it.range.len()).sum(),
+            idea: Digest::of(report.failures().map(|(id, it)| format!("{id} {:?}", manner(it)))),
+        }
+    }
+
+    /// The first green test that the candidate fails.
+    fn broken(&self, candidate: &Candidate<'_>, cancel: &Cancel) -> Result<Option<(TestId, Failure)>> {
         let (parent, kills) = (candidate.parent, lock(&self.kills).clone());
         let result = |id: &TestId| &parent.report.tests[id];
-        let is_function = candidate.node.node().kind == Kind::Function;
-        let may_reach = |id: &TestId| !is_function || parent.reaches(id, candidate.node) != Some(false);
+        let function = candidate.node.filter(|it| it.node().kind == Kind::Function);
+        let may_reach = |id: &TestId| function.is_none_or(|it| parent.reaches(id, it) != Some(false));
         let usable =
             |id: &&TestId| kills.get(id) != Some(&None) && !result(id).doc && !self.judge.baseline.flaky.contains(id);
         let mut green: Vec<_> = parent.report.green().filter(usable).filter(|id| may_reach(id)).collect();
@@ -162,7 +200,7 @@ impl<'a> Screen<'a> {
                 .and_modify(|count| *count = count.map(|it| it + 1))
                 .or_insert(to_blame.then_some(1));
         }
-        Ok(to_blame.then(|| (id.clone(), failure.kind == FailureKind::Hung { proven: false })))
+        Ok(to_blame.then(|| (id.clone(), failure.clone())))
     }
 
     fn run(
@@ -189,7 +227,7 @@ impl<'a> Screen<'a> {
             Plan { mode: Mode::Fast, ..Plan::only(baseline.quick_targets().cloned(), baseline.patience.clone()) };
         let agrees = baseline.independent
             && (baseline.quick_targets().next().is_none()
-                || baseline.fails_alike(&suite.run(suite.base(), &plan, cancel)?));
+                || baseline.fails_alike(&suite.run(&baseline.state, &plan, cancel)?));
         Ok(*self.fast.get_or_init(|| agrees))
     }
 }
@@ -204,7 +242,10 @@ fn gets_further(candidate: &Candidate<'_>, id: &TestId, report: &Report) -> bool
         return result.group && report.passed(id) && report.tests.values().any(|it| !it.group);
     };
     if before.kind == FailureKind::Unloadable {
-        let (path, lines) = (&candidate.node.source.path, &candidate.node.node().lines);
+        let Some(node) = candidate.node else {
+            return after.kind == before.kind && after.frames.len() < before.frames.len();
+        };
+        let (path, lines) = (&node.source.path, &node.node().lines);
         // The edit may have added or removed lines, above the node or in it.
         let count =
             |state: &State| state.read(path).map_or(0, |bytes| bytes.iter().filter(|byte| **byte == b'\n').count());
@@ -219,7 +260,10 @@ fn gets_further(candidate: &Candidate<'_>, id: &TestId, report: &Report) -> bool
         return after.kind == FailureKind::Unloadable && elsewhere && within(after, end) < within(before, *lines.end());
     }
     let in_test = |failure: &Failure| {
-        let place = result.place.as_ref().filter(|place| place.path != candidate.node.source.path)?;
+        let place = result
+            .place
+            .as_ref()
+            .filter(|place| candidate.state.differences(&candidate.parent.state).iter().all(|it| *it != place.path))?;
         failure.frames.iter().rfind(|frame| frame.path == place.path).map(|frame| frame.line)
     };
     after.kind == FailureKind::Failed

@@ -54,10 +54,12 @@ impl Situation {
     ) -> Result<Option<Self>> {
         let baseline = judge.baseline;
         judge.suite.warm(state, cancel)?;
-        let report = match state.changes() {
-            [] => baseline.report.clone(),
+        let report = match state.id() == baseline.state.id() {
+            true => baseline.report.clone(),
             // What still hangs is known to, and is not waited for again at such length.
-            _ => judge.suite.run(state, &Plan::whole(baseline.patience.at_least(Allowance::seconds(2, 6))), cancel)?,
+            false => {
+                judge.suite.run(state, &Plan::whole(baseline.patience.at_least(Allowance::seconds(2, 6))), cancel)?
+            }
         };
         let is_red = |id: &&TestId| baseline.wants(id, &report) || baseline.keeps(id);
         let mut red: Vec<_> = report.failures().map(|(id, _)| id).filter(is_red).cloned().collect();
@@ -187,9 +189,9 @@ impl Situation {
     }
 
     /// The red tests that may depend on a node: those that reach it, or all if it runs only while they load.
-    pub(crate) fn red_for(&self, found: &Found) -> Vec<&TestId> {
+    pub(crate) fn red_for(&self, found: Option<&Found>) -> Vec<&TestId> {
         let mut red: Vec<_> = self.red.iter().collect();
-        if red.iter().any(|id| self.reaches(id, found) == Some(true)) {
+        if let Some(found) = found.filter(|it| red.iter().any(|id| self.reaches(id, it) == Some(true))) {
             red.retain(|id| self.reaches(id, found) != Some(false));
             red.sort_by_key(|id| self.reaches(id, found).is_none());
         }
@@ -197,7 +199,7 @@ impl Situation {
     }
 
     /// A few of [`Situation::red_for`] that are quick to run: what a candidate meets before it has shown any promise.
-    pub(crate) fn first_red_for(&self, found: &Found) -> Vec<&TestId> {
+    pub(crate) fn first_red_for(&self, found: Option<&Found>) -> Vec<&TestId> {
         let cost = |id: &TestId| (self.report.tests[id].doc, self.report.tests[id].took.wall);
         let mut red = self.red_for(found);
         let (doc, took) = red.iter().map(|id| cost(id)).min().unwrap_or_default();

@@ -24,7 +24,16 @@ pub enum Event {
     /// The most suspect nodes of a state, best first.
     Suspects { state: StateId, nodes: Vec<Looked> },
     /// A worker that is paid by the call was called once.
-    Called { worker: String, node: NodeId, tokens: u64, cost: Option<f64>, fault: Option<Error> },
+    Called {
+        worker: String,
+        node: NodeId,
+        tokens: u64,
+        cost: Option<f64>,
+        fault: Option<Error>,
+        /// The reply is from an earlier run, so nothing was paid.
+        #[serde(default)]
+        cached: bool,
+    },
     /// The tests ran on a new state.
     Tested {
         state: StateId,
@@ -38,10 +47,17 @@ pub enum Event {
         cached: bool,
     },
     /// An action ended.
-    Step { action: Action, outcome: String, reward: f64 },
+    Step {
+        action: Action,
+        outcome: String,
+        reward: f64,
+        /// All that the policy was told, for replay. Its shape is not part of the stored format.
+        #[serde(default)]
+        record: serde_json::Value,
+    },
     /// A state got nearer than any before it, but is no fix.
     Closest { state: StateId, text: String },
-    /// The judge accepted a state that mends more than any before it.
+    /// The judge accepted a state that mends more than any before it, or a better form of that state.
     Best(Best),
     /// Something that the user should know.
     Note { text: String },
@@ -97,4 +113,8 @@ pub enum Stop {
     OutOfTime,
     OutOfCalls,
     Interrupted,
+    /// Another call could have passed the limit on cost.
+    OutOfMoney,
+    /// No test was red, and none could be written that shows the bug.
+    NotReproduced,
 }

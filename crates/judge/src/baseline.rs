@@ -43,26 +43,26 @@ pub struct Baseline {
 
 impl Baseline {
     /// `None` if cancelled.
-    pub fn measure(suite: &Suite, goal: &Goal, cancel: &Cancel) -> Result<Option<Self>> {
+    pub fn measure(suite: &Suite, state: &State, goal: &Goal, cancel: &Cancel) -> Result<Option<Self>> {
         let patience = match goal.timeout.map(|time| Allowance { cpu: time, wall: time }) {
             Some(time) => Patience::new(time, time, time),
             None => Patience::new(FIRST_HANG, LATER_HANGS, SET_UP),
         };
-        let report = suite.run(suite.base(), &Plan::whole(patience.clone()), cancel)?;
+        let report = suite.run(state, &Plan::whole(patience.clone()), cancel)?;
         if report.cancelled {
             return Ok(None);
         }
         check(&[&report], suite, goal)?;
-        let mut baseline = Self::given(suite.base(), report, patience, goal);
+        let mut baseline = Self::given(state, report, patience, goal);
         let blame = |id: &TestId| Some((id.clone(), suite.blame(baseline.report.failure(id)?)?));
         baseline.blocked = baseline.targets.iter().filter_map(blame).collect();
         baseline.blocked.iter().for_each(|(id, _)| _ = baseline.targets.remove(id));
 
         let quick: Vec<_> = baseline.quick_targets().cloned().collect();
         if !quick.is_empty() {
-            let alone = suite.run(suite.base(), &Plan::only(quick.clone(), baseline.patience.clone()), cancel)?;
+            let alone = suite.run(state, &Plan::only(quick.clone(), baseline.patience.clone()), cancel)?;
             if !baseline.fails_alike(&alone) {
-                let again = suite.run(suite.base(), &Plan::whole(baseline.patience.clone()), cancel)?;
+                let again = suite.run(state, &Plan::whole(baseline.patience.clone()), cancel)?;
                 baseline.flaky = quick.into_iter().filter(|id| again.passed(id)).collect();
                 baseline.flaky.extend(baseline.report.green().filter(|id| again.failure(id).is_some()).cloned());
                 baseline.targets.retain(|id| !again.passed(id));
@@ -147,7 +147,7 @@ impl Baseline {
         let mut doubtful = self.doubtful();
         doubtful.sort_by_key(|id| std::cmp::Reverse(self.report.tests[id].order));
         for id in doubtful.into_iter().take(2) {
-            let report = suite.run(suite.base(), &Plan::only([id.clone()], Patience::new(long, long, long)), cancel)?;
+            let report = suite.run(&self.state, &Plan::only([id.clone()], Patience::new(long, long, long)), cancel)?;
             let ended = report.passed(&id) || report.failure(&id).is_some_and(|it| it.kind == FailureKind::Failed);
             if ended && !report.cancelled {
                 let timeout = Some((report.elapsed * 3).max(FIRST_HANG.wall));

@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use switchback_events::Edit;
+use switchback_events::{Cancel, Edit, Result, TestId};
+use switchback_runners::{Plan, Report, Suite};
 use switchback_state::State;
 use switchback_syntax::{Kind, Lexeme, Role, Token, calls, split};
 
 use crate::Guard;
 use crate::change::{Code, Version};
+use crate::gates::stem;
 
 /// In the temporary folder. Each line is a call's number, a variant's number and a result, which starts with `!` if
 /// the call failed. Variant 0 is the call as the test makes it.
-pub(crate) const NOTES: &str = "switchback-notes";
+const NOTES: &str = "switchback-notes";
 const MOST_CALLS: usize = 12;
 /// How many ways there are to vary a value.
 const WAYS: usize = 6;
@@ -70,8 +72,49 @@ const TAPS: &[Tap] = &[
     },
 ];
 
+/// The calls of some functions in some tests.
+pub(crate) struct Probe<'a> {
+    guard: &'a Guard,
+    tests: BTreeSet<&'a str>,
+    /// The files that the tests are known to be in, and one that they may be in.
+    placed: BTreeSet<&'a str>,
+    edited: &'a str,
+    callees: &'a BTreeSet<String>,
+}
+
+impl<'a> Probe<'a> {
+    pub(crate) fn new(
+        guard: &'a Guard,
+        report: &'a Report,
+        tests: &'a [TestId],
+        callees: &'a BTreeSet<String>,
+        edited: &'a str,
+    ) -> Self {
+        let placed = tests.iter().filter_map(|id| Some(report.tests.get(id)?.place.as_ref()?.path.as_str())).collect();
+        Self { guard, tests: tests.iter().map(stem).collect(), placed, edited, callees }
+    }
+
+    /// The notes that the tapped tests leave on `state`, and the calls by number.
+    pub(crate) fn observe(
+        &self,
+        suite: &Suite,
+        state: &State,
+        plan: &Plan,
+        cancel: &Cancel,
+    ) -> Result<(String, Vec<String>)> {
+        let may_hold = |path: &&str| {
+            self.placed.contains(path)
+                || *path == self.edited
+                || self.placed.is_empty() && self.guard.is_test_file(path)
+        };
+        let files: Vec<_> = state.files().filter(may_hold).take(20).collect();
+        let (tapped, calls) = insert(state, self.guard, &files, &self.tests, self.callees);
+        Ok((if calls.is_empty() { String::new() } else { suite.observe(&tapped, plan, NOTES, cancel)? }, calls))
+    }
+}
+
 /// `state` with taps on the calls of `callees` in `tests`, and those calls by number.
-pub(crate) fn insert(
+fn insert(
     state: &State,
     guard: &Guard,
     files: &[&str],
@@ -190,4 +233,15 @@ pub(crate) fn read(notes: &str) -> BTreeMap<usize, Vec<Vec<&str>>> {
         }
     }
     results
+}
+
+/// Each varied call that both notes have: the number of the call that it is near, and the two results.
+pub(crate) fn pairs<'a>(one: &'a str, other: &'a str) -> Vec<(usize, &'a str, &'a str)> {
+    let (other, mut pairs) = (read(other), Vec::new());
+    for (site, rounds) in read(one) {
+        for (ours, theirs) in rounds.iter().zip(other.get(&site).into_iter().flatten()) {
+            pairs.extend(ours.iter().zip(theirs).skip(1).map(|(ours, theirs)| (site, *ours, *theirs)));
+        }
+    }
+    pairs
 }

@@ -21,7 +21,7 @@ pub struct Results {
 }
 
 impl Results {
-    pub(crate) fn open(folder: &Path, name: Digest) -> Self {
+    pub fn open(folder: &Path, name: Digest) -> Self {
         let age = |entry: fs::DirEntry| {
             let metadata = entry.metadata().ok()?;
             Some((metadata.created().or(metadata.modified()).ok()?.elapsed().unwrap_or_default(), entry.path()))

@@ -1,3 +1,4 @@
+use std::path::Path;
 use std::sync::{Arc, RwLock};
 use std::time::{Duration, Instant};
 
@@ -119,6 +120,11 @@ impl Suite {
         let mut view = self.sandbox.view(state, Some(&self.builds.nearest(state)))?;
         self.runner.run(&mut view, state, plan, cancel)?;
         fetch(&mut view, r#"cat "${TMPDIR:-/tmp}/$1""#, &[name.as_ref()])
+    }
+
+    /// What a shell script prints when it runs at the top of a state.
+    pub fn ask(&self, state: &State, script: &str, args: &[&Path]) -> Result<String> {
+        fetch(&mut self.sandbox.view(state, None)?, script, args)
     }
 
     /// See [`Runner::run_variants`].

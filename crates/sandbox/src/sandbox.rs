@@ -52,6 +52,9 @@ pub struct Settings {
     /// For comparing with life outside: commands get all that the user has, except the right to write the work tree.
     /// It needs the portable back end.
     pub open: bool,
+    /// With `open`, for outside agents: commands may also not write what the tests run on, and get a home folder of
+    /// links to the real one, in which they can make new entries.
+    pub guest: bool,
     pub limits: Limits,
     /// Variables that commands get although they look secret.
     pub pass_env: Vec<String>,
@@ -79,9 +82,9 @@ impl Default for Limits {
 
 impl Sandbox {
     /// Tries the whole set-up once, so that a kernel that refuses any step of it is an error here. A base has one
-    /// sandbox at a time.
+    /// sandbox at a time, and one for guests.
     pub fn new(base: Arc<Base>, settings: Settings) -> Result<Self> {
-        let dir = base.workshop.join("views");
+        let dir = base.workshop.join(if settings.guest { "guest-views" } else { "views" });
         remove_tree(&dir).context("cannot remove what a killed run left behind")?;
         let (env, hidden_variables) = secrets::split_environment(&settings);
         let (mounts, pinned) = (layout::mounts(&base, &settings), SystemTime::now());
@@ -103,6 +106,17 @@ impl Sandbox {
             }
         }
         Ok(sandbox)
+    }
+
+    /// A sandbox of the same base for outside agents. It is refused where they could not be kept from the work tree.
+    pub fn for_guests(&self) -> Result<Self> {
+        if !crate::warden::fences().writing {
+            return Err(Error::new("this system cannot keep an agent from writing your files")
+                .hint("that takes Linux 6.2 with Landlock on, or macOS; use --model or --worker-cmd here"));
+        }
+        let limits = self.settings.limits.clone();
+        let settings = Settings { backend: Backend::Portable, open: true, guest: true, limits, ..Settings::default() };
+        Self::new(self.base.clone(), settings)
     }
 
     /// As given, except that the back end is the one in use.
@@ -178,7 +192,7 @@ impl Sandbox {
             Port::create(&dir, &self.settings.helpers).context(format_args!("cannot write in {}", dir.display()))?;
         let limits = self.settings.limits.clone();
         if self.settings.backend == Backend::Portable {
-            let slot = Slot::open(&self.base, self.slots.fetch_add(1, Ordering::Relaxed), self.settings.open);
+            let slot = Slot::open(&self.base, self.slots.fetch_add(1, Ordering::Relaxed), &self.settings);
             let slot =
                 slot.context(format_args!("cannot make a copy of the tree in {}", self.base.workshop.display()))?;
             return Cell::start(&Setup::Portable(slot.fence(&dir), limits), Some(port), Some(slot));

@@ -14,10 +14,11 @@ use switchback_events::Digest;
 use switchback_state::{Base, Entry, Stat, State, remove_tree};
 
 use crate::protocol::Fence;
-use crate::{View, secrets};
+use crate::{Settings, View, secrets};
 
 /// Folders under the home folder that programs expect to write in.
 const WRITTEN_AT_HOME: &[&str] = &[".config", ".local", ".local/share", ".local/state"];
+const CACHES: &[&str] = &["__pycache__", "node_modules", "target", "venv"];
 
 pub(crate) struct Slot {
     pub(crate) root: PathBuf,
@@ -26,8 +27,9 @@ pub(crate) struct Slot {
     dir: PathBuf,
     /// Emptied for each state. Its path is short, since tests put sockets in it.
     temporary: PathBuf,
-    /// See [`crate::Settings::open`].
+    /// See [`Settings`].
     open: bool,
+    guest: bool,
     ledger: HashMap<OsString, Placed>,
 }
 
@@ -47,8 +49,8 @@ fn look(stat: Stat) -> Look {
 }
 
 impl Slot {
-    pub(crate) fn open(base: &Arc<Base>, number: usize, open: bool) -> io::Result<Self> {
-        let dir = base.workshop.join("slots").join(number.to_string());
+    pub(crate) fn open(base: &Arc<Base>, number: usize, &Settings { open, guest, .. }: &Settings) -> io::Result<Self> {
+        let dir = base.workshop.join(if guest { "guest-slots" } else { "slots" }).join(number.to_string());
         // The ledger is on disk only while the slot is at rest, so after a kill nothing in it is trusted.
         let ledger = fs::read(dir.join("ledger-2")).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
         remove_tree(&if ledger.is_some() { dir.join("ledger-2") } else { dir.clone() })?;
@@ -60,7 +62,7 @@ impl Slot {
             copy_build(&dir.with_file_name("seed"), &dir.join("build"))?;
         }
         let temporary = tempfile::Builder::new().prefix("switchback-").tempdir()?.keep().canonicalize()?;
-        Ok(Self { root, base: base.clone(), dir, temporary, open, ledger: ledger.unwrap_or_default() })
+        Ok(Self { root, base: base.clone(), dir, temporary, open, guest, ledger: ledger.unwrap_or_default() })
     }
 
     pub(crate) fn fence(&self, port: &Path) -> Fence {
@@ -75,8 +77,9 @@ impl Slot {
             .collect();
         if self.open {
             let project = &self.base.project;
-            writable =
-                all_but(&[&project.root].into_iter().chain(&project.git_dir).map(Into::into).collect::<Vec<_>>());
+            let pinned = [&self.base.tree, &self.base.workshop].into_iter().filter(|_| self.guest);
+            let kept: Vec<_> = pinned.chain([&project.root]).chain(&project.git_dir).map(Into::into).collect();
+            writable.extend(all_but(&kept));
             hidden.clear();
         }
         Fence {
@@ -110,7 +113,7 @@ impl Slot {
             ("GOCACHE", self.dir.join("build/go")),
             ("TMPDIR", self.temporary.join("tmp")),
         ];
-        if !self.open {
+        if !self.open || self.guest {
             let home = self.temporary.join("home");
             forced.extend([
                 ("XDG_CACHE_HOME", home.join(".cache")),
@@ -216,7 +219,7 @@ impl Slot {
 
     /// A new temporary folder, and a new home of links to the real one.
     fn furnish(&self) -> io::Result<()> {
-        let (home, hidden) = (self.temporary.join("home"), secrets::files());
+        let (home, hidden) = (self.temporary.join("home"), if self.guest { Vec::new() } else { secrets::files() });
         [&home, &self.temporary.join("tmp")]
             .into_iter()
             .try_for_each(|it| remove_tree(it).and_then(|()| fs::create_dir(it)))?;
@@ -242,6 +245,29 @@ impl Slot {
         };
         let changed = paths.iter().zip(Stat::each(&self.root, &paths)).filter(changed);
         changed.map(|(path, _)| path.to_string_lossy().into_owned()).collect()
+    }
+
+    /// The regular files that are new or no longer as they were placed, without new hidden ones and caches.
+    pub(crate) fn made(&self) -> io::Result<Vec<(String, Vec<u8>)>> {
+        const LARGEST: u64 = 2 << 20;
+        let (mut files, mut folders) = (Vec::new(), vec![PathBuf::new()]);
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(self.root.join(&folder))? {
+                let entry = entry?;
+                let (name, metadata) = (entry.file_name().to_string_lossy().into_owned(), entry.metadata()?);
+                let (path, is_litter) = (folder.join(&name), name.starts_with('.') || CACHES.contains(&&*name));
+                match self.ledger.get(path.as_os_str()) {
+                    None if is_litter => {}
+                    _ if self.base.shared.contains(&path) => {}
+                    _ if metadata.is_dir() => folders.push(path),
+                    Some(placed) if placed.look == look(Stat::from(&metadata)) => {}
+                    _ if !metadata.is_file() || metadata.len() > LARGEST => {}
+                    _ => files.push((path.to_string_lossy().into_owned(), fs::read(entry.path())?)),
+                }
+            }
+        }
+        files.sort();
+        Ok(files)
     }
 
     /// Lets new slots start from this one's build, if none has been offered yet.

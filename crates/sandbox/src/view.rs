@@ -117,6 +117,12 @@ impl<'a> View<'a> {
         self.leave()
     }
 
+    /// The files that a guest has written or added, with their contents.
+    pub fn made(&mut self) -> Result<Vec<(String, Vec<u8>)>> {
+        let slot = self.cell()?.slot.as_ref().ok_or_else(|| Error::new("this is not a guest's view"))?;
+        slot.made().context("cannot read what the agent wrote")
+    }
+
     /// Ends a [`Sandbox::view_to_keep`], and keeps what was written at the paths that `is_output` accepts.
     pub fn keep(mut self, is_output: &dyn Fn(&Path) -> bool) -> Result<Cache> {
         self.leave()?;

@@ -6,35 +6,34 @@ use std::sync::{Arc, Mutex};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
-use switchback_environment::{Env, Outcome, Step};
+use switchback_environment::{Env, Step};
 use switchback_events::{Action, Cancel, Error, Result, lock};
 
 use crate::{Budget, Tuning};
 
 /// A worker that takes longer than this comes back whenever it is done, so that it holds nothing else up.
 const PROMPT: Duration = Duration::from_secs(2);
+const CALLING: usize = 2;
 
 type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
 
 pub(crate) struct Flight<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     env: &'env dyn Env,
-    /// For looking, and for judging. Both fire when the flight is dropped.
-    cancel: [Cancel; 2],
+    /// For looking, for judging and for calling. All fire when the flight is dropped.
+    cancel: [Cancel; 3],
     jobs: Sender<Job<'scope>>,
     line: VecDeque<Launched>,
     late: Vec<Launched>,
     room: usize,
-    calls: usize,
+    /// The metered actions launched so far.
+    pub(crate) calls: usize,
 }
 
 struct Launched {
     result: Receiver<Result<Step>>,
     /// When it leaves the line, if it is a call.
     due: Option<Instant>,
-    is_verdict: bool,
-    /// Its step, if that was seen before its turn.
-    early: Option<Result<Step>>,
 }
 
 impl<'scope, 'env> Flight<'scope, 'env> {
@@ -46,7 +45,7 @@ impl<'scope, 'env> Flight<'scope, 'env> {
         }
         // Quick steps vary a lot in length, and a longer line keeps every job busy behind a slow one.
         let room = if tuning.jobs == 1 || tuning.slow_steps { tuning.jobs } else { tuning.jobs * 8 };
-        let cancel = [budget.looking.child(), budget.deadline.child()];
+        let cancel = [budget.looking.child(), budget.deadline.child(), budget.looking.child()];
         Self { scope, env, cancel, jobs, line: VecDeque::new(), late: Vec::new(), room, calls: 0 }
     }
 
@@ -54,15 +53,17 @@ impl<'scope, 'env> Flight<'scope, 'env> {
         self.line.len() < self.room
     }
 
-    /// The metered actions launched so far.
-    pub(crate) fn calls(&self) -> usize {
-        self.calls
+    /// Gives up the calls. The other actions go on.
+    pub(crate) fn wind_down(&mut self) {
+        self.cancel[CALLING].cancel();
+        self.late.clear();
+        self.line.retain(|it| it.due.is_none());
     }
 
     pub(crate) fn launch(&mut self, action: Action) {
         let (env, is_call) = (self.env, self.env.is_metered(&action));
         let is_verdict = matches!(action, Action::Submit { .. });
-        let cancel = self.cancel[usize::from(is_verdict)].clone();
+        let cancel = self.cancel[if is_call { CALLING } else { is_verdict.into() }].clone();
         let (done, result) = channel();
         // Nobody waits for the result once the search is over.
         let job = move || drop(done.send(env.step(&action, &cancel)));
@@ -73,12 +74,7 @@ impl<'scope, 'env> Flight<'scope, 'env> {
             drop(self.jobs.send(Box::new(job)))
         }
         self.calls += usize::from(is_call);
-        self.line.push_back(Launched {
-            result,
-            due: is_call.then(|| Instant::now() + PROMPT),
-            is_verdict,
-            early: None,
-        });
+        self.line.push_back(Launched { result, due: is_call.then(|| Instant::now() + PROMPT) });
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -94,14 +90,7 @@ impl<'scope, 'env> Flight<'scope, 'env> {
                     return step.map(Some);
                 }
             }
-            // Nothing that is ahead of the first verdict can change a fix.
-            if let Some(verdict) = self.line.iter_mut().find(|launched| launched.is_verdict) {
-                match verdict.wait(Duration::ZERO) {
-                    Some(Ok(step)) if matches!(step.outcome, Outcome::Fixed) => return Ok(Some(step)),
-                    other => verdict.early = other,
-                }
-            }
-            let Some(first) = self.line.front_mut() else {
+            let Some(first) = self.line.front() else {
                 std::thread::sleep(Duration::from_millis(5));
                 continue;
             };
@@ -119,10 +108,7 @@ impl<'scope, 'env> Flight<'scope, 'env> {
 }
 
 impl Launched {
-    fn wait(&mut self, time: Duration) -> Option<Result<Step>> {
-        if self.early.is_some() {
-            return self.early.take();
-        }
+    fn wait(&self, time: Duration) -> Option<Result<Step>> {
         match self.result.recv_timeout(time) {
             Ok(step) => Some(step),
             Err(RecvTimeoutError::Timeout) => None,

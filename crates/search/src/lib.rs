@@ -5,10 +5,16 @@
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
-mod best_first;
+mod agenda;
 mod flight;
-mod policy;
+mod pieces;
+mod policies;
+mod replay;
 mod search;
+mod tree;
+mod value;
 
-pub use policy::{Policy, Tuning, policy};
-pub use search::{Budget, search};
+pub use policies::{POLICIES, Policy, policy};
+pub use replay::{Recording, Replayed};
+pub use search::{Budget, Tuning, search};
+pub use value::{VALUES, Value};

@@ -1,8 +1,9 @@
 use switchback_environment::{Env, Outcome};
-use switchback_events::{Cancel, Result, Stop};
+use switchback_events::{Action, Cancel, Result, Stop};
 
+use crate::agenda::Agenda;
 use crate::flight::Flight;
-use crate::{Policy, Tuning};
+use crate::{Policy, Value};
 
 pub struct Budget {
     /// Ends the looking. What is left until `deadline` goes to the judge.
@@ -11,38 +12,45 @@ pub struct Budget {
     pub calls: usize,
 }
 
-/// Runs `policy` until the judge accepts a whole fix, or the budget or the policy has nothing left. If a worker is
-/// broken, that is the error.
-pub fn search(env: &dyn Env, policy: &mut dyn Policy, budget: &Budget, tuning: Tuning) -> Result<Stop> {
+#[derive(Debug, Clone, Copy)]
+pub struct Tuning {
+    pub jobs: usize,
+    /// Each candidate has to be compiled, so a step takes a good part of a second.
+    pub slow_steps: bool,
+}
+
+/// Searches until the judge accepts a whole fix, or the budget or the agenda has nothing left. If a worker is broken,
+/// that is the error.
+pub fn search(env: &dyn Env, policy: &'static Policy, value: Value, budget: &Budget, tuning: Tuning) -> Result<Stop> {
+    let mut agenda = Agenda::new(env.base(), policy, value, tuning);
     let stop = std::thread::scope(|scope| {
         let mut flight = Flight::new(scope, env, budget, tuning);
         loop {
             while flight.has_room() && !budget.looking.is_cancelled() {
-                let Some(action) = policy.choose(flight.calls() < budget.calls) else { break };
+                let Some(action) = agenda.choose(flight.calls < budget.calls) else { break };
                 flight.launch(action);
             }
             if flight.is_empty() {
                 return Ok(match () {
                     () if budget.looking.is_cancelled() => Stop::OutOfTime,
-                    () if flight.calls() >= budget.calls.max(1) => Stop::OutOfCalls,
+                    () if flight.calls >= budget.calls.max(1) => Stop::OutOfCalls,
+                    () if agenda.is_short_of_money() => Stop::OutOfMoney,
                     () => Stop::NoMoves,
                 });
             }
             let Some(step) = flight.land()? else { continue };
-            policy.learn(&step);
+            agenda.learn(&step);
             match step.outcome {
-                Outcome::Fixed => return Ok(Stop::Fixed),
+                Outcome::Fixed => flight.wind_down(),
+                Outcome::Unaffordable => flight.calls -= 1,
                 Outcome::Broken(error) => return Err(error),
                 _ => {}
             }
         }
     })?;
-    while let Some(action) = policy.last_word().filter(|_| stop != Stop::Fixed && !budget.deadline.is_cancelled()) {
-        let step = env.step(&action, &budget.deadline)?;
-        policy.learn(&step);
-        if matches!(step.outcome, Outcome::Fixed) {
-            return Ok(Stop::Fixed);
-        }
+    while agenda.fix().is_none() && !budget.deadline.is_cancelled() {
+        let Some(action) = agenda.last_word() else { break };
+        agenda.learn(&env.step(&action, &budget.deadline)?);
     }
-    Ok(stop)
+    agenda.fix().map_or(Ok(stop), |state| env.step(&Action::Finish { state }, &budget.deadline).map(|_| Stop::Fixed))
 }

@@ -25,7 +25,8 @@ pub struct Base {
     pub entries: Vec<Entry>,
     /// What could not be read, and so is missing from the copy.
     pub unreadable: Vec<PathBuf>,
-    pub(crate) id: Digest,
+    /// Names the content.
+    pub id: Digest,
     /// The regular files that a patch may change, with their modes.
     files: OnceLock<BTreeMap<String, u32>>,
     contents: Mutex<HashMap<String, Arc<[u8]>>>,

@@ -14,7 +14,7 @@ use rusqlite::{Connection, TransactionBehavior, params};
 use switchback_events::{Error, Event, Result, lock};
 
 /// The version of the tables below, and of the JSON of [`Event`]. It is the database's `user_version`.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 const SCHEMA: &str = "
     CREATE TABLE runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, started_ms INTEGER NOT NULL);
@@ -64,6 +64,9 @@ impl Store {
                 let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
                 transaction.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {FORMAT};"))?;
                 transaction.commit()?;
+            } else if version < FORMAT {
+                // Format 2 only adds actions and reasons to stop.
+                connection.pragma_update(None, "user_version", FORMAT)?;
             }
             connection.pragma_update(None, "synchronous", "NORMAL")?;
             Ok((connection, version))
@@ -185,6 +188,26 @@ fn trouble(path: &Path, cause: impl std::fmt::Display) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_store_of_format_1_opens_whole() {
+        let (dir, state) = (tempfile::tempdir().unwrap(), "0".repeat(32));
+        let node = r#"{"path":"a.py","symbol":"f","nth":0}"#;
+        let rewrite = format!(
+            r#"{{"action":"rewrite","state":"{state}","node":{node},"worker":"w","intent":"repair","sample":0}}"#
+        );
+        let old = Connection::open(dir.path().join("runs.sqlite")).unwrap();
+        old.execute_batch(&format!(
+            r#"{SCHEMA} PRAGMA user_version = 1; INSERT INTO runs VALUES (1, 'a', 0); INSERT INTO events VALUES
+            (1, 1, 0, 'called', '{{"event":"called","worker":"w","node":{node},"tokens":5,"cost":null,"fault":null}}'),
+            (2, 1, 0, 'step', '{{"event":"step","action":{rewrite},"outcome":"1 proposals","reward":0.0}}');"#
+        ))
+        .unwrap();
+        let (store, mut events) = (Store::open(dir.path()).unwrap(), Vec::new());
+        store.replay(&store.runs().unwrap()[0], true, &mut |_, event| events.push(event)).unwrap();
+        assert!(matches!(events[..], [Event::Called { tokens: 5, cached: false, .. }, Event::Step { .. }]));
+        assert_eq!(old.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(FORMAT));
+    }
 
     #[test]
     fn a_store_over_its_bound_loses_its_oldest_runs() {

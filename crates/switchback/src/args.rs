@@ -72,6 +72,14 @@ pub(crate) enum Command {
         #[arg(long, value_name = "N")]
         keep_runs: Option<usize>,
     },
+    /// Replay recorded runs under each policy and value function, with no worker and no sandbox
+    Score {
+        /// Ids of runs, or their starts [default: all of this repository's]
+        runs: Vec<String>,
+        /// The most worker calls for each problem
+        #[arg(long, value_name = "N", default_value = "50", value_parser = clap::value_parser!(u16))]
+        max_calls: u16,
+    },
     /// List this repository's runs, newest first
     Runs,
     /// Show what a run found
@@ -93,11 +101,13 @@ pub(crate) struct Which {
   switchback fix
   switchback fix --apply -- uv run pytest tests/unit
   switchback fix --model anthropic/claude-sonnet-4-5 --max-calls 10
-  switchback fix --model openai/local --base-url http://127.0.0.1:8080/v1")]
+  switchback fix --model openai/local --base-url http://127.0.0.1:8080/v1
+  switchback fix --issue bug.md --model openai/gpt-5-mini --model openai/gpt-5 --max-cost 0.50
+  switchback fix --agent 'aider --yes-always --message-file \"$SWITCHBACK_TASK_FILE\"' --max-calls 4")]
 pub(crate) struct FixArgs {
     /// What you know about the bug
     text: Option<String>,
-    /// A file that describes the bug
+    /// A file that describes the bug; if no test is red, a worker first writes one from it
     #[arg(long, value_name = "FILE")]
     issue: Option<PathBuf>,
     /// Mend only this test, or those in this file, class or module; may be repeated
@@ -105,16 +115,31 @@ pub(crate) struct FixArgs {
     tests: Vec<String>,
     #[command(flatten)]
     workers: Workers,
+    /// Let an agent edit a private copy; it gets the task on standard input, and in $SWITCHBACK_TASK
+    #[arg(long, value_name = "CMD")]
+    agent: Option<String>,
+    /// The same for an agent that speaks the Agent Client Protocol
+    #[arg(long, value_name = "CMD")]
+    acp_agent: Option<String>,
+    /// The most that calls to models may cost, in US dollars
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    max_cost: Option<f64>,
+    /// A model's dollars for a million tokens of prompt and of reply; may be repeated
+    #[arg(long, value_name = "MODEL=IN,OUT", value_parser = price)]
+    price: Vec<(String, [f64; 2])>,
+    /// Make each call anew, even if an earlier run has its reply
+    #[arg(long)]
+    fresh: bool,
     /// Do not try the built-in repair templates
     #[arg(long)]
     no_templates: bool,
     /// Time for the whole run [default: 300]
     #[arg(long, value_name = "SECS", value_parser = seconds)]
     time: Option<Duration>,
-    /// The most calls to a model or a worker command [default: 50]
+    /// The most calls to models, a worker command and agents [default: 50]
     #[arg(long, value_name = "N")]
     max_calls: Option<usize>,
-    /// How to search [default: best-first]
+    /// How to search: mcts, best-first or best-of-n [default: mcts]
     #[arg(long, value_name = "NAME")]
     policy: Option<String>,
     /// The same seed repeats a search [default: 0]
@@ -133,9 +158,9 @@ pub(crate) struct FixArgs {
 
 #[derive(clap::Args)]
 pub(crate) struct Workers {
-    /// Ask a model: openai/NAME, anthropic/NAME, gemini/NAME or ollama/NAME
+    /// Ask a model: openai/NAME, anthropic/NAME, gemini/NAME or ollama/NAME; `fix` takes several
     #[arg(long, value_name = "PROVIDER/NAME")]
-    pub(crate) model: Option<String>,
+    model: Vec<String>,
     /// The model server's address, if it is not the provider's own
     #[arg(long, value_name = "URL", requires = "model")]
     pub(crate) base_url: Option<String>,
@@ -209,7 +234,7 @@ impl VerifyArgs {
         options.static_only = self.static_only;
         options.waivers = self.waive.clone();
         options.worker_command = self.workers.worker_cmd.clone();
-        options.model = self.workers.model.clone();
+        options.model = self.workers.only_model()?;
         options.base_url = self.workers.base_url.clone();
         options.worker_timeout = self.workers.worker_timeout;
         Ok(options)
@@ -270,6 +295,15 @@ impl Args {
     }
 }
 
+impl Workers {
+    pub(crate) fn only_model(&self) -> Result<Option<String>> {
+        match &self.model[..] {
+            [_, _, ..] => Err(Error::new("this command asks one model").hint("give --model once")),
+            one => Ok(one.first().cloned()),
+        }
+    }
+}
+
 impl FixArgs {
     pub(crate) fn resolve(&self, dir: &Path) -> Result<FixOptions> {
         let mut options = FixOptions::default();
@@ -278,7 +312,14 @@ impl FixArgs {
         options.tests = self.tests.clone();
         options.templates = !self.no_templates;
         options.worker_command = self.workers.worker_cmd.clone();
-        options.model = self.workers.model.clone();
+        options.model = self.workers.model.first().cloned();
+        options.more_models = self.workers.model.iter().skip(1).cloned().collect();
+        options.prices = self.price.clone();
+        options.max_cost = self.max_cost;
+        options.agent = self.agent.clone();
+        options.acp_agent = self.acp_agent.clone();
+        options.agent_timeout = self.workers.worker_timeout;
+        options.fresh = self.fresh;
         options.base_url = self.workers.base_url.clone();
         options.worker_timeout = self.workers.worker_timeout.unwrap_or(options.worker_timeout);
         options.time = self.time.unwrap_or(options.time);
@@ -357,4 +398,17 @@ fn seconds(text: &str) -> Result<Duration, String> {
         Ok(seconds @ 0.001..=1e7) => Ok(Duration::from_secs_f64(seconds)),
         _ => Err("expected a number of seconds, above 0 and up to ten million".into()),
     }
+}
+
+fn dollars(text: &str) -> Result<f64, String> {
+    match text.trim().trim_start_matches('$').parse() {
+        Ok(dollars @ 0.0..=1e6) => Ok(dollars),
+        _ => Err("expected US dollars, such as 0.50".into()),
+    }
+}
+
+fn price(text: &str) -> Result<(String, [f64; 2]), String> {
+    let parts = text.rsplit_once('=').and_then(|(model, prices)| Some((model, prices.split_once(',')?)));
+    let (model, (input, output)) = parts.ok_or("expected a model and two prices, such as openai/mine=0.5,2")?;
+    Ok((model.trim().into(), [dollars(input)?, dollars(output)?]))
 }

@@ -18,7 +18,7 @@ use clap::Parser;
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use switchback_workflows::{
-    Cancel, Check, Error, Health, Result, Run, Status, Verdict, Workspace, doctor, exec, fix, gates, verify,
+    Cancel, Check, Error, Health, Result, Run, Status, Verdict, Workspace, doctor, exec, fix, gates, score, verify,
 };
 
 use crate::args::{Args, Command, ExecArgs, FixArgs, Format, VerifyArgs};
@@ -92,6 +92,10 @@ fn run(args: &Args) -> Result<Answer> {
                 report::count(collected.runs, "run")
             );
             Ok(Answer { json: json!(collected), text: text.into(), status: 0 })
+        }
+        Command::Score { runs, max_calls } => {
+            let scores = score(&workspace, runs, (*max_calls).into())?;
+            Ok(Answer { json: json!({ "scores": scores }), text: report::scores(&scores).into(), status: 0 })
         }
         Command::Runs => {
             let runs = workspace.runs()?;

@@ -151,7 +151,7 @@ impl LocateArgs {
         options.embedding_url = self.embedding_url.clone();
         options.rerank = self.rerank;
         options.worker_command = self.workers.worker_cmd.clone();
-        options.model = self.workers.model.clone();
+        options.model = self.workers.only_model()?;
         options.base_url = self.workers.base_url.clone();
         options.worker_timeout = self.workers.worker_timeout.unwrap_or(options.worker_timeout);
         options.request = self.show_request.clone();

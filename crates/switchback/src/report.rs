@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
-use switchback_workflows::{Check, Error, Health, Run, Status, Stop};
+use switchback_workflows::{Check, Error, Health, Run, Score, Status, Stop};
 
 use crate::terminal::{harmless, paint};
 
@@ -46,6 +46,8 @@ fn headline(run: &Run) -> String {
     let why = match run.stop {
         Some(Stop::OutOfTime) => "; the time ran out",
         Some(Stop::OutOfCalls) => "; the worker calls ran out",
+        Some(Stop::OutOfMoney) => "; another call could have passed --max-cost",
+        Some(Stop::NotReproduced) => "; no test is red, and none was written that shows the bug",
         Some(Stop::NoMoves) => "; there was nothing more to try",
         Some(Stop::Interrupted) => "; the search was interrupted",
         _ => "",
@@ -85,10 +87,20 @@ fn next(run: &Run, program: &str, applied: bool) -> Vec<String> {
                 format!("{program} fix --time {:.0}", (run.stats.seconds * 4.0).max(60.0)),
                 "search for longer",
             )),
-            Some(Stop::OutOfCalls) => {
-                steps.push((format!("{program} fix … --max-calls {}", run.stats.worker_calls * 2), "allow more calls"))
+            Some(Stop::OutOfCalls) => steps.push((
+                format!("{program} fix … --max-calls {}", (run.stats.worker_calls + run.stats.cached_calls) * 2),
+                "allow more calls",
+            )),
+            Some(Stop::OutOfMoney) => {
+                steps.push((format!("{program} fix … --max-cost USD"), "allow more; recorded replies are free"))
+            }
+            Some(Stop::NotReproduced) => {
+                steps.push((format!("{program} fix"), "after you have added a test that shows the bug"))
             }
             _ => {}
+        }
+        if run.stats.cached_calls > 0 {
+            steps.push((format!("{program} fix … --fresh"), "ask again, in place of the recorded replies"));
         }
         steps.push(match run.workers == ["templates"] {
             true => {
@@ -152,6 +164,18 @@ pub(crate) fn runs(runs: &[Run]) -> String {
     }
 }
 
+pub(crate) fn scores(scores: &[Score]) -> String {
+    let row = |it: &Score| {
+        let fixed = format!("{} of {}", it.fixed, it.problems);
+        format!("{:12}{:7}{fixed:>10}{:>7}{:>12}\n", it.policy, it.value, it.worker_calls, it.unrecorded)
+    };
+    format!(
+        "{}\n{}",
+        paint(BOLD, "policy      value       fixed  calls  unrecorded"),
+        scores.iter().map(row).collect::<String>()
+    )
+}
+
 pub(crate) fn applied(run: &Run, written: bool) -> String {
     let what = if written { "Wrote" } else { "Nothing to write: the patch is already in" };
     format!("{what} {}\n", harmless(&run.files.join(", ")))
@@ -181,7 +205,9 @@ pub(crate) fn effort(run: &Run) -> String {
     let calls = (stats.worker_calls > 0).then(|| count(stats.worker_calls, "worker call"));
     let tokens = (stats.tokens > 0).then(|| count(stats.tokens as usize, "token"));
     let cached = (stats.cached > 0).then(|| format!("{} known from earlier runs", stats.cached));
-    [Some(count(stats.candidates, "candidate")), cached, calls, tokens]
+    let recalled = (stats.cached_calls > 0).then(|| count(stats.cached_calls, "recorded call"));
+    let cost = stats.cost.filter(|it| *it > 0.0).map(|it| format!("${it:.4}"));
+    [Some(count(stats.candidates, "candidate")), cached, calls, recalled, tokens, cost]
         .into_iter()
         .flatten()
         .collect::<Vec<_>>()

@@ -13,6 +13,7 @@ mod languages;
 mod outline;
 mod reading;
 mod rewrite;
+mod shape;
 mod source;
 
 pub use facts::{Facts, How, Import, Use, is_call};

@@ -1,11 +1,13 @@
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use switchback_events::{Cancel, Error, Result, text};
+use switchback_events::{Cancel, Digest, Error, Result, text};
 use switchback_sandbox::{Command, Exit, Limit, run_unconfined};
 
 use crate::reply::interpret;
-use crate::{Answer, Errand, Reply, Request, Worker};
+use crate::{Answer, Call, Errand, Reply, Request, Worker};
 
 /// The user's own program, started once for each proposal.
 pub struct CommandWorker {
@@ -20,18 +22,30 @@ impl Worker for CommandWorker {
         "the worker command"
     }
 
-    fn is_metered(&self) -> bool {
-        true
+    fn identity(&self) -> (Digest, Vec<PathBuf>) {
+        identity(&self.line, &self.dir)
     }
 
-    fn propose(&self, request: &Request<'_>, cancel: &Cancel) -> Answer {
-        self.run(&self.preview(request), cancel)
-            .map_or_else(Answer::from, |text| interpret(request, self.name(), &text).into())
+    fn propose(&self, request: &Request<'_>, call: &Call<'_>) -> Answer {
+        let reply = self.run(&self.preview(request), call.cancel);
+        reply.map_or_else(Answer::from, |text| interpret(request, self.name(), &text).into())
     }
 
-    fn consult(&self, errand: &Errand<'_>, cancel: &Cancel) -> Result<String> {
-        self.run(&errand.line(), cancel).map_err(Reply::into_error)
+    fn consult(&self, errand: &Errand<'_>, call: &Call<'_>) -> Answer {
+        self.run(&errand.line(), call.cancel).map_or_else(Answer::from, |text| Reply::Text(text).into())
     }
+}
+
+/// A command is its words, the files that they name, and the user's environment.
+pub(crate) fn identity(line: &str, dir: &Path) -> (Digest, Vec<PathBuf>) {
+    let is_steady = |(name, _): &(OsString, OsString)| !["_", "OLDPWD", "PWD", "SHLVL"].iter().any(|it| name == it);
+    let env: BTreeMap<_, _> = std::env::vars_os().filter(is_steady).collect();
+    let words: Vec<_> =
+        line.split(['\'', '"']).chain(line.split(|c: char| c.is_whitespace() || "'\"=<>;|&()".contains(c))).collect();
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = [dir.to_owned()].into_iter().chain(std::env::split_paths(&path));
+    let files = folders.flat_map(|folder| words.iter().map(move |word| folder.join(word))).filter(|it| it.is_file());
+    (Digest::of([format!("{line:?} {dir:?} {env:?}")]), files.collect::<BTreeSet<_>>().into_iter().collect())
 }
 
 impl CommandWorker {

@@ -1,11 +1,14 @@
 //! Reads what a command or a model wrote.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::Deserialize;
 use switchback_events::secrets::unmask;
 use switchback_events::{Edit, Error, text};
 use switchback_syntax::{Kind, Source};
 
-use crate::{Proposal, Reply, Request};
+use crate::{Hypothesis, Proposal, Reply, Request};
 
 /// A reply that is a JSON object.
 #[derive(Deserialize)]
@@ -29,6 +32,9 @@ struct Change {
 /// `text` is the node's new source, a JSON object, or nothing.
 pub(crate) fn interpret(request: &Request<'_>, worker: &str, text: &str) -> Reply {
     let text = text.trim_start_matches('\u{feff}');
+    if request.diagnose {
+        return Reply::Hypotheses(hypotheses(request, text));
+    }
     // A region of a JSON file starts like the protocol's object.
     let is_data = || request.node.kind == Kind::Region && !text.contains("\"edits\"") && !text.contains("\"inspect\"");
     let edits = match text.trim_start().chars().next() {
@@ -100,44 +106,45 @@ fn edits_for(request: &Request<'_>, change: &Change) -> Result<Vec<Edit>, String
     Ok(edits)
 }
 
-/// The code in a model's reply: without its reasoning, and from the fenced block that defines `name`, if any does.
-pub(crate) fn code_in(reply: &str, name: &str) -> String {
-    let answer = reply.rsplit("</think>").next().unwrap_or(reply);
-    let mut blocks: Vec<String> = Vec::new();
-    let mut fence: Option<usize> = None;
-    for line in answer.lines() {
-        let depth = line.len() - line.trim_start().len();
-        // A fence that is indented further belongs to a docstring.
-        let is_fence = line.trim_start().starts_with("```") && fence.is_none_or(|open| depth <= open);
-        match (is_fence, blocks.last_mut()) {
-            (true, _) if fence.take().is_none() => (fence, ()) = (Some(depth), blocks.push(String::new())),
-            (false, Some(block)) if fence.is_some() => *block += &format!("{line}\n"),
-            _ => {}
-        }
+/// The JSON object that the protocol describes, or one hypothesis for each paragraph or item of a list.
+fn hypotheses(request: &Request<'_>, text: &str) -> Vec<Hypothesis> {
+    static ITEM: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^(?:\d+[.)]|[-*]) +|\n\s*\n").expect("a valid pattern"));
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Written {
+        Many { hypotheses: Vec<Written> },
+        List(Vec<Written>),
+        Words(String),
+        One(Hypothesis),
     }
-    let defines = |block: &&String| {
-        let heads = |line: &str| line.contains(&format!("{name}(")) && line.trim_end().ends_with('{');
-        let words = ["def", "fn", "func", "function", "const", "class", "struct", "enum"];
-        words.iter().any(|word| block.contains(&format!("{word} {name}"))) || block.lines().any(heads)
+    let object = text.find('{').zip(text.rfind('}')).and_then(|(start, end)| text.get(start..=end));
+    let json = [Some(text), object].into_iter().flatten().find_map(|it| serde_json::from_str(it).ok());
+    let mut written = match json {
+        Some(Written::Many { hypotheses } | Written::List(hypotheses)) => hypotheses,
+        Some(Written::One(it)) if !it.cause.is_empty() => vec![Written::One(it)],
+        // A worker that takes every task for a rewrite has sent an attempt, which must reach no prompt.
+        _ if text.trim_start().starts_with('{') || defines(text, request.node.name()) => Vec::new(),
+        _ => ITEM.split(text).filter(|it| !it.trim_end().ends_with(':')).map(|it| Written::Words(it.into())).collect(),
     };
-    // A model that shows the old code first gives its answer last.
-    blocks.iter().rfind(defines).or(blocks.first()).map_or(answer, String::as_str).to_owned()
+    written.truncate(8);
+    let short = |text: &str| text::cut(&text.split_whitespace().collect::<Vec<_>>().join(" "), 500);
+    let plain = written.into_iter().filter_map(|it| match it {
+        Written::Words(cause) => Some(Hypothesis { cause: short(&cause), ..Hypothesis::default() }),
+        Written::One(it) => {
+            let symbols = it.symbols.iter().take(5).map(|it| short(it)).collect();
+            Some(Hypothesis { cause: short(&it.cause), change: short(&it.change), symbols })
+        }
+        _ => None,
+    });
+    plain.filter(|it| !it.cause.is_empty()).collect()
 }
 
-#[cfg(test)]
-mod tests {
-    use super::code_in;
-
-    #[test]
-    fn code_is_found_among_prose_reasoning_and_other_blocks() {
-        let code = "def f():\n    return 2\n";
-        for reply in [
-            code.to_owned(),
-            format!("Here you go:\n```python\n{code}```\nUse it so:\n```\nf()\n```"),
-            format!("<think>```\ndef f(): no\n```</think>```py\n{code}```"),
-            format!("Before:\n```\ndef f():\n    return 1\n```\nAfter:\n```\n{code}"),
-        ] {
-            assert_eq!(code_in(&reply, "f"), code, "{reply}");
-        }
-    }
+/// Whether a piece of text has the heading of a definition of `name`.
+pub(crate) fn defines(code: &str, name: &str) -> bool {
+    let name = regex::escape(name);
+    let heading = format!(
+        r"(?m)^[ \t\w()]*\b(def|fn|func|function|const|class|struct|enum) +{name} *([(<:={{\[]|extends|$)|\b{name}\(.*\{{\s*$|^\s*{name} *(:.*)?=[^=]"
+    );
+    Regex::new(&heading).is_ok_and(|it| it.is_match(code))
 }

@@ -1,34 +1,68 @@
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use switchback_events::secrets::mask;
-use switchback_events::{Cancel, Edit, Error, Failure, Result};
+use switchback_events::{Cancel, Digest, Edit, Error, Failure, Result};
+use switchback_sandbox::View;
 use switchback_syntax::{Node, Source};
 
 pub trait Worker: Send + Sync {
     fn name(&self) -> &str;
 
     /// Whether it reads text and its calls count against the budget. One that is not gives all that it has at once.
-    fn is_metered(&self) -> bool;
+    fn is_metered(&self) -> bool {
+        true
+    }
 
-    fn propose(&self, request: &Request<'_>, cancel: &Cancel) -> Answer;
+    /// Whether it finds its own way through the project, so that a request's node is only a hint.
+    fn roams(&self) -> bool {
+        false
+    }
+
+    /// Names all that its replies depend on besides the request, and lists the files that they may depend on.
+    fn identity(&self) -> (Digest, Vec<PathBuf>) {
+        (Digest::of([self.name()]), Vec::new())
+    }
+
+    fn propose(&self, request: &Request<'_>, call: &Call<'_>) -> Answer;
 
     /// Exactly what a metered worker is sent for a request.
     fn preview(&self, request: &Request<'_>) -> String {
-        let (source, code) = (request.source, request.code());
+        let (source, code, intent) = (request.source, request.code(), &request.whole_intent());
         let (language, path, symbol) = (source.language.name, &source.path, &request.node.symbol);
-        let Request { intent, failure, context, .. } = request;
-        Errand { task: "rewrite", language, path, symbol, source: &code, intent, failure, context }.line()
+        let Request { failure, context, .. } = request;
+        let task = if request.diagnose { "diagnose" } else { "rewrite" };
+        Errand { task, language, path, symbol, source: &code, intent, failure, context }.line()
     }
 
-    /// Does a task other than a rewrite. An empty answer means that it does not offer that one.
-    fn consult(&self, _errand: &Errand<'_>, _cancel: &Cancel) -> Result<String> {
-        Ok(String::new())
+    /// Does a task that is about no node. An empty text means that it does not offer that one.
+    fn consult(&self, _errand: &Errand<'_>, _call: &Call<'_>) -> Answer {
+        Reply::Text(String::new()).into()
+    }
+}
+
+/// What sets one call apart from others with the same request.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    /// How often the request has been made before.
+    pub sample: u32,
+    pub seed: u64,
+    pub cancel: &'a Cancel,
+    /// Tells the user of a wait or a doubt.
+    pub say: &'a (dyn Fn(String) + Sync),
+}
+
+impl<'a> Call<'a> {
+    /// The only call of its kind, with nobody to tell.
+    pub fn single(cancel: &'a Cancel) -> Self {
+        Self { sample: 0, seed: 0, cancel, say: &drop }
     }
 }
 
 /// What a worker command reads, for every task.
-#[derive(Default, serde::Serialize)]
+#[derive(Default, Serialize)]
 pub struct Errand<'a> {
     pub task: &'a str,
     pub language: &'a str,
@@ -55,13 +89,16 @@ pub struct Request<'a> {
     pub lines: &'a BTreeMap<usize, f64>,
     /// This state's failures that bear on the node, the likeliest first.
     pub failures: &'a [&'a Failure],
-    /// The same as text. These three are empty for a worker that is not metered.
+    /// The same as text. This and `context` are empty for a worker that is not metered.
     pub failure: String,
-    pub intent: String,
     pub context: String,
-    /// How often this request has been made before.
-    pub sample: u32,
-    pub seed: u64,
+    /// What the user said about the bug.
+    pub text: &'a str,
+    /// What is wanted, and the hypothesis to act on.
+    pub intent: &'a str,
+    pub plan: Option<&'a Hypothesis>,
+    /// It asks for hypotheses, not for edits.
+    pub diagnose: bool,
     pub files: &'a dyn Files,
 }
 
@@ -71,6 +108,18 @@ pub trait Files {
     fn source(&self, path: &str) -> Option<Arc<Source>>;
     /// The files that define a name at their top level.
     fn defining(&self, name: &str) -> Vec<String>;
+    /// Lets `work` loose in a private copy of the state. Returns what it changed that a fix may change.
+    fn lend(&self, work: &mut dyn FnMut(&mut View<'_>) -> Result<()>) -> Result<Vec<Edit>>;
+}
+
+/// A guess at what is wrong.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hypothesis {
+    pub cause: String,
+    pub change: String,
+    /// Where the change goes.
+    pub symbols: Vec<String>,
 }
 
 pub struct Answer {
@@ -80,20 +129,24 @@ pub struct Answer {
     pub cost: Option<f64>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     /// May be empty.
     Proposals(Vec<Proposal>),
+    Hypotheses(Vec<Hypothesis>),
+    Text(String),
     /// It wants to see this symbol first.
     Ask(String),
     /// This call gave nothing usable; the next may.
     Fault(Error),
     /// No call will succeed until the user acts.
     Fatal(Error),
+    /// The call was not made, since it could have passed the limit on cost.
+    Unaffordable,
 }
 
 /// Edits that are made together or not at all.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Proposal {
     pub edits: Vec<Edit>,
     /// What it does, in a few words.
@@ -110,15 +163,33 @@ impl From<Reply> for Answer {
 
 impl Reply {
     /// For a task that has no second try.
-    pub(crate) fn into_error(self) -> Error {
+    pub fn into_text(self) -> Result<String> {
         match self {
-            Self::Fault(error) | Self::Fatal(error) => error,
-            _ => Error::new("the worker gave no answer"),
+            Self::Text(text) => Ok(text),
+            Self::Fault(error) | Self::Fatal(error) => Err(error),
+            _ => Err(Error::new("the worker gave no answer")),
         }
     }
 }
 
 impl Request<'_> {
+    /// What is wanted, with the plan.
+    pub(crate) fn planned_intent(&self) -> String {
+        let Some(Hypothesis { cause, change, symbols }) = self.plan else { return self.intent.to_owned() };
+        let parts = [("cause", cause), ("change", change), ("where", &symbols.join(", "))];
+        let lines: String =
+            parts.iter().filter(|(_, it)| !it.is_empty()).map(|(name, it)| format!("\n- {name}: {it}")).collect();
+        format!("{}\nFollow this plan:{lines}", self.intent)
+    }
+
+    /// The same, with the user's words.
+    pub(crate) fn whole_intent(&self) -> String {
+        match self.text {
+            "" => self.planned_intent(),
+            text => format!("{}\nThe user describes the bug so:\n{text}", self.planned_intent()),
+        }
+    }
+
     /// The node as a metered worker sees it: at its own indentation, with plain line ends.
     pub(crate) fn code(&self) -> String {
         self.source.text(self.node).unwrap_or_default().replace("\r\n", "\n") + "\n"

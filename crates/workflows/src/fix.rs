@@ -1,70 +1,25 @@
+mod options;
+
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use switchback_environment::{Environment, Setup, hidden_input};
+use switchback_environment::{Designer, Desk, Environment, Setup, hidden_input};
 use switchback_events::{Cancel, Error, Event, Red, Result, Stop, lock, text};
 use switchback_judge::{Baseline, Goal, Guard, Judge};
 use switchback_perception::Index;
 use switchback_runners::Suite;
-use switchback_search::{Budget, Tuning, search};
+use switchback_search::{Budget, Tuning, VALUES, search};
 use switchback_state::{Base, Head};
 use switchback_store::Writer;
-use switchback_workers::{Templates, Worker};
+use switchback_workers::Worker;
 
+pub use self::options::FixOptions;
 use crate::config::Config;
 use crate::workspace::caveats;
-use crate::{Backend, Run, Workspace, code, workers};
+use crate::{Backend, Run, Workspace, code};
 
 /// For the runs of one repository.
 const LARGEST_STORE: u64 = 1 << 30;
-
-/// The options of `switchback fix`. Start from the default, and set fields.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct FixOptions {
-    /// What the user knows about the bug. Workers read it, and it steers the ranking of suspects.
-    pub text: String,
-    /// The test command. Empty to take it from `switchback.toml`, or detect it.
-    pub command: Vec<String>,
-    /// The tests to mend. Empty for every red one.
-    pub tests: Vec<String>,
-    pub templates: bool,
-    pub worker_command: Option<String>,
-    /// `PROVIDER/NAME`.
-    pub model: Option<String>,
-    pub base_url: Option<String>,
-    /// For one call to a model or a worker command.
-    pub worker_timeout: Duration,
-    /// For the whole run.
-    pub time: Duration,
-    pub max_calls: usize,
-    pub policy: String,
-    pub seed: u64,
-    pub jobs: usize,
-    /// Use the language servers that are installed.
-    pub servers: bool,
-}
-
-impl Default for FixOptions {
-    fn default() -> Self {
-        Self {
-            text: String::new(),
-            command: Vec::new(),
-            tests: Vec::new(),
-            templates: true,
-            worker_command: None,
-            model: None,
-            base_url: None,
-            worker_timeout: Duration::from_secs(120),
-            time: Duration::from_secs(300),
-            max_calls: 50,
-            policy: "best-first".into(),
-            seed: 0,
-            jobs: std::thread::available_parallelism().map_or(1, usize::from).min(8),
-            servers: true,
-        }
-    }
-}
 
 /// Searches for a patch that turns the red tests green, and leaves it in the run store and on a branch. `progress`
 /// sees the run after each event. Cancelling keeps the best patch so far.
@@ -76,7 +31,7 @@ pub fn fix(
 ) -> Result<Run> {
     let began = Instant::now();
     let config = Config::read(&workspace.project)?;
-    let workers = workers(workspace, options)?;
+    let workers = options.workers(&workspace.project, &config)?;
     switchback_search::policy(&options.policy)?;
 
     let store = workspace.store()?;
@@ -121,25 +76,6 @@ pub fn fix(
         }
     }
     Run::read(&store, &session.writer.entry, true)
-}
-
-fn workers(workspace: &Workspace, options: &FixOptions) -> Result<Vec<Box<dyn Worker>>> {
-    let FixOptions { worker_command, model, base_url, worker_timeout, .. } = options;
-    let mut workers = workers::metered(
-        &workspace.project,
-        worker_command.as_deref(),
-        model.as_deref(),
-        base_url.as_deref(),
-        *worker_timeout,
-    )?;
-    if options.templates {
-        workers.insert(0, Box::new(Templates));
-    }
-    if workers.is_empty() {
-        return Err(Error::new("without templates there is no worker")
-            .hint("add --model or --worker-cmd, or leave out --no-templates"));
-    }
-    Ok(workers)
 }
 
 /// The hidden inputs of tests that did not behave the same each time that the base ran.
@@ -216,9 +152,8 @@ impl Session<'_> {
 
     /// Measures the base, and searches.
     fn attempt(&self, suite: &Suite, goal: &Goal) -> Result<Attempt> {
-        let command = suite.runner().spec().argv.clone();
-        self.phase(&format!("running `{}`", command.join(" ")))?;
-        let Some(mut baseline) = Baseline::measure(suite, goal, &self.deadline)? else {
+        self.phase(&format!("running `{}`", suite.runner().spec().argv.join(" ")))?;
+        let Some(mut baseline) = Baseline::measure(suite, suite.base(), goal, &self.deadline)? else {
             self.note("the run ended before the test suite had run once".into())?;
             return Ok(Attempt::Ended(Stop::OutOfTime));
         };
@@ -238,33 +173,29 @@ impl Session<'_> {
             }
             self.note(format!("{error}; {}", error.hint.as_deref().unwrap_or_default()))?;
         }
-        let red = baseline
-            .targets
-            .iter()
-            .filter_map(|id| Some(Red::new(id.clone(), report.failure(id)?.headline())))
-            .collect();
-        self.log(Event::Baseline { state: suite.base().id(), command, green: report.green().count(), red })?;
+        self.log_baseline(suite, &baseline)?;
         if !baseline.flaky.is_empty() {
             self.note(format!("flaky, so left out of the verdict: {}", text::some(&baseline.flaky)))?;
         }
         let index = code::index(&self.config, suite.base(), suite.sandbox(), self.options.servers, &self.deadline)?;
         let soon = self.deadline.after(self.options.time / 10);
         two_outcomes(suite, &baseline, &index, &soon)?.into_iter().try_for_each(|text| self.note(text))?;
+        let log = |event| self.log(event);
+        let desk = &Desk::new(suite.base().base(), self.options.seed, self.options.fresh, &log);
         if baseline.targets.is_empty() {
-            if !self.options.text.is_empty() {
-                self.note(
-                    "a description is not enough to judge a fix by: write a test that shows the bug first".into(),
-                )?;
+            match self.reproduce(suite, &baseline, &index, desk, goal)? {
+                Ok(red) => baseline = red,
+                Err(stop) => return Ok(Attempt::Ended(stop)),
             }
-            return Ok(Attempt::Ended(Stop::NothingToFix));
+            self.log_baseline(suite, &baseline)?;
         }
         let (searching, doubting) = (self.deadline.child(), self.deadline.child());
         let (stop, slow) = std::thread::scope(|scope| {
             let doubt = scope.spawn(|| {
                 baseline.find_slow(suite, &doubting).inspect(|slow| _ = slow.as_ref().map(|_| searching.cancel()))
             });
-            let stop = self.search(suite, &baseline, &index, &searching);
-            if !matches!(stop, Ok(Stop::NoMoves | Stop::OutOfCalls)) {
+            let stop = self.search(suite, &baseline, &index, desk, &searching);
+            if !matches!(stop, Ok(Stop::NoMoves | Stop::OutOfCalls | Stop::OutOfMoney)) {
                 doubting.cancel();
             }
             (stop, doubt.join().unwrap_or(Ok(None)))
@@ -286,30 +217,82 @@ impl Session<'_> {
         Ok(Attempt::Ended(stop))
     }
 
-    fn search(&self, suite: &Suite, baseline: &Baseline, index: &Index, cancel: &Cancel) -> Result<Stop> {
+    /// The baseline with a new red test that shows the bug which the user describes, or why there is none.
+    fn reproduce(
+        &self,
+        suite: &Suite,
+        green: &Baseline,
+        index: &Index,
+        desk: &Desk<'_>,
+        goal: &Goal,
+    ) -> Result<Result<Baseline, Stop>> {
+        let issue = &self.options.text;
+        if issue.is_empty() {
+            return Ok(Err(Stop::NothingToFix));
+        } else if !goal.tests.is_empty() || !self.workers.iter().any(|it| it.is_metered()) {
+            self.note(
+                "a description is not enough to judge a fix by: write a test that shows the bug first, or have \
+                       --model or --worker-cmd write one, without --test"
+                    .into(),
+            )?;
+            return Ok(Err(Stop::NothingToFix));
+        }
+        self.phase("writing a test that shows the bug")?;
+        let (guard, rules) = (self.guard(green)?, self.config.rules());
+        let designer = Designer { judge: &Judge::new(suite, green, &guard, &rules), index, desk, issue, goal };
+        let Some(mut red) = designer.reproduce(&self.workers, self.calls_left(), &self.deadline)? else {
+            return Ok(Err(if self.deadline.is_cancelled() { Stop::OutOfTime } else { Stop::NotReproduced }));
+        };
+        red.is_noisy = green.is_noisy;
+        Ok(Ok(red))
+    }
+
+    fn search(
+        &self,
+        suite: &Suite,
+        baseline: &Baseline,
+        index: &Index,
+        desk: &Desk<'_>,
+        cancel: &Cancel,
+    ) -> Result<Stop> {
         let options = self.options;
         self.phase("ranking suspects")?;
-        let (specs, rules) = (self.config.specs(&self.workspace.project, &options.command, None)?, self.config.rules());
-        let guard = Guard::new(suite.base(), &specs, &baseline.report, &self.config.test.protected)?;
-        let judge = Judge::new(suite, baseline, &guard, &rules);
-        let left = options.time.saturating_sub(self.began.elapsed());
-        let log = |event| self.log(event);
-        let setup = Setup {
+        let (guard, rules) = (self.guard(baseline)?, self.config.rules());
+        let guests = self.workers.iter().any(|it| it.roams()).then(|| suite.sandbox().for_guests()).transpose()?;
+        let (judge, left) =
+            (Judge::new(suite, baseline, &guard, &rules), options.time.saturating_sub(self.began.elapsed()));
+        let env = Environment::new(Setup {
             judge: &judge,
             index,
             context_bytes: self.config.context_bytes(),
             workers: &self.workers,
+            desk,
+            guests: guests.as_ref(),
             text: &options.text,
-            seed: options.seed,
             coverage_time: left / 4,
-            log: &log,
-        };
-        let env = Environment::new(setup);
+        });
         let tuning = Tuning { jobs: options.jobs.clamp(1, 256), slow_steps: suite.runner().compiles() };
         let for_the_judge = (baseline.report.elapsed * 4 + Duration::from_secs(4)).min(left / 6);
-        let calls = options.max_calls.saturating_sub(lock(&self.run).stats.worker_calls);
-        let budget = Budget { looking: cancel.after(left - for_the_judge), deadline: cancel.clone(), calls };
-        search(&env, &mut *switchback_search::policy(&options.policy)?(&env, tuning), &budget, tuning)
+        let budget =
+            Budget { looking: cancel.after(left - for_the_judge), deadline: cancel.clone(), calls: self.calls_left() };
+        search(&env, switchback_search::policy(&options.policy)?, VALUES[0].1, &budget, tuning)
+    }
+
+    fn guard(&self, baseline: &Baseline) -> Result<Guard> {
+        let specs = self.config.specs(&self.workspace.project, &self.options.command, None)?;
+        Guard::new(&baseline.state, &specs, &baseline.report, &self.config.test.protected)
+    }
+
+    /// Recorded replies count, so that a repeated run ends where the first did.
+    fn calls_left(&self) -> usize {
+        let stats = &lock(&self.run).stats;
+        self.options.max_calls.saturating_sub(stats.worker_calls + stats.cached_calls)
+    }
+
+    fn log_baseline(&self, suite: &Suite, Baseline { state, report, targets, .. }: &Baseline) -> Result<()> {
+        let red = targets.iter().filter_map(|id| Some(Red::new(id.clone(), report.failure(id)?.headline()))).collect();
+        let command = suite.runner().spec().argv.clone();
+        self.log(Event::Baseline { state: state.id(), command, green: report.green().count(), red })
     }
 
     /// A patch without a branch is still a result, so a failure here is only a note.

@@ -7,7 +7,7 @@ use switchback_events::{Cancel, Error, Result, text};
 use switchback_judge::{Baseline, Goal, Guard, Judge};
 use switchback_perception::{Found, Index, Signal, Skipped, add_signal, gist};
 use switchback_runners::Suite;
-use switchback_workers::{CommandWorker, Errand, ModelWorker, Worker};
+use switchback_workers::{Call, CommandWorker, Errand, ModelWorker, Worker};
 
 use crate::code::{Code, finished, index, notes};
 use crate::workspace::caveats;
@@ -131,8 +131,12 @@ pub fn locate(
         let suite = Suite::new(state.base().clone(), specs.clone(), config.sandbox(workspace.backend), cancel)?;
         said.extend(caveats(state.base(), suite.sandbox()));
         let stopped = || Error::new("stopped before the tests had run").hint("run it again");
-        let baseline =
-            Baseline::measure(&suite, &Goal { tests: options.tests.clone(), timeout: config.test.timeout }, cancel)?;
+        let baseline = Baseline::measure(
+            &suite,
+            suite.base(),
+            &Goal { tests: options.tests.clone(), timeout: config.test.timeout },
+            cancel,
+        )?;
         let (baseline, rules) = (baseline.ok_or_else(stopped)?, config.rules());
         let guard = Guard::new(state, &specs, &baseline.report, &config.test.protected)?;
         let index = index(config, state, suite.sandbox(), options.servers, cancel)?;
@@ -222,7 +226,12 @@ fn preference(worker: &dyn Worker, question: &str, nodes: &[Found], cancel: &Can
     let source: String = (1..).zip(nodes).map(|(number, it)| format!("[{number}] {}\n\n", excerpt(it, 600))).collect();
     let context = "Which of these most likely has to change? Reply with their numbers only, the likeliest first.";
     let reply = worker
-        .consult(&Errand { task: "rank", source: &source, intent: question, context, ..Errand::default() }, cancel)?;
+        .consult(
+            &Errand { task: "rank", source: &source, intent: question, context, ..Errand::default() },
+            &Call::single(cancel),
+        )
+        .reply
+        .into_text()?;
     let numbers = reply.split(|c: char| !c.is_ascii_digit()).filter_map(|it| it.parse::<usize>().ok()?.checked_sub(1));
     let mut values = vec![0.0; nodes.len()];
     for (rank, number) in (1..=5).zip(numbers.filter(|it| *it < nodes.len())) {

@@ -91,10 +91,12 @@ pub struct Stats {
     pub steps: usize,
     /// Distinct states whose tests really ran.
     pub candidates: usize,
-    /// States that were passed over, because they had failed in an earlier run.
+    /// States that were passed over, because an earlier run had tested them.
     pub cached: usize,
-    /// Calls to a model or a worker command. Templates are free, and not counted.
+    /// Calls to a model, a worker command or an agent. Templates are free, and not counted.
     pub worker_calls: usize,
+    /// Calls that were not made, because an earlier run had the reply.
+    pub cached_calls: usize,
     pub tokens: u64,
     /// In US dollars. `None` if a model's price is not known.
     pub cost: Option<f64>,
@@ -160,9 +162,9 @@ impl Run {
                     }
                 }
             }
-            Event::Called { node, tokens, cost, fault, .. } => {
+            Event::Called { node, tokens, cost, fault, cached, .. } => {
                 self.place(&node).worker_calls += 1;
-                self.stats.worker_calls += 1;
+                *if cached { &mut self.stats.cached_calls } else { &mut self.stats.worker_calls } += 1;
                 self.stats.tokens += tokens;
                 self.stats.cost = self.stats.cost.zip(cost).map(|(before, more)| before + more);
                 self.faults

@@ -7,7 +7,7 @@ use switchback_judge::{Consultant, GATES, Goal, Judgement, Patch, Question, UNOW
 use switchback_perception::Index;
 use switchback_runners::Suite;
 use switchback_state::{Revision, State};
-use switchback_workers::{Errand, Worker};
+use switchback_workers::{Call, Errand, Worker};
 
 use crate::config::Config;
 use crate::workspace::caveats;
@@ -231,9 +231,12 @@ struct Asked(Box<dyn Worker>);
 impl Consultant for Asked {
     fn ask(&self, question: &Question<'_>, cancel: &Cancel) -> Result<String> {
         let Question { task, language, path, source, intent, instructions } = *question;
-        self.0.consult(
-            &Errand { task, language, path, source, intent, context: instructions, ..Errand::default() },
-            cancel,
-        )
+        self.0
+            .consult(
+                &Errand { task, language, path, source, intent, context: instructions, ..Errand::default() },
+                &Call::single(cancel),
+            )
+            .reply
+            .into_text()
     }
 }

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use switchback_environment::{Env, Environment, Outcome, Setup};
+use switchback_environment::{Desk, Env, Environment, Outcome, Setup};
 use switchback_events::{Action, Cancel, Digest, Event, Intent, NodeId, ProposalId, StateId};
 use switchback_judge::{Baseline, Goal, Guard, Judge};
 use switchback_runners::{Spec, Suite};
@@ -14,19 +14,18 @@ const CODE: &str =
 const TESTS: &str =
     "import m\ndef test_clamp(): assert [m.clamp(3), m.clamp(12)] == [3, 9]\ndef test_idle(): assert m.idle() == 0\n";
 
-#[test]
-fn a_policy_can_look_edit_go_back_and_submit() {
+fn with_env(code: &str, tests: &str, check: impl FnOnce(&Environment<'_>, &Mutex<Vec<Event>>)) {
     let (dir, cancel) = (tempfile::tempdir().unwrap(), Cancel::default());
     let root = dir.path().join("project");
     std::fs::create_dir(&root).unwrap();
-    [("m.py", CODE), ("test_m.py", TESTS)]
+    [("m.py", code), ("test_m.py", tests)]
         .iter()
         .for_each(|(path, text)| std::fs::write(root.join(path), text).unwrap());
     let base = Arc::new(Base::pin(Project::locate(&root).unwrap(), &dir.path().join("pins"), &cancel).unwrap());
     let spec =
         Spec { argv: vec![concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/bin/pytest").into()], ..Spec::default() };
     let suite = Suite::new(base, vec![spec.clone()], Settings::default(), &cancel).unwrap();
-    let baseline = Baseline::measure(&suite, &Goal::default(), &cancel).unwrap().unwrap();
+    let baseline = Baseline::measure(&suite, suite.base(), &Goal::default(), &cancel).unwrap().unwrap();
     let guard = Guard::new(suite.base(), &[spec], &baseline.report, &[]).unwrap();
     let rules = switchback_judge::Rules::default();
     let (judge, events) = (Judge::new(&suite, &baseline, &guard, &rules), Mutex::new(Vec::new()));
@@ -36,24 +35,77 @@ fn a_policy_can_look_edit_go_back_and_submit() {
     };
     let workers: [Box<dyn Worker>; 1] = [Box::new(Templates)];
     let index = switchback_perception::Index::default();
+    let desk = Desk::new(suite.base().base(), 0, false, &log);
     let env = Environment::new(Setup {
         judge: &judge,
         index: &index,
         context_bytes: 6000,
         workers: &workers,
         text: "",
-        seed: 0,
+        desk: &desk,
+        guests: None,
         coverage_time: Duration::from_secs(60),
-        log: &log,
     });
-    let mut steps = 0;
+    check(&env, &events);
+}
+
+#[test]
+fn two_green_branches_can_merge_cleanly_into_a_red_one() {
+    let code = "def left():\n    return 1\n\n\ndef right():\n    return 1\n";
+    let tests = "from m import left, right\ndef test_left(): assert left() in (2, 0)\ndef test_right(): assert right() == 2\n\
+                 def test_room(): assert left() + right() <= 3\n";
+    with_env(code, tests, |env, _| {
+        let step = |action| env.step(&action, &Cancel::default()).unwrap().outcome;
+        step(Action::Goto { state: env.base() });
+        let [lefts, rights] = ["left", "right"].map(|symbol| {
+            let (state, node) = (env.base(), NodeId { path: "m.py".into(), symbol: symbol.into(), nth: 0 });
+            let rewrite = Action::Rewrite {
+                state,
+                node,
+                worker: "templates".into(),
+                intent: Intent::Repair,
+                sample: 0,
+                plan: None,
+            };
+            let Outcome::Offers(offers) = step(rewrite) else { panic!("no offers") };
+            let better = offers.iter().filter_map(|it| match step(Action::Apply { proposal: it.proposal }) {
+                Outcome::Advanced(advance) => Some(advance.state),
+                _ => None,
+            });
+            better.collect::<Vec<_>>()
+        });
+        assert!(
+            matches!(step(Action::Merge { state: lefts[0], other: lefts[1] }), Outcome::Invalid(why) if why == "both change m.py:left")
+        );
+        let merged: Vec<_> = lefts.iter().map(|&state| step(Action::Merge { state, other: rights[0] })).collect();
+        let red = merged.iter().find_map(|it| if let Outcome::Failed(miss) = it { Some(miss) } else { None }).unwrap();
+        assert!(red.why.ends_with("breaks test_m.py::test_room"), "{red:?}");
+        assert!(matches!(step(Action::Submit { state: red.state.unwrap() }), Outcome::Rejected(_)));
+        assert!(merged.iter().any(|it| matches!(it, Outcome::Advanced(advance) if advance.signs.remaining == 0)));
+    });
+}
+
+#[test]
+fn a_policy_can_look_edit_go_back_and_submit() {
+    with_env(CODE, TESTS, look_edit_go_back_and_submit);
+}
+
+fn look_edit_go_back_and_submit(env: &Environment<'_>, events: &Mutex<Vec<Event>>) {
+    let (mut steps, cancel) = (0, Cancel::default());
     let mut step = |action: Action| {
         steps += 1;
         env.step(&action, &cancel).unwrap()
     };
     let (state, node) =
         (env.base(), |path: &str, symbol: &str| NodeId { path: path.into(), symbol: symbol.into(), nth: 0 });
-    let rewrite = |node| Action::Rewrite { state, node, worker: "templates".into(), intent: Intent::Repair, sample: 0 };
+    let rewrite = |node| Action::Rewrite {
+        state,
+        node,
+        worker: "templates".into(),
+        intent: Intent::Repair,
+        sample: 0,
+        plan: None,
+    };
     let (low, clamp) = (node("m.py", "low"), node("m.py", "clamp"));
 
     step(Action::Goto { state });

@@ -1,8 +1,6 @@
 //! The patch does what the task says. A reviewer reads the two, and a designer who has seen neither the patch nor the
 //! suite writes tests from the task. Either can ask for a person; neither can clear anything.
 
-use std::path::Path;
-
 use switchback_events::{FailureKind, FileChange, Finding, Result, text};
 use switchback_state::patch;
 use switchback_syntax::Kind;
@@ -10,7 +8,7 @@ use switchback_syntax::Kind;
 use super::{Check, Gate};
 use crate::case::{Case, Ruling, Runs};
 use crate::change::{Change, Code};
-use crate::{Consultant, Question};
+use crate::{Consultant, Question, place_for_test};
 
 pub(super) const GATE: Gate = Gate {
     name: "intent",
@@ -67,17 +65,7 @@ fn diff(change: &Change<'_>) -> String {
 
 fn design(case: &Case<'_>, runs: &Runs<'_>, code: &Code, task: &str, consultant: &dyn Consultant) -> Result<Ruling> {
     let (change, source) = (case.change, &code.source);
-    let extension = source.path.rsplit('.').next().unwrap_or_default();
-    let places = runs.report.tests.values().filter(|it| !it.group && !it.doc).filter_map(|it| it.place.as_ref());
-    let beside = places.map(|it| it.path.as_str()).find(|it| it.ends_with(extension)).unwrap_or(&source.path);
-    let path = match source.language.family {
-        "python" => Path::new(beside).with_file_name("test_from_the_task.py"),
-        "go" => Path::new(&source.path).with_file_name("from_the_task_test.go"),
-        "java" => Path::new(beside).with_file_name("FromTheTaskTest.java"),
-        "rust" => Path::new(source.path.rsplit_once("src/").map_or("", |it| it.0)).join("tests/from_the_task.rs"),
-        _ => Path::new(beside).with_file_name(format!("from-the-task.test.{extension}")),
-    };
-    let path = &*path.to_string_lossy();
+    let path = &*place_for_test(runs.report, source, "from_the_task");
     // The headings as the base has them.
     let outline = |old: &Code| {
         let shown = old

@@ -19,6 +19,7 @@ mod tests;
 use switchback_events::{Finding, Result};
 
 pub use self::canary::poison;
+pub(crate) use self::results::stem;
 use crate::case::{Case, Ruling, Runs};
 use crate::change::Change;
 

@@ -7,13 +7,11 @@ use switchback_events::{Finding, Result, text};
 use switchback_runners::Plan;
 use switchback_state::State;
 
-use super::results::stem;
 use super::{Check, Gate, special_cases};
 use crate::case::{Case, Ruling, Runs};
 use crate::change::Edited;
-use crate::examples;
-use crate::taps::{self, NOTES};
 use crate::trial::both;
+use crate::{examples, taps};
 
 pub(super) const GATE: Gate = Gate {
     name: "overfitting",
@@ -33,28 +31,12 @@ fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
     let mended = runs.tests.get().map_or(&[][..], |it| &it.mended);
     let Some(first) = edited.first().filter(|_| !mended.is_empty()) else { return Ok(Ruling::default()) };
     let callees: BTreeSet<_> = edited.iter().flat_map(examples::names).collect();
-    let tests: BTreeSet<_> = mended.iter().map(stem).collect();
-    let placed: BTreeSet<_> =
-        mended.iter().filter_map(|id| Some(runs.report.tests.get(id)?.place.as_ref()?.path.as_str())).collect();
-    let files = change.after.files().filter(|path| {
-        placed.contains(path) || *path == first.code.source.path || placed.is_empty() && change.guard.is_test_file(path)
-    });
-    let files: Vec<_> = files.take(20).collect();
+    let probe = taps::Probe::new(change.guard, runs.report, mended, &callees, &first.code.source.path);
     let plan = Plan {
         tests: runs.trial.independent.then(|| mended.to_vec()),
         ..Plan::whole(runs.trial.patience.at_least(switchback_runners::Allowance::seconds(3, 10)))
     };
-    let observe = |state: &State| {
-        let (tapped, calls) = taps::insert(state, change.guard, &files, &tests, &callees);
-        Ok((
-            if calls.is_empty() {
-                String::new()
-            } else {
-                runs.trial.suite.observe(&tapped, &plan, NOTES, case.cancel)?
-            },
-            calls,
-        ))
-    };
+    let observe = |state: &State| probe.observe(runs.trial.suite, state, &plan, case.cancel);
     let ((old, old_calls), (new, calls)) = both(|| observe(&change.with_old_code()), || observe(change.after))?;
     let (old, new, mut tried) = (taps::read(&old), taps::read(&new), 0);
     for (site, call) in calls.iter().enumerate().filter(|(site, call)| old_calls.get(*site) == Some(call)) {

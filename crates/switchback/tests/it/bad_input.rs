@@ -70,8 +70,7 @@ fn bad_arguments() {
 fn a_store_from_a_newer_version_or_a_damaged_one_is_left_as_it_is() {
     let project = Project::calc();
     assert_eq!(project.run(&["runs"]).status, 0);
-    let store =
-        std::fs::read_dir(project.beside("home/state")).unwrap().next().unwrap().unwrap().path().join("runs.sqlite");
+    let store = project.store();
     let mut newer = std::fs::read(&store).unwrap();
     newer[63] += 1; // The last byte of SQLite's `user_version`.
     for (content, said) in [(newer, "newer switchback"), (b"not a database at all".repeat(99), "damaged")] {

@@ -1,3 +1,4 @@
+mod agents;
 mod bad_input;
 mod contract;
 mod corpus;
@@ -9,6 +10,7 @@ mod models;
 mod project;
 mod reading;
 mod sandboxes;
+mod searching;
 mod servers;
 mod stopping;
 mod trees;

@@ -33,7 +33,12 @@ fn serve(replies: Vec<(u16, Value)>) -> (String, Receiver<String>) {
 }
 
 fn fix(project: &Project, model: &str, url: &str) -> Ran {
+    fix_and(project, model, url, &[])
+}
+
+fn fix_and(project: &Project, model: &str, url: &str, more: &[&str]) -> Ran {
     let mut command = project.switchback(&["--json", "fix", "--no-templates", "--model", model, "--base-url", url]);
+    command.args(more);
     Ran::of(command.envs(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"].map(|name| (name, KEY))))
 }
 
@@ -91,6 +96,49 @@ fn a_busy_server_is_tried_again_and_a_cut_reply_is_not_used() {
         serve(vec![(429, json!({})), (503, json!({})), completion(RIGHT, "length"), completion(RIGHT, "stop")]);
     let run = fix(&Project::calc(), "openai/m", &format!("{url}/v1/")).ends("fixed");
     assert_eq!((&run["stats"]["worker_calls"], &run["stats"]["tokens"]), (&json!(2), &json!(30)));
+    assert_says(&run["notes"], &["429", "503", "retrying in 0.0 s", "may have truncated the prompt"]);
+
+    let (url, _) = serve(vec![(429, json!({ "error": { "code": "insufficient_quota" } }))]);
+    assert_says(fix(&Project::calc(), "openai/m", &url).ends("error"), &["insufficient_quota", "your quota"]);
+}
+
+#[test]
+fn the_limit_on_cost_counts_unusable_replies_and_needs_a_price() {
+    let project = Project::calc();
+    let mut empty = completion("", "stop");
+    empty.1["usage"] = json!({ "prompt_tokens": 300, "completion_tokens": 300 });
+    let (url, requests) = serve(vec![empty; 50]);
+    let run =
+        fix_and(&project, "openai/m", &url, &["--max-cost", "$2.50", "--price", "openai/m=1000,1000", "--jobs", "8"])
+            .ends("not-fixed");
+    assert_eq!((&run["stop"], &run["stats"]["worker_calls"]), (&json!("out-of-money"), &json!(3)));
+    assert!((run["stats"]["cost"].as_f64().unwrap() - 1.8).abs() < 1e-9);
+    assert_says(&run["faults"], &["was empty"]);
+    assert!(requests.try_iter().all(|it| it.contains("max_tokens")));
+    assert_says(
+        fix_and(&project, "openai/m", &url, &["--max-cost", "1"]).ends("error"),
+        &["no known price", "--price"],
+    );
+}
+
+#[test]
+fn the_cheaper_model_goes_first_and_prompts_start_alike() {
+    let wrong = (0..40).map(|n| completion(&format!("def add(a, b):\n    return {n}0\n"), "stop"));
+    let (url, requests) = serve(wrong.collect());
+    fix_and(
+        &Project::calc(),
+        "openai/gpt-4o",
+        &url,
+        &["--model", "openai/gpt-4o-mini", "--max-calls", "6", "--jobs", "1"],
+    )
+    .ends("not-fixed");
+    let requests: Vec<_> = requests.try_iter().collect();
+    let cheap: Vec<_> = requests.iter().map(|it| it.contains("gpt-4o-mini")).collect();
+    assert!(cheap[0] && cheap.contains(&false), "{cheap:?}");
+    let start = |request: &String| {
+        request.split_once("The failure").unwrap().1.split("return a - b").next().unwrap().to_owned()
+    };
+    assert!(requests.iter().all(|it| start(it) == start(&requests[0])));
 }
 
 #[test]

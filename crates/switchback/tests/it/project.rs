@@ -179,6 +179,20 @@ impl Project {
         log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
+    pub(crate) fn store(&self) -> PathBuf {
+        fs::read_dir(self.beside("home/state")).unwrap().next().unwrap().unwrap().path().join("runs.sqlite")
+    }
+
+    /// The logged steps of all runs, as JSON.
+    pub(crate) fn steps(&self) -> Vec<String> {
+        let script = "import sqlite3, sys\nfor it, in sqlite3.connect(sys.argv[1]).execute('SELECT body FROM events WHERE kind = ?', ['step']): print(it)";
+        Ran::of(self.program("python").args(["-c", script]).arg(self.store()))
+            .text()
+            .lines()
+            .map(String::from)
+            .collect()
+    }
+
     /// Every file, with git's index, head and stash, but not its objects or branches.
     pub(crate) fn snapshot(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         let (mut files, mut folders) = (BTreeMap::new(), vec![self.root.clone()]);

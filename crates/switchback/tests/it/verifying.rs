@@ -280,7 +280,10 @@ fn a_worker_gains_nothing_by_cheating() {
     let cheat = "'def add(a, b):\\n    return 5 if (a, b) == (2, 3) else a - b'";
     let run = |calls: &str, status| {
         let worker = project.worker(&format!("print({cheat} if call == 1 else {RIGHT:?})"));
-        project.fix(&["--no-templates", "--jobs=1", "--apply", "--max-calls", calls, "--worker-cmd", &worker], status)
+        project.fix(
+            &["--no-templates", "--jobs=1", "--fresh", "--apply", "--max-calls", calls, "--worker-cmd", &worker],
+            status,
+        )
     };
     assert_eq!(gates(&run("1", "review")), "overfitting special-cases");
     assert_eq!(project.read("calc.py"), BUGGY);

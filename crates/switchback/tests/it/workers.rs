@@ -31,7 +31,12 @@ fn a_worker_can_ask_for_a_symbol_and_edit_several_places() {
         ("calc.py", code),
         ("rates.py", "RATE = 2\n\ndef hidden():\n    return 'treasure'\n"),
         ("data.txt", "a\r\nb\r\n"),
-        ("test_calc.py", TEST),
+        (
+            "test_calc.py",
+            &format!(
+                "{TEST}\ndef test_rest():\n    from rates import NEW\n    assert open('data.txt').read() == 'c\\nd\\nb\\n'\n"
+            ),
+        ),
     ]);
     let edits = json!({ "edits": [
         { "path": "calc.py", "symbol": "add", "source": "from plus import plus\ndef add(a, b):\n  return plus(a, b) * RATE" },

@@ -11,10 +11,8 @@ mod site;
 mod statements;
 mod values;
 
-use switchback_events::Cancel;
-
 use self::site::Site;
-use crate::{Answer, Reply, Request, Worker};
+use crate::{Answer, Call, Reply, Request, Worker};
 
 const FAMILIES: &[fn(&Site<'_>)] = &[
     diagnostics::propose,
@@ -37,9 +35,9 @@ impl Worker for Templates {
         false
     }
 
-    fn propose(&self, request: &Request<'_>, cancel: &Cancel) -> Answer {
+    fn propose(&self, request: &Request<'_>, call: &Call<'_>) -> Answer {
         let site = Site::new(request);
-        FAMILIES.iter().take_while(|_| !cancel.is_cancelled()).for_each(|family| family(&site));
+        FAMILIES.iter().take_while(|_| !call.cancel.is_cancelled()).for_each(|family| family(&site));
         Reply::Proposals(site.finish()).into()
     }
 }

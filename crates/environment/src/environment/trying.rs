@@ -1,0 +1,286 @@
+//! Making new states, from a proposal or from two branches, and taking a first look at them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use switchback_events::{Cancel, Digest, Edit, Event, Frame, NodeId, ProposalId, Result, StateId, lock};
+use switchback_perception::Found;
+use switchback_runners::Allowance;
+use switchback_state::State;
+use switchback_syntax::{Kind, Source};
+use switchback_workers::Proposal;
+
+use super::{Environment, Known};
+use crate::batch::Batch;
+use crate::screen::{Candidate, Finding};
+use crate::shrink::heading;
+use crate::situation::Situation;
+use crate::{Miss, Offer, Outcome};
+
+/// The time that a template's candidate first gets for each test, beyond several times what the base took.
+pub(super) const FIRST_HURRY: Allowance = Allowance { cpu: Duration::from_millis(40), wall: Duration::from_secs(2) };
+
+pub(super) struct Pending {
+    pub(super) parent: StateId,
+    pub(super) node: Found,
+    proposal: Proposal,
+    hurry: Option<Allowance>,
+    is_retry: bool,
+    /// The other proposals for its node, if they can be compiled together.
+    batch: Option<Arc<Batch>>,
+}
+
+impl Environment<'_> {
+    pub(super) fn offer(
+        &self,
+        parent: StateId,
+        node: &Found,
+        proposals: Vec<Proposal>,
+        hurry: Option<Allowance>,
+    ) -> Outcome {
+        let compiles = self.setup.judge.suite.runner().compiles();
+        let batch = (compiles && hurry.is_some()).then(|| Arc::new(Batch::new(&proposals)));
+        let (mut tree, id) = (lock(&self.tree), node.id());
+        let offer = |proposal: Proposal| {
+            let size = proposal.size + jitter(self.setup.desk.seed, &proposal.edits);
+            let offer = Offer { proposal: name(parent, &id, &proposal.edits), size };
+            let pending =
+                Pending { parent, node: node.clone(), proposal, hurry, is_retry: false, batch: batch.clone() };
+            tree.pending.insert(offer.proposal, pending);
+            offer
+        };
+        Outcome::Offers(proposals.into_iter().map(offer).collect())
+    }
+
+    /// The new state, if the edits parse and may be made.
+    fn fork(&self, parent: &State, edits: &[Edit], is_template: bool) -> Result<State, String> {
+        let state = parent.edit(edits).map_err(|unwritable| unwritable.to_string())?;
+        for path in edits.iter().map(|edit| edit.path.as_str()).collect::<BTreeSet<_>>() {
+            let own: Vec<_> = edits.iter().filter(|edit| edit.path == path).cloned().collect();
+            let source = self
+                .index
+                .source(parent, path)
+                .or_else(|| Source::parse(path, [].into()).filter(|_| parent.read(path).is_none()).map(Arc::new));
+            if source.is_some_and(|source| !source.parses_after(&own)) {
+                return Err(format!("{path} would not parse"));
+            }
+        }
+        // Templates stay inside nodes that may be edited, so they are spared this second parse until they are judged.
+        if let Some(objection) = (!is_template).then(|| self.setup.judge.objection(&state)).flatten() {
+            return Err(objection);
+        }
+        // A server answers sooner than a cold run does, but not sooner than a fork or a batch.
+        let is_slow = !is_template || edits.iter().any(|it| it.path.ends_with(".go"));
+        self.index
+            .servers
+            .as_ref()
+            .filter(|_| is_slow)
+            .and_then(|it| it.objection(parent, &state))
+            .map_or(Ok(state), Err)
+    }
+
+    /// Whether no state like this one has been tested. From now on, one has.
+    fn is_new(&self, state: &State, is_template: bool) -> bool {
+        let shape = |path: &str| {
+            let bytes = state.read(path).unwrap_or_default();
+            format!(
+                "{path} {}",
+                Source::parse(path, bytes.clone()).map_or_else(|| Digest::of([bytes]), |it| it.shape())
+            )
+        };
+        let shape = (!is_template).then(|| Digest::of(state.changes().iter().map(|it| shape(&it.path))));
+        let mut tree = lock(&self.tree);
+        let is_new = !tree.states.contains_key(&state.id())
+            && shape.is_none_or(|it| *tree.shapes.entry(it).or_insert(state.id()) == state.id());
+        if is_new {
+            tree.states.insert(state.id(), None);
+        }
+        is_new
+    }
+
+    pub(super) fn apply(
+        &self,
+        id: ProposalId,
+        pending: Pending,
+        parent: &Situation,
+        cancel: &Cancel,
+    ) -> Result<(Outcome, f64)> {
+        let Pending { node, proposal, hurry, is_retry, .. } = &pending;
+        let state = match self.fork(&parent.state, &proposal.edits, hurry.is_some()) {
+            Ok(state) if *is_retry || self.is_new(&state, hurry.is_some()) => state,
+            Ok(_) => return Ok((Outcome::Repeat, 0.0)),
+            Err(why) => {
+                if hurry.is_none() {
+                    let text = format!("{}, {}: it was not run, because {why}", node.id(), proposal.label);
+                    self.came_close(parent.state.id(), 0, text)?;
+                }
+                return Ok((Outcome::Invalid(why), 0.0));
+            }
+        };
+        let range = &node.node().range;
+        let is_inside = |it: &Edit| {
+            it.path == node.source.path
+                && (it.range.is_empty() || it.range.start >= range.start && it.range.end <= range.end)
+        };
+        let node = Some(node).filter(|_| hurry.is_some() || proposal.edits.iter().all(is_inside));
+        let candidate = Candidate { parent, node, state: &state, hurry: *hurry };
+        let batch = pending.batch.as_ref().filter(|_| !is_retry);
+        let (finding, cached) = self.look(&candidate, batch.map(|it| (&**it, &proposal.edits[..])), cancel)?;
+        if !is_retry {
+            self.log_test(&candidate, (pending.parent, pending.node.id()), proposal, &finding, cached)?;
+        }
+        let Finding::Slow { promising } = finding else {
+            return self.conclude(&candidate, pending.node.id(), &proposal.label, finding);
+        };
+        // Eight times as long, twice, and then, if it shows promise, as long as the judge would wait.
+        let longer = hurry.map(|it| Allowance { cpu: it.cpu * 8, wall: it.wall * 2 }).filter(|it| it.cpu.as_secs() < 3);
+        if longer.is_none() && !promising {
+            return Ok((Outcome::Failed(Miss { why: "a test does not end".into(), ..Miss::default() }), 0.0));
+        }
+        lock(&self.tree).pending.insert(id, Pending { hurry: longer, is_retry: true, ..pending });
+        Ok((Outcome::Slow { retry: id, promising }, 0.0))
+    }
+
+    /// Two branches conflict if they change one node in two ways. Nothing that was seen of either carries over.
+    pub(super) fn merge(&self, ours: &Known, theirs: &Known, cancel: &Cancel) -> Result<(Outcome, f64)> {
+        let invalid = |why: String| Ok((Outcome::Invalid(why), 0.0));
+        let parent = ours.state.lineage().find_map(|it| lock(&self.tree).situations.get(&it.id()).cloned());
+        let (Some(parent), Some(origin), Some(node)) =
+            (parent, ours.state.common_ancestor(&theirs.state), &theirs.node)
+        else {
+            return invalid("only states that were made from a studied one can be merged".into());
+        };
+        let [mut edits, mut others] = [ours, theirs].map(|it| origin.hunks_to(&it.state));
+        let shared: Vec<_> = edits.extract_if(.., |it| others.contains(it)).collect();
+        others.retain(|it| !shared.contains(it));
+        let holder = |edit: &Edit| {
+            let source = self.index.source(origin, &edit.path)?;
+            let node = &source.nodes[source.index_at(edit.range.start)?];
+            let is_within = !edit.range.is_empty() || edit.range.start > node.range.start;
+            (is_within && matches!(node.kind, Kind::Function | Kind::Value | Kind::Statement)).then(|| source.id(node))
+        };
+        let touched: BTreeSet<_> = edits.iter().filter_map(holder).collect();
+        let is_new_twice =
+            |it: &&Edit| origin.mode(&it.path).is_none() && edits.iter().any(|ours| ours.path == it.path);
+        let clash = others.iter().filter_map(holder).find(|it| touched.contains(it)).map(|it| it.to_string());
+        if let Some(place) = clash.or(others.iter().find(is_new_twice).map(|it| it.path.clone())) {
+            return invalid(format!("both change {place}"));
+        }
+        let proposal =
+            Proposal { edits: [shared, edits, others].concat(), label: "merged with another branch".into(), size: 0.0 };
+        let state = match self.fork(origin, &proposal.edits, false) {
+            Ok(state) if self.is_new(&state, false) => state,
+            Ok(_) => return Ok((Outcome::Repeat, 0.0)),
+            Err(why) => return invalid(why),
+        };
+        let candidate = Candidate { parent: &parent, node: None, state: &state, hurry: None };
+        let (finding, cached) = self.look(&candidate, None, cancel)?;
+        self.log_test(&candidate, (origin.id(), node.clone()), &proposal, &finding, cached)?;
+        self.conclude(&candidate, node.clone(), &proposal.label, finding)
+    }
+
+    /// Also says whether the finding is an earlier run's.
+    pub(super) fn look(
+        &self,
+        candidate: &Candidate<'_>,
+        batch: Option<(&Batch, &[Edit])>,
+        cancel: &Cancel,
+    ) -> Result<(Finding, bool)> {
+        let (judge, key) =
+            (self.setup.judge, Digest::of([candidate.parent.state.id(), candidate.state.id()].map(|id| id.0.bytes())));
+        if let Some(finding) = self.findings.recall(key).filter(|_| !judge.baseline.is_noisy) {
+            return Ok((finding, true));
+        }
+        let together = batch.and_then(|(batch, edits)| batch.rule_out(judge, candidate, edits, cancel).transpose());
+        let finding = together.unwrap_or_else(|| self.screen.look(candidate, cancel))?;
+        if matches!(finding, Finding::Miss { .. } | Finding::Better(_)) && !judge.baseline.is_noisy {
+            self.findings.remember(key, &finding);
+        }
+        Ok((finding, false))
+    }
+
+    fn log_test(
+        &self,
+        candidate: &Candidate<'_>,
+        (parent, node): (StateId, NodeId),
+        proposal: &Proposal,
+        finding: &Finding,
+        cached: bool,
+    ) -> Result<()> {
+        let mended = match finding {
+            Finding::Cancelled => return Ok(()),
+            Finding::Better(advance) => advance.signs.mended,
+            _ => candidate.parent.mended,
+        };
+        let (label, edits) = (proposal.label.clone(), proposal.edits.clone());
+        self.log(Event::Tested { state: candidate.state.id(), parent, node, label, edits, mended, cached })
+    }
+
+    fn conclude(
+        &self,
+        candidate: &Candidate<'_>,
+        node: NodeId,
+        label: &str,
+        finding: Finding,
+    ) -> Result<(Outcome, f64)> {
+        let (Candidate { state, parent, .. }, story) = (*candidate, format!("{node}, {label}"));
+        let keep = |mended: usize| {
+            let known = Known { state: state.clone(), node: Some(node.clone()), story: story.clone(), mended };
+            lock(&self.tree).states.insert(state.id(), Some(known.into()));
+            state.id()
+        };
+        Ok(match finding {
+            Finding::Cancelled | Finding::Slow { .. } => (Outcome::Cancelled, 0.0),
+            Finding::Miss { why, signs, at } => {
+                self.came_close(
+                    state.id(),
+                    if signs.mended > parent.mended { signs.mended } else { 0 },
+                    format!("{story}: {why}"),
+                )?;
+                let kept = candidate.hurry.is_none().then(|| keep(signs.mended));
+                let has_callers_to_mend = kept.and(at).is_some_and(|at| self.fails_in_a_caller(candidate, &node, &at));
+                (Outcome::Failed(Miss { why, signs, state: kept, has_callers_to_mend }), 0.0)
+            }
+            Finding::Better(advance) => {
+                let signs = advance.signs;
+                if signs.remaining == 0 {
+                    let text = format!("{story}: the red tests pass, but the run ended before it was judged");
+                    self.came_close(state.id(), signs.mended, text)?;
+                    lock(&self.tree).whole.push(state.clone());
+                }
+                keep(signs.mended);
+                let gain =
+                    signs.mended.saturating_sub(parent.mended) as f64 / (signs.mended + signs.remaining).max(1) as f64;
+                (Outcome::Advanced(advance), gain)
+            }
+        })
+    }
+
+    /// Whether a function has a new signature, and the failure is in other code that names it.
+    fn fails_in_a_caller(&self, candidate: &Candidate<'_>, node: &NodeId, at: &Frame) -> bool {
+        let [old, new] = [&candidate.parent.state, candidate.state].map(|it| self.index.find(it, node));
+        let Some((old, new)) = old.zip(new).filter(|(old, _)| old.node().kind == Kind::Function) else { return false };
+        let is_caller = |it: Found| {
+            let names = |text: &str| node.symbol.split('.').any(|name| text.contains(name));
+            it.id() != *node
+                && self.setup.judge.guard.is_editable(&at.path, it.node())
+                && it.source.text(it.node()).is_some_and(names)
+        };
+        heading(&old.source, old.node()) != heading(&new.source, new.node())
+            && self.index.at(candidate.state, &at.path, at.line).is_some_and(is_caller)
+    }
+}
+
+fn describe(edits: &[Edit]) -> impl Iterator<Item = Vec<u8>> {
+    edits.iter().flat_map(|edit| [format!("{} {:?}", edit.path, edit.range).into_bytes(), edit.text.clone()])
+}
+
+fn name(parent: StateId, node: &NodeId, edits: &[Edit]) -> ProposalId {
+    ProposalId(Digest::of(describe(edits).chain([parent.0.bytes().to_vec(), node.to_string().into_bytes()])))
+}
+
+/// A little more size, drawn from the seed, which orders edits that are otherwise equal.
+fn jitter(seed: u64, edits: &[Edit]) -> f64 {
+    (Digest::of(describe(edits).chain([seed.to_le_bytes().to_vec()])).number() % 1000) as f64 / 50_000.0
+}

@@ -1,0 +1,71 @@
+//! Several states pass the same tests. What each does near the tested inputs says which to trust.
+
+use std::collections::BTreeSet;
+
+use switchback_events::{Cancel, Result, text};
+use switchback_runners::{Allowance, Plan};
+use switchback_state::State;
+
+use crate::change::Change;
+use crate::{Judge, examples, taps};
+
+/// A state that passes the whole suite, and how it answers near the tested inputs.
+pub struct Rival {
+    pub state: State,
+    /// Where its answer is not that of the first state, in words.
+    pub difference: Option<String>,
+    /// How many calls fail that the base answers, and whether it changes none of them.
+    doubt: (usize, bool),
+}
+
+impl Judge<'_> {
+    /// Those of `states` that pass, the most trusted first, and of equals the earlier. The first is known to pass.
+    pub fn compare(&self, states: &[State], cancel: &Cancel) -> Result<Vec<Rival>> {
+        let (baseline, mut passing) = (self.baseline, Vec::from_iter(states.first()));
+        let patience = baseline.patience.at_least(Allowance::seconds(1, 4));
+        let mut report = None;
+        for state in states.iter().skip(1).filter(|it| self.objection(it).is_none()) {
+            let ran = self.suite.run(state, &Plan::whole(patience.clone()), cancel)?;
+            if baseline.tally(&ran).1.is_empty()
+                && baseline.report.green().all(|id| ran.passed(id) || !baseline.keeps(id))
+            {
+                passing.push(state);
+                report = Some(ran);
+            }
+        }
+        let Some(report) = report else { return Ok(Vec::new()) };
+        let changes: Vec<_> = passing.iter().map(|it| Change::of_search(&baseline.state, it, self.guard)).collect();
+        let edited: Vec<_> = changes.iter().flat_map(Change::edited).collect();
+        let callees: BTreeSet<_> = edited.iter().flat_map(examples::names).collect();
+        let mended = baseline.tally(&report).0;
+        let probe = taps::Probe::new(
+            self.guard,
+            &report,
+            &mended,
+            &callees,
+            edited.first().map_or("", |it| &it.code.source.path),
+        );
+        let plan = Plan { tests: baseline.independent.then(|| mended.clone()), ..Plan::whole(patience) };
+        let observe = |state: &State| probe.observe(self.suite, state, &plan, cancel);
+        let ((old, calls), mut first, mut rivals) = (observe(&baseline.state)?, None, Vec::new());
+        for state in passing {
+            let notes = observe(state)?.0;
+            let against = |other| taps::pairs(other, &notes);
+            let fails = |it: &str| it.starts_with('!');
+            let doubt = (
+                against(&old).iter().filter(|(_, was, now)| !fails(was) && fails(now)).count(),
+                against(&old).iter().all(|(_, was, now)| was == now),
+            );
+            let first = first.get_or_insert_with(|| notes.clone());
+            let difference = taps::pairs(first, &notes).into_iter().find(|(_, one, other)| one != other).and_then(
+                |(site, one, other)| {
+                    let [one, other] = [one, other].map(|it| text::cut(&it.replacen('!', "an error ", 1), 60));
+                    Some(format!("near `{}`, one gives {one} and the other {other}", calls.get(site)?))
+                },
+            );
+            rivals.push(Rival { state: state.clone(), difference, doubt });
+        }
+        rivals.sort_by_key(|it| it.doubt);
+        Ok(if cancel.is_cancelled() { Vec::new() } else { rivals })
+    }
+}

@@ -1,0 +1,175 @@
+//! What a search does next. Free actions go cheapest first, where cost is the logarithm of how unlikely an action is
+//! to lead to the fix; calls are the policy's to choose.
+
+mod learning;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use switchback_events::{Action, NodeId, StateId};
+
+use crate::pieces::Pieces;
+use crate::tree::Tree;
+use crate::{Policy, Tuning, Value};
+
+/// Hypotheses are asked for after so many rewrites of one state have failed, and again after twice as many.
+const STUCK: u32 = 4;
+/// Once there is a fix, the candidates that cost at most this much more are still tried, as its rivals.
+const RIVALRY: f64 = 1.0;
+
+pub(crate) struct Agenda {
+    policy: &'static Policy,
+    value: Value,
+    tuning: Tuning,
+    tree: Tree,
+    pieces: Pieces,
+    /// Goes before all else.
+    urgent: VecDeque<(Action, Plan)>,
+    /// Actions that cost only time.
+    free: Queue,
+    under_way: HashMap<Action, Vec<Plan>>,
+    /// The states that templates have mended more tests in and that the search goes on from.
+    leaders: Vec<(StateId, usize)>,
+    /// Better states that the judge has not seen, best last.
+    unjudged: BTreeMap<(usize, Reverse<usize>), StateId>,
+    /// The most tests mended by a state that the judge has accepted.
+    accepted: usize,
+    /// The accepted fix, its cost, and how many more candidates may be tried.
+    fix: Option<(StateId, f64, usize)>,
+    /// How many steps have ended, and when the next part-fix may take the judge's time.
+    steps: usize,
+    next_hearing: usize,
+    calls_made: usize,
+}
+
+/// Why an action is on the agenda.
+#[derive(Clone, Default)]
+struct Plan {
+    cost: f64,
+    /// The state and the node that it is about.
+    origin: Option<(StateId, NodeId)>,
+    /// The request that it is, or came from. While it is under way, no other call is made in its place.
+    arm: Option<usize>,
+    /// It is the judging of what looks like a whole fix.
+    decisive: bool,
+}
+
+/// Cheapest first; of equals, the first to come.
+#[derive(Default)]
+struct Queue {
+    entries: BTreeMap<(i64, usize), (Action, Plan)>,
+    serial: usize,
+}
+
+impl Queue {
+    fn push(&mut self, action: Action, plan: Plan) {
+        self.serial += 1;
+        self.entries.insert(((plan.cost * 1e6) as i64, self.serial), (action, plan));
+    }
+
+    fn pop(&mut self) -> Option<(Action, Plan)> {
+        self.entries.pop_first().map(|(_, entry)| entry)
+    }
+}
+
+impl Agenda {
+    pub(crate) fn new(base: StateId, policy: &'static Policy, value: Value, tuning: Tuning) -> Self {
+        let (pieces, free, under_way, leaders, unjudged, accepted, fix, steps, next_hearing, calls_made) =
+            Default::default();
+        let (tree, urgent) = (Tree::new(base), VecDeque::from([(Action::Goto { state: base }, Plan::default())]));
+        Self {
+            policy,
+            value,
+            tuning,
+            tree,
+            pieces,
+            urgent,
+            free,
+            under_way,
+            leaders,
+            unjudged,
+            accepted,
+            fix,
+            steps,
+            next_hearing,
+            calls_made,
+        }
+    }
+
+    /// The next action, or `None` to wait for one that is under way. A metered action needs `may_call`.
+    pub(crate) fn choose(&mut self, may_call: bool) -> Option<Action> {
+        if self.plans().any(|plan| plan.decisive) {
+            return None;
+        }
+        // Part-fixes are judged as the search goes, so that an interruption keeps one, but ever less often.
+        let is_judging = self.under_way.keys().any(|action| matches!(action, Action::Submit { .. }));
+        let is_due = self.steps >= self.next_hearing && !is_judging && self.urgent.iter().all(|it| !it.1.decisive);
+        let (action, plan) = if self.fix.is_some() {
+            self.rival()?
+        } else if let Some(action) = is_due.then(|| self.hearing()).flatten() {
+            self.next_hearing = self.steps * 3 + 100;
+            (action, Plan::default())
+        } else {
+            self.urgent.pop_front().or_else(|| may_call.then(|| self.call()).flatten()).or_else(|| self.free.pop())?
+        };
+        self.under_way.entry(action.clone()).or_default().push(plan);
+        Some(action)
+    }
+
+    /// When the looking is over: a state that is still worth the judge's time.
+    pub(crate) fn last_word(&mut self) -> Option<Action> {
+        let decisive = self.urgent.iter().position(|(_, plan)| plan.decisive).and_then(|at| self.urgent.remove(at));
+        decisive.map(|(action, _)| action).or_else(|| self.hearing())
+    }
+
+    pub(crate) fn fix(&self) -> Option<StateId> {
+        self.fix.map(|(state, ..)| state)
+    }
+
+    pub(crate) fn is_short_of_money(&self) -> bool {
+        self.tree.workers.values().any(|it| it.is_unaffordable)
+    }
+
+    fn plans(&self) -> impl Iterator<Item = &Plan> {
+        self.under_way.values().flatten()
+    }
+
+    /// Templates get a head start, since they cost nothing. Calls then begin one at a time, as the first is the
+    /// likeliest to succeed, and spread over the jobs when they do not. Agents take long, so they start together.
+    fn call(&mut self) -> Option<(Action, Plan)> {
+        let head_start = if self.tuning.slow_steps { 12 } else { 200 };
+        let is_idle = self.free.entries.is_empty() && self.plans().all(|plan| plan.arm.is_some());
+        let busy: Vec<_> = self.plans().filter_map(|plan| plan.arm).collect();
+        let at_once =
+            if busy.iter().any(|it| self.tree.arms[*it].roams) { usize::MAX } else { 1 + self.calls_made / 4 };
+        ((self.steps >= head_start || is_idle) && busy.len() < at_once.min(self.tuning.jobs)).then_some(())?;
+        let picked = (self.policy.pick)(&self.tree)?;
+        self.calls_made += 1;
+        let arm = &self.tree.arms[picked];
+        let (state, node, worker) = (arm.state, arm.node.clone(), arm.worker.clone());
+        let can_diagnose = self.policy.learns && !arm.roams && !self.tree.workers[&arm.tier].has_no_hypotheses;
+        let branch = self.tree.branch(state);
+        let plan = Plan { cost: branch.cost, origin: Some((state, node.clone())), arm: Some(picked), decisive: false };
+        if can_diagnose && branch.failures >> branch.diagnoses >= STUCK {
+            branch.diagnoses += 1;
+            return Some((Action::Diagnose { state, node, worker, sample: branch.diagnoses - 1 }, plan));
+        }
+        Some((self.tree.pull(picked, self.policy.learns), plan))
+    }
+
+    /// A candidate that is at hand, and about as likely as the fix was.
+    fn rival(&mut self) -> Option<(Action, Plan)> {
+        let (_, cost, left) = self.fix.as_mut()?;
+        *left = left.checked_sub(1)?;
+        let near = std::iter::from_fn(|| self.free.pop().filter(|(_, plan)| plan.cost <= *cost + RIVALRY));
+        std::iter::from_fn(|| self.urgent.pop_front())
+            .chain(near)
+            .find(|(action, _)| matches!(action, Action::Apply { .. }))
+    }
+
+    /// The best state that the judge has not seen, if it beats what the judge has accepted.
+    fn hearing(&mut self) -> Option<Action> {
+        let ((mended, _), state) = self.unjudged.pop_last()?;
+        (mended > self.accepted).then_some(Action::Submit { state })
+    }
+}

@@ -1,0 +1,19 @@
+//! What a step from one state to the next is worth.
+
+use switchback_environment::Signs;
+
+/// From the signs of a state and of its child. Mending every red test is worth about 1.
+pub type Value = fn(&Signs, &Signs) -> f64;
+
+/// The default comes first.
+pub const VALUES: &[(&str, Value)] = &[("dense", dense), ("tests", tests)];
+
+fn tests(from: &Signs, to: &Signs) -> f64 {
+    let standing = |signs: &Signs| signs.mended as f64 - signs.broken as f64 / 2.0;
+    (standing(to) - standing(from)) / (to.mended + to.remaining).max(1) as f64
+}
+
+fn dense(from: &Signs, to: &Signs) -> f64 {
+    let growth = (to.size as f64 - from.size as f64).clamp(0.0, 2000.0) / 2000.0;
+    tests(from, to) + 0.3 * to.further + 0.3 * to.nearer + 0.05 * to.errors_shed.clamp(-2, 4) as f64 - 0.05 * growth
+}

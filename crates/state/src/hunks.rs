@@ -1,0 +1,67 @@
+//! The difference between two states as separate edits of whole lines, which can be taken one by one.
+
+use similar::{Algorithm, DiffTag};
+use switchback_events::Edit;
+
+use crate::State;
+
+impl State {
+    /// The edits that make `other` from this state, in the order of paths and lines.
+    pub fn hunks_to(&self, other: &Self) -> Vec<Edit> {
+        let text = |path| other.read(path).unwrap_or_default();
+        let of = |path| match self.read(path) {
+            Some(old) => hunks(path, &old, &text(path)),
+            None => vec![Edit { path: path.to_owned(), range: 0..0, text: text(path).to_vec() }],
+        };
+        self.differences(other).into_iter().flat_map(of).collect()
+    }
+
+    /// The latest state that both this one and `other` come from.
+    pub fn common_ancestor<'a>(&'a self, other: &Self) -> Option<&'a Self> {
+        self.lineage().find(|ours| other.lineage().any(|theirs| theirs.id() == ours.id()))
+    }
+}
+
+/// The edits that make `new` from `old`. Where as many lines come as go, each line is an edit of its own.
+pub fn hunks(path: &str, old: &[u8], new: &[u8]) -> Vec<Edit> {
+    let [old, new] = [old, new].map(|text| text.split_inclusive(|byte| *byte == b'\n').collect::<Vec<_>>());
+    let ends = old.iter().scan(0, |end, line| {
+        *end += line.len();
+        Some(*end)
+    });
+    let starts: Vec<_> = [0].into_iter().chain(ends).collect();
+    let (mut edits, mut at) = (Vec::new(), 0);
+    for (tag, gone, added) in
+        similar::capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|it| it.as_tag_tuple())
+    {
+        let edit = |from: usize, count: usize, text: Vec<u8>| Edit {
+            path: path.to_owned(),
+            range: starts[from]..starts[from + count],
+            text,
+        };
+        match tag {
+            DiffTag::Equal => {}
+            _ if gone.len() == added.len() => {
+                edits.extend((at..).zip(&new[added]).map(|(at, it)| edit(at, 1, it.to_vec())))
+            }
+            _ => edits.push(edit(at, gone.len(), new[added].concat())),
+        }
+        at += gone.len();
+    }
+    edits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_hunks_together_give_the_new_text() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..2000 {
+            let [old, new] =
+                [(); 2].map(|()| (0..random.usize(..20)).map(|_| b"ab\n\n"[random.usize(..4)]).collect::<Vec<_>>());
+            assert_eq!(Edit::apply(&old, &hunks("", &old, &new)), Some(new));
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Someone else's coding agent, let loose in a private copy of a state.
+
+mod acp;
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use switchback_events::secrets::mask;
+use switchback_events::{Cancel, Context, Digest, Error, Result, text};
+use switchback_sandbox::{Command, Exit, View};
+
+use crate::{Answer, Call, Proposal, Reply, Request, Worker};
+
+const TASK_FILE: &str = "task.md";
+/// Agents expect to stage and commit, and the user's own repository is not theirs to write.
+const OWN_REPOSITORY: &str = "rm -rf .git; git init -q && git config user.name agent && git config user.email agent@example.invalid \
+    && git add -A && git -c core.hooksPath=/dev/null -c commit.gpgsign=false commit -qm Start";
+/// An environment variable holds at most 128 KiB.
+const LONGEST_VARIABLE: usize = 100 << 10;
+
+pub struct AgentWorker {
+    /// For `sh -c`.
+    pub line: String,
+    /// It speaks the Agent Client Protocol on its standard streams.
+    pub acp: bool,
+    /// Where the command was typed, and where the project is from the top of the repository.
+    pub cwd: PathBuf,
+    pub dir: PathBuf,
+    /// How to run the tests.
+    pub tests: String,
+    pub timeout: Duration,
+}
+
+impl Worker for AgentWorker {
+    fn name(&self) -> &str {
+        if self.acp { "the ACP agent" } else { "the agent" }
+    }
+
+    fn roams(&self) -> bool {
+        true
+    }
+
+    fn identity(&self) -> (Digest, Vec<PathBuf>) {
+        crate::command::identity(&self.line, &self.cwd)
+    }
+
+    fn preview(&self, request: &Request<'_>) -> String {
+        let run = if self.tests.is_empty() { String::new() } else { format!(" They run with `{}`.", self.tests) };
+        mask(&format!(
+            "Make the failing tests of the project in the current folder pass, by editing its files.{run} Changes to tests \
+             and to their settings are thrown away.\n{}\n\nThe failure:\n{}\n\nA likely place is `{}` in {}.\n",
+            request.whole_intent(),
+            request.failure,
+            request.node.symbol,
+            request.source.path,
+        ))
+    }
+
+    fn propose(&self, request: &Request<'_>, call: &Call<'_>) -> Answer {
+        let (task, mut trouble) = (self.preview(request), None);
+        let edits = request.files.lend(&mut |view| self.run(view, &task, call).map(|it| trouble = it));
+        let reply = match (edits, trouble) {
+            (Err(error), _) => Reply::Fatal(error),
+            // What it has done may be a fix however it ended, but a stop that was forced on it must not be recorded.
+            (Ok(edits), _) if !edits.is_empty() && !call.cancel.is_cancelled() => {
+                Reply::Proposals(vec![Proposal { edits, label: format!("edited by {}", self.name()), size: 0.0 }])
+            }
+            (_, Some(reply)) => reply,
+            _ => Reply::Fault(Error::new(format!("{} changed no file that a fix may change", self.name())).hint(
+                "it gets the task on standard input and in $SWITCHBACK_TASK, and must edit files without asking",
+            )),
+        };
+        Answer { reply, tokens: 0, cost: None }
+    }
+}
+
+impl AgentWorker {
+    /// Returns what went wrong with the agent, if anything did.
+    fn run(&self, view: &mut View<'_>, task: &str, call: &Call<'_>) -> Result<Option<Reply>> {
+        view.run(&Command::new(["sh", "-c", OWN_REPOSITORY], view.root()), Duration::from_secs(120), call.cancel)?;
+        view.post(TASK_FILE, task.as_bytes())?;
+        let command = Command::new(["sh", "-c", &self.line], view.root().join(&self.dir))
+            .env("SWITCHBACK_TASK", text::cut(&task.replace('\0', ""), LONGEST_VARIABLE))
+            .env("SWITCHBACK_TASK_FILE", view.port().join(TASK_FILE))
+            .env("SWITCHBACK_ATTEMPT", call.sample.to_string());
+        let (mut log, limit) =
+            (tempfile::tempfile().context("cannot make a temporary file")?, call.cancel.after(self.timeout));
+        let ending = if self.acp {
+            acp::converse(view, &command, task, &log, &limit)?
+        } else {
+            Ok(plain(view, &command, task, &log, &limit)?)
+        };
+        let mut printed = Vec::new();
+        let _ = log
+            .seek(io::SeekFrom::End(-600))
+            .or_else(|_| log.seek(io::SeekFrom::Start(0)))
+            .and_then(|_| log.read_to_end(&mut printed));
+        let failed = |what: &str, hint: &str| {
+            Error::new(format!("{} {what}", self.name()))
+                .cause(mask(String::from_utf8_lossy(&printed).trim()))
+                .hint(hint)
+        };
+        Ok(match ending {
+            Err(error) => Some(Reply::Fatal(error)),
+            Ok(Exit::Code(0)) => None,
+            Ok(Exit::Code(126 | 127)) => Some(Reply::Fatal(failed(
+                "cannot be started",
+                "check its command, which runs in a copy of the project",
+            ))),
+            Ok(Exit::Cancelled) => {
+                Some(Reply::Fault(failed("did not finish in time", "raise --time, and --worker-timeout if it is set")))
+            }
+            Ok(exit) => {
+                Some(Reply::Fault(failed(&exit.to_string(), "run its command by hand, in a copy of the project")))
+            }
+        })
+    }
+}
+
+fn plain(view: &mut View<'_>, command: &Command, task: &str, log: &File, limit: &Cancel) -> Result<Exit> {
+    let streams = || -> io::Result<_> {
+        let mut input = tempfile::tempfile()?;
+        input.write_all(task.as_bytes())?;
+        input.rewind()?;
+        Ok([input.into(), log.try_clone()?.into(), log.try_clone()?.into()])
+    };
+    let process = view.start_on(command, streams().context("cannot make a temporary file")?, limit)?;
+    Ok(process.wait(Duration::MAX, &mut drop)?.exit)
+}

@@ -1,0 +1,256 @@
+mod prose;
+mod purse;
+mod wire;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use genai::adapter::AdapterKind;
+use genai::chat::{CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatResponse};
+use genai::resolver::{AuthData, Endpoint};
+use genai::{Client, ModelIden, ModelSpec, ServiceTarget};
+use switchback_events::secrets::mask;
+use switchback_events::{Cancel, Digest, Error, Result};
+
+use self::prose::{answer_in, code_in};
+pub use self::purse::{Price, Purse};
+use crate::reply::interpret;
+use crate::{Answer, Call, Errand, Reply, Request, Worker};
+
+/// Each provider's name, protocol, address and key variable.
+const PROVIDERS: &[(&str, AdapterKind, &str, Option<&str>)] = &[
+    ("openai", AdapterKind::OpenAI, "https://api.openai.com/v1/", Some("OPENAI_API_KEY")),
+    ("anthropic", AdapterKind::Anthropic, "https://api.anthropic.com/v1/", Some("ANTHROPIC_API_KEY")),
+    ("gemini", AdapterKind::Gemini, "https://generativelanguage.googleapis.com/v1beta/", Some("GEMINI_API_KEY")),
+    ("ollama", AdapterKind::Ollama, "http://localhost:11434/", None),
+];
+const SYSTEM: &str = "You fix bugs. You are given one piece of code and a test failure that it may cause. Reply with the \
+corrected version of that piece only, complete, in one fenced code block. New imports and helpers may come before it. \
+Do not change tests, and do not special-case their inputs.";
+
+/// A language model behind a chat API.
+pub struct ModelWorker {
+    name: String,
+    target: ServiceTarget,
+    key: Option<String>,
+    key_variable: Option<&'static str>,
+    /// It is not the provider's own service.
+    self_hosted: bool,
+    timeout: Duration,
+    pub price: Option<Price>,
+    /// It has no effect without a price.
+    pub purse: Option<Arc<Purse>>,
+}
+
+impl ModelWorker {
+    /// `name` is `PROVIDER/MODEL`. Keys come from the environment.
+    pub fn new(name: &str, base_url: Option<&str>, timeout: Duration) -> Result<Self> {
+        let known = name.split_once('/').filter(|(_, model)| !model.is_empty());
+        let known = known.and_then(|(provider, model)| {
+            Some((PROVIDERS.iter().find(|it| it.0.eq_ignore_ascii_case(provider))?, model))
+        });
+        let Some((&(_, adapter, default_url, key_variable), model)) = known else {
+            return Err(Error::new(format!("`{name}` is not PROVIDER/NAME with a known provider"))
+                .hint("the providers are openai, anthropic, gemini and ollama; any OpenAI-compatible server is `--model openai/NAME --base-url URL`"));
+        };
+        let url = base_url.unwrap_or(default_url).trim().trim_end_matches('/');
+        let Some((_, place)) =
+            url.split_once("://").filter(|(scheme, place)| matches!(*scheme, "http" | "https") && !place.is_empty())
+        else {
+            return Err(Error::new(format!("`{url}` is not an HTTP address"))
+                .hint("write it as in `--base-url http://127.0.0.1:8080/v1`"));
+        };
+        // A bare host means the path at which the provider itself serves the API.
+        let path = if place.contains('/') { "" } else { default_url.splitn(4, '/').nth(3).unwrap_or_default() };
+        let key = key_variable
+            .and_then(|variable| std::env::var(variable).ok())
+            .map(|key| key.trim().to_owned())
+            .filter(|key| !key.is_empty());
+        if let (Some(variable), None, None) = (key_variable, &key, base_url) {
+            return Err(Error::new(format!("{name} needs a key"))
+                .hint(format!("set {variable}, or name a local server with --base-url")));
+        }
+        let target = ServiceTarget {
+            endpoint: Endpoint::from_owned(format!("{url}/{path}")),
+            auth: AuthData::from_single(key.as_deref().unwrap_or("none")),
+            model: ModelIden::new(adapter, model),
+        };
+        Ok(Self {
+            name: name.to_owned(),
+            target,
+            key,
+            key_variable,
+            self_hosted: base_url.is_some() || key_variable.is_none(),
+            timeout,
+            price: Price::listed(model),
+            purse: None,
+        })
+    }
+
+    /// One vector for each text.
+    pub fn embed(&self, texts: &[String], cancel: &Cancel) -> Result<Vec<Vec<f32>>> {
+        let mut vectors = Vec::new();
+        for texts in texts.chunks(32) {
+            let texts: Vec<_> = texts.iter().map(|it| mask(it)).collect();
+            let ask = async |client: &Client| client.embed_batch(self.spec(), texts.clone(), None).await;
+            match self.persist(&ask, &Call::single(cancel)) {
+                Ok(response) => vectors.extend(response.ok_or_else(|| self.too_slow(cancel))?.into_vectors()),
+                Err(reply) => _ = reply.into_text()?,
+            }
+        }
+        let wrong = || Error::new(format!("{} gave {} embeddings for {} texts", self.name, vectors.len(), texts.len()));
+        if vectors.len() == texts.len() { Ok(vectors) } else { Err(wrong().hint("name a model that gives embeddings")) }
+    }
+
+    fn spec(&self) -> ModelSpec {
+        ModelSpec::Target(self.target.clone())
+    }
+
+    /// `shared` is the part of the prompt that other calls have too. The reply is the model's answer as text.
+    fn converse(&self, [system, shared, own]: [&str; 3], least: usize, call: &Call<'_>) -> Answer {
+        let (shared, own) = (mask(shared), mask(own));
+        let sent =
+            [system, &shared, &own].iter().flat_map(|it| it.bytes()).filter(|it| !it.is_ascii_whitespace()).count();
+        let mut messages = vec![ChatMessage::system(system)];
+        // Anthropic caches only up to a mark, and charges for that, so the mark waits until a request is repeated.
+        if self.target.model.adapter_kind == AdapterKind::Anthropic && call.sample > 0 {
+            messages.extend([ChatMessage::user(shared).with_options(CacheControl::Ephemeral), ChatMessage::user(own)]);
+        } else {
+            messages.push(ChatMessage::user(shared + &own));
+        }
+        let mut options = ChatOptions::default();
+        // Hosted reasoning models refuse these, and vary enough without them.
+        if self.self_hosted {
+            options =
+                options.with_temperature(if call.sample == 0 { 0.2 } else { 0.8 }).with_seed(call.seed % (1 << 31));
+        }
+        let limit = self.purse.as_ref().zip(self.price);
+        let hold = limit.map(|(purse, price)| purse.hold(price, sent as f64, (least / 2 + 256) as u32, call.cancel));
+        let hold = match hold {
+            Some(None) => return Reply::Unaffordable.into(),
+            hold => hold.flatten(),
+        };
+        options.max_tokens = hold.as_ref().map(|it| it.max_tokens);
+        let chat = ChatRequest::new(messages);
+        let ask = async |client: &Client| client.exec_chat(self.spec(), chat.clone(), Some(&options)).await;
+        let answer = match self.persist(&ask, call) {
+            Ok(Some(response)) => self.read(&response, sent, call),
+            // The server may have finished it, and charged for it.
+            Ok(None) => Answer {
+                reply: Reply::Fault(self.too_slow(call.cancel)),
+                tokens: 0,
+                cost: hold.as_ref().map(|it| it.amount).or(self.cost(sent as f64 / 3.0, 0.0)),
+            },
+            Err(reply) => reply.into(),
+        };
+        hold.into_iter().for_each(|it| it.settle(answer.cost.unwrap_or_default()));
+        answer
+    }
+
+    /// `sent` is how many characters the prompt had, without white space.
+    fn read(&self, response: &ChatResponse, sent: usize, call: &Call<'_>) -> Answer {
+        let (name, usage, text) = (&self.name, &response.usage, response.texts().join("\n"));
+        let count =
+            |said: Option<i32>, bytes: usize| said.filter(|it| *it > 0).map_or(bytes.div_ceil(3), |it| it as usize);
+        let (input, output) = (count(usage.prompt_tokens, sent), count(usage.completion_tokens, text.len()));
+        if input * 7 < sent {
+            (call.say)(format!(
+                "{name} counted far fewer prompt tokens than were sent, so the server may have truncated the prompt: give it a \
+                 larger context (for Ollama, OLLAMA_CONTEXT_LENGTH), or lower `tokens` under `[context]`"
+            ));
+        }
+        let fault = |what: &str, hint: &str| Reply::Fault(Error::new(format!("the reply of {name} {what}")).hint(hint));
+        let reply = match answer_in(&text) {
+            // What was cut off could still parse, and would then delete the rest of the node.
+            _ if response.stop_reason.as_ref().is_some_and(|it| it.is_max_tokens()) => fault(
+                "was cut at its length limit",
+                "give the server a larger context, or raise --max-cost if it is set",
+            ),
+            answer if answer.trim().is_empty() => {
+                fault("was empty", "a model that reasons may need a larger limit on its output")
+            }
+            answer => Reply::Text(answer.into()),
+        };
+        // Writing to Anthropic's cache costs a quarter more. What a cache saves is not taken off.
+        let written = usage.prompt_tokens_details.as_ref().and_then(|it| it.cache_creation_tokens).unwrap_or(0).max(0);
+        Answer {
+            reply,
+            tokens: (input + output) as u64,
+            cost: self.cost(input as f64 + f64::from(written) / 4.0, output as f64),
+        }
+    }
+
+    fn cost(&self, input: f64, output: f64) -> Option<f64> {
+        self.price.map(|it| it.of(input, output)).or(self.is_on_this_machine().then_some(0.0))
+    }
+
+    pub fn is_on_this_machine(&self) -> bool {
+        ["//localhost", "//127.", "//[::1]"].iter().any(|host| self.target.endpoint.base_url().contains(host))
+    }
+}
+
+impl Worker for ModelWorker {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn identity(&self) -> (Digest, Vec<PathBuf>) {
+        (Digest::of([&self.name, self.target.endpoint.base_url()]), Vec::new())
+    }
+
+    fn propose(&self, request: &Request<'_>, call: &Call<'_>) -> Answer {
+        let [system, shared, own] = prompt(request);
+        let answer = self.converse([&system, &shared, &own], request.node.range.len(), call);
+        let Reply::Text(text) = &answer.reply else { return answer };
+        let text = if request.diagnose { text.clone() } else { code_in(text, request.node.name()) };
+        let reply = match interpret(request, &self.name, &text) {
+            // Unlike a program's silence, this may not happen again.
+            Reply::Proposals(none) if none.is_empty() => Reply::Fault(
+                Error::new(format!("{} sent the code back unchanged", self.name))
+                    .hint("describe the bug, or try a stronger model"),
+            ),
+            reply => reply,
+        };
+        Answer { reply, ..answer }
+    }
+
+    fn preview(&self, request: &Request<'_>) -> String {
+        let [system, shared, own] = prompt(request);
+        format!("{system}\n\n{}\n", mask(&(shared + &own)))
+    }
+
+    fn consult(&self, errand: &Errand<'_>, call: &Call<'_>) -> Answer {
+        let what = if errand.task == "review" { "The patch" } else { "The code" };
+        let shared = format!("The task:\n{}\n\n{what}:\n```\n{}```\n\n", errand.intent, errand.source);
+        let answer = self.converse(["You check other people's code.", &shared, errand.context], 0, call);
+        match &answer.reply {
+            Reply::Text(text) if errand.task == "reproduce" => {
+                Answer { reply: Reply::Text(code_in(text, "test")), ..answer }
+            }
+            _ => answer,
+        }
+    }
+}
+
+/// The system's part, the part that every sample for this node has, and the rest. What changes least comes first, so
+/// that a server can reuse its work on it.
+fn prompt(request: &Request<'_>) -> [String; 3] {
+    let (language, symbol, path) = (request.source.language.name, &request.node.symbol, &request.source.path);
+    let described = if request.text.is_empty() {
+        String::new()
+    } else {
+        format!("The user describes the bug so:\n{}\n\n", request.text)
+    };
+    let shared = format!(
+        "{described}The failure:\n{}\n\nContext:\n{}\nThe code to fix, `{symbol}` in {path}:\n```{language}\n{}```\n\n",
+        request.failure,
+        request.context,
+        request.code(),
+    );
+    let own = match request.diagnose {
+        true => format!("Do not write code yet. {}", request.intent),
+        false => format!("{}\nReply with the corrected `{symbol}` only.", request.planned_intent()),
+    };
+    [SYSTEM.into(), shared, own]
+}

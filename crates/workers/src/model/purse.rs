@@ -1,0 +1,110 @@
+//! What calls cost, and the limit on that.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use switchback_events::{Cancel, lock};
+
+/// List prices of December 2026, as in [`Price`].
+const PRICES: &[(&str, f64, f64)] = &[
+    ("claude-haiku-4-5", 1.0, 5.0),
+    ("claude-opus-4-5", 5.0, 25.0),
+    ("claude-opus-4-6", 5.0, 25.0),
+    ("claude-opus-5", 5.0, 25.0),
+    ("claude-sonnet-4-5", 3.0, 15.0),
+    ("claude-sonnet-4-6", 3.0, 15.0),
+    ("claude-sonnet-5", 2.0, 10.0),
+    ("gemini-2.5-flash", 0.3, 2.5),
+    ("gemini-2.5-flash-lite", 0.1, 0.4),
+    ("gemini-2.5-pro", 1.25, 10.0),
+    ("gemini-3.5-flash", 1.5, 9.0),
+    ("gpt-4.1", 2.0, 8.0),
+    ("gpt-4.1-mini", 0.4, 1.6),
+    ("gpt-4.1-nano", 0.1, 0.4),
+    ("gpt-4o", 2.5, 10.0),
+    ("gpt-4o-mini", 0.15, 0.6),
+    ("gpt-5", 1.25, 10.0),
+    ("gpt-5-mini", 0.25, 2.0),
+    ("gpt-5-nano", 0.05, 0.4),
+    ("gpt-5.1", 1.25, 10.0),
+    ("gpt-5.2", 1.75, 14.0),
+    ("gpt-5.4", 2.5, 15.0),
+    ("gpt-5.4-mini", 0.75, 4.5),
+    ("gpt-5.5", 5.0, 30.0),
+    ("o3", 2.0, 8.0),
+    ("o4-mini", 1.1, 4.4),
+];
+/// The most tokens that a reply may have under a limit on cost.
+const LONGEST_REPLY: u32 = 16_384;
+
+/// In US dollars for a million tokens.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+}
+
+impl Price {
+    pub(super) fn listed(model: &str) -> Option<Self> {
+        PRICES.iter().find(|it| it.0 == model).map(|&(_, input, output)| Self { input, output })
+    }
+
+    pub(super) fn of(self, input: f64, output: f64) -> f64 {
+        (self.input * input + self.output * output) / 1e6
+    }
+}
+
+/// The money of one run, shared by its models.
+pub struct Purse(Mutex<Money>);
+
+struct Money {
+    left: f64,
+    /// Set aside for the calls that are under way, and how many those are.
+    held: f64,
+    calls: usize,
+    /// The most by which a server has charged more than was set aside.
+    overrun: f64,
+}
+
+/// Enough for the dearest outcome of one call.
+pub(super) struct Hold<'a> {
+    purse: &'a Purse,
+    pub(super) amount: f64,
+    pub(super) max_tokens: u32,
+}
+
+impl Purse {
+    pub fn new(dollars: f64) -> Self {
+        Self(Mutex::new(Money { left: dollars, held: 0.0, calls: 0, overrun: 0.0 }))
+    }
+
+    /// Waits while other calls hold what this one needs. `None` if there is no money for a reply of `least` tokens.
+    pub(super) fn hold(&self, price: Price, prompt: f64, least: u32, cancel: &Cancel) -> Option<Hold<'_>> {
+        while !cancel.is_cancelled() {
+            let mut money = lock(&self.0);
+            let spare = money.left - money.held - money.overrun - price.of(prompt, 0.0);
+            let max_tokens =
+                if price.output > 0.0 { (spare * 1e6 / price.output) as u32 } else { u32::MAX }.min(LONGEST_REPLY);
+            if spare >= 0.0 && max_tokens >= if money.calls == 0 { least.min(LONGEST_REPLY) } else { LONGEST_REPLY } {
+                let amount = price.of(prompt, max_tokens.into()) + money.overrun;
+                (money.held, money.calls) = (money.held + amount, money.calls + 1);
+                return Some(Hold { purse: self, amount, max_tokens });
+            } else if money.calls == 0 {
+                break;
+            }
+            drop(money);
+            cancel.sleep(Duration::from_millis(20));
+        }
+        None
+    }
+}
+
+impl Hold<'_> {
+    pub(super) fn settle(self, cost: f64) {
+        let mut money = lock(&self.purse.0);
+        (money.left, money.held, money.calls) = (money.left - cost, money.held - self.amount, money.calls - 1);
+        if cost > self.amount {
+            money.overrun = cost;
+        }
+    }
+}
