@@ -26,7 +26,7 @@ import quixbugs
 from seeded import BUGS, Bug
 
 # A call may start while a bug has cost fewer tokens than this, prompts and replies together.
-BUDGET = 3000
+BUDGET = 2500
 LONGEST_REPLY = 300
 METHODS = ["mcts", "best-first", "best-of-n", "chat"]
 SHORT_QUIXBUGS = ["flatten", "gcd", "get_factors", "is_valid_parenthesization", "max_sublist_sum", "sieve", "to_base"]

@@ -4,7 +4,7 @@ This measures the harness (ranking, editing, running, judging), not any model.
 
 Usage: real_bugs.py SWITCHBACK REAL_BUGS_TOOL [--templates | --policy=NAME] [ID...]
 
-With --templates, those get 60 s in the worker's place.
+With --templates, those get 30 s in the worker's place.
 """
 
 import ast
@@ -74,7 +74,7 @@ def main() -> None:
             Path(folder, "known.json").write_text(json.dumps(answers(case)))
             worker = shlex.join([sys.executable, __file__, "--work", f"{folder}/known.json"])
             options = ["--no-templates", "--max-calls", str(CALLS), "--worker-cmd", worker, *flags]
-            options = ["--time", "60"] if flags == ["--templates"] else options
+            options = ["--time", "30"] if flags == ["--templates"] else options
             command = [switchback, "--json", "fix", *options, "--", *case["test"]]
             run = json.loads(subprocess.run(command, cwd=case["dir"], capture_output=True, check=False).stdout)
         stats, kind = (

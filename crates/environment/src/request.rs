@@ -78,7 +78,7 @@ impl Brief<'_> {
         if worker.is_metered() {
             let (shown, others) = red.split_at(red.len().min(SHOWN));
             let shown_text =
-                shown.iter().map(|test| format!("{}\n{}", test.id, text::cut(test.failure.message.trim(), 2500)));
+                shown.iter().map(|test| format!("{}\n{}", test.id, text::cut(&said_once(test.failure), 2500)));
             let more = (!others.is_empty())
                 .then(|| format!("Also failing: {}", text::some(others.iter().map(|test| test.id))));
             request.failure = shown_text.chain(more).collect::<Vec<_>>().join("\n\n");
@@ -104,6 +104,14 @@ impl Brief<'_> {
         }
         ids.into_iter().take(3).filter_map(|it| self.index.found(&graph, it)).collect()
     }
+}
+
+/// A failure's message, without the lines of pytest's trace that say again what its start has said.
+fn said_once(failure: &Failure) -> String {
+    let start = failure.message.split("\n\n").next().unwrap_or_default();
+    let is_echo =
+        |line: &&str| line.strip_prefix("E  ").is_some_and(|it| start.contains(it.trim()) && !start.contains(line));
+    failure.message.trim().lines().filter(|it| !is_echo(it)).collect::<Vec<_>>().join("\n")
 }
 
 impl Files for Brief<'_> {

@@ -3,6 +3,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use switchback_events::secrets::mask;
 use switchback_events::{Cancel, Digest, Error, Result, text};
 use switchback_sandbox::{Command, Exit, Limit, run_unconfined};
 
@@ -54,7 +55,7 @@ impl CommandWorker {
         let (output, errors) =
             run_unconfined(&command, input.as_bytes(), self.timeout, cancel).map_err(Reply::Fatal)?;
         let failed = |what: String, hint: &str| {
-            Error::new(format!("the worker command {what}")).cause(text::cut(errors.trim(), 600)).hint(hint)
+            Error::new(format!("the worker command {what}")).cause(text::cut(&mask(errors.trim()), 600)).hint(hint)
         };
         let by_hand = "run it by hand with one JSON request on its standard input";
         Err(match output.exit {

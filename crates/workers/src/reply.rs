@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::Deserialize;
-use switchback_events::secrets::unmask;
+use switchback_events::secrets::{mask, unmask};
 use switchback_events::{Edit, Error, text};
 use switchback_syntax::{Kind, Source};
 
@@ -57,7 +57,7 @@ pub(crate) fn interpret(request: &Request<'_>, worker: &str, text: &str) -> Repl
         Ok(edits) => Reply::Proposals(vec![Proposal { edits, label: format!("rewritten by {worker}"), size: 0.0 }]),
         Err(why) => Reply::Fault(
             Error::new(format!("the reply of {worker} could not be used"))
-                .cause(format!("{why}: {:?}", text::cut(text.trim(), 200)))
+                .cause(format!("{why}: {:?}", text::cut(&mask(text.trim()), 200)))
                 .hint("a worker must print the node's new source and nothing else"),
         ),
     }

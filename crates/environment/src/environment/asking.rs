@@ -46,7 +46,8 @@ impl Environment<'_> {
                 lock(&self.tree).asked.entry((state, id.clone())).or_default().push(symbol);
                 Outcome::Asked
             }
-            Reply::Ask(_) | Reply::Text(_) => Outcome::Offers(Vec::new()),
+            Reply::Ask(_) => Outcome::Repeat,
+            Reply::Text(_) => Outcome::Offers(Vec::new()),
             Reply::Proposals(proposals) => {
                 self.offer(state, node, proposals, (!worker.is_metered()).then_some(FIRST_HURRY))
             }
