@@ -50,7 +50,13 @@ impl Designer<'_> {
         let (language, symbol) = (first.source.language.name, &first.node().symbol);
         let errand = Errand { task: "reproduce", language, path, symbol, source, intent: issue, failure: "", context };
         let request = Digest::of([errand.task, source, issue, context]);
-        for worker in workers.iter().filter(|it| it.is_metered() && !it.roams()) {
+        let writers: Vec<_> = workers.iter().filter(|it| it.is_metered() && !it.roams()).collect();
+        if writers.is_empty() {
+            desk.note(
+                "an agent is not asked to write the test that will judge it: add --model or --worker-cmd".into(),
+            )?;
+        }
+        for worker in writers {
             for sample in 0..TRIES {
                 if calls == 0 || cancel.is_cancelled() {
                     return Ok(None);

@@ -60,7 +60,7 @@ fn shows(failure: &Failure, issue: &str) -> bool {
     let Some(raised) = error.captures(&headline).or(error.captures(&failure.message)) else {
         // Go's tests, and plain scripts, say in their own words what they found wrong.
         return match failure.kind {
-            FailureKind::Failed => !headline.contains("fixture"),
+            FailureKind::Failed => !failure.message.contains("fixture '"),
             FailureKind::Hung { .. } => hang.is_match(issue),
             FailureKind::Crashed => crash.is_match(issue),
             FailureKind::Unloadable => false,
@@ -72,6 +72,8 @@ fn shows(failure: &Failure, issue: &str) -> bool {
     // An error of the same kind as the issue's may still be the test's own slip, unless the code raised it.
     let is_from_code =
         failure.frames.first().zip(failure.frames.last()).is_some_and(|(inner, outer)| inner.path != outer.path);
-    let is_asserted = assertion.is_match(&headline) || assertion.is_match(said);
+    // Rust's assertions are panics in the test, with any message.
+    let is_asserted =
+        assertion.is_match(&headline) || assertion.is_match(said) || raised.get(3).is_some() && !is_from_code;
     is_quoted || failure.kind != FailureKind::Unloadable && (is_asserted || is_named && is_from_code)
 }

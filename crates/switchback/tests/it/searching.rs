@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::project::{BUGGY, Project, RIGHT, TEST, assert_says};
+use crate::project::{BUGGY, MANIFEST, Project, RIGHT, TEST, assert_says};
 
 /// A worker that knows the new text of some nodes, and says nothing about others.
 fn knowing(project: &Project, nodes: Value) -> String {
@@ -181,4 +181,18 @@ fn no_red_test_no_fix() {
 
     let worker = designer(&project, &["add('a', 'b')"]);
     fix(&project, &worker, &["Adding strings raises a TypeError"], "fixed");
+}
+
+#[test]
+fn a_rust_issue_is_reproduced_and_mended_across_a_signature() {
+    let code = "fn scaled(x: u8) -> u8 {\n    x * 3\n}\n\npub fn double(x: u8) -> u8 {\n    scaled(x)\n}\n\n#[test]\nfn zero() {\n    assert_eq!(double(0), 0);\n}\n";
+    let project = Project::new(&[MANIFEST, ("src/lib.rs", code), (".gitignore", "target\n")]);
+    let test = "#[test]\nfn doubles() {\n    assert!(demo::double(2) == 4, \"not twice as much\");\n}";
+    let worker = project.worker(&format!(
+        "if request['task'] == 'reproduce': print({test:?})\n\
+         elif request['symbol'] == 'scaled': print('fn scaled(x: u8, by: u8) -> u8 {{\\n    x*by\\n}}')\n\
+         elif 'argument' in request['failure']: print(request['source'].replace('scaled(x)', 'scaled(x, 2)'))"
+    ));
+    let run = fix(&project, &worker, &["double(2) gives 6", "--max-calls", "8"], "fixed");
+    assert_says(&run["patch"], &["+    scaled(x, 2)", "+    x * by", "tests/issue_"]);
 }
