@@ -18,7 +18,8 @@ pub(crate) fn shrink(
     fix: &State,
     passes: &dyn Fn(&State) -> Result<bool>,
 ) -> Result<State> {
-    let hunks: Vec<_> = base.hunks_to(fix).into_iter().flat_map(split).collect();
+    let hunks: Vec<_> =
+        base.hunks_to(fix).into_iter().flat_map(|it| cut_at_function(index, base, it)).flat_map(split).collect();
     let (mut smallest, mut trials) = (fix.clone(), 0);
     let mut by_node = BTreeMap::<_, BTreeSet<_>>::new();
     for (number, hunk) in hunks.iter().enumerate() {
@@ -37,7 +38,16 @@ pub(crate) fn shrink(
             let old = base.read(&hunk.path).unwrap_or_default();
             let (known, removed) = (words(&old), words(&old[hunk.range.clone()]));
             let is_used = |name: &String| !known.contains(name) && rest.iter().any(|it| words(&it.text).contains(name));
-            !reshaped.is_disjoint(&(&words(&hunk.text) | &removed)) || introduced(&hunk.text).iter().any(is_used)
+            let lines =
+                |text: &[u8]| text.split(|byte| *byte == b'\n').filter(|it| !it.trim_ascii().is_empty()).count();
+            let own = function(index, base, hunk);
+            // Code that comes back beside a rewrite would be dead.
+            let revives = lines(&old[hunk.range.clone()]) > lines(&hunk.text)
+                && own.is_some()
+                && rest.iter().any(|it| it.path == hunk.path && function(index, base, it) == own);
+            revives
+                || !reshaped.is_disjoint(&(&words(&hunk.text) | &removed))
+                || introduced(&hunk.text).iter().any(is_used)
         };
         if gone.is_empty()
             || rest.is_empty()
@@ -60,6 +70,23 @@ pub(crate) fn shrink(
         }
     }
     Ok(smallest)
+}
+
+/// Where the function ends that an edit starts in, after its last line end.
+fn function(index: &Index, base: &State, edit: &Edit) -> Option<usize> {
+    let source = index.source(base, &edit.path)?;
+    let node = &source.nodes[source.index_at(edit.range.start)?];
+    (node.kind == Kind::Function).then(|| source.line_start(node.lines.end() + 1))
+}
+
+/// Sets apart the removal of what follows a function from a change to its last lines.
+fn cut_at_function(index: &Index, base: &State, hunk: Edit) -> Vec<Edit> {
+    let is_body = hunk.text.split(|byte| *byte == b'\n').all(|line| line.first().is_none_or(u8::is_ascii_whitespace));
+    let Some(end) = function(index, base, &hunk).filter(|end| is_body && *end < hunk.range.end) else {
+        return vec![hunk];
+    };
+    let rest = Edit { path: hunk.path.clone(), range: end..hunk.range.end, text: Vec::new() };
+    vec![Edit { range: hunk.range.start..end, ..hunk }, rest]
 }
 
 /// Sets apart what a worker tends to leave beside its fix: imports, prints, unread variables and whole helpers.

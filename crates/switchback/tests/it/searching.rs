@@ -127,6 +127,18 @@ fn a_patch_loses_what_it_does_not_need_and_its_own_lines_are_formatted() {
 }
 
 #[test]
+fn what_was_removed_comes_back_unless_it_would_be_dead() {
+    let (old, new) = (
+        "def add(a, b):\n    a = -a\n    b = int(b)\n    a += 0\n    return b - a - a\n",
+        "def add(a, b):\n    b = int(b)\n    return a + b\n",
+    );
+    let project = Project::new(&[("calc.py", &format!("{old}\n\nUNTESTED = 1\n")), ("test_calc.py", TEST)]);
+    let edits = json!({ "edits": [{ "old": project.read("calc.py"), "source": new }] });
+    project.git_apply(&project.fix_with(&edits.to_string(), "fixed"));
+    assert_eq!(project.read("calc.py"), format!("{new}\n\nUNTESTED = 1\n"));
+}
+
+#[test]
 fn a_caller_that_no_test_runs_keeps_its_change() {
     let code = "def scale(x):\n    return x * 2\n\n\ndef untested(x):\n    return scale(x)\n";
     let project =
