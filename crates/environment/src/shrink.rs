@@ -105,7 +105,7 @@ fn split(hunk: Edit) -> Vec<Edit> {
         let is_aside = aside.is_match(line) || assignment.captures(line).is_some_and(|it| is_unread(&it[1]));
         match parts.last_mut() {
             Some((false, text))
-                if !is_aside && !(helper.is_match(line) && text.trim_ascii_end().len() + 1 < text.len()) =>
+                if !(is_aside || helper.is_match(line) && text.trim_ascii_end().len() + 1 < text.len()) =>
             {
                 text.extend(line)
             }
