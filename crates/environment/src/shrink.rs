@@ -45,7 +45,11 @@ pub(crate) fn shrink(
             let revives = lines(&old[hunk.range.clone()]) > lines(&hunk.text)
                 && own.is_some()
                 && rest.iter().any(|it| it.path == hunk.path && function(index, base, it) == own);
-            revives
+            let is_beside =
+                |it: &Edit| it.path == hunk.path && [it.range.start, it.range.end].contains(&hunk.range.start);
+            let is_spacing = hunk.range.is_empty() && lines(&hunk.text) == 0 && rest.iter().any(is_beside);
+            is_spacing
+                || revives
                 || !reshaped.is_disjoint(&(&words(&hunk.text) | &removed))
                 || introduced(&hunk.text).iter().any(is_used)
         };
