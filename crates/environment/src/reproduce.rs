@@ -1,13 +1,12 @@
 //! Turns a description of a bug into a red test, before any fix exists.
 
-use std::collections::BTreeSet;
-
 use switchback_events::{Cancel, Digest, Edit, Result, text};
 use switchback_judge::{Baseline, Goal, Judge, place_for_test};
 use switchback_perception::{Found, Index};
 use switchback_syntax::{Kind, Language};
 use switchback_workers::{Errand, Reply, Worker};
 
+use crate::shrink::words;
 use crate::{Desk, Situation};
 
 /// So many tests are asked of each worker.
@@ -88,13 +87,11 @@ impl Designer<'_> {
 
     fn try_out(&self, path: &str, test: &str, cancel: &Cancel) -> Result<Result<Baseline, String>> {
         let (green, graph) = (self.judge.baseline, self.index.graph(&self.judge.baseline.state));
-        let words: BTreeSet<_> =
-            test.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| !it.is_empty()).collect();
-        let is_ours = |word: &&str| {
+        let is_ours = |word: &String| {
             graph.look_up(word).iter().any(|it| self.judge.guard.is_editable(graph.path(*it), graph.node(*it)))
         };
         let state = match green.state.edit(&[Edit { path: path.into(), range: 0..0, text: test.into() }]) {
-            Ok(state) if words.iter().any(is_ours) || test.contains("subprocess") => state,
+            Ok(state) if words(test.as_bytes()).iter().any(is_ours) || test.contains("subprocess") => state,
             Ok(_) => return Ok(Err("it uses none of the project's code".into())),
             Err(why) => return Ok(Err(why.to_string())),
         };

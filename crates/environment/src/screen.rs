@@ -82,12 +82,9 @@ impl<'a> Screen<'a> {
             let again = self.run(candidate, candidate.state, &first, Until::FirstHang, cancel)?;
             report.tests.extend(again.tests.into_iter().filter(|(_, it)| it.failure().is_none()));
         }
-        let gains = |report: &Report| {
-            report.green().any(|id| {
-                parent.red.contains(id) || !parent.report.tests.contains_key(id) && baseline.wants(id, report)
-            })
-        };
-        let gains = gains(&report);
+        let gains = report
+            .green()
+            .any(|id| parent.red.contains(id) || !parent.report.tests.contains_key(id) && baseline.wants(id, &report));
         if gains && report.hung().next().is_none() {
             let rest: Vec<_> = parent.red.iter().filter(|id| !report.tests.contains_key(id)).collect();
             if !rest.is_empty() {
@@ -156,7 +153,7 @@ impl<'a> Screen<'a> {
                 pairs.filter(|_| candidate.hurry.is_none()).map(|(was, now)| nearness(now) - nearness(was)).sum(),
             ),
             errors_shed: errors(&parent.report) - errors(report),
-            size: candidate.state.changes().iter().map(|it| it.text.len() + it.range.len()).sum(),
+            size: candidate.state.patch_size(),
             idea: Digest::of(report.failures().map(|(id, it)| format!("{id} {:?}", manner(it)))),
         }
     }

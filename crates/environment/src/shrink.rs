@@ -158,7 +158,7 @@ pub(crate) fn heading(source: &Source, node: &switchback_syntax::Node) -> Option
     Some(source.signature(node)?.split('{').next()?.split_whitespace().collect())
 }
 
-fn words(text: &[u8]) -> BTreeSet<String> {
+pub(crate) fn words(text: &[u8]) -> BTreeSet<String> {
     let text = String::from_utf8_lossy(text);
     text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| !it.is_empty()).map(String::from).collect()
 }

@@ -50,11 +50,11 @@ impl Judge<'_> {
         let ((old, calls), mut first, mut rivals) = (observe(&baseline.state)?, None, Vec::new());
         for state in passing {
             let notes = observe(state)?.0;
-            let against = |other| taps::pairs(other, &notes);
+            let against_base = taps::pairs(&old, &notes);
             let fails = |it: &str| it.starts_with('!');
             let doubt = (
-                against(&old).iter().filter(|(_, was, now)| !fails(was) && fails(now)).count(),
-                against(&old).iter().all(|(_, was, now)| was == now),
+                against_base.iter().filter(|(_, was, now)| !fails(was) && fails(now)).count(),
+                against_base.iter().all(|(_, was, now)| was == now),
             );
             let first = first.get_or_insert_with(|| notes.clone());
             let difference = taps::pairs(first, &notes).into_iter().find(|(_, one, other)| one != other).and_then(

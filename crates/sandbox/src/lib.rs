@@ -29,6 +29,6 @@ mod warden;
 pub use cache::Cache;
 pub use guarantees::Lack;
 pub use process::{Command, Exit, Limit, Output, Process, Progress};
-pub use sandbox::{Backend, Limits, Sandbox, Settings};
+pub use sandbox::{Backend, Limits, Sandbox, Settings, is_steady};
 pub use unconfined::run_unconfined;
 pub use view::View;

@@ -1,4 +1,4 @@
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -126,9 +126,7 @@ impl Sandbox {
 
     /// Names all that a command's result may depend on, besides its state.
     pub fn fingerprint(&self) -> Digest {
-        // A shell changes these from one command to the next.
-        let mut env: Vec<_> =
-            self.env.iter().filter(|(name, _)| !["_", "OLDPWD", "PWD", "SHLVL"].iter().any(|it| name == it)).collect();
+        let mut env: Vec<_> = self.env.iter().filter(|(name, _)| is_steady(name)).collect();
         env.sort();
         Digest::of([format!("{env:?} {:?}", self.settings)])
     }
@@ -201,6 +199,11 @@ impl Sandbox {
         let layout = Layout { mounts, work: self.dir.clone().into(), port: dir.into(), host_ports };
         Cell::start(&Setup::Overlay(layout, limits), Some(port), None)
     }
+}
+
+/// Whether a variable is not one of those that a shell changes from one command to the next.
+pub fn is_steady(name: &OsStr) -> bool {
+    !["_", "OLDPWD", "PWD", "SHLVL"].iter().any(|it| name == *it)
 }
 
 impl Drop for Sandbox {

@@ -88,6 +88,11 @@ impl State {
         &self.0.changes
     }
 
+    /// The bytes that those changes take out and put in.
+    pub fn patch_size(&self) -> usize {
+        self.changes().iter().map(|it| it.text.len() + it.range.len()).sum()
+    }
+
     /// The files that a patch may change, the ones created since the base included.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         let created = self.changes().iter().map(|edit| edit.path.as_str());

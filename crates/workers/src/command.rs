@@ -1,11 +1,10 @@
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use switchback_events::secrets::mask;
 use switchback_events::{Cancel, Digest, Error, Result, text};
-use switchback_sandbox::{Command, Exit, Limit, run_unconfined};
+use switchback_sandbox::{Command, Exit, Limit, is_steady, run_unconfined};
 
 use crate::reply::interpret;
 use crate::{Answer, Call, Errand, Reply, Request, Worker};
@@ -39,8 +38,7 @@ impl Worker for CommandWorker {
 
 /// A command is its words, the files that they name, and the user's environment.
 pub(crate) fn identity(line: &str, dir: &Path) -> (Digest, Vec<PathBuf>) {
-    let is_steady = |(name, _): &(OsString, OsString)| !["_", "OLDPWD", "PWD", "SHLVL"].iter().any(|it| name == it);
-    let env: BTreeMap<_, _> = std::env::vars_os().filter(is_steady).collect();
+    let env: BTreeMap<_, _> = std::env::vars_os().filter(|(name, _)| is_steady(name)).collect();
     let words: Vec<_> =
         line.split(['\'', '"']).chain(line.split(|c: char| c.is_whitespace() || "'\"=<>;|&()".contains(c))).collect();
     let path = std::env::var_os("PATH").unwrap_or_default();

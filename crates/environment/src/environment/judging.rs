@@ -96,10 +96,9 @@ impl Environment<'_> {
 
     /// The most trusted of the states that pass. `small` stands for `accepted`.
     fn choose(&self, small: &State, accepted: &State, cancel: &Cancel) -> Result<State> {
-        let size = |state: &State| state.changes().iter().map(|it| it.text.len() + it.range.len()).sum::<usize>();
         let mut others = lock(&self.tree).whole.clone();
         others.retain(|it| it.id() != accepted.id() && it.id() != small.id());
-        others.sort_by_key(|it| (size(it), it.id()));
+        others.sort_by_key(|it| (it.patch_size(), it.id()));
         let states: Vec<_> = [small.clone()].into_iter().chain(others.into_iter().take(MOST_RIVALS)).collect();
         let rivals = self.setup.judge.compare(&states, cancel)?;
         let Some(best) = rivals.first() else { return Ok(small.clone()) };

@@ -14,6 +14,10 @@ const CODE: &str =
 const TESTS: &str =
     "import m\ndef test_clamp(): assert [m.clamp(3), m.clamp(12)] == [3, 9]\ndef test_idle(): assert m.idle() == 0\n";
 
+fn by_templates(state: StateId, node: NodeId) -> Action {
+    Action::Rewrite { state, node, worker: "templates".into(), intent: Intent::Repair, sample: 0, plan: None }
+}
+
 fn with_env(code: &str, tests: &str, check: impl FnOnce(&Environment<'_>, &Mutex<Vec<Event>>)) {
     let (dir, cancel) = (tempfile::tempdir().unwrap(), Cancel::default());
     let root = dir.path().join("project");
@@ -59,15 +63,7 @@ fn two_green_branches_can_merge_cleanly_into_a_red_one() {
         step(Action::Goto { state: env.base() });
         let [lefts, rights] = ["left", "right"].map(|symbol| {
             let (state, node) = (env.base(), NodeId { path: "m.py".into(), symbol: symbol.into(), nth: 0 });
-            let rewrite = Action::Rewrite {
-                state,
-                node,
-                worker: "templates".into(),
-                intent: Intent::Repair,
-                sample: 0,
-                plan: None,
-            };
-            let Outcome::Offers(offers) = step(rewrite) else { panic!("no offers") };
+            let Outcome::Offers(offers) = step(by_templates(state, node)) else { panic!("no offers") };
             let better = offers.iter().filter_map(|it| match step(Action::Apply { proposal: it.proposal }) {
                 Outcome::Advanced(advance) => Some(advance.state),
                 _ => None,
@@ -98,14 +94,7 @@ fn look_edit_go_back_and_submit(env: &Environment<'_>, events: &Mutex<Vec<Event>
     };
     let (state, node) =
         (env.base(), |path: &str, symbol: &str| NodeId { path: path.into(), symbol: symbol.into(), nth: 0 });
-    let rewrite = |node| Action::Rewrite {
-        state,
-        node,
-        worker: "templates".into(),
-        intent: Intent::Repair,
-        sample: 0,
-        plan: None,
-    };
+    let rewrite = |node| by_templates(state, node);
     let (low, clamp) = (node("m.py", "low"), node("m.py", "clamp"));
 
     step(Action::Goto { state });
