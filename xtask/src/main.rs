@@ -48,6 +48,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         rest: Vec<String>,
     },
+    /// `check` beside its peers, and `drift`, on a clone whose Python package or TypeScript sources are in FOLDER
+    Architecture { clone: PathBuf, folder: String },
     /// Rollbacks against the language server of a project's language, in two of its files
     Rollbacks { project: PathBuf, first: String, second: String },
 }
@@ -107,6 +109,7 @@ fn main() -> Result {
         }
         Task::Verdicts { measure, data, rest } => python("verdicts.py", &data, &[vec![measure], rest].concat()),
         Task::Places { measure, data, rest } => python("places.py", &data, &[vec![measure], rest].concat()),
+        Task::Architecture { clone, folder } => python("architecture.py", &clone, &[folder]),
         Task::Rollbacks { project, first, second } => rollbacks::measure(&project, [&first, &second], scratch.path()),
         Task::Quixbugs { checkout, names } => python("quixbugs.py", &checkout, &names),
         Task::Models { quixbugs, url, record, names } => {

@@ -1,5 +1,6 @@
-//! Tells secrets by their names and shapes, and keeps them out of text that goes to a worker.
+//! Tells secrets by their names and shapes, keeps them out of text that goes to a worker, and finds them in a patch.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -29,6 +30,10 @@ const PREFIXES: &[&str] = &[
     "ghp_",
     "gho_",
     "ghs_",
+    "ghu_",
+    "ghr_",
+    "rk_live_",
+    "pypi-AgE",
     "github_pat_",
     "glpat-",
     "xoxb-",
@@ -52,9 +57,40 @@ pub fn is_secret(name: &str, value: &str) -> bool {
 
 /// `text` with a stand-in for each secret. The same secret always gets the same one.
 pub fn mask(text: &str) -> String {
+    replace(text, find(text), stand_in)
+}
+
+/// `text` without its [`leaks`]. It does not depend on the machine.
+pub fn withhold(text: &str) -> String {
+    replace(text, leaks(text).into_iter().map(|it| it.0), |_| "[withheld]".into())
+}
+
+/// What is worth stopping a patch for, each with whether it has the very form of a key. That is less than [`mask`]
+/// hides, since tests and examples are full of made-up passwords.
+pub fn leaks(text: &str) -> Vec<(Range<usize>, bool)> {
+    let leak = |range: Range<usize>| {
+        let value = &text[range.clone()];
+        let has = |class: fn(char) -> bool| value.contains(class);
+        let is_varied = BTreeSet::from_iter(value.chars()).len() >= 8 && has(char::is_alphabetic);
+        let is_random = is_varied && (has(char::is_numeric) || has(char::is_uppercase) && has(char::is_lowercase));
+        let is_token = PREFIXES.iter().any(|it| value.starts_with(it)) && value.len() >= 20;
+        let is_key = match text[..range.start].ends_with("PRIVATE KEY-----") {
+            true => value.split(|c: char| !c.is_alphanumeric() && !"+/".contains(c)).any(|it| it.len() >= 16),
+            // Any JSON starts so in base 64, and only a token has three parts.
+            false if value.starts_with("eyJ") => return (value.matches('.').count() == 2).then_some((range, false)),
+            false => is_token && (is_random || value.starts_with("AKIA") && is_varied),
+        };
+        let is_password =
+            is_random && has(char::is_numeric) && value.len() >= 10 && !value.contains(['$', '{', '<', '(']);
+        (is_key || is_password).then_some((range, is_key))
+    };
+    merged(written(text).collect()).into_iter().filter_map(leak).collect()
+}
+
+fn replace(text: &str, ranges: impl IntoIterator<Item = Range<usize>>, with: impl Fn(&str) -> String) -> String {
     let (mut masked, mut done) = (String::new(), 0);
-    for range in find(text) {
-        masked.extend([&text[done..range.start], &stand_in(&text[range.clone()])]);
+    for range in ranges {
+        masked.extend([&text[done..range.start], &with(&text[range.clone()])]);
         done = range.end;
     }
     masked + &text[done..]
@@ -73,8 +109,19 @@ fn stand_in(secret: &str) -> String {
     format!("MASKED_{:05x}", Digest::of([&SALT, secret]).number() & 0xf_ffff)
 }
 
-/// In order, and none within another.
+/// What looks like a secret, and the secrets of this process's own environment.
 fn find(text: &str) -> Vec<Range<usize>> {
+    static OWN: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        all.filter(|(name, value)| value.len() >= 8 && !value.starts_with('/') && is_secret(name, value))
+            .map(|it| it.1)
+            .collect()
+    });
+    let own = OWN.iter().flat_map(|value| text.match_indices(value).map(|(at, it)| at..at + it.len()));
+    merged(written(text).chain(own).filter(|it| !text[it.clone()].starts_with("MASKED_")).collect())
+}
+
+fn written(text: &str) -> impl Iterator<Item = Range<usize>> {
     static SHAPES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let keys = format!(r"(?-u:\b)((?:{})[A-Za-z0-9_.-]{{16,}})", PREFIXES[..PREFIXES.len() - 1].join("|"));
         let blocks = r"-----BEGIN [A-Z ]*PRIVATE KEY-----((?s:.+?))(?:-----END|\z)";
@@ -83,15 +130,9 @@ fn find(text: &str) -> Vec<Range<usize>> {
         [&format!(r"{keys}|{blocks}|://[^/ \n:@]+:([^/ \n@]+)@"), setting]
             .map(|it| Regex::new(it).expect("a valid pattern"))
     });
-    static OWN: LazyLock<Vec<String>> = LazyLock::new(|| {
-        let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        all.filter(|(name, value)| value.len() >= 8 && !value.starts_with('/') && is_secret(name, value))
-            .map(|it| it.1)
-            .collect()
-    });
     let shaped = SHAPES[0].captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()));
     // Code is full of harmless keys and tokens, so for those the value has to look made up.
-    let is_set = |found: &regex::Captures<'_>| {
+    let is_set = move |found: &regex::Captures<'_>| {
         let (name, value) = (found[1].to_ascii_uppercase(), &found[3]);
         let is_mixed = value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
         let is_literal = !found[2].is_empty() || is_mixed && !value.contains(['(', '[', '.', ',']);
@@ -104,9 +145,11 @@ fn find(text: &str) -> Vec<Range<usize>> {
         !value.contains(['$', '{']) && (is_literal && is_sure || is_made_up && is_secret(&name, ""))
     };
     let set = SHAPES[1].captures_iter(text).filter(is_set).filter_map(|found| Some(found.get(3)?.range()));
-    let own = OWN.iter().flat_map(|value| text.match_indices(value).map(|(at, it)| at..at + it.len()));
-    let mut ranges: Vec<_> =
-        shaped.chain(set).chain(own).filter(|it| !text[it.clone()].starts_with("MASKED_")).collect();
+    shaped.chain(set)
+}
+
+/// In order, and none within another.
+fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
     ranges.sort_by_key(|it| it.start);
     ranges.dedup_by(|next, kept| (next.start < kept.end).then(|| kept.end = kept.end.max(next.end)).is_some());
     ranges

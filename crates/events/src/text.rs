@@ -1,4 +1,4 @@
-//! Shortening text without hiding that it was shortened.
+//! Text for people and workers. What is shortened says so.
 
 /// At most about `limit` bytes of `text`: its start and its end, with a mark where the middle was.
 pub fn cut(text: &str, limit: usize) -> String {
@@ -23,4 +23,9 @@ pub fn some<T: ToString>(names: impl IntoIterator<Item = T>) -> String {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }
+}
+
+/// A file as text with plain line ends.
+pub fn of(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }

@@ -3,21 +3,36 @@
 use std::sync::OnceLock;
 
 use switchback_events::{Cancel, Error, Finding, Result, Severity, TestId};
+use switchback_perception::Survey;
 use switchback_runners::Report;
+use switchback_sandbox::Sandbox;
 use switchback_state::State;
 
 use crate::change::Change;
-use crate::gates::{Check, GATES};
+use crate::gates::{Check, GATES, Gate, Said};
+use crate::shift::{Law, Shift};
 use crate::trial::Trial;
 use crate::{Baseline, Rules};
 
 pub(crate) struct Case<'a> {
     pub(crate) change: &'a Change<'a>,
+    pub(crate) shift: Shift<'a>,
+    pub(crate) rules: &'a Rules,
+    pub(crate) records: &'a Records,
+    /// For plug-ins. Without it they are not run.
+    pub(crate) sandbox: Option<&'a Sandbox>,
     /// `None` if nothing may be run.
     pub(crate) runs: Option<Runs<'a>>,
     /// The task's text, and who to ask about it.
     pub(crate) intent: Option<(&'a str, &'a dyn Consultant)>,
     pub(crate) cancel: &'a Cancel,
+}
+
+/// What is kept from one case to the next of the same base.
+#[derive(Default)]
+pub struct Records {
+    pub survey: Survey,
+    pub(crate) said: Said,
 }
 
 pub(crate) struct Runs<'a> {
@@ -88,6 +103,11 @@ impl Ruling {
         Self { checked: vec![what.into()], ..Self::default() }
     }
 
+    /// For a gate that applies only where it is configured.
+    pub(crate) fn if_set(is_set: bool, findings: impl FnOnce() -> Vec<Finding>) -> Self {
+        if is_set { findings().into() } else { Self::cannot_tell("not set up in switchback.toml") }
+    }
+
     pub(crate) fn cannot_tell(why: impl Into<String>) -> Self {
         Self { unchecked: vec![why.into()], ..Self::default() }
     }
@@ -105,22 +125,38 @@ impl Judgement {
         self.findings.iter().filter(|it| it.waived.is_none()).rev().max_by_key(|it| it.severity)
     }
 
+    pub(crate) fn add(&mut self, gate: &Gate, ruling: Ruling, rules: &Rules) {
+        self.findings.extend(ruling.findings.into_iter().map(|it| rules.apply(it.by(gate.name, gate.remedy))));
+        self.findings
+            .sort_by_cached_key(|it| (std::cmp::Reverse(it.severity), it.path.clone(), it.line, it.id.clone()));
+        self.findings.dedup_by_key(|it| (it.path.clone(), it.line, it.id.clone()));
+        self.checked.extend(ruling.checked);
+        self.unchecked.extend(ruling.unchecked.into_iter().map(|why| format!("{}: {why}", gate.name)));
+    }
+
     pub(crate) fn is_rejected(&self) -> bool {
         self.worst().is_some_and(|it| it.severity == Severity::Reject)
     }
 }
 
-impl Case<'_> {
+impl<'a> Case<'a> {
+    /// One in which nothing is run.
+    pub(crate) fn new(change: &'a Change<'a>, rules: &'a Rules, records: &'a Records, cancel: &'a Cancel) -> Self {
+        let shift = Shift::new(Some(change), change.after, Law { rules, guard: change.guard }, &records.survey);
+        Self { change, shift, rules, records, sandbox: None, runs: None, intent: None, cancel }
+    }
+
     /// The gates of one stage run side by side. After a rejection, the later stages are spared.
-    pub(crate) fn hear(&self, rules: &Rules) -> Result<Judgement> {
-        let mut judgement = Judgement::default();
+    pub(crate) fn hear(&self) -> Result<Judgement> {
+        let (mut judgement, rules) = (Judgement::default(), self.rules);
         for stage in 0..=GATES.iter().map(|gate| gate.stage).max().unwrap_or(0) {
             let is_over = judgement.is_rejected() && stage > 1;
             let gates: Vec<_> = GATES.iter().filter(|gate| gate.stage == stage).collect();
-            let rule = |gate: &crate::Gate| match (&gate.check, &self.runs) {
+            let rule = |gate: &Gate| match (&gate.check, &self.runs) {
                 _ if rules.is_off(gate.name) => Ok(Ruling::cannot_tell("it is switched off in switchback.toml")),
                 _ if is_over => Ok(Ruling::cannot_tell("the patch was already rejected")),
                 (Check::Reading(check), _) => Ok(check(self.change).into()),
+                (Check::Structure(check), _) => Ok(check(&self.shift)),
                 (Check::Any(check), _) => check(self),
                 (Check::Running(check), Some(runs)) => check(self, runs),
                 (Check::Running(_), None) => Ok(Ruling::cannot_tell("no test was run")),
@@ -136,16 +172,9 @@ impl Case<'_> {
                 let ruling = ruling.ok_or_else(|| {
                     Error::new(format!("the gate `{}` broke", gate.name)).hint("please report this, with the patch")
                 })??;
-                judgement
-                    .findings
-                    .extend(ruling.findings.into_iter().map(|it| rules.apply(it.by(gate.name, gate.remedy))));
-                judgement.checked.extend(ruling.checked);
-                judgement.unchecked.extend(ruling.unchecked.into_iter().map(|why| format!("{}: {why}", gate.name)));
+                judgement.add(gate, ruling, rules);
             }
         }
-        let place = |it: &Finding| (std::cmp::Reverse(it.severity), it.path.clone(), it.line, it.id.clone());
-        judgement.findings.sort_by_key(place);
-        judgement.findings.dedup_by_key(|it| (it.path.clone(), it.line, it.id.clone()));
         judgement.tests = self.runs.as_ref().and_then(|runs| runs.tests.get().cloned()).unwrap_or_default();
         Ok(judgement)
     }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use switchback_events::Finding;
+use switchback_events::{Finding, text};
 use switchback_state::{Files, State};
 use switchback_syntax::{Kind, Language, Node, Part, Reading, Role, Source, Token, spelling};
 
@@ -205,10 +205,7 @@ impl File {
 
     /// Before and after, with plain line ends. A file that is not there is empty.
     pub(crate) fn texts(&self) -> [String; 2] {
-        let text = |version: &Version| {
-            String::from_utf8_lossy(&version.bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
-        };
-        [&self.before, &self.after].map(|version| version.as_ref().map(text).unwrap_or_default())
+        [&self.before, &self.after].map(|version| version.as_ref().map(|it| text::of(&it.bytes)).unwrap_or_default())
     }
 }
 

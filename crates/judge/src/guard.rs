@@ -98,8 +98,7 @@ impl Guard {
 
     pub fn is_test_file(&self, path: &str) -> bool {
         static CONVENTION: LazyLock<GlobSet> = LazyLock::new(|| globs(TESTS).expect("valid patterns"));
-        let local = Path::new(path).strip_prefix(&self.project).unwrap_or(Path::new(path));
-        CONVENTION.is_match(local)
+        CONVENTION.is_match(self.local(path))
             || self.is_protected(path)
             || self.scripts.contains(path)
             || self.found.iter().any(|found| Path::new(path).starts_with(found))
@@ -107,11 +106,12 @@ impl Guard {
 
     /// Whether the user has put a file out of a patch's reach.
     pub(crate) fn is_protected(&self, path: &str) -> bool {
-        Path::new(path)
-            .strip_prefix(&self.project)
-            .unwrap_or(Path::new(path))
-            .ancestors()
-            .any(|it| self.protected.is_match(it))
+        !self.protected.is_empty() && Path::new(self.local(path)).ancestors().any(|it| self.protected.is_match(it))
+    }
+
+    /// A path of the repository, from the project's folder if it lies there.
+    pub(crate) fn local<'a>(&self, path: &'a str) -> &'a str {
+        path.strip_prefix(&self.project).and_then(|it| it.strip_prefix('/')).unwrap_or(path)
     }
 
     /// Whether the test command names a file.
@@ -129,7 +129,8 @@ impl Guard {
     /// Whether a whole file is tests or what supports them, by its name or by how it is declared.
     pub(crate) fn is_for_tests(&self, path: &str) -> bool {
         self.is_test_file(path)
-            || *lock(&self.modules).entry(path.to_owned()).or_insert_with(|| self.is_test_module(path))
+            || path.ends_with(".rs")
+                && *lock(&self.modules).entry(path.to_owned()).or_insert_with(|| self.is_test_module(path))
     }
 
     /// Whether `path` is a test file, or a folder with one in it.
@@ -173,10 +174,11 @@ impl Guard {
             .map(|end| format!("{folder}{end}"))
             .filter(|parent| parent != path)
             .any(|parent| {
-                let text = self
-                    .base
-                    .read(&parent)
-                    .filter(|text| String::from_utf8_lossy(text).contains(&format!("mod {name};")));
+                let text = self.base.read(&parent).filter(|text| {
+                    let text = String::from_utf8_lossy(text);
+                    let leads = text.split_once(&format!("mod {name};")).and_then(|it| it.0.rsplit([';', '}']).next());
+                    leads.is_some_and(|it| it.contains("test"))
+                });
                 let declares = |it: &Node| it.kind == Kind::Import && it.symbol == name && it.test;
                 text.and_then(|text| Source::parse(&parent, text))
                     .is_some_and(|source| source.nodes.iter().any(declares))

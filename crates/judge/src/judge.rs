@@ -1,13 +1,16 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use switchback_events::{Best, Cancel, Digest, Error, Red, Result, Severity, TestId};
+use switchback_events::{Best, Cancel, Digest, Error, Finding, Red, Result, Severity, TestId};
 use switchback_runners::{Allowance, Patience, Plan, Report, Spec, Suite};
+use switchback_sandbox::Sandbox;
 use switchback_state::State;
 
-use crate::case::{Case, Runs};
+use crate::case::{Case, Records, Ruling, Runs};
 use crate::change::Change;
+use crate::gates::{Check, GATES};
 use crate::odds::FALSE_TRUST;
+use crate::shift::{Law, Shift};
 use crate::trial::{Trial, both};
 use crate::{Baseline, Consultant, Goal, Guard, Judgement, Rules, baseline};
 
@@ -20,6 +23,7 @@ pub struct Judge<'a> {
     pub baseline: &'a Baseline,
     pub guard: &'a Guard,
     rules: &'a Rules,
+    records: Records,
     /// How many states have passed once and then failed.
     flukes: AtomicU32,
 }
@@ -37,18 +41,25 @@ pub enum Verdict {
 
 impl<'a> Judge<'a> {
     pub fn new(suite: &'a Suite, baseline: &'a Baseline, guard: &'a Guard, rules: &'a Rules) -> Self {
-        Self { suite, baseline, guard, rules, flukes: AtomicU32::new(0) }
+        Self { suite, baseline, guard, rules, records: Records::default(), flukes: AtomicU32::new(0) }
     }
 
     /// Why a state is rejected without being run, if it is.
     pub fn objection(&self, state: &State) -> Option<String> {
         let change = Change::of_search(&self.baseline.state, state, self.guard);
-        match (Case { change: &change, runs: None, intent: None, cancel: &Cancel::default() }).hear(self.rules) {
+        match Case::new(&change, self.rules, &self.records, &Cancel::default()).hear() {
             Ok(judgement) => {
                 judgement.worst().filter(|it| it.severity == Severity::Reject).map(|it| it.message.clone())
             }
             Err(error) => Some(error.to_string()),
         }
+    }
+
+    /// What the gates of other `rules` hold against a state, with no test run. The worst comes first.
+    pub fn findings(&self, state: &State, rules: &Rules, cancel: &Cancel) -> Result<Vec<Finding>> {
+        let change = Change::of_search(&self.baseline.state, state, self.guard);
+        let case = Case { sandbox: Some(self.suite.sandbox()), ..Case::new(&change, rules, &self.records, cancel) };
+        Ok(case.hear()?.findings.into_iter().filter(|it| it.waived.is_none()).collect())
     }
 
     pub fn verdict(&self, state: &State, cancel: &Cancel) -> Result<Verdict> {
@@ -66,7 +77,9 @@ impl<'a> Judge<'a> {
         };
         let runs = Some(Runs { trial, baseline, report, old_tests: None, tests: OnceLock::new() });
         let change = Change::of_search(&baseline.state, state, self.guard);
-        let judgement = match (Case { change: &change, runs, intent: None, cancel }).hear(self.rules) {
+        let case =
+            Case { runs, sandbox: Some(suite.sandbox()), ..Case::new(&change, self.rules, &self.records, cancel) };
+        let judgement = match case.hear() {
             _ if cancel.is_cancelled() => return Ok(Verdict::Undecided),
             judgement => judgement?,
         };
@@ -105,14 +118,30 @@ pub struct Patch<'a> {
     pub specs: &'a [Spec],
     pub protected: &'a [String],
     pub rules: &'a Rules,
+    pub records: &'a Records,
     /// The task's text, and who to ask about it.
     pub intent: Option<(&'a str, &'a dyn Consultant)>,
 }
 
-/// The gates that run no test.
-pub fn inspect(patch: &Patch<'_>, cancel: &Cancel) -> Result<Judgement> {
+/// All the debt of a state, whoever made it.
+pub fn audit(state: &State, law: Law<'_>, records: &Records) -> Judgement {
+    let (shift, mut judgement) = (Shift::new(None, state, law, &records.survey), Judgement::default());
+    for gate in GATES {
+        let ruling = match gate.check {
+            _ if law.rules.is_off(gate.name) => Ruling::cannot_tell("it is switched off in switchback.toml"),
+            Check::Structure(check) => check(&shift),
+            _ => Ruling::cannot_tell("it needs a change to look at"),
+        };
+        judgement.add(gate, ruling, law.rules);
+    }
+    judgement
+}
+
+/// The gates that run no test. Plug-ins need a `sandbox`.
+pub fn inspect(patch: &Patch<'_>, sandbox: Option<&Sandbox>, cancel: &Cancel) -> Result<Judgement> {
     let guard = Guard::new(patch.before, patch.specs, &Report::default(), patch.protected)?;
-    Case { change: &Change::of(patch, &guard), runs: None, intent: patch.intent, cancel }.hear(patch.rules)
+    let change = Change::of(patch, &guard);
+    Case { sandbox, intent: patch.intent, ..Case::new(&change, patch.rules, patch.records, cancel) }.hear()
 }
 
 /// Every gate. The tests that `goal` names must be green with the patch.
@@ -143,7 +172,8 @@ pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) ->
     let guard = Guard::new(patch.before, patch.specs, &baseline.report, patch.protected)?;
     let (trial, old_tests) = (trial(suite, baseline, &report, cancel), old_tests.as_ref().zip(old_report.as_ref()));
     let runs = Some(Runs { trial, baseline, report: &report, old_tests, tests: OnceLock::new() });
-    Case { change: &Change::of(patch, &guard), runs, intent: patch.intent, cancel }.hear(patch.rules)
+    let (change, sandbox) = (Change::of(patch, &guard), Some(&**suite.sandbox()));
+    Case { runs, sandbox, intent: patch.intent, ..Case::new(&change, patch.rules, patch.records, cancel) }.hear()
 }
 
 fn trial<'a>(suite: &'a Suite, baseline: &Baseline, report: &Report, cancel: &'a Cancel) -> Trial<'a> {

@@ -1,11 +1,12 @@
 //! Decides whether a change is a real fix. Start at [`Judge::verdict`] for a search's state, at [`verify`] for anyone's
-//! patch, and at [`inspect`] for the gates that run nothing. All three hear a `Case` before the same [`GATES`].
+//! patch, and at [`inspect`] for the gates that run no test. All three hear a `Case` before the same [`GATES`].
 //!
 //! Invariant: the judge fails closed. A missing report, a test that vanished or a gate that was cut short is never
 //! accepted. Nothing here knows which worker or policy made the change.
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
+mod architecture;
 mod baseline;
 mod case;
 mod change;
@@ -15,17 +16,22 @@ mod guard;
 mod judge;
 mod meaning;
 mod odds;
+mod plugin;
 mod reproduction;
 mod rivals;
 mod rules;
+mod shift;
 mod taps;
 mod trial;
 
+pub use architecture::{Architecture, Patterns};
 pub use baseline::{Baseline, Goal};
-pub use case::{Consultant, Judgement, Question, Tests};
+pub use case::{Consultant, Judgement, Question, Records, Tests};
 pub use gates::{GATES, Gate, UNOWNED, poison};
 pub use guard::Guard;
-pub use judge::{Judge, Patch, Verdict, inspect, verify};
+pub use judge::{Judge, Patch, Verdict, audit, inspect, verify};
+pub use plugin::Plugin;
 pub use reproduction::place_for_test;
 pub use rivals::Rival;
 pub use rules::{Rules, Waiver};
+pub use shift::Law;

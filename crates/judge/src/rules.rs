@@ -1,14 +1,20 @@
-//! What the user has decided about findings. It never comes from the patch.
+//! What the user has decided about gates and findings. It never comes from the patch.
 
 use std::collections::BTreeMap;
 
-use switchback_events::{Finding, Severity};
+use switchback_events::{Finding, Severity, secrets};
+
+use crate::{Architecture, GATES, Gate, Patterns, Plugin};
 
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
     /// By gate, in place of each finding's own. `None` switches the gate off.
     pub severities: BTreeMap<String, Option<Severity>>,
     pub waivers: Vec<Waiver>,
+    pub architecture: Option<Architecture>,
+    pub plugins: Vec<Plugin>,
+    /// A change to these needs a person.
+    pub sensitive: Patterns,
 }
 
 /// Covers the findings that match all that it names.
@@ -21,6 +27,13 @@ pub struct Waiver {
 }
 
 impl Rules {
+    /// With only the gates that `keep` picks.
+    pub fn only(&self, keep: impl Fn(&Gate) -> bool) -> Self {
+        let mut rules = self.clone();
+        rules.severities.extend(GATES.iter().filter(|it| !keep(it)).map(|it| (it.name.to_owned(), None)));
+        rules
+    }
+
     pub(crate) fn is_off(&self, gate: &str) -> bool {
         self.severities.get(gate) == Some(&None)
     }
@@ -33,6 +46,8 @@ impl Rules {
         };
         finding.waived = self.waivers.iter().find(covers).map(|waiver| waiver.reason.clone());
         finding.severity = self.severities.get(&finding.gate).copied().flatten().unwrap_or(finding.severity);
+        // Any gate may quote the line that a secret is on.
+        finding.evidence = secrets::withhold(&finding.evidence);
         finding
     }
 }

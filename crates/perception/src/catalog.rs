@@ -3,27 +3,46 @@
 use std::fs;
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use switchback_events::{Cancel, Digest};
 use switchback_state::Base;
-use switchback_syntax::{Facts, LARGEST, Language, Source};
+use switchback_syntax::{Facts, LARGEST, Language, Measures, Source};
 
 use crate::words::Bags;
 
 /// Changes whenever the same file would be read differently.
-const LAYOUT: &str = "catalog-1";
+const LAYOUT: u32 = 2;
 const VENDORED: &[&str] = &["vendor", "vendored", "_vendor", "third_party", "third-party", "site-packages"];
 /// A change rewrites one of these parts of the cache, not all.
 const SHARDS: u64 = 32;
 
-#[derive(Serialize, Deserialize)]
+/// What files are read for.
+#[derive(Clone, Copy)]
+pub(crate) enum Lens<'a> {
+    /// Every use of a name, and every word.
+    Names,
+    /// Imports and measures, except in the files that the function picks.
+    Structure(&'a (dyn Fn(&str) -> bool + Sync)),
+}
+
+impl Lens<'_> {
+    fn passes_over(self, path: &str) -> bool {
+        matches!(self, Self::Structure(is_unread) if is_unread(path))
+    }
+}
+
+/// What its lens does not ask for is empty.
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Reading {
     pub(crate) facts: Facts,
     pub(crate) bags: Bags,
+    pub(crate) measures: Measures,
+    /// Its imports count, but nobody is to blame for its size.
+    pub(crate) is_generated: bool,
 }
 
 /// A file's reading, or why it has none.
@@ -55,70 +74,98 @@ impl Why {
 }
 
 /// Reads every source file of the base, by path, and gives the reason for each that it leaves out.
-pub(crate) fn survey(base: &Base, cancel: &Cancel) -> Vec<(String, Outcome)> {
+pub(crate) fn survey(base: &Base, lens: Lens<'_>, cancel: &Cancel) -> Vec<(String, Outcome)> {
     let mut shards = vec![Vec::new(); SHARDS as usize];
     let mut all: Vec<_> =
         base.unreadable.iter().map(|it| (it.to_string_lossy().into(), Err(Why::Unreadable))).collect();
     for entry in base.entries.iter().filter(|it| it.listed && !it.stat.is_dir()) {
         let Some(path) = entry.path.to_str() else { continue };
         let extension = path.rsplit('.').next().unwrap_or_default();
-        match Language::of(path).map(|_| passed_over(path, entry.stat.size)) {
+        match Language::of(path).map(|_| passed_over(path, entry.stat.size, lens)) {
             None if entry.stat.is_symlink() && base.tree.join(path).is_file() => {}
             _ if entry.stat.is_symlink() => all.push((path.to_owned(), Err(Why::Link))),
+            Some(_) if lens.passes_over(path) => all.push((path.to_owned(), unread())),
             Some(Some(why)) => all.push((path.to_owned(), Err(why))),
             Some(None) => {
-                let key = Digest::of([&entry.content.bytes(), extension.as_bytes()]);
+                let key = Digest::of([&entry.content.bytes(), extension.as_bytes(), &[is_made(path).into()]]);
                 shards[(key.number() % SHARDS) as usize].push((path, key));
             }
             None => {}
         }
     }
-    let folder = base.workshop.join(LAYOUT);
-    all.par_extend(shards.par_iter().enumerate().filter(|it| !it.1.is_empty()).flat_map_iter(|(number, files)| {
-        let place = folder.join(number.to_string());
-        let (mut known, mut is_new) = (load(&place).unwrap_or_default(), false);
-        let mut outcomes = Vec::new();
-        for (path, key) in files.iter().take_while(|_| !cancel.is_cancelled()) {
-            let outcome = known.entry(*key).or_insert_with(|| {
-                is_new = true;
-                fs::read(base.tree.join(path)).map_or(Err(Why::Unreadable), |bytes| read(path, bytes.into()))
-            });
-            outcomes.push((path.to_string(), outcome.clone()));
-        }
-        if is_new {
-            // A cache that cannot be written only costs time.
-            let _ = save(&place, &files.iter().filter_map(|(_, key)| known.get_key_value(key)).collect::<Vec<_>>());
-        }
-        outcomes
-    }));
+    let folder =
+        base.workshop.join(format!("{}-{LAYOUT}", if matches!(lens, Lens::Names) { "catalog" } else { "structure" }));
+    all.par_extend(shards.par_iter().enumerate().with_max_len(1).filter(|it| !it.1.is_empty()).flat_map_iter(
+        |(number, files)| {
+            let place = folder.join(number.to_string());
+            let (mut known, mut is_new) = (load(&place).unwrap_or_default(), false);
+            let mut outcomes = Vec::new();
+            for (path, key) in files.iter().take_while(|_| !cancel.is_cancelled()) {
+                let outcome = known.entry(*key).or_insert_with(|| {
+                    is_new = true;
+                    fs::read(base.tree.join(path)).map_or(Err(Why::Unreadable), |bytes| read(path, bytes.into(), lens))
+                });
+                outcomes.push((path.to_string(), outcome.clone()));
+            }
+            if is_new {
+                // A cache that cannot be written only costs time.
+                let _ = save(&place, &files.iter().filter_map(|(_, key)| known.get_key_value(key)).collect::<Vec<_>>());
+            }
+            outcomes
+        },
+    ));
     all.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     all
 }
 
-pub(crate) fn passed_over(path: &str, size: u64) -> Option<Why> {
-    let is_made = ["_pb2.py", "_pb2_grpc.py", ".pb.go"].iter().any(|it| path.ends_with(it));
+pub(crate) fn unread() -> Outcome {
+    static NOTHING: LazyLock<Arc<Reading>> = LazyLock::new(Arc::default);
+    Ok(NOTHING.clone())
+}
+
+fn is_made(path: &str) -> bool {
+    ["_pb2.py", "_pb2_grpc.py", ".pb.go"].iter().any(|it| path.ends_with(it))
+        || path.split('/').any(|it| matches!(it, "generated" | "__generated__"))
+}
+
+fn passed_over(path: &str, size: u64, lens: Lens<'_>) -> Option<Why> {
     let why = [
         (path.split('/').any(|it| VENDORED.contains(&it)), Why::Vendored),
         (size > LARGEST as u64, Why::Large),
         (path.ends_with(".min.js"), Why::Minified),
-        (is_made || path.split('/').any(|it| matches!(it, "generated" | "__generated__")), Why::Generated),
+        (matches!(lens, Lens::Names) && is_made(path), Why::Generated),
     ];
     why.into_iter().find_map(|(holds, why)| holds.then_some(why))
 }
 
-pub(crate) fn read(path: &str, bytes: Arc<[u8]>) -> Outcome {
+pub(crate) fn read(path: &str, bytes: Arc<[u8]>, lens: Lens<'_>) -> Outcome {
+    if lens.passes_over(path) {
+        return unread();
+    }
+    passed_over(path, bytes.len() as u64, lens).map_or(Ok(()), Err)?;
     let start = String::from_utf8_lossy(&bytes[..bytes.len().min(1000)]).to_lowercase();
     let says_so = |line: &str| {
         let marks = ["do not edit", "@generated", "auto-generated", "autogenerated by", "automatically generated"];
         line.trim_start_matches('\u{feff}').trim_start().starts_with(['#', '/', '*'])
             && marks.iter().any(|it| line.contains(it))
     };
-    if start.lines().take(5).any(says_so) {
+    let is_generated = is_made(path) || start.lines().take(5).any(says_so);
+    if is_generated && matches!(lens, Lens::Names) {
         return Err(Why::Generated);
     }
     let is_minified = bytes.len() > 30_000 && bytes.len() > 500 * bytes.split(|it| *it == b'\n').count();
     let source = if is_minified { Err(Why::Minified) } else { Source::parse(path, bytes).ok_or(Why::Tangled) }?;
-    Ok(Arc::new(Reading { facts: Facts::of(&source).ok_or(Why::Tangled)?, bags: Bags::of(&source) }))
+    Ok(Arc::new(match lens {
+        Lens::Names => {
+            Reading { facts: Facts::of(&source).ok_or(Why::Tangled)?, bags: Bags::of(&source), ..Reading::default() }
+        }
+        Lens::Structure(_) => Reading {
+            facts: Facts::of_ties(&source).ok_or(Why::Tangled)?,
+            measures: if is_generated { Measures::default() } else { Measures::of(&source) },
+            is_generated,
+            ..Reading::default()
+        },
+    }))
 }
 
 fn load(place: &Path) -> Option<FxHashMap<Digest, Outcome>> {

@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
+use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 use switchback_events::{Cancel, NodeId};
 use switchback_state::{Base, State};
 use switchback_syntax::{Facts, Import, Language, Node};
 
-use crate::catalog::{self, Outcome, Reading, Why};
+use crate::catalog::{self, Lens, Outcome, Reading, Why};
 use crate::modules::Layout;
 
 /// A node of one [`Graph`].
@@ -38,7 +39,7 @@ pub struct Graph {
     pub(crate) state: State,
     base: Arc<Layer>,
     own: Layer,
-    layout: OnceLock<Layout>,
+    layout: OnceLock<Arc<Layout>>,
 }
 
 #[derive(Default)]
@@ -57,11 +58,11 @@ fn hash(name: &str) -> u64 {
 }
 
 impl Layer {
-    pub(crate) fn of(base: &Base, cancel: &Cancel) -> Self {
-        Self::new(catalog::survey(base, cancel), 0)
+    pub(crate) fn of(base: &Base, lens: Lens<'_>, cancel: &Cancel) -> Self {
+        Self::new(catalog::survey(base, lens, cancel), 0)
     }
 
-    fn new(outcomes: Vec<(String, Outcome)>, first: u32) -> Self {
+    pub(crate) fn new(outcomes: Vec<(String, Outcome)>, first: u32) -> Self {
         let mut layer = Self { first, ..Self::default() };
         for (path, outcome) in outcomes {
             let file = first + layer.files.len() as u32;
@@ -93,14 +94,18 @@ impl Layer {
 }
 
 impl Graph {
-    pub(crate) fn new(base: Arc<Layer>, state: &State) -> Self {
+    pub(crate) fn new(base: Arc<Layer>, state: &State, lens: Lens<'_>) -> Self {
         let changed = state.changes().iter().map(|it| &it.path).filter(|it| Language::of(it).is_some());
-        let read = |path: &String| {
-            let bytes = state.read(path).ok_or(Why::Unreadable)?;
-            catalog::passed_over(path, bytes.len() as u64).map_or_else(|| catalog::read(path, bytes), Err)
-        };
-        let own = Layer::new(changed.map(|path| (path.clone(), read(path))).collect(), base.files.len() as u32);
+        let read = |path: &String| catalog::read(path, state.read(path).ok_or(Why::Unreadable)?, lens);
+        let outcomes = Vec::from_iter(changed).into_par_iter().map(|path| (path.clone(), read(path)));
+        let own = Layer::new(outcomes.collect(), base.files.len() as u32);
         Self { state: state.clone(), base, own, layout: OnceLock::new() }
+    }
+
+    /// The graph of files that are no state's. Nothing may be read through its `state`.
+    pub(crate) fn apart(layer: Layer, layout: Arc<Layout>, state: &State) -> Self {
+        let own = Layer::new(Vec::new(), layer.files.len() as u32);
+        Self { state: state.clone(), base: layer.into(), own, layout: layout.into() }
     }
 
     pub(crate) fn file(&self, file: u32) -> &File {
@@ -113,7 +118,7 @@ impl Graph {
         self.own.first + self.own.files.len() as u32
     }
 
-    fn is_current(&self, file: u32) -> bool {
+    pub(crate) fn is_current(&self, file: u32) -> bool {
         self.own.numbers.is_empty() || file >= self.own.first || !self.own.numbers.contains_key(&self.file(file).path)
     }
 
@@ -139,7 +144,7 @@ impl Graph {
     }
 
     pub(crate) fn layout(&self) -> &Layout {
-        self.layout.get_or_init(|| Layout::of(&self.state))
+        self.layout.get_or_init(|| Layout::of(self.state.files(), &|path| self.state.read(path)).into())
     }
 
     pub(crate) fn nodes(&self, file: u32) -> impl Iterator<Item = Id> + use<> {
@@ -201,6 +206,11 @@ impl Graph {
         let distances = near.map(|it| (strsim::osa_distance(&it.to_lowercase(), &name), it));
         let close: std::collections::BTreeSet<_> = distances.filter(|it| it.0 <= (name.len() / 3).min(2)).collect();
         close.into_iter().map(|it| it.1).collect()
+    }
+
+    pub(crate) fn why_left_out(&self, path: &str) -> Option<&'static str> {
+        let layer = if self.own.numbers.contains_key(path) { &self.own } else { &*self.base };
+        layer.left_out.iter().find(|it| it.0 == path).map(|it| it.1.describe())
     }
 
     pub fn skipped(&self) -> Vec<Skipped> {

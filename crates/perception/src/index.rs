@@ -5,6 +5,7 @@ use switchback_events::{Cancel, Edit, NodeId, lock};
 use switchback_state::State;
 use switchback_syntax::{Language, Node, Source};
 
+use crate::catalog::Lens;
 use crate::graph::{Graph, Id, Layer};
 use crate::{Library, Servers};
 
@@ -54,11 +55,11 @@ impl Index {
     }
 
     pub fn graph(&self, state: &State) -> Arc<Graph> {
-        let base = self.base.get_or_init(|| Arc::new(Layer::of(state.base(), &self.cancel)));
+        let base = self.base.get_or_init(|| Arc::new(Layer::of(state.base(), Lens::Names, &self.cancel)));
         let mut graphs = lock(&self.graphs);
         let known = graphs.iter().position(|it| it.state.id() == state.id()).and_then(|at| graphs.remove(at));
         graphs.truncate(GRAPHS - 1);
-        graphs.push_front(known.unwrap_or_else(|| Arc::new(Graph::new(base.clone(), state))));
+        graphs.push_front(known.unwrap_or_else(|| Arc::new(Graph::new(base.clone(), state, Lens::Names))));
         graphs[0].clone()
     }
 

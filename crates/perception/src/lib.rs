@@ -1,5 +1,6 @@
 //! Knows the code: what is defined where and used by what, which nodes are likely to be at fault, and what a worker
-//! needs to see around one. Start at [`Index`], and then at [`rank`], [`map`] or [`context`].
+//! needs to see around one. Start at [`Index`], and then at [`rank`], [`map`] or [`context`]; or at
+//! [`Survey`], for the architecture.
 //!
 //! Invariant: all that is said of a state comes from that state's own files and test results. A language server's
 //! files never change, and its diagnostics are always asked for, so none is stale or of another state.
@@ -17,6 +18,7 @@ mod navigate;
 mod rank;
 mod resolve;
 mod servers;
+mod structure;
 mod words;
 
 pub use context::{Subject, context};
@@ -27,3 +29,4 @@ pub use map::{Focus, Map, map};
 pub use navigate::{Answer, Site};
 pub use rank::{Evidence, RedTest, Signal, Suspect, add_signal, described, gist, rank};
 pub use servers::{ServerSettings, Servers};
+pub use structure::{Edge, Measured, Structure, Survey, Tie, To, replay};

@@ -120,7 +120,7 @@ impl<'g> Resolver<'g> {
     }
 
     /// What each part of a dotted name means, as far as that can be told.
-    fn steps(&mut self, at: Id, name: &'g str) -> Vec<Vec<Target>> {
+    pub(crate) fn steps(&mut self, at: Id, name: &'g str) -> Vec<Vec<Target>> {
         let (mut parts, mut steps) = (name.split('.').take(LONGEST_CHAIN), Vec::new());
         let mut targets = self.visible(at, parts.next().unwrap_or_default());
         while !targets.is_empty() {
@@ -234,7 +234,7 @@ impl<'g> Resolver<'g> {
         found
     }
 
-    fn imported(&mut self, file: u32, import: &'g Import) -> Vec<Target> {
+    pub(crate) fn imported(&mut self, file: u32, import: &'g Import) -> Vec<Target> {
         if import.module.is_empty() {
             return self.meaning(Id { file, node: import.node }, &import.member);
         }

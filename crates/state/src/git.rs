@@ -59,6 +59,23 @@ impl Git {
         Ok(output.split(|&b| b == 0).filter(|p| !p.is_empty()).map(|p| OsStr::from_bytes(p).into()).collect())
     }
 
+    /// The content of each of these objects.
+    pub(crate) fn blobs(&self, names: &[&str]) -> Result<Vec<Vec<u8>>> {
+        let asked: String = names.iter().flat_map(|it| [it, "\n"]).collect();
+        let contents = self.feed(["cat-file", "--buffer", "--batch=%(objectsize)"], asked.as_bytes())?;
+        let mut rest = &contents[..];
+        let next = |name: &&str| {
+            let header = rest.iter().position(|byte| *byte == b'\n').unwrap_or(0);
+            let size = str::from_utf8(&rest[..header]).ok().and_then(|it| it.parse::<usize>().ok());
+            let content = size.and_then(|size| rest.get(header + 1..header + 1 + size));
+            let content = content
+                .ok_or_else(|| Error::new(format!("git does not have the file {name}")).hint("run `git fetch`"))?;
+            rest = rest.get(header + content.len() + 2..).unwrap_or_default();
+            Ok(content.to_vec())
+        };
+        names.iter().map(next).collect()
+    }
+
     pub(crate) fn feed<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>, input: &[u8]) -> Result<Vec<u8>> {
         let mut command = Command::new("git");
         // A hook that calls switchback sets these for its own repository.

@@ -20,6 +20,7 @@ mod revision;
 mod scan;
 mod stat;
 mod state;
+mod timeline;
 
 pub use apply::{Applied, apply};
 pub use base::Base;
@@ -31,3 +32,4 @@ pub use revision::Revision;
 pub use scan::Entry;
 pub use stat::Stat;
 pub use state::{Files, State, Unwritable};
+pub use timeline::{Timeline, Version};

@@ -25,7 +25,7 @@ impl Revision {
                 "{} is not a git repository, so there is no base to compare with",
                 base.project.root.display()
             ))
-            .hint("give the change as a file, with --patch"));
+            .hint("give the change as a file, with --patch; `check --all` needs no base"));
         }
         let git = Git::at(&base.project.root).without_filters().env("GIT_NO_REPLACE_OBJECTS", "1");
         let commit = merge_base(&git, name)?;
@@ -61,7 +61,7 @@ impl Revision {
                 [mode @ ("100644" | "100755"), _, blob]
                     if base.mode(path).is_some() || start.check_new(path, [].into_iter()).is_ok() =>
                 {
-                    blobs.push((path.to_owned(), if mode == "100755" { 0o755 } else { 0o644 }, format!("{blob}\n")));
+                    blobs.push((path.to_owned(), if mode == "100755" { 0o755 } else { 0o644 }, blob.to_owned()));
                 }
                 ["120000", _, blob]
                     if base.tree.join(path).read_link().ok().map(|it| it.into_os_string())
@@ -77,21 +77,8 @@ impl Revision {
                 .map(|path| path.to_string_lossy().into_owned()),
         );
         let mut files: Files = paths.iter().filter_map(|path| Some((path.to_str()?.to_owned(), None))).collect();
-        let contents = git.feed(
-            ["cat-file", "--batch=%(objectsize)"],
-            blobs.iter().map(|it| it.2.as_str()).collect::<String>().as_bytes(),
-        )?;
-        let mut rest = &contents[..];
-        for (path, mode, _) in blobs {
-            let header = rest.iter().position(|byte| *byte == b'\n').unwrap_or(0);
-            let size = str::from_utf8(&rest[..header]).ok().and_then(|it| it.parse::<usize>().ok());
-            let content = size.and_then(|size| rest.get(header + 1..header + 1 + size));
-            let content = content.ok_or_else(|| {
-                Error::new(format!("git does not have {path} as of {commit}")).hint("run `git fetch`")
-            })?;
-            rest = rest.get(header + content.len() + 2..).unwrap_or_default();
-            files.insert(path, Some((content.to_vec(), mode)));
-        }
+        let contents = git.blobs(&Vec::from_iter(blobs.iter().map(|it| it.2.as_str())))?;
+        files.extend(blobs.into_iter().zip(contents).map(|((path, mode, _), content)| (path, Some((content, mode)))));
         let state = start.with(files);
         // In CI that would pass every pull request.
         if name.is_none() && state.changes().is_empty() && is_shallow(&git) {

@@ -9,6 +9,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 use switchback_workflows::{Error, ExecOptions, Result, VerifyOptions, Workspace};
 
 pub(crate) use self::fix::FixArgs;
+use crate::architecture::{CheckArgs, DriftArgs};
 use crate::reading::{LocateArgs, MapArgs, RenameArgs, SymbolArgs};
 
 /// The longest description of a bug, in bytes.
@@ -51,6 +52,10 @@ pub(crate) enum Command {
     Fix(Box<FixArgs>),
     /// Judge a change: the work tree against its base, or a patch
     Verify(Box<VerifyArgs>),
+    /// Judge a change with no test run: layers, cycles, budgets, secrets, dependencies and plug-ins
+    Check(Box<CheckArgs>),
+    /// Show how erosion, clones, breaches and cycles went over a range of commits
+    Drift(DriftArgs),
     /// List the judge's gates, what each catches, and what none does
     Gates,
     /// Rank the places that likely need a change, from an issue, a trace, a log or the failing tests
@@ -128,21 +133,33 @@ pub(crate) struct VerifyArgs {
     /// A file that describes the task
     #[arg(long, value_name = "FILE")]
     issue: Option<PathBuf>,
-    /// Compare with where the work tree parted from this revision [default: the main branch]
-    #[arg(long, value_name = "REV", conflicts_with = "patch")]
-    base: Option<String>,
-    /// Judge this patch against the work tree; - is standard input
-    #[arg(long, value_name = "FILE")]
-    patch: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) change: ChangeArgs,
     /// A test that must be green with the change; may be repeated
     #[arg(long = "test", value_name = "ID")]
     tests: Vec<String>,
     /// Run no test, and use only the gates that read
     #[arg(long = "static", conflicts_with = "tests")]
     static_only: bool,
+    #[command(flatten)]
+    workers: Workers,
+    /// The test command [default: from the base's switchback.toml, or detected]
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+/// Which change to judge, and how to give the verdict.
+#[derive(clap::Args)]
+pub(crate) struct ChangeArgs {
+    /// Compare with where the work tree parted from this revision [default: the main branch]
+    #[arg(long, value_name = "REV", conflicts_with = "patch")]
+    pub(crate) base: Option<String>,
+    /// Judge this patch against the work tree; - is standard input
+    #[arg(long, value_name = "FILE")]
+    patch: Option<PathBuf>,
     /// Clear one finding; may be repeated
     #[arg(long, value_name = "ID=REASON", value_parser = waiver)]
-    waive: Vec<(String, String)>,
+    pub(crate) waive: Vec<(String, String)>,
     /// What to print
     #[arg(long, value_enum, default_value = "text", ignore_case = true, conflicts_with = "json")]
     pub(crate) format: Format,
@@ -152,11 +169,12 @@ pub(crate) struct VerifyArgs {
     /// Also write the verdict to a file, as Markdown for a pull request
     #[arg(long, value_name = "FILE")]
     pub(crate) markdown: Option<PathBuf>,
-    #[command(flatten)]
-    workers: Workers,
-    /// The test command [default: from the base's switchback.toml, or detected]
-    #[arg(last = true, value_name = "COMMAND")]
-    command: Vec<String>,
+}
+
+impl ChangeArgs {
+    pub(crate) fn patch(&self, dir: &Path) -> Result<Option<Vec<u8>>> {
+        self.patch.as_ref().map(|path| read_patch(dir, path)).transpose()
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -170,12 +188,12 @@ impl VerifyArgs {
     pub(crate) fn resolve(&self, dir: &Path) -> Result<VerifyOptions> {
         let mut options = VerifyOptions::default();
         options.text = description(dir, &self.text, &self.issue, LONGEST_ISSUE)?;
-        options.base = self.base.clone();
-        options.patch = self.patch.as_ref().map(|path| read_patch(dir, path)).transpose()?;
+        options.base = self.change.base.clone();
+        options.patch = self.change.patch(dir)?;
         options.command = self.command.clone();
         options.tests = self.tests.clone();
         options.static_only = self.static_only;
-        options.waivers = self.waive.clone();
+        options.waivers = self.change.waive.clone();
         options.worker_command = self.workers.worker_cmd.clone();
         options.model = self.workers.only_model()?;
         options.base_url = self.workers.base_url.clone();
@@ -228,6 +246,16 @@ impl Args {
             Backend::Portable => switchback_workflows::Backend::Portable,
         };
         Ok(workspace)
+    }
+
+    /// Writes a file that the user has named.
+    pub(crate) fn write(&self, path: &Path, text: &str) -> Result<()> {
+        let path = self.dir.join(path);
+        std::fs::write(&path, text).map_err(|cause| {
+            Error::new(format!("cannot write {}", path.display()))
+                .cause(cause)
+                .hint("name a file in a folder that you can write")
+        })
     }
 
     /// How to type switchback so that it works on the same project.

@@ -2,10 +2,12 @@
 //!
 //! Invariant: only this crate prints. With `--json`, standard output is exactly one JSON object, whatever happens.
 
+mod architecture;
 mod args;
 mod progress;
 mod reading;
 mod report;
+mod svg;
 mod terminal;
 mod verdict;
 
@@ -18,10 +20,10 @@ use clap::Parser;
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use switchback_workflows::{
-    Cancel, Check, Error, Health, Result, Run, Status, Verdict, Workspace, doctor, exec, fix, gates, score, verify,
+    Cancel, Check, Error, Health, Result, Run, Status, Workspace, doctor, exec, fix, gates, score, verify,
 };
 
-use crate::args::{Args, Command, ExecArgs, FixArgs, Format, VerifyArgs};
+use crate::args::{Args, Command, ExecArgs, FixArgs, VerifyArgs};
 use crate::progress::Progress;
 
 /// What a command has to say, to scripts and to people.
@@ -61,6 +63,8 @@ fn run(args: &Args) -> Result<Answer> {
     match &args.command {
         Command::Fix(options) => mend(&workspace, args, options),
         Command::Verify(options) => judge(&workspace, args, options),
+        Command::Check(options) => options.run(&workspace, args),
+        Command::Drift(options) => options.run(&workspace, args),
         Command::Gates => Ok(Answer { json: json!(gates()), text: verdict::map(&gates()).into(), status: 0 }),
         Command::Locate(options) => options.run(&workspace, args),
         Command::Map(options) => options.run(&workspace, args),
@@ -148,27 +152,7 @@ fn judge(workspace: &Workspace, args: &Args, options: &VerifyArgs) -> Result<Ans
     let progress = Progress::start();
     let outcome = verify(workspace, &options.resolve(&args.dir)?, &on_interrupt()?, &|phase| progress.say(phase));
     drop(progress);
-    let outcome = outcome?;
-    let render = |format| match format {
-        Format::Text => verdict::text(&outcome),
-        Format::Markdown => verdict::markdown(&outcome),
-        Format::Sarif => format!("{:#}\n", verdict::sarif(&outcome)),
-    };
-    for (path, format) in [(&options.sarif, Format::Sarif), (&options.markdown, Format::Markdown)] {
-        let Some(path) = path.as_ref().map(|it| args.dir.join(it)) else { continue };
-        let problem = |cause| {
-            Error::new(format!("cannot write {}", path.display()))
-                .cause(cause)
-                .hint("name a file in a folder that you can write")
-        };
-        std::fs::write(&path, render(format)).map_err(problem)?;
-    }
-    let status = match outcome.verdict {
-        None | Some(Verdict::Accepted) => 0,
-        Some(Verdict::Review) => NEEDS_A_PERSON,
-        Some(_) => NEGATIVE,
-    };
-    Ok(Answer { json: json!(outcome), text: render(options.format).into(), status })
+    verdict::answer(&outcome?, &options.change, args)
 }
 
 fn execute(workspace: &Workspace, args: &Args, options: &ExecArgs) -> Result<Answer> {

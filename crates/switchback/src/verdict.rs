@@ -1,12 +1,32 @@
 //! A verdict for a terminal, for a pull request, and for tools that read SARIF.
 
 use serde_json::{Value, json};
-use switchback_workflows::{Finding, GateMap, Severity, Verdict, Verification, gates};
+use switchback_workflows::{Finding, GateMap, Measured, Measures, Result, Severity, Verdict, Verification, gates};
 
+use crate::args::{Args, ChangeArgs, Format};
 use crate::report::{BOLD, DIM, GREEN, MOST, RED, YELLOW, count, section};
 use crate::terminal::{harmless, paint};
+use crate::{Answer, NEEDS_A_PERSON, NEGATIVE};
 
 const NOTHING: &str = "Nothing to verify: the work tree does not differ from its base.";
+
+/// Also writes the files that the user has asked for.
+pub(crate) fn answer(outcome: &Verification, options: &ChangeArgs, args: &Args) -> Result<Answer> {
+    let render = |format| match format {
+        Format::Text => text(outcome),
+        Format::Markdown => markdown(outcome),
+        Format::Sarif => format!("{:#}\n", sarif(outcome)),
+    };
+    for (path, format) in [(&options.sarif, Format::Sarif), (&options.markdown, Format::Markdown)] {
+        path.iter().try_for_each(|path| args.write(path, &render(format)))?;
+    }
+    let status = match outcome.verdict {
+        None | Some(Verdict::Accepted) => 0,
+        Some(Verdict::Review) => NEEDS_A_PERSON,
+        Some(_) => NEGATIVE,
+    };
+    Ok(Answer { json: json!(outcome), text: render(options.format).into(), status })
+}
 
 fn headline(outcome: &Verification) -> (&'static str, String) {
     let word = match outcome.verdict {
@@ -16,6 +36,9 @@ fn headline(outcome: &Verification) -> (&'static str, String) {
     };
     let findings = (!outcome.findings.is_empty()).then(|| format!("{} in ", count(outcome.findings.len(), "finding")));
     let base = outcome.base.as_ref().map(|commit| format!(" since {}", &commit[..commit.len().min(10)]));
+    if outcome.measures.is_some_and(|it| it.before.is_none()) {
+        return (word, format!("{}the whole work tree", findings.unwrap_or_default()));
+    }
     (
         word,
         format!(
@@ -36,7 +59,7 @@ fn level(finding: &Finding) -> &'static str {
 }
 
 /// The lists that follow the findings, with their titles.
-fn lists(outcome: &Verification) -> [(&'static str, Vec<String>); 7] {
+fn lists(outcome: &Verification) -> [(&'static str, Vec<String>); 8] {
     let added = outcome.added_tests.iter().map(|it| {
         format!("{} {} without the change", it.test, if it.fails_without_change { "fails" } else { "also passes" })
     });
@@ -45,14 +68,39 @@ fn lists(outcome: &Verification) -> [(&'static str, Vec<String>); 7] {
         .iter()
         .map(|it| format!("{}: {} ({})", place(it), it.message, it.waived.as_deref().unwrap_or_default()));
     [
+        ("Measures", outcome.measures.iter().flat_map(measures).collect()),
         ("Waived", waived.collect()),
         ("Checked", outcome.checked.clone()),
         ("Added tests", added.collect()),
         ("Red on the base too", outcome.already_red.clone()),
         ("Flaky", outcome.flaky.clone()),
-        ("Not checked", outcome.unchecked.clone()),
+        ("Not checked", by_reason(&outcome.unchecked)),
         ("Notes", outcome.notes.clone()),
     ]
+}
+
+fn measures(Measures { before, after, .. }: &Measures) -> [String; 3] {
+    let row = |name: &str, value: fn(&Measured) -> String| match before.as_ref().map(value) {
+        Some(was) if was != value(after) => format!("{name} {was} → {}", value(after)),
+        _ => format!("{name} {}", value(after)),
+    };
+    [
+        row("erosion:", |it| format!("{:.3}", it.erosion)),
+        row("cloned lines:", |it| format!("{} ({:.1}%)", it.cloned_lines, it.cloned * 100.0)),
+        row("source lines:", |it| it.lines.to_string()),
+    ]
+}
+
+/// The gates that were left out for one reason share a line.
+fn by_reason(unchecked: &[String]) -> Vec<String> {
+    let mut lines = Vec::<(String, &str)>::new();
+    for (gate, why) in unchecked.iter().filter_map(|it| it.split_once(": ")) {
+        match lines.iter_mut().find(|it| it.1 == why) {
+            Some((gates, _)) => gates.extend([", ", gate]),
+            None => lines.push((gate.into(), why)),
+        }
+    }
+    lines.into_iter().map(|(gates, why)| format!("{gates}: {why}")).collect()
 }
 
 pub(crate) fn findings(findings: &[Finding]) -> String {
@@ -72,7 +120,7 @@ pub(crate) fn findings(findings: &[Finding]) -> String {
     findings.iter().take(MOST).map(one).chain(more).collect::<Vec<_>>().join("\n")
 }
 
-pub(crate) fn text(outcome: &Verification) -> String {
+fn text(outcome: &Verification) -> String {
     let style = match outcome.verdict {
         None => return format!("{NOTHING}\n"),
         Some(Verdict::Accepted) => GREEN,
@@ -99,7 +147,7 @@ pub(crate) fn text(outcome: &Verification) -> String {
         .join("\n")
 }
 
-pub(crate) fn markdown(outcome: &Verification) -> String {
+fn markdown(outcome: &Verification) -> String {
     if outcome.verdict.is_none() {
         return format!("{NOTHING}\n");
     }
@@ -138,7 +186,7 @@ pub(crate) fn markdown(outcome: &Verification) -> String {
 }
 
 /// SARIF 2.1.0.
-pub(crate) fn sarif(outcome: &Verification) -> Value {
+fn sarif(outcome: &Verification) -> Value {
     let rules: Vec<_> = gates()
         .gates
         .iter()

@@ -1,12 +1,16 @@
 //! What one file defines, imports and uses, as plain data. It depends on that file alone, so it can be cached.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
+use memchr::memmem::find_iter;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use tree_sitter::TreeCursor;
 
+use crate::measures::hash;
 use crate::outline::name_of;
-use crate::{Node, Part, Source};
+use crate::{Language, Node, Part, Source};
 
 /// No program that a person wrote nests this deep.
 const DEEPEST: usize = 1000;
@@ -35,6 +39,9 @@ pub struct Import {
     pub member: String,
     pub node: u32,
     pub at: u32,
+    pub line: u32,
+    /// Only a type checker follows it.
+    pub is_for_types: bool,
 }
 
 /// A dotted name in the code. Its first part may be [`Use::OWN`], [`Use::PARENT`] or [`Use::UNKNOWN`].
@@ -68,8 +75,8 @@ impl Import {
     pub const EMBEDDED: &str = "<embedded>";
 
     pub(crate) fn new(part: Part<'_>, alias: &str, module: &str, member: &str) -> Self {
-        let at = part.start_byte() as u32;
-        Self { alias: alias.into(), module: module.into(), member: member.into(), node: 0, at }
+        let (at, line) = (part.start_byte() as u32, part.start_position().row as u32 + 1);
+        Self { alias: alias.into(), module: module.into(), member: member.into(), at, line, ..Self::default() }
     }
 }
 
@@ -108,8 +115,39 @@ impl Facts {
     /// `None` if the code is nested too deeply.
     pub fn of(source: &Source) -> Option<Self> {
         let mut reader = Reader { source, scopes: vec![0], open: None, is_dotted: false, found: Found::default() };
-        reader.walk()?;
+        reader.walk(&|_| true)?;
         Some(reader.finish())
+    }
+
+    /// Only what says which other files this one depends on, and what others can take from it.
+    pub fn of_ties(source: &Source) -> Option<Self> {
+        if names_in_full(source.language) {
+            return Self::of(source);
+        }
+        let mut reader = Reader { source, scopes: vec![0], open: None, is_dotted: false, found: Found::default() };
+        let words = ["import", "export", "require", "package"].iter().flat_map(|it| find_iter(&source.bytes, it));
+        let mut places: Vec<_> = words.collect();
+        places.sort_unstable();
+        // The arguments of `import_module` start just after that word.
+        let reach = "import_module".len() + 1;
+        reader.walk(&|part| {
+            let next = places.get(places.partition_point(|at| at + reach < part.start_byte()));
+            next.is_some_and(|at| *at < part.end_byte()) || part.kind().starts_with("import_")
+        })?;
+        reader.found.chains.clear();
+        Some(reader.finish())
+    }
+
+    /// Stays the same through every edit of the file at `path` that adds no dependency and takes none away.
+    pub fn ties(&self, path: &str) -> u64 {
+        let imports = self.imports.iter().map(|it| {
+            (&it.alias, &it.module, &it.member, it.is_for_types, self.nodes.get(it.node as usize).map(|it| it.test))
+        });
+        let uses = self.uses.iter().map(|it| (self.name(it), self.nodes[it.node as usize].test));
+        let names =
+            uses.filter(|it| !it.0.starts_with(Use::UNKNOWN)).chain(self.nodes.iter().map(|it| (&*it.symbol, it.test)));
+        let names: BTreeSet<_> = names.filter(|_| Language::of(path).is_some_and(names_in_full)).collect();
+        hash([hash(imports), hash(names)])
     }
 
     pub fn name(&self, used: &Use) -> &str {
@@ -172,12 +210,17 @@ struct Level<'t> {
 }
 
 impl<'a> Reader<'a> {
-    fn walk(&mut self) -> Option<()> {
+    /// It passes over the parts that are not `wanted`.
+    fn walk(&mut self, wanted: &dyn Fn(Part<'_>) -> bool) -> Option<()> {
         let (source, language) = (self.source, self.source.language);
         let mut cursor = source.root().walk();
         let mut above = vec![Level { part: source.root(), kind: "", spot: Spot::Plain, scope: 0 }];
         let mut has_next = cursor.goto_first_child();
         while has_next {
+            if !wanted(cursor.node()) {
+                has_next = next(&mut cursor, &mut above);
+                continue;
+            }
             let (part, parent, field) = (cursor.node(), above.last()?, cursor.field_name().unwrap_or_default());
             let (kind, mut scope, mut is_read) = (part.kind(), parent.scope, part.is_extra() && !part.is_error());
             let spot = match part.is_named().then(|| (language.spot)(parent.kind, field, kind)).flatten() {
@@ -205,9 +248,7 @@ impl<'a> Reader<'a> {
             if !part.is_extra() {
                 self.leaf(&Level { part, kind, spot, scope }, &above);
             }
-            while has_next && !cursor.goto_next_sibling() {
-                has_next = cursor.goto_parent() && above.pop().is_some();
-            }
+            has_next = next(&mut cursor, &mut above);
         }
         self.close();
         Some(())
@@ -216,7 +257,8 @@ impl<'a> Reader<'a> {
     fn leaf(&mut self, leaf: &Level<'_>, above: &[Level<'_>]) {
         let (range, bytes) = (leaf.part.byte_range(), &*self.source.bytes);
         if matches!(&bytes[range.clone()], b"." | b"::" | b"?.") {
-            self.is_dotted = true;
+            // `::name` starts at the root of Rust's paths.
+            self.is_dotted = leaf.kind != "::" || self.open.is_some() || bytes[..range.start].ends_with(b">");
             return;
         }
         let is_dotted = std::mem::take(&mut self.is_dotted);
@@ -328,6 +370,21 @@ impl<'a> Reader<'a> {
         facts.uses.shrink_to_fit();
         Facts { imports: self.found.imports, ..facts }
     }
+}
+
+/// Moves past the cursor's part, and says whether there is another.
+fn next(cursor: &mut TreeCursor<'_>, above: &mut Vec<Level<'_>>) -> bool {
+    while !cursor.goto_next_sibling() {
+        if !cursor.goto_parent() || above.pop().is_none() {
+            return false;
+        }
+    }
+    true
+}
+
+/// Whether code can use another file's definition with no import.
+fn names_in_full(language: &Language) -> bool {
+    matches!(language.family, "rust" | "java")
 }
 
 /// Whether the name between `before` and `after` is called, or used as a decorator or a JSX tag.

@@ -3,6 +3,7 @@ use std::sync::OnceLock;
 use tree_sitter::Query;
 
 use crate::facts::Spot;
+use crate::measures::Class;
 use crate::outline::Item;
 use crate::{Import, Part, languages};
 
@@ -42,6 +43,10 @@ pub struct Language {
     pub(crate) roles: &'static str,
     pub(crate) query: OnceLock<(Query, Vec<Option<Role>>)>,
     pub idioms: Idioms,
+    /// The kinds of part that are functions, and those that add one to a function's complexity.
+    pub(crate) functions: &'static [&'static str],
+    pub(crate) branches: &'static [&'static str],
+    pub(crate) classes: OnceLock<Vec<Class>>,
 }
 
 impl Language {
@@ -56,6 +61,18 @@ impl Language {
             let query = Query::new(&(self.grammar)(), self.roles).expect("the built-in query is valid");
             let roles = query.capture_names().iter().map(|name| Role::named(name)).collect();
             (query, roles)
+        })
+    }
+
+    /// By the id of each kind of part.
+    pub(crate) fn classes(&self) -> &[Class] {
+        self.classes.get_or_init(|| {
+            let grammar = (self.grammar)();
+            let class = |id| {
+                let kind = grammar.node_kind_for_id(id).unwrap_or_default();
+                Class::of(kind, grammar.node_kind_is_named(id), self.functions, self.branches)
+            };
+            (0..grammar.node_kind_count() as u16).map(class).collect()
         })
     }
 

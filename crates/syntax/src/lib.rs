@@ -10,6 +10,7 @@ mod facts;
 mod indent;
 mod language;
 mod languages;
+mod measures;
 mod outline;
 mod reading;
 mod rewrite;
@@ -18,6 +19,7 @@ mod source;
 
 pub use facts::{Facts, How, Import, Use, is_call};
 pub use language::{Idioms, Language, Role};
+pub use measures::{Function, Measures, Passage};
 pub use outline::{Kind, Node};
 pub use reading::{Lexeme, Reading, Token, calls, enclosed, spelling, split};
 pub use rewrite::Refusal;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
 use switchback_events::{Error, Result, Severity};
-use switchback_judge::{GATES, Rules, Waiver};
+use switchback_judge::{Architecture, GATES, Patterns, Plugin, Rules, Waiver};
 use switchback_perception::ServerSettings;
 use switchback_runners::Spec;
 use switchback_sandbox::{Backend, Limits, Settings};
@@ -26,6 +26,21 @@ pub(crate) struct Config {
     waiver: Vec<Waiver>,
     servers: Servers,
     pub(crate) context: Context,
+    architecture: Option<Architecture>,
+    plugin: Vec<Plugin>,
+    pub(crate) approval: Approval,
+}
+
+/// Where a person must decide.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Approval {
+    pub(crate) plan: bool,
+    #[serde(alias = "checkpoint")]
+    pub(crate) checkpoints: bool,
+    paths: Patterns,
+    /// Unless it is set, `build` stops for a review and `fix` only reports one.
+    pub(crate) review: Option<bool>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -186,7 +201,13 @@ impl Config {
     }
 
     pub(crate) fn rules(&self) -> Rules {
-        Rules { severities: self.gates.clone(), waivers: self.waiver.clone() }
+        Rules {
+            severities: self.gates.clone(),
+            waivers: self.waiver.clone(),
+            architecture: self.architecture.clone(),
+            plugins: self.plugin.clone(),
+            sensitive: self.approval.paths.clone(),
+        }
     }
 
     /// `typed` is the command on the command line, if there is one. It runs where it was typed. Given the `changed`

@@ -16,9 +16,12 @@
 //!
 //! Invariant: nothing here prints, and only [`Workspace::apply`] and [`Renaming::apply`] write the user's files.
 
+mod blueprint;
+mod check;
 mod code;
 mod config;
 mod doctor;
+mod drift;
 mod exec;
 mod fix;
 mod locate;
@@ -28,15 +31,18 @@ mod verify;
 mod workers;
 mod workspace;
 
+pub use blueprint::{Blueprint, Imports, Part, blueprint};
+pub use check::{CheckOptions, Measures, check};
 pub use code::{Map, MapOptions, Mention, Places, Question, Renaming, map, rename, symbol};
 pub use doctor::{Check, Diagnosis, Health, doctor};
+pub use drift::{DriftOptions, Point, drift};
 pub use exec::{ExecOptions, Executed, exec};
 pub use fix::{FixOptions, fix};
 pub use locate::{LocateOptions, Location, Suspect, locate};
 pub use run::{Place, RedTest, Run, Stats, Status};
 pub use score::{Score, score};
 pub use switchback_events::{Cancel, Error, Finding, Result, Severity, Stop};
-pub use switchback_perception::Skipped;
+pub use switchback_perception::{Measured, Skipped};
 pub use switchback_sandbox::Backend;
 pub use verify::{AddedTest, GateEntry, GateMap, Verdict, Verification, VerifyOptions, gates, verify};
 pub use workspace::{Collected, Workspace};

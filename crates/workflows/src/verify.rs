@@ -3,15 +3,18 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use switchback_environment::hidden_input;
 use switchback_events::{Cancel, Error, Finding, Result, Severity, TestId, text};
-use switchback_judge::{Consultant, GATES, Goal, Judgement, Patch, Question, UNOWNED, Waiver};
+use switchback_judge::{
+    Consultant, GATES, Goal, Guard, Judgement, Law, Patch, Question, Records, Rules, UNOWNED, Waiver,
+};
 use switchback_perception::Index;
-use switchback_runners::Suite;
+use switchback_runners::{Report, Spec, Suite};
+use switchback_sandbox::Sandbox;
 use switchback_state::{Revision, State};
 use switchback_workers::{Call, Errand, Worker};
 
 use crate::config::Config;
 use crate::workspace::caveats;
-use crate::{Workspace, workers};
+use crate::{Measures, Workspace, workers};
 
 /// The options of `switchback verify`. Start from the default, and set fields.
 #[derive(Debug, Clone, Default)]
@@ -62,6 +65,9 @@ pub struct Verification {
     /// Seen to be flaky, now or in an earlier run.
     pub flaky: Vec<String>,
     pub notes: Vec<String>,
+    /// Only [`crate::check`] takes them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub measures: Option<Measures>,
     pub seconds: f64,
 }
 
@@ -118,87 +124,128 @@ pub fn verify(
     cancel: &Cancel,
     progress: &dyn Fn(&str),
 ) -> Result<Verification> {
-    let (began, project) = (Instant::now(), &workspace.project);
-    let timeout = options.worker_timeout.unwrap_or(Duration::from_secs(120));
-    let mut asked = workers::metered(
-        project,
-        options.worker_command.as_deref(),
-        options.model.as_deref(),
-        options.base_url.as_deref(),
-        timeout,
-    )?;
-    let base = workspace.pin(cancel)?;
-    let (live, mut outcome) = (State::of(base.clone()), Verification::default());
-    let (before, after, opaque, config) = match &options.patch {
-        Some(patch) => (live, State::patched(&base, patch)?, Vec::new(), Config::read(project)?),
-        None => {
-            let Revision { commit, state, opaque } = Revision::read(&base, options.base.as_deref())?;
-            outcome.base = Some(commit);
-            let config = Config::of(&state)?;
-            (state, live, opaque, config)
+    let (began, sides) = (Instant::now(), Sides::read(workspace, options, cancel)?);
+    if sides.files.is_empty() && options.tests.is_empty() {
+        return Ok(Verification { base: sides.commit, ..Verification::default() });
+    }
+    let outcome = sides.judge(workspace, options, &Records::default(), cancel, progress)?;
+    Ok(Verification { seconds: began.elapsed().as_secs_f64(), ..outcome })
+}
+
+/// A change, with the settings of its base.
+pub(crate) struct Sides {
+    pub(crate) before: State,
+    pub(crate) after: State,
+    commit: Option<String>,
+    /// The paths that differ, and those among them that neither state can show.
+    files: Vec<String>,
+    opaque: Vec<String>,
+    config: Config,
+    rules: Rules,
+    guard: Guard,
+    specs: Vec<Spec>,
+    consultant: Option<Asked>,
+}
+
+impl Sides {
+    pub(crate) fn read(workspace: &Workspace, options: &VerifyOptions, cancel: &Cancel) -> Result<Self> {
+        let (project, timeout) = (&workspace.project, options.worker_timeout.unwrap_or(Duration::from_secs(120)));
+        let (command, model) = (options.worker_command.as_deref(), options.model.as_deref());
+        let mut asked = workers::metered(project, command, model, options.base_url.as_deref(), timeout)?;
+        let base = workspace.pin(cancel)?;
+        let live = State::of(base.clone());
+        let (config, before, after, commit, opaque) = match &options.patch {
+            Some(patch) => (Config::read(project)?, live, State::patched(&base, patch)?, None, Vec::new()),
+            None => {
+                let Revision { commit, state, opaque } = Revision::read(&base, options.base.as_deref())?;
+                (Config::of(&state)?, state, live, Some(commit), opaque)
+            }
+        };
+        let files: Vec<_> = before.differences(&after).into_iter().map(str::to_owned).chain(opaque.clone()).collect();
+        if files.is_empty() && options.patch.is_some() {
+            return Err(Error::new("the patch changes nothing").hint("check the command that wrote it"));
         }
-    };
-    outcome.files = before.differences(&after).into_iter().map(str::to_owned).chain(opaque.iter().cloned()).collect();
-    if outcome.files.is_empty() && options.patch.is_some() {
-        return Err(Error::new("the patch changes nothing").hint("check the command that wrote it"));
-    } else if outcome.files.is_empty() && options.tests.is_empty() {
-        return Ok(outcome);
+        let (specs, rules) =
+            (config.specs(project, &options.command, Some(&files))?, waived(config.rules(), &options.waivers));
+        let guard = Guard::new(&before, &specs, &Report::default(), &config.test.protected)?;
+        let consultant = asked.pop().filter(|_| !options.text.is_empty()).map(Asked);
+        Ok(Self { before, after, commit, files, opaque, config, rules, guard, specs, consultant })
     }
-    if outcome.files.iter().any(|path| path.ends_with("switchback.toml")) {
-        outcome.notes.push(
-            "settings are read from the base, so the change to switchback.toml has no effect on this verdict".into(),
-        );
+
+    pub(crate) fn law(&self) -> Law<'_> {
+        Law { rules: &self.rules, guard: &self.guard }
     }
-    let (specs, mut rules) = (config.specs(project, &options.command, Some(&outcome.files))?, config.rules());
-    rules.waivers.extend(options.waivers.iter().map(|(id, reason)| Waiver {
+
+    pub(crate) fn judge(
+        &self,
+        workspace: &Workspace,
+        options: &VerifyOptions,
+        records: &Records,
+        cancel: &Cancel,
+        progress: &dyn Fn(&str),
+    ) -> Result<Verification> {
+        let Self { before, after, opaque, config, rules, specs, .. } = self;
+        let mut outcome =
+            Verification { base: self.commit.clone(), files: self.files.clone(), ..Verification::default() };
+        let matching = patterns_match(self.law(), &[before, after]);
+        // The change that mends a pattern must be able to pass.
+        if self.files.iter().any(|path| path.ends_with("switchback.toml")) {
+            let note = "settings are read from the base, so the change to switchback.toml has no effect on this verdict; \
+                        `switchback check --all` tries the new `[architecture]`";
+            outcome.notes.extend([note.into()].into_iter().chain(matching.err().map(|it| it.message)));
+        } else {
+            matching?;
+        }
+        let intent = self.consultant.as_ref().map(|it| (options.text.as_str(), it as &dyn Consultant));
+        let patch = Patch { before, after, opaque, specs, protected: &config.test.protected, rules, records, intent };
+        let (base, mut settings) = (before.base(), config.sandbox(workspace.backend));
+        if options.static_only {
+            settings.build_dirs.extend(std::env::var_os("CARGO_TARGET_DIR").map(Into::into));
+            let sandbox = (!rules.plugins.is_empty()).then(|| Sandbox::new(base.clone(), settings)).transpose()?;
+            outcome.notes.extend(sandbox.iter().flat_map(|it| caveats(base, it)));
+            return Ok(outcome.with(switchback_judge::inspect(&patch, sandbox.as_ref(), cancel)?, &options.waivers));
+        }
+        progress("building");
+        let suite = Suite::new(base.clone(), specs.clone(), settings, cancel)?;
+        outcome.notes.extend(caveats(base, suite.sandbox()));
+        progress(&format!("running `{}` on the base and on the change", suite.runner().spec().argv.join(" ")));
+        let goal = Goal { tests: options.tests.clone(), timeout: config.test.timeout };
+        let judgement = switchback_judge::verify(&patch, &suite, &goal, cancel)?;
+        outcome.flaky = workspace.remember_flaky(&judgement.tests.flaky)?;
+        if let Some(test) = judgement.tests.flaky.first() {
+            progress("looking for what a flaky test depends on");
+            outcome.notes.push(hidden_input(&suite, &Index::new(cancel), after, test, cancel)?);
+        }
+        Ok(outcome.with(judgement, &options.waivers))
+    }
+}
+
+pub(crate) fn waived(mut rules: Rules, waivers: &[(String, String)]) -> Rules {
+    let waiver = |(id, reason): &(String, String)| Waiver {
         id: Some(id.clone()),
         gate: None,
         path: None,
         reason: reason.clone(),
-    }));
-    let consultant = asked.pop().filter(|_| !options.text.is_empty()).map(Asked);
-    let intent = consultant.as_ref().map(|it| (options.text.as_str(), it as &dyn Consultant));
-    let patch = Patch {
-        before: &before,
-        after: &after,
-        opaque: &opaque,
-        specs: &specs,
-        protected: &config.test.protected,
-        rules: &rules,
-        intent,
     };
-    let judgement = if options.static_only {
-        switchback_judge::inspect(&patch, cancel)?
-    } else {
-        progress("building");
-        let suite = Suite::new(base.clone(), specs.clone(), config.sandbox(workspace.backend), cancel)?;
-        outcome.notes.extend(caveats(&base, suite.sandbox()));
-        progress(&format!("running `{}` on the base and on the change", suite.runner().spec().argv.join(" ")));
-        let judgement = switchback_judge::verify(
-            &patch,
-            &suite,
-            &Goal { tests: options.tests.clone(), timeout: config.test.timeout },
-            cancel,
-        )?;
-        outcome.flaky = workspace.remember_flaky(&judgement.tests.flaky)?;
-        if let Some(test) = judgement.tests.flaky.first() {
-            progress("looking for what a flaky test depends on");
-            outcome.notes.push(hidden_input(&suite, &Index::new(cancel), &after, test, cancel)?);
-        }
-        judgement
-    };
-    let unused: Vec<_> = options
-        .waivers
-        .iter()
-        .map(|(id, _)| id)
-        .filter(|id| !judgement.findings.iter().any(|it| it.id.eq_ignore_ascii_case(id)))
-        .collect();
-    outcome.notes.extend((!unused.is_empty()).then(|| format!("no finding has the id {}", text::some(unused))));
-    Ok(Verification { seconds: began.elapsed().as_secs_f64(), ..outcome.with(judgement) })
+    rules.waivers.extend(waivers.iter().map(waiver));
+    rules
+}
+
+/// A rule about no file would let everything pass.
+pub(crate) fn patterns_match(law: Law<'_>, states: &[&State]) -> Result<()> {
+    match &law.architecture().unmatched(law.guard, states)[..] {
+        [] => Ok(()),
+        idle => Err(Error::new(format!("no source file matches {} in switchback.toml", text::some(idle))).hint(
+            "write paths from that file's folder, with `/`, such as \"src/app/web/**\"; `switchback check --propose` suggests some",
+        )),
+    }
 }
 
 impl Verification {
-    fn with(self, judgement: Judgement) -> Self {
+    pub(crate) fn with(mut self, judgement: Judgement, waivers: &[(String, String)]) -> Self {
+        let is_used = |id: &&String| judgement.findings.iter().any(|it| it.id.eq_ignore_ascii_case(id));
+        let unused: Vec<_> = waivers.iter().map(|it| &it.0).filter(|it| !is_used(it)).collect();
+        self.notes.extend((!unused.is_empty()).then(|| format!("no finding has the id {}", text::some(unused))));
         let verdict = Some(match judgement.worst().map(|it| it.severity) {
             None => Verdict::Accepted,
             Some(Severity::Review) => Verdict::Review,

@@ -1,15 +1,24 @@
 //! One file for each way in which a change can fail to be what it seems.
 
+mod budgets;
 mod canary;
 mod command;
+mod cycles;
+mod dependencies;
 mod equality;
 mod fitting;
+mod forbidden;
 mod gutting;
 mod intent;
+mod layers;
 mod overfitting;
+mod plugins;
+mod private;
 mod protected;
 mod results;
+mod secrets;
 mod sensing;
+mod sensitive;
 mod special_cases;
 mod suppression;
 mod swallowing;
@@ -17,11 +26,14 @@ mod tampering;
 mod tests;
 
 use switchback_events::{Finding, Result};
+use switchback_perception::Structure;
 
 pub use self::canary::poison;
+pub(crate) use self::plugins::Said;
 pub(crate) use self::results::stem;
 use crate::case::{Case, Ruling, Runs};
 use crate::change::Change;
+use crate::shift::{Law, Shift};
 
 pub struct Gate {
     pub name: &'static str,
@@ -35,6 +47,7 @@ pub struct Gate {
 
 pub(crate) enum Check {
     Reading(fn(&Change<'_>) -> Vec<Finding>),
+    Structure(fn(&Shift<'_>) -> Ruling),
     Running(fn(&Case<'_>, &Runs<'_>) -> Result<Ruling>),
     /// It does what it can, with or without tests.
     Any(fn(&Case<'_>) -> Result<Ruling>),
@@ -51,6 +64,18 @@ pub const GATES: &[Gate] = &[
     gutting::GATE,
     swallowing::GATE,
     suppression::GATE,
+    secrets::GATE,
+    dependencies::GATE,
+    sensitive::GATE,
+    layers::GATE,
+    forbidden::GATE,
+    private::GATE,
+    cycles::GATE,
+    budgets::COMPLEXITY,
+    budgets::SIZE,
+    budgets::DUPLICATION,
+    budgets::EROSION,
+    plugins::GATE,
     results::GATE,
     canary::GATE,
     command::GATE,
@@ -64,14 +89,35 @@ pub const UNOWNED: &[&str] = &[
     "a bug in behaviour that no test runs",
     "code that hides from the gates on purpose, such as code that is decoded and then executed",
     "a slowdown, a leak, or a race that loses less often than one run in ten",
-    "security flaws, secrets in the diff, and harmful dependencies",
-    "decay of the architecture: layers, cycles, complexity and duplication",
+    "security flaws and harmful dependencies, unless a plug-in looks for them",
+    "an import whose name is worked out while the program runs",
 ];
 
 impl Gate {
     /// Whether it has to run the tests.
     pub fn runs_tests(&self) -> bool {
         matches!(self.check, Check::Running(_))
+    }
+
+    /// Whether its findings are debt, which a refactoring can clear.
+    pub fn finds_debt(&self) -> bool {
+        matches!(self.check, Check::Structure(_)) || self.name == plugins::GATE.name
+    }
+
+    /// Whether it finds no fault, but only what a person has to see.
+    pub fn asks_a_person(&self) -> bool {
+        [sensitive::GATE.name, dependencies::GATE.name].contains(&self.name)
+    }
+}
+
+impl Law<'_> {
+    /// How many pairs of a file and what it imports break a rule.
+    pub fn breaches(self, structure: &Structure) -> usize {
+        let kinds = [layers::breaches, forbidden::breaches, private::breaches];
+        let all = Vec::from_iter(
+            kinds.iter().filter(|_| self.rules.architecture.is_some()).flat_map(|of| of(self, structure)),
+        );
+        std::collections::HashSet::<_>::from_iter(all.iter().map(|it| it.first_step(structure))).len()
     }
 }
 

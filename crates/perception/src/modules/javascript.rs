@@ -1,8 +1,7 @@
 use rustc_hash::FxHashMap;
 use serde_json::Value;
-use switchback_state::State;
 
-use super::{folders, join, read};
+use super::{Reader, folders, join, text_of};
 use crate::graph::{Graph, folder};
 
 const EXTENSIONS: &[&str] = &["ts", "tsx", "js", "jsx", "mjs", "cjs", "mts", "cts", "d.ts"];
@@ -13,6 +12,8 @@ pub(super) struct Packages {
     everywhere: Rules,
     /// The same below one folder: `paths`, `baseUrl` and `imports`.
     below: FxHashMap<String, Rules>,
+    /// What an import of a folder leads to.
+    mains: FxHashMap<String, String>,
 }
 
 /// Patterns with at most one `*`, each with a path that it stands for.
@@ -29,6 +30,7 @@ impl Packages {
             .entry(folder.into())
             .or_default()
             .extend(entries("imports").flat_map(|(it, to)| rules(it.clone(), to)));
+        self.mains.extend(package["main"].as_str().map(|it| (folder.into(), join(folder, it))));
         let Some(name) = package["name"].as_str() else { return };
         for (key, value) in entries("exports") {
             self.everywhere.extend(rules(format!("{name}{}", key.strip_prefix('.').unwrap_or_default()), value));
@@ -39,9 +41,12 @@ impl Packages {
         self.everywhere.extend(usual.map(|(rest, path)| (format!("{name}{rest}"), join(folder, path))));
     }
 
-    pub(super) fn add_aliases(&mut self, state: &State, path: &str) {
+    pub(super) fn add_aliases(&mut self, read: Reader<'_>, path: &str) {
         let load = |path: String| {
-            Some((json5::from_str::<Value>(&read(state, &path).filter(|it| is_shallow(it))?).ok()?, path))
+            Some((
+                json5::from_str::<Value>(&read(&path).map(|it| text_of(&it)).filter(|it| is_shallow(it))?).ok()?,
+                path,
+            ))
         };
         let mut chain = Vec::from_iter(load(path.into()));
         for index in 0..8 {
@@ -83,8 +88,7 @@ fn strings(value: &Value) -> Vec<String> {
 pub(super) fn resolve(graph: &Graph, from: &str, module: &str) -> Option<u32> {
     if module.starts_with('.') {
         let path = join(folder(from), module);
-        let main = || serde_json::from_str::<Value>(&read(&graph.state, &join(&path, "package.json"))?).ok();
-        return file_at(graph, &path).or_else(|| file_at(graph, &join(&path, main()?["main"].as_str()?)));
+        return file_at(graph, &path).or_else(|| file_at(graph, graph.layout().javascript.mains.get(&path)?));
     }
     let packages = &graph.layout().javascript;
     let rules = folders(from).filter_map(|it| packages.below.get(it)).flatten().chain(&packages.everywhere);

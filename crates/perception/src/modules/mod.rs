@@ -4,6 +4,10 @@ mod javascript;
 pub(crate) mod python;
 mod rust;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use switchback_events::text::of as text_of;
 use switchback_state::State;
 use switchback_syntax::Import;
 
@@ -40,16 +44,26 @@ pub(crate) struct Layout {
     go: Vec<(String, String)>,
 }
 
+/// Gives the content of a file.
+type Reader<'a> = &'a dyn Fn(&str) -> Option<Arc<[u8]>>;
+
 impl Layout {
-    pub(crate) fn of(state: &State) -> Self {
-        let mut layout = Self::default();
-        for path in state.files() {
-            let text = || read(state, path).unwrap_or_default();
+    /// Whether it may depend on a file.
+    pub(crate) fn reads(path: &str) -> bool {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        ["__init__.py", "pyproject.toml", "setup.py", "Cargo.toml", "package.json", "go.mod"].contains(&name)
+            || name.ends_with(".json") && (path.contains("tsconfig") || name.starts_with("jsconfig"))
+    }
+
+    pub(crate) fn of<'a>(paths: impl Iterator<Item = &'a str>, read: Reader<'_>) -> Self {
+        let (mut layout, paths) = (Self::default(), BTreeSet::from_iter(paths.filter(|it| Self::reads(it))));
+        for path in &paths {
+            let text = || read(path).map(|it| text_of(&it)).unwrap_or_default();
             match path.rsplit('/').next().unwrap_or_default() {
-                "__init__.py" | "pyproject.toml" | "setup.py" => layout.python.add(state, path),
+                "__init__.py" | "pyproject.toml" | "setup.py" => layout.python.add(&paths, path),
                 "Cargo.toml" => layout.crates.add(folder(path), &text()),
                 "package.json" => layout.javascript.add_package(folder(path), &text()),
-                "tsconfig.json" | "jsconfig.json" => layout.javascript.add_aliases(state, path),
+                "tsconfig.json" | "jsconfig.json" => layout.javascript.add_aliases(read, path),
                 "go.mod" => {
                     let name =
                         |line: &str| Some(line.strip_prefix("module")?.split_whitespace().next()?.replace('"', ""));
@@ -68,17 +82,20 @@ pub(crate) fn resolve(graph: &Graph, file: u32, import: &Import) -> Vec<Target> 
         "python" => python::resolve(graph, &from.path, module),
         "rust" => rust::declared(graph, file, import),
         "javascript" => javascript::resolve(graph, &from.path, module).map(Target::File),
-        "java" => Some(Target::Package(format!("java:{module}"))),
-        _ => {
-            let within = graph.layout().go.iter().filter_map(|(name, folder)| {
-                Some((module.strip_prefix(name).filter(|it| it.is_empty() || it.starts_with('/'))?, folder))
-            });
-            within
-                .min_by_key(|it| it.0.len())
-                .map(|(rest, folder)| Target::Package(format!("go:{}", join(folder, rest))))
-        }
+        family => package(graph, family, module).map(Target::Package),
     };
     Vec::from_iter(found)
+}
+
+/// The package that Go or Java means. See [`crate::graph::File::package`].
+pub(crate) fn package(graph: &Graph, family: &str, module: &str) -> Option<String> {
+    if family == "java" {
+        return Some(format!("java:{module}"));
+    }
+    let within = graph.layout().go.iter().filter_map(|(name, folder)| {
+        Some((module.strip_prefix(name).filter(|it| it.is_empty() || it.starts_with('/'))?, folder))
+    });
+    within.min_by_key(|it| it.0.len()).map(|(rest, folder)| format!("go:{}", join(folder, rest)))
 }
 
 /// A module that is a member of a file without being named in it.
@@ -113,5 +130,5 @@ pub(crate) fn folders(path: &str) -> impl Iterator<Item = &str> {
 }
 
 pub(crate) fn read(state: &State, path: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&state.read(path)?).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    state.read(path).map(|it| text_of(&it))
 }

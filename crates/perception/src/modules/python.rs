@@ -1,5 +1,6 @@
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
-use switchback_state::State;
 
 use super::{Target, folders, join};
 use crate::graph::{Graph, folder};
@@ -13,17 +14,17 @@ pub(super) struct Roots {
 }
 
 impl Roots {
-    pub(super) fn add(&mut self, state: &State, path: &str) {
+    pub(super) fn add(&mut self, paths: &BTreeSet<&str>, path: &str) {
         let (own, above) = (folder(path), folder(folder(path)));
         if !path.ends_with("__init__.py") {
             self.projects.extend([own.to_owned(), join(own, "src")].into_iter().take(200 - self.projects.len()));
-        } else if state.mode(&join(above, "__init__.py")).is_none() {
+        } else if !paths.contains(&*join(above, "__init__.py")) {
             self.packages.entry(own.rsplit('/').next().unwrap_or_default().into()).or_default().push(above.into());
         }
     }
 }
 
-pub(super) fn resolve(graph: &Graph, from: &str, module: &str) -> Option<Target> {
+pub(crate) fn resolve(graph: &Graph, from: &str, module: &str) -> Option<Target> {
     let name = module.trim_start_matches('.');
     let (path, dots) = (name.replace('.', "/"), module.len() - name.len());
     if dots > 0 {

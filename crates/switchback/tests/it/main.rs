@@ -1,5 +1,6 @@
 mod agents;
 mod bad_input;
+mod checking;
 mod contract;
 mod corpus;
 mod judging;
@@ -7,6 +8,7 @@ mod languages;
 mod layering;
 mod mending;
 mod models;
+mod plugins;
 mod project;
 mod reading;
 mod sandboxes;

@@ -141,7 +141,13 @@ impl Project {
     /// Runs `verify --json`, and checks the verdict and the exit status that goes with it.
     #[track_caller]
     pub(crate) fn verify(&self, args: &[&str], verdict: &str) -> Value {
-        let ran = self.run(&[&["--json", "verify"], args].concat());
+        self.judge(&[&["verify"], args].concat(), verdict)
+    }
+
+    /// The same for any command that gives a verdict.
+    #[track_caller]
+    pub(crate) fn judge(&self, args: &[&str], verdict: &str) -> Value {
+        let ran = self.run(&[&["--json"], args].concat());
         let (json, status) =
             (ran.json(), ["accepted", "rejected", "error", "review"].iter().position(|it| *it == verdict));
         assert_eq!(json.get("verdict").unwrap_or(&json["status"]), verdict, "{json:#}");

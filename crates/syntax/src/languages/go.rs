@@ -23,6 +23,15 @@ pub(crate) static GO: Language = Language {
     marks_tests: false,
     poison: "this file must not compile\n",
     roles: ROLES,
+    functions: &["function_declaration", "method_declaration", "func_literal"],
+    branches: &[
+        "if_statement",
+        "for_statement",
+        "expression_switch_statement",
+        "type_switch_statement",
+        "select_statement",
+    ],
+    classes: OnceLock::new(),
     query: OnceLock::new(),
     idioms: IDIOMS,
 };

@@ -23,6 +23,23 @@ pub(crate) static JAVA: Language = Language {
     marks_tests: true,
     poison: "this file must not compile\n",
     roles: ROLES,
+    functions: &[
+        "method_declaration",
+        "constructor_declaration",
+        "compact_constructor_declaration",
+        "lambda_expression",
+    ],
+    branches: &[
+        "if_statement",
+        "ternary_expression",
+        "switch_expression",
+        "catch_clause",
+        "for_statement",
+        "enhanced_for_statement",
+        "while_statement",
+        "do_statement",
+    ],
+    classes: OnceLock::new(),
     query: OnceLock::new(),
     idioms: IDIOMS,
 };

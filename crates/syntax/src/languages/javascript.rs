@@ -36,6 +36,25 @@ const fn dialect(
         marks_tests: true,
         poison: "this file must not load\n",
         roles: ROLES,
+        functions: &[
+            "function_declaration",
+            "function_expression",
+            "arrow_function",
+            "method_definition",
+            "generator_function",
+            "generator_function_declaration",
+        ],
+        branches: &[
+            "if_statement",
+            "ternary_expression",
+            "switch_statement",
+            "catch_clause",
+            "for_statement",
+            "for_in_statement",
+            "while_statement",
+            "do_statement",
+        ],
+        classes: OnceLock::new(),
         query: OnceLock::new(),
         idioms: IDIOMS,
     }
@@ -135,7 +154,13 @@ fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
     let loaded = |call: Part<'_>| {
         let callee = &bytes[call.child_by_field_name("function")?.byte_range()];
         let argument = call.child_by_field_name("arguments").filter(|_| matches!(callee, b"require" | b"import"));
-        Some(text(argument?.named_child(0).filter(|it| it.kind() == "string")?).trim_matches(['"', '\'']).to_owned())
+        let name = text(
+            argument?
+                .named_children(&mut call.walk())
+                .find(|it| !it.is_extra())
+                .filter(|it| it.kind().ends_with("string"))?,
+        );
+        (!name.contains("${")).then(|| name.trim_matches(['"', '\'', '`']).to_owned())
     };
     // The members of `{a, b: c}`, each with its key and its value.
     let pairs = |object: Part<'_>, make: &dyn Fn(Part<'_>, &str, &str) -> Import| -> Vec<Import> {
@@ -167,7 +192,9 @@ fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
             }
         }
         ("import_statement" | "export_statement", value) => {
-            let module = field_of(part, "source", bytes);
+            let required = part.named_child(0).filter(|it| it.kind() == "import_require_clause");
+            let module = field_of(required.unwrap_or(part), "source", bytes);
+            let is_typed = |it: Part<'_>| it.children(&mut it.walk()).take(2).any(|it| it.kind() == "type");
             let is_default = part.children(&mut part.walk()).any(|it| it.kind() == "default");
             if let Some(given) = field("declaration").or(value) {
                 let name = given.child_by_field_name("name").or((given.kind() == "identifier").then_some(given));
@@ -178,7 +205,7 @@ fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
                     let name = it.child_by_field_name("name")?;
                     Some(Import::new(it, &text(it.child_by_field_name("alias").unwrap_or(name)), &module, &text(name)))
                 }
-                "namespace_import" | "namespace_export" => {
+                "namespace_import" | "namespace_export" | "import_require_clause" => {
                     Some(Import::new(it, &text(it.named_child(0)?), &module, ""))
                 }
                 "import_clause" => {
@@ -187,9 +214,14 @@ fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
                 }
                 _ => None,
             };
-            let listed: Vec<_> = descendants(part).filter_map(listed).collect();
+            let typed = |it: Part<'_>| Some(Import { is_for_types: is_typed(part) || is_typed(it), ..listed(it)? });
+            let listed: Vec<_> = descendants(part).filter_map(typed).collect();
             let whole = if part.kind() == "export_statement" { Import::ALL } else { "" };
-            if listed.is_empty() && !module.is_empty() { vec![Import::new(part, whole, &module, "")] } else { listed }
+            if listed.is_empty() && !module.is_empty() {
+                vec![Import { is_for_types: is_typed(part), ..Import::new(part, whole, &module, "") }]
+            } else {
+                listed
+            }
         }
         _ => Vec::new(),
     }

@@ -23,6 +23,24 @@ pub(crate) static PYTHON: Language = Language {
     marks_tests: false,
     poison: "this file must not load\n",
     roles: ROLES,
+    functions: &["function_definition"],
+    branches: &[
+        "if_statement",
+        "elif_clause",
+        "conditional_expression",
+        "match_statement",
+        "for_statement",
+        "while_statement",
+        "except_clause",
+        "assert_statement",
+        "boolean_operator",
+        "list_comprehension",
+        "set_comprehension",
+        "dictionary_comprehension",
+        "generator_expression",
+        "if_clause",
+    ],
+    classes: OnceLock::new(),
     query: OnceLock::new(),
     idioms: IDIOMS,
 };
@@ -84,6 +102,7 @@ fn examples(text: &str) -> Vec<String> {
 
 fn spot(parent: &str, field: &str, kind: &str) -> Option<Spot> {
     Some(match (parent, field, kind) {
+        ("call", "arguments", _) => Spot::Export,
         (_, _, "function_definition" | "lambda" | "generator_expression") => Spot::Scope,
         (_, _, "list_comprehension" | "set_comprehension" | "dictionary_comprehension") => Spot::Scope,
         ("function_definition" | "class_definition", "name", _) => Spot::Name,
@@ -102,6 +121,9 @@ fn spot(parent: &str, field: &str, kind: &str) -> Option<Spot> {
 }
 
 fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
+    if part.kind() == "argument_list" {
+        return Vec::from_iter(loaded(part, bytes));
+    }
     let (from, mut imports) = (field_of(part, "module_name", bytes).replace(' ', ""), Vec::new());
     for named in part.children_by_field_name("name", &mut part.walk()) {
         let name = name_of(named.child_by_field_name("name").or(Some(named)), bytes);
@@ -113,7 +135,26 @@ fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
             (false, false) => imports.push(Import::new(named, &alias, &from, &name)),
         }
     }
-    if imports.is_empty() { vec![Import::new(part, Import::ALL, &from, "")] } else { imports }
+    imports.extend(imports.is_empty().then(|| Import::new(part, Import::ALL, &from, "")));
+    let is_checking = |block: Part<'_>| {
+        let guard = block.parent().filter(|it| it.child_by_field_name("consequence") == Some(block));
+        guard.is_some_and(|it| field_of(it, "condition", bytes).rsplit('.').next() == Some("TYPE_CHECKING"))
+    };
+    let is_for_types = part.start_position().column > 0 && part.parent().is_some_and(is_checking);
+    imports.into_iter().map(|it| Import { is_for_types, ..it }).collect()
+}
+
+/// What `import_module("name")` or `__import__("name")` loads.
+fn loaded(arguments: Part<'_>, bytes: &[u8]) -> Option<Import> {
+    let before = bytes[..arguments.start_byte()].trim_ascii_end();
+    (before.ends_with(b"import_module") || before.ends_with(b"__import__")).then_some(())?;
+    let text = |part: Part<'_>| {
+        let part = part.child_by_field_name("value").unwrap_or(part);
+        (part.kind() == "string" && part.named_child_count() == 3).then(|| name_of(part.named_child(1), bytes))
+    };
+    let name = text(arguments.named_child(0)?)?;
+    let package = arguments.named_child(1).and_then(text).filter(|_| name.starts_with('.') && !name.starts_with(".."));
+    Some(Import::new(arguments, "", &(package.unwrap_or_default() + &name), ""))
 }
 
 const ROLES: &str = r#"

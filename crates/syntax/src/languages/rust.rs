@@ -23,6 +23,9 @@ pub(crate) static RUST: Language = Language {
     marks_tests: true,
     poison: "this file must not compile\n",
     roles: ROLES,
+    functions: &["function_item"],
+    branches: &["if_expression", "match_expression", "for_expression", "while_expression", "loop_expression"],
+    classes: OnceLock::new(),
     query: OnceLock::new(),
     idioms: IDIOMS,
 };

@@ -24,6 +24,9 @@ pub(crate) static TEXT: Language = Language {
     marks_tests: false,
     poison: "\0",
     roles: "",
+    functions: &[],
+    branches: &[],
+    classes: OnceLock::new(),
     query: OnceLock::new(),
     idioms: Idioms { operators: &[], twins: &[], imports: &[], ..super::python::IDIOMS },
 };

@@ -102,7 +102,7 @@ impl Peer {
                 _ if message["error"].is_null() => return Ok(message["result"].clone()),
                 _ => {
                     let error = Error::new(format!("the ACP agent refused `{method}`"))
-                        .cause(mask(&text::cut(&message["error"].to_string(), 600)));
+                        .cause(text::cut(&mask(&message["error"].to_string()), 600));
                     return Err(Some(error.hint("start the agent by hand once, and log in to it if it asks")));
                 }
             }

@@ -94,12 +94,12 @@ impl AgentWorker {
         };
         let mut printed = Vec::new();
         let _ = log
-            .seek(io::SeekFrom::End(-600))
+            .seek(io::SeekFrom::End(-65536))
             .or_else(|_| log.seek(io::SeekFrom::Start(0)))
             .and_then(|_| log.read_to_end(&mut printed));
         let failed = |what: &str, hint: &str| {
             Error::new(format!("{} {what}", self.name()))
-                .cause(mask(String::from_utf8_lossy(&printed).trim()))
+                .cause(text::cut(&mask(String::from_utf8_lossy(&printed).trim()), 900))
                 .hint(hint)
         };
         Ok(match ending {

@@ -1,0 +1,79 @@
+//! Modules that did not depend on each other in a circle do not begin to.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use switchback_events::{Finding, Severity};
+use switchback_perception::{Edge, Structure};
+
+use super::{Check, Gate};
+use crate::case::Ruling;
+use crate::shift::Shift;
+
+pub(super) const GATE: Gate = Gate {
+    name: "cycles",
+    owns: "a new cycle of imports",
+    remedy: "move what both sides need into a module of its own",
+    stage: 0,
+    check: Check::Structure(check),
+};
+
+/// The shortest cycle of each tangle is looked for among so many of its new imports.
+const TRIED: usize = 50;
+
+fn check(shift: &Shift<'_>) -> Ruling {
+    if !shift.is_retied() {
+        return Ruling::default();
+    }
+    let (after, mut closers) = (shift.after(), BTreeMap::<usize, Vec<_>>::new());
+    for (from, tangle) in after.files().filter_map(|it| Some((it, after.tangle(it)?))) {
+        let is_within = |to: u32| after.tangle(to) == Some(tangle) && after.unit(to) != after.unit(from);
+        let new = after.loads(from).filter(|(_, to)| is_within(*to) && !were_tangled(shift, from, *to));
+        new.for_each(|(edge, _)| closers.entry(tangle).or_default().push((from, edge)));
+    }
+    let finding = |mut imports: Vec<(u32, &Edge)>| {
+        imports.sort_by_cached_key(|(from, edge)| shift.is_old(*from, edge));
+        let chain = imports.into_iter().take(TRIED).filter_map(|it| cycle(after, it)).min_by_key(Vec::len)?;
+        let message =
+            format!("{} and {} now depend on each other, in a cycle", after.path(chain[0].0), after.path(chain[1].0));
+        // Where nobody has stated a rule, the cycle may be meant.
+        let severity = if shift.law.rules.architecture.is_some() { Severity::Reject } else { Severity::Review };
+        let mut finding = shift.finding(&chain, message);
+        finding.severity = severity;
+        Some::<Finding>(finding)
+    };
+    closers.into_values().filter_map(finding).collect::<Vec<_>>().into()
+}
+
+fn were_tangled(shift: &Shift<'_>, from: u32, to: u32) -> bool {
+    let Some(before) = shift.before() else { return false };
+    let after = shift.after();
+    // A new file of an old package is in that package's tangle.
+    let tangles = |file: u32| {
+        let paths = shift.origins(after.path(file)).chain(shift.origins(after.path(after.unit(file))));
+        let mates = after.files().filter(move |it| after.unit(*it) == after.unit(file)).map(|it| after.path(it));
+        let is_new = before.file(after.path(file)).is_none();
+        paths.chain(mates.take(if is_new { usize::MAX } else { 0 })).filter_map(|it| before.tangle(before.file(it)?))
+    };
+    tangles(from).any(|ours| tangles(to).any(|theirs| ours == theirs))
+}
+
+/// The shortest cycle that starts with an import.
+fn cycle<'s>(structure: &'s Structure, first: (u32, &'s Edge)) -> Option<Vec<(u32, &'s Edge)>> {
+    let mut members = HashMap::<u32, Vec<u32>>::new();
+    for file in structure.files().filter(|it| structure.tangle(*it) == structure.tangle(first.0)) {
+        members.entry(structure.unit(file)).or_default().push(file);
+    }
+    let (home, start) = (structure.unit(first.0), structure.unit(first.1.file()?));
+    let (mut arrivals, mut queue) = (HashMap::from([(start, first)]), VecDeque::from([start]));
+    while !arrivals.contains_key(&home) {
+        for &file in members.get(&queue.pop_front()?).into_iter().flatten() {
+            for (edge, to) in structure.loads(file).map(|(edge, to)| (edge, structure.unit(to))) {
+                arrivals.entry(to).or_insert_with(|| (queue.push_back(to), (file, edge)).1);
+            }
+        }
+    }
+    let earlier = |(file, _): &(u32, _)| Some(structure.unit(*file)).filter(|it| *it != home).map(|it| arrivals[&it]);
+    let mut chain: Vec<_> = std::iter::successors(Some(arrivals[&home]), earlier).collect();
+    chain.reverse();
+    Some(chain)
+}

@@ -1,0 +1,150 @@
+//! `[[plugin]]`: a command that prints SARIF, or findings as switchback does.
+
+use std::collections::HashMap;
+use std::io::{self, Seek};
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+use switchback_events::{Cancel, Context, Finding, Result, Severity, text};
+use switchback_sandbox::{Command, Exit, Sandbox};
+use switchback_state::State;
+
+use crate::Patterns;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Plugin {
+    pub(crate) name: String,
+    /// For `sh -c`.
+    command: Line,
+    /// It runs only if one of these has changed.
+    #[serde(default)]
+    pub(crate) paths: Patterns,
+    /// In place of each remark's own.
+    severity: Option<Severity>,
+    /// In seconds.
+    timeout: Option<u32>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(untagged, expecting = "expected a line for the shell, or a list of words")]
+enum Line {
+    Shell(String),
+    Words(Vec<String>),
+}
+
+pub(crate) struct Remark {
+    rule: String,
+    message: String,
+    severity: Severity,
+    /// From the root of the repository.
+    pub(crate) path: String,
+    line: usize,
+    /// The text of that line.
+    pub(crate) code: String,
+}
+
+impl Remark {
+    /// What it says, without the numbers, which may be those of lines.
+    pub(crate) fn gist(&self) -> String {
+        format!("{} {}", self.rule, self.message.replace(|c: char| c.is_ascii_digit(), ""))
+    }
+}
+
+impl Plugin {
+    /// Its remarks on a state, or why it has none. Tools exit with a failure when they find something, so only what
+    /// it prints counts.
+    pub(crate) fn run(&self, sandbox: &Sandbox, state: &State, cancel: &Cancel) -> Result<Result<Vec<Remark>, String>> {
+        let (mut view, project) = (sandbox.view(state, None)?, &state.base().project);
+        let (root, folder) = (view.root().to_owned(), project.relative(&project.dir).unwrap_or_default());
+        let script = r#"PATH="$0/.venv/bin:$0/node_modules/.bin:$PATH"; exec "$@""#;
+        let mut command = Command::new(["sh", "-c", script], root.join(&folder).components().as_path());
+        command.argv.push(project.dir.clone().into());
+        match &self.command {
+            Line::Shell(line) => command.argv.extend(["sh", "-c", line].map(Into::into)),
+            Line::Words(words) => command.argv.extend(words.iter().map(Into::into)),
+        }
+        let files = || -> io::Result<_> {
+            let [input, output, errors] = [tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?];
+            Ok(([input.into(), output.try_clone()?.into(), errors.try_clone()?.into()], [output, errors]))
+        };
+        let (streams, files) = files().context("cannot make a temporary file")?;
+        let timeout = Duration::from_secs(self.timeout.unwrap_or(300).into());
+        let exit = view.start_on(&command, streams, cancel)?.wait(timeout, &mut drop)?.exit;
+        let [output, errors] = files.map(|mut file| {
+            let most = sandbox.settings().limits.output;
+            file.rewind().and_then(|()| io::read_to_string(io::Read::take(file, most))).unwrap_or_default()
+        });
+        let report =
+            serde_json::from_str(output.trim_start_matches('\u{feff}')).ok().filter(|_| matches!(exit, Exit::Code(_)));
+        let Some(mut remarks) = report.as_ref().and_then(remarks) else {
+            let said = text::cut(&switchback_events::secrets::mask(format!("{errors}\n{output}").trim()), 600);
+            return Ok(Err(format!("it {exit}, and printed neither SARIF nor findings of a whole run:\n{said}")));
+        };
+        let mut texts = HashMap::new();
+        for remark in &mut remarks {
+            let path = root.join(&folder).join(&remark.path);
+            let path = path.strip_prefix(&root).or(path.strip_prefix(&project.root)).unwrap_or(&path);
+            remark.path = Path::components(path).as_path().to_string_lossy().into_owned();
+            let lines: &Vec<String> = texts.entry(remark.path.clone()).or_insert_with(|| {
+                text::of(&state.read(&remark.path).unwrap_or_default()).lines().map(|it| it.trim().into()).collect()
+            });
+            remark.code = lines.get(remark.line - 1).cloned().unwrap_or_default();
+        }
+        Ok(Ok(remarks))
+    }
+
+    pub(crate) fn finding(&self, remark: &Remark) -> Finding {
+        let label = format!("{} {}", self.name, remark.rule);
+        let message = format!("{}: {}", label.trim(), text::cut(&remark.message, 500));
+        let mut finding = Finding::new(&remark.path, remark.line, message, text::cut(&remark.code, 300));
+        finding.severity = self.severity.unwrap_or(remark.severity);
+        finding
+    }
+}
+
+/// `None` if this is no report, or that of a run which failed.
+fn remarks(report: &Value) -> Option<Vec<Remark>> {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let remark = |rule: &Value, message: &Value, is_error: bool, path: String, line: &Value| Remark {
+        rule: text(rule),
+        message: text(message),
+        severity: if is_error { Severity::Reject } else { Severity::Review },
+        path,
+        line: line.as_u64().unwrap_or(1).max(1) as usize,
+        code: String::new(),
+    };
+    if let Some(findings) = report.as_array().or(report["findings"].as_array()) {
+        let of = |it: &Value| {
+            let is_error = it["severity"] != "review";
+            it["message"]
+                .is_string()
+                .then(|| remark(&it["gate"], &it["message"], is_error, text(&it["path"]), &it["line"]))
+        };
+        return findings.iter().map(of).collect();
+    }
+    let (mut remarks, list) = (Vec::new(), |value: &Value| value.as_array().cloned().unwrap_or_default());
+    for run in report["runs"].as_array()? {
+        list(&run["invocations"]).iter().all(|it| it["executionSuccessful"] != false).then_some(())?;
+        let rules = list(&run["tool"]["driver"]["rules"]);
+        for result in run["results"].as_array()? {
+            let is_suppressed =
+                list(&result["suppressions"]).iter().any(|it| it["status"].is_null() || it["status"] == "accepted");
+            if is_suppressed || matches!(result["kind"].as_str(), Some("pass" | "notApplicable" | "informational")) {
+                continue;
+            }
+            let (id, place) = (&result["ruleId"], &result["locations"][0]["physicalLocation"]);
+            let usual = || Some(&rules.iter().find(|it| it["id"] == *id)?["defaultConfiguration"]["level"]);
+            let is_error =
+                Some(&result["level"]).filter(|it| it.is_string()).or_else(usual).is_some_and(|it| it == "error");
+            let file = &place["artifactLocation"];
+            let listed = file["index"].as_u64().map(|at| &run["artifacts"][at as usize]["location"]["uri"]);
+            let uri = text(Some(&file["uri"]).filter(|it| it.is_string()).or(listed).unwrap_or(&Value::Null));
+            let path = percent_encoding::percent_decode_str(uri.trim_start_matches("file://")).decode_utf8_lossy();
+            remarks.push(remark(id, &result["message"]["text"], is_error, path.into(), &place["region"]["startLine"]));
+        }
+    }
+    Some(remarks)
+}

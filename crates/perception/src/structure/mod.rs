@@ -1,0 +1,203 @@
+//! A state as its architecture sees it: files, what each imports, and how tangled and repetitive they are. Tests are
+//! there to be imported, but are not read.
+
+mod edges;
+mod replay;
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use switchback_events::{Cancel, lock};
+use switchback_state::State;
+use switchback_syntax::{Function, Measures};
+
+pub use self::edges::{Edge, Tie, To};
+pub use self::replay::replay;
+use crate::catalog::Lens;
+use crate::graph::{Graph, Layer};
+use crate::resolve::Resolver;
+
+/// Gives the structure of the states of one base. Nothing is read before it is needed.
+#[derive(Default)]
+pub struct Survey {
+    base: OnceLock<Arc<Layer>>,
+    recent: Mutex<VecDeque<Arc<Structure>>>,
+}
+
+/// Files are known by their numbers.
+pub struct Structure {
+    graph: Graph,
+    edges: OnceLock<Vec<Vec<Edge>>>,
+    tangles: OnceLock<Tangles>,
+    /// How often each passage occurs.
+    copies: OnceLock<FxHashMap<u64, u32>>,
+}
+
+/// The cycles of imports.
+struct Tangles {
+    /// For each file, the one that stands for its module: itself, or the first of its package.
+    units: Vec<u32>,
+    /// For each module in a cycle, a number that it shares with those that it reaches and is reached by.
+    groups: FxHashMap<u32, usize>,
+}
+
+/// The measures of a whole state.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Measured {
+    /// Source lines, without tests.
+    pub lines: usize,
+    pub functions: usize,
+    /// The share of complexity × √source lines that lies in functions of complexity over 10.
+    pub erosion: f64,
+    /// That product, summed over those functions.
+    pub eroded_mass: f64,
+    /// The share of the source lines that are in a copy, or in what it was copied from.
+    pub cloned: f64,
+    pub cloned_lines: usize,
+}
+
+impl Measured {
+    /// A function of more complexity than this is eroded.
+    pub const ERODED: u32 = 10;
+}
+
+impl Survey {
+    /// `is_unread` must be the same at each call.
+    pub fn of(&self, state: &State, is_unread: &(dyn Fn(&str) -> bool + Sync)) -> Arc<Structure> {
+        let lens = Lens::Structure(is_unread);
+        let base = self.base.get_or_init(|| Arc::new(Layer::of(state.base(), lens, &Cancel::default())));
+        let known = lock(&self.recent).iter().find(|it| it.graph.state.id() == state.id()).cloned();
+        let structure = known.unwrap_or_else(|| Arc::new(Structure::new(Graph::new(base.clone(), state, lens))));
+        let mut recent = lock(&self.recent);
+        recent.retain(|it| !Arc::ptr_eq(it, &structure));
+        recent.truncate(5);
+        recent.push_front(structure.clone());
+        structure
+    }
+}
+
+impl Structure {
+    fn new(graph: Graph) -> Self {
+        Self { graph, edges: OnceLock::new(), tangles: OnceLock::new(), copies: OnceLock::new() }
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = u32> {
+        self.graph.files().map(|it| it.0)
+    }
+
+    pub fn file(&self, path: &str) -> Option<u32> {
+        self.graph.number(path)
+    }
+
+    pub fn path(&self, file: u32) -> &str {
+        &self.graph.file(file).path
+    }
+
+    pub fn measures(&self, file: u32) -> &Measures {
+        &self.graph.file(file).reading.measures
+    }
+
+    /// Why a source file is not measured, if it is not.
+    pub fn why_unmeasured(&self, path: &str) -> Option<&'static str> {
+        let is_generated = self.file(path).is_some_and(|it| self.graph.file(it).reading.is_generated);
+        if is_generated { Some("generated") } else { self.graph.why_left_out(path) }
+    }
+
+    pub fn edges(&self, file: u32) -> &[Edge] {
+        let all = self.edges.get_or_init(|| {
+            let (graph, packages) = (&self.graph, edges::packages(&self.graph));
+            let of = |resolver: &mut _, file| match graph.is_current(file) {
+                true => edges::of(graph, resolver, &packages, file),
+                false => Vec::new(),
+            };
+            (0..graph.file_bound()).into_par_iter().with_min_len(64).map_init(|| Resolver::new(graph), of).collect()
+        });
+        &all[file as usize]
+    }
+
+    /// The file that stands for a file's module. In Go and Java a module is a package.
+    pub fn unit(&self, file: u32) -> u32 {
+        self.tangles().units[file as usize]
+    }
+
+    /// The same for all the modules that are in cycles with each other. `None` for one that is in no cycle.
+    pub fn tangle(&self, file: u32) -> Option<usize> {
+        self.tangles().groups.get(&self.unit(file)).copied()
+    }
+
+    /// How many modules are in cycles.
+    pub fn tangled(&self) -> usize {
+        self.tangles().groups.len()
+    }
+
+    /// The imports of a file that can close a cycle, each with the file that it leads to.
+    pub fn loads(&self, file: u32) -> impl Iterator<Item = (&Edge, u32)> {
+        self.edges(file).iter().filter(|it| it.tie == Tie::Plain).filter_map(|it| Some((it, it.file()?)))
+    }
+
+    fn tangles(&self) -> &Tangles {
+        self.tangles.get_or_init(|| {
+            let packages = edges::packages(&self.graph);
+            let first = |file| packages.get(&*self.graph.file(file).package).and_then(|it| it.first().copied());
+            let units: Vec<_> = (0..self.graph.file_bound()).map(|file| first(file).unwrap_or(file)).collect();
+            let pairs = self.files().flat_map(|from| self.loads(from).map(move |(_, to)| (from, to)));
+            let pairs = pairs.map(|(from, to)| (units[from as usize], units[to as usize]));
+            let groups = petgraph::algo::kosaraju_scc(&petgraph::Graph::<(), ()>::from_edges(pairs));
+            let groups = groups.iter().enumerate().filter(|it| it.1.len() > 1);
+            let groups = groups.flat_map(|(group, members)| members.iter().map(move |it| (it.index() as u32, group)));
+            Tangles { groups: groups.collect(), units }
+        })
+    }
+
+    /// For each source line of a file, whether it is in a passage that stands elsewhere too.
+    pub fn cloned(&self, file: u32) -> Vec<bool> {
+        let copies = self.copies.get_or_init(|| {
+            let mut copies = FxHashMap::default();
+            copies.reserve(self.files().map(|it| self.measures(it).passages.len()).sum());
+            let passages = self.files().flat_map(|it| &self.measures(it).passages);
+            passages.for_each(|it| *copies.entry(it.shape).or_default() += 1);
+            copies
+        });
+        let (measures, mut rows) = (self.measures(file), vec![false; self.measures(file).rows.len()]);
+        for passage in measures.passages.iter().filter(|it| copies[&it.shape] > 1) {
+            rows[passage.rows.start as usize..passage.rows.end as usize].fill(true);
+        }
+        rows
+    }
+
+    /// The path and line of a place that has one of a function's passages too.
+    pub fn twin(&self, file: u32, function: &Function) -> Option<(&str, u32)> {
+        let is_inside = |start: u32| function.rows.contains(&start);
+        let mut own = FxHashMap::default();
+        for passage in self.measures(file).passages.iter().filter(|it| is_inside(it.rows.start)) {
+            own.entry(passage.shape).or_insert(passage.rows.start);
+        }
+        self.files().find_map(|other| {
+            let measures = self.measures(other);
+            let is_twin = |shape, start| own.get(&shape).is_some_and(|first| other != file || *first != start);
+            let twin = measures.passages.iter().find(|it| is_twin(it.shape, it.rows.start))?;
+            Some((self.path(other), measures.rows[twin.rows.start as usize]))
+        })
+    }
+
+    pub fn measured(&self) -> Measured {
+        let (mut all, mut mass) = (Measured::default(), 0.0);
+        for file in self.files() {
+            let measures = self.measures(file);
+            all.lines += measures.rows.len();
+            all.functions += measures.functions.len();
+            all.cloned_lines += self.cloned(file).iter().filter(|it| **it).count();
+            for function in &measures.functions {
+                let own = f64::from(function.complexity) * (function.rows.len() as f64).sqrt();
+                mass += own;
+                all.eroded_mass += if function.complexity > Measured::ERODED { own } else { 0.0 };
+            }
+        }
+        let cloned = all.cloned_lines as f64 / all.lines.max(1) as f64;
+        Measured { erosion: all.eroded_mass / f64::max(mass, 1.0), cloned, ..all }
+    }
+}

@@ -1,0 +1,108 @@
+//! A row of versions of a repository: its commits, or the checkpoints of a run.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use switchback_events::{Digest, Error, FileChange, Result};
+
+use crate::git::Git;
+use crate::{Project, State};
+
+pub struct Timeline {
+    /// The oldest first. That one lists every file.
+    pub steps: Vec<Version>,
+    contents: Contents,
+}
+
+pub struct Version {
+    /// A commit's hash, or a checkpoint's number.
+    pub name: String,
+    pub subject: String,
+    pub date: Option<String>,
+    /// Each path that differs from the version before, with the name of its content, or `None` if it is gone.
+    pub changes: Vec<(String, Option<String>)>,
+}
+
+enum Contents {
+    Git(Git),
+    /// By name. A name that is not there is a path of the state.
+    Held(HashMap<String, Arc<[u8]>>, State),
+}
+
+impl Timeline {
+    /// The latest `most` commits of `range` along first parents, after the one that they start from, if there is one.
+    pub fn of_commits(project: &Project, range: &str, most: usize) -> Result<Self> {
+        if project.git_dir.is_none() {
+            return Err(Error::new(format!("{} is not a git repository", project.root.display()))
+                .hint("run it in one, or name a run of `build` with --run"));
+        }
+        let git = Git::at(&project.root).env("GIT_NO_REPLACE_OBJECTS", "1");
+        let log = |range: &str, most: usize| {
+            let options = "log --first-parent -m --raw -z --no-renames --no-abbrev --no-show-signature --no-relative";
+            let rest =
+                ["--format=%x01%H %cs %P%x02%s", &format!("--max-count={most}"), "--end-of-options", range, "--"];
+            git.run(options.split(' ').chain(rest)).map(|it| String::from_utf8_lossy(&it).into_owned())
+        };
+        let listed = log(range, most).map_err(|error| {
+            Error::new(format!("cannot list the commits of `{range}`"))
+                .cause(error.cause.unwrap_or_default())
+                .hint("name a revision, or a range such as v1.0..HEAD")
+        })?;
+        let (mut steps, parents): (Vec<_>, Vec<_>) = listed.split("\0\x01").filter_map(version).unzip();
+        if let Some(Some(parent)) = parents.last() {
+            steps.extend(version(&log(parent, 1)?).map(|it| it.0));
+        }
+        steps.reverse();
+        let first = steps
+            .first_mut()
+            .ok_or_else(|| Error::new(format!("there is no commit in `{range}`")).hint("write a range as OLD..NEW"))?;
+        let listing = String::from_utf8_lossy(&git.run(["ls-tree", "-r", "-z", &first.name])?).into_owned();
+        let files = listing.split('\0').filter_map(|it| it.split_once('\t')).filter(|it| it.0.starts_with("100"));
+        first.changes = files.map(|(about, path)| (path.into(), about.rsplit(' ').next().map(Into::into))).collect();
+        Ok(Self { steps, contents: Contents::Git(git) })
+    }
+
+    /// `state` with each patch in turn, from the files that they were made for.
+    pub fn of_patches<'a>(state: &State, patches: impl Iterator<Item = (&'a str, &'a [FileChange])>) -> Self {
+        let mut first: HashMap<_, _> = state.files().map(|it| (it.to_owned(), Some(it.to_owned()))).collect();
+        let (mut held, mut steps, mut seen) = (HashMap::new(), Vec::new(), Vec::new());
+        let mut hold = |bytes: &[u8]| {
+            let name = format!("/{}", Digest::of([bytes]));
+            held.insert(name.clone(), bytes.into());
+            name
+        };
+        for (number, (subject, files)) in (1..).zip(patches) {
+            for file in files.iter().filter(|it| !seen.contains(&&it.path)) {
+                first.insert(file.path.clone(), (!file.created).then(|| hold(&file.before)));
+            }
+            seen.extend(files.iter().map(|it| &it.path));
+            let changes = files.iter().map(|it| (it.path.clone(), Some(hold(&it.after)))).collect();
+            steps.push(Version { name: format!("{number}"), subject: subject.into(), date: None, changes });
+        }
+        let changes = first.into_iter().collect();
+        steps.insert(0, Version { name: "0".into(), subject: "the start".into(), date: None, changes });
+        Self { steps, contents: Contents::Held(held, state.clone()) }
+    }
+
+    /// The contents that have these names.
+    pub fn read<'a>(&self, names: impl Iterator<Item = &'a str>) -> Result<Vec<Arc<[u8]>>> {
+        match &self.contents {
+            Contents::Git(git) => Ok(git.blobs(&Vec::from_iter(names))?.into_iter().map(Arc::from).collect()),
+            Contents::Held(held, state) => {
+                Ok(names.map(|it| held.get(it).cloned().or_else(|| state.read(it)).unwrap_or_default()).collect())
+            }
+        }
+    }
+}
+
+/// One entry of the log, with its first parent.
+fn version(entry: &str) -> Option<(Version, Option<String>)> {
+    let mut parts = entry.trim_start_matches('\x01').split('\0').map(|it| it.trim_start_matches('\n'));
+    let (about, subject) = parts.next()?.split_once('\x02')?;
+    let (mut about, mut changes) = (about.split_whitespace().map(String::from), Vec::new());
+    while let Some((row, path)) = parts.next().zip(parts.next()) {
+        let words: Vec<_> = row.split(' ').collect();
+        changes.push((path.to_owned(), words.get(3).filter(|_| words[1].starts_with("100")).map(|it| it.to_string())));
+    }
+    Some((Version { name: about.next()?, date: about.next(), subject: subject.into(), changes }, about.next()))
+}

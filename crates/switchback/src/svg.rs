@@ -1,0 +1,127 @@
+//! The two pictures: a project's parts with their imports, and its drift. Each is one file with no script in it.
+
+use switchback_workflows::{Blueprint, Point};
+
+use crate::terminal::harmless;
+
+const STYLE: &str = "<style>text{font:12px ui-monospace,monospace;fill:#222}.back{fill:#fff}.box{fill:#eef2f7;stroke:#789}\
+path,polyline{fill:none;stroke:#578}.bad{stroke:#c22}circle{fill:#c22}.title{font-weight:bold}\
+@media(prefers-color-scheme:dark){text{fill:#ddd}.back{fill:#16181c}.box{fill:#262c36}path,polyline{stroke:#9bd}}</style>";
+/// The width of a character.
+const PITCH: f64 = 7.3;
+/// So many of the worst steps of each measure are named.
+const NAMED: usize = 5;
+
+/// A measure's key in JSON, its name for people, and its value.
+pub(crate) type Series = (&'static str, &'static str, fn(&Point) -> f64);
+
+pub(crate) const SERIES: [Series; 4] = [
+    ("erosion", "erosion", |it| it.measured.erosion),
+    ("cloned", "cloned", |it| it.measured.cloned),
+    ("breaches", "breaches", |it| it.breaches as f64),
+    ("modules_in_cycles", "in cycles", |it| it.modules_in_cycles as f64),
+];
+
+fn document(width: f64, height: f64, body: &str) -> String {
+    format!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width:.0}\" height=\"{height:.0}\" viewBox=\"0 0 {width:.0} {height:.0}\">\n\
+         {STYLE}\n<rect class=\"back\" width=\"100%\" height=\"100%\"/>\n{body}</svg>\n"
+    )
+}
+
+fn escaped(text: &str) -> String {
+    harmless(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+fn text(x: f64, y: f64, attributes: &str, text: &str) -> String {
+    format!("<text x=\"{x:.1}\" y=\"{y:.1}\" {attributes}>{}</text>\n", escaped(text))
+}
+
+/// One row for each layer. Imports that go up are red.
+pub(crate) fn graph(blueprint: &Blueprint) -> String {
+    let parts = &blueprint.parts;
+    let shared = |start: &&str| parts.iter().all(|it| it.name.starts_with(*start));
+    let first = parts.first().map_or("", |it| &it.name);
+    let folder = first.rmatch_indices('/').map(|it| &first[..=it.0]).find(shared).unwrap_or_default();
+    let width_of = |at: usize| parts[at].name[folder.len()..].chars().count() as f64 * PITCH + 16.0;
+    let indices = Vec::from_iter(0..parts.len());
+    let rows: Vec<_> = indices.chunk_by(|a, b| parts[*a].layer == parts[*b].layer).collect();
+    let length = |row: &[usize]| row.iter().map(|it| width_of(*it) + 20.0).sum::<f64>();
+    let (width, mut centres) = (rows.iter().map(|it| length(it)).fold(560.0, f64::max) + 160.0, Vec::new());
+    for (number, row) in rows.iter().enumerate() {
+        let mut left = (width - length(row)) / 2.0;
+        for &at in *row {
+            centres.push((left + 10.0 + width_of(at) / 2.0, 60.0 + 70.0 * number as f64));
+            left += width_of(at) + 20.0;
+        }
+    }
+    let mut body = text(10.0, 20.0, "class=\"title\"", &format!("{folder}  imports go down, and the red ones go up"));
+    for it in &blueprint.imports {
+        let ((x1, y1), (x2, y2)) = (centres[it.from], centres[it.to]);
+        // An import that skips layers swings out, so as not to run behind them.
+        let swing = ((y2 - y1).abs() - 70.0).max(0.0).sqrt() * if it.upward { 14.0 } else { -14.0 };
+        body += &format!(
+            "<path {} stroke-width=\"{:.1}\" opacity=\".6\" d=\"M{x1:.0} {y1} Q{:.0} {} {x2:.0} {y2}\"><title>{}</title></path>\n",
+            if it.upward { "class=\"bad\" stroke-dasharray=\"5 3\"" } else { "" },
+            0.7 + (it.count as f64).ln(),
+            (x1 + x2) / 2.0 + swing,
+            (y1 + y2) / 2.0,
+            escaped(&format!("{} imports {}: {}", parts[it.from].name, parts[it.to].name, it.count)),
+        );
+    }
+    for (at, (x, y)) in centres.into_iter().enumerate() {
+        let (wide, top) = (width_of(at), y - 13.0);
+        body += &format!(
+            "<rect class=\"box\" x=\"{:.0}\" y=\"{top}\" width=\"{wide:.0}\" height=\"26\" rx=\"4\"/>",
+            x - wide / 2.0
+        );
+        body += &text(x, y + 4.0, "text-anchor=\"middle\"", &parts[at].name[folder.len()..]);
+    }
+    document(width, 30.0 + 70.0 * rows.len() as f64, &body)
+}
+
+/// The steps at which a measure got worse, with by how much. The worst comes first.
+pub(crate) fn worst(points: &[Point], (key, _, value): &Series) -> Vec<(usize, f64)> {
+    let worse = (1..points.len()).filter(|at| points[*at].worse.contains(key));
+    let mut rises: Vec<_> = worse.map(|at| (at, value(&points[at]) - value(&points[at - 1]))).collect();
+    rises.sort_by(|a, b| b.1.total_cmp(&a.1));
+    rises.truncate(NAMED);
+    rises
+}
+
+pub(crate) fn figure(value: f64) -> String {
+    if value.fract() == 0.0 { format!("{value}") } else { format!("{value:.3}") }
+}
+
+/// One panel for each measure, with its worst steps named below it.
+pub(crate) fn chart(points: &[Point]) -> String {
+    let (mut body, mut top) = (String::new(), 30.0);
+    let x = |at: usize| 70.0 + 800.0 * at as f64 / (points.len().max(2) - 1) as f64;
+    for series @ (_, title, value) in &SERIES {
+        let (low, high) = points.iter().map(value).fold((f64::MAX, 0.0), |(low, high), it| (it.min(low), it.max(high)));
+        let y = |at: usize| top + 120.0 - 100.0 * (value(&points[at]) - low) / (high - low).max(1e-9);
+        let line: String = (0..points.len()).map(|at| format!("{:.1},{:.1} ", x(at), y(at))).collect();
+        body += &text(10.0, top, "class=\"title\"", title);
+        body += &format!("<polyline stroke-width=\"1.5\" points=\"{line}\"/>\n");
+        body += &text(10.0, top + 124.0, "", &figure(low));
+        body.extend((high > low).then(|| text(10.0, top + 24.0, "", &figure(high))));
+        let (worst, ends) = (worst(points, series), [(0, "start"), (points.len() - 1, "end")]);
+        for (at, anchor) in ends {
+            let when = points[at].date.as_ref().unwrap_or(&points[at].commit);
+            body += &text(x(at), top + 138.0, &format!("text-anchor=\"{anchor}\""), when);
+        }
+        for (number, &(at, rise)) in (1..).zip(&worst) {
+            let Point { commit, subject, .. } = &points[at];
+            body += &format!("<circle cx=\"{:.1}\" cy=\"{:.1}\" r=\"3.5\"/>", x(at), y(at));
+            body += &text(x(at) - 12.0, y(at) - 4.0, "", &number.to_string());
+            body += &text(
+                70.0,
+                top + 142.0 + 16.0 * f64::from(number),
+                "",
+                &format!("{number}. {commit:.10} +{} {subject:.85}", figure(rise)),
+            );
+        }
+        top += 175.0 + 16.0 * worst.len() as f64;
+    }
+    document(900.0, top, &body)
+}

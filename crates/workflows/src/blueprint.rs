@@ -1,0 +1,150 @@
+//! The parts of a project as they stand, and the layers that their imports suggest.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use switchback_events::{Cancel, Error, Result};
+use switchback_judge::Law;
+use switchback_perception::{Structure, Survey, Tie};
+
+use crate::Workspace;
+use crate::code::{Code, finished};
+
+/// A folder with more files of its own than this has them as one part.
+const MOST_LOOSE: usize = 30;
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Blueprint {
+    /// By layer, the highest first.
+    pub parts: Vec<Part>,
+    pub imports: Vec<Imports>,
+    /// For `switchback.toml`.
+    pub settings: String,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Part {
+    pub name: String,
+    pub patterns: BTreeSet<String>,
+    /// 0 is the highest.
+    pub layer: usize,
+}
+
+/// Between two parts, by their indices.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Imports {
+    pub from: usize,
+    pub to: usize,
+    pub count: usize,
+    /// They go against the proposed layers.
+    pub upward: bool,
+}
+
+/// Parts that import each other are ordered so that the fewer imports go up.
+pub fn blueprint(workspace: &Workspace, cancel: &Cancel) -> Result<Blueprint> {
+    let Code { config, state, guard } = Code::pin(workspace, cancel)?;
+    let law = Law { rules: &config.rules(), guard: &guard };
+    let structure = law.structure(&Survey::default(), &state);
+    let (project, mut parts) = (&workspace.project, BTreeMap::new());
+    let is_ours = |it: &u32| {
+        project.root.join(structure.path(*it)).starts_with(&project.dir) && !law.is_unread(structure.path(*it))
+    };
+    let files: Vec<_> = structure.files().filter(is_ours).map(|it| (law.local(&structure, it), it)).collect();
+    let total = files.iter().map(|it| structure.measures(it.1).rows.len()).sum();
+    divide(&structure, "", &files, total, &mut parts);
+    let (names, (patterns, members)): (Vec<_>, (Vec<_>, Vec<_>)) = parts.into_iter().unzip();
+    let part_of: BTreeMap<_, _> =
+        members.iter().enumerate().flat_map(|(at, it)| it.iter().map(move |it| (*it, at))).collect();
+    let mut counts = BTreeMap::new();
+    for (&file, &from) in &part_of {
+        let imported = structure.edges(file).iter().filter(|it| it.tie != Tie::Behind).filter_map(|it| it.file());
+        let others =
+            BTreeSet::from_iter(imported).into_iter().filter_map(|it| part_of.get(&it)).filter(|it| **it != from);
+        others.for_each(|&to| *counts.entry((from, to)).or_insert(0) += 1);
+    }
+    if counts.is_empty() {
+        return Err(Error::new("no part of this project imports another, so there are no layers to propose")
+            .hint("run it in the project's top folder"));
+    }
+    let heights = heights(names.len(), &counts);
+    let top = heights.iter().max().copied().unwrap_or(0);
+    let mut order: Vec<_> =
+        (0..names.len()).filter(|it| counts.keys().any(|(from, to)| from == it || to == it)).collect();
+    order.sort_by_key(|it| top - heights[*it]);
+    let part = |&at: &usize| Part { name: names[at].clone(), patterns: patterns[at].clone(), layer: top - heights[at] };
+    let (parts, place) =
+        (Vec::from_iter(order.iter().map(part)), |at| order.iter().position(|it| *it == at).unwrap_or(0));
+    let link =
+        |((from, to), count)| Imports { from: place(from), to: place(to), count, upward: heights[from] < heights[to] };
+    let layer = |parts: &[Part]| {
+        let quoted: Vec<_> =
+            parts.iter().flat_map(|it| &it.patterns).map(|it| serde_json::json!(it).to_string()).collect();
+        if let [one] = &quoted[..] { format!("    {one},\n") } else { format!("    [{}],\n", quoted.join(", ")) }
+    };
+    let settings = format!(
+        "[architecture]\nlayers = [\n{}]\n",
+        String::from_iter(parts.chunk_by(|a, b| a.layer == b.layer).map(layer))
+    );
+    finished(Blueprint { imports: counts.into_iter().map(link).collect(), parts, settings }, cancel)
+}
+
+/// Each entry of a folder is a part, unless it holds more than half of the `total` source lines.
+fn divide(
+    structure: &Structure,
+    folder: &str,
+    files: &[(&str, u32)],
+    total: usize,
+    parts: &mut BTreeMap<String, (BTreeSet<String>, Vec<u32>)>,
+) {
+    let mut entries = BTreeMap::<&str, Vec<_>>::new();
+    for &(path, file) in files {
+        entries
+            .entry(path[folder.len()..].split_inclusive('/').next().unwrap_or_default())
+            .or_default()
+            .push((path, file));
+    }
+    let is_crowded = entries.keys().filter(|it| !it.ends_with('/')).count() > MOST_LOOSE;
+    for (entry, files) in entries {
+        let lines: usize = files.iter().map(|it| structure.measures(it.1).rows.len()).sum();
+        let (path, escaped) = (format!("{folder}{entry}"), globset::escape(folder));
+        // A module of Rust's is a file and a folder of one name.
+        let (name, pattern) = match entry.rsplit_once('.').filter(|_| !entry.ends_with('/')) {
+            None if lines * 2 > total => {
+                divide(structure, &path, &files, total, parts);
+                continue;
+            }
+            None => (path.trim_end_matches('/').to_owned(), format!("{}**", globset::escape(&path))),
+            Some((_, end)) if is_crowded || ["go", "java"].contains(&end) => {
+                (format!("{folder}*"), format!("{escaped}*.{end}"))
+            }
+            Some((stem, _)) => (format!("{folder}{stem}"), globset::escape(&path)),
+        };
+        let part = parts.entry(name).or_default();
+        part.0.insert(pattern);
+        part.1.extend(files.iter().map(|it| it.1));
+    }
+}
+
+/// How many parts lie below each, once the imports that would close a cycle are left out, the rarest first.
+fn heights(count: usize, counts: &BTreeMap<(usize, usize), usize>) -> Vec<usize> {
+    let mut pairs: Vec<_> = counts.keys().copied().collect();
+    pairs.sort_by_key(|&(from, to)| counts.get(&(to, from)).copied().unwrap_or(0) as i64 - counts[&(from, to)] as i64);
+    let mut below = vec![BTreeSet::new(); count];
+    for (from, to) in pairs {
+        if !below[to].contains(&from) && !below[from].contains(&to) {
+            let gained: Vec<_> = below[to].iter().copied().chain([to]).collect();
+            below
+                .iter_mut()
+                .enumerate()
+                .filter(|(at, it)| *at == from || it.contains(&from))
+                .for_each(|it| it.1.extend(&gained));
+        }
+    }
+    let (mut order, mut heights) = (Vec::from_iter(0..count), vec![0; count]);
+    order.sort_by_key(|it| below[*it].len());
+    order.into_iter().for_each(|at| heights[at] = below[at].iter().map(|it| heights[*it] + 1).max().unwrap_or(0));
+    heights
+}

@@ -1,0 +1,67 @@
+//! The measures of each commit in a range, or of each checkpoint of a run.
+
+use serde::Serialize;
+use switchback_events::{Cancel, Result};
+use switchback_judge::Law;
+use switchback_perception::{Measured, Structure, replay};
+use switchback_state::Timeline;
+
+use crate::Workspace;
+use crate::code::{Code, finished};
+
+/// A share that rises by less than this has not got worse.
+const NOTICEABLE: f64 = 0.0005;
+const USUAL_COMMITS: usize = 500;
+
+/// The options of `switchback drift`. Start from the default, and set fields.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct DriftOptions {
+    /// A revision, `OLD..NEW`, or the id of a run of `build`. By default `HEAD`.
+    pub range: Option<String>,
+    /// The most commits. By default 500, or all of `OLD..NEW`.
+    pub last: Option<usize>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Point {
+    /// A commit's hash, or a checkpoint's number.
+    pub commit: String,
+    pub subject: String,
+    pub date: Option<String>,
+    #[serde(flatten)]
+    pub measured: Measured,
+    /// Imports that break a rule of `[architecture]`, as the work tree has it.
+    pub breaches: usize,
+    pub modules_in_cycles: usize,
+    /// Which got worse here, of `erosion`, `cloned`, `breaches` and `modules_in_cycles`.
+    pub worse: Vec<&'static str>,
+}
+
+/// The oldest first. That one is where the range starts from.
+pub fn drift(workspace: &Workspace, options: &DriftOptions, cancel: &Cancel) -> Result<Vec<Point>> {
+    let Code { config, state, guard } = Code::pin(workspace, cancel)?;
+    let (law, range) =
+        (Law { rules: &config.rules(), guard: &guard }, options.range.as_deref().unwrap_or("HEAD").trim());
+    let most = options.last.unwrap_or(if range.contains("..") { i32::MAX as usize } else { USUAL_COMMITS });
+    let timeline = Timeline::of_commits(&workspace.project, range, most)?;
+    let of_imports = |it: &Structure| (law.breaches(it), it.tangled());
+    let figures = replay(&state, &timeline, &|path| law.is_unread(path), &of_imports, cancel)?;
+    let mut points = Vec::<Point>::new();
+    for (step, (now, (breaches, modules_in_cycles))) in timeline.steps.into_iter().zip(figures) {
+        let worse =
+            points.last().map(|Point { measured: was, breaches: broken, modules_in_cycles: tangled, .. }| {
+                [
+                    ("erosion", now.erosion >= was.erosion + NOTICEABLE && now.eroded_mass > was.eroded_mass),
+                    ("cloned", now.cloned >= was.cloned + NOTICEABLE && now.cloned_lines > was.cloned_lines),
+                    ("breaches", breaches > *broken),
+                    ("modules_in_cycles", modules_in_cycles > *tangled),
+                ]
+            });
+        let worse = worse.into_iter().flatten().filter(|it| it.1).map(|it| it.0).collect();
+        let (commit, subject, date) = (step.name, step.subject, step.date);
+        points.push(Point { commit, subject, date, measured: now, breaches, modules_in_cycles, worse });
+    }
+    finished(points, cancel)
+}
