@@ -67,6 +67,7 @@ pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
         let tests = random.choose_multiple(reaches.map(|(id, _)| (*id).clone()), 3);
         let (failure, text, intent, plan, diagnose, context) = Default::default();
         let request = Request {
+            is_building: false,
             source,
             node,
             lines: &BTreeMap::new(),

@@ -1,17 +1,21 @@
 //! Every metered call passes through here, to be logged and to be paid for only once.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
 
-use switchback_events::{Cancel, Digest, Event, NodeId, Result};
+use switchback_events::{Cancel, Digest, Error, Event, NodeId, Result};
 use switchback_runners::Results;
-use switchback_state::{Base, Stat};
-use switchback_workers::{Answer, Call, Reply, Worker};
+use switchback_sandbox::{Sandbox, View};
+use switchback_state::{Base, Stat, State};
+use switchback_workers::{Answer, Call, Errand, Lender, Reply, Worker};
 
 pub struct Desk<'a> {
     replies: Results,
     /// Recorded replies are not used.
     fresh: bool,
     pub(crate) seed: u64,
+    /// Samples are counted from here, so that a second search from one state does not repeat the first.
+    first_sample: AtomicU32,
     pub(crate) log: &'a (dyn Fn(Event) -> Result<()> + Sync),
 }
 
@@ -21,7 +25,25 @@ type Recorded = (Vec<(PathBuf, Digest)>, Reply);
 impl<'a> Desk<'a> {
     pub fn new(base: &Base, seed: u64, fresh: bool, log: &'a (dyn Fn(Event) -> Result<()> + Sync)) -> Self {
         let replies = Results::open(&base.workshop.join("replies"), base.id);
-        Self { replies, fresh, seed, log }
+        Self { replies, fresh, seed, first_sample: AtomicU32::new(0), log }
+    }
+
+    pub fn count_samples_from(&self, first: u32) {
+        self.first_sample.store(first, Ordering::Relaxed);
+    }
+
+    /// One worker's answer to an errand about `node`. An agent works on it in a copy of `state`.
+    pub fn errand(
+        &self,
+        worker: &dyn Worker,
+        (node, errand, sample): (&NodeId, &Errand<'_>, u32),
+        (state, guests): (&State, Option<&Sandbox>),
+        cancel: &Cancel,
+    ) -> Result<Reply> {
+        let (copy, Errand { task, path, source, intent, context, .. }) = (Guest(state, guests), errand);
+        let errand = Errand { copy: Some(&copy), ..*errand };
+        let request = Digest::of([*task, path, source, intent, context, &state.id().0.to_string()]);
+        self.call(worker, (node, request, sample), cancel, |call| worker.consult(&errand, call))
     }
 
     /// `request` names all that `ask` sends. Each sample of it has a reply of its own.
@@ -32,6 +54,7 @@ impl<'a> Desk<'a> {
         cancel: &Cancel,
         ask: impl FnOnce(&Call<'_>) -> Answer,
     ) -> Result<Reply> {
+        let sample = sample + self.first_sample.load(Ordering::Relaxed);
         let seed = Digest::of([self.seed.to_string(), node.to_string(), sample.to_string()]).number();
         // A log that cannot be written fails the call a few lines on.
         let call = Call { sample, seed, cancel, say: &|text| _ = self.note(text) };
@@ -69,6 +92,14 @@ impl<'a> Desk<'a> {
 
     pub(crate) fn note(&self, text: String) -> Result<()> {
         (self.log)(Event::Note { text })
+    }
+}
+
+struct Guest<'a>(&'a State, Option<&'a Sandbox>);
+
+impl Lender for Guest<'_> {
+    fn view(&self) -> Result<View<'_>> {
+        self.1.ok_or_else(|| Error::new("there is no sandbox for agents"))?.view(self.0, None)
     }
 }
 

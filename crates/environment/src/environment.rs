@@ -21,11 +21,12 @@ use switchback_workers::{Hypothesis, Proposal, Worker};
 use self::trying::Pending;
 use crate::screen::Screen;
 use crate::situation::Situation;
-use crate::{Desk, Env, Observation, Outcome, Step};
+use crate::{Assignment, Desk, Env, Observation, Outcome, Step};
 
 /// The largest node that is sent to a metered worker, in bytes.
 const LARGEST_NODE: usize = 48 << 10;
 
+#[derive(Clone, Copy)]
 pub struct Setup<'a> {
     pub judge: &'a Judge<'a>,
     pub index: &'a Index,
@@ -36,6 +37,8 @@ pub struct Setup<'a> {
     pub guests: Option<&'a Sandbox>,
     /// What the user said about the bug.
     pub text: &'a str,
+    /// If there is one, the text describes that and no bug.
+    pub assignment: Option<&'a Assignment>,
     /// For the context of a worker's request, in bytes.
     pub context_bytes: usize,
     /// How long measuring one state's coverage may take.
@@ -88,12 +91,15 @@ impl<'a> Environment<'a> {
     pub fn new(setup: Setup<'a>) -> Self {
         let Judge { suite, baseline, .. } = setup.judge;
         let base = Known { state: baseline.state.clone(), node: None, story: "no change".into(), mended: 0 };
+        let spent = || setup.assignment.into_iter().flat_map(|it| &it.spent);
+        let states = spent().map(|it| (it.id(), None)).chain([(base.state.id(), Some(base.into()))]).collect();
+        let shapes = spent().map(|it| (trying::shape(it), it.id())).collect();
         Self {
             screen: Screen::new(setup.judge),
             findings: suite.results(Digest::of([&b"findings"[..], &baseline.digest().bytes()])),
             index: setup.index,
             setup,
-            tree: Mutex::new(Tree { states: HashMap::from([(base.state.id(), Some(base.into()))]), ..Tree::default() }),
+            tree: Mutex::new(Tree { states, shapes, ..Tree::default() }),
         }
     }
 
@@ -125,6 +131,13 @@ impl<'a> Environment<'a> {
             true => worker.roams() || found.source.text(found.node()).is_some_and(|text| text.len() <= LARGEST_NODE),
             false => found.node().kind != Kind::Region,
         };
+        // Templates cannot write a feature. Where a worker can, they only mend what it has written.
+        let is_idle = || {
+            let (start, path) = (&self.setup.judge.baseline.state, &found.source.path);
+            self.setup.workers.iter().any(|it| it.is_metered())
+                && start.read(path).as_ref() == Some(&found.source.bytes)
+        };
+        let fits = fits && (worker.is_metered() || self.setup.assignment.is_none() || !is_idle());
         fits && self.setup.judge.guard.is_editable(&found.source.path, found.node())
     }
 
@@ -192,9 +205,14 @@ impl<'a> Environment<'a> {
             Some(situation) => situation,
             None => {
                 let Setup { judge, text, coverage_time, .. } = self.setup;
-                let Some(situation) = Situation::study(judge, self.index, state, text, coverage_time, cancel)? else {
+                let Some(mut situation) = Situation::study(judge, self.index, state, text, coverage_time, cancel)?
+                else {
                     return Ok(Outcome::Cancelled);
                 };
+                self.setup
+                    .assignment
+                    .iter()
+                    .for_each(|it| it.direct(&mut situation, self.index, &judge.baseline.state));
                 self.report_on(&situation)?;
                 Arc::new(situation)
             }

@@ -109,6 +109,9 @@ pub struct Signs {
     pub errors_shed: i64,
     /// Of the patch, in bytes.
     pub size: usize,
+    /// It is the first to write in one of a checkpoint's files, which is a step even if the tests fail as before.
+    #[serde(default)]
+    pub has_begun_a_file: bool,
     /// The same for states that fail alike.
     pub idea: Digest,
 }

@@ -5,23 +5,27 @@
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
+mod assignment;
 mod batch;
+mod designer;
 mod desk;
 mod environment;
 mod format;
 mod hidden;
 mod interface;
 mod nearness;
-mod reproduce;
+mod refactor;
 mod request;
 mod screen;
 mod shrink;
 mod situation;
 
+pub use assignment::Assignment;
+pub use designer::{Design, Designer};
 pub use desk::Desk;
 pub use environment::{Environment, Setup};
 pub use hidden::hidden_input;
 pub use interface::{Advance, Env, Lead, Miss, Observation, Offer, Outcome, Signs, Step};
-pub use reproduce::Designer;
+pub use refactor::{Indebted, refactor};
 pub use situation::Situation;
 pub use switchback_perception::Suspect;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use switchback_events::{Digest, Edit, Error, Failure, Intent, Result, text};
+use switchback_events::{Digest, Edit, Error, Failure, Finding, Intent, Result, text};
 use switchback_judge::Guard;
 use switchback_perception::{Found, Index, Subject, context};
 use switchback_sandbox::{Sandbox, View};
@@ -11,20 +11,22 @@ use switchback_state::State;
 use switchback_syntax::Source;
 use switchback_workers::{Answer, Call, Files, Hypothesis, Request, Worker};
 
-use crate::situation::Situation;
+use crate::{Assignment, Situation};
 
 /// The failures that a worker reads in full. The others are named.
 const SHOWN: usize = 2;
 /// The most files that are taken from an agent.
 const MOST_FILES: usize = 500;
+const CREATE: &str = "Write what the task needs in this file, and keep what is there.";
+const REFACTOR: &str =
+    "The tests pass, but the code breaks the project's rules. Restructure it so that it does the same without that.";
 const DIAGNOSE: &str = r#"Give up to three different explanations of the failure, the likeliest first, as JSON: {"hypotheses": [{"cause": "what is wrong", "change": "what to do about it", "symbols": ["where"]}]}"#;
 
 pub(crate) struct Brief<'a> {
     pub(crate) index: &'a Index,
     pub(crate) situation: &'a Situation,
     pub(crate) node: &'a Found,
-    /// `None` asks for hypotheses.
-    pub(crate) intent: Option<Intent>,
+    pub(crate) purpose: Purpose<'a>,
     pub(crate) plan: Option<&'a Hypothesis>,
     /// What the user said about the bug.
     pub(crate) text: &'a str,
@@ -34,13 +36,22 @@ pub(crate) struct Brief<'a> {
     pub(crate) asked: &'a [String],
     /// Where an agent works, and what it may change.
     pub(crate) guests: Option<(&'a Sandbox, &'a Guard)>,
+    pub(crate) assignment: Option<&'a Assignment>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Purpose<'a> {
+    Rewrite(Intent),
+    Diagnose,
+    /// The tests pass, and these stand against the state.
+    Refactor(&'a [Finding]),
 }
 
 impl Situation {
     /// Exactly what `worker` is sent when it is first asked about `node`.
     pub fn preview(&self, index: &Index, node: &Found, worker: &dyn Worker, text: &str, budget: usize) -> String {
-        let intent = Some(Intent::Repair);
-        let brief = Brief { index, situation: self, node, intent, plan: None, text, budget, asked: &[], guests: None };
+        let (purpose, plan, guests, assignment) = (Purpose::Rewrite(Intent::Repair), None, None, None);
+        let brief = Brief { index, situation: self, node, purpose, plan, text, budget, asked: &[], guests, assignment };
         worker.preview(&brief.request_for(worker, &mut Vec::new()))
     }
 }
@@ -52,9 +63,9 @@ impl Brief<'_> {
 
     /// Names the request by what it is made from, since a failure's text can hold times and addresses.
     pub(crate) fn digest(&self) -> Digest {
-        let Self { intent, plan, text, budget, asked, .. } = self;
+        let Self { purpose, plan, text, budget, asked, .. } = self;
         let Situation { state, red, .. } = self.situation;
-        Digest::of([format!("{:?}", (state.id(), red, self.node.id(), intent, plan, text, budget, asked))])
+        Digest::of([format!("{:?}", (state.id(), red, self.node.id(), purpose, plan, text, budget, asked))])
     }
 
     fn request_for<'a: 'b, 'b>(&'a self, worker: &dyn Worker, failures: &'b mut Vec<&'a Failure>) -> Request<'b> {
@@ -70,9 +81,15 @@ impl Brief<'_> {
             failure: String::new(),
             context: String::new(),
             text: self.text,
-            intent: self.intent.map_or(DIAGNOSE, Intent::describe),
+            intent: match self.purpose {
+                Purpose::Diagnose => DIAGNOSE,
+                Purpose::Refactor(_) => REFACTOR,
+                Purpose::Rewrite(_) if self.assignment.is_some() && self.node.node().symbol == Source::FILE => CREATE,
+                Purpose::Rewrite(intent) => intent.describe(),
+            },
             plan: self.plan,
-            diagnose: self.intent.is_none(),
+            diagnose: matches!(self.purpose, Purpose::Diagnose),
+            is_building: self.assignment.is_some(),
             files: self,
         };
         if worker.is_metered() {
@@ -82,11 +99,18 @@ impl Brief<'_> {
             let more = (!others.is_empty())
                 .then(|| format!("Also failing: {}", text::some(others.iter().map(|test| test.id))));
             request.failure = shown_text.chain(more).collect::<Vec<_>>().join("\n\n");
+            if let Purpose::Refactor(debt) = self.purpose {
+                let said = |it: &Finding| {
+                    format!("{}:{}: {}\n{}\nTo clear it: {}.\n", it.path, it.line, it.message, it.evidence, it.remedy)
+                };
+                request.failure = debt.iter().take(10).map(said).collect();
+            }
             let asked: Vec<_> = self.asked.iter().flat_map(|symbol| self.look_up(symbol)).collect();
             let (opened, variables) = (&situation.inputs.files, &situation.inputs.variables);
             let Self { node, budget, .. } = *self;
             let subject = Subject { state: self.state(), node, red: shown, opened, variables, asked: &asked, budget };
-            request.context = context(self.index, &subject);
+            let planned = self.assignment.map(|it| it.context(self.index, self.state(), budget / 2));
+            request.context = planned.unwrap_or_default() + &context(self.index, &subject);
         }
         request
     }

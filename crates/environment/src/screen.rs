@@ -101,7 +101,7 @@ impl<'a> Screen<'a> {
             return Ok(Finding::Cancelled);
         } else if candidate.hurry.is_some() && report.hung().any(is_slow) {
             return Ok(Finding::Slow { promising: gains });
-        } else if !gains && signs.further == 0.0 {
+        } else if !gains && signs.further == 0.0 && !signs.has_begun_a_file {
             let failure = report.failures().next();
             let why =
                 failure.map_or("the red tests do not run".into(), |(id, it)| format!("{id} fails: {}", it.headline()));
@@ -141,7 +141,10 @@ impl<'a> Screen<'a> {
         };
         // An address differs from run to run.
         let manner = |failure: &Failure| failure.headline().split("0x").next().map(String::from);
+        let begun =
+            Vec::from_iter(parent.unwritten.iter().filter(|it| candidate.state.read(it) != parent.state.read(it)));
         Signs {
+            has_begun_a_file: !begun.is_empty(),
             mended: parent.mended
                 + passed.iter().filter(|id| !baseline.keeps(id)).count()
                 + report.green().filter(|id| is_new(id)).count(),
@@ -154,7 +157,9 @@ impl<'a> Screen<'a> {
             ),
             errors_shed: errors(&parent.report) - errors(report),
             size: candidate.state.patch_size(),
-            idea: Digest::of(report.failures().map(|(id, it)| format!("{id} {:?}", manner(it)))),
+            idea: Digest::of(
+                report.failures().map(|(id, it)| format!("{id} {:?}", manner(it))).chain(begun.into_iter().cloned()),
+            ),
         }
     }
 

@@ -30,12 +30,14 @@ pub struct Situation {
     /// What the red tests were seen to load and read.
     pub inputs: Inputs,
     coverage: BTreeMap<TestId, Lines>,
+    /// The files of a checkpoint that nothing has been written in yet.
+    pub(crate) unwritten: Vec<String>,
 }
 
 impl Situation {
-    fn new(state: &State) -> Self {
-        let (report, red, suspects, inputs, coverage) = Default::default();
-        Self { state: state.clone(), report, red, mended: 0, suspects, inputs, coverage }
+    pub(crate) fn new(state: &State) -> Self {
+        let (report, red, suspects, inputs, coverage, unwritten) = Default::default();
+        Self { state: state.clone(), report, red, mended: 0, suspects, inputs, coverage, unwritten }
     }
 
     /// Ranks suspects by a text alone.

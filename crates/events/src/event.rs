@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Edit, Error, FileChange, Finding, NodeId, StateId, TestId};
+use crate::{Action, Decision, Digest, Edit, Error, FileChange, Finding, NodeId, Solution, StateId, TestId, Waiting};
 
 /// One entry in the log of a run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -16,13 +16,49 @@ pub enum Event {
         jobs: usize,
         seconds: f64,
         max_calls: usize,
+        /// All that it takes to resume the run. Null in a run that cannot be resumed.
+        #[serde(default)]
+        orders: serde_json::Value,
     },
+    /// A run that had ended goes on.
+    Resumed {
+        orders: serde_json::Value,
+    },
+    /// A build has read its plan. Each checkpoint has a name for all that is said of it, and a title.
+    Planned {
+        path: String,
+        checkpoints: Vec<(Digest, String)>,
+    },
+    /// The judge has passed a way to reach a checkpoint.
+    Solved(Solution),
+    /// The finished checkpoints, each with the state of its solution.
+    Standing {
+        checkpoints: Vec<(Digest, Digest)>,
+    },
+    /// Why a build has not reached a checkpoint.
+    Blocked {
+        checkpoint: Digest,
+        why: String,
+        red: Vec<Red>,
+    },
+    Waiting(Waiting),
+    Decided(Decision),
     /// What the run is busy with, in words.
-    Phase { text: String },
+    Phase {
+        text: String,
+    },
     /// The suite's results before any change. `red` are the tests to mend.
-    Baseline { state: StateId, command: Vec<String>, green: usize, red: Vec<Red> },
+    Baseline {
+        state: StateId,
+        command: Vec<String>,
+        green: usize,
+        red: Vec<Red>,
+    },
     /// The most suspect nodes of a state, best first.
-    Suspects { state: StateId, nodes: Vec<Looked> },
+    Suspects {
+        state: StateId,
+        nodes: Vec<Looked>,
+    },
     /// A worker that is paid by the call was called once.
     Called {
         worker: String,
@@ -56,15 +92,25 @@ pub enum Event {
         record: serde_json::Value,
     },
     /// A state got nearer than any before it, but is no fix.
-    Closest { state: StateId, text: String },
+    Closest {
+        state: StateId,
+        text: String,
+    },
     /// The judge accepted a state that mends more than any before it, or a better form of that state.
     Best(Best),
     /// Something that the user should know.
-    Note { text: String },
+    Note {
+        text: String,
+    },
     /// The last event of a run that ended in order.
-    Finished { stop: Stop, branch: Option<String> },
+    Finished {
+        stop: Stop,
+        branch: Option<String>,
+    },
     /// The last event of a run that could not go on.
-    Failed { error: Error },
+    Failed {
+        error: Error,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -117,4 +163,10 @@ pub enum Stop {
     OutOfMoney,
     /// No test was red, and none could be written that shows the bug.
     NotReproduced,
+    /// A person has to decide.
+    Waiting,
+    /// A checkpoint could not be reached.
+    Blocked,
+    /// Only a plan was asked for.
+    Planned,
 }

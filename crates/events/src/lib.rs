@@ -6,6 +6,7 @@
 //! Internal to switchback; embed `switchback-workflows` instead.
 
 mod action;
+mod build;
 mod cancel;
 mod edit;
 mod error;
@@ -19,6 +20,7 @@ pub mod text;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use action::{Action, Intent};
+pub use build::{Decision, Solution, Subject, Waiting};
 pub use cancel::Cancel;
 pub use edit::{Edit, FileChange};
 pub use error::{Context, Error, Result};

@@ -20,6 +20,8 @@ pub struct Goal {
     pub tests: Vec<String>,
     /// How long one test may run, if the user has said.
     pub timeout: Option<Duration>,
+    /// Tests, and files of tests, that may stay red.
+    pub excused: Vec<TestId>,
 }
 
 /// How the suite behaves before any change.
@@ -70,6 +72,11 @@ impl Baseline {
             }
         }
         Ok((!cancel.is_cancelled()).then_some(baseline))
+    }
+
+    /// That of a project which has no test yet.
+    pub fn empty(state: &State) -> Self {
+        Self::given(state, Report::default(), Patience::new(FIRST_HANG, LATER_HANGS, SET_UP), &Goal::default())
     }
 
     /// Takes one run of `state` at its word.
@@ -161,7 +168,8 @@ impl Baseline {
         let known = |name: &String| self.report.tests.iter().any(|(id, result)| !result.group && id.is_named_by(name));
         // A test that is not known may be in a file that does not load.
         let may_hold = report.tests[id].group && !self.goal.tests.iter().all(known);
-        self.goal.tests.is_empty() || may_hold || self.goal.tests.iter().any(|name| id.is_named_by(name))
+        (self.goal.tests.is_empty() || may_hold || self.goal.tests.iter().any(|name| id.is_named_by(name)))
+            && !self.goal.excused.iter().any(|it| id.is_named_by(it.as_str()))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Where a test that is written from a description goes, and whether it shows the bug that is described.
+//! Where a test that is written from a description goes, and whether it shows what is described.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -6,22 +6,27 @@ use std::sync::LazyLock;
 use regex::Regex;
 use switchback_events::{Failure, FailureKind, TestId};
 use switchback_runners::Report;
-use switchback_syntax::Source;
+use switchback_syntax::Language;
 
 use crate::Baseline;
 
-/// A path at which the runner of `report` would find a new test of `source`. `name` is words joined by `_`.
-pub fn place_for_test(report: &Report, source: &Source, name: &str) -> String {
-    let extension = source.path.rsplit('.').next().unwrap_or_default();
+/// A path at which the runner of `report` would find a new test of the file `source`. `name` is words joined by `_`,
+/// and `folder` is the project's.
+pub fn place_for_test(report: &Report, folder: &str, source: &str, name: &str) -> String {
+    let (extension, family) = (source.rsplit('.').next().unwrap_or_default(), Language::of(source).map(|it| it.family));
     let places = report.tests.values().filter(|it| !it.group && !it.doc).filter_map(|it| it.place.as_ref());
-    let beside = places.map(|it| it.path.as_str()).find(|it| it.ends_with(extension)).unwrap_or(&source.path);
+    let usual = match family {
+        Some("java") => source.replace("src/main/", "src/test/").into(),
+        _ => Path::new(folder).join("tests/any"),
+    };
+    let beside = places.map(|it| it.path.as_str()).find(|it| it.ends_with(extension)).map_or(&*usual, Path::new);
     let capital = |word: &str| word[..1].to_uppercase() + &word[1..];
-    let path = match source.language.family {
-        "python" => Path::new(beside).with_file_name(format!("test_{name}.py")),
-        "go" => Path::new(&source.path).with_file_name(format!("{name}_test.go")),
-        "java" => Path::new(beside).with_file_name(name.split('_').map(capital).collect::<String>() + "Test.java"),
-        "rust" => Path::new(source.path.rsplit_once("src/").map_or("", |it| it.0)).join(format!("tests/{name}.rs")),
-        _ => Path::new(beside).with_file_name(format!("{}.test.{extension}", name.replace('_', "-"))),
+    let path = match family {
+        Some("python") => beside.with_file_name(format!("test_{name}.py")),
+        Some("go") => Path::new(source).with_file_name(format!("{name}_test.go")),
+        Some("java") => beside.with_file_name(name.split('_').map(capital).collect::<String>() + "Test.java"),
+        Some("rust") => Path::new(source.rsplit_once("src/").map_or("", |it| it.0)).join(format!("tests/{name}.rs")),
+        _ => beside.with_file_name(format!("{}.test.{extension}", name.replace('_', "-"))),
     };
     path.to_string_lossy().into_owned()
 }
@@ -29,15 +34,43 @@ pub fn place_for_test(report: &Report, source: &Source, name: &str) -> String {
 impl Baseline {
     /// Why the tests that this baseline has beyond `green` do not reproduce `issue`, if they do not.
     pub fn flaw_as_reproduction(&self, green: &Self, issue: &str) -> Option<String> {
-        let is_new = |id: &TestId| !green.report.tests.contains_key(id);
-        if let Some((id, failure)) = self.report.failures().find(|(id, _)| green.keeps(id)) {
+        self.flaw(green, false, |failure| shows(failure, issue))
+    }
+
+    /// Why they do not specify code that is yet to be written in `files`, if they do not. `test` is their text.
+    pub fn flaw_as_specification(&self, green: &Self, test: &str, files: &[String]) -> Option<String> {
+        static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+            [
+                r"(?i)assert|expect\(|\.should|raises\(|\.(Errorf?|Fatalf?|Fail\w*)\(|should_panic",
+                r"(?:No module named|Cannot find (?:module|package)) '([^']+)'",
+                r"^\W*(NameError|ReferenceError|SyntaxError: [^T])|fixture '.*' not found",
+            ]
+            .map(|it| Regex::new(it).expect("a valid pattern"))
+        });
+        let [assertion, missing, slip] = &*PATTERNS;
+        let is_planned = |module: &str| {
+            let last = module.rsplit(['/', '.']).find(|it| Language::of(&format!(".{it}")).is_none());
+            files.is_empty() || files.iter().any(|path| path.split(['/', '.']).any(|part| Some(part) == last))
+        };
+        let is_apt = |failure: &Failure| {
+            (!slip.is_match(&failure.headline()) || test.contains("import *"))
+                && missing.captures(&failure.message).is_none_or(|it| is_planned(&it[1]))
+        };
+        (!assertion.is_match(test)).then(|| "it asserts nothing".into()).or_else(|| self.flaw(green, true, is_apt))
+    }
+
+    fn flaw(&self, green: &Self, may_not_build: bool, is_apt: impl Fn(&Failure) -> bool) -> Option<String> {
+        // A compiler's complaint is about all the tests at once.
+        let is_build = |id: &TestId| may_not_build && self.report.tests[id].group && !self.report.passed(id);
+        let is_new = |id: &TestId| !green.report.tests.contains_key(id) || is_build(id);
+        if let Some((id, failure)) = self.report.failures().find(|(id, _)| green.keeps(id) && !is_build(id)) {
             return Some(format!("it breaks {id}: {}", failure.headline()));
         } else if !self.report.tests.keys().any(is_new) {
             return Some("the test command did not run it".into());
         }
         let red: Vec<_> =
             self.targets.iter().filter(|id| is_new(id)).filter_map(|id| self.report.failure(id)).collect();
-        match red.iter().find(|failure| !shows(failure, issue)) {
+        match red.iter().find(|failure| !is_apt(failure)) {
             Some(failure) => Some(format!("it fails on a mistake of its own: {}", failure.headline())),
             None if self.flaky.iter().any(is_new) => Some("it fails only now and then".into()),
             None => red.is_empty().then(|| "it passes without a fix".into()),

@@ -29,7 +29,7 @@ pub struct Subject<'a> {
 
 /// Some text, under a line that says where it is from.
 #[derive(PartialEq)]
-pub(crate) struct Piece(String);
+pub(crate) struct Piece(pub(crate) String);
 
 impl Piece {
     pub(crate) fn new(source: String, text: String) -> Self {
@@ -94,6 +94,7 @@ pub fn context(index: &Index, subject: &Subject<'_>) -> String {
         .map(|(name, is_set)| format!("{name} is {}", if *is_set { "set" } else { "not set" }))
         .collect();
     let foreign = graph.find(&target.id()).map(|it| Resolver::new(&graph).foreign(it)).unwrap_or_default();
+    let topic = format!("{} {}", target.node().symbol, file.path);
     let list = |source: String, text: String| {
         Vec::from_iter((!text.is_empty()).then(|| Piece::new(source, text::cut(&text, 2 * LONGEST_TEXT))))
     };
@@ -114,7 +115,7 @@ pub fn context(index: &Index, subject: &Subject<'_>) -> String {
         list("variables of the environment that the code reads".into(), variables.join("\n")),
         lore::writings(state, target),
         Vec::from_iter(lore::commits(state, target)),
-        index.libraries.iter().flat_map(|it| it.consult(state, target, &foreign, &index.cancel)).collect(),
+        index.libraries.iter().flat_map(|it| it.consult(state, &topic, &foreign, &index.cancel)).collect(),
     ];
     let mut order: Vec<_> =
         kinds.iter().enumerate().flat_map(|(kind, all)| (0..all.len()).map(move |at| (kind, at))).collect();

@@ -74,7 +74,11 @@ impl Index {
         lock(&self.sources).entry(version).or_insert(source).clone()
     }
 
+    /// [`Source::FILE`] is found for any file, even one that is yet to be written.
     pub fn find(&self, state: &State, id: &NodeId) -> Option<Found> {
+        if id.symbol == Source::FILE && id.nth == 0 {
+            return Found::all(&Source::whole(&id.path, state.read(&id.path).unwrap_or_default())?.into()).next();
+        }
         Found::all(&self.source(state, &id.path)?).find(|it| it.node().symbol == id.symbol && it.node().nth == id.nth)
     }
 

@@ -24,7 +24,7 @@ mod words;
 pub use context::{Subject, context};
 pub use graph::{Graph, Id, Skipped};
 pub use index::{Found, Index};
-pub use lore::Library;
+pub use lore::{Library, grounding};
 pub use map::{Focus, Map, map};
 pub use navigate::{Answer, Site};
 pub use rank::{Evidence, RedTest, Signal, Suspect, add_signal, described, gist, rank};

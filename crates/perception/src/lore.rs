@@ -58,6 +58,31 @@ pub(crate) fn writings(state: &State, target: &Found) -> Vec<Piece> {
     pieces.into_iter().take(5).map(|it| it.1).collect()
 }
 
+/// What the project's guides and its sources say that bears on a spec, each piece under a line that says where from.
+pub fn grounding(index: &Index, state: &State, spec: &str) -> [String; 2] {
+    let quoted =
+        spec.split('`').skip(1).step_by(2).map(|it| it.split('(').next().unwrap_or_default().trim().to_owned());
+    let names = Vec::from_iter(BTreeSet::from_iter(
+        quoted.filter(|it| (3..60).contains(&it.len()) && !it.contains(char::is_whitespace)),
+    ));
+    let (speaks, project) = (|text: &str| names.iter().any(|it| text.contains(it)), &state.base().project);
+    let top = project.relative(&project.dir).unwrap_or_default().to_lowercase();
+    let papers = state.files().filter(|it| [".md", ".rst", "rules"].iter().any(|end| it.to_lowercase().ends_with(end)));
+    let mut papers: Vec<_> = papers
+        .filter_map(|file| {
+            let (lower, text) = (file.to_lowercase(), read(state, file).filter(|it| it.trim() != spec.trim())?);
+            let general = GUIDES.iter().chain(&["architecture.md", "readme.md", "readme.rst", "contributing.md"]);
+            let rank = general.into_iter().position(|it| lower == **it || lower == join(&top, it));
+            let piece = Piece::new(file.into(), excerpt(&text, &speaks, rank.is_none()));
+            (rank.is_some() || speaks(&text)).then_some((rank.unwrap_or(usize::MAX), piece.0))
+        })
+        .collect();
+    papers.sort_by_key(|it| it.0);
+    let topic = text::cut(spec.trim_start_matches(['#', ' ']).lines().next().unwrap_or_default(), 200);
+    let sources = index.libraries.iter().flat_map(|it| it.consult(state, &topic, &names, &index.cancel));
+    [papers.into_iter().take(5).map(|it| it.1).collect(), sources.map(|it| it.0).collect()]
+}
+
 /// Whole paragraphs: those that speak of the code, and then, unless `only_those`, the first ones.
 fn excerpt(text: &str, speaks: &dyn Fn(&str) -> bool, only_those: bool) -> String {
     let paragraphs: Vec<_> = text.split("\n\n").map(|it| it.trim_matches('\n')).filter(|it| !it.is_empty()).collect();
@@ -85,8 +110,8 @@ pub(crate) fn commits(state: &State, target: &Found) -> Option<Piece> {
 }
 
 impl Library {
-    /// What it has on `target`, which uses the names `unknown` that its own repository does not define.
-    pub(crate) fn consult(&self, base: &State, target: &Found, unknown: &[String], cancel: &Cancel) -> Vec<Piece> {
+    /// What it has on a topic, and on the names `unknown` that the project does not define.
+    pub(crate) fn consult(&self, base: &State, topic: &str, unknown: &[String], cancel: &Cancel) -> Vec<Piece> {
         match self {
             Self::Repository { name, state, index } => {
                 let graph = index.graph(state);
@@ -116,8 +141,8 @@ impl Library {
                     peer.notify("notifications/initialized", json!({}));
                     Ok(peer)
                 });
-                let words = [&target.node().symbol, &target.source.path].into_iter().chain(unknown.iter().take(8));
-                let query = words.map(String::as_str).collect::<Vec<_>>().join(" ");
+                let words = [topic].into_iter().chain(unknown.iter().take(8).map(String::as_str));
+                let query = words.collect::<Vec<_>>().join(" ");
                 let call = json!({ "name": tool, "arguments": { argument: query } });
                 let result = peer.as_mut().map_err(|it| it.clone()).and_then(|it| ask(it, "tools/call", call));
                 let said = result.inspect_err(|error| *peer = Err(error.clone())).map(|it| {

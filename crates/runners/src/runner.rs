@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use switchback_events::{Cancel, Error, Result, text};
 use switchback_sandbox::{Command, Exit, Settings, View};
-use switchback_state::{Base, State};
+use switchback_state::State;
 
 use crate::reported::{any, go, javascript};
 use crate::{Plan, Report, cargo, python};
@@ -76,6 +76,19 @@ impl Spec {
         if output.exit == Exit::Code(0) { Ok(output.text) } else { Err(failed().hint("mend that, then try again")) }
     }
 
+    /// A file in the command's folder, even one that is ignored.
+    pub(crate) fn read(&self, state: &State, name: &str) -> Option<String> {
+        let path = self.dir.join(name);
+        let bytes =
+            state.read(path.to_str()?).or_else(|| Some(std::fs::read(state.base().tree.join(&path)).ok()?.into()));
+        bytes.map(|it| text::of(&it))
+    }
+
+    /// Whether the files in the command's folder point to any runner.
+    pub fn is_set_up(&self, state: &State) -> bool {
+        KINDS.iter().any(|kind| (kind.evidence)(state, &Self { argv: Vec::new(), ..self.clone() }) > 0)
+    }
+
     /// The value that the command would see.
     pub fn var(&self, name: &str) -> Option<String> {
         self.env.get(name).cloned().or_else(|| std::env::var(name).ok())
@@ -92,11 +105,11 @@ pub(crate) struct Kind {
     /// Whether a command line names this runner.
     pub(crate) named_in: fn(&Spec) -> bool,
     /// How strongly the project's files point to it; 0 for not at all.
-    pub(crate) evidence: fn(&Base, &Spec) -> u8,
+    pub(crate) evidence: fn(&State, &Spec) -> u8,
     pub(crate) set_up: SetUp,
 }
 
-type SetUp = fn(&Base, &mut View<'_>, Spec) -> Result<Box<dyn Runner>>;
+type SetUp = fn(&State, &mut View<'_>, Spec) -> Result<Box<dyn Runner>>;
 
 /// Where a command names two, or the evidence is even, the later one is meant.
 const KINDS: &[Kind] = &[javascript::KIND, any::JAVA, go::KIND, python::UNITTEST, python::PYTEST, cargo::KIND];
@@ -117,7 +130,12 @@ pub(crate) fn fetch(view: &mut View<'_>, script: &str, args: &[&Path]) -> Result
 
 /// The runner that `spec` names or, failing that, the one that the project's files point to. A script may turn out
 /// to run another, so `passed_over` are the likeliest that have been tried.
-pub(crate) fn detect(base: &Base, view: &mut View<'_>, mut spec: Spec, passed_over: usize) -> Result<Box<dyn Runner>> {
+pub(crate) fn detect(
+    start: &State,
+    view: &mut View<'_>,
+    mut spec: Spec,
+    passed_over: usize,
+) -> Result<Box<dyn Runner>> {
     // `env NAME=value pytest` is the same as a setting, and would otherwise undo the runner's own variables.
     let from = usize::from(spec.argv.first().is_some_and(|word| word == "env"));
     let settings = spec
@@ -130,13 +148,13 @@ pub(crate) fn detect(base: &Base, view: &mut View<'_>, mut spec: Spec, passed_ov
         spec.argv.drain(..from + settings.len());
         spec.env.extend(settings);
     }
-    let dir = base.project.root.join(&spec.dir);
+    let dir = start.base().project.root.join(&spec.dir);
     let mut likeliest: Vec<_> =
-        KINDS.iter().map(|kind| ((kind.named_in)(&spec), (kind.evidence)(base, &spec), kind)).collect();
+        KINDS.iter().map(|kind| ((kind.named_in)(&spec), (kind.evidence)(start, &spec), kind)).collect();
     likeliest.retain(|(named, evidence, _)| *named || *evidence > 0);
     likeliest.sort_by_key(|(named, evidence, _)| (*named, if *named { 0 } else { *evidence }));
     let runner = match likeliest.into_iter().rev().map(|it| it.2).nth(passed_over) {
-        Some(kind) => (kind.set_up)(base, view, spec)?,
+        Some(kind) => (kind.set_up)(start, view, spec)?,
         None if !spec.argv.is_empty() => any::command(spec),
         None => {
             return Err(Error::new(format!("no test command found in {}", dir.components().as_path().display()))

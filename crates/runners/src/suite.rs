@@ -27,10 +27,15 @@ pub struct Suite {
 impl Suite {
     /// Finds the runners, sets up the sandbox, and builds the base once so that later runs start warm.
     pub fn new(base: Arc<Base>, specs: Vec<Spec>, settings: Settings, cancel: &Cancel) -> Result<Self> {
+        Self::starting_at(State::of(base), specs, settings, cancel)
+    }
+
+    /// The same for a state that all later ones descend from.
+    pub fn starting_at(state: State, specs: Vec<Spec>, settings: Settings, cancel: &Cancel) -> Result<Self> {
+        let base = state.base().clone();
         // A project can configure its tools to run anything, so even questions to them are asked in a sandbox.
         let probe = Sandbox::new(base.clone(), settings)?;
-        let state = State::of(base.clone());
-        let runners = specs.iter().map(|spec| detect(&base, &mut probe.view(&state, None)?, spec.clone(), 0));
+        let runners = specs.iter().map(|spec| detect(&state, &mut probe.view(&state, None)?, spec.clone(), 0));
         let (mut runners, settings) = (runners.collect::<Result<Vec<_>>>()?, probe.settings().clone());
         drop(probe);
         let mut runner = if runners.len() == 1 { runners.remove(0) } else { Box::new(Several::new(runners)) };
@@ -49,7 +54,7 @@ impl Suite {
             }
             drop(view);
             passed_over += 1;
-            runner = detect(&base, &mut sandbox.view(&state, None)?, specs[0].clone(), passed_over)?;
+            runner = detect(&state, &mut sandbox.view(&state, None)?, specs[0].clone(), passed_over)?;
         }
     }
 

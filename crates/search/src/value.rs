@@ -15,5 +15,6 @@ fn tests(from: &Signs, to: &Signs) -> f64 {
 
 fn dense(from: &Signs, to: &Signs) -> f64 {
     let growth = (to.size as f64 - from.size as f64).clamp(0.0, 2000.0) / 2000.0;
-    tests(from, to) + 0.3 * to.further + 0.3 * to.nearer + 0.05 * to.errors_shed.clamp(-2, 4) as f64 - 0.05 * growth
+    let further = to.further.max(f64::from(u8::from(to.has_begun_a_file)));
+    tests(from, to) + 0.3 * further + 0.3 * to.nearer + 0.05 * to.errors_shed.clamp(-2, 4) as f64 - 0.05 * growth
 }

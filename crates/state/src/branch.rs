@@ -6,6 +6,8 @@ use switchback_events::{Context, Error, FileChange, Result};
 use crate::git::Git;
 use crate::{Base, Project};
 
+const ADDRESS: &str = "switchback@localhost";
+
 /// Where the repository stood when it was pinned, so that a fix can later be committed on top of exactly that.
 pub struct Head {
     git: Git,
@@ -31,11 +33,12 @@ impl Head {
         Ok(Some(Self { git, commit, uncommitted }))
     }
 
-    /// Creates the branch `name`. Its last commit is the fix alone; uncommitted work, if any, is the commit before.
+    /// Points the branch `name` at a row of `commits`, each with its message. Uncommitted work, if any, is the commit
+    /// before them. A branch that is there already is replaced only if its tip is switchback's and it is not checked out.
     /// The user's index, work tree and current branch are not touched.
-    pub fn branch(&self, base: &Base, name: &str, files: &[FileChange], message: &str) -> Result<()> {
+    pub fn branch(&self, base: &Base, name: &str, commits: &[(&[FileChange], String)]) -> Result<()> {
         let nested = |path: &Path| path.ancestors().any(|dir| dir != "" && base.tree.join(dir).join(".git").exists());
-        if let Some(file) = files.iter().find(|file| nested(Path::new(&file.path))) {
+        if let Some(file) = commits.iter().flat_map(|it| it.0).find(|file| nested(Path::new(&file.path))) {
             return Err(Error::new(format!("{} belongs to a submodule or a nested repository", file.path)));
         }
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
@@ -43,8 +46,8 @@ impl Head {
         for (variable, value) in [
             ("GIT_AUTHOR_NAME", "switchback"),
             ("GIT_COMMITTER_NAME", "switchback"),
-            ("GIT_AUTHOR_EMAIL", "switchback@localhost"),
-            ("GIT_COMMITTER_EMAIL", "switchback@localhost"),
+            ("GIT_AUTHOR_EMAIL", ADDRESS),
+            ("GIT_COMMITTER_EMAIL", ADDRESS),
         ] {
             git = git.env(variable, value);
         }
@@ -69,15 +72,29 @@ impl Head {
             ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"],
             &paths.collect::<Vec<_>>().concat(),
         )?;
-        let parent = commit(&self.commit, "Snapshot uncommitted work")?;
+        let mut tip = commit(&self.commit, "Snapshot uncommitted work")?;
 
-        for file in files {
-            let blob = git.feed(["hash-object", "-w", "--stdin", "--path", &file.path], &file.after)?;
-            let mode = if base.mode(&file.path).is_some_and(|mode| mode & 0o100 != 0) { "100755" } else { "100644" };
-            git.run(["update-index", "--add", "--cacheinfo", mode, String::from_utf8_lossy(&blob).trim(), &file.path])?;
+        for (files, message) in commits {
+            for file in *files {
+                let blob = git.feed(["hash-object", "-w", "--stdin", "--path", &file.path], &file.after)?;
+                let mode =
+                    if base.mode(&file.path).is_some_and(|mode| mode & 0o100 != 0) { "100755" } else { "100644" };
+                git.run([
+                    "update-index",
+                    "--add",
+                    "--cacheinfo",
+                    mode,
+                    String::from_utf8_lossy(&blob).trim(),
+                    &file.path,
+                ])?;
+            }
+            tip = commit(&tip, &message.replace('\0', ""))?;
         }
-        let fix = commit(&parent, message)?.unwrap_or_default();
-        git.run(["update-ref", &format!("refs/heads/{name}"), &fix, ""]).map(drop)
+        let reference = format!("refs/heads/{name}");
+        let old =
+            hash(git.line(&["for-each-ref", "--format=%(objectname) %(committeremail)%(worktreepath)", &reference])?);
+        let old = old.strip_suffix(&format!(" <{ADDRESS}>")).unwrap_or_default();
+        git.run(["update-ref", &reference, &tip.unwrap_or_default(), old]).map(drop)
     }
 }
 

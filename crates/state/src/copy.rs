@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::SystemTime;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use switchback_events::{Cancel, Digest};
 
@@ -54,11 +55,18 @@ impl Manifest {
         let known = |new: &Entry| held.remove(new.path.as_os_str()).filter(|old| same(old, new)).map(|old| old.content);
         let contents: Vec<_> = scan.entries.iter().map(known).collect();
         held.keys().try_for_each(|path| remove_tree(&tree.join(path)))?;
+        let make = |entry: &Entry, known: Option<Digest>| match known {
+            _ if cancel.is_cancelled() => Err(io::ErrorKind::Interrupted.into()),
+            Some(content) => Ok(content),
+            None => copy(&root.join(&entry.path), &tree.join(&entry.path), entry),
+        };
+        let made = |entry: &Entry, known| entry.stat.is_dir().then(|| make(entry, known));
+        let folders: Vec<_> = scan.entries.iter().zip(&contents).map(|(entry, known)| made(entry, *known)).collect();
+        let all = scan.entries.par_iter().zip(contents).zip(folders);
+        let contents: Vec<_> =
+            all.map(|((entry, known), folder)| folder.unwrap_or_else(|| make(entry, known))).collect();
         for (entry, content) in std::mem::take(&mut scan.entries).into_iter().zip(contents) {
-            if cancel.is_cancelled() {
-                return Err(io::ErrorKind::Interrupted.into());
-            }
-            match content.map_or_else(|| copy(&root.join(&entry.path), &tree.join(&entry.path), &entry), Ok) {
+            match content {
                 Ok(content) => scan.entries.push(Entry { content, ..entry }),
                 Err(error) if matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound) => {
                     scan.unreadable.push(entry.path);

@@ -52,6 +52,14 @@ impl Project {
         })
     }
 
+    /// Who is at work here: git's user, or else the system's.
+    pub fn user(&self) -> Option<String> {
+        let setting = |key| Some(Git::at(&self.cwd).line(&["config", key]).ok()?.to_string_lossy().into_owned());
+        let known = [setting("user.name"), setting("user.email").map(|it| format!("<{it}>"))];
+        let known = Some(Vec::from_iter(known.into_iter().flatten()).join(" ")).filter(|it| !it.is_empty());
+        known.or_else(|| std::env::var("USER").or(std::env::var("LOGNAME")).ok())
+    }
+
     /// `path` from the root, if it lies inside and is valid UTF-8.
     pub fn relative(&self, path: &Path) -> Option<String> {
         path.strip_prefix(&self.root).ok()?.to_str().map(str::to_owned)

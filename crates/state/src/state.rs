@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use switchback_events::{Digest, Edit, FileChange, StateId};
 
-use crate::Base;
 use crate::copy::file_digest;
 use crate::scan::would_ignore;
+use crate::{Base, Entry};
 
 const IGNORED: &str = "is ignored or not a regular file, so no patch may touch it";
 
@@ -67,7 +67,12 @@ impl State {
 
     /// Names all the files of this state, whichever base it is of.
     pub fn content(&self) -> Digest {
-        let kept = self.base().entries.iter().filter(|entry| !entry.stat.is_dir());
+        self.content_of(|_| true)
+    }
+
+    /// The same, without the files of the base that `counts` refuses.
+    pub fn content_of(&self, counts: impl Fn(&Entry) -> bool) -> Digest {
+        let kept = self.base().entries.iter().filter(|entry| !entry.stat.is_dir() && counts(entry));
         let mut files: BTreeMap<_, _> = kept.map(|entry| (entry.path.as_os_str(), entry.content)).collect();
         for path in self.changes().iter().map(|edit| edit.path.as_str()) {
             match self.read(path).zip(self.mode(path)) {
@@ -201,15 +206,24 @@ impl State {
 
     /// The whole of each changed file, before and after.
     pub fn file_changes(&self) -> Vec<FileChange> {
-        let change = |edit: &Edit| {
-            let before = self.base().read(&edit.path);
-            FileChange {
-                path: edit.path.clone(),
-                created: before.is_none(),
-                before: before.as_deref().unwrap_or_default().to_vec(),
-                after: self.read(&edit.path).as_deref().unwrap_or_default().to_vec(),
-            }
+        Self::of(self.base().clone()).changes_to(self)
+    }
+
+    /// The same for the files in which `other` differs from this state.
+    pub fn changes_to(&self, other: &Self) -> Vec<FileChange> {
+        let change = |path: &str| {
+            let [before, after] = [self, other].map(|it| it.read(path).as_deref().unwrap_or_default().to_vec());
+            FileChange { path: path.to_owned(), created: self.mode(path).is_none(), before, after }
         };
-        self.changes().iter().map(change).collect()
+        self.differences(other).into_iter().map(change).collect()
+    }
+
+    /// Forks this state with `files` as they are after their change, if it has each as it was before.
+    pub fn changed(&self, files: &[FileChange]) -> Option<Self> {
+        let edit = |it: &FileChange| {
+            (self.read(&it.path).as_deref() == (!it.created).then_some(&it.before))
+                .then(|| Edit::between(&it.path, &it.before, &it.after))
+        };
+        self.edit(&files.iter().map(edit).collect::<Option<Vec<_>>>()?).ok()
     }
 }

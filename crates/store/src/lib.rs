@@ -14,7 +14,7 @@ use rusqlite::{Connection, TransactionBehavior, params};
 use switchback_events::{Error, Event, Result, lock};
 
 /// The version of the tables below, and of the JSON of [`Event`]. It is the database's `user_version`.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 const SCHEMA: &str = "
     CREATE TABLE runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, started_ms INTEGER NOT NULL);
@@ -44,6 +44,8 @@ pub struct Writer<'a> {
     store: &'a Store,
     pub entry: Entry,
     began: Instant,
+    /// How long the run had been going before that.
+    earlier: Duration,
     _alive: File,
 }
 
@@ -65,7 +67,7 @@ impl Store {
                 transaction.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {FORMAT};"))?;
                 transaction.commit()?;
             } else if version < FORMAT {
-                // Format 2 only adds actions and reasons to stop.
+                // Formats 2 and 3 only add events, actions and reasons to stop.
                 connection.pragma_update(None, "user_version", FORMAT)?;
             }
             connection.pragma_update(None, "synchronous", "NORMAL")?;
@@ -82,13 +84,36 @@ impl Store {
 
     /// Starts the log of a run that has been going since `began`.
     pub fn begin(&self, id: &str, began: Instant) -> Result<Writer<'_>> {
-        let alive = File::create(self.sign_of_life(id)).and_then(|file| file.lock().map(|()| file));
-        let alive = alive.map_err(|cause| trouble(&self.path, cause))?;
+        let alive = self.claim(id)?;
         let started = SystemTime::now() - began.elapsed();
         let millis = started.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
         let number =
             self.with(|db| db.prepare("INSERT INTO runs (id, started_ms) VALUES (?, ?)")?.insert(params![id, millis]))?;
-        Ok(Writer { store: self, entry: Entry { id: id.to_owned(), started, number }, began, _alive: alive })
+        Ok(Writer {
+            store: self,
+            entry: Entry { id: id.to_owned(), started, number },
+            began,
+            earlier: Duration::ZERO,
+            _alive: alive,
+        })
+    }
+
+    /// Goes on with the log of a run. The time since its last event is not counted.
+    pub fn reopen(&self, entry: &Entry) -> Result<Writer<'_>> {
+        let (alive, last) = (self.claim(&entry.id)?, "SELECT coalesce(max(elapsed_ms), 0) FROM events WHERE run = ?");
+        let millis: i64 = self.with(|db| db.query_row(last, [entry.number], |row| row.get(0)))?;
+        let (began, earlier) = (Instant::now(), Duration::from_millis(millis.unsigned_abs()));
+        Ok(Writer { store: self, entry: entry.clone(), began, earlier, _alive: alive })
+    }
+
+    fn claim(&self, id: &str) -> Result<File> {
+        let file = File::create(self.sign_of_life(id)).map_err(|cause| trouble(&self.path, cause))?;
+        // One that only looks holds the lock for a moment.
+        let is_ours =
+            (0..20).any(|_| file.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).is_ok());
+        is_ours
+            .then_some(file)
+            .ok_or_else(|| Error::new(format!("run {id} is still running")).hint("wait for it to end"))
     }
 
     /// Newest first.
@@ -160,10 +185,14 @@ impl Store {
 }
 
 impl Writer<'_> {
+    pub fn elapsed(&self) -> Duration {
+        self.earlier + self.began.elapsed()
+    }
+
     /// Returns the time since the run began, as stored.
     pub fn append(&self, event: &Event) -> Result<Duration> {
         let body = serde_json::to_value(event).map_err(|cause| trouble(&self.store.path, cause))?;
-        let millis = self.began.elapsed().as_millis() as i64;
+        let millis = self.elapsed().as_millis() as i64;
         self.store.with(|db| {
             let mut insert =
                 db.prepare_cached("INSERT INTO events (run, elapsed_ms, kind, body) VALUES (?, ?, ?, ?)")?;

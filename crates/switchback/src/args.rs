@@ -8,9 +8,10 @@ use std::time::Duration;
 use clap::{Parser, Subcommand, ValueEnum};
 use switchback_workflows::{Error, ExecOptions, Result, VerifyOptions, Workspace};
 
-pub(crate) use self::fix::FixArgs;
+pub(crate) use self::fix::{FixArgs, SearchArgs, dollars};
 use crate::architecture::{CheckArgs, DriftArgs};
 use crate::reading::{LocateArgs, MapArgs, RenameArgs, SymbolArgs};
+use crate::running::{BuildArgs, ResumeArgs, RulingArgs};
 
 /// The longest description of a bug, in bytes.
 const LONGEST_ISSUE: u64 = 256 << 10;
@@ -50,6 +51,8 @@ enum Backend {
 pub(crate) enum Command {
     /// Mend failing tests
     Fix(Box<FixArgs>),
+    /// Build a spec in verified checkpoints, one commit each
+    Build(Box<BuildArgs>),
     /// Judge a change: the work tree against its base, or a patch
     Verify(Box<VerifyArgs>),
     /// Judge a change with no test run: layers, cycles, budgets, secrets, dependencies and plug-ins
@@ -94,6 +97,12 @@ pub(crate) enum Command {
     Show(Which),
     /// Print a run's patch
     Diff(Which),
+    /// Go on with a run that is waiting, was stopped, or has spent its budget
+    Resume(ResumeArgs),
+    /// Approve what a run is waiting for, or answer its question
+    Approve(RulingArgs),
+    /// Reject what a run is waiting for
+    Reject(RulingArgs),
     /// Write a run's patch into the work tree
     Apply(Which),
 }
@@ -311,7 +320,7 @@ fn read_patch(dir: &Path, path: &Path) -> Result<Vec<u8>> {
 }
 
 pub(crate) fn description(dir: &Path, text: &Option<String>, issue: &Option<PathBuf>, most: u64) -> Result<String> {
-    let issue = issue.as_ref().map(|path| read_issue(&find(dir, path), most)).transpose()?;
+    let issue = issue.as_ref().map(|path| read_text("issue", &find(dir, path), most)).transpose()?;
     Ok(text.iter().cloned().chain(issue).collect::<Vec<_>>().join("\n\n").trim().to_owned())
 }
 
@@ -322,22 +331,26 @@ fn waiver(text: &str) -> Result<(String, String), String> {
         .ok_or("expected a finding's id, `=` and the reason for clearing it".into())
 }
 
-fn read_issue(path: &Path, most: u64) -> Result<String> {
+pub(crate) fn read_spec(dir: &Path, path: &Path) -> Result<String> {
+    read_text("spec", &find(dir, path), LONGEST_ISSUE)
+}
+
+fn read_text(what: &str, path: &Path, most: u64) -> Result<String> {
     let problem = |cause: String, hint: &str| {
-        Error::new(format!("cannot read the issue {}", path.display())).cause(cause).hint(hint)
+        Error::new(format!("cannot read the {what} {}", path.display())).cause(cause).hint(hint)
     };
     let mut text = String::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(most + 1).read_to_string(&mut text));
     if read.map_err(|cause| problem(cause.to_string(), "name a text file, saved as UTF-8"))? as u64 > most {
         return Err(problem(
             format!("it is longer than {:.0}", bytesize::ByteSize(most)),
-            "shorten it to what describes the bug",
+            "shorten it to what describes the task",
         ));
     }
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-fn seconds(text: &str) -> Result<Duration, String> {
+pub(crate) fn seconds(text: &str) -> Result<Duration, String> {
     match text.trim().trim_end_matches('s').parse() {
         Ok(seconds @ 0.001..=1e7) => Ok(Duration::from_secs_f64(seconds)),
         _ => Err("expected a number of seconds, above 0 and up to ten million".into()),

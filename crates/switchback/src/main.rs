@@ -7,6 +7,7 @@ mod args;
 mod progress;
 mod reading;
 mod report;
+mod running;
 mod svg;
 mod terminal;
 mod verdict;
@@ -19,11 +20,9 @@ use std::sync::atomic::AtomicBool;
 use clap::Parser;
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
-use switchback_workflows::{
-    Cancel, Check, Error, Health, Result, Run, Status, Workspace, doctor, exec, fix, gates, score, verify,
-};
+use switchback_workflows::{Cancel, Check, Error, Health, Result, Run, Workspace, doctor, exec, gates, score, verify};
 
-use crate::args::{Args, Command, ExecArgs, FixArgs, VerifyArgs};
+use crate::args::{Args, Command, ExecArgs, VerifyArgs};
 use crate::progress::Progress;
 
 /// What a command has to say, to scripts and to people.
@@ -61,7 +60,11 @@ fn run(args: &Args) -> Result<Answer> {
     let invocation = args.invocation();
     let about = |run: &Run, text: Vec<u8>| Answer { json: json!(run), text, status: 0 };
     match &args.command {
-        Command::Fix(options) => mend(&workspace, args, options),
+        Command::Fix(options) => options.run(&workspace, args),
+        Command::Build(options) => options.run(&workspace, args),
+        Command::Resume(options) => options.run(&workspace, args),
+        Command::Approve(options) => options.run(&workspace, args, true),
+        Command::Reject(options) => options.run(&workspace, args, false),
         Command::Verify(options) => judge(&workspace, args, options),
         Command::Check(options) => options.run(&workspace, args),
         Command::Drift(options) => options.run(&workspace, args),
@@ -119,7 +122,10 @@ fn run(args: &Args) -> Result<Answer> {
             if run.patch.is_empty() {
                 terminal::complain(&format!("run {0} has no patch; `{invocation} show {0}` says why\n", run.run));
             }
-            Ok(about(&run, if terminal::is_interactive() { report::diff(&run).into() } else { run.patch_bytes() }))
+            Ok(about(
+                &run,
+                if terminal::is_interactive() { report::diff(&run.patch_bytes()).into() } else { run.patch_bytes() },
+            ))
         }
         Command::Apply(which) => {
             let run = workspace.run(which.run.as_deref())?;
@@ -128,24 +134,6 @@ fn run(args: &Args) -> Result<Answer> {
             Ok(with_apply(about(&run, text.into()), outcome))
         }
     }
-}
-
-fn mend(workspace: &Workspace, args: &Args, options: &FixArgs) -> Result<Answer> {
-    let (progress, mut resolved) = (Progress::start(), options.resolve(&args.dir)?);
-    resolved.servers = !args.no_servers;
-    let run = fix(workspace, &resolved, &on_interrupt()?, &|run| progress.update(run));
-    drop(progress);
-    let run = run?;
-    let outcome =
-        (options.apply && !run.patch.is_empty() && run.status != Status::Review).then(|| workspace.apply(&run));
-    let text = report::run(&run, &args.invocation(), outcome.as_ref().is_some_and(Result::is_ok));
-    let status = match run.status {
-        Status::Fixed | Status::NothingToFix => 0,
-        Status::Review => NEEDS_A_PERSON,
-        _ => NEGATIVE,
-    };
-    let answer = Answer { json: json!(run), text: text.into(), status };
-    Ok(outcome.into_iter().fold(answer, with_apply))
 }
 
 fn judge(workspace: &Workspace, args: &Args, options: &VerifyArgs) -> Result<Answer> {

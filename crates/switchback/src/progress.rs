@@ -6,7 +6,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use switchback_workflows::Run;
 
-use crate::report::{count, effort};
+use crate::report::{count, effort, finished};
 use crate::terminal::{complain, harmless};
 
 /// Without a terminal, the search says how it is going this often.
@@ -52,13 +52,15 @@ impl Progress {
             shown.notes = run.notes.len();
         }
         let tests = (run.mended.len(), run.remaining.len());
-        let is_wait = run.stats.steps == 0 || run.phase.starts_with("asking");
+        let is_wait =
+            run.stats.steps == 0 || ["asking", "checkpoint", "refactoring"].iter().any(|it| run.phase.starts_with(it));
         let is_news = tests != shown.tests || is_wait && run.phase != shown.phase;
         let due = if self.bar.is_hidden() { EVERY } else { 0.05 };
         if run.phase.is_empty() || !is_news && run.stats.seconds < shown.at + due {
             return;
         }
         let standing = match tests {
+            _ if run.plan.is_some() => Some(format!("{} of {} built", finished(run), run.checkpoints.len())),
             (0, 0) => None,
             (0, red) => Some(count(red, "red test")),
             (mended, red) => Some(format!("{mended} of {} mended", mended + red)),

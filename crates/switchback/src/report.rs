@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
-use switchback_workflows::{Check, Error, Health, Run, Score, Status, Stop};
+use switchback_workflows::{Check, Decision, Error, Health, Run, Score, Stage, Status, Stop, Subject};
 
 use crate::terminal::{harmless, paint};
 
@@ -18,16 +18,31 @@ pub(crate) const MOST: usize = 20;
 /// `program` is how to type switchback; `applied` says that the patch is already in the work tree.
 pub(crate) fn run(run: &Run, program: &str, applied: bool) -> String {
     let is_open = matches!(run.status, Status::NotFixed | Status::Partial | Status::Interrupted);
-    let looked = run.looked.iter().filter(|place| is_open && place.candidates + place.worker_calls > 0).map(|place| {
-        let calls =
-            if place.worker_calls > 0 { format!(", {}", count(place.worker_calls, "call")) } else { String::new() };
-        let why = if place.why.is_empty() { String::new() } else { format!(": {}", place.why) };
-        format!("{}:{} ({}{calls}){why}", place.path, place.symbol, count(place.candidates, "candidate"))
-    });
+    let looked = run
+        .looked
+        .iter()
+        .filter(|place| is_open && run.plan.is_none() && place.candidates + place.worker_calls > 0)
+        .map(|place| {
+            let calls =
+                if place.worker_calls > 0 { format!(", {}", count(place.worker_calls, "call")) } else { String::new() };
+            let why = if place.why.is_empty() { String::new() } else { format!(": {}", place.why) };
+            format!("{}:{} ({}{calls}){why}", place.path, place.symbol, count(place.candidates, "candidate"))
+        });
     let fault = |error: &Error| error.hint.iter().fold(error.to_string(), |text, hint| format!("{text}\n({hint})"));
+    let checkpoints = run.checkpoints.iter().zip(1..).map(|(it, number)| {
+        let detail = it
+            .why
+            .as_ref()
+            .map(|why| format!("\n{why}"))
+            .or((it.status == Stage::Done).then(|| format!(" ({})", count(it.tests.len(), "test"))));
+        format!("{number}. {:8}{}{}", word(it.status), it.title, detail.unwrap_or_default())
+    });
     let sections = [
-        diff(run),
+        if run.plan.is_some() { waiting(run) } else { diff(&run.patch_bytes()) },
         format!("{}\n", headline(run)),
+        section("Checkpoints", checkpoints.collect(), usize::MAX),
+        section("Plan", Vec::from_iter(run.plan.clone()), 1),
+        section("Decisions", run.decisions.iter().map(decision).collect(), MOST),
         crate::verdict::findings(&run.findings),
         section("Checked", run.checked.clone(), MOST),
         section("Still red", run.remaining.iter().map(|red| format!("{}: {}", red.test, red.message)).collect(), MOST),
@@ -41,6 +56,47 @@ pub(crate) fn run(run: &Run, program: &str, applied: bool) -> String {
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
+/// What a person has to see in order to decide.
+pub(crate) fn waiting(run: &Run) -> String {
+    let Some(it) = &run.waiting else { return String::new() };
+    let (shown, findings) = match it.about {
+        Subject::Patch => (diff(&run.patch_bytes()), &run.findings),
+        Subject::Checkpoint => (diff(it.patch.as_bytes()), &it.findings),
+        _ => (harmless(&it.text) + "\n", &it.findings),
+    };
+    let what = match it.about {
+        Subject::Checkpoint => format!("the checkpoint \"{}\"", it.text),
+        Subject::Plan => format!("the plan, which you may edit first in {}", run.plan.as_deref().unwrap_or_default()),
+        other => format!("this {}", word(other)),
+    };
+    let last = paint(BOLD, &format!("To decide: {what} (state {:.12})", it.state.to_string())) + "\n";
+    [shown, crate::verdict::findings(findings), last]
+        .into_iter()
+        .filter(|it| !it.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+pub(crate) fn decided(run: &Run, program: &str) -> String {
+    let last = run.decisions.last().map(decision).unwrap_or_default();
+    format!("{}\n{}", harmless(&last), section("Next", next(run, program, false), MOST))
+}
+
+fn decision(it: &Decision) -> String {
+    let (verb, colon) =
+        (if it.approved { "approved" } else { "rejected" }, if it.reason.is_empty() { "" } else { ": " });
+    format!("{} {verb} the {} {:.12}{colon}{}", it.by, word(it.about), it.state.to_string(), it.reason)
+}
+
+/// As JSON has it.
+fn word(value: impl serde::Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}
+
+pub(crate) fn finished(run: &Run) -> usize {
+    run.checkpoints.iter().filter(|it| it.status == Stage::Done).count()
+}
+
 fn headline(run: &Run) -> String {
     let (mended, red) = (run.mended.len(), run.remaining.len());
     let why = match run.stop {
@@ -52,7 +108,16 @@ fn headline(run: &Run) -> String {
         Some(Stop::Interrupted) => "; the search was interrupted",
         _ => "",
     };
+    let built = format!(": {} of {}", finished(run), count(run.checkpoints.len(), "checkpoint"));
     let (style, word, rest) = match run.status {
+        Status::Planned => (GREEN, "Planned", format!(" {}", count(run.checkpoints.len(), "checkpoint"))),
+        Status::Fixed if run.plan.is_some() => (GREEN, "Built", built),
+        Status::Review if run.plan.is_some() => {
+            (YELLOW, if run.stop == Some(Stop::Waiting) { "Waiting" } else { "Needs review" }, built)
+        }
+        Status::Partial if run.plan.is_some() => (YELLOW, "Partly built", built + why),
+        Status::NotFixed if run.plan.is_some() => (RED, "Not built", built + why),
+        Status::NotFixed if !run.decisions.is_empty() => (RED, "Rejected", String::new()),
         Status::Fixed => (GREEN, "Fixed", format!(" {}", count(mended, "test"))),
         Status::Review => {
             (YELLOW, "Needs review", format!(": {} would pass, and the judge has doubts", count(mended, "test")))
@@ -72,16 +137,46 @@ fn headline(run: &Run) -> String {
 
 fn next(run: &Run, program: &str, applied: bool) -> Vec<String> {
     let mut steps: Vec<(String, &str)> = Vec::new();
+    let id = &run.run;
+    match (run.waiting.as_ref().map(|it| it.about), run.stop) {
+        (Some(Subject::Question), _) => steps
+            .push((format!("{program} approve {id} --reason ANSWER --resume"), "or answer in the plan, and resume")),
+        (Some(_), _) => {
+            let then = if run.plan.is_some() { " --resume" } else { "" };
+            steps.extend([
+                (format!("{program} approve {id}{then}"), "if it is right"),
+                (format!("{program} reject {id} --reason WHY{then}"), "if not"),
+            ]);
+        }
+        _ if run.plan.is_none() || run.status == Status::Running => {}
+        (_, Some(Stop::Fixed)) => {}
+        (_, Some(Stop::OutOfTime)) => steps
+            .push((format!("{program} resume {id} --time {:.0}", run.stats.seconds * 2.0 + 60.0), "go on for longer")),
+        (_, Some(Stop::OutOfCalls)) => steps.push((
+            format!("{program} resume {id} --max-calls {}", run.stats.worker_calls * 2 + 10),
+            "go on with more calls",
+        )),
+        (_, Some(Stop::OutOfMoney)) => {
+            steps.push((format!("{program} resume {id} --max-cost USD"), "go on with more money"))
+        }
+        (_, Some(Stop::Blocked | Stop::Planned)) => {
+            steps.push((format!("{program} resume {id}"), "go on, after any edit of the plan"))
+        }
+        _ => steps.push((format!("{program} resume {id}"), "go on")),
+    }
     if applied {
         steps.push((
             shlex::try_join(run.command.iter().map(String::as_str)).unwrap_or_default(),
             "the patch is applied; see the tests pass",
         ));
-    } else if !run.patch.is_empty() {
+    } else if run.can_apply() {
         steps.push((format!("{program} apply {}", run.run), "write the patch into your files"));
-        steps.extend(run.branch.iter().map(|branch| (format!("git show {branch}"), "or see it as a commit")));
+        steps.extend(run.branch.iter().map(|branch| match run.plan {
+            Some(_) => (format!("git log --patch HEAD..{branch}"), "or see it as commits"),
+            None => (format!("git show {branch}"), "or see it as a commit"),
+        }));
     }
-    if matches!(run.status, Status::NotFixed | Status::Partial) {
+    if matches!(run.status, Status::NotFixed | Status::Partial) && run.plan.is_none() {
         match run.stop {
             Some(Stop::OutOfTime) => steps.push((
                 format!("{program} fix --time {:.0}", (run.stats.seconds * 4.0).max(60.0)),
@@ -130,7 +225,7 @@ pub(crate) fn section(title: &str, items: Vec<String>, most: usize) -> String {
     if lines.is_empty() { lines } else { format!("{}\n{lines}", paint(BOLD, title)) }
 }
 
-pub(crate) fn diff(run: &Run) -> String {
+pub(crate) fn diff(patch: &[u8]) -> String {
     let mut in_hunk = false;
     let mut style = |line: &str| {
         in_hunk = line.starts_with("@@") || in_hunk && !line.starts_with("diff ");
@@ -142,19 +237,14 @@ pub(crate) fn diff(run: &Run) -> String {
             _ => Style::new(),
         }
     };
-    String::from_utf8_lossy(&run.patch_bytes()).lines().map(|line| paint(style(line), line) + "\n").collect()
+    String::from_utf8_lossy(patch).lines().map(|line| paint(style(line), line) + "\n").collect()
 }
 
 pub(crate) fn runs(runs: &[Run]) -> String {
     let line = |run: &Run| {
-        let status = serde_json::json!(run.status);
         let when = started(run).to_zoned(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M");
-        let line = format!(
-            "{}  {when}  {:14}  {}",
-            paint(BOLD, &run.run),
-            status.as_str().unwrap_or_default(),
-            harmless(&run.files.join(" "))
-        );
+        let line =
+            format!("{}  {when}  {:14}  {}", paint(BOLD, &run.run), word(run.status), harmless(&run.files.join(" ")));
         format!("{}\n", line.trim_end())
     };
     if runs.is_empty() {

@@ -16,6 +16,7 @@ mod reading;
 mod rewrite;
 mod shape;
 mod source;
+mod whole;
 
 pub use facts::{Facts, How, Import, Use, is_call};
 pub use language::{Idioms, Language, Role};

@@ -138,7 +138,7 @@ pub(crate) fn regions(source: &Source) -> Vec<Node> {
         let blank = (first + LONGEST / 2..first + LONGEST).rfind(|line| source.line(line + 1).trim_ascii().is_empty());
         let last = if count < first + LONGEST { count } else { blank.unwrap_or(first + LONGEST - 1) };
         let range = source.line_start(first)..source.line_end(last);
-        nodes.push(Node { nth: nodes.len(), ..node(source, "<file>".into(), Kind::Region, range) });
+        nodes.push(Node { nth: nodes.len(), ..node(source, Source::FILE.into(), Kind::Region, range) });
         first = last + 1;
     }
     nodes

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use switchback_events::Edit;
 
 use crate::indent::{reindent, with_line_ends};
-use crate::{Kind, Node, Source};
+use crate::{Kind, Language, Node, Source};
 
 /// Why a worker's text is not used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,7 +42,9 @@ impl Source {
         }
         let lines = reply.trim_start_matches('\u{feff}').trim_end().lines().skip_while(|line| line.trim().is_empty());
         let reply = lines.collect::<Vec<_>>().join("\n");
-        if node.kind == Kind::Region {
+        if node.kind == Kind::Region && (Language::of(&self.path).is_some() || self.bytes.is_empty()) {
+            return self.absorb(&reply);
+        } else if node.kind == Kind::Region {
             let text = with_line_ends(&reply, old, self.newline_at(*node.lines.start())).into();
             return Ok(vec![self.narrowed(Edit { path: self.path.clone(), range: node.range.clone(), text })]);
         }
@@ -76,9 +78,10 @@ impl Source {
 
     /// Adds a line among the imports that come before `node`.
     pub fn import(&self, node: &Node, statement: &str) -> Edit {
+        let nodes = || self.nodes.iter().filter(|it| it.kind != Kind::Region);
         let top = |it: &&Node| self.indent_of(*it.lines.start()).is_empty() && it.range.start <= node.range.start;
-        let leading = self.nodes.iter().filter(top).take_while(|it| it.kind == Kind::Import && *it != node).last();
-        match (leading, self.nodes.first()) {
+        let leading = nodes().filter(top).take_while(|it| it.kind == Kind::Import && *it != node).last();
+        match (leading, nodes().next()) {
             (Some(last), _) => self.insertion(last.range.end, *last.lines.end(), &format!("\n{statement}")),
             (None, first) => {
                 let line = first.map_or(1, |first| self.lead_start(first));
@@ -255,7 +258,7 @@ impl Source {
 
     /// The first line of the comments and attributes directly above a node. A file's first lines may be a shebang or
     /// name its encoding, so they lead nothing.
-    fn lead_start(&self, node: &Node) -> usize {
+    pub(crate) fn lead_start(&self, node: &Node) -> usize {
         let is_lead = |line: &usize| {
             let text = String::from_utf8_lossy(self.line(*line));
             let of_file = ["#!", "//!"].iter().any(|it| text.starts_with(it)) || *line <= 2 && text.contains("coding");

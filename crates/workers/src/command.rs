@@ -27,7 +27,13 @@ impl Worker for CommandWorker {
     }
 
     fn propose(&self, request: &Request<'_>, call: &Call<'_>) -> Answer {
-        let reply = self.run(&self.preview(request), call.cancel);
+        let (line, create) = (self.preview(request), r#""task":"create""#);
+        let reply =
+            self.run(&line, call.cancel).and_then(|text| match text.trim().is_empty() && request.task() == "create" {
+                // Only that task is required of a worker.
+                true => self.run(&line.replacen(create, r#""task":"rewrite""#, 1), call.cancel),
+                false => Ok(text),
+            });
         reply.map_or_else(Answer::from, |text| interpret(request, self.name(), &text).into())
     }
 

@@ -16,4 +16,4 @@ pub use agent::AgentWorker;
 pub use command::CommandWorker;
 pub use model::{ModelWorker, Price, Purse};
 pub use templates::Templates;
-pub use worker::{Answer, Call, Errand, Files, Hypothesis, Proposal, Reply, Request, Worker};
+pub use worker::{Answer, Call, Errand, Files, Hypothesis, Lender, Proposal, Reply, Request, Worker};

@@ -96,6 +96,9 @@ fn edits_for(request: &Request<'_>, change: &Change) -> Result<Vec<Edit>, String
             request.source.rewrite(request.node, &new).map_err(|it| it.to_string())?
         }
         (None, None, None, None, _) => vec![edit(0..0, new)],
+        (None, None, None, _, Some(source)) if request.is_building => {
+            source.absorb(&new).map_err(|it| it.to_string())?
+        }
         (.., None, _) => return Err(format!("{path} is not a file of the project")),
         _ => {
             return Err(format!(

@@ -33,8 +33,8 @@ pub trait Worker: Send + Sync {
         let (source, code, intent) = (request.source, request.code(), &request.whole_intent());
         let (language, path, symbol) = (source.language.name, &source.path, &request.node.symbol);
         let Request { failure, context, .. } = request;
-        let task = if request.diagnose { "diagnose" } else { "rewrite" };
-        Errand { task, language, path, symbol, source: &code, intent, failure, context }.line()
+        Errand { task: request.task(), language, path, symbol, source: &code, intent, failure, context, copy: None }
+            .line()
     }
 
     /// Does a task that is about no node. An empty text means that it does not offer that one.
@@ -72,6 +72,13 @@ pub struct Errand<'a> {
     pub intent: &'a str,
     pub failure: &'a str,
     pub context: &'a str,
+    /// Gives an agent a private copy of the project, in which it writes its answer to `path`.
+    #[serde(skip)]
+    pub copy: Option<&'a dyn Lender>,
+}
+
+pub trait Lender {
+    fn view(&self) -> Result<View<'_>>;
 }
 
 impl Errand<'_> {
@@ -92,13 +99,15 @@ pub struct Request<'a> {
     /// The same as text. This and `context` are empty for a worker that is not metered.
     pub failure: String,
     pub context: String,
-    /// What the user said about the bug.
+    /// What the user said about the bug, or what the checkpoint is to do.
     pub text: &'a str,
     /// What is wanted, and the hypothesis to act on.
     pub intent: &'a str,
     pub plan: Option<&'a Hypothesis>,
     /// It asks for hypotheses, not for edits.
     pub diagnose: bool,
+    /// The text describes something to build, not a bug.
+    pub is_building: bool,
     pub files: &'a dyn Files,
 }
 
@@ -173,6 +182,20 @@ impl Reply {
 }
 
 impl Request<'_> {
+    pub(crate) fn task(&self) -> &'static str {
+        match self.diagnose {
+            true => "diagnose",
+            false if self.is_building && self.node.symbol == Source::FILE && !self.failures.is_empty() => "create",
+            false => "rewrite",
+        }
+    }
+
+    /// The user's words, after a line that says what they are.
+    pub(crate) fn description(&self) -> Option<String> {
+        let lead = if self.is_building { "What is being built" } else { "The user describes the bug so" };
+        (!self.text.is_empty()).then(|| format!("{lead}:\n{}", self.text))
+    }
+
     /// What is wanted, with the plan.
     pub(crate) fn planned_intent(&self) -> String {
         let Some(Hypothesis { cause, change, symbols }) = self.plan else { return self.intent.to_owned() };
@@ -184,14 +207,12 @@ impl Request<'_> {
 
     /// The same, with the user's words.
     pub(crate) fn whole_intent(&self) -> String {
-        match self.text {
-            "" => self.planned_intent(),
-            text => format!("{}\nThe user describes the bug so:\n{text}", self.planned_intent()),
-        }
+        self.description().into_iter().fold(self.planned_intent(), |intent, text| format!("{intent}\n{text}"))
     }
 
     /// The node as a metered worker sees it: at its own indentation, with plain line ends.
     pub(crate) fn code(&self) -> String {
-        self.source.text(self.node).unwrap_or_default().replace("\r\n", "\n") + "\n"
+        let code = self.source.text(self.node).unwrap_or_default().replace("\r\n", "\n");
+        if code.is_empty() || code.ends_with('\n') { code } else { code + "\n" }
     }
 }

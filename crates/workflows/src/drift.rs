@@ -45,7 +45,14 @@ pub fn drift(workspace: &Workspace, options: &DriftOptions, cancel: &Cancel) -> 
     let (law, range) =
         (Law { rules: &config.rules(), guard: &guard }, options.range.as_deref().unwrap_or("HEAD").trim());
     let most = options.last.unwrap_or(if range.contains("..") { i32::MAX as usize } else { USUAL_COMMITS });
-    let timeline = Timeline::of_commits(&workspace.project, range, most)?;
+    let run = options.range.as_ref().filter(|_| range.len() >= 4).and_then(|_| workspace.run(Some(range)).ok());
+    let timeline = match run.filter(|it| it.plan.is_some()) {
+        Some(run) => {
+            let title = |key| run.ledger.planned.iter().find(|it| it.0 == key).map_or("", |it| &it.1);
+            Timeline::of_patches(&state, run.ledger.finished().map(|it| (title(it.checkpoint), &it.files[..])))
+        }
+        None => Timeline::of_commits(&workspace.project, range, most)?,
+    };
     let of_imports = |it: &Structure| (law.breaches(it), it.tangled());
     let figures = replay(&state, &timeline, &|path| law.is_unread(path), &of_imports, cancel)?;
     let mut points = Vec::<Point>::new();

@@ -1,4 +1,4 @@
-//! Switchback as a library. Start at [`fix`], [`verify`] or [`locate`].
+//! Switchback as a library. Start at [`fix`], [`build`], [`verify`], [`check`] or [`locate`].
 //!
 //! ```no_run
 //! use switchback_workflows::{Cancel, FixOptions, Status, Workspace, fix};
@@ -14,12 +14,15 @@
 //! This is the one crate of switchback that other programs may depend on. Link it statically, as Cargo does by
 //! default: the sandbox starts the program's own executable again as its helper, and takes over before `main`.
 //!
-//! Invariant: nothing here prints, and only [`Workspace::apply`] and [`Renaming::apply`] write the user's files.
+//! Invariant: nothing here prints, and only [`Workspace::apply`] and [`Renaming::apply`] write the user's files, besides
+//! a plan at a path that the user names.
 
 mod blueprint;
+mod build;
 mod check;
 mod code;
 mod config;
+mod decide;
 mod doctor;
 mod drift;
 mod exec;
@@ -27,21 +30,25 @@ mod fix;
 mod locate;
 mod run;
 mod score;
+mod session;
 mod verify;
 mod workers;
 mod workspace;
 
 pub use blueprint::{Blueprint, Imports, Part, blueprint};
+pub use build::{BuildOptions, build};
 pub use check::{CheckOptions, Measures, check};
 pub use code::{Map, MapOptions, Mention, Places, Question, Renaming, map, rename, symbol};
+pub use decide::{Ruling, decide};
 pub use doctor::{Check, Diagnosis, Health, doctor};
 pub use drift::{DriftOptions, Point, drift};
 pub use exec::{ExecOptions, Executed, exec};
 pub use fix::{FixOptions, fix};
 pub use locate::{LocateOptions, Location, Suspect, locate};
-pub use run::{Place, RedTest, Run, Stats, Status};
+pub use run::{Checkpoint, Place, RedTest, Run, Stage, Stats, Status};
 pub use score::{Score, score};
-pub use switchback_events::{Cancel, Error, Finding, Result, Severity, Stop};
+pub use session::{ResumeOptions, resume};
+pub use switchback_events::{Cancel, Decision, Error, Finding, Result, Severity, Stop, Subject, Waiting};
 pub use switchback_perception::{Measured, Skipped};
 pub use switchback_sandbox::Backend;
 pub use verify::{AddedTest, GateEntry, GateMap, Verdict, Verification, VerifyOptions, gates, verify};

@@ -134,7 +134,7 @@ pub fn locate(
         let baseline = Baseline::measure(
             &suite,
             suite.base(),
-            &Goal { tests: options.tests.clone(), timeout: config.test.timeout },
+            &Goal { tests: options.tests.clone(), timeout: config.test.timeout, ..Goal::default() },
             cancel,
         )?;
         let (baseline, rules) = (baseline.ok_or_else(stopped)?, config.rules());

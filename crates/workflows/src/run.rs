@@ -1,11 +1,17 @@
 //! A run as its log tells it. Live progress, the result and `show` are all this one fold over the same events.
 
+mod ledger;
+
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
-use switchback_events::{Action, Error, Event, FileChange, Finding, Red, Result, Stop};
+use switchback_events::{Action, Decision, Error, Event, FileChange, Finding, Red, Result, Stop, Subject, Waiting};
 use switchback_state::patch;
 use switchback_store::{Entry, Store};
+
+use self::ledger::Ledger;
+pub use self::ledger::{Checkpoint, Stage};
+use crate::session::Orders;
 
 /// Serialises to the JSON that `--json` prints.
 #[derive(Debug, Clone, Serialize)]
@@ -45,8 +51,20 @@ pub struct Run {
     /// What ended the run, if it could not go on.
     pub error: Option<Error>,
     pub stats: Stats,
+    /// The file of a build's plan, and its checkpoints in the order in which they are built.
+    pub plan: Option<String>,
+    pub checkpoints: Vec<Checkpoint>,
+    /// What a person has to decide, and what people have decided.
+    pub waiting: Option<Waiting>,
+    pub decisions: Vec<Decision>,
     #[serde(skip)]
     pub(crate) changes: Vec<FileChange>,
+    #[serde(skip)]
+    pub(crate) ledger: Ledger,
+    #[serde(skip)]
+    pub(crate) orders: Option<Orders>,
+    #[serde(skip)]
+    pub(crate) entry: Entry,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -62,8 +80,11 @@ pub enum Status {
     Interrupted,
     /// It could not go on; see [`Run::error`].
     Error,
-    /// The patch mends every test, and has [`Run::findings`] that a person must look at.
+    /// The patch mends every test and has [`Run::findings`] that a person must look at, or a build has stopped for
+    /// a decision.
     Review,
+    /// A build has made its plan, which is all that was asked.
+    Planned,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -109,7 +130,12 @@ impl Run {
         patch::bytes(&self.changes)
     }
 
-    pub(crate) fn new(entry: &Entry) -> Self {
+    /// Whether it has a patch that nobody has rejected.
+    pub fn can_apply(&self) -> bool {
+        !self.changes.is_empty() && self.status != Status::NotFixed
+    }
+
+    fn new(entry: &Entry) -> Self {
         Self {
             run: entry.id.clone(),
             status: Status::Running,
@@ -131,7 +157,14 @@ impl Run {
             faults: Vec::new(),
             error: None,
             stats: Stats { cost: Some(0.0), ..Stats::default() },
+            plan: None,
+            checkpoints: Vec::new(),
+            waiting: None,
+            decisions: Vec::new(),
             changes: Vec::new(),
+            ledger: Ledger::default(),
+            orders: None,
+            entry: entry.clone(),
         }
     }
 
@@ -150,8 +183,32 @@ impl Run {
         let red = |red: Vec<Red>| {
             red.into_iter().map(|it| RedTest { test: it.test.to_string(), message: it.message }).collect()
         };
+        let is_of_plan = matches!(event, Event::Planned { .. } | Event::Standing { .. } | Event::Blocked { .. });
         match event {
-            Event::Started { workers, .. } => self.workers = workers,
+            Event::Started { workers, orders, .. } => {
+                (self.workers, self.orders) = (workers, serde_json::from_value(orders).ok())
+            }
+            Event::Resumed { orders } => {
+                (self.status, self.orders) = (Status::Running, serde_json::from_value(orders).ok());
+                (self.stop, self.error, self.waiting, self.ledger.blocked) = (None, None, None, None);
+            }
+            Event::Planned { path, checkpoints } => (self.plan, self.ledger.planned) = (Some(path), checkpoints),
+            Event::Solved(solution) => {
+                self.remaining.clear();
+                self.ledger.solutions.push(solution);
+            }
+            Event::Standing { checkpoints } => self.ledger.standing = checkpoints,
+            Event::Blocked { checkpoint, why, red: tests } => {
+                (self.ledger.blocked, self.remaining) = (Some((checkpoint, why)), red(tests))
+            }
+            Event::Waiting(waiting) => self.waiting = Some(waiting),
+            Event::Decided(decision) => {
+                if decision.about == Subject::Patch {
+                    self.status = if decision.approved { Status::Fixed } else { Status::NotFixed };
+                }
+                self.waiting = None;
+                self.decisions.push(decision);
+            }
             Event::Phase { text } => self.phase = text,
             Event::Baseline { command, red: tests, .. } => (self.command, self.remaining) = (command, red(tests)),
             Event::Suspects { nodes, .. } => {
@@ -182,6 +239,8 @@ impl Run {
             }
             Event::Closest { text, .. } => self.closest = Some(text),
             Event::Best(best) => {
+                let is_for_review = self.plan.is_none() && best.remaining.is_empty() && !best.findings.is_empty();
+                self.waiting = is_for_review.then(|| Waiting::new(Subject::Patch, best.state.0, "the patch".into()));
                 self.findings = best.findings;
                 self.patch = patch::text(&best.files);
                 self.files = best.files.iter().map(|file| file.path.clone()).collect();
@@ -190,17 +249,23 @@ impl Run {
             }
             Event::Note { text } => self.notes.extend((!self.notes.contains(&text)).then_some(text)),
             Event::Finished { stop, branch } => {
-                self.status = match (self.changes.is_empty(), self.remaining.is_empty()) {
+                let is_whole = if self.plan.is_some() { stop == Stop::Fixed } else { self.remaining.is_empty() };
+                self.status = match (self.changes.is_empty() && self.ledger.standing.is_empty(), is_whole) {
+                    _ if stop == Stop::Waiting => Status::Review,
+                    _ if stop == Stop::Planned => Status::Planned,
                     (true, _) if stop == Stop::NothingToFix => Status::NothingToFix,
                     (true, _) => Status::NotFixed,
                     (false, true) if !self.findings.is_empty() => Status::Review,
                     (false, true) => Status::Fixed,
                     (false, false) => Status::Partial,
                 };
-                (self.stop, self.branch) = (Some(stop), branch);
+                (self.stop, self.branch) = (Some(stop), branch.or(self.branch.take()));
                 self.closest.take_if(|_| self.status == Status::Fixed);
             }
             Event::Failed { error } => (self.status, self.error) = (Status::Error, Some(error)),
+        }
+        if is_of_plan {
+            self.checkpoints = self.ledger.checkpoints();
         }
     }
 

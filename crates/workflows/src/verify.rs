@@ -209,7 +209,7 @@ impl Sides {
         let suite = Suite::new(base.clone(), specs.clone(), settings, cancel)?;
         outcome.notes.extend(caveats(base, suite.sandbox()));
         progress(&format!("running `{}` on the base and on the change", suite.runner().spec().argv.join(" ")));
-        let goal = Goal { tests: options.tests.clone(), timeout: config.test.timeout };
+        let goal = Goal { tests: options.tests.clone(), timeout: config.test.timeout, ..Goal::default() };
         let judgement = switchback_judge::verify(&patch, &suite, &goal, cancel)?;
         outcome.flaky = workspace.remember_flaky(&judgement.tests.flaky)?;
         if let Some(test) = judgement.tests.flaky.first() {

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use switchback_events::{Cancel, Context, Digest, Error, Result, TestId, text};
 use switchback_sandbox::Sandbox;
-use switchback_state::{Applied, Base, Project, evict};
+use switchback_state::{Applied, Base, Project, evict, remove_tree};
 use switchback_store::Store;
 
 use crate::{Backend, Run};
@@ -89,9 +89,11 @@ impl Workspace {
     /// Writes a run's patch into the work tree: all of it or, if one of its files has changed since, none. Returns
     /// whether anything had to be written.
     pub fn apply(&self, run: &Run) -> Result<bool> {
-        if run.changes.is_empty() {
-            return Err(Error::new(format!("run {} has no patch", run.run))
-                .hint(format!("`switchback show {}` says why", run.run)));
+        if !run.can_apply() {
+            let what = if run.changes.is_empty() { "has no patch" } else { "has a patch that was rejected" };
+            return Err(
+                Error::new(format!("run {} {what}", run.run)).hint(format!("`switchback show {}` says why", run.run))
+            );
         }
         let by_hand = || {
             format!(
@@ -119,6 +121,11 @@ impl Workspace {
         Ok(known.into_keys().collect())
     }
 
+    /// The folder for a run's plan and design doc.
+    pub(crate) fn shelf(&self, run: &str) -> Result<PathBuf> {
+        self.prepare(&self.state.join("files").join(run))
+    }
+
     pub(crate) fn store(&self) -> Result<Store> {
         Store::open(&self.prepare(&self.state)?)
     }
@@ -127,6 +134,12 @@ impl Workspace {
     pub fn gc(&self, keep_runs: Option<usize>) -> Result<Collected> {
         let freed = evict(self.cache.parent().unwrap_or(&self.cache), 0).context("cannot remove a cached copy")?;
         let runs = keep_runs.map(|keep| self.store()?.forget_all_but(keep)).transpose()?.unwrap_or(0);
+        if runs > 0 {
+            let (kept, shelves) = (self.store()?.runs()?, self.state.join("files").read_dir());
+            let forgotten =
+                shelves.into_iter().flatten().flatten().filter(|it| kept.iter().all(|run| it.file_name() != *run.id));
+            forgotten.into_iter().try_for_each(|it| remove_tree(&it.path())).context("cannot remove a run's files")?;
+        }
         Ok(Collected { copies: freed.copies, bytes: freed.bytes, runs })
     }
 

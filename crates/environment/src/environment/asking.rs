@@ -7,7 +7,7 @@ use switchback_workers::{Hypothesis, Reply, Worker};
 
 use super::trying::FIRST_HURRY;
 use super::{Checked, Environment, Setup};
-use crate::request::Brief;
+use crate::request::{Brief, Purpose};
 use crate::{Lead, Outcome};
 
 /// The most symbols that a worker may ask to see for one node.
@@ -34,9 +34,11 @@ impl Environment<'_> {
         *tree.samples.entry((state, id.clone(), worker.name().to_owned())).or_default() += 1;
         let asked = &tree.asked.get(&(state, id.clone())).cloned().unwrap_or_default();
         drop(tree);
-        let Setup { judge, index, text, context_bytes: budget, desk, guests, .. } = self.setup;
+        let Setup { judge, index, text, context_bytes: budget, desk, guests, assignment, .. } = self.setup;
         let guests = guests.map(|it| (it, judge.guard));
-        let brief = Brief { index, situation, node, intent, plan: plan.as_ref(), text, budget, asked, guests };
+        let purpose = intent.map_or(Purpose::Diagnose, Purpose::Rewrite);
+        let brief =
+            Brief { index, situation, node, purpose, plan: plan.as_ref(), text, budget, asked, guests, assignment };
         let reply = desk.call(worker, (id, brief.digest(), sample), cancel, |call| brief.put_to(worker, call));
         Ok(reply.map(|reply| match reply {
             Reply::Fatal(error) => Outcome::Broken(error),

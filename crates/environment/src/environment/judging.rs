@@ -64,7 +64,28 @@ impl Environment<'_> {
     /// The accepted state stays the result unless the judge accepts another form of it.
     pub(super) fn finish(&self, accepted: &State, cancel: &Cancel) -> Result<Outcome> {
         let (judge, base) = (self.setup.judge, &self.setup.judge.baseline.state);
-        let Some(parent) = lock(&self.tree).situations.get(&base.id()).cloned() else { return Ok(Outcome::Fixed) };
+        // A feature may well have more than its tests need.
+        let mut forms =
+            if self.setup.assignment.is_some() { vec![accepted.clone()] } else { self.smallest(accepted, cancel)? };
+        forms.insert(0, format(judge.suite, base, &forms[0])?);
+        forms.dedup_by_key(|it| it.id());
+        for form in forms.iter().take_while(|it| it.id() != accepted.id() && !cancel.is_cancelled()) {
+            if let Verdict::Accepted(best) = judge.verdict(form, cancel)?
+                && best.remaining.is_empty()
+            {
+                self.log(Event::Best(best))?;
+                break;
+            }
+        }
+        Ok(Outcome::Fixed)
+    }
+
+    /// The most trusted rival of a fix and the fix itself, each without what the tests do not need.
+    fn smallest(&self, accepted: &State, cancel: &Cancel) -> Result<Vec<State>> {
+        let (judge, base) = (self.setup.judge, &self.setup.judge.baseline.state);
+        let Some(parent) = lock(&self.tree).situations.get(&base.id()).cloned() else {
+            return Ok(vec![accepted.clone()]);
+        };
         let soon = cancel.after(Duration::from_secs(20) + judge.baseline.report.elapsed * 10);
         let passes = |state: &State| {
             let candidate = Candidate { parent: &parent, node: None, state, hurry: Some(Allowance::seconds(1, 4)) };
@@ -81,17 +102,7 @@ impl Environment<'_> {
         }
         let chosen = self.choose(&small, accepted, &soon)?;
         let chosen = if chosen.id() == small.id() { chosen } else { shrink(self.index, base, &chosen, &passes)? };
-        let mut forms = vec![format(judge.suite, base, &chosen)?, chosen, small];
-        forms.dedup_by_key(|it| it.id());
-        for form in forms.iter().take_while(|it| it.id() != accepted.id() && !cancel.is_cancelled()) {
-            if let Verdict::Accepted(best) = judge.verdict(form, cancel)?
-                && best.remaining.is_empty()
-            {
-                self.log(Event::Best(best))?;
-                break;
-            }
-        }
-        Ok(Outcome::Fixed)
+        Ok(vec![chosen, small])
     }
 
     /// The most trusted of the states that pass. `small` stands for `accepted`.

@@ -82,14 +82,7 @@ impl Environment<'_> {
 
     /// Whether no state like this one has been tested. From now on, one has.
     fn is_new(&self, state: &State, is_template: bool) -> bool {
-        let shape = |path: &str| {
-            let bytes = state.read(path).unwrap_or_default();
-            format!(
-                "{path} {}",
-                Source::parse(path, bytes.clone()).map_or_else(|| Digest::of([bytes]), |it| it.shape())
-            )
-        };
-        let shape = (!is_template).then(|| Digest::of(state.changes().iter().map(|it| shape(&it.path))));
+        let shape = (!is_template).then(|| shape(state));
         let mut tree = lock(&self.tree);
         let is_new = !tree.states.contains_key(&state.id())
             && shape.is_none_or(|it| *tree.shapes.entry(it).or_insert(state.id()) == state.id());
@@ -124,6 +117,7 @@ impl Environment<'_> {
                 && (it.range.is_empty() || it.range.start >= range.start && it.range.end <= range.end)
         };
         let node = Some(node).filter(|_| hurry.is_some() || proposal.edits.iter().all(is_inside));
+        let node = node.filter(|it| it.node().kind != Kind::Region || self.setup.assignment.is_none());
         let candidate = Candidate { parent, node, state: &state, hurry: *hurry };
         let batch = pending.batch.as_ref().filter(|_| !is_retry);
         let (finding, cached) = self.look(&candidate, batch.map(|it| (&**it, &proposal.edits[..])), cancel)?;
@@ -270,6 +264,15 @@ impl Environment<'_> {
         heading(&old.source, old.node()) != heading(&new.source, new.node())
             && self.index.at(candidate.state, &at.path, at.line).is_some_and(is_caller)
     }
+}
+
+/// The same for states that differ only in layout, comments and local names.
+pub(super) fn shape(state: &State) -> Digest {
+    let shape = |path: &str| {
+        let bytes = state.read(path).unwrap_or_default();
+        format!("{path} {}", Source::parse(path, bytes.clone()).map_or_else(|| Digest::of([bytes]), |it| it.shape()))
+    };
+    Digest::of(state.changes().iter().map(|it| shape(&it.path)))
 }
 
 fn describe(edits: &[Edit]) -> impl Iterator<Item = Vec<u8>> {

@@ -48,6 +48,7 @@ fn with_env(code: &str, tests: &str, check: impl FnOnce(&Environment<'_>, &Mutex
         text: "",
         desk: &desk,
         guests: None,
+        assignment: None,
         coverage_time: Duration::from_secs(60),
     });
     check(&env, &events);

@@ -65,7 +65,7 @@ fn diff(change: &Change<'_>) -> String {
 
 fn design(case: &Case<'_>, runs: &Runs<'_>, code: &Code, task: &str, consultant: &dyn Consultant) -> Result<Ruling> {
     let (change, source) = (case.change, &code.source);
-    let path = &*place_for_test(runs.report, source, "from_the_task");
+    let path = &*place_for_test(runs.report, "", &source.path, "from_the_task");
     // The headings as the base has them.
     let outline = |old: &Code| {
         let shown = old

@@ -24,7 +24,7 @@ pub(crate) const KIND: Kind = Kind {
         spec.runs("cargo") && ["test", "t", "nextest"].iter().any(|it| spec.runs(it))
             || spec.argv.iter().any(|word| word.contains("cargo test"))
     },
-    evidence: |base, spec| 2 * u8::from(base.tree.join(&spec.dir).join("Cargo.toml").is_file()),
+    evidence: |start, spec| 2 * u8::from(spec.read(start, "Cargo.toml").is_some()),
     set_up: |_, view, spec| {
         let cargo = Cargo::new(view, spec)?;
         Ok(if cargo.spec.runs("nextest") { any::nextest(cargo.spec, cargo.build_dirs) } else { Box::new(cargo) })

@@ -4,34 +4,31 @@ use std::path::{Path, PathBuf};
 
 use switchback_events::{Error, Result};
 use switchback_sandbox::View;
-use switchback_state::Base;
+use switchback_state::State;
 
 use crate::Spec;
 
-pub(super) fn evidence(base: &Base, spec: &Spec) -> u8 {
+pub(super) fn evidence(start: &State, spec: &Spec) -> u8 {
     let is_test = |path: &&str| {
         let name = path.rsplit('/').next().unwrap_or_default();
         name.ends_with("_test.py") || name.starts_with("test") && name.ends_with(".py") || name == "conftest.py"
     };
-    let mentions = |name: &str| {
-        std::fs::read(base.tree.join(&spec.dir).join(name))
-            .is_ok_and(|it| String::from_utf8_lossy(&it).contains("pytest"))
-    };
+    let mentions = |name: &str| spec.read(start, name).is_some_and(|it| it.contains("pytest"));
     let configured = ["pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini"].into_iter().any(mentions);
     // A Rust project may have a few Python tests, but then has no settings for pytest.
     if configured {
         3
     } else {
-        u8::from(base.files().filter(is_test).any(|path| Path::new(path).starts_with(&spec.dir)))
+        u8::from(start.files().filter(is_test).any(|path| Path::new(path).starts_with(&spec.dir)))
     }
 }
 
 /// Fills in the command, if the user gave none: the right Python, and then `args`.
-pub(super) fn complete(base: &Base, view: &mut View<'_>, mut spec: Spec, args: &[&str]) -> Result<Spec> {
+pub(super) fn complete(start: &State, view: &mut View<'_>, mut spec: Spec, args: &[&str]) -> Result<Spec> {
     if !spec.argv.is_empty() {
         return Ok(spec);
     }
-    let (root, path) = (&base.project.root, spec.var("PATH").unwrap_or_default());
+    let (root, path) = (&start.base().project.root, spec.var("PATH").unwrap_or_default());
     let dir = root.join(&spec.dir);
     let folders = || dir.ancestors().take_while(|folder| folder.starts_with(root));
     let named =
@@ -69,8 +66,9 @@ pub(super) fn complete(base: &Base, view: &mut View<'_>, mut spec: Spec, args: &
 }
 
 /// The virtual environment that a command's program is in.
-pub(super) fn environment(base: &Base, spec: &Spec) -> Option<PathBuf> {
-    let program = which::which_in(spec.argv.first()?, spec.var("PATH"), base.project.root.join(&spec.dir)).ok()?;
+pub(super) fn environment(start: &State, spec: &Spec) -> Option<PathBuf> {
+    let program =
+        which::which_in(spec.argv.first()?, spec.var("PATH"), start.base().project.root.join(&spec.dir)).ok()?;
     program.ancestors().nth(2).filter(|folder| folder.join("pyvenv.cfg").is_file()).map(Path::to_owned)
 }
 

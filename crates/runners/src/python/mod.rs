@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::json;
 use switchback_events::{Cancel, Edit, Error, Result, TestId, text};
 use switchback_sandbox::{Command, Exit, Settings, View};
-use switchback_state::{Base, State};
+use switchback_state::State;
 
 use self::session::{End, Session};
 use crate::runner::Kind;
@@ -18,7 +18,9 @@ use crate::{Allowance, Mode, Patience, Plan, Report, Runner, Spec, TestResult};
 pub(crate) const PYTEST: Kind = Kind {
     named_in: |spec| spec.argv.iter().any(|word| word.contains("pytest") || word.ends_with("py.test")),
     evidence: detect::evidence,
-    set_up: |base, view, spec| Ok(Python::boxed(base, detect::complete(base, view, spec, &["-m", "pytest"])?, false)),
+    set_up: |start, view, spec| {
+        Ok(Python::boxed(start, detect::complete(start, view, spec, &["-m", "pytest"])?, false))
+    },
 };
 
 pub(crate) const UNITTEST: Kind = Kind {
@@ -30,13 +32,13 @@ pub(crate) const UNITTEST: Kind = Kind {
             || is_django
             || spec.argv.len() > 1 && spec.argv[0].contains("python") && is_script(&spec.argv[1])
     },
-    evidence: |base, spec| {
-        let has = |name: &str| base.tree.join(&spec.dir).join(name).is_file();
-        let may_be_behind_script = !spec.argv.is_empty() && detect::evidence(base, spec) > 0;
+    evidence: |start, spec| {
+        let has = |name: &str| spec.read(start, name).is_some();
+        let may_be_behind_script = !spec.argv.is_empty() && detect::evidence(start, spec) > 0;
         if has("manage.py") && !has("conftest.py") { 2 } else { may_be_behind_script.into() }
     },
-    set_up: |base, view, spec| {
-        Ok(Python::boxed(base, detect::complete(base, view, spec, &["manage.py", "test"])?, true))
+    set_up: |start, view, spec| {
+        Ok(Python::boxed(start, detect::complete(start, view, spec, &["manage.py", "test"])?, true))
     },
 };
 
@@ -131,8 +133,8 @@ impl Runner for Python {
 }
 
 impl Python {
-    fn boxed(base: &Base, spec: Spec, is_unittest: bool) -> Box<dyn Runner> {
-        Box::new(Self { environment: detect::environment(base, &spec), spec, is_unittest, unfit: Default::default() })
+    fn boxed(start: &State, spec: Spec, is_unittest: bool) -> Box<dyn Runner> {
+        Box::new(Self { environment: detect::environment(start, &spec), spec, is_unittest, unfit: Default::default() })
     }
 
     fn command(&self, view: &View<'_>) -> Command {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use switchback_events::Result;
 use switchback_sandbox::{Command, Exit};
-use switchback_state::Base;
+use switchback_state::State;
 
 use super::{Dialect, Job, Reported, insert_after, junit, tap};
 use crate::runner::Kind;
@@ -23,13 +23,13 @@ const BUILDERS: &[(&str, &str)] = &[
 
 pub(crate) const JAVA: Kind = Kind {
     named_in: |spec| ["mvn", "mvnw", "gradle", "gradlew"].iter().any(|it| spec.runs(it)),
-    evidence: |base, spec| u8::from(spec.argv.is_empty() && builder(base, spec).is_some()),
-    set_up: |base, _, mut spec| {
+    evidence: |start, spec| u8::from(spec.argv.is_empty() && builder(start, spec).is_some()),
+    set_up: |start, _, mut spec| {
         if spec.argv.is_empty() {
-            spec.argv = builder(base, &spec).unwrap_or_default().split(' ').map(String::from).collect();
+            spec.argv = builder(start, &spec).unwrap_or_default().split(' ').map(String::from).collect();
         }
         // No build is kept, but the user's own must look older than the sources.
-        let build_dirs = vec![base.project.root.join(&spec.dir).join("target")];
+        let build_dirs = vec![start.base().project.root.join(&spec.dir).join("target")];
         Ok(Box::new(Reported { spec, dialect: &ANY, build_dirs }))
     },
 };
@@ -43,8 +43,8 @@ pub(crate) fn nextest(mut spec: Spec, build_dirs: Vec<PathBuf>) -> Box<dyn Runne
     Box::new(Reported { spec, dialect: &NEXTEST, build_dirs })
 }
 
-fn builder(base: &Base, spec: &Spec) -> Option<&'static str> {
-    BUILDERS.iter().find(|(file, _)| base.tree.join(&spec.dir).join(file).is_file()).map(|it| it.1)
+fn builder(start: &State, spec: &Spec) -> Option<&'static str> {
+    BUILDERS.iter().find(|(file, _)| spec.read(start, file).is_some()).map(|it| it.1)
 }
 
 pub(super) static ANY: Dialect = Dialect { prepare, read, build_only: None };

@@ -17,7 +17,7 @@ const KEPT: usize = 16 << 10;
 
 pub(crate) const KIND: Kind = Kind {
     named_in: |spec| spec.runs("go") && spec.runs("test"),
-    evidence: |base, spec| u8::from(spec.argv.is_empty() && base.tree.join(&spec.dir).join("go.mod").is_file()),
+    evidence: |start, spec| u8::from(spec.argv.is_empty() && spec.read(start, "go.mod").is_some()),
     set_up: |_, view, mut spec: Spec| {
         if spec.argv.is_empty() {
             spec.argv = ["go", "test", "./..."].map(String::from).into();

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 use switchback_events::{FailureKind, Frame, Result};
 use switchback_sandbox::Command;
-use switchback_state::Base;
+use switchback_state::State;
 
 use super::{Dialect, Job, Reported, any, insert_after, seconds};
 use crate::runner::Kind;
@@ -16,13 +16,13 @@ const MANAGERS: &[&str] = &["npm", "pnpm", "yarn"];
 
 pub(crate) const KIND: Kind = Kind {
     named_in: |spec| ["node", "npx", "jest", "vitest"].iter().chain(MANAGERS).any(|it| spec.runs(it)),
-    evidence: |base, spec| u8::from(spec.argv.is_empty() && default_command(base, spec).is_some()),
-    set_up: |base, _, mut spec| {
+    evidence: |start, spec| u8::from(spec.argv.is_empty() && default_command(start, spec).is_some()),
+    set_up: |start, _, mut spec| {
         if spec.argv.is_empty() {
-            spec.argv = default_command(base, &spec).unwrap_or_default().split(' ').map(String::from).collect();
+            spec.argv = default_command(start, &spec).unwrap_or_default().split(' ').map(String::from).collect();
         }
         let name = spec.argv.iter().skip(1).find(|word| !word.starts_with('-') && !word.starts_with("run"));
-        let script = name.filter(|_| MANAGERS.iter().any(|it| spec.runs(it))).and_then(|it| script(base, &spec, it));
+        let script = name.filter(|_| MANAGERS.iter().any(|it| spec.runs(it))).and_then(|it| script(start, &spec, it));
         let line = script.unwrap_or(spec.argv.join(" "));
         // Options that are added to a script go to its last command.
         let last = line.rsplit(['&', ';', '|']).next().unwrap_or_default();
@@ -39,27 +39,27 @@ pub(crate) const KIND: Kind = Kind {
     },
 };
 
-fn manifest(base: &Base, spec: &Spec) -> serde_json::Value {
-    let text = std::fs::read_to_string(base.tree.join(&spec.dir).join("package.json")).unwrap_or_default();
+fn manifest(start: &State, spec: &Spec) -> serde_json::Value {
+    let text = spec.read(start, "package.json").unwrap_or_default();
     serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()
 }
 
-fn script(base: &Base, spec: &Spec, name: &str) -> Option<String> {
-    manifest(base, spec)["scripts"][if name == "t" { "test" } else { name }].as_str().map(str::to_owned)
+fn script(start: &State, spec: &Spec, name: &str) -> Option<String> {
+    manifest(start, spec)["scripts"][if name == "t" { "test" } else { name }].as_str().map(str::to_owned)
 }
 
-fn default_command(base: &Base, spec: &Spec) -> Option<&'static str> {
-    let uses = |tool: &str| !manifest(base, spec)["devDependencies"][tool].is_null();
+fn default_command(start: &State, spec: &Spec) -> Option<&'static str> {
+    let uses = |tool: &str| !manifest(start, spec)["devDependencies"][tool].is_null();
     let is_test = |path: &str| {
         let (stem, extension) = path.rsplit_once('.').unwrap_or_default();
         let is_named = stem.ends_with("test") || Path::new(path).starts_with(spec.dir.join("test"));
         is_named && ["js", "mjs", "cjs"].contains(&extension) && Path::new(path).starts_with(&spec.dir)
     };
-    match script(base, spec, "test") {
+    match script(start, spec, "test") {
         Some(line) if !line.contains("no test specified") => Some("npm test"),
         _ if uses("vitest") => Some("npx --no vitest run"),
         _ if uses("jest") => Some("npx --no jest"),
-        _ => base.files().any(is_test).then_some("node --test"),
+        _ => start.files().any(is_test).then_some("node --test"),
     }
 }
 

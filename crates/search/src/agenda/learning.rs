@@ -121,7 +121,8 @@ impl Agenda {
         let Branch { signs: before, mut edits, cost, near_misses, plan: hypothesis, .. } = from.clone();
         edits.extend(theirs.map_or([(node, state)].into(), |it| it.edits));
         let earned = if is_old { 0.0 } else { (self.value)(&before, &signs) };
-        let near_misses = if standing(&signs) > standing(&before) { 0 } else { near_misses + 1 };
+        let near_misses =
+            if standing(&signs) > standing(&before) || signs.has_begun_a_file { 0 } else { near_misses + 1 };
         let (parent, plan) =
             (Some(if other.is_some() { root } else { parent }), arm.map_or(hypothesis, |it| self.tree.arms[it].plan));
         let branch =

@@ -1,11 +1,11 @@
-//! The options of `fix`.
+//! The options of `fix`, and those that `build` shares.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use switchback_workflows::{FixOptions, Result};
 
-use super::{LONGEST_ISSUE, Workers, description, seconds};
+use super::{Args, LONGEST_ISSUE, Workers, description, seconds};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -24,6 +24,12 @@ pub(crate) struct FixArgs {
     /// Mend only this test, or those in this file, class or module; may be repeated
     #[arg(long = "test", value_name = "ID")]
     tests: Vec<String>,
+    #[command(flatten)]
+    pub(crate) search: SearchArgs,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct SearchArgs {
     #[command(flatten)]
     workers: Workers,
     /// Let an agent edit a private copy; it gets the task on standard input, and in $SWITCHBACK_TASK
@@ -44,10 +50,10 @@ pub(crate) struct FixArgs {
     /// Do not try the built-in repair templates
     #[arg(long)]
     no_templates: bool,
-    /// Time for the whole run [default: 300]
+    /// Time for the whole run [default: 300; for `build`, 1800]
     #[arg(long, value_name = "SECS", value_parser = seconds)]
     time: Option<Duration>,
-    /// The most calls to models, a worker command and agents [default: 50]
+    /// The most calls to models, a worker command and agents [default: 50; for `build`, 150]
     #[arg(long, value_name = "N")]
     max_calls: Option<usize>,
     /// How to search: mcts, best-first or best-of-n [default: mcts]
@@ -68,11 +74,21 @@ pub(crate) struct FixArgs {
 }
 
 impl FixArgs {
-    pub(crate) fn resolve(&self, dir: &Path) -> Result<FixOptions> {
-        let mut options = FixOptions::default();
-        options.text = description(dir, &self.text, &self.issue, LONGEST_ISSUE)?;
-        options.command = self.command.clone();
+    pub(crate) fn resolve(&self, args: &Args) -> Result<FixOptions> {
+        let usual = FixOptions::default();
+        let mut options = self.search.resolve(args, usual.time, usual.max_calls);
+        options.text = description(&args.dir, &self.text, &self.issue, LONGEST_ISSUE)?;
         options.tests = self.tests.clone();
+        Ok(options)
+    }
+}
+
+impl SearchArgs {
+    /// `time` and `calls` are the defaults.
+    pub(crate) fn resolve(&self, args: &Args, time: Duration, calls: usize) -> FixOptions {
+        let mut options = FixOptions::default();
+        options.servers = !args.no_servers;
+        options.command = self.command.clone();
         options.templates = !self.no_templates;
         options.worker_command = self.workers.worker_cmd.clone();
         options.model = self.workers.model.first().cloned();
@@ -85,16 +101,16 @@ impl FixArgs {
         options.fresh = self.fresh;
         options.base_url = self.workers.base_url.clone();
         options.worker_timeout = self.workers.worker_timeout.unwrap_or(options.worker_timeout);
-        options.time = self.time.unwrap_or(options.time);
-        options.max_calls = self.max_calls.unwrap_or(options.max_calls);
+        options.time = self.time.unwrap_or(time);
+        options.max_calls = self.max_calls.unwrap_or(calls);
         options.policy = self.policy.clone().unwrap_or(options.policy);
         options.seed = self.seed.unwrap_or(options.seed);
         options.jobs = self.jobs.map_or(options.jobs, usize::from);
-        Ok(options)
+        options
     }
 }
 
-fn dollars(text: &str) -> Result<f64, String> {
+pub(crate) fn dollars(text: &str) -> Result<f64, String> {
     match text.trim().trim_start_matches('$').parse() {
         Ok(dollars @ 0.0..=1e6) => Ok(dollars),
         _ => Err("expected US dollars, such as 0.50".into()),

@@ -1,5 +1,6 @@
 mod agents;
 mod bad_input;
+mod building;
 mod checking;
 mod contract;
 mod corpus;

@@ -11,7 +11,7 @@ use switchback_events::secrets::mask;
 use switchback_events::{Cancel, Context, Digest, Error, Result, text};
 use switchback_sandbox::{Command, Exit, View};
 
-use crate::{Answer, Call, Proposal, Reply, Request, Worker};
+use crate::{Answer, Call, Errand, Proposal, Reply, Request, Worker};
 
 const TASK_FILE: &str = "task.md";
 /// Agents expect to stage and commit, and the user's own repository is not theirs to write.
@@ -48,9 +48,11 @@ impl Worker for AgentWorker {
 
     fn preview(&self, request: &Request<'_>) -> String {
         let run = if self.tests.is_empty() { String::new() } else { format!(" They run with `{}`.", self.tests) };
+        let aim = if request.failures.is_empty() { "Keep the tests" } else { "Make the failing tests" };
         mask(&format!(
-            "Make the failing tests of the project in the current folder pass, by editing its files.{run} Changes to tests \
+            "{aim} of the project in the current folder {}, by editing its files.{run} Changes to tests \
              and to their settings are thrown away.\n{}\n\nThe failure:\n{}\n\nA likely place is `{}` in {}.\n",
+            if request.failures.is_empty() { "passing" } else { "pass" },
             request.whole_intent(),
             request.failure,
             request.node.symbol,
@@ -58,9 +60,29 @@ impl Worker for AgentWorker {
         ))
     }
 
+    /// It writes its answer to a file, and all else that it does is thrown away.
+    fn consult(&self, errand: &Errand<'_>, call: &Call<'_>) -> Answer {
+        let Errand { path, source, intent, context, copy: Some(copy), .. } = *errand else {
+            return Reply::Text(String::new()).into();
+        };
+        let task = format!(
+            "Write the file {path}, from the top of the repository, and no other.\n{context}\n\nThe task:\n{intent}\n\n{source}"
+        );
+        let written = || {
+            let mut view = copy.view()?;
+            let trouble = self.run(&mut view, &mask(&task), (errand.task, path), call)?;
+            let text = view.made()?.into_iter().find(|it| it.0 == path).map(|it| text::of(&it.1));
+            let text = text.filter(|_| !call.cancel.is_cancelled()).map(Reply::Text);
+            Ok(text.or(trouble).unwrap_or(Reply::Text(String::new())))
+        };
+        Answer { reply: written().unwrap_or_else(Reply::Fatal), tokens: 0, cost: None }
+    }
+
     fn propose(&self, request: &Request<'_>, call: &Call<'_>) -> Answer {
         let (task, mut trouble) = (self.preview(request), None);
-        let edits = request.files.lend(&mut |view| self.run(view, &task, call).map(|it| trouble = it));
+        let edits = request.files.lend(&mut |view| {
+            self.run(view, &task, (request.task(), &request.source.path), call).map(|it| trouble = it)
+        });
         let reply = match (edits, trouble) {
             (Err(error), _) => Reply::Fatal(error),
             // What it has done may be a fix however it ended, but a stop that was forced on it must not be recorded.
@@ -78,12 +100,20 @@ impl Worker for AgentWorker {
 
 impl AgentWorker {
     /// Returns what went wrong with the agent, if anything did.
-    fn run(&self, view: &mut View<'_>, task: &str, call: &Call<'_>) -> Result<Option<Reply>> {
+    fn run(
+        &self,
+        view: &mut View<'_>,
+        task: &str,
+        (kind, path): (&str, &str),
+        call: &Call<'_>,
+    ) -> Result<Option<Reply>> {
         view.run(&Command::new(["sh", "-c", OWN_REPOSITORY], view.root()), Duration::from_secs(120), call.cancel)?;
         view.post(TASK_FILE, task.as_bytes())?;
         let command = Command::new(["sh", "-c", &self.line], view.root().join(&self.dir))
             .env("SWITCHBACK_TASK", text::cut(&task.replace('\0', ""), LONGEST_VARIABLE))
             .env("SWITCHBACK_TASK_FILE", view.port().join(TASK_FILE))
+            .env("SWITCHBACK_TASK_KIND", kind)
+            .env("SWITCHBACK_TASK_PATH", path)
             .env("SWITCHBACK_ATTEMPT", call.sample.to_string());
         let (mut log, limit) =
             (tempfile::tempfile().context("cannot make a temporary file")?, call.cancel.after(self.timeout));

@@ -12,8 +12,9 @@ use genai::resolver::{AuthData, Endpoint};
 use genai::{Client, ModelIden, ModelSpec, ServiceTarget};
 use switchback_events::secrets::mask;
 use switchback_events::{Cancel, Digest, Error, Result};
+use switchback_syntax::Source;
 
-use self::prose::{answer_in, code_in};
+use self::prose::{answer_in, code_in, tests_in};
 pub use self::purse::{Price, Purse};
 use crate::reply::interpret;
 use crate::{Answer, Call, Errand, Reply, Request, Worker};
@@ -28,6 +29,8 @@ const PROVIDERS: &[(&str, AdapterKind, &str, Option<&str>)] = &[
 const SYSTEM: &str = "You fix bugs. You are given one piece of code and a test failure that it may cause. Reply with the \
 corrected version of that piece only, complete, in one fenced code block. New imports and helpers may come before it. \
 Do not change tests, and do not special-case their inputs.";
+const BUILDER: &str = "You write code. You are given a task, its tests, and one piece of the project. Reply with the new \
+version of that piece only, complete, in one fenced code block. Do not write tests, and do not special-case their inputs.";
 
 /// A language model behind a chat API.
 pub struct ModelWorker {
@@ -221,13 +224,15 @@ impl Worker for ModelWorker {
     }
 
     fn consult(&self, errand: &Errand<'_>, call: &Call<'_>) -> Answer {
-        let what = if errand.task == "review" { "The patch" } else { "The code" };
+        let (system, what) = match errand.task {
+            "plan" => ("You plan software work in small steps.", "The project"),
+            "review" => ("You check other people's code.", "The patch"),
+            _ => ("You check other people's code.", "The code"),
+        };
         let shared = format!("The task:\n{}\n\n{what}:\n```\n{}```\n\n", errand.intent, errand.source);
-        let answer = self.converse(["You check other people's code.", &shared, errand.context], 0, call);
+        let answer = self.converse([system, &shared, errand.context], 0, call);
         match &answer.reply {
-            Reply::Text(text) if errand.task == "reproduce" => {
-                Answer { reply: Reply::Text(code_in(text, "test")), ..answer }
-            }
+            Reply::Text(text) if errand.task == "reproduce" => Answer { reply: Reply::Text(tests_in(text)), ..answer },
             _ => answer,
         }
     }
@@ -237,20 +242,20 @@ impl Worker for ModelWorker {
 /// that a server can reuse its work on it.
 fn prompt(request: &Request<'_>) -> [String; 3] {
     let (language, symbol, path) = (request.source.language.name, &request.node.symbol, &request.source.path);
-    let described = if request.text.is_empty() {
-        String::new()
-    } else {
-        format!("The user describes the bug so:\n{}\n\n", request.text)
+    let described = request.description().map(|it| it + "\n\n").unwrap_or_default();
+    let (subject, wanted) = match symbol == Source::FILE && request.is_building {
+        true => (format!("The file {path} as it is now"), format!("the whole new content of {path}")),
+        false => (format!("The code to fix, `{symbol}` in {path}"), format!("the corrected `{symbol}`")),
     };
     let shared = format!(
-        "{described}The failure:\n{}\n\nContext:\n{}\nThe code to fix, `{symbol}` in {path}:\n```{language}\n{}```\n\n",
+        "{described}The failure:\n{}\n\nContext:\n{}\n{subject}:\n```{language}\n{}```\n\n",
         request.failure,
         request.context,
         request.code(),
     );
     let own = match request.diagnose {
         true => format!("Do not write code yet. {}", request.intent),
-        false => format!("{}\nReply with the corrected `{symbol}` only.", request.planned_intent()),
+        false => format!("{}\nReply with {wanted} only.", request.planned_intent()),
     };
-    [SYSTEM.into(), shared, own]
+    [if request.is_building { BUILDER } else { SYSTEM }.into(), shared, own]
 }

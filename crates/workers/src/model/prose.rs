@@ -57,6 +57,13 @@ pub(super) fn code_in(answer: &str, name: &str) -> String {
     blocks.iter().filter(is_needed).chain([chosen]).cloned().collect::<Vec<_>>().join("\n")
 }
 
+/// The block that has the first test in it, since a longer one may be the code under test.
+pub(super) fn tests_in(answer: &str) -> String {
+    static TEST: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\b(?:def|fn|func|void) +([Tt]est\w*)").expect("a valid pattern"));
+    code_in(answer, TEST.captures(answer).and_then(|it| it.get(1)).map_or("test", |it| it.as_str()))
+}
+
 /// Drops the sentences before and after code that has no fence.
 fn unfenced(answer: &str, name: &str) -> String {
     static SENTENCE: LazyLock<Regex> =

@@ -12,7 +12,8 @@ use crate::config::Config;
 use crate::workers;
 
 /// The options of `switchback fix`. Start from the default, and set fields.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct FixOptions {
     /// What the user knows about the bug. Workers read it, and it steers the ranking of suspects. If no test is
@@ -82,13 +83,13 @@ impl Default for FixOptions {
 }
 
 impl FixOptions {
-    /// The cheapest first: templates, the worker command, models by price, and agents.
-    pub(super) fn workers(&self, project: &Project, config: &Config) -> Result<Vec<Box<dyn Worker>>> {
+    /// The cheapest first: templates, the worker command, models by price, and agents. `spent` is in dollars.
+    pub(crate) fn workers(&self, project: &Project, config: &Config, spent: f64) -> Result<Vec<Box<dyn Worker>>> {
         let mut all = workers::metered(project, self.worker_command.as_deref(), None, None, self.worker_timeout)?;
         if self.templates {
             all.insert(0, Box::new(Templates));
         }
-        all.extend(self.models()?.into_iter().map(|it| Box::new(it) as Box<dyn Worker>));
+        all.extend(self.models(spent)?.into_iter().map(|it| Box::new(it) as Box<dyn Worker>));
         for (line, acp) in [(&self.agent, false), (&self.acp_agent, true)] {
             let Some(line) = line.clone() else { continue };
             if self.max_cost.is_some() {
@@ -113,13 +114,14 @@ impl FixOptions {
         Ok(all)
     }
 
-    fn models(&self) -> Result<Vec<ModelWorker>> {
+    fn models(&self, spent: f64) -> Result<Vec<ModelWorker>> {
         let names: Vec<_> = self.model.iter().chain(&self.more_models).collect();
         if let Some((stranger, _)) = self.prices.iter().find(|(name, _)| !names.contains(&name)) {
             return Err(Error::new(format!("there is a price for `{stranger}`, which is not a model of this run"))
                 .hint("write the name as it is after --model"));
         }
-        let (purse, mut models) = (self.max_cost.map(|it| Arc::new(Purse::new(it))), Vec::<ModelWorker>::new());
+        let (purse, mut models) =
+            (self.max_cost.map(|it| Arc::new(Purse::new((it - spent).max(0.0)))), Vec::<ModelWorker>::new());
         let provider = |name: &str| name.split('/').next().map(str::to_lowercase);
         for name in &names {
             let url = self.base_url.as_deref().filter(|_| provider(name) == provider(names[0]));

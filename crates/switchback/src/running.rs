@@ -1,0 +1,161 @@
+//! The commands that start a run, go on with one, or decide what it waits for.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::json;
+use switchback_workflows::{
+    BuildOptions, Cancel, Result, ResumeOptions, Ruling, Run, Status, Stop, Subject, Workspace, build, decide, fix,
+    resume,
+};
+
+use crate::args::{self, Args, FixArgs, SearchArgs, Which};
+use crate::progress::Progress;
+use crate::{Answer, NEEDS_A_PERSON, NEGATIVE, on_interrupt, report, terminal, with_apply};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  switchback build spec.md --model anthropic/claude-sonnet-4-5 --max-cost 2
+  switchback build spec.md --plan plan.md --plan-only --model ollama/NAME
+  switchback build spec.md --plan plan.md --agent 'CMD'
+
+Exit status: 0 built, 1 not or partly built, 2 could not run, 3 waits for `approve` or `reject`.")]
+pub(crate) struct BuildArgs {
+    /// A Markdown file that says what to build; - is standard input
+    spec: PathBuf,
+    /// Read the plan from this file or, if it is not there, write it there [default: kept with the run]
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+    /// Stop once there is a plan
+    #[arg(long)]
+    plan_only: bool,
+    #[command(flatten)]
+    search: SearchArgs,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ResumeArgs {
+    #[command(flatten)]
+    which: Which,
+    /// Time for the whole run, with what it has used [default: as it was]
+    #[arg(long, value_name = "SECS", value_parser = args::seconds)]
+    time: Option<Duration>,
+    /// The same for calls
+    #[arg(long, value_name = "N")]
+    max_calls: Option<usize>,
+    /// The same for US dollars
+    #[arg(long, value_name = "USD", value_parser = args::dollars)]
+    max_cost: Option<f64>,
+    /// Write the patch into the work tree
+    #[arg(long)]
+    apply: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct RulingArgs {
+    #[command(flatten)]
+    which: Which,
+    /// Why; needed to reject, and as the answer to a question
+    #[arg(short = 'm', long, value_name = "TEXT", allow_hyphen_values = true)]
+    reason: Option<String>,
+    /// Who decides [default: git's user]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+    /// Refuse unless the run is waiting about this state
+    #[arg(long, value_name = "ID")]
+    state: Option<String>,
+    /// Then go on with the run
+    #[arg(long)]
+    resume: bool,
+}
+
+type Work<'a> = &'a dyn Fn(&Cancel, &(dyn Fn(&Run) + Sync)) -> Result<Run>;
+
+impl FixArgs {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
+        let options = self.resolve(args)?;
+        conduct(workspace, args, self.search.apply, &|cancel, progress| fix(workspace, &options, cancel, progress))
+    }
+}
+
+impl BuildArgs {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
+        let (mut spec, options) = (BuildOptions::default(), self.search.resolve(args, Duration::from_secs(1800), 150));
+        (spec.spec, spec.plan, spec.plan_only) =
+            (args::read_spec(&args.dir, &self.spec)?, self.plan.clone(), self.plan_only);
+        conduct(workspace, args, self.search.apply, &|cancel, progress| {
+            build(workspace, &spec, &options, cancel, progress)
+        })
+    }
+}
+
+impl ResumeArgs {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
+        let (run, mut limits) = (workspace.run(self.which.run.as_deref())?, ResumeOptions::default());
+        (limits.time, limits.max_calls, limits.max_cost) = (self.time, self.max_calls, self.max_cost);
+        conduct(workspace, args, self.apply, &|cancel, progress| resume(workspace, &run, &limits, cancel, progress))
+    }
+}
+
+impl RulingArgs {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args, approves: bool) -> Result<Answer> {
+        let mut ruling = Ruling::default();
+        (ruling.approves, ruling.reason) = (approves, self.reason.clone().unwrap_or_default());
+        (ruling.by, ruling.state) = (self.by.clone(), self.state.clone());
+        let run = decide(workspace, &workspace.run(self.which.run.as_deref())?, &ruling)?;
+        if self.resume && run.plan.is_some() {
+            let limits = ResumeOptions::default();
+            return conduct(workspace, args, false, &|cancel, progress| {
+                resume(workspace, &run, &limits, cancel, progress)
+            });
+        }
+        Ok(Answer { json: json!(run), text: report::decided(&run, &args.invocation()).into(), status: 0 })
+    }
+}
+
+/// Does `work`, and in a terminal asks about whatever the run stops for.
+fn conduct(workspace: &Workspace, args: &Args, applies: bool, work: Work<'_>) -> Result<Answer> {
+    let cancel = on_interrupt()?;
+    let watched = |work: Work<'_>| {
+        let progress = Progress::start();
+        work(&cancel, &|run| progress.update(run))
+    };
+    let (mut run, can_ask) =
+        (watched(work)?, !args.json && std::io::stdin().is_terminal() && terminal::is_interactive());
+    while let Some(ruling) = (can_ask && run.stop == Some(Stop::Waiting)).then(|| ask(&run, &cancel)).flatten() {
+        let decided = decide(workspace, &run, &ruling).inspect_err(|error| terminal::complain(&report::error(error)));
+        run = match decided {
+            Ok(run) if run.plan.is_some() => {
+                watched(&|cancel, progress| resume(workspace, &run, &ResumeOptions::default(), cancel, progress))?
+            }
+            decided => decided.unwrap_or(run),
+        };
+    }
+    let outcome = (applies && run.can_apply() && run.status != Status::Review).then(|| workspace.apply(&run));
+    let text = report::run(&run, &args.invocation(), outcome.as_ref().is_some_and(Result::is_ok));
+    let status = match run.status {
+        Status::Fixed | Status::NothingToFix | Status::Planned => 0,
+        Status::Review => NEEDS_A_PERSON,
+        _ => NEGATIVE,
+    };
+    Ok(outcome.into_iter().fold(Answer { json: json!(run), text: text.into(), status }, with_apply))
+}
+
+/// `None` leaves the run waiting.
+fn ask(run: &Run, cancel: &Cancel) -> Option<Ruling> {
+    let (waiting, mut ruling) = (run.waiting.as_ref()?, Ruling::default());
+    terminal::say(report::waiting(run).as_bytes());
+    if waiting.about == Subject::Question {
+        (ruling.approves, ruling.reason) = (true, terminal::prompt("Your answer, or Enter to decide later: ", cancel)?);
+        return Some(ruling);
+    }
+    loop {
+        match &*terminal::prompt("Approve? y, n, or Enter to decide later: ", cancel)?.to_lowercase() {
+            "y" | "yes" => ruling.approves = true,
+            "n" | "no" => ruling.reason = terminal::prompt("Why not? ", cancel)?,
+            _ => continue,
+        }
+        return Some(ruling);
+    }
+}

@@ -1,0 +1,314 @@
+//! One checkpoint: its tests are made red and frozen, a search makes them green, and its debt is paid.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use switchback_environment::{Assignment, Designer, Desk, Indebted, refactor};
+use switchback_events::{Best, Digest, Error, Event, Finding, Result, Severity, Solution, Stop, TestId, lock, text};
+use switchback_judge::{Baseline, GATES, Gate, Goal, Judge, Verdict};
+use switchback_perception::Index;
+use switchback_runners::Suite;
+use switchback_sandbox::Sandbox;
+use switchback_state::State;
+use switchback_syntax::Language;
+
+use super::obstacle::Obstacle;
+use super::{Link, Step};
+use crate::session::{Quest, Session};
+
+/// One try at a checkpoint gets its share of the calls that are left, within these bounds.
+const CALLS: (usize, usize) = (10, 24);
+/// For one search for a refactoring.
+const REFACTORING_CALLS: usize = 4;
+
+/// All that the checkpoints of one build share.
+pub(super) struct Site<'a> {
+    session: &'a Session<'a>,
+    suite: &'a Suite,
+    index: &'a Index,
+    guests: Option<Sandbox>,
+    /// The plan's path, if it is in the repository. Editing it changes no state.
+    plan: Option<String>,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// By checkpoint: the path and text of its tests, and how many calls it has had.
+    tests: HashMap<Digest, (String, String)>,
+    calls: HashMap<Digest, usize>,
+    /// What the search that is under way has logged.
+    best: Option<Best>,
+    closest: Option<String>,
+    is_short_of_money: bool,
+}
+
+impl<'a> Site<'a> {
+    pub(super) fn new(
+        session: &'a Session<'a>,
+        suite: &'a Suite,
+        index: &'a Index,
+        guests: Option<Sandbox>,
+        plan: Option<String>,
+    ) -> Self {
+        Self { session, suite, index, guests, plan, memory: Mutex::default() }
+    }
+
+    pub(super) fn spent_budget(&self) -> Option<Stop> {
+        let is_metered = self.session.workers.iter().any(|it| it.is_metered());
+        let ends = [
+            (self.session.deadline.is_cancelled(), Stop::OutOfTime),
+            (lock(&self.memory).is_short_of_money, Stop::OutOfMoney),
+            (is_metered && self.session.calls_left() == 0, Stop::OutOfCalls),
+        ];
+        ends.into_iter().find(|it| it.0).map(|it| it.1)
+    }
+
+    /// The finished checkpoints of an earlier process, if the user has since written them into the work tree.
+    pub(super) fn applied(&self, steps: &[Step]) -> Result<Vec<Link>> {
+        let (run, state) = (lock(&self.session.run).clone(), State::of(self.suite.base().base().clone()));
+        let is_there =
+            !run.changes.is_empty() && run.changes.iter().all(|it| state.read(&it.path).as_deref() == Some(&it.after));
+        let finished =
+            run.ledger.finished().zip(steps).take_while(|(it, step)| is_there && it.checkpoint == step.key());
+        let link = |(old, _): (&Solution, _)| {
+            let solution =
+                Solution { state: self.name(&state), files: Vec::new(), findings: Vec::new(), ..old.clone() };
+            self.session.log(Event::Solved(solution.clone())).map(|()| Link { solution, state: state.clone() })
+        };
+        finished.map(link).collect()
+    }
+
+    /// `brief` is all that workers are told of the checkpoint, and `left` is how many there are from it on.
+    pub(super) fn reach(
+        &self,
+        step: &Step,
+        brief: &str,
+        from: Option<&Link>,
+        spent: &[State],
+        left: usize,
+    ) -> Result<Result<Link, Obstacle>> {
+        let (session, key, run) = (self.session, step.key(), lock(&self.session.run).clone());
+        let (before, start) = match from {
+            Some(link) => (link.state.clone(), &link.state),
+            None => (State::of(self.suite.base().base().clone()), self.suite.base()),
+        };
+        let (mut assignment, mut brief) =
+            (Assignment { spent: spent.to_vec(), ..Assignment::default() }, brief.to_owned());
+        let mut known = Vec::new();
+        for solution in run.ledger.solutions.iter().rev().filter(|it| it.checkpoint == key) {
+            let Some(state) = before.changed(&solution.files) else { continue };
+            if let Some(no) = run.decisions.iter().rfind(|it| it.state == solution.state).filter(|it| !it.approved) {
+                brief += &format!("A reviewer requires: {}\n", no.reason);
+                assignment.spent.push(state);
+            } else if assignment.spent.iter().all(|it| it.id() != state.id()) {
+                if solution.state == self.name(&state) || solution.files.is_empty() {
+                    return Ok(Ok(Link { solution: solution.clone(), state }));
+                }
+                known.push(state);
+            }
+            let test = solution.files.iter().find(|it| solution.tests.contains(&it.path));
+            test.into_iter().for_each(|it| {
+                _ = lock(&self.memory).tests.entry(key).or_insert((it.path.clone(), text::of(&it.after)))
+            });
+        }
+        let log = |event| self.log(event);
+        let desk = &Desk::new(start.base(), session.options.seed, session.options.fresh, &log);
+        let red = match self.freeze(step, &brief, start, &mut assignment, desk)? {
+            Ok(red) => red,
+            Err(why) => return Ok(Err(Obstacle::before_any_code(why))),
+        };
+        session.log_baseline(self.suite, &red)?;
+        let (guard, rules) = (session.guard(&red)?, session.config.rules());
+        let is_set_aside = |gate: &Gate| gate.finds_debt() || gate.asks_a_person();
+        let (lenient, of_debt) = (rules.only(|it| !is_set_aside(it)), rules.only(Gate::finds_debt));
+        let (judge, cancel) = (&Judge::new(self.suite, &red, &guard, &lenient), &session.deadline);
+        let last_call =
+            session.calls_left().saturating_sub((session.calls_left() / (left + 1)).clamp(CALLS.0, CALLS.1));
+        let (allowed, mut unpaid) = (|| session.calls_left().saturating_sub(last_call), Vec::new());
+        (lock(&self.memory).closest, ()) = (None, lock(&self.memory).best = None);
+        loop {
+            let (guests, had) = (self.guests.as_ref(), session.calls_left());
+            let quest = Quest { judge, index: self.index, desk, guests, text: &brief, assignment: Some(&assignment) };
+            let used = lock(&self.memory).calls.get(&key).copied().unwrap_or(assignment.spent.len());
+            desk.count_samples_from(used as u32);
+            let best = match known.pop().map(|it| judge.verdict(&it, cancel)).transpose()? {
+                Some(Verdict::Accepted(best) | Verdict::Review(best)) if best.remaining.is_empty() => Some(best),
+                Some(_) => continue,
+                None if allowed() == 0 && !unpaid.is_empty() => None,
+                None => {
+                    let time = session.time_left() / left.min(2) as u32;
+                    lock(&self.memory).is_short_of_money |=
+                        session.search(&quest, allowed(), time, cancel)? == Stop::OutOfMoney;
+                    lock(&self.memory).best.take()
+                }
+            };
+            let whole = best.clone().filter(|it| it.remaining.is_empty());
+            let Some((best, state)) = whole.and_then(|it| Some((it.clone(), with_files(&red.state, &it)?))) else {
+                *lock(&self.memory).calls.entry(key).or_insert(used) += had - session.calls_left();
+                let closest = lock(&self.memory).closest.take();
+                return Ok(Err(Obstacle::of_search(
+                    &red,
+                    &assignment.tests,
+                    best,
+                    closest,
+                    &unpaid,
+                    &self.keep_tests(step)?,
+                )));
+            };
+            let debt = judge.findings(&state, &of_debt, cancel)?;
+            debt.first().map_or(Ok(()), |it| session.phase(&format!("refactoring, because {}", it.message)))?;
+            let calls = REFACTORING_CALLS.min(session.calls_left());
+            let held = refactor(
+                &quest.setup(session),
+                &of_debt,
+                Indebted { state: state.clone(), best, debt },
+                calls,
+                cancel,
+            )?;
+            *lock(&self.memory).calls.entry(key).or_insert(used) += had - session.calls_left();
+            let asked = judge.findings(&held.state, &rules.only(Gate::asks_a_person), cancel)?;
+            let findings: Vec<Finding> = [held.debt, held.best.findings.clone(), asked].concat();
+            let is_spent = assignment.spent.iter().any(|it| it.id() == held.state.id());
+            if findings.iter().all(|it| it.severity == Severity::Review) && !is_spent && !cancel.is_cancelled() {
+                let (files, Best { mended, checked, .. }) = (before.changes_to(&held.state), held.best);
+                let (state, tests) = (self.name(&held.state), assignment.tests);
+                let solution = Solution { checkpoint: key, state, files, tests, mended, checked, findings };
+                session.log(Event::Solved(solution.clone()))?;
+                return Ok(Ok(Link { solution, state: held.state }));
+            }
+            let debts =
+                findings.iter().filter(|it| GATES.iter().any(|gate| gate.name == it.gate && is_set_aside(gate)));
+            unpaid =
+                debts.map(|it| it.message.clone()).chain(is_spent.then(|| "it had been tried before".into())).collect();
+            session.note(format!("a solution of \"{}\" was dropped: {}", step.title, text::some(&unpaid)))?;
+            assignment.spent.extend([state, held.state]);
+        }
+    }
+
+    /// The baseline with the checkpoint's tests, which are red. They are the ones that it had before, or the plan's,
+    /// or a designer's, or failing all those the project's own red tests.
+    fn freeze(
+        &self,
+        step: &Step,
+        brief: &str,
+        start: &State,
+        assignment: &mut Assignment,
+        desk: &Desk<'_>,
+    ) -> Result<Result<Baseline, String>> {
+        let (session, cancel, project) = (self.session, &self.session.deadline, &start.base().project);
+        let from_root = |path: &String| project.relative(&project.dir.join(path)).unwrap_or_default();
+        let (mut goal, named) = (
+            Goal { timeout: session.config.test.timeout, ..Goal::default() },
+            Vec::from_iter(step.tests.iter().map(from_root)),
+        );
+        self.suite.warm(start, cancel)?;
+        let guard = session.guard(&Baseline::empty(start))?;
+        let green = match Baseline::measure(self.suite, start, &goal, cancel) {
+            Err(_) if !start.files().any(|it| guard.is_test_file(it)) => Baseline::empty(start),
+            green => green?.ok_or_else(|| Error::new("the run ended before the tests had run"))?,
+        };
+        assignment.files = super::scaffold::with_parents(
+            start,
+            step.files.iter().map(from_root).filter(|it| guard.objection(it).is_none()).collect(),
+        );
+        goal.excused = green.report.failures().map(|it| it.0.clone()).collect();
+        if named.iter().all(|it| start.mode(it).is_none()) {
+            let (guard, rules, text) = (&session.guard(&green)?, &session.config.rules(), brief);
+            let (judge, index, workers) =
+                (&Judge::new(self.suite, &green, guard, rules), self.index, &*session.workers);
+            let (guests, goal, calls) = (self.guests.as_ref(), &goal, session.calls_left());
+            let designer = Designer { judge, index, desk, workers, guests, text, goal, calls, cancel };
+            let frozen = lock(&self.memory).tests.get(&step.key()).cloned();
+            let code = assignment
+                .files
+                .iter()
+                .map(String::as_str)
+                .chain(start.files().filter(|it| guard.objection(it).is_none()));
+            let Some(code) = code.into_iter().find(|it| Language::of(it).is_some()) else {
+                return Ok(Err(
+                    "there is no telling which language it is in: name a source file after `Files:` in the plan".into(),
+                ));
+            };
+            let mut places = (1..).map(|number| designer.place(code, &step.slug(number)));
+            let path = frozen.as_ref().map(|it| it.0.clone()).or(named.first().cloned());
+            let path = path.or_else(|| places.find(|it| start.mode(it).is_none())).unwrap_or_default();
+            session.phase(&format!("writing {path}"))?;
+            let design = match frozen {
+                Some((_, test)) => designer.confirm(&path, &test, assignment)?.map_err(Some),
+                None => designer.specify(&path, assignment)?,
+            };
+            match design {
+                Ok(red) => {
+                    lock(&self.memory)
+                        .tests
+                        .insert(step.key(), (path.clone(), text::of(&red.state.read(&path).unwrap_or_default())));
+                    assignment.tests = vec![path];
+                    return Ok(Ok(red));
+                }
+                Err(Some(flaw)) => {
+                    return Ok(Err(format!(
+                        "no usable test was written for it: {flaw}. Sharpen its criteria, or write its tests and name them after `Tests:` in the plan"
+                    )));
+                }
+                Err(None) if calls == 0 && workers.iter().any(|it| it.is_metered()) => {
+                    return Ok(Err("no call was left to have its tests written".into()));
+                }
+                Err(None) => {}
+            }
+        }
+        let file = |id: &TestId| {
+            let (result, failure) = (&green.report.tests[id], green.report.failure(id)?);
+            let mut paths = result.place.iter().chain(&failure.frames).map(|it| &*it.path).chain([id.as_str()]);
+            paths.find(|it| start.mode(it).is_some() && (guard.is_test_file(it) || !result.group)).map(String::from)
+        };
+        let is_about = |path: &String| {
+            let (test, stems) = (
+                text::of(&start.read(path).unwrap_or_default()),
+                assignment.files.iter().filter_map(|it| it.rsplit(['/', '.']).nth(1)),
+            );
+            stems.into_iter().any(|it| test.contains(it))
+        };
+        let red: Vec<_> = green.targets.iter().filter_map(file).collect();
+        assignment.tests =
+            red.iter().filter(|it| if named.is_empty() { is_about(it) } else { named.contains(it) }).cloned().collect();
+        assignment.tests.extend(red.iter().filter(|_| named.is_empty() && !red.iter().any(is_about)).cloned());
+        assignment.tests.dedup();
+        goal.excused.retain(|id| file(id).is_none_or(|it| !assignment.tests.contains(&it)));
+        match Baseline::measure(self.suite, start, &goal, cancel) {
+            Ok(Some(red)) if !red.targets.is_empty() => Ok(Ok(red)),
+            _ if named.is_empty() => Ok(Err("it has no red test, and no worker wrote one. Add --model, --agent or a --worker-cmd that answers `reproduce`, or write its tests and name them after `Tests:` in the plan".into())),
+            _ => Ok(Err(format!("no test in {} is red, so nothing would show that it is done", text::some(&named)))),
+        }
+    }
+
+    /// Puts a checkpoint's frozen tests where a person can read them, and says where.
+    fn keep_tests(&self, step: &Step) -> Result<String> {
+        let Some((path, test)) = lock(&self.memory).tests.get(&step.key()).cloned() else { return Ok(String::new()) };
+        let kept = self.session.keep(path.rsplit('/').next().unwrap_or_default(), &test)?;
+        Ok(format!(
+            "Its tests are in {}. To change them, copy that file to {path}, and name it after `Tests:` in the plan",
+            kept.display()
+        ))
+    }
+
+    /// A search's own result is not the build's.
+    fn log(&self, event: Event) -> Result<()> {
+        match event {
+            Event::Best(best) => lock(&self.memory).best = Some(best),
+            Event::Closest { text, .. } => lock(&self.memory).closest = Some(text),
+            event => self.session.log(event)?,
+        }
+        Ok(())
+    }
+
+    fn name(&self, state: &State) -> Digest {
+        state.content_of(|it| it.listed && it.path.to_str() != self.plan.as_deref())
+    }
+}
+
+/// The state that the judge has accepted, as a descendant of the one that the search began in.
+fn with_files(start: &State, best: &Best) -> Option<State> {
+    let whole = State::of(start.base().clone()).changed(&best.files)?;
+    start.changed(&start.changes_to(&whole))
+}

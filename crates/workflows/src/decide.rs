@@ -1,0 +1,65 @@
+//! A person's word on what a run is waiting for.
+
+use switchback_events::{Error, Event, Result, Subject};
+
+use crate::build::Plan;
+use crate::{Run, Workspace};
+
+/// The options of `switchback approve` and `reject`. Start from the default, which rejects, and set fields.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Ruling {
+    pub approves: bool,
+    /// Needed to reject, and to answer a question.
+    pub reason: String,
+    /// By default git's user.
+    pub by: Option<String>,
+    /// The start of the name of the state that the person has seen. The ruling is refused for any other.
+    pub state: Option<String>,
+}
+
+/// Records the ruling, and returns the run as it then is. A build goes on when it is [`crate::resume`]d.
+pub fn decide(workspace: &Workspace, run: &Run, ruling: &Ruling) -> Result<Run> {
+    let (store, reason) = (workspace.store()?, ruling.reason.trim());
+    let writer = store.reopen(&run.entry)?;
+    let now = Run::read(&store, &run.entry, false)?;
+    let mut waiting = now.waiting.ok_or_else(|| {
+        Error::new(format!("run {} is not waiting for a decision", run.run))
+            .hint(format!("`switchback show {}` says where it is", run.run))
+    })?;
+    let is_seen = run.waiting.as_ref().is_some_and(|it| it.state == waiting.state);
+    // The person may have edited it, and approves what they now have.
+    if let Some(path) = now.plan.as_ref().filter(|_| waiting.about == Subject::Plan) {
+        waiting.state = Plan::read(path.as_ref())?.digest();
+    }
+    let by = ruling.by.clone().or_else(|| workspace.project.user()).filter(|it| !it.trim().is_empty());
+    let (problem, hint) = match (waiting.about, ruling.approves, by) {
+        _ if !is_seen
+            || ruling
+                .state
+                .as_ref()
+                .is_some_and(|it| !waiting.state.to_string().starts_with(&it.trim().to_lowercase())) =>
+        {
+            (
+                format!("run {} is waiting about another state, {:.12}", run.run, waiting.state.to_string()),
+                "look at it with `switchback show`",
+            )
+        }
+        (Subject::Question, false, _) => {
+            ("a question cannot be rejected".into(), "answer it, or take its checkpoint out of the plan")
+        }
+        (Subject::Question, ..) if reason.is_empty() => {
+            (format!("this needs an answer: {}", waiting.text), "give it with --reason")
+        }
+        (_, false, _) if reason.is_empty() => {
+            ("a rejection needs a reason".into(), "give it with --reason; the worker is told")
+        }
+        (.., None) => ("there is no name to record the decision under".into(), "give yours with --by"),
+        (_, approves, Some(by)) => {
+            writer.append(&Event::Decided(waiting.decided(approves, by, reason.into())))?;
+            drop(writer);
+            return Run::read(&store, &run.entry, true);
+        }
+    };
+    Err(Error::new(problem).hint(hint))
+}
