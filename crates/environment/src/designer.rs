@@ -68,7 +68,12 @@ impl Designer<'_> {
         let known = assignment.surroundings(self.index, &self.judge.baseline.state, 4500);
         let source = format!("{known}--- the code will be in\n{}\n", assignment.files.join("\n"));
         let node = NodeId { path: path.into(), symbol: Source::FILE.into(), nth: 0 };
-        self.write(path, &node, [&source, "the task is done"], &|test| self.confirm(path, test, assignment))
+        self.write(
+            path,
+            &node,
+            [&source, "the task is done. Write one test for each listed criterion, and no other"],
+            &|test| self.confirm(path, test, assignment),
+        )
     }
 
     /// The baseline with `test` at `path`, if that is a red test of the checkpoint.

@@ -4,7 +4,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use switchback_syntax::{How, Import, Kind, Use};
 
-use crate::graph::{Graph, Id};
+use crate::graph::{Graph, Id, folder};
 use crate::modules::{self, Target};
 
 /// A name that more methods than this have says nothing about which one is meant.
@@ -41,6 +41,8 @@ pub(crate) struct Resolver<'g> {
     /// Asked since the outermost question was, and so not to be asked again.
     asked: FxHashSet<Question<'g>>,
     depth: usize,
+    /// By the importer's language and folder, and the module as it is spelled.
+    modules: FxHashMap<[&'g str; 3], Vec<Target>>,
 }
 
 /// A member of something, by name.
@@ -48,7 +50,13 @@ type Question<'g> = (Target, &'g str);
 
 impl<'g> Resolver<'g> {
     pub(crate) fn new(graph: &'g Graph) -> Self {
-        Self { graph, known: FxHashMap::default(), asked: FxHashSet::default(), depth: 0 }
+        Self {
+            graph,
+            known: FxHashMap::default(),
+            asked: FxHashSet::default(),
+            depth: 0,
+            modules: FxHashMap::default(),
+        }
     }
 
     /// All that one node uses or imports.
@@ -238,11 +246,20 @@ impl<'g> Resolver<'g> {
         if import.module.is_empty() {
             return self.meaning(Id { file, node: import.node }, &import.member);
         }
-        let module = modules::resolve(self.graph, file, import);
+        let module = self.module(file, import);
         let parts = import.member.split('.').filter(|it| !it.is_empty());
         let found = parts.fold(module.clone(), |targets, part| self.members(&targets, part));
         // A default import of a CommonJS module is all that it exports.
         if found.is_empty() && import.member == "default" { module } else { found }
+    }
+
+    pub(crate) fn module(&mut self, file: u32, import: &'g Import) -> Vec<Target> {
+        let (graph, from) = (self.graph, self.graph.file(file));
+        if from.family == "rust" {
+            return modules::resolve(graph, file, import);
+        }
+        let key = [from.family, folder(&from.path), &import.module];
+        self.modules.entry(key).or_insert_with(|| modules::resolve(graph, file, import)).clone()
     }
 
     /// A member of a type, or of the type that a value or a constructor gives.

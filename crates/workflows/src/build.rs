@@ -8,11 +8,13 @@ mod planning;
 mod reach;
 mod scaffold;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use switchback_events::{Best, Cancel, Decision, Error, Event, Result, Solution, Stop, Subject, Waiting, lock, text};
+use switchback_events::{
+    Best, Cancel, Decision, Digest, Error, Event, Finding, Result, Solution, Stop, Subject, Waiting, lock, text,
+};
 use switchback_state::{Head, State, patch};
 
 use self::convention::Convention;
@@ -22,9 +24,6 @@ use self::plan::Step;
 use self::reach::Site;
 use crate::session::{Orders, Session, conduct};
 use crate::{FixOptions, Run, Workspace, code};
-
-/// A checkpoint that cannot be reached sends the build back so many times.
-const MOST_RETREATS: usize = 3;
 
 /// What `switchback build` has besides the options of `fix`. Start from the default, and set fields.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -51,8 +50,8 @@ struct Retreat {
     obstacle: Obstacle,
     /// The checkpoints before it, as they first were.
     trunk: Vec<Link>,
-    /// Those that are still to be solved in another way, the next one last.
-    pending: Vec<usize>,
+    /// Those that are still to be solved in another way.
+    pending: VecDeque<usize>,
     /// The one that is being solved anew, and for each the solutions that have not helped.
     current: usize,
     spent: HashMap<usize, Vec<State>>,
@@ -170,31 +169,27 @@ impl Session<'_> {
                     }
                     Err(obstacle) => obstacle,
                 };
+            let is_first = retreat.is_none();
             let back = retreat.get_or_insert_with(|| {
-                let pending =
-                    obstacle.suspects(step, &chain).into_iter().cycle().take(MOST_RETREATS).collect::<Vec<_>>();
-                Retreat {
-                    obstacle,
-                    trunk: chain.clone(),
-                    pending: pending.into_iter().rev().collect(),
-                    current: at,
-                    spent: HashMap::new(),
-                }
+                let (pending, trunk) = (obstacle.ways_out(step, &chain), chain.clone());
+                Retreat { obstacle, trunk, pending, current: at, spent: HashMap::new() }
             });
             match chain.get(back.current) {
                 Some(link) => back.spent.entry(back.current).or_default().push(link.state.clone()),
-                None => back.pending.retain(|it| *it != back.current),
+                None => back.pending.retain(|it| is_first || *it != back.current),
             }
-            let stop = site.spent_budget();
-            let Some(next) = back.pending.pop().filter(|_| stop.is_none()) else {
-                let (checkpoint, Obstacle { why, red, .. }) = (steps[back.trunk.len()].key(), back.obstacle.clone());
+            let (stop, blocked) = (site.spent_budget(), &steps[back.trunk.len()]);
+            let Some(next) = back.pending.pop_front().filter(|_| stop.is_none()) else {
+                let (checkpoint, Obstacle { why, red, .. }) = (blocked.key(), back.obstacle.clone());
                 return self.log(Event::Blocked { checkpoint, why, red }).map(|()| stop.unwrap_or(Stop::Blocked));
             };
-            let (blocked, earlier) = (&steps[back.trunk.len()].title, &steps[next].title);
-            self.note(format!(
-                "\"{blocked}\" was not reached, so the build went back for another solution of \"{earlier}\""
-            ))?;
-            back.spent.entry(next).or_default().push(back.trunk[next].state.clone());
+            if let Some(link) = back.trunk.get(next) {
+                let (blocked, earlier) = (&blocked.title, &steps[next].title);
+                self.note(format!(
+                    "\"{blocked}\" was not reached, so the build went back for another solution of \"{earlier}\""
+                ))?;
+                back.spent.entry(next).or_default().push(link.state.clone());
+            }
             (back.current, chain) = (next, back.trunk[..next].to_vec());
         }
     }
@@ -202,7 +197,7 @@ impl Session<'_> {
     /// What a person has to decide before a solution counts, if anything.
     fn gate(&self, step: &Step, solution: &Solution) -> Option<Waiting> {
         let approval = &self.config.approval;
-        let needs_a_person = |it: &switchback_events::Finding| approval.review != Some(false) || it.gate == "sensitive";
+        let needs_a_person = |it: &Finding| approval.review != Some(false) || it.gate == "sensitive";
         let mut waiting = Waiting::new(Subject::Checkpoint, solution.state, step.title.clone());
         let is_open = self.decision(&waiting).is_none() && !solution.files.is_empty();
         (waiting.patch, waiting.findings) = (patch::text(&solution.files), solution.findings.clone());
@@ -241,6 +236,6 @@ impl Session<'_> {
     }
 }
 
-fn standing(chain: &[Link]) -> Vec<(switchback_events::Digest, switchback_events::Digest)> {
+fn standing(chain: &[Link]) -> Vec<(Digest, Digest)> {
     chain.iter().map(|it| (it.solution.checkpoint, it.solution.state)).collect()
 }

@@ -1,7 +1,7 @@
 mod options;
 
 use switchback_environment::{Designer, Desk, hidden_input};
-use switchback_events::{Cancel, Error, Result, Stop, lock, text};
+use switchback_events::{Cancel, Error, Finding, Result, Stop, lock, text};
 use switchback_judge::{Baseline, Goal, Judge};
 use switchback_perception::Index;
 use switchback_runners::Suite;
@@ -77,8 +77,7 @@ impl Session<'_> {
         let checked: String = run.checked.iter().map(|line| format!("- {line}\n")).collect();
         let commit = (&run.changes[..], format!("{subject}\n\nChecked by switchback:\n{checked}"));
         let branch = self.branch(head.as_ref().filter(|_| !run.changes.is_empty()), start.base(), &[commit])?;
-        let is_asked =
-            |it: &switchback_events::Finding| self.config.approval.review == Some(true) || it.gate == "sensitive";
+        let is_asked = |it: &Finding| self.config.approval.review == Some(true) || it.gate == "sensitive";
         self.finish(if run.findings.iter().any(is_asked) { Stop::Waiting } else { stop }, branch)
     }
 

@@ -189,6 +189,7 @@ impl Run {
                 (self.workers, self.orders) = (workers, serde_json::from_value(orders).ok())
             }
             Event::Resumed { orders } => {
+                self.phase.clear();
                 (self.status, self.orders) = (Status::Running, serde_json::from_value(orders).ok());
                 (self.stop, self.error, self.waiting, self.ledger.blocked) = (None, None, None, None);
             }

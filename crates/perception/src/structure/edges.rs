@@ -107,20 +107,21 @@ impl<'g> Finder<'_, 'g> {
     /// Python and JavaScript.
     fn module(&mut self, import: &'g Import) {
         let (graph, from) = (self.graph, self.graph.file(self.file));
-        let named = if from.family == "python" {
-            let dot = if import.module.ends_with('.') || import.member.is_empty() { "" } else { "." };
-            let whole = format!("{}{dot}{}", import.module, import.member);
-            // The last parts may be a name in a module, or a module that is compiled.
-            let mut shorter = std::iter::successors(Some(&*whole), |it| {
-                let (above, last) = it.rsplit_once('.')?;
-                (!last.is_empty())
-                    .then(|| if above.ends_with('.') || above.is_empty() { &it[..=above.len()] } else { above })
-            });
-            shorter.find_map(|it| modules::python::resolve(graph, &from.path, it)?.file())
-        } else {
-            modules::resolve(graph, self.file, import).first().and_then(Target::file)
+        let module = self.resolver.module(self.file, import).pop();
+        let inner = || match module.as_ref()? {
+            Target::Folder(folder) => modules::python::module_at(graph, folder, &import.member),
+            package => modules::child(graph, package.file()?, &import.member),
         };
-        let Some(named) = named else {
+        // The last part may be a module that is compiled.
+        let outer = || {
+            modules::python::resolve(graph, &from.path, import.module.rsplit_once('.').filter(|it| !it.0.is_empty())?.0)
+        };
+        let named = match from.family {
+            "python" if module.is_none() => outer(),
+            "python" if !import.member.is_empty() => inner().filter(|it| it.file().is_some()).or(module),
+            _ => module,
+        };
+        let Some(named) = named.and_then(|it| it.file()) else {
             if !import.module.starts_with('.') {
                 self.outside(&import.module, &import.member, import.line);
             }

@@ -134,7 +134,7 @@ fn bad_specs_and_plans_are_named() {
     assert_says(project.build(SPEC, "", &["--plan", "plan.md"], "error"), &["plan.md:1", "cycle"]);
     let script = r#"
 if request["task"] == "plan":
-    print("Sure!" if call == 1 else json.dumps({"checkpoints": [{"title": "Add", "criteria": ["it adds"], "files": ["calc.py"]}]}))"#;
+    print("Sure!" if call == 1 else json.dumps({"checkpoints": [{"title": "Add", "goal": "```\nreturn a + b\n```", "criteria": ["it adds"], "files": ["calc.py"]}]}))"#;
     let ran = project.run(&[
         "build",
         "../spec.md",

@@ -1,6 +1,6 @@
 //! Why a checkpoint was not reached, and which earlier ones may be to blame.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -8,6 +8,9 @@ use switchback_events::{Best, Red, text};
 use switchback_judge::Baseline;
 
 use super::{Link, Step};
+
+/// A checkpoint that cannot be reached sends the build back so many times.
+const MOST_RETREATS: usize = 3;
 
 #[derive(Clone)]
 pub(super) struct Obstacle {
@@ -38,7 +41,7 @@ impl Obstacle {
             |it| it.remaining,
         );
         let others = start.report.tests.values().filter_map(|it| Some(&it.place.as_ref()?.path));
-        let files = std::collections::BTreeSet::from_iter(others.chain(tests));
+        let files = BTreeSet::from_iter(others.chain(tests));
         let clash = contradiction(files.into_iter().map(|path| (path.as_str(), read(path))), tests);
         let why = match (&clash, closest) {
             _ if !unpaid.is_empty() => {
@@ -46,7 +49,7 @@ impl Obstacle {
             }
             (Some(clash), _) => format!("the tests contradict each other: {clash}"),
             (None, Some(closest)) if closest.contains("but it breaks") => {
-                format!("its tests may contradict earlier ones. The closest attempt was {closest}")
+                format!("its tests may contradict each other, or earlier ones. The closest attempt was {closest}")
             }
             (None, Some(closest)) => format!("its tests stay red. The closest attempt was {closest}"),
             (None, None) => "its tests stay red, and no worker proposed code that runs".into(),
@@ -57,10 +60,11 @@ impl Obstacle {
         Self { why: [&why, advice].join(". ").trim_end_matches([' ', '.']).into(), red, clues }
     }
 
-    /// The earlier checkpoints that wrote code which this one touches, the latest first; or else the one before it.
-    pub(super) fn suspects(&self, step: &Step, chain: &[Link]) -> Vec<usize> {
-        let Some(clues) = &self.clues else { return Vec::new() };
-        let words: std::collections::HashSet<_> = clues.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    /// The checkpoints to try anew, in order. First come the earlier ones that wrote code which this one touches, or
+    /// else the one before it; then this one itself.
+    pub(super) fn ways_out(&self, step: &Step, chain: &[Link]) -> VecDeque<usize> {
+        let Some(clues) = &self.clues else { return VecDeque::new() };
+        let words: HashSet<_> = clues.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         let code = |at: usize| {
             chain[at].solution.files.iter().map(|it| &it.path).filter(move |it| !chain[at].solution.tests.contains(it))
         };
@@ -70,7 +74,8 @@ impl Obstacle {
         };
         let all = || (0..chain.len()).rev().filter(|at| code(*at).next().is_some());
         let touched: Vec<_> = all().filter(|at| code(*at).any(is_touched)).collect();
-        if touched.is_empty() { all().take(1).collect() } else { touched }
+        let earlier = if touched.is_empty() { all().take(1).collect() } else { touched };
+        earlier.into_iter().cycle().take(MOST_RETREATS).chain([chain.len()]).collect()
     }
 }
 

@@ -111,8 +111,8 @@ impl Session<'_> {
     ) -> Result<Option<Vec<Step>>> {
         let context = &format!(
             "Split the task into a few small checkpoints, in the order in which they can be built and tested. Write no code. \
-             Write each checkpoint in this form:\n\n{EXAMPLE}\nWhere the task leaves a decision open, do not guess: add a line \
-             `Question: …` to the checkpoint that needs it."
+             Write each checkpoint in this form:\n\n{EXAMPLE}\nOnly if the task leaves a decision open that its author \
+             must make, do not guess: add a line `Question: …` to the checkpoint that needs it."
         );
         let errand =
             Errand { task: "plan", path: AGENTS_FILE, source: design, intent: spec, context, ..Errand::default() };
@@ -123,7 +123,7 @@ impl Session<'_> {
             for sample in (0..TRIES).take_while(|_| self.calls_left() > 0 && !self.deadline.is_cancelled()) {
                 match desk.errand(&**worker, (&node, &errand, sample), (tree, guests), &self.deadline)? {
                     Reply::Fatal(error) => return Err(error),
-                    Reply::Text(reply) if !reply.trim().is_empty() => match steps_in(&reply, tree) {
+                    Reply::Text(reply) if !reply.trim().is_empty() => match steps_in(&reply, spec, tree) {
                         Ok(steps) => return Ok(Some(steps)),
                         Err(why) => self.note(format!("a plan of {} was not used: {why}", worker.name()))?,
                     },
@@ -141,7 +141,7 @@ fn render(steps: &[Step]) -> String {
 }
 
 /// A worker answers in the plan's own form, or with `{"checkpoints": […]}`.
-fn steps_in(reply: &str, tree: &State) -> Result<Vec<Step>, String> {
+fn steps_in(reply: &str, spec: &str, tree: &State) -> Result<Vec<Step>, String> {
     let reply = reply.trim();
     let bare = reply.strip_prefix("```").and_then(|it| it.split_once('\n')?.1.strip_suffix("```")).unwrap_or(reply);
     let json = serde_json::from_str::<serde_json::Value>(bare)
@@ -152,6 +152,15 @@ fn steps_in(reply: &str, tree: &State) -> Result<Vec<Step>, String> {
     for step in &mut steps {
         // Only a person answers a question, and a runner would not find every test file that a planner names.
         step.answer.clear();
+        // A designer who is shown a solution writes tests that suit it.
+        for text in step.criteria.iter_mut().chain([&mut step.goal]) {
+            let is_given =
+                |(at, part): &(usize, &str)| at % 2 == 0 || part.lines().skip(1).all(|it| spec.contains(it.trim()));
+            let kept = text.split("```").enumerate().filter(is_given);
+            *text = String::from_iter(kept.map(|(at, it)| if at % 2 == 0 { it.into() } else { format!("```{it}```") }))
+                .trim()
+                .into();
+        }
         step.tests.retain(|it| tree.files().any(|path| path.ends_with(it)));
     }
     let has_language = steps
