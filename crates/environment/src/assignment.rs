@@ -30,7 +30,8 @@ impl Assignment {
         situation.unwritten = self.files.iter().filter(|it| !written.contains(&***it)).cloned().collect();
         for suspect in &mut situation.suspects {
             let is_planned = self.files.contains(&suspect.node.path) || written.contains(&*suspect.node.path);
-            suspect.score *= if is_planned { 0.8 } else { 0.3 };
+            // Tests that cannot load miss something, and no function that is there will supply it.
+            suspect.score *= if is_planned && !(is_stuck_loading && written.is_empty()) { 0.8 } else { 0.2 };
         }
         let files = self.files.iter().filter_map(|path| {
             let node = NodeId { path: path.clone(), symbol: Source::FILE.into(), nth: 0 };

@@ -11,7 +11,7 @@ use switchback_judge::Baseline;
 use switchback_perception::{Focus, Index, grounding, map};
 use switchback_sandbox::Sandbox;
 use switchback_state::State;
-use switchback_syntax::{Language, Source};
+use switchback_syntax::Language;
 use switchback_workers::{Errand, Reply};
 
 use super::BuildOptions;
@@ -117,7 +117,7 @@ impl Session<'_> {
         let errand =
             Errand { task: "plan", path: AGENTS_FILE, source: design, intent: spec, context, ..Errand::default() };
         let (node, log) =
-            (NodeId { path: "the plan".into(), symbol: Source::FILE.into(), nth: 0 }, |event| self.log(event));
+            (NodeId { path: "plan.md".into(), symbol: "checkpoints".into(), nth: 0 }, |event| self.log(event));
         let desk = Desk::new(tree.base(), self.options.seed, self.options.fresh, &log);
         for worker in self.workers.iter().filter(|it| it.is_metered()) {
             for sample in (0..TRIES).take_while(|_| self.calls_left() > 0 && !self.deadline.is_cancelled()) {

@@ -171,7 +171,9 @@ impl<'a> Site<'a> {
             let findings: Vec<Finding> = [held.debt, held.best.findings.clone(), asked].concat();
             let is_spent = assignment.spent.iter().any(|it| it.id() == held.state.id());
             if findings.iter().all(|it| it.severity == Severity::Review) && !is_spent && !cancel.is_cancelled() {
-                let (files, Best { mended, checked, .. }) = (before.changes_to(&held.state), held.best);
+                let (files, Best { mut mended, checked, .. }) = (before.changes_to(&held.state), held.best);
+                let is_group = |id: &TestId| red.report.tests.get(id).is_some_and(|it| it.group);
+                mended.retain(|id| !is_group(id));
                 let (state, tests) = (self.name(&held.state), assignment.tests);
                 let solution = Solution { checkpoint: key, state, files, tests, mended, checked, findings };
                 session.log(Event::Solved(solution.clone()))?;
