@@ -6,7 +6,11 @@ import sys
 RATES = {"DE": 19, "FR": 20, "AT": 20, "NL": 21, "ES": 21, "BE": 21, "IT": 22}
 TESTS = {
     "Money": ("core.money", "euros", "euros(1250) == '12.50'", "euros(5) == '0.05'"),
-    "Tax": ("core.tax", "rate", "[rate(it) for it in 'DE FR AT NL ES BE IT US'.split()] == [19, 20, 20, 21, 21, 21, 22, 0]"),
+    "Tax": (
+        "core.tax",
+        "rate",
+        "[rate(it) for it in 'DE FR AT NL ES BE IT US'.split()] == [19, 20, 20, 21, 21, 21, 22, 0]",
+    ),
     "Page": ("web.page", "row", "row('tea', 300) == 'tea: 3.00'"),
     "Receipt": ("core.receipt", "total", "total(1000, 'DE') == '11.90'", "total(200, 'US') == '2.00'"),
     "Bill": ("web.bill", "bill", "bill([('tea', 300), ('jam', 700)], 'FR') == ['tea: 3.00', 'jam: 7.00', '12.00']"),

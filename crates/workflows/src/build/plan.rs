@@ -63,7 +63,7 @@ impl Plan {
     }
 
     pub(super) fn parse(text: &str) -> Result<Self, Mistake> {
-        let text = text::of(text.as_bytes()).replace('\r', "\n");
+        let text = text::of(text.as_bytes()).replace('\r', "\n").replace('\u{a0}', " ");
         let mut steps = Vec::new();
         for section in sections(&text, 2).into_iter().skip(1) {
             steps.push(Step::parse(&section, true)?);
