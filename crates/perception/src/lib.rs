@@ -26,6 +26,7 @@ pub use graph::{Graph, Id, Skipped};
 pub use index::{Found, Index};
 pub use lore::{Library, grounding};
 pub use map::{Focus, Map, map};
+pub use modules::join;
 pub use navigate::{Answer, Site};
 pub use rank::{Evidence, RedTest, Signal, Suspect, add_signal, described, gist, rank};
 pub use servers::{ServerSettings, Servers};

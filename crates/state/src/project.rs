@@ -53,11 +53,12 @@ impl Project {
     }
 
     /// Who is at work here: git's user, or else the system's.
-    pub fn user(&self) -> Option<String> {
+    pub fn user(&self) -> String {
         let setting = |key| Some(Git::at(&self.cwd).line(&["config", key]).ok()?.to_string_lossy().into_owned());
         let known = [setting("user.name"), setting("user.email").map(|it| format!("<{it}>"))];
         let known = Some(Vec::from_iter(known.into_iter().flatten()).join(" ")).filter(|it| !it.is_empty());
-        known.or_else(|| std::env::var("USER").or(std::env::var("LOGNAME")).ok())
+        let named = known.or_else(|| std::env::var("USER").or(std::env::var("LOGNAME")).ok());
+        named.unwrap_or_else(|| format!("user {}", rustix::process::getuid().as_raw()))
     }
 
     /// `path` from the root, if it lies inside and is valid UTF-8.

@@ -10,8 +10,10 @@ use switchback_workflows::{Error, ExecOptions, Result, VerifyOptions, Workspace}
 
 pub(crate) use self::fix::{FixArgs, SearchArgs, dollars};
 use crate::architecture::{CheckArgs, DriftArgs};
+use crate::batch::BatchArgs;
 use crate::reading::{LocateArgs, MapArgs, RenameArgs, SymbolArgs};
 use crate::running::{BuildArgs, ResumeArgs, RulingArgs};
+use crate::serving::ServeArgs;
 
 /// The longest description of a bug, in bytes.
 const LONGEST_ISSUE: u64 = 256 << 10;
@@ -69,6 +71,10 @@ pub(crate) enum Command {
     Symbol(SymbolArgs),
     /// Print the patch that renames a symbol in every file
     Rename(RenameArgs),
+    /// Fix many tasks from a file of JSON Lines, each in a clone of its own
+    Batch(Box<BatchArgs>),
+    /// Serve agents or editors, on standard input and output
+    Serve(Box<ServeArgs>),
     /// Run a command in a throw-away view of the work tree
     Exec(ExecArgs),
     /// Try the sandbox and this project's tests, and say what is wrong or missing

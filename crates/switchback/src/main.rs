@@ -4,10 +4,12 @@
 
 mod architecture;
 mod args;
+mod batch;
 mod progress;
 mod reading;
 mod report;
 mod running;
+mod serving;
 mod svg;
 mod terminal;
 mod verdict;
@@ -38,7 +40,7 @@ const NEEDS_A_PERSON: u8 = 3;
 
 fn main() -> ExitCode {
     let (json, result) = match Args::try_parse_from(args::words()) {
-        Ok(args) => (args.json, run(&args)),
+        Ok(args) => (args.json && !matches!(args.command, Command::Serve(_)), run(&args)),
         Err(error)
             if error.use_stderr() && std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json") =>
         {
@@ -68,6 +70,8 @@ fn run(args: &Args) -> Result<Answer> {
         Command::Verify(options) => judge(&workspace, args, options),
         Command::Check(options) => options.run(&workspace, args),
         Command::Drift(options) => options.run(&workspace, args),
+        Command::Serve(options) => options.run(&workspace, args),
+        Command::Batch(options) => options.run(&workspace, args),
         Command::Gates => Ok(Answer { json: json!(gates()), text: verdict::map(&gates()).into(), status: 0 }),
         Command::Locate(options) => options.run(&workspace, args),
         Command::Map(options) => options.run(&workspace, args),

@@ -81,7 +81,7 @@ impl FixArgs {
 
 impl BuildArgs {
     pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
-        let (mut spec, options) = (BuildOptions::default(), self.search.resolve(args, Duration::from_secs(1800), 150));
+        let (mut spec, options) = (BuildOptions::default(), self.search.for_build(args));
         (spec.spec, spec.plan, spec.plan_only) =
             (args::read_spec(&args.dir, &self.spec)?, self.plan.clone(), self.plan_only);
         conduct(workspace, args, self.search.apply, &|cancel, progress| {

@@ -6,6 +6,7 @@
 //! Internal to switchback; embed `switchback-workflows` instead.
 
 mod agent;
+mod change;
 mod command;
 mod model;
 mod reply;
@@ -13,6 +14,7 @@ mod templates;
 mod worker;
 
 pub use agent::AgentWorker;
+pub use change::Change;
 pub use command::CommandWorker;
 pub use model::{ModelWorker, Price, Purse};
 pub use templates::Templates;

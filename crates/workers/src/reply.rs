@@ -6,9 +6,9 @@ use regex::Regex;
 use serde::Deserialize;
 use switchback_events::secrets::{mask, unmask};
 use switchback_events::{Edit, Error, text};
-use switchback_syntax::{Kind, Source};
+use switchback_syntax::Kind;
 
-use crate::{Hypothesis, Proposal, Reply, Request};
+use crate::{Change, Hypothesis, Proposal, Reply, Request};
 
 /// A reply that is a JSON object.
 #[derive(Deserialize)]
@@ -17,16 +17,6 @@ struct Structured {
     #[serde(default)]
     edits: Vec<Change>,
     inspect: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Change {
-    path: Option<String>,
-    symbol: Option<String>,
-    after: Option<String>,
-    old: Option<String>,
-    source: String,
 }
 
 /// `text` is the node's new source, a JSON object, or nothing.
@@ -68,45 +58,22 @@ fn edits_for(request: &Request<'_>, change: &Change) -> Result<Vec<Edit>, String
     let (content, source) = (request.files.read(path), request.files.source(path));
     let (shown, file) = (request.code(), String::from_utf8_lossy(content.as_deref().unwrap_or_default()));
     let restored = |text: &str| unmask(&unmask(text, &shown), &file);
-    let (new, old) = (restored(&change.source), change.old.as_deref().map(restored));
-    let find = |source: &'_ Source, symbol: &str| {
-        let asked_about = path == request.source.path && symbol == request.node.symbol;
-        let found = asked_about.then_some(request.node).or(source.nodes.iter().find(|node| node.symbol == symbol));
-        found.cloned().ok_or(format!("{path} has no symbol `{symbol}`"))
-    };
-    let edit = |range, text: String| Edit { path: path.to_owned(), range, text: text.into() };
-    let edits = match (&change.symbol, &change.after, &old, &content, &source) {
-        (Some(symbol), None, None, _, Some(source)) => {
-            source.rewrite(&find(source, symbol)?, &new).map_err(|it| it.to_string())?
+    let change =
+        Change { source: restored(&change.source), old: change.old.as_deref().map(restored), ..change.clone() };
+    match (&change.symbol, &change.after, &change.old, &source) {
+        (None, None, None, _) if change.path.is_none() => {
+            request.source.rewrite(request.node, &change.source).map_err(|it| it.to_string())
         }
-        (None, Some(symbol), None, _, Some(source)) => {
-            source.insert_after(&find(source, symbol)?, &new).map_err(|it| it.to_string())?
+        (None, None, None, Some(source)) if request.is_building => {
+            source.absorb(&change.source).map_err(|it| it.to_string())
         }
-        (None, None, Some(old), Some(content), _) => {
-            let crlf = content.windows(2).any(|pair| pair == b"\r\n");
-            let styled =
-                |text: &str| if crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text.to_owned() };
-            let old = styled(old);
-            let places: Vec<_> =
-                (0..content.len()).filter(|at| content[*at..].starts_with(old.as_bytes())).take(2).collect();
-            let [at] = places[..] else { return Err(format!("`old` must occur exactly once in {path}")) };
-            vec![edit(at..at + old.len(), styled(&new))]
-        }
-        (None, None, None, _, _) if change.path.is_none() => {
-            request.source.rewrite(request.node, &new).map_err(|it| it.to_string())?
-        }
-        (None, None, None, None, _) => vec![edit(0..0, new)],
-        (None, None, None, _, Some(source)) if request.is_building => {
-            source.absorb(&new).map_err(|it| it.to_string())?
-        }
-        (.., None, _) => return Err(format!("{path} is not a file of the project")),
-        _ => {
-            return Err(format!(
-                "an edit of {path} needs exactly one of `symbol`, `after` and `old`, and the first two need a grammar"
-            ));
-        }
-    };
-    Ok(edits)
+        _ => change.edits(
+            path,
+            content.as_deref(),
+            source.as_deref(),
+            (path == request.source.path).then_some(request.node),
+        ),
+    }
 }
 
 /// The JSON object that the protocol describes, or one hypothesis for each paragraph or item of a list.

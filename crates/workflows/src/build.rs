@@ -105,11 +105,18 @@ impl Session<'_> {
             None => {}
         }
         let mut specs = self.specs()?;
-        let start = scaffold::furnish(&tree, &plan, &mut specs)?;
+        let example = scaffold::example(&tree, &plan.steps, &format!("{} {}", specs[0].argv.join(" "), orders.spec));
+        let start = scaffold::furnish(&tree, example.as_deref(), &mut specs)?;
         let suite = self.suite(&start, specs, self.workspace.backend)?;
         let index = code::index(&self.config, &start, suite.sandbox(), self.options.servers, &self.deadline)?;
-        let site =
-            Site::new(self, &suite, &index, self.guests(suite.sandbox())?, self.workspace.project.relative(&path));
+        let site = Site::new(
+            self,
+            &suite,
+            &index,
+            self.guests(suite.sandbox())?,
+            self.workspace.project.relative(&path),
+            example,
+        );
         let mut best = Vec::new();
         let stop = self.climb(&site, &plan.steps, &mut best);
         let convention = Convention::of(&base);

@@ -32,8 +32,8 @@ pub fn decide(workspace: &Workspace, run: &Run, ruling: &Ruling) -> Result<Run> 
     if let Some(path) = now.plan.as_ref().filter(|_| waiting.about == Subject::Plan) {
         waiting.state = Plan::read(path.as_ref())?.digest();
     }
-    let by = ruling.by.clone().or_else(|| workspace.project.user()).filter(|it| !it.trim().is_empty());
-    let (problem, hint) = match (waiting.about, ruling.approves, by) {
+    let by = ruling.by.clone().filter(|it| !it.trim().is_empty()).unwrap_or_else(|| workspace.project.user());
+    let (problem, hint) = match (waiting.about, ruling.approves) {
         _ if !is_seen
             || ruling
                 .state
@@ -45,17 +45,16 @@ pub fn decide(workspace: &Workspace, run: &Run, ruling: &Ruling) -> Result<Run> 
                 "look at it with `switchback show`",
             )
         }
-        (Subject::Question, false, _) => {
+        (Subject::Question, false) => {
             ("a question cannot be rejected".into(), "answer it, or take its checkpoint out of the plan")
         }
         (Subject::Question, ..) if reason.is_empty() => {
             (format!("this needs an answer: {}", waiting.text), "give it with --reason")
         }
-        (_, false, _) if reason.is_empty() => {
+        (_, false) if reason.is_empty() => {
             ("a rejection needs a reason".into(), "give it with --reason; the worker is told")
         }
-        (.., None) => ("there is no name to record the decision under".into(), "give yours with --by"),
-        (_, approves, Some(by)) => {
+        (_, approves) => {
             writer.append(&Event::Decided(waiting.decided(approves, by, reason.into())))?;
             drop(writer);
             return Run::read(&store, &run.entry, true);

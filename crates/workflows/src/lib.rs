@@ -14,9 +14,10 @@
 //! This is the one crate of switchback that other programs may depend on. Link it statically, as Cargo does by
 //! default: the sandbox starts the program's own executable again as its helper, and takes over before `main`.
 //!
-//! Invariant: nothing here prints, and only [`Workspace::apply`] and [`Renaming::apply`] write the user's files, besides
-//! a plan at a path that the user names.
+//! Invariant: nothing here prints, and only the methods called `apply` write the user's files, besides
+//! a plan or results at a path that the user names.
 
+mod batch;
 mod blueprint;
 mod build;
 mod check;
@@ -32,9 +33,11 @@ mod run;
 mod score;
 mod session;
 mod verify;
+mod workbench;
 mod workers;
 mod workspace;
 
+pub use batch::{Batch, BatchOptions, TaskResult, batch};
 pub use blueprint::{Blueprint, Imports, Part, blueprint};
 pub use build::{BuildOptions, build};
 pub use check::{CheckOptions, Measures, check};
@@ -51,5 +54,7 @@ pub use session::{ResumeOptions, resume};
 pub use switchback_events::{Cancel, Decision, Error, Finding, Result, Severity, Stop, Subject, Waiting};
 pub use switchback_perception::{Measured, Skipped};
 pub use switchback_sandbox::Backend;
+pub use switchback_workers::Change;
 pub use verify::{AddedTest, GateEntry, GateMap, Verdict, Verification, VerifyOptions, gates, verify};
+pub use workbench::{Position, ShellRun, TestRun, Workbench};
 pub use workspace::{Collected, Workspace};

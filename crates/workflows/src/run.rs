@@ -130,6 +130,11 @@ impl Run {
         patch::bytes(&self.changes)
     }
 
+    /// Each file of the patch: its path, its content before if it had any, and its content after.
+    pub fn contents(&self) -> impl Iterator<Item = (&str, Option<&[u8]>, &[u8])> {
+        self.changes.iter().map(|it| (&*it.path, (!it.created).then_some(&it.before[..]), &it.after[..]))
+    }
+
     /// Whether it has a patch that nobody has rejected.
     pub fn can_apply(&self) -> bool {
         !self.changes.is_empty() && self.status != Status::NotFixed

@@ -58,6 +58,16 @@ impl Workspace {
         })
     }
 
+    /// The top of the repository, which the paths of patches start from.
+    pub fn root(&self) -> &Path {
+        &self.project.root
+    }
+
+    /// A folder in which a server keeps this project's sessions.
+    pub fn sessions(&self) -> Result<PathBuf> {
+        self.prepare(&self.state.join("sessions"))
+    }
+
     /// Newest first. Their [`crate::Stats`] do not count steps or candidates; [`Workspace::run`] does.
     pub fn runs(&self) -> Result<Vec<Run>> {
         let store = self.store()?;
@@ -124,6 +134,11 @@ impl Workspace {
     /// The folder for a run's plan and design doc.
     pub(crate) fn shelf(&self, run: &str) -> Result<PathBuf> {
         self.prepare(&self.state.join("files").join(run))
+    }
+
+    /// The folder for one batch's clone, and by default its results.
+    pub(crate) fn batches(&self, name: Digest) -> Result<PathBuf> {
+        self.prepare(&self.state.join("batches").join(name.to_string()))
     }
 
     pub(crate) fn store(&self) -> Result<Store> {

@@ -114,7 +114,7 @@ pub(crate) fn global(graph: &Graph, file: u32, name: &str) -> Vec<Target> {
 }
 
 /// `path` from `folder`, without `.` and `..`.
-pub(crate) fn join(folder: &str, path: &str) -> String {
+pub fn join(folder: &str, path: &str) -> String {
     let mut parts = Vec::new();
     for part in folder.split('/').chain(path.split('/')).filter(|it| !matches!(*it, "" | ".")) {
         if part != ".." || parts.pop().is_none() {

@@ -75,8 +75,7 @@ pub(crate) struct SearchArgs {
 
 impl FixArgs {
     pub(crate) fn resolve(&self, args: &Args) -> Result<FixOptions> {
-        let usual = FixOptions::default();
-        let mut options = self.search.resolve(args, usual.time, usual.max_calls);
+        let mut options = self.search.for_fix(args);
         options.text = description(&args.dir, &self.text, &self.issue, LONGEST_ISSUE)?;
         options.tests = self.tests.clone();
         Ok(options)
@@ -84,8 +83,17 @@ impl FixArgs {
 }
 
 impl SearchArgs {
+    pub(crate) fn for_fix(&self, args: &Args) -> FixOptions {
+        let usual = FixOptions::default();
+        self.resolve(args, usual.time, usual.max_calls)
+    }
+
+    pub(crate) fn for_build(&self, args: &Args) -> FixOptions {
+        self.resolve(args, Duration::from_secs(1800), 150)
+    }
+
     /// `time` and `calls` are the defaults.
-    pub(crate) fn resolve(&self, args: &Args, time: Duration, calls: usize) -> FixOptions {
+    fn resolve(&self, args: &Args, time: Duration, calls: usize) -> FixOptions {
         let mut options = FixOptions::default();
         options.servers = !args.no_servers;
         options.command = self.command.clone();

@@ -70,7 +70,7 @@ fn a_spec_is_built_in_commits_and_a_spent_budget_loses_none() {
 #[test]
 fn a_person_decides_the_plan_a_question_and_each_exact_state() {
     let project = Project::new(&[("switchback.toml", "[approval]\nplan = true\npaths = ['calc.py']\n")]);
-    let spec = "# Add\n\n- `add(2, 3)` in calc.py is 5\n- What it does with text is TBD.\n";
+    let spec = "# Add\n\n- In Python, `add(2, 3)` is 5\n- What it does with text is TBD.\n";
     let script = "CODE['calc.py'].insert(0, 'def add(a, b):\\n    return a - -b')";
     let run = project.build(spec, script, &[], "review");
     assert_eq!((&run["waiting"]["about"], project.requests().len()), (&json!("plan"), 1));

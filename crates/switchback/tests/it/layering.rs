@@ -6,7 +6,8 @@ use crate::project::repository;
 
 /// Each crate, and those that it may use besides `events`.
 const ALLOWED: &[(&str, &str)] = &[
-    ("switchback", "workflows"),
+    ("switchback", "workflows serve"),
+    ("serve", "workflows"),
     ("workflows", "search environment workers judge perception runners syntax sandbox state store"),
     ("search", "environment"),
     ("environment", "workers judge perception runners syntax sandbox state"),

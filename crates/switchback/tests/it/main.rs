@@ -1,5 +1,6 @@
 mod agents;
 mod bad_input;
+mod batches;
 mod building;
 mod checking;
 mod contract;
@@ -15,6 +16,7 @@ mod reading;
 mod sandboxes;
 mod searching;
 mod servers;
+mod serving;
 mod stopping;
 mod trees;
 mod verifying;

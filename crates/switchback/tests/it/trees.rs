@@ -116,6 +116,7 @@ fn editing_during_a_run_changes_no_verdict_and_is_not_overwritten() {
 }
 
 #[test]
+#[ignore = "second tier"]
 fn the_environments_of_uv_and_poetry_are_found() {
     let site = Ran::of(
         std::process::Command::new(tools().join("python"))

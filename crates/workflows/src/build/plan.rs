@@ -285,8 +285,11 @@ impl Step {
             .after
             .iter()
             .map(|it| if it.is_empty() { "After: none\n".into() } else { line("After", &it.join(", ")) });
-        let fields =
-            [line("Goal", &self.goal), line("Files", &self.files.join(", ")), line("Tests", &self.tests.join(", "))];
+        let fields = [
+            line("Goal", &self.goal).replacen("Goal: ```", "Goal:\n```", 1),
+            line("Files", &self.files.join(", ")),
+            line("Tests", &self.tests.join(", ")),
+        ];
         let criteria: String = self.criteria.iter().map(|it| format!("- {it}\n")).collect();
         let number = self.number.clone().unwrap_or(number.to_string());
         format!(

@@ -163,13 +163,7 @@ fn steps_in(reply: &str, spec: &str, tree: &State) -> Result<Vec<Step>, String> 
         }
         step.tests.retain(|it| tree.files().any(|path| path.ends_with(it)));
     }
-    let has_language = steps
-        .iter()
-        .flat_map(|it| &it.files)
-        .map(String::as_str)
-        .chain(tree.files())
-        .any(|it| Language::of(it).is_some());
-    if has_language { Ok(steps) } else { Err("it names no source file".into()) }
+    super::scaffold::example(tree, &steps, spec).map(|_| steps).ok_or("it names no source file".into())
 }
 
 /// A checkpoint for each section of the spec that asks for something.

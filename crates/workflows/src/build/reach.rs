@@ -29,6 +29,8 @@ pub(super) struct Site<'a> {
     guests: Option<Sandbox>,
     /// The plan's path, if it is in the repository. Editing it changes no state.
     plan: Option<String>,
+    /// A path in the language of the build.
+    example: Option<String>,
     memory: Mutex<Memory>,
 }
 
@@ -50,8 +52,9 @@ impl<'a> Site<'a> {
         index: &'a Index,
         guests: Option<Sandbox>,
         plan: Option<String>,
+        example: Option<String>,
     ) -> Self {
-        Self { session, suite, index, guests, plan, memory: Mutex::default() }
+        Self { session, suite, index, guests, plan, example, memory: Mutex::default() }
     }
 
     pub(super) fn spent_budget(&self) -> Option<Stop> {
@@ -120,6 +123,11 @@ impl<'a> Site<'a> {
         };
         session.log_baseline(self.suite, &red)?;
         let (guard, rules) = (session.guard(&red)?, session.config.rules());
+        if step.files.is_empty() {
+            assignment.files =
+                super::scaffold::files_for(&red, &assignment.tests, self.example.as_deref().unwrap_or_default());
+            assignment.files.retain(|it| guard.objection(it).is_none());
+        }
         let is_set_aside = |gate: &Gate| gate.finds_debt() || gate.asks_a_person();
         let (lenient, of_debt) = (rules.only(|it| !is_set_aside(it)), rules.only(Gate::finds_debt));
         let (judge, cancel) = (&Judge::new(self.suite, &red, &guard, &lenient), &session.deadline);
@@ -227,7 +235,7 @@ impl<'a> Site<'a> {
                 .iter()
                 .map(String::as_str)
                 .chain(start.files().filter(|it| guard.objection(it).is_none()));
-            let Some(code) = code.into_iter().find(|it| Language::of(it).is_some()) else {
+            let Some(code) = code.chain(self.example.as_deref()).find(|it| Language::of(it).is_some()) else {
                 return Ok(Err(
                     "there is no telling which language it is in: name a source file after `Files:` in the plan".into(),
                 ));

@@ -1,11 +1,16 @@
-//! The least that a project needs before its first test can run.
+//! Where code goes when a project or a plan does not say, and the least that a first test needs in order to run.
 
+use std::collections::BTreeSet;
+
+use regex::Regex;
 use switchback_events::{Edit, Error, Result};
+use switchback_judge::Baseline;
+use switchback_perception::join;
 use switchback_runners::Spec;
 use switchback_state::State;
-use switchback_syntax::Language;
+use switchback_syntax::{Facts, Language, Source};
 
-use super::Plan;
+use super::Step;
 
 /// A family of languages, the files that it starts with, and its test command where those do not show it. `@` stands
 /// for the project's name.
@@ -33,11 +38,29 @@ const SCAFFOLDS: &[Scaffold] = &[
     ),
 ];
 
-/// `tree`, with a scaffold for the plan's language if no test runner is set up.
-pub(super) fn furnish(tree: &State, plan: &Plan, specs: &mut [Spec]) -> Result<State> {
+/// Words of a spec or a test command, and the kind of file that they point to.
+const LANGUAGES: &[(&str, &str)] = &[
+    (r"(?i)\b(python3?|pytest)\b|```py\b", "py"),
+    (r"\bRust\b|```rust|\bcargo\b", "rs"),
+    (r"(?i)\btypescript\b|```ts\b", "ts"),
+    (r"(?i)\b(javascript|node\.?js|npm)\b|```js\b|^node ", "js"),
+    (r"\b(in Go|Go (module|package|program|library)|[Gg]olang)\b|```go\b|^go ", "go"),
+    (r"\bJava\b|```java\b", "java"),
+];
+
+/// A source file that stands for the build's language: one that is planned, one that is there, or a made-up one in
+/// the language that `words` name.
+pub(super) fn example(tree: &State, steps: &[Step], words: &str) -> Option<String> {
+    let planned = steps.iter().flat_map(|it| it.files.iter().chain(&it.tests)).map(String::as_str);
+    let named = || LANGUAGES.iter().find(|it| Regex::new(it.0).is_ok_and(|it| it.is_match(words)));
+    let known = planned.chain(tree.files()).find(|it| Language::of(it).is_some()).map(String::from);
+    known.or_else(|| named().map(|it| format!("{}lib.{}", if it.1 == "rs" { "src/" } else { "" }, it.1)))
+}
+
+/// `tree`, with a scaffold for the language of `example` if no test runner is set up.
+pub(super) fn furnish(tree: &State, example: Option<&str>, specs: &mut [Spec]) -> Result<State> {
     let [spec] = specs else { return Ok(tree.clone()) };
-    let planned = plan.steps.iter().flat_map(|it| it.files.iter().chain(&it.tests)).map(String::as_str);
-    let family = planned.chain(tree.files()).find_map(Language::of).map(|it| it.family);
+    let family = example.and_then(Language::of).map(|it| it.family);
     let (files, command) = match SCAFFOLDS.iter().find(|it| Some(it.0) == family) {
         _ if spec.is_set_up(tree) => return Ok(tree.clone()),
         Some((_, files, command)) => (files, command),
@@ -49,7 +72,7 @@ pub(super) fn furnish(tree: &State, plan: &Plan, specs: &mut [Spec]) -> Result<S
         }
         None => {
             return Err(Error::new("there is no telling which language to build in")
-                .hint("name the source files in the spec, as in `cart.py`, or after `Files:` in the plan"));
+                .hint("name it in the spec, or name source files such as `cart.py` after `Files:` in the plan"));
         }
     };
     if spec.argv.is_empty() {
@@ -80,4 +103,35 @@ pub(super) fn with_parents(state: &State, mut files: Vec<String>) -> Vec<String>
         files.extend((!files.contains(&parent)).then_some(parent));
     }
     files
+}
+
+/// For a checkpoint that names no file: those that its tests import, whether they are there or are what the tests
+/// miss. `example` stands in where a language imports no single file.
+pub(super) fn files_for(red: &Baseline, tests: &[String], example: &str) -> Vec<String> {
+    let (state, said) = (&red.state, String::from_iter(red.report.failures().map(|it| &*it.1.message)));
+    let folder = state.base().project.relative(&state.base().project.dir).unwrap_or_default();
+    let mut files = BTreeSet::new();
+    for source in tests.iter().filter_map(|path| Source::parse(path, state.read(path)?)) {
+        let imports = Facts::of_ties(&source).unwrap_or_default().imports;
+        let python = |module: &str| {
+            let (stem, top) = (module.replace('.', "/"), module.split('.').next()?);
+            let places = ["", "src/"]
+                .map(|root| [".py", "/__init__.py"].map(|end| join(&folder, &format!("{root}{stem}{end}"))));
+            let there = places.as_flattened().iter().find(|it| state.mode(it).is_some());
+            there.or(said.contains(&format!("No module named '{top}")).then_some(&places[0][0])).cloned()
+        };
+        let script = |module: &str| {
+            let (path, end) = (join(&source.path, &format!("../{module}")), source.path.rsplit('.').next()?);
+            module.starts_with('.').then(|| if Language::of(&path).is_some() { path } else { format!("{path}.{end}") })
+        };
+        // `import a.b` is read as an import of `a` too.
+        let last = imports.chunk_by(|a, b| a.at == b.at).filter_map(<[_]>::last).map(|it| &*it.module);
+        match source.language.family {
+            "python" => files.extend(last.filter_map(python)),
+            "javascript" => files.extend(last.filter_map(script)),
+            "rust" => files.extend(source.path.rsplit_once("tests/").map(|it| format!("{}src/lib.rs", it.0))),
+            _ => files.extend([example.to_owned()]),
+        }
+    }
+    files.into_iter().collect()
 }

@@ -1,0 +1,88 @@
+//! Calls that go on after their request has been answered.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use switchback_events::{Cancel, Error, Result, lock};
+
+use super::tools::Progress;
+use crate::rpc::Call;
+
+const MOST_RUNNING: usize = 8;
+const MOST_KEPT: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Jobs(Mutex<Vec<Arc<Job>>>);
+
+struct Job {
+    cancel: Cancel,
+    standing: Mutex<Standing>,
+}
+
+#[derive(Default)]
+struct Standing {
+    /// A stored run's own, if it is one. Empty until the work has begun.
+    id: String,
+    phase: String,
+    outcome: Option<Result<Value>>,
+}
+
+impl Jobs {
+    pub(super) fn start<'s>(
+        &self,
+        call: &Call<'s, '_>,
+        work: impl FnOnce(&Cancel, Progress<'_>) -> Result<Value> + Send + 's,
+    ) -> Result<Value> {
+        let (job, mut all) =
+            (Arc::new(Job { cancel: call.peer.ending.child(), standing: Mutex::default() }), lock(&self.0));
+        if all.iter().filter(|it| !it.is_over()).count() >= MOST_RUNNING {
+            return Err(
+                Error::new("8 calls are running in the background").hint("wait for one with `status`, or `cancel` one")
+            );
+        }
+        all.iter().position(|it| it.is_over()).filter(|_| all.len() >= MOST_KEPT).map(|at| all.remove(at));
+        all.push(job.clone());
+        drop(all);
+        let own = job.clone();
+        let started = std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(call.scope, move || {
+            let progress = |run: Option<&str>, phase: &str| {
+                let mut standing = lock(&own.standing);
+                standing.phase = phase.into();
+                if standing.id.is_empty() {
+                    standing.id = run.map_or_else(|| format!("job-{:08x}", fastrand::u32(..)), Into::into);
+                }
+            };
+            let outcome = work(&own.cancel, &progress);
+            lock(&own.standing).outcome = Some(outcome);
+        });
+        started.map_err(|cause| Error::new("cannot start a thread").cause(cause))?;
+        while !job.is_over() && lock(&job.standing).id.is_empty() {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        job.report()
+    }
+
+    /// Its result once it has one, within `wait`. `None` if there is no such job.
+    pub(super) fn status(&self, id: &str, stop: bool, wait: &Cancel) -> Option<Result<Value>> {
+        let job = lock(&self.0).iter().rfind(|it| !id.is_empty() && lock(&it.standing).id == id)?.clone();
+        if stop {
+            job.cancel.cancel();
+        }
+        while !job.is_over() && !wait.is_cancelled() {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Some(job.report())
+    }
+}
+
+impl Job {
+    fn is_over(&self) -> bool {
+        lock(&self.standing).outcome.is_some()
+    }
+
+    fn report(&self) -> Result<Value> {
+        let Standing { id, phase, outcome } = &*lock(&self.standing);
+        outcome.clone().unwrap_or_else(|| Ok(json!({ "run": id, "status": "running", "phase": phase })))
+    }
+}

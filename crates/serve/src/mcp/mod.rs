@@ -1,0 +1,127 @@
+//! The Model Context Protocol. Revisions up to 2025-11-25 open with `initialize`; from 2026-07-28 each request names
+//! its own.
+
+mod jobs;
+mod pages;
+mod tools;
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use serde_json::{Value, json};
+use switchback_events::{Cancel, Error, lock};
+use switchback_workflows::{FixOptions, Workbench, Workspace};
+
+use self::jobs::Jobs;
+use self::pages::Pages;
+use self::tools::{TOOLS, Work};
+use crate::rpc::{Call, Fault, Peer, Service, Streams, listen};
+
+const STATELESS: &str = "2026-07-28";
+/// The newest first. Their tools are alike.
+const WITH_HANDSHAKE: &[&str] = &["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+const META: &str = "io.modelcontextprotocol";
+const INSTRUCTIONS: &str = "Switchback knows this repository and judges changes to it. Find code with `map`, `locate` and \
+    `symbol`. To try ideas without touching the user's files: `fork`, `edit`, `run`, go `back` if it was no good, and \
+    `submit`. Before you call your own edits of the work tree done, `verify` them. `fix` searches for a patch by itself.";
+
+struct Server<'a> {
+    workspace: &'a Workspace,
+    /// The workers and the budget of `fix`, which are the user's to set and not a client's.
+    options: &'a FixOptions,
+    bench: Workbench<'a>,
+    jobs: Jobs,
+    pages: Pages,
+}
+
+/// Serves until the client goes, or `cancel` fires.
+pub fn mcp(workspace: &Workspace, options: &FixOptions, streams: Streams, cancel: &Cancel) {
+    let (jobs, pages) = Default::default();
+    listen(
+        &Server { workspace, options, bench: Workbench::new(workspace, &options.command), jobs, pages },
+        streams,
+        cancel,
+    );
+}
+
+impl Service for Server<'_> {
+    fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, Fault> {
+        let (about, capabilities) =
+            (json!({ "name": "switchback", "version": env!("CARGO_PKG_VERSION") }), json!({ "tools": {} }));
+        let is_stateless = match params["_meta"].get(format!("{META}/protocolVersion")) {
+            Some(version) if version != STATELESS && WITH_HANDSHAKE.iter().all(|it| version != it) => {
+                let data = json!({ "supported": [STATELESS, WITH_HANDSHAKE[0]], "requested": version });
+                return Err(Fault { code: -32022, message: "Unsupported protocol version".into(), data });
+            }
+            version => version.is_some_and(|it| it == STATELESS) || method == "server/discover",
+        };
+        if is_stateless && !params["_meta"][format!("{META}/clientCapabilities")].is_object() {
+            return Err(Fault::bad_params(format!(
+                "`_meta` needs `{META}/protocolVersion` and `{META}/clientCapabilities`"
+            )));
+        }
+        let mut result = match method {
+            "initialize" => {
+                let version =
+                    WITH_HANDSHAKE.iter().find(|it| params["protocolVersion"] == **it).unwrap_or(&WITH_HANDSHAKE[0]);
+                json!({ "protocolVersion": version, "capabilities": capabilities, "serverInfo": about, "instructions": INSTRUCTIONS })
+            }
+            "server/discover" => {
+                json!({ "supportedVersions": [STATELESS, WITH_HANDSHAKE[0]], "capabilities": capabilities, "instructions": INSTRUCTIONS })
+            }
+            "ping" if !is_stateless => json!({}),
+            "tools/list" => json!({ "tools": Value::from_iter(TOOLS.iter().map(tools::Tool::describe)) }),
+            "tools/call" => self.call(call, params)?,
+            _ => return Err(Fault::no_method(method)),
+        };
+        if is_stateless {
+            (result["resultType"], result["_meta"]) =
+                ("complete".into(), json!({ format!("{META}/serverInfo"): about }));
+            if method != "tools/call" {
+                (result["ttlMs"], result["cacheScope"]) = (3_600_000.into(), "public".into());
+            }
+        }
+        Ok(result)
+    }
+
+    fn notification(&self, peer: &Peer, method: &str, params: &Value) {
+        if method == "notifications/cancelled" {
+            peer.forget(&params["requestId"]);
+        }
+    }
+}
+
+impl Server<'_> {
+    fn call<'s>(&'s self, call: &Call<'s, '_>, params: Value) -> Result<Value, Fault> {
+        let (name, token) = (params["name"].as_str().unwrap_or_default(), &params["_meta"]["progressToken"]);
+        let tool = TOOLS.iter().find(|it| it.name == name);
+        let tool =
+            tool.ok_or_else(|| Fault::bad_params(format!("there is no tool `{name:.100}`; `tools/list` has them")))?;
+        let mut arguments = params["arguments"].clone();
+        let background = arguments.as_object_mut().filter(|_| tool.is_long).and_then(|it| it.remove("background"));
+        let outcome = if background == Some(true.into()) {
+            self.jobs
+                .start(call, move |cancel, progress| (tool.run)(&Work { server: self, cancel, progress }, arguments))
+        } else {
+            let (count, last) = (AtomicU64::new(1), Mutex::new(String::new()));
+            let progress = |_: Option<&str>, phase: &str| {
+                let mut last = lock(&last);
+                if !token.is_null() && !call.cancel.is_cancelled() && *last != phase {
+                    let progress = count.fetch_add(1, Ordering::Relaxed);
+                    call.peer.notify(
+                        "notifications/progress",
+                        json!({ "progressToken": token, "progress": progress, "message": phase }),
+                    );
+                    *last = phase.into();
+                }
+            };
+            (tool.run)(&Work { server: self, cancel: &call.cancel, progress: &progress }, arguments)
+        };
+        let failed = |error: &Error| json!({ "status": "error", "error": error });
+        let (is_error, value) = (outcome.is_err(), outcome.unwrap_or_else(|it| failed(&it)));
+        let value = if name == "more" { value } else { self.pages.bounded(value) };
+        Ok(
+            json!({ "content": [{ "type": "text", "text": value.to_string() }], "structuredContent": value, "isError": is_error }),
+        )
+    }
+}

@@ -1,0 +1,62 @@
+//! Keeps each result small enough for a model's context, and the rest within its reach.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+
+use serde_json::{Value, json};
+use switchback_events::{Digest, Error, Result, lock, text};
+
+/// In bytes of JSON.
+const LARGEST: usize = 24_000;
+const MOST_KEPT: usize = 16;
+
+/// The whole of the latest results that were cut, by name.
+#[derive(Default)]
+pub(super) struct Pages(Mutex<VecDeque<(String, String)>>);
+
+impl Pages {
+    /// A result that is too large keeps its shape, with its longest texts and lists cut.
+    pub(super) fn bounded(&self, mut value: Value) -> Value {
+        let (whole, mut most) = (value.to_string(), LARGEST);
+        if whole.len() <= LARGEST {
+            return value;
+        }
+        let original = value.clone();
+        while value.to_string().len() > LARGEST - 200 && most > 0 {
+            most = most * 2 / 3;
+            value = cut(&original, most);
+        }
+        let (name, mut kept) = (format!("{:.8}", Digest::of([&whole]).to_string()), lock(&self.0));
+        value["cut"] = json!({ "bytes": whole.len(), "cursor": format!("{name}:0"), "hint": "`more` pages through the whole result" });
+        kept.truncate(MOST_KEPT - 1);
+        kept.push_front((name, whole));
+        value
+    }
+
+    pub(super) fn page(&self, cursor: &str) -> Result<Value> {
+        let kept = lock(&self.0);
+        let page = || {
+            let (name, start) =
+                cursor.split_once(':').and_then(|(name, at)| Some((name, at.parse::<usize>().ok()?)))?;
+            let rest = kept.iter().find(|it| it.0 == name)?.1.get(start..)?;
+            // Quoting can double it.
+            let end = rest.floor_char_boundary(LARGEST / 2);
+            Some(
+                json!({ "text": rest[..end], "cursor": (end < rest.len()).then(|| format!("{name}:{}", start + end)) }),
+            )
+        };
+        page().ok_or_else(|| {
+            Error::new(format!("the cursor `{cursor:.40}` is not known, or is too old"))
+                .hint("call the first tool again")
+        })
+    }
+}
+
+fn cut(value: &Value, most: usize) -> Value {
+    match value {
+        Value::String(string) => text::cut(string, most.max(100)).into(),
+        Value::Array(items) => items.iter().take(most / 100).map(|it| cut(it, most)).collect(),
+        Value::Object(fields) => fields.iter().map(|(name, it)| (name.clone(), cut(it, most))).collect(),
+        other => other.clone(),
+    }
+}

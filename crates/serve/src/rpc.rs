@@ -1,0 +1,201 @@
+//! JSON-RPC 2.0, a message to a line. Requests run side by side, and each can be cancelled.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::Scope;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use switchback_events::{Cancel, Error, lock};
+
+const LONGEST_MESSAGE: u64 = 16 << 20;
+const MOST_AT_ONCE: usize = 64;
+const TICK: Duration = Duration::from_millis(50);
+/// What is under way when the input ends gets this long, for a client that only writes and then reads.
+const GRACE: Duration = Duration::from_secs(2);
+
+pub struct Streams {
+    pub input: Box<dyn Read + Send>,
+    pub output: Box<dyn Write + Send>,
+}
+
+pub(crate) trait Service: Sync {
+    fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, Fault>;
+
+    fn notification(&self, peer: &Peer, method: &str, params: &Value);
+}
+
+/// The other side.
+pub(crate) struct Peer {
+    output: Mutex<Box<dyn Write + Send>>,
+    /// Its requests that are under way, by id.
+    running: Mutex<HashMap<String, Cancel>>,
+    /// Ours that it has yet to answer.
+    asked: Mutex<HashMap<u64, mpsc::Sender<Value>>>,
+    serial: AtomicU64,
+    /// Fires when the server ends.
+    pub(crate) ending: Cancel,
+}
+
+pub(crate) struct Call<'s, 'env> {
+    pub(crate) peer: &'s Peer,
+    pub(crate) cancel: Cancel,
+    /// For work that outlives the request, but not the server.
+    pub(crate) scope: &'s Scope<'s, 'env>,
+}
+
+pub(crate) struct Fault {
+    pub(crate) code: i32,
+    pub(crate) message: String,
+    pub(crate) data: Value,
+}
+
+impl Fault {
+    fn new(code: i32, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: Value::Null }
+    }
+
+    pub(crate) fn no_method(method: &str) -> Self {
+        Self::new(-32601, format!("there is no method `{method:.100}`"))
+    }
+
+    pub(crate) fn bad_params(message: impl Into<String>) -> Self {
+        Self::new(-32602, message)
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self { data: json!(error), ..Self::new(-32603, explained(&error)) }
+    }
+}
+
+pub(crate) fn explained(error: &Error) -> String {
+    error.hint.iter().fold(error.to_string(), |text, hint| format!("{text}; {hint}"))
+}
+
+/// The error names the field.
+pub(crate) fn parse<T: DeserializeOwned>(params: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(if params.is_null() { json!({}) } else { params }).map_err(|it| it.to_string())
+}
+
+impl Peer {
+    pub(crate) fn notify(&self, method: &str, params: Value) {
+        self.send(json!({ "method": method, "params": params }));
+    }
+
+    /// `None` if it answers with an error, or not before `cancel`.
+    pub(crate) fn ask(&self, method: &str, params: Value, cancel: &Cancel) -> Option<Value> {
+        let (id, (sender, answer)) = (self.serial.fetch_add(1, Ordering::Relaxed), mpsc::channel());
+        lock(&self.asked).insert(id, sender);
+        self.send(json!({ "id": id, "method": method, "params": params }));
+        let tries = std::iter::repeat_with(|| answer.recv_timeout(TICK));
+        let result = tries.take_while(|it| it.is_ok() || !cancel.is_cancelled()).find_map(Result::ok);
+        lock(&self.asked).remove(&id);
+        result.filter(|it| !it.is_null())
+    }
+
+    /// Stops one of its requests, which then gets no answer.
+    pub(crate) fn forget(&self, id: &Value) {
+        lock(&self.running).remove(&id.to_string()).iter().for_each(Cancel::cancel);
+    }
+
+    fn send(&self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        let mut output = lock(&self.output);
+        if output.write_all(format!("{message}\n").as_bytes()).and_then(|()| output.flush()).is_err() {
+            self.ending.cancel();
+        }
+    }
+
+    fn answer(&self, id: &Value, result: Result<Value, Fault>) {
+        self.send(match result {
+            Ok(result) => json!({ "id": id, "result": result }),
+            Err(Fault { code, message, data: Value::Null }) => {
+                json!({ "id": id, "error": { "code": code, "message": message } })
+            }
+            Err(Fault { code, message, data }) => {
+                json!({ "id": id, "error": { "code": code, "message": message, "data": data } })
+            }
+        });
+    }
+
+    fn receive<'s>(&'s self, service: &'s dyn Service, scope: &'s Scope<'s, '_>, mut message: Value) {
+        let id = Some(message["id"].clone()).filter(|it| it.is_string() || it.is_number()).unwrap_or_default();
+        let method = message["method"].as_str().filter(|_| message["jsonrpc"] == "2.0").map(String::from);
+        let refuse = |why: &str| self.answer(&id, Err(Fault::new(-32600, why)));
+        let Some(method) = method else {
+            if message.get("result").or(message.get("error")).is_none() {
+                return refuse("a message must be one object, with \"jsonrpc\": \"2.0\" and a `method`");
+            }
+            let waiting = id.as_u64().and_then(|id| lock(&self.asked).remove(&id));
+            return drop(waiting.map(|it| it.send(message["result"].take())));
+        };
+        let (params, cancel, mut running) = (message["params"].take(), self.ending.child(), lock(&self.running));
+        if message.get("id").is_none() {
+            drop(running);
+            return service.notification(self, &method, &params);
+        } else if id.is_null() || running.contains_key(&id.to_string()) {
+            return refuse("a request's `id` must be a string or a number that no other one under way has");
+        } else if running.len() >= MOST_AT_ONCE {
+            return refuse("64 requests are under way; wait for one to end");
+        }
+        running.insert(id.to_string(), cancel.clone());
+        drop(running);
+        // Syntax trees can be deep.
+        let _ = std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, move || {
+            let work = || service.request(&Call { peer: self, cancel, scope }, &method, params);
+            let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+            if lock(&self.running).remove(&id.to_string()).is_some() {
+                self.answer(
+                    &id,
+                    result.unwrap_or_else(|_| Err(Fault::new(-32603, "switchback broke; please report this"))),
+                );
+            }
+        });
+    }
+}
+
+/// Serves until the input ends or `cancel` fires, and returns once all work has stopped.
+pub(crate) fn listen(service: &dyn Service, Streams { input, output }: Streams, cancel: &Cancel) {
+    let (running, asked, serial) = Default::default();
+    let (peer, (sender, messages)) =
+        (Peer { output: output.into(), running, asked, serial, ending: cancel.child() }, mpsc::sync_channel(1));
+    // Nothing can interrupt a read, so nothing waits for this thread.
+    std::thread::spawn(move || {
+        let mut input = BufReader::new(input);
+        std::iter::from_fn(|| next_message(&mut input)).try_for_each(|it| sender.send(it))
+    });
+    std::thread::scope(|scope| {
+        while !peer.ending.is_cancelled() {
+            match messages.recv_timeout(TICK) {
+                Ok(Ok(message)) => peer.receive(service, scope, message),
+                Ok(Err(fault)) => peer.answer(&Value::Null, Err(fault)),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        let grace = peer.ending.after(GRACE);
+        while !grace.is_cancelled() && !lock(&peer.running).is_empty() {
+            std::thread::sleep(TICK / 5);
+        }
+        peer.ending.cancel();
+    });
+}
+
+fn next_message(input: &mut impl BufRead) -> Option<Result<Value, Fault>> {
+    let mut line = Vec::new();
+    while line.trim_ascii().is_empty() {
+        line.clear();
+        input.by_ref().take(LONGEST_MESSAGE).read_until(b'\n', &mut line).ok().filter(|it| *it > 0)?;
+    }
+    if line.len() as u64 == LONGEST_MESSAGE && !line.ends_with(b"\n") {
+        return input.skip_until(b'\n').ok().map(|_| Err(Fault::new(-32600, "a message may be at most 16 MiB")));
+    }
+    let line = line.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&line);
+    Some(serde_json::from_slice(line).map_err(|cause| Fault::new(-32700, format!("the line is not JSON: {cause}"))))
+}

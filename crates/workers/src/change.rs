@@ -1,0 +1,63 @@
+//! One edit as a program spells it.
+
+use serde::Deserialize;
+use switchback_events::Edit;
+use switchback_syntax::{Node, Source};
+
+/// With none of `symbol`, `after` and `old`, the source is a whole file. Start from the default, and set fields.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Change {
+    /// From the top of the repository.
+    pub path: Option<String>,
+    /// The node to replace or, with an empty source, to delete.
+    pub symbol: Option<String>,
+    /// The node after which the source goes.
+    pub after: Option<String>,
+    /// The text to replace, which must occur once.
+    pub old: Option<String>,
+    pub source: String,
+}
+
+impl Change {
+    /// For the file at `path`, if there is one. Of several nodes with one symbol, `preferred` is meant.
+    #[doc(hidden)]
+    pub fn edits(
+        &self,
+        path: &str,
+        content: Option<&[u8]>,
+        source: Option<&Source>,
+        preferred: Option<&Node>,
+    ) -> Result<Vec<Edit>, String> {
+        let find = |source: &Source, symbol: &str| {
+            let found = preferred.into_iter().chain(&source.nodes).find(|node| node.symbol == symbol);
+            found.cloned().ok_or(format!("{path} has no symbol `{symbol}`"))
+        };
+        let (edit, new) =
+            (|range, text: String| vec![Edit { path: path.to_owned(), range, text: text.into() }], &self.source);
+        match (&self.symbol, &self.after, &self.old, content, source) {
+            (None, None, None, None, _) => Ok(edit(0..0, new.clone())),
+            (.., None, _) => Err(format!("{path} is not a file of the project")),
+            (Some(symbol), None, None, _, Some(source)) => {
+                source.rewrite(&find(source, symbol)?, new).map_err(|it| it.to_string())
+            }
+            (None, Some(symbol), None, _, Some(source)) => {
+                source.insert_after(&find(source, symbol)?, new).map_err(|it| it.to_string())
+            }
+            (None, None, Some(old), Some(content), _) => {
+                let crlf = content.windows(2).any(|pair| pair == b"\r\n");
+                let styled =
+                    |text: &str| if crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text.to_owned() };
+                let old = styled(old);
+                let places: Vec<_> =
+                    (0..content.len()).filter(|at| content[*at..].starts_with(old.as_bytes())).take(2).collect();
+                let [at] = places[..] else { return Err(format!("`old` must occur exactly once in {path}")) };
+                Ok(edit(at..at + old.len(), styled(new)))
+            }
+            _ => Err(format!(
+                "an edit of {path} needs exactly one of `symbol`, `after` and `old`, and the first two need a grammar"
+            )),
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Many fixes, each in a clone of its own, within one budget.
+
+mod task;
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use switchback_events::{Cancel, Context, Digest, Error, Result, Stop, text};
+use switchback_state::remove_tree;
+
+use self::task::Task;
+use crate::{FixOptions, Run, Workspace, fix};
+
+const UNFINISHED: &str = "unfinished";
+
+/// The options of `switchback batch`, besides those of each fix. Start from the default, and set fields.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct BatchOptions {
+    /// JSON Lines, a task each.
+    pub file: PathBuf,
+    /// The folder for the results. By default they are kept with the project's runs.
+    pub out: Option<PathBuf>,
+    /// A folder of clones, each named `owner/name` or `owner__name`.
+    pub repositories: Option<PathBuf>,
+    /// For all tasks together, with what earlier processes have spent.
+    pub time: Option<Duration>,
+    pub calls: Option<usize>,
+    pub cost: Option<f64>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Batch {
+    /// One for each line, in their order.
+    pub results: Vec<TaskResult>,
+    /// It has `results.jsonl` and `predictions.jsonl`.
+    pub out: PathBuf,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct TaskResult {
+    pub id: String,
+    /// That of a fix, or `unfinished`.
+    pub status: String,
+    pub patch: String,
+    pub mended: Vec<String>,
+    pub remaining: Vec<String>,
+    pub error: Option<Error>,
+    pub worker_calls: usize,
+    pub tokens: u64,
+    pub cost: f64,
+    pub seconds: f64,
+}
+
+/// Runs the tasks that have no result yet, and those that ended in an error. `progress` hears a task's number from 1,
+/// how many there are, its id, and what it is doing.
+pub fn batch(
+    workspace: &Workspace,
+    options: &BatchOptions,
+    each: &FixOptions,
+    cancel: &Cancel,
+    progress: &(dyn Fn(usize, usize, &str, &str) + Sync),
+) -> Result<Batch> {
+    let lines = fs::read_to_string(&options.file).map_err(|cause| {
+        Error::new(format!("cannot read the batch {}", options.file.display()))
+            .cause(cause)
+            .hint("name a file of JSON Lines, saved as UTF-8")
+    })?;
+    let lines: Vec<_> =
+        (1..).zip(lines.trim_start_matches('\u{feff}').lines()).filter(|it| !it.1.trim().is_empty()).collect();
+    if lines.is_empty() {
+        return Err(
+            Error::new(format!("{} has no task", options.file.display())).hint("write one JSON object on each line")
+        );
+    }
+    each.workers(&workspace.project, &Default::default(), 0.0)?;
+    let key = options.out.as_ref().unwrap_or(&options.file);
+    let own =
+        workspace.batches(Digest::of([std::path::absolute(key).unwrap_or_default().as_os_str().as_encoded_bytes()]))?;
+    let out = options.out.clone().unwrap_or(own.clone());
+    let (mut journal, mut past) = journal(&out)?;
+    let mut results = Vec::<TaskResult>::new();
+    for (number, (line, text)) in (1..).zip(&lines) {
+        let task = Task::parse(text).and_then(|task| match results.iter().any(|it| it.id == task.id) {
+            true => Err(Error::new(format!("an earlier line has the id `{}`", task.id)).hint("give each task its own")),
+            false => Ok(task),
+        });
+        let task = match task {
+            Ok(task) => task,
+            Err(error) => {
+                results.push(TaskResult {
+                    id: format!("line {line}"),
+                    status: "error".into(),
+                    error: Some(error),
+                    ..TaskResult::default()
+                });
+                continue;
+            }
+        };
+        let say = |phase: &str| progress(number, lines.len(), &task.id, phase);
+        let known =
+            past.iter().rfind(|it| it.id == task.id).filter(|it| it.status != UNFINISHED && it.status != "error");
+        let result = match (known, within(each, options, &past).filter(|_| !cancel.is_cancelled())) {
+            (Some(known), _) => known.clone(),
+            (None, None) => TaskResult { id: task.id.clone(), status: UNFINISHED.into(), ..TaskResult::default() },
+            (None, Some(limited)) => {
+                let folders = [options.repositories.as_deref(), options.file.parent()];
+                let site = (workspace, &*own.join("checkout"), &*Vec::from_iter(folders.into_iter().flatten()));
+                let result = attempt(&task, site, [each, &limited], cancel, &say);
+                writeln!(journal, "\n{}", json!(result))
+                    .and_then(|()| journal.sync_data())
+                    .context("cannot write the batch's journal")?;
+                say(&result.status);
+                past.push(result.clone());
+                result
+            }
+        };
+        results.push(result);
+    }
+    let name = each.model.as_ref().map_or("switchback".into(), |it| format!("switchback+{it}"));
+    let tasks = results.iter().filter(|it| past.iter().any(|known| known.id == it.id));
+    let predictions =
+        tasks.map(|it| json!({ "instance_id": it.id, "model_name_or_path": name, "model_patch": it.patch }));
+    for (file, rows) in [
+        ("results.jsonl", Vec::from_iter(results.iter().map(|it| json!(it)))),
+        ("predictions.jsonl", predictions.collect()),
+    ] {
+        let text: String = rows.iter().map(|it| format!("{it}\n")).collect();
+        fs::write(out.join(file), text).context(format_args!("cannot write {}", out.join(file).display()))?;
+    }
+    Ok(Batch { results, out })
+}
+
+/// Every attempt is appended to it, so a kill loses only the task that was under way.
+fn journal(out: &Path) -> Result<(File, Vec<TaskResult>)> {
+    let path = out.join("journal.jsonl");
+    let file = fs::create_dir_all(out).and_then(|()| File::options().create(true).append(true).open(&path));
+    let file = file.map_err(|cause| {
+        Error::new(format!("cannot write in {}", out.display())).cause(cause).hint("name another folder with --out")
+    })?;
+    file.try_lock()
+        .map_err(|_| Error::new(format!("another batch is writing in {}", out.display())).hint("wait for it to end"))?;
+    let past = text::of(&fs::read(&path).context("cannot read the batch's journal")?);
+    Ok((file, past.lines().filter_map(|it| serde_json::from_str(it).ok()).collect()))
+}
+
+/// One task's options, cut to what is left of the totals. `None` if nothing is.
+fn within(each: &FixOptions, totals: &BatchOptions, past: &[TaskResult]) -> Option<FixOptions> {
+    let (mut options, spent) = (each.clone(), |figure: fn(&TaskResult) -> f64| past.iter().map(figure).sum::<f64>());
+    let left = |total: Option<f64>, figure| {
+        total.map_or(Some(f64::INFINITY), |it| Some(it - spent(figure)).filter(|it| *it > 0.0))
+    };
+    options.time = Duration::from_secs_f64(
+        left(totals.time.map(|it| it.as_secs_f64()), |it| it.seconds)?.min(each.time.as_secs_f64()),
+    );
+    options.max_calls =
+        each.max_calls.min(left(totals.calls.map(|it| it as f64), |it| it.worker_calls as f64)? as usize);
+    options.max_cost =
+        Some(left(totals.cost, |it| it.cost)?.min(each.max_cost.unwrap_or(f64::INFINITY))).filter(|it| it.is_finite());
+    Some(options)
+}
+
+/// `limited` is `usual` within the totals. A task that only those stop is unfinished, and is tried again.
+fn attempt(
+    task: &Task,
+    (parent, place, folders): (&Workspace, &Path, &[&Path]),
+    [usual, limited]: [&FixOptions; 2],
+    cancel: &Cancel,
+    say: &(dyn Fn(&str) + Sync),
+) -> TaskResult {
+    let (began, mut options, latest) =
+        (Instant::now(), limited.clone(), std::sync::Mutex::new(crate::Stats::default()));
+    (options.text, options.tests) = (task.issue.replace("\r\n", "\n"), task.tests.clone());
+    options.command = if task.command.is_empty() { options.command } else { task.command.clone() };
+    let work = || -> Result<Run> {
+        say("cloning, and setting up");
+        remove_tree(place)
+            .and_then(|()| fs::create_dir(place))
+            .context(format_args!("cannot make {}", place.display()))?;
+        task.check_out(place, folders, cancel)?;
+        let mut workspace = Workspace::open(place)?;
+        workspace.backend = parent.backend;
+        fix(&workspace, &options, cancel, &|run| {
+            *switchback_events::lock(&latest) = run.stats.clone();
+            say(&run.phase);
+        })
+    };
+    let (outcome, stats) = (work(), latest.into_inner().unwrap_or_default());
+    let _ = remove_tree(place);
+    let (id, cost, seconds) = (task.id.clone(), stats.cost.unwrap_or_default(), began.elapsed().as_secs_f64());
+    let mut result = TaskResult {
+        id,
+        worker_calls: stats.worker_calls,
+        tokens: stats.tokens,
+        cost,
+        seconds,
+        ..TaskResult::default()
+    };
+    let is_cut_short = match outcome.as_ref().ok().and_then(|it| it.stop) {
+        Some(Stop::OutOfTime) => limited.time < usual.time.saturating_sub(Duration::from_millis(1)),
+        Some(Stop::OutOfCalls) => limited.max_calls < usual.max_calls,
+        Some(Stop::OutOfMoney) => limited.max_cost != usual.max_cost,
+        stop => cancel.is_cancelled() && stop != Some(Stop::Fixed),
+    };
+    match outcome {
+        _ if is_cut_short => result.status = UNFINISHED.into(),
+        Err(error) => (result.status, result.error) = ("error".into(), Some(error)),
+        Ok(run) => {
+            (result.status, result.patch) = (json!(run.status).as_str().unwrap_or_default().into(), run.patch);
+            (result.mended, result.remaining) = (run.mended, run.remaining.into_iter().map(|it| it.test).collect());
+        }
+    }
+    result
+}

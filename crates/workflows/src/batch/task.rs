@@ -1,0 +1,89 @@
+//! One line of a batch, and the checkout that it describes.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+use switchback_events::{Cancel, Context, Error, Result, secrets, text};
+use switchback_sandbox::{Command, Exit, run_unconfined};
+
+/// For a clone, and for a set-up command.
+const LONGEST_STEP: Duration = Duration::from_secs(3600);
+
+/// The other names are SWE-bench's. Fields that are not known are passed over.
+#[derive(Deserialize)]
+pub(super) struct Task {
+    #[serde(alias = "instance_id")]
+    pub(super) id: String,
+    #[serde(alias = "repo")]
+    repository: String,
+    #[serde(alias = "base_commit")]
+    revision: Option<String>,
+    setup: Option<String>,
+    test_patch: Option<String>,
+    #[serde(default, alias = "problem_statement")]
+    pub(super) issue: String,
+    #[serde(default, alias = "FAIL_TO_PASS", deserialize_with = "list")]
+    pub(super) tests: Vec<String>,
+    #[serde(default, deserialize_with = "list")]
+    pub(super) command: Vec<String>,
+}
+
+/// SWE-bench has a list as a string of JSON.
+fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    match serde_json::Value::deserialize(deserializer)? {
+        serde_json::Value::String(text) => Ok(serde_json::from_str(&text).unwrap_or(vec![text])),
+        other => {
+            serde_json::from_value::<Option<_>>(other).map(Option::unwrap_or_default).map_err(serde::de::Error::custom)
+        }
+    }
+}
+
+impl Task {
+    pub(super) fn parse(line: &str) -> Result<Self> {
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(line)).map_err(|cause| {
+            Error::new("the line is not a task")
+                .cause(cause)
+                .hint("write one JSON object on it, with an `id` and a `repository`")
+        })
+    }
+
+    /// Fills the empty folder `place`. A repository is looked for in each of `folders`; failing that, `owner/name` is
+    /// GitHub's.
+    pub(super) fn check_out(&self, place: &Path, folders: &[&Path], cancel: &Cancel) -> Result<()> {
+        let names = [self.repository.clone(), self.repository.replace('/', "__")];
+        let local = folders.iter().flat_map(|folder| names.iter().map(|it| folder.join(it))).find(|it| it.is_dir());
+        let is_short = self.repository.split('/').count() == 2
+            && !self.repository.contains(':')
+            && !self.repository.starts_with(['.', '/']);
+        let source = match local {
+            Some(path) => std::path::absolute(path).context("cannot find the repository")?.into_os_string(),
+            None if is_short => format!("https://github.com/{}", self.repository).into(),
+            None => self.repository.clone().into(),
+        };
+        let run = |what: &str, command: Command, input: &str, hint: &str| {
+            let (output, errors) =
+                run_unconfined(&command.env("GIT_TERMINAL_PROMPT", "0"), input.as_bytes(), LONGEST_STEP, cancel)?;
+            let said = || text::cut(&secrets::mask(format!("{}\n{errors}", output.text).trim()), 1000);
+            (output.exit == Exit::Code(0))
+                .then_some(())
+                .ok_or_else(|| Error::new(format!("{what} {}", output.exit)).cause(said()).hint(hint))
+        };
+        let mut clone = Command::new(["git", "clone", "--quiet", "--"], place);
+        clone.argv.extend([source, ".".into()]);
+        run("the clone", clone, "", "check `repository`, or keep clones in the folder of --repos")?;
+        if let Some(revision) = &self.revision {
+            // A branch of the source is only a remote one here.
+            let script = r#"for it in "$1" "origin/$1"; do it=$(git rev-parse -q --verify --end-of-options "$it^{commit}") && exec git checkout -q "$it"; done
+                echo "there is no revision $1"; exit 1"#;
+            run("the checkout", Command::new(["sh", "-c", script, "sh", revision], place), "", "check `revision`")?;
+        }
+        if let Some(patch) = self.test_patch.as_ref().filter(|it| !it.trim().is_empty()) {
+            run("applying the test patch", Command::new(["git", "apply"], place), patch, "make it against `revision`")?;
+        }
+        let set_up = |line: &String| {
+            run("the set-up command", Command::new(["sh", "-c", line], place), "", "run it by hand in a clone")
+        };
+        self.setup.iter().try_for_each(set_up)
+    }
+}
