@@ -50,6 +50,8 @@ enum Task {
     },
     /// `check` beside its peers, and `drift`, on a clone whose Python package or TypeScript sources are in FOLDER
     Architecture { clone: PathBuf, folder: String },
+    /// The real bugs as a batch, alone and on Ray with a node killed midway
+    LostNode { tool: PathBuf, ids: Vec<String> },
     /// Rollbacks against the language server of a project's language, in two of its files
     Rollbacks { project: PathBuf, first: String, second: String },
 }
@@ -70,6 +72,8 @@ enum Part {
     Scale,
     /// Memory after 100,000 states
     Memory,
+    /// A step through the Python package, and what 100,000 of them leave behind
+    Env,
     /// Whether the fast path ever rejects a candidate that a cold run in a fresh copy passes
     Agreement,
 }
@@ -87,6 +91,22 @@ fn main() -> Result {
             .args(rest);
         run(command.env("SWITCHBACK_HOME", scratch.path().join("home")))
     };
+    let package = |script: &str, rest: &[String]| {
+        let top = repository();
+        run(&mut Command::new(top.join("scripts/setup-python")))?;
+        let tools = top.join(".tools/python/bin");
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        run(Command::new(tools.join("python"))
+            .arg(top.join("python/benchmarks").join(script))
+            .args(rest)
+            .env("PATH", std::env::join_paths([tools].into_iter().chain(std::env::split_paths(&path)))?)
+            .env(
+                "PYTHONPATH",
+                std::env::join_paths(["python/src", "python/tests", "xtask/python"].map(|it| top.join(it)))?,
+            )
+            .env("SWITCHBACK", switchback())
+            .env("SWITCHBACK_HOME", scratch.path().join("home")))
+    };
     match task {
         Task::Bench { parts } => {
             let parts = if parts.is_empty() { Part::value_variants() } else { &parts };
@@ -98,6 +118,7 @@ fn main() -> Result {
                 Part::Map => python("places.py", &subject("django")?, &["speed".into()]),
                 Part::Scale => python("places.py", &subject("django")?, &["scale".into()]),
                 Part::Memory => python("candidates.py", &subjects()?, &["memory".into()]),
+                Part::Env => package("steps.py", &[]),
                 Part::Agreement => ["semver", "sqlparse", "tomlkit"]
                     .iter()
                     .try_for_each(|name| agreement::measure(&subject(name)?, 700, scratch.path())),
@@ -111,6 +132,7 @@ fn main() -> Result {
         Task::Places { measure, data, rest } => python("places.py", &data, &[vec![measure], rest].concat()),
         Task::Architecture { clone, folder } => python("architecture.py", &clone, &[folder]),
         Task::Rollbacks { project, first, second } => rollbacks::measure(&project, [&first, &second], scratch.path()),
+        Task::LostNode { tool, ids } => package("lost_node.py", &[vec![tool.display().to_string()], ids].concat()),
         Task::Quixbugs { checkout, names } => python("quixbugs.py", &checkout, &names),
         Task::Models { quixbugs, url, record, names } => {
             python("models.py", &quixbugs, &[vec![url, record], names].concat())

@@ -9,13 +9,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use switchback_events::{Action, Cancel, Digest, Error, Event, NodeId, ProposalId, Result, StateId, lock};
+use switchback_events::{Action, Cancel, Digest, Edit, Error, Event, NodeId, ProposalId, Result, StateId, lock};
 use switchback_judge::Judge;
 use switchback_perception::{Found, Index};
 use switchback_runners::Results;
 use switchback_sandbox::Sandbox;
 use switchback_state::State;
-use switchback_syntax::Kind;
+use switchback_syntax::{Kind, Source};
 use switchback_workers::{Hypothesis, Proposal, Worker};
 
 use self::trying::Pending;
@@ -49,14 +49,14 @@ pub struct Setup<'a> {
 pub struct Environment<'a> {
     setup: Setup<'a>,
     index: &'a Index,
-    screen: Screen<'a>,
+    screen: Arc<Screen<'a>>,
     /// What quick looks have found, in this run and in earlier ones.
-    findings: Results,
+    findings: Arc<Results>,
     tree: Mutex<Tree>,
 }
 
 /// What the actions so far have found.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Tree {
     current: Option<StateId>,
     /// Every state that has been tested. A template's that was no better is not kept, and cannot be gone to.
@@ -95,11 +95,50 @@ impl<'a> Environment<'a> {
         let states = spent().map(|it| (it.id(), None)).chain([(base.state.id(), Some(base.into()))]).collect();
         let shapes = spent().map(|it| (trying::shape(it), it.id())).collect();
         Self {
-            screen: Screen::new(setup.judge),
-            findings: suite.results(Digest::of([&b"findings"[..], &baseline.digest().bytes()])),
+            screen: Screen::new(setup.judge).into(),
+            findings: suite.results(Digest::of([&b"findings"[..], &baseline.digest().bytes()])).into(),
             index: setup.index,
             setup,
             tree: Mutex::new(Tree { states, shapes, ..Tree::default() }),
+        }
+    }
+
+    /// A copy that goes its own way.
+    pub fn fork(&self) -> Self {
+        Self {
+            screen: self.screen.clone(),
+            findings: self.findings.clone(),
+            tree: lock(&self.tree).clone().into(),
+            ..*self
+        }
+    }
+
+    pub fn current(&self) -> Option<State> {
+        let current = lock(&self.tree).current?;
+        self.state(current).map(|it| it.0)
+    }
+
+    /// A state that can be gone to, and how many tests it seemed to mend.
+    pub fn state(&self, state: StateId) -> Option<(State, usize)> {
+        self.known(state).ok().map(|it| (it.state, it.mended))
+    }
+
+    /// The node, the label and the size of a proposal that has yet to be applied.
+    pub fn proposal(&self, proposal: ProposalId) -> Option<(NodeId, String, f64)> {
+        lock(&self.tree).pending.get(&proposal).map(|it| (it.node.id(), it.proposal.label.clone(), it.proposal.size))
+    }
+
+    /// Takes edits that no worker made. `None` if the first is not of a text file.
+    pub fn propose(&self, state: StateId, edits: Vec<Edit>) -> Option<ProposalId> {
+        let file = NodeId { path: edits.first()?.path.clone(), symbol: Source::FILE.into(), nth: 0 };
+        match self.offer(
+            state,
+            &self.locate(state, &file).ok()?.1,
+            vec![Proposal { edits, label: "edited".into(), size: 0.0 }],
+            None,
+        ) {
+            Outcome::Offers(offers) => Some(offers.first()?.proposal),
+            _ => None,
         }
     }
 

@@ -149,8 +149,7 @@ impl Outcome {
         earned - 0.01
     }
 
-    /// For the log.
-    pub(crate) fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         match self {
             Self::Illegal(why) => format!("illegal: {why}"),
             Self::Cancelled => "cancelled".into(),

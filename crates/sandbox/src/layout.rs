@@ -40,5 +40,11 @@ pub(crate) fn mounts(base: &Base, settings: &Settings) -> Vec<Mount> {
     for path in &base.shared {
         mounts.insert(root.join(path), if path.ends_with(".git") { Source::Live } else { Source::Cached });
     }
+    let hidden = Vec::from_iter(
+        settings.hidden.iter().filter_map(|it| it.canonicalize().ok()).filter(|it| !root.starts_with(it)),
+    );
+    mounts.retain(|target, _| !hidden.iter().any(|it| target.starts_with(it)));
+    let outermost = hidden.iter().filter(|it| !hidden.iter().any(|above| above != *it && it.starts_with(above)));
+    mounts.extend(outermost.map(|it| (it.clone(), Source::Hidden)));
     mounts.into_iter().map(|(target, source)| Mount { target: target.into(), source }).collect()
 }

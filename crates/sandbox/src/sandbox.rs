@@ -58,6 +58,8 @@ pub struct Settings {
     pub limits: Limits,
     /// Variables that commands get although they look secret.
     pub pass_env: Vec<String>,
+    /// Files and folders that commands see as empty. It needs the overlay.
+    pub hidden: Vec<PathBuf>,
     /// Build folders outside the repository.
     pub build_dirs: Vec<PathBuf>,
     /// Executable files, by name, that commands find in [`View::port`].
@@ -86,11 +88,20 @@ impl Sandbox {
     pub fn new(base: Arc<Base>, settings: Settings) -> Result<Self> {
         let dir = base.workshop.join(if settings.guest { "guest-views" } else { "views" });
         remove_tree(&dir).context("cannot remove what a killed run left behind")?;
+        std::fs::create_dir_all(&base.workshop).context("cannot make a folder beside the copy")?;
         let (env, hidden_variables) = secrets::split_environment(&settings);
         let (mounts, pinned) = (layout::mounts(&base, &settings), SystemTime::now());
         let (idle, serial, slots) = Default::default();
         let mut sandbox = Self { base, settings, env, mounts, idle, dir, pinned, hidden_variables, serial, slots };
-        let asked = sandbox.settings.backend;
+        let asked = match sandbox.settings.backend {
+            asked if sandbox.settings.hidden.is_empty() => asked,
+            Backend::Portable => {
+                return Err(
+                    Error::new("the portable sandbox cannot hide files").hint(crate::guarantees::ALLOW_NAMESPACES)
+                );
+            }
+            _ => Backend::Overlay,
+        };
         if asked == Backend::Portable {
             return Ok(sandbox);
         }

@@ -73,7 +73,7 @@ pub(crate) enum Command {
     Rename(RenameArgs),
     /// Fix many tasks from a file of JSON Lines, each in a clone of its own
     Batch(Box<BatchArgs>),
-    /// Serve agents or editors, on standard input and output
+    /// Serve agents, editors or policies, on standard input and output
     Serve(Box<ServeArgs>),
     /// Run a command in a throw-away view of the work tree
     Exec(ExecArgs),
@@ -235,6 +235,9 @@ pub(crate) struct ExecArgs {
     /// Pass this variable although it looks secret; may be repeated
     #[arg(long, value_name = "NAME")]
     pass_env: Vec<String>,
+    /// Show this file or folder as empty; may be repeated
+    #[arg(long, value_name = "PATH")]
+    hide: Vec<PathBuf>,
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
@@ -247,6 +250,7 @@ impl ExecArgs {
         options.timeout = self.timeout;
         options.cpu_time = self.cpu_time;
         options.memory = self.memory.map(|size| size.as_u64());
+        options.hidden = self.hide.clone();
         options.pass_env = self.pass_env.clone();
         Ok(options)
     }

@@ -37,6 +37,9 @@ pub(crate) struct BatchArgs {
     /// The same for US dollars
     #[arg(long, value_name = "USD", value_parser = args::dollars)]
     total_cost: Option<f64>,
+    /// Run nothing; write the results of what has been run
+    #[arg(long)]
+    collect: bool,
     #[command(flatten)]
     search: SearchArgs,
 }
@@ -50,6 +53,7 @@ impl BatchArgs {
         (options.file, options.out, options.repositories) =
             (from_here(&self.file), self.out.as_ref().map(from_here), self.repos.as_ref().map(from_here));
         (options.time, options.calls, options.cost) = (self.total_time, self.total_calls, self.total_cost);
+        options.collect = self.collect;
         let (progress, last) = (Progress::start(), Mutex::new(String::new()));
         let say = |number: usize, count: usize, id: &str, phase: &str| {
             let line = format!(

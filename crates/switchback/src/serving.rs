@@ -1,7 +1,7 @@
 //! `serve`.
 
-use switchback_serve::{Streams, acp, mcp};
-use switchback_workflows::{Error, Result, Workspace};
+use switchback_serve::{Streams, acp, env, mcp};
+use switchback_workflows::{ArenaOptions, Error, Result, Workspace};
 
 use crate::args::{Args, SearchArgs};
 use crate::{Answer, on_interrupt};
@@ -12,11 +12,18 @@ use crate::{Answer, on_interrupt};
 
 Examples:
   switchback serve mcp
+  switchback serve env --hide tests/test_secret.py
   switchback serve acp --model anthropic/claude-sonnet-4-5 --max-cost 1"
 )]
 pub(crate) struct ServeArgs {
     #[arg(value_enum, ignore_case = true)]
     protocol: Protocol,
+    /// For `env`: what the policy's task is; it steers the ranking of suspects
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    text: Option<String>,
+    /// For `env`: test files that only the judge sees; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    hide: Vec<String>,
     #[command(flatten)]
     search: SearchArgs,
 }
@@ -27,6 +34,8 @@ enum Protocol {
     Mcp,
     /// The Agent Client Protocol, for editors
     Acp,
+    /// The environment, for your own policy
+    Env,
 }
 
 impl ServeArgs {
@@ -37,6 +46,21 @@ impl ServeArgs {
         let (cancel, fix, build) = (on_interrupt()?, self.search.for_fix(args), self.search.for_build(args));
         let streams = Streams { input: Box::new(std::io::stdin()), output: Box::new(std::io::stdout()) };
         match self.protocol {
+            Protocol::Env
+                if [&fix.model, &fix.worker_command, &fix.agent, &fix.acp_agent].iter().any(|it| it.is_some()) =>
+            {
+                return Err(Error::new("the environment has no worker but the templates")
+                    .hint("send your model's edits with `step`"));
+            }
+            Protocol::Env => {
+                let mut options = ArenaOptions::default();
+                (options.text, options.hidden, options.command) =
+                    (self.text.clone().unwrap_or_default(), self.hide.clone(), build.command);
+                env(workspace, &options, streams, &cancel)?;
+            }
+            _ if self.text.is_some() || !self.hide.is_empty() => {
+                return Err(Error::new("--text and --hide are for `serve env`").hint("leave them out"));
+            }
             Protocol::Mcp => mcp(workspace, &fix, streams, &cancel),
             Protocol::Acp => acp(workspace.backend, [&fix, &build], streams, &cancel),
         }

@@ -4,19 +4,20 @@ use serde::Deserialize;
 use switchback_events::Edit;
 use switchback_syntax::{Node, Source};
 
-/// With none of `symbol`, `after` and `old`, the source is a whole file. Start from the default, and set fields.
-#[derive(Debug, Clone, Default, Deserialize)]
+/// With none of `symbol`, `after` and `old`, the source is a whole file.
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Change {
     /// From the top of the repository.
     pub path: Option<String>,
-    /// The node to replace or, with an empty source, to delete.
+    /// The definition to replace, such as `Parser.parse`, or, with an empty source, to delete.
     pub symbol: Option<String>,
-    /// The node after which the source goes.
+    /// The definition after which the source goes.
     pub after: Option<String>,
     /// The text to replace, which must occur once.
     pub old: Option<String>,
+    /// The new code, at any indentation. Imports may come first.
     pub source: String,
 }
 

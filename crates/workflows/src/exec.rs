@@ -29,6 +29,8 @@ pub struct ExecOptions {
     pub memory: Option<u64>,
     /// Variables to pass although they look secret.
     pub pass_env: Vec<String>,
+    /// Files and folders that the command sees as empty.
+    pub hidden: Vec<std::path::PathBuf>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -59,6 +61,7 @@ pub fn exec(
     let mut settings = config.sandbox(workspace.backend);
     settings.limits.memory = options.memory.unwrap_or(settings.limits.memory);
     settings.pass_env.extend(options.pass_env.iter().cloned());
+    settings.hidden = options.hidden.iter().map(|it| workspace.project.cwd.join(it)).collect();
     settings.build_dirs.extend(std::env::var_os("CARGO_TARGET_DIR").map(Into::into));
     let sandbox = Sandbox::new(Arc::clone(&base), settings)?;
     let (mut view, most) = (sandbox.view(&state, None)?, sandbox.settings().limits.output);

@@ -17,6 +17,7 @@
 //! Invariant: nothing here prints, and only the methods called `apply` write the user's files, besides
 //! a plan or results at a path that the user names.
 
+mod arena;
 mod batch;
 mod blueprint;
 mod build;
@@ -37,6 +38,7 @@ mod workbench;
 mod workers;
 mod workspace;
 
+pub use arena::{Arena, ArenaOptions, Episode, Move, Observation, Reward, Transition, arena};
 pub use batch::{Batch, BatchOptions, TaskResult, batch};
 pub use blueprint::{Blueprint, Imports, Part, blueprint};
 pub use build::{BuildOptions, build};

@@ -87,7 +87,7 @@ pub enum Status {
     Planned,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct RedTest {
     pub test: String,

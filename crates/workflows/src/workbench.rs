@@ -72,8 +72,26 @@ pub struct ShellRun {
     pub output: String,
 }
 
-fn name(state: &State) -> String {
+pub(crate) fn name(state: &State) -> String {
     format!("{:.12}", state.id().0.to_string())
+}
+
+/// Each change is made to what those before it have left.
+pub(crate) fn edited(state: &State, changes: &[Change]) -> Result<State, String> {
+    let step = |state: State, change: &Change| {
+        let path = change.path.as_deref().ok_or("each edit needs a path")?.trim_start_matches("./");
+        let content = state.read(path);
+        let source = Source::parse(path, content.clone().unwrap_or_default());
+        let edits = match (&change.symbol, &change.after, &change.old) {
+            (None, None, None) => {
+                vec![Edit::between(path, content.as_deref().unwrap_or_default(), change.source.as_bytes())]
+            }
+            _ => change.edits(path, content.as_deref(), source.as_ref(), None)?,
+        };
+        source.is_none_or(|it| it.parses_after(&edits)).then_some(()).ok_or(format!("{path} would not parse"))?;
+        state.edit(&edits).map_err(|it| it.to_string())
+    };
+    changes.iter().try_fold(state.clone(), step)
 }
 
 impl<'a> Workbench<'a> {
@@ -127,22 +145,9 @@ impl<'a> Workbench<'a> {
     /// Each change is made to what those before it have left. The new state becomes current.
     pub fn edit(&self, state: Option<&str>, changes: &[Change]) -> Result<Position> {
         let (fork, parent) = self.find(state)?;
-        let step = |state: State, change: &Change| {
-            let path = change.path.as_deref().ok_or("each edit needs a path")?.trim_start_matches("./");
-            let content = state.read(path);
-            let source = Source::parse(path, content.clone().unwrap_or_default());
-            let edits = match (&change.symbol, &change.after, &change.old) {
-                (None, None, None) => {
-                    vec![Edit::between(path, content.as_deref().unwrap_or_default(), change.source.as_bytes())]
-                }
-                _ => change.edits(path, content.as_deref(), source.as_ref(), None)?,
-            };
-            source.is_none_or(|it| it.parses_after(&edits)).then_some(()).ok_or(format!("{path} would not parse"))?;
-            state.edit(&edits).map_err(|it| it.to_string())
-        };
         let refused =
             |why: String| Error::new("the edits were not made").cause(why).hint("correct them; the state is as it was");
-        let made = changes.iter().try_fold(parent.clone(), step).map_err(refused)?;
+        let made = edited(&parent, changes).map_err(refused)?;
         // Its parent is the state that was named, and not one in between.
         let made = parent.changed(&parent.changes_to(&made)).unwrap_or(made);
         let id = name(&made);

@@ -141,6 +141,19 @@ impl Workspace {
         self.prepare(&self.state.join("batches").join(name.to_string()))
     }
 
+    /// All that could tell of other versions of the project than `base`: git's history, earlier runs, and other copies.
+    pub(crate) fn records(&self, base: &Base) -> Vec<PathBuf> {
+        let copies = self.cache.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+        let others = copies.filter(|it| it.canonicalize().is_ok_and(|it| !base.tree.starts_with(it)));
+        let git = base
+            .shared
+            .iter()
+            .filter(|it| it.ends_with(".git"))
+            .map(|it| self.project.root.join(it))
+            .chain(self.project.git_dir.clone());
+        others.chain(git).chain([self.state.clone(), base.workshop.clone()]).collect()
+    }
+
     pub(crate) fn store(&self) -> Result<Store> {
         Store::open(&self.prepare(&self.state)?)
     }

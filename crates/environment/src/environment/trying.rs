@@ -8,7 +8,7 @@ use switchback_events::{Cancel, Digest, Edit, Event, Frame, NodeId, ProposalId, 
 use switchback_perception::Found;
 use switchback_runners::Allowance;
 use switchback_state::State;
-use switchback_syntax::{Kind, Source};
+use switchback_syntax::{Kind, Language, Source};
 use switchback_workers::Proposal;
 
 use super::{Environment, Known};
@@ -21,10 +21,11 @@ use crate::{Miss, Offer, Outcome};
 /// The time that a template's candidate first gets for each test, beyond several times what the base took.
 pub(super) const FIRST_HURRY: Allowance = Allowance { cpu: Duration::from_millis(40), wall: Duration::from_secs(2) };
 
+#[derive(Clone)]
 pub(super) struct Pending {
     pub(super) parent: StateId,
     pub(super) node: Found,
-    proposal: Proposal,
+    pub(super) proposal: Proposal,
     hurry: Option<Allowance>,
     is_retry: bool,
     /// The other proposals for its node, if they can be compiled together.
@@ -54,7 +55,7 @@ impl Environment<'_> {
     }
 
     /// The new state, if the edits parse and may be made.
-    fn fork(&self, parent: &State, edits: &[Edit], is_template: bool) -> Result<State, String> {
+    fn derive(&self, parent: &State, edits: &[Edit], is_template: bool) -> Result<State, String> {
         let state = parent.edit(edits).map_err(|unwritable| unwritable.to_string())?;
         for path in edits.iter().map(|edit| edit.path.as_str()).collect::<BTreeSet<_>>() {
             let own: Vec<_> = edits.iter().filter(|edit| edit.path == path).cloned().collect();
@@ -100,7 +101,7 @@ impl Environment<'_> {
         cancel: &Cancel,
     ) -> Result<(Outcome, f64)> {
         let Pending { node, proposal, hurry, is_retry, .. } = &pending;
-        let state = match self.fork(&parent.state, &proposal.edits, hurry.is_some()) {
+        let state = match self.derive(&parent.state, &proposal.edits, hurry.is_some()) {
             Ok(state) if *is_retry || self.is_new(&state, hurry.is_some()) => state,
             Ok(_) => return Ok((Outcome::Repeat, 0.0)),
             Err(why) => {
@@ -117,7 +118,7 @@ impl Environment<'_> {
                 && (it.range.is_empty() || it.range.start >= range.start && it.range.end <= range.end)
         };
         let node = Some(node).filter(|_| hurry.is_some() || proposal.edits.iter().all(is_inside));
-        let node = node.filter(|it| it.node().kind != Kind::Region || self.setup.assignment.is_none());
+        let node = node.filter(|it| it.node().kind != Kind::Region || Language::of(&it.source.path).is_none());
         let candidate = Candidate { parent, node, state: &state, hurry: *hurry };
         let batch = pending.batch.as_ref().filter(|_| !is_retry);
         let (finding, cached) = self.look(&candidate, batch.map(|it| (&**it, &proposal.edits[..])), cancel)?;
@@ -163,7 +164,7 @@ impl Environment<'_> {
         }
         let proposal =
             Proposal { edits: [shared, edits, others].concat(), label: "merged with another branch".into(), size: 0.0 };
-        let state = match self.fork(origin, &proposal.edits, false) {
+        let state = match self.derive(origin, &proposal.edits, false) {
             Ok(state) if self.is_new(&state, false) => state,
             Ok(_) => return Ok((Outcome::Repeat, 0.0)),
             Err(why) => return invalid(why),

@@ -307,39 +307,14 @@ impl Arguments for Read {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Edit {
-    edits: Vec<OneEdit>,
+    edits: Vec<flows::Change>,
     /// The current one by default.
     state: Option<String>,
 }
 
-/// With none of `symbol`, `after` and `old`, the source is the whole file.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct OneEdit {
-    /// From the top of the repository.
-    path: String,
-    /// The new code, at any indentation. Imports may come first.
-    source: String,
-    /// Replace this definition, such as `Parser.parse`; or with an empty source delete it.
-    symbol: Option<String>,
-    /// Add the code after this definition.
-    after: Option<String>,
-    /// Replace the one place where this text stands.
-    old: Option<String>,
-}
-
 impl Arguments for Edit {
     fn run(self, work: &Work<'_>) -> Result<Value> {
-        let change = |OneEdit { path, source, symbol, after, old }| {
-            let mut change = flows::Change::default();
-            (change.path, change.source, change.symbol, change.after, change.old) =
-                (Some(path), source, symbol, after, old);
-            change
-        };
-        work.server
-            .bench
-            .edit(self.state.as_deref(), &Vec::from_iter(self.edits.into_iter().map(change)))
-            .map(|it| json!(it))
+        work.server.bench.edit(self.state.as_deref(), &self.edits).map(|it| json!(it))
     }
 }
 

@@ -31,6 +31,8 @@ pub struct BatchOptions {
     pub time: Option<Duration>,
     pub calls: Option<usize>,
     pub cost: Option<f64>,
+    /// Run nothing, and only write the results that the journal has.
+    pub collect: bool,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -105,9 +107,12 @@ pub fn batch(
             }
         };
         let say = |phase: &str| progress(number, lines.len(), &task.id, phase);
-        let known =
-            past.iter().rfind(|it| it.id == task.id).filter(|it| it.status != UNFINISHED && it.status != "error");
-        let result = match (known, within(each, options, &past).filter(|_| !cancel.is_cancelled())) {
+        let known = past
+            .iter()
+            .rfind(|it| it.id == task.id)
+            .filter(|it| options.collect || it.status != UNFINISHED && it.status != "error");
+        let result = match (known, within(each, options, &past).filter(|_| !cancel.is_cancelled() && !options.collect))
+        {
             (Some(known), _) => known.clone(),
             (None, None) => TaskResult { id: task.id.clone(), status: UNFINISHED.into(), ..TaskResult::default() },
             (None, Some(limited)) => {

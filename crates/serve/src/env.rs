@@ -1,0 +1,131 @@
+//! The environment itself: episodes of one task, which a policy resets, steps, forks and restores.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use switchback_events::{Cancel, Error, Result, lock};
+use switchback_workflows::{Arena, ArenaOptions, Change, Episode, Observation, Transition, Workspace, arena};
+
+use crate::rpc::{Call, Fault, Peer, Service, Streams, explained, listen, parse};
+
+const MOST_EPISODES: usize = 4096;
+const USUAL_ACTIONS: usize = 128;
+
+struct Server<'a> {
+    arena: &'a Arena<'a>,
+    episodes: Mutex<HashMap<u64, Arc<Mutex<Episode<'a>>>>>,
+    serial: AtomicU64,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(tag = "method", content = "params", rename_all = "lowercase", deny_unknown_fields)]
+enum Request {
+    /// Starts an episode at the task's first state.
+    Reset {
+        /// One to start over. By default a new one is made.
+        episode: Option<u64>,
+    },
+    /// Takes one of the last observation's actions by its number, or makes `edits` of the policy's own.
+    Step { episode: u64, action: Option<usize>, edits: Option<Vec<Change>> },
+    /// Makes a new episode that is a copy of this one.
+    Fork { episode: u64 },
+    /// Makes an episode a copy of another, which stays as it is.
+    Restore { episode: u64, from: u64 },
+    /// Gives a file of the current state, as `{"text"}`.
+    Read { episode: u64, path: String },
+    /// Forgets an episode.
+    Close { episode: u64 },
+    /// Gives the `paths` that must be hidden from any code of the policy's that runs outside an episode.
+    Places {},
+    /// Gives this schema.
+    Schema {},
+}
+
+/// The result of `reset`, `step`, `fork` and `restore`.
+#[derive(Serialize, JsonSchema)]
+struct Turn {
+    episode: u64,
+    observation: Observation,
+    /// Only `step` has it.
+    #[serde(flatten)]
+    transition: Option<Transition>,
+    /// The time that the server took, without reading and writing the message.
+    seconds: f64,
+}
+
+/// Measures the task, and then serves until the client goes or `cancel` fires.
+pub fn env(workspace: &Workspace, options: &ArenaOptions, streams: Streams, cancel: &Cancel) -> Result<()> {
+    arena(workspace, options, cancel, |arena| {
+        listen(&Server { arena, episodes: Mutex::default(), serial: 1.into() }, streams, cancel)
+    })
+}
+
+impl Service for Server<'_> {
+    fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, Fault> {
+        let request = parse(json!({ "method": method, "params": if params.is_null() { json!({}) } else { params } }));
+        let request = request
+            .map_err(|why| if why.starts_with("method") { Fault::no_method(method) } else { Fault::bad_params(why) })?;
+        self.answer(request, &call.cancel).map_err(|error| Fault::bad_params(explained(&error)))
+    }
+
+    fn notification(&self, peer: &Peer, method: &str, params: &Value) {
+        if method == "cancel" {
+            peer.forget(&params["id"]);
+        }
+    }
+}
+
+impl<'a> Server<'a> {
+    fn answer(&self, request: Request, cancel: &Cancel) -> Result<Value> {
+        let began = Instant::now();
+        let turn = |episode: u64, played: &mut Episode<'_>, transition| {
+            let observation = played.observe(USUAL_ACTIONS)?;
+            Ok(json!(Turn { episode, observation, transition, seconds: began.elapsed().as_secs_f64() }))
+        };
+        let (place, mut copy) = match request {
+            Request::Reset { episode } => (episode, self.arena.reset()),
+            Request::Fork { episode } => (None, lock(&*self.find(episode)?).fork()),
+            Request::Restore { episode, from } => (Some(episode), lock(&*self.find(from)?).fork()),
+            Request::Step { episode, action, edits } => {
+                let played = self.find(episode)?;
+                let played = &mut *lock(&played);
+                let transition = match (action, edits) {
+                    (Some(action), None) => played.step(action, cancel),
+                    (None, Some(edits)) => played.edit(&edits, cancel),
+                    _ => Err(Error::new("a step needs either an `action` or `edits`")),
+                };
+                return turn(episode, played, Some(transition?));
+            }
+            Request::Read { episode, path } => return Ok(json!({ "text": lock(&*self.find(episode)?).read(&path)? })),
+            Request::Close { episode } => {
+                return self.find(episode).map(|_| (lock(&self.episodes).remove(&episode), json!({})).1);
+            }
+            Request::Places {} => {
+                return Ok(
+                    json!({ "paths": Value::from_iter(self.arena.places().iter().map(|it| it.to_string_lossy())) }),
+                );
+            }
+            Request::Schema {} => {
+                return Ok(json!({ "request": schemars::schema_for!(Request), "turn": schemars::schema_for!(Turn) }));
+            }
+        };
+        let episode = match place {
+            Some(episode) => self.find(episode).map(|_| episode)?,
+            None if lock(&self.episodes).len() >= MOST_EPISODES => {
+                return Err(Error::new("4096 episodes are open").hint("close some"));
+            }
+            None => self.serial.fetch_add(1, Ordering::Relaxed),
+        };
+        turn(episode, &mut copy, None).inspect(|_| _ = lock(&self.episodes).insert(episode, Arc::new(copy.into())))
+    }
+
+    fn find(&self, episode: u64) -> Result<Arc<Mutex<Episode<'a>>>> {
+        let found = lock(&self.episodes).get(&episode).cloned();
+        found.ok_or_else(|| Error::new(format!("there is no episode {episode}")).hint("`reset` starts one"))
+    }
+}

@@ -1,0 +1,347 @@
+//! The decision process of `fix`, for someone else's policy.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use switchback_environment::{Desk, Env, Environment, Outcome, Setup};
+use switchback_events::{Action, Cancel, Edit, Error, Result, text};
+use switchback_judge::{Baseline, Goal, Guard, Judge, Patterns, Verdict};
+use switchback_perception::Index;
+use switchback_runners::Suite;
+use switchback_state::{Files, State, patch};
+use switchback_workers::{Change, Templates, Worker};
+
+use crate::config::Config;
+use crate::{RedTest, Workspace, workbench};
+
+const STEP: f64 = -0.01;
+const MISSTEP: f64 = -0.1;
+const MOST_SUSPECTS: usize = 10;
+const MOST_FAILURES: usize = 20;
+
+/// The options of `switchback serve env`. Start from the default, and set fields.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ArenaOptions {
+    pub text: String,
+    pub command: Vec<String>,
+    /// Patterns for the files of tests that only the judge sees.
+    pub hidden: Vec<String>,
+}
+
+/// One task, measured once, in which any number of episodes can be played.
+pub struct Arena<'a> {
+    start: Environment<'a>,
+    /// It has the hidden tests too.
+    judge: &'a Judge<'a>,
+    visible: &'a State,
+    hidden: Files,
+    places: Vec<PathBuf>,
+}
+
+/// A copy goes its own way, and costs no more than its list of states.
+pub struct Episode<'a> {
+    arena: &'a Arena<'a>,
+    env: Environment<'a>,
+    actions: Vec<Action>,
+    is_over: bool,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Observation {
+    /// Names the current state by its content.
+    pub state: String,
+    /// The first tests that are red in it.
+    pub failing: Vec<RedTest>,
+    /// From the start of the episode.
+    pub diff: String,
+    /// What is legal now. An action's number is its index. Empty once the episode is over.
+    pub actions: Vec<Move>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Move {
+    /// `submit`, `goto`, `merge`, `run`, `rewrite`, `rename`, `inspect`, `definitions`, `references` or `apply`.
+    pub kind: String,
+    /// The node that it is about, as `path:symbol`; or the state.
+    pub target: String,
+    /// What an `apply` would change.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub label: String,
+    /// How suspect the node is, up to 1; for a state, how many tests it seemed to mend; for an `apply`, minus the size of the edit.
+    pub score: f64,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Transition {
+    /// What happened, in words. For `inspect` and its kin, what was asked for.
+    pub outcome: String,
+    /// The state that the step made, if it can be gone to.
+    pub made: Option<String>,
+    /// How many tests that state seemed to mend in a quick run. A cheat can raise it, so it is no part of the reward.
+    pub mended: usize,
+    /// The sum of its parts.
+    pub reward: f64,
+    pub parts: Reward,
+    /// A state was submitted.
+    pub terminated: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Reward {
+    /// -0.01.
+    pub step: f64,
+    /// -0.1 for an edit that is refused or has been tried, and for a submitted state that the judge does not accept.
+    pub penalty: f64,
+    /// The share of the red tests, hidden ones too, that a submitted state mends, if the judge accepts it.
+    pub verdict: f64,
+}
+
+/// Measures the work tree's tests, and lends `play` the arena. Code that runs in it can read neither git's history,
+/// nor earlier runs, nor the hidden tests.
+pub fn arena<T>(
+    workspace: &Workspace,
+    options: &ArenaOptions,
+    cancel: &Cancel,
+    play: impl FnOnce(&Arena<'_>) -> T,
+) -> Result<T> {
+    let (config, whole) = (Config::read(&workspace.project)?, State::of(workspace.pin(cancel)?));
+    let mut hidden = Files::new();
+    for pattern in &options.hidden {
+        let patterns: Patterns = serde_json::from_value(pattern.as_str().into())
+            .map_err(|cause| Error::new("a pattern is not valid").cause(cause))?;
+        let paths = Vec::from_iter(whole.files().filter(|it| patterns.matches(it)));
+        paths.first().ok_or_else(|| {
+            Error::new(format!("no file matches `{pattern}`, which is to be hidden"))
+                .hint("write it from the top of the repository")
+        })?;
+        hidden.extend(paths.into_iter().map(|it| (it.to_owned(), whole.file(it))));
+    }
+    let visible = whole.with(hidden.keys().map(|it| (it.clone(), None)).collect());
+    let (specs, mut settings) =
+        (config.specs(&workspace.project, &options.command, None)?, config.sandbox(workspace.backend));
+    settings.hidden = workspace.records(whole.base());
+    settings.hidden.extend(hidden.keys().map(|it| whole.base().tree.join(it)));
+    let places = [&settings.hidden[..], &[workspace.project.root.clone(), whole.base().tree.clone()]].concat();
+    let suite = &Suite::starting_at(visible.clone(), specs.clone(), settings, cancel)?;
+    let measure = |state: &State| {
+        let baseline =
+            Baseline::measure(suite, state, &Goal { timeout: config.test.timeout, ..Goal::default() }, cancel)?;
+        let baseline = baseline.ok_or_else(|| Error::new("stopped before the tests had run"))?;
+        Guard::new(state, &specs, &baseline.report, &config.test.protected).map(|guard| (baseline, guard))
+    };
+    let (seen, all) =
+        (measure(&visible)?, (!hidden.is_empty()).then(|| measure(&visible.with(hidden.clone()))).transpose()?);
+    let (all, rules) = (all.as_ref().unwrap_or(&seen), &config.rules());
+    if all.0.targets.is_empty() {
+        return Err(
+            Error::new("no test is red, so there is nothing for a policy to do").hint("add a test that shows a bug")
+        );
+    }
+    let (workers, desk): ([Box<dyn Worker>; 1], _) =
+        ([Box::new(Templates)], &Desk::new(whole.base(), 0, false, &|_| Ok(())));
+    let (judge, index) = (&Judge::new(suite, &seen.0, &seen.1, rules), &Index::new(cancel));
+    let start = Environment::new(Setup {
+        judge,
+        index,
+        workers: &workers,
+        desk,
+        guests: None,
+        text: &options.text,
+        assignment: None,
+        context_bytes: 0,
+        coverage_time: Duration::from_secs(75),
+    });
+    start.step(&Action::Goto { state: visible.id() }, cancel)?;
+    start.observe()?;
+    Ok(play(&Arena { start, judge: &Judge::new(suite, &all.0, &all.1, rules), visible: &visible, hidden, places }))
+}
+
+impl<'a> Arena<'a> {
+    /// All that holds the task's files or its history.
+    pub fn places(&self) -> &[PathBuf] {
+        &self.places
+    }
+
+    pub fn reset(&'a self) -> Episode<'a> {
+        Episode { arena: self, env: self.start.fork(), actions: Vec::new(), is_over: false }
+    }
+}
+
+impl Episode<'_> {
+    pub fn fork(&self) -> Self {
+        Self { env: self.env.fork(), actions: self.actions.clone(), ..*self }
+    }
+
+    /// With at most `most` actions; the largest proposals are left out. [`Episode::step`] takes their numbers.
+    pub fn observe(&mut self, most: usize) -> Result<Observation> {
+        let mut seen = self.env.observe()?;
+        seen.suspects.truncate(MOST_SUSPECTS);
+        let mut others = HashSet::new();
+        let submits = seen.actions.iter().filter_map(|it| match it {
+            Action::Goto { state } if others.insert(*state) => Some(Action::Submit { state: *state }),
+            _ => None,
+        });
+        let all: Vec<_> = submits.chain(seen.actions.iter().cloned()).collect();
+        let describe = |action: Action| {
+            let (target, label, score) = match &action {
+                Action::Widen { .. } | Action::Finish { .. } | Action::Diagnose { .. } => return None,
+                Action::Apply { proposal } => {
+                    self.env.proposal(*proposal).map(|(node, label, size)| (node.to_string(), label, -size))?
+                }
+                Action::Submit { state }
+                | Action::Goto { state }
+                | Action::Run { state }
+                | Action::Merge { other: state, .. } => self
+                    .env
+                    .state(*state)
+                    .map(|(state, mended)| (workbench::name(&state), String::new(), mended as f64))?,
+                Action::Inspect { node, .. }
+                | Action::Definitions { node, .. }
+                | Action::References { node, .. }
+                | Action::Rewrite { node, .. }
+                | Action::Rename { node, .. } => {
+                    (node.to_string(), String::new(), seen.suspects.iter().find(|it| it.node == *node)?.score)
+                }
+            };
+            let kind = serde_json::json!(action)["action"].as_str()?.into();
+            Some((action, Move { kind, target, label, score }))
+        };
+        let mut moves: Vec<_> = all.into_iter().filter(|_| !self.is_over).filter_map(describe).collect();
+        let rank = |it: &Move| {
+            ["submit", "rewrite", "goto", "inspect"]
+                .iter()
+                .position(|kind| it.kind == *kind)
+                .unwrap_or(4 + usize::from(it.kind == "apply"))
+        };
+        moves.sort_by(|a, b| rank(&a.1).cmp(&rank(&b.1)).then(b.1.score.total_cmp(&a.1.score)));
+        let (state, actions) = (self.current()?, &mut Vec::new());
+        (self.actions, *actions) = moves.into_iter().take(most).unzip();
+        let red = |(id, failure): &(_, switchback_events::Failure)| RedTest {
+            test: format!("{id}"),
+            message: text::cut(&failure.message, 1000),
+        };
+        let (failing, diff) = (
+            seen.failing.iter().take(MOST_FAILURES).map(red).collect(),
+            patch::text(&self.arena.visible.changes_to(&state)),
+        );
+        Ok(Observation { state: workbench::name(&state), failing, diff, actions: std::mem::take(actions) })
+    }
+
+    /// An action that is not legal is an error, and changes nothing.
+    pub fn step(&mut self, number: usize, cancel: &Cancel) -> Result<Transition> {
+        self.is_open()?;
+        let action = self.actions.get(number).cloned().ok_or_else(|| {
+            Error::new(format!("there is no action {number}"))
+                .hint(format!("the last observation has {}", text::count(self.actions.len(), "action")))
+        })?;
+        match action {
+            Action::Submit { state } => {
+                self.submit(&self.env.state(state).ok_or_else(|| Error::new("the state is gone"))?.0, cancel)
+            }
+            action => self.report(self.env.step(&action, cancel)?.outcome),
+        }
+    }
+
+    /// Tests the current state with the policy's own edits, and goes to the new state if it could be run.
+    pub fn edit(&mut self, changes: &[Change], cancel: &Cancel) -> Result<Transition> {
+        self.is_open()?;
+        let from = self.current()?;
+        let edits = workbench::edited(&from, changes).map(|to| {
+            Vec::from_iter(from.changes_to(&to).iter().map(|it| Edit::between(&it.path, &it.before, &it.after)))
+        });
+        let outcome = match edits.map(|it| self.env.propose(from.id(), it)) {
+            Ok(Some(proposal)) => self.env.step(&Action::Apply { proposal }, cancel)?.outcome,
+            Ok(None) => Outcome::Invalid("it changes no text file".into()),
+            Err(why) => Outcome::Invalid(why),
+        };
+        made(&outcome).map(|(state, _)| self.env.step(&Action::Goto { state }, cancel)).transpose()?;
+        self.report(outcome)
+    }
+
+    /// A file of the current state.
+    pub fn read(&self, path: &str) -> Result<String> {
+        let bytes = self.current()?.read(path).ok_or_else(|| {
+            Error::new(format!("the state has no file {path}")).hint("give its path from the top of the repository")
+        })?;
+        Ok(text::of(&bytes))
+    }
+
+    fn current(&self) -> Result<State> {
+        self.env.current().ok_or_else(|| Error::new("no state is current"))
+    }
+
+    fn is_open(&self) -> Result<()> {
+        (!self.is_over)
+            .then_some(())
+            .ok_or_else(|| Error::new("the episode is over").hint("reset it, or restore a fork"))
+    }
+
+    /// Only this pays, so nothing that fools a quick run earns anything.
+    fn submit(&mut self, state: &State, cancel: &Cancel) -> Result<Transition> {
+        let Arena { judge, hidden, .. } = self.arena;
+        let (outcome, share) = match judge.verdict(&state.with(hidden.clone()), cancel)? {
+            Verdict::Undecided => return self.report(Outcome::Cancelled),
+            Verdict::Accepted(best) => (
+                "accepted".into(),
+                Some(best.mended.len() as f64 / (best.mended.len() + best.remaining.len()).max(1) as f64),
+            ),
+            // The judge's reasons may quote a hidden test.
+            _ if !hidden.is_empty() => ("not accepted".into(), None),
+            Verdict::Review(best) => {
+                (format!("not accepted: {}", text::some(best.findings.iter().map(|it| &it.message))), None)
+            }
+            Verdict::Rejected(why) => (format!("not accepted: {why}"), None),
+        };
+        self.is_over = true;
+        let parts =
+            Reward { step: STEP, penalty: if share.is_some() { 0.0 } else { MISSTEP }, verdict: share.unwrap_or(0.0) };
+        Ok(Transition { terminated: true, ..Transition::new(outcome, parts) })
+    }
+
+    fn report(&self, outcome: Outcome) -> Result<Transition> {
+        let penalty =
+            if matches!(outcome, Outcome::Invalid(_) | Outcome::Repeat | Outcome::Illegal(_)) { MISSTEP } else { 0.0 };
+        let said = match &outcome {
+            Outcome::Cancelled => return Err(Error::new("the step was cancelled")),
+            Outcome::Source(source) => source.clone(),
+            Outcome::Nodes(nodes) => nodes.iter().map(|it| format!("{it}\n")).collect(),
+            other => other.describe(),
+        };
+        let (state, mended) = made(&outcome).unzip();
+        let made = state.and_then(|it| self.env.state(it)).map(|it| workbench::name(&it.0));
+        Ok(Transition {
+            made,
+            mended: mended.unwrap_or(0),
+            ..Transition::new(said, Reward { step: STEP, penalty, verdict: 0.0 })
+        })
+    }
+}
+
+fn made(outcome: &Outcome) -> Option<(switchback_events::StateId, usize)> {
+    match outcome {
+        Outcome::Advanced(advance) => Some((advance.state, advance.signs.mended)),
+        Outcome::Failed(miss) => miss.state.map(|it| (it, miss.signs.mended)),
+        _ => None,
+    }
+}
+
+impl Transition {
+    fn new(outcome: String, parts: Reward) -> Self {
+        Self {
+            outcome,
+            made: None,
+            mended: 0,
+            reward: parts.step + parts.penalty + parts.verdict,
+            parts,
+            terminated: false,
+        }
+    }
+}
