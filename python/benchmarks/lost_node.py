@@ -26,7 +26,8 @@ def task(tool: str, name: str, work: Path) -> str:
     setup = f"cp -an {shlex.quote(case['dir'])}/. . && cp {shlex.quote(str(known))} .known.json"
     # A virtual environment names the checkout that it was made in.
     setup += f""" && grep -rlIF --exclude-dir=target {case["dir"]} . | xargs -r sed -i "s,{case["dir"]},$PWD,g" """
-    return json.dumps({"id": name, "repository": case["dir"], "setup": setup, "command": case["test"]})
+    command = [it.replace(case["dir"], ".") for it in case["test"]]
+    return json.dumps({"id": name, "repository": case["dir"], "setup": setup, "command": command})
 
 
 def main(tool: str, names: list[str], work: Path) -> None:

@@ -84,8 +84,11 @@ submit() -> dict: put the current state before the judge, which ends the episode
 
     def _stop(self) -> None:
         if self._process is not None:
-            self._process.terminate()
-            self._process.communicate()
+            try:
+                self._process.communicate(timeout=2)  # The end of its input ends it quietly.
+            except subprocess.TimeoutExpired:
+                self._process.terminate()
+                self._process.communicate()
         self._process = None
 
     def close(self) -> None:
