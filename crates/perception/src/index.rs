@@ -11,6 +11,8 @@ use crate::{Library, Servers};
 
 /// The graphs of so many states are kept.
 const GRAPHS: usize = 8;
+/// So many edited files are kept parsed. The base's files all are.
+const EDITED: usize = 64;
 
 /// All that is known of the code of one base and its states. Nothing is read or started before it is needed.
 #[derive(Default)]
@@ -20,6 +22,8 @@ pub struct Index {
     /// Once it fires, answers may be incomplete.
     pub(crate) cancel: Cancel,
     sources: Mutex<HashMap<Version, Option<Arc<Source>>>>,
+    /// Those of `sources` that are not the base's, the oldest first.
+    edited: Mutex<VecDeque<Version>>,
     base: OnceLock<Arc<Layer>>,
     graphs: Mutex<VecDeque<Arc<Graph>>>,
 }
@@ -71,7 +75,14 @@ impl Index {
         }
         let parse = if Language::of(path).is_some() { Source::parse } else { Source::text_file };
         let source = state.read(path).and_then(|bytes| parse(path, bytes)).map(Arc::new);
-        lock(&self.sources).entry(version).or_insert(source).clone()
+        let (mut sources, mut edited) = (lock(&self.sources), lock(&self.edited));
+        if version.1.is_some() || source.is_none() {
+            edited.push_back(version.clone());
+        }
+        if let Some(oldest) = (edited.len() > EDITED).then(|| edited.pop_front()).flatten() {
+            sources.remove(&oldest);
+        }
+        sources.entry(version).or_insert(source).clone()
     }
 
     /// [`Source::FILE`] is found for any file, even one that is yet to be written.
