@@ -3,14 +3,20 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use switchback_events::{Cancel, Digest, Error, Event, NodeId, Result};
+use switchback_events::{Cancel, Digest, Error, Event, Exchange, NodeId, Origin, Result};
 use switchback_runners::Results;
 use switchback_sandbox::{Sandbox, View};
 use switchback_state::{Base, Stat, State};
 use switchback_workers::{Answer, Call, Errand, Lender, Reply, Worker};
 
+use crate::past::{self, Past};
+use crate::request::Brief;
+
 pub struct Desk<'a> {
+    /// Of all runs on this base.
     replies: Results,
+    /// Of this run, if it was resumed.
+    pub past: Option<&'a Past>,
     /// Recorded replies are not used.
     fresh: bool,
     pub(crate) seed: u64,
@@ -22,10 +28,20 @@ pub struct Desk<'a> {
 /// A reply, after the files that the worker had at hand and did not itself change.
 type Recorded = (Vec<(PathBuf, Digest)>, Reply);
 
+/// `about` names all that is sent, whichever base the state is of. Each sample of it has a reply of its own.
+struct Question<'a> {
+    state: &'a State,
+    node: &'a NodeId,
+    task: &'a str,
+    about: Digest,
+    sample: u32,
+    text: &'a dyn Fn() -> String,
+}
+
 impl<'a> Desk<'a> {
     pub fn new(base: &Base, seed: u64, fresh: bool, log: &'a (dyn Fn(Event) -> Result<()> + Sync)) -> Self {
         let replies = Results::open(&base.workshop.join("replies"), base.id);
-        Self { replies, fresh, seed, first_sample: AtomicU32::new(0), log }
+        Self { replies, past: None, fresh, seed, first_sample: AtomicU32::new(0), log }
     }
 
     pub fn count_samples_from(&self, first: u32) {
@@ -42,52 +58,82 @@ impl<'a> Desk<'a> {
     ) -> Result<Reply> {
         let (copy, Errand { task, path, source, intent, context, .. }) = (Guest(state, guests), errand);
         let errand = Errand { copy: Some(&copy), ..*errand };
-        let request = Digest::of([*task, path, source, intent, context, &state.id().0.to_string()]);
-        self.call(worker, (node, request, sample), cancel, |call| worker.consult(&errand, call))
+        let about = Digest::of([*task, path, source, intent, context, &format!("{:?}", state.changes())]);
+        let question = Question { state, node, task, about, sample, text: &|| worker.preview_errand(&errand) };
+        self.call(worker, &question, cancel, |call| worker.consult(&errand, call)).map(|it| it.0)
     }
 
-    /// `request` names all that `ask` sends. Each sample of it has a reply of its own.
-    pub(crate) fn call(
+    /// One worker's answer to a request about a node.
+    pub(crate) fn brief(
         &self,
         worker: &dyn Worker,
-        (node, request, sample): (&NodeId, Digest, u32),
+        brief: &Brief<'_>,
+        sample: u32,
+        cancel: &Cancel,
+    ) -> Result<(Reply, Origin)> {
+        let (mut failures, state, node) = (Vec::new(), &brief.situation.state, &brief.node.id());
+        let request = &brief.request_for(worker, &mut failures);
+        let (task, about, text) = (brief.task(), brief.digest(), &|| worker.preview(request));
+        self.call(worker, &Question { state, node, task, about, sample, text }, cancel, |call| {
+            worker.propose(request, call)
+        })
+    }
+
+    fn call(
+        &self,
+        worker: &dyn Worker,
+        &Question { state, node, task, about, sample, text }: &Question<'_>,
         cancel: &Cancel,
         ask: impl FnOnce(&Call<'_>) -> Answer,
-    ) -> Result<Reply> {
+    ) -> Result<(Reply, Origin)> {
         let sample = sample + self.first_sample.load(Ordering::Relaxed);
         let seed = Digest::of([self.seed.to_string(), node.to_string(), sample.to_string()]).number();
         // A log that cannot be written fails the call a few lines on.
         let call = Call { sample, seed, cancel, say: &|text| _ = self.note(text) };
+        let mut origin = Origin { worker: worker.name().into(), ..Origin::default() };
         if !worker.is_metered() {
-            return Ok(ask(&call).reply);
+            return Ok((ask(&call).reply, origin));
         }
-        let (identity, files) = worker.identity();
-        let key = Digest::of([format!("{identity} {request} {seed} {}", env!("CARGO_PKG_VERSION"))]);
+        let ((identity, inputs), id) = (worker.identity(), Digest::of([format!("{} {about} {seed}", worker.name())]));
+        let key = Digest::of([format!("{identity} {id} {}", env!("CARGO_PKG_VERSION"))]);
         let holds = |(path, was): &(PathBuf, Digest)| content(path) == *was;
-        let recalled =
-            self.replies.recall::<Recorded>(key).filter(|(inputs, _)| !self.fresh && inputs.iter().all(holds));
-        let cached = recalled.is_some();
+        let recorded = || self.replies.recall::<Recorded>(key).filter(|it| !self.fresh && it.0.iter().all(holds));
+        let recalled = self.past.and_then(|it| it.reply(id, state, node)).or_else(|| Some(recorded()?.1));
+        let (cached, mut is_final) = (recalled.is_some(), true);
         let Answer { reply, tokens, cost } = match recalled {
-            Some((_, reply)) => reply.into(),
+            Some(reply) => reply.into(),
+            None if self.past.is_some_and(|it| !it.take_a_call()) => Reply::Unaffordable.into(),
             None => {
                 (self.log)(Event::Phase { text: format!("asking {} about {node}", worker.name()) })?;
-                let before: Vec<_> = files.into_iter().map(|path| (path.clone(), content(&path))).collect();
+                let before: Vec<_> = inputs.into_iter().map(|path| (path.clone(), content(&path))).collect();
                 let answer = ask(&call);
                 // A fault that cost nothing may be gone next time.
-                if answer.tokens > 0 || !matches!(answer.reply, Reply::Fault(_) | Reply::Fatal(_) | Reply::Unaffordable)
-                {
+                is_final = answer.tokens > 0
+                    || !matches!(answer.reply, Reply::Fault(_) | Reply::Fatal(_) | Reply::Unaffordable);
+                if is_final {
                     self.replies.remember(key, &(before.into_iter().filter(holds).collect::<Vec<_>>(), &answer.reply));
                 }
                 answer
             }
         };
         let fault = match &reply {
-            Reply::Unaffordable => return Ok(reply),
+            Reply::Unaffordable => return Ok((reply, origin)),
             Reply::Fault(error) | Reply::Fatal(error) => Some(error.clone()),
             _ => None,
         };
-        (self.log)(Event::Called { worker: worker.name().into(), node: node.clone(), tokens, cost, fault, cached })?;
-        Ok(reply)
+        let (files, kept) = (past::files_of(&reply, state, node), serde_json::json!(is_final.then_some(&reply)));
+        let exchange = Some(Exchange { id, task: task.into(), request: text(), reply: kept, files });
+        (self.log)(Event::Called {
+            worker: worker.name().into(),
+            node: node.clone(),
+            tokens,
+            cost,
+            fault,
+            cached,
+            exchange,
+        })?;
+        origin.call = Some(id);
+        Ok((reply, origin))
     }
 
     pub(crate) fn note(&self, text: String) -> Result<()> {

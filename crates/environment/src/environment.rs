@@ -9,7 +9,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use switchback_events::{Action, Cancel, Digest, Edit, Error, Event, NodeId, ProposalId, Result, StateId, lock};
+use switchback_events::{
+    Action, Cancel, Digest, Edit, Error, Event, NodeId, Origin, ProposalId, Result, StateId, lock,
+};
 use switchback_judge::Judge;
 use switchback_perception::{Found, Index};
 use switchback_runners::Results;
@@ -134,7 +136,7 @@ impl<'a> Environment<'a> {
         match self.offer(
             state,
             &self.locate(state, &file).ok()?.1,
-            vec![Proposal { edits, label: "edited".into(), size: 0.0 }],
+            (vec![Proposal { edits, label: "edited".into(), size: 0.0 }], Origin::default()),
             None,
         ) {
             Outcome::Offers(offers) => Some(offers.first()?.proposal),
@@ -210,7 +212,13 @@ impl<'a> Environment<'a> {
                 Ok(match self.index.rename(&situation.state, &found, name) {
                     Ok(answer) => {
                         let label = format!("renamed to `{name}` by {}", answer.by);
-                        self.offer(*state, &found, vec![Proposal { edits: answer.value, label, size: 0.0 }], None)
+                        let origin = Origin { worker: answer.by, ..Origin::default() };
+                        self.offer(
+                            *state,
+                            &found,
+                            (vec![Proposal { edits: answer.value, label, size: 0.0 }], origin),
+                            None,
+                        )
                     }
                     Err(error) => Outcome::Invalid(error.to_string()),
                 })
@@ -287,6 +295,13 @@ impl Env for Environment<'_> {
     }
 
     fn step(&self, action: &Action, cancel: &Cancel) -> Result<Step> {
+        if let Action::Apply { proposal } = action
+            && let Some(miss) = self.setup.desk.past.and_then(|it| it.miss(*proposal))
+            && lock(&self.tree).pending.remove(proposal).is_some()
+        {
+            let outcome = Outcome::Failed(miss);
+            return Ok(Step { action: action.clone(), reward: outcome.reward(0.0), outcome });
+        }
         let (outcome, gain) = match cancel.is_cancelled() {
             true => (Outcome::Cancelled, 0.0),
             false => self.act(action, cancel).unwrap_or_else(|why| Ok((Outcome::Illegal(why), 0.0)))?,

@@ -45,8 +45,7 @@ pub fn refactor(
         let purpose = Purpose::Refactor(&held.debt);
         let brief =
             Brief { index, situation, node: &node, purpose, plan: None, text, budget, asked: &[], guests, assignment };
-        let (worker, request) = (&**workers[at], (&node.id(), brief.digest(), sample as u32));
-        let proposal = match desk.call(worker, request, cancel, |call| brief.put_to(worker, call))? {
+        let proposal = match desk.brief(&**workers[at], &brief, sample as u32, cancel)?.0 {
             Reply::Fatal(error) => return Err(error),
             Reply::Unaffordable => {
                 workers.remove(at);
@@ -69,7 +68,7 @@ pub fn refactor(
             && best.findings.len() <= held.best.findings.len()
         {
             desk.note(format!("{} was refactored, because {}", node.id(), finding.message))?;
-            held = Indebted { state, best, debt };
+            held = Indebted { state, best: Best { from: held.best.from.or(Some(held.best.state)), ..best }, debt };
         }
     }
     Ok(held)

@@ -9,7 +9,7 @@ use switchback_perception::{Found, Index, Subject, context};
 use switchback_sandbox::{Sandbox, View};
 use switchback_state::State;
 use switchback_syntax::Source;
-use switchback_workers::{Answer, Call, Files, Hypothesis, Request, Worker};
+use switchback_workers::{Files, Hypothesis, Request, Worker};
 
 use crate::{Assignment, Situation};
 
@@ -57,18 +57,26 @@ impl Situation {
 }
 
 impl Brief<'_> {
-    pub(crate) fn put_to(&self, worker: &dyn Worker, call: &Call<'_>) -> Answer {
-        worker.propose(&self.request_for(worker, &mut Vec::new()), call)
+    pub(crate) fn task(&self) -> &'static str {
+        match self.purpose {
+            Purpose::Rewrite(_) => "rewrite",
+            Purpose::Diagnose => "diagnose",
+            Purpose::Refactor(_) => "refactor",
+        }
     }
 
-    /// Names the request by what it is made from, since a failure's text can hold times and addresses.
+    /// Names the request by what it is made from besides the base, since a failure's text can hold times and addresses.
     pub(crate) fn digest(&self) -> Digest {
         let Self { purpose, plan, text, budget, asked, .. } = self;
         let Situation { state, red, .. } = self.situation;
-        Digest::of([format!("{:?}", (state.id(), red, self.node.id(), purpose, plan, text, budget, asked))])
+        Digest::of([format!("{:?}", (state.changes(), red, self.node.id(), purpose, plan, text, budget, asked))])
     }
 
-    fn request_for<'a: 'b, 'b>(&'a self, worker: &dyn Worker, failures: &'b mut Vec<&'a Failure>) -> Request<'b> {
+    pub(crate) fn request_for<'a: 'b, 'b>(
+        &'a self,
+        worker: &dyn Worker,
+        failures: &'b mut Vec<&'a Failure>,
+    ) -> Request<'b> {
         static NO_LINES: BTreeMap<usize, f64> = BTreeMap::new();
         let situation = self.situation;
         let red = situation.red_tests(situation.red_for(Some(self.node).filter(|_| !worker.roams())).into_iter());

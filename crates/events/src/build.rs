@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, FileChange, Finding, TestId};
+use crate::{Digest, FileChange, Finding, StateId, TestId};
 
 /// One way to reach a checkpoint, which the judge has passed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,11 @@ pub struct Solution {
     pub checked: Vec<String>,
     /// What a person has to look at.
     pub findings: Vec<Finding>,
+    /// The tested state that it comes from.
+    #[serde(default)]
+    pub from: Option<StateId>,
+    #[serde(default)]
+    pub unchecked: Vec<String>,
 }
 
 /// What a run cannot go on without.

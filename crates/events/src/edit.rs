@@ -20,6 +20,11 @@ impl Edit {
         Self { path: path.to_owned(), range: start..old.len() - end, text: new[start..new.len() - end].to_vec() }
     }
 
+    /// For a hash.
+    pub fn parts(&self) -> [Vec<u8>; 2] {
+        [format!("{} {:?}", self.path, self.range).into_bytes(), self.text.clone()]
+    }
+
     /// Applies edits of one file together. `None` if they overlap or reach past its end.
     pub fn apply<'a>(source: &[u8], edits: impl IntoIterator<Item = &'a Self>) -> Option<Vec<u8>> {
         let mut edits: Vec<_> = edits.into_iter().collect();

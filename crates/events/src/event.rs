@@ -1,6 +1,8 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Decision, Digest, Edit, Error, FileChange, Finding, NodeId, Solution, StateId, TestId, Waiting};
+use crate::{
+    Action, Decision, Digest, Edit, Error, FileChange, Finding, Healing, NodeId, Solution, StateId, TestId, Waiting,
+};
 
 /// One entry in the log of a run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,6 +21,11 @@ pub enum Event {
         /// All that it takes to resume the run. Null in a run that cannot be resumed.
         #[serde(default)]
         orders: serde_json::Value,
+        /// Who started it, and with which version of switchback.
+        #[serde(default)]
+        by: String,
+        #[serde(default)]
+        version: String,
     },
     /// A run that had ended goes on.
     Resumed {
@@ -69,6 +76,8 @@ pub enum Event {
         /// The reply is from an earlier run, so nothing was paid.
         #[serde(default)]
         cached: bool,
+        #[serde(default)]
+        exchange: Option<Exchange>,
     },
     /// The tests ran on a new state.
     Tested {
@@ -81,6 +90,11 @@ pub enum Event {
         /// The result is from an earlier run.
         #[serde(default)]
         cached: bool,
+        /// From the parent, as a patch.
+        #[serde(default)]
+        diff: String,
+        #[serde(default)]
+        origin: Origin,
     },
     /// An action ended.
     Step {
@@ -107,10 +121,47 @@ pub enum Event {
         stop: Stop,
         branch: Option<String>,
     },
+    /// What `heal` has made of a red commit.
+    Healed(Healing),
+    /// The patch was written into the work tree.
+    Applied {
+        by: String,
+        /// The files that had changed, and so are not quite what the judge saw.
+        merged: Vec<String>,
+    },
     /// The last event of a run that could not go on.
     Failed {
         error: Error,
     },
+}
+
+/// What a worker was sent, and what it answered.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Exchange {
+    /// The same for the same call in a later process of the run.
+    pub id: Digest,
+    /// As in a worker command's request, or `refactor`.
+    pub task: String,
+    /// With its secrets masked, as it was sent.
+    pub request: String,
+    /// Null if the call is worth making again. Its shape is not part of the stored format.
+    pub reply: serde_json::Value,
+    /// Names the files that the reply is about, as they were.
+    pub files: Digest,
+}
+
+/// Where a state's edits come from.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub worker: String,
+    /// An [`Exchange`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<Digest>,
+    /// The two states that it joins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub merged: Option<(StateId, StateId)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -145,6 +196,12 @@ pub struct Best {
     /// What a person has to look at before this counts as a fix.
     #[serde(default)]
     pub findings: Vec<Finding>,
+    /// The tested state that this one was shrunk, formatted or refactored from.
+    #[serde(default)]
+    pub from: Option<StateId>,
+    /// The gates that did not apply, each with the reason.
+    #[serde(default)]
+    pub unchecked: Vec<String>,
 }
 
 /// Why a search ended.
@@ -169,4 +226,6 @@ pub enum Stop {
     Blocked,
     /// Only a plan was asked for.
     Planned,
+    /// The tests are flaky, or their environment is broken, so nothing was searched.
+    NotTheCode,
 }

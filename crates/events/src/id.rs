@@ -3,6 +3,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::Edit;
+
 /// The first 128 bits of a BLAKE3 hash.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(u128);
@@ -64,6 +66,13 @@ pub struct StateId(pub Digest);
 /// Names a set of edits together with the state that they apply to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ProposalId(pub Digest);
+
+impl ProposalId {
+    pub fn of(parent: StateId, node: &NodeId, edits: &[Edit]) -> Self {
+        let place = [parent.0.bytes().to_vec(), node.to_string().into_bytes()];
+        Self(Digest::of(edits.iter().flat_map(Edit::parts).chain(place)))
+    }
+}
 
 /// A test, as its runner names it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ mod error;
 mod event;
 mod failure;
 mod finding;
+mod healing;
 mod id;
 pub mod secrets;
 pub mod text;
@@ -24,9 +25,10 @@ pub use build::{Decision, Solution, Subject, Waiting};
 pub use cancel::Cancel;
 pub use edit::{Edit, FileChange};
 pub use error::{Context, Error, Result};
-pub use event::{Best, Event, Looked, Red, Stop};
+pub use event::{Best, Event, Exchange, Looked, Origin, Red, Stop};
 pub use failure::{Failure, FailureKind, Frame, Suggestion};
 pub use finding::{Finding, Severity};
+pub use healing::{Cause, Culprit, Healing, Remedy};
 pub use id::{Digest, NodeId, ProposalId, StateId, TestId};
 
 /// Locks a mutex whose data stays consistent even if another holder panicked.

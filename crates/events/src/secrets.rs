@@ -55,6 +55,14 @@ pub fn is_secret(name: &str, value: &str) -> bool {
         || value.len() >= 20 && PREFIXES.iter().any(|prefix| value.starts_with(prefix))
 }
 
+/// Whether a variable holds the user's key to a well-known service, and so is no project's own.
+pub fn is_of_a_service(name: &str) -> bool {
+    const SERVICES: &str = "ACTIONS ANTHROPIC AWS AZURE CARGO CI CLAUDE GEMINI GH GITHUB GITLAB GOOGLE HF NPM OPENAI OPENROUTER PYPI SSH TWINE";
+    let value = std::env::var(name).unwrap_or_default();
+    SERVICES.split(' ').any(|it| name.to_ascii_uppercase().split('_').next() == Some(it))
+        || PREFIXES.iter().any(|it| value.starts_with(it))
+}
+
 /// `text` with a stand-in for each secret. The same secret always gets the same one.
 pub fn mask(text: &str) -> String {
     replace(text, find(text), stand_in)

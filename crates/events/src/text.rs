@@ -29,3 +29,44 @@ pub fn some<T: ToString>(names: impl IntoIterator<Item = T>) -> String {
 pub fn of(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
+
+/// Test names, messages and code come from anywhere, so their control characters are spelled out.
+pub fn harmless(text: &str) -> String {
+    let obeyed = |c: char| {
+        c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.replace("\r\n", "\n")
+        .chars()
+        .map(|c| if obeyed(c) { c.escape_default().to_string() } else { c.into() })
+        .collect()
+}
+
+/// One line of Markdown in which nothing is markup, a link or a mention.
+pub fn markdown(text: &str) -> String {
+    let spelled = |c: char| match c {
+        '@' => "@\u{200b}".to_owned(),
+        '\n' => " ".into(),
+        '<' => "&lt;".into(),
+        _ if "\\`*_[]>&|~#!$".contains(c) => format!("\\{c}"),
+        _ => c.into(),
+    };
+    harmless(text).chars().map(spelled).collect()
+}
+
+/// A block of Markdown that `text` cannot end.
+pub fn fenced(language: &str, text: &str) -> String {
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", harmless(text.trim_end()))
+}
+
+/// The gates that were left out for one reason share a line.
+pub fn by_reason(unchecked: &[String]) -> Vec<String> {
+    let mut lines = Vec::<(String, &str)>::new();
+    for (gate, why) in unchecked.iter().filter_map(|it| it.split_once(": ")) {
+        match lines.iter_mut().find(|it| it.1 == why) {
+            Some((gates, _)) => gates.extend([", ", gate]),
+            None => lines.push((gate.into(), why)),
+        }
+    }
+    lines.into_iter().map(|(gates, why)| format!("{gates}: {why}")).collect()
+}

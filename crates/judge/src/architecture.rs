@@ -1,13 +1,14 @@
 //! `[architecture]`: which code may use which, and how large and tangled it may get.
 
 use globset::{GlobBuilder, GlobSet};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use switchback_state::State;
 use switchback_syntax::Language;
 
 use crate::Guard;
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Architecture {
     /// The highest first. Code may import from its own layer, and from those below.
@@ -24,7 +25,7 @@ pub struct Architecture {
     pub(crate) max_cloned: Option<Share>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Forbid {
     pub(crate) from: Patterns,
@@ -38,7 +39,7 @@ pub(crate) struct Forbid {
     pub(crate) reason: Option<String>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Private {
     pub(crate) paths: Patterns,
@@ -47,20 +48,21 @@ pub(crate) struct Private {
     pub(crate) to: Patterns,
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 pub(crate) struct Share(pub(crate) f64);
 
 /// Paths from the project's folder. One that names a folder covers all that is in it.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
+#[schemars(with = "Written")]
 pub struct Patterns {
     written: Vec<String>,
     /// Two for each: for the path itself, and for what is below it.
     globs: GlobSet,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a path pattern in quotes, or a list of them")]
 enum Written {
     One(String),

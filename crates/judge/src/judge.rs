@@ -89,7 +89,7 @@ impl<'a> Judge<'a> {
         }
         let Judgement { mut findings, checked, unchecked, tests } = judgement;
         findings.retain(|it| it.waived.is_none());
-        let caveats = unchecked.into_iter().filter_map(|it| Some(format!("but {}", it.strip_prefix("results: ")?)));
+        let caveats = unchecked.iter().filter_map(|it| Some(format!("but {}", it.strip_prefix("results: ")?)));
         let (mut mended, mut remaining) = baseline.tally(report);
         mended.retain(|id| !tests.flaky.contains(id));
         remaining.retain(|id| {
@@ -103,7 +103,8 @@ impl<'a> Judge<'a> {
         };
         let (remaining, checked) =
             (remaining.into_iter().map(red).collect(), checked.into_iter().chain(caveats).collect());
-        let best = Best { state: state.id(), mended, remaining, checked, files: state.file_changes(), findings };
+        let files = suite.base().changes_to(state);
+        let best = Best { state: state.id(), mended, remaining, checked, files, findings, from: None, unchecked };
         Ok(if best.findings.is_empty() { Verdict::Accepted(best) } else { Verdict::Review(best) })
     }
 }

@@ -5,6 +5,7 @@ use std::io::{self, Seek};
 use std::path::Path;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use switchback_events::{Cancel, Context, Finding, Result, Severity, text};
@@ -13,7 +14,7 @@ use switchback_state::State;
 
 use crate::Patterns;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Plugin {
     pub(crate) name: String,
@@ -23,12 +24,13 @@ pub struct Plugin {
     #[serde(default)]
     pub(crate) paths: Patterns,
     /// In place of each remark's own.
+    #[schemars(with = "Option<String>", extend("enum" = ["reject", "review"]))]
     severity: Option<Severity>,
     /// In seconds.
     timeout: Option<u32>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a line for the shell, or a list of words")]
 enum Line {
     Shell(String),
@@ -147,4 +149,20 @@ fn remarks(report: &Value) -> Option<Vec<Remark>> {
         }
     }
     Some(remarks)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn fuzzed_reports_give_lines_from_one() {
+        let samples = [
+            r#"{"findings":[{"gate":"g","message":"m","path":"a","line":1,"severity":"review"}]}"#,
+            r#"{"runs":[{"artifacts":[{"location":{"uri":"a%20b"}}],"tool":{"driver":{"rules":[{"id":"r"}]}},"results":[{"ruleId":"r",
+            "message":{"text":"m"},"locations":[{"physicalLocation":{"artifactLocation":{"index":0},"region":{"startLine":2}}}]}]}]}"#,
+        ];
+        switchback_fuzz::fuzz(&samples, 2000, |text| {
+            let remarks = serde_json::from_str(text).ok().and_then(|it| super::remarks(&it));
+            assert!(remarks.iter().flatten().all(|it| it.line >= 1) && (remarks.is_some() || !samples.contains(&text)));
+        });
+    }
 }

@@ -15,9 +15,11 @@ mod results;
 mod runner;
 mod several;
 mod suite;
+mod survey;
 
 pub use plan::{Allowance, Mode, Patience, Plan, Until};
 pub use report::{Inputs, Lines, Report, Status, TestResult};
 pub use results::Results;
 pub use runner::{Runner, Spec};
 pub use suite::Suite;
+pub use survey::suites;

@@ -102,6 +102,8 @@ impl Spec {
 
 /// How a runner is found and set up.
 pub(crate) struct Kind {
+    /// The files that mark the top of a project. Runners of one language have the same.
+    pub(crate) markers: &'static [&'static str],
     /// Whether a command line names this runner.
     pub(crate) named_in: fn(&Spec) -> bool,
     /// How strongly the project's files point to it; 0 for not at all.
@@ -112,7 +114,8 @@ pub(crate) struct Kind {
 type SetUp = fn(&State, &mut View<'_>, Spec) -> Result<Box<dyn Runner>>;
 
 /// Where a command names two, or the evidence is even, the later one is meant.
-const KINDS: &[Kind] = &[javascript::KIND, any::JAVA, go::KIND, python::UNITTEST, python::PYTEST, cargo::KIND];
+pub(crate) const KINDS: &[Kind] =
+    &[javascript::KIND, any::JAVA, go::KIND, python::UNITTEST, python::PYTEST, cargo::KIND];
 
 /// What a shell script prints when it runs in a view, however long that is.
 pub(crate) fn fetch(view: &mut View<'_>, script: &str, args: &[&Path]) -> Result<String> {

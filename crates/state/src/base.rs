@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
-use switchback_events::{Cancel, Context, Digest, Error, Result, lock};
+use switchback_events::{Cancel, Context, Digest, Error, FileChange, Result, lock};
 
 use crate::copy::Manifest;
 use crate::pins::lease;
 use crate::scan::{Entry, Scan};
-use crate::{Project, Stat};
+use crate::{Files, Project, Stat};
 
 /// A private copy of the work tree as it was at one moment. It is kept between runs and updated by difference.
 pub struct Base {
@@ -92,6 +92,14 @@ impl Base {
         let content: Arc<[u8]> = fs::read(self.tree.join(path)).ok()?.into();
         lock(&self.contents).insert(path.to_owned(), content.clone());
         Some(content)
+    }
+
+    /// Each file as it is after its change, with the mode that it has here.
+    pub fn files_after(&self, changes: &[FileChange]) -> Files {
+        changes
+            .iter()
+            .map(|it| (it.path.clone(), Some((it.after.clone(), self.mode(&it.path).unwrap_or(0o644)))))
+            .collect()
     }
 
     /// Changes when a package is added to one of the shared folders, replaced in it or removed from it.

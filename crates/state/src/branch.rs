@@ -1,12 +1,13 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use switchback_events::{Context, Error, FileChange, Result};
+use switchback_events::{Context, Error, Result};
 
 use crate::git::Git;
-use crate::{Base, Project};
+use crate::{Base, Files, Project};
 
-const ADDRESS: &str = "switchback@localhost";
+/// The address in switchback's commits.
+pub const COMMITTER: &str = "switchback@localhost";
 
 /// Where the repository stood when it was pinned, so that a fix can later be committed on top of exactly that.
 pub struct Head {
@@ -33,21 +34,26 @@ impl Head {
         Ok(Some(Self { git, commit, uncommitted }))
     }
 
+    /// For commits that are to be pushed.
+    pub fn without_uncommitted_work(self) -> Self {
+        Self { uncommitted: Vec::new(), ..self }
+    }
+
     /// Points the branch `name` at a row of `commits`, each with its message. Uncommitted work, if any, is the commit
     /// before them. A branch that is there already is replaced only if its tip is switchback's and it is not checked out.
     /// The user's index, work tree and current branch are not touched.
-    pub fn branch(&self, base: &Base, name: &str, commits: &[(&[FileChange], String)]) -> Result<()> {
+    pub fn branch(&self, base: &Base, name: &str, commits: &[(Files, String)]) -> Result<()> {
         let nested = |path: &Path| path.ancestors().any(|dir| dir != "" && base.tree.join(dir).join(".git").exists());
-        if let Some(file) = commits.iter().flat_map(|it| it.0).find(|file| nested(Path::new(&file.path))) {
-            return Err(Error::new(format!("{} belongs to a submodule or a nested repository", file.path)));
+        if let Some(path) = commits.iter().flat_map(|it| it.0.keys()).find(|path| nested(Path::new(path))) {
+            return Err(Error::new(format!("{path} belongs to a submodule or a nested repository")));
         }
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
         let mut git = self.git.clone().env("GIT_INDEX_FILE", scratch.path().join("index"));
         for (variable, value) in [
             ("GIT_AUTHOR_NAME", "switchback"),
             ("GIT_COMMITTER_NAME", "switchback"),
-            ("GIT_AUTHOR_EMAIL", ADDRESS),
-            ("GIT_COMMITTER_EMAIL", ADDRESS),
+            ("GIT_AUTHOR_EMAIL", COMMITTER),
+            ("GIT_COMMITTER_EMAIL", COMMITTER),
         ] {
             git = git.env(variable, value);
         }
@@ -75,25 +81,21 @@ impl Head {
         let mut tip = commit(&self.commit, "Snapshot uncommitted work")?;
 
         for (files, message) in commits {
-            for file in *files {
-                let blob = git.feed(["hash-object", "-w", "--stdin", "--path", &file.path], &file.after)?;
-                let mode =
-                    if base.mode(&file.path).is_some_and(|mode| mode & 0o100 != 0) { "100755" } else { "100644" };
-                git.run([
-                    "update-index",
-                    "--add",
-                    "--cacheinfo",
-                    mode,
-                    String::from_utf8_lossy(&blob).trim(),
-                    &file.path,
-                ])?;
+            for (path, file) in files {
+                let Some((content, mode)) = file else {
+                    git.run(["update-index", "--force-remove", "--", path])?;
+                    continue;
+                };
+                let blob = git.feed(["hash-object", "-w", "--stdin", "--path", path], content)?;
+                let mode = if mode & 0o100 != 0 { "100755" } else { "100644" };
+                git.run(["update-index", "--add", "--cacheinfo", mode, String::from_utf8_lossy(&blob).trim(), path])?;
             }
             tip = commit(&tip, &message.replace('\0', ""))?;
         }
         let reference = format!("refs/heads/{name}");
         let old =
             hash(git.line(&["for-each-ref", "--format=%(objectname) %(committeremail)%(worktreepath)", &reference])?);
-        let old = old.strip_suffix(&format!(" <{ADDRESS}>")).unwrap_or_default();
+        let old = old.strip_suffix(&format!(" <{COMMITTER}>")).unwrap_or_default();
         git.run(["update-ref", &reference, &tip.unwrap_or_default(), old]).map(drop)
     }
 }

@@ -1,6 +1,7 @@
 //! An earlier commit, as a state of the pinned work tree.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use switchback_events::{Error, Result};
@@ -27,14 +28,29 @@ impl Revision {
             ))
             .hint("give the change as a file, with --patch; `check --all` needs no base"));
         }
-        let git = Git::at(&base.project.root).without_filters().env("GIT_NO_REPLACE_OBJECTS", "1");
-        let commit = merge_base(&git, name)?;
+        let git = git(base);
+        let untracked = git.paths(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+        let revision = Self::without(base, &git, merge_base(&git, name)?, untracked)?;
+        // In CI that would pass every pull request.
+        if name.is_none() && revision.state.changes().is_empty() && is_shallow(&git) {
+            let error = Error::new("nothing differs from the base, but the clone is shallow and may lack the real one");
+            return Err(error.hint(format!("{DEEPEN}; then name the base with --base")));
+        }
+        Ok(revision)
+    }
+
+    /// As a checkout of `commit` would leave the work tree: with its untracked files.
+    pub fn checked_out(base: &Arc<Base>, commit: &str) -> Result<Self> {
+        Self::without(base, &git(base), commit.into(), Vec::new())
+    }
+
+    fn without(base: &Arc<Base>, git: &Git, commit: String, untracked: Vec<PathBuf>) -> Result<Self> {
         // Git does not look at a file that is marked as unchanged.
         let marked = git
             .paths(&["ls-files", "-z", "-v"])?
             .into_iter()
             .filter_map(|it| Some(it.to_str()?.split_once(' ').filter(|it| it.0 != "H")?.1.into()));
-        let mut paths: BTreeSet<_> = marked.filter(|path: &std::path::PathBuf| base.tree.join(path).exists()).collect();
+        let mut paths: BTreeSet<_> = marked.filter(|path: &PathBuf| base.tree.join(path).exists()).collect();
         paths.extend(git.paths(&[
             "diff-index",
             "-z",
@@ -44,7 +60,7 @@ impl Revision {
             &commit,
             "--",
         ])?);
-        paths.extend(git.paths(&["ls-files", "-z", "--others", "--exclude-standard"])?);
+        paths.extend(untracked);
         paths.retain(|path| {
             !base.shared.iter().any(|shared| path.starts_with(shared))
                 && !path.components().any(|it| it.as_os_str() == "__pycache__")
@@ -79,14 +95,49 @@ impl Revision {
         let mut files: Files = paths.iter().filter_map(|path| Some((path.to_str()?.to_owned(), None))).collect();
         let contents = git.blobs(&Vec::from_iter(blobs.iter().map(|it| it.2.as_str())))?;
         files.extend(blobs.into_iter().zip(contents).map(|((path, mode, _), content)| (path, Some((content, mode)))));
-        let state = start.with(files);
-        // In CI that would pass every pull request.
-        if name.is_none() && state.changes().is_empty() && is_shallow(&git) {
-            let error = Error::new("nothing differs from the base, but the clone is shallow and may lack the real one");
-            return Err(error.hint(format!("{DEEPEN}; then name the base with --base")));
-        }
-        Ok(Self { commit, state, opaque })
+        Ok(Self { commit, state: start.with(files), opaque })
     }
+}
+
+/// `HEAD` and the commits before it along first parents.
+pub struct Ancestry {
+    /// Hashes and subjects, the latest first.
+    pub commits: Vec<(String, String)>,
+    /// The clone lacks the commits before the last.
+    pub is_cut: bool,
+    /// The branch that is checked out.
+    pub branch: Option<String>,
+}
+
+impl Ancestry {
+    /// Back to the commit `oldest` if there is one, and else up to `most` commits.
+    pub fn read(base: &Base, oldest: Option<&str>, most: usize) -> Result<Self> {
+        let git = git(base);
+        let log = |more: &[&str]| {
+            let listed =
+                git.run([&["log", "--first-parent", "--no-show-signature", "--format=%H %s"], more, &["--"]].concat())?;
+            let commit = |line: &str| line.split_once(' ').map(|(hash, subject)| (hash.into(), subject.into()));
+            Ok(Vec::from_iter(String::from_utf8_lossy(&listed).lines().filter_map(commit)))
+        };
+        let head = merge_base(&git, Some("HEAD"))?;
+        let commits: Result<_> = match oldest.map(|it| merge_base(&git, Some(it))).transpose()? {
+            Some(oldest) => {
+                log(&[&format!("{oldest}..{head}")]).and_then(|it| Ok([it, log(&["-1", &oldest])?].concat()))
+            }
+            None => log(&[&format!("--max-count={most}"), &head]),
+        };
+        let branch =
+            git.line(&["symbolic-ref", "--quiet", "--short", "HEAD"]).ok().and_then(|it| it.into_string().ok());
+        commits.map(|commits| Self {
+            is_cut: oldest.is_none() && commits.len() < most && is_shallow(&git),
+            commits,
+            branch,
+        })
+    }
+}
+
+fn git(base: &Base) -> Git {
+    Git::at(&base.project.root).without_filters().env("GIT_NO_REPLACE_OBJECTS", "1")
 }
 
 fn merge_base(git: &Git, name: Option<&str>) -> Result<String> {

@@ -1,42 +1,42 @@
 //! The event log of one repository's runs, in SQLite. Start at [`Store::open`].
 //!
 //! Invariant: a run's events are only ever appended, and each is committed on its own, so a killed run leaves a log that
-//! reads up to its last event. A store of a format that this version does not know is refused and left as it is.
+//! reads up to its last event. A store that is damaged, or of a later format, is refused and left as it is.
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
+
+mod chain;
+mod format;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use rusqlite::{Connection, TransactionBehavior, params};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, params};
 use switchback_events::{Error, Event, Result, lock};
 
-/// The version of the tables below, and of the JSON of [`Event`]. It is the database's `user_version`.
-pub const FORMAT: u32 = 3;
-
-const SCHEMA: &str = "
-    CREATE TABLE runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, started_ms INTEGER NOT NULL);
-    CREATE TABLE events (
-        number INTEGER PRIMARY KEY,
-        run INTEGER NOT NULL REFERENCES runs,
-        elapsed_ms INTEGER NOT NULL,
-        kind TEXT NOT NULL,
-        body TEXT NOT NULL
-    );
-    CREATE INDEX events_of_run ON events (run, kind);";
+pub use self::chain::Chain;
+pub use self::format::FORMAT;
 
 pub struct Store {
     path: PathBuf,
     connection: Mutex<Connection>,
+    /// Dropped after the connection.
+    _sound: Sound,
 }
+
+/// Notes how the file at this path was left, so that it is checked again only if something else has written it.
+struct Sound(PathBuf);
 
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub id: String,
     pub started: SystemTime,
     number: i64,
+    /// What its chain starts from.
+    anchor: blake3::Hash,
 }
 
 /// Appends to one run. While it lives, the run counts as running.
@@ -46,6 +46,7 @@ pub struct Writer<'a> {
     began: Instant,
     /// How long the run had been going before that.
     earlier: Duration,
+    head: Mutex<blake3::Hash>,
     _alive: File,
 }
 
@@ -53,57 +54,64 @@ impl Store {
     /// Opens the store in `dir`, and creates it if there is none.
     pub fn open(dir: &Path) -> Result<Self> {
         let path = dir.join("runs.sqlite");
-        let open = || -> Result<_, Box<dyn std::error::Error>> {
-            fs::create_dir_all(dir.join("running"))?;
-            // Two processes that switch a new database to write-ahead logging at once would not wait for each other.
-            let turn = File::create(dir.join("lock"))?;
-            turn.lock()?;
-            let mut connection = Connection::open(&path)?;
-            connection.busy_timeout(Duration::from_secs(10))?;
-            let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-            if version == 0 {
-                connection.pragma_update(None, "journal_mode", "WAL")?;
-                let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-                transaction.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {FORMAT};"))?;
-                transaction.commit()?;
-            } else if version < FORMAT {
-                // Formats 2 and 3 only add events, actions and reasons to stop.
-                connection.pragma_update(None, "user_version", FORMAT)?;
-            }
-            connection.pragma_update(None, "synchronous", "NORMAL")?;
-            Ok((connection, version))
+        let turn = fs::create_dir_all(dir.join("running")).and_then(|()| File::create(dir.join("lock")));
+        // Two processes that switch a new database to write-ahead logging at once would not wait for each other.
+        let _turn = turn.and_then(|it| it.lock().map(|()| it)).map_err(|cause| trouble(&path, cause))?;
+        let is_known = fs::read_to_string(path.with_extension("sound")).is_ok_and(|it| it == looks(&path));
+        let look = || -> rusqlite::Result<_> {
+            let db = Connection::open(&path)?;
+            db.busy_timeout(Duration::from_secs(10))?;
+            db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            let version: i64 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+            let check = if is_known || version > FORMAT.into() { "SELECT 'ok'" } else { "PRAGMA quick_check(1)" };
+            let health: String = db.query_row(check, [], |row| row.get(0))?;
+            Ok((db, version, health))
         };
-        let (connection, version) = open().map_err(|cause| trouble(&path, cause))?;
-        if version > FORMAT {
-            return Err(Error::new(format!("{} was written by a newer switchback", path.display()))
-                .cause(format!("its format is {version}, and this version reads up to {FORMAT}"))
-                .hint("upgrade switchback, or set SWITCHBACK_HOME to another folder"));
-        }
-        Ok(Self { path, connection: Mutex::new(connection) })
+        let (mut db, version, health) = look().map_err(|cause| trouble(&path, cause))?;
+        let mut signs = dir.join("running").read_dir().into_iter().flatten().flatten();
+        let version = match u32::try_from(version) {
+            Ok(version) if version > FORMAT => {
+                return Err(Error::new(format!("{} was written by a newer switchback", path.display()))
+                    .cause(format!("its format is {version}, and this version reads up to {FORMAT}"))
+                    .hint("upgrade switchback, or set SWITCHBACK_HOME to another folder"));
+            }
+            Ok(version) if version < FORMAT && signs.any(|it| is_held(&it.path())) => {
+                return Err(Error::new(format!("an older switchback is still writing {}", path.display()))
+                    .hint("wait for its run to end; the store is then upgraded"));
+            }
+            Ok(version) if health == "ok" => version,
+            _ => return Err(trouble(&path, format!("it is damaged: {health}"))),
+        };
+        let mut prepare = || {
+            (version < FORMAT).then(|| format::upgrade(&mut db, version)).transpose()?;
+            db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+            db.pragma_update(None, "synchronous", "NORMAL")
+        };
+        prepare().map_err(|cause| trouble(&path, cause))?;
+        Ok(Self { connection: Mutex::new(db), _sound: Sound(path.clone()), path })
     }
 
-    /// Starts the log of a run that has been going since `began`.
+    /// Starts the log of a run that has been going since `began`. It is listed from its first event on.
     pub fn begin(&self, id: &str, began: Instant) -> Result<Writer<'_>> {
-        let alive = self.claim(id)?;
         let started = SystemTime::now() - began.elapsed();
         let millis = started.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
         let number =
             self.with(|db| db.prepare("INSERT INTO runs (id, started_ms) VALUES (?, ?)")?.insert(params![id, millis]))?;
-        Ok(Writer {
-            store: self,
-            entry: Entry { id: id.to_owned(), started, number },
-            began,
-            earlier: Duration::ZERO,
-            _alive: alive,
-        })
+        let mut writer = self.reopen(&Entry::new(id.into(), millis, number))?;
+        writer.began = began;
+        Ok(writer)
     }
 
     /// Goes on with the log of a run. The time since its last event is not counted.
     pub fn reopen(&self, entry: &Entry) -> Result<Writer<'_>> {
-        let (alive, last) = (self.claim(&entry.id)?, "SELECT coalesce(max(elapsed_ms), 0) FROM events WHERE run = ?");
-        let millis: i64 = self.with(|db| db.query_row(last, [entry.number], |row| row.get(0)))?;
-        let (began, earlier) = (Instant::now(), Duration::from_millis(millis.unsigned_abs()));
-        Ok(Writer { store: self, entry: entry.clone(), began, earlier, _alive: alive })
+        let last =
+            "SELECT head, (SELECT coalesce(max(elapsed_ms), 0) FROM events WHERE run = ?1) FROM runs WHERE number = ?1";
+        let alive = self.claim(&entry.id)?;
+        let (head, millis): (Option<[u8; 32]>, i64) =
+            self.with(|db| db.query_row(last, [entry.number], |row| row.try_into()))?;
+        let (head, earlier) =
+            (head.map_or(entry.anchor, Into::into).into(), Duration::from_millis(millis.unsigned_abs()));
+        Ok(Writer { store: self, entry: entry.clone(), began: Instant::now(), earlier, head, _alive: alive })
     }
 
     fn claim(&self, id: &str) -> Result<File> {
@@ -119,27 +127,52 @@ impl Store {
     /// Newest first.
     pub fn runs(&self) -> Result<Vec<Entry>> {
         self.with(|db| {
-            let mut query = db.prepare("SELECT id, started_ms, number FROM runs ORDER BY number DESC")?;
-            let time = |millis: i64| UNIX_EPOCH + Duration::from_millis(millis.unsigned_abs());
-            query
-                .query_map([], |row| Ok(Entry { id: row.get(0)?, started: time(row.get(1)?), number: row.get(2)? }))?
+            db.prepare("SELECT id, started_ms, number FROM runs WHERE head NOTNULL ORDER BY number DESC")?
+                .query_map([], |row| Ok(Entry::new(row.get(0)?, row.get(1)?, row.get(2)?)))?
                 .collect()
         })
     }
 
-    /// Passes a run's events to `each` in order, with the time since the run began. Without `steps`, the events that
-    /// each step leaves are passed over.
+    /// Passes a run's events to `each` in order, with the time since the run began. It fails if the chain is broken.
+    /// Without `steps`, the events that each step leaves are passed over, and the chain is not checked.
     pub fn replay(&self, run: &Entry, steps: bool, each: &mut dyn FnMut(Duration, Event)) -> Result<()> {
+        match self.walk(run, steps, &mut |elapsed, event, _| each(elapsed, event))?.broken_at {
+            None => Ok(()),
+            Some(at) => Err(Error::new(format!("the log of run {} is damaged at event {at}", run.id))
+                .cause(format!("{} no longer has what was written there", self.path.display()))
+                .hint(format!("`switchback audit {}` gives what still holds; other runs are not affected", run.id))),
+        }
+    }
+
+    /// Passes the events to `each` with their hashes, as far as the chain holds.
+    pub fn examine(&self, run: &Entry, each: &mut dyn FnMut(Duration, Event, &blake3::Hash)) -> Result<Chain> {
+        self.walk(run, true, each)
+    }
+
+    fn walk(&self, run: &Entry, steps: bool, each: &mut dyn FnMut(Duration, Event, &blake3::Hash)) -> Result<Chain> {
         self.with(|db| {
-            let mut query = db.prepare_cached(
-                "SELECT elapsed_ms, body FROM events WHERE run = ? AND (? OR kind NOT IN ('step', 'tested')) ORDER BY number",
-            )?;
-            let mut rows = query.query(params![run.number, steps])?;
-            while let Some(row) = rows.next()? {
-                let event = serde_json::from_str(row.get_ref(1)?.as_str()?).map_err(|cause| rusqlite::Error::ToSqlConversionFailure(cause.into()))?;
-                each(Duration::from_millis(row.get::<_, i64>(0)?.unsigned_abs()), event);
-            }
-            Ok(())
+            // One view of the file, while the run may be adding to it.
+            let db = db.unchecked_transaction()?;
+            let (head, sealed): (Option<Vec<u8>>, i64) =
+                db.query_row("SELECT head, sealed_later FROM runs WHERE number = ?", [run.number], |row| {
+                    row.try_into()
+                })?;
+            let wanted = "run = ? AND (? OR kind NOT IN ('step', 'tested'))";
+            let mut query =
+                db.prepare(&format!("SELECT {} FROM events WHERE {wanted} ORDER BY number", chain::COLUMNS))?;
+            let (mut rows, mut hash, mut events) = (query.query(params![run.number, steps])?, run.anchor, 0);
+            let is_whole = loop {
+                let Some(row) = rows.next()? else { break !steps || head.is_none_or(|it| hash == it[..]) };
+                let next = chain::after_row(&hash, row)?;
+                let holds = !steps || row.get_ref(3)?.as_blob().is_ok_and(|it| next == *it);
+                let Some(event) = serde_json::from_slice(row.get_ref(2)?.as_bytes()?).ok().filter(|_| holds) else {
+                    break false;
+                };
+                (hash, events) = (next, events + 1);
+                each(Duration::from_millis(row.get::<_, i64>(0)?.unsigned_abs()), event, &hash);
+            };
+            let broken_at = (!is_whole).then_some(events + 1);
+            Ok(Chain { events, head: hash.to_string(), sealed_later: sealed as usize, broken_at })
         })
     }
 
@@ -172,7 +205,7 @@ impl Store {
 
     /// Whether some process is still writing this run.
     pub fn is_running(&self, run: &Entry) -> bool {
-        File::open(self.sign_of_life(&run.id)).is_ok_and(|file| file.try_lock_shared().is_err())
+        is_held(&self.sign_of_life(&run.id))
     }
 
     fn sign_of_life(&self, id: &str) -> PathBuf {
@@ -184,7 +217,19 @@ impl Store {
     }
 }
 
+impl Entry {
+    fn new(id: String, started_ms: i64, number: i64) -> Self {
+        let started = UNIX_EPOCH + Duration::from_millis(started_ms.unsigned_abs());
+        Self { anchor: chain::start(&id, started_ms), id, started, number }
+    }
+}
+
 impl Writer<'_> {
+    /// The hash of the last event, in hexadecimal.
+    pub fn head(&self) -> String {
+        lock(&self.head).to_string()
+    }
+
     pub fn elapsed(&self) -> Duration {
         self.earlier + self.began.elapsed()
     }
@@ -192,12 +237,14 @@ impl Writer<'_> {
     /// Returns the time since the run began, as stored.
     pub fn append(&self, event: &Event) -> Result<Duration> {
         let body = serde_json::to_value(event).map_err(|cause| trouble(&self.store.path, cause))?;
+        let (kind, body, mut head) = (body["event"].as_str().unwrap_or_default(), body.to_string(), lock(&self.head));
         let millis = self.elapsed().as_millis() as i64;
+        let hash = chain::after(&head, millis, kind.as_bytes(), body.as_bytes());
         self.store.with(|db| {
-            let mut insert =
-                db.prepare_cached("INSERT INTO events (run, elapsed_ms, kind, body) VALUES (?, ?, ?, ?)")?;
-            insert.execute(params![self.entry.number, millis, body["event"].as_str(), body.to_string()])
+            db.prepare_cached("INSERT INTO events (run, elapsed_ms, kind, body, hash) VALUES (?, ?, ?, ?, ?)")?
+                .execute(params![self.entry.number, millis, kind, body, hash.as_bytes()])
         })?;
+        *head = hash;
         Ok(Duration::from_millis(millis as u64))
     }
 }
@@ -206,6 +253,20 @@ impl Drop for Writer<'_> {
     fn drop(&mut self) {
         let _ = fs::remove_file(self.store.sign_of_life(&self.entry.id));
     }
+}
+
+impl Drop for Sound {
+    fn drop(&mut self) {
+        let _ = fs::write(self.0.with_extension("sound"), looks(&self.0));
+    }
+}
+
+fn looks(path: &Path) -> String {
+    format!("{:?}", path.metadata().map(|it| (it.len(), it.modified().ok())).ok())
+}
+
+fn is_held(sign_of_life: &Path) -> bool {
+    File::open(sign_of_life).is_ok_and(|file| file.try_lock_shared().is_err())
 }
 
 fn trouble(path: &Path, cause: impl std::fmt::Display) -> Error {
@@ -219,23 +280,29 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_store_of_format_1_opens_whole() {
-        let (dir, state) = (tempfile::tempdir().unwrap(), "0".repeat(32));
-        let node = r#"{"path":"a.py","symbol":"f","nth":0}"#;
-        let rewrite = format!(
-            r#"{{"action":"rewrite","state":"{state}","node":{node},"worker":"w","intent":"repair","sample":0}}"#
-        );
-        let old = Connection::open(dir.path().join("runs.sqlite")).unwrap();
-        old.execute_batch(&format!(
-            r#"{SCHEMA} PRAGMA user_version = 1; INSERT INTO runs VALUES (1, 'a', 0); INSERT INTO events VALUES
-            (1, 1, 0, 'called', '{{"event":"called","worker":"w","node":{node},"tokens":5,"cost":null,"fault":null}}'),
-            (2, 1, 0, 'step', '{{"event":"step","action":{rewrite},"outcome":"1 proposals","reward":0.0}}');"#
-        ))
-        .unwrap();
-        let (store, mut events) = (Store::open(dir.path()).unwrap(), Vec::new());
-        store.replay(&store.runs().unwrap()[0], true, &mut |_, event| events.push(event)).unwrap();
-        assert!(matches!(events[..], [Event::Called { tokens: 5, cached: false, .. }, Event::Step { .. }]));
-        assert_eq!(old.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(FORMAT));
+    fn each_change_to_a_log_breaks_its_chain_there() {
+        for (change, at) in [
+            ("SELECT 1", None),
+            ("UPDATE events SET body = replace(body, 'two', '2')", Some(2)),
+            ("UPDATE events SET elapsed_ms = 99999 WHERE number = 3", Some(3)),
+            ("UPDATE events SET hash = NULL", Some(1)),
+            ("UPDATE events SET number = 9 WHERE number = 2", Some(2)),
+            ("DELETE FROM events WHERE number = 2", Some(2)),
+            ("DELETE FROM events WHERE number = 3", Some(3)),
+            ("DELETE FROM events", Some(1)),
+            ("UPDATE runs SET started_ms = 0", Some(1)),
+        ] {
+            let dir = tempfile::tempdir().unwrap();
+            let store = Store::open(dir.path()).unwrap();
+            let entry = store.begin("a", Instant::now()).unwrap().entry.clone();
+            for text in ["one", "two", "three"] {
+                store.reopen(&entry).unwrap().append(&Event::Note { text: text.into() }).unwrap();
+            }
+            store.with(|db| db.execute_batch(change)).unwrap();
+            let run = &store.runs().unwrap()[0];
+            assert_eq!(store.examine(run, &mut |_, _, _| ()).unwrap().broken_at, at, "{change}");
+            assert_eq!(store.replay(run, true, &mut |_, _| ()).is_ok(), at.is_none());
+        }
     }
 
     #[test]

@@ -1,3 +1,4 @@
+mod commands;
 mod fix;
 
 use std::ffi::OsString;
@@ -5,15 +6,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{Parser, ValueEnum};
 use switchback_workflows::{Error, ExecOptions, Result, VerifyOptions, Workspace};
 
+pub(crate) use self::commands::Command;
 pub(crate) use self::fix::{FixArgs, SearchArgs, dollars};
-use crate::architecture::{CheckArgs, DriftArgs};
-use crate::batch::BatchArgs;
-use crate::reading::{LocateArgs, MapArgs, RenameArgs, SymbolArgs};
-use crate::running::{BuildArgs, ResumeArgs, RulingArgs};
-use crate::serving::ServeArgs;
 
 /// The longest description of a bug, in bytes.
 const LONGEST_ISSUE: u64 = 256 << 10;
@@ -23,7 +20,12 @@ const LONGEST_PATCH: u64 = 256 << 20;
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Exit status: 0 success or nothing to do, 1 a negative or partial result, 2 could not run, 3 needs a person."
+    after_help = "Examples:
+  switchback init      # find the test suites, and write switchback.toml
+  switchback fix       # mend the red tests; then `switchback apply`
+  switchback verify    # judge the work tree against the main branch
+
+Exit status: 0 success or nothing to do, 1 a negative or partial result, 2 could not run, 3 needs a person."
 )]
 pub(crate) struct Args {
     /// Run as if started in DIR
@@ -49,70 +51,6 @@ enum Backend {
     Portable,
 }
 
-#[derive(Subcommand)]
-pub(crate) enum Command {
-    /// Mend failing tests
-    Fix(Box<FixArgs>),
-    /// Build a spec in verified checkpoints, one commit each
-    Build(Box<BuildArgs>),
-    /// Judge a change: the work tree against its base, or a patch
-    Verify(Box<VerifyArgs>),
-    /// Judge a change with no test run: layers, cycles, budgets, secrets, dependencies and plug-ins
-    Check(Box<CheckArgs>),
-    /// Show how erosion, clones, breaches and cycles went over a range of commits
-    Drift(DriftArgs),
-    /// List the judge's gates, what each catches, and what none does
-    Gates,
-    /// Rank the places that likely need a change, from an issue, a trace, a log or the failing tests
-    Locate(Box<LocateArgs>),
-    /// Print the definitions that matter most, within a budget of tokens
-    Map(MapArgs),
-    /// Show a symbol's source, definition, references or callers
-    Symbol(SymbolArgs),
-    /// Print the patch that renames a symbol in every file
-    Rename(RenameArgs),
-    /// Fix many tasks from a file of JSON Lines, each in a clone of its own
-    Batch(Box<BatchArgs>),
-    /// Serve agents, editors or policies, on standard input and output
-    Serve(Box<ServeArgs>),
-    /// Run a command in a throw-away view of the work tree
-    Exec(ExecArgs),
-    /// Try the sandbox and this project's tests, and say what is wrong or missing
-    Doctor {
-        /// The test command [default: from switchback.toml, or detected]
-        #[arg(last = true, value_name = "COMMAND")]
-        command: Vec<String>,
-    },
-    /// Remove the cached copies and builds that no run is using
-    Gc {
-        /// Also forget this repository's runs, except the newest N
-        #[arg(long, value_name = "N")]
-        keep_runs: Option<usize>,
-    },
-    /// Replay recorded runs under each policy and value function, with no worker and no sandbox
-    Score {
-        /// Ids of runs, or their starts [default: all of this repository's]
-        runs: Vec<String>,
-        /// The most worker calls for each problem
-        #[arg(long, value_name = "N", default_value = "50", value_parser = clap::value_parser!(u16))]
-        max_calls: u16,
-    },
-    /// List this repository's runs, newest first
-    Runs,
-    /// Show what a run found
-    Show(Which),
-    /// Print a run's patch
-    Diff(Which),
-    /// Go on with a run that is waiting, was stopped, or has spent its budget
-    Resume(ResumeArgs),
-    /// Approve what a run is waiting for, or answer its question
-    Approve(RulingArgs),
-    /// Reject what a run is waiting for
-    Reject(RulingArgs),
-    /// Write a run's patch into the work tree
-    Apply(Which),
-}
-
 #[derive(clap::Args)]
 pub(crate) struct Which {
     /// A run's id, or the start of it [default: the latest]
@@ -125,7 +63,7 @@ pub(crate) struct Workers {
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Vec<String>,
     /// The model server's address, if it is not the provider's own
-    #[arg(long, value_name = "URL", requires = "model")]
+    #[arg(long, value_name = "URL")]
     pub(crate) base_url: Option<String>,
     /// Ask a program, which reads a JSON request and prints its answer
     #[arg(long, value_name = "CMD")]
@@ -218,7 +156,11 @@ impl VerifyArgs {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: the command's own; 124 after a time limit, 137 after another limit.")]
+#[command(after_help = "Examples:
+  switchback exec -- pytest -x
+  switchback exec --patch idea.diff --timeout 60 -- cargo test
+
+Exit status: the command's own; 124 after a time limit, 137 after another limit.")]
 pub(crate) struct ExecArgs {
     /// Apply this patch to the view first
     #[arg(long, value_name = "FILE")]
@@ -289,7 +231,14 @@ impl Workers {
     pub(crate) fn only_model(&self) -> Result<Option<String>> {
         match &self.model[..] {
             [_, _, ..] => Err(Error::new("this command asks one model").hint("give --model once")),
-            one => Ok(one.first().cloned()),
+            one => self.address_fits(one.first()).map(|()| one.first().cloned()),
+        }
+    }
+
+    fn address_fits(&self, model: Option<&String>) -> Result<()> {
+        match (&self.base_url, model) {
+            (Some(_), None) => Err(Error::new("--base-url is given, and no model").hint("add --model PROVIDER/NAME")),
+            _ => Ok(()),
         }
     }
 }

@@ -65,7 +65,7 @@ impl BatchArgs {
                 *last = line;
             }
         };
-        let done = batch(workspace, &options, &self.search.for_fix(args), &on_interrupt()?, &say)?;
+        let done = batch(workspace, &options, &self.search.for_fix(workspace, args)?, &on_interrupt()?, &say)?;
         let mut counts = BTreeMap::new();
         done.results.iter().for_each(|it| *counts.entry(&*it.status).or_insert(0) += 1);
         let errors = done.results.iter().filter_map(|it| {

@@ -5,11 +5,14 @@
 mod architecture;
 mod args;
 mod batch;
+mod healing;
 mod progress;
 mod reading;
+mod records;
 mod report;
 mod running;
 mod serving;
+mod setting_up;
 mod svg;
 mod terminal;
 mod verdict;
@@ -22,7 +25,9 @@ use std::sync::atomic::AtomicBool;
 use clap::Parser;
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
-use switchback_workflows::{Cancel, Check, Error, Health, Result, Run, Workspace, doctor, exec, gates, score, verify};
+use switchback_workflows::{
+    Cancel, Check, Error, Health, Result, Workspace, doctor, exec, gates, score, settings_schema, verify,
+};
 
 use crate::args::{Args, Command, ExecArgs, VerifyArgs};
 use crate::progress::Progress;
@@ -32,6 +37,13 @@ struct Answer {
     json: serde_json::Value,
     text: Vec<u8>,
     status: u8,
+}
+
+impl Answer {
+    /// A success.
+    fn of(json: serde_json::Value, text: impl Into<Vec<u8>>) -> Self {
+        Self { json, text: text.into(), status: 0 }
+    }
 }
 
 const NEGATIVE: u8 = 1;
@@ -59,9 +71,20 @@ fn main() -> ExitCode {
 
 fn run(args: &Args) -> Result<Answer> {
     let workspace = args.workspace()?;
-    let invocation = args.invocation();
-    let about = |run: &Run, text: Vec<u8>| Answer { json: json!(run), text, status: 0 };
+    if let Command::Fix(_)
+    | Command::Build(_)
+    | Command::Heal(_)
+    | Command::Batch(_)
+    | Command::Serve(_)
+    | Command::Verify(_)
+    | Command::Exec(_)
+    | Command::Doctor { .. } = args.command
+    {
+        setting_up::warn_of_untrusted(&workspace, args);
+    }
     match &args.command {
+        Command::Init(options) => options.run(&workspace, args),
+        Command::Heal(options) => options.run(&workspace, args),
         Command::Fix(options) => options.run(&workspace, args),
         Command::Build(options) => options.run(&workspace, args),
         Command::Resume(options) => options.run(&workspace, args),
@@ -72,7 +95,7 @@ fn run(args: &Args) -> Result<Answer> {
         Command::Drift(options) => options.run(&workspace, args),
         Command::Serve(options) => options.run(&workspace, args),
         Command::Batch(options) => options.run(&workspace, args),
-        Command::Gates => Ok(Answer { json: json!(gates()), text: verdict::map(&gates()).into(), status: 0 }),
+        Command::Gates => Ok(Answer::of(json!(gates()), verdict::map(&gates()))),
         Command::Locate(options) => options.run(&workspace, args),
         Command::Map(options) => options.run(&workspace, args),
         Command::Symbol(options) => options.run(&workspace, args),
@@ -102,41 +125,22 @@ fn run(args: &Args) -> Result<Answer> {
                 bytesize::ByteSize(collected.bytes),
                 report::count(collected.runs, "run")
             );
-            Ok(Answer { json: json!(collected), text: text.into(), status: 0 })
+            Ok(Answer::of(json!(collected), text))
         }
         Command::Score { runs, max_calls } => {
             let scores = score(&workspace, runs, (*max_calls).into())?;
-            Ok(Answer { json: json!({ "scores": scores }), text: report::scores(&scores).into(), status: 0 })
+            Ok(Answer::of(json!({ "scores": scores }), report::scores(&scores)))
         }
-        Command::Runs => {
-            let runs = workspace.runs()?;
-            let entry = |run: &Run| json!({ "run": run.run, "status": run.status, "started": report::started(run).to_string(), "branch": run.branch, "files": run.files });
-            Ok(Answer {
-                json: json!({ "runs": runs.iter().map(entry).collect::<Vec<_>>() }),
-                text: report::runs(&runs).into(),
-                status: 0,
-            })
-        }
-        Command::Show(which) => {
-            let run = workspace.run(which.run.as_deref())?;
-            Ok(about(&run, report::run(&run, &invocation, false).into()))
-        }
-        Command::Diff(which) => {
-            let run = workspace.run(which.run.as_deref())?;
-            if run.patch.is_empty() {
-                terminal::complain(&format!("run {0} has no patch; `{invocation} show {0}` says why\n", run.run));
-            }
-            Ok(about(
-                &run,
-                if terminal::is_interactive() { report::diff(&run.patch_bytes()).into() } else { run.patch_bytes() },
-            ))
-        }
-        Command::Apply(which) => {
-            let run = workspace.run(which.run.as_deref())?;
-            let outcome = workspace.apply(&run);
-            let text = outcome.as_ref().map(|written| report::applied(&run, *written)).unwrap_or_default();
-            Ok(with_apply(about(&run, text.into()), outcome))
-        }
+        Command::Runs => records::runs(&workspace),
+        Command::Show(which) => which.show(&workspace, args),
+        Command::Diff(which) => which.diff(&workspace, args),
+        Command::Apply(which) => which.apply(&workspace),
+        Command::Report { which, out } => which.report(&workspace, args, out.as_deref()),
+        Command::Audit { which, expect } => which.audit(&workspace, expect.as_deref()),
+        Command::Trust { revoke } => setting_up::trust(&workspace, *revoke),
+        Command::Schema => Ok(Answer::of(settings_schema(), format!("{:#}\n", settings_schema()))),
+        Command::Completions { shell } => Ok(setting_up::completions(*shell)),
+        Command::Man => setting_up::man(),
     }
 }
 
@@ -156,16 +160,6 @@ fn execute(workspace: &Workspace, args: &Args, options: &ExecArgs) -> Result<Ans
     let mut json = json!(executed);
     (json["stdout"], json["stderr"]) = (String::from_utf8_lossy(&out).into(), String::from_utf8_lossy(&err).into());
     Ok(Answer { json, text: Vec::new(), status: executed.exit_code })
-}
-
-/// A patch that cannot be applied is a negative result: the run itself stands.
-fn with_apply(mut answer: Answer, outcome: Result<bool>) -> Answer {
-    answer.json["applied"] = outcome.is_ok().into();
-    if let Err(error) = outcome {
-        terminal::complain(&report::error(&error));
-        (answer.json["error"], answer.status) = (json!(error), NEGATIVE);
-    }
-    answer
 }
 
 /// The first signal asks the run to stop, and a second Ctrl-C does not wait for that.

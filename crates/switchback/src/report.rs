@@ -1,9 +1,13 @@
 //! Results, in words.
 
+mod next;
+
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
+pub(crate) use switchback_events::text::count;
 use switchback_workflows::{Check, Decision, Error, Health, Run, Score, Stage, Status, Stop, Subject};
 
+use self::next::next;
 use crate::terminal::{harmless, paint};
 
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -40,12 +44,26 @@ pub(crate) fn run(run: &Run, program: &str, applied: bool) -> String {
     let sections = [
         if run.plan.is_some() { waiting(run) } else { diff(&run.patch_bytes()) },
         format!("{}\n", headline(run)),
+        section(
+            "First red commit",
+            run.heal.iter().flat_map(|it| &it.culprits).map(|it| format!("{:.10} {}", it.commit, it.subject)).collect(),
+            MOST,
+        ),
+        section("Evidence", run.heal.iter().flat_map(|it| it.evidence.clone()).collect(), MOST),
         section("Checkpoints", checkpoints.collect(), usize::MAX),
         section("Plan", Vec::from_iter(run.plan.clone()), 1),
         section("Decisions", run.decisions.iter().map(decision).collect(), MOST),
         crate::verdict::findings(&run.findings),
         section("Checked", run.checked.clone(), MOST),
-        section("Still red", run.remaining.iter().map(|red| format!("{}: {}", red.test, red.message)).collect(), MOST),
+        section(
+            "Still red",
+            run.remaining
+                .iter()
+                .filter(|_| run.status != Status::Reverted)
+                .map(|red| format!("{}: {}", red.test, red.message))
+                .collect(),
+            MOST,
+        ),
         section("Looked at", looked.collect(), 5),
         section("Came closest", run.closest.iter().filter(|_| is_open).cloned().collect(), MOST),
         section("Worker faults", run.faults.iter().filter(|_| is_open).map(fault).collect(), MOST),
@@ -109,7 +127,10 @@ fn headline(run: &Run) -> String {
         _ => "",
     };
     let built = format!(": {} of {}", finished(run), count(run.checkpoints.len(), "checkpoint"));
+    let title = run.heal.as_ref().map(|it| format!(": {}", it.title)).unwrap_or_default();
     let (style, word, rest) = match run.status {
+        Status::Reverted => (YELLOW, "A revert, not a fix", title),
+        Status::NotFixed if run.stop == Some(Stop::NotTheCode) => (YELLOW, "Not a regression", title),
         Status::Planned => (GREEN, "Planned", format!(" {}", count(run.checkpoints.len(), "checkpoint"))),
         Status::Fixed if run.plan.is_some() => (GREEN, "Built", built),
         Status::Review if run.plan.is_some() => {
@@ -133,85 +154,6 @@ fn headline(run: &Run) -> String {
     };
     let facts = format!("(run {}: {}, {:.1} s)", run.run, effort(run), run.stats.seconds);
     format!("{}{} {}", paint(style.bold(), word), harmless(&rest), paint(DIM, &facts))
-}
-
-fn next(run: &Run, program: &str, applied: bool) -> Vec<String> {
-    let mut steps: Vec<(String, &str)> = Vec::new();
-    let id = &run.run;
-    match (run.waiting.as_ref().map(|it| it.about), run.stop) {
-        (Some(Subject::Question), _) => steps
-            .push((format!("{program} approve {id} --reason ANSWER --resume"), "or answer in the plan, and resume")),
-        (Some(_), _) => {
-            let then = if run.plan.is_some() { " --resume" } else { "" };
-            steps.extend([
-                (format!("{program} approve {id}{then}"), "if it is right"),
-                (format!("{program} reject {id} --reason WHY{then}"), "if not"),
-            ]);
-        }
-        _ if run.plan.is_none() || run.status == Status::Running => {}
-        (_, Some(Stop::Fixed)) => {}
-        (_, Some(Stop::OutOfTime)) => steps
-            .push((format!("{program} resume {id} --time {:.0}", run.stats.seconds * 2.0 + 60.0), "go on for longer")),
-        (_, Some(Stop::OutOfCalls)) => steps.push((
-            format!("{program} resume {id} --max-calls {}", run.stats.worker_calls * 2 + 10),
-            "go on with more calls",
-        )),
-        (_, Some(Stop::OutOfMoney)) => {
-            steps.push((format!("{program} resume {id} --max-cost USD"), "go on with more money"))
-        }
-        (_, Some(Stop::Blocked | Stop::Planned)) => {
-            steps.push((format!("{program} resume {id}"), "go on, after any edit of the plan"))
-        }
-        _ => steps.push((format!("{program} resume {id}"), "go on")),
-    }
-    if applied {
-        steps.push((
-            shlex::try_join(run.command.iter().map(String::as_str)).unwrap_or_default(),
-            "the patch is applied; see the tests pass",
-        ));
-    } else if run.can_apply() {
-        steps.push((format!("{program} apply {}", run.run), "write the patch into your files"));
-        steps.extend(run.branch.iter().map(|branch| match run.plan {
-            Some(_) => (format!("git log --patch HEAD..{branch}"), "or see it as commits"),
-            None => (format!("git show {branch}"), "or see it as a commit"),
-        }));
-    }
-    if matches!(run.status, Status::NotFixed | Status::Partial) && run.plan.is_none() {
-        match run.stop {
-            Some(Stop::OutOfTime) => steps.push((
-                format!("{program} fix --time {:.0}", (run.stats.seconds * 4.0).max(60.0)),
-                "search for longer",
-            )),
-            Some(Stop::OutOfCalls) => steps.push((
-                format!("{program} fix … --max-calls {}", (run.stats.worker_calls + run.stats.cached_calls) * 2),
-                "allow more calls",
-            )),
-            Some(Stop::OutOfMoney) => {
-                steps.push((format!("{program} fix … --max-cost USD"), "allow more; recorded replies are free"))
-            }
-            Some(Stop::NotReproduced) => {
-                steps.push((format!("{program} fix"), "after you have added a test that shows the bug"))
-            }
-            _ => {}
-        }
-        if run.stats.cached_calls > 0 {
-            steps.push((format!("{program} fix … --fresh"), "ask again, in place of the recorded replies"));
-        }
-        steps.push(match run.workers == ["templates"] {
-            true => {
-                (format!("{program} fix --model PROVIDER/NAME"), "let a model, or a --worker-cmd, write larger edits")
-            }
-            false => (format!("{program} fix \"WHAT IS WRONG, AND WHERE\" …"), "tell the worker what you know"),
-        });
-        if let [first, _, ..] = &run.remaining[..] {
-            steps.push((
-                format!("{program} fix --test {}", shlex::try_quote(&first.test).unwrap_or_default()),
-                "take one test at a time",
-            ));
-        }
-    }
-    let width = steps.iter().map(|(command, _)| command.chars().count()).filter(|width| *width < 60).max().unwrap_or(0);
-    steps.iter().map(|(command, why)| format!("{command:width$}  # {why}")).collect()
 }
 
 pub(crate) fn section(title: &str, items: Vec<String>, most: usize) -> String {
@@ -266,11 +208,6 @@ pub(crate) fn scores(scores: &[Score]) -> String {
     )
 }
 
-pub(crate) fn applied(run: &Run, written: bool) -> String {
-    let what = if written { "Wrote" } else { "Nothing to write: the patch is already in" };
-    format!("{what} {}\n", harmless(&run.files.join(", ")))
-}
-
 pub(crate) fn error(error: &Error) -> String {
     let line = |style: Style, label: &str, text: &str| {
         format!("{} {}\n", paint(style.bold(), label), harmless(text).replace('\n', "\n       "))
@@ -306,8 +243,4 @@ pub(crate) fn effort(run: &Run) -> String {
 
 pub(crate) fn started(run: &Run) -> Timestamp {
     Timestamp::try_from(run.started).unwrap_or_default()
-}
-
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use serde_json::json;
 use switchback_workflows::{
-    BuildOptions, Cancel, Result, ResumeOptions, Ruling, Run, Status, Stop, Subject, Workspace, build, decide, fix,
-    resume,
+    BuildOptions, Cancel, FixOptions, Result, ResumeOptions, Ruling, Run, Status, Stop, Subject, Workspace, build,
+    decide, fix, resume,
 };
 
 use crate::args::{self, Args, FixArgs, SearchArgs, Which};
 use crate::progress::Progress;
-use crate::{Answer, NEEDS_A_PERSON, NEGATIVE, on_interrupt, report, terminal, with_apply};
+use crate::records::with_apply;
+use crate::{Answer, NEEDS_A_PERSON, NEGATIVE, on_interrupt, report, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -74,27 +75,30 @@ type Work<'a> = &'a dyn Fn(&Cancel, &(dyn Fn(&Run) + Sync)) -> Result<Run>;
 
 impl FixArgs {
     pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
-        let options = self.resolve(args)?;
+        let options = self.resolve(workspace, args, FixOptions::default().time.as_secs())?;
         conduct(workspace, args, self.search.apply, &|cancel, progress| fix(workspace, &options, cancel, progress))
+            .map(|it| it.0)
     }
 }
 
 impl BuildArgs {
     pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
-        let (mut spec, options) = (BuildOptions::default(), self.search.for_build(args));
+        let (mut spec, options) = (BuildOptions::default(), self.search.for_build(workspace, args)?);
         (spec.spec, spec.plan, spec.plan_only) =
             (args::read_spec(&args.dir, &self.spec)?, self.plan.clone(), self.plan_only);
         conduct(workspace, args, self.search.apply, &|cancel, progress| {
             build(workspace, &spec, &options, cancel, progress)
         })
+        .map(|it| it.0)
     }
 }
 
 impl ResumeArgs {
     pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
-        let (run, mut limits) = (workspace.run(self.which.run.as_deref())?, ResumeOptions::default());
+        let (run, mut limits) = (self.which.read(workspace)?, ResumeOptions::default());
         (limits.time, limits.max_calls, limits.max_cost) = (self.time, self.max_calls, self.max_cost);
         conduct(workspace, args, self.apply, &|cancel, progress| resume(workspace, &run, &limits, cancel, progress))
+            .map(|it| it.0)
     }
 }
 
@@ -103,19 +107,25 @@ impl RulingArgs {
         let mut ruling = Ruling::default();
         (ruling.approves, ruling.reason) = (approves, self.reason.clone().unwrap_or_default());
         (ruling.by, ruling.state) = (self.by.clone(), self.state.clone());
-        let run = decide(workspace, &workspace.run(self.which.run.as_deref())?, &ruling)?;
+        let run = decide(workspace, &self.which.read(workspace)?, &ruling)?;
         if self.resume && run.plan.is_some() {
             let limits = ResumeOptions::default();
             return conduct(workspace, args, false, &|cancel, progress| {
                 resume(workspace, &run, &limits, cancel, progress)
-            });
+            })
+            .map(|it| it.0);
         }
-        Ok(Answer { json: json!(run), text: report::decided(&run, &args.invocation()).into(), status: 0 })
+        Ok(Answer::of(json!(run), report::decided(&run, &args.invocation())))
     }
 }
 
 /// Does `work`, and in a terminal asks about whatever the run stops for.
-fn conduct(workspace: &Workspace, args: &Args, applies: bool, work: Work<'_>) -> Result<Answer> {
+pub(crate) fn conduct(
+    workspace: &Workspace,
+    args: &Args,
+    applies: bool,
+    work: Work<'_>,
+) -> Result<(Answer, Run, Cancel)> {
     let cancel = on_interrupt()?;
     let watched = |work: Work<'_>| {
         let progress = Progress::start();
@@ -132,14 +142,15 @@ fn conduct(workspace: &Workspace, args: &Args, applies: bool, work: Work<'_>) ->
             decided => decided.unwrap_or(run),
         };
     }
-    let outcome = (applies && run.can_apply() && run.status != Status::Review).then(|| workspace.apply(&run));
+    let outcome = (applies && run.can_apply() && run.status != Status::Review).then(|| workspace.apply_and_list(&run));
     let text = report::run(&run, &args.invocation(), outcome.as_ref().is_some_and(Result::is_ok));
     let status = match run.status {
         Status::Fixed | Status::NothingToFix | Status::Planned => 0,
-        Status::Review => NEEDS_A_PERSON,
+        Status::Reverted if run.stop == Some(Stop::Fixed) => 0,
+        Status::Review | Status::Reverted => NEEDS_A_PERSON,
         _ => NEGATIVE,
     };
-    Ok(outcome.into_iter().fold(Answer { json: json!(run), text: text.into(), status }, with_apply))
+    Ok((outcome.into_iter().fold(Answer { json: json!(run), text: text.into(), status }, with_apply), run, cancel))
 }
 
 /// `None` leaves the run waiting.

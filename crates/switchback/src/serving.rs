@@ -43,12 +43,11 @@ impl ServeArgs {
         if self.search.apply {
             return Err(Error::new("a server writes a patch only when its client asks").hint("leave out --apply"));
         }
-        let (cancel, fix, build) = (on_interrupt()?, self.search.for_fix(args), self.search.for_build(args));
+        let (cancel, fix, build) =
+            (on_interrupt()?, self.search.for_fix(workspace, args)?, self.search.for_build(workspace, args)?);
         let streams = Streams { input: Box::new(std::io::stdin()), output: Box::new(std::io::stdout()) };
         match self.protocol {
-            Protocol::Env
-                if [&fix.model, &fix.worker_command, &fix.agent, &fix.acp_agent].iter().any(|it| it.is_some()) =>
-            {
+            Protocol::Env if self.search.names_a_worker() => {
                 return Err(Error::new("the environment has no worker but the templates")
                     .hint("send your model's edits with `step`"));
             }

@@ -4,6 +4,7 @@ use std::io::{IsTerminal, Write};
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::Style;
+pub(crate) use switchback_events::text::harmless;
 use switchback_workflows::Cancel;
 
 /// Writes to standard output. If nobody reads it any more, there is nobody to tell.
@@ -35,15 +36,4 @@ pub(crate) fn is_interactive() -> bool {
 pub(crate) fn paint(style: Style, text: &str) -> String {
     let style = if AutoStream::choice(&std::io::stdout()) == ColorChoice::Never { Style::new() } else { style };
     format!("{style}{}{style:#}", harmless(text))
-}
-
-/// Test names, messages and code come from anywhere, so their control characters are spelled out.
-pub(crate) fn harmless(text: &str) -> String {
-    let obeyed = |c: char| {
-        c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    text.replace("\r\n", "\n")
-        .chars()
-        .map(|c| if obeyed(c) { c.escape_default().to_string() } else { c.into() })
-        .collect()
 }

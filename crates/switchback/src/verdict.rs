@@ -1,6 +1,7 @@
 //! A verdict for a terminal, for a pull request, and for tools that read SARIF.
 
 use serde_json::{Value, json};
+use switchback_events::text::{self, by_reason};
 use switchback_workflows::{Finding, GateMap, Measured, Measures, Result, Severity, Verdict, Verification, gates};
 
 use crate::args::{Args, ChangeArgs, Format};
@@ -91,18 +92,6 @@ fn measures(Measures { before, after, .. }: &Measures) -> [String; 3] {
     ]
 }
 
-/// The gates that were left out for one reason share a line.
-fn by_reason(unchecked: &[String]) -> Vec<String> {
-    let mut lines = Vec::<(String, &str)>::new();
-    for (gate, why) in unchecked.iter().filter_map(|it| it.split_once(": ")) {
-        match lines.iter_mut().find(|it| it.1 == why) {
-            Some((gates, _)) => gates.extend([", ", gate]),
-            None => lines.push((gate.into(), why)),
-        }
-    }
-    lines.into_iter().map(|(gates, why)| format!("{gates}: {why}")).collect()
-}
-
 pub(crate) fn findings(findings: &[Finding]) -> String {
     let one = |finding: &Finding| {
         let style = if finding.severity == Severity::Review { YELLOW } else { RED };
@@ -151,17 +140,7 @@ fn markdown(outcome: &Verification) -> String {
     if outcome.verdict.is_none() {
         return format!("{NOTHING}\n");
     }
-    // Nothing that a patch says may become markup, a link or a mention.
-    let plain = |text: &str| -> String {
-        let spelled = |c: char| match c {
-            '@' => "@\u{200b}".to_owned(),
-            '\n' => " ".into(),
-            '<' => "&lt;".into(),
-            _ if "\\`*_[]>&|~#!$".contains(c) => format!("\\{c}"),
-            _ => c.into(),
-        };
-        harmless(text).chars().map(spelled).collect()
-    };
+    let plain = text::markdown;
     let (word, facts) = headline(outcome);
     let mut text = format!("## Switchback: {}\n\n{facts}.\n", word.to_lowercase());
     for finding in outcome.findings.iter().take(50) {

@@ -112,6 +112,9 @@ fn hypotheses(request: &Request<'_>, text: &str) -> Vec<Hypothesis> {
 
 /// Whether a piece of text has the heading of a definition of `name`.
 pub(crate) fn defines(code: &str, name: &str) -> bool {
+    if !code.contains(name) {
+        return false;
+    }
     let name = regex::escape(name);
     let heading = format!(
         r"(?m)^[ \t\w()]*\b(def|fn|func|function|const|class|struct|enum) +{name} *([(<:={{\[]|extends|$)|\b{name}\(.*\{{\s*$|^\s*{name} *(:.*)?=[^=]"

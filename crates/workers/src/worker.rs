@@ -37,6 +37,11 @@ pub trait Worker: Send + Sync {
             .line()
     }
 
+    /// The same for an errand.
+    fn preview_errand(&self, errand: &Errand<'_>) -> String {
+        errand.line()
+    }
+
     /// Does a task that is about no node. An empty text means that it does not offer that one.
     fn consult(&self, _errand: &Errand<'_>, _call: &Call<'_>) -> Answer {
         Reply::Text(String::new()).into()

@@ -112,7 +112,7 @@ pub fn arena<T>(
     cancel: &Cancel,
     play: impl FnOnce(&Arena<'_>) -> T,
 ) -> Result<T> {
-    let (config, whole) = (Config::read(&workspace.project)?, State::of(workspace.pin(cancel)?));
+    let (config, whole) = (Config::read(workspace)?, State::of(workspace.pin(cancel)?));
     let mut hidden = Files::new();
     for pattern in &options.hidden {
         let patterns: Patterns = serde_json::from_value(pattern.as_str().into())

@@ -8,7 +8,7 @@ mod planning;
 mod reach;
 mod scaffold;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ use switchback_events::{
 };
 use switchback_state::{Head, State, patch};
 
-use self::convention::Convention;
+pub(crate) use self::convention::Convention;
 use self::obstacle::Obstacle;
 pub(crate) use self::plan::Plan;
 use self::plan::Step;
@@ -76,7 +76,7 @@ pub fn build(
     let build = Some(BuildOptions { plan, ..spec.clone() });
     conduct(
         workspace,
-        &Orders { cwd: workspace.project.cwd.clone(), options: options.clone(), build },
+        &Orders { cwd: workspace.project.cwd.clone(), options: options.clone(), build, heal: None },
         None,
         cancel,
         progress,
@@ -121,10 +121,11 @@ impl Session<'_> {
         let stop = self.climb(&site, &plan.steps, &mut best);
         let convention = Convention::of(&base);
         let commits = best.iter().zip(&plan.steps).filter(|it| !it.0.solution.files.is_empty());
-        let commits: Vec<_> =
-            commits.map(|(it, step)| (&it.solution.files[..], convention.message(step, &it.solution))).collect();
+        let commits: Vec<_> = commits
+            .map(|(it, step)| (base.files_after(&it.solution.files), convention.message(step, &it.solution)))
+            .collect();
         let is_standing = lock(&self.run).ledger.standing == standing(&best);
-        let branch = self.branch(head.as_ref().filter(|_| is_standing), &base, &commits)?;
+        let branch = self.branch(head.as_ref().filter(|_| is_standing), &base, None, &commits)?;
         if head.is_none() && !best.is_empty() {
             self.note(
                 "this is not a git repository, so the checkpoints have no commits; `git init` gives them some".into(),
@@ -239,6 +240,8 @@ impl Session<'_> {
             checked,
             files: state.file_changes(),
             findings,
+            from: None,
+            unchecked: BTreeSet::from_iter(solutions().flat_map(|it| it.unchecked.clone())).into_iter().collect(),
         }))
     }
 }

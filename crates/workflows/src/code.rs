@@ -98,7 +98,7 @@ pub struct Renaming {
 
 impl Code {
     pub(crate) fn pin(workspace: &Workspace, cancel: &Cancel) -> Result<Self> {
-        let (config, state) = (Config::read(&workspace.project)?, State::of(workspace.pin(cancel)?));
+        let (config, state) = (Config::read(workspace)?, State::of(workspace.pin(cancel)?));
         Ok(Self { guard: Guard::new(&state, &[], &Report::default(), &config.test.protected)?, config, state })
     }
 
@@ -309,7 +309,7 @@ pub fn rename(workspace: &Workspace, target: &str, name: &str, servers: bool, ca
 }
 
 impl Renaming {
-    /// Writes every file or, if one has changed since, none.
+    /// Writes every file or, if one has changed since in the same place, none.
     pub fn apply(&self, workspace: &Workspace) -> Result<()> {
         switchback_state::apply(&workspace.project.root, &self.changes)
             .map(drop)

@@ -1,38 +1,67 @@
 //! `switchback.toml`. Keys may be added, but never renamed or removed.
 
+mod defaults;
+mod layers;
+mod suites;
+mod values;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::{NonZeroU16, NonZeroUsize};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use bytesize::ByteSize;
-use serde::{Deserialize, Deserializer, de};
-use switchback_events::{Error, Result, Severity};
-use switchback_judge::{Architecture, GATES, Patterns, Plugin, Rules, Waiver};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use switchback_events::Severity;
+use switchback_judge::{Architecture, Patterns, Plugin, Rules, Waiver};
 use switchback_perception::ServerSettings;
-use switchback_runners::Spec;
 use switchback_sandbox::{Backend, Limits, Settings};
-use switchback_state::{Project, State};
 
-#[derive(Debug, Default, Deserialize)]
+pub use self::defaults::Defaults;
+pub(crate) use self::layers::FILE;
+use self::values::{WrittenWaiver, command, levels, levels_schema, patterns, ports, seconds, size, waivers};
+
+/// The JSON Schema of `switchback.toml`.
+pub fn settings_schema() -> serde_json::Value {
+    let mut schema = schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Config>();
+    schema.insert("title".into(), FILE.into());
+    schema.into()
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     pub(crate) test: Test,
+    /// For the options of `fix`, `build`, `heal`, `batch` and `serve`.
+    defaults: Defaults,
+    /// The limits of a test command, and what it may reach.
     sandbox: Sandbox,
+    /// The test suites of a monorepo, in place of `test.command`.
     suite: Vec<Suite>,
+    /// What each gate's findings do.
     #[serde(deserialize_with = "levels")]
+    #[schemars(schema_with = "levels_schema")]
     gates: BTreeMap<String, Option<Severity>>,
+    /// Each clears the findings that match it.
     #[serde(deserialize_with = "waivers")]
+    #[schemars(with = "Vec<WrittenWaiver>")]
     waiver: Vec<Waiver>,
+    /// The commands of language servers; `[]` for none.
     servers: Servers,
+    /// What a worker is shown.
     pub(crate) context: Context,
+    /// Layers and budgets.
     architecture: Option<Architecture>,
+    /// Gates of your own.
     plugin: Vec<Plugin>,
     pub(crate) approval: Approval,
+    /// The repository's file names a test command, and the user has not trusted it.
+    #[serde(skip)]
+    pub(crate) has_untrusted_command: bool,
 }
 
 /// Where a person must decide.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Approval {
     pub(crate) plan: bool,
@@ -43,7 +72,7 @@ pub(crate) struct Approval {
     pub(crate) review: Option<bool>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Servers {
     python: Option<Vec<String>>,
@@ -51,27 +80,30 @@ struct Servers {
     #[serde(alias = "typescript")]
     javascript: Option<Vec<String>>,
     go: Option<Vec<String>>,
+    /// In seconds.
     #[serde(deserialize_with = "seconds")]
+    #[schemars(with = "Option<f64>")]
     timeout: Option<Duration>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Context {
     tokens: Option<u32>,
     pub(crate) source: Vec<Source>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenSource")]
+#[schemars(with = "WrittenSource")]
 pub(crate) enum Source {
     Repository(String),
     Mcp { command: Vec<String>, tool: String, argument: String },
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct WrittenSource {
+pub(crate) struct WrittenSource {
     repository: Option<String>,
     #[serde(deserialize_with = "command")]
     mcp: Vec<String>,
@@ -93,7 +125,7 @@ impl TryFrom<WrittenSource> for Source {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Suite {
     name: Option<String>,
@@ -107,75 +139,46 @@ struct Suite {
     paths: Vec<String>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Test {
+    /// A list of words. By default it is detected.
     #[serde(deserialize_with = "command")]
     pub(crate) command: Vec<String>,
     pub(crate) env: BTreeMap<String, String>,
+    /// In seconds.
     #[serde(deserialize_with = "seconds")]
+    #[schemars(with = "Option<f64>")]
     pub(crate) timeout: Option<Duration>,
+    /// More paths that count as tests, and that no patch may change.
     #[serde(deserialize_with = "patterns")]
     pub(crate) protected: Vec<String>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Sandbox {
+    /// Such as "2 GiB".
     #[serde(deserialize_with = "size")]
+    #[schemars(extend("type" = ["string", "integer"]))]
     memory: Option<u64>,
+    /// Such as "2 GiB".
     #[serde(deserialize_with = "size")]
+    #[schemars(extend("type" = ["string", "integer"]))]
     output: Option<u64>,
+    /// Such as "2 GiB".
     #[serde(deserialize_with = "size")]
+    #[schemars(extend("type" = ["string", "integer"]))]
     scratch: Option<u64>,
     processes: Option<NonZeroUsize>,
+    /// Variables to pass although they look secret.
     pass_env: Vec<String>,
+    /// TCP ports of this machine that tests may reach.
     #[serde(deserialize_with = "ports")]
     host_ports: BTreeSet<NonZeroU16>,
 }
 
 impl Config {
-    pub(crate) fn read(project: &Project) -> Result<Self> {
-        let path = project.dir.join("switchback.toml");
-        match std::fs::read(&path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Self::default()),
-            bytes => Self::parse(&path, bytes),
-        }
-    }
-
-    /// As an earlier commit has it.
-    pub(crate) fn of(state: &State) -> Result<Self> {
-        let project = &state.base().project;
-        let path = project.dir.join("switchback.toml");
-        let file = project.relative(&path).and_then(|it| state.file(&it));
-        file.map_or(Ok(Self::default()), |(bytes, _)| {
-            Self::parse(&path, Ok(bytes)).map_err(|error| {
-                error.hint("settings are read from the base: mend the file there, or name a later base with --base")
-            })
-        })
-    }
-
-    fn parse(path: &Path, bytes: std::io::Result<Vec<u8>>) -> Result<Self> {
-        let text = bytes.and_then(|it| std::io::read_to_string(&it[..])).map_err(|error| {
-            Error::new(format!("cannot read {}", path.display()))
-                .cause(error)
-                .hint("save it as UTF-8 text that you can read")
-        })?;
-        let malformed = |error: &toml::de::Error, key: Option<String>| {
-            let line =
-                1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count();
-            let content = text.lines().nth(line - 1).unwrap_or_default().trim();
-            let key = key.or_else(|| Some(content.split_once('=')?.0.trim().to_owned()));
-            let at = key.map(|key| format!(", key `{key}`")).unwrap_or_default();
-            Error::new(format!("{}:{line}: bad setting on line {line}{at}", path.display()))
-                .cause(format!("{}, in `{}`", error.message().trim(), switchback_events::text::cut(content, 120)))
-                .hint("correct that line; a minimal file is `[test]` and then `command = [\"pytest\", \"-q\"]`")
-        };
-        let document = toml::Deserializer::parse(&text).map_err(|error| malformed(&error, None))?;
-        serde_path_to_error::deserialize(document)
-            .map_err(|error| malformed(error.inner(), Some(error.path().to_string())))
-    }
-
     pub(crate) fn sandbox(&self, backend: Backend) -> Settings {
         let (ours, default) = (&self.sandbox, Limits::default());
         let limits = Limits {
@@ -209,146 +212,4 @@ impl Config {
             sensitive: self.approval.paths.clone(),
         }
     }
-
-    /// `typed` is the command on the command line, if there is one. It runs where it was typed. Given the `changed`
-    /// paths, a suite that covers none of them is left out, as long as each is covered by some suite.
-    pub(crate) fn specs(&self, project: &Project, typed: &[String], changed: Option<&[String]>) -> Result<Vec<Spec>> {
-        let spec = |name: String, argv: &[String], dir: &Path, env: &BTreeMap<String, String>| {
-            let argv = match argv {
-                [line] if line.contains(' ') && !dir.join(line).exists() => words(line),
-                _ => argv.to_vec(),
-            };
-            let env = self.test.env.iter().chain(env).map(|(name, value)| (name.clone(), value.clone())).collect();
-            Spec { name, argv, dir: dir.strip_prefix(&project.root).unwrap_or(dir).to_owned(), env }
-        };
-        if !typed.is_empty() || self.suite.is_empty() {
-            let (argv, dir) =
-                if typed.is_empty() { (&self.test.command[..], &project.dir) } else { (typed, &project.cwd) };
-            return Ok(vec![spec(String::new(), argv, dir, &BTreeMap::new())]);
-        } else if !self.test.command.is_empty() {
-            return Err(Error::new("switchback.toml has both `[test] command` and `[[suite]]`")
-                .hint("make that command a suite too"));
-        }
-        let mut specs: Vec<(Spec, &Suite)> = Vec::new();
-        for suite in &self.suite {
-            let dir = project
-                .dir
-                .join(&suite.dir)
-                .canonicalize()
-                .ok()
-                .filter(|it| it.is_dir() && it.starts_with(&project.root));
-            let dir = dir.ok_or_else(|| {
-                Error::new(format!("the suite's folder `{}` is not in the repository", suite.dir.display()))
-                    .hint("give `dir` from the folder of switchback.toml")
-            })?;
-            let name = suite.name.clone().or(project.relative(&dir).filter(|it| !it.is_empty())).unwrap_or(".".into());
-            let is_taken = specs.iter().any(|(it, _)| it.name == name);
-            specs.push((
-                spec(
-                    if is_taken { format!("{name}#{}", specs.len() + 1) } else { name },
-                    &suite.command,
-                    &dir,
-                    &suite.env,
-                ),
-                suite,
-            ));
-        }
-        let covers = |(spec, suite): &(Spec, &Suite), path: &String| {
-            let local = project.root.join(path);
-            let local = local.strip_prefix(&project.dir).unwrap_or(&local);
-            Path::new(path).starts_with(&spec.dir)
-                || suite
-                    .paths
-                    .iter()
-                    .filter_map(|it| matcher(it).ok())
-                    .any(|it| local.ancestors().any(|above| it.is_match(above)))
-        };
-        if let Some(changed) = changed
-            .filter(|paths| !paths.is_empty() && paths.iter().all(|path| specs.iter().any(|it| covers(it, path))))
-        {
-            specs.retain(|it| changed.iter().any(|path| covers(it, path)));
-        }
-        Ok(specs.into_iter().map(|(spec, _)| spec).collect())
-    }
-}
-
-/// A command that was given as one word: split as a shell would, or left to one if it needs more than that.
-fn words(line: &str) -> Vec<String> {
-    let plain = shlex::split(line).filter(|_| !line.contains(['|', '&', ';', '<', '>', '$', '`', '*', '\n']));
-    plain.unwrap_or_else(|| vec!["sh".into(), "-c".into(), line.into()])
-}
-
-fn command<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    let argv = Vec::<String>::deserialize(deserializer)?;
-    match argv.first() {
-        Some(program) if !program.trim().is_empty() => Ok(argv),
-        _ => Err(de::Error::custom("the command is empty")),
-    }
-}
-
-fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    match f64::deserialize(deserializer)? {
-        seconds @ 0.001..=1e6 => Ok(Some(Duration::from_secs_f64(seconds))),
-        _ => Err(de::Error::custom("expected a number of seconds, above 0 and up to a million")),
-    }
-}
-
-fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
-    match ByteSize::deserialize(deserializer)?.as_u64() {
-        bytes @ 1_000_000.. => Ok(Some(bytes)),
-        _ => Err(de::Error::custom("expected a size of at least 1 MB, with its unit, such as \"2 GiB\"")),
-    }
-}
-
-fn ports<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeSet<NonZeroU16>, D::Error> {
-    let ports = BTreeSet::deserialize(deserializer)?;
-    if ports.len() <= 32 { Ok(ports) } else { Err(de::Error::custom("at most 32 ports can be let through")) }
-}
-
-fn patterns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    let patterns = Vec::<String>::deserialize(deserializer)?;
-    patterns.iter().try_for_each(|pattern| globset::Glob::new(pattern).map(drop)).map_err(de::Error::custom)?;
-    Ok(patterns)
-}
-
-fn matcher(pattern: &str) -> Result<globset::GlobMatcher, globset::Error> {
-    globset::Glob::new(pattern.trim_start_matches("./").trim_end_matches('/')).map(|it| it.compile_matcher())
-}
-
-fn gate<E: de::Error>(name: &str) -> Result<String, E> {
-    let known = GATES.iter().find(|gate| gate.name.eq_ignore_ascii_case(&name.replace('_', "-")));
-    known
-        .map(|gate| gate.name.to_owned())
-        .ok_or_else(|| E::custom(format!("there is no gate `{name}`; `switchback gates` lists them")))
-}
-
-fn levels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, Option<Severity>>, D::Error> {
-    let level = |(name, level): (String, String)| match (gate(&name)?, level.to_lowercase().as_str()) {
-        (name, "reject") => Ok((name, Some(Severity::Reject))),
-        (name, "review") => Ok((name, Some(Severity::Review))),
-        (name, "off") if name != "results" => Ok((name, None)),
-        _ => {
-            Err(de::Error::custom(format!("`{name}` must be \"reject\", \"review\" or, except for `results`, \"off\"")))
-        }
-    };
-    BTreeMap::deserialize(deserializer)?.into_iter().map(level).collect()
-}
-
-fn waivers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Waiver>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Written {
-        id: Option<String>,
-        gate: Option<String>,
-        path: Option<String>,
-        reason: String,
-    }
-    let waiver = |Written { id, gate: name, path, reason }| {
-        if reason.trim().is_empty() || id.is_none() && name.is_none() {
-            return Err(de::Error::custom("a waiver needs a `reason`, and an `id` or a `gate`"));
-        }
-        let path = path.as_deref().map(matcher).transpose().map_err(de::Error::custom)?;
-        Ok(Waiver { id, gate: name.as_deref().map(gate).transpose()?, path, reason })
-    };
-    Vec::deserialize(deserializer)?.into_iter().map(waiver).collect()
 }

@@ -46,7 +46,7 @@ pub fn doctor(
     cancel: &Cancel,
     progress: &dyn Fn(&Check),
 ) -> Result<Diagnosis> {
-    let (config, base) = (Config::read(&workspace.project)?, workspace.pin(cancel)?);
+    let (config, base) = (Config::read(workspace)?, workspace.pin(cancel)?);
     let mut doctor = Doctor { checks: Vec::new(), progress, cancel };
     let shared =
         if base.shared.is_empty() { "nothing".into() } else { text::some(base.shared.iter().map(|it| it.display())) };
@@ -76,6 +76,7 @@ pub fn doctor(
     doctor.attempt("containment", |doctor| doctor.containment(&base, &sandbox));
     drop(sandbox);
 
+    let is_untrusted = config.has_untrusted_command && command.is_empty();
     let spec = config.specs(&workspace.project, command, None)?;
     let limit = config.test.timeout.map_or(Allowance::seconds(30, 60), |time| Allowance { cpu: time, wall: time });
     let plan = Plan::whole(Patience::new(limit, Allowance::seconds(2, 5), Allowance::seconds(60, 120)));
@@ -100,6 +101,16 @@ pub fn doctor(
             let hints: Vec<_> = inside.tests.keys().map(|id| (id.clone(), blame(id))).collect();
             drop(suite);
             doctor.attempt("same-results", |doctor| {
+                if is_untrusted {
+                    let detail = "not tried: it would run a command of switchback.toml outside the sandbox";
+                    doctor.add(
+                        "same-results",
+                        Health::Warning,
+                        detail.into(),
+                        Some("read the file, and run `switchback trust`".into()),
+                    );
+                    return Ok(());
+                }
                 let open =
                     Suite::new(base, spec, Settings { backend: Backend::Portable, open: true, ..settings }, cancel)?;
                 doctor.compare(&inside, &open.run(open.base(), &plan, cancel)?, &hints);

@@ -54,7 +54,7 @@ pub fn exec(
     [stdout, stderr]: [&mut (dyn Write + Send); 2],
     cancel: &Cancel,
 ) -> Result<Executed> {
-    let config = Config::read(&workspace.project)?;
+    let config = Config::read(workspace)?;
     let base = workspace.pin(cancel)?;
     let state =
         options.patch.as_ref().map_or_else(|| Ok(State::of(base.clone())), |patch| State::patched(&base, patch))?;

@@ -4,7 +4,7 @@ use switchback_environment::{Designer, Desk, hidden_input};
 use switchback_events::{Cancel, Error, Finding, Result, Stop, lock, text};
 use switchback_judge::{Baseline, Goal, Judge};
 use switchback_perception::Index;
-use switchback_runners::Suite;
+use switchback_runners::{Report, Suite};
 use switchback_sandbox::Sandbox;
 use switchback_state::{Head, State};
 
@@ -20,7 +20,7 @@ pub fn fix(
     cancel: &Cancel,
     progress: &(dyn Fn(&Run) + Sync),
 ) -> Result<Run> {
-    let orders = Orders { cwd: workspace.project.cwd.clone(), options: options.clone(), build: None };
+    let orders = Orders { cwd: workspace.project.cwd.clone(), options: options.clone(), build: None, heal: None };
     conduct(workspace, &orders, None, cancel, progress)
 }
 
@@ -47,51 +47,62 @@ impl Session<'_> {
     pub(crate) fn fix(&self) -> Result<()> {
         let start = State::of(self.workspace.pin(&self.deadline)?);
         let head = Head::read(&self.workspace.project)?;
-        let mut goal = Goal { tests: self.options.tests.clone(), timeout: self.config.test.timeout, ..Goal::default() };
         self.note_idle_patterns(&start)?;
-        let mut suite = self.suite(&start, self.specs()?, self.workspace.backend)?;
-        let stop = loop {
-            match self.attempt(&suite, &goal) {
-                Ok(Attempt::Ended(stop)) => break stop,
-                Ok(Attempt::NeedsPatience(again)) => goal = again,
-                Ok(Attempt::NeedsPortable) => {
-                    drop(suite);
-                    self.note(
-                        "the tests rename a folder, which an overlay cannot do, so the portable sandbox is used".into(),
-                    )?;
-                    suite = self.suite(&start, self.specs()?, Backend::Portable)?;
-                }
-                // A worker that breaks late does not take away what was found before.
-                Err(error) if !lock(&self.run).changes.is_empty() => {
-                    self.note(format!("the search ended early: {error}"))?;
-                    break Stop::Interrupted;
-                }
-                Err(error) => return Err(error),
-            }
-        };
+        let suite = self.suite(&start, self.specs()?, self.workspace.backend)?;
+        let stop = self.mend(suite, &self.options.tests, &self.options.text)?;
         let run = lock(&self.run).clone();
         let subject = match &run.mended[..] {
             [test] => format!("Fix {}", text::cut(test, 200)),
             tests => format!("Fix {} failing tests", tests.len()),
         };
         let checked: String = run.checked.iter().map(|line| format!("- {line}\n")).collect();
-        let commit = (&run.changes[..], format!("{subject}\n\nChecked by switchback:\n{checked}"));
-        let branch = self.branch(head.as_ref().filter(|_| !run.changes.is_empty()), start.base(), &[commit])?;
+        let message = format!("{subject}\n\nChecked by switchback:\n{checked}\n{}", self.trailer());
+        // The patch of an earlier process may be of files that have changed since.
+        let head = head.filter(|_| !run.changes.is_empty() && start.changed(&run.changes).is_some());
+        let branch =
+            self.branch(head.as_ref(), start.base(), None, &[(start.base().files_after(&run.changes), message)])?;
         let is_asked = |it: &Finding| self.config.approval.review == Some(true) || it.gate == "sensitive";
         self.finish(if run.findings.iter().any(is_asked) { Stop::Waiting } else { stop }, branch)
     }
 
+    /// Searches for a patch that mends `tests`, or with none every red test. `text` is what is known of the bug.
+    pub(crate) fn mend(&self, mut suite: Suite, tests: &[String], text: &str) -> Result<Stop> {
+        let mut goal = Goal { tests: tests.to_vec(), timeout: self.config.test.timeout, ..Goal::default() };
+        loop {
+            match self.attempt(&suite, &goal, text) {
+                Ok(Attempt::Ended(stop)) => return Ok(stop),
+                Ok(Attempt::NeedsPatience(again)) => goal = again,
+                Ok(Attempt::NeedsPortable) => suite = self.portable(suite)?,
+                // A worker that breaks late does not take away what was found before.
+                Err(error) if !lock(&self.run).changes.is_empty() => {
+                    return self.note(format!("the search ended early: {error}")).map(|()| Stop::Interrupted);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    pub(crate) fn needs_portable(&self, suite: &Suite, report: &Report) -> bool {
+        self.workspace.backend == Backend::Auto
+            && report.failures().any(|it| suite.sandbox().needs_portable(&it.1.message))
+    }
+
+    pub(crate) fn portable(&self, suite: Suite) -> Result<Suite> {
+        let start = suite.base().clone();
+        drop(suite);
+        self.note("the tests rename a folder, which an overlay cannot do, so the portable sandbox is used".into())?;
+        self.suite(&start, self.specs()?, Backend::Portable)
+    }
+
     /// Measures the base, and searches.
-    fn attempt(&self, suite: &Suite, goal: &Goal) -> Result<Attempt> {
+    fn attempt(&self, suite: &Suite, goal: &Goal, text: &str) -> Result<Attempt> {
         self.phase(&format!("running `{}`", suite.runner().spec().argv.join(" ")))?;
         let Some(mut baseline) = Baseline::measure(suite, suite.base(), goal, &self.deadline)? else {
             self.note("the run ended before the test suite had run once".into())?;
             return Ok(Attempt::Ended(Stop::OutOfTime));
         };
         baseline.is_noisy = !self.workspace.remember_flaky(&Vec::from_iter(baseline.flaky.iter().cloned()))?.is_empty();
-        let report = &baseline.report;
-        let needs_portable = report.failures().any(|(_, failure)| suite.sandbox().needs_portable(&failure.message));
-        if needs_portable && self.workspace.backend == Backend::Auto {
+        if self.needs_portable(suite, &baseline.report) {
             return Ok(Attempt::NeedsPortable);
         }
         if let Some((_, why)) = baseline.blocked.first() {
@@ -112,7 +123,7 @@ impl Session<'_> {
         let soon = self.deadline.after(self.options.time / 10);
         two_outcomes(suite, &baseline, &index, &soon)?.into_iter().try_for_each(|text| self.note(text))?;
         let log = |event| self.log(event);
-        let desk = &Desk::new(suite.base().base(), self.options.seed, self.options.fresh, &log);
+        let desk = &self.desk(suite.base().base(), &log);
         let guests = self.guests(suite.sandbox())?;
         if baseline.targets.is_empty() {
             match self.reproduce(suite, &baseline, &index, desk, guests.as_ref(), goal)? {
@@ -121,7 +132,7 @@ impl Session<'_> {
             }
             self.log_baseline(suite, &baseline)?;
         }
-        let (guard, rules, text) = (self.guard(&baseline)?, self.config.rules(), &self.options.text);
+        let (guard, rules) = (self.guard(&baseline)?, self.config.rules());
         let judge = &Judge::new(suite, &baseline, &guard, &rules);
         let quest = Quest { judge, index: &index, desk, guests: guests.as_ref(), text, assignment: None };
         let (searching, doubting) = (self.deadline.child(), self.deadline.child());

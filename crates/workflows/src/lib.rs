@@ -14,8 +14,8 @@
 //! This is the one crate of switchback that other programs may depend on. Link it statically, as Cargo does by
 //! default: the sandbox starts the program's own executable again as its helper, and takes over before `main`.
 //!
-//! Invariant: nothing here prints, and only the methods called `apply` write the user's files, besides
-//! a plan or results at a path that the user names.
+//! Invariant: nothing here prints, and only [`init`] and the methods called `apply` write the user's files, besides
+//! a plan, a report or results at a path that the user names.
 
 mod arena;
 mod batch;
@@ -29,10 +29,13 @@ mod doctor;
 mod drift;
 mod exec;
 mod fix;
+mod heal;
+mod init;
 mod locate;
 mod run;
 mod score;
 mod session;
+mod story;
 mod verify;
 mod workbench;
 mod workers;
@@ -44,18 +47,25 @@ pub use blueprint::{Blueprint, Imports, Part, blueprint};
 pub use build::{BuildOptions, build};
 pub use check::{CheckOptions, Measures, check};
 pub use code::{Map, MapOptions, Mention, Places, Question, Renaming, map, rename, symbol};
+pub use config::{Defaults, settings_schema};
 pub use decide::{Ruling, decide};
 pub use doctor::{Check, Diagnosis, Health, doctor};
 pub use drift::{DriftOptions, Point, drift};
 pub use exec::{ExecOptions, Executed, exec};
 pub use fix::{FixOptions, fix};
+pub use heal::{Forge, HealOptions, PublishOptions, Published, heal, publish};
+pub use init::{InitOptions, Initialized, TriedSuite, init};
 pub use locate::{LocateOptions, Location, Suspect, locate};
 pub use run::{Checkpoint, Place, RedTest, Run, Stage, Stats, Status};
 pub use score::{Score, score};
 pub use session::{ResumeOptions, resume};
-pub use switchback_events::{Cancel, Decision, Error, Finding, Result, Severity, Stop, Subject, Waiting};
+pub use story::{Audit, audit, report};
+pub use switchback_events::{
+    Cancel, Cause, Culprit, Decision, Error, Finding, Healing, Remedy, Result, Severity, Stop, Subject, Waiting,
+};
 pub use switchback_perception::{Measured, Skipped};
 pub use switchback_sandbox::Backend;
+pub use switchback_state::Applied;
 pub use switchback_workers::Change;
 pub use verify::{AddedTest, GateEntry, GateMap, Verdict, Verification, VerifyOptions, gates, verify};
 pub use workbench::{Position, ShellRun, TestRun, Workbench};

@@ -5,7 +5,9 @@ mod ledger;
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
-use switchback_events::{Action, Decision, Error, Event, FileChange, Finding, Red, Result, Stop, Subject, Waiting};
+use switchback_events::{
+    Action, Decision, Error, Event, FileChange, Finding, Healing, Red, Remedy, Result, Stop, Subject, Waiting,
+};
 use switchback_state::patch;
 use switchback_store::{Entry, Store};
 
@@ -39,6 +41,8 @@ pub struct Run {
     pub remaining: Vec<RedTest>,
     /// What the judge established.
     pub checked: Vec<String>,
+    /// The gates that did not apply, each with the reason.
+    pub unchecked: Vec<String>,
     /// What keeps the patch from being called a fix.
     pub findings: Vec<Finding>,
     /// Where the search looked, most suspect first.
@@ -57,6 +61,8 @@ pub struct Run {
     /// What a person has to decide, and what people have decided.
     pub waiting: Option<Waiting>,
     pub decisions: Vec<Decision>,
+    /// What [`crate::heal`] has found.
+    pub heal: Option<Healing>,
     #[serde(skip)]
     pub(crate) changes: Vec<FileChange>,
     #[serde(skip)]
@@ -85,6 +91,8 @@ pub enum Status {
     Review,
     /// A build has made its plan, which is all that was asked.
     Planned,
+    /// The branch of a `heal` is green because it undoes a commit.
+    Reverted,
 }
 
 #[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
@@ -140,7 +148,7 @@ impl Run {
         !self.changes.is_empty() && self.status != Status::NotFixed
     }
 
-    fn new(entry: &Entry) -> Self {
+    pub(crate) fn new(entry: &Entry) -> Self {
         Self {
             run: entry.id.clone(),
             status: Status::Running,
@@ -155,6 +163,7 @@ impl Run {
             mended: Vec::new(),
             remaining: Vec::new(),
             checked: Vec::new(),
+            unchecked: Vec::new(),
             findings: Vec::new(),
             looked: Vec::new(),
             closest: None,
@@ -166,6 +175,7 @@ impl Run {
             checkpoints: Vec::new(),
             waiting: None,
             decisions: Vec::new(),
+            heal: None,
             changes: Vec::new(),
             ledger: Ledger::default(),
             orders: None,
@@ -177,10 +187,15 @@ impl Run {
         // Asked first, so that a run which ends meanwhile is not taken for a killed one.
         let (mut run, alive) = (Self::new(entry), store.is_running(entry));
         store.replay(entry, steps, &mut |elapsed, event| run.absorb(elapsed, event))?;
-        if run.status == Status::Running && !alive {
-            run.status = Status::Interrupted;
-        }
+        run.settle(alive);
         Ok(run)
+    }
+
+    /// A log that has not ended, and that no process is writing, is of a run that was killed.
+    pub(crate) fn settle(&mut self, is_alive: bool) {
+        if self.status == Status::Running && !is_alive {
+            self.status = Status::Interrupted;
+        }
     }
 
     pub(crate) fn absorb(&mut self, elapsed: Duration, event: Event) {
@@ -195,6 +210,7 @@ impl Run {
             }
             Event::Resumed { orders } => {
                 self.phase.clear();
+                self.heal = None;
                 (self.status, self.orders) = (Status::Running, serde_json::from_value(orders).ok());
                 (self.stop, self.error, self.waiting, self.ledger.blocked) = (None, None, None, None);
             }
@@ -215,6 +231,8 @@ impl Run {
                 self.waiting = None;
                 self.decisions.push(decision);
             }
+            Event::Healed(healing) => self.heal = Some(healing),
+            Event::Applied { .. } => {}
             Event::Phase { text } => self.phase = text,
             Event::Baseline { command, red: tests, .. } => (self.command, self.remaining) = (command, red(tests)),
             Event::Suspects { nodes, .. } => {
@@ -247,7 +265,7 @@ impl Run {
             Event::Best(best) => {
                 let is_for_review = self.plan.is_none() && best.remaining.is_empty() && !best.findings.is_empty();
                 self.waiting = is_for_review.then(|| Waiting::new(Subject::Patch, best.state.0, "the patch".into()));
-                self.findings = best.findings;
+                (self.findings, self.unchecked) = (best.findings, best.unchecked);
                 self.patch = patch::text(&best.files);
                 self.files = best.files.iter().map(|file| file.path.clone()).collect();
                 self.mended = best.mended.iter().map(ToString::to_string).collect();
@@ -259,6 +277,9 @@ impl Run {
                 self.status = match (self.changes.is_empty() && self.ledger.standing.is_empty(), is_whole) {
                     _ if stop == Stop::Waiting => Status::Review,
                     _ if stop == Stop::Planned => Status::Planned,
+                    _ if self.heal.as_ref().is_some_and(|it| it.remedy.is_some_and(Remedy::is_revert)) => {
+                        Status::Reverted
+                    }
                     (true, _) if stop == Stop::NothingToFix => Status::NothingToFix,
                     (true, _) => Status::NotFixed,
                     (false, true) if !self.findings.is_empty() => Status::Review,

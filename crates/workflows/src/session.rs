@@ -5,20 +5,20 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use switchback_environment::{Assignment, Desk, Environment, Setup};
-use switchback_events::{Cancel, Error, Event, FileChange, Red, Result, Stop, lock, text};
+use switchback_environment::{Assignment, Desk, Environment, Past, Setup};
+use switchback_events::{Cancel, Error, Event, Red, Result, Stop, lock, text};
 use switchback_judge::{Baseline, Guard, Judge, Law};
 use switchback_perception::Index;
 use switchback_runners::{Spec, Suite};
 use switchback_sandbox::Sandbox;
 use switchback_search::{Budget, Tuning, VALUES, search};
-use switchback_state::{Base, Head, State};
+use switchback_state::{Base, Files, Head, State};
 use switchback_store::Writer;
 use switchback_workers::Worker;
 
 use crate::config::Config;
 use crate::workspace::caveats;
-use crate::{Backend, BuildOptions, FixOptions, Run, Status, Workspace};
+use crate::{Backend, BuildOptions, FixOptions, HealOptions, Run, Status, Workspace};
 
 /// For the runs of one repository.
 const LARGEST_STORE: u64 = 1 << 30;
@@ -32,6 +32,7 @@ pub(crate) struct Orders {
     pub(crate) cwd: PathBuf,
     pub(crate) options: FixOptions,
     pub(crate) build: Option<BuildOptions>,
+    pub(crate) heal: Option<HealOptions>,
 }
 
 /// The options of `switchback resume`: limits for the whole run, in place of those that it had.
@@ -53,8 +54,10 @@ pub(crate) struct Session<'a> {
     pub(crate) deadline: Cancel,
     writer: Writer<'a>,
     pub(crate) run: Mutex<Run>,
-    /// Calls of an earlier process that this one counts again, as it meets their recorded replies.
+    /// Calls of an earlier process that this one counts again, as it meets their recorded replies. `past` keeps
+    /// the paid ones within the limit.
     replayed: usize,
+    past: Option<Past>,
     progress: Progress<'a>,
 }
 
@@ -78,7 +81,8 @@ pub fn resume(
     progress: &(dyn Fn(&Run) + Sync),
 ) -> Result<Run> {
     let is_over = matches!(run.status, Status::Fixed | Status::NothingToFix)
-        || run.status == Status::Review && run.plan.is_none();
+        || run.status == Status::Review && run.plan.is_none()
+        || run.status == Status::Reverted && run.stop == Some(Stop::Fixed);
     let mut orders = match run.orders.clone() {
         _ if is_over => return Ok(run.clone()),
         Some(orders) => orders,
@@ -102,7 +106,7 @@ pub(crate) fn conduct(
     cancel: &Cancel,
     progress: Progress<'_>,
 ) -> Result<Run> {
-    let (began, options, config) = (Instant::now(), &orders.options, Config::read(&workspace.project)?);
+    let (began, options, config) = (Instant::now(), &orders.options, Config::read(workspace)?);
     let stats = earlier.map(|it| it.stats.clone()).unwrap_or_default();
     let workers = options.workers(&workspace.project, &config, stats.cost.unwrap_or_default())?;
     switchback_search::policy(&options.policy)?;
@@ -115,9 +119,12 @@ pub(crate) fn conduct(
     };
     let (run, deadline) =
         (Run::read(&store, &writer.entry, true)?, cancel.after(options.time.saturating_sub(writer.elapsed())));
-    let replayed = stats.cached_calls + if orders.build.is_none() { stats.worker_calls } else { 0 };
+    let replayed = stats.cached_calls + stats.worker_calls;
+    let mut past = earlier.map(|_| Past::new(options.max_calls.saturating_sub(stats.worker_calls)));
+    past.iter_mut().try_for_each(|past| store.replay(&writer.entry, true, &mut |_, event| past.absorb(event)))?;
+    let run = run.into();
     let session =
-        Session { workspace, options, config, workers, cancel, deadline, writer, run: run.into(), replayed, progress };
+        Session { workspace, options, config, workers, cancel, deadline, writer, run, replayed, past, progress };
     let stored = serde_json::to_value(orders).unwrap_or_default();
     session.log(match earlier {
         Some(_) => Event::Resumed { orders: stored },
@@ -130,6 +137,8 @@ pub(crate) fn conduct(
             seconds: options.time.as_secs_f64(),
             max_calls: options.max_calls,
             orders: stored,
+            by: workspace.project.user(),
+            version: env!("CARGO_PKG_VERSION").into(),
         },
     })?;
     if forgotten > 0 {
@@ -137,7 +146,12 @@ pub(crate) fn conduct(
             .note(format!("the run store was over 1 GiB, so it forgot the oldest {}", text::count(forgotten, "run")))?;
     }
     session.phase("pinning the work tree")?;
-    match orders.build.as_ref().map_or_else(|| session.fix(), |it| session.build(it)) {
+    let outcome = match (&orders.build, &orders.heal) {
+        (Some(build), _) => session.build(build),
+        (_, Some(heal)) => session.heal(heal),
+        _ => session.fix(),
+    };
+    match outcome {
         Ok(()) => {}
         // Whatever was cut short may have ended in an error of its own.
         Err(_) if session.deadline.is_cancelled() => session.finish(Stop::OutOfTime, None)?,
@@ -168,6 +182,12 @@ impl Session<'_> {
         let suite = Suite::starting_at(start.clone(), specs, self.config.sandbox(backend), &self.deadline)?;
         caveats(start.base(), suite.sandbox()).into_iter().try_for_each(|text| self.note(text))?;
         Ok(suite)
+    }
+
+    pub(crate) fn desk<'a>(&'a self, base: &Base, log: &'a (dyn Fn(Event) -> Result<()> + Sync)) -> Desk<'a> {
+        let mut desk = Desk::new(base, self.options.seed, self.options.fresh, log);
+        desk.past = self.past.as_ref();
+        desk
     }
 
     /// Where agents work, if there are any.
@@ -216,25 +236,36 @@ impl Session<'_> {
         self.log(Event::Baseline { state: state.id(), command, green: report.green().count(), red })
     }
 
-    /// A patch without a branch is still a result, so a failure here is only a note.
+    /// A patch without a branch is still a result, so a failure here is only a note. By default it is named for the run.
     pub(crate) fn branch(
         &self,
         head: Option<&Head>,
         base: &Base,
-        commits: &[(&[FileChange], String)],
+        name: Option<&str>,
+        commits: &[(Files, String)],
     ) -> Result<Option<String>> {
         let Some(head) = head.filter(|_| !commits.is_empty()) else { return Ok(None) };
         // The user may have checked out, or added to, the branch of a run that is resumed.
-        let name = format!("switchback/{}", self.writer.entry.id);
+        let own = format!("switchback/{}", self.writer.entry.id);
         let write = |name: String| head.branch(base, &name, commits).map(|()| name);
-        match write(name.clone()).or_else(|error| write(format!("{name}-{}", commits.len())).or(Err(error))) {
+        let first = write(name.map_or(own.clone(), |it| format!("switchback/{it}")));
+        match first.or_else(|error| write(format!("{own}-{}", commits.len())).or(Err(error))) {
             Ok(name) => Ok(Some(name)),
             Err(error) => self.note(format!("no branch was made: {error}")).map(|()| None),
         }
     }
 
+    /// A commit's last line, by which `audit --expect` can tell that the log up to here has not been rewritten.
+    pub(crate) fn trailer(&self) -> String {
+        format!("Switchback-Log: {} {}\n", self.writer.entry.id, self.writer.head())
+    }
+
     pub(crate) fn finish(&self, stop: Stop, branch: Option<String>) -> Result<()> {
-        let stop = if stop == Stop::OutOfTime && self.cancel.is_cancelled() { Stop::Interrupted } else { stop };
+        let stop = match stop {
+            Stop::OutOfTime if self.cancel.is_cancelled() => Stop::Interrupted,
+            Stop::OutOfMoney if lock(&self.run).stats.worker_calls >= self.options.max_calls => Stop::OutOfCalls,
+            stop => stop,
+        };
         self.log(Event::Finished { stop, branch })
     }
 

@@ -155,10 +155,10 @@ impl Sides {
         let base = workspace.pin(cancel)?;
         let live = State::of(base.clone());
         let (config, before, after, commit, opaque) = match &options.patch {
-            Some(patch) => (Config::read(project)?, live, State::patched(&base, patch)?, None, Vec::new()),
+            Some(patch) => (Config::read(workspace)?, live, State::patched(&base, patch)?, None, Vec::new()),
             None => {
                 let Revision { commit, state, opaque } = Revision::read(&base, options.base.as_deref())?;
-                (Config::of(&state)?, state, live, Some(commit), opaque)
+                (Config::of(workspace, &state)?, state, live, Some(commit), opaque)
             }
         };
         let files: Vec<_> = before.differences(&after).into_iter().map(str::to_owned).chain(opaque.clone()).collect();

@@ -102,7 +102,7 @@ impl<'a> Workbench<'a> {
 
     /// The work tree as it is now becomes the current state.
     pub fn fork(&self, cancel: &Cancel) -> Result<Position> {
-        let (config, start) = (Config::read(&self.workspace.project)?, State::of(self.workspace.pin(cancel)?));
+        let (config, start) = (Config::read(self.workspace)?, State::of(self.workspace.pin(cancel)?));
         let (id, mut shelf) = (name(&start), lock(&self.shelf));
         if !shelf.states.contains_key(&id) {
             let fork =
@@ -219,7 +219,7 @@ impl<'a> Workbench<'a> {
         Ok(Verification { files, ..Verification::default() }.with(judgement, &[]))
     }
 
-    /// Writes a state into the work tree: all of it or, if one of its files has changed there, none.
+    /// Writes a state into the work tree: all of it or, if it conflicts with what has changed there, none.
     pub fn apply(&self, state: Option<&str>) -> Result<()> {
         let written = switchback_state::apply(&self.workspace.project.root, &self.find(state)?.1.file_changes());
         written.map(drop).map_err(|error| error.hint("fork again, and make the edits there"))

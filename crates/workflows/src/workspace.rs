@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use switchback_events::{Cancel, Context, Digest, Error, Result, TestId, text};
+use switchback_events::{Cancel, Context, Digest, Error, Event, Result, TestId, text};
 use switchback_sandbox::Sandbox;
 use switchback_state::{Applied, Base, Project, evict, remove_tree};
-use switchback_store::Store;
+use switchback_store::{Entry, Store};
 
 use crate::{Backend, Run};
 
@@ -17,6 +17,8 @@ const LARGEST_CACHE: u64 = 10 << 30;
 
 /// How long a test is remembered as flaky.
 const FLAKY_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+
+const ELSEWHERE: &str = "set SWITCHBACK_HOME to a folder outside the project that you can write";
 
 /// What [`Workspace::gc`] removed.
 #[derive(Debug, Clone, serde::Serialize)]
@@ -77,6 +79,10 @@ impl Workspace {
     /// The run whose id starts with `prefix`, or the latest.
     pub fn run(&self, prefix: Option<&str>) -> Result<Run> {
         let store = self.store()?;
+        Run::read(&store, &self.entry(&store, prefix)?, true)
+    }
+
+    pub(crate) fn entry(&self, store: &Store, prefix: Option<&str>) -> Result<Entry> {
         let wanted = prefix.unwrap_or_default().trim().trim_start_matches("switchback/").to_lowercase();
         let mut found = store.runs()?;
         found.retain(|entry| entry.id.starts_with(&wanted));
@@ -88,7 +94,7 @@ impl Workspace {
             (Some(prefix), []) => {
                 Err(Error::new(format!("there is no run `{prefix}` in {root}")).hint("`switchback runs` lists them"))
             }
-            (None, [entry, ..]) | (_, [entry]) => Run::read(&store, entry, true),
+            (None, [entry, ..]) | (_, [entry]) => Ok(entry.clone()),
             (Some(prefix), _) => {
                 Err(Error::new(format!("`{prefix}` could be {}", text::some(found.iter().map(|it| &it.id))))
                     .hint("give more of the id"))
@@ -96,9 +102,14 @@ impl Workspace {
         }
     }
 
-    /// Writes a run's patch into the work tree: all of it or, if one of its files has changed since, none. Returns
-    /// whether anything had to be written.
+    /// Writes a run's patch into the work tree: all of it or, if it conflicts with what has changed since, none.
+    /// Returns whether anything had to be written.
     pub fn apply(&self, run: &Run) -> Result<bool> {
+        self.apply_and_list(run).map(|it| !it.written.is_empty())
+    }
+
+    /// The same, and says which files were written and which were merged.
+    pub fn apply_and_list(&self, run: &Run) -> Result<Applied> {
         if !run.can_apply() {
             let what = if run.changes.is_empty() { "has no patch" } else { "has a patch that was rejected" };
             return Err(
@@ -107,13 +118,19 @@ impl Workspace {
         }
         let by_hand = || {
             format!(
-                "run `switchback fix` again, or merge the patch yourself: `switchback diff {} | git apply`",
+                "run `switchback fix` again, or merge the patch yourself: `switchback diff {} | git apply --reject`",
                 run.run
             )
         };
-        switchback_state::apply(&self.project.root, &run.changes)
-            .map(|applied| applied == Applied::Written)
-            .map_err(|error| error.hint(by_hand()))
+        let store = self.store()?;
+        let applied =
+            switchback_state::apply(&self.project.root, &run.changes).map_err(|error| error.hint(by_hand()))?;
+        // The log of a run that is still going is not ours to write.
+        if !applied.written.is_empty() && !store.is_running(&run.entry) {
+            let event = Event::Applied { by: self.project.user(), merged: applied.merged.clone() };
+            let _ = store.reopen(&run.entry).and_then(|it| it.append(&event));
+        }
+        Ok(applied)
     }
 
     /// Adds to the tests that have been seen to be flaky here, and returns them all.
@@ -131,14 +148,20 @@ impl Workspace {
         Ok(known.into_keys().collect())
     }
 
+    /// The file that lists the versions of `switchback.toml` which the user has trusted.
+    pub(crate) fn trust_list(&self) -> Result<PathBuf> {
+        Ok(self.prepare(&self.state)?.join("trusted"))
+    }
+
     /// The folder for a run's plan and design doc.
     pub(crate) fn shelf(&self, run: &str) -> Result<PathBuf> {
         self.prepare(&self.state.join("files").join(run))
     }
 
-    /// The folder for one batch's clone, and by default its results.
+    /// The folder for one batch's clone, and by default its results. A batch does not pin the folder that it is
+    /// started in, so that may be the home folder.
     pub(crate) fn batches(&self, name: Digest) -> Result<PathBuf> {
-        self.prepare(&self.state.join("batches").join(name.to_string()))
+        create(&self.state.join("batches").join(name.to_string()))
     }
 
     /// All that could tell of other versions of the project than `base`: git's history, earlier runs, and other copies.
@@ -186,17 +209,21 @@ impl Workspace {
         Ok(Arc::new(base))
     }
 
-    /// Creates one of switchback's own folders. It holds the user's code, so it is theirs alone.
+    /// Creates one of switchback's own folders, which no pin of the work tree may take in.
     fn prepare(&self, dir: &Path) -> Result<PathBuf> {
-        let elsewhere = "set SWITCHBACK_HOME to a folder outside the project that you can write";
         let existing = dir.ancestors().find_map(|dir| dir.canonicalize().ok());
         if existing.is_some_and(|it| it.starts_with(&self.project.root)) {
             return Err(Error::new(format!("switchback's own folder {} would be inside the work tree", dir.display()))
-                .hint(elsewhere));
+                .hint(ELSEWHERE));
         }
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(dir).and_then(|()| dir.canonicalize());
-        made.map_err(|cause| Error::new(format!("cannot create {}", dir.display())).cause(cause).hint(elsewhere))
+        create(dir)
     }
+}
+
+/// It holds the user's code, so it is theirs alone.
+fn create(dir: &Path) -> Result<PathBuf> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(dir).and_then(|()| dir.canonicalize());
+    made.map_err(|cause| Error::new(format!("cannot create {}", dir.display())).cause(cause).hint(ELSEWHERE))
 }
 
 /// The ways in which tests do not see, or are not kept from, what the user would expect.

@@ -39,8 +39,7 @@ impl Environment<'_> {
         let purpose = intent.map_or(Purpose::Diagnose, Purpose::Rewrite);
         let brief =
             Brief { index, situation, node, purpose, plan: plan.as_ref(), text, budget, asked, guests, assignment };
-        let reply = desk.call(worker, (id, brief.digest(), sample), cancel, |call| brief.put_to(worker, call));
-        Ok(reply.map(|reply| match reply {
+        Ok(desk.brief(worker, &brief, sample, cancel).map(|(reply, origin)| match reply {
             Reply::Fatal(error) => Outcome::Broken(error),
             Reply::Fault(error) => Outcome::Invalid(error.message),
             Reply::Unaffordable => Outcome::Unaffordable,
@@ -51,7 +50,7 @@ impl Environment<'_> {
             Reply::Ask(_) => Outcome::Repeat,
             Reply::Text(_) => Outcome::Offers(Vec::new()),
             Reply::Proposals(proposals) => {
-                self.offer(state, node, proposals, (!worker.is_metered()).then_some(FIRST_HURRY))
+                self.offer(state, node, (proposals, origin), (!worker.is_metered()).then_some(FIRST_HURRY))
             }
             Reply::Hypotheses(hypotheses) => Outcome::Leads(self.adopt(&brief, worker, hypotheses)),
         }))

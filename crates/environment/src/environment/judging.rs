@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use switchback_events::{Cancel, Event, Result, lock, text};
+use switchback_events::{Best, Cancel, Event, Result, StateId, lock, text};
 use switchback_judge::Verdict;
 use switchback_runners::Allowance;
 use switchback_state::State;
@@ -65,26 +65,30 @@ impl Environment<'_> {
     pub(super) fn finish(&self, accepted: &State, cancel: &Cancel) -> Result<Outcome> {
         let (judge, base) = (self.setup.judge, &self.setup.judge.baseline.state);
         // A feature may well have more than its tests need.
-        let mut forms =
-            if self.setup.assignment.is_some() { vec![accepted.clone()] } else { self.smallest(accepted, cancel)? };
-        forms.insert(0, format(judge.suite, base, &forms[0])?);
-        forms.dedup_by_key(|it| it.id());
-        for form in forms.iter().take_while(|it| it.id() != accepted.id() && !cancel.is_cancelled()) {
+        let mut forms = if self.setup.assignment.is_some() {
+            vec![(accepted.clone(), accepted.id())]
+        } else {
+            self.smallest(accepted, cancel)?
+        };
+        forms.insert(0, (format(judge.suite, base, &forms[0].0)?, forms[0].1));
+        forms.dedup_by_key(|it| it.0.id());
+        for (form, from) in forms.iter().take_while(|it| it.0.id() != accepted.id() && !cancel.is_cancelled()) {
             if let Verdict::Accepted(best) = judge.verdict(form, cancel)?
                 && best.remaining.is_empty()
             {
-                self.log(Event::Best(best))?;
+                self.log(Event::Best(Best { from: Some(*from), ..best }))?;
                 break;
             }
         }
         Ok(Outcome::Fixed)
     }
 
-    /// The most trusted rival of a fix and the fix itself, each without what the tests do not need.
-    fn smallest(&self, accepted: &State, cancel: &Cancel) -> Result<Vec<State>> {
+    /// The most trusted rival of a fix and the fix itself, each without what the tests do not need, and with the
+    /// tested state that it is made from.
+    fn smallest(&self, accepted: &State, cancel: &Cancel) -> Result<Vec<(State, StateId)>> {
         let (judge, base) = (self.setup.judge, &self.setup.judge.baseline.state);
         let Some(parent) = lock(&self.tree).situations.get(&base.id()).cloned() else {
-            return Ok(vec![accepted.clone()]);
+            return Ok(vec![(accepted.clone(), accepted.id())]);
         };
         let soon = cancel.after(Duration::from_secs(20) + judge.baseline.report.elapsed * 10);
         let passes = |state: &State| {
@@ -101,8 +105,8 @@ impl Environment<'_> {
                 .note(format!("the tests do not need {}, so the patch is shrunk", text::count(had - has, "change")))?;
         }
         let chosen = self.choose(&small, accepted, &soon)?;
-        let chosen = if chosen.id() == small.id() { chosen } else { shrink(self.index, base, &chosen, &passes)? };
-        Ok(vec![chosen, small])
+        let rival = (chosen.id() != small.id()).then(|| shrink(self.index, base, &chosen, &passes)).transpose()?;
+        Ok(rival.map(|it| (it, chosen.id())).into_iter().chain([(small, accepted.id())]).collect())
     }
 
     /// The most trusted of the states that pass. `small` stands for `accepted`.

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use switchback_events::{Cancel, Digest, Edit, Event, Frame, NodeId, ProposalId, Result, StateId, lock};
+use switchback_events::{Cancel, Digest, Edit, Event, Frame, NodeId, Origin, ProposalId, Result, StateId, lock};
 use switchback_perception::Found;
 use switchback_runners::Allowance;
-use switchback_state::State;
+use switchback_state::{State, patch};
 use switchback_syntax::{Kind, Language, Source};
 use switchback_workers::Proposal;
 
@@ -26,6 +26,7 @@ pub(super) struct Pending {
     pub(super) parent: StateId,
     pub(super) node: Found,
     pub(super) proposal: Proposal,
+    origin: Arc<Origin>,
     hurry: Option<Allowance>,
     is_retry: bool,
     /// The other proposals for its node, if they can be compiled together.
@@ -37,17 +38,17 @@ impl Environment<'_> {
         &self,
         parent: StateId,
         node: &Found,
-        proposals: Vec<Proposal>,
+        (proposals, origin): (Vec<Proposal>, Origin),
         hurry: Option<Allowance>,
     ) -> Outcome {
         let compiles = self.setup.judge.suite.runner().compiles();
         let batch = (compiles && hurry.is_some()).then(|| Arc::new(Batch::new(&proposals)));
-        let (mut tree, id) = (lock(&self.tree), node.id());
+        let (mut tree, id, origin) = (lock(&self.tree), node.id(), Arc::new(origin));
         let offer = |proposal: Proposal| {
             let size = proposal.size + jitter(self.setup.desk.seed, &proposal.edits);
-            let offer = Offer { proposal: name(parent, &id, &proposal.edits), size };
-            let pending =
-                Pending { parent, node: node.clone(), proposal, hurry, is_retry: false, batch: batch.clone() };
+            let offer = Offer { proposal: ProposalId::of(parent, &id, &proposal.edits), size };
+            let (node, origin, batch) = (node.clone(), origin.clone(), batch.clone());
+            let pending = Pending { parent, node, proposal, origin, hurry, is_retry: false, batch };
             tree.pending.insert(offer.proposal, pending);
             offer
         };
@@ -123,7 +124,13 @@ impl Environment<'_> {
         let batch = pending.batch.as_ref().filter(|_| !is_retry);
         let (finding, cached) = self.look(&candidate, batch.map(|it| (&**it, &proposal.edits[..])), cancel)?;
         if !is_retry {
-            self.log_test(&candidate, (pending.parent, pending.node.id()), proposal, &finding, cached)?;
+            self.log_test(
+                &candidate,
+                (&parent.state, pending.node.id()),
+                (proposal, &pending.origin),
+                &finding,
+                cached,
+            )?;
         }
         let Finding::Slow { promising } = finding else {
             return self.conclude(&candidate, pending.node.id(), &proposal.label, finding);
@@ -171,7 +178,8 @@ impl Environment<'_> {
         };
         let candidate = Candidate { parent: &parent, node: None, state: &state, hurry: None };
         let (finding, cached) = self.look(&candidate, None, cancel)?;
-        self.log_test(&candidate, (origin.id(), node.clone()), &proposal, &finding, cached)?;
+        let both = Origin { merged: Some((ours.state.id(), theirs.state.id())), ..Origin::default() };
+        self.log_test(&candidate, (origin, node.clone()), (&proposal, &both), &finding, cached)?;
         self.conclude(&candidate, node.clone(), &proposal.label, finding)
     }
 
@@ -198,8 +206,8 @@ impl Environment<'_> {
     fn log_test(
         &self,
         candidate: &Candidate<'_>,
-        (parent, node): (StateId, NodeId),
-        proposal: &Proposal,
+        (parent, node): (&State, NodeId),
+        (proposal, origin): (&Proposal, &Origin),
         finding: &Finding,
         cached: bool,
     ) -> Result<()> {
@@ -208,8 +216,9 @@ impl Environment<'_> {
             Finding::Better(advance) => advance.signs.mended,
             _ => candidate.parent.mended,
         };
-        let (label, edits) = (proposal.label.clone(), proposal.edits.clone());
-        self.log(Event::Tested { state: candidate.state.id(), parent, node, label, edits, mended, cached })
+        let (label, edits, origin) = (proposal.label.clone(), proposal.edits.clone(), origin.clone());
+        let (state, diff) = (candidate.state.id(), patch::text(&parent.changes_to(candidate.state)));
+        self.log(Event::Tested { state, parent: parent.id(), node, label, edits, mended, cached, diff, origin })
     }
 
     fn conclude(
@@ -276,15 +285,8 @@ pub(super) fn shape(state: &State) -> Digest {
     Digest::of(state.changes().iter().map(|it| shape(&it.path)))
 }
 
-fn describe(edits: &[Edit]) -> impl Iterator<Item = Vec<u8>> {
-    edits.iter().flat_map(|edit| [format!("{} {:?}", edit.path, edit.range).into_bytes(), edit.text.clone()])
-}
-
-fn name(parent: StateId, node: &NodeId, edits: &[Edit]) -> ProposalId {
-    ProposalId(Digest::of(describe(edits).chain([parent.0.bytes().to_vec(), node.to_string().into_bytes()])))
-}
-
 /// A little more size, drawn from the seed, which orders edits that are otherwise equal.
 fn jitter(seed: u64, edits: &[Edit]) -> f64 {
-    (Digest::of(describe(edits).chain([seed.to_le_bytes().to_vec()])).number() % 1000) as f64 / 50_000.0
+    (Digest::of(edits.iter().flat_map(Edit::parts).chain([seed.to_le_bytes().to_vec()])).number() % 1000) as f64
+        / 50_000.0
 }

@@ -105,3 +105,23 @@ fn places(text: &str) -> Vec<Place> {
     }
     places
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_issues_and_traces_give_names_with_weights_below_one() {
+        let samples = [
+            "`Cart.total` is wrong\n<!-- x -->\n```\nFile \"a/b.py\", line 3, in total\nValueError: no\n```\n",
+            "2026-01-01T00:00:00.1Z Exception\n\tat a.b.C.run(C.java:7)\n    at async f (src\\x.mjs:1:2)\nsrc/lib.rs#L3",
+        ];
+        switchback_fuzz::fuzz(&samples, 2000, |text| {
+            let clues = Clues::of(&crate::rank::gist::gist(text).0);
+            assert!(
+                clues.names.values().all(|it| (0.0..1.0).contains(it))
+                    && clues.places.iter().all(|it| !it.path.is_empty())
+            );
+        });
+    }
+}

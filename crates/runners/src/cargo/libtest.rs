@@ -307,3 +307,31 @@ fn explanation(printed: &str, reason: &str) -> String {
     let parts = [reason, words, place, before].map(str::trim);
     text::cut(&parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"), 4000)
 }
+
+#[cfg(test)]
+mod tests {
+    use switchback_sandbox::Output;
+
+    use super::*;
+    use crate::cargo::build::Build;
+
+    #[test]
+    fn fuzzed_output_names_no_place_outside_the_repository() {
+        let samples = [
+            "ok a\nfailed: why\nmore t\nignored b\nok src/lib.rs - f (line 3)\n",
+            "test t ... \nthread 't' (7) panicked at src/lib.rs:2:5:\nno\nstack backtrace:\n  at ../b/src/x.rs:1:1\nFAILED\n",
+            r#"{"reason":"compiler-message","message":{"level":"error","rendered":"error\n --> src/lib.rs:1:2","children":[],"spans":[{"file_name":"src/lib.rs","byte_start":1,"byte_end":2,"suggested_replacement":"x"}]}}"#,
+        ];
+        let (root, workspace) = (Path::new("/root"), Path::new("a"));
+        switchback_fuzz::fuzz(&samples, 2000, |text| {
+            let mut log = Log::default();
+            text.lines().for_each(|line| _ = log.take(line, |it| example(it).is_some() || it.ends_with('t')));
+            assert!(explanation(printed_by("t", text), "").len() < 4100);
+            assert!(
+                frames(text, root, workspace).iter().all(|it| !it.path.starts_with('/') && !it.path.starts_with("../"))
+            );
+            let build = Build::read(&Output { exit: Exit::Code(101), text: text.into() }, &[], root, workspace);
+            assert!(!matches!(build, Build::Ready(_)));
+        });
+    }
+}

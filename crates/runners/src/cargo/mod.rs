@@ -20,6 +20,7 @@ use crate::runner::Kind;
 use crate::{Plan, Report, Runner, Spec, Status, TestResult};
 
 pub(crate) const KIND: Kind = Kind {
+    markers: &["Cargo.toml"],
     named_in: |spec| {
         spec.runs("cargo") && ["test", "t", "nextest"].iter().any(|it| spec.runs(it))
             || spec.argv.iter().any(|word| word.contains("cargo test"))

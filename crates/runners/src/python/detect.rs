@@ -25,10 +25,12 @@ pub(super) fn evidence(start: &State, spec: &Spec) -> u8 {
 
 /// Fills in the command, if the user gave none: the right Python, and then `args`.
 pub(super) fn complete(start: &State, view: &mut View<'_>, mut spec: Spec, args: &[&str]) -> Result<Spec> {
-    if !spec.argv.is_empty() {
+    let (root, path) = (&start.base().project.root, spec.var("PATH").unwrap_or_default());
+    if let Some(program) = spec.argv.first() {
+        let named = environment(start, &spec).filter(|_| program.contains('/'));
+        spec.env.extend(named.map(|it| ("PATH".into(), format!("{}/bin:{path}", it.display()))));
         return Ok(spec);
     }
-    let (root, path) = (&start.base().project.root, spec.var("PATH").unwrap_or_default());
     let dir = root.join(&spec.dir);
     let folders = || dir.ancestors().take_while(|folder| folder.starts_with(root));
     let named =

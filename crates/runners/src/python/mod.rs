@@ -15,7 +15,10 @@ use self::session::{End, Session};
 use crate::runner::Kind;
 use crate::{Allowance, Mode, Patience, Plan, Report, Runner, Spec, TestResult};
 
+const MARKERS: &[&str] = &["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "manage.py"];
+
 pub(crate) const PYTEST: Kind = Kind {
+    markers: MARKERS,
     named_in: |spec| spec.argv.iter().any(|word| word.contains("pytest") || word.ends_with("py.test")),
     evidence: detect::evidence,
     set_up: |start, view, spec| {
@@ -24,6 +27,7 @@ pub(crate) const PYTEST: Kind = Kind {
 };
 
 pub(crate) const UNITTEST: Kind = Kind {
+    markers: MARKERS,
     named_in: |spec| {
         let is_script =
             |word: &String| word.ends_with(".py") && word.rsplit('/').next().is_some_and(|it| it.contains("test"));

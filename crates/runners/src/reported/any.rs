@@ -22,6 +22,7 @@ const BUILDERS: &[(&str, &str)] = &[
 ];
 
 pub(crate) const JAVA: Kind = Kind {
+    markers: &["pom.xml", "build.gradle", "build.gradle.kts"],
     named_in: |spec| ["mvn", "mvnw", "gradle", "gradlew"].iter().any(|it| spec.runs(it)),
     evidence: |start, spec| u8::from(spec.argv.is_empty() && builder(start, spec).is_some()),
     set_up: |start, _, mut spec| {

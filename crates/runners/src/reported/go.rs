@@ -16,6 +16,7 @@ use crate::{Spec, Status, TestResult};
 const KEPT: usize = 16 << 10;
 
 pub(crate) const KIND: Kind = Kind {
+    markers: &["go.mod"],
     named_in: |spec| spec.runs("go") && spec.runs("test"),
     evidence: |start, spec| u8::from(spec.argv.is_empty() && spec.read(start, "go.mod").is_some()),
     set_up: |_, view, mut spec: Spec| {
@@ -73,7 +74,7 @@ struct Account {
     end: Option<Event>,
 }
 
-fn read(job: &mut Job<'_, '_>) -> Result<()> {
+pub(super) fn read(job: &mut Job<'_, '_>) -> Result<()> {
     let (mut accounts, mut builds) = (BTreeMap::<_, Account>::new(), HashMap::<_, String>::new());
     for line in std::mem::take(&mut job.lines) {
         // Before Go 1.24, a build's failure is not JSON.

@@ -15,6 +15,7 @@ use crate::{Spec, Status, TestResult};
 const MANAGERS: &[&str] = &["npm", "pnpm", "yarn"];
 
 pub(crate) const KIND: Kind = Kind {
+    markers: &["package.json"],
     named_in: |spec| ["node", "npx", "jest", "vitest"].iter().chain(MANAGERS).any(|it| spec.runs(it)),
     evidence: |start, spec| u8::from(spec.argv.is_empty() && default_command(start, spec).is_some()),
     set_up: |start, _, mut spec| {
@@ -63,7 +64,7 @@ fn default_command(start: &State, spec: &Spec) -> Option<&'static str> {
     }
 }
 
-static NODE: Dialect = Dialect {
+pub(super) static NODE: Dialect = Dialect {
     prepare: |command, job| {
         let reporter = job.view.port().join("reporter.mjs");
         let options = format!("{} --test-reporter={reporter:?}", job.spec.var("NODE_OPTIONS").unwrap_or_default());
@@ -151,7 +152,13 @@ fn record(job: &mut Job<'_, '_>, test: Test) {
 
 fn read_json(job: &mut Job<'_, '_>) -> Result<()> {
     let text = job.fetch(r#"cat "$1""#, &[&job.scratch.clone()])?;
-    let report: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
+    read_results(job, &text);
+    Ok(())
+}
+
+/// Jest's report, whose form Vitest has too.
+pub(super) fn read_results(job: &mut Job<'_, '_>, text: &str) {
+    let report: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
     let list = |value: &serde_json::Value| value.as_array().cloned().unwrap_or_default();
     let words = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
     for file in list(&report["testResults"]) {
@@ -184,5 +191,4 @@ fn read_json(job: &mut Job<'_, '_>) -> Result<()> {
             );
         }
     }
-    Ok(())
 }

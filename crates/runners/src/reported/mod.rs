@@ -2,6 +2,8 @@
 //! and how to read it.
 
 pub(crate) mod any;
+#[cfg(test)]
+mod fuzzed;
 pub(crate) mod go;
 pub(crate) mod javascript;
 mod junit;

@@ -110,10 +110,28 @@ fn git_applies_every_patch() {
 fn apply_writes_all_or_nothing() {
     let root = tree(&[("a", "1"), ("b", "changed meanwhile")]);
     let change = |path: &str| FileChange { path: path.into(), created: false, before: "1".into(), after: "2".into() };
-    assert!(apply(root.path(), &[change("a"), change("b")]).unwrap_err().message.starts_with("b changed"));
+    assert_eq!(apply(root.path(), &[change("a"), change("b")]).unwrap_err().cause.unwrap(), "b:1 has changed");
     assert_eq!(fs::read(root.path().join("a")).unwrap(), b"1");
-    assert_eq!(apply(root.path(), &[change("a")]), Ok(Applied::Written));
-    assert_eq!(apply(root.path(), &[change("a")]), Ok(Applied::AlreadyThere));
+    assert_eq!(apply(root.path(), &[change("a")]).unwrap().written, ["a"]);
+    assert_eq!(apply(root.path(), &[change("a")]), Ok(Applied::default()));
+}
+
+#[test]
+fn apply_merges_with_later_changes_or_names_the_line() {
+    let lines = |text: &str| text.replace(' ', "\r\n");
+    let (before, after) = (lines("a b c d e f g h ").into(), lines("a A A b c d e F g h ").into());
+    let change = [FileChange { path: "f".into(), created: false, before, after }];
+    for (now, then) in [
+        ("0 a b c d e f g H ", Ok("0 a A A b c d e F g H ")),
+        ("a b c d e F g H ", Ok("a A A b c d e F g H ")),
+        ("a b c d e ff g h ", Err("f:6 has changed")),
+    ] {
+        let root = tree(&[("f", &lines(now))]);
+        let outcome = apply(root.path(), &change).map(|it| it.merged).map_err(|it| it.cause.unwrap());
+        assert_eq!(outcome, then.map(|_| vec!["f".into()]).map_err(String::from));
+        assert_eq!(fs::read_to_string(root.path().join("f")).unwrap(), lines(then.unwrap_or(now)));
+        assert!(then.is_err() || apply(root.path(), &change) == Ok(Applied::default()));
+    }
 }
 
 #[test]
@@ -132,4 +150,23 @@ fn a_pin_of_a_settled_tree_still_sees_each_kind_of_change() {
     assert_eq!(after("d/c", "3"), "d/a=2 d/b= d/c=3");
     assert_eq!(after(".gitignore", "b\n"), "d/a=2 d/c=3");
     assert_eq!(after(".git/info/exclude", "c\n"), "d/a=2");
+}
+
+#[test]
+fn fuzzed_patches_are_refused_or_stay_inside_the_repository() {
+    let (root, pins) = (tree(&[("a", "1\n2\n3\n"), ("d/b", "x\r\n")]), tree(&[]));
+    let base = pin(root.path(), &pins);
+    let samples = [
+        "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1,3 +1,3 @@\n 1\n-2\n+4\n 3\n",
+        "--- d/b\r\n+++ d/b\r\n@@ -1 +1 @@\r\n-x\r\n+y\r\n",
+        "diff --git a/a b/d/c\nsimilarity index 100%\nrename from a\nrename to d/c\n",
+        "diff --git a/n b/n\nnew file mode 100755\n--- /dev/null\n+++ b/n\n@@ -0,0 +1 @@\n+new\n\\ No newline at end of file\n",
+    ];
+    switchback_fuzz::fuzz(&samples, 100, |text| {
+        let Ok(state) = State::patched(base.base(), text.as_bytes()) else { return };
+        for edit in state.changes() {
+            assert!(edit.path.split('/').all(|it| !["", ".", "..", ".git"].contains(&it)));
+        }
+        assert_eq!(state.changes().is_empty(), patch::text(&state.file_changes()).is_empty());
+    });
 }

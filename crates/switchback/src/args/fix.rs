@@ -3,18 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use switchback_workflows::{FixOptions, Result};
+use switchback_workflows::{Defaults, FixOptions, Result, Workspace};
 
 use super::{Args, LONGEST_ISSUE, Workers, description, seconds};
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  switchback fix
-  switchback fix --apply -- uv run pytest tests/unit
-  switchback fix --model anthropic/claude-sonnet-4-5 --max-calls 10
-  switchback fix --model openai/local --base-url http://127.0.0.1:8080/v1
-  switchback fix --issue bug.md --model openai/gpt-5-mini --model openai/gpt-5 --max-cost 0.50
-  switchback fix --agent 'aider --yes-always --message-file \"$SWITCHBACK_TASK_FILE\"' --max-calls 4")]
 pub(crate) struct FixArgs {
     /// What you know about the bug
     text: Option<String>,
@@ -50,7 +43,7 @@ pub(crate) struct SearchArgs {
     /// Do not try the built-in repair templates
     #[arg(long)]
     no_templates: bool,
-    /// Time for the whole run [default: 300; for `build`, 1800]
+    /// Time for the whole run [default: 300; for `heal`, 900; for `build`, 1800]
     #[arg(long, value_name = "SECS", value_parser = seconds)]
     time: Option<Duration>,
     /// The most calls to models, a worker command and agents [default: 50; for `build`, 150]
@@ -74,8 +67,9 @@ pub(crate) struct SearchArgs {
 }
 
 impl FixArgs {
-    pub(crate) fn resolve(&self, args: &Args) -> Result<FixOptions> {
-        let mut options = self.search.for_fix(args);
+    /// `time` is the default, in seconds.
+    pub(crate) fn resolve(&self, workspace: &Workspace, args: &Args, time: u64) -> Result<FixOptions> {
+        let mut options = self.search.resolve(workspace, args, time, FixOptions::default().max_calls)?;
         options.text = description(&args.dir, &self.text, &self.issue, LONGEST_ISSUE)?;
         options.tests = self.tests.clone();
         Ok(options)
@@ -83,38 +77,43 @@ impl FixArgs {
 }
 
 impl SearchArgs {
-    pub(crate) fn for_fix(&self, args: &Args) -> FixOptions {
+    pub(crate) fn for_fix(&self, workspace: &Workspace, args: &Args) -> Result<FixOptions> {
         let usual = FixOptions::default();
-        self.resolve(args, usual.time, usual.max_calls)
+        self.resolve(workspace, args, usual.time.as_secs(), usual.max_calls)
     }
 
-    pub(crate) fn for_build(&self, args: &Args) -> FixOptions {
-        self.resolve(args, Duration::from_secs(1800), 150)
+    pub(crate) fn for_build(&self, workspace: &Workspace, args: &Args) -> Result<FixOptions> {
+        self.resolve(workspace, args, 1800, 150)
     }
 
-    /// `time` and `calls` are the defaults.
-    fn resolve(&self, args: &Args, time: Duration, calls: usize) -> FixOptions {
-        let mut options = FixOptions::default();
-        options.servers = !args.no_servers;
-        options.command = self.command.clone();
-        options.templates = !self.no_templates;
-        options.worker_command = self.workers.worker_cmd.clone();
-        options.model = self.workers.model.first().cloned();
-        options.more_models = self.workers.model.iter().skip(1).cloned().collect();
-        options.prices = self.price.clone();
-        options.max_cost = self.max_cost;
-        options.agent = self.agent.clone();
-        options.acp_agent = self.acp_agent.clone();
-        options.agent_timeout = self.workers.worker_timeout;
-        options.fresh = self.fresh;
-        options.base_url = self.workers.base_url.clone();
-        options.worker_timeout = self.workers.worker_timeout.unwrap_or(options.worker_timeout);
-        options.time = self.time.unwrap_or(time);
-        options.max_calls = self.max_calls.unwrap_or(calls);
-        options.policy = self.policy.clone().unwrap_or(options.policy);
-        options.seed = self.seed.unwrap_or(options.seed);
-        options.jobs = self.jobs.map_or(options.jobs, usize::from);
-        options
+    pub(crate) fn names_a_worker(&self) -> bool {
+        [self.workers.model.first(), self.workers.worker_cmd.as_ref(), self.agent.as_ref(), self.acp_agent.as_ref()]
+            .iter()
+            .any(Option::is_some)
+    }
+
+    /// `time` and `calls` are for when no flag and no setting gives them.
+    fn resolve(&self, workspace: &Workspace, args: &Args, time: u64, calls: usize) -> Result<FixOptions> {
+        let (mut usual, mut flags) = (FixOptions::default(), Defaults::default());
+        (usual.time, usual.max_calls) = (Duration::from_secs(time), calls);
+        usual.servers = !args.no_servers;
+        usual.command = self.command.clone();
+        usual.prices = self.price.clone();
+        usual.fresh = self.fresh;
+        usual.seed = self.seed.unwrap_or(usual.seed);
+        flags.templates = self.no_templates.then_some(false);
+        flags.model = Some(self.workers.model.clone()).filter(|it| !it.is_empty());
+        flags.base_url = self.workers.base_url.clone();
+        flags.worker_cmd = self.workers.worker_cmd.clone();
+        flags.worker_timeout = self.workers.worker_timeout;
+        flags.agent = self.agent.clone();
+        flags.acp_agent = self.acp_agent.clone();
+        flags.time = self.time;
+        flags.max_calls = self.max_calls;
+        flags.max_cost = self.max_cost;
+        flags.policy = self.policy.clone();
+        flags.jobs = self.jobs.and_then(|it| usize::from(it).try_into().ok());
+        workspace.options(usual, &flags).and_then(|it| self.workers.address_fits(it.model.as_ref()).map(|()| it))
     }
 }
 

@@ -22,10 +22,11 @@ fn a_batch_isolates_failures_keeps_its_total_and_resumes() {
     let run = |calls: &str| {
         let ran = project.run(&[
             "--json",
+            // As in the home folder, switchback's own is below this one.
+            "-C..",
             "batch",
-            "../tasks.jsonl",
-            "--out",
-            "../out",
+            "tasks.jsonl",
+            "--out=out",
             "--no-templates",
             "--worker-cmd",
             &worker,

@@ -20,6 +20,7 @@ const ALLOWED: &[(&str, &str)] = &[
     ("state", ""),
     ("store", ""),
     ("events", ""),
+    ("fuzz", ""),
 ];
 
 #[test]

@@ -51,6 +51,11 @@ impl Project {
     }
 
     pub(crate) fn commit(&self) {
+        self.commit_as("Start");
+    }
+
+    /// Returns the commit's hash.
+    pub(crate) fn commit_as(&self, subject: &str) -> String {
         self.git(&["add", "--all"]);
         self.git(&[
             "-c",
@@ -61,8 +66,9 @@ impl Project {
             "--quiet",
             "--allow-empty",
             "-m",
-            "Start",
+            subject,
         ]);
+        self.git(&["rev-parse", "HEAD"]).trim().into()
     }
 
     pub(crate) fn write(&self, path: &str, content: impl AsRef<[u8]>) {
@@ -85,6 +91,7 @@ impl Project {
         let mut command = Command::new(program);
         command.current_dir(&self.root).env("SWITCHBACK_HOME", self.beside("home"));
         command.env("PATH", format!("{0}:{1}:{0}/../go/bin", tools().display(), std::env::var("PATH").unwrap()));
+        command.env("XDG_CONFIG_HOME", self.beside("config"));
         command.env("JUNIT", fs::read_to_string(tools().with_file_name("junit")).unwrap_or_default().trim());
         command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1").env("NO_PROXY", "127.0.0.1");
         // Which servers a machine happens to have must not change a test.
@@ -187,6 +194,14 @@ impl Project {
 
     pub(crate) fn store(&self) -> PathBuf {
         fs::read_dir(self.beside("home/state")).unwrap().next().unwrap().unwrap().path().join("runs.sqlite")
+    }
+
+    /// Runs SQL on the run store.
+    pub(crate) fn sql(&self, script: &str) {
+        fs::write(self.beside("script.sql"), script).unwrap();
+        let python = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.executescript(open(sys.argv[2]).read()); db.close()";
+        let ran = Ran::of(self.program("python").args(["-c", python]).args([self.store(), self.beside("script.sql")]));
+        assert_eq!(ran.status, 0, "{}", ran.stderr);
     }
 
     /// The logged steps of all runs, as JSON.

@@ -60,17 +60,18 @@ impl Worker for AgentWorker {
         ))
     }
 
+    fn preview_errand(&self, Errand { path, source, intent, context, .. }: &Errand<'_>) -> String {
+        mask(&format!(
+            "Write the file {path}, from the top of the repository, and no other.\n{context}\n\nThe task:\n{intent}\n\n{source}"
+        ))
+    }
+
     /// It writes its answer to a file, and all else that it does is thrown away.
     fn consult(&self, errand: &Errand<'_>, call: &Call<'_>) -> Answer {
-        let Errand { path, source, intent, context, copy: Some(copy), .. } = *errand else {
-            return Reply::Text(String::new()).into();
-        };
-        let task = format!(
-            "Write the file {path}, from the top of the repository, and no other.\n{context}\n\nThe task:\n{intent}\n\n{source}"
-        );
+        let Errand { path, copy: Some(copy), .. } = *errand else { return Reply::Text(String::new()).into() };
         let written = || {
             let mut view = copy.view()?;
-            let trouble = self.run(&mut view, &mask(&task), (errand.task, path), call)?;
+            let trouble = self.run(&mut view, &self.preview_errand(errand), (errand.task, path), call)?;
             let text = view.made()?.into_iter().find(|it| it.0 == path).map(|it| text::of(&it.1));
             let text = text.filter(|_| !call.cancel.is_cancelled()).map(Reply::Text);
             Ok(text.or(trouble).unwrap_or(Reply::Text(String::new())))

@@ -219,23 +219,35 @@ impl Worker for ModelWorker {
     }
 
     fn preview(&self, request: &Request<'_>) -> String {
-        let [system, shared, own] = prompt(request);
-        format!("{system}\n\n{}\n", mask(&(shared + &own)))
+        whole(prompt(request))
+    }
+
+    fn preview_errand(&self, errand: &Errand<'_>) -> String {
+        whole(errand_prompt(errand))
     }
 
     fn consult(&self, errand: &Errand<'_>, call: &Call<'_>) -> Answer {
-        let (system, what) = match errand.task {
-            "plan" => ("You plan software work in small steps.", "The project"),
-            "review" => ("You check other people's code.", "The patch"),
-            _ => ("You check other people's code.", "The code"),
-        };
-        let shared = format!("The task:\n{}\n\n{what}:\n```\n{}```\n\n", errand.intent, errand.source);
-        let answer = self.converse([system, &shared, errand.context], 0, call);
+        let [system, shared, own] = errand_prompt(errand);
+        let answer = self.converse([&system, &shared, &own], 0, call);
         match &answer.reply {
             Reply::Text(text) if errand.task == "reproduce" => Answer { reply: Reply::Text(tests_in(text)), ..answer },
             _ => answer,
         }
     }
+}
+
+fn whole([system, shared, own]: [String; 3]) -> String {
+    format!("{system}\n\n{}\n", mask(&(shared + &own)))
+}
+
+fn errand_prompt(errand: &Errand<'_>) -> [String; 3] {
+    let (system, what) = match errand.task {
+        "plan" => ("You plan software work in small steps.", "The project"),
+        "review" => ("You check other people's code.", "The patch"),
+        _ => ("You check other people's code.", "The code"),
+    };
+    let shared = format!("The task:\n{}\n\n{what}:\n```\n{}```\n\n", errand.intent, errand.source);
+    [system.into(), shared, errand.context.into()]
 }
 
 /// The system's part, the part that every sample for this node has, and the rest. What changes least comes first, so

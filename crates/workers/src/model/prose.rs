@@ -79,7 +79,15 @@ fn unfenced(answer: &str, name: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use switchback_events::{Edit, Result};
+    use switchback_sandbox::View;
+    use switchback_syntax::Source;
+
     use super::*;
+    use crate::reply::interpret;
+    use crate::{Files, Reply, Request};
 
     const CODE: &str = "def f():\n    return g('</think>')\n";
 
@@ -99,6 +107,70 @@ mod tests {
             assert_eq!(code_in(answer_in(&reply.replace('@', CODE)), "f"), CODE, "{reply}");
         }
         assert_eq!(answer_in(&format!("<think>Perhaps\n```\n{CODE}```")), "");
+    }
+
+    #[test]
+    fn a_fuzzed_reply_is_refused_or_gives_edits_that_apply_and_parse() {
+        struct Alone(Arc<Source>);
+        impl Files for Alone {
+            fn read(&self, path: &str) -> Option<Arc<[u8]>> {
+                self.source(path).map(|it| it.bytes.clone())
+            }
+            fn source(&self, path: &str) -> Option<Arc<Source>> {
+                (path == self.0.path).then(|| self.0.clone())
+            }
+            fn defining(&self, _: &str) -> Vec<String> {
+                Vec::new()
+            }
+            fn lend(&self, _: &mut dyn FnMut(&mut View<'_>) -> Result<()>) -> Result<Vec<Edit>> {
+                Ok(Vec::new())
+            }
+        }
+        for (path, file, new) in [
+            (
+                "a.py",
+                "class C:\r\n\tdef f(self):\r\n\t\treturn 1\r\n",
+                "import os\n\ndef g(): pass\n\n@x\ndef f(self):\n    \"\"\"a\n  b\"\"\"\n    return 2\n",
+            ),
+            ("a.rs", "impl C {\n    fn f() -> u8 { 1 }\n}\n", "use a::b;\n/// Doc.\nfn f() -> u8 {\n    2\n}\n"),
+            ("a.ts", "export const f = () => 1;\n", "import { a } from 'a';\nexport const f = () => `2\n`;\n"),
+            ("a.go", "package a\n\nfunc f() int { return 1 }\n", "import \"os\"\n\nfunc f() int {\n\treturn 2\n}\n"),
+            ("A.java", "class A {\n  int f() { return 1; }\n}\n", "import a.B;\nint f() {\n  return 2;\n}\n"),
+        ] {
+            let files = &Alone(Source::parse(path, file.as_bytes().into()).unwrap().into());
+            let (source, lines) = (&*files.0, &Default::default());
+            let node = source.nodes.iter().find(|it| it.name() == "f").unwrap();
+            let fenced = format!("<think>hm</think>Here it is:\n```\n{new}```\n1. It is wrong.");
+            let edits = serde_json::json!({ "edits": [{ "old": "1", "source": "2" }, { "after": node.symbol, "source": new.replace('f', "h") }] });
+            let samples = [new, &fenced, &edits.to_string(), r#"{"hypotheses":[{"cause":"a","symbols":["f"]},"b"]}"#];
+            switchback_fuzz::fuzz(&samples, 150, |text| {
+                let (failure, context) = Default::default();
+                let mut request = Request {
+                    source,
+                    node,
+                    lines,
+                    failures: &[],
+                    failure,
+                    context,
+                    text: "",
+                    intent: "",
+                    plan: None,
+                    diagnose: true,
+                    is_building: text.len() % 2 == 0,
+                    files,
+                };
+                assert!(matches!(interpret(&request, "", text), Reply::Hypotheses(it) if it.len() <= 8));
+                request.diagnose = false;
+                let code = code_in(answer_in(text), "f");
+                match interpret(&request, "", &code) {
+                    // The environment checks edits that come as JSON.
+                    Reply::Proposals(all) if !code.trim_start_matches('\u{feff}').trim_start().starts_with('{') => {
+                        assert!(all.iter().all(|it| source.parses_after(&it.edits)))
+                    }
+                    _ => assert!(text != new && text != fenced),
+                }
+            });
+        }
     }
 
     #[test]

@@ -9,28 +9,28 @@ use switchback_state::Base;
 use super::Step;
 
 /// What most of the latest subjects do.
-pub(super) struct Convention {
+pub(crate) struct Convention {
     lead: Lead,
     is_lower: bool,
     has_stop: bool,
 }
 
-/// `@` stands for the part of the code.
-type Lead = &'static str;
+/// For a feature, and for a fix. `@` stands for the part of the code.
+type Lead = [&'static str; 2];
 
 /// The first that more than half of the subjects match is the repository's.
 const LEADS: &[(&str, Lead)] = &[
-    (r"^(feat|fix|chore|docs|refactor|test|perf|build|ci|style)\(.*?\)!?: ", "feat(@): "),
-    (r"^(feat|fix|chore|docs|refactor|test|perf|build|ci|style)(\(.*?\))?!?: ", "feat: "),
-    (r"^(ENH|BUG|DOC|MAINT|TST|FIX|API|MNT):? ", "ENH: "),
-    (r"^:\w+: ", ":sparkles: "),
-    (r"^\p{Extended_Pictographic}\S* ", "✨ "),
-    (r"^\[[\w/. -]+\] ", "[@] "),
-    (r"^[\w/.,-]+: ", "@: "),
+    (r"^(feat|fix|chore|docs|refactor|test|perf|build|ci|style)\(.*?\)!?: ", ["feat(@): ", "fix(@): "]),
+    (r"^(feat|fix|chore|docs|refactor|test|perf|build|ci|style)(\(.*?\))?!?: ", ["feat: ", "fix: "]),
+    (r"^(ENH|BUG|DOC|MAINT|TST|FIX|API|MNT):? ", ["ENH: ", "BUG: "]),
+    (r"^:\w+: ", [":sparkles: ", ":bug: "]),
+    (r"^\p{Extended_Pictographic}\S* ", ["✨ ", "🐛 "]),
+    (r"^\[[\w/. -]+\] ", ["[@] "; 2]),
+    (r"^[\w/.,-]+: ", ["@: "; 2]),
 ];
 
 impl Convention {
-    pub(super) fn of(base: &Base) -> Self {
+    pub(crate) fn of(base: &Base) -> Self {
         static PATTERNS: LazyLock<Vec<Regex>> =
             LazyLock::new(|| LEADS.iter().map(|it| Regex::new(it.0).expect("a valid pattern")).collect());
         let subjects: Vec<_> = base.history().into_iter().take(50).map(|it| it.subject).collect();
@@ -39,17 +39,14 @@ impl Convention {
         let lead = PATTERNS.iter().position(|lead| mostly(&|it| lead.is_match(it))).or(is_linted.then_some(1));
         let rest = |subject: &str| lead.map_or(subject.into(), |at| PATTERNS[at].replace(subject, "").into_owned());
         let is_lower = is_linted || mostly(&|it| rest(it).starts_with(char::is_lowercase));
-        Self { lead: lead.map_or("", |at| LEADS[at].1), is_lower, has_stop: mostly(&|it| it.ends_with('.')) }
+        Self { lead: lead.map_or([""; 2], |at| LEADS[at].1), is_lower, has_stop: mostly(&|it| it.ends_with('.')) }
     }
 
-    pub(super) fn message(&self, step: &Step, solution: &Solution) -> String {
-        let written = solution.files.iter().map(|it| &it.path).filter(|it| !solution.tests.contains(it));
-        let path = step.files.iter().chain(written).next().map_or("", |it| it.rsplit_once('.').map_or(it, |it| it.0));
-        let part = path
-            .rsplit('/')
-            .find(|it| !["__init__", "mod", "lib", "index", "main", "src"].contains(it))
-            .unwrap_or("core");
-        let mut letters = step.title.trim_end_matches('.').chars();
+    /// The subject of a commit that changes `path`.
+    pub(crate) fn subject(&self, title: &str, path: &str, is_fix: bool) -> String {
+        let stem = path.rsplit_once('.').map_or(path, |it| it.0);
+        let part = stem.rsplit('/').find(|it| !["__init__", "mod", "lib", "index", "main", "src"].contains(it));
+        let mut letters = title.trim_end_matches('.').chars();
         let first = letters.next().unwrap_or_default();
         // An acronym or a name from the code keeps its case.
         let is_word = letters.as_str().split(' ').next().is_some_and(|it| it.chars().all(char::is_lowercase));
@@ -58,15 +55,15 @@ impl Convention {
             true => first.to_lowercase().to_string(),
             false => first.to_uppercase().to_string(),
         };
+        let lead = self.lead[usize::from(is_fix)].replace('@', part.unwrap_or("core"));
+        format!("{lead}{first}{}{}", letters.as_str(), if self.has_stop { "." } else { "" })
+    }
+
+    pub(super) fn message(&self, step: &Step, solution: &Solution) -> String {
+        let written = solution.files.iter().map(|it| &it.path).filter(|it| !solution.tests.contains(it));
         let list = |items: &[String]| String::from_iter(items.iter().map(|it| format!("- {it}\n")));
-        let subject = format!(
-            "{}{first}{}{}",
-            self.lead.replace('@', part),
-            letters.as_str(),
-            if self.has_stop { "." } else { "" }
-        );
         let parts = [
-            subject,
+            self.subject(&step.title, step.files.iter().chain(written).next().map_or("", String::as_str), false),
             step.goal.clone(),
             list(&step.criteria),
             format!("Checked by switchback:\n{}", list(&solution.checked)),

@@ -374,6 +374,17 @@ mod tests {
     }
 
     #[test]
+    fn a_fuzzed_plan_is_refused_or_has_steps() {
+        switchback_fuzz::fuzz(&[PLAN], 2000, |text| {
+            let Ok(plan) = Plan::parse(text) else { return };
+            assert!(
+                !plan.steps.is_empty()
+                    && plan.steps.iter().all(|it| !it.slug(1).is_empty() && !it.render(1).is_empty())
+            );
+        });
+    }
+
+    #[test]
     fn each_mistake_is_named_with_its_line() {
         for (old, new, line, said) in [
             ("Goal: sums.", "After: 3", 3, "cycle: \"Add\" comes after \"Show\" comes after \"Add\""),

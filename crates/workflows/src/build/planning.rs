@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
-use switchback_environment::{Desk, Situation};
+use switchback_environment::Situation;
 use switchback_events::{Context, Error, NodeId, Result, Subject, lock, text};
 use switchback_judge::Baseline;
 use switchback_perception::{Focus, Index, grounding, map};
@@ -60,16 +60,18 @@ impl Session<'_> {
         };
         flag_open_decisions(&orders.spec, &mut steps);
         code::finished((), &self.deadline)?;
-        std::fs::write(&path, HEAD.to_owned() + render(&steps).trim_end() + "\n").map_err(|cause| {
-            Error::new(format!("cannot write the plan {}", path.display()))
-                .cause(cause)
-                .hint("name a file in a folder that you can write")
-        })?;
+        switchback_state::write_whole(&path, format!("{HEAD}{}\n", render(&steps).trim_end()).as_bytes()).map_err(
+            |cause| {
+                Error::new(format!("cannot write the plan {}", path.display()))
+                    .cause(cause)
+                    .hint("name a file in a folder that you can write")
+            },
+        )?;
         Ok((Plan::read(&path)?, path))
     }
 
     /// Writes a file that is kept with the run.
-    pub(super) fn keep(&self, name: &str, text: &str) -> Result<PathBuf> {
+    pub(crate) fn keep(&self, name: &str, text: &str) -> Result<PathBuf> {
         let path = self.shelf()?.join(name);
         std::fs::write(&path, text).context(format_args!("cannot write {}", path.display())).map(|()| path)
     }
@@ -118,7 +120,7 @@ impl Session<'_> {
             Errand { task: "plan", path: AGENTS_FILE, source: design, intent: spec, context, ..Errand::default() };
         let (node, log) =
             (NodeId { path: "plan.md".into(), symbol: "checkpoints".into(), nth: 0 }, |event| self.log(event));
-        let desk = Desk::new(tree.base(), self.options.seed, self.options.fresh, &log);
+        let desk = self.desk(tree.base(), &log);
         for worker in self.workers.iter().filter(|it| it.is_metered()) {
             for sample in (0..TRIES).take_while(|_| self.calls_left() > 0 && !self.deadline.is_cancelled()) {
                 match desk.errand(&**worker, (&node, &errand, sample), (tree, guests), &self.deadline)? {

@@ -116,7 +116,7 @@ impl<'a> Site<'a> {
             });
         }
         let log = |event| self.log(event);
-        let desk = &Desk::new(start.base(), session.options.seed, session.options.fresh, &log);
+        let desk = &session.desk(start.base(), &log);
         let red = match self.freeze(step, &brief, start, &mut assignment, desk)? {
             Ok(red) => red,
             Err(why) => return Ok(Err(Obstacle::before_any_code(why))),
@@ -152,7 +152,8 @@ impl<'a> Site<'a> {
                 }
             };
             let whole = best.clone().filter(|it| it.remaining.is_empty());
-            let Some((best, state)) = whole.and_then(|it| Some((it.clone(), with_files(&red.state, &it)?))) else {
+            let Some((best, state)) = whole.and_then(|it| Some((it.clone(), with_files(self.suite, &red.state, &it)?)))
+            else {
                 *lock(&self.memory).calls.entry(key).or_insert(used) += had - session.calls_left();
                 let closest = lock(&self.memory).closest.take();
                 return Ok(Err(Obstacle::of_search(
@@ -179,11 +180,16 @@ impl<'a> Site<'a> {
             let findings: Vec<Finding> = [held.debt, held.best.findings.clone(), asked].concat();
             let is_spent = assignment.spent.iter().any(|it| it.id() == held.state.id());
             if findings.iter().all(|it| it.severity == Severity::Review) && !is_spent && !cancel.is_cancelled() {
-                let (files, Best { mut mended, checked, .. }) = (before.changes_to(&held.state), held.best);
+                let from = held.best.from.or(Some(held.best.state));
+                let (files, Best { mut mended, checked, mut unchecked, .. }) =
+                    (before.changes_to(&held.state), held.best);
                 let is_group = |id: &TestId| red.report.tests.get(id).is_some_and(|it| it.group);
                 mended.retain(|id| !is_group(id));
+                let is_of = |line: &str, gate: &Gate| line.split(':').next() == Some(gate.name);
+                unchecked.retain(|it| !GATES.iter().any(|gate| is_set_aside(gate) && is_of(it, gate)));
                 let (state, tests) = (self.name(&held.state), assignment.tests);
-                let solution = Solution { checkpoint: key, state, files, tests, mended, checked, findings };
+                let solution =
+                    Solution { checkpoint: key, state, files, tests, mended, checked, findings, from, unchecked };
                 session.log(Event::Solved(solution.clone()))?;
                 return Ok(Ok(Link { solution, state: held.state }));
             }
@@ -318,7 +324,7 @@ impl<'a> Site<'a> {
 }
 
 /// The state that the judge has accepted, as a descendant of the one that the search began in.
-fn with_files(start: &State, best: &Best) -> Option<State> {
-    let whole = State::of(start.base().clone()).changed(&best.files)?;
+fn with_files(suite: &Suite, start: &State, best: &Best) -> Option<State> {
+    let whole = suite.base().changed(&best.files)?;
     start.changed(&start.changes_to(&whole))
 }

@@ -1,0 +1,9 @@
+- id: switchback-check
+  name: switchback check
+  description: Stops new breaches of layers, new cycles, debt over budget and secrets. It needs switchback on the path.
+  # Status 3 asks for a review, as a new dependency does, and a commit is how it gets one.
+  entry: sh -c 'switchback check --base HEAD "$@" || [ $? = 3 ]' --
+  language: system
+  pass_filenames: false
+  always_run: true
+  stages: [pre-commit]

@@ -1,0 +1,62 @@
+//! What earlier processes of a run have found and paid for. It comes from the log, so it outlasts every cache.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde::Deserialize;
+use switchback_events::{Action, Digest, Event, Exchange, NodeId, ProposalId};
+use switchback_state::State;
+use switchback_workers::Reply;
+
+use crate::{Miss, Outcome};
+
+#[derive(Default)]
+pub struct Past {
+    exchanges: HashMap<Digest, Exchange>,
+    /// Those that led nowhere and left no state.
+    misses: HashMap<ProposalId, Miss>,
+    calls_left: AtomicUsize,
+}
+
+impl Past {
+    /// `calls_left` are those that may still be paid for.
+    pub fn new(calls_left: usize) -> Self {
+        Self { calls_left: calls_left.into(), ..Self::default() }
+    }
+
+    pub fn absorb(&mut self, event: Event) {
+        match event {
+            Event::Called { exchange: Some(it), .. } => {
+                self.exchanges.insert(it.id, Exchange { request: String::new(), ..it });
+            }
+            Event::Step { action: Action::Apply { proposal }, record, .. } => {
+                if let Ok(Outcome::Failed(miss @ Miss { state: None, .. })) = serde_json::from_value(record) {
+                    self.misses.insert(proposal, miss);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// A reply still holds when other files have changed.
+    pub(crate) fn reply(&self, id: Digest, state: &State, node: &NodeId) -> Option<Reply> {
+        let exchange = self.exchanges.get(&id)?;
+        Reply::deserialize(&exchange.reply).ok().filter(|it| files_of(it, state, node) == exchange.files)
+    }
+
+    /// A proposal's id covers its base, so no miss outlasts a change of the work tree.
+    pub(crate) fn miss(&self, proposal: ProposalId) -> Option<Miss> {
+        self.misses.get(&proposal).cloned()
+    }
+
+    pub(crate) fn take_a_call(&self) -> bool {
+        self.calls_left.try_update(Ordering::Relaxed, Ordering::Relaxed, |it| it.checked_sub(1)).is_ok()
+    }
+}
+
+/// Names the node's file and those that the reply edits, as `state` has them.
+pub(crate) fn files_of(reply: &Reply, state: &State, node: &NodeId) -> Digest {
+    let proposals = if let Reply::Proposals(all) = reply { &all[..] } else { &[] };
+    let edited = proposals.iter().flat_map(|it| &it.edits).map(|it| &it.path);
+    Digest::of(edited.chain([&node.path]).map(|path| state.read(path).unwrap_or_default()))
+}

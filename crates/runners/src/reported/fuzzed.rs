@@ -1,0 +1,63 @@
+use std::sync::Arc;
+
+use switchback_sandbox::Sandbox;
+use switchback_state::{Base, Project};
+
+use super::*;
+use crate::Patience;
+
+/// Each sample has a failure to find. Whatever is made of them, a command that failed never looks green.
+fn check(samples: &[&str], read: impl Fn(&mut Job<'_, '_>, &str)) {
+    let (root, pins) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    for (path, text) in
+        [("go.mod", "module m\n"), ("a_test.go", "func TestA(t *testing.T) {}\n"), ("A.java", ""), ("a.js", "")]
+    {
+        std::fs::write(root.path().join(path), text).unwrap();
+    }
+    let base = Arc::new(Base::pin(Project::locate(root.path()).unwrap(), pins.path(), &Cancel::default()).unwrap());
+    let (sandbox, state, time) =
+        (Sandbox::new(base.clone(), Settings::default()).unwrap(), &State::of(base), Allowance::default());
+    let (view, spec, plan) =
+        (&mut sandbox.view(state, None).unwrap(), &Spec::default(), &Plan::whole(Patience::new(time, time, time)));
+    switchback_fuzz::fuzz(samples, 2000, |text| {
+        let (output, lines, (scratch, report)) =
+            (text.into(), text.lines().map(String::from).collect(), Default::default());
+        let mut job = Job { view, state, spec, plan, scratch, output, lines, exit: Exit::Code(1), report };
+        read(&mut job, text);
+        assert!(!samples.contains(&text) || job.report.failures().any(|it| !it.1.frames.is_empty()));
+        job.account_for_exit(time);
+        assert!(job.report.failures().count() > 0);
+        assert!(job.report.failures().flat_map(|it| &it.1.frames).all(|it| state.mode(&it.path).is_some()));
+    });
+}
+
+#[test]
+fn tap() {
+    let sample = "TAP version 14\n    ok 1 - in\n    1..1\nok 1 - a # SKIP no\nnot ok 2 - b \\# c\n  ---\n  at: f (a.js:3:1)\n  ...\n1..2\nBail out!\n";
+    check(&[sample], |job, _| tap::read(job));
+}
+
+#[test]
+fn junit() {
+    let sample = r#"<?xml version="1.0"?><testsuite name="s"><testcase classname="A$B" name="t()" time="0.5">
+        <failure message="a &lt; b">at A.t(A.java:7)<![CDATA[x]]></failure></testcase><testcase name="u"><skipped/></testcase></testsuite>"#;
+    check(&[sample], junit::read);
+}
+
+#[test]
+fn go() {
+    let sample = r#"{"Action":"output","Package":"m","Test":"TestA/x","Output":"    a_test.go:4: no\n"}
+        {"Action":"fail","Package":"m","Test":"TestA/x","Elapsed":0.1}
+        {"Action":"build-output","ImportPath":"m/b","Output":"./a_test.go:1:2: undefined\n"}
+        {"Action":"fail","Package":"m/b","FailedBuild":"m/b"}"#;
+    check(&[sample], |job, _| go::read(job).unwrap());
+}
+
+#[test]
+fn javascript() {
+    let jest = r#"{"testResults":[{"name":"a.js","status":"failed","message":"","assertionResults":[{"ancestorTitles":["a"],"title":"b",
+        "status":"failed","failureMessages":["at f (a.js:2:1)"],"location":{"line":2},"duration":3}]}]}"#;
+    check(&[jest], javascript::read_results);
+    let node = r#"{"file":"file://a.js","line":1,"titles":["a"],"group":false,"status":"failed","message":"at a.js:2:1","duration":1.5}"#;
+    check(&[node], |job, _| (javascript::NODE.read)(job).unwrap());
+}

@@ -1,0 +1,64 @@
+//! Finds all the suites of a repository, where `detect` finds the likeliest one of a folder.
+
+use std::path::{Path, PathBuf};
+
+use switchback_events::Result;
+use switchback_sandbox::View;
+use switchback_state::State;
+
+use crate::Spec;
+use crate::runner::{KINDS, Kind};
+
+/// Projects in folders of these names are not the repository's own, or not tested with it.
+const ASIDE: &[&str] = &[
+    "benches",
+    "benchmark",
+    "benchmarks",
+    "doc",
+    "docs",
+    "example",
+    "examples",
+    "fixtures",
+    "fuzz",
+    "test",
+    "testdata",
+    "tests",
+    "third_party",
+    "vendor",
+];
+const DEEPEST: usize = 3;
+
+/// Each folder at or below `top` that has a suite, with its command or why there is none. Parents come first.
+pub fn suites(state: &State, view: &mut View<'_>, top: &Path) -> Vec<(PathBuf, Result<Spec>)> {
+    let mut marked: Vec<(&Path, &Kind)> = Vec::new();
+    for path in state.files().map(Path::new) {
+        let (Some(dir), Some(name), Ok(below)) = (path.parent(), path.file_name(), path.strip_prefix(top)) else {
+            continue;
+        };
+        if below.iter().count() <= DEEPEST + 1 && !below.iter().any(|it| ASIDE.iter().any(|name| it == *name)) {
+            marked.extend(KINDS.iter().filter(|it| it.markers.iter().any(|it| name == *it)).map(|kind| (dir, kind)));
+        }
+    }
+    // Python needs no project file.
+    let unmarked = KINDS.iter().filter(|kind| marked.iter().all(|it| it.1.markers != kind.markers));
+    marked.extend(Vec::from_iter(unmarked.map(|kind| (top, kind))));
+    let spec = |dir: &Path| Spec { dir: dir.into(), ..Spec::default() };
+    let mut likeliest =
+        Vec::from_iter(marked.into_iter().map(|(dir, kind)| (dir, (kind.evidence)(state, &spec(dir)), kind)));
+    likeliest.sort_by_key(|(dir, evidence, _)| (*dir, u8::MAX - evidence));
+    let mut found: Vec<(&Path, &Kind)> = Vec::new();
+    for (dir, _, kind) in likeliest.into_iter().filter(|it| it.1 > 0) {
+        let covers = |(above, other): &(&Path, &Kind)| {
+            let reaches_down = match kind.markers[0] {
+                "go.mod" => false,
+                "Cargo.toml" => spec(above).read(state, "Cargo.toml").is_some_and(|it| it.contains("[workspace")),
+                _ => true,
+            };
+            other.markers == kind.markers && (dir == *above || dir.starts_with(above) && reaches_down)
+        };
+        found.extend((!found.iter().any(covers)).then_some((dir, kind)));
+    }
+    let set_up =
+        |(dir, kind): (&Path, &Kind)| (dir.into(), (kind.set_up)(state, view, spec(dir)).map(|it| it.spec().clone()));
+    found.into_iter().map(set_up).collect()
+}

@@ -1,0 +1,32 @@
+//! Two changes of one file, together.
+
+use std::fs;
+
+use switchback_events::{Context, Result};
+
+use crate::git::Git;
+
+/// `ours` with what makes `theirs` from `origin`, as git merges. If the two clash, the first such line of `ours`.
+pub fn merge(origin: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Result<Vec<u8>, usize>> {
+    if ours == origin || ours == theirs {
+        return Ok(Ok(theirs.to_vec()));
+    } else if [origin, ours, theirs].iter().any(|it| it.contains(&0)) {
+        return Ok(Err(1));
+    }
+    let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let write =
+        |(name, content)| fs::write(scratch.path().join(name), content).context("cannot write a temporary file");
+    [("ours", ours), ("origin", origin), ("theirs", theirs)].into_iter().try_for_each(write)?;
+    let favouring = |side| Git::at(scratch.path()).run(["merge-file", "--stdout", side, "ours", "origin", "theirs"]);
+    let (one, other) = (favouring("--ours")?, favouring("--theirs")?);
+    if one == other {
+        return Ok(Ok(one));
+    }
+    // That is a line of the merged text, where clean changes above it may have moved it.
+    let clash = one.iter().zip(&other).take_while(|(a, b)| a == b).count();
+    let mut at = clash;
+    for hunk in crate::hunks("", &one, ours).iter().filter(|it| it.range.end <= clash) {
+        at = (at + hunk.text.len()).saturating_sub(hunk.range.len());
+    }
+    Ok(Err(1 + ours.iter().take(at).filter(|it| **it == b'\n').count()))
+}

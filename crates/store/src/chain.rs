@@ -1,0 +1,31 @@
+//! Each event's hash covers the hash before it, so that one hash vouches for a whole log up to there.
+
+use rusqlite::Row;
+
+/// The columns that [`after_row`] reads.
+pub(crate) const COLUMNS: &str = "elapsed_ms, kind, body, hash, number";
+
+/// What a walk along a run's log has found.
+#[derive(Debug, Clone, Default)]
+pub struct Chain {
+    pub events: usize,
+    /// The hash of the last event, in hexadecimal.
+    pub head: String,
+    /// The first events, which were stored in a format without hashes. They got theirs when it was migrated.
+    pub sealed_later: usize,
+    /// From 1, the first event that is not as it was written, or is missing.
+    pub broken_at: Option<usize>,
+}
+
+pub(crate) fn start(id: &str, started_ms: i64) -> blake3::Hash {
+    blake3::hash(format!("{id}\n{started_ms}").as_bytes())
+}
+
+pub(crate) fn after(before: &blake3::Hash, elapsed_ms: i64, kind: &[u8], body: &[u8]) -> blake3::Hash {
+    let heading = format!("{before}\n{elapsed_ms}\n");
+    blake3::Hasher::new().update(heading.as_bytes()).update(kind).update(b"\n").update(body).finalize()
+}
+
+pub(crate) fn after_row(before: &blake3::Hash, row: &Row<'_>) -> rusqlite::Result<blake3::Hash> {
+    Ok(after(before, row.get(0)?, row.get_ref(1)?.as_bytes()?, row.get_ref(2)?.as_bytes()?))
+}

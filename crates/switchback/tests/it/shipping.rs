@@ -1,0 +1,131 @@
+//! What is shipped beside the program: the GitHub Action, the commit hook, and the README's commands.
+
+use std::fs;
+
+use crate::healing::{broken_by, publishes_once, with_forge};
+use crate::project::{BUGGY, Project, RIGHT, Ran, TEST, assert_says, repository, tools};
+
+fn program_folder() -> &'static str {
+    env!("CARGO_BIN_EXE_switchback").strip_suffix("/switchback").unwrap()
+}
+
+#[test]
+#[ignore = "second tier: needs actionlint and shellcheck"]
+fn the_action_and_its_workflows_pass_actionlint() {
+    let (project, linters) = (Project::new(&[]), tools().with_file_name("forges/bin"));
+    let read = |path: &str| fs::read_to_string(repository().join(path)).unwrap();
+    project.write("action.yml", read("action.yml"));
+    for path in ["examples/workflows/verify.yml", "examples/workflows/heal.yml", ".github/workflows/ci.yml"] {
+        // Only of a local action can it check the inputs.
+        let name = path.rsplit('/').next().unwrap();
+        project.write(&format!(".github/workflows/{name}"), read(path).replace("OWNER/switchback@COMMIT", "./"));
+    }
+    let lint =
+        || Ran::of(project.program(linters.join("actionlint")).arg("-shellcheck").arg(linters.join("shellcheck")));
+    assert_eq!((lint().status, lint().text()), (0, String::new()));
+    assert_eq!(
+        Ran::of(project.program(linters.join("shellcheck")).arg(repository().join("scripts/action"))).text(),
+        ""
+    );
+    project.edit(".github/workflows/heal.yml", "command:", "comand:");
+    assert_says(lint().text(), &["comand"]);
+}
+
+#[test]
+#[ignore = "second tier: it is slow"]
+fn the_action_publishes_nothing_for_a_fork_and_refuses_events_that_give_one_secrets() {
+    let (project, _) = broken_by(&format!("{BUGGY}\nX = 1\n"));
+    let path = format!("{}:{}", program_folder(), with_forge(&project, "gh"));
+    let act = |command: &str, event: &str, origin: &str| {
+        let mut script = project.program(repository().join("scripts/action"));
+        script.envs([
+            ("PATH", &*path),
+            ("COMMAND", command),
+            ("GITHUB_EVENT_NAME", event),
+            ("HEAD_REPOSITORY", origin),
+        ]);
+        script.envs([
+            ("GITHUB_REPOSITORY", "us/it"),
+            ("PUBLISH", "true"),
+            ("TOKEN", "t"),
+            ("BASE", "HEAD~7"),
+            ("ARGS", "--test test_add"),
+        ]);
+        script.env("RUNNER_TEMP", project.outer.path()).env("GITHUB_OUTPUT", project.beside("output"));
+        Ran::of(script.env("GITHUB_STEP_SUMMARY", project.beside("summary")))
+    };
+    for event in ["pull_request_target", "workflow_run"] {
+        assert_says(act("verify", event, "them/it").text(), &["::error::"]);
+    }
+    assert_eq!(act("verify", "pull_request", "them/it").status, 1);
+    assert_says(project.read("../summary"), &["Switchback: rejected"]);
+    assert_eq!((act("heal", "pull_request", "them/it").status, project.beside("forge.json").exists()), (0, false));
+    assert_eq!(act("heal", "push", "").status, 0);
+    assert_says(
+        project.read("../forge.json") + &project.read("../summary") + &project.read("../output"),
+        &["\"pr\"", "### Evidence", "status=0"],
+    );
+}
+
+#[test]
+#[ignore = "second tier: needs gh and glab"]
+fn gh_and_glab_take_the_command_lines_of_heal() {
+    let real = tools().with_file_name("forges/bin");
+    publishes_once("gh", "github", real.to_str().unwrap());
+    publishes_once("glab", "gitlab", real.to_str().unwrap());
+}
+
+#[test]
+#[ignore = "second tier: needs pre-commit"]
+fn the_hook_stops_a_commit_that_breaks_a_layer() {
+    let hooks = Project::new(&[(
+        ".pre-commit-hooks.yaml",
+        &fs::read_to_string(repository().join(".pre-commit-hooks.yaml")).unwrap(),
+    )]);
+    let config = format!(
+        "repos: [{{repo: {}, rev: \"{}\", hooks: [{{id: switchback-check}}]}}]",
+        hooks.root.display(),
+        hooks.commit_as("Release")
+    );
+    let layers = "[architecture]\nlayers = [\"web.py\", \"core.py\"]\n";
+    let project = Project::new(&[
+        ("web.py", ""),
+        ("core.py", ""),
+        ("switchback.toml", layers),
+        (".pre-commit-config.yaml", &config),
+    ]);
+    let sh = |line: &str| {
+        let line = format!("PATH={}:$PATH; {line}", program_folder());
+        Ran::of(project.program("sh").args(["-c", &line]).env("PRE_COMMIT_HOME", project.beside("pre-commit")))
+    };
+    let commit = "git -c user.name=Test -c user.email=test@example.org commit -am Change";
+    assert_eq!(sh(&format!("pre-commit install && echo 'import core' >web.py && {commit}")).status, 0);
+    let refused = sh(&format!("echo >web.py; echo 'import web' >core.py; {commit}"));
+    assert_ne!(refused.status, 0);
+    assert_says(refused.stderr, &["layers", "core.py:1"]);
+}
+
+/// The first block builds the program and runs these tests, so its `fix` is run with the build at hand.
+#[test]
+#[ignore = "second tier: it is slow"]
+fn the_commands_of_the_readme_work() {
+    let readme = fs::read_to_string(repository().join("README.md")).unwrap();
+    let blocks = |language: &str| {
+        Vec::from_iter(readme.split(&format!("```{language}\n")).skip(1).map(|it| it.split("```").next().unwrap()))
+    };
+    let example = Project::plain("checkout", &[]);
+    assert_eq!(Ran::of(example.program("cp").arg("-r").arg(repository().join("examples")).arg(".")).status, 0);
+    let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
+    project.write("calc.py", format!("{BUGGY}\nX = 1\n"));
+    project.commit();
+    let sh = |project: &Project, line: &str| {
+        let line = format!("PATH={}:$PATH; {}", program_folder(), line.replace("cargo run --release --", "switchback"));
+        let ran = Ran::of(project.program("sh").args(["-c", &line]));
+        assert_eq!(ran.status, 0, "{line}\n{}{}", ran.text(), ran.stderr);
+        ran.text()
+    };
+    let said = sh(&example, blocks("sh")[0].lines().next().unwrap());
+    assert_says(said, &Vec::from_iter(blocks("diff")[0].lines()));
+    blocks("sh")[1].lines().for_each(|line| _ = sh(&project, line));
+    assert_says(project.read("calc.py"), &[RIGHT]);
+}

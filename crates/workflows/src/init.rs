@@ -1,0 +1,141 @@
+//! Finds a project's suites, tries each, and writes them into a new `switchback.toml`.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use switchback_events::{Cancel, Context, Error, Result};
+use switchback_judge::{Baseline, Goal};
+use switchback_runners::{Spec, Suite, suites};
+use switchback_sandbox::Sandbox;
+use switchback_state::{State, write_whole};
+
+use crate::config::{Config, FILE};
+use crate::{Workspace, code};
+
+const HEAD: &str = "# Settings for switchback. `switchback schema` describes every key.\n";
+const TAIL: &str = r#"
+# Who writes larger edits than the templates can. A model named here needs `switchback trust`.
+# [defaults]
+# model = "anthropic/claude-sonnet-4-5"
+# max_cost = 1.00
+
+# Tests get no network and no secrets, except for these.
+# [sandbox]
+# host_ports = [5432]
+# pass_env = ["TEST_DB_PASSWORD"]
+
+# For `switchback check`; `switchback check --propose` suggests layers.
+# [architecture]
+# max_complexity = 15
+"#;
+
+/// The options of `switchback init`. Start from the default, and set fields.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct InitOptions {
+    /// The test command, if it is not to be detected.
+    pub command: Vec<String>,
+    /// Replace the file if there is one.
+    pub force: bool,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Initialized {
+    pub path: PathBuf,
+    /// False if the file was there already. Nothing is then tried.
+    pub written: bool,
+    pub suites: Vec<TriedSuite>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct TriedSuite {
+    /// From the folder of the file.
+    pub dir: String,
+    pub command: Vec<String>,
+    pub green: usize,
+    pub red: usize,
+    pub seconds: f64,
+    /// Why it is left out of the file.
+    pub error: Option<Error>,
+    /// Why some of its tests cannot pass in the sandbox.
+    pub blocked: Option<Error>,
+}
+
+/// `progress` hears what is being done. If no suite runs, nothing is written.
+pub fn init(
+    workspace: &Workspace,
+    options: &InitOptions,
+    cancel: &Cancel,
+    progress: &dyn Fn(&str),
+) -> Result<Initialized> {
+    let (project, path) = (&workspace.project, workspace.project.dir.join(FILE));
+    if path.symlink_metadata().is_ok() && !options.force {
+        return Config::read(workspace).map(|_| Initialized { path, written: false, suites: Vec::new() });
+    }
+    let (state, top) =
+        (State::of(workspace.pin(cancel)?), PathBuf::from(project.relative(&project.dir).unwrap_or_default()));
+    let config = Config::of(workspace, &state.with([(top.join(FILE).to_string_lossy().into_owned(), None)].into()))?;
+    let found = match options.command.is_empty() {
+        true => suites(
+            &state,
+            &mut Sandbox::new(state.base().clone(), config.sandbox(workspace.backend))?.view(&state, None)?,
+            &top,
+        ),
+        false => Vec::from_iter(
+            config.specs(project, &options.command, None)?.into_iter().map(|it| (it.dir.clone(), Ok(it))),
+        ),
+    };
+    let attempt = |(dir, spec): (PathBuf, Result<Spec>)| {
+        let below = dir.strip_prefix(&top).ok().filter(|it| *it != "").unwrap_or(".".as_ref());
+        let mut tried = TriedSuite { dir: below.to_string_lossy().into(), ..TriedSuite::default() };
+        let baseline = spec.and_then(|spec| {
+            tried.command = portable(spec.argv);
+            progress(&format!("running `{}` in {}", tried.command.join(" "), tried.dir));
+            let specs = vec![Spec { argv: tried.command.clone(), dir, ..Spec::default() }];
+            let suite = Suite::new(state.base().clone(), specs, config.sandbox(workspace.backend), cancel)?;
+            Baseline::measure(&suite, &state, &Goal::default(), cancel)?.ok_or_else(|| Error::new("it was stopped"))
+        });
+        match baseline {
+            Ok(Baseline { report, blocked, .. }) => {
+                (tried.green, tried.red) = (report.green().count(), report.failures().count());
+                (tried.seconds, tried.blocked) =
+                    (report.elapsed.as_secs_f64(), blocked.into_iter().next().map(|it| it.1));
+            }
+            Err(error) => tried.error = Some(error),
+        }
+        tried
+    };
+    let suites = code::finished(Vec::from_iter(found.into_iter().map(attempt)), cancel)?;
+    if suites.iter().all(|it| it.error.is_some()) {
+        let none = Error::new(format!("no test suite was found in {}", project.dir.display()))
+            .hint("name its command, as in `switchback init -- make test`");
+        return Err(suites.into_iter().find_map(|it| it.error).unwrap_or(none));
+    }
+    write_whole(&path, settings(&suites).as_bytes()).context(format_args!("cannot write {}", path.display()))?;
+    Ok(Initialized { path, written: true, suites })
+}
+
+/// The file is shared, so it names a program that is on the path without its folder.
+fn portable(mut argv: Vec<String>) -> Vec<String> {
+    let name = argv.first().and_then(|it| Path::new(it).file_name()?.to_str()).unwrap_or_default().to_owned();
+    if which::which(&name).is_ok_and(|it| it == Path::new(&argv[0])) {
+        argv[0] = name;
+    }
+    argv
+}
+
+fn settings(suites: &[TriedSuite]) -> String {
+    let working = Vec::from_iter(suites.iter().filter(|it| it.error.is_none()));
+    let table = |it: &&TriedSuite| {
+        let command = toml::Value::from(it.command.clone());
+        match working.len() == 1 && it.dir == "." {
+            true => {
+                format!("\n[test]\ncommand = {command}\n# timeout = 60    # seconds for one test, if some are slow\n")
+            }
+            false => format!("\n[[suite]]\ndir = {}\ncommand = {command}\n", toml::Value::from(&*it.dir)),
+        }
+    };
+    [HEAD, &String::from_iter(working.iter().map(table)), TAIL].concat()
+}
