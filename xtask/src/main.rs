@@ -1,7 +1,8 @@
-//! Benchmarks. `docs/benchmarks.md` has the method and the figures.
+//! Releases and benchmarks. `docs/benchmarks.md` has the method and the figures.
 #![expect(clippy::print_stdout, reason = "a benchmark's output is its purpose")]
 
 mod agreement;
+mod dist;
 mod rollbacks;
 mod step;
 
@@ -14,6 +15,17 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 #[derive(Parser)]
 enum Task {
+    /// The release archive, in target/dist
+    Archive,
+    /// A wheel that carries the program, in target/dist
+    Wheel,
+    /// Installs those two and the last commit, and has an ordinary user fix a bug with each
+    Installs,
+    /// Kills `fix`, `build` and `apply` at random moments, and checks what each kill leaves
+    Kills {
+        #[arg(default_value = "200")]
+        count: String,
+    },
     /// Speed and memory, each beside its baseline; it downloads the projects and peers that it measures
     Bench {
         /// [default: all]
@@ -108,6 +120,13 @@ fn main() -> Result {
             .env("SWITCHBACK_HOME", scratch.path().join("home")))
     };
     match task {
+        Task::Archive => dist::archive(scratch.path()),
+        Task::Wheel => dist::wheel(scratch.path()),
+        Task::Installs => {
+            dist::archive(scratch.path()).and_then(|()| dist::wheel(scratch.path()))?;
+            python("installs.py", &dist::folder()?, &[])
+        }
+        Task::Kills { count } => python("kills.py", &repository().join("examples"), &[count]),
         Task::Bench { parts } => {
             let parts = if parts.is_empty() { Part::value_variants() } else { &parts };
             parts.iter().try_for_each(|part| match part {
