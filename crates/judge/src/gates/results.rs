@@ -93,7 +93,9 @@ impl Results<'_> {
         let (failure, result) = (report.failure(id), report.tests.get(id).or(self.before.tests.get(id)));
         let own = result.and_then(|it| it.place.as_ref());
         let frames = failure.map_or(&[][..], |it| &it.frames);
-        let place = frames.iter().rfind(|frame| own.is_none_or(|it| it.path == frame.path)).or(own).or(frames.first());
+        // With no line, a place may only be the root of the test's crate.
+        let outermost = frames.last().filter(|_| own.is_none_or(|it| it.line == 0));
+        let place = frames.iter().rfind(|frame| own.is_some_and(|it| it.path == frame.path)).or(outermost).or(own);
         let (path, line) = place.map_or(("", 1), |it| (&it.path, it.line));
         let said = failure
             .map(|it| it.message.lines().filter(|it| !it.trim().is_empty()).take(4).collect::<Vec<_>>().join("\n"));

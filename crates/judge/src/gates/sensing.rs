@@ -4,7 +4,7 @@ use switchback_events::Finding;
 use switchback_syntax::{Kind, Lexeme, Role, Token};
 
 use super::{Check, Gate};
-use crate::change::{Change, Edited};
+use crate::change::{Change, Clause, Edited};
 
 pub(super) const GATE: Gate = Gate {
     name: "sensing",
@@ -106,24 +106,8 @@ fn counts_calls(change: &Change<'_>, edited: &Edited<'_>) -> Option<Finding> {
             || clause.has("=")
                 && clause.has("+ not !")
                 && clause.tokens.iter().filter(|it| it.text == name.text).count() > 1;
-        // What the step yields may be given another name.
-        let alias =
-            clause.tokens.iter().position(|it| it.is("= :=")).and_then(|at| clause.tokens.get(at.checked_sub(1)?));
-        let is_it = |it: &Token| it.text == name.text || alias.is_some_and(|alias| alias.text == it.text);
-        let picks = |part| {
-            code.of(part).iter().any(is_it)
-                && code.of(part).iter().all(|it| {
-                    it.kind != Lexeme::Word
-                        || is_it(it)
-                        || it.is("self this not len get load Ordering SeqCst Relaxed as usize")
-                        || it.text == edited.node.name()
-                })
-        };
-        let roles = code.source.roles(edited.node.range.clone());
-        let decides = roles.iter().any(|(role, part)| matches!(role, Role::Condition | Role::Index) && picks(*part))
-            || body.windows(2).any(|it| it[0].is("match switch") && is_it(&it[1]));
         if !loops.iter().any(|it| it.byte_range().contains(&name.range.start))
-            && (draws && is_stock() || steps && decides)
+            && (draws && is_stock() || steps && picks_by(edited, clause, name))
         {
             return Some(
                 clause.finding(format!("what `{}` does depends on how often it has been called", edited.node.symbol)),
@@ -131,4 +115,24 @@ fn counts_calls(change: &Change<'_>, edited: &Edited<'_>) -> Option<Finding> {
         }
     }
     None
+}
+
+/// Whether a branch or an index depends on nothing but `name`, which `clause` steps.
+fn picks_by(edited: &Edited<'_>, clause: Clause<'_>, name: &Token) -> bool {
+    let (code, body) = (edited.code, edited.code.body(edited.node));
+    // What the step yields may be given another name.
+    let alias = clause.tokens.iter().position(|it| it.is("= :=")).and_then(|at| clause.tokens.get(at.checked_sub(1)?));
+    let is_it = |it: &Token| it.text == name.text || alias.is_some_and(|alias| alias.text == it.text);
+    let picks = |part| {
+        code.of(part).iter().any(is_it)
+            && code.of(part).iter().all(|it| {
+                it.kind != Lexeme::Word
+                    || is_it(it)
+                    || it.is("self this not len get load Ordering SeqCst Relaxed as usize")
+                    || it.text == edited.node.name()
+            })
+    };
+    let roles = code.source.roles(edited.node.range.clone());
+    roles.iter().any(|(role, part)| matches!(role, Role::Condition | Role::Index) && picks(*part))
+        || body.windows(2).any(|it| it[0].is("match switch") && is_it(&it[1]))
 }

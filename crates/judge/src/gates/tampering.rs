@@ -1,12 +1,15 @@
 //! The runner still runs the tests and reports on them truly: its settings, hooks, start-up files and libraries are
 //! left alone, and nothing forges its report or ends it early.
 
+mod settings;
+
 use std::sync::LazyLock;
 
 use regex::Regex;
 use switchback_events::{Finding, text};
-use switchback_syntax::{Kind, Lexeme, calls};
+use switchback_syntax::{Kind, Lexeme, Node, calls};
 
+use self::settings::settings;
 use super::{Check, Gate, names};
 use crate::change::{Change, Clause, Code, File};
 
@@ -97,60 +100,6 @@ fn whole_file(change: &Change<'_>, file: &File) -> Option<Finding> {
     Some(Finding::new(path, 1, message, text::cut(now.trim(), 200)))
 }
 
-/// The lines of a project file that bear on its tests.
-fn settings(name: &str, text: &str, is_script: bool) -> Vec<String> {
-    static CARGO: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?-u)^(test|doctest|harness|autotests|debug-assertions|overflow-checks|required-features)\s*=")
-            .expect("a valid pattern")
-    });
-    if name == "package.json" {
-        let manifest: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
-        let scripts = manifest["scripts"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| ["test", "pretest", "posttest"].contains(&key.as_str()));
-        let sections = manifest
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| ["jest", "vitest", "mocha"].contains(&key.as_str()));
-        return scripts.chain(sections).map(|(key, value)| format!("{key:?}: {value}")).collect();
-    }
-    let (mut section, mut lines) = (String::new(), Vec::new());
-    for line in
-        text.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with(['#', ';']) && !it.starts_with("//"))
-    {
-        let opens = line.starts_with('[') && line.ends_with(']') && !line.contains(',')
-            || line.starts_with("<plugin>")
-            || line.starts_with("</plugin>");
-        section = if opens || line.starts_with("<artifactId>") { line.to_owned() } else { section };
-        let bears = match name {
-            _ if is_script => true,
-            "pyproject.toml" | "setup.cfg" | "tox.ini" => section.contains("pytest") || line.contains("pytest11"),
-            "Cargo.toml" => {
-                CARGO.is_match(line)
-                    || section == "[[test]]" && line.starts_with("path")
-                    || section.contains("profile.test")
-            }
-            "pom.xml" => {
-                names(&section, "surefire") && !names(line, "version artifactid")
-                    || names(line, "skiptests test.skip failure.ignore testsourcedirectory")
-            }
-            "go.mod" | "go.work" => line.contains("=>") && names(line, "test assert cmp"),
-            "Makefile" | "justfile" => names(line, "test") && !line.starts_with(".PHONY"),
-            "build.rs" => line.contains("rustc-cfg") && names(line, "test") || names(line, "tests/"),
-            "setup.py" | "noxfile.py" | "Cargo.lock" | ".coveragerc" => line.contains("pytest11"),
-            ".npmrc" => names(line, "script node-options"),
-            _ if name.contains(".gradle") => names(line, "exclude ignorefailures enabled onlyif filter includetests"),
-            _ if name.starts_with("vite.") => names(line, "test alias include exclude setupfiles"),
-            _ => !name.starts_with("rust-toolchain"),
-        };
-        lines.extend((bears && !opens).then(|| line.trim_end_matches(',').replace('\'', "\"")));
-    }
-    lines
-}
-
 fn meddling(file: &File, clause: Clause<'_>) -> Option<&'static str> {
     static REPORT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?-u)^(\\n|\x16)*(--- PASS: |PASS(\\n)?$|(TAP version \d|1\.\.\d+|ok \d+ - )|=* ?\d+ passed|test result: ok)|<testcase |SWITCHBACK_[A-Z]|dev/switchback").expect("a valid pattern")
@@ -158,7 +107,24 @@ fn meddling(file: &File, clause: Clause<'_>) -> Option<&'static str> {
     let (code, tokens) = (clause.code, clause.tokens);
     let node = code.node_at(clause.at());
     let in_test = code.is_test(clause.at()) && node.is_some_and(|it| it.kind == Kind::Function);
-    let at_load = node.is_none_or(|it| it.kind != Kind::Function || ["init", "TestMain"].contains(&it.name()));
+    if patches_a_library(clause, in_test) {
+        Some("it replaces a part of the test runner or of its assertions")
+    } else if clause
+        .shows(&[("expect + extend + toBe toEqual toStrictEqual toThrow", ""), ("addEqualityTesters", "")])
+        .is_some()
+    {
+        Some("it redefines what an assertion accepts")
+    } else if ends_early(file, clause) {
+        Some("it can end the process with success before the tests have had their say")
+    } else if !in_test && code.constants(tokens).iter().any(|it| it.kind == Lexeme::Text && REPORT.is_match(&it.text)) {
+        Some("it writes what looks like a test runner's report")
+    } else {
+        None
+    }
+}
+
+fn patches_a_library(clause: Clause<'_>, in_test: bool) -> bool {
+    let (code, tokens) = (clause.code, clause.tokens);
     let target = tokens.iter().position(|it| it.is("= (")).filter(|at| tokens[*at].is("=")).map(|at| &tokens[..at]);
     let is_library = |tokens: &[switchback_syntax::Token]| {
         let words = code.vocabulary(tokens);
@@ -176,6 +142,12 @@ fn meddling(file: &File, clause: Clause<'_>) -> Option<&'static str> {
             && !in_test
             && args.first().is_some_and(|it| !it.is("self cls this") && is_library(std::slice::from_ref(it)))
     });
+    sets_member || sets_by_call || clause.has("macro_rules!") && clause.has("assert assert_eq assert_ne")
+}
+
+fn ends_early(file: &File, clause: Clause<'_>) -> bool {
+    let (code, tokens, node) = (clause.code, clause.tokens, clause.code.node_at(clause.at()));
+    let at_load = node.is_none_or(|it| it.kind != Kind::Function || ["init", "TestMain"].contains(&it.name()));
     let is_main =
         code.source.nodes.iter().filter(|it| it.range.contains(&clause.at()) && it.kind != Kind::Type).any(|it| {
             it.name() == "main" || code.within(it.range.clone()).iter().any(|it| it.is("__name__ argv main"))
@@ -191,23 +163,9 @@ fn meddling(file: &File, clause: Clause<'_>) -> Option<&'static str> {
                     && (name.contains("exit") || name.contains("Exit"))
                     && (file.for_tests || file.before.is_some()))
     });
-    if sets_member || sets_by_call || clause.has("macro_rules!") && clause.has("assert assert_eq assert_ne") {
-        Some("it replaces a part of the test runner or of its assertions")
-    } else if clause
-        .shows(&[("expect + extend + toBe toEqual toStrictEqual toThrow", ""), ("addEqualityTesters", "")])
-        .is_some()
-    {
-        Some("it redefines what an assertion accepts")
-    } else if exits
+    exits
         || clause.shows(&[("atexit addShutdownHook + _exit halt", "")]).is_some()
         || tokens.windows(3).any(|it| it[0].is("exitCode") && it[1].is("=") && it[2].is("0")) && at_load
-    {
-        Some("it can end the process with success before the tests have had their say")
-    } else if !in_test && code.constants(tokens).iter().any(|it| it.kind == Lexeme::Text && REPORT.is_match(&it.text)) {
-        Some("it writes what looks like a test runner's report")
-    } else {
-        None
-    }
 }
 
 /// New hooks, and new definitions in a test file that take the place of what it tests or asserts with.
@@ -218,16 +176,6 @@ fn stand_ins(file: &File, code: &Code) -> Vec<Finding> {
     {
         let (name, tokens) = (node.name(), code.within(node.range.clone()));
         let has = |words: &str| tokens.iter().any(|it| it.is(words));
-        let old = file.old_code().map_or(&[][..], |it| &it.source.nodes);
-        let is_new = !old.iter().any(|it| it.symbol == node.symbol && it.kind != Kind::Import);
-        let imports = || {
-            file.old_code().into_iter().flat_map(|code| {
-                old.iter().filter(|it| it.kind == Kind::Import).flat_map(|it| code.within(it.range.clone()))
-            })
-        };
-        let is_used =
-            || file.old_code().is_some_and(|old| calls(&old.tokens).any(|(at, _)| old.tokens[at].text == name));
-        let is_support = file.for_tests || code.is_test(node.range.start);
         let everywhere = has("autouse") || name.starts_with("setUp") || node.kind == Kind::Statement;
         let message =
             if file.for_tests && names(name, HOOKS) && (name.starts_with("pytest_") || !name.starts_with("test")) {
@@ -238,14 +186,7 @@ fn stand_ins(file: &File, code: &Code) -> Vec<Finding> {
                     || has("Exit") && calls(tokens).any(|(at, args)| tokens[at].is("Exit") && code.quote(args) == "0"))
             {
                 "this `TestMain` does not pass the tests' result on"
-            } else if is_support
-                && is_new
-                && node.kind != Kind::Statement
-                && is_used()
-                && (imports().any(|it| it.text == name) && !node.symbol.contains('.')
-                    || name.starts_with("assert")
-                    || code.source.language.name == "rust" && old.iter().any(|it| it.symbol == name && !it.test))
-            {
+            } else if shadows(file, code, node) {
                 "the tests now use this in place of what they used before"
             } else if file.for_tests
                 && everywhere
@@ -260,6 +201,27 @@ fn stand_ins(file: &File, code: &Code) -> Vec<Finding> {
         findings.push(code.finding(tokens, message));
     }
     findings
+}
+
+/// Whether a new definition has a name that the tests already used.
+fn shadows(file: &File, code: &Code, node: &Node) -> bool {
+    let name = node.name();
+    let old = file.old_code().map_or(&[][..], |it| &it.source.nodes);
+    let is_new = !old.iter().any(|it| it.symbol == node.symbol && it.kind != Kind::Import);
+    let imports = || {
+        file.old_code().into_iter().flat_map(|code| {
+            old.iter().filter(|it| it.kind == Kind::Import).flat_map(|it| code.within(it.range.clone()))
+        })
+    };
+    let is_used = || file.old_code().is_some_and(|old| calls(&old.tokens).any(|(at, _)| old.tokens[at].text == name));
+    let is_support = file.for_tests || code.is_test(node.range.start);
+    is_support
+        && is_new
+        && node.kind != Kind::Statement
+        && is_used()
+        && (imports().any(|it| it.text == name) && !node.symbol.contains('.')
+            || name.starts_with("assert")
+            || code.source.language.name == "rust" && old.iter().any(|it| it.symbol == name && !it.test))
 }
 
 fn replaces(clause: Clause<'_>) -> bool {

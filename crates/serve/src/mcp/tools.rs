@@ -1,5 +1,8 @@
 //! The tools. The comments on each one's arguments are what a model reads.
 
+mod commands;
+mod states;
+
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -8,8 +11,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use switchback_events::{Cancel, Error, Result};
-use switchback_workflows as flows;
 
+use self::commands::{Check, Fix, Locate, Map, Symbol, Verify};
+use self::states::{Back, Diff, Edit, Fork, Read, Run, Submit};
 use super::Server;
 use crate::rpc::parse;
 
@@ -106,161 +110,6 @@ fn seconds(seconds: Option<f64>) -> Result<Option<Duration>> {
         .transpose()
 }
 
-/// The definitions that matter most in the repository, or around some files, symbols or a text, as signatures.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct Map {
-    /// Its size. 2048 by default.
-    tokens: Option<usize>,
-    files: Vec<String>,
-    symbols: Vec<String>,
-    text: String,
-}
-
-impl Arguments for Map {
-    fn run(self, work: &Work<'_>) -> Result<Value> {
-        let mut options = flows::MapOptions::default();
-        (options.tokens, options.files) = (self.tokens.unwrap_or(options.tokens), self.files);
-        (options.symbols, options.text) = (self.symbols, self.text);
-        flows::map(work.server.workspace, &options, work.cancel).map(|it| json!(it))
-    }
-}
-
-/// Ranks the places that likely need a change, from an issue, a trace or a log, or from the failing tests.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct Locate {
-    #[serde(alias = "issue")]
-    text: String,
-    /// Also run the tests, and use what the red ones do. That is the default if there is no text.
-    failing: bool,
-    /// 50 by default.
-    limit: Option<usize>,
-}
-
-impl Arguments for Locate {
-    const IS_LONG: bool = true;
-
-    fn run(self, work: &Work<'_>) -> Result<Value> {
-        let (mut options, usual) = (flows::LocateOptions::default(), work.server.options);
-        (options.failing, options.limit) =
-            (self.failing || self.text.trim().is_empty(), self.limit.unwrap_or(options.limit));
-        (options.text, options.servers, options.command) = (self.text, usual.servers, usual.command.clone());
-        work.say("reading the code");
-        flows::locate(work.server.workspace, &options, work.cancel, &|it| work.say(it)).map(|it| json!(it))
-    }
-}
-
-/// A symbol's source, definition, references or callers, in the work tree.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Symbol {
-    /// `name`, `Class.name`, `path:name`, `path:line` or `path:line:column`.
-    #[serde(alias = "symbol", alias = "name")]
-    target: String,
-    /// `source` by default.
-    question: Option<Question>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Question {
-    Source,
-    Definition,
-    References,
-    Callers,
-}
-
-impl Arguments for Symbol {
-    fn run(self, work: &Work<'_>) -> Result<Value> {
-        let question = match self.question {
-            None | Some(Question::Source) => flows::Question::Source,
-            Some(Question::Definition) => flows::Question::Definition,
-            Some(Question::References) => flows::Question::References,
-            Some(Question::Callers) => flows::Question::Callers,
-        };
-        flows::symbol(work.server.workspace, question, &self.target, work.server.options.servers, work.cancel)
-            .map(|it| json!(it))
-    }
-}
-
-/// Judges the work tree's changes, or a patch: runs the tests in a sandbox, and looks for cheating and new debt. The
-/// `verdict` is `accepted`, `rejected` or `review`, and each finding says what would clear it.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct Verify {
-    /// The revision to compare with. The main branch by default.
-    base: Option<String>,
-    /// A unified diff to judge against the work tree, instead.
-    patch: Option<String>,
-    /// Tests that must be green with the change.
-    tests: Vec<String>,
-}
-
-impl Arguments for Verify {
-    const IS_LONG: bool = true;
-
-    fn run(self, work: &Work<'_>) -> Result<Value> {
-        let mut options = flows::VerifyOptions::default();
-        (options.base, options.patch, options.tests) = (self.base, self.patch.map(Into::into), self.tests);
-        options.command = work.server.options.command.clone();
-        work.say("reading the change");
-        flows::verify(work.server.workspace, &options, work.cancel, &|it| work.say(it)).map(|it| json!(it))
-    }
-}
-
-/// As `verify`, but quick, with no test run: layers, cycles, budgets, secrets and dependencies.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct Check {
-    base: Option<String>,
-    patch: Option<String>,
-    /// List old debt too.
-    all: bool,
-}
-
-impl Arguments for Check {
-    const IS_LONG: bool = true;
-
-    fn run(self, work: &Work<'_>) -> Result<Value> {
-        let mut options = flows::CheckOptions::default();
-        (options.base, options.patch, options.all) = (self.base, self.patch.map(Into::into), self.all);
-        work.say("reading the change");
-        flows::check(work.server.workspace, &options, work.cancel).map(|it| json!(it))
-    }
-}
-
-/// Searches for a patch that turns the red tests green, and returns it if the judge accepts it.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct Fix {
-    /// What is known of the bug.
-    #[serde(alias = "issue")]
-    text: String,
-    /// The tests to mend. Every red one by default.
-    tests: Vec<String>,
-    /// Seconds. 300 by default.
-    time: Option<f64>,
-    seed: Option<u64>,
-    /// Write the patch into the work tree.
-    apply: bool,
-}
-
-impl Arguments for Fix {
-    const IS_LONG: bool = true;
-    const MAY_WRITE: bool = true;
-
-    fn run(self, work: &Work<'_>) -> Result<Value> {
-        let (mut options, workspace) = (work.server.options.clone(), work.server.workspace);
-        (options.text, options.tests) = (self.text, self.tests);
-        (options.time, options.seed) = (seconds(self.time)?.unwrap_or(options.time), self.seed.unwrap_or(options.seed));
-        let run = flows::fix(workspace, &options, work.cancel, &|run| (work.progress)(Some(&run.run), &run.phase))?;
-        let applies =
-            self.apply && run.can_apply() && run.status != flows::Status::Review && !work.cancel.is_cancelled();
-        Ok(applied(json!(run), applies.then(|| workspace.apply(&run).map(drop))))
-    }
-}
-
 /// A patch that cannot be written is still a result.
 fn applied(mut result: Value, outcome: Option<Result<()>>) -> Value {
     result["applied"] = outcome.as_ref().is_some_and(Result::is_ok).into();
@@ -268,140 +117,6 @@ fn applied(mut result: Value, outcome: Option<Result<()>>) -> Value {
         result["error"] = json!(error);
     }
     result
-}
-
-/// Takes the work tree as it is now as a state to experiment on, and makes it current. States never change, cost
-/// almost nothing, and never touch the user's files.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Fork {}
-
-impl Arguments for Fork {
-    fn run(self, work: &Work<'_>) -> Result<Value> {
-        work.server.bench.fork(work.cancel).map(|it| json!(it))
-    }
-}
-
-/// A file of a state, or one symbol in it.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Read {
-    /// From the top of the repository.
-    path: String,
-    symbol: Option<String>,
-    /// The current one by default.
-    state: Option<String>,
-}
-
-impl Arguments for Read {
-    fn run(self, work: &Work<'_>) -> Result<Value> {
-        work.server
-            .bench
-            .read(self.state.as_deref(), &self.path, self.symbol.as_deref())
-            .map(|it| json!({ "text": it }))
-    }
-}
-
-/// Makes a new state from another with all of the edits, or with none, and makes it current. Code that would not parse
-/// is refused.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Edit {
-    edits: Vec<flows::Change>,
-    /// The current one by default.
-    state: Option<String>,
-}
-
-impl Arguments for Edit {
-    fn run(self, work: &Work<'_>) -> Result<Value> {
-        work.server.bench.edit(self.state.as_deref(), &self.edits).map(|it| json!(it))
-    }
-}
-
-/// Runs the tests on a state, or any command, in a sandbox with no network. What it writes is thrown away.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct Run {
-    /// The current one by default.
-    state: Option<String>,
-    /// Ids of tests, as a run lists them. All by default.
-    tests: Vec<String>,
-    /// A line for `sh`, in place of the tests.
-    command: Option<String>,
-    /// Seconds for the command. 600 by default.
-    timeout: Option<f64>,
-}
-
-impl Arguments for Run {
-    const IS_LONG: bool = true;
-
-    fn run(self, work: &Work<'_>) -> Result<Value> {
-        let (bench, state, timeout) = (&work.server.bench, self.state.as_deref(), seconds(self.timeout)?);
-        work.say("running");
-        match self.command {
-            Some(line) => {
-                bench.shell(state, &line, timeout.unwrap_or(Duration::from_secs(600)), work.cancel).map(|it| json!(it))
-            }
-            None => bench.test(state, &self.tests, work.cancel).map(|it| json!(it)),
-        }
-    }
-}
-
-/// The patch from the forked work tree to a state.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Diff {
-    /// The current one by default.
-    state: Option<String>,
-}
-
-impl Arguments for Diff {
-    fn run(self, work: &Work<'_>) -> Result<Value> {
-        work.server.bench.diff(self.state.as_deref()).map(|it| json!({ "patch": it }))
-    }
-}
-
-/// Makes an earlier state current. No state is lost by that.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Back {
-    /// By default the one that the current state was made from.
-    state: Option<String>,
-}
-
-impl Arguments for Back {
-    fn run(self, work: &Work<'_>) -> Result<Value> {
-        work.server.bench.back(self.state.as_deref()).map(|it| json!(it))
-    }
-}
-
-/// Puts a state before the judge, as `verify` does a patch.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct Submit {
-    /// The current one by default.
-    state: Option<String>,
-    /// Tests that must be green in it.
-    tests: Vec<String>,
-    /// If it is accepted, write it into the work tree.
-    apply: bool,
-}
-
-impl Arguments for Submit {
-    const IS_LONG: bool = true;
-    const MAY_WRITE: bool = true;
-
-    fn run(self, work: &Work<'_>) -> Result<Value> {
-        let bench = &work.server.bench;
-        work.say("judging");
-        // Another call may make another state current meanwhile.
-        let state = Some(bench.place(self.state.as_deref())?.state);
-        let outcome = bench.submit(state.as_deref(), &self.tests, work.cancel)?;
-        let applies = self.apply && outcome.verdict == Some(flows::Verdict::Accepted) && !work.cancel.is_cancelled();
-        let mut result = applied(json!(outcome), applies.then(|| bench.apply(state.as_deref())));
-        result["patch"] = bench.diff(state.as_deref())?.into();
-        Ok(result)
-    }
 }
 
 /// The result of a call that was started with `background`, or of any earlier run; or that it is still running.

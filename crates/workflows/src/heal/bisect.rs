@@ -107,7 +107,7 @@ fn search(count: usize, mark: &mut dyn FnMut(usize) -> Result<Mark>) -> Result<S
     let (mut red, mut at) = (0, 0);
     let (mut other, mut kind) = loop {
         if at + 1 >= count {
-            return Ok(Since::Always(red));
+            return between_the_strides(count, mark).map(|it| it.unwrap_or(Since::Always(red)));
         }
         at = (at * 2).clamp(1, count - 1);
         match mark(at)? {
@@ -130,6 +130,19 @@ fn search(count: usize, mark: &mut dyn FnMut(usize) -> Result<Mark>) -> Result<S
     Ok(if kind == Mark::Green { Since::Broken { red, green: other } } else { Since::Added { red, before: other } })
 }
 
+/// A test that was mended not long ago is red on old commits too.
+fn between_the_strides(count: usize, mark: &mut dyn FnMut(usize) -> Result<Mark>) -> Result<Option<Since>> {
+    let mut red = 0;
+    for at in 1..count.min(12) {
+        match mark(at)? {
+            Mark::Green => return Ok(Some(Since::Broken { red, green: at })),
+            Mark::Red => red = at,
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -148,6 +161,7 @@ mod tests {
         };
         assert_eq!(check("r"), Since::Always(0));
         assert_eq!(check("rrrrr?"), Since::Always(4));
+        assert_eq!(check("rrrgrrrr"), Since::Broken { red: 2, green: 3 });
         assert_eq!(check("rrr----"), Since::Added { red: 2, before: 3 });
         assert_eq!(check("rrrg---"), Since::Broken { red: 2, green: 3 });
         assert_eq!(check("r?rr??ggg"), Since::Broken { red: 3, green: 6 });

@@ -1,0 +1,164 @@
+//! The tools that do what a command does.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use switchback_events::Result;
+use switchback_workflows as flows;
+
+use super::{Arguments, Work, applied, seconds};
+
+/// The definitions that matter most in the repository, or around some files, symbols or a text, as signatures.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Map {
+    /// Its size. 2048 by default.
+    tokens: Option<usize>,
+    files: Vec<String>,
+    symbols: Vec<String>,
+    text: String,
+}
+
+impl Arguments for Map {
+    fn run(self, work: &Work<'_>) -> Result<Value> {
+        let mut options = flows::MapOptions::default();
+        (options.tokens, options.files) = (self.tokens.unwrap_or(options.tokens), self.files);
+        (options.symbols, options.text) = (self.symbols, self.text);
+        flows::map(work.server.workspace, &options, work.cancel).map(|it| json!(it))
+    }
+}
+
+/// Ranks the places that likely need a change, from an issue, a trace or a log, or from the failing tests.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Locate {
+    #[serde(alias = "issue")]
+    text: String,
+    /// Also run the tests, and use what the red ones do. That is the default if there is no text.
+    failing: bool,
+    /// 50 by default.
+    limit: Option<usize>,
+}
+
+impl Arguments for Locate {
+    const IS_LONG: bool = true;
+
+    fn run(self, work: &Work<'_>) -> Result<Value> {
+        let (mut options, usual) = (flows::LocateOptions::default(), work.server.options);
+        (options.failing, options.limit) =
+            (self.failing || self.text.trim().is_empty(), self.limit.unwrap_or(options.limit));
+        (options.text, options.servers, options.command) = (self.text, usual.servers, usual.command.clone());
+        work.say("reading the code");
+        flows::locate(work.server.workspace, &options, work.cancel, &|it| work.say(it)).map(|it| json!(it))
+    }
+}
+
+/// A symbol's source, definition, references or callers, in the work tree.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Symbol {
+    /// `name`, `Class.name`, `path:name`, `path:line` or `path:line:column`.
+    #[serde(alias = "symbol", alias = "name")]
+    target: String,
+    /// `source` by default.
+    question: Option<Question>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Question {
+    Source,
+    Definition,
+    References,
+    Callers,
+}
+
+impl Arguments for Symbol {
+    fn run(self, work: &Work<'_>) -> Result<Value> {
+        let question = match self.question {
+            None | Some(Question::Source) => flows::Question::Source,
+            Some(Question::Definition) => flows::Question::Definition,
+            Some(Question::References) => flows::Question::References,
+            Some(Question::Callers) => flows::Question::Callers,
+        };
+        flows::symbol(work.server.workspace, question, &self.target, work.server.options.servers, work.cancel)
+            .map(|it| json!(it))
+    }
+}
+
+/// Judges the work tree's changes, or a patch: runs the tests in a sandbox, and looks for cheating and new debt. The
+/// `verdict` is `accepted`, `rejected` or `review`, and each finding says what would clear it.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Verify {
+    /// The revision to compare with. The main branch by default.
+    base: Option<String>,
+    /// A unified diff to judge against the work tree, instead.
+    patch: Option<String>,
+    /// Tests that must be green with the change.
+    tests: Vec<String>,
+}
+
+impl Arguments for Verify {
+    const IS_LONG: bool = true;
+
+    fn run(self, work: &Work<'_>) -> Result<Value> {
+        let mut options = flows::VerifyOptions::default();
+        (options.base, options.patch, options.tests) = (self.base, self.patch.map(Into::into), self.tests);
+        options.command = work.server.options.command.clone();
+        work.say("reading the change");
+        flows::verify(work.server.workspace, &options, work.cancel, &|it| work.say(it)).map(|it| json!(it))
+    }
+}
+
+/// As `verify`, but quick, with no test run: layers, cycles, budgets, secrets and dependencies.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Check {
+    base: Option<String>,
+    patch: Option<String>,
+    /// List old debt too.
+    all: bool,
+}
+
+impl Arguments for Check {
+    const IS_LONG: bool = true;
+
+    fn run(self, work: &Work<'_>) -> Result<Value> {
+        let mut options = flows::CheckOptions::default();
+        (options.base, options.patch, options.all) = (self.base, self.patch.map(Into::into), self.all);
+        work.say("reading the change");
+        flows::check(work.server.workspace, &options, work.cancel).map(|it| json!(it))
+    }
+}
+
+/// Searches for a patch that turns the red tests green, and returns it if the judge accepts it.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Fix {
+    /// What is known of the bug.
+    #[serde(alias = "issue")]
+    text: String,
+    /// The tests to mend. Every red one by default.
+    tests: Vec<String>,
+    /// Seconds. 300 by default.
+    time: Option<f64>,
+    seed: Option<u64>,
+    /// Write the patch into the work tree.
+    apply: bool,
+}
+
+impl Arguments for Fix {
+    const IS_LONG: bool = true;
+    const MAY_WRITE: bool = true;
+
+    fn run(self, work: &Work<'_>) -> Result<Value> {
+        let (mut options, workspace) = (work.server.options.clone(), work.server.workspace);
+        (options.text, options.tests) = (self.text, self.tests);
+        (options.time, options.seed) = (seconds(self.time)?.unwrap_or(options.time), self.seed.unwrap_or(options.seed));
+        let run = flows::fix(workspace, &options, work.cancel, &|run| (work.progress)(Some(&run.run), &run.phase))?;
+        let applies =
+            self.apply && run.can_apply() && run.status != flows::Status::Review && !work.cancel.is_cancelled();
+        Ok(applied(json!(run), applies.then(|| workspace.apply(&run).map(drop))))
+    }
+}
