@@ -61,7 +61,9 @@ def trial(project: Path, words: list[str], kills: int, chance: random.Random) ->
                 [SWITCHBACK, *next_words], cwd=project, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
             )
             try:
-                status = child.wait(chance.uniform(0, min(seconds, 8)) if tally["kills"] < kills else None)
+                status = child.wait(
+                    chance.uniform(0, min(seconds, max(seconds / 2, 8))) if tally["kills"] < kills else None
+                )
             except subprocess.TimeoutExpired:
                 child.kill()
                 status = child.wait()
@@ -95,13 +97,18 @@ def main(work: Path) -> None:
         shlex.join([sys.executable, str(EXAMPLES / "shop-worker.py")]),
         shlex.join([sys.executable, "-c", WORKER]),
     )
-    chance, share = random.Random(0), COUNT * 3 // 10
-    print("fix", dict(trial(calc, ["fix", "--apply"], COUNT - 2 * share, chance)), flush=True)
+    chance, share = random.Random(0), COUNT * 4 // 10
+    print("fix", dict(trial(calc, ["fix", "--apply"], share, chance)), flush=True)
     reset(calc)
     ask(calc, "fix", "--no-templates", "--max-calls=1", f"--worker-cmd={mender}")
     print("apply", dict(trial(calc, ["apply"], share, chance)), flush=True)
     print(
-        "build", dict(trial(shop, ["build", "spec.md", "--apply", "--fresh", f"--worker-cmd={builder}"], share, chance))
+        "build",
+        dict(
+            trial(
+                shop, ["build", "spec.md", "--apply", "--fresh", f"--worker-cmd={builder}"], COUNT - 2 * share, chance
+            )
+        ),
     )
 
 

@@ -19,6 +19,7 @@ mod survey;
 
 pub use plan::{Allowance, Mode, Patience, Plan, Until};
 pub use report::{Inputs, Lines, Report, Status, TestResult};
+pub use reported::javascript::shortcuts;
 pub use results::Results;
 pub use runner::{Runner, Spec};
 pub use suite::Suite;

@@ -36,7 +36,9 @@ impl InitArgs {
                     format!("left out: {}", why(it))
                 });
             let blocked = it.blocked.iter().map(|it| format!("\nsome fail because of the sandbox: {}", why(it)));
-            format!("`{}` in {}: {outcome}{}", it.command.join(" "), it.dir, String::from_iter(blocked))
+            let slow = (it.seconds > 30.0)
+                .then(|| "\neach verdict runs it several times, so name a quicker command if there is one".into());
+            format!("`{}` in {}: {outcome}{}", it.command.join(" "), it.dir, String::from_iter(blocked.chain(slow)))
         };
         let next = if done.suites.iter().any(|it| it.red > 0) {
             "fix` mends the red tests"

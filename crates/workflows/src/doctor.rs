@@ -152,19 +152,10 @@ impl Doctor<'_> {
 
     /// Ruins the source, which the tests must notice, and goes back, after which they must do as before.
     fn rollback(&mut self, suite: &Suite, plan: &Plan, before: &Report, config: &Config) -> Result<()> {
-        let (base, guard) = (suite.base(), Guard::new(suite.base(), &[], before, &config.test.protected)?);
-        let ruin = |path: &str| {
-            Some(Edit {
-                path: path.into(),
-                range: 0..base.read(path)?.len(),
-                text: switchback_judge::poison(path)?.into(),
-            })
-        };
-        let edits: Vec<_> = base.files().filter(|path| guard.objection(path).is_none()).filter_map(ruin).collect();
-        let ruined = suite.run(&base.edit(&edits).map_err(|why| Error::new(why.to_string()))?, plan, self.cancel)?;
-        let after = suite.run(base, plan, self.cancel)?;
+        let is_blind = is_blind(suite, plan, before, config, self.cancel)?;
+        let after = suite.run(suite.base(), plan, self.cancel)?;
         let changed = differences(before, &after);
-        if !edits.is_empty() && differences(before, &ruined).is_empty() && before.green().next().is_some() {
+        if is_blind {
             let remedy = "install the project as editable (`pip install -e .`), so that the tests import this source";
             self.add(
                 "rollback",
@@ -218,6 +209,17 @@ impl Doctor<'_> {
         }
         self.checks.push(check);
     }
+}
+
+/// Whether the tests end as `before` although all the source is ruined.
+pub(crate) fn is_blind(suite: &Suite, plan: &Plan, before: &Report, config: &Config, cancel: &Cancel) -> Result<bool> {
+    let (base, guard) = (suite.base(), Guard::new(suite.base(), &[], before, &config.test.protected)?);
+    let ruin = |path: &str| {
+        Some(Edit { path: path.into(), range: 0..base.read(path)?.len(), text: switchback_judge::poison(path)?.into() })
+    };
+    let edits: Vec<_> = base.files().filter(|path| guard.objection(path).is_none()).filter_map(ruin).collect();
+    let ruined = suite.run(&base.edit(&edits).map_err(|why| Error::new(why.to_string()))?, plan, cancel)?;
+    Ok(!edits.is_empty() && differences(before, &ruined).is_empty() && before.green().next().is_some())
 }
 
 /// The tests that pass in one report and not in the other.

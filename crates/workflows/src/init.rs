@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use switchback_events::{Cancel, Context, Error, Result};
 use switchback_judge::{Baseline, Goal};
-use switchback_runners::{Spec, Suite, suites};
+use switchback_runners::{Plan, Spec, Suite, shortcuts, suites};
 use switchback_sandbox::Sandbox;
 use switchback_state::{State, write_whole};
 
 use crate::config::{Config, FILE};
+use crate::doctor::is_blind;
 use crate::{Workspace, code};
 
 const HEAD: &str = "# Settings for switchback. `switchback schema` describes every key.\n";
@@ -87,27 +88,16 @@ pub fn init(
             config.specs(project, &options.command, None)?.into_iter().map(|it| (it.dir.clone(), Ok(it))),
         ),
     };
-    let attempt = |(dir, spec): (PathBuf, Result<Spec>)| {
-        let below = dir.strip_prefix(&top).ok().filter(|it| *it != "").unwrap_or(".".as_ref());
-        let mut tried = TriedSuite { dir: below.to_string_lossy().into(), ..TriedSuite::default() };
-        let baseline = spec.and_then(|spec| {
-            tried.command = portable(spec.argv);
-            progress(&format!("running `{}` in {}", tried.command.join(" "), tried.dir));
-            let specs = vec![Spec { argv: tried.command.clone(), dir, ..Spec::default() }];
-            let suite = Suite::new(state.base().clone(), specs, config.sandbox(workspace.backend), cancel)?;
-            Baseline::measure(&suite, &state, &Goal::default(), cancel)?.ok_or_else(|| Error::new("it was stopped"))
-        });
-        match baseline {
-            Ok(Baseline { report, blocked, .. }) => {
-                (tried.green, tried.red) = (report.green().count(), report.failures().count());
-                (tried.seconds, tried.blocked) =
-                    (report.elapsed.as_secs_f64(), blocked.into_iter().next().map(|it| it.1));
-            }
-            Err(error) => tried.error = Some(error),
-        }
-        tried
+    let trial = Trial {
+        state: &state,
+        config: &config,
+        workspace,
+        top: &top,
+        is_detected: options.command.is_empty(),
+        cancel,
+        progress,
     };
-    let suites = code::finished(Vec::from_iter(found.into_iter().map(attempt)), cancel)?;
+    let suites = code::finished(Vec::from_iter(found.into_iter().map(|(dir, spec)| trial.best(&dir, spec))), cancel)?;
     if suites.iter().all(|it| it.error.is_some()) {
         let none = Error::new(format!("no test suite was found in {}", project.dir.display()))
             .hint("name its command, as in `switchback init -- make test`");
@@ -115,6 +105,57 @@ pub fn init(
     }
     write_whole(&path, settings(&suites).as_bytes()).context(format_args!("cannot write {}", path.display()))?;
     Ok(Initialized { path, written: true, suites })
+}
+
+struct Trial<'a> {
+    state: &'a State,
+    config: &'a Config,
+    workspace: &'a Workspace,
+    /// The folder of the file, from the root of the repository.
+    top: &'a Path,
+    is_detected: bool,
+    cancel: &'a Cancel,
+    progress: &'a dyn Fn(&str),
+}
+
+impl Trial<'_> {
+    /// A shortcut takes the usual command's place if it shows no less, and more tests or the same much sooner.
+    fn best(&self, dir: &Path, spec: Result<Spec>) -> TriedSuite {
+        let others =
+            spec.iter().filter(|_| self.is_detected).flat_map(|it| shortcuts(self.state, it)).collect::<Vec<_>>();
+        let usual = self.attempt(dir, spec.map(|it| portable(it.argv)), false);
+        let is_better = |it: &TriedSuite| {
+            let (ours, theirs) = (it.green + it.red, usual.green + usual.red);
+            it.error.is_none()
+                && it.green >= usual.green.max(1)
+                && (it.red == 0 || usual.red > 0)
+                && (ours > theirs || it.seconds < usual.seconds * 0.7)
+        };
+        others.into_iter().map(|it| self.attempt(dir, Ok(it), true)).find(is_better).unwrap_or(usual)
+    }
+
+    fn attempt(&self, dir: &Path, argv: Result<Vec<String>>, is_shortcut: bool) -> TriedSuite {
+        let Self { state, config, cancel, .. } = *self;
+        let below = dir.strip_prefix(self.top).ok().filter(|it| *it != "").unwrap_or(".".as_ref());
+        let mut tried = TriedSuite { dir: below.to_string_lossy().into(), ..TriedSuite::default() };
+        let outcome = argv.and_then(|argv| {
+            tried.command.clone_from(&argv);
+            (self.progress)(&format!("running `{}` in {}", argv.join(" "), tried.dir));
+            let specs = vec![Spec { argv, dir: dir.into(), ..Spec::default() }];
+            let suite = Suite::new(state.base().clone(), specs, config.sandbox(self.workspace.backend), cancel)?;
+            let Baseline { report, blocked, patience, .. } =
+                Baseline::measure(&suite, state, &Goal::default(), cancel)?
+                    .ok_or_else(|| Error::new("it was stopped"))?;
+            (tried.green, tried.red) = (report.green().count(), report.failures().count());
+            (tried.seconds, tried.blocked) = (report.elapsed.as_secs_f64(), blocked.into_iter().next().map(|it| it.1));
+            // What it leaves out may have been the build.
+            match is_shortcut && is_blind(&suite, &Plan::whole(patience), &report, config, cancel)? {
+                true => Err(Error::new("it does not run the source")),
+                false => Ok(()),
+            }
+        });
+        TriedSuite { error: outcome.err(), ..tried }
+    }
 }
 
 /// The file is shared, so it names a program that is on the path without its folder.

@@ -64,6 +64,22 @@ fn default_command(start: &State, spec: &Spec) -> Option<&'static str> {
     }
 }
 
+/// Commands that may run the tests of `npm test` without the linters and audits that its scripts have around them.
+pub fn shortcuts(start: &State, spec: &Spec) -> Vec<Vec<String>> {
+    let Some(line) = script(start, spec, "test").filter(|_| spec.argv == ["npm", "test"]) else { return Vec::new() };
+    let has_hooks = ["pretest", "posttest"].iter().any(|it| script(start, spec, it).is_some());
+    let is_behind = |tool: &str| {
+        let is_installed = start.base().project.root.join(&spec.dir).join("node_modules/.bin").join(tool).exists();
+        is_installed && (!line.contains(tool) || line.contains("&&"))
+    };
+    let all = [
+        (is_behind("vitest"), "npx --no vitest run"),
+        (is_behind("jest"), "npx --no jest"),
+        (has_hooks, "npm test --ignore-scripts"),
+    ];
+    all.iter().filter(|it| it.0).map(|it| it.1.split(' ').map(String::from).collect()).collect()
+}
+
 pub(super) static NODE: Dialect = Dialect {
     prepare: |command, job| {
         let reporter = job.view.port().join("reporter.mjs");

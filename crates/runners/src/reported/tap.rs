@@ -1,5 +1,6 @@
-//! The Test Anything Protocol, versions 12 to 14. A subtest is `parent::name`.
+//! The Test Anything Protocol, versions 12 to 14. A subtest is `parent::name`, and the second of a name `name[2]`.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -54,13 +55,17 @@ pub(super) fn read(job: &mut Job<'_, '_>) {
         return;
     }
     let reported = points.iter().filter(|it| it.depth == 0).count();
+    let mut seen = HashMap::new();
     for point in points {
+        // Some runners name each check by its kind, such as "should be equal".
+        let nth = seen.entry(point.name.clone()).and_modify(|it| *it += 1).or_insert(1);
+        let id = if *nth == 1 { point.name } else { format!("{}[{nth}]", point.name) };
         let status = match point.passed {
             Some(true) => Status::Passed,
             Some(false) => job.failed(FailureKind::Failed, &point.said, ""),
             None => Status::Skipped,
         };
-        job.report.record(point.name.into(), TestResult::new(status));
+        job.report.record(id.into(), TestResult::new(status));
     }
     let status = match planned == Some(reported) && !bailed {
         true => Status::Passed,

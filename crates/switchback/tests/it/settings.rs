@@ -53,6 +53,29 @@ fn init_finds_each_suite_of_a_monorepo_and_leaves_out_those_that_do_not_run() {
 }
 
 #[test]
+#[ignore = "second tier: needs Node.js"]
+fn init_leaves_out_the_scripts_around_npm_test_unless_they_build() {
+    let tap = "const n = require('./dist/n.js');\nconsole.log(`1..2\\nok - equal\\n${n ? '' : 'not '}ok - equal`)";
+    for (pretest, test, command) in [("sleep 4", tap.replace("dist/", ""), 3), ("sleep 4; cp n.js dist", tap.into(), 2)]
+    {
+        let manifest = json!({ "scripts": { "pretest": pretest, "test": "node test.js" } }).to_string();
+        let source = "module.exports = 1\n";
+        let project = Project::new(&[
+            ("package.json", &manifest),
+            ("n.js", source),
+            ("dist/n.js", source),
+            ("test.js", &test),
+            (".gitignore", "dist"),
+        ]);
+        let suite = &project.run(&["--json", "init"]).json()["suites"][0];
+        assert_eq!(
+            (&suite["command"], &suite["green"]),
+            (&json!(["npm", "test", "--ignore-scripts"][..command]), &json!(2))
+        );
+    }
+}
+
+#[test]
 fn a_flag_beats_the_environment_which_beats_the_project_which_beats_the_user() {
     let project = Project::calc();
     let policy = |variable: &str, flags: &[&str]| {
