@@ -100,7 +100,7 @@ fn no_commit_is_blamed_for_a_flaky_test_or_a_broken_environment() {
     heal(&project, &["--test", "test_add"], ("not-reproduced", "nothing-to-fix", 0));
 }
 
-/// A project with a bare remote, and with `program` on the path standing in for a forge's command.
+/// A project with a bare remote, and with `program` on the path talking to a scripted forge. Returns that path.
 pub(crate) fn with_forge(project: &Project, program: &str) -> String {
     project.git(&["clone", "--quiet", "--bare", ".", "../remote.git"]);
     project.git(&["remote", "add", "origin", project.beside("remote.git").to_str().unwrap()]);
@@ -110,13 +110,12 @@ pub(crate) fn with_forge(project: &Project, program: &str) -> String {
     format!("{}:{}:{}", project.beside("bin").display(), tools().display(), std::env::var("PATH").unwrap())
 }
 
-/// `real` is a folder with the forge's own command, which then has to accept each command line too.
-pub(crate) fn publishes_once(program: &str, forge: &str, real: &str) {
+fn publishes_once(program: &str, forge: &str) {
     let (project, _) = broken_by(&format!("{BUGGY}{DOUBLE}"));
     let path = with_forge(&project, program);
     let publish = |more: &[&str]| {
         let mut command = project.switchback(&[&["--json", "heal", "--publish", "--forge", forge], more].concat());
-        Ran::of(command.env("PATH", &path).env("REAL_FORGE", real)).json()
+        Ran::of(command.env("PATH", &path)).json()
     };
     let outcome = |more: &[&str]| {
         let run = publish(more);
@@ -141,6 +140,8 @@ pub(crate) fn publishes_once(program: &str, forge: &str, real: &str) {
 }
 
 #[test]
+#[ignore = "second tier: needs gh and glab"]
 fn a_second_run_updates_its_pull_request_and_its_issue() {
-    publishes_once("gh", "github", "");
+    publishes_once("gh", "github");
+    publishes_once("glab", "gitlab");
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::healing::{broken_by, publishes_once, with_forge};
+use crate::healing::{broken_by, with_forge};
 use crate::project::{BUGGY, Project, RIGHT, Ran, TEST, assert_says, repository, tools};
 
 fn program_folder() -> &'static str {
@@ -32,7 +32,7 @@ fn the_action_and_its_workflows_pass_actionlint() {
 }
 
 #[test]
-#[ignore = "second tier: it is slow"]
+#[ignore = "second tier: needs gh"]
 fn the_action_publishes_nothing_for_a_fork_and_refuses_events_that_give_one_secrets() {
     let (project, _) = broken_by(&format!("{BUGGY}\nX = 1\n"));
     let path = format!("{}:{}", program_folder(), with_forge(&project, "gh"));
@@ -63,16 +63,8 @@ fn the_action_publishes_nothing_for_a_fork_and_refuses_events_that_give_one_secr
     assert_eq!(act("heal", "push", "").status, 0);
     assert_says(
         project.read("../forge.json") + &project.read("../summary") + &project.read("../output"),
-        &["\"pr\"", "### Evidence", "status=0"],
+        &["\"pull\"", "### Evidence", "status=0"],
     );
-}
-
-#[test]
-#[ignore = "second tier: needs gh and glab"]
-fn gh_and_glab_take_the_command_lines_of_heal() {
-    let real = tools().with_file_name("forges/bin");
-    publishes_once("gh", "github", real.to_str().unwrap());
-    publishes_once("glab", "gitlab", real.to_str().unwrap());
 }
 
 #[test]

@@ -139,9 +139,11 @@ impl Client<'_> {
         let (title, body) =
             (format!("--title={title}"), self.pick("--body-file=-".into(), format!("--description={text}")));
         let number = open.as_ref().map(|it| self.number(it));
+        // Of several remotes, glab would guess the one that has the branch.
+        let source = (kind == "mr").then(|| format!("--head={}", self.repository));
         let verb = match &number {
             Some(number) => vec![self.pick("edit", "update"), number],
-            None => [&["create"][..], ends, self.pick(&[][..], &["--yes"])].concat(),
+            None => [&["create"][..], ends, self.pick(&[][..], &["--yes"]), source.as_deref().as_slice()].concat(),
         };
         let said = self.forge(&[&[kind], &verb[..], &[&title, &body]].concat(), text)?;
         let known = open.as_ref().and_then(|it| it[self.pick("url", "web_url")].as_str());
