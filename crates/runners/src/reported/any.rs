@@ -65,6 +65,9 @@ fn prepare(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
     // One module's red test must not hide the others' tests.
     if job.spec.runs("mvn") || job.spec.runs("mvnw") {
         command.argv.push("-Dmaven.test.failure.ignore=true".into());
+        // Maven's own JVM ends before its optimising compiler has paid off. Tests run in another.
+        let options = format!("-XX:TieredStopAtLevel=1 {}", job.spec.var("MAVEN_OPTS").unwrap_or_default());
+        command.env.push(("MAVEN_OPTS".into(), Some(options.into())));
     } else if job.spec.runs("gradle") || job.spec.runs("gradlew") {
         command.argv.extend(["--continue", "--rerun-tasks"].map(Into::into));
     }
