@@ -54,6 +54,8 @@ pub struct Environment<'a> {
     screen: Arc<Screen<'a>>,
     /// What quick looks have found, in this run and in earlier ones.
     findings: Arc<Results>,
+    /// A fork adds nothing to those, since there can be any number of forks.
+    is_fork: bool,
     tree: Mutex<Tree>,
 }
 
@@ -99,6 +101,7 @@ impl<'a> Environment<'a> {
         Self {
             screen: Screen::new(setup.judge).into(),
             findings: suite.results(Digest::of([&b"findings"[..], &baseline.digest().bytes()])).into(),
+            is_fork: false,
             index: setup.index,
             setup,
             tree: Mutex::new(Tree { states, shapes, ..Tree::default() }),
@@ -110,6 +113,7 @@ impl<'a> Environment<'a> {
         Self {
             screen: self.screen.clone(),
             findings: self.findings.clone(),
+            is_fork: true,
             tree: lock(&self.tree).clone().into(),
             ..*self
         }

@@ -197,7 +197,7 @@ impl Environment<'_> {
         }
         let together = batch.and_then(|(batch, edits)| batch.rule_out(judge, candidate, edits, cancel).transpose());
         let finding = together.unwrap_or_else(|| self.screen.look(candidate, cancel))?;
-        if matches!(finding, Finding::Miss { .. } | Finding::Better(_)) && !judge.baseline.is_noisy {
+        if matches!(finding, Finding::Miss { .. } | Finding::Better(_)) && !judge.baseline.is_noisy && !self.is_fork {
             self.findings.remember(key, &finding);
         }
         Ok((finding, false))
