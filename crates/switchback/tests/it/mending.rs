@@ -35,7 +35,7 @@ fn the_whole_journey() {
     project.write("calc.py", "# mine\n");
     let refused = project.run(&["apply", &id]);
     assert_eq!((refused.status, project.read("calc.py")), (1, "# mine\n".into()));
-    assert_says(refused.stderr, &["calc.py changed", "hint"]);
+    assert_says(refused.stderr, &["calc.py:1 has changed", "hint"]);
     project.write("calc.py", BUGGY);
     assert_eq!((project.run(&["apply"]).status, project.read("calc.py")), (0, RIGHT.into()));
 
