@@ -110,6 +110,8 @@ fn the_commands_of_the_readme_work() {
     let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
     project.write("calc.py", format!("{BUGGY}\nX = 1\n"));
     project.commit();
+    project.git(&["config", "user.name", "Test"]);
+    project.git(&["config", "user.email", "test@example.org"]);
     let sh = |project: &Project, line: &str| {
         let line = format!("PATH={}:$PATH; {}", program_folder(), line.replace("cargo run --release --", "switchback"));
         let ran = Ran::of(project.program("sh").args(["-c", &line]));
