@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import random
 import sys
@@ -186,6 +187,9 @@ def is_file(collector: Any) -> bool:
 # Taken out of the environment, so that a pytest which a test starts reports nothing.
 PORT = os.environ.pop("SWITCHBACK_PORT", None)
 REPORTERS = [Plugin(PORT)] if PORT else []
+if REPORTERS and hasattr(gc, "freeze"):
+    # pytest collects garbage several times as it ends, and walking its own objects can take a third of a short run.
+    gc.freeze()
 OTHERS = [name for name in os.environ.pop("PYTEST_PLUGINS", "").split(",") if name and name != __name__]
 if OTHERS:
     os.environ["PYTEST_PLUGINS"] = ",".join(OTHERS)
