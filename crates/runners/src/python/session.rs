@@ -39,6 +39,16 @@ pub(super) enum End {
     Unfit,
 }
 
+/// What a line means for the one who times the process.
+enum Turn {
+    Aside,
+    Extend(Allowance),
+    /// Something has ended, or has begun with this limit.
+    Next(Option<Allowance>),
+    Exit(Exit),
+    Park(End),
+}
+
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 enum Message {
@@ -114,24 +124,12 @@ impl<'a> Session<'a> {
         let exit = loop {
             match process.next()? {
                 Progress::Ended(exit) => break exit,
-                Progress::Line(line) => match serde_json::from_str(&line) {
-                    Ok(Message::Ready) => return Ok(End::Ready),
-                    Ok(Message::Unfit) => return Ok(End::Unfit),
-                    Ok(Message::Exit { status }) => {
-                        break if status < 0 { Exit::Signal(status.saturating_neg()) } else { Exit::Code(status) };
-                    }
-                    Ok(Message::Extend { limit }) => allowance = grace(limit.into()),
-                    Ok(Message::Cover { lines }) => self.cover(lines),
-                    Ok(Message::Inputs { files, variables, values }) => {
-                        let inputs = &mut self.report.inputs;
-                        inputs.files.extend(files);
-                        inputs.variables.extend(variables);
-                        inputs.values.extend(self.running.as_ref().map(|(id, _)| (id.clone(), values)));
-                    }
-                    Ok(message) => {
-                        (watch, allowance) = (Stopwatch::start(process), self.take(message).map_or(between, grace))
-                    }
-                    Err(_) => {}
+                Progress::Line(line) => match self.hear(&line) {
+                    Turn::Aside => {}
+                    Turn::Extend(limit) => allowance = grace(limit),
+                    Turn::Next(limit) => (watch, allowance) = (Stopwatch::start(process), limit.map_or(between, grace)),
+                    Turn::Exit(exit) => break exit,
+                    Turn::Park(end) => return Ok(end),
                 },
                 Progress::Tick => {}
             }
@@ -154,17 +152,17 @@ impl<'a> Session<'a> {
         Ok(if all_lost { End::Done } else { End::CutShort })
     }
 
-    /// Returns the limit for what has begun, if something has.
-    fn take(&mut self, message: Message) -> Option<Allowance> {
+    fn hear(&mut self, line: &str) -> Turn {
+        let Ok(message) = serde_json::from_str(line) else { return Turn::Aside };
         match message {
             Message::Begin { id, group, place, doc, limit } => {
                 let place = place.map(|(path, line)| Frame { path, line });
                 self.running = Some((id, TestResult { group, place, doc, ..TestResult::new(Status::Skipped) }));
                 self.end = None;
-                return Some(limit.into());
+                Turn::Next(Some(limit.into()))
             }
             Message::End { outcome, took, set_up, message, frames } => {
-                let (id, result) = self.running.take()?;
+                let Some((id, result)) = self.running.take() else { return Turn::Next(None) };
                 let failed = |kind| {
                     let mut frames: Vec<_> = frames.into_iter().map(|(path, line)| Frame { path, line }).collect();
                     // A test that runs a subprocess has that process's trace in its output.
@@ -187,16 +185,30 @@ impl<'a> Session<'a> {
                     self.report.slowest_set_up = self.report.slowest_set_up.max(set_up.into());
                 }
                 self.report.record(id, result);
+                Turn::Next(None)
             }
-            Message::Done => self.end = Some(End::Done),
-            _ => {}
-        }
-        None
-    }
-
-    fn cover(&mut self, lines: Lines) {
-        if let Some((_, result)) = &mut self.running {
-            lines.into_iter().for_each(|(path, lines)| result.covered.entry(path).or_default().extend(lines));
+            Message::Cover { lines } => {
+                if let Some((_, result)) = &mut self.running {
+                    lines.into_iter().for_each(|(path, lines)| result.covered.entry(path).or_default().extend(lines));
+                }
+                Turn::Aside
+            }
+            Message::Inputs { files, variables, values } => {
+                let inputs = &mut self.report.inputs;
+                inputs.files.extend(files);
+                inputs.variables.extend(variables);
+                inputs.values.extend(self.running.as_ref().map(|(id, _)| (id.clone(), values)));
+                Turn::Aside
+            }
+            Message::Done => {
+                self.end = Some(End::Done);
+                Turn::Next(None)
+            }
+            Message::Extend { limit } => Turn::Extend(limit.into()),
+            Message::Ready => Turn::Park(End::Ready),
+            Message::Unfit => Turn::Park(End::Unfit),
+            Message::Exit { status: status @ 0.. } => Turn::Exit(Exit::Code(status)),
+            Message::Exit { status } => Turn::Exit(Exit::Signal(status.saturating_neg())),
         }
     }
 
@@ -207,5 +219,31 @@ impl<'a> Session<'a> {
             let path = Path::new(&found[1]).strip_prefix(self.root).ok()?.to_str()?.to_owned();
             Some(Frame { line: found[2].parse().ok()?, path }).filter(|frame| !frame.path.contains("/site-packages/"))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Patience;
+
+    #[test]
+    fn fuzzed_lines_never_take_a_failure_back() {
+        const LINES: &str = r#"{"event":"begin","id":"t.py::a","group":false,"place":["t.py",1],"doc":false,"limit":[1.0,2]}
+            {"event":"cover","lines":{"a.py":[2,3]}}
+            {"event":"extend","limit":[4,8]}
+            {"event":"inputs","files":["a.py"],"variables":{"A":true},"values":"x = 1"}
+            {"event":"end","outcome":"failed","took":[0.1,0.2],"set_up":[0,0],"message":"File \"/r/a.py\", line 2","frames":[["t.py",2]]}
+            {"event":"done"}
+            {"event":"exit","status":-9}"#;
+        let time = Allowance::default();
+        let plan = Plan::whole(Patience::new(time, time, time));
+        switchback_fuzz::fuzz(&[&LINES.replace("failed", "passed"), LINES], 2000, |text| {
+            let mut report = Report::default();
+            let mut session = Session::new(&plan, Path::new("/r"), &mut report);
+            LINES.lines().chain(text.lines()).for_each(|line| _ = session.hear(line));
+            assert_eq!(report.failure(&"t.py::a".into()).unwrap().frames.len(), 2);
+            plan.patience.clone().informed_by(&report).for_set_up();
+        });
     }
 }
