@@ -1,6 +1,7 @@
 //! Any command at all: its tests are read from the JUnit XML that it writes, else from the TAP that it prints, else
 //! its exit status is all there is. Maven, Gradle and cargo-nextest are such commands, with a few options known.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -65,6 +66,12 @@ fn prepare(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
     // One module's red test must not hide the others' tests.
     if job.spec.runs("mvn") || job.spec.runs("mvnw") {
         command.argv.push("-Dmaven.test.failure.ignore=true".into());
+        if let Some(classes) = chosen_classes(job) {
+            // The last two are one option, in old and new versions of Surefire: other modules have none of these classes.
+            let options =
+                [&format!("-Dtest={classes}"), "-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false"];
+            command.argv.extend(options.map(Into::into));
+        }
         // Maven's own JVM ends before its optimising compiler has paid off. Tests run in another.
         let options = format!("-XX:TieredStopAtLevel=1 {}", job.spec.var("MAVEN_OPTS").unwrap_or_default());
         command.env.push(("MAVEN_OPTS".into(), Some(options.into())));
@@ -78,6 +85,14 @@ fn prepare(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
     // Clocks of file systems tick, and a report must be newer than this mark.
     std::thread::sleep(Duration::from_millis(12));
     Ok(())
+}
+
+/// As Surefire's patterns. `None` if there are many, if one goes by a name that is no class, or if the user has chosen.
+fn chosen_classes(job: &Job<'_, '_>) -> Option<String> {
+    let classes: BTreeSet<_> = job.chosen()?.into_iter().map(|(class, _)| class).collect();
+    let is_ours = (1..=100).contains(&classes.len()) && !job.spec.argv.iter().any(|word| word.starts_with("-Dtest="));
+    let patterns = |class| junit::source_of(job.state, class).map(|_| format!("{0},{0}$*", junit::stem(class)));
+    is_ours.then(|| Some(classes.into_iter().map(patterns).collect::<Option<Vec<_>>>()?.join(",")))?
 }
 
 fn read(job: &mut Job<'_, '_>) -> Result<()> {

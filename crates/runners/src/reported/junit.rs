@@ -5,6 +5,7 @@ use std::path::Path;
 
 use roxmltree::{Document, Node};
 use switchback_events::{FailureKind, Frame};
+use switchback_state::State;
 
 use super::{Job, seconds};
 use crate::{Status, TestResult};
@@ -43,11 +44,20 @@ pub(super) fn read(job: &mut Job<'_, '_>, xml: &str) {
             .attribute("classname")
             .or(case.parent_element().and_then(|it| it.attribute("name")))
             .unwrap_or_default();
-        let source = format!("{}.java", class.split('$').next().unwrap_or_default().replace('.', "/"));
-        let file = files.entry(class).or_insert_with(|| job.state.files().find(|it| Path::new(it).ends_with(&source)));
+        let file = files.entry(class).or_insert_with(|| source_of(job.state, class));
         let id = format!("{class}::{}", case.attribute("name").unwrap_or_default().trim_end_matches("()"));
         let took = seconds(case.attribute("time").and_then(|it| it.parse().ok()).unwrap_or(0.0));
         let place = file.map(|path| Frame { path: path.to_owned(), line: 0 });
         job.report.record(id.trim_start_matches("::").into(), TestResult { place, took, ..TestResult::new(status) });
     }
+}
+
+/// `a/b/Outer` for `a.b.Outer$Inner`.
+pub(super) fn stem(class: &str) -> String {
+    class.split('$').next().unwrap_or_default().replace('.', "/")
+}
+
+pub(super) fn source_of<'a>(state: &'a State, class: &str) -> Option<&'a str> {
+    let source = stem(class) + ".java";
+    state.files().find(|it| Path::new(it).ends_with(&source))
 }

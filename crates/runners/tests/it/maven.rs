@@ -1,0 +1,44 @@
+//! Maven itself, with the plug-ins and JUnit of Debian's repository.
+
+use super::*;
+
+const PARENT: &str = "<project><modelVersion>4.0.0</modelVersion><groupId>g</groupId><artifactId>all</artifactId><version>1</version>
+<packaging>pom</packaging><modules><module>a</module><module>b</module></modules>
+<properties><maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target></properties>
+<dependencies><dependency><groupId>org.junit.jupiter</groupId><artifactId>junit-jupiter-engine</artifactId><version>debian</version></dependency></dependencies>
+</project>";
+const MODULE: &str = "<project><modelVersion>4.0.0</modelVersion><artifactId>NAME</artifactId>
+<parent><groupId>g</groupId><artifactId>all</artifactId><version>1</version></parent></project>";
+const RED: &str = "package p;
+import org.junit.jupiter.api.*;
+class ATest {
+    @Test void green() {}
+    @Nested class Inner {
+        @Test void red() { Assertions.fail(); }
+    }
+}";
+const TELLTALE: &str = "class BTest {
+    @org.junit.jupiter.api.Test void leavesAMark() { new java.io.File(\"mark\").delete(); }
+}";
+
+#[test]
+#[ignore = "second tier: needs scripts/setup-heavy"]
+fn every_module_is_read_and_only_chosen_classes_run() {
+    let fixture = Fixture::new(&[
+        ("pom.xml", PARENT),
+        ("a/pom.xml", &MODULE.replace("NAME", "a")),
+        ("a/src/test/java/p/ATest.java", RED),
+        ("b/pom.xml", &MODULE.replace("NAME", "b")),
+        ("b/src/test/java/BTest.java", TELLTALE),
+        ("b/mark", ""),
+    ]);
+    let command = ["mvn", "--offline", "-Dmaven.repo.local=/usr/share/maven-repo", "test"];
+    let suite = fixture.suite(&command, Settings::default());
+    let (red, whole) =
+        ("p.ATest$Inner::red Failed at a/src/test/java/p/ATest.java:6\n", run(&suite, suite.base(), Mode::Cold));
+    assert_eq!(outcomes(&whole), format!("BTest::leavesAMark Passed\n{red}p.ATest::green Passed\n"));
+    assert_eq!(whole.written, ["b/mark"]);
+    let plan = Plan::only(["p.ATest$Inner::red".into()], plan(Mode::Cold).patience);
+    let chosen = suite.run(suite.base(), &plan, &Cancel::default()).unwrap();
+    assert_eq!((outcomes(&chosen), chosen.written), (red.into(), Vec::new()));
+}
