@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use serde_json::json;
 use switchback_events::{Cancel, Error, Result, lock, text};
-use switchback_sandbox::Sandbox;
+use switchback_sandbox::{Framing, Sandbox};
 use switchback_state::State;
 
 use crate::context::Piece;
 use crate::graph::dotted;
 use crate::modules::{folders, join, read};
-use crate::servers::peer::{Framing, Peer};
+use crate::servers::peer::Peer;
 use crate::{Found, Index};
 
 /// In any letter case. The nearest to the code come first.
@@ -126,7 +126,7 @@ impl Library {
             Self::Mcp { command, tool, argument, sandbox, peer } => {
                 let deadline = cancel.after(Duration::from_secs(30));
                 let ask = |peer: &mut Peer, method: &str, params| {
-                    let response = peer.request(method, &params, &deadline, &mut |_| json!({}))?;
+                    let response = peer.dialogue.request(method, &params, &deadline, &mut |_| Some(json!({})))?;
                     response.map_err(|error| Error::new("it refused").cause(&error["message"]))
                 };
                 let mut peer = lock(&peer.0);
@@ -138,7 +138,7 @@ impl Library {
                         "initialize",
                         json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client }),
                     )?;
-                    peer.notify("notifications/initialized", json!({}));
+                    peer.dialogue.notify("notifications/initialized", json!({}));
                     Ok(peer)
                 });
                 let words = [topic].into_iter().chain(unknown.iter().take(8).map(String::as_str));

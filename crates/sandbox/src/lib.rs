@@ -14,6 +14,7 @@
 mod blame;
 mod cache;
 mod cell;
+mod dialogue;
 mod guarantees;
 mod layout;
 mod process;
@@ -27,6 +28,7 @@ mod view;
 mod warden;
 
 pub use cache::Cache;
+pub use dialogue::{Dialogue, Framing, Response};
 pub use guarantees::Lack;
 pub use process::{Command, Exit, Limit, Output, Process, Progress};
 pub use sandbox::{Backend, Limits, Sandbox, Settings, is_steady};

@@ -11,12 +11,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use switchback_events::{Cancel, Result, lock};
-use switchback_sandbox::Sandbox;
+use switchback_sandbox::{Framing, Sandbox};
 use switchback_state::State;
 use switchback_syntax::Language;
 
 use self::kinds::{KINDS, Kind};
-use self::peer::{Framing, Peer};
+use self::peer::Peer;
 use self::session::Session;
 use crate::{Answer, Site};
 

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use switchback_events::{Cancel, Error, Result};
+use switchback_sandbox::Response;
 use switchback_state::State;
 use switchback_syntax::Language;
 use url::Url;
 
 use super::kinds::Kind;
-use super::peer::{Peer, Response};
+use super::peer::Peer;
 use crate::Site;
 
 /// The server's work was overtaken by a change, and it asks to be asked again.
@@ -86,11 +87,13 @@ impl Session {
         let about = session
             .ask("initialize", &params)?
             .map_err(|error| Error::new("it refused to start").cause(&error["message"]))?;
-        session.peer.notify("initialized", json!({}));
+        session.peer.dialogue.notify("initialized", json!({}));
         // Until it has loaded the project, it answers as if that were empty.
         if about["serverInfo"]["name"] == "rust-analyzer" {
             let deadline = session.cancel.after(timeout);
-            while session.peer.listen(&deadline, &mut |it| session.heard.hear(it))?["params"]["quiescent"] != true {}
+            while session.peer.dialogue.listen(&deadline, &mut |it| Some(session.heard.hear(it)))?["params"]["quiescent"]
+                != true
+            {}
         }
         Ok(session)
     }
@@ -102,7 +105,7 @@ impl Session {
     pub(super) fn ask(&mut self, method: &str, params: &Value) -> Result<Response> {
         let deadline = self.cancel.after(self.timeout);
         loop {
-            match self.peer.request(method, params, &deadline, &mut |it| self.heard.hear(it))? {
+            match self.peer.dialogue.request(method, params, &deadline, &mut |it| Some(self.heard.hear(it)))? {
                 Err(error) if OVERTAKEN.iter().any(|code| error["code"] == *code) => {
                     deadline.sleep(Duration::from_millis(10))
                 }
@@ -125,19 +128,19 @@ impl Session {
             let mut document = json!({ "uri": self.uri(&path), "version": self.version });
             let Some(content) = content else {
                 self.open.remove(&path);
-                self.peer.notify("textDocument/didClose", json!({ "textDocument": document }));
+                self.peer.dialogue.notify("textDocument/didClose", json!({ "textDocument": document }));
                 continue;
             };
             let text = String::from_utf8_lossy(&content).trim_start_matches('\u{feff}').to_owned();
             if self.open.insert(path.clone(), content).is_some() {
-                self.peer.notify(
+                self.peer.dialogue.notify(
                     "textDocument/didChange",
                     json!({ "textDocument": document, "contentChanges": [{ "text": text }] }),
                 );
             } else {
                 let id = format!("{}{}", language.name, if path.ends_with("sx") { "react" } else { "" });
                 (document["languageId"], document["text"]) = (id.into(), text.into());
-                self.peer.notify("textDocument/didOpen", json!({ "textDocument": document }));
+                self.peer.dialogue.notify("textDocument/didOpen", json!({ "textDocument": document }));
             }
         }
     }

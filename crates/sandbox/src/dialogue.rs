@@ -1,0 +1,130 @@
+//! A client's side of JSON-RPC, over the standard streams of a process.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use switchback_events::{Cancel, Context, Error, Result};
+
+const LONGEST_MESSAGE: u64 = 64 << 20;
+
+pub struct Dialogue {
+    framing: Framing,
+    outbox: Sender<String>,
+    inbox: Receiver<Value>,
+    log: File,
+    serial: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Framing {
+    /// As the Language Server Protocol has it.
+    Headers,
+    /// As the Model Context Protocol and the Agent Client Protocol have it.
+    Lines,
+}
+
+/// A result, or the error that the other side answered with.
+pub type Response = std::result::Result<Value, Value>;
+
+/// Sees each message of the other side's. For a request it gives the result, or `None` if it has no such method.
+type Listener<'a> = &'a mut dyn FnMut(&Value) -> Option<Value>;
+
+impl Dialogue {
+    /// Also gives the streams to start the process on. Its standard error goes to `log`.
+    pub fn open(framing: Framing, log: &File) -> Result<(Self, [OwnedFd; 3])> {
+        let streams = || io::Result::Ok((io::pipe()?, io::pipe()?, log.try_clone()?, log.try_clone()?));
+        let ((stdin, mut input), (output, stdout), stderr, log) = streams().context("cannot make a pipe")?;
+        // A process that stops reading must not hold up whoever writes to it.
+        let (outbox, unsent) = mpsc::channel::<String>();
+        thread::spawn(move || unsent.iter().try_for_each(|text| input.write_all(text.as_bytes())));
+        let (received, inbox) = mpsc::sync_channel(1000);
+        thread::spawn(move || {
+            let mut output = BufReader::new(output);
+            std::iter::from_fn(|| receive(&mut output, framing)).try_for_each(|message| received.send(message).ok())
+        });
+        Ok((Self { framing, outbox, inbox, log, serial: 0 }, [stdin.into(), stdout.into(), stderr.into()]))
+    }
+
+    fn send(&self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        let text = message.to_string();
+        // If it is gone, the next request says so.
+        let _ = self.outbox.send(match self.framing {
+            Framing::Headers => format!("Content-Length: {}\r\n\r\n{text}", text.len()),
+            Framing::Lines => text + "\n",
+        });
+    }
+
+    pub fn notify(&self, method: &str, params: Value) {
+        self.send(json!({ "method": method, "params": params }));
+    }
+
+    /// It is an error if the process dies, or has not answered when `deadline` fires.
+    pub fn request(&mut self, method: &str, params: &Value, deadline: &Cancel, hear: Listener<'_>) -> Result<Response> {
+        self.serial += 1;
+        self.send(json!({ "id": self.serial, "method": method, "params": params }));
+        loop {
+            let mut message = self.listen(deadline, hear)?;
+            if message["method"].is_null() && message["id"] == self.serial {
+                let error = message["error"].take();
+                return Ok(if error.is_null() { Ok(message["result"].take()) } else { Err(error) });
+            }
+        }
+    }
+
+    /// The next message, after `hear` has dealt with it.
+    pub fn listen(&mut self, deadline: &Cancel, hear: Listener<'_>) -> Result<Value> {
+        while !deadline.is_cancelled() {
+            match self.inbox.recv_timeout(Duration::from_millis(25)) {
+                Ok(message) => {
+                    let (result, id) = (hear(&message), &message["id"]);
+                    if message["method"].is_string() && !id.is_null() {
+                        let unknown =
+                            || json!({ "id": id, "error": { "code": -32601, "message": "Method not found" } });
+                        self.send(result.map_or_else(unknown, |it| json!({ "id": id, "result": it })));
+                    }
+                    return Ok(message);
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    let mut said = [0; 300];
+                    let length = self.log.read_at(&mut said, 0).unwrap_or(0);
+                    return Err(Error::new("it ended")
+                        .cause(String::from_utf8_lossy(&said[..length]).lines().next().unwrap_or_default()));
+                }
+            }
+        }
+        Err(Error::new("it gave no answer in time"))
+    }
+}
+
+/// `None` at the end of the stream, or where it makes no sense.
+fn receive(from: &mut impl BufRead, framing: Framing) -> Option<Value> {
+    let mut length = None;
+    loop {
+        let mut line = Vec::new();
+        from.take(LONGEST_MESSAGE).read_until(b'\n', &mut line).ok().filter(|count| *count > 0)?;
+        let body = match length {
+            _ if framing == Framing::Lines => line,
+            Some(length) if line.trim_ascii().is_empty() => {
+                let mut body = Vec::new();
+                from.take(LONGEST_MESSAGE.min(length)).read_to_end(&mut body).ok()?;
+                return serde_json::from_slice(&body).ok().filter(Value::is_object);
+            }
+            _ => {
+                let header = String::from_utf8_lossy(&line).to_lowercase();
+                length = header.strip_prefix("content-length:").and_then(|it| it.trim().parse().ok()).or(length);
+                continue;
+            }
+        };
+        if let Ok(message @ Value::Object(_)) = serde_json::from_slice(&body) {
+            return Some(message);
+        }
+    }
+}
