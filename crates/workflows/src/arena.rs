@@ -171,6 +171,7 @@ impl<'a> Arena<'a> {
     }
 
     pub fn reset(&'a self) -> Episode<'a> {
+        switchback_sandbox::trim_heap();
         Episode { arena: self, env: self.start.fork(), actions: Vec::new(), is_over: false }
     }
 }
