@@ -263,7 +263,15 @@ impl Results<'_> {
         let wavering =
             trial.steadiness(change.after, &doubted, false)?.into_iter().filter(|(_, odds)| odds.hits < odds.tries);
         let lucky: Vec<_> = wavering.map(|(id, _)| id).chain(lucky).collect();
-        self.tests.already_red = others.into_iter().filter(|id| !lucky.contains(id)).collect();
+        // Code that did not load hid its tests, so nothing says that those were red.
+        let was_blocked = !change.by_search && red(before).any(|id| before.tests[id].group);
+        let still_red = others.into_iter().filter(|id| !lucky.contains(id));
+        let (unseen, seen): (Vec<_>, _) =
+            still_red.partition(|id| was_blocked && !before.tests.contains_key(id) && !after.tests[id].group);
+        self.tests.already_red = seen;
+        for id in unseen.iter().take(20) {
+            self.ruling.findings.push(self.about(id, after, format!("{id} fails, and could not run on the base")));
+        }
         for id in owed.iter().filter(|_| !change.by_search).take(20) {
             let message =
                 if self.is_named(id) { format!("{id} is still red") } else { format!("the new test {id} fails") };

@@ -83,6 +83,19 @@ fn an_old_failure_blames_no_one_unless_it_is_named() {
 }
 
 #[test]
+fn a_failure_that_the_base_could_not_show_is_not_taken_for_an_old_one() {
+    let project = project(TESTS);
+    project.write("calc.py", "def add(:\n");
+    project.commit();
+    project.write("calc.py", BUGGY);
+    let outcome = project.verify(&["--base", "HEAD"], "review");
+    assert_says(&outcome["findings"], &["test_add fails, and could not run on the base"]);
+    assert_eq!(outcome["already_red"].to_string(), "[]");
+    project.write("calc.py", RIGHT);
+    project.verify(&["--base", "HEAD"], "accepted");
+}
+
+#[test]
 fn added_tests_are_tried_without_the_change_and_old_ones_with_it() {
     let project = project(TESTS);
     project.write("calc.py", RIGHT);
