@@ -13,6 +13,7 @@ use genai::{Client, ModelIden, ModelSpec, ServiceTarget};
 use switchback_events::secrets::mask;
 use switchback_events::{Cancel, Digest, Error, Result};
 use switchback_syntax::Source;
+use url::{Host, Url};
 
 use self::prose::{answer_in, code_in, tests_in};
 pub use self::purse::{Price, Purse};
@@ -189,7 +190,11 @@ impl ModelWorker {
     }
 
     pub fn is_on_this_machine(&self) -> bool {
-        ["//localhost", "//127.", "//[::1]"].iter().any(|host| self.target.endpoint.base_url().contains(host))
+        Url::parse(self.target.endpoint.base_url()).is_ok_and(|url| match url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        })
     }
 }
 
@@ -270,4 +275,19 @@ fn prompt(request: &Request<'_>) -> [String; 3] {
         false => format!("{}\nReply with {wanted} only.", request.planned_intent()),
     };
     [if request.is_building { BUILDER } else { SYSTEM }.into(), shared, own]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_loopback_host_is_free() {
+        let is_free = |host: &str| {
+            let model = ModelWorker::new("openai/unlisted", Some(&format!("http://{host}/v1")), Duration::ZERO);
+            model.unwrap().cost(1.0, 1.0) == Some(0.0)
+        };
+        assert!(["localhost:8080", "LOCALHOST", "127.0.0.2", "[::1]:1"].into_iter().all(is_free));
+        assert!(!["localhost.example", "127.example", "a.example//localhost"].into_iter().any(is_free));
+    }
 }
