@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 use switchback_events::Frame;
 use switchback_state::State;
 
@@ -25,6 +25,10 @@ pub(super) fn frames(text: &str, state: &State, root: &Path, folders: &[&Path]) 
         Regex::new(r#"([^\s()'"\[\]<>]+\.(?:[cm]?[jt]sx?|go|java|rs|py))(?::\[?|\(|", line )([0-9]+)"#)
             .expect("a valid pattern")
     });
+    static JAVA: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"([\w.]+)\.[\w$]+\.[\w$<>]+\((\w+\.java:)").expect("a valid pattern"));
+    // A Java frame names its file without a folder, and the JDK has a `Stream.java` too.
+    let text = JAVA.replace_all(text, |it: &Captures<'_>| format!("({}/{}", it[1].replace('.', "/"), &it[2]));
     // The root may hold spaces, which a URL spells in its own way.
     let root = format!("{}/", root.display());
     let text = text.replace(&root, "//").replace(&root.replace(' ', "%20"), "//");

@@ -56,6 +56,7 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
         "class_declaration" | "interface_declaration" | "enum_declaration" | "record_declaration" => {
             Item::new(Kind::Type, name(part)).holding(part.child_by_field_name("body"))
         }
+        "enum_constant" => Item::new(Kind::Type, name(part)).holding(Some(part.child_by_field_name("body")?)),
         "field_declaration" | "constant_declaration" | "local_variable_declaration" => {
             Item::new(Kind::Value, name(part.child_by_field_name("declarator")?))
         }
