@@ -5,15 +5,18 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use switchback_events::Result;
+use switchback_events::{Result, text};
 use switchback_sandbox::{Command, Exit};
 use switchback_state::State;
 
 use super::{Dialect, Job, Reported, insert_after, junit, tap};
 use crate::runner::Kind;
-use crate::{Report, Runner, Spec, Status, TestResult};
+use crate::{Mode, Report, Runner, Spec, Status, TestResult};
 
 pub(super) const NEXTEST_SETTINGS: &str = "[profile.default.junit]\npath = \"switchback.xml\"\n";
+/// What asks Surefire for a JVM of the tests' own.
+const OWN_JVM: [&str; 8] =
+    ["argLine", "forkCount", "forkMode", "reuseForks", "<jvm>", "environmentVariables", "workingDirectory", "<module>"];
 /// Each build tool's project file, and its test command.
 const BUILDERS: &[(&str, &str)] = &[
     ("pom.xml", "mvn --offline --batch-mode test"),
@@ -72,7 +75,10 @@ fn prepare(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
                 [&format!("-Dtest={classes}"), "-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false"];
             command.argv.extend(options.map(Into::into));
         }
-        // Maven's own JVM ends before its optimising compiler has paid off. Tests run in another.
+        if job.plan.mode == Mode::Fast && !sets_up_its_jvm(job) {
+            command.argv.push("-DforkCount=0".into());
+        }
+        // Maven's own JVM ends before its optimising compiler has paid off.
         let options = format!("-XX:TieredStopAtLevel=1 {}", job.spec.var("MAVEN_OPTS").unwrap_or_default());
         command.env.push(("MAVEN_OPTS".into(), Some(options.into())));
     } else if job.spec.runs("gradle") || job.spec.runs("gradlew") {
@@ -87,12 +93,21 @@ fn prepare(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
     Ok(())
 }
 
+/// Whether the tests may need a JVM of their own, and could not share Maven's.
+fn sets_up_its_jvm(job: &Job<'_, '_>) -> bool {
+    let is_setting = |path: &&str| path.ends_with("pom.xml") || path.ends_with("maven.config");
+    let files = job.state.files().filter(is_setting).filter_map(|path| job.state.read(path));
+    let mut texts = files.map(|it| text::of(&it)).chain(job.spec.argv.iter().cloned());
+    texts.any(|it| OWN_JVM.iter().any(|setting| it.contains(setting)))
+}
+
 /// As Surefire's patterns. `None` if there are many, if one goes by a name that is no class, or if the user has chosen.
 fn chosen_classes(job: &Job<'_, '_>) -> Option<String> {
     let classes: BTreeSet<_> = job.chosen()?.into_iter().map(|(class, _)| class).collect();
     let is_ours = (1..=100).contains(&classes.len()) && !job.spec.argv.iter().any(|word| word.starts_with("-Dtest="));
     let patterns = |class| junit::source_of(job.state, class).map(|_| format!("{0},{0}$*", junit::stem(class)));
-    is_ours.then(|| Some(classes.into_iter().map(patterns).collect::<Option<Vec<_>>>()?.join(",")))?
+    is_ours
+        .then(|| Some(Vec::from_iter(classes.into_iter().map(patterns).collect::<Option<BTreeSet<_>>>()?).join(",")))?
 }
 
 fn read(job: &mut Job<'_, '_>) -> Result<()> {

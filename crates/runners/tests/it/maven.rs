@@ -2,6 +2,7 @@
 
 use super::*;
 
+const MAVEN: &[&str] = &["mvn", "--offline", "-Dmaven.repo.local=/usr/share/maven-repo", "test"];
 const PARENT: &str = "<project><modelVersion>4.0.0</modelVersion><groupId>g</groupId><artifactId>all</artifactId><version>1</version>
 <packaging>pom</packaging><modules><module>a</module><module>b</module></modules>
 <properties><maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target></properties>
@@ -23,6 +24,20 @@ const TELLTALE: &str = "class BTest {
 
 #[test]
 #[ignore = "second tier: needs scripts/setup-heavy"]
+fn a_quick_run_shares_the_jvm_of_maven_unless_the_project_sets_one_up() {
+    let test = "class ATest { @org.junit.jupiter.api.Test void shares() {
+        org.junit.jupiter.api.Assertions.assertTrue(System.getProperty(\"sun.java.command\").contains(\"classworlds\")); } }";
+    let modules = "<packaging>pom</packaging><modules><module>a</module><module>b</module></modules>";
+    let pom = PARENT.replace(modules, "<description>A fork, packed by jar-no-fork</description>");
+    let fixture = Fixture::new(&[("pom.xml", &pom), ("src/test/java/ATest.java", test)]);
+    let suite = fixture.suite(MAVEN, Settings::default());
+    assert!(is_green(&run(&suite, suite.base(), Mode::Fast)));
+    let own = edited(suite.base(), "pom.xml", "<properties>", "<properties><argLine>-Xss2m</argLine>");
+    assert!(run(&suite, &own, Mode::Fast).failure(&"ATest::shares".into()).is_some());
+}
+
+#[test]
+#[ignore = "second tier: needs scripts/setup-heavy"]
 fn every_module_is_read_and_only_chosen_classes_run() {
     let fixture = Fixture::new(&[
         ("pom.xml", PARENT),
@@ -30,10 +45,11 @@ fn every_module_is_read_and_only_chosen_classes_run() {
         ("a/src/test/java/p/ATest.java", RED),
         ("b/pom.xml", &MODULE.replace("NAME", "b")),
         ("b/src/test/java/BTest.java", TELLTALE),
+        ("b/src/test/java/q/ATest.java", "package q; class ATest {}"),
+        ("b/src/test/java/q/Assertions.java", "package q; class Assertions {}"),
         ("b/mark", ""),
     ]);
-    let command = ["mvn", "--offline", "-Dmaven.repo.local=/usr/share/maven-repo", "test"];
-    let suite = fixture.suite(&command, Settings::default());
+    let suite = fixture.suite(MAVEN, Settings::default());
     let (red, whole) =
         ("p.ATest$Inner::red Failed at a/src/test/java/p/ATest.java:6\n", run(&suite, suite.base(), Mode::Cold));
     assert_eq!(outcomes(&whole), format!("BTest::leavesAMark Passed\n{red}p.ATest::green Passed\n"));
