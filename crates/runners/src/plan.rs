@@ -81,6 +81,12 @@ impl Allowance {
     }
 }
 
+impl From<Duration> for Allowance {
+    fn from(time: Duration) -> Self {
+        Self { cpu: time, wall: time }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Patience {
     /// For each test.

@@ -1,7 +1,7 @@
 //! `node --test`, through a reporter of switchback's, and Jest and Vitest, which write the same JSON.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use switchback_events::{FailureKind, Frame, Result};
@@ -32,7 +32,7 @@ pub(crate) const KIND: Kind = Kind {
             () if names(last, "vitest") => &VITEST,
             () if names(last, "jest") => &JEST,
             () if names(&line, "--test") && !line.contains("--test-reporter") => &NODE,
-            () => &any::ANY,
+            () => &HIDDEN,
         };
         spec.env.entry("npm_config_offline".into()).or_insert("true".into());
         spec.env.entry("npm_config_update_notifier".into()).or_insert("false".into());
@@ -64,27 +64,37 @@ fn default_command(start: &State, spec: &Spec) -> Option<&'static str> {
     }
 }
 
-/// Commands that may run the tests of `npm test` without the linters and audits that its scripts have around them.
+/// Commands that may run the tests of `npm test` without the linters, audits and coverage that its scripts have around
+/// them. The likeliest to be quick come first.
 pub fn shortcuts(start: &State, spec: &Spec) -> Vec<Vec<String>> {
     let Some(line) = script(start, spec, "test").filter(|_| spec.argv == ["npm", "test"]) else { return Vec::new() };
     let has_hooks = ["pretest", "posttest"].iter().any(|it| script(start, spec, it).is_some());
-    let is_behind = |tool: &str| {
-        let is_installed = start.base().project.root.join(&spec.dir).join("node_modules/.bin").join(tool).exists();
-        is_installed && (!line.contains(tool) || line.contains("&&"))
+    let is_installed = |tool: &str| {
+        !tool.contains('/') && start.base().project.root.join(&spec.dir).join("node_modules/.bin").join(tool).is_file()
     };
+    let is_behind = |tool: &str| is_installed(tool) && (!line.contains(tool) || line.contains("&&"));
+    let called = line.split("&&").filter_map(|it| script(start, spec, it.trim().strip_prefix("npm run ")?));
+    let measured = called.chain([line.clone()]).find_map(|line| {
+        let words = line
+            .split("&&")
+            .filter_map(shlex::split)
+            .find(|it| it.first().is_some_and(|it| it == "nyc" || it == "c8"))?;
+        let runner = words.iter().skip(1).skip_while(|it| !is_installed(it) && *it != "node").map(String::as_str);
+        Some(Vec::from_iter(["npx", "--no", "--"].into_iter().chain(runner).map(String::from)))
+            .filter(|it| it.len() > 3)
+    });
     let all = [
         (is_behind("vitest"), "npx --no vitest run"),
         (is_behind("jest"), "npx --no jest"),
         (has_hooks, "npm test --ignore-scripts"),
     ];
-    all.iter().filter(|it| it.0).map(|it| it.1.split(' ').map(String::from).collect()).collect()
+    let plain = all.iter().filter(|it| it.0).map(|it| it.1.split(' ').map(String::from).collect());
+    measured.into_iter().chain(plain).collect()
 }
 
 pub(super) static NODE: Dialect = Dialect {
     prepare: |command, job| {
-        let reporter = job.view.port().join("reporter.mjs");
-        let options = format!("{} --test-reporter={reporter:?}", job.spec.var("NODE_OPTIONS").unwrap_or_default());
-        command.env.push(("NODE_OPTIONS".into(), Some(options.trim().into())));
+        load(command, job, "--test-reporter", "reporter.mjs");
         if job.spec.argv.last().is_some_and(|word| word == "--test") {
             command.argv.extend(chosen_files(job).into_iter().map(Into::into));
         }
@@ -98,19 +108,36 @@ pub(super) static NODE: Dialect = Dialect {
     build_only: None,
 };
 
-static JEST: Dialect = Dialect {
-    prepare: |command, job| ask_for_json(command, job, &["--json", "--testLocationInResults", "--watchAll=false"]),
-    read: read_json,
+const JEST_OPTIONS: &[&str] = &["--json", "--testLocationInResults", "--watchAll=false"];
+const VITEST_OPTIONS: &[&str] = &["--reporter=json", "--reporter=verbose", "--includeTaskLocation"];
+
+static JEST: Dialect =
+    Dialect { prepare: |command, job| ask_for_json(command, job, JEST_OPTIONS), read: read_json, build_only: None };
+
+static VITEST: Dialect =
+    Dialect { prepare: |command, job| ask_for_json(command, job, VITEST_OPTIONS), read: read_json, build_only: None };
+
+/// A script that may start either of those somewhere, and is otherwise read as any command is.
+static HIDDEN: Dialect = Dialect {
+    prepare: |command, job| {
+        let folder = job.view.root().join(&job.spec.dir);
+        let whole = |file: &String| folder.join(file).components().collect::<PathBuf>().display().to_string();
+        let files = Vec::from_iter(filters(job).iter().map(whole).filter(|it| is_plain(it)));
+        let options = serde_json::json!({ "jest": JEST_OPTIONS, "vitest": VITEST_OPTIONS });
+        let orders = serde_json::json!({ "report": job.scratch.to_string_lossy(), "options": options, "files": files });
+        command.env.push(("SWITCHBACK_HOOK".into(), Some(orders.to_string().into())));
+        load(command, job, "--require", "hook.cjs");
+        (any::ANY.prepare)(command, job)
+    },
+    read: |job| read_json(job).and_then(|()| (any::ANY.read)(job)),
     build_only: None,
 };
 
-static VITEST: Dialect = Dialect {
-    prepare: |command, job| {
-        ask_for_json(command, job, &["--reporter=json", "--reporter=verbose", "--includeTaskLocation"])
-    },
-    read: read_json,
-    build_only: None,
-};
+/// Gives every Node process one of switchback's helpers.
+fn load(command: &mut Command, job: &Job<'_, '_>, option: &str, helper: &str) {
+    let (theirs, helper) = (job.spec.var("NODE_OPTIONS").unwrap_or_default(), job.view.port().join(helper));
+    command.env.push(("NODE_OPTIONS".into(), Some(format!("{theirs} {option}={helper:?}").trim().into())));
+}
 
 fn chosen_files(job: &Job<'_, '_>) -> BTreeSet<String> {
     let files = job.chosen().unwrap_or_default().into_iter().map(|(file, _)| file);
@@ -125,15 +152,20 @@ fn ask_for_json(command: &mut Command, job: &mut Job<'_, '_>, options: &[&str]) 
         command.argv.push("--".into());
     }
     // npx would take the options for its own.
-    insert_after(command, "--no", ["--".to_owned()]);
+    insert_after(command, "--no", job.spec.argv.iter().all(|word| word != "--").then(|| "--".to_owned()));
     command.argv.extend(options.iter().map(Into::into));
     command.argv.push(format!("--outputFile={}", job.scratch.display()).into());
-    // Jest reads these as patterns.
-    let files = chosen_files(job);
-    if files.iter().all(|file| !file.contains(['(', '[', '+', '$', '{'])) {
-        command.argv.extend(files.into_iter().map(Into::into));
-    }
+    command.argv.extend(filters(job).into_iter().map(Into::into));
     Ok(())
+}
+
+/// The chosen files, unless Jest would read one as a pattern.
+fn filters(job: &Job<'_, '_>) -> BTreeSet<String> {
+    Some(chosen_files(job)).filter(|files| files.iter().all(|it| is_plain(it))).unwrap_or_default()
+}
+
+fn is_plain(path: &str) -> bool {
+    !path.contains(['(', '[', '+', '$', '{'])
 }
 
 /// As `reporter.mjs` sends it.
@@ -167,8 +199,8 @@ fn record(job: &mut Job<'_, '_>, test: Test) {
 }
 
 fn read_json(job: &mut Job<'_, '_>) -> Result<()> {
-    let text = job.fetch(r#"cat "$1""#, &[&job.scratch.clone()])?;
-    read_results(job, &text);
+    let text = job.fetch(r#"for file in "$1"*; do cat "$file"; printf '\0'; done"#, &[&job.scratch.clone()])?;
+    text.split('\0').for_each(|report| read_results(job, report));
     Ok(())
 }
 

@@ -63,9 +63,11 @@ impl Runner for Reported {
     }
 
     fn equip(&self, settings: &mut Settings) {
-        settings
-            .helpers
-            .extend([("reporter.mjs", include_str!("reporter.mjs")), ("nextest.toml", any::NEXTEST_SETTINGS)]);
+        settings.helpers.extend([
+            ("reporter.mjs", include_str!("reporter.mjs")),
+            ("hook.cjs", include_str!("hook.cjs")),
+            ("nextest.toml", any::NEXTEST_SETTINGS),
+        ]);
         settings.build_dirs.extend(self.build_dirs.iter().cloned());
     }
 
@@ -195,6 +197,5 @@ fn insert_after(command: &mut Command, word: &str, options: impl IntoIterator<It
 }
 
 fn seconds(seconds: f64) -> Allowance {
-    let time = Duration::try_from_secs_f64(seconds.min(1e6)).unwrap_or_default();
-    Allowance { cpu: time, wall: time }
+    Duration::try_from_secs_f64(seconds.min(1e6)).unwrap_or_default().into()
 }

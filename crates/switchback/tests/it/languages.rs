@@ -145,5 +145,13 @@ fn jest_and_vitest_with_jsx() {
         let modules = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.tools/node_modules");
         std::os::unix::fs::symlink(modules, project.beside("node_modules")).unwrap();
         check(&project, &[], path, ["return ", "return b && "], &format!("{test}::sums"));
+
+        // A script that hides its runner is still read test by test.
+        project.git(&["checkout", "."]);
+        project.write("all.sh", format!("{runner} && echo done\n"));
+        project.edit("package.json", runner, "sh all.sh");
+        project.commit();
+        project.edit(path, "a - b", "a + b");
+        assert_says(&project.verify(&["--base", "HEAD"], "accepted")["mended"], &[&format!("{test}::sums")]);
     }
 }

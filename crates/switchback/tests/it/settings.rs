@@ -76,6 +76,22 @@ fn init_leaves_out_the_scripts_around_npm_test_unless_they_build() {
 }
 
 #[test]
+#[ignore = "second tier: needs Node.js"]
+fn init_leaves_out_a_slow_measure_of_coverage() {
+    let scripts = json!({ "scripts": { "test": "npm run all", "all": "nyc --reporter text node 'a test.js'" } });
+    let project = Project::new(&[
+        ("package.json", &scripts.to_string()),
+        ("n.js", "module.exports = 1\n"),
+        ("a test.js", "console.log(`1..1\\n${require('./n.js') ? '' : 'not '}ok`)"),
+        (".gitignore", "node_modules"),
+    ]);
+    project.write("node_modules/.bin/nyc", "#!/bin/sh\nsleep 4; shift 2; exec \"$@\"\n");
+    assert!(project.program("chmod").args(["+x", "node_modules/.bin/nyc"]).status().unwrap().success());
+    let suite = &project.run(&["--json", "init"]).json()["suites"][0];
+    assert_eq!((&suite["command"], &suite["green"]), (&json!(["npx", "--no", "--", "node", "a test.js"]), &json!(1)));
+}
+
+#[test]
 fn a_flag_beats_the_environment_which_beats_the_project_which_beats_the_user() {
     let project = Project::calc();
     let policy = |variable: &str, flags: &[&str]| {
