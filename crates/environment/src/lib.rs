@@ -7,6 +7,7 @@
 
 mod assignment;
 mod batch;
+mod coverage;
 mod designer;
 mod desk;
 mod environment;

@@ -1,24 +1,20 @@
 //! All that is known about a state that the search has gone to.
 
-use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::Regex;
-use switchback_events::{Cancel, Edit, Failure, FailureKind, NodeId, Result, TestId};
+use switchback_events::{Cancel, Failure, FailureKind, NodeId, Result, TestId};
 use switchback_judge::{Guard, Judge};
 use switchback_perception::{Evidence, Found, Index, RedTest, Suspect, described, rank};
-use switchback_runners::{Allowance, Inputs, Lines, Mode, Plan, Report};
+use switchback_runners::{Allowance, Inputs, Lines, Plan, Report};
 use switchback_state::State;
-use switchback_syntax::Language;
 
-/// Coverage is measured for all red tests, and for as many green ones as take this long without it.
-const GREEN_COVERAGE: Duration = Duration::from_secs(5);
+use crate::coverage::{self, Coverage};
+
 /// The most tests in [`Situation::first_red_for`].
 const FIRST_RED: usize = 12;
 const MOST_SUSPECTS: usize = 200;
-/// The most files that get probes.
-const MOST_PROBED: usize = 500;
 
 pub struct Situation {
     pub(crate) state: State,
@@ -29,7 +25,7 @@ pub struct Situation {
     pub suspects: Vec<Suspect>,
     /// What the red tests were seen to load and read.
     pub inputs: Inputs,
-    coverage: BTreeMap<TestId, Lines>,
+    coverage: Coverage,
     /// The files of a checkpoint that nothing has been written in yet.
     pub(crate) unwritten: Vec<String>,
 }
@@ -70,7 +66,7 @@ impl Situation {
         let (mut situation, deadline) = (Self { report, red, mended, ..Self::new(state) }, cancel.after(time));
         let (inputs, coverage) = std::thread::scope(|scope| {
             let inputs = scope.spawn(|| situation.watch(judge, &deadline));
-            let coverage = situation.cover(judge, index, &deadline);
+            let coverage = coverage::measure(&situation, judge, index, &deadline);
             (inputs.join().unwrap_or(Ok(Inputs::default())), coverage)
         });
         (situation.inputs, situation.coverage) = (inputs?, coverage?);
@@ -79,29 +75,7 @@ impl Situation {
         Ok((!cancel.is_cancelled()).then_some(situation))
     }
 
-    fn cover(&self, judge: &Judge<'_>, index: &Index, cancel: &Cancel) -> Result<BTreeMap<TestId, Lines>> {
-        let result = |id: &TestId| &self.report.tests[id];
-        let red: Vec<_> = self.red.iter().filter(|id| !result(id).group).collect();
-        if red.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        // The green tests beside a red one tell most about what sets it apart.
-        let file = |id: &TestId| result(id).place.as_ref().map(|place| &place.path);
-        let mut green: Vec<_> = self.report.green().filter(|id| !result(id).doc).collect();
-        green.sort_by_cached_key(|id| {
-            (!red.iter().take(50).any(|red| file(red) == file(id)), result(id).took.wall.as_secs(), result(id).order)
-        });
-        let mut spent = Duration::ZERO;
-        green.retain(|id| {
-            spent += result(id).took.wall + Duration::from_millis(1);
-            spent < GREEN_COVERAGE
-        });
-        let plan = Plan { mode: Mode::Cover, ..self.plan(judge, red.into_iter().chain(green)) };
-        let report = judge.suite.run(&self.probed(judge, index), &plan, cancel)?;
-        Ok(report.tests.into_iter().map(|(id, result)| (id, result.covered)).collect())
-    }
-
-    fn plan<'a>(&self, judge: &Judge<'_>, tests: impl Iterator<Item = &'a TestId>) -> Plan {
+    pub(crate) fn plan<'a>(&self, judge: &Judge<'_>, tests: impl Iterator<Item = &'a TestId>) -> Plan {
         let quick = Allowance { cpu: Duration::from_millis(200), wall: Duration::from_secs(2) };
         let plan = Plan::only(tests.cloned(), judge.baseline.patience.at_least(quick).informed_by(&self.report));
         Plan { tests: plan.tests.filter(|_| judge.baseline.independent), ..plan }
@@ -138,7 +112,8 @@ impl Situation {
     }
 
     fn ranked(self, guard: &Guard, index: &Index, text: &str, most: usize) -> Self {
-        let green = self.report.green().filter_map(|id| self.coverage.get(id)).collect();
+        let green = self.report.green().filter_map(|id| self.coverage.named.get(id));
+        let green = green.chain(&self.coverage.nameless).collect();
         let (red, opened) = (self.red_tests(self.red.iter()), &self.inputs.files);
         let evidence = Evidence { red, green, opened, text, editable: &|path, node| guard.is_editable(path, node) };
         Self { suspects: rank(index, &self.state, &evidence, most), ..self }
@@ -149,33 +124,12 @@ impl Situation {
         described(text, &self.red_tests(self.red.iter()))
     }
 
-    /// The state with the runner's probes in it, if the runner measures coverage that way.
-    fn probed(&self, judge: &Judge<'_>, index: &Index) -> State {
-        let (runner, project) = (judge.suite.runner(), &self.state.base().project);
-        let takes_probes = |path: &&str| {
-            Language::of(path).is_some() && runner.probe(path, &[]).is_some() && judge.guard.objection(path).is_none()
-        };
-        let mut paths: Vec<_> = self.state.files().filter(takes_probes).collect();
-        paths.sort_by_key(|path| !project.root.join(path).starts_with(&project.dir));
-        let mut edits = Vec::new();
-        for source in paths.into_iter().take(MOST_PROBED).filter_map(|path| index.source(&self.state, path)) {
-            for (at, lines) in source.blocks() {
-                edits.extend(runner.probe(&source.path, &lines).map(|probe| Edit {
-                    path: source.path.clone(),
-                    range: at..at,
-                    text: probe.into(),
-                }));
-            }
-        }
-        self.state.edit(&edits).unwrap_or_else(|_| self.state.clone())
-    }
-
     pub(crate) fn suspect(&self, node: &NodeId) -> Option<&Suspect> {
         self.suspects.iter().find(|suspect| suspect.node == *node)
     }
 
     pub(crate) fn has_coverage(&self) -> bool {
-        self.red.iter().any(|id| self.coverage.get(id).is_some_and(|lines| !lines.is_empty()))
+        self.red.iter().any(|id| self.coverage.named.get(id).is_some_and(|lines| !lines.is_empty()))
     }
 
     /// Whether a test runs any of a node, or fails in it. `None` if there is no telling.
@@ -186,7 +140,7 @@ impl Situation {
         if self.report.failure(test).is_some_and(traced) {
             return Some(true);
         }
-        let covered = self.coverage.get(test).filter(|covered| !covered.is_empty())?;
+        let covered = self.coverage.named.get(test).filter(|covered| !covered.is_empty())?;
         Some(covered.get(path).is_some_and(|run| run.iter().any(|line| lines.contains(&(*line as usize)))))
     }
 
@@ -218,7 +172,7 @@ impl Situation {
                 id,
                 failure: result.failure()?,
                 place: result.place.as_ref(),
-                covered: self.coverage.get(id).unwrap_or(&NONE),
+                covered: self.coverage.named.get(id).unwrap_or(&NONE),
                 values: self.inputs.values.get(id).map_or("", String::as_str),
             })
         };

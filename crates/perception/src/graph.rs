@@ -159,7 +159,7 @@ impl Graph {
         &self.file(id.file).path
     }
 
-    pub fn node_id(&self, id: Id) -> NodeId {
+    pub(crate) fn node_id(&self, id: Id) -> NodeId {
         NodeId { path: self.path(id).to_owned(), symbol: self.node(id).symbol.clone(), nth: self.node(id).nth }
     }
 

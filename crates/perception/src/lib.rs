@@ -28,6 +28,6 @@ pub use lore::{Library, grounding};
 pub use map::{Focus, Map, map};
 pub use modules::join;
 pub use navigate::{Answer, Site};
-pub use rank::{Evidence, RedTest, Signal, Suspect, add_signal, described, gist, rank};
+pub use rank::{Evidence, RedTest, Signal, Suspect, add_signal, definition_of, described, gist, rank};
 pub use servers::{ServerSettings, Servers};
 pub use structure::{Edge, Measured, Structure, Survey, Tie, To, replay};

@@ -51,6 +51,11 @@ impl Runner for Several {
         self.parts.iter().flat_map(|part| part.plain(view)).collect()
     }
 
+    fn probe(&self, path: &str, lines: &[usize]) -> Option<String> {
+        let mut holders = self.parts.iter().filter(|part| Path::new(path).starts_with(&part.spec().dir));
+        holders.find_map(|part| part.probe(path, lines))
+    }
+
     fn run(&self, view: &mut View<'_>, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
         let mut whole = Report::default();
         for part in &self.parts {

@@ -44,7 +44,7 @@ pub struct Language {
     pub(crate) query: OnceLock<(Query, Vec<Option<Role>>)>,
     pub idioms: Idioms,
     /// The kinds of part that are functions, and those that add one to a function's complexity.
-    pub(crate) functions: &'static [&'static str],
+    pub functions: &'static [&'static str],
     pub(crate) branches: &'static [&'static str],
     pub(crate) classes: OnceLock<Vec<Class>>,
 }

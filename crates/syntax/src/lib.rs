@@ -5,6 +5,7 @@
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
+mod bodies;
 mod constants;
 mod facts;
 mod indent;
@@ -18,6 +19,7 @@ mod shape;
 mod source;
 mod whole;
 
+pub use bodies::Body;
 pub use facts::{Facts, How, Import, Use, is_call};
 pub use language::{Idioms, Language, Role};
 pub use measures::{Function, Measures, Passage};

@@ -6,7 +6,7 @@ use switchback_events::{Edit, NodeId};
 use tree_sitter::{InputEdit, ParseOptions, ParseState, Parser, Point, QueryCursor, StreamingIterator, Tree};
 
 use crate::languages::TEXT;
-use crate::{Kind, Language, Node, Part, Role, outline};
+use crate::{Language, Node, Part, Role, outline};
 
 /// Larger files are generated or vendored, and are not parsed.
 pub const LARGEST: usize = 2 << 20;
@@ -131,27 +131,6 @@ impl Source {
     /// The parts within `range` that play one role.
     pub fn with(&self, role: Role, range: Range<usize>) -> Vec<Part<'_>> {
         self.roles(range).into_iter().filter(|it| it.0 == role).map(|it| it.1).collect()
-    }
-
-    /// For each braced block of the code under test: the offset where a statement can go first, and the lines that
-    /// run when that block does.
-    pub fn blocks(&self) -> Vec<(usize, Vec<usize>)> {
-        let mut found = Vec::new();
-        for node in self.nodes.iter().filter(|node| node.kind == Kind::Function && !node.test) {
-            let roles = self.roles(node.range.clone());
-            let with = |wanted: Role| roles.iter().filter(move |(role, _)| *role == wanted).map(|(_, part)| *part);
-            let rows = |part: Part<'_>| part.start_position().row + 1..part.end_position().row + 2;
-            for block in with(Role::Block) {
-                let (inside, at) = (&self.bytes[block.byte_range()], block.start_byte());
-                let opens = inside.strip_prefix(b"{").is_some_and(|rest| !rest.trim_ascii_start().starts_with(b"#!"));
-                if opens && !with(Role::Constant).any(|constant| constant.byte_range().contains(&at)) {
-                    let nested: Vec<_> = with(Role::Block).filter(|it| it.start_byte() > at).map(rows).collect();
-                    let own = |line: &usize| !nested.iter().any(|rows| rows.start < *line && line + 1 < rows.end);
-                    found.push((at + 1, rows(block).filter(own).collect()));
-                }
-            }
-        }
-        found
     }
 
     /// The runnable examples in the file's documentation.

@@ -191,10 +191,12 @@ pub fn described(text: &str, red: &[RedTest<'_>]) -> String {
 }
 
 /// The node that is a red test.
-pub(crate) fn definition_of(index: &Index, state: &State, test: &RedTest<'_>) -> Option<Found> {
+pub fn definition_of(index: &Index, state: &State, test: &RedTest<'_>) -> Option<Found> {
     let place = test.place?;
     let name = test.id.as_str().split('[').next()?.rsplit("::").next()?;
     let at = index.at(state, &place.path, place.line).filter(|it| it.node().kind == Kind::Function);
-    let named = || Found::all(&index.source(state, &place.path)?).find(|it| it.node().name() == name);
+    // JUnit adds the types of a test's parameters.
+    let bare = name.split(['(', '{']).next().filter(|_| place.path.ends_with(".java")).unwrap_or(name);
+    let named = || Found::all(&index.source(state, &place.path)?).find(|it| it.node().name() == bare);
     at.clone().filter(|it| it.node().name() == name).or_else(named).or(at)
 }

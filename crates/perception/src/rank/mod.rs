@@ -14,7 +14,7 @@ use switchback_events::{Failure, Frame, NodeId, TestId};
 use switchback_state::State;
 use switchback_syntax::{Kind, Node};
 
-pub(crate) use self::failures::definition_of;
+pub use self::failures::definition_of;
 pub use self::failures::described;
 pub use self::gist::gist;
 use crate::Index;

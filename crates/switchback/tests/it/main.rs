@@ -5,6 +5,7 @@ mod building;
 mod checking;
 mod contract;
 mod corpus;
+mod covering;
 mod healing;
 mod judging;
 mod languages;
