@@ -52,8 +52,8 @@ impl Progress {
             shown.notes = run.notes.len();
         }
         let tests = (run.mended.len(), run.remaining.len());
-        let is_wait =
-            run.stats.steps == 0 || ["asking", "checkpoint", "refactoring"].iter().any(|it| run.phase.starts_with(it));
+        let is_wait = run.stats.steps == 0
+            || ["asking", "checkpoint", "judging", "refactoring"].iter().any(|it| run.phase.starts_with(it));
         let is_news = tests != shown.tests || is_wait && run.phase != shown.phase;
         let due = if self.bar.is_hidden() { EVERY } else { 0.05 };
         if run.phase.is_empty() || !is_news && run.stats.seconds < shown.at + due {

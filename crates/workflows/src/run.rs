@@ -257,8 +257,10 @@ impl Run {
             }
             Event::Step { action, .. } => {
                 self.stats.steps += 1;
-                if let Action::Rewrite { node, .. } = action {
-                    self.phase = format!("trying edits of {node}");
+                match (action, self.phase.starts_with("judging")) {
+                    (Action::Rewrite { node, .. }, false) => self.phase = format!("trying edits of {node}"),
+                    (Action::Submit { .. }, true) => self.phase = "trying edits".into(),
+                    _ => {}
                 }
             }
             Event::Closest { text, .. } => self.closest = Some(text),

@@ -137,7 +137,10 @@ impl Story {
                         self.index.proposals.extend((outcome == "out of time").then_some((*proposal, *at)));
                     }),
                     Action::Merge { state, other } => self.index.merges.remove(&(*state, *other)),
-                    Action::Submit { state } => return self.state(*state, seconds).verdict.clone_from(outcome),
+                    Action::Submit { state } => {
+                        self.enter("trying edits");
+                        return self.state(*state, seconds).verdict.clone_from(outcome);
+                    }
                     _ => None,
                 };
                 at.into_iter().for_each(|at| self.states[at].result.clone_from(outcome));

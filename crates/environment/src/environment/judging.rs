@@ -20,6 +20,7 @@ const MOST_RIVALS: usize = 3;
 
 impl Environment<'_> {
     pub(super) fn submit(&self, known: &Known, cancel: &Cancel) -> Result<Outcome> {
+        self.log(Event::Phase { text: "judging a patch, which repeats its tests".into() })?;
         let verdict = self.setup.judge.verdict(&known.state, cancel)?;
         if matches!(verdict, Verdict::Rejected(_) | Verdict::Review(_)) {
             let mut tree = lock(&self.tree);
