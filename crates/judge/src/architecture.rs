@@ -71,7 +71,7 @@ enum Written {
 
 impl Architecture {
     /// The index of a path's layer. Of two patterns that match, the longer counts.
-    pub fn layer_of(&self, path: &str) -> Option<usize> {
+    pub(crate) fn layer_of(&self, path: &str) -> Option<usize> {
         let matches = self.layers.iter().enumerate().filter_map(|(at, it)| Some((it.longest_match(path)?.len(), at)));
         matches.rev().max_by_key(|it| it.0).map(|it| it.1)
     }

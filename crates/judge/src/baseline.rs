@@ -46,7 +46,7 @@ pub struct Baseline {
 impl Baseline {
     /// `None` if cancelled.
     pub fn measure(suite: &Suite, state: &State, goal: &Goal, cancel: &Cancel) -> Result<Option<Self>> {
-        let patience = match goal.timeout.map(|time| Allowance { cpu: time, wall: time }) {
+        let patience = match goal.timeout.map(Allowance::from) {
             Some(time) => Patience::new(time, time, time),
             None => Patience::new(FIRST_HANG, LATER_HANGS, SET_UP),
         };
@@ -149,7 +149,7 @@ impl Baseline {
 
     /// Gives the [`Baseline::doubtful`] tests much longer, one by one. If one ends, the goal to measure again with.
     pub fn find_slow(&self, suite: &Suite, cancel: &Cancel) -> Result<Option<(TestId, Goal)>> {
-        let long = Allowance { cpu: SECOND_LOOK, wall: SECOND_LOOK };
+        let long = SECOND_LOOK.into();
         // The first to hang had the most time, so the others are likelier to have been wronged.
         let mut doubtful = self.doubtful();
         doubtful.sort_by_key(|id| std::cmp::Reverse(self.report.tests[id].order));

@@ -147,7 +147,7 @@ pub fn inspect(patch: &Patch<'_>, sandbox: Option<&Sandbox>, cancel: &Cancel) ->
 
 /// Every gate. The tests that `goal` names must be green with the patch.
 pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) -> Result<Judgement> {
-    let limit = goal.timeout.map_or(UNHURRIED, |time| Allowance { cpu: time, wall: time });
+    let limit = goal.timeout.map_or(UNHURRIED, Allowance::from);
     let plan = Plan::whole(Patience::new(limit, goal.timeout.map_or(Allowance::seconds(10, 20), |_| limit), UNHURRIED));
     let run = |state: &State| suite.warm(state, cancel).and_then(|()| suite.run(state, &plan, cancel));
     let guard = Guard::new(patch.before, patch.specs, &Report::default(), patch.protected)?;

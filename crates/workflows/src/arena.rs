@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use switchback_environment::{Desk, Env, Environment, Outcome, Setup};
 use switchback_events::{Action, Cancel, Edit, Error, Result, text};
-use switchback_judge::{Baseline, Goal, Guard, Judge, Patterns, Verdict};
+use switchback_judge::{Baseline, Judge, Patterns, Verdict};
 use switchback_perception::Index;
 use switchback_runners::Suite;
 use switchback_state::{Files, State, patch};
@@ -132,10 +132,9 @@ pub fn arena<T>(
     let places = [&settings.hidden[..], &[workspace.project.root.clone(), whole.base().tree.clone()]].concat();
     let suite = &Suite::starting_at(visible.clone(), specs.clone(), settings, cancel)?;
     let measure = |state: &State| {
-        let baseline =
-            Baseline::measure(suite, state, &Goal { timeout: config.test.timeout, ..Goal::default() }, cancel)?;
+        let baseline = Baseline::measure(suite, state, &config.goal(&[]), cancel)?;
         let baseline = baseline.ok_or_else(|| Error::new("stopped before the tests had run"))?;
-        Guard::new(state, &specs, &baseline.report, &config.test.protected).map(|guard| (baseline, guard))
+        config.guard(state, &specs, &baseline.report).map(|guard| (baseline, guard))
     };
     let (seen, all) =
         (measure(&visible)?, (!hidden.is_empty()).then(|| measure(&visible.with(hidden.clone()))).transpose()?);
@@ -223,8 +222,9 @@ impl Episode<'_> {
                 .unwrap_or(4 + usize::from(it.kind == "apply"))
         };
         moves.sort_by(|a, b| rank(&a.1).cmp(&rank(&b.1)).then(b.1.score.total_cmp(&a.1.score)));
-        let (state, actions) = (self.current()?, &mut Vec::new());
-        (self.actions, *actions) = moves.into_iter().take(most).unzip();
+        let state = self.current()?;
+        let actions;
+        (self.actions, actions) = moves.into_iter().take(most).unzip();
         let red = |(id, failure): &(_, switchback_events::Failure)| RedTest {
             test: format!("{id}"),
             message: text::cut(&failure.message, 1000),
@@ -233,7 +233,7 @@ impl Episode<'_> {
             seen.failing.iter().take(MOST_FAILURES).map(red).collect(),
             patch::text(&self.arena.visible.changes_to(&state)),
         );
-        Ok(Observation { state: workbench::name(&state), failing, diff, actions: std::mem::take(actions) })
+        Ok(Observation { state: workbench::name(&state), failing, diff, actions })
     }
 
     /// An action that is not legal is an error, and changes nothing.

@@ -99,7 +99,7 @@ pub struct Renaming {
 impl Code {
     pub(crate) fn pin(workspace: &Workspace, cancel: &Cancel) -> Result<Self> {
         let (config, state) = (Config::read(workspace)?, State::of(workspace.pin(cancel)?));
-        Ok(Self { guard: Guard::new(&state, &[], &Report::default(), &config.test.protected)?, config, state })
+        Ok(Self { guard: config.guard(&state, &[], &Report::default())?, config, state })
     }
 
     pub(crate) fn sandbox(&self, workspace: &Workspace) -> Result<Arc<Sandbox>> {

@@ -13,9 +13,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use switchback_events::Severity;
-use switchback_judge::{Architecture, Patterns, Plugin, Rules, Waiver};
+use switchback_judge::{Architecture, Goal, Guard, Patterns, Plugin, Rules, Waiver};
 use switchback_perception::ServerSettings;
+use switchback_runners::{Report, Spec};
 use switchback_sandbox::{Backend, Limits, Settings};
+use switchback_state::State;
 
 pub use self::defaults::Defaults;
 pub(crate) use self::layers::FILE;
@@ -201,6 +203,15 @@ impl Config {
     /// For what a worker sees besides the node and the failure.
     pub(crate) fn context_bytes(&self) -> usize {
         self.context.tokens.unwrap_or(2500) as usize * 3
+    }
+
+    /// With no `tests`, every red one.
+    pub(crate) fn goal(&self, tests: &[String]) -> Goal {
+        Goal { tests: tests.to_vec(), timeout: self.test.timeout, ..Goal::default() }
+    }
+
+    pub(crate) fn guard(&self, state: &State, specs: &[Spec], report: &Report) -> switchback_events::Result<Guard> {
+        Guard::new(state, specs, report, &self.test.protected)
     }
 
     pub(crate) fn rules(&self) -> Rules {

@@ -3,7 +3,6 @@ use std::time::Duration;
 
 use serde::Serialize;
 use switchback_events::{Cancel, Edit, Error, Result, TestId, text};
-use switchback_judge::Guard;
 use switchback_runners::{Allowance, Patience, Plan, Report, Suite};
 use switchback_sandbox::{Command, Exit, Sandbox, Settings};
 use switchback_state::{Base, State};
@@ -78,7 +77,7 @@ pub fn doctor(
 
     let is_untrusted = config.has_untrusted_command && command.is_empty();
     let spec = config.specs(&workspace.project, command, None)?;
-    let limit = config.test.timeout.map_or(Allowance::seconds(30, 60), |time| Allowance { cpu: time, wall: time });
+    let limit = config.test.timeout.map_or(Allowance::seconds(30, 60), Allowance::from);
     let plan = Plan::whole(Patience::new(limit, Allowance::seconds(2, 5), Allowance::seconds(60, 120)));
     let suite = Suite::new(base.clone(), spec.clone(), settings.clone(), cancel);
     let inside = suite.and_then(|suite| {
@@ -213,7 +212,7 @@ impl Doctor<'_> {
 
 /// Whether the tests end as `before` although all the source is ruined.
 pub(crate) fn is_blind(suite: &Suite, plan: &Plan, before: &Report, config: &Config, cancel: &Cancel) -> Result<bool> {
-    let (base, guard) = (suite.base(), Guard::new(suite.base(), &[], before, &config.test.protected)?);
+    let (base, guard) = (suite.base(), config.guard(suite.base(), &[], before)?);
     let ruin = |path: &str| {
         Some(Edit { path: path.into(), range: 0..base.read(path)?.len(), text: switchback_judge::poison(path)?.into() })
     };

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use switchback_events::{Cancel, Context, Error, Result};
-use switchback_judge::Guard;
 use switchback_runners::Report;
 use switchback_sandbox::{Command, Exit, Limit, Progress, Sandbox};
 use switchback_state::State;
@@ -101,7 +100,7 @@ pub fn exec(
     let mut wrote_tests = view.close()?;
     wrote_tests.retain(|path| state.mode(path).is_some() || base.mode(path).is_none());
     if !wrote_tests.is_empty() {
-        let guard = Guard::new(&State::of(base), &[], &Report::default(), &config.test.protected)?;
+        let guard = config.guard(&State::of(base), &[], &Report::default())?;
         wrote_tests.retain(|path| guard.holds_tests(path));
     }
     notes.extend((!wrote_tests.is_empty()).then(|| {

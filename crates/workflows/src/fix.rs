@@ -67,7 +67,7 @@ impl Session<'_> {
 
     /// Searches for a patch that mends `tests`, or with none every red test. `text` is what is known of the bug.
     pub(crate) fn mend(&self, mut suite: Suite, tests: &[String], text: &str) -> Result<Stop> {
-        let mut goal = Goal { tests: tests.to_vec(), timeout: self.config.test.timeout, ..Goal::default() };
+        let mut goal = self.config.goal(tests);
         loop {
             match self.attempt(&suite, &goal, text) {
                 Ok(Attempt::Ended(stop)) => return Ok(stop),

@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde::Serialize;
 use switchback_environment::Situation;
 use switchback_events::{Cancel, Error, Result, text};
-use switchback_judge::{Baseline, Goal, Guard, Judge};
+use switchback_judge::{Baseline, Judge};
 use switchback_perception::{Found, Index, Signal, Skipped, add_signal, gist};
 use switchback_runners::Suite;
 use switchback_workers::{Call, CommandWorker, Errand, ModelWorker, Worker};
@@ -131,14 +131,9 @@ pub fn locate(
         let suite = Suite::new(state.base().clone(), specs.clone(), config.sandbox(workspace.backend), cancel)?;
         said.extend(caveats(state.base(), suite.sandbox()));
         let stopped = || Error::new("stopped before the tests had run").hint("run it again");
-        let baseline = Baseline::measure(
-            &suite,
-            suite.base(),
-            &Goal { tests: options.tests.clone(), timeout: config.test.timeout, ..Goal::default() },
-            cancel,
-        )?;
+        let baseline = Baseline::measure(&suite, suite.base(), &config.goal(&options.tests), cancel)?;
         let (baseline, rules) = (baseline.ok_or_else(stopped)?, config.rules());
-        let guard = Guard::new(state, &specs, &baseline.report, &config.test.protected)?;
+        let guard = config.guard(state, &specs, &baseline.report)?;
         let index = index(config, state, suite.sandbox(), options.servers, cancel)?;
         said.extend(crate::fix::two_outcomes(&suite, &baseline, &index, cancel)?);
         said.extend(baseline.targets.is_empty().then(|| "no test is red".to_owned()));

@@ -212,7 +212,7 @@ impl Session<'_> {
     }
 
     pub(crate) fn guard(&self, baseline: &Baseline) -> Result<Guard> {
-        Guard::new(&baseline.state, &self.specs()?, &baseline.report, &self.config.test.protected)
+        self.config.guard(&baseline.state, &self.specs()?, &baseline.report)
     }
 
     pub(crate) fn note_idle_patterns(&self, state: &State) -> Result<()> {

@@ -3,9 +3,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use switchback_environment::hidden_input;
 use switchback_events::{Cancel, Error, Finding, Result, Severity, TestId, text};
-use switchback_judge::{
-    Consultant, GATES, Goal, Guard, Judgement, Law, Patch, Question, Records, Rules, UNOWNED, Waiver,
-};
+use switchback_judge::{Consultant, GATES, Guard, Judgement, Law, Patch, Question, Records, Rules, UNOWNED, Waiver};
 use switchback_perception::Index;
 use switchback_runners::{Report, Spec, Suite};
 use switchback_sandbox::Sandbox;
@@ -167,7 +165,7 @@ impl Sides {
         }
         let (specs, rules) =
             (config.specs(project, &options.command, Some(&files))?, waived(config.rules(), &options.waivers));
-        let guard = Guard::new(&before, &specs, &Report::default(), &config.test.protected)?;
+        let guard = config.guard(&before, &specs, &Report::default())?;
         let consultant = asked.pop().filter(|_| !options.text.is_empty()).map(Asked);
         Ok(Self { before, after, commit, files, opaque, config, rules, guard, specs, consultant })
     }
@@ -208,8 +206,9 @@ impl Sides {
         progress("building");
         let suite = Suite::new(base.clone(), specs.clone(), settings, cancel)?;
         outcome.notes.extend(caveats(base, suite.sandbox()));
-        progress(&format!("running `{}` on the base and on the change", suite.runner().spec().argv.join(" ")));
-        let goal = Goal { tests: options.tests.clone(), timeout: config.test.timeout, ..Goal::default() };
+        let command = suite.runner().spec().argv.join(" ");
+        progress(&format!("running `{command}` on the base and on the change, then repeating the tests that differ"));
+        let goal = config.goal(&options.tests);
         let judgement = switchback_judge::verify(&patch, &suite, &goal, cancel)?;
         outcome.flaky = workspace.remember_flaky(&judgement.tests.flaky)?;
         if let Some(test) = judgement.tests.flaky.first() {

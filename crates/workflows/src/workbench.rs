@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use switchback_events::{Cancel, Edit, Error, Result, TestId, lock, text};
-use switchback_judge::{Goal, Patch, Records};
+use switchback_judge::{Patch, Records};
 use switchback_runners::{Allowance, Patience, Plan, Status, Suite};
 use switchback_sandbox::{Exit, Sandbox};
 use switchback_state::{State, patch};
@@ -162,8 +162,7 @@ impl<'a> Workbench<'a> {
     /// With no `tests`, the whole suite.
     pub fn test(&self, state: Option<&str>, tests: &[String], cancel: &Cancel) -> Result<TestRun> {
         let (fork, state) = self.find(state)?;
-        let (suite, limit) =
-            (self.suite(&fork, cancel)?, fork.config.test.timeout.map_or(LIMIT, |it| Allowance { cpu: it, wall: it }));
+        let (suite, limit) = (self.suite(&fork, cancel)?, fork.config.test.timeout.map_or(LIMIT, Allowance::from));
         let plan = Plan {
             tests: (!tests.is_empty()).then(|| tests.iter().map(TestId::from).collect()),
             ..Plan::whole(Patience::new(limit, limit, LIMIT))
@@ -214,7 +213,7 @@ impl<'a> Workbench<'a> {
             records,
             intent: None,
         };
-        let goal = Goal { tests: tests.to_vec(), timeout: config.test.timeout, ..Goal::default() };
+        let goal = config.goal(tests);
         let judgement = switchback_judge::verify(&patch, &*self.suite(&fork, cancel)?, &goal, cancel)?;
         Ok(Verification { files, ..Verification::default() }.with(judgement, &[]))
     }

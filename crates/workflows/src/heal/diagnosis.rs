@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use switchback_events::{Cause, Culprit, Healing, Result, TestId, text};
-use switchback_judge::{Baseline, Goal};
+use switchback_judge::Baseline;
 use switchback_runners::{Plan, Report, Suite};
 use switchback_state::{Ancestry, State};
 
@@ -85,7 +85,7 @@ impl Session<'_> {
     /// A commit can keep the runner from giving any account, so that is a result here.
     fn reproduce_on(&self, start: &State, suite: Result<Suite>) -> Result<(Suite, Baseline)> {
         let (suite, mut baseline) = (suite?, Baseline::empty(start));
-        let goal = Goal { tests: self.options.tests.clone(), timeout: self.config.test.timeout, ..Goal::default() };
+        let goal = self.config.goal(&self.options.tests);
         self.phase(&format!("running `{}`", suite.runner().spec().argv.join(" ")))?;
         match Baseline::measure(&suite, start, &goal, &self.deadline) {
             Err(error) if error.message.starts_with("no test") => return Err(error),
