@@ -14,8 +14,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import truediv
 from pathlib import Path
 
 from subjects import PYTEST, make, quiet
@@ -23,6 +24,7 @@ from subjects import PYTEST, make, quiet
 MUTMUT = "mutmut==3.10.0"
 CARGO_MUTANTS = "cargo-mutants@27.1.0"
 STATES = 100_000
+ROUNDS = 5
 # Each asks for something that the library does not do and no template can add, so the search runs until its time ends.
 PYTHON_WISH = """import semver
 
@@ -103,14 +105,24 @@ def cargo_mutants(root: Path) -> float:
     return float(len(mutants) / sum(phase["duration"] for it in mutants for phase in it["phase_results"]))
 
 
+def spread(values: Sequence[float]) -> str:
+    return f"{statistics.median(values):.3g} ({min(values):.3g} to {max(values):.3g})"
+
+
 def python(switchback: str, subjects: Path) -> None:
+    """A shared machine's speed drifts, so each ratio is taken within a round, with the baseline on both sides."""
     root = make(subjects, "semver")
     with wishing(root, "tests/test_wish.py", PYTHON_WISH):
-        one, two, cold = ours(switchback, root, 1, 40), ours(switchback, root, 2, 40), cold_pytest(root)
-    print(f"Python, one job: {one:.1f} candidates a second, {one / cold:.1f}x a cold pytest ({cold:.1f}); target 20x")
-    print(f"Python, two jobs: {two:.1f} a second, {two / one:.2f}x one job; target 1.8x", flush=True)
+        rounds = [
+            (cold_pytest(root), ours(switchback, root, 1, 40), cold_pytest(root), ours(switchback, root, 2, 40))
+            for _ in range(ROUNDS)
+        ]
+    colds, ones, twos = zip(*(((before + after) / 2, one, two) for before, one, after, two in rounds), strict=True)
+    print(f"Python, a second: a cold pytest {spread(colds)}, one job {spread(ones)}, two jobs {spread(twos)}")
+    print(f"one job against a cold pytest: {spread(list(map(truediv, ones, colds)))}; target 20")
+    print(f"two jobs against one: {spread(list(map(truediv, twos, ones)))}; target 1.8", flush=True)
     peer = mutmut(root)
-    print(f"Python, one job: {one / peer:.1f}x mutmut ({peer:.1f}); target 3x")
+    print(f"one job against mutmut ({peer:.1f}): {statistics.median(ones) / peer:.1f}; target 3")
 
 
 def rust(switchback: str, subjects: Path) -> None:
