@@ -15,8 +15,20 @@ use crate::{Mode, Report, Runner, Spec, Status, TestResult};
 
 pub(super) const NEXTEST_SETTINGS: &str = "[profile.default.junit]\npath = \"switchback.xml\"\n";
 /// What asks Surefire for a JVM of the tests' own.
-const OWN_JVM: [&str; 8] =
-    ["argLine", "forkCount", "forkMode", "reuseForks", "<jvm>", "environmentVariables", "workingDirectory", "<module>"];
+const OWN_JVM: &[&str] = &[
+    "argLine",
+    "forkCount",
+    "forkMode",
+    "forkNode",
+    "forkedProcess",
+    "reuseForks",
+    "surefire.timeout",
+    "<jvm>",
+    "-Djvm=",
+    "environmentVariables",
+    "workingDirectory",
+    "<module>",
+];
 /// Each build tool's project file, and its test command.
 const BUILDERS: &[(&str, &str)] = &[
     ("pom.xml", "mvn --offline --batch-mode test"),

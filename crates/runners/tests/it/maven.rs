@@ -32,8 +32,10 @@ fn a_quick_run_shares_the_jvm_of_maven_unless_the_project_sets_one_up() {
     let fixture = Fixture::new(&[("pom.xml", &pom), ("src/test/java/ATest.java", test)]);
     let suite = fixture.suite(MAVEN, Settings::default());
     assert!(is_green(&run(&suite, suite.base(), Mode::Fast)));
-    let own = edited(suite.base(), "pom.xml", "<properties>", "<properties><argLine>-Xss2m</argLine>");
-    assert!(run(&suite, &own, Mode::Fast).failure(&"ATest::shares".into()).is_some());
+    for setting in ["<argLine>-Xss2m</argLine>", "<surefire.timeout>60</surefire.timeout>"] {
+        let own = edited(suite.base(), "pom.xml", "<properties>", &format!("<properties>{setting}"));
+        assert!(run(&suite, &own, Mode::Fast).failure(&"ATest::shares".into()).is_some(), "{setting}");
+    }
 }
 
 #[test]
