@@ -33,6 +33,7 @@ pub(crate) struct File {
     pub(crate) reading: Arc<Reading>,
     /// Files of one package see each other's names. Empty where a language has no such thing.
     pub(crate) package: String,
+    names: Names,
 }
 
 pub struct Graph {
@@ -42,13 +43,15 @@ pub struct Graph {
     layout: OnceLock<Arc<Layout>>,
 }
 
+/// The hash of each definition's name, in order. A file has its own, so that a look into it costs the same in any tree.
+type Names = Vec<(u64, Id)>;
+
 #[derive(Default)]
 pub(crate) struct Layer {
     /// By path. They are numbered from `first`.
     files: Vec<File>,
     first: u32,
-    /// The hash of each definition's name, in order.
-    names: Vec<(u64, Id)>,
+    names: Names,
     numbers: FxHashMap<String, Option<u32>>,
     left_out: Vec<(String, Why)>,
 }
@@ -70,26 +73,22 @@ impl Layer {
             match (outcome, Language::of(&path)) {
                 (Ok(reading), Some(Language { family, .. })) => {
                     let defined = (0..).zip(&reading.facts.nodes).filter(|(_, it)| it.defines());
-                    layer.names.extend(defined.map(|(node, it)| (hash(it.name()), Id { file, node })));
+                    let mut names: Names = defined.map(|(node, it)| (hash(it.name()), Id { file, node })).collect();
+                    names.sort_unstable();
+                    layer.names.extend(&names);
                     let declared = reading.facts.imports.iter().find(|it| it.alias == Import::PACKAGE);
                     let package = match *family {
                         "go" => format!("go:{}", folder(&path)),
                         "java" => format!("java:{}", declared.map_or("", |it| &it.module)),
                         _ => String::new(),
                     };
-                    layer.files.push(File { path, family, reading, package });
+                    layer.files.push(File { path, family, reading, package, names });
                 }
                 (outcome, _) => layer.left_out.extend(outcome.err().map(|why| (path, why))),
             }
         }
-        layer.names.sort_unstable();
+        layer.names.par_sort_unstable();
         layer
-    }
-
-    fn named(&self, name: &str, file: Option<u32>) -> impl Iterator<Item = Id> + use<'_> {
-        let (hash, first) = (hash(name), Id { file: file.unwrap_or(0), node: 0 });
-        let from = &self.names[self.names.partition_point(|it| *it < (hash, first))..];
-        from.iter().take_while(move |it| it.0 == hash && file.is_none_or(|file| file == it.1.file)).map(|it| it.1)
     }
 }
 
@@ -175,7 +174,12 @@ impl Graph {
 
     /// The definitions whose symbol ends in `name`, in one file or in all.
     pub(crate) fn named(&self, name: &str, file: Option<u32>) -> impl Iterator<Item = Id> + use<'_> {
-        self.base.named(name, file).filter(|it| self.is_current(it.file)).chain(self.own.named(name, file))
+        let hash = hash(name);
+        let tables = file.map_or([&self.base.names[..], &self.own.names], |it| [&self.file(it).names, &[]]);
+        let [first, second] = tables.map(|names| {
+            names[names.partition_point(|it| it.0 < hash)..].iter().take_while(move |it| it.0 == hash).map(|it| it.1)
+        });
+        first.chain(second).filter(|it| self.is_current(it.file))
     }
 
     /// The definitions that a person may mean by `name`, `Class.name`, `module.name` or `path:Class.name`.

@@ -43,6 +43,8 @@ pub(crate) struct Resolver<'g> {
     depth: usize,
     /// By the importer's language and folder, and the module as it is spelled.
     modules: FxHashMap<[&'g str; 3], Vec<Target>>,
+    /// By language, name, and whether it is called.
+    guesses: FxHashMap<(&'g str, &'g str, bool), Vec<Id>>,
 }
 
 /// A member of something, by name.
@@ -56,6 +58,7 @@ impl<'g> Resolver<'g> {
             asked: FxHashSet::default(),
             depth: 0,
             modules: FxHashMap::default(),
+            guesses: FxHashMap::default(),
         }
     }
 
@@ -116,15 +119,17 @@ impl<'g> Resolver<'g> {
         imports.flat_map(|it| self.imported(file, it)).filter_map(|it| it.file()).collect()
     }
 
-    fn guess(&self, from: Id, name: &str, how: How) -> Vec<Id> {
-        let graph = self.graph;
+    fn guess(&mut self, from: Id, name: &'g str, how: How) -> &[Id] {
+        let (graph, family, is_call) = (self.graph, self.graph.file(from.file).family, how == How::Call);
         let is_member = |it: &Id| {
             let node = graph.node(*it);
-            let is_alike = graph.file(it.file).family == graph.file(from.file).family;
-            is_alike && node.symbol.contains('.') && !node.test && (how != How::Call || node.kind != Kind::Value)
+            let is_alike = graph.file(it.file).family == family;
+            is_alike && !node.test && (!is_call || node.kind != Kind::Value) && node.symbol.contains('.')
         };
-        let found: Vec<_> = graph.named(name, None).take(50).filter(is_member).collect();
-        if found.len() <= MOST_NAMESAKES { found } else { Vec::new() }
+        self.guesses.entry((family, name, is_call)).or_insert_with(|| {
+            let found: Vec<_> = graph.named(name, None).take(50).filter(is_member).take(MOST_NAMESAKES + 1).collect();
+            if found.len() <= MOST_NAMESAKES { found } else { Vec::new() }
+        })
     }
 
     /// What each part of a dotted name means, as far as that can be told.

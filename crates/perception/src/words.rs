@@ -1,17 +1,22 @@
 //! The words of code and of prose, as numbers, so that the two can be matched.
 
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use switchback_syntax::Source;
 
 /// A hash whose lowest four bits are free, for a count.
 pub(crate) type Term = u32;
 const COUNT: u32 = 15;
+const SEED: u32 = 0x811c_9dc5;
 
-const COMMON: &[&str] = &[
-    "an", "and", "are", "as", "at", "be", "but", "by", "can", "def", "do", "does", "fn", "for", "from", "func", "has",
-    "have", "if", "in", "is", "it", "let", "not", "of", "on", "or", "self", "should", "so", "that", "the", "this",
-    "to", "was", "we", "when", "which", "will", "with", "would", "you",
-];
+/// The hashes of words that say nothing.
+static COMMON: LazyLock<FxHashSet<u32>> = LazyLock::new(|| {
+    let words = "an and are as at be but by can def do does fn for from func has have if in is it let not of on or \
+        self should so that the this to was we when which will with would you";
+    words.split(' ').map(|it| hash(SEED, it)).collect()
+});
 
 /// The terms of each node of a file, with how often they occur. Those of the nodes that it holds are not its own.
 #[derive(Default, Serialize, Deserialize)]
@@ -64,11 +69,11 @@ fn term(hash: u32) -> Term {
 /// Adds each word of each identifier in `text`, and each identifier of several words as a whole.
 pub(crate) fn terms(text: &str, terms: &mut Vec<Term>) {
     for identifier in text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| (2..60).contains(&it.len())) {
-        let (mut whole, mut count) = (0x811c_9dc5, 0);
+        let (mut whole, mut count) = (SEED, 0);
         for word in words(identifier) {
             (whole, count) = (hash(whole, word), count + 1);
-            if word.len() > 1 && (word.len() > 6 || !COMMON.iter().any(|it| it.eq_ignore_ascii_case(word))) {
-                terms.push(term(hash(0x811c_9dc5, stem(word))));
+            if word.len() > 1 && (word.len() > 6 || !COMMON.contains(&hash(SEED, word))) {
+                terms.push(term(hash(SEED, stem(word))));
             }
         }
         terms.extend((count > 1).then(|| term(whole)));

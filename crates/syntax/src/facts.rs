@@ -158,9 +158,12 @@ impl Facts {
     pub fn holders(&self, node: u32) -> impl Iterator<Item = u32> {
         let inner = &self.nodes[node as usize];
         let depth = inner.symbol.matches('.').count() + 1;
-        let named = move |it: &u32| inner.symbol.starts_with(&self.nodes[*it as usize].symbol);
-        let top = if inner.symbol.contains('.') || !inner.defines() { node } else { 0 };
-        (0..top).rev().filter(move |it| self.nodes[*it as usize].contains(inner)).filter(named).take(depth)
+        let holds = move |outer: &Node| outer.contains(inner) && inner.symbol.starts_with(&outer.symbol);
+        let around = move |&at: &u32| {
+            let is_top = self.nodes[at as usize].defines() && !self.nodes[at as usize].symbol.contains('.');
+            (0..if is_top { 0 } else { at }).rfind(|it| holds(&self.nodes[*it as usize]))
+        };
+        std::iter::successors(around(&node), around).take(depth)
     }
 
     /// The uses in one node, without those of the nodes that it holds.
