@@ -182,16 +182,20 @@ def speed(django: Path) -> None:
         quiet([sys.executable, "-m", "venv", peer], django)
         quiet([peer / "bin/pip", "install", AIDER], django)
     text = "QuerySet.bulk_update() returns the wrong number of rows when a batch is empty"
-    with tempfile.TemporaryDirectory() as folder:
-        root = Path(shutil.copytree(django, Path(folder, "django"), symlinks=True))
-        cold, warm = timed([sys.argv[1], "map"], root)[0], median([sys.argv[1], "map"], root)
-        ours, grep = median([sys.argv[1], "locate", text], root), median(["git", "grep", "bulk_update"], root)
-        files, offline = quiet(["git", "ls-files"], root), {**os.environ, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    files, offline = quiet(["git", "ls-files"], django), {**os.environ, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+
+    def aider(root: Path) -> float:
         command = [str(peer / "bin/python"), "-c", AIDER_MAP]
-        theirs = [
-            float(subprocess.check_output(command, cwd=root, input=files, text=True, env=offline).split()[-1])
-            for _ in range(2)
-        ]
+        return float(subprocess.check_output(command, cwd=root, input=files, text=True, env=offline).split()[-1])
+
+    def in_a_fresh_copy() -> list[float]:
+        with tempfile.TemporaryDirectory() as folder:
+            root = Path(shutil.copytree(django, Path(folder, "django"), symlinks=True))
+            cold, warm = timed([sys.argv[1], "map"], root)[0], median([sys.argv[1], "map"], root)
+            ours, grep = median([sys.argv[1], "locate", text], root), median(["git", "grep", "bulk_update"], root)
+            return [cold, warm, ours, grep, aider(root), aider(root)]
+
+    cold, warm, ours, grep, *theirs = map(statistics.median, zip(*(in_a_fresh_copy() for _ in range(3)), strict=True))
     print(f"map, cold: {cold:.2f} s, {theirs[0] / cold:.1f}x faster than aider ({theirs[0]:.1f} s); target 10x")
     print(f"map, warm: {warm:.2f} s, {theirs[1] / warm:.1f}x faster than aider ({theirs[1]:.1f} s); target 30x")
     print(f"locate, warm: {ours:.2f} s, {ours / grep:.1f} passes of git grep ({grep:.3f} s); target 5", flush=True)
