@@ -52,6 +52,22 @@ impl Project {
         })
     }
 
+    /// For work that needs commits. Where git refuses the repository, as it does another user's, its reason is given.
+    pub fn need_git(&self, otherwise: &str) -> Result<()> {
+        if self.git_dir.is_some() {
+            return Ok(());
+        }
+        let root = self.root.display();
+        Err(match top(&self.cwd).and_then(|_| Git::at(&self.cwd).line(&["rev-parse", "--git-dir"]).err()) {
+            Some(refusal) => Error::new(format!("git cannot open the repository of {root}"))
+                .cause(refusal.cause.unwrap_or(refusal.message))
+                .hint(format!("make `git status` work there, or {otherwise}")),
+            None => {
+                Error::new(format!("{root} is not a git repository")).hint(format!("run `git init`, or {otherwise}"))
+            }
+        })
+    }
+
     /// Who is at work here: git's user, or else the system's.
     pub fn user(&self) -> String {
         let setting = |key| Some(Git::at(&self.cwd).line(&["config", key]).ok()?.to_string_lossy().into_owned());
@@ -85,9 +101,13 @@ fn is_bare_python(dir: &Path) -> bool {
         && names.iter().any(|name| name.ends_with(".py") && !is_test(name))
 }
 
+fn top(cwd: &Path) -> Option<&Path> {
+    cwd.ancestors().find(|dir| dir.join(".git").exists())
+}
+
 /// The top of the work tree and the common git folder. A folder that its repository ignores is not part of it.
 fn repository(cwd: &Path) -> Option<(PathBuf, PathBuf)> {
-    let top = cwd.ancestors().find(|dir| dir.join(".git").exists())?;
+    let top = top(cwd)?;
     let git = Git::at(cwd);
     let common = cwd.join(git.line(&["rev-parse", "--git-common-dir"]).ok()?).canonicalize().ok()?;
     let ignored = top != cwd && git.run(["check-ignore", "--quiet", "."]).is_ok();

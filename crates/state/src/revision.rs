@@ -21,13 +21,7 @@ pub struct Revision {
 impl Revision {
     /// Where the work tree parted from `name`: by default from the repository's main branch, or else from `HEAD`.
     pub fn read(base: &Arc<Base>, name: Option<&str>) -> Result<Self> {
-        if base.project.git_dir.is_none() {
-            return Err(Error::new(format!(
-                "{} is not a git repository, so there is no base to compare with",
-                base.project.root.display()
-            ))
-            .hint("give the change as a file, with --patch; `check --all` needs no base"));
-        }
+        base.project.need_git("give the change as a file, with --patch; `check --all` needs no base")?;
         let git = git(base);
         let untracked = git.paths(&["ls-files", "-z", "--others", "--exclude-standard"])?;
         let revision = Self::without(base, &git, merge_base(&git, name)?, untracked)?;

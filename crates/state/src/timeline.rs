@@ -32,10 +32,7 @@ enum Contents {
 impl Timeline {
     /// The latest `most` commits of `range` along first parents, after the one that they start from, if there is one.
     pub fn of_commits(project: &Project, range: &str, most: usize) -> Result<Self> {
-        if project.git_dir.is_none() {
-            return Err(Error::new(format!("{} is not a git repository", project.root.display()))
-                .hint("run it in one, or name a run of `build` with --run"));
-        }
+        project.need_git("name a run of `build` with --run")?;
         let git = Git::at(&project.root).env("GIT_NO_REPLACE_OBJECTS", "1");
         let log = |range: &str, most: usize| {
             let options = "log --first-parent -m --raw -z --no-renames --no-abbrev --no-show-signature --no-relative";

@@ -128,7 +128,8 @@ impl Session<'_> {
         let branch = self.branch(head.as_ref().filter(|_| is_standing), &base, None, &commits)?;
         if head.is_none() && !best.is_empty() {
             self.note(
-                "this is not a git repository, so the checkpoints have no commits; `git init` gives them some".into(),
+                "git opens no repository here, so the checkpoints have no commits; run `git init`, or see `git status`"
+                    .into(),
             )?;
         }
         match stop {

@@ -7,7 +7,7 @@ mod forge;
 mod revert;
 
 use serde::{Deserialize, Serialize};
-use switchback_events::{Cancel, Cause, Error, Event, Healing, Remedy, Result, Stop, lock, text};
+use switchback_events::{Cancel, Cause, Event, Healing, Remedy, Result, Stop, lock, text};
 use switchback_state::{Ancestry, Head, Revision, State, patch};
 
 use self::account::Account;
@@ -40,13 +40,7 @@ pub fn heal(
     cancel: &Cancel,
     progress: &(dyn Fn(&Run) + Sync),
 ) -> Result<Run> {
-    if workspace.project.git_dir.is_none() {
-        return Err(Error::new(format!(
-            "{} is not a git repository, so it has no commits to search",
-            workspace.root().display()
-        ))
-        .hint("use `switchback fix`"));
-    }
+    workspace.project.need_git("use `switchback fix`, which needs no commits")?;
     let orders =
         Orders { cwd: workspace.project.cwd.clone(), options: options.clone(), build: None, heal: Some(heal.clone()) };
     conduct(workspace, &orders, None, cancel, progress)

@@ -184,6 +184,17 @@ fn only_the_base_and_the_command_line_can_waive() {
 }
 
 #[test]
+fn a_repository_that_git_refuses_is_not_called_absent() {
+    let project = project(TESTS);
+    project.write(".git/config", "[core");
+    for command in ["verify", "heal", "drift"] {
+        let ran = project.run(&["--json", command]);
+        assert_eq!(ran.status, 2);
+        assert_says(ran.json(), &["git cannot open the repository", "bad config line"]);
+    }
+}
+
+#[test]
 fn git_cannot_be_used_to_hide_a_change() {
     let project = project(TESTS);
     project.git(&["update-index", "--assume-unchanged", "test_calc.py"]);
