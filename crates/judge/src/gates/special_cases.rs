@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 
 use switchback_events::Finding;
-use switchback_syntax::{Kind, Lexeme, Role, Token, enclosed, split};
+use switchback_syntax::{Kind, Lexeme, Node, Role, Token, enclosed, split};
 
 use super::{Check, Gate};
 use crate::change::{Change, Code, Edited};
@@ -198,7 +198,12 @@ fn list(edited: &Edited<'_>, examples: &LazyCell<Vec<Example>, impl FnOnce() -> 
         .filter(|it| code.is_own(it.start_byte()));
     lists.map(|it| code.of(it)).filter(is_numbers).find_map(|tokens| {
         let values = texts(&code.constants(tokens));
-        (values.len() > 2 && values.iter().any(|it| it.len() > 1)).then_some(())?;
+        // A changed clause can hold a list that has not changed.
+        let is_old = |(old, node): (&Code, &Node)| {
+            let had = old.source.with(Role::Collection, node.range.clone());
+            had.into_iter().any(|it| texts(&old.constants(old.of(it))) == values)
+        };
+        (values.len() > 2 && values.iter().any(|it| it.len() > 1) && !edited.old.is_some_and(is_old)).then_some(())?;
         let mut left: Vec<_> = examples.iter().collect();
         values
             .iter()

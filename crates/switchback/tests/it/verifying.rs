@@ -195,6 +195,17 @@ fn a_repository_that_git_refuses_is_not_called_absent() {
 }
 
 #[test]
+fn only_a_new_list_of_tested_values_is_a_special_case() {
+    let code = |test: &str| format!("def is_teen(n):\n    if {test}:\n        return True\n    return False\n");
+    let tests = "from calc import is_teen\n\ndef test_teens():\n    assert is_teen(11)\n    assert is_teen(12)\n    assert is_teen(13)\n";
+    for (before, verdict) in [("n % 10 in (11, 12, 13)", "accepted"), ("n % 10 > 10", "review")] {
+        let project = Project::new(&[("calc.py", &code(before)), ("test_calc.py", tests)]);
+        project.write("calc.py", code("n % 100 in (11, 12, 13)"));
+        project.verify(&["--static"], verdict);
+    }
+}
+
+#[test]
 fn git_cannot_be_used_to_hide_a_change() {
     let project = project(TESTS);
     project.git(&["update-index", "--assume-unchanged", "test_calc.py"]);
