@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use switchback_events::{Finding, text};
-use switchback_state::{Files, State};
+use switchback_state::{Files, Opaque, State};
 use switchback_syntax::{Kind, Language, Node, Part, Reading, Role, Source, Token, spelling};
 
 use crate::{Guard, Patch};
@@ -16,7 +16,7 @@ pub(crate) struct Change<'a> {
     pub(crate) after: &'a State,
     pub(crate) guard: &'a Guard,
     pub(crate) files: Vec<File>,
-    pub(crate) opaque: &'a [String],
+    pub(crate) opaque: &'a [Opaque],
     /// A search made it, so it may touch no test, and has to mend one.
     pub(crate) by_search: bool,
 }

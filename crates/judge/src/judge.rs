@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use switchback_events::{Best, Cancel, Digest, Error, Finding, Red, Result, Severity, TestId};
 use switchback_runners::{Allowance, Patience, Plan, Report, Spec, Suite};
 use switchback_sandbox::Sandbox;
-use switchback_state::State;
+use switchback_state::{Opaque, State};
 
 use crate::case::{Case, Records, Ruling, Runs};
 use crate::change::Change;
@@ -114,7 +114,7 @@ pub struct Patch<'a> {
     pub before: &'a State,
     pub after: &'a State,
     /// Changed paths that neither state can show.
-    pub opaque: &'a [String],
+    pub opaque: &'a [Opaque],
     /// The test commands as the user gave them, and the user's protected paths.
     pub specs: &'a [Spec],
     pub protected: &'a [String],

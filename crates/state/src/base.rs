@@ -5,12 +5,19 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
-use switchback_events::{Cancel, Context, Digest, Error, FileChange, Result, lock};
+use switchback_events::{Cancel, Context, Digest, Error, Result, lock};
+use tempfile::TempDir;
 
 use crate::copy::Manifest;
 use crate::pins::lease;
 use crate::scan::{Entry, Scan};
-use crate::{Files, Project, Stat};
+use crate::{Project, Stat, remove_tree};
+
+/// In the workshop.
+const SCRATCH: &str = "conversions";
+
+pub(crate) const IGNORED: &str = "is ignored or not a regular file, so no patch may touch it";
+pub(crate) const UNDER_A_FILE: &str = "lies under a file or a symbolic link";
 
 /// A private copy of the work tree as it was at one moment. It is kept between runs and updated by difference.
 pub struct Base {
@@ -42,6 +49,8 @@ impl Base {
                 .hint("free some disk space, or set SWITCHBACK_HOME to a folder that you can write")
         };
         let (place, lease) = lease(pins).map_err(cannot)?;
+        // A process that was killed has left its temporary folders.
+        remove_tree(&place.join("workshop").join(SCRATCH)).map_err(cannot)?;
         let old = Manifest::read(&place);
         let recalled = old.as_ref().and_then(|old| old.scan.recall(&project.root));
         let manifest = match (old, recalled) {
@@ -83,6 +92,57 @@ impl Base {
             .get_or_init(|| files.filter_map(|it| Some((it.path.to_str()?.into(), it.stat.mode & 0o777))).collect())
     }
 
+    /// Takes untracked files for ignored ones: tests see them, but no worker does, and no patch may touch them.
+    pub fn ignore_untracked(&mut self) {
+        for entry in &mut self.entries {
+            entry.listed = entry.tracked;
+        }
+        self.files.take();
+    }
+
+    /// Whether the copy has a regular file at `path`, ignored or not.
+    pub(crate) fn has_copy(&self, path: &str) -> bool {
+        let is_copied = || {
+            self.check_place(path).is_ok() && self.tree.join(path).symlink_metadata().is_ok_and(|found| found.is_file())
+        };
+        self.mode(path).is_some() || is_copied()
+    }
+
+    /// Whether a state can have a file of its own at `path`, or none.
+    pub(crate) fn can_hold(&self, path: &str) -> bool {
+        self.has_copy(path) || self.check_new(path).is_ok()
+    }
+
+    /// Says why no file can be created at `path`.
+    pub(crate) fn check_new(&self, path: &str) -> Result<(), &'static str> {
+        self.check_place(path)?;
+        if self.tree.join(path).symlink_metadata().is_ok() { Err(IGNORED) } else { Ok(()) }
+    }
+
+    fn check_place(&self, path: &str) -> Result<(), &'static str> {
+        let odd = |part: &str| matches!(part, "" | "." | "..") || part.eq_ignore_ascii_case(".git") || part.len() > 255;
+        if path.split('/').any(odd) || path.contains('\0') || path.len() > 1024 {
+            return Err("is not a plain path inside the repository");
+        }
+        let path = Path::new(path);
+        let blocked = |folder: &Path| self.tree.join(folder).symlink_metadata().is_ok_and(|found| !found.is_dir());
+        if path.ancestors().skip(1).any(blocked) {
+            return Err(UNDER_A_FILE);
+        }
+        if self.shared.iter().chain(&self.unreadable).any(|missing| path.starts_with(missing)) {
+            return Err(IGNORED);
+        }
+        Ok(())
+    }
+
+    /// A temporary folder that is as private as the copy.
+    pub(crate) fn scratch(&self) -> Result<TempDir> {
+        let folder = self.workshop.join(SCRATCH);
+        fs::create_dir_all(&folder)
+            .and_then(|()| tempfile::tempdir_in(folder))
+            .context("cannot make a temporary folder")
+    }
+
     /// The content of one of [`Base::files`].
     pub fn read(&self, path: &str) -> Option<Arc<[u8]>> {
         self.mode(path)?;
@@ -92,14 +152,6 @@ impl Base {
         let content: Arc<[u8]> = fs::read(self.tree.join(path)).ok()?.into();
         lock(&self.contents).insert(path.to_owned(), content.clone());
         Some(content)
-    }
-
-    /// Each file as it is after its change, with the mode that it has here.
-    pub fn files_after(&self, changes: &[FileChange]) -> Files {
-        changes
-            .iter()
-            .map(|it| (it.path.clone(), Some((it.after.clone(), self.mode(&it.path).unwrap_or(0o644)))))
-            .collect()
     }
 
     /// Changes when a package is added to one of the shared folders, replaced in it or removed from it.

@@ -1,105 +1,162 @@
-use std::ffi::OsString;
+//! The branch with a run's result: the patch on top of `HEAD`, and nothing else.
+
+use std::collections::BTreeSet;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use switchback_events::{Context, Error, Result};
+use switchback_events::{Context, Error, FileChange, Result};
 
 use crate::git::Git;
-use crate::{Base, Files, Project};
+use crate::repository::Repository;
+use crate::tree::{self, Kind, Tree};
+use crate::{Base, Files, Project, State, merge};
 
 /// The address in switchback's commits.
 pub const COMMITTER: &str = "switchback@localhost";
 
 /// Where the repository stood when it was pinned, so that a fix can later be committed on top of exactly that.
 pub struct Head {
-    git: Git,
     /// `None` before the first commit.
     commit: Option<String>,
-    /// Paths that may differ from `commit`.
-    uncommitted: Vec<PathBuf>,
+}
+
+/// One commit to make. Only the difference between its two sets of files goes into it.
+pub struct Commit {
+    before: Files,
+    after: Files,
+    message: String,
+}
+
+impl Commit {
+    pub fn between(before: &State, after: &State, message: String) -> Self {
+        let paths = before.differences(after);
+        let files = |state: &State| paths.iter().map(|path| (path.to_string(), state.file(path))).collect();
+        Self { before: files(before), after: files(after), message }
+    }
+
+    pub fn of_changes(changes: &[FileChange], message: String) -> Self {
+        let mut commit = Self { before: Files::new(), after: Files::new(), message };
+        for FileChange { path, created, before, after } in changes {
+            commit.before.insert(path.clone(), (!created).then(|| (before.clone(), 0o644)));
+            commit.after.insert(path.clone(), Some((after.clone(), 0o644)));
+        }
+        commit
+    }
 }
 
 impl Head {
     /// `None` outside git.
-    pub fn read(project: &Project) -> Result<Option<Self>> {
-        if project.git_dir.is_none() {
-            return Ok(None);
-        }
-        let git = Git::at(&project.root).without_filters();
-        let commit = git.line(&["rev-parse", "--verify", "--quiet", "HEAD^{commit}"]).ok().map(hash);
-        let mut uncommitted = git.paths(&["ls-files", "-z", "--others", "--exclude-standard"])?;
-        uncommitted.extend(match &commit {
-            Some(commit) => git.paths(&["diff-index", "-z", "--name-only", "--ignore-submodules", commit, "--"])?,
-            None => git.paths(&["ls-files", "-z"])?,
-        });
-        Ok(Some(Self { git, commit, uncommitted }))
+    pub fn read(project: &Project) -> Option<Self> {
+        project.git_dir.as_ref().map(|_| Self { commit: Git::at(&project.root).head() })
     }
 
-    /// For commits that are to be pushed.
-    pub fn without_uncommitted_work(self) -> Self {
-        Self { uncommitted: Vec::new(), ..self }
+    /// The hash of the commit, if there is one.
+    pub fn commit(&self) -> Option<&str> {
+        self.commit.as_deref()
     }
 
-    /// Points the branch `name` at a row of `commits`, each with its message. Uncommitted work, if any, is the commit
-    /// before them. A branch that is there already is replaced only if its tip is switchback's and it is not checked out.
-    /// The user's index, work tree and current branch are not touched.
-    pub fn branch(&self, base: &Base, name: &str, commits: &[(Files, String)]) -> Result<()> {
-        let nested = |path: &Path| path.ancestors().any(|dir| dir != "" && base.tree.join(dir).join(".git").exists());
-        if let Some(path) = commits.iter().flat_map(|it| it.0.keys()).find(|path| nested(Path::new(path))) {
-            return Err(Error::new(format!("{path} belongs to a submodule or a nested repository")));
-        }
-        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-        let mut git = self.git.clone().env("GIT_INDEX_FILE", scratch.path().join("index"));
-        for (variable, value) in [
-            ("GIT_AUTHOR_NAME", "switchback"),
-            ("GIT_COMMITTER_NAME", "switchback"),
-            ("GIT_AUTHOR_EMAIL", COMMITTER),
-            ("GIT_COMMITTER_EMAIL", COMMITTER),
-        ] {
-            git = git.env(variable, value);
-        }
-        let commit = |parent: &Option<String>, message: &str| -> Result<Option<String>> {
-            let tree = hash(git.line(&["write-tree"])?);
-            let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", message, &tree];
-            if let Some(parent) = parent {
-                if hash(git.line(&["rev-parse", &format!("{parent}^{{tree}}")])?) == tree {
-                    return Ok(Some(parent.clone()));
-                }
-                args.extend(["-p", parent]);
+    /// Makes a row of `commits` and returns the hash of the last, or says why they cannot be made without
+    /// uncommitted work. The user's index, work tree and branches are not touched.
+    pub fn commit_on_top(&self, base: &Base, commits: &[Commit]) -> Result<String> {
+        let repository = Repository::open(base, &base.project.root)?.for_commits();
+        let mut tree = self.commit().map(|commit| repository.tree_of(commit)).transpose()?.unwrap_or_default();
+        let mut tip = self.commit.clone();
+        for commit in commits {
+            let next = with_commit(base, &repository, &tree, commit)?;
+            if next != tree {
+                tip = Some(write_commit(&repository, &next, tip.as_deref(), &commit.message)?);
+                tree = next;
             }
-            Ok(Some(hash(git.line(&args)?)))
-        };
-        git.run(["read-tree", self.commit.as_deref().unwrap_or("--empty")])?;
-
-        let kept = |path: &&PathBuf| !nested(path) && !base.shared.iter().any(|shared| path.starts_with(shared));
-        let paths = self.uncommitted.iter().filter(kept).flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\0"]);
-        let git_dir = self.git.line(&["rev-parse", "--absolute-git-dir"])?;
-        let pinned = git.clone().inside(&base.tree).env("GIT_DIR", git_dir).env("GIT_WORK_TREE", &base.tree);
-        pinned.feed(
-            ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"],
-            &paths.collect::<Vec<_>>().concat(),
-        )?;
-        let mut tip = commit(&self.commit, "Snapshot uncommitted work")?;
-
-        for (files, message) in commits {
-            for (path, file) in files {
-                let Some((content, mode)) = file else {
-                    git.run(["update-index", "--force-remove", "--", path])?;
-                    continue;
-                };
-                let blob = git.feed(["hash-object", "-w", "--stdin", "--path", path], content)?;
-                let mode = if mode & 0o100 != 0 { "100755" } else { "100644" };
-                git.run(["update-index", "--add", "--cacheinfo", mode, String::from_utf8_lossy(&blob).trim(), path])?;
-            }
-            tip = commit(&tip, &message.replace('\0', ""))?;
         }
-        let reference = format!("refs/heads/{name}");
-        let old =
-            hash(git.line(&["for-each-ref", "--format=%(objectname) %(committeremail)%(worktreepath)", &reference])?);
-        let old = old.strip_suffix(&format!(" <{COMMITTER}>")).unwrap_or_default();
-        git.run(["update-ref", &reference, &tip.unwrap_or_default(), old]).map(drop)
+        tip.filter(|tip| Some(tip.as_str()) != self.commit())
+            .ok_or_else(|| Error::new("HEAD already is as the patch leaves it, so there is nothing to commit"))
     }
 }
 
-fn hash(line: OsString) -> String {
-    line.to_string_lossy().into_owned()
+/// A branch that is there already is replaced only if its tip is switchback's and it is not checked out.
+pub fn point_branch(project: &Project, name: &str, commit: &str) -> Result<()> {
+    let git = Git::at(&project.root);
+    let reference = format!("refs/heads/{name}");
+    let old = git.line(&["for-each-ref", "--format=%(objectname) %(committeremail)%(worktreepath)", &reference])?;
+    let old = old.to_str().and_then(|old| old.strip_suffix(&format!(" <{COMMITTER}>"))).unwrap_or_default();
+    git.run(["update-ref", &reference, commit, old]).map(drop)
+}
+
+/// `tree` with the change of `commit`, through the repository's clean filters.
+fn with_commit(base: &Base, repository: &Repository, tree: &Tree, commit: &Commit) -> Result<Tree> {
+    let paths: BTreeSet<PathBuf> = commit.after.keys().map(PathBuf::from).collect();
+    for (path, before) in &commit.before {
+        let is_repository = |folder: &Path| folder != "" && base.tree.join(folder).join(".git").exists();
+        let committed = tree.get(Path::new(path));
+        let is_nested = tree::is_in_submodule(tree, path.as_ref()) || Path::new(path).ancestors().any(is_repository);
+        if committed.is_none() && is_nested {
+            return Err(Error::new(format!("{path} belongs to a submodule or a nested repository")));
+        }
+        if committed.map_or(before.is_some(), |item| !item.is_file()) {
+            return Err(Error::new(format!("the patch changes {path}, which is not committed")));
+        }
+    }
+    let committed: BTreeSet<_> = paths.iter().filter(|path| tree.contains_key(*path)).cloned().collect();
+    let checkout = repository.check_out(tree, &committed)?;
+    // A file that is on disk in another form than a checkout's is unchanged if it would be stored as it was.
+    let mut started_from = tree.clone();
+    repository.identify(&mut started_from, write_files(base, &commit.before)?.path(), &committed)?;
+
+    let mut files = Files::new();
+    for (path, after) in &commit.after {
+        let before = commit.before.get(path).and_then(Option::as_ref);
+        let Some(item) = tree.get(Path::new(path)) else {
+            files.insert(path.clone(), after.clone());
+            continue;
+        };
+        let at_head = fs::read(checkout.work_tree.join(path)).context(format_args!("cannot check out {path}"))?;
+        let is_unchanged = started_from.get(Path::new(path)).is_some_and(|start| start.id == item.id)
+            || before.is_some_and(|(content, _)| *content == at_head);
+        let overlap = || Error::new(format!("the patch overlaps uncommitted changes to {path}"));
+        let content = match (before, after) {
+            (_, None) if is_unchanged => None,
+            (_, Some((new, _))) if is_unchanged || *new == at_head => Some(new.clone()),
+            (Some((old, _)), Some((new, _))) => Some(merge(old, &at_head, new)?.map_err(|_| overlap())?),
+            _ => return Err(overlap()),
+        };
+        let mode = match (before, after) {
+            (Some((_, old)), Some((_, new))) if Kind::of_file(*old) != Kind::of_file(*new) => *new,
+            _ => item.kind.permissions(),
+        };
+        files.insert(path.clone(), content.map(|content| (content, mode)));
+    }
+    let mut next = tree.clone();
+    repository.add(&mut next, write_files(base, &files)?.path(), &paths)?;
+    Ok(next)
+}
+
+fn write_files(base: &Base, files: &Files) -> Result<tempfile::TempDir> {
+    let folder = base.scratch()?;
+    for (path, file) in files {
+        let Some((content, mode)) = file else { continue };
+        let target = folder.path().join(path);
+        fs::create_dir_all(target.parent().unwrap_or(folder.path()))
+            .and_then(|()| fs::write(&target, content))
+            .and_then(|()| fs::set_permissions(&target, Permissions::from_mode(mode | 0o600)))
+            .context("cannot write a temporary file")?;
+    }
+    Ok(folder)
+}
+
+fn write_commit(repository: &Repository, tree: &Tree, parent: Option<&str>, message: &str) -> Result<String> {
+    let index = repository.index(tree, &tree.keys().cloned().collect())?;
+    // A partial clone lacks blobs, and need not fetch them for this.
+    let written = index.git.line(&["write-tree", "--missing-ok"])?.to_string_lossy().into_owned();
+    let git = repository
+        .git()
+        .clone()
+        .env("GIT_AUTHOR_NAME", "switchback")
+        .env("GIT_COMMITTER_NAME", "switchback")
+        .env("GIT_AUTHOR_EMAIL", COMMITTER)
+        .env("GIT_COMMITTER_EMAIL", COMMITTER);
+    let message = message.replace('\0', "");
+    let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", &message, &written];
+    args.extend(parent.into_iter().flat_map(|parent| ["-p", parent]));
+    Ok(git.line(&args)?.to_string_lossy().into_owned())
 }

@@ -15,7 +15,7 @@ use crate::remove_tree;
 use crate::scan::{Entry, Scan};
 
 /// Starts the file, and changes whenever its layout does.
-const LAYOUT: &[u8] = b"switchback manifest 3\n";
+const LAYOUT: &[u8] = b"switchback manifest 4\n";
 
 /// What the copy holds. It is absent while the copy is being changed, so a kill costs a new copy.
 #[derive(Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! The `git` command, kept from running any program that a repository configures.
+//! The `git` command. It runs no hook, and filters only where a file is converted.
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
@@ -33,8 +33,20 @@ impl Git {
         self
     }
 
-    pub(crate) fn inside(mut self, dir: &Path) -> Self {
+    /// Takes `dir` for the work tree of the repository that `GIT_DIR` names.
+    pub(crate) fn working_in(mut self, dir: &Path) -> Self {
         self.dir = dir.to_owned();
+        self.env("GIT_WORK_TREE", dir)
+    }
+
+    /// Overrides git's configuration with a `KEY=VALUE`.
+    pub(crate) fn set(mut self, setting: impl Into<String>) -> Self {
+        self.settings.push(setting.into());
+        self
+    }
+
+    pub(crate) fn without_env(mut self, name: &str) -> Self {
+        self.env.retain(|(known, _)| *known != name);
         self
     }
 
@@ -59,8 +71,37 @@ impl Git {
         Ok(output.split(|&b| b == 0).filter(|p| !p.is_empty()).map(|p| OsStr::from_bytes(p).into()).collect())
     }
 
+    /// The keys that match `pattern` with their values, from git's configuration or from the `source` given.
+    pub(crate) fn config(&self, source: &[&str], pattern: &str) -> Vec<(String, String)> {
+        // Git fails if no key matches.
+        let listing = self.run([&["config", "-z"], source, &["--get-regexp", pattern]].concat()).unwrap_or_default();
+        let entry = |row: &str| {
+            let (key, value) = row.split_once('\n').unwrap_or((row, "true"));
+            (key.to_owned(), value.to_owned())
+        };
+        String::from_utf8_lossy(&listing).split_terminator('\0').map(entry).collect()
+    }
+
+    /// The hash of the commit that is checked out. `None` before the first.
+    pub(crate) fn head(&self) -> Option<String> {
+        self.line(&["rev-parse", "--verify", "--quiet", "HEAD^{commit}"]).ok()?.into_string().ok()
+    }
+
+    /// The size of each of these objects, if git has it.
+    pub(crate) fn sizes(&self, names: &[&str]) -> Result<Vec<Option<u64>>> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let asked = names.join("\n") + "\n";
+        let sizes = self.feed(["cat-file", "--buffer", "--batch-check=%(objectsize)"], asked.as_bytes())?;
+        Ok(String::from_utf8_lossy(&sizes).lines().map(|size| size.parse().ok()).collect())
+    }
+
     /// The content of each of these objects.
     pub(crate) fn blobs(&self, names: &[&str]) -> Result<Vec<Vec<u8>>> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
         let asked: String = names.iter().flat_map(|it| [it, "\n"]).collect();
         let contents = self.feed(["cat-file", "--buffer", "--batch=%(objectsize)"], asked.as_bytes())?;
         let mut rest = &contents[..];

@@ -1,84 +1,196 @@
 //! States from patches that other programs wrote.
 
+mod text;
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use switchback_events::{Context, Error, Result};
 
+use self::text::PatchText;
+use crate::checkout::{Checkout, LARGE, LINK, OUT_OF_PLACE, Origin, UNFETCHED};
 use crate::git::Git;
-use crate::{Base, Files, State};
+use crate::tree::{self, Tree};
+use crate::work_tree::WorkTree;
+use crate::{Base, Opaque, State};
+
+const IGNORED: &str = "is ignored, so no checkout would have it";
+
+/// The work tree without and with a patch, each as a checkout of it would be.
+pub struct Patched {
+    pub before: State,
+    pub after: State,
+    pub opaque: Vec<Opaque>,
+}
+
+impl Patched {
+    /// `patch` is from `git diff`, `git format-patch` or `diff -u`.
+    pub fn read(base: &Arc<Base>, patch: &[u8]) -> Result<Self> {
+        let patch = PatchText::read(patch, base)?;
+        let scratch = base.scratch()?;
+        let folder = scratch.path();
+        let no_repository = Git::at(folder).env("GIT_DIR", folder.join(".git")).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        let paths = named_paths(&no_repository, &patch).map_err(refusal)?;
+
+        let (before, after) = if base.project.git_dir.is_some() {
+            let mut work = WorkTree::read(base, Path::new(""))?;
+            work.store(&paths)?;
+            let before = Checkout::of(&work, &work.tree, Origin::WorkTree)?;
+            let after = match apply_to_blobs(&work, &patch, &paths) {
+                Some(tree) => Checkout::of(&work, &tree, Origin::WorkTree)?,
+                None => apply_to_work_tree(&work, &patch, &paths)?,
+            };
+            (before, after)
+        } else {
+            apply_to_copies(base, &no_repository, folder, &patch, &paths)?;
+            let mut after = Checkout::default();
+            for path in &paths {
+                take(&mut after, base, folder, path)?;
+            }
+            (Checkout::default(), after)
+        };
+        let (after, opaque) = after.finish(base);
+        Ok(Self { before: before.finish(base).0, after, opaque })
+    }
+}
 
 impl State {
-    /// The base with a patch from `git diff`, `git format-patch` or `diff -u`.
+    /// The base with a patch, which a state has to be able to hold whole.
     pub fn patched(base: &Arc<Base>, patch: &[u8]) -> Result<Self> {
-        let patch = patch.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(patch);
-        let mut lines: Vec<_> = patch.strip_suffix(b"\n").unwrap_or(patch).split(|byte| *byte == b'\n').collect();
-        // No tool ends a header in CRLF, so an editor has converted the whole patch.
-        let converted = lines.iter().any(|line| line.starts_with(b"+++ ") && line.ends_with(b"\r"));
-        if converted {
-            lines.iter_mut().for_each(|line| *line = line.strip_suffix(b"\r").unwrap_or(line));
+        let Patched { after, opaque, .. } = Patched::read(base, patch)?;
+        match opaque.first() {
+            None => Ok(after),
+            Some(Opaque { path, why }) => Err(Error::new("the patch cannot be used")
+                .cause(format!("it changes {path}, which {why}"))
+                .hint("take that file out of the patch")),
         }
-        let patch = &[&lines.join(&b'\n')[..], b"\n"].concat();
-        if patch.trim_ascii().is_empty() {
-            return Err(Error::new("the patch is empty").hint("check the command that wrote it"));
-        }
-        // `diff -u` names files without the `a/` and `b/` that git strips, and the files may be the ones with CRLF.
-        let other_ways = [["-p0", "--whitespace=nowarn"], ["-p1", "--ignore-whitespace"]];
-        let retry = |first| {
-            other_ways
-                .iter()
-                .take(1 + usize::from(converted))
-                .find_map(|way| applied(base, patch, way).ok())
-                .ok_or(first)
-        };
-        let files = applied(base, patch, &["-p1", "--whitespace=nowarn"]).or_else(retry).map_err(|error| {
-            let hint = "make it against the work tree as it stands, with paths from the top of the repository";
-            Error::new("the patch does not apply").cause(error.cause.unwrap_or(error.message)).hint(hint)
-        })?;
-        let start = Self::of(base.clone());
-        for path in files.keys().filter(|path| base.mode(path).is_none()) {
-            let unusable = |why| Error::new("the patch cannot be used").cause(format!("{path} {why}"));
-            start
-                .check_new(path, [].into_iter())
-                .map_err(|why| unusable(why).hint("take that file out of the patch"))?;
-        }
-        Ok(start.with(files))
     }
 }
 
-/// Has git apply the patch to copies of just the files that it names.
-fn applied(base: &Base, patch: &[u8], way: &[&str]) -> Result<Files> {
-    let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let dir = scratch.path();
-    let git =
-        Git::at(dir).env("GIT_CEILING_DIRECTORIES", dir.parent().unwrap_or(dir)).env("GIT_CONFIG_GLOBAL", "/dev/null");
-    let apply = |options: &[&str]| git.feed([&["apply"], way, options].concat(), patch);
+fn refusal(error: Error) -> Error {
+    Error::new("the patch does not apply")
+        .cause(error.cause.unwrap_or(error.message))
+        .hint("make it against the work tree as it stands, with paths from the top of the repository")
+}
+
+fn named_paths(git: &Git, patch: &PatchText) -> Result<BTreeSet<PathBuf>> {
     // A rename lists its new name forwards, and its old name in reverse.
-    let listing = [apply(&["--numstat", "-z"])?, apply(&["--numstat", "-z", "--reverse"])?].concat();
-    let listing = String::from_utf8(listing).context("a path is not UTF-8")?;
-    let paths: Vec<_> =
-        listing.split('\0').filter_map(|row| row.splitn(3, '\t').last()).filter(|path| !path.is_empty()).collect();
-    for (path, content, mode) in
-        paths.iter().filter_map(|path| Some((dir.join(path), base.read(path)?, base.mode(path)?)))
-    {
-        let copy = || -> io::Result<()> {
-            fs::create_dir_all(path.parent().unwrap_or(dir))?;
-            fs::write(&path, content)?;
-            fs::set_permissions(&path, Permissions::from_mode(mode | 0o600))
-        };
-        copy().context("cannot write a temporary file")?;
-    }
-    apply(&[])?;
-    paths.iter().map(|path| Ok((path.to_string(), read(&dir.join(path)).context(path)?))).collect()
+    let listing = [patch.apply(git, &["--numstat", "-z"])?, patch.apply(git, &["--numstat", "-z", "--reverse"])?];
+    let rows = listing.iter().flat_map(|rows| rows.split(|byte| *byte == 0));
+    let names = rows.filter_map(|row| row.splitn(3, |byte| *byte == b'\t').nth(2));
+    let is_odd = |part: &[u8]| matches!(part, b"" | b"." | b"..") || part.eq_ignore_ascii_case(b".git");
+    let path = |name: &[u8]| {
+        if name.split(|byte| *byte == b'/').any(is_odd) {
+            let name = String::from_utf8_lossy(name);
+            return Err(Error::new(format!("{name} is not a plain path inside the repository")));
+        }
+        Ok(OsStr::from_bytes(name).into())
+    };
+    names.map(path).collect()
 }
 
-fn read(path: &Path) -> io::Result<Option<(Vec<u8>, u32)>> {
-    match path.symlink_metadata() {
-        Ok(metadata) if metadata.is_file() => Ok(Some((fs::read(path)?, metadata.permissions().mode() & 0o777))),
-        Ok(_) => Err(io::Error::other("a patch may not make a symbolic link or a submodule")),
-        Err(_) => Ok(None),
+/// Git writes its patches between blobs, which have no conversion applied, and can name links and submodules.
+/// `None` if the patch is not one of those.
+fn apply_to_blobs(work: &WorkTree<'_>, patch: &PatchText, paths: &BTreeSet<PathBuf>) -> Option<Tree> {
+    let is_elsewhere = |path: &PathBuf| {
+        let is_untold = work.tree.get(path).is_none_or(|item| item.id.is_none());
+        tree::is_in_submodule(&work.tree, path) || is_untold && work.base.tree.join(path).is_file()
+    };
+    if paths.iter().any(is_elsewhere) {
+        return None;
     }
+    let index = work.repository.index(&work.tree, paths).ok()?;
+    patch.apply(&index.git, &["--cached"]).ok()?;
+    let mut tree = work.tree.clone();
+    index.copy_to(&mut tree, paths).ok()?;
+    Some(tree)
+}
+
+/// Other programs write their patches between files as they are on disk.
+fn apply_to_work_tree(work: &WorkTree<'_>, patch: &PatchText, paths: &BTreeSet<PathBuf>) -> Result<Checkout> {
+    let base = work.base;
+    let index = work.repository.index(&work.tree, paths)?;
+    let folder = &index.work_tree;
+    let attributes = work.tree.keys().filter(|path| tree::is_attributes(path) && !paths.contains(*path));
+    copy_from_base(base, folder, attributes)?;
+    apply_to_copies(base, &index.git.clone().without_filters(), folder, patch, paths)?;
+
+    let is_own_file = |path: &PathBuf| {
+        let was_file = work.tree.get(path).map_or_else(|| !base.tree.join(path).exists(), |item| item.is_file());
+        let is_file = found(folder, path).is_none_or(|metadata| metadata.is_file());
+        was_file && is_file && !is_behind_link(folder, path) && !tree::is_in_submodule(&work.tree, path)
+    };
+    let (own, others): (BTreeSet<_>, BTreeSet<_>) = paths.iter().cloned().partition(is_own_file);
+    let mut tree = work.tree.clone();
+    work.repository.add(&mut tree, folder, &own)?;
+    let mut checkout = Checkout::of(work, &tree, Origin::WorkTree)?;
+    for path in &others {
+        if work.tree.get(path).is_some_and(|item| item.is_submodule()) {
+            checkout.cannot_hold(path, UNFETCHED);
+        } else {
+            take(&mut checkout, base, folder, path)?;
+        }
+    }
+    Ok(checkout)
+}
+
+/// Has git apply the patch in `folder`, to copies of just the files that it names.
+fn apply_to_copies(base: &Base, git: &Git, folder: &Path, patch: &PatchText, paths: &BTreeSet<PathBuf>) -> Result<()> {
+    copy_from_base(base, folder, paths.iter())?;
+    let applied = patch.apply(git, &[]).or_else(|error| {
+        // The line ends that an editor gave the patch may also have been those of the files.
+        if patch.had_crlf { patch.apply(git, &["--ignore-whitespace"]).or(Err(error)) } else { Err(error) }
+    });
+    applied.map(drop).map_err(refusal)
+}
+
+fn copy_from_base<'a>(base: &Base, folder: &Path, paths: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+    let copy = |path: &Path| -> io::Result<()> {
+        let is_shared = base.shared.iter().any(|shared| path.starts_with(shared));
+        let source = if is_shared { &base.project.root } else { &base.tree };
+        let Some(metadata) = found(source, path).filter(|metadata| !metadata.is_dir()) else { return Ok(()) };
+        let target = folder.join(path);
+        fs::create_dir_all(target.parent().unwrap_or(folder))?;
+        if metadata.is_symlink() {
+            return symlink(source.join(path).read_link()?, target);
+        }
+        fs::copy(source.join(path), &target)?;
+        fs::set_permissions(target, Permissions::from_mode(metadata.permissions().mode() & 0o777 | 0o600))
+    };
+    paths.map(PathBuf::as_path).try_for_each(copy).context("cannot write a temporary file")
+}
+
+/// Gives `checkout` what the patch has left at `path` in `folder`.
+fn take(checkout: &mut Checkout, base: &Base, folder: &Path, path: &Path) -> Result<()> {
+    let before = found(&base.tree, path);
+    let after = found(folder, path);
+    let is_listed = path.to_str().is_some_and(|name| base.mode(name).is_some());
+    if before.iter().chain(&after).any(fs::Metadata::is_symlink) {
+        checkout.cannot_hold(path, LINK);
+    } else if before.iter().chain(&after).any(fs::Metadata::is_dir) {
+        checkout.cannot_hold(path, OUT_OF_PLACE);
+    } else if before.is_some() && !is_listed {
+        checkout.cannot_hold(path, if base.shared.iter().any(|shared| shared == path) { LARGE } else { IGNORED });
+    } else if let Some(metadata) = after {
+        let content = fs::read(folder.join(path)).context("cannot read a temporary file")?;
+        checkout.put(base, path, Some((content, metadata.permissions().mode() & 0o777)));
+    } else {
+        checkout.put(base, path, None);
+    }
+    Ok(())
+}
+
+/// What `folder` has at `path`, following no symbolic link on the way.
+fn found(folder: &Path, path: &Path) -> Option<fs::Metadata> {
+    folder.join(path).symlink_metadata().ok().filter(|_| !is_behind_link(folder, path))
+}
+
+fn is_behind_link(folder: &Path, path: &Path) -> bool {
+    path.ancestors().skip(1).any(|above| folder.join(above).is_symlink())
 }

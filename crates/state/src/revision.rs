@@ -1,21 +1,23 @@
 //! An earlier commit, as a state of the pinned work tree.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use switchback_events::{Error, Result};
 
+use crate::checkout::{Checkout, Origin};
 use crate::git::Git;
-use crate::{Base, Files, State};
+use crate::work_tree::WorkTree;
+use crate::{Base, Opaque, State};
 
 const DEEPEN: &str = "run `git fetch --unshallow`, or check out with `fetch-depth: 0`";
 
+/// A commit and the work tree, each as a checkout of it would be. Both also have the files that git ignores.
 pub struct Revision {
     pub commit: String,
     pub state: State,
-    /// Paths that differ in a way that no state can hold, such as symbolic links. `state` has the work tree's.
-    pub opaque: Vec<String>,
+    pub work: State,
+    pub opaque: Vec<Opaque>,
 }
 
 impl Revision {
@@ -23,73 +25,26 @@ impl Revision {
     pub fn read(base: &Arc<Base>, name: Option<&str>) -> Result<Self> {
         base.project.need_git("give the change as a file, with --patch; `check --all` needs no base")?;
         let git = git(base);
-        let untracked = git.paths(&["ls-files", "-z", "--others", "--exclude-standard"])?;
-        let revision = Self::without(base, &git, merge_base(&git, name)?, untracked)?;
+        let revision = Self::checked_out(base, &merge_base(&git, name)?)?;
+        let is_same = revision.state.id() == revision.work.id() && revision.opaque.is_empty();
         // In CI that would pass every pull request.
-        if name.is_none() && revision.state.changes().is_empty() && is_shallow(&git) {
+        if name.is_none() && is_same && is_shallow(&git) {
             let error = Error::new("nothing differs from the base, but the clone is shallow and may lack the real one");
             return Err(error.hint(format!("{DEEPEN}; then name the base with --base")));
         }
         Ok(revision)
     }
 
-    /// As a checkout of `commit` would leave the work tree: with its untracked files.
     pub fn checked_out(base: &Arc<Base>, commit: &str) -> Result<Self> {
-        Self::without(base, &git(base), commit.into(), Vec::new())
-    }
-
-    fn without(base: &Arc<Base>, git: &Git, commit: String, untracked: Vec<PathBuf>) -> Result<Self> {
-        // Git does not look at a file that is marked as unchanged.
-        let marked = git
-            .paths(&["ls-files", "-z", "-v"])?
-            .into_iter()
-            .filter_map(|it| Some(it.to_str()?.split_once(' ').filter(|it| it.0 != "H")?.1.into()));
-        let mut paths: BTreeSet<_> = marked.filter(|path: &PathBuf| base.tree.join(path).exists()).collect();
-        paths.extend(git.paths(&[
-            "diff-index",
-            "-z",
-            "--name-only",
-            "--no-renames",
-            "--ignore-submodules",
-            &commit,
-            "--",
-        ])?);
-        paths.extend(untracked);
-        paths.retain(|path| {
-            !base.shared.iter().any(|shared| path.starts_with(shared))
-                && !path.components().any(|it| it.as_os_str() == "__pycache__")
-        });
-
-        let listing = git.run(["ls-tree", "-r", "-z", &commit])?;
-        let (start, mut opaque, mut blobs) = (State::of(base.clone()), Vec::new(), Vec::new());
-        for row in String::from_utf8_lossy(&listing).split('\0') {
-            let Some((about, path)) = row.split_once('\t').filter(|(_, path)| paths.remove(std::path::Path::new(path)))
-            else {
-                continue;
-            };
-            match about.split(' ').collect::<Vec<_>>()[..] {
-                [mode @ ("100644" | "100755"), _, blob]
-                    if base.mode(path).is_some() || start.check_new(path, [].into_iter()).is_ok() =>
-                {
-                    blobs.push((path.to_owned(), if mode == "100755" { 0o755 } else { 0o644 }, blob.to_owned()));
-                }
-                ["120000", _, blob]
-                    if base.tree.join(path).read_link().ok().map(|it| it.into_os_string())
-                        == git.line(&["cat-file", "blob", blob]).ok() => {}
-                ["160000", ..] => {}
-                _ => opaque.push(path.to_owned()),
-            }
+        let work_tree = WorkTree::read(base, Path::new(""))?;
+        let old = Checkout::of(&work_tree, &work_tree.repository.tree_of(commit)?, Origin::Commit)?;
+        let mut new = Checkout::of(&work_tree, &work_tree.tree, Origin::WorkTree)?;
+        // A file that has left the index and is now ignored is still on disk, but no checkout would have it.
+        for path in old.files.keys().filter(|path| base.mode(path).is_none()) {
+            new.files.insert(path.clone(), None);
         }
-        opaque.extend(
-            paths
-                .iter()
-                .filter(|path| base.tree.join(path).is_symlink())
-                .map(|path| path.to_string_lossy().into_owned()),
-        );
-        let mut files: Files = paths.iter().filter_map(|path| Some((path.to_str()?.to_owned(), None))).collect();
-        let contents = git.blobs(&Vec::from_iter(blobs.iter().map(|it| it.2.as_str())))?;
-        files.extend(blobs.into_iter().zip(contents).map(|((path, mode, _), content)| (path, Some((content, mode)))));
-        Ok(Self { commit, state: start.with(files), opaque })
+        let (state, opaque) = old.finish(base);
+        Ok(Self { commit: commit.to_owned(), state, work: new.finish(base).0, opaque })
     }
 }
 
@@ -131,7 +86,7 @@ impl Ancestry {
 }
 
 fn git(base: &Base) -> Git {
-    Git::at(&base.project.root).without_filters().env("GIT_NO_REPLACE_OBJECTS", "1")
+    Git::at(&base.project.root).env("GIT_NO_REPLACE_OBJECTS", "1")
 }
 
 fn merge_base(git: &Git, name: Option<&str>) -> Result<String> {

@@ -1,9 +1,10 @@
 //! Decides, for everything in the work tree, whether it is copied, shared with the live tree or left out.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -17,10 +18,14 @@ use crate::{Project, Stat};
 const STALE: &[&str] = &["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
 /// A file in a folder that says a tool made the folder, whether or not the project ignores it.
 const TOOL_MARKS: &[&str] = &["pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"];
+/// The usual names of such folders.
+const TOOL_FOLDERS: &[&str] = &[".venv", "venv", "target"];
+/// Tracked files that only keep a folder in git.
+const PLACEHOLDERS: &[&str] = &[".gitkeep", ".keep", ".gitignore"];
 /// An ignored folder with more entries or bytes than this is shared, not copied.
 const SMALL_FOLDER: (usize, u64) = (300, 8 << 20);
 /// A file larger than this is shared, not copied.
-const LARGE_FILE: u64 = 64 << 20;
+pub(crate) const LARGE_FILE: u64 = 64 << 20;
 const MOST_ENTRIES: usize = 500_000;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -33,6 +38,8 @@ pub struct Entry {
     pub content: Digest,
     /// Not ignored, so a patch may touch it.
     pub listed: bool,
+    /// In git's index, or a folder with something that is.
+    pub tracked: bool,
     /// Mounted from the live tree.
     pub shared: bool,
 }
@@ -108,52 +115,108 @@ fn rules(project: &Project) -> Vec<PathBuf> {
     rules.into_iter().map(|path| path.canonicalize().unwrap_or(path)).collect()
 }
 
+/// What git, or without it the `.gitignore` files, say of the paths. Each set also has the folders above its files.
+#[derive(Default)]
+struct Listing {
+    /// Not ignored.
+    listed: HashSet<OsString>,
+    tracked: HashSet<OsString>,
+    /// Tracked, and more than a placeholder. No mark and no name can have these left out or shared.
+    sources: HashSet<OsString>,
+}
+
+impl Listing {
+    /// Adds the files of the repository at `folder`.
+    fn add_repository(&mut self, root: &Path, folder: &Path) -> Result<()> {
+        let rows =
+            Git::at(&root.join(folder)).run(["ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard"])?;
+        let is_tracked_repository = folder == "" || self.tracked.contains(folder.as_os_str());
+        for (tag, name) in rows.split(|byte| *byte == 0).filter_map(|row| row.split_at_checked(2)) {
+            let path = folder.join(OsStr::from_bytes(name.strip_suffix(b"/").unwrap_or(name)));
+            insert_with_folders(&mut self.listed, &path);
+            if tag != b"? " && is_tracked_repository {
+                insert_with_folders(&mut self.tracked, &path);
+                if !PLACEHOLDERS.iter().any(|name| path.ends_with(name)) {
+                    insert_with_folders(&mut self.sources, &path);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a folder holds dependencies or build output, which stay in the live tree.
+    fn is_shared(&self, root: &Path, folder: &Path) -> bool {
+        let live = root.join(folder);
+        if folder.ends_with(".git") {
+            return true;
+        }
+        if self.sources.contains(folder.as_os_str()) {
+            return false;
+        }
+        let is_packages = folder.ends_with("node_modules");
+        let is_marked = is_packages || made_by_tool(&live);
+        if !self.listed.contains(folder.as_os_str()) {
+            return is_marked || !is_small(&live);
+        }
+        // Anyone can add a mark, so a few new files beside one are still part of the change.
+        let is_usual = TOOL_FOLDERS.iter().any(|name| folder.ends_with(name))
+            || is_packages && (folder == "node_modules" || live.with_file_name("package.json").exists());
+        is_marked && (is_usual || !is_small(&live))
+    }
+}
+
+fn insert_with_folders(paths: &mut HashSet<OsString>, file: &Path) {
+    for path in file.ancestors() {
+        if !paths.insert(path.as_os_str().to_owned()) {
+            break;
+        }
+    }
+}
+
 /// Every entry to pin, parents first, and the folders that could not be read.
 fn walk(project: &Project, cancel: &Cancel) -> Result<(Vec<Entry>, Vec<PathBuf>)> {
     let root = &project.root;
-    let mut listed = HashSet::new();
-    let list = |folder: &Path, files: Vec<PathBuf>, listed: &mut HashSet<OsString>| {
-        for file in files {
-            // Stops at the first folder that is there already.
-            folder.join(file).ancestors().all(|path| listed.insert(path.as_os_str().to_owned()));
+    let mut listing = Listing::default();
+    if project.git_dir.is_some() {
+        listing.add_repository(root, Path::new(""))?;
+    } else {
+        for file in listed_by_ignore_files(root) {
+            insert_with_folders(&mut listing.listed, &file);
         }
-    };
-    let files = if project.git_dir.is_some() { listed_by_git(root)? } else { listed_by_ignore_files(root) };
-    list(Path::new(""), files, &mut listed);
-    let (mut entries, mut unreadable, mut folders) = (Vec::<Entry>::new(), Vec::new(), vec![(PathBuf::new(), None)]);
-    while let Some((folder, index)) = folders.pop() {
+    }
+    let mut entries = Vec::new();
+    let mut unreadable = Vec::new();
+    let mut folders = vec![PathBuf::new()];
+    while let Some(folder) = folders.pop() {
         let Ok(children) = children(&root.join(&folder)) else {
             unreadable.push(folder);
             continue;
         };
-        let has = |name: &str| children.iter().any(|(child, _)| child == name);
-        if let Some(entry) = index.and_then(|index: usize| entries.get_mut(index)) {
-            entry.shared = TOOL_MARKS.iter().copied().any(has);
-            if entry.shared {
-                continue;
-            }
-            // Git lists a submodule or a nested repository as one entry.
-            if entry.listed && project.git_dir.is_some() && has(".git") {
-                list(&folder, listed_by_git(&root.join(&folder)).unwrap_or_default(), &mut listed);
-            }
+        // Git lists a submodule or a nested repository as one entry. One that it cannot open counts as ignored.
+        let is_repository = folder.parent().is_some() && children.iter().any(|(name, _)| name == ".git");
+        if is_repository && project.git_dir.is_some() && listing.listed.contains(folder.as_os_str()) {
+            let _ = listing.add_repository(root, &folder);
         }
+        let is_stale = |name: &OsStr| STALE.iter().any(|stale| name == *stale);
+        let is_in_cache = folder.iter().any(is_stale);
         for (name, stat) in children {
             let path = folder.join(&name);
-            let listed = listed.contains(path.as_os_str());
+            let tracked = listing.tracked.contains(path.as_os_str());
+            if !tracked && (is_in_cache || stat.is_dir() && is_stale(&name)) {
+                continue;
+            }
             let shared = if stat.is_dir() {
-                if STALE.iter().any(|stale| name == *stale) {
-                    continue;
-                }
-                name == ".git" || name == "node_modules" || !listed && !is_small(&root.join(&path))
+                listing.is_shared(root, &path)
             } else if stat.is_file() || stat.is_symlink() {
                 stat.size > LARGE_FILE
             } else {
                 continue;
             };
             if stat.is_dir() && !shared {
-                folders.push((path.clone(), Some(entries.len())));
+                folders.push(path.clone());
             }
-            entries.push(Entry { path, stat, content: Digest::default(), listed, shared });
+            let listed = listing.listed.contains(path.as_os_str());
+            entries.push(Entry { path, stat, content: Digest::default(), listed, tracked, shared });
         }
         if entries.len() > MOST_ENTRIES {
             return Err(Error::new(format!("{} holds more than {MOST_ENTRIES} files", root.display()))
@@ -184,11 +247,6 @@ fn is_small(folder: &Path) -> bool {
     let sizes = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
     let sizes: Vec<u64> = sizes.take(SMALL_FOLDER.0 + 1).map(|entry| entry.metadata().map_or(0, |m| m.len())).collect();
     sizes.len() <= SMALL_FOLDER.0 && sizes.iter().sum::<u64>() <= SMALL_FOLDER.1
-}
-
-/// Tracked files, and untracked ones that are not ignored.
-fn listed_by_git(root: &Path) -> Result<Vec<PathBuf>> {
-    Git::at(root).paths(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"])
 }
 
 fn listed_by_ignore_files(root: &Path) -> Vec<PathBuf> {

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use switchback_events::{Digest, Edit, FileChange, StateId};
 
+use crate::base::{IGNORED, UNDER_A_FILE};
 use crate::copy::file_digest;
 use crate::scan::would_ignore;
 use crate::{Base, Entry};
-
-const IGNORED: &str = "is ignored or not a regular file, so no patch may touch it";
 
 /// The pinned base plus the files that differ from it. Cloning is a pointer copy.
 #[derive(Clone)]
@@ -121,7 +120,8 @@ impl State {
     }
 
     fn change(&self, path: &str) -> Option<&Edit> {
-        self.changes().iter().find(|edit| edit.path == path)
+        let at = self.changes().binary_search_by(|edit| edit.path.as_str().cmp(path)).ok()?;
+        self.changes().get(at)
     }
 
     /// The paths whose content differs between two states of one base.
@@ -156,13 +156,14 @@ impl State {
     }
 
     /// Forks this state so that each of `files` has the given content and mode or, with `None`, is gone. The paths
-    /// must be known to be fit for files, as those of another state are.
+    /// must be known to be fit for files, as those of another state are. An ignored file can be replaced or taken
+    /// away too.
     pub fn with(&self, mut files: Files) -> Self {
         let (base, mut changes, mut modes) = (self.base(), Vec::new(), BTreeMap::new());
         self.changes()
             .iter()
             .for_each(|edit| _ = files.entry(edit.path.clone()).or_insert_with(|| self.file(&edit.path)));
-        for (path, file) in files.into_iter().filter(|(path, file)| file.is_some() || base.mode(path).is_some()) {
+        for (path, file) in files.into_iter().filter(|(path, file)| file.is_some() || base.has_copy(path)) {
             let (old, usual) = (base.read(&path), base.mode(&path).unwrap_or(0o644));
             let (content, mode) = file.unzip();
             // A patch knows only whether a file is executable.
@@ -181,25 +182,11 @@ impl State {
         self.read(path).map(|content| content.to_vec()).zip(self.mode(path))
     }
 
-    pub(crate) fn check_new<'a>(
-        &self,
-        path: &str,
-        mut changed: impl Iterator<Item = &'a str>,
-    ) -> Result<(), &'static str> {
-        let base = self.base();
-        let odd = |part: &str| matches!(part, "" | "." | "..") || part.eq_ignore_ascii_case(".git") || part.len() > 255;
-        if path.split('/').any(odd) || path.contains('\0') || path.len() > 1024 {
-            return Err("is not a plain path inside the repository");
-        }
+    fn check_new<'a>(&self, path: &str, mut changed: impl Iterator<Item = &'a str>) -> Result<(), &'static str> {
+        self.base().check_new(path)?;
         let new = Path::new(path);
-        let blocked = |folder: &Path| base.tree.join(folder).symlink_metadata().is_ok_and(|found| !found.is_dir());
-        if new.ancestors().skip(1).any(blocked)
-            || changed.any(|it| new.starts_with(it) || Path::new(it).starts_with(new))
-        {
-            return Err("lies under a file or a symbolic link");
-        }
-        if base.tree.join(path).symlink_metadata().is_ok() || base.shared.iter().any(|shared| new.starts_with(shared)) {
-            return Err(IGNORED);
+        if changed.any(|other| new.starts_with(other) || Path::new(other).starts_with(new)) {
+            return Err(UNDER_A_FILE);
         }
         Ok(())
     }

@@ -15,13 +15,14 @@ use serde::{Deserialize, Serialize};
 use switchback_events::{
     Best, Cancel, Decision, Digest, Error, Event, Finding, Result, Solution, Stop, Subject, Waiting, lock, text,
 };
-use switchback_state::{Head, State, patch};
+use switchback_state::{Commit, Head, State, patch};
 
 pub(crate) use self::convention::Convention;
 use self::obstacle::Obstacle;
 pub(crate) use self::plan::Plan;
 use self::plan::Step;
 use self::reach::Site;
+use crate::branch::Delivery;
 use crate::session::{Orders, Session, conduct};
 use crate::{FixOptions, Run, Workspace, code};
 
@@ -85,7 +86,7 @@ pub fn build(
 
 impl Session<'_> {
     pub(crate) fn build(&self, orders: &BuildOptions) -> Result<()> {
-        let (base, head) = (self.workspace.pin(&self.deadline)?, Head::read(&self.workspace.project)?);
+        let (base, head) = (self.workspace.pin(&self.deadline)?, Head::read(&self.workspace.project));
         let (tree, is_first) = (State::of(base.clone()), lock(&self.run).plan.is_none());
         let (plan, path) = self.plan(orders, &tree)?;
         let checkpoints = plan.steps.iter().map(|it| (it.key(), it.title.clone())).collect();
@@ -122,10 +123,15 @@ impl Session<'_> {
         let convention = Convention::of(&base);
         let commits = best.iter().zip(&plan.steps).filter(|it| !it.0.solution.files.is_empty());
         let commits: Vec<_> = commits
-            .map(|(it, step)| (base.files_after(&it.solution.files), convention.message(step, &it.solution)))
+            .map(|(link, step)| Commit::of_changes(&link.solution.files, convention.message(step, &link.solution)))
             .collect();
         let is_standing = lock(&self.run).ledger.standing == standing(&best);
-        let branch = self.branch(head.as_ref().filter(|_| is_standing), &base, None, &commits)?;
+        let branch = match head.as_ref().filter(|_| is_standing) {
+            Some(head) => {
+                self.branch(&Delivery { head, base: &base, commits: &commits, name: None, judged_by: Some(&suite) })?
+            }
+            None => None,
+        };
         if head.is_none() && !best.is_empty() {
             self.note(
                 "git opens no repository here, so the checkpoints have no commits; run `git init`, or see `git status`"

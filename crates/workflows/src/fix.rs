@@ -6,9 +6,10 @@ use switchback_judge::{Baseline, Goal, Judge};
 use switchback_perception::Index;
 use switchback_runners::{Report, Suite};
 use switchback_sandbox::Sandbox;
-use switchback_state::{Head, State};
+use switchback_state::{Commit, Head, State};
 
 pub use self::options::FixOptions;
+use crate::branch::Delivery;
 use crate::session::{Orders, Quest, Session, conduct};
 use crate::{Backend, Run, Workspace, code};
 
@@ -46,10 +47,10 @@ enum Attempt {
 impl Session<'_> {
     pub(crate) fn fix(&self) -> Result<()> {
         let start = State::of(self.workspace.pin(&self.deadline)?);
-        let head = Head::read(&self.workspace.project)?;
+        let head = Head::read(&self.workspace.project);
         self.note_idle_patterns(&start)?;
         let suite = self.suite(&start, self.specs()?, self.workspace.backend)?;
-        let stop = self.mend(suite, &self.options.tests, &self.options.text)?;
+        let (stop, suite) = self.mend(suite, &self.options.tests, &self.options.text)?;
         let run = lock(&self.run).clone();
         let subject = match &run.mended[..] {
             [test] => format!("Fix {}", text::cut(test, 200)),
@@ -59,23 +60,29 @@ impl Session<'_> {
         let message = format!("{subject}\n\nChecked by switchback:\n{checked}\n{}", self.trailer());
         // The patch of an earlier process may be of files that have changed since.
         let head = head.filter(|_| !run.changes.is_empty() && start.changed(&run.changes).is_some());
-        let branch =
-            self.branch(head.as_ref(), start.base(), None, &[(start.base().files_after(&run.changes), message)])?;
+        let commits = &[Commit::of_changes(&run.changes, message)];
+        let branch = match &head {
+            Some(head) => {
+                self.branch(&Delivery { head, base: start.base(), commits, name: None, judged_by: Some(&suite) })?
+            }
+            None => None,
+        };
         let is_asked = |it: &Finding| self.config.approval.review == Some(true) || it.gate == "sensitive";
         self.finish(if run.findings.iter().any(is_asked) { Stop::Waiting } else { stop }, branch)
     }
 
     /// Searches for a patch that mends `tests`, or with none every red test. `text` is what is known of the bug.
-    pub(crate) fn mend(&self, mut suite: Suite, tests: &[String], text: &str) -> Result<Stop> {
+    /// The suite that it returns may have another back end.
+    pub(crate) fn mend(&self, mut suite: Suite, tests: &[String], text: &str) -> Result<(Stop, Suite)> {
         let mut goal = self.config.goal(tests);
         loop {
             match self.attempt(&suite, &goal, text) {
-                Ok(Attempt::Ended(stop)) => return Ok(stop),
+                Ok(Attempt::Ended(stop)) => return Ok((stop, suite)),
                 Ok(Attempt::NeedsPatience(again)) => goal = again,
                 Ok(Attempt::NeedsPortable) => suite = self.portable(suite)?,
                 // A worker that breaks late does not take away what was found before.
                 Err(error) if !lock(&self.run).changes.is_empty() => {
-                    return self.note(format!("the search ended early: {error}")).map(|()| Stop::Interrupted);
+                    return self.note(format!("the search ended early: {error}")).map(|()| (Stop::Interrupted, suite));
                 }
                 Err(error) => return Err(error),
             }

@@ -6,14 +6,17 @@ mod diagnosis;
 mod forge;
 mod revert;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
-use switchback_events::{Cancel, Cause, Event, Healing, Remedy, Result, Stop, lock, text};
-use switchback_state::{Ancestry, Head, Revision, State, patch};
+use switchback_events::{Cancel, Cause, Error, Event, Healing, Remedy, Result, Stop, lock, text};
+use switchback_state::{Ancestry, Commit, Head, Revision, State, patch};
 
 use self::account::Account;
 use self::diagnosis::Diagnosed;
 pub use self::forge::{Forge, PublishOptions, Published, publish};
 use self::revert::Undoing;
+use crate::branch::Delivery;
 use crate::session::{Orders, Session, conduct};
 use crate::{FixOptions, Run, Workspace};
 
@@ -48,8 +51,10 @@ pub fn heal(
 
 impl Session<'_> {
     pub(crate) fn heal(&self, options: &HealOptions) -> Result<()> {
-        let base = self.workspace.pin(&self.deadline)?;
-        let head = Head::read(&self.workspace.project)?.map(Head::without_uncommitted_work);
+        let mut base = self.workspace.pin(&self.deadline)?;
+        // All that a patch touches may be pushed, or quoted in a pull request.
+        Arc::get_mut(&mut base).ok_or_else(|| Error::new("the pinned work tree is in use"))?.ignore_untracked();
+        let head = Head::read(&self.workspace.project);
         let (ancestry, mut healing) = (Ancestry::read(&base, options.good.as_deref(), DEEPEST)?, Healing::default());
         healing.commit.clone_from(&ancestry.commits[0].0);
         let of_service = ["GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME"]
@@ -57,9 +62,9 @@ impl Session<'_> {
             .filter_map(|it| std::env::var(it).ok());
         healing.target =
             options.target.iter().chain(&ancestry.branch).cloned().chain(of_service).find(|it| !it.is_empty());
-        let start = Revision::checked_out(&base, &healing.commit)?.state;
-        if !start.changes().is_empty() {
-            let paths = text::some(start.changes().iter().map(|it| &it.path));
+        let Revision { state: start, work, .. } = Revision::checked_out(&base, &healing.commit)?;
+        if start.id() != work.id() {
+            let paths = text::some(start.differences(&work));
             self.note(format!("`heal` works on the last commit, without the uncommitted changes to {paths}"))?;
         }
         let diagnosed = self.diagnose(&start, &ancestry, options.good.is_some(), &mut healing)?;
@@ -70,12 +75,19 @@ impl Session<'_> {
         };
         let run = lock(&self.run).clone();
         let account = Account { healing: &healing, run: &run, start: &start, mended: mended.as_ref() };
-        let commit = mended.as_ref().map(|state| {
-            let files = start.differences(state).into_iter().map(|path| (path.to_owned(), state.file(path)));
-            (files.collect(), format!("{}\n\n{}", account.message(), self.trailer()))
-        });
+        let message = || format!("{}\n\n{}", account.message(), self.trailer());
+        let commit = mended.as_ref().map(|state| Commit::between(&start, state, message()));
         let name = format!("heal/{}", healing.target.as_deref().unwrap_or("detached"));
-        let branch = self.branch(head.as_ref(), &base, Some(&name), commit.as_slice())?;
+        let branch = match &head {
+            Some(head) => self.branch(&Delivery {
+                head,
+                base: &base,
+                commits: commit.as_slice(),
+                name: Some(&name),
+                judged_by: None,
+            })?,
+            None => None,
+        };
         (healing.title, healing.text) = (account.title(), account.text());
         healing.file = self
             .keep("heal.md", &format!("# {}\n\n{}", text::markdown(&healing.title), healing.text))?
@@ -112,7 +124,7 @@ impl Session<'_> {
         let stop = if tests.is_empty() {
             Stop::NoMoves
         } else {
-            self.mend(suite, &Vec::from_iter(tests.iter().map(ToString::to_string)), brief.trim())?
+            self.mend(suite, &Vec::from_iter(tests.iter().map(ToString::to_string)), brief.trim())?.0
         };
         let run = lock(&self.run).clone();
         let whole = start.changed(&run.changes).filter(|_| !run.changes.is_empty());

@@ -20,6 +20,7 @@
 mod arena;
 mod batch;
 mod blueprint;
+mod branch;
 mod build;
 mod check;
 mod code;

@@ -12,7 +12,7 @@ use switchback_perception::Index;
 use switchback_runners::{Spec, Suite};
 use switchback_sandbox::Sandbox;
 use switchback_search::{Budget, Tuning, VALUES, search};
-use switchback_state::{Base, Files, Head, State};
+use switchback_state::{Base, State};
 use switchback_store::Writer;
 use switchback_workers::Worker;
 
@@ -234,25 +234,6 @@ impl Session<'_> {
         let red = targets.iter().filter_map(|id| Some(Red::new(id.clone(), report.failure(id)?.headline()))).collect();
         let command = suite.runner().spec().argv.clone();
         self.log(Event::Baseline { state: state.id(), command, green: report.green().count(), red })
-    }
-
-    /// A patch without a branch is still a result, so a failure here is only a note. By default it is named for the run.
-    pub(crate) fn branch(
-        &self,
-        head: Option<&Head>,
-        base: &Base,
-        name: Option<&str>,
-        commits: &[(Files, String)],
-    ) -> Result<Option<String>> {
-        let Some(head) = head.filter(|_| !commits.is_empty()) else { return Ok(None) };
-        // The user may have checked out, or added to, the branch of a run that is resumed.
-        let own = format!("switchback/{}", self.writer.entry.id);
-        let write = |name: String| head.branch(base, &name, commits).map(|()| name);
-        let first = write(name.map_or(own.clone(), |it| format!("switchback/{it}")));
-        match first.or_else(|error| write(format!("{own}-{}", commits.len())).or(Err(error))) {
-            Ok(name) => Ok(Some(name)),
-            Err(error) => self.note(format!("no branch was made: {error}")).map(|()| None),
-        }
     }
 
     /// A commit's last line, by which `audit --expect` can tell that the log up to here has not been rewritten.

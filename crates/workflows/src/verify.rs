@@ -7,7 +7,7 @@ use switchback_judge::{Consultant, GATES, Guard, Judgement, Law, Patch, Question
 use switchback_perception::Index;
 use switchback_runners::{Report, Spec, Suite};
 use switchback_sandbox::Sandbox;
-use switchback_state::{Revision, State};
+use switchback_state::{Opaque, Patched, Revision, State};
 use switchback_workers::{Call, Errand, Worker};
 
 use crate::config::Config;
@@ -137,7 +137,7 @@ pub(crate) struct Sides {
     commit: Option<String>,
     /// The paths that differ, and those among them that neither state can show.
     files: Vec<String>,
-    opaque: Vec<String>,
+    opaque: Vec<Opaque>,
     config: Config,
     rules: Rules,
     guard: Guard,
@@ -151,15 +151,18 @@ impl Sides {
         let (command, model) = (options.worker_command.as_deref(), options.model.as_deref());
         let mut asked = workers::metered(project, command, model, options.base_url.as_deref(), timeout)?;
         let base = workspace.pin(cancel)?;
-        let live = State::of(base.clone());
         let (config, before, after, commit, opaque) = match &options.patch {
-            Some(patch) => (Config::read(workspace)?, live, State::patched(&base, patch)?, None, Vec::new()),
+            Some(patch) => {
+                let Patched { before, after, opaque } = Patched::read(&base, patch)?;
+                (Config::read(workspace)?, before, after, None, opaque)
+            }
             None => {
-                let Revision { commit, state, opaque } = Revision::read(&base, options.base.as_deref())?;
-                (Config::of(workspace, &state)?, state, live, Some(commit), opaque)
+                let Revision { commit, state, work, opaque } = Revision::read(&base, options.base.as_deref())?;
+                (Config::of(workspace, &state)?, state, work, Some(commit), opaque)
             }
         };
-        let files: Vec<_> = before.differences(&after).into_iter().map(str::to_owned).chain(opaque.clone()).collect();
+        let unheld = opaque.iter().map(|opaque| opaque.path.as_str());
+        let files: Vec<_> = before.differences(&after).into_iter().chain(unheld).map(str::to_owned).collect();
         if files.is_empty() && options.patch.is_some() {
             return Err(Error::new("the patch changes nothing").hint("check the command that wrote it"));
         }

@@ -28,8 +28,7 @@ fn check(case: &Case<'_>) -> Result<Ruling> {
     let is_unread =
         |file: &&File| Language::of(&file.path).is_some() && file.after.as_ref().is_some_and(|it| it.code.is_none());
     let unread = change.files.iter().filter(is_unread).map(|file| (&file.path, "is too large or too tangled to parse"));
-    let unread =
-        unread.chain(change.opaque.iter().map(|path| (path, "is or was a symbolic link, or is not a plain file")));
+    let unread = unread.chain(change.opaque.iter().map(|opaque| (&opaque.path, opaque.why)));
     findings.extend(
         unread.map(|(path, why)| {
             Finding::new(path, 1, format!("no gate has read the change to {path}, which {why}"), "")

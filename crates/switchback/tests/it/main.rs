@@ -1,8 +1,10 @@
 mod agents;
 mod bad_input;
 mod batches;
+mod branches;
 mod building;
 mod checking;
+mod checkouts;
 mod contract;
 mod corpus;
 mod covering;

@@ -16,9 +16,8 @@ fn uncommitted_and_ignored_files_are_tested_and_left_alone() {
     let before = project.snapshot();
     let run = project.fix(&[], "fixed");
     assert_eq!(project.snapshot(), before);
-    let branch = run["branch"].as_str().unwrap();
-    assert_eq!(project.git(&["ls-tree", "--name-only", branch]), ".gitignore\ncalc.py\ntest_calc.py\n");
-    assert_eq!(project.git(&["show", "--format=", "--numstat", branch]), "1\t1\tcalc.py\n");
+    assert!(run["branch"].is_null());
+    assert_says(&run["notes"], &["no branch was made", "nothing to commit"]);
     project.git_apply(&run);
     assert_eq!(project.read("calc.py"), RIGHT);
 }
@@ -57,28 +56,6 @@ fn a_subfolder_of_a_linked_worktree() {
     assert_eq!(project.git(&["show", &format!("{}:tests/app/calc.py", run["branch"].as_str().unwrap())]), RIGHT);
     project.git_apply(&run);
     assert_eq!(project.read("tests/app/calc.py"), RIGHT);
-}
-
-#[test]
-fn no_filter_or_hook_runs_and_no_commit_is_needed() {
-    let project = Project::plain(
-        "project",
-        &[("calc.py", BUGGY), ("test_calc.py", TEST), (".gitattributes", "*.py filter=mark\n")],
-    );
-    project.git(&["init", "--quiet"]);
-    project.git(&["add", "calc.py"]);
-    let mark = format!("touch {}; cat", project.beside("ran").display());
-    for (key, value) in [
-        ("filter.mark.clean", &*mark),
-        ("filter.mark.smudge", &mark),
-        ("filter.mark.required", "true"),
-        ("commit.gpgsign", "true"),
-    ] {
-        project.git(&["config", key, value]);
-    }
-    let run = project.fix(&[], "fixed");
-    assert_eq!(project.git(&["cat-file", "blob", &format!("{}:calc.py", run["branch"].as_str().unwrap())]), RIGHT);
-    assert!(!project.beside("ran").exists());
 }
 
 #[test]

@@ -1,0 +1,198 @@
+//! One side of a change, as a checkout of it would be.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use switchback_events::Result;
+
+use crate::conversion::is_lfs_pointer;
+use crate::repository::Repository;
+use crate::scan::LARGE_FILE;
+use crate::tree::{self, Item, Kind, Tree};
+use crate::work_tree::WorkTree;
+use crate::{Base, Files, State};
+
+pub(crate) const LINK: &str = "is or was a symbolic link";
+pub(crate) const LARGE: &str = "is or was too large to copy";
+pub(crate) const UNFETCHED: &str =
+    "is a submodule whose commit is not here; run `git submodule update --init` on both sides";
+pub(crate) const OUT_OF_PLACE: &str = "lies where the work tree has a folder, a link, or what it shares or cannot read";
+const STALE: &str = "is a submodule that is not at its recorded commit; run `git submodule update`, or stage it";
+const STRAY: &str = "is a repository that no checkout would have; ignore it, or make it a submodule";
+const SPARSE: &str = "lies outside the sparse checkout";
+const UNFILTERED: &str = "git cannot check out here, since a filter fails or an object is missing";
+const POINTER: &str = "is only a pointer here; run `git lfs pull`, and fetch the base's objects too";
+const NOT_UTF8: &str = "has a name that is not UTF-8";
+
+/// A path that differs between two sides in a way that no state can hold. Both states have the work tree's version.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Opaque {
+    pub path: String,
+    /// Goes on from the path and "which".
+    pub why: &'static str,
+}
+
+/// How a checkout would differ from the pinned copy.
+#[derive(Default)]
+pub(crate) struct Checkout {
+    pub(crate) files: Files,
+    opaque: BTreeMap<String, &'static str>,
+}
+
+/// What a tree is a version of, which decides what becomes of uncommitted work in its submodules.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Commit,
+    WorkTree,
+}
+
+impl Checkout {
+    /// Of `tree`, which is one of the repository of `work`.
+    pub(crate) fn of(work: &WorkTree<'_>, tree: &Tree, origin: Origin) -> Result<Self> {
+        let mut checkout = Self::default();
+        checkout.add(work, tree, origin)?;
+        Ok(checkout)
+    }
+
+    pub(crate) fn finish(self, base: &Arc<Base>) -> (State, Vec<Opaque>) {
+        let opaque = self.opaque.into_iter().map(|(path, why)| Opaque { path, why }).collect();
+        (State::of(base.clone()).with(self.files), opaque)
+    }
+
+    pub(crate) fn cannot_hold(&mut self, path: &Path, why: &'static str) {
+        self.opaque.entry(path.to_string_lossy().into_owned()).or_insert(why);
+    }
+
+    /// Puts a regular file at `path` from the top of the base or, with `None`, takes it away.
+    pub(crate) fn put(&mut self, base: &Base, path: &Path, file: Option<(Vec<u8>, u32)>) {
+        let Some(name) = path.to_str() else { return self.cannot_hold(path, NOT_UTF8) };
+        if base.shared.iter().any(|shared| shared == path) && base.tree.join(path).is_file() {
+            self.cannot_hold(path, LARGE);
+        } else if !base.can_hold(name) {
+            self.cannot_hold(path, OUT_OF_PLACE);
+        } else if file.is_some() {
+            self.files.insert(name.to_owned(), file);
+        } else {
+            // Where a folder has become a submodule, one repository loses the file that the other has gained.
+            self.files.entry(name.to_owned()).or_insert(None);
+        }
+    }
+
+    fn add(&mut self, work: &WorkTree<'_>, tree: &Tree, origin: Origin) -> Result<()> {
+        let all = tree.keys().chain(work.tree.keys());
+        let mut changed: BTreeSet<PathBuf> =
+            all.filter(|path| tree.get(*path) != work.tree.get(*path)).cloned().collect();
+        if changed.iter().any(|path| tree::is_attributes(path)) {
+            let conversions = work.repository.conversions(tree)?;
+            let converted = conversions.keys().chain(work.conversions.keys());
+            let differing = converted.filter(|path| conversions.get(*path) != work.conversions.get(*path));
+            changed.extend(differing.filter(|path| !work.sparse.contains(*path)).cloned());
+        }
+
+        let mut wanted: BTreeSet<PathBuf> = work.unconverted.difference(&changed).cloned().collect();
+        for path in &changed {
+            let whole_path = work.folder.join(path);
+            let sides = [tree.get(path), work.tree.get(path)];
+            if sides.iter().flatten().any(|item| item.kind == Kind::Link) {
+                self.cannot_hold(&whole_path, LINK);
+            } else if work.sparse.contains(path) {
+                self.cannot_hold(&whole_path, SPARSE);
+            } else if let Some(item) = tree.get(path).filter(|item| item.is_file()) {
+                wanted.extend(item.id.is_some().then(|| path.clone()));
+            } else if work.tree.get(path).is_some_and(Item::is_file) {
+                self.put(work.base, &whole_path, None);
+            }
+        }
+        self.add_files(work, tree, wanted, &changed);
+        if origin == Origin::Commit {
+            for stray in &work.strays {
+                self.cannot_hold(&work.folder.join(stray), STRAY);
+            }
+        }
+        let submodules = tree.iter().chain(&work.tree).filter(|(_, item)| item.is_submodule());
+        for path in submodules.map(|(path, _)| path).collect::<BTreeSet<_>>() {
+            if let Err(why) = self.add_submodule(work, tree, path, origin) {
+                self.cannot_hold(&work.folder.join(path), why);
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks out `paths`. Those that are not `changed` are the same on both sides, so the copy's will do if need be.
+    fn add_files(&mut self, work: &WorkTree<'_>, tree: &Tree, paths: BTreeSet<PathBuf>, changed: &BTreeSet<PathBuf>) {
+        // A filter that fails takes the rest of its batch with it.
+        let mut batches: BTreeMap<Option<&str>, BTreeSet<PathBuf>> = BTreeMap::new();
+        for path in paths {
+            let filter = work.conversions.get(&path).and_then(|conversion| conversion.filter.as_deref());
+            batches.entry(filter).or_default().insert(path);
+        }
+        for paths in batches.values() {
+            let index = work.repository.check_out(tree, paths);
+            for path in paths {
+                let whole_path = work.folder.join(path);
+                let content = index.as_ref().or(Err(UNFILTERED)).and_then(|index| read(&index.work_tree.join(path)));
+                let pinned = whole_path.to_str().and_then(|name| work.base.read(name));
+                let is_pointer =
+                    |content: &[u8]| is_lfs_pointer(content) || pinned.as_deref().is_some_and(is_lfs_pointer);
+                match (content, tree.get(path)) {
+                    (Ok(content), _) if changed.contains(path) && is_pointer(&content) => {
+                        self.cannot_hold(&whole_path, POINTER);
+                    }
+                    (Ok(content), Some(item)) if changed.contains(path) || pinned.is_some() => {
+                        self.put(work.base, &whole_path, Some((content, item.kind.permissions())));
+                    }
+                    (Err(why), _) if changed.contains(path) => self.cannot_hold(&whole_path, why),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn add_submodule(
+        &mut self,
+        work: &WorkTree<'_>,
+        tree: &Tree,
+        path: &Path,
+        origin: Origin,
+    ) -> Result<(), &'static str> {
+        let wanted = tree.get(path).filter(|item| item.is_submodule());
+        let present = work.tree.get(path).filter(|item| item.is_submodule());
+        let recorded = work.recorded.get(path);
+        let unpacked;
+        let submodule = match work.submodules.get(path) {
+            Some(submodule) => submodule,
+            None if wanted == present => return Ok(()),
+            // The work tree lacks its own side of the change.
+            None if present.is_some() => return Err(UNFETCHED),
+            None => {
+                let git_dir = work.repository.module(tree, path).ok_or(UNFETCHED)?;
+                let repository = Repository::at(work.base, git_dir, &work.repository.live).or(Err(UNFETCHED))?;
+                unpacked = WorkTree::empty(work.base, &work.folder.join(path), repository);
+                &unpacked
+            }
+        };
+        let added = match wanted {
+            _ if origin == Origin::WorkTree && wanted == present => self.add(submodule, &submodule.tree, origin),
+            None => self.add(submodule, &Tree::new(), Origin::Commit),
+            Some(item) => {
+                let commit = item.id.as_deref().ok_or(UNFETCHED)?;
+                submodule.repository.tree_of(commit).and_then(|tree| self.add(submodule, &tree, Origin::Commit))
+            }
+        };
+        added.or(Err(UNFETCHED))?;
+        // A branch that moves a submodule was checked out, but the submodule was left where it was.
+        if origin == Origin::Commit && recorded.is_some() && recorded != present && recorded != wanted {
+            return Err(STALE);
+        }
+        Ok(())
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, &'static str> {
+    match path.metadata() {
+        Ok(metadata) if metadata.len() > LARGE_FILE => Err(LARGE),
+        _ => fs::read(path).or(Err(UNFILTERED)),
+    }
+}

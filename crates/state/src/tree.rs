@@ -1,0 +1,111 @@
+//! The files of a commit or an index, as git lists them.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// By path from the top of one repository.
+pub(crate) type Tree = BTreeMap<PathBuf, Item>;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Item {
+    pub(crate) kind: Kind,
+    /// Of a blob, or of a submodule's commit. `None` for what git has not been shown, such as an untracked file.
+    pub(crate) id: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    File,
+    Executable,
+    Link,
+    Submodule,
+}
+
+const MODES: [(Kind, &str); 4] =
+    [(Kind::File, "100644"), (Kind::Executable, "100755"), (Kind::Link, "120000"), (Kind::Submodule, "160000")];
+
+/// One entry of an index.
+pub(crate) struct Staged {
+    pub(crate) path: PathBuf,
+    pub(crate) item: Item,
+    /// Git does not compare the file with this entry: it is in conflict, or marked as unchanged or as skipped.
+    pub(crate) is_unwatched: bool,
+    /// A sparse checkout may lack the file.
+    pub(crate) is_skipped: bool,
+}
+
+impl Item {
+    fn parse(mode: &str, id: &str) -> Self {
+        let kind = MODES.iter().find(|(_, known)| *known == mode).map_or(Kind::File, |(kind, _)| *kind);
+        Self { kind, id: Some(id.to_owned()) }
+    }
+
+    pub(crate) fn is_file(&self) -> bool {
+        matches!(self.kind, Kind::File | Kind::Executable)
+    }
+
+    pub(crate) fn is_submodule(&self) -> bool {
+        self.kind == Kind::Submodule
+    }
+}
+
+impl Kind {
+    /// Of a regular file with these permission bits.
+    pub(crate) fn of_file(mode: u32) -> Self {
+        if mode & 0o100 == 0 { Self::File } else { Self::Executable }
+    }
+
+    pub(crate) fn permissions(self) -> u32 {
+        if self == Self::Executable { 0o755 } else { 0o644 }
+    }
+}
+
+pub(crate) fn is_attributes(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name == ".gitattributes")
+}
+
+/// Whether `path` lies inside one of the submodules of `tree`.
+pub(crate) fn is_in_submodule(tree: &Tree, path: &Path) -> bool {
+    path.ancestors().skip(1).any(|folder| tree.get(folder).is_some_and(Item::is_submodule))
+}
+
+/// Reads what `ls-tree -r -z` prints.
+pub(crate) fn from_ls_tree(listing: &[u8]) -> Tree {
+    let entry = |(fields, path): (Vec<&str>, PathBuf)| match fields[..] {
+        [mode, _, id] => Some((path, Item::parse(mode, id))),
+        _ => None,
+    };
+    rows(listing).filter_map(entry).collect()
+}
+
+/// Reads what `ls-files -z --stage -v` prints.
+pub(crate) fn from_ls_files(listing: &[u8]) -> impl Iterator<Item = Staged> {
+    rows(listing).filter_map(|(fields, path)| match fields[..] {
+        [tag, mode, id, stage] => Some(Staged {
+            path,
+            item: Item::parse(mode, id),
+            is_unwatched: tag != "H" || stage != "0",
+            is_skipped: tag.eq_ignore_ascii_case("S"),
+        }),
+        _ => None,
+    })
+}
+
+/// Writes what `update-index -z --index-info` reads.
+pub(crate) fn index_info<'a>(entries: impl Iterator<Item = (&'a PathBuf, &'a Item)>) -> Vec<u8> {
+    let row = |(path, item): (&PathBuf, &Item)| {
+        let (_, mode) = MODES.iter().find(|(kind, _)| *kind == item.kind)?;
+        Some([format!("{mode} {}\t", item.id.as_ref()?).as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat())
+    };
+    entries.filter_map(row).flatten().collect()
+}
+
+fn rows(listing: &[u8]) -> impl Iterator<Item = (Vec<&str>, PathBuf)> {
+    listing.split(|byte| *byte == 0).filter_map(|row| {
+        let tab = row.iter().position(|byte| *byte == b'\t')?;
+        let fields = str::from_utf8(&row[..tab]).ok()?.split(' ').collect();
+        Some((fields, OsStr::from_bytes(&row[tab + 1..]).into()))
+    })
+}
