@@ -36,7 +36,11 @@ impl Patched {
         let scratch = base.scratch()?;
         let folder = scratch.path();
         let no_repository = Git::at(folder).env("GIT_DIR", folder.join(".git")).env("GIT_CONFIG_GLOBAL", "/dev/null");
-        let paths = named_paths(&no_repository, &patch).map_err(refusal)?;
+        let paths = named_paths(&no_repository, &patch).map_err(|error| patch.refusal(error))?;
+        let is_kept_link = |above: &Path| base.tree.join(above).is_symlink() && !paths.contains(above);
+        if let Some(path) = paths.iter().find(|path| path.ancestors().any(is_kept_link)) {
+            return Err(patch.refusal(Error::new(format!("{} lies under a symbolic link", path.display()))));
+        }
 
         let (before, after) = if base.project.git_dir.is_some() {
             let mut work = WorkTree::read(base, Path::new(""))?;
@@ -71,12 +75,6 @@ impl State {
                 .hint("take that file out of the patch")),
         }
     }
-}
-
-fn refusal(error: Error) -> Error {
-    Error::new("the patch does not apply")
-        .cause(error.cause.unwrap_or(error.message))
-        .hint("make it against the work tree as it stands, with paths from the top of the repository")
 }
 
 fn named_paths(git: &Git, patch: &PatchText) -> Result<BTreeSet<PathBuf>> {
@@ -147,7 +145,7 @@ fn apply_to_copies(base: &Base, git: &Git, folder: &Path, patch: &PatchText, pat
         // The line ends that an editor gave the patch may also have been those of the files.
         if patch.had_crlf { patch.apply(git, &["--ignore-whitespace"]).or(Err(error)) } else { Err(error) }
     });
-    applied.map(drop).map_err(refusal)
+    applied.map(drop).map_err(|error| patch.refusal(error))
 }
 
 fn copy_from_base<'a>(base: &Base, folder: &Path, paths: impl Iterator<Item = &'a PathBuf>) -> Result<()> {

@@ -51,6 +51,16 @@ impl PatchText {
         Ok(Self { bytes, had_crlf, place })
     }
 
+    /// The error for the user, from git's.
+    pub(super) fn refusal(&self, error: Error) -> Error {
+        let hint = if self.bytes.windows(2).any(|pair| pair == b"\n\x1B") {
+            "some of its lines have colour codes; make it with `git diff --no-color`"
+        } else {
+            "make it against the work tree as it stands, with paths from the top of the repository"
+        };
+        Error::new("the patch does not apply").cause(error.cause.unwrap_or(error.message)).hint(hint)
+    }
+
     /// Runs `git apply` on it.
     pub(super) fn apply(&self, git: &Git, options: &[&str]) -> Result<Vec<u8>> {
         let strip = format!("-p{}", u8::from(self.place.has_prefix));
