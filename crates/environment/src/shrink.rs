@@ -1,134 +1,63 @@
-//! Takes out of a patch what the tests do not need, and what the rest of the patch does not depend on.
+//! Takes out of a patch the steps of the search that it does not need.
+//!
+//! A step is one worker's proposal, and goes whole or stays whole. The tests cannot say which of its lines are
+//! needed: with half of a right change put back they may still pass.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use switchback_events::{Edit, Result};
+use switchback_events::Result;
 use switchback_perception::Index;
-use switchback_state::State;
+use switchback_state::{Files, State, merge};
 use switchback_syntax::{Kind, Source};
 
-const MOST_TRIALS: usize = 40;
-
-/// `passes` is asked about each smaller patch. Whole nodes are taken out first, and then single changes.
+/// Returns the smaller patch, and how many steps it lacks. `passes` is asked about each one that is tried.
 pub(crate) fn shrink(
     index: &Index,
     base: &State,
     fix: &State,
     passes: &dyn Fn(&State) -> Result<bool>,
-) -> Result<State> {
-    let hunks: Vec<_> =
-        base.hunks_to(fix).into_iter().flat_map(|it| cut_at_function(index, base, it)).flat_map(split).collect();
-    let (mut smallest, mut trials) = (fix.clone(), 0);
-    let mut by_node = BTreeMap::<_, BTreeSet<_>>::new();
-    for (number, hunk) in hunks.iter().enumerate() {
-        let node = index.source(base, &hunk.path).and_then(|it| it.index_at(hunk.range.start));
-        by_node.entry((&hunk.path, node)).or_default().insert(number);
-    }
-    let singles = (0..hunks.len()).rev().map(|it| BTreeSet::from([it]));
-    let groups: Vec<_> = by_node.into_values().rev().filter(|it| it.len() > 1).chain(singles).collect();
+) -> Result<(State, usize)> {
+    let later = fix.lineage().take_while(|state| state.id() != base.id());
+    let steps: Vec<_> = later.zip(fix.lineage().skip(1)).collect();
     let reshaped = reshaped(index, base, fix);
-    let (mut kept, mut needed): (BTreeSet<_>, _) = ((0..hunks.len()).collect(), BTreeSet::new());
-    // A second round frees an import whose last user went in the first.
-    for group in groups.iter().chain(&groups) {
-        let [gone, rest] =
-            [&kept & group, &kept - group].map(|it| it.iter().map(|at| hunks[*at].clone()).collect::<Vec<_>>());
-        let is_tied = |hunk: &Edit| {
-            let old = base.read(&hunk.path).unwrap_or_default();
-            let (known, removed) = (words(&old), words(&old[hunk.range.clone()]));
-            let is_used = |name: &String| !known.contains(name) && rest.iter().any(|it| words(&it.text).contains(name));
-            let lines =
-                |text: &[u8]| text.split(|byte| *byte == b'\n').filter(|it| !it.trim_ascii().is_empty()).count();
-            let own = function(index, base, hunk);
-            // Code that comes back beside a rewrite would be dead.
-            let revives = lines(&old[hunk.range.clone()]) > lines(&hunk.text)
-                && own.is_some()
-                && rest.iter().any(|it| it.path == hunk.path && function(index, base, it) == own);
-            let is_beside =
-                |it: &Edit| it.path == hunk.path && [it.range.start, it.range.end].contains(&hunk.range.start);
-            let is_spacing = hunk.range.is_empty() && lines(&hunk.text) == 0 && rest.iter().any(is_beside);
-            is_spacing
-                || revives
-                || !reshaped.is_disjoint(&(&words(&hunk.text) | &removed))
-                || introduced(&hunk.text).iter().any(is_used)
-        };
-        if gone.is_empty()
-            || rest.is_empty()
-            || trials == MOST_TRIALS
-            || needed.contains(group)
-            || gone.iter().any(is_tied)
-        {
-            continue;
-        }
-        trials += 1;
-        let parses = |state: &State| {
-            let errors = |state: &State, path| {
-                state.read(path).and_then(|it| Source::parse(path, it)).map_or(0, |it| it.errors().len())
-            };
-            gone.iter().all(|it| errors(state, &it.path) <= errors(fix, &it.path))
-        };
-        match base.edit(&rest).ok().filter(parses) {
-            Some(state) if passes(&state)? => (kept, smallest) = (&kept - group, state),
-            _ => _ = needed.insert(group),
+    let mut smallest = fix.clone();
+    let mut dropped = 0;
+    // The latest first, since it may be all that uses an earlier one.
+    for (after, before) in steps {
+        let Some(rest) = undo(&smallest, before, after)?.filter(|rest| rest.id() != base.id()) else { continue };
+        let written = added_text(before, after);
+        let touched = &words(&written) | &words(&added_text(after, before));
+        let is_used = !introduced(&written).is_disjoint(&words(&added_text(base, &rest)));
+        if !is_used && reshaped.is_disjoint(&touched) && passes(&rest)? {
+            smallest = rest;
+            dropped += 1;
         }
     }
-    Ok(smallest)
+    Ok((smallest, dropped))
 }
 
-/// Where the function ends that an edit starts in, after its last line end.
-fn function(index: &Index, base: &State, edit: &Edit) -> Option<usize> {
-    let source = index.source(base, &edit.path)?;
-    let node = &source.nodes[source.index_at(edit.range.start)?];
-    (node.kind == Kind::Function).then(|| source.line_start(node.lines.end() + 1))
-}
-
-/// Sets apart the removal of what follows a function from a change to its last lines.
-fn cut_at_function(index: &Index, base: &State, hunk: Edit) -> Vec<Edit> {
-    let is_body = hunk.text.split(|byte| *byte == b'\n').all(|line| line.first().is_none_or(u8::is_ascii_whitespace));
-    let Some(end) = function(index, base, &hunk).filter(|end| is_body && *end < hunk.range.end) else {
-        return vec![hunk];
-    };
-    let rest = Edit { path: hunk.path.clone(), range: end..hunk.range.end, text: Vec::new() };
-    vec![Edit { range: hunk.range.start..end, ..hunk }, rest]
-}
-
-/// Sets apart what a worker tends to leave beside its fix: imports, prints, unread variables and whole helpers.
-fn split(hunk: Edit) -> Vec<Edit> {
-    static KINDS: LazyLock<[regex::bytes::Regex; 3]> = LazyLock::new(|| {
-        [
-            r"^\s*(import |from \S+ import |use |(print|console\.log|e?println!|dbg!|fmt\.Print\w*|System\.out\.print\w*)\()",
-            r"^\s*(?:let |const |var )?(\w+) :?= ",
-            r"^(def|fn|func|function) ",
-        ]
-        .map(|it| regex::bytes::Regex::new(it).expect("a valid pattern"))
-    });
-    let ([aside, assignment, helper], mut parts) = (&*KINDS, Vec::<(bool, Vec<u8>)>::new());
-    for line in hunk.text.split_inclusive(|byte| *byte == b'\n') {
-        let is_unread = |name: &[u8]| hunk.text.windows(name.len()).filter(|it| *it == name).count() == 1;
-        let is_aside = aside.is_match(line) || assignment.captures(line).is_some_and(|it| is_unread(&it[1]));
-        match parts.last_mut() {
-            Some((false, text))
-                if !(is_aside || helper.is_match(line) && text.trim_ascii_end().len() + 1 < text.len()) =>
-            {
-                text.extend(line)
-            }
-            _ => parts.push((is_aside, line.to_vec())),
-        }
+/// `state` without the step from `before` to `after`. `None` if another step has changed the same lines.
+fn undo(state: &State, before: &State, after: &State) -> Result<Option<State>> {
+    let mut files = Files::new();
+    for path in before.differences(after) {
+        let file = match [after, state, before].map(|version| version.file(path)) {
+            [then, now, old] if then == now => old,
+            [Some((then, _)), Some((now, mode)), Some((old, _))] => match merge(&then, &now, &old)? {
+                Ok(content) => Some((content, mode)),
+                Err(_) => return Ok(None),
+            },
+            _ => return Ok(None),
+        };
+        files.insert(path.to_owned(), file);
     }
-    // The first part that is no aside takes the place of the old lines.
-    let Some(main) =
-        parts.iter().position(|it| !it.0).or(hunk.range.is_empty().then_some(0)).filter(|_| parts.len() > 1)
-    else {
-        return vec![hunk];
-    };
-    let (start, end) = (hunk.range.start, hunk.range.end);
-    let range = |at: usize| (if at <= main { start } else { end })..(if at < main { start } else { end });
-    parts
-        .into_iter()
-        .enumerate()
-        .map(|(at, (_, text))| Edit { path: hunk.path.clone(), range: range(at), text })
-        .collect()
+    Ok(Some(state.with(files)))
+}
+
+/// The lines that `after` has in place of those of `before`.
+fn added_text(before: &State, after: &State) -> Vec<u8> {
+    before.hunks_to(after).into_iter().flat_map(|hunk| hunk.text).collect()
 }
 
 /// The functions that are gone or have another signature. Their callers must follow, whether a test runs them or not.
@@ -172,4 +101,45 @@ fn introduced(text: &[u8]) -> BTreeSet<String> {
     let text = String::from_utf8_lossy(text);
     let found = NAMES.captures_iter(&text).filter_map(|it| it.iter().skip(1).flatten().next());
     found.flat_map(|it| words(it.as_str().as_bytes())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use switchback_events::{Cancel, Edit};
+    use switchback_state::{Base, Project};
+
+    use super::*;
+
+    const CODE: &str = "def f():\n    return 1\n\n\ndef g():\n    return 2\n\n\ndef h():\n    return f()\n";
+
+    /// What is left of `steps`, each a list of replacements, if the tests need only the text `needed`.
+    fn shrunk(steps: &[&[(&str, &str)]], needed: &str) -> String {
+        let [root, pins] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        std::fs::write(root.path().join("m.py"), CODE).unwrap();
+        let cancel = Cancel::default();
+        let base = State::of(Arc::new(Base::pin(Project::locate(root.path()).unwrap(), pins.path(), &cancel).unwrap()));
+        let text = |state: &State| String::from_utf8(state.read("m.py").unwrap().to_vec()).unwrap();
+        let mut fix = base.clone();
+        for step in steps {
+            let new = step.iter().fold(text(&fix), |code, (old, new)| code.replacen(old, new, 1));
+            fix = fix.edit(&[Edit::between("m.py", text(&fix).as_bytes(), new.as_bytes())]).unwrap();
+        }
+        text(&shrink(&Index::new(&cancel), &base, &fix, &|state| Ok(text(state).contains(needed))).unwrap().0)
+    }
+
+    #[test]
+    fn a_step_goes_whole_or_stays_whole() {
+        let left = shrunk(&[&[("1", "10")], &[("2", "20"), ("return f()", "return -f()")]], "20");
+        assert_eq!(left, CODE.replace('2', "20").replace("return f()", "return -f()"));
+    }
+
+    #[test]
+    fn a_step_stays_if_the_rest_relies_on_it() {
+        let caller = shrunk(&[&[("def f()", "def f(x)")], &[("return f()", "return f(3)")]], "f(x)");
+        assert!(caller.contains("return f(3)"));
+        let import = shrunk(&[&[("def f", "import os\ndef f")], &[("return f()", "return os.sep")]], "sep");
+        assert!(import.contains("import os"));
+    }
 }

@@ -20,10 +20,38 @@ pub struct Applied {
 /// Writes `files` into the user's tree at `root`, merged with what has changed there since. If any cannot be merged,
 /// none is written. After a kill each file is whole, and the same call does the rest.
 pub fn apply(root: &Path, files: &[FileChange]) -> Result<Applied> {
+    let _turn = take_turn(root)?;
+    let (pending, merged) = rebase(root, files)?;
+    Ok(Applied { written: write(root, &pending)?, merged })
+}
+
+/// The same, but a file that has changed since is a conflict.
+pub fn apply_unmerged(root: &Path, files: &[FileChange]) -> Result<Applied> {
+    let _turn = take_turn(root)?;
+    let (pending, merged) = rebase(root, files)?;
+    if !merged.is_empty() {
+        return Err(conflict(merged.iter().map(|path| format!("{path} has changed")).collect()));
+    }
+    Ok(Applied { written: write(root, &pending)?, merged })
+}
+
+fn take_turn(root: &Path) -> Result<File> {
     let turn = File::open(root).context("cannot open the work tree")?;
     // Some network file systems have no locks.
     let _ = turn.lock();
-    let (mut applied, mut pending, mut conflicts) = (Applied::default(), Vec::new(), Vec::new());
+    Ok(turn)
+}
+
+fn conflict(places: Vec<String>) -> Error {
+    Error::new("the patch conflicts with what has changed since the run began, so nothing was written")
+        .cause(text::some(places))
+}
+
+/// What is left to do of `files` in the tree at `root` as it now is, and the paths that had to be merged for that.
+pub fn rebase(root: &Path, files: &[FileChange]) -> Result<(Vec<FileChange>, Vec<String>)> {
+    let mut pending = Vec::new();
+    let mut merged = Vec::new();
+    let mut conflicts = Vec::new();
     for FileChange { path, created, before, after } in files {
         let is_linked = Path::new(path).ancestors().any(|part| root.join(part).is_symlink());
         let current = fs::read(root.join(path));
@@ -38,28 +66,27 @@ pub fn apply(root: &Path, files: &[FileChange]) -> Result<Applied> {
         };
         match content {
             Err(conflict) => conflicts.push(conflict),
-            Ok(content) if current.is_ok_and(|it| it == content) => {}
+            Ok(content) if current.as_ref().is_ok_and(|current| *current == content) => {}
             Ok(content) => {
-                applied.merged.extend((content != *after).then(|| path.clone()));
-                pending.push((path, content));
+                merged.extend((content != *after).then(|| path.clone()));
+                let before = current.unwrap_or_default();
+                pending.push(FileChange { path: path.clone(), created: *created, before, after: content });
             }
         }
     }
-    if !conflicts.is_empty() {
-        return Err(Error::new(
-            "the patch conflicts with what has changed since the run began, so nothing was written",
-        )
-        .cause(text::some(conflicts)));
-    }
+    if conflicts.is_empty() { Ok((pending, merged)) } else { Err(conflict(conflicts)) }
+}
+
+fn write(root: &Path, files: &[FileChange]) -> Result<Vec<String>> {
     // Every file is ready beside its place before the first is replaced, so a full disk changes nothing.
-    let ready = pending
-        .iter()
-        .map(|(path, content)| prepare(&root.join(path), content).context(format_args!("cannot write {path}")));
-    for ((path, _), temporary) in pending.iter().zip(ready.collect::<Result<Vec<_>>>()?) {
+    let prepared = |FileChange { path, after, .. }: &FileChange| {
+        prepare(&root.join(path), after).context(format_args!("cannot write {path}"))
+    };
+    let ready = files.iter().map(prepared).collect::<Result<Vec<_>>>()?;
+    for (FileChange { path, .. }, temporary) in files.iter().zip(ready) {
         temporary.persist(root.join(path)).context(format_args!("cannot replace {path}"))?;
-        applied.written.push(path.to_string());
     }
-    Ok(applied)
+    Ok(files.iter().map(|file| file.path.clone()).collect())
 }
 
 /// Writes a file so that a kill leaves the old content or the new.

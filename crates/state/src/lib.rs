@@ -28,7 +28,7 @@ mod timeline;
 mod tree;
 mod work_tree;
 
-pub use apply::{Applied, apply, write_whole};
+pub use apply::{Applied, apply, apply_unmerged, rebase, write_whole};
 pub use base::Base;
 pub use branch::{COMMITTER, Commit, Head, point_branch};
 pub use checkout::Opaque;

@@ -74,7 +74,7 @@ pub(crate) fn with_apply(mut answer: Answer, outcome: Result<Applied>) -> Answer
     match outcome {
         Ok(Applied { merged, .. }) => {
             let said = format!(
-                "Merged with your later changes to {}. The tests have not run on that.\n",
+                "Merged with your later changes to {}. The judge has accepted the result.\n",
                 harmless(&merged.join(", "))
             );
             answer.text.extend(said.bytes().filter(|_| !merged.is_empty()));

@@ -17,6 +17,7 @@
 //! Invariant: nothing here prints, and only [`init`] and the methods called `apply` write the user's files, besides
 //! a plan, a report or results at a path that the user names.
 
+mod applying;
 mod arena;
 mod batch;
 mod blueprint;

@@ -6,13 +6,15 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use switchback_events::{
-    Action, Decision, Error, Event, FileChange, Finding, Healing, Red, Remedy, Result, Stop, Subject, Waiting,
+    Action, Decision, Error, Event, FileChange, Finding, Healing, Red, Remedy, Result, StateId, Stop, Subject, Waiting,
 };
-use switchback_state::patch;
+use switchback_state::{Applied, patch};
 use switchback_store::{Entry, Store};
 
 use self::ledger::Ledger;
 pub use self::ledger::{Checkpoint, Stage};
+use crate::Workspace;
+use crate::applying::Judged;
 use crate::session::Orders;
 
 /// Serialises to the JSON that `--json` prints.
@@ -65,6 +67,14 @@ pub struct Run {
     pub heal: Option<Healing>,
     #[serde(skip)]
     pub(crate) changes: Vec<FileChange>,
+    /// The work tree with the patch, as the judge saw it.
+    #[serde(skip)]
+    judged: Option<StateId>,
+    /// The work tree that the search started from, and whether this process has yet to measure its own.
+    #[serde(skip)]
+    start: Option<StateId>,
+    #[serde(skip)]
+    is_starting: bool,
     #[serde(skip)]
     pub(crate) ledger: Ledger,
     #[serde(skip)]
@@ -148,6 +158,21 @@ impl Run {
         !self.changes.is_empty() && self.status != Status::NotFixed
     }
 
+    pub(crate) fn apply(&self, workspace: &Workspace) -> Result<Applied> {
+        let given = self.orders.as_ref().map(|orders| &orders.options.command);
+        // A build may bring the files by which its test command would be detected.
+        let command = given.filter(|command| !command.is_empty() || self.plan.is_none()).unwrap_or(&self.command);
+        let cwd = self
+            .orders
+            .as_ref()
+            .map(|orders| &orders.cwd)
+            .filter(|cwd| cwd.is_dir() && cwd.starts_with(workspace.root()));
+        let mut there = Workspace::open(cwd.unwrap_or(&workspace.project.cwd))?;
+        there.backend = workspace.backend;
+        let Self { changes, mended, findings, .. } = self;
+        Judged { changes, state: self.judged, command, mended, findings }.apply(&there)
+    }
+
     pub(crate) fn new(entry: &Entry) -> Self {
         Self {
             run: entry.id.clone(),
@@ -177,6 +202,9 @@ impl Run {
             decisions: Vec::new(),
             heal: None,
             changes: Vec::new(),
+            judged: None,
+            start: None,
+            is_starting: true,
             ledger: Ledger::default(),
             orders: None,
             entry: entry.clone(),
@@ -211,6 +239,7 @@ impl Run {
             Event::Resumed { orders } => {
                 self.phase.clear();
                 self.heal = None;
+                self.is_starting = true;
                 (self.status, self.orders) = (Status::Running, serde_json::from_value(orders).ok());
                 (self.stop, self.error, self.waiting, self.ledger.blocked) = (None, None, None, None);
             }
@@ -234,7 +263,14 @@ impl Run {
             Event::Healed(healing) => self.heal = Some(healing),
             Event::Applied { .. } => {}
             Event::Phase { text } => self.phase = text,
-            Event::Baseline { command, red: tests, .. } => (self.command, self.remaining) = (command, red(tests)),
+            Event::Baseline { state, command, red: tests, .. } => {
+                // A build judges its own checkpoints again.
+                if self.is_starting && self.plan.is_none() && self.start.replace(state) != Some(state) {
+                    self.forget_patch();
+                }
+                self.is_starting = false;
+                (self.command, self.remaining) = (command, red(tests));
+            }
             Event::Suspects { nodes, .. } => {
                 for looked in nodes {
                     let place = self.place(&looked.node);
@@ -267,6 +303,7 @@ impl Run {
             Event::Best(best) => {
                 let is_for_review = self.plan.is_none() && best.remaining.is_empty() && !best.findings.is_empty();
                 self.waiting = is_for_review.then(|| Waiting::new(Subject::Patch, best.state.0, "the patch".into()));
+                self.judged = Some(best.state);
                 (self.findings, self.unchecked) = (best.findings, best.unchecked);
                 self.patch = patch::text(&best.files);
                 self.files = best.files.iter().map(|file| file.path.clone()).collect();
@@ -296,6 +333,20 @@ impl Run {
         if is_of_plan {
             self.checkpoints = self.ledger.checkpoints();
         }
+    }
+
+    /// What the judge said of a patch holds only for the tree that it was judged on.
+    fn forget_patch(&mut self) {
+        self.judged = None;
+        self.branch = None;
+        self.closest = None;
+        self.patch.clear();
+        self.changes.clear();
+        self.files.clear();
+        self.mended.clear();
+        self.findings.clear();
+        self.checked.clear();
+        self.unchecked.clear();
     }
 
     fn place(&mut self, node: &switchback_events::NodeId) -> &mut Place {

@@ -13,6 +13,7 @@ use switchback_state::{State, patch};
 use switchback_syntax::Source;
 use switchback_workers::Change;
 
+use crate::applying::Judged;
 use crate::config::Config;
 use crate::{RedTest, Verification, Workspace, code};
 
@@ -218,10 +219,13 @@ impl<'a> Workbench<'a> {
         Ok(Verification { files, ..Verification::default() }.with(judgement, &[]))
     }
 
-    /// Writes a state into the work tree: all of it or, if it conflicts with what has changed there, none.
+    /// Writes a state into the work tree: all of it or none. If the tree has changed since the fork, the state is
+    /// merged with that and judged first.
     pub fn apply(&self, state: Option<&str>) -> Result<()> {
-        let written = switchback_state::apply(&self.workspace.project.root, &self.find(state)?.1.file_changes());
-        written.map(drop).map_err(|error| error.hint("fork again, and make the edits there"))
+        let (_, state) = self.find(state)?;
+        let changes = &state.file_changes();
+        let judged = Judged { changes, state: Some(state.id()), command: &self.command, mended: &[], findings: &[] };
+        judged.apply(&self.workspace).map(drop).map_err(|error| error.hint("fork again, and make the edits there"))
     }
 
     fn go(&self, state: &str) -> Result<Position> {

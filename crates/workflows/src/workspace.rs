@@ -102,7 +102,8 @@ impl Workspace {
         }
     }
 
-    /// Writes a run's patch into the work tree: all of it or, if it conflicts with what has changed since, none.
+    /// Writes a run's patch into the work tree: all of it or none. If the tree has changed since, the patch is
+    /// merged and judged again first, which runs the tests.
     /// Returns whether anything had to be written.
     pub fn apply(&self, run: &Run) -> Result<bool> {
         self.apply_and_list(run).map(|it| !it.written.is_empty())
@@ -123,8 +124,7 @@ impl Workspace {
             )
         };
         let store = self.store()?;
-        let applied =
-            switchback_state::apply(&self.project.root, &run.changes).map_err(|error| error.hint(by_hand()))?;
+        let applied = run.apply(self).map_err(|error| error.hint(by_hand()))?;
         // The log of a run that is still going is not ours to write.
         if !applied.written.is_empty() && !store.is_running(&run.entry) {
             let event = Event::Applied { by: self.project.user(), merged: applied.merged.clone() };

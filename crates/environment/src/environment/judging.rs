@@ -84,7 +84,7 @@ impl Environment<'_> {
         Ok(Outcome::Fixed)
     }
 
-    /// The most trusted rival of a fix and the fix itself, each without what the tests do not need, and with the
+    /// The most trusted rival of a fix and the fix itself, each without the steps that the tests do not need, and with the
     /// tested state that it is made from.
     fn smallest(&self, accepted: &State, cancel: &Cancel) -> Result<Vec<(State, StateId)>> {
         let (judge, base) = (self.setup.judge, &self.setup.judge.baseline.state);
@@ -98,16 +98,14 @@ impl Environment<'_> {
                 && matches!(self.look(&candidate, None, &soon)?.0, Finding::Better(it) if it.signs.remaining == 0))
         };
         self.log(Event::Phase { text: "making the patch as small as it can be".into() })?;
-        let small = shrink(self.index, base, accepted, &passes)?;
-        let [had, has] = [accepted, &small].map(|it| base.hunks_to(it).len());
-        if has < had {
-            self.setup
-                .desk
-                .note(format!("the tests do not need {}, so the patch is shrunk", text::count(had - has, "change")))?;
+        let (small, dropped) = shrink(self.index, base, accepted, &passes)?;
+        if dropped > 0 {
+            let steps = text::count(dropped, "step");
+            self.setup.desk.note(format!("the tests do not need {steps} of the search, so the patch is shrunk"))?;
         }
         let chosen = self.choose(&small, accepted, &soon)?;
         let rival = (chosen.id() != small.id()).then(|| shrink(self.index, base, &chosen, &passes)).transpose()?;
-        Ok(rival.map(|it| (it, chosen.id())).into_iter().chain([(small, accepted.id())]).collect())
+        Ok(rival.map(|(rival, _)| (rival, chosen.id())).into_iter().chain([(small, accepted.id())]).collect())
     }
 
     /// The most trusted of the states that pass. `small` stands for `accepted`.

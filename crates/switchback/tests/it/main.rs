@@ -8,6 +8,7 @@ mod checkouts;
 mod contract;
 mod corpus;
 mod covering;
+mod delivering;
 mod healing;
 mod judging;
 mod languages;

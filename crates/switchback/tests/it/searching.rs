@@ -107,35 +107,11 @@ fn a_repeated_run_pays_for_nothing_until_the_worker_changes() {
 }
 
 #[test]
-fn a_patch_loses_what_it_does_not_need_and_its_own_lines_are_formatted() {
-    let code = format!("def  idle( ):\n    return 0\n\n\n{BUGGY}\n\ndef user():\n    return add(1, 2)\n");
+fn only_the_lines_of_a_patch_are_formatted() {
+    let code = format!("def  idle( ):\n    return 0\n\n\n{BUGGY}");
     let project = Project::new(&[("calc.py", &code), ("test_calc.py", TEST), ("ruff.toml", "")]);
-    let edits = json!({ "edits": [
-        { "source": "import operator\nimport sys\ndef add(a, b):\n    unread = 1\n    return operator.add( a,b )" },
-        { "symbol": "user", "source": "def user():\n    print(sys.argv)\n    return add(1, 2)" },
-        { "path": "notes.txt", "source": "Done.\n" },
-    ]});
-    let run = project.fix_with(&edits.to_string(), "fixed");
-    assert_eq!(run["files"], json!(["calc.py"]));
-    project.git_apply(&run);
-    assert_says(project.read("calc.py"), &["import operator\n", "def  idle( ):", "    return operator.add(a, b)\n"]);
-    assert!(
-        !project.read("calc.py").contains("sys") && !project.read("calc.py").contains("unread"),
-        "{}",
-        project.read("calc.py")
-    );
-}
-
-#[test]
-fn what_was_removed_comes_back_unless_it_would_be_dead() {
-    let (old, new) = (
-        "def add(a, b):\n    a = -a\n    b = int(b)\n    a += 0\n    return b - a - a\n",
-        "def add(a, b):\n    b = int(b)\n    return a + b\n",
-    );
-    let project = Project::new(&[("calc.py", &format!("{old}\n\nUNTESTED = 1\n")), ("test_calc.py", TEST)]);
-    let edits = json!({ "edits": [{ "old": project.read("calc.py"), "source": new }] });
-    project.git_apply(&project.fix_with(&edits.to_string(), "fixed"));
-    assert_eq!(project.read("calc.py"), format!("{new}\n\nUNTESTED = 1\n"));
+    project.git_apply(&project.fix_with("def add(a, b):\n    return sum( [a,b] )", "fixed"));
+    assert_says(project.read("calc.py"), &["def  idle( ):", "    return sum([a, b])\n"]);
 }
 
 #[test]

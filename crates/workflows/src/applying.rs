@@ -1,0 +1,76 @@
+//! Writes a patch into the work tree, if the judge has accepted it on the tree as that now is.
+
+use switchback_events::{Cancel, Error, FileChange, Finding, Result, Severity, StateId, text};
+use switchback_judge::GATES;
+use switchback_state::{Applied, State, apply_unmerged, patch, rebase};
+
+use crate::{VerifyOptions, Workspace, verify};
+
+/// A patch, and what the judge has said of it.
+pub(crate) struct Judged<'a> {
+    pub(crate) changes: &'a [FileChange],
+    /// The tree that it was judged on, with the patch.
+    pub(crate) state: Option<StateId>,
+    /// Empty to take it from the settings, or detect it.
+    pub(crate) command: &'a [String],
+    pub(crate) mended: &'a [String],
+    /// Whoever asks for the patch has been shown these.
+    pub(crate) findings: &'a [Finding],
+}
+
+impl Judged<'_> {
+    /// Writes all of the patch or none. If anything in the tree has changed since, it is judged again first.
+    pub(crate) fn apply(&self, workspace: &Workspace) -> Result<Applied> {
+        let cancel = Cancel::default();
+        let pin = || workspace.pin(&cancel).map(State::of);
+        let (pending, merged) = rebase(workspace.root(), self.changes)?;
+        if pending.is_empty() {
+            return Ok(Applied::default());
+        }
+        let tree = pin()?;
+        if tree.changed(&pending).is_none_or(|patched| Some(patched.id()) != self.state) {
+            let sources = |tree: State| tree.content_of(|entry| entry.listed);
+            let before = sources(tree);
+            self.judge_again(workspace, &pending, &merged, &cancel)?;
+            if sources(pin()?) != before {
+                return Err(Error::new(
+                    "the work tree changed while the patch was being judged, so nothing was written",
+                ));
+            }
+        }
+        let mut applied = apply_unmerged(workspace.root(), &pending)?;
+        applied.merged = merged;
+        Ok(applied)
+    }
+
+    fn judge_again(
+        &self,
+        workspace: &Workspace,
+        pending: &[FileChange],
+        merged: &[String],
+        cancel: &Cancel,
+    ) -> Result<()> {
+        let refusal = |why: String| {
+            Error::new(
+                "the work tree has changed, and the judge does not accept the patch on it, so nothing was written",
+            )
+            .cause(why)
+        };
+        let options = VerifyOptions {
+            patch: Some(patch::bytes(pending)),
+            command: self.command.to_vec(),
+            ..VerifyOptions::default()
+        };
+        let outcome = verify(workspace, &options, cancel, &|_| {}).map_err(|error| refusal(error.to_string()))?;
+        // A gate that only reads has had its say on each file that is as it was.
+        let is_new = |finding: &&Finding| {
+            let only_reads = GATES.iter().any(|gate| gate.name == finding.gate && !gate.runs_tests());
+            let is_seen = self.findings.iter().any(|seen| seen.id == finding.id);
+            finding.severity == Severity::Reject || !is_seen && (!only_reads || merged.contains(&finding.path))
+        };
+        let objections = outcome.findings.iter().filter(is_new).map(|finding| finding.message.clone());
+        let unmended = self.mended.iter().filter(|test| outcome.already_red.contains(test));
+        let reasons: Vec<_> = objections.chain(unmended.map(|test| format!("it no longer mends {test}"))).collect();
+        if reasons.is_empty() { Ok(()) } else { Err(refusal(text::some(reasons))) }
+    }
+}
