@@ -176,19 +176,6 @@ impl Store {
         })
     }
 
-    /// If the store is larger than `bytes`, removes the oldest runs, down to about half of that. Returns how many.
-    pub fn shrink_to(&self, bytes: u64) -> Result<usize> {
-        let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        if self.with(|db| db.query_row(size, [], |row| row.get::<_, i64>(0)))?.unsigned_abs() <= bytes {
-            return Ok(0);
-        }
-        let fitting = "SELECT count(*) FROM (
-            SELECT sum(sum(length(body) + 40)) OVER (ORDER BY run DESC) AS total FROM events GROUP BY run
-        ) WHERE total <= ?";
-        let keep: i64 = self.with(|db| db.query_row(fitting, [bytes as i64 / 2], |row| row.get(0)))?;
-        self.forget_all_but(keep.max(1) as usize)
-    }
-
     /// Removes all runs but the newest `keep` and those still running, and returns how many.
     pub fn forget_all_but(&self, keep: usize) -> Result<usize> {
         let old: Vec<_> = self.runs()?.into_iter().skip(keep).filter(|run| !self.is_running(run)).collect();
@@ -303,17 +290,5 @@ mod tests {
             assert_eq!(store.examine(run, &mut |_, _, _| ()).unwrap().broken_at, at, "{change}");
             assert_eq!(store.replay(run, true, &mut |_, _| ()).is_ok(), at.is_none());
         }
-    }
-
-    #[test]
-    fn a_store_over_its_bound_loses_its_oldest_runs() {
-        let dir = tempfile::tempdir().unwrap();
-        let store = Store::open(dir.path()).unwrap();
-        for id in ["a", "b", "c", "d", "e"] {
-            store.begin(id, Instant::now()).unwrap().append(&Event::Note { text: "x".repeat(100_000) }).unwrap();
-        }
-        assert_eq!(store.shrink_to(1_000_000), Ok(0));
-        assert_eq!(store.shrink_to(450_000), Ok(3));
-        assert_eq!(store.runs().unwrap().iter().map(|run| run.id.as_str()).collect::<String>(), "ed");
     }
 }

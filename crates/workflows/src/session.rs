@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use switchback_environment::{Assignment, Desk, Environment, Past, Setup};
-use switchback_events::{Cancel, Error, Event, Red, Result, Stop, lock, text};
+use switchback_events::{Cancel, Error, Event, Red, Result, Stop, lock};
 use switchback_judge::{Baseline, Guard, Judge, Law};
 use switchback_perception::Index;
 use switchback_runners::{Spec, Suite};
@@ -19,9 +19,6 @@ use switchback_workers::Worker;
 use crate::config::Config;
 use crate::workspace::caveats;
 use crate::{Backend, BuildOptions, FixOptions, HealOptions, Run, Status, Workspace};
-
-/// For the runs of one repository.
-const LARGEST_STORE: u64 = 1 << 30;
 
 /// Sees the run after each event.
 pub(crate) type Progress<'a> = &'a (dyn Fn(&Run) + Sync);
@@ -96,6 +93,7 @@ pub fn resume(
     (options.max_cost, options.fresh) = (limits.max_cost.or(options.max_cost), false);
     let mut there = Workspace::open(&orders.cwd)?;
     there.backend = workspace.backend;
+    there.trusted_revision.clone_from(&workspace.trusted_revision);
     conduct(&there, &orders, Some(run), cancel, progress)
 }
 
@@ -112,7 +110,6 @@ pub(crate) fn conduct(
     switchback_search::policy(&options.policy)?;
 
     let store = workspace.store()?;
-    let forgotten = if earlier.is_none() { store.shrink_to(LARGEST_STORE)? } else { 0 };
     let writer = match earlier {
         Some(run) => store.reopen(&run.entry)?,
         None => store.begin(&format!("{:08x}", fastrand::u32(..)), began)?,
@@ -141,10 +138,6 @@ pub(crate) fn conduct(
             version: env!("CARGO_PKG_VERSION").into(),
         },
     })?;
-    if forgotten > 0 {
-        session
-            .note(format!("the run store was over 1 GiB, so it forgot the oldest {}", text::count(forgotten, "run")))?;
-    }
     session.phase("pinning the work tree")?;
     let outcome = match (&orders.build, &orders.heal) {
         (Some(build), _) => session.build(build),
@@ -179,7 +172,9 @@ impl Session<'_> {
 
     pub(crate) fn suite(&self, start: &State, specs: Vec<Spec>, backend: Backend) -> Result<Suite> {
         self.phase("building")?;
-        let suite = Suite::starting_at(start.clone(), specs, self.config.sandbox(backend), &self.deadline)?;
+        let mut settings = self.config.sandbox(backend);
+        settings.unreadable.clone_from(&self.workspace.unreadable);
+        let suite = Suite::starting_at(start.clone(), specs, settings, &self.deadline)?;
         caveats(start.base(), suite.sandbox()).into_iter().try_for_each(|text| self.note(text))?;
         Ok(suite)
     }
