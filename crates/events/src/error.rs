@@ -20,7 +20,7 @@ impl Error {
     }
 
     pub fn cause(mut self, cause: impl fmt::Display) -> Self {
-        self.cause = Some(cause.to_string().trim_end().to_owned()).filter(|cause| !cause.is_empty());
+        self.cause = Some(crate::secrets::mask_known(cause.to_string().trim_end())).filter(|cause| !cause.is_empty());
         self
     }
 

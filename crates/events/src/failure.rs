@@ -40,8 +40,9 @@ pub struct Suggestion {
 }
 
 impl Failure {
+    /// Private values are masked here, so that none reaches the log, a template or a report.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), frames: Vec::new(), suggestions: Vec::new() }
+        Self { kind, message: crate::secrets::mask_known(&message.into()), frames: Vec::new(), suggestions: Vec::new() }
     }
 
     /// The first line of the message, short enough for a list.

@@ -1,11 +1,15 @@
 //! Tells secrets by their names and shapes, keeps them out of text that goes to a worker, and finds them in a patch.
 
+mod known;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::Value;
 
+pub use self::known::{Sensitivity, learn, names_a_credential, sensitivity};
 use crate::Digest;
 
 /// A name is a secret's if one of its words is one of these, or ends in one.
@@ -44,6 +48,8 @@ const PREFIXES: &[&str] = &[
     "-----BEGIN",
 ];
 
+const WITHHELD: &str = "[withheld]";
+
 /// Whether a variable of the environment holds a secret.
 pub fn is_secret(name: &str, value: &str) -> bool {
     let name = name.to_ascii_uppercase();
@@ -55,22 +61,52 @@ pub fn is_secret(name: &str, value: &str) -> bool {
         || value.len() >= 20 && PREFIXES.iter().any(|prefix| value.starts_with(prefix))
 }
 
-/// Whether a variable holds the user's key to a well-known service, and so is no project's own.
-pub fn is_of_a_service(name: &str) -> bool {
-    const SERVICES: &str = "ACTIONS ANTHROPIC AWS AZURE CARGO CI CLAUDE GEMINI GH GITHUB GITLAB GOOGLE HF NPM OPENAI OPENROUTER PYPI SSH TWINE";
-    let value = std::env::var(name).unwrap_or_default();
-    SERVICES.split(' ').any(|it| name.to_ascii_uppercase().split('_').next() == Some(it))
-        || PREFIXES.iter().any(|it| value.starts_with(it))
-}
-
 /// `text` with a stand-in for each secret. The same secret always gets the same one.
 pub fn mask(text: &str) -> String {
     replace(text, find(text), stand_in)
 }
 
-/// `text` without its [`leaks`]. It does not depend on the machine.
+/// The same, for only the values that are known to be private. What merely looks like a secret stays.
+pub fn mask_known(text: &str) -> String {
+    replace(text, merged(known::find(text)), stand_in)
+}
+
+/// [`mask_known`] for each text of a result, except in the fields that are `exact`.
+pub fn mask_known_in(result: &mut Value, exact: &[&str]) {
+    match result {
+        Value::String(text) => *text = mask_known(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| mask_known_in(item, exact)),
+        Value::Object(fields) => {
+            for (_, field) in fields.iter_mut().filter(|(name, _)| !exact.contains(&name.as_str())) {
+                mask_known_in(field, exact);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// `text` without its [`leaks`] and its known values. Unlike a stand-in, the mark is the same on every machine.
 pub fn withhold(text: &str) -> String {
-    replace(text, leaks(text).into_iter().map(|it| it.0), |_| "[withheld]".into())
+    let leaks = leaks(text).into_iter().map(|(range, _)| range);
+    replace(text, merged(leaks.chain(known::find(text)).collect()), |_| WITHHELD.into())
+}
+
+/// The same, for only the values that are known to be private.
+pub(crate) fn withhold_known(text: &str) -> String {
+    replace(text, merged(known::find(text)), |_| WITHHELD.into())
+}
+
+/// The stretch of `text` around `at` that has to stay in one piece for [`mask`] to find a secret there. It is empty
+/// if there is none.
+pub(crate) fn unbreakable(text: &str, at: usize) -> Range<usize> {
+    // More than the longest private key.
+    const REACH: usize = 8 << 10;
+    let start = text.floor_char_boundary(at.saturating_sub(REACH));
+    let near = &text[start..text.floor_char_boundary(at + REACH)];
+    let by_shape = written(near).map(|found| found.with_signs);
+    let stretches = merged(by_shape.chain(known::find(near)).collect());
+    let mut stretches = stretches.into_iter().map(|range| start + range.start..start + range.end);
+    stretches.find(|range| range.start < at && at < range.end).unwrap_or(at..at)
 }
 
 /// What is worth stopping a patch for, each with whether it has the very form of a key. That is less than [`mask`]
@@ -92,7 +128,10 @@ pub fn leaks(text: &str) -> Vec<(Range<usize>, bool)> {
             is_random && has(char::is_numeric) && value.len() >= 10 && !value.contains(['$', '{', '<', '(']);
         (is_key || is_password).then_some((range, is_key))
     };
-    merged(written(text).collect()).into_iter().filter_map(leak).collect()
+    let ignored = known::find_ignored_credentials(text);
+    let ranges = merged(written(text).map(|found| found.secret).chain(ignored.clone()).collect());
+    let is_ignored = |range: &Range<usize>| ignored.iter().any(|credential| range.contains(&credential.start));
+    ranges.into_iter().filter_map(|range| if is_ignored(&range) { Some((range, true)) } else { leak(range) }).collect()
 }
 
 fn replace(text: &str, ranges: impl IntoIterator<Item = Range<usize>>, with: impl Fn(&str) -> String) -> String {
@@ -117,19 +156,20 @@ fn stand_in(secret: &str) -> String {
     format!("MASKED_{:05x}", Digest::of([&SALT, secret]).number() & 0xf_ffff)
 }
 
-/// What looks like a secret, and the secrets of this process's own environment.
+/// What looks like a secret, and the values that are known to be private.
 fn find(text: &str) -> Vec<Range<usize>> {
-    static OWN: LazyLock<Vec<String>> = LazyLock::new(|| {
-        let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        all.filter(|(name, value)| value.len() >= 8 && !value.starts_with('/') && is_secret(name, value))
-            .map(|it| it.1)
-            .collect()
-    });
-    let own = OWN.iter().flat_map(|value| text.match_indices(value).map(|(at, it)| at..at + it.len()));
-    merged(written(text).chain(own).filter(|it| !text[it.clone()].starts_with("MASKED_")).collect())
+    let all = written(text).map(|found| found.secret).chain(known::find(text));
+    merged(all.filter(|range| !text[range.clone()].starts_with("MASKED_")).collect())
 }
 
-fn written(text: &str) -> impl Iterator<Item = Range<usize>> {
+/// What looks like a secret.
+struct Written {
+    secret: Range<usize>,
+    /// With the text that makes it look so, such as the name that it is assigned to.
+    with_signs: Range<usize>,
+}
+
+fn written(text: &str) -> impl Iterator<Item = Written> {
     static SHAPES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let keys = format!(r"(?-u:\b)((?:{})[A-Za-z0-9_.-]{{16,}})", PREFIXES[..PREFIXES.len() - 1].join("|"));
         let blocks = r"-----BEGIN [A-Z ]*PRIVATE KEY-----((?s:.+?))(?:-----END|\z)";
@@ -138,7 +178,9 @@ fn written(text: &str) -> impl Iterator<Item = Range<usize>> {
         [&format!(r"{keys}|{blocks}|://[^/ \n:@]+:([^/ \n@]+)@"), setting]
             .map(|it| Regex::new(it).expect("a valid pattern"))
     });
-    let shaped = SHAPES[0].captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()));
+    let shaped = SHAPES[0].captures_iter(text).filter_map(|found| {
+        Some(Written { secret: found.iter().skip(1).flatten().next()?.range(), with_signs: found.get_match().range() })
+    });
     // Code is full of harmless keys and tokens, so for those the value has to look made up.
     let is_set = move |found: &regex::Captures<'_>| {
         let (name, value) = (found[1].to_ascii_uppercase(), &found[3]);
@@ -152,7 +194,12 @@ fn written(text: &str) -> impl Iterator<Item = Range<usize>> {
         let is_made_up = is_variable || is_literal && is_mixed && value.len() >= 16;
         !value.contains(['$', '{']) && (is_literal && is_sure || is_made_up && is_secret(&name, ""))
     };
-    let set = SHAPES[1].captures_iter(text).filter(is_set).filter_map(|found| Some(found.get(3)?.range()));
+    let set = SHAPES[1].captures_iter(text).filter(is_set).filter_map(|found| {
+        // That a name starts its line is a sign too.
+        let before = text[..found.get_match().start()].trim_end_matches("export ");
+        let start = before.strip_suffix('\n').unwrap_or(before).len();
+        Some(Written { secret: found.get(3)?.range(), with_signs: start..found.get_match().end() })
+    });
     shaped.chain(set)
 }
 

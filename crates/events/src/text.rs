@@ -1,12 +1,22 @@
 //! Text for people and workers. What is shortened says so.
 
-/// At most about `limit` bytes of `text`: its start and its end, with a mark where the middle was.
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::secrets;
+
+/// What follows `#`, or takes its place, in a reference to an issue or a request on GitHub or GitLab.
+const REFERENCE: &str = r"([#!]|\bGH-|/(?:issues|pull|merge_requests|work_items)/)(\d)";
+
+/// At most about `limit` bytes of `text`: its start and its end, with a mark where the middle was. A secret is kept
+/// whole or left out whole, so masking the result hides as much as masking first would.
 pub fn cut(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.to_owned();
     }
-    let boundary = |at: usize| (0..=at).rev().find(|&at| text.is_char_boundary(at)).unwrap_or(0);
-    let (head, tail) = (boundary(limit * 2 / 3), boundary(text.len() - limit / 3));
+    let head = secrets::unbreakable(text, text.floor_char_boundary(limit * 2 / 3)).start;
+    let tail = secrets::unbreakable(text, text.floor_char_boundary(text.len() - limit / 3)).end;
     format!("{} [… {} bytes cut …] {}", &text[..head], tail - head, &text[tail..])
 }
 
@@ -30,31 +40,45 @@ pub fn of(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
-/// Test names, messages and code come from anywhere, so their control characters are spelled out.
+/// Test names, messages and code come from anywhere, so their control characters are spelled out, and the values that
+/// are known to be private are masked.
 pub fn harmless(text: &str) -> String {
     let obeyed = |c: char| {
         c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    text.replace("\r\n", "\n")
+    secrets::mask_known(text)
+        .replace("\r\n", "\n")
         .chars()
         .map(|c| if obeyed(c) { c.escape_default().to_string() } else { c.into() })
         .collect()
 }
 
-/// One line of Markdown in which nothing is markup, a link or a mention.
+/// `text` in which a forge sees no mention of a person and no reference to an issue. It looks the same, since all
+/// that is added is zero-width spaces.
+pub fn without_references(text: &str) -> String {
+    static REFERENCES: LazyLock<Regex> = LazyLock::new(|| Regex::new(REFERENCE).expect("a valid pattern"));
+    let text = text.replace("@\u{200b}", "@").replace('@', "@\u{200b}");
+    REFERENCES.replace_all(&text, "$1\u{200b}$2").into_owned()
+}
+
+/// One line of Markdown in which nothing is markup, a mention or a reference to an issue.
 pub fn markdown(text: &str) -> String {
     let spelled = |c: char| match c {
-        '@' => "@\u{200b}".to_owned(),
-        '\n' => " ".into(),
+        '\n' => " ".to_owned(),
         '<' => "&lt;".into(),
         _ if "\\`*_[]>&|~#!$".contains(c) => format!("\\{c}"),
         _ => c.into(),
     };
-    harmless(text).chars().map(spelled).collect()
+    without_references(&harmless(text)).chars().map(spelled).collect()
 }
 
-/// A block of Markdown that `text` cannot end.
+/// A block of Markdown that `text` cannot end, and that closes no issue. GitLab looks for `Closes #1` even in a block,
+/// and a squashed merge makes the block a part of a commit's message.
 pub fn fenced(language: &str, text: &str) -> String {
+    static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!(r"(?i)\b(?:clos|fix|resolv|implement).*{REFERENCE}")).expect("a valid pattern")
+    });
+    let text = CLOSING.replace_all(text, |found: &regex::Captures<'_>| without_references(&found[0]));
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}", harmless(text.trim_end()))
 }
@@ -69,4 +93,33 @@ pub fn by_reason(unchecked: &[String]) -> Vec<String> {
         }
     }
     lines.into_iter().map(|(gates, why)| format!("{gates}: {why}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{cut, fenced, markdown, without_references};
+    use crate::secrets::{self, Sensitivity, mask};
+
+    #[test]
+    fn no_cut_leaves_a_piece_of_a_secret_that_masking_misses() {
+        secrets::learn("QQ7 QQ8 QQ9", Sensitivity::Private);
+        for secret in ["QQ7 QQ8 QQ9", "password = 'QQQQQQQQ'", "\nMY_TOKEN=QQQQQQQQ\n", "pg://me:QQQQQQQQ@db"] {
+            let text = format!("{0} {secret} {0} {secret} {0}", "é.".repeat(10));
+            for limit in 0..text.len() {
+                assert!(!mask(&cut(&text, limit)).contains('Q'), "{}", cut(&text, limit));
+            }
+        }
+    }
+
+    #[test]
+    fn text_for_a_forge_mentions_nobody_and_closes_nothing() {
+        let text = "Fixes #1, fixes a/b#2, closes GH-3 and https://host/a/b/-/issues/4, see !5";
+        for written in [without_references(text), markdown(text), fenced("diff", text)] {
+            for reference in ["#1", "#2", "GH-3", "issues/4", "!5"] {
+                assert!(!written.contains(reference), "{written}");
+            }
+        }
+        assert_eq!(without_references(&without_references("@all")), "@\u{200b}all");
+        assert_eq!(fenced("css", "@media { color: #123 }"), "```css\n@media { color: #123 }\n```");
+    }
 }

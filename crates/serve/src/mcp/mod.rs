@@ -118,7 +118,12 @@ impl Server<'_> {
             (tool.run)(&Work { server: self, cancel: &call.cancel, progress: &progress }, arguments)
         };
         let failed = |error: &Error| json!({ "status": "error", "error": error });
-        let (is_error, value) = (outcome.is_err(), outcome.unwrap_or_else(|it| failed(&it)));
+        let is_error = outcome.is_err();
+        let mut value = outcome.unwrap_or_else(|error| failed(&error));
+        // A client edits what it reads, so source stays as it is.
+        if !["read", "more"].contains(&name) {
+            switchback_events::secrets::mask_known_in(&mut value, &["patch", "path", "files", "branch"]);
+        }
         let value = if name == "more" { value } else { self.pages.bounded(value) };
         Ok(
             json!({ "content": [{ "type": "text", "text": value.to_string() }], "structuredContent": value, "isError": is_error }),

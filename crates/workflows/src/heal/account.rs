@@ -40,7 +40,7 @@ impl Account<'_> {
             (None, Cause::NotReproduced) => format!("No test fails here on {commit:.10}"),
             (None, _) => format!("Tests fail since {:.10}", culprits.first().map_or(commit, |it| &it.commit)),
         };
-        secrets::mask(&text::harmless(&title)).replace('\n', " ")
+        for_a_forge(&title).replace('\n', " ")
     }
 
     /// What the reader has to know first.
@@ -68,7 +68,10 @@ impl Account<'_> {
     pub(super) fn message(&self) -> String {
         let wrapped = |line: &str, first: &str, rest: &str| {
             let options = textwrap::Options::new(72).initial_indent(first).subsequent_indent(rest).break_words(false);
-            textwrap::fill(&line.replace('\n', " "), options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+            textwrap::fill(
+                &for_a_forge(line).replace('\n', " "),
+                options.word_splitter(textwrap::WordSplitter::NoHyphenation),
+            )
         };
         let list = |title: &str, lines: &[String]| {
             lines
@@ -78,7 +81,7 @@ impl Account<'_> {
         };
         let checked = self.is_judged().then(|| list("Checked by switchback:", &self.run.checked));
         let parts = [self.title(), wrapped(&self.gist(), "", ""), list("Evidence:", &self.healing.evidence)];
-        secrets::mask(&text::harmless(&Vec::from_iter(parts.into_iter().chain(checked)).join("\n\n")))
+        Vec::from_iter(parts.into_iter().chain(checked)).join("\n\n")
     }
 
     pub(super) fn text(&self) -> String {
@@ -121,6 +124,11 @@ impl Account<'_> {
         ));
         parts.join("\n\n")
     }
+}
+
+/// Plain text that gives away no secret, mentions nobody and closes no issue.
+fn for_a_forge(text: &str) -> String {
+    text::without_references(&text::harmless(&secrets::mask(text)))
 }
 
 fn last_name(test: &str) -> &str {

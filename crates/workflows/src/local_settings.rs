@@ -1,0 +1,176 @@
+//! Finds the settings that a project keeps out of git, such as `.env`, and has their values masked from then on.
+
+mod parse;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use switchback_events::secrets::{self, Sensitivity};
+use switchback_events::text;
+use switchback_state::Project;
+
+use self::parse::Syntax;
+use crate::git;
+
+const LARGEST_FILE: u64 = 256 << 10;
+const LONGEST_VALUE: usize = 4 << 10;
+/// So many entries are looked at in each folder that git does not track, the shallowest first.
+const MOST_ENTRIES: usize = 500;
+/// So many bytes are read of the files whose names do not say that they are settings.
+const MOST_OTHER_BYTES: u64 = 2 << 20;
+/// Folders that tools and editors fill. They hold copies of the source, and settings that no test reads.
+const GENERATED: &[&str] = &[
+    ".claude",
+    ".git",
+    ".idea",
+    ".next",
+    ".vscode",
+    "__pycache__",
+    "build",
+    "coverage",
+    "dist",
+    "node_modules",
+    "out",
+    "target",
+    "vendor",
+];
+const TOOL_MARKS: &[&str] = &["pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"];
+/// Parts of the names of files that hold secrets, that hold settings, and that only seem to.
+const SECRET_NAMES: &[&str] = &["secret", "credential", "creds", "private"];
+const SETTINGS_NAMES: &[&str] =
+    &["conf", "setting", "local", "env", ".cfg", ".ini", ".properties", ".tfvars", ".toml", ".yaml", ".yml"];
+const OTHER_NAMES: &[&str] = &["conftest", "lock", "switchback.toml", "tsconfig"];
+
+/// A file that git does not track.
+struct Untracked {
+    path: PathBuf,
+    is_ignored: bool,
+}
+
+pub(crate) fn learn(project: &Project) {
+    let mut values = BTreeMap::<String, Sensitivity>::new();
+    let mut other_bytes = 0;
+    for file in untracked(project) {
+        for (value, sensitivity) in file.values(&mut other_bytes) {
+            let known = values.entry(value).or_insert(sensitivity);
+            *known = sensitivity.max(*known);
+        }
+    }
+    values.retain(|value, _| !project.root.join(value).exists());
+    if values.is_empty() {
+        return;
+    }
+    let public = public_text(project, &values);
+    for (value, sensitivity) in values {
+        match (public.contains(&value), sensitivity) {
+            (false, _) => secrets::learn(&value, sensitivity),
+            // Masking what the committed code says anyway would only make that code unreadable.
+            (true, Sensitivity::Private) => {}
+            (true, _) => secrets::learn(&value, Sensitivity::Credential),
+        }
+    }
+}
+
+/// The project's paths, and the lines of its last commit that have one of `values`.
+fn public_text(project: &Project, values: &BTreeMap<String, Sensitivity>) -> String {
+    let mut public = project.root.to_string_lossy().into_owned();
+    if project.git_dir.is_some() {
+        let lines = values.keys().filter(|value| !value.contains(['\n', '\0']));
+        let patterns: String = lines.map(|value| format!("{value}\n")).collect();
+        let search = ["grep", "--no-color", "-I", "-h", "--fixed-strings", "-f", "-", "HEAD", "--"];
+        for args in [&search[..], &["ls-files", "-z"]] {
+            public += &text::of(&git::ask(&project.root, args, &patterns).unwrap_or_default());
+        }
+    }
+    public
+}
+
+fn untracked(project: &Project) -> Vec<Untracked> {
+    // Loaders of `.env` also look in the folders above.
+    let above = project.root.ancestors().skip(1);
+    let mut files: Vec<_> = above.map(|folder| Untracked { path: folder.join(".env"), is_ignored: true }).collect();
+    if project.git_dir.is_none() {
+        files.extend(files_at(project.root.clone()).into_iter().map(|path| Untracked { path, is_ignored: false }));
+        return files;
+    }
+    let mut repositories = vec![project.root.clone()];
+    while let Some(repository) = repositories.pop() {
+        let listing = ["ls-files", "-z", "--others", "--exclude-standard"];
+        for (more, is_ignored) in [(&[][..], false), (&["--ignored", "--directory"], true)] {
+            let paths = git::paths(&repository, &[&listing[..], more].concat()).into_iter().flat_map(files_at);
+            files.extend(paths.map(|path| Untracked { path, is_ignored }));
+        }
+        if repository.join(".gitmodules").exists() {
+            let tracked = git::paths(&repository, &["ls-files", "-z"]);
+            repositories.extend(tracked.into_iter().filter(|path| !path.is_symlink() && path.join(".git").exists()));
+        }
+    }
+    files
+}
+
+/// A file, or the files in a folder.
+fn files_at(path: PathBuf) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    let mut pending = VecDeque::from([path]);
+    for _ in 0..MOST_ENTRIES {
+        let Some(path) = pending.pop_front() else { break };
+        if !path.is_dir() {
+            files.push(path);
+        } else if !is_generated(&path) {
+            let entries = path.read_dir().into_iter().flatten().flatten();
+            pending.extend(entries.take(MOST_ENTRIES).map(|entry| entry.path()));
+        }
+    }
+    files
+}
+
+fn is_generated(folder: &Path) -> bool {
+    GENERATED.iter().any(|name| folder.ends_with(name)) || TOOL_MARKS.iter().any(|mark| folder.join(mark).exists())
+}
+
+impl Untracked {
+    /// `other_bytes` counts what is read of files that may be mere data.
+    fn values(&self, other_bytes: &mut u64) -> Vec<(String, Sensitivity)> {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let Some(syntax) = Syntax::of(&name) else { return Vec::new() };
+        // A file that is only untracked may be new work, which has to stay readable.
+        if !self.is_ignored && (syntax == Syntax::Code || has_any(&name, &["example", "sample", "template"])) {
+            return Vec::new();
+        }
+        let is_all_private = matches!(syntax, Syntax::Dotenv | Syntax::Credential)
+            || has_any(&name, SECRET_NAMES)
+            || self.is_ignored && has_any(&name, SETTINGS_NAMES) && !has_any(&name, OTHER_NAMES);
+        let Some(size) = self.path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()) else {
+            return Vec::new();
+        };
+        let is_worth_reading = is_all_private || syntax == Syntax::Data && *other_bytes < MOST_OTHER_BYTES;
+        if size > LARGEST_FILE || !is_worth_reading {
+            return Vec::new();
+        }
+        if !is_all_private {
+            *other_bytes += size;
+        }
+        let content = text::of(&fs::read(&self.path).unwrap_or_default());
+        let mut values = Vec::new();
+        for (key, value) in syntax.settings(&content) {
+            let is_credential = secrets::names_a_credential(&key) || secrets::is_secret("", &value);
+            if value.len() > LONGEST_VALUE || !is_all_private && !is_credential {
+                continue;
+            }
+            // In data, a bare `key` or `token` is seldom a credential, and must not cost a patch its verdict.
+            let is_sure = is_all_private || !["key", "keys", "token"].contains(&key.to_lowercase().as_str());
+            let is_kept_out = self.is_ignored && is_credential && is_sure && value.len() >= 8;
+            match secrets::sensitivity(&key, &value) {
+                Some(Sensitivity::Credential) if is_kept_out => values.push((value, Sensitivity::IgnoredCredential)),
+                Some(sensitivity) => values.push((value, sensitivity)),
+                None => {}
+            }
+        }
+        values
+    }
+}
+
+fn has_any(name: &str, parts: &[&str]) -> bool {
+    parts.iter().any(|part| name.contains(part))
+}
