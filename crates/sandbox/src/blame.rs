@@ -27,6 +27,7 @@ impl Sandbox {
             text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned).collect::<BTreeSet<_>>()
         };
         let (said, overlay) = (words(failure), self.settings.backend == Backend::Overlay);
+        let is_offline = overlay || crate::warden::fences().ports;
         let offline = ["Network is unreachable", "Temporary failure in name resolution"];
         if let Some(name) = self.hidden_variables.iter().find(|name| reads_environment && said.contains(*name)) {
             return because(
@@ -35,7 +36,7 @@ impl Sandbox {
             );
         } else if self.needs_portable(failure) {
             return because("an overlay cannot rename a folder of the project", "use `--backend portable`");
-        } else if overlay && says(&offline) {
+        } else if is_offline && says(&offline) {
             return because(
                 "the sandbox has no network",
                 "leave out the tests that need one, with --test or in the test command",
@@ -53,7 +54,7 @@ impl Sandbox {
         let mut closed = listening()
             .into_iter()
             .filter(|port| !self.settings.host_ports.contains(port) && named.contains(&port.to_string()));
-        let port = closed.next().filter(|_| overlay && says(&["onnection refused", "Connect call failed"]))?;
+        let port = closed.next().filter(|_| is_offline && says(&["onnection refused", "Connect call failed"]))?;
         because(
             &format!("the sandbox does not reach port {port} of this machine"),
             &format!("set `host_ports = [{port}]` under `[sandbox]` in switchback.toml"),

@@ -27,6 +27,7 @@ pub(crate) struct Cell {
     pub(crate) parked: HashMap<String, Pipes>,
     /// The warden did not answer as it should, so the cell must not be used again.
     pub(crate) broken: bool,
+    has_overlays: bool,
     warden: Child,
     relays: Vec<Relay>,
 }
@@ -71,7 +72,9 @@ impl Cell {
             Ok((ours, warden))
         };
         let (socket, warden) = spawn().context("cannot start the sandbox's helper process")?;
-        let mut cell = Self { socket, port, slot, parked: HashMap::new(), broken: false, warden, relays: Vec::new() };
+        let has_overlays = matches!(setup, Setup::Overlay(..));
+        let parked = HashMap::new();
+        let mut cell = Self { socket, port, slot, parked, broken: false, has_overlays, warden, relays: Vec::new() };
         match receive(&cell.socket).map_err(|cause| cell.lost(cause))? {
             (Reply::Failed(error), _) => return Err(error),
             (_, listeners) => cell.relays = listeners.into_iter().map(Relay::start).collect(),
@@ -81,14 +84,17 @@ impl Cell {
 
     /// `enter` is how to ask a warden that has overlays.
     pub(crate) fn show(&mut self, state: &State, enter: &Request) -> Result<()> {
-        match &mut self.slot {
-            Some(slot) => slot.show(state).map_err(|cause| {
+        if let Some(slot) = &mut self.slot {
+            slot.show(state).map_err(|cause| {
                 Error::new("cannot copy a state into the sandbox")
                     .cause(cause)
                     .hint("if the disk is full, `switchback gc` frees some space")
-            }),
-            None => self.ask(enter, &[]).map(drop),
+            })?;
         }
+        if self.has_overlays {
+            self.ask(enter, &[])?;
+        }
+        Ok(())
     }
 
     pub(crate) fn tell(&mut self, request: &Request, fds: &[BorrowedFd<'_>]) -> Result<()> {

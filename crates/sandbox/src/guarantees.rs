@@ -17,6 +17,10 @@ pub(crate) struct Fences {
     pub(crate) writing: bool,
     pub(crate) signals: bool,
     pub(crate) sockets: bool,
+    /// Modes and times can be changed only where files can be written.
+    pub(crate) attributes: bool,
+    /// Neither other hosts nor this machine's own servers can be reached.
+    pub(crate) ports: bool,
     /// A process stays below the warden when its parent ends.
     pub(crate) orphans: bool,
 }
@@ -39,7 +43,13 @@ impl Sandbox {
             false => "tests can reach the network, and every port of this machine",
         };
         let all = [
-            (portable, "network", network, namespaces),
+            (portable && !fences.ports, "network", network, namespaces),
+            (
+                portable && !fences.attributes,
+                "modes-and-times",
+                "tests can change modes and times outside their view",
+                namespaces,
+            ),
             (
                 !fences.orphans,
                 "process-tree",
@@ -61,7 +71,7 @@ impl Sandbox {
             (
                 portable,
                 "throw-away-build",
-                "what a test writes into the build folder or /dev/shm stays there, and it can change modes and times outside",
+                "what a test writes into the build folder or /dev/shm stays there",
                 namespaces,
             ),
             (portable, "scratch-space", "the size of each file is bounded, but not their sum", namespaces),

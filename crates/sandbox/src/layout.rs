@@ -34,7 +34,7 @@ pub(crate) fn mounts(base: &Base, settings: &Settings) -> Vec<Mount> {
         ["XDG_CACHE_HOME", "CARGO_HOME", "UV_CACHE_DIR"].iter().filter_map(std::env::var_os).map(PathBuf::from);
     scratch.chain(caches).chain(base.project.git_dir.clone()).for_each(|path| add(&path, Source::Live));
     settings.build_dirs.iter().for_each(|path| add(path, Source::Cached));
-    secrets::files().iter().for_each(|path| add(path, Source::Hidden));
+    secrets::files().iter().chain(&settings.unreadable).for_each(|path| add(path, Source::Hidden));
 
     mounts.insert(root.clone(), Source::Pinned(base.tree.clone().into()));
     for path in &base.shared {

@@ -23,7 +23,8 @@ pub(crate) enum Setup {
     Unconfined,
     /// Answered with a listening socket for each of the layout's host ports.
     Overlay(Layout, Limits),
-    Portable(Fence, Limits),
+    /// With the ports of the host that commands may reach.
+    Portable(Fence, Limits, Vec<u16>),
 }
 
 /// What commands may touch when there are no namespaces to keep them in.
@@ -32,7 +33,7 @@ pub(crate) struct Fence {
     pub(crate) writable: Vec<OsString>,
     /// Not even readable.
     pub(crate) hidden: Vec<OsString>,
-    /// Whether the host's sockets and processes are out of reach.
+    /// Whether the host's network, sockets and processes are out of reach.
     pub(crate) apart: bool,
     /// The warden removes this folder when it ends.
     pub(crate) temporary: OsString,
@@ -47,6 +48,8 @@ pub(crate) struct Layout {
     /// The folder shown at [`PORT`].
     pub(crate) port: OsString,
     pub(crate) host_ports: Vec<u16>,
+    /// Whether the host's network and sockets are out of reach.
+    pub(crate) apart: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -67,6 +70,8 @@ pub(crate) enum Source {
     Fresh,
     /// An empty, read-only folder or file.
     Hidden,
+    /// The host's own folder. Writes to it last.
+    Writable,
 }
 
 #[derive(Serialize, Deserialize)]

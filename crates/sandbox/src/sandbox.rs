@@ -11,7 +11,7 @@ use switchback_state::{Base, State, remove_tree};
 use crate::cell::{Cell, Port};
 use crate::protocol::{Layout, Mount, Request, Scene, Setup};
 use crate::slot::Slot;
-use crate::{Cache, View, cache, layout, secrets};
+use crate::{Cache, View, cache, guest, layout, secrets};
 
 /// Makes views of the states of one base.
 pub struct Sandbox {
@@ -50,16 +50,17 @@ pub struct Settings {
     /// Ports of the host's loopback that commands may reach.
     pub host_ports: Vec<u16>,
     /// For comparing with life outside: commands get all that the user has, except the right to write the work tree.
-    /// It needs the portable back end.
+    /// Except for a `guest`, it needs the portable back end.
     pub open: bool,
-    /// With `open`, for outside agents: commands may also not write what the tests run on, and get a home folder of
-    /// links to the real one, in which they can make new entries.
+    /// With `open`, for outside agents: commands write only their copy, and a home folder that is thrown away.
     pub guest: bool,
     pub limits: Limits,
     /// Variables that commands get although they look secret.
     pub pass_env: Vec<String>,
     /// Files and folders that commands see as empty. It needs the overlay.
     pub hidden: Vec<PathBuf>,
+    /// Files and folders that commands cannot read, as far as the back end keeps credential files from them.
+    pub unreadable: Vec<PathBuf>,
     /// Build folders outside the repository.
     pub build_dirs: Vec<PathBuf>,
     /// Executable files, by name, that commands find in [`View::port`].
@@ -85,7 +86,10 @@ impl Default for Limits {
 impl Sandbox {
     /// Tries the whole set-up once, so that a kernel that refuses any step of it is an error here. A base has one
     /// sandbox at a time, and one for guests.
-    pub fn new(base: Arc<Base>, settings: Settings) -> Result<Self> {
+    pub fn new(base: Arc<Base>, mut settings: Settings) -> Result<Self> {
+        let unreadable = settings.unreadable.iter().filter_map(|path| path.canonicalize().ok());
+        let is_needed = |path: &PathBuf| base.project.root.starts_with(path) || base.workshop.starts_with(path);
+        settings.unreadable = unreadable.filter(|path| !is_needed(path)).collect();
         let dir = base.workshop.join(if settings.guest { "guest-views" } else { "views" });
         remove_tree(&dir).context("cannot remove what a killed run left behind")?;
         std::fs::create_dir_all(&base.workshop).context("cannot make a folder beside the copy")?;
@@ -117,17 +121,6 @@ impl Sandbox {
             }
         }
         Ok(sandbox)
-    }
-
-    /// A sandbox of the same base for outside agents. It is refused where they could not be kept from the work tree.
-    pub fn for_guests(&self) -> Result<Self> {
-        if !crate::warden::fences().writing {
-            return Err(Error::new("this system cannot keep an agent from writing your files")
-                .hint("that takes Linux 6.2 with Landlock on, or macOS; use --model or --worker-cmd here"));
-        }
-        let limits = self.settings.limits.clone();
-        let settings = Settings { backend: Backend::Portable, open: true, guest: true, limits, ..Settings::default() };
-        Self::new(self.base.clone(), settings)
     }
 
     /// As given, except that the back end is the one in use.
@@ -200,15 +193,26 @@ impl Sandbox {
         let port =
             Port::create(&dir, &self.settings.helpers).context(format_args!("cannot write in {}", dir.display()))?;
         let limits = self.settings.limits.clone();
-        if self.settings.backend == Backend::Portable {
-            let slot = Slot::open(&self.base, self.slots.fetch_add(1, Ordering::Relaxed), &self.settings);
-            let slot =
-                slot.context(format_args!("cannot make a copy of the tree in {}", self.base.workshop.display()))?;
-            return Cell::start(&Setup::Portable(slot.fence(&dir), limits), Some(port), Some(slot));
+        let host_ports = self.settings.host_ports.clone();
+        let layout = |mounts| Layout {
+            mounts,
+            work: self.dir.clone().into(),
+            port: dir.clone().into(),
+            host_ports: host_ports.clone(),
+            apart: !self.settings.guest,
+        };
+        if self.settings.backend == Backend::Overlay && !self.settings.guest {
+            return Cell::start(&Setup::Overlay(layout(self.mounts.clone()), limits), Some(port), None);
         }
-        let (mounts, host_ports) = (self.mounts.clone(), self.settings.host_ports.clone());
-        let layout = Layout { mounts, work: self.dir.clone().into(), port: dir.into(), host_ports };
-        Cell::start(&Setup::Overlay(layout, limits), Some(port), None)
+        let slot = Slot::open(&self.base, self.slots.fetch_add(1, Ordering::Relaxed), &self.settings);
+        let slot = slot.context(format_args!("cannot make a copy of the tree in {}", self.base.workshop.display()))?;
+        let mut fence = slot.fence(&dir);
+        fence.hidden.extend(self.settings.unreadable.iter().map(Into::into));
+        let setup = match self.settings.backend {
+            Backend::Overlay => Setup::Overlay(layout(guest::mounts(&fence, &dir)), limits),
+            _ => Setup::Portable(fence, limits, host_ports),
+        };
+        Cell::start(&setup, Some(port), Some(slot))
     }
 }
 

@@ -14,7 +14,7 @@ use switchback_events::Digest;
 use switchback_state::{Base, Entry, Stat, State, remove_tree};
 
 use crate::protocol::Fence;
-use crate::{Settings, View, secrets};
+use crate::{Backend, Settings, View, guest, secrets};
 
 /// Folders under the home folder that programs expect to write in.
 const WRITTEN_AT_HOME: &[&str] = &[".config", ".local", ".local/share", ".local/state"];
@@ -30,6 +30,9 @@ pub(crate) struct Slot {
     /// See [`Settings`].
     open: bool,
     guest: bool,
+    unreadable: Vec<PathBuf>,
+    /// Commands get a home folder that is made for them.
+    has_own_home: bool,
     ledger: HashMap<OsString, Placed>,
 }
 
@@ -49,7 +52,8 @@ fn look(stat: Stat) -> Look {
 }
 
 impl Slot {
-    pub(crate) fn open(base: &Arc<Base>, number: usize, &Settings { open, guest, .. }: &Settings) -> io::Result<Self> {
+    pub(crate) fn open(base: &Arc<Base>, number: usize, settings: &Settings) -> io::Result<Self> {
+        let &Settings { open, guest, backend, .. } = settings;
         let dir = base.workshop.join(if guest { "guest-slots" } else { "slots" }).join(number.to_string());
         // The ledger is on disk only while the slot is at rest, so after a kill nothing in it is trusted.
         let ledger = fs::read(dir.join("ledger-2")).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
@@ -62,7 +66,10 @@ impl Slot {
             copy_build(&dir.with_file_name("seed"), &dir.join("build"))?;
         }
         let temporary = tempfile::Builder::new().prefix("switchback-").tempdir()?.keep().canonicalize()?;
-        Ok(Self { root, base: base.clone(), dir, temporary, open, guest, ledger: ledger.unwrap_or_default() })
+        let ledger = ledger.unwrap_or_default();
+        let unreadable = settings.unreadable.clone();
+        let has_own_home = !open || guest && backend == Backend::Portable;
+        Ok(Self { root, base: base.clone(), dir, temporary, open, guest, unreadable, has_own_home, ledger })
     }
 
     pub(crate) fn fence(&self, port: &Path) -> Fence {
@@ -76,11 +83,12 @@ impl Slot {
             .map(Into::into)
             .collect();
         if self.open {
-            let project = &self.base.project;
-            let pinned = [&self.base.tree, &self.base.workshop].into_iter().filter(|_| self.guest);
-            let kept: Vec<_> = pinned.chain([&project.root]).chain(&project.git_dir).map(Into::into).collect();
-            writable.extend(all_but(&kept));
             hidden.clear();
+        }
+        if self.open && !self.guest {
+            let project = &self.base.project;
+            let kept: Vec<_> = [&project.root].into_iter().chain(&project.git_dir).map(Into::into).collect();
+            writable.extend(all_but(&kept));
         }
         Fence {
             writable: writable.into_iter().map(Into::into).collect(),
@@ -113,8 +121,9 @@ impl Slot {
             ("GOCACHE", self.dir.join("build/go")),
             ("TMPDIR", self.temporary.join("tmp")),
         ];
-        if !self.open || self.guest {
+        if self.has_own_home {
             let home = self.temporary.join("home");
+            forced.extend(guest::home::variables(&home).filter(|_| self.guest));
             forced.extend([
                 ("XDG_CACHE_HOME", home.join(".cache")),
                 ("UV_CACHE_DIR", home.join(".cache/uv")),
@@ -219,10 +228,13 @@ impl Slot {
 
     /// A new temporary folder, and a new home of links to the real one.
     fn furnish(&self) -> io::Result<()> {
-        let (home, hidden) = (self.temporary.join("home"), if self.guest { Vec::new() } else { secrets::files() });
+        let (home, hidden) = (self.temporary.join("home"), secrets::files());
         [&home, &self.temporary.join("tmp")]
             .into_iter()
             .try_for_each(|it| remove_tree(it).and_then(|()| fs::create_dir(it)))?;
+        if self.guest {
+            return if self.has_own_home { guest::home::furnish(&home, &self.unreadable) } else { Ok(()) };
+        }
         WRITTEN_AT_HOME.iter().chain(&[".cache"]).try_for_each(|folder| fs::create_dir(home.join(folder)))?;
         for (real, folder) in
             std::env::home_dir().iter().flat_map(|real| WRITTEN_AT_HOME.iter().chain(&[""]).map(move |it| (real, it)))
@@ -284,6 +296,8 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
+        // A warden in namespaces cannot remove it.
+        let _ = remove_tree(&self.temporary);
         // Without a ledger the next run makes a new copy.
         let _ = postcard::to_stdvec(&self.ledger).map(|bytes| fs::write(self.dir.join("ledger-2"), bytes));
     }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use switchback_events::{Cancel, Edit, Error, Result, TestId, text};
+use switchback_events::{Cancel, Context, Edit, Error, Result, TestId, text};
 use switchback_runners::{Allowance, Patience, Plan, Report, Suite};
 use switchback_sandbox::{Command, Exit, Sandbox, Settings};
 use switchback_state::{Base, State};
@@ -68,11 +68,11 @@ pub fn doctor(
         }
         None => {}
     }
-    sandbox
-        .lacks()
-        .into_iter()
-        .for_each(|lack| doctor.add(lack.name, Health::Warning, lack.loss.into(), Some(lack.remedy.into())));
+    for lack in sandbox.lacks().into_iter().filter(|lack| lack.name != "network") {
+        doctor.add(lack.name, Health::Warning, lack.loss.into(), Some(lack.remedy.into()));
+    }
     doctor.attempt("containment", |doctor| doctor.containment(&base, &sandbox));
+    doctor.attempt("network", |doctor| doctor.network(&sandbox));
     drop(sandbox);
 
     let is_untrusted = config.has_untrusted_command && command.is_empty();
@@ -132,20 +132,43 @@ struct Doctor<'a> {
 }
 
 impl Doctor<'_> {
-    /// Has a command write a file inside its view, and one outside.
+    /// Has a command write a file and change its mode and time, inside its view and outside.
     fn containment(&mut self, base: &Arc<Base>, sandbox: &Sandbox) -> Result<()> {
-        let mark = base.workshop.join("escaped");
+        const SCRIPT: &str = r#"spoil() { echo x >>"$1"; chmod 700 "$1" && touch -t 200101010000 "$1"; }
+            spoil .switchback-probe || exit; (spoil "$0"; touch "$0") || :"#;
+        let outside = tempfile::NamedTempFile::new_in(&base.workshop).context("cannot write a trial file")?;
+        let look = || outside.as_file().metadata().context("cannot read a trial file");
+        let before = look()?;
         let mut view = sandbox.view(&State::of(base.clone()), None)?;
-        let mut command = Command::new(["sh", "-c", ": > .switchback-probe || exit; (: > \"$0\") || :"], view.root());
-        command.argv.push(mark.clone().into());
+        let mut command = Command::new(["sh", "-c", SCRIPT], view.root());
+        command.argv.push(outside.path().into());
         let output = view.run(&command, Duration::from_secs(30), self.cancel)?;
         if output.exit != Exit::Code(0) {
             return Err(Error::new(format!("a trial command {}", output.exit)).cause(output.text));
         }
-        match std::fs::remove_file(mark) {
-            Ok(()) => self.add("containment", Health::Warning, "a trial command wrote outside its view".into(), None),
-            Err(_) => self.ok("containment", "a trial command could write inside its view, and not outside".into()),
+        let after = look()?;
+        if after.len() != before.len() {
+            self.add("containment", Health::Warning, "a trial command wrote outside its view".into(), None);
+        } else if after.permissions() != before.permissions() || after.modified().ok() != before.modified().ok() {
+            let detail = "a trial command changed a mode or a time outside its view";
+            self.add("containment", Health::Warning, detail.into(), None);
+        } else {
+            self.ok("containment", "a trial command could change files inside its view, and not outside".into());
         }
+        Ok(())
+    }
+
+    /// Has a command call a server of its own, and listeners that were started outside its view.
+    fn network(&mut self, sandbox: &Sandbox) -> Result<()> {
+        let open = sandbox.open_protocols(self.cancel)?;
+        if open.is_empty() {
+            self.ok("network", "a trial command reached its own server, and no listener outside its view".into());
+            return Ok(());
+        }
+        let lack = sandbox.lacks().into_iter().find(|lack| lack.name == "network");
+        let mut detail = format!("a trial command reached a listener outside its view, by {}", open.join(" and "));
+        detail.extend(lack.as_ref().map(|lack| format!("; {}", lack.loss)));
+        self.add("network", Health::Warning, detail, lack.map(|lack| lack.remedy.into()));
         Ok(())
     }
 

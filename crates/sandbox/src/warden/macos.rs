@@ -30,7 +30,20 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
 }
 
 pub(crate) fn fences() -> Fences {
-    Fences { reading: true, writing: true, signals: true, sockets: true, orphans: false }
+    Fences {
+        reading: true,
+        writing: true,
+        signals: true,
+        sockets: true,
+        orphans: false,
+        attributes: true,
+        ports: false,
+    }
+}
+
+/// Seatbelt sees addresses and modes by itself.
+pub(super) fn supervise(_: &Fence, _: Vec<u16>) -> Result<()> {
+    Ok(())
 }
 
 /// macOS cannot, so orphans are found by their session.
@@ -68,7 +81,7 @@ pub(super) struct Confinement {
 
 impl Confinement {
     /// An empty profile is refused, and so is any command.
-    pub(super) fn for_namespaces() -> Self {
+    pub(super) fn for_namespaces(_: bool) -> Self {
         Self::default()
     }
 

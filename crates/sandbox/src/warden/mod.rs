@@ -1,7 +1,8 @@
 //! The helper process that is the parent of every command. It is this same executable, started again.
 //!
-//! It has one thread and little memory, so it forks quickly and may run ordinary Rust code in new namespaces. When
-//! switchback goes away, for whatever reason, the socket closes and the warden kills all that it started.
+//! It has little memory, so it forks quickly, and one thread, so it may run ordinary Rust code in new namespaces.
+//! Without namespaces, a second thread supervises system calls. When switchback goes away, for whatever reason, the
+//! socket closes and the warden kills all that it started.
 
 mod family;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
@@ -23,7 +24,7 @@ use self::family::Family;
 use self::system::{Confinement, Opens, Stage};
 pub(crate) use self::system::{fences, own_executable};
 use crate::protocol::{Reply, Request, Setup, receive, send};
-use crate::{Exit, Limit, Limits};
+use crate::{Exit, Limit, Limits, probe};
 
 /// Set in the environment of a warden, and nowhere else.
 pub(crate) const MARK: &str = "SWITCHBACK_INTERNAL_WARDEN";
@@ -39,6 +40,9 @@ pub(crate) static ENTRY: extern "C" fn() = {
         if std::env::var_os(MARK).is_some() {
             std::process::exit(i32::from(main().is_err()));
         }
+        if let Ok(ports) = std::env::var(probe::MARK) {
+            std::process::exit(i32::from(probe::main(&ports).is_err()));
+        }
     }
     entry
 };
@@ -49,7 +53,7 @@ fn main() -> io::Result<()> {
     rustix::process::setsid()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (setup, _) = receive::<Setup>(&socket)?;
-    let temporary = if let Setup::Portable(fence, _) = &setup { Some(fence.temporary.clone()) } else { None };
+    let temporary = if let Setup::Portable(fence, ..) = &setup { Some(fence.temporary.clone()) } else { None };
     let result = match Warden::new(setup) {
         Ok((mut warden, listeners)) => {
             let fds: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
@@ -78,9 +82,10 @@ impl Warden {
             Setup::Unconfined => (None, None, None, Vec::new()),
             Setup::Overlay(layout, limits) => {
                 let stage = Stage::new(&layout, &limits)?;
-                (Some(stage), Some(Confinement::for_namespaces()), Some(limits), layout.host_ports)
+                (Some(stage), Some(Confinement::for_namespaces(layout.apart)), Some(limits), layout.host_ports)
             }
-            Setup::Portable(fence, limits) => {
+            Setup::Portable(fence, limits, host_ports) => {
+                system::supervise(&fence, host_ports)?;
                 (None, Some(Confinement::within(&fence, &limits)?), Some(limits), Vec::new())
             }
         };
@@ -200,7 +205,8 @@ impl Warden {
             rustix::process::setsid()?;
             confinement.take().map_or(Ok(()), Confinement::enter)
         };
-        // SAFETY: the warden has one thread, so the child of a fork may run any code.
+        // SAFETY: the warden's only other thread holds no lock but the allocator's, which the C library releases for a
+        // fork. So the child may run any code.
         unsafe { command.pre_exec(prepare) };
         let child = command.spawn().context(format_args!("cannot start `{}`", program.display()))?;
         Ok(child.id() as i32)

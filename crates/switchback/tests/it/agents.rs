@@ -7,10 +7,10 @@ use crate::project::{Project, RIGHT, TEST, assert_says, tools};
 #[test]
 fn an_agent_edits_a_private_copy_and_cannot_touch_the_tree_or_the_tests() {
     let project = Project::calc();
-    let (before, log) = (project.snapshot(), project.beside("task"));
-    std::fs::write(&log, "").unwrap();
+    let before = project.snapshot();
     let agent = format!(
-        "cat >>{log:?}; printf %s \"$SWITCHBACK_TASK\" | cmp - \"$SWITCHBACK_TASK_FILE\" || exit
+        "for part in 'sums are off' 'assert -1 == 5' '`add` in calc.py'; do grep -qF \"$part\" \"$SWITCHBACK_TASK_FILE\" || exit; done
+         cmp - \"$SWITCHBACK_TASK_FILE\" && printf %s \"$SWITCHBACK_TASK\" | cmp - \"$SWITCHBACK_TASK_FILE\" || exit
          echo mine >{:?}; echo 'def test_add(): pass' >test_calc.py; mkdir .cache ~/.agent-home && echo x >.cache/x || exit
          [ $SWITCHBACK_ATTEMPT = 1 ] && sed -i 's/ - / + /' calc.py && git commit -qam Fix",
         project.root.join("calc.py")
@@ -18,7 +18,6 @@ fn an_agent_edits_a_private_copy_and_cannot_touch_the_tree_or_the_tests() {
     let run = project.fix(&["sums are off", "--no-templates", "--jobs", "2", "--agent", &agent], "fixed");
     assert_eq!(project.snapshot(), before);
     assert_eq!((&run["files"], &run["stats"]["cost"]), (&json!(["calc.py"]), &json!(null)));
-    assert_says(std::fs::read_to_string(log).unwrap(), &["sums are off", "assert -1 == 5", "`add` in calc.py"]);
     project.git_apply(&run);
     assert_eq!([project.read("calc.py"), project.read("test_calc.py")], [RIGHT, TEST]);
 }

@@ -117,6 +117,33 @@ fn nothing_written_outlives_the_view() {
 }
 
 #[test]
+fn modes_and_times_change_inside_the_view_and_not_outside() {
+    const CHANGES: &str = "
+import os, sys
+for path in sys.argv[1:]:
+    file, link = os.open(path, os.O_RDONLY), os.path.basename(path) + '.link'
+    os.symlink(path, link)
+    for change in (os.chmod, os.utime):
+        value = 0o700 if change is os.chmod else (1, 1)
+        for name in (path, link, file, f'/proc/self/fd/{file}'):
+            try:
+                change(name, value)
+                print(end='+')
+            except OSError:
+                print(end='-')
+    os.utime(link, (1, 1), follow_symlinks=False)
+";
+    everywhere(|subject| {
+        let outside = subject.project.beside("user/.profile");
+        let look = || outside.metadata().map(|file| (file.mode(), file.mtime())).unwrap();
+        let before = look();
+        let script = format!("python3 - app.py {} <<'END'{CHANGES}END", outside.display());
+        assert!(subject.succeeds(&script).starts_with("++++++++"));
+        assert_eq!(look() != before, subject.lacks("modes-and-times"));
+    });
+}
+
+#[test]
 fn writing_a_test_fails_the_command() {
     everywhere(|subject| {
         for script in [
@@ -159,7 +186,9 @@ fn the_hosts_ports_and_sockets_are_out_of_reach() {
         assert!(!reaches(format!("socket(AF_UNIX).connect('{}')", path.display())) || subject.lacks("unix-sockets"));
 
         subject.project.write("switchback.toml", format!("[sandbox]\nhost_ports = [{port}]\n"));
-        std::thread::spawn(move || tcp.incoming().take(2).for_each(|stream| _ = stream.unwrap().write_all(b"hello")));
+        assert_eq!(reaches(format!("create_connection(('127.0.0.1', {port}))")), subject.lacks("network"));
+        assert_eq!(Ran::of(&mut subject.switchback(&["trust"])).status, 0);
+        std::thread::spawn(move || tcp.incoming().take(3).for_each(|stream| _ = stream.unwrap().write_all(b"hello")));
         assert_eq!(python(format!("print(create_connection(('127.0.0.1', {port})).recv(5))")).text(), "b'hello'\n");
     });
 }

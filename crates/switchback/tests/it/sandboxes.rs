@@ -84,7 +84,7 @@ fn doctor_passes_a_sound_project_and_notices_tests_that_ignore_the_source() {
     let project = Project::calc();
     let (before, ran) = (project.snapshot(), project.run(&["--json", "doctor"]));
     assert_eq!(ran.status, 0, "{}", ran.stderr);
-    ["containment", "suite", "rollback", "same-results"]
+    ["containment", "network", "suite", "rollback", "same-results"]
         .iter()
         .for_each(|name| assert_eq!(check(&ran.json(), name)["status"], "ok"));
     assert_eq!(project.snapshot(), before);

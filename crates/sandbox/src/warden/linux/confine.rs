@@ -23,14 +23,14 @@ pub(crate) struct Confinement {
 impl Confinement {
     /// Namespaces stop all but one thing: a Unix socket stays connectable through a read-only mount. Kernels with
     /// Landlock 9 can refuse that for every socket that the command did not make itself.
-    pub(crate) fn for_namespaces() -> Self {
+    pub(crate) fn for_namespaces(apart: bool) -> Self {
         let rules = || -> Option<RulesetCreated> {
             let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
             let ruleset = ruleset.handle_access(AccessFs::ResolveUnix | AccessFs::Refer).ok()?.create().ok()?;
             // Any ruleset forbids moving files between folders, unless it says otherwise.
             ruleset.add_rule(PathBeneath::new(PathFd::new("/").ok()?, AccessFs::Refer)).ok()
         };
-        Self { rules: rules(), largest_file: None }
+        Self { rules: apart.then(rules).flatten(), largest_file: None }
     }
 
     /// As much of `fence` as this kernel's Landlock can enforce.

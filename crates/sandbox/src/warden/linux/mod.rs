@@ -4,6 +4,7 @@ mod confine;
 mod namespaces;
 mod opens;
 mod overlay;
+mod supervisor;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,6 +14,7 @@ pub(super) use self::confine::Confinement;
 use self::confine::landlock_version;
 pub(super) use self::opens::Opens;
 pub(super) use self::overlay::Stage;
+pub(super) use self::supervisor::supervise;
 use super::family::Member;
 use crate::guarantees::Fences;
 
@@ -23,7 +25,16 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
 
 pub(crate) fn fences() -> Fences {
     let version = landlock_version();
-    Fences { reading: version >= 1, writing: version >= 3, signals: version >= 6, sockets: version >= 9, orphans: true }
+    let is_supervised = supervisor::is_available();
+    Fences {
+        reading: version >= 1,
+        writing: version >= 3,
+        signals: version >= 6,
+        sockets: version >= 9,
+        orphans: true,
+        attributes: is_supervised,
+        ports: is_supervised,
+    }
 }
 
 /// A process that forks twice then still has the warden above it.

@@ -38,7 +38,8 @@ impl Handle {
 }
 
 /// Moves into new namespaces. The process that returns is the first of its PID namespace, so its end is the end of all.
-pub(super) fn enter() -> Result<()> {
+/// Unless it is `apart`, it keeps the host's network.
+pub(super) fn enter(apart: bool) -> Result<()> {
     let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
     // SAFETY: the descriptor table is not unshared, and the warden has one thread.
     let unshare = |flags| unsafe { rustix::thread::unshare_unsafe(flags) };
@@ -47,7 +48,8 @@ pub(super) fn enter() -> Result<()> {
         .and_then(|()| fs::write("/proc/self/uid_map", format!("{uid} {uid} 1")))
         .and_then(|()| fs::write("/proc/self/gid_map", format!("{gid} {gid} 1")))
         .context("cannot map the user into its namespace")?;
-    unshare(UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWNET | UnshareFlags::NEWIPC)
+    let network = if apart { UnshareFlags::NEWNET } else { UnshareFlags::empty() };
+    unshare(UnshareFlags::NEWNS | UnshareFlags::NEWPID | network | UnshareFlags::NEWIPC)
         .context("cannot create the mount, PID, network and IPC namespaces")?;
     // SAFETY: the warden has one thread, so the child may run any code.
     match unsafe { libc::fork() } {
@@ -60,13 +62,15 @@ pub(super) fn enter() -> Result<()> {
 }
 
 /// Makes the host read-only, and replaces what would still reach it.
-pub(super) fn seal(port: &Handle) -> Result<()> {
+pub(super) fn seal(port: &Handle, apart: bool) -> Result<()> {
     set_read_only("/", true).context("cannot make the file system read-only")?;
     let plain = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     mount("proc", "/proc", "proc", plain, None).context("cannot mount a private /proc")?;
-    loopback_up().context("cannot bring up the loopback interface")?;
-    // The network namespace outlives a state, so its closed ports must be free at once. Best effort.
-    let _ = fs::write("/proc/sys/net/ipv4/tcp_max_tw_buckets", "0");
+    if apart {
+        loopback_up().context("cannot bring up the loopback interface")?;
+        // The network namespace outlives a state, so its closed ports must be free at once. Best effort.
+        let _ = fs::write("/proc/sys/net/ipv4/tcp_max_tw_buckets", "0");
+    }
     // Root may write these with no capability at all.
     for path in ["sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi"].map(|name| Path::new("/proc").join(name)) {
         if path.exists() {

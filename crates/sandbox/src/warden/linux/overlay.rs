@@ -38,6 +38,7 @@ struct Place {
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     ReadOnly,
+    Writable,
     Scratch,
     /// Its layer in each cache is the folder of this number.
     Cached(usize),
@@ -56,7 +57,7 @@ struct Overlay {
 
 impl Stage {
     pub(crate) fn new(layout: &Layout, limits: &Limits) -> Result<Self> {
-        namespaces::enter()?;
+        namespaces::enter(layout.apart)?;
         let host_mounts = mount_points().context("cannot list the mounts")?;
         let (work, port) = (Handle::open(&layout.work)?, Handle::open(&layout.port)?);
         let live = |mount: &crate::protocol::Mount| match &mount.source {
@@ -64,7 +65,7 @@ impl Stage {
             _ => Handle::open(&mount.target),
         };
         let sources: Vec<_> = layout.mounts.iter().map(live).collect();
-        namespaces::seal(&port)?;
+        namespaces::seal(&port, layout.apart)?;
         let (work, scratch) = private_folders(&work, limits).context("cannot set up scratch space")?;
         let mut stage = Self { places: Vec::new(), work, scratch, serial: 0 };
         let (empty_folder, empty_file) =
@@ -84,6 +85,7 @@ impl Stage {
                     let empty = Handle::open(if is_folder { Path::new(&empty_folder) } else { &empty_file })?;
                     stage.add(target, empty, Kind::ReadOnly)
                 }
+                Source::Writable => stage.add(target, source, Kind::Writable),
                 Source::Fresh => stage.add_skeleton(target, &source, None),
                 Source::Cached if is_folder => stage.add_live(target, source, Kind::Cached(number), &host_mounts),
                 Source::Cached | Source::Live => stage.add_live(target, source, Kind::Scratch, &host_mounts),
@@ -197,7 +199,7 @@ impl Stage {
     }
 
     fn attach(&mut self, index: usize, scene: &Scene) -> io::Result<()> {
-        if self.places[index].kind != Kind::ReadOnly && self.places[index].overlay.is_none() {
+        if !matches!(self.places[index].kind, Kind::ReadOnly | Kind::Writable) && self.places[index].overlay.is_none() {
             let dir = self.folder()?;
             self.places[index].overlay = Some(self.mount_overlay(&self.places[index], dir, scene)?);
         }
@@ -206,6 +208,11 @@ impl Stage {
             Some(overlay) => {
                 fs::create_dir_all(&place.target)?;
                 mount_bind(format!("{}/merged", overlay.dir), &place.target)?;
+            }
+            None if place.kind == Kind::Writable => {
+                fs::create_dir_all(&place.target)?;
+                mount_bind(place.source.path(), &place.target)?;
+                set_read_only(&place.target, false)?;
             }
             None if place.target.exists() => bind_read_only(&place.source.path(), &place.target)?,
             None => {}

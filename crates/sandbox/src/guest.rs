@@ -1,0 +1,67 @@
+//! Where outside agents work. An agent has the network and reads what the user can, but nothing that it writes outside
+//! its copy of the tree lasts.
+//!
+//! With namespaces, the home folder and the temporary folders are under overlays. Without, Landlock or Seatbelt keeps
+//! the agent to its copy and to a [`home`] that is made for it.
+
+pub(crate) mod home;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use switchback_events::{Error, Result};
+
+use crate::protocol::{Fence, Mount, Source};
+use crate::{Backend, Sandbox, Settings, warden};
+
+impl Sandbox {
+    /// A sandbox of the same base for outside agents. It is refused where their writes could not be contained.
+    pub fn for_guests(&self) -> Result<Self> {
+        let settings = Settings {
+            backend: if self.settings.backend == Backend::Portable { Backend::Portable } else { Backend::Auto },
+            open: true,
+            guest: true,
+            limits: self.settings.limits.clone(),
+            unreadable: self.settings.unreadable.clone(),
+            ..Settings::default()
+        };
+        let guests = Self::new(self.base.clone(), settings)?;
+        if guests.settings.backend == Backend::Portable && !warden::fences().writing {
+            return Err(Error::new("this system cannot keep an agent from writing your files").hint(
+                "that takes user namespaces, Linux 6.2 with Landlock on, or macOS; use --model or --worker-cmd here",
+            ));
+        }
+        Ok(guests)
+    }
+}
+
+/// What an agent's namespace has in place of the host's folders, parents first. `port` and the folders that `fence`
+/// makes writable are the host's own.
+pub(crate) fn mounts(fence: &Fence, port: &Path) -> Vec<Mount> {
+    let mut scratch = vec!["/tmp".into(), "/var/tmp".into(), std::env::temp_dir()];
+    scratch.extend(std::env::home_dir());
+    let variables =
+        home::VARIABLES.iter().map(|(name, _)| *name).chain(["XDG_CACHE_HOME", "CARGO_HOME", "UV_CACHE_DIR"]);
+    scratch.extend(variables.filter_map(std::env::var_os).map(PathBuf::from));
+    let scratch = outermost(scratch.iter().map(PathBuf::as_path));
+    let hidden = outermost(fence.hidden.iter().map(Path::new));
+    let own = outermost(fence.writable.iter().map(Path::new).chain([port]));
+
+    let mut mounts = BTreeMap::from([(PathBuf::from("/dev/shm"), Source::Fresh)]);
+    mounts.extend(scratch.into_iter().map(|path| (path, Source::Live)));
+    mounts.extend(hidden.into_iter().map(|path| (path, Source::Hidden)));
+    // The namespace has devices of its own.
+    let devices = Path::new("/dev");
+    let own = own.into_iter().filter(|path| path.parent() != Some(devices));
+    mounts.extend(own.map(|path| (path, Source::Writable)));
+    mounts.into_iter().map(|(target, source)| Mount { target: target.into(), source }).collect()
+}
+
+/// Those of `paths` that exist and lie in no other, with links resolved.
+fn outermost<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = paths.filter_map(|path| path.canonicalize().ok()).collect();
+    paths.retain(|path| path.parent().is_some());
+    paths.sort();
+    paths.dedup_by(|path, above| path.starts_with(above));
+    paths
+}
