@@ -10,7 +10,7 @@ use switchback_sandbox::Sandbox;
 use switchback_state::{Applied, Base, Project, evict, remove_tree};
 use switchback_store::{Entry, Store};
 
-use crate::{Backend, Run};
+use crate::{Backend, Run, local_settings, other_versions};
 
 /// The copies and build caches of all projects together. Beyond it, those used longest ago go.
 const LARGEST_CACHE: u64 = 10 << 30;
@@ -33,6 +33,10 @@ pub struct Collected {
 pub struct Workspace {
     /// The sandbox that runs use.
     pub backend: Backend,
+    /// `switchback.toml` as this revision has it counts as trusted. It is for CI, where nobody can run `trust`.
+    pub trusted_revision: Option<String>,
+    /// What tests and agents may not read, besides the user's credentials.
+    pub(crate) unreadable: Vec<PathBuf>,
     pub(crate) project: Project,
     state: PathBuf,
     cache: PathBuf,
@@ -57,6 +61,8 @@ impl Workspace {
             cache: place("XDG_CACHE_HOME", ".cache", "cache")?,
             project,
             backend: Backend::Auto,
+            trusted_revision: None,
+            unreadable: Vec::new(),
         })
     }
 
@@ -83,6 +89,8 @@ impl Workspace {
     }
 
     pub(crate) fn entry(&self, store: &Store, prefix: Option<&str>) -> Result<Entry> {
+        // Whoever asks for a run is about to show it.
+        local_settings::learn(&self.project);
         let wanted = prefix.unwrap_or_default().trim().trim_start_matches("switchback/").to_lowercase();
         let mut found = store.runs()?;
         found.retain(|entry| entry.id.starts_with(&wanted));
@@ -174,7 +182,14 @@ impl Workspace {
             .filter(|it| it.ends_with(".git"))
             .map(|it| self.project.root.join(it))
             .chain(self.project.git_dir.clone());
-        others.chain(git).chain([self.state.clone(), base.workshop.clone()]).collect()
+        let related = self.project.git_dir.iter().flat_map(|_| other_versions::places(self.root(), self.root()));
+        others.chain(git).chain(related).chain([self.state.clone(), base.workshop.clone()]).collect()
+    }
+
+    /// Keeps `places`, and this project's earlier runs, from its tests and agents.
+    pub(crate) fn conceal(&mut self, places: Vec<PathBuf>) {
+        self.unreadable = places;
+        self.unreadable.push(self.state.clone());
     }
 
     pub(crate) fn store(&self) -> Result<Store> {
@@ -196,7 +211,10 @@ impl Workspace {
 
     pub(crate) fn pin(&self, cancel: &Cancel) -> Result<Arc<Base>> {
         let pins = self.prepare(&self.cache)?;
-        let base = Base::pin(self.project.clone(), &pins, cancel)?;
+        let base = std::thread::scope(|scope| {
+            scope.spawn(|| local_settings::learn(&self.project));
+            Base::pin(self.project.clone(), &pins, cancel)
+        })?;
         // Measuring the cache takes a while, so it is done once an hour. A run does not depend on it.
         let stamp = pins.with_file_name("measured");
         if !stamp

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::project::{Project, RIGHT, TEST, assert_says};
+use crate::project::{Project, RIGHT, TEST, assert_says, eventually};
 
 #[test]
 fn a_batch_isolates_failures_keeps_its_total_and_resumes() {
@@ -48,4 +48,19 @@ fn a_batch_isolates_failures_keeps_its_total_and_resumes() {
     let prediction: Value = serde_json::from_str(predictions.lines().nth(1).unwrap()).unwrap();
     project.git_apply(&json!({ "patch": prediction["model_patch"] }));
     assert_eq!((&prediction["instance_id"], project.read("calc.py")), (&json!("a"), RIGHT.into()));
+}
+
+#[test]
+fn the_calls_of_a_task_that_was_killed_count_against_the_total() {
+    let project = Project::calc();
+    project.write("../tasks.jsonl", json!({ "id": "a", "repository": "project" }).to_string());
+    let worker = project.worker("time.sleep(600) if call == 2 else print(f'def add(a, b):\\n    return {call}')");
+    let options = ["--no-templates", "--jobs=1", "--worker-cmd", &worker];
+    let batch =
+        |total| project.switchback(&[&["batch", "../tasks.jsonl", "--out=../out", total], &options[..]].concat());
+    let mut killed = batch("--total-calls=9").stderr(std::process::Stdio::null()).spawn().unwrap();
+    eventually(|| project.requests().len() == 2 && project.beside("out/under-way.json").exists());
+    killed.kill().and_then(|()| killed.wait()).unwrap();
+    assert_eq!(batch("--total-calls=1").output().unwrap().status.code(), Some(1));
+    assert_eq!(project.requests().len(), 2);
 }

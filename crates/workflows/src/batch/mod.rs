@@ -10,12 +10,14 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use switchback_events::{Cancel, Context, Digest, Error, Result, Stop, text};
-use switchback_state::remove_tree;
+use switchback_state::{remove_tree, write_whole};
 
 use self::task::Task;
-use crate::{FixOptions, Run, Workspace, fix};
+use crate::{FixOptions, Run, Stats, Workspace, fix, other_versions};
 
 const UNFINISHED: &str = "unfinished";
+/// Beside the journal: what the task that is under way has spent, after how many entries the journal had then.
+const UNDER_WAY: &str = "under-way.json";
 
 /// The options of `switchback batch`, besides those of each fix. Start from the default, and set fields.
 #[derive(Debug, Clone, Default)]
@@ -88,6 +90,8 @@ pub fn batch(
         workspace.batches(Digest::of([std::path::absolute(key).unwrap_or_default().as_os_str().as_encoded_bytes()]))?;
     let out = options.out.clone().unwrap_or(own.clone());
     let (mut journal, mut past) = journal(&out)?;
+    let mut answers = vec![options.file.clone()];
+    answers.extend(["journal.jsonl", "results.jsonl", "predictions.jsonl"].map(|name| out.join(name)));
     let mut results = Vec::<TaskResult>::new();
     for (number, (line, text)) in (1..).zip(&lines) {
         let task = Task::parse(text).and_then(|task| match results.iter().any(|it| it.id == task.id) {
@@ -117,11 +121,21 @@ pub fn batch(
             (None, None) => TaskResult { id: task.id.clone(), status: UNFINISHED.into(), ..TaskResult::default() },
             (None, Some(limited)) => {
                 let folders = [options.repositories.as_deref(), options.file.parent()];
-                let site = (workspace, &*own.join("checkout"), &*Vec::from_iter(folders.into_iter().flatten()));
-                let result = attempt(&task, site, [each, &limited], cancel, &say);
+                let site = Site {
+                    parent: workspace,
+                    checkout: &own.join("checkout"),
+                    folders: &Vec::from_iter(folders.into_iter().flatten()),
+                    answers: &answers,
+                    spent: &|so_far| {
+                        // Without the file, a kill loses only this one task's account.
+                        let _ = write_whole(&out.join(UNDER_WAY), json!((past.len(), so_far)).to_string().as_bytes());
+                    },
+                };
+                let result = attempt(&task, &site, [each, &limited], cancel, &say);
                 writeln!(journal, "\n{}", json!(result))
                     .and_then(|()| journal.sync_data())
                     .context("cannot write the batch's journal")?;
+                let _ = fs::remove_file(out.join(UNDER_WAY));
                 say(&result.status);
                 past.push(result.clone());
                 result
@@ -143,17 +157,23 @@ pub fn batch(
     Ok(Batch { results, out })
 }
 
-/// Every attempt is appended to it, so a kill loses only the task that was under way.
+/// Every attempt is appended to it, and so is what a task that was killed had spent.
 fn journal(out: &Path) -> Result<(File, Vec<TaskResult>)> {
     let path = out.join("journal.jsonl");
     let file = fs::create_dir_all(out).and_then(|()| File::options().create(true).append(true).open(&path));
-    let file = file.map_err(|cause| {
+    let mut file = file.map_err(|cause| {
         Error::new(format!("cannot write in {}", out.display())).cause(cause).hint("name another folder with --out")
     })?;
     file.try_lock()
         .map_err(|_| Error::new(format!("another batch is writing in {}", out.display())).hint("wait for it to end"))?;
     let past = text::of(&fs::read(&path).context("cannot read the batch's journal")?);
-    Ok((file, past.lines().filter_map(|it| serde_json::from_str(it).ok()).collect()))
+    let mut past: Vec<_> = past.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let killed = serde_json::from_slice::<(usize, TaskResult)>(&fs::read(out.join(UNDER_WAY)).unwrap_or_default());
+    if let Some((_, spent)) = killed.ok().filter(|(entries, _)| *entries == past.len()) {
+        writeln!(file, "\n{}", json!(spent)).context("cannot write the batch's journal")?;
+        past.push(spent);
+    }
+    Ok((file, past))
 }
 
 /// One task's options, cut to what is left of the totals. `None` if nothing is.
@@ -172,42 +192,59 @@ fn within(each: &FixOptions, totals: &BatchOptions, past: &[TaskResult]) -> Opti
     Some(options)
 }
 
+/// Where a task is worked on.
+struct Site<'a> {
+    parent: &'a Workspace,
+    checkout: &'a Path,
+    /// Where repositories are looked for.
+    folders: &'a [&'a Path],
+    /// Files that may hold a task's fix: SWE-bench's tasks have theirs, and the results have earlier attempts.
+    answers: &'a [PathBuf],
+    /// Hears the task's account after each call to a worker.
+    spent: &'a (dyn Fn(&TaskResult) + Sync),
+}
+
 /// `limited` is `usual` within the totals. A task that only those stop is unfinished, and is tried again.
 fn attempt(
     task: &Task,
-    (parent, place, folders): (&Workspace, &Path, &[&Path]),
+    &Site { parent, checkout: place, folders, answers, spent }: &Site<'_>,
     [usual, limited]: [&FixOptions; 2],
     cancel: &Cancel,
     say: &(dyn Fn(&str) + Sync),
 ) -> TaskResult {
-    let (began, mut options, latest) =
-        (Instant::now(), limited.clone(), std::sync::Mutex::new(crate::Stats::default()));
+    let (began, mut options, latest) = (Instant::now(), limited.clone(), std::sync::Mutex::new(Stats::default()));
     (options.text, options.tests) = (task.issue.replace("\r\n", "\n"), task.tests.clone());
     options.command = if task.command.is_empty() { options.command } else { task.command.clone() };
+    let account = |stats: &Stats| TaskResult {
+        id: task.id.clone(),
+        status: UNFINISHED.into(),
+        worker_calls: stats.worker_calls,
+        tokens: stats.tokens,
+        cost: stats.cost.unwrap_or_default(),
+        seconds: began.elapsed().as_secs_f64(),
+        ..TaskResult::default()
+    };
     let work = || -> Result<Run> {
         say("cloning, and setting up");
         remove_tree(place)
             .and_then(|()| fs::create_dir(place))
             .context(format_args!("cannot make {}", place.display()))?;
-        task.check_out(place, folders, cancel)?;
+        let source = task.check_out(place, folders, cancel)?;
         let mut workspace = Workspace::open(place)?;
         workspace.backend = parent.backend;
+        let history = source.iter().flat_map(|source| other_versions::places(source, place));
+        workspace.conceal(history.chain(answers.iter().cloned()).collect());
         fix(&workspace, &options, cancel, &|run| {
-            *switchback_events::lock(&latest) = run.stats.clone();
+            let earlier = std::mem::replace(&mut *switchback_events::lock(&latest), run.stats.clone());
+            if earlier.worker_calls != run.stats.worker_calls {
+                spent(&account(&run.stats));
+            }
             say(&run.phase);
         })
     };
     let (outcome, stats) = (work(), latest.into_inner().unwrap_or_default());
     let _ = remove_tree(place);
-    let (id, cost, seconds) = (task.id.clone(), stats.cost.unwrap_or_default(), began.elapsed().as_secs_f64());
-    let mut result = TaskResult {
-        id,
-        worker_calls: stats.worker_calls,
-        tokens: stats.tokens,
-        cost,
-        seconds,
-        ..TaskResult::default()
-    };
+    let mut result = account(&stats);
     let is_cut_short = match outcome.as_ref().ok().and_then(|it| it.stop) {
         Some(Stop::OutOfTime) => limited.time < usual.time.saturating_sub(Duration::from_millis(1)),
         Some(Stop::OutOfCalls) => limited.max_calls < usual.max_calls,

@@ -1,6 +1,6 @@
 //! One line of a batch, and the checkout that it describes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
@@ -9,6 +9,18 @@ use switchback_sandbox::{Command, Exit, run_unconfined};
 
 /// For a clone, and for a set-up command.
 const LONGEST_STEP: Duration = Duration::from_secs(3600);
+
+/// Makes a repository of the commit `$2` of the clone in `.source`, whose address is `$1`, and removes that clone.
+/// A branch of the source is only a remote one in it. Tags of the commit's ancestors come along.
+const CHECK_OUT: &str = r#"set -e
+    find() { git -C .source rev-parse -q --verify --end-of-options "$1^{commit}"; }
+    commit=$(find "$2" || find "origin/$2") || { echo "there is no revision $2"; exit 1; }
+    git -C .source update-ref refs/switchback/task "$commit"
+    git init -q --object-format="$(git -C .source rev-parse --show-object-format)"
+    git fetch -q --update-shallow --no-write-fetch-head ./.source refs/switchback/task:refs/switchback/task
+    rm -rf .source
+    git remote add -- origin "$1"
+    git checkout -q "$commit""#;
 
 /// The other names are SWE-bench's. Fields that are not known are passed over.
 #[derive(Deserialize)]
@@ -48,9 +60,9 @@ impl Task {
         })
     }
 
-    /// Fills the empty folder `place`. A repository is looked for in each of `folders`; failing that, `owner/name` is
-    /// GitHub's.
-    pub(super) fn check_out(&self, place: &Path, folders: &[&Path], cancel: &Cancel) -> Result<()> {
+    /// Fills the empty folder `place` with the revision and its ancestors, and with no later commit. A repository is
+    /// looked for in each of `folders`; failing that, `owner/name` is GitHub's. Returns its folder, if it has one here.
+    pub(super) fn check_out(&self, place: &Path, folders: &[&Path], cancel: &Cancel) -> Result<Option<PathBuf>> {
         let names = [self.repository.clone(), self.repository.replace('/', "__")];
         let local = folders.iter().flat_map(|folder| names.iter().map(|it| folder.join(it))).find(|it| it.is_dir());
         let is_short = self.repository.split('/').count() == 2
@@ -69,21 +81,21 @@ impl Task {
                 .then_some(())
                 .ok_or_else(|| Error::new(format!("{what} {}", output.exit)).cause(said()).hint(hint))
         };
-        let mut clone = Command::new(["git", "clone", "--quiet", "--"], place);
-        clone.argv.extend([source, ".".into()]);
+        let mut clone = Command::new(["git", "clone", "--quiet", "--no-checkout", "--"], place);
+        clone.argv.extend([source.clone(), ".source".into()]);
         run("the clone", clone, "", "check `repository`, or keep clones in the folder of --repos")?;
-        if let Some(revision) = &self.revision {
-            // A branch of the source is only a remote one here.
-            let script = r#"for it in "$1" "origin/$1"; do it=$(git rev-parse -q --verify --end-of-options "$it^{commit}") && exec git checkout -q "$it"; done
-                echo "there is no revision $1"; exit 1"#;
-            run("the checkout", Command::new(["sh", "-c", script, "sh", revision], place), "", "check `revision`")?;
-        }
+        let mut check_out = Command::new(["sh", "-c", CHECK_OUT, "sh"], place);
+        check_out.argv.extend([source.clone(), self.revision.as_deref().unwrap_or("HEAD").into()]);
+        run("the checkout", check_out, "", "check `revision`")?;
         if let Some(patch) = self.test_patch.as_ref().filter(|it| !it.trim().is_empty()) {
             run("applying the test patch", Command::new(["git", "apply"], place), patch, "make it against `revision`")?;
         }
         let set_up = |line: &String| {
             run("the set-up command", Command::new(["sh", "-c", line], place), "", "run it by hand in a clone")
         };
-        self.setup.iter().try_for_each(set_up)
+        self.setup.iter().try_for_each(set_up)?;
+        let folder =
+            source.to_str().and_then(|address| address.strip_prefix("file://")).map_or(source.as_ref(), Path::new);
+        Ok(folder.is_dir().then(|| folder.to_owned()))
     }
 }
