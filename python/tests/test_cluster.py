@@ -1,8 +1,11 @@
 import json
+import os
+import socket
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import loopback
 import pytest
@@ -47,3 +50,20 @@ def test_a_lost_node_changes_no_result(kill_a_node, repository, tmp_path):
     right, pool = RIGHT, Pool(1, command=[sys.executable, "-m", "pytest"])
     assert [steps[-1]["outcome"] for steps in pool.rollouts([repository] * 2, Knowing())] == ["accepted"] * 2
     pool.close()
+
+
+def test_the_example_makes_no_request_of_its_own(repository, tmp_path):
+    task = {"id": "a", "repository": "project", "setup": f'test "$HOME" = "{Path.home()}"'}
+    (file := tmp_path / "tasks.jsonl").write_text(json.dumps(task))
+    example = Path(__file__).parents[1] / "examples/on_ray.py"
+    # Any HTTP request of Ray's would come to this proxy, and go no further.
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        variables = {"http_proxy": address, "https_proxy": address, "no_proxy": "127.0.0.1,localhost"}
+        variables |= {"RAY_ADDRESS": "", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        words = [sys.executable, example, file, tmp_path / "out"]
+        done = subprocess.run(words, env=os.environ | variables, capture_output=True, text=True, check=False)
+        assert "a fixed" in done.stdout, done.stderr
+        proxy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            proxy.accept()

@@ -1,9 +1,13 @@
 """Batches and pools of environments on a Ray cluster. Ray schedules the work, and retries it when a node is lost.
 
-Call `ray.init` first. Each node needs this package, the `switchback` program, and a way to the repositories.
+They call `connect` unless Ray is already set up. Each node needs this package, the `switchback` program, and a way to the repositories.
 """
 
+import atexit
 import json
+import os
+import shutil
+import site
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -17,6 +21,25 @@ from .client import Task, program
 from .policy import Policy, Step, rollout
 
 RETRIES = 3
+
+
+def connect() -> None:
+    """Joins the cluster of $RAY_ADDRESS, or else starts one on this machine that asks no cloud's metadata address."""
+    if ray.is_initialized():
+        return
+    if os.environ.get("RAY_ADDRESS", "local") not in ("", "local"):
+        ray.init()
+        return
+    # Even with usage reporting off, a head asks those addresses where it is, unless its home folder has this file.
+    home = tempfile.mkdtemp(prefix="switchback-ray-")
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}", encoding="utf-8")
+    usual = str(Path.home())
+    os.environ.update(HOME=home, PYTHONUSERBASE=site.getuserbase(), RAY_USAGE_STATS_ENABLED="0")
+    try:
+        ray.init(address="local", include_dashboard=False, runtime_env={"env_vars": {"HOME": usual}})
+    finally:
+        os.environ["HOME"] = usual
 
 
 def _fix(line: str, folder: str, options: Sequence[str]) -> dict[str, Any]:
@@ -35,6 +58,7 @@ def _fix(line: str, folder: str, options: Sequence[str]) -> dict[str, Any]:
 def run_batch(file: str | Path, out: str | Path, options: Sequence[str] = (), cpus: float = 1) -> list[dict[str, Any]]:
     """As `switchback batch FILE --out OUT OPTIONS…`, with each task on some node. It goes on where an earlier call or
     command stopped. `options` bound each task; there is no total."""
+    connect()
     journal, folder = Path(out, "journal.jsonl"), str(Path(file).resolve().parent)
     journal.parent.mkdir(parents=True, exist_ok=True)
     journal.touch()
@@ -89,6 +113,7 @@ class Pool:
     """Actors that keep their tasks warm between rollouts. `options` are those of `Task`."""
 
     def __init__(self, size: int, **options: Any) -> None:
+        connect()
         player: Any = ray.remote(num_cpus=1, max_restarts=RETRIES, max_task_retries=RETRIES)(_Player)
         self._actors = [player.remote(options) for _ in range(size)]
 
