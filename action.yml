@@ -9,8 +9,8 @@ inputs:
     description: More options for the command, separated by spaces.
     default: ""
   base:
-    description: For `verify`, the revision to compare with.
-    default: ${{ github.event.pull_request.base.sha }}
+    description: For `verify`, the revision to compare with. By default it is what the pull request is merged into.
+    default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
   publish:
     description: For `heal`, whether to push and open the pull request or issue. Never done for a fork.
     default: "false"
@@ -49,6 +49,8 @@ runs:
         COMMAND: ${{ inputs.command }}
         ARGS: ${{ inputs.args }}
         BASE: ${{ inputs.base }}
+        EVENT_BASE: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
+        DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
         PUBLISH: ${{ inputs.publish }}
         TOKEN: ${{ inputs.publish == 'true' && inputs.token || '' }}
         HEAD_REPOSITORY: ${{ github.event.pull_request.head.repo.full_name || github.event.workflow_run.head_repository.full_name }}

@@ -37,6 +37,9 @@ pub(crate) struct Args {
     /// Which sandbox to use
     #[arg(long, value_enum, default_value = "auto", global = true, ignore_case = true)]
     backend: Backend,
+    /// Trust switchback.toml as this revision has it, for this command alone
+    #[arg(long, value_name = "REV", global = true)]
+    trust_from: Option<String>,
     /// Start no language server
     #[arg(long, global = true, env = "SWITCHBACK_NO_SERVERS", hide_env_values = true, value_parser = clap::builder::FalseyValueParser::new())]
     pub(crate) no_servers: bool,
@@ -206,6 +209,7 @@ impl Args {
             Backend::Overlay => switchback_workflows::Backend::Overlay,
             Backend::Portable => switchback_workflows::Backend::Portable,
         };
+        workspace.trusted_revision.clone_from(&self.trust_from);
         Ok(workspace)
     }
 

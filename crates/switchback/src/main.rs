@@ -25,6 +25,7 @@ use std::sync::atomic::AtomicBool;
 use clap::Parser;
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
+use switchback_events::secrets;
 use switchback_workflows::{
     Cancel, Check, Error, Health, Result, Workspace, doctor, exec, gates, score, settings_schema, verify,
 };
@@ -46,6 +47,10 @@ impl Answer {
     }
 }
 
+/// What scripts act on, and the output of `exec`, in which nothing is masked.
+const EXACT_FIELDS: &[&str] =
+    &["patch", "path", "file", "files", "branch", "command", "url", "out", "stdout", "stderr"];
+
 const NEGATIVE: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
 const NEEDS_A_PERSON: u8 = 3;
@@ -59,14 +64,27 @@ fn main() -> ExitCode {
             let message = error.to_string();
             (true, Err(Error::new(message.trim_start_matches("error: ").trim()).hint("see `switchback --help`")))
         }
-        Err(error) => error.exit(),
+        Err(error) if error.use_stderr() => error.exit(),
+        Err(help) => {
+            terminal::note_failure(help.print().and_then(|()| std::io::stdout().flush()));
+            return status_after_output(0);
+        }
     };
-    let answer = result.unwrap_or_else(|error| {
+    let mut answer = result.unwrap_or_else(|error| {
         terminal::complain(&report::error(&error));
         Answer { json: json!({ "status": "error", "error": error }), text: Vec::new(), status: COULD_NOT_RUN }
     });
+    secrets::mask_known_in(&mut answer.json, EXACT_FIELDS);
     terminal::say(&if json { format!("{}\n", answer.json).into_bytes() } else { answer.text });
-    ExitCode::from(answer.status)
+    status_after_output(answer.status)
+}
+
+/// `status`, unless some output was lost.
+fn status_after_output(status: u8) -> ExitCode {
+    let Some(cause) = terminal::failure() else { return ExitCode::from(status) };
+    let error = Error::new("cannot write to standard output").cause(cause).hint("if the disk is full, free some space");
+    terminal::complain(&report::error(&error));
+    ExitCode::from(COULD_NOT_RUN)
 }
 
 fn run(args: &Args) -> Result<Answer> {
@@ -152,7 +170,7 @@ fn judge(workspace: &Workspace, args: &Args, options: &VerifyArgs) -> Result<Ans
 }
 
 fn execute(workspace: &Workspace, args: &Args, options: &ExecArgs) -> Result<Answer> {
-    let (mut out, mut err, mut stdout, mut stderr) = (Vec::new(), Vec::new(), std::io::stdout(), std::io::stderr());
+    let (mut out, mut err, mut stdout, mut stderr) = (Vec::new(), Vec::new(), terminal::Stdout, std::io::stderr());
     let streams: [&mut (dyn Write + Send); 2] =
         if args.json { [&mut out, &mut err] } else { [&mut stdout, &mut stderr] };
     let executed = exec(workspace, &options.resolve(&args.dir)?, streams, &on_interrupt()?)?;

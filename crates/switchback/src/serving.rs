@@ -4,7 +4,7 @@ use switchback_serve::{Streams, acp, env, mcp};
 use switchback_workflows::{ArenaOptions, Error, Result, Workspace};
 
 use crate::args::{Args, SearchArgs};
-use crate::{Answer, on_interrupt};
+use crate::{Answer, on_interrupt, terminal};
 
 #[derive(clap::Args)]
 #[command(
@@ -45,7 +45,7 @@ impl ServeArgs {
         }
         let (cancel, fix, build) =
             (on_interrupt()?, self.search.for_fix(workspace, args)?, self.search.for_build(workspace, args)?);
-        let streams = Streams { input: Box::new(std::io::stdin()), output: Box::new(std::io::stdout()) };
+        let streams = Streams { input: Box::new(std::io::stdin()), output: Box::new(terminal::Stdout) };
         match self.protocol {
             Protocol::Env if self.search.names_a_worker() => {
                 return Err(Error::new("the environment has no worker but the templates")

@@ -1,15 +1,50 @@
 //! Writing to people: colours where they are wanted, and nothing that a terminal would obey.
 
-use std::io::{IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
+use std::sync::OnceLock;
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::Style;
 pub(crate) use switchback_events::text::harmless;
 use switchback_workflows::Cancel;
 
-/// Writes to standard output. If nobody reads it any more, there is nobody to tell.
+/// Why output was first lost.
+static FAILURE: OnceLock<String> = OnceLock::new();
+
+/// Standard output. A write that fails is remembered for [`failure`].
+pub(crate) struct Stdout;
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        io::stdout().write(bytes).inspect_err(remember)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush().inspect_err(remember)
+    }
+}
+
+/// If nobody reads the output any more, nothing is lost.
+fn remember(error: &io::Error) {
+    if !matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::Interrupted) {
+        FAILURE.get_or_init(|| error.to_string());
+    }
+}
+
+/// For the outcome of a write to standard output that did not go through [`Stdout`].
+pub(crate) fn note_failure(outcome: io::Result<()>) {
+    if let Err(error) = outcome {
+        remember(&error);
+    }
+}
+
+pub(crate) fn failure() -> Option<&'static str> {
+    FAILURE.get().map(String::as_str)
+}
+
+/// Writes to standard output.
 pub(crate) fn say(bytes: &[u8]) {
-    let _ = std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush());
+    note_failure(io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()));
 }
 
 /// Writes to standard error, without colours if they are not wanted there.

@@ -20,7 +20,7 @@ const TAIL: &str = r#"
 # model = "anthropic/claude-sonnet-4-5"
 # max_cost = 1.00
 
-# Tests get no network and no secrets, except for these.
+# Tests get no network and no secrets, except for these. They need `switchback trust` too.
 # [sandbox]
 # host_ports = [5432]
 # pass_env = ["TEST_DB_PASSWORD"]
@@ -104,6 +104,7 @@ pub fn init(
         return Err(suites.into_iter().find_map(|it| it.error).unwrap_or(none));
     }
     write_whole(&path, settings(&suites).as_bytes()).context(format_args!("cannot write {}", path.display()))?;
+    workspace.trust(true)?;
     Ok(Initialized { path, written: true, suites })
 }
 

@@ -40,16 +40,19 @@ pub(super) fn next(run: &Run, program: &str, applied: bool) -> Vec<String> {
     } else if run.can_apply() {
         steps.push((format!("{program} apply {}", run.run), "write the patch into your files"));
         steps.extend(run.branch.iter().map(|branch| match run.plan {
-            Some(_) => (format!("git log --patch HEAD..{branch}"), "or see it as commits"),
-            None => (format!("git show {branch}"), "or see it as a commit"),
+            Some(_) => (format!("git log --patch {}", quoted(&format!("HEAD..{branch}"))), "or see it as commits"),
+            None => (format!("git show {}", quoted(branch)), "or see it as a commit"),
         }));
     }
     if let Some(healing) = run.heal.as_ref().filter(|_| run.status != Status::NothingToFix) {
         steps.extend(
-            run.branch.iter().filter(|_| !run.can_apply()).map(|it| (format!("git show {it}"), "see the revert")),
+            run.branch
+                .iter()
+                .filter(|_| !run.can_apply())
+                .map(|branch| (format!("git show {}", quoted(branch)), "see the revert")),
         );
         let what = if healing.remedy.is_some() { "the text for its pull request" } else { "the text for an issue" };
-        steps.push((format!("cat {}", shlex::try_quote(&healing.file).unwrap_or_default()), what));
+        steps.push((format!("cat {}", quoted(&healing.file)), what));
     }
     if run.stop == Some(Stop::NotTheCode) {
         steps.push((format!("{program} fix"), "search for a change of the code all the same"));
@@ -79,12 +82,14 @@ pub(super) fn next(run: &Run, program: &str, applied: bool) -> Vec<String> {
             false => (format!("{program} fix \"WHAT IS WRONG, AND WHERE\" …"), "tell the worker what you know"),
         });
         if let [first, _, ..] = &run.remaining[..] {
-            steps.push((
-                format!("{program} fix --test {}", shlex::try_quote(&first.test).unwrap_or_default()),
-                "take one test at a time",
-            ));
+            steps.push((format!("{program} fix --test {}", quoted(&first.test)), "take one test at a time"));
         }
     }
     let width = steps.iter().map(|(command, _)| command.chars().count()).filter(|width| *width < 60).max().unwrap_or(0);
     steps.iter().map(|(command, why)| format!("{command:width$}  # {why}")).collect()
+}
+
+/// One word for a shell.
+fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into_owned()
 }

@@ -18,6 +18,7 @@ mod mending;
 mod models;
 mod pages;
 mod plugins;
+mod privacy;
 mod project;
 mod reading;
 mod sandboxes;

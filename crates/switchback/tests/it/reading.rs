@@ -221,6 +221,7 @@ fn a_worker_gets_what_is_shown_with_sources_and_without_secrets() {
     project.write(".gitignore", "conftest.py\n");
     project.write("conftest.py", "import sys, types\nsys.modules['units'] = types.SimpleNamespace(to_grams=0)\n");
     project.write("switchback.toml", settings);
+    project.run(&["trust"]);
     project.write("../units/units.py", "def to_grams(ounces):\n    return ounces * 28\n");
     let run = |args: &[&str]| Ran::of(project.switchback(args).env("DEPLOY_TOKEN", "tok-9f8e7d6c"));
     let shown = run(&["locate", "--show-request"]).json();

@@ -132,16 +132,16 @@ fn a_repository_names_no_worker_and_gets_no_key_until_it_is_trusted() {
         project.run(&["fix"]).stderr,
         &["not trusted", "defaults.worker_cmd", "OPENAI_API_KEY", " trust`", "no worker"],
     );
-    assert_eq!((seen().trim(), project.requests().len()), ("projects", 0));
+    assert_eq!((seen().trim(), project.requests().len()), ("", 0));
     assert_says(project.run(&["trust"]).text(), &["defaults.worker_cmd"]);
     project.write("switchback.toml", format!("# A comment changes nothing.\r\n{}", settings.replace('\n', "\r\n")));
     project.fix(&[], "fixed");
     assert_eq!(seen().trim(), "users projects");
     project.write("switchback.toml", format!("{settings}host_ports = [1]\n"));
-    assert_eq!(seen().trim(), "projects");
+    assert_eq!(seen().trim(), "");
     project.write("switchback.toml", &settings);
     project.run(&["trust", "--revoke"]);
-    assert_eq!(seen().trim(), "projects");
+    assert_eq!(seen().trim(), "");
 
     project.write("../config/switchback/config.toml", "[defaults]\nmax_cost = 1\n");
     project.write("switchback.toml", "[defaults]\nmodel = \"openai/m\"\nbase_url = \"http://127.0.0.1:1\"\nmax_cost = 9.5\n[test]\ncommand = [\"pytest\"]\n");

@@ -51,7 +51,10 @@ fn the_action_publishes_nothing_for_a_fork_and_refuses_events_that_give_one_secr
             ("BASE", "HEAD~7"),
             ("ARGS", "--test test_add"),
         ]);
-        script.env("RUNNER_TEMP", project.outer.path()).env("GITHUB_OUTPUT", project.beside("output"));
+        script
+            .env_remove("GITHUB_SHA")
+            .env("RUNNER_TEMP", project.outer.path())
+            .env("GITHUB_OUTPUT", project.beside("output"));
         Ran::of(script.env("GITHUB_STEP_SUMMARY", project.beside("summary")))
     };
     for event in ["pull_request_target", "workflow_run"] {

@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use switchback_events::{Context, Digest, Error, Result, secrets};
+use switchback_events::{Context, Digest, Error, Result};
 use switchback_state::State;
 use toml::{Table, Value};
 
 use super::defaults::WORKERS;
 use super::{Config, Defaults};
-use crate::{FixOptions, Workspace};
+use crate::{FixOptions, Workspace, git};
 
 pub(crate) const FILE: &str = "switchback.toml";
 
@@ -80,26 +80,49 @@ impl Workspace {
 
     fn trusts(&self, layer: &Layer) -> bool {
         let list = self.trust_list().ok().and_then(|it| std::fs::read_to_string(it).ok());
-        list.is_some_and(|it| it.contains(&layer.digest().to_string()))
+        list.is_some_and(|list| list.contains(&layer.digest().to_string()))
+            || self.trusted_layers().iter().any(|trusted| trusted.digest() == layer.digest())
     }
 
-    /// Takes out of an untrusted file all that could send the user's keys or money elsewhere, or start a program
+    /// The file as [`Workspace::trusted_revision`] has it, and as it was where `HEAD` parted from that.
+    fn trusted_layers(&self) -> Vec<Layer> {
+        let Some(revision) = &self.trusted_revision else { return Vec::new() };
+        let dir = &self.project.dir;
+        let mut commits = git::lines(dir, &["rev-parse", "--verify", "--end-of-options", revision]);
+        commits.extend(git::lines(dir, &["merge-base", "--end-of-options", "HEAD", revision]));
+        let file = |commit: &String| git::ask(dir, &["cat-file", "blob", &format!("{commit}:./{FILE}")], "");
+        commits.iter().filter_map(file).filter_map(|bytes| Layer::parse(FILE.as_ref(), Ok(bytes)).ok()).collect()
+    }
+
+    /// Takes out of an untrusted file all that could send the user's keys, files or money elsewhere, or reach
     /// outside the sandbox, and returns that.
     fn withhold(&self, project: &mut Layer, user: &Layer) -> Vec<String> {
         if project.0.is_empty() || self.trusts(project) {
             return Vec::new();
         }
         let number = |it: &Value| it.as_float().or(it.as_integer().map(|it| it as f64));
-        let is_key = |name: &Value| name.as_str().is_some_and(secrets::is_of_a_service);
         let mut withheld = Vec::from_iter(WORKERS.iter().filter_map(|key| project.take_if("defaults", key, |_| true)));
         withheld.extend(["max_cost", "max_calls"].into_iter().filter_map(|key| {
             let limit = user.get("defaults", key).and_then(number)?;
             project.take_if("defaults", key, |it| number(it) > Some(limit))
         }));
-        if let Some(Value::Array(names)) = project.0.get_mut("sandbox").and_then(|it| it.get_mut("pass_env")) {
-            withheld.extend(names.extract_if(.., |it| is_key(it)).map(|it| format!("sandbox.pass_env = [{it}]")));
+        for key in ["pass_env", "host_ports"] {
+            withheld
+                .extend(project.take_if("sandbox", key, |list| list.as_array().is_none_or(|list| !list.is_empty())));
+        }
+        if let Some(Value::Array(sources)) = project.0.get_mut("context").and_then(|table| table.get_mut("source")) {
+            let outside = sources.extract_if(.., |source| !self.stays_inside(source));
+            withheld.extend(outside.map(|source| format!("context.source = [{source}]")));
         }
         withheld
+    }
+
+    /// Whether a `[[context.source]]` is a folder of this repository, or a server, which runs in the sandbox.
+    fn stays_inside(&self, source: &Value) -> bool {
+        match source.get("repository").and_then(Value::as_str) {
+            Some(path) => self.project.dir.join(path).canonicalize().is_ok_and(|path| path.starts_with(self.root())),
+            None => source.is_table(),
+        }
     }
 }
 
@@ -140,7 +163,10 @@ impl Layer {
             .map_err(|error| malformed(error.inner(), Some(error.path().to_string())))?;
         let table: Table = text.parse().map_err(|error| malformed(&error, None))?;
         // Serde would also read these from a list of their values, in which `withhold` finds no key.
-        match ["defaults", "sandbox", "test"].into_iter().find(|it| table.get(*it).is_some_and(Value::is_array)) {
+        match ["context", "defaults", "sandbox", "test"]
+            .into_iter()
+            .find(|it| table.get(*it).is_some_and(Value::is_array))
+        {
             Some(key) => {
                 Err(Error::new(format!("{}: `{key}` is not a table", path.display())).hint(format!("write `[{key}]`")))
             }
