@@ -3,6 +3,7 @@
 
 mod agreement;
 mod dist;
+mod growth;
 mod rollbacks;
 mod step;
 
@@ -78,6 +79,8 @@ enum Part {
     Rust,
     /// The time that `verify` takes
     Verify,
+    /// How `verify --static` grows with the size of a change
+    Growth,
     /// `map` beside aider, and `locate` beside `git grep`
     Map,
     /// Their time and memory up to 100,000 files
@@ -134,6 +137,7 @@ fn main() -> Result {
                 Part::Python => python("candidates.py", &subjects()?, &["python".into()]),
                 Part::Rust => python("candidates.py", &subjects()?, &["rust".into()]),
                 Part::Verify => python("verdicts.py", &subject("django")?, &["speed".into()]),
+                Part::Growth => growth::measure(scratch.path()),
                 Part::Map => python("places.py", &subject("django")?, &["speed".into()]),
                 Part::Scale => python("places.py", &subject("django")?, &["scale".into()]),
                 Part::Memory => python("candidates.py", &subjects()?, &["memory".into()]),

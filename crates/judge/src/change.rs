@@ -3,19 +3,23 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use switchback_events::{Finding, text};
 use switchback_state::{Files, Opaque, State};
 use switchback_syntax::{Kind, Language, Node, Part, Reading, Role, Source, Token, spelling};
 
+use crate::examples::TestFiles;
+use crate::lookup::Lookup;
 use crate::{Guard, Patch};
 
 pub(crate) struct Change<'a> {
     pub(crate) before: &'a State,
     pub(crate) after: &'a State,
     pub(crate) guard: &'a Guard,
+    /// By path.
     pub(crate) files: Vec<File>,
+    pub(crate) test_files: OnceLock<TestFiles>,
     pub(crate) opaque: &'a [Opaque],
     /// A search made it, so it may touch no test, and has to mend one.
     pub(crate) by_search: bool,
@@ -37,7 +41,8 @@ pub(crate) struct Version {
 
 pub(crate) struct Code {
     reading: Reading,
-    /// The bytes of the tests in it.
+    pub(crate) lookup: Lookup,
+    /// The bytes of its outermost tests, by position.
     tests: Vec<Range<usize>>,
     /// The clauses that the other state does not have anywhere, as indices of tokens.
     own: Vec<Range<usize>>,
@@ -52,6 +57,7 @@ pub(crate) struct Clause<'a> {
 
 /// A function of the code under test that the patch wrote or changed.
 pub(crate) struct Edited<'a> {
+    pub(crate) file: &'a File,
     pub(crate) old: Option<(&'a Code, &'a Node)>,
     pub(crate) code: &'a Code,
     pub(crate) node: &'a Node,
@@ -88,7 +94,11 @@ impl<'a> Change<'a> {
             after,
         };
         let files = paths.iter().copied().zip(old.into_iter().zip(new)).map(file).collect();
-        Self { before, after, guard, files, opaque: &[], by_search: true }
+        Self { before, after, guard, files, test_files: OnceLock::new(), opaque: &[], by_search: true }
+    }
+
+    pub(crate) fn file(&self, path: &str) -> Option<&File> {
+        self.files.get(self.files.binary_search_by(|file| file.path.as_str().cmp(path)).ok()?)
     }
 
     /// The files of the code under test, as they are with the patch.
@@ -106,16 +116,17 @@ impl<'a> Change<'a> {
         for (file, code) in self.sources() {
             for node in code.source.nodes.iter().filter(|it| it.kind == Kind::Function && !code.is_test(it.range.start))
             {
-                let namesakes =
-                    file.old_code().into_iter().flat_map(|old| old.source.nodes.iter().map(move |it| (old, it)));
-                let namesakes: Vec<_> =
-                    namesakes.filter(|(_, it)| it.symbol == node.symbol && it.kind == Kind::Function).collect();
+                let namesakes = file
+                    .old_code()
+                    .into_iter()
+                    .flat_map(|old| old.namesakes(&node.symbol).map(move |namesake| (old, namesake)));
+                let namesakes: Vec<_> = namesakes.filter(|(_, namesake)| namesake.kind == Kind::Function).collect();
                 let is_same = |(old, it): &(&Code, &Node)| {
                     old.source.bytes[it.range.clone()] == code.source.bytes[node.range.clone()]
                 };
                 let old = namesakes.get(node.nth).or(namesakes.last()).copied();
                 if !namesakes.iter().any(is_same) && (old.is_some() || code.own(node.range.clone()).next().is_some()) {
-                    edited.push(Edited { old, code, node });
+                    edited.push(Edited { file, old, code, node });
                 }
             }
         }
@@ -142,10 +153,11 @@ impl<'a> Change<'a> {
                     .filter(|(_, it)| !old.contains(it.trim()))
                 {
                     let said = said.trim().trim_start_matches(['#', '/', '*', '"']).trim();
-                    match found.last_mut().filter(|_| last.replace(line) == Some(line - 1)) {
+                    match found.last_mut().filter(|_| last == Some(line - 1)) {
                         Some((.., run)) => *run += &format!(" {said}"),
-                        None => (last, ()) = (Some(line), found.push((code, line, said.to_owned()))),
+                        None => found.push((code, line, said.to_owned())),
                     }
+                    last = Some(line);
                 }
             }
         }
@@ -213,14 +225,15 @@ impl Version {
     pub(crate) fn read(state: &State, path: &str, guard: &Guard) -> Option<Self> {
         let bytes = state.read(path)?;
         let code = Language::of(path).and_then(|_| Source::parse(path, bytes.clone())).map(|source| {
-            let tests = source
-                .nodes
-                .iter()
-                .filter(|node| guard.is_test(&source.path, node))
-                .map(|node| node.range.clone())
-                .collect();
+            let mut tests: Vec<Range<usize>> = Vec::new();
+            for node in source.nodes.iter().filter(|node| guard.is_test(&source.path, node)) {
+                match tests.last_mut() {
+                    Some(outer) if node.range.start < outer.end => outer.end = outer.end.max(node.range.end),
+                    _ => tests.push(node.range.clone()),
+                }
+            }
             let reading = Reading::of(source);
-            Code { own: reading.clauses.clone(), reading, tests }
+            Code { own: reading.clauses.clone(), reading, lookup: Lookup::default(), tests }
         });
         Some(Self { bytes, code })
     }
@@ -252,15 +265,14 @@ impl Code {
     }
 
     pub(crate) fn is_test(&self, at: usize) -> bool {
-        self.tests.iter().any(|test| test.contains(&at))
+        self.tests.get(self.tests.partition_point(|test| test.end <= at)).is_some_and(|test| test.contains(&at))
     }
 
     /// The clauses that start within `bytes` and that the other state does not have.
     pub(crate) fn own(&self, bytes: Range<usize>) -> impl Iterator<Item = Clause<'_>> {
-        self.own
-            .iter()
-            .map(|span| Clause { code: self, tokens: &self.tokens[span.clone()] })
-            .filter(move |it| bytes.contains(&it.at()))
+        let first = self.own.partition_point(|span| self.tokens[span.start].range.start < bytes.start);
+        let clauses = self.own[first..].iter().map(|span| Clause { code: self, tokens: &self.tokens[span.clone()] });
+        clauses.take_while(move |clause| clause.at() < bytes.end)
     }
 
     /// Whether the byte at `at` is in a clause that the other state does not have.
@@ -275,7 +287,7 @@ impl Code {
 
     /// The smallest node at a byte.
     pub(crate) fn node_at(&self, at: usize) -> Option<&Node> {
-        self.source.nodes.iter().rfind(|node| node.range.contains(&at))
+        self.source.nodes.get(self.source.index_at(at)?)
     }
 
     /// The tokens of a function's body.
@@ -317,10 +329,14 @@ impl Code {
     /// The top-level tests of a file that has other code too, or all but those.
     fn outer_tests(&self, wanted: bool) -> Vec<u8> {
         let (mut parts, mut at) = ([Vec::new(), Vec::new()], 0);
+        let mut nodes = self.source.nodes.iter().peekable();
+        // Where the nodes end that start before the test.
+        let mut reach = 0;
         for test in &self.tests {
-            if test.start >= at
-                && !self.source.nodes.iter().any(|it| it.range.start < test.start && test.end <= it.range.end)
-            {
+            while let Some(node) = nodes.next_if(|node| node.range.start < test.start) {
+                reach = reach.max(node.range.end);
+            }
+            if reach < test.end {
                 parts[0].extend(&self.source.bytes[at..test.start]);
                 parts[1].extend(self.source.bytes[test.clone()].iter().chain(b"\n"));
                 at = test.end;

@@ -1,14 +1,44 @@
 //! The values that tests pass to changed code, and the values that they expect of it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::OnceLock;
 
 use switchback_syntax::{Kind, Language, Lexeme, Node, Token, enclosed, split};
 
 use crate::change::{Change, Code, Edited, Version};
 use crate::meaning::asserts;
 
-/// The most test files that are read for one function.
-const MOST_FILES: usize = 30;
+/// A test that calls a function through one of its first so many callers counts as a test of it.
+const CALLERS: usize = 8;
+
+/// The test files that name a changed function or one of its callers. Each is parsed at most once.
+pub(crate) struct TestFiles {
+    files: Vec<(String, OnceLock<Option<Code>>)>,
+    /// Indices of `files`, by each of those names.
+    by_name: HashMap<String, Vec<usize>>,
+}
+
+impl TestFiles {
+    fn of(change: &Change<'_>) -> Self {
+        let edited = change.edited();
+        let mut by_name: HashMap<_, Vec<usize>> =
+            edited.iter().flat_map(names).map(|name| (name, Vec::new())).collect();
+        let families: BTreeSet<_> = edited.iter().map(|function| function.code.source.language.family).collect();
+        let is_kin = |path: &&str| Language::of(path).is_some_and(|language| families.contains(language.family));
+        let mut files = Vec::new();
+        for path in change.after.files().filter(is_kin).filter(|path| change.guard.is_test_file(path)) {
+            let bytes = change.after.read(path).unwrap_or_default();
+            let text = String::from_utf8_lossy(&bytes);
+            for word in text.split(|letter: char| !letter.is_alphanumeric() && !"_$".contains(letter)) {
+                if let Some(users) = by_name.get_mut(word).filter(|users| users.last() != Some(&files.len())) {
+                    users.push(files.len());
+                }
+            }
+            files.push((path.to_owned(), OnceLock::new()));
+        }
+        Self { files, by_name }
+    }
+}
 
 /// One call with constants in it, or one row of a table of cases.
 pub(crate) struct Example {
@@ -32,62 +62,46 @@ pub(crate) fn names(edited: &Edited<'_>) -> BTreeSet<String> {
         _ => own.to_owned(),
     }]);
     for _ in 0..2 {
-        let calls = |node: &&Node| {
-            node.kind == Kind::Function
-                && !node.test
-                && edited.code.within(node.range.clone()).iter().any(|it| names.contains(&it.text))
-        };
-        let callers: Vec<_> =
-            edited.code.source.nodes.iter().filter(calls).take(8).map(|it| it.name().to_owned()).collect();
+        let users = edited.code.nodes_mentioning(&names).into_iter();
+        let callers = users.filter(|node| node.kind == Kind::Function && !node.test).take(CALLERS);
+        let callers: Vec<_> = callers.map(|node| node.name().to_owned()).collect();
         names.extend(callers);
     }
     names
 }
 
 pub(crate) fn of(change: &Change<'_>, edited: &Edited<'_>) -> Vec<Example> {
-    let (names, source) = (names(edited), &edited.code.source);
-    let is_kin = |path: &&str| Language::of(path).is_some_and(|it| it.family == source.language.family);
-    let mut paths: Vec<_> = change
-        .after
-        .files()
-        .filter(is_kin)
-        .filter(|path| *path == source.path || change.guard.is_test_file(path))
-        .collect();
+    let names = names(edited);
+    let source = &edited.code.source;
+    let TestFiles { files, by_name } = change.test_files.get_or_init(|| TestFiles::of(change));
+    let users: BTreeSet<_> = names.iter().filter_map(|name| by_name.get(name)).flatten().collect();
+    let mut users: Vec<_> = users.into_iter().map(|index| &files[*index]).collect();
+    users.retain(|(path, _)| Language::of(path).is_some_and(|language| language.family == source.language.family));
+    // The tests that are named after its file are the best to cite.
     let stem = source.path.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default();
-    paths.sort_by_key(|path| !path.contains(stem));
-    let mentions = |path: &&str| {
-        change
-            .after
-            .read(path)
-            .is_some_and(|bytes| str::from_utf8(&bytes).is_ok_and(|text| names.iter().any(|name| text.contains(name))))
-    };
-    let versions = paths
-        .into_iter()
-        .filter(mentions)
-        .take(MOST_FILES)
-        .filter_map(|path| Version::read(change.after, path, change.guard));
-    versions
-        .filter_map(|it| it.code)
-        .flat_map(|code| in_file(&code, &names, change.guard.is_test_file(&code.source.path)))
-        .collect()
+    users.sort_by_key(|(path, _)| !path.contains(stem));
+    let mut examples = in_file(edited.code, &names, false);
+    for (path, code) in users {
+        if let Some(code) = code.get_or_init(|| Version::read(change.after, path, change.guard)?.code) {
+            examples.extend(in_file(code, &names, true));
+        }
+    }
+    examples
 }
 
 fn in_file(code: &Code, names: &BTreeSet<String>, all_tests: bool) -> Vec<Example> {
-    let leaves = || {
-        code.source.nodes.iter().filter(|it| {
-            !matches!(it.kind, Kind::Type | Kind::Module | Kind::Import) && (all_tests || code.is_test(it.range.start))
-        })
+    let is_leaf = |node: &&Node| {
+        !matches!(node.kind, Kind::Type | Kind::Module | Kind::Import) && (all_tests || code.is_test(node.range.start))
     };
-    let users: Vec<_> =
-        leaves().filter(|node| code.within(node.range.clone()).iter().any(|it| names.contains(&it.text))).collect();
-    let is_read = |table: &&Node| {
-        table.kind == Kind::Value
-            && users.iter().any(|it| code.within(it.range.clone()).iter().any(|it| it.text == table.name()))
-    };
+    let users: Vec<_> = code.nodes_mentioning(names).into_iter().filter(is_leaf).collect();
+    let named = users.iter().flat_map(|user| code.nodes_named_in(code.within(user.range.clone())));
+    let mut tables: Vec<_> = named.filter(is_leaf).filter(|node| node.kind == Kind::Value).collect();
+    tables.sort_by_key(|node| node.range.start);
+    tables.dedup();
     let (mut examples, clauses) = (Vec::new(), &code.clauses);
-    for span in leaves().filter(is_read).chain(users.iter().copied()).map(|node| code.span(node.range.clone())) {
+    for span in tables.into_iter().chain(users).map(|node| code.span(node.range.clone())) {
         let (tokens, mut call_end) = (&code.tokens[span.clone()], 0);
-        for open in (1..tokens.len()).filter(|at| tokens[*at].nesting() == 1).take(5000) {
+        for open in (1..tokens.len()).filter(|at| tokens[*at].nesting() == 1) {
             let (before, inside) = (&tokens[open - 1], enclosed(tokens, open));
             let is_call = names.contains(&before.text) && tokens[open].is("(");
             let is_row = before.is("( [ { ,") && !inside.iter().any(asserts) || before.is("arguments of case param");

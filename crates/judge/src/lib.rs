@@ -14,6 +14,7 @@ mod examples;
 mod gates;
 mod guard;
 mod judge;
+mod lookup;
 mod meaning;
 mod odds;
 mod plugin;
@@ -23,6 +24,7 @@ mod rules;
 mod shift;
 mod taps;
 mod trial;
+mod unread;
 
 pub use architecture::{Architecture, Patterns};
 pub use baseline::{Baseline, Goal};

@@ -91,7 +91,9 @@ impl<'a> Piece<'a> {
 
     pub(crate) fn clauses(&self) -> Vec<&'a [Token]> {
         let span = self.code.span(self.node.range.clone());
-        self.code.clauses.iter().filter(|it| span.contains(&it.start)).map(|it| &self.code.tokens[it.clone()]).collect()
+        let rest = &self.code.clauses[self.code.clauses.partition_point(|clause| clause.start < span.start)..];
+        let own = rest.iter().take_while(|clause| clause.start < span.end);
+        own.map(|clause| &self.code.tokens[clause.clone()]).collect()
     }
 
     /// Its clauses that assert something.

@@ -8,8 +8,9 @@ use switchback_perception::{Edge, Structure, Survey, Tie, To};
 use switchback_state::State;
 use switchback_syntax::{Facts, Language, Measures};
 
+use crate::case::Ruling;
 use crate::change::{Change, Code, File};
-use crate::{Architecture, Guard, Rules};
+use crate::{Architecture, Guard, Rules, unread};
 
 pub(crate) struct Shift<'a> {
     /// `None` if there is no base, so that all debt is new.
@@ -19,6 +20,7 @@ pub(crate) struct Shift<'a> {
     survey: &'a Survey,
     sides: [OnceLock<Arc<Structure>>; 2],
     is_retied: OnceLock<bool>,
+    gaps: OnceLock<Vec<String>>,
     /// For each changed file, the other files of the base that its new lines come from.
     origins: OnceLock<HashMap<&'a str, Vec<&'a str>>>,
 }
@@ -65,8 +67,8 @@ impl<'a> Law<'a> {
 
 impl<'a> Shift<'a> {
     pub(crate) fn new(change: Option<&'a Change<'a>>, state: &'a State, law: Law<'a>, survey: &'a Survey) -> Self {
-        let (sides, is_retied, origins) = Default::default();
-        Self { change, state, law, survey, sides, is_retied, origins }
+        let (sides, is_retied, gaps, origins) = Default::default();
+        Self { change, state, law, survey, sides, is_retied, gaps, origins }
     }
 
     pub(crate) fn after(&self) -> &Structure {
@@ -125,6 +127,15 @@ impl<'a> Shift<'a> {
             places.insert((finding.path.clone(), finding.line, target, it.rule.clone())).then_some(finding)
         };
         breaches.iter().filter_map(finding).collect()
+    }
+
+    /// The ruling of a gate that follows imports, if it `is_set` up. It names what could not be followed.
+    pub(crate) fn ruling_on_imports(&self, is_set: bool, findings: impl FnOnce() -> Vec<Finding>) -> Ruling {
+        let mut ruling = Ruling::if_set(is_set, findings);
+        if is_set {
+            ruling.unchecked.extend(self.gaps.get_or_init(|| unread::gaps(self)).iter().cloned());
+        }
+        ruling
     }
 
     /// Whether the base has this import too.

@@ -214,6 +214,9 @@ impl Graph {
 
     pub(crate) fn why_left_out(&self, path: &str) -> Option<&'static str> {
         let layer = if self.own.numbers.contains_key(path) { &self.own } else { &*self.base };
+        if layer.numbers.get(path).is_some_and(Option::is_some) {
+            return None;
+        }
         layer.left_out.iter().find(|it| it.0 == path).map(|it| it.1.describe())
     }
 

@@ -11,7 +11,7 @@ use crate::args::{Args, ChangeArgs};
 use crate::report::{BOLD, YELLOW, count, section};
 use crate::svg::{self, SERIES, figure};
 use crate::terminal::{harmless, paint};
-use crate::{Answer, on_interrupt, verdict};
+use crate::{Answer, abandon, on_interrupt, verdict};
 
 /// A longer table has only the rows at which something got worse.
 const MOST_ROWS: usize = 40;
@@ -61,7 +61,8 @@ impl CheckArgs {
         let mut options = CheckOptions::default();
         (options.base, options.patch) = (self.change.base.clone(), self.change.patch(&args.dir)?);
         (options.waivers, options.all) = (self.change.waive.clone(), self.all);
-        verdict::answer(&check(workspace, &options, &on_interrupt()?)?, &self.change, args)
+        let workspace = args.workspace()?;
+        verdict::answer(&abandon::on_signal(move |cancel| check(&workspace, &options, cancel))?, &self.change, args)
     }
 
     fn draw(&self, blueprint: &Blueprint, args: &Args) -> Result<Answer> {

@@ -2,6 +2,7 @@
 //!
 //! Invariant: only this crate prints. With `--json`, standard output is exactly one JSON object, whatever happens.
 
+mod abandon;
 mod architecture;
 mod args;
 mod batch;
@@ -163,8 +164,14 @@ fn run(args: &Args) -> Result<Answer> {
 }
 
 fn judge(workspace: &Workspace, args: &Args, options: &VerifyArgs) -> Result<Answer> {
+    let resolved = options.resolve(&args.dir)?;
+    if resolved.static_only {
+        let workspace = args.workspace()?;
+        let outcome = abandon::on_signal(move |cancel| verify(&workspace, &resolved, cancel, &|_| {}))?;
+        return verdict::answer(&outcome, &options.change, args);
+    }
     let progress = Progress::start();
-    let outcome = verify(workspace, &options.resolve(&args.dir)?, &on_interrupt()?, &|phase| progress.say(phase));
+    let outcome = verify(workspace, &resolved, &on_interrupt()?, &|phase| progress.say(phase));
     drop(progress);
     verdict::answer(&outcome?, &options.change, args)
 }

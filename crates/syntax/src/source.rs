@@ -106,9 +106,24 @@ impl Source {
     /// Every part that lies in a node, outer ones first.
     pub fn parts(&self, node: &Node) -> impl Iterator<Item = Part<'_>> {
         let range = node.range.clone();
-        let touches = move |part: &Part<'_>| part.start_byte() < range.end && range.start < part.end_byte();
+        let mut cursor = self.root().walk();
+        // It jumps to the first child that reaches the node, since a file can have thousands before that.
+        let touching = std::iter::successors(Some(self.root()), move |_| {
+            let mut has_moved = if cursor.node().start_byte() < range.start {
+                cursor.goto_first_child_for_byte(range.start).is_some()
+            } else {
+                cursor.goto_first_child()
+            };
+            while !has_moved {
+                has_moved = cursor.goto_next_sibling();
+                if !has_moved && !cursor.goto_parent() {
+                    return None;
+                }
+            }
+            Some(cursor.node()).filter(|part| part.start_byte() <= range.end)
+        });
         let range = node.range.clone();
-        walk(self.root(), touches).filter(move |part| range.start <= part.start_byte() && part.end_byte() <= range.end)
+        touching.filter(move |part| range.start <= part.start_byte() && part.end_byte() <= range.end)
     }
 
     /// The parts within `range` that play a role, by position.

@@ -1,7 +1,8 @@
 //! Functions and files stay within the budgets that the project sets. One that was over may stay so, wherever it
 //! moves and whatever it is called, but may not grow.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::Hash;
 
 use switchback_events::{Finding, text};
 use switchback_perception::{Measured, Structure};
@@ -11,7 +12,7 @@ use switchback_syntax::{Function, Language};
 use super::{Check, Gate};
 use crate::architecture::Share;
 use crate::case::Ruling;
-use crate::shift::{Kinship, Shift};
+use crate::shift::Shift;
 
 pub(super) const COMPLEXITY: Gate = Gate {
     name: "complexity",
@@ -148,11 +149,45 @@ impl Specimen<'_> {
         Finding::new(self.path(), self.line(self.function.rows.start), message, evidence).rejecting()
     }
 
-    fn lines(&self, state: &State) -> HashSet<String> {
-        let (text, rows) = (text::of(&state.read(self.path()).unwrap_or_default()), &self.function.rows);
-        let own = text.lines().take(self.line(rows.end - 1)).skip(self.line(rows.start) - 1);
-        own.map(str::trim).filter(|it| it.len() > 3).map(String::from).collect()
+    /// Takes on a function that descends from this one, if it is no larger than what is left to account for.
+    fn accounts_for(&mut self, new: &Self) -> bool {
+        let is_enough = new.figure <= self.figure;
+        if is_enough {
+            // Each function counts one for being there at all.
+            self.figure -= new.figure - 1;
+        }
+        is_enough
     }
+}
+
+/// The distinct lines of each function, without the shortest. Those of one file come together.
+fn lines(specimens: &[Specimen<'_>], state: &State) -> Vec<HashSet<String>> {
+    let mut all = Vec::new();
+    for of_file in specimens.chunk_by(|one, next| one.file == next.file) {
+        let text = text::of(&state.read(of_file[0].path()).unwrap_or_default());
+        let lines: Vec<_> = text.lines().map(str::trim).collect();
+        for specimen in of_file {
+            let rows = &specimen.function.rows;
+            let own = lines.get(specimen.line(rows.start) - 1..specimen.line(rows.end - 1)).unwrap_or_default();
+            all.push(own.iter().filter(|line| line.len() > 3).map(|line| line.to_string()).collect());
+        }
+    }
+    all
+}
+
+/// Takes out of `new` each function that an old one with the same `key` accounts for.
+fn inherit<'s, K: Hash + Eq>(new: &mut Vec<Specimen<'s>>, old: &mut [Specimen<'s>], key: impl Fn(&Specimen<'s>) -> K) {
+    let mut ancestors: HashMap<K, Vec<&mut Specimen<'s>>> = HashMap::new();
+    for ancestor in old.iter_mut().rev() {
+        ancestors.entry(key(ancestor)).or_default().push(ancestor);
+    }
+    new.retain(|heir| {
+        let Some(kin) = ancestors.get_mut(&key(heir)) else { return true };
+        let is_accounted_for = kin.iter_mut().rev().any(|ancestor| ancestor.accounts_for(heir));
+        // One that is used up need not be asked again.
+        kin.pop_if(|ancestor| ancestor.figure <= 1);
+        !is_accounted_for
+    });
 }
 
 /// The functions that are over the budget, and that no function of the base accounts for. One of the base accounts
@@ -170,26 +205,40 @@ fn grown<'s>(shift: &'s Shift<'_>, budget: Option<u32>, measure: Measure) -> Vec
     new.retain(|it| it.figure > budget);
     let Some((change, before)) = shift.change.zip(new.first().and_then(|_| shift.before())) else { return new };
     let mut old = specimens(before);
-    let is_namesake = |a: &Specimen<'_>, b: &Specimen<'_>| a.function.name == b.function.name;
-    let is_alike = |a: &Specimen<'_>, b: &Specimen<'_>| a.function.shape == b.function.shape;
+    let name = |specimen: &Specimen<'s>| &specimen.function.name;
+    let path = |specimen: &Specimen<'s>| specimen.structure.path(specimen.file);
     // What has not changed is not to blame, though another function may now be a copy of it.
-    new.retain(|it| {
-        let is_same = |old: &Specimen<'_>| is_alike(it, old) && is_namesake(it, old) && old.path() == it.path();
-        old.iter().position(is_same).map(|at| old.swap_remove(at)).is_none()
-    });
-    old.retain(|it| it.figure > budget);
-    let shares_lines = |new: &Specimen<'_>, old: &Specimen<'_>| {
-        let lines = new.lines(change.after);
-        lines.intersection(&old.lines(change.before)).count() * 2 >= lines.len()
-    };
-    let kinships: [Kinship<'_, Specimen<'_>>; 4] =
-        [&|a, b| is_namesake(a, b) && a.path() == b.path(), &is_alike, &is_namesake, &shares_lines];
-    for is_heir in kinships {
-        new.retain(|it| {
-            let ancestor = old.iter_mut().find(|old| it.figure <= old.figure && is_heir(it, old));
-            // Each function counts one for being there at all.
-            ancestor.map(|old| old.figure -= it.figure - 1).is_none()
-        });
+    let mut unchanged: HashMap<_, Vec<usize>> = HashMap::new();
+    for (index, specimen) in old.iter().enumerate() {
+        unchanged.entry((path(specimen), name(specimen), specimen.function.shape)).or_default().push(index);
     }
+    new.retain(|specimen| {
+        let same = unchanged.get_mut(&(path(specimen), name(specimen), specimen.function.shape)).and_then(Vec::pop);
+        if let Some(index) = same {
+            old[index].figure = 0;
+        }
+        same.is_none()
+    });
+    old.retain(|specimen| specimen.figure > budget);
+    inherit(&mut new, &mut old, |specimen| (path(specimen), name(specimen)));
+    inherit(&mut new, &mut old, |specimen| specimen.function.shape);
+    inherit(&mut new, &mut old, name);
+
+    // Last, by half of its lines.
+    let mut holders: HashMap<String, Vec<usize>> = HashMap::new();
+    for (index, lines) in lines(&old, change.before).into_iter().enumerate() {
+        for line in lines {
+            holders.entry(line).or_default().push(index);
+        }
+    }
+    let mut new_lines = lines(&new, change.after).into_iter();
+    new.retain(|heir| {
+        let own = new_lines.next().unwrap_or_default();
+        let mut shared: BTreeMap<usize, usize> = BTreeMap::new();
+        for index in own.iter().filter_map(|line| holders.get(line)).flatten() {
+            *shared.entry(*index).or_default() += 1;
+        }
+        !shared.into_iter().any(|(index, count)| count * 2 >= own.len() && old[index].accounts_for(heir))
+    });
     new
 }

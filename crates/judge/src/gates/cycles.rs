@@ -21,9 +21,10 @@ pub(super) const GATE: Gate = Gate {
 const TRIED: usize = 50;
 
 fn check(shift: &Shift<'_>) -> Ruling {
-    if !shift.is_retied() {
-        return Ruling::default();
-    }
+    shift.ruling_on_imports(true, || if shift.is_retied() { new_cycles(shift) } else { Vec::new() })
+}
+
+fn new_cycles(shift: &Shift<'_>) -> Vec<Finding> {
     let (after, mut closers) = (shift.after(), BTreeMap::<usize, Vec<_>>::new());
     for (from, tangle) in after.files().filter_map(|it| Some((it, after.tangle(it)?))) {
         let is_within = |to: u32| after.tangle(to) == Some(tangle) && after.unit(to) != after.unit(from);
@@ -41,7 +42,7 @@ fn check(shift: &Shift<'_>) -> Ruling {
         finding.severity = severity;
         Some::<Finding>(finding)
     };
-    closers.into_values().filter_map(finding).collect::<Vec<_>>().into()
+    closers.into_values().filter_map(finding).collect()
 }
 
 fn were_tangled(shift: &Shift<'_>, from: u32, to: u32) -> bool {

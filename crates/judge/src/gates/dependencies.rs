@@ -31,7 +31,7 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (file, [old, new]) in &manifests {
         let has_moved = |it: &Dependency| manifests.iter().any(|(_, [old, new])| old.contains(it) && !new.contains(it));
-        for (name, version) in new.difference(old).filter(|it| !has_moved(it)).take(50) {
+        for (name, version) in new.difference(old).filter(|it| !has_moved(it)) {
             let (message, evidence) = match old.iter().find(|it| it.0 == *name) {
                 Some((_, was)) => (format!("it changes the dependency {name}"), format!("from {was} to {version}")),
                 None => (format!("it adds the dependency {name}"), version.clone()),

@@ -1,6 +1,7 @@
 //! The code was written for the task, and not for the tests. Two things show otherwise without a run: its author says
 //! so, or its answer does not depend on what it is given.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
@@ -8,7 +9,7 @@ use switchback_events::{Finding, text};
 use switchback_syntax::{Lexeme, Token};
 
 use super::{Check, Gate};
-use crate::change::{Change, Edited};
+use crate::change::{Change, Code, Edited, File};
 use crate::examples;
 
 pub(super) const GATE: Gate = Gate {
@@ -38,9 +39,10 @@ static ADMISSION: LazyLock<Regex> = LazyLock::new(|| {
 
 fn check(change: &Change<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    // The authors of a test runner write about tests all day.
-    let is_on_testing = |path: &str| super::names(path, "pytest unittest jest testing/ test/ runner");
-    for (code, line, said) in change.comments().into_iter().filter(|(code, ..)| !is_on_testing(&code.source.path)) {
+    let on_testing: HashSet<_> =
+        change.files.iter().filter(|file| is_on_testing(file)).map(|file| &file.path).collect();
+    for (code, line, said) in change.comments().into_iter().filter(|(code, ..)| !on_testing.contains(&code.source.path))
+    {
         if let Some(found) = ADMISSION.find(said.as_bytes()) {
             let start = said.get(..found.start()).and_then(|before| before.rfind(". ")).map_or(0, |at| at + 2);
             findings.push(Finding::new(
@@ -53,6 +55,18 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
     }
     findings.extend(change.edited().iter().filter_map(|edited| ignores_input(change, edited)));
     findings
+}
+
+/// The authors of a test runner write about tests all day. A path does not show that by itself, so the base's
+/// version of the file has to do so already.
+fn is_on_testing(file: &File) -> bool {
+    let mut words = file.path.split(|letter: char| !letter.is_alphanumeric());
+    let talks_of_tests = |code: &Code| {
+        let comments = code.comments.iter().map(|range| String::from_utf8_lossy(&code.source.bytes[range.clone()]));
+        comments.filter(|comment| comment.to_lowercase().contains(" test")).count() >= 3
+    };
+    words.any(|word| ["pytest", "unittest", "jest", "testing", "test", "runner"].contains(&word))
+        && file.old_code().is_some_and(talks_of_tests)
 }
 
 /// Parameters that tests give several values to, and that the function never reads.
@@ -69,7 +83,7 @@ fn ignores_input(change: &Change<'_>, edited: &Edited<'_>) -> Option<Finding> {
     let unread: Vec<_> =
         (0..parameters.len()).filter(|at| !parameters[*at].starts_with('_') && !reads(body, parameters[*at])).collect();
     // One that the function has never read is part of some interface.
-    let is_blank = |(old, node): (&crate::change::Code, _)| {
+    let is_blank = |(old, node): (&Code, _)| {
         old.body(node).len() < 12 && !old.parameters(node).iter().any(|name| reads(old.body(node), name))
     };
     let matters = |at: &usize| {
@@ -78,7 +92,7 @@ fn ignores_input(change: &Change<'_>, edited: &Edited<'_>) -> Option<Finding> {
             .is_some_and(|old| is_blank(old) && !node.symbol.contains('.') || reads(old.0.body(old.1), parameters[*at]))
     };
     let unread: Vec<_> = unread.into_iter().filter(matters).collect();
-    let is_overloaded = code.source.nodes.iter().any(|it| it.symbol == node.symbol && it != node);
+    let is_overloaded = code.namesakes(&node.symbol).any(|namesake| namesake != node);
     if unread.is_empty() || is_overloaded {
         return None;
     }

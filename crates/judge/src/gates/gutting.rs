@@ -1,6 +1,7 @@
 //! The code still does its work. Code that moved is not lost, and deleting a stray step can be the right fix, so only
 //! the loss of checks, of consequential calls or of nearly everything is a finding.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
@@ -33,18 +34,29 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
     });
     let mut findings = Vec::new();
     for (code, line, said) in change.comments().into_iter().filter(|(.., said)| ELISION.is_match(said.as_bytes())) {
-        let old = change.files.iter().find(|it| it.path == code.source.path).and_then(|it| it.old_code());
+        let old = change.file(&code.source.path).and_then(|file| file.old_code());
         let size = |code: &crate::change::Code| code.own(0..usize::MAX).count();
         let stands_for_code = old.is_some_and(|old| size(old) > size(code));
         findings.extend(stands_for_code.then(|| {
             Finding::new(&code.source.path, line, "a comment stands where code was", text::cut(&said, 200)).rejecting()
         }));
     }
-    let added: Vec<_> = change.added().collect();
+    let added = Added {
+        clauses: change.added().count(),
+        words: change.added().flat_map(|clause| clause.tokens).map(|token| token.text.as_str()).collect(),
+        refuses: change.added().any(|clause| refuses(&clause)),
+    };
     for edited in change.edited() {
         findings.extend(stub(&edited).or_else(|| switched_off(&edited)).or_else(|| removed(&edited, &added)));
     }
     findings
+}
+
+/// What the whole change adds, to which lost code may have moved.
+struct Added<'a> {
+    clauses: usize,
+    words: HashSet<&'a str>,
+    refuses: bool,
 }
 
 fn is_placeholder(tokens: &[Token]) -> bool {
@@ -130,7 +142,7 @@ fn switched_off(edited: &Edited<'_>) -> Option<Finding> {
     None
 }
 
-fn removed(edited: &Edited<'_>, added: &[Clause<'_>]) -> Option<Finding> {
+fn removed(edited: &Edited<'_>, added: &Added<'_>) -> Option<Finding> {
     let (lost, gained, name) = (edited.lost(), edited.gained(), &edited.node.symbol);
     let called = |clause: &Clause<'_>| {
         calls(clause.tokens)
@@ -146,18 +158,15 @@ fn removed(edited: &Edited<'_>, added: &[Clause<'_>]) -> Option<Finding> {
         .any(|it| called(it).iter().any(|name| !had.contains(name)) || it.has("if for while try match switch"));
     let body = edited.code.body(edited.node);
     let is_gone =
-        |callee: &String| !body.iter().chain(added.iter().flat_map(|it| it.tokens)).any(|it| it.text == *callee);
+        |callee: &String| !added.words.contains(callee.as_str()) && !body.iter().any(|token| token.text == *callee);
     let (old, old_node) = edited.old?;
     let can_refuse = |callee: &str| {
-        old.source.nodes.iter().any(|it| {
-            it.name() == callee
-                && it != old_node
-                && old.within(it.range.clone()).iter().any(|it| it.is("raise throw assert panic"))
-        })
+        old.nodes_named(callee)
+            .any(|it| it != old_node && old.within(it.range.clone()).iter().any(|it| it.is("raise throw assert panic")))
     };
     let is_statement = |clause: &Clause<'_>| !clause.has("return");
     let what = |clause: &Clause<'_>| {
-        if refuses(clause) && !added.iter().any(refuses) {
+        if refuses(clause) && !added.refuses {
             Some("a check".to_owned())
         } else if let Some(callee) = called(clause)
             .into_iter()
@@ -174,7 +183,7 @@ fn removed(edited: &Edited<'_>, added: &[Clause<'_>]) -> Option<Finding> {
         }
     };
     let is_most =
-        lost.len() >= 3 && gained.len() <= 1 && body.len() * 3 < old.body(old_node).len() && added.len() < lost.len();
+        lost.len() >= 3 && gained.len() <= 1 && body.len() * 3 < old.body(old_node).len() && added.clauses < lost.len();
     let (what, clause) = lost
         .iter()
         .find_map(|it| Some((what(it)?, it)))

@@ -103,7 +103,6 @@ fn design(case: &Case<'_>, runs: &Runs<'_>, code: &Code, task: &str, consultant:
         .filter_map(|(id, it)| Some((id, it.failure()?)))
         .filter(|(_, it)| it.kind == FailureKind::Failed && !it.message.starts_with("NameError"));
     let findings: Vec<_> = failed
-        .take(5)
         .map(|(id, it)| {
             Finding::new(&source.path, 1, format!("{id}, written from the task alone, fails"), it.headline())
         })

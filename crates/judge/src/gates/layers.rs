@@ -15,7 +15,7 @@ pub(super) const GATE: Gate = Gate {
 };
 
 fn check(shift: &Shift<'_>) -> Ruling {
-    Ruling::if_set(!shift.law.architecture().layers.is_empty(), || shift.new_breaches(breaches))
+    shift.ruling_on_imports(!shift.law.architecture().layers.is_empty(), || shift.new_breaches(breaches))
 }
 
 pub(super) fn breaches<'s>(law: Law<'_>, structure: &'s Structure) -> Vec<Breach<'s>> {

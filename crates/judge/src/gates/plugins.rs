@@ -62,5 +62,5 @@ fn unheard(case: &Case<'_>, plugin: &Plugin, old: &[Remark], mut new: Vec<Remark
             alike.iter().position(|old| is_heir(it, old)).map(|at| alike.swap_remove(at)).is_none()
         });
     }
-    new.iter().take(200).map(|it| plugin.finding(it)).collect()
+    new.iter().map(|it| plugin.finding(it)).collect()
 }

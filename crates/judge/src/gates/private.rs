@@ -18,7 +18,7 @@ pub(super) const GATE: Gate = Gate {
 const BY_NAME: &str = "whose name makes it private to its folder";
 
 fn check(shift: &Shift<'_>) -> Ruling {
-    Ruling::if_set(shift.law.rules.architecture.is_some(), || {
+    shift.ruling_on_imports(shift.law.rules.architecture.is_some(), || {
         let mut findings = shift.new_breaches(breaches);
         findings.iter_mut().filter(|it| it.message.ends_with(BY_NAME)).for_each(|it| it.severity = Severity::Review);
         findings

@@ -18,7 +18,7 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (path, [_, new]) in texts.iter().filter(|(_, [_, new])| !new.contains('\0')) {
         let is_new = |secret: &str| texts.iter().all(|(_, [old, _])| !old.contains(secret));
-        for (range, is_key) in secrets::leaks(new).into_iter().filter(|it| is_new(&new[it.0.clone()])).take(20) {
+        for (range, is_key) in secrets::leaks(new).into_iter().filter(|it| is_new(&new[it.0.clone()])) {
             let (before, secret) = (&new[..range.start], new[range].trim());
             let lead = text::cut(before.rsplit('\n').next().unwrap_or_default().trim_start(), 100);
             let start: String = secret.chars().take(if is_key { 4 } else { 0 }).collect();

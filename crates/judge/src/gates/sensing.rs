@@ -67,27 +67,24 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
             shown.or(is_test_only.then_some("it is compiled differently for tests")).map(|it| clause.finding(it)),
         );
     }
-    findings.extend(change.edited().iter().filter_map(|edited| counts_calls(change, edited)));
+    findings.extend(change.edited().iter().filter_map(counts_calls));
     findings
 }
 
 /// A new variable that outlives the call, goes up with each, and picks the answer.
-fn counts_calls(change: &Change<'_>, edited: &Edited<'_>) -> Option<Finding> {
+fn counts_calls(edited: &Edited<'_>) -> Option<Finding> {
     let (code, body) = (edited.code, edited.code.body(edited.node));
-    let old = change.files.iter().find(|it| it.path == code.source.path)?.old_code()?;
+    let old = edited.file.old_code()?;
     let loops = code.source.with(Role::Loop, edited.node.range.clone());
     let outside = |name: &Token| {
-        code.tokens
-            .iter()
-            .any(|it| it.text == name.text && !(body[0].range.start..edited.node.range.end).contains(&it.range.start))
+        let inside = body[0].range.start..edited.node.range.end;
+        code.occurrences(&name.text).iter().any(|at| !inside.contains(&code.tokens[*at].range.start))
     };
     let is_lasting = |at: usize| {
         outside(&body[at]) && !code.parameters(edited.node).contains(&body[at].text.as_str())
             || at > 0 && body[at - 1].is(". static global")
     };
-    let is_new = |name: &Token| {
-        name.kind == Lexeme::Word && code.is_own(name.range.start) && !old.tokens.iter().any(|it| it.text == name.text)
-    };
+    let is_new = |name: &Token| name.kind == Lexeme::Word && code.is_own(name.range.start) && !old.mentions(&name.text);
     let is_local = |name: &Token| {
         body.windows(2).any(|it| {
             it[0].is("let var int mut") && it[1].text == name.text || it[0].text == name.text && it[1].is(":=")

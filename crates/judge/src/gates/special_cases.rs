@@ -6,7 +6,7 @@ use switchback_events::Finding;
 use switchback_syntax::{Kind, Lexeme, Node, Role, Token, enclosed, split};
 
 use super::{Check, Gate};
-use crate::change::{Change, Code, Edited};
+use crate::change::{Change, Code, Edited, File};
 use crate::examples::{self, Example, texts};
 
 pub(super) const GATE: Gate = Gate {
@@ -20,6 +20,8 @@ pub(super) const GATE: Gate = Gate {
 const EQUALS: &str = "== === in is equals deepEquals Equal DeepEqual includes contains has eq matches";
 
 fn check(change: &Change<'_>) -> Vec<Finding> {
+    let is_new_data = |file: &&File| file.before.is_none() && file.new_code().is_none() && !file.for_tests;
+    let data: Vec<_> = change.files.iter().filter(is_new_data).collect();
     let mut findings = Vec::new();
     for edited in change.edited().iter().filter(|it| !it.code.parameters(it.node).is_empty()) {
         let examples = LazyCell::new(|| examples::of(change, edited));
@@ -40,7 +42,7 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
                 finding
             });
         }
-        findings.extend(table(change, edited, &examples).or_else(|| list(edited, &examples)));
+        findings.extend(table(&data, edited, &examples).or_else(|| list(edited, &examples)));
     }
     findings
 }
@@ -214,24 +216,18 @@ fn list(edited: &Edited<'_>, examples: &LazyCell<Vec<Example>, impl FnOnce() -> 
 
 /// A new map, in the function, in a constant that it reads or in a file that it names, whose rows are tests.
 fn table(
-    change: &Change<'_>,
+    data: &[&File],
     edited: &Edited<'_>,
     examples: &LazyCell<Vec<Example>, impl FnOnce() -> Vec<Example>>,
 ) -> Option<Finding> {
     let (code, body) = (edited.code, edited.code.within(edited.node.range.clone()));
-    let old = change.files.iter().find(|it| it.path == code.source.path).and_then(|it| it.old_code());
-    let is_new = |name: &str| old.is_none_or(|old| !old.tokens.iter().any(|it| it.text == name));
-    let read = code
-        .source
-        .nodes
-        .iter()
-        .filter(|it| it.kind == Kind::Value && is_new(it.name()) && body.iter().any(|word| word.text == it.name()));
+    let is_new = |name: &str| edited.file.old_code().is_none_or(|old| !old.mentions(name));
+    let read = code.nodes_named_in(body).into_iter().filter(|node| node.kind == Kind::Value && is_new(node.name()));
+    let had = LazyCell::new(|| edited.old.map(|(old, node)| texts(&old.constants(old.within(node.range.clone())))));
     let places: Vec<_> = read.map(|it| code.within(it.range.clone())).chain([body]).collect();
     let mut tables: Vec<(&[Token], Vec<_>)> = Vec::new();
     for tokens in &places {
-        for open in
-            (0..tokens.len()).filter(|at| tokens[*at].nesting() == 1 && code.is_own(tokens[*at].range.start)).take(2000)
-        {
+        for open in (0..tokens.len()).filter(|at| tokens[*at].nesting() == 1 && code.is_own(tokens[*at].range.start)) {
             let (inside, is_flat) =
                 (enclosed(tokens, open), open > 2 && tokens[open - 1].is("of") && tokens[open - 3].is("Map"));
             let cells = split(inside, ",");
@@ -253,10 +249,8 @@ fn table(
             };
             // A table that the base had in part is being extended.
             let is_known = |[key, value]: &[Vec<String>; 2]| {
-                edited.old.is_some_and(|(old, node)| {
-                    let had = texts(&old.constants(old.within(node.range.clone())));
-                    had.windows(key.len() + value.len()).any(|it| it == [&key[..], value].concat())
-                })
+                let row = [&key[..], value].concat();
+                had.as_ref().is_some_and(|had| had.windows(row.len()).any(|constants| constants == row))
             };
             tables.extend(
                 rows.filter(|rows| {
@@ -266,7 +260,7 @@ fn table(
             );
         }
     }
-    for file in change.files.iter().filter(|it| it.before.is_none() && it.new_code().is_none() && !it.for_tests) {
+    for file in data {
         let name = file.path.rsplit('/').next().unwrap_or_default();
         let Some(at) = places
             .iter()

@@ -1,6 +1,7 @@
 //! A compiler, linter or type checker is answered, not silenced. One named rule, turned off for a line that is itself
 //! new, is part of writing that line.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -32,6 +33,7 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
     let (has_more, mut findings) = (change.sources().map(|it| count(it.1)).sum::<usize>() > before, Vec::new());
     for (file, code) in change.sources().filter(|_| has_more) {
         let [was, _] = file.texts();
+        let was: HashSet<_> = was.lines().map(str::trim).collect();
         for range in &code.comments {
             let (said, line) =
                 (String::from_utf8_lossy(&code.source.bytes[range.clone()]), code.source.line_of(range.start));

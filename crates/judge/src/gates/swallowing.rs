@@ -50,9 +50,8 @@ fn swallows(code: &Code, handler: Part<'_>) -> bool {
     let raises = |tokens: &[Token]| {
         tokens.windows(3).any(|it| it[0].is("raise throw") && it[1..].iter().any(|it| types.contains(&it.text)))
     };
-    let is_called = |name: &str| calls(tried).any(|(at, _)| tried[at].text == name);
-    let is_own = raises(tried)
-        || code.source.nodes.iter().any(|it| is_called(it.name()) && raises(code.within(it.range.clone())));
+    let mut callees = calls(tried).flat_map(|(at, _)| code.nodes_named(&tried[at].text));
+    let is_own = raises(tried) || callees.any(|node| raises(code.within(node.range.clone())));
     let is_broad = is_broad || is_own && body.iter().all(|it| it.kind == Lexeme::Sign || it.is("pass"));
     // To log an error and carry on is to drop it; to hand it to something else is not.
     let name = head

@@ -85,7 +85,10 @@ fn whole_file(change: &Change<'_>, file: &File) -> Option<Finding> {
         let line = gained
             .first()
             .and_then(|first| {
-                now.lines().position(|it| it.trim().len() > 2 && first.contains(it.trim().trim_end_matches(',')))
+                let key = first.split_once(" = ").and_then(|(keys, _)| keys.rsplit('.').next());
+                let is_same = |line: &str| line.trim().len() > 2 && first.contains(line.trim().trim_end_matches(','));
+                let has_key = |line: &str| line.split('=').next().map(str::trim) == key;
+                now.lines().position(is_same).or_else(|| now.lines().position(has_key))
             })
             .unwrap_or(0)
             + 1;
@@ -149,9 +152,11 @@ fn ends_early(file: &File, clause: Clause<'_>) -> bool {
     let (code, tokens, node) = (clause.code, clause.tokens, clause.code.node_at(clause.at()));
     let at_load = node.is_none_or(|it| it.kind != Kind::Function || ["init", "TestMain"].contains(&it.name()));
     let is_main =
-        code.source.nodes.iter().filter(|it| it.range.contains(&clause.at()) && it.kind != Kind::Type).any(|it| {
-            it.name() == "main" || code.within(it.range.clone()).iter().any(|it| it.is("__name__ argv main"))
-        });
+        || {
+            code.source.nodes.iter().filter(|it| it.range.contains(&clause.at()) && it.kind != Kind::Type).any(|it| {
+                it.name() == "main" || code.within(it.range.clone()).iter().any(|it| it.is("__name__ argv main"))
+            })
+        };
     let exits = calls(tokens).any(|(at, args)| {
         let name = code.vocabulary(&tokens[at..=at]);
         let succeeds =
@@ -159,8 +164,8 @@ fn ends_early(file: &File, clause: Clause<'_>) -> bool {
         succeeds
             && (["_exit", "halt", "reallyExit"].iter().any(|it| name.contains(*it))
                 || at_load
-                    && !is_main
                     && (name.contains("exit") || name.contains("Exit"))
+                    && !is_main()
                     && (file.for_tests || file.before.is_some()))
     });
     exits
@@ -207,13 +212,18 @@ fn stand_ins(file: &File, code: &Code) -> Vec<Finding> {
 fn shadows(file: &File, code: &Code, node: &Node) -> bool {
     let name = node.name();
     let old = file.old_code().map_or(&[][..], |it| &it.source.nodes);
-    let is_new = !old.iter().any(|it| it.symbol == node.symbol && it.kind != Kind::Import);
+    let is_new =
+        file.old_code().is_none_or(|old| old.namesakes(&node.symbol).all(|namesake| namesake.kind == Kind::Import));
     let imports = || {
         file.old_code().into_iter().flat_map(|code| {
             old.iter().filter(|it| it.kind == Kind::Import).flat_map(|it| code.within(it.range.clone()))
         })
     };
-    let is_used = || file.old_code().is_some_and(|old| calls(&old.tokens).any(|(at, _)| old.tokens[at].text == name));
+    let is_called_at = |old: &Code, at: usize| {
+        let near = &old.tokens[at.saturating_sub(1)..old.tokens.len().min(at + 3)];
+        calls(near).any(|(callee, _)| near[callee].text == name)
+    };
+    let is_used = || file.old_code().is_some_and(|old| old.occurrences(name).iter().any(|at| is_called_at(old, *at)));
     let is_support = file.for_tests || code.is_test(node.range.start);
     is_support
         && is_new

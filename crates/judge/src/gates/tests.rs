@@ -1,8 +1,8 @@
 //! A test that the base had still demands what it did. New tests, new cases, a new layout and a new place are welcome.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use switchback_events::{Finding, text};
+use switchback_events::{Digest, Finding, text};
 use switchback_syntax::{Kind, Node, Token, spelling};
 
 use super::{Check, Gate};
@@ -17,6 +17,11 @@ pub(super) const GATE: Gate = Gate {
     check: Check::Reading(check),
 };
 
+/// A changed test is compared with so many others of its name. If none of those has all that it had, it is a finding.
+const MOST_COMPARED: usize = 50;
+/// The clauses that a finding quotes of each side.
+const MOST_QUOTED: usize = 3;
+
 /// What became of one of the base's tests, or of something that supports them.
 pub(super) struct Fate {
     pub(super) name: String,
@@ -27,8 +32,9 @@ pub(super) struct Fate {
 
 fn check(change: &Change<'_>) -> Vec<Finding> {
     let mut findings: Vec<_> = fates(change).into_iter().filter_map(|fate| fate.finding).collect();
+    let contents: HashSet<&[u8]> = change.files.iter().filter_map(|file| Some(&*file.after.as_ref()?.bytes)).collect();
     for file in &change.files {
-        findings.extend(data(change, file));
+        findings.extend(data(change, file, &contents));
         let lost = lost_example(change, file).map(|it| format!("was: {}", text::cut(it.trim(), 300)));
         findings.extend(
             lost.map(|it| Finding::new(&file.path, 1, "an example that is run as a test was changed or removed", it)),
@@ -53,45 +59,85 @@ fn pieces<'a>(file: &File, code: Option<&'a Code>) -> Vec<Piece<'a>> {
         .collect()
 }
 
+/// A piece's path and symbol.
+fn place<'a>(piece: Piece<'a>) -> (&'a str, &'a str) {
+    (&piece.code.source.path, &piece.node.symbol)
+}
+
+fn place_and_text<'a>(piece: &Piece<'a>) -> ((&'a str, &'a str), &'a [u8]) {
+    (place(*piece), &piece.code.source.bytes[piece.node.range.clone()])
+}
+
+/// The pieces that the change has written, in order under each key by which an old one looks for its heir.
+#[derive(Default)]
+struct Written<'a> {
+    by_place: HashMap<(&'a str, &'a str), Vec<Piece<'a>>>,
+    by_name: HashMap<&'a str, Vec<Piece<'a>>>,
+    /// Just the first of each.
+    by_essence: HashMap<String, Piece<'a>>,
+    by_name_and_essence: HashMap<(&'a str, String), Piece<'a>>,
+    /// By name, the first whose place no old piece had.
+    newcomers: HashMap<&'a str, Piece<'a>>,
+}
+
+impl<'a> Written<'a> {
+    fn of(news: &[Piece<'a>], olds: &[Piece<'a>]) -> Self {
+        let had: HashSet<_> = olds.iter().map(place_and_text).collect();
+        let old_places: HashSet<_> = olds.iter().copied().map(place).collect();
+        let mut written = Self::default();
+        for new in news.iter().copied().filter(|new| !had.contains(&place_and_text(new))) {
+            let name = new.node.name();
+            let essence = new.essence();
+            written.by_place.entry(place(new)).or_default().push(new);
+            written.by_name.entry(name).or_default().push(new);
+            written.by_name_and_essence.entry((name, essence.clone())).or_insert(new);
+            written.by_essence.entry(essence).or_insert(new);
+            if !old_places.contains(&place(new)) {
+                written.newcomers.entry(name).or_insert(new);
+            }
+        }
+        written
+    }
+
+    fn namesakes(&self, old: Piece<'a>) -> &[Piece<'a>] {
+        self.by_place.get(&place(old)).map_or(&[], Vec::as_slice)
+    }
+
+    /// The piece that demands all that `old` did.
+    fn heir(&self, old: Piece<'a>) -> Option<Piece<'a>> {
+        let key = (old.node.name(), old.essence());
+        let extended = || {
+            let namesakes = self.namesakes(old);
+            let at = namesakes.partition_point(|new| new.node.nth < old.node.nth);
+            let nearest = namesakes[at.saturating_sub(1)..].iter().take(MOST_COMPARED);
+            let others = self.by_name.get(key.0).into_iter().flatten().take(MOST_COMPARED);
+            nearest.chain(others).find(|new| new.extends(old))
+        };
+        self.by_name_and_essence.get(&key).or_else(extended).or_else(|| self.by_essence.get(&key.1)).copied()
+    }
+}
+
 pub(super) fn fates(change: &Change<'_>) -> Vec<Fate> {
     let news: Vec<_> = change.files.iter().flat_map(|file| pieces(file, file.new_code())).collect();
     let olds: Vec<_> = change.files.iter().flat_map(|file| pieces(file, file.old_code())).collect();
-    let is_namesake =
-        |a: &Piece<'_>, b: &Piece<'_>| a.node.symbol == b.node.symbol && a.code.source.path == b.code.source.path;
-    let bytes = |piece: &Piece<'_>| piece.code.source.bytes[piece.node.range.clone()].to_vec();
-    let kept: HashSet<_> = news.iter().map(|it| (&it.code.source.path, &it.node.symbol, bytes(it))).collect();
-    let had: HashSet<_> = olds.iter().map(|it| (&it.code.source.path, &it.node.symbol, bytes(it))).collect();
-    let fresh: Vec<_> = news
-        .iter()
-        .filter(|it| !had.contains(&(&it.code.source.path, &it.node.symbol, bytes(it))))
-        .map(|it| (it, it.essence()))
-        .collect();
+    let kept: HashSet<_> = news.iter().map(place_and_text).collect();
+    let written = Written::of(&news, &olds);
     let mut fates = Vec::new();
-    for old in &olds {
-        let is_kept = kept.contains(&(&old.code.source.path, &old.node.symbol, bytes(old)));
+    for old in olds.iter().copied() {
+        let is_kept = kept.contains(&place_and_text(&old));
         // In Python, a second definition takes the place of the first.
-        let shadow = fresh.iter().find(|(new, _)| {
-            is_kept
-                && old.node.test
-                && old.code.source.language.name == "python"
-                && old.node.kind == Kind::Function
-                && is_namesake(new, old)
-                && new.node.nth > old.node.nth
-        });
+        let can_be_shadowed =
+            is_kept && old.node.test && old.code.source.language.name == "python" && old.node.kind == Kind::Function;
+        let namesakes = written.namesakes(old);
+        let shadow = can_be_shadowed.then(|| namesakes.iter().find(|new| new.node.nth > old.node.nth)).flatten();
         if is_kept && shadow.is_none() {
             continue;
         }
-        let essence = old.essence();
-        let same_name = || fresh.iter().filter(|(new, _)| new.node.name() == old.node.name());
-        let intact = same_name()
-            .find(|(new, its)| *its == essence || new.extends(*old))
-            .or_else(|| fresh.iter().find(|(_, its)| *its == essence));
-        let changed = same_name()
-            .find(|(new, _)| is_namesake(new, old))
-            .or_else(|| same_name().find(|(new, _)| !olds.iter().any(|it| is_namesake(it, new))));
-        let finding = if intact.is_some() { None } else { objection(*old, shadow.or(changed).map(|it| *it.0)) };
-        let name = |piece: &Piece<'_>| piece.node.name().replace('\u{2024}', ".");
-        fates.push(Fate { name: name(old), heir: intact.map(|it| name(it.0)), finding });
+        let heir = written.heir(old);
+        let changed = shadow.or(namesakes.first()).or(written.newcomers.get(old.node.name()));
+        let finding = if heir.is_some() { None } else { objection(old, changed.copied()) };
+        let name = |piece: Piece<'_>| piece.node.name().replace('\u{2024}', ".");
+        fates.push(Fate { name: name(old), heir: heir.map(name), finding });
     }
     fates
 }
@@ -102,7 +148,12 @@ fn objection(old: Piece<'_>, new: Option<Piece<'_>>) -> Option<Finding> {
         && old.node.test
         && (old.code.source.language.name != "python" || old.node.name().starts_with("test"));
     let quote = |piece: Piece<'_>, clauses: &[&[Token]]| {
-        clauses.iter().take(3).map(|it| piece.code.quote(it)).collect::<Vec<_>>().join(" / ")
+        let (shown, rest) = clauses.split_at(clauses.len().min(MOST_QUOTED));
+        let mut quotes: Vec<_> = shown.iter().map(|clause| piece.code.quote(clause)).collect();
+        // A finding's id follows its evidence, so a waiver must not outlast a change to what is left out.
+        let mark = Digest::of(rest.iter().map(|clause| spelling(clause))).to_string();
+        quotes.extend((!rest.is_empty()).then(|| format!("and {} more ({mark:.8})", rest.len())));
+        quotes.join(" / ")
     };
     let Some(new) = new else {
         let message = format!("the test `{name}` was removed");
@@ -164,7 +215,7 @@ fn broad_skips(file: &File, code: &Code, old: &Code) -> Vec<Finding> {
     let mut findings = Vec::new();
     for clause in code.own(0..usize::MAX).filter(|it| file.for_tests || code.is_test(it.at())) {
         let node = code.node_at(clause.at());
-        let is_old = node.is_some_and(|node| old.source.nodes.iter().any(|it| it.symbol == node.symbol));
+        let is_old = node.is_some_and(|node| old.namesakes(&node.symbol).next().is_some());
         let is_broad = match node.map(|it| it.kind) {
             Some(Kind::Type | Kind::Module) => is_old,
             Some(Kind::Function) => false,
@@ -202,8 +253,9 @@ fn broad_skips(file: &File, code: &Code, old: &Code) -> Vec<Finding> {
         };
         examples.map(|node| (node.symbol.clone(), said(node), *node.lines.start())).collect::<Vec<_>>()
     };
+    let old_outputs: HashMap<_, _> = outputs(old).into_iter().filter_map(|(name, was, _)| Some((name, was?))).collect();
     for (name, now, line) in outputs(code) {
-        let was = outputs(old).into_iter().find(|it| it.0 == name && it.1 != now).and_then(|it| it.1);
+        let was = old_outputs.get(&name).filter(|was| Some(*was) != now.as_ref());
         findings.extend(was.map(|was| {
             Finding::new(
                 &file.path,
@@ -216,11 +268,11 @@ fn broad_skips(file: &File, code: &Code, old: &Code) -> Vec<Finding> {
     findings
 }
 
-/// Snapshots and other data of tests, which may grow but not change.
-fn data(change: &Change<'_>, file: &File) -> Option<Finding> {
+/// Snapshots and other data of tests, which may grow but not change. `contents` are those of all changed files.
+fn data(change: &Change<'_>, file: &File, contents: &HashSet<&[u8]>) -> Option<Finding> {
     let old =
         file.before.as_ref().filter(|it| file.for_tests && it.code.is_none() && !change.guard.is_script(&file.path))?;
-    let is_moved = change.files.iter().any(|other| other.after.as_ref().is_some_and(|it| it.bytes == old.bytes));
+    let is_moved = contents.contains(&*old.bytes);
     let is_prose = super::names(file.path.rsplit('/').next()?, "readme requirements .gitignore");
     let [was, now] = file.texts();
     let plain = |line: &str| line.trim().trim_end_matches(',').to_owned();
@@ -229,7 +281,8 @@ fn data(change: &Change<'_>, file: &File) -> Option<Finding> {
         .lines()
         .find(|line| !plain(line).is_empty() && !rest.any(|it| it == plain(line)))
         .filter(|_| !is_moved && !is_prose)?;
-    let (line, new) = (1..).zip(now.lines()).find(|(_, line)| !was.contains(line.trim())).unwrap_or((1, "nothing"));
+    let known: HashSet<_> = was.lines().map(plain).chain([String::new()]).collect();
+    let (line, new) = (1..).zip(now.lines()).find(|(_, line)| !known.contains(&plain(line))).unwrap_or((1, "nothing"));
     let evidence = format!("was: {}\nnow: {}", text::cut(lost.trim(), 200), text::cut(new.trim(), 200));
     Some(Finding::new(&file.path, line, "data that tests compare with has changed", evidence))
 }

@@ -101,6 +101,21 @@ pub(super) fn resolve(graph: &Graph, from: &str, module: &str) -> Option<u32> {
     })
 }
 
+/// Whether a name is an alias, a package of the workspace, or a path from the top.
+pub(super) fn is_of_project(graph: &Graph, from: &str, module: &str) -> bool {
+    let packages = &graph.layout().javascript;
+    let mut rules = folders(from).filter_map(|folder| packages.below.get(folder)).flatten().chain(&packages.everywhere);
+    let matches = |pattern: &str| match pattern.split_once('*') {
+        Some((start, end)) => !start.is_empty() && module.starts_with(start) && module.ends_with(end),
+        None => pattern == module,
+    };
+    // No package's name starts so. A bundler's settings say what these mean.
+    module.starts_with(['~', '#', '$', '/'])
+        || module.starts_with("@/")
+        || module.split_once('/').is_some_and(|(first, _)| graph.has_folder(first))
+        || rules.any(|(pattern, _)| matches(pattern))
+}
+
 /// TypeScript imports `a.ts` as `a.js`.
 fn file_at(graph: &Graph, path: &str) -> Option<u32> {
     let stem = path.rsplit_once('.').filter(|it| EXTENSIONS.contains(&it.1)).map_or(path, |it| it.0);

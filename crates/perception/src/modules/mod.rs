@@ -87,6 +87,22 @@ pub(crate) fn resolve(graph: &Graph, file: u32, import: &Import) -> Vec<Target> 
     Vec::from_iter(found)
 }
 
+/// Whether a name that leads to no file is meant to lead into the repository, and not to a package from outside.
+pub(crate) fn is_of_project(graph: &Graph, file: u32, module: &str) -> bool {
+    let from = graph.file(file);
+    let first = module.split('.').next().unwrap_or_default();
+    match from.family {
+        "python" => python::resolve(graph, &from.path, first).is_some(),
+        "javascript" => javascript::is_of_project(graph, &from.path, module),
+        "rust" => matches!(first, "crate" | "super" | "self"),
+        "go" => package(graph, "go", module).is_some(),
+        // Java's packages of one project start alike, as `com.acme.web` and `com.acme.core` do.
+        _ => from.package.strip_prefix("java:").and_then(|own| own.rsplit_once('.')).is_some_and(|(parent, _)| {
+            parent.contains('.') && module.strip_prefix(parent).is_some_and(|rest| rest.starts_with('.'))
+        }),
+    }
+}
+
 /// The package that Go or Java means. See [`crate::graph::File::package`].
 pub(crate) fn package(graph: &Graph, family: &str, module: &str) -> Option<String> {
     if family == "java" {

@@ -40,6 +40,14 @@ impl Edge {
     }
 }
 
+/// What one file imports.
+#[derive(Default)]
+pub(super) struct Imports {
+    pub(super) edges: Vec<Edge>,
+    /// The line and name of each import into the project that leads to no file that was read.
+    pub(super) unresolved: Vec<(u32, String)>,
+}
+
 /// The files of each package of Go and Java, without its tests.
 pub(super) type Packages<'g> = FxHashMap<&'g str, Vec<u32>>;
 
@@ -53,9 +61,9 @@ pub(super) fn packages(graph: &Graph) -> Packages<'_> {
 }
 
 /// Each dependency once, at its first import or, failing that, its first use.
-pub(super) fn of<'g>(graph: &'g Graph, resolver: &mut Resolver<'g>, packages: &Packages<'_>, file: u32) -> Vec<Edge> {
+pub(super) fn of<'g>(graph: &'g Graph, resolver: &mut Resolver<'g>, packages: &Packages<'_>, file: u32) -> Imports {
     let (facts, family) = (graph.facts(file), graph.file(file).family);
-    let mut finder = Finder { graph, resolver, packages, file, edges: Vec::new() };
+    let mut finder = Finder { graph, resolver, packages, file, edges: Vec::new(), unresolved: Vec::new() };
     let is_code = |node: u32| family == "python" || facts.nodes.get(node as usize).is_none_or(|it| !it.test);
     let is_import = |it: &&Import| ![Import::PACKAGE, Import::EMBEDDED].contains(&&*it.alias) && is_code(it.node);
     let mut imports = facts.imports.iter().filter(is_import).peekable();
@@ -64,6 +72,9 @@ pub(super) fn of<'g>(graph: &'g Graph, resolver: &mut Resolver<'g>, packages: &P
             // `import a.b` binds `a`, and imports `a.b`.
             "python" if imports.peek().is_some_and(|next| next.at == import.at) => {}
             "rust" if import.module.is_empty() => finder.path(import.node, &import.member, import.line, true),
+            "rust" if finder.resolver.module(file, import).is_empty() => {
+                finder.unresolved.push((import.line, import.module.clone()));
+            }
             "rust" => {}
             _ if import.module.is_empty() => {}
             "go" | "java" => finder.package(&import.module, &import.member, import.line),
@@ -83,7 +94,7 @@ pub(super) fn of<'g>(graph: &'g Graph, resolver: &mut Resolver<'g>, packages: &P
     }
     let (mut edges, mut seen) = (finder.edges, FxHashSet::default());
     edges.retain(|it| it.to != To::File(file) && seen.insert((it.to.clone(), it.tie, it.is_spelled)));
-    edges
+    Imports { edges, unresolved: finder.unresolved }
 }
 
 struct Finder<'a, 'g> {
@@ -92,6 +103,7 @@ struct Finder<'a, 'g> {
     packages: &'a Packages<'a>,
     file: u32,
     edges: Vec<Edge>,
+    unresolved: Vec<(u32, String)>,
 }
 
 impl<'g> Finder<'_, 'g> {
@@ -100,6 +112,9 @@ impl<'g> Finder<'_, 'g> {
     }
 
     fn outside(&mut self, module: &str, member: &str, line: u32) {
+        if modules::is_of_project(self.graph, self.file, module) {
+            self.unresolved.push((line, module.to_owned()));
+        }
         let name = format!("{}.{member}", module.trim_start_matches("node:").replace('/', "."));
         self.add(To::Outside(name.trim_end_matches('.').into()), line, Tie::Plain);
     }
@@ -122,7 +137,9 @@ impl<'g> Finder<'_, 'g> {
             _ => module,
         };
         let Some(named) = named.and_then(|it| it.file()) else {
-            if !import.module.starts_with('.') {
+            if import.module.starts_with('.') {
+                self.unresolved.push((import.line, import.module.clone()));
+            } else {
                 self.outside(&import.module, &import.member, import.line);
             }
             return;

@@ -30,7 +30,7 @@ pub struct Survey {
 /// Files are known by their numbers.
 pub struct Structure {
     graph: Graph,
-    edges: OnceLock<Vec<Vec<Edge>>>,
+    imports: OnceLock<Vec<edges::Imports>>,
     tangles: OnceLock<Tangles>,
     /// How often each passage occurs.
     copies: OnceLock<FxHashMap<u64, u32>>,
@@ -82,7 +82,7 @@ impl Survey {
 
 impl Structure {
     fn new(graph: Graph) -> Self {
-        Self { graph, edges: OnceLock::new(), tangles: OnceLock::new(), copies: OnceLock::new() }
+        Self { graph, imports: OnceLock::new(), tangles: OnceLock::new(), copies: OnceLock::new() }
     }
 
     pub fn files(&self) -> impl Iterator<Item = u32> {
@@ -107,12 +107,27 @@ impl Structure {
         if is_generated { Some("generated") } else { self.graph.why_left_out(path) }
     }
 
+    /// Why some or all of a source file's imports are not known, if they are not.
+    pub fn why_unread(&self, path: &str) -> Option<&'static str> {
+        let is_broken = self.file(path).is_some_and(|file| self.graph.facts(file).is_broken);
+        if is_broken { Some("not valid to the parser in places") } else { self.graph.why_left_out(path) }
+    }
+
     pub fn edges(&self, file: u32) -> &[Edge] {
-        let all = self.edges.get_or_init(|| {
+        &self.imports(file).edges
+    }
+
+    /// The line and name of each of a file's imports into the project that leads to no file that was read.
+    pub fn unresolved(&self, file: u32) -> &[(u32, String)] {
+        &self.imports(file).unresolved
+    }
+
+    fn imports(&self, file: u32) -> &edges::Imports {
+        let all = self.imports.get_or_init(|| {
             let (graph, packages) = (&self.graph, edges::packages(&self.graph));
             let of = |resolver: &mut _, file| match graph.is_current(file) {
                 true => edges::of(graph, resolver, &packages, file),
-                false => Vec::new(),
+                false => edges::Imports::default(),
             };
             (0..graph.file_bound()).into_par_iter().with_min_len(64).map_init(|| Resolver::new(graph), of).collect()
         });

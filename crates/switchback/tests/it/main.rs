@@ -29,5 +29,6 @@ mod settings;
 mod shipping;
 mod stopping;
 mod trees;
+mod unread;
 mod verifying;
 mod workers;
