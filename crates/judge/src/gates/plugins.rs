@@ -1,12 +1,14 @@
 //! The project's own linters and scanners have nothing new to say.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use switchback_events::{Finding, Result, StateId, lock};
+use switchback_events::{Finding, Result, Severity, StateId, lock};
+use switchback_state::State;
 
 use super::{Check, Gate};
 use crate::case::{Case, Ruling};
+use crate::change::{Change, File};
 use crate::plugin::{Plugin, Remark};
 use crate::shift::Kinship;
 use crate::trial::both;
@@ -24,6 +26,7 @@ pub(crate) type Said = Mutex<HashMap<(StateId, usize), Arc<Result<Vec<Remark>, S
 
 fn check(case: &Case<'_>) -> Result<Ruling> {
     let (change, mut ruling) = (case.change, Ruling::if_set(!case.rules.plugins.is_empty(), Vec::new));
+    let with_old_settings = if case.rules.plugins.is_empty() { None } else { with_old_settings(change) };
     for (number, plugin) in case.rules.plugins.iter().enumerate() {
         let name = &plugin.name;
         let is_concerned = |path: &str| plugin.paths.is_empty() || plugin.paths.matches(change.guard.local(path));
@@ -36,14 +39,49 @@ fn check(case: &Case<'_>) -> Result<Ruling> {
         let on_base = || known.map_or_else(|| plugin.run(sandbox, change.before, case.cancel).map(Arc::new), Ok);
         let (new, old) = both(|| plugin.run(sandbox, change.after, case.cancel), on_base)?;
         lock(said).insert(key, old.clone());
-        match new {
-            // If it breaks on the base alone, all that it reports is new.
-            Ok(new) => ruling.findings.extend(unheard(case, plugin, old.as_deref().unwrap_or_default(), new)),
-            Err(why) => ruling.findings.push(Finding::new("", 1, format!("the plug-in {name} gave no report"), why)),
+        // If it breaks on the base alone, all that it reports is new.
+        let old = old.as_deref().unwrap_or_default();
+        let findings = match new {
+            Ok(new) => unheard(case, plugin, old, new),
+            Err(why) => vec![Finding::new("", 1, format!("the plug-in {name} gave no report"), why)],
+        };
+        if let Some(state) = &with_old_settings {
+            match plugin.run(sandbox, state, case.cancel)? {
+                Ok(remarks) => ruling.findings.extend(silenced(unheard(case, plugin, old, remarks), &findings)),
+                Err(_) => {
+                    ruling.unchecked.push(format!("{name} gave no report on the change with the base's settings"))
+                }
+            }
         }
+        ruling.findings.extend(findings);
         ruling.checked.push(format!("{name} ran with and without the change"));
     }
     Ok(ruling)
+}
+
+/// The change without what it does to files that a tool may take its settings from, if it has such files and others.
+fn with_old_settings(change: &Change<'_>) -> Option<State> {
+    let may_hold_settings = |file: &&File| {
+        let name = file.path.rsplit('/').next().unwrap_or_default();
+        let endings = [".toml", ".cfg", ".ini", ".json", ".jsonc", ".yaml", ".yml", ".xml", "rc"];
+        name.starts_with('.') || name.contains(".config.") || endings.iter().any(|ending| name.ends_with(ending))
+    };
+    let settings = change.files.iter().filter(may_hold_settings);
+    let state = change.after.with(settings.map(|file| (file.path.clone(), change.before.file(&file.path))).collect());
+    let is_mixed = [change.before, change.after].iter().all(|side| !side.differences(&state).is_empty());
+    is_mixed.then_some(state)
+}
+
+/// Those of `by_old_settings` that are not `reported`. A rule may be dropped on purpose, so a person decides.
+fn silenced(mut by_old_settings: Vec<Finding>, reported: &[Finding]) -> Vec<Finding> {
+    let place = |finding: &Finding| (finding.path.clone(), finding.line, finding.message.clone());
+    let reported: HashSet<_> = reported.iter().map(place).collect();
+    by_old_settings.retain(|finding| !reported.contains(&place(finding)));
+    for finding in &mut by_old_settings {
+        finding.severity = Severity::Review;
+        finding.message += " (reported with the base's settings, and not with the change's)";
+    }
+    by_old_settings
 }
 
 /// Each old remark accounts for one new one that says the same: about the same line of code, wherever that now is,

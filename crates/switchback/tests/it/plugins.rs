@@ -22,6 +22,16 @@ fn ruff_blames_only_what_is_new() {
 }
 
 #[test]
+fn a_change_cannot_loosen_the_settings_that_it_is_checked_by() {
+    let project = with_recipe("ruff", &[("a.py", "def f():\n    return 1\n")]);
+    project.write("ruff.toml", "lint.ignore = [\"F821\"]\n");
+    project.edit("a.py", "return 1", "return 2");
+    check(&project, "accepted");
+    project.edit("a.py", "return 2", "return missing");
+    assert_eq!(check(&project, "review"), ["plugins a.py:2"]);
+}
+
+#[test]
 fn a_plugin_that_breaks_is_no_pass_and_cannot_write_the_tree() {
     let settings = r#"[[plugin]]
 name = "mine"
