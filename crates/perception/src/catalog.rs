@@ -15,7 +15,7 @@ use switchback_syntax::{Facts, LARGEST, Language, Measures, Source};
 use crate::words::Bags;
 
 /// Changes whenever the same file would be read differently.
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 4;
 const VENDORED: &[&str] = &["vendor", "vendored", "_vendor", "third_party", "third-party", "site-packages"];
 /// A change rewrites one of these parts of the cache, not all.
 const SHARDS: u64 = 32;

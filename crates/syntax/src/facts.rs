@@ -20,6 +20,8 @@ pub struct Facts {
     pub nodes: Vec<Node>,
     /// For each node, the offset at which its body starts, or 0.
     pub bodies: Vec<u32>,
+    /// For each node, the smallest other one around it.
+    parents: Vec<Option<u32>>,
     pub imports: Vec<Import>,
     /// By position. Local variables are left out.
     pub uses: Vec<Use>,
@@ -161,7 +163,9 @@ impl Facts {
         let holds = move |outer: &Node| outer.contains(inner) && inner.symbol.starts_with(&outer.symbol);
         let around = move |&at: &u32| {
             let is_top = self.nodes[at as usize].defines() && !self.nodes[at as usize].symbol.contains('.');
-            (0..if is_top { 0 } else { at }).rfind(|it| holds(&self.nodes[*it as usize]))
+            let parent = |node: &u32| self.parents[*node as usize];
+            let mut outer = std::iter::successors(parent(&at).filter(|_| !is_top), parent);
+            outer.find(|node| holds(&self.nodes[*node as usize]))
         };
         std::iter::successors(around(&node), around).take(depth)
     }
@@ -343,7 +347,8 @@ impl<'a> Reader<'a> {
     fn finish(mut self) -> Facts {
         let source = self.source;
         let (nodes, is_broken) = (source.nodes.clone(), !source.errors().is_empty());
-        let mut facts = Facts { bodies: vec![0; nodes.len()], nodes, is_broken, ..Facts::default() };
+        let mut facts =
+            Facts { bodies: vec![0; nodes.len()], parents: parents(&nodes), nodes, is_broken, ..Facts::default() };
         let mut starts: FxHashMap<String, u32> = FxHashMap::default();
         for chain in &self.found.chains {
             let (head, rest) = chain.name.split_at(chain.name.find('.').unwrap_or(chain.name.len()));
@@ -373,6 +378,18 @@ impl<'a> Reader<'a> {
         facts.uses.shrink_to_fit();
         Facts { imports: self.found.imports, ..facts }
     }
+}
+
+/// `nodes` are by position, and each comes before those that it holds.
+fn parents(nodes: &[Node]) -> Vec<Option<u32>> {
+    let mut parents = Vec::new();
+    let mut open: Vec<u32> = Vec::new();
+    for (index, node) in (0..).zip(nodes) {
+        while open.pop_if(|outer| !nodes[*outer as usize].contains(node)).is_some() {}
+        parents.push(open.last().copied());
+        open.push(index);
+    }
+    parents
 }
 
 /// Moves past the cursor's part, and says whether there is another.
