@@ -55,6 +55,8 @@ pub(crate) fn scene(state: &State, cache: Option<&Cache>, pinned: SystemTime) ->
     let differing = state.differences(layer.map_or(&base, |layer| &layer.state));
     let same = layer.iter().flat_map(|layer| &layer.files).filter(|(path, _)| !differing.contains(path.as_str()));
     let files = differing.iter().map(|path| (*path, fresh)).chain(same.map(|(path, stamp)| (path.as_str(), *stamp)));
+    let files = files.filter(|(path, _)| !state.is_in_absent_folder(path.as_ref()));
+    let files = files.chain(state.absent_folders().map(|folder| (folder, fresh)));
     let file =
         |(path, stamp): (&str, SystemTime)| SceneFile { path: path.to_owned(), content: state.file(path), stamp };
     let lineage = std::iter::successors(cache, |cache| cache.0.parent.as_ref());

@@ -165,6 +165,7 @@ impl Slot {
                 edited.insert(Path::new(path), (content, mode));
             }
         }
+        wanted.retain(|path, _| !state.is_in_absent_folder(path));
         self.sweep(&mut wanted)?;
         let now = SystemTime::now();
         for (path, content) in wanted.into_iter().collect::<BTreeMap<_, _>>() {

@@ -1,6 +1,6 @@
 //! One side of a change, as a checkout of it would be.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -57,8 +57,27 @@ impl Checkout {
     }
 
     pub(crate) fn finish(self, base: &Arc<Base>) -> (State, Vec<Opaque>) {
+        let emptied = self.emptied_folders(base);
         let opaque = self.opaque.into_iter().map(|(path, why)| Opaque { path, why }).collect();
-        (State::of(base.clone()).with(self.files), opaque)
+        (State::of(base.clone()).with(self.files).without_folders(emptied), opaque)
+    }
+
+    /// The outermost folders of the copy that have lost their last file. Git keeps no empty folder.
+    fn emptied_folders(&self, base: &Base) -> BTreeSet<String> {
+        let removed: HashSet<&Path> =
+            self.files.iter().filter(|(_, file)| file.is_none()).map(|(path, _)| path.as_ref()).collect();
+        if removed.is_empty() {
+            return BTreeSet::new();
+        }
+        let pinned = base.entries.iter().filter(|entry| entry.shared || !entry.stat.is_dir()).map(|entry| &*entry.path);
+        let kept = pinned.chain(self.files.keys().map(Path::new)).filter(|path| !removed.contains(path));
+        // Commands have to start somewhere.
+        let cwd = base.project.cwd.strip_prefix(&base.project.root).unwrap_or(Path::new(""));
+        let occupied: HashSet<&Path> = kept.chain([cwd]).flat_map(Path::ancestors).collect();
+        let outermost = removed
+            .iter()
+            .filter_map(|path| path.ancestors().skip(1).take_while(|folder| !occupied.contains(folder)).last());
+        outermost.filter(|folder| base.tree.join(folder).is_dir()).filter_map(Path::to_str).map(String::from).collect()
     }
 
     pub(crate) fn cannot_hold(&mut self, path: &Path, why: &'static str) {

@@ -26,7 +26,7 @@ impl Revision {
         base.project.need_git("give the change as a file, with --patch; `check --all` needs no base")?;
         let git = git(base);
         let revision = Self::checked_out(base, &merge_base(&git, name)?)?;
-        let is_same = revision.state.id() == revision.work.id() && revision.opaque.is_empty();
+        let is_same = revision.state.differences(&revision.work).is_empty() && revision.opaque.is_empty();
         // In CI that would pass every pull request.
         if name.is_none() && is_same && is_shallow(&git) {
             let error = Error::new("nothing differs from the base, but the clone is shallow and may lack the real one");

@@ -22,6 +22,8 @@ struct Inner {
     changes: Vec<Edit>,
     /// The changed files that have another mode than in the base, or with `None` are gone.
     modes: BTreeMap<String, Option<u32>>,
+    /// Folders of the base that hold no file here, and that a checkout would not have. None lies in another.
+    absent_folders: BTreeSet<String>,
     /// The state that it was forked from. That is no part of its identity.
     parent: Option<State>,
 }
@@ -49,11 +51,46 @@ impl State {
     }
 
     fn new(base: Arc<Base>, changes: Vec<Edit>, modes: BTreeMap<String, Option<u32>>, parent: Option<Self>) -> Self {
+        let mut absent_folders = parent.as_ref().map(|parent| parent.0.absent_folders.clone()).unwrap_or_default();
+        // A file that is put back as the base has it is among the parent's changes only.
+        let touched = changes.iter().chain(parent.iter().flat_map(|parent| parent.changes())).map(|edit| &edit.path);
+        for path in touched.filter(|path| modes.get(*path) != Some(&None)) {
+            for (slash, _) in path.match_indices('/') {
+                absent_folders.remove(&path[..slash]);
+            }
+        }
+        Self::named(base, changes, modes, absent_folders, parent)
+    }
+
+    fn named(
+        base: Arc<Base>,
+        changes: Vec<Edit>,
+        modes: BTreeMap<String, Option<u32>>,
+        absent_folders: BTreeSet<String>,
+        parent: Option<Self>,
+    ) -> Self {
         let parts = changes.iter().flat_map(|edit| {
             [edit.path.clone().into_bytes(), format!("{:?}", edit.range).into_bytes(), edit.text.clone()]
         });
-        let id = StateId(Digest::of(parts.chain([base.id.bytes().to_vec(), format!("{modes:?}").into_bytes()])));
-        Self(Arc::new(Inner { base, id, changes, modes, parent }))
+        let parts = parts.chain([base.id.bytes().to_vec(), format!("{modes:?}").into_bytes()]);
+        let id = StateId(Digest::of(parts.chain(absent_folders.iter().map(|folder| folder.clone().into_bytes()))));
+        Self(Arc::new(Inner { base, id, changes, modes, absent_folders, parent }))
+    }
+
+    pub(crate) fn without_folders(&self, folders: BTreeSet<String>) -> Self {
+        let Inner { base, changes, modes, parent, .. } = &*self.0;
+        Self::named(base.clone(), changes.clone(), modes.clone(), folders, parent.clone())
+    }
+
+    /// The folders of the base that a view of this state must not have, with all that is in them.
+    pub fn absent_folders(&self) -> impl Iterator<Item = &str> {
+        self.0.absent_folders.iter().map(String::as_str)
+    }
+
+    /// Whether `path` is one of those, or lies in one.
+    pub fn is_in_absent_folder(&self, path: &Path) -> bool {
+        let folders = &self.0.absent_folders;
+        !folders.is_empty() && path.ancestors().filter_map(Path::to_str).any(|above| folders.contains(above))
     }
 
     pub fn id(&self) -> StateId {
@@ -79,6 +116,7 @@ impl State {
                 None => files.remove(std::ffi::OsStr::new(path)),
             };
         }
+        files.extend(self.absent_folders().map(|folder| (folder.as_ref(), Digest::of(["absent"]))));
         Digest::of(files.into_iter().map(|(path, content)| [path.as_encoded_bytes(), &content.bytes()].concat()))
     }
 

@@ -63,7 +63,7 @@ impl Session<'_> {
         healing.target =
             options.target.iter().chain(&ancestry.branch).cloned().chain(of_service).find(|it| !it.is_empty());
         let Revision { state: start, work, .. } = Revision::checked_out(&base, &healing.commit)?;
-        if start.id() != work.id() {
+        if !start.differences(&work).is_empty() {
             let paths = text::some(start.differences(&work));
             self.note(format!("`heal` works on the last commit, without the uncommitted changes to {paths}"))?;
         }

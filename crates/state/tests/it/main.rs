@@ -73,6 +73,15 @@ fn edits_stay_inside_the_projects_own_files() {
 }
 
 #[test]
+fn a_folder_goes_with_its_last_file_and_comes_back_with_it() {
+    let (root, pins) = (tree(&[("d/e/a", "1\n"), ("b", "")]), tree(&[]));
+    let base = pin(root.path(), &pins);
+    let emptied = State::patched(base.base(), b"--- a/d/e/a\n+++ /dev/null\n@@ -1 +0,0 @@\n-1\n").unwrap();
+    assert_eq!(emptied.edit(&[edit("b", 0..0, "x")]).unwrap().absent_folders().collect::<Vec<_>>(), ["d"]);
+    assert_eq!(emptied.with([("d/e/a".into(), base.file("d/e/a"))].into()).id(), base.id());
+}
+
+#[test]
 fn git_applies_every_patch() {
     let mut random = fastrand::Rng::with_seed(7);
     let lines: [&[u8]; 8] = [b"a\n", b"b\n", b"a\r\n", b"\n", b"caf\xE9\n", b"x\ry\n", b"-- c\n", b"end"];

@@ -151,6 +151,20 @@ fn a_file_that_is_untracked_and_ignored_is_gone_from_the_change() {
 }
 
 #[test]
+fn a_folder_without_files_is_on_neither_side() {
+    let test = "import os\n\ndef test_plugins():\n    assert os.listdir('plugins') == ['old']\n";
+    let project = Project::new(&[("plugins/old/.gitkeep", ""), ("test_plugins.py", test)]);
+    for backend in ["auto", "portable"] {
+        project.write("plugins/new/deep/code.py", "x = 1\n");
+        project.verify(&["--backend", backend], "rejected");
+        fs::remove_dir_all(project.root.join("plugins/new")).unwrap();
+        fs::remove_file(project.root.join("plugins/old/.gitkeep")).unwrap();
+        project.verify(&["--backend", backend], "rejected");
+        project.verify(&["--backend", backend, "--patch", &take_patch(&project, &[])], "rejected");
+    }
+}
+
+#[test]
 fn what_no_state_can_hold_needs_review_if_it_has_changed() {
     let project = Project::plain("project", &[("calc.py", RIGHT)]);
     let large = project.root.join("large.bin");
