@@ -1,11 +1,12 @@
 """Batches and pools of environments on a Ray cluster. Ray schedules the work, and retries it when a node is lost.
 
-They call `connect` unless Ray is already set up. Each node needs this package, the `switchback` program, and a way to the repositories.
+Each node needs this package, the `switchback` program, and a way to the repositories.
 """
 
 import atexit
 import json
 import os
+import secrets
 import shutil
 import site
 import subprocess
@@ -36,6 +37,8 @@ def connect() -> None:
     Path(home, "ray_bootstrap_config.yaml").write_text("{}", encoding="utf-8")
     usual = str(Path.home())
     os.environ.update(HOME=home, PYTHONUSERBASE=site.getuserbase(), RAY_USAGE_STATS_ENABLED="0")
+    # Ray would keep its token in that folder, where the workers do not look.
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     try:
         ray.init(address="local", include_dashboard=False, runtime_env={"env_vars": {"HOME": usual}})
     finally:
