@@ -96,6 +96,8 @@ fn run(args: &Args) -> Result<Answer> {
     | Command::Batch(_)
     | Command::Serve(_)
     | Command::Verify(_)
+    | Command::Resume(_)
+    | Command::Locate(_)
     | Command::Exec(_)
     | Command::Doctor { .. } = args.command
     {

@@ -88,6 +88,18 @@ fn an_untrusted_file_passes_no_variable_opens_no_port_and_names_no_outside_sourc
 }
 
 #[test]
+fn verify_passes_a_variable_that_the_base_and_the_trusted_file_both_name() {
+    let settings = "[sandbox]\npass_env = ['DB_PASSWORD']\n";
+    let test = format!("import os\nassert os.environ['DB_PASSWORD']\n{TEST}");
+    let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", &test), ("switchback.toml", settings)]);
+    project.write("switchback.toml", format!("{settings}processes = 500\n"));
+    project.write("calc.py", BUGGY);
+    project.run(&["trust"]);
+    let verdict = Ran::of(project.switchback(&["--json", "verify"]).env("DB_PASSWORD", "x")).json();
+    assert_says(&verdict["findings"], &["test_add", "assert -1 == 5"]);
+}
+
+#[test]
 fn the_action_compares_with_what_was_merged_into_and_trusts_only_that() {
     if !has_overlay() {
         return;

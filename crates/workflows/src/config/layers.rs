@@ -14,7 +14,7 @@ use crate::{FixOptions, Workspace, git};
 pub(crate) const FILE: &str = "switchback.toml";
 
 /// One file's settings, which are known to be valid.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Layer(Table);
 
 impl Config {
@@ -36,7 +36,9 @@ impl Config {
         let mut user = Layer::of_user()?;
         let has_command = project.0.contains_key("suite") || project.get("test", "command").is_some();
         let has_untrusted_command = has_command && !workspace.trusts(&project);
-        workspace.withhold(&mut project, &user);
+        if !workspace.trusts_all_that_is_guarded(&project, &user) {
+            workspace.withhold(&mut project, &user);
+        }
         user.take_if("test", "command", |_| has_command);
         merge(&mut user.0, project.0);
         let config = user.0.try_into().context("your own settings and the project's do not go together")?;
@@ -84,6 +86,16 @@ impl Workspace {
             || self.trusted_layers().iter().any(|trusted| trusted.digest() == layer.digest())
     }
 
+    /// Whether an earlier version of the file asks for nothing but what the work tree's does, and that one is trusted.
+    fn trusts_all_that_is_guarded(&self, earlier: &Layer, user: &Layer) -> bool {
+        let asked = self.take_guarded(&mut earlier.clone(), user);
+        let Some(mut current) = self.layer().ok().filter(|current| !asked.is_empty() && self.trusts(current)) else {
+            return false;
+        };
+        let granted = self.take_guarded(&mut current, user);
+        asked.iter().all(|setting| granted.contains(setting))
+    }
+
     /// The file as [`Workspace::trusted_revision`] has it, and as it was where `HEAD` parted from that.
     fn trusted_layers(&self) -> Vec<Layer> {
         let Some(revision) = &self.trusted_revision else { return Vec::new() };
@@ -94,12 +106,13 @@ impl Workspace {
         commits.iter().filter_map(file).filter_map(|bytes| Layer::parse(FILE.as_ref(), Ok(bytes)).ok()).collect()
     }
 
-    /// Takes out of an untrusted file all that could send the user's keys, files or money elsewhere, or reach
-    /// outside the sandbox, and returns that.
     fn withhold(&self, project: &mut Layer, user: &Layer) -> Vec<String> {
-        if project.0.is_empty() || self.trusts(project) {
-            return Vec::new();
-        }
+        if project.0.is_empty() || self.trusts(project) { Vec::new() } else { self.take_guarded(project, user) }
+    }
+
+    /// Takes out of a file all that could send the user's keys, files or money elsewhere, or reach
+    /// outside the sandbox, and returns that.
+    fn take_guarded(&self, project: &mut Layer, user: &Layer) -> Vec<String> {
         let number = |it: &Value| it.as_float().or(it.as_integer().map(|it| it as f64));
         let mut withheld = Vec::from_iter(WORKERS.iter().filter_map(|key| project.take_if("defaults", key, |_| true)));
         withheld.extend(["max_cost", "max_calls"].into_iter().filter_map(|key| {

@@ -41,13 +41,27 @@ impl Syntax {
 
     /// Each value, after its name.
     pub(super) fn settings(self, text: &str) -> Vec<(String, String)> {
-        match self {
+        let mut settings = match self {
             Self::Dotenv => dotenv(text),
             Self::Data => text.lines().flat_map(|line| [literals(line), bare(line), elements(line)].concat()).collect(),
             Self::Code => text.lines().flat_map(literals).collect(),
             Self::Credential => text.lines().filter(|line| !line.starts_with(['#', '-'])).flat_map(words).collect(),
-        }
+        };
+        let parts: Vec<_> = settings.iter().flat_map(|(_, value)| credentials_in_address(value)).collect();
+        settings.extend(parts);
+        settings
     }
+}
+
+/// Code takes an address apart, and may then print its password or a parameter alone.
+fn credentials_in_address(value: &str) -> Vec<(String, String)> {
+    static PART: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"://[^/:@]*:([^/]+)@|[?&;]\s*(\w+)=([^&;#]+)").expect("a valid pattern"));
+    let part = |found: regex::Captures<'_>| match found.get(1) {
+        Some(password) => ("password".to_owned(), password.as_str().to_owned()),
+        None => (found[2].to_owned(), found[3].to_owned()),
+    };
+    PART.captures_iter(value).map(part).filter(|(name, _)| names_a_credential(name)).collect()
 }
 
 fn dotenv(text: &str) -> Vec<(String, String)> {
@@ -137,6 +151,7 @@ mod tests {
         for (file, text, expected) in [
             (".env", "# note\nexport A=one # why\nB = 'two words'\nC=\"x\ny\"\n", "A=one B=two words C=x C=y"),
             (".env.test.local", "A=\"q\\\"q\"", "A=q\\\"q A=q\"q"),
+            (".env", "A=pg://me:pw@h?ssl=1&token=t", "A=pg://me:pw@h?ssl=1&token=t password=pw token=t"),
             ("app.json", r#"{"db": {"host": "h", "keys": ["k1", "k2"]}}"#, "host=h keys=k1 keys=k2"),
             ("app.yml", "db:\n  url: pg://h:1 # why\n  hosts:\n    - h2\n", "url=pg://h:1 =h2"),
             ("app.ini", "[db]\npassword = a b\n", "password=a b"),
