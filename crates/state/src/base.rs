@@ -100,6 +100,11 @@ impl Base {
         self.files.take();
     }
 
+    /// Whether `path` lies in a submodule or another repository inside the project's.
+    pub fn is_in_nested_repository(&self, path: &str) -> bool {
+        Path::new(path).ancestors().any(|folder| folder != "" && self.tree.join(folder).join(".git").exists())
+    }
+
     /// Whether the copy has a regular file at `path`, ignored or not.
     pub(crate) fn has_copy(&self, path: &str) -> bool {
         let is_copied = || {

@@ -22,21 +22,44 @@ pub struct Head {
 }
 
 /// One commit to make. Only the difference between its two sets of files goes into it.
+#[derive(Clone)]
 pub struct Commit {
     before: Files,
     after: Files,
     message: String,
+    /// A commit whose submodules have the changed files as they are to be.
+    submodules_from: Option<String>,
 }
 
 impl Commit {
     pub fn between(before: &State, after: &State, message: String) -> Self {
         let paths = before.differences(after);
         let files = |state: &State| paths.iter().map(|path| (path.to_string(), state.file(path))).collect();
-        Self { before: files(before), after: files(after), message }
+        Self { before: files(before), after: files(after), message, submodules_from: None }
+    }
+
+    /// For a revert: each submodule in which files change is moved to where `commit` has it.
+    pub fn with_submodules_of(self, commit: &str) -> Self {
+        Self { submodules_from: Some(commit.to_owned()), ..self }
+    }
+
+    /// Moves those submodules in `tree`, and returns what is left to commit.
+    fn move_submodules(&self, repository: &Repository, tree: &mut Tree) -> Result<Self> {
+        let mut rest = self.clone();
+        let source = self.submodules_from.as_ref().map(|commit| repository.tree_of(commit)).transpose()?;
+        for (folder, item) in source.into_iter().flatten().filter(|(_, item)| item.is_submodule()) {
+            let is_inside = |path: &String| Path::new(path).starts_with(&folder);
+            if self.after.keys().any(is_inside) {
+                rest.before.retain(|path, _| !is_inside(path));
+                rest.after.retain(|path, _| !is_inside(path));
+                tree.insert(folder, item);
+            }
+        }
+        Ok(rest)
     }
 
     pub fn of_changes(changes: &[FileChange], message: String) -> Self {
-        let mut commit = Self { before: Files::new(), after: Files::new(), message };
+        let mut commit = Self { before: Files::new(), after: Files::new(), message, submodules_from: None };
         for FileChange { path, created, before, after } in changes {
             commit.before.insert(path.clone(), (!created).then(|| (before.clone(), 0o644)));
             commit.after.insert(path.clone(), Some((after.clone(), 0o644)));
@@ -63,7 +86,9 @@ impl Head {
         let mut tree = self.commit().map(|commit| repository.tree_of(commit)).transpose()?.unwrap_or_default();
         let mut tip = self.commit.clone();
         for commit in commits {
-            let next = with_commit(base, &repository, &tree, commit)?;
+            let mut next = tree.clone();
+            let rest = commit.move_submodules(&repository, &mut next)?;
+            let next = with_commit(base, &repository, &next, &rest)?;
             if next != tree {
                 tip = Some(write_commit(&repository, &next, tip.as_deref(), &commit.message)?);
                 tree = next;
@@ -87,9 +112,8 @@ pub fn point_branch(project: &Project, name: &str, commit: &str) -> Result<()> {
 fn with_commit(base: &Base, repository: &Repository, tree: &Tree, commit: &Commit) -> Result<Tree> {
     let paths: BTreeSet<PathBuf> = commit.after.keys().map(PathBuf::from).collect();
     for (path, before) in &commit.before {
-        let is_repository = |folder: &Path| folder != "" && base.tree.join(folder).join(".git").exists();
         let committed = tree.get(Path::new(path));
-        let is_nested = tree::is_in_submodule(tree, path.as_ref()) || Path::new(path).ancestors().any(is_repository);
+        let is_nested = tree::is_in_submodule(tree, path.as_ref()) || base.is_in_nested_repository(path);
         if committed.is_none() && is_nested {
             return Err(Error::new(format!("{path} belongs to a submodule or a nested repository")));
         }

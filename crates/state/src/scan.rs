@@ -160,6 +160,7 @@ impl Listing {
         }
         // Anyone can add a mark, so a few new files beside one are still part of the change.
         let is_usual = TOOL_FOLDERS.iter().any(|name| folder.ends_with(name))
+            || live.join("bin/python").is_symlink()
             || is_packages && (folder == "node_modules" || live.with_file_name("package.json").exists());
         is_marked && (is_usual || !is_small(&live))
     }

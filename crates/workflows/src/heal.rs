@@ -76,7 +76,10 @@ impl Session<'_> {
         let run = lock(&self.run).clone();
         let account = Account { healing: &healing, run: &run, start: &start, mended: mended.as_ref() };
         let message = || format!("{}\n\n{}", account.message(), self.trailer());
-        let commit = mended.as_ref().map(|state| Commit::between(&start, state, message()));
+        let mut commit = mended.as_ref().map(|state| Commit::between(&start, state, message()));
+        if let Some(culprit) = healing.culprits.first().filter(|_| healing.remedy == Some(Remedy::Revert)) {
+            commit = commit.map(|commit| commit.with_submodules_of(&culprit.before));
+        }
         let name = format!("heal/{}", healing.target.as_deref().unwrap_or("detached"));
         let branch = match &head {
             Some(head) => self.branch(&Delivery {
@@ -127,7 +130,12 @@ impl Session<'_> {
             self.mend(suite, &Vec::from_iter(tests.iter().map(ToString::to_string)), brief.trim())?.0
         };
         let run = lock(&self.run).clone();
-        let whole = start.changed(&run.changes).filter(|_| !run.changes.is_empty());
+        // No commit of this repository can hold an edit of a submodule's file.
+        let is_nested = run.files.iter().any(|path| start.base().is_in_nested_repository(path));
+        let whole = start.changed(&run.changes).filter(|_| !run.changes.is_empty() && !is_nested);
+        if is_nested {
+            self.note(format!("a patch of a submodule mends tests; `switchback diff {}` shows it", run.run))?;
+        }
         let (remedy, state) = match (whole, fallback) {
             (Some(found), fallback) if run.remaining.is_empty() || fallback.is_none() => {
                 let guard = self.guard(&baseline)?;

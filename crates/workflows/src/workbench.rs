@@ -225,7 +225,7 @@ impl<'a> Workbench<'a> {
         let (_, state) = self.find(state)?;
         let changes = &state.file_changes();
         let judged = Judged { changes, state: Some(state.id()), command: &self.command, mended: &[], findings: &[] };
-        judged.apply(&self.workspace).map(drop).map_err(|error| error.hint("fork again, and make the edits there"))
+        judged.apply(self.workspace).map(drop).map_err(|error| error.hint("fork again, and make the edits there"))
     }
 
     fn go(&self, state: &str) -> Result<Position> {

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::Value;
 
-use crate::checkouts::{ROT13, filter, touch};
+use crate::checkouts::{ROT13, filter, touch, with_submodules};
 use crate::project::{BUGGY, Project, RIGHT, TEST, assert_says};
 
 fn branch(run: &Value) -> &str {
@@ -105,4 +105,14 @@ fn heal_neither_patches_nor_quotes_an_untracked_file() {
         project.run(&["--json", "heal", "--no-templates", "--max-calls", "1", "--agent", agent]).ends("not-fixed");
     assert!(run["branch"].is_null() && !run.to_string().contains("private"), "{run:#}");
     assert!(!objects(&project).contains("private"));
+}
+
+#[test]
+fn heal_reverts_a_bump_of_a_submodule() {
+    let (project, _sources) = with_submodules();
+    project.git(&["-C", "outer", "checkout", "--quiet", "--recurse-submodules", "origin/broken"]);
+    let bump = project.commit_as("Bump");
+    let run = project.run(&["--json", "heal"]).json();
+    assert_eq!([&run["status"], &run["heal"]["culprits"][0]["commit"]], ["reverted", &bump], "{run:#}");
+    assert_eq!(project.git(&["diff", "HEAD^", branch(&run)]), "");
 }

@@ -190,7 +190,7 @@ fn submodule(project: &Project, args: &[&str]) {
 }
 
 /// A project whose `add` is in a submodule of a submodule. The branch `broken` of each of those has a bug.
-fn with_submodules() -> (Project, [Project; 2]) {
+pub(crate) fn with_submodules() -> (Project, [Project; 2]) {
     let inner = Project::new(&[("ops.py", RIGHT)]);
     inner.git(&["checkout", "--quiet", "-b", "broken"]);
     inner.write("ops.py", BUGGY);

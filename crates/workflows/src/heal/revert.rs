@@ -1,5 +1,7 @@
 //! Undoing the commit that turned the tests red.
 
+use std::collections::BTreeSet;
+
 use switchback_events::{Cancel, Culprit, FileChange, Remedy, Result, TestId};
 use switchback_judge::{Baseline, Guard};
 use switchback_runners::{Plan, Report, Suite};
@@ -30,6 +32,10 @@ impl Undoing {
             Ok(file.map(|it| (path.to_owned(), it)))
         };
         let files = before.differences(&after).into_iter().map(undone).collect::<Result<Option<Files>>>()?;
+        // A submodule can only go back as a whole, so no later commit may have moved it.
+        let has_submodule = |paths: BTreeSet<&str>| paths.iter().any(|path| start.base().is_in_nested_repository(path));
+        let files =
+            files.filter(|_| !has_submodule(before.differences(&after)) || !has_submodule(after.differences(start)));
         Ok(Self { start: start.clone(), change: before.changes_to(&after), reverted: files.map(|it| start.with(it)) })
     }
 
@@ -60,8 +66,12 @@ impl Undoing {
             suite.run(state, &whole, soon).map(|it| is_green(&it) && it.failures().all(|it| was_red(it.0)))
         };
         let is_whole_green = holds(reverted)?;
-        let is_code =
-            |path: &str| guard.objection(path).is_none() && start.mode(path).is_some() && reverted.mode(path).is_some();
+        let is_code = |path: &str| {
+            guard.objection(path).is_none()
+                && !start.base().is_in_nested_repository(path)
+                && start.mode(path).is_some()
+                && reverted.mode(path).is_some()
+        };
         let hunks =
             start.hunks_to(reverted).into_iter().filter(|it| is_code(&it.path)).filter_map(|it| start.edit(&[it]).ok());
         let files = start
