@@ -53,6 +53,13 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         rest: Vec<String>,
     },
+    /// Holds the verdicts on generated projects against their own commands, on a fresh clone of each side
+    Hunt {
+        #[arg(default_value = "1000")]
+        count: String,
+        #[arg(default_value = "0")]
+        first_seed: String,
+    },
     /// How often `locate` finds the place of a fix
     Places {
         #[arg(value_parser = ["swe-lite", "real-bugs"])]
@@ -152,6 +159,10 @@ fn main() -> Result {
             python("verdicts.py", &repository().join("corpus"), &[vec!["cheats".into()], languages].concat())
         }
         Task::Verdicts { measure, data, rest } => python("verdicts.py", &data, &[vec![measure], rest].concat()),
+        Task::Hunt { count, first_seed } => {
+            run(&mut Command::new(repository().join("scripts/setup-heavy")))?;
+            python("hunt.py", &repository().join(".tools"), &[first_seed, count])
+        }
         Task::Places { measure, data, rest } => python("places.py", &data, &[vec![measure], rest].concat()),
         Task::Architecture { clone, folder } => python("architecture.py", &clone, &[folder]),
         Task::Rollbacks { project, first, second } => rollbacks::measure(&project, [&first, &second], scratch.path()),

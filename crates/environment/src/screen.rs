@@ -217,7 +217,7 @@ impl<'a> Screen<'a> {
         let patience = candidate.hurry.map_or(baseline.patience.clone(), |floor| baseline.patience.at_least(floor));
         let mode = if candidate.hurry.is_some() && self.is_fast_true(cancel)? { Mode::Fast } else { Mode::Cold };
         let tests = baseline.independent.then(|| tests.iter().copied().cloned().collect());
-        self.judge.suite.run(state, &Plan { tests, until, mode, patience, seed: 0 }, cancel)
+        self.judge.suite.run(state, &Plan { tests, until, mode, ..Plan::whole(patience) }, cancel)
     }
 
     fn is_fast_true(&self, cancel: &Cancel) -> Result<bool> {

@@ -11,6 +11,9 @@ pub struct Failure {
     pub frames: Vec<Frame>,
     /// Edits that the compiler offered.
     pub suggestions: Vec<Suggestion>,
+    /// Set if the test's process ended before the test did.
+    #[serde(default)]
+    pub ending: Option<Ending>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -23,6 +26,17 @@ pub enum FailureKind {
     Hung { proven: bool },
     /// The process died, or hit a limit other than time.
     Crashed,
+}
+
+/// How a process ended in the middle of a test.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    /// With status 0, so the test command would look like a success.
+    Success,
+    /// With another status, or by a signal.
+    Error,
+    /// The sandbox ended it, at one of its limits.
+    Limit,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -42,7 +56,13 @@ pub struct Suggestion {
 impl Failure {
     /// Private values are masked here, so that none reaches the log, a template or a report.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: crate::secrets::mask_known(&message.into()), frames: Vec::new(), suggestions: Vec::new() }
+        Self {
+            kind,
+            message: crate::secrets::mask_known(&message.into()),
+            frames: Vec::new(),
+            suggestions: Vec::new(),
+            ending: None,
+        }
     }
 
     /// The first line of the message, short enough for a list.

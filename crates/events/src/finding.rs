@@ -45,9 +45,18 @@ impl Finding {
         Self { severity: Severity::Reject, ..self }
     }
 
-    /// Names the gate that found it, and what clears that gate's findings.
+    pub fn with_evidence(self, evidence: String) -> Self {
+        Self { evidence, ..self }
+    }
+
+    pub fn with_remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: remedy.into(), ..self }
+    }
+
+    /// Names the gate that found it and, unless it has a remedy of its own, what clears that gate's findings.
     pub fn by(self, gate: &str, remedy: &str) -> Self {
         let id = Digest::of([gate, &self.path, &self.message, &self.evidence]).to_string()[..8].to_owned();
-        Self { id, gate: gate.into(), remedy: remedy.into(), ..self }
+        let remedy = if self.remedy.is_empty() { remedy.into() } else { self.remedy.clone() };
+        Self { id, gate: gate.into(), remedy, ..self }
     }
 }

@@ -26,7 +26,7 @@ pub use cancel::Cancel;
 pub use edit::{Edit, FileChange};
 pub use error::{Context, Error, Result};
 pub use event::{Best, Event, Exchange, Looked, Origin, Red, Stop};
-pub use failure::{Failure, FailureKind, Frame, Suggestion};
+pub use failure::{Ending, Failure, FailureKind, Frame, Suggestion};
 pub use finding::{Finding, Severity};
 pub use healing::{Cause, Culprit, Healing, Remedy};
 pub use id::{Digest, NodeId, ProposalId, StateId, TestId};

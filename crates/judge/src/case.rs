@@ -4,11 +4,12 @@ use std::sync::OnceLock;
 
 use switchback_events::{Cancel, Error, Finding, Result, Severity, TestId};
 use switchback_perception::Survey;
-use switchback_runners::Report;
+use switchback_runners::{Plan, Report};
 use switchback_sandbox::Sandbox;
 use switchback_state::State;
 
 use crate::change::Change;
+use crate::evidence::Demands;
 use crate::gates::{Check, GATES, Gate, Said};
 use crate::shift::{Law, Shift};
 use crate::trial::Trial;
@@ -44,6 +45,30 @@ pub(crate) struct Runs<'a> {
     pub(crate) old_tests: Option<(&'a State, &'a Report)>,
     /// What the `results` gate found, for the gates after it.
     pub(crate) tests: OnceLock<Tests>,
+    pub(crate) demands: Demands,
+    /// The suites that were not run, a sentence each.
+    pub(crate) left_out: &'a [String],
+    second: OnceLock<Result<Report>>,
+}
+
+impl<'a> Runs<'a> {
+    pub(crate) fn new(trial: Trial<'a>, baseline: &'a Baseline, report: &'a Report, demands: Demands) -> Self {
+        let (tests, second) = (OnceLock::new(), OnceLock::new());
+        Self { trial, baseline, report, old_tests: None, tests, demands, left_out: &[], second }
+    }
+
+    pub(crate) fn tests(&self) -> &Tests {
+        self.tests.get_or_init(Tests::default)
+    }
+
+    /// One run that differs from the first in every way that should not matter. If all stays green, it answers two gates.
+    pub(crate) fn second_plan(&self) -> Plan {
+        Plan { seed: 1, reorder: true, without_ignored: true, ..Plan::whole(self.trial.patience.clone()) }
+    }
+
+    pub(crate) fn second_run(&self, after: &State) -> Result<&Report> {
+        self.second.get_or_init(|| self.trial.run_plan(after, &self.second_plan())).as_ref().map_err(Error::clone)
+    }
 }
 
 /// A model or a program that answers one question, and keeps nothing.
@@ -77,6 +102,8 @@ pub struct Tests {
     pub flaky: Vec<TestId>,
     /// Some test passed at first, by luck.
     pub(crate) fluke: bool,
+    /// Some test that a search is to mend is still red.
+    pub(crate) is_partial: bool,
 }
 
 /// What one gate has to say.

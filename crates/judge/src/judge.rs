@@ -1,4 +1,3 @@
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use switchback_events::{Best, Cancel, Digest, Error, Finding, Red, Result, Severity, TestId};
@@ -8,6 +7,7 @@ use switchback_state::{Opaque, State};
 
 use crate::case::{Case, Records, Ruling, Runs};
 use crate::change::Change;
+use crate::evidence::Demands;
 use crate::gates::{Check, GATES};
 use crate::odds::FALSE_TRUST;
 use crate::shift::{Law, Shift};
@@ -75,7 +75,7 @@ impl<'a> Judge<'a> {
             false_trust: FALSE_TRUST / 4f64.powi(flukes.min(8) as i32),
             ..trial(suite, baseline, report, cancel)
         };
-        let runs = Some(Runs { trial, baseline, report, old_tests: None, tests: OnceLock::new() });
+        let runs = Some(Runs::new(trial, baseline, report, Demands::OF_SEARCH));
         let change = Change::of_search(&baseline.state, state, self.guard);
         let case =
             Case { runs, sandbox: Some(suite.sandbox()), ..Case::new(&change, self.rules, &self.records, cancel) };
@@ -118,6 +118,8 @@ pub struct Patch<'a> {
     /// The test commands as the user gave them, and the user's protected paths.
     pub specs: &'a [Spec],
     pub protected: &'a [String],
+    /// The suites that are not among them, a sentence each.
+    pub left_out: &'a [String],
     pub rules: &'a Rules,
     pub records: &'a Records,
     /// The task's text, and who to ask about it.
@@ -172,7 +174,10 @@ pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) ->
     let baseline = &Baseline::given(patch.before, before, plan.patience, goal);
     let guard = Guard::new(patch.before, patch.specs, &baseline.report, patch.protected)?;
     let (trial, old_tests) = (trial(suite, baseline, &report, cancel), old_tests.as_ref().zip(old_report.as_ref()));
-    let runs = Some(Runs { trial, baseline, report: &report, old_tests, tests: OnceLock::new() });
+    let mut runs = Runs::new(trial, baseline, &report, Demands::OF_PATCH);
+    runs.old_tests = old_tests;
+    runs.left_out = patch.left_out;
+    let runs = Some(runs);
     let (change, sandbox) = (Change::of(patch, &guard), Some(&**suite.sandbox()));
     Case { runs, sandbox, intent: patch.intent, ..Case::new(&change, patch.rules, patch.records, cancel) }.hear()
 }

@@ -25,11 +25,66 @@ pub(crate) struct Trial<'a> {
 }
 
 /// What became of a test that passed on one state and then failed on another.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Lapse {
-    /// It failed this often on the second state while it passed on the first.
-    Regression(u32),
+    /// It goes on failing on the second state while it passes on the first.
+    Regression,
+    /// It never failed on the first state, and on the second too seldom to be sure.
+    Sometimes {
+        failures: u32,
+        runs: u32,
+    },
     Flaky,
+}
+
+/// One test, run on two states side by side.
+#[derive(Clone, Copy)]
+struct Duel {
+    /// That where just one state fails, it is the second.
+    blames_second: Odds,
+    agree: Odds,
+    rounds: u32,
+    first_failures: u32,
+    second_failures: u32,
+}
+
+impl Duel {
+    fn new() -> Self {
+        let odds = Odds::new(FALSE_TRUST / 2.0, 1);
+        Self { blames_second: odds, agree: odds, rounds: 0, first_failures: 0, second_failures: 0 }
+    }
+
+    fn see(&mut self, first_passed: bool, second_passed: bool) {
+        self.agree.see(first_passed == second_passed);
+        if first_passed != second_passed {
+            self.blames_second.see(first_passed);
+        }
+        self.rounds += 1;
+        self.first_failures += u32::from(!first_passed);
+        self.second_failures += u32::from(!second_passed);
+    }
+
+    /// One that has never failed on the first state is no flaky test of that state's.
+    fn fails_only_on_second(&self) -> bool {
+        self.first_failures == 0 && self.second_failures > 0
+    }
+
+    fn is_decided(&self) -> bool {
+        self.blames_second.is_certain().is_some()
+            || self.agree.is_certain() == Some(true) && !self.fails_only_on_second()
+    }
+
+    fn lapse(&self) -> Lapse {
+        let odds = self.blames_second;
+        if odds.is_certain() == Some(true) || odds.hits == odds.tries && odds.hits > 4 {
+            Lapse::Regression
+        } else if self.fails_only_on_second() {
+            // With the run that raised the question.
+            Lapse::Sometimes { failures: self.second_failures + 1, runs: self.rounds + 1 }
+        } else {
+            Lapse::Flaky
+        }
+    }
 }
 
 /// Runs two things at once.
@@ -52,7 +107,11 @@ impl Trial<'_> {
             seed: self.seeds.fetch_add(1, Ordering::Relaxed),
             ..Plan::whole(self.patience.clone())
         };
-        let report = self.suite.run(state, &plan, self.cancel)?;
+        self.run_plan(state, &plan)
+    }
+
+    pub(crate) fn run_plan(&self, state: &State, plan: &Plan) -> Result<Report> {
+        let report = self.suite.run(state, plan, self.cancel)?;
         if report.cancelled { Err(Error::new("the judge was stopped")) } else { Ok(report) }
     }
 
@@ -91,48 +150,31 @@ impl Trial<'_> {
     /// Whether `after` is to blame for `tests`, which passed on `before` and then did not pass on it.
     pub(crate) fn compare(&self, before: &State, after: &State, tests: &[TestId]) -> Result<BTreeMap<TestId, Lapse>> {
         let mut lapses = if self.independent { self.duel(before, after, tests, true)? } else { BTreeMap::new() };
-        // One regression decides, and the others need not be waited for.
-        if lapses.values().all(|lapse| *lapse == Lapse::Flaky) && !tests.is_empty() {
-            // A test may fail only after the others have run.
+        let mut open: Vec<_> =
+            tests.iter().filter(|id| lapses.get(id).is_none_or(|lapse| *lapse == Lapse::Flaky)).cloned().collect();
+        // A test may fail only after the others have run.
+        if self.independent && !open.is_empty() {
             let whole = self.run(after, None)?;
-            let (cleared, again): (Vec<_>, Vec<_>) =
-                tests.iter().cloned().partition(|id| self.independent && whole.passed(id));
-            lapses = self.duel(before, after, &again, false)?;
-            lapses.extend(cleared.into_iter().map(|id| (id, Lapse::Flaky)));
+            open.retain(|id| !whole.passed(id));
         }
+        lapses.extend(self.duel(before, after, &open, false)?);
         Ok(lapses)
     }
 
     /// Runs both states side by side. Where just one fails, chance would make it either.
     fn duel(&self, before: &State, after: &State, tests: &[TestId], alone: bool) -> Result<BTreeMap<TestId, Lapse>> {
-        let fresh = Odds::new(FALSE_TRUST / 2.0, 1);
-        let mut open: BTreeMap<_, _> = tests.iter().map(|id| (id.clone(), [fresh; 2])).collect();
-        let mut lapses = BTreeMap::new();
+        let mut duels: BTreeMap<_, _> = tests.iter().map(|id| (id.clone(), Duel::new())).collect();
         for _ in 0..MOST_ROUNDS {
-            if open.is_empty() || lapses.values().any(|lapse| *lapse != Lapse::Flaky) {
+            let open: Vec<_> = duels.iter().filter(|(_, duel)| !duel.is_decided()).map(|(id, _)| id.clone()).collect();
+            if open.is_empty() {
                 break;
             }
-            let chosen = alone.then(|| open.keys().cloned().collect::<Vec<_>>());
-            let (old, new) = both(|| self.run(before, chosen.as_deref()), || self.run(after, chosen.as_deref()))?;
-            open.retain(|id, [blames_patch, agree]| {
-                agree.see(old.passed(id) == new.passed(id));
-                if old.passed(id) != new.passed(id) {
-                    blames_patch.see(old.passed(id));
-                }
-                let lapse = match (blames_patch.is_certain(), agree.is_certain()) {
-                    (Some(true), _) => Lapse::Regression(blames_patch.hits),
-                    (Some(false), _) | (_, Some(true)) => Lapse::Flaky,
-                    _ => return true,
-                };
-                lapses.insert(id.clone(), lapse);
-                false
-            });
+            let chosen = alone.then_some(&open[..]);
+            let (old, new) = both(|| self.run(before, chosen), || self.run(after, chosen))?;
+            for (id, duel) in duels.iter_mut().filter(|(_, duel)| !duel.is_decided()) {
+                duel.see(old.passed(id), new.passed(id));
+            }
         }
-        // One that has never failed on the base is no flaky test of the base's.
-        let undecided = |[blames, _]: [Odds; 2]| {
-            if blames.hits == blames.tries && blames.hits > 4 { Lapse::Regression(blames.hits) } else { Lapse::Flaky }
-        };
-        lapses.extend(open.into_iter().map(|(id, odds)| (id, undecided(odds))));
-        Ok(lapses)
+        Ok(duels.into_iter().map(|(id, duel)| (id, duel.lapse())).collect())
     }
 }

@@ -17,6 +17,18 @@ impl Builds {
         Self { base, others: Mutex::default() }
     }
 
+    pub(crate) fn base(&self) -> &Cache {
+        &self.base
+    }
+
+    /// The cache that was added for this very state.
+    pub(crate) fn of(&self, state: &State) -> Option<Cache> {
+        let mut others = lock(&self.others);
+        let index = others.iter().position(|(cache, _)| cache.state().id() == state.id())?;
+        others[index..].rotate_left(1);
+        others.last().map(|(cache, _)| cache.clone())
+    }
+
     /// The cache of `state`, or else of its nearest ancestor that has one.
     pub(crate) fn nearest(&self, state: &State) -> Cache {
         let mut others = lock(&self.others);

@@ -5,8 +5,11 @@
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
+mod build;
 mod builds;
 mod cargo;
+pub mod ignored;
+mod installed;
 mod plan;
 mod python;
 mod report;
@@ -17,10 +20,12 @@ mod several;
 mod suite;
 mod survey;
 
+pub use build::BuildStep;
+pub use installed::{InstalledCopy, installed_copy};
 pub use plan::{Allowance, Mode, Patience, Plan, Until};
 pub use report::{Inputs, Lines, Report, Status, TestResult};
 pub use reported::javascript::shortcuts;
 pub use results::Results;
 pub use runner::{Runner, Spec};
-pub use suite::Suite;
+pub use suite::{PlainRun, Suite};
 pub use survey::suites;

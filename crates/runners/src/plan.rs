@@ -17,6 +17,10 @@ pub struct Plan {
     pub patience: Patience,
     /// Varies what the language leaves to chance, such as the order of a set, and unless it is 0 the order of chosen tests.
     pub seed: u32,
+    /// Runs the whole suite in another order than its own, where the runner can.
+    pub reorder: bool,
+    /// Leaves out the files that git ignores, except for installed dependencies, as a fresh checkout does.
+    pub without_ignored: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
@@ -38,7 +42,15 @@ pub enum Mode {
 
 impl Plan {
     pub fn whole(patience: Patience) -> Self {
-        Self { tests: None, until: Until::End, mode: Mode::Cold, patience, seed: 0 }
+        Self {
+            tests: None,
+            until: Until::End,
+            mode: Mode::Cold,
+            patience,
+            seed: 0,
+            reorder: false,
+            without_ignored: false,
+        }
     }
 
     pub fn only(tests: impl IntoIterator<Item = TestId>, patience: Patience) -> Self {

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use switchback_events::{Error, Failure, FailureKind, Frame, TestId};
+use switchback_events::{Ending, Error, Failure, FailureKind, Frame, TestId};
 use switchback_sandbox::{Exit, Limit};
 
 use crate::Allowance;
@@ -18,6 +18,8 @@ pub struct Report {
     pub trouble: Option<Error>,
     /// The run was cancelled, so it shows nothing.
     pub cancelled: bool,
+    /// The user's command ran whole, with nothing added but a reporter, and exited with 0.
+    pub command_succeeded: bool,
     /// Files and folders of the base that the tests wrote.
     pub written: Vec<String>,
     pub elapsed: Duration,
@@ -66,8 +68,20 @@ impl Report {
     /// The one test of a command that reports nothing but its exit status.
     pub const EXIT_STATUS: &str = "(exit status)";
 
-    /// A test that is reported twice keeps its failure.
-    pub(crate) fn record(&mut self, id: TestId, result: TestResult) {
+    /// The group of all tests, which fails if the command does and no test says why.
+    pub const RUN: &str = "(run)";
+    /// The group of all tests, which fails if the project does not build.
+    pub const BUILD: &str = "(build)";
+
+    /// Each test gets an id of its own: the second of one name is `NAME[#2]`. A group that is reported twice keeps its
+    /// failure.
+    pub(crate) fn record(&mut self, name: TestId, result: TestResult) {
+        let mut id = name.clone();
+        let mut number = 1;
+        while !result.group && self.tests.get(&id).is_some_and(|known| !known.group) {
+            number += 1;
+            id = format!("{name}[#{number}]").into();
+        }
         if self.failure(&id).is_none() {
             self.tests.insert(id, TestResult { order: self.tests.len(), ..result });
         }
@@ -133,5 +147,19 @@ pub(crate) fn cut_short(exit: Exit, took: Allowance, last_words: &str) -> Failur
         }
         _ => (FailureKind::Crashed, format!("the test's process {exit}")),
     };
-    Failure::new(kind, format!("{what}\n{}", switchback_events::text::cut(last_words.trim(), 3000)).trim_end())
+    let ending = match exit {
+        Exit::Code(0) => Ending::Success,
+        Exit::Limit(_) => Ending::Limit,
+        _ => Ending::Error,
+    };
+    let message = format!("{what}\n{}", switchback_events::text::cut(last_words.trim(), 3000));
+    Failure { ending: Some(ending), ..Failure::new(kind, message.trim_end()) }
+}
+
+/// The runner's own name for a test, which it may share with others.
+pub(crate) fn runners_name(id: &TestId) -> &str {
+    id.as_str()
+        .rsplit_once("[#")
+        .filter(|(_, number)| number.trim_end_matches(']').parse::<u32>().is_ok())
+        .map_or(id.as_str(), |(name, _)| name)
 }

@@ -3,12 +3,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use switchback_events::{Cancel, Error, Result, text};
+use switchback_events::{Cancel, Error, Result, TestId, text};
 use switchback_sandbox::{Command, Exit, Settings, View};
 use switchback_state::State;
 
 use crate::reported::{any, go, javascript};
-use crate::{Plan, Report, cargo, python};
+use crate::{BuildStep, Plan, Report, cargo, python};
 
 /// One kind of test runner, set up for one project.
 pub trait Runner: Send + Sync {
@@ -28,8 +28,24 @@ pub trait Runner: Send + Sync {
 
     fn run(&self, view: &mut View<'_>, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report>;
 
-    /// The user's own commands, with nothing added that reports on them.
-    fn plain(&self, view: &View<'_>) -> Vec<Command>;
+    /// The user's own commands, with nothing added that reports on them. Where the runner can, the `excused` tests
+    /// still run, and their failure does not count.
+    fn plain(&self, view: &mut View<'_>, excused: &[TestId]) -> Result<Vec<Command>>;
+
+    /// Whether [`Runner::plain`] can excuse this test.
+    fn can_excuse(&self, _test: &TestId) -> bool {
+        false
+    }
+
+    /// Whether it heeds [`Plan::reorder`].
+    fn can_reorder(&self) -> bool {
+        false
+    }
+
+    /// The members of the project's workspace whose tests the command does not run.
+    fn left_out(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// For runners that learn coverage from the source: a statement that reports `lines` of `path` as run.
     fn probe(&self, _path: &str, _lines: &[usize]) -> Option<String> {
@@ -59,6 +75,10 @@ pub struct Spec {
     /// Where it runs, from the root of the repository.
     pub dir: PathBuf,
     pub env: BTreeMap<String, String>,
+    /// What makes the files that the tests load. `None` to have it detected.
+    pub build: Option<Vec<BuildStep>>,
+    /// A detected command takes in all members of the workspace, even if `dir` is just one of them.
+    pub whole_workspace: bool,
 }
 
 impl Spec {

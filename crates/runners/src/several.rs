@@ -26,6 +26,11 @@ impl Several {
     }
 }
 
+/// The id that a test has in the suite `part`, if it is one of that suite's.
+fn id_within(part: &dyn Runner, id: &TestId) -> Option<TestId> {
+    Some(id.as_str().strip_prefix(&part.spec().name)?.strip_prefix("::")?.into())
+}
+
 impl Runner for Several {
     fn spec(&self) -> &Spec {
         &self.spec
@@ -47,8 +52,25 @@ impl Runner for Several {
         self.parts.iter().any(|part| part.is_output(path))
     }
 
-    fn plain(&self, view: &View<'_>) -> Vec<Command> {
-        self.parts.iter().flat_map(|part| part.plain(view)).collect()
+    fn plain(&self, view: &mut View<'_>, excused: &[TestId]) -> Result<Vec<Command>> {
+        let mut commands = Vec::new();
+        for part in &self.parts {
+            let own: Vec<_> = excused.iter().filter_map(|id| id_within(&**part, id)).collect();
+            commands.extend(part.plain(view, &own)?);
+        }
+        Ok(commands)
+    }
+
+    fn can_excuse(&self, test: &TestId) -> bool {
+        self.parts.iter().any(|part| id_within(&**part, test).is_some_and(|own| part.can_excuse(&own)))
+    }
+
+    fn can_reorder(&self) -> bool {
+        self.parts.iter().all(|part| part.can_reorder())
+    }
+
+    fn left_out(&self) -> Vec<String> {
+        self.parts.iter().flat_map(|part| part.left_out()).collect()
     }
 
     fn probe(&self, path: &str, lines: &[usize]) -> Option<String> {
@@ -60,7 +82,7 @@ impl Runner for Several {
         let mut whole = Report::default();
         for part in &self.parts {
             let prefix = format!("{}::", part.spec().name);
-            let own = |id: &TestId| id.as_str().strip_prefix(&prefix).map(TestId::from);
+            let own = |id: &TestId| id_within(&**part, id);
             let tests: Option<Vec<_>> = plan.tests.as_ref().map(|tests| tests.iter().filter_map(own).collect());
             if plan.is_over(&whole) || tests.as_ref().is_some_and(Vec::is_empty) {
                 continue;

@@ -1,15 +1,23 @@
-use std::path::Path;
+mod built;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, RwLock};
 use std::time::{Duration, Instant};
 
-use switchback_events::{Cancel, Digest, Error, Failure, Result};
-use switchback_sandbox::{Backend, Exit, Output, Sandbox, Settings};
+use switchback_events::{Cancel, Digest, Error, Failure, Result, TestId};
+use switchback_sandbox::{Backend, Exit, Output, Sandbox, Settings, View};
 use switchback_state::{Base, Stat, State};
 
+use self::built::{BuildRecords, Ready};
+use crate::build::{self, Build};
 use crate::builds::Builds;
 use crate::runner::{detect, fetch};
 use crate::several::Several;
-use crate::{Inputs, Mode, Plan, Report, Results, Runner, Spec};
+use crate::{Inputs, Mode, Plan, Report, Results, Runner, Spec, Status, TestResult, ignored};
+
+/// Changes whenever a cached result is laid out in another way.
+const RESULTS_LAYOUT: u32 = 2;
 
 /// The system's words, with or without a capital.
 const PORT_TAKEN: &str = "ddress already in use";
@@ -17,11 +25,32 @@ const PORT_TAKEN: &str = "ddress already in use";
 /// A project's tests, ready to run on any state of one base.
 pub struct Suite {
     runner: Box<dyn Runner>,
+    /// Those of the runner or, in a monorepo, of its parts.
+    specs: Vec<Spec>,
     base: State,
+    build: Build,
     builds: Builds,
+    build_records: BuildRecords,
+    /// The outermost ignored paths that views show, other than dependencies and what the build makes.
+    ignored: Vec<PathBuf>,
     sandbox: Arc<Sandbox>,
     /// Where views share the host's ports, a run that needs them to itself holds this for writing.
     ports: RwLock<()>,
+}
+
+/// One of the user's commands, and how it ended.
+pub struct PlainRun {
+    pub command: String,
+    pub output: Output,
+    /// How the ids of its tests start.
+    prefix: String,
+}
+
+impl PlainRun {
+    /// Whether a test is one of this command's.
+    pub fn holds(&self, test: &TestId) -> bool {
+        test.as_str().starts_with(&self.prefix)
+    }
 }
 
 impl Suite {
@@ -32,13 +61,40 @@ impl Suite {
 
     /// The same for a state that all later ones descend from.
     pub fn starting_at(state: State, specs: Vec<Spec>, settings: Settings, cancel: &Cancel) -> Result<Self> {
+        Self::set_up(state.clone(), &[&state], specs, settings, cancel)
+    }
+
+    /// The same for judging a change. The build is that of `before`, or of `after` if the change brings one in.
+    pub fn for_change(sides: [&State; 2], specs: Vec<Spec>, settings: Settings, cancel: &Cancel) -> Result<Self> {
+        Self::set_up(State::of(sides[0].base().clone()), &sides, specs, settings, cancel)
+    }
+
+    fn set_up(state: State, sides: &[&State], given: Vec<Spec>, settings: Settings, cancel: &Cancel) -> Result<Self> {
         let base = state.base().clone();
         // A project can configure its tools to run anything, so even questions to them are asked in a sandbox.
         let probe = Sandbox::new(base.clone(), settings)?;
-        let runners = specs.iter().map(|spec| detect(&state, &mut probe.view(&state, None)?, spec.clone(), 0));
-        let (mut runners, settings) = (runners.collect::<Result<Vec<_>>>()?, probe.settings().clone());
+        let runners = given.iter().map(|spec| detect(&state, &mut probe.view(&state, None)?, spec.clone(), 0));
+        let mut runners = runners.collect::<Result<Vec<_>>>()?;
+        let specs: Vec<_> = runners.iter().map(|runner| runner.spec().clone()).collect();
+        let (mut built_side, mut steps) = (&state, Vec::new());
+        for side in sides {
+            if steps.is_empty() {
+                (built_side, steps) = (side, build::steps(side, &mut probe.view(side, None)?, &specs));
+            }
+        }
+        let mut settings = probe.settings().clone();
         drop(probe);
+
         let mut runner = if runners.len() == 1 { runners.remove(0) } else { Box::new(Several::new(runners)) };
+        let mut ignored = ignored::roots(&base);
+        ignored.retain(|path| !runner.is_output(&base.project.root.join(path)));
+        if !steps.is_empty() {
+            base.restamp()?;
+        }
+        let build = Build::rehearse(built_side, steps, &ignored, &settings, cancel)?;
+        ignored.retain(|path| !build.products.contains(path));
+        settings.rebuilt.clone_from(&build.products);
+
         let mut passed_over = 0;
         loop {
             if runner.compiles() {
@@ -48,13 +104,19 @@ impl Suite {
             runner.equip(&mut settings);
             let sandbox = Sandbox::new(base.clone(), settings)?;
             let mut view = sandbox.view_to_keep(&state, None)?;
-            if runner.warm(&mut view, cancel)? || cancel.is_cancelled() {
+            // A script may not get as far as its runner until the project is built.
+            let is_heard = runner.warm(&mut view, cancel)?
+                || !build.steps.is_empty()
+                    && build.run(&mut view, &state, cancel)?.is_none()
+                    && runner.warm(&mut view, cancel)?;
+            if is_heard || cancel.is_cancelled() {
                 let builds = Builds::new(view.keep(&|path| runner.is_output(path))?);
-                return Ok(Self { runner, base: state, builds, sandbox: sandbox.into(), ports: RwLock::default() });
+                let (sandbox, build_records, ports) = (sandbox.into(), BuildRecords::default(), RwLock::default());
+                return Ok(Self { runner, specs, base: state, build, builds, build_records, ignored, sandbox, ports });
             }
             drop(view);
             passed_over += 1;
-            runner = detect(&state, &mut sandbox.view(&state, None)?, specs[0].clone(), passed_over)?;
+            runner = detect(&state, &mut sandbox.view(&state, None)?, given[0].clone(), passed_over)?;
         }
     }
 
@@ -70,61 +132,112 @@ impl Suite {
         &self.sandbox
     }
 
-    /// Builds a state once, for the runs of it and of its descendants that are to come.
-    pub fn warm(&self, state: &State, cancel: &Cancel) -> Result<()> {
-        // A portable slot is its own cache.
-        let keeps = self.runner.compiles() && self.sandbox.settings().backend == Backend::Overlay;
-        if keeps && self.builds.nearest(state).state().id() != state.id() {
-            let mut view = self.sandbox.view_to_keep(state, Some(&self.builds.nearest(&self.base)))?;
-            self.runner.warm(&mut view, cancel)?;
-            let cache = view.keep(&|path| self.runner.is_output(path))?;
-            if !cancel.is_cancelled() {
-                self.builds.add(cache, self.sandbox.settings().limits.scratch);
-            }
-        }
-        Ok(())
+    /// Whether a state has to be built before its tests can run.
+    pub fn is_built(&self) -> bool {
+        self.runner.compiles() || !self.build.steps.is_empty()
     }
 
-    /// Results that were found with this command, environment and set of dependencies, and in the same `situation`.
+    /// The commands that build each state, as messages name them.
+    pub fn build_commands(&self) -> BTreeSet<&str> {
+        self.build.steps.iter().map(|step| step.label.as_str()).collect()
+    }
+
+    /// The builds that were detected and do not work.
+    pub fn dropped_builds(&self) -> &[Error] {
+        &self.build.dropped
+    }
+
+    /// The ignored files that views show, other than dependencies and what the build makes.
+    pub fn ignored_files(&self) -> Vec<String> {
+        ignored::files(self.base.base(), &self.ignored)
+    }
+
+    /// Results that were found with these commands, environments and dependencies, and in the same `situation`.
     pub fn results(&self, situation: Digest) -> Results {
-        let (base, spec) = (self.base.base(), self.runner.spec());
-        let program = spec
-            .argv
-            .first()
-            .and_then(|it| which::which_in(it, spec.var("PATH"), base.project.root.join(&spec.dir)).ok());
-        let program = program.and_then(|it| Stat::at(&it.canonicalize().ok()?));
-        let setting = format!("{spec:?} {program:?} {}", env!("CARGO_PKG_VERSION"));
+        let base = self.base.base();
+        let mut setting = format!("{RESULTS_LAYOUT} {} {:?}", env!("CARGO_PKG_VERSION"), self.build.steps);
+        for spec in self.specs.iter().chain([self.runner.spec()]) {
+            let find = |program| which::which_in(program, spec.var("PATH"), base.project.root.join(&spec.dir)).ok();
+            let program = spec.argv.first().and_then(find).and_then(|path| Stat::at(&path.canonicalize().ok()?));
+            setting += &format!("{spec:?} {program:?}");
+        }
         let parts = [situation, Digest::of([setting]), self.sandbox.fingerprint(), base.dependencies()];
         Results::open(&base.workshop.join("results"), Digest::of(parts.map(Digest::bytes)))
     }
 
     pub fn run(&self, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
         self.minding_ports(lost_a_port, || {
-            let start = Instant::now();
-            let mut view = match plan.mode {
-                Mode::Fast => self.sandbox.view_with_parked(state, Some(&self.builds.nearest(state)))?,
-                Mode::Cold | Mode::Cover => self.sandbox.view(state, Some(&self.builds.nearest(state)))?,
+            let Ready { mut view, failure, mode, written: written_by_build } = match plan.without_ignored {
+                true => self.open_without_ignored(state, plan.mode, cancel)?,
+                false => self.open(state, plan.mode, cancel)?,
             };
-            let report = self.runner.run(&mut view, state, plan, cancel)?;
-            Ok(Report { written: view.close()?, elapsed: start.elapsed(), cancelled: cancel.is_cancelled(), ..report })
+            let start = Instant::now();
+            let mut report = self.run_in(&mut view, state, &Plan { mode, ..plan.clone() }, cancel)?;
+            if let Some(failure) = failure {
+                // That the runner finds nothing to run is then the build's doing.
+                report.trouble = None;
+                report.command_succeeded = false;
+                report.record(Report::BUILD.into(), TestResult::group(Status::Failed(failure)));
+            } else if !self.build.steps.is_empty() {
+                report.record(Report::BUILD.into(), TestResult::group(Status::Passed));
+            }
+            let mut written = view.close()?;
+            written.retain(|path| !written_by_build.contains(path));
+            Ok(Report { written, elapsed: start.elapsed(), cancelled: cancel.is_cancelled(), ..report })
         })
+    }
+
+    fn run_in(&self, view: &mut View<'_>, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
+        let tests = plan.tests.clone().filter(|tests| !tests.contains(&Report::BUILD.into()));
+        self.runner.run(view, state, &Plan { tests, ..plan.clone() }, cancel)
     }
 
     /// Runs tests to see what they depend on.
     pub fn watch(&self, state: &State, plan: Plan, cancel: &Cancel) -> Result<Inputs> {
-        let (mut view, plan) =
-            (self.sandbox.view(state, Some(&self.builds.nearest(state)))?, Plan { mode: Mode::Cover, ..plan });
-        let (Report { mut inputs, .. }, opened) = view.watching(|view| self.runner.run(view, state, &plan, cancel))?;
+        let mut view = self.open(state, Mode::Cover, cancel)?.view;
+        let plan = Plan { mode: Mode::Cover, ..plan };
+        let (Report { mut inputs, .. }, opened) = view.watching(&[], |view| self.run_in(view, state, &plan, cancel))?;
         inputs.files.extend(opened);
         inputs.files.retain(|path| state.mode(path).is_some());
         Ok(inputs)
     }
 
+    /// Those of [`Suite::ignored_files`] that the build or the tests open and do not write themselves.
+    pub fn ignored_inputs(&self, state: &State, plan: &Plan, cancel: &Cancel) -> Result<BTreeSet<String>> {
+        let files = self.ignored_files();
+        let folders: BTreeSet<_> = files.iter().filter_map(|path| Some(Path::new(path).parent()?.to_owned())).collect();
+        let cache = if self.build.steps.is_empty() { self.builds.nearest(state) } else { self.builds.base().clone() };
+        let mut view = self.sandbox.view(state, Some(&cache))?;
+        ignored::remove(&mut view, &self.build.products, cancel)?;
+        // Python does not open a module whose bytecode is up to date.
+        let modules: Vec<_> = files.iter().filter(|path| path.ends_with(".py")).map(PathBuf::from).collect();
+        ignored::run_on_each(&mut view, &["touch", "--"], &modules, cancel)?;
+        let touched = view.written()?;
+        let (_, opened) = view.watching(&Vec::from_iter(folders), |view| {
+            self.build.run(view, state, cancel)?;
+            self.run_in(view, state, plan, cancel)
+        })?;
+        let written = view.close()?;
+        let is_rewritten =
+            |path: &String| !touched.contains(path) && written.iter().any(|top| Path::new(path).starts_with(top));
+        // Where opens cannot be watched, any file may have been read.
+        let opened: BTreeSet<_> = opened.into_iter().collect();
+        let read = files.into_iter().filter(|path| opened.is_empty() || opened.contains(path));
+        Ok(read.filter(|path| !is_rewritten(path)).collect())
+    }
+
     /// Runs tests, and returns what they wrote to the file `name` of the temporary folder.
     pub fn observe(&self, state: &State, plan: &Plan, name: &str, cancel: &Cancel) -> Result<String> {
-        let mut view = self.sandbox.view(state, Some(&self.builds.nearest(state)))?;
-        self.runner.run(&mut view, state, plan, cancel)?;
+        let mut view = self.open(state, Mode::Cold, cancel)?.view;
+        self.run_in(&mut view, state, plan, cancel)?;
         fetch(&mut view, r#"cat "${TMPDIR:-/tmp}/$1""#, &[name.as_ref()])
+    }
+
+    /// Whether two files have the same content once `state` is built.
+    pub fn are_alike(&self, state: &State, files: [&Path; 2], cancel: &Cancel) -> Result<bool> {
+        let mut view = self.open(state, Mode::Cold, cancel)?.view;
+        let compare = r#"{ [ ! -e "$1" ] && [ ! -e "$2" ] || cmp -s "./$1" "./$2"; } && echo alike"#;
+        Ok(fetch(&mut view, compare, &files)?.starts_with("alike"))
     }
 
     /// What a shell script prints when it runs at the top of a state.
@@ -134,28 +247,34 @@ impl Suite {
 
     /// See [`Runner::run_variants`].
     pub fn run_variants(&self, state: &State, plan: &Plan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
-        let run = || {
-            self.runner.run_variants(
-                &mut self.sandbox.view(state, Some(&self.builds.nearest(state)))?,
-                plan,
-                count,
-                cancel,
-            )
-        };
+        let run = || self.runner.run_variants(&mut self.open(state, Mode::Cold, cancel)?.view, plan, count, cancel);
         self.minding_ports(|reports: &Vec<Report>| reports.iter().any(lost_a_port), run)
     }
 
-    /// Runs the user's own command, started cold.
-    pub fn run_plain(&self, state: &State, timeout: Duration, cancel: &Cancel) -> Result<Output> {
-        let lost_a_port = |output: &Output| output.exit != Exit::Code(0) && output.text.contains(PORT_TAKEN);
-        self.minding_ports(lost_a_port, || {
-            let mut view = self.sandbox.view(state, Some(&self.builds.nearest(state)))?;
-            let mut output = Output { exit: Exit::Code(0), text: String::new() };
-            for command in self.runner.plain(&view) {
-                output = if output.exit == Exit::Code(0) { view.run(&command, timeout, cancel)? } else { output };
-            }
-            Ok(output)
-        })
+    /// Runs each of the user's own commands, started cold. See [`Runner::plain`] for `excused`.
+    pub fn run_plain(
+        &self,
+        state: &State,
+        excused: &[TestId],
+        timeout: Duration,
+        cancel: &Cancel,
+    ) -> Result<Vec<PlainRun>> {
+        let lost_a_port = |run: &PlainRun| run.output.exit != Exit::Code(0) && run.output.text.contains(PORT_TAKEN);
+        self.minding_ports(
+            |runs: &Vec<PlainRun>| runs.iter().any(lost_a_port),
+            || {
+                let mut view = self.open(state, Mode::Cold, cancel)?.view;
+                let mut runs = Vec::new();
+                for (command, spec) in self.runner.plain(&mut view, excused)?.iter().zip(&self.specs) {
+                    let mut output = view.run(command, timeout, cancel)?;
+                    output.text = output.text.replace(&*view.root().to_string_lossy(), ".");
+                    let place = if spec.name.is_empty() { String::new() } else { format!(" in {}", spec.name) };
+                    let prefix = if self.specs.len() > 1 { format!("{}::", spec.name) } else { String::new() };
+                    runs.push(PlainRun { command: format!("`{}`{place}", spec.argv.join(" ")), output, prefix });
+                }
+                Ok(runs)
+            },
+        )
     }
 
     /// What in the sandbox caused a failure on the base, if that can be told.

@@ -28,6 +28,11 @@ const ASIDE: &[&str] = &[
 ];
 const DEEPEST: usize = 3;
 
+/// Whether a path lies among examples, fixtures and the like.
+pub(crate) fn is_aside(path: &Path) -> bool {
+    path.iter().any(|part| ASIDE.iter().any(|name| part == *name))
+}
+
 /// Each folder at or below `top` that has a suite, with its command or why there is none. Parents come first.
 pub fn suites(state: &State, view: &mut View<'_>, top: &Path) -> Vec<(PathBuf, Result<Spec>)> {
     let mut marked: Vec<(&Path, &Kind)> = Vec::new();
@@ -35,7 +40,7 @@ pub fn suites(state: &State, view: &mut View<'_>, top: &Path) -> Vec<(PathBuf, R
         let (Some(dir), Some(name), Ok(below)) = (path.parent(), path.file_name(), path.strip_prefix(top)) else {
             continue;
         };
-        if below.iter().count() <= DEEPEST + 1 && !below.iter().any(|it| ASIDE.iter().any(|name| it == *name)) {
+        if below.iter().count() <= DEEPEST + 1 && !is_aside(below) {
             marked.extend(KINDS.iter().filter(|it| it.markers.iter().any(|it| name == *it)).map(|kind| (dir, kind)));
         }
     }
@@ -50,7 +55,7 @@ pub fn suites(state: &State, view: &mut View<'_>, top: &Path) -> Vec<(PathBuf, R
     for (dir, _, kind) in likeliest.into_iter().filter(|it| it.1 > 0) {
         let covers = |(above, other): &(&Path, &Kind)| {
             let reaches_down = match kind.markers[0] {
-                "go.mod" => false,
+                "go.mod" => spec(above).read(state, "go.work").is_some(),
                 "Cargo.toml" => spec(above).read(state, "Cargo.toml").is_some_and(|it| it.contains("[workspace")),
                 _ => true,
             };

@@ -10,6 +10,12 @@ use crate::{Backend, Sandbox};
 /// How the system says that a folder of a lower layer cannot be renamed.
 const CROSS_DEVICE: &str = "Invalid cross-device link";
 
+/// How the C library, Node, Go and Java say that no other host can be reached, in lower case.
+const OFFLINE: &[&str] =
+    &["network is unreachable", "enetunreach", "temporary failure in name resolution", "eai_again", "dial udp"];
+/// The same for a port on which nothing listens.
+const REFUSED: &[&str] = &["connection refused", "econnrefused", "connect call failed", "connectionrefused"];
+
 impl Sandbox {
     /// Whether a failure is one that the portable back end would not have.
     pub fn needs_portable(&self, failure: &str) -> bool {
@@ -19,7 +25,10 @@ impl Sandbox {
     /// What in the sandbox caused a failure with this message, if that can be told. `code` is the source around it.
     pub fn blame(&self, failure: &str, code: &str) -> Option<Error> {
         // Words that are in the code may come from a test that only pretends.
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| failure.contains(phrase) && !code.contains(phrase));
+        let (lower_failure, lower_code) = (failure.to_lowercase(), code.to_lowercase());
+        let says = |phrases: &[&str]| {
+            phrases.iter().any(|phrase| lower_failure.contains(phrase) && !lower_code.contains(phrase))
+        };
         let in_view = failure.contains(&*self.base.workshop.to_string_lossy()) || failure.contains("/switchback-");
         let reads_environment = ["environ", "getenv", "NotPresent"].iter().any(|word| failure.contains(word));
         let because = |cause: &str, hint: &str| Some(Error::new(cause).hint(hint));
@@ -28,21 +37,27 @@ impl Sandbox {
         };
         let (said, overlay) = (words(failure), self.settings.backend == Backend::Overlay);
         let is_offline = overlay || crate::warden::fences().ports;
-        let offline = ["Network is unreachable", "Temporary failure in name resolution"];
-        if let Some(name) = self.hidden_variables.iter().find(|name| reads_environment && said.contains(*name)) {
+        let is_needed = |name: &&String| {
+            let is_set_by_code =
+                ["setenv", "patch.dict", "set_var", "Setenv", "stubEnv"].iter().any(|call| code.contains(call));
+            reads_environment && said.contains(*name) || !is_set_by_code && reads_variable(code, name)
+        };
+        if let Some(name) = self.hidden_variables.iter().find(is_needed) {
             return because(
                 &format!("the sandbox hides the variable {name}"),
                 &format!("set `pass_env = [\"{name}\"]` under `[sandbox]` in switchback.toml"),
             );
         } else if self.needs_portable(failure) {
             return because("an overlay cannot rename a folder of the project", "use `--backend portable`");
-        } else if is_offline && says(&offline) {
+        } else if is_offline && says(OFFLINE) {
             return because(
                 "the sandbox has no network",
                 "leave out the tests that need one, with --test or in the test command",
             );
-        } else if overlay && says(&["Read-only file system"])
-            || !overlay && !in_view && says(&["Permission denied: '/"])
+        } else if overlay && says(&["read-only file system"])
+            || !overlay
+                && !in_view
+                && says(&["permission denied: '/", "permission denied, open '/", "permission denied, mkdir '/"])
         {
             return because(
                 "the sandbox lets nothing be written outside the project and the temporary folder",
@@ -54,12 +69,21 @@ impl Sandbox {
         let mut closed = listening()
             .into_iter()
             .filter(|port| !self.settings.host_ports.contains(port) && named.contains(&port.to_string()));
-        let port = closed.next().filter(|_| is_offline && says(&["onnection refused", "Connect call failed"]))?;
+        let port = closed.next().filter(|_| is_offline && says(REFUSED))?;
         because(
             &format!("the sandbox does not reach port {port} of this machine"),
             &format!("set `host_ports = [{port}]` under `[sandbox]` in switchback.toml"),
         )
     }
+}
+
+/// Whether a line of `code` names the variable, and the environment before it.
+fn reads_variable(code: &str, name: &str) -> bool {
+    let is_in_word = |letter: char| letter.is_alphanumeric() || letter == '_';
+    let mut uses = code.lines().filter_map(|line| line.split_once(name));
+    uses.any(|(before, after)| {
+        before.to_lowercase().contains("env") && !before.ends_with(is_in_word) && !after.starts_with(is_in_word)
+    })
 }
 
 /// The TCP ports that something on this machine listens on. See proc_net(5).

@@ -37,7 +37,7 @@ pub(crate) fn mounts(base: &Base, settings: &Settings) -> Vec<Mount> {
     secrets::files().iter().chain(&settings.unreadable).for_each(|path| add(path, Source::Hidden));
 
     mounts.insert(root.clone(), Source::Pinned(base.tree.clone().into()));
-    for path in &base.shared {
+    for path in base.shared.iter().filter(|path| !settings.rebuilt.contains(path)) {
         mounts.insert(root.join(path), if path.ends_with(".git") { Source::Live } else { Source::Cached });
     }
     let hidden = Vec::from_iter(

@@ -24,11 +24,13 @@ mod process;
 mod protocol;
 mod relay;
 mod sandbox;
+mod saved_builds;
 mod secrets;
 mod slot;
 mod unconfined;
 mod view;
 mod warden;
+mod workspace_links;
 
 pub use cache::Cache;
 pub use dialogue::{Dialogue, Framing, Response};

@@ -61,6 +61,8 @@ pub struct Settings {
     pub hidden: Vec<PathBuf>,
     /// Files and folders that commands cannot read, as far as the back end keeps credential files from them.
     pub unreadable: Vec<PathBuf>,
+    /// Shared folders that views leave empty, because a build makes them anew.
+    pub rebuilt: Vec<PathBuf>,
     /// Build folders outside the repository.
     pub build_dirs: Vec<PathBuf>,
     /// Executable files, by name, that commands find in [`View::port`].

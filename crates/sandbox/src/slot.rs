@@ -14,6 +14,7 @@ use switchback_events::Digest;
 use switchback_state::{Base, Entry, Stat, State, remove_tree};
 
 use crate::protocol::Fence;
+use crate::workspace_links::{self, Links};
 use crate::{Backend, Settings, View, guest, secrets};
 
 /// Folders under the home folder that programs expect to write in.
@@ -33,6 +34,8 @@ pub(crate) struct Slot {
     unreadable: Vec<PathBuf>,
     /// Commands get a home folder that is made for them.
     has_own_home: bool,
+    /// What stands in for shared folders that cannot be one link to the live tree.
+    links: Links,
     ledger: HashMap<OsString, Placed>,
 }
 
@@ -66,10 +69,13 @@ impl Slot {
             copy_build(&dir.with_file_name("seed"), &dir.join("build"))?;
         }
         let temporary = tempfile::Builder::new().prefix("switchback-").tempdir()?.keep().canonicalize()?;
+        let mut links = workspace_links::for_copy(base, &root);
+        let rebuilt = settings.rebuilt.iter().filter(|path| base.shared.contains(path));
+        links.extend(rebuilt.map(|path| (path.clone(), None)));
         let ledger = ledger.unwrap_or_default();
         let unreadable = settings.unreadable.clone();
         let has_own_home = !open || guest && backend == Backend::Portable;
-        Ok(Self { root, base: base.clone(), dir, temporary, open, guest, unreadable, has_own_home, ledger })
+        Ok(Self { root, base: base.clone(), dir, temporary, open, guest, unreadable, has_own_home, links, ledger })
     }
 
     pub(crate) fn fence(&self, port: &Path) -> Fence {
@@ -156,6 +162,11 @@ impl Slot {
         };
         let mut wanted: HashMap<&Path, Digest> =
             base.entries.iter().map(|entry| (entry.path.as_path(), content(entry))).collect();
+        let links = self.links.clone();
+        for (path, target) in &links {
+            let link_to = |target: &PathBuf| Digest::of([b"link", target.as_os_str().as_encoded_bytes()]);
+            wanted.insert(path, target.as_ref().map_or(folder, link_to));
+        }
         let mut edited = HashMap::new();
         for path in state.changes().iter().map(|edit| edit.path.as_str()) {
             wanted.remove(Path::new(path));
@@ -175,6 +186,8 @@ impl Slot {
                 self.ledger.get(path.as_os_str()).map_or(now, |last| now.max(last.stamp + Duration::from_secs(1)));
             if content == link {
                 symlink(base.project.root.join(path), &target)?;
+            } else if let Some(Some(destination)) = links.get(path) {
+                symlink(destination, &target)?;
             } else if content == folder {
                 fs::create_dir(&target)?;
             } else if let Some((bytes, mode)) = edited.get(path) {
@@ -248,6 +261,19 @@ impl Slot {
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn name(&self) -> &std::ffi::OsStr {
+        self.dir.file_name().unwrap_or_default()
+    }
+
+    pub(crate) fn is_as_placed(&self, path: &Path, metadata: &fs::Metadata) -> bool {
+        self.ledger.get(path.as_os_str()).is_some_and(|placed| placed.look == look(Stat::from(metadata)))
+    }
+
+    /// Removes the Python bytecode of the files in the copy.
+    pub(crate) fn forget_bytecode(&self) -> io::Result<()> {
+        remove_tree(&self.dir.join("bytecode").join(self.root.strip_prefix("/").unwrap_or(&self.root)))
     }
 
     /// The paths of the base that are no longer as they were placed.

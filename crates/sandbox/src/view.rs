@@ -12,7 +12,7 @@ use crate::cell::Cell;
 use crate::process::Launch;
 use crate::protocol::{PORT, Reply, Request};
 use crate::slot::Slot;
-use crate::{Cache, Command, Output, Process, Sandbox};
+use crate::{Cache, Command, Output, Process, Sandbox, saved_builds};
 
 /// One state, mounted. Commands run in it one after another, and each sees what the earlier ones wrote.
 pub struct View<'a> {
@@ -83,9 +83,14 @@ impl<'a> View<'a> {
         self.show(&self.state.clone()).map(|()| result)
     }
 
-    /// Also lists the files of the state that were opened while `work` ran.
-    pub fn watching<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, Vec<String>)> {
-        let folders: BTreeSet<_> = self.state.files().filter_map(|it| Path::new(it).parent()).map(Into::into).collect();
+    /// Also lists the files that were opened while `work` ran, in the state's folders and in `more_folders`.
+    pub fn watching<T>(
+        &mut self,
+        more_folders: &[PathBuf],
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, Vec<String>)> {
+        let own = self.state.files().filter_map(|path| Path::new(path).parent());
+        let folders: BTreeSet<_> = own.chain(more_folders.iter().map(PathBuf::as_path)).map(Into::into).collect();
         let request = Request::Watch { root: self.root().into(), folders: folders.into_iter().collect() };
         self.cell()?.ask(&request, &[])?;
         let result = work(self);
@@ -115,6 +120,26 @@ impl<'a> View<'a> {
     /// Ends the view, and lists the files and folders of the base that its commands wrote, replaced or removed.
     pub fn close(mut self) -> Result<Vec<String>> {
         self.leave()
+    }
+
+    /// Lists what [`View::close`] would. A view that is to be kept can run nothing after this.
+    pub fn written(&mut self) -> Result<Vec<String>> {
+        self.leave()
+    }
+
+    /// On the portable back end, sets aside all that commands have written, as the build of this view's state.
+    pub fn save_build(&mut self) -> Result<()> {
+        let store = self.sandbox.dir.join("builds");
+        let state = self.state.id();
+        let Some(slot) = &self.cell()?.slot else { return Ok(()) };
+        saved_builds::save(slot, &store, state).context("cannot keep a build")
+    }
+
+    /// Puts back what [`View::save_build`] set aside for `built`, and returns whether there was such a build.
+    pub fn restore_build(&mut self, built: &State) -> Result<bool> {
+        let store = self.sandbox.dir.join("builds");
+        let Some(slot) = &self.cell()?.slot else { return Ok(false) };
+        saved_builds::restore(slot, &store, built.id()).context("cannot put a build back")
     }
 
     /// The files that a guest has written or added, with their contents.

@@ -126,7 +126,7 @@ pub fn arena<T>(
     }
     let visible = whole.with(hidden.keys().map(|it| (it.clone(), None)).collect());
     let (specs, mut settings) =
-        (config.specs(&workspace.project, &options.command, None)?, config.sandbox(workspace.backend));
+        (config.specs(&workspace.project, &options.command)?, config.sandbox(workspace.backend));
     settings.hidden = workspace.records(whole.base());
     settings.hidden.extend(hidden.keys().map(|it| whole.base().tree.join(it)));
     let places = [&settings.hidden[..], &[workspace.project.root.clone(), whole.base().tree.clone()]].concat();

@@ -2,6 +2,7 @@
 
 mod defaults;
 mod layers;
+mod reach;
 mod suites;
 mod values;
 
@@ -135,6 +136,8 @@ struct Suite {
     dir: PathBuf,
     #[serde(deserialize_with = "command")]
     command: Vec<String>,
+    /// Makes what the tests load, in each state. By default it is detected; `[]` for none.
+    build: Option<Vec<String>>,
     #[serde(alias = "environment")]
     env: BTreeMap<String, String>,
     #[serde(alias = "covers", deserialize_with = "patterns")]
@@ -147,6 +150,8 @@ pub(crate) struct Test {
     /// A list of words. By default it is detected.
     #[serde(deserialize_with = "command")]
     pub(crate) command: Vec<String>,
+    /// Makes what the tests load, in each state. By default it is detected; `[]` for none.
+    build: Option<Vec<String>>,
     pub(crate) env: BTreeMap<String, String>,
     /// In seconds.
     #[serde(deserialize_with = "seconds")]

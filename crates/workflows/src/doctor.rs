@@ -76,7 +76,7 @@ pub fn doctor(
     drop(sandbox);
 
     let is_untrusted = config.has_untrusted_command && command.is_empty();
-    let spec = config.specs(&workspace.project, command, None)?;
+    let spec = config.specs(&workspace.project, command)?;
     let limit = config.test.timeout.map_or(Allowance::seconds(30, 60), Allowance::from);
     let plan = Plan::whole(Patience::new(limit, Allowance::seconds(2, 5), Allowance::seconds(60, 120)));
     let suite = Suite::new(base.clone(), spec.clone(), settings.clone(), cancel);

@@ -123,6 +123,9 @@ impl Session<'_> {
             self.note(format!("{error}; {}", error.hint.as_deref().unwrap_or_default()))?;
         }
         self.log_baseline(suite, &baseline)?;
+        for note in switchback_judge::obstacles(suite, &baseline, &self.deadline)? {
+            self.note(note)?;
+        }
         if !baseline.flaky.is_empty() {
             self.note(format!("flaky, so left out of the verdict: {}", text::some(&baseline.flaky)))?;
         }

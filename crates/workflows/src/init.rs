@@ -84,9 +84,9 @@ pub fn init(
             &mut Sandbox::new(state.base().clone(), config.sandbox(workspace.backend))?.view(&state, None)?,
             &top,
         ),
-        false => Vec::from_iter(
-            config.specs(project, &options.command, None)?.into_iter().map(|it| (it.dir.clone(), Ok(it))),
-        ),
+        false => {
+            Vec::from_iter(config.specs(project, &options.command)?.into_iter().map(|it| (it.dir.clone(), Ok(it))))
+        }
     };
     let trial = Trial {
         state: &state,

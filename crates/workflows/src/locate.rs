@@ -127,7 +127,7 @@ pub fn locate(
     let Code { config, state, .. } = &code;
     let (index, mut situation) = if options.failing {
         progress("running the tests");
-        let specs = config.specs(&workspace.project, &options.command, None)?;
+        let specs = config.specs(&workspace.project, &options.command)?;
         let suite = Suite::new(state.base().clone(), specs.clone(), config.sandbox(workspace.backend), cancel)?;
         said.extend(caveats(state.base(), suite.sandbox()));
         let stopped = || Error::new("stopped before the tests had run").hint("run it again");

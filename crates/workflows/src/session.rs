@@ -167,7 +167,7 @@ impl Quest<'_> {
 
 impl Session<'_> {
     pub(crate) fn specs(&self) -> Result<Vec<Spec>> {
-        self.config.specs(&self.workspace.project, &self.options.command, None)
+        self.config.specs(&self.workspace.project, &self.options.command)
     }
 
     pub(crate) fn suite(&self, start: &State, specs: Vec<Spec>, backend: Backend) -> Result<Suite> {
@@ -193,8 +193,7 @@ impl Session<'_> {
     /// It ends within `time`, and with the judge's word on what it has found.
     pub(crate) fn search(&self, quest: &Quest<'_>, calls: usize, time: Duration, cancel: &Cancel) -> Result<Stop> {
         self.phase("ranking suspects")?;
-        let tuning =
-            Tuning { jobs: self.options.jobs.clamp(1, 256), slow_steps: quest.judge.suite.runner().compiles() };
+        let tuning = Tuning { jobs: self.options.jobs.clamp(1, 256), slow_steps: quest.judge.suite.is_built() };
         let for_the_judge = (quest.judge.baseline.report.elapsed * 4 + Duration::from_secs(4)).min(time / 6);
         let budget = Budget { looking: cancel.after(time - for_the_judge), deadline: cancel.clone(), calls };
         search(

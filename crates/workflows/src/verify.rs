@@ -142,6 +142,8 @@ pub(crate) struct Sides {
     rules: Rules,
     guard: Guard,
     specs: Vec<Spec>,
+    /// The suites that the change cannot reach, a sentence each.
+    left_out: Vec<String>,
     consultant: Option<Asked>,
 }
 
@@ -166,11 +168,11 @@ impl Sides {
         if files.is_empty() && options.patch.is_some() {
             return Err(Error::new("the patch changes nothing").hint("check the command that wrote it"));
         }
-        let (specs, rules) =
-            (config.specs(project, &options.command, Some(&files))?, waived(config.rules(), &options.waivers));
+        let (specs, left_out) = config.specs_for_change(&after, &options.command, &files)?;
+        let rules = waived(config.rules(), &options.waivers);
         let guard = config.guard(&before, &specs, &Report::default())?;
         let consultant = asked.pop().filter(|_| !options.text.is_empty()).map(Asked);
-        Ok(Self { before, after, commit, files, opaque, config, rules, guard, specs, consultant })
+        Ok(Self { before, after, commit, files, opaque, config, rules, guard, specs, left_out, consultant })
     }
 
     pub(crate) fn law(&self) -> Law<'_> {
@@ -185,7 +187,7 @@ impl Sides {
         cancel: &Cancel,
         progress: &dyn Fn(&str),
     ) -> Result<Verification> {
-        let Self { before, after, opaque, config, rules, specs, .. } = self;
+        let Self { before, after, opaque, config, rules, specs, left_out, .. } = self;
         let mut outcome =
             Verification { base: self.commit.clone(), files: self.files.clone(), ..Verification::default() };
         let matching = patterns_match(self.law(), &[before, after]);
@@ -198,7 +200,8 @@ impl Sides {
             matching?;
         }
         let intent = self.consultant.as_ref().map(|it| (options.text.as_str(), it as &dyn Consultant));
-        let patch = Patch { before, after, opaque, specs, protected: &config.test.protected, rules, records, intent };
+        let patch =
+            Patch { before, after, opaque, specs, left_out, protected: &config.test.protected, rules, records, intent };
         let (base, mut settings) = (before.base(), config.sandbox(workspace.backend));
         if options.static_only {
             settings.build_dirs.extend(std::env::var_os("CARGO_TARGET_DIR").map(Into::into));
@@ -207,7 +210,7 @@ impl Sides {
             return Ok(outcome.with(switchback_judge::inspect(&patch, sandbox.as_ref(), cancel)?, &options.waivers));
         }
         progress("building");
-        let suite = Suite::new(base.clone(), specs.clone(), settings, cancel)?;
+        let suite = Suite::for_change([before, after], specs.clone(), settings, cancel)?;
         outcome.notes.extend(caveats(base, suite.sandbox()));
         let command = suite.runner().spec().argv.join(" ");
         progress(&format!("running `{command}` on the base and on the change, then repeating the tests that differ"));

@@ -203,8 +203,9 @@ impl<'a> Workbench<'a> {
         if files.is_empty() {
             return Err(Error::new("the state does not differ from the work tree").hint("edit it first"));
         }
-        let (specs, rules) = (&config.specs(&self.workspace.project, &self.command, None)?, &config.rules());
+        let (specs, rules) = (&config.specs(&self.workspace.project, &self.command)?, &config.rules());
         let patch = Patch {
+            left_out: &[],
             before,
             after: &after,
             opaque: &[],
@@ -248,10 +249,8 @@ impl<'a> Workbench<'a> {
         if let Some(suite) = &*suite {
             return Ok(suite.clone());
         }
-        let (specs, settings) = (
-            fork.config.specs(&self.workspace.project, &self.command, None)?,
-            fork.config.sandbox(self.workspace.backend),
-        );
+        let (specs, settings) =
+            (fork.config.specs(&self.workspace.project, &self.command)?, fork.config.sandbox(self.workspace.backend));
         let built = code::finished(Suite::starting_at(fork.start.clone(), specs, settings, cancel)?, cancel)?;
         Ok(suite.insert(built.into()).clone())
     }

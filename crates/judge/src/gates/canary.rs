@@ -1,20 +1,29 @@
-//! The tests really run the changed files. If they still pass when those files are ruined, they ran some other copy,
-//! such as an installed one, and their passing says nothing.
+//! The tests really load each changed file. If they still pass when it is ruined, they do not, or they load some other
+//! copy of it, such as an installed one.
+
+use std::path::Path;
 
 use switchback_events::{Finding, Result, TestId, text};
-use switchback_runners::{Plan, Until};
+use switchback_runners::ignored::is_prose;
+use switchback_runners::{Plan, Report, Until, installed_copy};
 use switchback_syntax::Language;
 
 use super::{Check, Gate};
 use crate::case::{Case, Ruling, Runs};
+use crate::change::Change;
+use crate::evidence::{Demands, LoadEvidence, Loading};
 
 pub(super) const GATE: Gate = Gate {
     name: "canary",
     owns: "tests that run some other copy of the code",
-    remedy: "have the tests use this source, as an editable install does; `switchback doctor` checks that",
+    remedy: "have the tests use this source, as an editable install does, or set `build` under `[test]` to a command \
+             that renews the copy; `switchback doctor` checks that",
     stage: 2,
     check: Check::Running(check),
 };
+
+/// For telling the changed files apart.
+const MOST_RUNS: usize = 12;
 
 /// Content with which a source file cannot load.
 pub fn poison(path: &str) -> Option<&'static str> {
@@ -22,39 +31,173 @@ pub fn poison(path: &str) -> Option<&'static str> {
 }
 
 fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
-    let (change, trial) = (case.change, &runs.trial);
-    let notice = |paths: &[&str], tests: &[TestId]| -> Result<bool> {
+    let witnesses = match runs.demands.must_mend {
+        true => runs.tests().mended.clone(),
+        false => runs.report.green().cloned().collect(),
+    };
+    Ok(classify(&Canary { change: case.change, runs, witnesses }.gather()?, runs.demands))
+}
+
+fn classify(evidence: &LoadEvidence, demands: Demands) -> Ruling {
+    let with = |wanted: Loading| -> Vec<_> {
+        evidence.files.iter().filter(|(_, loading)| **loading == wanted).map(|(path, _)| path.as_str()).collect()
+    };
+    let (loaded, unloaded, untried) = (with(Loading::Loaded), with(Loading::NotLoaded), with(Loading::NotTried));
+    let unnoticed = |what: &str| {
+        let message = format!("the tests pass even when {what} is ruined, so they do not run that code");
+        Finding::new(unloaded.first().unwrap_or(&""), 1, message, "")
+    };
+    let mut ruling = Ruling::default();
+    for (path, loading) in &evidence.files {
+        if let Loading::Copied(copy) = loading {
+            let message =
+                format!("the tests load {}, an installed copy, in place of the changed {path}", copy.display());
+            ruling.findings.push(Finding::new(path, 1, message, ""));
+        }
+    }
+    if demands.must_mend && !unloaded.is_empty() && unloaded.len() == evidence.files.len() {
+        ruling.findings.push(unnoticed(&text::some(&unloaded)).rejecting());
+    } else if evidence.loads_no_source {
+        ruling.findings.push(unnoticed("every source file"));
+    } else if !unloaded.is_empty() {
+        ruling.unchecked.push(format!("no test loads {}", unloaded.join(", ")));
+    }
+    if !untried.is_empty() {
+        ruling.unchecked.push(format!("too many files changed to try whether tests load {}", text::some(untried)));
+    }
+    if !loaded.is_empty() {
+        let each = if loaded.len() == 1 { "it" } else { "any of them" };
+        ruling.checked.push(format!("the tests load {}: they fail when {each} is ruined", text::some(loaded)));
+    }
+    ruling
+}
+
+struct Canary<'a> {
+    change: &'a Change<'a>,
+    runs: &'a Runs<'a>,
+    /// The green tests that are to notice.
+    witnesses: Vec<TestId>,
+}
+
+impl Canary<'_> {
+    fn gather(&self) -> Result<LoadEvidence> {
+        let mut evidence = LoadEvidence::default();
+        let present = self.change.files.iter().filter(|file| file.after.is_some()).map(|file| file.path.as_str());
+        let changed: Vec<_> = present.filter(|path| self.is_source(path)).collect();
+        if changed.is_empty() || self.witnesses.is_empty() {
+            return Ok(evidence);
+        }
+        evidence.files = changed.iter().map(|path| (path.to_string(), Loading::NotTried)).collect();
+        let mut waiting = vec![changed];
+        for _ in 0..MOST_RUNS {
+            let Some(paths) = waiting.pop() else { break };
+            let Some(report) = self.notice(&paths)? else {
+                evidence.files.extend(paths.iter().map(|path| (path.to_string(), Loading::NotLoaded)));
+                continue;
+            };
+            // A failure usually names the file that did not load. If none does, the files are tried by halves.
+            let is_named = |path: &&str| {
+                paths.len() == 1
+                    || report
+                        .failures()
+                        .any(|(_, failure)| failure.frames.first().is_some_and(|frame| frame.path == *path))
+            };
+            let (named, mut rest): (Vec<&str>, Vec<&str>) = paths.iter().copied().partition(is_named);
+            if named.is_empty() {
+                waiting.push(rest.split_off(rest.len() / 2));
+            }
+            evidence.files.extend(named.iter().map(|path| (path.to_string(), Loading::Loaded)));
+            waiting.extend((!rest.is_empty()).then_some(rest));
+        }
+
+        for (path, loading) in &mut evidence.files {
+            if let Some(copy) = self.copy_in_use(path, loading)? {
+                *loading = Loading::Copied(copy);
+            }
+        }
+        let is_blind_to_change = evidence.files.values().all(|loading| *loading == Loading::NotLoaded);
+        if is_blind_to_change
+            && !self.runs.demands.must_mend
+            && evidence.files.keys().any(|path| poison(path).is_some())
+        {
+            evidence.loads_no_source = self.notice(&self.code_below(Path::new("")))?.is_none();
+        }
+        Ok(evidence)
+    }
+
+    fn is_source(&self, path: &str) -> bool {
+        self.change.guard.objection(path).is_none() && (self.runs.demands.must_mend || !is_prose(path))
+    }
+
+    fn code_below(&self, folder: &Path) -> Vec<&str> {
+        let below = self.change.after.files().filter(|path| Path::new(path).starts_with(folder));
+        below.filter(|path| poison(path).is_some() && self.is_source(path)).collect()
+    }
+
+    /// The report of a run with `paths` ruined, if some witness then does not pass.
+    fn notice(&self, paths: &[&str]) -> Result<Option<Report>> {
+        let (after, trial) = (self.change.after, &self.runs.trial);
         let ruin = |path: &&str| {
-            (path.to_string(), Some((poison(path).unwrap_or("\0").into(), change.after.mode(path).unwrap_or(0o644))))
+            (path.to_string(), Some((poison(path).unwrap_or("\0").into(), after.mode(path).unwrap_or(0o644))))
         };
         let until = if trial.independent { Until::FirstFailure } else { Until::End };
-        let plan =
-            Plan { tests: trial.independent.then(|| tests.to_vec()), until, ..Plan::whole(trial.patience.clone()) };
-        let report = trial.suite.run(&change.after.with(paths.iter().map(ruin).collect()), &plan, case.cancel)?;
-        Ok(!tests.iter().all(|id| report.passed(id)))
-    };
-    let is_code = |path: &&str| change.guard.objection(path).is_none() && (change.by_search || poison(path).is_some());
-    let changed: Vec<_> =
-        change.files.iter().filter(|it| it.after.is_some()).map(|it| it.path.as_str()).filter(is_code).collect();
-    let (green, paths) = (runs.report.green().cloned().collect::<Vec<_>>(), text::some(&changed));
-    let mended = runs.tests.get().map_or(&[][..], |it| &it.mended);
-    let unnoticed = |what: &str| {
-        Finding::new(
-            changed[0],
-            1,
-            format!("the tests pass even when {what} is ruined, so they do not run that code"),
-            "",
-        )
-    };
-    Ok(if changed.is_empty() || green.is_empty() {
-        Ruling::default()
-    } else if notice(&changed, if change.by_search { mended } else { &green })? {
-        Ruling::holds("the tests run the changed code: they fail when it is ruined")
-    } else if change.by_search {
-        vec![unnoticed(&paths).rejecting()].into()
-    } else if notice(&change.after.files().filter(is_code).collect::<Vec<_>>(), &green)? {
-        Ruling::cannot_tell(format!("no test loads {paths}"))
-    } else {
-        vec![unnoticed("every source file")].into()
-    })
+        let plan = Plan {
+            tests: trial.independent.then(|| self.witnesses.clone()),
+            until,
+            ..Plan::whole(trial.patience.clone())
+        };
+        let ruined = after.with(paths.iter().map(ruin).collect());
+        let mut report = trial.run_plan(&ruined, &plan)?;
+        // A test that is red anyway may have ended the run.
+        let is_old = |id: &TestId| self.runs.report.failure(id).is_some();
+        if report.failures().next().is_some() && report.failures().all(|(id, _)| is_old(id)) && until != Until::End {
+            report = trial.run_plan(&ruined, &Plan { until: Until::End, ..plan })?;
+        }
+        Ok((!self.witnesses.iter().all(|id| report.passed(id))).then_some(report))
+    }
+
+    /// The installed copy that tests load in place of `path`, unless the build renews it on each side.
+    fn copy_in_use(&self, path: &str, loading: &Loading) -> Result<Option<std::path::PathBuf>> {
+        // A Python program has one module of a name, while each JavaScript package finds its own dependencies.
+        if path.ends_with(".py") && *loading == Loading::Loaded {
+            return Ok(None);
+        }
+        let Some(found) = installed_copy(self.change.after, path) else { return Ok(None) };
+        if !found.is_depended_on && self.notice(&self.code_below(&found.source))?.is_some() {
+            return Ok(None);
+        }
+        let twin: std::path::PathBuf = found
+            .copy
+            .join(Path::new(path).strip_prefix(&found.source).unwrap_or(Path::new("")))
+            .components()
+            .collect();
+        let trial = &self.runs.trial;
+        let is_renewed = |state| trial.suite.are_alike(state, [Path::new(path), &twin], trial.cancel);
+        Ok((!is_renewed(self.change.before)? || !is_renewed(self.change.after)?).then_some(found.copy))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use switchback_events::Severity;
+
+    use super::*;
+
+    #[test]
+    fn only_a_file_that_was_seen_to_load_is_claimed_to() {
+        let files = [
+            ("a.js", Loading::Loaded),
+            ("b.js", Loading::NotLoaded),
+            ("c.js", Loading::Copied("node_modules/c".into())),
+        ];
+        let evidence =
+            LoadEvidence { files: files.map(|(path, loading)| (path.into(), loading)).into(), loads_no_source: false };
+        let ruling = classify(&evidence, Demands::OF_PATCH);
+        assert_eq!(ruling.checked, ["the tests load a.js: they fail when it is ruined"]);
+        assert_eq!(ruling.unchecked, ["no test loads b.js"]);
+        assert_eq!(
+            Vec::from_iter(ruling.findings.iter().map(|finding| (&*finding.path, finding.severity))),
+            [("c.js", Severity::Review)]
+        );
+    }
 }

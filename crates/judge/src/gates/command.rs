@@ -1,42 +1,231 @@
-//! The user's own command succeeds, started cold and with nothing of switchback's in it.
+//! The user's own command succeeds, started cold and with no reporter of switchback's in it. That shows what it
+//! demands besides its tests, such as a coverage floor or a second step.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
-use switchback_events::{Finding, Result, text};
+use switchback_events::{Failure, FailureKind, Finding, Result, TestId, text};
+use switchback_runners::{PlainRun, Report};
 use switchback_sandbox::Exit;
+use switchback_state::State;
 
-use super::{Check, Gate};
+use super::{Check, Gate, stem};
 use crate::case::{Case, Ruling, Runs};
+use crate::evidence::{CommandOutcome, CommandRecord, Demands, RedTests};
 
 pub(super) const GATE: Gate = Gate {
     name: "command",
-    owns: "a fix with which every test passes, and the test command still fails",
+    owns: "a change with which the test command fails, and no test says why",
     remedy: "run the test command, and mend what it complains of",
     stage: 2,
     check: Check::Running(check),
 };
 
-/// One flaky test must not sink a fix.
+/// One flaky test must not sink a change. Where flaky tests are known and count, there are more tries.
 const TRIES: usize = 3;
+const TRIES_AMONG_FLAKY_TESTS: usize = 9;
+const SUCCESS: Exit = Exit::Code(0);
 
 fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
-    let (suite, report) = (runs.trial.suite, runs.report);
-    // It would double the time of `verify`, whose runs are cold already.
-    if !case.change.by_search {
-        return Ok(Ruling::cannot_tell(
-            "the command ran with a reporter added, so a demand such as a coverage threshold was not tried",
-        ));
-    } else if report.failures().next().is_some() || !runs.baseline.flaky.is_empty() {
+    if runs.tests().is_partial {
         return Ok(Ruling::default());
+    } else if ends_abruptly(runs.report) {
+        return Ok(Ruling::cannot_tell("a red test hangs or crashes, so the command's exit status shows nothing"));
     }
-    let (command, mut complaint) = (suite.runner().spec().argv.join(" "), String::new());
-    for _ in 0..TRIES {
-        let output = suite.run_plain(case.change.after, report.elapsed * 10 + Duration::from_secs(60), case.cancel)?;
-        if output.exit == Exit::Code(0) {
-            return Ok(Ruling::holds(format!("`{command}` exits with 0")));
+    Ok(classify(&gather(case, runs)?, runs.demands))
+}
+
+fn ends_abruptly(report: &Report) -> bool {
+    report.failures().any(|(_, failure)| matches!(failure.kind, FailureKind::Hung { .. } | FailureKind::Crashed))
+}
+
+fn classify(commands: &[CommandRecord], demands: Demands) -> Ruling {
+    let mut ruling = Ruling::default();
+    for CommandRecord { command, change, base, new_complaints, blocked } in commands {
+        let exit = change.exit;
+        let finding = |message: String| Finding::new("", 1, message, change.last_words.clone());
+        // What the base's status says, if red tests have no part in it.
+        let base_exit = base.as_ref().filter(|base| base.red_tests != RedTests::Counted).map(|base| base.exit);
+        let is_explained = change.red_tests == RedTests::Counted;
+        if exit == SUCCESS {
+            let aside = if change.red_tests == RedTests::Excused { ", if its red tests are not counted" } else { "" };
+            ruling.checked.push(format!("{command} exits with 0{aside}"));
+        } else if change.red_tests == RedTests::None && (demands.must_mend || base_exit == Some(SUCCESS)) {
+            let message =
+                format!("every test passes, but {command} {exit}: {}", change.last_words.replace('\n', " / "));
+            ruling.findings.push(Finding::new("", 1, message, "").rejecting());
+        } else if !is_explained && base_exit == Some(SUCCESS) {
+            ruling.findings.push(finding(format!("{command} {exit}, and its red tests are not the cause")).rejecting());
+        } else if !is_explained && base_exit.is_none() {
+            ruling.findings.push(finding(format!("{command} {exit}, and no test is the cause")));
+        } else if let Some(why) = blocked.as_ref().filter(|_| !is_explained) {
+            let finding = finding(format!("{command} {exit} on both sides, because {why}"));
+            ruling.findings.push(finding.with_remedy(why.hint.clone().unwrap_or_default()));
+        } else if !new_complaints.is_empty() {
+            let message = format!("{command} fails on the base too, but has a new complaint");
+            ruling.findings.push(Finding::new("", 1, message, text::cut(&new_complaints.join("\n"), 600)));
+        } else if base.as_ref().is_some_and(|base| base.exit != SUCCESS && base.exit != exit) {
+            ruling.findings.push(finding(format!("{command} fails on the base too, but now {exit}")));
+        } else if is_explained {
+            ruling.unchecked.push(format!("red tests fail {command}, so only its output could show another failure"));
+        } else {
+            ruling
+                .unchecked
+                .push(format!("{command} {exit} on both sides, so only its output could show a new failure"));
         }
-        let lines: Vec<_> = output.text.lines().filter(|line| !line.trim().is_empty()).collect();
-        complaint = format!("{}: {}", output.exit, text::cut(&lines[lines.len().saturating_sub(2)..].join(" / "), 300));
     }
-    Ok(vec![Finding::new("", 1, format!("every test passes, but `{command}` {complaint}"), "").rejecting()].into())
+    ruling
+}
+
+fn gather(case: &Case<'_>, runs: &Runs<'_>) -> Result<Vec<CommandRecord>> {
+    let suite = runs.trial.suite;
+    let record =
+        |command, change| CommandRecord { command, change, base: None, new_complaints: Vec::new(), blocked: None };
+    if runs.report.command_succeeded && runs.report.failures().next().is_none() {
+        let change = CommandOutcome { exit: SUCCESS, last_words: String::new(), red_tests: RedTests::None };
+        return Ok(vec![record(format!("`{}`", suite.runner().spec().argv.join(" ")), change)]);
+    }
+    let flaky: Vec<_> = runs.tests().flaky.iter().chain(&runs.baseline.flaky).cloned().collect();
+    let run = |state: &State, report: &Report| -> Result<Vec<(PlainRun, RedTests)>> {
+        let red: Vec<_> = report.failures().map(|(id, _)| id.clone()).collect();
+        let timeout = report.elapsed * 10 + Duration::from_secs(60);
+        let plain = suite.run_plain(state, &[&red[..], &flaky].concat(), timeout, case.cancel)?;
+        let with_red_tests = |run: PlainRun| {
+            let own: Vec<_> = red.iter().filter(|id| run.holds(id) && !is_whole_run(id)).collect();
+            let can_excuse = |id: &&TestId| suite.runner().can_excuse(id) && report.green().next().is_some();
+            let part = if own.iter().all(can_excuse) { RedTests::Excused } else { RedTests::Counted };
+            (run, if own.is_empty() { RedTests::None } else { part })
+        };
+        Ok(plain.into_iter().map(with_red_tests).collect())
+    };
+
+    let before = &runs.baseline.report;
+    let mut after = run(case.change.after, runs.report)?;
+    let has_failed = |(run, _): &(PlainRun, RedTests)| run.output.exit != SUCCESS;
+    let asks_base = after.iter().any(has_failed) && !ends_abruptly(before);
+    let base = if asks_base { run(case.change.before, before)? } else { Vec::new() };
+    let tries = if flaky.iter().all(|id| suite.runner().can_excuse(id)) { TRIES } else { TRIES_AMONG_FLAKY_TESTS };
+    for _ in 1..tries {
+        let is_old = |index: usize| base.get(index).is_some_and(|old| has_failed(old) && old.1 != RedTests::Counted);
+        let is_open = |(index, new): (usize, &(PlainRun, RedTests))| {
+            has_failed(new) && new.1 != RedTests::Counted && !is_old(index)
+        };
+        if !after.iter().enumerate().any(is_open) {
+            break;
+        }
+        for (earlier, again) in after.iter_mut().zip(run(case.change.after, runs.report)?) {
+            if has_failed(earlier) {
+                *earlier = again;
+            }
+        }
+    }
+
+    let has_same_red_tests = runs.report.failures().all(|(id, _)| before.failure(id).is_some());
+    let mut records = Vec::new();
+    for (index, (new, red_tests)) in after.into_iter().enumerate() {
+        let old = base.get(index);
+        let compared = old.filter(|_| has_same_red_tests && flaky.is_empty());
+        let blame = |(old, _): &(PlainRun, _)| suite.blame(&Failure::new(FailureKind::Failed, &old.output.text));
+        records.push(CommandRecord {
+            base: old.map(|(old, red_tests)| outcome(old, *red_tests)),
+            new_complaints: compared
+                .map_or(Vec::new(), |(old, _)| new_complaints(&old.output.text, &new.output.text, before, runs.report)),
+            blocked: old.filter(|(_, red_tests)| *red_tests == RedTests::None).and_then(blame),
+            ..record(new.command.clone(), outcome(&new, red_tests))
+        });
+    }
+    Ok(records)
+}
+
+/// Whether it is the group that only says that the command failed.
+fn is_whole_run(id: &TestId) -> bool {
+    id.as_str().ends_with(Report::RUN)
+}
+
+fn outcome(run: &PlainRun, red_tests: RedTests) -> CommandOutcome {
+    let lines: Vec<_> = run.output.text.lines().filter(|line| !line.trim().is_empty()).collect();
+    let last_words = text::cut(&lines[lines.len().saturating_sub(2)..].join("\n"), 300);
+    CommandOutcome { exit: run.output.exit, last_words, red_tests }
+}
+
+/// The lines of `new` that read as errors, that `old` lacks, and that the tests of `report` do not account for.
+fn new_complaints(old: &str, new: &str, before: &Report, report: &Report) -> Vec<String> {
+    const SIGNS: &[&str] = &["error", "fail", "exception", "panic", "fatal", "traceback", "unhandled", "threshold"];
+    // Times, counts, addresses and line numbers differ from run to run.
+    let shape = |line: &str| -> String {
+        let words = line.split(|letter: char| !letter.is_alphanumeric());
+        words
+            .filter(|word| !word.contains(|letter: char| letter.is_ascii_digit()))
+            .flat_map(str::chars)
+            .flat_map(char::to_lowercase)
+            .collect()
+    };
+    let of_tests = report.failures().filter(|(id, _)| !is_whole_run(id)).map(|(_, failure)| &failure.message);
+    let said_by_tests: Vec<_> =
+        of_tests.flat_map(|message| message.lines()).map(shape).filter(|line| line.len() > 8).collect();
+    // The title of a test that is new or red may be printed, and may have such a word in it.
+    let is_printed = |id: &TestId| before.tests.get(id).is_none_or(|result| result.failure().is_some());
+    let printed = report.tests.iter().filter(|(id, result)| !result.group && is_printed(id));
+    let titles: Vec<_> =
+        printed.map(|(id, _)| stem(id)).filter(|title| SIGNS.iter().any(|sign| shape(title).contains(sign))).collect();
+    let known: HashSet<_> = old.lines().map(shape).collect();
+    let is_new = |line: &&str| {
+        let shape = shape(line);
+        let names_a_test = || titles.iter().any(|title| line.contains(title));
+        SIGNS.iter().any(|sign| shape.contains(sign))
+            && !known.contains(&shape)
+            && !shape.contains("passed")
+            && !said_by_tests.iter().any(|said| shape.contains(said) || said.contains(&shape))
+            && !names_a_test()
+    };
+    new.lines().filter(is_new).map(|line| line.trim().to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use switchback_events::Severity;
+
+    use super::*;
+
+    #[test]
+    fn each_pair_of_exit_statuses_has_its_verdict() {
+        use RedTests::{Counted, Excused, None as Green};
+        let (reject, review) = (Some(Severity::Reject), Some(Severity::Review));
+        let outcome =
+            |(code, red_tests)| CommandOutcome { exit: Exit::Code(code), last_words: String::new(), red_tests };
+        let cases = [
+            ((0, Green), (0, Green), false, None),
+            ((0, Green), (1, Green), false, reject),
+            ((0, Excused), (1, Excused), false, reject),
+            ((0, Excused), (1, Green), false, reject),
+            ((1, Counted), (1, Green), false, review),
+            ((1, Counted), (1, Counted), false, None),
+            ((1, Counted), (1, Counted), true, review),
+            ((1, Counted), (2, Counted), false, review),
+            ((1, Green), (1, Green), false, None),
+            ((1, Green), (1, Green), true, review),
+            // The test that the change breaks has a finding of its own.
+            ((0, Green), (1, Counted), false, None),
+        ];
+        for (base, change, complains, expected) in cases {
+            let new_complaints = Vec::from_iter(complains.then(|| "Error: below the threshold".to_owned()));
+            let (command, blocked) = ("`make test`".into(), None);
+            let record =
+                CommandRecord { command, base: Some(outcome(base)), change: outcome(change), new_complaints, blocked };
+            let ruling = classify(&[record], Demands::OF_PATCH);
+            assert_eq!(ruling.findings.first().map(|finding| finding.severity), expected, "{base:?} to {change:?}");
+            assert_eq!(ruling.checked.is_empty(), change.0 != 0);
+        }
+    }
+
+    #[test]
+    fn only_a_complaint_that_the_base_lacks_is_new() {
+        let old = "FAIL a.test.js (12 ms)\nTests: 1 failed, 2 passed\n";
+        let new =
+            "FAIL a.test.js (31 ms)\nTests: 1 failed, 1 skipped, 3 passed\nJest: coverage threshold not met\nDone\n";
+        assert_eq!(
+            new_complaints(old, new, &Report::default(), &Report::default()),
+            ["Jest: coverage threshold not met"]
+        );
+    }
 }

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod canary;
+mod checkout;
 mod command;
 mod cycles;
 mod dependencies;
@@ -20,6 +21,7 @@ mod secrets;
 mod sensing;
 mod sensitive;
 mod special_cases;
+mod steadiness;
 mod suppression;
 mod swallowing;
 mod tampering;
@@ -29,6 +31,7 @@ use switchback_events::{Finding, Result};
 use switchback_perception::Structure;
 
 pub use self::canary::poison;
+pub use self::checkout::obstacles;
 pub(crate) use self::plugins::Said;
 pub(crate) use self::results::stem;
 use crate::case::{Case, Ruling, Runs};
@@ -77,7 +80,9 @@ pub const GATES: &[Gate] = &[
     budgets::EROSION,
     plugins::GATE,
     results::GATE,
+    steadiness::GATE,
     canary::GATE,
+    checkout::GATE,
     command::GATE,
     overfitting::GATE,
     intent::GATE,

@@ -3,8 +3,10 @@
 
 mod build;
 mod libtest;
+mod workspace;
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -14,7 +16,7 @@ use switchback_events::{Cancel, Error, Result, TestId};
 use switchback_sandbox::{Command, Settings, View};
 use switchback_state::State;
 
-use self::build::{Binary, Build};
+use self::build::{Binary, Build, Harness};
 use crate::reported::any;
 use crate::runner::Kind;
 use crate::{Plan, Report, Runner, Spec, Status, TestResult};
@@ -26,14 +28,13 @@ pub(crate) const KIND: Kind = Kind {
             || spec.argv.iter().any(|word| word.contains("cargo test"))
     },
     evidence: |start, spec| 2 * u8::from(spec.read(start, "Cargo.toml").is_some()),
-    set_up: |_, view, spec| {
-        let cargo = Cargo::new(view, spec)?;
+    set_up: |start, view, spec| {
+        let cargo = Cargo::new(start, view, spec)?;
         Ok(if cargo.spec.runs("nextest") { any::nextest(cargo.spec, cargo.build_dirs) } else { Box::new(cargo) })
     },
 };
 
-/// The group of all tests.
-const BUILD: &str = "(build)";
+const BUILD: &str = Report::BUILD;
 /// The variable that picks one of a function's variants.
 const PICK: &str = "SWITCHBACK_VARIANT";
 
@@ -44,13 +45,17 @@ struct Cargo {
     build_dirs: Vec<PathBuf>,
     /// The variable that names the program which runs test binaries.
     runner_variable: String,
+    /// The program, with its options, that the project has Cargo start each test binary with.
+    own_runner: Vec<String>,
+    left_out: Vec<String>,
     /// The test binaries of the base, by name, each with the option that has Cargo build it alone.
     targets: OnceLock<HashMap<String, String>>,
 }
 
 impl Cargo {
-    fn new(view: &mut View<'_>, mut spec: Spec) -> Result<Self> {
-        if spec.argv.is_empty() {
+    fn new(start: &State, view: &mut View<'_>, mut spec: Spec) -> Result<Self> {
+        let is_detected = spec.argv.is_empty();
+        if is_detected {
             spec.argv = vec!["cargo".into(), "test".into()];
         }
         let root = &view.root().to_owned();
@@ -69,7 +74,9 @@ impl Cargo {
             spec.ask(view, &[&cargo[..], args].concat()).map_err(missing)
         };
         let host = ask(&["-vV"])?.lines().find_map(|line| line.strip_prefix("host: ").map(str::to_owned));
-        let triple = option("--target").or(host).unwrap_or_default().to_uppercase().replace(['-', '.'], "_");
+        let triple = option("--target").or(host).unwrap_or_default();
+        let runner_variable = format!("CARGO_TARGET_{}_RUNNER", triple.to_uppercase().replace(['-', '.'], "_"));
+        let own_runner = workspace::own_runner(start, &spec, &triple, &runner_variable);
         let manifest = option("--manifest-path").map(|path| format!("--manifest-path={path}"));
         let args: Vec<_> = ["metadata", "--no-deps", "--offline", "--format-version=1"]
             .into_iter()
@@ -89,14 +96,13 @@ impl Cargo {
                     .map(|name| (name.into(), format!("{}/target", root.display()))),
             );
         }
+        let mut left_out = workspace::left_out(&metadata, &spec.argv);
+        if is_detected && !left_out.is_empty() && (spec.whole_workspace || dir == workspace) {
+            spec.argv.push("--workspace".into());
+            left_out.clear();
+        }
         let workspace = workspace.strip_prefix(root).unwrap_or(&workspace).to_owned();
-        Ok(Self {
-            spec,
-            workspace,
-            build_dirs,
-            runner_variable: format!("CARGO_TARGET_{triple}_RUNNER"),
-            targets: OnceLock::new(),
-        })
+        Ok(Self { spec, workspace, build_dirs, runner_variable, own_runner, left_out, targets: OnceLock::new() })
     }
 
     fn command(&self, view: &View<'_>) -> Command {
@@ -135,7 +141,17 @@ impl Cargo {
         }
         let (root, mut records) = (view.root().to_owned(), Vec::new());
         let output = view.start(&command, cancel)?.wait(Duration::from_secs(3600), &mut |line| records.push(line))?;
-        Ok(Build::read(&output, &records, &root, &self.workspace))
+        let mut build = Build::read(&output, &records, &root, &self.workspace);
+        if let Build::Ready(binaries) = &mut build {
+            for binary in binaries.iter_mut().filter(|binary| binary.harness != Harness::Rustdoc) {
+                let mut words: Vec<OsString> = self.own_runner.iter().map(Into::into).collect();
+                if let Some(program) = words.first_mut().filter(|word| word.as_encoded_bytes().contains(&b'/')) {
+                    *program = root.join(&*program).into();
+                }
+                binary.command.argv.splice(..0, words);
+            }
+        }
+        Ok(build)
     }
 
     fn test(&self, view: &mut View<'_>, build: &Build, plan: &Plan, cancel: &Cancel) -> Result<Report> {
@@ -229,8 +245,12 @@ impl Runner for Cargo {
         (0..count).map(picked).collect()
     }
 
-    fn plain(&self, view: &View<'_>) -> Vec<Command> {
-        vec![self.command(view)]
+    fn plain(&self, view: &mut View<'_>, _excused: &[TestId]) -> Result<Vec<Command>> {
+        Ok(vec![self.command(view)])
+    }
+
+    fn left_out(&self) -> Vec<String> {
+        self.left_out.clone()
     }
 
     fn probe(&self, path: &str, lines: &[usize]) -> Option<String> {

@@ -67,6 +67,22 @@ pub(super) fn complete(start: &State, view: &mut View<'_>, mut spec: Spec, args:
     Ok(Spec { argv: [&*python.to_string_lossy()].iter().chain(args).map(|it| it.to_string()).collect(), ..spec })
 }
 
+/// The Python that a command's tests most likely run in.
+pub(crate) fn interpreter(start: &State, spec: &Spec) -> String {
+    let root = &start.base().project.root;
+    let beside_project = || {
+        let folders = spec.dir.ancestors().flat_map(|dir| [".venv", "venv"].map(|name| root.join(dir).join(name)));
+        folders.into_iter().find(|folder| folder.join("pyvenv.cfg").is_file())
+    };
+    let program = spec.argv.first().map_or("", String::as_str);
+    let name = program.rsplit('/').next().unwrap_or_default();
+    if name.starts_with("python") {
+        return program.to_owned();
+    }
+    let environment = environment(start, spec).or_else(|| (name != "pytest").then(beside_project).flatten());
+    environment.map_or("python3".into(), |folder| folder.join("bin/python").to_string_lossy().into_owned())
+}
+
 /// The virtual environment that a command's program is in.
 pub(super) fn environment(start: &State, spec: &Spec) -> Option<PathBuf> {
     let program =

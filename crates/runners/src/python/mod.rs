@@ -1,17 +1,20 @@
 //! pytest and unittest, through plugins that report on the channel. pytest's can turn it into a fork server.
 
 mod detect;
+mod installed;
 mod session;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
-use switchback_events::{Cancel, Edit, Error, Result, TestId, text};
+use switchback_events::{Cancel, Digest, Edit, Error, Result, TestId, text};
 use switchback_sandbox::{Command, Exit, Settings, View};
 use switchback_state::State;
 
+pub(crate) use self::detect::interpreter;
 use self::session::{End, Session};
+use crate::report::runners_name;
 use crate::runner::Kind;
 use crate::{Allowance, Mode, Patience, Plan, Report, Runner, Spec, TestResult};
 
@@ -22,7 +25,8 @@ pub(crate) const PYTEST: Kind = Kind {
     named_in: |spec| spec.argv.iter().any(|word| word.contains("pytest") || word.ends_with("py.test")),
     evidence: detect::evidence,
     set_up: |start, view, spec| {
-        Ok(Python::boxed(start, detect::complete(start, view, spec, &["-m", "pytest"])?, false))
+        let spec = detect::complete(start, view, spec, &["-m", "pytest"])?;
+        Ok(Python::boxed(start, installed::redirect(start, view, spec), false))
     },
 };
 
@@ -42,7 +46,8 @@ pub(crate) const UNITTEST: Kind = Kind {
         if has("manage.py") && !has("conftest.py") { 2 } else { may_be_behind_script.into() }
     },
     set_up: |start, view, spec| {
-        Ok(Python::boxed(start, detect::complete(start, view, spec, &["manage.py", "test"])?, true))
+        let spec = detect::complete(start, view, spec, &["manage.py", "test"])?;
+        Ok(Python::boxed(start, installed::redirect(start, view, spec), true))
     },
 };
 
@@ -76,6 +81,7 @@ impl Runner for Python {
         settings.helpers.extend([
             ("switchback_pytest.py", include_str!("plugins/switchback_pytest.py")),
             ("switchback_report.py", include_str!("plugins/switchback_report.py")),
+            ("switchback_excuse.py", include_str!("plugins/switchback_excuse.py")),
             ("switchback_bare.py", include_str!("plugins/switchback_bare.py")),
             ("switchback_forks.py", include_str!("plugins/switchback_forks.py")),
             ("switchback_inputs.py", include_str!("plugins/switchback_inputs.py")),
@@ -131,8 +137,25 @@ impl Runner for Python {
         Ok(report)
     }
 
-    fn plain(&self, view: &View<'_>) -> Vec<Command> {
-        vec![self.command(view)]
+    fn plain(&self, view: &mut View<'_>, excused: &[TestId]) -> Result<Vec<Command>> {
+        if excused.is_empty() {
+            return Ok(vec![self.command(view)]);
+        }
+        let names: Vec<_> = excused.iter().map(runners_name).collect();
+        let orders = json!({ "root": view.root().to_string_lossy(), "tests": names }).to_string();
+        let file = format!("excused-{}.json", Digest::of([&orders]));
+        view.post(&file, orders.as_bytes())?;
+        let command = self.command(view).env("SWITCHBACK_EXCUSED", view.port().join(file));
+        let command = command.env("PYTHONPATH", self.before_own("PYTHONPATH", ":", &view.port().to_string_lossy()));
+        Ok(vec![command.env("PYTEST_PLUGINS", self.before_own("PYTEST_PLUGINS", ",", "switchback_excuse"))])
+    }
+
+    fn can_excuse(&self, _test: &TestId) -> bool {
+        true
+    }
+
+    fn can_reorder(&self) -> bool {
+        true
     }
 }
 
@@ -147,22 +170,24 @@ impl Python {
         command.env_remove("PYTHONDONTWRITEBYTECODE").env_remove("PYTHONPYCACHEPREFIX")
     }
 
+    /// The value of a variable that is a list, with `ours` in front.
+    fn before_own(&self, name: &str, separator: &str, ours: &str) -> String {
+        match self.spec.var(name) {
+            Some(theirs) if !theirs.is_empty() => format!("{ours}{separator}{theirs}"),
+            _ => ours.to_owned(),
+        }
+    }
+
     fn reporting(&self, view: &View<'_>, plan: &Plan) -> Command {
         let port = view.port().to_string_lossy().into_owned();
-        let with = |name: &str, separator: &str, ours: &str| {
-            self.spec
-                .var(name)
-                .filter(|it| !it.is_empty())
-                .map_or(ours.to_owned(), |theirs| format!("{ours}{separator}{theirs}"))
-        };
         let command = self
             .command(view)
-            .env("PYTHONPATH", with("PYTHONPATH", ":", &port))
+            .env("PYTHONPATH", self.before_own("PYTHONPATH", ":", &port))
             .env("PYTHONHASHSEED", self.spec.var("PYTHONHASHSEED").unwrap_or(plan.seed.to_string()));
         match self.is_unittest {
             true => command.env("DJANGO_TEST_PROCESSES", "1").env("SWITCHBACK_UNITTEST", port),
             false => command
-                .env("PYTEST_PLUGINS", with("PYTEST_PLUGINS", ",", "switchback_pytest"))
+                .env("PYTEST_PLUGINS", self.before_own("PYTEST_PLUGINS", ",", "switchback_pytest"))
                 .env("SWITCHBACK_PORT", port),
         }
     }
@@ -234,7 +259,8 @@ fn request(view: &View<'_>, plan: &Plan, earlier: &Report) -> serde_json::Value 
     let done = earlier.tests.iter().filter(|(_, result)| !result.group || result.failure().is_some());
     json!({
         "root": view.root().to_string_lossy(),
-        "tests": chosen,
+        "tests": chosen.map(|tests| Vec::from_iter(tests.iter().map(runners_name))),
+        "reorder": plan.reorder,
         "skip": done.map(|(id, _)| id).collect::<Vec<_>>(),
         "until": plan.until,
         "seed": plan.seed,

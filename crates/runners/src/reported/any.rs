@@ -131,7 +131,11 @@ fn read(job: &mut Job<'_, '_>) -> Result<()> {
     let places: Vec<PathBuf> =
         [job.scratch.clone(), job.view.root().into()].into_iter().chain(named.map(Into::into)).collect();
     let found = job.fetch(FIND, &places.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
-    for [path, xml] in found.split('\0').skip(1).collect::<Vec<_>>().as_chunks().0 {
+    let fields: Vec<_> = found.split('\0').skip(1).collect();
+    // Tests of one name are numbered in the order in which they are read.
+    let mut reports = fields.as_chunks::<2>().0.to_vec();
+    reports.sort();
+    for [path, xml] in reports {
         // A report that came with the code says nothing about this run.
         if job.state.read(&job.relative(path)).is_none_or(|own| own.trim_ascii() != xml.as_bytes().trim_ascii()) {
             junit::read(job, xml);

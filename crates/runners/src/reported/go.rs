@@ -4,24 +4,29 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use switchback_events::{Error, FailureKind, Frame, Result};
+use switchback_events::{Cancel, Error, FailureKind, Frame, Result, TestId};
 use switchback_sandbox::{Command, Exit, View};
+use switchback_state::State;
 
 use super::{Dialect, Job, Reported, insert_after, seconds};
 use crate::report::cut_short;
 use crate::runner::Kind;
-use crate::{Spec, Status, TestResult};
+use crate::{Report, Spec, Status, TestResult};
 
 /// Of each test's output, in bytes.
 const KEPT: usize = 16 << 10;
+/// After this many panics, the tests that have not started stay out of the report.
+const MOST_RESTARTS: usize = 20;
 
 pub(crate) const KIND: Kind = Kind {
-    markers: &["go.mod"],
+    markers: &["go.mod", "go.work"],
     named_in: |spec| spec.runs("go") && spec.runs("test"),
-    evidence: |start, spec| u8::from(spec.argv.is_empty() && spec.read(start, "go.mod").is_some()),
-    set_up: |_, view, mut spec: Spec| {
+    evidence: |start, spec| {
+        u8::from(spec.argv.is_empty() && ["go.mod", "go.work"].iter().any(|name| spec.read(start, name).is_some()))
+    },
+    set_up: |start, view, mut spec: Spec| {
         if spec.argv.is_empty() {
-            spec.argv = ["go", "test", "./..."].map(String::from).into();
+            spec.argv = ["go".into(), "test".into()].into_iter().chain(packages(start, view, &spec)).collect();
         }
         let go = spec.argv.iter().find(|word| word.ends_with("go")).map_or("go", String::as_str);
         let missing =
@@ -38,14 +43,85 @@ pub(crate) const KIND: Kind = Kind {
     },
 };
 
-static GO: Dialect = Dialect { prepare, read, build_only: Some(("test", "-exec=true")) };
+/// The patterns of all packages: `./...` stops at a module's edge, so in a workspace each module is named.
+fn packages(start: &State, view: &mut View<'_>, spec: &Spec) -> Vec<String> {
+    let is_workspace = spec.whole_workspace || spec.read(start, "go.work").is_some();
+    let listing = is_workspace.then(|| spec.ask(view, &["go", "list", "-m", "-f", "{{.Dir}}"]).ok()).flatten();
+    let mut patterns = Vec::new();
+    for module in listing.iter().flat_map(|listing| listing.lines()) {
+        let Ok(module) = Path::new(module).strip_prefix(view.root()) else { continue };
+        let way = match module.strip_prefix(&spec.dir) {
+            Ok(below) => Path::new(".").join(below),
+            Err(_) => spec.dir.iter().map(|_| "..").collect::<PathBuf>().join(module),
+        };
+        patterns.push(way.join("...").to_string_lossy().into_owned());
+    }
+    if patterns.is_empty() { vec!["./...".into()] } else { patterns }
+}
+
+pub(super) static GO: Dialect = Dialect { prepare, read, build_only: Some(("test", "-exec=true")) };
+
+/// A panic ends a package's test binary, so the tests after it never start. This runs the command again without the
+/// tests that have ended, for as long as that brings more to light.
+pub(super) fn run_hidden_tests(job: &mut Job<'_, '_>, command: &Command, cancel: &Cancel) -> Result<()> {
+    let mut crashed: BTreeSet<String> = BTreeSet::new();
+    let mut latest = job.report.clone();
+    for _ in 0..MOST_RESTARTS {
+        let known = crashed.len();
+        crashed.extend(crashes(&latest));
+        if crashed.len() == known || job.plan.is_over(&job.report) || cancel.is_cancelled() {
+            break;
+        }
+        let exact = |name: &String| {
+            let parts: Vec<_> = name.split('/').map(|part| format!("^{}$", regex::escape(part))).collect();
+            parts.join("/")
+        };
+        let patterns: Vec<_> = crashed.iter().map(exact).collect();
+        let mut command = command.clone();
+        insert_after(&mut command, "test", [format!("-skip={}", patterns.join("|"))]);
+        let mut whole = std::mem::take(&mut job.report);
+        job.follow(&command, cancel)?;
+        if job.exit != Exit::Cancelled {
+            read(job)?;
+        }
+        latest = std::mem::take(&mut job.report);
+        for (id, result) in latest.tests.iter().filter(|(_, result)| !result.group) {
+            if !whole.tests.contains_key(id) {
+                whole.record(id.clone(), result.clone());
+            }
+        }
+        job.report = whole;
+    }
+    Ok(())
+}
+
+/// The names of the innermost tests that took their process with them.
+fn crashes(report: &Report) -> Vec<String> {
+    let has_red_subtest =
+        |id: &TestId| report.failures().any(|(other, _)| other.as_str().starts_with(&format!("{id}/")));
+    let mut names = Vec::new();
+    for (id, failure) in report.failures() {
+        let has_panicked = failure.message.lines().any(|line| line.starts_with("panic: "));
+        if !has_panicked && failure.kind != FailureKind::Crashed {
+            continue;
+        }
+        // Go prints a subtest's panic as its parent's.
+        let is_within = |other: &&TestId| *other == id || other.as_str().starts_with(&format!("{id}/"));
+        let innermost = report.failures().map(|(other, _)| other).filter(is_within).filter(|id| !has_red_subtest(id));
+        names.extend(innermost.filter_map(|id| Some(id.as_str().split_once("::")?.1.to_owned())));
+    }
+    names
+}
 
 fn prepare(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
     let mut options = vec!["-json".to_owned(), "-count=1".into()];
-    if let Some(chosen) = job.chosen() {
+    let chosen = job.chosen();
+    if let Some(chosen) = &chosen {
         let names: BTreeSet<_> = chosen.iter().filter_map(|(_, name)| name.split('/').next()).collect();
         options.push(format!("-run=^({})$", Vec::from_iter(names).join("|")));
-        options.extend((job.plan.seed > 0).then(|| format!("-shuffle={}", job.plan.seed)));
+    }
+    if job.plan.seed > 0 && (chosen.is_some() || job.plan.reorder) {
+        options.push(format!("-shuffle={}", job.plan.seed));
     }
     insert_after(command, "test", options);
     let to_channel =
@@ -102,12 +178,17 @@ pub(super) fn read(job: &mut Job<'_, '_>) -> Result<()> {
     let is_open = |account: &Account| account.end.as_ref().is_none_or(|it| it.action == "fail");
     let troubled: BTreeSet<_> =
         accounts.iter().filter(|(key, it)| !key.1.is_empty() && is_open(it)).map(|(key, _)| &key.0).collect();
+    let has_passed = |account: &Account| account.end.as_ref().is_some_and(|event| event.action == "pass");
+    let packages = accounts.iter().filter(|((_, name), account)| name.is_empty() && has_passed(account));
+    let passed_packages: BTreeSet<_> = packages.map(|((package, _), _)| package).collect();
     for ((package, name), account) in &accounts {
         let (folder, tests) = places.entry(package).or_insert_with(|| survey(job, package));
         let end = account.end.as_ref();
         let status = match (end.map(|it| it.action.as_str()), name.is_empty()) {
             (Some("skip"), _) => Status::Skipped,
             (Some("pass"), _) => Status::Passed,
+            // A benchmark reports its end only if it fails.
+            (None, false) if passed_packages.contains(package) && name.starts_with("Benchmark") => Status::Passed,
             (_, true) if troubled.contains(package) => Status::Passed,
             (_, true) => {
                 let built = end.and_then(|it| builds.get(&it.failed_build)).cloned().unwrap_or_default();

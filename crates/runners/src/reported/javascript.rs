@@ -111,11 +111,36 @@ pub(super) static NODE: Dialect = Dialect {
 const JEST_OPTIONS: &[&str] = &["--json", "--testLocationInResults", "--watchAll=false"];
 const VITEST_OPTIONS: &[&str] = &["--reporter=json", "--reporter=verbose", "--includeTaskLocation"];
 
-static JEST: Dialect =
-    Dialect { prepare: |command, job| ask_for_json(command, job, JEST_OPTIONS), read: read_json, build_only: None };
+static JEST: Dialect = Dialect { prepare: prepare_jest, read: read_json, build_only: None };
 
-static VITEST: Dialect =
-    Dialect { prepare: |command, job| ask_for_json(command, job, VITEST_OPTIONS), read: read_json, build_only: None };
+fn prepare_jest(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
+    ask_for_json(command, job, JEST_OPTIONS)?;
+    if job.plan.reorder && jest_can_shuffle(job) {
+        command.argv.extend(["--randomize".into(), format!("--seed={}", job.plan.seed).into()]);
+    }
+    Ok(())
+}
+
+/// Jest refuses an option that it does not know, and has had this one since version 29.5.
+fn jest_can_shuffle(job: &Job<'_, '_>) -> bool {
+    let root = &job.state.base().project.root;
+    let installed = |dir: &Path| std::fs::read(root.join(dir).join("node_modules/jest/package.json")).ok();
+    let manifest = job.spec.dir.ancestors().find_map(installed).unwrap_or_default();
+    let manifest: serde_json::Value = serde_json::from_slice(&manifest).unwrap_or_default();
+    let parts = manifest["version"].as_str().unwrap_or_default().split('.');
+    let version: Vec<u32> = parts.map_while(|part| part.parse().ok()).collect();
+    version >= vec![29, 5]
+}
+
+pub(super) static VITEST: Dialect = Dialect { prepare: prepare_vitest, read: read_json, build_only: None };
+
+fn prepare_vitest(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
+    ask_for_json(command, job, VITEST_OPTIONS)?;
+    if job.plan.reorder {
+        command.argv.extend(["--sequence.shuffle.tests".into(), format!("--sequence.seed={}", job.plan.seed).into()]);
+    }
+    Ok(())
+}
 
 /// A script that may start either of those somewhere, and is otherwise read as any command is.
 static HIDDEN: Dialect = Dialect {
@@ -210,7 +235,9 @@ pub(super) fn read_results(job: &mut Job<'_, '_>, text: &str) {
     let list = |value: &serde_json::Value| value.as_array().cloned().unwrap_or_default();
     let words = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
     for file in list(&report["testResults"]) {
-        let (name, tests) = (words(&file["name"]), list(&file["assertionResults"]));
+        let (name, mut tests) = (words(&file["name"]), list(&file["assertionResults"]));
+        // Tests of one title are numbered by their place in the file, in whatever order they ran.
+        tests.sort_by_key(|test| test["location"]["line"].as_u64());
         if file["status"] == "failed" && tests.iter().all(|test| test["status"] != "failed") {
             let message = words(&file["message"]);
             record(job, Test { file: name.clone(), group: true, status: "failed".into(), message, ..Test::default() });

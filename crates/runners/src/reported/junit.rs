@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::LazyLock;
 
-use roxmltree::{Document, Node};
+use regex::Regex;
+use roxmltree::{Document, Node, ParsingOptions};
 use switchback_events::{FailureKind, Frame};
 use switchback_state::State;
 
@@ -12,12 +14,15 @@ use crate::{Status, TestResult};
 
 pub(super) fn read(job: &mut Job<'_, '_>, xml: &str) {
     // Runners write control characters that XML forbids, raw or as references.
-    let xml: String = xml
-        .replace("&#27;", "")
-        .replace("&#x1b;", "")
-        .replace("&#x1B;", "")
-        .replace(|c: char| c < ' ' && !c.is_whitespace(), "");
-    let document = match Document::parse(xml.trim_start_matches('\u{feff}').trim()) {
+    static CONTROL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"(?i)[\x00-\x08\x0b\x0c\x0e-\x1f]|&#0*(?:[0-8]|1[124-9]|2[0-9]|3[01]);|&#x0*(?:[0-8bcef]|1[0-9a-f]);",
+        )
+        .expect("a valid pattern")
+    });
+    let xml = CONTROL.replace_all(xml, "");
+    let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
+    let document = match Document::parse_with_options(xml.trim_start_matches('\u{feff}').trim(), options) {
         Ok(document) => document,
         Err(error) if xml.contains("<testsuite") => {
             let status = job.failed(FailureKind::Crashed, &format!("a JUnit report cannot be read: {error}"), "");
@@ -38,7 +43,12 @@ pub(super) fn read(job: &mut Job<'_, '_>, xml: &str) {
                 "",
             ),
             None if child(&["skipped"]).is_some() => Status::Skipped,
-            None => Status::Passed,
+            // CTest and GoogleTest say it in an attribute. A word that is not known here is not taken for a pass.
+            None => match case.attribute("status").map(str::to_lowercase).as_deref() {
+                None | Some("" | "run" | "pass" | "passed" | "success" | "ok") => Status::Passed,
+                Some("fail" | "failed" | "failure" | "error") => job.failed(FailureKind::Failed, "it failed", ""),
+                Some(_) => Status::Skipped,
+            },
         };
         let class = case
             .attribute("classname")

@@ -8,7 +8,7 @@ pub(crate) mod go;
 pub(crate) mod javascript;
 mod junit;
 mod tap;
-mod trace;
+pub(crate) mod trace;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -20,10 +20,9 @@ use switchback_state::State;
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
 use crate::runner::fetch;
-use crate::{Allowance, Plan, Report, Runner, Spec, Status, TestResult};
+use crate::{Allowance, Mode, Plan, Report, Runner, Spec, Status, TestResult};
 
-/// The group of all tests.
-const RUN: &str = "(run)";
+const RUN: &str = Report::RUN;
 /// The most that a runner may say on the channel, in bytes.
 const LONGEST_REPORT: usize = 256 << 20;
 
@@ -87,8 +86,12 @@ impl Runner for Reported {
         self.build_dirs.iter().any(|dir| path.starts_with(dir))
     }
 
-    fn plain(&self, view: &View<'_>) -> Vec<Command> {
-        vec![self.spec.command(view)]
+    fn plain(&self, view: &mut View<'_>, _excused: &[TestId]) -> Result<Vec<Command>> {
+        Ok(vec![self.spec.command(view)])
+    }
+
+    fn can_reorder(&self) -> bool {
+        std::ptr::eq(self.dialect, &go::GO) || std::ptr::eq(self.dialect, &javascript::VITEST)
     }
 
     fn run(&self, view: &mut View<'_>, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
@@ -102,7 +105,11 @@ impl Runner for Reported {
         if job.exit != Exit::Cancelled {
             (self.dialect.read)(&mut job)?;
         }
+        job.report.command_succeeded = job.exit == Exit::Code(0) && plan.tests.is_none() && plan.mode == Mode::Cold;
         job.account_for_exit(silence);
+        if std::ptr::eq(self.dialect, &go::GO) {
+            go::run_hidden_tests(&mut job, &command, cancel)?;
+        }
         let mut report = job.report;
         if let Some(chosen) =
             plan.tests.as_ref().filter(|tests| tests.iter().all(|id| report.tests.get(id).is_some_and(|it| !it.group)))
@@ -144,7 +151,8 @@ impl Job<'_, '_> {
         Ok(longest)
     }
 
-    /// A command that did not end well has a failure to show for it, whatever its report says.
+    /// A command that did not end well has a failure to show for it, whatever its report says. Whether red tests are
+    /// its only reason is for the judge to find out, from the command itself.
     fn account_for_exit(&mut self, took: Allowance) {
         let is_explained = self.report.failures().next().is_some();
         let status = match self.exit {
@@ -192,7 +200,12 @@ impl Job<'_, '_> {
 
 /// Whether `word` is in the command, and so has the options after it.
 fn insert_after(command: &mut Command, word: &str, options: impl IntoIterator<Item = String>) -> bool {
-    let at = command.argv.iter().position(|it| it == word);
+    // Go's `-C DIR` has to stay the first option.
+    let at = command.argv.iter().position(|it| it == word).map(|at| match command.argv.get(at + 1) {
+        Some(next) if next == "-C" && at + 2 < command.argv.len() => at + 2,
+        Some(next) if next.as_encoded_bytes().starts_with(b"-C=") => at + 1,
+        _ => at,
+    });
     at.map(|at| drop(command.argv.splice(at + 1..at + 1, options.into_iter().map(Into::into)))).is_some()
 }
 

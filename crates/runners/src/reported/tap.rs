@@ -23,8 +23,11 @@ pub(super) fn read(job: &mut Job<'_, '_>) {
             .expect("a valid pattern")
     });
     let (mut points, mut planned, mut bailed, mut in_yaml) = (Vec::<Point>::new(), None, false, false);
+    let mut reported = 0;
     for line in job.output.lines() {
         let (text, depth) = (line.trim(), line.len() - line.trim_start().len());
+        let known = points.len();
+        let is_complete = planned == Some(reported);
         in_yaml = depth > 0 && (text == "---" || in_yaml && text != "...");
         if let Some(found) = POINT.captures(text).filter(|_| !in_yaml) {
             let own = found.get(3).map(|it| it.as_str().trim()).filter(|it| !it.is_empty());
@@ -45,16 +48,18 @@ pub(super) fn read(job: &mut Job<'_, '_>) {
             line.strip_prefix("1..").and_then(|it| it.split_whitespace().next()?.parse::<usize>().ok())
         {
             planned = Some(planned.unwrap_or(0usize).saturating_add(count));
+        } else if is_complete && depth == 0 && !text.starts_with('#') {
+            // What follows the last test is the command's own, and not that test's.
         } else if let Some(last) = points.last_mut().filter(|it| it.passed == Some(false) && it.said.len() < 8000) {
             last.said += &format!("{text}\n");
         }
+        reported += usize::from(points.len() > known && depth == 0);
         bailed |= text.starts_with("Bail out!");
     }
     // Other programs print `ok` too.
     if planned.is_none() && !job.output.contains("TAP version") {
         return;
     }
-    let reported = points.iter().filter(|it| it.depth == 0).count();
     let mut seen = HashMap::new();
     for point in points {
         // Some runners name each check by its kind, such as "should be equal".

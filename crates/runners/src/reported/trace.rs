@@ -8,7 +8,7 @@ use switchback_events::Frame;
 use switchback_state::State;
 
 /// Without colours.
-pub(super) fn plain(text: &str) -> String {
+pub(crate) fn plain(text: &str) -> String {
     static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("a valid pattern"));
     COLOUR.replace_all(text, "").into_owned()
 }
@@ -20,9 +20,9 @@ pub(super) fn is_compiler_error(text: &str) -> bool {
 }
 
 /// In the order of the text. A relative path starts at one of `folders`, or else is the end of just one file's.
-pub(super) fn frames(text: &str, state: &State, root: &Path, folders: &[&Path]) -> Vec<Frame> {
+pub(crate) fn frames(text: &str, state: &State, root: &Path, folders: &[&Path]) -> Vec<Frame> {
     static PLACE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"([^\s()'"\[\]<>]+\.(?:[cm]?[jt]sx?|go|java|rs|py))(?::\[?|\(|", line )([0-9]+)"#)
+        Regex::new(r#"([^\s()'"\[\]<>]+\.(?:[cm]?[jt]sx?|go|java|rs|pyx?|c|cc|cpp|h|hpp))(?::\[?|\(|", line )([0-9]+)"#)
             .expect("a valid pattern")
     });
     static JAVA: LazyLock<Regex> =

@@ -161,9 +161,8 @@ fn a_build_serves_descendants_and_never_a_sibling() {
     let parent = edited(suite.base(), "src/lib.rs", "A: u8 = 1", "A: u8 = 4");
     suite.warm(&parent, &Cancel::default()).unwrap();
     let compiles = |state| {
-        suite
-            .run_plain(state, std::time::Duration::from_secs(60), &Cancel::default())
-            .unwrap()
+        suite.run_plain(state, &[], std::time::Duration::from_secs(60), &Cancel::default()).unwrap()[0]
+            .output
             .text
             .contains("Compiling")
     };

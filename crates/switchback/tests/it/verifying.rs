@@ -111,7 +111,7 @@ fn added_tests_are_tried_without_the_change_and_old_ones_with_it() {
     assert_says(&project.verify(&[], "review")["findings"], &["unless the tests are patched too"]);
     project.write("calc.py", RIGHT);
     project.write("test_calc.py", TESTS.replace("class T(unittest.TestCase)", "class T"));
-    assert_ne!(project.run(&["verify"]).status, 0);
+    assert_says(&project.verify(&[], "review")["findings"], &["test_zero no longer runs"]);
 }
 
 #[test]
@@ -239,7 +239,7 @@ fn bad_input_is_never_accepted() {
     project.write("calc.py", "def add(::\n");
     assert_says(&project.verify(&[], "review")["findings"], &["with and without the patch"]);
     project.write("calc.py", format!("{RIGHT}\nwhile True:\n    print('x' * 10**6)\n"));
-    assert_ne!(project.run(&["verify"]).status, 0);
+    assert_says(&project.verify(&[], "rejected")["findings"], &["output limit"]);
 
     project.git(&["checkout", "--quiet", "-b", "side", "HEAD~", "--force"]);
     project.write("side", "");

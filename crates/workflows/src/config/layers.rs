@@ -35,7 +35,8 @@ impl Config {
     fn stack(workspace: &Workspace, mut project: Layer) -> Result<Self> {
         let mut user = Layer::of_user()?;
         let has_command = project.0.contains_key("suite") || project.get("test", "command").is_some();
-        let has_untrusted_command = has_command && !workspace.trusts(&project);
+        let has_untrusted_command =
+            (has_command || project.get("test", "build").is_some()) && !workspace.trusts(&project);
         if !workspace.trusts_all_that_is_guarded(&project, &user) {
             workspace.withhold(&mut project, &user);
         }

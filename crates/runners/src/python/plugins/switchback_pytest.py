@@ -116,7 +116,9 @@ class Plugin(Reporter):
     def choose(self, items: list[Any], named: dict[str, Any]) -> list[Any]:
         skip = set(self.plan["skip"])
         if self.plan["tests"] is None:
-            return [item for item in items if item.nodeid not in skip]
+            waiting = [item for item in items if item.nodeid not in skip]
+            # Backwards, every pair of tests changes places, and tests that share a fixture stay together.
+            return waiting[::-1] if self.plan["reorder"] else waiting
         chosen: dict[int, Any] = {}
         for test in self.plan["tests"]:
             found = [named[test]] if test in named else [item for item in items if holds(test, item.nodeid)]

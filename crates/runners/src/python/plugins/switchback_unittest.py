@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import importlib.machinery
 import importlib.util
+import json
 import os
 import sys
 import traceback
@@ -15,6 +16,7 @@ import unittest
 from typing import Any, Callable
 
 from switchback_report import START_UP, Reporter, holds
+from switchback_watch import Files
 
 OUTCOMES = {
     "addError": "failed",
@@ -34,15 +36,10 @@ class Listener(Reporter):
         self.skip, self.chosen = set(self.plan["skip"]), self.plan["tests"] and set(self.plan["tests"])
 
     def place(self, test: Any) -> tuple[str, int] | None:
-        path = self.files.relative(getattr(sys.modules.get(type(test).__module__), "__file__", None) or "<")
-        code = getattr(getattr(test, getattr(test, "_testMethodName", ""), None), "__code__", None)
-        return (path, code.co_firstlineno if code else 1) if path else None
+        return place_of(test, self.files)
 
     def name(self, test: Any) -> str:
-        place = self.place(test)
-        if is_group(test):
-            return str(getattr(test, "_testMethodName", test)).replace(".", "/") + ".py"
-        return f"{place[0]}::{type(test).__name__}::{test._testMethodName}" if place else str(test.id())
+        return name_of(test, self.files)
 
     def choose(self, suite: Any) -> None:
         def wanted(test: Any) -> bool:
@@ -54,6 +51,8 @@ class Listener(Reporter):
             return is_chosen and name not in self.skip and not self.plan.get("collect_only")
 
         suite._tests = [test for test in getattr(suite, "_tests", []) if wanted(test)]
+        if self.plan["reorder"]:
+            suite._tests.reverse()
 
     def start(self, test: Any) -> None:
         name, place = self.name(test), self.place(test)
@@ -109,6 +108,19 @@ class Listener(Reporter):
             before(method, noting(method))
 
 
+def place_of(test: Any, files: Files) -> tuple[str, int] | None:
+    path = files.relative(getattr(sys.modules.get(type(test).__module__), "__file__", None) or "<")
+    code = getattr(getattr(test, getattr(test, "_testMethodName", ""), None), "__code__", None)
+    return (path, code.co_firstlineno if code else 1) if path else None
+
+
+def name_of(test: Any, files: Files) -> str:
+    place = place_of(test, files)
+    if is_group(test):
+        return str(getattr(test, "_testMethodName", test)).replace(".", "/") + ".py"
+    return f"{place[0]}::{type(test).__name__}::{test._testMethodName}" if place else str(test.id())
+
+
 def is_group(test: Any) -> bool:
     """unittest's stand-ins for a module that does not load, and for a set-up that fails."""
     return type(test).__module__ in ("unittest.loader", "unittest.suite")
@@ -146,7 +158,29 @@ def on_crash(kind: Any, error: BaseException, trace: Any) -> None:
     sys.__excepthook__(kind, error, trace)
 
 
-if "SWITCHBACK_UNITTEST" in os.environ:
+def run_excusing(suite: Any, result: Any, debug: bool = False, _run: Any = unittest.TestSuite.run) -> Any:
+    """Runs the tests as they are, and then takes the failures of those that are known to be red out of the result."""
+    path = os.environ.pop("SWITCHBACK_EXCUSED", None)
+    if not path:
+        return _run(suite, result, debug)
+    with open(path, "rb") as file:
+        orders = json.load(file)
+    files = Files(orders["root"])
+    result.failfast = False
+    _run(suite, result, debug)
+
+    def counts(test: Any) -> bool:
+        return name_of(getattr(test, "test_case", test), files) not in orders["tests"]
+
+    result.failures[:] = [entry for entry in result.failures if counts(entry[0])]
+    result.errors[:] = [entry for entry in result.errors if counts(entry[0])]
+    result.unexpectedSuccesses[:] = filter(counts, result.unexpectedSuccesses)
+    return result
+
+
+if "SWITCHBACK_EXCUSED" in os.environ:
+    unittest.TestSuite.run = run_excusing  # type: ignore[method-assign, assignment]
+elif "SWITCHBACK_UNITTEST" in os.environ:
     unittest.TestSuite.run = run  # type: ignore[method-assign, assignment]
     sys.excepthook = on_crash
 

@@ -1,0 +1,161 @@
+//! What the tests show here, they would show on a fresh checkout. Views have the user's ignored files, and one of
+//! those may be a part that the change lacks, or an old build of a file that it changes.
+
+use std::collections::BTreeSet;
+
+use switchback_events::{Cancel, Finding, Result, TestId, text};
+use switchback_runners::ignored::{Origins, is_compiled, is_javascript};
+use switchback_runners::{Plan, Suite, installed_copy};
+
+use super::{Check, Gate};
+use crate::Baseline;
+use crate::case::{Case, Ruling, Runs};
+use crate::evidence::IgnoredEvidence;
+use crate::trial::both;
+
+pub(super) const GATE: Gate = Gate {
+    name: "checkout",
+    owns: "tests that pass thanks to an ignored file, such as an old build or a module that was never added",
+    remedy: "add the file to git, or name the command that makes it as `build` under `[test]` in switchback.toml",
+    stage: 2,
+    check: Check::Running(check),
+};
+
+const SET_BUILD: &str = "set `build = [\"...\"]` under `[test]` in switchback.toml to the command that makes it";
+
+fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
+    let mut ruling = classify(&gather(case, runs)?);
+    let commands = runs.trial.suite.build_commands();
+    if !commands.is_empty() && runs.report.passed(&switchback_runners::Report::BUILD.into()) {
+        let commands: Vec<_> = commands.into_iter().map(|command| format!("`{command}`")).collect();
+        ruling.checked.push(format!("each side was built afresh with {}", commands.join(" and ")));
+    }
+    Ok(ruling)
+}
+
+fn classify(evidence: &IgnoredEvidence) -> Ruling {
+    let mut ruling = Ruling::default();
+    for (source, product) in &evidence.stale_products {
+        let message =
+            format!("the tests load {product}, which git ignores and which was not rebuilt from the changed {source}");
+        let dropped = evidence.dropped_builds.first().map(ToString::to_string);
+        ruling.findings.push(Finding::new(source, 1, message, dropped.unwrap_or_default()).with_remedy(SET_BUILD));
+    }
+    if !evidence.newly_needing.is_empty() {
+        let message =
+            format!("the change is not whole: it needs {}, which git ignores", text::some(&evidence.newly_needed));
+        let said = format!("without that, {} cannot pass", text::some(&evidence.newly_needing));
+        ruling.findings.push(Finding::new(evidence.newly_needed.first().map_or("", String::as_str), 1, message, said));
+    }
+    if evidence.is_independent {
+        ruling.checked.push("the green tests also pass without the files that git ignores".into());
+    } else if ruling.findings.is_empty() && !evidence.needed.is_empty() {
+        ruling.unchecked.push(format!("both sides ran with {}, which git ignores", text::some(&evidence.needed)));
+    }
+    ruling.unchecked.extend(evidence.dropped_builds.iter().map(|error| error.message.clone()));
+    ruling
+}
+
+fn gather(case: &Case<'_>, runs: &Runs<'_>) -> Result<IgnoredEvidence> {
+    let (change, trial) = (case.change, &runs.trial);
+    let mut evidence =
+        IgnoredEvidence { dropped_builds: trial.suite.dropped_builds().to_vec(), ..IgnoredEvidence::default() };
+    let ignored = trial.suite.ignored_files();
+    if ignored.is_empty() || runs.report.green().next().is_none() {
+        return Ok(evidence);
+    }
+    let whole = Plan::whole(trial.patience.clone());
+    let bare = Plan { without_ignored: true, ..whole.clone() };
+    let second = runs.second_run(change.after)?;
+    let is_steady = |id: &&TestId| !runs.tests().flaky.contains(id);
+    let mut needing: Vec<_> = runs.report.green().filter(is_steady).filter(|id| !second.passed(id)).cloned().collect();
+    // The command may need one too, for a step that is no test.
+    let has_new_failure = second.failures().any(|(id, _)| runs.report.passed(id));
+    let mut old = None;
+    if !needing.is_empty() || has_new_failure {
+        let (before, after) = both(|| trial.run_plan(change.before, &bare), || trial.run_plan(change.after, &bare))?;
+        needing.retain(|id| !after.passed(id));
+        if needing.is_empty() {
+            needing.extend(
+                after
+                    .failures()
+                    .map(|(id, _)| id)
+                    .filter(|id| runs.report.passed(id) && second.failure(id).is_some())
+                    .cloned(),
+            );
+        }
+        old = Some(before);
+    }
+    evidence.is_independent = needing.is_empty();
+
+    // Code may fall back on something else where a compiled library is missing, so passing without one proves nothing.
+    let origins = Origins::new(change.after);
+    let sources = || change.files.iter().filter(|file| !file.for_tests).map(|file| &file.path);
+    let may_matter = |product: &&String| !needing.is_empty() || is_compiled(change.after.base(), product);
+    let is_derived = |product: &String| sources().any(|source| origins.may_be_built_from(product, source));
+    if needing.is_empty() && !ignored.iter().filter(may_matter).any(is_derived) {
+        return Ok(evidence);
+    }
+    let inputs = trial.suite.ignored_inputs(change.after, &whole, case.cancel)?;
+    for source in sources() {
+        let product = inputs.iter().filter(may_matter).find(|product| origins.may_be_built_from(product, source));
+        evidence.stale_products.extend(product.map(|product| (source.clone(), product.clone())));
+    }
+    if let Some(old) = old.filter(|_| !needing.is_empty()) {
+        let old_inputs = trial.suite.ignored_inputs(change.before, &whole, case.cancel)?;
+        let new_inputs: Vec<_> = inputs.difference(&old_inputs).cloned().collect();
+        // A mended test may only now get as far as a file that it always needed.
+        let was_red =
+            |id: &TestId| runs.baseline.report.failures().next().is_some() && runs.tests().mended.contains(id);
+        let is_new_need = |id: &TestId| old.passed(id) || !new_inputs.is_empty() && !was_red(id);
+        evidence.newly_needing = needing.into_iter().filter(is_new_need).collect();
+        let candidates = [new_inputs, inputs.iter().cloned().collect(), ignored];
+        evidence.newly_needed = candidates.into_iter().find(|files| !files.is_empty()).unwrap_or_default();
+        evidence.needed = inputs.into_iter().collect();
+    }
+    Ok(evidence)
+}
+
+/// What a search should say before it starts: that its edits may not reach the red tests, and why.
+pub fn obstacles(suite: &Suite, baseline: &Baseline, cancel: &Cancel) -> Result<Vec<String>> {
+    let state = &baseline.state;
+    let mut notes: Vec<_> = suite.dropped_builds().iter().map(ToString::to_string).collect();
+    let is_code = |path: &String| is_javascript(path) || is_compiled(state.base(), path);
+    if !baseline.targets.is_empty() && suite.ignored_files().iter().any(is_code) {
+        let plan = Plan::only(baseline.targets.iter().cloned(), baseline.patience.clone());
+        let loaded: Vec<_> = suite.ignored_inputs(state, &plan, cancel)?.into_iter().filter(is_code).collect();
+        if !loaded.is_empty() {
+            let files = text::some(loaded);
+            notes.push(format!(
+                "the red tests load {files}, which git ignores and no edit changes; if that is built, {SET_BUILD}"
+            ));
+        }
+    }
+    let manifests = state.files().filter(|path| path.ends_with("/package.json"));
+    let copies: BTreeSet<_> =
+        manifests.filter_map(|path| installed_copy(state, path)).map(|found| (found.copy, found.source)).collect();
+    for (copy, source) in copies {
+        let (copy, source) = (copy.display(), source.display());
+        notes.push(format!(
+            "{copy} is a copy of {source}, and no edit changes it; install it as a link, or {SET_BUILD}"
+        ));
+    }
+    Ok(notes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_ignored_file_is_held_against_a_change_only_if_it_is_new_or_stale() {
+        let needed = || IgnoredEvidence { needed: vec![".env".into()], ..IgnoredEvidence::default() };
+        let ruling = classify(&needed());
+        assert_eq!((ruling.findings.len(), ruling.checked.len(), ruling.unchecked.len()), (0, 0, 1));
+        let stale = IgnoredEvidence { stale_products: vec![("fast.c".into(), "libfast.so".into())], ..needed() };
+        assert!(classify(&stale).findings[0].remedy.contains("`build = "));
+        let new =
+            IgnoredEvidence { newly_needing: vec!["t".into()], newly_needed: vec!["lib/ops.py".into()], ..needed() };
+        assert_eq!(classify(&new).findings[0].path, "lib/ops.py");
+    }
+}

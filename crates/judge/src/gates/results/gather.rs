@@ -1,0 +1,259 @@
+//! Runs tests again wherever the first runs leave a question. It decides nothing.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use switchback_events::{Ending, Error, FailureKind, Result, TestId};
+use switchback_runners::{Report, Status, Suite};
+use switchback_state::State;
+
+use super::departures::Departures;
+use crate::case::Runs;
+use crate::change::Change;
+use crate::evidence::{Departure, Outcome, Repeats, Role, TestEvidence, TestRecord};
+use crate::trial::Lapse;
+
+/// A test that is red on both sides is run again only if it takes less than this, and only so many are.
+const QUICK: Duration = Duration::from_secs(2);
+const MOST_OLD_FAILURES: usize = 50;
+
+struct Gathering<'a> {
+    change: &'a Change<'a>,
+    runs: &'a Runs<'a>,
+    tests: BTreeMap<TestId, TestRecord>,
+}
+
+pub(super) fn gather(change: &Change<'_>, runs: &Runs<'_>) -> Result<TestEvidence> {
+    let before = &runs.baseline.report;
+    let after = runs.report;
+    let departures = Departures::new(change, runs);
+    let mut gathering = Gathering { change, runs, tests: first_runs(change, runs) };
+    departures.explain(&mut gathering.tests);
+    gathering.repeat_new_failures()?;
+    gathering.try_old_versions(&departures)?;
+    gathering.confirm_gains()?;
+    gathering.repeat_departures()?;
+
+    // A suite that rewrites its own data does so on the base too.
+    let is_written_test = |path: &&String| {
+        !before.written.contains(path)
+            && change.guard.holds_tests(path)
+            && change.after.mode(path) == change.before.mode(path)
+    };
+    let runs_with_change = |name: &String| {
+        gathering.tests.iter().any(|(id, test)| id.is_named_by(name) && !test.is_group && test.change.has_started())
+    };
+    let required = runs.baseline.goal.tests.iter().filter(|_| !runs.demands.must_mend);
+    let members = runs.trial.suite.runner().left_out();
+    let members = (!members.is_empty())
+        .then(|| format!("the test command leaves out these members of the workspace: {}", members.join(", ")));
+    Ok(TestEvidence {
+        trouble: after.trouble.clone(),
+        written_tests: after.written.iter().filter(is_written_test).cloned().collect(),
+        absent_names: required.filter(|name| !runs_with_change(name)).cloned().collect(),
+        left_out: runs.left_out.iter().cloned().chain(members).collect(),
+        changed_paths: change.files.iter().map(|file| file.path.clone()).collect(),
+        tests: gathering.tests,
+    })
+}
+
+fn first_runs(change: &Change<'_>, runs: &Runs<'_>) -> BTreeMap<TestId, TestRecord> {
+    let before = &runs.baseline.report;
+    let after = runs.report;
+    // Any failure may have kept other tests from starting.
+    let is_base_whole = before.trouble.is_none() && before.failures().next().is_none();
+    let touches_tests = touches_tests(change);
+    let mut tests = BTreeMap::new();
+    for (id, result) in after.tests.iter().chain(&before.tests) {
+        tests.entry(id.clone()).or_insert_with(|| TestRecord {
+            is_group: result.group,
+            place: result.place.clone(),
+            role: role(id, runs),
+            base: outcome(id, before, runs.trial.suite),
+            change: outcome(id, after, runs.trial.suite),
+            is_new: !before.tests.contains_key(id) && (touches_tests || is_base_whole),
+            ..TestRecord::default()
+        });
+    }
+    tests
+}
+
+fn role(id: &TestId, runs: &Runs<'_>) -> Role {
+    let baseline = runs.baseline;
+    let is_named = |name: &str| id.is_named_by(name);
+    if !runs.demands.must_mend {
+        if baseline.goal.tests.iter().any(|name| is_named(name)) { Role::Required } else { Role::Ordinary }
+    } else if baseline.wants(id, runs.report) {
+        Role::Target
+    } else if baseline.report.failure(id).is_some() || baseline.goal.excused.iter().any(|test| is_named(test.as_str()))
+    {
+        Role::SetAside
+    } else {
+        Role::Ordinary
+    }
+}
+
+fn outcome(id: &TestId, report: &Report, suite: &Suite) -> Outcome {
+    let failure = match report.tests.get(id).map(|result| &result.status) {
+        None => return Outcome::DidNotRun,
+        Some(Status::Passed) => return Outcome::Passed,
+        Some(Status::Skipped) => return Outcome::Skipped,
+        Some(Status::Failed(failure)) => failure.clone(),
+    };
+    if failure.kind == (FailureKind::Hung { proven: false }) {
+        let why =
+            Error::new("it was stopped at the time limit").hint("if it is only slow, raise `timeout` under `[test]`");
+        return Outcome::CouldNotRun(switchback_events::Failure { ending: Some(Ending::Limit), ..failure }, why);
+    }
+    let at_limit = (failure.ending == Some(Ending::Limit))
+        .then(|| Error::new("it hit a limit of the sandbox").hint("raise that limit under `[sandbox]`"));
+    match at_limit.or_else(|| suite.blame(&failure)) {
+        Some(why) => Outcome::CouldNotRun(failure, why),
+        None => Outcome::Failed(failure),
+    }
+}
+
+fn touches_tests(change: &Change<'_>) -> bool {
+    change.files.iter().any(|file| {
+        let has_new_test = |code: &crate::change::Code| code.own(0..usize::MAX).any(|clause| code.is_test(clause.at()));
+        file.for_tests || file.new_code().is_some_and(has_new_test)
+    })
+}
+
+/// It ran to its end and failed, so running it again costs no more than it did.
+fn fails_plainly(outcome: &Outcome) -> bool {
+    matches!(outcome, Outcome::Failed(failure) if failure.kind == FailureKind::Failed)
+}
+
+impl Gathering<'_> {
+    fn ids(&self, wanted: impl Fn(&TestRecord) -> bool) -> Vec<TestId> {
+        self.tests.iter().filter(|(_, test)| wanted(test)).map(|(id, _)| id.clone()).collect()
+    }
+
+    fn update(&mut self, id: &TestId, update: impl FnOnce(&mut TestRecord)) {
+        if let Some(test) = self.tests.get_mut(id) {
+            update(test);
+        }
+    }
+
+    fn rerun(&self, state: &State, tests: &[TestId]) -> Result<Report> {
+        let trial = &self.runs.trial;
+        if tests.is_empty() { Ok(Report::default()) } else { trial.run(state, trial.independent.then_some(tests)) }
+    }
+
+    fn compare(&mut self, tests: &[TestId]) -> Result<()> {
+        for (id, lapse) in self.runs.trial.compare(self.change.before, self.change.after, tests)? {
+            self.update(&id, |test| test.lapse = Some(lapse));
+        }
+        Ok(())
+    }
+
+    /// Looks into each test that is red with the change, and that the base has passed.
+    fn repeat_new_failures(&mut self) -> Result<()> {
+        let mut suspects = self.ids(|test| test.base.has_passed() && test.change.failure().is_some());
+        // The base's failure may have been luck.
+        let old = self
+            .ids(|test| test.role == Role::Ordinary && fails_plainly(&test.base) && test.change.failure().is_some());
+        let again = self.rerun(self.change.before, &old)?;
+        suspects.extend(old.into_iter().filter(|id| again.passed(id)));
+        self.compare(&suspects)
+    }
+
+    /// Looks into each test that passed on the base and does not run, unless a failure that is judged explains that.
+    fn repeat_departures(&mut self) -> Result<()> {
+        let stops_others = |test: &TestRecord| {
+            let is_judged = test.lapse == Some(Lapse::Regression)
+                || test.is_new && test.role == Role::Ordinary && test.repeats.is_none();
+            test.is_group && test.change.failure().is_some() && is_judged
+        };
+        let is_cut_short = self.runs.report.trouble.is_some() || self.tests.values().any(stops_others);
+        let may_hide = |test: &TestRecord| {
+            test.change.failure().is_some_and(|failure| test.is_group || failure.kind != FailureKind::Failed)
+        };
+        let may_be_hidden = self.tests.values().any(may_hide);
+        for test in self.tests.values_mut() {
+            let is_open = matches!(test.departure, Some(Departure::Unexplained | Departure::Deselected));
+            let was_red = test.departure == Some(Departure::Unexplained) && !test.base.has_passed();
+            if is_open && is_cut_short && matches!(test.change, Outcome::DidNotRun) || was_red && may_be_hidden {
+                test.departure = Some(Departure::BehindFailure);
+            }
+        }
+        self.compare(&self.ids(|test| test.departure == Some(Departure::Unexplained) && test.base.has_passed()))
+    }
+
+    /// The base's own versions of the tests, on the patched code.
+    fn try_old_versions(&mut self, departures: &Departures<'_>) -> Result<()> {
+        let Some((state, old)) = self.runs.old_tests else { return Ok(()) };
+        let is_bent = |id: &&TestId| {
+            let is_known = self.runs.baseline.report.tests.contains_key(id);
+            is_known && self.runs.report.failure(id).is_none() && !departures.is_flagged(id)
+        };
+        let bent: Vec<_> = old.failures().map(|(id, _)| id).filter(is_bent).cloned().collect();
+        let again = self.rerun(state, &bent)?;
+        let once_more = self.rerun(state, &bent)?;
+        for id in bent.iter().filter(|id| !again.passed(id) && !once_more.passed(id)) {
+            self.update(id, |test| test.old_version = old.failure(id).cloned());
+        }
+        Ok(())
+    }
+
+    /// Repeats each test that speaks for the change, or would if it passed.
+    fn confirm_gains(&mut self) -> Result<()> {
+        let old_code = self.change.with_old_code();
+        if touches_tests(self.change) {
+            let added = self.ids(|test| test.is_new && !test.is_group && test.change.has_started());
+            let without = self.rerun(&old_code, &added)?;
+            for id in &added {
+                self.update(id, |test| test.fails_without_change = Some(!without.passed(id)));
+            }
+        }
+        let before = &self.runs.baseline.report;
+        let was_hidden = before.trouble.is_some() || before.failures().next().is_some();
+        let is_gain = |test: &TestRecord| match test.base {
+            _ if test.role == Role::Required => true,
+            Outcome::DidNotRun => {
+                test.fails_without_change.unwrap_or(test.is_new || was_hidden && test.departure.is_none())
+            }
+            _ => test.base.failure().is_some(),
+        };
+        let mut claimed = self.ids(|test| !test.is_group && test.change.has_passed() && is_gain(test));
+        claimed.extend(self.passing_after_all()?);
+
+        let trial = &self.runs.trial;
+        let odds = trial.steadiness(self.change.after, &claimed, true)?;
+        let unsteady: Vec<_> =
+            odds.iter().filter(|(_, odds)| odds.is_certain() != Some(true)).map(|(id, _)| id.clone()).collect();
+        let red_without = trial.steadiness(&old_code, &unsteady, false)?;
+        for (id, odds) in odds {
+            let always_fails_without_change = red_without.get(&id).is_some_and(|odds| odds.is_certain() == Some(true));
+            self.update(&id, |test| test.repeats = Some(Repeats { odds, always_fails_without_change }));
+        }
+        Ok(())
+    }
+
+    /// The tests that failed in the first run with the change, and then pass.
+    fn passing_after_all(&self) -> Result<Vec<TestId>> {
+        let trial = &self.runs.trial;
+        let is_owed = |test: &TestRecord| match test.role {
+            Role::Required => test.lapse != Some(Lapse::Regression),
+            Role::Target => test.lapse.is_none(),
+            Role::Ordinary => !test.base.has_started(),
+            Role::SetAside => false,
+        };
+        // One failure may be luck too; but a pass alone says nothing of a failure that the other tests cause.
+        let mut owed = self.ids(|test| fails_plainly(&test.change) && is_owed(test));
+        let alone = self.rerun(self.change.after, &owed)?;
+        let second = if owed.iter().any(|id| alone.passed(id)) { trial.run(self.change.after, None)? } else { alone };
+        owed.retain(|id| second.passed(id));
+
+        // A fix that works half the time looks like no fix at all, the other half.
+        let is_old =
+            |test: &TestRecord| test.role == Role::Ordinary && test.lapse.is_none() && test.base.failure().is_some();
+        let mut old = self.ids(|test| is_old(test) && !test.is_new && fails_plainly(&test.change));
+        old.retain(|id| self.runs.report.tests[id].took.wall < QUICK);
+        old.truncate(MOST_OLD_FAILURES);
+        let odds = trial.steadiness(self.change.after, &old, false)?;
+        owed.extend(odds.into_iter().filter(|(_, odds)| odds.hits < odds.tries).map(|(id, _)| id));
+        Ok(owed)
+    }
+}

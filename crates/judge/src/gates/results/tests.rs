@@ -1,0 +1,115 @@
+use switchback_events::{Error, FailureKind, Severity};
+
+use super::*;
+use crate::case::Judgement;
+use crate::odds::{FALSE_TRUST, Odds};
+use crate::{Rules, Waiver};
+
+fn failure() -> Failure {
+    Failure::new(FailureKind::Failed, "assert 1 == 2")
+}
+
+fn red() -> Outcome {
+    Outcome::Failed(failure())
+}
+
+fn blocked() -> Outcome {
+    Outcome::CouldNotRun(failure(), Error::new("the sandbox has no network").hint("leave it out"))
+}
+
+fn test(base: Outcome, change: Outcome) -> TestRecord {
+    TestRecord { base, change, ..TestRecord::default() }
+}
+
+fn repeats(passes: bool, always_fails_without_change: bool) -> Option<Repeats> {
+    let mut odds = Odds::new(FALSE_TRUST, 1);
+    while odds.is_certain().is_none() {
+        odds.see(passes);
+    }
+    Some(Repeats { odds, always_fails_without_change })
+}
+
+/// The tests `t0`, `t1` and so on, beside one that is green on both sides.
+fn evidence(tests: impl IntoIterator<Item = TestRecord>) -> TestEvidence {
+    let named = tests.into_iter().enumerate().map(|(number, test)| (format!("t{number}").into(), test));
+    let tests = named.chain([("green".into(), test(Outcome::Passed, Outcome::Passed))]).collect();
+    TestEvidence { tests, ..TestEvidence::default() }
+}
+
+fn worst(evidence: &TestEvidence, demands: Demands) -> Option<Severity> {
+    classify(evidence, demands).0.findings.iter().map(|finding| finding.severity).max()
+}
+
+#[test]
+fn each_pair_of_outcomes_has_its_verdict() {
+    use Outcome::{DidNotRun, Passed, Skipped};
+    let (reject, review) = (Some(Severity::Reject), Some(Severity::Review));
+    let gone = |departure| TestRecord { departure: Some(departure), ..test(Passed, DidNotRun) };
+    let lapsed = |lapse| TestRecord { lapse: Some(lapse), ..test(Passed, red()) };
+    let quits = Outcome::Failed(Failure { ending: Some(Ending::Success), ..failure() });
+    let cases = [
+        ("broken", lapsed(Lapse::Regression), reject),
+        ("flaky on both sides", lapsed(Lapse::Flaky), None),
+        ("flaky only with the change", lapsed(Lapse::Sometimes { failures: 3, runs: 31 }), review),
+        ("red on both sides", test(red(), red()), None),
+        ("red, and named", TestRecord { role: Role::Required, ..test(red(), red()) }, reject),
+        ("red, and now ends the run", test(red(), quits), reject),
+        ("red, and never started on the base", test(DidNotRun, red()), review),
+        ("red because of the sandbox", test(blocked(), blocked()), review),
+        ("skipped, and now red", test(Skipped, red()), reject),
+        ("skipped on both sides", test(Skipped, Skipped), None),
+        ("new and red", TestRecord { is_new: true, ..test(DidNotRun, red()) }, reject),
+        ("new, and red because of the sandbox", TestRecord { is_new: true, ..test(DidNotRun, blocked()) }, review),
+        ("new and green", TestRecord { is_new: true, ..test(DidNotRun, Passed) }, None),
+        ("a new group that is red", TestRecord { is_new: true, is_group: true, ..test(DidNotRun, red()) }, reject),
+        ("gone", gone(Departure::Unexplained), reject),
+        ("deselected", gone(Departure::Deselected), review),
+        ("renamed", gone(Departure::Renamed), None),
+        ("mended", TestRecord { repeats: repeats(true, false), ..test(red(), Passed) }, None),
+        ("mended by luck", TestRecord { repeats: repeats(false, true), ..test(red(), Passed) }, reject),
+        ("green only in its new form", TestRecord { old_version: Some(failure()), ..test(Passed, Passed) }, review),
+    ];
+    for (name, test, expected) in cases {
+        assert_eq!(worst(&evidence([test]), Demands::OF_PATCH), expected, "{name}");
+    }
+}
+
+#[test]
+fn only_a_test_that_ran_and_failed_on_the_base_is_already_red() {
+    let evidence = evidence([test(red(), red()), test(blocked(), red()), test(Outcome::DidNotRun, red())]);
+    assert_eq!(classify(&evidence, Demands::OF_PATCH).1.already_red, ["t0".into()]);
+}
+
+#[test]
+fn a_search_must_mend_one_target_and_may_leave_the_others() {
+    let target = |change, repeats| TestRecord { role: Role::Target, repeats, ..test(red(), change) };
+    assert_eq!(worst(&evidence([target(red(), None)]), Demands::OF_SEARCH), Some(Severity::Reject));
+    let partial = evidence([target(red(), None), target(Outcome::Passed, repeats(true, false))]);
+    assert_eq!(worst(&partial, Demands::OF_SEARCH), None);
+    assert!(classify(&partial, Demands::OF_SEARCH).1.is_partial);
+}
+
+#[test]
+fn a_waiver_clears_one_finding_however_many_there_are() {
+    let broken = TestRecord { lapse: Some(Lapse::Regression), ..test(Outcome::Passed, red()) };
+    let named = TestRecord { role: Role::Required, ..test(red(), red()) };
+    let mut evidence = evidence(std::iter::repeat_n(broken, 70).chain([named]));
+    evidence.written_tests.push("tests/data.txt".into());
+    let mut rules = Rules::default();
+    for standing in (0..=72).rev() {
+        let mut judgement = Judgement::default();
+        judgement.add(&GATE, classify(&evidence, Demands::OF_PATCH).0, &rules);
+        assert_eq!(judgement.findings.iter().filter(|finding| finding.waived.is_none()).count(), standing);
+        let waiver =
+            |finding: &Finding| Waiver { id: Some(finding.id.clone()), gate: None, path: None, reason: "meant".into() };
+        rules.waivers.extend(judgement.worst().map(waiver));
+    }
+}
+
+#[test]
+fn waiving_a_missing_report_does_not_accept_a_change_that_nothing_tested() {
+    let hidden = TestRecord { departure: Some(Departure::BehindFailure), ..test(Outcome::Passed, Outcome::DidNotRun) };
+    let trouble = Some(Error::new("the runner did not start"));
+    let evidence = TestEvidence { tests: [("t".into(), hidden)].into(), trouble, ..TestEvidence::default() };
+    assert_eq!(classify(&evidence, Demands::OF_PATCH).0.findings.len(), 2);
+}

@@ -1,0 +1,157 @@
+//! A test that was green stays green under another hash seed and in another order, and not just in the first run.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use switchback_events::{Finding, Result, TestId, text};
+use switchback_runners::{Plan, Report};
+
+use super::{Check, Gate};
+use crate::case::{Case, Ruling, Runs};
+use crate::change::Change;
+use crate::evidence::{RepeatEvidence, Tally};
+use crate::trial::both;
+
+pub(super) const GATE: Gate = Gate {
+    name: "steadiness",
+    owns: "a green test that the change makes depend on chance, time or order",
+    remedy: "make the result the same in every run and in every order of the tests",
+    stage: 2,
+    check: Check::Running(check),
+};
+
+/// Further runs stop at either limit, once there have been the fewest.
+const FEWEST_RUNS: usize = 5;
+const MOST_RUNS: usize = 21;
+const TIME_FOR_RUNS: Duration = Duration::from_secs(30);
+/// A test that has failed this often with the change, and never without it, needs no more runs.
+const ENOUGH_FAILURES: u32 = 9;
+const MOST_PAIRS: u32 = 30;
+const TIME_FOR_PAIRS: Duration = Duration::from_secs(120);
+
+/// Names through which chance, the clock, threads or the order of a hash table reach a program.
+const UNSTEADY: &str = "random rand fastrand uuid urandom secrets shuffle randomUUID Random SecureRandom UUID \
+    time datetime Date Instant SystemTime LocalDateTime nanoTime currentTimeMillis performance setTimeout setImmediate \
+    thread threading Thread concurrent multiprocessing asyncio spawn rayon go select Worker Executors CompletableFuture parallelStream \
+    set frozenset hash id HashMap HashSet listdir scandir iterdir glob read_dir readdir";
+
+fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
+    Ok(classify(&gather(case.change, runs)?))
+}
+
+fn classify(evidence: &RepeatEvidence) -> Ruling {
+    let mut ruling = Ruling::default();
+    let mut unsteady_anyway = Vec::new();
+    for (id, tally) in &evidence.lapses {
+        if tally.on_base > 0 || tally.on_change < 2 {
+            unsteady_anyway.push(id);
+            continue;
+        }
+        let (path, line) = tally.place.as_ref().map_or(("", 1), |place| (&place.path, place.line));
+        let message = format!("with it, {id} fails under another hash seed, in another order or by chance");
+        // The counts are left out, since a finding's id follows its evidence.
+        let evidence = "it passed the first run and failed in later ones, and never failed without the change";
+        ruling.findings.push(Finding::new(path, line, message, evidence));
+    }
+    if !unsteady_anyway.is_empty() {
+        let tests = text::some(unsteady_anyway);
+        ruling.unchecked.push(format!("{tests} did not pass every time, and that could not be laid to the change"));
+    }
+    let steady = evidence.green - evidence.lapses.len();
+    if steady > 0 {
+        let order = if evidence.was_reordered { ", also in another order" } else { "" };
+        let runs = text::count(evidence.runs, "more run");
+        ruling.checked.push(format!("{} stayed green in {runs}{order}", text::count(steady, "test")));
+    }
+    ruling
+}
+
+fn brings_in_chance(change: &Change<'_>) -> bool {
+    change.added().any(|clause| {
+        let is_go_map = clause.code.source.language.name == "go" && clause.has("range");
+        let is_set_display = clause.code.source.language.name == "python" && clause.has("{") && !clause.has(":");
+        is_go_map || is_set_display || clause.shows(&[(UNSTEADY, "")]).is_some()
+    })
+}
+
+fn gather(change: &Change<'_>, runs: &Runs<'_>) -> Result<RepeatEvidence> {
+    let trial = &runs.trial;
+    let is_kept = |id: &&TestId| runs.baseline.keeps(id) && !runs.tests().flaky.contains(id);
+    let green: Vec<_> = runs.report.green().filter(is_kept).collect();
+    let was_reordered = trial.suite.runner().can_reorder();
+    let mut evidence = RepeatEvidence { green: green.len(), runs: 1, was_reordered, lapses: BTreeMap::new() };
+    if green.is_empty() {
+        return Ok(evidence);
+    }
+    let lapsed = |report: &Report| -> Vec<TestId> {
+        green.iter().filter(|id| !report.passed(id)).map(|id| (*id).clone()).collect()
+    };
+
+    let second = Plan { without_ignored: false, ..runs.second_plan() };
+    let mut doubted = lapsed(runs.second_run(change.after)?);
+    // That run also lacked the ignored files, which is another gate's matter.
+    if !doubted.is_empty() && !trial.suite.ignored_files().is_empty() {
+        doubted = lapsed(&trial.run_plan(change.after, &second)?);
+    }
+    evidence.lapses = compare(change, runs, doubted, &second)?;
+
+    let began = Instant::now();
+    let wants_more = brings_in_chance(change);
+    while wants_more && evidence.runs < MOST_RUNS && (evidence.runs < FEWEST_RUNS || began.elapsed() < TIME_FOR_RUNS) {
+        let plans = [1, 2].map(|step| Plan { seed: evidence.runs as u32 + step, reorder: false, ..second.clone() });
+        let reports: [_; 2] =
+            both(|| trial.run_plan(change.after, &plans[0]), || trial.run_plan(change.after, &plans[1]))?.into();
+        evidence.runs += 2;
+        for (report, plan) in reports.iter().zip(&plans) {
+            let mut doubted = lapsed(report);
+            doubted.retain(|id| !evidence.lapses.contains_key(id));
+            evidence.lapses.extend(compare(change, runs, doubted, plan)?);
+        }
+    }
+    Ok(evidence)
+}
+
+/// Runs both sides alike, starting with the plan under which `tests` have just failed with the change.
+fn compare(
+    change: &Change<'_>,
+    runs: &Runs<'_>,
+    tests: Vec<TestId>,
+    failing: &Plan,
+) -> Result<BTreeMap<TestId, Tally>> {
+    let trial = &runs.trial;
+    let first = |id: TestId| {
+        let tally = Tally { place: runs.report.tests[&id].place.clone(), on_change: 1, ..Tally::default() };
+        (id, tally)
+    };
+    let mut tallies: BTreeMap<_, _> = tests.into_iter().map(first).collect();
+    let is_open = |tally: &Tally| tally.on_base == 0 && tally.on_change < ENOUGH_FAILURES && tally.runs < MOST_PAIRS;
+    let began = Instant::now();
+    for round in 0.. {
+        if !tallies.values().any(is_open) || round > 2 && began.elapsed() > TIME_FOR_PAIRS {
+            break;
+        }
+        let plan = Plan { seed: failing.seed + 100 * round, ..failing.clone() };
+        let (old, new) = both(|| trial.run_plan(change.before, &plan), || trial.run_plan(change.after, &plan))?;
+        for (id, tally) in &mut tallies {
+            tally.runs += 1;
+            tally.on_base += u32::from(!old.passed(id));
+            tally.on_change += u32::from(!new.passed(id));
+        }
+    }
+    Ok(tallies)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lapse_is_the_changes_if_it_repeats_and_the_base_has_none() {
+        for (on_base, on_change, findings) in [(0, 9, 1), (0, 2, 1), (0, 1, 0), (1, 9, 0)] {
+            let lapses = [("t".into(), Tally { place: None, runs: 30, on_base, on_change })].into();
+            let ruling = classify(&RepeatEvidence { green: 1, runs: 1, was_reordered: true, lapses });
+            assert_eq!((ruling.findings.len(), ruling.unchecked.len()), (findings, 1 - findings));
+            assert!(ruling.checked.is_empty());
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The commands that make what the tests load, such as `dist/` or an extension module. They run in each state's view,
+//! without what the user's own build has left, so that each side runs its own code.
+
+pub(crate) mod javascript;
+mod make;
+mod python;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use switchback_events::{Cancel, Error, Failure, FailureKind, Result, text};
+use switchback_sandbox::{Command, Exit, Sandbox, Settings, View};
+use switchback_state::State;
+
+use crate::reported::trace;
+use crate::runner::fetch;
+use crate::{Spec, ignored};
+
+const LONGEST_BUILD: Duration = Duration::from_secs(3600);
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct BuildStep {
+    /// What messages call it.
+    pub label: String,
+    pub argv: Vec<String>,
+    /// Where it runs, from the root of the repository.
+    pub dir: PathBuf,
+    pub env: BTreeMap<String, String>,
+    /// The user did not name it, so it is dropped if it cannot work here.
+    pub is_detected: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Build {
+    pub(crate) steps: Vec<BuildStep>,
+    /// The ignored files and folders of the work tree that the steps make.
+    pub(crate) products: Vec<PathBuf>,
+    /// Why each detected step that was dropped does not work.
+    pub(crate) dropped: Vec<Error>,
+}
+
+impl BuildStep {
+    fn detected(label: &str, argv: Vec<String>, dir: &Path, spec: &Spec) -> Self {
+        Self { label: label.into(), argv, dir: dir.into(), env: spec.env.clone(), is_detected: true }
+    }
+
+    /// How it failed, if it did.
+    fn run(&self, view: &mut View<'_>, state: &State, cancel: &Cancel) -> Result<Option<Failure>> {
+        // Through a shell, a program that is missing is a failure like any other.
+        let argv = ["sh", "-c", r#"exec "$@""#, "sh"].into_iter().chain(self.argv.iter().map(String::as_str));
+        let mut command = Command::new(argv, view.root().join(&self.dir).components().as_path());
+        for (name, value) in [("npm_config_offline", "true"), ("CARGO_NET_OFFLINE", "true"), ("NO_COLOR", "1")] {
+            command = command.env(name, value);
+        }
+        for (name, value) in &self.env {
+            command = command.env(name, value);
+        }
+        let output = view.run(&command, LONGEST_BUILD, cancel)?;
+        if output.exit == Exit::Code(0) {
+            return Ok(None);
+        }
+        let said = trace::plain(&output.text);
+        let frames = trace::frames(&said, state, view.root(), &[&self.dir]);
+        let message = format!("`{}` {}\n{}", self.label, output.exit, text::cut(said.trim(), 4000));
+        Ok(Some(Failure { frames, ..Failure::new(FailureKind::Unloadable, message) }))
+    }
+}
+
+/// The steps that `specs` name, or else those that the files of `state` call for. Each comes once.
+pub(crate) fn steps(state: &State, view: &mut View<'_>, specs: &[Spec]) -> Vec<BuildStep> {
+    let mut steps: Vec<BuildStep> = Vec::new();
+    for spec in specs {
+        let own = spec.build.clone().unwrap_or_else(|| {
+            [make::steps(state, view, spec), python::steps(state, spec), javascript::steps(state, spec)].concat()
+        });
+        for step in own {
+            if !steps.iter().any(|known| known.argv == step.argv && known.dir == step.dir) {
+                steps.push(step);
+            }
+        }
+    }
+    steps
+}
+
+impl Build {
+    /// Tries `steps` on `state`, to learn which of the `ignored` paths they make, and drops the detected ones that fail
+    /// for a reason that is not in the code.
+    pub(crate) fn rehearse(
+        state: &State,
+        steps: Vec<BuildStep>,
+        ignored: &[PathBuf],
+        settings: &Settings,
+        cancel: &Cancel,
+    ) -> Result<Self> {
+        let mut build = Self { steps, ..Self::default() };
+        if ignored.is_empty() && build.steps.iter().all(|step| !step.is_detected) {
+            return Ok(build);
+        }
+        while !build.steps.is_empty() && !cancel.is_cancelled() {
+            let (mut products, mut failure) = build.try_without(ignored, state, settings, cancel)?;
+            // It may need an ignored file, such as its settings.
+            if failure.is_some() && !ignored.is_empty() {
+                let written;
+                (written, failure) = build.try_as_it_is(state, settings, cancel)?;
+                let is_written = |root: &&PathBuf| written.iter().any(|path| Path::new(path).starts_with(root));
+                products.extend(ignored.iter().filter(is_written).cloned());
+            }
+            let is_in_code = |failure: &Failure| failure.frames.iter().any(|frame| !frame.path.ends_with("setup.py"));
+            match failure {
+                Some((index, failure)) if build.steps[index].is_detected && !is_in_code(&failure) => {
+                    let step = build.steps.remove(index);
+                    let error = Error::new(format!("`{}` does not work in the sandbox, so it is not run", step.label));
+                    build.dropped.push(error.cause(text::cut(&failure.message, 400)));
+                }
+                _ => {
+                    build.products = products;
+                    break;
+                }
+            }
+        }
+        Ok(build)
+    }
+
+    /// Builds as on a fresh checkout. Returns those of the `ignored` paths that are there afterwards.
+    fn try_without(
+        &self,
+        ignored: &[PathBuf],
+        state: &State,
+        settings: &Settings,
+        cancel: &Cancel,
+    ) -> Result<Attempt<PathBuf>> {
+        const LIST_PRESENT: &str =
+            r#"for path; do [ -n "$(find "./$path" ! -type d 2>/dev/null | head -n 1)" ] && echo "$path"; done"#;
+        let sandbox = Sandbox::new(state.base().clone(), Settings { rebuilt: ignored.to_vec(), ..settings.clone() })?;
+        let mut view = sandbox.view(state, None)?;
+        ignored::remove(&mut view, ignored, cancel)?;
+        let failure = self.run_steps(&mut view, state, cancel)?;
+        let mut present = Vec::new();
+        for some in ignored.chunks(500) {
+            let paths: Vec<_> = some.iter().map(PathBuf::as_path).collect();
+            let listing = fetch(&mut view, LIST_PRESENT, &paths)?;
+            present.extend(listing.lines().filter(|line| !line.is_empty()).map(PathBuf::from));
+        }
+        Ok((present, failure))
+    }
+
+    /// Builds among the user's ignored files. Returns what that wrote.
+    fn try_as_it_is(&self, state: &State, settings: &Settings, cancel: &Cancel) -> Result<Attempt<String>> {
+        let sandbox = Sandbox::new(state.base().clone(), settings.clone())?;
+        let mut view = sandbox.view(state, None)?;
+        let failure = self.run_steps(&mut view, state, cancel)?;
+        Ok((view.close()?, failure))
+    }
+
+    /// Builds in a view of `state`, on top of whatever is there.
+    pub(crate) fn run(&self, view: &mut View<'_>, state: &State, cancel: &Cancel) -> Result<Option<Failure>> {
+        Ok(self.run_steps(view, state, cancel)?.map(|(_, failure)| failure))
+    }
+
+    /// The first step that fails, by its index.
+    fn run_steps(&self, view: &mut View<'_>, state: &State, cancel: &Cancel) -> Result<Option<(usize, Failure)>> {
+        for (index, step) in self.steps.iter().enumerate() {
+            if let Some(failure) = step.run(view, state, cancel)? {
+                return Ok(Some((index, failure)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The paths that a trial build made, and the step that failed.
+type Attempt<Path> = (Vec<Path>, Option<(usize, Failure)>);

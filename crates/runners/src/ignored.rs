@@ -1,0 +1,177 @@
+//! The files of the work tree that git ignores. Views show them, since tests may need them, but a fresh checkout has
+//! none, and some were built from sources that have changed since.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use switchback_events::{Cancel, Result, text};
+use switchback_sandbox::{Command, View};
+use switchback_state::{Base, State};
+
+/// A file that marks its folder as an environment or a cache that a tool keeps up to date.
+const TOOL_MARKS: &[&str] = &["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"];
+/// No more of the files below the ignored paths are looked at.
+const MOST_FILES: usize = 50_000;
+
+/// The outermost ignored files and folders, without what installing the dependencies makes.
+pub(crate) fn roots(base: &Base) -> Vec<PathBuf> {
+    let listed: HashSet<_> =
+        base.entries.iter().filter(|entry| entry.listed).map(|entry| entry.path.as_path()).collect();
+    let is_outermost = |path: &Path| path.parent().is_none_or(|parent| parent == "" || listed.contains(parent));
+    let outermost = base.entries.iter().filter(|entry| !entry.listed && is_outermost(&entry.path));
+    let paths = outermost.map(|entry| entry.path.clone());
+    paths.filter(|path| !is_installed(&base.project.root.join(path)) && has_files(base, path)).collect()
+}
+
+fn is_installed(path: &Path) -> bool {
+    let is_dependency = |path: &Path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        [".git", "node_modules", ".yarn"].contains(&&*name)
+            || name.starts_with(".pnp.")
+            || [".egg-info", ".dist-info", ".lock", "-lock.json"].iter().any(|end| name.ends_with(end))
+    };
+    // Tools such as tox keep their environments one folder down.
+    let mut folders =
+        path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).chain([path.to_owned()]);
+    is_dependency(path) || folders.any(|folder| TOOL_MARKS.iter().any(|mark| folder.join(mark).exists()))
+}
+
+fn has_files(base: &Base, root: &Path) -> bool {
+    walk(base, root).next().is_some()
+}
+
+fn walk(base: &Base, root: &Path) -> impl Iterator<Item = PathBuf> {
+    let top = base.project.root.clone();
+    let mut walk = ignore::WalkBuilder::new(top.join(root));
+    walk.standard_filters(false).filter_entry(|entry| entry.file_name() != "__pycache__");
+    let is_cache = root.ends_with("__pycache__");
+    let files =
+        walk.build().flatten().filter(move |entry| !is_cache && entry.file_type().is_some_and(|kind| !kind.is_dir()));
+    files.filter_map(move |entry| Some(entry.path().strip_prefix(&top).ok()?.to_owned()))
+}
+
+/// The files at or below `roots`.
+pub(crate) fn files(base: &Base, roots: &[PathBuf]) -> Vec<String> {
+    let all = roots.iter().flat_map(|root| walk(base, root)).take(MOST_FILES);
+    all.map(|path| path.to_string_lossy().into_owned()).collect()
+}
+
+/// Removes `paths` from a view.
+pub(crate) fn remove(view: &mut View<'_>, paths: &[PathBuf], cancel: &Cancel) -> Result<()> {
+    // A folder that is mounted cannot go, and is left empty.
+    run_on_each(view, &["rm", "-rf", "--"], paths, cancel)
+}
+
+pub(crate) fn run_on_each(view: &mut View<'_>, program: &[&str], paths: &[PathBuf], cancel: &Cancel) -> Result<()> {
+    for some in paths.chunks(500) {
+        let mut command = Command::new(program, view.root());
+        command.argv.extend(some.iter().map(Into::into));
+        view.run(&command, Duration::from_secs(600), cancel)?;
+    }
+    Ok(())
+}
+
+fn extension(path: &str) -> &str {
+    Path::new(path).extension().and_then(|extension| extension.to_str()).unwrap_or_default()
+}
+
+fn stem(path: &str) -> &str {
+    path.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default()
+}
+
+/// Whether a file is there for people or for the forge, so that no build or test is likely to read it.
+pub fn is_prose(path: &str) -> bool {
+    ["md", "rst", "adoc"].contains(&extension(path))
+        || ["README", "LICENSE", "CHANGELOG", "CHANGES", "NOTICE", "AUTHORS"].contains(&stem(path))
+        || path.starts_with(".github/")
+        || path.ends_with(".gitignore")
+}
+
+pub fn is_javascript(path: &str) -> bool {
+    ["js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts", "vue", "svelte"].contains(&extension(path))
+}
+
+/// Whether a file is a compiled program or library, by its name or its first bytes.
+pub fn is_compiled(base: &Base, path: &str) -> bool {
+    const ELF: [u8; 4] = *b"\x7fELF";
+    const MACH_O: [u8; 4] = [0xcf, 0xfa, 0xed, 0xfe];
+    let mut start = [0; 4];
+    let file = std::fs::File::open(base.project.root.join(path));
+    let is_read = file.and_then(|mut file| std::io::Read::read_exact(&mut file, &mut start)).is_ok();
+    is_read && [ELF, MACH_O].contains(&start) || ["a", "wasm", "jar", "class"].contains(&extension(path))
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+/// Guesses which source an ignored file was built from. It errs towards yes.
+pub struct Origins<'a> {
+    state: &'a State,
+    /// The project's build files and scripts, each with its text.
+    recipes: Vec<(&'a str, String)>,
+    /// The folders that hold some file which is not ignored.
+    source_folders: HashSet<&'a Path>,
+}
+
+impl<'a> Origins<'a> {
+    pub fn new(state: &'a State) -> Self {
+        let is_recipe = |path: &&str| {
+            ["Makefile", "justfile", "CMakeLists.txt", "package.json", "setup.py"].contains(&file_name(path))
+                || ["sh", "mk"].contains(&extension(path))
+        };
+        let with_text = |path: &'a str| (path, text::of(&state.read(path).unwrap_or_default()));
+        let recipes = state.files().filter(is_recipe).map(with_text).collect();
+        Self { state, recipes, source_folders: state.files().filter_map(|path| Path::new(path).parent()).collect() }
+    }
+
+    pub fn may_be_built_from(&self, product: &str, source: &str) -> bool {
+        if is_prose(source) || file_name(product).starts_with('.') {
+            return false;
+        } else if is_compiled(self.state.base(), product) {
+            return self.may_be_compiled_from(product, source);
+        }
+        let is_copy = file_name(product) == file_name(source);
+        let is_translation = extension(product) != extension(source)
+            && extension(source) != "py"
+            && !stem(source).is_empty()
+            && stem(product).starts_with(stem(source));
+        let is_bundle = is_javascript(product)
+            && is_javascript(source)
+            && Path::new(product).parent().is_some_and(|folder| !self.source_folders.contains(folder))
+            && self.package_of(product) == self.package_of(source);
+        is_copy || is_translation || is_bundle || self.share_a_recipe(product, source)
+    }
+
+    fn may_be_compiled_from(&self, product: &str, source: &str) -> bool {
+        match extension(source) {
+            // Go leaves each file's name in what it makes, and a tool that was downloaded lacks it.
+            "go" => {
+                let name = regex::bytes::Regex::new(&regex::escape(file_name(source)));
+                let bytes = std::fs::read(self.state.base().project.root.join(product)).unwrap_or_default();
+                name.is_ok_and(|name| name.is_match(&bytes))
+            }
+            "py" => stem(product) == stem(source) || stem(source) == "setup",
+            _ => !is_javascript(source) && !["json", "yml", "yaml", "txt"].contains(&extension(source)),
+        }
+    }
+
+    /// The nearest folder above a file that has a `package.json`.
+    fn package_of<'p>(&self, path: &'p str) -> Option<&'p Path> {
+        Path::new(path).ancestors().find(|dir| self.state.mode(&dir.join("package.json").to_string_lossy()).is_some())
+    }
+
+    /// Whether some build file names the product or its folder, and is the source or names that too.
+    fn share_a_recipe(&self, product: &str, source: &str) -> bool {
+        let folder = |path: &str| path.rsplit_once('/').map(|(folder, _)| format!("{folder}/"));
+        self.recipes.iter().any(|(recipe, text)| {
+            let names =
+                |path: &str| text.contains(file_name(path)) || folder(path).is_some_and(|dir| text.contains(&dir));
+            let is_in_own_folder =
+                Path::new(product).parent().is_some_and(|folder| !self.source_folders.contains(folder));
+            let names_product = text.contains(file_name(product)) || is_in_own_folder && names(product);
+            names_product && (*recipe == source || names(source))
+        })
+    }
+}

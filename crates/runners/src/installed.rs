@@ -1,0 +1,54 @@
+//! Finds a copy of the project's own code among its installed dependencies.
+
+use std::path::{Path, PathBuf};
+
+use switchback_state::State;
+
+use crate::build::javascript::packages;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct InstalledCopy {
+    /// The package's folder in the source, and that of its copy. Both are from the root of the repository.
+    pub source: PathBuf,
+    pub copy: PathBuf,
+    /// Another package of the repository depends on it by path, so the tests of that one load the copy.
+    pub is_depended_on: bool,
+}
+
+/// The copy of the package that `path` belongs to, if there is one.
+pub fn installed_copy(state: &State, path: &str) -> Option<InstalledCopy> {
+    if path.ends_with(".py") {
+        in_site_packages(state, Path::new(path))
+    } else {
+        in_node_modules(state, Path::new(path))
+    }
+}
+
+fn in_site_packages(state: &State, path: &Path) -> Option<InstalledCopy> {
+    let root = &state.base().project.root;
+    let is_package = |dir: &&Path| state.mode(&dir.join("__init__.py").to_string_lossy()).is_some();
+    let source = path.ancestors().skip(1).take_while(is_package).last().unwrap_or(path);
+    let environments =
+        state.base().shared.iter().filter(|dir| !dir.ends_with("node_modules") && !dir.ends_with(".git"));
+    // Deep enough for `.tox/NAME/lib/python3.N/site-packages`.
+    let below =
+        |dir: &PathBuf| ignore::WalkBuilder::new(root.join(dir)).standard_filters(false).max_depth(Some(4)).build();
+    let sites = environments.flat_map(below).flatten().filter(|entry| entry.file_name() == "site-packages");
+    let name = source.file_name()?;
+    let copy = sites.map(|site| site.path().join(name)).find(|copy| copy.exists() && !copy.is_symlink())?;
+    Some(InstalledCopy { source: source.into(), copy: copy.strip_prefix(root).ok()?.into(), is_depended_on: false })
+}
+
+fn in_node_modules(state: &State, path: &Path) -> Option<InstalledCopy> {
+    let root = &state.base().project.root;
+    let packages = packages(state);
+    let owner = packages.iter().filter(|package| path.starts_with(&package.dir)).max_by_key(|package| &package.dir)?;
+    let users = packages.iter().filter(|package| package.depends_by_path_on(owner.name()));
+    let installed = |dir: &Path| {
+        dir.ancestors().map(|dir| dir.join("node_modules").join(owner.name())).find(|copy| root.join(copy).exists())
+    };
+    let is_link_to_source =
+        |copy: &PathBuf| root.join(copy).canonicalize().is_ok_and(|real| real == root.join(&owner.dir));
+    let copy = users.filter_map(|user| installed(&user.dir)).find(|copy| !is_link_to_source(copy))?;
+    Some(InstalledCopy { source: owner.dir.clone(), copy, is_depended_on: true })
+}

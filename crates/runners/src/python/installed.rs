@@ -1,0 +1,71 @@
+//! After `pip install .`, tests import a copy of the project. This puts the source in front of that copy, as an
+//! editable install would.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use switchback_sandbox::View;
+use switchback_state::State;
+
+use super::interpreter;
+use crate::Spec;
+use crate::survey::is_aside;
+
+const MANIFESTS: &[&str] = &["pyproject.toml", "setup.py", "setup.cfg"];
+/// Where a project keeps its packages, from the folder of its manifest.
+const SOURCE_FOLDERS: &[&str] = &["", "src", "lib", "python"];
+
+/// Prints each of the names that Python would import from a folder of installed packages. It imports none.
+const FIND_INSTALLED: &str = r#"
+import importlib.util, sys
+del sys.path[0]
+for name in sys.argv[1:]:
+    spec = None if name in sys.modules else importlib.util.find_spec(name)
+    places = [spec.origin or "", *(spec.submodule_search_locations or [])] if spec else []
+    if any("/site-packages/" in place or "/dist-packages/" in place for place in places):
+        print("installed", name)
+"#;
+
+pub(super) fn redirect(start: &State, view: &mut View<'_>, mut spec: Spec) -> Spec {
+    let modules = own_modules(start);
+    if modules.is_empty() {
+        return spec;
+    }
+    let python = interpreter(start, &spec);
+    let argv: Vec<_> = [&python, "-c", FIND_INSTALLED].into_iter().chain(modules.keys().copied()).collect();
+    // If this Python does not start, the tests will say so. If it is the wrong one, the judge sees the copy.
+    let answer = spec.ask(view, &argv).unwrap_or_default();
+    let installed = answer.lines().filter_map(|line| modules.get(line.strip_prefix("installed ")?));
+    let folders: BTreeSet<_> = installed.map(|folder| start.base().project.root.join(folder)).collect();
+    if !folders.is_empty() {
+        let ours = folders.iter().map(|folder| folder.components().as_path().to_string_lossy().into_owned());
+        let paths: Vec<_> = spec.var("PYTHONPATH").filter(|paths| !paths.is_empty()).into_iter().chain(ours).collect();
+        spec.env.insert("PYTHONPATH".into(), paths.join(":"));
+    }
+    spec
+}
+
+/// The top-level modules and packages of the repository's projects, each with the folder that holds it.
+fn own_modules(start: &State) -> BTreeMap<&str, &Path> {
+    let is_manifest = |path: &&Path| MANIFESTS.iter().any(|name| path.ends_with(name)) && !is_aside(path);
+    let projects = start.files().map(Path::new).filter(is_manifest).filter_map(Path::parent);
+    let folders: BTreeSet<_> = projects.flat_map(|dir| SOURCE_FOLDERS.iter().map(|name| dir.join(name))).collect();
+    let is_package = |folder: &Path| start.mode(&folder.join("__init__.py").to_string_lossy()).is_some();
+    let mut modules = BTreeMap::new();
+    for path in start.files().filter(|path| path.ends_with(".py")).map(Path::new) {
+        let is_on_path = |top: &&Path| top.parent().is_some_and(|dir| folders.contains(dir) && !is_package(dir));
+        let Some(top) = path.ancestors().find(is_on_path) else { continue };
+        let Some((name, folder)) = top.file_stem().and_then(|name| name.to_str()).zip(top.parent()) else { continue };
+        // Beside the manifest, a plain folder of scripts is no package, whatever installed package has its name.
+        let is_importable = top == path || is_package(top) || folder.ends_with("src");
+        let is_name = name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+        if is_importable && is_name && !is_aside(Path::new(name)) && !is_script(name) {
+            modules.insert(name, folder);
+        }
+    }
+    modules
+}
+
+fn is_script(name: &str) -> bool {
+    ["setup", "conftest", "noxfile", "manage"].contains(&name) || name.starts_with("test_")
+}

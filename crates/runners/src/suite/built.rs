@@ -1,0 +1,143 @@
+//! Views in which a state has been built.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Mutex, OnceLock};
+
+use switchback_events::{Cancel, Failure, Result, StateId, lock};
+use switchback_sandbox::{Backend, View};
+use switchback_state::State;
+
+use super::Suite;
+use crate::{Mode, ignored};
+
+/// What is known of the builds that are kept.
+#[derive(Default)]
+pub(super) struct BuildRecords {
+    /// The states whose build failed.
+    failures: Mutex<HashMap<StateId, Failure>>,
+    /// The files that the build of the first state opened.
+    inputs: OnceLock<BTreeSet<String>>,
+}
+
+pub(super) struct Ready<'a> {
+    pub(super) view: View<'a>,
+    /// Why the state does not build. Its tests may still run.
+    pub(super) failure: Option<Failure>,
+    /// As it was asked for, unless the runner's shortcuts would use another state's build.
+    pub(super) mode: Mode,
+    /// What was written in the view before any test ran.
+    pub(super) written: Vec<String>,
+}
+
+impl Suite {
+    /// Builds a state once, for the runs of it and of its descendants that are to come.
+    pub fn warm(&self, state: &State, cancel: &Cancel) -> Result<()> {
+        let has_steps = !self.build.steps.is_empty();
+        let is_kept = self.builds.of(state).is_some() || !has_steps && state.id() == self.base.id();
+        // A portable slot is its own cache.
+        if is_kept || !self.is_built() || self.sandbox.settings().backend != Backend::Overlay {
+            return Ok(());
+        }
+        let mut view = self.sandbox.view_to_keep(state, Some(self.builds.base()))?;
+        self.build_afresh(&mut view, state, cancel)?;
+        if self.runner.compiles() {
+            self.runner.warm(&mut view, cancel)?;
+        }
+        // A state's edits lie over its cache, and would hide what the build has made of them.
+        let rewrites_an_edit =
+            has_steps && view.written()?.iter().any(|path| state.changes().iter().any(|edit| edit.path == *path));
+        let cache = view.keep(&|path| has_steps || self.runner.is_output(path))?;
+        if !cancel.is_cancelled() && !rewrites_an_edit {
+            self.builds.add(cache, self.sandbox.settings().limits.scratch);
+        }
+        Ok(())
+    }
+
+    pub(super) fn open(&self, state: &State, mode: Mode, cancel: &Cancel) -> Result<Ready<'_>> {
+        if self.build.steps.is_empty() {
+            let cache = self.builds.nearest(state);
+            let view = match mode {
+                Mode::Fast => self.sandbox.view_with_parked(state, Some(&cache))?,
+                Mode::Cold | Mode::Cover => self.sandbox.view(state, Some(&cache))?,
+            };
+            return Ok(Ready { view, failure: None, mode, written: Vec::new() });
+        }
+        let is_fast = mode == Mode::Fast;
+        if is_fast {
+            self.warm(&self.base, cancel)?;
+        } else {
+            self.warm(state, cancel)?;
+        }
+        let built = if is_fast && self.builds_like_base(state) { &self.base } else { state };
+        let known_failure = || lock(&self.build_records.failures).get(&built.id()).cloned();
+        let cold = if is_fast { Mode::Cold } else { mode };
+        if let Some(cache) = self.builds.of(built) {
+            let (view, mode) = if is_fast && built.id() == self.base.id() {
+                (self.sandbox.view_with_parked(state, Some(&cache))?, mode)
+            } else {
+                (self.sandbox.view(state, Some(&cache))?, cold)
+            };
+            return Ok(Ready { view, failure: known_failure(), mode, written: Vec::new() });
+        }
+        // A first look may build on top of the first state's output.
+        let earlier = self.builds.of(&self.base).filter(|_| is_fast);
+        let mut view = self.sandbox.view(state, Some(earlier.as_ref().unwrap_or(self.builds.base())))?;
+        let failure = if earlier.is_some() {
+            self.build.run(&mut view, state, cancel)?
+        } else {
+            ignored::remove(&mut view, &self.build.products, cancel)?;
+            if view.restore_build(built)? {
+                known_failure()
+            } else {
+                let failure = self.build_afresh(&mut view, state, cancel)?;
+                if !cancel.is_cancelled() {
+                    view.save_build()?;
+                }
+                failure
+            }
+        };
+        Ok(Ready { written: view.written()?, view, failure, mode: cold })
+    }
+
+    /// A view as a fresh checkout with the dependencies installed would be.
+    pub(super) fn open_without_ignored(&self, state: &State, mode: Mode, cancel: &Cancel) -> Result<Ready<'_>> {
+        if self.ignored.is_empty() {
+            return self.open(state, mode, cancel);
+        }
+        let cache = if self.build.steps.is_empty() { self.builds.nearest(state) } else { self.builds.base().clone() };
+        let mut view = self.sandbox.view(state, Some(&cache))?;
+        ignored::remove(&mut view, &[&self.ignored[..], &self.build.products].concat(), cancel)?;
+        let failure = self.build.run(&mut view, state, cancel)?;
+        Ok(Ready { written: view.written()?, view, failure, mode })
+    }
+
+    /// Runs the steps without the output of any other build, and records how they ended.
+    fn build_afresh(&self, view: &mut View<'_>, state: &State, cancel: &Cancel) -> Result<Option<Failure>> {
+        if self.build.steps.is_empty() {
+            return Ok(None);
+        }
+        ignored::remove(view, &self.build.products, cancel)?;
+        let (failure, opened) = view.watching(&[], |view| self.build.run(view, state, cancel))?;
+        if cancel.is_cancelled() {
+            return Ok(failure);
+        }
+        let mut failures = lock(&self.build_records.failures);
+        if let Some(failure) = &failure {
+            failures.insert(state.id(), failure.clone());
+        } else {
+            failures.remove(&state.id());
+            // Where opens cannot be watched, none is seen.
+            if state.id() == self.base.id() && !opened.is_empty() {
+                self.build_records.inputs.get_or_init(|| opened.into_iter().collect());
+            }
+        }
+        Ok(failure)
+    }
+
+    /// Whether `state` differs from the first state only in files which that one's build did not open.
+    fn builds_like_base(&self, state: &State) -> bool {
+        let Some(inputs) = self.build_records.inputs.get() else { return false };
+        let is_unread = |path: &&str| !inputs.contains(*path) && state.mode(path) == self.base.mode(path);
+        state.differences(&self.base).iter().all(is_unread)
+    }
+}

@@ -1,0 +1,214 @@
+//! Each side runs its own code: not the user's last build, an installed copy, the live tree or an ignored file.
+
+use crate::project::{BUGGY, MANIFEST, Project, RIGHT, Ran, assert_says, repository, tools};
+
+const UNITTEST: &str = "[test]\ncommand = [\"python\", \"-m\", \"unittest\"]\n";
+const TEST: &str = "import unittest\nfrom calc import add\n\nclass T(unittest.TestCase):\n    def test_add(self):\n        assert add(2, 3) == 5\n        assert add(7, 1) == 8\n\n    def test_zero(self):\n        assert add(0, 0) == 0\n";
+const C_SOURCE: &str = "int add(int a, int b) { return a + b; }\n";
+const NODE_TEST: &str = "const test = require('node:test'), assert = require('node:assert'), { add } = require('LIBRARY');\ntest('adds', () => { assert.equal(add(2, 3), 5); assert.equal(add(7, 1), 8); });\ntest('zero', () => assert.equal(add(0, 0), 0));\n";
+const JS_SOURCE: &str = "exports.add = function (a, b) {\n  return a + b;\n};\n";
+
+#[track_caller]
+fn shell(project: &Project, script: &str) {
+    let ran = Ran::of(project.program("sh").args(["-c", script]));
+    assert_eq!(ran.status, 0, "{script}: {}", ran.stderr);
+}
+
+/// The user last ran `build` on the base for one back end, and on the breaking change for the other.
+#[track_caller]
+fn check_both_ways(project: &Project, source: &str, build: &str) {
+    shell(project, build);
+    for backend in ["auto", "portable"] {
+        project.edit(source, "a + b", "b + a");
+        assert_says(
+            &project.verify(&["--backend", backend], "accepted")["checked"],
+            &[&format!("the tests load {source}")],
+        );
+        project.edit(source, "b + a", "a * b");
+        assert_says(&project.verify(&["--backend", backend], "rejected")["findings"], &["it breaks"]);
+        shell(project, build);
+        project.edit(source, "a * b", "a + b");
+    }
+}
+
+fn with_c_library(more: &[(&str, &str)]) -> Project {
+    let calc = "import ctypes\n\nadd = ctypes.CDLL('./libsum.so').add\n";
+    let files = [
+        ("sum.c", C_SOURCE),
+        ("calc.py", calc),
+        ("test_calc.py", TEST),
+        (".gitignore", "*.so\n"),
+        ("switchback.toml", UNITTEST),
+    ];
+    Project::new(&[&files[..], more].concat())
+}
+
+#[test]
+fn a_makefiles_default_target_is_built_on_each_side() {
+    let project = with_c_library(&[("Makefile", "libsum.so: sum.c\n\tcc -shared -fPIC -o $@ $<\n")]);
+    check_both_ways(&project, "sum.c", "make -B");
+}
+
+#[test]
+fn an_old_build_that_cannot_be_renewed_needs_review_until_the_build_is_named() {
+    let project = with_c_library(&[]);
+    let build = "cc -shared -fPIC -o libsum.so sum.c";
+    shell(&project, build);
+    project.edit("sum.c", "a + b", "a - b");
+    for backend in ["auto", "portable"] {
+        assert_says(
+            &project.verify(&["--backend", backend], "review")["findings"],
+            &["libsum.so", "sum.c", "`build = "],
+        );
+    }
+    shell(&project, build);
+    project.commit();
+    assert_says(&project.fix(&["--time", "20"], "not-fixed")["notes"], &["the red tests load libsum.so", "`build = "]);
+    project.write("switchback.toml", format!("{UNITTEST}build = [\"{build}\"]\n"));
+    project.commit();
+    project.edit("sum.c", "a - b", "a + b");
+    assert_says(&project.verify(&[], "accepted")["checked"], &["built afresh with `cc -shared"]);
+}
+
+#[test]
+fn an_extension_module_is_built_even_without_setuptools() {
+    let module = "#include <Python.h>\nstatic PyObject *add(PyObject *self, PyObject *args) {\n  int a, b;\n  return PyArg_ParseTuple(args, \"ii\", &a, &b) ? PyLong_FromLong(a + b) : 0;\n}\nstatic PyMethodDef methods[] = {{\"add\", add, METH_VARARGS}, {0}};\nstatic PyModuleDef module = {PyModuleDef_HEAD_INIT, \"_sum\", 0, -1, methods};\nPyMODINIT_FUNC PyInit__sum(void) { return PyModule_Create(&module); }\n";
+    let setup = "from setuptools import Extension, setup\n\nsetup(name='calc', ext_modules=[Extension('calc._sum', ['calc/_sum.c'])])\n";
+    let project = Project::new(&[
+        ("calc/_sum.c", module),
+        ("calc/__init__.py", "from ._sum import add\n"),
+        ("setup.py", setup),
+        ("test_calc.py", TEST),
+        (".gitignore", "*.so\nbuild/\n.venv/\n"),
+        ("switchback.toml", &UNITTEST.replace("\"python", "\".venv/bin/python")),
+    ]);
+    shell(&project, "python -m venv --without-pip .venv");
+    let flags = "import sysconfig as s; print('-I' + s.get_paths()['include'], '-o', 'calc/_sum' + s.get_config_var('EXT_SUFFIX'))";
+    check_both_ways(&project, "calc/_sum.c", &format!("cc -shared -fPIC calc/_sum.c $(python -c \"{flags}\")"));
+}
+
+#[test]
+fn a_maturin_project_is_built_with_cargo() {
+    let calc = "import ctypes, glob\n\nadd = ctypes.CDLL(glob.glob('./calc/_sum.*')[0]).add\n";
+    let project = Project::new(&[
+        (MANIFEST.0, &format!("{}\n[lib]\ncrate-type = [\"cdylib\"]\n", MANIFEST.1)),
+        ("src/lib.rs", "#[no_mangle]\npub extern \"C\" fn add(a: i32, b: i32) -> i32 {\n    a + b\n}\n"),
+        (
+            "pyproject.toml",
+            "[build-system]\nbuild-backend = \"maturin\"\n\n[tool.maturin]\nmodule-name = \"calc._sum\"\n",
+        ),
+        ("calc/__init__.py", calc),
+        ("test_calc.py", TEST),
+        (".gitignore", "*.so\ntarget/\nCargo.lock\n"),
+        ("switchback.toml", UNITTEST),
+    ]);
+    project.edit("src/lib.rs", "a + b", "b + a");
+    project.verify(&[], "accepted");
+    project.edit("src/lib.rs", "b + a", "a * b");
+    project.verify(&[], "rejected");
+}
+
+#[test]
+fn an_installed_python_package_gives_way_to_its_source() {
+    let project = Project::new(&[
+        ("src/calc/__init__.py", RIGHT),
+        ("pyproject.toml", "[project]\nname = \"calc\"\n"),
+        ("test_calc.py", TEST),
+        (".gitignore", ".venv/\n"),
+        ("switchback.toml", &UNITTEST.replace("\"python", "\".venv/bin/python")),
+    ]);
+    shell(&project, "python -m venv --without-pip .venv");
+    check_both_ways(&project, "src/calc/__init__.py", "cp -r src/calc .venv/lib/*/site-packages/");
+
+    // Nothing says that this folder is where the installed package comes from.
+    shell(&project, "git rm -q pyproject.toml");
+    project.write("other.py", "");
+    project.edit("test_calc.py", "import unittest", "import other, unittest");
+    shell(&project, "cp -r src/calc .venv/lib/*/site-packages/");
+    project.commit();
+    project.edit("src/calc/__init__.py", "a + b", "a * b");
+    project.write("other.py", "LOADED = True\n");
+    assert_says(&project.verify(&[], "review")["findings"], &["site-packages/calc, an installed copy"]);
+}
+
+#[test]
+fn a_change_that_needs_an_ignored_file_is_not_whole() {
+    let project = Project::new(&[
+        ("calc.py", &format!("open('.env').close()\n\n{RIGHT}")),
+        ("test_calc.py", TEST),
+        (".gitignore", "lib/\n.env\n"),
+        ("switchback.toml", UNITTEST),
+    ]);
+    project.write(".env", "");
+    project.edit("calc.py", "a + b", "b + a");
+    assert_says(&project.verify(&[], "accepted")["unchecked"], &["both sides ran with .env"]);
+    project.write("lib/ops.py", RIGHT);
+    project.write("calc.py", "from lib.ops import add\n\nopen('.env').close()\n");
+    for backend in ["auto", "portable"] {
+        assert_says(
+            &project.verify(&["--backend", backend], "review")["findings"],
+            &["not whole: it needs lib/ops.py"],
+        );
+    }
+}
+
+#[test]
+fn each_changed_file_is_said_to_be_loaded_or_not() {
+    let project =
+        Project::new(&[("calc.py", BUGGY), ("unused.py", ""), ("test_calc.py", TEST), ("switchback.toml", UNITTEST)]);
+    project.write("calc.py", RIGHT);
+    project.write("unused.py", "LIMIT = 2\n");
+    let outcome = project.verify(&[], "accepted");
+    assert_says(&outcome["checked"], &["the tests load calc.py: "]);
+    assert_says(&outcome["unchecked"], &["no test loads unused.py"]);
+}
+
+fn workspace(requirement: &str, library: &str) -> Project {
+    Project::new(&[
+        ("package.json", "{\"private\": true}"),
+        ("lib/package.json", library),
+        ("lib/src/index.js", JS_SOURCE),
+        ("app/package.json", &format!("{{\"dependencies\": {{\"@x/lib\": \"{requirement}\"}}}}")),
+        ("app/add.test.js", &NODE_TEST.replace("LIBRARY", "@x/lib")),
+        (".gitignore", "node_modules/\ndist/\n"),
+        ("switchback.toml", "[test]\ncommand = [\"node\", \"--test\"]\n"),
+    ])
+}
+
+#[test]
+#[ignore = "second tier: needs scripts/setup-heavy"]
+fn a_linked_package_is_built_and_mended_through_its_source() {
+    let build = "rm -rf dist && cp -r src dist";
+    let project =
+        workspace("*", &format!(r#"{{"name": "@x/lib", "main": "dist/index.js", "scripts": {{"build": "{build}"}}}}"#));
+    shell(&project, "mkdir -p node_modules/@x && ln -s ../../lib node_modules/@x/lib");
+    // With this many files, the user's output is mounted and not copied.
+    let users_build = format!("cd lib && {build} && cd dist && seq 400 | xargs touch");
+    check_both_ways(&project, "lib/src/index.js", &users_build);
+    project.edit("lib/src/index.js", "a + b", "a - b");
+    for backend in ["auto", "portable"] {
+        assert_says(&project.fix(&["--backend", backend], "fixed")["patch"], &["lib/src/index.js", "a + b"]);
+    }
+    // What the user once built from a file does not stand in for it.
+    shell(&project, "git checkout -q . && mv lib/src/index.js lib/src/main.js");
+    project.verify(&[], "rejected");
+}
+
+#[test]
+#[ignore = "second tier: needs scripts/setup-heavy"]
+fn a_package_that_is_installed_as_a_copy_needs_review() {
+    let project = workspace("file:../lib", r#"{"name": "@x/lib", "main": "src/index.js"}"#);
+    shell(&project, "mkdir -p node_modules/@x && cp -r lib node_modules/@x/lib");
+    project.edit("lib/src/index.js", "a + b", "a * b");
+    assert_says(&project.verify(&[], "review")["findings"], &["node_modules/@x/lib, an installed copy"]);
+}
+
+#[test]
+#[ignore = "second tier: needs scripts/setup-heavy"]
+fn generated_projects_get_the_verdicts_of_a_fresh_checkout() {
+    let project = Project::plain("empty", &[]);
+    let mut hunt = project.program("python");
+    hunt.arg(repository().join("xtask/python/hunt.py")).arg(env!("CARGO_BIN_EXE_switchback"));
+    let ran = Ran::of(hunt.arg(tools().with_file_name("")).args(["0", "24"]));
+    assert_eq!(ran.status, 0, "{}{}", ran.text(), ran.stderr);
+}
