@@ -15,8 +15,6 @@ use crate::{Assignment, Situation};
 
 /// The failures that a worker reads in full. The others are named.
 const SHOWN: usize = 2;
-/// The most files that are taken from an agent.
-const MOST_FILES: usize = 500;
 const CREATE: &str = "Write what the task needs in this file, and keep what is there.";
 const REFACTOR: &str =
     "The tests pass, but the code breaks the project's rules. Restructure it so that it does the same without that.";
@@ -172,6 +170,8 @@ impl Files for Brief<'_> {
             .filter(|(path, new)| guard.objection(path).is_none() && state.read(path).as_deref() != Some(new));
         let edits = allowed.map(|(path, new)| Edit::between(&path, &state.read(&path).unwrap_or_default(), &new));
         // What git ignores is left out too.
-        Ok(edits.take(MOST_FILES).filter(|it| state.edit(std::slice::from_ref(it)).is_ok()).collect())
+        let edits = edits.filter(|edit| state.edit(std::slice::from_ref(edit)).is_ok());
+        let removed = view.removed()?.into_iter().filter(|path| guard.objection(path).is_none());
+        Ok(edits.chain(removed.map(|path| Edit::removal(&path))).collect())
     }
 }

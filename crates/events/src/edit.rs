@@ -20,6 +20,15 @@ impl Edit {
         Self { path: path.to_owned(), range: start..old.len() - end, text: new[start..new.len() - end].to_vec() }
     }
 
+    /// The edit that takes a whole file away, whatever it holds.
+    pub fn removal(path: &str) -> Self {
+        Self { path: path.to_owned(), range: 0..usize::MAX, text: Vec::new() }
+    }
+
+    pub fn is_removal(&self) -> bool {
+        self.range.end == usize::MAX
+    }
+
     /// For a hash.
     pub fn parts(&self) -> [Vec<u8>; 2] {
         [format!("{} {:?}", self.path, self.range).into_bytes(), self.text.clone()]
@@ -46,10 +55,24 @@ pub struct FileChange {
     pub path: String,
     /// The file did not exist before.
     pub created: bool,
+    /// The file does not exist afterwards.
+    #[serde(default)]
+    pub removed: bool,
     #[serde(with = "bytes")]
     pub before: Vec<u8>,
     #[serde(with = "bytes")]
     pub after: Vec<u8>,
+}
+
+impl FileChange {
+    /// What the file holds afterwards, if it exists.
+    pub fn result(&self) -> Option<&[u8]> {
+        (!self.removed).then_some(&self.after)
+    }
+
+    pub fn edit(&self) -> Edit {
+        if self.removed { Edit::removal(&self.path) } else { Edit::between(&self.path, &self.before, &self.after) }
+    }
 }
 
 /// Source is bytes, not text, so it is stored as base64.

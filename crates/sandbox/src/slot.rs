@@ -249,6 +249,9 @@ impl Slot {
         if self.guest {
             return if self.has_own_home { guest::home::furnish(&home, &self.unreadable) } else { Ok(()) };
         }
+        // Cargo offers tests this folder to write in, and what one state's tests wrote must not reach another's.
+        remove_tree(&self.dir.join("build/tmp"))?;
+        fs::create_dir_all(self.dir.join("build/tmp"))?;
         WRITTEN_AT_HOME.iter().chain(&[".cache"]).try_for_each(|folder| fs::create_dir(home.join(folder)))?;
         for (real, folder) in
             std::env::home_dir().iter().flat_map(|real| WRITTEN_AT_HOME.iter().chain(&[""]).map(move |it| (real, it)))
@@ -300,7 +303,8 @@ impl Slot {
                     _ if self.base.shared.contains(&path) => {}
                     _ if metadata.is_dir() => folders.push(path),
                     Some(placed) if placed.look == look(Stat::from(&metadata)) => {}
-                    _ if !metadata.is_file() || metadata.len() > LARGEST => {}
+                    _ if !metadata.is_file() => {}
+                    None if metadata.len() > LARGEST => {}
                     _ => files.push((path.to_string_lossy().into_owned(), fs::read(entry.path())?)),
                 }
             }

@@ -148,6 +148,13 @@ impl<'a> View<'a> {
         slot.made().context("cannot read what the agent wrote")
     }
 
+    /// The files of the state that a guest has removed.
+    pub fn removed(&mut self) -> Result<Vec<String>> {
+        let state = self.state.clone();
+        let slot = self.cell()?.slot.as_ref().ok_or_else(|| Error::new("this is not a guest's view"))?;
+        Ok(state.files().filter(|path| slot.root.join(path).symlink_metadata().is_err()).map(String::from).collect())
+    }
+
     /// Ends a [`Sandbox::view_to_keep`], and keeps what was written at the paths that `is_output` accepts.
     pub fn keep(mut self, is_output: &dyn Fn(&Path) -> bool) -> Result<Cache> {
         self.leave()?;

@@ -52,9 +52,17 @@ pub fn rebase(root: &Path, files: &[FileChange]) -> Result<(Vec<FileChange>, Vec
     let mut pending = Vec::new();
     let mut merged = Vec::new();
     let mut conflicts = Vec::new();
-    for FileChange { path, created, before, after } in files {
+    for change @ FileChange { path, created, removed, before, after } in files {
         let is_linked = Path::new(path).ancestors().any(|part| root.join(part).is_symlink());
         let current = fs::read(root.join(path));
+        if *removed {
+            match current {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Ok(current) if current == *before && !is_linked => pending.push(change.clone()),
+                _ => conflicts.push(format!("{path} has changed, and the patch removes it")),
+            }
+            continue;
+        }
         let content = match &current {
             Ok(current) if current == after => continue,
             _ if is_linked => Err(format!("{path} is behind a symbolic link")),
@@ -70,7 +78,13 @@ pub fn rebase(root: &Path, files: &[FileChange]) -> Result<(Vec<FileChange>, Vec
             Ok(content) => {
                 merged.extend((content != *after).then(|| path.clone()));
                 let before = current.unwrap_or_default();
-                pending.push(FileChange { path: path.clone(), created: *created, before, after: content });
+                pending.push(FileChange {
+                    path: path.clone(),
+                    created: *created,
+                    removed: false,
+                    before,
+                    after: content,
+                });
             }
         }
     }
@@ -82,9 +96,13 @@ fn write(root: &Path, files: &[FileChange]) -> Result<Vec<String>> {
     let prepared = |FileChange { path, after, .. }: &FileChange| {
         prepare(&root.join(path), after).context(format_args!("cannot write {path}"))
     };
-    let ready = files.iter().map(prepared).collect::<Result<Vec<_>>>()?;
-    for (FileChange { path, .. }, temporary) in files.iter().zip(ready) {
+    let (removed, written): (Vec<_>, Vec<_>) = files.iter().partition(|file| file.removed);
+    let ready = written.iter().copied().map(prepared).collect::<Result<Vec<_>>>()?;
+    for (FileChange { path, .. }, temporary) in written.into_iter().zip(ready) {
         temporary.persist(root.join(path)).context(format_args!("cannot replace {path}"))?;
+    }
+    for FileChange { path, .. } in removed {
+        fs::remove_file(root.join(path)).context(format_args!("cannot remove {path}"))?;
     }
     Ok(files.iter().map(|file| file.path.clone()).collect())
 }

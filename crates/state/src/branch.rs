@@ -60,9 +60,9 @@ impl Commit {
 
     pub fn of_changes(changes: &[FileChange], message: String) -> Self {
         let mut commit = Self { before: Files::new(), after: Files::new(), message, submodules_from: None };
-        for FileChange { path, created, before, after } in changes {
+        for FileChange { path, created, removed, before, after } in changes {
             commit.before.insert(path.clone(), (!created).then(|| (before.clone(), 0o644)));
-            commit.after.insert(path.clone(), Some((after.clone(), 0o644)));
+            commit.after.insert(path.clone(), (!removed).then(|| (after.clone(), 0o644)));
         }
         commit
     }
@@ -179,7 +179,7 @@ fn write_commit(repository: &Repository, tree: &Tree, parent: Option<&str>, mess
         .env("GIT_COMMITTER_NAME", "switchback")
         .env("GIT_AUTHOR_EMAIL", COMMITTER)
         .env("GIT_COMMITTER_EMAIL", COMMITTER);
-    let message = message.replace('\0', "");
+    let message = switchback_events::secrets::mask(message).replace('\0', "");
     let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", &message, &written];
     args.extend(parent.into_iter().flat_map(|parent| ["-p", parent]));
     Ok(git.line(&args)?.to_string_lossy().into_owned())

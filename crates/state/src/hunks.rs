@@ -10,6 +10,7 @@ impl State {
     pub fn hunks_to(&self, other: &Self) -> Vec<Edit> {
         let text = |path| other.read(path).unwrap_or_default();
         let of = |path| match self.read(path) {
+            Some(_) if other.mode(path).is_none() => vec![Edit::removal(path)],
             Some(old) => hunks(path, &old, &text(path)),
             None => vec![Edit { path: path.to_owned(), range: 0..0, text: text(path).to_vec() }],
         };

@@ -16,7 +16,13 @@ pub fn text(files: &[FileChange]) -> String {
 }
 
 fn header(file: &FileChange) -> String {
-    let mode = if file.created { "new file mode 100644\n" } else { "" };
+    let mode = if file.created {
+        "new file mode 100644\n"
+    } else if file.removed {
+        "deleted file mode 100644\n"
+    } else {
+        ""
+    };
     format!("diff --git {} {}\n{mode}", quote("a/", &file.path), quote("b/", &file.path))
 }
 
@@ -29,7 +35,8 @@ fn hunks(file: &FileChange) -> Vec<u8> {
         // Git ends a name that holds a space with a tab, since `diff -u` puts a date there.
         let name = |side| quote(side, &file.path) + if file.path.contains(' ') { "\t" } else { "" };
         let from = if file.created { "/dev/null".to_owned() } else { name("a/") };
-        let _ = write!(out, "--- {from}\n+++ {}\n", name("b/"));
+        let to = if file.removed { "/dev/null".to_owned() } else { name("b/") };
+        let _ = write!(out, "--- {from}\n+++ {to}\n");
     }
     let (mut old_line, mut new_line) = (0, 0);
     for group in &groups {
@@ -72,7 +79,8 @@ fn binary(file: &FileChange) -> String {
         sha1_smol::Sha1::from([format!("blob {}\0", content.len()).as_bytes(), content].concat()).hexdigest()
     };
     let before = if file.created { "0".repeat(40) } else { blob(&file.before) };
-    let mut out = format!("index {before}..{}\nGIT binary patch\n", blob(&file.after));
+    let after = file.result().map_or("0".repeat(40), blob);
+    let mut out = format!("index {before}..{after}\nGIT binary patch\n");
     for content in [&file.after, &file.before] {
         out += &format!("literal {}\n", content.len());
         for line in miniz_oxide::deflate::compress_to_vec_zlib(content, 6).chunks(52) {

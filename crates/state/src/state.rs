@@ -170,13 +170,20 @@ impl State {
 
     /// Forks this state with all of `edits`, or with none.
     pub fn edit(&self, edits: &[Edit]) -> Result<Self, Unwritable> {
+        if edits.iter().any(Edit::is_removal) {
+            return self.edit_and_remove(edits);
+        }
         let mut changes: BTreeMap<&str, Edit> = self.changes().iter().map(|e| (e.path.as_str(), e.clone())).collect();
+        let mut modes = self.0.modes.clone();
         for path in edits.iter().map(|edit| edit.path.as_str()).collect::<BTreeSet<_>>() {
             let refuse = |reason| Unwritable { path: path.to_owned(), reason };
             let current = self.read(path);
-            if current.is_none() {
+            if current.is_none() && self.base().mode(path).is_some() {
+                // An earlier step removed it.
+                modes.remove(path);
+            } else if current.is_none() {
                 self.check_new(path, changes.keys().copied()).map_err(refuse)?;
-                if self.base().mode(path).is_none() && would_ignore(&self.base().project, &self.base().tree, path) {
+                if would_ignore(&self.base().project, &self.base().tree, path) {
                     return Err(refuse(IGNORED));
                 }
             }
@@ -184,13 +191,24 @@ impl State {
             let content = Edit::apply(current.as_deref().unwrap_or_default(), own)
                 .ok_or_else(|| refuse("has edits that overlap"))?;
             let original = self.base().read(path);
-            if original.as_deref() == Some(&content) && !self.0.modes.contains_key(path) {
+            if original.as_deref() == Some(&content) && !modes.contains_key(path) {
                 changes.remove(path);
             } else {
                 changes.insert(path, Edit::between(path, original.as_deref().unwrap_or_default(), &content));
             }
         }
-        Ok(Self::new(self.base().clone(), changes.into_values().collect(), self.0.modes.clone(), Some(self.clone())))
+        Ok(Self::new(self.base().clone(), changes.into_values().collect(), modes, Some(self.clone())))
+    }
+
+    fn edit_and_remove(&self, edits: &[Edit]) -> Result<Self, Unwritable> {
+        let (removals, others): (Vec<_>, Vec<_>) = edits.iter().cloned().partition(Edit::is_removal);
+        if let Some(missing) = removals.iter().find(|removal| self.mode(&removal.path).is_none()) {
+            return Err(Unwritable { path: missing.path.clone(), reason: "is not a file that a patch can remove" });
+        }
+        let edited = self.edit(&others)?;
+        let mut files: Files = others.iter().map(|edit| (edit.path.clone(), edited.file(&edit.path))).collect();
+        files.extend(removals.into_iter().map(|removal| (removal.path, None)));
+        Ok(self.with(files))
     }
 
     /// Forks this state so that each of `files` has the given content and mode or, with `None`, is gone. The paths
@@ -238,7 +256,13 @@ impl State {
     pub fn changes_to(&self, other: &Self) -> Vec<FileChange> {
         let change = |path: &str| {
             let [before, after] = [self, other].map(|it| it.read(path).as_deref().unwrap_or_default().to_vec());
-            FileChange { path: path.to_owned(), created: self.mode(path).is_none(), before, after }
+            FileChange {
+                path: path.to_owned(),
+                created: self.mode(path).is_none(),
+                removed: other.mode(path).is_none(),
+                before,
+                after,
+            }
         };
         self.differences(other).into_iter().map(change).collect()
     }
@@ -246,8 +270,7 @@ impl State {
     /// Forks this state with `files` as they are after their change, if it has each as it was before.
     pub fn changed(&self, files: &[FileChange]) -> Option<Self> {
         let edit = |it: &FileChange| {
-            (self.read(&it.path).as_deref() == (!it.created).then_some(&it.before))
-                .then(|| Edit::between(&it.path, &it.before, &it.after))
+            (self.read(&it.path).as_deref() == (!it.created).then_some(&it.before)).then(|| it.edit())
         };
         self.edit(&files.iter().map(edit).collect::<Option<Vec<_>>>()?).ok()
     }

@@ -73,7 +73,7 @@ impl Timeline {
                 first.insert(file.path.clone(), (!file.created).then(|| hold(&file.before)));
             }
             seen.extend(files.iter().map(|it| &it.path));
-            let changes = files.iter().map(|it| (it.path.clone(), Some(hold(&it.after)))).collect();
+            let changes = files.iter().map(|it| (it.path.clone(), (!it.removed).then(|| hold(&it.after)))).collect();
             steps.push(Version { name: format!("{number}"), subject: subject.into(), date: None, changes });
         }
         let changes = first.into_iter().collect();

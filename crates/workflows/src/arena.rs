@@ -7,7 +7,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 use switchback_environment::{Desk, Env, Environment, Outcome, Setup};
-use switchback_events::{Action, Cancel, Edit, Error, Result, text};
+use switchback_events::{Action, Cancel, Error, Result, text};
 use switchback_judge::{Baseline, Judge, Patterns, Verdict};
 use switchback_perception::Index;
 use switchback_runners::Suite;
@@ -255,9 +255,8 @@ impl Episode<'_> {
     pub fn edit(&mut self, changes: &[Change], cancel: &Cancel) -> Result<Transition> {
         self.is_open()?;
         let from = self.current()?;
-        let edits = workbench::edited(&from, changes).map(|to| {
-            Vec::from_iter(from.changes_to(&to).iter().map(|it| Edit::between(&it.path, &it.before, &it.after)))
-        });
+        let edits = workbench::edited(&from, changes)
+            .map(|to| Vec::from_iter(from.changes_to(&to).iter().map(switchback_events::FileChange::edit)));
         let outcome = match edits.map(|it| self.env.propose(from.id(), it)) {
             Ok(Some(proposal)) => self.env.step(&Action::Apply { proposal }, cancel)?.outcome,
             Ok(None) => Outcome::Invalid("it changes no text file".into()),

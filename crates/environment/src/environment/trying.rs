@@ -58,7 +58,9 @@ impl Environment<'_> {
     /// The new state, if the edits parse and may be made.
     fn derive(&self, parent: &State, edits: &[Edit], is_template: bool) -> Result<State, String> {
         let state = parent.edit(edits).map_err(|unwritable| unwritable.to_string())?;
-        for path in edits.iter().map(|edit| edit.path.as_str()).collect::<BTreeSet<_>>() {
+        for path in
+            edits.iter().filter(|edit| !edit.is_removal()).map(|edit| edit.path.as_str()).collect::<BTreeSet<_>>()
+        {
             let own: Vec<_> = edits.iter().filter(|edit| edit.path == path).cloned().collect();
             let source = self
                 .index

@@ -58,7 +58,13 @@ fn check(case: &Case<'_>) -> Result<Ruling> {
 fn diff(change: &Change<'_>) -> String {
     let files = change.files.iter().filter(|it| !it.for_tests).map(|file| {
         let [before, after] = file.texts().map(String::into_bytes);
-        FileChange { path: file.path.clone(), created: file.before.is_none(), before, after }
+        FileChange {
+            path: file.path.clone(),
+            created: file.before.is_none(),
+            removed: file.after.is_none(),
+            before,
+            after,
+        }
     });
     patch::text(&files.collect::<Vec<_>>())
 }

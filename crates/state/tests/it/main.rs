@@ -92,8 +92,13 @@ fn git_applies_every_patch() {
         let (start, middle) = (content(12), b"same\n".repeat(round % 10));
         let [before, after] = [0, 1].map(|_| [&start[..], &content(3), &middle, &content(4)].concat());
         let created = round % 7 == 0;
-        let file =
-            FileChange { path: names[round % 4].into(), created, before: if created { vec![] } else { before }, after };
+        let file = FileChange {
+            path: names[round % 4].into(),
+            removed: false,
+            created,
+            before: if created { vec![] } else { before },
+            after,
+        };
         if !created && file.before == file.after {
             continue;
         }
@@ -118,7 +123,13 @@ fn git_applies_every_patch() {
 #[test]
 fn apply_writes_all_or_nothing() {
     let root = tree(&[("a", "1"), ("b", "changed meanwhile")]);
-    let change = |path: &str| FileChange { path: path.into(), created: false, before: "1".into(), after: "2".into() };
+    let change = |path: &str| FileChange {
+        path: path.into(),
+        removed: false,
+        created: false,
+        before: "1".into(),
+        after: "2".into(),
+    };
     assert_eq!(apply(root.path(), &[change("a"), change("b")]).unwrap_err().cause.unwrap(), "b:1 has changed");
     assert_eq!(fs::read(root.path().join("a")).unwrap(), b"1");
     assert_eq!(apply(root.path(), &[change("a")]).unwrap().written, ["a"]);
@@ -129,7 +140,7 @@ fn apply_writes_all_or_nothing() {
 fn apply_merges_with_later_changes_or_names_the_line() {
     let lines = |text: &str| text.replace(' ', "\r\n");
     let (before, after) = (lines("a b c d e f g h ").into(), lines("a A A b c d e F g h ").into());
-    let change = [FileChange { path: "f".into(), created: false, before, after }];
+    let change = [FileChange { path: "f".into(), removed: false, created: false, before, after }];
     for (now, then) in [
         ("0 a b c d e f g H ", Ok("0 a A A b c d e F g H ")),
         ("a b c d e F g H ", Ok("a A A b c d e F g H ")),

@@ -53,3 +53,22 @@ fn resume_forgets_a_patch_of_a_tree_that_has_changed() {
     assert_eq!((&run["patch"], &run["branch"]), (&json!(""), &json!(null)));
     assert_eq!(project.read("calc.py"), BUGGY);
 }
+
+#[test]
+fn a_file_that_an_agent_removes_is_gone_from_the_patch_the_branch_and_the_tree() {
+    let project = Project::new(&[("calc.py", "from old import add\n"), ("old.py", BUGGY), ("test_calc.py", TEST)]);
+    let agent = "sed 's/a - b/a + b/' old.py > sums.py && rm old.py && sed -i s/old/sums/ calc.py";
+    let run = project.fix(&["--no-templates", "--max-calls", "1", "--agent", agent], "fixed");
+    let on_branch = project.git(&["ls-tree", "--name-only", run["branch"].as_str().unwrap()]);
+    assert_eq!(on_branch, "calc.py\nsums.py\ntest_calc.py\n");
+    project.git_apply(&run);
+    assert!(!project.root.join("old.py").exists());
+    project.git(&["checkout", "--quiet", "."]);
+    project.git(&["clean", "--quiet", "--force"]);
+
+    project.write("old.py", format!("{BUGGY}# Mine.\n"));
+    assert_says(project.run(&["apply"]).stderr, &["old.py has changed, and the patch removes it"]);
+    project.write("old.py", BUGGY);
+    assert_eq!(project.run(&["apply"]).status, 0);
+    assert_eq!((project.root.join("old.py").exists(), project.read("sums.py")), (false, RIGHT.to_owned()));
+}

@@ -73,7 +73,7 @@ impl<'a> Site<'a> {
     pub(super) fn applied(&self, steps: &[Step]) -> Result<Vec<Link>> {
         let (run, state) = (lock(&self.session.run).clone(), State::of(self.suite.base().base().clone()));
         let is_there =
-            !run.changes.is_empty() && run.changes.iter().all(|it| state.read(&it.path).as_deref() == Some(&it.after));
+            !run.changes.is_empty() && run.changes.iter().all(|it| state.read(&it.path).as_deref() == it.result());
         let finished =
             run.ledger.finished().zip(steps).take_while(|(it, step)| is_there && it.checkpoint == step.key());
         let link = |(old, _): (&Solution, _)| {
