@@ -8,7 +8,8 @@ import json
 import random
 from dataclasses import dataclass, field
 
-RUNNERS = {"unittest": 30, "pytest": 10, "node": 25, "tap": 17, "go": 9, "cargo": 5, "jest": 2, "vitest": 2}
+# How many cases in a hundred each runner gets. Those that start quickly get more.
+RUNNERS = {"unittest": 37, "tap": 25, "node": 21, "pytest": 7, "go": 4, "cargo": 4, "jest": 1, "vitest": 1}
 LAYOUTS = {
     "python": ["plain", "monorepo", "submodule"],
     "javascript": ["plain", "workspace", "monorepo", "submodule"],
