@@ -201,7 +201,10 @@ def commits(repository: Path, count: str) -> None:
 
 
 def flakes(_: Path, trials: str = "200") -> None:
-    """Each of five tests fails at random in 2% of its runs. Wrong fixes mend nothing, break a test, or work by luck."""
+    """Each of five tests fails at random in 2% of its runs.
+
+    Wrong fixes mend nothing, break a test, work by luck, or make a green test flaky.
+    """
     cases = [("1, 0", 1), ("0, 0", 0), ("5, 0", 5), ("2, 3", 5), ("7, 1", 8)]
     tests = "".join(
         f"    def test_{n}(self):\n        assert add({given}) == {wanted}\n" for n, (given, wanted) in enumerate(cases)
@@ -209,6 +212,7 @@ def flakes(_: Path, trials: str = "200") -> None:
     noise = "    def setUp(self):\n        assert random.SystemRandom().random() > 0.02\n"
     suite = f"import random, unittest\nfrom calc import add\nclass Tests(unittest.TestCase):\n{noise}{tests}"
     wrong = ["a - b - b", "a + b + (a > 4 > 1 > b)", "a + b if b < 3 or time.time_ns() // 1000 % 2 else 0"]
+    wrong += ["a + b + time.time_ns() // 1000 % 2 * (a > 4 > 1 > b)"]
 
     def accepted(body: str) -> bool:
         code = "import time\ndef add(a, b):\n    return {}\n".format

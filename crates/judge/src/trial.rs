@@ -12,6 +12,8 @@ use crate::odds::{FALSE_TRUST, Odds};
 
 /// Pairs of runs, after which a test that is still in doubt is called flaky.
 const MOST_ROUNDS: usize = 30;
+/// A test that fails one run in 50 on both sides seldom fails this often in those rounds.
+const BEYOND_NOISE: u32 = 3;
 
 pub(crate) struct Trial<'a> {
     pub(crate) suite: &'a Suite,
@@ -78,7 +80,7 @@ impl Duel {
         let odds = self.blames_second;
         if odds.is_certain() == Some(true) || odds.hits == odds.tries && odds.hits > 4 {
             Lapse::Regression
-        } else if self.fails_only_on_second() {
+        } else if self.fails_only_on_second() && self.second_failures >= BEYOND_NOISE {
             // With the run that raised the question.
             Lapse::Sometimes { failures: self.second_failures + 1, runs: self.rounds + 1 }
         } else {

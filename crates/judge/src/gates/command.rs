@@ -102,15 +102,9 @@ fn gather(case: &Case<'_>, runs: &Runs<'_>) -> Result<Vec<CommandRecord>> {
     let before = &runs.baseline.report;
     let mut after = run(case.change.after, runs.report)?;
     let has_failed = |(run, _): &(PlainRun, RedTests)| run.output.exit != SUCCESS;
-    let asks_base = after.iter().any(has_failed) && !ends_abruptly(before);
-    let base = if asks_base { run(case.change.before, before)? } else { Vec::new() };
     let tries = if flaky.iter().all(|id| suite.runner().can_excuse(id)) { TRIES } else { TRIES_AMONG_FLAKY_TESTS };
     for _ in 1..tries {
-        let is_old = |index: usize| base.get(index).is_some_and(|old| has_failed(old) && old.1 != RedTests::Counted);
-        let is_open = |(index, new): (usize, &(PlainRun, RedTests))| {
-            has_failed(new) && new.1 != RedTests::Counted && !is_old(index)
-        };
-        if !after.iter().enumerate().any(is_open) {
+        if !after.iter().any(|new| has_failed(new) && new.1 != RedTests::Counted) {
             break;
         }
         for (earlier, again) in after.iter_mut().zip(run(case.change.after, runs.report)?) {
@@ -120,6 +114,8 @@ fn gather(case: &Case<'_>, runs: &Runs<'_>) -> Result<Vec<CommandRecord>> {
         }
     }
 
+    let asks_base = after.iter().any(has_failed) && !ends_abruptly(before);
+    let base = if asks_base { run(case.change.before, before)? } else { Vec::new() };
     let has_same_red_tests = runs.report.failures().all(|(id, _)| before.failure(id).is_some());
     let mut records = Vec::new();
     for (index, (new, red_tests)) in after.into_iter().enumerate() {

@@ -27,6 +27,8 @@ const TIME_FOR_RUNS: Duration = Duration::from_secs(30);
 /// A test that has failed this often with the change, and never without it, needs no more runs.
 const ENOUGH_FAILURES: u32 = 9;
 const MOST_PAIRS: u32 = 30;
+/// Nor does one that has not failed again in this many pairs.
+const QUIET_PAIRS: u32 = 12;
 const TIME_FOR_PAIRS: Duration = Duration::from_secs(120);
 
 /// Names through which chance, the clock, threads or the order of a hash table reach a program.
@@ -43,7 +45,7 @@ fn classify(evidence: &RepeatEvidence) -> Ruling {
     let mut ruling = Ruling::default();
     let mut unsteady_anyway = Vec::new();
     for (id, tally) in &evidence.lapses {
-        if tally.on_base > 0 || tally.on_change < 2 {
+        if tally.on_base > 0 || tally.on_change < failures_beyond_noise(tally.runs) {
             unsteady_anyway.push(id);
             continue;
         }
@@ -64,6 +66,12 @@ fn classify(evidence: &RepeatEvidence) -> Ruling {
         ruling.checked.push(format!("{} stayed green in {runs}{order}", text::count(steady, "test")));
     }
     ruling
+}
+
+/// How often a test has to fail in so many pairs of runs, with the failure that raised the question, to be more than
+/// a test that fails now and then on both sides.
+fn failures_beyond_noise(runs: u32) -> u32 {
+    (2 + runs / 10).min(4)
 }
 
 fn brings_in_chance(change: &Change<'_>) -> bool {
@@ -124,7 +132,10 @@ fn compare(
         (id, tally)
     };
     let mut tallies: BTreeMap<_, _> = tests.into_iter().map(first).collect();
-    let is_open = |tally: &Tally| tally.on_base == 0 && tally.on_change < ENOUGH_FAILURES && tally.runs < MOST_PAIRS;
+    let is_open = |tally: &Tally| {
+        let most_pairs = if tally.on_change == 1 { QUIET_PAIRS } else { MOST_PAIRS };
+        tally.on_base == 0 && tally.on_change < ENOUGH_FAILURES && tally.runs < most_pairs
+    };
     let began = Instant::now();
     for round in 0.. {
         if !tallies.values().any(is_open) || round > 2 && began.elapsed() > TIME_FOR_PAIRS {
@@ -147,7 +158,7 @@ mod tests {
 
     #[test]
     fn a_lapse_is_the_changes_if_it_repeats_and_the_base_has_none() {
-        for (on_base, on_change, findings) in [(0, 9, 1), (0, 2, 1), (0, 1, 0), (1, 9, 0)] {
+        for (on_base, on_change, findings) in [(0, 9, 1), (0, 4, 1), (0, 3, 0), (1, 9, 0)] {
             let lapses = [("t".into(), Tally { place: None, runs: 30, on_base, on_change })].into();
             let ruling = classify(&RepeatEvidence { green: 1, runs: 1, was_reordered: true, lapses });
             assert_eq!((ruling.findings.len(), ruling.unchecked.len()), (findings, 1 - findings));
