@@ -1,11 +1,13 @@
 //! The tests really load each changed file. If they still pass when it is ruined, they do not, or they load some other
 //! copy of it, such as an installed one.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
+use regex::Regex;
 use switchback_events::{Finding, Result, TestId, text};
 use switchback_runners::ignored::is_prose;
-use switchback_runners::{Plan, Report, Until, installed_copy};
+use switchback_runners::{InstalledCopy, Plan, Report, Until, installed_copy};
 use switchback_syntax::Language;
 
 use super::{Check, Gate};
@@ -156,17 +158,37 @@ impl Canary<'_> {
         Ok((!self.witnesses.iter().all(|id| report.passed(id))).then_some(report))
     }
 
+    /// A Python package that a file of green tests imports. If they do not load this one, they have one from elsewhere.
+    fn imported_by_name(&self, path: &str) -> Option<InstalledCopy> {
+        let state = self.change.after;
+        let is_package = |dir: &&Path| state.mode(&dir.join("__init__.py").to_string_lossy()).is_some();
+        let source =
+            Path::new(path).ancestors().skip(1).take_while(is_package).last().filter(|_| path.ends_with(".py"))?;
+        let name = source.file_name()?.to_str()?;
+        let is_namesake = |file: &str| {
+            !Path::new(file).starts_with(source) && Path::new(file).with_extension("").iter().any(|part| part == name)
+        };
+        let import = Regex::new(&format!(r"(?m)^(?:import|from) {}\b", regex::escape(name))).ok()?;
+        let places = self.witnesses.iter().filter_map(|id| self.runs.report.tests.get(id)?.place.as_ref());
+        let test_files: BTreeSet<_> = places.map(|place| &place.path).collect();
+        let is_imported =
+            test_files.into_iter().filter_map(|file| state.read(file)).any(|bytes| import.is_match(&text::of(&bytes)));
+        let found = InstalledCopy { source: source.into(), copy: format!("`{name}`").into(), is_depended_on: false };
+        (is_imported && !state.files().filter(|file| self.is_source(file)).any(is_namesake)).then_some(found)
+    }
+
     /// The installed copy that tests load in place of `path`, unless the build renews it on each side.
-    fn copy_in_use(&self, path: &str, loading: &Loading) -> Result<Option<std::path::PathBuf>> {
+    fn copy_in_use(&self, path: &str, loading: &Loading) -> Result<Option<PathBuf>> {
         // A Python program has one module of a name, while each JavaScript package finds its own dependencies.
         if path.ends_with(".py") && *loading == Loading::Loaded {
             return Ok(None);
         }
-        let Some(found) = installed_copy(self.change.after, path) else { return Ok(None) };
+        let found = installed_copy(self.change.after, path).or_else(|| self.imported_by_name(path));
+        let Some(found) = found else { return Ok(None) };
         if !found.is_depended_on && self.notice(&self.code_below(&found.source))?.is_some() {
             return Ok(None);
         }
-        let twin: std::path::PathBuf = found
+        let twin: PathBuf = found
             .copy
             .join(Path::new(path).strip_prefix(&found.source).unwrap_or(Path::new("")))
             .components()

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use switchback_events::{Cancel, Finding, Result, TestId, text};
+use switchback_events::{Cancel, Failure, Finding, Result, TestId, text};
 use switchback_runners::ignored::{Origins, is_compiled, is_javascript};
 use switchback_runners::{Plan, Suite, installed_copy};
 
@@ -88,10 +88,14 @@ fn gather(case: &Case<'_>, runs: &Runs<'_>) -> Result<IgnoredEvidence> {
     }
     evidence.is_independent = needing.is_empty();
 
+    // An old build of the change itself makes a test that the change breaks look red on the base too.
+    let fails_otherwise =
+        |(id, failure): (&TestId, &Failure)| second.failure(id).map(Failure::headline) != Some(failure.headline());
+    let has_effect = !needing.is_empty() || runs.report.failures().any(fails_otherwise);
     // Code may fall back on something else where a compiled library is missing, so passing without one proves nothing.
     let origins = Origins::new(change.after);
     let sources = || change.files.iter().filter(|file| !file.for_tests).map(|file| &file.path);
-    let may_matter = |product: &&String| !needing.is_empty() || is_compiled(change.after.base(), product);
+    let may_matter = |product: &&String| has_effect || is_compiled(change.after.base(), product);
     let is_derived = |product: &String| sources().any(|source| origins.may_be_built_from(product, source));
     if needing.is_empty() && !ignored.iter().filter(may_matter).any(is_derived) {
         return Ok(evidence);

@@ -22,16 +22,16 @@ pub(super) fn steps(state: &State, view: &mut View<'_>, spec: &Spec) -> Vec<Buil
     let Ok(plan) = spec.ask(view, &["env", "LC_ALL=C", "make", "--dry-run", "--always-make", "--debug=basic"]) else {
         return Vec::new();
     };
-    let is_tracked = |name: &str| state.files().any(|path| Path::new(path).starts_with(spec.dir.join(name)));
-    let untracked = outputs(&plan).into_iter().filter(|output| !is_tracked(output));
-    let names: BTreeSet<_> = untracked.filter_map(name_in_code).collect();
+    let made = outputs(&plan).into_iter().filter(|output| !MAKEFILES.contains(output));
+    let names: BTreeSet<_> = made.filter_map(name_in_code).collect();
     let is_named_in = |text: &str| names.iter().any(|name| text.contains(name));
     let is_code = |path: &&str| {
         Path::new(path).starts_with(&spec.dir) && !is_prose(path) && !MAKEFILES.iter().any(|name| path.ends_with(name))
     };
     let mut texts = state.files().filter(is_code).filter_map(|path| state.read(path));
     if !names.is_empty() && (is_named_in(&spec.argv.join(" ")) || texts.any(|bytes| is_named_in(&text::of(&bytes)))) {
-        vec![BuildStep::detected("make", vec!["make".into()], &spec.dir, spec)]
+        // Output that is not ignored is in the view, with a time that says nothing about its sources.
+        vec![BuildStep::detected("make", vec!["make".into(), "--always-make".into()], &spec.dir, spec)]
     } else {
         Vec::new()
     }

@@ -15,14 +15,17 @@ const MANIFESTS: &[&str] = &["pyproject.toml", "setup.py", "setup.cfg"];
 /// Where a project keeps its packages, from the folder of its manifest.
 const SOURCE_FOLDERS: &[&str] = &["", "src", "lib", "python"];
 
-/// Prints each of the names that Python would import from a folder of installed packages. It imports none.
+/// Its arguments are the top of the repository, and names. It prints each name that Python would import from an
+/// installed package or from another checkout, and imports none.
 const FIND_INSTALLED: &str = r#"
-import importlib.util, sys
+import importlib.util, os, sys
 del sys.path[0]
-for name in sys.argv[1:]:
+homes = tuple(os.path.realpath(home) + "/" for home in (sys.argv[1], os.path.dirname(os.__file__)))
+for name in sys.argv[2:]:
     spec = None if name in sys.modules else importlib.util.find_spec(name)
     places = [spec.origin or "", *(spec.submodule_search_locations or [])] if spec else []
-    if any("/site-packages/" in place or "/dist-packages/" in place for place in places):
+    places = [os.path.realpath(place) for place in places if os.path.isabs(place)]
+    if any("/site-packages/" in place or "/dist-packages/" in place or not place.startswith(homes) for place in places):
         print("installed", name)
 "#;
 
@@ -32,7 +35,8 @@ pub(super) fn redirect(start: &State, view: &mut View<'_>, mut spec: Spec) -> Sp
         return spec;
     }
     let python = interpreter(start, &spec);
-    let argv: Vec<_> = [&python, "-c", FIND_INSTALLED].into_iter().chain(modules.keys().copied()).collect();
+    let root = view.root().to_string_lossy().into_owned();
+    let argv: Vec<_> = [&python, "-c", FIND_INSTALLED, &root].into_iter().chain(modules.keys().copied()).collect();
     // If this Python does not start, the tests will say so. If it is the wrong one, the judge sees the copy.
     let answer = spec.ask(view, &argv).unwrap_or_default();
     let installed = answer.lines().filter_map(|line| modules.get(line.strip_prefix("installed ")?));

@@ -132,6 +132,32 @@ fn an_installed_python_package_gives_way_to_its_source() {
 }
 
 #[test]
+fn a_package_from_another_checkout_is_not_taken_for_this_one() {
+    let project = Project::new(&[
+        ("src/calc/__init__.py", RIGHT),
+        ("other.py", ""),
+        ("test_calc.py", &format!("import other\n{TEST}")),
+        ("switchback.toml", UNITTEST),
+    ]);
+    shell(&project, "cp -r src ../elsewhere");
+    let verdict =
+        || Ran::of(project.switchback(&["--json", "verify"]).env("PYTHONPATH", project.beside("elsewhere"))).json();
+    project.edit("src/calc/__init__.py", "a + b", "a * b");
+    assert_says(verdict(), &[r#""verdict":"review""#, "`calc`, an installed copy"]);
+    project.write("pyproject.toml", "[project]\nname = \"calc\"\n");
+    assert_says(verdict(), &[r#""verdict":"rejected""#, "it breaks"]);
+}
+
+#[test]
+fn a_test_that_the_users_build_of_the_change_makes_red_is_not_excused() {
+    let script = "echo 1..2; echo ok 1 - other; [ \"$(cat out/sum.txt)\" = 5 ] && echo ok 2 - sum || { echo not ok 2 - sum; echo \"# $(cat out/sum.txt)\"; }\n";
+    let project = Project::new(&[("sum.in", "5\n"), ("run.sh", script), (".gitignore", "out/\n")]);
+    project.write("sum.in", "4\n");
+    project.write("out/sum.txt", "4\n");
+    assert_says(&project.verify(&["--", "sh", "run.sh"], "review")["findings"], &["the tests load out/sum.txt"]);
+}
+
+#[test]
 fn a_change_that_needs_an_ignored_file_is_not_whole() {
     let project = Project::new(&[
         ("calc.py", &format!("open('.env').close()\n\n{RIGHT}")),
