@@ -167,7 +167,9 @@ impl<'a> WorkTree<'a> {
     fn keep_untouched(&mut self, mut staged: Tree) -> Result<()> {
         staged.retain(|path, old| {
             let is_restored = self.tree.get(path).is_some_and(|new| new.kind == old.kind && new.id != old.id);
-            is_restored && self.conversions.contains_key(path)
+            // What a filter stores is another text, which an edit could happen to spell.
+            let is_same_text = |conversion: &Conversion| conversion.filter.is_none() || conversion.is_lfs();
+            is_restored && self.conversions.get(path).is_some_and(is_same_text)
         });
         let ids: Vec<_> = staged.values().filter_map(|item| item.id.as_deref()).collect();
         let blobs = self.repository.git().blobs(&ids)?;

@@ -82,6 +82,13 @@ fn the_old_version_of_a_filtered_file_is_smudged() {
 }
 
 #[test]
+fn an_edit_that_spells_the_stored_form_of_a_filtered_file_is_a_change() {
+    let project = with_data("filter=crypt", b"clear", "True");
+    project.write("data.txt", "pyrne");
+    assert_eq!(changed(&project, &[]), json!(["data.txt"]));
+}
+
+#[test]
 fn a_file_from_before_its_attributes_is_not_changed_by_a_touch() {
     let project = with_data("-text", b"7\r\n", "True");
     project.write(".gitattributes", "data.txt text\n");
