@@ -25,9 +25,7 @@ pub(super) fn steps(state: &State, view: &mut View<'_>, spec: &Spec) -> Vec<Buil
     let made = outputs(&plan).into_iter().filter(|output| !MAKEFILES.contains(output));
     let names: BTreeSet<_> = made.filter_map(name_in_code).collect();
     let is_named_in = |text: &str| names.iter().any(|name| text.contains(name));
-    let is_code = |path: &&str| {
-        Path::new(path).starts_with(&spec.dir) && !is_prose(path) && !MAKEFILES.iter().any(|name| path.ends_with(name))
-    };
+    let is_code = |path: &&str| !is_prose(path) && !MAKEFILES.iter().any(|name| path.ends_with(name));
     let mut texts = state.files().filter(is_code).filter_map(|path| state.read(path));
     if !names.is_empty() && (is_named_in(&spec.argv.join(" ")) || texts.any(|bytes| is_named_in(&text::of(&bytes)))) {
         // Output that is not ignored is in the view, with a time that says nothing about its sources.
