@@ -50,6 +50,7 @@ impl<'a> WorkTree<'a> {
         work.tree.extend(untracked);
         work.add(dirty, &pinned)?;
         work.conversions = work.repository.conversions(&work.tree)?;
+        work.add(work.filtered_since_index(&pinned), &pinned)?;
         work.keep_untouched(staged)?;
         work.find_unconverted(&pinned)?;
         work.read_submodules();
@@ -107,6 +108,17 @@ impl<'a> WorkTree<'a> {
             self.tree.contains_key(path) && !self.recorded.contains_key(path) && !self.sparse.contains(path)
         });
         Ok(dirty)
+    }
+
+    /// The filtered files that were written in the second of the index or later. Git tells whether those have changed
+    /// by their content, and was asked without its filters.
+    fn filtered_since_index(&self, pinned: &Pinned<'_>) -> BTreeSet<PathBuf> {
+        let indexed = Stat::at(&self.repository.git_dir.join("index")).map_or(0, |stat| stat.modified.0);
+        let is_recent =
+            |path: &&PathBuf| pinned.get(path.as_path()).is_some_and(|entry| entry.stat.modified.0 >= indexed);
+        let filtered =
+            self.conversions.iter().filter(|(_, conversion)| conversion.filter.is_some() && !conversion.is_lfs());
+        filtered.map(|(path, _)| path).filter(is_recent).cloned().collect()
     }
 
     /// Whether the pinned copy lacks the content at `path`, although the live tree may have it.

@@ -223,7 +223,7 @@ fn a_submodule_is_on_each_side_at_its_own_commit() {
     assert_eq!(changed(&project, &[]), json!([]));
     project.write("outer/inner/ops.py", BUGGY);
     assert_eq!(changed(&project, &[]), json!(["outer/inner/ops.py"]));
-    project.write("outer/inner/ops.py", RIGHT);
+    project.git(&["-C", "outer/inner", "checkout", "--quiet", "ops.py"]);
 
     project.git(&["-C", "outer", "checkout", "--quiet", "--recurse-submodules", "origin/broken"]);
     assert_eq!(project.verify(&[], "rejected")["files"], json!(["outer/inner/ops.py"]));
