@@ -43,7 +43,7 @@ pub(super) fn redirect(start: &State, view: &mut View<'_>, mut spec: Spec) -> Sp
     let folders: BTreeSet<_> = installed.map(|folder| start.base().project.root.join(folder)).collect();
     if !folders.is_empty() {
         let ours = folders.iter().map(|folder| folder.components().as_path().to_string_lossy().into_owned());
-        let paths: Vec<_> = spec.var("PYTHONPATH").filter(|paths| !paths.is_empty()).into_iter().chain(ours).collect();
+        let paths: Vec<_> = ours.chain(spec.var("PYTHONPATH").filter(|paths| !paths.is_empty())).collect();
         spec.env.insert("PYTHONPATH".into(), paths.join(":"));
     }
     spec
