@@ -41,6 +41,8 @@ impl Syntax {
 
     /// Each value, after its name.
     pub(super) fn settings(self, text: &str) -> Vec<(String, String)> {
+        // Loaders also take a carriage return alone for the end of a line.
+        let text = &text.replace("\r\n", "\n").replace('\r', "\n");
         let mut settings = match self {
             Self::Dotenv => dotenv(text),
             Self::Data => text.lines().flat_map(|line| [literals(line), bare(line), elements(line)].concat()).collect(),
@@ -150,6 +152,7 @@ mod tests {
     fn values_are_found_in_each_kind_of_file() {
         for (file, text, expected) in [
             (".env", "# note\nexport A=one # why\nB = 'two words'\nC=\"x\ny\"\n", "A=one B=two words C=x C=y"),
+            (".env", "# note\rA=one\r\nB=two\r", "A=one B=two"),
             (".env.test.local", "A=\"q\\\"q\"", "A=q\\\"q A=q\"q"),
             (".env", "A=pg://me:pw@h?ssl=1&token=t", "A=pg://me:pw@h?ssl=1&token=t password=pw token=t"),
             ("app.json", r#"{"db": {"host": "h", "keys": ["k1", "k2"]}}"#, "host=h keys=k1 keys=k2"),
