@@ -155,7 +155,11 @@ impl Build {
 
     /// Builds in a view of `state`, on top of whatever is there.
     pub(crate) fn run(&self, view: &mut View<'_>, state: &State, cancel: &Cancel) -> Result<Option<Failure>> {
-        Ok(self.run_steps(view, state, cancel)?.map(|(_, failure)| failure))
+        if self.steps.is_empty() {
+            return Ok(None);
+        }
+        let failed = python::dropping_old_bytecode(view, state, |view| self.run_steps(view, state, cancel))?;
+        Ok(failed.map(|(_, failure)| failure))
     }
 
     /// The first step that fails, by its index.

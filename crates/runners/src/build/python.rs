@@ -1,17 +1,41 @@
-//! Python extension modules, which are compiled beside their sources.
+//! Python extension modules, which are compiled beside their sources, and the bytecode of modules that a build writes.
 
 use std::path::Path;
 
 use serde_json::json;
-use switchback_events::text;
+use switchback_events::{Result, text};
+use switchback_sandbox::View;
 use switchback_state::State;
 
 use super::BuildStep;
 use crate::Spec;
 use crate::python::interpreter;
+use crate::runner::fetch;
 use crate::survey::is_aside;
 
 const BUILDER: &str = include_str!("../python/plugins/switchback_extensions.py");
+
+/// Runs `build`, and then removes the bytecode of each module that it wrote. Python reuses a `.pyc` when the source's
+/// size and whole-second time match, so it could otherwise run what an earlier build wrote.
+pub(super) fn dropping_old_bytecode<T>(
+    view: &mut View<'_>,
+    state: &State,
+    build: impl FnOnce(&mut View<'_>) -> Result<T>,
+) -> Result<T> {
+    // The pause lets the file system's clock tick.
+    const MARK_START: &str = r#"touch "${TMPDIR:-/tmp}/.build-start"; sleep 0.02"#;
+    const DROP_BYTECODE: &str = r#"
+        find . \( -name .git -o -name node_modules -o -name site-packages \) -prune -o \
+            -name '*.py' -cnewer "${TMPDIR:-/tmp}/.build-start" -exec sh -c '
+                for path; do name=${path##*/}; rm -f "${path%/*}/__pycache__/${name%.py}".*.pyc; done' sh {} +"#;
+    if !state.files().any(|path| path.ends_with(".py")) {
+        return build(view);
+    }
+    fetch(view, MARK_START, &[])?;
+    let outcome = build(view)?;
+    fetch(view, DROP_BYTECODE, &[])?;
+    Ok(outcome)
+}
 
 pub(super) fn steps(state: &State, spec: &Spec) -> Vec<BuildStep> {
     let is_manifest = |path: &&Path| path.ends_with("setup.py") || path.ends_with("pyproject.toml");
