@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use switchback_events::{Cancel, Failure, Finding, Result, TestId, text};
 use switchback_runners::ignored::{Origins, is_compiled, is_javascript};
-use switchback_runners::{Plan, Suite, installed_copy};
+use switchback_runners::{Plan, Report, Suite, installed_copy};
 
 use super::{Check, Gate};
 use crate::Baseline;
@@ -26,7 +26,8 @@ const SET_BUILD: &str = "set `build = [\"...\"]` under `[test]` in switchback.to
 fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
     let mut ruling = classify(&gather(case, runs)?);
     let commands = runs.trial.suite.build_commands();
-    if !commands.is_empty() && runs.report.passed(&switchback_runners::Report::BUILD.into()) {
+    let was_built = |report: &Report| report.passed(&Report::BUILD.into());
+    if !commands.is_empty() && was_built(runs.report) && was_built(&runs.baseline.report) {
         let commands: Vec<_> = commands.into_iter().map(|command| format!("`{command}`")).collect();
         ruling.checked.push(format!("each side was built afresh with {}", commands.join(" and ")));
     }
