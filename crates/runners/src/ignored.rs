@@ -7,10 +7,8 @@ use std::time::Duration;
 
 use switchback_events::{Cancel, Result, text};
 use switchback_sandbox::{Command, View};
-use switchback_state::{Base, State};
+use switchback_state::{Base, State, made_by_tool};
 
-/// A file that marks its folder as an environment or a cache that a tool keeps up to date.
-const TOOL_MARKS: &[&str] = &["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"];
 /// No more of the files below the ignored paths are looked at.
 const MOST_FILES: usize = 50_000;
 
@@ -34,7 +32,7 @@ fn is_installed(path: &Path) -> bool {
     // Tools such as tox keep their environments one folder down.
     let mut folders =
         path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).chain([path.to_owned()]);
-    is_dependency(path) || folders.any(|folder| TOOL_MARKS.iter().any(|mark| folder.join(mark).exists()))
+    is_dependency(path) || folders.any(|folder| made_by_tool(&folder))
 }
 
 fn has_files(base: &Base, root: &Path) -> bool {

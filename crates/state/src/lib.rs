@@ -38,7 +38,7 @@ pub use merge::merge;
 pub use pins::{Freed, disk_usage, evict, remove_tree};
 pub use project::Project;
 pub use revision::{Ancestry, Revision};
-pub use scan::Entry;
+pub use scan::{Entry, made_by_tool};
 pub use stat::Stat;
 pub use state::{Files, State, Unwritable};
 pub use timeline::{Timeline, Version};

@@ -240,7 +240,8 @@ fn children(folder: &Path) -> io::Result<Vec<(OsString, Stat)>> {
     Ok(children)
 }
 
-fn made_by_tool(folder: &Path) -> bool {
+/// Whether a folder is marked as an environment or a cache that some tool keeps up to date.
+pub fn made_by_tool(folder: &Path) -> bool {
     TOOL_MARKS.iter().any(|mark| folder.join(mark).exists())
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use switchback_events::secrets::{self, Sensitivity};
 use switchback_events::text;
-use switchback_state::Project;
+use switchback_state::{Project, made_by_tool};
 
 use self::parse::Syntax;
 use crate::git;
@@ -35,7 +35,6 @@ const GENERATED: &[&str] = &[
     "target",
     "vendor",
 ];
-const TOOL_MARKS: &[&str] = &["pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"];
 /// Parts of the names of files that hold secrets, that hold settings, and that only seem to.
 const SECRET_NAMES: &[&str] = &["secret", "credential", "creds", "private"];
 const SETTINGS_NAMES: &[&str] =
@@ -126,7 +125,7 @@ fn files_at(path: PathBuf) -> Vec<PathBuf> {
 }
 
 fn is_generated(folder: &Path) -> bool {
-    GENERATED.iter().any(|name| folder.ends_with(name)) || TOOL_MARKS.iter().any(|mark| folder.join(mark).exists())
+    GENERATED.iter().any(|name| folder.ends_with(name)) || made_by_tool(folder)
 }
 
 impl Untracked {
