@@ -83,6 +83,7 @@ impl<'a> Judge<'a> {
             _ if cancel.is_cancelled() => return Ok(Verdict::Undecided),
             judgement => judgement?,
         };
+        suite.check_packages()?;
         self.flukes.fetch_add(judgement.tests.fluke.into(), Ordering::Relaxed);
         if let Some(worst) = judgement.worst().filter(|it| it.severity == Severity::Reject) {
             return Ok(Verdict::Rejected(worst.message.clone()));
@@ -179,7 +180,10 @@ pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) ->
     runs.left_out = patch.left_out;
     let runs = Some(runs);
     let (change, sandbox) = (Change::of(patch, &guard), Some(&**suite.sandbox()));
-    Case { runs, sandbox, intent: patch.intent, ..Case::new(&change, patch.rules, patch.records, cancel) }.hear()
+    let case = Case { runs, sandbox, intent: patch.intent, ..Case::new(&change, patch.rules, patch.records, cancel) };
+    let judgement = case.hear()?;
+    suite.check_packages()?;
+    Ok(judgement)
 }
 
 fn trial<'a>(suite: &'a Suite, baseline: &Baseline, report: &Report, cancel: &'a Cancel) -> Trial<'a> {

@@ -1,8 +1,9 @@
-//! Finds a copy of the project's own code among its installed dependencies.
+//! The project's installed dependencies, and any copy of its own code among them.
 
 use std::path::{Path, PathBuf};
 
-use switchback_state::State;
+use switchback_events::Digest;
+use switchback_state::{Base, Stat, State};
 
 use crate::build::javascript::packages;
 
@@ -24,18 +25,40 @@ pub fn installed_copy(state: &State, path: &str) -> Option<InstalledCopy> {
     }
 }
 
+/// Changes when a package is installed or removed, and not when a tool writes its cache beside the packages.
+pub(crate) fn fingerprint(base: &Base) -> Digest {
+    let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let python = site_packages(base).flat_map(entries).filter(|path| path.extension() == Some("dist-info".as_ref()));
+    let node_modules = base.shared.iter().filter(|dir| dir.ends_with("node_modules"));
+    let is_scope = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"@"));
+    let node = node_modules
+        .flat_map(|dir| entries(base.project.root.join(dir)))
+        .flat_map(|path| if is_scope(&path) { entries(path).collect() } else { vec![path] })
+        // A link leads to the project's own source, which the user may edit.
+        .map(|package| if package.is_symlink() { package } else { package.join("package.json") });
+    let record = |path: PathBuf| Stat::at(&path).map(|stat| format!("{path:?} {} {:?}", stat.size, stat.modified));
+    let mut records: Vec<_> = python.chain(node).filter_map(record).collect();
+    records.sort();
+    Digest::of(records)
+}
+
+fn site_packages(base: &Base) -> impl Iterator<Item = PathBuf> {
+    let environments = base.shared.iter().filter(|dir| !dir.ends_with("node_modules") && !dir.ends_with(".git"));
+    // Deep enough for `.tox/NAME/lib/python3.N/site-packages`.
+    let below = |dir: &PathBuf| {
+        ignore::WalkBuilder::new(base.project.root.join(dir)).standard_filters(false).max_depth(Some(4)).build()
+    };
+    let folders = environments.flat_map(below).flatten().map(ignore::DirEntry::into_path);
+    folders.filter(|folder| folder.ends_with("site-packages"))
+}
+
 fn in_site_packages(state: &State, path: &Path) -> Option<InstalledCopy> {
     let root = &state.base().project.root;
     let is_package = |dir: &&Path| state.mode(&dir.join("__init__.py").to_string_lossy()).is_some();
     let source = path.ancestors().skip(1).take_while(is_package).last().unwrap_or(path);
-    let environments =
-        state.base().shared.iter().filter(|dir| !dir.ends_with("node_modules") && !dir.ends_with(".git"));
-    // Deep enough for `.tox/NAME/lib/python3.N/site-packages`.
-    let below =
-        |dir: &PathBuf| ignore::WalkBuilder::new(root.join(dir)).standard_filters(false).max_depth(Some(4)).build();
-    let sites = environments.flat_map(below).flatten().filter(|entry| entry.file_name() == "site-packages");
     let name = source.file_name()?;
-    let copy = sites.map(|site| site.path().join(name)).find(|copy| copy.exists() && !copy.is_symlink())?;
+    let copy =
+        site_packages(state.base()).map(|site| site.join(name)).find(|copy| copy.exists() && !copy.is_symlink())?;
     Some(InstalledCopy { source: source.into(), copy: copy.strip_prefix(root).ok()?.into(), is_depended_on: false })
 }
 

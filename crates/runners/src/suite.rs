@@ -14,7 +14,7 @@ use crate::build::{self, Build};
 use crate::builds::Builds;
 use crate::runner::{detect, fetch};
 use crate::several::Several;
-use crate::{Inputs, Mode, Plan, Report, Results, Runner, Spec, Status, TestResult, ignored};
+use crate::{Inputs, Mode, Plan, Report, Results, Runner, Spec, Status, TestResult, ignored, installed};
 
 /// Changes whenever a cached result is laid out in another way.
 const RESULTS_LAYOUT: u32 = 2;
@@ -33,6 +33,8 @@ pub struct Suite {
     build_records: BuildRecords,
     /// The outermost ignored paths that views show, other than dependencies and what the build makes.
     ignored: Vec<PathBuf>,
+    /// Of the installed packages, when the suite was set up.
+    packages: Digest,
     sandbox: Arc<Sandbox>,
     /// Where views share the host's ports, a run that needs them to itself holds this for writing.
     ports: RwLock<()>,
@@ -71,6 +73,7 @@ impl Suite {
 
     fn set_up(state: State, sides: &[&State], given: Vec<Spec>, settings: Settings, cancel: &Cancel) -> Result<Self> {
         let base = state.base().clone();
+        let packages = installed::fingerprint(&base);
         // A project can configure its tools to run anything, so even questions to them are asked in a sandbox.
         let probe = Sandbox::new(base.clone(), settings)?;
         let runners = given.iter().map(|spec| detect(&state, &mut probe.view(&state, None)?, spec.clone(), 0));
@@ -111,8 +114,18 @@ impl Suite {
                     && runner.warm(&mut view, cancel)?;
             if is_heard || cancel.is_cancelled() {
                 let builds = Builds::new(view.keep(&|path| runner.is_output(path))?);
-                let (sandbox, build_records, ports) = (sandbox.into(), BuildRecords::default(), RwLock::default());
-                return Ok(Self { runner, specs, base: state, build, builds, build_records, ignored, sandbox, ports });
+                return Ok(Self {
+                    runner,
+                    specs,
+                    base: state,
+                    build,
+                    builds,
+                    build_records: BuildRecords::default(),
+                    ignored,
+                    packages,
+                    sandbox: sandbox.into(),
+                    ports: RwLock::default(),
+                });
             }
             drop(view);
             passed_over += 1;
@@ -150,6 +163,16 @@ impl Suite {
     /// The ignored files that views show, other than dependencies and what the build makes.
     pub fn ignored_files(&self) -> Vec<String> {
         ignored::files(self.base.base(), &self.ignored)
+    }
+
+    /// Fails if packages were installed or removed since the suite was set up. Views share those with the live tree, so
+    /// earlier and later runs could then not be compared.
+    pub fn check_packages(&self) -> Result<()> {
+        if installed::fingerprint(self.base.base()) == self.packages {
+            return Ok(());
+        }
+        Err(Error::new("the project's packages were reinstalled while its tests ran, so there is no verdict")
+            .hint("run the command again"))
     }
 
     /// Results that were found with these commands, environments and dependencies, and in the same `situation`.

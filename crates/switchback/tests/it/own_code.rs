@@ -50,6 +50,19 @@ fn a_makefiles_default_target_is_built_on_each_side() {
 }
 
 #[test]
+fn a_generated_module_of_the_same_size_and_time_does_not_run_as_old_bytecode() {
+    let build = "cp calc.in calc.py && touch -t 202001010000 calc.py";
+    let settings = format!("{UNITTEST}build = [\"sh\", \"-c\", \"{build}\"]\n");
+    let files = [("calc.in", RIGHT), ("test_calc.py", TEST), (".gitignore", "calc.py\n__pycache__\n")];
+    let project = Project::new(&[&files[..], &[("switchback.toml", &settings)]].concat());
+    shell(&project, &format!("{build} && python -m compileall -q calc.py"));
+    project.edit("calc.in", "a + b", "a * b");
+    for backend in ["auto", "portable"] {
+        assert_says(&project.verify(&["--backend", backend], "rejected")["findings"], &["it breaks"]);
+    }
+}
+
+#[test]
 fn an_old_build_that_cannot_be_renewed_needs_review_until_the_build_is_named() {
     let project = with_c_library(&[]);
     let build = "cc -shared -fPIC -o libsum.so sum.c";
@@ -237,4 +250,17 @@ fn generated_projects_get_the_verdicts_of_a_fresh_checkout() {
     hunt.arg(repository().join("xtask/python/hunt.py")).arg(env!("CARGO_BIN_EXE_switchback"));
     let ran = Ran::of(hunt.arg(tools().with_file_name("")).args(["0", "24"]));
     assert_eq!(ran.status, 0, "{}{}", ran.text(), ran.stderr);
+}
+
+#[test]
+fn packages_that_are_reinstalled_during_a_run_leave_no_verdict() {
+    let fix_while_writing = |path: &str, status: &str| {
+        let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", TEST), (".gitignore", "node_modules\n")]);
+        project.write("node_modules/pad/package.json", "{}");
+        let path = project.root.join("node_modules").join(path);
+        let worker = project.worker(&format!("open({path:?}, 'w').write('{{ }}')\nprint({RIGHT:?})"));
+        project.fix(&["--no-templates", "--worker-cmd", &worker], status)
+    };
+    fix_while_writing(".cache", "fixed");
+    assert_says(fix_while_writing("pad/package.json", "error"), &["packages were reinstalled"]);
 }
