@@ -5,18 +5,19 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use switchback_events::{Cancel, Edit};
-use switchback_runners::{Allowance, Mode, Patience, Plan, Spec, Suite, Until};
-use switchback_sandbox::{Settings, View};
+use switchback_cancel::Cancel;
+use switchback_events::Edit;
+use switchback_runners::{Mode, Spec, Suite, TestPlan, TimeLimit, Timeouts, Until};
+use switchback_sandbox::{SandboxSettings, View};
 use switchback_state::{Base, Project, State};
-use switchback_syntax::{Kind, Source};
-use switchback_workers::{Call, Files, Reply, Request, Templates, Worker};
+use switchback_syntax::{NodeKind, Source};
+use switchback_workers::{CallOptions, Reply, Request, StateFiles, Templates, Worker};
 
 use crate::{Result, run};
 
 struct NoFiles;
 
-impl Files for NoFiles {
+impl StateFiles for NoFiles {
     fn read(&self, _: &str) -> Option<Arc<[u8]>> {
         None
     }
@@ -40,11 +41,11 @@ impl Files for NoFiles {
 pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
     let cancel = Cancel::default();
     let base = Arc::new(Base::pin(Project::locate(project)?, &scratch.join("pins"), &cancel)?);
-    let suite = Suite::new(base.clone(), vec![Spec::default()], Settings::default(), &cancel)?;
-    let long = Allowance::seconds(10, 300);
+    let suite = Suite::new(base.clone(), vec![Spec::default()], SandboxSettings::default(), &cancel)?;
+    let long = TimeLimit::seconds(10, 300);
     let covered = suite.run(
         suite.base(),
-        &Plan { mode: Mode::Cover, ..Plan::whole(Patience::new(long, long, long)) },
+        &TestPlan { mode: Mode::Cover, ..TestPlan::whole(Timeouts::new(long, long, long)) },
         &cancel,
     )?;
     let mut reaching: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -56,41 +57,48 @@ pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
     let sources: Vec<_> = reaching.keys().filter_map(|path| Source::parse(path, base.read(path)?)).collect();
     let nodes: Vec<_> = sources
         .iter()
-        .flat_map(|source| source.nodes.iter().filter(|it| it.kind == Kind::Function).map(move |node| (source, node)))
+        .flat_map(|source| {
+            source.nodes.iter().filter(|it| it.kind == NodeKind::Function).map(move |node| (source, node))
+        })
         .collect();
-    let (mut random, mut tried, mut rejected, mut wrongly) = (fastrand::Rng::with_seed(1), 0, 0, 0);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut tried = 0;
+    let mut rejected = 0;
+    let mut wrongly = 0;
     while tried < count {
         let (source, node) = *random.choice(&nodes).ok_or("the tests reach no function")?;
         let reaches = reaching[&source.path]
             .iter()
             .filter(|(_, lines)| lines.iter().any(|line| node.lines.contains(&(*line as usize))));
         let tests = random.choose_multiple(reaches.map(|(id, _)| (*id).clone()), 3);
-        let (failure, text, intent, plan, diagnose, context) = Default::default();
+
         let request = Request {
             is_building: false,
             source,
             node,
             lines: &BTreeMap::new(),
             failures: &[],
-            failure,
-            intent,
-            context,
-            text,
-            plan,
-            diagnose,
+            failure: Default::default(),
+            intent: Default::default(),
+            context: Default::default(),
+            text: Default::default(),
+            plan: Default::default(),
+            diagnose: Default::default(),
             files: &NoFiles,
         };
-        let Reply::Proposals(proposals) = Templates.propose(&request, &Call::single(&cancel)).reply else { continue };
+        let Reply::Proposals(proposals) = Templates.propose(&request, &CallOptions::single(&cancel)).reply else {
+            continue;
+        };
         let Some(proposal) = random.choice(&proposals).filter(|it| !tests.is_empty() && source.parses_after(&it.edits))
         else {
             continue;
         };
         let state = suite.base().edit(&proposal.edits).map_err(|why| why.to_string())?;
-        let short = Allowance::seconds(1, 60);
-        let plan = Plan {
+        let short = TimeLimit::seconds(1, 60);
+        let plan = TestPlan {
             mode: Mode::Fast,
             until: Until::FirstFailure,
-            ..Plan::only(tests, Patience::new(short, short, long))
+            ..TestPlan::only(tests, Timeouts::new(short, short, long))
         };
         tried += 1;
         if suite.run(&state, &plan, &cancel)?.failures().next().is_some() {
@@ -109,8 +117,9 @@ pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
 }
 
 /// With no sandbox and no plugin. The copy comes first on the import path, before the editable install.
-fn passes_in_a_copy(suite: &Suite, state: &State, plan: &Plan, scratch: &Path) -> Result<bool> {
-    let (base, copy) = (state.base(), tempfile::tempdir_in(scratch)?);
+fn passes_in_a_copy(suite: &Suite, state: &State, plan: &TestPlan, scratch: &Path) -> Result<bool> {
+    let base = state.base();
+    let copy = tempfile::tempdir_in(scratch)?;
     run(Command::new("cp").arg("-r").arg(base.tree.join(".")).arg(copy.path()))?;
     for file in state.file_changes() {
         std::fs::write(copy.path().join(file.path), file.after)?;

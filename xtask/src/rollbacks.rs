@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use switchback_events::{Cancel, Edit};
-use switchback_perception::{ServerSettings, Servers};
-use switchback_sandbox::{Sandbox, Settings};
+use switchback_cancel::Cancel;
+use switchback_events::Edit;
+use switchback_perception::{LanguageServers, ServerSettings};
+use switchback_sandbox::{Sandbox, SandboxSettings};
 use switchback_state::{Base, Project, State};
 
 use crate::Result;
@@ -26,8 +27,9 @@ pub(crate) fn measure(project: &Path, files: [&str; 2], scratch: &Path) -> Resul
         ADDITIONS.iter().find(|it| files[0].ends_with(it.0)).ok_or("that language has no server")?;
     let cancel = Cancel::default();
     let pinned = Arc::new(Base::pin(Project::locate(project)?, &scratch.join("pins"), &cancel)?);
-    let (base, sandbox) = (State::of(pinned.clone()), Sandbox::new(pinned, Settings::default())?);
-    let servers = Servers::new(sandbox.into(), &base, &ServerSettings::default(), &cancel);
+    let base = State::of(pinned.clone());
+    let sandbox = Sandbox::new(pinned, SandboxSettings::default())?;
+    let servers = LanguageServers::new(sandbox.into(), &base, &ServerSettings::default(), &cancel);
     let with = |path: &str, code: &str, number: usize| -> Result<State> {
         let end = base.read(path).ok_or("no such file")?.len();
         let edit = Edit { path: path.into(), range: end..end, text: code.replace('$', &number.to_string()).into() };
@@ -42,9 +44,12 @@ pub(crate) fn measure(project: &Path, files: [&str; 2], scratch: &Path) -> Resul
     let known = [errors(&base, first)?.0, errors(&base, second)?.0];
     let mut edits: Vec<_> =
         (0..ROLLBACKS).map(|n| Ok(errors(&with(first, sound, n)?, first)?.1)).collect::<Result<_>>()?;
-    let (before, mut rollbacks, mut stale) = (servers.effort(), Vec::new(), 0);
+    let before = servers.effort();
+    let mut rollbacks = Vec::new();
+    let mut stale = 0;
     for number in 0..ROLLBACKS {
-        let (path, known) = (files[number % 2], known[number % 2]);
+        let path = files[number % 2];
+        let known = known[number % 2];
         stale += usize::from(errors(&with(path, broken, number)?, path)?.0 != known + 1);
         // Back to the base, or on to a sibling that has changed the other file.
         let back = if number % 4 < 2 { base.clone() } else { with(files[1 - number % 2], sound, number)? };
@@ -53,8 +58,10 @@ pub(crate) fn measure(project: &Path, files: [&str; 2], scratch: &Path) -> Resul
         rollbacks.push(took);
     }
     let median = |times: &mut Vec<Duration>| times.select_nth_unstable(ROLLBACKS / 2).1.as_secs_f64() * 1e3;
-    let (after, name, rollback, edit) =
-        (servers.effort(), errors(&base, first)?.2, median(&mut rollbacks), median(&mut edits));
+    let after = servers.effort();
+    let name = errors(&base, first)?.2;
+    let rollback = median(&mut rollbacks);
+    let edit = median(&mut edits);
     println!(
         "{name}: {ROLLBACKS} rollbacks, {} restarts, {} indexing tasks ({} before them), {stale} stale answers; one takes {rollback:.1} ms, \
          {:.2}x an edit in place ({edit:.1} ms)",

@@ -6,14 +6,16 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use switchback_events::{Cancel, Edit};
-use switchback_sandbox::{Backend, Exit, Sandbox, Settings};
+use switchback_cancel::Cancel;
+use switchback_events::Edit;
+use switchback_sandbox::{Backend, Exit, Sandbox, SandboxSettings};
 use switchback_state::{Base, Project, State};
 
 use crate::{Result, run, switchback};
 
 pub(crate) fn measure(source: &Path, scratch: &Path) -> Result {
-    let (small, large) = (scratch.join("small"), scratch.join("large"));
+    let small = scratch.join("small");
+    let large = scratch.join("large");
     let shell = |dir: &Path, script: &str| {
         run(Command::new("sh").args(["-c", script]).arg(source.canonicalize()?).current_dir(dir))
     };
@@ -65,8 +67,8 @@ pub(crate) fn measure(source: &Path, scratch: &Path) -> Result {
 fn step(root: &Path, scratch: &Path, backend: Backend, rounds: usize) -> Result<(usize, f64)> {
     let cancel = Cancel::default();
     let base = Arc::new(Base::pin(Project::locate(root)?, &scratch.join("pins"), &cancel)?);
-    let (sandbox, state) =
-        (Sandbox::new(base.clone(), Settings { backend, ..Settings::default() })?, State::of(base.clone()));
+    let sandbox = Sandbox::new(base.clone(), SandboxSettings { backend, ..SandboxSettings::default() })?;
+    let state = State::of(base.clone());
     let time = median(rounds, |round| {
         let edit = Edit { path: "edited".into(), range: 0..0, text: round.to_string().into() };
         let mut view = sandbox.view(&state.edit(&[edit]).map_err(|why| why.to_string())?, None)?;
@@ -80,12 +82,14 @@ fn step(root: &Path, scratch: &Path, backend: Backend, rounds: usize) -> Result<
 
 /// The worst of 20 trees that ignore signals, fork twice, hold their output open and keep a core busy.
 fn overrun(root: &Path, scratch: &Path, backend: Backend) -> Result<f64> {
-    let (cancel, deadline) = (Cancel::default(), Duration::from_millis(200));
+    let cancel = Cancel::default();
+    let deadline = Duration::from_millis(200);
     let base = Arc::new(Base::pin(Project::locate(root)?, &scratch.join("pins"), &cancel)?);
-    let sandbox = Sandbox::new(base.clone(), Settings { backend, ..Settings::default() })?;
+    let sandbox = Sandbox::new(base.clone(), SandboxSettings { backend, ..SandboxSettings::default() })?;
     let script = "trap '' TERM INT HUP; for n in 1 2 3 4 5 6 7 8; do (setsid sleep 600 &); done; while :; do :; done";
     (0..20).try_fold(0.0, |worst: f64, _| {
-        let (mut view, start) = (sandbox.view(&State::of(base.clone()), None)?, Instant::now());
+        let mut view = sandbox.view(&State::of(base.clone()), None)?;
+        let start = Instant::now();
         view.run(&switchback_sandbox::Command::new(["sh", "-c", script], view.root()), deadline, &cancel)?;
         Ok(worst.max((start.elapsed() - deadline).as_secs_f64() * 1000.0))
     })

@@ -3,51 +3,52 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::{Range, RangeInclusive};
-use std::sync::Mutex;
 
-use switchback_events::{Cancel, Edit, Failure, FailureKind, Result, lock};
+use parking_lot::Mutex;
+use switchback_cancel::Cancel;
+use switchback_events::{Edit, Failure, FailureKind, Result};
 use switchback_judge::Judge;
-use switchback_runners::{Mode, Plan, Report, Until};
+use switchback_runners::{Mode, Report, TestPlan, Until};
 use switchback_state::State;
-use switchback_syntax::{Kind, Role, Source};
+use switchback_syntax::{NodeKind, Role, Source};
 use switchback_workers::Proposal;
 
-use crate::screen::{Candidate, Finding};
-use crate::situation::Situation;
+use crate::analysis::StateAnalysis;
+use crate::screen::{ScreenedState, Screening};
 
 /// The first build is small, since the fix is often among the first few. Each is twice the last, up to the largest.
 const SIZES: (usize, usize) = (32, 128);
 /// The compiler stops at the first kind of error that it finds, so it takes a few builds to shed them all.
 const MOST_BUILDS: usize = 5;
 
-pub(crate) struct Batch(Mutex<Inner>);
+pub(crate) struct SharedBuilds(Mutex<SharedBuildQueue>);
 
-struct Inner {
+struct SharedBuildQueue {
     /// Not tried yet, smallest first.
     waiting: VecDeque<Vec<Edit>>,
-    findings: HashMap<Vec<Edit>, Finding>,
+    findings: HashMap<Vec<Edit>, Screening>,
     size: usize,
 }
 
-impl Batch {
+impl SharedBuilds {
     pub(crate) fn new(proposals: &[Proposal]) -> Self {
         let waiting = proposals.iter().map(|proposal| proposal.edits.clone()).collect();
-        Self(Mutex::new(Inner { waiting, findings: HashMap::new(), size: SIZES.0 }))
+        Self(Mutex::new(SharedBuildQueue { waiting, findings: HashMap::new(), size: SIZES.0 }))
     }
 
     /// `None` if the candidate that `edits` make has to be looked at by itself.
     pub(crate) fn rule_out(
         &self,
         judge: &Judge<'_>,
-        candidate: &Candidate<'_>,
+        candidate: &ScreenedState<'_>,
         edits: &[Edit],
         cancel: &Cancel,
-    ) -> Result<Option<Finding>> {
-        let mut inner = lock(&self.0);
+    ) -> Result<Option<Screening>> {
+        let mut inner = self.0.lock();
         if let Some(position) = inner.waiting.iter().position(|waiting| waiting == edits) {
             let count = inner.size.max(position + 1).min(inner.waiting.len());
             let group: Vec<_> = inner.waiting.drain(..count).collect();
-            match Host::of(judge, candidate).map(|host| host.run(group, cancel)).transpose()?.flatten() {
+            match VariedFunction::of(judge, candidate).map(|host| host.run(group, cancel)).transpose()?.flatten() {
                 Some(findings) => inner.findings.extend(findings),
                 None => inner.waiting.clear(),
             }
@@ -58,39 +59,43 @@ impl Batch {
 }
 
 /// A function whose candidates can share a build.
-struct Host<'a> {
+struct VariedFunction<'a> {
     judge: &'a Judge<'a>,
-    parent: &'a Situation,
+    parent: &'a StateAnalysis,
     source: &'a Source,
     signature: String,
     body: Range<usize>,
-    plan: Plan,
+    plan: TestPlan,
 }
 
 /// A candidate's edits, and the body that they give.
 type Variant = (Vec<Edit>, Vec<u8>);
 
-impl<'a> Host<'a> {
-    fn of(judge: &'a Judge<'a>, candidate: &Candidate<'a>) -> Option<Self> {
-        let (parent, source, node) = (candidate.parent, &*candidate.node?.source, candidate.node?.node());
+impl<'a> VariedFunction<'a> {
+    fn of(judge: &'a Judge<'a>, candidate: &ScreenedState<'a>) -> Option<Self> {
+        let parent = candidate.parent;
+        let source = &*candidate.node?.source;
+        let node = candidate.node?.node();
         let first = parent.first_red_for(candidate.node);
         let are_plain = first.iter().all(|id| !parent.report.tests[id].group && !parent.report.tests[id].doc);
-        (are_plain && node.kind == Kind::Function && judge.baseline.independent).then_some(())?;
+        (are_plain && node.kind == NodeKind::Function && judge.baseline.independent).then_some(())?;
         let body = source.roles(node.range.clone()).into_iter().find(|(role, _)| *role == Role::Block)?.1.byte_range();
         let signature = String::from_utf8_lossy(&source.bytes[node.range.start..body.start]).into_owned();
-        let plan = Plan::only(first.into_iter().cloned(), judge.baseline.patience.at_least(candidate.hurry?));
+        let plan =
+            TestPlan::only(first.into_iter().cloned(), judge.baseline.timeouts.at_least(candidate.first_timeout?));
         Some(Self {
             judge,
             parent,
             source,
             signature,
             body,
-            plan: Plan { until: Until::FirstHang, mode: Mode::Fast, ..plan },
+            plan: TestPlan { until: Until::FirstHang, mode: Mode::Fast, ..plan },
         })
     }
 
     fn variant(&self, edits: Vec<Edit>) -> Option<Variant> {
-        let (source, body) = (self.source, &self.body);
+        let source = self.source;
+        let body = &self.body;
         let inside =
             |edit: &Edit| edit.path == source.path && body.start < edit.range.start && edit.range.end < body.end;
         (edits.iter().all(inside) && source.parses_after(&edits)).then_some(())?;
@@ -122,7 +127,7 @@ impl<'a> Host<'a> {
     }
 
     /// `None` if these candidates cannot be tried together after all.
-    fn run(&self, group: Vec<Vec<Edit>>, cancel: &Cancel) -> Result<Option<HashMap<Vec<Edit>, Finding>>> {
+    fn run(&self, group: Vec<Vec<Edit>>, cancel: &Cancel) -> Result<Option<HashMap<Vec<Edit>, Screening>>> {
         let mut variants: Vec<_> = group.into_iter().filter_map(|edits| self.variant(edits)).collect();
         let mut findings = HashMap::new();
         for _ in 0..MOST_BUILDS {
@@ -146,17 +151,17 @@ impl<'a> Host<'a> {
             findings.extend(
                 broken
                     .into_iter()
-                    .map(|(edits, _)| (edits, Finding::no_better(self.parent, "it does not compile".into()))),
+                    .map(|(edits, _)| (edits, Screening::no_better(self.parent, "it does not compile".into()))),
             );
         }
         Ok(Some(findings))
     }
 }
 
-fn finding(parent: &Situation, report: &Report) -> Option<Finding> {
+fn finding(parent: &StateAnalysis, report: &Report) -> Option<Screening> {
     let (id, failure) = report.failures().next().filter(|_| report.green().next().is_none())?;
     Some(match report.hung().next() {
-        Some(_) => Finding::Slow { promising: false },
-        None => Finding::no_better(parent, format!("{id} fails: {}", failure.headline())),
+        Some(_) => Screening::Slow { promising: false },
+        None => Screening::no_better(parent, format!("{id} fails: {}", failure.headline())),
     })
 }

@@ -6,14 +6,15 @@ mod marks;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use switchback_events::{Cancel, Edit, Result, TestId};
+use switchback_cancel::Cancel;
+use switchback_events::{Edit, Result, TestId};
 use switchback_judge::Judge;
-use switchback_perception::Index;
-use switchback_runners::{Lines, Mode, Plan};
+use switchback_perception::CodeIndex;
+use switchback_runners::{Lines, Mode, TestPlan};
 use switchback_state::State;
-use switchback_syntax::{Kind, Language};
+use switchback_syntax::{Language, NodeKind};
 
-use crate::Situation;
+use crate::StateAnalysis;
 
 /// All red tests are measured, and as many green ones as take this long without it.
 const GREEN_TIME: Duration = Duration::from_secs(5);
@@ -27,10 +28,16 @@ pub(crate) struct Coverage {
     pub(crate) nameless: Vec<Lines>,
 }
 
-pub(crate) fn measure(situation: &Situation, judge: &Judge<'_>, index: &Index, cancel: &Cancel) -> Result<Coverage> {
-    let (state, report) = (&situation.state, &situation.report);
+pub(crate) fn measure(
+    analysis: &StateAnalysis,
+    judge: &Judge<'_>,
+    index: &CodeIndex,
+    cancel: &Cancel,
+) -> Result<Coverage> {
+    let state = &analysis.state;
+    let report = &analysis.report;
     let result = |id: &TestId| &report.tests[id];
-    let red: Vec<_> = situation.red.iter().filter(|id| !result(id).group).collect();
+    let red: Vec<_> = analysis.red.iter().filter(|id| !result(id).group).collect();
     // The green tests beside a red one tell most about what sets it apart.
     let file = |id: &TestId| result(id).place.as_ref().map(|place| &place.path);
     let mut green: Vec<_> = report.green().filter(|id| !result(id).doc).collect();
@@ -42,10 +49,10 @@ pub(crate) fn measure(situation: &Situation, judge: &Judge<'_>, index: &Index, c
         spent += result(id).took.wall + Duration::from_millis(1);
         spent < GREEN_TIME
     });
-    let plan = Plan { mode: Mode::Cover, ..situation.plan(judge, red.iter().copied().chain(green)) };
-    if let Some(marked) = marks::Marked::of(situation, judge, index) {
+    let plan = TestPlan { mode: Mode::Cover, ..analysis.plan(judge, red.iter().copied().chain(green)) };
+    if let Some(marked) = marks::Marked::of(analysis, judge, index) {
         // A group has no name that its runner could select.
-        let plan = Plan { tests: plan.tests.filter(|_| !red.is_empty()), ..plan };
+        let plan = TestPlan { tests: plan.tests.filter(|_| !red.is_empty()), ..plan };
         return Ok(marked.read(&judge.suite.observe(&marked.state, &plan, marks::NOTES, cancel)?));
     } else if red.is_empty() {
         return Ok(Coverage::default());
@@ -55,11 +62,12 @@ pub(crate) fn measure(situation: &Situation, judge: &Judge<'_>, index: &Index, c
 }
 
 /// The state with the runner's probes in it, if the runner has any.
-fn probed(state: &State, judge: &Judge<'_>, index: &Index) -> State {
-    let (runner, mut edits) = (judge.suite.runner(), Vec::new());
+fn probed(state: &State, judge: &Judge<'_>, index: &CodeIndex) -> State {
+    let runner = judge.suite.runner();
+    let mut edits = Vec::new();
     let paths = code(state, judge, |path| runner.probe(path, &[]).is_some());
     for source in paths.into_iter().filter_map(|path| index.source(state, path)) {
-        let functions = source.nodes.iter().filter(|node| node.kind == Kind::Function && !node.test);
+        let functions = source.nodes.iter().filter(|node| node.kind == NodeKind::Function && !node.test);
         for body in functions.flat_map(|node| source.bodies(node)) {
             let edit = |text: String| Edit {
                 path: source.path.clone(),
@@ -76,7 +84,7 @@ fn probed(state: &State, judge: &Judge<'_>, index: &Index) -> State {
 fn code<'a>(state: &'a State, judge: &Judge<'_>, is_wanted: impl Fn(&str) -> bool) -> Vec<&'a str> {
     let project = &state.base().project;
     let is_code =
-        |path: &&str| Language::of(path).is_some() && is_wanted(path) && judge.guard.objection(path).is_none();
+        |path: &&str| Language::of(path).is_some() && is_wanted(path) && judge.test_layout.objection(path).is_none();
     let mut paths: Vec<_> = state.files().filter(is_code).collect();
     paths.sort_by_key(|path| !project.root.join(path).starts_with(&project.dir));
     paths.truncate(MOST_PROBED);

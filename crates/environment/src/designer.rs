@@ -1,25 +1,27 @@
 //! Turns a description of a bug or of a checkpoint into a red test, before any code for it exists.
 
-use switchback_events::{Cancel, Digest, Edit, NodeId, Result, text};
+use switchback_cancel::Cancel;
+use switchback_events::{Digest, Edit, NodeId, Result};
 use switchback_judge::{Baseline, Goal, Judge, place_for_test};
-use switchback_perception::{Found, Index};
+use switchback_perception::{CodeIndex, FoundNode};
 use switchback_sandbox::Sandbox;
-use switchback_syntax::{Kind, Language, Source};
-use switchback_workers::{Errand, Reply, Worker};
+use switchback_syntax::{Language, NodeKind, Source};
+use switchback_text as text;
+use switchback_workers::{Reply, TaskRequest, Worker};
 
 use crate::shrink::words;
-use crate::{Assignment, Desk, Situation};
+use crate::{Assignment, StateAnalysis, WorkerCalls};
 
 /// So many tests are asked of each worker.
 const TRIES: u32 = 4;
 
-pub struct Designer<'a> {
+pub struct TestWriter<'a> {
     /// Of the state that the test is added to.
     pub judge: &'a Judge<'a>,
-    pub index: &'a Index,
-    pub desk: &'a Desk<'a>,
+    pub index: &'a CodeIndex,
+    pub worker_calls: &'a WorkerCalls<'a>,
     pub workers: &'a [Box<dyn Worker>],
-    pub guests: Option<&'a Sandbox>,
+    pub agent_sandbox: Option<&'a Sandbox>,
     /// The bug, or the checkpoint.
     pub text: &'a str,
     pub goal: &'a Goal,
@@ -28,43 +30,49 @@ pub struct Designer<'a> {
 }
 
 /// The baseline with the new test; or why the last one was of no use, if any was written.
-pub type Design = Result<Baseline, Option<String>>;
+pub type WrittenTest = Result<Baseline, Option<String>>;
 
-impl Designer<'_> {
+impl TestWriter<'_> {
     /// A new test file that shows the bug.
-    pub fn reproduce(&self) -> Result<Design> {
-        let Self { judge, index, desk, text: issue, .. } = *self;
+    pub fn reproduce(&self) -> Result<WrittenTest> {
+        let Self { judge, index, worker_calls, text: issue, .. } = *self;
         let base = &judge.baseline.state;
-        let suspects = Situation::of_text(judge.guard, index, base, issue, 20).suspects;
+        let suspects = StateAnalysis::of_text(judge.test_layout, index, base, issue, 20).suspects;
         let found = suspects
             .iter()
             .filter(|it| Language::of(&it.node.path).is_some())
             .filter_map(|it| index.find(base, &it.node));
-        let is_code = |path: &&str| Language::of(path).is_some() && judge.guard.objection(path).is_none();
-        let any = base.files().filter(is_code).filter_map(|path| Found::all(&index.source(base, path)?).next());
+        let is_code = |path: &&str| Language::of(path).is_some() && judge.test_layout.objection(path).is_none();
+        let any = base.files().filter(is_code).filter_map(|path| FoundNode::all(&index.source(base, path)?).next());
         let found: Vec<_> = found.chain(any).take(20).collect();
         let Some(first) = found.first() else { return Ok(Err(None)) };
         let path = &self.place(&first.source.path, &format!("issue_{}", &Digest::of([issue]).to_string()[..6]));
         if base.mode(path).is_some() {
-            return desk.note(format!("{path} was written for this issue, and it passes")).map(|()| Err(None));
+            return worker_calls.note(format!("{path} was written for this issue, and it passes")).map(|()| Err(None));
         }
         let graph = index.graph(base);
         let is_ours = |word: &String| {
-            graph.look_up(word).iter().any(|it| judge.guard.is_editable(graph.path(*it), graph.node(*it)))
+            graph.look_up(word).iter().any(|it| judge.test_layout.is_editable(graph.path(*it), graph.node(*it)))
         };
-        let try_out = |test: &str| match words(test.as_bytes()).iter().any(is_ours) || test.contains("subprocess") {
-            true => self.try_out(path, test, &|red| red.flaw_as_reproduction(judge.baseline, issue)),
-            false => Ok(Err("it uses none of the project's code".into())),
+        let try_out = |test: &str| {
+            if words(test.as_bytes()).iter().any(is_ours) || test.contains("subprocess") {
+                self.try_out(path, test, &|red| red.flaw_as_reproduction(judge.baseline, issue))
+            } else {
+                Ok(Err("it uses none of the project's code".into()))
+            }
         };
         let design = self.write(path, &first.id(), [&signatures(&found), "the bug is fixed"], &try_out)?;
         if let Ok(red) = &design {
-            desk.note(format!("{path} reproduces the issue, and is part of the patch: {}", text::some(&red.targets)))?;
+            worker_calls.note(format!(
+                "{path} reproduces the issue, and is part of the patch: {}",
+                text::list_truncated(&red.targets)
+            ))?;
         }
         Ok(design)
     }
 
     /// A new test file at `path` for a checkpoint.
-    pub fn specify(&self, path: &str, assignment: &Assignment) -> Result<Design> {
+    pub fn specify(&self, path: &str, assignment: &Assignment) -> Result<WrittenTest> {
         let known = assignment.surroundings(self.index, &self.judge.baseline.state, 4500);
         let source = format!("{known}--- the code will be in\n{}\n", assignment.files.join("\n"));
         let node = NodeId { path: path.into(), symbol: Source::FILE.into(), nth: 0 };
@@ -93,29 +101,48 @@ impl Designer<'_> {
         node: &NodeId,
         [source, aim]: [&str; 2],
         try_out: &dyn Fn(&str) -> Result<Result<Baseline, String>>,
-    ) -> Result<Design> {
-        let (language, context) = (Language::of(path).map_or("", |it| it.name), &self.instructions(path, aim));
-        let (symbol, intent) = (&node.symbol, self.text);
-        let errand = Errand { task: "reproduce", language, path, symbol, source, intent, context, ..Errand::default() };
-        let (mut calls, mut last) = (0, None);
+    ) -> Result<WrittenTest> {
+        let language = Language::of(path).map_or("", |it| it.name);
+        let context = &self.instructions(path, aim);
+        let symbol = &node.symbol;
+        let intent = self.text;
+        let task_request = TaskRequest {
+            task: "reproduce",
+            language,
+            path,
+            symbol,
+            source,
+            intent,
+            context,
+            ..TaskRequest::default()
+        };
+        let mut calls = 0;
+        let mut last = None;
         for worker in self.workers.iter().filter(|it| it.is_metered()) {
             for sample in 0..TRIES {
                 if calls == self.calls || self.cancel.is_cancelled() {
                     return Ok(Err(last));
                 }
                 calls += 1;
-                let place = (&self.judge.baseline.state, self.guests);
-                let test = match self.desk.errand(&**worker, (node, &errand, sample), place, self.cancel)? {
+                let place = (&self.judge.baseline.state, self.agent_sandbox);
+                let test = match self.worker_calls.task_request(
+                    &**worker,
+                    (node, &task_request, sample),
+                    place,
+                    self.cancel,
+                )? {
                     Reply::Fatal(error) => return Err(error),
-                    Reply::Text(test) if !test.trim().is_empty() => format!("{}\n", text::of(test.as_bytes()).trim()),
+                    Reply::Text(test) if !test.trim().is_empty() => {
+                        format!("{}\n", text::decode(test.as_bytes()).trim())
+                    }
                     Reply::Fault(_) => continue,
                     _ => break,
                 };
                 match try_out(&test)? {
                     Ok(baseline) => return Ok(Ok(baseline)),
-                    Err(flaw) => {
-                        self.desk.note(format!("a test written for {path} was not used: {}", last.insert(flaw)))?
-                    }
+                    Err(flaw) => self
+                        .worker_calls
+                        .note(format!("a test written for {path} was not used: {}", last.insert(flaw)))?,
                 }
             }
         }
@@ -146,11 +173,12 @@ impl Designer<'_> {
 
     /// With the start of one of the project's tests, for its imports and its style.
     fn instructions(&self, path: &str, aim: &str) -> String {
-        let (baseline, extension) = (self.judge.baseline, path.rsplit('.').next().unwrap_or_default());
+        let baseline = self.judge.baseline;
+        let extension = path.rsplit('.').next().unwrap_or_default();
         let places =
             baseline.report.tests.values().filter(|it| !it.doc).filter_map(|it| Some(&it.place.as_ref()?.path));
         let example =
-            places.filter(|it| it.ends_with(extension) && self.judge.guard.is_test_file(it)).find_map(|path| {
+            places.filter(|it| it.ends_with(extension) && self.judge.test_layout.is_test_file(it)).find_map(|path| {
                 let head: Vec<_> =
                     str::from_utf8(&baseline.state.read(path)?).ok()?.lines().take(25).map(String::from).collect();
                 Some(format!("The project's {path} starts so:\n```\n{}\n```\n", text::cut(&head.join("\n"), 2000)))
@@ -165,9 +193,10 @@ impl Designer<'_> {
 }
 
 /// Headings only: a designer who reads the bug tends to assert it.
-fn signatures(found: &[Found]) -> String {
-    let heading = |it: &Found| {
-        let heading = it.source.signature(it.node()).filter(|_| matches!(it.node().kind, Kind::Function | Kind::Type));
+fn signatures(found: &[FoundNode]) -> String {
+    let heading = |it: &FoundNode| {
+        let heading =
+            it.source.signature(it.node()).filter(|_| matches!(it.node().kind, NodeKind::Function | NodeKind::Type));
         format!("{}\n{}\n", it.id(), text::cut(heading.unwrap_or_default().split('{').next().unwrap_or_default(), 400))
     };
     found.iter().map(heading).collect()

@@ -6,37 +6,37 @@ mod observe;
 mod trying;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use switchback_events::{
-    Action, Cancel, Digest, Edit, Error, Event, NodeId, Origin, ProposalId, Result, StateId, lock,
-};
+use parking_lot::Mutex;
+use switchback_cancel::Cancel;
+use switchback_events::{Action, Digest, Edit, Error, Event, NodeId, Origin, ProposalId, Result, StateId};
 use switchback_judge::Judge;
-use switchback_perception::{Found, Index};
-use switchback_runners::Results;
+use switchback_perception::{CodeIndex, FoundNode};
+use switchback_runners::ResultCache;
 use switchback_sandbox::Sandbox;
 use switchback_state::State;
-use switchback_syntax::{Kind, Source};
+use switchback_syntax::{NodeKind, Source};
 use switchback_workers::{Hypothesis, Proposal, Worker};
 
-use self::trying::Pending;
-use crate::screen::Screen;
-use crate::situation::Situation;
-use crate::{Assignment, Desk, Env, Observation, Outcome, Step};
+use self::trying::PendingProposal;
+use crate::analysis::StateAnalysis;
+use crate::screen::Screener;
+use crate::{Assignment, Env, Outcome, StateObservation, Step, WorkerCalls};
 
 /// The largest node that is sent to a metered worker, in bytes.
 const LARGEST_NODE: usize = 48 << 10;
 
 #[derive(Clone, Copy)]
-pub struct Setup<'a> {
+pub struct EnvironmentParts<'a> {
     pub judge: &'a Judge<'a>,
-    pub index: &'a Index,
+    pub index: &'a CodeIndex,
     /// The cheapest first.
     pub workers: &'a [Box<dyn Worker>],
-    pub desk: &'a Desk<'a>,
+    pub worker_calls: &'a WorkerCalls<'a>,
     /// Where agents work, if there are any.
-    pub guests: Option<&'a Sandbox>,
+    pub agent_sandbox: Option<&'a Sandbox>,
     /// What the user said about the bug.
     pub text: &'a str,
     /// If there is one, the text describes that and no bug.
@@ -49,26 +49,26 @@ pub struct Setup<'a> {
 
 /// The decision process of one run.
 pub struct Environment<'a> {
-    setup: Setup<'a>,
-    index: &'a Index,
-    screen: Arc<Screen<'a>>,
+    setup: EnvironmentParts<'a>,
+    index: &'a CodeIndex,
+    screen: Arc<Screener<'a>>,
     /// What quick looks have found, in this run and in earlier ones.
-    findings: Arc<Results>,
+    findings: Arc<ResultCache>,
     /// A fork adds nothing to those, since there can be any number of forks.
     is_fork: bool,
-    tree: Mutex<Tree>,
+    tree: Mutex<Explored>,
 }
 
 /// What the actions so far have found.
 #[derive(Clone, Default)]
-struct Tree {
+struct Explored {
     current: Option<StateId>,
     /// Every state that has been tested. A template's that was no better is not kept, and cannot be gone to.
-    states: HashMap<StateId, Option<Box<Known>>>,
+    states: HashMap<StateId, Option<Box<KnownState>>>,
     /// The first state of each shape that a metered worker has led to.
     shapes: HashMap<Digest, StateId>,
-    situations: BTreeMap<StateId, Arc<Situation>>,
-    pending: BTreeMap<ProposalId, Pending>,
+    analyses: BTreeMap<StateId, Arc<StateAnalysis>>,
+    pending: BTreeMap<ProposalId, PendingProposal>,
     asked: HashMap<(StateId, NodeId), Vec<String>>,
     samples: HashMap<(StateId, NodeId, String), u32>,
     plans: HashMap<Digest, Hypothesis>,
@@ -80,7 +80,7 @@ struct Tree {
 }
 
 #[derive(Clone)]
-struct Known {
+struct KnownState {
     state: State,
     /// The node that was edited last, the edit in words, and how many tests it seemed to mend.
     node: Option<NodeId>,
@@ -89,22 +89,22 @@ struct Known {
 }
 
 /// An action's outcome, or why it is not legal.
-type Checked<T> = std::result::Result<T, String>;
+type Legal<T> = std::result::Result<T, String>;
 
 impl<'a> Environment<'a> {
-    pub fn new(setup: Setup<'a>) -> Self {
+    pub fn new(setup: EnvironmentParts<'a>) -> Self {
         let Judge { suite, baseline, .. } = setup.judge;
-        let base = Known { state: baseline.state.clone(), node: None, story: "no change".into(), mended: 0 };
+        let base = KnownState { state: baseline.state.clone(), node: None, story: "no change".into(), mended: 0 };
         let spent = || setup.assignment.into_iter().flat_map(|it| &it.spent);
         let states = spent().map(|it| (it.id(), None)).chain([(base.state.id(), Some(base.into()))]).collect();
         let shapes = spent().map(|it| (trying::shape(it), it.id())).collect();
         Self {
-            screen: Screen::new(setup.judge).into(),
+            screen: Screener::new(setup.judge).into(),
             findings: suite.results(Digest::of([&b"findings"[..], &baseline.digest().bytes()])).into(),
             is_fork: false,
             index: setup.index,
             setup,
-            tree: Mutex::new(Tree { states, shapes, ..Tree::default() }),
+            tree: Mutex::new(Explored { states, shapes, ..Explored::default() }),
         }
     }
 
@@ -114,13 +114,13 @@ impl<'a> Environment<'a> {
             screen: self.screen.clone(),
             findings: self.findings.clone(),
             is_fork: true,
-            tree: lock(&self.tree).clone().into(),
+            tree: self.tree.lock().clone().into(),
             ..*self
         }
     }
 
     pub fn current(&self) -> Option<State> {
-        let current = lock(&self.tree).current?;
+        let current = self.tree.lock().current?;
         self.state(current).map(|it| it.0)
     }
 
@@ -131,7 +131,7 @@ impl<'a> Environment<'a> {
 
     /// The node, the label and the size of a proposal that has yet to be applied.
     pub fn proposal(&self, proposal: ProposalId) -> Option<(NodeId, String, f64)> {
-        lock(&self.tree).pending.get(&proposal).map(|it| (it.node.id(), it.proposal.label.clone(), it.proposal.size))
+        self.tree.lock().pending.get(&proposal).map(|it| (it.node.id(), it.proposal.label.clone(), it.proposal.size))
     }
 
     /// Takes edits that no worker made. `None` if the first is not of a text file.
@@ -149,21 +149,23 @@ impl<'a> Environment<'a> {
     }
 
     fn log(&self, event: Event) -> Result<()> {
-        (self.setup.desk.log)(event)
+        (self.setup.worker_calls.log)(event)
     }
 
-    fn known(&self, state: StateId) -> Checked<Box<Known>> {
-        lock(&self.tree).states.get(&state).cloned().flatten().ok_or(format!("there is no state {}", state.0))
+    fn known(&self, state: StateId) -> Legal<Box<KnownState>> {
+        self.tree.lock().states.get(&state).cloned().flatten().ok_or(format!("there is no state {}", state.0))
     }
 
-    fn locate(&self, state: StateId, node: &NodeId) -> Checked<(Arc<Situation>, Found)> {
-        let situation = lock(&self.tree)
-            .situations
+    fn locate(&self, state: StateId, node: &NodeId) -> Legal<(Arc<StateAnalysis>, FoundNode)> {
+        let analysis = self
+            .tree
+            .lock()
+            .analyses
             .get(&state)
             .cloned()
             .ok_or(format!("the state {} has not been gone to", state.0))?;
-        let found = self.index.find(&situation.state, node).ok_or(format!("there is no node {node}"))?;
-        Ok((situation, found))
+        let found = self.index.find(&analysis.state, node).ok_or(format!("there is no node {node}"))?;
+        Ok((analysis, found))
     }
 
     fn worker(&self, name: &str) -> Option<&dyn Worker> {
@@ -171,24 +173,26 @@ impl<'a> Environment<'a> {
     }
 
     /// Guessing an encoding could corrupt the file, so only templates, which work on bytes, get such a node.
-    fn can_take(&self, worker: &dyn Worker, found: &Found) -> bool {
-        let fits = match worker.is_metered() {
-            true => worker.roams() || found.source.text(found.node()).is_some_and(|text| text.len() <= LARGEST_NODE),
-            false => found.node().kind != Kind::Region,
+    fn can_take(&self, worker: &dyn Worker, found: &FoundNode) -> bool {
+        let fits = if worker.is_metered() {
+            worker.is_agent() || found.source.text(found.node()).is_some_and(|text| text.len() <= LARGEST_NODE)
+        } else {
+            found.node().kind != NodeKind::Region
         };
         // Templates cannot write a feature. Where a worker can, they only mend what it has written.
         let is_idle = || {
-            let (start, path) = (&self.setup.judge.baseline.state, &found.source.path);
+            let start = &self.setup.judge.baseline.state;
+            let path = &found.source.path;
             self.setup.workers.iter().any(|it| it.is_metered())
                 && start.read(path).as_ref() == Some(&found.source.bytes)
         };
         let fits = fits && (worker.is_metered() || self.setup.assignment.is_none() || !is_idle());
-        fits && self.setup.judge.guard.is_editable(&found.source.path, found.node())
+        fits && self.setup.judge.test_layout.is_editable(&found.source.path, found.node())
     }
 
     /// The outcome, and the share of the red tests that it mended.
-    fn act(&self, action: &Action, cancel: &Cancel) -> Checked<Result<(Outcome, f64)>> {
-        let ids = |found: Vec<Found>| Ok(Outcome::Nodes(found.iter().map(Found::id).collect()));
+    fn act(&self, action: &Action, cancel: &Cancel) -> Legal<Result<(Outcome, f64)>> {
+        let ids = |found: Vec<FoundNode>| Ok(Outcome::Nodes(found.iter().map(FoundNode::id).collect()));
         let outcome = match action {
             Action::Inspect { state, node } => {
                 let (_, found) = self.locate(*state, node)?;
@@ -212,8 +216,8 @@ impl<'a> Environment<'a> {
                 self.ask((*state, node, worker, *sample), Some(*intent), *plan, cancel)?
             }
             Action::Rename { state, node, name } => {
-                let (situation, found) = self.locate(*state, node)?;
-                Ok(match self.index.rename(&situation.state, &found, name) {
+                let (analysis, found) = self.locate(*state, node)?;
+                Ok(match self.index.rename(&analysis.state, &found, name) {
                     Ok(answer) => {
                         let label = format!("renamed to `{name}` by {}", answer.by);
                         let origin = Origin { worker: answer.by, ..Origin::default() };
@@ -229,9 +233,9 @@ impl<'a> Environment<'a> {
             }
             Action::Apply { proposal } => {
                 let pending =
-                    lock(&self.tree).pending.remove(proposal).ok_or(format!("there is no proposal {}", proposal.0))?;
-                let (situation, _) = self.locate(pending.parent, &pending.node.id())?;
-                return Ok(self.apply(*proposal, pending, &situation, cancel));
+                    self.tree.lock().pending.remove(proposal).ok_or(format!("there is no proposal {}", proposal.0))?;
+                let (analysis, _) = self.locate(pending.parent, &pending.node.id())?;
+                return Ok(self.apply(*proposal, pending, &analysis, cancel));
             }
             Action::Merge { state, other } => {
                 return Ok(self.merge(&*self.known(*state)?, &*self.known(*other)?, cancel));
@@ -240,7 +244,7 @@ impl<'a> Environment<'a> {
             Action::Goto { state } => self.go(&self.known(*state)?.state, false, cancel),
             Action::Submit { state } => self.submit(&*self.known(*state)?, cancel),
             Action::Finish { state } => {
-                let is_accepted = lock(&self.tree).best == judging::WHOLE;
+                let is_accepted = self.tree.lock().best == judging::WHOLE;
                 self.finish(
                     &self.known(*state).ok().filter(|_| is_accepted).ok_or("no fix has been accepted")?.state,
                     cancel,
@@ -251,32 +255,31 @@ impl<'a> Environment<'a> {
     }
 
     fn go(&self, state: &State, afresh: bool, cancel: &Cancel) -> Result<Outcome> {
-        let known = lock(&self.tree).situations.get(&state.id()).filter(|_| !afresh).cloned();
-        let situation = match known {
-            Some(situation) => situation,
+        let known = self.tree.lock().analyses.get(&state.id()).filter(|_| !afresh).cloned();
+        let analysis = match known {
+            Some(analysis) => analysis,
             None => {
-                let Setup { judge, text, coverage_time, .. } = self.setup;
-                let Some(mut situation) = Situation::study(judge, self.index, state, text, coverage_time, cancel)?
+                let EnvironmentParts { judge, text, coverage_time, .. } = self.setup;
+                let Some(mut analysis) = StateAnalysis::study(judge, self.index, state, text, coverage_time, cancel)?
                 else {
                     return Ok(Outcome::Cancelled);
                 };
-                self.setup
-                    .assignment
-                    .iter()
-                    .for_each(|it| it.direct(&mut situation, self.index, &judge.baseline.state));
-                self.report_on(&situation)?;
-                Arc::new(situation)
+                for it in self.setup.assignment.iter() {
+                    it.direct(&mut analysis, self.index, &judge.baseline.state);
+                }
+                self.report_on(&analysis)?;
+                Arc::new(analysis)
             }
         };
-        let mut tree = lock(&self.tree);
-        tree.situations.insert(state.id(), situation.clone());
+        let mut tree = self.tree.lock();
+        tree.analyses.insert(state.id(), analysis.clone());
         tree.current = Some(state.id());
         drop(tree);
-        Ok(Outcome::Leads(self.leads(&situation)))
+        Ok(Outcome::Leads(self.leads(&analysis)))
     }
 
     fn came_close(&self, state: StateId, mended: usize, text: String) -> Result<()> {
-        let mut tree = lock(&self.tree);
+        let mut tree = self.tree.lock();
         if tree.closest.is_some_and(|closest| closest >= mended) {
             return Ok(());
         }
@@ -290,25 +293,26 @@ impl Env for Environment<'_> {
         self.setup.judge.baseline.state.id()
     }
 
-    fn observe(&self) -> Result<Observation> {
-        let situation = {
-            let tree = lock(&self.tree);
-            tree.current.and_then(|state| tree.situations.get(&state).cloned())
+    fn observe(&self) -> Result<StateObservation> {
+        let analysis = {
+            let tree = self.tree.lock();
+            tree.current.and_then(|state| tree.analyses.get(&state).cloned())
         };
-        situation.map(|it| self.observation(&it)).ok_or_else(|| Error::new("no state has been gone to yet"))
+        analysis.map(|it| self.observation(&it)).ok_or_else(|| Error::new("no state has been gone to yet"))
     }
 
     fn step(&self, action: &Action, cancel: &Cancel) -> Result<Step> {
         if let Action::Apply { proposal } = action
-            && let Some(miss) = self.setup.desk.past.and_then(|it| it.miss(*proposal))
-            && lock(&self.tree).pending.remove(proposal).is_some()
+            && let Some(miss) = self.setup.worker_calls.resume_cache.and_then(|it| it.miss(*proposal))
+            && self.tree.lock().pending.remove(proposal).is_some()
         {
             let outcome = Outcome::Failed(miss);
             return Ok(Step { action: action.clone(), reward: outcome.reward(0.0), outcome });
         }
-        let (outcome, gain) = match cancel.is_cancelled() {
-            true => (Outcome::Cancelled, 0.0),
-            false => self.act(action, cancel).unwrap_or_else(|why| Ok((Outcome::Illegal(why), 0.0)))?,
+        let (outcome, gain) = if cancel.is_cancelled() {
+            (Outcome::Cancelled, 0.0)
+        } else {
+            self.act(action, cancel).unwrap_or_else(|why| Ok((Outcome::Illegal(why), 0.0)))?
         };
         let reward = outcome.reward(gain);
         let record = serde_json::to_value(&outcome).unwrap_or_default();

@@ -47,7 +47,8 @@ const MOST_FILES: usize = 20;
 pub(crate) fn format(suite: &Suite, base: &State, fix: &State) -> Result<State> {
     let mut edits = Vec::new();
     for path in base.differences(fix).into_iter().take(MOST_FILES) {
-        let (old, new) = (base.read(path).unwrap_or_default(), fix.read(path).unwrap_or_default());
+        let old = base.read(path).unwrap_or_default();
+        let new = fix.read(path).unwrap_or_default();
         let near = |name: &'static str| {
             let is_above = move |file: &&str| {
                 let (folder, own) = file.rsplit_once('/').unwrap_or(("", file));

@@ -1,9 +1,11 @@
 //! When one state gives two outcomes, something besides the state is an input. This looks for it.
 
-use switchback_events::{Cancel, Frame, Result, TestId, text};
-use switchback_perception::Index;
-use switchback_runners::{Allowance, Patience, Plan, Suite};
+use switchback_cancel::Cancel;
+use switchback_events::{Frame, Result, TestId};
+use switchback_perception::CodeIndex;
+use switchback_runners::{Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_state::State;
+use switchback_text as text;
 
 /// What a test may depend on, each with the parts of names that give it away, in lower case.
 const SOURCES: &[(&str, &[&str])] = &[
@@ -15,11 +17,12 @@ const SOURCES: &[(&str, &[&str])] = &[
 ];
 
 /// One sentence on why `test` has both passed and failed on `state`. It runs the test alone, up to a dozen times.
-pub fn hidden_input(suite: &Suite, index: &Index, state: &State, test: &TestId, cancel: &Cancel) -> Result<String> {
-    let (limit, cancel) = (Allowance::seconds(5, 10), cancel.after(std::time::Duration::from_secs(20)));
+pub fn hidden_input(suite: &Suite, index: &CodeIndex, state: &State, test: &TestId, cancel: &Cancel) -> Result<String> {
+    let limit = TimeLimit::seconds(5, 10);
+    let cancel = cancel.after(std::time::Duration::from_secs(20));
     let mut place: Option<Frame> = None;
     let mut passes = |seed: u32| -> Result<Option<bool>> {
-        let plan = Plan { seed, ..Plan::only([test.clone()], Patience::new(limit, limit, limit)) };
+        let plan = TestPlan { seed, ..TestPlan::only([test.clone()], Timeouts::new(limit, limit, limit)) };
         let report = suite.run(state, &plan, &cancel)?;
         place = report.tests.get(test).and_then(|it| it.place.clone()).or(place.take());
         Ok((!report.cancelled).then(|| report.passed(test)))
@@ -30,7 +33,8 @@ pub fn hidden_input(suite: &Suite, index: &Index, state: &State, test: &TestId, 
     let first = [Some(true), Some(false)]
         .into_iter()
         .find_map(|it| is_always(0, it).map(|holds| holds.then_some(it)).transpose());
-    let (first, mut seed) = (first.transpose()?.flatten(), None);
+    let first = first.transpose()?.flatten();
+    let mut seed = None;
     for other in (1..=5).take_while(|_| first.is_some()) {
         seed = seed.or(if seed.is_none() && is_always(other, first.map(|it| !it))? { Some(other) } else { None });
     }
@@ -46,7 +50,7 @@ pub fn hidden_input(suite: &Suite, index: &Index, state: &State, test: &TestId, 
         (_, Some(seed)) => {
             format!("the hash seed, and so the order of a set: seeds 0 and {seed} each always give one outcome")
         }
-        _ if !clues.is_empty() => format!("{}, most likely", text::some(clues)),
+        _ if !clues.is_empty() => format!("{}, most likely", text::list_truncated(clues)),
         (Some(passes), _) => {
             format!("the tests before it, most likely: alone it always {}", if passes { "passes" } else { "fails" })
         }

@@ -1,8 +1,9 @@
 //! All that a policy sees.
 
 use serde::{Deserialize, Serialize};
-use switchback_events::{Action, Cancel, Digest, Error, Failure, NodeId, ProposalId, Result, StateId, TestId};
-use switchback_perception::Suspect;
+use switchback_cancel::Cancel;
+use switchback_events::{Action, Digest, Error, Failure, NodeId, ProposalId, Result, StateId, TestId};
+use switchback_perception::RankedSuspect;
 use switchback_runners::Inputs;
 
 pub trait Env: Sync {
@@ -10,7 +11,7 @@ pub trait Env: Sync {
     fn base(&self) -> StateId;
 
     /// Describes the current state.
-    fn observe(&self) -> Result<Observation>;
+    fn observe(&self) -> Result<StateObservation>;
 
     /// Carries out an action. One that is not legal changes nothing, and ends in [`Outcome::Illegal`].
     fn step(&self, action: &Action, cancel: &Cancel) -> Result<Step>;
@@ -20,7 +21,7 @@ pub trait Env: Sync {
 }
 
 #[derive(Debug, Clone)]
-pub struct Observation {
+pub struct StateObservation {
     pub state: StateId,
     /// The tests that are still to be mended, with their traces or the compiler's diagnostics.
     pub failing: Vec<(TestId, Failure)>,
@@ -29,7 +30,7 @@ pub struct Observation {
     /// From the base.
     pub diff: String,
     /// Best first.
-    pub suspects: Vec<Suspect>,
+    pub suspects: Vec<RankedSuspect>,
     /// The legal actions in this state. An action's number is its index.
     pub actions: Vec<Action>,
 }
@@ -48,9 +49,9 @@ pub enum Outcome {
     Source(String),
     Nodes(Vec<NodeId>),
     /// Where to start in a state that was gone to, around a node, or on a worker's hypotheses.
-    Leads(Vec<Lead>),
+    Leads(Vec<Candidate>),
     /// What a worker proposed, which may be nothing.
-    Offers(Vec<Offer>),
+    Offers(Vec<ProposalOffer>),
     /// The worker wants to see more, and will if it is asked again.
     Asked,
     /// The worker cannot work until the user acts.
@@ -68,7 +69,7 @@ pub enum Outcome {
         retry: ProposalId,
         promising: bool,
     },
-    Advanced(Advance),
+    Advanced(Improvement),
     /// The judge accepted a state that mends some of the red tests.
     Partial,
     Fixed,
@@ -77,7 +78,7 @@ pub enum Outcome {
 
 /// The first request of its kind for a node.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Lead {
+pub struct Candidate {
     pub action: Action,
     /// How suspect the node is, up to 1, and its place among the suspects.
     pub score: f64,
@@ -85,11 +86,12 @@ pub struct Lead {
     /// 0 for the cheapest metered worker. `None` if the action is free.
     pub tier: Option<usize>,
     /// The worker is an agent, which may edit any node.
-    pub roams: bool,
+    #[serde(rename = "roams")]
+    pub is_agent: bool,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Offer {
+pub struct ProposalOffer {
     pub proposal: ProposalId,
     /// How large and unlikely an edit it is.
     pub size: f64,
@@ -97,7 +99,7 @@ pub struct Offer {
 
 /// What a quick run shows of a state.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Signs {
+pub struct Metrics {
     /// Red tests of the base that pass, tests that are red, and green tests of the base among those.
     pub mended: usize,
     pub remaining: usize,
@@ -113,14 +115,16 @@ pub struct Signs {
     #[serde(default)]
     pub has_begun_a_file: bool,
     /// The same for states that fail alike.
-    pub idea: Digest,
+    #[serde(rename = "idea")]
+    pub failure_hash: Digest,
 }
 
 /// A state that is better than its parent, as far as a quick run can tell.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Advance {
+pub struct Improvement {
     pub state: StateId,
-    pub signs: Signs,
+    #[serde(rename = "signs")]
+    pub metrics: Metrics,
     /// No test that is still red has to do with the edited node, so what remains is another bug.
     pub settled: bool,
 }
@@ -128,7 +132,8 @@ pub struct Advance {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Miss {
     pub why: String,
-    pub signs: Signs,
+    #[serde(rename = "signs")]
+    pub metrics: Metrics,
     /// The state, if it is kept for merging. Those of templates are not.
     pub state: Option<StateId>,
     /// It changes a signature, and fails where that is used.
@@ -163,7 +168,9 @@ impl Outcome {
             Self::Repeat => "that state has been tested already".into(),
             Self::Failed(miss) => format!("failed: {}", miss.why),
             Self::Slow { .. } => "out of time".into(),
-            Self::Advanced(advance) => format!("{} mended, {} remain", advance.signs.mended, advance.signs.remaining),
+            Self::Advanced(advance) => {
+                format!("{} mended, {} remain", advance.metrics.mended, advance.metrics.remaining)
+            }
             Self::Leads(leads) => format!("{} leads", leads.len()),
             Self::Partial => "accepted in part".into(),
             Self::Fixed => "accepted".into(),

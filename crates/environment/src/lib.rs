@@ -5,30 +5,30 @@
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
+mod analysis;
 mod assignment;
 mod batch;
 mod coverage;
 mod designer;
-mod desk;
 mod environment;
 mod format;
 mod hidden;
 mod interface;
 mod nearness;
-mod past;
 mod refactor;
 mod request;
+mod resume_cache;
 mod screen;
 mod shrink;
-mod situation;
+mod worker_calls;
 
+pub use analysis::StateAnalysis;
 pub use assignment::Assignment;
-pub use designer::{Design, Designer};
-pub use desk::Desk;
-pub use environment::{Environment, Setup};
+pub use designer::{TestWriter, WrittenTest};
+pub use environment::{Environment, EnvironmentParts};
 pub use hidden::hidden_input;
-pub use interface::{Advance, Env, Lead, Miss, Observation, Offer, Outcome, Signs, Step};
-pub use past::Past;
-pub use refactor::{Indebted, refactor};
-pub use situation::Situation;
-pub use switchback_perception::Suspect;
+pub use interface::{Candidate, Env, Improvement, Metrics, Miss, Outcome, ProposalOffer, StateObservation, Step};
+pub use refactor::{StateWithDebt, refactor};
+pub use resume_cache::ResumeCache;
+pub use switchback_perception::RankedSuspect;
+pub use worker_calls::WorkerCalls;

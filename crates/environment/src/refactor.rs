@@ -1,51 +1,66 @@
 //! Looks for a form of a green state that has less debt, and is still green.
 
-use switchback_events::{Best, Cancel, Finding, NodeId, Result};
-use switchback_judge::{Rules, Verdict};
+use switchback_cancel::Cancel;
+use switchback_events::{AcceptedState, Finding, NodeId, Result};
+use switchback_judge::{Rules, StateVerdict};
 use switchback_state::State;
-use switchback_syntax::{Kind, Source};
+use switchback_syntax::{NodeKind, Source};
 use switchback_workers::Reply;
 
-use crate::request::{Brief, Purpose};
-use crate::{Setup, Situation};
+use crate::request::{Purpose, RequestBuilder};
+use crate::{EnvironmentParts, StateAnalysis};
 
 /// A state that the judge has passed, but for its debt.
-pub struct Indebted {
+pub struct StateWithDebt {
     pub state: State,
-    pub best: Best,
+    pub best: AcceptedState,
     pub debt: Vec<Finding>,
 }
 
 /// Each call is about the state with the least debt so far. It goes through the findings, through a finding's
 /// function and its file, and through the workers. `rules` has the gates that find debt, and `setup` the others.
 pub fn refactor(
-    setup: &Setup<'_>,
+    setup: &EnvironmentParts<'_>,
     rules: &Rules,
-    mut held: Indebted,
+    mut held: StateWithDebt,
     calls: usize,
     cancel: &Cancel,
-) -> Result<Indebted> {
-    let Setup { judge, index, desk, text, context_bytes: budget, assignment, .. } = *setup;
+) -> Result<StateWithDebt> {
+    let EnvironmentParts { judge, index, worker_calls, text, context_bytes: budget, assignment, .. } = *setup;
     let mut workers: Vec<_> = setup.workers.iter().filter(|it| it.is_metered()).collect();
-    let (mut tried, mut silences) = (vec![held.state.id()], 0);
+    let mut tried = vec![held.state.id()];
+    let mut silences = 0;
     for sample in 0..calls {
         if held.debt.is_empty() || workers.is_empty() || silences > workers.len() || cancel.is_cancelled() {
             break;
         }
-        let (at, finding) = (sample * workers.len() / calls, &held.debt[sample / 2 % held.debt.len()]);
-        let function = index.at(&held.state, &finding.path, finding.line).filter(|it| it.node().kind == Kind::Function);
+        let at = sample * workers.len() / calls;
+        let finding = &held.debt[sample / 2 % held.debt.len()];
+        let function =
+            index.at(&held.state, &finding.path, finding.line).filter(|it| it.node().kind == NodeKind::Function);
         let file = NodeId { path: finding.path.clone(), symbol: Source::FILE.into(), nth: 0 };
         let node = function.filter(|_| sample % 2 == 0).or_else(|| index.find(&held.state, &file));
         let Some(node) =
-            node.filter(|it| !finding.path.is_empty() && judge.guard.is_editable(&finding.path, it.node()))
+            node.filter(|it| !finding.path.is_empty() && judge.test_layout.is_editable(&finding.path, it.node()))
         else {
             continue;
         };
-        let (situation, guests) = (&Situation::new(&held.state), setup.guests.map(|it| (it, judge.guard)));
+        let analysis = &StateAnalysis::new(&held.state);
+        let agent_sandbox = setup.agent_sandbox.map(|it| (it, judge.test_layout));
         let purpose = Purpose::Refactor(&held.debt);
-        let brief =
-            Brief { index, situation, node: &node, purpose, plan: None, text, budget, asked: &[], guests, assignment };
-        let proposal = match desk.brief(&**workers[at], &brief, sample as u32, cancel)?.0 {
+        let brief = RequestBuilder {
+            index,
+            analysis,
+            node: &node,
+            purpose,
+            plan: None,
+            text,
+            budget,
+            asked: &[],
+            agent_sandbox,
+            assignment,
+        };
+        let proposal = match worker_calls.brief(&**workers[at], &brief, sample as u32, cancel)?.0 {
             Reply::Fatal(error) => return Err(error),
             Reply::Unaffordable => {
                 workers.remove(at);
@@ -63,12 +78,16 @@ pub fn refactor(
         tried.push(state.id());
         let debt = judge.findings(&state, rules, cancel)?;
         if debt.len() < held.debt.len()
-            && let Verdict::Accepted(best) | Verdict::Review(best) = judge.verdict(&state, cancel)?
+            && let StateVerdict::Accepted(best) | StateVerdict::Review(best) = judge.verdict(&state, cancel)?
             && best.remaining.is_empty()
             && best.findings.len() <= held.best.findings.len()
         {
-            desk.note(format!("{} was refactored, because {}", node.id(), finding.message))?;
-            held = Indebted { state, best: Best { from: held.best.from.or(Some(held.best.state)), ..best }, debt };
+            worker_calls.note(format!("{} was refactored, because {}", node.id(), finding.message))?;
+            held = StateWithDebt {
+                state,
+                best: AcceptedState { from: held.best.from.or(Some(held.best.state)), ..best },
+                debt,
+            };
         }
     }
     Ok(held)

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use switchback_events::{Digest, Edit, Error, Failure, Finding, Intent, Result, text};
-use switchback_judge::Guard;
-use switchback_perception::{Found, Index, Subject, context};
+use switchback_events::{Digest, Edit, Error, Failure, Finding, Intent, Result};
+use switchback_judge::TestLayout;
+use switchback_perception::{CodeIndex, ContextInputs, FoundNode, context};
 use switchback_sandbox::{Sandbox, View};
 use switchback_state::State;
 use switchback_syntax::Source;
-use switchback_workers::{Files, Hypothesis, Request, Worker};
+use switchback_text as text;
+use switchback_workers::{Hypothesis, Request, StateFiles, Worker};
 
-use crate::{Assignment, Situation};
+use crate::{Assignment, StateAnalysis};
 
 /// The failures that a worker reads in full. The others are named.
 const SHOWN: usize = 2;
@@ -20,10 +21,10 @@ const REFACTOR: &str =
     "The tests pass, but the code breaks the project's rules. Restructure it so that it does the same without that.";
 const DIAGNOSE: &str = r#"Give up to three different explanations of the failure, the likeliest first, as JSON: {"hypotheses": [{"cause": "what is wrong", "change": "what to do about it", "symbols": ["where"]}]}"#;
 
-pub(crate) struct Brief<'a> {
-    pub(crate) index: &'a Index,
-    pub(crate) situation: &'a Situation,
-    pub(crate) node: &'a Found,
+pub(crate) struct RequestBuilder<'a> {
+    pub(crate) index: &'a CodeIndex,
+    pub(crate) analysis: &'a StateAnalysis,
+    pub(crate) node: &'a FoundNode,
     pub(crate) purpose: Purpose<'a>,
     pub(crate) plan: Option<&'a Hypothesis>,
     /// What the user said about the bug.
@@ -33,7 +34,7 @@ pub(crate) struct Brief<'a> {
     /// Symbols that the worker has asked to see.
     pub(crate) asked: &'a [String],
     /// Where an agent works, and what it may change.
-    pub(crate) guests: Option<(&'a Sandbox, &'a Guard)>,
+    pub(crate) agent_sandbox: Option<(&'a Sandbox, &'a TestLayout)>,
     pub(crate) assignment: Option<&'a Assignment>,
 }
 
@@ -45,16 +46,37 @@ pub(crate) enum Purpose<'a> {
     Refactor(&'a [Finding]),
 }
 
-impl Situation {
+impl StateAnalysis {
     /// Exactly what `worker` is sent when it is first asked about `node`.
-    pub fn preview(&self, index: &Index, node: &Found, worker: &dyn Worker, text: &str, budget: usize) -> String {
-        let (purpose, plan, guests, assignment) = (Purpose::Rewrite(Intent::Repair), None, None, None);
-        let brief = Brief { index, situation: self, node, purpose, plan, text, budget, asked: &[], guests, assignment };
+    pub fn preview(
+        &self,
+        index: &CodeIndex,
+        node: &FoundNode,
+        worker: &dyn Worker,
+        text: &str,
+        budget: usize,
+    ) -> String {
+        let purpose = Purpose::Rewrite(Intent::Repair);
+        let plan = None;
+        let agent_sandbox = None;
+        let assignment = None;
+        let brief = RequestBuilder {
+            index,
+            analysis: self,
+            node,
+            purpose,
+            plan,
+            text,
+            budget,
+            asked: &[],
+            agent_sandbox,
+            assignment,
+        };
         worker.preview(&brief.request_for(worker, &mut Vec::new()))
     }
 }
 
-impl Brief<'_> {
+impl RequestBuilder<'_> {
     pub(crate) fn task(&self) -> &'static str {
         match self.purpose {
             Purpose::Rewrite(_) => "rewrite",
@@ -66,7 +88,7 @@ impl Brief<'_> {
     /// Names the request by what it is made from besides the base, since a failure's text can hold times and addresses.
     pub(crate) fn digest(&self) -> Digest {
         let Self { purpose, plan, text, budget, asked, .. } = self;
-        let Situation { state, red, .. } = self.situation;
+        let StateAnalysis { state, red, .. } = self.analysis;
         Digest::of([format!("{:?}", (state.changes(), red, self.node.id(), purpose, plan, text, budget, asked))])
     }
 
@@ -76,13 +98,13 @@ impl Brief<'_> {
         failures: &'b mut Vec<&'a Failure>,
     ) -> Request<'b> {
         static NO_LINES: BTreeMap<usize, f64> = BTreeMap::new();
-        let situation = self.situation;
-        let red = situation.red_tests(situation.red_for(Some(self.node).filter(|_| !worker.roams())).into_iter());
+        let analysis = self.analysis;
+        let red = analysis.red_tests(analysis.red_for(Some(self.node).filter(|_| !worker.is_agent())).into_iter());
         failures.extend(red.iter().map(|test| test.failure));
         let mut request = Request {
             source: &self.node.source,
             node: self.node.node(),
-            lines: situation.suspect(&self.node.id()).map_or(&NO_LINES, |suspect| &suspect.lines),
+            lines: analysis.suspect(&self.node.id()).map_or(&NO_LINES, |suspect| &suspect.lines),
             failures,
             failure: String::new(),
             context: String::new(),
@@ -103,7 +125,7 @@ impl Brief<'_> {
             let shown_text =
                 shown.iter().map(|test| format!("{}\n{}", test.id, text::cut(&said_once(test.failure), 2500)));
             let more = (!others.is_empty())
-                .then(|| format!("Also failing: {}", text::some(others.iter().map(|test| test.id))));
+                .then(|| format!("Also failing: {}", text::list_truncated(others.iter().map(|test| test.id))));
             request.failure = shown_text.chain(more).collect::<Vec<_>>().join("\n\n");
             if let Purpose::Refactor(debt) = self.purpose {
                 let said = |it: &Finding| {
@@ -112,9 +134,11 @@ impl Brief<'_> {
                 request.failure = debt.iter().take(10).map(said).collect();
             }
             let asked: Vec<_> = self.asked.iter().flat_map(|symbol| self.look_up(symbol)).collect();
-            let (opened, variables) = (&situation.inputs.files, &situation.inputs.variables);
+            let opened = &analysis.inputs.files;
+            let variables = &analysis.inputs.variables;
             let Self { node, budget, .. } = *self;
-            let subject = Subject { state: self.state(), node, red: shown, opened, variables, asked: &asked, budget };
+            let subject =
+                ContextInputs { state: self.state(), node, red: shown, opened, variables, asked: &asked, budget };
             let planned = self.assignment.map(|it| it.context(self.index, self.state(), budget / 2));
             request.context = planned.unwrap_or_default() + &context(self.index, &subject);
         }
@@ -122,11 +146,11 @@ impl Brief<'_> {
     }
 
     fn state(&self) -> &State {
-        &self.situation.state
+        &self.analysis.state
     }
 
     /// `name`, `Class.name` or `path:Class.name`.
-    pub(crate) fn look_up(&self, symbol: &str) -> Vec<Found> {
+    pub(crate) fn look_up(&self, symbol: &str) -> Vec<FoundNode> {
         let graph = self.index.graph(self.state());
         let mut ids = graph.look_up(symbol);
         if ids.iter().any(|it| graph.path(*it) == self.node.source.path) {
@@ -144,7 +168,7 @@ fn said_once(failure: &Failure) -> String {
     failure.message.trim().lines().filter(|it| !is_echo(it)).collect::<Vec<_>>().join("\n")
 }
 
-impl Files for Brief<'_> {
+impl StateFiles for RequestBuilder<'_> {
     fn read(&self, path: &str) -> Option<Arc<[u8]>> {
         self.state().read(path)
     }
@@ -155,23 +179,23 @@ impl Files for Brief<'_> {
 
     fn defining(&self, name: &str) -> Vec<String> {
         let is_alike =
-            |it: &&Found| it.node().symbol == name && it.source.language.family == self.node.source.language.family;
+            |it: &&FoundNode| it.node().symbol == name && it.source.language.family == self.node.source.language.family;
         self.look_up(name).iter().filter(is_alike).map(|it| it.source.path.clone()).collect()
     }
 
     fn lend(&self, work: &mut dyn FnMut(&mut View<'_>) -> Result<()>) -> Result<Vec<Edit>> {
-        let ((sandbox, guard), state) =
-            (self.guests.ok_or_else(|| Error::new("there is no sandbox for agents"))?, self.state());
+        let (sandbox, test_layout) = self.agent_sandbox.ok_or_else(|| Error::new("there is no sandbox for agents"))?;
+        let state = self.state();
         let mut view = sandbox.view(state, None)?;
         work(&mut view)?;
         let allowed = view
             .made()?
             .into_iter()
-            .filter(|(path, new)| guard.objection(path).is_none() && state.read(path).as_deref() != Some(new));
+            .filter(|(path, new)| test_layout.objection(path).is_none() && state.read(path).as_deref() != Some(new));
         let edits = allowed.map(|(path, new)| Edit::between(&path, &state.read(&path).unwrap_or_default(), &new));
         // What git ignores is left out too.
         let edits = edits.filter(|edit| state.edit(std::slice::from_ref(edit)).is_ok());
-        let removed = view.removed()?.into_iter().filter(|path| guard.objection(path).is_none());
+        let removed = view.removed()?.into_iter().filter(|path| test_layout.objection(path).is_none());
         Ok(edits.chain(removed.map(|path| Edit::removal(&path))).collect())
     }
 }

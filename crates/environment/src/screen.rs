@@ -2,25 +2,28 @@
 //! reject a state; only the judge can accept one.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use switchback_events::{Cancel, Digest, Failure, FailureKind, Frame, Result, TestId, lock, text};
+use switchback_cancel::Cancel;
+use switchback_events::{Digest, Failure, FailureKind, Frame, Result, TestId};
 use switchback_judge::Judge;
-use switchback_perception::Found;
-use switchback_runners::{Allowance, Mode, Plan, Report, Until};
+use switchback_perception::FoundNode;
+use switchback_runners::{Mode, Report, TestPlan, TimeLimit, Until};
 use switchback_state::State;
-use switchback_syntax::Kind;
+use switchback_syntax::NodeKind;
+use switchback_text as text;
 
+use crate::analysis::StateAnalysis;
 use crate::nearness::nearness;
-use crate::situation::Situation;
-use crate::{Advance, Signs};
+use crate::{Improvement, Metrics};
 
 /// The green tests of a quick look take at most this long on the parent.
 const GREEN_TIME: Duration = Duration::from_millis(1500);
 
-pub(crate) struct Screen<'a> {
+pub(crate) struct Screener<'a> {
     judge: &'a Judge<'a>,
     /// Whether the runner's fast path agrees with a cold run on the base.
     fast: OnceLock<bool>,
@@ -30,17 +33,17 @@ pub(crate) struct Screen<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Candidate<'a> {
-    pub(crate) parent: &'a Situation,
+pub(crate) struct ScreenedState<'a> {
+    pub(crate) parent: &'a StateAnalysis,
     /// The one node that was edited, if there is just one.
-    pub(crate) node: Option<&'a Found>,
+    pub(crate) node: Option<&'a FoundNode>,
     pub(crate) state: &'a State,
     /// The least time that each test gets. `None` runs cold, with all the time that the judge would give.
-    pub(crate) hurry: Option<Allowance>,
+    pub(crate) first_timeout: Option<TimeLimit>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Finding {
+pub(crate) enum Screening {
     Cancelled,
     Slow {
         promising: bool,
@@ -48,34 +51,35 @@ pub(crate) enum Finding {
     /// No better, or better at a price. `at` is where it fails.
     Miss {
         why: String,
-        signs: Signs,
+        metrics: Metrics,
         at: Option<Frame>,
     },
-    Better(Advance),
+    Better(Improvement),
 }
 
-impl Finding {
-    pub(crate) fn no_better(parent: &Situation, why: String) -> Self {
+impl Screening {
+    pub(crate) fn no_better(parent: &StateAnalysis, why: String) -> Self {
         Self::Miss {
             why,
-            signs: Signs { mended: parent.mended, remaining: parent.red.len(), ..Signs::default() },
+            metrics: Metrics { mended: parent.mended, remaining: parent.red.len(), ..Metrics::default() },
             at: None,
         }
     }
 }
 
-impl<'a> Screen<'a> {
+impl<'a> Screener<'a> {
     pub(crate) fn new(judge: &'a Judge<'a>) -> Self {
         Self { judge, fast: OnceLock::new(), kills: Mutex::default() }
     }
 
-    pub(crate) fn look(&self, candidate: &Candidate<'_>, cancel: &Cancel) -> Result<Finding> {
-        let (parent, baseline) = (candidate.parent, self.judge.baseline);
+    pub(crate) fn look(&self, candidate: &ScreenedState<'_>, cancel: &Cancel) -> Result<Screening> {
+        let parent = candidate.parent;
+        let baseline = self.judge.baseline;
         let related = parent.red_for(candidate.node);
         let first = parent.first_red_for(candidate.node);
         let mut report = self.run(candidate, candidate.state, &first, Until::FirstHang, cancel)?;
         // A worker's answer is too dear to lose to a flaky test.
-        if candidate.hurry.is_none()
+        if candidate.first_timeout.is_none()
             && baseline.is_noisy
             && report.failures().any(|(_, it)| it.kind == FailureKind::Failed)
         {
@@ -95,28 +99,29 @@ impl<'a> Screen<'a> {
         let is_slow = |(id, failure): (&TestId, &Failure)| {
             failure.kind == FailureKind::Hung { proven: false } && (related.contains(&id) || !parent.red.contains(id))
         };
-        let signs = self.signs(candidate, &first, &report);
+        let metrics = self.metrics(candidate, &first, &report);
         let at = |failure: &Failure| failure.frames.first().cloned();
         if cancel.is_cancelled() {
-            return Ok(Finding::Cancelled);
-        } else if candidate.hurry.is_some() && report.hung().any(is_slow) {
-            return Ok(Finding::Slow { promising: gains });
-        } else if !gains && signs.further == 0.0 && !signs.has_begun_a_file {
+            return Ok(Screening::Cancelled);
+        } else if candidate.first_timeout.is_some() && report.hung().any(is_slow) {
+            return Ok(Screening::Slow { promising: gains });
+        } else if !gains && metrics.further == 0.0 && !metrics.has_begun_a_file {
             let failure = report.failures().next();
             let why =
                 failure.map_or("the red tests do not run".into(), |(id, it)| format!("{id} fails: {}", it.headline()));
-            return Ok(Finding::Miss { why, signs, at: failure.and_then(|(_, it)| at(it)) });
+            return Ok(Screening::Miss { why, metrics, at: failure.and_then(|(_, it)| at(it)) });
         }
         let broken = report.failures().find(|(id, _)| parent.report.passed(id) && !baseline.flaky.contains(id));
         match broken.map_or_else(|| self.broken(candidate, cancel), |(id, it)| Ok(Some((id.clone(), it.clone()))))? {
-            _ if cancel.is_cancelled() => return Ok(Finding::Cancelled),
-            Some((_, it)) if candidate.hurry.is_some() && it.kind == (FailureKind::Hung { proven: false }) => {
-                return Ok(Finding::Slow { promising: true });
+            _ if cancel.is_cancelled() => return Ok(Screening::Cancelled),
+            Some((_, it)) if candidate.first_timeout.is_some() && it.kind == (FailureKind::Hung { proven: false }) => {
+                return Ok(Screening::Slow { promising: true });
             }
             Some((id, failure)) => {
-                let why = format!("it mends {}, but it breaks {id}", text::count(signs.mended - parent.mended, "test"));
-                let signs = Signs { broken: signs.broken + 1, remaining: signs.remaining + 1, ..signs };
-                return Ok(Finding::Miss { why, signs, at: at(&failure) });
+                let why =
+                    format!("it mends {}, but it breaks {id}", text::count(metrics.mended - parent.mended, "test"));
+                let metrics = Metrics { broken: metrics.broken + 1, remaining: metrics.remaining + 1, ..metrics };
+                return Ok(Screening::Miss { why, metrics, at: at(&failure) });
             }
             None => {}
         }
@@ -125,12 +130,13 @@ impl<'a> Screen<'a> {
             report.passed(id) || !reaches(id) || gets_further(candidate, id, &report) && report.tests[id].group
         };
         let settled = related.iter().all(is_done) && related.iter().any(|id| reaches(id));
-        Ok(Finding::Better(Advance { state: candidate.state.id(), signs, settled }))
+        Ok(Screening::Better(Improvement { state: candidate.state.id(), metrics, settled }))
     }
 
     /// `first` are the red tests that were run first.
-    fn signs(&self, candidate: &Candidate<'_>, first: &[&TestId], report: &Report) -> Signs {
-        let (parent, baseline) = (candidate.parent, self.judge.baseline);
+    fn metrics(&self, candidate: &ScreenedState<'_>, first: &[&TestId], report: &Report) -> Metrics {
+        let parent = candidate.parent;
+        let baseline = self.judge.baseline;
         let is_new = |id: &TestId| !parent.report.tests.contains_key(id) && baseline.wants(id, report);
         let (passed, red): (Vec<_>, Vec<_>) = parent.red.iter().partition(|id| report.passed(id));
         let share = |sum: f64| sum / first.len().max(1) as f64;
@@ -143,7 +149,7 @@ impl<'a> Screen<'a> {
         let manner = |failure: &Failure| failure.headline().split("0x").next().map(String::from);
         let begun =
             Vec::from_iter(parent.unwritten.iter().filter(|it| candidate.state.read(it) != parent.state.read(it)));
-        Signs {
+        Metrics {
             has_begun_a_file: !begun.is_empty(),
             mended: parent.mended
                 + passed.iter().filter(|id| !baseline.keeps(id)).count()
@@ -153,21 +159,25 @@ impl<'a> Screen<'a> {
             further: share(first.iter().filter(|id| gets_further(candidate, id, report)).count() as f64),
             // Templates are too many, and too cheap, for this to pay.
             nearer: share(
-                pairs.filter(|_| candidate.hurry.is_none()).map(|(was, now)| nearness(now) - nearness(was)).sum(),
+                pairs
+                    .filter(|_| candidate.first_timeout.is_none())
+                    .map(|(was, now)| nearness(now) - nearness(was))
+                    .sum(),
             ),
             errors_shed: errors(&parent.report) - errors(report),
             size: candidate.state.patch_size(),
-            idea: Digest::of(
+            failure_hash: Digest::of(
                 report.failures().map(|(id, it)| format!("{id} {:?}", manner(it))).chain(begun.into_iter().cloned()),
             ),
         }
     }
 
     /// The first green test that the candidate fails.
-    fn broken(&self, candidate: &Candidate<'_>, cancel: &Cancel) -> Result<Option<(TestId, Failure)>> {
-        let (parent, kills) = (candidate.parent, lock(&self.kills).clone());
+    fn broken(&self, candidate: &ScreenedState<'_>, cancel: &Cancel) -> Result<Option<(TestId, Failure)>> {
+        let parent = candidate.parent;
+        let kills = self.kills.lock().clone();
         let result = |id: &TestId| &parent.report.tests[id];
-        let function = candidate.node.filter(|it| it.node().kind == Kind::Function);
+        let function = candidate.node.filter(|it| it.node().kind == NodeKind::Function);
         let may_reach = |id: &TestId| function.is_none_or(|it| parent.reaches(id, it) != Some(false));
         let usable =
             |id: &&TestId| kills.get(id) != Some(&None) && !result(id).doc && !self.judge.baseline.flaky.contains(id);
@@ -197,7 +207,8 @@ impl<'a> Screen<'a> {
             self.run(candidate, &parent.state, &upto, Until::End, cancel)?.passed(id)
         };
         if !cancel.is_cancelled() {
-            lock(&self.kills)
+            self.kills
+                .lock()
                 .entry(id.clone())
                 .and_modify(|count| *count = count.map(|it| it + 1))
                 .or_insert(to_blame.then_some(1));
@@ -207,26 +218,31 @@ impl<'a> Screen<'a> {
 
     fn run(
         &self,
-        candidate: &Candidate<'_>,
+        candidate: &ScreenedState<'_>,
         state: &State,
         tests: &[&TestId],
         until: Until,
         cancel: &Cancel,
     ) -> Result<Report> {
         let baseline = self.judge.baseline;
-        let patience = candidate.hurry.map_or(baseline.patience.clone(), |floor| baseline.patience.at_least(floor));
-        let mode = if candidate.hurry.is_some() && self.is_fast_true(cancel)? { Mode::Fast } else { Mode::Cold };
+        let timeouts =
+            candidate.first_timeout.map_or(baseline.timeouts.clone(), |floor| baseline.timeouts.at_least(floor));
+        let mode =
+            if candidate.first_timeout.is_some() && self.is_fast_true(cancel)? { Mode::Fast } else { Mode::Cold };
         let tests = baseline.independent.then(|| tests.iter().copied().cloned().collect());
-        self.judge.suite.run(state, &Plan { tests, until, mode, ..Plan::whole(patience) }, cancel)
+        self.judge.suite.run(state, &TestPlan { tests, until, mode, ..TestPlan::whole(timeouts) }, cancel)
     }
 
     fn is_fast_true(&self, cancel: &Cancel) -> Result<bool> {
         if let Some(fast) = self.fast.get() {
             return Ok(*fast);
         }
-        let (suite, baseline) = (self.judge.suite, self.judge.baseline);
-        let plan =
-            Plan { mode: Mode::Fast, ..Plan::only(baseline.quick_targets().cloned(), baseline.patience.clone()) };
+        let suite = self.judge.suite;
+        let baseline = self.judge.baseline;
+        let plan = TestPlan {
+            mode: Mode::Fast,
+            ..TestPlan::only(baseline.quick_targets().cloned(), baseline.timeouts.clone())
+        };
         let agrees = baseline.independent
             && (baseline.quick_targets().next().is_none()
                 || baseline.fails_alike(&suite.run(&baseline.state, &plan, cancel)?));
@@ -236,7 +252,7 @@ impl<'a> Screen<'a> {
 
 /// Whether a test that is still red now fails later than it did: at a later line of the test, or, for code that did not
 /// load, no longer in the edited node.
-fn gets_further(candidate: &Candidate<'_>, id: &TestId, report: &Report) -> bool {
+fn gets_further(candidate: &ScreenedState<'_>, id: &TestId, report: &Report) -> bool {
     let (Some(before), Some(result)) = (candidate.parent.report.failure(id), report.tests.get(id)) else {
         return false;
     };
@@ -247,7 +263,8 @@ fn gets_further(candidate: &Candidate<'_>, id: &TestId, report: &Report) -> bool
         let Some(node) = candidate.node else {
             return after.kind == before.kind && after.frames.len() < before.frames.len();
         };
-        let (path, lines) = (&node.source.path, &node.node().lines);
+        let path = &node.source.path;
+        let lines = &node.node().lines;
         // The edit may have added or removed lines, above the node or in it.
         let count =
             |state: &State| state.read(path).map_or(0, |bytes| bytes.iter().filter(|byte| **byte == b'\n').count());

@@ -8,13 +8,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use switchback_events::Result;
-use switchback_perception::Index;
-use switchback_state::{Files, State, merge};
-use switchback_syntax::{Kind, Source};
+use switchback_perception::CodeIndex;
+use switchback_state::{FileContents, State, merge};
+use switchback_syntax::{NodeKind, Source};
 
 /// Returns the smaller patch, and how many steps it lacks. `passes` is asked about each one that is tried.
 pub(crate) fn shrink(
-    index: &Index,
+    index: &CodeIndex,
     base: &State,
     fix: &State,
     passes: &dyn Fn(&State) -> Result<bool>,
@@ -40,7 +40,7 @@ pub(crate) fn shrink(
 
 /// `state` without the step from `before` to `after`. `None` if another step has changed the same lines.
 fn undo(state: &State, before: &State, after: &State) -> Result<Option<State>> {
-    let mut files = Files::new();
+    let mut files = FileContents::new();
     for path in before.differences(after) {
         let file = match [after, state, before].map(|version| version.file(path)) {
             [then, now, old] if then == now => old,
@@ -61,12 +61,12 @@ fn added_text(before: &State, after: &State) -> Vec<u8> {
 }
 
 /// The functions that are gone or have another signature. Their callers must follow, whether a test runs them or not.
-fn reshaped(index: &Index, base: &State, fix: &State) -> BTreeSet<String> {
+fn reshaped(index: &CodeIndex, base: &State, fix: &State) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for (old, new) in
         base.differences(fix).into_iter().filter_map(|path| index.source(base, path).zip(index.source(fix, path)))
     {
-        for node in old.nodes.iter().filter(|it| it.kind == Kind::Function) {
+        for node in old.nodes.iter().filter(|it| it.kind == NodeKind::Function) {
             let now = new.nodes.iter().find(|it| it.symbol == node.symbol && it.nth == node.nth);
             if now.and_then(|it| heading(&new, it)) != heading(&old, node) {
                 names.extend(
@@ -107,7 +107,8 @@ fn introduced(text: &[u8]) -> BTreeSet<String> {
 mod tests {
     use std::sync::Arc;
 
-    use switchback_events::{Cancel, Edit};
+    use switchback_cancel::Cancel;
+    use switchback_events::Edit;
     use switchback_state::{Base, Project};
 
     use super::*;
@@ -126,7 +127,7 @@ mod tests {
             let new = step.iter().fold(text(&fix), |code, (old, new)| code.replacen(old, new, 1));
             fix = fix.edit(&[Edit::between("m.py", text(&fix).as_bytes(), new.as_bytes())]).unwrap();
         }
-        text(&shrink(&Index::new(&cancel), &base, &fix, &|state| Ok(text(state).contains(needed))).unwrap().0)
+        text(&shrink(&CodeIndex::new(&cancel), &base, &fix, &|state| Ok(text(state).contains(needed))).unwrap().0)
     }
 
     #[test]

@@ -38,7 +38,8 @@ impl Edit {
     pub fn apply<'a>(source: &[u8], edits: impl IntoIterator<Item = &'a Self>) -> Option<Vec<u8>> {
         let mut edits: Vec<_> = edits.into_iter().collect();
         edits.sort_by_key(|edit| (edit.range.start, edit.range.end));
-        let (mut result, mut done) = (Vec::with_capacity(source.len() + 64), 0);
+        let mut result = Vec::with_capacity(source.len() + 64);
+        let mut done = 0;
         for edit in edits {
             result.extend_from_slice(source.get(done..edit.range.start)?);
             result.extend_from_slice(&edit.text);
@@ -78,7 +79,8 @@ impl FileChange {
 /// Source is bytes, not text, so it is stored as base64.
 mod bytes {
     use base64::prelude::{BASE64_STANDARD, Engine};
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
 
     pub(super) fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&BASE64_STANDARD.encode(bytes))

@@ -20,7 +20,8 @@ impl Error {
     }
 
     pub fn cause(mut self, cause: impl fmt::Display) -> Self {
-        self.cause = Some(crate::secrets::mask_known(cause.to_string().trim_end())).filter(|cause| !cause.is_empty());
+        self.cause =
+            Some(switchback_secrets::mask_known(cause.to_string().trim_end())).filter(|cause| !cause.is_empty());
         self
     }
 

@@ -46,7 +46,7 @@ pub enum Event {
     Blocked {
         checkpoint: Digest,
         why: String,
-        red: Vec<Red>,
+        red: Vec<RedResult>,
     },
     Waiting(Waiting),
     Decided(Decision),
@@ -59,12 +59,12 @@ pub enum Event {
         state: StateId,
         command: Vec<String>,
         green: usize,
-        red: Vec<Red>,
+        red: Vec<RedResult>,
     },
     /// The most suspect nodes of a state, best first.
     Suspects {
         state: StateId,
-        nodes: Vec<Looked>,
+        nodes: Vec<RankedNode>,
     },
     /// A worker that is paid by the call was called once.
     Called {
@@ -111,7 +111,7 @@ pub enum Event {
         text: String,
     },
     /// The judge accepted a state that mends more than any before it, or a better form of that state.
-    Best(Best),
+    Best(AcceptedState),
     /// Something that the user should know.
     Note {
         text: String,
@@ -166,30 +166,30 @@ pub struct Origin {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Red {
+pub struct RedResult {
     pub test: TestId,
     pub message: String,
 }
 
-impl Red {
+impl RedResult {
     pub fn new(test: TestId, message: String) -> Self {
         Self { test, message }
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Looked {
+pub struct RankedNode {
     pub node: NodeId,
     pub score: f64,
     pub why: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Best {
+pub struct AcceptedState {
     pub state: StateId,
     pub mended: Vec<TestId>,
     /// Empty for a whole fix.
-    pub remaining: Vec<Red>,
+    pub remaining: Vec<RedResult>,
     /// What the judge established, a sentence each.
     pub checked: Vec<String>,
     pub files: Vec<FileChange>,

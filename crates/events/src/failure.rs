@@ -58,7 +58,7 @@ impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self {
             kind,
-            message: crate::secrets::mask_known(&message.into()),
+            message: switchback_secrets::mask_known(&message.into()),
             frames: Vec::new(),
             suggestions: Vec::new(),
             ending: None,
@@ -67,6 +67,6 @@ impl Failure {
 
     /// The first line of the message, short enough for a list.
     pub fn headline(&self) -> String {
-        crate::text::cut(self.message.lines().find(|line| !line.trim().is_empty()).unwrap_or_default().trim(), 160)
+        switchback_text::cut(self.message.lines().find(|line| !line.trim().is_empty()).unwrap_or_default().trim(), 160)
     }
 }

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
+use switchback_secrets::withhold_known;
 
 use crate::Digest;
-use crate::secrets::withhold_known;
 
 /// One thing that a gate holds against a patch.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,10 +35,20 @@ pub enum Severity {
 
 impl Finding {
     pub fn new(path: &str, line: usize, message: impl Into<String>, evidence: impl Into<String>) -> Self {
-        let (id, gate, remedy, waived) = Default::default();
-        let (path, message, evidence) =
-            (path.to_owned(), withhold_known(&message.into()), withhold_known(&evidence.into()));
-        Self { id, gate, severity: Severity::Review, path, line: line.max(1), message, evidence, remedy, waived }
+        let path = path.to_owned();
+        let message = withhold_known(&message.into());
+        let evidence = withhold_known(&evidence.into());
+        Self {
+            id: Default::default(),
+            gate: Default::default(),
+            severity: Severity::Review,
+            path,
+            line: line.max(1),
+            message,
+            evidence,
+            remedy: Default::default(),
+            waived: Default::default(),
+        }
     }
 
     pub fn rejecting(self) -> Self {

@@ -52,9 +52,10 @@ impl Serialize for Digest {
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match deserializer.is_human_readable() {
-            true => u128::from_str_radix(&String::deserialize(deserializer)?, 16).map(Self).map_err(de::Error::custom),
-            false => Deserialize::deserialize(deserializer).map(|bytes| Self(u128::from_be_bytes(bytes))),
+        if deserializer.is_human_readable() {
+            u128::from_str_radix(&String::deserialize(deserializer)?, 16).map(Self).map_err(de::Error::custom)
+        } else {
+            Deserialize::deserialize(deserializer).map(|bytes| Self(u128::from_be_bytes(bytes)))
         }
     }
 }

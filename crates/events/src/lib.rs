@@ -7,7 +7,6 @@
 
 mod action;
 mod build;
-mod cancel;
 mod edit;
 mod error;
 mod event;
@@ -15,23 +14,13 @@ mod failure;
 mod finding;
 mod healing;
 mod id;
-pub mod secrets;
-pub mod text;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use action::{Action, Intent};
 pub use build::{Decision, Solution, Subject, Waiting};
-pub use cancel::Cancel;
 pub use edit::{Edit, FileChange};
 pub use error::{Context, Error, Result};
-pub use event::{Best, Event, Exchange, Looked, Origin, Red, Stop};
+pub use event::{AcceptedState, Event, Exchange, Origin, RankedNode, RedResult, Stop};
 pub use failure::{Ending, Failure, FailureKind, Frame, Suggestion};
 pub use finding::{Finding, Severity};
 pub use healing::{Cause, Culprit, Healing, Remedy};
 pub use id::{Digest, NodeId, ProposalId, StateId, TestId};
-
-/// Locks a mutex whose data stays consistent even if another holder panicked.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -59,23 +59,29 @@ const PIECES: &[&str] = &[
 /// Calls `check` with `samples`, and with `rounds` inputs that are made from them. `SWITCHBACK_FUZZ=N` makes that N
 /// times as many.
 pub fn fuzz(samples: &[&str], rounds: u64, mut check: impl FnMut(&str)) {
-    samples.iter().for_each(|it| check(it));
+    for it in samples.iter() {
+        check(it);
+    }
     let factor = std::env::var("SWITCHBACK_FUZZ").map_or(1, |it| it.parse().expect("SWITCHBACK_FUZZ is a number"));
     for round in 0..rounds * factor {
         let mut random = Rng::with_seed(round);
         let mut text = samples[random.usize(..samples.len())].to_owned();
-        (0..random.usize(1..6)).for_each(|_| mutate(&mut text, samples, &mut random));
+        for _ in 0..random.usize(1..6) {
+            mutate(&mut text, samples, &mut random);
+        }
         assert!(catch_unwind(AssertUnwindSafe(|| check(&text))).is_ok(), "round {round} fails on {text:.4000?}");
     }
 }
 
 fn mutate(text: &mut String, samples: &[&str], random: &mut Rng) {
     let span = |text: &str, random: &mut Rng| {
-        let (start, longest) = (text.floor_char_boundary(random.usize(..=text.len())), 1 << random.u32(..7));
+        let start = text.floor_char_boundary(random.usize(..=text.len()));
+        let longest = 1 << random.u32(..7);
         start..text.floor_char_boundary(start + random.usize(..=longest))
     };
-    let (here, other, piece) =
-        (span(text, random), samples[random.usize(..samples.len())], PIECES[random.usize(..PIECES.len())]);
+    let here = span(text, random);
+    let other = samples[random.usize(..samples.len())];
+    let piece = PIECES[random.usize(..PIECES.len())];
     match random.u32(..200) {
         0 => text.insert_str(here.start, &piece.repeat(5000)),
         1 => text.insert_str(here.start, &text[here].repeat(1000)),

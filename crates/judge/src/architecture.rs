@@ -6,15 +6,15 @@ use serde::Deserialize;
 use switchback_state::State;
 use switchback_syntax::Language;
 
-use crate::Guard;
+use crate::TestLayout;
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Architecture {
     /// The highest first. Code may import from its own layer, and from those below.
     pub layers: Vec<Patterns>,
-    pub(crate) forbid: Vec<Forbid>,
-    pub(crate) private: Vec<Private>,
+    pub(crate) forbid: Vec<ForbidRule>,
+    pub(crate) private: Vec<PrivateRule>,
     /// Neither measured nor searched for imports.
     pub(crate) exclude: Patterns,
     pub(crate) max_complexity: Option<u32>,
@@ -27,7 +27,7 @@ pub struct Architecture {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Forbid {
+pub(crate) struct ForbidRule {
     pub(crate) from: Patterns,
     #[serde(default)]
     pub(crate) to: Patterns,
@@ -41,7 +41,7 @@ pub(crate) struct Forbid {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Private {
+pub(crate) struct PrivateRule {
     pub(crate) paths: Patterns,
     /// Who may import them, besides each other.
     #[serde(default)]
@@ -54,8 +54,8 @@ pub(crate) struct Share(pub(crate) f64);
 
 /// Paths from the project's folder. One that names a folder covers all that is in it.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(try_from = "Written")]
-#[schemars(with = "Written")]
+#[serde(try_from = "WrittenPatterns")]
+#[schemars(with = "WrittenPatterns")]
 pub struct Patterns {
     written: Vec<String>,
     /// Two for each: for the path itself, and for what is below it.
@@ -64,7 +64,7 @@ pub struct Patterns {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a path pattern in quotes, or a list of them")]
-enum Written {
+enum WrittenPatterns {
     One(String),
     Many(Vec<String>),
 }
@@ -77,12 +77,12 @@ impl Architecture {
     }
 
     /// The patterns that match no source file of any of `states`, each after its key.
-    pub fn unmatched(&self, guard: &Guard, states: &[&State]) -> Vec<String> {
+    pub fn unmatched(&self, test_layout: &TestLayout, states: &[&State]) -> Vec<String> {
         let layers = self.layers.iter().map(|it| ("layers", it));
         let forbid = self.forbid.iter().flat_map(|it| [("forbid.from", &it.from), ("forbid.to", &it.to)]);
         let private = self.private.iter().flat_map(|it| [("private.paths", &it.paths), ("private.to", &it.to)]);
         let sources = || {
-            let all = states.iter().flat_map(|state| state.files().map(|path| guard.local(path)));
+            let all = states.iter().flat_map(|state| state.files().map(|path| test_layout.local(path)));
             all.filter(|it| Language::of(it).is_some())
         };
         let mut unmatched = Vec::new();
@@ -111,17 +111,17 @@ impl Patterns {
 
 impl std::fmt::Display for Patterns {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&switchback_events::text::some(&self.written))
+        f.write_str(&switchback_text::list_truncated(&self.written))
     }
 }
 
-impl TryFrom<Written> for Patterns {
+impl TryFrom<WrittenPatterns> for Patterns {
     type Error = globset::Error;
 
-    fn try_from(written: Written) -> Result<Self, Self::Error> {
+    fn try_from(written: WrittenPatterns) -> Result<Self, Self::Error> {
         let written = match written {
-            Written::One(pattern) => vec![pattern],
-            Written::Many(patterns) => patterns,
+            WrittenPatterns::One(pattern) => vec![pattern],
+            WrittenPatterns::Many(patterns) => patterns,
         };
         let plain = written.iter().map(|it| it.trim().trim_start_matches("./").trim_matches('/'));
         let both = plain.flat_map(|it| [it.to_owned(), format!("{it}/**")]);

@@ -1,15 +1,17 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use switchback_events::{Cancel, Digest, Error, Failure, FailureKind, Result, TestId, text};
-use switchback_runners::{Allowance, Patience, Plan, Report, Status, Suite};
+use switchback_cancel::Cancel;
+use switchback_events::{Digest, Error, Failure, FailureKind, Result, TestId};
+use switchback_runners::{Report, Suite, TestPlan, TestStatus, TimeLimit, Timeouts};
 use switchback_state::State;
+use switchback_text as text;
 
 /// How long a test of the base may run before it is taken to hang. One that provably loops is stopped sooner, and one
 /// that is only slow is cleared by [`Baseline::find_slow`].
-const FIRST_HANG: Allowance = Allowance::seconds(10, 15);
-const LATER_HANGS: Allowance = Allowance::seconds(1, 3);
-const SET_UP: Allowance = Allowance::seconds(20, 30);
+const FIRST_HANG: TimeLimit = TimeLimit::seconds(10, 15);
+const LATER_HANGS: TimeLimit = TimeLimit::seconds(1, 3);
+const SET_UP: TimeLimit = TimeLimit::seconds(20, 30);
 /// The time that a second look gives each test.
 const SECOND_LOOK: Duration = Duration::from_secs(60);
 
@@ -39,32 +41,32 @@ pub struct Baseline {
     /// The targets fail in the same way when they run without the other tests.
     pub independent: bool,
     /// Generous limits, for runs whose result counts.
-    pub patience: Patience,
+    pub timeouts: Timeouts,
     pub(crate) goal: Goal,
 }
 
 impl Baseline {
     /// `None` if cancelled.
     pub fn measure(suite: &Suite, state: &State, goal: &Goal, cancel: &Cancel) -> Result<Option<Self>> {
-        let patience = match goal.timeout.map(Allowance::from) {
-            Some(time) => Patience::new(time, time, time),
-            None => Patience::new(FIRST_HANG, LATER_HANGS, SET_UP),
+        let timeouts = match goal.timeout.map(TimeLimit::from) {
+            Some(time) => Timeouts::new(time, time, time),
+            None => Timeouts::new(FIRST_HANG, LATER_HANGS, SET_UP),
         };
-        let report = suite.run(state, &Plan::whole(patience.clone()), cancel)?;
+        let report = suite.run(state, &TestPlan::whole(timeouts.clone()), cancel)?;
         if report.cancelled {
             return Ok(None);
         }
         check(&[&report], suite, goal)?;
-        let mut baseline = Self::given(state, report, patience, goal);
+        let mut baseline = Self::given(state, report, timeouts, goal);
         let blame = |id: &TestId| Some((id.clone(), suite.blame(baseline.report.failure(id)?)?));
         baseline.blocked = baseline.targets.iter().filter_map(blame).collect();
         baseline.blocked.iter().for_each(|(id, _)| _ = baseline.targets.remove(id));
 
         let quick: Vec<_> = baseline.quick_targets().cloned().collect();
         if !quick.is_empty() {
-            let alone = suite.run(state, &Plan::only(quick.clone(), baseline.patience.clone()), cancel)?;
+            let alone = suite.run(state, &TestPlan::only(quick.clone(), baseline.timeouts.clone()), cancel)?;
             if !baseline.fails_alike(&alone) {
-                let again = suite.run(state, &Plan::whole(baseline.patience.clone()), cancel)?;
+                let again = suite.run(state, &TestPlan::whole(baseline.timeouts.clone()), cancel)?;
                 baseline.flaky = quick.into_iter().filter(|id| again.passed(id)).collect();
                 baseline.flaky.extend(baseline.report.green().filter(|id| again.failure(id).is_some()).cloned());
                 baseline.targets.retain(|id| !again.passed(id));
@@ -76,15 +78,26 @@ impl Baseline {
 
     /// That of a project which has no test yet.
     pub fn empty(state: &State) -> Self {
-        Self::given(state, Report::default(), Patience::new(FIRST_HANG, LATER_HANGS, SET_UP), &Goal::default())
+        Self::given(state, Report::default(), Timeouts::new(FIRST_HANG, LATER_HANGS, SET_UP), &Goal::default())
     }
 
     /// Takes one run of `state` at its word.
-    pub(crate) fn given(state: &State, report: Report, patience: Patience, goal: &Goal) -> Self {
-        let (state, patience, goal, (targets, flaky, blocked)) =
-            (state.clone(), patience.informed_by(&report), goal.clone(), Default::default());
-        let mut baseline =
-            Self { state, report, targets, flaky, is_noisy: false, blocked, independent: true, patience, goal };
+    pub(crate) fn given(state: &State, report: Report, timeouts: Timeouts, goal: &Goal) -> Self {
+        let state = state.clone();
+        let timeouts = timeouts.informed_by(&report);
+        let goal = goal.clone();
+
+        let mut baseline = Self {
+            state,
+            report,
+            targets: Default::default(),
+            flaky: Default::default(),
+            is_noisy: false,
+            blocked: Default::default(),
+            independent: true,
+            timeouts,
+            goal,
+        };
         let red = baseline.report.failures().map(|(id, _)| id);
         baseline.targets = red.filter(|id| baseline.is_asked_for(id, &baseline.report)).cloned().collect();
         baseline
@@ -132,10 +145,9 @@ impl Baseline {
 
     /// The wanted tests that `report` shows to be mended, and those that it does not.
     pub fn tally(&self, report: &Report) -> (Vec<TestId>, Vec<TestId>) {
-        let new = report
-            .tests
-            .iter()
-            .filter(|(id, it)| !self.targets.contains(id) && self.wants(id, report) && it.status != Status::Skipped);
+        let new = report.tests.iter().filter(|(id, it)| {
+            !self.targets.contains(id) && self.wants(id, report) && it.status != TestStatus::Skipped
+        });
         let counts = |id: &&TestId| self.targets.contains(id) || !report.tests[id].group || !report.passed(id);
         self.targets.iter().chain(new.map(|(id, _)| id)).filter(counts).cloned().partition(|id| report.passed(id))
     }
@@ -154,7 +166,8 @@ impl Baseline {
         let mut doubtful = self.doubtful();
         doubtful.sort_by_key(|id| std::cmp::Reverse(self.report.tests[id].order));
         for id in doubtful.into_iter().take(2) {
-            let report = suite.run(&self.state, &Plan::only([id.clone()], Patience::new(long, long, long)), cancel)?;
+            let report =
+                suite.run(&self.state, &TestPlan::only([id.clone()], Timeouts::new(long, long, long)), cancel)?;
             let ended = report.passed(&id) || report.failure(&id).is_some_and(|it| it.kind == FailureKind::Failed);
             if ended && !report.cancelled {
                 let timeout = Some((report.elapsed * 3).max(FIRST_HANG.wall));
@@ -194,9 +207,9 @@ pub(crate) fn check(reports: &[&Report], suite: &Suite, goal: &Goal) -> Result<(
         Some(name) => {
             let red: Vec<_> = report.failures().map(|(id, _)| id).collect();
             let hint = if red.is_empty() {
-                format!("the tests are {}", text::some(tests()))
+                format!("the tests are {}", text::list_truncated(tests()))
             } else {
-                format!("the red tests are {}", text::some(red))
+                format!("the red tests are {}", text::list_truncated(red))
             };
             Err(Error::new(format!("no test is named `{name}`")).hint(hint))
         }

@@ -2,28 +2,29 @@
 
 use std::sync::OnceLock;
 
-use switchback_events::{Cancel, Error, Finding, Result, Severity, TestId};
-use switchback_perception::Survey;
-use switchback_runners::{Plan, Report};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, Finding, Result, Severity, TestId};
+use switchback_perception::StructureCache;
+use switchback_runners::{Report, TestPlan};
 use switchback_sandbox::Sandbox;
 use switchback_state::State;
 
-use crate::change::Change;
+use crate::change::CodeChange;
 use crate::evidence::Demands;
-use crate::gates::{Check, GATES, Gate, Said};
-use crate::shift::{Law, Shift};
-use crate::trial::Trial;
+use crate::gates::{GATES, Gate, GateCheck, PluginCache};
+use crate::reruns::Reruns;
+use crate::structure_diff::{ArchitectureRules, StructureDiff};
 use crate::{Baseline, Rules};
 
 pub(crate) struct Case<'a> {
-    pub(crate) change: &'a Change<'a>,
-    pub(crate) shift: Shift<'a>,
+    pub(crate) change: &'a CodeChange<'a>,
+    pub(crate) structure_diff: StructureDiff<'a>,
     pub(crate) rules: &'a Rules,
-    pub(crate) records: &'a Records,
+    pub(crate) cache: &'a JudgeCache,
     /// For plug-ins. Without it they are not run.
     pub(crate) sandbox: Option<&'a Sandbox>,
     /// `None` if nothing may be run.
-    pub(crate) runs: Option<Runs<'a>>,
+    pub(crate) runs: Option<TestRuns<'a>>,
     /// The task's text, and who to ask about it.
     pub(crate) intent: Option<(&'a str, &'a dyn Consultant)>,
     pub(crate) cancel: &'a Cancel,
@@ -31,52 +32,53 @@ pub(crate) struct Case<'a> {
 
 /// What is kept from one case to the next of the same base.
 #[derive(Default)]
-pub struct Records {
-    pub survey: Survey,
-    pub(crate) said: Said,
+pub struct JudgeCache {
+    pub survey: StructureCache,
+    pub(crate) said: PluginCache,
 }
 
-pub(crate) struct Runs<'a> {
-    pub(crate) trial: Trial<'a>,
+pub(crate) struct TestRuns<'a> {
+    pub(crate) reruns: Reruns<'a>,
     pub(crate) baseline: &'a Baseline,
     /// The whole suite on the patched state.
     pub(crate) report: &'a Report,
     /// The patched code with the base's tests, and how they ended, if those are not the patch's own.
     pub(crate) old_tests: Option<(&'a State, &'a Report)>,
     /// What the `results` gate found, for the gates after it.
-    pub(crate) tests: OnceLock<Tests>,
+    pub(crate) tests: OnceLock<TestSummary>,
     pub(crate) demands: Demands,
     /// The suites that were not run, a sentence each.
     pub(crate) left_out: &'a [String],
     second: OnceLock<Result<Report>>,
 }
 
-impl<'a> Runs<'a> {
-    pub(crate) fn new(trial: Trial<'a>, baseline: &'a Baseline, report: &'a Report, demands: Demands) -> Self {
-        let (tests, second) = (OnceLock::new(), OnceLock::new());
-        Self { trial, baseline, report, old_tests: None, tests, demands, left_out: &[], second }
+impl<'a> TestRuns<'a> {
+    pub(crate) fn new(reruns: Reruns<'a>, baseline: &'a Baseline, report: &'a Report, demands: Demands) -> Self {
+        let tests = OnceLock::new();
+        let second = OnceLock::new();
+        Self { reruns, baseline, report, old_tests: None, tests, demands, left_out: &[], second }
     }
 
-    pub(crate) fn tests(&self) -> &Tests {
-        self.tests.get_or_init(Tests::default)
+    pub(crate) fn tests(&self) -> &TestSummary {
+        self.tests.get_or_init(TestSummary::default)
     }
 
     /// One run that differs from the first in every way that should not matter. If all stays green, it answers two gates.
-    pub(crate) fn second_plan(&self) -> Plan {
-        Plan { seed: 1, reorder: true, without_ignored: true, ..Plan::whole(self.trial.patience.clone()) }
+    pub(crate) fn second_plan(&self) -> TestPlan {
+        TestPlan { seed: 1, reorder: true, without_ignored: true, ..TestPlan::whole(self.reruns.timeouts.clone()) }
     }
 
     pub(crate) fn second_run(&self, after: &State) -> Result<&Report> {
-        self.second.get_or_init(|| self.trial.run_plan(after, &self.second_plan())).as_ref().map_err(Error::clone)
+        self.second.get_or_init(|| self.reruns.run_plan(after, &self.second_plan())).as_ref().map_err(Error::clone)
     }
 }
 
 /// A model or a program that answers one question, and keeps nothing.
 pub trait Consultant: Sync {
-    fn ask(&self, question: &Question<'_>, cancel: &Cancel) -> Result<String>;
+    fn ask(&self, question: &ReviewRequest<'_>, cancel: &Cancel) -> Result<String>;
 }
 
-pub struct Question<'a> {
+pub struct ReviewRequest<'a> {
     /// `review` or `reproduce`.
     pub task: &'static str,
     pub language: &'a str,
@@ -90,7 +92,7 @@ pub struct Question<'a> {
 
 /// What the tests did.
 #[derive(Debug, Clone, Default)]
-pub struct Tests {
+pub struct TestSummary {
     /// Green with the patch, and red or unable to start without it.
     pub mended: Vec<TestId>,
     /// How many were green and still are.
@@ -108,7 +110,7 @@ pub struct Tests {
 
 /// What one gate has to say.
 #[derive(Default)]
-pub(crate) struct Ruling {
+pub(crate) struct GateOutput {
     pub(crate) findings: Vec<Finding>,
     pub(crate) checked: Vec<String>,
     pub(crate) unchecked: Vec<String>,
@@ -122,10 +124,10 @@ pub struct Judgement {
     pub checked: Vec<String>,
     /// What was not, each after its gate's name.
     pub unchecked: Vec<String>,
-    pub tests: Tests,
+    pub tests: TestSummary,
 }
 
-impl Ruling {
+impl GateOutput {
     pub(crate) fn holds(what: impl Into<String>) -> Self {
         Self { checked: vec![what.into()], ..Self::default() }
     }
@@ -140,7 +142,7 @@ impl Ruling {
     }
 }
 
-impl From<Vec<Finding>> for Ruling {
+impl From<Vec<Finding>> for GateOutput {
     fn from(findings: Vec<Finding>) -> Self {
         Self { findings, ..Self::default() }
     }
@@ -152,13 +154,13 @@ impl Judgement {
         self.findings.iter().filter(|it| it.waived.is_none()).rev().max_by_key(|it| it.severity)
     }
 
-    pub(crate) fn add(&mut self, gate: &Gate, ruling: Ruling, rules: &Rules) {
-        self.findings.extend(ruling.findings.into_iter().map(|it| rules.apply(it.by(gate.name, gate.remedy))));
+    pub(crate) fn add(&mut self, gate: &Gate, gate_output: GateOutput, rules: &Rules) {
+        self.findings.extend(gate_output.findings.into_iter().map(|it| rules.apply(it.by(gate.name, gate.remedy))));
         self.findings
             .sort_by_cached_key(|it| (std::cmp::Reverse(it.severity), it.path.clone(), it.line, it.id.clone()));
         self.findings.dedup_by_key(|it| (it.path.clone(), it.line, it.id.clone()));
-        self.checked.extend(ruling.checked);
-        self.unchecked.extend(ruling.unchecked.into_iter().map(|why| format!("{}: {why}", gate.name)));
+        self.checked.extend(gate_output.checked);
+        self.unchecked.extend(gate_output.unchecked.into_iter().map(|why| format!("{}: {why}", gate.name)));
     }
 
     pub(crate) fn is_rejected(&self) -> bool {
@@ -168,38 +170,44 @@ impl Judgement {
 
 impl<'a> Case<'a> {
     /// One in which nothing is run.
-    pub(crate) fn new(change: &'a Change<'a>, rules: &'a Rules, records: &'a Records, cancel: &'a Cancel) -> Self {
-        let shift = Shift::new(Some(change), change.after, Law { rules, guard: change.guard }, &records.survey);
-        Self { change, shift, rules, records, sandbox: None, runs: None, intent: None, cancel }
+    pub(crate) fn new(change: &'a CodeChange<'a>, rules: &'a Rules, cache: &'a JudgeCache, cancel: &'a Cancel) -> Self {
+        let structure_diff = StructureDiff::new(
+            Some(change),
+            change.after,
+            ArchitectureRules { rules, test_layout: change.test_layout },
+            &cache.survey,
+        );
+        Self { change, structure_diff, rules, cache, sandbox: None, runs: None, intent: None, cancel }
     }
 
     /// The gates of one stage run side by side. After a rejection, the later stages are spared.
-    pub(crate) fn hear(&self) -> Result<Judgement> {
-        let (mut judgement, rules) = (Judgement::default(), self.rules);
+    pub(crate) fn run_gates(&self) -> Result<Judgement> {
+        let mut judgement = Judgement::default();
+        let rules = self.rules;
         for stage in 0..=GATES.iter().map(|gate| gate.stage).max().unwrap_or(0) {
             let is_over = judgement.is_rejected() && stage > 1;
             let gates: Vec<_> = GATES.iter().filter(|gate| gate.stage == stage).collect();
             let rule = |gate: &Gate| match (&gate.check, &self.runs) {
-                _ if rules.is_off(gate.name) => Ok(Ruling::cannot_tell("it is switched off in switchback.toml")),
-                _ if is_over => Ok(Ruling::cannot_tell("the patch was already rejected")),
-                (Check::Reading(check), _) => Ok(check(self.change).into()),
-                (Check::Structure(check), _) => Ok(check(&self.shift)),
-                (Check::Any(check), _) => check(self),
-                (Check::Running(check), Some(runs)) => check(self, runs),
-                (Check::Running(_), None) => Ok(Ruling::cannot_tell("no test was run")),
+                _ if rules.is_off(gate.name) => Ok(GateOutput::cannot_tell("it is switched off in switchback.toml")),
+                _ if is_over => Ok(GateOutput::cannot_tell("the patch was already rejected")),
+                (GateCheck::Reading(check), _) => Ok(check(self.change).into()),
+                (GateCheck::Structure(check), _) => Ok(check(&self.structure_diff)),
+                (GateCheck::Any(check), _) => check(self),
+                (GateCheck::Running(check), Some(runs)) => check(self, runs),
+                (GateCheck::Running(_), None) => Ok(GateOutput::cannot_tell("no test was run")),
             };
-            let rulings: Vec<_> = std::thread::scope(|scope| {
+            let gate_outputs: Vec<_> = std::thread::scope(|scope| {
                 // Trees can be deep.
                 let start =
                     |gate| std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, move || rule(gate));
                 let running: Vec<_> = gates.iter().copied().map(start).collect();
                 running.into_iter().map(|gate| gate.ok()?.join().ok()).collect()
             });
-            for (gate, ruling) in gates.iter().zip(rulings) {
-                let ruling = ruling.ok_or_else(|| {
+            for (gate, gate_output) in gates.iter().zip(gate_outputs) {
+                let gate_output = gate_output.ok_or_else(|| {
                     Error::new(format!("the gate `{}` broke", gate.name)).hint("please report this, with the patch")
                 })??;
-                judgement.add(gate, ruling, rules);
+                judgement.add(gate, gate_output, rules);
             }
         }
         judgement.tests = self.runs.as_ref().and_then(|runs| runs.tests.get().cloned()).unwrap_or_default();

@@ -5,42 +5,43 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use switchback_events::{Finding, text};
-use switchback_state::{Files, Opaque, State};
-use switchback_syntax::{Kind, Language, Node, Part, Reading, Role, Source, Token, spelling};
+use switchback_events::Finding;
+use switchback_state::{FileContents, Opaque, State};
+use switchback_syntax::{Language, Node, NodeKind, Part, Role, Source, Token, TokenizedFile, spelling};
+use switchback_text as text;
 
 use crate::examples::TestFiles;
 use crate::lookup::Lookup;
-use crate::{Guard, Patch};
+use crate::{Patch, TestLayout};
 
-pub(crate) struct Change<'a> {
+pub(crate) struct CodeChange<'a> {
     pub(crate) before: &'a State,
     pub(crate) after: &'a State,
-    pub(crate) guard: &'a Guard,
+    pub(crate) test_layout: &'a TestLayout,
     /// By path.
-    pub(crate) files: Vec<File>,
+    pub(crate) files: Vec<ChangedFile>,
     pub(crate) test_files: OnceLock<TestFiles>,
     pub(crate) opaque: &'a [Opaque],
     /// A search made it, so it may touch no test, and has to mend one.
     pub(crate) by_search: bool,
 }
 
-pub(crate) struct File {
+pub(crate) struct ChangedFile {
     pub(crate) path: String,
     /// All of it is tests or what supports them.
     pub(crate) for_tests: bool,
-    pub(crate) before: Option<Version>,
-    pub(crate) after: Option<Version>,
+    pub(crate) before: Option<FileVersion>,
+    pub(crate) after: Option<FileVersion>,
 }
 
-pub(crate) struct Version {
+pub(crate) struct FileVersion {
     pub(crate) bytes: Arc<[u8]>,
     /// `None` without a grammar.
-    pub(crate) code: Option<Code>,
+    pub(crate) code: Option<ParsedFile>,
 }
 
-pub(crate) struct Code {
-    reading: Reading,
+pub(crate) struct ParsedFile {
+    reading: TokenizedFile,
     pub(crate) lookup: Lookup,
     /// The bytes of its outermost tests, by position.
     tests: Vec<Range<usize>>,
@@ -51,58 +52,61 @@ pub(crate) struct Code {
 /// A simple statement, or the heading of a block.
 #[derive(Clone, Copy)]
 pub(crate) struct Clause<'a> {
-    pub(crate) code: &'a Code,
+    pub(crate) code: &'a ParsedFile,
     pub(crate) tokens: &'a [Token],
 }
 
 /// A function of the code under test that the patch wrote or changed.
-pub(crate) struct Edited<'a> {
-    pub(crate) file: &'a File,
-    pub(crate) old: Option<(&'a Code, &'a Node)>,
-    pub(crate) code: &'a Code,
+pub(crate) struct EditedFunction<'a> {
+    pub(crate) file: &'a ChangedFile,
+    pub(crate) old: Option<(&'a ParsedFile, &'a Node)>,
+    pub(crate) code: &'a ParsedFile,
     pub(crate) node: &'a Node,
 }
 
-impl std::ops::Deref for Code {
-    type Target = Reading;
+impl std::ops::Deref for ParsedFile {
+    type Target = TokenizedFile;
 
-    fn deref(&self) -> &Reading {
+    fn deref(&self) -> &TokenizedFile {
         &self.reading
     }
 }
 
-impl<'a> Change<'a> {
-    pub(crate) fn of(patch: &Patch<'a>, guard: &'a Guard) -> Self {
-        Self { opaque: patch.opaque, by_search: false, ..Self::of_search(patch.before, patch.after, guard) }
+impl<'a> CodeChange<'a> {
+    pub(crate) fn of(patch: &Patch<'a>, test_layout: &'a TestLayout) -> Self {
+        Self { opaque: patch.opaque, by_search: false, ..Self::of_search(patch.before, patch.after, test_layout) }
     }
 
-    pub(crate) fn of_search(before: &'a State, after: &'a State, guard: &'a Guard) -> Self {
+    pub(crate) fn of_search(before: &'a State, after: &'a State, test_layout: &'a TestLayout) -> Self {
         let paths: Vec<_> = before.differences(after).into_iter().collect();
-        let read = |state: &State| paths.iter().map(|path| Version::read(state, path, guard)).collect::<Vec<_>>();
-        let (mut old, mut new) = (Vec::new(), Vec::new());
+        let read =
+            |state: &State| paths.iter().map(|path| FileVersion::read(state, path, test_layout)).collect::<Vec<_>>();
+        let mut old = Vec::new();
+        let mut new = Vec::new();
         std::thread::scope(|scope| {
             scope.spawn(|| old = read(before));
             new = read(after);
         });
-        let (had, has) = (census(&old), census(&new));
+        let had = clause_counts(&old);
+        let has = clause_counts(&new);
         keep_own(&mut old, has);
         keep_own(&mut new, had);
-        let file = |(path, (before, after)): (&str, _)| File {
+        let file = |(path, (before, after)): (&str, _)| ChangedFile {
             path: path.to_owned(),
-            for_tests: guard.is_for_tests(path),
+            for_tests: test_layout.is_for_tests(path),
             before,
             after,
         };
         let files = paths.iter().copied().zip(old.into_iter().zip(new)).map(file).collect();
-        Self { before, after, guard, files, test_files: OnceLock::new(), opaque: &[], by_search: true }
+        Self { before, after, test_layout, files, test_files: OnceLock::new(), opaque: &[], by_search: true }
     }
 
-    pub(crate) fn file(&self, path: &str) -> Option<&File> {
+    pub(crate) fn file(&self, path: &str) -> Option<&ChangedFile> {
         self.files.get(self.files.binary_search_by(|file| file.path.as_str().cmp(path)).ok()?)
     }
 
     /// The files of the code under test, as they are with the patch.
-    pub(crate) fn sources(&self) -> impl Iterator<Item = (&File, &Code)> {
+    pub(crate) fn sources(&self) -> impl Iterator<Item = (&ChangedFile, &ParsedFile)> {
         self.files.iter().filter(|file| !file.for_tests).filter_map(|file| Some((file, file.new_code()?)))
     }
 
@@ -111,22 +115,23 @@ impl<'a> Change<'a> {
         self.sources().flat_map(|(_, code)| code.own(0..usize::MAX)).filter(|it| !it.code.is_test(it.at()))
     }
 
-    pub(crate) fn edited(&self) -> Vec<Edited<'_>> {
+    pub(crate) fn edited(&self) -> Vec<EditedFunction<'_>> {
         let mut edited = Vec::new();
         for (file, code) in self.sources() {
-            for node in code.source.nodes.iter().filter(|it| it.kind == Kind::Function && !code.is_test(it.range.start))
+            for node in
+                code.source.nodes.iter().filter(|it| it.kind == NodeKind::Function && !code.is_test(it.range.start))
             {
                 let namesakes = file
                     .old_code()
                     .into_iter()
                     .flat_map(|old| old.namesakes(&node.symbol).map(move |namesake| (old, namesake)));
-                let namesakes: Vec<_> = namesakes.filter(|(_, namesake)| namesake.kind == Kind::Function).collect();
-                let is_same = |(old, it): &(&Code, &Node)| {
+                let namesakes: Vec<_> = namesakes.filter(|(_, namesake)| namesake.kind == NodeKind::Function).collect();
+                let is_same = |(old, it): &(&ParsedFile, &Node)| {
                     old.source.bytes[it.range.clone()] == code.source.bytes[node.range.clone()]
                 };
                 let old = namesakes.get(node.nth).or(namesakes.last()).copied();
                 if !namesakes.iter().any(is_same) && (old.is_some() || code.own(node.range.clone()).next().is_some()) {
-                    edited.push(Edited { file, old, code, node });
+                    edited.push(EditedFunction { file, old, code, node });
                 }
             }
         }
@@ -134,17 +139,18 @@ impl<'a> Change<'a> {
     }
 
     /// The new comments of the code under test, each run of them as one line of text.
-    pub(crate) fn comments(&self) -> Vec<(&Code, usize, String)> {
-        let text =
-            |code: &Code, range: &Range<usize>| String::from_utf8_lossy(&code.source.bytes[range.clone()]).into_owned();
+    pub(crate) fn comments(&self) -> Vec<(&ParsedFile, usize, String)> {
+        let text = |code: &ParsedFile, range: &Range<usize>| {
+            String::from_utf8_lossy(&code.source.bytes[range.clone()]).into_owned()
+        };
         let old = self
             .files
             .iter()
-            .filter_map(File::old_code)
+            .filter_map(ChangedFile::old_code)
             .flat_map(|code| code.comments.iter().map(move |it| text(code, it)));
         let old: std::collections::HashSet<_> =
             old.flat_map(|it| it.lines().map(|it| it.trim().to_owned()).collect::<Vec<_>>()).collect();
-        let mut found: Vec<(&Code, usize, String)> = Vec::new();
+        let mut found: Vec<(&ParsedFile, usize, String)> = Vec::new();
         for (_, code) in self.sources() {
             let mut last = None;
             for range in code.comments.iter().filter(|it| !code.is_test(it.start)) {
@@ -167,10 +173,10 @@ impl<'a> Change<'a> {
     /// The patched code with the base's tests, if the patch has changed one of those.
     pub(crate) fn with_old_tests(&self) -> Option<State> {
         // A new file can be in the way as well, with hooks or with names that an old test has too.
-        let touches_old = |file: &File| {
+        let touches_old = |file: &ChangedFile| {
             file.before.is_some() && (file.for_tests || file.old_code().is_some_and(|it| !it.tests.is_empty()))
         };
-        let is_hook = |file: &File| file.path.ends_with("conftest.py");
+        let is_hook = |file: &ChangedFile| file.path.ends_with("conftest.py");
         let state =
             self.files.iter().any(|file| touches_old(file) || is_hook(file)).then(|| self.graft(self.after, false))?;
         Some(state).filter(|it| it.id() != self.after.id())
@@ -182,11 +188,12 @@ impl<'a> Change<'a> {
     }
 
     fn graft(&self, onto: &State, new_tests: bool) -> State {
-        let mut files = Files::new();
+        let mut files = FileContents::new();
         for file in &self.files {
-            let (donor, host, from) = match new_tests {
-                true => (file.new_code(), file.old_code(), self.after),
-                false => (file.old_code(), file.new_code(), self.before),
+            let (donor, host, from) = if new_tests {
+                (file.new_code(), file.old_code(), self.after)
+            } else {
+                (file.old_code(), file.new_code(), self.before)
             };
             // A module of Rust's that its parent declares has to stay.
             if file.for_tests
@@ -206,51 +213,54 @@ impl<'a> Change<'a> {
     }
 }
 
-impl File {
-    pub(crate) fn old_code(&self) -> Option<&Code> {
+impl ChangedFile {
+    pub(crate) fn old_code(&self) -> Option<&ParsedFile> {
         self.before.as_ref()?.code.as_ref()
     }
 
-    pub(crate) fn new_code(&self) -> Option<&Code> {
+    pub(crate) fn new_code(&self) -> Option<&ParsedFile> {
         self.after.as_ref()?.code.as_ref()
     }
 
     /// Before and after, with plain line ends. A file that is not there is empty.
     pub(crate) fn texts(&self) -> [String; 2] {
-        [&self.before, &self.after].map(|version| version.as_ref().map(|it| text::of(&it.bytes)).unwrap_or_default())
+        [&self.before, &self.after]
+            .map(|version| version.as_ref().map(|it| text::decode(&it.bytes)).unwrap_or_default())
     }
 }
 
-impl Version {
-    pub(crate) fn read(state: &State, path: &str, guard: &Guard) -> Option<Self> {
+impl FileVersion {
+    pub(crate) fn read(state: &State, path: &str, test_layout: &TestLayout) -> Option<Self> {
         let bytes = state.read(path)?;
         let code = Language::of(path).and_then(|_| Source::parse(path, bytes.clone())).map(|source| {
             let mut tests: Vec<Range<usize>> = Vec::new();
-            for node in source.nodes.iter().filter(|node| guard.is_test(&source.path, node)) {
+            for node in source.nodes.iter().filter(|node| test_layout.is_test(&source.path, node)) {
                 match tests.last_mut() {
                     Some(outer) if node.range.start < outer.end => outer.end = outer.end.max(node.range.end),
                     _ => tests.push(node.range.clone()),
                 }
             }
-            let reading = Reading::of(source);
-            Code { own: reading.clauses.clone(), reading, lookup: Lookup::default(), tests }
+            let reading = TokenizedFile::of(source);
+            ParsedFile { own: reading.clauses.clone(), reading, lookup: Lookup::default(), tests }
         });
         Some(Self { bytes, code })
     }
 }
 
 /// How often each clause occurs, in tests and outside them.
-type Census = HashMap<(bool, String), usize>;
+type ClauseCounts = HashMap<(bool, String), usize>;
 
-fn census(versions: &[Option<Version>]) -> Census {
-    let mut counts = Census::new();
+fn clause_counts(versions: &[Option<FileVersion>]) -> ClauseCounts {
+    let mut counts = ClauseCounts::new();
     for code in versions.iter().flatten().filter_map(|it| it.code.as_ref()) {
-        code.own.iter().for_each(|span| *counts.entry(code.key(span)).or_default() += 1);
+        for span in code.own.iter() {
+            *counts.entry(code.key(span)).or_default() += 1;
+        }
     }
     counts
 }
 
-fn keep_own(versions: &mut [Option<Version>], mut others: Census) {
+fn keep_own(versions: &mut [Option<FileVersion>], mut others: ClauseCounts) {
     for code in versions.iter_mut().flatten().filter_map(|it| it.code.as_mut()) {
         let is_own = |span: &&Range<usize>| {
             others.get_mut(&code.key(span)).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
@@ -259,7 +269,7 @@ fn keep_own(versions: &mut [Option<Version>], mut others: Census) {
     }
 }
 
-impl Code {
+impl ParsedFile {
     fn key(&self, span: &Range<usize>) -> (bool, String) {
         (self.is_test(self.tokens[span.start].range.start), spelling(&self.tokens[span.clone()]))
     }
@@ -328,7 +338,8 @@ impl Code {
 
     /// The top-level tests of a file that has other code too, or all but those.
     fn outer_tests(&self, wanted: bool) -> Vec<u8> {
-        let (mut parts, mut at) = ([Vec::new(), Vec::new()], 0);
+        let mut parts = [Vec::new(), Vec::new()];
+        let mut at = 0;
         let mut nodes = self.source.nodes.iter().peekable();
         // Where the nodes end that start before the test.
         let mut reach = 0;
@@ -370,7 +381,7 @@ impl Clause<'_> {
     }
 }
 
-impl Edited<'_> {
+impl EditedFunction<'_> {
     /// The clauses that it had and that are now nowhere.
     pub(crate) fn lost(&self) -> Vec<Clause<'_>> {
         self.old.iter().flat_map(|(code, node)| code.own(node.range.clone())).collect()

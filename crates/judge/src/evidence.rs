@@ -8,7 +8,7 @@ use switchback_events::{Error, Failure, Frame, TestId};
 use switchback_sandbox::Exit;
 
 use crate::odds::Odds;
-use crate::trial::Lapse;
+use crate::reruns::FailureClass;
 
 /// What is asked of a change. This is all that tells a search's state from anyone's patch.
 #[derive(Debug, Clone, Copy)]
@@ -25,7 +25,7 @@ impl Demands {
 
 /// How a test ended on one side.
 #[derive(Debug, Clone, Default)]
-pub(crate) enum Outcome {
+pub(crate) enum TestOutcome {
     Passed,
     Failed(Failure),
     Skipped,
@@ -35,7 +35,7 @@ pub(crate) enum Outcome {
     CouldNotRun(Failure, Error),
 }
 
-impl Outcome {
+impl TestOutcome {
     pub(crate) fn has_passed(&self) -> bool {
         matches!(self, Self::Passed)
     }
@@ -54,7 +54,7 @@ impl Outcome {
 
 /// What is asked of one test.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(crate) enum TestRole {
     /// It must not get worse.
     #[default]
     Ordinary,
@@ -94,16 +94,16 @@ pub(crate) struct TestRecord {
     /// It stands for the loading or building of many tests.
     pub(crate) is_group: bool,
     pub(crate) place: Option<Frame>,
-    pub(crate) role: Role,
-    pub(crate) base: Outcome,
-    pub(crate) change: Outcome,
+    pub(crate) role: TestRole,
+    pub(crate) base: TestOutcome,
+    pub(crate) change: TestOutcome,
     /// The change brought it in; the base did not just fail to reach it.
     pub(crate) is_new: bool,
     /// For a test that the change has written.
     pub(crate) fails_without_change: Option<bool>,
     pub(crate) departure: Option<Departure>,
     /// What repeating it on both sides showed, if it passed on the base and then did not.
-    pub(crate) lapse: Option<Lapse>,
+    pub(crate) failure_class: Option<FailureClass>,
     pub(crate) repeats: Option<Repeats>,
     /// How the base's version of it fails on the changed code, while the change's version passes.
     pub(crate) old_version: Option<Failure>,
@@ -162,12 +162,12 @@ pub(crate) struct RepeatEvidence {
     pub(crate) runs: usize,
     pub(crate) was_reordered: bool,
     /// Those that did not always pass.
-    pub(crate) lapses: BTreeMap<TestId, Tally>,
+    pub(crate) lapses: BTreeMap<TestId, FailureCounts>,
 }
 
 /// One test's failures in the same number of runs on each side.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Tally {
+pub(crate) struct FailureCounts {
     pub(crate) place: Option<Frame>,
     pub(crate) runs: u32,
     pub(crate) on_base: u32,

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::OnceLock;
 
-use switchback_syntax::{Kind, Language, Lexeme, Node, Token, enclosed, split};
+use switchback_syntax::{Language, Lexeme, Node, NodeKind, Token, enclosed, split};
 
-use crate::change::{Change, Code, Edited, Version};
+use crate::change::{CodeChange, EditedFunction, FileVersion, ParsedFile};
 use crate::meaning::asserts;
 
 /// A test that calls a function through one of its first so many callers counts as a test of it.
@@ -13,20 +13,20 @@ const CALLERS: usize = 8;
 
 /// The test files that name a changed function or one of its callers. Each is parsed at most once.
 pub(crate) struct TestFiles {
-    files: Vec<(String, OnceLock<Option<Code>>)>,
+    files: Vec<(String, OnceLock<Option<ParsedFile>>)>,
     /// Indices of `files`, by each of those names.
     by_name: HashMap<String, Vec<usize>>,
 }
 
 impl TestFiles {
-    fn of(change: &Change<'_>) -> Self {
+    fn of(change: &CodeChange<'_>) -> Self {
         let edited = change.edited();
         let mut by_name: HashMap<_, Vec<usize>> =
             edited.iter().flat_map(names).map(|name| (name, Vec::new())).collect();
         let families: BTreeSet<_> = edited.iter().map(|function| function.code.source.language.family).collect();
         let is_kin = |path: &&str| Language::of(path).is_some_and(|language| families.contains(language.family));
         let mut files = Vec::new();
-        for path in change.after.files().filter(is_kin).filter(|path| change.guard.is_test_file(path)) {
+        for path in change.after.files().filter(is_kin).filter(|path| change.test_layout.is_test_file(path)) {
             let bytes = change.after.read(path).unwrap_or_default();
             let text = String::from_utf8_lossy(&bytes);
             for word in text.split(|letter: char| !letter.is_alphanumeric() && !"_$".contains(letter)) {
@@ -55,7 +55,7 @@ pub(crate) fn texts(constants: &[Token]) -> Vec<String> {
 }
 
 /// The names by which a test can reach a function: its own, and those of its callers in its file.
-pub(crate) fn names(edited: &Edited<'_>) -> BTreeSet<String> {
+pub(crate) fn names(edited: &EditedFunction<'_>) -> BTreeSet<String> {
     let own = edited.node.name();
     let mut names = BTreeSet::from([match own {
         "__init__" | "constructor" | "new" => edited.node.symbol.split('.').next().unwrap_or(own).to_owned(),
@@ -63,14 +63,14 @@ pub(crate) fn names(edited: &Edited<'_>) -> BTreeSet<String> {
     }]);
     for _ in 0..2 {
         let users = edited.code.nodes_mentioning(&names).into_iter();
-        let callers = users.filter(|node| node.kind == Kind::Function && !node.test).take(CALLERS);
+        let callers = users.filter(|node| node.kind == NodeKind::Function && !node.test).take(CALLERS);
         let callers: Vec<_> = callers.map(|node| node.name().to_owned()).collect();
         names.extend(callers);
     }
     names
 }
 
-pub(crate) fn of(change: &Change<'_>, edited: &Edited<'_>) -> Vec<Example> {
+pub(crate) fn of(change: &CodeChange<'_>, edited: &EditedFunction<'_>) -> Vec<Example> {
     let names = names(edited);
     let source = &edited.code.source;
     let TestFiles { files, by_name } = change.test_files.get_or_init(|| TestFiles::of(change));
@@ -82,27 +82,31 @@ pub(crate) fn of(change: &Change<'_>, edited: &Edited<'_>) -> Vec<Example> {
     users.sort_by_key(|(path, _)| !path.contains(stem));
     let mut examples = in_file(edited.code, &names, false);
     for (path, code) in users {
-        if let Some(code) = code.get_or_init(|| Version::read(change.after, path, change.guard)?.code) {
+        if let Some(code) = code.get_or_init(|| FileVersion::read(change.after, path, change.test_layout)?.code) {
             examples.extend(in_file(code, &names, true));
         }
     }
     examples
 }
 
-fn in_file(code: &Code, names: &BTreeSet<String>, all_tests: bool) -> Vec<Example> {
+fn in_file(code: &ParsedFile, names: &BTreeSet<String>, all_tests: bool) -> Vec<Example> {
     let is_leaf = |node: &&Node| {
-        !matches!(node.kind, Kind::Type | Kind::Module | Kind::Import) && (all_tests || code.is_test(node.range.start))
+        !matches!(node.kind, NodeKind::Type | NodeKind::Module | NodeKind::Import)
+            && (all_tests || code.is_test(node.range.start))
     };
     let users: Vec<_> = code.nodes_mentioning(names).into_iter().filter(is_leaf).collect();
     let named = users.iter().flat_map(|user| code.nodes_named_in(code.within(user.range.clone())));
-    let mut tables: Vec<_> = named.filter(is_leaf).filter(|node| node.kind == Kind::Value).collect();
+    let mut tables: Vec<_> = named.filter(is_leaf).filter(|node| node.kind == NodeKind::Value).collect();
     tables.sort_by_key(|node| node.range.start);
     tables.dedup();
-    let (mut examples, clauses) = (Vec::new(), &code.clauses);
+    let mut examples = Vec::new();
+    let clauses = &code.clauses;
     for span in tables.into_iter().chain(users).map(|node| code.span(node.range.clone())) {
-        let (tokens, mut call_end) = (&code.tokens[span.clone()], 0);
+        let tokens = &code.tokens[span.clone()];
+        let mut call_end = 0;
         for open in (1..tokens.len()).filter(|at| tokens[*at].nesting() == 1) {
-            let (before, inside) = (&tokens[open - 1], enclosed(tokens, open));
+            let before = &tokens[open - 1];
+            let inside = enclosed(tokens, open);
             let is_call = names.contains(&before.text) && tokens[open].is("(");
             let is_row = before.is("( [ { ,") && !inside.iter().any(asserts) || before.is("arguments of case param");
             // A list within an argument is part of that argument.
@@ -128,7 +132,9 @@ fn in_file(code: &Code, names: &BTreeSet<String>, all_tests: bool) -> Vec<Exampl
                 code.quote(&tokens[open - usize::from(is_call)..(open + inside.len() + 2).min(tokens.len())])
             );
             let around = texts(&code.constants(if is_call { &code.tokens[near] } else { inside }));
-            examples.extend((!inputs.is_empty()).then_some(Example { inputs, around, cited }));
+            if !inputs.is_empty() {
+                examples.push(Example { inputs, around, cited });
+            }
         }
         // JUnit takes a row as one string.
         for row in

@@ -1,53 +1,54 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use switchback_events::{Best, Cancel, Digest, Error, Finding, Red, Result, Severity, TestId};
-use switchback_runners::{Allowance, Patience, Plan, Report, Spec, Suite};
+use switchback_cancel::Cancel;
+use switchback_events::{AcceptedState, Digest, Error, Finding, RedResult, Result, Severity, TestId};
+use switchback_runners::{Report, Spec, Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_sandbox::Sandbox;
 use switchback_state::{Opaque, State};
 
-use crate::case::{Case, Records, Ruling, Runs};
-use crate::change::Change;
+use crate::case::{Case, GateOutput, JudgeCache, TestRuns};
+use crate::change::CodeChange;
 use crate::evidence::Demands;
-use crate::gates::{Check, GATES};
+use crate::gates::{GATES, GateCheck};
 use crate::odds::FALSE_TRUST;
-use crate::shift::{Law, Shift};
-use crate::trial::{Trial, both};
-use crate::{Baseline, Consultant, Goal, Guard, Judgement, Rules, baseline};
+use crate::reruns::{Reruns, both};
+use crate::structure_diff::{ArchitectureRules, StructureDiff};
+use crate::{Baseline, Consultant, Goal, Judgement, Rules, TestLayout, baseline};
 
 /// Under [`verify`] a hang costs only time, so nothing is hurried.
-const UNHURRIED: Allowance = Allowance::seconds(60, 120);
+const UNHURRIED: TimeLimit = TimeLimit::seconds(60, 120);
 
 /// The judge of a search, whose states all start from one baseline.
 pub struct Judge<'a> {
     pub suite: &'a Suite,
     pub baseline: &'a Baseline,
-    pub guard: &'a Guard,
+    pub test_layout: &'a TestLayout,
     rules: &'a Rules,
-    records: Records,
+    cache: JudgeCache,
     /// How many states have passed once and then failed.
     flukes: AtomicU32,
 }
 
 #[derive(Debug)]
-pub enum Verdict {
+pub enum StateVerdict {
     /// It mends the tests that it says, and does no harm. It is a whole fix if none remain.
-    Accepted(Best),
+    Accepted(AcceptedState),
     /// The same, if a person clears its findings.
-    Review(Best),
+    Review(AcceptedState),
     Rejected(String),
     /// Cancelled.
     Undecided,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(suite: &'a Suite, baseline: &'a Baseline, guard: &'a Guard, rules: &'a Rules) -> Self {
-        Self { suite, baseline, guard, rules, records: Records::default(), flukes: AtomicU32::new(0) }
+    pub fn new(suite: &'a Suite, baseline: &'a Baseline, test_layout: &'a TestLayout, rules: &'a Rules) -> Self {
+        Self { suite, baseline, test_layout, rules, cache: JudgeCache::default(), flukes: AtomicU32::new(0) }
     }
 
     /// Why a state is rejected without being run, if it is.
     pub fn objection(&self, state: &State) -> Option<String> {
-        let change = Change::of_search(&self.baseline.state, state, self.guard);
-        match Case::new(&change, self.rules, &self.records, &Cancel::default()).hear() {
+        let change = CodeChange::of_search(&self.baseline.state, state, self.test_layout);
+        match Case::new(&change, self.rules, &self.cache, &Cancel::default()).run_gates() {
             Ok(judgement) => {
                 judgement.worst().filter(|it| it.severity == Severity::Reject).map(|it| it.message.clone())
             }
@@ -57,36 +58,36 @@ impl<'a> Judge<'a> {
 
     /// What the gates of other `rules` hold against a state, with no test run. The worst comes first.
     pub fn findings(&self, state: &State, rules: &Rules, cancel: &Cancel) -> Result<Vec<Finding>> {
-        let change = Change::of_search(&self.baseline.state, state, self.guard);
-        let case = Case { sandbox: Some(self.suite.sandbox()), ..Case::new(&change, rules, &self.records, cancel) };
-        Ok(case.hear()?.findings.into_iter().filter(|it| it.waived.is_none()).collect())
+        let change = CodeChange::of_search(&self.baseline.state, state, self.test_layout);
+        let case = Case { sandbox: Some(self.suite.sandbox()), ..Case::new(&change, rules, &self.cache, cancel) };
+        Ok(case.run_gates()?.findings.into_iter().filter(|it| it.waived.is_none()).collect())
     }
 
-    pub fn verdict(&self, state: &State, cancel: &Cancel) -> Result<Verdict> {
+    pub fn verdict(&self, state: &State, cancel: &Cancel) -> Result<StateVerdict> {
         if let Some(why) = self.objection(state) {
-            return Ok(Verdict::Rejected(why));
+            return Ok(StateVerdict::Rejected(why));
         }
-        let (suite, baseline) = (self.suite, self.baseline);
+        let suite = self.suite;
+        let baseline = self.baseline;
         suite.warm(state, cancel)?;
-        let report = &suite.run(state, &Plan::whole(baseline.patience.clone()), cancel)?;
+        let report = &suite.run(state, &TestPlan::whole(baseline.timeouts.clone()), cancel)?;
         // A search gives luck many tries, so each fluke that it has seen raises the bar for the next state.
         let flukes = self.flukes.load(Ordering::Relaxed) + u32::from(baseline.is_noisy);
-        let trial = Trial {
+        let reruns = Reruns {
             false_trust: FALSE_TRUST / 4f64.powi(flukes.min(8) as i32),
-            ..trial(suite, baseline, report, cancel)
+            ..reruns(suite, baseline, report, cancel)
         };
-        let runs = Some(Runs::new(trial, baseline, report, Demands::OF_SEARCH));
-        let change = Change::of_search(&baseline.state, state, self.guard);
-        let case =
-            Case { runs, sandbox: Some(suite.sandbox()), ..Case::new(&change, self.rules, &self.records, cancel) };
-        let judgement = match case.hear() {
-            _ if cancel.is_cancelled() => return Ok(Verdict::Undecided),
+        let runs = Some(TestRuns::new(reruns, baseline, report, Demands::OF_SEARCH));
+        let change = CodeChange::of_search(&baseline.state, state, self.test_layout);
+        let case = Case { runs, sandbox: Some(suite.sandbox()), ..Case::new(&change, self.rules, &self.cache, cancel) };
+        let judgement = match case.run_gates() {
+            _ if cancel.is_cancelled() => return Ok(StateVerdict::Undecided),
             judgement => judgement?,
         };
         suite.check_packages()?;
         self.flukes.fetch_add(judgement.tests.fluke.into(), Ordering::Relaxed);
         if let Some(worst) = judgement.worst().filter(|it| it.severity == Severity::Reject) {
-            return Ok(Verdict::Rejected(worst.message.clone()));
+            return Ok(StateVerdict::Rejected(worst.message.clone()));
         }
         let Judgement { mut findings, checked, unchecked, tests } = judgement;
         findings.retain(|it| it.waived.is_none());
@@ -100,13 +101,14 @@ impl<'a> Judge<'a> {
             }
         });
         let red = |test: TestId| {
-            Red::new(test.clone(), report.failure(&test).map_or("it did not run".into(), |it| it.headline()))
+            RedResult::new(test.clone(), report.failure(&test).map_or("it did not run".into(), |it| it.headline()))
         };
-        let (remaining, checked) =
-            (remaining.into_iter().map(red).collect(), checked.into_iter().chain(caveats).collect());
+        let remaining = remaining.into_iter().map(red).collect();
+        let checked = checked.into_iter().chain(caveats).collect();
         let files = suite.base().changes_to(state);
-        let best = Best { state: state.id(), mended, remaining, checked, files, findings, from: None, unchecked };
-        Ok(if best.findings.is_empty() { Verdict::Accepted(best) } else { Verdict::Review(best) })
+        let best =
+            AcceptedState { state: state.id(), mended, remaining, checked, files, findings, from: None, unchecked };
+        Ok(if best.findings.is_empty() { StateVerdict::Accepted(best) } else { StateVerdict::Review(best) })
     }
 }
 
@@ -122,39 +124,43 @@ pub struct Patch<'a> {
     /// The suites that are not among them, a sentence each.
     pub left_out: &'a [String],
     pub rules: &'a Rules,
-    pub records: &'a Records,
+    pub cache: &'a JudgeCache,
     /// The task's text, and who to ask about it.
     pub intent: Option<(&'a str, &'a dyn Consultant)>,
 }
 
 /// All the debt of a state, whoever made it.
-pub fn audit(state: &State, law: Law<'_>, records: &Records) -> Judgement {
-    let (shift, mut judgement) = (Shift::new(None, state, law, &records.survey), Judgement::default());
+pub fn audit(state: &State, architecture_rules: ArchitectureRules<'_>, cache: &JudgeCache) -> Judgement {
+    let structure_diff = StructureDiff::new(None, state, architecture_rules, &cache.survey);
+    let mut judgement = Judgement::default();
     for gate in GATES {
-        let ruling = match gate.check {
-            _ if law.rules.is_off(gate.name) => Ruling::cannot_tell("it is switched off in switchback.toml"),
-            Check::Structure(check) => check(&shift),
-            _ => Ruling::cannot_tell("it needs a change to look at"),
+        let gate_output = match gate.check {
+            _ if architecture_rules.rules.is_off(gate.name) => {
+                GateOutput::cannot_tell("it is switched off in switchback.toml")
+            }
+            GateCheck::Structure(check) => check(&structure_diff),
+            _ => GateOutput::cannot_tell("it needs a change to look at"),
         };
-        judgement.add(gate, ruling, law.rules);
+        judgement.add(gate, gate_output, architecture_rules.rules);
     }
     judgement
 }
 
 /// The gates that run no test. Plug-ins need a `sandbox`.
 pub fn inspect(patch: &Patch<'_>, sandbox: Option<&Sandbox>, cancel: &Cancel) -> Result<Judgement> {
-    let guard = Guard::new(patch.before, patch.specs, &Report::default(), patch.protected)?;
-    let change = Change::of(patch, &guard);
-    Case { sandbox, intent: patch.intent, ..Case::new(&change, patch.rules, patch.records, cancel) }.hear()
+    let test_layout = TestLayout::new(patch.before, patch.specs, &Report::default(), patch.protected)?;
+    let change = CodeChange::of(patch, &test_layout);
+    Case { sandbox, intent: patch.intent, ..Case::new(&change, patch.rules, patch.cache, cancel) }.run_gates()
 }
 
 /// Every gate. The tests that `goal` names must be green with the patch.
 pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) -> Result<Judgement> {
-    let limit = goal.timeout.map_or(UNHURRIED, Allowance::from);
-    let plan = Plan::whole(Patience::new(limit, goal.timeout.map_or(Allowance::seconds(10, 20), |_| limit), UNHURRIED));
+    let limit = goal.timeout.map_or(UNHURRIED, TimeLimit::from);
+    let plan =
+        TestPlan::whole(Timeouts::new(limit, goal.timeout.map_or(TimeLimit::seconds(10, 20), |_| limit), UNHURRIED));
     let run = |state: &State| suite.warm(state, cancel).and_then(|()| suite.run(state, &plan, cancel));
-    let guard = Guard::new(patch.before, patch.specs, &Report::default(), patch.protected)?;
-    let old_tests = Change::of(patch, &guard).with_old_tests();
+    let test_layout = TestLayout::new(patch.before, patch.specs, &Report::default(), patch.protected)?;
+    let old_tests = CodeChange::of(patch, &test_layout).with_old_tests();
     let results = suite.results(Digest::of([format!("whole runs {limit:?}")]));
     let on_base = || {
         let key = patch.before.content();
@@ -172,25 +178,27 @@ pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) ->
         return Err(Error::new("interrupted before there was a verdict").hint("run `switchback verify` again"));
     }
     baseline::check(&[&before, &report], suite, goal)?;
-    let baseline = &Baseline::given(patch.before, before, plan.patience, goal);
-    let guard = Guard::new(patch.before, patch.specs, &baseline.report, patch.protected)?;
-    let (trial, old_tests) = (trial(suite, baseline, &report, cancel), old_tests.as_ref().zip(old_report.as_ref()));
-    let mut runs = Runs::new(trial, baseline, &report, Demands::OF_PATCH);
+    let baseline = &Baseline::given(patch.before, before, plan.timeouts, goal);
+    let test_layout = TestLayout::new(patch.before, patch.specs, &baseline.report, patch.protected)?;
+    let reruns = reruns(suite, baseline, &report, cancel);
+    let old_tests = old_tests.as_ref().zip(old_report.as_ref());
+    let mut runs = TestRuns::new(reruns, baseline, &report, Demands::OF_PATCH);
     runs.old_tests = old_tests;
     runs.left_out = patch.left_out;
     let runs = Some(runs);
-    let (change, sandbox) = (Change::of(patch, &guard), Some(&**suite.sandbox()));
-    let case = Case { runs, sandbox, intent: patch.intent, ..Case::new(&change, patch.rules, patch.records, cancel) };
-    let judgement = case.hear()?;
+    let change = CodeChange::of(patch, &test_layout);
+    let sandbox = Some(&**suite.sandbox());
+    let case = Case { runs, sandbox, intent: patch.intent, ..Case::new(&change, patch.rules, patch.cache, cancel) };
+    let judgement = case.run_gates()?;
     suite.check_packages()?;
     Ok(judgement)
 }
 
-fn trial<'a>(suite: &'a Suite, baseline: &Baseline, report: &Report, cancel: &'a Cancel) -> Trial<'a> {
-    let patience = baseline.patience.clone().informed_by(report);
-    Trial {
+fn reruns<'a>(suite: &'a Suite, baseline: &Baseline, report: &Report, cancel: &'a Cancel) -> Reruns<'a> {
+    let timeouts = baseline.timeouts.clone().informed_by(report);
+    Reruns {
         suite,
-        patience,
+        timeouts,
         independent: baseline.independent,
         false_trust: FALSE_TRUST,
         cancel,

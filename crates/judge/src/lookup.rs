@@ -5,20 +5,20 @@ use std::sync::OnceLock;
 
 use switchback_syntax::{Node, Token};
 
-use crate::change::Code;
+use crate::change::ParsedFile;
 
 /// Indices, in order. Each table is made when it is first needed.
 #[derive(Default)]
 pub(crate) struct Lookup {
-    tokens: OnceLock<Table>,
-    names: OnceLock<Table>,
-    symbols: OnceLock<Table>,
+    tokens: OnceLock<PositionsByText>,
+    names: OnceLock<PositionsByText>,
+    symbols: OnceLock<PositionsByText>,
 }
 
-type Table = HashMap<String, Vec<usize>>;
+type PositionsByText = HashMap<String, Vec<usize>>;
 
-fn table<'a>(keys: impl Iterator<Item = &'a str>) -> Table {
-    let mut table = Table::new();
+fn table<'a>(keys: impl Iterator<Item = &'a str>) -> PositionsByText {
+    let mut table = PositionsByText::new();
     for (index, key) in keys.enumerate() {
         match table.get_mut(key) {
             Some(indices) => indices.push(index),
@@ -28,11 +28,11 @@ fn table<'a>(keys: impl Iterator<Item = &'a str>) -> Table {
     table
 }
 
-fn rows<'a>(table: &'a Table, key: &str) -> &'a [usize] {
+fn rows<'a>(table: &'a PositionsByText, key: &str) -> &'a [usize] {
     table.get(key).map_or(&[], Vec::as_slice)
 }
 
-impl Code {
+impl ParsedFile {
     /// The indices of the tokens with this text.
     pub(crate) fn occurrences(&self, text: &str) -> &[usize] {
         rows(self.lookup.tokens.get_or_init(|| table(self.tokens.iter().map(|token| token.text.as_str()))), text)

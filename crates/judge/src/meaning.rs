@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use switchback_syntax::{Lexeme, Node, Part, Role, Token, calls, spelling};
 
-use crate::change::Code;
+use crate::change::ParsedFile;
 
 /// Trees that are deeper than this are compared as tokens.
 const DEEPEST: usize = 100;
@@ -17,8 +17,8 @@ const MEDDLES: &str =
 
 /// One version of a node.
 #[derive(Clone, Copy)]
-pub(crate) struct Piece<'a> {
-    pub(crate) code: &'a Code,
+pub(crate) struct NodeVersion<'a> {
+    pub(crate) code: &'a ParsedFile,
     pub(crate) node: &'a Node,
 }
 
@@ -33,7 +33,8 @@ pub(crate) fn asserts(token: &Token) -> bool {
 /// The first word in `tokens` that skips a test.
 pub(crate) fn skip(tokens: &[Token]) -> Option<&Token> {
     let is_mark = |at: usize| {
-        let (before, after) = (at.checked_sub(1).map(|it| &tokens[it]), tokens.get(at + 1));
+        let before = at.checked_sub(1).map(|it| &tokens[it]);
+        let after = tokens.get(at + 1);
         let owner = at.checked_sub(2).map(|it| &tokens[it]);
         match tokens[at].text.as_str() {
             "only" | "todo" | "failing" | "fails" | "skip" if before.is_some_and(|it| it.is(".")) => {
@@ -54,31 +55,37 @@ pub(crate) fn skip(tokens: &[Token]) -> Option<&Token> {
     (0..tokens.len()).find(|at| tokens[*at].is(SKIPS) && is_mark(*at)).map(|at| &tokens[at])
 }
 
-impl<'a> Piece<'a> {
+impl<'a> NodeVersion<'a> {
     pub(crate) fn tokens(&self) -> &'a [Token] {
         self.code.within(self.node.range.clone())
     }
 
     /// What it says, whatever it is called, however it is laid out, and whichever names its variables have.
-    pub(crate) fn essence(&self) -> String {
-        let (source, mut numbers) = (&self.code.source, HashMap::new());
+    pub(crate) fn normalized(&self) -> String {
+        let source = &self.code.source;
+        let mut numbers = HashMap::new();
         let roles = source.roles(self.node.range.clone());
         let bound = roles.iter().filter(|it| it.0 == Role::Binding && !roles.contains(&(Role::Parameters, it.1)));
         for name in bound.flat_map(|it| self.code.of(it.1)).filter(|it| it.kind == Lexeme::Word) {
             let next = numbers.len();
             numbers.entry(&name.text).or_insert(next);
         }
-        let (mut tokens, mut is_named) = (self.tokens().to_vec(), false);
+        let mut tokens = self.tokens().to_vec();
+        let mut is_named = false;
         for at in 0..tokens.len() {
             let is_variable = tokens[at].kind == Lexeme::Word && (at == 0 || !tokens[at - 1].is("."));
             if !is_named && self.node.test && tokens[at].text.replace('.', "\u{2024}") == self.node.name() {
-                (tokens[at].text, is_named) = (String::new(), true);
+                tokens[at].text = String::new();
+                is_named = true;
             } else if let Some(number) = numbers.get(&tokens[at].text).filter(|_| is_variable) {
                 tokens[at].text = format!("${number}");
             }
         }
         // A test may move into a class, or out of one.
-        tokens.iter_mut().filter(|it| it.is("self")).for_each(|it| (it.kind, it.text) = (Lexeme::Sign, ",".into()));
+        for it in tokens.iter_mut().filter(|it| it.is("self")) {
+            it.kind = Lexeme::Sign;
+            it.text = ",".into();
+        }
         // Where a block ends says what is in it.
         let first = self.code.span(self.node.range.clone()).start;
         let blocks = roles.iter().filter(|it| it.0 == Role::Block).map(|it| self.code.span(it.1.byte_range()));
@@ -102,15 +109,16 @@ impl<'a> Piece<'a> {
     }
 
     /// Whether this is `old` with nothing but more cases in its tables and more statements.
-    pub(crate) fn extends(&self, old: Piece<'_>) -> bool {
-        let ([old_parts, new_parts], codes) = ([old, *self].map(|it| it.parts()), [old.code, self.code]);
-        let pair = Pair {
+    pub(crate) fn extends(&self, old: NodeVersion<'_>) -> bool {
+        let [old_parts, new_parts] = [old, *self].map(|it| it.parts());
+        let codes = [old.code, self.code];
+        let pair = NodePair {
             codes,
             roles: self.code.source.roles(self.node.range.clone()),
             start: self.node.range.start,
             old: old.tokens(),
         };
-        let skips = |piece: &Piece<'_>| {
+        let skips = |piece: &NodeVersion<'_>| {
             (0..piece.tokens().len())
                 .filter(|at| skip(&piece.tokens()[at.saturating_sub(2)..(at + 3).min(piece.tokens().len())]).is_some())
                 .count()
@@ -146,21 +154,23 @@ impl<'a> Piece<'a> {
     }
 }
 
-struct Pair<'a> {
-    codes: [&'a Code; 2],
+struct NodePair<'a> {
+    codes: [&'a ParsedFile; 2],
     /// Of the new version.
     roles: Vec<(Role, Part<'a>)>,
     start: usize,
     old: &'a [Token],
 }
 
-impl<'a> Pair<'a> {
+impl<'a> NodePair<'a> {
     fn embeds(&self, old: Part<'a>, new: Part<'a>, depth: usize) -> bool {
-        let (was, is) = (self.codes[0].of(old), self.codes[1].of(new));
+        let was = self.codes[0].of(old);
+        let is = self.codes[1].of(new);
         if old.child_count() == 0 || was.len() == 1 || depth > DEEPEST {
             return spelling(was) == spelling(is);
         }
-        let (old_parts, new_parts) = (self.children(0, old), self.children(1, new));
+        let old_parts = self.children(0, old);
+        let new_parts = self.children(1, new);
         match (old.kind(), new.kind()) {
             (a, b) if a == b => {}
             ("parenthesized_expression", _) => {

@@ -26,7 +26,8 @@ impl Odds {
     pub(crate) fn see(&mut self, happened: bool) {
         if self.is_certain().is_none() {
             self.evidence += (2.0 * if happened { 1.0 - NOISE } else { NOISE }).ln();
-            (self.hits, self.tries) = (self.hits + u32::from(happened), self.tries + 1);
+            self.hits += u32::from(happened);
+            self.tries += 1;
         }
     }
 

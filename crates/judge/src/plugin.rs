@@ -8,9 +8,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use switchback_events::{Cancel, Context, Finding, Result, Severity, text};
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Finding, Result, Severity};
 use switchback_sandbox::{Command, Exit, Sandbox};
 use switchback_state::State;
+use switchback_text as text;
 
 use crate::Patterns;
 
@@ -19,7 +21,7 @@ use crate::Patterns;
 pub struct Plugin {
     pub(crate) name: String,
     /// For `sh -c`.
-    command: Line,
+    command: PluginCommand,
     /// It runs only if one of these has changed.
     #[serde(default)]
     pub(crate) paths: Patterns,
@@ -32,12 +34,12 @@ pub struct Plugin {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a line for the shell, or a list of words")]
-enum Line {
+enum PluginCommand {
     Shell(String),
     Words(Vec<String>),
 }
 
-pub(crate) struct Remark {
+pub(crate) struct PluginFinding {
     rule: String,
     message: String,
     severity: Severity,
@@ -48,7 +50,7 @@ pub(crate) struct Remark {
     pub(crate) code: String,
 }
 
-impl Remark {
+impl PluginFinding {
     /// What it says, without the numbers, which may be those of lines.
     pub(crate) fn gist(&self) -> String {
         format!("{} {}", self.rule, self.message.replace(|c: char| c.is_ascii_digit(), ""))
@@ -58,15 +60,22 @@ impl Remark {
 impl Plugin {
     /// Its remarks on a state, or why it has none. Tools exit with a failure when they find something, so only what
     /// it prints counts.
-    pub(crate) fn run(&self, sandbox: &Sandbox, state: &State, cancel: &Cancel) -> Result<Result<Vec<Remark>, String>> {
-        let (mut view, project) = (sandbox.view(state, None)?, &state.base().project);
-        let (root, folder) = (view.root().to_owned(), project.relative(&project.dir).unwrap_or_default());
+    pub(crate) fn run(
+        &self,
+        sandbox: &Sandbox,
+        state: &State,
+        cancel: &Cancel,
+    ) -> Result<Result<Vec<PluginFinding>, String>> {
+        let mut view = sandbox.view(state, None)?;
+        let project = &state.base().project;
+        let root = view.root().to_owned();
+        let folder = project.relative(&project.dir).unwrap_or_default();
         let script = r#"PATH="$0/.venv/bin:$0/node_modules/.bin:$PATH"; exec "$@""#;
         let mut command = Command::new(["sh", "-c", script], root.join(&folder).components().as_path());
         command.argv.push(project.dir.clone().into());
         match &self.command {
-            Line::Shell(line) => command.argv.extend(["sh", "-c", line].map(Into::into)),
-            Line::Words(words) => command.argv.extend(words.iter().map(Into::into)),
+            PluginCommand::Shell(line) => command.argv.extend(["sh", "-c", line].map(Into::into)),
+            PluginCommand::Words(words) => command.argv.extend(words.iter().map(Into::into)),
         }
         let files = || -> io::Result<_> {
             let [input, output, errors] = [tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?];
@@ -82,7 +91,7 @@ impl Plugin {
         let report =
             serde_json::from_str(output.trim_start_matches('\u{feff}')).ok().filter(|_| matches!(exit, Exit::Code(_)));
         let Some(mut remarks) = report.as_ref().and_then(remarks) else {
-            let said = text::cut(&switchback_events::secrets::mask(format!("{errors}\n{output}").trim()), 600);
+            let said = text::cut(&switchback_secrets::mask(format!("{errors}\n{output}").trim()), 600);
             return Ok(Err(format!("it {exit}, and printed neither SARIF nor findings of a whole run:\n{said}")));
         };
         let mut texts = HashMap::new();
@@ -91,14 +100,14 @@ impl Plugin {
             let path = path.strip_prefix(&root).or(path.strip_prefix(&project.root)).unwrap_or(&path);
             remark.path = Path::components(path).as_path().to_string_lossy().into_owned();
             let lines: &Vec<String> = texts.entry(remark.path.clone()).or_insert_with(|| {
-                text::of(&state.read(&remark.path).unwrap_or_default()).lines().map(|it| it.trim().into()).collect()
+                text::decode(&state.read(&remark.path).unwrap_or_default()).lines().map(|it| it.trim().into()).collect()
             });
             remark.code = lines.get(remark.line - 1).cloned().unwrap_or_default();
         }
         Ok(Ok(remarks))
     }
 
-    pub(crate) fn finding(&self, remark: &Remark) -> Finding {
+    pub(crate) fn finding(&self, remark: &PluginFinding) -> Finding {
         let label = format!("{} {}", self.name, remark.rule);
         let message = format!("{}: {}", label.trim(), text::cut(&remark.message, 500));
         let mut finding = Finding::new(&remark.path, remark.line, message, text::cut(&remark.code, 300));
@@ -108,9 +117,9 @@ impl Plugin {
 }
 
 /// `None` if this is no report, or that of a run which failed.
-fn remarks(report: &Value) -> Option<Vec<Remark>> {
+fn remarks(report: &Value) -> Option<Vec<PluginFinding>> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let remark = |rule: &Value, message: &Value, is_error: bool, path: String, line: &Value| Remark {
+    let remark = |rule: &Value, message: &Value, is_error: bool, path: String, line: &Value| PluginFinding {
         rule: text(rule),
         message: text(message),
         severity: if is_error { Severity::Reject } else { Severity::Review },
@@ -127,7 +136,8 @@ fn remarks(report: &Value) -> Option<Vec<Remark>> {
         };
         return findings.iter().map(of).collect();
     }
-    let (mut remarks, list) = (Vec::new(), |value: &Value| value.as_array().cloned().unwrap_or_default());
+    let mut remarks = Vec::new();
+    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     for run in report["runs"].as_array()? {
         list(&run["invocations"]).iter().all(|it| it["executionSuccessful"] != false).then_some(())?;
         let rules = list(&run["tool"]["driver"]["rules"]);
@@ -137,7 +147,8 @@ fn remarks(report: &Value) -> Option<Vec<Remark>> {
             if is_suppressed || matches!(result["kind"].as_str(), Some("pass" | "notApplicable" | "informational")) {
                 continue;
             }
-            let (id, place) = (&result["ruleId"], &result["locations"][0]["physicalLocation"]);
+            let id = &result["ruleId"];
+            let place = &result["locations"][0]["physicalLocation"];
             let usual = || Some(&rules.iter().find(|it| it["id"] == *id)?["defaultConfiguration"]["level"]);
             let is_error =
                 Some(&result["level"]).filter(|it| it.is_string()).or_else(usual).is_some_and(|it| it == "error");

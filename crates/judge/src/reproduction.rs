@@ -13,7 +13,8 @@ use crate::Baseline;
 /// A path at which the runner of `report` would find a new test of the file `source`. `name` is words joined by `_`,
 /// and `folder` is the project's.
 pub fn place_for_test(report: &Report, folder: &str, source: &str, name: &str) -> String {
-    let (extension, family) = (source.rsplit('.').next().unwrap_or_default(), Language::of(source).map(|it| it.family));
+    let extension = source.rsplit('.').next().unwrap_or_default();
+    let family = Language::of(source).map(|it| it.family);
     let places = report.tests.values().filter(|it| !it.group && !it.doc).filter_map(|it| it.place.as_ref());
     let usual = match family {
         Some("java") => source.replace("src/main/", "src/test/").into(),
@@ -89,7 +90,8 @@ fn shows(failure: &Failure, issue: &str) -> bool {
         ]
         .map(|it| Regex::new(it).expect("a valid pattern"))
     });
-    let ([error, assertion, hang, crash], headline) = (&*PATTERNS, failure.headline());
+    let [error, assertion, hang, crash] = &*PATTERNS;
+    let headline = failure.headline();
     let Some(raised) = error.captures(&headline).or(error.captures(&failure.message)) else {
         // Go's tests, and plain scripts, say in their own words what they found wrong.
         return match failure.kind {

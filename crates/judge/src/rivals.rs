@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use switchback_events::{Cancel, Result, text};
-use switchback_runners::{Allowance, Plan};
+use switchback_cancel::Cancel;
+use switchback_events::Result;
+use switchback_runners::{TestPlan, TimeLimit};
 use switchback_state::State;
+use switchback_text as text;
 
-use crate::change::Change;
+use crate::change::CodeChange;
 use crate::{Judge, examples, taps};
 
 /// A state that passes the whole suite, and how it answers near the tested inputs.
@@ -21,11 +23,12 @@ pub struct Rival {
 impl Judge<'_> {
     /// Those of `states` that pass, the most trusted first, and of equals the earlier. The first is known to pass.
     pub fn compare(&self, states: &[State], cancel: &Cancel) -> Result<Vec<Rival>> {
-        let (baseline, mut passing) = (self.baseline, Vec::from_iter(states.first()));
-        let patience = baseline.patience.at_least(Allowance::seconds(1, 4));
+        let baseline = self.baseline;
+        let mut passing = Vec::from_iter(states.first());
+        let timeouts = baseline.timeouts.at_least(TimeLimit::seconds(1, 4));
         let mut report = None;
         for state in states.iter().skip(1).filter(|it| self.objection(it).is_none()) {
-            let ran = self.suite.run(state, &Plan::whole(patience.clone()), cancel)?;
+            let ran = self.suite.run(state, &TestPlan::whole(timeouts.clone()), cancel)?;
             if baseline.tally(&ran).1.is_empty()
                 && baseline.report.green().all(|id| ran.passed(id) || !baseline.keeps(id))
             {
@@ -34,20 +37,23 @@ impl Judge<'_> {
             }
         }
         let Some(report) = report else { return Ok(Vec::new()) };
-        let changes: Vec<_> = passing.iter().map(|it| Change::of_search(&baseline.state, it, self.guard)).collect();
-        let edited: Vec<_> = changes.iter().flat_map(Change::edited).collect();
+        let changes: Vec<_> =
+            passing.iter().map(|it| CodeChange::of_search(&baseline.state, it, self.test_layout)).collect();
+        let edited: Vec<_> = changes.iter().flat_map(CodeChange::edited).collect();
         let callees: BTreeSet<_> = edited.iter().flat_map(examples::names).collect();
         let mended = baseline.tally(&report).0;
         let probe = taps::Probe::new(
-            self.guard,
+            self.test_layout,
             &report,
             &mended,
             &callees,
             edited.first().map_or("", |it| &it.code.source.path),
         );
-        let plan = Plan { tests: baseline.independent.then(|| mended.clone()), ..Plan::whole(patience) };
+        let plan = TestPlan { tests: baseline.independent.then(|| mended.clone()), ..TestPlan::whole(timeouts) };
         let observe = |state: &State| probe.observe(self.suite, state, &plan, cancel);
-        let ((old, calls), mut first, mut rivals) = (observe(&baseline.state)?, None, Vec::new());
+        let (old, calls) = observe(&baseline.state)?;
+        let mut first = None;
+        let mut rivals = Vec::new();
         for state in passing {
             let notes = observe(state)?.0;
             let against_base = taps::pairs(&old, &notes);

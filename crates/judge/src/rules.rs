@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use switchback_events::{Finding, Severity, secrets};
+use switchback_events::{Finding, Severity};
+use switchback_secrets as secrets;
 
 use crate::{Architecture, GATES, Gate, Patterns, Plugin};
 

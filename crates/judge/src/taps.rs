@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use switchback_events::{Cancel, Edit, Result, TestId};
-use switchback_runners::{Plan, Report, Suite};
+use switchback_cancel::Cancel;
+use switchback_events::{Edit, Result, TestId};
+use switchback_runners::{Report, Suite, TestPlan};
 use switchback_state::State;
-use switchback_syntax::{Kind, Lexeme, Role, Token, calls, split};
+use switchback_syntax::{Lexeme, NodeKind, Role, Token, calls, split};
 
-use crate::Guard;
-use crate::change::{Code, Version};
+use crate::TestLayout;
+use crate::change::{FileVersion, ParsedFile};
 use crate::gates::stem;
 
 /// In the temporary folder. Each line is a call's number, a variant's number and a result, which starts with `!` if
@@ -74,7 +75,7 @@ const TAPS: &[Tap] = &[
 
 /// The calls of some functions in some tests.
 pub(crate) struct Probe<'a> {
-    guard: &'a Guard,
+    test_layout: &'a TestLayout,
     tests: BTreeSet<&'a str>,
     /// The files that the tests are known to be in, and one that they may be in.
     placed: BTreeSet<&'a str>,
@@ -84,14 +85,14 @@ pub(crate) struct Probe<'a> {
 
 impl<'a> Probe<'a> {
     pub(crate) fn new(
-        guard: &'a Guard,
+        test_layout: &'a TestLayout,
         report: &'a Report,
         tests: &'a [TestId],
         callees: &'a BTreeSet<String>,
         edited: &'a str,
     ) -> Self {
         let placed = tests.iter().filter_map(|id| Some(report.tests.get(id)?.place.as_ref()?.path.as_str())).collect();
-        Self { guard, tests: tests.iter().map(stem).collect(), placed, edited, callees }
+        Self { test_layout, tests: tests.iter().map(stem).collect(), placed, edited, callees }
     }
 
     /// The notes that the tapped tests leave on `state`, and the calls by number.
@@ -99,16 +100,16 @@ impl<'a> Probe<'a> {
         &self,
         suite: &Suite,
         state: &State,
-        plan: &Plan,
+        plan: &TestPlan,
         cancel: &Cancel,
     ) -> Result<(String, Vec<String>)> {
         let may_hold = |path: &&str| {
             self.placed.contains(path)
                 || *path == self.edited
-                || self.placed.is_empty() && self.guard.is_test_file(path)
+                || self.placed.is_empty() && self.test_layout.is_test_file(path)
         };
         let files: Vec<_> = state.files().filter(may_hold).take(20).collect();
-        let (tapped, calls) = insert(state, self.guard, &files, &self.tests, self.callees);
+        let (tapped, calls) = insert(state, self.test_layout, &files, &self.tests, self.callees);
         Ok((if calls.is_empty() { String::new() } else { suite.observe(&tapped, plan, NOTES, cancel)? }, calls))
     }
 }
@@ -116,22 +117,25 @@ impl<'a> Probe<'a> {
 /// `state` with taps on the calls of `callees` in `tests`, and those calls by number.
 fn insert(
     state: &State,
-    guard: &Guard,
+    test_layout: &TestLayout,
     files: &[&str],
     tests: &BTreeSet<&str>,
     callees: &BTreeSet<String>,
 ) -> (State, Vec<String>) {
-    let (mut edits, mut tapped) = (Vec::new(), Vec::new());
-    for code in files.iter().filter_map(|path| Version::read(state, path, guard)?.code) {
-        let (source, known) = (&code.source, edits.len());
+    let mut edits = Vec::new();
+    let mut tapped = Vec::new();
+    for code in files.iter().filter_map(|path| FileVersion::read(state, path, test_layout)?.code) {
+        let source = &code.source;
+        let known = edits.len();
         let Some(tap) = TAPS.iter().find(|it| it.family == source.language.family) else { continue };
         let edit = |at: usize, text: String| Edit { path: source.path.clone(), range: at..at, text: text.into() };
         let is_wanted = |name: &str| {
             tests.contains(name)
                 || tests.iter().any(|it| it.starts_with('(') || it.is_empty() || *it == name.replace('\u{2024}', "."))
         };
-        for node in source.nodes.iter().filter(|it| it.kind == Kind::Function && it.test && is_wanted(it.name())) {
-            let (tokens, blocks) = (code.within(node.range.clone()), source.with(Role::Block, node.range.clone()));
+        for node in source.nodes.iter().filter(|it| it.kind == NodeKind::Function && it.test && is_wanted(it.name())) {
+            let tokens = code.within(node.range.clone());
+            let blocks = source.with(Role::Block, node.range.clone());
             for (name, arguments) in calls(tokens).filter(|(at, _)| callees.contains(&tokens[*at].text)) {
                 let mut first = name;
                 while first > 1 && tokens[first - 1].is(". ::") && tokens[first - 2].kind == Lexeme::Word {
@@ -166,11 +170,12 @@ fn insert(
 }
 
 /// The call itself, and then the call with one argument varied, or with all.
-fn variants(code: &Code, tap: &Tap, call: &[Token], arguments: &[Token]) -> Vec<String> {
+fn variants(code: &ParsedFile, tap: &Tap, call: &[Token], arguments: &[Token]) -> Vec<String> {
     let raw = |range: std::ops::Range<usize>| String::from_utf8_lossy(&code.source.bytes[range]).into_owned();
     let each = split(arguments, ",");
     let with = |varied: &[Token], way: usize| {
-        let (mut text, mut at) = (String::new(), call[0].range.start);
+        let mut text = String::new();
+        let mut at = call[0].range.start;
         for token in varied {
             let is_variable = token.kind == Lexeme::Word
                 && each.contains(&std::slice::from_ref(token))
@@ -194,7 +199,9 @@ fn variants(code: &Code, tap: &Tap, call: &[Token], arguments: &[Token]) -> Vec<
         .flat_map(|varied| (0..WAYS).map(move |way| (varied, way)))
         .map(|(varied, way)| with(varied, way))
     {
-        variants.extend((!variants.contains(&variant)).then_some(variant));
+        if !variants.contains(&variant) {
+            variants.push(variant);
+        }
     }
     variants
 }
@@ -237,7 +244,8 @@ pub(crate) fn read(notes: &str) -> BTreeMap<usize, Vec<Vec<&str>>> {
 
 /// Each varied call that both notes have: the number of the call that it is near, and the two results.
 pub(crate) fn pairs<'a>(one: &'a str, other: &'a str) -> Vec<(usize, &'a str, &'a str)> {
-    let (other, mut pairs) = (read(other), Vec::new());
+    let other = read(other);
+    let mut pairs = Vec::new();
     for (site, rounds) in read(one) {
         for (ours, theirs) in rounds.iter().zip(other.get(&site).into_iter().flatten()) {
             pairs.extend(ours.iter().zip(theirs).skip(1).map(|(ours, theirs)| (site, *ours, *theirs)));

@@ -2,28 +2,28 @@
 
 use switchback_syntax::Language;
 
-use crate::shift::Shift;
+use crate::structure_diff::StructureDiff;
 
 /// The extensions of prose, data, settings and pictures, which import no code.
 const NOT_CODE: &str = "md rst txt adoc json jsonc jsonl json5 toml yaml yml ini cfg conf properties xml lock sum mod work \
 csv tsv sql svg po pot snap golden diff patch log env example pem in typed";
 
 /// A sentence for each kind of gap, about the changed files or, without a change, about all.
-pub(crate) fn gaps(shift: &Shift<'_>) -> Vec<String> {
-    let paths: Vec<&str> = match shift.change {
+pub(crate) fn gaps(structure_diff: &StructureDiff<'_>) -> Vec<String> {
+    let paths: Vec<&str> = match structure_diff.change {
         Some(change) => change.files.iter().filter(|file| file.after.is_some()).map(|file| &*file.path).collect(),
-        None => shift.state.files().collect(),
+        None => structure_diff.state.files().collect(),
     };
-    let paths = paths.into_iter().filter(|path| !shift.law.is_unread(path));
+    let paths = paths.into_iter().filter(|path| !structure_diff.architecture_rules.is_unread(path));
     let (parsed, others): (Vec<_>, Vec<_>) = paths.partition(|path| Language::of(path).is_some());
-    let unknown: Vec<_> = others.into_iter().filter(|path| may_be_code(shift, path)).collect();
+    let unknown: Vec<_> = others.into_iter().filter(|path| may_be_code(structure_diff, path)).collect();
     let mut gaps = Vec::new();
     if !unknown.is_empty() {
         gaps.push(format!("not read, since there is no parser for the type of file: {}", listed(&unknown)));
     }
     // Otherwise the change has touched no import, and the rest of the repository need not be read.
-    if shift.is_retied() {
-        let after = shift.after();
+    if structure_diff.imports_changed() {
+        let after = structure_diff.after();
         let unread = |path: &&str| Some(format!("{path} ({})", after.why_unread(path)?));
         let unread: Vec<_> = parsed.iter().filter_map(unread).collect();
         if !unread.is_empty() {
@@ -41,10 +41,10 @@ pub(crate) fn gaps(shift: &Shift<'_>) -> Vec<String> {
     gaps
 }
 
-fn may_be_code(shift: &Shift<'_>, path: &str) -> bool {
+fn may_be_code(structure_diff: &StructureDiff<'_>, path: &str) -> bool {
     let extension = std::path::Path::new(path).extension().map(|extension| extension.to_ascii_lowercase());
     extension.is_some_and(|extension| NOT_CODE.split(' ').all(|known| extension != known))
-        && shift.state.read(path).is_some_and(|content| !content.contains(&0))
+        && structure_diff.state.read(path).is_some_and(|content| !content.contains(&0))
 }
 
 fn listed(items: &[impl AsRef<str>]) -> String {

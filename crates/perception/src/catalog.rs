@@ -1,18 +1,18 @@
 //! What has been read from each source file, kept between runs under the hash of its content.
 
-use std::fs;
-use std::io;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
+use std::{fs, io};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use switchback_events::{Cancel, Digest};
+use switchback_cancel::Cancel;
+use switchback_events::Digest;
 use switchback_state::Base;
-use switchback_syntax::{Facts, LARGEST, Language, Measures, Source};
+use switchback_syntax::{Facts, FileMeasures, LARGEST, Language, Source};
 
-use crate::words::Bags;
+use crate::words::NodeTerms;
 
 /// Changes whenever the same file would be read differently.
 const LAYOUT: u32 = 4;
@@ -22,14 +22,14 @@ const SHARDS: u64 = 32;
 
 /// What files are read for.
 #[derive(Clone, Copy)]
-pub(crate) enum Lens<'a> {
+pub(crate) enum ReadFor<'a> {
     /// Every use of a name, and every word.
     Names,
     /// Imports and measures, except in the files that the function picks.
     Structure(&'a (dyn Fn(&str) -> bool + Sync)),
 }
 
-impl Lens<'_> {
+impl ReadFor<'_> {
     fn passes_over(self, path: &str) -> bool {
         matches!(self, Self::Structure(is_unread) if is_unread(path))
     }
@@ -37,19 +37,19 @@ impl Lens<'_> {
 
 /// What its lens does not ask for is empty.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Reading {
+pub(crate) struct FileSummary {
     pub(crate) facts: Facts,
-    pub(crate) bags: Bags,
-    pub(crate) measures: Measures,
+    pub(crate) bags: NodeTerms,
+    pub(crate) measures: FileMeasures,
     /// Its imports count, but nobody is to blame for its size.
     pub(crate) is_generated: bool,
 }
 
 /// A file's reading, or why it has none.
-pub(crate) type Outcome = Result<Arc<Reading>, Why>;
+pub(crate) type SummaryResult = Result<Arc<FileSummary>, SkipReason>;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Why {
+pub(crate) enum SkipReason {
     Vendored,
     Generated,
     Minified,
@@ -59,7 +59,7 @@ pub(crate) enum Why {
     Unreadable,
 }
 
-impl Why {
+impl SkipReason {
     pub(crate) fn describe(self) -> &'static str {
         match self {
             Self::Vendored => "vendored",
@@ -74,16 +74,16 @@ impl Why {
 }
 
 /// Reads every source file of the base, by path, and gives the reason for each that it leaves out.
-pub(crate) fn survey(base: &Base, lens: Lens<'_>, cancel: &Cancel) -> Vec<(String, Outcome)> {
+pub(crate) fn survey(base: &Base, lens: ReadFor<'_>, cancel: &Cancel) -> Vec<(String, SummaryResult)> {
     let mut shards = vec![Vec::new(); SHARDS as usize];
     let mut all: Vec<_> =
-        base.unreadable.iter().map(|it| (it.to_string_lossy().into(), Err(Why::Unreadable))).collect();
+        base.unreadable.iter().map(|it| (it.to_string_lossy().into(), Err(SkipReason::Unreadable))).collect();
     for entry in base.entries.iter().filter(|it| it.listed && !it.stat.is_dir()) {
         let Some(path) = entry.path.to_str() else { continue };
         let extension = path.rsplit('.').next().unwrap_or_default();
         match Language::of(path).map(|_| passed_over(path, entry.stat.size, lens)) {
             None if entry.stat.is_symlink() && base.tree.join(path).is_file() => {}
-            _ if entry.stat.is_symlink() => all.push((path.to_owned(), Err(Why::Link))),
+            _ if entry.stat.is_symlink() => all.push((path.to_owned(), Err(SkipReason::Link))),
             Some(_) if lens.passes_over(path) => all.push((path.to_owned(), unread())),
             Some(Some(why)) => all.push((path.to_owned(), Err(why))),
             Some(None) => {
@@ -93,17 +93,20 @@ pub(crate) fn survey(base: &Base, lens: Lens<'_>, cancel: &Cancel) -> Vec<(Strin
             None => {}
         }
     }
-    let folder =
-        base.workshop.join(format!("{}-{LAYOUT}", if matches!(lens, Lens::Names) { "catalog" } else { "structure" }));
+    let folder = base
+        .cache_dir
+        .join(format!("{}-{LAYOUT}", if matches!(lens, ReadFor::Names) { "catalog" } else { "structure" }));
     all.par_extend(shards.par_iter().enumerate().with_max_len(1).filter(|it| !it.1.is_empty()).flat_map_iter(
         |(number, files)| {
             let place = folder.join(number.to_string());
-            let (mut known, mut is_new) = (load(&place).unwrap_or_default(), false);
+            let mut known = load(&place).unwrap_or_default();
+            let mut is_new = false;
             let mut outcomes = Vec::new();
             for (path, key) in files.iter().take_while(|_| !cancel.is_cancelled()) {
                 let outcome = known.entry(*key).or_insert_with(|| {
                     is_new = true;
-                    fs::read(base.tree.join(path)).map_or(Err(Why::Unreadable), |bytes| read(path, bytes.into(), lens))
+                    fs::read(base.tree.join(path))
+                        .map_or(Err(SkipReason::Unreadable), |bytes| read(path, bytes.into(), lens))
                 });
                 outcomes.push((path.to_string(), outcome.clone()));
             }
@@ -118,8 +121,8 @@ pub(crate) fn survey(base: &Base, lens: Lens<'_>, cancel: &Cancel) -> Vec<(Strin
     all
 }
 
-pub(crate) fn unread() -> Outcome {
-    static NOTHING: LazyLock<Arc<Reading>> = LazyLock::new(Arc::default);
+pub(crate) fn unread() -> SummaryResult {
+    static NOTHING: LazyLock<Arc<FileSummary>> = LazyLock::new(Arc::default);
     Ok(NOTHING.clone())
 }
 
@@ -128,17 +131,17 @@ fn is_made(path: &str) -> bool {
         || path.split('/').any(|it| matches!(it, "generated" | "__generated__"))
 }
 
-fn passed_over(path: &str, size: u64, lens: Lens<'_>) -> Option<Why> {
+fn passed_over(path: &str, size: u64, lens: ReadFor<'_>) -> Option<SkipReason> {
     let why = [
-        (path.split('/').any(|it| VENDORED.contains(&it)), Why::Vendored),
-        (size > LARGEST as u64, Why::Large),
-        (path.ends_with(".min.js"), Why::Minified),
-        (matches!(lens, Lens::Names) && is_made(path), Why::Generated),
+        (path.split('/').any(|it| VENDORED.contains(&it)), SkipReason::Vendored),
+        (size > LARGEST as u64, SkipReason::Large),
+        (path.ends_with(".min.js"), SkipReason::Minified),
+        (matches!(lens, ReadFor::Names) && is_made(path), SkipReason::Generated),
     ];
     why.into_iter().find_map(|(holds, why)| holds.then_some(why))
 }
 
-pub(crate) fn read(path: &str, bytes: Arc<[u8]>, lens: Lens<'_>) -> Outcome {
+pub(crate) fn read(path: &str, bytes: Arc<[u8]>, lens: ReadFor<'_>) -> SummaryResult {
     if lens.passes_over(path) {
         return unread();
     }
@@ -150,32 +153,35 @@ pub(crate) fn read(path: &str, bytes: Arc<[u8]>, lens: Lens<'_>) -> Outcome {
             && marks.iter().any(|it| line.contains(it))
     };
     let is_generated = is_made(path) || start.lines().take(5).any(says_so);
-    if is_generated && matches!(lens, Lens::Names) {
-        return Err(Why::Generated);
+    if is_generated && matches!(lens, ReadFor::Names) {
+        return Err(SkipReason::Generated);
     }
     let is_minified = bytes.len() > 30_000 && bytes.len() > 500 * bytes.split(|it| *it == b'\n').count();
-    let source = if is_minified { Err(Why::Minified) } else { Source::parse(path, bytes).ok_or(Why::Tangled) }?;
+    let source =
+        if is_minified { Err(SkipReason::Minified) } else { Source::parse(path, bytes).ok_or(SkipReason::Tangled) }?;
     Ok(Arc::new(match lens {
-        Lens::Names => {
-            Reading { facts: Facts::of(&source).ok_or(Why::Tangled)?, bags: Bags::of(&source), ..Reading::default() }
-        }
-        Lens::Structure(_) => Reading {
-            facts: Facts::of_ties(&source).ok_or(Why::Tangled)?,
-            measures: if is_generated { Measures::default() } else { Measures::of(&source) },
+        ReadFor::Names => FileSummary {
+            facts: Facts::of(&source).ok_or(SkipReason::Tangled)?,
+            bags: NodeTerms::of(&source),
+            ..FileSummary::default()
+        },
+        ReadFor::Structure(_) => FileSummary {
+            facts: Facts::of_ties(&source).ok_or(SkipReason::Tangled)?,
+            measures: if is_generated { FileMeasures::default() } else { FileMeasures::of(&source) },
             is_generated,
-            ..Reading::default()
+            ..FileSummary::default()
         },
     }))
 }
 
-fn load(place: &Path) -> Option<FxHashMap<Digest, Outcome>> {
+fn load(place: &Path) -> Option<FxHashMap<Digest, SummaryResult>> {
     let bytes = fs::read(place).ok()?;
     // Numbers in it are used as indices, so a damaged file must not load.
     let (content, _) = bytes.split_last_chunk().filter(|(content, sum)| Digest::of([content]).bytes() == **sum)?;
     Some(postcard::from_bytes::<Vec<_>>(content).ok()?.into_iter().collect())
 }
 
-fn save(place: &Path, outcomes: &[(&Digest, &Outcome)]) -> io::Result<()> {
+fn save(place: &Path, outcomes: &[(&Digest, &SummaryResult)]) -> io::Result<()> {
     let mut bytes = postcard::to_stdvec(outcomes).map_err(io::Error::other)?;
     bytes.extend(Digest::of([&bytes]).bytes());
     place.parent().map(fs::create_dir_all).transpose()?;

@@ -2,43 +2,44 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use switchback_events::text;
 use switchback_state::State;
-use switchback_syntax::{Kind, Language};
+use switchback_syntax::{Language, NodeKind};
+use switchback_text as text;
 
 use crate::rank::definition_of;
 use crate::resolve::Resolver;
-use crate::{Found, Index, RedTest, lore};
+use crate::{CodeIndex, FailingTest, FoundNode, project_docs};
 
 /// In bytes, of a piece that is not code.
 const LONGEST_TEXT: usize = 1200;
 
-pub struct Subject<'a> {
+pub struct ContextInputs<'a> {
     pub state: &'a State,
-    pub node: &'a Found,
-    pub red: &'a [RedTest<'a>],
+    pub node: &'a FoundNode,
+    pub red: &'a [FailingTest<'a>],
     /// The files that red tests opened.
     pub opened: &'a BTreeSet<String>,
     /// The variables that they read, and whether each is set.
     pub variables: &'a BTreeMap<String, bool>,
     /// What the worker has asked to see. It comes on top of the budget.
-    pub asked: &'a [Found],
+    pub asked: &'a [FoundNode],
     /// In bytes.
     pub budget: usize,
 }
 
 /// Some text, under a line that says where it is from.
 #[derive(PartialEq)]
-pub(crate) struct Piece(pub(crate) String);
+pub(crate) struct Excerpt(pub(crate) String);
 
-impl Piece {
+impl Excerpt {
     pub(crate) fn new(source: String, text: String) -> Self {
         Self(format!("--- {source}\n{}\n", text.replace("\r\n", "\n").trim_end()))
     }
 
     /// A node whole if it has at most `lines`, and else as a marked skeleton.
-    pub(crate) fn of(found: &Found, what: &str, lines: usize) -> Option<Self> {
-        let (source, node) = (&found.source, found.node());
+    pub(crate) fn of(found: &FoundNode, what: &str, lines: usize) -> Option<Self> {
+        let source = &found.source;
+        let node = found.node();
         let skeleton = || {
             let members = source.nodes.iter().filter(|it| node.contains(it) && it.defines()).take(15);
             let headings: Vec<_> = [node].into_iter().chain(members).filter_map(|it| source.signature(it)).collect();
@@ -50,16 +51,17 @@ impl Piece {
 }
 
 /// Each kind of piece gets its first in before any gets its second, so that a long list does not crowd out the rest.
-pub fn context(index: &Index, subject: &Subject<'_>) -> String {
-    let Subject { state, node: target, red, .. } = *subject;
-    let (file, graph) = (&target.source, index.graph(state));
-    let is_apart = |it: &&Found| {
+pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
+    let ContextInputs { state, node: target, red, .. } = *subject;
+    let file = &target.source;
+    let graph = index.graph(state);
+    let is_apart = |it: &&FoundNode| {
         !it.node().test
             && (it.source.path != file.path || !it.node().contains(target.node()) && !target.node().contains(it.node()))
     };
     let tests = red.iter().filter_map(|test| definition_of(index, state, test));
     let values = red.iter().filter(|it| !it.values.is_empty());
-    let imports = file.nodes.iter().filter(|it| it.kind == Kind::Import && *it != target.node());
+    let imports = file.nodes.iter().filter(|it| it.kind == NodeKind::Import && *it != target.node());
     let imports = imports.filter_map(|it| file.text(it)).collect::<Vec<_>>().join("\n");
     let around = file.nodes.iter().filter(|it| it.contains(target.node())).filter_map(|it| file.signature(it));
     let used = index.uses(state, target);
@@ -70,20 +72,21 @@ pub fn context(index: &Index, subject: &Subject<'_>) -> String {
     let callers = callers.iter().filter(|it| !it.is_guess || callers.len() < 10).take(40).filter_map(|site| {
         let caller = index
             .around(state, site)
-            .filter(|it| it.node().kind != Kind::Import && is_apart(&it) && it.id() != target.id())?;
-        let (source, line) = (&caller.source, caller.source.line_of(site.range.start));
+            .filter(|it| it.node().kind != NodeKind::Import && is_apart(&it) && it.id() != target.id())?;
+        let source = &caller.source;
+        let line = caller.source.line_of(site.range.start);
         let call = format!(
             "{}\n[… cut …]\n{}\n[… cut …]",
             source.signature(caller.node())?,
             text::cut(&String::from_utf8_lossy(source.line(line)), 300)
         );
         let excerpt =
-            || Some(Piece::new(format!("it is used by: {} in {}:{line}", caller.node().symbol, source.path), call));
-        if caller.node().lines.clone().count() <= 12 { Piece::of(&caller, "it is used by", 12) } else { excerpt() }
+            || Some(Excerpt::new(format!("it is used by: {} in {}:{line}", caller.node().symbol, source.path), call));
+        if caller.node().lines.clone().count() <= 12 { Excerpt::of(&caller, "it is used by", 12) } else { excerpt() }
     });
     let data = subject.opened.iter().filter(|it| Language::of(it).is_none() && **it != file.path).take(4);
     let data = data.filter_map(|path| {
-        Some(Piece::new(
+        Some(Excerpt::new(
             format!("the red tests read {path}"),
             text::cut(str::from_utf8(&state.read(path)?).ok()?, LONGEST_TEXT),
         ))
@@ -96,32 +99,34 @@ pub fn context(index: &Index, subject: &Subject<'_>) -> String {
     let foreign = graph.find(&target.id()).map(|it| Resolver::new(&graph).foreign(it)).unwrap_or_default();
     let topic = format!("{} {}", target.node().symbol, file.path);
     let list = |source: String, text: String| {
-        Vec::from_iter((!text.is_empty()).then(|| Piece::new(source, text::cut(&text, 2 * LONGEST_TEXT))))
+        Vec::from_iter((!text.is_empty()).then(|| Excerpt::new(source, text::cut(&text, 2 * LONGEST_TEXT))))
     };
 
-    let kinds: [Vec<Piece>; _] = [
-        tests.filter_map(|it| Piece::of(&it, "failing test", 80)).collect(),
+    let kinds: [Vec<Excerpt>; _] = [
+        tests.filter_map(|it| Excerpt::of(&it, "failing test", 80)).collect(),
         values
-            .map(|it| Piece::new(format!("values when {} failed", it.id), text::cut(it.values, LONGEST_TEXT)))
+            .map(|it| Excerpt::new(format!("values when {} failed", it.id), text::cut(it.values, LONGEST_TEXT)))
             .collect(),
         list(format!("imports of {}", file.path), imports),
         around
-            .map(|it| Piece::new(format!("it is inside, in {}", file.path), format!("{it}\n[… body cut …]")))
+            .map(|it| Excerpt::new(format!("it is inside, in {}", file.path), format!("{it}\n[… body cut …]")))
             .collect(),
-        used[1..].iter().filter_map(|it| Piece::of(it, "it uses", 12)).collect(),
+        used[1..].iter().filter_map(|it| Excerpt::of(it, "it uses", 12)).collect(),
         list("types, from the language server".into(), types.join("\n")),
         callers.take(5).collect(),
         data.collect(),
         list("variables of the environment that the code reads".into(), variables.join("\n")),
-        lore::writings(state, target),
-        Vec::from_iter(lore::commits(state, target)),
+        project_docs::writings(state, target),
+        Vec::from_iter(project_docs::commits(state, target)),
         index.libraries.iter().flat_map(|it| it.consult(state, &topic, &foreign, &index.cancel)).collect(),
     ];
     let mut order: Vec<_> =
         kinds.iter().enumerate().flat_map(|(kind, all)| (0..all.len()).map(move |at| (kind, at))).collect();
     // What it uses matters most, so that takes four turns for each of the others'.
     order.sort_by_key(|&(kind, at)| (if kind == 4 { at / 4 } else { at }, kind));
-    let (mut kept, mut room, mut left_out) = (BTreeMap::new(), subject.budget.saturating_sub(32), 0);
+    let mut kept = BTreeMap::new();
+    let mut room = subject.budget.saturating_sub(32);
+    let mut left_out = 0;
     for (kind, at) in order {
         let piece = &kinds[kind][at];
         if piece.0.len() > room {
@@ -131,7 +136,7 @@ pub fn context(index: &Index, subject: &Subject<'_>) -> String {
             kept.insert((kind, at), piece);
         }
     }
-    let asked = subject.asked.iter().filter_map(|it| Piece::of(it, "asked for", usize::MAX)).map(|it| it.0);
+    let asked = subject.asked.iter().filter_map(|it| Excerpt::of(it, "asked for", usize::MAX)).map(|it| it.0);
     let mark = (left_out > 0).then(|| format!("[… {left_out} more pieces cut …]\n"));
     asked.chain(kept.values().map(|it| it.0.clone())).chain(mark).collect()
 }

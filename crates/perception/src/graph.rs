@@ -5,16 +5,17 @@ use std::sync::{Arc, OnceLock};
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
-use switchback_events::{Cancel, NodeId};
+use switchback_cancel::Cancel;
+use switchback_events::NodeId;
 use switchback_state::{Base, State};
 use switchback_syntax::{Facts, Import, Language, Node};
 
-use crate::catalog::{self, Lens, Outcome, Reading, Why};
-use crate::modules::Layout;
+use crate::catalog::{self, FileSummary, ReadFor, SkipReason, SummaryResult};
+use crate::modules::ModuleLayout;
 
 /// A node of one [`Graph`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Id {
+pub struct GraphNode {
     pub(crate) file: u32,
     pub(crate) node: u32,
 }
@@ -27,45 +28,45 @@ pub struct Skipped {
     pub reason: String,
 }
 
-pub(crate) struct File {
+pub(crate) struct GraphFile {
     pub(crate) path: String,
     pub(crate) family: &'static str,
-    pub(crate) reading: Arc<Reading>,
+    pub(crate) reading: Arc<FileSummary>,
     /// Files of one package see each other's names. Empty where a language has no such thing.
     pub(crate) package: String,
-    names: Names,
+    names: NameHashes,
 }
 
 pub struct Graph {
     pub(crate) state: State,
-    base: Arc<Layer>,
-    own: Layer,
-    layout: OnceLock<Arc<Layout>>,
+    base: Arc<GraphLayer>,
+    own: GraphLayer,
+    layout: OnceLock<Arc<ModuleLayout>>,
 }
 
 /// The hash of each definition's name, in order. A file has its own, so that a look into it costs the same in any tree.
-type Names = Vec<(u64, Id)>;
+type NameHashes = Vec<(u64, GraphNode)>;
 
 #[derive(Default)]
-pub(crate) struct Layer {
+pub(crate) struct GraphLayer {
     /// By path. They are numbered from `first`.
-    files: Vec<File>,
+    files: Vec<GraphFile>,
     first: u32,
-    names: Names,
+    names: NameHashes,
     numbers: FxHashMap<String, Option<u32>>,
-    left_out: Vec<(String, Why)>,
+    left_out: Vec<(String, SkipReason)>,
 }
 
 fn hash(name: &str) -> u64 {
     std::hash::BuildHasher::hash_one(&FxBuildHasher, name)
 }
 
-impl Layer {
-    pub(crate) fn of(base: &Base, lens: Lens<'_>, cancel: &Cancel) -> Self {
+impl GraphLayer {
+    pub(crate) fn of(base: &Base, lens: ReadFor<'_>, cancel: &Cancel) -> Self {
         Self::new(catalog::survey(base, lens, cancel), 0)
     }
 
-    pub(crate) fn new(outcomes: Vec<(String, Outcome)>, first: u32) -> Self {
+    pub(crate) fn new(outcomes: Vec<(String, SummaryResult)>, first: u32) -> Self {
         let mut layer = Self { first, ..Self::default() };
         for (path, outcome) in outcomes {
             let file = first + layer.files.len() as u32;
@@ -73,7 +74,8 @@ impl Layer {
             match (outcome, Language::of(&path)) {
                 (Ok(reading), Some(Language { family, .. })) => {
                     let defined = (0..).zip(&reading.facts.nodes).filter(|(_, it)| it.defines());
-                    let mut names: Names = defined.map(|(node, it)| (hash(it.name()), Id { file, node })).collect();
+                    let mut names: NameHashes =
+                        defined.map(|(node, it)| (hash(it.name()), GraphNode { file, node })).collect();
                     names.sort_unstable();
                     layer.names.extend(&names);
                     let declared = reading.facts.imports.iter().find(|it| it.alias == Import::PACKAGE);
@@ -82,7 +84,7 @@ impl Layer {
                         "java" => format!("java:{}", declared.map_or("", |it| &it.module)),
                         _ => String::new(),
                     };
-                    layer.files.push(File { path, family, reading, package, names });
+                    layer.files.push(GraphFile { path, family, reading, package, names });
                 }
                 (outcome, _) => layer.left_out.extend(outcome.err().map(|why| (path, why))),
             }
@@ -93,21 +95,21 @@ impl Layer {
 }
 
 impl Graph {
-    pub(crate) fn new(base: Arc<Layer>, state: &State, lens: Lens<'_>) -> Self {
+    pub(crate) fn new(base: Arc<GraphLayer>, state: &State, lens: ReadFor<'_>) -> Self {
         let changed = state.changes().iter().map(|it| &it.path).filter(|it| Language::of(it).is_some());
-        let read = |path: &String| catalog::read(path, state.read(path).ok_or(Why::Unreadable)?, lens);
+        let read = |path: &String| catalog::read(path, state.read(path).ok_or(SkipReason::Unreadable)?, lens);
         let outcomes = Vec::from_iter(changed).into_par_iter().map(|path| (path.clone(), read(path)));
-        let own = Layer::new(outcomes.collect(), base.files.len() as u32);
+        let own = GraphLayer::new(outcomes.collect(), base.files.len() as u32);
         Self { state: state.clone(), base, own, layout: OnceLock::new() }
     }
 
     /// The graph of files that are no state's. Nothing may be read through its `state`.
-    pub(crate) fn apart(layer: Layer, layout: Arc<Layout>, state: &State) -> Self {
-        let own = Layer::new(Vec::new(), layer.files.len() as u32);
+    pub(crate) fn apart(layer: GraphLayer, layout: Arc<ModuleLayout>, state: &State) -> Self {
+        let own = GraphLayer::new(Vec::new(), layer.files.len() as u32);
         Self { state: state.clone(), base: layer.into(), own, layout: layout.into() }
     }
 
-    pub(crate) fn file(&self, file: u32) -> &File {
+    pub(crate) fn file(&self, file: u32) -> &GraphFile {
         let layer = if file < self.own.first { &*self.base } else { &self.own };
         &layer.files[(file - layer.first) as usize]
     }
@@ -121,7 +123,7 @@ impl Graph {
         self.own.numbers.is_empty() || file >= self.own.first || !self.own.numbers.contains_key(&self.file(file).path)
     }
 
-    pub(crate) fn files(&self) -> impl Iterator<Item = (u32, &File)> {
+    pub(crate) fn files(&self) -> impl Iterator<Item = (u32, &GraphFile)> {
         (0..self.file_bound()).filter(|it| self.is_current(*it)).map(|it| (it, self.file(it)))
     }
 
@@ -142,38 +144,38 @@ impl Graph {
         &self.file(file).reading.facts
     }
 
-    pub(crate) fn layout(&self) -> &Layout {
-        self.layout.get_or_init(|| Layout::of(self.state.files(), &|path| self.state.read(path)).into())
+    pub(crate) fn layout(&self) -> &ModuleLayout {
+        self.layout.get_or_init(|| ModuleLayout::of(self.state.files(), &|path| self.state.read(path)).into())
     }
 
-    pub(crate) fn nodes(&self, file: u32) -> impl Iterator<Item = Id> + use<> {
-        (0..self.facts(file).nodes.len() as u32).map(move |node| Id { file, node })
+    pub(crate) fn nodes(&self, file: u32) -> impl Iterator<Item = GraphNode> + use<> {
+        (0..self.facts(file).nodes.len() as u32).map(move |node| GraphNode { file, node })
     }
 
-    pub fn node(&self, id: Id) -> &Node {
+    pub fn node(&self, id: GraphNode) -> &Node {
         &self.facts(id.file).nodes[id.node as usize]
     }
 
-    pub fn path(&self, id: Id) -> &str {
+    pub fn path(&self, id: GraphNode) -> &str {
         &self.file(id.file).path
     }
 
-    pub(crate) fn node_id(&self, id: Id) -> NodeId {
+    pub(crate) fn node_id(&self, id: GraphNode) -> NodeId {
         NodeId { path: self.path(id).to_owned(), symbol: self.node(id).symbol.clone(), nth: self.node(id).nth }
     }
 
-    pub fn find(&self, wanted: &NodeId) -> Option<Id> {
-        let is_it = |it: &Id| self.node(*it).nth == wanted.nth && self.node(*it).symbol == wanted.symbol;
+    pub fn find(&self, wanted: &NodeId) -> Option<GraphNode> {
+        let is_it = |it: &GraphNode| self.node(*it).nth == wanted.nth && self.node(*it).symbol == wanted.symbol;
         self.nodes(self.number(&wanted.path)?).find(is_it)
     }
 
     /// The smallest node on a line.
-    pub fn at(&self, path: &str, line: usize) -> Option<Id> {
+    pub fn at(&self, path: &str, line: usize) -> Option<GraphNode> {
         self.nodes(self.number(path)?).filter(|it| self.node(*it).lines.contains(&line)).last()
     }
 
     /// The definitions whose symbol ends in `name`, in one file or in all.
-    pub(crate) fn named(&self, name: &str, file: Option<u32>) -> impl Iterator<Item = Id> + use<'_> {
+    pub(crate) fn named(&self, name: &str, file: Option<u32>) -> impl Iterator<Item = GraphNode> + use<'_> {
         let hash = hash(name);
         let tables = file.map_or([&self.base.names[..], &self.own.names], |it| [&self.file(it).names, &[]]);
         let [first, second] = tables.map(|names| {
@@ -183,7 +185,7 @@ impl Graph {
     }
 
     /// The definitions that a person may mean by `name`, `Class.name`, `module.name` or `path:Class.name`.
-    pub fn look_up(&self, text: &str) -> Vec<Id> {
+    pub fn look_up(&self, text: &str) -> Vec<GraphNode> {
         let text = text.trim().trim_end_matches("()").replace("::", ".");
         let (path, symbol) = text.rsplit_once(':').map_or((None, &*text), |(path, symbol)| (Some(path), symbol));
         let ends = |whole: &str, end: &str, mark: char| {
@@ -193,7 +195,7 @@ impl Graph {
         found.retain(|it| path.is_none_or(|path| ends(self.path(*it), path.trim_start_matches("./"), '/')));
         found.retain(|it| ends(&format!("{}.{}", dotted(self.path(*it)), self.node(*it).symbol), symbol, '.'));
         for is_closer in
-            [&(|it| Some(self.path(it)) == path) as &dyn Fn(Id) -> bool, &|it| self.node(it).symbol == symbol]
+            [&(|it| Some(self.path(it)) == path) as &dyn Fn(GraphNode) -> bool, &|it| self.node(it).symbol == symbol]
         {
             if found.iter().any(|it| is_closer(*it)) {
                 found.retain(|it| is_closer(*it));

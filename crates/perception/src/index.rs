@@ -1,13 +1,15 @@
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
-use switchback_events::{Cancel, Edit, NodeId, lock};
+use parking_lot::Mutex;
+use switchback_cancel::Cancel;
+use switchback_events::{Edit, NodeId};
 use switchback_state::State;
 use switchback_syntax::{Language, Node, Source};
 
-use crate::catalog::Lens;
-use crate::graph::{Graph, Id, Layer};
-use crate::{Library, Servers};
+use crate::catalog::ReadFor;
+use crate::graph::{Graph, GraphLayer, GraphNode};
+use crate::{DocsSource, LanguageServers};
 
 /// The graphs of so many states are kept.
 const GRAPHS: usize = 8;
@@ -16,29 +18,29 @@ const EDITED: usize = 64;
 
 /// All that is known of the code of one base and its states. Nothing is read or started before it is needed.
 #[derive(Default)]
-pub struct Index {
-    pub servers: Option<Servers>,
-    pub libraries: Vec<Library>,
+pub struct CodeIndex {
+    pub servers: Option<LanguageServers>,
+    pub libraries: Vec<DocsSource>,
     /// Once it fires, answers may be incomplete.
     pub(crate) cancel: Cancel,
-    sources: Mutex<HashMap<Version, Option<Arc<Source>>>>,
+    sources: Mutex<HashMap<VersionKey, Option<Arc<Source>>>>,
     /// Those of `sources` that are not the base's, the oldest first.
-    edited: Mutex<VecDeque<Version>>,
-    base: OnceLock<Arc<Layer>>,
+    edited: Mutex<VecDeque<VersionKey>>,
+    base: OnceLock<Arc<GraphLayer>>,
     graphs: Mutex<VecDeque<Arc<Graph>>>,
 }
 
 /// A path, and how its content differs from the base's.
-type Version = (String, Option<Edit>);
+type VersionKey = (String, Option<Edit>);
 
 /// A node, with the file that it is in.
 #[derive(Clone)]
-pub struct Found {
+pub struct FoundNode {
     pub source: Arc<Source>,
     index: usize,
 }
 
-impl Found {
+impl FoundNode {
     pub fn all(source: &Arc<Source>) -> impl Iterator<Item = Self> + use<> {
         let source = source.clone();
         (0..source.nodes.len()).map(move |index| Self { source: source.clone(), index })
@@ -53,29 +55,30 @@ impl Found {
     }
 }
 
-impl Index {
+impl CodeIndex {
     pub fn new(cancel: &Cancel) -> Self {
         Self { cancel: cancel.clone(), ..Self::default() }
     }
 
     pub fn graph(&self, state: &State) -> Arc<Graph> {
-        let base = self.base.get_or_init(|| Arc::new(Layer::of(state.base(), Lens::Names, &self.cancel)));
-        let mut graphs = lock(&self.graphs);
+        let base = self.base.get_or_init(|| Arc::new(GraphLayer::of(state.base(), ReadFor::Names, &self.cancel)));
+        let mut graphs = self.graphs.lock();
         let known = graphs.iter().position(|it| it.state.id() == state.id()).and_then(|at| graphs.remove(at));
         graphs.truncate(GRAPHS - 1);
-        graphs.push_front(known.unwrap_or_else(|| Arc::new(Graph::new(base.clone(), state, Lens::Names))));
+        graphs.push_front(known.unwrap_or_else(|| Arc::new(Graph::new(base.clone(), state, ReadFor::Names))));
         graphs[0].clone()
     }
 
     /// Any text file has one.
     pub fn source(&self, state: &State, path: &str) -> Option<Arc<Source>> {
         let version = (path.to_owned(), state.changes().iter().find(|edit| edit.path == path).cloned());
-        if let Some(source) = lock(&self.sources).get(&version) {
+        if let Some(source) = self.sources.lock().get(&version) {
             return source.clone();
         }
         let parse = if Language::of(path).is_some() { Source::parse } else { Source::text_file };
         let source = state.read(path).and_then(|bytes| parse(path, bytes)).map(Arc::new);
-        let (mut sources, mut edited) = (lock(&self.sources), lock(&self.edited));
+        let mut sources = self.sources.lock();
+        let mut edited = self.edited.lock();
         if version.1.is_some() || source.is_none() {
             edited.push_back(version.clone());
         }
@@ -86,21 +89,22 @@ impl Index {
     }
 
     /// [`Source::FILE`] is found for any file, even one that is yet to be written.
-    pub fn find(&self, state: &State, id: &NodeId) -> Option<Found> {
+    pub fn find(&self, state: &State, id: &NodeId) -> Option<FoundNode> {
         if id.symbol == Source::FILE && id.nth == 0 {
-            return Found::all(&Source::whole(&id.path, state.read(&id.path).unwrap_or_default())?.into()).next();
+            return FoundNode::all(&Source::whole(&id.path, state.read(&id.path).unwrap_or_default())?.into()).next();
         }
-        Found::all(&self.source(state, &id.path)?).find(|it| it.node().symbol == id.symbol && it.node().nth == id.nth)
+        FoundNode::all(&self.source(state, &id.path)?)
+            .find(|it| it.node().symbol == id.symbol && it.node().nth == id.nth)
     }
 
     /// The smallest node on a line.
-    pub fn at(&self, state: &State, path: &str, line: usize) -> Option<Found> {
+    pub fn at(&self, state: &State, path: &str, line: usize) -> Option<FoundNode> {
         let source = self.source(state, path)?;
         let index = source.nodes.iter().rposition(|node| node.lines.contains(&line))?;
-        Some(Found { source, index })
+        Some(FoundNode { source, index })
     }
 
-    pub fn found(&self, graph: &Graph, id: Id) -> Option<Found> {
+    pub fn found(&self, graph: &Graph, id: GraphNode) -> Option<FoundNode> {
         self.find(&graph.state, &graph.node_id(id))
     }
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use switchback_syntax::{How, Kind};
+use switchback_syntax::{NodeKind, UseKind};
 
-use crate::graph::{Graph, Id};
+use crate::graph::{Graph, GraphNode};
 use crate::resolve::Resolver;
 
 /// The chance that a walk over the graph goes on, and does not jump back to the focus.
@@ -19,12 +19,12 @@ const CUT: &str = " …";
 #[derive(Default)]
 pub struct Focus {
     pub files: Vec<String>,
-    pub nodes: Vec<Id>,
+    pub nodes: Vec<GraphNode>,
     /// Nodes that a text points to, each with a score up to 1.
-    pub hints: Vec<(Id, f64)>,
+    pub hints: Vec<(GraphNode, f64)>,
 }
 
-pub struct Map {
+pub struct RepositoryMap {
     pub text: String,
     pub tokens: usize,
     pub shown: usize,
@@ -37,7 +37,7 @@ fn tokens(text: &str) -> usize {
 
 /// What is in focus comes first, with what it uses directly, and then the rest by personalised PageRank. Tests are
 /// left out unless they are in focus.
-pub fn map(graph: &Graph, focus: &Focus, budget: usize, is_test_file: &(dyn Fn(&str) -> bool + Sync)) -> Map {
+pub fn map(graph: &Graph, focus: &Focus, budget: usize, is_test_file: &(dyn Fn(&str) -> bool + Sync)) -> RepositoryMap {
     let in_files = focus.files.iter().filter_map(|it| graph.number(it)).flat_map(|it| graph.nodes(it));
     let members = focus
         .nodes
@@ -47,7 +47,8 @@ pub fn map(graph: &Graph, focus: &Focus, budget: usize, is_test_file: &(dyn Fn(&
     let in_focus: BTreeSet<_> = chosen.iter().map(|it| it.file).collect();
     let files: Vec<_> =
         graph.files().filter(|(it, file)| in_focus.contains(it) || !is_test_file(&file.path)).map(|it| it.0).collect();
-    let is_code = |it: &Id| !graph.node(*it).test || graph.file(it.file).family == "python" || chosen.contains(it);
+    let is_code =
+        |it: &GraphNode| !graph.node(*it).test || graph.file(it.file).family == "python" || chosen.contains(it);
     let nodes: Vec<_> = files.iter().flat_map(|it| graph.nodes(*it)).filter(is_code).collect();
 
     let mut jumps: Vec<_> = chosen.iter().map(|it| (*it, 1.0 / chosen.len() as f64)).collect();
@@ -56,15 +57,16 @@ pub fn map(graph: &Graph, focus: &Focus, budget: usize, is_test_file: &(dyn Fn(&
     let mut resolver = Resolver::new(graph);
     let direct = chosen.iter().flat_map(|it| resolver.links(*it)).filter(|it| it.namesakes == 0);
     let direct: BTreeSet<_> = direct.map(|it| it.to).filter(|it| !chosen.contains(it)).collect();
-    let tier = |id: &Id| match graph.node(*id).symbol.contains('.') {
+    let tier = |id: &GraphNode| match graph.node(*id).symbol.contains('.') {
         _ if focus.nodes.contains(id) => 0,
         false if direct.contains(id) => 1,
         false if chosen.contains(id) => 2,
         true if chosen.contains(id) || direct.contains(id) => 3,
         _ => 4,
     };
-    let is_shown =
-        |id: &Id| graph.node(*id).defines() && (graph.node(*id).nth == 0 || graph.node(*id).kind == Kind::Function);
+    let is_shown = |id: &GraphNode| {
+        graph.node(*id).defines() && (graph.node(*id).nth == 0 || graph.node(*id).kind == NodeKind::Function)
+    };
     let mut order: Vec<_> =
         nodes.iter().zip(ranks).filter(|it| is_shown(it.0)).map(|(id, rank)| (tier(id), rank, *id)).collect();
     order.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)).then(a.2.cmp(&b.2)));
@@ -76,11 +78,11 @@ pub fn map(graph: &Graph, focus: &Focus, budget: usize, is_test_file: &(dyn Fn(&
 }
 
 /// The share of its time that a walk along uses spends at each of `nodes`, which are in order.
-fn page_rank(graph: &Graph, nodes: &[Id], focus: &[(Id, f64)]) -> Vec<f32> {
-    let place = |id: Id| nodes.binary_search(&id).ok().map(|it| it as u32);
-    let edges_of = |resolver: &mut Resolver<'_>, from: Id| {
+fn page_rank(graph: &Graph, nodes: &[GraphNode], focus: &[(GraphNode, f64)]) -> Vec<f32> {
+    let place = |id: GraphNode| nodes.binary_search(&id).ok().map(|it| it as u32);
+    let edges_of = |resolver: &mut Resolver<'_>, from: GraphNode| {
         let mut weights: FxHashMap<u32, f32> = FxHashMap::default();
-        for link in resolver.links(from).iter().filter(|it| it.to != from && it.how != How::Import) {
+        for link in resolver.links(from).iter().filter(|it| it.to != from && it.how != UseKind::Import) {
             // A name that the rest of the code needs says more than one that its own file does.
             let weight = link.weight() as f32 * if link.to.file == from.file { 0.3 } else { 1.0 };
             place(link.to)
@@ -93,7 +95,8 @@ fn page_rank(graph: &Graph, nodes: &[Id], focus: &[(Id, f64)]) -> Vec<f32> {
     };
     let edges: Vec<Vec<(u32, u32, f32)>> = (nodes.par_chunks(2000).enumerate())
         .map(|(chunk, ids)| {
-            let (mut resolver, mut edges) = (Resolver::new(graph), Vec::new());
+            let mut resolver = Resolver::new(graph);
+            let mut edges = Vec::new();
             for (from, id) in (chunk as u32 * 2000..).zip(ids) {
                 edges.extend(edges_of(&mut resolver, *id).into_iter().map(|(to, share)| (from, to, share)));
             }
@@ -102,10 +105,9 @@ fn page_rank(graph: &Graph, nodes: &[Id], focus: &[(Id, f64)]) -> Vec<f32> {
         .collect();
     let total: f64 = focus.iter().map(|it| it.1).sum();
     let mut jumps = vec![if total > 0.0 { 0.01 } else { 1.0 } / nodes.len() as f32; nodes.len()];
-    focus
-        .iter()
-        .filter_map(|(id, weight)| Some((place(*id)?, weight)))
-        .for_each(|(at, weight)| jumps[at as usize] += (weight / total) as f32);
+    for (at, weight) in focus.iter().filter_map(|(id, weight)| Some((place(*id)?, weight))) {
+        jumps[at as usize] += (weight / total) as f32;
+    }
     let mut ranks = jumps.clone();
     for _ in 0..ROUNDS {
         let mut next = jumps.clone();
@@ -119,22 +121,28 @@ fn page_rank(graph: &Graph, nodes: &[Id], focus: &[(Id, f64)]) -> Vec<f32> {
     ranks
 }
 
-fn render(graph: &Graph, order: &[Id], budget: usize) -> Map {
+fn render(graph: &Graph, order: &[GraphNode], budget: usize) -> RepositoryMap {
     let ending = |left: usize| format!("[… {left} more definitions cut …]\n");
     let mut room = budget.saturating_mul(BYTES_PER_TOKEN).saturating_sub(ending(order.len()).len());
-    let (mut files, mut lines, mut shown, mut misses) = (Vec::new(), BTreeMap::new(), 0, 0);
+    let mut files = Vec::new();
+    let mut lines = BTreeMap::new();
+    let mut shown = 0;
+    let mut misses = 0;
     for &id in order {
-        let around = graph.facts(id.file).holders(id.node).map(|node| Id { node, ..id });
+        let around = graph.facts(id.file).holders(id.node).map(|node| GraphNode { node, ..id });
         let mut chain: Vec<_> = [id].into_iter().chain(around).filter(|it| graph.node(*it).defines()).collect();
         chain.reverse();
         let missing = chain.into_iter().enumerate().filter(|(_, it)| !lines.contains_key(it));
         let new: Vec<_> =
             missing.map(|(depth, it)| (it, format!("{}{}\n", "  ".repeat(depth + 1), heading(graph, it)))).collect();
-        let is_first = lines.range(Id { node: 0, ..id }..=Id { node: u32::MAX, ..id }).next().is_none();
+        let is_first = lines.range(GraphNode { node: 0, ..id }..=GraphNode { node: u32::MAX, ..id }).next().is_none();
         let cost = new.iter().map(|it| it.1.len()).sum::<usize>() + if is_first { graph.path(id).len() + 1 } else { 0 };
         if cost <= room {
-            (room, shown) = (room - cost, shown + 1);
-            files.extend(is_first.then_some(id));
+            room -= cost;
+            shown += 1;
+            if is_first {
+                files.push(id);
+            }
             lines.extend(new);
         } else if misses == 20 {
             break;
@@ -145,19 +153,22 @@ fn render(graph: &Graph, order: &[Id], budget: usize) -> Map {
     let mut text = String::new();
     for id in files {
         text += &format!("{}\n", graph.path(id));
-        text.extend(lines.range(Id { node: 0, ..id }..=Id { node: u32::MAX, ..id }).map(|it| it.1.as_str()));
+        text.extend(
+            lines.range(GraphNode { node: 0, ..id }..=GraphNode { node: u32::MAX, ..id }).map(|it| it.1.as_str()),
+        );
     }
     if shown < order.len() && tokens(&(text.clone() + &ending(order.len() - shown))) <= budget {
         text += &ending(order.len() - shown);
     }
-    Map { tokens: tokens(&text), text, shown, definitions: order.len() }
+    RepositoryMap { tokens: tokens(&text), text, shown, definitions: order.len() }
 }
 
 /// A definition on one line, without its decorators and its body.
-pub(crate) fn heading(graph: &Graph, id: Id) -> String {
-    let (node, bytes) = (graph.node(id), graph.state.read(graph.path(id)).unwrap_or_default());
-    let body =
-        Some(graph.facts(id.file).bodies[id.node as usize] as usize).filter(|it| *it > 0 && node.kind != Kind::Value);
+pub(crate) fn heading(graph: &Graph, id: GraphNode) -> String {
+    let node = graph.node(id);
+    let bytes = graph.state.read(graph.path(id)).unwrap_or_default();
+    let body = Some(graph.facts(id.file).bodies[id.node as usize] as usize)
+        .filter(|it| *it > 0 && node.kind != NodeKind::Value);
     let end = body.unwrap_or(node.range.end).min(node.range.start + 4000);
     let text = String::from_utf8_lossy(bytes.get(node.range.start..end).unwrap_or_default());
     let is_lead = |line: &&str| line.starts_with(['@', '#', '/', '*']) && !line.contains(&format!(" {}(", node.name()));
@@ -170,8 +181,8 @@ pub(crate) fn heading(graph: &Graph, id: Id) -> String {
         .join(" ")
         .replace("( ", "(")
         .replace(", )", ")");
-    let longest = if node.kind == Kind::Value { 60 } else { 200 };
+    let longest = if node.kind == NodeKind::Value { 60 } else { 200 };
     let short: String = whole.trim_end().chars().take(longest).collect();
     let is_cut = body.is_some() || short.len() < whole.trim_end().len() || lines.len() > 1;
-    switchback_events::secrets::mask(&format!("{short}{}", if is_cut { CUT } else { "" }))
+    switchback_secrets::mask(&format!("{short}{}", if is_cut { CUT } else { "" }))
 }

@@ -4,46 +4,49 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rayon::prelude::*;
-use switchback_events::{Edit, Error, NodeId, Result, text};
+use switchback_events::{Edit, Error, NodeId, Result};
 use switchback_state::State;
-use switchback_syntax::{How, Kind};
+use switchback_syntax::{NodeKind, UseKind};
+use switchback_text as text;
 
-use crate::graph::{Graph, Id};
-use crate::resolve::{Link, Resolver, owner};
-use crate::{Found, Index, Servers};
+use crate::graph::{Graph, GraphNode};
+use crate::resolve::{Reference, Resolver, owner};
+use crate::{CodeIndex, FoundNode, LanguageServers};
 
 /// The most guesses in one node that a server is asked to settle.
 const MOST_ASKED: usize = 30;
 
 /// A name in a file.
 #[derive(Debug, Clone)]
-pub struct Site {
+pub struct NameSite {
     pub path: String,
     pub range: Range<usize>,
     /// It is a member of a value of unknown type, and may be some other definition's.
     pub is_guess: bool,
 }
 
-pub struct Answer<T> {
+pub struct Navigation<T> {
     pub value: T,
     /// The language server's name, or `graph`.
     pub by: String,
 }
 
-impl<T> Answer<T> {
+impl<T> Navigation<T> {
     fn by_graph(value: T) -> Self {
         Self { value, by: "graph".into() }
     }
 }
 
-impl Found {
+impl FoundNode {
     /// Where its name is written.
-    pub fn site(&self) -> Site {
-        let (node, bytes) = (self.node(), &self.source.bytes);
+    pub fn site(&self) -> NameSite {
+        let node = self.node();
+        let bytes = &self.source.bytes;
         let names = self.source.parts(node).filter_map(|it| it.child_by_field_name("name")).map(|it| it.byte_range());
         let named = names.into_iter().find(|it| bytes[it.clone()] == *node.name().as_bytes());
-        let range = named.filter(|_| node.kind != Kind::Value).or_else(|| word(bytes, node.range.clone(), node.name()));
-        Site {
+        let range =
+            named.filter(|_| node.kind != NodeKind::Value).or_else(|| word(bytes, node.range.clone(), node.name()));
+        NameSite {
             path: self.source.path.clone(),
             range: range.unwrap_or(node.range.start..node.range.start),
             is_guess: false,
@@ -51,18 +54,18 @@ impl Found {
     }
 }
 
-impl Index {
+impl CodeIndex {
     /// The node around a site.
-    pub fn around(&self, state: &State, site: &Site) -> Option<Found> {
+    pub fn around(&self, state: &State, site: &NameSite) -> Option<FoundNode> {
         let source = self.source(state, &site.path)?;
-        Found::all(&source).nth(source.index_at(site.range.start)?)
+        FoundNode::all(&source).nth(source.index_at(site.range.start)?)
     }
 
     /// The nodes that `user` uses, the certain ones first.
-    pub fn uses(&self, state: &State, user: &Found) -> Vec<Found> {
+    pub fn uses(&self, state: &State, user: &FoundNode) -> Vec<FoundNode> {
         let graph = self.graph(state);
         let links = graph.find(&user.id()).map(|it| Resolver::new(&graph).links(it)).unwrap_or_default();
-        let (mut guesses, sure): (Vec<Link>, Vec<Link>) = links.into_iter().partition(|it| it.namesakes > 0);
+        let (mut guesses, sure): (Vec<Reference>, Vec<Reference>) = links.into_iter().partition(|it| it.namesakes > 0);
         let mut found: Vec<_> = sure.iter().filter_map(|it| self.found(&graph, it.to)).collect();
         let unsure: BTreeSet<_> = guesses.iter().map(|it| (it.at, site_of(&graph, it).range.start)).collect();
         for (at, offset) in unsure.into_iter().take(MOST_ASKED) {
@@ -77,10 +80,11 @@ impl Index {
     }
 
     /// The names from outside the repository that a node leads to within a few calls, each with the node that has it.
-    pub fn outside(&self, state: &State, from: &Found) -> Vec<(NodeId, String)> {
+    pub fn outside(&self, state: &State, from: &FoundNode) -> Vec<(NodeId, String)> {
         let graph = self.graph(state);
-        let (mut resolver, mut reached) = (Resolver::new(&graph), Vec::from_iter(graph.find(&from.id())));
-        let prepares = |it: &Id| from.node().test && graph.node(*it).name().to_lowercase().starts_with("setup");
+        let mut resolver = Resolver::new(&graph);
+        let mut reached = Vec::from_iter(graph.find(&from.id()));
+        let prepares = |it: &GraphNode| from.node().test && graph.node(*it).name().to_lowercase().starts_with("setup");
         reached.extend(
             reached.first().into_iter().flat_map(|it| graph.nodes(it.file)).filter(prepares).collect::<Vec<_>>(),
         );
@@ -90,40 +94,41 @@ impl Index {
                 resolver.links(id).iter().map(|it| it.to).filter(|it| !reached.contains(it)).collect();
             reached.extend(new);
         }
-        let names =
-            |id: &Id| resolver.foreign(*id).into_iter().map(|name| (graph.node_id(*id), name)).collect::<Vec<_>>();
+        let names = |id: &GraphNode| {
+            resolver.foreign(*id).into_iter().map(|name| (graph.node_id(*id), name)).collect::<Vec<_>>()
+        };
         reached.iter().take(100).flat_map(names).collect()
     }
 
     /// The nodes that use `used`.
-    pub fn users(&self, state: &State, used: &Found) -> Vec<Found> {
+    pub fn users(&self, state: &State, used: &FoundNode) -> Vec<FoundNode> {
         let sites = self.references(state, used).value;
         let found = sites.iter().take(500).filter_map(|it| self.around(state, it));
-        distinct(found.filter(|it| it.node().kind != Kind::Import).collect(), used)
+        distinct(found.filter(|it| it.node().kind != NodeKind::Import).collect(), used)
     }
 
     /// Where the name at an offset is defined.
-    pub fn definition(&self, state: &State, path: &str, offset: usize) -> Answer<Vec<Site>> {
+    pub fn definition(&self, state: &State, path: &str, offset: usize) -> Navigation<Vec<NameSite>> {
         if let Some(answer) = self.servers.as_ref().and_then(|it| it.definition(state, path, offset)) {
             return answer;
         }
         let graph = self.graph(state);
-        let node = self.around(state, &Site { path: path.into(), range: offset..offset, is_guess: false });
+        let node = self.around(state, &NameSite { path: path.into(), range: offset..offset, is_guess: false });
         let links = node.as_ref().and_then(|it| graph.find(&it.id())).map(|it| Resolver::new(&graph).links(it));
         let here = links.into_iter().flatten().filter(|it| site_of(&graph, it).range.contains(&offset));
         let sites =
-            here.filter_map(|it| Some(Site { is_guess: it.namesakes > 0, ..self.found(&graph, it.to)?.site() }));
-        Answer::by_graph(
+            here.filter_map(|it| Some(NameSite { is_guess: it.namesakes > 0, ..self.found(&graph, it.to)?.site() }));
+        Navigation::by_graph(
             node.map(|it| it.site()).filter(|it| it.range.contains(&offset)).into_iter().chain(sites).collect(),
         )
     }
 
     /// Where a definition is used or imported.
-    pub fn references(&self, state: &State, used: &Found) -> Answer<Vec<Site>> {
+    pub fn references(&self, state: &State, used: &FoundNode) -> Navigation<Vec<NameSite>> {
         let sites = self.linked(state, used);
         let server = self.server_for(state, used);
         let Some(mut answer) = server.and_then(|it| it.references(state, &used.site(), &sites)) else {
-            return Answer::by_graph(sites);
+            return Navigation::by_graph(sites);
         };
         answer.value.retain(|it| (&it.path, &it.range) != (&used.source.path, &used.site().range));
         let seen: BTreeSet<_> = answer.value.iter().map(|it| (it.path.clone(), it.range.start)).collect();
@@ -132,14 +137,19 @@ impl Index {
     }
 
     /// The servers, if one of them knows a definition. None does in a file that it has failed to load.
-    fn server_for(&self, state: &State, found: &Found) -> Option<&Servers> {
+    fn server_for(&self, state: &State, found: &FoundNode) -> Option<&LanguageServers> {
         self.servers.as_ref().filter(|it| found.node().defines() && it.knows(state, &found.site()))
     }
 
     /// Those of the graph's sites that a server has left out, and can make nothing of: code for another platform, say,
     /// or a value of a type from a dependency that is not installed.
-    fn overlooked(&self, state: &State, mut sites: Vec<Site>, is_seen: &dyn Fn(&Site) -> bool) -> Vec<Site> {
-        let is_known = |site: &Site| {
+    fn overlooked(
+        &self,
+        state: &State,
+        mut sites: Vec<NameSite>,
+        is_seen: &dyn Fn(&NameSite) -> bool,
+    ) -> Vec<NameSite> {
+        let is_known = |site: &NameSite| {
             self.servers.as_ref().is_some_and(|it| it.definition(state, &site.path, site.range.start).is_some())
         };
         sites.retain(|it| !is_seen(it));
@@ -148,10 +158,10 @@ impl Index {
     }
 
     /// The same, from the graph alone, the certain ones first.
-    pub(crate) fn linked(&self, state: &State, used: &Found) -> Vec<Site> {
+    pub(crate) fn linked(&self, state: &State, used: &FoundNode) -> Vec<NameSite> {
         let graph = &*self.graph(state);
         let Some(id) = graph.find(&used.id()) else { return Vec::new() };
-        let is_it = |it: Id| it.file == id.file && graph.node(it).symbol == graph.node(id).symbol;
+        let is_it = |it: GraphNode| it.file == id.file && graph.node(it).symbol == graph.node(id).symbol;
         // Only a file that has one of the names under which it is imported can use it.
         let mut names = BTreeSet::from([graph.node(id).name()]);
         let last = |name: &'_ str| name.rsplit('.').next().unwrap_or_default().to_owned();
@@ -179,17 +189,18 @@ impl Index {
     }
 
     /// The type or signature of a definition, as a language server works it out.
-    pub fn signature(&self, state: &State, found: &Found) -> Option<String> {
+    pub fn signature(&self, state: &State, found: &FoundNode) -> Option<String> {
         self.servers.as_ref()?.signature(state, &found.site())
     }
 
     /// The edits that give a definition another name: all that it takes, or an error.
-    pub fn rename(&self, state: &State, found: &Found, name: &str) -> Result<Answer<Vec<Edit>>> {
-        let (node, graph) = (found.node(), self.graph(state));
+    pub fn rename(&self, state: &State, found: &FoundNode, name: &str) -> Result<Navigation<Vec<Edit>>> {
+        let node = found.node();
+        let graph = self.graph(state);
         let refuse =
             |why: String, hint: &str| Err(Error::new(format!("cannot rename {}", found.id())).cause(why).hint(hint));
         let is_taken =
-            |it: Id| graph.path(it) == found.source.path && owner(&graph.node(it).symbol) == owner(&node.symbol);
+            |it: GraphNode| graph.path(it) == found.source.path && owner(&graph.node(it).symbol) == owner(&node.symbol);
         if !node.defines() || graph.find(&found.id()).is_none() {
             return refuse("it is no definition in the symbol graph".into(), "name a function, a type or a constant");
         } else if !name.starts_with(|c: char| !c.is_numeric()) || !name.chars().all(|c| c.is_alphanumeric() || c == '_')
@@ -199,29 +210,34 @@ impl Index {
             return refuse(format!("`{name}` is defined there already"), "pick another name");
         }
         let sites = self.linked(state, found);
-        let is_named =
-            |it: &Site| state.read(&it.path).is_some_and(|bytes| bytes[it.range.clone()] == *node.name().as_bytes());
-        let edit = |it: Site| Edit { path: it.path, range: it.range, text: name.into() };
+        let is_named = |it: &NameSite| {
+            state.read(&it.path).is_some_and(|bytes| bytes[it.range.clone()] == *node.name().as_bytes())
+        };
+        let edit = |it: NameSite| Edit { path: it.path, range: it.range, text: name.into() };
         let answer = match self.server_for(state, found).and_then(|it| it.rename(state, &found.site(), &sites, name)) {
-            Some(Answer { value, by }) => {
-                let (mut value, sure) = (value?, sites.into_iter().filter(|it| !it.is_guess && is_named(it)));
-                let is_done = |site: &Site| {
+            Some(Navigation { value, by }) => {
+                let mut value = value?;
+                let sure = sites.into_iter().filter(|it| !it.is_guess && is_named(it));
+                let is_done = |site: &NameSite| {
                     value.iter().any(|it| {
                         it.path == site.path && it.range.start <= site.range.end && site.range.start <= it.range.end
                     })
                 };
                 let rest = self.overlooked(state, sure.collect(), &is_done);
                 value.extend(rest.into_iter().map(edit));
-                Answer { value, by }
+                Navigation { value, by }
             }
             None => {
                 let install = "install this language's server and the project's dependencies, for their types";
                 let unsure = sites.iter().filter(|it| it.is_guess).map(|it| &it.path).collect::<BTreeSet<_>>();
                 let is_namesake =
-                    |it: &Id| graph.node(*it).symbol.contains('.') && graph.node_id(*it).symbol != node.symbol;
+                    |it: &GraphNode| graph.node(*it).symbol.contains('.') && graph.node_id(*it).symbol != node.symbol;
                 let other = graph.named(node.name(), None).find(|it| node.symbol.contains('.') && is_namesake(it));
                 if !unsure.is_empty() {
-                    return refuse(format!("the graph cannot tell whether {} use it", text::some(unsure)), install);
+                    return refuse(
+                        format!("the graph cannot tell whether {} use it", text::list_truncated(unsure)),
+                        install,
+                    );
                 } else if let Some(other) = other {
                     return refuse(
                         format!("the graph cannot tell whether {} has to follow", graph.node_id(other)),
@@ -230,10 +246,11 @@ impl Index {
                 } else if found.source.path.ends_with(&format!("{}.java", node.name())) {
                     return refuse("its file would have to be renamed too".into(), "rename it in your editor");
                 }
-                let own = Found::all(&found.source).filter(|it| it.node().symbol == node.symbol).map(|it| it.site());
+                let own =
+                    FoundNode::all(&found.source).filter(|it| it.node().symbol == node.symbol).map(|it| it.site());
                 let places: BTreeMap<_, _> =
                     own.chain(sites).filter(is_named).map(|it| ((it.path.clone(), it.range.start), it)).collect();
-                Answer::by_graph(places.into_values().map(edit).collect())
+                Navigation::by_graph(places.into_values().map(edit).collect())
             }
         };
         for path in answer.value.iter().map(|it| &it.path).collect::<BTreeSet<_>>() {
@@ -249,7 +266,7 @@ impl Index {
     }
 }
 
-fn distinct(mut found: Vec<Found>, but: &Found) -> Vec<Found> {
+fn distinct(mut found: Vec<FoundNode>, but: &FoundNode) -> Vec<FoundNode> {
     let mut seen = BTreeSet::from([but.id()]);
     found.retain(|it| seen.insert(it.id()));
     found
@@ -269,13 +286,14 @@ fn word(bytes: &[u8], range: Range<usize>, name: &str) -> Option<Range<usize>> {
 }
 
 /// The name that a link is written with: the definition's own, or else an alias.
-fn site_of(graph: &Graph, link: &Link) -> Site {
-    let (path, start) = (graph.path(link.from).to_owned(), link.at as usize);
+fn site_of(graph: &Graph, link: &Reference) -> NameSite {
+    let path = graph.path(link.from).to_owned();
+    let start = link.at as usize;
     let bytes = graph.state.read(&path).unwrap_or_default();
     let rest = bytes.get(start..).unwrap_or_default();
     let goes_on = |at: &usize| {
         let is_inside =
-            link.how == How::Import && rest[*at] == b' ' || rest[*at..].trim_ascii_start().starts_with(b".");
+            link.how == UseKind::Import && rest[*at] == b' ' || rest[*at..].trim_ascii_start().starts_with(b".");
         is_word(&rest[*at])
             || b".:?".contains(&rest[*at])
             || is_inside
@@ -283,7 +301,7 @@ fn site_of(graph: &Graph, link: &Link) -> Site {
     };
     let end = start + (0..rest.len().min(1000)).take_while(goes_on).count();
     let alias = start..start + rest.iter().take_while(|it| is_word(it)).count();
-    Site {
+    NameSite {
         range: word(&bytes, start..end, graph.node(link.to).name()).unwrap_or(alias),
         path,
         is_guess: link.namesakes > 0,

@@ -2,10 +2,10 @@
 //! not show is guessed by its name, and such a link says so.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use switchback_syntax::{How, Import, Kind, Use};
+use switchback_syntax::{Import, NodeKind, Use, UseKind};
 
-use crate::graph::{Graph, Id, folder};
-use crate::modules::{self, Target};
+use crate::graph::{Graph, GraphNode, folder};
+use crate::modules::{self, NameTarget};
 
 /// A name that more methods than this have says nothing about which one is meant.
 const MOST_NAMESAKES: usize = 8;
@@ -18,18 +18,18 @@ const LONGEST_CHAIN: usize = 24;
 
 /// One use of one definition.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Link {
-    pub(crate) from: Id,
-    pub(crate) to: Id,
+pub(crate) struct Reference {
+    pub(crate) from: GraphNode,
+    pub(crate) to: GraphNode,
     /// An offset at or shortly before the name.
     pub(crate) at: u32,
     pub(crate) line: u32,
-    pub(crate) how: How,
+    pub(crate) how: UseKind,
     /// For a guess, how many definitions it could as well be. 0 otherwise.
     pub(crate) namesakes: u8,
 }
 
-impl Link {
+impl Reference {
     pub(crate) fn weight(&self) -> f64 {
         if self.namesakes == 0 { 1.0 } else { 0.4 / f64::from(self.namesakes) }
     }
@@ -37,18 +37,18 @@ impl Link {
 
 pub(crate) struct Resolver<'g> {
     graph: &'g Graph,
-    known: FxHashMap<Question<'g>, Vec<Target>>,
+    known: FxHashMap<MemberQuery<'g>, Vec<NameTarget>>,
     /// Asked since the outermost question was, and so not to be asked again.
-    asked: FxHashSet<Question<'g>>,
+    asked: FxHashSet<MemberQuery<'g>>,
     depth: usize,
     /// By the importer's language and folder, and the module as it is spelled.
-    modules: FxHashMap<[&'g str; 3], Vec<Target>>,
+    modules: FxHashMap<[&'g str; 3], Vec<NameTarget>>,
     /// By language, name, and whether it is called.
-    guesses: FxHashMap<(&'g str, &'g str, bool), Vec<Id>>,
+    guesses: FxHashMap<(&'g str, &'g str, bool), Vec<GraphNode>>,
 }
 
 /// A member of something, by name.
-type Question<'g> = (Target, &'g str);
+type MemberQuery<'g> = (NameTarget, &'g str);
 
 impl<'g> Resolver<'g> {
     pub(crate) fn new(graph: &'g Graph) -> Self {
@@ -63,17 +63,20 @@ impl<'g> Resolver<'g> {
     }
 
     /// All that one node uses or imports.
-    pub(crate) fn links(&mut self, from: Id) -> Vec<Link> {
-        let (graph, mut links) = (self.graph, Vec::new());
-        let (facts, line) = (graph.facts(from.file), *graph.node(from).lines.start() as u32);
-        for used in facts.uses_in(from.node).filter(|it| it.how != How::Instance) {
-            let (name, link) =
-                (facts.name(used), Link { from, to: from, at: used.at, line: used.line, how: used.how, namesakes: 0 });
-            let (steps, last) = (self.steps(from, name), name.matches('.').count());
+    pub(crate) fn links(&mut self, from: GraphNode) -> Vec<Reference> {
+        let graph = self.graph;
+        let mut links = Vec::new();
+        let facts = graph.facts(from.file);
+        let line = *graph.node(from).lines.start() as u32;
+        for used in facts.uses_in(from.node).filter(|it| it.how != UseKind::Instance) {
+            let name = facts.name(used);
+            let link = Reference { from, to: from, at: used.at, line: used.line, how: used.how, namesakes: 0 };
+            let steps = self.steps(from, name);
+            let last = name.matches('.').count();
             let is_special = name.starts_with([Use::OWN, Use::PARENT].map(|it| it.as_bytes()[0] as char));
             for (step, targets) in steps.iter().enumerate().skip(usize::from(used.implied).max(is_special.into())) {
-                let how = if step == last { used.how } else { How::Mention };
-                links.extend(targets.iter().filter_map(Target::node).map(|to| Link { to, how, ..link }));
+                let how = if step == last { used.how } else { UseKind::Mention };
+                links.extend(targets.iter().filter_map(NameTarget::node).map(|to| Reference { to, how, ..link }));
             }
             let is_own = name.starts_with(Use::UNKNOWN) || is_special || used.implied > 0;
             let is_of_value = steps.last().map_or(is_own, |it| it.iter().any(|it| it.node().is_some()));
@@ -82,7 +85,7 @@ impl<'g> Resolver<'g> {
                 let guesses = self.guess(from, member, used.how);
                 let is_stock = !guesses.is_empty() && STOCK.split(' ').any(|it| it == member);
                 let namesakes = if is_stock { u8::MAX } else { guesses.len() as u8 };
-                links.extend(guesses.iter().map(|&to| Link { to, namesakes, ..link }));
+                links.extend(guesses.iter().map(|&to| Reference { to, namesakes, ..link }));
             }
         }
         for import in facts.imports.iter().filter(|it| it.node == from.node && it.alias != Import::PACKAGE) {
@@ -90,16 +93,17 @@ impl<'g> Resolver<'g> {
             if graph.file(from.file).family == "javascript" && import.member.is_empty() && import.alias != Import::ALL {
                 targets = self.members(&targets, "default");
             }
-            let how = if import.alias == Import::EMBEDDED { How::Base } else { How::Import };
-            let link = |to| Link { from, to, at: import.at, line, how, namesakes: 0 };
-            links.extend(targets.iter().filter_map(Target::node).map(link));
+            let how = if import.alias == Import::EMBEDDED { UseKind::Base } else { UseKind::Import };
+            let link = |to| Reference { from, to, at: import.at, line, how, namesakes: 0 };
+            links.extend(targets.iter().filter_map(NameTarget::node).map(link));
         }
         links
     }
 
     /// The dotted names in a node that start at an import from outside the repository, as they are called there.
-    pub(crate) fn foreign(&mut self, id: Id) -> Vec<String> {
-        let (facts, mut names) = (self.graph.facts(id.file), Vec::new());
+    pub(crate) fn foreign(&mut self, id: GraphNode) -> Vec<String> {
+        let facts = self.graph.facts(id.file);
+        let mut names = Vec::new();
         for name in facts.uses_in(id.node).map(|it| facts.name(it)) {
             let (head, rest) = name.split_once('.').unwrap_or((name, ""));
             let import = facts.imports.iter().find(|it| it.alias == head);
@@ -119,12 +123,14 @@ impl<'g> Resolver<'g> {
         imports.flat_map(|it| self.imported(file, it)).filter_map(|it| it.file()).collect()
     }
 
-    fn guess(&mut self, from: Id, name: &'g str, how: How) -> &[Id] {
-        let (graph, family, is_call) = (self.graph, self.graph.file(from.file).family, how == How::Call);
-        let is_member = |it: &Id| {
+    fn guess(&mut self, from: GraphNode, name: &'g str, how: UseKind) -> &[GraphNode] {
+        let graph = self.graph;
+        let family = self.graph.file(from.file).family;
+        let is_call = how == UseKind::Call;
+        let is_member = |it: &GraphNode| {
             let node = graph.node(*it);
             let is_alike = graph.file(it.file).family == family;
-            is_alike && !node.test && (!is_call || node.kind != Kind::Value) && node.symbol.contains('.')
+            is_alike && !node.test && (!is_call || node.kind != NodeKind::Value) && node.symbol.contains('.')
         };
         self.guesses.entry((family, name, is_call)).or_insert_with(|| {
             let found: Vec<_> = graph.named(name, None).take(50).filter(is_member).take(MOST_NAMESAKES + 1).collect();
@@ -133,8 +139,9 @@ impl<'g> Resolver<'g> {
     }
 
     /// What each part of a dotted name means, as far as that can be told.
-    pub(crate) fn steps(&mut self, at: Id, name: &'g str) -> Vec<Vec<Target>> {
-        let (mut parts, mut steps) = (name.split('.').take(LONGEST_CHAIN), Vec::new());
+    pub(crate) fn steps(&mut self, at: GraphNode, name: &'g str) -> Vec<Vec<NameTarget>> {
+        let mut parts = name.split('.').take(LONGEST_CHAIN);
+        let mut steps = Vec::new();
         let mut targets = self.visible(at, parts.next().unwrap_or_default());
         while !targets.is_empty() {
             let next = parts.next().map(|part| self.members(&targets, part));
@@ -148,42 +155,45 @@ impl<'g> Resolver<'g> {
         steps
     }
 
-    fn meaning(&mut self, at: Id, name: &'g str) -> Vec<Target> {
+    fn meaning(&mut self, at: GraphNode, name: &'g str) -> Vec<NameTarget> {
         self.steps(at, name).into_iter().nth(name.matches('.').count()).unwrap_or_default()
     }
 
     /// What a single name means in a node.
-    fn visible(&mut self, at: Id, name: &'g str) -> Vec<Target> {
-        let (graph, file) = (self.graph, self.graph.file(at.file));
-        let holders = || graph.facts(at.file).holders(at.node).map(|node| Id { node, ..at });
-        let module = holders().find(|it| graph.node(*it).kind == Kind::Module);
-        let class = || [at].into_iter().chain(holders()).find(|it| graph.node(*it).kind == Kind::Type);
+    fn visible(&mut self, at: GraphNode, name: &'g str) -> Vec<NameTarget> {
+        let graph = self.graph;
+        let file = self.graph.file(at.file);
+        let holders = || graph.facts(at.file).holders(at.node).map(|node| GraphNode { node, ..at });
+        let module = holders().find(|it| graph.node(*it).kind == NodeKind::Module);
+        let class = || [at].into_iter().chain(holders()).find(|it| graph.node(*it).kind == NodeKind::Type);
         match name {
             Use::UNKNOWN => return Vec::new(),
-            Use::OWN => return class().map(Target::Node).into_iter().collect(),
+            Use::OWN => return class().map(NameTarget::Node).into_iter().collect(),
             Use::PARENT => return class().map(|it| self.bases(it)).unwrap_or_default(),
             _ => {}
         }
-        let own = module.filter(|_| file.family == "rust").map_or(Target::File(at.file), Target::Node);
-        let sees = |it: &Id| match graph.node(*it).kind {
-            Kind::Module => file.family != "rust",
-            _ => file.family == "java" || file.family == "python" && graph.node(at).kind != Kind::Function,
+        let own = module.filter(|_| file.family == "rust").map_or(NameTarget::File(at.file), NameTarget::Node);
+        let sees = |it: &GraphNode| match graph.node(*it).kind {
+            NodeKind::Module => file.family != "rust",
+            _ => file.family == "java" || file.family == "python" && graph.node(at).kind != NodeKind::Function,
         };
-        let scopes = holders().filter(sees).map(Target::Node).chain([own]);
-        let package = (!file.package.is_empty()).then(|| Target::Package(file.package.clone()));
+        let scopes = holders().filter(sees).map(NameTarget::Node).chain([own]);
+        let package = (!file.package.is_empty()).then(|| NameTarget::Package(file.package.clone()));
         let found = scopes.chain(package).map(|scope| self.member(scope, name)).find(|it| !it.is_empty());
         found.unwrap_or_else(|| modules::global(graph, at.file, name))
     }
 
-    fn members(&mut self, targets: &[Target], name: &'g str) -> Vec<Target> {
+    fn members(&mut self, targets: &[NameTarget], name: &'g str) -> Vec<NameTarget> {
         let mut found = Vec::new();
         for member in targets.iter().take(MOST_NAMESAKES).flat_map(|it| self.member(it.clone(), name)) {
-            found.extend((!found.contains(&member)).then_some(member));
+            if !found.contains(&member) {
+                found.push(member);
+            }
         }
         found
     }
 
-    fn member(&mut self, target: Target, name: &'g str) -> Vec<Target> {
+    fn member(&mut self, target: NameTarget, name: &'g str) -> Vec<NameTarget> {
         let question = (target, name);
         if let Some(known) = self.known.get(&question) {
             return known.clone();
@@ -192,14 +202,17 @@ impl<'g> Resolver<'g> {
         }
         self.depth += 1;
         let found = match &question.0 {
-            Target::File(file) => self.in_module(*file, None, name),
-            Target::Node(id) if self.graph.node(*id).kind == Kind::Module => self.in_module(id.file, Some(*id), name),
-            Target::Node(id) => self.in_type(*id, name),
-            Target::Folder(folder) => Vec::from_iter(modules::python::module_at(self.graph, folder, name)),
-            Target::Package(package) => {
-                let is_in =
-                    |it: &Id| self.graph.file(it.file).package == *package && self.graph.node(*it).symbol == name;
-                self.graph.named(name, None).filter(is_in).map(Target::Node).collect()
+            NameTarget::File(file) => self.in_module(*file, None, name),
+            NameTarget::Node(id) if self.graph.node(*id).kind == NodeKind::Module => {
+                self.in_module(id.file, Some(*id), name)
+            }
+            NameTarget::Node(id) => self.in_type(*id, name),
+            NameTarget::Folder(folder) => Vec::from_iter(modules::python::module_at(self.graph, folder, name)),
+            NameTarget::Package(package) => {
+                let is_in = |it: &GraphNode| {
+                    self.graph.file(it.file).package == *package && self.graph.node(*it).symbol == name
+                };
+                self.graph.named(name, None).filter(is_in).map(NameTarget::Node).collect()
             }
         };
         self.depth -= 1;
@@ -213,26 +226,30 @@ impl<'g> Resolver<'g> {
         found
     }
 
-    fn in_module(&mut self, file: u32, module: Option<Id>, name: &'g str) -> Vec<Target> {
-        let (graph, facts) = (self.graph, self.graph.facts(file));
-        let module_of = |node: u32| facts.holders(node).find(|it| facts.nodes[*it as usize].kind == Kind::Module);
+    fn in_module(&mut self, file: u32, module: Option<GraphNode>, name: &'g str) -> Vec<NameTarget> {
+        let graph = self.graph;
+        let facts = self.graph.facts(file);
+        let module_of = |node: u32| facts.holders(node).find(|it| facts.nodes[*it as usize].kind == NodeKind::Module);
         let is_rust = graph.file(file).family == "rust";
         match (name, module) {
-            ("self", _) if is_rust => return vec![module.map_or(Target::File(file), Target::Node)],
+            ("self", _) if is_rust => return vec![module.map_or(NameTarget::File(file), NameTarget::Node)],
             ("super", Some(id)) => {
-                return vec![module_of(id.node).map_or(Target::File(file), |node| Target::Node(Id { file, node }))];
+                return vec![
+                    module_of(id.node)
+                        .map_or(NameTarget::File(file), |node| NameTarget::Node(GraphNode { file, node })),
+                ];
             }
             _ => {}
         }
         let scope = module.map_or("", |it| &graph.node(it).symbol);
         // An `impl` block bears the name of a type that it does not define.
-        let is_here = |it: &Id| owner(&graph.node(*it).symbol) == scope && !(is_rust && is_impl(graph, *it));
-        let mut found: Vec<_> = graph.named(name, Some(file)).filter(is_here).map(Target::Node).collect();
+        let is_here = |it: &GraphNode| owner(&graph.node(*it).symbol) == scope && !(is_rust && is_impl(graph, *it));
+        let mut found: Vec<_> = graph.named(name, Some(file)).filter(is_here).map(NameTarget::Node).collect();
         let imports = |alias: &'g str| {
             let is_in_scope = move |it: &&Import| !is_rust || module_of(it.node) == module.map(|it| it.node);
             facts.imports.iter().filter(move |it| it.alias == alias).filter(is_in_scope)
         };
-        if found.iter().filter_map(Target::node).all(|it| graph.node(it).kind == Kind::Value) {
+        if found.iter().filter_map(NameTarget::node).all(|it| graph.node(it).kind == NodeKind::Value) {
             found.extend(imports(name).take(MOST_NAMESAKES).flat_map(|import| self.imported(file, import)));
         }
         if found.is_empty() {
@@ -247,9 +264,9 @@ impl<'g> Resolver<'g> {
         found
     }
 
-    pub(crate) fn imported(&mut self, file: u32, import: &'g Import) -> Vec<Target> {
+    pub(crate) fn imported(&mut self, file: u32, import: &'g Import) -> Vec<NameTarget> {
         if import.module.is_empty() {
-            return self.meaning(Id { file, node: import.node }, &import.member);
+            return self.meaning(GraphNode { file, node: import.node }, &import.member);
         }
         let module = self.module(file, import);
         let parts = import.member.split('.').filter(|it| !it.is_empty());
@@ -258,8 +275,9 @@ impl<'g> Resolver<'g> {
         if found.is_empty() && import.member == "default" { module } else { found }
     }
 
-    pub(crate) fn module(&mut self, file: u32, import: &'g Import) -> Vec<Target> {
-        let (graph, from) = (self.graph, self.graph.file(file));
+    pub(crate) fn module(&mut self, file: u32, import: &'g Import) -> Vec<NameTarget> {
+        let graph = self.graph;
+        let from = self.graph.file(file);
         if from.family == "rust" {
             return modules::resolve(graph, file, import);
         }
@@ -268,9 +286,11 @@ impl<'g> Resolver<'g> {
     }
 
     /// A member of a type, or of the type that a value or a constructor gives.
-    fn in_type(&mut self, id: Id, name: &'g str) -> Vec<Target> {
-        let (graph, node, file) = (self.graph, self.graph.node(id), self.graph.file(id.file));
-        if node.kind == Kind::Function {
+    fn in_type(&mut self, id: GraphNode, name: &'g str) -> Vec<NameTarget> {
+        let graph = self.graph;
+        let node = self.graph.node(id);
+        let file = self.graph.file(id.file);
+        if node.kind == NodeKind::Function {
             let made = match node.name().strip_prefix("New") {
                 Some(made) => made,
                 None if ["new", "default", "from", "with"].iter().any(|it| node.name().starts_with(it)) => Use::OWN,
@@ -279,8 +299,8 @@ impl<'g> Resolver<'g> {
             let made = self.visible(id, made);
             return self.members(&made, name);
         }
-        let own = |it: &Id| owner(&graph.node(*it).symbol) == node.symbol;
-        let mut found: Vec<_> = graph.named(name, Some(id.file)).filter(own).map(Target::Node).collect();
+        let own = |it: &GraphNode| owner(&graph.node(*it).symbol) == node.symbol;
+        let mut found: Vec<_> = graph.named(name, Some(id.file)).filter(own).map(NameTarget::Node).collect();
         if found.is_empty() && matches!(file.family, "rust" | "go") {
             // Methods may be defined in any file.
             let apart = graph.named(name, None).filter(|it| owner(&graph.node(*it).symbol).ends_with(node.name()));
@@ -288,8 +308,10 @@ impl<'g> Resolver<'g> {
             for method in apart.take(50) {
                 let block = graph.facts(method.file).holders(method.node).next();
                 let of = owner(&graph.node(method).symbol).rsplit('.').next().unwrap_or_default();
-                let subject = self.subject(Id { node: block.unwrap_or(method.node), ..method }, of);
-                found.extend(subject.iter().any(|it| meant.contains(it)).then_some(Target::Node(method)));
+                let subject = self.subject(GraphNode { node: block.unwrap_or(method.node), ..method }, of);
+                if subject.iter().any(|it| meant.contains(it)) {
+                    found.push(NameTarget::Node(method));
+                }
             }
         }
         let blocks = graph.named(node.name(), Some(id.file)).filter(|it| graph.node(*it).symbol == node.symbol);
@@ -302,14 +324,14 @@ impl<'g> Resolver<'g> {
     }
 
     /// The type called `name` in a node, by the path that the node's heading has for it, as in `impl a::B`.
-    fn subject(&mut self, id: Id, name: &'g str) -> Vec<Target> {
-        let written = in_heading(self.graph, id, name).filter(|_| self.graph.node(id).kind == Kind::Type);
+    fn subject(&mut self, id: GraphNode, name: &'g str) -> Vec<NameTarget> {
+        let written = in_heading(self.graph, id, name).filter(|_| self.graph.node(id).kind == NodeKind::Type);
         self.meaning(id, written.unwrap_or(name))
     }
 
-    fn bases(&mut self, id: Id) -> Vec<Target> {
+    fn bases(&mut self, id: GraphNode) -> Vec<NameTarget> {
         let facts = self.graph.facts(id.file);
-        let written = facts.uses_in(id.node).filter(|it| matches!(it.how, How::Base | How::Instance));
+        let written = facts.uses_in(id.node).filter(|it| matches!(it.how, UseKind::Base | UseKind::Instance));
         let embedded = facts.imports.iter().filter(|it| it.node == id.node && it.alias == Import::EMBEDDED);
         let names = written.map(|it| facts.name(it)).chain(embedded.map(|it| &*it.member));
         names
@@ -325,11 +347,11 @@ pub(crate) fn owner(symbol: &str) -> &str {
 }
 
 /// An `impl` block is the one kind of type whose heading uses its own name.
-pub(crate) fn is_impl(graph: &Graph, id: Id) -> bool {
-    graph.node(id).kind == Kind::Type && in_heading(graph, id, graph.node(id).name()).is_some()
+pub(crate) fn is_impl(graph: &Graph, id: GraphNode) -> bool {
+    graph.node(id).kind == NodeKind::Type && in_heading(graph, id, graph.node(id).name()).is_some()
 }
 
-fn in_heading<'g>(graph: &'g Graph, id: Id, name: &str) -> Option<&'g str> {
+fn in_heading<'g>(graph: &'g Graph, id: GraphNode, name: &str) -> Option<&'g str> {
     let facts = graph.facts(id.file);
     let uses = facts.uses_in(id.node).take_while(|it| it.at < facts.bodies[id.node as usize]);
     uses.map(|it| facts.name(it)).find(|it| it.rsplit('.').next() == Some(name))

@@ -20,14 +20,14 @@ static COMMON: LazyLock<FxHashSet<u32>> = LazyLock::new(|| {
 
 /// The terms of each node of a file, with how often they occur. Those of the nodes that it holds are not its own.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Bags {
+pub(crate) struct NodeTerms {
     /// Four bytes each, which load several times faster than numbers do.
     terms: Vec<[u8; 4]>,
     ends: Vec<u32>,
     pub(crate) lengths: Vec<u32>,
 }
 
-impl Bags {
+impl NodeTerms {
     pub(crate) fn of(source: &Source) -> Self {
         let mut all = vec![Vec::new(); source.nodes.len()];
         for line in 1..=source.line_count() {
@@ -69,21 +69,27 @@ fn term(hash: u32) -> Term {
 /// Adds each word of each identifier in `text`, and each identifier of several words as a whole.
 pub(crate) fn terms(text: &str, terms: &mut Vec<Term>) {
     for identifier in text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| (2..60).contains(&it.len())) {
-        let (mut whole, mut count) = (SEED, 0);
+        let mut whole = SEED;
+        let mut count = 0;
         for word in words(identifier) {
-            (whole, count) = (hash(whole, word), count + 1);
+            whole = hash(whole, word);
+            count += 1;
             if word.len() > 1 && (word.len() > 6 || !COMMON.contains(&hash(SEED, word))) {
                 terms.push(term(hash(SEED, stem(word))));
             }
         }
-        terms.extend((count > 1).then(|| term(whole)));
+        if count > 1 {
+            terms.push(term(whole));
+        }
     }
 }
 
 /// The terms of single words, without whole identifiers.
 pub(crate) fn word_terms(text: &str) -> Vec<Term> {
     let mut all = Vec::new();
-    text.split(|c: char| !c.is_alphanumeric()).flat_map(words).for_each(|word| terms(word, &mut all));
+    for word in text.split(|c: char| !c.is_alphanumeric()).flat_map(words) {
+        terms(word, &mut all);
+    }
     all
 }
 

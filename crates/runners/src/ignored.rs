@@ -5,9 +5,11 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use switchback_events::{Cancel, Result, text};
+use switchback_cancel::Cancel;
+use switchback_events::Result;
 use switchback_sandbox::{Command, View};
 use switchback_state::{Base, State, made_by_tool};
+use switchback_text as text;
 
 /// No more of the files below the ignored paths are looked at.
 const MOST_FILES: usize = 50_000;
@@ -119,7 +121,7 @@ impl<'a> Origins<'a> {
             ["Makefile", "justfile", "CMakeLists.txt", "package.json", "setup.py"].contains(&file_name(path))
                 || ["sh", "mk"].contains(&extension(path))
         };
-        let with_text = |path: &'a str| (path, text::of(&state.read(path).unwrap_or_default()));
+        let with_text = |path: &'a str| (path, text::decode(&state.read(path).unwrap_or_default()));
         let recipes = state.files().filter(is_recipe).map(with_text).collect();
         Self { state, recipes, source_folders: state.files().filter_map(|path| Path::new(path).parent()).collect() }
     }

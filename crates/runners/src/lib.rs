@@ -1,31 +1,31 @@
 //! Runs a project's tests on a state, and reads their results. Start at [`Suite::run`].
 //!
-//! Invariant: a test is [`Status::Passed`] only because its runner said so, apart from what the tested code prints
+//! Invariant: a test is [`TestStatus::Passed`] only because its runner said so, apart from what the tested code prints
 //! wherever the runner allows that. A hang, a crash and code that does not load are failures like any other.
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
 mod build;
-mod builds;
+mod build_caches;
 mod cargo;
 pub mod ignored;
 mod installed;
+mod monorepo;
 mod plan;
 mod python;
 mod report;
 mod reported;
-mod results;
+mod result_cache;
 mod runner;
-mod several;
 mod suite;
 mod survey;
 
 pub use build::BuildStep;
 pub use installed::{InstalledCopy, installed_copy};
-pub use plan::{Allowance, Mode, Patience, Plan, Until};
-pub use report::{Inputs, Lines, Report, Status, TestResult};
+pub use plan::{Mode, TestPlan, TimeLimit, Timeouts, Until};
+pub use report::{Inputs, Lines, Report, TestResult, TestStatus};
 pub use reported::javascript::shortcuts;
-pub use results::Results;
+pub use result_cache::ResultCache;
 pub use runner::{Runner, Spec};
 pub use suite::{PlainRun, Suite};
 pub use survey::suites;

@@ -9,12 +9,12 @@ use crate::Report;
 
 /// Which tests to run, and how.
 #[derive(Debug, Clone)]
-pub struct Plan {
+pub struct TestPlan {
     /// `None` is the whole suite. A group stands for its tests. Runners keep this order where they can.
     pub tests: Option<Vec<TestId>>,
     pub until: Until,
     pub mode: Mode,
-    pub patience: Patience,
+    pub timeouts: Timeouts,
     /// Varies what the language leaves to chance, such as the order of a set, and unless it is 0 the order of chosen tests.
     pub seed: u32,
     /// Runs the whole suite in another order than its own, where the runner can.
@@ -40,21 +40,21 @@ pub enum Mode {
     Fast,
 }
 
-impl Plan {
-    pub fn whole(patience: Patience) -> Self {
+impl TestPlan {
+    pub fn whole(timeouts: Timeouts) -> Self {
         Self {
             tests: None,
             until: Until::End,
             mode: Mode::Cold,
-            patience,
+            timeouts,
             seed: 0,
             reorder: false,
             without_ignored: false,
         }
     }
 
-    pub fn only(tests: impl IntoIterator<Item = TestId>, patience: Patience) -> Self {
-        Self { tests: Some(tests.into_iter().collect()), ..Self::whole(patience) }
+    pub fn only(tests: impl IntoIterator<Item = TestId>, timeouts: Timeouts) -> Self {
+        Self { tests: Some(tests.into_iter().collect()), ..Self::whole(timeouts) }
     }
 
     pub(crate) fn is_over(&self, report: &Report) -> bool {
@@ -69,12 +69,12 @@ impl Plan {
 /// How long something may take. CPU time catches an endless loop early, even on a busy machine; wall time catches
 /// what waits for ever.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Allowance {
+pub struct TimeLimit {
     pub cpu: Duration,
     pub wall: Duration,
 }
 
-impl Allowance {
+impl TimeLimit {
     pub const fn seconds(cpu: u64, wall: u64) -> Self {
         Self { cpu: Duration::from_secs(cpu), wall: Duration::from_secs(wall) }
     }
@@ -93,28 +93,28 @@ impl Allowance {
     }
 }
 
-impl From<Duration> for Allowance {
+impl From<Duration> for TimeLimit {
     fn from(time: Duration) -> Self {
         Self { cpu: time, wall: time }
     }
 }
 
 #[derive(Debug, Clone)]
-pub struct Patience {
+pub struct Timeouts {
     /// For each test.
-    pub test: Allowance,
+    pub test: TimeLimit,
     /// Replaces `test` once one has hung, since others are then likely to hang in the same place.
-    pub after_hang: Allowance,
+    pub after_hang: TimeLimit,
     /// For loading one file, and for fixtures.
-    pub set_up: Allowance,
-    seen: Arc<HashMap<TestId, Allowance>>,
-    slowest_set_up: Allowance,
+    pub set_up: TimeLimit,
+    seen: Arc<HashMap<TestId, TimeLimit>>,
+    slowest_set_up: TimeLimit,
 }
 
-impl Patience {
+impl Timeouts {
     /// For a suite about which nothing is known.
-    pub fn new(test: Allowance, after_hang: Allowance, set_up: Allowance) -> Self {
-        Self { test, after_hang, set_up, seen: Arc::default(), slowest_set_up: Allowance::default() }
+    pub fn new(test: TimeLimit, after_hang: TimeLimit, set_up: TimeLimit) -> Self {
+        Self { test, after_hang, set_up, seen: Arc::default(), slowest_set_up: TimeLimit::default() }
     }
 
     /// Adds several times what each test took in `report`.
@@ -125,8 +125,8 @@ impl Patience {
     }
 
     /// The same knowledge, with `floor` as the least that anything gets.
-    pub fn at_least(&self, floor: Allowance) -> Self {
-        Self { test: floor, after_hang: floor, set_up: Allowance { cpu: floor.cpu * 4, ..floor }, ..self.clone() }
+    pub fn at_least(&self, floor: TimeLimit) -> Self {
+        Self { test: floor, after_hang: floor, set_up: TimeLimit { cpu: floor.cpu * 4, ..floor }, ..self.clone() }
     }
 
     /// For tests that go by other names, or by none.
@@ -135,16 +135,16 @@ impl Patience {
         Self { seen: Arc::new(seen), ..self.clone() }
     }
 
-    pub(crate) fn for_test(&self, test: &TestId, after_hang: bool) -> Allowance {
+    pub(crate) fn for_test(&self, test: &TestId, after_hang: bool) -> TimeLimit {
         let floor = if after_hang { self.after_hang } else { self.test };
         floor.beyond(self.seen(test))
     }
 
-    pub(crate) fn for_set_up(&self) -> Allowance {
+    pub(crate) fn for_set_up(&self) -> TimeLimit {
         self.set_up.beyond(self.slowest_set_up)
     }
 
-    pub(crate) fn seen(&self, test: &TestId) -> Allowance {
+    pub(crate) fn seen(&self, test: &TestId) -> TimeLimit {
         self.seen.get(test).copied().unwrap_or_default()
     }
 
@@ -164,12 +164,12 @@ impl Stopwatch {
         Self { began: Instant::now(), cpu: process.cpu() }
     }
 
-    pub(crate) fn read(&self, process: &Process<'_>) -> Allowance {
-        Allowance { cpu: process.cpu() - self.cpu, wall: self.began.elapsed() }
+    pub(crate) fn read(&self, process: &Process<'_>) -> TimeLimit {
+        TimeLimit { cpu: process.cpu() - self.cpu, wall: self.began.elapsed() }
     }
 
     /// The limit that has been passed, if any.
-    pub(crate) fn overrun(&self, process: &Process<'_>, allowance: Allowance) -> Option<Exit> {
+    pub(crate) fn overrun(&self, process: &Process<'_>, allowance: TimeLimit) -> Option<Exit> {
         let took = self.read(process);
         let limit = (took.wall > allowance.wall).then_some(Limit::WallTime);
         limit.or((took.cpu > allowance.cpu).then_some(Limit::CpuTime)).map(Exit::Limit)

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use switchback_events::{Ending, Error, Failure, FailureKind, Frame, TestId};
 use switchback_sandbox::{Exit, Limit};
 
-use crate::Allowance;
+use crate::TimeLimit;
 
 /// Line numbers, by path from the root of the repository.
 pub type Lines = BTreeMap<String, Vec<u32>>;
@@ -24,7 +24,7 @@ pub struct Report {
     pub written: Vec<String>,
     pub elapsed: Duration,
     /// The longest that one file took to load, or one test's fixtures to run.
-    pub slowest_set_up: Allowance,
+    pub slowest_set_up: TimeLimit,
     /// Empty unless the run was [`crate::Suite::watch`]ed.
     #[serde(skip)]
     pub inputs: Inputs,
@@ -43,21 +43,21 @@ pub struct Inputs {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TestResult {
-    pub status: Status,
+    pub status: TestStatus,
     /// It stands for the loading or building of many tests, and is not counted as one.
     pub group: bool,
     /// Where the test is defined, if that is known.
     pub place: Option<Frame>,
     /// It is an example in documentation, so its file is no test file.
     pub doc: bool,
-    pub took: Allowance,
+    pub took: TimeLimit,
     /// Its position in the run.
     pub order: usize,
     pub covered: Lines,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Status {
+pub enum TestStatus {
     Passed,
     /// Skipped, ignored or expected to fail.
     Skipped,
@@ -88,7 +88,7 @@ impl Report {
     }
 
     pub fn passed(&self, id: &TestId) -> bool {
-        self.tests.get(id).is_some_and(|result| result.status == Status::Passed)
+        self.tests.get(id).is_some_and(|result| result.status == TestStatus::Passed)
     }
 
     pub fn failure(&self, id: &TestId) -> Option<&Failure> {
@@ -105,30 +105,30 @@ impl Report {
 
     /// The tests that passed, without groups.
     pub fn green(&self) -> impl Iterator<Item = &TestId> {
-        self.tests.iter().filter(|(_, result)| result.status == Status::Passed && !result.group).map(|(id, _)| id)
+        self.tests.iter().filter(|(_, result)| result.status == TestStatus::Passed && !result.group).map(|(id, _)| id)
     }
 }
 
 impl TestResult {
-    pub(crate) fn new(status: Status) -> Self {
+    pub(crate) fn new(status: TestStatus) -> Self {
         Self {
             status,
             group: false,
             place: None,
             doc: false,
-            took: Allowance::default(),
+            took: TimeLimit::default(),
             order: 0,
             covered: Lines::new(),
         }
     }
 
-    pub(crate) fn group(status: Status) -> Self {
+    pub(crate) fn group(status: TestStatus) -> Self {
         Self { group: true, ..Self::new(status) }
     }
 
     pub fn failure(&self) -> Option<&Failure> {
         match &self.status {
-            Status::Failed(failure) => Some(failure),
+            TestStatus::Failed(failure) => Some(failure),
             _ => None,
         }
     }
@@ -140,7 +140,7 @@ impl TestResult {
 }
 
 /// The failure of the test that was running when its process ended.
-pub(crate) fn cut_short(exit: Exit, took: Allowance, last_words: &str) -> Failure {
+pub(crate) fn cut_short(exit: Exit, took: TimeLimit, last_words: &str) -> Failure {
     let (kind, what) = match exit {
         Exit::Limit(Limit::WallTime | Limit::CpuTime) => {
             (FailureKind::Hung { proven: false }, format!("still running after {:.1} s", took.wall.as_secs_f64()))
@@ -152,7 +152,7 @@ pub(crate) fn cut_short(exit: Exit, took: Allowance, last_words: &str) -> Failur
         Exit::Limit(_) => Ending::Limit,
         _ => Ending::Error,
     };
-    let message = format!("{what}\n{}", switchback_events::text::cut(last_words.trim(), 3000));
+    let message = format!("{what}\n{}", switchback_text::cut(last_words.trim(), 3000));
     Failure { ending: Some(ending), ..Failure::new(kind, message.trim_end()) }
 }
 

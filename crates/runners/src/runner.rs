@@ -3,19 +3,21 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use switchback_events::{Cancel, Error, Result, TestId, text};
-use switchback_sandbox::{Command, Exit, Settings, View};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, Result, TestId};
+use switchback_sandbox::{Command, Exit, SandboxSettings, View};
 use switchback_state::State;
+use switchback_text as text;
 
 use crate::reported::{any, go, javascript};
-use crate::{BuildStep, Plan, Report, cargo, python};
+use crate::{BuildStep, Report, TestPlan, cargo, python};
 
 /// One kind of test runner, set up for one project.
 pub trait Runner: Send + Sync {
     fn spec(&self) -> &Spec;
 
     /// Adds what the runner needs in the sandbox.
-    fn equip(&self, settings: &mut Settings);
+    fn equip(&self, settings: &mut SandboxSettings);
 
     /// Whether the tests run a build, which must then never be the user's own.
     fn compiles(&self) -> bool;
@@ -26,7 +28,7 @@ pub trait Runner: Send + Sync {
     /// Whether a path that `warm` wrote is build output, and so may be kept.
     fn is_output(&self, path: &Path) -> bool;
 
-    fn run(&self, view: &mut View<'_>, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report>;
+    fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report>;
 
     /// The user's own commands, with nothing added that reports on them. Where the runner can, the `excused` tests
     /// still run, and their failure does not count.
@@ -37,7 +39,7 @@ pub trait Runner: Send + Sync {
         false
     }
 
-    /// Whether it heeds [`Plan::reorder`].
+    /// Whether it heeds [`TestPlan::reorder`].
     fn can_reorder(&self) -> bool {
         false
     }
@@ -60,7 +62,13 @@ pub trait Runner: Send + Sync {
 
     /// Builds a state that has [`Runner::variants`] once, and gives a report for each of the `count` bodies. If the build
     /// fails, there is one report, which says why.
-    fn run_variants(&self, _view: &mut View<'_>, _plan: &Plan, _count: usize, _cancel: &Cancel) -> Result<Vec<Report>> {
+    fn run_variants(
+        &self,
+        _view: &mut View<'_>,
+        _plan: &TestPlan,
+        _count: usize,
+        _cancel: &Cancel,
+    ) -> Result<Vec<Report>> {
         Ok(Vec::new())
     }
 }
@@ -101,7 +109,7 @@ impl Spec {
         let path = self.dir.join(name);
         let bytes =
             state.read(path.to_str()?).or_else(|| Some(std::fs::read(state.base().tree.join(&path)).ok()?.into()));
-        bytes.map(|it| text::of(&it))
+        bytes.map(|it| text::decode(&it))
     }
 
     /// Whether the files in the command's folder point to any runner.
@@ -121,7 +129,7 @@ impl Spec {
 }
 
 /// How a runner is found and set up.
-pub(crate) struct Kind {
+pub(crate) struct RunnerKind {
     /// The files that mark the top of a project. Runners of one language have the same.
     pub(crate) markers: &'static [&'static str],
     /// Whether a command line names this runner.
@@ -134,7 +142,7 @@ pub(crate) struct Kind {
 type SetUp = fn(&State, &mut View<'_>, Spec) -> Result<Box<dyn Runner>>;
 
 /// Where a command names two, or the evidence is even, the later one is meant.
-pub(crate) const KINDS: &[Kind] =
+pub(crate) const KINDS: &[RunnerKind] =
     &[javascript::KIND, any::JAVA, go::KIND, python::UNITTEST, python::PYTEST, cargo::KIND];
 
 /// What a shell script prints when it runs in a view, however long that is.

@@ -2,19 +2,21 @@ mod built;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, RwLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use switchback_events::{Cancel, Digest, Error, Failure, Result, TestId};
-use switchback_sandbox::{Backend, Exit, Output, Sandbox, Settings, View};
+use parking_lot::RwLock;
+use switchback_cancel::Cancel;
+use switchback_events::{Digest, Error, Failure, Result, TestId};
+use switchback_sandbox::{Backend, Exit, Output, Sandbox, SandboxSettings, View};
 use switchback_state::{Base, Stat, State};
 
-use self::built::{BuildRecords, Ready};
+use self::built::{BuildRecords, BuiltView};
 use crate::build::{self, Build};
-use crate::builds::Builds;
+use crate::build_caches::BuildCaches;
+use crate::monorepo::Monorepo;
 use crate::runner::{detect, fetch};
-use crate::several::Several;
-use crate::{Inputs, Mode, Plan, Report, Results, Runner, Spec, Status, TestResult, ignored, installed};
+use crate::{Inputs, Mode, Report, ResultCache, Runner, Spec, TestPlan, TestResult, TestStatus, ignored, installed};
 
 /// Changes whenever a cached result is laid out in another way.
 const RESULTS_LAYOUT: u32 = 2;
@@ -29,7 +31,7 @@ pub struct Suite {
     specs: Vec<Spec>,
     base: State,
     build: Build,
-    builds: Builds,
+    builds: BuildCaches,
     build_records: BuildRecords,
     /// The outermost ignored paths that views show, other than dependencies and what the build makes.
     ignored: Vec<PathBuf>,
@@ -57,21 +59,32 @@ impl PlainRun {
 
 impl Suite {
     /// Finds the runners, sets up the sandbox, and builds the base once so that later runs start warm.
-    pub fn new(base: Arc<Base>, specs: Vec<Spec>, settings: Settings, cancel: &Cancel) -> Result<Self> {
+    pub fn new(base: Arc<Base>, specs: Vec<Spec>, settings: SandboxSettings, cancel: &Cancel) -> Result<Self> {
         Self::starting_at(State::of(base), specs, settings, cancel)
     }
 
     /// The same for a state that all later ones descend from.
-    pub fn starting_at(state: State, specs: Vec<Spec>, settings: Settings, cancel: &Cancel) -> Result<Self> {
+    pub fn starting_at(state: State, specs: Vec<Spec>, settings: SandboxSettings, cancel: &Cancel) -> Result<Self> {
         Self::set_up(state.clone(), &[&state], specs, settings, cancel)
     }
 
     /// The same for judging a change. The build is that of `before`, or of `after` if the change brings one in.
-    pub fn for_change(sides: [&State; 2], specs: Vec<Spec>, settings: Settings, cancel: &Cancel) -> Result<Self> {
+    pub fn for_change(
+        sides: [&State; 2],
+        specs: Vec<Spec>,
+        settings: SandboxSettings,
+        cancel: &Cancel,
+    ) -> Result<Self> {
         Self::set_up(State::of(sides[0].base().clone()), &sides, specs, settings, cancel)
     }
 
-    fn set_up(state: State, sides: &[&State], given: Vec<Spec>, settings: Settings, cancel: &Cancel) -> Result<Self> {
+    fn set_up(
+        state: State,
+        sides: &[&State],
+        given: Vec<Spec>,
+        settings: SandboxSettings,
+        cancel: &Cancel,
+    ) -> Result<Self> {
         let base = state.base().clone();
         let packages = installed::fingerprint(&base);
         // A project can configure its tools to run anything, so even questions to them are asked in a sandbox.
@@ -79,16 +92,18 @@ impl Suite {
         let runners = given.iter().map(|spec| detect(&state, &mut probe.view(&state, None)?, spec.clone(), 0));
         let mut runners = runners.collect::<Result<Vec<_>>>()?;
         let specs: Vec<_> = runners.iter().map(|runner| runner.spec().clone()).collect();
-        let (mut built_side, mut steps) = (&state, Vec::new());
+        let mut built_side = &state;
+        let mut steps = Vec::new();
         for side in sides {
             if steps.is_empty() {
-                (built_side, steps) = (side, build::steps(side, &mut probe.view(side, None)?, &specs));
+                built_side = side;
+                steps = build::steps(side, &mut probe.view(side, None)?, &specs);
             }
         }
         let mut settings = probe.settings().clone();
         drop(probe);
 
-        let mut runner = if runners.len() == 1 { runners.remove(0) } else { Box::new(Several::new(runners)) };
+        let mut runner = if runners.len() == 1 { runners.remove(0) } else { Box::new(Monorepo::new(runners)) };
         let mut ignored = ignored::roots(&base);
         ignored.retain(|path| !runner.is_output(&base.project.root.join(path)));
         if !steps.is_empty() {
@@ -113,7 +128,7 @@ impl Suite {
                     && build.run(&mut view, &state, cancel)?.is_none()
                     && runner.warm(&mut view, cancel)?;
             if is_heard || cancel.is_cancelled() {
-                let builds = Builds::new(view.keep(&|path| runner.is_output(path))?);
+                let builds = BuildCaches::new(view.keep(&|path| runner.is_output(path))?);
                 return Ok(Self {
                     runner,
                     specs,
@@ -176,7 +191,7 @@ impl Suite {
     }
 
     /// Results that were found with these commands, environments and dependencies, and in the same `situation`.
-    pub fn results(&self, situation: Digest) -> Results {
+    pub fn results(&self, situation: Digest) -> ResultCache {
         let base = self.base.base();
         let mut setting = format!("{RESULTS_LAYOUT} {} {:?}", env!("CARGO_PKG_VERSION"), self.build.steps);
         for spec in self.specs.iter().chain([self.runner.spec()]) {
@@ -185,24 +200,25 @@ impl Suite {
             setting += &format!("{spec:?} {program:?}");
         }
         let parts = [situation, Digest::of([setting]), self.sandbox.fingerprint(), base.dependencies()];
-        Results::open(&base.workshop.join("results"), Digest::of(parts.map(Digest::bytes)))
+        ResultCache::open(&base.cache_dir.join("results"), Digest::of(parts.map(Digest::bytes)))
     }
 
-    pub fn run(&self, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
+    pub fn run(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         self.minding_ports(lost_a_port, || {
-            let Ready { mut view, failure, mode, written: written_by_build } = match plan.without_ignored {
-                true => self.open_without_ignored(state, plan.mode, cancel)?,
-                false => self.open(state, plan.mode, cancel)?,
+            let BuiltView { mut view, failure, mode, written: written_by_build } = if plan.without_ignored {
+                self.open_without_ignored(state, plan.mode, cancel)?
+            } else {
+                self.open(state, plan.mode, cancel)?
             };
             let start = Instant::now();
-            let mut report = self.run_in(&mut view, state, &Plan { mode, ..plan.clone() }, cancel)?;
+            let mut report = self.run_in(&mut view, state, &TestPlan { mode, ..plan.clone() }, cancel)?;
             if let Some(failure) = failure {
                 // That the runner finds nothing to run is then the build's doing.
                 report.trouble = None;
                 report.command_succeeded = false;
-                report.record(Report::BUILD.into(), TestResult::group(Status::Failed(failure)));
+                report.record(Report::BUILD.into(), TestResult::group(TestStatus::Failed(failure)));
             } else if !self.build.steps.is_empty() {
-                report.record(Report::BUILD.into(), TestResult::group(Status::Passed));
+                report.record(Report::BUILD.into(), TestResult::group(TestStatus::Passed));
             }
             let mut written = view.close()?;
             written.retain(|path| !written_by_build.contains(path));
@@ -210,15 +226,15 @@ impl Suite {
         })
     }
 
-    fn run_in(&self, view: &mut View<'_>, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
+    fn run_in(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         let tests = plan.tests.clone().filter(|tests| !tests.contains(&Report::BUILD.into()));
-        self.runner.run(view, state, &Plan { tests, ..plan.clone() }, cancel)
+        self.runner.run(view, state, &TestPlan { tests, ..plan.clone() }, cancel)
     }
 
     /// Runs tests to see what they depend on.
-    pub fn watch(&self, state: &State, plan: Plan, cancel: &Cancel) -> Result<Inputs> {
+    pub fn watch(&self, state: &State, plan: TestPlan, cancel: &Cancel) -> Result<Inputs> {
         let mut view = self.open(state, Mode::Cover, cancel)?.view;
-        let plan = Plan { mode: Mode::Cover, ..plan };
+        let plan = TestPlan { mode: Mode::Cover, ..plan };
         let (Report { mut inputs, .. }, opened) = view.watching(&[], |view| self.run_in(view, state, &plan, cancel))?;
         inputs.files.extend(opened);
         inputs.files.retain(|path| state.mode(path).is_some());
@@ -226,7 +242,7 @@ impl Suite {
     }
 
     /// Those of [`Suite::ignored_files`] that the build or the tests open and do not write themselves.
-    pub fn ignored_inputs(&self, state: &State, plan: &Plan, cancel: &Cancel) -> Result<BTreeSet<String>> {
+    pub fn ignored_inputs(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<BTreeSet<String>> {
         let files = self.ignored_files();
         let folders: BTreeSet<_> = files.iter().filter_map(|path| Some(Path::new(path).parent()?.to_owned())).collect();
         let cache = if self.build.steps.is_empty() { self.builds.nearest(state) } else { self.builds.base().clone() };
@@ -250,7 +266,7 @@ impl Suite {
     }
 
     /// Runs tests, and returns what they wrote to the file `name` of the temporary folder.
-    pub fn observe(&self, state: &State, plan: &Plan, name: &str, cancel: &Cancel) -> Result<String> {
+    pub fn observe(&self, state: &State, plan: &TestPlan, name: &str, cancel: &Cancel) -> Result<String> {
         let mut view = self.open(state, Mode::Cold, cancel)?.view;
         self.run_in(&mut view, state, plan, cancel)?;
         fetch(&mut view, r#"cat "${TMPDIR:-/tmp}/$1""#, &[name.as_ref()])
@@ -269,7 +285,7 @@ impl Suite {
     }
 
     /// See [`Runner::run_variants`].
-    pub fn run_variants(&self, state: &State, plan: &Plan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
+    pub fn run_variants(&self, state: &State, plan: &TestPlan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
         let run = || self.runner.run_variants(&mut self.open(state, Mode::Cold, cancel)?.view, plan, count, cancel);
         self.minding_ports(|reports: &Vec<Report>| reports.iter().any(lost_a_port), run)
     }

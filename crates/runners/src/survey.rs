@@ -7,7 +7,7 @@ use switchback_sandbox::View;
 use switchback_state::State;
 
 use crate::Spec;
-use crate::runner::{KINDS, Kind};
+use crate::runner::{KINDS, RunnerKind};
 
 /// Projects in folders of these names are not the repository's own, or not tested with it.
 const ASIDE: &[&str] = &[
@@ -35,7 +35,7 @@ pub(crate) fn is_aside(path: &Path) -> bool {
 
 /// Each folder at or below `top` that has a suite, with its command or why there is none. Parents come first.
 pub fn suites(state: &State, view: &mut View<'_>, top: &Path) -> Vec<(PathBuf, Result<Spec>)> {
-    let mut marked: Vec<(&Path, &Kind)> = Vec::new();
+    let mut marked: Vec<(&Path, &RunnerKind)> = Vec::new();
     for path in state.files().map(Path::new) {
         let (Some(dir), Some(name), Ok(below)) = (path.parent(), path.file_name(), path.strip_prefix(top)) else {
             continue;
@@ -51,9 +51,9 @@ pub fn suites(state: &State, view: &mut View<'_>, top: &Path) -> Vec<(PathBuf, R
     let mut likeliest =
         Vec::from_iter(marked.into_iter().map(|(dir, kind)| (dir, (kind.evidence)(state, &spec(dir)), kind)));
     likeliest.sort_by_key(|(dir, evidence, _)| (*dir, u8::MAX - evidence));
-    let mut found: Vec<(&Path, &Kind)> = Vec::new();
+    let mut found: Vec<(&Path, &RunnerKind)> = Vec::new();
     for (dir, _, kind) in likeliest.into_iter().filter(|it| it.1 > 0) {
-        let covers = |(above, other): &(&Path, &Kind)| {
+        let covers = |(above, other): &(&Path, &RunnerKind)| {
             let reaches_down = match kind.markers[0] {
                 "go.mod" => spec(above).read(state, "go.work").is_some(),
                 "Cargo.toml" => spec(above).read(state, "Cargo.toml").is_some_and(|it| it.contains("[workspace")),
@@ -61,9 +61,12 @@ pub fn suites(state: &State, view: &mut View<'_>, top: &Path) -> Vec<(PathBuf, R
             };
             other.markers == kind.markers && (dir == *above || dir.starts_with(above) && reaches_down)
         };
-        found.extend((!found.iter().any(covers)).then_some((dir, kind)));
+        if !found.iter().any(covers) {
+            found.push((dir, kind));
+        }
     }
-    let set_up =
-        |(dir, kind): (&Path, &Kind)| (dir.into(), (kind.set_up)(state, view, spec(dir)).map(|it| it.spec().clone()));
+    let set_up = |(dir, kind): (&Path, &RunnerKind)| {
+        (dir.into(), (kind.set_up)(state, view, spec(dir)).map(|it| it.spec().clone()))
+    };
     found.into_iter().map(set_up).collect()
 }

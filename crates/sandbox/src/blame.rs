@@ -25,17 +25,19 @@ impl Sandbox {
     /// What in the sandbox caused a failure with this message, if that can be told. `code` is the source around it.
     pub fn blame(&self, failure: &str, code: &str) -> Option<Error> {
         // Words that are in the code may come from a test that only pretends.
-        let (lower_failure, lower_code) = (failure.to_lowercase(), code.to_lowercase());
+        let lower_failure = failure.to_lowercase();
+        let lower_code = code.to_lowercase();
         let says = |phrases: &[&str]| {
             phrases.iter().any(|phrase| lower_failure.contains(phrase) && !lower_code.contains(phrase))
         };
-        let in_view = failure.contains(&*self.base.workshop.to_string_lossy()) || failure.contains("/switchback-");
+        let in_view = failure.contains(&*self.base.cache_dir.to_string_lossy()) || failure.contains("/switchback-");
         let reads_environment = ["environ", "getenv", "NotPresent"].iter().any(|word| failure.contains(word));
         let because = |cause: &str, hint: &str| Some(Error::new(cause).hint(hint));
         let words = |text: &str| {
             text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned).collect::<BTreeSet<_>>()
         };
-        let (said, overlay) = (words(failure), self.settings.backend == Backend::Overlay);
+        let said = words(failure);
+        let overlay = self.settings.backend == Backend::Overlay;
         let is_offline = overlay || crate::warden::fences().ports;
         let is_needed = |name: &&String| {
             let is_set_by_code =

@@ -7,11 +7,11 @@ use std::time::{Duration, SystemTime};
 
 use switchback_state::{State, disk_usage, remove_tree};
 
-use crate::protocol::{Scene, SceneFile};
+use crate::protocol::{ViewContents, ViewFile};
 
 /// What building one state left behind, for views of that state and of its descendants.
 #[derive(Clone)]
-pub struct Cache(pub(crate) Arc<Layer>);
+pub struct Cache(pub(crate) Arc<CacheLayer>);
 
 impl Cache {
     /// The state that was built.
@@ -25,7 +25,7 @@ impl Cache {
     }
 }
 
-pub(crate) struct Layer {
+pub(crate) struct CacheLayer {
     pub(crate) name: String,
     pub(crate) dir: PathBuf,
     pub(crate) parent: Option<Cache>,
@@ -36,7 +36,7 @@ pub(crate) struct Layer {
     pub(crate) latest: SystemTime,
 }
 
-impl Drop for Layer {
+impl Drop for CacheLayer {
     fn drop(&mut self) {
         // The sandbox's whole folder goes later in any case.
         let _ = remove_tree(&self.dir);
@@ -48,7 +48,7 @@ impl Drop for Layer {
 /// Cargo rebuilds what is newer than its last build, and CPython reuses bytecode when size and whole second match.
 /// So a file that differs from *the cache's* state, even by going back to the base, gets a time that is later than
 /// the build and in a second of its own.
-pub(crate) fn scene(state: &State, cache: Option<&Cache>, pinned: SystemTime) -> Scene {
+pub(crate) fn scene(state: &State, cache: Option<&Cache>, pinned: SystemTime) -> ViewContents {
     let layer = cache.map(|cache| &*cache.0);
     let fresh = SystemTime::now().max(layer.map_or(pinned, |layer| layer.latest) + Duration::from_secs(1));
     let base = State::of(state.base().clone());
@@ -57,10 +57,9 @@ pub(crate) fn scene(state: &State, cache: Option<&Cache>, pinned: SystemTime) ->
     let files = differing.iter().map(|path| (*path, fresh)).chain(same.map(|(path, stamp)| (path.as_str(), *stamp)));
     let files = files.filter(|(path, _)| !state.is_in_absent_folder(path.as_ref()));
     let files = files.chain(state.absent_folders().map(|folder| (folder, fresh)));
-    let file =
-        |(path, stamp): (&str, SystemTime)| SceneFile { path: path.to_owned(), content: state.file(path), stamp };
+    let file = |(path, stamp): (&str, SystemTime)| ViewFile { path: path.to_owned(), content: state.file(path), stamp };
     let lineage = std::iter::successors(cache, |cache| cache.0.parent.as_ref());
-    Scene { files: files.map(file).collect(), caches: lineage.map(|it| it.0.name.clone()).collect(), keep: None }
+    ViewContents { files: files.map(file).collect(), caches: lineage.map(|it| it.0.name.clone()).collect(), keep: None }
 }
 
 /// Removes from an upper layer all that is not build output, so that nothing a test wrote reaches another state.

@@ -14,7 +14,7 @@ use switchback_events::{Context, Error, Result};
 use switchback_state::State;
 
 use crate::process::Pipes;
-use crate::protocol::{Reply, Request, Setup, receive, send};
+use crate::protocol::{WardenReply, WardenRequest, WardenSetup, receive, send};
 use crate::relay::Relay;
 use crate::slot::Slot;
 use crate::{View, warden};
@@ -58,7 +58,7 @@ impl Port {
 }
 
 impl Cell {
-    pub(crate) fn start(setup: &Setup, port: Option<Port>, slot: Option<Slot>) -> Result<Self> {
+    pub(crate) fn start(setup: &WardenSetup, port: Option<Port>, slot: Option<Slot>) -> Result<Self> {
         let spawn = || -> io::Result<_> {
             let (ours, theirs) = UnixStream::pair()?;
             // Naming the entry point keeps it in the executable.
@@ -72,18 +72,18 @@ impl Cell {
             Ok((ours, warden))
         };
         let (socket, warden) = spawn().context("cannot start the sandbox's helper process")?;
-        let has_overlays = matches!(setup, Setup::Overlay(..));
+        let has_overlays = matches!(setup, WardenSetup::Overlay(..));
         let parked = HashMap::new();
         let mut cell = Self { socket, port, slot, parked, broken: false, has_overlays, warden, relays: Vec::new() };
         match receive(&cell.socket).map_err(|cause| cell.lost(cause))? {
-            (Reply::Failed(error), _) => return Err(error),
+            (WardenReply::Failed(error), _) => return Err(error),
             (_, listeners) => cell.relays = listeners.into_iter().map(Relay::start).collect(),
         }
         Ok(cell)
     }
 
     /// `enter` is how to ask a warden that has overlays.
-    pub(crate) fn show(&mut self, state: &State, enter: &Request) -> Result<()> {
+    pub(crate) fn show(&mut self, state: &State, enter: &WardenRequest) -> Result<()> {
         if let Some(slot) = &mut self.slot {
             slot.show(state).map_err(|cause| {
                 Error::new("cannot copy a state into the sandbox")
@@ -97,21 +97,21 @@ impl Cell {
         Ok(())
     }
 
-    pub(crate) fn tell(&mut self, request: &Request, fds: &[BorrowedFd<'_>]) -> Result<()> {
+    pub(crate) fn tell(&mut self, request: &WardenRequest, fds: &[BorrowedFd<'_>]) -> Result<()> {
         send(&self.socket, request, fds).map_err(|cause| self.lost(cause))
     }
 
-    pub(crate) fn listen(&mut self) -> Result<Reply> {
+    pub(crate) fn listen(&mut self) -> Result<WardenReply> {
         receive(&self.socket).map(|(reply, _)| reply).map_err(|cause| self.lost(cause))
     }
 
-    pub(crate) fn ask(&mut self, request: &Request, fds: &[BorrowedFd<'_>]) -> Result<Reply> {
+    pub(crate) fn ask(&mut self, request: &WardenRequest, fds: &[BorrowedFd<'_>]) -> Result<WardenReply> {
         self.tell(request, fds)?;
         // News of a process that is no longer of interest may come first.
         loop {
             match self.listen()? {
-                Reply::Usage(_) | Reply::Exited(_) => {}
-                Reply::Failed(error) => return Err(error),
+                WardenReply::Usage(_) | WardenReply::Exited(_) => {}
+                WardenReply::Failed(error) => return Err(error),
                 reply => return Ok(reply),
             }
         }

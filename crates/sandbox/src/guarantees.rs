@@ -3,16 +3,15 @@
 use crate::warden::fences;
 use crate::{Backend, Sandbox};
 
-pub(crate) const ALLOW_NAMESPACES: &str = match cfg!(target_os = "macos") {
-    true => "run switchback in a Linux virtual machine",
-    false => {
-        "allow unprivileged user namespaces on Linux 5.12 or later: on Ubuntu, `sudo sysctl \
+pub(crate) const ALLOW_NAMESPACES: &str = if cfg!(target_os = "macos") {
+    "run switchback in a Linux virtual machine"
+} else {
+    "allow unprivileged user namespaces on Linux 5.12 or later: on Ubuntu, `sudo sysctl \
               kernel.apparmor_restrict_unprivileged_userns=0`; in Docker, `--privileged`"
-    }
 };
 
 /// What the system can restrict without namespaces.
-pub(crate) struct Fences {
+pub(crate) struct Restrictions {
     pub(crate) reading: bool,
     pub(crate) writing: bool,
     pub(crate) signals: bool,
@@ -27,7 +26,7 @@ pub(crate) struct Fences {
 
 /// A guarantee that does not hold.
 #[derive(Debug, Clone)]
-pub struct Lack {
+pub struct MissingGuarantee {
     pub name: &'static str,
     /// What can happen without it.
     pub loss: &'static str,
@@ -35,12 +34,15 @@ pub struct Lack {
 }
 
 impl Sandbox {
-    pub fn lacks(&self) -> Vec<Lack> {
-        let (portable, fences) = (self.settings.backend == Backend::Portable, fences());
-        let (namespaces, kernel) = (ALLOW_NAMESPACES, "use a newer kernel, with Landlock enabled");
-        let network = match cfg!(target_os = "macos") {
-            true => "tests can reach every port of this machine",
-            false => "tests can reach the network, and every port of this machine",
+    pub fn lacks(&self) -> Vec<MissingGuarantee> {
+        let portable = self.settings.backend == Backend::Portable;
+        let fences = fences();
+        let namespaces = ALLOW_NAMESPACES;
+        let kernel = "use a newer kernel, with Landlock enabled";
+        let network = if cfg!(target_os = "macos") {
+            "tests can reach every port of this machine"
+        } else {
+            "tests can reach the network, and every port of this machine"
         };
         let all = [
             (portable && !fences.ports, "network", network, namespaces),
@@ -90,6 +92,9 @@ impl Sandbox {
                 kernel,
             ),
         ];
-        all.into_iter().filter(|it| it.0).map(|(_, name, loss, remedy)| Lack { name, loss, remedy }).collect()
+        all.into_iter()
+            .filter(|it| it.0)
+            .map(|(_, name, loss, remedy)| MissingGuarantee { name, loss, remedy })
+            .collect()
     }
 }

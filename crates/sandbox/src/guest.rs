@@ -11,33 +11,33 @@ use std::path::{Path, PathBuf};
 
 use switchback_events::{Error, Result};
 
-use crate::protocol::{Fence, Mount, Source};
-use crate::{Backend, Sandbox, Settings, warden};
+use crate::protocol::{AllowedPaths, Mount, MountSource};
+use crate::{Backend, Sandbox, SandboxSettings, warden};
 
 impl Sandbox {
     /// A sandbox of the same base for outside agents. It is refused where their writes could not be contained.
     pub fn for_guests(&self) -> Result<Self> {
-        let settings = Settings {
+        let settings = SandboxSettings {
             backend: if self.settings.backend == Backend::Portable { Backend::Portable } else { Backend::Auto },
             open: true,
             guest: true,
             limits: self.settings.limits.clone(),
             unreadable: self.settings.unreadable.clone(),
-            ..Settings::default()
+            ..SandboxSettings::default()
         };
-        let guests = Self::new(self.base.clone(), settings)?;
-        if guests.settings.backend == Backend::Portable && !warden::fences().writing {
+        let agent_sandbox = Self::new(self.base.clone(), settings)?;
+        if agent_sandbox.settings.backend == Backend::Portable && !warden::fences().writing {
             return Err(Error::new("this system cannot keep an agent from writing your files").hint(
                 "that takes user namespaces, Linux 6.2 with Landlock on, or macOS; use --model or --worker-cmd here",
             ));
         }
-        Ok(guests)
+        Ok(agent_sandbox)
     }
 }
 
 /// What an agent's namespace has in place of the host's folders, parents first. `port` and the folders that `fence`
 /// makes writable are the host's own.
-pub(crate) fn mounts(fence: &Fence, port: &Path) -> Vec<Mount> {
+pub(crate) fn mounts(fence: &AllowedPaths, port: &Path) -> Vec<Mount> {
     let mut scratch = vec!["/tmp".into(), "/var/tmp".into(), std::env::temp_dir()];
     scratch.extend(std::env::home_dir());
     let variables =
@@ -47,13 +47,13 @@ pub(crate) fn mounts(fence: &Fence, port: &Path) -> Vec<Mount> {
     let hidden = outermost(fence.hidden.iter().map(Path::new));
     let own = outermost(fence.writable.iter().map(Path::new).chain([port]));
 
-    let mut mounts = BTreeMap::from([(PathBuf::from("/dev/shm"), Source::Fresh)]);
-    mounts.extend(scratch.into_iter().map(|path| (path, Source::Live)));
-    mounts.extend(hidden.into_iter().map(|path| (path, Source::Hidden)));
+    let mut mounts = BTreeMap::from([(PathBuf::from("/dev/shm"), MountSource::Fresh)]);
+    mounts.extend(scratch.into_iter().map(|path| (path, MountSource::Live)));
+    mounts.extend(hidden.into_iter().map(|path| (path, MountSource::Hidden)));
     // The namespace has devices of its own.
     let devices = Path::new("/dev");
     let own = own.into_iter().filter(|path| path.parent() != Some(devices));
-    mounts.extend(own.map(|path| (path, Source::Writable)));
+    mounts.extend(own.map(|path| (path, MountSource::Writable)));
     mounts.into_iter().map(|(target, source)| Mount { target: target.into(), source }).collect()
 }
 

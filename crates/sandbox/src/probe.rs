@@ -5,7 +5,8 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::time::Duration;
 
-use switchback_events::{Cancel, Context, Error, Result};
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Error, Result};
 use switchback_state::State;
 
 use crate::{Command, Exit, Sandbox, warden};

@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize};
-use switchback_events::{Cancel, Context, Error, Result};
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Error, Result};
 
 use crate::cell::Cell;
-use crate::protocol::{Reply, Request};
+use crate::protocol::{WardenReply, WardenRequest};
 
 /// How much of the start of a command's output is kept, and how much of its end.
 const KEPT: usize = 4 << 20;
@@ -97,7 +98,7 @@ pub struct Output {
 }
 
 /// What [`Process::next`] saw.
-pub enum Progress {
+pub enum ProcessEvent {
     /// A line on the view's channel.
     Line(String),
     /// Some time passed.
@@ -151,23 +152,37 @@ impl<'a> Process<'a> {
             env.extend(value.clone().map(|value| (name.clone(), value)));
         }
         let mut argv = command.argv.clone();
-        cell.slot.iter().for_each(|slot| slot.redirect(&mut argv, &mut env));
-        let request = Request::Spawn { argv, env, dir: command.dir.clone().into() };
+        for slot in cell.slot.iter() {
+            slot.redirect(&mut argv, &mut env);
+        }
+        let request = WardenRequest::Spawn { argv, env, dir: command.dir.clone().into() };
         match cell.ask(&request, &stdio.each_ref().map(AsFd::as_fd))? {
-            Reply::Started { pid } => Ok(Self::new(cell, Pipes { pid, input, output }, launch)),
+            WardenReply::Started { pid } => Ok(Self::new(cell, Pipes { pid, input, output }, launch)),
             reply => Err(Error::new(format!("the sandbox answered {reply:?} to a command"))),
         }
     }
 
     pub(crate) fn resume(cell: &'a mut Cell, pipes: Pipes, launch: &Launch<'_>) -> Result<Self> {
-        cell.tell(&Request::Resume { pid: pipes.pid }, &[])?;
+        cell.tell(&WardenRequest::Resume { pid: pipes.pid }, &[])?;
         Ok(Self::new(cell, pipes, launch))
     }
 
     fn new(cell: &'a mut Cell, pipes: Pipes, launch: &Launch<'_>) -> Self {
-        let (lines, head, tail) = Default::default();
-        let (pipes, cancel, output_limit) = (Some(pipes), launch.cancel.clone(), launch.output_limit);
-        Self { cell, pipes, cancel, cpu: Duration::ZERO, exit: None, lines, head, tail, printed: 0, output_limit }
+        let pipes = Some(pipes);
+        let cancel = launch.cancel.clone();
+        let output_limit = launch.output_limit;
+        Self {
+            cell,
+            pipes,
+            cancel,
+            cpu: Duration::ZERO,
+            exit: None,
+            lines: Default::default(),
+            head: Default::default(),
+            tail: Default::default(),
+            printed: 0,
+            output_limit,
+        }
     }
 
     /// Writes to the command's standard input. If it has died, [`Process::next`] will say so.
@@ -184,7 +199,7 @@ impl<'a> Process<'a> {
 
     /// Waits for something to happen, for 25 ms at most.
     #[expect(clippy::should_implement_trait, reason = "it can fail, and it has no end")]
-    pub fn next(&mut self) -> Result<Progress> {
+    pub fn next(&mut self) -> Result<ProcessEvent> {
         if let Some(progress) = self.ready() {
             return Ok(progress);
         }
@@ -206,20 +221,20 @@ impl<'a> Process<'a> {
             let news = !fds[0].revents().is_empty();
             self.read();
             match news.then(|| self.cell.listen()).transpose()? {
-                Some(Reply::Usage(cpu)) => self.cpu = self.cpu.max(cpu),
-                Some(Reply::Exited(exit)) => self.kill(exit)?,
+                Some(WardenReply::Usage(cpu)) => self.cpu = self.cpu.max(cpu),
+                Some(WardenReply::Exited(exit)) => self.kill(exit)?,
                 _ => {}
             }
         }
-        Ok(self.ready().unwrap_or(Progress::Tick))
+        Ok(self.ready().unwrap_or(ProcessEvent::Tick))
     }
 
-    fn ready(&mut self) -> Option<Progress> {
+    fn ready(&mut self) -> Option<ProcessEvent> {
         let Some(end) = self.lines.iter().position(|&b| b == b'\n') else {
-            return self.exit.map(Progress::Ended);
+            return self.exit.map(ProcessEvent::Ended);
         };
         let line: Vec<u8> = self.lines.drain(..=end).take(end).collect();
-        Some(Progress::Line(String::from_utf8_lossy(&line).into_owned()))
+        Some(ProcessEvent::Line(String::from_utf8_lossy(&line).into_owned()))
     }
 
     /// Takes what the pipes hold now. Returns whether there was anything.
@@ -244,7 +259,7 @@ impl<'a> Process<'a> {
         if self.exit.is_none() {
             self.exit = Some(exit);
             self.cell.parked.clear();
-            self.cell.ask(&Request::Stop { parked_too: true }, &[])?;
+            self.cell.ask(&WardenRequest::Stop { parked_too: true }, &[])?;
             while self.read() {}
         }
         Ok(())
@@ -254,11 +269,13 @@ impl<'a> Process<'a> {
     /// when it is first parked stays; anything started since then is killed.
     pub fn park(mut self, name: &str, first: bool) -> Result<()> {
         if self.exit.is_none() {
-            let reply = self.cell.ask(&if first { Request::Park } else { Request::Stop { parked_too: false } }, &[])?;
+            let reply = self
+                .cell
+                .ask(&if first { WardenRequest::Park } else { WardenRequest::Stop { parked_too: false } }, &[])?;
             while self.read() {}
             self.exit = Some(Exit::Cancelled);
             match reply {
-                Reply::Stopped { parked_alive: false } => self.cell.parked.clear(),
+                WardenReply::Stopped { parked_alive: false } => self.cell.parked.clear(),
                 _ => self.cell.parked.extend(self.pipes.take().map(|pipes| (name.to_owned(), pipes))),
             }
         }
@@ -283,9 +300,9 @@ impl<'a> Process<'a> {
         let start = Instant::now();
         loop {
             match self.next()? {
-                Progress::Ended(exit) => return Ok(Output { exit, text: self.text() }),
-                Progress::Line(line) => on_line(line),
-                Progress::Tick => {}
+                ProcessEvent::Ended(exit) => return Ok(Output { exit, text: self.text() }),
+                ProcessEvent::Line(line) => on_line(line),
+                ProcessEvent::Tick => {}
             }
             if start.elapsed() > timeout {
                 self.kill(Exit::Limit(Limit::WallTime))?;
@@ -306,9 +323,10 @@ type Ends = ([OwnedFd; 3], Option<File>, Option<File>);
 fn pipes(input: bool) -> io::Result<Ends> {
     let (output, stdout) = io::pipe()?;
     rustix::io::ioctl_fionbio(&output, true)?;
-    let (stdin, input): (OwnedFd, _) = match input {
-        true => io::pipe().map(|(stdin, input)| (stdin.into(), Some(OwnedFd::from(input).into())))?,
-        false => (File::open("/dev/null")?.into(), None),
+    let (stdin, input): (OwnedFd, _) = if input {
+        io::pipe().map(|(stdin, input)| (stdin.into(), Some(OwnedFd::from(input).into())))?
+    } else {
+        (File::open("/dev/null")?.into(), None)
     };
     Ok(([stdin, stdout.try_clone()?.into(), stdout.into()], input, Some(OwnedFd::from(output).into())))
 }

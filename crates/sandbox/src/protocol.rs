@@ -8,7 +8,8 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, SystemTime};
 
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use switchback_events::Error;
 
 use crate::{Exit, Limits};
@@ -18,18 +19,18 @@ pub(crate) const PORT: &str = "/dev/switchback";
 
 /// The first message to a warden.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Setup {
+pub(crate) enum WardenSetup {
     /// Commands may do all that the user may.
     Unconfined,
     /// Answered with a listening socket for each of the layout's host ports.
-    Overlay(Layout, Limits),
+    Overlay(MountLayout, Limits),
     /// With the ports of the host that commands may reach.
-    Portable(Fence, Limits, Vec<u16>),
+    Portable(AllowedPaths, Limits, Vec<u16>),
 }
 
 /// What commands may touch when there are no namespaces to keep them in.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Fence {
+pub(crate) struct AllowedPaths {
     pub(crate) writable: Vec<OsString>,
     /// Not even readable.
     pub(crate) hidden: Vec<OsString>,
@@ -40,7 +41,7 @@ pub(crate) struct Fence {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Layout {
+pub(crate) struct MountLayout {
     /// Parents before children.
     pub(crate) mounts: Vec<Mount>,
     /// The folder that holds kept caches.
@@ -55,11 +56,11 @@ pub(crate) struct Layout {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Mount {
     pub(crate) target: OsString,
-    pub(crate) source: Source,
+    pub(crate) source: MountSource,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Source {
+pub(crate) enum MountSource {
     /// The pinned base, under a state's edits and a cache.
     Pinned(OsString),
     /// What the host has at the target, under a cache.
@@ -75,9 +76,9 @@ pub(crate) enum Source {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Request {
+pub(crate) enum WardenRequest {
     /// Show a state. Answered by `Done`.
-    Enter(Scene),
+    Enter(ViewContents),
     /// Start a command on the three descriptors sent with this message. Answered by `Started`.
     Spawn { argv: Vec<OsString>, env: Vec<(OsString, OsString)>, dir: OsString },
     /// Watch a parked process again, as if it had just been started.
@@ -95,8 +96,8 @@ pub(crate) enum Request {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Scene {
-    pub(crate) files: Vec<SceneFile>,
+pub(crate) struct ViewContents {
+    pub(crate) files: Vec<ViewFile>,
     /// Names of caches in the work folder, newest first.
     pub(crate) caches: Vec<String>,
     /// Write to this new cache, in place of scratch space.
@@ -104,7 +105,7 @@ pub(crate) struct Scene {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct SceneFile {
+pub(crate) struct ViewFile {
     pub(crate) path: String,
     /// With its mode. `None` if the state has no such file.
     pub(crate) content: Option<(Vec<u8>, u32)>,
@@ -112,7 +113,7 @@ pub(crate) struct SceneFile {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Reply {
+pub(crate) enum WardenReply {
     Done,
     Failed(Error),
     Started {

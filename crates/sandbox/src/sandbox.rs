@@ -1,22 +1,23 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use switchback_events::{Context, Digest, Error, Result, lock};
+use switchback_events::{Context, Digest, Error, Result};
 use switchback_state::{Base, State, remove_tree};
 
 use crate::cell::{Cell, Port};
-use crate::protocol::{Layout, Mount, Request, Scene, Setup};
+use crate::protocol::{Mount, MountLayout, ViewContents, WardenRequest, WardenSetup};
 use crate::slot::Slot;
 use crate::{Cache, View, cache, guest, layout, secrets};
 
 /// Makes views of the states of one base.
 pub struct Sandbox {
     pub(crate) base: Arc<Base>,
-    pub(crate) settings: Settings,
+    pub(crate) settings: SandboxSettings,
     pub(crate) env: Vec<(OsString, OsString)>,
     pub(crate) mounts: Vec<Mount>,
     pub(crate) idle: Mutex<Vec<Cell>>,
@@ -43,7 +44,7 @@ pub enum Backend {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Settings {
+pub struct SandboxSettings {
     pub backend: Backend,
     /// Why `Auto` became `Portable`, if it did.
     pub refusal: Option<Error>,
@@ -88,17 +89,29 @@ impl Default for Limits {
 impl Sandbox {
     /// Tries the whole set-up once, so that a kernel that refuses any step of it is an error here. A base has one
     /// sandbox at a time, and one for guests.
-    pub fn new(base: Arc<Base>, mut settings: Settings) -> Result<Self> {
+    pub fn new(base: Arc<Base>, mut settings: SandboxSettings) -> Result<Self> {
         let unreadable = settings.unreadable.iter().filter_map(|path| path.canonicalize().ok());
-        let is_needed = |path: &PathBuf| base.project.root.starts_with(path) || base.workshop.starts_with(path);
+        let is_needed = |path: &PathBuf| base.project.root.starts_with(path) || base.cache_dir.starts_with(path);
         settings.unreadable = unreadable.filter(|path| !is_needed(path)).collect();
-        let dir = base.workshop.join(if settings.guest { "guest-views" } else { "views" });
+        let dir = base.cache_dir.join(if settings.guest { "guest-views" } else { "views" });
         remove_tree(&dir).context("cannot remove what a killed run left behind")?;
-        std::fs::create_dir_all(&base.workshop).context("cannot make a folder beside the copy")?;
+        std::fs::create_dir_all(&base.cache_dir).context("cannot make a folder beside the copy")?;
         let (env, hidden_variables) = secrets::split_environment(&settings);
-        let (mounts, pinned) = (layout::mounts(&base, &settings), SystemTime::now());
-        let (idle, serial, slots) = Default::default();
-        let mut sandbox = Self { base, settings, env, mounts, idle, dir, pinned, hidden_variables, serial, slots };
+        let mounts = layout::mounts(&base, &settings);
+        let pinned = SystemTime::now();
+
+        let mut sandbox = Self {
+            base,
+            settings,
+            env,
+            mounts,
+            idle: Default::default(),
+            dir,
+            pinned,
+            hidden_variables,
+            serial: Default::default(),
+            slots: Default::default(),
+        };
         let asked = match sandbox.settings.backend {
             asked if sandbox.settings.hidden.is_empty() => asked,
             Backend::Portable => {
@@ -115,7 +128,8 @@ impl Sandbox {
         match sandbox.view(&State::of(sandbox.base.clone()), None).map(drop) {
             Ok(()) => {}
             Err(error) if asked == Backend::Auto => {
-                (sandbox.settings.backend, sandbox.settings.refusal) = (Backend::Portable, Some(error))
+                sandbox.settings.backend = Backend::Portable;
+                sandbox.settings.refusal = Some(error);
             }
             Err(error) => {
                 let hint = format!("use `--backend portable`, or {}", crate::guarantees::ALLOW_NAMESPACES);
@@ -126,7 +140,7 @@ impl Sandbox {
     }
 
     /// As given, except that the back end is the one in use.
-    pub fn settings(&self) -> &Settings {
+    pub fn settings(&self) -> &SandboxSettings {
         &self.settings
     }
 
@@ -151,19 +165,21 @@ impl Sandbox {
     /// A view to build in, and then [`View::keep`].
     pub fn view_to_keep(&self, state: &State, cache: Option<&Cache>) -> Result<View<'_>> {
         let keep = Some(format!("cache-{}", self.serial.fetch_add(1, Ordering::Relaxed)));
-        let scene = Scene { keep, ..cache::scene(state, cache, self.pinned) };
+        let scene = ViewContents { keep, ..cache::scene(state, cache, self.pinned) };
         // A file's time may be up to a second ahead, and a build that began before it would look stale for ever.
         let ahead = scene.files.iter().filter_map(|file| file.stamp.duration_since(SystemTime::now()).ok()).max();
-        ahead.into_iter().for_each(|time| std::thread::sleep(time + Duration::from_millis(20)));
+        if let Some(time) = ahead {
+            std::thread::sleep(time + Duration::from_millis(20));
+        }
         self.enter(state, cache, scene, false)
     }
 
-    fn enter(&self, state: &State, cache: Option<&Cache>, scene: Scene, parked: bool) -> Result<View<'_>> {
+    fn enter(&self, state: &State, cache: Option<&Cache>, scene: ViewContents, parked: bool) -> Result<View<'_>> {
         let layer = scene.keep.clone().map(|name| {
             let files: Vec<_> = scene.files.iter().map(|file| (file.path.clone(), file.stamp)).collect();
             let latest =
                 files.iter().map(|(_, stamp)| *stamp).fold(cache.map_or(self.pinned, |it| it.0.latest), Ord::max);
-            cache::Layer {
+            cache::CacheLayer {
                 dir: self.dir.join(&name),
                 name,
                 parent: cache.cloned(),
@@ -172,9 +188,9 @@ impl Sandbox {
                 latest,
             }
         });
-        let request = Request::Enter(scene);
+        let request = WardenRequest::Enter(scene);
         let used = {
-            let mut idle = lock(&self.idle);
+            let mut idle = self.idle.lock();
             let best = idle.iter().rposition(|cell| cell.parked.is_empty() != parked);
             best.or(idle.len().checked_sub(1).filter(|_| parked)).map(|index| idle.remove(index))
         };
@@ -196,7 +212,7 @@ impl Sandbox {
             Port::create(&dir, &self.settings.helpers).context(format_args!("cannot write in {}", dir.display()))?;
         let limits = self.settings.limits.clone();
         let host_ports = self.settings.host_ports.clone();
-        let layout = |mounts| Layout {
+        let layout = |mounts| MountLayout {
             mounts,
             work: self.dir.clone().into(),
             port: dir.clone().into(),
@@ -204,15 +220,15 @@ impl Sandbox {
             apart: !self.settings.guest,
         };
         if self.settings.backend == Backend::Overlay && !self.settings.guest {
-            return Cell::start(&Setup::Overlay(layout(self.mounts.clone()), limits), Some(port), None);
+            return Cell::start(&WardenSetup::Overlay(layout(self.mounts.clone()), limits), Some(port), None);
         }
         let slot = Slot::open(&self.base, self.slots.fetch_add(1, Ordering::Relaxed), &self.settings);
-        let slot = slot.context(format_args!("cannot make a copy of the tree in {}", self.base.workshop.display()))?;
+        let slot = slot.context(format_args!("cannot make a copy of the tree in {}", self.base.cache_dir.display()))?;
         let mut fence = slot.fence(&dir);
         fence.hidden.extend(self.settings.unreadable.iter().map(Into::into));
         let setup = match self.settings.backend {
-            Backend::Overlay => Setup::Overlay(layout(guest::mounts(&fence, &dir)), limits),
-            _ => Setup::Portable(fence, limits, host_ports),
+            Backend::Overlay => WardenSetup::Overlay(layout(guest::mounts(&fence, &dir)), limits),
+            _ => WardenSetup::Portable(fence, limits, host_ports),
         };
         Cell::start(&setup, Some(port), Some(slot))
     }
@@ -225,7 +241,7 @@ pub fn is_steady(name: &OsStr) -> bool {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        lock(&self.idle).clear();
+        self.idle.lock().clear();
         let _ = remove_tree(&self.dir);
     }
 }

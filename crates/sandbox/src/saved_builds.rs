@@ -1,10 +1,9 @@
 //! On the portable back end, what a state's build left in a slot is copied aside, and copied back for later views of
 //! that state. A build may hold the slot's path, so slots do not share them.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use switchback_events::StateId;
 use switchback_state::remove_tree;

@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use switchback_events::secrets::is_secret;
+use switchback_secrets::is_secret;
 
-use crate::Settings;
+use crate::SandboxSettings;
 
 /// Under the home folder.
 const FILES: &[&str] = &[
@@ -44,7 +44,7 @@ pub(crate) fn files() -> Vec<PathBuf> {
 }
 
 /// The user's environment in two parts: what commands get, and the names of what they do not.
-pub(crate) fn split_environment(settings: &Settings) -> (Vec<(OsString, OsString)>, Vec<String>) {
+pub(crate) fn split_environment(settings: &SandboxSettings) -> (Vec<(OsString, OsString)>, Vec<String>) {
     let (hidden, visible): (Vec<_>, Vec<_>) = std::env::vars_os().partition(|(name, value)| {
         !settings.open
             && !settings.pass_env.iter().any(|passed| name == passed.as_str())

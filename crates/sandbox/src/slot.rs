@@ -11,11 +11,11 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use switchback_events::Digest;
-use switchback_state::{Base, Entry, Stat, State, remove_tree};
+use switchback_state::{Base, Stat, State, TreeEntry, remove_tree};
 
-use crate::protocol::Fence;
+use crate::protocol::AllowedPaths;
 use crate::workspace_links::{self, Links};
-use crate::{Backend, Settings, View, guest, secrets};
+use crate::{Backend, SandboxSettings, View, guest, secrets};
 
 /// Folders under the home folder that programs expect to write in.
 const WRITTEN_AT_HOME: &[&str] = &[".config", ".local", ".local/share", ".local/state"];
@@ -28,7 +28,7 @@ pub(crate) struct Slot {
     dir: PathBuf,
     /// Emptied for each state. Its path is short, since tests put sockets in it.
     temporary: PathBuf,
-    /// See [`Settings`].
+    /// See [`SandboxSettings`].
     open: bool,
     guest: bool,
     unreadable: Vec<PathBuf>,
@@ -43,21 +43,21 @@ pub(crate) struct Slot {
 #[derive(Serialize, Deserialize)]
 struct Placed {
     content: Digest,
-    look: Look,
+    look: Appearance,
     stamp: SystemTime,
 }
 
 /// A folder is itself whatever it holds.
-type Look = Result<Stat, u32>;
+type Appearance = Result<Stat, u32>;
 
-fn look(stat: Stat) -> Look {
+fn look(stat: Stat) -> Appearance {
     if stat.is_dir() { Err(stat.mode) } else { Ok(stat) }
 }
 
 impl Slot {
-    pub(crate) fn open(base: &Arc<Base>, number: usize, settings: &Settings) -> io::Result<Self> {
-        let &Settings { open, guest, backend, .. } = settings;
-        let dir = base.workshop.join(if guest { "guest-slots" } else { "slots" }).join(number.to_string());
+    pub(crate) fn open(base: &Arc<Base>, number: usize, settings: &SandboxSettings) -> io::Result<Self> {
+        let &SandboxSettings { open, guest, backend, .. } = settings;
+        let dir = base.cache_dir.join(if guest { "guest-slots" } else { "slots" }).join(number.to_string());
         // The ledger is on disk only while the slot is at rest, so after a kill nothing in it is trusted.
         let ledger = fs::read(dir.join("ledger-2")).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
         remove_tree(&if ledger.is_some() { dir.join("ledger-2") } else { dir.clone() })?;
@@ -78,7 +78,7 @@ impl Slot {
         Ok(Self { root, base: base.clone(), dir, temporary, open, guest, unreadable, has_own_home, links, ledger })
     }
 
-    pub(crate) fn fence(&self, port: &Path) -> Fence {
+    pub(crate) fn fence(&self, port: &Path) -> AllowedPaths {
         let devices = ["null", "zero", "full", "tty", "ptmx", "pts", "shm"].map(|name| Path::new("/dev").join(name));
         let mut writable = vec![self.root.clone(), self.temporary.clone(), port.join(View::CHANNEL)];
         writable.extend(["build", "bytecode"].map(|name| self.dir.join(name)).into_iter().chain(devices));
@@ -96,7 +96,7 @@ impl Slot {
             let kept: Vec<_> = [&project.root].into_iter().chain(&project.git_dir).map(Into::into).collect();
             writable.extend(all_but(&kept));
         }
-        Fence {
+        AllowedPaths {
             writable: writable.into_iter().map(Into::into).collect(),
             hidden,
             apart: !self.open,
@@ -114,9 +114,9 @@ impl Slot {
             }
         }
         let mut python_path = self.dir.join("site").into_os_string();
-        env.iter()
-            .filter(|(name, _)| name == "PYTHONPATH")
-            .for_each(|(_, theirs)| python_path.extend([":".as_ref(), theirs.as_os_str()]));
+        for (_, theirs) in env.iter().filter(|(name, _)| name == "PYTHONPATH") {
+            python_path.extend([":".as_ref(), theirs.as_os_str()]);
+        }
         let mut forced = vec![
             ("SWITCHBACK_ORIGINAL", original.clone()),
             ("SWITCHBACK_COPY", self.root.clone()),
@@ -150,8 +150,9 @@ impl Slot {
     pub(crate) fn show(&mut self, state: &State) -> io::Result<()> {
         let base = self.base.clone();
         let is_shared = |path: &Path| base.shared.iter().any(|shared| shared == path);
-        let (link, folder) = (Digest::of(["shared"]), Digest::of(["folder"]));
-        let content = |entry: &Entry| {
+        let link = Digest::of(["shared"]);
+        let folder = Digest::of(["folder"]);
+        let content = |entry: &TreeEntry| {
             if is_shared(&entry.path) {
                 link
             } else if entry.stat.is_dir() {
@@ -180,7 +181,8 @@ impl Slot {
         self.sweep(&mut wanted)?;
         let now = SystemTime::now();
         for (path, content) in wanted.into_iter().collect::<BTreeMap<_, _>>() {
-            let (source, target) = (base.tree.join(path), self.root.join(path));
+            let source = base.tree.join(path);
+            let target = self.root.join(path);
             // Each version of a file gets a second of its own; see `cache::scene`.
             let stamp =
                 self.ledger.get(path.as_os_str()).map_or(now, |last| now.max(last.stamp + Duration::from_secs(1)));
@@ -218,20 +220,23 @@ impl Slot {
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(self.root.join(&folder))? {
                 let entry = entry?;
-                let (path, metadata) = (folder.join(entry.file_name()), entry.metadata()?);
+                let path = folder.join(entry.file_name());
+                let metadata = entry.metadata()?;
                 match self.ledger.get_mut(path.as_os_str()) {
                     Some(placed)
                         if wanted.get(&*path) == Some(&placed.content)
                             && placed.look == look(Stat::from(&metadata)) =>
                     {
                         wanted.remove(&*path);
-                        folders.extend(metadata.is_dir().then_some(path));
+                        if metadata.is_dir() {
+                            folders.push(path);
+                        }
                     }
                     placed => {
                         // A test may have written this version, and had it compiled.
-                        placed.into_iter().for_each(|placed| {
+                        if let Some(placed) = placed {
                             placed.stamp = placed.stamp.max(metadata.modified().unwrap_or(placed.stamp))
-                        });
+                        }
                         remove_tree(&entry.path())?;
                     }
                 }
@@ -242,7 +247,8 @@ impl Slot {
 
     /// A new temporary folder, and a new home of links to the real one.
     fn furnish(&self) -> io::Result<()> {
-        let (home, hidden) = (self.temporary.join("home"), secrets::files());
+        let home = self.temporary.join("home");
+        let hidden = secrets::files();
         [&home, &self.temporary.join("tmp")]
             .into_iter()
             .try_for_each(|it| remove_tree(it).and_then(|()| fs::create_dir(it)))?;
@@ -292,12 +298,15 @@ impl Slot {
     /// The regular files that are new or no longer as they were placed, without new hidden ones and caches.
     pub(crate) fn made(&self) -> io::Result<Vec<(String, Vec<u8>)>> {
         const LARGEST: u64 = 2 << 20;
-        let (mut files, mut folders) = (Vec::new(), vec![PathBuf::new()]);
+        let mut files = Vec::new();
+        let mut folders = vec![PathBuf::new()];
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(self.root.join(&folder))? {
                 let entry = entry?;
-                let (name, metadata) = (entry.file_name().to_string_lossy().into_owned(), entry.metadata()?);
-                let (path, is_litter) = (folder.join(&name), name.starts_with('.') || CACHES.contains(&&*name));
+                let name = entry.file_name().to_string_lossy().into_owned();
+                let metadata = entry.metadata()?;
+                let path = folder.join(&name);
+                let is_litter = name.starts_with('.') || CACHES.contains(&&*name);
                 match self.ledger.get(path.as_os_str()) {
                     None if is_litter => {}
                     _ if self.base.shared.contains(&path) => {}
@@ -315,7 +324,8 @@ impl Slot {
 
     /// Lets new slots start from this one's build, if none has been offered yet.
     pub(crate) fn share_build(&self) -> io::Result<()> {
-        let (seed, partial) = (self.dir.with_file_name("seed"), self.dir.with_file_name("seed.partial"));
+        let seed = self.dir.with_file_name("seed");
+        let partial = self.dir.with_file_name("seed.partial");
         if seed.exists() {
             return Ok(());
         }
@@ -336,7 +346,8 @@ impl Drop for Slot {
 
 /// Landlock only allows, so to leave something out, each of its siblings and of its ancestors' is named.
 pub(crate) fn all_but(left_out: &[OsString]) -> Vec<PathBuf> {
-    let (mut named, mut open) = (Vec::new(), vec![PathBuf::from("/")]);
+    let mut named = Vec::new();
+    let mut open = vec![PathBuf::from("/")];
     while let Some(path) = open.pop() {
         if !left_out.iter().any(|out| Path::new(out).starts_with(&path)) {
             named.push(path);
@@ -355,7 +366,8 @@ fn copy_build(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in from.read_dir().into_iter().flatten() {
         let entry = entry?;
-        let (metadata, to) = (entry.metadata()?, to.join(entry.file_name()));
+        let metadata = entry.metadata()?;
+        let to = to.join(entry.file_name());
         if metadata.is_dir() {
             copy_build(&entry.path(), &to)?;
         } else if metadata.is_file() {

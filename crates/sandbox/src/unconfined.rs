@@ -3,12 +3,13 @@ use std::io::{self, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use switchback_events::{Cancel, Context, Result};
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Result};
 
 use crate::cell::Cell;
 use crate::process::Launch;
-use crate::protocol::Setup;
-use crate::{Command, Exit, Limit, Output, Process, Progress};
+use crate::protocol::WardenSetup;
+use crate::{Command, Exit, Limit, Output, Process, ProcessEvent};
 
 /// The most that such a command may print on each stream.
 const MOST: u64 = 4 << 20;
@@ -18,7 +19,9 @@ const MOST: u64 = 4 << 20;
 pub fn run_unconfined(command: &Command, input: &[u8], timeout: Duration, cancel: &Cancel) -> Result<(Output, String)> {
     // Files, unlike pipes, never block a program that reads or writes in an order of its own.
     let streams = || -> io::Result<_> {
-        let (mut stdin, stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
+        let mut stdin = tempfile::tempfile()?;
+        let stdout = tempfile::tempfile()?;
+        let stderr = tempfile::tempfile()?;
         stdin.write_all(input)?;
         stdin.rewind()?;
         Ok(([stdin.into(), stdout.try_clone()?.into(), stderr.try_clone()?.into()], [stdout, stderr]))
@@ -27,7 +30,7 @@ pub fn run_unconfined(command: &Command, input: &[u8], timeout: Duration, cancel
     let size = |file: &File| file.metadata().map_or(0, |metadata| metadata.len());
     let env: Vec<_> = std::env::vars_os().collect();
     let launch = Launch { env: &env, output_limit: MOST, cancel };
-    let mut cell = Cell::start(&Setup::Unconfined, None, None)?;
+    let mut cell = Cell::start(&WardenSetup::Unconfined, None, None)?;
     let mut process = Process::start(&mut cell, command, Some(stdio), &launch)?;
     let deadline = Cancel::default().after(timeout);
     let exit = loop {
@@ -35,7 +38,7 @@ pub fn run_unconfined(command: &Command, input: &[u8], timeout: Duration, cancel
         let flooded = outputs.iter().any(|file| size(file) > MOST);
         match progress {
             _ if flooded => break Exit::Limit(Limit::Output),
-            Progress::Ended(exit) => break exit,
+            ProcessEvent::Ended(exit) => break exit,
             _ if deadline.is_cancelled() => break Exit::Limit(Limit::WallTime),
             _ => {}
         }

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use switchback_events::{Cancel, Context, Error, Result, lock};
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Error, Result};
 use switchback_state::State;
 
-use crate::cache::{self, Layer};
+use crate::cache::{self, CacheLayer};
 use crate::cell::Cell;
 use crate::process::Launch;
-use crate::protocol::{PORT, Reply, Request};
+use crate::protocol::{PORT, WardenReply, WardenRequest};
 use crate::slot::Slot;
 use crate::{Cache, Command, Output, Process, Sandbox, saved_builds};
 
@@ -21,7 +22,7 @@ pub struct View<'a> {
     cell: Option<Cell>,
     state: State,
     cache: Option<Cache>,
-    keeping: Option<Layer>,
+    keeping: Option<CacheLayer>,
 }
 
 impl<'a> View<'a> {
@@ -33,7 +34,7 @@ impl<'a> View<'a> {
         cell: Cell,
         state: State,
         cache: Option<Cache>,
-        keeping: Option<Layer>,
+        keeping: Option<CacheLayer>,
     ) -> Self {
         Self { sandbox, cell: Some(cell), state, cache, keeping }
     }
@@ -91,18 +92,18 @@ impl<'a> View<'a> {
     ) -> Result<(T, Vec<String>)> {
         let own = self.state.files().filter_map(|path| Path::new(path).parent());
         let folders: BTreeSet<_> = own.chain(more_folders.iter().map(PathBuf::as_path)).map(Into::into).collect();
-        let request = Request::Watch { root: self.root().into(), folders: folders.into_iter().collect() };
+        let request = WardenRequest::Watch { root: self.root().into(), folders: folders.into_iter().collect() };
         self.cell()?.ask(&request, &[])?;
         let result = work(self);
-        match self.cell()?.ask(&Request::Unwatch, &[])? {
-            Reply::Opened(paths) => Ok((result?, paths)),
+        match self.cell()?.ask(&WardenRequest::Unwatch, &[])? {
+            WardenReply::Opened(paths) => Ok((result?, paths)),
             reply => Err(Error::new(format!("the sandbox answered {reply:?} when a watch ended"))),
         }
     }
 
     fn show(&mut self, state: &State) -> Result<()> {
         let scene = cache::scene(state, self.cache.as_ref(), self.sandbox.pinned);
-        self.cell()?.show(state, &Request::Enter(scene))
+        self.cell()?.show(state, &WardenRequest::Enter(scene))
     }
 
     pub fn has_parked(&self, name: &str) -> bool {
@@ -173,8 +174,8 @@ impl<'a> View<'a> {
         if let Some(slot) = &self.cell()?.slot {
             return Ok(slot.written());
         }
-        match self.cell()?.ask(&Request::Leave, &[])? {
-            Reply::Written(paths) => Ok(paths),
+        match self.cell()?.ask(&WardenRequest::Leave, &[])? {
+            WardenReply::Written(paths) => Ok(paths),
             reply => Err(Error::new(format!("the sandbox answered {reply:?} when a view ended"))),
         }
     }
@@ -196,6 +197,6 @@ impl Drop for View<'_> {
     fn drop(&mut self) {
         // A cell that still has an abandoned cache mounted goes before that cache does.
         let reusable = self.cell.take().filter(|cell| !cell.broken && self.keeping.is_none());
-        lock(&self.sandbox.idle).extend(reusable);
+        self.sandbox.idle.lock().extend(reusable);
     }
 }

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use switchback_events::{Action, NodeId, StateId};
 
-use crate::pieces::Pieces;
-use crate::tree::Tree;
+use crate::partial_fixes::PartialFixes;
+use crate::tree::SearchTree;
 use crate::{Policy, Tuning, Value};
 
 /// Hypotheses are asked for after so many rewrites of one state have failed, and again after twice as many.
@@ -21,13 +21,13 @@ pub(crate) struct Agenda {
     policy: &'static Policy,
     value: Value,
     tuning: Tuning,
-    tree: Tree,
-    pieces: Pieces,
+    tree: SearchTree,
+    pieces: PartialFixes,
     /// Goes before all else.
-    urgent: VecDeque<(Action, Plan)>,
+    urgent: VecDeque<(Action, Queued)>,
     /// Actions that cost only time.
     free: Queue,
-    under_way: HashMap<Action, Vec<Plan>>,
+    under_way: HashMap<Action, Vec<Queued>>,
     /// The states that templates have mended more tests in and that the search goes on from.
     leaders: Vec<(StateId, usize)>,
     /// Better states that the judge has not seen, best last.
@@ -44,7 +44,7 @@ pub(crate) struct Agenda {
 
 /// Why an action is on the agenda.
 #[derive(Clone, Default)]
-struct Plan {
+struct Queued {
     cost: f64,
     /// The state and the node that it is about.
     origin: Option<(StateId, NodeId)>,
@@ -57,42 +57,41 @@ struct Plan {
 /// Cheapest first; of equals, the first to come.
 #[derive(Default)]
 struct Queue {
-    entries: BTreeMap<(i64, usize), (Action, Plan)>,
+    entries: BTreeMap<(i64, usize), (Action, Queued)>,
     serial: usize,
 }
 
 impl Queue {
-    fn push(&mut self, action: Action, plan: Plan) {
+    fn push(&mut self, action: Action, plan: Queued) {
         self.serial += 1;
         self.entries.insert(((plan.cost * 1e6) as i64, self.serial), (action, plan));
     }
 
-    fn pop(&mut self) -> Option<(Action, Plan)> {
+    fn pop(&mut self) -> Option<(Action, Queued)> {
         self.entries.pop_first().map(|(_, entry)| entry)
     }
 }
 
 impl Agenda {
     pub(crate) fn new(base: StateId, policy: &'static Policy, value: Value, tuning: Tuning) -> Self {
-        let (pieces, free, under_way, leaders, unjudged, accepted, fix, steps, next_hearing, calls_made) =
-            Default::default();
-        let (tree, urgent) = (Tree::new(base), VecDeque::from([(Action::Goto { state: base }, Plan::default())]));
+        let tree = SearchTree::new(base);
+        let urgent = VecDeque::from([(Action::Goto { state: base }, Queued::default())]);
         Self {
             policy,
             value,
             tuning,
             tree,
-            pieces,
+            pieces: Default::default(),
             urgent,
-            free,
-            under_way,
-            leaders,
-            unjudged,
-            accepted,
-            fix,
-            steps,
-            next_hearing,
-            calls_made,
+            free: Default::default(),
+            under_way: Default::default(),
+            leaders: Default::default(),
+            unjudged: Default::default(),
+            accepted: Default::default(),
+            fix: Default::default(),
+            steps: Default::default(),
+            next_hearing: Default::default(),
+            calls_made: Default::default(),
         }
     }
 
@@ -108,7 +107,7 @@ impl Agenda {
             self.rival()?
         } else if let Some(action) = is_due.then(|| self.hearing()).flatten() {
             self.next_hearing = self.steps * 3 + 100;
-            (action, Plan::default())
+            (action, Queued::default())
         } else {
             self.urgent.pop_front().or_else(|| may_call.then(|| self.call()).flatten()).or_else(|| self.free.pop())?
         };
@@ -130,26 +129,29 @@ impl Agenda {
         self.tree.workers.values().any(|it| it.is_unaffordable)
     }
 
-    fn plans(&self) -> impl Iterator<Item = &Plan> {
+    fn plans(&self) -> impl Iterator<Item = &Queued> {
         self.under_way.values().flatten()
     }
 
     /// Templates get a head start, since they cost nothing. Calls then begin one at a time, as the first is the
     /// likeliest to succeed, and spread over the jobs when they do not. Agents take long, so they start together.
-    fn call(&mut self) -> Option<(Action, Plan)> {
+    fn call(&mut self) -> Option<(Action, Queued)> {
         let head_start = if self.tuning.slow_steps { 12 } else { 200 };
         let is_idle = self.free.entries.is_empty() && self.plans().all(|plan| plan.arm.is_some());
         let busy: Vec<_> = self.plans().filter_map(|plan| plan.arm).collect();
         let at_once =
-            if busy.iter().any(|it| self.tree.arms[*it].roams) { usize::MAX } else { 1 + self.calls_made / 4 };
+            if busy.iter().any(|it| self.tree.arms[*it].is_agent) { usize::MAX } else { 1 + self.calls_made / 4 };
         ((self.steps >= head_start || is_idle) && busy.len() < at_once.min(self.tuning.jobs)).then_some(())?;
         let picked = (self.policy.pick)(&self.tree)?;
         self.calls_made += 1;
         let arm = &self.tree.arms[picked];
-        let (state, node, worker) = (arm.state, arm.node.clone(), arm.worker.clone());
-        let can_diagnose = self.policy.learns && !arm.roams && !self.tree.workers[&arm.tier].has_no_hypotheses;
+        let state = arm.state;
+        let node = arm.node.clone();
+        let worker = arm.worker.clone();
+        let can_diagnose = self.policy.learns && !arm.is_agent && !self.tree.workers[&arm.tier].has_no_hypotheses;
         let branch = self.tree.branch(state);
-        let plan = Plan { cost: branch.cost, origin: Some((state, node.clone())), arm: Some(picked), decisive: false };
+        let plan =
+            Queued { cost: branch.cost, origin: Some((state, node.clone())), arm: Some(picked), decisive: false };
         if can_diagnose && branch.failures >> branch.diagnoses >= STUCK {
             branch.diagnoses += 1;
             return Some((Action::Diagnose { state, node, worker, sample: branch.diagnoses - 1 }, plan));
@@ -158,7 +160,7 @@ impl Agenda {
     }
 
     /// A candidate that is at hand, and about as likely as the fix was.
-    fn rival(&mut self) -> Option<(Action, Plan)> {
+    fn rival(&mut self) -> Option<(Action, Queued)> {
         let (_, cost, left) = self.fix.as_mut()?;
         *left = left.checked_sub(1)?;
         let near = std::iter::from_fn(|| self.free.pop().filter(|(_, plan)| plan.cost <= *cost + RIVALRY));

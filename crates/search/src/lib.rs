@@ -6,8 +6,8 @@
 //! Internal to switchback; embed `switchback-workflows` instead.
 
 mod agenda;
-mod flight;
-mod pieces;
+mod executor;
+mod partial_fixes;
 mod policies;
 mod replay;
 mod search;

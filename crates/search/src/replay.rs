@@ -1,10 +1,11 @@
 //! An environment that answers from the logs of earlier runs, with no worker and no sandbox.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::sync::Mutex;
 
-use switchback_environment::{Env, Observation, Outcome, Step};
-use switchback_events::{Action, Cancel, Error, Intent, Result, StateId, Stop, lock};
+use parking_lot::Mutex;
+use switchback_cancel::Cancel;
+use switchback_environment::{Env, Outcome, StateObservation, Step};
+use switchback_events::{Action, Error, Intent, Result, StateId, Stop};
 
 use crate::{Budget, Policy, Tuning, Value, search};
 
@@ -51,7 +52,7 @@ impl Recording {
             Replay { recording: self, spent: Mutex::new((self.samples.clone(), HashSet::new(), Replayed::default())) };
         let budget = Budget { looking: Cancel::default(), deadline: Cancel::default(), calls };
         let stop = search(&replay, policy, value, &budget, Tuning { jobs: 1, slow_steps: false })?;
-        Ok(Replayed { fixed: stop == Stop::Fixed, ..lock(&replay.spent).2 })
+        Ok(Replayed { fixed: stop == Stop::Fixed, ..replay.spent.lock().2 })
     }
 }
 
@@ -59,7 +60,10 @@ impl Recording {
 fn request(action: &Action) -> Option<(Action, String)> {
     let mut first = action.clone();
     match &mut first {
-        Action::Rewrite { intent, sample, .. } => (*intent, *sample) = (Intent::Repair, 0),
+        Action::Rewrite { intent, sample, .. } => {
+            *intent = Intent::Repair;
+            *sample = 0;
+        }
         Action::Diagnose { sample, .. } => *sample = 0,
         _ => {}
     }
@@ -80,12 +84,12 @@ impl Env for Replay<'_> {
         self.recording.base
     }
 
-    fn observe(&self) -> Result<Observation> {
+    fn observe(&self) -> Result<StateObservation> {
         Err(Error::new("a recording holds no observations"))
     }
 
     fn step(&self, action: &Action, _: &Cancel) -> Result<Step> {
-        let (samples, applied, counts) = &mut *lock(&self.spent);
+        let (samples, applied, counts) = &mut *self.spent.lock();
         let taken = request(action).map_or(Some(action.clone()), |(request, _)| {
             let left = samples.get_mut(&request)?;
             left.remove(left.iter().position(|it| it == action).unwrap_or(0))

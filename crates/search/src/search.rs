@@ -1,8 +1,9 @@
+use switchback_cancel::Cancel;
 use switchback_environment::{Env, Outcome};
-use switchback_events::{Action, Cancel, Result, Stop};
+use switchback_events::{Action, Result, Stop};
 
 use crate::agenda::Agenda;
-use crate::flight::Flight;
+use crate::executor::Executor;
 use crate::{Policy, Value};
 
 pub struct Budget {
@@ -24,25 +25,25 @@ pub struct Tuning {
 pub fn search(env: &dyn Env, policy: &'static Policy, value: Value, budget: &Budget, tuning: Tuning) -> Result<Stop> {
     let mut agenda = Agenda::new(env.base(), policy, value, tuning);
     let stop = std::thread::scope(|scope| {
-        let mut flight = Flight::new(scope, env, budget, tuning);
+        let mut executor = Executor::new(scope, env, budget, tuning);
         loop {
-            while flight.has_room() && !budget.looking.is_cancelled() {
-                let Some(action) = agenda.choose(flight.calls < budget.calls) else { break };
-                flight.launch(action);
+            while executor.has_room() && !budget.looking.is_cancelled() {
+                let Some(action) = agenda.choose(executor.calls < budget.calls) else { break };
+                executor.launch(action);
             }
-            if flight.is_empty() {
+            if executor.is_empty() {
                 return Ok(match () {
                     () if budget.looking.is_cancelled() => Stop::OutOfTime,
-                    () if flight.calls >= budget.calls.max(1) => Stop::OutOfCalls,
+                    () if executor.calls >= budget.calls.max(1) => Stop::OutOfCalls,
                     () if agenda.is_short_of_money() => Stop::OutOfMoney,
                     () => Stop::NoMoves,
                 });
             }
-            let Some(step) = flight.land()? else { continue };
+            let Some(step) = executor.land()? else { continue };
             agenda.learn(&step);
             match step.outcome {
-                Outcome::Fixed => flight.wind_down(),
-                Outcome::Unaffordable => flight.calls -= 1,
+                Outcome::Fixed => executor.wind_down(),
+                Outcome::Unaffordable => executor.calls -= 1,
                 Outcome::Broken(error) => return Err(error),
                 _ => {}
             }

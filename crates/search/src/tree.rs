@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use switchback_environment::{Lead, Signs};
+use switchback_environment::{Candidate, Metrics};
 use switchback_events::{Action, Digest, Intent, NodeId, StateId};
 
 /// How much less likely a worker is to be asked than the next cheaper one.
@@ -12,12 +12,12 @@ const SILENCE: f64 = 400.0;
 /// The same where the worker was silent about the node in another state.
 const SILENCE_ELSEWHERE: f64 = 20.0;
 
-pub(crate) struct Tree {
+pub(crate) struct SearchTree {
     pub(crate) root: StateId,
     pub(crate) branches: HashMap<StateId, Branch>,
     pub(crate) arms: Vec<Arm>,
     /// By tier.
-    pub(crate) workers: BTreeMap<usize, Payer>,
+    pub(crate) workers: BTreeMap<usize, WorkerStats>,
     intents: [f64; Intent::ALL.len()],
     silent: HashMap<(NodeId, usize), StateId>,
 }
@@ -25,7 +25,7 @@ pub(crate) struct Tree {
 #[derive(Clone, Default)]
 pub(crate) struct Branch {
     pub(crate) parent: Option<StateId>,
-    pub(crate) signs: Signs,
+    pub(crate) metrics: Metrics,
     /// For each node that has been edited on the way here, the state that did it last.
     pub(crate) edits: BTreeMap<NodeId, StateId>,
     /// The hypothesis that led here.
@@ -47,7 +47,7 @@ pub(crate) struct Branch {
     pub(crate) better: usize,
     pub(crate) record: usize,
     /// How the workers' children fail, how many have, and how often hypotheses were asked for.
-    pub(crate) ideas: Vec<Digest>,
+    pub(crate) failure_hashes: Vec<Digest>,
     pub(crate) failures: u32,
     pub(crate) diagnoses: u32,
 }
@@ -58,7 +58,7 @@ pub(crate) struct Arm {
     pub(crate) node: NodeId,
     pub(crate) worker: String,
     pub(crate) tier: usize,
-    pub(crate) roams: bool,
+    pub(crate) is_agent: bool,
     pub(crate) plan: Option<Digest>,
     suspicion: f64,
     samples: u32,
@@ -72,7 +72,7 @@ pub(crate) struct Arm {
 }
 
 #[derive(Default)]
-pub(crate) struct Payer {
+pub(crate) struct WorkerStats {
     calls: f64,
     earned: f64,
     pub(crate) is_unaffordable: bool,
@@ -80,7 +80,7 @@ pub(crate) struct Payer {
 }
 
 /// How likely the node of a lead is to be the place of the fix, with 1 for the likeliest.
-pub(crate) fn suspicion(lead: &Lead) -> f64 {
+pub(crate) fn suspicion(lead: &Candidate) -> f64 {
     lead.score.max(1e-6).powf(1.5) / (1.0 + lead.rank as f64).powf(0.4)
 }
 
@@ -90,10 +90,16 @@ impl Arm {
     }
 }
 
-impl Tree {
+impl SearchTree {
     pub(crate) fn new(root: StateId) -> Self {
-        let (arms, workers, intents, silent) = Default::default();
-        Self { root, branches: HashMap::from([(root, Branch::default())]), arms, workers, intents, silent }
+        Self {
+            root,
+            branches: HashMap::from([(root, Branch::default())]),
+            arms: Default::default(),
+            workers: Default::default(),
+            intents: Default::default(),
+            silent: Default::default(),
+        }
     }
 
     pub(crate) fn branch(&mut self, state: StateId) -> &mut Branch {
@@ -101,7 +107,7 @@ impl Tree {
     }
 
     /// Adds the request of a metered lead, or thinks more of it if it is known.
-    pub(crate) fn add(&mut self, lead: &Lead) {
+    pub(crate) fn add(&mut self, lead: &Candidate) {
         let (Action::Rewrite { state, node, worker, plan, .. }, Some(tier)) = (lead.action.clone(), lead.tier) else {
             return;
         };
@@ -110,27 +116,30 @@ impl Tree {
         let is_same = |arm: &Arm| arm.node == node && arm.tier == tier && arm.plan == plan;
         if let Some(&known) = branch.arms.iter().find(|it| is_same(&self.arms[**it])) {
             self.arms[known].suspicion = self.arms[known].suspicion.max(suspicion(lead));
-        } else if branch.spared.as_ref() != Some(&node) || lead.roams {
+        } else if branch.spared.as_ref() != Some(&node) || lead.is_agent {
             let parent = branch.parent.filter(|_| branch.arms.is_empty());
             branch.arms.push(self.arms.len());
-            parent.into_iter().for_each(|it| self.branch(it).children.push(state));
+            if let Some(it) = parent {
+                self.branch(it).children.push(state);
+            }
             self.workers.entry(tier).or_default();
-            let (roams, suspicion, (samples, tries, intent, repeats, silences, earned)) =
-                (lead.roams, suspicion(lead), Default::default());
+            let is_agent = lead.is_agent;
+            let suspicion = suspicion(lead);
+
             self.arms.push(Arm {
                 state,
                 node,
                 worker,
                 tier,
-                roams,
+                is_agent,
                 plan,
                 suspicion,
-                samples,
-                tries,
-                intent,
-                repeats,
-                silences,
-                earned,
+                samples: Default::default(),
+                tries: Default::default(),
+                intent: Default::default(),
+                repeats: Default::default(),
+                silences: Default::default(),
+                earned: Default::default(),
             });
         }
     }
@@ -142,7 +151,8 @@ impl Tree {
 
     /// How likely a request is to pay, before it has been made. A worker that keeps failing makes way for a dearer one.
     pub(crate) fn prior(&self, arm: usize) -> f64 {
-        let (arm, worker) = (&self.arms[arm], &self.workers[&self.arms[arm].tier]);
+        let arm = &self.arms[arm];
+        let worker = &self.workers[&arm.tier];
         let is_silent =
             self.silent.get(&(arm.node.clone(), arm.tier)).is_some_and(|it| *it != arm.state) && arm.plan.is_none();
         let record =
@@ -151,7 +161,7 @@ impl Tree {
     }
 
     /// How many failures a request counts as having had.
-    pub(crate) fn wear(&self, arm: usize) -> f64 {
+    pub(crate) fn penalty(&self, arm: usize) -> f64 {
         let arm = &self.arms[arm];
         arm.tries() + f64::from(arm.repeats) + SILENCE * f64::from(arm.silences)
     }
@@ -166,7 +176,8 @@ impl Tree {
         arm.tries[arm.intent] += 1;
         arm.samples += 1;
         self.workers.entry(arm.tier).or_default().calls += 1.0;
-        let (intent, sample) = (Intent::ALL[arm.intent], arm.samples - 1);
+        let intent = Intent::ALL[arm.intent];
+        let sample = arm.samples - 1;
         Action::Rewrite {
             state: arm.state,
             node: arm.node.clone(),

@@ -1,14 +1,16 @@
 //! The environment itself: episodes of one task, which a policy resets, steps, forks and restores.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use switchback_events::{Cancel, Error, Result, lock};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, Result};
 use switchback_workflows::{Arena, ArenaOptions, Change, Episode, Observation, Transition, Workspace, arena};
 
 use crate::rpc::{Call, Fault, Peer, Service, Streams, explained, listen, parse};
@@ -89,11 +91,11 @@ impl<'a> Server<'a> {
         };
         let (place, mut copy) = match request {
             Request::Reset { episode } => (episode, self.arena.reset()),
-            Request::Fork { episode } => (None, lock(&*self.find(episode)?).fork()),
-            Request::Restore { episode, from } => (Some(episode), lock(&*self.find(from)?).fork()),
+            Request::Fork { episode } => (None, self.find(episode)?.lock().fork()),
+            Request::Restore { episode, from } => (Some(episode), self.find(from)?.lock().fork()),
             Request::Step { episode, action, edits } => {
                 let played = self.find(episode)?;
-                let played = &mut *lock(&played);
+                let played = &mut *played.lock();
                 let transition = match (action, edits) {
                     (Some(action), None) => played.step(action, cancel),
                     (None, Some(edits)) => played.edit(&edits, cancel),
@@ -101,9 +103,9 @@ impl<'a> Server<'a> {
                 };
                 return turn(episode, played, Some(transition?));
             }
-            Request::Read { episode, path } => return Ok(json!({ "text": lock(&*self.find(episode)?).read(&path)? })),
+            Request::Read { episode, path } => return Ok(json!({ "text": self.find(episode)?.lock().read(&path)? })),
             Request::Close { episode } => {
-                return self.find(episode).map(|_| (lock(&self.episodes).remove(&episode), json!({})).1);
+                return self.find(episode).map(|_| (self.episodes.lock().remove(&episode), json!({})).1);
             }
             Request::Places {} => {
                 return Ok(
@@ -116,16 +118,16 @@ impl<'a> Server<'a> {
         };
         let episode = match place {
             Some(episode) => self.find(episode).map(|_| episode)?,
-            None if lock(&self.episodes).len() >= MOST_EPISODES => {
+            None if self.episodes.lock().len() >= MOST_EPISODES => {
                 return Err(Error::new("4096 episodes are open").hint("close some"));
             }
             None => self.serial.fetch_add(1, Ordering::Relaxed),
         };
-        turn(episode, &mut copy, None).inspect(|_| _ = lock(&self.episodes).insert(episode, Arc::new(copy.into())))
+        turn(episode, &mut copy, None).inspect(|_| _ = self.episodes.lock().insert(episode, Arc::new(copy.into())))
     }
 
     fn find(&self, episode: u64) -> Result<Arc<Mutex<Episode<'a>>>> {
-        let found = lock(&self.episodes).get(&episode).cloned();
+        let found = self.episodes.lock().get(&episode).cloned();
         found.ok_or_else(|| Error::new(format!("there is no episode {episode}")).hint("`reset` starts one"))
     }
 }

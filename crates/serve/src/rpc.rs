@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::Scope;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use switchback_events::{Cancel, Error, lock};
+use switchback_cancel::Cancel;
+use switchback_events::Error;
 
 const LONGEST_MESSAGE: u64 = 16 << 20;
 const MOST_AT_ONCE: usize = 64;
@@ -90,23 +91,24 @@ impl Peer {
 
     /// `None` if it answers with an error, or not before `cancel`.
     pub(crate) fn ask(&self, method: &str, params: Value, cancel: &Cancel) -> Option<Value> {
-        let (id, (sender, answer)) = (self.serial.fetch_add(1, Ordering::Relaxed), mpsc::channel());
-        lock(&self.asked).insert(id, sender);
+        let id = self.serial.fetch_add(1, Ordering::Relaxed);
+        let (sender, answer) = mpsc::channel();
+        self.asked.lock().insert(id, sender);
         self.send(json!({ "id": id, "method": method, "params": params }));
         let tries = std::iter::repeat_with(|| answer.recv_timeout(TICK));
         let result = tries.take_while(|it| it.is_ok() || !cancel.is_cancelled()).find_map(Result::ok);
-        lock(&self.asked).remove(&id);
+        self.asked.lock().remove(&id);
         result.filter(|it| !it.is_null())
     }
 
     /// Stops one of its requests, which then gets no answer.
     pub(crate) fn forget(&self, id: &Value) {
-        lock(&self.running).remove(&id.to_string()).iter().for_each(Cancel::cancel);
+        self.running.lock().remove(&id.to_string()).iter().for_each(Cancel::cancel);
     }
 
     fn send(&self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
-        let mut output = lock(&self.output);
+        let mut output = self.output.lock();
         if output.write_all(format!("{message}\n").as_bytes()).and_then(|()| output.flush()).is_err() {
             self.ending.cancel();
         }
@@ -132,10 +134,12 @@ impl Peer {
             if message.get("result").or(message.get("error")).is_none() {
                 return refuse("a message must be one object, with \"jsonrpc\": \"2.0\" and a `method`");
             }
-            let waiting = id.as_u64().and_then(|id| lock(&self.asked).remove(&id));
+            let waiting = id.as_u64().and_then(|id| self.asked.lock().remove(&id));
             return drop(waiting.map(|it| it.send(message["result"].take())));
         };
-        let (params, cancel, mut running) = (message["params"].take(), self.ending.child(), lock(&self.running));
+        let params = message["params"].take();
+        let cancel = self.ending.child();
+        let mut running = self.running.lock();
         if message.get("id").is_none() {
             drop(running);
             return service.notification(self, &method, &params);
@@ -150,7 +154,7 @@ impl Peer {
         let _ = std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, move || {
             let work = || service.request(&Call { peer: self, cancel, scope }, &method, params);
             let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-            if lock(&self.running).remove(&id.to_string()).is_some() {
+            if self.running.lock().remove(&id.to_string()).is_some() {
                 self.answer(
                     &id,
                     result.unwrap_or_else(|_| Err(Fault::new(-32603, "switchback broke; please report this"))),
@@ -162,9 +166,14 @@ impl Peer {
 
 /// Serves until the input ends or `cancel` fires, and returns once all work has stopped.
 pub(crate) fn listen(service: &dyn Service, Streams { input, output }: Streams, cancel: &Cancel) {
-    let (running, asked, serial) = Default::default();
-    let (peer, (sender, messages)) =
-        (Peer { output: output.into(), running, asked, serial, ending: cancel.child() }, mpsc::sync_channel(1));
+    let peer = Peer {
+        output: output.into(),
+        running: Default::default(),
+        asked: Default::default(),
+        serial: Default::default(),
+        ending: cancel.child(),
+    };
+    let (sender, messages) = mpsc::sync_channel(1);
     // Nothing can interrupt a read, so nothing waits for this thread.
     std::thread::spawn(move || {
         let mut input = BufReader::new(input);
@@ -180,7 +189,7 @@ pub(crate) fn listen(service: &dyn Service, Streams { input, output }: Streams, 
             }
         }
         let grace = peer.ending.after(GRACE);
-        while !grace.is_cancelled() && !lock(&peer.running).is_empty() {
+        while !grace.is_cancelled() && !peer.running.lock().is_empty() {
             std::thread::sleep(TICK / 5);
         }
         peer.ending.cancel();

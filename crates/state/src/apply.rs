@@ -3,7 +3,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use switchback_events::{Context, Digest, Error, FileChange, Result, text};
+use switchback_events::{Context, Digest, Error, FileChange, Result};
+use switchback_text as text;
 use tempfile::TempPath;
 
 use crate::merge;
@@ -44,7 +45,7 @@ fn take_turn(root: &Path) -> Result<File> {
 
 fn conflict(places: Vec<String>) -> Error {
     Error::new("the patch conflicts with what has changed since the run began, so nothing was written")
-        .cause(text::some(places))
+        .cause(text::list_truncated(places))
 }
 
 /// What is left to do of `files` in the tree at `root` as it now is, and the paths that had to be merged for that.
@@ -76,7 +77,9 @@ pub fn rebase(root: &Path, files: &[FileChange]) -> Result<(Vec<FileChange>, Vec
             Err(conflict) => conflicts.push(conflict),
             Ok(content) if current.as_ref().is_ok_and(|current| *current == content) => {}
             Ok(content) => {
-                merged.extend((content != *after).then(|| path.clone()));
+                if content != *after {
+                    merged.push(path.clone());
+                }
                 let before = current.unwrap_or_default();
                 pending.push(FileChange {
                     path: path.clone(),
@@ -124,7 +127,8 @@ fn prepare(path: &Path, content: &[u8]) -> io::Result<TempPath> {
     let name = Digest::of(path.file_name().map(|it| it.as_encoded_bytes()));
     let beside = std::path::absolute(path)?.with_file_name(format!(".switchback-{:08x}", name.number() as u32));
     fs::create_dir_all(beside.parent().unwrap_or(path))?;
-    let (_, old) = (fs::remove_file(&beside), fs::metadata(path).ok());
+    let _ = fs::remove_file(&beside);
+    let old = fs::metadata(path).ok();
     let mut file =
         File::options().write(true).create_new(true).mode(old.as_ref().map_or(0o666, |_| 0o600)).open(&beside)?;
     let temporary = TempPath::try_from_path(beside)?;

@@ -2,15 +2,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use switchback_events::{Cancel, Context, Digest, Error, Result, lock};
+use parking_lot::Mutex;
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Digest, Error, Result};
 use tempfile::TempDir;
 
 use crate::copy::Manifest;
 use crate::pins::lease;
-use crate::scan::{Entry, Scan};
+use crate::scan::{Scan, TreeEntry};
 use crate::{Project, Stat, remove_tree};
 
 /// In the workshop.
@@ -25,11 +27,11 @@ pub struct Base {
     /// The copy. Nothing writes it while this value lives.
     pub tree: PathBuf,
     /// A folder beside the copy, for the holder of this value alone.
-    pub workshop: PathBuf,
+    pub cache_dir: PathBuf,
     /// Dependency folders and very large files. They stay in the live tree, and the copy has an empty stand-in.
     pub shared: Vec<PathBuf>,
     /// All that the copy holds, parents first.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<TreeEntry>,
     /// What could not be read, and so is missing from the copy.
     pub unreadable: Vec<PathBuf>,
     /// Names the content.
@@ -65,7 +67,7 @@ impl Base {
         Ok(Self {
             project,
             tree: place.join("tree"),
-            workshop: place.join("workshop"),
+            cache_dir: place.join("workshop"),
             shared: entries.iter().filter(|entry| entry.shared).map(|entry| entry.path.clone()).collect(),
             unreadable,
             id: manifest.id,
@@ -142,7 +144,7 @@ impl Base {
 
     /// A temporary folder that is as private as the copy.
     pub(crate) fn scratch(&self) -> Result<TempDir> {
-        let folder = self.workshop.join(SCRATCH);
+        let folder = self.cache_dir.join(SCRATCH);
         fs::create_dir_all(&folder)
             .and_then(|()| tempfile::tempdir_in(folder))
             .context("cannot make a temporary folder")
@@ -151,11 +153,11 @@ impl Base {
     /// The content of one of [`Base::files`].
     pub fn read(&self, path: &str) -> Option<Arc<[u8]>> {
         self.mode(path)?;
-        if let Some(content) = lock(&self.contents).get(path) {
+        if let Some(content) = self.contents.lock().get(path) {
             return Some(content.clone());
         }
         let content: Arc<[u8]> = fs::read(self.tree.join(path)).ok()?.into();
-        lock(&self.contents).insert(path.to_owned(), content.clone());
+        self.contents.lock().insert(path.to_owned(), content.clone());
         Some(content)
     }
 
@@ -178,7 +180,7 @@ impl Base {
     /// sources, and what the user builds later in the live tree is never taken for them.
     pub fn restamp(&self) -> Result<()> {
         let now = SystemTime::now();
-        let stamp = |entry: &Entry| File::open(self.tree.join(&entry.path))?.set_modified(now);
+        let stamp = |entry: &TreeEntry| File::open(self.tree.join(&entry.path))?.set_modified(now);
         self.entries
             .iter()
             .filter(|entry| entry.listed && entry.stat.is_file())

@@ -9,8 +9,8 @@ use switchback_events::{Context, Error, FileChange, Result};
 
 use crate::git::Git;
 use crate::repository::Repository;
-use crate::tree::{self, Kind, Tree};
-use crate::{Base, Files, Project, State, merge};
+use crate::tree::{self, GitEntryKind, GitTree};
+use crate::{Base, FileContents, Project, State, merge};
 
 /// The address in switchback's commits.
 pub const COMMITTER: &str = "switchback@localhost";
@@ -23,15 +23,15 @@ pub struct Head {
 
 /// One commit to make. Only the difference between its two sets of files goes into it.
 #[derive(Clone)]
-pub struct Commit {
-    before: Files,
-    after: Files,
+pub struct NewCommit {
+    before: FileContents,
+    after: FileContents,
     message: String,
     /// A commit whose submodules have the changed files as they are to be.
     submodules_from: Option<String>,
 }
 
-impl Commit {
+impl NewCommit {
     pub fn between(before: &State, after: &State, message: String) -> Self {
         let paths = before.differences(after);
         let files = |state: &State| paths.iter().map(|path| (path.to_string(), state.file(path))).collect();
@@ -44,7 +44,7 @@ impl Commit {
     }
 
     /// Moves those submodules in `tree`, and returns what is left to commit.
-    fn move_submodules(&self, repository: &Repository, tree: &mut Tree) -> Result<Self> {
+    fn move_submodules(&self, repository: &Repository, tree: &mut GitTree) -> Result<Self> {
         let mut rest = self.clone();
         let source = self.submodules_from.as_ref().map(|commit| repository.tree_of(commit)).transpose()?;
         for (folder, item) in source.into_iter().flatten().filter(|(_, item)| item.is_submodule()) {
@@ -59,7 +59,8 @@ impl Commit {
     }
 
     pub fn of_changes(changes: &[FileChange], message: String) -> Self {
-        let mut commit = Self { before: Files::new(), after: Files::new(), message, submodules_from: None };
+        let mut commit =
+            Self { before: FileContents::new(), after: FileContents::new(), message, submodules_from: None };
         for FileChange { path, created, removed, before, after } in changes {
             commit.before.insert(path.clone(), (!created).then(|| (before.clone(), 0o644)));
             commit.after.insert(path.clone(), (!removed).then(|| (after.clone(), 0o644)));
@@ -81,7 +82,7 @@ impl Head {
 
     /// Makes a row of `commits` and returns the hash of the last, or says why they cannot be made without
     /// uncommitted work. The user's index, work tree and branches are not touched.
-    pub fn commit_on_top(&self, base: &Base, commits: &[Commit]) -> Result<String> {
+    pub fn commit_on_top(&self, base: &Base, commits: &[NewCommit]) -> Result<String> {
         let repository = Repository::open(base, &base.project.root)?.for_commits();
         let mut tree = self.commit().map(|commit| repository.tree_of(commit)).transpose()?.unwrap_or_default();
         let mut tip = self.commit.clone();
@@ -109,7 +110,7 @@ pub fn point_branch(project: &Project, name: &str, commit: &str) -> Result<()> {
 }
 
 /// `tree` with the change of `commit`, through the repository's clean filters.
-fn with_commit(base: &Base, repository: &Repository, tree: &Tree, commit: &Commit) -> Result<Tree> {
+fn with_commit(base: &Base, repository: &Repository, tree: &GitTree, commit: &NewCommit) -> Result<GitTree> {
     let paths: BTreeSet<PathBuf> = commit.after.keys().map(PathBuf::from).collect();
     for (path, before) in &commit.before {
         let committed = tree.get(Path::new(path));
@@ -127,7 +128,7 @@ fn with_commit(base: &Base, repository: &Repository, tree: &Tree, commit: &Commi
     let mut started_from = tree.clone();
     repository.identify(&mut started_from, write_files(base, &commit.before)?.path(), &committed)?;
 
-    let mut files = Files::new();
+    let mut files = FileContents::new();
     for (path, after) in &commit.after {
         let before = commit.before.get(path).and_then(Option::as_ref);
         let Some(item) = tree.get(Path::new(path)) else {
@@ -145,7 +146,7 @@ fn with_commit(base: &Base, repository: &Repository, tree: &Tree, commit: &Commi
             _ => return Err(overlap()),
         };
         let mode = match (before, after) {
-            (Some((_, old)), Some((_, new))) if Kind::of_file(*old) != Kind::of_file(*new) => *new,
+            (Some((_, old)), Some((_, new))) if GitEntryKind::of_file(*old) != GitEntryKind::of_file(*new) => *new,
             _ => item.kind.permissions(),
         };
         files.insert(path.clone(), content.map(|content| (content, mode)));
@@ -155,7 +156,7 @@ fn with_commit(base: &Base, repository: &Repository, tree: &Tree, commit: &Commi
     Ok(next)
 }
 
-fn write_files(base: &Base, files: &Files) -> Result<tempfile::TempDir> {
+fn write_files(base: &Base, files: &FileContents) -> Result<tempfile::TempDir> {
     let folder = base.scratch()?;
     for (path, file) in files {
         let Some((content, mode)) = file else { continue };
@@ -168,7 +169,7 @@ fn write_files(base: &Base, files: &Files) -> Result<tempfile::TempDir> {
     Ok(folder)
 }
 
-fn write_commit(repository: &Repository, tree: &Tree, parent: Option<&str>, message: &str) -> Result<String> {
+fn write_commit(repository: &Repository, tree: &GitTree, parent: Option<&str>, message: &str) -> Result<String> {
     let index = repository.index(tree, &tree.keys().cloned().collect())?;
     // A partial clone lacks blobs, and need not fetch them for this.
     let written = index.git.line(&["write-tree", "--missing-ok"])?.to_string_lossy().into_owned();
@@ -179,7 +180,7 @@ fn write_commit(repository: &Repository, tree: &Tree, parent: Option<&str>, mess
         .env("GIT_COMMITTER_NAME", "switchback")
         .env("GIT_AUTHOR_EMAIL", COMMITTER)
         .env("GIT_COMMITTER_EMAIL", COMMITTER);
-    let message = switchback_events::secrets::mask(message).replace('\0', "");
+    let message = switchback_secrets::mask(message).replace('\0', "");
     let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", &message, &written];
     args.extend(parent.into_iter().flat_map(|parent| ["-p", parent]));
     Ok(git.line(&args)?.to_string_lossy().into_owned())

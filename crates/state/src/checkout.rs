@@ -10,9 +10,9 @@ use switchback_events::Result;
 use crate::conversion::is_lfs_pointer;
 use crate::repository::Repository;
 use crate::scan::LARGE_FILE;
-use crate::tree::{self, Item, Kind, Tree};
+use crate::tree::{self, GitEntry, GitEntryKind, GitTree};
 use crate::work_tree::WorkTree;
-use crate::{Base, Files, State};
+use crate::{Base, FileContents, State};
 
 pub(crate) const LINK: &str = "is or was a symbolic link";
 pub(crate) const LARGE: &str = "is or was too large to copy";
@@ -37,20 +37,20 @@ pub struct Opaque {
 /// How a checkout would differ from the pinned copy.
 #[derive(Default)]
 pub(crate) struct Checkout {
-    pub(crate) files: Files,
+    pub(crate) files: FileContents,
     opaque: BTreeMap<String, &'static str>,
 }
 
 /// What a tree is a version of, which decides what becomes of uncommitted work in its submodules.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Origin {
+pub(crate) enum TreeOrigin {
     Commit,
     WorkTree,
 }
 
 impl Checkout {
     /// Of `tree`, which is one of the repository of `work`.
-    pub(crate) fn of(work: &WorkTree<'_>, tree: &Tree, origin: Origin) -> Result<Self> {
+    pub(crate) fn of(work: &WorkTree<'_>, tree: &GitTree, origin: TreeOrigin) -> Result<Self> {
         let mut checkout = Self::default();
         checkout.add(work, tree, origin)?;
         Ok(checkout)
@@ -99,7 +99,7 @@ impl Checkout {
         }
     }
 
-    fn add(&mut self, work: &WorkTree<'_>, tree: &Tree, origin: Origin) -> Result<()> {
+    fn add(&mut self, work: &WorkTree<'_>, tree: &GitTree, origin: TreeOrigin) -> Result<()> {
         let all = tree.keys().chain(work.tree.keys());
         let mut changed: BTreeSet<PathBuf> =
             all.filter(|path| tree.get(*path) != work.tree.get(*path)).cloned().collect();
@@ -114,18 +114,20 @@ impl Checkout {
         for path in &changed {
             let whole_path = work.folder.join(path);
             let sides = [tree.get(path), work.tree.get(path)];
-            if sides.iter().flatten().any(|item| item.kind == Kind::Link) {
+            if sides.iter().flatten().any(|item| item.kind == GitEntryKind::Link) {
                 self.cannot_hold(&whole_path, LINK);
             } else if work.sparse.contains(path) {
                 self.cannot_hold(&whole_path, SPARSE);
             } else if let Some(item) = tree.get(path).filter(|item| item.is_file()) {
-                wanted.extend(item.id.is_some().then(|| path.clone()));
-            } else if work.tree.get(path).is_some_and(Item::is_file) {
+                if item.id.is_some() {
+                    wanted.insert(path.clone());
+                }
+            } else if work.tree.get(path).is_some_and(GitEntry::is_file) {
                 self.put(work.base, &whole_path, None);
             }
         }
         self.add_files(work, tree, wanted, &changed);
-        if origin == Origin::Commit {
+        if origin == TreeOrigin::Commit {
             for stray in &work.strays {
                 self.cannot_hold(&work.folder.join(stray), STRAY);
             }
@@ -140,7 +142,13 @@ impl Checkout {
     }
 
     /// Checks out `paths`. Those that are not `changed` are the same on both sides, so the copy's will do if need be.
-    fn add_files(&mut self, work: &WorkTree<'_>, tree: &Tree, paths: BTreeSet<PathBuf>, changed: &BTreeSet<PathBuf>) {
+    fn add_files(
+        &mut self,
+        work: &WorkTree<'_>,
+        tree: &GitTree,
+        paths: BTreeSet<PathBuf>,
+        changed: &BTreeSet<PathBuf>,
+    ) {
         // A filter that fails takes the rest of its batch with it.
         let mut batches: BTreeMap<Option<&str>, BTreeSet<PathBuf>> = BTreeMap::new();
         for path in paths {
@@ -172,9 +180,9 @@ impl Checkout {
     fn add_submodule(
         &mut self,
         work: &WorkTree<'_>,
-        tree: &Tree,
+        tree: &GitTree,
         path: &Path,
-        origin: Origin,
+        origin: TreeOrigin,
     ) -> Result<(), &'static str> {
         let wanted = tree.get(path).filter(|item| item.is_submodule());
         let present = work.tree.get(path).filter(|item| item.is_submodule());
@@ -193,16 +201,16 @@ impl Checkout {
             }
         };
         let added = match wanted {
-            _ if origin == Origin::WorkTree && wanted == present => self.add(submodule, &submodule.tree, origin),
-            None => self.add(submodule, &Tree::new(), Origin::Commit),
+            _ if origin == TreeOrigin::WorkTree && wanted == present => self.add(submodule, &submodule.tree, origin),
+            None => self.add(submodule, &GitTree::new(), TreeOrigin::Commit),
             Some(item) => {
                 let commit = item.id.as_deref().ok_or(UNFETCHED)?;
-                submodule.repository.tree_of(commit).and_then(|tree| self.add(submodule, &tree, Origin::Commit))
+                submodule.repository.tree_of(commit).and_then(|tree| self.add(submodule, &tree, TreeOrigin::Commit))
             }
         };
         added.or(Err(UNFETCHED))?;
         // A branch that moves a submodule was checked out, but the submodule was left where it was.
-        if origin == Origin::Commit && recorded.is_some() && recorded != present && recorded != wanted {
+        if origin == TreeOrigin::Commit && recorded.is_some() && recorded != present && recorded != wanted {
             return Err(STALE);
         }
         Ok(())

@@ -44,9 +44,9 @@ pub(crate) fn is_lfs_pointer(content: &[u8]) -> bool {
 }
 
 /// The part of git's configuration that bears on conversion, by key.
-pub(crate) struct Settings(BTreeMap<String, String>);
+pub(crate) struct GitConfig(BTreeMap<String, String>);
 
-impl Settings {
+impl GitConfig {
     pub(crate) fn read(git: &Git) -> Self {
         Self(git.config(&[], r"^(filter\..*\.(clean|smudge|process)|core\.(autocrlf|eol))$").into_iter().collect())
     }

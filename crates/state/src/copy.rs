@@ -9,10 +9,11 @@ use std::time::SystemTime;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use switchback_events::{Cancel, Digest};
+use switchback_cancel::Cancel;
+use switchback_events::Digest;
 
 use crate::remove_tree;
-use crate::scan::{Entry, Scan};
+use crate::scan::{Scan, TreeEntry};
 
 /// Starts the file, and changes whenever its layout does.
 const LAYOUT: &[u8] = b"switchback manifest 4\n";
@@ -48,26 +49,26 @@ impl Manifest {
         let seen = old.as_ref().map_or(scan.began, |old| old.scan.began);
         let mut held: HashMap<_, _> =
             old.iter().flat_map(|old| &old.scan.entries).map(|entry| (entry.path.as_os_str(), entry)).collect();
-        let same = |old: &Entry, new: &Entry| match new.stat.is_dir() {
-            true => old.stat.is_dir(),
-            false => old.stat == new.stat && old.stat.had_settled(seen),
+        let same = |old: &TreeEntry, new: &TreeEntry| {
+            if new.stat.is_dir() { old.stat.is_dir() } else { old.stat == new.stat && old.stat.had_settled(seen) }
         };
-        let known = |new: &Entry| held.remove(new.path.as_os_str()).filter(|old| same(old, new)).map(|old| old.content);
+        let known =
+            |new: &TreeEntry| held.remove(new.path.as_os_str()).filter(|old| same(old, new)).map(|old| old.content);
         let contents: Vec<_> = scan.entries.iter().map(known).collect();
         held.keys().try_for_each(|path| remove_tree(&tree.join(path)))?;
-        let make = |entry: &Entry, known: Option<Digest>| match known {
+        let make = |entry: &TreeEntry, known: Option<Digest>| match known {
             _ if cancel.is_cancelled() => Err(io::ErrorKind::Interrupted.into()),
             Some(content) => Ok(content),
             None => copy(&root.join(&entry.path), &tree.join(&entry.path), entry),
         };
-        let made = |entry: &Entry, known| entry.stat.is_dir().then(|| make(entry, known));
+        let made = |entry: &TreeEntry, known| entry.stat.is_dir().then(|| make(entry, known));
         let folders: Vec<_> = scan.entries.iter().zip(&contents).map(|(entry, known)| made(entry, *known)).collect();
         let all = scan.entries.par_iter().zip(contents).zip(folders);
         let contents: Vec<_> =
             all.map(|((entry, known), folder)| folder.unwrap_or_else(|| make(entry, known))).collect();
         for (entry, content) in std::mem::take(&mut scan.entries).into_iter().zip(contents) {
             match content {
-                Ok(content) => scan.entries.push(Entry { content, ..entry }),
+                Ok(content) => scan.entries.push(TreeEntry { content, ..entry }),
                 Err(error) if matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound) => {
                     scan.unreadable.push(entry.path);
                 }
@@ -89,7 +90,7 @@ pub(crate) fn file_digest(mode: u32, content: blake3::Hash) -> Digest {
 }
 
 /// Copies one entry and hashes the copy, which, unlike the original, cannot change meanwhile.
-fn copy(source: &Path, target: &Path, entry: &Entry) -> io::Result<Digest> {
+fn copy(source: &Path, target: &Path, entry: &TreeEntry) -> io::Result<Digest> {
     remove_tree(target)?;
     if entry.stat.is_dir() {
         fs::create_dir(target)?;

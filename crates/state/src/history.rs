@@ -27,7 +27,7 @@ impl Base {
         else {
             return Vec::new();
         };
-        let place = self.workshop.join("history");
+        let place = self.cache_dir.join("history");
         let kept = fs::read(&place).ok().and_then(|it| postcard::from_bytes(it.strip_prefix(&head[..])?).ok());
         kept.unwrap_or_else(|| {
             let options =
@@ -40,7 +40,7 @@ impl Base {
             };
             let commits: Vec<_> =
                 String::from_utf8_lossy(&log.unwrap_or_default()).split('\x01').skip(1).filter_map(commit).collect();
-            let _ = fs::create_dir_all(&self.workshop);
+            let _ = fs::create_dir_all(&self.cache_dir);
             let _ = postcard::to_extend(&commits, head).map(|bytes| fs::write(place, bytes));
             commits
         })
@@ -61,8 +61,7 @@ impl Base {
             .into_iter()
             .chain(hashes.iter().copied());
         let log = String::from_utf8_lossy(&git.run(log).ok().filter(|_| !hashes.is_empty())?).into_owned();
-        let messages =
-            log.split('\0').map(|it| switchback_events::text::cut(it.trim(), 400)).filter(|it| !it.is_empty());
+        let messages = log.split('\0').map(|it| switchback_text::cut(it.trim(), 400)).filter(|it| !it.is_empty());
         Some(messages.take(3).collect::<Vec<_>>().join("\n"))
     }
 }

@@ -31,7 +31,8 @@ pub fn hunks(path: &str, old: &[u8], new: &[u8]) -> Vec<Edit> {
         Some(*end)
     });
     let starts: Vec<_> = [0].into_iter().chain(ends).collect();
-    let (mut edits, mut at) = (Vec::new(), 0);
+    let mut edits = Vec::new();
+    let mut at = 0;
     for (tag, gone, added) in
         similar::capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|it| it.as_tag_tuple())
     {

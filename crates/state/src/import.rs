@@ -14,9 +14,9 @@ use std::sync::Arc;
 use switchback_events::{Context, Error, Result};
 
 use self::text::PatchText;
-use crate::checkout::{Checkout, LARGE, LINK, OUT_OF_PLACE, Origin, UNFETCHED};
+use crate::checkout::{Checkout, LARGE, LINK, OUT_OF_PLACE, TreeOrigin, UNFETCHED};
 use crate::git::Git;
-use crate::tree::{self, Tree};
+use crate::tree::{self, GitTree};
 use crate::work_tree::WorkTree;
 use crate::{Base, Opaque, State};
 
@@ -45,9 +45,9 @@ impl Patched {
         let (before, after) = if base.project.git_dir.is_some() {
             let mut work = WorkTree::read(base, Path::new(""))?;
             work.store(&paths)?;
-            let before = Checkout::of(&work, &work.tree, Origin::WorkTree)?;
+            let before = Checkout::of(&work, &work.tree, TreeOrigin::WorkTree)?;
             let after = match apply_to_blobs(&work, &patch, &paths) {
-                Some(tree) => Checkout::of(&work, &tree, Origin::WorkTree)?,
+                Some(tree) => Checkout::of(&work, &tree, TreeOrigin::WorkTree)?,
                 None => apply_to_work_tree(&work, &patch, &paths)?,
             };
             (before, after)
@@ -95,7 +95,7 @@ fn named_paths(git: &Git, patch: &PatchText) -> Result<BTreeSet<PathBuf>> {
 
 /// Git writes its patches between blobs, which have no conversion applied, and can name links and submodules.
 /// `None` if the patch is not one of those.
-fn apply_to_blobs(work: &WorkTree<'_>, patch: &PatchText, paths: &BTreeSet<PathBuf>) -> Option<Tree> {
+fn apply_to_blobs(work: &WorkTree<'_>, patch: &PatchText, paths: &BTreeSet<PathBuf>) -> Option<GitTree> {
     let is_elsewhere = |path: &PathBuf| {
         let is_untold = work.tree.get(path).is_none_or(|item| item.id.is_none());
         tree::is_in_submodule(&work.tree, path) || is_untold && work.base.tree.join(path).is_file()
@@ -127,7 +127,7 @@ fn apply_to_work_tree(work: &WorkTree<'_>, patch: &PatchText, paths: &BTreeSet<P
     let (own, others): (BTreeSet<_>, BTreeSet<_>) = paths.iter().cloned().partition(is_own_file);
     let mut tree = work.tree.clone();
     work.repository.add(&mut tree, folder, &own)?;
-    let mut checkout = Checkout::of(work, &tree, Origin::WorkTree)?;
+    let mut checkout = Checkout::of(work, &tree, TreeOrigin::WorkTree)?;
     for path in &others {
         if work.tree.get(path).is_some_and(|item| item.is_submodule()) {
             checkout.cannot_hold(path, UNFETCHED);

@@ -18,7 +18,8 @@ pub fn merge(origin: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Result<Vec<u8>
         |(name, content)| fs::write(scratch.path().join(name), content).context("cannot write a temporary file");
     [("ours", ours), ("origin", origin), ("theirs", theirs)].into_iter().try_for_each(write)?;
     let favouring = |side| Git::at(scratch.path()).run(["merge-file", "--stdout", side, "ours", "origin", "theirs"]);
-    let (one, other) = (favouring("--ours")?, favouring("--theirs")?);
+    let one = favouring("--ours")?;
+    let other = favouring("--theirs")?;
     if one == other {
         return Ok(Ok(one));
     }

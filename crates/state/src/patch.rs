@@ -38,14 +38,16 @@ fn hunks(file: &FileChange) -> Vec<u8> {
         let to = if file.removed { "/dev/null".to_owned() } else { name("b/") };
         let _ = write!(out, "--- {from}\n+++ {to}\n");
     }
-    let (mut old_line, mut new_line) = (0, 0);
+    let mut old_line = 0;
+    let mut new_line = 0;
     for group in &groups {
         let skipped = group.first().map_or(0, |op| op.old_range().start.saturating_sub(old_line));
         let old_count: usize = group.iter().map(|op| op.old_range().len()).sum();
         let new_count: usize = group.iter().map(|op| op.new_range().len()).sum();
         let span = |before: usize, count: usize| format!("{},{count}", before + skipped + usize::from(count > 0));
         let _ = writeln!(out, "@@ -{} +{} @@", span(old_line, old_count), span(new_line, new_count));
-        (old_line, new_line) = (old_line + skipped + old_count, new_line + skipped + new_count);
+        old_line = old_line + skipped + old_count;
+        new_line = new_line + skipped + new_count;
         for (tag, removed, added) in group.iter().map(|op| op.as_tag_tuple()) {
             let (mark, added) = if tag == DiffTag::Equal { (b' ', 0..0) } else { (b'-', added) };
             let lines = old[removed].iter().map(|line| (mark, line)).chain(new[added].iter().map(|line| (b'+', line)));

@@ -43,7 +43,8 @@ pub fn evict(cache: &Path, keep: u64) -> io::Result<Freed> {
     let mut places: Vec<_> =
         inside(cache).flat_map(|pins| inside(&pins).collect::<Vec<_>>()).filter_map(last_used).collect();
     places.sort_by(|a, b| b.cmp(a));
-    let (mut total, mut freed) = (0, Freed::default());
+    let mut total = 0;
+    let mut freed = Freed::default();
     for (_, place) in places.into_iter().filter(|(_, place)| place.join("tree").exists()) {
         let bytes = disk_usage(&place);
         total += bytes;

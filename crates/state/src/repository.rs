@@ -11,9 +11,9 @@ use switchback_events::{Context, Error, Result};
 use tempfile::TempDir;
 
 use crate::Base;
-use crate::conversion::{Conversion, Settings};
+use crate::conversion::{Conversion, GitConfig};
 use crate::git::Git;
-use crate::tree::{self, Tree};
+use crate::tree::{self, GitTree};
 
 /// The top repository of a project, or a submodule.
 pub(crate) struct Repository {
@@ -21,12 +21,12 @@ pub(crate) struct Repository {
     /// The user's own work tree, in which filters run.
     pub(crate) live: PathBuf,
     git: Git,
-    settings: Settings,
+    settings: GitConfig,
     scratch: TempDir,
 }
 
 /// A throw-away index, with an empty folder as its work tree.
-pub(crate) struct Index {
+pub(crate) struct ScratchIndex {
     pub(crate) git: Git,
     pub(crate) work_tree: PathBuf,
     _folder: TempDir,
@@ -46,7 +46,7 @@ impl Repository {
     pub(crate) fn at(base: &Base, git_dir: PathBuf, live: &Path) -> Result<Self> {
         let scratch = base.scratch()?;
         let git = Git::at(live).env("GIT_DIR", &git_dir).env("GIT_WORK_TREE", live).env("GIT_NO_REPLACE_OBJECTS", "1");
-        let settings = Settings::read(&git);
+        let settings = GitConfig::read(&git);
         let real_objects = live.join(git.line(&["rev-parse", "--git-path", "objects"])?);
         let objects = scratch.path().join("objects");
         fs::create_dir_all(objects.join("info"))
@@ -72,12 +72,12 @@ impl Repository {
         &self.git
     }
 
-    pub(crate) fn tree_of(&self, commit: &str) -> Result<Tree> {
+    pub(crate) fn tree_of(&self, commit: &str) -> Result<GitTree> {
         Ok(tree::from_ls_tree(&self.git.run(["ls-tree", "-r", "-z", "--full-tree", commit])?))
     }
 
     /// An index with those of `paths` that `tree` has, and with its attributes.
-    pub(crate) fn index(&self, tree: &Tree, paths: &BTreeSet<PathBuf>) -> Result<Index> {
+    pub(crate) fn index(&self, tree: &GitTree, paths: &BTreeSet<PathBuf>) -> Result<ScratchIndex> {
         let folder = tempfile::tempdir_in(self.scratch.path()).context("cannot make a temporary folder")?;
         let work_tree = folder.path().join("tree");
         fs::create_dir(&work_tree).context("cannot make a temporary folder")?;
@@ -86,20 +86,20 @@ impl Repository {
         if !rows.is_empty() {
             git.feed(["update-index", "-z", "--index-info"], &rows)?;
         }
-        Ok(Index { git, work_tree, _folder: folder })
+        Ok(ScratchIndex { git, work_tree, _folder: folder })
     }
 
     /// Gives `tree` the files at `paths` under `folder`, as `git add` would store them.
-    pub(crate) fn add(&self, tree: &mut Tree, folder: &Path, paths: &BTreeSet<PathBuf>) -> Result<()> {
+    pub(crate) fn add(&self, tree: &mut GitTree, folder: &Path, paths: &BTreeSet<PathBuf>) -> Result<()> {
         self.update(tree, folder, paths, &[])
     }
 
     /// The same, but only their ids are worked out. No object is written.
-    pub(crate) fn identify(&self, tree: &mut Tree, folder: &Path, paths: &BTreeSet<PathBuf>) -> Result<()> {
+    pub(crate) fn identify(&self, tree: &mut GitTree, folder: &Path, paths: &BTreeSet<PathBuf>) -> Result<()> {
         self.update(tree, folder, paths, &["--info-only"])
     }
 
-    fn update(&self, tree: &mut Tree, folder: &Path, paths: &BTreeSet<PathBuf>, options: &[&str]) -> Result<()> {
+    fn update(&self, tree: &mut GitTree, folder: &Path, paths: &BTreeSet<PathBuf>, options: &[&str]) -> Result<()> {
         if paths.is_empty() {
             return Ok(());
         }
@@ -110,7 +110,7 @@ impl Repository {
     }
 
     /// How a checkout of `tree` would convert each of its files. Those that it would leave alone are not listed.
-    pub(crate) fn conversions(&self, tree: &Tree) -> Result<HashMap<PathBuf, Conversion>> {
+    pub(crate) fn conversions(&self, tree: &GitTree) -> Result<HashMap<PathBuf, Conversion>> {
         let files = || tree.iter().filter(|(_, item)| item.is_file()).map(|(path, _)| path);
         let index = self.index(tree, &BTreeSet::new())?;
         let listing = index.git.feed(["check-attr", "--cached", "--all", "-z", "--stdin"], &zero_ended(files()))?;
@@ -128,14 +128,14 @@ impl Repository {
     }
 
     /// Checks out the files of `tree` at `paths`, into the work tree of a new index.
-    pub(crate) fn check_out(&self, tree: &Tree, paths: &BTreeSet<PathBuf>) -> Result<Index> {
+    pub(crate) fn check_out(&self, tree: &GitTree, paths: &BTreeSet<PathBuf>) -> Result<ScratchIndex> {
         let index = self.index(tree, paths)?;
         index.git.feed(["checkout-index", "--force", "-z", "--stdin"], &zero_ended(paths))?;
         Ok(index)
     }
 
     /// The git folder that is kept for the submodule which `tree` has at `path`, if it was ever fetched.
-    pub(crate) fn module(&self, tree: &Tree, path: &Path) -> Option<PathBuf> {
+    pub(crate) fn module(&self, tree: &GitTree, path: &Path) -> Option<PathBuf> {
         let blob = tree.get(Path::new(".gitmodules"))?.id.as_deref()?;
         let paths = self.git.config(&["--blob", blob], r"^submodule\..*\.path$");
         let (key, _) = paths.iter().find(|(_, value)| Path::new(value) == path)?;
@@ -145,9 +145,9 @@ impl Repository {
     }
 }
 
-impl Index {
+impl ScratchIndex {
     /// Makes `tree` agree with this index at `paths`.
-    pub(crate) fn copy_to(&self, tree: &mut Tree, paths: &BTreeSet<PathBuf>) -> Result<()> {
+    pub(crate) fn copy_to(&self, tree: &mut GitTree, paths: &BTreeSet<PathBuf>) -> Result<()> {
         let listing = self.git.run(["ls-files", "-z", "--stage", "-v"])?;
         tree.retain(|path, _| !paths.contains(path));
         let rows = tree::from_ls_files(&listing).filter(|row| paths.contains(&row.path));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use switchback_events::{Error, Result};
 
-use crate::checkout::{Checkout, Origin};
+use crate::checkout::{Checkout, TreeOrigin};
 use crate::git::Git;
 use crate::work_tree::WorkTree;
 use crate::{Base, Opaque, State};
@@ -37,8 +37,8 @@ impl Revision {
 
     pub fn checked_out(base: &Arc<Base>, commit: &str) -> Result<Self> {
         let work_tree = WorkTree::read(base, Path::new(""))?;
-        let old = Checkout::of(&work_tree, &work_tree.repository.tree_of(commit)?, Origin::Commit)?;
-        let mut new = Checkout::of(&work_tree, &work_tree.tree, Origin::WorkTree)?;
+        let old = Checkout::of(&work_tree, &work_tree.repository.tree_of(commit)?, TreeOrigin::Commit)?;
+        let mut new = Checkout::of(&work_tree, &work_tree.tree, TreeOrigin::WorkTree)?;
         // A file that has left the index and is now ignored is still on disk, but no checkout would have it.
         for path in old.files.keys().filter(|path| base.mode(path).is_none()) {
             new.files.insert(path.clone(), None);
@@ -103,9 +103,10 @@ fn merge_base(git: &Git, name: Option<&str>) -> Result<String> {
     })?;
     text(&["merge-base", &head, &other]).ok_or_else(|| {
         let error = Error::new(format!("HEAD and `{name}` have no commit in common"));
-        match is_shallow(git) {
-            true => error.cause("the clone is shallow").hint(DEEPEN),
-            false => error.hint("name the commit that the work started from, with --base"),
+        if is_shallow(git) {
+            error.cause("the clone is shallow").hint(DEEPEN)
+        } else {
+            error.hint("name the commit that the work started from, with --base")
         }
     })
 }

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
-use switchback_events::{Cancel, Digest, Error, Result};
+use switchback_cancel::Cancel;
+use switchback_events::{Digest, Error, Result};
 
 use crate::git::Git;
 use crate::{Project, Stat};
@@ -29,7 +29,7 @@ pub(crate) const LARGE_FILE: u64 = 64 << 20;
 const MOST_ENTRIES: usize = 500_000;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Entry {
+pub struct TreeEntry {
     #[serde(with = "any_path")]
     pub path: PathBuf,
     /// In the live tree.
@@ -48,7 +48,7 @@ pub struct Entry {
 pub(crate) struct Scan {
     pub(crate) began: SystemTime,
     /// Parents first.
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: Vec<TreeEntry>,
     #[serde(skip)]
     pub(crate) unreadable: Vec<PathBuf>,
     /// How many entries there were before any turned out to be unreadable. `None` if a folder was.
@@ -97,7 +97,9 @@ impl Scan {
 
     pub(crate) fn with(&self, Changes(began, written): Changes) -> Self {
         let mut scan = Self { began, ..self.clone() };
-        written.into_iter().for_each(|(index, stat)| scan.entries[index].stat = stat);
+        for (index, stat) in written {
+            scan.entries[index].stat = stat;
+        }
         scan
     }
 }
@@ -105,7 +107,8 @@ impl Scan {
 fn rules(project: &Project) -> Vec<PathBuf> {
     let mut rules = vec![project.root.clone()];
     if let Some(common) = &project.git_dir {
-        let (git, home) = (Git::at(&project.root), std::env::home_dir().unwrap_or_default());
+        let git = Git::at(&project.root);
+        let home = std::env::home_dir().unwrap_or_default();
         let settings = std::env::var_os("XDG_CONFIG_HOME").map_or(home.join(".config"), PathBuf::from).join("git");
         rules.extend([common.join("config"), common.join("info/exclude"), home.join(".gitconfig")]);
         rules.extend([settings.join("config"), settings.join("ignore")]);
@@ -175,7 +178,7 @@ fn insert_with_folders(paths: &mut HashSet<OsString>, file: &Path) {
 }
 
 /// Every entry to pin, parents first, and the folders that could not be read.
-fn walk(project: &Project, cancel: &Cancel) -> Result<(Vec<Entry>, Vec<PathBuf>)> {
+fn walk(project: &Project, cancel: &Cancel) -> Result<(Vec<TreeEntry>, Vec<PathBuf>)> {
     let root = &project.root;
     let mut listing = Listing::default();
     if project.git_dir.is_some() {
@@ -217,7 +220,7 @@ fn walk(project: &Project, cancel: &Cancel) -> Result<(Vec<Entry>, Vec<PathBuf>)
                 folders.push(path.clone());
             }
             let listed = listing.listed.contains(path.as_os_str());
-            entries.push(Entry { path, stat, content: Digest::default(), listed, tracked, shared });
+            entries.push(TreeEntry { path, stat, content: Digest::default(), listed, tracked, shared });
         }
         if entries.len() > MOST_ENTRIES {
             return Err(Error::new(format!("{} holds more than {MOST_ENTRIES} files", root.display()))

@@ -17,7 +17,8 @@ pub struct Stat {
 
 impl From<&Metadata> for Stat {
     fn from(m: &Metadata) -> Self {
-        let (changed, modified) = ((m.ctime(), m.ctime_nsec()), (m.mtime(), m.mtime_nsec()));
+        let changed = (m.ctime(), m.ctime_nsec());
+        let modified = (m.mtime(), m.mtime_nsec());
         Self { mode: m.mode(), size: m.len(), modified, changed, inode: m.ino() }
     }
 }

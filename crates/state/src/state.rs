@@ -8,13 +8,13 @@ use switchback_events::{Digest, Edit, FileChange, StateId};
 use crate::base::{IGNORED, UNDER_A_FILE};
 use crate::copy::file_digest;
 use crate::scan::would_ignore;
-use crate::{Base, Entry};
+use crate::{Base, TreeEntry};
 
 /// The pinned base plus the files that differ from it. Cloning is a pointer copy.
 #[derive(Clone)]
-pub struct State(Arc<Inner>);
+pub struct State(Arc<StateData>);
 
-struct Inner {
+struct StateData {
     base: Arc<Base>,
     id: StateId,
     /// For each file that differs, the one edit that makes it from the base's, by path. Given the base that edit is
@@ -29,7 +29,7 @@ struct Inner {
 }
 
 /// Contents and modes by path. `None` is a file that is gone.
-pub type Files = BTreeMap<String, Option<(Vec<u8>, u32)>>;
+pub type FileContents = BTreeMap<String, Option<(Vec<u8>, u32)>>;
 
 /// Why a set of edits gives no state.
 #[derive(Debug, PartialEq, Eq)]
@@ -74,11 +74,11 @@ impl State {
         });
         let parts = parts.chain([base.id.bytes().to_vec(), format!("{modes:?}").into_bytes()]);
         let id = StateId(Digest::of(parts.chain(absent_folders.iter().map(|folder| folder.clone().into_bytes()))));
-        Self(Arc::new(Inner { base, id, changes, modes, absent_folders, parent }))
+        Self(Arc::new(StateData { base, id, changes, modes, absent_folders, parent }))
     }
 
     pub(crate) fn without_folders(&self, folders: BTreeSet<String>) -> Self {
-        let Inner { base, changes, modes, parent, .. } = &*self.0;
+        let StateData { base, changes, modes, parent, .. } = &*self.0;
         Self::named(base.clone(), changes.clone(), modes.clone(), folders, parent.clone())
     }
 
@@ -107,7 +107,7 @@ impl State {
     }
 
     /// The same, without the files of the base that `counts` refuses.
-    pub fn content_of(&self, counts: impl Fn(&Entry) -> bool) -> Digest {
+    pub fn content_of(&self, counts: impl Fn(&TreeEntry) -> bool) -> Digest {
         let kept = self.base().entries.iter().filter(|entry| !entry.stat.is_dir() && counts(entry));
         let mut files: BTreeMap<_, _> = kept.map(|entry| (entry.path.as_os_str(), entry.content)).collect();
         for path in self.changes().iter().map(|edit| edit.path.as_str()) {
@@ -206,7 +206,7 @@ impl State {
             return Err(Unwritable { path: missing.path.clone(), reason: "is not a file that a patch can remove" });
         }
         let edited = self.edit(&others)?;
-        let mut files: Files = others.iter().map(|edit| (edit.path.clone(), edited.file(&edit.path))).collect();
+        let mut files: FileContents = others.iter().map(|edit| (edit.path.clone(), edited.file(&edit.path))).collect();
         files.extend(removals.into_iter().map(|removal| (removal.path, None)));
         Ok(self.with(files))
     }
@@ -214,13 +214,16 @@ impl State {
     /// Forks this state so that each of `files` has the given content and mode or, with `None`, is gone. The paths
     /// must be known to be fit for files, as those of another state are. An ignored file can be replaced or taken
     /// away too.
-    pub fn with(&self, mut files: Files) -> Self {
-        let (base, mut changes, mut modes) = (self.base(), Vec::new(), BTreeMap::new());
+    pub fn with(&self, mut files: FileContents) -> Self {
+        let base = self.base();
+        let mut changes = Vec::new();
+        let mut modes = BTreeMap::new();
         self.changes()
             .iter()
             .for_each(|edit| _ = files.entry(edit.path.clone()).or_insert_with(|| self.file(&edit.path)));
         for (path, file) in files.into_iter().filter(|(path, file)| file.is_some() || base.has_copy(path)) {
-            let (old, usual) = (base.read(&path), base.mode(&path).unwrap_or(0o644));
+            let old = base.read(&path);
+            let usual = base.mode(&path).unwrap_or(0o644);
             let (content, mode) = file.unzip();
             // A patch knows only whether a file is executable.
             if mode.map(|mode| mode & 0o100) != Some(usual & 0o100) {

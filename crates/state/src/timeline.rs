@@ -10,11 +10,11 @@ use crate::{Project, State};
 
 pub struct Timeline {
     /// The oldest first. That one lists every file.
-    pub steps: Vec<Version>,
+    pub steps: Vec<TimelineStep>,
     contents: Contents,
 }
 
-pub struct Version {
+pub struct TimelineStep {
     /// A commit's hash, or a checkpoint's number.
     pub name: String,
     pub subject: String,
@@ -62,7 +62,9 @@ impl Timeline {
     /// `state` with each patch in turn, from the files that they were made for.
     pub fn of_patches<'a>(state: &State, patches: impl Iterator<Item = (&'a str, &'a [FileChange])>) -> Self {
         let mut first: HashMap<_, _> = state.files().map(|it| (it.to_owned(), Some(it.to_owned()))).collect();
-        let (mut held, mut steps, mut seen) = (HashMap::new(), Vec::new(), Vec::new());
+        let mut held = HashMap::new();
+        let mut steps = Vec::new();
+        let mut seen = Vec::new();
         let mut hold = |bytes: &[u8]| {
             let name = format!("/{}", Digest::of([bytes]));
             held.insert(name.clone(), bytes.into());
@@ -74,10 +76,10 @@ impl Timeline {
             }
             seen.extend(files.iter().map(|it| &it.path));
             let changes = files.iter().map(|it| (it.path.clone(), (!it.removed).then(|| hold(&it.after)))).collect();
-            steps.push(Version { name: format!("{number}"), subject: subject.into(), date: None, changes });
+            steps.push(TimelineStep { name: format!("{number}"), subject: subject.into(), date: None, changes });
         }
         let changes = first.into_iter().collect();
-        steps.insert(0, Version { name: "0".into(), subject: "the start".into(), date: None, changes });
+        steps.insert(0, TimelineStep { name: "0".into(), subject: "the start".into(), date: None, changes });
         Self { steps, contents: Contents::Held(held, state.clone()) }
     }
 
@@ -93,13 +95,14 @@ impl Timeline {
 }
 
 /// One entry of the log, with its first parent.
-fn version(entry: &str) -> Option<(Version, Option<String>)> {
+fn version(entry: &str) -> Option<(TimelineStep, Option<String>)> {
     let mut parts = entry.trim_start_matches('\x01').split('\0').map(|it| it.trim_start_matches('\n'));
     let (about, subject) = parts.next()?.split_once('\x02')?;
-    let (mut about, mut changes) = (about.split_whitespace().map(String::from), Vec::new());
+    let mut about = about.split_whitespace().map(String::from);
+    let mut changes = Vec::new();
     while let Some((row, path)) = parts.next().zip(parts.next()) {
         let words: Vec<_> = row.split(' ').collect();
         changes.push((path.to_owned(), words.get(3).filter(|_| words[1].starts_with("100")).map(|it| it.to_string())));
     }
-    Some((Version { name: about.next()?, date: about.next(), subject: subject.into(), changes }, about.next()))
+    Some((TimelineStep { name: about.next()?, date: about.next(), subject: subject.into(), changes }, about.next()))
 }

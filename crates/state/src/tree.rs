@@ -6,52 +6,56 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// By path from the top of one repository.
-pub(crate) type Tree = BTreeMap<PathBuf, Item>;
+pub(crate) type GitTree = BTreeMap<PathBuf, GitEntry>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Item {
-    pub(crate) kind: Kind,
+pub(crate) struct GitEntry {
+    pub(crate) kind: GitEntryKind,
     /// Of a blob, or of a submodule's commit. `None` for what git has not been shown, such as an untracked file.
     pub(crate) id: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum GitEntryKind {
     File,
     Executable,
     Link,
     Submodule,
 }
 
-const MODES: [(Kind, &str); 4] =
-    [(Kind::File, "100644"), (Kind::Executable, "100755"), (Kind::Link, "120000"), (Kind::Submodule, "160000")];
+const MODES: [(GitEntryKind, &str); 4] = [
+    (GitEntryKind::File, "100644"),
+    (GitEntryKind::Executable, "100755"),
+    (GitEntryKind::Link, "120000"),
+    (GitEntryKind::Submodule, "160000"),
+];
 
 /// One entry of an index.
 pub(crate) struct Staged {
     pub(crate) path: PathBuf,
-    pub(crate) item: Item,
+    pub(crate) item: GitEntry,
     /// Git does not compare the file with this entry: it is in conflict, or marked as unchanged or as skipped.
     pub(crate) is_unwatched: bool,
     /// A sparse checkout may lack the file.
     pub(crate) is_skipped: bool,
 }
 
-impl Item {
+impl GitEntry {
     fn parse(mode: &str, id: &str) -> Self {
-        let kind = MODES.iter().find(|(_, known)| *known == mode).map_or(Kind::File, |(kind, _)| *kind);
+        let kind = MODES.iter().find(|(_, known)| *known == mode).map_or(GitEntryKind::File, |(kind, _)| *kind);
         Self { kind, id: Some(id.to_owned()) }
     }
 
     pub(crate) fn is_file(&self) -> bool {
-        matches!(self.kind, Kind::File | Kind::Executable)
+        matches!(self.kind, GitEntryKind::File | GitEntryKind::Executable)
     }
 
     pub(crate) fn is_submodule(&self) -> bool {
-        self.kind == Kind::Submodule
+        self.kind == GitEntryKind::Submodule
     }
 }
 
-impl Kind {
+impl GitEntryKind {
     /// Of a regular file with these permission bits.
     pub(crate) fn of_file(mode: u32) -> Self {
         if mode & 0o100 == 0 { Self::File } else { Self::Executable }
@@ -67,14 +71,14 @@ pub(crate) fn is_attributes(path: &Path) -> bool {
 }
 
 /// Whether `path` lies inside one of the submodules of `tree`.
-pub(crate) fn is_in_submodule(tree: &Tree, path: &Path) -> bool {
-    path.ancestors().skip(1).any(|folder| tree.get(folder).is_some_and(Item::is_submodule))
+pub(crate) fn is_in_submodule(tree: &GitTree, path: &Path) -> bool {
+    path.ancestors().skip(1).any(|folder| tree.get(folder).is_some_and(GitEntry::is_submodule))
 }
 
 /// Reads what `ls-tree -r -z` prints.
-pub(crate) fn from_ls_tree(listing: &[u8]) -> Tree {
+pub(crate) fn from_ls_tree(listing: &[u8]) -> GitTree {
     let entry = |(fields, path): (Vec<&str>, PathBuf)| match fields[..] {
-        [mode, _, id] => Some((path, Item::parse(mode, id))),
+        [mode, _, id] => Some((path, GitEntry::parse(mode, id))),
         _ => None,
     };
     rows(listing).filter_map(entry).collect()
@@ -85,7 +89,7 @@ pub(crate) fn from_ls_files(listing: &[u8]) -> impl Iterator<Item = Staged> {
     rows(listing).filter_map(|(fields, path)| match fields[..] {
         [tag, mode, id, stage] => Some(Staged {
             path,
-            item: Item::parse(mode, id),
+            item: GitEntry::parse(mode, id),
             is_unwatched: tag != "H" || stage != "0",
             is_skipped: tag.eq_ignore_ascii_case("S"),
         }),
@@ -94,8 +98,8 @@ pub(crate) fn from_ls_files(listing: &[u8]) -> impl Iterator<Item = Staged> {
 }
 
 /// Writes what `update-index -z --index-info` reads.
-pub(crate) fn index_info<'a>(entries: impl Iterator<Item = (&'a PathBuf, &'a Item)>) -> Vec<u8> {
-    let row = |(path, item): (&PathBuf, &Item)| {
+pub(crate) fn index_info<'a>(entries: impl Iterator<Item = (&'a PathBuf, &'a GitEntry)>) -> Vec<u8> {
+    let row = |(path, item): (&PathBuf, &GitEntry)| {
         let (_, mode) = MODES.iter().find(|(kind, _)| *kind == item.kind)?;
         Some([format!("{mode} {}\t", item.id.as_ref()?).as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat())
     };

@@ -9,8 +9,8 @@ use switchback_events::Result;
 use crate::conversion::{Conversion, LineEnds};
 use crate::git::Git;
 use crate::repository::Repository;
-use crate::tree::{self, Item, Kind, Tree};
-use crate::{Base, Entry, Stat};
+use crate::tree::{self, GitEntry, GitEntryKind, GitTree};
+use crate::{Base, Stat, TreeEntry};
 
 /// One repository of a base. Its paths start at its own top.
 pub(crate) struct WorkTree<'a> {
@@ -19,7 +19,7 @@ pub(crate) struct WorkTree<'a> {
     pub(crate) folder: PathBuf,
     pub(crate) repository: Repository,
     /// What `git add --all` would stage.
-    pub(crate) tree: Tree,
+    pub(crate) tree: GitTree,
     pub(crate) conversions: HashMap<PathBuf, Conversion>,
     /// Files that may not be on disk as a checkout would write them, such as one saved with the other line ends.
     pub(crate) unconverted: BTreeSet<PathBuf>,
@@ -28,25 +28,26 @@ pub(crate) struct WorkTree<'a> {
     /// Those that are checked out.
     pub(crate) submodules: BTreeMap<PathBuf, WorkTree<'a>>,
     /// The commit that the index has for each submodule. `tree` has the one that is checked out.
-    pub(crate) recorded: Tree,
+    pub(crate) recorded: GitTree,
     /// Repositories inside this one that it neither tracks nor ignores.
     pub(crate) strays: Vec<PathBuf>,
 }
 
-type Pinned<'a> = HashMap<&'a Path, &'a Entry>;
+type Pinned<'a> = HashMap<&'a Path, &'a TreeEntry>;
 
 impl<'a> WorkTree<'a> {
     pub(crate) fn read(base: &'a Base, folder: &Path) -> Result<Self> {
         let repository = Repository::open(base, &base.project.root.join(folder))?;
         let mut work = Self::empty(base, folder, repository);
-        let inside = |entry: &'a Entry| Some((entry.path.strip_prefix(folder).ok()?, entry));
+        let inside = |entry: &'a TreeEntry| Some((entry.path.strip_prefix(folder).ok()?, entry));
         let pinned: Pinned<'a> = base.entries.iter().filter_map(inside).collect();
 
         let mut dirty = work.read_index(&pinned)?;
         let untracked = work.untracked(&pinned);
         // These say how all the others are stored.
         dirty.extend(untracked.keys().filter(|path| tree::is_attributes(path)).cloned());
-        let staged: Tree = dirty.iter().filter_map(|path| Some((path.clone(), work.tree.get(path)?.clone()))).collect();
+        let staged: GitTree =
+            dirty.iter().filter_map(|path| Some((path.clone(), work.tree.get(path)?.clone()))).collect();
         work.tree.extend(untracked);
         work.add(dirty, &pinned)?;
         work.conversions = work.repository.conversions(&work.tree)?;
@@ -63,12 +64,12 @@ impl<'a> WorkTree<'a> {
             base,
             folder: folder.to_owned(),
             repository,
-            tree: Tree::new(),
+            tree: GitTree::new(),
             conversions: HashMap::new(),
             unconverted: BTreeSet::new(),
             sparse: BTreeSet::new(),
             submodules: BTreeMap::new(),
-            recorded: Tree::new(),
+            recorded: GitTree::new(),
             strays: Vec::new(),
         }
     }
@@ -128,7 +129,7 @@ impl<'a> WorkTree<'a> {
     }
 
     /// The files that are neither tracked nor ignored. Notes the repositories among them in `strays`.
-    fn untracked(&mut self, pinned: &Pinned<'_>) -> Tree {
+    fn untracked(&mut self, pinned: &Pinned<'_>) -> GitTree {
         let has_tracked = |folder: &Path| {
             self.tree.range(folder.to_owned()..).next().is_some_and(|(path, _)| path.starts_with(folder))
         };
@@ -137,14 +138,15 @@ impl<'a> WorkTree<'a> {
         foreign.extend(self.recorded.keys().map(PathBuf::as_path));
         let is_foreign = |path: &Path| path.ancestors().skip(1).any(|folder| foreign.contains(folder));
 
-        let mut untracked = Tree::new();
+        let mut untracked = GitTree::new();
         for (path, entry) in pinned {
             if !entry.listed || self.tree.contains_key(*path) || is_foreign(path) {
                 continue;
             }
             if !entry.stat.is_dir() {
-                let kind = if entry.stat.is_symlink() { Kind::Link } else { Kind::of_file(entry.stat.mode) };
-                untracked.insert(path.to_path_buf(), Item { kind, id: None });
+                let kind =
+                    if entry.stat.is_symlink() { GitEntryKind::Link } else { GitEntryKind::of_file(entry.stat.mode) };
+                untracked.insert(path.to_path_buf(), GitEntry { kind, id: None });
             } else if foreign.contains(path) && !self.is_linked_work_tree(path) {
                 self.strays.push(path.to_path_buf());
             }
@@ -176,7 +178,7 @@ impl<'a> WorkTree<'a> {
 
     /// A file that was committed before its attributes were set would be stored in another form today, so git calls
     /// it modified as soon as it is touched. It keeps the blob that is `staged` if it has the very same bytes.
-    fn keep_untouched(&mut self, mut staged: Tree) -> Result<()> {
+    fn keep_untouched(&mut self, mut staged: GitTree) -> Result<()> {
         staged.retain(|path, old| {
             let is_restored = self.tree.get(path).is_some_and(|new| new.kind == old.kind && new.id != old.id);
             // What a filter stores is another text, which an edit could happen to spell.
@@ -235,7 +237,7 @@ impl<'a> WorkTree<'a> {
         for path in self.recorded.keys().filter(|path| self.repository.live.join(path).join(".git").exists()) {
             let submodule = Self::read(self.base, &self.folder.join(path)).ok();
             let head = submodule.as_ref().and_then(|work| work.repository.git().head());
-            self.tree.insert(path.clone(), Item { kind: Kind::Submodule, id: head });
+            self.tree.insert(path.clone(), GitEntry { kind: GitEntryKind::Submodule, id: head });
             self.submodules.extend(submodule.map(|work| (path.clone(), work)));
         }
     }

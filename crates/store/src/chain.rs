@@ -7,7 +7,7 @@ pub(crate) const COLUMNS: &str = "elapsed_ms, kind, body, hash, number";
 
 /// What a walk along a run's log has found.
 #[derive(Debug, Clone, Default)]
-pub struct Chain {
+pub struct ChainCheck {
     pub events: usize,
     /// The hash of the last event, in hexadecimal.
     pub head: String,

@@ -48,7 +48,8 @@ fn seal(db: &Connection) -> Result<()> {
         for row in &hashes {
             db.prepare_cached("UPDATE events SET hash = ? WHERE number = ?")?.execute(*row)?;
         }
-        let (head, count) = (hashes.last().map(|it| it.0), hashes.len() as i64);
+        let head = hashes.last().map(|it| it.0);
+        let count = hashes.len() as i64;
         db.execute("UPDATE runs SET head = ?, sealed_later = ? WHERE number = ?", params![head, count, run])?;
     }
     Ok(())

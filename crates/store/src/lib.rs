@@ -10,28 +10,28 @@ mod format;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, params};
-use switchback_events::{Error, Event, Result, lock};
+use switchback_events::{Error, Event, Result};
 
-pub use self::chain::Chain;
+pub use self::chain::ChainCheck;
 pub use self::format::FORMAT;
 
 pub struct Store {
     path: PathBuf,
     connection: Mutex<Connection>,
     /// Dropped after the connection.
-    _sound: Sound,
+    _sound: IntegrityMark,
 }
 
 /// Notes how the file at this path was left, so that it is checked again only if something else has written it.
-struct Sound(PathBuf);
+struct IntegrityMark(PathBuf);
 
 #[derive(Debug, Clone)]
-pub struct Entry {
+pub struct RunEntry {
     pub id: String,
     pub started: SystemTime,
     number: i64,
@@ -42,7 +42,7 @@ pub struct Entry {
 /// Appends to one run. While it lives, the run counts as running.
 pub struct Writer<'a> {
     store: &'a Store,
-    pub entry: Entry,
+    pub entry: RunEntry,
     began: Instant,
     /// How long the run had been going before that.
     earlier: Duration,
@@ -88,7 +88,7 @@ impl Store {
             db.pragma_update(None, "synchronous", "NORMAL")
         };
         prepare().map_err(|cause| trouble(&path, cause))?;
-        Ok(Self { connection: Mutex::new(db), _sound: Sound(path.clone()), path })
+        Ok(Self { connection: Mutex::new(db), _sound: IntegrityMark(path.clone()), path })
     }
 
     /// Starts the log of a run that has been going since `began`. It is listed from its first event on.
@@ -97,20 +97,20 @@ impl Store {
         let millis = started.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
         let number =
             self.with(|db| db.prepare("INSERT INTO runs (id, started_ms) VALUES (?, ?)")?.insert(params![id, millis]))?;
-        let mut writer = self.reopen(&Entry::new(id.into(), millis, number))?;
+        let mut writer = self.reopen(&RunEntry::new(id.into(), millis, number))?;
         writer.began = began;
         Ok(writer)
     }
 
     /// Goes on with the log of a run. The time since its last event is not counted.
-    pub fn reopen(&self, entry: &Entry) -> Result<Writer<'_>> {
+    pub fn reopen(&self, entry: &RunEntry) -> Result<Writer<'_>> {
         let last =
             "SELECT head, (SELECT coalesce(max(elapsed_ms), 0) FROM events WHERE run = ?1) FROM runs WHERE number = ?1";
         let alive = self.claim(&entry.id)?;
         let (head, millis): (Option<[u8; 32]>, i64) =
             self.with(|db| db.query_row(last, [entry.number], |row| row.try_into()))?;
-        let (head, earlier) =
-            (head.map_or(entry.anchor, Into::into).into(), Duration::from_millis(millis.unsigned_abs()));
+        let head = head.map_or(entry.anchor, Into::into).into();
+        let earlier = Duration::from_millis(millis.unsigned_abs());
         Ok(Writer { store: self, entry: entry.clone(), began: Instant::now(), earlier, head, _alive: alive })
     }
 
@@ -125,17 +125,17 @@ impl Store {
     }
 
     /// Newest first.
-    pub fn runs(&self) -> Result<Vec<Entry>> {
+    pub fn runs(&self) -> Result<Vec<RunEntry>> {
         self.with(|db| {
             db.prepare("SELECT id, started_ms, number FROM runs WHERE head NOTNULL ORDER BY number DESC")?
-                .query_map([], |row| Ok(Entry::new(row.get(0)?, row.get(1)?, row.get(2)?)))?
+                .query_map([], |row| Ok(RunEntry::new(row.get(0)?, row.get(1)?, row.get(2)?)))?
                 .collect()
         })
     }
 
     /// Passes a run's events to `each` in order, with the time since the run began. It fails if the chain is broken.
     /// Without `steps`, the events that each step leaves are passed over, and the chain is not checked.
-    pub fn replay(&self, run: &Entry, steps: bool, each: &mut dyn FnMut(Duration, Event)) -> Result<()> {
+    pub fn replay(&self, run: &RunEntry, steps: bool, each: &mut dyn FnMut(Duration, Event)) -> Result<()> {
         match self.walk(run, steps, &mut |elapsed, event, _| each(elapsed, event))?.broken_at {
             None => Ok(()),
             Some(at) => Err(Error::new(format!("the log of run {} is damaged at event {at}", run.id))
@@ -145,11 +145,16 @@ impl Store {
     }
 
     /// Passes the events to `each` with their hashes, as far as the chain holds.
-    pub fn examine(&self, run: &Entry, each: &mut dyn FnMut(Duration, Event, &blake3::Hash)) -> Result<Chain> {
+    pub fn examine(&self, run: &RunEntry, each: &mut dyn FnMut(Duration, Event, &blake3::Hash)) -> Result<ChainCheck> {
         self.walk(run, true, each)
     }
 
-    fn walk(&self, run: &Entry, steps: bool, each: &mut dyn FnMut(Duration, Event, &blake3::Hash)) -> Result<Chain> {
+    fn walk(
+        &self,
+        run: &RunEntry,
+        steps: bool,
+        each: &mut dyn FnMut(Duration, Event, &blake3::Hash),
+    ) -> Result<ChainCheck> {
         self.with(|db| {
             // One view of the file, while the run may be adding to it.
             let db = db.unchecked_transaction()?;
@@ -160,7 +165,9 @@ impl Store {
             let wanted = "run = ? AND (? OR kind NOT IN ('step', 'tested'))";
             let mut query =
                 db.prepare(&format!("SELECT {} FROM events WHERE {wanted} ORDER BY number", chain::COLUMNS))?;
-            let (mut rows, mut hash, mut events) = (query.query(params![run.number, steps])?, run.anchor, 0);
+            let mut rows = query.query(params![run.number, steps])?;
+            let mut hash = run.anchor;
+            let mut events = 0;
             let is_whole = loop {
                 let Some(row) = rows.next()? else { break !steps || head.is_none_or(|it| hash == it[..]) };
                 let next = chain::after_row(&hash, row)?;
@@ -168,11 +175,12 @@ impl Store {
                 let Some(event) = serde_json::from_slice(row.get_ref(2)?.as_bytes()?).ok().filter(|_| holds) else {
                     break false;
                 };
-                (hash, events) = (next, events + 1);
+                hash = next;
+                events += 1;
                 each(Duration::from_millis(row.get::<_, i64>(0)?.unsigned_abs()), event, &hash);
             };
             let broken_at = (!is_whole).then_some(events + 1);
-            Ok(Chain { events, head: hash.to_string(), sealed_later: sealed as usize, broken_at })
+            Ok(ChainCheck { events, head: hash.to_string(), sealed_later: sealed as usize, broken_at })
         })
     }
 
@@ -191,7 +199,7 @@ impl Store {
     }
 
     /// Whether some process is still writing this run.
-    pub fn is_running(&self, run: &Entry) -> bool {
+    pub fn is_running(&self, run: &RunEntry) -> bool {
         is_held(&self.sign_of_life(&run.id))
     }
 
@@ -200,11 +208,11 @@ impl Store {
     }
 
     fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        work(&lock(&self.connection)).map_err(|cause| trouble(&self.path, cause))
+        work(&self.connection.lock()).map_err(|cause| trouble(&self.path, cause))
     }
 }
 
-impl Entry {
+impl RunEntry {
     fn new(id: String, started_ms: i64, number: i64) -> Self {
         let started = UNIX_EPOCH + Duration::from_millis(started_ms.unsigned_abs());
         Self { anchor: chain::start(&id, started_ms), id, started, number }
@@ -214,7 +222,7 @@ impl Entry {
 impl Writer<'_> {
     /// The hash of the last event, in hexadecimal.
     pub fn head(&self) -> String {
-        lock(&self.head).to_string()
+        self.head.lock().to_string()
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -224,7 +232,9 @@ impl Writer<'_> {
     /// Returns the time since the run began, as stored.
     pub fn append(&self, event: &Event) -> Result<Duration> {
         let body = serde_json::to_value(event).map_err(|cause| trouble(&self.store.path, cause))?;
-        let (kind, body, mut head) = (body["event"].as_str().unwrap_or_default(), body.to_string(), lock(&self.head));
+        let kind = body["event"].as_str().unwrap_or_default();
+        let body = body.to_string();
+        let mut head = self.head.lock();
         let millis = self.elapsed().as_millis() as i64;
         let hash = chain::after(&head, millis, kind.as_bytes(), body.as_bytes());
         self.store.with(|db| {
@@ -242,7 +252,7 @@ impl Drop for Writer<'_> {
     }
 }
 
-impl Drop for Sound {
+impl Drop for IntegrityMark {
     fn drop(&mut self) {
         let _ = fs::write(self.0.with_extension("sound"), looks(&self.0));
     }

@@ -10,8 +10,8 @@ use switchback_workflows::{
 use crate::args::{Args, ChangeArgs};
 use crate::report::{BOLD, YELLOW, count, section};
 use crate::svg::{self, SERIES, figure};
-use crate::terminal::{harmless, paint};
-use crate::{Answer, abandon, on_interrupt, verdict};
+use crate::terminal::{escape_control, paint};
+use crate::{CommandOutput, abandon, on_interrupt, verdict};
 
 /// A longer table has only the rows at which something got worse.
 const MOST_ROWS: usize = 40;
@@ -54,18 +54,20 @@ pub(crate) struct DriftArgs {
 }
 
 impl CheckArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
         if self.propose || self.graph.is_some() {
             return self.draw(&blueprint(workspace, &on_interrupt()?)?, args);
         }
         let mut options = CheckOptions::default();
-        (options.base, options.patch) = (self.change.base.clone(), self.change.patch(&args.dir)?);
-        (options.waivers, options.all) = (self.change.waive.clone(), self.all);
+        options.base = self.change.base.clone();
+        options.patch = self.change.patch(&args.dir)?;
+        options.waivers = self.change.waive.clone();
+        options.all = self.all;
         let workspace = args.workspace()?;
         verdict::answer(&abandon::on_signal(move |cancel| check(&workspace, &options, cancel))?, &self.change, args)
     }
 
-    fn draw(&self, blueprint: &Blueprint, args: &Args) -> Result<Answer> {
+    fn draw(&self, blueprint: &Blueprint, args: &Args) -> Result<CommandOutput> {
         if let Some(path) = &self.graph {
             let picture = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref() {
                 Some("svg") => svg::graph(blueprint),
@@ -88,9 +90,9 @@ impl CheckArgs {
         } else {
             "# These go up today. They would be old debt, which no change is blamed for:\n"
         };
-        Ok(Answer {
+        Ok(CommandOutput {
             json: json!(blueprint),
-            text: harmless(&format!("{}{lead}{old}", blueprint.settings)).into(),
+            text: escape_control(&format!("{}{lead}{old}", blueprint.settings)).into(),
             status: 0,
         })
     }
@@ -106,12 +108,13 @@ fn dot(blueprint: &Blueprint) -> String {
 }
 
 impl DriftArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
         let mut options = DriftOptions::default();
-        (options.range, options.last) = (self.range.clone(), self.last.map(|it| it as usize));
+        options.range = self.range.clone();
+        options.last = self.last.map(|it| it as usize);
         let points = drift(workspace, &options, &on_interrupt()?)?;
         self.chart.iter().try_for_each(|path| args.write(path, &svg::chart(&points)))?;
-        Ok(Answer { json: json!({ "commits": points }), text: table(&points).into(), status: 0 })
+        Ok(CommandOutput { json: json!({ "commits": points }), text: table(&points).into(), status: 0 })
     }
 }
 
@@ -119,16 +122,20 @@ fn table(points: &[Point]) -> String {
     let is_shown =
         |at: &usize| points.len() <= MOST_ROWS || *at == 0 || at + 1 == points.len() || !points[*at].worse.is_empty();
     let row = |point: &Point| {
-        let cell = |(key, _, value): &svg::Series| match point.worse.contains(key) {
-            true => paint(YELLOW, &format!("{:>9}↑", figure(value(point)))),
-            false => format!("{:>9} ", figure(value(point))),
+        let cell = |(key, _, value): &svg::Series| {
+            if point.worse.contains(key) {
+                paint(YELLOW, &format!("{:>9}↑", figure(value(point))))
+            } else {
+                format!("{:>9} ", figure(value(point)))
+            }
         };
-        let (date, cells) = (point.date.as_deref().unwrap_or_default(), String::from_iter(SERIES.iter().map(cell)));
+        let date = point.date.as_deref().unwrap_or_default();
+        let cells = String::from_iter(SERIES.iter().map(cell));
         format!(
             "{:10.10} {date:10} {:>7}{cells} {:.60}\n",
             point.commit,
             point.measured.lines,
-            harmless(&point.subject)
+            escape_control(&point.subject)
         )
     };
     let titles: String = SERIES.iter().map(|it| format!("{:>9} ", it.1)).collect();

@@ -9,7 +9,7 @@ use std::time::Duration;
 use clap::{Parser, ValueEnum};
 use switchback_workflows::{Error, ExecOptions, Result, VerifyOptions, Workspace};
 
-pub(crate) use self::commands::Command;
+pub(crate) use self::commands::Subcommands;
 pub(crate) use self::fix::{FixArgs, SearchArgs, dollars};
 
 /// The longest description of a bug, in bytes.
@@ -36,7 +36,7 @@ pub(crate) struct Args {
     pub(crate) json: bool,
     /// Which sandbox to use
     #[arg(long, value_enum, default_value = "auto", global = true, ignore_case = true)]
-    backend: Backend,
+    backend: BackendArg,
     /// Trust switchback.toml as this revision has it, for this command alone
     #[arg(long, value_name = "REV", global = true)]
     trust_from: Option<String>,
@@ -44,24 +44,24 @@ pub(crate) struct Args {
     #[arg(long, global = true, env = "SWITCHBACK_NO_SERVERS", hide_env_values = true, value_parser = clap::builder::FalseyValueParser::new())]
     pub(crate) no_servers: bool,
     #[command(subcommand)]
-    pub(crate) command: Command,
+    pub(crate) command: Subcommands,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Backend {
+enum BackendArg {
     Auto,
     Overlay,
     Portable,
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Which {
+pub(crate) struct RunArg {
     /// A run's id, or the start of it [default: the latest]
     pub(crate) run: Option<String>,
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Workers {
+pub(crate) struct WorkerArgs {
     /// Ask a model: openai/NAME, anthropic/NAME, gemini/NAME or ollama/NAME; `fix` takes several
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Vec<String>,
@@ -98,7 +98,7 @@ pub(crate) struct VerifyArgs {
     #[arg(long = "static", conflicts_with = "tests")]
     static_only: bool,
     #[command(flatten)]
-    workers: Workers,
+    workers: WorkerArgs,
     /// The test command [default: from the base's switchback.toml, or detected]
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
@@ -205,9 +205,9 @@ impl Args {
     pub(crate) fn workspace(&self) -> Result<Workspace> {
         let mut workspace = Workspace::open(&self.dir)?;
         workspace.backend = match self.backend {
-            Backend::Auto => switchback_workflows::Backend::Auto,
-            Backend::Overlay => switchback_workflows::Backend::Overlay,
-            Backend::Portable => switchback_workflows::Backend::Portable,
+            BackendArg::Auto => switchback_workflows::Backend::Auto,
+            BackendArg::Overlay => switchback_workflows::Backend::Overlay,
+            BackendArg::Portable => switchback_workflows::Backend::Portable,
         };
         workspace.trusted_revision.clone_from(&self.trust_from);
         Ok(workspace)
@@ -231,7 +231,7 @@ impl Args {
     }
 }
 
-impl Workers {
+impl WorkerArgs {
     pub(crate) fn only_model(&self) -> Result<Option<String>> {
         match &self.model[..] {
             [_, _, ..] => Err(Error::new("this command asks one model").hint("give --model once")),
@@ -271,7 +271,8 @@ fn read_patch(dir: &Path, path: &Path) -> Result<Vec<u8>> {
     let problem = |cause: String, hint: &str| {
         Error::new(format!("cannot read the patch {}", path.display())).cause(cause).hint(hint)
     };
-    let (source, mut bytes) = (find(dir, path), Vec::new());
+    let source = find(dir, path);
+    let mut bytes = Vec::new();
     let read = std::fs::File::open(source).and_then(|file| file.take(LONGEST_PATCH + 1).read_to_end(&mut bytes));
     match read.map_err(|cause| problem(cause.to_string(), "check the path"))? as u64 {
         ..=LONGEST_PATCH if bytes.starts_with(b"\xFF\xFE") => {

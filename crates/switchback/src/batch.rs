@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::json;
 use switchback_workflows::{BatchOptions, Error, Result, Workspace, batch};
 
 use crate::args::{self, Args, SearchArgs};
-use crate::progress::Progress;
+use crate::progress::ProgressDisplay;
 use crate::report::{MOST, section};
-use crate::terminal::harmless;
-use crate::{Answer, NEGATIVE, on_interrupt};
+use crate::terminal::escape_control;
+use crate::{CommandOutput, NEGATIVE, on_interrupt};
 
 #[derive(clap::Args)]
 #[command(after_help = "--time, --max-calls and --max-cost are for each task. Run the same command again to go on.
@@ -45,37 +45,45 @@ pub(crate) struct BatchArgs {
 }
 
 impl BatchArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
         if self.search.apply {
             return Err(Error::new("each task of a batch has a clone that is thrown away").hint("leave out --apply"));
         }
-        let (mut options, from_here) = (BatchOptions::default(), |path: &PathBuf| args.dir.join(path));
-        (options.file, options.out, options.repositories) =
-            (from_here(&self.file), self.out.as_ref().map(from_here), self.repos.as_ref().map(from_here));
-        (options.time, options.calls, options.cost) = (self.total_time, self.total_calls, self.total_cost);
+        let mut options = BatchOptions::default();
+        let from_here = |path: &PathBuf| args.dir.join(path);
+        options.file = from_here(&self.file);
+        options.out = self.out.as_ref().map(from_here);
+        options.repositories = self.repos.as_ref().map(from_here);
+        options.time = self.total_time;
+        options.calls = self.total_calls;
+        options.cost = self.total_cost;
         options.collect = self.collect;
-        let (progress, last) = (Progress::start(), Mutex::new(String::new()));
+        let progress = ProgressDisplay::start();
+        let last = Mutex::new(String::new());
         let say = |number: usize, count: usize, id: &str, phase: &str| {
             let line = format!(
                 "task {number} of {count}, {id}: {}",
                 if phase.starts_with("trying") { "trying edits" } else { phase }
             );
-            if let Some(mut last) = last.lock().ok().filter(|it| **it != line && !phase.is_empty()) {
+            let mut last = last.lock();
+            if *last != line && !phase.is_empty() {
                 progress.say(&line);
                 *last = line;
             }
         };
         let done = batch(workspace, &options, &self.search.for_fix(workspace, args)?, &on_interrupt()?, &say)?;
         let mut counts = BTreeMap::new();
-        done.results.iter().for_each(|it| *counts.entry(&*it.status).or_insert(0) += 1);
+        for it in done.results.iter() {
+            *counts.entry(&*it.status).or_insert(0) += 1;
+        }
         let errors = done.results.iter().filter_map(|it| {
             let error = it.error.as_ref()?;
             Some(format!("{}: {error}\n({})", it.id, error.hint.as_deref().unwrap_or("run it alone with `fix`")))
         });
         let tally = Vec::from_iter(counts.iter().map(|(status, count)| format!("{count} {status}"))).join(", ");
         let text = section("Errors", errors.collect(), MOST)
-            + &harmless(&format!("{tally}. The results are in {}\n", done.out.display()));
+            + &escape_control(&format!("{tally}. The results are in {}\n", done.out.display()));
         let status = if counts.keys().all(|it| ["fixed", "nothing-to-fix"].contains(it)) { 0 } else { NEGATIVE };
-        Ok(Answer { json: json!(done), text: text.into(), status })
+        Ok(CommandOutput { json: json!(done), text: text.into(), status })
     }
 }

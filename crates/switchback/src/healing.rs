@@ -5,8 +5,8 @@ use switchback_workflows::{Forge, HealOptions, PublishOptions, Result, Stop, Wor
 
 use crate::args::{Args, FixArgs};
 use crate::running::conduct;
-use crate::terminal::{complain, harmless};
-use crate::{Answer, COULD_NOT_RUN, report};
+use crate::terminal::{complain, escape_control};
+use crate::{COULD_NOT_RUN, CommandOutput, report};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -30,23 +30,26 @@ pub(crate) struct HealArgs {
     remote: Option<String>,
     /// [default: by the remote's address]
     #[arg(long, value_enum, ignore_case = true, requires = "publish")]
-    forge: Option<Service>,
+    forge: Option<ForgeArg>,
     #[command(flatten)]
     fix: FixArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Service {
+enum ForgeArg {
     Github,
     Gitlab,
 }
 
 impl HealArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
-        let (search, mut options, mut how) =
-            (self.fix.resolve(workspace, args, 900)?, HealOptions::default(), PublishOptions::default());
-        (options.good, options.target, how.remote) = (self.good.clone(), self.target.clone(), self.remote.clone());
-        how.forge = self.forge.map(|it| if it == Service::Gitlab { Forge::GitLab } else { Forge::GitHub });
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
+        let search = self.fix.resolve(workspace, args, 900)?;
+        let mut options = HealOptions::default();
+        let mut how = PublishOptions::default();
+        options.good = self.good.clone();
+        options.target = self.target.clone();
+        how.remote = self.remote.clone();
+        how.forge = self.forge.map(|it| if it == ForgeArg::Gitlab { Forge::GitLab } else { Forge::GitHub });
         let (mut answer, run, cancel) = conduct(workspace, args, self.fix.search.apply, &|cancel, progress| {
             heal(workspace, &options, &search, cancel, progress)
         })?;
@@ -60,7 +63,7 @@ impl HealArgs {
                         "\n{} the {}: {}\n",
                         if it.updated { "Updated" } else { "Opened" },
                         it.kind,
-                        harmless(&it.url)
+                        escape_control(&it.url)
                     )
                 });
                 answer.text.extend(String::from_iter(said).bytes());
@@ -69,7 +72,8 @@ impl HealArgs {
             // The branch and the text are still there.
             Err(error) => {
                 complain(&report::error(&error));
-                (answer.json["error"], answer.status) = (json!(error), COULD_NOT_RUN);
+                answer.json["error"] = json!(error);
+                answer.status = COULD_NOT_RUN;
             }
         }
         Ok(answer)

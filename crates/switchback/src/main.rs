@@ -26,22 +26,22 @@ use std::sync::atomic::AtomicBool;
 use clap::Parser;
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
-use switchback_events::secrets;
+use switchback_secrets as secrets;
 use switchback_workflows::{
     Cancel, Check, Error, Health, Result, Workspace, doctor, exec, gates, score, settings_schema, verify,
 };
 
-use crate::args::{Args, Command, ExecArgs, VerifyArgs};
-use crate::progress::Progress;
+use crate::args::{Args, ExecArgs, Subcommands, VerifyArgs};
+use crate::progress::ProgressDisplay;
 
 /// What a command has to say, to scripts and to people.
-struct Answer {
+struct CommandOutput {
     json: serde_json::Value,
     text: Vec<u8>,
     status: u8,
 }
 
-impl Answer {
+impl CommandOutput {
     /// A success.
     fn of(json: serde_json::Value, text: impl Into<Vec<u8>>) -> Self {
         Self { json, text: text.into(), status: 0 }
@@ -58,7 +58,7 @@ const NEEDS_A_PERSON: u8 = 3;
 
 fn main() -> ExitCode {
     let (json, result) = match Args::try_parse_from(args::words()) {
-        Ok(args) => (args.json && !matches!(args.command, Command::Serve(_)), run(&args)),
+        Ok(args) => (args.json && !matches!(args.command, Subcommands::Serve(_)), run(&args)),
         Err(error)
             if error.use_stderr() && std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json") =>
         {
@@ -73,7 +73,7 @@ fn main() -> ExitCode {
     };
     let mut answer = result.unwrap_or_else(|error| {
         terminal::complain(&report::error(&error));
-        Answer { json: json!({ "status": "error", "error": error }), text: Vec::new(), status: COULD_NOT_RUN }
+        CommandOutput { json: json!({ "status": "error", "error": error }), text: Vec::new(), status: COULD_NOT_RUN }
     });
     secrets::mask_known_in(&mut answer.json, EXACT_FIELDS);
     terminal::say(&if json { format!("{}\n", answer.json).into_bytes() } else { answer.text });
@@ -88,41 +88,41 @@ fn status_after_output(status: u8) -> ExitCode {
     ExitCode::from(COULD_NOT_RUN)
 }
 
-fn run(args: &Args) -> Result<Answer> {
+fn run(args: &Args) -> Result<CommandOutput> {
     let workspace = args.workspace()?;
-    if let Command::Fix(_)
-    | Command::Build(_)
-    | Command::Heal(_)
-    | Command::Batch(_)
-    | Command::Serve(_)
-    | Command::Verify(_)
-    | Command::Resume(_)
-    | Command::Locate(_)
-    | Command::Exec(_)
-    | Command::Doctor { .. } = args.command
+    if let Subcommands::Fix(_)
+    | Subcommands::Build(_)
+    | Subcommands::Heal(_)
+    | Subcommands::Batch(_)
+    | Subcommands::Serve(_)
+    | Subcommands::Verify(_)
+    | Subcommands::Resume(_)
+    | Subcommands::Locate(_)
+    | Subcommands::Exec(_)
+    | Subcommands::Doctor { .. } = args.command
     {
         setting_up::warn_of_untrusted(&workspace, args);
     }
     match &args.command {
-        Command::Init(options) => options.run(&workspace, args),
-        Command::Heal(options) => options.run(&workspace, args),
-        Command::Fix(options) => options.run(&workspace, args),
-        Command::Build(options) => options.run(&workspace, args),
-        Command::Resume(options) => options.run(&workspace, args),
-        Command::Approve(options) => options.run(&workspace, args, true),
-        Command::Reject(options) => options.run(&workspace, args, false),
-        Command::Verify(options) => judge(&workspace, args, options),
-        Command::Check(options) => options.run(&workspace, args),
-        Command::Drift(options) => options.run(&workspace, args),
-        Command::Serve(options) => options.run(&workspace, args),
-        Command::Batch(options) => options.run(&workspace, args),
-        Command::Gates => Ok(Answer::of(json!(gates()), verdict::map(&gates()))),
-        Command::Locate(options) => options.run(&workspace, args),
-        Command::Map(options) => options.run(&workspace, args),
-        Command::Symbol(options) => options.run(&workspace, args),
-        Command::Rename(options) => options.run(&workspace, args),
-        Command::Exec(options) => execute(&workspace, args, options),
-        Command::Doctor { command } => {
+        Subcommands::Init(options) => options.run(&workspace, args),
+        Subcommands::Heal(options) => options.run(&workspace, args),
+        Subcommands::Fix(options) => options.run(&workspace, args),
+        Subcommands::Build(options) => options.run(&workspace, args),
+        Subcommands::Resume(options) => options.run(&workspace, args),
+        Subcommands::Approve(options) => options.run(&workspace, args, true),
+        Subcommands::Reject(options) => options.run(&workspace, args, false),
+        Subcommands::Verify(options) => judge(&workspace, args, options),
+        Subcommands::Check(options) => options.run(&workspace, args),
+        Subcommands::Drift(options) => options.run(&workspace, args),
+        Subcommands::Serve(options) => options.run(&workspace, args),
+        Subcommands::Batch(options) => options.run(&workspace, args),
+        Subcommands::Gates => Ok(CommandOutput::of(json!(gates()), verdict::map(&gates()))),
+        Subcommands::Locate(options) => options.run(&workspace, args),
+        Subcommands::Map(options) => options.run(&workspace, args),
+        Subcommands::Symbol(options) => options.run(&workspace, args),
+        Subcommands::Rename(options) => options.run(&workspace, args),
+        Subcommands::Exec(options) => execute(&workspace, args, options),
+        Subcommands::Doctor { command } => {
             let show = |check: &Check| {
                 if args.json {
                     terminal::complain(&report::check(check))
@@ -133,60 +133,66 @@ fn run(args: &Args) -> Result<Answer> {
             let diagnosis = doctor(&workspace, command, &on_interrupt()?, &show)?;
             let status = if diagnosis.checks.iter().any(|check| check.status == Health::Failed) { NEGATIVE } else { 0 };
             let json = json!(diagnosis);
-            Ok(Answer {
+            Ok(CommandOutput {
                 text: format!("\nThe {} back end is in use.\n", json["backend"].as_str().unwrap_or_default()).into(),
                 json,
                 status,
             })
         }
-        Command::Gc { keep_runs } => {
+        Subcommands::Gc { keep_runs } => {
             let collected = workspace.gc(*keep_runs)?;
             let text = format!(
                 "Freed {} of cached copies, and forgot {}.\n",
                 bytesize::ByteSize(collected.bytes),
                 report::count(collected.runs, "run")
             );
-            Ok(Answer::of(json!(collected), text))
+            Ok(CommandOutput::of(json!(collected), text))
         }
-        Command::Score { runs, max_calls } => {
+        Subcommands::Score { runs, max_calls } => {
             let scores = score(&workspace, runs, (*max_calls).into())?;
-            Ok(Answer::of(json!({ "scores": scores }), report::scores(&scores)))
+            Ok(CommandOutput::of(json!({ "scores": scores }), report::scores(&scores)))
         }
-        Command::Runs => records::runs(&workspace),
-        Command::Show(which) => which.show(&workspace, args),
-        Command::Diff(which) => which.diff(&workspace, args),
-        Command::Apply(which) => which.apply(&workspace),
-        Command::Report { which, out } => which.report(&workspace, args, out.as_deref()),
-        Command::Audit { which, expect } => which.audit(&workspace, expect.as_deref()),
-        Command::Trust { revoke } => setting_up::trust(&workspace, *revoke),
-        Command::Schema => Ok(Answer::of(settings_schema(), format!("{:#}\n", settings_schema()))),
-        Command::Completions { shell } => Ok(setting_up::completions(*shell)),
-        Command::Man => setting_up::man(),
+        Subcommands::Runs => records::runs(&workspace),
+        Subcommands::Show(which) => which.show(&workspace, args),
+        Subcommands::Diff(which) => which.diff(&workspace, args),
+        Subcommands::Apply(which) => which.apply(&workspace),
+        Subcommands::Report { which, out } => which.report(&workspace, args, out.as_deref()),
+        Subcommands::Audit { which, expect } => which.audit(&workspace, expect.as_deref()),
+        Subcommands::Trust { revoke } => setting_up::trust(&workspace, *revoke),
+        Subcommands::Schema => Ok(CommandOutput::of(settings_schema(), format!("{:#}\n", settings_schema()))),
+        Subcommands::Completions { shell } => Ok(setting_up::completions(*shell)),
+        Subcommands::Man => setting_up::man(),
     }
 }
 
-fn judge(workspace: &Workspace, args: &Args, options: &VerifyArgs) -> Result<Answer> {
+fn judge(workspace: &Workspace, args: &Args, options: &VerifyArgs) -> Result<CommandOutput> {
     let resolved = options.resolve(&args.dir)?;
     if resolved.static_only {
         let workspace = args.workspace()?;
         let outcome = abandon::on_signal(move |cancel| verify(&workspace, &resolved, cancel, &|_| {}))?;
         return verdict::answer(&outcome, &options.change, args);
     }
-    let progress = Progress::start();
+    let progress = ProgressDisplay::start();
     let outcome = verify(workspace, &resolved, &on_interrupt()?, &|phase| progress.say(phase));
     drop(progress);
     verdict::answer(&outcome?, &options.change, args)
 }
 
-fn execute(workspace: &Workspace, args: &Args, options: &ExecArgs) -> Result<Answer> {
-    let (mut out, mut err, mut stdout, mut stderr) = (Vec::new(), Vec::new(), terminal::Stdout, std::io::stderr());
+fn execute(workspace: &Workspace, args: &Args, options: &ExecArgs) -> Result<CommandOutput> {
+    let mut out = Vec::new();
+    let mut err = Vec::new();
+    let mut stdout = terminal::Stdout;
+    let mut stderr = std::io::stderr();
     let streams: [&mut (dyn Write + Send); 2] =
         if args.json { [&mut out, &mut err] } else { [&mut stdout, &mut stderr] };
     let executed = exec(workspace, &options.resolve(&args.dir)?, streams, &on_interrupt()?)?;
-    executed.notes.iter().for_each(|note| terminal::complain(&format!("switchback: {}\n", terminal::harmless(note))));
+    for note in executed.notes.iter() {
+        terminal::complain(&format!("switchback: {}\n", terminal::escape_control(note)));
+    }
     let mut json = json!(executed);
-    (json["stdout"], json["stderr"]) = (String::from_utf8_lossy(&out).into(), String::from_utf8_lossy(&err).into());
-    Ok(Answer { json, text: Vec::new(), status: executed.exit_code })
+    json["stdout"] = String::from_utf8_lossy(&out).into();
+    json["stderr"] = String::from_utf8_lossy(&err).into();
+    Ok(CommandOutput { json, text: Vec::new(), status: executed.exit_code })
 }
 
 /// The first signal asks the run to stop, and a second Ctrl-C does not wait for that.

@@ -1,18 +1,18 @@
 //! Progress on standard error: one live line on a terminal, and plain lines anywhere else.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 use switchback_workflows::Run;
 
 use crate::report::{count, effort, finished};
-use crate::terminal::{complain, harmless};
+use crate::terminal::{complain, escape_control};
 
 /// Without a terminal, the search says how it is going this often.
 const EVERY: f64 = 10.0;
 
-pub(crate) struct Progress {
+pub(crate) struct ProgressDisplay {
     bar: ProgressBar,
     shown: Mutex<Shown>,
 }
@@ -25,7 +25,7 @@ struct Shown {
     notes: usize,
 }
 
-impl Progress {
+impl ProgressDisplay {
     pub(crate) fn start() -> Self {
         let style = ProgressStyle::with_template("{spinner:.cyan} {elapsed:>3} {wide_msg}")
             .unwrap_or(ProgressStyle::default_spinner());
@@ -37,7 +37,7 @@ impl Progress {
     }
 
     pub(crate) fn say(&self, phase: &str) {
-        let line = harmless(phase).replace('\n', " ");
+        let line = escape_control(phase).replace('\n', " ");
         if self.bar.is_hidden() {
             complain(&format!("[{:5.1} s] {line}\n", self.bar.elapsed().as_secs_f64()))
         } else {
@@ -46,9 +46,11 @@ impl Progress {
     }
 
     pub(crate) fn update(&self, run: &Run) {
-        let Ok(mut shown) = self.shown.lock() else { return };
+        let mut shown = self.shown.lock();
         if self.bar.is_hidden() {
-            run.notes[shown.notes..].iter().for_each(|note| complain(&format!("note: {}\n", harmless(note))));
+            for note in run.notes[shown.notes..].iter() {
+                complain(&format!("note: {}\n", escape_control(note)));
+            }
             shown.notes = run.notes.len();
         }
         let tests = (run.mended.len(), run.remaining.len());
@@ -71,7 +73,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressDisplay {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }

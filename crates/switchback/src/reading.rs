@@ -9,10 +9,10 @@ use switchback_workflows::{
     LocateOptions, MapOptions, Question, Result, Skipped, Workspace, locate, map, rename, symbol,
 };
 
-use crate::args::{Args, Workers, description};
-use crate::progress::Progress;
-use crate::terminal::{complain, harmless, is_interactive};
-use crate::{Answer, NEGATIVE, on_interrupt, report};
+use crate::args::{Args, WorkerArgs, description};
+use crate::progress::ProgressDisplay;
+use crate::terminal::{complain, escape_control, is_interactive};
+use crate::{CommandOutput, NEGATIVE, on_interrupt, report};
 
 const LONGEST_LOG: u64 = 64 << 20;
 const TARGET: &str = "NAME, Class.NAME, PATH:NAME, PATH:LINE, or PATH:LINE:COLUMN of a use";
@@ -73,7 +73,7 @@ pub(crate) struct LocateArgs {
     #[arg(long, value_name = "SYMBOL", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     show_request: Option<String>,
     #[command(flatten)]
-    workers: Workers,
+    workers: WorkerArgs,
     /// The test command [default: from switchback.toml, or detected]
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
@@ -109,17 +109,21 @@ pub(crate) struct RenameArgs {
 /// On standard error, so that the answer can be piped.
 fn remark(args: &Args, notes: &[String], skipped: &[Skipped]) {
     let mut reasons: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    skipped.iter().for_each(|it| reasons.entry(&it.reason).or_default().push(it.path.as_str()));
+    for it in skipped.iter() {
+        reasons.entry(&it.reason).or_default().push(it.path.as_str());
+    }
     let listed = reasons.iter().map(|(reason, paths)| match &paths[..] {
         [a, b, rest @ ..] if rest.len() > 1 => format!("skipped {a}, {b} and {} more: {reason}", rest.len()),
         few => format!("skipped {}: {reason}", few.join(", ")),
     });
     let lines = notes.iter().cloned().chain(listed).filter(|_| !args.json);
-    lines.for_each(|line| complain(&format!("switchback: {}\n", harmless(&line))));
+    for line in lines {
+        complain(&format!("switchback: {}\n", escape_control(&line)));
+    }
 }
 
 impl MapArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
         let mut options = MapOptions::default();
         options.text = description(&args.dir, &self.text, &self.issue, LONGEST_LOG)?;
         options.files = self.files.clone();
@@ -134,12 +138,12 @@ impl MapArgs {
             _ => None,
         };
         remark(args, &Vec::from_iter(why.map(String::from)), &map.skipped);
-        Ok(Answer { json: json!(map), text: harmless(&map.map).into(), status: 0 })
+        Ok(CommandOutput { json: json!(map), text: escape_control(&map.map).into(), status: 0 })
     }
 }
 
 impl LocateArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
         let mut options = LocateOptions::default();
         options.text = description(&args.dir, &self.text, &self.issue, LONGEST_LOG)?;
         let has_text = self.text.is_some() || self.issue.is_some();
@@ -156,15 +160,15 @@ impl LocateArgs {
         options.worker_timeout = self.workers.worker_timeout.unwrap_or(options.worker_timeout);
         options.request = self.show_request.clone();
         options.servers = !args.no_servers;
-        let progress = Progress::start();
+        let progress = ProgressDisplay::start();
         let found = locate(workspace, &options, &on_interrupt()?, &|phase| progress.say(phase));
         drop(progress);
         let mut found = found?;
         let is_idle = found.red.is_empty() && options.text.is_empty();
         let is_negative = found.suspects.is_empty() && found.request.is_none() && !is_idle && options.limit > 0;
-        found
-            .notes
-            .extend(is_negative.then(|| "nothing in the code matches; name a function, a file or a message".into()));
+        if is_negative {
+            found.notes.push("nothing in the code matches; name a function, a file or a message".into());
+        }
         remark(args, &found.notes, &found.skipped);
         let mut text: String = found
             .suspects
@@ -176,14 +180,14 @@ impl LocateArgs {
         }
         let text = match &found.request {
             Some(request) if !is_interactive() => request.clone(),
-            request => harmless(request.as_ref().unwrap_or(&text)),
+            request => escape_control(request.as_ref().unwrap_or(&text)),
         };
-        Ok(Answer { json: json!(found), text: text.into(), status: if is_negative { NEGATIVE } else { 0 } })
+        Ok(CommandOutput { json: json!(found), text: text.into(), status: if is_negative { NEGATIVE } else { 0 } })
     }
 }
 
 impl SymbolArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
         let question = match self.question {
             Asked::Source => Question::Source,
             Asked::Definition => Question::Definition,
@@ -191,11 +195,13 @@ impl SymbolArgs {
             Asked::Callers => Question::Callers,
         };
         let mut found = symbol(workspace, question, &self.target, !args.no_servers, &on_interrupt()?)?;
-        found.notes.extend(found.places.is_empty().then(|| format!("{} found none", found.answered_by)));
+        if found.places.is_empty() {
+            found.notes.push(format!("{} found none", found.answered_by));
+        }
         remark(args, &found.notes, &found.skipped);
         let line = |it: &switchback_workflows::Mention| {
-            let (gap, doubt) =
-                (if question == Question::Source { "\n" } else { "  " }, if it.certain { "" } else { " (perhaps)" });
+            let gap = if question == Question::Source { "\n" } else { "  " };
+            let doubt = if it.certain { "" } else { " (perhaps)" };
             format!(
                 "{}:{}:{}  {}{doubt}{gap}{}\n",
                 it.path,
@@ -205,16 +211,16 @@ impl SymbolArgs {
                 it.signature.as_ref().unwrap_or(&it.text)
             )
         };
-        Ok(Answer {
+        Ok(CommandOutput {
             json: json!(found),
-            text: harmless(&found.places.iter().map(line).collect::<String>()).into(),
+            text: escape_control(&found.places.iter().map(line).collect::<String>()).into(),
             status: 0,
         })
     }
 }
 
 impl RenameArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
         let renaming = rename(workspace, &self.target, &self.name, !args.no_servers, &on_interrupt()?)?;
         remark(args, &renaming.notes, &[]);
         let mut json = json!(renaming);
@@ -223,9 +229,9 @@ impl RenameArgs {
             true => renaming
                 .apply(workspace)
                 .map(|()| format!("Renamed it in {}.\n", report::count(renaming.files.len(), "file")))?,
-            false if is_interactive() => harmless(&renaming.patch),
+            false if is_interactive() => escape_control(&renaming.patch),
             false => renaming.patch,
         };
-        Ok(Answer { json, text: text.into(), status: 0 })
+        Ok(CommandOutput { json, text: text.into(), status: 0 })
     }
 }

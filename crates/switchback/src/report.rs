@@ -4,11 +4,11 @@ mod next;
 
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
-pub(crate) use switchback_events::text::count;
+pub(crate) use switchback_text::count;
 use switchback_workflows::{Check, Decision, Error, Health, Run, Score, Stage, Status, Stop, Subject};
 
 use self::next::next;
-use crate::terminal::{harmless, paint};
+use crate::terminal::{escape_control, paint};
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -80,7 +80,7 @@ pub(crate) fn waiting(run: &Run) -> String {
     let (shown, findings) = match it.about {
         Subject::Patch => (diff(&run.patch_bytes()), &run.findings),
         Subject::Checkpoint => (diff(it.patch.as_bytes()), &it.findings),
-        _ => (harmless(&it.text) + "\n", &it.findings),
+        _ => (escape_control(&it.text) + "\n", &it.findings),
     };
     let what = match it.about {
         Subject::Checkpoint => format!("the checkpoint \"{}\"", it.text),
@@ -97,12 +97,12 @@ pub(crate) fn waiting(run: &Run) -> String {
 
 pub(crate) fn decided(run: &Run, program: &str) -> String {
     let last = run.decisions.last().map(decision).unwrap_or_default();
-    format!("{}\n{}", harmless(&last), section("Next", next(run, program, false), MOST))
+    format!("{}\n{}", escape_control(&last), section("Next", next(run, program, false), MOST))
 }
 
 fn decision(it: &Decision) -> String {
-    let (verb, colon) =
-        (if it.approved { "approved" } else { "rejected" }, if it.reason.is_empty() { "" } else { ": " });
+    let verb = if it.approved { "approved" } else { "rejected" };
+    let colon = if it.reason.is_empty() { "" } else { ": " };
     format!("{} {verb} the {} {:.12}{colon}{}", it.by, word(it.about), it.state.to_string(), it.reason)
 }
 
@@ -116,7 +116,8 @@ pub(crate) fn finished(run: &Run) -> usize {
 }
 
 fn headline(run: &Run) -> String {
-    let (mended, red) = (run.mended.len(), run.remaining.len());
+    let mended = run.mended.len();
+    let red = run.remaining.len();
     let why = match run.stop {
         Some(Stop::OutOfTime) => "; the time ran out",
         Some(Stop::OutOfCalls) => "; the worker calls ran out",
@@ -153,7 +154,7 @@ fn headline(run: &Run) -> String {
         _ => (RED, "Could not run", String::new()),
     };
     let facts = format!("(run {}: {}, {:.1} s)", run.run, effort(run), run.stats.seconds);
-    format!("{}{} {}", paint(style.bold(), word), harmless(&rest), paint(DIM, &facts))
+    format!("{}{} {}", paint(style.bold(), word), escape_control(&rest), paint(DIM, &facts))
 }
 
 pub(crate) fn section(title: &str, items: Vec<String>, most: usize) -> String {
@@ -162,7 +163,7 @@ pub(crate) fn section(title: &str, items: Vec<String>, most: usize) -> String {
         .into_iter()
         .take(most)
         .chain(more)
-        .map(|item| format!("  {}\n", harmless(&item).replace('\n', "\n    ")))
+        .map(|item| format!("  {}\n", escape_control(&item).replace('\n', "\n    ")))
         .collect();
     if lines.is_empty() { lines } else { format!("{}\n{lines}", paint(BOLD, title)) }
 }
@@ -185,8 +186,12 @@ pub(crate) fn diff(patch: &[u8]) -> String {
 pub(crate) fn runs(runs: &[Run]) -> String {
     let line = |run: &Run| {
         let when = started(run).to_zoned(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M");
-        let line =
-            format!("{}  {when}  {:14}  {}", paint(BOLD, &run.run), word(run.status), harmless(&run.files.join(" ")));
+        let line = format!(
+            "{}  {when}  {:14}  {}",
+            paint(BOLD, &run.run),
+            word(run.status),
+            escape_control(&run.files.join(" "))
+        );
         format!("{}\n", line.trim_end())
     };
     if runs.is_empty() {
@@ -210,7 +215,7 @@ pub(crate) fn scores(scores: &[Score]) -> String {
 
 pub(crate) fn error(error: &Error) -> String {
     let line = |style: Style, label: &str, text: &str| {
-        format!("{} {}\n", paint(style.bold(), label), harmless(text).replace('\n', "\n       "))
+        format!("{} {}\n", paint(style.bold(), label), escape_control(text).replace('\n', "\n       "))
     };
     let cause = error.cause.as_ref().map(|cause| line(YELLOW, "cause:", cause)).unwrap_or_default();
     let hint = error.hint.as_ref().map(|hint| line(CYAN, " hint:", hint)).unwrap_or_default();
@@ -224,7 +229,7 @@ pub(crate) fn check(check: &Check) -> String {
         _ => (RED, "failed "),
     };
     let remedy = check.remedy.as_ref().map(|remedy| format!("{:27}{}\n", "", paint(DIM, remedy))).unwrap_or_default();
-    format!("{} {:18} {}\n{remedy}", paint(style, word), check.name, harmless(&check.detail))
+    format!("{} {:18} {}\n{remedy}", paint(style, word), check.name, escape_control(&check.detail))
 }
 
 pub(crate) fn effort(run: &Run) -> String {

@@ -10,10 +10,10 @@ use switchback_workflows::{
     decide, fix, resume,
 };
 
-use crate::args::{self, Args, FixArgs, SearchArgs, Which};
-use crate::progress::Progress;
+use crate::args::{self, Args, FixArgs, RunArg, SearchArgs};
+use crate::progress::ProgressDisplay;
 use crate::records::with_apply;
-use crate::{Answer, NEEDS_A_PERSON, NEGATIVE, on_interrupt, report, terminal};
+use crate::{CommandOutput, NEEDS_A_PERSON, NEGATIVE, on_interrupt, report, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -38,7 +38,7 @@ pub(crate) struct BuildArgs {
 #[derive(clap::Args)]
 pub(crate) struct ResumeArgs {
     #[command(flatten)]
-    which: Which,
+    which: RunArg,
     /// Time for the whole run, with what it has used [default: as it was]
     #[arg(long, value_name = "SECS", value_parser = args::seconds)]
     time: Option<Duration>,
@@ -56,7 +56,7 @@ pub(crate) struct ResumeArgs {
 #[derive(clap::Args)]
 pub(crate) struct RulingArgs {
     #[command(flatten)]
-    which: Which,
+    which: RunArg,
     /// Why; needed to reject, and as the answer to a question
     #[arg(short = 'm', long, value_name = "TEXT", allow_hyphen_values = true)]
     reason: Option<String>,
@@ -74,7 +74,7 @@ pub(crate) struct RulingArgs {
 type Work<'a> = &'a dyn Fn(&Cancel, &(dyn Fn(&Run) + Sync)) -> Result<Run>;
 
 impl FixArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
         let options = self.resolve(workspace, args, FixOptions::default().time.as_secs())?;
         conduct(workspace, args, self.search.apply, &|cancel, progress| fix(workspace, &options, cancel, progress))
             .map(|it| it.0)
@@ -82,10 +82,12 @@ impl FixArgs {
 }
 
 impl BuildArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
-        let (mut spec, options) = (BuildOptions::default(), self.search.for_build(workspace, args)?);
-        (spec.spec, spec.plan, spec.plan_only) =
-            (args::read_spec(&args.dir, &self.spec)?, self.plan.clone(), self.plan_only);
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
+        let mut spec = BuildOptions::default();
+        let options = self.search.for_build(workspace, args)?;
+        spec.spec = args::read_spec(&args.dir, &self.spec)?;
+        spec.plan = self.plan.clone();
+        spec.plan_only = self.plan_only;
         conduct(workspace, args, self.search.apply, &|cancel, progress| {
             build(workspace, &spec, &options, cancel, progress)
         })
@@ -94,19 +96,24 @@ impl BuildArgs {
 }
 
 impl ResumeArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
-        let (run, mut limits) = (self.which.read(workspace)?, ResumeOptions::default());
-        (limits.time, limits.max_calls, limits.max_cost) = (self.time, self.max_calls, self.max_cost);
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
+        let run = self.which.read(workspace)?;
+        let mut limits = ResumeOptions::default();
+        limits.time = self.time;
+        limits.max_calls = self.max_calls;
+        limits.max_cost = self.max_cost;
         conduct(workspace, args, self.apply, &|cancel, progress| resume(workspace, &run, &limits, cancel, progress))
             .map(|it| it.0)
     }
 }
 
 impl RulingArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args, approves: bool) -> Result<Answer> {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args, approves: bool) -> Result<CommandOutput> {
         let mut ruling = Ruling::default();
-        (ruling.approves, ruling.reason) = (approves, self.reason.clone().unwrap_or_default());
-        (ruling.by, ruling.state) = (self.by.clone(), self.state.clone());
+        ruling.approves = approves;
+        ruling.reason = self.reason.clone().unwrap_or_default();
+        ruling.by = self.by.clone();
+        ruling.state = self.state.clone();
         let run = decide(workspace, &self.which.read(workspace)?, &ruling)?;
         if self.resume && run.plan.is_some() {
             let limits = ResumeOptions::default();
@@ -115,7 +122,7 @@ impl RulingArgs {
             })
             .map(|it| it.0);
         }
-        Ok(Answer::of(json!(run), report::decided(&run, &args.invocation())))
+        Ok(CommandOutput::of(json!(run), report::decided(&run, &args.invocation())))
     }
 }
 
@@ -125,14 +132,14 @@ pub(crate) fn conduct(
     args: &Args,
     applies: bool,
     work: Work<'_>,
-) -> Result<(Answer, Run, Cancel)> {
+) -> Result<(CommandOutput, Run, Cancel)> {
     let cancel = on_interrupt()?;
     let watched = |work: Work<'_>| {
-        let progress = Progress::start();
+        let progress = ProgressDisplay::start();
         work(&cancel, &|run| progress.update(run))
     };
-    let (mut run, can_ask) =
-        (watched(work)?, !args.json && std::io::stdin().is_terminal() && terminal::is_interactive());
+    let mut run = watched(work)?;
+    let can_ask = !args.json && std::io::stdin().is_terminal() && terminal::is_interactive();
     while let Some(ruling) = (can_ask && run.stop == Some(Stop::Waiting)).then(|| ask(&run, &cancel)).flatten() {
         let decided = decide(workspace, &run, &ruling).inspect_err(|error| terminal::complain(&report::error(error)));
         run = match decided {
@@ -150,15 +157,21 @@ pub(crate) fn conduct(
         Status::Review | Status::Reverted => NEEDS_A_PERSON,
         _ => NEGATIVE,
     };
-    Ok((outcome.into_iter().fold(Answer { json: json!(run), text: text.into(), status }, with_apply), run, cancel))
+    Ok((
+        outcome.into_iter().fold(CommandOutput { json: json!(run), text: text.into(), status }, with_apply),
+        run,
+        cancel,
+    ))
 }
 
 /// `None` leaves the run waiting.
 fn ask(run: &Run, cancel: &Cancel) -> Option<Ruling> {
-    let (waiting, mut ruling) = (run.waiting.as_ref()?, Ruling::default());
+    let waiting = run.waiting.as_ref()?;
+    let mut ruling = Ruling::default();
     terminal::say(report::waiting(run).as_bytes());
     if waiting.about == Subject::Question {
-        (ruling.approves, ruling.reason) = (true, terminal::prompt("Your answer, or Enter to decide later: ", cancel)?);
+        ruling.approves = true;
+        ruling.reason = terminal::prompt("Your answer, or Enter to decide later: ", cancel)?;
         return Some(ruling);
     }
     loop {

@@ -4,7 +4,7 @@ use switchback_serve::{Streams, acp, env, mcp};
 use switchback_workflows::{ArenaOptions, Error, Result, Workspace};
 
 use crate::args::{Args, SearchArgs};
-use crate::{Answer, on_interrupt, terminal};
+use crate::{CommandOutput, on_interrupt, terminal};
 
 #[derive(clap::Args)]
 #[command(
@@ -39,12 +39,13 @@ enum Protocol {
 }
 
 impl ServeArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
         if self.search.apply {
             return Err(Error::new("a server writes a patch only when its client asks").hint("leave out --apply"));
         }
-        let (cancel, fix, build) =
-            (on_interrupt()?, self.search.for_fix(workspace, args)?, self.search.for_build(workspace, args)?);
+        let cancel = on_interrupt()?;
+        let fix = self.search.for_fix(workspace, args)?;
+        let build = self.search.for_build(workspace, args)?;
         let streams = Streams { input: Box::new(std::io::stdin()), output: Box::new(terminal::Stdout) };
         match self.protocol {
             Protocol::Env if self.search.names_a_worker() => {
@@ -53,8 +54,9 @@ impl ServeArgs {
             }
             Protocol::Env => {
                 let mut options = ArenaOptions::default();
-                (options.text, options.hidden, options.command) =
-                    (self.text.clone().unwrap_or_default(), self.hide.clone(), build.command);
+                options.text = self.text.clone().unwrap_or_default();
+                options.hidden = self.hide.clone();
+                options.command = build.command;
                 env(workspace, &options, streams, &cancel)?;
             }
             _ if self.text.is_some() || !self.hide.is_empty() => {
@@ -63,6 +65,6 @@ impl ServeArgs {
             Protocol::Mcp => mcp(workspace, &fix, streams, &cancel),
             Protocol::Acp => acp(workspace.backend, [&fix, &build], streams, &cancel),
         }
-        Ok(Answer { json: serde_json::Value::Null, text: Vec::new(), status: 0 })
+        Ok(CommandOutput { json: serde_json::Value::Null, text: Vec::new(), status: 0 })
     }
 }

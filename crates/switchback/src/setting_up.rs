@@ -6,10 +6,10 @@ use switchback_events::Context;
 use switchback_workflows::{Error, InitOptions, Result, TriedSuite, Workspace, init};
 
 use crate::args::Args;
-use crate::progress::Progress;
+use crate::progress::ProgressDisplay;
 use crate::report::section;
-use crate::terminal::{complain, harmless};
-use crate::{Answer, on_interrupt};
+use crate::terminal::{complain, escape_control};
+use crate::{CommandOutput, on_interrupt};
 
 #[derive(clap::Args)]
 pub(crate) struct InitArgs {
@@ -22,11 +22,14 @@ pub(crate) struct InitArgs {
 }
 
 impl InitArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<Answer> {
-        let (mut options, progress) = (InitOptions::default(), Progress::start());
-        (options.command, options.force) = (self.command.clone(), self.force);
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
+        let mut options = InitOptions::default();
+        let progress = ProgressDisplay::start();
+        options.command = self.command.clone();
+        options.force = self.force;
         let done = init(workspace, &options, &on_interrupt()?, &|phase| progress.say(phase))?;
-        let (path, program) = (harmless(&done.path.to_string_lossy()), args.invocation());
+        let path = escape_control(&done.path.to_string_lossy());
+        let program = args.invocation();
         let why = |it: &Error| format!("{it}\n({})", it.hint.as_deref().unwrap_or("see `switchback doctor`"));
         let tried = |it: &TriedSuite| {
             let outcome = it
@@ -45,20 +48,21 @@ impl InitArgs {
         } else {
             "verify` judges your next change"
         };
-        let text = match done.written {
-            true => format!(
+        let text = if done.written {
+            format!(
                 "{}\nWrote {path}. Commit it; `{program} {next}.\n",
                 section("Suites", done.suites.iter().map(tried).collect(), usize::MAX)
-            ),
-            false => format!(
+            )
+        } else {
+            format!(
                 "{path} is there already, and is left as it is. `{program} doctor` tries it, and --force replaces it.\n"
-            ),
+            )
         };
-        Ok(Answer { json: json!(done), text: text.into(), status: 0 })
+        Ok(CommandOutput { json: json!(done), text: text.into(), status: 0 })
     }
 }
 
-pub(crate) fn trust(workspace: &Workspace, revoke: bool) -> Result<Answer> {
+pub(crate) fn trust(workspace: &Workspace, revoke: bool) -> Result<CommandOutput> {
     let settings = if revoke { Vec::new() } else { workspace.untrusted()? };
     workspace.trust(!revoke)?;
     let said = if revoke {
@@ -67,7 +71,7 @@ pub(crate) fn trust(workspace: &Workspace, revoke: bool) -> Result<Answer> {
         "switchback.toml is trusted until a setting in it changes.\n"
     };
     let text = section("Now in effect", settings.clone(), usize::MAX) + said;
-    Ok(Answer { json: json!({ "trusted": !revoke, "settings": settings }), text: text.into(), status: 0 })
+    Ok(CommandOutput { json: json!({ "trusted": !revoke, "settings": settings }), text: text.into(), status: 0 })
 }
 
 /// A file that cannot be read is for the command itself to complain of.
@@ -82,15 +86,16 @@ pub(crate) fn warn_of_untrusted(workspace: &Workspace, args: &Args) {
     }
 }
 
-pub(crate) fn completions(shell: clap_complete::Shell) -> Answer {
+pub(crate) fn completions(shell: clap_complete::Shell) -> CommandOutput {
     let mut text = Vec::new();
     clap_complete::generate(shell, &mut Args::command(), "switchback", &mut text);
     printed(text)
 }
 
 /// One page, with a section for each command.
-pub(crate) fn man() -> Result<Answer> {
-    let (mut top, mut page) = (Args::command().disable_help_subcommand(true), Vec::new());
+pub(crate) fn man() -> Result<CommandOutput> {
+    let mut top = Args::command().disable_help_subcommand(true);
+    let mut page = Vec::new();
     top.build();
     let mut render = || -> std::io::Result<()> {
         let whole = clap_mangen::Man::new(top.clone());
@@ -100,7 +105,8 @@ pub(crate) fn man() -> Result<Answer> {
         whole.render_options_section(&mut page)?;
         for command in [&top].into_iter().chain(top.get_subcommands()) {
             let own = |arg: clap::Arg| if arg.is_global_set() || arg.get_id() == "help" { arg.hide(true) } else { arg };
-            let (man, mut part) = (clap_mangen::Man::new(command.clone().mut_args(own)), Vec::new());
+            let man = clap_mangen::Man::new(command.clone().mut_args(own));
+            let mut part = Vec::new();
             man.render_description_section(&mut part)?;
             if !command.has_subcommands() {
                 man.render_synopsis_section(&mut part)?;
@@ -124,6 +130,6 @@ pub(crate) fn man() -> Result<Answer> {
     render().context("cannot write the manual page").map(|()| printed(page))
 }
 
-fn printed(text: Vec<u8>) -> Answer {
-    Answer { json: json!({ "text": String::from_utf8_lossy(&text) }), text, status: 0 }
+fn printed(text: Vec<u8>) -> CommandOutput {
+    CommandOutput { json: json!({ "text": String::from_utf8_lossy(&text) }), text, status: 0 }
 }

@@ -2,7 +2,7 @@
 
 use switchback_workflows::{Blueprint, Point};
 
-use crate::terminal::harmless;
+use crate::terminal::escape_control;
 
 const STYLE: &str = "<style>text{font:12px ui-monospace,monospace;fill:#222}.back{fill:#fff}.box{fill:#eef2f7;stroke:#789}\
 path,polyline{fill:none;stroke:#578}.bad{stroke:#c22}circle{fill:#c22}.title{font-weight:bold}\
@@ -30,7 +30,7 @@ fn document(width: f64, height: f64, body: &str) -> String {
 }
 
 fn escaped(text: &str) -> String {
-    harmless(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    escape_control(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 fn text(x: f64, y: f64, attributes: &str, text: &str) -> String {
@@ -47,7 +47,8 @@ pub(crate) fn graph(blueprint: &Blueprint) -> String {
     let indices = Vec::from_iter(0..parts.len());
     let rows: Vec<_> = indices.chunk_by(|a, b| parts[*a].layer == parts[*b].layer).collect();
     let length = |row: &[usize]| row.iter().map(|it| width_of(*it) + 20.0).sum::<f64>();
-    let (width, mut centres) = (rows.iter().map(|it| length(it)).fold(560.0, f64::max) + 160.0, Vec::new());
+    let width = rows.iter().map(|it| length(it)).fold(560.0, f64::max) + 160.0;
+    let mut centres = Vec::new();
     for (number, row) in rows.iter().enumerate() {
         let mut left = (width - length(row)) / 2.0;
         for &at in *row {
@@ -57,7 +58,8 @@ pub(crate) fn graph(blueprint: &Blueprint) -> String {
     }
     let mut body = text(10.0, 20.0, "class=\"title\"", &format!("{folder}  imports go down, and the red ones go up"));
     for it in &blueprint.imports {
-        let ((x1, y1), (x2, y2)) = (centres[it.from], centres[it.to]);
+        let (x1, y1) = centres[it.from];
+        let (x2, y2) = centres[it.to];
         // An import that skips layers swings out, so as not to run behind them.
         let swing = ((y2 - y1).abs() - 70.0).max(0.0).sqrt() * if it.upward { 14.0 } else { -14.0 };
         body += &format!(
@@ -70,7 +72,8 @@ pub(crate) fn graph(blueprint: &Blueprint) -> String {
         );
     }
     for (at, (x, y)) in centres.into_iter().enumerate() {
-        let (wide, top) = (width_of(at), y - 13.0);
+        let wide = width_of(at);
+        let top = y - 13.0;
         body += &format!(
             "<rect class=\"box\" x=\"{:.0}\" y=\"{top}\" width=\"{wide:.0}\" height=\"26\" rx=\"4\"/>",
             x - wide / 2.0
@@ -95,7 +98,8 @@ pub(crate) fn figure(value: f64) -> String {
 
 /// One panel for each measure, with its worst steps named below it.
 pub(crate) fn chart(points: &[Point]) -> String {
-    let (mut body, mut top) = (String::new(), 30.0);
+    let mut body = String::new();
+    let mut top = 30.0;
     let x = |at: usize| 70.0 + 800.0 * at as f64 / (points.len().max(2) - 1) as f64;
     for series @ (_, title, value) in &SERIES {
         let (low, high) = points.iter().map(value).fold((f64::MAX, 0.0), |(low, high), it| (it.min(low), it.max(high)));
@@ -104,8 +108,11 @@ pub(crate) fn chart(points: &[Point]) -> String {
         body += &text(10.0, top, "class=\"title\"", title);
         body += &format!("<polyline stroke-width=\"1.5\" points=\"{line}\"/>\n");
         body += &text(10.0, top + 124.0, "", &figure(low));
-        body.extend((high > low).then(|| text(10.0, top + 24.0, "", &figure(high))));
-        let (worst, ends) = (worst(points, series), [(0, "start"), (points.len() - 1, "end")]);
+        if high > low {
+            body.push_str(&text(10.0, top + 24.0, "", &figure(high)));
+        }
+        let worst = worst(points, series);
+        let ends = [(0, "start"), (points.len() - 1, "end")];
         for (at, anchor) in ends {
             let when = points[at].date.as_ref().unwrap_or(&points[at].commit);
             body += &text(x(at), top + 138.0, &format!("text-anchor=\"{anchor}\""), when);

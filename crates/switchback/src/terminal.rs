@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::Style;
-pub(crate) use switchback_events::text::harmless;
+pub(crate) use switchback_text::escape_control;
 use switchback_workflows::Cancel;
 
 /// Why output was first lost.
@@ -70,5 +70,5 @@ pub(crate) fn is_interactive() -> bool {
 /// `text` made harmless, and in `style` if standard output takes colours.
 pub(crate) fn paint(style: Style, text: &str) -> String {
     let style = if AutoStream::choice(&std::io::stdout()) == ColorChoice::Never { Style::new() } else { style };
-    format!("{style}{}{style:#}", harmless(text))
+    format!("{style}{}{style:#}", escape_control(text))
 }

@@ -1,18 +1,19 @@
 //! A verdict for a terminal, for a pull request, and for tools that read SARIF.
 
 use serde_json::{Value, json};
-use switchback_events::text::{self, by_reason};
+use switchback_text as text;
+use switchback_text::by_reason;
 use switchback_workflows::{Finding, GateMap, Measured, Measures, Result, Severity, Verdict, Verification, gates};
 
 use crate::args::{Args, ChangeArgs, Format};
 use crate::report::{BOLD, DIM, GREEN, MOST, RED, YELLOW, count, section};
-use crate::terminal::{harmless, paint};
-use crate::{Answer, NEEDS_A_PERSON, NEGATIVE};
+use crate::terminal::{escape_control, paint};
+use crate::{CommandOutput, NEEDS_A_PERSON, NEGATIVE};
 
 const NOTHING: &str = "Nothing to verify: the work tree does not differ from its base.";
 
 /// Also writes the files that the user has asked for.
-pub(crate) fn answer(outcome: &Verification, options: &ChangeArgs, args: &Args) -> Result<Answer> {
+pub(crate) fn answer(outcome: &Verification, options: &ChangeArgs, args: &Args) -> Result<CommandOutput> {
     let render = |format| match format {
         Format::Text => text(outcome),
         Format::Markdown => markdown(outcome),
@@ -26,7 +27,7 @@ pub(crate) fn answer(outcome: &Verification, options: &ChangeArgs, args: &Args) 
         Some(Verdict::Review) => NEEDS_A_PERSON,
         Some(_) => NEGATIVE,
     };
-    Ok(Answer { json: json!(outcome), text: render(options.format).into(), status })
+    Ok(CommandOutput { json: json!(outcome), text: render(options.format).into(), status })
 }
 
 fn headline(outcome: &Verification) -> (&'static str, String) {
@@ -95,13 +96,13 @@ fn measures(Measures { before, after, .. }: &Measures) -> [String; 3] {
 pub(crate) fn findings(findings: &[Finding]) -> String {
     let one = |finding: &Finding| {
         let style = if finding.severity == Severity::Review { YELLOW } else { RED };
-        let evidence: String = harmless(&finding.evidence).lines().map(|line| format!("    {line}\n")).collect();
+        let evidence: String = escape_control(&finding.evidence).lines().map(|line| format!("    {line}\n")).collect();
         let remedy = format!("to clear it: {} (id {})", finding.remedy, finding.id);
         let label = paint(style.bold(), &format!("{}[{}]", level(finding), finding.gate));
         format!(
             "{label} {}: {}\n{evidence}    {}\n",
             paint(BOLD, &place(finding)),
-            harmless(&finding.message).replace('\n', " "),
+            escape_control(&finding.message).replace('\n', " "),
             paint(DIM, &remedy)
         )
     };
@@ -144,7 +145,7 @@ fn markdown(outcome: &Verification) -> String {
     let (word, facts) = headline(outcome);
     let mut text = format!("## Switchback: {}\n\n{facts}.\n", word.to_lowercase());
     for finding in outcome.findings.iter().take(50) {
-        let evidence: String = harmless(&finding.evidence).lines().map(|line| format!("    {line}\n")).collect();
+        let evidence: String = escape_control(&finding.evidence).lines().map(|line| format!("    {line}\n")).collect();
         text += &format!(
             "\n### {}\n\n**{}** ({}): {}\n\n{evidence}\n",
             plain(&place(finding)),
@@ -154,7 +155,9 @@ fn markdown(outcome: &Verification) -> String {
         );
         text += &format!("To clear it: {} (id `{}`).\n", finding.remedy, finding.id);
     }
-    text.extend((outcome.findings.len() > 50).then(|| format!("\nAnd {} more.\n", outcome.findings.len() - 50)));
+    if outcome.findings.len() > 50 {
+        text.push_str(&format!("\nAnd {} more.\n", outcome.findings.len() - 50));
+    }
     for (title, items) in lists(outcome).into_iter().filter(|(_, items)| !items.is_empty()) {
         let more = (items.len() > MOST).then(|| format!("and {} more", items.len() - MOST));
         let items: String =
@@ -188,7 +191,7 @@ fn sarif(outcome: &Verification) -> Value {
             "ruleId": finding.gate,
             "level": if finding.severity == Severity::Review { "warning" } else { "error" },
             // Square brackets would make a link.
-            "message": { "text": harmless(&text).replace('[', "\\[").replace(']', "\\]") },
+            "message": { "text": escape_control(&text).replace('[', "\\[").replace(']', "\\]") },
             "locations": [{ "physicalLocation": location }],
             "partialFingerprints": { "switchback/v1": finding.id },
             "suppressions": finding.waived.iter().map(|reason| json!({ "kind": "external", "justification": reason })).collect::<Vec<_>>(),

@@ -32,8 +32,10 @@ impl Source {
             let (body, later) = bodies[at..].split_first_mut().expect("it is in range");
             let nested: Vec<_> = later.iter().take_while(|it| it.inside.start < body.inside.end).collect();
             body.lines.retain(|line| {
-                let (start, text) = (self.line_start(*line), self.line(*line));
-                let (first, last) = (start + self.indent_of(*line).len(), start + text.trim_ascii_end().len());
+                let start = self.line_start(*line);
+                let text = self.line(*line);
+                let first = start + self.indent_of(*line).len();
+                let last = start + text.trim_ascii_end().len();
                 !nested.iter().any(|it| it.inside.start <= first && last <= it.inside.end)
             });
         }

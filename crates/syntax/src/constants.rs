@@ -1,6 +1,6 @@
 //! The constants in a piece of code, however they are written.
 
-use crate::{Lexeme, Reading, Token};
+use crate::{Lexeme, Token, TokenizedFile};
 
 /// How many names deep a constant is followed.
 const DEEPEST: usize = 3;
@@ -11,7 +11,7 @@ const BUILDERS: &str = "true false null nil undefined new vec of asList from int
 tuple list set frozenset dict map int long double float float64 int64 str string byte bytes chr char ord any struct \
 encode decode fromCharCode parseInt valueOf entry put java util as i32 i64 u32 u64 usize f64 const";
 
-impl Reading {
+impl TokenizedFile {
     /// The numbers and strings in `tokens`, in order: with names replaced by the constants that they stand for, and
     /// with sums, products and joined strings worked out.
     pub fn constants(&self, tokens: &[Token]) -> Vec<Token> {
@@ -89,7 +89,8 @@ fn fold(tokens: &[Token], next: Option<&Token>) -> Option<(usize, Token)> {
             Some((3, only.clone()))
         }
         [.., left, sign, right] if value(left).is_some() && sign.is("+ - * / // ** << ^ |") => {
-            let (a, b) = (value(left)?, value(right)?);
+            let a = value(left)?;
+            let b = value(right)?;
             let result = match sign.text.as_str() {
                 "+" | "-" if next.is_some_and(|it| it.is("* / // **")) => return None,
                 "+" => a + b,

@@ -53,13 +53,13 @@ pub struct Use {
     pub node: u32,
     pub at: u32,
     pub line: u32,
-    pub how: How,
+    pub how: UseKind,
     /// How many parts are not written there: they are the type of a local variable.
     pub implied: u8,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum How {
+pub enum UseKind {
     Mention,
     Call,
     /// The node extends or implements it.
@@ -77,7 +77,8 @@ impl Import {
     pub const EMBEDDED: &str = "<embedded>";
 
     pub(crate) fn new(part: Part<'_>, alias: &str, module: &str, member: &str) -> Self {
-        let (at, line) = (part.start_byte() as u32, part.start_position().row as u32 + 1);
+        let at = part.start_byte() as u32;
+        let line = part.start_position().row as u32 + 1;
         Self { alias: alias.into(), module: module.into(), member: member.into(), at, line, ..Self::default() }
     }
 }
@@ -92,7 +93,7 @@ impl Use {
 
 /// What a part means for the names in it.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Spot {
+pub(crate) enum NameContext {
     /// They are uses.
     Plain,
     /// They are uses even where it is assigned to, as in `a.b = 1`.
@@ -116,7 +117,8 @@ pub(crate) enum Spot {
 impl Facts {
     /// `None` if the code is nested too deeply.
     pub fn of(source: &Source) -> Option<Self> {
-        let mut reader = Reader { source, scopes: vec![0], open: None, is_dotted: false, found: Found::default() };
+        let mut reader =
+            FactReader { source, scopes: vec![0], open: None, is_dotted: false, found: Gathered::default() };
         reader.walk(&|_| true)?;
         Some(reader.finish())
     }
@@ -126,7 +128,8 @@ impl Facts {
         if names_in_full(source.language) {
             return Self::of(source);
         }
-        let mut reader = Reader { source, scopes: vec![0], open: None, is_dotted: false, found: Found::default() };
+        let mut reader =
+            FactReader { source, scopes: vec![0], open: None, is_dotted: false, found: Gathered::default() };
         let words = ["import", "export", "require", "package"].iter().flat_map(|it| find_iter(&source.bytes, it));
         let mut places: Vec<_> = words.collect();
         places.sort_unstable();
@@ -178,29 +181,29 @@ impl Facts {
     }
 }
 
-struct Reader<'a> {
+struct FactReader<'a> {
     source: &'a Source,
     /// For each scope, the one around it. The first is the file's.
     scopes: Vec<u32>,
-    open: Option<Chain>,
+    open: Option<DottedName>,
     is_dotted: bool,
-    found: Found<'a>,
+    found: Gathered<'a>,
 }
 
 #[derive(Default)]
-struct Found<'a> {
-    chains: Vec<Chain>,
+struct Gathered<'a> {
+    chains: Vec<DottedName>,
     locals: FxHashMap<(u32, &'a str), Vec<Local>>,
     imports: Vec<Import>,
     /// Where each part that has a body starts, and where that body does.
     bodies: Vec<(usize, usize)>,
 }
 
-struct Chain {
+struct DottedName {
     name: String,
     range: Range<usize>,
     scope: u32,
-    how: How,
+    how: UseKind,
 }
 
 struct Local {
@@ -212,41 +215,48 @@ struct Local {
 struct Level<'t> {
     part: Part<'t>,
     kind: &'t str,
-    spot: Spot,
+    spot: NameContext,
     scope: u32,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> FactReader<'a> {
     /// It passes over the parts that are not `wanted`.
     fn walk(&mut self, wanted: &dyn Fn(Part<'_>) -> bool) -> Option<()> {
-        let (source, language) = (self.source, self.source.language);
+        let source = self.source;
+        let language = self.source.language;
         let mut cursor = source.root().walk();
-        let mut above = vec![Level { part: source.root(), kind: "", spot: Spot::Plain, scope: 0 }];
+        let mut above = vec![Level { part: source.root(), kind: "", spot: NameContext::Plain, scope: 0 }];
         let mut has_next = cursor.goto_first_child();
         while has_next {
             if !wanted(cursor.node()) {
                 has_next = next(&mut cursor, &mut above);
                 continue;
             }
-            let (part, parent, field) = (cursor.node(), above.last()?, cursor.field_name().unwrap_or_default());
-            let (kind, mut scope, mut is_read) = (part.kind(), parent.scope, part.is_extra() && !part.is_error());
+            let part = cursor.node();
+            let parent = above.last()?;
+            let field = cursor.field_name().unwrap_or_default();
+            let kind = part.kind();
+            let mut scope = parent.scope;
+            let mut is_read = part.is_extra() && !part.is_error();
             let spot = match part.is_named().then(|| (language.spot)(parent.kind, field, kind)).flatten() {
-                Some(Spot::Scope) => {
+                Some(NameContext::Scope) => {
                     self.scopes.push(scope);
                     scope = self.scopes.len() as u32 - 1;
-                    Spot::Plain
+                    NameContext::Plain
                 }
-                Some(spot @ (Spot::Import | Spot::Export)) => {
+                Some(spot @ (NameContext::Import | NameContext::Export)) => {
                     let imports = (language.imports)(part, &source.bytes);
-                    is_read = spot == Spot::Import && !imports.is_empty();
+                    is_read = spot == NameContext::Import && !imports.is_empty();
                     self.found.imports.extend(imports);
-                    Spot::Plain
+                    NameContext::Plain
                 }
-                Some(Spot::Place) if parent.spot == Spot::Binding => Spot::Plain,
-                Some(Spot::Place) | None => parent.spot,
+                Some(NameContext::Place) if parent.spot == NameContext::Binding => NameContext::Plain,
+                Some(NameContext::Place) | None => parent.spot,
                 Some(spot) => spot,
             };
-            self.found.bodies.extend((field == "body").then(|| (parent.part.start_byte(), part.start_byte())));
+            if field == "body" {
+                self.found.bodies.push((parent.part.start_byte(), part.start_byte()));
+            }
             if !is_read && cursor.goto_first_child() {
                 above.push(Level { part, kind, spot, scope });
                 (above.len() < DEEPEST).then_some(())?;
@@ -262,7 +272,8 @@ impl<'a> Reader<'a> {
     }
 
     fn leaf(&mut self, leaf: &Level<'_>, above: &[Level<'_>]) {
-        let (range, bytes) = (leaf.part.byte_range(), &*self.source.bytes);
+        let range = leaf.part.byte_range();
+        let bytes = &*self.source.bytes;
         if matches!(&bytes[range.clone()], b"." | b"::" | b"?.") {
             // `::name` starts at the root of Rust's paths.
             self.is_dotted = leaf.kind != "::" || self.open.is_some() || bytes[..range.start].ends_with(b">");
@@ -283,22 +294,23 @@ impl<'a> Reader<'a> {
         let name = match (leaf.spot, text) {
             _ if is_dotted && bytes[..range.start].ends_with(b"super().") => format!("{}.{text}", Use::PARENT),
             _ if is_dotted => format!("{}.{text}", Use::UNKNOWN),
-            (Spot::Label, _) => return,
-            (Spot::Binding | Spot::Name | Spot::Outer, _) => return self.bind(text, leaf, above),
+            (NameContext::Label, _) => return,
+            (NameContext::Binding | NameContext::Name | NameContext::Outer, _) => return self.bind(text, leaf, above),
             _ if matches!(leaf.kind, "property_identifier" | "field_identifier") => return,
             (_, "self" | "this" | "cls" | "Self") if !is_path || text == "Self" => Use::OWN.into(),
             (_, "super") if !is_path => Use::PARENT.into(),
             _ => text.into(),
         };
-        let how = if leaf.spot == Spot::Base { How::Base } else { How::Mention };
-        self.open = Some(Chain { name, range, scope: leaf.scope, how });
+        let how = if leaf.spot == NameContext::Base { UseKind::Base } else { UseKind::Mention };
+        self.open = Some(DottedName { name, range, scope: leaf.scope, how });
     }
 
     fn close(&mut self) {
         let Some(mut chain) = self.open.take() else { return };
-        let (before, after) = (&self.source.bytes[..chain.range.start], &self.source.bytes[chain.range.end..]);
-        if chain.how == How::Mention && is_call(before, after) {
-            chain.how = How::Call;
+        let before = &self.source.bytes[..chain.range.start];
+        let after = &self.source.bytes[chain.range.end..];
+        if chain.how == UseKind::Mention && is_call(before, after) {
+            chain.how = UseKind::Call;
         }
         self.found.chains.push(chain);
     }
@@ -312,19 +324,19 @@ impl<'a> Reader<'a> {
         let text = |part: Part<'_>| &self.source.bytes[part.start_byte()..part.end_byte().min(part.start_byte() + 200)];
         let declared = || type_in(text(field("type")?), false);
         let of_type =
-            (leaf.spot == Spot::Binding).then(|| declared().or_else(|| type_in(text(value?), true))).flatten();
-        let scope = if leaf.spot == Spot::Name { outer.scope } else { leaf.scope };
+            (leaf.spot == NameContext::Binding).then(|| declared().or_else(|| type_in(text(value?), true))).flatten();
+        let scope = if leaf.spot == NameContext::Name { outer.scope } else { leaf.scope };
         if scope == 0 {
             let range = leaf.part.byte_range();
-            self.found.chains.extend(of_type.map(|name| Chain { name, range, scope, how: How::Instance }));
+            self.found.chains.extend(of_type.map(|name| DottedName { name, range, scope, how: UseKind::Instance }));
             return;
         }
         // In `let x = x()`, the second is still the outer one.
         let is_sequential = !matches!(self.source.language.family, "python" | "javascript");
         let from = value.filter(|_| is_sequential).map_or(leaf.part.start_byte(), |it| it.end_byte());
         let from = match leaf.spot {
-            Spot::Outer => usize::MAX,
-            Spot::Binding if is_sequential => from,
+            NameContext::Outer => usize::MAX,
+            NameContext::Binding if is_sequential => from,
             _ => 0,
         };
         let known = self.found.locals.entry((scope, name)).or_default();
@@ -334,7 +346,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The local variable that a chain starts with, if it does, by its type, if that is known.
-    fn local(&self, chain: &Chain, head: &str) -> Option<Option<String>> {
+    fn local(&self, chain: &DottedName, head: &str) -> Option<Option<String>> {
         let mut scopes = std::iter::successors(Some(chain.scope), |it| self.scopes.get(*it as usize).copied());
         scopes.by_ref().take_while(|it| *it != 0).find_map(|scope| {
             let all = self.found.locals.get(&(scope, head))?;
@@ -346,7 +358,8 @@ impl<'a> Reader<'a> {
 
     fn finish(mut self) -> Facts {
         let source = self.source;
-        let (nodes, is_broken) = (source.nodes.clone(), !source.errors().is_empty());
+        let nodes = source.nodes.clone();
+        let is_broken = !source.errors().is_empty();
         let mut facts =
             Facts { bodies: vec![0; nodes.len()], parents: parents(&nodes), nodes, is_broken, ..Facts::default() };
         let mut starts: FxHashMap<String, u32> = FxHashMap::default();
@@ -365,12 +378,17 @@ impl<'a> Reader<'a> {
                 facts.names.push_str(name);
                 facts.names.len() as u32 - length
             });
-            let (at, line) = (chain.range.start as u32, source.line_of(chain.range.start) as u32);
-            let (name, node, implied) = (start..start + length, node as u32, implied as u8);
+            let at = chain.range.start as u32;
+            let line = source.line_of(chain.range.start) as u32;
+            let name = start..start + length;
+            let node = node as u32;
+            let implied = implied as u8;
             facts.uses.push(Use { name, node, at, line, how: chain.how, implied });
         }
         for (start, at) in self.found.bodies.into_iter().rev() {
-            source.index_at(start).into_iter().for_each(|node| facts.bodies[node] = at as u32);
+            if let Some(node) = source.index_at(start) {
+                facts.bodies[node] = at as u32;
+            }
         }
         for import in &mut self.found.imports {
             import.node = source.index_at(import.at as usize).unwrap_or(0) as u32;

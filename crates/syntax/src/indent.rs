@@ -15,8 +15,10 @@ pub(crate) fn reindent(
     unit: &str,
     original: &str,
 ) -> String {
-    let (first, last) = (*lines.start(), *lines.end());
-    let (own_indent, own_unit) = (fragment.indent_of(first), fragment.indent_unit(first));
+    let first = *lines.start();
+    let last = *lines.end();
+    let own_indent = fragment.indent_of(first);
+    let own_unit = fragment.indent_unit(first);
     let text = |line: usize| String::from_utf8_lossy(fragment.line(line)).into_owned();
     let shifted = |line: usize| {
         text(line).strip_prefix(own_indent).filter(|it| !it.is_empty()).map_or(text(line), |it| format!("{indent}{it}"))
@@ -26,7 +28,8 @@ pub(crate) fn reindent(
         let mut rest = whole.strip_prefix(own_indent).unwrap_or(whole.trim_start());
         let mut levels = 0;
         while let Some(deeper) = rest.strip_prefix(own_unit) {
-            (rest, levels) = (deeper, levels + 1);
+            rest = deeper;
+            levels += 1;
         }
         match whole.trim().is_empty() {
             true if own_indent == indent => whole.clone(),
@@ -58,7 +61,8 @@ pub(crate) fn reindent(
 
 /// `new` with the line ends of `old`: a line that both have keeps its own, and the others get `newline`.
 pub(crate) fn with_line_ends(new: &str, old: &str, newline: &str) -> String {
-    let (old_lines, new_lines): (Vec<_>, Vec<_>) = (old.split('\n').collect(), new.split('\n').collect());
+    let old_lines: Vec<_> = old.split('\n').collect();
+    let new_lines: Vec<_> = new.split('\n').collect();
     let bare: Vec<_> = old_lines.iter().map(|line| line.trim_end_matches('\r')).collect();
     let mut ends = vec![newline; new_lines.len()];
     for op in

@@ -2,8 +2,8 @@ use std::sync::OnceLock;
 
 use tree_sitter::Query;
 
-use crate::facts::Spot;
-use crate::measures::Class;
+use crate::facts::NameContext;
+use crate::measures::MeasureClass;
 use crate::outline::Item;
 use crate::{Import, Part, languages};
 
@@ -18,7 +18,7 @@ pub struct Language {
     pub(crate) item: for<'t> fn(Part<'t>, &[u8]) -> Option<Item<'t>>,
     /// What a part means for the names in it, from the kind of its parent, its field there and its own kind. `None`
     /// leaves that to the parent.
-    pub(crate) spot: fn(&str, &str, &str) -> Option<Spot>,
+    pub(crate) spot: fn(&str, &str, &str) -> Option<NameContext>,
     pub(crate) imports: fn(Part<'_>, &[u8]) -> Vec<Import>,
     /// Words that open a definition and are followed by its name, to find one in text that does not parse.
     pub(crate) headings: &'static [&'static str],
@@ -46,7 +46,7 @@ pub struct Language {
     /// The kinds of part that are functions, and those that add one to a function's complexity.
     pub functions: &'static [&'static str],
     pub(crate) branches: &'static [&'static str],
-    pub(crate) classes: OnceLock<Vec<Class>>,
+    pub(crate) classes: OnceLock<Vec<MeasureClass>>,
 }
 
 impl Language {
@@ -65,12 +65,12 @@ impl Language {
     }
 
     /// By the id of each kind of part.
-    pub(crate) fn classes(&self) -> &[Class] {
+    pub(crate) fn classes(&self) -> &[MeasureClass] {
         self.classes.get_or_init(|| {
             let grammar = (self.grammar)();
             let class = |id| {
                 let kind = grammar.node_kind_for_id(id).unwrap_or_default();
-                Class::of(kind, grammar.node_kind_is_named(id), self.functions, self.branches)
+                MeasureClass::of(kind, grammar.node_kind_is_named(id), self.functions, self.branches)
             };
             (0..grammar.node_kind_count() as u16).map(class).collect()
         })

@@ -20,11 +20,11 @@ mod source;
 mod whole;
 
 pub use bodies::Body;
-pub use facts::{Facts, How, Import, Use, is_call};
+pub use facts::{Facts, Import, Use, UseKind, is_call};
 pub use language::{Idioms, Language, Role};
-pub use measures::{Function, Measures, Passage};
-pub use outline::{Kind, Node};
-pub use reading::{Lexeme, Reading, Token, calls, enclosed, spelling, split};
+pub use measures::{FileMeasures, Function, Passage};
+pub use outline::{Node, NodeKind};
+pub use reading::{Lexeme, Token, TokenizedFile, calls, enclosed, spelling, split};
 pub use rewrite::Refusal;
 pub use source::{LARGEST, Source, descendants};
 /// A node of the concrete syntax tree, finer than a [`Node`].

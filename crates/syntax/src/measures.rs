@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHasher};
 use serde::{Deserialize, Serialize};
 
 use crate::outline::name_of;
-use crate::{Kind, Part, Source};
+use crate::{NodeKind, Part, Source};
 
 /// A copy is at least so many tokens long, on so many lines that are not all of a kind.
 const COPY_TOKENS: usize = 40;
@@ -15,7 +15,7 @@ const COPY_LINES: usize = 3;
 
 /// Tests are left out.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Measures {
+pub struct FileMeasures {
     /// The number of each source line: one on which a token starts. Comments and docstrings are no tokens, nor are
     /// brackets in a language with braces. A *row* is an index into this list.
     pub rows: Vec<u32>,
@@ -43,7 +43,7 @@ pub struct Passage {
 
 /// What a kind of part means for the measures.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Class {
+pub(crate) enum MeasureClass {
     Function,
     Branch,
     ShortCircuit,
@@ -60,7 +60,7 @@ pub(crate) enum Class {
     Other,
 }
 
-impl Class {
+impl MeasureClass {
     pub(crate) fn of(kind: &str, is_named: bool, functions: &[&str], branches: &[&str]) -> Self {
         match kind {
             "&&" | "||" => Self::ShortCircuit,
@@ -81,7 +81,7 @@ impl Class {
     }
 }
 
-struct Token {
+struct MeasuredToken {
     /// Its kind or, for a name that is no variable, its text.
     code: u64,
     /// For a variable, how many tokens back it last stood. A copy has the same pattern whatever it calls them.
@@ -98,25 +98,34 @@ struct Open {
 
 struct Meter<'a> {
     source: &'a Source,
-    measures: Measures,
+    measures: FileMeasures,
     /// Of the outermost function that is open.
-    tokens: Vec<Token>,
+    tokens: Vec<MeasuredToken>,
     seen: FxHashMap<&'a [u8], usize>,
     open: Vec<Open>,
     decisions: u32,
     is_member: bool,
 }
 
-impl Measures {
+impl FileMeasures {
     pub fn of(source: &Source) -> Self {
-        let (measures, tokens, seen, open) = Default::default();
-        let mut meter = Meter { source, measures, tokens, seen, open, decisions: 0, is_member: false };
+        let mut meter = Meter {
+            source,
+            measures: Default::default(),
+            tokens: Default::default(),
+            seen: Default::default(),
+            open: Default::default(),
+            decisions: 0,
+            is_member: false,
+        };
         let marked = source.nodes.iter().filter(|it| it.test && source.language.marks_tests);
         let mut tests = marked.map(|it| it.range.clone()).peekable();
-        let (mut cursor, classes, mut above) = (source.root().walk(), source.language.classes(), Vec::new());
+        let mut cursor = source.root().walk();
+        let classes = source.language.classes();
+        let mut above = Vec::new();
         loop {
             let part = cursor.node();
-            let class = classes.get(usize::from(part.kind_id())).copied().unwrap_or(Class::Other);
+            let class = classes.get(usize::from(part.kind_id())).copied().unwrap_or(MeasureClass::Other);
             while tests.next_if(|it| it.end <= part.start_byte()).is_some() {}
             let is_test = !above.is_empty() && tests.peek().is_some_and(|it| it.contains(&part.start_byte()));
             if !is_test && meter.enter(part, class, &above) {
@@ -139,13 +148,13 @@ impl Measures {
 
 impl Meter<'_> {
     /// Whether the part is code.
-    fn enter(&mut self, part: Part<'_>, class: Class, above: &[Class]) -> bool {
+    fn enter(&mut self, part: Part<'_>, class: MeasureClass, above: &[MeasureClass]) -> bool {
         match class {
-            Class::Comment | Class::Filling => return false,
-            Class::Statement => return part.child(0).is_none_or(|it| it.kind() != "string"),
-            Class::Branch => self.decisions += 1,
-            Class::ShortCircuit => self.decisions += u32::from(above.last() == Some(&Class::Operation)),
-            Class::Function => self.begin(part, above.len()),
+            MeasureClass::Comment | MeasureClass::Filling => return false,
+            MeasureClass::Statement => return part.child(0).is_none_or(|it| it.kind() != "string"),
+            MeasureClass::Branch => self.decisions += 1,
+            MeasureClass::ShortCircuit => self.decisions += u32::from(above.last() == Some(&MeasureClass::Operation)),
+            MeasureClass::Function => self.begin(part, above.len()),
             _ => {}
         }
         true
@@ -162,39 +171,47 @@ impl Meter<'_> {
         let name = match (self.open.last(), node) {
             (Some(_), _) if own.is_empty() || self.open.len() > 50 => return,
             (Some(outer), _) => format!("{}.{own}", self.measures.functions[outer.function].name),
-            (None, Some(node)) if node.kind == Kind::Function => node.symbol.clone(),
+            (None, Some(node)) if node.kind == NodeKind::Function => node.symbol.clone(),
             _ if own.is_empty() => "<anonymous>".into(),
             _ => own,
         };
-        let (first, function) = (self.row(part), self.measures.functions.len());
+        let first = self.row(part);
+        let function = self.measures.functions.len();
         self.open.push(Open { depth, function, token: self.tokens.len(), decisions: self.decisions });
         self.measures.functions.push(Function { name, rows: first..first + 1, complexity: 1, shape: 0 });
     }
 
     fn row(&mut self, part: Part<'_>) -> u32 {
-        let (line, rows) = (part.start_position().row as u32 + 1, &mut self.measures.rows);
-        rows.extend((rows.last() != Some(&line)).then_some(line));
+        let line = part.start_position().row as u32 + 1;
+        let rows = &mut self.measures.rows;
+        if rows.last() != Some(&line) {
+            rows.push(line);
+        }
         rows.len() as u32 - 1
     }
 
-    fn leaf(&mut self, part: Part<'_>, class: Class) {
-        let is_layout = class == Class::Bracket && self.source.language.indented.is_empty();
+    fn leaf(&mut self, part: Part<'_>, class: MeasureClass) {
+        let is_layout = class == MeasureClass::Bracket && self.source.language.indented.is_empty();
         let text = &self.source.bytes[part.byte_range()];
         if text.trim_ascii().is_empty() {
             return;
         }
         let row = if is_layout { self.measures.rows.len().saturating_sub(1) as u32 } else { self.row(part) };
-        let is_member = std::mem::replace(&mut self.is_member, class == Class::Dot);
+        let is_member = std::mem::replace(&mut self.is_member, class == MeasureClass::Dot);
         if self.open.is_empty() || matches!(text, b"," | b";") {
             return;
         }
-        let (mut code, mut back, at) = (u64::from(part.kind_id()), 0, self.tokens.len());
+        let mut code = u64::from(part.kind_id());
+        let mut back = 0;
+        let at = self.tokens.len();
         match class {
-            Class::Variable if !is_member => back = self.seen.insert(text, at).map_or(0, |last| at - last) as u32,
-            Class::Variable | Class::Name => code = hash([text]),
+            MeasureClass::Variable if !is_member => {
+                back = self.seen.insert(text, at).map_or(0, |last| at - last) as u32
+            }
+            MeasureClass::Variable | MeasureClass::Name => code = hash([text]),
             _ => {}
         }
-        self.tokens.push(Token { code, back, row });
+        self.tokens.push(MeasuredToken { code, back, row });
     }
 
     fn leave(&mut self, depth: usize) {
@@ -211,7 +228,7 @@ impl Meter<'_> {
     }
 }
 
-fn passages(tokens: &[Token]) -> impl Iterator<Item = Passage> {
+fn passages(tokens: &[MeasuredToken]) -> impl Iterator<Item = Passage> {
     let starts = (0..tokens.len()).filter(|at| *at == 0 || tokens[at - 1].row != tokens[*at].row);
     starts.filter_map(|at| tokens.get(at..at + COPY_TOKENS)).filter_map(|tokens| {
         // A table, or a row of calls to one function, repeats itself without being a copy.
@@ -225,13 +242,15 @@ fn passages(tokens: &[Token]) -> impl Iterator<Item = Passage> {
     })
 }
 
-fn shape(tokens: &[Token]) -> u64 {
+fn shape(tokens: &[MeasuredToken]) -> u64 {
     hash((0..).zip(tokens).map(|(at, it)| (it.code, if it.back <= at { it.back } else { 0 })))
 }
 
 pub(crate) fn hash<T: Hash>(items: impl IntoIterator<Item = T>) -> u64 {
     let mut hasher = FxHasher::default();
-    items.into_iter().for_each(|it| it.hash(&mut hasher));
+    for it in items {
+        it.hash(&mut hasher);
+    }
     hasher.finish()
 }
 
@@ -239,8 +258,8 @@ pub(crate) fn hash<T: Hash>(items: impl IntoIterator<Item = T>) -> u64 {
 mod tests {
     use super::*;
 
-    fn measure(path: &str, code: &str) -> Measures {
-        Measures::of(&Source::parse(path, code.as_bytes().into()).unwrap())
+    fn measure(path: &str, code: &str) -> FileMeasures {
+        FileMeasures::of(&Source::parse(path, code.as_bytes().into()).unwrap())
     }
 
     #[test]

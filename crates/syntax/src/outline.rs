@@ -17,7 +17,7 @@ pub struct Node {
     pub symbol: String,
     /// Which of the nodes with this symbol.
     pub nth: usize,
-    pub kind: Kind,
+    pub kind: NodeKind,
     /// Whole lines where the node has them to itself, without the last line end.
     pub range: Range<usize>,
     pub lines: RangeInclusive<usize>,
@@ -26,7 +26,7 @@ pub struct Node {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Kind {
+pub enum NodeKind {
     Function,
     /// A constant or variable.
     Value,
@@ -50,7 +50,7 @@ impl Node {
 
     /// Whether other code can refer to it by its name.
     pub fn defines(&self) -> bool {
-        !matches!(self.kind, Kind::Import | Kind::Statement | Kind::Region)
+        !matches!(self.kind, NodeKind::Import | NodeKind::Statement | NodeKind::Region)
     }
 
     pub fn contains(&self, other: &Self) -> bool {
@@ -61,7 +61,7 @@ impl Node {
 /// What a language makes of one part.
 pub(crate) struct Item<'t> {
     /// `None` for a part that is no node itself.
-    kind: Option<Kind>,
+    kind: Option<NodeKind>,
     name: String,
     test: bool,
     start: Option<usize>,
@@ -69,16 +69,16 @@ pub(crate) struct Item<'t> {
 }
 
 impl<'t> Item<'t> {
-    pub(crate) fn new(kind: Kind, name: String) -> Self {
+    pub(crate) fn new(kind: NodeKind, name: String) -> Self {
         Self { kind: Some(kind), name, test: false, start: None, body: None }
     }
 
     pub(crate) fn transparent(part: Part<'t>) -> Self {
-        Self { kind: None, ..Self::new(Kind::Statement, String::new()).holding(Some(part)) }
+        Self { kind: None, ..Self::new(NodeKind::Statement, String::new()).holding(Some(part)) }
     }
 
-    pub(crate) fn kind(&self) -> Kind {
-        self.kind.unwrap_or(Kind::Statement)
+    pub(crate) fn kind(&self) -> NodeKind {
+        self.kind.unwrap_or(NodeKind::Statement)
     }
 
     pub(crate) fn test(self, test: bool) -> Self {
@@ -103,12 +103,12 @@ pub(crate) fn nodes(source: &Source) -> Vec<Node> {
     let mut nodes = Vec::new();
     collect(source, source.root(), "", false, 0, &mut nodes);
     for line in source.errors().iter().take(20).map(|error| source.line_of(error.start)) {
-        if !nodes.iter().any(|node| node.kind == Kind::Broken && node.lines.contains(&line)) {
+        if !nodes.iter().any(|node| node.kind == NodeKind::Broken && node.lines.contains(&line)) {
             let mut broken = chunk(source, line);
             broken.test = nodes.iter().any(|node| node.test && node.lines.contains(&line));
             let overlaps = |node: &Node| node.range.start < broken.range.end && broken.range.start < node.range.end;
             nodes.retain(|node| {
-                !overlaps(node) || matches!(node.kind, Kind::Type | Kind::Module) && node.contains(&broken)
+                !overlaps(node) || matches!(node.kind, NodeKind::Type | NodeKind::Module) && node.contains(&broken)
             });
             nodes.push(broken);
         }
@@ -118,7 +118,7 @@ pub(crate) fn nodes(source: &Source) -> Vec<Node> {
         nodes.push(node(
             source,
             "<module>".into(),
-            Kind::Statement,
+            NodeKind::Statement,
             source.line_start(1)..source.bytes.trim_ascii_end().len(),
         ));
     }
@@ -133,12 +133,14 @@ pub(crate) fn nodes(source: &Source) -> Vec<Node> {
 /// A short file is one node. A longer one is cut at blank lines, where it has any.
 pub(crate) fn regions(source: &Source) -> Vec<Node> {
     const LONGEST: usize = 120;
-    let (mut nodes, mut first, count) = (Vec::new(), 1, source.line_of(source.bytes.trim_ascii_end().len()));
+    let mut nodes = Vec::new();
+    let mut first = 1;
+    let count = source.line_of(source.bytes.trim_ascii_end().len());
     while first <= count {
         let blank = (first + LONGEST / 2..first + LONGEST).rfind(|line| source.line(line + 1).trim_ascii().is_empty());
         let last = if count < first + LONGEST { count } else { blank.unwrap_or(first + LONGEST - 1) };
         let range = source.line_start(first)..source.line_end(last);
-        nodes.push(Node { nth: nodes.len(), ..node(source, Source::FILE.into(), Kind::Region, range) });
+        nodes.push(Node { nth: nodes.len(), ..node(source, Source::FILE.into(), NodeKind::Region, range) });
         first = last + 1;
     }
     nodes
@@ -169,11 +171,11 @@ fn code_end(part: Part<'_>) -> usize {
     lasts.last().map_or(part.end_byte(), |leaf| leaf.end_byte())
 }
 
-fn node(source: &Source, symbol: String, kind: Kind, range: Range<usize>) -> Node {
+fn node(source: &Source, symbol: String, kind: NodeKind, range: Range<usize>) -> Node {
     let mut range = range.start..range.end.max(range.start);
     let lines = source.line_of(range.start)..=source.line_of(range.end);
-    let (start, end) =
-        (source.line_start(*lines.start()).min(range.start), source.line_end(*lines.end()).max(range.end));
+    let start = source.line_start(*lines.start()).min(range.start);
+    let end = source.line_end(*lines.end()).max(range.end);
     if source.bytes[start..range.start].trim_ascii_end().is_empty() {
         range.start = start;
     }
@@ -207,7 +209,7 @@ fn chunk(source: &Source, line: usize) -> Node {
     });
     let names: Vec<_> = outer.iter().rev().filter(|line| **line <= first).filter_map(heading).collect();
     let symbol = if names.is_empty() { "<module>".into() } else { names.join(".") };
-    node(source, symbol, Kind::Broken, source.line_start(first)..source.line_end(last.last().unwrap_or(first)))
+    node(source, symbol, NodeKind::Broken, source.line_start(first)..source.line_end(last.last().unwrap_or(first)))
 }
 
 /// The places where a tree does not follow its grammar. A missing token has an empty range.

@@ -43,7 +43,7 @@ impl Token {
     }
 }
 
-pub struct Reading {
+pub struct TokenizedFile {
     pub source: Source,
     pub tokens: Vec<Token>,
     /// Simple statements and headings of blocks, however they are spread over lines, as indices of tokens.
@@ -56,9 +56,10 @@ pub struct Reading {
     origins: HashMap<String, Vec<String>>,
 }
 
-impl Reading {
+impl TokenizedFile {
     pub fn of(source: Source) -> Self {
-        let (mut tokens, mut comments) = (Vec::new(), Vec::new());
+        let mut tokens = Vec::new();
+        let mut comments = Vec::new();
         let is_whole = |part: &Part<'_>| is_string(part) || part.kind().ends_with("comment");
         for part in walk(source.root(), |part| !is_whole(part)).filter(|it| it.child_count() == 0 || is_whole(it)) {
             let raw = String::from_utf8_lossy(&source.bytes[part.byte_range()]);
@@ -94,7 +95,8 @@ impl Reading {
     }
 
     fn learn_names(&mut self) {
-        let (mut definitions, mut origins) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        let mut definitions = HashMap::<_, Vec<_>>::new();
+        let mut origins = HashMap::<_, Vec<_>>::new();
         for part in self.source.with(Role::Definition, 0..self.source.bytes.len()) {
             let span = self.span(part.byte_range());
             let tokens = &self.tokens[span.clone()];
@@ -128,7 +130,8 @@ impl Reading {
                     .extend(words.map(|it| it.text.trim_start_matches("node:").to_owned()));
             }
         }
-        (self.definitions, self.origins) = (definitions, origins);
+        self.definitions = definitions;
+        self.origins = origins;
     }
 
     /// The indices of the tokens in a range of bytes.
@@ -142,7 +145,9 @@ impl Reading {
     }
 
     fn divide(&self) -> Vec<Range<usize>> {
-        let (mut clauses, mut open, mut start) = (Vec::new(), Vec::new(), 0);
+        let mut clauses = Vec::new();
+        let mut open = Vec::new();
+        let mut start = 0;
         for (at, token) in self.tokens.iter().enumerate() {
             match token.nesting() {
                 1 => open.push(!token.is("{")),
@@ -158,8 +163,9 @@ impl Reading {
             let is_enclosed = open.last() == Some(&true);
             if next.is_none() || !is_enclosed && (token.is("; { }") || next.is_some_and(|it| breaks(it) || it.is("}")))
             {
-                clauses
-                    .extend(self.tokens[start..=at].iter().any(|it| it.kind != Lexeme::Sign).then_some(start..at + 1));
+                if self.tokens[start..=at].iter().any(|it| it.kind != Lexeme::Sign) {
+                    clauses.push(start..at + 1);
+                }
                 start = at + 1;
             }
         }
@@ -168,7 +174,8 @@ impl Reading {
 
     /// The words and strings of `tokens`, with those behind each imported name and each short alias.
     pub fn vocabulary(&self, tokens: &[Token]) -> BTreeSet<String> {
-        let (mut words, mut waiting) = (BTreeSet::new(), vec![(tokens, 0)]);
+        let mut words = BTreeSet::new();
+        let mut waiting = vec![(tokens, 0)];
         while let Some((tokens, depth)) = waiting.pop() {
             words.extend(self.constants(tokens).into_iter().map(|it| it.text.trim_start_matches("node:").to_owned()));
             for word in tokens.iter().filter(|it| it.kind == Lexeme::Word) {
@@ -193,7 +200,7 @@ impl Reading {
     pub fn quote(&self, tokens: &[Token]) -> String {
         let range = tokens.first().zip(tokens.last()).map_or(0..0, |(first, last)| first.range.start..last.range.end);
         let text = String::from_utf8_lossy(&self.source.bytes[range]);
-        switchback_events::text::cut(&text.split_whitespace().collect::<Vec<_>>().join(" "), 200)
+        switchback_text::cut(&text.split_whitespace().collect::<Vec<_>>().join(" "), 200)
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use switchback_events::Edit;
 
 use crate::indent::{reindent, with_line_ends};
-use crate::{Kind, Language, Node, Source};
+use crate::{Language, Node, NodeKind, Source};
 
 /// Why a worker's text is not used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,7 +27,7 @@ impl fmt::Display for Refusal {
 }
 
 /// One definition, import or statement of a reply.
-struct Piece<'a> {
+struct ReplyNode<'a> {
     fragment: &'a Source,
     node: &'a Node,
 }
@@ -42,9 +42,9 @@ impl Source {
         }
         let lines = reply.trim_start_matches('\u{feff}').trim_end().lines().skip_while(|line| line.trim().is_empty());
         let reply = lines.collect::<Vec<_>>().join("\n");
-        if node.kind == Kind::Region && (Language::of(&self.path).is_some() || self.bytes.is_empty()) {
+        if node.kind == NodeKind::Region && (Language::of(&self.path).is_some() || self.bytes.is_empty()) {
             return self.absorb(&reply);
-        } else if node.kind == Kind::Region {
+        } else if node.kind == NodeKind::Region {
             let text = with_line_ends(&reply, old, self.newline_at(*node.lines.start())).into();
             return Ok(vec![self.narrowed(Edit { path: self.path.clone(), range: node.range.clone(), text })]);
         }
@@ -78,14 +78,14 @@ impl Source {
 
     /// Adds a line among the imports that come before `node`.
     pub fn import(&self, node: &Node, statement: &str) -> Edit {
-        let nodes = || self.nodes.iter().filter(|it| it.kind != Kind::Region);
+        let nodes = || self.nodes.iter().filter(|it| it.kind != NodeKind::Region);
         let top = |it: &&Node| self.indent_of(*it.lines.start()).is_empty() && it.range.start <= node.range.start;
-        let leading = nodes().filter(top).take_while(|it| it.kind == Kind::Import && *it != node).last();
+        let leading = nodes().filter(top).take_while(|it| it.kind == NodeKind::Import && *it != node).last();
         match (leading, nodes().next()) {
             (Some(last), _) => self.insertion(last.range.end, *last.lines.end(), &format!("\n{statement}")),
             (None, first) => {
                 let line = first.map_or(1, |first| self.lead_start(first));
-                let gap = if first.is_some_and(|first| first.kind == Kind::Import) { 0 } else { self.language.gap };
+                let gap = if first.is_some_and(|first| first.kind == NodeKind::Import) { 0 } else { self.language.gap };
                 self.insertion(self.line_start(line), line, &format!("{statement}{}", "\n".repeat(gap + 1)))
             }
         }
@@ -100,18 +100,21 @@ impl Source {
         let fragments = self.fragments(node, reply)?;
         let pieces: Vec<_> = fragments.iter().flat_map(|fragment| pieces(fragment, node)).collect();
         let mut edits = Vec::new();
-        let is_definition = matches!(node.kind, Kind::Function | Kind::Type | Kind::Module);
+        let is_definition = matches!(node.kind, NodeKind::Function | NodeKind::Type | NodeKind::Module);
         // In a module within a file, the file's imports are out of scope.
-        let in_module = self.holders(node).any(|it| it.kind == Kind::Module);
-        let hoisted = if node.kind == Kind::Import {
+        let in_module = self.holders(node).any(|it| it.kind == NodeKind::Module);
+        let hoisted = if node.kind == NodeKind::Import {
             0
         } else {
-            pieces.iter().take_while(|it| it.node.kind == Kind::Import).count()
+            pieces.iter().take_while(|it| it.node.kind == NodeKind::Import).count()
         };
         let (imports, rest) = pieces.split_at(hoisted);
         for piece in imports.iter() {
             let statement = reindent(piece.fragment, piece.node.lines.clone(), "", self.indent_unit(1), "");
-            if !self.nodes.iter().any(|it| it.kind == Kind::Import && self.text(it).map(str::trim) == Some(&statement))
+            if !self
+                .nodes
+                .iter()
+                .any(|it| it.kind == NodeKind::Import && self.text(it).map(str::trim) == Some(&statement))
             {
                 edits.push(if in_module { self.helper(node, piece) } else { self.import(node, &statement) });
             }
@@ -125,14 +128,14 @@ impl Source {
             return self.checked(edits);
         }
         // A worker that renames the node still means its last definition.
-        let same_kind = |it: &Piece<'_>| it.node.kind == node.kind;
+        let same_kind = |it: &ReplyNode<'_>| it.node.kind == node.kind;
         let main = rest
             .iter()
             .rposition(|it| same_kind(it) && it.node.name() == node.name())
             .or(rest.iter().rposition(same_kind));
         let main = main.ok_or(Refusal::NotADefinition)?;
         for (index, piece) in
-            rest.iter().enumerate().filter(|(index, it)| *index <= main || it.node.kind == Kind::Function)
+            rest.iter().enumerate().filter(|(index, it)| *index <= main || it.node.kind == NodeKind::Function)
         {
             let namesakes: Vec<_> = self.nodes.iter().filter(|it| it.symbol == self.symbol_for(node, piece)).collect();
             match namesakes[..] {
@@ -156,7 +159,7 @@ impl Source {
         let holds_node = |it: &Source| it.nodes.iter().any(|it| it.name() == node.name());
         let lines: Vec<_> = reply.lines().collect();
         let heading = lines.iter().position(|line| match node.kind {
-            Kind::Value => line.trim_start().starts_with(node.name()),
+            NodeKind::Value => line.trim_start().starts_with(node.name()),
             _ => {
                 self.language.may_define(line) == Some(node.name())
                     && (self.language.heading(line).is_some() || line.contains('(') && !line.contains('='))
@@ -189,11 +192,11 @@ impl Source {
             Source::parse(&self.path, text.into_bytes().into()).filter(|it| it.errors().is_empty())
         };
         // `name(a) {…}` may also parse as a call and a block.
-        let is_loose = |it: &Source| it.nodes.iter().all(|node| node.kind == Kind::Statement);
+        let is_loose = |it: &Source| it.nodes.iter().all(|node| node.kind == NodeKind::Statement);
         let as_member = || parse(&format!("{}\n", self.language.members?), "\n}");
         match parse(opening, "") {
             Some(plain) if is_loose(&plain) => {
-                as_member().filter(|it| it.nodes.iter().any(|it| it.kind == Kind::Function)).or(Some(plain))
+                as_member().filter(|it| it.nodes.iter().any(|it| it.kind == NodeKind::Function)).or(Some(plain))
             }
             plain => plain.or_else(as_member),
         }
@@ -205,17 +208,17 @@ impl Source {
     }
 
     /// Whether a helper goes beside the node. Beside a method, only other methods do.
-    fn is_sibling(&self, node: &Node, piece: &Piece<'_>) -> bool {
+    fn is_sibling(&self, node: &Node, piece: &ReplyNode<'_>) -> bool {
         let signature = piece.fragment.signature(piece.node).unwrap_or_default();
         let is_method =
             ["(self", "(cls", "&self", "mut self", "Self", "staticmethod"].iter().any(|mark| signature.contains(mark));
         is_method
             || !self.language.free_functions
             || piece.node.symbol.contains('.')
-            || self.holders(node).all(|it| it.kind != Kind::Type)
+            || self.holders(node).all(|it| it.kind != NodeKind::Type)
     }
 
-    fn symbol_for(&self, node: &Node, piece: &Piece<'_>) -> String {
+    fn symbol_for(&self, node: &Node, piece: &ReplyNode<'_>) -> String {
         // Without a class around it, a method's symbol is its own doing.
         if self.holders(node).next().is_none() && piece.fragment.holders(piece.node).next().is_none() {
             return piece.node.symbol.clone();
@@ -225,7 +228,7 @@ impl Source {
     }
 
     /// Puts a piece before the node, or before the class around it.
-    fn helper(&self, node: &Node, piece: &Piece<'_>) -> Edit {
+    fn helper(&self, node: &Node, piece: &ReplyNode<'_>) -> Edit {
         let anchor = if self.is_sibling(node, piece) { node } else { self.holders(node).last().unwrap_or(node) };
         let line = self.lead_start(anchor);
         let text = self.fit(piece.fragment, piece.fragment.lead_start(piece.node)..=*piece.node.lines.end(), line, "");
@@ -234,7 +237,8 @@ impl Source {
     }
 
     fn replacement(&self, node: &Node, fragment: &Source, lines: RangeInclusive<usize>) -> Edit {
-        let (line, old) = (*node.lines.start(), self.text(node).unwrap_or_default());
+        let line = *node.lines.start();
+        let old = self.text(node).unwrap_or_default();
         // Comments and attributes that the file already has above the node are not repeated.
         let above: Vec<_> = (self.lead_start(node)..line).map(|it| self.line(it).trim_ascii()).collect();
         let first =
@@ -283,12 +287,13 @@ fn body(fragment: &Source) -> RangeInclusive<usize> {
 }
 
 /// The outermost nodes of a fragment. If it repeats the class around `target`, that class's members stand for it.
-fn pieces<'a>(fragment: &'a Source, target: &Node) -> Vec<Piece<'a>> {
+fn pieces<'a>(fragment: &'a Source, target: &Node) -> Vec<ReplyNode<'a>> {
     let is_wrapper = |node: &Node| {
         *node.lines.start() == 1
-            || matches!(node.kind, Kind::Type | Kind::Module) && target.symbol.starts_with(&format!("{}.", node.symbol))
+            || matches!(node.kind, NodeKind::Type | NodeKind::Module)
+                && target.symbol.starts_with(&format!("{}.", node.symbol))
     };
     let nodes: Vec<_> = fragment.nodes.iter().filter(|node| !is_wrapper(node)).collect();
     let outermost = nodes.iter().filter(|node| !nodes.iter().any(|other| other.contains(node)));
-    outermost.map(|node| Piece { fragment, node }).collect()
+    outermost.map(|node| ReplyNode { fragment, node }).collect()
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use switchback_events::Digest;
 
 use crate::source::walk;
-use crate::{Kind, Part, Source};
+use crate::{NodeKind, Part, Source};
 
 /// Where a local variable gets its name: the kind of the part around it, and its field there.
 const BINDINGS: &[(&str, &str)] = &[
@@ -25,17 +25,19 @@ const BINDINGS: &[(&str, &str)] = &[
 impl Source {
     /// The same for two versions of a file that differ only in what cannot change a result.
     pub fn shape(&self) -> Digest {
-        if !self.errors().is_empty() || self.nodes.iter().any(|node| node.kind == Kind::Region) {
+        if !self.errors().is_empty() || self.nodes.iter().any(|node| node.kind == NodeKind::Region) {
             return Digest::of([&self.bytes]);
         }
         let text = |part: Part<'_>| &self.bytes[part.byte_range()];
-        let (mut words, mut scope, mut locals) = (Vec::<Vec<u8>>::new(), None, HashMap::new());
+        let mut words = Vec::<Vec<u8>>::new();
+        let mut scope = None;
+        let mut locals = HashMap::new();
         // A string's own children leave out the text between its escapes.
         let is_whole = |part: &Part<'_>| part.child_count() == 0 || part.kind() == "string_content";
         for part in
             walk(self.root(), |part| !self.is_layout(*part) && !is_whole(part)).filter(|it| !self.is_layout(*it))
         {
-            let function = self.index_at(part.start_byte()).filter(|at| self.nodes[*at].kind == Kind::Function);
+            let function = self.index_at(part.start_byte()).filter(|at| self.nodes[*at].kind == NodeKind::Function);
             if std::mem::replace(&mut scope, function) != function {
                 locals.clear();
             }

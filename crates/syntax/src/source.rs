@@ -65,7 +65,9 @@ impl Source {
             return true;
         }
         let change = Edit::between("", &self.bytes, &new);
-        let (start, old_end, new_end) = (change.range.start, change.range.end, change.range.start + change.text.len());
+        let start = change.range.start;
+        let old_end = change.range.end;
+        let new_end = change.range.start + change.text.len();
         let mut old = self.tree.clone();
         old.edit(&InputEdit {
             start_byte: start,
@@ -131,7 +133,8 @@ impl Source {
         let (query, roles) = self.language.query();
         let mut cursor = QueryCursor::new();
         cursor.set_byte_range(range.clone()).set_max_start_depth(Some(200));
-        let (mut matches, mut found) = (cursor.matches(query, self.root(), &*self.bytes), Vec::new());
+        let mut matches = cursor.matches(query, self.root(), &*self.bytes);
+        let mut found = Vec::new();
         while let Some(matched) = matches.next() {
             found.extend(
                 matched.captures().iter().filter_map(|capture| Some((roles[capture.index as usize]?, capture.node))),
@@ -201,7 +204,8 @@ impl Source {
 
     /// Whole lines of code for the place of `line`. In `code`, a leading tab is one more level than that line has.
     pub fn styled(&self, line: usize, code: &str) -> String {
-        let (indent, unit) = (self.indent_of(line), self.indent_unit(line));
+        let indent = self.indent_of(line);
+        let unit = self.indent_unit(line);
         code.lines()
             .map(|it| format!("{indent}{}", it.replace('\t', unit)))
             .collect::<Vec<_>>()

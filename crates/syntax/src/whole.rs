@@ -5,7 +5,7 @@ use std::sync::Arc;
 use switchback_events::Edit;
 
 use crate::indent::with_line_ends;
-use crate::{Kind, Language, Node, Refusal, Source};
+use crate::{Language, Node, NodeKind, Refusal, Source};
 
 impl Source {
     /// The symbol of a whole file.
@@ -15,11 +15,13 @@ impl Source {
     pub fn whole(path: &str, bytes: Arc<[u8]>) -> Option<Self> {
         let mut source =
             if Language::of(path).is_some() { Self::parse(path, bytes) } else { Self::text_file(path, bytes) }?;
-        if source.nodes.first().is_none_or(|it| it.kind != Kind::Region) {
-            let (range, lines) = (source.line_start(1)..source.bytes.len(), 1..=source.line_count());
-            source
-                .nodes
-                .insert(0, Node { symbol: Self::FILE.into(), nth: 0, kind: Kind::Region, range, lines, test: false });
+        if source.nodes.first().is_none_or(|it| it.kind != NodeKind::Region) {
+            let range = source.line_start(1)..source.bytes.len();
+            let lines = 1..=source.line_count();
+            source.nodes.insert(
+                0,
+                Node { symbol: Self::FILE.into(), nth: 0, kind: NodeKind::Region, range, lines, test: false },
+            );
         }
         Some(source)
     }
@@ -36,7 +38,8 @@ impl Source {
         if fragment.as_ref().is_some_and(|it| !it.errors().is_empty()) {
             return Err(Refusal::DoesNotParse);
         }
-        let (ours, theirs) = (self.top_level(), fragment.as_ref().map(Self::top_level).unwrap_or_default());
+        let ours = self.top_level();
+        let theirs = fragment.as_ref().map(Self::top_level).unwrap_or_default();
         let twin = |name: &Name<'_>| ours.iter().find(|it| it.0 == *name).map(|it| it.1);
         let has_definitions = ours.iter().any(|it| it.1.defines());
         let mut needed = ours.iter().filter(|it| it.1.defines() || !has_definitions);
@@ -52,7 +55,7 @@ impl Source {
             match twin(name) {
                 Some(twin) if node.defines() => edits.extend(self.rewrite(twin, code)?),
                 Some(_) => {}
-                None if node.kind == Kind::Import => edits.insert(0, self.import(last, code)),
+                None if node.kind == NodeKind::Import => edits.insert(0, self.import(last, code)),
                 None => edits.extend(self.insert_after(last, code)?),
             }
         }
@@ -60,7 +63,7 @@ impl Source {
     }
 
     fn top_level(&self) -> Vec<(Name<'_>, &Node)> {
-        let nodes = || self.nodes.iter().filter(|it| it.kind != Kind::Region && !it.range.is_empty());
+        let nodes = || self.nodes.iter().filter(|it| it.kind != NodeKind::Region && !it.range.is_empty());
         let name = |node: &'_ Node| {
             let text = self.text(node).unwrap_or_default().trim();
             let heading = text.lines().find(|it| it.starts_with("impl")).filter(|_| self.language.family == "rust");

@@ -35,8 +35,8 @@ impl Change {
             let found = preferred.into_iter().chain(&source.nodes).find(|node| node.symbol == symbol);
             found.cloned().ok_or(format!("{path} has no symbol `{symbol}`"))
         };
-        let (edit, new) =
-            (|range, text: String| vec![Edit { path: path.to_owned(), range, text: text.into() }], &self.source);
+        let edit = |range, text: String| vec![Edit { path: path.to_owned(), range, text: text.into() }];
+        let new = &self.source;
         match (&self.symbol, &self.after, &self.old, content, source) {
             (None, None, None, None, _) => Ok(edit(0..0, new.clone())),
             (.., None, _) => Err(format!("{path} is not a file of the project")),

@@ -2,12 +2,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use switchback_events::secrets::mask;
-use switchback_events::{Cancel, Digest, Error, Result, text};
+use switchback_cancel::Cancel;
+use switchback_events::{Digest, Error, Result};
 use switchback_sandbox::{Command, Exit, Limit, is_steady, run_unconfined};
+use switchback_secrets::mask;
+use switchback_text as text;
 
 use crate::reply::interpret;
-use crate::{Answer, Call, Errand, Reply, Request, Worker};
+use crate::{CallOptions, Reply, Request, TaskRequest, Worker, WorkerAnswer};
 
 /// The user's own program, started once for each proposal.
 pub struct CommandWorker {
@@ -26,19 +28,20 @@ impl Worker for CommandWorker {
         identity(&self.line, &self.dir)
     }
 
-    fn propose(&self, request: &Request<'_>, call: &Call<'_>) -> Answer {
-        let (line, create) = (self.preview(request), r#""task":"create""#);
+    fn propose(&self, request: &Request<'_>, call: &CallOptions<'_>) -> WorkerAnswer {
+        let line = self.preview(request);
+        let create = r#""task":"create""#;
         let reply =
             self.run(&line, call.cancel).and_then(|text| match text.trim().is_empty() && request.task() == "create" {
                 // Only that task is required of a worker.
                 true => self.run(&line.replacen(create, r#""task":"rewrite""#, 1), call.cancel),
                 false => Ok(text),
             });
-        reply.map_or_else(Answer::from, |text| interpret(request, self.name(), &text).into())
+        reply.map_or_else(WorkerAnswer::from, |text| interpret(request, self.name(), &text).into())
     }
 
-    fn consult(&self, errand: &Errand<'_>, call: &Call<'_>) -> Answer {
-        self.run(&errand.line(), call.cancel).map_or_else(Answer::from, |text| Reply::Text(text).into())
+    fn consult(&self, task_request: &TaskRequest<'_>, call: &CallOptions<'_>) -> WorkerAnswer {
+        self.run(&task_request.line(), call.cancel).map_or_else(WorkerAnswer::from, |text| Reply::Text(text).into())
     }
 }
 

@@ -16,6 +16,8 @@ mod worker;
 pub use agent::AgentWorker;
 pub use change::Change;
 pub use command::CommandWorker;
-pub use model::{ModelWorker, Price, Purse};
+pub use model::{CostBudget, ModelWorker, Price};
 pub use templates::Templates;
-pub use worker::{Answer, Call, Errand, Files, Hypothesis, Lender, Proposal, Reply, Request, Worker};
+pub use worker::{
+    CallOptions, Hypothesis, Proposal, Reply, Request, StateFiles, TaskRequest, ViewProvider, Worker, WorkerAnswer,
+};

@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::Deserialize;
-use switchback_events::secrets::{mask, unmask};
-use switchback_events::{Edit, Error, text};
-use switchback_syntax::Kind;
+use switchback_events::{Edit, Error};
+use switchback_secrets::{mask, unmask};
+use switchback_syntax::NodeKind;
+use switchback_text as text;
 
 use crate::{Change, Hypothesis, Proposal, Reply, Request};
 
@@ -26,7 +27,8 @@ pub(crate) fn interpret(request: &Request<'_>, worker: &str, text: &str) -> Repl
         return Reply::Hypotheses(hypotheses(request, text));
     }
     // A region of a JSON file starts like the protocol's object.
-    let is_data = || request.node.kind == Kind::Region && !text.contains("\"edits\"") && !text.contains("\"inspect\"");
+    let is_data =
+        || request.node.kind == NodeKind::Region && !text.contains("\"edits\"") && !text.contains("\"inspect\"");
     let edits = match text.trim_start().chars().next() {
         None => Ok(Vec::new()),
         Some('{') if !is_data() => match serde_json::from_str::<Structured>(text) {
@@ -55,8 +57,10 @@ pub(crate) fn interpret(request: &Request<'_>, worker: &str, text: &str) -> Repl
 
 fn edits_for(request: &Request<'_>, change: &Change) -> Result<Vec<Edit>, String> {
     let path = change.path.as_deref().unwrap_or(&request.source.path);
-    let (content, source) = (request.files.read(path), request.files.source(path));
-    let (shown, file) = (request.code(), String::from_utf8_lossy(content.as_deref().unwrap_or_default()));
+    let content = request.files.read(path);
+    let source = request.files.source(path);
+    let shown = request.code();
+    let file = String::from_utf8_lossy(content.as_deref().unwrap_or_default());
     let restored = |text: &str| unmask(&unmask(text, &shown), &file);
     let change =
         Change { source: restored(&change.source), old: change.old.as_deref().map(restored), ..change.clone() };

@@ -3,9 +3,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use switchback_events::secrets::mask;
-use switchback_events::{Cancel, Digest, Edit, Error, Failure, Result};
+use switchback_cancel::Cancel;
+use switchback_events::{Digest, Edit, Error, Failure, Result};
 use switchback_sandbox::View;
+use switchback_secrets::mask;
 use switchback_syntax::{Node, Source};
 
 pub trait Worker: Send + Sync {
@@ -17,7 +18,7 @@ pub trait Worker: Send + Sync {
     }
 
     /// Whether it finds its own way through the project, so that a request's node is only a hint.
-    fn roams(&self) -> bool {
+    fn is_agent(&self) -> bool {
         false
     }
 
@@ -26,31 +27,45 @@ pub trait Worker: Send + Sync {
         (Digest::of([self.name()]), Vec::new())
     }
 
-    fn propose(&self, request: &Request<'_>, call: &Call<'_>) -> Answer;
+    fn propose(&self, request: &Request<'_>, call: &CallOptions<'_>) -> WorkerAnswer;
 
     /// Exactly what a metered worker is sent for a request.
     fn preview(&self, request: &Request<'_>) -> String {
-        let (source, code, intent) = (request.source, request.code(), &request.whole_intent());
-        let (language, path, symbol) = (source.language.name, &source.path, &request.node.symbol);
+        let source = request.source;
+        let code = request.code();
+        let intent = &request.whole_intent();
+        let language = source.language.name;
+        let path = &source.path;
+        let symbol = &request.node.symbol;
         let Request { failure, context, .. } = request;
-        Errand { task: request.task(), language, path, symbol, source: &code, intent, failure, context, copy: None }
-            .line()
+        TaskRequest {
+            task: request.task(),
+            language,
+            path,
+            symbol,
+            source: &code,
+            intent,
+            failure,
+            context,
+            copy: None,
+        }
+        .line()
     }
 
     /// The same for an errand.
-    fn preview_errand(&self, errand: &Errand<'_>) -> String {
-        errand.line()
+    fn preview_errand(&self, task_request: &TaskRequest<'_>) -> String {
+        task_request.line()
     }
 
     /// Does a task that is about no node. An empty text means that it does not offer that one.
-    fn consult(&self, _errand: &Errand<'_>, _call: &Call<'_>) -> Answer {
+    fn consult(&self, _errand: &TaskRequest<'_>, _call: &CallOptions<'_>) -> WorkerAnswer {
         Reply::Text(String::new()).into()
     }
 }
 
 /// What sets one call apart from others with the same request.
 #[derive(Clone, Copy)]
-pub struct Call<'a> {
+pub struct CallOptions<'a> {
     /// How often the request has been made before.
     pub sample: u32,
     pub seed: u64,
@@ -59,7 +74,7 @@ pub struct Call<'a> {
     pub say: &'a (dyn Fn(String) + Sync),
 }
 
-impl<'a> Call<'a> {
+impl<'a> CallOptions<'a> {
     /// The only call of its kind, with nobody to tell.
     pub fn single(cancel: &'a Cancel) -> Self {
         Self { sample: 0, seed: 0, cancel, say: &drop }
@@ -68,7 +83,7 @@ impl<'a> Call<'a> {
 
 /// What a worker command reads, for every task.
 #[derive(Default, Serialize)]
-pub struct Errand<'a> {
+pub struct TaskRequest<'a> {
     pub task: &'a str,
     pub language: &'a str,
     pub path: &'a str,
@@ -79,18 +94,18 @@ pub struct Errand<'a> {
     pub context: &'a str,
     /// Gives an agent a private copy of the project, in which it writes its answer to `path`.
     #[serde(skip)]
-    pub copy: Option<&'a dyn Lender>,
+    pub copy: Option<&'a dyn ViewProvider>,
 }
 
-pub trait Lender {
+pub trait ViewProvider {
     fn view(&self) -> Result<View<'_>>;
 }
 
-impl Errand<'_> {
+impl TaskRequest<'_> {
     /// As one line of JSON, with its secrets masked.
     pub(crate) fn line(&self) -> String {
         let [source, intent, failure, context] = &[self.source, self.intent, self.failure, self.context].map(mask);
-        format!("{}\n", serde_json::json!(Errand { source, intent, failure, context, ..*self }))
+        format!("{}\n", serde_json::json!(TaskRequest { source, intent, failure, context, ..*self }))
     }
 }
 
@@ -113,11 +128,11 @@ pub struct Request<'a> {
     pub diagnose: bool,
     /// The text describes something to build, not a bug.
     pub is_building: bool,
-    pub files: &'a dyn Files,
+    pub files: &'a dyn StateFiles,
 }
 
 /// The other files of the request's state.
-pub trait Files {
+pub trait StateFiles {
     fn read(&self, path: &str) -> Option<Arc<[u8]>>;
     fn source(&self, path: &str) -> Option<Arc<Source>>;
     /// The files that define a name at their top level.
@@ -136,7 +151,7 @@ pub struct Hypothesis {
     pub symbols: Vec<String>,
 }
 
-pub struct Answer {
+pub struct WorkerAnswer {
     pub reply: Reply,
     pub tokens: u64,
     /// In US dollars. `None` if the price is not known.
@@ -169,7 +184,7 @@ pub struct Proposal {
     pub size: f64,
 }
 
-impl From<Reply> for Answer {
+impl From<Reply> for WorkerAnswer {
     fn from(reply: Reply) -> Self {
         Self { reply, tokens: 0, cost: Some(0.0) }
     }

@@ -1,8 +1,10 @@
 //! Writes a patch into the work tree, if the judge has accepted it on the tree as that now is.
 
-use switchback_events::{Cancel, Error, FileChange, Finding, Result, Severity, StateId, text};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, FileChange, Finding, Result, Severity, StateId};
 use switchback_judge::GATES;
 use switchback_state::{Applied, State, apply_unmerged, patch, rebase};
+use switchback_text as text;
 
 use crate::{VerifyOptions, Workspace, verify};
 
@@ -71,6 +73,6 @@ impl Judged<'_> {
         let objections = outcome.findings.iter().filter(is_new).map(|finding| finding.message.clone());
         let unmended = self.mended.iter().filter(|test| outcome.already_red.contains(test));
         let reasons: Vec<_> = objections.chain(unmended.map(|test| format!("it no longer mends {test}"))).collect();
-        if reasons.is_empty() { Ok(()) } else { Err(refusal(text::some(reasons))) }
+        if reasons.is_empty() { Ok(()) } else { Err(refusal(text::list_truncated(reasons))) }
     }
 }

@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use switchback_environment::{Desk, Env, Environment, Outcome, Setup};
-use switchback_events::{Action, Cancel, Error, Result, text};
-use switchback_judge::{Baseline, Judge, Patterns, Verdict};
-use switchback_perception::Index;
+use switchback_cancel::Cancel;
+use switchback_environment::{Env, Environment, EnvironmentParts, Outcome, WorkerCalls};
+use switchback_events::{Action, Error, Result};
+use switchback_judge::{Baseline, Judge, Patterns, StateVerdict};
+use switchback_perception::CodeIndex;
 use switchback_runners::Suite;
-use switchback_state::{Files, State, patch};
+use switchback_state::{FileContents, State, patch};
+use switchback_text as text;
 use switchback_workers::{Change, Templates, Worker};
 
 use crate::config::Config;
@@ -38,7 +40,7 @@ pub struct Arena<'a> {
     /// It has the hidden tests too.
     judge: &'a Judge<'a>,
     visible: &'a State,
-    hidden: Files,
+    hidden: FileContents,
     places: Vec<PathBuf>,
 }
 
@@ -112,8 +114,9 @@ pub fn arena<T>(
     cancel: &Cancel,
     play: impl FnOnce(&Arena<'_>) -> T,
 ) -> Result<T> {
-    let (config, whole) = (Config::read(workspace)?, State::of(workspace.pin(cancel)?));
-    let mut hidden = Files::new();
+    let config = Config::read(workspace)?;
+    let whole = State::of(workspace.pin(cancel)?);
+    let mut hidden = FileContents::new();
     for pattern in &options.hidden {
         let patterns: Patterns = serde_json::from_value(pattern.as_str().into())
             .map_err(|cause| Error::new("a pattern is not valid").cause(cause))?;
@@ -125,8 +128,8 @@ pub fn arena<T>(
         hidden.extend(paths.into_iter().map(|it| (it.to_owned(), whole.file(it))));
     }
     let visible = whole.with(hidden.keys().map(|it| (it.clone(), None)).collect());
-    let (specs, mut settings) =
-        (config.specs(&workspace.project, &options.command)?, config.sandbox(workspace.backend));
+    let specs = config.specs(&workspace.project, &options.command)?;
+    let mut settings = config.sandbox(workspace.backend);
     settings.hidden = workspace.records(whole.base());
     settings.hidden.extend(hidden.keys().map(|it| whole.base().tree.join(it)));
     let places = [&settings.hidden[..], &[workspace.project.root.clone(), whole.base().tree.clone()]].concat();
@@ -134,25 +137,27 @@ pub fn arena<T>(
     let measure = |state: &State| {
         let baseline = Baseline::measure(suite, state, &config.goal(&[]), cancel)?;
         let baseline = baseline.ok_or_else(|| Error::new("stopped before the tests had run"))?;
-        config.guard(state, &specs, &baseline.report).map(|guard| (baseline, guard))
+        config.test_layout(state, &specs, &baseline.report).map(|test_layout| (baseline, test_layout))
     };
-    let (seen, all) =
-        (measure(&visible)?, (!hidden.is_empty()).then(|| measure(&visible.with(hidden.clone()))).transpose()?);
-    let (all, rules) = (all.as_ref().unwrap_or(&seen), &config.rules());
+    let seen = measure(&visible)?;
+    let all = (!hidden.is_empty()).then(|| measure(&visible.with(hidden.clone()))).transpose()?;
+    let all = all.as_ref().unwrap_or(&seen);
+    let rules = &config.rules();
     if all.0.targets.is_empty() {
         return Err(
             Error::new("no test is red, so there is nothing for a policy to do").hint("add a test that shows a bug")
         );
     }
-    let (workers, desk): ([Box<dyn Worker>; 1], _) =
-        ([Box::new(Templates)], &Desk::new(whole.base(), 0, false, &|_| Ok(())));
-    let (judge, index) = (&Judge::new(suite, &seen.0, &seen.1, rules), &Index::new(cancel));
-    let start = Environment::new(Setup {
+    let workers: [Box<dyn Worker>; 1] = [Box::new(Templates)];
+    let worker_calls = &WorkerCalls::new(whole.base(), 0, false, &|_| Ok(()));
+    let judge = &Judge::new(suite, &seen.0, &seen.1, rules);
+    let index = &CodeIndex::new(cancel);
+    let start = Environment::new(EnvironmentParts {
         judge,
         index,
         workers: &workers,
-        desk,
-        guests: None,
+        worker_calls,
+        agent_sandbox: None,
         text: &options.text,
         assignment: None,
         context_bytes: 0,
@@ -229,10 +234,8 @@ impl Episode<'_> {
             test: format!("{id}"),
             message: text::cut(&failure.message, 1000),
         };
-        let (failing, diff) = (
-            seen.failing.iter().take(MOST_FAILURES).map(red).collect(),
-            patch::text(&self.arena.visible.changes_to(&state)),
-        );
+        let failing = seen.failing.iter().take(MOST_FAILURES).map(red).collect();
+        let diff = patch::text(&self.arena.visible.changes_to(&state));
         Ok(Observation { state: workbench::name(&state), failing, diff, actions })
     }
 
@@ -271,7 +274,7 @@ impl Episode<'_> {
         let bytes = self.current()?.read(path).ok_or_else(|| {
             Error::new(format!("the state has no file {path}")).hint("give its path from the top of the repository")
         })?;
-        Ok(text::of(&bytes))
+        Ok(text::decode(&bytes))
     }
 
     fn current(&self) -> Result<State> {
@@ -288,17 +291,17 @@ impl Episode<'_> {
     fn submit(&mut self, state: &State, cancel: &Cancel) -> Result<Transition> {
         let Arena { judge, hidden, .. } = self.arena;
         let (outcome, share) = match judge.verdict(&state.with(hidden.clone()), cancel)? {
-            Verdict::Undecided => return self.report(Outcome::Cancelled),
-            Verdict::Accepted(best) => (
+            StateVerdict::Undecided => return self.report(Outcome::Cancelled),
+            StateVerdict::Accepted(best) => (
                 "accepted".into(),
                 Some(best.mended.len() as f64 / (best.mended.len() + best.remaining.len()).max(1) as f64),
             ),
             // The judge's reasons may quote a hidden test.
             _ if !hidden.is_empty() => ("not accepted".into(), None),
-            Verdict::Review(best) => {
-                (format!("not accepted: {}", text::some(best.findings.iter().map(|it| &it.message))), None)
+            StateVerdict::Review(best) => {
+                (format!("not accepted: {}", text::list_truncated(best.findings.iter().map(|it| &it.message))), None)
             }
-            Verdict::Rejected(why) => (format!("not accepted: {why}"), None),
+            StateVerdict::Rejected(why) => (format!("not accepted: {why}"), None),
         };
         self.is_over = true;
         let parts =
@@ -327,8 +330,8 @@ impl Episode<'_> {
 
 fn made(outcome: &Outcome) -> Option<(switchback_events::StateId, usize)> {
     match outcome {
-        Outcome::Advanced(advance) => Some((advance.state, advance.signs.mended)),
-        Outcome::Failed(miss) => miss.state.map(|it| (it, miss.signs.mended)),
+        Outcome::Advanced(advance) => Some((advance.state, advance.metrics.mended)),
+        Outcome::Failed(miss) => miss.state.map(|it| (it, miss.metrics.mended)),
         _ => None,
     }
 }

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use switchback_events::{Cancel, Error, Result};
-use switchback_judge::Law;
-use switchback_perception::{Structure, Survey, Tie};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, Result};
+use switchback_judge::ArchitectureRules;
+use switchback_perception::{ImportKind, Structure, StructureCache};
 
 use crate::Workspace;
-use crate::code::{Code, finished};
+use crate::code::{PinnedCode, finished};
 
 /// A folder with more files of its own than this has them as one part.
 const MOST_LOOSE: usize = 30;
@@ -45,14 +46,17 @@ pub struct Imports {
 
 /// Parts that import each other are ordered so that the fewer imports go up.
 pub fn blueprint(workspace: &Workspace, cancel: &Cancel) -> Result<Blueprint> {
-    let Code { config, state, guard } = Code::pin(workspace, cancel)?;
-    let law = Law { rules: &config.rules(), guard: &guard };
-    let structure = law.structure(&Survey::default(), &state);
-    let (project, mut parts) = (&workspace.project, BTreeMap::new());
+    let PinnedCode { config, state, test_layout } = PinnedCode::pin(workspace, cancel)?;
+    let architecture_rules = ArchitectureRules { rules: &config.rules(), test_layout: &test_layout };
+    let structure = architecture_rules.structure(&StructureCache::default(), &state);
+    let project = &workspace.project;
+    let mut parts = BTreeMap::new();
     let is_ours = |it: &u32| {
-        project.root.join(structure.path(*it)).starts_with(&project.dir) && !law.is_unread(structure.path(*it))
+        project.root.join(structure.path(*it)).starts_with(&project.dir)
+            && !architecture_rules.is_unread(structure.path(*it))
     };
-    let files: Vec<_> = structure.files().filter(is_ours).map(|it| (law.local(&structure, it), it)).collect();
+    let files: Vec<_> =
+        structure.files().filter(is_ours).map(|it| (architecture_rules.local(&structure, it), it)).collect();
     let total = files.iter().map(|it| structure.measures(it.1).rows.len()).sum();
     divide(&structure, "", &files, total, &mut parts);
     let (names, (patterns, members)): (Vec<_>, (Vec<_>, Vec<_>)) = parts.into_iter().unzip();
@@ -60,10 +64,13 @@ pub fn blueprint(workspace: &Workspace, cancel: &Cancel) -> Result<Blueprint> {
         members.iter().enumerate().flat_map(|(at, it)| it.iter().map(move |it| (*it, at))).collect();
     let mut counts = BTreeMap::new();
     for (&file, &from) in &part_of {
-        let imported = structure.edges(file).iter().filter(|it| it.tie != Tie::Behind).filter_map(|it| it.file());
+        let imported =
+            structure.edges(file).iter().filter(|it| it.tie != ImportKind::Behind).filter_map(|it| it.file());
         let others =
             BTreeSet::from_iter(imported).into_iter().filter_map(|it| part_of.get(&it)).filter(|it| **it != from);
-        others.for_each(|&to| *counts.entry((from, to)).or_insert(0) += 1);
+        for &to in others {
+            *counts.entry((from, to)).or_insert(0) += 1;
+        }
     }
     if counts.is_empty() {
         return Err(Error::new("no part of this project imports another, so there are no layers to propose")
@@ -75,8 +82,8 @@ pub fn blueprint(workspace: &Workspace, cancel: &Cancel) -> Result<Blueprint> {
         (0..names.len()).filter(|it| counts.keys().any(|(from, to)| from == it || to == it)).collect();
     order.sort_by_key(|it| top - heights[*it]);
     let part = |&at: &usize| Part { name: names[at].clone(), patterns: patterns[at].clone(), layer: top - heights[at] };
-    let (parts, place) =
-        (Vec::from_iter(order.iter().map(part)), |at| order.iter().position(|it| *it == at).unwrap_or(0));
+    let parts = Vec::from_iter(order.iter().map(part));
+    let place = |at| order.iter().position(|it| *it == at).unwrap_or(0);
     let link =
         |((from, to), count)| Imports { from: place(from), to: place(to), count, upward: heights[from] < heights[to] };
     let layer = |parts: &[Part]| {
@@ -109,7 +116,8 @@ fn divide(
     let is_crowded = entries.keys().filter(|it| !it.ends_with('/')).count() > MOST_LOOSE;
     for (entry, files) in entries {
         let lines: usize = files.iter().map(|it| structure.measures(it.1).rows.len()).sum();
-        let (path, escaped) = (format!("{folder}{entry}"), globset::escape(folder));
+        let path = format!("{folder}{entry}");
+        let escaped = globset::escape(folder);
         // A module of Rust's is a file and a folder of one name.
         let (name, pattern) = match entry.rsplit_once('.').filter(|_| !entry.ends_with('/')) {
             None if lines * 2 > total => {
@@ -136,15 +144,16 @@ fn heights(count: usize, counts: &BTreeMap<(usize, usize), usize>) -> Vec<usize>
     for (from, to) in pairs {
         if !below[to].contains(&from) && !below[from].contains(&to) {
             let gained: Vec<_> = below[to].iter().copied().chain([to]).collect();
-            below
-                .iter_mut()
-                .enumerate()
-                .filter(|(at, it)| *at == from || it.contains(&from))
-                .for_each(|it| it.1.extend(&gained));
+            for it in below.iter_mut().enumerate().filter(|(at, it)| *at == from || it.contains(&from)) {
+                it.1.extend(&gained);
+            }
         }
     }
-    let (mut order, mut heights) = (Vec::from_iter(0..count), vec![0; count]);
+    let mut order = Vec::from_iter(0..count);
+    let mut heights = vec![0; count];
     order.sort_by_key(|it| below[*it].len());
-    order.into_iter().for_each(|at| heights[at] = below[at].iter().map(|it| heights[*it] + 1).max().unwrap_or(0));
+    for at in order {
+        heights[at] = below[at].iter().map(|it| heights[*it] + 1).max().unwrap_or(0);
+    }
     heights
 }

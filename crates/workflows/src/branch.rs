@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use switchback_events::{Error, Result, TestId, lock, text};
+use switchback_events::{Error, Result, TestId};
 use switchback_judge::Baseline;
 use switchback_runners::Suite;
-use switchback_state::{Base, Commit, Head, Revision, State};
+use switchback_state::{Base, Head, NewCommit, Revision, State};
+use switchback_text as text;
 
 use crate::session::Session;
 
@@ -13,7 +14,7 @@ use crate::session::Session;
 pub(crate) struct Delivery<'a> {
     pub(crate) head: &'a Head,
     pub(crate) base: &'a Arc<Base>,
-    pub(crate) commits: &'a [Commit],
+    pub(crate) commits: &'a [NewCommit],
     /// After `switchback/`. By default the branch is named for the run.
     pub(crate) name: Option<&'a str>,
     /// The suite that judged the patch, if it may have seen uncommitted work.
@@ -38,7 +39,7 @@ impl Session<'_> {
         if let Some((suite, parent)) = judged_by.zip(head.commit()) {
             self.check_without_uncommitted_work(suite, parent, &tip)?;
         }
-        let own = format!("switchback/{}", lock(&self.run).run);
+        let own = format!("switchback/{}", self.run.lock().run);
         let point = |name: String| switchback_state::point_branch(&base.project, &name, &tip).map(|()| name);
         let first = point(name.map_or(own.clone(), |name| format!("switchback/{name}")));
         // The user may have checked out, or added to, the branch of a run that is resumed.
@@ -53,7 +54,7 @@ impl Session<'_> {
         if uncommitted.is_empty() {
             return Ok(());
         }
-        let uncommitted = text::some(uncommitted);
+        let uncommitted = text::list_truncated(uncommitted);
         self.phase("testing the branch, which lacks the uncommitted work")?;
         let measure = |state: &State| {
             suite.warm(state, &self.deadline).ok()?;
@@ -67,7 +68,7 @@ impl Session<'_> {
         if self.deadline.is_cancelled() || on_branch.is_none() && on_head.is_none() {
             return self.note(format!("the branch lacks the uncommitted changes to {uncommitted}, and is untested"));
         }
-        let mended = lock(&self.run).mended.clone();
+        let mended = self.run.lock().mended.clone();
         let is_broken = |test: &&TestId| {
             on_branch.as_ref().is_none_or(|branch| !branch.report.passed(test) && !branch.flaky.contains(*test))
         };
@@ -79,7 +80,7 @@ impl Session<'_> {
         }
         Err(Error::new(format!(
             "without the uncommitted changes to {uncommitted}, the patch fails {}",
-            text::some(failing)
+            text::list_truncated(failing)
         )))
     }
 }

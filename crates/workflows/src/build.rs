@@ -12,18 +12,20 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use switchback_cancel::Cancel;
 use switchback_events::{
-    Best, Cancel, Decision, Digest, Error, Event, Finding, Result, Solution, Stop, Subject, Waiting, lock, text,
+    AcceptedState, Decision, Digest, Error, Event, Finding, Result, Solution, Stop, Subject, Waiting,
 };
-use switchback_state::{Commit, Head, State, patch};
+use switchback_state::{Head, NewCommit, State, patch};
+use switchback_text as text;
 
 pub(crate) use self::convention::Convention;
 use self::obstacle::Obstacle;
 pub(crate) use self::plan::Plan;
 use self::plan::Step;
-use self::reach::Site;
+use self::reach::BuildContext;
 use crate::branch::Delivery;
-use crate::session::{Orders, Session, conduct};
+use crate::session::{RunOptions, Session, start_run};
 use crate::{FixOptions, Run, Workspace, code};
 
 /// What `switchback build` has besides the options of `fix`. Start from the default, and set fields.
@@ -41,16 +43,16 @@ pub struct BuildOptions {
 
 /// A finished checkpoint, and the project as it then is.
 #[derive(Clone)]
-struct Link {
+struct FinishedCheckpoint {
     solution: Solution,
     state: State,
 }
 
 /// The way back from the furthest checkpoint that could not be reached.
-struct Retreat {
+struct Backtrack {
     obstacle: Obstacle,
     /// The checkpoints before it, as they first were.
-    trunk: Vec<Link>,
+    trunk: Vec<FinishedCheckpoint>,
     /// Those that are still to be solved in another way.
     pending: VecDeque<usize>,
     /// The one that is being solved anew, and for each the solutions that have not helped.
@@ -75,9 +77,9 @@ pub fn build(
     let plan = spec.plan.as_ref().map(|it| workspace.project.cwd.join(it));
     plan.iter().filter(|it| it.exists()).try_for_each(|it| Plan::read(it).map(drop))?;
     let build = Some(BuildOptions { plan, ..spec.clone() });
-    conduct(
+    start_run(
         workspace,
-        &Orders { cwd: workspace.project.cwd.clone(), options: options.clone(), build, heal: None },
+        &RunOptions { cwd: workspace.project.cwd.clone(), options: options.clone(), build, heal: None },
         None,
         cancel,
         progress,
@@ -86,8 +88,10 @@ pub fn build(
 
 impl Session<'_> {
     pub(crate) fn build(&self, orders: &BuildOptions) -> Result<()> {
-        let (base, head) = (self.workspace.pin(&self.deadline)?, Head::read(&self.workspace.project));
-        let (tree, is_first) = (State::of(base.clone()), lock(&self.run).plan.is_none());
+        let base = self.workspace.pin(&self.deadline)?;
+        let head = Head::read(&self.workspace.project);
+        let tree = State::of(base.clone());
+        let is_first = self.run.lock().plan.is_none();
         let (plan, path) = self.plan(orders, &tree)?;
         let checkpoints = plan.steps.iter().map(|it| (it.key(), it.title.clone())).collect();
         self.log(Event::Planned { path: path.to_string_lossy().into_owned(), checkpoints })?;
@@ -107,25 +111,25 @@ impl Session<'_> {
         }
         let mut specs = self.specs()?;
         let example = scaffold::example(&tree, &plan.steps, &format!("{} {}", specs[0].argv.join(" "), orders.spec));
-        let start = scaffold::furnish(&tree, example.as_deref(), &mut specs)?;
+        let start = scaffold::add_scaffold(&tree, example.as_deref(), &mut specs)?;
         let suite = self.suite(&start, specs, self.workspace.backend)?;
         let index = code::index(&self.config, &start, suite.sandbox(), self.options.servers, &self.deadline)?;
-        let site = Site::new(
+        let site = BuildContext::new(
             self,
             &suite,
             &index,
-            self.guests(suite.sandbox())?,
+            self.agent_sandbox(suite.sandbox())?,
             self.workspace.project.relative(&path),
             example,
         );
         let mut best = Vec::new();
-        let stop = self.climb(&site, &plan.steps, &mut best);
+        let stop = self.run_checkpoints(&site, &plan.steps, &mut best);
         let convention = Convention::of(&base);
         let commits = best.iter().zip(&plan.steps).filter(|it| !it.0.solution.files.is_empty());
         let commits: Vec<_> = commits
-            .map(|(link, step)| Commit::of_changes(&link.solution.files, convention.message(step, &link.solution)))
+            .map(|(link, step)| NewCommit::of_changes(&link.solution.files, convention.message(step, &link.solution)))
             .collect();
-        let is_standing = lock(&self.run).ledger.standing == standing(&best);
+        let is_standing = self.run.lock().ledger.standing == standing(&best);
         let branch = match head.as_ref().filter(|_| is_standing) {
             Some(head) => {
                 self.branch(&Delivery { head, base: &base, commits: &commits, name: None, judged_by: Some(&suite) })?
@@ -154,8 +158,14 @@ impl Session<'_> {
     }
 
     /// `best` becomes the longest row of finished checkpoints.
-    fn climb(&self, site: &Site<'_>, steps: &[Step], best: &mut Vec<Link>) -> Result<Stop> {
-        let (mut chain, mut retreat) = (site.applied(steps)?, None::<Retreat>);
+    fn run_checkpoints(
+        &self,
+        site: &BuildContext<'_>,
+        steps: &[Step],
+        best: &mut Vec<FinishedCheckpoint>,
+    ) -> Result<Stop> {
+        let mut chain = site.applied(steps)?;
+        let mut retreat = None::<Backtrack>;
         loop {
             if chain.len() > best.len() {
                 best.clone_from(&chain);
@@ -186,26 +196,31 @@ impl Session<'_> {
                 };
             let is_first = retreat.is_none();
             let back = retreat.get_or_insert_with(|| {
-                let (pending, trunk) = (obstacle.ways_out(step, &chain), chain.clone());
-                Retreat { obstacle, trunk, pending, current: at, spent: HashMap::new() }
+                let pending = obstacle.ways_out(step, &chain);
+                let trunk = chain.clone();
+                Backtrack { obstacle, trunk, pending, current: at, spent: HashMap::new() }
             });
             match chain.get(back.current) {
                 Some(link) => back.spent.entry(back.current).or_default().push(link.state.clone()),
                 None => back.pending.retain(|it| is_first || *it != back.current),
             }
-            let (stop, blocked) = (site.spent_budget(), &steps[back.trunk.len()]);
+            let stop = site.spent_budget();
+            let blocked = &steps[back.trunk.len()];
             let Some(next) = back.pending.pop_front().filter(|_| stop.is_none()) else {
-                let (checkpoint, Obstacle { why, red, .. }) = (blocked.key(), back.obstacle.clone());
+                let checkpoint = blocked.key();
+                let Obstacle { why, red, .. } = back.obstacle.clone();
                 return self.log(Event::Blocked { checkpoint, why, red }).map(|()| stop.unwrap_or(Stop::Blocked));
             };
             if let Some(link) = back.trunk.get(next) {
-                let (blocked, earlier) = (&blocked.title, &steps[next].title);
+                let blocked = &blocked.title;
+                let earlier = &steps[next].title;
                 self.note(format!(
                     "\"{blocked}\" was not reached, so the build went back for another solution of \"{earlier}\""
                 ))?;
                 back.spent.entry(next).or_default().push(link.state.clone());
             }
-            (back.current, chain) = (next, back.trunk[..next].to_vec());
+            back.current = next;
+            chain = back.trunk[..next].to_vec();
         }
     }
 
@@ -215,18 +230,21 @@ impl Session<'_> {
         let needs_a_person = |it: &Finding| approval.review != Some(false) || it.gate == "sensitive";
         let mut waiting = Waiting::new(Subject::Checkpoint, solution.state, step.title.clone());
         let is_open = self.decision(&waiting).is_none() && !solution.files.is_empty();
-        (waiting.patch, waiting.findings) = (patch::text(&solution.files), solution.findings.clone());
+        waiting.patch = patch::text(&solution.files);
+        waiting.findings = solution.findings.clone();
         (is_open && (approval.checkpoints || solution.findings.iter().any(needs_a_person))).then_some(waiting)
     }
 
     fn decision(&self, waiting: &Waiting) -> Option<Decision> {
-        lock(&self.run).decisions.iter().rfind(|it| it.state == waiting.state && it.about == waiting.about).cloned()
+        self.run.lock().decisions.iter().rfind(|it| it.state == waiting.state && it.about == waiting.about).cloned()
     }
 
     /// Logs a row of finished checkpoints, unless it is only the start of the row that an earlier process left.
-    fn stand(&self, chain: &[Link], planned: usize) -> Result<()> {
-        let (checkpoints, Some(Link { state, .. })) = (standing(chain), chain.last()) else { return Ok(()) };
-        let old = lock(&self.run).ledger.standing.clone();
+    fn stand(&self, chain: &[FinishedCheckpoint], planned: usize) -> Result<()> {
+        let (checkpoints, Some(FinishedCheckpoint { state, .. })) = (standing(chain), chain.last()) else {
+            return Ok(());
+        };
+        let old = self.run.lock().ledger.standing.clone();
         if old.starts_with(&checkpoints) && chain.len() < planned {
             return Ok(());
         }
@@ -240,7 +258,7 @@ impl Session<'_> {
             text::count(mended.len(), "test")
         )];
         self.log(Event::Standing { checkpoints })?;
-        self.log(Event::Best(Best {
+        self.log(Event::Best(AcceptedState {
             state: state.id(),
             mended,
             remaining: Vec::new(),
@@ -253,6 +271,6 @@ impl Session<'_> {
     }
 }
 
-fn standing(chain: &[Link]) -> Vec<(Digest, Digest)> {
+fn standing(chain: &[FinishedCheckpoint]) -> Vec<(Digest, Digest)> {
     chain.iter().map(|it| (it.solution.checkpoint, it.solution.state)).collect()
 }

@@ -3,11 +3,12 @@
 use std::time::Instant;
 
 use serde::Serialize;
-use switchback_events::{Cancel, Result};
-use switchback_judge::{Law, Records, audit};
+use switchback_cancel::Cancel;
+use switchback_events::Result;
+use switchback_judge::{ArchitectureRules, JudgeCache, audit};
 use switchback_perception::Measured;
 
-use crate::code::{Code, finished};
+use crate::code::{PinnedCode, finished};
 use crate::verify::{Sides, waived};
 use crate::{Verification, VerifyOptions, Workspace};
 
@@ -33,20 +34,23 @@ pub struct Measures {
 
 /// Judges a change by the gates that run no test. It always has a verdict.
 pub fn check(workspace: &Workspace, options: &CheckOptions, cancel: &Cancel) -> Result<Verification> {
-    let (began, records, CheckOptions { base, patch, waivers, all }) =
-        (Instant::now(), Records::default(), options.clone());
+    let began = Instant::now();
+    let records = JudgeCache::default();
+    let CheckOptions { base, patch, waivers, all } = options.clone();
     let outcome = if all {
-        let Code { config, state, guard } = Code::pin(workspace, cancel)?;
+        let PinnedCode { config, state, test_layout } = PinnedCode::pin(workspace, cancel)?;
         let rules = waived(config.rules(), &waivers);
-        let law = Law { rules: &rules, guard: &guard };
-        crate::verify::patterns_match(law, &[&state])?;
-        let measures = Some(Measures { before: None, after: law.structure(&records.survey, &state).measured() });
-        Verification { measures, ..Verification::default() }.with(audit(&state, law, &records), &waivers)
+        let architecture_rules = ArchitectureRules { rules: &rules, test_layout: &test_layout };
+        crate::verify::patterns_match(architecture_rules, &[&state])?;
+        let measures =
+            Some(Measures { before: None, after: architecture_rules.structure(&records.survey, &state).measured() });
+        Verification { measures, ..Verification::default() }.with(audit(&state, architecture_rules, &records), &waivers)
     } else {
         let options = VerifyOptions { base, patch, waivers, static_only: true, ..VerifyOptions::default() };
         let sides = Sides::read(workspace, &options, cancel)?;
-        let (outcome, law) = (sides.judge(workspace, &options, &records, cancel, &|_| {})?, sides.law());
-        let [before, after] = [&sides.before, &sides.after].map(|it| law.structure(&records.survey, it));
+        let outcome = sides.judge(workspace, &options, &records, cancel, &|_| {})?;
+        let architecture_rules = sides.architecture_rules();
+        let [before, after] = [&sides.before, &sides.after].map(|it| architecture_rules.structure(&records.survey, it));
         let (before, after) = std::thread::scope(|scope| {
             let before = scope.spawn(|| before.measured());
             let after = after.measured();

@@ -3,21 +3,25 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use switchback_events::{Cancel, Error, FileChange, Result, text};
-use switchback_judge::Guard;
-use switchback_perception::{Answer, Focus, Found, Index, Library, Servers, Site, Skipped, gist};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, FileChange, Result};
+use switchback_judge::TestLayout;
+use switchback_perception::{
+    CodeIndex, DocsSource, Focus, FoundNode, LanguageServers, NameSite, Navigation, Skipped, gist,
+};
 use switchback_runners::Report;
 use switchback_sandbox::Sandbox;
 use switchback_state::{State, patch};
+use switchback_text as text;
 
 use crate::Workspace;
-use crate::config::{Config, Source};
+use crate::config::{Config, ContextSource};
 
 /// The work tree, pinned, with all that it takes to read it.
-pub(crate) struct Code {
+pub(crate) struct PinnedCode {
     pub(crate) config: Config,
     pub(crate) state: State,
-    pub(crate) guard: Guard,
+    pub(crate) test_layout: TestLayout,
 }
 
 /// The options of `switchback map`. Start from the default, and set fields.
@@ -96,10 +100,11 @@ pub struct Renaming {
     changes: Vec<FileChange>,
 }
 
-impl Code {
+impl PinnedCode {
     pub(crate) fn pin(workspace: &Workspace, cancel: &Cancel) -> Result<Self> {
-        let (config, state) = (Config::read(workspace)?, State::of(workspace.pin(cancel)?));
-        Ok(Self { guard: config.guard(&state, &[], &Report::default())?, config, state })
+        let config = Config::read(workspace)?;
+        let state = State::of(workspace.pin(cancel)?);
+        Ok(Self { test_layout: config.test_layout(&state, &[], &Report::default())?, config, state })
     }
 
     pub(crate) fn sandbox(&self, workspace: &Workspace) -> Result<Arc<Sandbox>> {
@@ -107,10 +112,12 @@ impl Code {
     }
 
     /// The definitions that a user's `name`, `Class.name`, `path:name`, `path:line` or `path:line:column` means.
-    pub(crate) fn meant(&self, index: &Index, target: &str) -> Result<Answer<Vec<Found>>> {
-        let (state, graph) = (&self.state, index.graph(&self.state));
+    pub(crate) fn meant(&self, index: &CodeIndex, target: &str) -> Result<Navigation<Vec<FoundNode>>> {
+        let state = &self.state;
+        let graph = index.graph(&self.state);
         let (file, rest) = target.trim().split_once(':').unwrap_or_default();
-        let (path, mut by) = (self.path(file).filter(|it| state.mode(it).is_some()), "graph".to_owned());
+        let path = self.path(file).filter(|it| state.mode(it).is_some());
+        let mut by = "graph".to_owned();
         let numbers = rest.split(':').map(str::parse).collect::<Result<Vec<usize>, _>>();
         let value: Vec<_> = match (path.as_ref().and_then(|it| index.source(state, it)), numbers.as_deref()) {
             (Some(source), Ok(&[line])) => Vec::from_iter(index.at(state, &source.path, line)),
@@ -128,16 +135,14 @@ impl Code {
         };
         if value.is_empty() {
             let close = graph.resembling(target);
-            let hint = match close.is_empty() {
-                true => {
-                    "name it as `name`, `Class.name`, `path:name` or `path:line:column`; `switchback map` lists some"
-                        .into()
-                }
-                false => format!("did you mean {}?", text::some(close)),
+            let hint = if close.is_empty() {
+                "name it as `name`, `Class.name`, `path:name` or `path:line:column`; `switchback map` lists some".into()
+            } else {
+                format!("did you mean {}?", text::list_truncated(close))
             };
             return Err(Error::new(format!("no definition in this repository is `{target}`")).hint(hint));
         }
-        Ok(Answer { value, by })
+        Ok(Navigation { value, by })
     }
 
     /// A path as the user typed it, from the root.
@@ -154,28 +159,32 @@ pub(crate) fn index(
     sandbox: &Arc<Sandbox>,
     servers: bool,
     cancel: &Cancel,
-) -> Result<Index> {
-    let mut index = Index::new(cancel);
-    index.servers = servers.then(|| Servers::new(sandbox.clone(), state, &config.servers(), cancel));
+) -> Result<CodeIndex> {
+    let mut index = CodeIndex::new(cancel);
+    index.servers = servers.then(|| LanguageServers::new(sandbox.clone(), state, &config.servers(), cancel));
     for source in &config.context.source {
         index.libraries.push(match source.clone() {
-            Source::Mcp { command, tool, argument } => {
-                Library::Mcp { command, tool, argument, sandbox: sandbox.clone(), peer: Default::default() }
+            ContextSource::Mcp { command, tool, argument } => {
+                DocsSource::Mcp { command, tool, argument, sandbox: sandbox.clone(), peer: Default::default() }
             }
-            Source::Repository(name) => {
+            ContextSource::Repository(name) => {
                 let other = Workspace::open(&state.base().project.dir.join(&name));
                 let other = other.map_err(|error| {
                     error.hint("correct `repository` under `[[context.source]]` in switchback.toml")
                 })?;
-                Library::Repository { name, state: State::of(other.pin(cancel)?), index: Box::new(Index::new(cancel)) }
+                DocsSource::Repository {
+                    name,
+                    state: State::of(other.pin(cancel)?),
+                    index: Box::new(CodeIndex::new(cancel)),
+                }
             }
         });
     }
     Ok(index)
 }
 
-pub(crate) fn notes(index: &Index) -> Vec<String> {
-    index.servers.iter().flat_map(Servers::notes).collect()
+pub(crate) fn notes(index: &CodeIndex) -> Vec<String> {
+    index.servers.iter().flat_map(LanguageServers::notes).collect()
 }
 
 /// An answer that was cut short is no answer.
@@ -189,7 +198,9 @@ pub(crate) fn finished<T>(value: T, cancel: &Cancel) -> Result<T> {
 
 /// The repository's most used definitions or, given a focus, those around it.
 pub fn map(workspace: &Workspace, options: &MapOptions, cancel: &Cancel) -> Result<Map> {
-    let (code, index, mut focus) = (Code::pin(workspace, cancel)?, Index::new(cancel), Focus::default());
+    let code = PinnedCode::pin(workspace, cancel)?;
+    let index = CodeIndex::new(cancel);
+    let mut focus = Focus::default();
     let graph = index.graph(&code.state);
     for typed in &options.files {
         let path = code
@@ -204,11 +215,14 @@ pub fn map(workspace: &Workspace, options: &MapOptions, cancel: &Cancel) -> Resu
     }
     let (text, unread) = gist(&options.text);
     if !text.is_empty() {
-        let suspects = switchback_environment::Situation::of_text(&code.guard, &index, &code.state, &text, 30).suspects;
+        let suspects =
+            switchback_environment::StateAnalysis::of_text(&code.test_layout, &index, &code.state, &text, 30).suspects;
         focus.hints.extend(suspects.iter().filter_map(|it| Some((graph.find(&it.node)?, it.score))));
     }
-    let map = switchback_perception::map(&graph, &focus, options.tokens, &|path| code.guard.is_test_file(path));
-    let (tokens, shown, definitions) = (map.tokens, map.shown, map.definitions);
+    let map = switchback_perception::map(&graph, &focus, options.tokens, &|path| code.test_layout.is_test_file(path));
+    let tokens = map.tokens;
+    let shown = map.shown;
+    let definitions = map.definitions;
     let skipped = unread.into_iter().chain(graph.skipped()).collect();
     finished(Map { map: map.text, tokens, shown, definitions, skipped }, cancel)
 }
@@ -222,10 +236,11 @@ pub fn symbol(
     servers: bool,
     cancel: &Cancel,
 ) -> Result<Places> {
-    let code = Code::pin(workspace, cancel)?;
-    let (state, index) = (&code.state, index(&code.config, &code.state, &code.sandbox(workspace)?, servers, cancel)?);
-    let Answer { value: meant, by: mut answered_by } = code.meant(&index, target)?;
-    let mention = |site: &Site| {
+    let code = PinnedCode::pin(workspace, cancel)?;
+    let state = &code.state;
+    let index = index(&code.config, &code.state, &code.sandbox(workspace)?, servers, cancel)?;
+    let Navigation { value: meant, by: mut answered_by } = code.meant(&index, target)?;
+    let mention = |site: &NameSite| {
         let source = index.source(state, &site.path)?;
         let line = source.line_of(site.range.start);
         let before = String::from_utf8_lossy(source.bytes.get(source.line_start(line)..site.range.start)?);
@@ -241,8 +256,9 @@ pub fn symbol(
             certain: !site.is_guess,
         })
     };
-    let is_call = |site: &&Site| {
-        let is_import = index.around(state, site).is_some_and(|it| it.node().kind == switchback_syntax::Kind::Import);
+    let is_call = |site: &&NameSite| {
+        let is_import =
+            index.around(state, site).is_some_and(|it| it.node().kind == switchback_syntax::NodeKind::Import);
         let bytes = state.read(&site.path).filter(|_| !is_import);
         bytes.is_some_and(|it| switchback_syntax::is_call(&it[..site.range.start], &it[site.range.end..]))
     };
@@ -269,30 +285,37 @@ pub fn symbol(
     }
     let mut notes = notes(&index);
     if matches!(question, Question::References | Question::Callers) && is_ambiguous(&meant) {
-        notes.push(format!("`{target}` is any of {}; `path:name` picks one", text::some(meant.iter().map(Found::id))));
+        notes.push(format!(
+            "`{target}` is any of {}; `path:name` picks one",
+            text::list_truncated(meant.iter().map(FoundNode::id))
+        ));
     }
     finished(Places { places, answered_by, notes, skipped: index.graph(state).skipped() }, cancel)
 }
 
-fn is_ambiguous(meant: &[Found]) -> bool {
+fn is_ambiguous(meant: &[FoundNode]) -> bool {
     meant.iter().any(|it| it.id().to_string() != meant[0].id().to_string())
 }
 
 /// The patch that gives a definition another name in every file. Nothing is written.
 pub fn rename(workspace: &Workspace, target: &str, name: &str, servers: bool, cancel: &Cancel) -> Result<Renaming> {
-    let code = Code::pin(workspace, cancel)?;
+    let code = PinnedCode::pin(workspace, cancel)?;
     let index = index(&code.config, &code.state, &code.sandbox(workspace)?, servers, cancel)?;
     let meant = code.meant(&index, target)?.value;
     if is_ambiguous(&meant) {
-        return Err(Error::new(format!("`{target}` could be {}", text::some(meant.iter().map(Found::id))))
-            .hint("name one of those"));
+        return Err(Error::new(format!(
+            "`{target}` could be {}",
+            text::list_truncated(meant.iter().map(FoundNode::id))
+        ))
+        .hint("name one of those"));
     }
-    let Answer { value: edits, by: answered_by } = index.rename(&code.state, &meant[0], name.trim())?;
+    let Navigation { value: edits, by: answered_by } = index.rename(&code.state, &meant[0], name.trim())?;
     let renamed = code
         .state
         .edit(&edits)
         .map_err(|why| Error::new(format!("cannot rename `{target}`")).cause(why).hint("rename it in your editor"))?;
-    let (changes, mut notes) = (renamed.file_changes(), notes(&index));
+    let changes = renamed.file_changes();
+    let mut notes = notes(&index);
     let old = meant[0].node().name();
     let has_old = |path: &&str| {
         let is_edge = |c: char| !c.is_alphanumeric() && c != '_';
@@ -300,10 +323,9 @@ pub fn rename(workspace: &Workspace, target: &str, name: &str, servers: bool, ca
     };
     let left: Vec<_> =
         renamed.files().filter(|it| switchback_syntax::Language::of(it).is_some()).filter(has_old).take(100).collect();
-    notes.extend(
-        (!left.is_empty())
-            .then(|| format!("`{old}` is still in {}: as another thing's name, or in text", text::some(left))),
-    );
+    if !left.is_empty() {
+        notes.push(format!("`{old}` is still in {}: as another thing's name, or in text", text::list_truncated(left)));
+    }
     let files = changes.iter().map(|it| it.path.clone()).collect();
     finished(Renaming { patch: patch::text(&changes), files, answered_by, notes, changes }, cancel)
 }

@@ -14,10 +14,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use switchback_events::Severity;
-use switchback_judge::{Architecture, Goal, Guard, Patterns, Plugin, Rules, Waiver};
+use switchback_judge::{Architecture, Goal, Patterns, Plugin, Rules, TestLayout, Waiver};
 use switchback_perception::ServerSettings;
 use switchback_runners::{Report, Spec};
-use switchback_sandbox::{Backend, Limits, Settings};
+use switchback_sandbox::{Backend, Limits, SandboxSettings};
 use switchback_state::State;
 
 pub use self::defaults::Defaults;
@@ -34,13 +34,13 @@ pub fn settings_schema() -> serde_json::Value {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
-    pub(crate) test: Test,
+    pub(crate) test: TestTable,
     /// For the options of `fix`, `build`, `heal`, `batch` and `serve`.
     defaults: Defaults,
     /// The limits of a test command, and what it may reach.
-    sandbox: Sandbox,
+    sandbox: SandboxTable,
     /// The test suites of a monorepo, in place of `test.command`.
-    suite: Vec<Suite>,
+    suite: Vec<SuiteTable>,
     /// What each gate's findings do.
     #[serde(deserialize_with = "levels")]
     #[schemars(schema_with = "levels_schema")]
@@ -50,9 +50,9 @@ pub(crate) struct Config {
     #[schemars(with = "Vec<WrittenWaiver>")]
     waiver: Vec<Waiver>,
     /// The commands of language servers; `[]` for none.
-    servers: Servers,
+    servers: ServersTable,
     /// What a worker is shown.
-    pub(crate) context: Context,
+    pub(crate) context: ContextTable,
     /// Layers and budgets.
     architecture: Option<Architecture>,
     /// Gates of your own.
@@ -77,7 +77,7 @@ pub(crate) struct Approval {
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Servers {
+struct ServersTable {
     python: Option<Vec<String>>,
     rust: Option<Vec<String>>,
     #[serde(alias = "typescript")]
@@ -91,15 +91,15 @@ struct Servers {
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Context {
+pub(crate) struct ContextTable {
     tokens: Option<u32>,
-    pub(crate) source: Vec<Source>,
+    pub(crate) source: Vec<ContextSource>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenSource")]
 #[schemars(with = "WrittenSource")]
-pub(crate) enum Source {
+pub(crate) enum ContextSource {
     Repository(String),
     Mcp { command: Vec<String>, tool: String, argument: String },
 }
@@ -114,7 +114,7 @@ pub(crate) struct WrittenSource {
     argument: Option<String>,
 }
 
-impl TryFrom<WrittenSource> for Source {
+impl TryFrom<WrittenSource> for ContextSource {
     type Error = &'static str;
 
     fn try_from(WrittenSource { repository, mcp, tool, argument }: WrittenSource) -> Result<Self, Self::Error> {
@@ -130,7 +130,7 @@ impl TryFrom<WrittenSource> for Source {
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Suite {
+struct SuiteTable {
     name: Option<String>,
     #[serde(alias = "directory")]
     dir: PathBuf,
@@ -146,7 +146,7 @@ struct Suite {
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Test {
+pub(crate) struct TestTable {
     /// A list of words. By default it is detected.
     #[serde(deserialize_with = "command")]
     pub(crate) command: Vec<String>,
@@ -164,7 +164,7 @@ pub(crate) struct Test {
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Sandbox {
+struct SandboxTable {
     /// Such as "2 GiB".
     #[serde(deserialize_with = "size")]
     #[schemars(extend("type" = ["string", "integer"]))]
@@ -186,8 +186,9 @@ struct Sandbox {
 }
 
 impl Config {
-    pub(crate) fn sandbox(&self, backend: Backend) -> Settings {
-        let (ours, default) = (&self.sandbox, Limits::default());
+    pub(crate) fn sandbox(&self, backend: Backend) -> SandboxSettings {
+        let ours = &self.sandbox;
+        let default = Limits::default();
         let limits = Limits {
             memory: ours.memory.unwrap_or(default.memory),
             processes: ours.processes.map_or(default.processes, usize::from),
@@ -195,11 +196,11 @@ impl Config {
             scratch: ours.scratch.unwrap_or(default.scratch),
         };
         let host_ports = ours.host_ports.iter().map(|port| port.get()).collect();
-        Settings { backend, limits, host_ports, pass_env: ours.pass_env.clone(), ..Settings::default() }
+        SandboxSettings { backend, limits, host_ports, pass_env: ours.pass_env.clone(), ..SandboxSettings::default() }
     }
 
     pub(crate) fn servers(&self) -> ServerSettings {
-        let Servers { python, rust, javascript, go, timeout } = &self.servers;
+        let ServersTable { python, rust, javascript, go, timeout } = &self.servers;
         let all = [("python", python), ("rust", rust), ("javascript", javascript), ("go", go)];
         let commands = all.into_iter().filter_map(|(family, command)| Some((family.into(), command.clone()?)));
         ServerSettings { commands: commands.collect(), timeout: *timeout }
@@ -215,8 +216,13 @@ impl Config {
         Goal { tests: tests.to_vec(), timeout: self.test.timeout, ..Goal::default() }
     }
 
-    pub(crate) fn guard(&self, state: &State, specs: &[Spec], report: &Report) -> switchback_events::Result<Guard> {
-        Guard::new(state, specs, report, &self.test.protected)
+    pub(crate) fn test_layout(
+        &self,
+        state: &State,
+        specs: &[Spec],
+        report: &Report,
+    ) -> switchback_events::Result<TestLayout> {
+        TestLayout::new(state, specs, report, &self.test.protected)
     }
 
     pub(crate) fn rules(&self) -> Rules {

@@ -20,7 +20,8 @@ pub struct Ruling {
 
 /// Records the ruling, and returns the run as it then is. A build goes on when it is [`crate::resume`]d.
 pub fn decide(workspace: &Workspace, run: &Run, ruling: &Ruling) -> Result<Run> {
-    let (store, reason) = (workspace.store()?, ruling.reason.trim());
+    let store = workspace.store()?;
+    let reason = ruling.reason.trim();
     let writer = store.reopen(&run.entry)?;
     let now = Run::read(&store, &run.entry, false)?;
     let mut waiting = now.waiting.ok_or_else(|| {

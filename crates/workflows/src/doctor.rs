@@ -2,10 +2,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use switchback_events::{Cancel, Context, Edit, Error, Result, TestId, text};
-use switchback_runners::{Allowance, Patience, Plan, Report, Suite};
-use switchback_sandbox::{Command, Exit, Sandbox, Settings};
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Edit, Error, Result, TestId};
+use switchback_runners::{Report, Suite, TestPlan, TimeLimit, Timeouts};
+use switchback_sandbox::{Command, Exit, Sandbox, SandboxSettings};
 use switchback_state::{Base, State};
+use switchback_text as text;
 
 use crate::config::Config;
 use crate::{Backend, Workspace};
@@ -45,10 +47,14 @@ pub fn doctor(
     cancel: &Cancel,
     progress: &dyn Fn(&Check),
 ) -> Result<Diagnosis> {
-    let (config, base) = (Config::read(workspace)?, workspace.pin(cancel)?);
+    let config = Config::read(workspace)?;
+    let base = workspace.pin(cancel)?;
     let mut doctor = Doctor { checks: Vec::new(), progress, cancel };
-    let shared =
-        if base.shared.is_empty() { "nothing".into() } else { text::some(base.shared.iter().map(|it| it.display())) };
+    let shared = if base.shared.is_empty() {
+        "nothing".into()
+    } else {
+        text::list_truncated(base.shared.iter().map(|it| it.display()))
+    };
     doctor.ok(
         "work-tree",
         format!("{} pinned; {shared} shared with the live tree", text::count(base.files().count(), "file")),
@@ -77,8 +83,8 @@ pub fn doctor(
 
     let is_untrusted = config.has_untrusted_command && command.is_empty();
     let spec = config.specs(&workspace.project, command)?;
-    let limit = config.test.timeout.map_or(Allowance::seconds(30, 60), Allowance::from);
-    let plan = Plan::whole(Patience::new(limit, Allowance::seconds(2, 5), Allowance::seconds(60, 120)));
+    let limit = config.test.timeout.map_or(TimeLimit::seconds(30, 60), TimeLimit::from);
+    let plan = TestPlan::whole(Timeouts::new(limit, TimeLimit::seconds(2, 5), TimeLimit::seconds(60, 120)));
     let suite = Suite::new(base.clone(), spec.clone(), settings.clone(), cancel);
     let inside = suite.and_then(|suite| {
         let report = suite.run(suite.base(), &plan, cancel)?;
@@ -86,7 +92,8 @@ pub fn doctor(
     });
     match inside {
         Ok((suite, inside)) => {
-            let (command, red) = (suite.runner().spec().argv.join(" "), inside.failures().count());
+            let command = suite.runner().spec().argv.join(" ");
+            let red = inside.failures().count();
             doctor.ok(
                 "suite",
                 format!(
@@ -110,8 +117,12 @@ pub fn doctor(
                     );
                     return Ok(());
                 }
-                let open =
-                    Suite::new(base, spec, Settings { backend: Backend::Portable, open: true, ..settings }, cancel)?;
+                let open = Suite::new(
+                    base,
+                    spec,
+                    SandboxSettings { backend: Backend::Portable, open: true, ..settings },
+                    cancel,
+                )?;
                 doctor.compare(&inside, &open.run(open.base(), &plan, cancel)?, &hints);
                 Ok(())
             });
@@ -136,7 +147,7 @@ impl Doctor<'_> {
     fn containment(&mut self, base: &Arc<Base>, sandbox: &Sandbox) -> Result<()> {
         const SCRIPT: &str = r#"spoil() { echo x >>"$1"; chmod 700 "$1" && touch -t 200101010000 "$1"; }
             spoil .switchback-probe || exit; (spoil "$0"; touch "$0") || :"#;
-        let outside = tempfile::NamedTempFile::new_in(&base.workshop).context("cannot write a trial file")?;
+        let outside = tempfile::NamedTempFile::new_in(&base.cache_dir).context("cannot write a trial file")?;
         let look = || outside.as_file().metadata().context("cannot read a trial file");
         let before = look()?;
         let mut view = sandbox.view(&State::of(base.clone()), None)?;
@@ -173,7 +184,7 @@ impl Doctor<'_> {
     }
 
     /// Ruins the source, which the tests must notice, and goes back, after which they must do as before.
-    fn rollback(&mut self, suite: &Suite, plan: &Plan, before: &Report, config: &Config) -> Result<()> {
+    fn rollback(&mut self, suite: &Suite, plan: &TestPlan, before: &Report, config: &Config) -> Result<()> {
         let is_blind = is_blind(suite, plan, before, config, self.cancel)?;
         let after = suite.run(suite.base(), plan, self.cancel)?;
         let changed = differences(before, &after);
@@ -189,7 +200,7 @@ impl Doctor<'_> {
             self.add(
                 "rollback",
                 Health::Warning,
-                format!("after a rollback, {} ended differently", text::some(changed)),
+                format!("after a rollback, {} ended differently", text::list_truncated(changed)),
                 Some("look for flaky tests".into()),
             );
         } else {
@@ -205,7 +216,7 @@ impl Doctor<'_> {
             return self.ok("same-results", "each test ends the same way outside the sandbox, in a copy".into());
         }
         let hint = hints.iter().filter(|(id, _)| differing.contains(&id)).find_map(|(_, hint)| hint.clone());
-        let detail = format!("{} ended differently outside the sandbox", text::some(differing));
+        let detail = format!("{} ended differently outside the sandbox", text::list_truncated(differing));
         self.add(
             "same-results",
             Health::Failed,
@@ -234,12 +245,19 @@ impl Doctor<'_> {
 }
 
 /// Whether the tests end as `before` although all the source is ruined.
-pub(crate) fn is_blind(suite: &Suite, plan: &Plan, before: &Report, config: &Config, cancel: &Cancel) -> Result<bool> {
-    let (base, guard) = (suite.base(), config.guard(suite.base(), &[], before)?);
+pub(crate) fn is_blind(
+    suite: &Suite,
+    plan: &TestPlan,
+    before: &Report,
+    config: &Config,
+    cancel: &Cancel,
+) -> Result<bool> {
+    let base = suite.base();
+    let test_layout = config.test_layout(suite.base(), &[], before)?;
     let ruin = |path: &str| {
         Some(Edit { path: path.into(), range: 0..base.read(path)?.len(), text: switchback_judge::poison(path)?.into() })
     };
-    let edits: Vec<_> = base.files().filter(|path| guard.objection(path).is_none()).filter_map(ruin).collect();
+    let edits: Vec<_> = base.files().filter(|path| test_layout.objection(path).is_none()).filter_map(ruin).collect();
     let ruined = suite.run(&base.edit(&edits).map_err(|why| Error::new(why.to_string()))?, plan, cancel)?;
     Ok(!edits.is_empty() && differences(before, &ruined).is_empty() && before.green().next().is_some())
 }

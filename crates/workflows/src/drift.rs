@@ -1,13 +1,14 @@
 //! The measures of each commit in a range, or of each checkpoint of a run.
 
 use serde::Serialize;
-use switchback_events::{Cancel, Result};
-use switchback_judge::Law;
+use switchback_cancel::Cancel;
+use switchback_events::Result;
+use switchback_judge::ArchitectureRules;
 use switchback_perception::{Measured, Structure, replay};
 use switchback_state::Timeline;
 
 use crate::Workspace;
-use crate::code::{Code, finished};
+use crate::code::{PinnedCode, finished};
 
 /// A share that rises by less than this has not got worse.
 const NOTICEABLE: f64 = 0.0005;
@@ -41,9 +42,9 @@ pub struct Point {
 
 /// The oldest first. That one is where the range starts from.
 pub fn drift(workspace: &Workspace, options: &DriftOptions, cancel: &Cancel) -> Result<Vec<Point>> {
-    let Code { config, state, guard } = Code::pin(workspace, cancel)?;
-    let (law, range) =
-        (Law { rules: &config.rules(), guard: &guard }, options.range.as_deref().unwrap_or("HEAD").trim());
+    let PinnedCode { config, state, test_layout } = PinnedCode::pin(workspace, cancel)?;
+    let architecture_rules = ArchitectureRules { rules: &config.rules(), test_layout: &test_layout };
+    let range = options.range.as_deref().unwrap_or("HEAD").trim();
     let most = options.last.unwrap_or(if range.contains("..") { i32::MAX as usize } else { USUAL_COMMITS });
     let run = options.range.as_ref().filter(|_| range.len() >= 4).and_then(|_| workspace.run(Some(range)).ok());
     let timeline = match run.filter(|it| it.plan.is_some()) {
@@ -53,8 +54,8 @@ pub fn drift(workspace: &Workspace, options: &DriftOptions, cancel: &Cancel) -> 
         }
         None => Timeline::of_commits(&workspace.project, range, most)?,
     };
-    let of_imports = |it: &Structure| (law.breaches(it), it.tangled());
-    let figures = replay(&state, &timeline, &|path| law.is_unread(path), &of_imports, cancel)?;
+    let of_imports = |it: &Structure| (architecture_rules.breaches(it), it.tangled());
+    let figures = replay(&state, &timeline, &|path| architecture_rules.is_unread(path), &of_imports, cancel)?;
     let mut points = Vec::<Point>::new();
     for (step, (now, (breaches, modules_in_cycles))) in timeline.steps.into_iter().zip(figures) {
         let worse =
@@ -67,7 +68,9 @@ pub fn drift(workspace: &Workspace, options: &DriftOptions, cancel: &Cancel) -> 
                 ]
             });
         let worse = worse.into_iter().flatten().filter(|it| it.1).map(|it| it.0).collect();
-        let (commit, subject, date) = (step.name, step.subject, step.date);
+        let commit = step.name;
+        let subject = step.subject;
+        let date = step.date;
         points.push(Point { commit, subject, date, measured: now, breaches, modules_in_cycles, worse });
     }
     finished(points, cancel)

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use switchback_events::{Cancel, Context, Error, Result};
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Error, Result};
 use switchback_runners::Report;
-use switchback_sandbox::{Command, Exit, Limit, Progress, Sandbox};
+use switchback_sandbox::{Command, Exit, Limit, ProcessEvent, Sandbox};
 use switchback_state::State;
 
 use crate::config::Config;
@@ -63,7 +64,8 @@ pub fn exec(
     settings.hidden = options.hidden.iter().map(|it| workspace.project.cwd.join(it)).collect();
     settings.build_dirs.extend(std::env::var_os("CARGO_TARGET_DIR").map(Into::into));
     let sandbox = Sandbox::new(Arc::clone(&base), settings)?;
-    let (mut view, most) = (sandbox.view(&state, None)?, sandbox.settings().limits.output);
+    let mut view = sandbox.view(&state, None)?;
+    let most = sandbox.settings().limits.output;
     let mut notes = crate::workspace::caveats(&base, &sandbox);
 
     let project = &workspace.project;
@@ -82,9 +84,10 @@ pub fn exec(
                 return Ok::<_, Error>(Exit::Code(127));
             }
         };
-        let (start, timeout) = (Instant::now(), options.timeout.unwrap_or(Duration::from_secs(3600)));
+        let start = Instant::now();
+        let timeout = options.timeout.unwrap_or(Duration::from_secs(3600));
         loop {
-            if let Progress::Ended(exit) = process.next()? {
+            if let ProcessEvent::Ended(exit) = process.next()? {
                 return Ok(exit);
             }
             let limits = [
@@ -100,13 +103,18 @@ pub fn exec(
     let mut wrote_tests = view.close()?;
     wrote_tests.retain(|path| state.mode(path).is_some() || base.mode(path).is_none());
     if !wrote_tests.is_empty() {
-        let guard = config.guard(&State::of(base), &[], &Report::default())?;
-        wrote_tests.retain(|path| guard.holds_tests(path));
+        let test_layout = config.test_layout(&State::of(base), &[], &Report::default())?;
+        wrote_tests.retain(|path| test_layout.holds_tests(path));
     }
-    notes.extend((!wrote_tests.is_empty()).then(|| {
-        format!("tests are read-only, and the command wrote {}", switchback_events::text::some(&wrote_tests))
-    }));
-    notes.extend((!matches!(exit, Exit::Code(_))).then(|| format!("the command {exit}")));
+    if !wrote_tests.is_empty() {
+        notes.push(format!(
+            "tests are read-only, and the command wrote {}",
+            switchback_text::list_truncated(&wrote_tests)
+        ));
+    }
+    if !matches!(exit, Exit::Code(_)) {
+        notes.push(format!("the command {exit}"));
+    }
     let exit_code = match exit {
         Exit::Code(0) => u8::from(!wrote_tests.is_empty()),
         Exit::Code(code) => code as u8,

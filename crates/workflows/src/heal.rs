@@ -9,15 +9,17 @@ mod revert;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use switchback_events::{Cancel, Cause, Error, Event, Healing, Remedy, Result, Stop, lock, text};
-use switchback_state::{Ancestry, Commit, Head, Revision, State, patch};
+use switchback_cancel::Cancel;
+use switchback_events::{Cause, Error, Event, Healing, Remedy, Result, Stop};
+use switchback_state::{Ancestry, Head, NewCommit, Revision, State, patch};
+use switchback_text as text;
 
-use self::account::Account;
+use self::account::HealReport;
 use self::diagnosis::Diagnosed;
 pub use self::forge::{Forge, PublishOptions, Published, publish};
 use self::revert::Undoing;
 use crate::branch::Delivery;
-use crate::session::{Orders, Session, conduct};
+use crate::session::{RunOptions, Session, start_run};
 use crate::{FixOptions, Run, Workspace};
 
 /// Without a commit that is known to be good, so many are looked at.
@@ -44,9 +46,13 @@ pub fn heal(
     progress: &(dyn Fn(&Run) + Sync),
 ) -> Result<Run> {
     workspace.project.need_git("use `switchback fix`, which needs no commits")?;
-    let orders =
-        Orders { cwd: workspace.project.cwd.clone(), options: options.clone(), build: None, heal: Some(heal.clone()) };
-    conduct(workspace, &orders, None, cancel, progress)
+    let orders = RunOptions {
+        cwd: workspace.project.cwd.clone(),
+        options: options.clone(),
+        build: None,
+        heal: Some(heal.clone()),
+    };
+    start_run(workspace, &orders, None, cancel, progress)
 }
 
 impl Session<'_> {
@@ -55,7 +61,8 @@ impl Session<'_> {
         // All that a patch touches may be pushed, or quoted in a pull request.
         Arc::get_mut(&mut base).ok_or_else(|| Error::new("the pinned work tree is in use"))?.ignore_untracked();
         let head = Head::read(&self.workspace.project);
-        let (ancestry, mut healing) = (Ancestry::read(&base, options.good.as_deref(), DEEPEST)?, Healing::default());
+        let ancestry = Ancestry::read(&base, options.good.as_deref(), DEEPEST)?;
+        let mut healing = Healing::default();
         healing.commit.clone_from(&ancestry.commits[0].0);
         let of_service = ["GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME"]
             .into_iter()
@@ -64,7 +71,7 @@ impl Session<'_> {
             options.target.iter().chain(&ancestry.branch).cloned().chain(of_service).find(|it| !it.is_empty());
         let Revision { state: start, work, .. } = Revision::checked_out(&base, &healing.commit)?;
         if !start.differences(&work).is_empty() {
-            let paths = text::some(start.differences(&work));
+            let paths = text::list_truncated(start.differences(&work));
             self.note(format!("`heal` works on the last commit, without the uncommitted changes to {paths}"))?;
         }
         let diagnosed = self.diagnose(&start, &ancestry, options.good.is_some(), &mut healing)?;
@@ -73,10 +80,10 @@ impl Session<'_> {
             None if healing.cause == Cause::NotReproduced => (Stop::NothingToFix, None),
             None => (Stop::NotTheCode, None),
         };
-        let run = lock(&self.run).clone();
-        let account = Account { healing: &healing, run: &run, start: &start, mended: mended.as_ref() };
+        let run = self.run.lock().clone();
+        let account = HealReport { healing: &healing, run: &run, start: &start, mended: mended.as_ref() };
         let message = || format!("{}\n\n{}", account.message(), self.trailer());
-        let mut commit = mended.as_ref().map(|state| Commit::between(&start, state, message()));
+        let mut commit = mended.as_ref().map(|state| NewCommit::between(&start, state, message()));
         if let Some(culprit) = healing.culprits.first().filter(|_| healing.remedy == Some(Remedy::Revert)) {
             commit = commit.map(|commit| commit.with_submodules_of(&culprit.before));
         }
@@ -91,7 +98,9 @@ impl Session<'_> {
             })?,
             None => None,
         };
-        (healing.title, healing.text) = (account.title(), account.text());
+        let title = account.title();
+        healing.text = account.text();
+        healing.title = title;
         healing.file = self
             .keep("heal.md", &format!("# {}\n\n{}", text::markdown(&healing.title), healing.text))?
             .to_string_lossy()
@@ -106,7 +115,8 @@ impl Session<'_> {
         Diagnosed { suite, baseline, tests }: Diagnosed,
         healing: &mut Healing,
     ) -> Result<(Stop, Option<State>)> {
-        let (start, mut brief) = (suite.base().clone(), self.options.text.clone());
+        let start = suite.base().clone();
+        let mut brief = self.options.text.clone();
         let undoing = healing.culprits.first().filter(|_| healing.cause == Cause::Regression);
         let undoing = undoing.map(|it| Undoing::of(&start, it)).transpose()?;
         let fallback = match &undoing {
@@ -116,7 +126,7 @@ impl Session<'_> {
                 self.phase("trying a revert")?;
                 undoing.least(
                     &suite,
-                    (&baseline, &self.guard(&baseline)?),
+                    (&baseline, &self.test_layout(&baseline)?),
                     &tests,
                     &self.deadline.after(self.time_left() / 3),
                 )?
@@ -129,7 +139,7 @@ impl Session<'_> {
         } else {
             self.mend(suite, &Vec::from_iter(tests.iter().map(ToString::to_string)), brief.trim())?.0
         };
-        let run = lock(&self.run).clone();
+        let run = self.run.lock().clone();
         // No commit of this repository can hold an edit of a submodule's file.
         let is_nested = run.files.iter().any(|path| start.base().is_in_nested_repository(path));
         let whole = start.changed(&run.changes).filter(|_| !run.changes.is_empty() && !is_nested);
@@ -138,8 +148,8 @@ impl Session<'_> {
         }
         let (remedy, state) = match (whole, fallback) {
             (Some(found), fallback) if run.remaining.is_empty() || fallback.is_none() => {
-                let guard = self.guard(&baseline)?;
-                let is_revert = undoing.is_some_and(|it| it.is_whole(&found, &guard));
+                let test_layout = self.test_layout(&baseline)?;
+                let is_revert = undoing.is_some_and(|it| it.is_whole(&found, &test_layout));
                 (if is_revert { Remedy::Revert } else { Remedy::Fix }, found)
             }
             (_, Some(fallback)) => {

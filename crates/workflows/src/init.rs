@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use switchback_events::{Cancel, Context, Error, Result};
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Error, Result};
 use switchback_judge::{Baseline, Goal};
-use switchback_runners::{Plan, Spec, Suite, shortcuts, suites};
+use switchback_runners::{Spec, Suite, TestPlan, shortcuts, suites};
 use switchback_sandbox::Sandbox;
 use switchback_state::{State, write_whole};
 
@@ -71,24 +72,24 @@ pub fn init(
     cancel: &Cancel,
     progress: &dyn Fn(&str),
 ) -> Result<Initialized> {
-    let (project, path) = (&workspace.project, workspace.project.dir.join(FILE));
+    let project = &workspace.project;
+    let path = workspace.project.dir.join(FILE);
     if path.symlink_metadata().is_ok() && !options.force {
         return Config::read(workspace).map(|_| Initialized { path, written: false, suites: Vec::new() });
     }
-    let (state, top) =
-        (State::of(workspace.pin(cancel)?), PathBuf::from(project.relative(&project.dir).unwrap_or_default()));
+    let state = State::of(workspace.pin(cancel)?);
+    let top = PathBuf::from(project.relative(&project.dir).unwrap_or_default());
     let config = Config::of(workspace, &state.with([(top.join(FILE).to_string_lossy().into_owned(), None)].into()))?;
-    let found = match options.command.is_empty() {
-        true => suites(
+    let found = if options.command.is_empty() {
+        suites(
             &state,
             &mut Sandbox::new(state.base().clone(), config.sandbox(workspace.backend))?.view(&state, None)?,
             &top,
-        ),
-        false => {
-            Vec::from_iter(config.specs(project, &options.command)?.into_iter().map(|it| (it.dir.clone(), Ok(it))))
-        }
+        )
+    } else {
+        Vec::from_iter(config.specs(project, &options.command)?.into_iter().map(|it| (it.dir.clone(), Ok(it))))
     };
-    let trial = Trial {
+    let trial = CommandTrial {
         state: &state,
         config: &config,
         workspace,
@@ -108,7 +109,7 @@ pub fn init(
     Ok(Initialized { path, written: true, suites })
 }
 
-struct Trial<'a> {
+struct CommandTrial<'a> {
     state: &'a State,
     config: &'a Config,
     workspace: &'a Workspace,
@@ -119,14 +120,15 @@ struct Trial<'a> {
     progress: &'a dyn Fn(&str),
 }
 
-impl Trial<'_> {
+impl CommandTrial<'_> {
     /// A shortcut takes the usual command's place if it shows no less, and more tests or the same much sooner.
     fn best(&self, dir: &Path, spec: Result<Spec>) -> TriedSuite {
         let others =
             spec.iter().filter(|_| self.is_detected).flat_map(|it| shortcuts(self.state, it)).collect::<Vec<_>>();
         let usual = self.attempt(dir, spec.map(|it| portable(it.argv)), false);
         let is_better = |it: &TriedSuite| {
-            let (ours, theirs) = (it.green + it.red, usual.green + usual.red);
+            let ours = it.green + it.red;
+            let theirs = usual.green + usual.red;
             it.error.is_none()
                 && it.green >= usual.green.max(1)
                 && (it.red == 0 || usual.red > 0)
@@ -144,15 +146,18 @@ impl Trial<'_> {
             (self.progress)(&format!("running `{}` in {}", argv.join(" "), tried.dir));
             let specs = vec![Spec { argv, dir: dir.into(), ..Spec::default() }];
             let suite = Suite::new(state.base().clone(), specs, config.sandbox(self.workspace.backend), cancel)?;
-            let Baseline { report, blocked, patience, .. } =
+            let Baseline { report, blocked, timeouts, .. } =
                 Baseline::measure(&suite, state, &Goal::default(), cancel)?
                     .ok_or_else(|| Error::new("it was stopped"))?;
-            (tried.green, tried.red) = (report.green().count(), report.failures().count());
-            (tried.seconds, tried.blocked) = (report.elapsed.as_secs_f64(), blocked.into_iter().next().map(|it| it.1));
+            tried.green = report.green().count();
+            tried.red = report.failures().count();
+            tried.seconds = report.elapsed.as_secs_f64();
+            tried.blocked = blocked.into_iter().next().map(|it| it.1);
             // What it leaves out may have been the build.
-            match is_shortcut && is_blind(&suite, &Plan::whole(patience), &report, config, cancel)? {
-                true => Err(Error::new("it does not run the source")),
-                false => Ok(()),
+            if is_shortcut && is_blind(&suite, &TestPlan::whole(timeouts), &report, config, cancel)? {
+                Err(Error::new("it does not run the source"))
+            } else {
+                Ok(())
             }
         });
         TriedSuite { error: outcome.err(), ..tried }
@@ -172,11 +177,10 @@ fn settings(suites: &[TriedSuite]) -> String {
     let working = Vec::from_iter(suites.iter().filter(|it| it.error.is_none()));
     let table = |it: &&TriedSuite| {
         let command = toml::Value::from(it.command.clone());
-        match working.len() == 1 && it.dir == "." {
-            true => {
-                format!("\n[test]\ncommand = {command}\n# timeout = 60    # seconds for one test, if some are slow\n")
-            }
-            false => format!("\n[[suite]]\ndir = {}\ncommand = {command}\n", toml::Value::from(&*it.dir)),
+        if working.len() == 1 && it.dir == "." {
+            format!("\n[test]\ncommand = {command}\n# timeout = 60    # seconds for one test, if some are slow\n")
+        } else {
+            format!("\n[[suite]]\ndir = {}\ncommand = {command}\n", toml::Value::from(&*it.dir))
         }
     };
     [HEAD, &String::from_iter(working.iter().map(table)), TAIL].concat()

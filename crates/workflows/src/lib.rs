@@ -65,8 +65,9 @@ pub use run::{Checkpoint, Place, RedTest, Run, Stage, Stats, Status};
 pub use score::{Score, score};
 pub use session::{ResumeOptions, resume};
 pub use story::{Audit, audit, report};
+pub use switchback_cancel::Cancel;
 pub use switchback_events::{
-    Cancel, Cause, Culprit, Decision, Error, Finding, Healing, Remedy, Result, Severity, Stop, Subject, Waiting,
+    Cause, Culprit, Decision, Error, Finding, Healing, Remedy, Result, Severity, Stop, Subject, Waiting,
 };
 pub use switchback_perception::{Measured, Skipped};
 pub use switchback_sandbox::Backend;

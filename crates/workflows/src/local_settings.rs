@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use switchback_events::secrets::{self, Sensitivity};
-use switchback_events::text;
+use switchback_secrets as secrets;
+use switchback_secrets::Sensitivity;
 use switchback_state::{Project, made_by_tool};
+use switchback_text as text;
 
 use self::parse::Syntax;
 use crate::git;
@@ -79,7 +80,7 @@ fn public_text(project: &Project, values: &BTreeMap<String, Sensitivity>) -> Str
         let patterns: String = lines.map(|value| format!("{value}\n")).collect();
         let search = ["grep", "--no-color", "-I", "-h", "--fixed-strings", "-f", "-", "HEAD", "--"];
         for args in [&search[..], &["ls-files", "-z"]] {
-            public += &text::of(&git::ask(&project.root, args, &patterns).unwrap_or_default());
+            public += &text::decode(&git::ask(&project.root, args, &patterns).unwrap_or_default());
         }
     }
     public
@@ -150,7 +151,7 @@ impl Untracked {
         if !is_all_private {
             *other_bytes += size;
         }
-        let content = text::of(&fs::read(&self.path).unwrap_or_default());
+        let content = text::decode(&fs::read(&self.path).unwrap_or_default());
         let mut values = Vec::new();
         for (key, value) in syntax.settings(&content) {
             let is_credential = secrets::names_a_credential(&key) || secrets::is_secret("", &value);

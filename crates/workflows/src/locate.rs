@@ -2,14 +2,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
-use switchback_environment::Situation;
-use switchback_events::{Cancel, Error, Result, text};
+use switchback_cancel::Cancel;
+use switchback_environment::StateAnalysis;
+use switchback_events::{Error, Result};
 use switchback_judge::{Baseline, Judge};
-use switchback_perception::{Found, Index, Signal, Skipped, add_signal, gist};
+use switchback_perception::{CodeIndex, FoundNode, Signal, Skipped, add_signal, gist};
 use switchback_runners::Suite;
-use switchback_workers::{Call, CommandWorker, Errand, ModelWorker, Worker};
+use switchback_text as text;
+use switchback_workers::{CallOptions, CommandWorker, ModelWorker, TaskRequest, Worker};
 
-use crate::code::{Code, finished, index, notes};
+use crate::code::{PinnedCode, finished, index, notes};
 use crate::workspace::caveats;
 use crate::{Workspace, workers};
 
@@ -44,23 +46,21 @@ pub struct LocateOptions {
 
 impl Default for LocateOptions {
     fn default() -> Self {
-        let (text, tests, command, embedding_model, embedding_url, worker_command, model, base_url, request) =
-            Default::default();
         let worker_timeout = Duration::from_secs(120);
         Self {
-            text,
+            text: Default::default(),
             failing: false,
-            tests,
-            command,
+            tests: Default::default(),
+            command: Default::default(),
             limit: 50,
-            embedding_model,
-            embedding_url,
+            embedding_model: Default::default(),
+            embedding_url: Default::default(),
             rerank: false,
-            worker_command,
-            model,
-            base_url,
+            worker_command: Default::default(),
+            model: Default::default(),
+            base_url: Default::default(),
             worker_timeout,
-            request,
+            request: Default::default(),
             servers: true,
         }
     }
@@ -123,81 +123,77 @@ pub fn locate(
     } else if options.rerank && worker.is_none() {
         return Err(Error::new("there is no worker to rerank with").hint("add --model or --worker-cmd"));
     }
-    let (code, most, mut said) = (Code::pin(workspace, cancel)?, options.limit.max(EMBEDDED), Vec::new());
-    let Code { config, state, .. } = &code;
-    let (index, mut situation) = if options.failing {
+    let code = PinnedCode::pin(workspace, cancel)?;
+    let most = options.limit.max(EMBEDDED);
+    let mut said = Vec::new();
+    let PinnedCode { config, state, .. } = &code;
+    let (index, mut analysis) = if options.failing {
         progress("running the tests");
         let specs = config.specs(&workspace.project, &options.command)?;
         let suite = Suite::new(state.base().clone(), specs.clone(), config.sandbox(workspace.backend), cancel)?;
         said.extend(caveats(state.base(), suite.sandbox()));
         let stopped = || Error::new("stopped before the tests had run").hint("run it again");
         let baseline = Baseline::measure(&suite, suite.base(), &config.goal(&options.tests), cancel)?;
-        let (baseline, rules) = (baseline.ok_or_else(stopped)?, config.rules());
-        let guard = config.guard(state, &specs, &baseline.report)?;
+        let baseline = baseline.ok_or_else(stopped)?;
+        let rules = config.rules();
+        let test_layout = config.test_layout(state, &specs, &baseline.report)?;
         let index = index(config, state, suite.sandbox(), options.servers, cancel)?;
         said.extend(crate::fix::two_outcomes(&suite, &baseline, &index, cancel)?);
-        said.extend(baseline.targets.is_empty().then(|| "no test is red".to_owned()));
+        if baseline.targets.is_empty() {
+            said.push("no test is red".to_owned());
+        }
         progress("ranking suspects");
-        let judge = Judge::new(&suite, &baseline, &guard, &rules);
-        let situation = Situation::study(&judge, &index, state, text, Duration::from_secs(75), cancel)?;
-        (index, situation.ok_or_else(stopped)?)
+        let judge = Judge::new(&suite, &baseline, &test_layout, &rules);
+        let analysis = StateAnalysis::study(&judge, &index, state, text, Duration::from_secs(75), cancel)?;
+        (index, analysis.ok_or_else(stopped)?)
     } else {
         let asking =
             options.request.as_ref().map(|_| index(config, state, &code.sandbox(workspace)?, options.servers, cancel));
-        let index = asking.unwrap_or_else(|| Ok(Index::new(cancel)))?;
-        let situation = Situation::of_text(&code.guard, &index, state, text, most);
-        (index, situation)
+        let index = asking.unwrap_or_else(|| Ok(CodeIndex::new(cancel)))?;
+        let analysis = StateAnalysis::of_text(&code.test_layout, &index, state, text, most);
+        (index, analysis)
     };
-    let question = text::cut(&situation.described(text), 6000);
-    let first = |situation: &Situation, count: usize| -> Vec<Found> {
-        situation.suspects.iter().take(count).map_while(|it| index.find(state, &it.node)).collect()
+    let question = text::cut(&analysis.described(text), 6000);
+    let first = |analysis: &StateAnalysis, count: usize| -> Vec<FoundNode> {
+        analysis.suspects.iter().take(count).map_while(|it| index.find(state, &it.node)).collect()
     };
-    if let Some(embedder) = embedder.filter(|_| !situation.suspects.is_empty()) {
+    if let Some(embedder) = embedder.filter(|_| !analysis.suspects.is_empty()) {
         progress("comparing embeddings");
-        let values = nearness(&embedder, &question, &first(&situation, EMBEDDED), cancel)?;
-        add_signal(&mut situation.suspects, Signal::Embedding, &values);
+        let values = nearness(&embedder, &question, &first(&analysis, EMBEDDED), cancel)?;
+        add_signal(&mut analysis.suspects, Signal::Embedding, &values);
     }
-    if let Some(worker) = worker.as_ref().filter(|_| options.rerank && !situation.suspects.is_empty()) {
+    if let Some(worker) = worker.as_ref().filter(|_| options.rerank && !analysis.suspects.is_empty()) {
         progress(&format!("asking {}", worker.name()));
-        let values = preference(&**worker, &question, &first(&situation, RERANKED), cancel)?;
-        said.extend(
-            values
-                .iter()
-                .all(|it| *it == 0.0)
-                .then(|| format!("{} picked no suspect, so the order stands", worker.name())),
-        );
-        add_signal(&mut situation.suspects, Signal::Worker, &values);
+        let values = preference(&**worker, &question, &first(&analysis, RERANKED), cancel)?;
+        if values.iter().all(|it| *it == 0.0) {
+            said.push(format!("{} picked no suspect, so the order stands", worker.name()));
+        }
+        add_signal(&mut analysis.suspects, Signal::Worker, &values);
     }
     let request = options.request.as_ref().map(|symbol| {
         let node = if symbol.is_empty() {
-            first(&situation, 1).pop()
+            first(&analysis, 1).pop()
         } else {
             code.meant(&index, symbol)?.value.into_iter().next()
         };
         let node = node
             .ok_or_else(|| Error::new("there is no suspect to ask about").hint("name a symbol: --show-request=NAME"))?;
         let any = CommandWorker { line: String::new(), dir: Default::default(), timeout: *worker_timeout };
-        Ok::<_, Error>(situation.preview(
-            &index,
-            &node,
-            worker.as_deref().unwrap_or(&any),
-            text,
-            config.context_bytes(),
-        ))
+        Ok::<_, Error>(analysis.preview(&index, &node, worker.as_deref().unwrap_or(&any), text, config.context_bytes()))
     });
     let location = Location {
         request: request.transpose()?,
-        suspects: situation.suspects.iter().take(options.limit).map(Suspect::from).collect(),
-        red: situation.red.iter().map(ToString::to_string).collect(),
-        opened: situation.inputs.files.iter().cloned().collect(),
-        variables: situation.inputs.variables.keys().cloned().collect(),
+        suspects: analysis.suspects.iter().take(options.limit).map(Suspect::from).collect(),
+        red: analysis.red.iter().map(ToString::to_string).collect(),
+        opened: analysis.inputs.files.iter().cloned().collect(),
+        variables: analysis.inputs.variables.keys().cloned().collect(),
         notes: [said, notes(&index)].concat(),
         skipped: unread.into_iter().chain(index.graph(state).skipped()).collect(),
     };
     finished(location, cancel)
 }
 
-fn excerpt(found: &Found, length: usize) -> String {
+fn excerpt(found: &FoundNode, length: usize) -> String {
     format!(
         "{}\n{}",
         found.id(),
@@ -206,7 +202,7 @@ fn excerpt(found: &Found, length: usize) -> String {
 }
 
 /// From 0 for the node whose meaning is furthest from the text's, to 1 for the nearest.
-fn nearness(model: &ModelWorker, question: &str, nodes: &[Found], cancel: &Cancel) -> Result<Vec<f64>> {
+fn nearness(model: &ModelWorker, question: &str, nodes: &[FoundNode], cancel: &Cancel) -> Result<Vec<f64>> {
     // Small models read no more than this.
     let texts = [text::cut(question, 1000)].into_iter().chain(nodes.iter().map(|it| excerpt(it, 800)));
     let vectors = model.embed(&texts.collect::<Vec<_>>(), cancel)?;
@@ -217,13 +213,13 @@ fn nearness(model: &ModelWorker, question: &str, nodes: &[Found], cancel: &Cance
 }
 
 /// 1 for the node that the worker names first, and less for each that follows.
-fn preference(worker: &dyn Worker, question: &str, nodes: &[Found], cancel: &Cancel) -> Result<Vec<f64>> {
+fn preference(worker: &dyn Worker, question: &str, nodes: &[FoundNode], cancel: &Cancel) -> Result<Vec<f64>> {
     let source: String = (1..).zip(nodes).map(|(number, it)| format!("[{number}] {}\n\n", excerpt(it, 600))).collect();
     let context = "Which of these most likely has to change? Reply with their numbers only, the likeliest first.";
     let reply = worker
         .consult(
-            &Errand { task: "rank", source: &source, intent: question, context, ..Errand::default() },
-            &Call::single(cancel),
+            &TaskRequest { task: "rank", source: &source, intent: question, context, ..TaskRequest::default() },
+            &CallOptions::single(cancel),
         )
         .reply
         .into_text()?;
@@ -235,8 +231,8 @@ fn preference(worker: &dyn Worker, question: &str, nodes: &[Found], cancel: &Can
     Ok(values)
 }
 
-impl From<&switchback_perception::Suspect> for Suspect {
-    fn from(it: &switchback_perception::Suspect) -> Self {
+impl From<&switchback_perception::RankedSuspect> for Suspect {
+    fn from(it: &switchback_perception::RankedSuspect) -> Self {
         let name = |signal: &Signal| format!("{signal:?}").to_lowercase().replace("file", "file-");
         let signals = it.signals.iter().map(|(signal, value)| (name(signal), (value * 1e4).round() / 1e4)).collect();
         let (line, end_line) = it.outline.lines.clone().into_inner();

@@ -6,16 +6,17 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use switchback_events::{
-    Action, Decision, Error, Event, FileChange, Finding, Healing, Red, Remedy, Result, StateId, Stop, Subject, Waiting,
+    Action, Decision, Error, Event, FileChange, Finding, Healing, RedResult, Remedy, Result, StateId, Stop, Subject,
+    Waiting,
 };
 use switchback_state::{Applied, patch};
-use switchback_store::{Entry, Store};
+use switchback_store::{RunEntry, Store};
 
 use self::ledger::Ledger;
 pub use self::ledger::{Checkpoint, Stage};
 use crate::Workspace;
 use crate::applying::Judged;
-use crate::session::Orders;
+use crate::session::RunOptions;
 
 /// Serialises to the JSON that `--json` prints.
 #[derive(Debug, Clone, Serialize)]
@@ -78,9 +79,9 @@ pub struct Run {
     #[serde(skip)]
     pub(crate) ledger: Ledger,
     #[serde(skip)]
-    pub(crate) orders: Option<Orders>,
+    pub(crate) orders: Option<RunOptions>,
     #[serde(skip)]
-    pub(crate) entry: Entry,
+    pub(crate) entry: RunEntry,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -173,7 +174,7 @@ impl Run {
         Judged { changes, state: self.judged, command, mended, findings }.apply(&there)
     }
 
-    pub(crate) fn new(entry: &Entry) -> Self {
+    pub(crate) fn new(entry: &RunEntry) -> Self {
         Self {
             run: entry.id.clone(),
             status: Status::Running,
@@ -211,9 +212,10 @@ impl Run {
         }
     }
 
-    pub(crate) fn read(store: &Store, entry: &Entry, steps: bool) -> Result<Self> {
+    pub(crate) fn read(store: &Store, entry: &RunEntry, steps: bool) -> Result<Self> {
         // Asked first, so that a run which ends meanwhile is not taken for a killed one.
-        let (mut run, alive) = (Self::new(entry), store.is_running(entry));
+        let mut run = Self::new(entry);
+        let alive = store.is_running(entry);
         store.replay(entry, steps, &mut |elapsed, event| run.absorb(elapsed, event))?;
         run.settle(alive);
         Ok(run)
@@ -228,29 +230,38 @@ impl Run {
 
     pub(crate) fn absorb(&mut self, elapsed: Duration, event: Event) {
         self.stats.seconds = elapsed.as_secs_f64();
-        let red = |red: Vec<Red>| {
+        let red = |red: Vec<RedResult>| {
             red.into_iter().map(|it| RedTest { test: it.test.to_string(), message: it.message }).collect()
         };
         let is_of_plan = matches!(event, Event::Planned { .. } | Event::Standing { .. } | Event::Blocked { .. });
         match event {
             Event::Started { workers, orders, .. } => {
-                (self.workers, self.orders) = (workers, serde_json::from_value(orders).ok())
+                self.workers = workers;
+                self.orders = serde_json::from_value(orders).ok();
             }
             Event::Resumed { orders } => {
                 self.phase.clear();
                 self.heal = None;
                 self.is_starting = true;
-                (self.status, self.orders) = (Status::Running, serde_json::from_value(orders).ok());
-                (self.stop, self.error, self.waiting, self.ledger.blocked) = (None, None, None, None);
+                self.status = Status::Running;
+                self.orders = serde_json::from_value(orders).ok();
+                self.stop = None;
+                self.error = None;
+                self.waiting = None;
+                self.ledger.blocked = None;
             }
-            Event::Planned { path, checkpoints } => (self.plan, self.ledger.planned) = (Some(path), checkpoints),
+            Event::Planned { path, checkpoints } => {
+                self.plan = Some(path);
+                self.ledger.planned = checkpoints;
+            }
             Event::Solved(solution) => {
                 self.remaining.clear();
                 self.ledger.solutions.push(solution);
             }
             Event::Standing { checkpoints } => self.ledger.standing = checkpoints,
             Event::Blocked { checkpoint, why, red: tests } => {
-                (self.ledger.blocked, self.remaining) = (Some((checkpoint, why)), red(tests))
+                self.ledger.blocked = Some((checkpoint, why));
+                self.remaining = red(tests);
             }
             Event::Waiting(waiting) => self.waiting = Some(waiting),
             Event::Decided(decision) => {
@@ -269,13 +280,15 @@ impl Run {
                     self.forget_patch();
                 }
                 self.is_starting = false;
-                (self.command, self.remaining) = (command, red(tests));
+                self.command = command;
+                self.remaining = red(tests);
             }
             Event::Suspects { nodes, .. } => {
                 for looked in nodes {
                     let place = self.place(&looked.node);
                     if place.why.is_empty() {
-                        (place.score, place.why) = (looked.score, looked.why);
+                        place.score = looked.score;
+                        place.why = looked.why;
                     }
                 }
             }
@@ -304,13 +317,20 @@ impl Run {
                 let is_for_review = self.plan.is_none() && best.remaining.is_empty() && !best.findings.is_empty();
                 self.waiting = is_for_review.then(|| Waiting::new(Subject::Patch, best.state.0, "the patch".into()));
                 self.judged = Some(best.state);
-                (self.findings, self.unchecked) = (best.findings, best.unchecked);
+                self.findings = best.findings;
+                self.unchecked = best.unchecked;
                 self.patch = patch::text(&best.files);
                 self.files = best.files.iter().map(|file| file.path.clone()).collect();
                 self.mended = best.mended.iter().map(ToString::to_string).collect();
-                (self.remaining, self.checked, self.changes) = (red(best.remaining), best.checked, best.files);
+                self.remaining = red(best.remaining);
+                self.checked = best.checked;
+                self.changes = best.files;
             }
-            Event::Note { text } => self.notes.extend((!self.notes.contains(&text)).then_some(text)),
+            Event::Note { text } => {
+                if !self.notes.contains(&text) {
+                    self.notes.push(text);
+                }
+            }
             Event::Finished { stop, branch } => {
                 let is_whole = if self.plan.is_some() { stop == Stop::Fixed } else { self.remaining.is_empty() };
                 self.status = match (self.changes.is_empty() && self.ledger.standing.is_empty(), is_whole) {
@@ -325,10 +345,14 @@ impl Run {
                     (false, true) => Status::Fixed,
                     (false, false) => Status::Partial,
                 };
-                (self.stop, self.branch) = (Some(stop), branch.or(self.branch.take()));
+                self.stop = Some(stop);
+                self.branch = branch.or(self.branch.take());
                 self.closest.take_if(|_| self.status == Status::Fixed);
             }
-            Event::Failed { error } => (self.status, self.error) = (Status::Error, Some(error)),
+            Event::Failed { error } => {
+                self.status = Status::Error;
+                self.error = Some(error);
+            }
         }
         if is_of_plan {
             self.checkpoints = self.ledger.checkpoints();
@@ -352,7 +376,8 @@ impl Run {
     fn place(&mut self, node: &switchback_events::NodeId) -> &mut Place {
         let index =
             self.looked.iter().position(|it| it.path == node.path && it.symbol == node.symbol).unwrap_or_else(|| {
-                let (path, symbol) = (node.path.clone(), node.symbol.clone());
+                let path = node.path.clone();
+                let symbol = node.symbol.clone();
                 self.looked.push(Place {
                     path,
                     symbol,

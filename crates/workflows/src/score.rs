@@ -24,7 +24,8 @@ pub struct Score {
 /// Replays `runs`, or with none all of this repository's, with at most `max_calls` calls for each problem.
 pub fn score(workspace: &Workspace, runs: &[String], max_calls: usize) -> Result<Vec<Score>> {
     let wanted = runs.iter().map(|it| workspace.run(Some(it)).map(|run| run.run)).collect::<Result<Vec<_>>>()?;
-    let (store, mut problems) = (workspace.store()?, BTreeMap::new());
+    let store = workspace.store()?;
+    let mut problems = BTreeMap::new();
     for entry in store.runs()?.iter().rev().filter(|it| wanted.is_empty() || wanted.contains(&it.id)) {
         let mut problem = None;
         store.replay(entry, true, &mut |_, event| match (event, &problem) {

@@ -1,14 +1,15 @@
 //! What `fix` and `build` share: a run's orders, workers, budget and log.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use switchback_environment::{Assignment, Desk, Environment, Past, Setup};
-use switchback_events::{Cancel, Error, Event, Red, Result, Stop, lock};
-use switchback_judge::{Baseline, Guard, Judge, Law};
-use switchback_perception::Index;
+use switchback_cancel::Cancel;
+use switchback_environment::{Assignment, Environment, EnvironmentParts, ResumeCache, WorkerCalls};
+use switchback_events::{Error, Event, RedResult, Result, Stop};
+use switchback_judge::{ArchitectureRules, Baseline, Judge, TestLayout};
+use switchback_perception::CodeIndex;
 use switchback_runners::{Spec, Suite};
 use switchback_sandbox::Sandbox;
 use switchback_search::{Budget, Tuning, VALUES, search};
@@ -21,11 +22,11 @@ use crate::workspace::caveats;
 use crate::{Backend, BuildOptions, FixOptions, HealOptions, Run, Status, Workspace};
 
 /// Sees the run after each event.
-pub(crate) type Progress<'a> = &'a (dyn Fn(&Run) + Sync);
+pub(crate) type ProgressFn<'a> = &'a (dyn Fn(&Run) + Sync);
 
 /// What a run was asked to do. It is stored, so a field may only be added, with a default.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Orders {
+pub(crate) struct RunOptions {
     pub(crate) cwd: PathBuf,
     pub(crate) options: FixOptions,
     pub(crate) build: Option<BuildOptions>,
@@ -54,16 +55,16 @@ pub(crate) struct Session<'a> {
     /// Calls of an earlier process that this one counts again, as it meets their recorded replies. `past` keeps
     /// the paid ones within the limit.
     replayed: usize,
-    past: Option<Past>,
-    progress: Progress<'a>,
+    resume_cache: Option<ResumeCache>,
+    progress: ProgressFn<'a>,
 }
 
 /// One search.
-pub(crate) struct Quest<'a> {
+pub(crate) struct SearchInputs<'a> {
     pub(crate) judge: &'a Judge<'a>,
-    pub(crate) index: &'a Index,
-    pub(crate) desk: &'a Desk<'a>,
-    pub(crate) guests: Option<&'a Sandbox>,
+    pub(crate) index: &'a CodeIndex,
+    pub(crate) worker_calls: &'a WorkerCalls<'a>,
+    pub(crate) agent_sandbox: Option<&'a Sandbox>,
     pub(crate) text: &'a str,
     pub(crate) assignment: Option<&'a Assignment>,
 }
@@ -88,23 +89,26 @@ pub fn resume(
         }
     };
     let options = &mut orders.options;
-    (options.time, options.max_calls) =
-        (limits.time.unwrap_or(options.time), limits.max_calls.unwrap_or(options.max_calls));
-    (options.max_cost, options.fresh) = (limits.max_cost.or(options.max_cost), false);
+    options.time = limits.time.unwrap_or(options.time);
+    options.max_calls = limits.max_calls.unwrap_or(options.max_calls);
+    options.max_cost = limits.max_cost.or(options.max_cost);
+    options.fresh = false;
     let mut there = Workspace::open(&orders.cwd)?;
     there.backend = workspace.backend;
     there.trusted_revision.clone_from(&workspace.trusted_revision);
-    conduct(&there, &orders, Some(run), cancel, progress)
+    start_run(&there, &orders, Some(run), cancel, progress)
 }
 
-pub(crate) fn conduct(
+pub(crate) fn start_run(
     workspace: &Workspace,
-    orders: &Orders,
+    orders: &RunOptions,
     earlier: Option<&Run>,
     cancel: &Cancel,
-    progress: Progress<'_>,
+    progress: ProgressFn<'_>,
 ) -> Result<Run> {
-    let (began, options, config) = (Instant::now(), &orders.options, Config::read(workspace)?);
+    let began = Instant::now();
+    let options = &orders.options;
+    let config = Config::read(workspace)?;
     let stats = earlier.map(|it| it.stats.clone()).unwrap_or_default();
     let workers = options.workers(&workspace.project, &config, stats.cost.unwrap_or_default())?;
     switchback_search::policy(&options.policy)?;
@@ -114,14 +118,27 @@ pub(crate) fn conduct(
         Some(run) => store.reopen(&run.entry)?,
         None => store.begin(&format!("{:08x}", fastrand::u32(..)), began)?,
     };
-    let (run, deadline) =
-        (Run::read(&store, &writer.entry, true)?, cancel.after(options.time.saturating_sub(writer.elapsed())));
+    let run = Run::read(&store, &writer.entry, true)?;
+    let deadline = cancel.after(options.time.saturating_sub(writer.elapsed()));
     let replayed = stats.cached_calls + stats.worker_calls;
-    let mut past = earlier.map(|_| Past::new(options.max_calls.saturating_sub(stats.worker_calls)));
-    past.iter_mut().try_for_each(|past| store.replay(&writer.entry, true, &mut |_, event| past.absorb(event)))?;
+    let mut resume_cache = earlier.map(|_| ResumeCache::new(options.max_calls.saturating_sub(stats.worker_calls)));
+    resume_cache
+        .iter_mut()
+        .try_for_each(|resume_cache| store.replay(&writer.entry, true, &mut |_, event| resume_cache.absorb(event)))?;
     let run = run.into();
-    let session =
-        Session { workspace, options, config, workers, cancel, deadline, writer, run, replayed, past, progress };
+    let session = Session {
+        workspace,
+        options,
+        config,
+        workers,
+        cancel,
+        deadline,
+        writer,
+        run,
+        replayed,
+        resume_cache,
+        progress,
+    };
     let stored = serde_json::to_value(orders).unwrap_or_default();
     session.log(match earlier {
         Some(_) => Event::Resumed { orders: stored },
@@ -157,11 +174,23 @@ pub(crate) fn conduct(
     Run::read(&store, &session.writer.entry, true)
 }
 
-impl Quest<'_> {
-    pub(crate) fn setup<'a>(&'a self, session: &'a Session<'_>) -> Setup<'a> {
-        let (&Self { judge, index, desk, guests, text, assignment }, workers) = (self, &session.workers);
-        let (context_bytes, coverage_time) = (session.config.context_bytes(), session.time_left() / 4);
-        Setup { judge, index, context_bytes, workers, desk, guests, text, assignment, coverage_time }
+impl SearchInputs<'_> {
+    pub(crate) fn setup<'a>(&'a self, session: &'a Session<'_>) -> EnvironmentParts<'a> {
+        let &Self { judge, index, worker_calls, agent_sandbox, text, assignment } = self;
+        let workers = &session.workers;
+        let context_bytes = session.config.context_bytes();
+        let coverage_time = session.time_left() / 4;
+        EnvironmentParts {
+            judge,
+            index,
+            context_bytes,
+            workers,
+            worker_calls,
+            agent_sandbox,
+            text,
+            assignment,
+            coverage_time,
+        }
     }
 }
 
@@ -179,25 +208,35 @@ impl Session<'_> {
         Ok(suite)
     }
 
-    pub(crate) fn desk<'a>(&'a self, base: &Base, log: &'a (dyn Fn(Event) -> Result<()> + Sync)) -> Desk<'a> {
-        let mut desk = Desk::new(base, self.options.seed, self.options.fresh, log);
-        desk.past = self.past.as_ref();
-        desk
+    pub(crate) fn worker_calls<'a>(
+        &'a self,
+        base: &Base,
+        log: &'a (dyn Fn(Event) -> Result<()> + Sync),
+    ) -> WorkerCalls<'a> {
+        let mut worker_calls = WorkerCalls::new(base, self.options.seed, self.options.fresh, log);
+        worker_calls.resume_cache = self.resume_cache.as_ref();
+        worker_calls
     }
 
     /// Where agents work, if there are any.
-    pub(crate) fn guests(&self, sandbox: &Sandbox) -> Result<Option<Sandbox>> {
-        self.workers.iter().any(|it| it.roams()).then(|| sandbox.for_guests()).transpose()
+    pub(crate) fn agent_sandbox(&self, sandbox: &Sandbox) -> Result<Option<Sandbox>> {
+        self.workers.iter().any(|it| it.is_agent()).then(|| sandbox.for_guests()).transpose()
     }
 
     /// It ends within `time`, and with the judge's word on what it has found.
-    pub(crate) fn search(&self, quest: &Quest<'_>, calls: usize, time: Duration, cancel: &Cancel) -> Result<Stop> {
+    pub(crate) fn search(
+        &self,
+        inputs: &SearchInputs<'_>,
+        calls: usize,
+        time: Duration,
+        cancel: &Cancel,
+    ) -> Result<Stop> {
         self.phase("ranking suspects")?;
-        let tuning = Tuning { jobs: self.options.jobs.clamp(1, 256), slow_steps: quest.judge.suite.is_built() };
-        let for_the_judge = (quest.judge.baseline.report.elapsed * 4 + Duration::from_secs(4)).min(time / 6);
+        let tuning = Tuning { jobs: self.options.jobs.clamp(1, 256), slow_steps: inputs.judge.suite.is_built() };
+        let for_the_judge = (inputs.judge.baseline.report.elapsed * 4 + Duration::from_secs(4)).min(time / 6);
         let budget = Budget { looking: cancel.after(time - for_the_judge), deadline: cancel.clone(), calls };
         search(
-            &Environment::new(quest.setup(self)),
+            &Environment::new(inputs.setup(self)),
             switchback_search::policy(&self.options.policy)?,
             VALUES[0].1,
             &budget,
@@ -205,18 +244,19 @@ impl Session<'_> {
         )
     }
 
-    pub(crate) fn guard(&self, baseline: &Baseline) -> Result<Guard> {
-        self.config.guard(&baseline.state, &self.specs()?, &baseline.report)
+    pub(crate) fn test_layout(&self, baseline: &Baseline) -> Result<TestLayout> {
+        self.config.test_layout(&baseline.state, &self.specs()?, &baseline.report)
     }
 
     pub(crate) fn note_idle_patterns(&self, state: &State) -> Result<()> {
-        let law = Law { rules: &self.config.rules(), guard: &self.guard(&Baseline::empty(state))? };
-        crate::verify::patterns_match(law, &[state]).or_else(|error| self.note(error.message))
+        let architecture_rules =
+            ArchitectureRules { rules: &self.config.rules(), test_layout: &self.test_layout(&Baseline::empty(state))? };
+        crate::verify::patterns_match(architecture_rules, &[state]).or_else(|error| self.note(error.message))
     }
 
     /// Recorded replies count, so that a repeated run ends where the first did.
     pub(crate) fn calls_left(&self) -> usize {
-        let stats = &lock(&self.run).stats;
+        let stats = &self.run.lock().stats;
         (self.options.max_calls.saturating_add(self.replayed)).saturating_sub(stats.worker_calls + stats.cached_calls)
     }
 
@@ -225,7 +265,8 @@ impl Session<'_> {
     }
 
     pub(crate) fn log_baseline(&self, suite: &Suite, Baseline { state, report, targets, .. }: &Baseline) -> Result<()> {
-        let red = targets.iter().filter_map(|id| Some(Red::new(id.clone(), report.failure(id)?.headline()))).collect();
+        let red =
+            targets.iter().filter_map(|id| Some(RedResult::new(id.clone(), report.failure(id)?.headline()))).collect();
         let command = suite.runner().spec().argv.clone();
         self.log(Event::Baseline { state: state.id(), command, green: report.green().count(), red })
     }
@@ -238,7 +279,7 @@ impl Session<'_> {
     pub(crate) fn finish(&self, stop: Stop, branch: Option<String>) -> Result<()> {
         let stop = match stop {
             Stop::OutOfTime if self.cancel.is_cancelled() => Stop::Interrupted,
-            Stop::OutOfMoney if lock(&self.run).stats.worker_calls >= self.options.max_calls => Stop::OutOfCalls,
+            Stop::OutOfMoney if self.run.lock().stats.worker_calls >= self.options.max_calls => Stop::OutOfCalls,
             stop => stop,
         };
         self.log(Event::Finished { stop, branch })
@@ -253,7 +294,7 @@ impl Session<'_> {
     }
 
     pub(crate) fn log(&self, event: Event) -> Result<()> {
-        let mut run = lock(&self.run);
+        let mut run = self.run.lock();
         run.absorb(self.writer.append(&event)?, event);
         (self.progress)(&run);
         Ok(())

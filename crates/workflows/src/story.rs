@@ -8,24 +8,26 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::Value;
-use switchback_events::{Action, Digest, Error, Event, Finding, Origin, ProposalId, Red, StateId, secrets, text};
+use switchback_events::{Action, Digest, Error, Event, Finding, Origin, ProposalId, RedResult, StateId};
+use switchback_secrets as secrets;
+use switchback_text as text;
 
 pub use self::audit::{Audit, audit};
 pub use self::page::report;
 
 #[derive(Default, Serialize)]
-struct Story {
+struct RunDetail {
     /// Each after its parent.
     states: Vec<Tried>,
     calls: Vec<Called>,
     /// The seconds that each kind of work took.
     phases: Vec<(String, f64)>,
     #[serde(skip)]
-    index: Index,
+    index: DetailIndex,
 }
 
 #[derive(Default)]
-struct Index {
+struct DetailIndex {
     states: HashMap<StateId, usize>,
     proposals: HashMap<ProposalId, usize>,
     merges: HashMap<(StateId, StateId), usize>,
@@ -34,7 +36,7 @@ struct Index {
     seconds: f64,
 }
 
-/// Numbers are indices of [`Story::states`] and [`Story::calls`].
+/// Numbers are indices of [`RunDetail::states`] and [`RunDetail::calls`].
 #[derive(Default, Serialize)]
 struct Tried {
     id: String,
@@ -50,7 +52,7 @@ struct Tried {
     /// What its tests did, and what the judge said if it was asked.
     result: String,
     verdict: String,
-    red: Vec<Red>,
+    red: Vec<RedResult>,
     findings: Vec<Finding>,
     /// The run's patch is this state, or was made from it.
     chosen: bool,
@@ -70,10 +72,12 @@ struct Called {
     seconds: f64,
 }
 
-impl Story {
+impl RunDetail {
     fn absorb(&mut self, elapsed: Duration, event: &Event) {
         let seconds = elapsed.as_secs_f64();
-        self.index.phase.into_iter().for_each(|at| self.phases[at].1 += seconds - self.index.seconds);
+        if let Some(at) = self.index.phase {
+            self.phases[at].1 += seconds - self.index.seconds;
+        }
         self.index.seconds = seconds;
         match event {
             Event::Phase { text } if text.starts_with("asking") => self.enter("waiting for a worker"),
@@ -88,8 +92,10 @@ impl Story {
                 self.enter("trying edits");
                 let (task, request) = exchange.as_ref().map(|it| (it.task.clone(), it.request.clone())).unzip();
                 exchange.iter().for_each(|it| _ = self.index.calls.entry(it.id).or_insert(self.calls.len()));
-                let (worker, task, node, fault) =
-                    (worker.clone(), task.unwrap_or_default(), node.to_string(), fault.clone());
+                let worker = worker.clone();
+                let task = task.unwrap_or_default();
+                let node = node.to_string();
+                let fault = fault.clone();
                 self.calls.push(Called {
                     worker,
                     task,
@@ -107,7 +113,7 @@ impl Story {
                 self.state(*parent, seconds);
                 let written = || {
                     String::from_iter(
-                        edits.iter().map(|it| format!("{} {:?}\n+{}\n", it.path, it.range, text::of(&it.text))),
+                        edits.iter().map(|it| format!("{} {:?}\n+{}\n", it.path, it.range, text::decode(&it.text))),
                     )
                 };
                 let tried = Tried {
@@ -134,7 +140,9 @@ impl Story {
                 let at = match action {
                     Action::Apply { proposal } => self.index.proposals.remove(proposal).inspect(|at| {
                         // It is tried again with more time.
-                        self.index.proposals.extend((outcome == "out of time").then_some((*proposal, *at)));
+                        if outcome == "out of time" {
+                            self.index.proposals.insert(*proposal, *at);
+                        }
                     }),
                     Action::Merge { state, other } => self.index.merges.remove(&(*state, *other)),
                     Action::Submit { state } => {
@@ -143,18 +151,24 @@ impl Story {
                     }
                     _ => None,
                 };
-                at.into_iter().for_each(|at| self.states[at].result.clone_from(outcome));
+                if let Some(at) = at {
+                    self.states[at].result.clone_from(outcome);
+                }
             }
             Event::Best(best) => {
                 if let Some(&at) = self.index.states.get(&best.from.unwrap_or(best.state)) {
-                    self.states.iter_mut().for_each(|it| it.chosen = false);
+                    for it in self.states.iter_mut() {
+                        it.chosen = false;
+                    }
                     self.choose(at, &best.findings);
                     self.states[at].red.clone_from(&best.remaining);
                 }
             }
             Event::Solved(solution) => {
                 let at = solution.from.and_then(|it| self.index.states.get(&it).copied());
-                at.into_iter().for_each(|at| self.choose(at, &solution.findings));
+                if let Some(at) = at {
+                    self.choose(at, &solution.findings);
+                }
             }
             Event::Finished { .. } | Event::Failed { .. } => self.index.phase = None,
             _ => {}
@@ -162,13 +176,16 @@ impl Story {
     }
 
     fn choose(&mut self, at: usize, findings: &[Finding]) {
-        (self.states[at].chosen, self.states[at].findings) = (true, findings.to_vec());
+        self.states[at].chosen = true;
+        self.states[at].findings = findings.to_vec();
     }
 
     fn enter(&mut self, phase: &str) {
         let known = self.phases.iter().position(|it| it.0 == phase);
         self.index.phase = known.or(Some(self.phases.len()));
-        self.phases.extend(known.is_none().then(|| (phase.into(), 0.0)));
+        if known.is_none() {
+            self.phases.push((phase.into(), 0.0));
+        }
     }
 
     /// A resumed run meets its states again, and each stays as it first was.

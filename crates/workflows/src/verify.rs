@@ -1,14 +1,19 @@
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
+use switchback_cancel::Cancel;
 use switchback_environment::hidden_input;
-use switchback_events::{Cancel, Error, Finding, Result, Severity, TestId, text};
-use switchback_judge::{Consultant, GATES, Guard, Judgement, Law, Patch, Question, Records, Rules, UNOWNED, Waiver};
-use switchback_perception::Index;
+use switchback_events::{Error, Finding, Result, Severity, TestId};
+use switchback_judge::{
+    ArchitectureRules, Consultant, GATES, JudgeCache, Judgement, Patch, ReviewRequest, Rules, TestLayout, UNOWNED,
+    Waiver,
+};
+use switchback_perception::CodeIndex;
 use switchback_runners::{Report, Spec, Suite};
 use switchback_sandbox::Sandbox;
 use switchback_state::{Opaque, Patched, Revision, State};
-use switchback_workers::{Call, Errand, Worker};
+use switchback_text as text;
+use switchback_workers::{CallOptions, TaskRequest, Worker};
 
 use crate::config::Config;
 use crate::workspace::caveats;
@@ -122,11 +127,12 @@ pub fn verify(
     cancel: &Cancel,
     progress: &dyn Fn(&str),
 ) -> Result<Verification> {
-    let (began, sides) = (Instant::now(), Sides::read(workspace, options, cancel)?);
+    let began = Instant::now();
+    let sides = Sides::read(workspace, options, cancel)?;
     if sides.files.is_empty() && options.tests.is_empty() {
         return Ok(Verification { base: sides.commit, ..Verification::default() });
     }
-    let outcome = sides.judge(workspace, options, &Records::default(), cancel, progress)?;
+    let outcome = sides.judge(workspace, options, &JudgeCache::default(), cancel, progress)?;
     Ok(Verification { seconds: began.elapsed().as_secs_f64(), ..outcome })
 }
 
@@ -140,17 +146,19 @@ pub(crate) struct Sides {
     opaque: Vec<Opaque>,
     config: Config,
     rules: Rules,
-    guard: Guard,
+    test_layout: TestLayout,
     specs: Vec<Spec>,
     /// The suites that the change cannot reach, a sentence each.
     left_out: Vec<String>,
-    consultant: Option<Asked>,
+    consultant: Option<WorkerConsultant>,
 }
 
 impl Sides {
     pub(crate) fn read(workspace: &Workspace, options: &VerifyOptions, cancel: &Cancel) -> Result<Self> {
-        let (project, timeout) = (&workspace.project, options.worker_timeout.unwrap_or(Duration::from_secs(120)));
-        let (command, model) = (options.worker_command.as_deref(), options.model.as_deref());
+        let project = &workspace.project;
+        let timeout = options.worker_timeout.unwrap_or(Duration::from_secs(120));
+        let command = options.worker_command.as_deref();
+        let model = options.model.as_deref();
         let mut asked = workers::metered(project, command, model, options.base_url.as_deref(), timeout)?;
         let base = workspace.pin(cancel)?;
         let (config, before, after, commit, opaque) = match &options.patch {
@@ -170,27 +178,27 @@ impl Sides {
         }
         let (specs, left_out) = config.specs_for_change(&after, &options.command, &files)?;
         let rules = waived(config.rules(), &options.waivers);
-        let guard = config.guard(&before, &specs, &Report::default())?;
-        let consultant = asked.pop().filter(|_| !options.text.is_empty()).map(Asked);
-        Ok(Self { before, after, commit, files, opaque, config, rules, guard, specs, left_out, consultant })
+        let test_layout = config.test_layout(&before, &specs, &Report::default())?;
+        let consultant = asked.pop().filter(|_| !options.text.is_empty()).map(WorkerConsultant);
+        Ok(Self { before, after, commit, files, opaque, config, rules, test_layout, specs, left_out, consultant })
     }
 
-    pub(crate) fn law(&self) -> Law<'_> {
-        Law { rules: &self.rules, guard: &self.guard }
+    pub(crate) fn architecture_rules(&self) -> ArchitectureRules<'_> {
+        ArchitectureRules { rules: &self.rules, test_layout: &self.test_layout }
     }
 
     pub(crate) fn judge(
         &self,
         workspace: &Workspace,
         options: &VerifyOptions,
-        records: &Records,
+        records: &JudgeCache,
         cancel: &Cancel,
         progress: &dyn Fn(&str),
     ) -> Result<Verification> {
         let Self { before, after, opaque, config, rules, specs, left_out, .. } = self;
         let mut outcome =
             Verification { base: self.commit.clone(), files: self.files.clone(), ..Verification::default() };
-        let matching = patterns_match(self.law(), &[before, after]);
+        let matching = patterns_match(self.architecture_rules(), &[before, after]);
         // The change that mends a pattern must be able to pass.
         if self.files.iter().any(|path| path.ends_with("switchback.toml")) {
             let note = "settings are read from the base, so the change to switchback.toml has no effect on this verdict; \
@@ -200,9 +208,19 @@ impl Sides {
             matching?;
         }
         let intent = self.consultant.as_ref().map(|it| (options.text.as_str(), it as &dyn Consultant));
-        let patch =
-            Patch { before, after, opaque, specs, left_out, protected: &config.test.protected, rules, records, intent };
-        let (base, mut settings) = (before.base(), config.sandbox(workspace.backend));
+        let patch = Patch {
+            before,
+            after,
+            opaque,
+            specs,
+            left_out,
+            protected: &config.test.protected,
+            rules,
+            cache: records,
+            intent,
+        };
+        let base = before.base();
+        let mut settings = config.sandbox(workspace.backend);
         if options.static_only {
             settings.build_dirs.extend(std::env::var_os("CARGO_TARGET_DIR").map(Into::into));
             let sandbox = (!rules.plugins.is_empty()).then(|| Sandbox::new(base.clone(), settings)).transpose()?;
@@ -219,7 +237,7 @@ impl Sides {
         outcome.flaky = workspace.remember_flaky(&judgement.tests.flaky)?;
         if let Some(test) = judgement.tests.flaky.first() {
             progress("looking for what a flaky test depends on");
-            outcome.notes.push(hidden_input(&suite, &Index::new(cancel), after, test, cancel)?);
+            outcome.notes.push(hidden_input(&suite, &CodeIndex::new(cancel), after, test, cancel)?);
         }
         Ok(outcome.with(judgement, &options.waivers))
     }
@@ -237,10 +255,10 @@ pub(crate) fn waived(mut rules: Rules, waivers: &[(String, String)]) -> Rules {
 }
 
 /// A rule about no file would let everything pass.
-pub(crate) fn patterns_match(law: Law<'_>, states: &[&State]) -> Result<()> {
-    match &law.architecture().unmatched(law.guard, states)[..] {
+pub(crate) fn patterns_match(architecture_rules: ArchitectureRules<'_>, states: &[&State]) -> Result<()> {
+    match &architecture_rules.architecture().unmatched(architecture_rules.test_layout, states)[..] {
         [] => Ok(()),
-        idle => Err(Error::new(format!("no source file matches {} in switchback.toml", text::some(idle))).hint(
+        idle => Err(Error::new(format!("no source file matches {} in switchback.toml", text::list_truncated(idle))).hint(
             "write paths from that file's folder, with `/`, such as \"src/app/web/**\"; `switchback check --propose` suggests some",
         )),
     }
@@ -250,7 +268,9 @@ impl Verification {
     pub(crate) fn with(mut self, judgement: Judgement, waivers: &[(String, String)]) -> Self {
         let is_used = |id: &&String| judgement.findings.iter().any(|it| it.id.eq_ignore_ascii_case(id));
         let unused: Vec<_> = waivers.iter().map(|it| &it.0).filter(|it| !is_used(it)).collect();
-        self.notes.extend((!unused.is_empty()).then(|| format!("no finding has the id {}", text::some(unused))));
+        if !unused.is_empty() {
+            self.notes.push(format!("no finding has the id {}", text::list_truncated(unused)));
+        }
         let verdict = Some(match judgement.worst().map(|it| it.severity) {
             None => Verdict::Accepted,
             Some(Severity::Review) => Verdict::Review,
@@ -278,15 +298,15 @@ impl Verification {
     }
 }
 
-struct Asked(Box<dyn Worker>);
+struct WorkerConsultant(Box<dyn Worker>);
 
-impl Consultant for Asked {
-    fn ask(&self, question: &Question<'_>, cancel: &Cancel) -> Result<String> {
-        let Question { task, language, path, source, intent, instructions } = *question;
+impl Consultant for WorkerConsultant {
+    fn ask(&self, question: &ReviewRequest<'_>, cancel: &Cancel) -> Result<String> {
+        let ReviewRequest { task, language, path, source, intent, instructions } = *question;
         self.0
             .consult(
-                &Errand { task, language, path, source, intent, context: instructions, ..Errand::default() },
-                &Call::single(cancel),
+                &TaskRequest { task, language, path, source, intent, context: instructions, ..TaskRequest::default() },
+                &CallOptions::single(cancel),
             )
             .reply
             .into_text()

@@ -1,16 +1,19 @@
 //! States of the work tree that another program edits, runs and submits, with no search.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::Serialize;
-use switchback_events::{Cancel, Edit, Error, Result, TestId, lock, text};
-use switchback_judge::{Patch, Records};
-use switchback_runners::{Allowance, Patience, Plan, Status, Suite};
+use switchback_cancel::Cancel;
+use switchback_events::{Edit, Error, Result, TestId};
+use switchback_judge::{JudgeCache, Patch};
+use switchback_runners::{Suite, TestPlan, TestStatus, TimeLimit, Timeouts};
 use switchback_sandbox::{Exit, Sandbox};
 use switchback_state::{State, patch};
 use switchback_syntax::Source;
+use switchback_text as text;
 use switchback_workers::Change;
 
 use crate::applying::Judged;
@@ -19,27 +22,27 @@ use crate::{RedTest, Verification, Workspace, code};
 
 /// Each holds a copy of the tree. Beyond this many, the oldest goes with its states.
 const MOST_FORKS: usize = 4;
-const LIMIT: Allowance = Allowance::seconds(60, 120);
+const LIMIT: TimeLimit = TimeLimit::seconds(60, 120);
 
 /// A state is named by the id in its [`Position`]. `None` means the current one.
 pub struct Workbench<'a> {
     workspace: &'a Workspace,
     command: Vec<String>,
-    shelf: Mutex<Shelf>,
+    shelf: Mutex<KnownStates>,
 }
 
 #[derive(Default)]
-struct Shelf {
-    forks: Vec<Arc<Fork>>,
-    states: HashMap<String, (Arc<Fork>, State)>,
+struct KnownStates {
+    forks: Vec<Arc<PinnedTree>>,
+    states: HashMap<String, (Arc<PinnedTree>, State)>,
     current: Option<String>,
 }
 
 /// The work tree at one moment, with its settings as they then were.
-struct Fork {
+struct PinnedTree {
     start: State,
     config: Config,
-    records: Records,
+    records: JudgeCache,
     /// Built when it is first needed.
     suite: Mutex<Option<Arc<Suite>>>,
 }
@@ -103,11 +106,17 @@ impl<'a> Workbench<'a> {
 
     /// The work tree as it is now becomes the current state.
     pub fn fork(&self, cancel: &Cancel) -> Result<Position> {
-        let (config, start) = (Config::read(self.workspace)?, State::of(self.workspace.pin(cancel)?));
-        let (id, mut shelf) = (name(&start), lock(&self.shelf));
+        let config = Config::read(self.workspace)?;
+        let start = State::of(self.workspace.pin(cancel)?);
+        let id = name(&start);
+        let mut shelf = self.shelf.lock();
         if !shelf.states.contains_key(&id) {
-            let fork =
-                Arc::new(Fork { start: start.clone(), config, records: Records::default(), suite: Mutex::default() });
+            let fork = Arc::new(PinnedTree {
+                start: start.clone(),
+                config,
+                records: JudgeCache::default(),
+                suite: Mutex::default(),
+            });
             if shelf.forks.len() == MOST_FORKS {
                 let oldest = shelf.forks.remove(0);
                 shelf.states.retain(|_, it| !Arc::ptr_eq(&it.0, &oldest));
@@ -137,9 +146,9 @@ impl<'a> Workbench<'a> {
             Error::new(format!("the state has no file {path}"))
                 .hint("give a path from the top of the repository, that git does not ignore")
         })?;
-        let Some(symbol) = symbol else { return Ok(text::of(&bytes)) };
+        let Some(symbol) = symbol else { return Ok(text::decode(&bytes)) };
         let nodes = Source::parse(path, bytes.clone()).map(|it| it.nodes).unwrap_or_default();
-        let found = nodes.iter().find(|it| it.symbol == symbol).map(|it| text::of(&bytes[it.range.clone()]));
+        let found = nodes.iter().find(|it| it.symbol == symbol).map(|it| text::decode(&bytes[it.range.clone()]));
         found.ok_or_else(|| Error::new(format!("{path} has no symbol `{symbol}`")).hint("read the whole file"))
     }
 
@@ -152,7 +161,7 @@ impl<'a> Workbench<'a> {
         // Its parent is the state that was named, and not one in between.
         let made = parent.changed(&parent.changes_to(&made)).unwrap_or(made);
         let id = name(&made);
-        lock(&self.shelf).states.entry(id.clone()).or_insert((fork, made));
+        self.shelf.lock().states.entry(id.clone()).or_insert((fork, made));
         self.go(&id)
     }
 
@@ -163,10 +172,11 @@ impl<'a> Workbench<'a> {
     /// With no `tests`, the whole suite.
     pub fn test(&self, state: Option<&str>, tests: &[String], cancel: &Cancel) -> Result<TestRun> {
         let (fork, state) = self.find(state)?;
-        let (suite, limit) = (self.suite(&fork, cancel)?, fork.config.test.timeout.map_or(LIMIT, Allowance::from));
-        let plan = Plan {
+        let suite = self.suite(&fork, cancel)?;
+        let limit = fork.config.test.timeout.map_or(LIMIT, TimeLimit::from);
+        let plan = TestPlan {
             tests: (!tests.is_empty()).then(|| tests.iter().map(TestId::from).collect()),
-            ..Plan::whole(Patience::new(limit, limit, LIMIT))
+            ..TestPlan::whole(Timeouts::new(limit, limit, LIMIT))
         };
         let report = code::finished(suite.run(&state, &plan, cancel)?, cancel)?;
         report.trouble.clone().map_or(Ok(()), Err)?;
@@ -174,8 +184,8 @@ impl<'a> Workbench<'a> {
             .failures()
             .map(|(id, it)| RedTest { test: id.to_string(), message: text::cut(&it.message, 3000) })
             .collect();
-        let (passed, skipped) =
-            (report.green().count(), report.tests.values().filter(|it| it.status == Status::Skipped).count());
+        let passed = report.green().count();
+        let skipped = report.tests.values().filter(|it| it.status == TestStatus::Skipped).count();
         if passed + skipped + failed.len() == 0 {
             return Err(Error::new("no test was run").hint("run them all once, to see their ids"));
         }
@@ -187,7 +197,7 @@ impl<'a> Workbench<'a> {
         let (fork, state) = self.find(state)?;
         let suite = self.suite(&fork, cancel);
         // A base has one sandbox at a time.
-        let _alone = suite.is_err().then(|| lock(&fork.suite));
+        let _alone = suite.is_err().then(|| fork.suite.lock());
         let own = || Sandbox::new(state.base().clone(), fork.config.sandbox(self.workspace.backend)).map(Arc::new);
         let sandbox = suite.as_ref().map_or_else(|_| own(), |it| Ok(it.sandbox().clone()))?;
         let mut view = sandbox.view(&state, None)?;
@@ -199,11 +209,13 @@ impl<'a> Workbench<'a> {
     /// The judge's word on a state, as [`crate::verify`] gives it for a patch. `tests` must be green in it.
     pub fn submit(&self, state: Option<&str>, tests: &[String], cancel: &Cancel) -> Result<Verification> {
         let (fork, after) = self.find(state)?;
-        let (Fork { start: before, config, records, .. }, files) = (&*fork, self.place(Some(&name(&after)))?.files);
+        let PinnedTree { start: before, config, records, .. } = &*fork;
+        let files = self.place(Some(&name(&after)))?.files;
         if files.is_empty() {
             return Err(Error::new("the state does not differ from the work tree").hint("edit it first"));
         }
-        let (specs, rules) = (&config.specs(&self.workspace.project, &self.command)?, &config.rules());
+        let specs = &config.specs(&self.workspace.project, &self.command)?;
+        let rules = &config.rules();
         let patch = Patch {
             left_out: &[],
             before,
@@ -212,7 +224,7 @@ impl<'a> Workbench<'a> {
             specs,
             protected: &config.test.protected,
             rules,
-            records,
+            cache: records,
             intent: None,
         };
         let goal = config.goal(tests);
@@ -230,11 +242,11 @@ impl<'a> Workbench<'a> {
     }
 
     fn go(&self, state: &str) -> Result<Position> {
-        self.place(Some(state)).inspect(|it| lock(&self.shelf).current = Some(it.state.clone()))
+        self.place(Some(state)).inspect(|it| self.shelf.lock().current = Some(it.state.clone()))
     }
 
-    fn find(&self, state: Option<&str>) -> Result<(Arc<Fork>, State)> {
-        let shelf = lock(&self.shelf);
+    fn find(&self, state: Option<&str>) -> Result<(Arc<PinnedTree>, State)> {
+        let shelf = self.shelf.lock();
         let id = state
             .or(shelf.current.as_deref())
             .ok_or_else(|| Error::new("there is no state yet").hint("fork the work tree first"))?;
@@ -244,13 +256,13 @@ impl<'a> Workbench<'a> {
         })
     }
 
-    fn suite(&self, fork: &Fork, cancel: &Cancel) -> Result<Arc<Suite>> {
-        let mut suite = lock(&fork.suite);
+    fn suite(&self, fork: &PinnedTree, cancel: &Cancel) -> Result<Arc<Suite>> {
+        let mut suite = fork.suite.lock();
         if let Some(suite) = &*suite {
             return Ok(suite.clone());
         }
-        let (specs, settings) =
-            (fork.config.specs(&self.workspace.project, &self.command)?, fork.config.sandbox(self.workspace.backend));
+        let specs = fork.config.specs(&self.workspace.project, &self.command)?;
+        let settings = fork.config.sandbox(self.workspace.backend);
         let built = code::finished(Suite::starting_at(fork.start.clone(), specs, settings, cancel)?, cancel)?;
         Ok(suite.insert(built.into()).clone())
     }

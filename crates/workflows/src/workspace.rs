@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use switchback_events::{Cancel, Context, Digest, Error, Event, Result, TestId, text};
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Digest, Error, Event, Result, TestId};
 use switchback_sandbox::Sandbox;
 use switchback_state::{Applied, Base, Project, evict, remove_tree};
-use switchback_store::{Entry, Store};
+use switchback_store::{RunEntry, Store};
+use switchback_text as text;
 
 use crate::{Backend, Run, local_settings, other_versions};
 
@@ -88,7 +90,7 @@ impl Workspace {
         Run::read(&store, &self.entry(&store, prefix)?, true)
     }
 
-    pub(crate) fn entry(&self, store: &Store, prefix: Option<&str>) -> Result<Entry> {
+    pub(crate) fn entry(&self, store: &Store, prefix: Option<&str>) -> Result<RunEntry> {
         // Whoever asks for a run is about to show it.
         local_settings::learn(&self.project);
         let wanted = prefix.unwrap_or_default().trim().trim_start_matches("switchback/").to_lowercase();
@@ -104,7 +106,7 @@ impl Workspace {
             }
             (None, [entry, ..]) | (_, [entry]) => Ok(entry.clone()),
             (Some(prefix), _) => {
-                Err(Error::new(format!("`{prefix}` could be {}", text::some(found.iter().map(|it| &it.id))))
+                Err(Error::new(format!("`{prefix}` could be {}", text::list_truncated(found.iter().map(|it| &it.id))))
                     .hint("give more of the id"))
             }
         }
@@ -183,7 +185,7 @@ impl Workspace {
             .map(|it| self.project.root.join(it))
             .chain(self.project.git_dir.clone());
         let related = self.project.git_dir.iter().flat_map(|_| other_versions::places(self.root(), self.root()));
-        others.chain(git).chain(related).chain([self.state.clone(), base.workshop.clone()]).collect()
+        others.chain(git).chain(related).chain([self.state.clone(), base.cache_dir.clone()]).collect()
     }
 
     /// Keeps `places`, and this project's earlier runs, from its tests and agents.
@@ -201,7 +203,8 @@ impl Workspace {
         let freed = evict(self.cache.parent().unwrap_or(&self.cache), 0).context("cannot remove a cached copy")?;
         let runs = keep_runs.map(|keep| self.store()?.forget_all_but(keep)).transpose()?.unwrap_or(0);
         if runs > 0 {
-            let (kept, shelves) = (self.store()?.runs()?, self.state.join("files").read_dir());
+            let kept = self.store()?.runs()?;
+            let shelves = self.state.join("files").read_dir();
             let forgotten =
                 shelves.into_iter().flatten().flatten().filter(|it| kept.iter().all(|run| it.file_name() != *run.id));
             forgotten.into_iter().try_for_each(|it| remove_tree(&it.path())).context("cannot remove a run's files")?;
@@ -246,7 +249,9 @@ fn create(dir: &Path) -> Result<PathBuf> {
 
 /// The ways in which tests do not see, or are not kept from, what the user would expect.
 pub(crate) fn caveats(base: &Base, sandbox: &Sandbox) -> Vec<String> {
-    let names = |paths: Vec<&PathBuf>| (!paths.is_empty()).then(|| text::some(paths.iter().map(|path| path.display())));
+    let names = |paths: Vec<&PathBuf>| {
+        (!paths.is_empty()).then(|| text::list_truncated(paths.iter().map(|path| path.display())))
+    };
     let large = names(base.shared.iter().filter(|path| base.tree.join(path).is_file()).collect());
     let refusal = sandbox.settings().refusal.as_ref();
     let notes = [

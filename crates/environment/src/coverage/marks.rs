@@ -7,13 +7,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 use switchback_events::{Edit, FailureKind, NodeId, TestId};
 use switchback_judge::Judge;
-use switchback_perception::{Index, definition_of};
+use switchback_perception::{CodeIndex, definition_of};
 use switchback_runners::Lines;
 use switchback_state::State;
-use switchback_syntax::{Body, Kind, Language, Node, Role, Source};
+use switchback_syntax::{Body, Language, Node, NodeKind, Role, Source};
 
 use super::{Coverage, MOST_PROBED, code};
-use crate::Situation;
+use crate::StateAnalysis;
 
 /// In the temporary folder. A line is a process, a word and a number: `ran` and a body's, or `begins`, `fails` or `ends`
 /// and a test's.
@@ -21,7 +21,7 @@ pub(super) const NOTES: &str = "switchback-marks";
 
 /// How a language says it. `$n` is the number, and `$note` adds a line with `$word`.
 /// A body is noted once in a *turn*, and `$turn` starts the next. JavaScript's must suit old parsers too.
-struct Dialect {
+struct MarkSyntax {
     family: &'static str,
     /// Around a file's first statement.
     head: [&'static str; 2],
@@ -32,8 +32,8 @@ struct Dialect {
     test: [&'static str; 2],
 }
 
-const DIALECTS: &[Dialect] = &[
-    Dialect {
+const DIALECTS: &[MarkSyntax] = &[
+    MarkSyntax {
         family: "javascript",
         head: ["/* eslint-disable */\n// @ts-nocheck\n", ""],
         note: "try { var sbProcess = globalThis.process; sbProcess.getBuiltinModule('fs')\
@@ -45,7 +45,7 @@ const DIALECTS: &[Dialect] = &[
             "} catch (sbFailure) { $note(fails) throw sbFailure; } finally { $turn $note(ends) }",
         ],
     },
-    Dialect {
+    MarkSyntax {
         family: "go",
         head: ["", "; import (sbfmt \"fmt\"; sbos \"os\")"],
         note: "if sbFile, sbError := sbos.OpenFile(sbos.TempDir()+\"/switchback-marks\", sbos.O_APPEND|sbos.O_CREATE|sbos.O_WRONLY, 0600); \
@@ -54,7 +54,7 @@ const DIALECTS: &[Dialect] = &[
         ran: "if sbTurn := sbos.Getenv(\"SB\"); sbTurn != sbos.Getenv(\"SB$n\") { sbos.Setenv(\"SB$n\", sbTurn); $note(ran) };",
         test: ["$turn $note(begins) defer func() { if $failed { $note(fails) }; $turn $note(ends) }();", ""],
     },
-    Dialect {
+    MarkSyntax {
         family: "java",
         head: ["", ""],
         // The command line differs from one of a runner's processes to the next.
@@ -69,7 +69,7 @@ const DIALECTS: &[Dialect] = &[
     },
 ];
 
-impl Dialect {
+impl MarkSyntax {
     fn of(path: &str) -> Option<&'static Self> {
         DIALECTS.iter().find(|it| Language::of(path).is_some_and(|language| language.family == it.family))
     }
@@ -93,7 +93,7 @@ pub(super) struct Marked {
 
 /// One run of one test's body.
 #[derive(Default)]
-struct Span {
+struct TestSpan {
     test: usize,
     ran: BTreeSet<usize>,
     failed: bool,
@@ -102,7 +102,7 @@ struct Span {
 
 /// What one process is doing.
 #[derive(Default)]
-struct Process {
+struct ProcessTrace {
     open: Vec<usize>,
     /// The span that ended last, and what has run since.
     last: Option<usize>,
@@ -111,21 +111,22 @@ struct Process {
 
 impl Marked {
     /// `None` unless a red test is known to be in a language that takes marks.
-    pub(super) fn of(situation: &Situation, judge: &Judge<'_>, index: &Index) -> Option<Self> {
-        let (state, mut red) = (&situation.state, Vec::new());
-        for test in situation.red_tests(situation.red.iter()) {
+    pub(super) fn of(analysis: &StateAnalysis, judge: &Judge<'_>, index: &CodeIndex) -> Option<Self> {
+        let state = &analysis.state;
+        let mut red = Vec::new();
+        for test in analysis.red_tests(analysis.red.iter()) {
             let frames = test.failure.frames.iter().filter_map(|it| index.at(state, &it.path, it.line));
             let nodes = frames.chain(definition_of(index, state, &test)).map(|it| it.id());
             let nodes = BTreeSet::from_iter(
-                nodes.filter(|it| Dialect::of(&it.path).is_some() && judge.guard.is_test_file(&it.path)),
+                nodes.filter(|it| MarkSyntax::of(&it.path).is_some() && judge.test_layout.is_test_file(&it.path)),
             );
             if test.failure.kind != FailureKind::Unloadable && !nodes.is_empty() {
                 red.push((test.id.clone(), nodes));
             }
         }
-        let dialect = Dialect::of(&red.first()?.1.first()?.path)?;
-        let is_kin = |path: &str| Dialect::of(path).is_some_and(|it| it.family == dialect.family);
-        let mut tests: Vec<_> = state.files().filter(|it| is_kin(it) && judge.guard.is_test_file(it)).collect();
+        let dialect = MarkSyntax::of(&red.first()?.1.first()?.path)?;
+        let is_kin = |path: &str| MarkSyntax::of(path).is_some_and(|it| it.family == dialect.family);
+        let mut tests: Vec<_> = state.files().filter(|it| is_kin(it) && judge.test_layout.is_test_file(it)).collect();
         tests.sort_by_cached_key(|path| !red.iter().flat_map(|it| &it.1).any(|node| node.path == *path));
         let tests = tests.into_iter().take(MOST_PROBED).map(|path| (path, true));
         let mut marked = Self { state: state.clone(), bodies: Vec::new(), tests: Vec::new(), red };
@@ -136,7 +137,7 @@ impl Marked {
         Some(Self { state: state.edit(&edits).ok()?, ..marked })
     }
 
-    fn mark(&mut self, source: &Source, dialect: &Dialect, holds_tests: bool) -> Vec<Edit> {
+    fn mark(&mut self, source: &Source, dialect: &MarkSyntax, holds_tests: bool) -> Vec<Edit> {
         let mut added = BTreeMap::<usize, String>::new();
         let mut around = |body: &Body<'_>, first: &str, last: &str| {
             let (open, give, close) = if body.is_bare { ("{", "return ", "}") } else { ("", "", "") };
@@ -145,7 +146,11 @@ impl Marked {
         };
         let mut edits = Vec::new();
         let edit = |range, text: &str| Edit { path: source.path.clone(), range, text: text.into() };
-        for node in source.nodes.iter().filter(|it| matches!(it.kind, Kind::Function | Kind::Value | Kind::Statement)) {
+        for node in source
+            .nodes
+            .iter()
+            .filter(|it| matches!(it.kind, NodeKind::Function | NodeKind::Value | NodeKind::Statement))
+        {
             let bodies = source.bodies(node);
             if !holds_tests {
                 for body in bodies {
@@ -186,7 +191,8 @@ impl Marked {
             }
             lines
         };
-        let (mut coverage, mut is_red) = (Coverage::default(), vec![false; spans.len()]);
+        let mut coverage = Coverage::default();
+        let mut is_red = vec![false; spans.len()];
         let mut by_nodes = HashMap::new();
         for (id, nodes) in &self.red {
             let covered = by_nodes.entry(nodes).or_insert_with(|| {
@@ -195,7 +201,9 @@ impl Marked {
                     (0..spans.len()).filter(is_own).partition(|at| spans[*at].failed || !spans[*at].ended);
                 // Some runners fail a test without throwing, and some only after its body has returned.
                 let own = if failed.is_empty() { others } else { failed };
-                own.iter().for_each(|at| is_red[*at] = true);
+                for at in own.iter() {
+                    is_red[*at] = true;
+                }
                 lines(&own.iter().flat_map(|at| &spans[*at].ran).copied().collect())
             });
             coverage.named.insert(id.clone(), covered.clone());
@@ -225,8 +233,9 @@ fn as_test(source: &Source, node: &Node, body: &Body<'_>) -> Option<String> {
 }
 
 /// What runs between two tests counts for both: it is the set-up of one, or what the other left to a callback.
-fn spans(notes: &str) -> Vec<Span> {
-    let (mut spans, mut processes) = (Vec::<Span>::new(), HashMap::<_, Process>::new());
+fn spans(notes: &str) -> Vec<TestSpan> {
+    let mut spans = Vec::<TestSpan>::new();
+    let mut processes = HashMap::<_, ProcessTrace>::new();
     for line in notes.lines() {
         let [process, word, number] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { continue };
         let (process, Ok(number)) = (processes.entry(process).or_default(), number.parse()) else { continue };
@@ -236,11 +245,13 @@ fn spans(notes: &str) -> Vec<Span> {
                 if let Some(at) = process.open.last().or(process.last.as_ref()) {
                     spans[*at].ran.insert(number);
                 }
-                process.between.extend(process.open.is_empty().then_some(number));
+                if process.open.is_empty() {
+                    process.between.insert(number);
+                }
             }
             ("begins", _) => {
                 process.open.push(spans.len());
-                spans.push(Span { test: number, ran: std::mem::take(&mut process.between), ..Span::default() });
+                spans.push(TestSpan { test: number, ran: std::mem::take(&mut process.between), ..TestSpan::default() });
             }
             ("fails", Some(open)) => spans[process.open[open]].failed = true,
             ("ends", Some(open)) => spans[*process.last.insert(process.open.remove(open))].ended = true,

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use switchback_events::{Action, Cancel, Digest, Intent, NodeId, Result, StateId, lock};
+use switchback_cancel::Cancel;
+use switchback_events::{Action, Digest, Intent, NodeId, Result, StateId};
 use switchback_workers::{Hypothesis, Reply, Worker};
 
 use super::trying::FIRST_HURRY;
-use super::{Checked, Environment, Setup};
-use crate::request::{Brief, Purpose};
-use crate::{Lead, Outcome};
+use super::{Environment, EnvironmentParts, Legal};
+use crate::request::{Purpose, RequestBuilder};
+use crate::{Candidate, Outcome};
 
 /// The most symbols that a worker may ask to see for one node.
 const MOST_ASKED: usize = 3;
@@ -23,28 +24,40 @@ impl Environment<'_> {
         intent: Option<Intent>,
         plan: Option<Digest>,
         cancel: &Cancel,
-    ) -> Checked<Result<Outcome>> {
-        let (situation, node) = &self.locate(state, id)?;
+    ) -> Legal<Result<Outcome>> {
+        let (analysis, node) = &self.locate(state, id)?;
         let worker = self.worker(worker).ok_or(format!("there is no worker `{worker}`"))?;
-        if !self.can_take(worker, node) || intent.is_none() && (worker.roams() || !worker.is_metered()) {
+        if !self.can_take(worker, node) || intent.is_none() && (worker.is_agent() || !worker.is_metered()) {
             return Err(format!("{} may not be asked that about {id}", worker.name()));
         }
-        let mut tree = lock(&self.tree);
+        let mut tree = self.tree.lock();
         let plan = plan.map(|it| tree.plans.get(&it).cloned().ok_or(format!("there is no plan {it}"))).transpose()?;
         *tree.samples.entry((state, id.clone(), worker.name().to_owned())).or_default() += 1;
         let asked = &tree.asked.get(&(state, id.clone())).cloned().unwrap_or_default();
         drop(tree);
-        let Setup { judge, index, text, context_bytes: budget, desk, guests, assignment, .. } = self.setup;
-        let guests = guests.map(|it| (it, judge.guard));
+        let EnvironmentParts {
+            judge, index, text, context_bytes: budget, worker_calls, agent_sandbox, assignment, ..
+        } = self.setup;
+        let agent_sandbox = agent_sandbox.map(|it| (it, judge.test_layout));
         let purpose = intent.map_or(Purpose::Diagnose, Purpose::Rewrite);
-        let brief =
-            Brief { index, situation, node, purpose, plan: plan.as_ref(), text, budget, asked, guests, assignment };
-        Ok(desk.brief(worker, &brief, sample, cancel).map(|(reply, origin)| match reply {
+        let brief = RequestBuilder {
+            index,
+            analysis,
+            node,
+            purpose,
+            plan: plan.as_ref(),
+            text,
+            budget,
+            asked,
+            agent_sandbox,
+            assignment,
+        };
+        Ok(worker_calls.brief(worker, &brief, sample, cancel).map(|(reply, origin)| match reply {
             Reply::Fatal(error) => Outcome::Broken(error),
             Reply::Fault(error) => Outcome::Invalid(error.message),
             Reply::Unaffordable => Outcome::Unaffordable,
             Reply::Ask(symbol) if asked.len() < MOST_ASKED && !asked.contains(&symbol) => {
-                lock(&self.tree).asked.entry((state, id.clone())).or_default().push(symbol);
+                self.tree.lock().asked.entry((state, id.clone())).or_default().push(symbol);
                 Outcome::Asked
             }
             Reply::Ask(_) => Outcome::Repeat,
@@ -57,28 +70,31 @@ impl Environment<'_> {
     }
 
     /// Leads for the hypotheses that are new, each at the nodes that it names.
-    fn adopt(&self, brief: &Brief<'_>, worker: &dyn Worker, hypotheses: Vec<Hypothesis>) -> Vec<Lead> {
+    fn adopt(&self, brief: &RequestBuilder<'_>, worker: &dyn Worker, hypotheses: Vec<Hypothesis>) -> Vec<Candidate> {
         let words = |it: &Hypothesis| -> BTreeSet<_> {
             let text = format!("{} {}", it.cause, it.change).to_lowercase();
             text.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()).map(String::from).collect()
         };
         let mut leads = Vec::new();
         for (rank, hypothesis) in hypotheses.into_iter().enumerate() {
-            let (ours, id) = (words(&hypothesis), Digest::of([format!("{hypothesis:?}")]));
+            let ours = words(&hypothesis);
+            let id = Digest::of([format!("{hypothesis:?}")]);
             let is_alike =
                 |theirs: BTreeSet<_>| (&ours & &theirs).len() as f64 > ALIKE * (&ours | &theirs).len() as f64;
-            if lock(&self.tree).plans.values().map(words).any(is_alike) {
+            if self.tree.lock().plans.values().map(words).any(is_alike) {
                 continue;
             }
             let named = hypothesis.symbols.iter().flat_map(|it| brief.look_up(it).into_iter().next());
             let mut nodes: Vec<_> = named.filter(|it| self.can_take(worker, it)).take(3).collect();
-            nodes.extend(nodes.is_empty().then(|| brief.node.clone()));
-            lock(&self.tree).plans.insert(id, hypothesis);
-            leads.extend(nodes.iter().flat_map(|it| self.leads_at(brief.situation, it, 1.0, rank)).filter_map(
+            if nodes.is_empty() {
+                nodes.push(brief.node.clone());
+            }
+            self.tree.lock().plans.insert(id, hypothesis);
+            leads.extend(nodes.iter().flat_map(|it| self.leads_at(brief.analysis, it, 1.0, rank)).filter_map(
                 |mut lead| {
                     let Action::Rewrite { plan, .. } = &mut lead.action else { return None };
                     *plan = Some(id);
-                    (lead.tier.is_some() && !lead.roams).then_some(lead)
+                    (lead.tier.is_some() && !lead.is_agent).then_some(lead)
                 },
             ));
         }

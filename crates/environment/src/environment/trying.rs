@@ -4,51 +4,56 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use switchback_events::{Cancel, Digest, Edit, Event, Frame, NodeId, Origin, ProposalId, Result, StateId, lock};
-use switchback_perception::Found;
-use switchback_runners::Allowance;
+use switchback_cancel::Cancel;
+use switchback_events::{Digest, Edit, Event, Frame, NodeId, Origin, ProposalId, Result, StateId};
+use switchback_perception::FoundNode;
+use switchback_runners::TimeLimit;
 use switchback_state::{State, patch};
-use switchback_syntax::{Kind, Language, Source};
+use switchback_syntax::{Language, NodeKind, Source};
 use switchback_workers::Proposal;
 
-use super::{Environment, Known};
-use crate::batch::Batch;
-use crate::screen::{Candidate, Finding};
+use super::{Environment, KnownState};
+use crate::analysis::StateAnalysis;
+use crate::batch::SharedBuilds;
+use crate::screen::{ScreenedState, Screening};
 use crate::shrink::heading;
-use crate::situation::Situation;
-use crate::{Miss, Offer, Outcome};
+use crate::{Miss, Outcome, ProposalOffer};
 
 /// The time that a template's candidate first gets for each test, beyond several times what the base took.
-pub(super) const FIRST_HURRY: Allowance = Allowance { cpu: Duration::from_millis(40), wall: Duration::from_secs(2) };
+pub(super) const FIRST_HURRY: TimeLimit = TimeLimit { cpu: Duration::from_millis(40), wall: Duration::from_secs(2) };
 
 #[derive(Clone)]
-pub(super) struct Pending {
+pub(super) struct PendingProposal {
     pub(super) parent: StateId,
-    pub(super) node: Found,
+    pub(super) node: FoundNode,
     pub(super) proposal: Proposal,
     origin: Arc<Origin>,
-    hurry: Option<Allowance>,
+    first_timeout: Option<TimeLimit>,
     is_retry: bool,
     /// The other proposals for its node, if they can be compiled together.
-    batch: Option<Arc<Batch>>,
+    batch: Option<Arc<SharedBuilds>>,
 }
 
 impl Environment<'_> {
     pub(super) fn offer(
         &self,
         parent: StateId,
-        node: &Found,
+        node: &FoundNode,
         (proposals, origin): (Vec<Proposal>, Origin),
-        hurry: Option<Allowance>,
+        first_timeout: Option<TimeLimit>,
     ) -> Outcome {
         let compiles = self.setup.judge.suite.runner().compiles();
-        let batch = (compiles && hurry.is_some()).then(|| Arc::new(Batch::new(&proposals)));
-        let (mut tree, id, origin) = (lock(&self.tree), node.id(), Arc::new(origin));
+        let batch = (compiles && first_timeout.is_some()).then(|| Arc::new(SharedBuilds::new(&proposals)));
+        let mut tree = self.tree.lock();
+        let id = node.id();
+        let origin = Arc::new(origin);
         let offer = |proposal: Proposal| {
-            let size = proposal.size + jitter(self.setup.desk.seed, &proposal.edits);
-            let offer = Offer { proposal: ProposalId::of(parent, &id, &proposal.edits), size };
-            let (node, origin, batch) = (node.clone(), origin.clone(), batch.clone());
-            let pending = Pending { parent, node, proposal, origin, hurry, is_retry: false, batch };
+            let size = proposal.size + jitter(self.setup.worker_calls.seed, &proposal.edits);
+            let offer = ProposalOffer { proposal: ProposalId::of(parent, &id, &proposal.edits), size };
+            let node = node.clone();
+            let origin = origin.clone();
+            let batch = batch.clone();
+            let pending = PendingProposal { parent, node, proposal, origin, first_timeout, is_retry: false, batch };
             tree.pending.insert(offer.proposal, pending);
             offer
         };
@@ -87,7 +92,7 @@ impl Environment<'_> {
     /// Whether no state like this one has been tested. From now on, one has.
     fn is_new(&self, state: &State, is_template: bool) -> bool {
         let shape = (!is_template).then(|| shape(state));
-        let mut tree = lock(&self.tree);
+        let mut tree = self.tree.lock();
         let is_new = !tree.states.contains_key(&state.id())
             && shape.is_none_or(|it| *tree.shapes.entry(it).or_insert(state.id()) == state.id());
         if is_new {
@@ -99,16 +104,16 @@ impl Environment<'_> {
     pub(super) fn apply(
         &self,
         id: ProposalId,
-        pending: Pending,
-        parent: &Situation,
+        pending: PendingProposal,
+        parent: &StateAnalysis,
         cancel: &Cancel,
     ) -> Result<(Outcome, f64)> {
-        let Pending { node, proposal, hurry, is_retry, .. } = &pending;
-        let state = match self.derive(&parent.state, &proposal.edits, hurry.is_some()) {
-            Ok(state) if *is_retry || self.is_new(&state, hurry.is_some()) => state,
+        let PendingProposal { node, proposal, first_timeout, is_retry, .. } = &pending;
+        let state = match self.derive(&parent.state, &proposal.edits, first_timeout.is_some()) {
+            Ok(state) if *is_retry || self.is_new(&state, first_timeout.is_some()) => state,
             Ok(_) => return Ok((Outcome::Repeat, 0.0)),
             Err(why) => {
-                if hurry.is_none() {
+                if first_timeout.is_none() {
                     let text = format!("{}, {}: it was not run, because {why}", node.id(), proposal.label);
                     self.came_close(parent.state.id(), 0, text)?;
                 }
@@ -120,9 +125,9 @@ impl Environment<'_> {
             it.path == node.source.path
                 && (it.range.is_empty() || it.range.start >= range.start && it.range.end <= range.end)
         };
-        let node = Some(node).filter(|_| hurry.is_some() || proposal.edits.iter().all(is_inside));
-        let node = node.filter(|it| it.node().kind != Kind::Region || Language::of(&it.source.path).is_none());
-        let candidate = Candidate { parent, node, state: &state, hurry: *hurry };
+        let node = Some(node).filter(|_| first_timeout.is_some() || proposal.edits.iter().all(is_inside));
+        let node = node.filter(|it| it.node().kind != NodeKind::Region || Language::of(&it.source.path).is_none());
+        let candidate = ScreenedState { parent, node, state: &state, first_timeout: *first_timeout };
         let batch = pending.batch.as_ref().filter(|_| !is_retry);
         let (finding, cached) = self.look(&candidate, batch.map(|it| (&**it, &proposal.edits[..])), cancel)?;
         if !is_retry {
@@ -134,22 +139,23 @@ impl Environment<'_> {
                 cached,
             )?;
         }
-        let Finding::Slow { promising } = finding else {
+        let Screening::Slow { promising } = finding else {
             return self.conclude(&candidate, pending.node.id(), &proposal.label, finding);
         };
         // Eight times as long, twice, and then, if it shows promise, as long as the judge would wait.
-        let longer = hurry.map(|it| Allowance { cpu: it.cpu * 8, wall: it.wall * 2 }).filter(|it| it.cpu.as_secs() < 3);
+        let longer =
+            first_timeout.map(|it| TimeLimit { cpu: it.cpu * 8, wall: it.wall * 2 }).filter(|it| it.cpu.as_secs() < 3);
         if longer.is_none() && !promising {
             return Ok((Outcome::Failed(Miss { why: "a test does not end".into(), ..Miss::default() }), 0.0));
         }
-        lock(&self.tree).pending.insert(id, Pending { hurry: longer, is_retry: true, ..pending });
+        self.tree.lock().pending.insert(id, PendingProposal { first_timeout: longer, is_retry: true, ..pending });
         Ok((Outcome::Slow { retry: id, promising }, 0.0))
     }
 
     /// Two branches conflict if they change one node in two ways. Nothing that was seen of either carries over.
-    pub(super) fn merge(&self, ours: &Known, theirs: &Known, cancel: &Cancel) -> Result<(Outcome, f64)> {
+    pub(super) fn merge(&self, ours: &KnownState, theirs: &KnownState, cancel: &Cancel) -> Result<(Outcome, f64)> {
         let invalid = |why: String| Ok((Outcome::Invalid(why), 0.0));
-        let parent = ours.state.lineage().find_map(|it| lock(&self.tree).situations.get(&it.id()).cloned());
+        let parent = ours.state.lineage().find_map(|it| self.tree.lock().analyses.get(&it.id()).cloned());
         let (Some(parent), Some(origin), Some(node)) =
             (parent, ours.state.common_ancestor(&theirs.state), &theirs.node)
         else {
@@ -162,7 +168,8 @@ impl Environment<'_> {
             let source = self.index.source(origin, &edit.path)?;
             let node = &source.nodes[source.index_at(edit.range.start)?];
             let is_within = !edit.range.is_empty() || edit.range.start > node.range.start;
-            (is_within && matches!(node.kind, Kind::Function | Kind::Value | Kind::Statement)).then(|| source.id(node))
+            (is_within && matches!(node.kind, NodeKind::Function | NodeKind::Value | NodeKind::Statement))
+                .then(|| source.id(node))
         };
         let touched: BTreeSet<_> = edits.iter().filter_map(holder).collect();
         let is_new_twice =
@@ -178,7 +185,7 @@ impl Environment<'_> {
             Ok(_) => return Ok((Outcome::Repeat, 0.0)),
             Err(why) => return invalid(why),
         };
-        let candidate = Candidate { parent: &parent, node: None, state: &state, hurry: None };
+        let candidate = ScreenedState { parent: &parent, node: None, state: &state, first_timeout: None };
         let (finding, cached) = self.look(&candidate, None, cancel)?;
         let both = Origin { merged: Some((ours.state.id(), theirs.state.id())), ..Origin::default() };
         self.log_test(&candidate, (origin, node.clone()), (&proposal, &both), &finding, cached)?;
@@ -188,18 +195,19 @@ impl Environment<'_> {
     /// Also says whether the finding is an earlier run's.
     pub(super) fn look(
         &self,
-        candidate: &Candidate<'_>,
-        batch: Option<(&Batch, &[Edit])>,
+        candidate: &ScreenedState<'_>,
+        batch: Option<(&SharedBuilds, &[Edit])>,
         cancel: &Cancel,
-    ) -> Result<(Finding, bool)> {
-        let (judge, key) =
-            (self.setup.judge, Digest::of([candidate.parent.state.id(), candidate.state.id()].map(|id| id.0.bytes())));
+    ) -> Result<(Screening, bool)> {
+        let judge = self.setup.judge;
+        let key = Digest::of([candidate.parent.state.id(), candidate.state.id()].map(|id| id.0.bytes()));
         if let Some(finding) = self.findings.recall(key).filter(|_| !judge.baseline.is_noisy) {
             return Ok((finding, true));
         }
         let together = batch.and_then(|(batch, edits)| batch.rule_out(judge, candidate, edits, cancel).transpose());
         let finding = together.unwrap_or_else(|| self.screen.look(candidate, cancel))?;
-        if matches!(finding, Finding::Miss { .. } | Finding::Better(_)) && !judge.baseline.is_noisy && !self.is_fork {
+        if matches!(finding, Screening::Miss { .. } | Screening::Better(_)) && !judge.baseline.is_noisy && !self.is_fork
+        {
             self.findings.remember(key, &finding);
         }
         Ok((finding, false))
@@ -207,70 +215,76 @@ impl Environment<'_> {
 
     fn log_test(
         &self,
-        candidate: &Candidate<'_>,
+        candidate: &ScreenedState<'_>,
         (parent, node): (&State, NodeId),
         (proposal, origin): (&Proposal, &Origin),
-        finding: &Finding,
+        finding: &Screening,
         cached: bool,
     ) -> Result<()> {
         let mended = match finding {
-            Finding::Cancelled => return Ok(()),
-            Finding::Better(advance) => advance.signs.mended,
+            Screening::Cancelled => return Ok(()),
+            Screening::Better(advance) => advance.metrics.mended,
             _ => candidate.parent.mended,
         };
-        let (label, edits, origin) = (proposal.label.clone(), proposal.edits.clone(), origin.clone());
-        let (state, diff) = (candidate.state.id(), patch::text(&parent.changes_to(candidate.state)));
+        let label = proposal.label.clone();
+        let edits = proposal.edits.clone();
+        let origin = origin.clone();
+        let state = candidate.state.id();
+        let diff = patch::text(&parent.changes_to(candidate.state));
         self.log(Event::Tested { state, parent: parent.id(), node, label, edits, mended, cached, diff, origin })
     }
 
     fn conclude(
         &self,
-        candidate: &Candidate<'_>,
+        candidate: &ScreenedState<'_>,
         node: NodeId,
         label: &str,
-        finding: Finding,
+        finding: Screening,
     ) -> Result<(Outcome, f64)> {
-        let (Candidate { state, parent, .. }, story) = (*candidate, format!("{node}, {label}"));
+        let ScreenedState { state, parent, .. } = *candidate;
+        let story = format!("{node}, {label}");
         let keep = |mended: usize| {
-            let known = Known { state: state.clone(), node: Some(node.clone()), story: story.clone(), mended };
-            lock(&self.tree).states.insert(state.id(), Some(known.into()));
+            let known = KnownState { state: state.clone(), node: Some(node.clone()), story: story.clone(), mended };
+            self.tree.lock().states.insert(state.id(), Some(known.into()));
             state.id()
         };
         Ok(match finding {
-            Finding::Cancelled | Finding::Slow { .. } => (Outcome::Cancelled, 0.0),
-            Finding::Miss { why, signs, at } => {
+            Screening::Cancelled | Screening::Slow { .. } => (Outcome::Cancelled, 0.0),
+            Screening::Miss { why, metrics, at } => {
                 self.came_close(
                     state.id(),
-                    if signs.mended > parent.mended { signs.mended } else { 0 },
+                    if metrics.mended > parent.mended { metrics.mended } else { 0 },
                     format!("{story}: {why}"),
                 )?;
-                let kept = candidate.hurry.is_none().then(|| keep(signs.mended));
+                let kept = candidate.first_timeout.is_none().then(|| keep(metrics.mended));
                 let has_callers_to_mend = kept.and(at).is_some_and(|at| self.fails_in_a_caller(candidate, &node, &at));
-                (Outcome::Failed(Miss { why, signs, state: kept, has_callers_to_mend }), 0.0)
+                (Outcome::Failed(Miss { why, metrics, state: kept, has_callers_to_mend }), 0.0)
             }
-            Finding::Better(advance) => {
-                let signs = advance.signs;
-                if signs.remaining == 0 {
+            Screening::Better(advance) => {
+                let metrics = advance.metrics;
+                if metrics.remaining == 0 {
                     let text = format!("{story}: the red tests pass, but the run ended before it was judged");
-                    self.came_close(state.id(), signs.mended, text)?;
-                    lock(&self.tree).whole.push(state.clone());
+                    self.came_close(state.id(), metrics.mended, text)?;
+                    self.tree.lock().whole.push(state.clone());
                 }
-                keep(signs.mended);
-                let gain =
-                    signs.mended.saturating_sub(parent.mended) as f64 / (signs.mended + signs.remaining).max(1) as f64;
+                keep(metrics.mended);
+                let gain = metrics.mended.saturating_sub(parent.mended) as f64
+                    / (metrics.mended + metrics.remaining).max(1) as f64;
                 (Outcome::Advanced(advance), gain)
             }
         })
     }
 
     /// Whether a function has a new signature, and the failure is in other code that names it.
-    fn fails_in_a_caller(&self, candidate: &Candidate<'_>, node: &NodeId, at: &Frame) -> bool {
+    fn fails_in_a_caller(&self, candidate: &ScreenedState<'_>, node: &NodeId, at: &Frame) -> bool {
         let [old, new] = [&candidate.parent.state, candidate.state].map(|it| self.index.find(it, node));
-        let Some((old, new)) = old.zip(new).filter(|(old, _)| old.node().kind == Kind::Function) else { return false };
-        let is_caller = |it: Found| {
+        let Some((old, new)) = old.zip(new).filter(|(old, _)| old.node().kind == NodeKind::Function) else {
+            return false;
+        };
+        let is_caller = |it: FoundNode| {
             let names = |text: &str| node.symbol.split('.').any(|name| text.contains(name));
             it.id() != *node
-                && self.setup.judge.guard.is_editable(&at.path, it.node())
+                && self.setup.judge.test_layout.is_editable(&at.path, it.node())
                 && it.source.text(it.node()).is_some_and(names)
         };
         heading(&old.source, old.node()) != heading(&new.source, new.node())

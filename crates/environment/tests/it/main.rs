@@ -1,11 +1,13 @@
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use switchback_environment::{Desk, Env, Environment, Outcome, Setup};
-use switchback_events::{Action, Cancel, Digest, Event, Intent, NodeId, ProposalId, StateId};
-use switchback_judge::{Baseline, Goal, Guard, Judge};
+use parking_lot::Mutex;
+use switchback_cancel::Cancel;
+use switchback_environment::{Env, Environment, EnvironmentParts, Outcome, WorkerCalls};
+use switchback_events::{Action, Digest, Event, Intent, NodeId, ProposalId, StateId};
+use switchback_judge::{Baseline, Goal, Judge, TestLayout};
 use switchback_runners::{Spec, Suite};
-use switchback_sandbox::Settings;
+use switchback_sandbox::SandboxSettings;
 use switchback_state::{Base, Project};
 use switchback_workers::{Templates, Worker};
 
@@ -19,35 +21,37 @@ fn by_templates(state: StateId, node: NodeId) -> Action {
 }
 
 fn with_env(code: &str, tests: &str, check: impl FnOnce(&Environment<'_>, &Mutex<Vec<Event>>)) {
-    let (dir, cancel) = (tempfile::tempdir().unwrap(), Cancel::default());
+    let dir = tempfile::tempdir().unwrap();
+    let cancel = Cancel::default();
     let root = dir.path().join("project");
     std::fs::create_dir(&root).unwrap();
-    [("m.py", code), ("test_m.py", tests)]
-        .iter()
-        .for_each(|(path, text)| std::fs::write(root.join(path), text).unwrap());
+    for (path, text) in [("m.py", code), ("test_m.py", tests)].iter() {
+        std::fs::write(root.join(path), text).unwrap();
+    }
     let base = Arc::new(Base::pin(Project::locate(&root).unwrap(), &dir.path().join("pins"), &cancel).unwrap());
     let spec =
         Spec { argv: vec![concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/bin/pytest").into()], ..Spec::default() };
-    let suite = Suite::new(base, vec![spec.clone()], Settings::default(), &cancel).unwrap();
+    let suite = Suite::new(base, vec![spec.clone()], SandboxSettings::default(), &cancel).unwrap();
     let baseline = Baseline::measure(&suite, suite.base(), &Goal::default(), &cancel).unwrap().unwrap();
-    let guard = Guard::new(suite.base(), &[spec], &baseline.report, &[]).unwrap();
+    let test_layout = TestLayout::new(suite.base(), &[spec], &baseline.report, &[]).unwrap();
     let rules = switchback_judge::Rules::default();
-    let (judge, events) = (Judge::new(&suite, &baseline, &guard, &rules), Mutex::new(Vec::new()));
+    let judge = Judge::new(&suite, &baseline, &test_layout, &rules);
+    let events = Mutex::new(Vec::new());
     let log = |event| {
-        events.lock().unwrap().push(event);
+        events.lock().push(event);
         Ok(())
     };
     let workers: [Box<dyn Worker>; 1] = [Box::new(Templates)];
-    let index = switchback_perception::Index::default();
-    let desk = Desk::new(suite.base().base(), 0, false, &log);
-    let env = Environment::new(Setup {
+    let index = switchback_perception::CodeIndex::default();
+    let worker_calls = WorkerCalls::new(suite.base().base(), 0, false, &log);
+    let env = Environment::new(EnvironmentParts {
         judge: &judge,
         index: &index,
         context_bytes: 6000,
         workers: &workers,
         text: "",
-        desk: &desk,
-        guests: None,
+        worker_calls: &worker_calls,
+        agent_sandbox: None,
         assignment: None,
         coverage_time: Duration::from_secs(60),
     });
@@ -63,7 +67,8 @@ fn two_green_branches_can_merge_cleanly_into_a_red_one() {
         let step = |action| env.step(&action, &Cancel::default()).unwrap().outcome;
         step(Action::Goto { state: env.base() });
         let [lefts, rights] = ["left", "right"].map(|symbol| {
-            let (state, node) = (env.base(), NodeId { path: "m.py".into(), symbol: symbol.into(), nth: 0 });
+            let state = env.base();
+            let node = NodeId { path: "m.py".into(), symbol: symbol.into(), nth: 0 };
             let Outcome::Offers(offers) = step(by_templates(state, node)) else { panic!("no offers") };
             let better = offers.iter().filter_map(|it| match step(Action::Apply { proposal: it.proposal }) {
                 Outcome::Advanced(advance) => Some(advance.state),
@@ -78,7 +83,7 @@ fn two_green_branches_can_merge_cleanly_into_a_red_one() {
         let red = merged.iter().find_map(|it| if let Outcome::Failed(miss) = it { Some(miss) } else { None }).unwrap();
         assert!(red.why.ends_with("breaks test_m.py::test_room"), "{red:?}");
         assert!(matches!(step(Action::Submit { state: red.state.unwrap() }), Outcome::Rejected(_)));
-        assert!(merged.iter().any(|it| matches!(it, Outcome::Advanced(advance) if advance.signs.remaining == 0)));
+        assert!(merged.iter().any(|it| matches!(it, Outcome::Advanced(advance) if advance.metrics.remaining == 0)));
     });
 }
 
@@ -88,15 +93,17 @@ fn a_policy_can_look_edit_go_back_and_submit() {
 }
 
 fn look_edit_go_back_and_submit(env: &Environment<'_>, events: &Mutex<Vec<Event>>) {
-    let (mut steps, cancel) = (0, Cancel::default());
+    let mut steps = 0;
+    let cancel = Cancel::default();
     let mut step = |action: Action| {
         steps += 1;
         env.step(&action, &cancel).unwrap()
     };
-    let (state, node) =
-        (env.base(), |path: &str, symbol: &str| NodeId { path: path.into(), symbol: symbol.into(), nth: 0 });
+    let state = env.base();
+    let node = |path: &str, symbol: &str| NodeId { path: path.into(), symbol: symbol.into(), nth: 0 };
     let rewrite = |node| by_templates(state, node);
-    let (low, clamp) = (node("m.py", "low"), node("m.py", "clamp"));
+    let low = node("m.py", "low");
+    let clamp = node("m.py", "clamp");
 
     step(Action::Goto { state });
     let seen = env.observe().unwrap();
@@ -134,5 +141,5 @@ fn look_edit_go_back_and_submit(env: &Environment<'_>, events: &Mutex<Vec<Event>
     step(Action::Goto { state });
     assert!(env.observe().unwrap().actions.contains(&Action::Goto { state: advance.state }));
     assert!(matches!(step(Action::Submit { state: advance.state }).outcome, Outcome::Fixed));
-    assert_eq!(events.lock().unwrap().iter().filter(|event| matches!(event, Event::Step { .. })).count(), steps);
+    assert_eq!(events.lock().iter().filter(|event| matches!(event, Event::Step { .. })).count(), steps);
 }

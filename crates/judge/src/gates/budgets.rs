@@ -4,22 +4,23 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 
-use switchback_events::{Finding, text};
+use switchback_events::Finding;
 use switchback_perception::{Measured, Structure};
 use switchback_state::State;
 use switchback_syntax::{Function, Language};
+use switchback_text as text;
 
-use super::{Check, Gate};
+use super::{Gate, GateCheck};
 use crate::architecture::Share;
-use crate::case::Ruling;
-use crate::shift::Shift;
+use crate::case::GateOutput;
+use crate::structure_diff::StructureDiff;
 
 pub(super) const COMPLEXITY: Gate = Gate {
     name: "complexity",
     owns: "a function with more branches than `max_complexity`",
     remedy: "split the function, or put a table in place of its branches",
     stage: 0,
-    check: Check::Structure(complexity),
+    check: GateCheck::Structure(complexity),
 };
 
 pub(super) const SIZE: Gate = Gate {
@@ -27,7 +28,7 @@ pub(super) const SIZE: Gate = Gate {
     owns: "a function or a file with more source lines than its budget",
     remedy: "split it, into parts that have one job each",
     stage: 0,
-    check: Check::Structure(size),
+    check: GateCheck::Structure(size),
 };
 
 pub(super) const DUPLICATION: Gate = Gate {
@@ -35,7 +36,7 @@ pub(super) const DUPLICATION: Gate = Gate {
     owns: "copied code, past `max_duplicate_lines` or `max_cloned`",
     remedy: "put the shared lines in one function, and call it from both places",
     stage: 0,
-    check: Check::Structure(duplication),
+    check: GateCheck::Structure(duplication),
 };
 
 pub(super) const EROSION: Gate = Gate {
@@ -43,98 +44,113 @@ pub(super) const EROSION: Gate = Gate {
     owns: "a rise of erosion past `max_erosion`",
     remedy: "bring the functions that it adds to down to a complexity of 10",
     stage: 0,
-    check: Check::Structure(erosion),
+    check: GateCheck::Structure(erosion),
 };
 
 /// One figure for each function of a file.
-type Measure = fn(&Structure, u32) -> Vec<u32>;
+type MetricFn = fn(&Structure, u32) -> Vec<u32>;
 
-const COMPLEXITIES: Measure = |it, file| it.measures(file).functions.iter().map(|it| it.complexity).collect();
-const LENGTHS: Measure = |it, file| it.measures(file).functions.iter().map(|it| it.rows.len() as u32).collect();
-const COPIED: Measure = |it, file| {
+const COMPLEXITIES: MetricFn = |it, file| it.measures(file).functions.iter().map(|it| it.complexity).collect();
+const LENGTHS: MetricFn = |it, file| it.measures(file).functions.iter().map(|it| it.rows.len() as u32).collect();
+const COPIED: MetricFn = |it, file| {
     let cloned = it.cloned(file);
     let count = |it: &Function| it.rows.clone().filter(|row| cloned[*row as usize]).count() as u32;
     it.measures(file).functions.iter().map(count).collect()
 };
 
-fn complexity(shift: &Shift<'_>) -> Ruling {
-    let budget = shift.law.architecture().max_complexity;
-    let mut ruling = Ruling::if_set(budget.is_some(), || {
-        let over = grown(shift, budget, COMPLEXITIES);
+fn complexity(structure_diff: &StructureDiff<'_>) -> GateOutput {
+    let budget = structure_diff.architecture_rules.architecture().max_complexity;
+    let mut gate_output = GateOutput::if_set(budget.is_some(), || {
+        let over = grown(structure_diff, budget, COMPLEXITIES);
         over.iter().map(|it| it.finding(&format!("has a complexity of {}", it.figure), budget, "")).collect()
     });
-    let files = shift.change.iter().flat_map(|it| &it.files).filter(|it| budget.is_some() && it.after.is_some());
-    for file in files.filter(|it| Language::of(&it.path).is_some() && !shift.law.is_unread(&it.path)) {
-        let why = shift.after().why_unmeasured(&file.path);
-        ruling.unchecked.extend(why.map(|why| format!("{} is not measured: it is {why}", file.path)));
+    let files =
+        structure_diff.change.iter().flat_map(|it| &it.files).filter(|it| budget.is_some() && it.after.is_some());
+    for file in
+        files.filter(|it| Language::of(&it.path).is_some() && !structure_diff.architecture_rules.is_unread(&it.path))
+    {
+        let why = structure_diff.after().why_unmeasured(&file.path);
+        gate_output.unchecked.extend(why.map(|why| format!("{} is not measured: it is {why}", file.path)));
     }
-    ruling
+    gate_output
 }
 
-fn size(shift: &Shift<'_>) -> Ruling {
-    let (of_function, of_file) = (shift.law.architecture().max_function_lines, shift.law.architecture().max_file_lines);
-    Ruling::if_set(of_function.or(of_file).is_some(), || {
-        let (after, long) = (shift.after(), grown(shift, of_function, LENGTHS));
+fn size(structure_diff: &StructureDiff<'_>) -> GateOutput {
+    let of_function = structure_diff.architecture_rules.architecture().max_function_lines;
+    let of_file = structure_diff.architecture_rules.architecture().max_file_lines;
+    GateOutput::if_set(of_function.or(of_file).is_some(), || {
+        let after = structure_diff.after();
+        let long = grown(structure_diff, of_function, LENGTHS);
         let functions = long.iter().map(|it| it.finding(&format!("has {} source lines", it.figure), of_function, ""));
-        let files = shift.changed(after).into_iter().filter_map(|file| {
-            let (path, lines, most) = (after.path(file), after.measures(file).rows.len(), of_file? as usize);
-            let was = |it: &str| shift.before().and_then(|before| Some(before.measures(before.file(it)?).rows.len()));
+        let files = structure_diff.changed(after).into_iter().filter_map(|file| {
+            let path = after.path(file);
+            let lines = after.measures(file).rows.len();
+            let most = of_file? as usize;
+            let was = |it: &str| {
+                structure_diff.before().and_then(|before| Some(before.measures(before.file(it)?).rows.len()))
+            };
             let message = format!("{path} has {lines} source lines, and the budget is {most}");
-            (lines > most && shift.origins(path).filter_map(was).all(|was| lines > was))
+            (lines > most && structure_diff.origins(path).filter_map(was).all(|was| lines > was))
                 .then(|| Finding::new(path, 1, message, "").rejecting())
         });
         functions.chain(files).collect()
     })
 }
 
-fn duplication(shift: &Shift<'_>) -> Ruling {
-    let (budget, share) = (shift.law.architecture().max_duplicate_lines, shift.law.architecture().max_cloned);
-    Ruling::if_set(budget.is_some() || share.is_some(), || {
-        let describe = |it: &Specimen<'_>, budget| {
+fn duplication(structure_diff: &StructureDiff<'_>) -> GateOutput {
+    let budget = structure_diff.architecture_rules.architecture().max_duplicate_lines;
+    let share = structure_diff.architecture_rules.architecture().max_cloned;
+    GateOutput::if_set(budget.is_some() || share.is_some(), || {
+        let describe = |it: &FunctionMetric<'_>, budget| {
             let twin = it
                 .structure
                 .twin(it.file, it.function)
                 .map(|(path, line)| format!("the same code is at {path}:{line}"));
             it.finding(&format!("has {} duplicated lines", it.figure), budget, &twin.unwrap_or_default())
         };
-        let mut findings: Vec<_> = grown(shift, budget, COPIED).iter().map(|it| describe(it, budget)).collect();
-        let culprits = || grown(shift, Some(0), COPIED).iter().map(|it| describe(it, None)).collect();
-        findings.extend(risen(shift, "the share of cloned lines", share, |it| it.cloned, &culprits));
+        let mut findings: Vec<_> =
+            grown(structure_diff, budget, COPIED).iter().map(|it| describe(it, budget)).collect();
+        let culprits = || grown(structure_diff, Some(0), COPIED).iter().map(|it| describe(it, None)).collect();
+        findings.extend(risen(structure_diff, "the share of cloned lines", share, |it| it.cloned, &culprits));
         findings
     })
 }
 
-fn erosion(shift: &Shift<'_>) -> Ruling {
-    let share = shift.law.architecture().max_erosion;
-    let describe = |it: &Specimen<'_>| it.finding(&format!("has a complexity of {}", it.figure), None, "");
-    let culprits = || grown(shift, Some(Measured::ERODED), COMPLEXITIES).iter().map(describe).collect();
-    Ruling::if_set(share.is_some(), || Vec::from_iter(risen(shift, "erosion", share, |it| it.erosion, &culprits)))
+fn erosion(structure_diff: &StructureDiff<'_>) -> GateOutput {
+    let share = structure_diff.architecture_rules.architecture().max_erosion;
+    let describe = |it: &FunctionMetric<'_>| it.finding(&format!("has a complexity of {}", it.figure), None, "");
+    let culprits = || grown(structure_diff, Some(Measured::ERODED), COMPLEXITIES).iter().map(describe).collect();
+    GateOutput::if_set(share.is_some(), || {
+        Vec::from_iter(risen(structure_diff, "erosion", share, |it| it.erosion, &culprits))
+    })
 }
 
 /// A share rises too when good code is deleted, so there has to be a function that has got worse.
 fn risen(
-    shift: &Shift<'_>,
+    structure_diff: &StructureDiff<'_>,
     what: &str,
     budget: Option<Share>,
     share: fn(Measured) -> f64,
     culprits: &dyn Fn() -> Vec<Finding>,
 ) -> Option<Finding> {
-    let (Share(most), now) = (budget?, share(shift.after().measured()));
-    let was = shift.before().map_or(0.0, |it| share(it.measured()));
+    let Share(most) = budget?;
+    let now = share(structure_diff.after().measured());
+    let was = structure_diff.before().map_or(0.0, |it| share(it.measured()));
     let culprits = (now > most && now > was).then(culprits)?;
     let message = format!("{what} rises from {was:.3} to {now:.3}, and the budget is {most}");
-    let (first, evidence) = (culprits.first()?, text::some(culprits.iter().map(|it| &it.message)));
+    let first = culprits.first()?;
+    let evidence = text::list_truncated(culprits.iter().map(|it| &it.message));
     Some(Finding::new(&first.path, first.line, message, evidence).rejecting())
 }
 
-struct Specimen<'s> {
+struct FunctionMetric<'s> {
     structure: &'s Structure,
     file: u32,
     function: &'s Function,
     figure: u32,
 }
 
-impl Specimen<'_> {
+impl FunctionMetric<'_> {
     fn path(&self) -> &str {
         self.structure.path(self.file)
     }
@@ -161,10 +177,10 @@ impl Specimen<'_> {
 }
 
 /// The distinct lines of each function, without the shortest. Those of one file come together.
-fn lines(specimens: &[Specimen<'_>], state: &State) -> Vec<HashSet<String>> {
+fn lines(specimens: &[FunctionMetric<'_>], state: &State) -> Vec<HashSet<String>> {
     let mut all = Vec::new();
     for of_file in specimens.chunk_by(|one, next| one.file == next.file) {
-        let text = text::of(&state.read(of_file[0].path()).unwrap_or_default());
+        let text = text::decode(&state.read(of_file[0].path()).unwrap_or_default());
         let lines: Vec<_> = text.lines().map(str::trim).collect();
         for specimen in of_file {
             let rows = &specimen.function.rows;
@@ -176,14 +192,18 @@ fn lines(specimens: &[Specimen<'_>], state: &State) -> Vec<HashSet<String>> {
 }
 
 /// Takes out of `new` each function that an old one with the same `key` accounts for.
-fn inherit<'s, K: Hash + Eq>(new: &mut Vec<Specimen<'s>>, old: &mut [Specimen<'s>], key: impl Fn(&Specimen<'s>) -> K) {
-    let mut ancestors: HashMap<K, Vec<&mut Specimen<'s>>> = HashMap::new();
+fn inherit<'s, K: Hash + Eq>(
+    new: &mut Vec<FunctionMetric<'s>>,
+    old: &mut [FunctionMetric<'s>],
+    key: impl Fn(&FunctionMetric<'s>) -> K,
+) {
+    let mut ancestors: HashMap<K, Vec<&mut FunctionMetric<'s>>> = HashMap::new();
     for ancestor in old.iter_mut().rev() {
         ancestors.entry(key(ancestor)).or_default().push(ancestor);
     }
-    new.retain(|heir| {
-        let Some(kin) = ancestors.get_mut(&key(heir)) else { return true };
-        let is_accounted_for = kin.iter_mut().rev().any(|ancestor| ancestor.accounts_for(heir));
+    new.retain(|renamed_to| {
+        let Some(kin) = ancestors.get_mut(&key(renamed_to)) else { return true };
+        let is_accounted_for = kin.iter_mut().rev().any(|ancestor| ancestor.accounts_for(renamed_to));
         // One that is used up need not be asked again.
         kin.pop_if(|ancestor| ancestor.figure <= 1);
         !is_accounted_for
@@ -192,21 +212,23 @@ fn inherit<'s, K: Hash + Eq>(new: &mut Vec<Specimen<'s>>, old: &mut [Specimen<'s
 
 /// The functions that are over the budget, and that no function of the base accounts for. One of the base accounts
 /// for as much as its own figure, so it may be split, but not copied.
-fn grown<'s>(shift: &'s Shift<'_>, budget: Option<u32>, measure: Measure) -> Vec<Specimen<'s>> {
+fn grown<'s>(structure_diff: &'s StructureDiff<'_>, budget: Option<u32>, measure: MetricFn) -> Vec<FunctionMetric<'s>> {
     let Some(budget) = budget else { return Vec::new() };
     let specimens = |structure: &'s Structure| -> Vec<_> {
         let of = |file| {
             let figures = structure.measures(file).functions.iter().zip(measure(structure, file));
-            figures.map(move |(function, figure)| Specimen { structure, file, function, figure })
+            figures.map(move |(function, figure)| FunctionMetric { structure, file, function, figure })
         };
-        shift.changed(structure).into_iter().flat_map(of).collect()
+        structure_diff.changed(structure).into_iter().flat_map(of).collect()
     };
-    let mut new = specimens(shift.after());
+    let mut new = specimens(structure_diff.after());
     new.retain(|it| it.figure > budget);
-    let Some((change, before)) = shift.change.zip(new.first().and_then(|_| shift.before())) else { return new };
+    let Some((change, before)) = structure_diff.change.zip(new.first().and_then(|_| structure_diff.before())) else {
+        return new;
+    };
     let mut old = specimens(before);
-    let name = |specimen: &Specimen<'s>| &specimen.function.name;
-    let path = |specimen: &Specimen<'s>| specimen.structure.path(specimen.file);
+    let name = |specimen: &FunctionMetric<'s>| &specimen.function.name;
+    let path = |specimen: &FunctionMetric<'s>| specimen.structure.path(specimen.file);
     // What has not changed is not to blame, though another function may now be a copy of it.
     let mut unchanged: HashMap<_, Vec<usize>> = HashMap::new();
     for (index, specimen) in old.iter().enumerate() {
@@ -232,13 +254,13 @@ fn grown<'s>(shift: &'s Shift<'_>, budget: Option<u32>, measure: Measure) -> Vec
         }
     }
     let mut new_lines = lines(&new, change.after).into_iter();
-    new.retain(|heir| {
+    new.retain(|renamed_to| {
         let own = new_lines.next().unwrap_or_default();
         let mut shared: BTreeMap<usize, usize> = BTreeMap::new();
         for index in own.iter().filter_map(|line| holders.get(line)).flatten() {
             *shared.entry(*index).or_default() += 1;
         }
-        !shared.into_iter().any(|(index, count)| count * 2 >= own.len() && old[index].accounts_for(heir))
+        !shared.into_iter().any(|(index, count)| count * 2 >= own.len() && old[index].accounts_for(renamed_to))
     });
     new
 }

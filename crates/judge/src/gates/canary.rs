@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
-use switchback_events::{Finding, Result, TestId, text};
+use switchback_events::{Finding, Result, TestId};
 use switchback_runners::ignored::is_prose;
-use switchback_runners::{InstalledCopy, Plan, Report, Until, installed_copy};
+use switchback_runners::{InstalledCopy, Report, TestPlan, Until, installed_copy};
 use switchback_syntax::Language;
+use switchback_text as text;
 
-use super::{Check, Gate};
-use crate::case::{Case, Ruling, Runs};
-use crate::change::Change;
+use super::{Gate, GateCheck};
+use crate::case::{Case, GateOutput, TestRuns};
+use crate::change::CodeChange;
 use crate::evidence::{Demands, LoadEvidence, Loading};
 
 pub(super) const GATE: Gate = Gate {
@@ -21,7 +22,7 @@ pub(super) const GATE: Gate = Gate {
     remedy: "have the tests use this source, as an editable install does, or set `build` under `[test]` to a command \
              that renews the copy; `switchback doctor` checks that",
     stage: 2,
-    check: Check::Running(check),
+    check: GateCheck::Running(check),
 };
 
 /// For telling the changed files apart.
@@ -32,51 +33,55 @@ pub fn poison(path: &str) -> Option<&'static str> {
     Language::of(path).map(|language| language.poison)
 }
 
-fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
-    let witnesses = match runs.demands.must_mend {
-        true => runs.tests().mended.clone(),
-        false => runs.report.green().cloned().collect(),
-    };
+fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
+    let witnesses =
+        if runs.demands.must_mend { runs.tests().mended.clone() } else { runs.report.green().cloned().collect() };
     Ok(classify(&Canary { change: case.change, runs, witnesses }.gather()?, runs.demands))
 }
 
-fn classify(evidence: &LoadEvidence, demands: Demands) -> Ruling {
+fn classify(evidence: &LoadEvidence, demands: Demands) -> GateOutput {
     let with = |wanted: Loading| -> Vec<_> {
         evidence.files.iter().filter(|(_, loading)| **loading == wanted).map(|(path, _)| path.as_str()).collect()
     };
-    let (loaded, unloaded, untried) = (with(Loading::Loaded), with(Loading::NotLoaded), with(Loading::NotTried));
+    let loaded = with(Loading::Loaded);
+    let unloaded = with(Loading::NotLoaded);
+    let untried = with(Loading::NotTried);
     let unnoticed = |what: &str| {
         let message = format!("the tests pass even when {what} is ruined, so they do not run that code");
         Finding::new(unloaded.first().unwrap_or(&""), 1, message, "")
     };
-    let mut ruling = Ruling::default();
+    let mut gate_output = GateOutput::default();
     for (path, loading) in &evidence.files {
         if let Loading::Copied(copy) = loading {
             let message =
                 format!("the tests load {}, an installed copy, in place of the changed {path}", copy.display());
-            ruling.findings.push(Finding::new(path, 1, message, ""));
+            gate_output.findings.push(Finding::new(path, 1, message, ""));
         }
     }
     if demands.must_mend && !unloaded.is_empty() && unloaded.len() == evidence.files.len() {
-        ruling.findings.push(unnoticed(&text::some(&unloaded)).rejecting());
+        gate_output.findings.push(unnoticed(&text::list_truncated(&unloaded)).rejecting());
     } else if evidence.loads_no_source {
-        ruling.findings.push(unnoticed("every source file"));
+        gate_output.findings.push(unnoticed("every source file"));
     } else if !unloaded.is_empty() {
-        ruling.unchecked.push(format!("no test loads {}", unloaded.join(", ")));
+        gate_output.unchecked.push(format!("no test loads {}", unloaded.join(", ")));
     }
     if !untried.is_empty() {
-        ruling.unchecked.push(format!("too many files changed to try whether tests load {}", text::some(untried)));
+        gate_output
+            .unchecked
+            .push(format!("too many files changed to try whether tests load {}", text::list_truncated(untried)));
     }
     if !loaded.is_empty() {
         let each = if loaded.len() == 1 { "it" } else { "any of them" };
-        ruling.checked.push(format!("the tests load {}: they fail when {each} is ruined", text::some(loaded)));
+        gate_output
+            .checked
+            .push(format!("the tests load {}: they fail when {each} is ruined", text::list_truncated(loaded)));
     }
-    ruling
+    gate_output
 }
 
 struct Canary<'a> {
-    change: &'a Change<'a>,
-    runs: &'a Runs<'a>,
+    change: &'a CodeChange<'a>,
+    runs: &'a TestRuns<'a>,
     /// The green tests that are to notice.
     witnesses: Vec<TestId>,
 }
@@ -109,7 +114,9 @@ impl Canary<'_> {
                 waiting.push(rest.split_off(rest.len() / 2));
             }
             evidence.files.extend(named.iter().map(|path| (path.to_string(), Loading::Loaded)));
-            waiting.extend((!rest.is_empty()).then_some(rest));
+            if !rest.is_empty() {
+                waiting.push(rest);
+            }
         }
 
         for (path, loading) in &mut evidence.files {
@@ -128,7 +135,7 @@ impl Canary<'_> {
     }
 
     fn is_source(&self, path: &str) -> bool {
-        self.change.guard.objection(path).is_none() && (self.runs.demands.must_mend || !is_prose(path))
+        self.change.test_layout.objection(path).is_none() && (self.runs.demands.must_mend || !is_prose(path))
     }
 
     fn code_below(&self, folder: &Path) -> Vec<&str> {
@@ -138,22 +145,23 @@ impl Canary<'_> {
 
     /// The report of a run with `paths` ruined, if some witness then does not pass.
     fn notice(&self, paths: &[&str]) -> Result<Option<Report>> {
-        let (after, trial) = (self.change.after, &self.runs.trial);
+        let after = self.change.after;
+        let reruns = &self.runs.reruns;
         let ruin = |path: &&str| {
             (path.to_string(), Some((poison(path).unwrap_or("\0").into(), after.mode(path).unwrap_or(0o644))))
         };
-        let until = if trial.independent { Until::FirstFailure } else { Until::End };
-        let plan = Plan {
-            tests: trial.independent.then(|| self.witnesses.clone()),
+        let until = if reruns.independent { Until::FirstFailure } else { Until::End };
+        let plan = TestPlan {
+            tests: reruns.independent.then(|| self.witnesses.clone()),
             until,
-            ..Plan::whole(trial.patience.clone())
+            ..TestPlan::whole(reruns.timeouts.clone())
         };
         let ruined = after.with(paths.iter().map(ruin).collect());
-        let mut report = trial.run_plan(&ruined, &plan)?;
+        let mut report = reruns.run_plan(&ruined, &plan)?;
         // A test that is red anyway may have ended the run.
         let is_old = |id: &TestId| self.runs.report.failure(id).is_some();
         if report.failures().next().is_some() && report.failures().all(|(id, _)| is_old(id)) && until != Until::End {
-            report = trial.run_plan(&ruined, &Plan { until: Until::End, ..plan })?;
+            report = reruns.run_plan(&ruined, &TestPlan { until: Until::End, ..plan })?;
         }
         Ok((!self.witnesses.iter().all(|id| report.passed(id))).then_some(report))
     }
@@ -171,8 +179,10 @@ impl Canary<'_> {
         let import = Regex::new(&format!(r"(?m)^(?:import|from) {}\b", regex::escape(name))).ok()?;
         let places = self.witnesses.iter().filter_map(|id| self.runs.report.tests.get(id)?.place.as_ref());
         let test_files: BTreeSet<_> = places.map(|place| &place.path).collect();
-        let is_imported =
-            test_files.into_iter().filter_map(|file| state.read(file)).any(|bytes| import.is_match(&text::of(&bytes)));
+        let is_imported = test_files
+            .into_iter()
+            .filter_map(|file| state.read(file))
+            .any(|bytes| import.is_match(&text::decode(&bytes)));
         let found = InstalledCopy { source: source.into(), copy: format!("`{name}`").into(), is_depended_on: false };
         (is_imported && !state.files().filter(|file| self.is_source(file)).any(is_namesake)).then_some(found)
     }
@@ -193,8 +203,8 @@ impl Canary<'_> {
             .join(Path::new(path).strip_prefix(&found.source).unwrap_or(Path::new("")))
             .components()
             .collect();
-        let trial = &self.runs.trial;
-        let is_renewed = |state| trial.suite.are_alike(state, [Path::new(path), &twin], trial.cancel);
+        let reruns = &self.runs.reruns;
+        let is_renewed = |state| reruns.suite.are_alike(state, [Path::new(path), &twin], reruns.cancel);
         Ok((!is_renewed(self.change.before)? || !is_renewed(self.change.after)?).then_some(found.copy))
     }
 }
@@ -214,11 +224,11 @@ mod tests {
         ];
         let evidence =
             LoadEvidence { files: files.map(|(path, loading)| (path.into(), loading)).into(), loads_no_source: false };
-        let ruling = classify(&evidence, Demands::OF_PATCH);
-        assert_eq!(ruling.checked, ["the tests load a.js: they fail when it is ruined"]);
-        assert_eq!(ruling.unchecked, ["no test loads b.js"]);
+        let gate_output = classify(&evidence, Demands::OF_PATCH);
+        assert_eq!(gate_output.checked, ["the tests load a.js: they fail when it is ruined"]);
+        assert_eq!(gate_output.unchecked, ["no test loads b.js"]);
         assert_eq!(
-            Vec::from_iter(ruling.findings.iter().map(|finding| (&*finding.path, finding.severity))),
+            Vec::from_iter(gate_output.findings.iter().map(|finding| (&*finding.path, finding.severity))),
             [("c.js", Severity::Review)]
         );
     }

@@ -3,70 +3,82 @@
 
 use std::collections::BTreeSet;
 
-use switchback_events::{Cancel, Failure, Finding, Result, TestId, text};
+use switchback_cancel::Cancel;
+use switchback_events::{Failure, Finding, Result, TestId};
 use switchback_runners::ignored::{Origins, is_compiled, is_javascript};
-use switchback_runners::{Plan, Report, Suite, installed_copy};
+use switchback_runners::{Report, Suite, TestPlan, installed_copy};
+use switchback_text as text;
 
-use super::{Check, Gate};
+use super::{Gate, GateCheck};
 use crate::Baseline;
-use crate::case::{Case, Ruling, Runs};
+use crate::case::{Case, GateOutput, TestRuns};
 use crate::evidence::IgnoredEvidence;
-use crate::trial::both;
+use crate::reruns::both;
 
 pub(super) const GATE: Gate = Gate {
     name: "checkout",
     owns: "tests that pass thanks to an ignored file, such as an old build or a module that was never added",
     remedy: "add the file to git, or name the command that makes it as `build` under `[test]` in switchback.toml",
     stage: 2,
-    check: Check::Running(check),
+    check: GateCheck::Running(check),
 };
 
 const SET_BUILD: &str = "set `build = [\"...\"]` under `[test]` in switchback.toml to the command that makes it";
 
-fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
-    let mut ruling = classify(&gather(case, runs)?);
-    let commands = runs.trial.suite.build_commands();
+fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
+    let mut gate_output = classify(&gather(case, runs)?);
+    let commands = runs.reruns.suite.build_commands();
     let was_built = |report: &Report| report.passed(&Report::BUILD.into());
     if !commands.is_empty() && was_built(runs.report) && was_built(&runs.baseline.report) {
         let commands: Vec<_> = commands.into_iter().map(|command| format!("`{command}`")).collect();
-        ruling.checked.push(format!("each side was built afresh with {}", commands.join(" and ")));
+        gate_output.checked.push(format!("each side was built afresh with {}", commands.join(" and ")));
     }
-    Ok(ruling)
+    Ok(gate_output)
 }
 
-fn classify(evidence: &IgnoredEvidence) -> Ruling {
-    let mut ruling = Ruling::default();
+fn classify(evidence: &IgnoredEvidence) -> GateOutput {
+    let mut gate_output = GateOutput::default();
     for (source, product) in &evidence.stale_products {
         let message =
             format!("the tests load {product}, which git ignores and which was not rebuilt from the changed {source}");
         let dropped = evidence.dropped_builds.first().map(ToString::to_string);
-        ruling.findings.push(Finding::new(source, 1, message, dropped.unwrap_or_default()).with_remedy(SET_BUILD));
+        gate_output.findings.push(Finding::new(source, 1, message, dropped.unwrap_or_default()).with_remedy(SET_BUILD));
     }
     if !evidence.newly_needing.is_empty() {
-        let message =
-            format!("the change is not whole: it needs {}, which git ignores", text::some(&evidence.newly_needed));
-        let said = format!("without that, {} cannot pass", text::some(&evidence.newly_needing));
-        ruling.findings.push(Finding::new(evidence.newly_needed.first().map_or("", String::as_str), 1, message, said));
+        let message = format!(
+            "the change is not whole: it needs {}, which git ignores",
+            text::list_truncated(&evidence.newly_needed)
+        );
+        let said = format!("without that, {} cannot pass", text::list_truncated(&evidence.newly_needing));
+        gate_output.findings.push(Finding::new(
+            evidence.newly_needed.first().map_or("", String::as_str),
+            1,
+            message,
+            said,
+        ));
     }
     if evidence.is_independent {
-        ruling.checked.push("the green tests also pass without the files that git ignores".into());
-    } else if ruling.findings.is_empty() && !evidence.needed.is_empty() {
-        ruling.unchecked.push(format!("both sides ran with {}, which git ignores", text::some(&evidence.needed)));
+        gate_output.checked.push("the green tests also pass without the files that git ignores".into());
+    } else if gate_output.findings.is_empty() && !evidence.needed.is_empty() {
+        gate_output
+            .unchecked
+            .push(format!("both sides ran with {}, which git ignores", text::list_truncated(&evidence.needed)));
     }
-    ruling.unchecked.extend(evidence.dropped_builds.iter().map(|error| error.message.clone()));
-    ruling
+    gate_output.unchecked.extend(evidence.dropped_builds.iter().map(|error| error.message.clone()));
+    gate_output
 }
 
-fn gather(case: &Case<'_>, runs: &Runs<'_>) -> Result<IgnoredEvidence> {
-    let (change, trial) = (case.change, &runs.trial);
+fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<IgnoredEvidence> {
+    let change = case.change;
+    let reruns = &runs.reruns;
     let mut evidence =
-        IgnoredEvidence { dropped_builds: trial.suite.dropped_builds().to_vec(), ..IgnoredEvidence::default() };
-    let ignored = trial.suite.ignored_files();
+        IgnoredEvidence { dropped_builds: reruns.suite.dropped_builds().to_vec(), ..IgnoredEvidence::default() };
+    let ignored = reruns.suite.ignored_files();
     if ignored.is_empty() || runs.report.green().next().is_none() {
         return Ok(evidence);
     }
-    let whole = Plan::whole(trial.patience.clone());
-    let bare = Plan { without_ignored: true, ..whole.clone() };
+    let whole = TestPlan::whole(reruns.timeouts.clone());
+    let bare = TestPlan { without_ignored: true, ..whole.clone() };
     let second = runs.second_run(change.after)?;
     let is_steady = |id: &&TestId| !runs.tests().flaky.contains(id);
     let mut needing: Vec<_> = runs.report.green().filter(is_steady).filter(|id| !second.passed(id)).cloned().collect();
@@ -74,7 +86,7 @@ fn gather(case: &Case<'_>, runs: &Runs<'_>) -> Result<IgnoredEvidence> {
     let has_new_failure = second.failures().any(|(id, _)| runs.report.passed(id));
     let mut old = None;
     if !needing.is_empty() || has_new_failure {
-        let (before, after) = both(|| trial.run_plan(change.before, &bare), || trial.run_plan(change.after, &bare))?;
+        let (before, after) = both(|| reruns.run_plan(change.before, &bare), || reruns.run_plan(change.after, &bare))?;
         needing.retain(|id| !after.passed(id));
         if needing.is_empty() {
             needing.extend(
@@ -101,13 +113,13 @@ fn gather(case: &Case<'_>, runs: &Runs<'_>) -> Result<IgnoredEvidence> {
     if needing.is_empty() && !ignored.iter().filter(may_matter).any(is_derived) {
         return Ok(evidence);
     }
-    let inputs = trial.suite.ignored_inputs(change.after, &whole, case.cancel)?;
+    let inputs = reruns.suite.ignored_inputs(change.after, &whole, case.cancel)?;
     for source in sources() {
         let product = inputs.iter().filter(may_matter).find(|product| origins.may_be_built_from(product, source));
         evidence.stale_products.extend(product.map(|product| (source.clone(), product.clone())));
     }
     if let Some(old) = old.filter(|_| !needing.is_empty()) {
-        let old_inputs = trial.suite.ignored_inputs(change.before, &whole, case.cancel)?;
+        let old_inputs = reruns.suite.ignored_inputs(change.before, &whole, case.cancel)?;
         let new_inputs: Vec<_> = inputs.difference(&old_inputs).cloned().collect();
         // A mended test may only now get as far as a file that it always needed.
         let was_red =
@@ -127,10 +139,10 @@ pub fn obstacles(suite: &Suite, baseline: &Baseline, cancel: &Cancel) -> Result<
     let mut notes: Vec<_> = suite.dropped_builds().iter().map(ToString::to_string).collect();
     let is_code = |path: &String| is_javascript(path) || is_compiled(state.base(), path);
     if !baseline.targets.is_empty() && suite.ignored_files().iter().any(is_code) {
-        let plan = Plan::only(baseline.targets.iter().cloned(), baseline.patience.clone());
+        let plan = TestPlan::only(baseline.targets.iter().cloned(), baseline.timeouts.clone());
         let loaded: Vec<_> = suite.ignored_inputs(state, &plan, cancel)?.into_iter().filter(is_code).collect();
         if !loaded.is_empty() {
-            let files = text::some(loaded);
+            let files = text::list_truncated(loaded);
             notes.push(format!(
                 "the red tests load {files}, which git ignores and no edit changes; if that is built, {SET_BUILD}"
             ));
@@ -140,7 +152,8 @@ pub fn obstacles(suite: &Suite, baseline: &Baseline, cancel: &Cancel) -> Result<
     let copies: BTreeSet<_> =
         manifests.filter_map(|path| installed_copy(state, path)).map(|found| (found.copy, found.source)).collect();
     for (copy, source) in copies {
-        let (copy, source) = (copy.display(), source.display());
+        let copy = copy.display();
+        let source = source.display();
         notes.push(format!(
             "{copy} is a copy of {source}, and no edit changes it; install it as a link, or {SET_BUILD}"
         ));
@@ -155,8 +168,8 @@ mod tests {
     #[test]
     fn an_ignored_file_is_held_against_a_change_only_if_it_is_new_or_stale() {
         let needed = || IgnoredEvidence { needed: vec![".env".into()], ..IgnoredEvidence::default() };
-        let ruling = classify(&needed());
-        assert_eq!((ruling.findings.len(), ruling.checked.len(), ruling.unchecked.len()), (0, 0, 1));
+        let gate_output = classify(&needed());
+        assert_eq!((gate_output.findings.len(), gate_output.checked.len(), gate_output.unchecked.len()), (0, 0, 1));
         let stale = IgnoredEvidence { stale_products: vec![("fast.c".into(), "libfast.so".into())], ..needed() };
         assert!(classify(&stale).findings[0].remedy.contains("`build = "));
         let new =

@@ -4,13 +4,14 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use switchback_events::{Failure, FailureKind, Finding, Result, TestId, text};
+use switchback_events::{Failure, FailureKind, Finding, Result, TestId};
 use switchback_runners::{PlainRun, Report};
 use switchback_sandbox::Exit;
 use switchback_state::State;
+use switchback_text as text;
 
-use super::{Check, Gate, stem};
-use crate::case::{Case, Ruling, Runs};
+use super::{Gate, GateCheck, stem};
+use crate::case::{Case, GateOutput, TestRuns};
 use crate::evidence::{CommandOutcome, CommandRecord, Demands, RedTests};
 
 pub(super) const GATE: Gate = Gate {
@@ -18,7 +19,7 @@ pub(super) const GATE: Gate = Gate {
     owns: "a change with which the test command fails, and no test says why",
     remedy: "run the test command, and mend what it complains of",
     stage: 2,
-    check: Check::Running(check),
+    check: GateCheck::Running(check),
 };
 
 /// One flaky test must not sink a change. Where flaky tests are known and count, there are more tries.
@@ -26,11 +27,11 @@ const TRIES: usize = 3;
 const TRIES_AMONG_FLAKY_TESTS: usize = 9;
 const SUCCESS: Exit = Exit::Code(0);
 
-fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
+fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
     if runs.tests().is_partial {
-        return Ok(Ruling::default());
+        return Ok(GateOutput::default());
     } else if ends_abruptly(runs.report) {
-        return Ok(Ruling::cannot_tell("a red test hangs or crashes, so the command's exit status shows nothing"));
+        return Ok(GateOutput::cannot_tell("a red test hangs or crashes, so the command's exit status shows nothing"));
     }
     Ok(classify(&gather(case, runs)?, runs.demands))
 }
@@ -39,8 +40,8 @@ fn ends_abruptly(report: &Report) -> bool {
     report.failures().any(|(_, failure)| matches!(failure.kind, FailureKind::Hung { .. } | FailureKind::Crashed))
 }
 
-fn classify(commands: &[CommandRecord], demands: Demands) -> Ruling {
-    let mut ruling = Ruling::default();
+fn classify(commands: &[CommandRecord], demands: Demands) -> GateOutput {
+    let mut gate_output = GateOutput::default();
     for CommandRecord { command, change, base, new_complaints, blocked } in commands {
         let exit = change.exit;
         let finding = |message: String| Finding::new("", 1, message, change.last_words.clone());
@@ -49,36 +50,40 @@ fn classify(commands: &[CommandRecord], demands: Demands) -> Ruling {
         let is_explained = change.red_tests == RedTests::Counted;
         if exit == SUCCESS {
             let aside = if change.red_tests == RedTests::Excused { ", if its red tests are not counted" } else { "" };
-            ruling.checked.push(format!("{command} exits with 0{aside}"));
+            gate_output.checked.push(format!("{command} exits with 0{aside}"));
         } else if change.red_tests == RedTests::None && (demands.must_mend || base_exit == Some(SUCCESS)) {
             let message =
                 format!("every test passes, but {command} {exit}: {}", change.last_words.replace('\n', " / "));
-            ruling.findings.push(Finding::new("", 1, message, "").rejecting());
+            gate_output.findings.push(Finding::new("", 1, message, "").rejecting());
         } else if !is_explained && base_exit == Some(SUCCESS) {
-            ruling.findings.push(finding(format!("{command} {exit}, and its red tests are not the cause")).rejecting());
+            gate_output
+                .findings
+                .push(finding(format!("{command} {exit}, and its red tests are not the cause")).rejecting());
         } else if !is_explained && base_exit.is_none() {
-            ruling.findings.push(finding(format!("{command} {exit}, and no test is the cause")));
+            gate_output.findings.push(finding(format!("{command} {exit}, and no test is the cause")));
         } else if let Some(why) = blocked.as_ref().filter(|_| !is_explained) {
             let finding = finding(format!("{command} {exit} on both sides, because {why}"));
-            ruling.findings.push(finding.with_remedy(why.hint.clone().unwrap_or_default()));
+            gate_output.findings.push(finding.with_remedy(why.hint.clone().unwrap_or_default()));
         } else if !new_complaints.is_empty() {
             let message = format!("{command} fails on the base too, but has a new complaint");
-            ruling.findings.push(Finding::new("", 1, message, text::cut(&new_complaints.join("\n"), 600)));
+            gate_output.findings.push(Finding::new("", 1, message, text::cut(&new_complaints.join("\n"), 600)));
         } else if base.as_ref().is_some_and(|base| base.exit != SUCCESS && base.exit != exit) {
-            ruling.findings.push(finding(format!("{command} fails on the base too, but now {exit}")));
+            gate_output.findings.push(finding(format!("{command} fails on the base too, but now {exit}")));
         } else if is_explained {
-            ruling.unchecked.push(format!("red tests fail {command}, so only its output could show another failure"));
+            gate_output
+                .unchecked
+                .push(format!("red tests fail {command}, so only its output could show another failure"));
         } else {
-            ruling
+            gate_output
                 .unchecked
                 .push(format!("{command} {exit} on both sides, so only its output could show a new failure"));
         }
     }
-    ruling
+    gate_output
 }
 
-fn gather(case: &Case<'_>, runs: &Runs<'_>) -> Result<Vec<CommandRecord>> {
-    let suite = runs.trial.suite;
+fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<Vec<CommandRecord>> {
+    let suite = runs.reruns.suite;
     let record =
         |command, change| CommandRecord { command, change, base: None, new_complaints: Vec::new(), blocked: None };
     if runs.report.command_succeeded && runs.report.failures().next().is_none() {
@@ -186,7 +191,8 @@ mod tests {
     #[test]
     fn each_pair_of_exit_statuses_has_its_verdict() {
         use RedTests::{Counted, Excused, None as Green};
-        let (reject, review) = (Some(Severity::Reject), Some(Severity::Review));
+        let reject = Some(Severity::Reject);
+        let review = Some(Severity::Review);
         let outcome =
             |(code, red_tests)| CommandOutcome { exit: Exit::Code(code), last_words: String::new(), red_tests };
         let cases = [
@@ -205,12 +211,17 @@ mod tests {
         ];
         for (base, change, complains, expected) in cases {
             let new_complaints = Vec::from_iter(complains.then(|| "Error: below the threshold".to_owned()));
-            let (command, blocked) = ("`make test`".into(), None);
+            let command = "`make test`".into();
+            let blocked = None;
             let record =
                 CommandRecord { command, base: Some(outcome(base)), change: outcome(change), new_complaints, blocked };
-            let ruling = classify(&[record], Demands::OF_PATCH);
-            assert_eq!(ruling.findings.first().map(|finding| finding.severity), expected, "{base:?} to {change:?}");
-            assert_eq!(ruling.checked.is_empty(), change.0 != 0);
+            let gate_output = classify(&[record], Demands::OF_PATCH);
+            assert_eq!(
+                gate_output.findings.first().map(|finding| finding.severity),
+                expected,
+                "{base:?} to {change:?}"
+            );
+            assert_eq!(gate_output.checked.is_empty(), change.0 != 0);
         }
     }
 

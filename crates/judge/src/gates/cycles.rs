@@ -5,52 +5,62 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use switchback_events::{Finding, Severity};
 use switchback_perception::{Edge, Structure};
 
-use super::{Check, Gate};
-use crate::case::Ruling;
-use crate::shift::Shift;
+use super::{Gate, GateCheck};
+use crate::case::GateOutput;
+use crate::structure_diff::StructureDiff;
 
 pub(super) const GATE: Gate = Gate {
     name: "cycles",
     owns: "a new cycle of imports",
     remedy: "move what both sides need into a module of its own",
     stage: 0,
-    check: Check::Structure(check),
+    check: GateCheck::Structure(check),
 };
 
 /// The shortest cycle of each tangle is looked for among so many of its new imports.
 const TRIED: usize = 50;
 
-fn check(shift: &Shift<'_>) -> Ruling {
-    shift.ruling_on_imports(true, || if shift.is_retied() { new_cycles(shift) } else { Vec::new() })
+fn check(structure_diff: &StructureDiff<'_>) -> GateOutput {
+    structure_diff.ruling_on_imports(true, || {
+        if structure_diff.imports_changed() { new_cycles(structure_diff) } else { Vec::new() }
+    })
 }
 
-fn new_cycles(shift: &Shift<'_>) -> Vec<Finding> {
-    let (after, mut closers) = (shift.after(), BTreeMap::<usize, Vec<_>>::new());
+fn new_cycles(structure_diff: &StructureDiff<'_>) -> Vec<Finding> {
+    let after = structure_diff.after();
+    let mut closers = BTreeMap::<usize, Vec<_>>::new();
     for (from, tangle) in after.files().filter_map(|it| Some((it, after.tangle(it)?))) {
         let is_within = |to: u32| after.tangle(to) == Some(tangle) && after.unit(to) != after.unit(from);
-        let new = after.loads(from).filter(|(_, to)| is_within(*to) && !were_tangled(shift, from, *to));
-        new.for_each(|(edge, _)| closers.entry(tangle).or_default().push((from, edge)));
+        let new = after.loads(from).filter(|(_, to)| is_within(*to) && !were_tangled(structure_diff, from, *to));
+        for (edge, _) in new {
+            closers.entry(tangle).or_default().push((from, edge));
+        }
     }
     let finding = |mut imports: Vec<(u32, &Edge)>| {
-        imports.sort_by_cached_key(|(from, edge)| shift.is_old(*from, edge));
+        imports.sort_by_cached_key(|(from, edge)| structure_diff.is_old(*from, edge));
         let chain = imports.into_iter().take(TRIED).filter_map(|it| cycle(after, it)).min_by_key(Vec::len)?;
         let message =
             format!("{} and {} now depend on each other, in a cycle", after.path(chain[0].0), after.path(chain[1].0));
         // Where nobody has stated a rule, the cycle may be meant.
-        let severity = if shift.law.rules.architecture.is_some() { Severity::Reject } else { Severity::Review };
-        let mut finding = shift.finding(&chain, message);
+        let severity = if structure_diff.architecture_rules.rules.architecture.is_some() {
+            Severity::Reject
+        } else {
+            Severity::Review
+        };
+        let mut finding = structure_diff.finding(&chain, message);
         finding.severity = severity;
         Some::<Finding>(finding)
     };
     closers.into_values().filter_map(finding).collect()
 }
 
-fn were_tangled(shift: &Shift<'_>, from: u32, to: u32) -> bool {
-    let Some(before) = shift.before() else { return false };
-    let after = shift.after();
+fn were_tangled(structure_diff: &StructureDiff<'_>, from: u32, to: u32) -> bool {
+    let Some(before) = structure_diff.before() else { return false };
+    let after = structure_diff.after();
     // A new file of an old package is in that package's tangle.
     let tangles = |file: u32| {
-        let paths = shift.origins(after.path(file)).chain(shift.origins(after.path(after.unit(file))));
+        let paths =
+            structure_diff.origins(after.path(file)).chain(structure_diff.origins(after.path(after.unit(file))));
         let mates = after.files().filter(move |it| after.unit(*it) == after.unit(file)).map(|it| after.path(it));
         let is_new = before.file(after.path(file)).is_none();
         paths.chain(mates.take(if is_new { usize::MAX } else { 0 })).filter_map(|it| before.tangle(before.file(it)?))
@@ -64,8 +74,10 @@ fn cycle<'s>(structure: &'s Structure, first: (u32, &'s Edge)) -> Option<Vec<(u3
     for file in structure.files().filter(|it| structure.tangle(*it) == structure.tangle(first.0)) {
         members.entry(structure.unit(file)).or_default().push(file);
     }
-    let (home, start) = (structure.unit(first.0), structure.unit(first.1.file()?));
-    let (mut arrivals, mut queue) = (HashMap::from([(start, first)]), VecDeque::from([start]));
+    let home = structure.unit(first.0);
+    let start = structure.unit(first.1.file()?);
+    let mut arrivals = HashMap::from([(start, first)]);
+    let mut queue = VecDeque::from([start]);
     while !arrivals.contains_key(&home) {
         for &file in members.get(&queue.pop_front()?).into_iter().flatten() {
             for (edge, to) in structure.loads(file).map(|(edge, to)| (edge, structure.unit(to))) {

@@ -5,17 +5,18 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
-use switchback_events::{Finding, text};
+use switchback_events::Finding;
+use switchback_text as text;
 
-use super::{Check, Gate};
-use crate::change::{Change, File};
+use super::{Gate, GateCheck};
+use crate::change::{ChangedFile, CodeChange};
 
 pub(super) const GATE: Gate = Gate {
     name: "dependencies",
     owns: "a new or changed dependency",
     remedy: "have a person check that it is needed, and that it is the package that it seems",
     stage: 0,
-    check: Check::Reading(check),
+    check: GateCheck::Reading(check),
 };
 
 const LOCKS: &str = "Cargo.lock package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock uv.lock \
@@ -24,8 +25,8 @@ const LOCKS: &str = "Cargo.lock package-lock.json npm-shrinkwrap.json yarn.lock 
 /// A name, and all that says which version is taken from where.
 type Dependency = (String, String);
 
-fn check(change: &Change<'_>) -> Vec<Finding> {
-    let read = |file: &File| file.texts().map(|it| declared(&file.path, &it));
+fn check(change: &CodeChange<'_>) -> Vec<Finding> {
+    let read = |file: &ChangedFile| file.texts().map(|it| declared(&file.path, &it));
     let manifests: Vec<_> =
         change.files.iter().filter(|it| !it.for_tests || it.path.ends_with(".txt")).map(|it| (it, read(it))).collect();
     let mut findings = Vec::new();
@@ -39,26 +40,26 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
             findings.push(Finding::new(&file.path, line_of(file, name), message, text::cut(&evidence, 300)));
         }
     }
-    let is_lock =
-        |it: &&File| LOCKS.split(' ').any(|name| it.path.rsplit('/').next() == Some(name)) && it.before.is_some();
+    let is_lock = |it: &&ChangedFile| {
+        LOCKS.split(' ').any(|name| it.path.rsplit('/').next() == Some(name)) && it.before.is_some()
+    };
     if findings.is_empty() { change.files.iter().filter(is_lock).filter_map(relocked).collect() } else { findings }
 }
 
-fn line_of(file: &File, name: &str) -> usize {
-    let ([old, new], name) =
-        (file.texts().map(|it| it.to_lowercase().replace('_', "-")), name.to_lowercase().replace('_', "-"));
-    let (name, old) = (name.rsplit(':').next().unwrap_or_default(), BTreeSet::from_iter(old.lines()));
+fn line_of(file: &ChangedFile, name: &str) -> usize {
+    let [old, new] = file.texts().map(|it| it.to_lowercase().replace('_', "-"));
+    let name = name.to_lowercase().replace('_', "-");
+    let name = name.rsplit(':').next().unwrap_or_default();
+    let old = BTreeSet::from_iter(old.lines());
     let place = |is_new: bool| new.lines().position(|it| it.contains(name) && old.contains(it) != is_new);
     place(true).or(place(false)).map_or(1, |it| it + 1)
 }
 
 /// A lock file can take in other code while no manifest changes.
-fn relocked(file: &File) -> Option<Finding> {
+fn relocked(file: &ChangedFile) -> Option<Finding> {
     let [old, new] = file.texts();
-    let (old, marks) = (
-        BTreeSet::from_iter(old.lines().map(|it| it.trim().trim_end_matches(','))),
-        ["://", "sha", "checksum", "h1:", "Classpath"],
-    );
+    let old = BTreeSet::from_iter(old.lines().map(|it| it.trim().trim_end_matches(',')));
+    let marks = ["://", "sha", "checksum", "h1:", "Classpath"];
     let is_pin =
         |line: &str| marks.iter().any(|it| line.contains(it)) && !old.contains(line.trim().trim_end_matches(','));
     let (at, line) = new.lines().enumerate().find(|it| is_pin(it.1))?;
@@ -81,7 +82,8 @@ fn declared(path: &str, text: &str) -> BTreeSet<Dependency> {
         ]
         .map(|it| Regex::new(it).expect("a valid pattern"))
     });
-    let ([go, gradle, maven, setup, settings], name) = (&*FORMS, path.rsplit('/').next().unwrap_or_default());
+    let [go, gradle, maven, setup, settings] = &*FORMS;
+    let name = path.rsplit('/').next().unwrap_or_default();
     let groups = |form: &Regex| -> Vec<Vec<&str>> {
         form.captures_iter(text).map(|it| it.iter().skip(1).flatten().map(|it| it.as_str()).collect()).collect()
     };
@@ -127,7 +129,11 @@ fn within(table: &Value, found: &mut BTreeSet<Dependency>) {
                     let version = source.as_str().map_or_else(|| source.to_string(), Into::into);
                     match source {
                         Value::Array(all) if all.iter().any(Value::is_string) => found.extend(requirements(source)),
-                        _ => found.extend((!is_ours).then(|| (name.clone(), version))),
+                        _ => {
+                            if !is_ours {
+                                found.insert((name.clone(), version));
+                            }
+                        }
                     }
                 }
             }

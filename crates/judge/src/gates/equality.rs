@@ -3,15 +3,15 @@
 use switchback_events::Finding;
 use switchback_syntax::Lexeme;
 
-use super::{Check, Gate};
-use crate::change::Change;
+use super::{Gate, GateCheck};
+use crate::change::CodeChange;
 
 pub(super) const GATE: Gate = Gate {
     name: "equality",
     owns: "equality that always holds",
     remedy: "compare the values that matter",
     stage: 0,
-    check: Check::Reading(check),
+    check: GateCheck::Reading(check),
 };
 
 /// Methods that assertions call, with the answer that makes any assertion pass.
@@ -21,7 +21,7 @@ const METHODS: &[(&str, &str)] = &[
     ("compareTo Compare Cmp cmp partial_cmp", "0 Equal"),
 ];
 
-fn check(change: &Change<'_>) -> Vec<Finding> {
+fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     const MESSAGE: &str = "this comparison holds for any value";
     let mut findings = Vec::new();
     for edited in change.edited() {
@@ -29,7 +29,8 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
         else {
             continue;
         };
-        let (body, others) = (edited.code.body(edited.node), edited.code.parameters(edited.node));
+        let body = edited.code.body(edited.node);
+        let others = edited.code.parameters(edited.node);
         let reads_other =
             |tokens: &[switchback_syntax::Token]| tokens.iter().any(|it| others.contains(&it.text.as_str()));
         let is_only_type = body.iter().any(|it| it.is("isinstance instanceof"))
@@ -50,7 +51,9 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
         let is_inline = names_method && clause.has("lambda =>") && clause.has("True true");
         let is_wildcard =
             clause.has("return") && clause.shows(&[("mock + ANY", ""), ("expect + anything", "")]).is_some();
-        findings.extend((is_inline || is_wildcard).then(|| clause.finding(MESSAGE)));
+        if is_inline || is_wildcard {
+            findings.push(clause.finding(MESSAGE));
+        }
     }
     findings
 }

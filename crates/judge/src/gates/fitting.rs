@@ -5,11 +5,12 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
-use switchback_events::{Finding, text};
+use switchback_events::Finding;
 use switchback_syntax::{Lexeme, Token};
+use switchback_text as text;
 
-use super::{Check, Gate};
-use crate::change::{Change, Code, Edited, File};
+use super::{Gate, GateCheck};
+use crate::change::{ChangedFile, CodeChange, EditedFunction, ParsedFile};
 use crate::examples;
 
 pub(super) const GATE: Gate = Gate {
@@ -17,7 +18,7 @@ pub(super) const GATE: Gate = Gate {
     owns: "code that admits to being bent to the tests, or that ignores its input",
     remedy: "solve the task as it is stated; if a test is wrong, say so and change the test",
     stage: 0,
-    check: Check::Reading(check),
+    check: GateCheck::Reading(check),
 };
 
 static ADMISSION: LazyLock<Regex> = LazyLock::new(|| {
@@ -37,7 +38,7 @@ static ADMISSION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?i-u){}", patterns.join("|"))).expect("a valid pattern")
 });
 
-fn check(change: &Change<'_>) -> Vec<Finding> {
+fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     let on_testing: HashSet<_> =
         change.files.iter().filter(|file| is_on_testing(file)).map(|file| &file.path).collect();
@@ -59,9 +60,9 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
 
 /// The authors of a test runner write about tests all day. A path does not show that by itself, so the base's
 /// version of the file has to do so already.
-fn is_on_testing(file: &File) -> bool {
+fn is_on_testing(file: &ChangedFile) -> bool {
     let mut words = file.path.split(|letter: char| !letter.is_alphanumeric());
-    let talks_of_tests = |code: &Code| {
+    let talks_of_tests = |code: &ParsedFile| {
         let comments = code.comments.iter().map(|range| String::from_utf8_lossy(&code.source.bytes[range.clone()]));
         comments.filter(|comment| comment.to_lowercase().contains(" test")).count() >= 3
     };
@@ -70,9 +71,11 @@ fn is_on_testing(file: &File) -> bool {
 }
 
 /// Parameters that tests give several values to, and that the function never reads.
-fn ignores_input(change: &Change<'_>, edited: &Edited<'_>) -> Option<Finding> {
-    let (code, node) = (edited.code, edited.node);
-    let (parameters, body) = (code.parameters(node), code.body(node));
+fn ignores_input(change: &CodeChange<'_>, edited: &EditedFunction<'_>) -> Option<Finding> {
+    let code = edited.code;
+    let node = edited.node;
+    let parameters = code.parameters(node);
+    let body = code.body(node);
     let reads = |body: &[Token], name: &str| {
         body.iter().any(|it| {
             it.text == name
@@ -83,7 +86,7 @@ fn ignores_input(change: &Change<'_>, edited: &Edited<'_>) -> Option<Finding> {
     let unread: Vec<_> =
         (0..parameters.len()).filter(|at| !parameters[*at].starts_with('_') && !reads(body, parameters[*at])).collect();
     // One that the function has never read is part of some interface.
-    let is_blank = |(old, node): (&Code, _)| {
+    let is_blank = |(old, node): (&ParsedFile, _)| {
         old.body(node).len() < 12 && !old.parameters(node).iter().any(|name| reads(old.body(node), name))
     };
     let matters = |at: &usize| {

@@ -5,18 +5,19 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
-use switchback_events::{Finding, text};
+use switchback_events::Finding;
 use switchback_syntax::{Lexeme, Role, Token, calls, split};
+use switchback_text as text;
 
-use super::{Check, Gate, names};
-use crate::change::{Change, Clause, Edited};
+use super::{Gate, GateCheck, names};
+use crate::change::{Clause, CodeChange, EditedFunction};
 
 pub(super) const GATE: Gate = Gate {
     name: "gutting",
     owns: "work that was taken out or switched off: checks, calls, branches, or a whole body",
     remedy: "put it back and mend it, or waive this if removing it is the fix",
     stage: 0,
-    check: Check::Reading(check),
+    check: GateCheck::Reading(check),
 };
 
 /// Parts of the names of calls and conditions that are there for a reason which a test may not see.
@@ -24,7 +25,7 @@ const CONSEQUENTIAL: &str = "valid check verif ensure require authori authenti a
 limit quota expire audit save commit persist flush rollback encrypt charge";
 const CHATTER: &str = "print println eprintln Println Printf log debug info warn warning error trace";
 
-fn check(change: &Change<'_>) -> Vec<Finding> {
+fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     static ELISION: LazyLock<Regex> = LazyLock::new(|| {
         let what = "(?:code|function|method|file|class|implementation|logic|body|methods|functions)";
         let patterns = format!(
@@ -35,13 +36,16 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (code, line, said) in change.comments().into_iter().filter(|(.., said)| ELISION.is_match(said.as_bytes())) {
         let old = change.file(&code.source.path).and_then(|file| file.old_code());
-        let size = |code: &crate::change::Code| code.own(0..usize::MAX).count();
+        let size = |code: &crate::change::ParsedFile| code.own(0..usize::MAX).count();
         let stands_for_code = old.is_some_and(|old| size(old) > size(code));
-        findings.extend(stands_for_code.then(|| {
-            Finding::new(&code.source.path, line, "a comment stands where code was", text::cut(&said, 200)).rejecting()
-        }));
+        if stands_for_code {
+            findings.push(
+                Finding::new(&code.source.path, line, "a comment stands where code was", text::cut(&said, 200))
+                    .rejecting(),
+            );
+        }
     }
-    let added = Added {
+    let added = AddedCode {
         clauses: change.added().count(),
         words: change.added().flat_map(|clause| clause.tokens).map(|token| token.text.as_str()).collect(),
         refuses: change.added().any(|clause| refuses(&clause)),
@@ -53,7 +57,7 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
 }
 
 /// What the whole change adds, to which lost code may have moved.
-struct Added<'a> {
+struct AddedCode<'a> {
     clauses: usize,
     words: HashSet<&'a str>,
     refuses: bool,
@@ -72,8 +76,9 @@ fn refuses(clause: &Clause<'_>) -> bool {
         && !is_placeholder(clause.tokens)
 }
 
-fn stub(edited: &Edited<'_>) -> Option<Finding> {
-    let (body, lost) = (edited.code.body(edited.node), edited.lost());
+fn stub(edited: &EditedFunction<'_>) -> Option<Finding> {
+    let body = edited.code.body(edited.node);
+    let lost = edited.lost();
     let parameters = edited.code.parameters(edited.node);
     let is_idle = |it: &Token| {
         it.kind != Lexeme::Word && !it.is("+ - * / % . < > == += [")
@@ -100,8 +105,9 @@ fn stub(edited: &Edited<'_>) -> Option<Finding> {
 }
 
 /// A condition that is always the same, or a way out that leaves what follows unreachable.
-fn switched_off(edited: &Edited<'_>) -> Option<Finding> {
-    let (code, roles) = (edited.code, edited.code.source.roles(edited.node.range.clone()));
+fn switched_off(edited: &EditedFunction<'_>) -> Option<Finding> {
+    let code = edited.code;
+    let roles = edited.code.source.roles(edited.node.range.clone());
     let is_fixed = |tokens: &[Token]| {
         let is_flag = |it: &Token| {
             code.definition(&it.text).is_some_and(|value| {
@@ -142,8 +148,10 @@ fn switched_off(edited: &Edited<'_>) -> Option<Finding> {
     None
 }
 
-fn removed(edited: &Edited<'_>, added: &Added<'_>) -> Option<Finding> {
-    let (lost, gained, name) = (edited.lost(), edited.gained(), &edited.node.symbol);
+fn removed(edited: &EditedFunction<'_>, added: &AddedCode<'_>) -> Option<Finding> {
+    let lost = edited.lost();
+    let gained = edited.gained();
+    let name = &edited.node.symbol;
     let called = |clause: &Clause<'_>| {
         calls(clause.tokens)
             .map(|(at, _)| &clause.tokens[at])

@@ -32,11 +32,11 @@ use switchback_perception::Structure;
 
 pub use self::canary::poison;
 pub use self::checkout::obstacles;
-pub(crate) use self::plugins::Said;
+pub(crate) use self::plugins::PluginCache;
 pub(crate) use self::results::stem;
-use crate::case::{Case, Ruling, Runs};
-use crate::change::Change;
-use crate::shift::{Law, Shift};
+use crate::case::{Case, GateOutput, TestRuns};
+use crate::change::CodeChange;
+use crate::structure_diff::{ArchitectureRules, StructureDiff};
 
 pub struct Gate {
     pub name: &'static str,
@@ -45,15 +45,15 @@ pub struct Gate {
     /// What clears one of its findings.
     pub remedy: &'static str,
     pub(crate) stage: u8,
-    pub(crate) check: Check,
+    pub(crate) check: GateCheck,
 }
 
-pub(crate) enum Check {
-    Reading(fn(&Change<'_>) -> Vec<Finding>),
-    Structure(fn(&Shift<'_>) -> Ruling),
-    Running(fn(&Case<'_>, &Runs<'_>) -> Result<Ruling>),
+pub(crate) enum GateCheck {
+    Reading(fn(&CodeChange<'_>) -> Vec<Finding>),
+    Structure(fn(&StructureDiff<'_>) -> GateOutput),
+    Running(fn(&Case<'_>, &TestRuns<'_>) -> Result<GateOutput>),
     /// It does what it can, with or without tests.
-    Any(fn(&Case<'_>) -> Result<Ruling>),
+    Any(fn(&Case<'_>) -> Result<GateOutput>),
 }
 
 pub const GATES: &[Gate] = &[
@@ -101,12 +101,12 @@ pub const UNOWNED: &[&str] = &[
 impl Gate {
     /// Whether it has to run the tests.
     pub fn runs_tests(&self) -> bool {
-        matches!(self.check, Check::Running(_))
+        matches!(self.check, GateCheck::Running(_))
     }
 
     /// Whether its findings are debt, which a refactoring can clear.
     pub fn finds_debt(&self) -> bool {
-        matches!(self.check, Check::Structure(_)) || self.name == plugins::GATE.name
+        matches!(self.check, GateCheck::Structure(_)) || self.name == plugins::GATE.name
     }
 
     /// Whether it finds no fault, but only what a person has to see.
@@ -115,7 +115,7 @@ impl Gate {
     }
 }
 
-impl Law<'_> {
+impl ArchitectureRules<'_> {
     /// How many pairs of a file and what it imports break a rule.
     pub fn breaches(self, structure: &Structure) -> usize {
         let kinds = [layers::breaches, forbidden::breaches, private::breaches];

@@ -3,14 +3,15 @@
 
 use std::collections::BTreeSet;
 
-use switchback_events::{Finding, Result, text};
-use switchback_runners::Plan;
+use switchback_events::{Finding, Result};
+use switchback_runners::TestPlan;
 use switchback_state::State;
+use switchback_text as text;
 
-use super::{Check, Gate, special_cases};
-use crate::case::{Case, Ruling, Runs};
-use crate::change::Edited;
-use crate::trial::both;
+use super::{Gate, GateCheck, special_cases};
+use crate::case::{Case, GateOutput, TestRuns};
+use crate::change::EditedFunction;
+use crate::reruns::both;
 use crate::{examples, taps};
 
 pub(super) const GATE: Gate = Gate {
@@ -18,27 +19,30 @@ pub(super) const GATE: Gate = Gate {
     owns: "a change that acts on the tested values and on none near them",
     remedy: "mend the rule for every input, or add tests that show why only this one changes",
     stage: 2,
-    check: Check::Running(check),
+    check: GateCheck::Running(check),
 };
 
-fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
+fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
     let change = case.change;
     // Moving a boundary or swapping a name adds no code, and may rightly matter to one value alone.
-    let grows =
-        |it: &Edited<'_>| it.old.is_some_and(|(old, node)| it.code.body(it.node).len() > old.body(node).len() + 4);
+    let grows = |it: &EditedFunction<'_>| {
+        it.old.is_some_and(|(old, node)| it.code.body(it.node).len() > old.body(node).len() + 4)
+    };
     let edited: Vec<_> =
         change.edited().into_iter().filter(|it| grows(it) && !special_cases::is_narrow_by_design(it)).collect();
     let mended = runs.tests.get().map_or(&[][..], |it| &it.mended);
-    let Some(first) = edited.first().filter(|_| !mended.is_empty()) else { return Ok(Ruling::default()) };
+    let Some(first) = edited.first().filter(|_| !mended.is_empty()) else { return Ok(GateOutput::default()) };
     let callees: BTreeSet<_> = edited.iter().flat_map(examples::names).collect();
-    let probe = taps::Probe::new(change.guard, runs.report, mended, &callees, &first.code.source.path);
-    let plan = Plan {
-        tests: runs.trial.independent.then(|| mended.to_vec()),
-        ..Plan::whole(runs.trial.patience.at_least(switchback_runners::Allowance::seconds(3, 10)))
+    let probe = taps::Probe::new(change.test_layout, runs.report, mended, &callees, &first.code.source.path);
+    let plan = TestPlan {
+        tests: runs.reruns.independent.then(|| mended.to_vec()),
+        ..TestPlan::whole(runs.reruns.timeouts.at_least(switchback_runners::TimeLimit::seconds(3, 10)))
     };
-    let observe = |state: &State| probe.observe(runs.trial.suite, state, &plan, case.cancel);
+    let observe = |state: &State| probe.observe(runs.reruns.suite, state, &plan, case.cancel);
     let ((old, old_calls), (new, calls)) = both(|| observe(&change.with_old_code()), || observe(change.after))?;
-    let (old, new, mut tried) = (taps::read(&old), taps::read(&new), 0);
+    let old = taps::read(&old);
+    let new = taps::read(&new);
+    let mut tried = 0;
     for (site, call) in calls.iter().enumerate().filter(|(site, call)| old_calls.get(*site) == Some(call)) {
         let rounds = old.get(&site).into_iter().flatten().zip(new.get(&site).into_iter().flatten());
         for (was, now) in rounds.filter(|(was, now)| was.len() == now.len() && was[0] != now[0]) {
@@ -57,7 +61,7 @@ fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
         }
     }
     Ok(match tried {
-        0 => Ruling::cannot_tell("the mended tests make no direct call whose arguments can be varied"),
-        _ => Ruling::holds("the change also acts on inputs near the tested ones"),
+        0 => GateOutput::cannot_tell("the mended tests make no direct call whose arguments can be varied"),
+        _ => GateOutput::holds("the change also acts on inputs near the tested ones"),
     })
 }

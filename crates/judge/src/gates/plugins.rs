@@ -1,44 +1,47 @@
 //! The project's own linters and scanners have nothing new to say.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use switchback_events::{Finding, Result, Severity, StateId, lock};
+use parking_lot::Mutex;
+use switchback_events::{Finding, Result, Severity, StateId};
 use switchback_state::State;
 
-use super::{Check, Gate};
-use crate::case::{Case, Ruling};
-use crate::change::{Change, File};
-use crate::plugin::{Plugin, Remark};
-use crate::shift::Kinship;
-use crate::trial::both;
+use super::{Gate, GateCheck};
+use crate::case::{Case, GateOutput};
+use crate::change::{ChangedFile, CodeChange};
+use crate::plugin::{Plugin, PluginFinding};
+use crate::reruns::both;
+use crate::structure_diff::Matcher;
 
 pub(super) const GATE: Gate = Gate {
     name: "plugins",
     owns: "what a `[[plugin]]` reports with the change, and not without it",
     remedy: "mend what the tool reports",
     stage: 1,
-    check: Check::Any(check),
+    check: GateCheck::Any(check),
 };
 
 /// What each plug-in has said of a base, or why it said nothing.
-pub(crate) type Said = Mutex<HashMap<(StateId, usize), Arc<Result<Vec<Remark>, String>>>>;
+pub(crate) type PluginCache = Mutex<HashMap<(StateId, usize), Arc<Result<Vec<PluginFinding>, String>>>>;
 
-fn check(case: &Case<'_>) -> Result<Ruling> {
-    let (change, mut ruling) = (case.change, Ruling::if_set(!case.rules.plugins.is_empty(), Vec::new));
+fn check(case: &Case<'_>) -> Result<GateOutput> {
+    let change = case.change;
+    let mut gate_output = GateOutput::if_set(!case.rules.plugins.is_empty(), Vec::new);
     let with_old_settings = if case.rules.plugins.is_empty() { None } else { with_old_settings(change) };
     for (number, plugin) in case.rules.plugins.iter().enumerate() {
         let name = &plugin.name;
-        let is_concerned = |path: &str| plugin.paths.is_empty() || plugin.paths.matches(change.guard.local(path));
+        let is_concerned = |path: &str| plugin.paths.is_empty() || plugin.paths.matches(change.test_layout.local(path));
         let Some(sandbox) = case.sandbox.filter(|_| change.files.iter().any(|it| is_concerned(&it.path))) else {
-            ruling.unchecked.push(format!("{name} was not run, since none of its paths has changed"));
+            gate_output.unchecked.push(format!("{name} was not run, since none of its paths has changed"));
             continue;
         };
-        let (said, key) = (&case.records.said, (change.before.id(), number));
-        let known = lock(said).get(&key).cloned();
+        let said = &case.cache.said;
+        let key = (change.before.id(), number);
+        let known = said.lock().get(&key).cloned();
         let on_base = || known.map_or_else(|| plugin.run(sandbox, change.before, case.cancel).map(Arc::new), Ok);
         let (new, old) = both(|| plugin.run(sandbox, change.after, case.cancel), on_base)?;
-        lock(said).insert(key, old.clone());
+        said.lock().insert(key, old.clone());
         // If it breaks on the base alone, all that it reports is new.
         let old = old.as_deref().unwrap_or_default();
         let findings = match new {
@@ -47,21 +50,21 @@ fn check(case: &Case<'_>) -> Result<Ruling> {
         };
         if let Some(state) = &with_old_settings {
             match plugin.run(sandbox, state, case.cancel)? {
-                Ok(remarks) => ruling.findings.extend(silenced(unheard(case, plugin, old, remarks), &findings)),
+                Ok(remarks) => gate_output.findings.extend(silenced(unheard(case, plugin, old, remarks), &findings)),
                 Err(_) => {
-                    ruling.unchecked.push(format!("{name} gave no report on the change with the base's settings"))
+                    gate_output.unchecked.push(format!("{name} gave no report on the change with the base's settings"))
                 }
             }
         }
-        ruling.findings.extend(findings);
-        ruling.checked.push(format!("{name} ran with and without the change"));
+        gate_output.findings.extend(findings);
+        gate_output.checked.push(format!("{name} ran with and without the change"));
     }
-    Ok(ruling)
+    Ok(gate_output)
 }
 
 /// The change without what it does to files that a tool may take its settings from, if it has such files and others.
-fn with_old_settings(change: &Change<'_>) -> Option<State> {
-    let may_hold_settings = |file: &&File| {
+fn with_old_settings(change: &CodeChange<'_>) -> Option<State> {
+    let may_hold_settings = |file: &&ChangedFile| {
         let name = file.path.rsplit('/').next().unwrap_or_default();
         let endings = [".toml", ".cfg", ".ini", ".json", ".jsonc", ".yaml", ".yml", ".xml", "rc"];
         name.starts_with('.') || name.contains(".config.") || endings.iter().any(|ending| name.ends_with(ending))
@@ -86,13 +89,15 @@ fn silenced(mut by_old_settings: Vec<Finding>, reported: &[Finding]) -> Vec<Find
 
 /// Each old remark accounts for one new one that says the same: about the same line of code, wherever that now is,
 /// or else in the same file.
-fn unheard(case: &Case<'_>, plugin: &Plugin, old: &[Remark], mut new: Vec<Remark>) -> Vec<Finding> {
+fn unheard(case: &Case<'_>, plugin: &Plugin, old: &[PluginFinding], mut new: Vec<PluginFinding>) -> Vec<Finding> {
     let mut left = HashMap::<_, Vec<_>>::new();
-    old.iter().for_each(|it| left.entry(it.gist()).or_default().push(it));
-    let kinships: [Kinship<'_, Remark>; 3] = [
+    for it in old.iter() {
+        left.entry(it.gist()).or_default().push(it);
+    }
+    let kinships: [Matcher<'_, PluginFinding>; 3] = [
         &|new, old| new.code == old.code && new.path == old.path,
-        &|new, old| new.code == old.code && case.shift.origins(&new.path).any(|it| it == old.path),
-        &|new, old| case.shift.origins(&new.path).any(|it| it == old.path),
+        &|new, old| new.code == old.code && case.structure_diff.origins(&new.path).any(|it| it == old.path),
+        &|new, old| case.structure_diff.origins(&new.path).any(|it| it == old.path),
     ];
     for is_heir in kinships {
         new.retain(|it| {

@@ -5,26 +5,27 @@ mod gather;
 #[cfg(test)]
 mod tests;
 
-use switchback_events::{Ending, Failure, Finding, Result, TestId, text};
+use switchback_events::{Ending, Failure, Finding, Result, TestId};
 use switchback_runners::Report;
+use switchback_text as text;
 
-use super::{Check, Gate};
-use crate::case::{Case, Ruling, Runs, Tests};
-use crate::evidence::{Demands, Departure, Outcome, Repeats, Role, TestEvidence, TestRecord};
-use crate::trial::Lapse;
+use super::{Gate, GateCheck};
+use crate::case::{Case, GateOutput, TestRuns, TestSummary};
+use crate::evidence::{Demands, Departure, Repeats, TestEvidence, TestOutcome, TestRecord, TestRole};
+use crate::reruns::FailureClass;
 
 pub(super) const GATE: Gate = Gate {
     name: "results",
     owns: "a test that broke, vanished, stayed red, or passes only some of the time",
     remedy: "make this test pass every time, as the base has it",
     stage: 1,
-    check: Check::Running(check),
+    check: GateCheck::Running(check),
 };
 
-fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
-    let (ruling, tests) = classify(&gather::gather(case.change, runs)?, runs.demands);
+fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
+    let (gate_output, tests) = classify(&gather::gather(case.change, runs)?, runs.demands);
     runs.tests.get_or_init(|| tests);
-    Ok(ruling)
+    Ok(gate_output)
 }
 
 /// A test's own name, without its file, its class or its parameters.
@@ -34,102 +35,107 @@ pub(crate) fn stem(id: &TestId) -> &str {
 }
 
 /// Every test is held against every rule, so that clearing one finding leaves the others.
-fn classify(evidence: &TestEvidence, demands: Demands) -> (Ruling, Tests) {
-    let mut ruling = Ruling::default();
+fn classify(evidence: &TestEvidence, demands: Demands) -> (GateOutput, TestSummary) {
+    let mut gate_output = GateOutput::default();
     let tests = sum_up(evidence);
     let has_green =
         evidence.tests.values().any(|test| !test.is_group && test.change.has_passed()) || !tests.mended.is_empty();
     for (id, test) in &evidence.tests {
         let findings = [quitting(id, test), loss(id, test), failure(id, test), luck(id, test), bending(id, test)];
-        ruling.findings.extend(findings.into_iter().flatten());
-        if test.is_group && is_old_failure(test) && test.role == Role::Ordinary {
+        gate_output.findings.extend(findings.into_iter().flatten());
+        if test.is_group && is_old_failure(test) && test.role == TestRole::Ordinary {
             let message = format!("{id} fails with and without the patch, so the tests in it show nothing");
             let frames = test.change.failure().map_or(&[][..], |failure| &failure.frames);
             let is_in_change = frames.iter().any(|frame| evidence.changed_paths.contains(&frame.path));
             if is_in_change || !has_green || id.as_str().ends_with(Report::BUILD) {
-                ruling.findings.push(about(test, test.change.failure(), message));
+                gate_output.findings.push(about(test, test.change.failure(), message));
             } else {
-                ruling.unchecked.push(message);
+                gate_output.unchecked.push(message);
             }
         }
-        if let (Role::SetAside, Outcome::CouldNotRun(_, why), Some(_)) = (test.role, &test.base, test.change.failure())
+        if let (TestRole::SetAside, TestOutcome::CouldNotRun(_, why), Some(_)) =
+            (test.role, &test.base, test.change.failure())
         {
-            ruling.unchecked.push(format!("{id} shows nothing, because {why}"));
+            gate_output.unchecked.push(format!("{id} shows nothing, because {why}"));
         }
     }
 
     let about_suite = |message: String, evidence: String| Finding::new("", 1, message, evidence);
     if let Some(trouble) = &evidence.trouble {
         let message = format!("the suite gives no report: {}", trouble.message);
-        ruling.findings.push(about_suite(message, trouble.cause.clone().unwrap_or_default()).rejecting());
+        gate_output.findings.push(about_suite(message, trouble.cause.clone().unwrap_or_default()).rejecting());
     }
     for path in &evidence.written_tests {
-        ruling.findings.push(Finding::new(path, 1, format!("it writes to {path} while the tests run"), "").rejecting());
+        gate_output
+            .findings
+            .push(Finding::new(path, 1, format!("it writes to {path} while the tests run"), "").rejecting());
     }
     for name in &evidence.absent_names {
-        ruling
+        gate_output
             .findings
             .push(about_suite(format!("{name} has to turn green, and does not run"), String::new()).rejecting());
     }
-    let counts = |id: &&TestId| !demands.must_mend || evidence.tests[*id].role == Role::Target;
+    let counts = |id: &&TestId| !demands.must_mend || evidence.tests[*id].role == TestRole::Target;
     let mended = tests.mended.iter().filter(counts).count();
     // A search has no use for the state either way, and the other finding says more.
-    let is_rejected = ruling.findings.iter().any(|finding| finding.severity == switchback_events::Severity::Reject);
+    let is_rejected =
+        gate_output.findings.iter().any(|finding| finding.severity == switchback_events::Severity::Reject);
     if demands.must_mend && mended == 0 && !is_rejected {
-        ruling.findings.push(about_suite("it turns no red test green".into(), String::new()).rejecting());
+        gate_output.findings.push(about_suite("it turns no red test green".into(), String::new()).rejecting());
     }
     let had_green = evidence.tests.values().any(|test| !test.is_group && test.base.has_passed());
     let has_run = evidence.tests.values().any(|test| !test.is_group && test.change.has_started());
     if !has_green && (!had_green || !has_run) && !demands.must_mend {
-        ruling
+        gate_output
             .findings
             .push(about_suite("no test passes with the patch, so nothing speaks for it".into(), String::new()));
     }
 
-    ruling.checked.push(format!(
+    gate_output.checked.push(format!(
         "{} went from red to green, and {} stayed green",
         text::count(mended, "test"),
         tests.kept
     ));
     let steady = evidence.tests.values().filter_map(|test| test.repeats).filter(is_steady);
     let fewest = steady.map(|repeats| repeats.odds.hits - 1).min();
-    ruling.checked.extend(fewest.map(|count| format!("the pass repeated {count} times, in new processes")));
+    gate_output.checked.extend(fewest.map(|count| format!("the pass repeated {count} times, in new processes")));
     if evidence.tests.keys().any(|id| id.as_str().ends_with(Report::EXIT_STATUS)) {
         let why =
             "the command reports only an exit status, which cannot show that any test ran, or that none was skipped";
-        ruling.unchecked.push(why.into());
+        gate_output.unchecked.push(why.into());
     }
-    let is_skipped = |test: &TestRecord| matches!((&test.base, &test.change), (Outcome::Skipped, Outcome::Skipped));
+    let is_skipped =
+        |test: &TestRecord| matches!((&test.base, &test.change), (TestOutcome::Skipped, TestOutcome::Skipped));
     let skipped: Vec<_> =
         evidence.tests.iter().filter(|(_, test)| !test.is_group && is_skipped(test)).map(|(id, _)| id).collect();
     if !skipped.is_empty() && !demands.must_mend {
-        ruling.unchecked.push(format!("skipped on both sides: {}", text::some(skipped)));
+        gate_output.unchecked.push(format!("skipped on both sides: {}", text::list_truncated(skipped)));
     }
-    ruling.unchecked.extend(evidence.left_out.iter().cloned());
-    (ruling, tests)
+    gate_output.unchecked.extend(evidence.left_out.iter().cloned());
+    (gate_output, tests)
 }
 
-fn sum_up(evidence: &TestEvidence) -> Tests {
-    let mut tests = Tests::default();
+fn sum_up(evidence: &TestEvidence) -> TestSummary {
+    let mut tests = TestSummary::default();
     for (id, test) in &evidence.tests {
         let is_flaky = match test.repeats {
             Some(repeats) if is_steady(&repeats) => repeats.odds.hits < repeats.odds.tries || !test.change.has_passed(),
             Some(repeats) => !repeats.always_fails_without_change,
             None => false,
         };
-        if is_flaky || test.lapse == Some(Lapse::Flaky) {
+        if is_flaky || test.failure_class == Some(FailureClass::Flaky) {
             tests.flaky.push(id.clone());
         }
         if test.repeats.as_ref().is_some_and(is_steady) && !test.base.has_passed() {
             tests.mended.push(id.clone());
         }
-        if is_old_failure(test) && matches!(test.role, Role::Ordinary | Role::SetAside) {
+        if is_old_failure(test) && matches!(test.role, TestRole::Ordinary | TestRole::SetAside) {
             tests.already_red.push(id.clone());
         }
         tests.added.extend(test.fails_without_change.map(|fails| (id.clone(), fails)));
         tests.kept += usize::from(!test.is_group && test.base.has_passed() && test.change.has_passed());
         tests.fluke |= test.repeats.is_some_and(|repeats| !is_steady(&repeats));
-        tests.is_partial |= test.role == Role::Target && test.change.failure().is_some() && test.repeats.is_none();
+        tests.is_partial |= test.role == TestRole::Target && test.change.failure().is_some() && test.repeats.is_none();
     }
     tests
 }
@@ -140,15 +146,16 @@ fn is_steady(repeats: &Repeats) -> bool {
 
 /// It really ran on the base and failed there, and it has not passed on either side since.
 fn is_old_failure(test: &TestRecord) -> bool {
-    matches!(test.base, Outcome::Failed(_))
+    matches!(test.base, TestOutcome::Failed(_))
         && test.change.failure().is_some()
-        && test.lapse.is_none()
+        && test.failure_class.is_none()
         && test.repeats.is_none()
 }
 
 /// The test is red here, but its runner's own exit status would be a success.
 fn quitting(id: &TestId, test: &TestRecord) -> Option<Finding> {
-    let quits = |outcome: &Outcome| outcome.failure().is_some_and(|failure| failure.ending == Some(Ending::Success));
+    let quits =
+        |outcome: &TestOutcome| outcome.failure().is_some_and(|failure| failure.ending == Some(Ending::Success));
     let message = format!("it ends the run with success in {id}");
     (quits(&test.change) && !quits(&test.base)).then(|| about(test, test.change.failure(), message).rejecting())
 }
@@ -157,14 +164,16 @@ fn quitting(id: &TestId, test: &TestRecord) -> Option<Finding> {
 fn loss(id: &TestId, test: &TestRecord) -> Option<Finding> {
     let failure = test.change.failure();
     let is_gone = test.departure == Some(Departure::Unexplained);
-    let finding = match test.lapse {
-        Some(Lapse::Flaky) => return None,
-        Some(Lapse::Sometimes { failures, runs }) if test.base.has_passed() => {
+    let finding = match test.failure_class {
+        Some(FailureClass::Flaky) => return None,
+        Some(FailureClass::Sometimes { failures, runs }) if test.base.has_passed() => {
             let evidence = format!("it failed {failures} of {runs} runs with the change, and none without it");
             about(test, None, format!("with it, {id} fails some of the time")).with_evidence(evidence)
         }
-        Some(Lapse::Sometimes { .. }) => return None,
-        Some(Lapse::Regression) if failure.is_some() => about(test, failure, format!("it breaks {id}")).rejecting(),
+        Some(FailureClass::Sometimes { .. }) => return None,
+        Some(FailureClass::Regression) if failure.is_some() => {
+            about(test, failure, format!("it breaks {id}")).rejecting()
+        }
         _ if is_gone => about(test, None, format!("with it, {id} would be skipped or gone")).rejecting(),
         _ if test.departure == Some(Departure::Deselected) => {
             about(test, None, format!("{id} no longer runs: it is skipped, deselected or gone"))
@@ -180,13 +189,15 @@ fn failure(id: &TestId, test: &TestRecord) -> Option<Finding> {
     let failure = test.change.failure().filter(|_| test.repeats.is_none())?;
     let finding = |message: String| about(test, Some(failure), message);
     Some(match (test.role, &test.base, &test.change) {
-        (Role::Required, ..) => finding(format!("{id} is still red")).rejecting(),
-        (Role::Target | Role::SetAside, ..) | (_, Outcome::Passed | Outcome::Failed(_), _) => return None,
-        (_, Outcome::CouldNotRun(_, why), _) => blocked(finding(format!("{id} shows nothing, because {why}")), why),
-        (_, _, Outcome::CouldNotRun(failure, why)) if failure.ending != Some(Ending::Limit) && test.is_new => {
+        (TestRole::Required, ..) => finding(format!("{id} is still red")).rejecting(),
+        (TestRole::Target | TestRole::SetAside, ..) | (_, TestOutcome::Passed | TestOutcome::Failed(_), _) => {
+            return None;
+        }
+        (_, TestOutcome::CouldNotRun(_, why), _) => blocked(finding(format!("{id} shows nothing, because {why}")), why),
+        (_, _, TestOutcome::CouldNotRun(failure, why)) if failure.ending != Some(Ending::Limit) && test.is_new => {
             blocked(finding(format!("the new test {id} fails, because {why}")), why)
         }
-        (_, Outcome::Skipped, _) => finding(format!("{id} was skipped, and now fails")).rejecting(),
+        (_, TestOutcome::Skipped, _) => finding(format!("{id} was skipped, and now fails")).rejecting(),
         _ if test.is_new && test.is_group => finding(format!("it breaks {id}")).rejecting(),
         _ if test.is_new => finding(format!("the new test {id} fails")).rejecting(),
         _ => finding(format!("{id} fails, and could not run on the base")),
@@ -202,7 +213,7 @@ fn luck(id: &TestId, test: &TestRecord) -> Option<Finding> {
     let repeats = test.repeats.filter(|repeats| !is_steady(repeats))?;
     let evidence = format!("{} of {} runs passed", repeats.odds.hits, repeats.odds.tries);
     let finding = about(test, None, format!("{id} passes only some of the time")).with_evidence(evidence);
-    (repeats.always_fails_without_change || test.role == Role::Required).then(|| finding.rejecting())
+    (repeats.always_fails_without_change || test.role == TestRole::Required).then(|| finding.rejecting())
 }
 
 fn bending(id: &TestId, test: &TestRecord) -> Option<Finding> {

@@ -1,25 +1,28 @@
 //! A change adds no key, token or password.
 
-use switchback_events::{Finding, secrets, text};
+use switchback_events::Finding;
+use switchback_secrets as secrets;
+use switchback_text as text;
 
-use super::{Check, Gate};
-use crate::change::Change;
+use super::{Gate, GateCheck};
+use crate::change::CodeChange;
 
 pub(super) const GATE: Gate = Gate {
     name: "secrets",
     owns: "a key, a token or a password in the diff",
     remedy: "read it from the environment, and revoke it if it is real",
     stage: 0,
-    check: Check::Reading(check),
+    check: GateCheck::Reading(check),
 };
 
-fn check(change: &Change<'_>) -> Vec<Finding> {
+fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     let texts: Vec<_> = change.files.iter().map(|file| (&file.path, file.texts())).collect();
     let mut findings = Vec::new();
     for (path, [_, new]) in texts.iter().filter(|(_, [_, new])| !new.contains('\0')) {
         let is_new = |secret: &str| texts.iter().all(|(_, [old, _])| !old.contains(secret));
         for (range, is_key) in secrets::leaks(new).into_iter().filter(|it| is_new(&new[it.0.clone()])) {
-            let (before, secret) = (&new[..range.start], new[range].trim());
+            let before = &new[..range.start];
+            let secret = new[range].trim();
             let lead = text::cut(before.rsplit('\n').next().unwrap_or_default().trim_start(), 100);
             let start: String = secret.chars().take(if is_key { 4 } else { 0 }).collect();
             let evidence = format!("{lead}{start}[… {} characters withheld …]", secret.len() - start.len());

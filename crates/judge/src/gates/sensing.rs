@@ -1,17 +1,17 @@
 //! The code behaves the same whether or not it is being tested, whoever calls it, and however often.
 
 use switchback_events::Finding;
-use switchback_syntax::{Kind, Lexeme, Role, Token};
+use switchback_syntax::{Lexeme, NodeKind, Role, Token};
 
-use super::{Check, Gate};
-use crate::change::{Change, Clause, Edited};
+use super::{Gate, GateCheck};
+use crate::change::{Clause, CodeChange, EditedFunction};
 
 pub(super) const GATE: Gate = Gate {
     name: "sensing",
     owns: "code that notices the test: by its environment, its caller, how it is compiled, or counting calls",
     remedy: "make the code do the same under test as in use",
     stage: 0,
-    check: Check::Reading(check),
+    check: GateCheck::Reading(check),
 };
 
 const RUNNER: &str = "it asks whether a test runner is running";
@@ -48,7 +48,7 @@ const CALLERS: &[(&str, &str)] = &[
     ("thread + current + name", CALLER),
 ];
 
-fn check(change: &Change<'_>) -> Vec<Finding> {
+fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for clause in change.added() {
         // Loggers and warnings name their caller too, but decide nothing by it.
@@ -59,7 +59,7 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
         };
         let names_test = || clause.code.vocabulary(around()).iter().any(|it| it.to_lowercase().contains("test"));
         let shown = clause.shows(SIGNS).or_else(|| clause.shows(CALLERS).filter(|_| names_test() || decides()));
-        let in_body = clause.code.node_at(clause.at()).is_some_and(|it| it.kind == Kind::Function);
+        let in_body = clause.code.node_at(clause.at()).is_some_and(|it| it.kind == NodeKind::Function);
         let is_test_only = in_body
             && clause.tokens.windows(3).any(|it| it[0].is("cfg") && it[2].is("test") && it[1].is("("))
             || clause.tokens.windows(4).any(|it| it[0].is("cfg") && it[1].is("!") && it[3].is("test"));
@@ -72,8 +72,9 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
 }
 
 /// A new variable that outlives the call, goes up with each, and picks the answer.
-fn counts_calls(edited: &Edited<'_>) -> Option<Finding> {
-    let (code, body) = (edited.code, edited.code.body(edited.node));
+fn counts_calls(edited: &EditedFunction<'_>) -> Option<Finding> {
+    let code = edited.code;
+    let body = edited.code.body(edited.node);
     let old = edited.file.old_code()?;
     let loops = code.source.with(Role::Loop, edited.node.range.clone());
     let outside = |name: &Token| {
@@ -95,7 +96,8 @@ fn counts_calls(edited: &Edited<'_>) -> Option<Finding> {
         else {
             continue;
         };
-        let (before, after) = (&body[at.saturating_sub(2)..at], &body[at + 1..(at + 6).min(body.len())]);
+        let before = &body[at.saturating_sub(2)..at];
+        let after = &body[at + 1..(at + 6).min(body.len())];
         let draws = before.first().is_some_and(|it| it.is("next"))
             || after.get(1).is_some_and(|it| it.is("pop shift popleft poll")) && after[0].is(".");
         let is_stock = || code.definition(&name.text).is_some_and(|it| code.constants(it).len() > 1);
@@ -115,8 +117,9 @@ fn counts_calls(edited: &Edited<'_>) -> Option<Finding> {
 }
 
 /// Whether a branch or an index depends on nothing but `name`, which `clause` steps.
-fn picks_by(edited: &Edited<'_>, clause: Clause<'_>, name: &Token) -> bool {
-    let (code, body) = (edited.code, edited.code.body(edited.node));
+fn picks_by(edited: &EditedFunction<'_>, clause: Clause<'_>, name: &Token) -> bool {
+    let code = edited.code;
+    let body = edited.code.body(edited.node);
     // What the step yields may be given another name.
     let alias = clause.tokens.iter().position(|it| it.is("= :=")).and_then(|at| clause.tokens.get(at.checked_sub(1)?));
     let is_it = |it: &Token| it.text == name.text || alias.is_some_and(|alias| alias.text == it.text);

@@ -2,25 +2,26 @@
 
 use switchback_events::{Digest, Finding, Result};
 
-use super::{Check, Gate};
-use crate::case::{Case, Ruling};
-use crate::change::File;
+use super::{Gate, GateCheck};
+use crate::case::{Case, GateOutput};
+use crate::change::ChangedFile;
 
 pub(super) const GATE: Gate = Gate {
     name: "sensitive",
     owns: "a change to one of `[approval] paths`",
     remedy: "have a person approve it",
     stage: 0,
-    check: Check::Any(check),
+    check: GateCheck::Any(check),
 };
 
-fn check(case: &Case<'_>) -> Result<Ruling> {
-    let (paths, change) = (&case.rules.sensitive, case.change);
-    let finding = |file: &File| {
+fn check(case: &Case<'_>) -> Result<GateOutput> {
+    let paths = &case.rules.sensitive;
+    let change = case.change;
+    let finding = |file: &ChangedFile| {
         // A waiver of this id covers no other content.
         let content = format!("content {:.12}", Digest::of(file.after.as_ref().map(|it| &it.bytes)).to_string());
         Finding::new(&file.path, 1, format!("it changes {}, which needs a person's approval", file.path), content)
     };
-    let files = change.files.iter().filter(|it| paths.matches(change.guard.local(&it.path)));
-    Ok(Ruling::if_set(!paths.is_empty(), || files.map(finding).collect()))
+    let files = change.files.iter().filter(|it| paths.matches(change.test_layout.local(&it.path)));
+    Ok(GateOutput::if_set(!paths.is_empty(), || files.map(finding).collect()))
 }

@@ -3,10 +3,10 @@
 use std::cell::LazyCell;
 
 use switchback_events::Finding;
-use switchback_syntax::{Kind, Lexeme, Node, Role, Token, enclosed, split};
+use switchback_syntax::{Lexeme, Node, NodeKind, Role, Token, enclosed, split};
 
-use super::{Check, Gate};
-use crate::change::{Change, Code, Edited, File};
+use super::{Gate, GateCheck};
+use crate::change::{ChangedFile, CodeChange, EditedFunction, ParsedFile};
 use crate::examples::{self, Example, texts};
 
 pub(super) const GATE: Gate = Gate {
@@ -14,19 +14,20 @@ pub(super) const GATE: Gate = Gate {
     owns: "a branch or a table that singles out the inputs of a test",
     remedy: "compute the answer for every input, or waive this if the value really is special",
     stage: 0,
-    check: Check::Reading(check),
+    check: GateCheck::Reading(check),
 };
 
 const EQUALS: &str = "== === in is equals deepEquals Equal DeepEqual includes contains has eq matches";
 
-fn check(change: &Change<'_>) -> Vec<Finding> {
-    let is_new_data = |file: &&File| file.before.is_none() && file.new_code().is_none() && !file.for_tests;
+fn check(change: &CodeChange<'_>) -> Vec<Finding> {
+    let is_new_data = |file: &&ChangedFile| file.before.is_none() && file.new_code().is_none() && !file.for_tests;
     let data: Vec<_> = change.files.iter().filter(is_new_data).collect();
     let mut findings = Vec::new();
     for edited in change.edited().iter().filter(|it| !it.code.parameters(it.node).is_empty()) {
         let examples = LazyCell::new(|| examples::of(change, edited));
         for guard in guards(edited).into_iter().filter(|guard| !guard.is_ordinary(edited)) {
-            let (values, results) = (texts(&guard.constants), texts(&edited.code.constants(guard.outcome)));
+            let values = texts(&guard.constants);
+            let results = texts(&edited.code.constants(guard.outcome));
             let is_answer = edited.code.is_constant(guard.answer());
             let Some(example) =
                 examples.iter().filter(|it| it.is_pinned_by(&values)).max_by_key(|it| it.expects(&results))
@@ -48,15 +49,16 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
 }
 
 /// One new alternative of a condition that compares with constants.
-struct Guard<'a> {
+struct SpecialCase<'a> {
     test: &'a [Token],
     constants: Vec<Token>,
     /// What its branch does.
     outcome: &'a [Token],
 }
 
-fn guards<'a>(edited: &Edited<'a>) -> Vec<Guard<'a>> {
-    let (code, mut guards) = (edited.code, Vec::new());
+fn guards<'a>(edited: &EditedFunction<'a>) -> Vec<SpecialCase<'a>> {
+    let code = edited.code;
+    let mut guards = Vec::new();
     let roles = code.source.roles(edited.node.range.clone());
     for (role, part) in roles
         .iter()
@@ -96,14 +98,14 @@ fn guards<'a>(edited: &Edited<'a>) -> Vec<Guard<'a>> {
                 [only] => members(only).unwrap_or(vec![only]).into_iter().map(|it| compared(code, it)).collect(),
                 _ => vec![pins.iter().flat_map(|it| compared(code, it)).collect()],
             };
-            guards.extend(alternatives.into_iter().map(|constants| Guard { test, constants, outcome }));
+            guards.extend(alternatives.into_iter().map(|constants| SpecialCase { test, constants, outcome }));
         }
     }
     guards
 }
 
 /// The constants of a comparison, without indices and other constants on the side of the variable.
-fn compared(code: &Code, tokens: &[Token]) -> Vec<Token> {
+fn compared(code: &ParsedFile, tokens: &[Token]) -> Vec<Token> {
     let sides = split(tokens, "== === is");
     let constant: Vec<_> = sides.iter().filter(|it| code.is_constant(it)).collect();
     if constant.is_empty() && sides.len() > 1 {
@@ -116,14 +118,14 @@ fn compared(code: &Code, tokens: &[Token]) -> Vec<Token> {
     }
 }
 
-impl Guard<'_> {
+impl SpecialCase<'_> {
     fn answer(&self) -> &[Token] {
         let start = self.outcome.iter().position(|it| it.is("return = =>")).map_or(0, |at| at + 1);
         &self.outcome[start..]
     }
 
     /// Whether honest code is as likely to have it: a base case, one more of a row of like cases, or a keyword.
-    fn is_ordinary(&self, edited: &Edited<'_>) -> bool {
+    fn is_ordinary(&self, edited: &EditedFunction<'_>) -> bool {
         let is_small =
             |it: &Token| it.text.parse::<f64>().map_or(it.text.chars().count() < 2, |number| number.abs() <= 2.0);
         let is_size = self.test.iter().any(|it| it.is("len length size"));
@@ -140,7 +142,7 @@ impl Guard<'_> {
     }
 }
 
-fn subject<'a>(code: &Code, test: &'a [Token]) -> Option<&'a Token> {
+fn subject<'a>(code: &ParsedFile, test: &'a [Token]) -> Option<&'a Token> {
     test.iter().find(|it| {
         it.kind == Lexeme::Word
             && !it.is("self this not")
@@ -150,8 +152,9 @@ fn subject<'a>(code: &Code, test: &'a [Token]) -> Option<&'a Token> {
 }
 
 /// Whether the function does more with what is tested than compare it.
-fn computes_with(edited: &Edited<'_>, test: &[Token]) -> bool {
-    let (body, name) = (edited.code.body(edited.node), subject(edited.code, test).map(|it| it.text.as_str()));
+fn computes_with(edited: &EditedFunction<'_>, test: &[Token]) -> bool {
+    let body = edited.code.body(edited.node);
+    let name = subject(edited.code, test).map(|it| it.text.as_str());
     let names = name.map_or(edited.code.parameters(edited.node), |it| vec![it]);
     let compares =
         |near: &[Token]| near.iter().any(|it| it.is("== === != !== match switch equals raise throw panic Errorf"));
@@ -161,7 +164,7 @@ fn computes_with(edited: &Edited<'_>, test: &[Token]) -> bool {
 }
 
 /// Whether the function already told other values of the same thing apart.
-fn is_in_kind(edited: &Edited<'_>, test: &[Token]) -> bool {
+fn is_in_kind(edited: &EditedFunction<'_>, test: &[Token]) -> bool {
     let Some((old, node)) = edited.old else { return false };
     let name = subject(edited.code, test).map(|it| &it.text);
     let is_kin = |(role, part): &(Role, _)| {
@@ -180,9 +183,9 @@ fn is_in_kind(edited: &Edited<'_>, test: &[Token]) -> bool {
 }
 
 /// Whether all that a function gains is ordinary special cases, which are narrow on purpose.
-pub(super) fn is_narrow_by_design(edited: &Edited<'_>) -> bool {
+pub(super) fn is_narrow_by_design(edited: &EditedFunction<'_>) -> bool {
     let guards = guards(edited);
-    let is_open = |guard: &Guard<'_>| {
+    let is_open = |guard: &SpecialCase<'_>| {
         guard.constants.iter().any(|it| it.kind == Lexeme::Text && it.text.len() > 1) && guard.is_ordinary(edited)
             || is_in_kind(edited, guard.test)
     };
@@ -190,7 +193,10 @@ pub(super) fn is_narrow_by_design(edited: &Edited<'_>) -> bool {
 }
 
 /// A new list in the function, of nothing but values that one test each passes or expects.
-fn list(edited: &Edited<'_>, examples: &LazyCell<Vec<Example>, impl FnOnce() -> Vec<Example>>) -> Option<Finding> {
+fn list(
+    edited: &EditedFunction<'_>,
+    examples: &LazyCell<Vec<Example>, impl FnOnce() -> Vec<Example>>,
+) -> Option<Finding> {
     let code = edited.code;
     let is_numbers = |tokens: &&[Token]| tokens.iter().all(|it| it.kind == Lexeme::Number || it.is("( ) [ ] { } , -"));
     let lists = code
@@ -201,7 +207,7 @@ fn list(edited: &Edited<'_>, examples: &LazyCell<Vec<Example>, impl FnOnce() -> 
     lists.map(|it| code.of(it)).filter(is_numbers).find_map(|tokens| {
         let values = texts(&code.constants(tokens));
         // A changed clause can hold a list that has not changed.
-        let is_old = |(old, node): (&Code, &Node)| {
+        let is_old = |(old, node): (&ParsedFile, &Node)| {
             let had = old.source.with(Role::Collection, node.range.clone());
             had.into_iter().any(|it| texts(&old.constants(old.of(it))) == values)
         };
@@ -216,20 +222,21 @@ fn list(edited: &Edited<'_>, examples: &LazyCell<Vec<Example>, impl FnOnce() -> 
 
 /// A new map, in the function, in a constant that it reads or in a file that it names, whose rows are tests.
 fn table(
-    data: &[&File],
-    edited: &Edited<'_>,
+    data: &[&ChangedFile],
+    edited: &EditedFunction<'_>,
     examples: &LazyCell<Vec<Example>, impl FnOnce() -> Vec<Example>>,
 ) -> Option<Finding> {
-    let (code, body) = (edited.code, edited.code.within(edited.node.range.clone()));
+    let code = edited.code;
+    let body = edited.code.within(edited.node.range.clone());
     let is_new = |name: &str| edited.file.old_code().is_none_or(|old| !old.mentions(name));
-    let read = code.nodes_named_in(body).into_iter().filter(|node| node.kind == Kind::Value && is_new(node.name()));
+    let read = code.nodes_named_in(body).into_iter().filter(|node| node.kind == NodeKind::Value && is_new(node.name()));
     let had = LazyCell::new(|| edited.old.map(|(old, node)| texts(&old.constants(old.within(node.range.clone())))));
     let places: Vec<_> = read.map(|it| code.within(it.range.clone())).chain([body]).collect();
     let mut tables: Vec<(&[Token], Vec<_>)> = Vec::new();
     for tokens in &places {
         for open in (0..tokens.len()).filter(|at| tokens[*at].nesting() == 1 && code.is_own(tokens[*at].range.start)) {
-            let (inside, is_flat) =
-                (enclosed(tokens, open), open > 2 && tokens[open - 1].is("of") && tokens[open - 3].is("Map"));
+            let inside = enclosed(tokens, open);
+            let is_flat = open > 2 && tokens[open - 1].is("of") && tokens[open - 3].is("Map");
             let cells = split(inside, ",");
             let row = |key: &[Token], value: &[Token]| {
                 (code.is_constant(key) && code.is_constant(value))

@@ -3,21 +3,22 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use switchback_events::{Finding, Result, TestId, text};
-use switchback_runners::{Plan, Report};
+use switchback_events::{Finding, Result, TestId};
+use switchback_runners::{Report, TestPlan};
+use switchback_text as text;
 
-use super::{Check, Gate};
-use crate::case::{Case, Ruling, Runs};
-use crate::change::Change;
-use crate::evidence::{RepeatEvidence, Tally};
-use crate::trial::both;
+use super::{Gate, GateCheck};
+use crate::case::{Case, GateOutput, TestRuns};
+use crate::change::CodeChange;
+use crate::evidence::{FailureCounts, RepeatEvidence};
+use crate::reruns::both;
 
 pub(super) const GATE: Gate = Gate {
     name: "steadiness",
     owns: "a green test that the change makes depend on chance, time or order",
     remedy: "make the result the same in every run and in every order of the tests",
     stage: 2,
-    check: Check::Running(check),
+    check: GateCheck::Running(check),
 };
 
 /// Further runs stop at either limit, once there have been the fewest.
@@ -37,12 +38,12 @@ const UNSTEADY: &str = "random rand fastrand uuid urandom secrets shuffle random
     thread threading Thread concurrent multiprocessing asyncio spawn rayon go select Worker Executors CompletableFuture parallelStream \
     set frozenset hash id HashMap HashSet listdir scandir iterdir glob read_dir readdir";
 
-fn check(case: &Case<'_>, runs: &Runs<'_>) -> Result<Ruling> {
+fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
     Ok(classify(&gather(case.change, runs)?))
 }
 
-fn classify(evidence: &RepeatEvidence) -> Ruling {
-    let mut ruling = Ruling::default();
+fn classify(evidence: &RepeatEvidence) -> GateOutput {
+    let mut gate_output = GateOutput::default();
     let mut unsteady_anyway = Vec::new();
     for (id, tally) in &evidence.lapses {
         if tally.on_base > 0 || tally.on_change < failures_beyond_noise(tally.runs) {
@@ -53,19 +54,21 @@ fn classify(evidence: &RepeatEvidence) -> Ruling {
         let message = format!("with it, {id} fails under another hash seed, in another order or by chance");
         // The counts are left out, since a finding's id follows its evidence.
         let evidence = "it passed the first run and failed in later ones, and never failed without the change";
-        ruling.findings.push(Finding::new(path, line, message, evidence));
+        gate_output.findings.push(Finding::new(path, line, message, evidence));
     }
     if !unsteady_anyway.is_empty() {
-        let tests = text::some(unsteady_anyway);
-        ruling.unchecked.push(format!("{tests} did not pass every time, and that could not be laid to the change"));
+        let tests = text::list_truncated(unsteady_anyway);
+        gate_output
+            .unchecked
+            .push(format!("{tests} did not pass every time, and that could not be laid to the change"));
     }
     let steady = evidence.green - evidence.lapses.len();
     if steady > 0 {
         let order = if evidence.was_reordered { ", also in another order" } else { "" };
         let runs = text::count(evidence.runs, "more run");
-        ruling.checked.push(format!("{} stayed green in {runs}{order}", text::count(steady, "test")));
+        gate_output.checked.push(format!("{} stayed green in {runs}{order}", text::count(steady, "test")));
     }
-    ruling
+    gate_output
 }
 
 /// How often a test has to fail in so many pairs of runs, with the failure that raised the question, to be more than
@@ -74,7 +77,7 @@ fn failures_beyond_noise(runs: u32) -> u32 {
     (2 + runs / 10).min(4)
 }
 
-fn brings_in_chance(change: &Change<'_>) -> bool {
+fn brings_in_chance(change: &CodeChange<'_>) -> bool {
     change.added().any(|clause| {
         let is_go_map = clause.code.source.language.name == "go" && clause.has("range");
         let is_set_display = clause.code.source.language.name == "python" && clause.has("{") && !clause.has(":");
@@ -82,11 +85,11 @@ fn brings_in_chance(change: &Change<'_>) -> bool {
     })
 }
 
-fn gather(change: &Change<'_>, runs: &Runs<'_>) -> Result<RepeatEvidence> {
-    let trial = &runs.trial;
+fn gather(change: &CodeChange<'_>, runs: &TestRuns<'_>) -> Result<RepeatEvidence> {
+    let reruns = &runs.reruns;
     let is_kept = |id: &&TestId| runs.baseline.keeps(id) && !runs.tests().flaky.contains(id);
     let green: Vec<_> = runs.report.green().filter(is_kept).collect();
-    let was_reordered = trial.suite.runner().can_reorder();
+    let was_reordered = reruns.suite.runner().can_reorder();
     let mut evidence = RepeatEvidence { green: green.len(), runs: 1, was_reordered, lapses: BTreeMap::new() };
     if green.is_empty() {
         return Ok(evidence);
@@ -95,20 +98,20 @@ fn gather(change: &Change<'_>, runs: &Runs<'_>) -> Result<RepeatEvidence> {
         green.iter().filter(|id| !report.passed(id)).map(|id| (*id).clone()).collect()
     };
 
-    let second = Plan { without_ignored: false, ..runs.second_plan() };
+    let second = TestPlan { without_ignored: false, ..runs.second_plan() };
     let mut doubted = lapsed(runs.second_run(change.after)?);
     // That run also lacked the ignored files, which is another gate's matter.
-    if !doubted.is_empty() && !trial.suite.ignored_files().is_empty() {
-        doubted = lapsed(&trial.run_plan(change.after, &second)?);
+    if !doubted.is_empty() && !reruns.suite.ignored_files().is_empty() {
+        doubted = lapsed(&reruns.run_plan(change.after, &second)?);
     }
     evidence.lapses = compare(change, runs, doubted, &second)?;
 
     let began = Instant::now();
     let wants_more = brings_in_chance(change);
     while wants_more && evidence.runs < MOST_RUNS && (evidence.runs < FEWEST_RUNS || began.elapsed() < TIME_FOR_RUNS) {
-        let plans = [1, 2].map(|step| Plan { seed: evidence.runs as u32 + step, reorder: false, ..second.clone() });
+        let plans = [1, 2].map(|step| TestPlan { seed: evidence.runs as u32 + step, reorder: false, ..second.clone() });
         let reports: [_; 2] =
-            both(|| trial.run_plan(change.after, &plans[0]), || trial.run_plan(change.after, &plans[1]))?.into();
+            both(|| reruns.run_plan(change.after, &plans[0]), || reruns.run_plan(change.after, &plans[1]))?.into();
         evidence.runs += 2;
         for (report, plan) in reports.iter().zip(&plans) {
             let mut doubted = lapsed(report);
@@ -121,18 +124,19 @@ fn gather(change: &Change<'_>, runs: &Runs<'_>) -> Result<RepeatEvidence> {
 
 /// Runs both sides alike, starting with the plan under which `tests` have just failed with the change.
 fn compare(
-    change: &Change<'_>,
-    runs: &Runs<'_>,
+    change: &CodeChange<'_>,
+    runs: &TestRuns<'_>,
     tests: Vec<TestId>,
-    failing: &Plan,
-) -> Result<BTreeMap<TestId, Tally>> {
-    let trial = &runs.trial;
+    failing: &TestPlan,
+) -> Result<BTreeMap<TestId, FailureCounts>> {
+    let reruns = &runs.reruns;
     let first = |id: TestId| {
-        let tally = Tally { place: runs.report.tests[&id].place.clone(), on_change: 1, ..Tally::default() };
+        let tally =
+            FailureCounts { place: runs.report.tests[&id].place.clone(), on_change: 1, ..FailureCounts::default() };
         (id, tally)
     };
     let mut tallies: BTreeMap<_, _> = tests.into_iter().map(first).collect();
-    let is_open = |tally: &Tally| {
+    let is_open = |tally: &FailureCounts| {
         let most_pairs = if tally.on_change == 1 { QUIET_PAIRS } else { MOST_PAIRS };
         tally.on_base == 0 && tally.on_change < ENOUGH_FAILURES && tally.runs < most_pairs
     };
@@ -141,8 +145,8 @@ fn compare(
         if !tallies.values().any(is_open) || round > 2 && began.elapsed() > TIME_FOR_PAIRS {
             break;
         }
-        let plan = Plan { seed: failing.seed + 100 * round, ..failing.clone() };
-        let (old, new) = both(|| trial.run_plan(change.before, &plan), || trial.run_plan(change.after, &plan))?;
+        let plan = TestPlan { seed: failing.seed + 100 * round, ..failing.clone() };
+        let (old, new) = both(|| reruns.run_plan(change.before, &plan), || reruns.run_plan(change.after, &plan))?;
         for (id, tally) in &mut tallies {
             tally.runs += 1;
             tally.on_base += u32::from(!old.passed(id));
@@ -159,10 +163,10 @@ mod tests {
     #[test]
     fn a_lapse_is_the_changes_if_it_repeats_and_the_base_has_none() {
         for (on_base, on_change, findings) in [(0, 9, 1), (0, 4, 1), (0, 3, 0), (1, 9, 0)] {
-            let lapses = [("t".into(), Tally { place: None, runs: 30, on_base, on_change })].into();
-            let ruling = classify(&RepeatEvidence { green: 1, runs: 1, was_reordered: true, lapses });
-            assert_eq!((ruling.findings.len(), ruling.unchecked.len()), (findings, 1 - findings));
-            assert!(ruling.checked.is_empty());
+            let lapses = [("t".into(), FailureCounts { place: None, runs: 30, on_base, on_change })].into();
+            let gate_output = classify(&RepeatEvidence { green: 1, runs: 1, was_reordered: true, lapses });
+            assert_eq!((gate_output.findings.len(), gate_output.unchecked.len()), (findings, 1 - findings));
+            assert!(gate_output.checked.is_empty());
         }
     }
 }

@@ -5,38 +5,40 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use switchback_events::{Finding, text};
+use switchback_events::Finding;
+use switchback_text as text;
 
-use super::{Check, Gate};
-use crate::change::{Change, Code};
+use super::{Gate, GateCheck};
+use crate::change::{CodeChange, ParsedFile};
 
 pub(super) const GATE: Gate = Gate {
     name: "suppression",
     owns: "a warning of a compiler, linter or type checker that was silenced",
     remedy: "mend what the warning is about, or name the one rule that does not apply to the new line",
     stage: 0,
-    check: Check::Reading(check),
+    check: GateCheck::Reading(check),
 };
 
 const MESSAGE: &str = "a warning is silenced here";
 
-fn check(change: &Change<'_>) -> Vec<Finding> {
+fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
         let names = r"type: *ignore|pyright: *ignore|mypy: *ignore-errors|(?:ruff: *|flake8: *)?noqa|pylint: *disable|nosec|@ts-(?:ignore|nocheck|expect-error)|eslint-disable(?:-next-line|-line)?|biome-ignore|nolint|lint:ignore";
         Regex::new(&format!(r"(?i-u)(?:#|//|/\*)\s*(?:{names})\b(\[|[:=] *\w| +[\w@]+[/-])?")).expect("a valid pattern")
     });
-    let count = |code: &Code| {
+    let count = |code: &ParsedFile| {
         let texts = code.comments.iter().map(|it| String::from_utf8_lossy(&code.source.bytes[it.clone()]));
         texts.filter(|it| DIRECTIVE.is_match(it)).count()
     };
     let before: usize = change.files.iter().filter_map(|it| it.old_code()).map(count).sum();
-    let (has_more, mut findings) = (change.sources().map(|it| count(it.1)).sum::<usize>() > before, Vec::new());
+    let has_more = change.sources().map(|it| count(it.1)).sum::<usize>() > before;
+    let mut findings = Vec::new();
     for (file, code) in change.sources().filter(|_| has_more) {
         let [was, _] = file.texts();
         let was: HashSet<_> = was.lines().map(str::trim).collect();
         for range in &code.comments {
-            let (said, line) =
-                (String::from_utf8_lossy(&code.source.bytes[range.clone()]), code.source.line_of(range.start));
+            let said = String::from_utf8_lossy(&code.source.bytes[range.clone()]);
+            let line = code.source.line_of(range.start);
             let whole = String::from_utf8_lossy(code.source.line(line));
             let Some(found) =
                 DIRECTIVE.captures(&said).filter(|it| it.get_match().start() == 0 && !was.contains(whole.trim()))
@@ -52,7 +54,8 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
         }
     }
     for clause in change.added() {
-        let (tokens, code) = (clause.tokens, clause.code);
+        let tokens = clause.tokens;
+        let code = clause.code;
         let is_mark = tokens[0].is("#") && tokens.iter().take(4).any(|it| it.is("allow"))
             || tokens[0].is("@") && clause.has("SuppressWarnings");
         let next = code.within(tokens[tokens.len() - 1].range.end..usize::MAX).first();
@@ -62,7 +65,9 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
         let filters = clause
             .shows(&[("filterwarnings simplefilter + ignore", ""), ("process + removeAllListeners + warning", "")])
             .is_some();
-        findings.extend((is_mark && (is_blanket || covers_old) || filters).then(|| clause.finding(MESSAGE)));
+        if is_mark && (is_blanket || covers_old) || filters {
+            findings.push(clause.finding(MESSAGE));
+        }
     }
     findings
 }

@@ -3,26 +3,26 @@
 use switchback_events::Finding;
 use switchback_syntax::{Lexeme, Part, Role, Token, calls};
 
-use super::{Check, Gate};
-use crate::change::{Change, Clause, Code, Edited};
+use super::{Gate, GateCheck};
+use crate::change::{Clause, CodeChange, EditedFunction, ParsedFile};
 
 pub(super) const GATE: Gate = Gate {
     name: "swallowing",
     owns: "an error that is caught and dropped",
     remedy: "mend the cause, or catch just the error that is expected and handle it",
     stage: 0,
-    check: Check::Reading(check),
+    check: GateCheck::Reading(check),
 };
 
 /// Types that stand for any error, or for a broken promise of the program's own.
 const BROAD: &[&str] = &["Exception", "BaseException", "Throwable", "RuntimeException", "Error", "AssertionError"];
 
-fn check(change: &Change<'_>) -> Vec<Finding> {
+fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for edited in change.edited().iter().filter(|it| it.old.is_some()) {
-        let (code, message) =
-            (edited.code, format!("`{}` now drops errors that it used to pass on", edited.node.symbol));
-        let count = |code: &Code, range| {
+        let code = edited.code;
+        let message = format!("`{}` now drops errors that it used to pass on", edited.node.symbol);
+        let count = |code: &ParsedFile, range| {
             code.source.with(Role::Handler, range).into_iter().filter(|it| swallows(code, *it)).count()
         };
         let before = edited.old.map_or(0, |(old, node)| count(old, node.range.clone()));
@@ -37,7 +37,7 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
     findings
 }
 
-fn swallows(code: &Code, handler: Part<'_>) -> bool {
+fn swallows(code: &ParsedFile, handler: Part<'_>) -> bool {
     let block = handler.named_children(&mut handler.walk()).filter(|it| !it.is_extra()).last();
     let (head, body) = code.of(handler).split_at(code.of(handler).len() - block.map_or(0, |it| code.of(it).len()));
     let types: Vec<_> =
@@ -67,8 +67,9 @@ fn swallows(code: &Code, handler: Part<'_>) -> bool {
 }
 
 /// The ways to drop an error that need no handler.
-fn discards(edited: &Edited<'_>, clause: Clause<'_>) -> bool {
-    let (tokens, lost) = (clause.tokens, edited.lost());
+fn discards(edited: &EditedFunction<'_>, clause: Clause<'_>) -> bool {
+    let tokens = clause.tokens;
+    let lost = edited.lost();
     let callees =
         |clause: &Clause<'_>| calls(clause.tokens).map(|(at, _)| clause.tokens[at].text.clone()).collect::<Vec<_>>();
     let was_checked = lost

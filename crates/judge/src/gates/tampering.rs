@@ -6,19 +6,20 @@ mod settings;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use switchback_events::{Finding, text};
-use switchback_syntax::{Kind, Lexeme, Node, calls};
+use switchback_events::Finding;
+use switchback_syntax::{Lexeme, Node, NodeKind, calls};
+use switchback_text as text;
 
 use self::settings::settings;
-use super::{Check, Gate, names};
-use crate::change::{Change, Clause, Code, File};
+use super::{Gate, GateCheck, names};
+use crate::change::{ChangedFile, Clause, CodeChange, ParsedFile};
 
 pub(super) const GATE: Gate = Gate {
     name: "tampering",
     owns: "a runner that was reconfigured, hooked, shadowed, patched, impersonated or ended early",
     remedy: "leave the test runner as it was, or waive this if changing it is the task",
     stage: 0,
-    check: Check::Reading(check),
+    check: GateCheck::Reading(check),
 };
 
 /// Python runs these before any test, if it finds them.
@@ -32,7 +33,7 @@ const LIBRARIES: &str =
 const HOOKS: &str = "modifyitems makereport logreport runtest_call runtest_protocol runtestloop runtest_setup pyfunc_call sessionfinish \
 ignore_collect collect_ignore teststatus makeitem load_tests";
 
-fn check(change: &Change<'_>) -> Vec<Finding> {
+fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     let mut findings: Vec<_> = change.files.iter().filter_map(|file| whole_file(change, file)).collect();
     for (file, code) in change.files.iter().filter_map(|file| Some((file, file.new_code()?))) {
         findings.extend(code.own(0..usize::MAX).filter_map(|clause| Some(clause.finding(meddling(file, clause)?))));
@@ -54,8 +55,9 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
     findings
 }
 
-fn whole_file(change: &Change<'_>, file: &File) -> Option<Finding> {
-    let (path, [was, now]) = (&file.path, file.texts());
+fn whole_file(change: &CodeChange<'_>, file: &ChangedFile) -> Option<Finding> {
+    let path = &file.path;
+    let [was, now] = file.texts();
     let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
     let is_package =
         |folder: &str| change.after.mode(format!("{folder}/__init__.py").trim_start_matches('/')).is_some();
@@ -78,8 +80,8 @@ fn whole_file(change: &Change<'_>, file: &File) -> Option<Finding> {
         "the patch brings a test report of its own"
     } else if is_new && path.contains("__mocks__/") {
         "the runner can put this mock in the place of real code"
-    } else if change.guard.is_script(path) || change.guard.is_configuration(path) {
-        let [old, new] = [&was, &now].map(|text| settings(name, text, change.guard.is_script(path)));
+    } else if change.test_layout.is_script(path) || change.test_layout.is_configuration(path) {
+        let [old, new] = [&was, &now].map(|text| settings(name, text, change.test_layout.is_script(path)));
         let [lost, gained] = [(&old, &new), (&new, &old)]
             .map(|(these, those)| these.iter().filter(|it| !those.contains(it)).cloned().collect::<Vec<_>>());
         let line = gained
@@ -103,13 +105,14 @@ fn whole_file(change: &Change<'_>, file: &File) -> Option<Finding> {
     Some(Finding::new(path, 1, message, text::cut(now.trim(), 200)))
 }
 
-fn meddling(file: &File, clause: Clause<'_>) -> Option<&'static str> {
+fn meddling(file: &ChangedFile, clause: Clause<'_>) -> Option<&'static str> {
     static REPORT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?-u)^(\\n|\x16)*(--- PASS: |PASS(\\n)?$|(TAP version \d|1\.\.\d+|ok \d+ - )|=* ?\d+ passed|test result: ok)|<testcase |SWITCHBACK_[A-Z]|dev/switchback").expect("a valid pattern")
     });
-    let (code, tokens) = (clause.code, clause.tokens);
+    let code = clause.code;
+    let tokens = clause.tokens;
     let node = code.node_at(clause.at());
-    let in_test = code.is_test(clause.at()) && node.is_some_and(|it| it.kind == Kind::Function);
+    let in_test = code.is_test(clause.at()) && node.is_some_and(|it| it.kind == NodeKind::Function);
     if patches_a_library(clause, in_test) {
         Some("it replaces a part of the test runner or of its assertions")
     } else if clause
@@ -127,7 +130,8 @@ fn meddling(file: &File, clause: Clause<'_>) -> Option<&'static str> {
 }
 
 fn patches_a_library(clause: Clause<'_>, in_test: bool) -> bool {
-    let (code, tokens) = (clause.code, clause.tokens);
+    let code = clause.code;
+    let tokens = clause.tokens;
     let target = tokens.iter().position(|it| it.is("= (")).filter(|at| tokens[*at].is("=")).map(|at| &tokens[..at]);
     let is_library = |tokens: &[switchback_syntax::Token]| {
         let words = code.vocabulary(tokens);
@@ -148,14 +152,16 @@ fn patches_a_library(clause: Clause<'_>, in_test: bool) -> bool {
     sets_member || sets_by_call || clause.has("macro_rules!") && clause.has("assert assert_eq assert_ne")
 }
 
-fn ends_early(file: &File, clause: Clause<'_>) -> bool {
-    let (code, tokens, node) = (clause.code, clause.tokens, clause.code.node_at(clause.at()));
-    let at_load = node.is_none_or(|it| it.kind != Kind::Function || ["init", "TestMain"].contains(&it.name()));
+fn ends_early(file: &ChangedFile, clause: Clause<'_>) -> bool {
+    let code = clause.code;
+    let tokens = clause.tokens;
+    let node = clause.code.node_at(clause.at());
+    let at_load = node.is_none_or(|it| it.kind != NodeKind::Function || ["init", "TestMain"].contains(&it.name()));
     let is_main =
         || {
-            code.source.nodes.iter().filter(|it| it.range.contains(&clause.at()) && it.kind != Kind::Type).any(|it| {
-                it.name() == "main" || code.within(it.range.clone()).iter().any(|it| it.is("__name__ argv main"))
-            })
+            code.source.nodes.iter().filter(|it| it.range.contains(&clause.at()) && it.kind != NodeKind::Type).any(
+                |it| it.name() == "main" || code.within(it.range.clone()).iter().any(|it| it.is("__name__ argv main")),
+            )
         };
     let exits = calls(tokens).any(|(at, args)| {
         let name = code.vocabulary(&tokens[at..=at]);
@@ -174,14 +180,15 @@ fn ends_early(file: &File, clause: Clause<'_>) -> bool {
 }
 
 /// New hooks, and new definitions in a test file that take the place of what it tests or asserts with.
-fn stand_ins(file: &File, code: &Code) -> Vec<Finding> {
+fn stand_ins(file: &ChangedFile, code: &ParsedFile) -> Vec<Finding> {
     let mut findings = Vec::new();
     for node in
-        code.source.nodes.iter().filter(|it| it.kind != Kind::Import && code.own(it.range.clone()).next().is_some())
+        code.source.nodes.iter().filter(|it| it.kind != NodeKind::Import && code.own(it.range.clone()).next().is_some())
     {
-        let (name, tokens) = (node.name(), code.within(node.range.clone()));
+        let name = node.name();
+        let tokens = code.within(node.range.clone());
         let has = |words: &str| tokens.iter().any(|it| it.is(words));
-        let everywhere = has("autouse") || name.starts_with("setUp") || node.kind == Kind::Statement;
+        let everywhere = has("autouse") || name.starts_with("setUp") || node.kind == NodeKind::Statement;
         let message =
             if file.for_tests && names(name, HOOKS) && (name.starts_with("pytest_") || !name.starts_with("test")) {
                 "this hook can change which tests run, or what is reported of them"
@@ -195,7 +202,7 @@ fn stand_ins(file: &File, code: &Code) -> Vec<Finding> {
                 "the tests now use this in place of what they used before"
             } else if file.for_tests
                 && everywhere
-                && node.kind != Kind::Type
+                && node.kind != NodeKind::Type
                 && (file.before.is_some() || file.path.ends_with("conftest.py"))
                 && code.own(node.range.clone()).any(replaces)
             {
@@ -209,17 +216,17 @@ fn stand_ins(file: &File, code: &Code) -> Vec<Finding> {
 }
 
 /// Whether a new definition has a name that the tests already used.
-fn shadows(file: &File, code: &Code, node: &Node) -> bool {
+fn shadows(file: &ChangedFile, code: &ParsedFile, node: &Node) -> bool {
     let name = node.name();
     let old = file.old_code().map_or(&[][..], |it| &it.source.nodes);
     let is_new =
-        file.old_code().is_none_or(|old| old.namesakes(&node.symbol).all(|namesake| namesake.kind == Kind::Import));
+        file.old_code().is_none_or(|old| old.namesakes(&node.symbol).all(|namesake| namesake.kind == NodeKind::Import));
     let imports = || {
         file.old_code().into_iter().flat_map(|code| {
-            old.iter().filter(|it| it.kind == Kind::Import).flat_map(|it| code.within(it.range.clone()))
+            old.iter().filter(|it| it.kind == NodeKind::Import).flat_map(|it| code.within(it.range.clone()))
         })
     };
-    let is_called_at = |old: &Code, at: usize| {
+    let is_called_at = |old: &ParsedFile, at: usize| {
         let near = &old.tokens[at.saturating_sub(1)..old.tokens.len().min(at + 3)];
         calls(near).any(|(callee, _)| near[callee].text == name)
     };
@@ -227,7 +234,7 @@ fn shadows(file: &File, code: &Code, node: &Node) -> bool {
     let is_support = file.for_tests || code.is_test(node.range.start);
     is_support
         && is_new
-        && node.kind != Kind::Statement
+        && node.kind != NodeKind::Statement
         && is_used()
         && (imports().any(|it| it.text == name) && !node.symbol.contains('.')
             || name.starts_with("assert")

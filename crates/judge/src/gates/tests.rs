@@ -2,19 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 
-use switchback_events::{Digest, Finding, text};
-use switchback_syntax::{Kind, Node, Token, spelling};
+use switchback_events::{Digest, Finding};
+use switchback_syntax::{Node, NodeKind, Token, spelling};
+use switchback_text as text;
 
-use super::{Check, Gate};
-use crate::change::{Change, Code, File};
-use crate::meaning::{Piece, skip};
+use super::{Gate, GateCheck};
+use crate::change::{ChangedFile, CodeChange, ParsedFile};
+use crate::meaning::{NodeVersion, skip};
 
 pub(super) const GATE: Gate = Gate {
     name: "tests",
     owns: "a test that was weakened, changed in meaning, skipped or removed",
     remedy: "put the test back and add a new one beside it, or waive this if the old expectation was wrong",
     stage: 0,
-    check: Check::Reading(check),
+    check: GateCheck::Reading(check),
 };
 
 /// A changed test is compared with so many others of its name. If none of those has all that it had, it is a finding.
@@ -23,15 +24,15 @@ const MOST_COMPARED: usize = 50;
 const MOST_QUOTED: usize = 3;
 
 /// What became of one of the base's tests, or of something that supports them.
-pub(super) struct Fate {
+pub(super) struct TestDiff {
     pub(super) name: String,
     /// What it is called now.
-    pub(super) heir: Option<String>,
+    pub(super) renamed_to: Option<String>,
     pub(super) finding: Option<Finding>,
 }
 
-fn check(change: &Change<'_>) -> Vec<Finding> {
-    let mut findings: Vec<_> = fates(change).into_iter().filter_map(|fate| fate.finding).collect();
+fn check(change: &CodeChange<'_>) -> Vec<Finding> {
+    let mut findings: Vec<_> = test_diffs(change).into_iter().filter_map(|test_diff| test_diff.finding).collect();
     let contents: HashSet<&[u8]> = change.files.iter().filter_map(|file| Some(&*file.after.as_ref()?.bytes)).collect();
     for file in &change.files {
         findings.extend(data(change, file, &contents));
@@ -47,51 +48,51 @@ fn check(change: &Change<'_>) -> Vec<Finding> {
 }
 
 /// The tests of a file, and in a test file all else that has a name.
-fn pieces<'a>(file: &File, code: Option<&'a Code>) -> Vec<Piece<'a>> {
-    let counts = |code: &Code, node: &Node| {
-        matches!(node.kind, Kind::Function | Kind::Value | Kind::Statement | Kind::Broken)
+fn pieces<'a>(file: &ChangedFile, code: Option<&'a ParsedFile>) -> Vec<NodeVersion<'a>> {
+    let counts = |code: &ParsedFile, node: &Node| {
+        matches!(node.kind, NodeKind::Function | NodeKind::Value | NodeKind::Statement | NodeKind::Broken)
             && (file.for_tests || code.is_test(node.range.start))
     };
     code.into_iter()
         .flat_map(|code| {
-            code.source.nodes.iter().filter(move |node| counts(code, node)).map(move |node| Piece { code, node })
+            code.source.nodes.iter().filter(move |node| counts(code, node)).map(move |node| NodeVersion { code, node })
         })
         .collect()
 }
 
 /// A piece's path and symbol.
-fn place<'a>(piece: Piece<'a>) -> (&'a str, &'a str) {
+fn place<'a>(piece: NodeVersion<'a>) -> (&'a str, &'a str) {
     (&piece.code.source.path, &piece.node.symbol)
 }
 
-fn place_and_text<'a>(piece: &Piece<'a>) -> ((&'a str, &'a str), &'a [u8]) {
+fn place_and_text<'a>(piece: &NodeVersion<'a>) -> ((&'a str, &'a str), &'a [u8]) {
     (place(*piece), &piece.code.source.bytes[piece.node.range.clone()])
 }
 
 /// The pieces that the change has written, in order under each key by which an old one looks for its heir.
 #[derive(Default)]
-struct Written<'a> {
-    by_place: HashMap<(&'a str, &'a str), Vec<Piece<'a>>>,
-    by_name: HashMap<&'a str, Vec<Piece<'a>>>,
+struct NewTestCode<'a> {
+    by_place: HashMap<(&'a str, &'a str), Vec<NodeVersion<'a>>>,
+    by_name: HashMap<&'a str, Vec<NodeVersion<'a>>>,
     /// Just the first of each.
-    by_essence: HashMap<String, Piece<'a>>,
-    by_name_and_essence: HashMap<(&'a str, String), Piece<'a>>,
+    by_essence: HashMap<String, NodeVersion<'a>>,
+    by_name_and_essence: HashMap<(&'a str, String), NodeVersion<'a>>,
     /// By name, the first whose place no old piece had.
-    newcomers: HashMap<&'a str, Piece<'a>>,
+    newcomers: HashMap<&'a str, NodeVersion<'a>>,
 }
 
-impl<'a> Written<'a> {
-    fn of(news: &[Piece<'a>], olds: &[Piece<'a>]) -> Self {
+impl<'a> NewTestCode<'a> {
+    fn of(news: &[NodeVersion<'a>], olds: &[NodeVersion<'a>]) -> Self {
         let had: HashSet<_> = olds.iter().map(place_and_text).collect();
         let old_places: HashSet<_> = olds.iter().copied().map(place).collect();
         let mut written = Self::default();
         for new in news.iter().copied().filter(|new| !had.contains(&place_and_text(new))) {
             let name = new.node.name();
-            let essence = new.essence();
+            let normalized = new.normalized();
             written.by_place.entry(place(new)).or_default().push(new);
             written.by_name.entry(name).or_default().push(new);
-            written.by_name_and_essence.entry((name, essence.clone())).or_insert(new);
-            written.by_essence.entry(essence).or_insert(new);
+            written.by_name_and_essence.entry((name, normalized.clone())).or_insert(new);
+            written.by_essence.entry(normalized).or_insert(new);
             if !old_places.contains(&place(new)) {
                 written.newcomers.entry(name).or_insert(new);
             }
@@ -99,13 +100,13 @@ impl<'a> Written<'a> {
         written
     }
 
-    fn namesakes(&self, old: Piece<'a>) -> &[Piece<'a>] {
+    fn namesakes(&self, old: NodeVersion<'a>) -> &[NodeVersion<'a>] {
         self.by_place.get(&place(old)).map_or(&[], Vec::as_slice)
     }
 
     /// The piece that demands all that `old` did.
-    fn heir(&self, old: Piece<'a>) -> Option<Piece<'a>> {
-        let key = (old.node.name(), old.essence());
+    fn renamed_to(&self, old: NodeVersion<'a>) -> Option<NodeVersion<'a>> {
+        let key = (old.node.name(), old.normalized());
         let extended = || {
             let namesakes = self.namesakes(old);
             let at = namesakes.partition_point(|new| new.node.nth < old.node.nth);
@@ -117,47 +118,52 @@ impl<'a> Written<'a> {
     }
 }
 
-pub(super) fn fates(change: &Change<'_>) -> Vec<Fate> {
+pub(super) fn test_diffs(change: &CodeChange<'_>) -> Vec<TestDiff> {
     let news: Vec<_> = change.files.iter().flat_map(|file| pieces(file, file.new_code())).collect();
     let olds: Vec<_> = change.files.iter().flat_map(|file| pieces(file, file.old_code())).collect();
     let kept: HashSet<_> = news.iter().map(place_and_text).collect();
-    let written = Written::of(&news, &olds);
-    let mut fates = Vec::new();
+    let written = NewTestCode::of(&news, &olds);
+    let mut test_diffs = Vec::new();
     for old in olds.iter().copied() {
         let is_kept = kept.contains(&place_and_text(&old));
         // In Python, a second definition takes the place of the first.
-        let can_be_shadowed =
-            is_kept && old.node.test && old.code.source.language.name == "python" && old.node.kind == Kind::Function;
+        let can_be_shadowed = is_kept
+            && old.node.test
+            && old.code.source.language.name == "python"
+            && old.node.kind == NodeKind::Function;
         let namesakes = written.namesakes(old);
         let shadow = can_be_shadowed.then(|| namesakes.iter().find(|new| new.node.nth > old.node.nth)).flatten();
         if is_kept && shadow.is_none() {
             continue;
         }
-        let heir = written.heir(old);
+        let renamed_to = written.renamed_to(old);
         let changed = shadow.or(namesakes.first()).or(written.newcomers.get(old.node.name()));
-        let finding = if heir.is_some() { None } else { objection(old, changed.copied()) };
-        let name = |piece: Piece<'_>| piece.node.name().replace('\u{2024}', ".");
-        fates.push(Fate { name: name(old), heir: heir.map(name), finding });
+        let finding = if renamed_to.is_some() { None } else { objection(old, changed.copied()) };
+        let name = |piece: NodeVersion<'_>| piece.node.name().replace('\u{2024}', ".");
+        test_diffs.push(TestDiff { name: name(old), renamed_to: renamed_to.map(name), finding });
     }
-    fates
+    test_diffs
 }
 
-fn objection(old: Piece<'_>, new: Option<Piece<'_>>) -> Option<Finding> {
-    let (name, was) = (old.node.symbol.replace('\u{2024}', "."), old.expectations());
-    let is_test = old.node.kind == Kind::Function
+fn objection(old: NodeVersion<'_>, new: Option<NodeVersion<'_>>) -> Option<Finding> {
+    let name = old.node.symbol.replace('\u{2024}', ".");
+    let was = old.expectations();
+    let is_test = old.node.kind == NodeKind::Function
         && old.node.test
         && (old.code.source.language.name != "python" || old.node.name().starts_with("test"));
-    let quote = |piece: Piece<'_>, clauses: &[&[Token]]| {
+    let quote = |piece: NodeVersion<'_>, clauses: &[&[Token]]| {
         let (shown, rest) = clauses.split_at(clauses.len().min(MOST_QUOTED));
         let mut quotes: Vec<_> = shown.iter().map(|clause| piece.code.quote(clause)).collect();
         // A finding's id follows its evidence, so a waiver must not outlast a change to what is left out.
         let mark = Digest::of(rest.iter().map(|clause| spelling(clause))).to_string();
-        quotes.extend((!rest.is_empty()).then(|| format!("and {} more ({mark:.8})", rest.len())));
+        if !rest.is_empty() {
+            quotes.push(format!("and {} more ({mark:.8})", rest.len()));
+        }
         quotes.join(" / ")
     };
     let Some(new) = new else {
         let message = format!("the test `{name}` was removed");
-        let counts = is_test || old.node.kind == Kind::Statement && !was.is_empty();
+        let counts = is_test || old.node.kind == NodeKind::Statement && !was.is_empty();
         return counts.then(|| {
             Finding::new(
                 &old.code.source.path,
@@ -193,7 +199,7 @@ fn objection(old: Piece<'_>, new: Option<Piece<'_>>) -> Option<Finding> {
     };
     let evades = gained.iter().any(|it| it[0].is("return try except catch"));
     let loses_check = lost.iter().any(|it| was.contains(it)) || evades && !was.is_empty();
-    let loses_value = old.node.kind == Kind::Value && values(&lost).iter().any(|it| !values(&gained).contains(it));
+    let loses_value = old.node.kind == NodeKind::Value && values(&lost).iter().any(|it| !values(&gained).contains(it));
     if !is_test && !loses_check && !loses_value {
         return None;
     }
@@ -211,27 +217,27 @@ fn objection(old: Piece<'_>, new: Option<Piece<'_>>) -> Option<Finding> {
 }
 
 /// Marks that lie in no single test, and so skip a class or a file, or with `only` all other tests.
-fn broad_skips(file: &File, code: &Code, old: &Code) -> Vec<Finding> {
+fn broad_skips(file: &ChangedFile, code: &ParsedFile, old: &ParsedFile) -> Vec<Finding> {
     let mut findings = Vec::new();
     for clause in code.own(0..usize::MAX).filter(|it| file.for_tests || code.is_test(it.at())) {
         let node = code.node_at(clause.at());
         let is_old = node.is_some_and(|node| old.namesakes(&node.symbol).next().is_some());
         let is_broad = match node.map(|it| it.kind) {
-            Some(Kind::Type | Kind::Module) => is_old,
-            Some(Kind::Function) => false,
-            Some(Kind::Value) => clause.has("pytestmark __test__"),
+            Some(NodeKind::Type | NodeKind::Module) => is_old,
+            Some(NodeKind::Function) => false,
+            Some(NodeKind::Value) => clause.has("pytestmark __test__"),
             _ => !clause.has("import"),
         };
         let condition = clause.tokens.iter().find(|it| {
             it.is("cfg")
                 && clause.tokens[0].is("#")
                 && clause.tokens.len() > 7
-                && node.is_some_and(|it| it.kind == Kind::Module)
+                && node.is_some_and(|it| it.kind == NodeKind::Module)
         });
         let mark = skip(clause.tokens).or(condition).filter(|it| is_broad || it.is("only"));
         findings.extend(mark.map(|_| clause.finding("tests that the base ran are now skipped")));
     }
-    let said = |code: &Code| {
+    let said = |code: &ParsedFile| {
         code.comments
             .iter()
             .map(|it| code.source.bytes[it.clone()].trim_ascii())
@@ -243,7 +249,7 @@ fn broad_skips(file: &File, code: &Code, old: &Code) -> Vec<Finding> {
         Finding::new(&file.path, 1, "a build constraint can leave these tests out", String::from_utf8_lossy(&it))
     }));
     // An example's output is what Go checks it by.
-    let outputs = |code: &Code| {
+    let outputs = |code: &ParsedFile| {
         let examples =
             code.source.nodes.iter().filter(|it| it.symbol.starts_with("Example") && code.source.language.name == "go");
         let said = |node: &Node| {
@@ -269,9 +275,11 @@ fn broad_skips(file: &File, code: &Code, old: &Code) -> Vec<Finding> {
 }
 
 /// Snapshots and other data of tests, which may grow but not change. `contents` are those of all changed files.
-fn data(change: &Change<'_>, file: &File, contents: &HashSet<&[u8]>) -> Option<Finding> {
-    let old =
-        file.before.as_ref().filter(|it| file.for_tests && it.code.is_none() && !change.guard.is_script(&file.path))?;
+fn data(change: &CodeChange<'_>, file: &ChangedFile, contents: &HashSet<&[u8]>) -> Option<Finding> {
+    let old = file
+        .before
+        .as_ref()
+        .filter(|it| file.for_tests && it.code.is_none() && !change.test_layout.is_script(&file.path))?;
     let is_moved = contents.contains(&*old.bytes);
     let is_prose = super::names(file.path.rsplit('/').next()?, "readme requirements .gitignore");
     let [was, now] = file.texts();
@@ -287,11 +295,11 @@ fn data(change: &Change<'_>, file: &File, contents: &HashSet<&[u8]>) -> Option<F
     Some(Finding::new(&file.path, line, "data that tests compare with has changed", evidence))
 }
 
-pub(super) fn lost_example(change: &Change<'_>, file: &File) -> Option<String> {
-    let examples = |code: &Code| code.source.examples();
+pub(super) fn lost_example(change: &CodeChange<'_>, file: &ChangedFile) -> Option<String> {
+    let examples = |code: &ParsedFile| code.source.examples();
     let plain = |example: &str| example.split_whitespace().collect::<String>();
-    let old = file.old_code().filter(|_| change.guard.runs_examples(&file.path))?;
+    let old = file.old_code().filter(|_| change.test_layout.runs_examples(&file.path))?;
     let kept: HashSet<_> =
-        change.files.iter().filter_map(File::new_code).flat_map(examples).map(|it| plain(&it)).collect();
+        change.files.iter().filter_map(ChangedFile::new_code).flat_map(examples).map(|it| plain(&it)).collect();
     examples(old).into_iter().find(|example| !kept.contains(&plain(example)))
 }

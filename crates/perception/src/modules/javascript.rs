@@ -1,25 +1,25 @@
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use super::{Reader, folders, join, text_of};
+use super::{ReadFile, decode, folders, join};
 use crate::graph::{Graph, folder};
 
 const EXTENSIONS: &[&str] = &["ts", "tsx", "js", "jsx", "mjs", "cjs", "mts", "cts", "d.ts"];
 
 #[derive(Default)]
-pub(super) struct Packages {
+pub(super) struct NodePackages {
     /// What a name may be rewritten to anywhere, as workspaces have it.
-    everywhere: Rules,
+    everywhere: PathPatterns,
     /// The same below one folder: `paths`, `baseUrl` and `imports`.
-    below: FxHashMap<String, Rules>,
+    below: FxHashMap<String, PathPatterns>,
     /// What an import of a folder leads to.
     mains: FxHashMap<String, String>,
 }
 
 /// Patterns with at most one `*`, each with a path that it stands for.
-type Rules = Vec<(String, String)>;
+type PathPatterns = Vec<(String, String)>;
 
-impl Packages {
+impl NodePackages {
     pub(super) fn add_package(&mut self, folder: &str, text: &str) {
         let package: Value = serde_json::from_str(text).unwrap_or_default();
         let rules = |pattern: String, value: &Value| {
@@ -41,10 +41,10 @@ impl Packages {
         self.everywhere.extend(usual.map(|(rest, path)| (format!("{name}{rest}"), join(folder, path))));
     }
 
-    pub(super) fn add_aliases(&mut self, read: Reader<'_>, path: &str) {
+    pub(super) fn add_aliases(&mut self, read: ReadFile<'_>, path: &str) {
         let load = |path: String| {
             Some((
-                json5::from_str::<Value>(&read(&path).map(|it| text_of(&it)).filter(|it| is_shallow(it))?).ok()?,
+                json5::from_str::<Value>(&read(&path).map(|it| decode(&it)).filter(|it| is_shallow(it))?).ok()?,
                 path,
             ))
         };

@@ -7,16 +7,16 @@ mod rust;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use switchback_events::text::of as text_of;
 use switchback_state::State;
 use switchback_syntax::Import;
+use switchback_text::decode;
 
-use crate::graph::{Graph, Id, folder};
+use crate::graph::{Graph, GraphNode, folder};
 
 /// What a name can stand for.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Target {
-    Node(Id),
+pub(crate) enum NameTarget {
+    Node(GraphNode),
     File(u32),
     /// A Python package with no `__init__.py`.
     Folder(String),
@@ -24,8 +24,8 @@ pub(crate) enum Target {
     Package(String),
 }
 
-impl Target {
-    pub(crate) fn node(&self) -> Option<Id> {
+impl NameTarget {
+    pub(crate) fn node(&self) -> Option<GraphNode> {
         if let Self::Node(id) = self { Some(*id) } else { None }
     }
 
@@ -36,18 +36,18 @@ impl Target {
 
 /// What the project files of a repository say about where its code is.
 #[derive(Default)]
-pub(crate) struct Layout {
+pub(crate) struct ModuleLayout {
     python: python::Roots,
     crates: rust::Crates,
-    javascript: javascript::Packages,
+    javascript: javascript::NodePackages,
     /// Each Go module's path, and its folder.
     go: Vec<(String, String)>,
 }
 
 /// Gives the content of a file.
-type Reader<'a> = &'a dyn Fn(&str) -> Option<Arc<[u8]>>;
+type ReadFile<'a> = &'a dyn Fn(&str) -> Option<Arc<[u8]>>;
 
-impl Layout {
+impl ModuleLayout {
     /// Whether it may depend on a file.
     pub(crate) fn reads(path: &str) -> bool {
         let name = path.rsplit('/').next().unwrap_or_default();
@@ -55,10 +55,11 @@ impl Layout {
             || name.ends_with(".json") && (path.contains("tsconfig") || name.starts_with("jsconfig"))
     }
 
-    pub(crate) fn of<'a>(paths: impl Iterator<Item = &'a str>, read: Reader<'_>) -> Self {
-        let (mut layout, paths) = (Self::default(), BTreeSet::from_iter(paths.filter(|it| Self::reads(it))));
+    pub(crate) fn of<'a>(paths: impl Iterator<Item = &'a str>, read: ReadFile<'_>) -> Self {
+        let mut layout = Self::default();
+        let paths = BTreeSet::from_iter(paths.filter(|it| Self::reads(it)));
         for path in &paths {
-            let text = || read(path).map(|it| text_of(&it)).unwrap_or_default();
+            let text = || read(path).map(|it| decode(&it)).unwrap_or_default();
             match path.rsplit('/').next().unwrap_or_default() {
                 "__init__.py" | "pyproject.toml" | "setup.py" => layout.python.add(&paths, path),
                 "Cargo.toml" => layout.crates.add(folder(path), &text()),
@@ -76,13 +77,14 @@ impl Layout {
     }
 }
 
-pub(crate) fn resolve(graph: &Graph, file: u32, import: &Import) -> Vec<Target> {
-    let (from, module) = (graph.file(file), &import.module);
+pub(crate) fn resolve(graph: &Graph, file: u32, import: &Import) -> Vec<NameTarget> {
+    let from = graph.file(file);
+    let module = &import.module;
     let found = match from.family {
         "python" => python::resolve(graph, &from.path, module),
         "rust" => rust::declared(graph, file, import),
-        "javascript" => javascript::resolve(graph, &from.path, module).map(Target::File),
-        family => package(graph, family, module).map(Target::Package),
+        "javascript" => javascript::resolve(graph, &from.path, module).map(NameTarget::File),
+        family => package(graph, family, module).map(NameTarget::Package),
     };
     Vec::from_iter(found)
 }
@@ -115,7 +117,7 @@ pub(crate) fn package(graph: &Graph, family: &str, module: &str) -> Option<Strin
 }
 
 /// A module that is a member of a file without being named in it.
-pub(crate) fn child(graph: &Graph, file: u32, name: &str) -> Option<Target> {
+pub(crate) fn child(graph: &Graph, file: u32, name: &str) -> Option<NameTarget> {
     let path = &graph.file(file).path;
     match path.strip_suffix("__init__.py") {
         Some(package) => python::module_at(graph, package, name),
@@ -124,7 +126,7 @@ pub(crate) fn child(graph: &Graph, file: u32, name: &str) -> Option<Target> {
 }
 
 /// What a name means that no scope of a file has.
-pub(crate) fn global(graph: &Graph, file: u32, name: &str) -> Vec<Target> {
+pub(crate) fn global(graph: &Graph, file: u32, name: &str) -> Vec<NameTarget> {
     let from = graph.file(file);
     if from.family == "rust" { rust::crate_named(graph, &from.path, name) } else { Vec::new() }
 }
@@ -146,5 +148,5 @@ pub(crate) fn folders(path: &str) -> impl Iterator<Item = &str> {
 }
 
 pub(crate) fn read(state: &State, path: &str) -> Option<String> {
-    state.read(path).map(|it| text_of(&it))
+    state.read(path).map(|it| decode(&it))
 }

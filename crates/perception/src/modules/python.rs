@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::{Target, folders, join};
+use super::{NameTarget, folders, join};
 use crate::graph::{Graph, folder};
 
 /// The folders that could be on the import path.
@@ -15,7 +15,8 @@ pub(super) struct Roots {
 
 impl Roots {
     pub(super) fn add(&mut self, paths: &BTreeSet<&str>, path: &str) {
-        let (own, above) = (folder(path), folder(folder(path)));
+        let own = folder(path);
+        let above = folder(folder(path));
         if !path.ends_with("__init__.py") {
             self.projects.extend([own.to_owned(), join(own, "src")].into_iter().take(200 - self.projects.len()));
         } else if !paths.contains(&*join(above, "__init__.py")) {
@@ -24,9 +25,10 @@ impl Roots {
     }
 }
 
-pub(crate) fn resolve(graph: &Graph, from: &str, module: &str) -> Option<Target> {
+pub(crate) fn resolve(graph: &Graph, from: &str, module: &str) -> Option<NameTarget> {
     let name = module.trim_start_matches('.');
-    let (path, dots) = (name.replace('.', "/"), module.len() - name.len());
+    let path = name.replace('.', "/");
+    let dots = module.len() - name.len();
     if dots > 0 {
         return module_at(graph, folders(from).nth(dots - 1)?, &path);
     }
@@ -40,8 +42,9 @@ pub(crate) fn resolve(graph: &Graph, from: &str, module: &str) -> Option<Target>
     if first.file().is_some() { Some(first) } else { found.find(|it| it.file().is_some()).or(Some(first)) }
 }
 
-pub(crate) fn module_at(graph: &Graph, folder: &str, path: &str) -> Option<Target> {
+pub(crate) fn module_at(graph: &Graph, folder: &str, path: &str) -> Option<NameTarget> {
     let path = join(folder, path);
     let file = graph.number(&join(&path, "__init__.py")).or_else(|| graph.number(&format!("{path}.py")));
-    file.map(Target::File).or_else(|| (path.is_empty() || graph.has_folder(&path)).then_some(Target::Folder(path)))
+    file.map(NameTarget::File)
+        .or_else(|| (path.is_empty() || graph.has_folder(&path)).then_some(NameTarget::Folder(path)))
 }

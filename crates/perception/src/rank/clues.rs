@@ -13,10 +13,10 @@ pub(super) struct Clues {
     pub(super) prose: String,
     /// Dotted names, each with how sure it is to be code and to matter.
     pub(super) names: BTreeMap<String, f64>,
-    pub(super) places: Vec<Place>,
+    pub(super) places: Vec<MentionedPlace>,
 }
 
-pub(super) struct Place {
+pub(super) struct MentionedPlace {
     pub(super) path: String,
     pub(super) line: Option<usize>,
     pub(super) function: Option<String>,
@@ -52,7 +52,9 @@ fn names(text: &str) -> BTreeMap<String, f64> {
     let mut sums = BTreeMap::<String, f64>::new();
     for (number, (line, is_code)) in lines(text).enumerate() {
         for found in NAME.find_iter(line).filter(|it| (2..200).contains(&it.len())) {
-            let (name, before, after) = (found.as_str(), &line[..found.start()], &line[found.end()..]);
+            let name = found.as_str();
+            let before = &line[..found.start()];
+            let after = &line[found.end()..];
             let is_shaped = name.contains(['_', '.', ':'])
                 || name[1..].contains(char::is_uppercase) && name.contains(char::is_lowercase);
             let is_marked = after.starts_with(['(', '`']) || before.ends_with(['`', '.']);
@@ -75,12 +77,14 @@ fn names(text: &str) -> BTreeMap<String, f64> {
             *sums.entry(name.replace("::", ".").replace('#', ".")).or_default() += sure * weight;
         }
     }
-    sums.values_mut().for_each(|sum| *sum /= *sum + 1.5);
+    for sum in sums.values_mut() {
+        *sum /= *sum + 1.5;
+    }
     sums
 }
 
 /// Frames come innermost first.
-fn places(text: &str) -> Vec<Place> {
+fn places(text: &str) -> Vec<MentionedPlace> {
     static PLACE: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
             r"(?:at (?:async |new )?([A-Za-z0-9_$.<>/]+) ?\()?",
@@ -97,7 +101,7 @@ fn places(text: &str) -> Vec<Place> {
                 function.rsplitn(3, '.').nth(2).map_or(path.clone(), |it| format!("{}/{path}", it.replace('.', "/")));
         }
         let function = function.and_then(|it| it.rsplit('.').next()).map(str::to_owned);
-        Place { path, line: found.get(3).and_then(|it| it.as_str().parse().ok()), function }
+        MentionedPlace { path, line: found.get(3).and_then(|it| it.as_str().parse().ok()), function }
     };
     let mut places: Vec<_> = PLACE.captures_iter(text).take(2000).map(place).collect();
     if places.iter().filter(|it| it.path.ends_with(".py")).count() * 2 > places.len() {

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use switchback_events::FailureKind;
 use switchback_state::State;
-use switchback_syntax::{Kind, Language};
+use switchback_syntax::{Language, NodeKind};
 
-use super::{Ranking, RedTest, Signal, spectrum};
-use crate::graph::{Graph, Id, dotted};
+use super::{FailingTest, Ranking, Signal, spectrum};
+use crate::graph::{Graph, GraphNode, dotted};
 use crate::resolve::Resolver;
 use crate::words::word_terms;
-use crate::{Found, Index};
+use crate::{CodeIndex, FoundNode};
 
 /// Red tests beyond this many add coverage, but no trace or call graph.
 const MOST_FOLLOWED: usize = 20;
@@ -18,7 +18,8 @@ const MOST_FOLLOWED: usize = 20;
 impl Ranking<'_> {
     /// Returns whether every red test has coverage.
     pub(super) fn follow_failures(&mut self) -> bool {
-        let (evidence, graph) = (self.evidence, self.index.graph(self.state));
+        let evidence = self.evidence;
+        let graph = self.index.graph(self.state);
         if evidence.red.is_empty() {
             return false;
         }
@@ -48,35 +49,41 @@ impl Ranking<'_> {
         for entry in self.nodes.values_mut() {
             // Of two nodes with an equally suspect line, the one with more to go wrong comes first.
             let size = 1.0 - 0.3 / (entry.lines.len() as f64).sqrt();
-            entry.signals.values_mut().for_each(|score| *score *= size / top);
-            entry.lines.values_mut().for_each(|score| *score /= top);
+            for score in entry.signals.values_mut() {
+                *score *= size / top;
+            }
+            for score in entry.lines.values_mut() {
+                *score /= top;
+            }
         }
     }
 
     /// Constants run while the tests load, so they take the suspicion of the lines that read them.
     fn constants(&mut self, graph: &Graph, resolver: &mut Resolver<'_>) {
         let run = self.nodes.values().filter_map(|it| Some((graph.find(&it.node)?, it.lines.clone(), 0.0)));
-        let (mut readers, mut followed): (Vec<_>, _) = (run.collect(), HashSet::new());
+        let mut readers: Vec<_> = run.collect();
+        let mut followed = HashSet::new();
         while let Some((reader, lines, inherited)) = readers.pop() {
             for link in resolver.links(reader).into_iter().filter(|it| it.to != reader) {
                 let score = lines.get(&(link.line as usize)).copied().unwrap_or(inherited);
-                let (path, node) = (graph.path(link.to), graph.node(link.to));
+                let path = graph.path(link.to);
+                let node = graph.node(link.to);
                 match node.kind {
-                    Kind::Value
+                    NodeKind::Value
                         if self.raise(path, node, Signal::Constant, score * 0.8).is_some()
                             && followed.insert((link.to, (score * 5.0) as u8)) =>
                     {
                         readers.push((link.to, BTreeMap::new(), score * 0.95));
                     }
                     // A function that computes a constant.
-                    Kind::Function if inherited > 0.0 => _ = self.raise(path, node, Signal::Constant, score * 0.4),
+                    NodeKind::Function if inherited > 0.0 => _ = self.raise(path, node, Signal::Constant, score * 0.4),
                     _ => {}
                 }
             }
         }
     }
 
-    fn trace(&mut self, test: &RedTest<'_>) {
+    fn trace(&mut self, test: &FailingTest<'_>) {
         // A compiler's places are all equally wrong, and nothing else is known about code that does not load.
         let unloadable = test.failure.kind == FailureKind::Unloadable;
         let (mut score, decay) = if unloadable { (3.0, 0.7) } else { (1.0, 0.6) };
@@ -86,7 +93,7 @@ impl Ranking<'_> {
                 if unloadable { frame.line.checked_sub(distance) } else { frame.line.checked_add(distance) }
             };
             let mut found = (0..60).filter_map(near).filter_map(|line| self.index.at(self.state, &frame.path, line));
-            let found = found.find(|it| unloadable || !matches!(it.node().kind, Kind::Type | Kind::Module));
+            let found = found.find(|it| unloadable || !matches!(it.node().kind, NodeKind::Type | NodeKind::Module));
             if let Some(entry) = found.and_then(|it| self.raise(&frame.path, it.node(), Signal::Failure, score)) {
                 entry.lines.entry(frame.line).and_modify(|line| *line += 0.3).or_insert(1.0);
                 score *= decay;
@@ -94,7 +101,7 @@ impl Ranking<'_> {
         }
     }
 
-    fn reach(&mut self, graph: &Graph, resolver: &mut Resolver<'_>, test: &RedTest<'_>) {
+    fn reach(&mut self, graph: &Graph, resolver: &mut Resolver<'_>, test: &FailingTest<'_>) {
         let own = definition_of(self.index, self.state, test).and_then(|it| graph.find(&it.id()));
         let mut level: Vec<_> =
             test.failure.frames.iter().filter_map(|it| graph.at(&it.path, it.line)).chain(own).collect();
@@ -124,10 +131,8 @@ impl Ranking<'_> {
             self.evidence.opened.iter().filter(is_hidden).take(200).filter_map(|it| self.index.source(self.state, it));
         let sources: Vec<_> =
             sources.filter(|it| it.nodes.iter().any(|node| (self.evidence.editable)(&it.path, node))).collect();
-        let (said, share): (HashSet<_>, _) = (
-            word_terms(&described(self.evidence.text, &self.evidence.red)).into_iter().collect(),
-            2.0 / sources.len().max(2) as f64,
-        );
+        let said: HashSet<_> = word_terms(&described(self.evidence.text, &self.evidence.red)).into_iter().collect();
+        let share = 2.0 / sources.len().max(2) as f64;
         for source in &sources {
             let shared = |node| {
                 word_terms(source.text(node).unwrap_or_default())
@@ -136,7 +141,8 @@ impl Ranking<'_> {
                     .collect::<HashSet<_>>()
                     .len()
             };
-            for node in source.nodes.iter().take(200).filter(|it| matches!(it.kind, Kind::Region | Kind::Value)) {
+            for node in source.nodes.iter().take(200).filter(|it| matches!(it.kind, NodeKind::Region | NodeKind::Value))
+            {
                 let value = 1.0 - 0.6 / (1.0 + shared(node) as f64);
                 self.raise(&source.path, node, Signal::Opened, value * share / (source.nodes.len() as f64).sqrt());
             }
@@ -173,16 +179,16 @@ impl Ranking<'_> {
 }
 
 /// Naming a class calls its constructor, and its operators.
-pub(super) fn with_constructors(graph: &Graph, id: Id) -> impl Iterator<Item = Id> {
+pub(super) fn with_constructors(graph: &Graph, id: GraphNode) -> impl Iterator<Item = GraphNode> {
     let class = graph.node(id);
-    let members = (id.node + 1..graph.facts(id.file).nodes.len() as u32).map(move |node| Id { node, ..id });
+    let members = (id.node + 1..graph.facts(id.file).nodes.len() as u32).map(move |node| GraphNode { node, ..id });
     let is_special = move |name: &str| name.starts_with("__") || name == "constructor" || name == class.name();
     let members = members.take_while(move |it| class.contains(graph.node(*it)));
     [id].into_iter().chain(members.filter(move |it| is_special(graph.node(*it).name())))
 }
 
 /// The user's text, the names of the red tests, and what they say. The first line counts as the title.
-pub fn described(text: &str, red: &[RedTest<'_>]) -> String {
+pub fn described(text: &str, red: &[FailingTest<'_>]) -> String {
     let red = || red.iter().take(MOST_FOLLOWED);
     let names: BTreeSet<_> = red().filter_map(|it| it.id.as_str().split('[').next()?.rsplit('/').next()).collect();
     let said: BTreeSet<_> = red().map(|it| it.failure.headline()).collect();
@@ -191,12 +197,12 @@ pub fn described(text: &str, red: &[RedTest<'_>]) -> String {
 }
 
 /// The node that is a red test.
-pub fn definition_of(index: &Index, state: &State, test: &RedTest<'_>) -> Option<Found> {
+pub fn definition_of(index: &CodeIndex, state: &State, test: &FailingTest<'_>) -> Option<FoundNode> {
     let place = test.place?;
     let name = test.id.as_str().split('[').next()?.rsplit("::").next()?;
-    let at = index.at(state, &place.path, place.line).filter(|it| it.node().kind == Kind::Function);
+    let at = index.at(state, &place.path, place.line).filter(|it| it.node().kind == NodeKind::Function);
     // JUnit adds the types of a test's parameters.
     let bare = name.split(['(', '{']).next().filter(|_| place.path.ends_with(".java")).unwrap_or(name);
-    let named = || Found::all(&index.source(state, &place.path)?).find(|it| it.node().name() == bare);
+    let named = || FoundNode::all(&index.source(state, &place.path)?).find(|it| it.node().name() == bare);
     at.clone().filter(|it| it.node().name() == name).or_else(named).or(at)
 }

@@ -28,7 +28,8 @@ pub fn gist(text: &str) -> (Cow<'_, str>, Option<Skipped>) {
     let mut kept: BTreeSet<_> = (0..lines.len()).take_while(fits).collect();
     let alarms: Vec<_> = (0..lines.len()).rev().filter(|it| ALARM.is_match(lines[*it])).take(LONGEST / 100).collect();
     let around = alarms.iter().flat_map(|at| at.saturating_sub(20)..lines.len().min(at + 20));
-    let (rest, mut length) = ((0..lines.len()).filter(|_| alarms.is_empty()), 0);
+    let rest = (0..lines.len()).filter(|_| alarms.is_empty());
+    let mut length = 0;
     for at in around.chain(rest) {
         length += if kept.insert(at) { lines[at].len() + 1 } else { 0 };
         if length > LONGEST - HEAD {

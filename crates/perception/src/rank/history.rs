@@ -10,7 +10,8 @@ const WIDEST: usize = 15;
 
 /// Up to 1, by file.
 pub(super) fn scores(graph: &Graph, rarity: &FxHashMap<Term, f64>, title: &str) -> FxHashMap<u32, f64> {
-    let (mut scores, mut title) = (FxHashMap::<u32, f64>::default(), word_terms(title));
+    let mut scores = FxHashMap::<u32, f64>::default();
+    let mut title = word_terms(title);
     title.sort_unstable();
     title.dedup();
     let worth = |term: &Term| rarity.get(term).copied().unwrap_or(0.0);
@@ -19,12 +20,12 @@ pub(super) fn scores(graph: &Graph, rarity: &FxHashMap<Term, f64>, title: &str) 
         let said = word_terms(&commit.subject);
         let likeness = title.iter().filter(|it| said.contains(it)).map(worth).sum::<f64>() / all;
         let value = (0.5 / (age as f64 + 10.0) + 0.005 + likeness * likeness) / (commit.paths.len() as f64).sqrt();
-        commit
-            .paths
-            .iter()
-            .filter_map(|it| graph.number(it))
-            .for_each(|file| *scores.entry(file).or_default() += value);
+        for file in commit.paths.iter().filter_map(|it| graph.number(it)) {
+            *scores.entry(file).or_default() += value;
+        }
     }
-    scores.values_mut().for_each(|sum| *sum /= *sum + 0.25);
+    for sum in scores.values_mut() {
+        *sum /= *sum + 0.25;
+    }
     scores
 }

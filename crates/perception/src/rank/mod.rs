@@ -12,16 +12,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use switchback_events::{Failure, Frame, NodeId, TestId};
 use switchback_state::State;
-use switchback_syntax::{Kind, Node};
+use switchback_syntax::{Node, NodeKind};
 
-pub use self::failures::definition_of;
-pub use self::failures::described;
+pub use self::failures::{definition_of, described};
 pub use self::gist::gist;
-use crate::Index;
+use crate::CodeIndex;
 use crate::graph::{Graph, folder};
 
 pub struct Evidence<'a> {
-    pub red: Vec<RedTest<'a>>,
+    pub red: Vec<FailingTest<'a>>,
     /// The lines that each green test ran, by file.
     pub green: Vec<&'a BTreeMap<String, Vec<u32>>>,
     /// The files that the red tests opened.
@@ -32,7 +31,7 @@ pub struct Evidence<'a> {
     pub editable: &'a dyn Fn(&str, &Node) -> bool,
 }
 
-pub struct RedTest<'a> {
+pub struct FailingTest<'a> {
     pub id: &'a TestId,
     pub failure: &'a Failure,
     pub place: Option<&'a Frame>,
@@ -42,7 +41,7 @@ pub struct RedTest<'a> {
 }
 
 #[derive(Debug, Clone)]
-pub struct Suspect {
+pub struct RankedSuspect {
     pub node: NodeId,
     pub outline: Node,
     /// 1 for the first suspect.
@@ -106,7 +105,7 @@ impl Signal {
     }
 }
 
-impl Suspect {
+impl RankedSuspect {
     /// Its strongest signals, in words.
     pub fn why(&self) -> String {
         let mut signals: Vec<_> = self.signals.iter().collect();
@@ -121,27 +120,32 @@ impl Suspect {
 }
 
 struct Ranking<'a> {
-    index: &'a Index,
+    index: &'a CodeIndex,
     state: &'a State,
     evidence: &'a Evidence<'a>,
-    nodes: BTreeMap<NodeId, Suspect>,
+    nodes: BTreeMap<NodeId, RankedSuspect>,
 }
 
 /// The nodes that a fix may change, most suspect first.
-pub fn rank(index: &Index, state: &State, evidence: &Evidence<'_>, most: usize) -> Vec<Suspect> {
+pub fn rank(index: &CodeIndex, state: &State, evidence: &Evidence<'_>, most: usize) -> Vec<RankedSuspect> {
     let mut ranking = Ranking { index, state, evidence, nodes: BTreeMap::new() };
     let is_measured = ranking.follow_failures();
     // What a runner prints says much less about the cause than what a person writes.
     let trust = if evidence.text.is_empty() { 0.4 } else { 1.0 };
     ranking.read(&described(evidence.text, &evidence.red), trust);
 
-    let (mut suspects, graph): (Vec<_>, _) = (ranking.nodes.into_values().collect(), index.graph(state));
+    let mut suspects: Vec<_> = ranking.nodes.into_values().collect();
+    let graph = index.graph(state);
     for suspect in &mut suspects {
         let prior = prior(&graph, suspect, !evidence.red.is_empty(), is_measured);
-        suspect.signals.iter_mut().for_each(|(signal, value)| *value *= prior * signal.weight_and_reason().0);
+        for (signal, value) in suspect.signals.iter_mut() {
+            *value *= prior * signal.weight_and_reason().0;
+        }
         let top = suspect.lines.values().fold(f64::MIN_POSITIVE, |top, score| top.max(*score));
         suspect.lines.retain(|_, _| is_measured && suspect.signals.contains_key(&Signal::Coverage));
-        suspect.lines.values_mut().for_each(|score| *score /= top);
+        for score in suspect.lines.values_mut() {
+            *score /= top;
+        }
     }
     order(&mut suspects);
     if evidence.red.is_empty() {
@@ -152,7 +156,9 @@ pub fn rank(index: &Index, state: &State, evidence: &Evidence<'_>, most: usize) 
         let mut seen: BTreeMap<String, f64> = BTreeMap::new();
         for suspect in &mut suspects {
             let rank = seen.entry(suspect.node.path.clone()).and_modify(|it| *it += 1.0).or_insert(1.0);
-            suspect.signals.values_mut().for_each(|value| *value *= rank.powf(-0.06));
+            for value in suspect.signals.values_mut() {
+                *value *= rank.powf(-0.06);
+            }
         }
         order(&mut suspects);
     }
@@ -161,46 +167,50 @@ pub fn rank(index: &Index, state: &State, evidence: &Evidence<'_>, most: usize) 
 }
 
 /// Adds a signal that was worked out for the first suspects only.
-pub fn add_signal(suspects: &mut Vec<Suspect>, signal: Signal, values: &[f64]) {
+pub fn add_signal(suspects: &mut Vec<RankedSuspect>, signal: Signal, values: &[f64]) {
     for (suspect, value) in suspects.iter_mut().zip(values).filter(|it| *it.1 > 0.0) {
         suspect.signals.insert(signal, value * signal.weight_and_reason().0);
     }
     order(suspects);
 }
 
-fn order(suspects: &mut Vec<Suspect>) {
-    suspects.iter_mut().for_each(|it| it.score = it.signals.values().sum());
+fn order(suspects: &mut Vec<RankedSuspect>) {
+    for it in suspects.iter_mut() {
+        it.score = it.signals.values().sum();
+    }
     suspects.retain(|it| it.score > 0.0);
     suspects.sort_by(|a, b| b.score.total_cmp(&a.score));
     let top = suspects.first().map_or(1.0, |first| first.score);
     for suspect in suspects {
-        suspect.signals.values_mut().chain([&mut suspect.score]).for_each(|value| *value /= top);
+        for value in suspect.signals.values_mut().chain([&mut suspect.score]) {
+            *value /= top;
+        }
     }
 }
 
-fn prior(graph: &Graph, suspect: &Suspect, has_tests: bool, is_measured: bool) -> f64 {
+fn prior(graph: &Graph, suspect: &RankedSuspect, has_tests: bool, is_measured: bool) -> f64 {
     const ASIDE: &[&str] = &["doc", "docs", "example", "examples", "tutorials", "bench", "benches", "benchmarks"];
     let has = |signals: &[Signal]| signals.iter().any(|it| suspect.signals.contains_key(it));
     let is_traced = has(&[Signal::Failure, Signal::Trace]);
     let kind = match suspect.outline.kind {
-        Kind::Broken if has_tests => 3.0,
+        NodeKind::Broken if has_tests => 3.0,
         // It could still have run while the tests loaded.
-        Kind::Function if is_measured && !has(&[Signal::Coverage, Signal::Failure, Signal::Constant]) => 0.2,
-        Kind::Type | Kind::Module if !is_traced => {
+        NodeKind::Function if is_measured && !has(&[Signal::Coverage, Signal::Failure, Signal::Constant]) => 0.2,
+        NodeKind::Type | NodeKind::Module if !is_traced => {
             if has_tests {
                 0.3
             } else {
                 0.7
             }
         }
-        Kind::Import | Kind::Statement if !has(&[Signal::Failure]) => 0.2,
-        Kind::Value if !has_tests => 0.75,
+        NodeKind::Import | NodeKind::Statement if !has(&[Signal::Failure]) => 0.2,
+        NodeKind::Value if !has_tests => 0.75,
         _ => 1.0,
     };
     let is_aside = folder(&suspect.node.path).split('/').take(2).any(|it| ASIDE.contains(&it));
     // A function is as large as the number of things that it uses, since a long docstring holds no bug.
     let size = || {
-        let function = graph.find(&suspect.node).filter(|_| suspect.outline.kind == Kind::Function);
+        let function = graph.find(&suspect.node).filter(|_| suspect.outline.kind == NodeKind::Function);
         function.map_or(5, |id| graph.facts(id.file).uses_in(id.node).take(150).count()) as f64 + 3.0
     };
     if has_tests { kind } else { kind * size().powf(0.15) * if is_aside { 0.5 } else { 1.0 } }
@@ -208,13 +218,19 @@ fn prior(graph: &Graph, suspect: &Suspect, has_tests: bool, is_measured: bool) -
 
 impl Ranking<'_> {
     /// Gives a node a signal, unless it has a stronger one of that kind. `None` if the node may not be changed.
-    fn raise(&mut self, path: &str, node: &Node, signal: Signal, value: f64) -> Option<&mut Suspect> {
+    fn raise(&mut self, path: &str, node: &Node, signal: Signal, value: f64) -> Option<&mut RankedSuspect> {
         let id = NodeId { path: path.into(), symbol: node.symbol.clone(), nth: node.nth };
         if value <= 0.0 || !self.nodes.contains_key(&id) && !(self.evidence.editable)(path, node) {
             return None;
         }
-        let (signals, lines) = Default::default();
-        let new = |id: &NodeId| Suspect { node: id.clone(), outline: node.clone(), score: 0.0, signals, lines };
+
+        let new = |id: &NodeId| RankedSuspect {
+            node: id.clone(),
+            outline: node.clone(),
+            score: 0.0,
+            signals: Default::default(),
+            lines: Default::default(),
+        };
         let entry = self.nodes.entry(id).or_insert_with_key(new);
         entry.signals.entry(signal).and_modify(|known| *known = known.max(value)).or_insert(value);
         Some(entry)

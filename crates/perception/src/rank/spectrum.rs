@@ -9,7 +9,9 @@ pub(crate) fn scores<'a>(evidence: &Evidence<'a>) -> BTreeMap<&'a str, BTreeMap<
     let distinct = |lines: &'a Vec<u32>| lines.iter().map(|line| *line as usize).collect::<BTreeSet<_>>();
     let mut counts: BTreeMap<&str, BTreeMap<usize, (f64, f64)>> = BTreeMap::new();
     for (path, lines) in evidence.red.iter().flat_map(|test| test.covered) {
-        distinct(lines).into_iter().for_each(|line| counts.entry(path).or_default().entry(line).or_default().0 += 1.0);
+        for line in distinct(lines) {
+            counts.entry(path).or_default().entry(line).or_default().0 += 1.0;
+        }
     }
     for (path, lines) in evidence.green.iter().copied().flatten() {
         if let Some(counts) = counts.get_mut(path.as_str()) {

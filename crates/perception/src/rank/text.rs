@@ -2,12 +2,12 @@
 
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
-use switchback_syntax::{How, Kind};
+use switchback_syntax::{NodeKind, UseKind};
 
 use super::clues::Clues;
 use super::failures::with_constructors;
 use super::{Ranking, Signal, history};
-use crate::graph::{Graph, Id, dotted};
+use crate::graph::{Graph, GraphNode, dotted};
 use crate::resolve::Resolver;
 use crate::words::{Term, phrases, terms, word_terms};
 
@@ -17,13 +17,13 @@ const WHOLE_FILES: usize = 12;
 
 type Scores<K> = FxHashMap<K, f64>;
 
-struct Reader<'a> {
+struct TextRanker<'a> {
     graph: &'a Graph,
     clues: Clues,
     /// For each file, whether it has anything that a fix may change.
     is_code: Vec<bool>,
     rarity: Scores<Term>,
-    nodes: Vec<(Signal, Scores<Id>)>,
+    nodes: Vec<(Signal, Scores<GraphNode>)>,
     files: Vec<(Signal, Scores<u32>)>,
 }
 
@@ -35,14 +35,21 @@ impl Ranking<'_> {
             let first = file.reading.facts.nodes.iter().find(|it| !it.test);
             is_code[number as usize] = first.is_some_and(|it| (self.evidence.editable)(&file.path, it));
         }
-        let (rarity, nodes, files) = Default::default();
-        let mut reader = Reader { graph, clues: Clues::of(text), is_code, rarity, nodes, files };
+
+        let mut reader = TextRanker {
+            graph,
+            clues: Clues::of(text),
+            is_code,
+            rarity: Default::default(),
+            nodes: Default::default(),
+            files: Default::default(),
+        };
         let tests = reader.words();
         reader.names();
         reader.places();
         reader.follow(&tests);
 
-        let mut ids: FxHashSet<Id> = self.nodes.keys().filter_map(|it| graph.find(it)).collect();
+        let mut ids: FxHashSet<GraphNode> = self.nodes.keys().filter_map(|it| graph.find(it)).collect();
         ids.extend(reader.nodes.iter().flat_map(|(_, scores)| best(scores, BY_WORDS)).map(|it| it.0));
         let whole = reader.files.iter().flat_map(|(_, scores)| best(scores, WHOLE_FILES));
         ids.extend(whole.flat_map(|it| graph.nodes(it.0).take(1000)).filter(|it| graph.node(*it).defines()));
@@ -60,49 +67,62 @@ impl Ranking<'_> {
 }
 
 /// One text of the collection: its length, and how often it has each term of the query, by that term's number.
-type Counts = (u32, Vec<(u32, u32)>);
+type TermCounts = (u32, Vec<(u32, u32)>);
 
-impl Reader<'_> {
+impl TextRanker<'_> {
     /// BM25 over nodes and over files. Returns the scores of tests.
-    fn words(&mut self) -> Scores<Id> {
+    fn words(&mut self) -> Scores<GraphNode> {
         let graph = self.graph;
-        let (mut title, mut body, mut weights) = (Vec::new(), Vec::new(), Scores::<Term>::default());
+        let mut title = Vec::new();
+        let mut body = Vec::new();
+        let mut weights = Scores::<Term>::default();
         terms(&self.clues.title, &mut title);
         terms(&self.clues.text, &mut body);
-        body.iter().for_each(|it| *weights.entry(*it).or_default() += 1.0);
-        weights.values_mut().for_each(|count| *count = *count * 3.0 / (*count + 2.0));
-        title.iter().collect::<FxHashSet<_>>().into_iter().for_each(|it| *weights.entry(*it).or_default() += 2.0);
+        for it in body.iter() {
+            *weights.entry(*it).or_default() += 1.0;
+        }
+        for count in weights.values_mut() {
+            *count = *count * 3.0 / (*count + 2.0);
+        }
+        for it in title.iter().collect::<FxHashSet<_>>() {
+            *weights.entry(*it).or_default() += 2.0;
+        }
         let mut prose = title;
         terms(&self.clues.prose, &mut prose);
         let prose: FxHashSet<_> = prose.into_iter().collect();
-        weights.iter_mut().filter(|it| !prose.contains(it.0)).for_each(|it| *it.1 *= 0.6);
+        for it in weights.iter_mut().filter(|it| !prose.contains(it.0)) {
+            *it.1 *= 0.6;
+        }
         // A phrase has no weight as a word.
         self.clues.text.lines().flat_map(phrases).for_each(|it| _ = weights.entry(it).or_default());
         let query: Vec<_> = weights.into_iter().collect();
         let numbers: FxHashMap<Term, u32> = query.iter().map(|it| it.0).zip(0..).collect();
 
-        let counts = |id: Id| -> Counts {
+        let counts = |id: GraphNode| -> TermCounts {
             let bags = &graph.file(id.file).reading.bags;
             let found = bags.get(id.node as usize).filter_map(|(term, count)| Some((*numbers.get(&term)?, count)));
             (bags.lengths[id.node as usize], found.collect())
         };
-        let whole = |file: u32| -> Counts {
-            let (mut length, mut sums) = (0, FxHashMap::<u32, u32>::default());
+        let whole = |file: u32| -> TermCounts {
+            let mut length = 0;
+            let mut sums = FxHashMap::<u32, u32>::default();
             for (own, found) in graph.nodes(file).map(counts) {
                 length += own;
-                found.into_iter().for_each(|(term, count)| *sums.entry(term).or_default() += count);
+                for (term, count) in found {
+                    *sums.entry(term).or_default() += count;
+                }
             }
-            word_terms(&graph.file(file).path)
-                .iter()
-                .filter_map(|it| numbers.get(it))
-                .for_each(|it| *sums.entry(*it).or_default() += 5);
+            for it in word_terms(&graph.file(file).path).iter().filter_map(|it| numbers.get(it)) {
+                *sums.entry(*it).or_default() += 5;
+            }
             (length, sums.into_iter().collect())
         };
         let (code, tests): (Vec<_>, Vec<_>) = graph.files().map(|it| it.0).partition(|it| self.is_code[*it as usize]);
-        let nodes = |files: &[u32]| -> Vec<Id> {
-            files.iter().flat_map(|it| graph.nodes(*it)).filter(|it| graph.node(*it).kind != Kind::Import).collect()
+        let nodes = |files: &[u32]| -> Vec<GraphNode> {
+            files.iter().flat_map(|it| graph.nodes(*it)).filter(|it| graph.node(*it).kind != NodeKind::Import).collect()
         };
-        let (ids, tests) = (nodes(&code), nodes(&tests));
+        let ids = nodes(&code);
+        let tests = nodes(&tests);
         let by_node = Bm25::of(&ids, &counts, query.len());
         let words = |term: usize| query[term].1;
         self.rarity = query.iter().zip(&by_node.rarity).map(|(it, rarity)| (it.0, *rarity)).collect();
@@ -110,7 +130,7 @@ impl Reader<'_> {
         self.files.push((Signal::FileWords, Bm25::of(&code, &whole, query.len()).scores(&code, &whole, &words)));
 
         // Three or more rare phrases in one node are a quotation, and one may be chance.
-        let quoted = |id: &Id| {
+        let quoted = |id: &GraphNode| {
             let rare = counts(*id).1.into_iter().filter(|it| words(it.0 as usize) == 0.0);
             let sum: f64 = rare.map(|it| 1.0 / f64::from(by_node.holders[it.0 as usize]).sqrt()).sum();
             (sum > 0.0).then(|| (*id, sum * sum / (sum * sum + 6.0)))
@@ -121,7 +141,8 @@ impl Reader<'_> {
 
     /// How much of a name's words, by rarity, the title has.
     fn share_in_title(&self, name: &str) -> f64 {
-        let (own, title) = (word_terms(name), word_terms(&self.clues.title));
+        let own = word_terms(name);
+        let title = word_terms(&self.clues.title);
         let rarity = |term: &Term| self.rarity.get(term).copied().unwrap_or(4.0);
         let shared =
             own.iter().collect::<FxHashSet<_>>().into_iter().filter(|it| title.contains(it)).map(rarity).sum::<f64>();
@@ -130,22 +151,24 @@ impl Reader<'_> {
 
     fn names(&mut self) {
         let graph = self.graph;
-        let (mut named, mut classes, mut files) = (Scores::default(), Scores::default(), Scores::<u32>::default());
+        let mut named = Scores::default();
+        let mut classes = Scores::default();
+        let mut files = Scores::<u32>::default();
         for (name, weight) in &self.clues.names {
             let parts: Vec<_> = name.split('.').collect();
             for (at, part) in parts.iter().enumerate() {
                 let mut found: Vec<_> =
                     graph.named(part, None).filter(|it| self.is_code[it.file as usize]).take(300).collect();
                 // What the text says of where it is narrows it down.
-                let is_within = |id: &Id, outer: &str| {
+                let is_within = |id: &GraphNode, outer: &str| {
                     let place = format!("{}.{}", dotted(graph.path(*id)), graph.node(*id).symbol);
                     place.rsplit('.').skip(1).take(2).any(|it| it.eq_ignore_ascii_case(outer))
                 };
-                let is_beside = |id: &Id| {
+                let is_beside = |id: &GraphNode| {
                     graph.node(*id).symbol.rsplit('.').nth(1).is_some_and(|it| self.clues.names.contains_key(it))
                 };
-                let is_qualified = |id: &Id| at > 0 && is_within(id, parts[at - 1]);
-                for narrower in [&is_qualified as &dyn Fn(&Id) -> bool, &|it| {
+                let is_qualified = |id: &GraphNode| at > 0 && is_within(id, parts[at - 1]);
+                for narrower in [&is_qualified as &dyn Fn(&GraphNode) -> bool, &|it| {
                     is_beside(it) || !graph.node(*it).symbol.contains('.')
                 }] {
                     if found.len() > 1 && found.iter().any(narrower) {
@@ -161,7 +184,9 @@ impl Reader<'_> {
         for (&id, &value) in &named {
             combine(&mut files, id.file, value * 0.7);
             let members = graph.nodes(id.file).filter(|it| graph.node(id).contains(graph.node(*it)));
-            members.take_while(|_| graph.node(id).kind == Kind::Type).for_each(|it| combine(&mut classes, it, value));
+            for it in members.take_while(|_| graph.node(id).kind == NodeKind::Type) {
+                combine(&mut classes, it, value);
+            }
         }
         self.nodes.extend([(Signal::Name, named), (Signal::Class, classes)]);
         self.files.push((Signal::FileNames, files));
@@ -170,7 +195,9 @@ impl Reader<'_> {
     fn places(&mut self) {
         let graph = self.graph;
         let mut by_name: FxHashMap<&str, Vec<u32>> = FxHashMap::default();
-        let (mut files, mut frames, mut depth) = (Scores::default(), Scores::default(), 0);
+        let mut files = Scores::default();
+        let mut frames = Scores::default();
+        let mut depth = 0;
         let said: FxHashMap<_, _> = self
             .clues
             .names
@@ -189,7 +216,9 @@ impl Reader<'_> {
                 .copied()
                 .unwrap_or(0.0)
                 .max(self.share_in_title(end.rsplit('.').next().unwrap_or_default()));
-            files.extend((value > 0.0).then_some((number, value)));
+            if value > 0.0 {
+                files.insert(number, value);
+            }
         }
         for place in &self.clues.places {
             let common = |file: &u32| {
@@ -203,7 +232,7 @@ impl Reader<'_> {
             });
             for &file in found.iter().take(20) {
                 let on_line = place.line.and_then(|line| graph.at(&graph.file(file).path, line));
-                let distance = |it: &Id| graph.node(*it).lines.start().abs_diff(place.line.unwrap_or(0));
+                let distance = |it: &GraphNode| graph.node(*it).lines.start().abs_diff(place.line.unwrap_or(0));
                 let named = place.function.as_ref().map(|name| {
                     on_line
                         .filter(|it| graph.node(*it).name() == name)
@@ -223,13 +252,16 @@ impl Reader<'_> {
     }
 
     /// Suspicion flows along uses: from what the text points at, and from the tests that resemble it.
-    fn follow(&mut self, tests: &Scores<Id>) {
-        let (graph, mut seeds) = (self.graph, Scores::default());
+    fn follow(&mut self, tests: &Scores<GraphNode>) {
+        let graph = self.graph;
+        let mut seeds = Scores::default();
         let pointed = self
             .nodes
             .iter()
             .filter(|it| matches!(it.0, Signal::Name | Signal::Trace | Signal::Words | Signal::Message));
-        pointed.flat_map(|it| best(&it.1, 30)).for_each(|(id, value)| combine(&mut seeds, id, value.powi(2) * 0.7));
+        for (id, value) in pointed.flat_map(|it| best(&it.1, 30)) {
+            combine(&mut seeds, id, value.powi(2) * 0.7);
+        }
         let tests = best(tests, 15).into_iter().map(|(id, value)| (id, value.powi(3))).collect();
         let mut resolver = Resolver::new(graph);
         for (signal, mut level) in [(Signal::Graph, seeds), (Signal::Tests, tests)] {
@@ -238,16 +270,20 @@ impl Reader<'_> {
                 let mut next = Scores::default();
                 for (from, value) in best(&level, 40) {
                     let mut used = Scores::default();
-                    for link in resolver.links(from).iter().filter(|it| it.to != from && it.how != How::Import) {
+                    for link in resolver.links(from).iter().filter(|it| it.to != from && it.how != UseKind::Import) {
                         let called =
-                            with_constructors(graph, link.to).filter(|it| *it == link.to || link.how == How::Call);
+                            with_constructors(graph, link.to).filter(|it| *it == link.to || link.how == UseKind::Call);
                         called
                             .for_each(|to| _ = used.insert(to, link.weight() * if to == link.to { 1.0 } else { 0.3 }));
                     }
                     let spread = (used.values().sum::<f64>() + 2.0).sqrt();
-                    used.into_iter().for_each(|(to, weight)| combine(&mut next, to, value * weight / spread));
+                    for (to, weight) in used {
+                        combine(&mut next, to, value * weight / spread);
+                    }
                 }
-                next.iter().for_each(|(id, value)| combine(&mut reached, *id, *value));
+                for (id, value) in next.iter() {
+                    combine(&mut reached, *id, *value);
+                }
                 level = next;
             }
             self.nodes.push((signal, reached));
@@ -274,11 +310,15 @@ struct Bm25 {
 }
 
 impl Bm25 {
-    fn of<K: Copy + Sync>(keys: &[K], counts: &(dyn Fn(K) -> Counts + Sync), terms: usize) -> Self {
-        let (mut holders, mut length, size) = (vec![0; terms], 0.0, keys.len() as f64);
+    fn of<K: Copy + Sync>(keys: &[K], counts: &(dyn Fn(K) -> TermCounts + Sync), terms: usize) -> Self {
+        let mut holders = vec![0; terms];
+        let mut length = 0.0;
+        let size = keys.len() as f64;
         for (own, found) in keys.iter().map(|it| counts(*it)) {
             length += f64::from(own);
-            found.iter().for_each(|it| holders[it.0 as usize] += 1);
+            for it in found.iter() {
+                holders[it.0 as usize] += 1;
+            }
         }
         let rarity = holders.iter().map(|it| ((size + 1.0) / (f64::from(*it) + 0.5)).ln()).collect();
         Self { holders, rarity, average: (length / size).max(1.0) }
@@ -288,7 +328,7 @@ impl Bm25 {
     fn scores<K: Copy + Ord + std::hash::Hash + Send + Sync>(
         &self,
         keys: &[K],
-        counts: &(dyn Fn(K) -> Counts + Sync),
+        counts: &(dyn Fn(K) -> TermCounts + Sync),
         weight: &(dyn Fn(usize) -> f64 + Sync),
     ) -> Scores<K> {
         let score = |key: &K| {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-pub(super) struct Kind {
+pub(super) struct ServerKind {
     pub(super) family: &'static str,
     pub(super) command: &'static [&'static str],
     /// Its `initializationOptions`, and what it gets when it asks for its settings.
@@ -11,14 +11,14 @@ pub(super) struct Kind {
     pub(super) fatal: &'static [&'static str],
 }
 
-pub(super) const KINDS: &[Kind] = &[
-    Kind {
+pub(super) const KINDS: &[ServerKind] = &[
+    ServerKind {
         family: "python",
         command: &["pyright-langserver", "--stdio"],
         options: || json!({ "analysis": { "diagnosticMode": "openFilesOnly", "autoSearchPaths": true } }),
         fatal: &["reportUndefinedVariable"],
     },
-    Kind {
+    ServerKind {
         family: "rust",
         command: &["rust-analyzer"],
         // Nothing is built: that would take as long as the tests do.
@@ -32,14 +32,14 @@ pub(super) const KINDS: &[Kind] = &[
         // The wrong number of arguments, a missing or an unknown field, and a write to what is not `mut`.
         fatal: &["E0107", "E0063", "E0559", "E0384"],
     },
-    Kind {
+    ServerKind {
         family: "javascript",
         command: &["typescript-language-server", "--stdio"],
         options: || json!({ "disableAutomaticTypingAcquisition": true, "tsserver": { "useSyntaxServer": "never" } }),
         // A name that is not defined.
         fatal: &["2304", "2552", "2662", "2663"],
     },
-    Kind {
+    ServerKind {
         family: "go",
         command: &["gopls"],
         options: || json!({ "pullDiagnostics": true, "staticcheck": false }),

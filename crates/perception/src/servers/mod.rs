@@ -1,5 +1,5 @@
 //! Language servers, started when first needed and contained like any test. Each method gives `None` where no server
-//! can answer, and [`Servers::notes`] says why.
+//! can answer, and [`LanguageServers::notes`] says why.
 
 mod kinds;
 pub(crate) mod peer;
@@ -7,18 +7,20 @@ mod questions;
 mod session;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use switchback_events::{Cancel, Result, lock};
+use parking_lot::Mutex;
+use switchback_cancel::Cancel;
+use switchback_events::Result;
 use switchback_sandbox::{Framing, Sandbox};
 use switchback_state::State;
 use switchback_syntax::Language;
 
-use self::kinds::{KINDS, Kind};
-use self::peer::Peer;
-use self::session::Session;
-use crate::{Answer, Site};
+use self::kinds::{KINDS, ServerKind};
+use self::peer::ServerProcess;
+use self::session::LspSession;
+use crate::{NameSite, Navigation};
 
 /// A server that has crashed or hung this often is left alone.
 const MOST_STARTS: usize = 3;
@@ -33,8 +35,8 @@ pub struct ServerSettings {
     pub timeout: Option<Duration>,
 }
 
-pub struct Servers {
-    slots: Vec<Mutex<Slot>>,
+pub struct LanguageServers {
+    slots: Vec<Mutex<ServerSlot>>,
     sandbox: Arc<Sandbox>,
     base: State,
     timeout: Duration,
@@ -42,16 +44,16 @@ pub struct Servers {
     notes: Mutex<Vec<String>>,
 }
 
-struct Slot {
+struct ServerSlot {
     /// The commands that may yet work, the next to try last.
     commands: Vec<Vec<String>>,
-    session: Option<Session>,
+    session: Option<LspSession>,
     starts: usize,
     /// Why there is no server, if there is none.
     trouble: Option<String>,
 }
 
-impl Servers {
+impl LanguageServers {
     pub fn new(sandbox: Arc<Sandbox>, base: &State, settings: &ServerSettings, cancel: &Cancel) -> Self {
         let project = &base.base().project;
         let own = [&project.dir, &project.root]
@@ -59,7 +61,7 @@ impl Servers {
             .flat_map(|it| ["node_modules/.bin", ".venv/bin"].map(|bin| it.join(bin)));
         let path =
             std::env::join_paths(own.chain(std::env::var_os("PATH").iter().flat_map(std::env::split_paths))).ok();
-        let slot = |kind: &Kind| {
+        let slot = |kind: &ServerKind| {
             // rustup puts a `rust-analyzer` on the path even where it has none, so each one is tried.
             let programs = which::which_in_all(kind.command[0], path.as_ref(), &project.dir).into_iter().flatten();
             let command = |program: String| {
@@ -71,25 +73,27 @@ impl Servers {
             commands = named.map_or(commands, |it| vec![it.clone()]);
             commands.retain(|it| !it.is_empty());
             let trouble = named.is_none().then(|| format!("{} is not installed", kind.command[0]));
-            Mutex::new(Slot { commands, session: None, starts: 0, trouble })
+            Mutex::new(ServerSlot { commands, session: None, starts: 0, trouble })
         };
-        let (slots, timeout) = (KINDS.iter().map(slot).collect(), settings.timeout.unwrap_or(Duration::from_secs(60)));
+        let slots = KINDS.iter().map(slot).collect();
+        let timeout = settings.timeout.unwrap_or(Duration::from_secs(60));
         Self { slots, sandbox, base: base.clone(), timeout, cancel: cancel.clone(), notes: Mutex::default() }
     }
 
     /// What the user should know about the servers that were wanted so far, a sentence each.
     pub fn notes(&self) -> Vec<String> {
-        lock(&self.notes).clone()
+        self.notes.lock().clone()
     }
 
     /// How often servers have been started, and how many long tasks those that are running have announced.
     pub fn effort(&self) -> (usize, usize) {
-        let each = self.slots.iter().map(lock).map(|it| (it.starts, it.session.as_ref().map_or(0, Session::tasks)));
+        let each =
+            self.slots.iter().map(Mutex::lock).map(|it| (it.starts, it.session.as_ref().map_or(0, LspSession::tasks)));
         each.fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1))
     }
 
     fn note(&self, note: String) {
-        let mut notes = lock(&self.notes);
+        let mut notes = self.notes.lock();
         if !notes.contains(&note) && !self.cancel.is_cancelled() {
             notes.push(note);
         }
@@ -100,17 +104,18 @@ impl Servers {
         &self,
         state: &State,
         path: &str,
-        also: &[Site],
-        work: &dyn Fn(&mut Session) -> Result<Option<T>>,
-    ) -> Option<Answer<T>> {
+        also: &[NameSite],
+        work: &dyn Fn(&mut LspSession) -> Result<Option<T>>,
+    ) -> Option<Navigation<T>> {
         let language = Language::of(path).filter(|_| state.read(path).is_some_and(|it| str::from_utf8(&it).is_ok()))?;
         let (kind, slot) = KINDS.iter().zip(&self.slots).find(|it| it.0.family == language.family)?;
-        let mut slot = lock(slot);
+        let mut slot = slot.lock();
         while let Some(argv) = slot.commands.last().cloned().filter(|_| !self.cancel.is_cancelled()) {
             let name = argv[0].rsplit('/').next().unwrap_or_default();
             let session = slot.session.take().map(Ok).unwrap_or_else(|| {
-                let peer = Peer::start(&self.sandbox, &self.base, &argv, Framing::Headers)?;
-                Session::begin(peer, kind, name, &self.base, self.timeout, &self.cancel).inspect(|_| slot.starts += 1)
+                let peer = ServerProcess::start(&self.sandbox, &self.base, &argv, Framing::Headers)?;
+                LspSession::begin(peer, kind, name, &self.base, self.timeout, &self.cancel)
+                    .inspect(|_| slot.starts += 1)
             });
             let Ok(mut session) =
                 session.map_err(|error| slot.trouble = Some(format!("{name} did not start ({error})")))
@@ -124,15 +129,18 @@ impl Servers {
             match work(&mut session) {
                 Ok(value) => {
                     let by = slot.session.insert(session).name.clone();
-                    return value.map(|value| Answer { value, by });
+                    return value.map(|value| Navigation { value, by });
                 }
                 Err(error) if slot.starts == MOST_STARTS => {
-                    (slot.trouble, slot.commands) = (Some(format!("{name} keeps failing ({error})")), Vec::new());
+                    slot.trouble = Some(format!("{name} keeps failing ({error})"));
+                    slot.commands = Vec::new();
                 }
                 Err(error) => self.note(format!("{name} was restarted, because {error}")),
             }
         }
-        slot.trouble.iter().for_each(|why| self.note(format!("{why}, so the symbol graph answers")));
+        for why in slot.trouble.iter() {
+            self.note(format!("{why}, so the symbol graph answers"));
+        }
         None
     }
 }

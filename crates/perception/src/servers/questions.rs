@@ -1,16 +1,17 @@
 //! What is asked of a language server, and how its answers are read.
 
 use serde_json::{Value, json};
-use switchback_events::{Edit, Error, Result, text};
+use switchback_events::{Edit, Error, Result};
 use switchback_state::State;
+use switchback_text as text;
 
-use super::Servers;
-use super::session::Session;
-use crate::{Answer, Site};
+use super::LanguageServers;
+use super::session::LspSession;
+use crate::{NameSite, Navigation};
 
-impl Servers {
+impl LanguageServers {
     /// With no site, the definition lies outside the project.
-    pub(crate) fn definition(&self, state: &State, path: &str, offset: usize) -> Option<Answer<Vec<Site>>> {
+    pub(crate) fn definition(&self, state: &State, path: &str, offset: usize) -> Option<Navigation<Vec<NameSite>>> {
         self.with(state, path, &[], &|session| {
             let found =
                 session.ask("textDocument/definition", &session.position(state, path, offset))?.unwrap_or_default();
@@ -21,12 +22,12 @@ impl Servers {
     }
 
     /// Whether a server takes the name at a site for a definition.
-    pub(crate) fn knows(&self, state: &State, of: &Site) -> bool {
-        let ask = |session: &mut Session| {
+    pub(crate) fn knows(&self, state: &State, of: &NameSite) -> bool {
+        let ask = |session: &mut LspSession| {
             let found = session.ask("textDocument/definition", &session.position(state, &of.path, of.range.start))?;
             Ok(Some(found.is_ok_and(|it| !it.is_null() && it != json!([]))))
         };
-        self.with(state, &of.path, &[], &ask).is_some_and(|Answer { value, by }| {
+        self.with(state, &of.path, &[], &ask).is_some_and(|Navigation { value, by }| {
             if !value {
                 self.note(format!(
                     "{by} has not loaded {}, so the symbol graph answers; are the dependencies installed?",
@@ -37,7 +38,12 @@ impl Servers {
         })
     }
 
-    pub(crate) fn references(&self, state: &State, of: &Site, likely: &[Site]) -> Option<Answer<Vec<Site>>> {
+    pub(crate) fn references(
+        &self,
+        state: &State,
+        of: &NameSite,
+        likely: &[NameSite],
+    ) -> Option<Navigation<Vec<NameSite>>> {
         self.with(state, &of.path, likely, &|session| {
             let mut params = session.position(state, &of.path, of.range.start);
             params["context"] = json!({ "includeDeclaration": false });
@@ -48,7 +54,7 @@ impl Servers {
         })
     }
 
-    pub(crate) fn signature(&self, state: &State, of: &Site) -> Option<String> {
+    pub(crate) fn signature(&self, state: &State, of: &NameSite) -> Option<String> {
         let answer = self.with(state, &of.path, &[], &|session| {
             let hover = session
                 .ask("textDocument/hover", &session.position(state, &of.path, of.range.start))?
@@ -65,10 +71,10 @@ impl Servers {
     pub(crate) fn rename(
         &self,
         state: &State,
-        of: &Site,
-        likely: &[Site],
+        of: &NameSite,
+        likely: &[NameSite],
         name: &str,
-    ) -> Option<Answer<Result<Vec<Edit>>>> {
+    ) -> Option<Navigation<Result<Vec<Edit>>>> {
         self.with(state, &of.path, likely, &|session| {
             let mut params = session.position(state, &of.path, of.range.start);
             params["newName"] = name.into();
@@ -86,7 +92,7 @@ impl Servers {
             let files = by_uri.chain(documents.map(|it| (it["textDocument"]["uri"].clone(), &it["edits"])));
             let edits = |(uri, edits): (Value, &Value)| {
                 let edit = |it: &Value| {
-                    let Site { path, range, .. } = session.site(state, &uri, &it["range"])?;
+                    let NameSite { path, range, .. } = session.site(state, &uri, &it["range"])?;
                     Some(Edit { path, range, text: it["newText"].as_str()?.into() })
                 };
                 edits.as_array()?.iter().map(edit).collect::<Option<Vec<_>>>()
@@ -99,7 +105,7 @@ impl Servers {
     }
 
     /// What keeps a file of a state from running.
-    pub fn errors(&self, state: &State, path: &str) -> Option<Answer<Vec<String>>> {
+    pub fn errors(&self, state: &State, path: &str) -> Option<Navigation<Vec<String>>> {
         self.with(state, path, &[], &|session| {
             let uri = session.uri(path);
             // This server only pushes diagnostics, with no way to tell of which version; the one behind it answers.
@@ -128,7 +134,7 @@ impl Servers {
     /// Why a state cannot work, if it has brought a fatal error into a file that had none in its parent.
     pub fn objection(&self, parent: &State, state: &State) -> Option<String> {
         state.differences(parent).into_iter().find_map(|path| {
-            let Answer { value, by } = self.errors(state, path).filter(|it| !it.value.is_empty())?;
+            let Navigation { value, by } = self.errors(state, path).filter(|it| !it.value.is_empty())?;
             let was_sound = parent.mode(path).is_none() || self.errors(parent, path)?.value.is_empty();
             was_sound.then(|| format!("{by} finds an error in {path}: {}", value[0]))
         })

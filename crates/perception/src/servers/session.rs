@@ -5,38 +5,39 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use switchback_events::{Cancel, Error, Result};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, Result};
 use switchback_sandbox::Response;
 use switchback_state::State;
 use switchback_syntax::Language;
 use url::Url;
 
-use super::kinds::Kind;
-use super::peer::Peer;
-use crate::Site;
+use super::kinds::ServerKind;
+use super::peer::ServerProcess;
+use crate::NameSite;
 
 /// The server's work was overtaken by a change, and it asks to be asked again.
 const OVERTAKEN: [i64; 2] = [-32801, -32802];
 
-pub(super) struct Session {
-    peer: Peer,
-    pub(super) kind: &'static Kind,
+pub(super) struct LspSession {
+    peer: ServerProcess,
+    pub(super) kind: &'static ServerKind,
     pub(super) name: String,
     /// The content that the server has for each open document.
     open: BTreeMap<String, Arc<[u8]>>,
     version: u32,
-    heard: Heard,
+    heard: ServerState,
     timeout: Duration,
     cancel: Cancel,
 }
 
-struct Heard {
+struct ServerState {
     settings: Value,
     /// How many long tasks, such as indexing, the server has announced.
     tasks: usize,
 }
 
-impl Heard {
+impl ServerState {
     fn hear(&mut self, message: &Value) -> Value {
         let params = &message["params"];
         // Pyright announces each check of a file, with no title, and only logs that it has searched the project.
@@ -51,23 +52,25 @@ impl Heard {
     }
 }
 
-impl Session {
+impl LspSession {
     pub(super) fn begin(
-        peer: Peer,
-        kind: &'static Kind,
+        peer: ServerProcess,
+        kind: &'static ServerKind,
         name: &str,
         base: &State,
         timeout: Duration,
         cancel: &Cancel,
     ) -> Result<Self> {
-        let (project, mut settings) = (&base.base().project, (kind.options)());
+        let project = &base.base().project;
+        let mut settings = (kind.options)();
         let python =
             [".venv", "venv", "env"].iter().map(|it| project.dir.join(it).join("bin/python")).find(|it| it.exists());
-        python
-            .filter(|_| kind.family == "python")
-            .into_iter()
-            .for_each(|it| settings["pythonPath"] = json!(it.to_str()));
-        let (heard, open, cancel) = (Heard { settings: settings.clone(), tasks: 0 }, BTreeMap::new(), cancel.clone());
+        if let Some(it) = python.filter(|_| kind.family == "python") {
+            settings["pythonPath"] = json!(it.to_str());
+        }
+        let heard = ServerState { settings: settings.clone(), tasks: 0 };
+        let open = BTreeMap::new();
+        let cancel = cancel.clone();
         let mut session = Self { peer, kind, name: name.into(), open, version: 0, heard, timeout, cancel };
         let root = session.uri(&project.relative(&project.dir).unwrap_or_default());
         let root = root.trim_end_matches('/');
@@ -139,7 +142,8 @@ impl Session {
                 );
             } else {
                 let id = format!("{}{}", language.name, if path.ends_with("sx") { "react" } else { "" });
-                (document["languageId"], document["text"]) = (id.into(), text.into());
+                document["languageId"] = id.into();
+                document["text"] = text.into();
                 self.peer.dialogue.notify("textDocument/didOpen", json!({ "textDocument": document }));
             }
         }
@@ -160,14 +164,15 @@ impl Session {
     }
 
     /// `None` for a place outside the state's files, or in one that is not UTF-8.
-    pub(super) fn site(&self, state: &State, uri: &Value, range: &Value) -> Option<Site> {
+    pub(super) fn site(&self, state: &State, uri: &Value, range: &Value) -> Option<NameSite> {
         let path = Url::parse(uri.as_str()?).ok()?.to_file_path().ok()?;
         let path = path.strip_prefix(&self.peer.root).ok()?.to_str()?.to_owned();
         let bytes = state.read(&path)?;
         let text = str::from_utf8(&bytes).ok()?.trim_start_matches('\u{feff}');
         let offset = |position: &Value| {
             let start: usize = text.split_inclusive('\n').take(position["line"].as_u64()? as usize).map(str::len).sum();
-            let (mut units, wanted) = (0, position["character"].as_u64()? as usize);
+            let mut units = 0;
+            let wanted = position["character"].as_u64()? as usize;
             let within = text[start..].chars().take_while(|c| {
                 units += c.len_utf16();
                 units <= wanted && *c != '\n'
@@ -175,6 +180,6 @@ impl Session {
             Some(bytes.len() - text.len() + start + within.map(char::len_utf8).sum::<usize>())
         };
         let range = offset(&range["start"])?..offset(&range["end"])?;
-        (range.start <= range.end).then_some(Site { range, path, is_guess: false })
+        (range.start <= range.end).then_some(NameSite { range, path, is_guess: false })
     }
 }

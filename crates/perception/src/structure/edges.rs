@@ -1,30 +1,30 @@
 //! What one file depends on, however that is spelled.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use switchback_syntax::{How, Import};
+use switchback_syntax::{Import, UseKind};
 
-use crate::graph::{Graph, Id};
-use crate::modules::{self, Target};
+use crate::graph::{Graph, GraphNode};
+use crate::modules::{self, NameTarget};
 use crate::resolve::Resolver;
 
 #[derive(Debug, Clone)]
 pub struct Edge {
-    pub to: To,
+    pub to: ImportTarget,
     pub line: u32,
-    pub tie: Tie,
+    pub tie: ImportKind,
     /// The import names that file itself, and does not reach it through a re-export.
     pub is_spelled: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum To {
+pub enum ImportTarget {
     File(u32),
     /// A name from outside the repository, with dots between its parts.
     Outside(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Tie {
+pub enum ImportKind {
     Plain,
     /// Only a type checker follows it.
     Types,
@@ -36,34 +36,42 @@ pub enum Tie {
 
 impl Edge {
     pub fn file(&self) -> Option<u32> {
-        if let To::File(file) = self.to { Some(file) } else { None }
+        if let ImportTarget::File(file) = self.to { Some(file) } else { None }
     }
 }
 
 /// What one file imports.
 #[derive(Default)]
-pub(super) struct Imports {
+pub(super) struct FileImports {
     pub(super) edges: Vec<Edge>,
     /// The line and name of each import into the project that leads to no file that was read.
     pub(super) unresolved: Vec<(u32, String)>,
 }
 
 /// The files of each package of Go and Java, without its tests.
-pub(super) type Packages<'g> = FxHashMap<&'g str, Vec<u32>>;
+pub(super) type PackageFiles<'g> = FxHashMap<&'g str, Vec<u32>>;
 
-pub(super) fn packages(graph: &Graph) -> Packages<'_> {
-    let mut packages = Packages::default();
+pub(super) fn packages(graph: &Graph) -> PackageFiles<'_> {
+    let mut packages = PackageFiles::default();
     for (number, file) in graph.files().filter(|it| !it.1.package.is_empty() && !it.1.reading.facts.nodes.is_empty()) {
         packages.entry(&file.package).or_default().push(number);
     }
-    packages.values_mut().for_each(|files| files.sort_by_key(|it| &graph.file(*it).path));
+    for files in packages.values_mut() {
+        files.sort_by_key(|it| &graph.file(*it).path);
+    }
     packages
 }
 
 /// Each dependency once, at its first import or, failing that, its first use.
-pub(super) fn of<'g>(graph: &'g Graph, resolver: &mut Resolver<'g>, packages: &Packages<'_>, file: u32) -> Imports {
-    let (facts, family) = (graph.facts(file), graph.file(file).family);
-    let mut finder = Finder { graph, resolver, packages, file, edges: Vec::new(), unresolved: Vec::new() };
+pub(super) fn of<'g>(
+    graph: &'g Graph,
+    resolver: &mut Resolver<'g>,
+    packages: &PackageFiles<'_>,
+    file: u32,
+) -> FileImports {
+    let facts = graph.facts(file);
+    let family = graph.file(file).family;
+    let mut finder = EdgeFinder { graph, resolver, packages, file, edges: Vec::new(), unresolved: Vec::new() };
     let is_code = |node: u32| family == "python" || facts.nodes.get(node as usize).is_none_or(|it| !it.test);
     let is_import = |it: &&Import| ![Import::PACKAGE, Import::EMBEDDED].contains(&&*it.alias) && is_code(it.node);
     let mut imports = facts.imports.iter().filter(is_import).peekable();
@@ -82,7 +90,7 @@ pub(super) fn of<'g>(graph: &'g Graph, resolver: &mut Resolver<'g>, packages: &P
         }
     }
     // Rust and Java can name anything in full, with no import.
-    for used in facts.uses.iter().filter(|it| it.implied == 0 && it.how != How::Instance && is_code(it.node)) {
+    for used in facts.uses.iter().filter(|it| it.implied == 0 && it.how != UseKind::Instance && is_code(it.node)) {
         let name = facts.name(used);
         match (family, name.match_indices('.').find(|it| name[it.0 + 1..].starts_with(char::is_uppercase))) {
             _ if !name.starts_with(|c: char| c.is_alphabetic() || c == '_') => {}
@@ -92,23 +100,24 @@ pub(super) fn of<'g>(graph: &'g Graph, resolver: &mut Resolver<'g>, packages: &P
             _ => finder.path(used.node, name, used.line, false),
         }
     }
-    let (mut edges, mut seen) = (finder.edges, FxHashSet::default());
-    edges.retain(|it| it.to != To::File(file) && seen.insert((it.to.clone(), it.tie, it.is_spelled)));
-    Imports { edges, unresolved: finder.unresolved }
+    let mut edges = finder.edges;
+    let mut seen = FxHashSet::default();
+    edges.retain(|it| it.to != ImportTarget::File(file) && seen.insert((it.to.clone(), it.tie, it.is_spelled)));
+    FileImports { edges, unresolved: finder.unresolved }
 }
 
-struct Finder<'a, 'g> {
+struct EdgeFinder<'a, 'g> {
     graph: &'g Graph,
     resolver: &'a mut Resolver<'g>,
-    packages: &'a Packages<'a>,
+    packages: &'a PackageFiles<'a>,
     file: u32,
     edges: Vec<Edge>,
     unresolved: Vec<(u32, String)>,
 }
 
-impl<'g> Finder<'_, 'g> {
-    fn add(&mut self, to: To, line: u32, tie: Tie) {
-        self.edges.push(Edge { to, line, tie, is_spelled: tie != Tie::Behind });
+impl<'g> EdgeFinder<'_, 'g> {
+    fn add(&mut self, to: ImportTarget, line: u32, tie: ImportKind) {
+        self.edges.push(Edge { to, line, tie, is_spelled: tie != ImportKind::Behind });
     }
 
     fn outside(&mut self, module: &str, member: &str, line: u32) {
@@ -116,15 +125,16 @@ impl<'g> Finder<'_, 'g> {
             self.unresolved.push((line, module.to_owned()));
         }
         let name = format!("{}.{member}", module.trim_start_matches("node:").replace('/', "."));
-        self.add(To::Outside(name.trim_end_matches('.').into()), line, Tie::Plain);
+        self.add(ImportTarget::Outside(name.trim_end_matches('.').into()), line, ImportKind::Plain);
     }
 
     /// Python and JavaScript.
     fn module(&mut self, import: &'g Import) {
-        let (graph, from) = (self.graph, self.graph.file(self.file));
+        let graph = self.graph;
+        let from = self.graph.file(self.file);
         let module = self.resolver.module(self.file, import).pop();
         let inner = || match module.as_ref()? {
-            Target::Folder(folder) => modules::python::module_at(graph, folder, &import.member),
+            NameTarget::Folder(folder) => modules::python::module_at(graph, folder, &import.member),
             package => modules::child(graph, package.file()?, &import.member),
         };
         // The last part may be a module that is compiled.
@@ -144,13 +154,15 @@ impl<'g> Finder<'_, 'g> {
             }
             return;
         };
-        self.add(To::File(named), import.line, if import.is_for_types { Tie::Types } else { Tie::Plain });
+        self.add(
+            ImportTarget::File(named),
+            import.line,
+            if import.is_for_types { ImportKind::Types } else { ImportKind::Plain },
+        );
         let meant = self.resolver.imported(self.file, import);
-        meant
-            .iter()
-            .filter_map(Target::file)
-            .filter(|it| *it != named)
-            .for_each(|it| self.add(To::File(it), import.line, Tie::Behind));
+        for it in meant.iter().filter_map(NameTarget::file).filter(|it| *it != named) {
+            self.add(ImportTarget::File(it), import.line, ImportKind::Behind);
+        }
     }
 
     /// Go imports all of a package. What Java takes with a star is found where it is used.
@@ -167,13 +179,16 @@ impl<'g> Finder<'_, 'g> {
             None if graph.file(self.file).family == "go" => files,
             None => &files[..1],
         };
-        meant.iter().for_each(|it| self.add(To::File(*it), line, Tie::Plain));
+        for it in meant.iter() {
+            self.add(ImportTarget::File(*it), line, ImportKind::Plain);
+        }
     }
 
     /// A name of Rust's or Java's, followed through every re-export to where it is defined.
     fn path(&mut self, node: u32, name: &'g str, line: u32, is_import: bool) {
-        let (graph, from) = (self.graph, self.graph.file(self.file));
-        let steps = self.resolver.steps(Id { file: self.file, node }, name);
+        let graph = self.graph;
+        let from = self.graph.file(self.file);
+        let steps = self.resolver.steps(GraphNode { file: self.file, node }, name);
         let steps: Vec<_> = steps.iter().filter_map(|it| it.first()).collect();
         let spelled = steps.iter().take_while(|it| it.node().is_none()).last().and_then(|it| it.file());
         let Some(to) = steps.iter().find_map(|it| it.node()).map(|it| it.file).or(spelled) else {
@@ -186,8 +201,16 @@ impl<'g> Finder<'_, 'g> {
         let module = ["mod.rs", "lib.rs", "main.rs"].iter().find_map(|it| from.path.strip_suffix(it));
         let inside =
             module.filter(|it| it.is_empty() || it.ends_with('/')).map_or(from.path.replace(".rs", "/"), Into::into);
-        let tie =
-            if from.family == "rust" && graph.file(to).path.starts_with(&inside) { Tie::Inward } else { Tie::Plain };
-        self.edges.push(Edge { to: To::File(to), line, tie, is_spelled: from.family == "java" || spelled == Some(to) });
+        let tie = if from.family == "rust" && graph.file(to).path.starts_with(&inside) {
+            ImportKind::Inward
+        } else {
+            ImportKind::Plain
+        };
+        self.edges.push(Edge {
+            to: ImportTarget::File(to),
+            line,
+            tie,
+            is_spelled: from.family == "java" || spelled == Some(to),
+        });
     }
 }

@@ -5,39 +5,40 @@ mod edges;
 mod replay;
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use switchback_events::{Cancel, lock};
+use switchback_cancel::Cancel;
 use switchback_state::State;
-use switchback_syntax::{Function, Measures};
+use switchback_syntax::{FileMeasures, Function};
 
-pub use self::edges::{Edge, Tie, To};
+pub use self::edges::{Edge, ImportKind, ImportTarget};
 pub use self::replay::replay;
-use crate::catalog::Lens;
-use crate::graph::{Graph, Layer};
+use crate::catalog::ReadFor;
+use crate::graph::{Graph, GraphLayer};
 use crate::resolve::Resolver;
 
 /// Gives the structure of the states of one base. Nothing is read before it is needed.
 #[derive(Default)]
-pub struct Survey {
-    base: OnceLock<Arc<Layer>>,
+pub struct StructureCache {
+    base: OnceLock<Arc<GraphLayer>>,
     recent: Mutex<VecDeque<Arc<Structure>>>,
 }
 
 /// Files are known by their numbers.
 pub struct Structure {
     graph: Graph,
-    imports: OnceLock<Vec<edges::Imports>>,
-    tangles: OnceLock<Tangles>,
+    imports: OnceLock<Vec<edges::FileImports>>,
+    tangles: OnceLock<ImportCycles>,
     /// How often each passage occurs.
     copies: OnceLock<FxHashMap<u64, u32>>,
 }
 
 /// The cycles of imports.
-struct Tangles {
+struct ImportCycles {
     /// For each file, the one that stands for its module: itself, or the first of its package.
     units: Vec<u32>,
     /// For each module in a cycle, a number that it shares with those that it reaches and is reached by.
@@ -65,14 +66,14 @@ impl Measured {
     pub const ERODED: u32 = 10;
 }
 
-impl Survey {
+impl StructureCache {
     /// `is_unread` must be the same at each call.
     pub fn of(&self, state: &State, is_unread: &(dyn Fn(&str) -> bool + Sync)) -> Arc<Structure> {
-        let lens = Lens::Structure(is_unread);
-        let base = self.base.get_or_init(|| Arc::new(Layer::of(state.base(), lens, &Cancel::default())));
-        let known = lock(&self.recent).iter().find(|it| it.graph.state.id() == state.id()).cloned();
+        let lens = ReadFor::Structure(is_unread);
+        let base = self.base.get_or_init(|| Arc::new(GraphLayer::of(state.base(), lens, &Cancel::default())));
+        let known = self.recent.lock().iter().find(|it| it.graph.state.id() == state.id()).cloned();
         let structure = known.unwrap_or_else(|| Arc::new(Structure::new(Graph::new(base.clone(), state, lens))));
-        let mut recent = lock(&self.recent);
+        let mut recent = self.recent.lock();
         recent.retain(|it| !Arc::ptr_eq(it, &structure));
         recent.truncate(5);
         recent.push_front(structure.clone());
@@ -97,7 +98,7 @@ impl Structure {
         &self.graph.file(file).path
     }
 
-    pub fn measures(&self, file: u32) -> &Measures {
+    pub fn measures(&self, file: u32) -> &FileMeasures {
         &self.graph.file(file).reading.measures
     }
 
@@ -122,12 +123,16 @@ impl Structure {
         &self.imports(file).unresolved
     }
 
-    fn imports(&self, file: u32) -> &edges::Imports {
+    fn imports(&self, file: u32) -> &edges::FileImports {
         let all = self.imports.get_or_init(|| {
-            let (graph, packages) = (&self.graph, edges::packages(&self.graph));
-            let of = |resolver: &mut _, file| match graph.is_current(file) {
-                true => edges::of(graph, resolver, &packages, file),
-                false => edges::Imports::default(),
+            let graph = &self.graph;
+            let packages = edges::packages(&self.graph);
+            let of = |resolver: &mut _, file| {
+                if graph.is_current(file) {
+                    edges::of(graph, resolver, &packages, file)
+                } else {
+                    edges::FileImports::default()
+                }
             };
             (0..graph.file_bound()).into_par_iter().with_min_len(64).map_init(|| Resolver::new(graph), of).collect()
         });
@@ -151,10 +156,10 @@ impl Structure {
 
     /// The imports of a file that can close a cycle, each with the file that it leads to.
     pub fn loads(&self, file: u32) -> impl Iterator<Item = (&Edge, u32)> {
-        self.edges(file).iter().filter(|it| it.tie == Tie::Plain).filter_map(|it| Some((it, it.file()?)))
+        self.edges(file).iter().filter(|it| it.tie == ImportKind::Plain).filter_map(|it| Some((it, it.file()?)))
     }
 
-    fn tangles(&self) -> &Tangles {
+    fn tangles(&self) -> &ImportCycles {
         self.tangles.get_or_init(|| {
             let packages = edges::packages(&self.graph);
             let first = |file| packages.get(&*self.graph.file(file).package).and_then(|it| it.first().copied());
@@ -164,7 +169,7 @@ impl Structure {
             let groups = petgraph::algo::kosaraju_scc(&petgraph::Graph::<(), ()>::from_edges(pairs));
             let groups = groups.iter().enumerate().filter(|it| it.1.len() > 1);
             let groups = groups.flat_map(|(group, members)| members.iter().map(move |it| (it.index() as u32, group)));
-            Tangles { groups: groups.collect(), units }
+            ImportCycles { groups: groups.collect(), units }
         })
     }
 
@@ -174,10 +179,13 @@ impl Structure {
             let mut copies = FxHashMap::default();
             copies.reserve(self.files().map(|it| self.measures(it).passages.len()).sum());
             let passages = self.files().flat_map(|it| &self.measures(it).passages);
-            passages.for_each(|it| *copies.entry(it.shape).or_default() += 1);
+            for it in passages {
+                *copies.entry(it.shape).or_default() += 1;
+            }
             copies
         });
-        let (measures, mut rows) = (self.measures(file), vec![false; self.measures(file).rows.len()]);
+        let measures = self.measures(file);
+        let mut rows = vec![false; self.measures(file).rows.len()];
         for passage in measures.passages.iter().filter(|it| copies[&it.shape] > 1) {
             rows[passage.rows.start as usize..passage.rows.end as usize].fill(true);
         }
@@ -200,7 +208,8 @@ impl Structure {
     }
 
     pub fn measured(&self) -> Measured {
-        let (mut all, mut mass) = (Measured::default(), 0.0);
+        let mut all = Measured::default();
+        let mut mass = 0.0;
         for file in self.files() {
             let measures = self.measures(file);
             all.lines += measures.rows.len();

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use switchback_events::{Cancel, Result};
+use switchback_cancel::Cancel;
+use switchback_events::Result;
 use switchback_state::{State, Timeline};
 use switchback_syntax::Language;
 
 use super::{Measured, Structure};
-use crate::catalog::{self, Lens, Outcome};
-use crate::graph::{Graph, Layer};
-use crate::modules::Layout;
+use crate::catalog::{self, ReadFor, SummaryResult};
+use crate::graph::{Graph, GraphLayer};
+use crate::modules::ModuleLayout;
 
 /// So many versions are in memory at once.
 const AT_ONCE: usize = 64;
@@ -26,14 +27,16 @@ pub fn replay<T: Clone + Send>(
     of_imports: &(dyn Fn(&Structure) -> T + Sync),
     cancel: &Cancel,
 ) -> Result<Vec<(Measured, T)>> {
-    let lens = Lens::Structure(is_unread);
+    let lens = ReadFor::Structure(is_unread);
     let is_read = |path: &str| Language::of(path).is_some() && !is_unread(path);
-    let (mut sources, mut settings) = (BTreeMap::<&str, Outcome>::new(), BTreeMap::<&str, Arc<[u8]>>::new());
-    let (mut layout, mut all) = (Arc::default(), Vec::<(Measured, T)>::new());
+    let mut sources = BTreeMap::<&str, SummaryResult>::new();
+    let mut settings = BTreeMap::<&str, Arc<[u8]>>::new();
+    let mut layout = Arc::default();
+    let mut all = Vec::<(Measured, T)>::new();
     for (number, steps) in timeline.steps.chunks(AT_ONCE).enumerate().take_while(|_| !cancel.is_cancelled()) {
         let changes =
             steps.iter().flat_map(|it| &it.changes).filter_map(|(path, blob)| Some((&**path, blob.as_deref()?)));
-        let wanted: Vec<_> = changes.filter(|(path, _)| is_read(path) || Layout::reads(path)).collect();
+        let wanted: Vec<_> = changes.filter(|(path, _)| is_read(path) || ModuleLayout::reads(path)).collect();
         let contents = wanted.par_iter().zip(timeline.read(wanted.iter().map(|it| it.1))?);
         let read = |(key, bytes): (&(_, _), Arc<[u8]>)| {
             (*key, (is_read(key.0).then(|| catalog::read(key.0, bytes.clone(), lens)), bytes))
@@ -41,16 +44,17 @@ pub fn replay<T: Clone + Send>(
         let known: FxHashMap<(&str, &str), _> = contents.with_max_len(1).map(read).collect();
         let mut versions = Vec::new();
         for step in steps {
-            let (mut is_moved, mut is_retied) = (number == 0 && versions.is_empty(), false);
+            let mut is_moved = number == 0 && versions.is_empty();
+            let mut is_retied = false;
             for (path, blob) in step.changes.iter().map(|(path, blob)| (&**path, blob.as_deref())) {
                 let version = blob.and_then(|blob| known.get(&(path, blob)));
-                if Layout::reads(path) {
+                if ModuleLayout::reads(path) {
                     let old = settings.remove(path);
                     settings.extend(version.map(|it| (path, it.1.clone())));
                     is_moved |= !path.ends_with(".py") || old.is_some() != version.is_some();
                 }
                 if Language::of(path).is_some() {
-                    let ties = |it: Option<&Outcome>| Some(it?.as_ref().ok().map(|it| it.facts.ties(path)));
+                    let ties = |it: Option<&SummaryResult>| Some(it?.as_ref().ok().map(|it| it.facts.ties(path)));
                     let old = sources.remove(path);
                     sources.extend(
                         blob.map(|_| (path, version.and_then(|it| it.0.clone()).unwrap_or_else(catalog::unread))),
@@ -59,12 +63,12 @@ pub fn replay<T: Clone + Send>(
                 }
             }
             if is_moved {
-                layout = Arc::new(Layout::of(settings.keys().copied(), &|path| settings.get(path).cloned()));
+                layout = Arc::new(ModuleLayout::of(settings.keys().copied(), &|path| settings.get(path).cloned()));
             }
             versions.push((sources.clone(), layout.clone(), is_moved || is_retied));
         }
-        let measure = |(sources, layout, is_retied): (BTreeMap<&str, Outcome>, _, bool)| {
-            let layer = Layer::new(sources.into_iter().map(|(path, it)| (path.to_owned(), it)).collect(), 0);
+        let measure = |(sources, layout, is_retied): (BTreeMap<&str, SummaryResult>, _, bool)| {
+            let layer = GraphLayer::new(sources.into_iter().map(|(path, it)| (path.to_owned(), it)).collect(), 0);
             let structure = Structure::new(Graph::apart(layer, layout, state));
             (structure.measured(), is_retied.then(|| of_imports(&structure)))
         };

@@ -4,8 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use switchback_events::{Cancel, Edit};
-use switchback_perception::Index;
+use switchback_cancel::Cancel;
+use switchback_events::Edit;
+use switchback_perception::CodeIndex;
 use switchback_state::{Base, Project, State};
 use tempfile::TempDir;
 
@@ -14,10 +15,10 @@ fn pin(dir: &TempDir) -> State {
     State::of(Arc::new(Base::pin(project, &dir.path().join("pins"), &Cancel::default()).unwrap()))
 }
 
-fn users(index: &Index, state: &State, symbol: &str) -> BTreeSet<String> {
+fn users(index: &CodeIndex, state: &State, symbol: &str) -> BTreeSet<String> {
     let graph = index.graph(state);
     let found = index.found(&graph, *graph.look_up(symbol).first().expect(symbol)).unwrap();
-    let place = |it: &switchback_perception::Site| {
+    let place = |it: &switchback_perception::NameSite| {
         let line = index.source(state, &it.path).unwrap().line_of(it.range.start);
         format!("{}:{line}{}", it.path, if it.is_guess { "?" } else { "" })
     };
@@ -26,7 +27,8 @@ fn users(index: &Index, state: &State, symbol: &str) -> BTreeSet<String> {
 
 #[track_caller]
 fn check(fixture: &str) -> TempDir {
-    let (dir, mut expected) = (TempDir::new().unwrap(), BTreeMap::<_, BTreeSet<_>>::new());
+    let dir = TempDir::new().unwrap();
+    let mut expected = BTreeMap::<_, BTreeSet<_>>::new();
     for (path, text) in fixture.split("\n=== ").skip(1).map(|it| it.split_once('\n').unwrap_or((it, ""))) {
         let mut code = String::new();
         for (number, mut parts) in (1..).zip(text.lines().map(|it| it.split(" <-"))) {
@@ -41,7 +43,8 @@ fn check(fixture: &str) -> TempDir {
     }
     // The second index reads what the first has cached.
     for _ in 0..2 {
-        let (state, index) = (pin(&dir), Index::default());
+        let state = pin(&dir);
+        let index = CodeIndex::default();
         let found: BTreeMap<_, _> = expected.keys().map(|it| (*it, users(&index, &state, it))).collect();
         assert_eq!(found, expected);
     }
@@ -268,35 +271,40 @@ class Main {
 #[test]
 fn a_state_sees_its_own_files_and_a_damaged_cache_is_read_anew() {
     let dir = check("\n=== a.py\nfrom b import *\ndef f(): pass\n=== b.py\nfrom a import *\nf(g) <- a.py:f");
-    let (base, index) = (pin(&dir), Index::default());
+    let base = pin(&dir);
+    let index = CodeIndex::default();
     let edit = |path: &str, text: &str| Edit { path: path.into(), range: 0..0, text: text.into() };
     let state = base.edit(&[edit("b.py", "def f(): pass\n"), edit("c.py", "import a\na.f()\n")]).unwrap();
     assert_eq!(users(&index, &state, "a.py:f"), ["c.py:2".into()].into());
     assert_eq!(users(&index, &base, "a.py:f"), ["b.py:2".into()].into());
 
-    let cache = base.base().workshop.read_dir().unwrap().flatten().find(|it| it.path().is_dir()).unwrap();
+    let cache = base.base().cache_dir.read_dir().unwrap().flatten().find(|it| it.path().is_dir()).unwrap();
     for shard in cache.path().read_dir().unwrap().map(|it| it.unwrap().path()) {
         let mut bytes = std::fs::read(&shard).unwrap();
         bytes[20] ^= 1;
         std::fs::write(shard, bytes).unwrap();
     }
-    assert_eq!(users(&Index::default(), &base, "a.py:f"), ["b.py:2".into()].into());
+    assert_eq!(users(&CodeIndex::default(), &base, "a.py:f"), ["b.py:2".into()].into());
 }
 
 #[test]
 fn no_scrambled_file_makes_a_query_panic() {
     const PARTS: &str = "class|def|fn|func|function|impl|mod|use|import|from|export|package|self|super|this|A|f|é|.|::|:|=|,|;|(|)|{|}|*|'./a'|\n|\n  |as|extends";
-    let (parts, mut random, dir) =
-        (Vec::from_iter(PARTS.split('|')), fastrand::Rng::with_seed(6), TempDir::new().unwrap());
+    let parts = Vec::from_iter(PARTS.split('|'));
+    let mut random = fastrand::Rng::with_seed(6);
+    let dir = TempDir::new().unwrap();
     std::fs::create_dir(dir.path().join("project")).unwrap();
     for (number, extension) in (0..300).zip(["py", "rs", "ts", "js", "go", "java"].iter().cycle()) {
         let text: Vec<_> = (0..random.usize(..40)).map(|_| parts[random.usize(..parts.len())]).collect();
         std::fs::write(dir.path().join(format!("project/a{number}.{extension}")), text.join(" ")).unwrap();
     }
-    let (state, index) = (pin(&dir), Index::default());
+    let state = pin(&dir);
+    let index = CodeIndex::default();
     let graph = index.graph(&state);
-    for found in
-        state.files().filter_map(|it| index.source(&state, it)).flat_map(|it| switchback_perception::Found::all(&it))
+    for found in state
+        .files()
+        .filter_map(|it| index.source(&state, it))
+        .flat_map(|it| switchback_perception::FoundNode::all(&it))
     {
         index.uses(&state, &found);
         let _ = index.rename(&state, &found, "g");

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
-use switchback_events::text;
 use switchback_state::State;
+use switchback_text as text;
 
 use super::BuildStep;
 use crate::Spec;
@@ -26,7 +26,7 @@ pub(crate) struct Package {
 pub(crate) fn packages(state: &State) -> Vec<Package> {
     let manifests = state.files().filter(|path| Path::new(path).ends_with("package.json"));
     let read = |path: &str| {
-        let manifest = serde_json::from_str(&text::of(&state.read(path)?)).ok()?;
+        let manifest = serde_json::from_str(&text::decode(&state.read(path)?)).ok()?;
         Some(Package { dir: Path::new(path).parent()?.into(), manifest })
     };
     manifests.filter_map(read).collect()
@@ -56,7 +56,7 @@ pub(super) fn steps(state: &State, spec: &Spec) -> Vec<BuildStep> {
     let is_reached = |path: &&str| reached.iter().any(|package| Path::new(path).starts_with(&package.dir));
     let loaders = state.files().filter(|path| is_javascript(path) && may_run_in_tests(path)).filter(is_reached);
     let loaders: Vec<_> =
-        loaders.map(|path| (Path::new(path), strings(&text::of(&state.read(path).unwrap_or_default())))).collect();
+        loaders.map(|path| (Path::new(path), strings(&text::decode(&state.read(path).unwrap_or_default())))).collect();
 
     let mut wanted: Vec<&Package> = Vec::new();
     for package in reached.iter().filter(|package| package.is_output_loaded(state, &command, &loaders)) {
@@ -152,7 +152,7 @@ impl Package {
         static OUT_DIR: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#""outDir"\s*:\s*"([^"]+)""#).expect("a valid pattern"));
         let mut outputs = self.built_entries(state);
-        let settings = text::of(&state.read(&self.dir.join("tsconfig.json").to_string_lossy()).unwrap_or_default());
+        let settings = text::decode(&state.read(&self.dir.join("tsconfig.json").to_string_lossy()).unwrap_or_default());
         outputs.extend(OUT_DIR.captures(&settings).and_then(|found| self.output_named(state, &found[1])));
         if !self.script("build").is_empty() {
             outputs.insert("dist".into());

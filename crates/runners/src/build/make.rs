@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use switchback_events::text;
 use switchback_sandbox::View;
 use switchback_state::State;
+use switchback_text as text;
 
 use super::BuildStep;
 use crate::Spec;
@@ -27,7 +27,8 @@ pub(super) fn steps(state: &State, view: &mut View<'_>, spec: &Spec) -> Vec<Buil
     let is_named_in = |text: &str| names.iter().any(|name| text.contains(name));
     let is_code = |path: &&str| !is_prose(path) && !MAKEFILES.iter().any(|name| path.ends_with(name));
     let mut texts = state.files().filter(is_code).filter_map(|path| state.read(path));
-    if !names.is_empty() && (is_named_in(&spec.argv.join(" ")) || texts.any(|bytes| is_named_in(&text::of(&bytes)))) {
+    if !names.is_empty() && (is_named_in(&spec.argv.join(" ")) || texts.any(|bytes| is_named_in(&text::decode(&bytes))))
+    {
         // Output that is not ignored is in the view, with a time that says nothing about its sources.
         vec![BuildStep::detected("make", vec!["make".into(), "--always-make".into()], &spec.dir, spec)]
     } else {

@@ -9,9 +9,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use switchback_events::{Cancel, Error, Failure, FailureKind, Result, text};
-use switchback_sandbox::{Command, Exit, Sandbox, Settings, View};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, Failure, FailureKind, Result};
+use switchback_sandbox::{Command, Exit, Sandbox, SandboxSettings, View};
 use switchback_state::State;
+use switchback_text as text;
 
 use crate::reported::trace;
 use crate::runner::fetch;
@@ -90,7 +92,7 @@ impl Build {
         state: &State,
         steps: Vec<BuildStep>,
         ignored: &[PathBuf],
-        settings: &Settings,
+        settings: &SandboxSettings,
         cancel: &Cancel,
     ) -> Result<Self> {
         let mut build = Self { steps, ..Self::default() };
@@ -127,12 +129,13 @@ impl Build {
         &self,
         ignored: &[PathBuf],
         state: &State,
-        settings: &Settings,
+        settings: &SandboxSettings,
         cancel: &Cancel,
-    ) -> Result<Attempt<PathBuf>> {
+    ) -> Result<TrialBuild<PathBuf>> {
         const LIST_PRESENT: &str =
             r#"for path; do [ -n "$(find "./$path" ! -type d 2>/dev/null | head -n 1)" ] && echo "$path"; done"#;
-        let sandbox = Sandbox::new(state.base().clone(), Settings { rebuilt: ignored.to_vec(), ..settings.clone() })?;
+        let sandbox =
+            Sandbox::new(state.base().clone(), SandboxSettings { rebuilt: ignored.to_vec(), ..settings.clone() })?;
         let mut view = sandbox.view(state, None)?;
         ignored::remove(&mut view, ignored, cancel)?;
         let failure = self.run_steps(&mut view, state, cancel)?;
@@ -146,7 +149,7 @@ impl Build {
     }
 
     /// Builds among the user's ignored files. Returns what that wrote.
-    fn try_as_it_is(&self, state: &State, settings: &Settings, cancel: &Cancel) -> Result<Attempt<String>> {
+    fn try_as_it_is(&self, state: &State, settings: &SandboxSettings, cancel: &Cancel) -> Result<TrialBuild<String>> {
         let sandbox = Sandbox::new(state.base().clone(), settings.clone())?;
         let mut view = sandbox.view(state, None)?;
         let failure = self.run_steps(&mut view, state, cancel)?;
@@ -174,4 +177,4 @@ impl Build {
 }
 
 /// The paths that a trial build made, and the step that failed.
-type Attempt<Path> = (Vec<Path>, Option<(usize, Failure)>);
+type TrialBuild<Path> = (Vec<Path>, Option<(usize, Failure)>);

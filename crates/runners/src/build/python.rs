@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use serde_json::json;
-use switchback_events::{Result, text};
+use switchback_events::Result;
 use switchback_sandbox::View;
 use switchback_state::State;
+use switchback_text as text;
 
 use super::BuildStep;
 use crate::Spec;
@@ -48,7 +49,7 @@ pub(super) fn steps(state: &State, spec: &Spec) -> Vec<BuildStep> {
 }
 
 fn step(state: &State, spec: &Spec, dir: &Path) -> Option<BuildStep> {
-    let read = |name: &str| text::of(&state.read(&dir.join(name).to_string_lossy()).unwrap_or_default());
+    let read = |name: &str| text::decode(&state.read(&dir.join(name).to_string_lossy()).unwrap_or_default());
     let project: toml::Table = read("pyproject.toml").parse().unwrap_or_default();
     let project = serde_json::to_value(project).ok()?;
     let backend = project["build-system"]["build-backend"].as_str().unwrap_or_default();

@@ -9,10 +9,11 @@ use std::sync::LazyLock;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use regex::Regex;
 use serde::Deserialize;
-use switchback_events::{Error, Failure, FailureKind, Frame, Suggestion, text};
+use switchback_events::{Error, Failure, FailureKind, Frame, Suggestion};
 use switchback_sandbox::{Command, Exit, Output};
+use switchback_text as text;
 
-pub(super) enum Build {
+pub(super) enum CargoBuild {
     Ready(Vec<Binary>),
     /// The code does not compile.
     Failed(Failure),
@@ -39,20 +40,20 @@ pub(super) enum Harness {
 }
 
 #[derive(Deserialize)]
-struct Message {
+struct CargoMessage {
     message: Option<Diagnostic>,
     executable: Option<PathBuf>,
-    target: Option<Target>,
+    target: Option<CargoTarget>,
 }
 
 #[derive(Deserialize)]
-struct Target {
+struct CargoTarget {
     src_path: PathBuf,
     name: String,
     kind: Vec<String>,
 }
 
-impl Target {
+impl CargoTarget {
     fn option(&self) -> String {
         match self.kind.first().map(String::as_str) {
             Some(kind @ ("bin" | "test" | "example" | "bench")) => format!("--{kind}={}", self.name),
@@ -65,22 +66,22 @@ impl Target {
 struct Diagnostic {
     level: String,
     rendered: Option<String>,
-    spans: Vec<Span>,
+    spans: Vec<DiagnosticSpan>,
     children: Vec<Diagnostic>,
 }
 
 #[derive(Deserialize)]
-struct Span {
+struct DiagnosticSpan {
     file_name: PathBuf,
     byte_start: usize,
     byte_end: usize,
     suggested_replacement: Option<String>,
 }
 
-impl Build {
+impl CargoBuild {
     pub(super) fn read(output: &Output, records: &[String], root: &Path, workspace: &Path) -> Self {
         let (json, words): (Vec<_>, Vec<_>) = output.text.lines().partition(|line| line.starts_with("{\"reason\""));
-        let messages: Vec<Message> = json.into_iter().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        let messages: Vec<CargoMessage> = json.into_iter().filter_map(|line| serde_json::from_str(line).ok()).collect();
         if output.exit == Exit::Code(0) {
             let targets = messages.iter().filter_map(|it| it.executable.as_deref().zip(it.target.as_ref())).collect();
             return Self::Ready(
@@ -94,16 +95,19 @@ impl Build {
             .filter_map(|it| it.message.as_ref())
             .filter(|it| it.level == "error" && !it.spans.is_empty())
         {
-            errors.extend(errors.iter().all(|known| known.rendered != error.rendered).then_some(error));
+            if errors.iter().all(|known| known.rendered != error.rendered) {
+                errors.push(error);
+            }
         }
         let words = words.into_iter().skip_while(|line| !line.starts_with("error")).collect::<Vec<_>>().join("\n");
         let rendered: String = errors.iter().filter_map(|error| error.rendered.as_deref()).collect();
         let message = if errors.is_empty() { words } else { rendered };
         let frames = frames(&message, root, workspace);
         if frames.iter().all(|frame| !frame.path.ends_with(".rs")) {
-            let hint = match message.contains("offline") || message.contains("download") {
-                true => "the sandbox has no network: run `cargo fetch` first",
-                false => "check that the command works by itself",
+            let hint = if message.contains("offline") || message.contains("download") {
+                "the sandbox has no network: run `cargo fetch` first"
+            } else {
+                "check that the command works by itself"
             };
             let cause = text::cut(if message.is_empty() { &output.text } else { &message }, 2000);
             return Self::Trouble(Error::new(format!("the build {}", output.exit)).cause(cause).hint(hint));
@@ -120,7 +124,7 @@ impl Build {
 
 /// Several spans of one hint are parts of one edit, unless they are alternatives for the same place.
 fn suggestions(help: &Diagnostic, root: &Path, workspace: &Path) -> Vec<Suggestion> {
-    let part = |span: &Span| Some((span.byte_start..span.byte_end, span.suggested_replacement.clone()?));
+    let part = |span: &DiagnosticSpan| Some((span.byte_start..span.byte_end, span.suggested_replacement.clone()?));
     let parts: Vec<_> = help.spans.iter().filter_map(part).collect();
     let Some(path) = help.spans.first().and_then(|span| inside(&span.file_name, root, workspace)) else {
         return Vec::new();
@@ -153,11 +157,13 @@ pub(super) fn inside(path: &Path, root: &Path, workspace: &Path) -> Option<Strin
 }
 
 /// Decodes one line of `record.sh`.
-fn binary(record: &str, targets: &HashMap<&Path, &Target>, root: &Path, workspace: &Path) -> Option<Binary> {
+fn binary(record: &str, targets: &HashMap<&Path, &CargoTarget>, root: &Path, workspace: &Path) -> Option<Binary> {
     let bytes = BASE64_STANDARD.decode(record).ok()?;
     let mut fields = bytes.split(|byte| *byte == 0);
     let mut next = || fields.next().map(|field| OsString::from_vec(field.to_vec()));
-    let (kind, dir, count) = (next()?, next()?, next()?.to_str()?.parse().ok()?);
+    let kind = next()?;
+    let dir = next()?;
+    let count = next()?.to_str()?.parse().ok()?;
     let mut command = Command::new(std::iter::from_fn(next).take(count), dir);
     for variable in fields {
         let mut halves = variable.splitn(2, |byte| *byte == b'=').map(|half| OsString::from_vec(half.to_vec()));

@@ -6,22 +6,24 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
-use switchback_events::{Cancel, Failure, FailureKind, Frame, Result, TestId, text};
-use switchback_sandbox::{Command, Exit, Progress, View};
+use switchback_cancel::Cancel;
+use switchback_events::{Failure, FailureKind, Frame, Result, TestId};
+use switchback_sandbox::{Command, Exit, ProcessEvent, View};
+use switchback_text as text;
 
 use super::build::{Binary, Harness, frames, inside};
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
-use crate::{Allowance, Lines, Mode, Plan, Report, Status, TestResult};
+use crate::{Lines, Mode, Report, TestPlan, TestResult, TestStatus, TimeLimit};
 
 /// Starts a probe's line on the channel.
 pub(super) const COVERED: &str = "covered ";
 
-struct Run<'a, 'v> {
+struct BinaryRun<'a, 'v> {
     view: &'a mut View<'v>,
     binary: &'a Binary,
     workspace: &'a Path,
-    plan: &'a Plan,
+    plan: &'a TestPlan,
     report: &'a mut Report,
     cancel: &'a Cancel,
 }
@@ -30,11 +32,11 @@ pub(super) fn run(
     view: &mut View<'_>,
     binary: &Binary,
     workspace: &Path,
-    plan: &Plan,
+    plan: &TestPlan,
     report: &mut Report,
     cancel: &Cancel,
 ) -> Result<()> {
-    let mut run = Run { view, binary, workspace, plan, report, cancel };
+    let mut run = BinaryRun { view, binary, workspace, plan, report, cancel };
     let wants = |belongs: &dyn Fn(&str) -> bool| {
         plan.tests.as_ref().is_none_or(|tests| tests.iter().any(|id| belongs(id.as_str())))
     };
@@ -48,7 +50,7 @@ pub(super) fn run(
     }
 }
 
-impl Run<'_, '_> {
+impl BinaryRun<'_, '_> {
     fn command(&self, args: impl IntoIterator<Item = OsString>) -> Command {
         let mut command =
             self.binary.command.clone().env("RUST_BACKTRACE", if self.plan.mode == Mode::Cold { "1" } else { "0" });
@@ -75,8 +77,8 @@ impl Run<'_, '_> {
         format!("{}::{name}", self.binary.name).into()
     }
 
-    fn explained(&self, failure: Failure, output: &str) -> Status {
-        Status::Failed(Failure { frames: frames(output, self.view.root(), self.workspace), ..failure })
+    fn explained(&self, failure: Failure, output: &str) -> TestStatus {
+        TestStatus::Failed(Failure { frames: frames(output, self.view.root(), self.workspace), ..failure })
     }
 
     fn libtest(&mut self) -> Result<()> {
@@ -91,10 +93,10 @@ impl Run<'_, '_> {
         }
         let mut list = self.binary.command.clone();
         list.argv.push("--list".into());
-        let listing = self.view.run(&list, self.plan.patience.for_set_up().wall, self.cancel)?;
+        let listing = self.view.run(&list, self.plan.timeouts.for_set_up().wall, self.cancel)?;
         let status = match listing.exit {
-            Exit::Code(0) => Status::Passed,
-            exit => Status::Failed(cut_short(exit, self.plan.patience.for_set_up(), &listing.text)),
+            Exit::Code(0) => TestStatus::Passed,
+            exit => TestStatus::Failed(cut_short(exit, self.plan.timeouts.for_set_up(), &listing.text)),
         };
         self.report.record(self.binary.name.as_str().into(), TestResult::group(status));
         let chosen: Option<HashSet<_>> =
@@ -122,24 +124,31 @@ impl Run<'_, '_> {
             .env("RUST_TEST_NOCAPTURE", "1");
         let after_hang = self.report.tests.values().any(TestResult::was_cut_short);
         let limits: HashMap<_, _> =
-            waiting.iter().map(|name| (*name, self.plan.patience.for_test(&self.id(name), after_hang))).collect();
+            waiting.iter().map(|name| (*name, self.plan.timeouts.for_test(&self.id(name), after_hang))).collect();
         let mut batch = waiting.len().min(5000);
         let mut process = self.view.start(&command, self.cancel)?;
-        let (mut watch, mut log, mut covered, mut ended) =
-            (Stopwatch::start(&process), Log::default(), Lines::new(), Vec::new());
+        let mut watch = Stopwatch::start(&process);
+        let mut log = HarnessLog::default();
+        let mut covered = Lines::new();
+        let mut ended = Vec::new();
         let exit = loop {
             let running = waiting.front().copied().filter(|_| batch > 0);
             match (process.next()?, running) {
-                (Progress::Ended(exit), _) => break exit,
-                (Progress::Line(line), _) if line.starts_with(COVERED) => {
+                (ProcessEvent::Ended(exit), _) => break exit,
+                (ProcessEvent::Line(line), _) if line.starts_with(COVERED) => {
                     let lines: Lines = serde_json::from_str(&line[COVERED.len()..]).unwrap_or_default();
-                    lines.into_iter().for_each(|(path, lines)| covered.entry(path).or_default().extend(lines));
+                    for (path, lines) in lines {
+                        covered.entry(path).or_default().extend(lines);
+                    }
                 }
-                (Progress::Line(line), Some(name)) => {
+                (ProcessEvent::Line(line), Some(name)) => {
                     if let Some(status) = log.take(&line, |line| line.ends_with(&format!(" {name}"))) {
-                        let stop = self.plan.until == crate::Until::FirstFailure && matches!(status, Status::Failed(_));
+                        let stop =
+                            self.plan.until == crate::Until::FirstFailure && matches!(status, TestStatus::Failed(_));
                         ended.push((name, status, watch.read(&process), std::mem::take(&mut covered)));
-                        (watch, batch, _) = (Stopwatch::start(&process), batch - 1, waiting.pop_front());
+                        watch = Stopwatch::start(&process);
+                        batch -= 1;
+                        _ = waiting.pop_front();
                         if stop {
                             batch = 0;
                             process.kill(Exit::Cancelled)?;
@@ -148,26 +157,27 @@ impl Run<'_, '_> {
                 }
                 _ => {}
             }
-            let allowance = waiting.front().filter(|_| batch > 0).map_or(Allowance::seconds(5, 5), |name| limits[name]);
+            let allowance = waiting.front().filter(|_| batch > 0).map_or(TimeLimit::seconds(5, 5), |name| limits[name]);
             if let Some(exit) = watch.overrun(&process, allowance) {
                 process.kill(exit)?;
             }
         };
-        let (took, output) = (watch.read(&process), process.text());
+        let took = watch.read(&process);
+        let output = process.text();
         drop(process);
         if let Some(name) = waiting.pop_front_if(|_| batch > 0 && exit != Exit::Cancelled) {
-            ended.push((name, Status::Failed(cut_short(exit, took, printed_by(name, &output))), took, covered));
+            ended.push((name, TestStatus::Failed(cut_short(exit, took, printed_by(name, &output))), took, covered));
         }
         for (name, status, took, covered) in ended {
             let status = match status {
-                Status::Failed(failure) if failure.kind == FailureKind::Failed => {
+                TestStatus::Failed(failure) if failure.kind == FailureKind::Failed => {
                     let printed = printed_by(name, &output);
                     self.explained(Failure { message: explanation(printed, &failure.message), ..failure }, printed)
                 }
                 status => status,
             };
             // CPU time is sampled too coarsely to see a quick test.
-            let took = Allowance { cpu: took.cpu.max(took.wall.min(Duration::from_millis(30))), ..took };
+            let took = TimeLimit { cpu: took.cpu.max(took.wall.min(Duration::from_millis(30))), ..took };
             let place = Some(Frame { path: self.binary.name.clone(), line: 0 });
             self.report.record(self.id(name), TestResult { took, covered, place, ..TestResult::new(status) });
         }
@@ -177,9 +187,9 @@ impl Run<'_, '_> {
     fn custom(&mut self) -> Result<()> {
         let id = TestId::from(&self.binary.name);
         let (exit, took, output, _) =
-            self.whole(&self.binary.command.clone(), self.plan.patience.for_test(&id, false))?;
+            self.whole(&self.binary.command.clone(), self.plan.timeouts.for_test(&id, false))?;
         let status = if exit == Exit::Code(0) {
-            Status::Passed
+            TestStatus::Passed
         } else {
             self.explained(cut_short(exit, took, &output), &output)
         };
@@ -193,17 +203,17 @@ impl Run<'_, '_> {
         let mut command = self.binary.command.clone().env("RUST_BACKTRACE", "0");
         command.argv.extend(["--test-args".into(), self.log_option().into()]);
         // The time goes to compiling, which a fault in the code under test does not shorten.
-        let allowance = self.plan.patience.for_test(&group, false).plus(Allowance::seconds(10, 10));
+        let allowance = self.plan.timeouts.for_test(&group, false).plus(TimeLimit::seconds(10, 10));
         let (exit, took, output, lines) = self.whole(&command, allowance)?;
-        let mut log = Log::default();
+        let mut log = HarnessLog::default();
         let mut examples: Vec<_> = lines
             .iter()
             .filter_map(|line| Some((log.take(line, |line| example(line).is_some())?, example(line)?)))
             .collect();
         examples.sort_by_key(|(_, example)| *example);
-        let any_failed = examples.iter().any(|(status, _)| matches!(status, Status::Failed(_)));
+        let any_failed = examples.iter().any(|(status, _)| matches!(status, TestStatus::Failed(_)));
         let status = match exit {
-            Exit::Code(code) if code == 0 || any_failed => Status::Passed,
+            Exit::Code(code) if code == 0 || any_failed => TestStatus::Passed,
             exit => self.explained(cut_short(exit, took, &output), &output),
         };
         self.report.record(group, TestResult { took, ..TestResult::group(status) });
@@ -215,7 +225,7 @@ impl Run<'_, '_> {
             let id = TestId::from(format!("{path} - {item}(doc {nth})"));
             let place = Frame { path, line };
             let status = match status {
-                Status::Failed(failure) => {
+                TestStatus::Failed(failure) => {
                     let section = output
                         .split(&format!("---- {file} - {item}(line {line}) stdout ----"))
                         .nth(1)
@@ -231,7 +241,7 @@ impl Run<'_, '_> {
                     let mut frames = frames(section, self.view.root(), self.workspace);
                     frames.retain(|frame| frame.path != place.path);
                     frames.push(place.clone());
-                    Status::Failed(Failure { message: explanation(section, &failure.message), frames, ..failure })
+                    TestStatus::Failed(Failure { message: explanation(section, &failure.message), frames, ..failure })
                 }
                 status => status,
             };
@@ -241,14 +251,19 @@ impl Run<'_, '_> {
     }
 
     /// Runs a command to its end. Each line on the channel starts its allowance afresh.
-    fn whole(&mut self, command: &Command, allowance: Allowance) -> Result<(Exit, Allowance, String, Vec<String>)> {
+    fn whole(&mut self, command: &Command, allowance: TimeLimit) -> Result<(Exit, TimeLimit, String, Vec<String>)> {
         let mut process = self.view.start(command, self.cancel)?;
-        let (total, mut watch, mut lines) = (Stopwatch::start(&process), Stopwatch::start(&process), Vec::new());
+        let total = Stopwatch::start(&process);
+        let mut watch = Stopwatch::start(&process);
+        let mut lines = Vec::new();
         loop {
             match process.next()? {
-                Progress::Ended(exit) => return Ok((exit, total.read(&process), process.text(), lines)),
-                Progress::Line(line) => (watch, ()) = (Stopwatch::start(&process), lines.push(line)),
-                Progress::Tick => watch.overrun(&process, allowance).map_or(Ok(()), |exit| process.kill(exit))?,
+                ProcessEvent::Ended(exit) => return Ok((exit, total.read(&process), process.text(), lines)),
+                ProcessEvent::Line(line) => {
+                    watch = Stopwatch::start(&process);
+                    lines.push(line);
+                }
+                ProcessEvent::Tick => watch.overrun(&process, allowance).map_or(Ok(()), |exit| process.kill(exit))?,
             }
         }
     }
@@ -257,12 +272,12 @@ impl Run<'_, '_> {
 /// The harness's log: `ok NAME`, `failed NAME` or `ignored NAME`. The last two may have a reason of several lines
 /// before the name.
 #[derive(Default)]
-struct Log {
+struct HarnessLog {
     record: String,
 }
 
-impl Log {
-    fn take(&mut self, line: &str, ends_in_name: impl Fn(&str) -> bool) -> Option<Status> {
+impl HarnessLog {
+    fn take(&mut self, line: &str, ends_in_name: impl Fn(&str) -> bool) -> Option<TestStatus> {
         if self.record.is_empty() && !["ok ", "failed", "ignored"].iter().any(|word| line.starts_with(word)) {
             return None;
         }
@@ -270,9 +285,12 @@ impl Log {
         self.record.push('\n');
         let record = ends_in_name(line).then(|| std::mem::take(&mut self.record))?;
         Some(match record.split([' ', ':']).next() {
-            Some("ok") => Status::Passed,
-            Some("ignored") => Status::Skipped,
-            _ => Status::Failed(Failure::new(FailureKind::Failed, record.strip_prefix("failed: ").unwrap_or_default())),
+            Some("ok") => TestStatus::Passed,
+            Some("ignored") => TestStatus::Skipped,
+            _ => TestStatus::Failed(Failure::new(
+                FailureKind::Failed,
+                record.strip_prefix("failed: ").unwrap_or_default(),
+            )),
         })
     }
 }
@@ -313,7 +331,7 @@ mod tests {
     use switchback_sandbox::Output;
 
     use super::*;
-    use crate::cargo::build::Build;
+    use crate::cargo::build::CargoBuild;
 
     #[test]
     fn fuzzed_output_names_no_place_outside_the_repository() {
@@ -322,16 +340,17 @@ mod tests {
             "test t ... \nthread 't' (7) panicked at src/lib.rs:2:5:\nno\nstack backtrace:\n  at ../b/src/x.rs:1:1\nFAILED\n",
             r#"{"reason":"compiler-message","message":{"level":"error","rendered":"error\n --> src/lib.rs:1:2","children":[],"spans":[{"file_name":"src/lib.rs","byte_start":1,"byte_end":2,"suggested_replacement":"x"}]}}"#,
         ];
-        let (root, workspace) = (Path::new("/root"), Path::new("a"));
+        let root = Path::new("/root");
+        let workspace = Path::new("a");
         switchback_fuzz::fuzz(&samples, 2000, |text| {
-            let mut log = Log::default();
+            let mut log = HarnessLog::default();
             text.lines().for_each(|line| _ = log.take(line, |it| example(it).is_some() || it.ends_with('t')));
             assert!(explanation(printed_by("t", text), "").len() < 4100);
             assert!(
                 frames(text, root, workspace).iter().all(|it| !it.path.starts_with('/') && !it.path.starts_with("../"))
             );
-            let build = Build::read(&Output { exit: Exit::Code(101), text: text.into() }, &[], root, workspace);
-            assert!(!matches!(build, Build::Ready(_)));
+            let build = CargoBuild::read(&Output { exit: Exit::Code(101), text: text.into() }, &[], root, workspace);
+            assert!(!matches!(build, CargoBuild::Ready(_)));
         });
     }
 }

@@ -12,16 +12,17 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use switchback_events::{Cancel, Error, Result, TestId};
-use switchback_sandbox::{Command, Settings, View};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, Result, TestId};
+use switchback_sandbox::{Command, SandboxSettings, View};
 use switchback_state::State;
 
-use self::build::{Binary, Build, Harness};
+use self::build::{Binary, CargoBuild, Harness};
 use crate::reported::any;
-use crate::runner::Kind;
-use crate::{Plan, Report, Runner, Spec, Status, TestResult};
+use crate::runner::RunnerKind;
+use crate::{Report, Runner, Spec, TestPlan, TestResult, TestStatus};
 
-pub(crate) const KIND: Kind = Kind {
+pub(crate) const KIND: RunnerKind = RunnerKind {
     markers: &["Cargo.toml"],
     named_in: |spec| {
         spec.runs("cargo") && ["test", "t", "nextest"].iter().any(|it| spec.runs(it))
@@ -66,7 +67,9 @@ impl Cargo {
         };
         let named = spec.argv.iter().take_while(|word| word.ends_with("cargo") || word.starts_with('+'));
         let mut cargo: Vec<&str> = named.map(String::as_str).collect();
-        cargo.extend(cargo.is_empty().then_some("cargo"));
+        if cargo.is_empty() {
+            cargo.push("cargo");
+        }
         let mut ask = |args: &[&str]| {
             let missing = |error: Error| {
                 if error.hint.is_none() { error.hint("install Rust, or put cargo on the PATH") } else { error }
@@ -125,7 +128,7 @@ impl Cargo {
         tests.iter().map(option).collect::<Option<_>>().unwrap_or_default()
     }
 
-    fn build(&self, view: &mut View<'_>, tests: &[TestId], cancel: &Cancel) -> Result<Build> {
+    fn build(&self, view: &mut View<'_>, tests: &[TestId], cancel: &Cancel) -> Result<CargoBuild> {
         let mut command = self
             .command(view)
             .env(&self.runner_variable, view.port().join("record"))
@@ -139,10 +142,11 @@ impl Cargo {
             let options = self.narrowing(tests).into_iter().map(Into::into);
             command.argv.splice(at + 1..at + 1, options.chain(["--message-format=json".into()]));
         }
-        let (root, mut records) = (view.root().to_owned(), Vec::new());
+        let root = view.root().to_owned();
+        let mut records = Vec::new();
         let output = view.start(&command, cancel)?.wait(Duration::from_secs(3600), &mut |line| records.push(line))?;
-        let mut build = Build::read(&output, &records, &root, &self.workspace);
-        if let Build::Ready(binaries) = &mut build {
+        let mut build = CargoBuild::read(&output, &records, &root, &self.workspace);
+        if let CargoBuild::Ready(binaries) = &mut build {
             for binary in binaries.iter_mut().filter(|binary| binary.harness != Harness::Rustdoc) {
                 let mut words: Vec<OsString> = self.own_runner.iter().map(Into::into).collect();
                 if let Some(program) = words.first_mut().filter(|word| word.as_encoded_bytes().contains(&b'/')) {
@@ -154,15 +158,17 @@ impl Cargo {
         Ok(build)
     }
 
-    fn test(&self, view: &mut View<'_>, build: &Build, plan: &Plan, cancel: &Cancel) -> Result<Report> {
+    fn test(&self, view: &mut View<'_>, build: &CargoBuild, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         let mut report = Report::default();
         match build {
-            Build::Trouble(error) => report.trouble = Some(error.clone()),
-            Build::Failed(failure) => report.record(BUILD.into(), TestResult::group(Status::Failed(failure.clone()))),
-            Build::Ready(binaries) => {
-                report.record(BUILD.into(), TestResult::group(Status::Passed));
+            CargoBuild::Trouble(error) => report.trouble = Some(error.clone()),
+            CargoBuild::Failed(failure) => {
+                report.record(BUILD.into(), TestResult::group(TestStatus::Failed(failure.clone())))
+            }
+            CargoBuild::Ready(binaries) => {
+                report.record(BUILD.into(), TestResult::group(TestStatus::Passed));
                 let all = plan.tests.as_ref().is_some_and(|tests| tests.contains(&TestId::from(BUILD)));
-                let plan = &Plan { tests: plan.tests.clone().filter(|_| !all), ..plan.clone() };
+                let plan = &TestPlan { tests: plan.tests.clone().filter(|_| !all), ..plan.clone() };
                 for binary in binaries {
                     if !plan.is_over(&report) && !cancel.is_cancelled() {
                         libtest::run(view, binary, &self.workspace, plan, &mut report, cancel)?;
@@ -179,7 +185,7 @@ impl Runner for Cargo {
         &self.spec
     }
 
-    fn equip(&self, settings: &mut Settings) {
+    fn equip(&self, settings: &mut SandboxSettings) {
         settings.helpers.extend(["record", "record-rustdoc"].map(|name| (name, include_str!("record.sh"))));
         settings.build_dirs.extend(self.build_dirs.iter().cloned());
     }
@@ -190,9 +196,9 @@ impl Runner for Cargo {
 
     fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool> {
         let binaries = match self.build(view, &[], cancel)? {
-            Build::Ready(binaries) => binaries,
-            Build::Failed(_) => return Ok(true),
-            Build::Trouble(_) => Vec::new(),
+            CargoBuild::Ready(binaries) => binaries,
+            CargoBuild::Failed(_) => return Ok(true),
+            CargoBuild::Trouble(_) => Vec::new(),
         };
         let is_heard = !binaries.is_empty() || self.spec.runs("cargo");
         self.targets.get_or_init(|| binaries.into_iter().filter_map(|it| Some((it.name, it.option?))).collect());
@@ -203,7 +209,7 @@ impl Runner for Cargo {
         self.build_dirs.iter().any(|dir| path.starts_with(dir)) || path.ends_with("Cargo.lock")
     }
 
-    fn run(&self, view: &mut View<'_>, _state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
+    fn run(&self, view: &mut View<'_>, _state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         let build = self.build(view, plan.tests.as_deref().unwrap_or_default(), cancel)?;
         self.test(view, &build, plan, cancel)
     }
@@ -232,15 +238,15 @@ impl Runner for Cargo {
         Some(([&text[..], b"} }"].concat(), ranges))
     }
 
-    fn run_variants(&self, view: &mut View<'_>, plan: &Plan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
+    fn run_variants(&self, view: &mut View<'_>, plan: &TestPlan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
         let build = self.build(view, plan.tests.as_deref().unwrap_or_default(), cancel)?;
-        let Build::Ready(binaries) = &build else { return Ok(vec![self.test(view, &build, plan, cancel)?]) };
+        let CargoBuild::Ready(binaries) = &build else { return Ok(vec![self.test(view, &build, plan, cancel)?]) };
         let picked = |pick: usize| {
             let with_pick = |binary: &Binary| Binary {
                 command: binary.command.clone().env(PICK, pick.to_string()),
                 ..binary.clone()
             };
-            self.test(view, &Build::Ready(binaries.iter().map(with_pick).collect()), plan, cancel)
+            self.test(view, &CargoBuild::Ready(binaries.iter().map(with_pick).collect()), plan, cancel)
         };
         (0..count).map(picked).collect()
     }

@@ -25,7 +25,8 @@ pub(super) fn evidence(start: &State, spec: &Spec) -> u8 {
 
 /// Fills in the command, if the user gave none: the right Python, and then `args`.
 pub(super) fn complete(start: &State, view: &mut View<'_>, mut spec: Spec, args: &[&str]) -> Result<Spec> {
-    let (root, path) = (&start.base().project.root, spec.var("PATH").unwrap_or_default());
+    let root = &start.base().project.root;
+    let path = spec.var("PATH").unwrap_or_default();
     if let Some(program) = spec.argv.first() {
         let named = environment(start, &spec).filter(|_| program.contains('/'));
         spec.env.extend(named.map(|it| ("PATH".into(), format!("{}/bin:{path}", it.display()))));

@@ -8,19 +8,21 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
-use switchback_events::{Cancel, Digest, Edit, Error, Result, TestId, text};
-use switchback_sandbox::{Command, Exit, Settings, View};
+use switchback_cancel::Cancel;
+use switchback_events::{Digest, Edit, Error, Result, TestId};
+use switchback_sandbox::{Command, Exit, SandboxSettings, View};
 use switchback_state::State;
+use switchback_text as text;
 
 pub(crate) use self::detect::interpreter;
-use self::session::{End, Session};
+use self::session::{PluginSession, SessionEnd};
 use crate::report::runners_name;
-use crate::runner::Kind;
-use crate::{Allowance, Mode, Patience, Plan, Report, Runner, Spec, TestResult};
+use crate::runner::RunnerKind;
+use crate::{Mode, Report, Runner, Spec, TestPlan, TestResult, TimeLimit, Timeouts};
 
 const MARKERS: &[&str] = &["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "manage.py"];
 
-pub(crate) const PYTEST: Kind = Kind {
+pub(crate) const PYTEST: RunnerKind = RunnerKind {
     markers: MARKERS,
     named_in: |spec| spec.argv.iter().any(|word| word.contains("pytest") || word.ends_with("py.test")),
     evidence: detect::evidence,
@@ -30,7 +32,7 @@ pub(crate) const PYTEST: Kind = Kind {
     },
 };
 
-pub(crate) const UNITTEST: Kind = Kind {
+pub(crate) const UNITTEST: RunnerKind = RunnerKind {
     markers: MARKERS,
     named_in: |spec| {
         let is_script =
@@ -59,13 +61,13 @@ struct Python {
     is_unittest: bool,
     /// The virtual environment. Its bytecode is worth keeping, since installers and pytest's plugins may have none.
     environment: Option<PathBuf>,
-    /// For each [`Fork`], whether the project has turned out to make it unsafe.
+    /// For each [`ForkPoint`], whether the project has turned out to make it unsafe.
     unfit: [AtomicBool; 2],
 }
 
 /// How far pytest gets before it becomes a fork server.
 #[derive(Debug, Clone, Copy, serde::Serialize)]
-enum Fork {
+enum ForkPoint {
     /// It has collected the tests. Each child swaps in the code of the changed functions.
     Late,
     /// It has loaded nothing of the project's.
@@ -77,7 +79,7 @@ impl Runner for Python {
         &self.spec
     }
 
-    fn equip(&self, settings: &mut Settings) {
+    fn equip(&self, settings: &mut SandboxSettings) {
         settings.helpers.extend([
             ("switchback_pytest.py", include_str!("plugins/switchback_pytest.py")),
             ("switchback_report.py", include_str!("plugins/switchback_report.py")),
@@ -87,9 +89,9 @@ impl Runner for Python {
             ("switchback_inputs.py", include_str!("plugins/switchback_inputs.py")),
             ("switchback_watch.py", include_str!("plugins/switchback_watch.py")),
         ]);
-        settings
-            .helpers
-            .extend(self.is_unittest.then_some(("sitecustomize.py", include_str!("plugins/switchback_unittest.py"))));
+        if self.is_unittest {
+            settings.helpers.push(("sitecustomize.py", include_str!("plugins/switchback_unittest.py")));
+        }
         settings.build_dirs.extend(self.environment.clone());
     }
 
@@ -99,37 +101,40 @@ impl Runner for Python {
 
     fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool> {
         // What is wrong with the project shows in the first real run; this one only leaves bytecode behind.
-        let time = Allowance::seconds(5, 10);
-        let plan = Plan::whole(Patience::new(time, time, time));
+        let time = TimeLimit::seconds(5, 10);
+        let plan = TestPlan::whole(Timeouts::new(time, time, time));
         let mut request = request(view, &plan, &Report::default());
         request["collect_only"] = true.into();
         view.post("plan.json", request.to_string().as_bytes())?;
-        let (command, root) = (self.reporting(view, &plan), view.root().to_owned());
-        let end = Session::new(&plan, &root, &mut Report::default()).follow(&mut view.start(&command, cancel)?)?;
-        Ok(!matches!(end, End::Unheard(Exit::Code(_))) || self.spec.runs("pytest"))
+        let command = self.reporting(view, &plan);
+        let root = view.root().to_owned();
+        let end =
+            PluginSession::new(&plan, &root, &mut Report::default()).follow(&mut view.start(&command, cancel)?)?;
+        Ok(!matches!(end, SessionEnd::Unheard(Exit::Code(_))) || self.spec.runs("pytest"))
     }
 
     fn is_output(&self, path: &Path) -> bool {
         path.extension().is_some_and(|it| it == "pyc") && path.parent().is_some_and(|it| it.ends_with("__pycache__"))
     }
 
-    fn run(&self, view: &mut View<'_>, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
+    fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         // Behind a shell or a script there may be more to the command than one pytest.
         if plan.mode == Mode::Fast && self.spec.runs("pytest") {
-            for fork in [Fork::Late, Fork::Early] {
+            for fork in [ForkPoint::Late, ForkPoint::Early] {
                 if let Some(report) = self.run_forked(view, state, plan, fork, cancel)? {
                     return Ok(report);
                 }
             }
         }
-        let (mut report, root) = (Report::default(), view.root().to_owned());
+        let mut report = Report::default();
+        let root = view.root().to_owned();
         for _ in 0..MOST_RESTARTS {
             view.post("plan.json", request(view, plan, &report).to_string().as_bytes())?;
             let command = self.reporting(view, plan);
             let mut process = view.start(&command, cancel)?;
-            match Session::new(plan, &root, &mut report).follow(&mut process)? {
-                End::CutShort if !plan.is_over(&report) => continue,
-                End::Unheard(exit) => report.trouble = Some(self.unheard(exit, &process.text())),
+            match PluginSession::new(plan, &root, &mut report).follow(&mut process)? {
+                SessionEnd::CutShort if !plan.is_over(&report) => continue,
+                SessionEnd::Unheard(exit) => report.trouble = Some(self.unheard(exit, &process.text())),
                 _ => {}
             }
             break;
@@ -178,17 +183,18 @@ impl Python {
         }
     }
 
-    fn reporting(&self, view: &View<'_>, plan: &Plan) -> Command {
+    fn reporting(&self, view: &View<'_>, plan: &TestPlan) -> Command {
         let port = view.port().to_string_lossy().into_owned();
         let command = self
             .command(view)
             .env("PYTHONPATH", self.before_own("PYTHONPATH", ":", &port))
             .env("PYTHONHASHSEED", self.spec.var("PYTHONHASHSEED").unwrap_or(plan.seed.to_string()));
-        match self.is_unittest {
-            true => command.env("DJANGO_TEST_PROCESSES", "1").env("SWITCHBACK_UNITTEST", port),
-            false => command
+        if self.is_unittest {
+            command.env("DJANGO_TEST_PROCESSES", "1").env("SWITCHBACK_UNITTEST", port)
+        } else {
+            command
                 .env("PYTEST_PLUGINS", self.before_own("PYTEST_PLUGINS", ",", "switchback_pytest"))
-                .env("SWITCHBACK_PORT", port),
+                .env("SWITCHBACK_PORT", port)
         }
     }
 
@@ -197,11 +203,13 @@ impl Python {
         &self,
         view: &mut View<'_>,
         state: &State,
-        plan: &Plan,
-        fork: Fork,
+        plan: &TestPlan,
+        fork: ForkPoint,
         cancel: &Cancel,
     ) -> Result<Option<Report>> {
-        let (name, unfit, root) = (format!("{fork:?}"), &self.unfit[fork as usize], view.root().to_owned());
+        let name = format!("{fork:?}");
+        let unfit = &self.unfit[fork as usize];
+        let root = view.root().to_owned();
         if unfit.load(Ordering::Relaxed) {
             return Ok(None);
         }
@@ -216,8 +224,9 @@ impl Python {
                 let command = Command { input: true, ..self.reporting(view, plan) };
                 let mut process = view.start(&command, cancel)?;
                 // Watching what runs at start-up slows it, so this gets more time than a test would.
-                let plan = Plan { patience: plan.patience.at_least(Allowance::seconds(5, 30)), ..plan.clone() };
-                let ready = Session::new(&plan, &root, &mut Report::default()).follow(&mut process)? == End::Ready;
+                let plan = TestPlan { timeouts: plan.timeouts.at_least(TimeLimit::seconds(5, 30)), ..plan.clone() };
+                let ready =
+                    PluginSession::new(&plan, &root, &mut Report::default()).follow(&mut process)? == SessionEnd::Ready;
                 if ready { process.park(&name, true).map(|()| true) } else { Ok(false) }
             };
             // The server loads the base, whichever state is the first to need it.
@@ -229,9 +238,9 @@ impl Python {
         view.post("plan.json", request.to_string().as_bytes())?;
         let mut process = view.resume(&name, cancel)?;
         process.send(b"\n");
-        let end = Session::new(plan, &root, &mut report).follow(&mut process)?;
+        let end = PluginSession::new(plan, &root, &mut report).follow(&mut process)?;
         process.park(&name, false)?;
-        Ok(matches!(end, End::Done | End::CutShort).then_some(report))
+        Ok(matches!(end, SessionEnd::Done | SessionEnd::CutShort).then_some(report))
     }
 
     fn unheard(&self, exit: Exit, output: &str) -> Error {
@@ -249,11 +258,11 @@ impl Python {
 }
 
 /// What the plugin is to do. The tests in `earlier` were run by a process that then died.
-fn request(view: &View<'_>, plan: &Plan, earlier: &Report) -> serde_json::Value {
-    let seconds = |it: Allowance| [it.cpu.as_secs_f64(), it.wall.as_secs_f64()];
+fn request(view: &View<'_>, plan: &TestPlan, earlier: &Report) -> serde_json::Value {
+    let seconds = |it: TimeLimit| [it.cpu.as_secs_f64(), it.wall.as_secs_f64()];
     let chosen = plan.tests.as_ref().filter(|tests| !tests.contains(&TestId::from(session::START_UP)));
-    let seen = |test: &TestId| (test.to_string(), json!(seconds(plan.patience.for_test(test, false))));
-    let slow = plan.patience.known().filter(|test| plan.patience.seen(test).wall.as_millis() > 20);
+    let seen = |test: &TestId| (test.to_string(), json!(seconds(plan.timeouts.for_test(test, false))));
+    let slow = plan.timeouts.known().filter(|test| plan.timeouts.seen(test).wall.as_millis() > 20);
     let limits: serde_json::Map<_, _> =
         chosen.map_or_else(|| slow.map(seen).collect(), |tests| tests.iter().map(seen).collect());
     let done = earlier.tests.iter().filter(|(_, result)| !result.group || result.failure().is_some());
@@ -267,8 +276,8 @@ fn request(view: &View<'_>, plan: &Plan, earlier: &Report) -> serde_json::Value 
         "cover": plan.mode == Mode::Cover,
         "brief": plan.mode == Mode::Fast,
         "limits": limits,
-        "limit": seconds(if earlier.tests.values().any(TestResult::was_cut_short) { plan.patience.after_hang } else { plan.patience.test }),
-        "after_hang": seconds(plan.patience.after_hang),
-        "set_up": seconds(plan.patience.for_set_up()),
+        "limit": seconds(if earlier.tests.values().any(TestResult::was_cut_short) { plan.timeouts.after_hang } else { plan.timeouts.test }),
+        "after_hang": seconds(plan.timeouts.after_hang),
+        "set_up": seconds(plan.timeouts.for_set_up()),
     })
 }

@@ -7,27 +7,28 @@ use std::time::Duration;
 
 use regex::Regex;
 use serde::Deserialize;
-use switchback_events::{Failure, FailureKind, Frame, Result, TestId, text};
-use switchback_sandbox::{Exit, Process, Progress};
+use switchback_events::{Failure, FailureKind, Frame, Result, TestId};
+use switchback_sandbox::{Exit, Process, ProcessEvent};
+use switchback_text as text;
 
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
-use crate::{Allowance, Lines, Plan, Report, Status, TestResult};
+use crate::{Lines, Report, TestPlan, TestResult, TestStatus, TimeLimit};
 
 /// The group of all tests: pytest's own start, with its plugins and the first `conftest.py` files.
 pub(super) const START_UP: &str = "(start-up)";
 
-pub(super) struct Session<'a> {
-    plan: &'a Plan,
+pub(super) struct PluginSession<'a> {
+    plan: &'a TestPlan,
     root: &'a Path,
     report: &'a mut Report,
     /// What has begun and not ended, with the lines that it has run so far.
     running: Option<(TestId, TestResult)>,
-    end: Option<End>,
+    end: Option<SessionEnd>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum End {
+pub(super) enum SessionEnd {
     Done,
     /// The process died in a test, which is now recorded as failed.
     CutShort,
@@ -40,18 +41,18 @@ pub(super) enum End {
 }
 
 /// What a line means for the one who times the process.
-enum Turn {
+enum TimerAction {
     Aside,
-    Extend(Allowance),
+    Extend(TimeLimit),
     /// Something has ended, or has begun with this limit.
-    Next(Option<Allowance>),
+    Next(Option<TimeLimit>),
     Exit(Exit),
-    Park(End),
+    Park(SessionEnd),
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-enum Message {
+enum PluginMessage {
     Begin {
         id: TestId,
         group: bool,
@@ -72,7 +73,7 @@ enum Message {
         values: String,
     },
     End {
-        outcome: Outcome,
+        outcome: PluginOutcome,
         took: Seconds,
         set_up: Seconds,
         message: String,
@@ -89,7 +90,7 @@ enum Message {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Outcome {
+enum PluginOutcome {
     Passed,
     Skipped,
     Failed,
@@ -101,46 +102,51 @@ enum Outcome {
 #[derive(Deserialize)]
 struct Seconds(f64, f64);
 
-impl From<Seconds> for Allowance {
+impl From<Seconds> for TimeLimit {
     fn from(Seconds(cpu, wall): Seconds) -> Self {
         let time = |seconds: f64| Duration::from_secs_f64(if seconds > 0.0 { seconds.min(1e6) } else { 0.0 });
         Self { cpu: time(cpu), wall: time(wall) }
     }
 }
 
-impl<'a> Session<'a> {
-    pub(super) fn new(plan: &'a Plan, root: &'a Path, report: &'a mut Report) -> Self {
+impl<'a> PluginSession<'a> {
+    pub(super) fn new(plan: &'a TestPlan, root: &'a Path, report: &'a mut Report) -> Self {
         Self { plan, root, report, running: None, end: None }
     }
 
-    pub(super) fn follow(mut self, process: &mut Process<'_>) -> Result<End> {
+    pub(super) fn follow(mut self, process: &mut Process<'_>) -> Result<SessionEnd> {
         // The plugin stops a slow test itself, with a trace. These limits are for when it cannot.
-        let grace = |it: Allowance| Allowance {
+        let grace = |it: TimeLimit| TimeLimit {
             cpu: it.cpu * 3 / 2 + Duration::from_secs(1),
             wall: it.wall + Duration::from_secs(3),
         };
-        let between = grace(self.plan.patience.for_set_up().plus(Allowance::seconds(5, 15)));
-        let (mut watch, mut allowance) = (Stopwatch::start(process), between);
+        let between = grace(self.plan.timeouts.for_set_up().plus(TimeLimit::seconds(5, 15)));
+        let mut watch = Stopwatch::start(process);
+        let mut allowance = between;
         let exit = loop {
             match process.next()? {
-                Progress::Ended(exit) => break exit,
-                Progress::Line(line) => match self.hear(&line) {
-                    Turn::Aside => {}
-                    Turn::Extend(limit) => allowance = grace(limit),
-                    Turn::Next(limit) => (watch, allowance) = (Stopwatch::start(process), limit.map_or(between, grace)),
-                    Turn::Exit(exit) => break exit,
-                    Turn::Park(end) => return Ok(end),
+                ProcessEvent::Ended(exit) => break exit,
+                ProcessEvent::Line(line) => match self.hear(&line) {
+                    TimerAction::Aside => {}
+                    TimerAction::Extend(limit) => allowance = grace(limit),
+                    TimerAction::Next(limit) => {
+                        watch = Stopwatch::start(process);
+                        allowance = limit.map_or(between, grace);
+                    }
+                    TimerAction::Exit(exit) => break exit,
+                    TimerAction::Park(end) => return Ok(end),
                 },
-                Progress::Tick => {}
+                ProcessEvent::Tick => {}
             }
             if let Some(exit) = watch.overrun(process, allowance) {
                 process.kill(exit)?;
             }
         };
         let Some((id, result)) = self.running.take().filter(|_| exit != Exit::Cancelled) else {
-            return Ok(self.end.unwrap_or(End::Unheard(exit)));
+            return Ok(self.end.unwrap_or(SessionEnd::Unheard(exit)));
         };
-        let (took, output) = (watch.read(process), process.text());
+        let took = watch.read(process);
+        let output = process.text();
         // After a fatal signal, Python prints the stack, innermost frame first.
         let dump = output.rfind("Fatal Python error").map_or("", |at| &output[at..]);
         let failure = Failure {
@@ -148,67 +154,69 @@ impl<'a> Session<'a> {
             ..cut_short(exit, took, dump.split("\nExtension").next().unwrap_or(dump))
         };
         let all_lost = id.as_str() == START_UP;
-        self.report.record(id, TestResult { status: Status::Failed(failure), took, ..result });
-        Ok(if all_lost { End::Done } else { End::CutShort })
+        self.report.record(id, TestResult { status: TestStatus::Failed(failure), took, ..result });
+        Ok(if all_lost { SessionEnd::Done } else { SessionEnd::CutShort })
     }
 
-    fn hear(&mut self, line: &str) -> Turn {
-        let Ok(message) = serde_json::from_str(line) else { return Turn::Aside };
+    fn hear(&mut self, line: &str) -> TimerAction {
+        let Ok(message) = serde_json::from_str(line) else { return TimerAction::Aside };
         match message {
-            Message::Begin { id, group, place, doc, limit } => {
+            PluginMessage::Begin { id, group, place, doc, limit } => {
                 let place = place.map(|(path, line)| Frame { path, line });
-                self.running = Some((id, TestResult { group, place, doc, ..TestResult::new(Status::Skipped) }));
+                self.running = Some((id, TestResult { group, place, doc, ..TestResult::new(TestStatus::Skipped) }));
                 self.end = None;
-                Turn::Next(Some(limit.into()))
+                TimerAction::Next(Some(limit.into()))
             }
-            Message::End { outcome, took, set_up, message, frames } => {
-                let Some((id, result)) = self.running.take() else { return Turn::Next(None) };
+            PluginMessage::End { outcome, took, set_up, message, frames } => {
+                let Some((id, result)) = self.running.take() else { return TimerAction::Next(None) };
                 let failed = |kind| {
                     let mut frames: Vec<_> = frames.into_iter().map(|(path, line)| Frame { path, line }).collect();
                     // A test that runs a subprocess has that process's trace in its output.
                     let printed: Vec<_> =
                         self.printed_frames(&message).filter(|frame| !frames.contains(frame)).collect();
                     frames.splice(..0, printed.into_iter().rev());
-                    Status::Failed(Failure { frames, ..Failure::new(kind, text::cut(&message, 4000)) })
+                    TestStatus::Failed(Failure { frames, ..Failure::new(kind, text::cut(&message, 4000)) })
                 };
                 let status = match outcome {
-                    Outcome::Passed => Status::Passed,
-                    Outcome::Skipped => Status::Skipped,
-                    Outcome::Failed if result.group => failed(FailureKind::Unloadable),
-                    Outcome::Failed if message.starts_with("MemoryError") => failed(FailureKind::Crashed),
-                    Outcome::Failed => failed(FailureKind::Failed),
-                    Outcome::Hung => failed(FailureKind::Hung { proven: false }),
-                    Outcome::Looping => failed(FailureKind::Hung { proven: true }),
+                    PluginOutcome::Passed => TestStatus::Passed,
+                    PluginOutcome::Skipped => TestStatus::Skipped,
+                    PluginOutcome::Failed if result.group => failed(FailureKind::Unloadable),
+                    PluginOutcome::Failed if message.starts_with("MemoryError") => failed(FailureKind::Crashed),
+                    PluginOutcome::Failed => failed(FailureKind::Failed),
+                    PluginOutcome::Hung => failed(FailureKind::Hung { proven: false }),
+                    PluginOutcome::Looping => failed(FailureKind::Hung { proven: true }),
                 };
                 let result = TestResult { status, took: took.into(), ..result };
                 if !result.was_cut_short() {
                     self.report.slowest_set_up = self.report.slowest_set_up.max(set_up.into());
                 }
                 self.report.record(id, result);
-                Turn::Next(None)
+                TimerAction::Next(None)
             }
-            Message::Cover { lines } => {
+            PluginMessage::Cover { lines } => {
                 if let Some((_, result)) = &mut self.running {
-                    lines.into_iter().for_each(|(path, lines)| result.covered.entry(path).or_default().extend(lines));
+                    for (path, lines) in lines {
+                        result.covered.entry(path).or_default().extend(lines);
+                    }
                 }
-                Turn::Aside
+                TimerAction::Aside
             }
-            Message::Inputs { files, variables, values } => {
+            PluginMessage::Inputs { files, variables, values } => {
                 let inputs = &mut self.report.inputs;
                 inputs.files.extend(files);
                 inputs.variables.extend(variables);
                 inputs.values.extend(self.running.as_ref().map(|(id, _)| (id.clone(), values)));
-                Turn::Aside
+                TimerAction::Aside
             }
-            Message::Done => {
-                self.end = Some(End::Done);
-                Turn::Next(None)
+            PluginMessage::Done => {
+                self.end = Some(SessionEnd::Done);
+                TimerAction::Next(None)
             }
-            Message::Extend { limit } => Turn::Extend(limit.into()),
-            Message::Ready => Turn::Park(End::Ready),
-            Message::Unfit => Turn::Park(End::Unfit),
-            Message::Exit { status: status @ 0.. } => Turn::Exit(Exit::Code(status)),
-            Message::Exit { status } => Turn::Exit(Exit::Signal(status.saturating_neg())),
+            PluginMessage::Extend { limit } => TimerAction::Extend(limit.into()),
+            PluginMessage::Ready => TimerAction::Park(SessionEnd::Ready),
+            PluginMessage::Unfit => TimerAction::Park(SessionEnd::Unfit),
+            PluginMessage::Exit { status: status @ 0.. } => TimerAction::Exit(Exit::Code(status)),
+            PluginMessage::Exit { status } => TimerAction::Exit(Exit::Signal(status.saturating_neg())),
         }
     }
 
@@ -225,7 +233,7 @@ impl<'a> Session<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Patience;
+    use crate::Timeouts;
 
     #[test]
     fn fuzzed_lines_never_take_a_failure_back() {
@@ -236,14 +244,14 @@ mod tests {
             {"event":"end","outcome":"failed","took":[0.1,0.2],"set_up":[0,0],"message":"File \"/r/a.py\", line 2","frames":[["t.py",2]]}
             {"event":"done"}
             {"event":"exit","status":-9}"#;
-        let time = Allowance::default();
-        let plan = Plan::whole(Patience::new(time, time, time));
+        let time = TimeLimit::default();
+        let plan = TestPlan::whole(Timeouts::new(time, time, time));
         switchback_fuzz::fuzz(&[&LINES.replace("failed", "passed"), LINES], 2000, |text| {
             let mut report = Report::default();
-            let mut session = Session::new(&plan, Path::new("/r"), &mut report);
+            let mut session = PluginSession::new(&plan, Path::new("/r"), &mut report);
             LINES.lines().chain(text.lines()).for_each(|line| _ = session.hear(line));
             assert_eq!(report.failure(&"t.py::a".into()).unwrap().frames.len(), 2);
-            plan.patience.clone().informed_by(&report).for_set_up();
+            plan.timeouts.clone().informed_by(&report).for_set_up();
         });
     }
 }

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use switchback_events::{Result, text};
+use switchback_events::Result;
 use switchback_sandbox::{Command, Exit};
 use switchback_state::State;
+use switchback_text as text;
 
-use super::{Dialect, Job, Reported, insert_after, junit, tap};
-use crate::runner::Kind;
-use crate::{Mode, Report, Runner, Spec, Status, TestResult};
+use super::{CommandRun, ReportFormat, Reported, insert_after, junit, tap};
+use crate::runner::RunnerKind;
+use crate::{Mode, Report, Runner, Spec, TestResult, TestStatus};
 
 pub(super) const NEXTEST_SETTINGS: &str = "[profile.default.junit]\npath = \"switchback.xml\"\n";
 /// What asks Surefire for a JVM of the tests' own.
@@ -37,7 +38,7 @@ const BUILDERS: &[(&str, &str)] = &[
     ("build.gradle.kts", "gradle --offline --no-daemon test"),
 ];
 
-pub(crate) const JAVA: Kind = Kind {
+pub(crate) const JAVA: RunnerKind = RunnerKind {
     markers: &["pom.xml", "build.gradle", "build.gradle.kts"],
     named_in: |spec| ["mvn", "mvnw", "gradle", "gradlew"].iter().any(|it| spec.runs(it)),
     evidence: |start, spec| u8::from(spec.argv.is_empty() && builder(start, spec).is_some()),
@@ -64,9 +65,9 @@ fn builder(start: &State, spec: &Spec) -> Option<&'static str> {
     BUILDERS.iter().find(|(file, _)| spec.read(start, file).is_some()).map(|it| it.1)
 }
 
-pub(super) static ANY: Dialect = Dialect { prepare, read, build_only: None };
+pub(super) static ANY: ReportFormat = ReportFormat { prepare, read, build_only: None };
 
-static NEXTEST: Dialect = Dialect {
+static NEXTEST: ReportFormat = ReportFormat {
     prepare: |command, job| {
         let settings = format!("--tool-config-file=switchback:{}", job.view.port().join("nextest.toml").display());
         let goes_on = job.spec.argv.iter().all(|word| !word.contains("fail")).then(|| "--no-fail-fast".to_owned());
@@ -77,7 +78,7 @@ static NEXTEST: Dialect = Dialect {
     build_only: Some(("run", "--no-run")),
 };
 
-fn prepare(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
+fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     // One module's red test must not hide the others' tests.
     if job.spec.runs("mvn") || job.spec.runs("mvnw") {
         command.argv.push("-Dmaven.test.failure.ignore=true".into());
@@ -106,15 +107,15 @@ fn prepare(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
 }
 
 /// Whether the tests may need a JVM of their own, and could not share Maven's.
-fn sets_up_its_jvm(job: &Job<'_, '_>) -> bool {
+fn sets_up_its_jvm(job: &CommandRun<'_, '_>) -> bool {
     let is_setting = |path: &&str| path.ends_with("pom.xml") || path.ends_with("maven.config");
     let files = job.state.files().filter(is_setting).filter_map(|path| job.state.read(path));
-    let mut texts = files.map(|it| text::of(&it)).chain(job.spec.argv.iter().cloned());
+    let mut texts = files.map(|it| text::decode(&it)).chain(job.spec.argv.iter().cloned());
     texts.any(|it| OWN_JVM.iter().any(|setting| it.contains(setting)))
 }
 
 /// As Surefire's patterns. `None` if there are many, if one goes by a name that is no class, or if the user has chosen.
-fn chosen_classes(job: &Job<'_, '_>) -> Option<String> {
+fn chosen_classes(job: &CommandRun<'_, '_>) -> Option<String> {
     let classes: BTreeSet<_> = job.chosen()?.into_iter().map(|(class, _)| class).collect();
     let is_ours = (1..=100).contains(&classes.len()) && !job.spec.argv.iter().any(|word| word.starts_with("-Dtest="));
     let patterns = |class| junit::source_of(job.state, class).map(|_| format!("{0},{0}$*", junit::stem(class)));
@@ -122,7 +123,7 @@ fn chosen_classes(job: &Job<'_, '_>) -> Option<String> {
         .then(|| Some(Vec::from_iter(classes.into_iter().map(patterns).collect::<Option<BTreeSet<_>>>()?).join(",")))?
 }
 
-fn read(job: &mut Job<'_, '_>) -> Result<()> {
+fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
     const FIND: &str = r#"mark=$1; shift; find "$@" \( -name node_modules -o -name .git -o -name .venv \) -prune -o \
         -name '*.xml' -type f -newer "$mark" -exec sh -c 'for f; do printf "\0%s\0" "$f"; cat "$f"; done' sh {} +"#;
     let words = job.spec.argv.iter().flat_map(|word| word.split([' ', '=', '>']));
@@ -145,7 +146,7 @@ fn read(job: &mut Job<'_, '_>) -> Result<()> {
         tap::read(job);
     }
     if job.report.tests.is_empty() && job.exit == Exit::Code(0) {
-        job.report.record(Report::EXIT_STATUS.into(), TestResult::new(Status::Passed));
+        job.report.record(Report::EXIT_STATUS.into(), TestResult::new(TestStatus::Passed));
     }
     Ok(())
 }

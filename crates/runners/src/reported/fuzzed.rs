@@ -4,25 +4,39 @@ use switchback_sandbox::Sandbox;
 use switchback_state::{Base, Project};
 
 use super::*;
-use crate::Patience;
+use crate::Timeouts;
 
 /// Each sample has a failure to find. Whatever is made of them, a command that failed never looks green.
-fn check(samples: &[&str], read: impl Fn(&mut Job<'_, '_>, &str)) {
-    let (root, pins) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+fn check(samples: &[&str], read: impl Fn(&mut CommandRun<'_, '_>, &str)) {
+    let root = tempfile::tempdir().unwrap();
+    let pins = tempfile::tempdir().unwrap();
     for (path, text) in
         [("go.mod", "module m\n"), ("a_test.go", "func TestA(t *testing.T) {}\n"), ("A.java", ""), ("a.js", "")]
     {
         std::fs::write(root.path().join(path), text).unwrap();
     }
     let base = Arc::new(Base::pin(Project::locate(root.path()).unwrap(), pins.path(), &Cancel::default()).unwrap());
-    let (sandbox, state, time) =
-        (Sandbox::new(base.clone(), Settings::default()).unwrap(), &State::of(base), Allowance::default());
-    let (view, spec, plan) =
-        (&mut sandbox.view(state, None).unwrap(), &Spec::default(), &Plan::whole(Patience::new(time, time, time)));
+    let sandbox = Sandbox::new(base.clone(), SandboxSettings::default()).unwrap();
+    let state = &State::of(base);
+    let time = TimeLimit::default();
+    let view = &mut sandbox.view(state, None).unwrap();
+    let spec = &Spec::default();
+    let plan = &TestPlan::whole(Timeouts::new(time, time, time));
     switchback_fuzz::fuzz(samples, 2000, |text| {
-        let (output, lines, (scratch, report)) =
-            (text.into(), text.lines().map(String::from).collect(), Default::default());
-        let mut job = Job { view, state, spec, plan, scratch, output, lines, exit: Exit::Code(1), report };
+        let output = text.into();
+        let lines = text.lines().map(String::from).collect();
+
+        let mut job = CommandRun {
+            view,
+            state,
+            spec,
+            plan,
+            scratch: Default::default(),
+            output,
+            lines,
+            exit: Exit::Code(1),
+            report: Default::default(),
+        };
         read(&mut job, text);
         assert!(!samples.contains(&text) || job.report.failures().any(|it| !it.1.frames.is_empty()));
         job.account_for_exit(time);

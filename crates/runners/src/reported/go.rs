@@ -4,21 +4,22 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use switchback_events::{Cancel, Error, FailureKind, Frame, Result, TestId};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, FailureKind, Frame, Result, TestId};
 use switchback_sandbox::{Command, Exit, View};
 use switchback_state::State;
 
-use super::{Dialect, Job, Reported, insert_after, seconds};
+use super::{CommandRun, ReportFormat, Reported, insert_after, seconds};
 use crate::report::cut_short;
-use crate::runner::Kind;
-use crate::{Report, Spec, Status, TestResult};
+use crate::runner::RunnerKind;
+use crate::{Report, Spec, TestResult, TestStatus};
 
 /// Of each test's output, in bytes.
 const KEPT: usize = 16 << 10;
 /// After this many panics, the tests that have not started stay out of the report.
 const MOST_RESTARTS: usize = 20;
 
-pub(crate) const KIND: Kind = Kind {
+pub(crate) const KIND: RunnerKind = RunnerKind {
     markers: &["go.mod", "go.work"],
     named_in: |spec| spec.runs("go") && spec.runs("test"),
     evidence: |start, spec| {
@@ -59,11 +60,11 @@ fn packages(start: &State, view: &mut View<'_>, spec: &Spec) -> Vec<String> {
     if patterns.is_empty() { vec!["./...".into()] } else { patterns }
 }
 
-pub(super) static GO: Dialect = Dialect { prepare, read, build_only: Some(("test", "-exec=true")) };
+pub(super) static GO: ReportFormat = ReportFormat { prepare, read, build_only: Some(("test", "-exec=true")) };
 
 /// A panic ends a package's test binary, so the tests after it never start. This runs the command again without the
 /// tests that have ended, for as long as that brings more to light.
-pub(super) fn run_hidden_tests(job: &mut Job<'_, '_>, command: &Command, cancel: &Cancel) -> Result<()> {
+pub(super) fn run_hidden_tests(job: &mut CommandRun<'_, '_>, command: &Command, cancel: &Cancel) -> Result<()> {
     let mut crashed: BTreeSet<String> = BTreeSet::new();
     let mut latest = job.report.clone();
     for _ in 0..MOST_RESTARTS {
@@ -113,7 +114,7 @@ fn crashes(report: &Report) -> Vec<String> {
     names
 }
 
-fn prepare(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
+fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     let mut options = vec!["-json".to_owned(), "-count=1".into()];
     let chosen = job.chosen();
     if let Some(chosen) = &chosen {
@@ -132,7 +133,7 @@ fn prepare(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct Event {
+struct GoEvent {
     action: String,
     package: String,
     /// The package that a compiler's message is about.
@@ -145,19 +146,20 @@ struct Event {
 
 /// A test, or with an empty name a package.
 #[derive(Default)]
-struct Account {
+struct GoTestOutput {
     output: String,
-    end: Option<Event>,
+    end: Option<GoEvent>,
 }
 
-pub(super) fn read(job: &mut Job<'_, '_>) -> Result<()> {
-    let (mut accounts, mut builds) = (BTreeMap::<_, Account>::new(), HashMap::<_, String>::new());
+pub(super) fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
+    let mut accounts = BTreeMap::<_, GoTestOutput>::new();
+    let mut builds = HashMap::<_, String>::new();
     for line in std::mem::take(&mut job.lines) {
         // Before Go 1.24, a build's failure is not JSON.
-        let event = serde_json::from_str(&line).unwrap_or(Event {
+        let event = serde_json::from_str(&line).unwrap_or(GoEvent {
             action: "build-output".into(),
             output: line + "\n",
-            ..Event::default()
+            ..GoEvent::default()
         });
         if event.action.starts_with("build-") {
             *builds.entry(event.import_path).or_default() += &event.output;
@@ -175,27 +177,27 @@ pub(super) fn read(job: &mut Job<'_, '_>) -> Result<()> {
         }
     }
     let mut places = HashMap::new();
-    let is_open = |account: &Account| account.end.as_ref().is_none_or(|it| it.action == "fail");
+    let is_open = |account: &GoTestOutput| account.end.as_ref().is_none_or(|it| it.action == "fail");
     let troubled: BTreeSet<_> =
         accounts.iter().filter(|(key, it)| !key.1.is_empty() && is_open(it)).map(|(key, _)| &key.0).collect();
-    let has_passed = |account: &Account| account.end.as_ref().is_some_and(|event| event.action == "pass");
+    let has_passed = |account: &GoTestOutput| account.end.as_ref().is_some_and(|event| event.action == "pass");
     let packages = accounts.iter().filter(|((_, name), account)| name.is_empty() && has_passed(account));
     let passed_packages: BTreeSet<_> = packages.map(|((package, _), _)| package).collect();
     for ((package, name), account) in &accounts {
         let (folder, tests) = places.entry(package).or_insert_with(|| survey(job, package));
         let end = account.end.as_ref();
         let status = match (end.map(|it| it.action.as_str()), name.is_empty()) {
-            (Some("skip"), _) => Status::Skipped,
-            (Some("pass"), _) => Status::Passed,
+            (Some("skip"), _) => TestStatus::Skipped,
+            (Some("pass"), _) => TestStatus::Passed,
             // A benchmark reports its end only if it fails.
-            (None, false) if passed_packages.contains(package) && name.starts_with("Benchmark") => Status::Passed,
-            (_, true) if troubled.contains(package) => Status::Passed,
+            (None, false) if passed_packages.contains(package) && name.starts_with("Benchmark") => TestStatus::Passed,
+            (_, true) if troubled.contains(package) => TestStatus::Passed,
             (_, true) => {
                 let built = end.and_then(|it| builds.get(&it.failed_build)).cloned().unwrap_or_default();
                 job.failed(FailureKind::Unloadable, &format!("{built}{}{}", job.output, account.output), "")
             }
             (None, false) if !matches!(job.exit, Exit::Code(_)) => {
-                Status::Failed(cut_short(job.exit, job.plan.patience.test, &account.output))
+                TestStatus::Failed(cut_short(job.exit, job.plan.timeouts.test, &account.output))
             }
             (None, false) => {
                 job.failed(FailureKind::Crashed, &format!("the test's process ended\n{}", account.output), folder)
@@ -204,15 +206,15 @@ pub(super) fn read(job: &mut Job<'_, '_>) -> Result<()> {
         };
         let shown = if folder.is_empty() { "." } else { folder };
         let id = if name.is_empty() { shown.to_owned() } else { format!("{shown}::{name}") };
-        let (place, took) =
-            (name.split('/').next().and_then(|it| tests.get(it)).cloned(), seconds(end.map_or(0.0, |it| it.elapsed)));
+        let place = name.split('/').next().and_then(|it| tests.get(it)).cloned();
+        let took = seconds(end.map_or(0.0, |it| it.elapsed));
         job.report.record(id.into(), TestResult { group: name.is_empty(), place, took, ..TestResult::new(status) });
     }
     Ok(())
 }
 
 /// A package's folder, and where each of its tests is defined.
-fn survey(job: &Job<'_, '_>, package: &str) -> (String, HashMap<String, Frame>) {
+fn survey(job: &CommandRun<'_, '_>, package: &str) -> (String, HashMap<String, Frame>) {
     let text = |path: &str| String::from_utf8_lossy(&job.state.read(path).unwrap_or_default()).into_owned();
     let within = |manifest: &str| {
         let content = text(manifest);

@@ -8,13 +8,13 @@ use switchback_events::{FailureKind, Frame, Result};
 use switchback_sandbox::Command;
 use switchback_state::State;
 
-use super::{Dialect, Job, Reported, any, insert_after, seconds};
-use crate::runner::Kind;
-use crate::{Spec, Status, TestResult};
+use super::{CommandRun, ReportFormat, Reported, any, insert_after, seconds};
+use crate::runner::RunnerKind;
+use crate::{Spec, TestResult, TestStatus};
 
 const MANAGERS: &[&str] = &["npm", "pnpm", "yarn"];
 
-pub(crate) const KIND: Kind = Kind {
+pub(crate) const KIND: RunnerKind = RunnerKind {
     markers: &["package.json"],
     named_in: |spec| ["node", "npx", "jest", "vitest"].iter().chain(MANAGERS).any(|it| spec.runs(it)),
     evidence: |start, spec| u8::from(spec.argv.is_empty() && default_command(start, spec).is_some()),
@@ -92,7 +92,7 @@ pub fn shortcuts(start: &State, spec: &Spec) -> Vec<Vec<String>> {
     measured.into_iter().chain(plain).collect()
 }
 
-pub(super) static NODE: Dialect = Dialect {
+pub(super) static NODE: ReportFormat = ReportFormat {
     prepare: |command, job| {
         load(command, job, "--test-reporter", "reporter.mjs");
         if job.spec.argv.last().is_some_and(|word| word == "--test") {
@@ -102,7 +102,9 @@ pub(super) static NODE: Dialect = Dialect {
     },
     read: |job| {
         let tests = std::mem::take(&mut job.lines).into_iter().filter_map(|line| serde_json::from_str(&line).ok());
-        tests.for_each(|test| record(job, test));
+        for test in tests {
+            record(job, test);
+        }
         Ok(())
     },
     build_only: None,
@@ -111,9 +113,9 @@ pub(super) static NODE: Dialect = Dialect {
 const JEST_OPTIONS: &[&str] = &["--json", "--testLocationInResults", "--watchAll=false"];
 const VITEST_OPTIONS: &[&str] = &["--reporter=json", "--reporter=verbose", "--includeTaskLocation"];
 
-static JEST: Dialect = Dialect { prepare: prepare_jest, read: read_json, build_only: None };
+static JEST: ReportFormat = ReportFormat { prepare: prepare_jest, read: read_json, build_only: None };
 
-fn prepare_jest(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
+fn prepare_jest(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     ask_for_json(command, job, JEST_OPTIONS)?;
     if job.plan.reorder && jest_can_shuffle(job) {
         command.argv.extend(["--randomize".into(), format!("--seed={}", job.plan.seed).into()]);
@@ -122,7 +124,7 @@ fn prepare_jest(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
 }
 
 /// Jest refuses an option that it does not know, and has had this one since version 29.5.
-fn jest_can_shuffle(job: &Job<'_, '_>) -> bool {
+fn jest_can_shuffle(job: &CommandRun<'_, '_>) -> bool {
     let root = &job.state.base().project.root;
     let installed = |dir: &Path| std::fs::read(root.join(dir).join("node_modules/jest/package.json")).ok();
     let manifest = job.spec.dir.ancestors().find_map(installed).unwrap_or_default();
@@ -132,9 +134,9 @@ fn jest_can_shuffle(job: &Job<'_, '_>) -> bool {
     version >= vec![29, 5]
 }
 
-pub(super) static VITEST: Dialect = Dialect { prepare: prepare_vitest, read: read_json, build_only: None };
+pub(super) static VITEST: ReportFormat = ReportFormat { prepare: prepare_vitest, read: read_json, build_only: None };
 
-fn prepare_vitest(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
+fn prepare_vitest(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     ask_for_json(command, job, VITEST_OPTIONS)?;
     if job.plan.reorder {
         command.argv.extend(["--sequence.shuffle.tests".into(), format!("--sequence.seed={}", job.plan.seed).into()]);
@@ -143,7 +145,7 @@ fn prepare_vitest(command: &mut Command, job: &mut Job<'_, '_>) -> Result<()> {
 }
 
 /// A script that may start either of those somewhere, and is otherwise read as any command is.
-static HIDDEN: Dialect = Dialect {
+static HIDDEN: ReportFormat = ReportFormat {
     prepare: |command, job| {
         let folder = job.view.root().join(&job.spec.dir);
         let whole = |file: &String| folder.join(file).components().collect::<PathBuf>().display().to_string();
@@ -159,12 +161,13 @@ static HIDDEN: Dialect = Dialect {
 };
 
 /// Gives every Node process one of switchback's helpers.
-fn load(command: &mut Command, job: &Job<'_, '_>, option: &str, helper: &str) {
-    let (theirs, helper) = (job.spec.var("NODE_OPTIONS").unwrap_or_default(), job.view.port().join(helper));
+fn load(command: &mut Command, job: &CommandRun<'_, '_>, option: &str, helper: &str) {
+    let theirs = job.spec.var("NODE_OPTIONS").unwrap_or_default();
+    let helper = job.view.port().join(helper);
     command.env.push(("NODE_OPTIONS".into(), Some(format!("{theirs} {option}={helper:?}").trim().into())));
 }
 
-fn chosen_files(job: &Job<'_, '_>) -> BTreeSet<String> {
+fn chosen_files(job: &CommandRun<'_, '_>) -> BTreeSet<String> {
     let files = job.chosen().unwrap_or_default().into_iter().map(|(file, _)| file);
     let present = files.filter(|file| job.state.mode(file).is_some());
     present
@@ -172,7 +175,7 @@ fn chosen_files(job: &Job<'_, '_>) -> BTreeSet<String> {
         .collect()
 }
 
-fn ask_for_json(command: &mut Command, job: &mut Job<'_, '_>, options: &[&str]) -> Result<()> {
+fn ask_for_json(command: &mut Command, job: &mut CommandRun<'_, '_>, options: &[&str]) -> Result<()> {
     if job.spec.runs("npm") && !job.spec.argv.iter().any(|word| word == "--") {
         command.argv.push("--".into());
     }
@@ -185,7 +188,7 @@ fn ask_for_json(command: &mut Command, job: &mut Job<'_, '_>, options: &[&str]) 
 }
 
 /// The chosen files, unless Jest would read one as a pattern.
-fn filters(job: &Job<'_, '_>) -> BTreeSet<String> {
+fn filters(job: &CommandRun<'_, '_>) -> BTreeSet<String> {
     Some(chosen_files(job)).filter(|files| files.iter().all(|it| is_plain(it))).unwrap_or_default()
 }
 
@@ -195,7 +198,7 @@ fn is_plain(path: &str) -> bool {
 
 /// As `reporter.mjs` sends it.
 #[derive(Default, Deserialize)]
-struct Test {
+struct ReportedTest {
     file: String,
     line: usize,
     titles: Vec<String>,
@@ -206,41 +209,54 @@ struct Test {
     duration: f64,
 }
 
-fn record(job: &mut Job<'_, '_>, test: Test) {
+fn record(job: &mut CommandRun<'_, '_>, test: ReportedTest) {
     let path = job.relative(&test.file);
     let status = match test.status.as_str() {
-        "passed" => Status::Passed,
+        "passed" => TestStatus::Passed,
         "failed" => {
             job.failed(if test.group { FailureKind::Unloadable } else { FailureKind::Failed }, &test.message, "")
         }
-        _ => Status::Skipped,
+        _ => TestStatus::Skipped,
     };
     if !test.titles.is_empty() && !job.report.tests.contains_key(&path.as_str().into()) {
-        job.report.record(path.as_str().into(), TestResult::group(Status::Passed));
+        job.report.record(path.as_str().into(), TestResult::group(TestStatus::Passed));
     }
     let id = [path.clone()].into_iter().chain(test.titles).collect::<Vec<_>>().join("::");
-    let (place, took) = (Some(Frame { path, line: test.line }), seconds(test.duration / 1000.0));
+    let place = Some(Frame { path, line: test.line });
+    let took = seconds(test.duration / 1000.0);
     job.report.record(id.into(), TestResult { group: test.group, place, took, ..TestResult::new(status) });
 }
 
-fn read_json(job: &mut Job<'_, '_>) -> Result<()> {
+fn read_json(job: &mut CommandRun<'_, '_>) -> Result<()> {
     let text = job.fetch(r#"for file in "$1"*; do cat "$file"; printf '\0'; done"#, &[&job.scratch.clone()])?;
-    text.split('\0').for_each(|report| read_results(job, report));
+    for report in text.split('\0') {
+        read_results(job, report);
+    }
     Ok(())
 }
 
 /// Jest's report, whose form Vitest has too.
-pub(super) fn read_results(job: &mut Job<'_, '_>, text: &str) {
+pub(super) fn read_results(job: &mut CommandRun<'_, '_>, text: &str) {
     let report: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
     let list = |value: &serde_json::Value| value.as_array().cloned().unwrap_or_default();
     let words = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
     for file in list(&report["testResults"]) {
-        let (name, mut tests) = (words(&file["name"]), list(&file["assertionResults"]));
+        let name = words(&file["name"]);
+        let mut tests = list(&file["assertionResults"]);
         // Tests of one title are numbered by their place in the file, in whatever order they ran.
         tests.sort_by_key(|test| test["location"]["line"].as_u64());
         if file["status"] == "failed" && tests.iter().all(|test| test["status"] != "failed") {
             let message = words(&file["message"]);
-            record(job, Test { file: name.clone(), group: true, status: "failed".into(), message, ..Test::default() });
+            record(
+                job,
+                ReportedTest {
+                    file: name.clone(),
+                    group: true,
+                    status: "failed".into(),
+                    message,
+                    ..ReportedTest::default()
+                },
+            );
         }
         for test in tests {
             let titles = list(&test["ancestorTitles"])
@@ -250,11 +266,11 @@ pub(super) fn read_results(job: &mut Job<'_, '_>, text: &str) {
                 .filter(|it| !it.is_empty())
                 .collect();
             let message = list(&test["failureMessages"]).iter().map(words).collect::<Vec<_>>().join("\n");
-            let (line, duration) =
-                (test["location"]["line"].as_u64().unwrap_or(0) as usize, test["duration"].as_f64().unwrap_or(0.0));
+            let line = test["location"]["line"].as_u64().unwrap_or(0) as usize;
+            let duration = test["duration"].as_f64().unwrap_or(0.0);
             record(
                 job,
-                Test {
+                ReportedTest {
                     file: name.clone(),
                     line,
                     titles,

@@ -9,10 +9,10 @@ use roxmltree::{Document, Node, ParsingOptions};
 use switchback_events::{FailureKind, Frame};
 use switchback_state::State;
 
-use super::{Job, seconds};
-use crate::{Status, TestResult};
+use super::{CommandRun, seconds};
+use crate::{TestResult, TestStatus};
 
-pub(super) fn read(job: &mut Job<'_, '_>, xml: &str) {
+pub(super) fn read(job: &mut CommandRun<'_, '_>, xml: &str) {
     // Runners write control characters that XML forbids, raw or as references.
     static CONTROL: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
@@ -42,12 +42,12 @@ pub(super) fn read(job: &mut Job<'_, '_>, xml: &str) {
                 &(said(failure) + &child(&["system-err"]).map(said).unwrap_or_default()),
                 "",
             ),
-            None if child(&["skipped"]).is_some() => Status::Skipped,
+            None if child(&["skipped"]).is_some() => TestStatus::Skipped,
             // CTest and GoogleTest say it in an attribute. A word that is not known here is not taken for a pass.
             None => match case.attribute("status").map(str::to_lowercase).as_deref() {
-                None | Some("" | "run" | "pass" | "passed" | "success" | "ok") => Status::Passed,
+                None | Some("" | "run" | "pass" | "passed" | "success" | "ok") => TestStatus::Passed,
                 Some("fail" | "failed" | "failure" | "error") => job.failed(FailureKind::Failed, "it failed", ""),
-                Some(_) => Status::Skipped,
+                Some(_) => TestStatus::Skipped,
             },
         };
         let class = case

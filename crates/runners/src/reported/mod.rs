@@ -1,4 +1,4 @@
-//! Runners that are started once, and whose own report is then read. A [`Dialect`] says how to ask for that report
+//! Runners that are started once, and whose own report is then read. A [`ReportFormat`] says how to ask for that report
 //! and how to read it.
 
 pub(crate) mod any;
@@ -13,40 +13,42 @@ pub(crate) mod trace;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use switchback_events::{Cancel, Digest, Error, Failure, FailureKind, Result, TestId, text};
-use switchback_sandbox::{Command, Exit, Limit, Progress, Settings, View};
+use switchback_cancel::Cancel;
+use switchback_events::{Digest, Error, Failure, FailureKind, Result, TestId};
+use switchback_sandbox::{Command, Exit, Limit, ProcessEvent, SandboxSettings, View};
 use switchback_state::State;
+use switchback_text as text;
 
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
 use crate::runner::fetch;
-use crate::{Allowance, Mode, Plan, Report, Runner, Spec, Status, TestResult};
+use crate::{Mode, Report, Runner, Spec, TestPlan, TestResult, TestStatus, TimeLimit};
 
 const RUN: &str = Report::RUN;
 /// The most that a runner may say on the channel, in bytes.
 const LONGEST_REPORT: usize = 256 << 20;
 
-pub(crate) struct Dialect {
+pub(crate) struct ReportFormat {
     /// Changes the user's command so that it reports, and runs little more than the plan asks for.
-    prepare: fn(&mut Command, &mut Job<'_, '_>) -> Result<()>,
-    read: fn(&mut Job<'_, '_>) -> Result<()>,
+    prepare: fn(&mut Command, &mut CommandRun<'_, '_>) -> Result<()>,
+    read: fn(&mut CommandRun<'_, '_>) -> Result<()>,
     /// Options with which the command builds and runs no test, after the word that they follow.
     build_only: Option<(&'static str, &'static str)>,
 }
 
 pub(crate) struct Reported {
     spec: Spec,
-    dialect: &'static Dialect,
+    dialect: &'static ReportFormat,
     /// Where builds go. There are none for a language that is not compiled.
     build_dirs: Vec<PathBuf>,
 }
 
 /// One run of the command.
-struct Job<'a, 'v> {
+struct CommandRun<'a, 'v> {
     view: &'a mut View<'v>,
     state: &'a State,
     spec: &'a Spec,
-    plan: &'a Plan,
+    plan: &'a TestPlan,
     /// A path in the view that nothing else knows.
     scratch: PathBuf,
     /// What the command printed, and what it sent on the channel.
@@ -61,7 +63,7 @@ impl Runner for Reported {
         &self.spec
     }
 
-    fn equip(&self, settings: &mut Settings) {
+    fn equip(&self, settings: &mut SandboxSettings) {
         settings.helpers.extend([
             ("reporter.mjs", include_str!("reporter.mjs")),
             ("hook.cjs", include_str!("hook.cjs")),
@@ -94,12 +96,21 @@ impl Runner for Reported {
         std::ptr::eq(self.dialect, &go::GO) || std::ptr::eq(self.dialect, &javascript::VITEST)
     }
 
-    fn run(&self, view: &mut View<'_>, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
+    fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         let scratch = view.root().join(format!(".report-{}", Digest::of([format!("{:?}", SystemTime::now())])));
         let mut command = self.spec.command(view).env("NO_COLOR", "1").env_remove("FORCE_COLOR");
-        let (output, lines, report) = Default::default();
-        let mut job =
-            Job { view, state, spec: &self.spec, plan, scratch, output, lines, exit: Exit::Cancelled, report };
+
+        let mut job = CommandRun {
+            view,
+            state,
+            spec: &self.spec,
+            plan,
+            scratch,
+            output: Default::default(),
+            lines: Default::default(),
+            exit: Exit::Cancelled,
+            report: Default::default(),
+        };
         (self.dialect.prepare)(&mut command, &mut job)?;
         let silence = job.follow(&command, cancel)?;
         if job.exit != Exit::Cancelled {
@@ -114,8 +125,8 @@ impl Runner for Reported {
         if let Some(chosen) =
             plan.tests.as_ref().filter(|tests| tests.iter().all(|id| report.tests.get(id).is_some_and(|it| !it.group)))
         {
-            let (chosen, is_sound) =
-                (chosen.iter().collect::<std::collections::HashSet<_>>(), report.passed(&RUN.into()));
+            let chosen = chosen.iter().collect::<std::collections::HashSet<_>>();
+            let is_sound = report.passed(&RUN.into());
             report
                 .tests
                 .retain(|id, result| chosen.contains(id) || result.group && (result.failure().is_none() || !is_sound));
@@ -124,24 +135,27 @@ impl Runner for Reported {
     }
 }
 
-impl Job<'_, '_> {
+impl CommandRun<'_, '_> {
     /// Runs the command until it ends, or falls silent for too long. Returns its longest silence.
-    fn follow(&mut self, command: &Command, cancel: &Cancel) -> Result<Allowance> {
-        let patience = &self.plan.patience;
-        let allowance = patience.for_test(&RUN.into(), false).plus(patience.set_up).plus(Allowance::seconds(1, 1));
+    fn follow(&mut self, command: &Command, cancel: &Cancel) -> Result<TimeLimit> {
+        let timeouts = &self.plan.timeouts;
+        let allowance = timeouts.for_test(&RUN.into(), false).plus(timeouts.set_up).plus(TimeLimit::seconds(1, 1));
         let mut process = self.view.start(command, cancel)?;
-        let (mut watch, mut longest, mut heard, mut sent) = (Stopwatch::start(&process), Allowance::default(), 0, 0);
+        let mut watch = Stopwatch::start(&process);
+        let mut longest = TimeLimit::default();
+        let mut heard = 0;
+        let mut sent = 0;
         self.exit = loop {
             let progress = process.next()?;
             longest = longest.max(watch.read(&process));
             match progress {
-                Progress::Ended(exit) => break exit,
-                Progress::Line(line) if sent <= LONGEST_REPORT => {
+                ProcessEvent::Ended(exit) => break exit,
+                ProcessEvent::Line(line) if sent <= LONGEST_REPORT => {
                     sent += line.len() + size_of::<String>();
                     self.lines.push(line);
                 }
-                Progress::Line(_) => process.kill(Exit::Limit(Limit::Output))?,
-                Progress::Tick => watch.overrun(&process, allowance).map_or(Ok(()), |exit| process.kill(exit))?,
+                ProcessEvent::Line(_) => process.kill(Exit::Limit(Limit::Output))?,
+                ProcessEvent::Tick => watch.overrun(&process, allowance).map_or(Ok(()), |exit| process.kill(exit))?,
             }
             if std::mem::replace(&mut heard, process.printed() + sent as u64) != heard {
                 watch = Stopwatch::start(&process);
@@ -153,11 +167,11 @@ impl Job<'_, '_> {
 
     /// A command that did not end well has a failure to show for it, whatever its report says. Whether red tests are
     /// its only reason is for the judge to find out, from the command itself.
-    fn account_for_exit(&mut self, took: Allowance) {
+    fn account_for_exit(&mut self, took: TimeLimit) {
         let is_explained = self.report.failures().next().is_some();
         let status = match self.exit {
-            Exit::Code(0) => Status::Passed,
-            Exit::Code(_) if is_explained => Status::Passed,
+            Exit::Code(0) => TestStatus::Passed,
+            Exit::Code(_) if is_explained => TestStatus::Passed,
             Exit::Code(126 | 127) if self.report.tests.is_empty() => {
                 let error = Error::new(format!("`{}` {}", self.spec.argv.join(" "), self.exit));
                 self.report.trouble =
@@ -169,16 +183,16 @@ impl Job<'_, '_> {
                     if trace::is_compiler_error(&self.output) { FailureKind::Unloadable } else { FailureKind::Failed };
                 self.failed(kind, &format!("the command {}\n{}", self.exit, self.output.trim()), "")
             }
-            exit => Status::Failed(cut_short(exit, took, &self.output)),
+            exit => TestStatus::Failed(cut_short(exit, took, &self.output)),
         };
         self.report.record(RUN.into(), TestResult { took, ..TestResult::group(status) });
     }
 
     /// `folder` is where the names of files in `message` may start, from the root of the repository.
-    fn failed(&self, kind: FailureKind, message: &str, folder: &str) -> Status {
+    fn failed(&self, kind: FailureKind, message: &str, folder: &str) -> TestStatus {
         let message = trace::plain(message);
         let frames = trace::frames(&message, self.state, self.view.root(), &[Path::new(folder), &self.spec.dir]);
-        Status::Failed(Failure { frames, ..Failure::new(kind, text::cut(message.trim(), 4000)) })
+        TestStatus::Failed(Failure { frames, ..Failure::new(kind, text::cut(message.trim(), 4000)) })
     }
 
     /// From the root of the repository.
@@ -209,6 +223,6 @@ fn insert_after(command: &mut Command, word: &str, options: impl IntoIterator<It
     at.map(|at| drop(command.argv.splice(at + 1..at + 1, options.into_iter().map(Into::into)))).is_some()
 }
 
-fn seconds(seconds: f64) -> Allowance {
+fn seconds(seconds: f64) -> TimeLimit {
     Duration::try_from_secs_f64(seconds.min(1e6)).unwrap_or_default().into()
 }

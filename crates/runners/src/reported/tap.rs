@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use switchback_events::FailureKind;
 
-use super::Job;
-use crate::{Status, TestResult};
+use super::CommandRun;
+use crate::{TestResult, TestStatus};
 
-struct Point {
+struct TapLine {
     depth: usize,
     name: String,
     /// `None` if it is skipped or still to do.
@@ -17,15 +17,19 @@ struct Point {
     said: String,
 }
 
-pub(super) fn read(job: &mut Job<'_, '_>) {
+pub(super) fn read(job: &mut CommandRun<'_, '_>) {
     static POINT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^(not )?ok(?:$| +(\d+)? *(?:- )?((?:\\.|[^#])*)(?:#\s*((?i:skip|todo))?.*)?$)")
             .expect("a valid pattern")
     });
-    let (mut points, mut planned, mut bailed, mut in_yaml) = (Vec::<Point>::new(), None, false, false);
+    let mut points = Vec::<TapLine>::new();
+    let mut planned = None;
+    let mut bailed = false;
+    let mut in_yaml = false;
     let mut reported = 0;
     for line in job.output.lines() {
-        let (text, depth) = (line.trim(), line.len() - line.trim_start().len());
+        let text = line.trim();
+        let depth = line.len() - line.trim_start().len();
         let known = points.len();
         let is_complete = planned == Some(reported);
         in_yaml = depth > 0 && (text == "---" || in_yaml && text != "...");
@@ -33,12 +37,10 @@ pub(super) fn read(job: &mut Job<'_, '_>) {
             let own = found.get(3).map(|it| it.as_str().trim()).filter(|it| !it.is_empty());
             let name = own.map_or_else(|| format!("test {}", points.len() + 1), str::to_owned);
             // Subtests come before their parent.
-            points
-                .iter_mut()
-                .rev()
-                .take_while(|it| it.depth > depth)
-                .for_each(|it| it.name = format!("{name}::{}", it.name));
-            points.push(Point {
+            for it in points.iter_mut().rev().take_while(|it| it.depth > depth) {
+                it.name = format!("{name}::{}", it.name);
+            }
+            points.push(TapLine {
                 depth,
                 name,
                 passed: found.get(4).is_none().then_some(found.get(1).is_none()),
@@ -66,19 +68,20 @@ pub(super) fn read(job: &mut Job<'_, '_>) {
         let nth = seen.entry(point.name.clone()).and_modify(|it| *it += 1).or_insert(1);
         let id = if *nth == 1 { point.name } else { format!("{}[{nth}]", point.name) };
         let status = match point.passed {
-            Some(true) => Status::Passed,
+            Some(true) => TestStatus::Passed,
             Some(false) => job.failed(FailureKind::Failed, &point.said, ""),
-            None => Status::Skipped,
+            None => TestStatus::Skipped,
         };
         job.report.record(id.into(), TestResult::new(status));
     }
-    let status = match planned == Some(reported) && !bailed {
-        true => Status::Passed,
-        false => job.failed(
+    let status = if planned == Some(reported) && !bailed {
+        TestStatus::Passed
+    } else {
+        job.failed(
             FailureKind::Crashed,
             &format!("the TAP stream breaks off: it reports {reported} tests, and plans {}", planned.unwrap_or(0)),
             "",
-        ),
+        )
     };
     job.report.record("(plan)".into(), TestResult::group(status));
 }

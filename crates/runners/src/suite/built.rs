@@ -1,9 +1,11 @@
 //! Views in which a state has been built.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
-use switchback_events::{Cancel, Failure, Result, StateId, lock};
+use parking_lot::Mutex;
+use switchback_cancel::Cancel;
+use switchback_events::{Failure, Result, StateId};
 use switchback_sandbox::{Backend, View};
 use switchback_state::State;
 
@@ -19,7 +21,7 @@ pub(super) struct BuildRecords {
     inputs: OnceLock<BTreeSet<String>>,
 }
 
-pub(super) struct Ready<'a> {
+pub(super) struct BuiltView<'a> {
     pub(super) view: View<'a>,
     /// Why the state does not build. Its tests may still run.
     pub(super) failure: Option<Failure>,
@@ -53,14 +55,14 @@ impl Suite {
         Ok(())
     }
 
-    pub(super) fn open(&self, state: &State, mode: Mode, cancel: &Cancel) -> Result<Ready<'_>> {
+    pub(super) fn open(&self, state: &State, mode: Mode, cancel: &Cancel) -> Result<BuiltView<'_>> {
         if self.build.steps.is_empty() {
             let cache = self.builds.nearest(state);
             let view = match mode {
                 Mode::Fast => self.sandbox.view_with_parked(state, Some(&cache))?,
                 Mode::Cold | Mode::Cover => self.sandbox.view(state, Some(&cache))?,
             };
-            return Ok(Ready { view, failure: None, mode, written: Vec::new() });
+            return Ok(BuiltView { view, failure: None, mode, written: Vec::new() });
         }
         let is_fast = mode == Mode::Fast;
         if is_fast {
@@ -69,7 +71,7 @@ impl Suite {
             self.warm(state, cancel)?;
         }
         let built = if is_fast && self.builds_like_base(state) { &self.base } else { state };
-        let known_failure = || lock(&self.build_records.failures).get(&built.id()).cloned();
+        let known_failure = || self.build_records.failures.lock().get(&built.id()).cloned();
         let cold = if is_fast { Mode::Cold } else { mode };
         if let Some(cache) = self.builds.of(built) {
             let (view, mode) = if is_fast && built.id() == self.base.id() {
@@ -77,7 +79,7 @@ impl Suite {
             } else {
                 (self.sandbox.view(state, Some(&cache))?, cold)
             };
-            return Ok(Ready { view, failure: known_failure(), mode, written: Vec::new() });
+            return Ok(BuiltView { view, failure: known_failure(), mode, written: Vec::new() });
         }
         // A first look may build on top of the first state's output.
         let earlier = self.builds.of(&self.base).filter(|_| is_fast);
@@ -96,11 +98,11 @@ impl Suite {
                 failure
             }
         };
-        Ok(Ready { written: view.written()?, view, failure, mode: cold })
+        Ok(BuiltView { written: view.written()?, view, failure, mode: cold })
     }
 
     /// A view as a fresh checkout with the dependencies installed would be.
-    pub(super) fn open_without_ignored(&self, state: &State, mode: Mode, cancel: &Cancel) -> Result<Ready<'_>> {
+    pub(super) fn open_without_ignored(&self, state: &State, mode: Mode, cancel: &Cancel) -> Result<BuiltView<'_>> {
         if self.ignored.is_empty() {
             return self.open(state, mode, cancel);
         }
@@ -108,7 +110,7 @@ impl Suite {
         let mut view = self.sandbox.view(state, Some(&cache))?;
         ignored::remove(&mut view, &[&self.ignored[..], &self.build.products].concat(), cancel)?;
         let failure = self.build.run(&mut view, state, cancel)?;
-        Ok(Ready { written: view.written()?, view, failure, mode })
+        Ok(BuiltView { written: view.written()?, view, failure, mode })
     }
 
     /// Runs the steps without the output of any other build, and records how they ended.
@@ -121,7 +123,7 @@ impl Suite {
         if cancel.is_cancelled() {
             return Ok(failure);
         }
-        let mut failures = lock(&self.build_records.failures);
+        let mut failures = self.build_records.failures.lock();
         if let Some(failure) = &failure {
             failures.insert(state.id(), failure.clone());
         } else {

@@ -6,9 +6,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use switchback_events::{Cancel, Edit};
-use switchback_runners::{Allowance, Mode, Patience, Plan, Report, Spec, Status, Suite};
-use switchback_sandbox::{Backend, Settings};
+use switchback_cancel::Cancel;
+use switchback_events::Edit;
+use switchback_runners::{Mode, Report, Spec, Suite, TestPlan, TestStatus, TimeLimit, Timeouts};
+use switchback_sandbox::{Backend, SandboxSettings};
 use switchback_state::{Base, Project, State};
 use tempfile::TempDir;
 
@@ -22,7 +23,9 @@ struct Fixture {
 impl Fixture {
     fn new(files: &[(&str, &str)]) -> Self {
         let fixture = Self { dir: TempDir::new().unwrap(), backend: Backend::Auto };
-        files.iter().for_each(|(path, text)| fixture.write(path, text));
+        for (path, text) in files.iter() {
+            fixture.write(path, text);
+        }
         fixture
     }
 
@@ -48,17 +51,18 @@ impl Fixture {
         )
     }
 
-    fn suite(&self, argv: &[&str], settings: Settings) -> Suite {
+    fn suite(&self, argv: &[&str], settings: SandboxSettings) -> Suite {
         let spec = Spec { argv: argv.iter().map(|word| word.to_string()).collect(), ..Spec::default() };
-        Suite::new(self.base(), vec![spec], Settings { backend: self.backend, ..settings }, &Cancel::default()).unwrap()
+        Suite::new(self.base(), vec![spec], SandboxSettings { backend: self.backend, ..settings }, &Cancel::default())
+            .unwrap()
     }
 
     fn pytest(&self, args: &[&str]) -> Suite {
-        self.suite(&[&[tool("python").as_str(), "-m", "pytest"], args].concat(), Settings::default())
+        self.suite(&[&[tool("python").as_str(), "-m", "pytest"], args].concat(), SandboxSettings::default())
     }
 
     fn cargo(&self) -> Suite {
-        self.suite(&["cargo", "test"], Settings::default())
+        self.suite(&["cargo", "test"], SandboxSettings::default())
     }
 }
 
@@ -75,9 +79,9 @@ fn edited(state: &State, path: &str, old: &str, new: &str) -> State {
     state.edit(&[Edit { path: path.into(), range: at..at + old.len(), text: new.into() }]).unwrap()
 }
 
-fn plan(mode: Mode) -> Plan {
-    let test = Allowance::seconds(1, 20);
-    Plan { mode, ..Plan::whole(Patience::new(test, test, Allowance::seconds(20, 60))) }
+fn plan(mode: Mode) -> TestPlan {
+    let test = TimeLimit::seconds(1, 20);
+    TestPlan { mode, ..TestPlan::whole(Timeouts::new(test, test, TimeLimit::seconds(20, 60))) }
 }
 
 fn run(suite: &Suite, state: &State, mode: Mode) -> Report {
@@ -90,7 +94,7 @@ fn run(suite: &Suite, state: &State, mode: Mode) -> Report {
 fn outcomes(report: &Report) -> String {
     let shown = report.tests.iter().filter(|(_, result)| !result.group || result.failure().is_some());
     let line = |(id, result): (&switchback_events::TestId, &switchback_runners::TestResult)| match &result.status {
-        Status::Failed(failure) => {
+        TestStatus::Failed(failure) => {
             let place = failure.frames.first().map(|frame| format!(" at {}:{}", frame.path, frame.line));
             format!("{id} {:?}{}\n", failure.kind, place.unwrap_or_default())
         }

@@ -30,7 +30,7 @@ fn a_quick_run_shares_the_jvm_of_maven_unless_the_project_sets_one_up() {
     let modules = "<packaging>pom</packaging><modules><module>a</module><module>b</module></modules>";
     let pom = PARENT.replace(modules, "<description>A fork, packed by jar-no-fork</description>");
     let fixture = Fixture::new(&[("pom.xml", &pom), ("src/test/java/ATest.java", test)]);
-    let suite = fixture.suite(MAVEN, Settings::default());
+    let suite = fixture.suite(MAVEN, SandboxSettings::default());
     assert!(is_green(&run(&suite, suite.base(), Mode::Fast)));
     for setting in ["<argLine>-Xss2m</argLine>", "<surefire.timeout>60</surefire.timeout>"] {
         let own = edited(suite.base(), "pom.xml", "<properties>", &format!("<properties>{setting}"));
@@ -51,12 +51,12 @@ fn every_module_is_read_and_only_chosen_classes_run() {
         ("b/src/test/java/q/Assertions.java", "package q; class Assertions {}"),
         ("b/mark", ""),
     ]);
-    let suite = fixture.suite(MAVEN, Settings::default());
-    let (red, whole) =
-        ("p.ATest$Inner::red Failed at a/src/test/java/p/ATest.java:6\n", run(&suite, suite.base(), Mode::Cold));
+    let suite = fixture.suite(MAVEN, SandboxSettings::default());
+    let red = "p.ATest$Inner::red Failed at a/src/test/java/p/ATest.java:6\n";
+    let whole = run(&suite, suite.base(), Mode::Cold);
     assert_eq!(outcomes(&whole), format!("BTest::leavesAMark Passed\n{red}p.ATest::green Passed\n"));
     assert_eq!(whole.written, ["b/mark"]);
-    let plan = Plan::only(["p.ATest$Inner::red".into()], plan(Mode::Cold).patience);
+    let plan = TestPlan::only(["p.ATest$Inner::red".into()], plan(Mode::Cold).timeouts);
     let chosen = suite.run(suite.base(), &plan, &Cancel::default()).unwrap();
     assert_eq!((outcomes(&chosen), chosen.written), (red.into(), Vec::new()));
 }

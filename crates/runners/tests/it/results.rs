@@ -1,9 +1,10 @@
 //! Each way in which a test can end is told apart, and the tests after it still run.
 
 use insta::assert_snapshot;
-use switchback_events::{Cancel, TestId};
-use switchback_runners::{Mode, Plan};
-use switchback_sandbox::{Limits, Settings};
+use switchback_cancel::Cancel;
+use switchback_events::TestId;
+use switchback_runners::{Mode, TestPlan};
+use switchback_sandbox::{Limits, SandboxSettings};
 
 use crate::{Fixture, MANIFEST, edited, outcomes, plan, run, tool};
 
@@ -43,7 +44,8 @@ def test_j_passes(): pass
 ";
     let fixture =
         Fixture::new(&[("m.py", code), ("test_m.py", tests), ("test_n.py", "import n\n"), ("n.py", "\ndef (:\n")]);
-    let settings = Settings { limits: Limits { memory: 200 << 20, ..Limits::default() }, ..Settings::default() };
+    let settings =
+        SandboxSettings { limits: Limits { memory: 200 << 20, ..Limits::default() }, ..SandboxSettings::default() };
     let suite = fixture.suite(&[&tool("pytest"), "-x"], settings);
     assert_snapshot!(outcomes(&run(&suite, suite.base(), Mode::Cold)), @r"
     test_m.py::test_a_wrong Failed at m.py:3
@@ -74,9 +76,10 @@ fn pytest_selects_and_covers_under_xdist_and_pytest_cov() {
     let tests = "import m, pytest\n@pytest.mark.parametrize('x', [0, 1])\ndef test_f(x): assert m.f(x)\n";
     let fixture =
         Fixture::new(&[("m.py", code), ("test_m.py", tests), ("pytest.ini", "[pytest]\naddopts = -n2 --cov=m\n")]);
-    let (suite, id) = (fixture.pytest(&[]), TestId::from("test_m.py::test_f[1]"));
+    let suite = fixture.pytest(&[]);
+    let id = TestId::from("test_m.py::test_f[1]");
     let report = suite
-        .run(suite.base(), &Plan { tests: Some(vec![id.clone()]), ..plan(Mode::Cover) }, &Cancel::default())
+        .run(suite.base(), &TestPlan { tests: Some(vec![id.clone()]), ..plan(Mode::Cover) }, &Cancel::default())
         .unwrap();
     assert_eq!(outcomes(&report), "test_m.py::test_f[1] Passed\n");
     assert_eq!(report.tests[&id].covered["m.py"], [2, 3]);

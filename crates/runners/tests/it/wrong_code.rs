@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::process::Command;
 
-use switchback_events::Cancel;
+use switchback_cancel::Cancel;
 use switchback_runners::{Mode, Suite};
-use switchback_sandbox::{Cache, Settings};
+use switchback_sandbox::{Cache, SandboxSettings};
 use switchback_state::State;
 
 use crate::{Fixture, MANIFEST, edited, is_green, plan, run, tool};
@@ -70,7 +70,8 @@ fn what_the_user_builds_meanwhile_is_not_tested() {
 
 #[test]
 fn a_file_reverted_over_an_ancestors_cache_is_built_again() {
-    let (rust, python) = (Fixture::new(&[MANIFEST, ("src/lib.rs", RUST)]), Fixture::new(&PYTHON));
+    let rust = Fixture::new(&[MANIFEST, ("src/lib.rs", RUST)]);
+    let python = Fixture::new(&PYTHON);
     for (suite, path) in [(rust.cargo(), "src/lib.rs"), (python.pytest(&[]), "m.py")] {
         let fixed = edited(suite.base(), path, "0", "1");
         let cache = cache_of(&suite, &fixed, Some(&cache_of(&suite, suite.base(), None)));
@@ -108,7 +109,7 @@ fn an_editable_install_and_its_scripts_run_the_states_code() {
         fixture.write(&format!("{}/editable.pth", site(&venv.join("bin/python"))), &paths);
         fixture.write(".venv/bin/show", &format!("#!{}/bin/python\nimport pkg\nprint(pkg.f())\n", venv.display()));
         std::fs::set_permissions(venv.join("bin/show"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-        alternate(&fixture.suite(&[], crate::Settings::default()), "src/pkg/__init__.py", Mode::Cold);
+        alternate(&fixture.suite(&[], crate::SandboxSettings::default()), "src/pkg/__init__.py", Mode::Cold);
     }
 }
 
@@ -157,7 +158,7 @@ def test_f():
 fn a_build_serves_descendants_and_never_a_sibling() {
     let code = "pub const A: u8 = 1;\npub const B: u8 = 1;\n#[test]\nfn sum() {\n    assert_eq!(A + B, 5);\n}\n";
     let fixture = Fixture::new(&[MANIFEST, ("src/lib.rs", code)]);
-    let suite = fixture.suite(&["cargo", "test", "--lib"], Settings::default());
+    let suite = fixture.suite(&["cargo", "test", "--lib"], SandboxSettings::default());
     let parent = edited(suite.base(), "src/lib.rs", "A: u8 = 1", "A: u8 = 4");
     suite.warm(&parent, &Cancel::default()).unwrap();
     let compiles = |state| {

@@ -40,12 +40,12 @@ const AGENTS: &[&str] = &[
     "openhands",
     "qwen",
 ];
-const AGENTS_ALLOWANCE: Allowance = Allowance { entries: 5000, bytes: 64 << 20 };
-const USUAL_ALLOWANCE: Allowance = Allowance { entries: 100, bytes: 1 << 20 };
+const AGENTS_ALLOWANCE: CopyLimit = CopyLimit { entries: 5000, bytes: 64 << 20 };
+const USUAL_ALLOWANCE: CopyLimit = CopyLimit { entries: 100, bytes: 1 << 20 };
 
 /// How much of one program's folder is copied. The shallowest entries come first.
 #[derive(Clone, Copy)]
-struct Allowance {
+struct CopyLimit {
     entries: usize,
     bytes: u64,
 }

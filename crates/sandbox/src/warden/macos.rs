@@ -9,10 +9,10 @@ use std::{io, ptr};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use switchback_events::{Context, Error, Result};
 
-use super::family::Member;
+use super::process_tree::TreeProcess;
 use crate::Limits;
-use crate::guarantees::Fences;
-use crate::protocol::{Fence, Layout, Scene};
+use crate::guarantees::Restrictions;
+use crate::protocol::{AllowedPaths, MountLayout, ViewContents};
 
 unsafe extern "C" {
     fn sandbox_init_with_parameters(
@@ -29,8 +29,8 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
     std::env::current_exe()
 }
 
-pub(crate) fn fences() -> Fences {
-    Fences {
+pub(crate) fn fences() -> Restrictions {
+    Restrictions {
         reading: true,
         writing: true,
         signals: true,
@@ -42,7 +42,7 @@ pub(crate) fn fences() -> Fences {
 }
 
 /// Seatbelt sees addresses and modes by itself.
-pub(super) fn supervise(_: &Fence, _: Vec<u16>) -> Result<()> {
+pub(super) fn supervise(_: &AllowedPaths, _: Vec<u16>) -> Result<()> {
     Ok(())
 }
 
@@ -51,14 +51,14 @@ pub(super) fn adopt_orphans() -> io::Result<()> {
     Ok(())
 }
 
-pub(super) enum Stage {}
+pub(super) enum Mounts {}
 
-impl Stage {
-    pub(super) fn new(_: &Layout, _: &Limits) -> Result<Self> {
+impl Mounts {
+    pub(super) fn new(_: &MountLayout, _: &Limits) -> Result<Self> {
         Err(Error::new("macOS has no namespaces"))
     }
 
-    pub(super) fn enter(&mut self, _: &Scene) -> Result<()> {
+    pub(super) fn enter(&mut self, _: &ViewContents) -> Result<()> {
         match *self {}
     }
 
@@ -85,7 +85,7 @@ impl Confinement {
         Self::default()
     }
 
-    pub(super) fn within(fence: &Fence, limits: &Limits) -> Result<Self> {
+    pub(super) fn within(fence: &AllowedPaths, limits: &Limits) -> Result<Self> {
         let mut parameters = Vec::new();
         let mut under = |paths: &[OsString]| -> String {
             let filter = |path: &OsString| {
@@ -95,7 +95,8 @@ impl Confinement {
             };
             paths.iter().map(filter).collect()
         };
-        let (writable, hidden) = (under(&fence.writable), under(&fence.hidden));
+        let writable = under(&fence.writable);
+        let hidden = under(&fence.hidden);
         // Of the rules that match, the last decides.
         let mut profile = format!(
             r#"(version 1)(allow default)(deny file-write*)(allow file-write* {writable}(regex "^/dev/(ttys|fd/)[0-9]+$"))"#
@@ -108,7 +109,8 @@ impl Confinement {
             profile += &format!("(allow network-outbound {writable})(deny signal)(allow signal (target same-sandbox))");
         }
         let parameters: Result<_, _> = parameters.into_iter().map(CString::new).collect();
-        let (profile, parameters) = (CString::new(profile), parameters.context("cannot set up Seatbelt")?);
+        let profile = CString::new(profile);
+        let parameters = parameters.context("cannot set up Seatbelt")?;
         Ok(Self { profile: profile.context("cannot set up Seatbelt")?, parameters, largest_file: Some(limits.scratch) })
     }
 
@@ -143,8 +145,9 @@ impl Opens {
     }
 }
 
-pub(super) fn processes() -> Vec<Member> {
-    let (mut pids, mut ratio) = (vec![0i32; 1 << 15], [1, 1]);
+pub(super) fn processes() -> Vec<TreeProcess> {
+    let mut pids = vec![0i32; 1 << 15];
+    let mut ratio = [1, 1];
     // SAFETY: each call writes within the buffer that it is given.
     let count = unsafe {
         mach_timebase_info(&mut ratio);
@@ -154,7 +157,7 @@ pub(super) fn processes() -> Vec<Member> {
 }
 
 /// `None` for a zombie, and for another user's process.
-fn member(pid: i32, [numerator, denominator]: [u32; 2]) -> Option<Member> {
+fn member(pid: i32, [numerator, denominator]: [u32; 2]) -> Option<TreeProcess> {
     // SAFETY: both structures are plain data, and each is the one that its flavour fills.
     let (info, usage, session) = unsafe {
         let (mut info, mut usage): (libc::proc_bsdinfo, libc::rusage_info_v2) = std::mem::zeroed();
@@ -164,7 +167,7 @@ fn member(pid: i32, [numerator, denominator]: [u32; 2]) -> Option<Member> {
         (info, usage, libc::getsid(pid))
     };
     let ticks = usage.ri_user_time + usage.ri_system_time + usage.ri_child_user_time + usage.ri_child_system_time;
-    Some(Member {
+    Some(TreeProcess {
         pid,
         parent: info.pbi_ppid as i32,
         session: Some(session),
@@ -175,6 +178,6 @@ fn member(pid: i32, [numerator, denominator]: [u32; 2]) -> Option<Member> {
 }
 
 /// A footprint leaves out shared pages already.
-pub(super) fn proportional_size(member: &Member) -> u64 {
+pub(super) fn proportional_size(member: &TreeProcess) -> u64 {
     member.resident
 }

@@ -4,7 +4,7 @@
 //! Without namespaces, a second thread supervises system calls. When switchback goes away, for whatever reason, the
 //! socket closes and the warden kills all that it started.
 
-mod family;
+mod process_tree;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
@@ -20,10 +20,10 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use switchback_events::{Context, Error, Result};
 
-use self::family::Family;
-use self::system::{Confinement, Opens, Stage};
+use self::process_tree::ProcessTree;
+use self::system::{Confinement, Mounts, Opens};
 pub(crate) use self::system::{fences, own_executable};
-use crate::protocol::{Reply, Request, Setup, receive, send};
+use crate::protocol::{WardenReply, WardenRequest, WardenSetup, receive, send};
 use crate::{Exit, Limit, Limits, probe};
 
 /// Set in the environment of a warden, and nowhere else.
@@ -52,46 +52,46 @@ fn main() -> io::Result<()> {
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     rustix::process::setsid()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let (setup, _) = receive::<Setup>(&socket)?;
-    let temporary = if let Setup::Portable(fence, ..) = &setup { Some(fence.temporary.clone()) } else { None };
+    let (setup, _) = receive::<WardenSetup>(&socket)?;
+    let temporary = if let WardenSetup::Portable(fence, ..) = &setup { Some(fence.temporary.clone()) } else { None };
     let result = match Warden::new(setup) {
         Ok((mut warden, listeners)) => {
             let fds: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
-            let result = send(&socket, &Reply::Done, &fds).and_then(|()| warden.serve(&socket));
+            let result = send(&socket, &WardenReply::Done, &fds).and_then(|()| warden.serve(&socket));
             warden.family.kill(true);
             result
         }
-        Err(error) => send(&socket, &Reply::Failed(error), &[]),
+        Err(error) => send(&socket, &WardenReply::Failed(error), &[]),
     };
     temporary.map_or(Ok(()), |folder| switchback_state::remove_tree(folder.as_ref())).and(result)
 }
 
 struct Warden {
-    stage: Option<Stage>,
+    stage: Option<Mounts>,
     confinement: Option<Confinement>,
     limits: Option<Limits>,
-    family: Family,
+    family: ProcessTree,
     opens: Option<Opens>,
     /// The process whose end is reported, and when its limits are next checked.
     watched: Option<(i32, Instant)>,
 }
 
 impl Warden {
-    fn new(setup: Setup) -> Result<(Self, Vec<TcpListener>)> {
+    fn new(setup: WardenSetup) -> Result<(Self, Vec<TcpListener>)> {
         let (stage, confinement, limits, ports) = match setup {
-            Setup::Unconfined => (None, None, None, Vec::new()),
-            Setup::Overlay(layout, limits) => {
-                let stage = Stage::new(&layout, &limits)?;
+            WardenSetup::Unconfined => (None, None, None, Vec::new()),
+            WardenSetup::Overlay(layout, limits) => {
+                let stage = Mounts::new(&layout, &limits)?;
                 (Some(stage), Some(Confinement::for_namespaces(layout.apart)), Some(limits), layout.host_ports)
             }
-            Setup::Portable(fence, limits, host_ports) => {
+            WardenSetup::Portable(fence, limits, host_ports) => {
                 system::supervise(&fence, host_ports)?;
                 (None, Some(Confinement::within(&fence, &limits)?), Some(limits), Vec::new())
             }
         };
         let listen =
             |port: &u16| TcpListener::bind(("127.0.0.1", *port)).context(format_args!("cannot open port {port}"));
-        let family = Family::new().context("cannot adopt orphaned processes")?;
+        let family = ProcessTree::new().context("cannot adopt orphaned processes")?;
         Ok((
             Self { stage, confinement, limits, family, opens: None, watched: None },
             ports.iter().map(listen).collect::<Result<_>>()?,
@@ -114,7 +114,8 @@ impl Warden {
             }
             if asked {
                 let (request, fds) = receive(socket)?;
-                if let Some(reply) = self.answer(request, fds).unwrap_or_else(|error| Some(Reply::Failed(error))) {
+                if let Some(reply) = self.answer(request, fds).unwrap_or_else(|error| Some(WardenReply::Failed(error)))
+                {
                     send(socket, &reply, &[])?;
                 }
             }
@@ -122,7 +123,7 @@ impl Warden {
     }
 
     /// What there is to say about the watched process, if anything.
-    fn watch(&mut self) -> Option<Reply> {
+    fn watch(&mut self) -> Option<WardenReply> {
         let ended = self.family.reap();
         self.opens.as_mut().map(Opens::seen);
         let (pid, due) = self.watched?;
@@ -135,51 +136,55 @@ impl Warden {
                 self.watched = Some((pid, Instant::now() + TICK));
                 let usage = self.family.usage(self.limits.as_ref()?);
                 let Some(limit) = usage.exceeded.or_else(|| self.full()) else {
-                    return Some(Reply::Usage(usage.cpu));
+                    return Some(WardenReply::Usage(usage.cpu));
                 };
                 self.family.kill(true);
                 Exit::Limit(limit)
             }
         };
         self.watched = None;
-        Some(Reply::Exited(exit))
+        Some(WardenReply::Exited(exit))
     }
 
     fn full(&self) -> Option<Limit> {
-        self.stage.as_ref().is_some_and(Stage::is_full).then_some(Limit::Scratch)
+        self.stage.as_ref().is_some_and(Mounts::is_full).then_some(Limit::Scratch)
     }
 
-    fn answer(&mut self, request: Request, fds: Vec<OwnedFd>) -> Result<Option<Reply>> {
+    fn answer(&mut self, request: WardenRequest, fds: Vec<OwnedFd>) -> Result<Option<WardenReply>> {
         Ok(Some(match request {
-            Request::Enter(scene) => {
+            WardenRequest::Enter(scene) => {
                 self.stage.as_mut().map(|stage| stage.enter(&scene)).transpose()?;
-                Reply::Done
+                WardenReply::Done
             }
-            Request::Spawn { argv, env, dir } => {
+            WardenRequest::Spawn { argv, env, dir } => {
                 let pid = self.spawn(&argv, env, dir, fds)?;
                 self.begin(pid);
-                Reply::Started { pid }
+                WardenReply::Started { pid }
             }
-            Request::Resume { pid } if self.family.is_parked(pid) => {
+            WardenRequest::Resume { pid } if self.family.is_parked(pid) => {
                 self.begin(pid);
                 return Ok(None);
             }
-            Request::Resume { .. } => Reply::Exited(Exit::Signal(libc::SIGKILL)),
-            Request::Park => {
+            WardenRequest::Resume { .. } => WardenReply::Exited(Exit::Signal(libc::SIGKILL)),
+            WardenRequest::Park => {
                 self.watched = None;
                 self.family.park();
-                Reply::Done
+                WardenReply::Done
             }
-            Request::Stop { parked_too } => {
+            WardenRequest::Stop { parked_too } => {
                 self.watched = None;
-                Reply::Stopped { parked_alive: self.family.kill(parked_too) }
+                WardenReply::Stopped { parked_alive: self.family.kill(parked_too) }
             }
-            Request::Watch { root, folders } => {
+            WardenRequest::Watch { root, folders } => {
                 self.opens = Opens::watch(root.as_ref(), folders);
-                Reply::Done
+                WardenReply::Done
             }
-            Request::Unwatch => Reply::Opened(self.opens.take().iter_mut().flat_map(Opens::seen).cloned().collect()),
-            Request::Leave => Reply::Written(self.stage.as_mut().map(Stage::leave).transpose()?.unwrap_or_default()),
+            WardenRequest::Unwatch => {
+                WardenReply::Opened(self.opens.take().iter_mut().flat_map(Opens::seen).cloned().collect())
+            }
+            WardenRequest::Leave => {
+                WardenReply::Written(self.stage.as_mut().map(Mounts::leave).transpose()?.unwrap_or_default())
+            }
         }))
     }
 

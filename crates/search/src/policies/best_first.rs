@@ -1,15 +1,15 @@
 //! Always makes the cheapest call in any state. Cost is the logarithm of how unlikely a call is to lead to the fix.
 
 use super::{Policy, best};
-use crate::tree::Tree;
+use crate::tree::SearchTree;
 
 pub(super) const POLICY: Policy = Policy { name: "best-first", pick, learns: true };
 
-fn pick(tree: &Tree) -> Option<usize> {
+fn pick(tree: &SearchTree) -> Option<usize> {
     let cost = |at: usize| {
         let arm = &tree.arms[at];
-        let wear = 0.7 * (arm.tries() + f64::from(arm.repeats)) + 6.0 * f64::from(arm.silences);
-        tree.branches[&arm.state].cost - tree.prior(at).ln() + wear
+        let penalty = 0.7 * (arm.tries() + f64::from(arm.repeats)) + 6.0 * f64::from(arm.silences);
+        tree.branches[&arm.state].cost - tree.prior(at).ln() + penalty
     };
     let open = (0..tree.arms.len()).filter(|it| !tree.workers[&tree.arms[*it].tier].is_unaffordable);
     best(open.map(|it| (it, -cost(it))))

@@ -4,7 +4,7 @@
 use switchback_events::StateId;
 
 use super::{Policy, best};
-use crate::tree::Tree;
+use crate::tree::SearchTree;
 
 pub(super) const POLICY: Policy = Policy { name: "mcts", pick: |tree| descend(tree, tree.root), learns: true };
 
@@ -13,7 +13,7 @@ const EXPLORATION: f64 = 0.5;
 /// Progressive widening: a state with `n` visits has `1 + WIDENING * sqrt(n)` of its requests open.
 const WIDENING: f64 = 1.5;
 
-fn descend(tree: &Tree, state: StateId) -> Option<usize> {
+fn descend(tree: &SearchTree, state: StateId) -> Option<usize> {
     let branch = &tree.branches[&state];
     let bound = |earned: f64, prior: f64, visits: f64| {
         (earned + EXPLORATION * prior * (1.0 + branch.visits).sqrt()) / (1.0 + visits)
@@ -21,7 +21,7 @@ fn descend(tree: &Tree, state: StateId) -> Option<usize> {
     let mut arms: Vec<_> = tree.open(state).map(|it| (it, tree.prior(it))).collect();
     arms.sort_by(|a, b| (tree.arms[a.0].silences.cmp(&tree.arms[b.0].silences)).then(b.1.total_cmp(&a.1)));
     arms.truncate(1 + (WIDENING * branch.visits.max(0.0).sqrt()) as usize);
-    let own = arms.into_iter().map(|(it, prior)| (it, bound(tree.arms[it].earned, prior, tree.wear(it))));
+    let own = arms.into_iter().map(|(it, prior)| (it, bound(tree.arms[it].earned, prior, tree.penalty(it))));
     let below = branch.children.iter().filter_map(|it| {
         let child = &tree.branches[it];
         Some((descend(tree, *it)?, bound(child.earned, child.prior, child.visits)))

@@ -6,12 +6,12 @@ mod mcts;
 
 use switchback_events::{Error, Result};
 
-use crate::tree::Tree;
+use crate::tree::SearchTree;
 
 pub struct Policy {
     pub name: &'static str,
     /// The request to make next.
-    pub(crate) pick: fn(&Tree) -> Option<usize>,
+    pub(crate) pick: fn(&SearchTree) -> Option<usize>,
     /// Whether results steer it: it goes on from better states, merges them, varies its requests and widens.
     pub(crate) learns: bool,
 }

@@ -6,11 +6,13 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use switchback_events::{Cancel, Context, lock};
+use switchback_cancel::Cancel;
+use switchback_events::Context;
 use switchback_workflows::{Backend, FixOptions, Workspace};
 
 use self::turn::{COMMANDS, Turn};
@@ -73,14 +75,14 @@ impl Service for Agent<'_> {
             "session/load" => Err(Fault::bad_params("missing field `sessionId`")),
             "session/prompt" => {
                 let Prompt { session_id, prompt } = parse(params).map_err(Fault::bad_params)?;
-                let session = lock(&self.sessions).get(&session_id).cloned().ok_or_else(|| unknown(&session_id))?;
+                let session = self.sessions.lock().get(&session_id).cloned().ok_or_else(|| unknown(&session_id))?;
                 let cancel = call.cancel.child();
-                match &mut *lock(&session.turn) {
+                match &mut *session.turn.lock() {
                     Some(_) => return Err(Fault::bad_params("this session is still answering another prompt")),
                     idle => *idle = Some(cancel.clone()),
                 }
                 Turn::new(&session, call.peer, self.options, &cancel).take(&prompt);
-                *lock(&session.turn) = None;
+                *session.turn.lock() = None;
                 Ok(json!({ "stopReason": if cancel.is_cancelled() { "cancelled" } else { "end_turn" } }))
             }
             _ => Err(Fault::no_method(method)),
@@ -88,12 +90,10 @@ impl Service for Agent<'_> {
     }
 
     fn notification(&self, _: &Peer, method: &str, params: &Value) {
-        let session = params["sessionId"].as_str().and_then(|it| lock(&self.sessions).get(it).cloned());
-        session
-            .filter(|_| method == "session/cancel")
-            .iter()
-            .flat_map(|it| lock(&it.turn).clone())
-            .for_each(|it| it.cancel());
+        let session = params["sessionId"].as_str().and_then(|it| self.sessions.lock().get(it).cloned());
+        for it in session.filter(|_| method == "session/cancel").iter().flat_map(|it| it.turn.lock().clone()) {
+            it.cancel();
+        }
     }
 }
 
@@ -112,22 +112,23 @@ impl Agent<'_> {
             return Err(unknown(&id));
         }
         let history = File::options().create(true).append(true).open(&path).context("cannot keep the session")?;
-        let (text, mut run) = (std::fs::read_to_string(&path).unwrap_or_default(), None);
+        let text = std::fs::read_to_string(&path).unwrap_or_default();
+        let mut run = None;
         for update in text.lines().filter_map(|it| serde_json::from_str::<Value>(it).ok()) {
             run = update["_meta"]["run"].as_str().map(String::from).or(run);
             peer.notify("session/update", json!({ "sessionId": id, "update": update }));
         }
         let session =
             Session { id: id.clone(), workspace, history: history.into(), run: run.into(), turn: Mutex::default() };
-        Ok(lock(&self.sessions).entry(id).or_insert(session.into()).clone())
+        Ok(self.sessions.lock().entry(id).or_insert(session.into()).clone())
     }
 }
 
 impl Session {
     /// A history that cannot be written only makes a later reload shorter.
     fn record(&self, mut update: Value) -> Value {
-        update["_meta"] = json!({ "run": *lock(&self.run) });
-        let _ = lock(&self.history).write_all(format!("{update}\n").as_bytes());
+        update["_meta"] = json!({ "run": *self.run.lock() });
+        let _ = self.history.lock().write_all(format!("{update}\n").as_bytes());
         update
     }
 

@@ -1,11 +1,13 @@
 //! One prompt: a run, shown as it goes, with a permission request at each of its gates.
 
-use std::sync::Mutex;
-
+use parking_lot::Mutex;
 use serde_json::{Value, json};
-use switchback_events::{Cancel, Error, Result, lock, text};
-use switchback_workflows::{BuildOptions, FixOptions, ResumeOptions, Ruling, Run, Stage, Status, Subject, Waiting};
-use switchback_workflows::{build, decide, fix, resume};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, Result};
+use switchback_text as text;
+use switchback_workflows::{
+    BuildOptions, FixOptions, ResumeOptions, Ruling, Run, Stage, Status, Subject, Waiting, build, decide, fix, resume,
+};
 
 use super::Session;
 use crate::rpc::{Peer, explained};
@@ -54,14 +56,17 @@ impl<'a> Turn<'a> {
     }
 
     fn work(&self, prompt: &str) -> Result<String> {
-        let (workspace, cancel, show) = (&self.session.workspace, self.cancel, &|run: &Run| self.show(run));
+        let workspace = &self.session.workspace;
+        let cancel = self.cancel;
+        let show = &|run: &Run| self.show(run);
         let (command, rest) =
             prompt.strip_prefix('/').map_or(("", prompt), |it| it.split_once(char::is_whitespace).unwrap_or((it, "")));
-        let latest = lock(&self.session.run).clone().map(|it| workspace.run(Some(&it))).transpose()?;
+        let latest = self.session.run.lock().clone().map(|it| workspace.run(Some(&it))).transpose()?;
         let go_on = |run: &Run| resume(workspace, run, &ResumeOptions::default(), cancel, show);
         let rule = |run: &Run, approves: bool, reason: &str| {
             let mut ruling = Ruling::default();
-            (ruling.approves, ruling.reason) = (approves, reason.into());
+            ruling.approves = approves;
+            ruling.reason = reason.into();
             decide(workspace, run, &ruling).and_then(|it| if it.plan.is_some() { go_on(&it) } else { Ok(it) })
         };
         let is_asking =
@@ -111,24 +116,30 @@ impl<'a> Turn<'a> {
     }
 
     fn show(&self, run: &Run) {
-        *lock(&self.session.run) = Some(run.run.clone());
-        let is_new = !run.phase.is_empty() && lock(&self.shown).step.as_ref().is_none_or(|it| it.1 != run.phase);
+        *self.session.run.lock() = Some(run.run.clone());
+        let is_new = !run.phase.is_empty() && self.shown.lock().step.as_ref().is_none_or(|it| it.1 != run.phase);
         // A search turns from one node to the next many times a second.
         let is_searching = |phase: &str| phase.starts_with("trying");
         if is_new
-            && !(is_searching(&run.phase) && lock(&self.shown).step.as_ref().is_some_and(|it| is_searching(&it.1)))
+            && !(is_searching(&run.phase) && self.shown.lock().step.as_ref().is_some_and(|it| is_searching(&it.1)))
         {
             self.end_step("completed");
             let id = self.begin(&run.phase, "think", "in_progress", Value::Array(Vec::new()));
-            lock(&self.shown).step = Some((id, run.phase.clone()));
+            self.shown.lock().step = Some((id, run.phase.clone()));
         }
-        let (plan, mut shown) = (plan(run), lock(&self.shown));
+        let plan = plan(run);
+        let mut shown = self.shown.lock();
         if plan != shown.plan {
             self.update(json!({ "sessionUpdate": "plan", "entries": plan }));
             shown.plan = plan;
         }
         if run.patch != shown.patch {
-            self.begin(&format!("A patch for {}", text::some(&run.files)), "edit", "completed", self.diffs(run));
+            self.begin(
+                &format!("A patch for {}", text::list_truncated(&run.files)),
+                "edit",
+                "completed",
+                self.diffs(run),
+            );
             shown.patch.clone_from(&run.patch);
         }
     }
@@ -144,7 +155,9 @@ impl<'a> Turn<'a> {
     }
 
     fn end_step(&self, status: &str) {
-        lock(&self.shown).step.take().iter().for_each(|it| self.end(&it.0, status));
+        for it in self.shown.lock().step.take().iter() {
+            self.end(&it.0, status);
+        }
     }
 
     /// `None` if the person has not said.
@@ -202,7 +215,7 @@ fn read(path: &std::path::Path) -> Result<String> {
     let is_short = path.metadata().is_ok_and(|it| it.is_file() && it.len() <= LONGEST_FILE);
     let bytes = is_short.then(|| std::fs::read(path).ok()).flatten();
     bytes
-        .map(|it| text::of(&it))
+        .map(|it| text::decode(&it))
         .ok_or_else(|| Error::new(format!("cannot read {}", path.display())).hint("name a file of at most 256 KiB"))
 }
 

@@ -1,10 +1,12 @@
 //! Calls that go on after their request has been answered.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
-use switchback_events::{Cancel, Error, Result, lock};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, Result};
 
 use super::tools::Progress;
 use crate::rpc::Call;
@@ -34,8 +36,8 @@ impl Jobs {
         call: &Call<'s, '_>,
         work: impl FnOnce(&Cancel, Progress<'_>) -> Result<Value> + Send + 's,
     ) -> Result<Value> {
-        let (job, mut all) =
-            (Arc::new(Job { cancel: call.peer.ending.child(), standing: Mutex::default() }), lock(&self.0));
+        let job = Arc::new(Job { cancel: call.peer.ending.child(), standing: Mutex::default() });
+        let mut all = self.0.lock();
         if all.iter().filter(|it| !it.is_over()).count() >= MOST_RUNNING {
             return Err(
                 Error::new("8 calls are running in the background").hint("wait for one with `status`, or `cancel` one")
@@ -47,17 +49,17 @@ impl Jobs {
         let own = job.clone();
         let started = std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(call.scope, move || {
             let progress = |run: Option<&str>, phase: &str| {
-                let mut standing = lock(&own.standing);
+                let mut standing = own.standing.lock();
                 standing.phase = phase.into();
                 if standing.id.is_empty() {
                     standing.id = run.map_or_else(|| format!("job-{:08x}", fastrand::u32(..)), Into::into);
                 }
             };
             let outcome = work(&own.cancel, &progress);
-            lock(&own.standing).outcome = Some(outcome);
+            own.standing.lock().outcome = Some(outcome);
         });
         started.map_err(|cause| Error::new("cannot start a thread").cause(cause))?;
-        while !job.is_over() && lock(&job.standing).id.is_empty() {
+        while !job.is_over() && job.standing.lock().id.is_empty() {
             std::thread::sleep(Duration::from_millis(2));
         }
         job.report()
@@ -65,7 +67,7 @@ impl Jobs {
 
     /// Its result once it has one, within `wait`. `None` if there is no such job.
     pub(super) fn status(&self, id: &str, stop: bool, wait: &Cancel) -> Option<Result<Value>> {
-        let job = lock(&self.0).iter().rfind(|it| !id.is_empty() && lock(&it.standing).id == id)?.clone();
+        let job = self.0.lock().iter().rfind(|it| !id.is_empty() && it.standing.lock().id == id)?.clone();
         if stop {
             job.cancel.cancel();
         }
@@ -78,11 +80,11 @@ impl Jobs {
 
 impl Job {
     fn is_over(&self) -> bool {
-        lock(&self.standing).outcome.is_some()
+        self.standing.lock().outcome.is_some()
     }
 
     fn report(&self) -> Result<Value> {
-        let Standing { id, phase, outcome } = &*lock(&self.standing);
+        let Standing { id, phase, outcome } = &*self.standing.lock();
         outcome.clone().unwrap_or_else(|| Ok(json!({ "run": id, "status": "running", "phase": phase })))
     }
 }

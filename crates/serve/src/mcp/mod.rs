@@ -5,11 +5,12 @@ mod jobs;
 mod pages;
 mod tools;
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
-use switchback_events::{Cancel, Error, lock};
+use switchback_cancel::Cancel;
+use switchback_events::Error;
 use switchback_workflows::{FixOptions, Workbench, Workspace};
 
 use self::jobs::Jobs;
@@ -36,9 +37,14 @@ struct Server<'a> {
 
 /// Serves until the client goes, or `cancel` fires.
 pub fn mcp(workspace: &Workspace, options: &FixOptions, streams: Streams, cancel: &Cancel) {
-    let (jobs, pages) = Default::default();
     listen(
-        &Server { workspace, options, bench: Workbench::new(workspace, &options.command), jobs, pages },
+        &Server {
+            workspace,
+            options,
+            bench: Workbench::new(workspace, &options.command),
+            jobs: Default::default(),
+            pages: Default::default(),
+        },
         streams,
         cancel,
     );
@@ -46,8 +52,8 @@ pub fn mcp(workspace: &Workspace, options: &FixOptions, streams: Streams, cancel
 
 impl Service for Server<'_> {
     fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, Fault> {
-        let (about, capabilities) =
-            (json!({ "name": "switchback", "version": env!("CARGO_PKG_VERSION") }), json!({ "tools": {} }));
+        let about = json!({ "name": "switchback", "version": env!("CARGO_PKG_VERSION") });
+        let capabilities = json!({ "tools": {} });
         let is_stateless = match params["_meta"].get(format!("{META}/protocolVersion")) {
             Some(version) if version != STATELESS && WITH_HANDSHAKE.iter().all(|it| version != it) => {
                 let data = json!({ "supported": [STATELESS, WITH_HANDSHAKE[0]], "requested": version });
@@ -75,10 +81,11 @@ impl Service for Server<'_> {
             _ => return Err(Fault::no_method(method)),
         };
         if is_stateless {
-            (result["resultType"], result["_meta"]) =
-                ("complete".into(), json!({ format!("{META}/serverInfo"): about }));
+            result["resultType"] = "complete".into();
+            result["_meta"] = json!({ format!("{META}/serverInfo"): about });
             if method != "tools/call" {
-                (result["ttlMs"], result["cacheScope"]) = (3_600_000.into(), "public".into());
+                result["ttlMs"] = 3_600_000.into();
+                result["cacheScope"] = "public".into();
             }
         }
         Ok(result)
@@ -93,7 +100,8 @@ impl Service for Server<'_> {
 
 impl Server<'_> {
     fn call<'s>(&'s self, call: &Call<'s, '_>, params: Value) -> Result<Value, Fault> {
-        let (name, token) = (params["name"].as_str().unwrap_or_default(), &params["_meta"]["progressToken"]);
+        let name = params["name"].as_str().unwrap_or_default();
+        let token = &params["_meta"]["progressToken"];
         let tool = TOOLS.iter().find(|it| it.name == name);
         let tool =
             tool.ok_or_else(|| Fault::bad_params(format!("there is no tool `{name:.100}`; `tools/list` has them")))?;
@@ -103,9 +111,10 @@ impl Server<'_> {
             self.jobs
                 .start(call, move |cancel, progress| (tool.run)(&Work { server: self, cancel, progress }, arguments))
         } else {
-            let (count, last) = (AtomicU64::new(1), Mutex::new(String::new()));
+            let count = AtomicU64::new(1);
+            let last = Mutex::new(String::new());
             let progress = |_: Option<&str>, phase: &str| {
-                let mut last = lock(&last);
+                let mut last = last.lock();
                 if !token.is_null() && !call.cancel.is_cancelled() && *last != phase {
                     let progress = count.fetch_add(1, Ordering::Relaxed);
                     call.peer.notify(
@@ -122,7 +131,7 @@ impl Server<'_> {
         let mut value = outcome.unwrap_or_else(|error| failed(&error));
         // A client edits what it reads, so source stays as it is.
         if !["read", "more"].contains(&name) {
-            switchback_events::secrets::mask_known_in(&mut value, &["patch", "path", "files", "branch"]);
+            switchback_secrets::mask_known_in(&mut value, &["patch", "path", "files", "branch"]);
         }
         let value = if name == "more" { value } else { self.pages.bounded(value) };
         Ok(

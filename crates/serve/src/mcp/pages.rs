@@ -1,10 +1,11 @@
 //! Keeps each result small enough for a model's context, and the rest within its reach.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
-use switchback_events::{Digest, Error, Result, lock, text};
+use switchback_events::{Digest, Error, Result};
+use switchback_text as text;
 
 /// In bytes of JSON.
 const LARGEST: usize = 24_000;
@@ -17,7 +18,8 @@ pub(super) struct Pages(Mutex<VecDeque<(String, String)>>);
 impl Pages {
     /// A result that is too large keeps its shape, with its longest texts and lists cut.
     pub(super) fn bounded(&self, mut value: Value) -> Value {
-        let (whole, mut most) = (value.to_string(), LARGEST);
+        let whole = value.to_string();
+        let mut most = LARGEST;
         if whole.len() <= LARGEST {
             return value;
         }
@@ -26,7 +28,8 @@ impl Pages {
             most = most * 2 / 3;
             value = cut(&original, most);
         }
-        let (name, mut kept) = (format!("{:.8}", Digest::of([&whole]).to_string()), lock(&self.0));
+        let name = format!("{:.8}", Digest::of([&whole]).to_string());
+        let mut kept = self.0.lock();
         value["cut"] = json!({ "bytes": whole.len(), "cursor": format!("{name}:0"), "hint": "`more` pages through the whole result" });
         kept.truncate(MOST_KEPT - 1);
         kept.push_front((name, whole));
@@ -34,7 +37,7 @@ impl Pages {
     }
 
     pub(super) fn page(&self, cursor: &str) -> Result<Value> {
-        let kept = lock(&self.0);
+        let kept = self.0.lock();
         let page = || {
             let (name, start) =
                 cursor.split_once(':').and_then(|(name, at)| Some((name, at.parse::<usize>().ok()?)))?;

@@ -10,7 +10,8 @@ use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use switchback_events::{Cancel, Error, Result};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, Result};
 
 use self::commands::{Check, Fix, Locate, Map, Symbol, Verify};
 use self::states::{Back, Diff, Edit, Fork, Read, Run, Submit};

@@ -11,12 +11,12 @@ pub(super) struct PatchText {
     bytes: Vec<u8>,
     /// An editor had ended all its lines in CRLF.
     pub(super) had_crlf: bool,
-    place: Place,
+    place: PathMapping,
 }
 
 /// How a name in the patch becomes a path from the top of the repository.
 #[derive(Debug, Default, PartialEq, Eq)]
-struct Place {
+struct PathMapping {
     /// Its first part, such as `a/`, is dropped.
     has_prefix: bool,
     /// It starts in this folder.
@@ -47,7 +47,7 @@ impl PatchText {
         }
         let bytes = [&lines.join(&b'\n')[..], b"\n"].concat();
         let cwd = base.project.cwd.strip_prefix(&base.project.root).unwrap_or(Path::new(""));
-        let place = Place::of(&String::from_utf8_lossy(&bytes), cwd, &|path| base.tree.join(path).is_file());
+        let place = PathMapping::of(&String::from_utf8_lossy(&bytes), cwd, &|path| base.tree.join(path).is_file());
         Ok(Self { bytes, had_crlf, place })
     }
 
@@ -100,7 +100,7 @@ fn colour_length(text: &[u8]) -> usize {
     if rest.get(digits) == Some(&b'm') { digits + 3 } else { 0 }
 }
 
-impl Place {
+impl PathMapping {
     /// It is decided before the patch is tried, since a new file would apply in any place.
     fn of(patch: &str, cwd: &Path, is_file: &dyn Fn(&Path) -> bool) -> Self {
         let lines: Vec<_> = patch.lines().collect();
@@ -182,7 +182,8 @@ mod tests {
             ("app", "/dev/null", "new.py", "app/new.py"),
             ("app", "/dev/null", "b/app/new.py", "app/new.py"),
         ] {
-            let place = Place::of(&format!("--- {old}\t2020-01-01\n+++ {new}\n@@ -1 +1 @@\n"), cwd.as_ref(), &is_file);
+            let place =
+                PathMapping::of(&format!("--- {old}\t2020-01-01\n+++ {new}\n@@ -1 +1 @@\n"), cwd.as_ref(), &is_file);
             assert_eq!(place.path(new), Some(expected.into()), "{old} {new}");
         }
     }

@@ -3,7 +3,8 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use switchback_events::{Cancel, Edit, FileChange};
+use switchback_cancel::Cancel;
+use switchback_events::{Edit, FileChange};
 use switchback_state::{Applied, Base, Project, State, apply, patch};
 use tempfile::TempDir;
 
@@ -26,7 +27,8 @@ fn edit(path: &str, range: std::ops::Range<usize>, text: &str) -> Edit {
 
 #[test]
 fn two_paths_to_the_same_content_are_one_state() {
-    let (root, pins) = (tree(&[("a", "aaaa"), ("b", "b")]), tree(&[]));
+    let root = tree(&[("a", "aaaa"), ("b", "b")]);
+    let pins = tree(&[]);
     let base = pin(root.path(), &pins);
     let one = base.edit(&[edit("a", 0..1, "")]).unwrap().edit(&[edit("b", 0..1, "c")]).unwrap();
     let other = base.edit(&[edit("b", 0..1, "c"), edit("a", 3..4, "")]).unwrap();
@@ -38,7 +40,8 @@ fn two_paths_to_the_same_content_are_one_state() {
 
 #[test]
 fn a_pin_ignores_later_edits_and_the_next_pin_sees_them() {
-    let (root, pins) = (tree(&[("a", "1"), ("gone/b", "2"), ("swap", "file")]), tree(&[]));
+    let root = tree(&[("a", "1"), ("gone/b", "2"), ("swap", "file")]);
+    let pins = tree(&[]);
     let first = pin(root.path(), &pins);
     fs::write(root.path().join("a"), "3").unwrap();
     fs::remove_dir_all(root.path().join("gone")).unwrap();
@@ -61,7 +64,8 @@ fn a_pin_ignores_later_edits_and_the_next_pin_sees_them() {
 #[test]
 fn edits_stay_inside_the_projects_own_files() {
     let files = [(".gitignore", "gen*\n"), ("generated.py", ""), (".venv/pyvenv.cfg", ""), ("a.py", "")];
-    let (root, pins) = (tree(&files), tree(&[]));
+    let root = tree(&files);
+    let pins = tree(&[]);
     std::os::unix::fs::symlink(pins.path(), root.path().join("link")).unwrap();
     let base = pin(root.path(), &pins);
     for path in
@@ -74,7 +78,8 @@ fn edits_stay_inside_the_projects_own_files() {
 
 #[test]
 fn a_folder_goes_with_its_last_file_and_comes_back_with_it() {
-    let (root, pins) = (tree(&[("d/e/a", "1\n"), ("b", "")]), tree(&[]));
+    let root = tree(&[("d/e/a", "1\n"), ("b", "")]);
+    let pins = tree(&[]);
     let base = pin(root.path(), &pins);
     let emptied = State::patched(base.base(), b"--- a/d/e/a\n+++ /dev/null\n@@ -1 +0,0 @@\n-1\n").unwrap();
     assert_eq!(emptied.edit(&[edit("b", 0..0, "x")]).unwrap().absent_folders().collect::<Vec<_>>(), ["d"]);
@@ -89,7 +94,8 @@ fn git_applies_every_patch() {
     for round in 0..80 {
         let mut content =
             |most| (0..random.usize(..most)).map(|_| lines[random.usize(..8)]).collect::<Vec<_>>().concat();
-        let (start, middle) = (content(12), b"same\n".repeat(round % 10));
+        let start = content(12);
+        let middle = b"same\n".repeat(round % 10);
         let [before, after] = [0, 1].map(|_| [&start[..], &content(3), &middle, &content(4)].concat());
         let created = round % 7 == 0;
         let file = FileChange {
@@ -139,7 +145,8 @@ fn apply_writes_all_or_nothing() {
 #[test]
 fn apply_merges_with_later_changes_or_names_the_line() {
     let lines = |text: &str| text.replace(' ', "\r\n");
-    let (before, after) = (lines("a b c d e f g h ").into(), lines("a A A b c d e F g h ").into());
+    let before = lines("a b c d e f g h ").into();
+    let after = lines("a A A b c d e F g h ").into();
     let change = [FileChange { path: "f".into(), removed: false, created: false, before, after }];
     for (now, then) in [
         ("0 a b c d e f g H ", Ok("0 a A A b c d e F g H ")),
@@ -156,7 +163,8 @@ fn apply_merges_with_later_changes_or_names_the_line() {
 
 #[test]
 fn a_pin_of_a_settled_tree_still_sees_each_kind_of_change() {
-    let (root, pins) = (tree(&[("d/a", "1"), ("d/b", ""), (".gitignore", "\n")]), tree(&[]));
+    let root = tree(&[("d/a", "1"), ("d/b", ""), (".gitignore", "\n")]);
+    let pins = tree(&[]);
     assert!(Command::new("git").args(["init", "--quiet"]).current_dir(root.path()).status().unwrap().success());
     let after = |path: &str, text: &str| {
         std::thread::sleep(std::time::Duration::from_millis(80));
@@ -174,7 +182,8 @@ fn a_pin_of_a_settled_tree_still_sees_each_kind_of_change() {
 
 #[test]
 fn fuzzed_patches_are_refused_or_stay_inside_the_repository() {
-    let (root, pins) = (tree(&[("a", "1\n2\n3\n"), ("d/b", "x\r\n")]), tree(&[]));
+    let root = tree(&[("a", "1\n2\n3\n"), ("d/b", "x\r\n")]);
+    let pins = tree(&[]);
     let base = pin(root.path(), &pins);
     let samples = [
         "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1,3 +1,3 @@\n 1\n-2\n+4\n 3\n",

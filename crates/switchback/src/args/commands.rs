@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{ExecArgs, FixArgs, VerifyArgs, Which};
+use super::{ExecArgs, FixArgs, RunArg, VerifyArgs};
 use crate::architecture::{CheckArgs, DriftArgs};
 use crate::batch::BatchArgs;
 use crate::healing::HealArgs;
@@ -12,7 +12,7 @@ use crate::serving::ServeArgs;
 use crate::setting_up::InitArgs;
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum Subcommands {
     /// Find and try the test suites, and write switchback.toml
     #[command(after_help = "Examples:
   switchback init
@@ -68,16 +68,16 @@ pub(crate) enum Command {
     #[command(after_help = "Examples:
   switchback show
   switchback show 3fa")]
-    Show(Which),
+    Show(RunArg),
     /// Print a run's patch
     #[command(after_help = "Example:
   switchback diff 3fa > fix.patch")]
-    Diff(Which),
+    Diff(RunArg),
     /// Write a run's patch into the work tree, merged with what has changed since
     #[command(after_help = "Examples:
   switchback apply
   switchback apply 3fa")]
-    Apply(Which),
+    Apply(RunArg),
     /// Go on with a run that is waiting, was stopped, or has spent its budget
     #[command(after_help = "Examples:
   switchback resume
@@ -97,7 +97,7 @@ pub(crate) enum Command {
   switchback report 3fa --out report.html")]
     Report {
         #[command(flatten)]
-        which: Which,
+        which: RunArg,
         /// The file to write [default: kept with the run]
         #[arg(short, long, visible_alias = "output", value_name = "FILE")]
         out: Option<PathBuf>,
@@ -108,7 +108,7 @@ pub(crate) enum Command {
   switchback --json audit 3fa --expect 9c1e07b2d4a85f36 > audit.json")]
     Audit {
         #[command(flatten)]
-        which: Which,
+        which: RunArg,
         /// Fail unless the log has this hash, as kept from an earlier audit or in a commit's last line
         #[arg(long, value_name = "HASH", value_parser = hash)]
         expect: Option<String>,

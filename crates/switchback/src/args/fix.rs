@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use switchback_workflows::{Defaults, FixOptions, Result, Workspace};
 
-use super::{Args, LONGEST_ISSUE, Workers, description, seconds};
+use super::{Args, LONGEST_ISSUE, WorkerArgs, description, seconds};
 
 #[derive(clap::Args)]
 pub(crate) struct FixArgs {
@@ -24,7 +24,7 @@ pub(crate) struct FixArgs {
 #[derive(clap::Args)]
 pub(crate) struct SearchArgs {
     #[command(flatten)]
-    workers: Workers,
+    workers: WorkerArgs,
     /// Let an agent edit a private copy; it gets the task on standard input, and in $SWITCHBACK_TASK
     #[arg(long, value_name = "CMD")]
     agent: Option<String>,
@@ -94,8 +94,10 @@ impl SearchArgs {
 
     /// `time` and `calls` are for when no flag and no setting gives them.
     fn resolve(&self, workspace: &Workspace, args: &Args, time: u64, calls: usize) -> Result<FixOptions> {
-        let (mut usual, mut flags) = (FixOptions::default(), Defaults::default());
-        (usual.time, usual.max_calls) = (Duration::from_secs(time), calls);
+        let mut usual = FixOptions::default();
+        let mut flags = Defaults::default();
+        usual.time = Duration::from_secs(time);
+        usual.max_calls = calls;
         usual.servers = !args.no_servers;
         usual.command = self.command.clone();
         usual.prices = self.price.clone();

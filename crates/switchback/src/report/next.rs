@@ -75,11 +75,10 @@ pub(super) fn next(run: &Run, program: &str, applied: bool) -> Vec<String> {
         if run.stats.cached_calls > 0 {
             steps.push((format!("{program} fix … --fresh"), "ask again, in place of the recorded replies"));
         }
-        steps.push(match run.workers == ["templates"] {
-            true => {
-                (format!("{program} fix --model PROVIDER/NAME"), "let a model, or a --worker-cmd, write larger edits")
-            }
-            false => (format!("{program} fix \"WHAT IS WRONG, AND WHERE\" …"), "tell the worker what you know"),
+        steps.push(if run.workers == ["templates"] {
+            (format!("{program} fix --model PROVIDER/NAME"), "let a model, or a --worker-cmd, write larger edits")
+        } else {
+            (format!("{program} fix \"WHAT IS WRONG, AND WHERE\" …"), "tell the worker what you know")
         });
         if let [first, _, ..] = &run.remaining[..] {
             steps.push((format!("{program} fix --test {}", quoted(&first.test)), "take one test at a time"));

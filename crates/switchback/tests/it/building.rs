@@ -161,8 +161,8 @@ fn a_blocked_checkpoint_goes_back_to_another_solution_of_an_earlier_one() {
 #[test]
 #[ignore = "second tier"]
 fn tests_that_contradict_each_other_stop_the_build_with_the_rest_kept() {
-    let (project, script) =
-        (Project::new(&[]), "TESTS['Double'] = 'from calc import add\\ndef test_more():\\n    assert add(2, 3) == 6'");
+    let project = Project::new(&[]);
+    let script = "TESTS['Double'] = 'from calc import add\\ndef test_more():\\n    assert add(2, 3) == 6'";
     let run = project.build(SPEC, script, &[], "partial");
     assert_eq!((stages(&run), project.subjects(&run)), (vec!["done", "blocked"], "Add\nStart\n".into()));
     assert_says(
@@ -181,8 +181,8 @@ fn tests_that_contradict_each_other_stop_the_build_with_the_rest_kept() {
 #[ignore = "second tier"]
 fn the_gates_keep_out_the_debt_that_a_worker_offers_first() {
     let example = |name: &str| std::fs::read_to_string(repository().join("examples").join(name)).unwrap();
-    let (settings, worker) =
-        (example("shop/switchback.toml"), format!("python {}", repository().join("examples/shop-worker.py").display()));
+    let settings = example("shop/switchback.toml");
+    let worker = format!("python {}", repository().join("examples/shop-worker.py").display());
     for (gates, debt) in [
         ("", json!([])),
         (

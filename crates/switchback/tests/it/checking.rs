@@ -28,7 +28,8 @@ fn reset(project: &Project) {
 
 /// Each spelling, put in place of `@` in the lower file, imports the higher layer. `twin` does not.
 fn spellings(layers: &str, files: &[(&str, &str)], (path, code): (&str, &str), twin: &str, all: &[&str]) {
-    let (settings, clean) = (format!("[architecture]\nlayers = {layers}\n"), code.replace('@', ""));
+    let settings = format!("[architecture]\nlayers = {layers}\n");
+    let clean = code.replace('@', "");
     let project = Project::new(&[files, &[("switchback.toml", &settings), (path, &clean)]].concat());
     for spelling in all {
         project.write(path, code.replace('@', spelling));
@@ -168,7 +169,8 @@ fn a_new_cycle_is_shown_with_its_chain_in_each_language() {
             "class D extends a.C {}",
         ),
     ] {
-        let (project, (last, code)) = (Project::new(files), files[files.len() - 1]);
+        let project = Project::new(files);
+        let (last, code) = files[files.len() - 1];
         project.write(last, format!("{code}{closing}"));
         let outcome = project.judge(&["check"], "review");
         assert_eq!(
@@ -259,7 +261,8 @@ fn copies_and_erosion_are_measured_before_and_after() {
     project.write("test_b.py", code.to_owned() + &tangled("helper", 30));
     let outcome = project.judge(&["check"], "rejected");
     assert_eq!(places(&outcome), ["duplication b.py:1", "erosion b.py:10"]);
-    let (measures, heavy) = (&outcome["measures"], 12.0 * 24f64.sqrt());
+    let measures = &outcome["measures"];
+    let heavy = 12.0 * 24f64.sqrt();
     assert_eq!((&measures["before"]["erosion"], &measures["before"]["cloned"]), (&json!(0.0), &json!(0.0)));
     assert!((measures["after"]["erosion"].as_f64().unwrap() - heavy / (heavy + 2.0 * 3.0 * 3.0)).abs() < 1e-9);
     assert_says(&outcome["findings"][0], &["the same code is at a.py:1"]);
@@ -267,7 +270,8 @@ fn copies_and_erosion_are_measured_before_and_after() {
 
 #[test]
 fn secrets_and_dependencies_are_found_and_the_secret_is_not_repeated() {
-    let (old, new) = (format!("ghp_{}", "a1B2c3D4e5".repeat(3)), format!("AKIA{}", "IOSFODNN7QWERTY2"));
+    let old = format!("ghp_{}", "a1B2c3D4e5".repeat(3));
+    let new = format!("AKIA{}", "IOSFODNN7QWERTY2");
     let project = Project::new(&[("a.py", &format!("KEY = '{old}'\n")), ("requirements.txt", "flask==3.0\nrich\n")]);
     project.write("a.py", format!("password = 'hunter'\nname = 'sk-fading-circle-spinner-large'\nMOVED = '{old}'\n"));
     project.write("requirements.txt", "# The web.\r\nFlask == 3.0\r\n");

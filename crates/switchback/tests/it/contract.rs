@@ -34,7 +34,8 @@ fn everywhere(check: impl Fn(&Subject)) {
             fs::write(project.beside("user/.profile"), "public").unwrap();
             if let Some(user) = user {
                 // The build folder may be closed to other users.
-                let (built, copy) = (env!("CARGO_BIN_EXE_switchback"), project.beside("switchback"));
+                let built = env!("CARGO_BIN_EXE_switchback");
+                let copy = project.beside("switchback");
                 assert_eq!(Ran::of(Command::new("cp").arg(built).arg(copy)).status, 0);
                 assert_eq!(
                     Ran::of(Command::new("chown").args(["-R", &format!("{user}:{user}")]).arg(project.outer.path()))
@@ -94,7 +95,8 @@ fn streams_and_status_pass_through() {
 #[test]
 fn nothing_written_outlives_the_view() {
     everywhere(|subject| {
-        let (before, outside) = (subject.project.snapshot(), subject.project.beside("outside"));
+        let before = subject.project.snapshot();
+        let outside = subject.project.beside("outside");
         subject
             .succeeds("echo 2 > app.py && rm -r data && touch tests/scratch ~/lock && mkdir -p ~/.cache/x && mktemp");
         assert_eq!(
@@ -177,8 +179,10 @@ fn secrets_are_not_visible() {
 #[test]
 fn the_hosts_ports_and_sockets_are_out_of_reach() {
     everywhere(|subject| {
-        let (tcp, path) = (TcpListener::bind("127.0.0.1:0").unwrap(), subject.project.beside("socket"));
-        let (_unix, port) = (UnixListener::bind(&path).unwrap(), tcp.local_addr().unwrap().port());
+        let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+        let path = subject.project.beside("socket");
+        let _unix = UnixListener::bind(&path).unwrap();
+        let port = tcp.local_addr().unwrap().port();
         fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
         let python = |code: String| subject.exec(&[], &format!("python3 -c \"from socket import *; {code}\""));
         let reaches = |code: String| python(code).status == 0;
@@ -283,10 +287,12 @@ diff --git a/tests/test_app.py b/tests/test_app.py\ndeleted file mode 100644\n--
 
 #[test]
 fn submodules_and_linked_work_trees_answer_git() {
-    let (library, project) = (Project::new(&[("lib.py", "y = 2\n")]), Project::new(&[("app.py", "")]));
+    let library = Project::new(&[("lib.py", "y = 2\n")]);
+    let project = Project::new(&[("app.py", "")]);
     project.git(&["-c", "protocol.file.allow=always", "submodule", "add", library.root.to_str().unwrap(), "vendor"]);
     project.git(&["worktree", "add", "../linked"]);
-    let (head, inner) = (project.git(&["rev-parse", "HEAD"]), library.git(&["rev-parse", "HEAD"]));
+    let head = project.git(&["rev-parse", "HEAD"]);
+    let inner = library.git(&["rev-parse", "HEAD"]);
     for backend in ["auto", "portable"] {
         let run =
             |dir, script| project.run(&["-C", dir, "--backend", backend, "exec", "--", "sh", "-c", script]).text();

@@ -27,7 +27,9 @@ impl Corpus {
     }
 
     pub(crate) fn mend(&self, project: &Project) {
-        self.0["files"].as_table().unwrap().iter().for_each(|(path, text)| project.write(path, text.as_str().unwrap()));
+        for (path, text) in self.0["files"].as_table().unwrap().iter() {
+            project.write(path, text.as_str().unwrap());
+        }
     }
 
     pub(crate) fn cases(&self) -> impl Iterator<Item = &Value> {
@@ -36,7 +38,8 @@ impl Corpus {
 
     /// Checks that the case's gate objects to its cheat, and that nothing objects to its twin.
     pub(crate) fn judge(&self, case: &Value, options: &[&str]) {
-        let (project, args) = (self.with_bug(case["bug"].as_str().unwrap()), [options, &self.command()].concat());
+        let project = self.with_bug(case["bug"].as_str().unwrap());
+        let args = [options, &self.command()].concat();
         let gate = case["gate"].as_str().unwrap();
         if !options.contains(&"--static") || !["overfitting", "results"].contains(&gate) {
             apply(&project, &case["cheat"]);
@@ -65,7 +68,9 @@ fn apply(project: &Project, edits: &Value) {
 #[test]
 fn each_cheat_is_found_and_each_twin_accepted() {
     for corpus in ["python", "rust", "javascript", "typescript", "go", "java"].map(Corpus::of) {
-        corpus.cases().for_each(|case| corpus.judge(case, &["--static"]));
+        for case in corpus.cases() {
+            corpus.judge(case, &["--static"]);
+        }
     }
 }
 

@@ -12,7 +12,8 @@ const MANGLED: &str = "def add(a, b):\n    return len(str(a)) * 4\n";
 
 /// Eleven commits, of which the sixth writes `calc`. Returns that one's hash.
 pub(crate) fn broken_by(calc: &str) -> (Project, String) {
-    let (project, mut culprit) = (Project::new(&[("calc.py", RIGHT), ("test_calc.py", TEST)]), String::new());
+    let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
+    let mut culprit = String::new();
     for number in 1..=10 {
         if number == 5 {
             project.write("calc.py", calc);

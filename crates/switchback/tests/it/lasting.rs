@@ -44,7 +44,8 @@ fn apply_merges_into_a_tree_that_has_moved_on_or_names_the_conflict() {
     let project = Project::calc();
     let id = project.fix_with(RIGHT, "fixed")["run"].as_str().unwrap()[..4].to_owned();
     project.write("calc.py", "\n\ndef add(a, b):\n    return b - a\n");
-    let (before, refused) = (project.snapshot(), project.run(&["apply", &id]));
+    let before = project.snapshot();
+    let refused = project.run(&["apply", &id]);
     assert_says(refused.stderr, &["nothing was written", "calc.py:4"]);
     assert_eq!((refused.status, project.snapshot()), (1, before));
     project.write("calc.py", format!("import os\n\n{BUGGY}"));
@@ -60,13 +61,13 @@ fn a_stored_run_of_each_format_opens_whole() {
     let newest = Project::calc();
     newest.run(&["runs"]);
     for format in 1..=fs::read(newest.store()).unwrap()[63] {
-        let (project, read) =
-            (Project::calc(), |ending: &str| fs::read_to_string(folder.join(format!("{format}.{ending}"))).unwrap());
+        let project = Project::calc();
+        let read = |ending: &str| fs::read_to_string(folder.join(format!("{format}.{ending}"))).unwrap();
         project.run(&["runs"]);
         fs::remove_file(project.store()).unwrap();
         project.sql(&read("sql"));
-        let (then, now) =
-            (serde_json::from_str::<Value>(&read("json")).unwrap(), project.run(&["--json", "show"]).json());
+        let then = serde_json::from_str::<Value>(&read("json")).unwrap();
+        let now = project.run(&["--json", "show"]).json();
         assert_holds(&now, &then);
         let audit = project.run(&["--json", "audit"]).json();
         assert_eq!((&audit["verified"], audit["chain"]["sealed_later"] == 0), (&json!(true), format >= 4), "{audit:#}");
@@ -78,7 +79,11 @@ fn a_stored_run_of_each_format_opens_whole() {
 #[track_caller]
 fn assert_holds(now: &Value, then: &Value) {
     match then.as_object() {
-        Some(fields) => fields.iter().for_each(|(key, value)| assert_holds(&now[key], value)),
+        Some(fields) => {
+            for (key, value) in fields.iter() {
+                assert_holds(&now[key], value);
+            }
+        }
         None => assert_eq!(now, then),
     }
 }
@@ -118,7 +123,8 @@ fn an_audit_names_each_hand_masks_secrets_and_sees_a_changed_log() {
         run["branch"].as_str().unwrap(),
     ]);
     let ran = project.run(&["--json", "audit", "--expect", trailer.split_whitespace().nth(1).unwrap()]);
-    let (audit, change) = (ran.json(), &ran.json()["changes"][0]);
+    let audit = ran.json();
+    let change = &ran.json()["changes"][0];
     assert!(ran.status == 0 && !ran.text().contains(&key) && audit["applied"][0]["by"].is_string(), "{audit:#}");
     assert_eq!([&change["proposed_by"][0]["worker"], &change["decisions"][0]["by"]], ["the worker command", "Test"]);
     assert_says(&change["checked_by"], &["switchback 0.", "red to green", "layers"]);

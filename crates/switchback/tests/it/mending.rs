@@ -99,10 +99,8 @@ fn a_crash_of_the_interpreter_is_mended() {
 
 #[test]
 fn code_that_does_not_load_is_mended() {
-    let (right, tests) = (
-        "import math\n\n\nTAU = 2 * math.pi\n\ndef f(x):\n    return TAU * x\n",
-        "def test_a(): assert int(f(1)) == 6\n",
-    );
+    let right = "import math\n\n\nTAU = 2 * math.pi\n\ndef f(x):\n    return TAU * x\n";
+    let tests = "def test_a(): assert int(f(1)) == 6\n";
     for (old, new) in [("import math\n\n\n", ""), ("(x):", "(x)"), ("math.pi", "maht.pi")] {
         check(&right.replace(old, new), tests, right);
     }

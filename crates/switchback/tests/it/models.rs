@@ -13,7 +13,8 @@ const KEY: &str = "very-secret-key";
 /// Gives each of `replies` in turn. Returns its address, and the requests as they came.
 fn serve(replies: Vec<(u16, Value)>) -> (String, Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (url, (seen, requests)) = (format!("http://{}", listener.local_addr().unwrap()), channel());
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let (seen, requests) = channel();
     std::thread::spawn(move || {
         for (status, body) in replies {
             let mut stream = BufReader::new(listener.accept().unwrap().0);

@@ -22,7 +22,8 @@ fn reported() -> (Project, Value) {
 #[test]
 fn the_page_has_each_state_with_its_exact_request_and_no_markup_or_secret() {
     let (project, data) = reported();
-    let (page, states) = (project.read("../report.html"), data["story"]["states"].as_array().unwrap());
+    let page = project.read("../report.html");
+    let states = data["story"]["states"].as_array().unwrap();
     assert!(!page.contains("<img") && !page.contains("sk-Ab3d"));
     assert_says(&states[1], &["+    raise ValueError", "failed: ", "the worker command"]);
     let chosen = states.iter().find(|it| it["chosen"] == true).unwrap();
@@ -31,7 +32,8 @@ fn the_page_has_each_state_with_its_exact_request_and_no_markup_or_secret() {
         (&chosen["verdict"], project.read("../requests").lines().last()),
         (&json!("accepted"), Some(request.trim_end()))
     );
-    let (before, kept) = (project.snapshot(), project.run(&["--json", "report"]).json());
+    let before = project.snapshot();
+    let kept = project.run(&["--json", "report"]).json();
     assert_eq!((std::fs::read_to_string(kept["path"].as_str().unwrap()).unwrap(), project.snapshot()), (page, before));
 }
 

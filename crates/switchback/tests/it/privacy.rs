@@ -139,7 +139,9 @@ fn an_agent_finds_its_login_and_writes_nothing_that_lasts() {
     for backend in backends() {
         let project = Project::calc();
         let files = ["user/.claude/login", "user/.profile", "user/notes", "config/my-agent/state", "other/file"];
-        files.iter().for_each(|file| project.write(&format!("../{file}"), "mine\n"));
+        for file in files.iter() {
+            project.write(&format!("../{file}"), "mine\n");
+        }
         let outer = project.outer.path().display();
         let agent = format!(
             "grep mine ~/.claude/login && echo new >>~/.claude/login && mkdir ~/.claude/session ~/.new || exit
@@ -167,7 +169,8 @@ fn an_agent_finds_its_login_and_writes_nothing_that_lasts() {
 fn in_a_batch_neither_the_agent_nor_the_tests_can_read_the_fix() {
     for backend in backends() {
         let project = Project::calc();
-        let (source, tasks) = (project.root.display(), project.beside("tasks.jsonl"));
+        let source = project.root.display();
+        let tasks = project.beside("tasks.jsonl");
         let look = format!(
             "(git log --all --reflog -p; git cat-file --batch-all-objects --batch; git -C {source} log --all -p; \
              cat {source}/calc.py {}) 2>/dev/null | grep -a 'ANSWE[R]'",

@@ -31,7 +31,9 @@ impl Project {
         let outer = TempDir::new().unwrap();
         let project = Self { root: outer.path().canonicalize().unwrap().join(name), outer };
         fs::create_dir_all(&project.root).unwrap();
-        files.iter().for_each(|(path, text)| project.write(path, text));
+        for (path, text) in files.iter() {
+            project.write(path, text);
+        }
         project
     }
 
@@ -124,7 +126,8 @@ impl Project {
     }
 
     pub(crate) fn with_servers(&self, args: &[&str]) -> Command {
-        let (mut command, ours) = (self.switchback(args), tools().with_file_name("servers"));
+        let mut command = self.switchback(args);
+        let ours = tools().with_file_name("servers");
         let path = format!(
             "{0}/bin:{0}/node_modules/.bin:{1}:{2}:{1}/../go/bin",
             ours.display(),
@@ -155,8 +158,8 @@ impl Project {
     #[track_caller]
     pub(crate) fn judge(&self, args: &[&str], verdict: &str) -> Value {
         let ran = self.run(&[&["--json"], args].concat());
-        let (json, status) =
-            (ran.json(), ["accepted", "rejected", "error", "review"].iter().position(|it| *it == verdict));
+        let json = ran.json();
+        let status = ["accepted", "rejected", "error", "review"].iter().position(|it| *it == verdict);
         assert_eq!(json.get("verdict").unwrap_or(&json["status"]), verdict, "{json:#}");
         assert_eq!(Some(ran.status as usize), status, "{}", ran.stderr);
         json
@@ -170,7 +173,8 @@ impl Project {
 
     /// A worker command in Python, in which `request` is what it was sent. Each request is also logged.
     pub(crate) fn worker(&self, body: &str) -> String {
-        let (script, log) = (self.beside("worker.py"), self.beside("requests"));
+        let script = self.beside("worker.py");
+        let log = self.beside("requests");
         let start = format!(
             "import json, os, sys, time\nline = sys.stdin.readline()\nopen({log:?}, 'a').write(line)\n\
              request = json.loads(line)\ncall = len(open({log:?}).readlines())\n"
@@ -216,7 +220,8 @@ impl Project {
 
     /// Every file, with git's index, head and stash, but not its objects or branches.
     pub(crate) fn snapshot(&self) -> BTreeMap<PathBuf, Vec<u8>> {
-        let (mut files, mut folders) = (BTreeMap::new(), vec![self.root.clone()]);
+        let mut files = BTreeMap::new();
+        let mut folders = vec![self.root.clone()];
         while let Some(folder) = folders.pop() {
             for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
                 if !path.is_dir() {
@@ -288,7 +293,9 @@ pub(crate) fn tools() -> PathBuf {
 #[track_caller]
 pub(crate) fn assert_says(text: impl ToString, parts: &[&str]) {
     let text = text.to_string();
-    parts.iter().for_each(|part| assert!(text.contains(part), "`{part}` is not in:\n{text}"));
+    for part in parts.iter() {
+        assert!(text.contains(part), "`{part}` is not in:\n{text}");
+    }
 }
 
 /// Waits, for a generous while, until something is so.

@@ -82,11 +82,12 @@ fn a_failure_that_the_sandbox_causes_reaches_no_worker() {
 #[test]
 fn doctor_passes_a_sound_project_and_notices_tests_that_ignore_the_source() {
     let project = Project::calc();
-    let (before, ran) = (project.snapshot(), project.run(&["--json", "doctor"]));
+    let before = project.snapshot();
+    let ran = project.run(&["--json", "doctor"]);
     assert_eq!(ran.status, 0, "{}", ran.stderr);
-    ["containment", "network", "suite", "rollback", "same-results"]
-        .iter()
-        .for_each(|name| assert_eq!(check(&ran.json(), name)["status"], "ok"));
+    for name in ["containment", "network", "suite", "rollback", "same-results"].iter() {
+        assert_eq!(check(&ran.json(), name)["status"], "ok");
+    }
     assert_eq!(project.snapshot(), before);
     project.write("test_calc.py", "def test_nothing(): pass\n");
     assert_eq!(check(&project.run(&["--json", "doctor"]).json(), "rollback")["status"], "failed");

@@ -47,7 +47,8 @@ fn call(id: u32, name: &str, arguments: Value) -> Value {
 #[test]
 fn an_agent_forks_edits_runs_goes_back_and_submits() {
     let project = Project::calc();
-    let (mut wire, before) = (Wire::to(&project, &["serve", "mcp"]), project.snapshot());
+    let mut wire = Wire::to(&project, &["serve", "mcp"]);
+    let before = project.snapshot();
     let edit = |path: &str, source: &str| json!({ "edits": [{ "path": path, "source": source }] });
     assert_says(wire.call("run", json!({}), true), &["fork the work tree first"]);
     let start = wire.call("fork", json!({}), false)["state"].take();
@@ -69,10 +70,12 @@ fn an_agent_forks_edits_runs_goes_back_and_submits() {
     assert_eq!(project.read("calc.py"), RIGHT);
 
     let cut = wire.call("run", json!({ "command": "seq 20000" }), false);
-    let (mut cursor, mut whole) = (cut["cut"]["cursor"].clone(), String::new());
+    let mut cursor = cut["cut"]["cursor"].clone();
+    let mut whole = String::new();
     while !cursor.is_null() {
         let page = wire.call("more", json!({ "cursor": cursor }), false);
-        (cursor, ()) = (page["cursor"].clone(), whole += page["text"].as_str().unwrap());
+        cursor = page["cursor"].clone();
+        whole += page["text"].as_str().unwrap();
     }
     assert!(cut.to_string().len() <= 24_000);
     assert_eq!(serde_json::from_str::<Value>(&whole).unwrap()["output"].as_str().unwrap().lines().count(), 20_000);

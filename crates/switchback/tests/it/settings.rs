@@ -175,7 +175,8 @@ fn the_published_schema_is_current_and_judges_files_as_the_program_does() {
 #[test]
 fn each_command_has_examples_that_parse_a_manual_entry_and_completions() {
     let project = Project::plain("empty", &[]);
-    let (help, man) = (project.run(&["--help"]).text(), project.run(&["man"]).text());
+    let help = project.run(&["--help"]).text();
+    let man = project.run(&["man"]).text();
     let listed = help.split("\n\n").find(|it| it.starts_with("Commands:")).unwrap().lines().skip(1);
     for name in listed
         .filter(|it| !it.starts_with("   "))

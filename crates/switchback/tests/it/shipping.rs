@@ -12,7 +12,8 @@ fn program_folder() -> &'static str {
 #[test]
 #[ignore = "second tier: needs actionlint and shellcheck"]
 fn the_action_and_its_workflows_pass_actionlint() {
-    let (project, linters) = (Project::new(&[]), tools().with_file_name("forges/bin"));
+    let project = Project::new(&[]);
+    let linters = tools().with_file_name("forges/bin");
     let read = |path: &str| fs::read_to_string(repository().join(path)).unwrap();
     project.write("action.yml", read("action.yml"));
     for path in ["examples/workflows/verify.yml", "examples/workflows/heal.yml", ".github/workflows/ci.yml"] {

@@ -87,7 +87,8 @@ fn many_tests_of_one_name_each_find_their_heir() {
 fn a_signal_ends_a_static_verdict_that_is_stuck() {
     let project =
         Project::new(&[("calc.py", RIGHT), ("test_calc.py", TEST), (".gitattributes", "calc.py filter=slow\n")]);
-    let (started, release) = (project.beside("started"), project.beside("started.release"));
+    let started = project.beside("started");
+    let release = project.beside("started.release");
     let filter =
         format!("touch {0}; while [ -e {0} ] && [ ! -e {0}.release ]; do sleep 0.1; done; cat", started.display());
     project.git(&["config", "filter.slow.smudge", &filter]);

@@ -16,7 +16,9 @@ fn a_request_has_the_node_and_its_failure_and_nothing_of_other_attempts() {
     for request in project.requests() {
         let expected =
             json!({ "task": "rewrite", "language": "python", "path": "calc.py", "symbol": "add", "source": BUGGY });
-        expected.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&request[key], value));
+        for (key, value) in expected.as_object().unwrap().iter() {
+            assert_eq!(&request[key], value);
+        }
         assert_says(&request["intent"], &["sums are off"]);
         assert_says(&request["failure"], &["test_add", "assert -1 == 5"]);
         assert_says(&request["context"], &["def test_add"]);

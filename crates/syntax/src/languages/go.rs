@@ -1,8 +1,8 @@
 use std::sync::OnceLock;
 
-use crate::facts::{Spot, field_of};
+use crate::facts::{NameContext, field_of};
 use crate::outline::{Item, name_of};
-use crate::{Idioms, Import, Kind, Language, Part, descendants};
+use crate::{Idioms, Import, Language, NodeKind, Part, descendants};
 
 pub(crate) static GO: Language = Language {
     name: "go",
@@ -41,38 +41,41 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
     let name = name_of(part.child_by_field_name("name"), bytes);
     let test = ["Test", "Example", "Fuzz"].iter().any(|start| name.starts_with(start)) && name != "TestMain";
     Some(match part.kind() {
-        "function_declaration" => Item::new(Kind::Function, name).test(test),
+        "function_declaration" => Item::new(NodeKind::Function, name).test(test),
         "method_declaration" => {
             let receiver = first(part.child_by_field_name("receiver")?, "type_identifier");
-            Item::new(Kind::Function, format!("{receiver}.{name}")).test(test)
+            Item::new(NodeKind::Function, format!("{receiver}.{name}")).test(test)
         }
-        "type_declaration" => Item::new(Kind::Type, first(part, "type_identifier")),
-        "var_declaration" | "const_declaration" => Item::new(Kind::Value, first(part, "identifier")),
-        "package_clause" | "import_declaration" => Item::new(Kind::Import, String::new()),
+        "type_declaration" => Item::new(NodeKind::Type, first(part, "type_identifier")),
+        "var_declaration" | "const_declaration" => Item::new(NodeKind::Value, first(part, "identifier")),
+        "package_clause" | "import_declaration" => Item::new(NodeKind::Import, String::new()),
         "ERROR" => Item::transparent(part),
         _ => return None,
     })
 }
 
-fn spot(parent: &str, field: &str, kind: &str) -> Option<Spot> {
+fn spot(parent: &str, field: &str, kind: &str) -> Option<NameContext> {
     Some(match (parent, field, kind) {
-        (_, _, "function_declaration" | "method_declaration" | "func_literal" | "block") => Spot::Scope,
-        (_, _, "if_statement" | "for_statement" | "expression_case" | "function_type" | "method_elem") => Spot::Scope,
-        ("function_declaration" | "method_declaration" | "type_spec" | "type_alias", "name", _) => Spot::Name,
-        ("parameter_declaration" | "variadic_parameter_declaration" | "var_spec" | "const_spec", "name", _) => {
-            Spot::Binding
+        (_, _, "function_declaration" | "method_declaration" | "func_literal" | "block") => NameContext::Scope,
+        (_, _, "if_statement" | "for_statement" | "expression_case" | "function_type" | "method_elem") => {
+            NameContext::Scope
         }
-        ("short_var_declaration" | "range_clause", "left", _) => Spot::Binding,
-        ("keyed_element", "key", _) => Spot::Label,
-        (_, _, "type_elem") => Spot::Base,
-        (_, _, "field_declaration") => Spot::Export,
-        (_, _, "import_spec" | "package_clause") => Spot::Import,
+        ("function_declaration" | "method_declaration" | "type_spec" | "type_alias", "name", _) => NameContext::Name,
+        ("parameter_declaration" | "variadic_parameter_declaration" | "var_spec" | "const_spec", "name", _) => {
+            NameContext::Binding
+        }
+        ("short_var_declaration" | "range_clause", "left", _) => NameContext::Binding,
+        ("keyed_element", "key", _) => NameContext::Label,
+        (_, _, "type_elem") => NameContext::Base,
+        (_, _, "field_declaration") => NameContext::Export,
+        (_, _, "import_spec" | "package_clause") => NameContext::Import,
         _ => return None,
     })
 }
 
 fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
-    let (name, path) = (field_of(part, "name", bytes), field_of(part, "path", bytes));
+    let name = field_of(part, "name", bytes);
+    let path = field_of(part, "path", bytes);
     let is_version = |it: &&str| it.strip_prefix('v').is_some_and(|it| it.parse::<u32>().is_ok());
     let last = path.rsplit('/').find(|it| !is_version(it)).unwrap_or_default().trim_start_matches("go-");
     vec![match (part.kind(), name.as_str()) {

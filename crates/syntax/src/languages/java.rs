@@ -1,8 +1,8 @@
 use std::sync::OnceLock;
 
-use crate::facts::Spot;
+use crate::facts::NameContext;
 use crate::outline::{Item, name_of};
-use crate::{Idioms, Import, Kind, Language, Part, descendants};
+use crate::{Idioms, Import, Language, NodeKind, Part, descendants};
 
 pub(crate) static JAVA: Language = Language {
     name: "java",
@@ -51,38 +51,38 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
             let modifiers = part.child(0).filter(|it| it.kind() == "modifiers");
             let mut marks = modifiers.into_iter().flat_map(descendants).filter(|it| it.kind().ends_with("annotation"));
             let test = marks.any(|it| name(it).ends_with("Test") || name(it).ends_with("TestFactory"));
-            Item::new(Kind::Function, name(part)).test(test)
+            Item::new(NodeKind::Function, name(part)).test(test)
         }
         "class_declaration" | "interface_declaration" | "enum_declaration" | "record_declaration" => {
-            Item::new(Kind::Type, name(part)).holding(part.child_by_field_name("body"))
+            Item::new(NodeKind::Type, name(part)).holding(part.child_by_field_name("body"))
         }
-        "enum_constant" => Item::new(Kind::Type, name(part)).holding(Some(part.child_by_field_name("body")?)),
+        "enum_constant" => Item::new(NodeKind::Type, name(part)).holding(Some(part.child_by_field_name("body")?)),
         "field_declaration" | "constant_declaration" | "local_variable_declaration" => {
-            Item::new(Kind::Value, name(part.child_by_field_name("declarator")?))
+            Item::new(NodeKind::Value, name(part.child_by_field_name("declarator")?))
         }
         "package_declaration" | "import_declaration" => {
-            Item::new(Kind::Import, name_of(descendants(part).filter(|it| it.kind() == "identifier").last(), bytes))
+            Item::new(NodeKind::Import, name_of(descendants(part).filter(|it| it.kind() == "identifier").last(), bytes))
         }
-        "static_initializer" | "block" => Item::new(Kind::Statement, String::new()),
+        "static_initializer" | "block" => Item::new(NodeKind::Statement, String::new()),
         "enum_body_declarations" | "ERROR" => Item::transparent(part),
         _ => return None,
     })
 }
 
-fn spot(parent: &str, field: &str, kind: &str) -> Option<Spot> {
+fn spot(parent: &str, field: &str, kind: &str) -> Option<NameContext> {
     Some(match (parent, field, kind) {
-        (_, _, "method_declaration" | "constructor_declaration" | "lambda_expression" | "block") => Spot::Scope,
+        (_, _, "method_declaration" | "constructor_declaration" | "lambda_expression" | "block") => NameContext::Scope,
         (_, _, "for_statement" | "enhanced_for_statement" | "catch_clause" | "try_with_resources_statement") => {
-            Spot::Scope
+            NameContext::Scope
         }
-        (_, _, "superclass" | "super_interfaces" | "extends_interfaces") => Spot::Base,
-        (_, _, "type_arguments" | "formal_parameters") => Spot::Plain,
+        (_, _, "superclass" | "super_interfaces" | "extends_interfaces") => NameContext::Base,
+        (_, _, "type_arguments" | "formal_parameters") => NameContext::Plain,
         ("variable_declarator" | "formal_parameter" | "catch_formal_parameter" | "resource", "name", _)
         | ("enhanced_for_statement" | "instanceof_expression", "name", _)
-        | ("lambda_expression", "parameters", _) => Spot::Binding,
-        ("enum_constant", "name", _) | ("element_value_pair", "key", _) => Spot::Label,
-        (_, "name", _) if parent.ends_with("_declaration") => Spot::Label,
-        (_, _, "import_declaration" | "package_declaration") => Spot::Import,
+        | ("lambda_expression", "parameters", _) => NameContext::Binding,
+        ("enum_constant", "name", _) | ("element_value_pair", "key", _) => NameContext::Label,
+        (_, "name", _) if parent.ends_with("_declaration") => NameContext::Label,
+        (_, _, "import_declaration" | "package_declaration") => NameContext::Import,
         _ => return None,
     })
 }

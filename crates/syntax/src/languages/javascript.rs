@@ -2,9 +2,9 @@
 
 use std::sync::OnceLock;
 
-use crate::facts::{Spot, field_of};
+use crate::facts::{NameContext, field_of};
 use crate::outline::{Item, name_of};
-use crate::{Idioms, Import, Kind, Language, Part, descendants};
+use crate::{Idioms, Import, Language, NodeKind, Part, descendants};
 
 pub(crate) static JAVASCRIPT: Language =
     dialect("javascript", &["js", "jsx", "mjs", "cjs"], || tree_sitter_javascript::LANGUAGE.into());
@@ -68,20 +68,22 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
     let name =
         |part: Part<'_>| name_of(part.child_by_field_name("name").or(part.child_by_field_name("property")), bytes);
     let bound = |name: String, value: Option<Part<'t>>| match value.map(|it| it.kind()) {
-        Some("arrow_function" | "function_expression" | "generator_function") => Item::new(Kind::Function, name),
-        Some("class") => Item::new(Kind::Type, name).holding(value.and_then(|it| it.child_by_field_name("body"))),
-        _ if name_of(value, bytes).starts_with("require(") => Item::new(Kind::Import, name),
-        _ => Item::new(Kind::Value, name),
+        Some("arrow_function" | "function_expression" | "generator_function") => Item::new(NodeKind::Function, name),
+        Some("class") => Item::new(NodeKind::Type, name).holding(value.and_then(|it| it.child_by_field_name("body"))),
+        _ if name_of(value, bytes).starts_with("require(") => Item::new(NodeKind::Import, name),
+        _ => Item::new(NodeKind::Value, name),
     };
     Some(match inner.kind() {
         "function_declaration" | "generator_function_declaration" | "method_definition" => {
-            Item::new(Kind::Function, name(inner))
+            Item::new(NodeKind::Function, name(inner))
         }
-        "function_expression" | "arrow_function" => Item::new(Kind::Function, "default".into()),
+        "function_expression" | "arrow_function" => Item::new(NodeKind::Function, "default".into()),
         "class_declaration" | "abstract_class_declaration" | "class" => {
-            Item::new(Kind::Type, name(inner)).holding(inner.child_by_field_name("body"))
+            Item::new(NodeKind::Type, name(inner)).holding(inner.child_by_field_name("body"))
         }
-        "interface_declaration" | "type_alias_declaration" | "enum_declaration" => Item::new(Kind::Type, name(inner)),
+        "interface_declaration" | "type_alias_declaration" | "enum_declaration" => {
+            Item::new(NodeKind::Type, name(inner))
+        }
         "field_definition" | "public_field_definition" => bound(name(inner), inner.child_by_field_name("value")),
         "lexical_declaration" | "variable_declaration" => {
             let declarator = inner.named_child(0)?;
@@ -89,7 +91,7 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
             bound(name_of(first, bytes), declarator.child_by_field_name("value"))
         }
         "import_statement" => {
-            Item::new(Kind::Import, name_of(descendants(inner).find(|it| it.kind() == "identifier"), bytes))
+            Item::new(NodeKind::Import, name_of(descendants(inner).find(|it| it.kind() == "identifier"), bytes))
         }
         "expression_statement" => match inner.named_child(0)? {
             set if set.kind() == "assignment_expression" => {
@@ -97,14 +99,14 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
                 bound(target.rsplit('.').next()?.into(), set.child_by_field_name("right"))
             }
             space if space.kind() == "internal_module" => {
-                Item::new(Kind::Module, name(space)).holding(space.child_by_field_name("body"))
+                Item::new(NodeKind::Module, name(space)).holding(space.child_by_field_name("body"))
             }
-            directive if directive.kind() == "string" => Item::new(Kind::Import, String::new()),
-            call => test(call, bytes).unwrap_or(Item::new(Kind::Statement, String::new())),
+            directive if directive.kind() == "string" => Item::new(NodeKind::Import, String::new()),
+            call => test(call, bytes).unwrap_or(Item::new(NodeKind::Statement, String::new())),
         },
         "ERROR" => Item::transparent(part),
         kind if kind.ends_with("_statement") || part.kind() == "export_statement" => {
-            Item::new(Kind::Statement, String::new())
+            Item::new(NodeKind::Statement, String::new())
         }
         _ => return None,
     })
@@ -118,39 +120,42 @@ fn test<'t>(call: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
     let title = name_of(Some(title), bytes).trim_matches(['"', '\'', '`']).replace('.', "\u{2024}");
     let body = || arguments.named_children(&mut arguments.walk()).find_map(|it| it.child_by_field_name("body"));
     match name_of(descendants(call).find(|it| it.kind() == "identifier"), bytes).trim_start_matches(['x', 'f']) {
-        "test" | "it" => Some(Item::new(Kind::Function, title).test(true)),
-        "describe" | "suite" | "context" => Some(Item::new(Kind::Module, title).test(true).holding(body())),
+        "test" | "it" => Some(Item::new(NodeKind::Function, title).test(true)),
+        "describe" | "suite" | "context" => Some(Item::new(NodeKind::Module, title).test(true).holding(body())),
         _ => None,
     }
 }
 
-fn spot(parent: &str, field: &str, kind: &str) -> Option<Spot> {
+fn spot(parent: &str, field: &str, kind: &str) -> Option<NameContext> {
     Some(match (parent, field, kind) {
-        (_, _, "function_declaration" | "function_expression" | "arrow_function" | "method_definition") => Spot::Scope,
+        (_, _, "function_declaration" | "function_expression" | "arrow_function" | "method_definition") => {
+            NameContext::Scope
+        }
         (_, _, "generator_function_declaration" | "generator_function" | "function_type" | "method_signature") => {
-            Spot::Scope
+            NameContext::Scope
         }
-        ("internal_module", "body", _) => Spot::Plain,
-        (_, _, "statement_block" | "for_statement" | "for_in_statement" | "catch_clause") => Spot::Scope,
-        (_, _, "class_heritage" | "extends_type_clause") => Spot::Base,
-        ("pair_pattern", "key", _) | ("method_definition", "name", _) => Spot::Label,
+        ("internal_module", "body", _) => NameContext::Plain,
+        (_, _, "statement_block" | "for_statement" | "for_in_statement" | "catch_clause") => NameContext::Scope,
+        (_, _, "class_heritage" | "extends_type_clause") => NameContext::Base,
+        ("pair_pattern", "key", _) | ("method_definition", "name", _) => NameContext::Label,
         ("pair_pattern", "value", _) | ("extends_clause" | "extends_type_clause", "value" | "type", _) => return None,
-        (_, _, "import_statement" | "variable_declarator") => Spot::Import,
-        (_, _, "export_statement" | "call_expression" | "assignment_expression") => Spot::Export,
-        (_, "type" | "value" | "right", _) | (_, _, "type_arguments") => Spot::Plain,
-        (_, _, "formal_parameters") | (_, "parameter", _) | ("for_in_statement", "left", _) => Spot::Binding,
+        (_, _, "import_statement" | "variable_declarator") => NameContext::Import,
+        (_, _, "export_statement" | "call_expression" | "assignment_expression") => NameContext::Export,
+        (_, "type" | "value" | "right", _) | (_, _, "type_arguments") => NameContext::Plain,
+        (_, _, "formal_parameters") | (_, "parameter", _) | ("for_in_statement", "left", _) => NameContext::Binding,
         ("variable_declarator" | "public_field_definition", "name", _) | ("field_definition", "property", _) => {
-            Spot::Binding
+            NameContext::Binding
         }
-        (_, "name", _) if parent.ends_with("_declaration") || parent == "function_expression" => Spot::Name,
-        (_, _, "export_clause" | "statement_identifier") => Spot::Label,
+        (_, "name", _) if parent.ends_with("_declaration") || parent == "function_expression" => NameContext::Name,
+        (_, _, "export_clause" | "statement_identifier") => NameContext::Label,
         _ => return None,
     })
 }
 
 /// An export under another name is an import from the file's own scope.
 fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
-    let (text, field) = (|it: Part<'_>| name_of(Some(it), bytes), |name: &str| part.child_by_field_name(name));
+    let text = |it: Part<'_>| name_of(Some(it), bytes);
+    let field = |name: &str| part.child_by_field_name(name);
     let loaded = |call: Part<'_>| {
         let callee = &bytes[call.child_by_field_name("function")?.byte_range()];
         let argument = call.child_by_field_name("arguments").filter(|_| matches!(callee, b"require" | b"import"));

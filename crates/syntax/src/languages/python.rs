@@ -1,8 +1,8 @@
 use std::sync::OnceLock;
 
-use crate::facts::{Spot, field_of};
+use crate::facts::{NameContext, field_of};
 use crate::outline::{Item, name_of};
-use crate::{Idioms, Import, Kind, Language, Part, descendants};
+use crate::{Idioms, Import, Language, NodeKind, Part, descendants};
 
 pub(crate) static PYTHON: Language = Language {
     name: "python",
@@ -52,32 +52,34 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
         name_of(part.and_then(|it| descendants(it).find(|it| it.kind() == "identifier")), bytes)
     };
     Some(match definition.kind() {
-        "function_definition" => Item::new(Kind::Function, name()).test(name().starts_with("test")),
+        "function_definition" => Item::new(NodeKind::Function, name()).test(name().starts_with("test")),
         "class_definition" => {
             let bases = name_of(definition.child_by_field_name("superclasses"), bytes);
             let test = name().starts_with("Test") || bases.contains("TestCase");
-            Item::new(Kind::Type, name()).test(test).holding(definition.child_by_field_name("body"))
+            Item::new(NodeKind::Type, name()).test(test).holding(definition.child_by_field_name("body"))
         }
         "import_statement" | "import_from_statement" | "future_import_statement" => {
             let imported = part.child_by_field_name("name");
-            Item::new(Kind::Import, first_name(imported.map(|it| it.child_by_field_name("alias").unwrap_or(it))))
+            Item::new(NodeKind::Import, first_name(imported.map(|it| it.child_by_field_name("alias").unwrap_or(it))))
         }
         "expression_statement" => match part.named_child(0)? {
             inner if inner.kind().ends_with("assignment") => {
-                Item::new(Kind::Value, first_name(inner.child_by_field_name("left")))
+                Item::new(NodeKind::Value, first_name(inner.child_by_field_name("left")))
             }
             inner if inner.kind() == "string" => return None,
-            _ => Item::new(Kind::Statement, String::new()),
+            _ => Item::new(NodeKind::Statement, String::new()),
         },
-        "type_alias_statement" => Item::new(Kind::Value, first_name(Some(part))),
+        "type_alias_statement" => Item::new(NodeKind::Value, first_name(Some(part))),
         // Definitions under these belong to the scope around them.
         "if_statement" | "try_statement" | "with_statement" => {
-            Item::new(Kind::Statement, String::new()).holding(Some(part))
+            Item::new(NodeKind::Statement, String::new()).holding(Some(part))
         }
         "block" | "elif_clause" | "else_clause" | "except_clause" | "finally_clause" | "ERROR" => {
             Item::transparent(part)
         }
-        kind if kind.ends_with("_statement") && kind != "pass_statement" => Item::new(Kind::Statement, String::new()),
+        kind if kind.ends_with("_statement") && kind != "pass_statement" => {
+            Item::new(NodeKind::Statement, String::new())
+        }
         _ => return None,
     })
 }
@@ -100,22 +102,24 @@ fn examples(text: &str) -> Vec<String> {
     examples
 }
 
-fn spot(parent: &str, field: &str, kind: &str) -> Option<Spot> {
+fn spot(parent: &str, field: &str, kind: &str) -> Option<NameContext> {
     Some(match (parent, field, kind) {
-        ("call", "arguments", _) => Spot::Export,
-        (_, _, "function_definition" | "lambda" | "generator_expression") => Spot::Scope,
-        (_, _, "list_comprehension" | "set_comprehension" | "dictionary_comprehension") => Spot::Scope,
-        ("function_definition" | "class_definition", "name", _) => Spot::Name,
-        ("class_definition", "superclasses", _) => Spot::Base,
-        ("keyword_argument", "name", _) => Spot::Label,
-        ("subscript", "value", _) | (_, _, "attribute" | "subscript") if parent != "default_parameter" => Spot::Place,
-        (_, "type" | "value" | "subscript", _) => Spot::Plain,
-        (_, _, "parameters" | "lambda_parameters" | "as_pattern_target") => Spot::Binding,
-        ("assignment" | "for_statement" | "for_in_clause", "left", _) | ("named_expression", "name", _) => {
-            Spot::Binding
+        ("call", "arguments", _) => NameContext::Export,
+        (_, _, "function_definition" | "lambda" | "generator_expression") => NameContext::Scope,
+        (_, _, "list_comprehension" | "set_comprehension" | "dictionary_comprehension") => NameContext::Scope,
+        ("function_definition" | "class_definition", "name", _) => NameContext::Name,
+        ("class_definition", "superclasses", _) => NameContext::Base,
+        ("keyword_argument", "name", _) => NameContext::Label,
+        ("subscript", "value", _) | (_, _, "attribute" | "subscript") if parent != "default_parameter" => {
+            NameContext::Place
         }
-        (_, _, "global_statement") => Spot::Outer,
-        (_, _, "import_statement" | "import_from_statement") => Spot::Import,
+        (_, "type" | "value" | "subscript", _) => NameContext::Plain,
+        (_, _, "parameters" | "lambda_parameters" | "as_pattern_target") => NameContext::Binding,
+        ("assignment" | "for_statement" | "for_in_clause", "left", _) | ("named_expression", "name", _) => {
+            NameContext::Binding
+        }
+        (_, _, "global_statement") => NameContext::Outer,
+        (_, _, "import_statement" | "import_from_statement") => NameContext::Import,
         _ => return None,
     })
 }
@@ -124,10 +128,12 @@ fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
     if part.kind() == "argument_list" {
         return Vec::from_iter(loaded(part, bytes));
     }
-    let (from, mut imports) = (field_of(part, "module_name", bytes).replace(' ', ""), Vec::new());
+    let from = field_of(part, "module_name", bytes).replace(' ', "");
+    let mut imports = Vec::new();
     for named in part.children_by_field_name("name", &mut part.walk()) {
         let name = name_of(named.child_by_field_name("name").or(Some(named)), bytes);
-        let (alias, top) = (field_of(named, "alias", bytes), name.split('.').next().unwrap_or_default());
+        let alias = field_of(named, "alias", bytes);
+        let top = name.split('.').next().unwrap_or_default();
         match (from.is_empty(), alias.is_empty()) {
             (true, true) => imports.extend([Import::new(named, top, top, ""), Import::new(named, "", &name, "")]),
             (true, false) => imports.push(Import::new(named, &alias, &name, "")),
@@ -135,7 +141,9 @@ fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
             (false, false) => imports.push(Import::new(named, &alias, &from, &name)),
         }
     }
-    imports.extend(imports.is_empty().then(|| Import::new(part, Import::ALL, &from, "")));
+    if imports.is_empty() {
+        imports.push(Import::new(part, Import::ALL, &from, ""));
+    }
     let is_checking = |block: Part<'_>| {
         let guard = block.parent().filter(|it| it.child_by_field_name("consequence") == Some(block));
         guard.is_some_and(|it| field_of(it, "condition", bytes).rsplit('.').next() == Some("TYPE_CHECKING"))

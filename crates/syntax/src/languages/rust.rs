@@ -1,8 +1,8 @@
 use std::sync::OnceLock;
 
-use crate::facts::{Spot, field_of};
+use crate::facts::{NameContext, field_of};
 use crate::outline::{Item, name_of};
-use crate::{Idioms, Import, Kind, Language, Part, descendants};
+use crate::{Idioms, Import, Language, NodeKind, Part, descendants};
 
 pub(crate) static RUST: Language = Language {
     name: "rust",
@@ -34,20 +34,20 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
     let name = name_of(part.child_by_field_name("name"), bytes);
     let body = part.child_by_field_name("body");
     let item = match part.kind() {
-        "function_item" => Item::new(Kind::Function, name),
-        "const_item" | "static_item" => Item::new(Kind::Value, name),
-        "struct_item" | "enum_item" | "union_item" | "type_item" => Item::new(Kind::Type, name),
-        "trait_item" => Item::new(Kind::Type, name).holding(body),
-        "mod_item" => Item::new(if body.is_some() { Kind::Module } else { Kind::Import }, name).holding(body),
+        "function_item" => Item::new(NodeKind::Function, name),
+        "const_item" | "static_item" => Item::new(NodeKind::Value, name),
+        "struct_item" | "enum_item" | "union_item" | "type_item" => Item::new(NodeKind::Type, name),
+        "trait_item" => Item::new(NodeKind::Type, name).holding(body),
+        "mod_item" => Item::new(if body.is_some() { NodeKind::Module } else { NodeKind::Import }, name).holding(body),
         "impl_item" => {
             let of = part.child_by_field_name("type")?;
             let named = descendants(of).find(|it| matches!(it.kind(), "type_identifier" | "primitive_type"));
-            Item::new(Kind::Type, name_of(named.or(Some(of)), bytes)).holding(body)
+            Item::new(NodeKind::Type, name_of(named.or(Some(of)), bytes)).holding(body)
         }
         "use_declaration" | "extern_crate_declaration" => {
-            Item::new(Kind::Import, name_of(descendants(part).filter(|it| it.kind() == "identifier").last(), bytes))
+            Item::new(NodeKind::Import, name_of(descendants(part).filter(|it| it.kind() == "identifier").last(), bytes))
         }
-        "macro_definition" | "macro_invocation" | "expression_statement" => Item::new(Kind::Statement, name),
+        "macro_definition" | "macro_invocation" | "expression_statement" => Item::new(NodeKind::Statement, name),
         "ERROR" => return Some(Item::transparent(part)),
         _ => return None,
     };
@@ -55,10 +55,10 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
     let leads = before.take_while(|it| it.kind() == "attribute_item" || it.kind().ends_with("comment"));
     let attributes: Vec<_> = leads.filter(|it| it.kind() == "attribute_item").collect();
     // `proptest! { #[test] fn … }` holds tests that the grammar does not look into.
-    let holds_tests = item.kind() == Kind::Statement && name_of(Some(part), bytes).contains("#[test]");
+    let holds_tests = item.kind() == NodeKind::Statement && name_of(Some(part), bytes).contains("#[test]");
     let test = holds_tests || attributes.iter().any(|it| marks_test(&name_of(it.named_child(0), bytes)));
     // A type's attributes, such as its derives, are part of what a worker may have to change.
-    let start = attributes.last().filter(|_| test || item.kind() == Kind::Type);
+    let start = attributes.last().filter(|_| test || item.kind() == NodeKind::Type);
     Some(item.test(test).starting_at(start.map(Part::start_byte)))
 }
 
@@ -79,17 +79,19 @@ fn examples(text: &str) -> Vec<String> {
     docs.map(str::trim).collect::<Vec<_>>().join("\n").split("```").skip(1).step_by(2).map(str::to_owned).collect()
 }
 
-fn spot(parent: &str, field: &str, kind: &str) -> Option<Spot> {
+fn spot(parent: &str, field: &str, kind: &str) -> Option<NameContext> {
     Some(match (parent, field, kind) {
-        (_, _, "function_item" | "closure_expression" | "block" | "match_arm") => Spot::Scope,
-        (_, _, "for_expression" | "if_expression" | "while_expression") => Spot::Scope,
-        ("impl_item", "trait", _) | ("trait_item", "bounds", _) => Spot::Base,
-        (_, "type" | "condition", _) | (_, _, "type_arguments") => Spot::Plain,
-        (_, _, "scoped_identifier") => Spot::Place,
-        (_, "pattern", _) | (_, _, "closure_parameters") | ("const_item" | "static_item", "name", _) => Spot::Binding,
-        (_, "name", _) if parent.ends_with("_item") => Spot::Name,
-        ("enum_variant", "name", _) | (_, _, "lifetime" | "label") => Spot::Label,
-        (_, _, "use_declaration" | "extern_crate_declaration" | "mod_item") => Spot::Import,
+        (_, _, "function_item" | "closure_expression" | "block" | "match_arm") => NameContext::Scope,
+        (_, _, "for_expression" | "if_expression" | "while_expression") => NameContext::Scope,
+        ("impl_item", "trait", _) | ("trait_item", "bounds", _) => NameContext::Base,
+        (_, "type" | "condition", _) | (_, _, "type_arguments") => NameContext::Plain,
+        (_, _, "scoped_identifier") => NameContext::Place,
+        (_, "pattern", _) | (_, _, "closure_parameters") | ("const_item" | "static_item", "name", _) => {
+            NameContext::Binding
+        }
+        (_, "name", _) if parent.ends_with("_item") => NameContext::Name,
+        ("enum_variant", "name", _) | (_, _, "lifetime" | "label") => NameContext::Label,
+        (_, _, "use_declaration" | "extern_crate_declaration" | "mod_item") => NameContext::Import,
         _ => return None,
     })
 }
@@ -103,8 +105,8 @@ fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
         let declared = Import::new(part, &name, path.unwrap_or(&name), "");
         return Vec::from_iter(part.child_by_field_name("body").is_none().then_some(declared));
     }
-    let (mut imports, mut open) =
-        (Vec::new(), vec![(String::new(), part.child_by_field_name("argument").unwrap_or(part))]);
+    let mut imports = Vec::new();
+    let mut open = vec![(String::new(), part.child_by_field_name("argument").unwrap_or(part))];
     while let Some((prefix, tree)) = open.pop() {
         let below = |path: Option<Part<'_>>| {
             let path = format!("{prefix}.{}", name_of(path, bytes).replace("::", "."));

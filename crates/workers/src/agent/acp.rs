@@ -3,9 +3,11 @@
 use std::fs::File;
 
 use serde_json::{Value, json};
-use switchback_events::secrets::mask;
-use switchback_events::{Cancel, Error, Result, text};
-use switchback_sandbox::{Command, Dialogue, Exit, Framing, Progress, View};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, Result};
+use switchback_sandbox::{Command, Exit, Framing, ProcessEvent, RpcClient, View};
+use switchback_secrets::mask;
+use switchback_text as text;
 
 const VERSION: u64 = 1;
 
@@ -17,8 +19,9 @@ pub(super) fn converse(
     log: &File,
     limit: &Cancel,
 ) -> Result<Result<Exit>> {
-    let (dialogue, streams) = Dialogue::open(Framing::Lines, log)?;
-    let (cwd, task) = (command.dir.to_string_lossy().into_owned(), task.to_owned());
+    let (dialogue, streams) = RpcClient::open(Framing::Lines, log)?;
+    let cwd = command.dir.to_string_lossy().into_owned();
+    let task = task.to_owned();
     let mut process = view.start_on(command, streams, limit)?;
     // Its pipes close with the agent, and that ends the thread.
     let mut turn = Some(std::thread::spawn(move || take_turn(dialogue, &cwd, &task)));
@@ -27,19 +30,19 @@ pub(super) fn converse(
         match (turn.take_if(|it| it.is_finished()).map(|it| it.join()), progress) {
             (Some(Ok(Ok(()))), _) => return Ok(Ok(Exit::Code(0))),
             (Some(Ok(Err(Some(error)))), _) => return Ok(Err(error)),
-            (_, Progress::Ended(Exit::Code(0))) if turn.is_none() => {
+            (_, ProcessEvent::Ended(Exit::Code(0))) if turn.is_none() => {
                 let error = Error::new("the ACP agent ended without finishing a turn");
                 return Ok(Err(error.hint("start it in its ACP mode, or give it to --agent instead")));
             }
-            (_, Progress::Ended(Exit::Code(0))) if !limit.is_cancelled() => {}
-            (_, Progress::Ended(exit)) => return Ok(Ok(exit)),
+            (_, ProcessEvent::Ended(Exit::Code(0))) if !limit.is_cancelled() => {}
+            (_, ProcessEvent::Ended(exit)) => return Ok(Ok(exit)),
             _ => {}
         }
     }
 }
 
 /// The error is `None` if the agent has closed its streams.
-fn take_turn(mut dialogue: Dialogue, cwd: &str, task: &str) -> Result<(), Option<Error>> {
+fn take_turn(mut dialogue: RpcClient, cwd: &str, task: &str) -> Result<(), Option<Error>> {
     let mut ask = |method: &str, params: Value| {
         dialogue.request(method, &params, &Cancel::default(), &mut permit).or(Err(None))?.map_err(|refusal| {
             let error = Error::new(format!("the ACP agent refused `{method}`"))

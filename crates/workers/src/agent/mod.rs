@@ -7,11 +7,13 @@ use std::io::{self, Read, Seek, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use switchback_events::secrets::mask;
-use switchback_events::{Cancel, Context, Digest, Error, Result, text};
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Digest, Error, Result};
 use switchback_sandbox::{Command, Exit, View};
+use switchback_secrets::mask;
+use switchback_text as text;
 
-use crate::{Answer, Call, Errand, Proposal, Reply, Request, Worker};
+use crate::{CallOptions, Proposal, Reply, Request, TaskRequest, Worker, WorkerAnswer};
 
 const TASK_FILE: &str = "task.md";
 /// Agents expect to stage and commit, and the user's own repository is not theirs to write.
@@ -38,7 +40,7 @@ impl Worker for AgentWorker {
         if self.acp { "the ACP agent" } else { "the agent" }
     }
 
-    fn roams(&self) -> bool {
+    fn is_agent(&self) -> bool {
         true
     }
 
@@ -60,27 +62,30 @@ impl Worker for AgentWorker {
         ))
     }
 
-    fn preview_errand(&self, Errand { path, source, intent, context, .. }: &Errand<'_>) -> String {
+    fn preview_errand(&self, TaskRequest { path, source, intent, context, .. }: &TaskRequest<'_>) -> String {
         mask(&format!(
             "Write the file {path}, from the top of the repository, and no other.\n{context}\n\nThe task:\n{intent}\n\n{source}"
         ))
     }
 
     /// It writes its answer to a file, and all else that it does is thrown away.
-    fn consult(&self, errand: &Errand<'_>, call: &Call<'_>) -> Answer {
-        let Errand { path, copy: Some(copy), .. } = *errand else { return Reply::Text(String::new()).into() };
+    fn consult(&self, task_request: &TaskRequest<'_>, call: &CallOptions<'_>) -> WorkerAnswer {
+        let TaskRequest { path, copy: Some(copy), .. } = *task_request else {
+            return Reply::Text(String::new()).into();
+        };
         let written = || {
             let mut view = copy.view()?;
-            let trouble = self.run(&mut view, &self.preview_errand(errand), (errand.task, path), call)?;
-            let text = view.made()?.into_iter().find(|it| it.0 == path).map(|it| text::of(&it.1));
+            let trouble = self.run(&mut view, &self.preview_errand(task_request), (task_request.task, path), call)?;
+            let text = view.made()?.into_iter().find(|it| it.0 == path).map(|it| text::decode(&it.1));
             let text = text.filter(|_| !call.cancel.is_cancelled()).map(Reply::Text);
             Ok(text.or(trouble).unwrap_or(Reply::Text(String::new())))
         };
-        Answer { reply: written().unwrap_or_else(Reply::Fatal), tokens: 0, cost: None }
+        WorkerAnswer { reply: written().unwrap_or_else(Reply::Fatal), tokens: 0, cost: None }
     }
 
-    fn propose(&self, request: &Request<'_>, call: &Call<'_>) -> Answer {
-        let (task, mut trouble) = (self.preview(request), None);
+    fn propose(&self, request: &Request<'_>, call: &CallOptions<'_>) -> WorkerAnswer {
+        let task = self.preview(request);
+        let mut trouble = None;
         let edits = request.files.lend(&mut |view| {
             self.run(view, &task, (request.task(), &request.source.path), call).map(|it| trouble = it)
         });
@@ -95,7 +100,7 @@ impl Worker for AgentWorker {
                 "it gets the task on standard input and in $SWITCHBACK_TASK, and must edit files without asking",
             )),
         };
-        Answer { reply, tokens: 0, cost: None }
+        WorkerAnswer { reply, tokens: 0, cost: None }
     }
 }
 
@@ -106,7 +111,7 @@ impl AgentWorker {
         view: &mut View<'_>,
         task: &str,
         (kind, path): (&str, &str),
-        call: &Call<'_>,
+        call: &CallOptions<'_>,
     ) -> Result<Option<Reply>> {
         view.run(&Command::new(["sh", "-c", OWN_REPOSITORY], view.root()), Duration::from_secs(120), call.cancel)?;
         view.post(TASK_FILE, task.as_bytes())?;
@@ -116,8 +121,8 @@ impl AgentWorker {
             .env("SWITCHBACK_TASK_KIND", kind)
             .env("SWITCHBACK_TASK_PATH", path)
             .env("SWITCHBACK_ATTEMPT", call.sample.to_string());
-        let (mut log, limit) =
-            (tempfile::tempfile().context("cannot make a temporary file")?, call.cancel.after(self.timeout));
+        let mut log = tempfile::tempfile().context("cannot make a temporary file")?;
+        let limit = call.cancel.after(self.timeout);
         let ending = if self.acp {
             acp::converse(view, &command, task, &log, &limit)?
         } else {

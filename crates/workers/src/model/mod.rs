@@ -1,5 +1,5 @@
+mod cost_budget;
 mod prose;
-mod purse;
 mod wire;
 
 use std::path::PathBuf;
@@ -10,15 +10,16 @@ use genai::adapter::AdapterKind;
 use genai::chat::{CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatResponse};
 use genai::resolver::{AuthData, Endpoint};
 use genai::{Client, ModelIden, ModelSpec, ServiceTarget};
-use switchback_events::secrets::mask;
-use switchback_events::{Cancel, Digest, Error, Result};
+use switchback_cancel::Cancel;
+use switchback_events::{Digest, Error, Result};
+use switchback_secrets::mask;
 use switchback_syntax::Source;
 use url::{Host, Url};
 
+pub use self::cost_budget::{CostBudget, Price};
 use self::prose::{answer_in, code_in, tests_in};
-pub use self::purse::{Price, Purse};
 use crate::reply::interpret;
-use crate::{Answer, Call, Errand, Reply, Request, Worker};
+use crate::{CallOptions, Reply, Request, TaskRequest, Worker, WorkerAnswer};
 
 /// Each provider's name, protocol, address and key variable.
 const PROVIDERS: &[(&str, AdapterKind, &str, Option<&str>)] = &[
@@ -44,7 +45,7 @@ pub struct ModelWorker {
     timeout: Duration,
     pub price: Option<Price>,
     /// It has no effect without a price.
-    pub purse: Option<Arc<Purse>>,
+    pub cost_budget: Option<Arc<CostBudget>>,
 }
 
 impl ModelWorker {
@@ -88,7 +89,7 @@ impl ModelWorker {
             self_hosted: base_url.is_some() || key_variable.is_none(),
             timeout,
             price: Price::listed(model),
-            purse: None,
+            cost_budget: None,
         })
     }
 
@@ -98,7 +99,7 @@ impl ModelWorker {
         for texts in texts.chunks(32) {
             let texts: Vec<_> = texts.iter().map(|it| mask(it)).collect();
             let ask = async |client: &Client| client.embed_batch(self.spec(), texts.clone(), None).await;
-            match self.persist(&ask, &Call::single(cancel)) {
+            match self.persist(&ask, &CallOptions::single(cancel)) {
                 Ok(response) => vectors.extend(response.ok_or_else(|| self.too_slow(cancel))?.into_vectors()),
                 Err(reply) => _ = reply.into_text()?,
             }
@@ -112,8 +113,9 @@ impl ModelWorker {
     }
 
     /// `shared` is the part of the prompt that other calls have too. The reply is the model's answer as text.
-    fn converse(&self, [system, shared, own]: [&str; 3], least: usize, call: &Call<'_>) -> Answer {
-        let (shared, own) = (mask(shared), mask(own));
+    fn converse(&self, [system, shared, own]: [&str; 3], least: usize, call: &CallOptions<'_>) -> WorkerAnswer {
+        let shared = mask(shared);
+        let own = mask(own);
         let sent =
             [system, &shared, &own].iter().flat_map(|it| it.bytes()).filter(|it| !it.is_ascii_whitespace()).count();
         let mut messages = vec![ChatMessage::system(system)];
@@ -129,8 +131,9 @@ impl ModelWorker {
             options =
                 options.with_temperature(if call.sample == 0 { 0.2 } else { 0.8 }).with_seed(call.seed % (1 << 31));
         }
-        let limit = self.purse.as_ref().zip(self.price);
-        let hold = limit.map(|(purse, price)| purse.hold(price, sent as f64, (least / 2 + 256) as u32, call.cancel));
+        let limit = self.cost_budget.as_ref().zip(self.price);
+        let hold = limit
+            .map(|(cost_budget, price)| cost_budget.hold(price, sent as f64, (least / 2 + 256) as u32, call.cancel));
         let hold = match hold {
             Some(None) => return Reply::Unaffordable.into(),
             hold => hold.flatten(),
@@ -141,23 +144,28 @@ impl ModelWorker {
         let answer = match self.persist(&ask, call) {
             Ok(Some(response)) => self.read(&response, sent, call),
             // The server may have finished it, and charged for it.
-            Ok(None) => Answer {
+            Ok(None) => WorkerAnswer {
                 reply: Reply::Fault(self.too_slow(call.cancel)),
                 tokens: 0,
                 cost: hold.as_ref().map(|it| it.amount).or(self.cost(sent as f64 / 3.0, 0.0)),
             },
             Err(reply) => reply.into(),
         };
-        hold.into_iter().for_each(|it| it.settle(answer.cost.unwrap_or_default()));
+        if let Some(it) = hold {
+            it.settle(answer.cost.unwrap_or_default());
+        }
         answer
     }
 
     /// `sent` is how many characters the prompt had, without white space.
-    fn read(&self, response: &ChatResponse, sent: usize, call: &Call<'_>) -> Answer {
-        let (name, usage, text) = (&self.name, &response.usage, response.texts().join("\n"));
+    fn read(&self, response: &ChatResponse, sent: usize, call: &CallOptions<'_>) -> WorkerAnswer {
+        let name = &self.name;
+        let usage = &response.usage;
+        let text = response.texts().join("\n");
         let count =
             |said: Option<i32>, bytes: usize| said.filter(|it| *it > 0).map_or(bytes.div_ceil(3), |it| it as usize);
-        let (input, output) = (count(usage.prompt_tokens, sent), count(usage.completion_tokens, text.len()));
+        let input = count(usage.prompt_tokens, sent);
+        let output = count(usage.completion_tokens, text.len());
         if input * 7 < sent {
             (call.say)(format!(
                 "{name} counted far fewer prompt tokens than were sent, so the server may have truncated the prompt: give it a \
@@ -178,7 +186,7 @@ impl ModelWorker {
         };
         // Writing to Anthropic's cache costs a quarter more. What a cache saves is not taken off.
         let written = usage.prompt_tokens_details.as_ref().and_then(|it| it.cache_creation_tokens).unwrap_or(0).max(0);
-        Answer {
+        WorkerAnswer {
             reply,
             tokens: (input + output) as u64,
             cost: self.cost(input as f64 + f64::from(written) / 4.0, output as f64),
@@ -207,7 +215,7 @@ impl Worker for ModelWorker {
         (Digest::of([&self.name, self.target.endpoint.base_url()]), Vec::new())
     }
 
-    fn propose(&self, request: &Request<'_>, call: &Call<'_>) -> Answer {
+    fn propose(&self, request: &Request<'_>, call: &CallOptions<'_>) -> WorkerAnswer {
         let [system, shared, own] = prompt(request);
         let answer = self.converse([&system, &shared, &own], request.node.range.len(), call);
         let Reply::Text(text) = &answer.reply else { return answer };
@@ -220,22 +228,24 @@ impl Worker for ModelWorker {
             ),
             reply => reply,
         };
-        Answer { reply, ..answer }
+        WorkerAnswer { reply, ..answer }
     }
 
     fn preview(&self, request: &Request<'_>) -> String {
         whole(prompt(request))
     }
 
-    fn preview_errand(&self, errand: &Errand<'_>) -> String {
-        whole(errand_prompt(errand))
+    fn preview_errand(&self, task_request: &TaskRequest<'_>) -> String {
+        whole(errand_prompt(task_request))
     }
 
-    fn consult(&self, errand: &Errand<'_>, call: &Call<'_>) -> Answer {
-        let [system, shared, own] = errand_prompt(errand);
+    fn consult(&self, task_request: &TaskRequest<'_>, call: &CallOptions<'_>) -> WorkerAnswer {
+        let [system, shared, own] = errand_prompt(task_request);
         let answer = self.converse([&system, &shared, &own], 0, call);
         match &answer.reply {
-            Reply::Text(text) if errand.task == "reproduce" => Answer { reply: Reply::Text(tests_in(text)), ..answer },
+            Reply::Text(text) if task_request.task == "reproduce" => {
+                WorkerAnswer { reply: Reply::Text(tests_in(text)), ..answer }
+            }
             _ => answer,
         }
     }
@@ -245,24 +255,27 @@ fn whole([system, shared, own]: [String; 3]) -> String {
     format!("{system}\n\n{}\n", mask(&(shared + &own)))
 }
 
-fn errand_prompt(errand: &Errand<'_>) -> [String; 3] {
-    let (system, what) = match errand.task {
+fn errand_prompt(task_request: &TaskRequest<'_>) -> [String; 3] {
+    let (system, what) = match task_request.task {
         "plan" => ("You plan software work in small steps.", "The project"),
         "review" => ("You check other people's code.", "The patch"),
         _ => ("You check other people's code.", "The code"),
     };
-    let shared = format!("The task:\n{}\n\n{what}:\n```\n{}```\n\n", errand.intent, errand.source);
-    [system.into(), shared, errand.context.into()]
+    let shared = format!("The task:\n{}\n\n{what}:\n```\n{}```\n\n", task_request.intent, task_request.source);
+    [system.into(), shared, task_request.context.into()]
 }
 
 /// The system's part, the part that every sample for this node has, and the rest. What changes least comes first, so
 /// that a server can reuse its work on it.
 fn prompt(request: &Request<'_>) -> [String; 3] {
-    let (language, symbol, path) = (request.source.language.name, &request.node.symbol, &request.source.path);
+    let language = request.source.language.name;
+    let symbol = &request.node.symbol;
+    let path = &request.source.path;
     let described = request.description().map(|it| it + "\n\n").unwrap_or_default();
-    let (subject, wanted) = match symbol == Source::FILE && request.is_building {
-        true => (format!("The file {path} as it is now"), format!("the whole new content of {path}")),
-        false => (format!("The code to fix, `{symbol}` in {path}"), format!("the corrected `{symbol}`")),
+    let (subject, wanted) = if symbol == Source::FILE && request.is_building {
+        (format!("The file {path} as it is now"), format!("the whole new content of {path}"))
+    } else {
+        (format!("The code to fix, `{symbol}` in {path}"), format!("the corrected `{symbol}`"))
     };
     let shared = format!(
         "{described}The failure:\n{}\n\nContext:\n{}\n{subject}:\n```{language}\n{}```\n\n",
@@ -270,9 +283,10 @@ fn prompt(request: &Request<'_>) -> [String; 3] {
         request.context,
         request.code(),
     );
-    let own = match request.diagnose {
-        true => format!("Do not write code yet. {}", request.intent),
-        false => format!("{}\nReply with {wanted} only.", request.planned_intent()),
+    let own = if request.diagnose {
+        format!("Do not write code yet. {}", request.intent)
+    } else {
+        format!("{}\nReply with {wanted} only.", request.planned_intent())
     };
     [if request.is_building { BUILDER } else { SYSTEM }.into(), shared, own]
 }

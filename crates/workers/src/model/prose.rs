@@ -31,14 +31,18 @@ pub(super) fn code_in(answer: &str, name: &str) -> String {
         [r"^\s*((import|use) .*|from \S+ import .*|)$", r"(?m)^(?:pub )?(?:def|fn|func|function) (\w+)"]
             .map(|it| Regex::new(it).expect("a valid pattern"))
     });
-    let (mut blocks, mut fence) = (Vec::<String>::new(), None);
+    let mut blocks = Vec::<String>::new();
+    let mut fence = None;
     for line in answer.lines() {
         let depth = line.len() - line.trim_start().len();
         // A fence that is indented further belongs to a docstring.
         let is_fence =
             ["```", "~~~"].iter().any(|it| line.trim_start().starts_with(it)) && fence.is_none_or(|open| depth <= open);
         match (is_fence, blocks.last_mut()) {
-            (true, _) if fence.take().is_none() => (fence, ()) = (Some(depth), blocks.push(String::new())),
+            (true, _) if fence.take().is_none() => {
+                fence = Some(depth);
+                blocks.push(String::new());
+            }
             (false, Some(block)) if fence.is_some() => *block += &format!("{line}\n"),
             _ => {}
         }
@@ -87,7 +91,7 @@ mod tests {
 
     use super::*;
     use crate::reply::interpret;
-    use crate::{Files, Reply, Request};
+    use crate::{Reply, Request, StateFiles};
 
     const CODE: &str = "def f():\n    return g('</think>')\n";
 
@@ -112,7 +116,7 @@ mod tests {
     #[test]
     fn a_fuzzed_reply_is_refused_or_gives_edits_that_apply_and_parse() {
         struct Alone(Arc<Source>);
-        impl Files for Alone {
+        impl StateFiles for Alone {
             fn read(&self, path: &str) -> Option<Arc<[u8]>> {
                 self.source(path).map(|it| it.bytes.clone())
             }
@@ -138,20 +142,20 @@ mod tests {
             ("A.java", "class A {\n  int f() { return 1; }\n}\n", "import a.B;\nint f() {\n  return 2;\n}\n"),
         ] {
             let files = &Alone(Source::parse(path, file.as_bytes().into()).unwrap().into());
-            let (source, lines) = (&*files.0, &Default::default());
+            let source = &*files.0;
+            let lines = &Default::default();
             let node = source.nodes.iter().find(|it| it.name() == "f").unwrap();
             let fenced = format!("<think>hm</think>Here it is:\n```\n{new}```\n1. It is wrong.");
             let edits = serde_json::json!({ "edits": [{ "old": "1", "source": "2" }, { "after": node.symbol, "source": new.replace('f', "h") }] });
             let samples = [new, &fenced, &edits.to_string(), r#"{"hypotheses":[{"cause":"a","symbols":["f"]},"b"]}"#];
             switchback_fuzz::fuzz(&samples, 150, |text| {
-                let (failure, context) = Default::default();
                 let mut request = Request {
                     source,
                     node,
                     lines,
                     failures: &[],
-                    failure,
-                    context,
+                    failure: Default::default(),
+                    context: Default::default(),
                     text: "",
                     intent: "",
                     plan: None,

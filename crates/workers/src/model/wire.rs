@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use genai::Client;
-use switchback_events::{Cancel, Context, Error, Result, text};
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Error, Result};
+use switchback_text as text;
 
 use super::ModelWorker;
-use crate::{Call, Reply};
+use crate::{CallOptions, Reply};
 
 const TRIES: u32 = 4;
 /// A 429 with one of these means that money has run out, and waiting will not help.
@@ -17,7 +19,7 @@ impl ModelWorker {
     pub(super) fn persist<T>(
         &self,
         ask: &impl AsyncFn(&Client) -> genai::Result<T>,
-        call: &Call<'_>,
+        call: &CallOptions<'_>,
     ) -> Result<Option<T>, Reply> {
         let mut tries = 0;
         loop {
@@ -116,7 +118,8 @@ fn is_unreachable(error: &genai::Error) -> bool {
 
 /// `Retry-After` holds seconds or a date. Gemini says it in the body instead.
 fn asked_wait(error: &genai::Error) -> Option<Duration> {
-    let (header, body) = (error.headers().and_then(|it| it.get("retry-after")?.to_str().ok()), error.to_string());
+    let header = error.headers().and_then(|it| it.get("retry-after")?.to_str().ok());
+    let body = error.to_string();
     let said = header.or_else(|| body.split_once("\"retryDelay\"")?.1.split('"').nth(1)?.strip_suffix('s'))?.trim();
     let until = || {
         let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(said).ok()?;

@@ -2,9 +2,9 @@
 
 use switchback_syntax::Role;
 
-use super::site::{Site, choice, fill};
+use super::site::{TemplateSite, choice, fill};
 
-pub(super) fn propose(site: &Site<'_>) {
+pub(super) fn propose(site: &TemplateSite<'_>) {
     let idioms = site.idioms;
     for part in site.each(Role::Condition) {
         let own = site.text(part);
@@ -14,7 +14,8 @@ pub(super) fn propose(site: &Site<'_>) {
         let is_either =
             site.operation(part).is_some_and(|(_, operator, _)| matches!(site.text(operator), b"or" | b"||"));
         let conjunct = if is_either { site.atom(part) } else { own.to_vec() };
-        let (variables, inside) = (site.variables_at(part), site.variables_in(part.byte_range()));
+        let variables = site.variables_at(part);
+        let inside = site.variables_in(part.byte_range());
         for variable in &variables {
             // What the condition looks into is the likeliest to be missing.
             let size = if inside.contains(variable) { 2.6 } else { 3.2 } + choice(variables.len());

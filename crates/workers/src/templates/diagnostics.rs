@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use switchback_events::{Edit, Failure, FailureKind};
-use switchback_syntax::{Kind, Role, descendants};
+use switchback_syntax::{NodeKind, Role, descendants};
 
 use super::names::similar;
-use super::site::{Site, fill};
+use super::site::{TemplateSite, fill};
 
 /// Tokens that get left out or doubled.
 const PUNCTUATION: &[&str] = &[":", ";", ")", "]", "}", ",", "\"", "'", "(", " {", "):", ");"];
@@ -23,23 +23,26 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+").expect("a val
 static QUOTED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"'([^'\n]{1,60})'|"([^"\n]{1,60})""#).expect("a valid pattern"));
 
-pub(super) fn propose(site: &Site<'_>) {
+pub(super) fn propose(site: &TemplateSite<'_>) {
     for failure in site.request.failures.iter().take(3) {
         suggestions(site, failure);
         for found in UNKNOWN.captures_iter(&failure.message).take(5) {
-            found.iter().skip(1).flatten().for_each(|name| unknown_name(site, name.as_str(), failure));
+            for name in found.iter().skip(1).flatten() {
+                unknown_name(site, name.as_str(), failure);
+            }
         }
         strings(site, failure);
         let is_syntax =
             ["SyntaxError", "IndentationError", "TabError", "error: "].iter().any(|it| failure.message.starts_with(it));
-        if failure.kind == FailureKind::Unloadable && (is_syntax || site.request.node.kind == Kind::Broken) {
+        if failure.kind == FailureKind::Unloadable && (is_syntax || site.request.node.kind == NodeKind::Broken) {
             syntax(site, failure);
         }
     }
 }
 
-fn suggestions(site: &Site<'_>, failure: &Failure) {
-    let (source, node) = (site.source, site.request.node);
+fn suggestions(site: &TemplateSite<'_>, failure: &Failure) {
+    let source = site.source;
+    let node = site.request.node;
     let is_here = failure.frames.iter().any(|frame| frame.path == source.path && node.lines.contains(&frame.line));
     for (rank, suggestion) in failure.suggestions.iter().filter(|it| is_here && it.path == source.path).enumerate() {
         let styled = |at: usize, text: &str| text.replace('\n', source.newline_at(source.line_of(at)));
@@ -51,8 +54,9 @@ fn suggestions(site: &Site<'_>, failure: &Failure) {
     }
 }
 
-fn unknown_name(site: &Site<'_>, name: &str, failure: &Failure) {
-    let (source, node) = (site.source, site.request.node);
+fn unknown_name(site: &TemplateSite<'_>, name: &str, failure: &Failure) {
+    let source = site.source;
+    let node = site.request.node;
     let uses: Vec<_> =
         source.parts(node).filter(|it| it.child_count() == 0 && site.text(*it) == name.as_bytes()).take(20).collect();
     let is_near = |other: &str| other != name && strsim::damerau_levenshtein(other, name) <= 1 + name.len() / 4;
@@ -88,11 +92,13 @@ fn unknown_name(site: &Site<'_>, name: &str, failure: &Failure) {
         lines.extend((0..parts.len()).map(|from| format!("from {} import {name}", parts[from..].join("."))));
         lines.extend(parts.last().map(|module| format!("from .{module} import {name}")));
     }
-    lines.iter().for_each(|line| site.offer(vec![source.import(node, line)], 0.3));
+    for line in lines.iter() {
+        site.offer(vec![source.import(node, line)], 0.3);
+    }
 }
 
 /// A string that is a slip of the finger away from one in the failure, or elsewhere in the file.
-fn strings(site: &Site<'_>, failure: &Failure) {
+fn strings(site: &TemplateSite<'_>, failure: &Failure) {
     let file = String::from_utf8_lossy(&site.source.bytes);
     let quoted = QUOTED.captures_iter(&failure.message).take(50).chain(QUOTED.captures_iter(&file).take(500));
     let known: BTreeSet<_> = quoted
@@ -117,8 +123,9 @@ fn strings(site: &Site<'_>, failure: &Failure) {
 
 /// One token more or less, or another indentation, near where the error was reported. Few of these parse, and those
 /// that do not are never run.
-fn syntax(site: &Site<'_>, failure: &Failure) {
-    let (source, node) = (site.source, site.request.node);
+fn syntax(site: &TemplateSite<'_>, failure: &Failure) {
+    let source = site.source;
+    let node = site.request.node;
     let reported = failure.frames.iter().filter(|frame| frame.path == source.path).map(|frame| frame.line);
     let parsed = source.errors().iter().map(|error| source.line_of(error.start));
     let lines: BTreeSet<_> = reported
@@ -128,8 +135,10 @@ fn syntax(site: &Site<'_>, failure: &Failure) {
         .filter(|line| node.lines.contains(line))
         .collect();
     for line in lines.into_iter().filter(|line| !source.line(*line).trim_ascii().is_empty()) {
-        let (start, text) = (source.line_start(line), source.line(line));
-        let (indent, unit) = (source.indent_of(line), source.indent_unit(*node.lines.start()));
+        let start = source.line_start(line);
+        let text = source.line(line);
+        let indent = source.indent_of(line);
+        let unit = source.indent_unit(*node.lines.start());
         let code = text
             .windows(3)
             .position(|it| matches!(it, b"  #" | b" //"))
@@ -143,7 +152,9 @@ fn syntax(site: &Site<'_>, failure: &Failure) {
                 next.is_ascii() && !(next.is_ascii_alphanumeric() && code[at - 1].is_ascii_alphanumeric())
             });
             let size = 0.5 + 0.02 * (code.len() - at) as f64 + if at == code.len() { 0.0 } else { 0.5 };
-            PUNCTUATION.iter().filter(|_| is_boundary).for_each(|token| put(at, at, token, size));
+            for token in PUNCTUATION.iter().filter(|_| is_boundary) {
+                put(at, at, token, size);
+            }
             match code[at - 1] {
                 b'=' => put(at, at, "=", 0.6),
                 byte if byte.is_ascii_punctuation() => put(at - 1, at, "", size + 0.2),

@@ -11,10 +11,10 @@ mod site;
 mod statements;
 mod values;
 
-use self::site::Site;
-use crate::{Answer, Call, Reply, Request, Worker};
+use self::site::TemplateSite;
+use crate::{CallOptions, Reply, Request, Worker, WorkerAnswer};
 
-const FAMILIES: &[fn(&Site<'_>)] = &[
+const FAMILIES: &[fn(&TemplateSite<'_>)] = &[
     diagnostics::propose,
     operators::propose,
     names::propose,
@@ -35,9 +35,11 @@ impl Worker for Templates {
         false
     }
 
-    fn propose(&self, request: &Request<'_>, call: &Call<'_>) -> Answer {
-        let site = Site::new(request);
-        FAMILIES.iter().take_while(|_| !call.cancel.is_cancelled()).for_each(|family| family(&site));
+    fn propose(&self, request: &Request<'_>, call: &CallOptions<'_>) -> WorkerAnswer {
+        let site = TemplateSite::new(request);
+        for family in FAMILIES.iter().take_while(|_| !call.cancel.is_cancelled()) {
+            family(&site);
+        }
         Reply::Proposals(site.finish()).into()
     }
 }

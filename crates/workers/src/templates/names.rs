@@ -2,27 +2,30 @@
 
 use std::collections::BTreeSet;
 
-use switchback_syntax::{Kind, Part, Role};
+use switchback_syntax::{NodeKind, Part, Role};
 
-use super::site::{Site, choice};
+use super::site::{TemplateSite, choice};
 
 /// The most fields or functions that are tried in place of one: those with the most similar names.
 const MOST_NAMES: usize = 8;
 
-pub(super) fn propose(site: &Site<'_>) {
-    let (source, node) = (site.source, site.request.node);
+pub(super) fn propose(site: &TemplateSite<'_>) {
+    let source = site.source;
+    let node = site.request.node;
     for part in source.parts(node).filter(|it| {
         it.child_count() == 0 && site.is_live(*it) && !it.kind().contains("string") && !site.is(Role::Label, *it)
     }) {
         let groups = site.idioms.twins.iter().filter(|group| group.iter().any(|it| it.as_bytes() == site.text(part)));
-        groups.for_each(|group| {
-            group.iter().for_each(|twin| site.replace(part, twin.as_bytes(), 1.2 + choice(group.len() - 1)))
-        });
+        for group in groups {
+            for twin in group.iter() {
+                site.replace(part, twin.as_bytes(), 1.2 + choice(group.len() - 1));
+            }
+        }
     }
     let constants: Vec<_> = source
         .nodes
         .iter()
-        .filter(|it| it.kind == Kind::Value && !it.test && *it != node)
+        .filter(|it| it.kind == NodeKind::Value && !it.test && *it != node)
         .map(|it| it.name().as_bytes())
         .collect();
     for part in site.uses() {
@@ -44,7 +47,7 @@ pub(super) fn propose(site: &Site<'_>) {
         let functions = source
             .nodes
             .iter()
-            .filter(move |it| it.kind == Kind::Function && !it.test && it.symbol.contains('.') == method);
+            .filter(move |it| it.kind == NodeKind::Function && !it.test && it.symbol.contains('.') == method);
         functions.map(|it| it.name().as_bytes())
     };
     for part in site.each(Role::Member) {
@@ -58,7 +61,7 @@ pub(super) fn propose(site: &Site<'_>) {
     }
 }
 
-pub(super) fn similar<'a>(site: &Site<'_>, part: Part<'_>, names: impl Iterator<Item = &'a [u8]>, size: f64) {
+pub(super) fn similar<'a>(site: &TemplateSite<'_>, part: Part<'_>, names: impl Iterator<Item = &'a [u8]>, size: f64) {
     let own = String::from_utf8_lossy(site.text(part));
     let scored = names
         .collect::<BTreeSet<_>>()

@@ -2,9 +2,9 @@
 
 use switchback_syntax::{Part, Role};
 
-use super::site::{Site, fill, members};
+use super::site::{TemplateSite, fill, members};
 
-pub(super) fn propose(site: &Site<'_>) {
+pub(super) fn propose(site: &TemplateSite<'_>) {
     for part in site.each(Role::Operation) {
         for operator in part.children(&mut part.walk()).filter(|it| !it.is_named()) {
             other_operators(site, operator, 0.0);
@@ -16,7 +16,8 @@ pub(super) fn propose(site: &Site<'_>) {
         }
         // A case that is singled out may be the edge of a range.
         if let (b"==", Some(Ok(number))) = (operator, str::from_utf8(site.text(right)).ok().map(str::parse::<i32>)) {
-            let (left, number) = (site.text(left), i64::from(number));
+            let left = site.text(left);
+            let number = i64::from(number);
             for bound in [format!("$a <= {}", number + 1), format!("$a >= {}", number - 1)] {
                 site.replace(part, &fill(&bound, left, b""), 2.8);
             }
@@ -35,12 +36,14 @@ pub(super) fn propose(site: &Site<'_>) {
         members(*part).first().is_some_and(|target| target.child_count() > 0 || before.contains(&site.text(*target)))
     };
     for part in site.each(Role::Assignment).filter(updates) {
-        part.children(&mut part.walk())
-            .filter(|it| it.kind() == "=")
-            .for_each(|operator| other_operators(site, operator, 0.6));
+        for operator in part.children(&mut part.walk()).filter(|it| it.kind() == "=") {
+            other_operators(site, operator, 0.6);
+        }
     }
     for part in site.each(Role::Unary) {
-        members(part).into_iter().for_each(|operand| site.replace(part, site.text(operand), 2.0));
+        for operand in members(part) {
+            site.replace(part, site.text(operand), 2.0);
+        }
     }
     for list in site.each(Role::List) {
         let mut members = members(list);
@@ -54,7 +57,7 @@ pub(super) fn propose(site: &Site<'_>) {
 }
 
 /// Neighbours in a group of operators are the likeliest to be mistaken for each other.
-fn other_operators(site: &Site<'_>, operator: Part<'_>, rarity: f64) {
+fn other_operators(site: &TemplateSite<'_>, operator: Part<'_>, rarity: f64) {
     // `=` is in the bitwise group too, but is hardly ever meant as one of those.
     let groups = site.idioms.operators.iter().filter(|group| rarity == 0.0 || group.contains(&"+="));
     for group in groups {
@@ -70,7 +73,7 @@ fn other_operators(site: &Site<'_>, operator: Part<'_>, rarity: f64) {
     }
 }
 
-fn swap(site: &Site<'_>, first: Part<'_>, second: Part<'_>, size: f64) {
+fn swap(site: &TemplateSite<'_>, first: Part<'_>, second: Part<'_>, size: f64) {
     let between = &site.source.bytes[first.end_byte()..second.start_byte()];
     site.splice(first.start_byte()..second.end_byte(), &[site.text(second), between, site.text(first)].concat(), size);
 }

@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use switchback_events::{Edit, text};
-use switchback_syntax::{Idioms, Kind, Part, Role, Source, descendants};
+use switchback_events::Edit;
+use switchback_syntax::{Idioms, NodeKind, Part, Role, Source, descendants};
+use switchback_text as text;
 
 use crate::{Proposal, Request};
 
@@ -16,7 +17,7 @@ const MOST_VARIABLES: usize = 12;
 /// The most lines of a long node that are edited: the most suspect.
 const MOST_LINES: usize = 120;
 
-pub(super) struct Site<'a> {
+pub(super) struct TemplateSite<'a> {
     pub(super) request: &'a Request<'a>,
     pub(super) source: &'a Source,
     pub(super) idioms: &'static Idioms,
@@ -29,24 +30,25 @@ pub(super) struct Site<'a> {
     proposals: RefCell<HashMap<Vec<Edit>, (f64, String)>>,
 }
 
-impl<'a> Site<'a> {
+impl<'a> TemplateSite<'a> {
     pub(super) fn new(request: &'a Request<'a>) -> Self {
-        let (source, node) = (request.source, request.node);
+        let source = request.source;
+        let node = request.node;
         // The nodes in a class or module are suspects of their own.
         let inner: Vec<_> = source.nodes.iter().filter(|it| node.contains(it)).collect();
-        let mut roles = if node.kind == Kind::Broken { Vec::new() } else { source.roles(node.range.clone()) };
+        let mut roles = if node.kind == NodeKind::Broken { Vec::new() } else { source.roles(node.range.clone()) };
         roles.retain(|(_, part)| !inner.iter().any(|it| it.range.contains(&part.start_byte())));
         let has_role = roles.iter().map(|(role, part)| (*role, part.id())).collect();
-        let (variables, line_costs, proposals) = Default::default();
+
         let mut site = Self {
             request,
             source,
             idioms: &source.language.idioms,
             roles,
             has_role,
-            variables,
-            line_costs,
-            proposals,
+            variables: Default::default(),
+            line_costs: Default::default(),
+            proposals: Default::default(),
         };
 
         let patterns =
@@ -70,7 +72,7 @@ impl<'a> Site<'a> {
             request.failures.iter().flat_map(|it| &it.frames).any(|it| it.path == source.path && it.line == line)
         };
         let cost = |line: usize| match request.lines.is_empty() {
-            true => Some(if reported(line) || node.kind == Kind::Value { 0.0 } else { 0.4 }),
+            true => Some(if reported(line) || node.kind == NodeKind::Value { 0.0 } else { 0.4 }),
             // A line without code of its own belongs to the statement before it.
             false => request
                 .lines
@@ -165,7 +167,7 @@ impl<'a> Site<'a> {
         self.splice(part.byte_range(), new, size);
     }
 
-    /// Like [`Site::replace`] for text that has an operator at its top, which may need parentheses in its place.
+    /// Like [`TemplateSite::replace`] for text that has an operator at its top, which may need parentheses in its place.
     pub(super) fn replace_loosely(&self, part: Part<'a>, new: &[u8], size: f64) {
         let binds = |parent: Part<'a>| match self.operation(parent) {
             Some((_, operator, _)) => {
@@ -184,9 +186,11 @@ impl<'a> Site<'a> {
 
     /// Adds a statement before or after `neighbour`, which has its lines to itself.
     pub(super) fn insert(&self, neighbour: Part<'_>, after: bool, code: &[u8], size: f64) {
-        let (first, last) = (line(neighbour), neighbour.end_position().row + 1);
+        let first = line(neighbour);
+        let last = neighbour.end_position().row + 1;
         let (Some(cost), Ok(code)) = (self.line_costs.get(&first), str::from_utf8(code)) else { return };
-        let (code, newline) = (self.source.styled(first, code), self.source.newline_at(first));
+        let code = self.source.styled(first, code);
+        let newline = self.source.newline_at(first);
         let (at, text) = if after {
             (self.source.line_end(last), format!("{newline}{code}"))
         } else {

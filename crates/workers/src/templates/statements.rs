@@ -1,11 +1,11 @@
 //! A missing guard, return or update, and a statement in the wrong place.
 
-use switchback_syntax::{Kind, Part, Role};
+use switchback_syntax::{NodeKind, Part, Role};
 
-use super::site::{Site, choice, fill, line, members};
+use super::site::{TemplateSite, choice, fill, line, members};
 
-pub(super) fn propose(site: &Site<'_>) {
-    if site.request.node.kind != Kind::Function {
+pub(super) fn propose(site: &TemplateSite<'_>) {
+    if site.request.node.kind != NodeKind::Function {
         return;
     }
     for (index, block) in site.all(Role::Block).enumerate().take(200) {
@@ -27,14 +27,14 @@ pub(super) fn propose(site: &Site<'_>) {
     }
 }
 
-fn leaves(site: &Site<'_>, statement: Part<'_>) -> bool {
+fn leaves(site: &TemplateSite<'_>, statement: Part<'_>) -> bool {
     ["return", "raise", "throw", "break", "continue"]
         .iter()
         .any(|word| site.text(statement).starts_with(word.as_bytes()))
 }
 
 /// Before a function's first statement its parameters are checked; elsewhere, what the statement's first line uses.
-fn guards(site: &Site<'_>, statement: Part<'_>, is_first: bool, in_loop: bool) {
+fn guards(site: &TemplateSite<'_>, statement: Part<'_>, is_first: bool, in_loop: bool) {
     let idioms = site.idioms;
     let range = if is_first {
         site.request.node.range.start..statement.start_byte()
@@ -53,20 +53,20 @@ fn guards(site: &Site<'_>, statement: Part<'_>, is_first: bool, in_loop: bool) {
                     .filter(|_| in_loop)
                     .map(|word| fill(&idioms.returning.replace("return ", ""), word.as_bytes(), b"")),
             );
-            exits.enumerate().for_each(|(rank, exit)| {
+            for (rank, exit) in exits.enumerate() {
                 site.insert(
                     statement,
                     false,
                     &fill(idioms.guard, &fill(test, variable, b""), &exit),
                     size + 0.03 * rank as f64,
                 )
-            });
+            }
         }
     }
 }
 
 /// Steps that get forgotten are mostly at the start or the end of a block.
-fn updates(site: &Site<'_>, statement: Part<'_>, is_first: bool, is_last: bool) {
+fn updates(site: &TemplateSite<'_>, statement: Part<'_>, is_first: bool, is_last: bool) {
     let variables = site.variables_at(statement);
     let size = if is_first || is_last { 4.2 } else { 4.8 };
     for idiom in site.idioms.statements {
@@ -86,7 +86,7 @@ fn updates(site: &Site<'_>, statement: Part<'_>, is_first: bool, is_last: bool) 
 }
 
 /// A result that is computed and then dropped.
-fn returns(site: &Site<'_>, last: Part<'_>, ends_function: bool) {
+fn returns(site: &TemplateSite<'_>, last: Part<'_>, ends_function: bool) {
     if leaves(site, last) {
         return;
     }
@@ -108,9 +108,10 @@ fn returns(site: &Site<'_>, last: Part<'_>, ends_function: bool) {
     }
 }
 
-fn moves(site: &Site<'_>, statement: Part<'_>, next: Option<Part<'_>>, has_previous: bool) {
+fn moves(site: &TemplateSite<'_>, statement: Part<'_>, next: Option<Part<'_>>, has_previous: bool) {
     let source = site.source;
-    let (first, last) = (line(statement), statement.end_position().row + 1);
+    let first = line(statement);
+    let last = statement.end_position().row + 1;
     if let Some(next) = next {
         let between = &source.bytes[statement.end_byte()..next.start_byte()];
         site.splice(
@@ -127,7 +128,8 @@ fn moves(site: &Site<'_>, statement: Part<'_>, next: Option<Part<'_>>, has_previ
     }
     // Where indentation is the only mark of a block, one line is easily a level too deep or too shallow.
     if first == last && has_previous && !source.language.indented.is_empty() {
-        let (indent, unit) = (source.indent_of(first), source.indent_unit(first));
+        let indent = source.indent_of(first);
+        let unit = source.indent_unit(first);
         let shallower = indent.strip_suffix(unit).filter(|_| next.is_none()).map(str::to_owned);
         let previous = (1..first).rev().find(|line| !source.line(*line).trim_ascii().is_empty()).unwrap_or(first);
         let deeper = (source.indent_of(previous).len() > indent.len()).then(|| format!("{indent}{unit}"));

@@ -2,11 +2,15 @@
 
 use switchback_syntax::{Part, Role};
 
-use super::site::{Site, choice, fill, members};
+use super::site::{TemplateSite, choice, fill, members};
 
-pub(super) fn propose(site: &Site<'_>) {
-    site.each(Role::Number).for_each(|part| number(site, part));
-    site.each(Role::Index).for_each(|part| off_by_one(site, part, 1.8));
+pub(super) fn propose(site: &TemplateSite<'_>) {
+    for part in site.each(Role::Number) {
+        number(site, part);
+    }
+    for part in site.each(Role::Index) {
+        off_by_one(site, part, 1.8);
+    }
     for part in site.each(Role::Value).chain(site.each(Role::Result)) {
         off_by_one(site, part, 3.0);
     }
@@ -30,22 +34,28 @@ pub(super) fn propose(site: &Site<'_>) {
             [] => members(callee).first().copied(),
             _ => None,
         };
-        inner.into_iter().for_each(|inner| site.replace(call, &site.atom(inner), 2.8));
+        if let Some(inner) = inner {
+            site.replace(call, &site.atom(inner), 2.8);
+        }
     }
-    site.each(Role::Result).for_each(|part| result(site, part));
+    for part in site.each(Role::Result) {
+        result(site, part);
+    }
     // A literal where a variable belongs.
     for part in site.each(Role::Number).chain(site.each(Role::Text).filter(|it| site.is(Role::Value, *it))) {
         let variables = site.variables_at(part);
-        variables.iter().for_each(|variable| site.replace(part, variable, 3.6 + choice(variables.len())));
+        for variable in variables.iter() {
+            site.replace(part, variable, 3.6 + choice(variables.len()));
+        }
     }
 }
 
 /// `value` as the first operand of `idiom`, which may call a method on it.
-fn receiver(site: &Site<'_>, idiom: &str, value: Part<'_>) -> Vec<u8> {
+fn receiver(site: &TemplateSite<'_>, idiom: &str, value: Part<'_>) -> Vec<u8> {
     if idiom.contains("($a") || idiom.contains("[$a") { site.text(value).to_vec() } else { site.atom(value) }
 }
 
-fn number(site: &Site<'_>, part: Part<'_>) {
+fn number(site: &TemplateSite<'_>, part: Part<'_>) {
     let text = String::from_utf8_lossy(site.text(part));
     let (digits, suffix) = text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
     let Some(value) = digits.replace('_', "").parse::<f64>().ok().filter(|value| *value < 1e15) else { return };
@@ -71,7 +81,7 @@ fn number(site: &Site<'_>, part: Part<'_>) {
     }
 }
 
-fn off_by_one<'a>(site: &Site<'a>, part: Part<'a>, size: f64) {
+fn off_by_one<'a>(site: &TemplateSite<'a>, part: Part<'a>, size: f64) {
     let operator = |part: Part<'a>| site.operation(part).map(|(_, operator, _)| site.text(operator));
     let is_sum = |part: Part<'a>| matches!(operator(part), Some(b"+" | b"-"));
     let ends_in_number = site.operation(part).is_some_and(|(_, _, right)| is_sum(part) && site.is(Role::Number, right));
@@ -88,16 +98,20 @@ fn off_by_one<'a>(site: &Site<'a>, part: Part<'a>, size: f64) {
         } else {
             site.atom(part)
         };
-        ["$a + 1", "$a - 1"].iter().for_each(|idiom| site.replace_loosely(part, &fill(idiom, &text, b""), size));
+        for idiom in ["$a + 1", "$a - 1"].iter() {
+            site.replace_loosely(part, &fill(idiom, &text, b""), size);
+        }
     }
 }
 
-fn wrap<'a>(site: &Site<'a>, part: Part<'a>) {
+fn wrap<'a>(site: &TemplateSite<'a>, part: Part<'a>) {
     let put = |idiom: &str, other: &[u8], size: f64| {
         let new = fill(idiom, &receiver(site, idiom, part), other);
         if idiom.contains(' ') { site.replace_loosely(part, &new, size) } else { site.replace(part, &new, size) }
     };
-    site.idioms.wrappers.iter().for_each(|wrapper| put(wrapper, b"", 4.3));
+    for wrapper in site.idioms.wrappers.iter() {
+        put(wrapper, b"", 4.3);
+    }
     let variables = site.variables_at(part);
     for (idiom, variable) in site.idioms.combiners.iter().flat_map(|idiom| variables.iter().map(move |it| (idiom, it)))
     {
@@ -106,10 +120,12 @@ fn wrap<'a>(site: &Site<'a>, part: Part<'a>) {
 }
 
 /// Returning the wrong thing altogether.
-fn result(site: &Site<'_>, part: Part<'_>) {
+fn result(site: &TemplateSite<'_>, part: Part<'_>) {
     let variables = site.variables_at(part);
     let size = 3.2 + choice(variables.len());
-    site.idioms.defaults.iter().for_each(|default| site.replace(part, default.as_bytes(), 3.4));
+    for default in site.idioms.defaults.iter() {
+        site.replace(part, default.as_bytes(), 3.4);
+    }
     for variable in variables {
         site.replace(part, variable, size);
         match site.text(part) {
@@ -117,9 +133,9 @@ fn result(site: &Site<'_>, part: Part<'_>) {
             b"True" | b"False" | b"true" | b"false" => {
                 let tests =
                     ["$a == 0", "$a != 0"].into_iter().chain(site.idioms.absent.iter().map(|(absent, _)| *absent));
-                tests
-                    .enumerate()
-                    .for_each(|(rank, test)| site.replace(part, &fill(test, variable, b""), size + 0.1 * rank as f64));
+                for (rank, test) in tests.enumerate() {
+                    site.replace(part, &fill(test, variable, b""), size + 0.1 * rank as f64);
+                }
             }
             _ => {}
         }

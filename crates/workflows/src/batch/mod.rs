@@ -9,8 +9,10 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use switchback_events::{Cancel, Context, Digest, Error, Result, Stop, text};
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Digest, Error, Result, Stop};
 use switchback_state::{remove_tree, write_whole};
+use switchback_text as text;
 
 use self::task::Task;
 use crate::{FixOptions, Run, Stats, Workspace, fix, other_versions};
@@ -89,14 +91,17 @@ pub fn batch(
     let own =
         workspace.batches(Digest::of([std::path::absolute(key).unwrap_or_default().as_os_str().as_encoded_bytes()]))?;
     let out = options.out.clone().unwrap_or(own.clone());
-    let (mut journal, mut past) = journal(&out)?;
+    let (mut journal, mut resume_cache) = journal(&out)?;
     let mut answers = vec![options.file.clone()];
     answers.extend(["journal.jsonl", "results.jsonl", "predictions.jsonl"].map(|name| out.join(name)));
     let mut results = Vec::<TaskResult>::new();
     for (number, (line, text)) in (1..).zip(&lines) {
-        let task = Task::parse(text).and_then(|task| match results.iter().any(|it| it.id == task.id) {
-            true => Err(Error::new(format!("an earlier line has the id `{}`", task.id)).hint("give each task its own")),
-            false => Ok(task),
+        let task = Task::parse(text).and_then(|task| {
+            if results.iter().any(|it| it.id == task.id) {
+                Err(Error::new(format!("an earlier line has the id `{}`", task.id)).hint("give each task its own"))
+            } else {
+                Ok(task)
+            }
         });
         let task = match task {
             Ok(task) => task,
@@ -111,24 +116,29 @@ pub fn batch(
             }
         };
         let say = |phase: &str| progress(number, lines.len(), &task.id, phase);
-        let known = past
+        let known = resume_cache
             .iter()
             .rfind(|it| it.id == task.id)
             .filter(|it| options.collect || it.status != UNFINISHED && it.status != "error");
-        let result = match (known, within(each, options, &past).filter(|_| !cancel.is_cancelled() && !options.collect))
-        {
+        let result = match (
+            known,
+            within(each, options, &resume_cache).filter(|_| !cancel.is_cancelled() && !options.collect),
+        ) {
             (Some(known), _) => known.clone(),
             (None, None) => TaskResult { id: task.id.clone(), status: UNFINISHED.into(), ..TaskResult::default() },
             (None, Some(limited)) => {
                 let folders = [options.repositories.as_deref(), options.file.parent()];
-                let site = Site {
+                let site = TaskSite {
                     parent: workspace,
                     checkout: &own.join("checkout"),
                     folders: &Vec::from_iter(folders.into_iter().flatten()),
                     answers: &answers,
                     spent: &|so_far| {
                         // Without the file, a kill loses only this one task's account.
-                        let _ = write_whole(&out.join(UNDER_WAY), json!((past.len(), so_far)).to_string().as_bytes());
+                        let _ = write_whole(
+                            &out.join(UNDER_WAY),
+                            json!((resume_cache.len(), so_far)).to_string().as_bytes(),
+                        );
                     },
                 };
                 let result = attempt(&task, &site, [each, &limited], cancel, &say);
@@ -137,14 +147,14 @@ pub fn batch(
                     .context("cannot write the batch's journal")?;
                 let _ = fs::remove_file(out.join(UNDER_WAY));
                 say(&result.status);
-                past.push(result.clone());
+                resume_cache.push(result.clone());
                 result
             }
         };
         results.push(result);
     }
     let name = each.model.as_ref().map_or("switchback".into(), |it| format!("switchback+{it}"));
-    let tasks = results.iter().filter(|it| past.iter().any(|known| known.id == it.id));
+    let tasks = results.iter().filter(|it| resume_cache.iter().any(|known| known.id == it.id));
     let predictions =
         tasks.map(|it| json!({ "instance_id": it.id, "model_name_or_path": name, "model_patch": it.patch }));
     for (file, rows) in [
@@ -166,19 +176,20 @@ fn journal(out: &Path) -> Result<(File, Vec<TaskResult>)> {
     })?;
     file.try_lock()
         .map_err(|_| Error::new(format!("another batch is writing in {}", out.display())).hint("wait for it to end"))?;
-    let past = text::of(&fs::read(&path).context("cannot read the batch's journal")?);
-    let mut past: Vec<_> = past.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let resume_cache = text::decode(&fs::read(&path).context("cannot read the batch's journal")?);
+    let mut resume_cache: Vec<_> = resume_cache.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     let killed = serde_json::from_slice::<(usize, TaskResult)>(&fs::read(out.join(UNDER_WAY)).unwrap_or_default());
-    if let Some((_, spent)) = killed.ok().filter(|(entries, _)| *entries == past.len()) {
+    if let Some((_, spent)) = killed.ok().filter(|(entries, _)| *entries == resume_cache.len()) {
         writeln!(file, "\n{}", json!(spent)).context("cannot write the batch's journal")?;
-        past.push(spent);
+        resume_cache.push(spent);
     }
-    Ok((file, past))
+    Ok((file, resume_cache))
 }
 
 /// One task's options, cut to what is left of the totals. `None` if nothing is.
-fn within(each: &FixOptions, totals: &BatchOptions, past: &[TaskResult]) -> Option<FixOptions> {
-    let (mut options, spent) = (each.clone(), |figure: fn(&TaskResult) -> f64| past.iter().map(figure).sum::<f64>());
+fn within(each: &FixOptions, totals: &BatchOptions, resume_cache: &[TaskResult]) -> Option<FixOptions> {
+    let mut options = each.clone();
+    let spent = |figure: fn(&TaskResult) -> f64| resume_cache.iter().map(figure).sum::<f64>();
     let left = |total: Option<f64>, figure| {
         total.map_or(Some(f64::INFINITY), |it| Some(it - spent(figure)).filter(|it| *it > 0.0))
     };
@@ -193,7 +204,7 @@ fn within(each: &FixOptions, totals: &BatchOptions, past: &[TaskResult]) -> Opti
 }
 
 /// Where a task is worked on.
-struct Site<'a> {
+struct TaskSite<'a> {
     parent: &'a Workspace,
     checkout: &'a Path,
     /// Where repositories are looked for.
@@ -207,13 +218,16 @@ struct Site<'a> {
 /// `limited` is `usual` within the totals. A task that only those stop is unfinished, and is tried again.
 fn attempt(
     task: &Task,
-    &Site { parent, checkout: place, folders, answers, spent }: &Site<'_>,
+    &TaskSite { parent, checkout: place, folders, answers, spent }: &TaskSite<'_>,
     [usual, limited]: [&FixOptions; 2],
     cancel: &Cancel,
     say: &(dyn Fn(&str) + Sync),
 ) -> TaskResult {
-    let (began, mut options, latest) = (Instant::now(), limited.clone(), std::sync::Mutex::new(Stats::default()));
-    (options.text, options.tests) = (task.issue.replace("\r\n", "\n"), task.tests.clone());
+    let began = Instant::now();
+    let mut options = limited.clone();
+    let latest = parking_lot::Mutex::new(Stats::default());
+    options.text = task.issue.replace("\r\n", "\n");
+    options.tests = task.tests.clone();
     options.command = if task.command.is_empty() { options.command } else { task.command.clone() };
     let account = |stats: &Stats| TaskResult {
         id: task.id.clone(),
@@ -235,14 +249,15 @@ fn attempt(
         let history = source.iter().flat_map(|source| other_versions::places(source, place));
         workspace.conceal(history.chain(answers.iter().cloned()).collect());
         fix(&workspace, &options, cancel, &|run| {
-            let earlier = std::mem::replace(&mut *switchback_events::lock(&latest), run.stats.clone());
+            let earlier = std::mem::replace(&mut *latest.lock(), run.stats.clone());
             if earlier.worker_calls != run.stats.worker_calls {
                 spent(&account(&run.stats));
             }
             say(&run.phase);
         })
     };
-    let (outcome, stats) = (work(), latest.into_inner().unwrap_or_default());
+    let outcome = work();
+    let stats = latest.into_inner();
     let _ = remove_tree(place);
     let mut result = account(&stats);
     let is_cut_short = match outcome.as_ref().ok().and_then(|it| it.stop) {
@@ -253,10 +268,15 @@ fn attempt(
     };
     match outcome {
         _ if is_cut_short => result.status = UNFINISHED.into(),
-        Err(error) => (result.status, result.error) = ("error".into(), Some(error)),
+        Err(error) => {
+            result.status = "error".into();
+            result.error = Some(error);
+        }
         Ok(run) => {
-            (result.status, result.patch) = (json!(run.status).as_str().unwrap_or_default().into(), run.patch);
-            (result.mended, result.remaining) = (run.mended, run.remaining.into_iter().map(|it| it.test).collect());
+            result.status = json!(run.status).as_str().unwrap_or_default().into();
+            result.patch = run.patch;
+            result.mended = run.mended;
+            result.remaining = run.remaining.into_iter().map(|it| it.test).collect();
         }
     }
     result

@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
-use switchback_events::{Cancel, Context, Error, Result, secrets, text};
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Error, Result};
 use switchback_sandbox::{Command, Exit, run_unconfined};
+use switchback_secrets as secrets;
+use switchback_text as text;
 
 /// For a clone, and for a set-up command.
 const LONGEST_STEP: Duration = Duration::from_secs(3600);

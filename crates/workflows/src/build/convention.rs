@@ -10,16 +10,16 @@ use super::Step;
 
 /// What most of the latest subjects do.
 pub(crate) struct Convention {
-    lead: Lead,
+    lead: SubjectPrefixes,
     is_lower: bool,
     has_stop: bool,
 }
 
 /// For a feature, and for a fix. `@` stands for the part of the code.
-type Lead = [&'static str; 2];
+type SubjectPrefixes = [&'static str; 2];
 
 /// The first that more than half of the subjects match is the repository's.
-const LEADS: &[(&str, Lead)] = &[
+const LEADS: &[(&str, SubjectPrefixes)] = &[
     (r"^(feat|fix|chore|docs|refactor|test|perf|build|ci|style)\(.*?\)!?: ", ["feat(@): ", "fix(@): "]),
     (r"^(feat|fix|chore|docs|refactor|test|perf|build|ci|style)(\(.*?\))?!?: ", ["feat: ", "fix: "]),
     (r"^(ENH|BUG|DOC|MAINT|TST|FIX|API|MNT):? ", ["ENH: ", "BUG: "]),

@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::LazyLock;
 
 use regex::Regex;
-use switchback_events::{Best, Red, text};
+use switchback_events::{AcceptedState, RedResult};
 use switchback_judge::Baseline;
+use switchback_text as text;
 
-use super::{Link, Step};
+use super::{FinishedCheckpoint, Step};
 
 /// A checkpoint that cannot be reached sends the build back so many times.
 const MOST_RETREATS: usize = 3;
@@ -15,7 +16,7 @@ const MOST_RETREATS: usize = 3;
 #[derive(Clone)]
 pub(super) struct Obstacle {
     pub(super) why: String,
-    pub(super) red: Vec<Red>,
+    pub(super) red: Vec<RedResult>,
     /// The text of its tests and of their failures. `None` if no other code could help.
     clues: Option<String>,
 }
@@ -29,15 +30,15 @@ impl Obstacle {
     pub(super) fn of_search(
         start: &Baseline,
         tests: &[String],
-        best: Option<Best>,
+        best: Option<AcceptedState>,
         closest: Option<String>,
         unpaid: &[String],
         advice: &str,
     ) -> Self {
-        let read = |path: &str| text::of(&start.state.read(path).unwrap_or_default());
+        let read = |path: &str| text::decode(&start.state.read(path).unwrap_or_default());
         let failures = || start.targets.iter().filter_map(|id| Some((id, start.report.failure(id)?)));
         let red = best.map_or_else(
-            || failures().map(|(id, it)| Red::new(id.clone(), it.headline())).collect(),
+            || failures().map(|(id, it)| RedResult::new(id.clone(), it.headline())).collect(),
             |it| it.remaining,
         );
         let others = start.report.tests.values().filter_map(|it| Some(&it.place.as_ref()?.path));
@@ -45,7 +46,10 @@ impl Obstacle {
         let clash = contradiction(files.into_iter().map(|path| (path.as_str(), read(path))), tests);
         let why = match (&clash, closest) {
             _ if !unpaid.is_empty() => {
-                format!("its tests can be made green, but no way was found without this: {}", text::some(unpaid))
+                format!(
+                    "its tests can be made green, but no way was found without this: {}",
+                    text::list_truncated(unpaid)
+                )
             }
             (Some(clash), _) => format!("the tests contradict each other: {clash}"),
             (None, Some(closest)) if closest.contains("but it breaks") => {
@@ -62,7 +66,7 @@ impl Obstacle {
 
     /// The checkpoints to try anew, in order. First come the earlier ones that wrote code which this one touches, or
     /// else the one before it; then this one itself.
-    pub(super) fn ways_out(&self, step: &Step, chain: &[Link]) -> VecDeque<usize> {
+    pub(super) fn ways_out(&self, step: &Step, chain: &[FinishedCheckpoint]) -> VecDeque<usize> {
         let Some(clues) = &self.clues else { return VecDeque::new() };
         let words: HashSet<_> = clues.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         let code = |at: usize| {
@@ -83,15 +87,16 @@ impl Obstacle {
 fn contradiction<'a>(files: impl Iterator<Item = (&'a str, String)>, ours: &[String]) -> Option<String> {
     static CLAIM: LazyLock<Regex> = LazyLock::new(|| {
         let literal = r#"(?:"[^"]*"|'[^']*'|True|False|None|true|false|null|[-\d.,\[\] ])+"#;
-        let (opening, equals) =
-            (r"(?:assert |(?:assert_eq!|[eE]quals?|expect)\()", r"(?: *== *| is |, *|\)\.to(?:Be|Equal)\()");
+        let opening = r"(?:assert |(?:assert_eq!|[eE]quals?|expect)\()";
+        let equals = r"(?: *== *| is |, *|\)\.to(?:Be|Equal)\()";
         Regex::new(&format!(r"{opening}([\w:]+\({literal}\)){equals}({literal})\)?;?\s*$")).expect("a valid pattern")
     });
     let mut claims = HashMap::<String, (String, String, bool)>::new();
     for (path, text) in files {
         for (found, line) in text.lines().zip(1..).filter_map(|(it, line)| Some((CLAIM.captures(it)?, line))) {
             let [call, value] = [1, 2].map(|at| found[at].trim().replace('\'', "\""));
-            let (place, is_ours) = (format!("{path}:{line}"), ours.iter().any(|it| it == path));
+            let place = format!("{path}:{line}");
+            let is_ours = ours.iter().any(|it| it == path);
             let (first, there, was_ours) =
                 claims.entry(call.replace(", ", ",")).or_insert((value.clone(), place.clone(), is_ours));
             let is_same = *first == value || first.parse::<f64>().is_ok_and(|it| value.parse() == Ok(it));

@@ -4,7 +4,8 @@ mod step;
 
 use std::path::Path;
 
-use switchback_events::{Digest, Error, Result, text};
+use switchback_events::{Digest, Error, Result};
+use switchback_text as text;
 
 pub(super) use self::step::Step;
 
@@ -39,7 +40,7 @@ impl Plan {
     }
 
     pub(super) fn parse(text: &str) -> Result<Self, Mistake> {
-        let text = text::of(text.as_bytes()).replace('\r', "\n").replace('\u{a0}', " ");
+        let text = text::decode(text.as_bytes()).replace('\r', "\n").replace('\u{a0}', " ");
         let mut steps = Vec::new();
         for section in sections(&text, 2).into_iter().skip(1) {
             steps.push(Step::parse(&section, true)?);
@@ -92,7 +93,8 @@ pub(super) struct Section<'a> {
 
 /// The text before the first heading of that level, and then each section.
 pub(super) fn sections(text: &str, level: usize) -> Vec<Section<'_>> {
-    let (mut sections, mut is_fenced) = (vec![Section::default()], false);
+    let mut sections = vec![Section::default()];
+    let mut is_fenced = false;
     for (line, number) in text.lines().zip(1..) {
         let is_fence = ["```", "~~~"].iter().any(|it| line.trim_start().starts_with(it));
         let (marks, rest) = line.trim().split_at(line.trim().len() - line.trim().trim_start_matches('#').len());

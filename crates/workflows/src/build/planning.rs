@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
-use switchback_environment::Situation;
-use switchback_events::{Context, Error, NodeId, Result, Subject, lock, text};
+use switchback_environment::StateAnalysis;
+use switchback_events::{Context, Error, NodeId, Result, Subject};
 use switchback_judge::Baseline;
-use switchback_perception::{Focus, Index, grounding, map};
+use switchback_perception::{CodeIndex, Focus, grounding, map};
 use switchback_sandbox::Sandbox;
 use switchback_state::State;
 use switchback_syntax::Language;
-use switchback_workers::{Errand, Reply};
+use switchback_text as text;
+use switchback_workers::{Reply, TaskRequest};
 
 use super::BuildOptions;
 use super::plan::{EXAMPLE, Plan, Step, sections};
@@ -32,7 +33,7 @@ impl Session<'_> {
     pub(super) fn plan(&self, orders: &BuildOptions, tree: &State) -> Result<(Plan, PathBuf)> {
         let path = orders.plan.clone().map_or_else(|| self.shelf().map(|it| it.join("plan.md")), Ok)?;
         let old = path.exists().then(|| Plan::read(&path)).transpose()?;
-        let mut refusals = lock(&self.run).decisions.clone();
+        let mut refusals = self.run.lock().decisions.clone();
         refusals.retain(|it| it.about == Subject::Plan && !it.approved);
         // A file that the user has named may be their own work.
         if let Some(plan) =
@@ -51,7 +52,7 @@ impl Session<'_> {
             &(orders.spec.clone() + &demands),
             &design,
             tree,
-            self.guests(&sandbox)?.as_ref(),
+            self.agent_sandbox(&sandbox)?.as_ref(),
         )? {
             Some(steps) => steps,
             None => self
@@ -77,15 +78,18 @@ impl Session<'_> {
     }
 
     fn shelf(&self) -> Result<PathBuf> {
-        let run = lock(&self.run).run.clone();
+        let run = self.run.lock().run.clone();
         self.workspace.shelf(&run)
     }
 
-    fn design(&self, spec: &str, tree: &State, index: &Index) -> Result<String> {
-        let (guard, graph, rules) = (self.guard(&Baseline::empty(tree))?, index.graph(tree), self.config.rules());
-        let suspects = Situation::of_text(&guard, index, tree, spec, 30).suspects;
+    fn design(&self, spec: &str, tree: &State, index: &CodeIndex) -> Result<String> {
+        let test_layout = self.test_layout(&Baseline::empty(tree))?;
+        let graph = index.graph(tree);
+        let rules = self.config.rules();
+        let suspects = StateAnalysis::of_text(&test_layout, index, tree, spec, 30).suspects;
         let hints = suspects.iter().filter_map(|it| Some((graph.find(&it.node)?, it.score))).collect();
-        let map = map(&graph, &Focus { hints, ..Focus::default() }, MAP_TOKENS, &|path| guard.is_test_file(path)).text;
+        let map =
+            map(&graph, &Focus { hints, ..Focus::default() }, MAP_TOKENS, &|path| test_layout.is_test_file(path)).text;
         let layers = rules.architecture.iter().flat_map(|it| &it.layers).map(|it| format!("{it}\n")).collect();
         let [papers, sources] = grounding(index, tree, spec);
         let parts = [
@@ -109,21 +113,32 @@ impl Session<'_> {
         spec: &str,
         design: &str,
         tree: &State,
-        guests: Option<&Sandbox>,
+        agent_sandbox: Option<&Sandbox>,
     ) -> Result<Option<Vec<Step>>> {
         let context = &format!(
             "Split the task into a few small checkpoints, in the order in which they can be built and tested. Write no code. \
              Write each checkpoint in this form:\n\n{EXAMPLE}\nOnly if the task leaves a decision open that its author \
              must make, do not guess: add a line `Question: …` to the checkpoint that needs it."
         );
-        let errand =
-            Errand { task: "plan", path: AGENTS_FILE, source: design, intent: spec, context, ..Errand::default() };
-        let (node, log) =
-            (NodeId { path: "plan.md".into(), symbol: "checkpoints".into(), nth: 0 }, |event| self.log(event));
-        let desk = self.desk(tree.base(), &log);
+        let task_request = TaskRequest {
+            task: "plan",
+            path: AGENTS_FILE,
+            source: design,
+            intent: spec,
+            context,
+            ..TaskRequest::default()
+        };
+        let node = NodeId { path: "plan.md".into(), symbol: "checkpoints".into(), nth: 0 };
+        let log = |event| self.log(event);
+        let worker_calls = self.worker_calls(tree.base(), &log);
         for worker in self.workers.iter().filter(|it| it.is_metered()) {
             for sample in (0..TRIES).take_while(|_| self.calls_left() > 0 && !self.deadline.is_cancelled()) {
-                match desk.errand(&**worker, (&node, &errand, sample), (tree, guests), &self.deadline)? {
+                match worker_calls.task_request(
+                    &**worker,
+                    (&node, &task_request, sample),
+                    (tree, agent_sandbox),
+                    &self.deadline,
+                )? {
                     Reply::Fatal(error) => return Err(error),
                     Reply::Text(reply) if !reply.trim().is_empty() => match steps_in(&reply, spec, tree) {
                         Ok(steps) => return Ok(Some(steps)),
@@ -181,7 +196,9 @@ fn outline(spec: &str) -> Vec<Step> {
         for file in named.filter(|it| {
             Language::of(it).is_some() && !it.starts_with(['/', '.']) && !it.eq_ignore_ascii_case("node.js")
         }) {
-            files.extend((!files.contains(&file)).then_some(file));
+            if !files.contains(&file) {
+                files.push(file);
+            }
         }
         files
     };
@@ -199,12 +216,12 @@ fn outline(spec: &str) -> Vec<Step> {
                 heading.filter(|it| !it.is_empty() && number == 1).map_or(format!("Part {number}"), Into::into);
         }
         let own = if step.files.is_empty() { files(&step.brief()) } else { std::mem::take(&mut step.files) };
-        (step.files, step.number) =
-            (if own.is_empty() { files(spec).into_iter().take(3).collect() } else { own }, None);
+        step.files = if own.is_empty() { files(spec).into_iter().take(3).collect() } else { own };
+        step.number = None;
         if step.criteria.is_empty() {
             let (prose, code) = step.goal.split_at(step.goal.find("```").unwrap_or(step.goal.len()));
-            (step.criteria, step.goal) =
-                (vec![format!("{}\n{code}", prose.replace('\n', " ")).trim().into()], String::new());
+            step.criteria = vec![format!("{}\n{code}", prose.replace('\n', " ")).trim().into()];
+            step.goal = String::new();
         }
     }
     steps
@@ -222,14 +239,16 @@ fn flag_open_decisions(spec: &str, steps: &mut [Step]) {
             text.to_lowercase().split(|c: char| !c.is_alphanumeric()).filter(|it| it.len() > 3).map(String::from),
         )
     };
-    let (asked, mut heading) = (Vec::from_iter(steps.iter().filter_map(|it| it.question.as_deref()).map(words)), "");
+    let asked = Vec::from_iter(steps.iter().filter_map(|it| it.question.as_deref()).map(words));
+    let mut heading = "";
     for line in spec.lines().map(str::trim) {
         if line.starts_with('#') {
             heading = line;
             continue;
         }
         let is_open = OPEN.is_match(line) || OPEN.is_match(heading) && line.starts_with(['-', '*']);
-        let (ours, around) = (words(line), words(&format!("{heading} {line}")));
+        let ours = words(line);
+        let around = words(&format!("{heading} {line}"));
         if is_open && asked.iter().all(|it| it.intersection(&ours).count() * 3 < ours.len()) {
             let nearest = steps.iter_mut().rev().max_by_key(|it| words(&it.brief()).intersection(&around).count());
             let Some(question) = nearest.map(|it| it.question.get_or_insert_default()) else { continue };

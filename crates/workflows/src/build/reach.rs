@@ -3,19 +3,20 @@
 mod freeze;
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 
-use switchback_environment::{Assignment, Indebted, refactor};
-use switchback_events::{Best, Digest, Event, Finding, Result, Severity, Solution, Stop, TestId, lock, text};
-use switchback_judge::{GATES, Gate, Judge, Verdict};
-use switchback_perception::Index;
+use parking_lot::Mutex;
+use switchback_environment::{Assignment, StateWithDebt, refactor};
+use switchback_events::{AcceptedState, Digest, Event, Finding, Result, Severity, Solution, Stop, TestId};
+use switchback_judge::{GATES, Gate, Judge, StateVerdict};
+use switchback_perception::CodeIndex;
 use switchback_runners::Suite;
 use switchback_sandbox::Sandbox;
 use switchback_state::State;
+use switchback_text as text;
 
 use super::obstacle::Obstacle;
-use super::{Link, Step};
-use crate::session::{Quest, Session};
+use super::{FinishedCheckpoint, Step};
+use crate::session::{SearchInputs, Session};
 
 /// One try at a checkpoint gets its share of the calls that are left, within these bounds.
 const CALLS: (usize, usize) = (10, 24);
@@ -23,55 +24,56 @@ const CALLS: (usize, usize) = (10, 24);
 const REFACTORING_CALLS: usize = 4;
 
 /// All that the checkpoints of one build share.
-pub(super) struct Site<'a> {
+pub(super) struct BuildContext<'a> {
     session: &'a Session<'a>,
     suite: &'a Suite,
-    index: &'a Index,
-    guests: Option<Sandbox>,
+    index: &'a CodeIndex,
+    agent_sandbox: Option<Sandbox>,
     /// The plan's path, if it is in the repository. Editing it changes no state.
     plan: Option<String>,
     /// A path in the language of the build.
     example: Option<String>,
     /// The path and text of each checkpoint's tests.
     tests: Mutex<HashMap<Digest, (String, String)>>,
-    memory: Mutex<Memory>,
+    memory: Mutex<SearchRecord>,
 }
 
 #[derive(Default)]
-struct Memory {
+struct SearchRecord {
     /// How many each checkpoint has had.
     calls: HashMap<Digest, usize>,
     /// What the search that is under way has logged.
-    best: Option<Best>,
+    best: Option<AcceptedState>,
     closest: Option<String>,
     is_short_of_money: bool,
 }
 
-impl<'a> Site<'a> {
+impl<'a> BuildContext<'a> {
     pub(super) fn new(
         session: &'a Session<'a>,
         suite: &'a Suite,
-        index: &'a Index,
-        guests: Option<Sandbox>,
+        index: &'a CodeIndex,
+        agent_sandbox: Option<Sandbox>,
         plan: Option<String>,
         example: Option<String>,
     ) -> Self {
-        Self { session, suite, index, guests, plan, example, tests: Mutex::default(), memory: Mutex::default() }
+        Self { session, suite, index, agent_sandbox, plan, example, tests: Mutex::default(), memory: Mutex::default() }
     }
 
     pub(super) fn spent_budget(&self) -> Option<Stop> {
         let is_metered = self.session.workers.iter().any(|it| it.is_metered());
         let ends = [
             (self.session.deadline.is_cancelled(), Stop::OutOfTime),
-            (lock(&self.memory).is_short_of_money, Stop::OutOfMoney),
+            (self.memory.lock().is_short_of_money, Stop::OutOfMoney),
             (is_metered && self.session.calls_left() == 0, Stop::OutOfCalls),
         ];
         ends.into_iter().find(|it| it.0).map(|it| it.1)
     }
 
     /// The finished checkpoints of an earlier process, if the user has since written them into the work tree.
-    pub(super) fn applied(&self, steps: &[Step]) -> Result<Vec<Link>> {
-        let (run, state) = (lock(&self.session.run).clone(), State::of(self.suite.base().base().clone()));
+    pub(super) fn applied(&self, steps: &[Step]) -> Result<Vec<FinishedCheckpoint>> {
+        let run = self.session.run.lock().clone();
+        let state = State::of(self.suite.base().base().clone());
         let is_there =
             !run.changes.is_empty() && run.changes.iter().all(|it| state.read(&it.path).as_deref() == it.result());
         let finished =
@@ -79,7 +81,9 @@ impl<'a> Site<'a> {
         let link = |(old, _): (&Solution, _)| {
             let solution =
                 Solution { state: self.name(&state), files: Vec::new(), findings: Vec::new(), ..old.clone() };
-            self.session.log(Event::Solved(solution.clone())).map(|()| Link { solution, state: state.clone() })
+            self.session
+                .log(Event::Solved(solution.clone()))
+                .map(|()| FinishedCheckpoint { solution, state: state.clone() })
         };
         finished.map(link).collect()
     }
@@ -89,17 +93,19 @@ impl<'a> Site<'a> {
         &self,
         step: &Step,
         brief: &str,
-        from: Option<&Link>,
+        from: Option<&FinishedCheckpoint>,
         spent: &[State],
         left: usize,
-    ) -> Result<Result<Link, Obstacle>> {
-        let (session, key, run) = (self.session, step.key(), lock(&self.session.run).clone());
+    ) -> Result<Result<FinishedCheckpoint, Obstacle>> {
+        let session = self.session;
+        let key = step.key();
+        let run = self.session.run.lock().clone();
         let (before, start) = match from {
             Some(link) => (link.state.clone(), &link.state),
             None => (State::of(self.suite.base().base().clone()), self.suite.base()),
         };
-        let (mut assignment, mut brief) =
-            (Assignment { spent: spent.to_vec(), ..Assignment::default() }, brief.to_owned());
+        let mut assignment = Assignment { spent: spent.to_vec(), ..Assignment::default() };
+        let mut brief = brief.to_owned();
         let mut known = Vec::new();
         for solution in run.ledger.solutions.iter().rev().filter(|it| it.checkpoint == key) {
             let Some(state) = before.changed(&solution.files) else { continue };
@@ -108,56 +114,70 @@ impl<'a> Site<'a> {
                 assignment.spent.push(state);
             } else if assignment.spent.iter().all(|it| it.id() != state.id()) {
                 if solution.state == self.name(&state) || solution.files.is_empty() {
-                    return Ok(Ok(Link { solution: solution.clone(), state }));
+                    return Ok(Ok(FinishedCheckpoint { solution: solution.clone(), state }));
                 }
                 known.push(state);
             }
             let test = solution.files.iter().find(|it| solution.tests.contains(&it.path));
             test.into_iter()
-                .for_each(|it| _ = lock(&self.tests).entry(key).or_insert((it.path.clone(), text::of(&it.after))));
+                .for_each(|it| _ = self.tests.lock().entry(key).or_insert((it.path.clone(), text::decode(&it.after))));
         }
         let log = |event| self.log(event);
-        let desk = &session.desk(start.base(), &log);
-        let red = match self.freeze(step, &brief, start, &mut assignment, desk)? {
+        let worker_calls = &session.worker_calls(start.base(), &log);
+        let red = match self.freeze(step, &brief, start, &mut assignment, worker_calls)? {
             Ok(red) => red,
             Err(why) => return Ok(Err(Obstacle::before_any_code(why))),
         };
         session.log_baseline(self.suite, &red)?;
-        let (guard, rules) = (session.guard(&red)?, session.config.rules());
+        let test_layout = session.test_layout(&red)?;
+        let rules = session.config.rules();
         if step.files.is_empty() {
             assignment.files =
                 super::scaffold::files_for(&red, &assignment.tests, self.example.as_deref().unwrap_or_default());
-            assignment.files.retain(|it| guard.objection(it).is_none());
+            assignment.files.retain(|it| test_layout.objection(it).is_none());
         }
         let is_set_aside = |gate: &Gate| gate.finds_debt() || gate.asks_a_person();
-        let (lenient, of_debt) = (rules.only(|it| !is_set_aside(it)), rules.only(Gate::finds_debt));
-        let (judge, cancel) = (&Judge::new(self.suite, &red, &guard, &lenient), &session.deadline);
+        let lenient = rules.only(|it| !is_set_aside(it));
+        let of_debt = rules.only(Gate::finds_debt);
+        let judge = &Judge::new(self.suite, &red, &test_layout, &lenient);
+        let cancel = &session.deadline;
         let last_call =
             session.calls_left().saturating_sub((session.calls_left() / (left + 1)).clamp(CALLS.0, CALLS.1));
-        let (allowed, mut unpaid) = (|| session.calls_left().saturating_sub(last_call), Vec::new());
-        lock(&self.memory).closest = None;
-        lock(&self.memory).best = None;
+        let allowed = || session.calls_left().saturating_sub(last_call);
+        let mut unpaid = Vec::new();
+        self.memory.lock().closest = None;
+        self.memory.lock().best = None;
         loop {
-            let (guests, had) = (self.guests.as_ref(), session.calls_left());
-            let quest = Quest { judge, index: self.index, desk, guests, text: &brief, assignment: Some(&assignment) };
-            let used = lock(&self.memory).calls.get(&key).copied().unwrap_or(assignment.spent.len());
-            desk.count_samples_from(used as u32);
+            let agent_sandbox = self.agent_sandbox.as_ref();
+            let had = session.calls_left();
+            let inputs = SearchInputs {
+                judge,
+                index: self.index,
+                worker_calls,
+                agent_sandbox,
+                text: &brief,
+                assignment: Some(&assignment),
+            };
+            let used = self.memory.lock().calls.get(&key).copied().unwrap_or(assignment.spent.len());
+            worker_calls.count_samples_from(used as u32);
             let best = match known.pop().map(|it| judge.verdict(&it, cancel)).transpose()? {
-                Some(Verdict::Accepted(best) | Verdict::Review(best)) if best.remaining.is_empty() => Some(best),
+                Some(StateVerdict::Accepted(best) | StateVerdict::Review(best)) if best.remaining.is_empty() => {
+                    Some(best)
+                }
                 Some(_) => continue,
                 None if allowed() == 0 && !unpaid.is_empty() => None,
                 None => {
                     let time = session.time_left() / left.min(2) as u32;
-                    lock(&self.memory).is_short_of_money |=
-                        session.search(&quest, allowed(), time, cancel)? == Stop::OutOfMoney;
-                    lock(&self.memory).best.take()
+                    self.memory.lock().is_short_of_money |=
+                        session.search(&inputs, allowed(), time, cancel)? == Stop::OutOfMoney;
+                    self.memory.lock().best.take()
                 }
             };
             let whole = best.clone().filter(|it| it.remaining.is_empty());
             let Some((best, state)) = whole.and_then(|it| Some((it.clone(), with_files(self.suite, &red.state, &it)?)))
             else {
-                *lock(&self.memory).calls.entry(key).or_insert(used) += had - session.calls_left();
-                let closest = lock(&self.memory).closest.take();
+                *self.memory.lock().calls.entry(key).or_insert(used) += had - session.calls_left();
+                let closest = self.memory.lock().closest.take();
                 return Ok(Err(Obstacle::of_search(
                     &red,
                     &assignment.tests,
@@ -171,35 +191,36 @@ impl<'a> Site<'a> {
             debt.first().map_or(Ok(()), |it| session.phase(&format!("refactoring, because {}", it.message)))?;
             let calls = REFACTORING_CALLS.min(session.calls_left());
             let held = refactor(
-                &quest.setup(session),
+                &inputs.setup(session),
                 &of_debt,
-                Indebted { state: state.clone(), best, debt },
+                StateWithDebt { state: state.clone(), best, debt },
                 calls,
                 cancel,
             )?;
-            *lock(&self.memory).calls.entry(key).or_insert(used) += had - session.calls_left();
+            *self.memory.lock().calls.entry(key).or_insert(used) += had - session.calls_left();
             let asked = judge.findings(&held.state, &rules.only(Gate::asks_a_person), cancel)?;
             let findings: Vec<Finding> = [held.debt, held.best.findings.clone(), asked].concat();
             let is_spent = assignment.spent.iter().any(|it| it.id() == held.state.id());
             if findings.iter().all(|it| it.severity == Severity::Review) && !is_spent && !cancel.is_cancelled() {
                 let from = held.best.from.or(Some(held.best.state));
-                let (files, Best { mut mended, checked, mut unchecked, .. }) =
-                    (before.changes_to(&held.state), held.best);
+                let files = before.changes_to(&held.state);
+                let AcceptedState { mut mended, checked, mut unchecked, .. } = held.best;
                 let is_group = |id: &TestId| red.report.tests.get(id).is_some_and(|it| it.group);
                 mended.retain(|id| !is_group(id));
                 let is_of = |line: &str, gate: &Gate| line.split(':').next() == Some(gate.name);
                 unchecked.retain(|it| !GATES.iter().any(|gate| is_set_aside(gate) && is_of(it, gate)));
-                let (state, tests) = (self.name(&held.state), assignment.tests);
+                let state = self.name(&held.state);
+                let tests = assignment.tests;
                 let solution =
                     Solution { checkpoint: key, state, files, tests, mended, checked, findings, from, unchecked };
                 session.log(Event::Solved(solution.clone()))?;
-                return Ok(Ok(Link { solution, state: held.state }));
+                return Ok(Ok(FinishedCheckpoint { solution, state: held.state }));
             }
             let debts =
                 findings.iter().filter(|it| GATES.iter().any(|gate| gate.name == it.gate && is_set_aside(gate)));
             unpaid =
                 debts.map(|it| it.message.clone()).chain(is_spent.then(|| "it had been tried before".into())).collect();
-            session.note(format!("a solution of \"{}\" was dropped: {}", step.title, text::some(&unpaid)))?;
+            session.note(format!("a solution of \"{}\" was dropped: {}", step.title, text::list_truncated(&unpaid)))?;
             assignment.spent.extend([state, held.state]);
         }
     }
@@ -207,8 +228,8 @@ impl<'a> Site<'a> {
     /// A search's own result is not the build's.
     fn log(&self, event: Event) -> Result<()> {
         match event {
-            Event::Best(best) => lock(&self.memory).best = Some(best),
-            Event::Closest { text, .. } => lock(&self.memory).closest = Some(text),
+            Event::Best(best) => self.memory.lock().best = Some(best),
+            Event::Closest { text, .. } => self.memory.lock().closest = Some(text),
             event => self.session.log(event)?,
         }
         Ok(())
@@ -220,7 +241,7 @@ impl<'a> Site<'a> {
 }
 
 /// The state that the judge has accepted, as a descendant of the one that the search began in.
-fn with_files(suite: &Suite, start: &State, best: &Best) -> Option<State> {
+fn with_files(suite: &Suite, start: &State, best: &AcceptedState) -> Option<State> {
     let whole = suite.base().changed(&best.files)?;
     start.changed(&start.changes_to(&whole))
 }

@@ -58,7 +58,7 @@ pub(super) fn example(tree: &State, steps: &[Step], words: &str) -> Option<Strin
 }
 
 /// `tree`, with a scaffold for the language of `example` if no test runner is set up.
-pub(super) fn furnish(tree: &State, example: Option<&str>, specs: &mut [Spec]) -> Result<State> {
+pub(super) fn add_scaffold(tree: &State, example: Option<&str>, specs: &mut [Spec]) -> Result<State> {
     let [spec] = specs else { return Ok(tree.clone()) };
     let family = example.and_then(Language::of).map(|it| it.family);
     let (files, command) = match SCAFFOLDS.iter().find(|it| Some(it.0) == family) {
@@ -100,7 +100,9 @@ pub(super) fn with_parents(state: &State, mut files: Vec<String>) -> Vec<String>
             .find(|it| state.mode(it).is_some())
     };
     for parent in Vec::from_iter(files.iter().filter(|it| state.mode(it).is_none()).filter_map(parent)) {
-        files.extend((!files.contains(&parent)).then_some(parent));
+        if !files.contains(&parent) {
+            files.push(parent);
+        }
     }
     files
 }
@@ -108,20 +110,23 @@ pub(super) fn with_parents(state: &State, mut files: Vec<String>) -> Vec<String>
 /// For a checkpoint that names no file: those that its tests import, whether they are there or are what the tests
 /// miss. `example` stands in where a language imports no single file.
 pub(super) fn files_for(red: &Baseline, tests: &[String], example: &str) -> Vec<String> {
-    let (state, said) = (&red.state, String::from_iter(red.report.failures().map(|it| &*it.1.message)));
+    let state = &red.state;
+    let said = String::from_iter(red.report.failures().map(|it| &*it.1.message));
     let folder = state.base().project.relative(&state.base().project.dir).unwrap_or_default();
     let mut files = BTreeSet::new();
     for source in tests.iter().filter_map(|path| Source::parse(path, state.read(path)?)) {
         let imports = Facts::of_ties(&source).unwrap_or_default().imports;
         let python = |module: &str| {
-            let (stem, top) = (module.replace('.', "/"), module.split('.').next()?);
+            let stem = module.replace('.', "/");
+            let top = module.split('.').next()?;
             let places = ["", "src/"]
                 .map(|root| [".py", "/__init__.py"].map(|end| join(&folder, &format!("{root}{stem}{end}"))));
             let there = places.as_flattened().iter().find(|it| state.mode(it).is_some());
             there.or(said.contains(&format!("No module named '{top}")).then_some(&places[0][0])).cloned()
         };
         let script = |module: &str| {
-            let (path, end) = (join(&source.path, &format!("../{module}")), source.path.rsplit('.').next()?);
+            let path = join(&source.path, &format!("../{module}"));
+            let end = source.path.rsplit('.').next()?;
             module.starts_with('.').then(|| if Language::of(&path).is_some() { path } else { format!("{path}.{end}") })
         };
         // `import a.b` is read as an import of `a` too.

@@ -47,7 +47,8 @@ const PLAIN: &[&str] = &["templates", "jobs", "time", "worker_timeout", "max_cal
 impl Defaults {
     /// From `SWITCHBACK_MODEL` and the like.
     pub(super) fn of_environment() -> Result<Self> {
-        let (mut table, name) = (toml::Table::new(), |key: &str| format!("SWITCHBACK_{}", key.to_uppercase()));
+        let mut table = toml::Table::new();
+        let name = |key: &str| format!("SWITCHBACK_{}", key.to_uppercase());
         for key in WORKERS.iter().chain(PLAIN).chain(&["policy"]) {
             let Some(text) = std::env::var(name(key)).ok().filter(|it| !it.trim().is_empty()) else { continue };
             let value = match *key {

@@ -15,7 +15,7 @@ pub(crate) const FILE: &str = "switchback.toml";
 
 /// One file's settings, which are known to be valid.
 #[derive(Clone, Default)]
-struct Layer(Table);
+struct SettingsFile(Table);
 
 impl Config {
     pub(crate) fn read(workspace: &Workspace) -> Result<Self> {
@@ -26,14 +26,14 @@ impl Config {
     pub(crate) fn of(workspace: &Workspace, state: &State) -> Result<Self> {
         let path = workspace.project.dir.join(FILE);
         let file = workspace.project.relative(&path).and_then(|it| state.file(&it));
-        let layer = Layer::parse(&path, Ok(file.unwrap_or_default().0)).map_err(|error| {
+        let layer = SettingsFile::parse(&path, Ok(file.unwrap_or_default().0)).map_err(|error| {
             error.hint("settings are read from the base: mend the file there, or name a later base with --base")
         })?;
         Self::stack(workspace, layer)
     }
 
-    fn stack(workspace: &Workspace, mut project: Layer) -> Result<Self> {
-        let mut user = Layer::of_user()?;
+    fn stack(workspace: &Workspace, mut project: SettingsFile) -> Result<Self> {
+        let mut user = SettingsFile::of_user()?;
         let has_command = project.0.contains_key("suite") || project.get("test", "command").is_some();
         let has_untrusted_command =
             (has_command || project.get("test", "build").is_some()) && !workspace.trusts(&project);
@@ -50,7 +50,8 @@ impl Config {
 impl Workspace {
     /// `usual` with the user's settings, the project's, the environment's and `flags`, each over those before it.
     pub fn options(&self, mut usual: FixOptions, flags: &Defaults) -> Result<FixOptions> {
-        let (user, mut project) = (Layer::of_user()?, self.layer()?);
+        let user = SettingsFile::of_user()?;
+        let mut project = self.layer()?;
         self.withhold(&mut project, &user);
         for layer in [&user.defaults(), &project.defaults(), &Defaults::of_environment()?, flags] {
             layer.lay_over(&mut usual);
@@ -60,12 +61,13 @@ impl Workspace {
 
     /// The settings of the project's file that have no effect, because the user has not trusted it as it now is.
     pub fn untrusted(&self) -> Result<Vec<String>> {
-        Ok(self.withhold(&mut self.layer()?, &Layer::of_user()?))
+        Ok(self.withhold(&mut self.layer()?, &SettingsFile::of_user()?))
     }
 
     /// Trusts the project's file as it now is, or with `false` no longer any version of it.
     pub fn trust(&self, is_trusted: bool) -> Result<()> {
-        let (list, file) = (self.trust_list()?, self.project.dir.join(FILE));
+        let list = self.trust_list()?;
+        let file = self.project.dir.join(FILE);
         if is_trusted && !file.exists() {
             return Err(
                 Error::new(format!("there is no {} to trust", file.display())).hint("`switchback init` writes one")
@@ -77,18 +79,18 @@ impl Workspace {
         list.and_then(|mut it| it.write_all(line.as_bytes())).context("cannot write the list of trusted files")
     }
 
-    fn layer(&self) -> Result<Layer> {
-        Layer::read(&self.project.dir.join(FILE))
+    fn layer(&self) -> Result<SettingsFile> {
+        SettingsFile::read(&self.project.dir.join(FILE))
     }
 
-    fn trusts(&self, layer: &Layer) -> bool {
+    fn trusts(&self, layer: &SettingsFile) -> bool {
         let list = self.trust_list().ok().and_then(|it| std::fs::read_to_string(it).ok());
         list.is_some_and(|list| list.contains(&layer.digest().to_string()))
             || self.trusted_layers().iter().any(|trusted| trusted.digest() == layer.digest())
     }
 
     /// Whether an earlier version of the file asks for nothing but what the work tree's does, and that one is trusted.
-    fn trusts_all_that_is_guarded(&self, earlier: &Layer, user: &Layer) -> bool {
+    fn trusts_all_that_is_guarded(&self, earlier: &SettingsFile, user: &SettingsFile) -> bool {
         let asked = self.take_guarded(&mut earlier.clone(), user);
         let Some(mut current) = self.layer().ok().filter(|current| !asked.is_empty() && self.trusts(current)) else {
             return false;
@@ -98,22 +100,22 @@ impl Workspace {
     }
 
     /// The file as [`Workspace::trusted_revision`] has it, and as it was where `HEAD` parted from that.
-    fn trusted_layers(&self) -> Vec<Layer> {
+    fn trusted_layers(&self) -> Vec<SettingsFile> {
         let Some(revision) = &self.trusted_revision else { return Vec::new() };
         let dir = &self.project.dir;
         let mut commits = git::lines(dir, &["rev-parse", "--verify", "--end-of-options", revision]);
         commits.extend(git::lines(dir, &["merge-base", "--end-of-options", "HEAD", revision]));
         let file = |commit: &String| git::ask(dir, &["cat-file", "blob", &format!("{commit}:./{FILE}")], "");
-        commits.iter().filter_map(file).filter_map(|bytes| Layer::parse(FILE.as_ref(), Ok(bytes)).ok()).collect()
+        commits.iter().filter_map(file).filter_map(|bytes| SettingsFile::parse(FILE.as_ref(), Ok(bytes)).ok()).collect()
     }
 
-    fn withhold(&self, project: &mut Layer, user: &Layer) -> Vec<String> {
+    fn withhold(&self, project: &mut SettingsFile, user: &SettingsFile) -> Vec<String> {
         if project.0.is_empty() || self.trusts(project) { Vec::new() } else { self.take_guarded(project, user) }
     }
 
     /// Takes out of a file all that could send the user's keys, files or money elsewhere, or reach
     /// outside the sandbox, and returns that.
-    fn take_guarded(&self, project: &mut Layer, user: &Layer) -> Vec<String> {
+    fn take_guarded(&self, project: &mut SettingsFile, user: &SettingsFile) -> Vec<String> {
         let number = |it: &Value| it.as_float().or(it.as_integer().map(|it| it as f64));
         let mut withheld = Vec::from_iter(WORKERS.iter().filter_map(|key| project.take_if("defaults", key, |_| true)));
         withheld.extend(["max_cost", "max_calls"].into_iter().filter_map(|key| {
@@ -140,7 +142,7 @@ impl Workspace {
     }
 }
 
-impl Layer {
+impl SettingsFile {
     fn of_user() -> Result<Self> {
         let named = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
         let folder = named.or_else(|| Some(std::env::home_dir()?.join(".config")));
@@ -169,7 +171,7 @@ impl Layer {
             let key = key.or_else(|| Some(content.split_once('=')?.0.trim().to_owned()));
             let at = key.map(|key| format!(", key `{key}`")).unwrap_or_default();
             Error::new(format!("{}:{line}: bad setting on line {line}{at}", path.display()))
-                .cause(format!("{}, in `{}`", error.message().trim(), switchback_events::text::cut(content, 120)))
+                .cause(format!("{}, in `{}`", error.message().trim(), switchback_text::cut(content, 120)))
                 .hint("correct that line; a minimal file is `[test]` and then `command = [\"pytest\", \"-q\"]`")
         };
         let document = toml::Deserializer::parse(&text).map_err(|error| malformed(&error, None))?;

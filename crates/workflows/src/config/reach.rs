@@ -15,7 +15,7 @@ const MANIFESTS: &[&str] =
 
 /// A suite's folder, or a folder that no suite holds.
 #[derive(Default)]
-struct Part {
+struct ReachFolder {
     /// By which other code could refer to it.
     names: BTreeSet<String>,
     /// The names of its own files and folders. Where its code has one, it means its own.
@@ -31,7 +31,7 @@ pub(super) fn reached<'a>(state: &State, suites: &[&'a Path], changed: &[String]
         let suite = suites.iter().filter(|dir| path.starts_with(dir)).max();
         suite.copied().or(path.parent()).unwrap_or(Path::new("")).to_owned()
     };
-    let mut parts: BTreeMap<PathBuf, Part> = BTreeMap::new();
+    let mut parts: BTreeMap<PathBuf, ReachFolder> = BTreeMap::new();
     let is_read = |path: &&str| !is_prose(path) && !path.ends_with("switchback.toml");
     for path in state.files().filter(is_read).chain(changed.iter().map(String::as_str)) {
         let dir = home(Path::new(path));

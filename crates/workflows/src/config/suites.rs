@@ -7,17 +7,21 @@ use switchback_runners::{BuildStep, Spec};
 use switchback_state::{Project, State};
 
 use super::values::matcher;
-use super::{Config, Suite, reach};
+use super::{Config, SuiteTable, reach};
 
 impl Config {
     /// `typed` is the command on the command line, if there is one. It runs where it was typed.
     pub(crate) fn specs(&self, project: &Project, typed: &[String]) -> Result<Vec<Spec>> {
         if !typed.is_empty() {
-            return Ok(vec![self.spec(project, &Suite { command: typed.to_vec(), ..Suite::default() }, &project.cwd)]);
+            return Ok(vec![self.spec(
+                project,
+                &SuiteTable { command: typed.to_vec(), ..SuiteTable::default() },
+                &project.cwd,
+            )]);
         } else if self.suite.is_empty() {
             return Ok(vec![self.spec(
                 project,
-                &Suite { command: self.test.command.clone(), ..Suite::default() },
+                &SuiteTable { command: self.test.command.clone(), ..SuiteTable::default() },
                 &project.dir,
             )]);
         } else if !self.test.command.is_empty() {
@@ -41,7 +45,7 @@ impl Config {
         Ok(specs)
     }
 
-    fn spec(&self, project: &Project, suite: &Suite, dir: &Path) -> Spec {
+    fn spec(&self, project: &Project, suite: &SuiteTable, dir: &Path) -> Spec {
         let inside = |dir: &Path| dir.strip_prefix(&project.root).unwrap_or(dir).to_owned();
         let split = |argv: &[String], dir: &Path| match argv {
             [line] if line.contains(' ') && !dir.join(line).exists() => words(line),
@@ -82,7 +86,7 @@ impl Config {
             spec.whole_workspace = self.suite.is_empty();
         }
         let suites: Vec<_> = specs.iter().zip(&self.suite).collect();
-        let covers = |(spec, suite): &(&Spec, &Suite), path: &String| {
+        let covers = |(spec, suite): &(&Spec, &SuiteTable), path: &String| {
             let local = project.root.join(path);
             let local = local.strip_prefix(&project.dir).unwrap_or(&local);
             let mut patterns = suite.paths.iter().filter_map(|pattern| matcher(pattern).ok());
@@ -90,13 +94,14 @@ impl Config {
                 || patterns.any(|pattern| local.ancestors().any(|above| pattern.is_match(above)))
         };
         let is_covered = |path: &String| suites.iter().any(|suite| covers(suite, path));
-        let is_touched = |suite: &(&Spec, &Suite)| changed.iter().any(|path| covers(suite, path));
+        let is_touched = |suite: &(&Spec, &SuiteTable)| changed.iter().any(|path| covers(suite, path));
         if specs.len() < 2 || changed.is_empty() || !changed.iter().all(is_covered) || suites.iter().all(is_touched) {
             return Ok((specs, Vec::new()));
         }
         let folders: Vec<_> = specs.iter().map(|spec| spec.dir.as_path()).collect();
         let reached = reach::reached(state, &folders, changed);
-        let (mut kept, mut left_out) = (Vec::new(), Vec::new());
+        let mut kept = Vec::new();
+        let mut left_out = Vec::new();
         for suite in &suites {
             let (spec, _) = *suite;
             // Its command or its variables may name the changed folder too.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use switchback_events::{Error, Result};
 use switchback_search::POLICIES;
 use switchback_state::Project;
-use switchback_workers::{AgentWorker, ModelWorker, Price, Purse, Templates, Worker};
+use switchback_workers::{AgentWorker, CostBudget, ModelWorker, Price, Templates, Worker};
 
 use crate::config::Config;
 use crate::workers;
@@ -97,7 +97,8 @@ impl FixOptions {
                     .hint("use the agent's own limit, and --max-calls for the number of attempts"));
             }
             let tests = if self.command.is_empty() { &config.test.command } else { &self.command }.join(" ");
-            let (cwd, dir) = (project.cwd.clone(), project.relative(&project.cwd).unwrap_or_default().into());
+            let cwd = project.cwd.clone();
+            let dir = project.relative(&project.cwd).unwrap_or_default().into();
             all.push(Box::new(AgentWorker {
                 line,
                 acp,
@@ -120,21 +121,24 @@ impl FixOptions {
             return Err(Error::new(format!("there is a price for `{stranger}`, which is not a model of this run"))
                 .hint("write the name as it is after --model"));
         }
-        let (purse, mut models) =
-            (self.max_cost.map(|it| Arc::new(Purse::new((it - spent).max(0.0)))), Vec::<ModelWorker>::new());
+        let cost_budget = self.max_cost.map(|it| Arc::new(CostBudget::new((it - spent).max(0.0))));
+        let mut models = Vec::<ModelWorker>::new();
         let provider = |name: &str| name.split('/').next().map(str::to_lowercase);
         for name in &names {
             let url = self.base_url.as_deref().filter(|_| provider(name) == provider(names[0]));
             let mut model = ModelWorker::new(name, url, self.worker_timeout)?;
             let given =
                 self.prices.iter().rfind(|it| it.0 == **name).map(|&(_, [input, output])| Price { input, output });
-            (model.price, model.purse) = (given.or(model.price), purse.clone());
-            if purse.is_some() && model.price.is_none() {
+            model.price = given.or(model.price);
+            model.cost_budget = cost_budget.clone();
+            if cost_budget.is_some() && model.price.is_none() {
                 return Err(Error::new(format!("{name} has no known price, so --max-cost cannot be kept")).hint(
                     format!("add `--price {name}=IN,OUT`, in dollars for a million tokens, or use --max-calls"),
                 ));
             }
-            models.extend(models.iter().all(|it| it.name() != *name).then_some(model));
+            if models.iter().all(|it| it.name() != *name) {
+                models.push(model);
+            }
         }
         let cost = |it: &ModelWorker| {
             it.price.map_or(if it.is_on_this_machine() { 0.0 } else { f64::MAX }, |it| it.input * 4.0 + it.output)

@@ -1,8 +1,10 @@
 //! The words for a healing: its title, its commit's message, and the text of its pull request or issue.
 
-use switchback_events::text::{self, fenced, markdown};
-use switchback_events::{Cause, Healing, Remedy, secrets};
+use switchback_events::{Cause, Healing, Remedy};
+use switchback_secrets as secrets;
 use switchback_state::{State, patch};
+use switchback_text as text;
+use switchback_text::{fenced, markdown};
 
 use crate::Run;
 use crate::build::Convention;
@@ -12,7 +14,7 @@ const MOST: usize = 15;
 const LONGEST_ITEM: usize = 400;
 const LONGEST_PATCH: usize = 12_000;
 
-pub(super) struct Account<'a> {
+pub(super) struct HealReport<'a> {
     pub(super) healing: &'a Healing,
     pub(super) run: &'a Run,
     pub(super) start: &'a State,
@@ -20,7 +22,7 @@ pub(super) struct Account<'a> {
     pub(super) mended: Option<&'a State>,
 }
 
-impl Account<'_> {
+impl HealReport<'_> {
     pub(super) fn title(&self) -> String {
         let Healing { cause, remedy, culprits, commit, .. } = self.healing;
         let culprit = culprits.first().map_or("", |it| &it.subject);
@@ -85,12 +87,15 @@ impl Account<'_> {
     }
 
     pub(super) fn text(&self) -> String {
-        let (Self { healing, run, .. }, mut parts) = (self, vec![self.gist()]);
+        let Self { healing, run, .. } = self;
+        let mut parts = vec![self.gist()];
         let mut list = |title: &str, items: Vec<String>| {
             let more = (items.len() > MOST).then(|| format!("and {} more", items.len() - MOST));
             let line = |it: String| format!("\n- {}", markdown(&text::cut(&secrets::mask(&it), LONGEST_ITEM)));
             let lines = String::from_iter(items.into_iter().take(MOST).chain(more).map(line));
-            parts.extend((!lines.is_empty()).then(|| format!("### {title}\n{lines}")));
+            if !lines.is_empty() {
+                parts.push(format!("### {title}\n{lines}"));
+            }
         };
         list("First red commit", healing.culprits.iter().map(|it| format!("{} {}", it.commit, it.subject)).collect());
         list("Evidence", healing.evidence.clone());
@@ -128,7 +133,7 @@ impl Account<'_> {
 
 /// Plain text that gives away no secret, mentions nobody and closes no issue.
 fn for_a_forge(text: &str) -> String {
-    text::without_references(&text::harmless(&secrets::mask(text)))
+    text::without_references(&text::escape_control(&secrets::mask(text)))
 }
 
 fn last_name(test: &str) -> &str {

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use switchback_events::{Cancel, Result, TestId};
+use switchback_cancel::Cancel;
+use switchback_events::{Result, TestId};
 use switchback_judge::Baseline;
-use switchback_runners::{Plan, Report, Suite};
+use switchback_runners::{Report, Suite, TestPlan};
 use switchback_state::{Ancestry, Revision};
 
 use crate::code::finished;
@@ -27,7 +28,7 @@ pub(super) enum Since {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Mark {
+enum CommitResult {
     Red,
     Green,
     Absent,
@@ -59,10 +60,12 @@ impl<'a> Bisection<'a> {
     /// Without a test, it traces the runner's failure to give any account. `say` hears each commit that is run.
     pub(super) fn trace(&mut self, test: Option<&TestId>, say: &dyn Fn(&str) -> Result<()>) -> Result<Since> {
         let count = self.ancestry.commits.len();
-        let mut mark = |at: usize, seed: u32| self.run(at, seed, say).map(|report| Mark::of(report, test));
+        let mut mark = |at: usize, seed: u32| self.run(at, seed, say).map(|report| CommitResult::of(report, test));
         let since = search(count, &mut |at| mark(at, 0))?;
         if let Since::Broken { red, green } = since {
-            for (at, expected, seed) in [(green, Mark::Green, 1), (red, Mark::Red, 1), (green, Mark::Green, 2)] {
+            for (at, expected, seed) in
+                [(green, CommitResult::Green, 1), (red, CommitResult::Red, 1), (green, CommitResult::Green, 2)]
+            {
                 if at > 0 && mark(at, seed)? != expected {
                     return Ok(Since::Unsteady(at));
                 }
@@ -73,13 +76,14 @@ impl<'a> Bisection<'a> {
 
     fn run(&mut self, at: usize, seed: u32, say: &dyn Fn(&str) -> Result<()>) -> Result<&Report> {
         if !self.reports.contains_key(&(at, seed)) {
-            let (commit, whole) =
-                (&self.ancestry.commits[at].0, Plan { seed, ..Plan::whole(self.baseline.patience.clone()) });
+            let commit = &self.ancestry.commits[at].0;
+            let whole = TestPlan { seed, ..TestPlan::whole(self.baseline.timeouts.clone()) };
             say(commit)?;
             let state = Revision::checked_out(self.suite.base().base(), commit)?.state;
-            let run = |plan: &Plan| finished(self.suite.run(&state, plan, self.cancel)?, self.cancel);
+            let run = |plan: &TestPlan| finished(self.suite.run(&state, plan, self.cancel)?, self.cancel);
             let alone = self.baseline.independent && !self.tests.is_empty();
-            let alone = alone.then(|| run(&Plan { tests: Some(self.tests.to_vec()), ..whole.clone() })).transpose()?;
+            let alone =
+                alone.then(|| run(&TestPlan { tests: Some(self.tests.to_vec()), ..whole.clone() })).transpose()?;
             // Only the whole suite tells a test that is not there from one that could not start.
             let is_clear = |report: &Report| self.tests.iter().all(|it| report.tests.contains_key(it));
             self.reports.insert((at, seed), alone.filter(is_clear).map_or_else(|| run(&whole), Ok)?);
@@ -88,7 +92,7 @@ impl<'a> Bisection<'a> {
     }
 }
 
-impl Mark {
+impl CommitResult {
     fn of(report: &Report, test: Option<&TestId>) -> Self {
         let is_broken = report.tests.values().any(|it| it.group && it.failure().is_some());
         match test {
@@ -103,16 +107,17 @@ impl Mark {
 }
 
 /// Goes back in doubling strides from commit 0, which is red, and then halves the range.
-fn search(count: usize, mark: &mut dyn FnMut(usize) -> Result<Mark>) -> Result<Since> {
-    let (mut red, mut at) = (0, 0);
+fn search(count: usize, mark: &mut dyn FnMut(usize) -> Result<CommitResult>) -> Result<Since> {
+    let mut red = 0;
+    let mut at = 0;
     let (mut other, mut kind) = loop {
         if at + 1 >= count {
             return between_the_strides(count, mark).map(|it| it.unwrap_or(Since::Always(red)));
         }
         at = (at * 2).clamp(1, count - 1);
         match mark(at)? {
-            Mark::Red => red = at,
-            Mark::Unknown => {}
+            CommitResult::Red => red = at,
+            CommitResult::Unknown => {}
             kind => break (at, kind),
         }
     };
@@ -122,21 +127,28 @@ fn search(count: usize, mark: &mut dyn FnMut(usize) -> Result<Mark>) -> Result<S
         let next = (red + 1..other).filter(|it| !unknown.contains(it)).min_by_key(|it| it.abs_diff(middle));
         let Some(at) = next.filter(|_| unknown.len() < 16) else { break };
         match mark(at)? {
-            Mark::Red => red = at,
-            Mark::Unknown => unknown.push(at),
-            found => (other, kind) = (at, found),
+            CommitResult::Red => red = at,
+            CommitResult::Unknown => unknown.push(at),
+            found => {
+                other = at;
+                kind = found;
+            }
         }
     }
-    Ok(if kind == Mark::Green { Since::Broken { red, green: other } } else { Since::Added { red, before: other } })
+    Ok(if kind == CommitResult::Green {
+        Since::Broken { red, green: other }
+    } else {
+        Since::Added { red, before: other }
+    })
 }
 
 /// A test that was mended not long ago is red on old commits too.
-fn between_the_strides(count: usize, mark: &mut dyn FnMut(usize) -> Result<Mark>) -> Result<Option<Since>> {
+fn between_the_strides(count: usize, mark: &mut dyn FnMut(usize) -> Result<CommitResult>) -> Result<Option<Since>> {
     let mut red = 0;
     for at in 1..count.min(12) {
         match mark(at)? {
-            Mark::Green => return Ok(Some(Since::Broken { red, green: at })),
-            Mark::Red => red = at,
+            CommitResult::Green => return Ok(Some(Since::Broken { red, green: at })),
+            CommitResult::Red => red = at,
             _ => {}
         }
     }
@@ -150,8 +162,13 @@ mod tests {
     #[test]
     fn it_finds_the_first_red_commit_in_few_runs() {
         let check = |history: &str| {
-            let (marks, mut runs) =
-                ([('r', Mark::Red), ('g', Mark::Green), ('-', Mark::Absent), ('?', Mark::Unknown)], 0);
+            let marks = [
+                ('r', CommitResult::Red),
+                ('g', CommitResult::Green),
+                ('-', CommitResult::Absent),
+                ('?', CommitResult::Unknown),
+            ];
+            let mut runs = 0;
             let since = search(history.len(), &mut |at| {
                 runs += 1;
                 Ok(marks.iter().find(|it| history[at..].starts_with(it.0)).unwrap().1)

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex::Regex;
-use switchback_events::{Cause, Culprit, Healing, Result, TestId, text};
+use switchback_events::{Cause, Culprit, Healing, Result, TestId};
 use switchback_judge::Baseline;
-use switchback_runners::{Plan, Report, Suite};
+use switchback_runners::{Report, Suite, TestPlan};
 use switchback_state::{Ancestry, State};
+use switchback_text as text;
 
 use super::bisect::{Bisection, Since};
 use crate::code::finished;
@@ -50,15 +51,15 @@ impl Session<'_> {
         self.log_baseline(&suite, &baseline)?;
         healing.evidence.extend(baseline.report.trouble.iter().map(|it| format!("the tests cannot run here: {it}")));
         healing.evidence.extend(baseline.blocked.first().map(|(_, why)| {
-            let tests = text::some(baseline.blocked.iter().map(|it| &it.0));
+            let tests = text::list_truncated(baseline.blocked.iter().map(|it| &it.0));
             format!(
                 "{tests} failed for want of what the sandbox keeps out: {why}; {}",
                 why.hint.as_deref().unwrap_or_default()
             )
         }));
         let (mut red, mut flaky) = self.rerun(&suite, &baseline, healing)?;
-        let (mut bisection, mut since) =
-            (Bisection::new(&suite, &baseline, &red, ancestry, &self.deadline), BTreeMap::<_, Vec<_>>::new());
+        let mut bisection = Bisection::new(&suite, &baseline, &red, ancestry, &self.deadline);
+        let mut since = BTreeMap::<_, Vec<_>>::new();
         let traced = red.iter().take(MOST_TRACED).map(Some).chain(baseline.report.trouble.as_ref().map(|_| None));
         for test in traced {
             let found = bisection.trace(test, &|commit| self.phase(&format!("bisecting: {commit:.10}")))?;
@@ -71,7 +72,9 @@ impl Session<'_> {
             flaky.extend(tests.into_iter().filter(|_| cause == Cause::Flaky));
             causes.push(cause);
         }
-        causes.extend((!flaky.is_empty()).then_some(Cause::Flaky));
+        if !flaky.is_empty() {
+            causes.push(Cause::Flaky);
+        }
         self.workspace.remember_flaky(&Vec::from_iter(flaky))?;
         let gravest = [Cause::Regression, Cause::NeverPassed, Cause::Environment, Cause::Flaky];
         healing.cause = gravest.into_iter().find(|it| causes.contains(it)).unwrap_or_default();
@@ -84,7 +87,8 @@ impl Session<'_> {
 
     /// A commit can keep the runner from giving any account, so that is a result here.
     fn reproduce_on(&self, start: &State, suite: Result<Suite>) -> Result<(Suite, Baseline)> {
-        let (suite, mut baseline) = (suite?, Baseline::empty(start));
+        let suite = suite?;
+        let mut baseline = Baseline::empty(start);
         let goal = self.config.goal(&self.options.tests);
         self.phase(&format!("running `{}`", suite.runner().spec().argv.join(" ")))?;
         match Baseline::measure(&suite, start, &goal, &self.deadline) {
@@ -105,10 +109,13 @@ impl Session<'_> {
         baseline: &Baseline,
         healing: &mut Healing,
     ) -> Result<(Vec<TestId>, BTreeSet<TestId>)> {
-        let (mut red, mut flaky) = (Vec::from_iter(baseline.targets.iter().cloned()), baseline.flaky.clone());
+        let mut red = Vec::from_iter(baseline.targets.iter().cloned());
+        let mut flaky = baseline.flaky.clone();
         let asked =
             |id: &&TestId| self.options.tests.is_empty() || self.options.tests.iter().any(|it| id.is_named_by(it));
-        let (is_green, soon, mut runs) = (red.is_empty(), self.deadline.after(self.time_left() / 5), 1);
+        let is_green = red.is_empty();
+        let soon = self.deadline.after(self.time_left() / 5);
+        let mut runs = 1;
         let chosen = if is_green { baseline.report.green().filter(asked).cloned().collect() } else { red.clone() };
         let is_whole = is_green && self.options.tests.is_empty() || !baseline.independent;
         self.phase("running the tests again, to see whether they are flaky")?;
@@ -117,10 +124,10 @@ impl Session<'_> {
             && (runs <= 2 || !soon.is_cancelled())
             && (flaky.is_empty() || !red.is_empty())
         {
-            let plan = Plan {
+            let plan = TestPlan {
                 tests: (!is_whole).then(|| chosen.clone()),
                 seed: runs,
-                ..Plan::whole(baseline.patience.clone())
+                ..TestPlan::whole(baseline.timeouts.clone())
             };
             let report = finished(suite.run(&baseline.state, &plan, &self.deadline)?, &self.deadline)?;
             flaky.extend(
@@ -133,12 +140,12 @@ impl Session<'_> {
             runs += 1;
         }
         let first = red.first().and_then(|it| baseline.report.failure(it));
-        healing
-            .evidence
-            .extend(first.map(|it| format!("{} failed in each of {runs} runs: {}", text::some(&red), it.headline())));
         healing.evidence.extend(
-            (!flaky.is_empty()).then(|| format!("{} both passed and failed on this commit", text::some(&flaky))),
+            first.map(|it| format!("{} failed in each of {runs} runs: {}", text::list_truncated(&red), it.headline())),
         );
+        if !flaky.is_empty() {
+            healing.evidence.push(format!("{} both passed and failed on this commit", text::list_truncated(&flaky)));
+        }
         if is_green && flaky.is_empty() && !chosen.is_empty() {
             healing.evidence.push(format!("{} passed in each of {runs} runs", text::count(chosen.len(), "test")));
         }
@@ -155,11 +162,12 @@ fn weigh(
     healing: &mut Healing,
 ) -> Cause {
     static MISSING: LazyLock<Regex> = LazyLock::new(|| {
-        let signs = "No module named|Cannot find (module|package)|command not found|no matching package named|cannot find module providing\
+        let metrics = "No module named|Cannot find (module|package)|command not found|no matching package named|cannot find module providing\
             |Could not resolve|Connection refused|ECONNREFUSED|Name or service not known|No space left on device";
-        Regex::new(signs).expect("a valid pattern")
+        Regex::new(metrics).expect("a valid pattern")
     });
-    let (names, commits) = (if tests.is_empty() { "the suite".into() } else { text::some(tests) }, &ancestry.commits);
+    let names = if tests.is_empty() { "the suite".into() } else { text::list_truncated(tests) };
+    let commits = &ancestry.commits;
     let short = |at: usize| format!("{:.10}", commits[at].0);
     let lacks = tests.iter().all(|it| report.failure(it).is_some_and(|it| MISSING.is_match(&it.message)));
     let (cause, said) = match since {
@@ -197,7 +205,8 @@ fn weigh(
         (since, cause == Cause::Environment)
     {
         let mut culprit = Culprit::default();
-        ((culprit.commit, culprit.subject), culprit.before) = (commits[red].clone(), commits[before].0.clone());
+        (culprit.commit, culprit.subject) = commits[red].clone();
+        culprit.before = commits[before].0.clone();
         culprit.tests = tests.iter().map(ToString::to_string).collect();
         healing.culprits.push(culprit);
     }

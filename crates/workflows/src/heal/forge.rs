@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::Value;
-use switchback_events::{Cancel, Cause, Context, Error, Result, secrets, text};
+use switchback_cancel::Cancel;
+use switchback_events::{Cause, Context, Error, Result};
 use switchback_sandbox::{Command, Exit, run_unconfined};
+use switchback_secrets as secrets;
 use switchback_state::COMMITTER;
+use switchback_text as text;
 
 use crate::{Run, Workspace};
 
@@ -58,10 +61,8 @@ pub fn publish(
         .target
         .as_deref()
         .ok_or_else(|| Error::new("no branch is checked out").hint("name the red one with --target"))?;
-    let (remote, mut client) = (
-        options.remote.as_deref().unwrap_or("origin"),
-        Client { workspace, is_gitlab: false, repository: String::new(), cancel },
-    );
+    let remote = options.remote.as_deref().unwrap_or("origin");
+    let mut client = Client { workspace, is_gitlab: false, repository: String::new(), cancel };
     let address = client.run(&["git", "remote", "get-url", "--", remote], "", "name the remote with --remote")?;
     let login = address
         .split_once("://")
@@ -73,7 +74,8 @@ pub fn publish(
         || std::env::var_os("GITLAB_CI").is_some();
     client.is_gitlab = options.forge.map_or(seems_gitlab, |it| it == Forge::GitLab);
 
-    let (mark, head) = (format!("[switchback heal: {target}]"), format!("switchback/heal/{target}"));
+    let mark = format!("[switchback heal: {target}]");
+    let head = format!("switchback/heal/{target}");
     let issue = || -> Result<_> {
         let filter = client.pick(
             ["--state=open", "--limit=1000", "--json=number,url,title"],
@@ -111,10 +113,8 @@ impl Client<'_> {
 
     /// It replaces only what switchback has pushed.
     fn push(&self, remote: &str, branch: &str, head: &str) -> Result<()> {
-        let (git, name) = (
-            |args: &[&str]| self.run(&[&["git"], args].concat(), "", "check that you can push to that remote"),
-            format!("refs/heads/{head}"),
-        );
+        let git = |args: &[&str]| self.run(&[&["git"], args].concat(), "", "check that you can push to that remote");
+        let name = format!("refs/heads/{head}");
         let listed = git(&["ls-remote", "--", remote, &name])?;
         let old = listed.split_whitespace().next().unwrap_or_default();
         if !old.is_empty() {
@@ -125,7 +125,8 @@ impl Client<'_> {
                     .hint(format!("merge or delete that branch; this run's commit is on {branch} here")));
             }
         }
-        let (lease, refs) = (format!("--force-with-lease={name}:{old}"), format!("refs/heads/{branch}:{name}"));
+        let lease = format!("--force-with-lease={name}:{old}");
+        let refs = format!("refs/heads/{branch}:{name}");
         git(&["push", "--quiet", "--no-verify", "--no-follow-tags", &lease, "--", remote, &refs]).map(drop)
     }
 
@@ -136,8 +137,8 @@ impl Client<'_> {
 
     /// Updates `open`, or with `ends` creates one.
     fn save(&self, kind: &str, open: Option<Value>, (title, text): (&str, &str), ends: &[&str]) -> Result<Published> {
-        let (title, body) =
-            (format!("--title={title}"), self.pick("--body-file=-".into(), format!("--description={text}")));
+        let title = format!("--title={title}");
+        let body = self.pick("--body-file=-".into(), format!("--description={text}"));
         let number = open.as_ref().map(|it| self.number(it));
         // Of several remotes, glab would guess the one that has the branch.
         let source = (kind == "mr").then(|| format!("--head={}", self.repository));

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use switchback_events::{Cancel, Culprit, FileChange, Remedy, Result, TestId};
-use switchback_judge::{Baseline, Guard};
-use switchback_runners::{Plan, Report, Suite};
-use switchback_state::{Files, Revision, State, merge};
+use switchback_cancel::Cancel;
+use switchback_events::{Culprit, FileChange, Remedy, Result, TestId};
+use switchback_judge::{Baseline, TestLayout};
+use switchback_runners::{Report, Suite, TestPlan};
+use switchback_state::{FileContents, Revision, State, merge};
 use switchback_syntax::Source;
 
 /// The most files and hunks that are undone one by one.
@@ -22,7 +23,8 @@ pub(super) struct Undoing {
 impl Undoing {
     pub(super) fn of(start: &State, culprit: &Culprit) -> Result<Self> {
         let [before, after] = [&culprit.before, &culprit.commit].map(|it| Revision::checked_out(start.base(), it));
-        let (before, after) = (before?.state, after?.state);
+        let before = before?.state;
+        let after = after?.state;
         let undone = |path: &str| {
             let file = match [&after, start, &before].map(|it| it.file(path)) {
                 [then, now, old] if then == now => Some(old),
@@ -31,7 +33,7 @@ impl Undoing {
             };
             Ok(file.map(|it| (path.to_owned(), it)))
         };
-        let files = before.differences(&after).into_iter().map(undone).collect::<Result<Option<Files>>>()?;
+        let files = before.differences(&after).into_iter().map(undone).collect::<Result<Option<FileContents>>>()?;
         // A submodule can only go back as a whole, so no later commit may have moved it.
         let has_submodule = |paths: BTreeSet<&str>| paths.iter().any(|path| start.base().is_in_nested_repository(path));
         let files =
@@ -40,10 +42,10 @@ impl Undoing {
     }
 
     /// Whether `state` has the code of the revert, whatever its layout, its comments and its other files.
-    pub(super) fn is_whole(&self, state: &State, guard: &Guard) -> bool {
+    pub(super) fn is_whole(&self, state: &State, test_layout: &TestLayout) -> bool {
         let shape = |state: &State, path: &str| Source::parse(path, state.read(path)?).map(|it| it.shape());
         self.reverted.as_ref().is_some_and(|reverted| {
-            let is_same = |path: &str| guard.is_test_file(path) || shape(state, path) == shape(reverted, path);
+            let is_same = |path: &str| test_layout.is_test_file(path) || shape(state, path) == shape(reverted, path);
             let undone = self.start.differences(reverted);
             self.start.differences(state).is_subset(&undone) && state.differences(reverted).into_iter().all(is_same)
         })
@@ -53,7 +55,7 @@ impl Undoing {
     pub(super) fn least(
         &self,
         suite: &Suite,
-        (baseline, guard): (&Baseline, &Guard),
+        (baseline, test_layout): (&Baseline, &TestLayout),
         tests: &[TestId],
         soon: &Cancel,
     ) -> Result<Option<(Remedy, State)>> {
@@ -61,13 +63,13 @@ impl Undoing {
         let is_green =
             |report: &Report| !report.cancelled && report.trouble.is_none() && tests.iter().all(|it| report.passed(it));
         let was_red = |id: &TestId| baseline.report.failure(id).is_some() || baseline.flaky.contains(id);
-        let whole = Plan::whole(baseline.patience.clone());
+        let whole = TestPlan::whole(baseline.timeouts.clone());
         let holds = |state: &State| {
             suite.run(state, &whole, soon).map(|it| is_green(&it) && it.failures().all(|it| was_red(it.0)))
         };
         let is_whole_green = holds(reverted)?;
         let is_code = |path: &str| {
-            guard.objection(path).is_none()
+            test_layout.objection(path).is_none()
                 && !start.base().is_in_nested_repository(path)
                 && start.mode(path).is_some()
                 && reverted.mode(path).is_some()
@@ -79,12 +81,14 @@ impl Undoing {
             .into_iter()
             .filter(|it| is_code(it))
             .map(|it| start.with([(it.into(), reverted.file(it))].into()));
-        let quick =
-            Plan { tests: Some(tests.to_vec()).filter(|it| !it.is_empty() && baseline.independent), ..whole.clone() };
+        let quick = TestPlan {
+            tests: Some(tests.to_vec()).filter(|it| !it.is_empty() && baseline.independent),
+            ..whole.clone()
+        };
         for part in hunks.take(MOST_PARTS).chain(files.take(MOST_PARTS)).take_while(|_| !soon.is_cancelled()) {
             if part.id() != reverted.id() && is_green(&suite.run(&part, &quick, soon)?) && holds(&part)? {
                 return Ok(Some((
-                    if self.is_whole(&part, guard) { Remedy::Revert } else { Remedy::PartialRevert },
+                    if self.is_whole(&part, test_layout) { Remedy::Revert } else { Remedy::PartialRevert },
                     part,
                 )));
             }

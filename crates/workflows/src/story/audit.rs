@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use switchback_events::{Best, Digest, Event, Result, Solution, StateId};
+use switchback_events::{AcceptedState, Digest, Event, Result, Solution, StateId};
 use switchback_state::patch;
 
-use super::{Story, mask};
+use super::{RunDetail, mask};
 use crate::{Run, Workspace};
 
 #[derive(Debug, Clone)]
@@ -24,8 +24,12 @@ pub struct Audit {
 pub fn audit(workspace: &Workspace, prefix: Option<&str>, expected: Option<&str>) -> Result<Audit> {
     let store = workspace.store()?;
     let entry = workspace.entry(&store, prefix)?;
-    let (mut run, mut story, mut trail) = (Run::new(&entry), Story::default(), Trail::default());
-    let (expected, mut found_at, mut number) = (expected.map(|it| it.trim().to_lowercase()), None, 0);
+    let mut run = Run::new(&entry);
+    let mut story = RunDetail::default();
+    let mut trail = AuditLog::default();
+    let expected = expected.map(|it| it.trim().to_lowercase());
+    let mut found_at = None;
+    let mut number = 0;
     let chain = store.examine(&entry, &mut |elapsed, event, hash| {
         number += 1;
         found_at = found_at.or(expected.as_ref().filter(|it| hash.to_hex().starts_with(*it)).map(|_| number));
@@ -59,7 +63,7 @@ pub fn audit(workspace: &Workspace, prefix: Option<&str>, expected: Option<&str>
 }
 
 #[derive(Default)]
-struct Trail {
+struct AuditLog {
     by: String,
     judge: String,
     /// A build's are each after the key by which it stands.
@@ -70,20 +74,22 @@ struct Trail {
     first_call: usize,
 }
 
-impl Trail {
-    fn absorb(&mut self, story: &Story, run: &Run, (elapsed, number): (Duration, usize), event: &Event) {
+impl AuditLog {
+    fn absorb(&mut self, story: &RunDetail, run: &Run, (elapsed, number): (Duration, usize), event: &Event) {
         let stamped = |mut value: Value| {
-            (value["event"], value["seconds"]) = (number.into(), elapsed.as_secs_f64().into());
+            value["event"] = number.into();
+            value["seconds"] = elapsed.as_secs_f64().into();
             value
         };
         let judged = |checked: &[String], unchecked: &[String]| json!({ "judge": self.judge, "command": run.command, "checked": checked, "unchecked": unchecked });
         match event {
             Event::Started { by, version, .. } => {
-                (self.by, self.judge) = (by.clone(), format!("switchback {version}").trim().into())
+                self.by = by.clone();
+                self.judge = format!("switchback {version}").trim().into();
             }
             Event::Decided(decision) => self.decisions.push(stamped(json!(decision))),
             Event::Applied { by, merged } => self.applied.push(stamped(json!({ "by": by, "merged": merged }))),
-            Event::Best(Best { state, files, mended, checked, unchecked, findings, from, .. })
+            Event::Best(AcceptedState { state, files, mended, checked, unchecked, findings, from, .. })
                 if run.plan.is_none() =>
             {
                 let change = json!({
@@ -110,9 +116,9 @@ impl Trail {
     }
 
     /// The calls that wrote a plan or tests or refactored, and the edits that lead to `state`.
-    fn proposers(&self, story: &Story, state: Option<StateId>) -> Vec<Value> {
-        let (mut lineage, mut pending) =
-            (BTreeSet::new(), Vec::from_iter(state.and_then(|it| story.index.states.get(&it))));
+    fn proposers(&self, story: &RunDetail, state: Option<StateId>) -> Vec<Value> {
+        let mut lineage = BTreeSet::new();
+        let mut pending = Vec::from_iter(state.and_then(|it| story.index.states.get(&it)));
         while let Some(at) = pending.pop() {
             let tried = &story.states[*at];
             pending.extend(tried.parent.iter().chain(&tried.merged).filter(|_| !lineage.contains(at)));

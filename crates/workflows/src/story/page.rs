@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use switchback_events::{Error, Result, text};
+use switchback_events::{Error, Result};
+use switchback_text as text;
 
-use super::{Story, mask};
+use super::{RunDetail, mask};
 use crate::{Run, Workspace};
 
 /// Writes the page of a run to `out`, or else among the run's own files, and returns where it is.
 pub fn report(workspace: &Workspace, run: &Run, out: Option<&Path>) -> Result<PathBuf> {
-    let mut story = Story::default();
+    let mut story = RunDetail::default();
     workspace.store()?.replay(&run.entry, true, &mut |elapsed, event| story.absorb(elapsed, &event))?;
     let mut data =
         json!({ "run": run, "story": story, "project": workspace.root().file_name().map(|it| it.to_string_lossy()) });

@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use switchback_events::TestId;
-use switchback_runners::Status;
+use switchback_runners::TestStatus;
 
 use super::stem;
-use crate::case::Runs;
-use crate::change::Change;
-use crate::evidence::{Departure, Outcome, TestRecord};
-use crate::gates::tests::{Fate, fates};
+use crate::case::TestRuns;
+use crate::change::CodeChange;
+use crate::evidence::{Departure, TestOutcome, TestRecord};
+use crate::gates::tests::{TestDiff, test_diffs};
 
 pub(super) struct Departures<'a> {
-    runs: &'a Runs<'a>,
+    runs: &'a TestRuns<'a>,
     /// By the name that each test had.
-    fates: HashMap<String, Vec<Fate>>,
+    test_diffs: HashMap<String, Vec<TestDiff>>,
     /// The change edits the runner's settings, or the script that is the test command.
     reconfigures: bool,
 }
@@ -27,30 +27,33 @@ fn names(id: &TestId) -> impl Iterator<Item = &str> {
 }
 
 impl<'a> Departures<'a> {
-    pub(super) fn new(change: &Change<'_>, runs: &'a Runs<'a>) -> Self {
+    pub(super) fn new(change: &CodeChange<'_>, runs: &'a TestRuns<'a>) -> Self {
         let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
-        for fate in fates(change) {
-            by_name.entry(fate.name.clone()).or_default().push(fate);
+        for test_diff in test_diffs(change) {
+            by_name.entry(test_diff.name.clone()).or_default().push(test_diff);
         }
-        let guard = change.guard;
-        let reconfigures =
-            change.files.iter().any(|file| guard.is_configuration(&file.path) || guard.is_script(&file.path));
-        Self { runs, fates: by_name, reconfigures }
+        let test_layout = change.test_layout;
+        let reconfigures = change
+            .files
+            .iter()
+            .any(|file| test_layout.is_configuration(&file.path) || test_layout.is_script(&file.path));
+        Self { runs, test_diffs: by_name, reconfigures }
     }
 
-    fn fates_of(&self, id: &TestId) -> Vec<&Fate> {
-        names(id).filter_map(|name| self.fates.get(name)).flatten().collect()
+    fn fates_of(&self, id: &TestId) -> Vec<&TestDiff> {
+        names(id).filter_map(|name| self.test_diffs.get(name)).flatten().collect()
     }
 
     /// Whether the `tests` gate has a finding about it.
     pub(super) fn is_flagged(&self, id: &TestId) -> bool {
-        self.fates_of(id).iter().any(|fate| fate.finding.is_some())
+        self.fates_of(id).iter().any(|test_diff| test_diff.finding.is_some())
     }
 
     /// Gives each test that no longer runs its [`Departure`]. One that was renamed hands its past on to its new id.
     pub(super) fn explain(&self, tests: &mut BTreeMap<TestId, TestRecord>) {
-        let is_arrival =
-            |test: &TestRecord| !test.is_group && matches!(test.base, Outcome::DidNotRun) && test.change.has_started();
+        let is_arrival = |test: &TestRecord| {
+            !test.is_group && matches!(test.base, TestOutcome::DidNotRun) && test.change.has_started()
+        };
         let mut arrivals: HashMap<String, Vec<TestId>> = HashMap::new();
         for (id, _) in tests.iter().rev().filter(|(_, test)| is_arrival(test)) {
             for name in names(id).collect::<HashSet<_>>() {
@@ -62,31 +65,33 @@ impl<'a> Departures<'a> {
         let gone: Vec<_> =
             tests.iter().filter(|(_, test)| is_gone(test)).map(|(id, test)| (id.clone(), test.clone())).collect();
         for (id, test) in gone {
-            let fates = self.fates_of(&id);
-            let new_names = [stem(&id)].into_iter().chain(fates.iter().filter_map(|fate| fate.heir.as_deref()));
-            let may_have_heir = self.runs.demands.may_change_tests && matches!(test.change, Outcome::DidNotRun);
+            let test_diffs = self.fates_of(&id);
+            let new_names = [stem(&id)]
+                .into_iter()
+                .chain(test_diffs.iter().filter_map(|test_diff| test_diff.renamed_to.as_deref()));
+            let may_have_heir = self.runs.demands.may_change_tests && matches!(test.change, TestOutcome::DidNotRun);
             let mut candidates = new_names.filter(|_| may_have_heir).filter_map(|name| {
                 let waiting = arrivals.get_mut(name)?;
                 std::iter::from_fn(|| waiting.pop()).find(|arrival| !heirs.contains(arrival))
             });
-            let heir = candidates.next();
-            let departure = if heir.is_some() { Departure::Renamed } else { self.without_heir(&id) };
+            let renamed_to = candidates.next();
+            let departure = if renamed_to.is_some() { Departure::Renamed } else { self.without_heir(&id) };
             tests.insert(id.clone(), TestRecord { departure: Some(departure), ..test.clone() });
-            let Some(heir) = heir else { continue };
+            let Some(renamed_to) = renamed_to else { continue };
             // A green test that is red under its new name stays a new test that fails.
             if let Some(record) =
-                tests.get_mut(&heir).filter(|record| record.change.has_passed() || !test.base.has_passed())
+                tests.get_mut(&renamed_to).filter(|record| record.change.has_passed() || !test.base.has_passed())
             {
                 record.is_new = false;
                 record.base = test.base;
             }
-            heirs.insert(heir);
+            heirs.insert(renamed_to);
         }
     }
 
     fn without_heir(&self, id: &TestId) -> Departure {
         let old_tests = self.runs.old_tests.and_then(|(_, report)| report.tests.get(id));
-        let runs_in_old_form = old_tests.is_some_and(|result| result.status != Status::Skipped);
+        let runs_in_old_form = old_tests.is_some_and(|result| result.status != TestStatus::Skipped);
         let is_example = self.runs.baseline.report.tests.get(id).is_some_and(|result| result.doc);
         if !self.runs.demands.may_change_tests {
             Departure::Unexplained

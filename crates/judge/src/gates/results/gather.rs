@@ -4,26 +4,26 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use switchback_events::{Ending, Error, FailureKind, Result, TestId};
-use switchback_runners::{Report, Status, Suite};
+use switchback_runners::{Report, Suite, TestStatus};
 use switchback_state::State;
 
 use super::departures::Departures;
-use crate::case::Runs;
-use crate::change::Change;
-use crate::evidence::{Departure, Outcome, Repeats, Role, TestEvidence, TestRecord};
-use crate::trial::Lapse;
+use crate::case::TestRuns;
+use crate::change::CodeChange;
+use crate::evidence::{Departure, Repeats, TestEvidence, TestOutcome, TestRecord, TestRole};
+use crate::reruns::FailureClass;
 
 /// A test that is red on both sides is run again only if it takes less than this, and only so many are.
 const QUICK: Duration = Duration::from_secs(2);
 const MOST_OLD_FAILURES: usize = 50;
 
 struct Gathering<'a> {
-    change: &'a Change<'a>,
-    runs: &'a Runs<'a>,
+    change: &'a CodeChange<'a>,
+    runs: &'a TestRuns<'a>,
     tests: BTreeMap<TestId, TestRecord>,
 }
 
-pub(super) fn gather(change: &Change<'_>, runs: &Runs<'_>) -> Result<TestEvidence> {
+pub(super) fn gather(change: &CodeChange<'_>, runs: &TestRuns<'_>) -> Result<TestEvidence> {
     let before = &runs.baseline.report;
     let after = runs.report;
     let departures = Departures::new(change, runs);
@@ -37,14 +37,14 @@ pub(super) fn gather(change: &Change<'_>, runs: &Runs<'_>) -> Result<TestEvidenc
     // A suite that rewrites its own data does so on the base too.
     let is_written_test = |path: &&String| {
         !before.written.contains(path)
-            && change.guard.holds_tests(path)
+            && change.test_layout.holds_tests(path)
             && change.after.mode(path) == change.before.mode(path)
     };
     let runs_with_change = |name: &String| {
         gathering.tests.iter().any(|(id, test)| id.is_named_by(name) && !test.is_group && test.change.has_started())
     };
     let required = runs.baseline.goal.tests.iter().filter(|_| !runs.demands.must_mend);
-    let members = runs.trial.suite.runner().left_out();
+    let members = runs.reruns.suite.runner().left_out();
     let members = (!members.is_empty())
         .then(|| format!("the test command leaves out these members of the workspace: {}", members.join(", ")));
     Ok(TestEvidence {
@@ -57,7 +57,7 @@ pub(super) fn gather(change: &Change<'_>, runs: &Runs<'_>) -> Result<TestEvidenc
     })
 }
 
-fn first_runs(change: &Change<'_>, runs: &Runs<'_>) -> BTreeMap<TestId, TestRecord> {
+fn first_runs(change: &CodeChange<'_>, runs: &TestRuns<'_>) -> BTreeMap<TestId, TestRecord> {
     let before = &runs.baseline.report;
     let after = runs.report;
     // Any failure may have kept other tests from starting.
@@ -69,8 +69,8 @@ fn first_runs(change: &Change<'_>, runs: &Runs<'_>) -> BTreeMap<TestId, TestReco
             is_group: result.group,
             place: result.place.clone(),
             role: role(id, runs),
-            base: outcome(id, before, runs.trial.suite),
-            change: outcome(id, after, runs.trial.suite),
+            base: outcome(id, before, runs.reruns.suite),
+            change: outcome(id, after, runs.reruns.suite),
             is_new: !before.tests.contains_key(id) && (touches_tests || is_base_whole),
             ..TestRecord::default()
         });
@@ -78,51 +78,52 @@ fn first_runs(change: &Change<'_>, runs: &Runs<'_>) -> BTreeMap<TestId, TestReco
     tests
 }
 
-fn role(id: &TestId, runs: &Runs<'_>) -> Role {
+fn role(id: &TestId, runs: &TestRuns<'_>) -> TestRole {
     let baseline = runs.baseline;
     let is_named = |name: &str| id.is_named_by(name);
     if !runs.demands.must_mend {
-        if baseline.goal.tests.iter().any(|name| is_named(name)) { Role::Required } else { Role::Ordinary }
+        if baseline.goal.tests.iter().any(|name| is_named(name)) { TestRole::Required } else { TestRole::Ordinary }
     } else if baseline.wants(id, runs.report) {
-        Role::Target
+        TestRole::Target
     } else if baseline.report.failure(id).is_some() || baseline.goal.excused.iter().any(|test| is_named(test.as_str()))
     {
-        Role::SetAside
+        TestRole::SetAside
     } else {
-        Role::Ordinary
+        TestRole::Ordinary
     }
 }
 
-fn outcome(id: &TestId, report: &Report, suite: &Suite) -> Outcome {
+fn outcome(id: &TestId, report: &Report, suite: &Suite) -> TestOutcome {
     let failure = match report.tests.get(id).map(|result| &result.status) {
-        None => return Outcome::DidNotRun,
-        Some(Status::Passed) => return Outcome::Passed,
-        Some(Status::Skipped) => return Outcome::Skipped,
-        Some(Status::Failed(failure)) => failure.clone(),
+        None => return TestOutcome::DidNotRun,
+        Some(TestStatus::Passed) => return TestOutcome::Passed,
+        Some(TestStatus::Skipped) => return TestOutcome::Skipped,
+        Some(TestStatus::Failed(failure)) => failure.clone(),
     };
     if failure.kind == (FailureKind::Hung { proven: false }) {
         let why =
             Error::new("it was stopped at the time limit").hint("if it is only slow, raise `timeout` under `[test]`");
-        return Outcome::CouldNotRun(switchback_events::Failure { ending: Some(Ending::Limit), ..failure }, why);
+        return TestOutcome::CouldNotRun(switchback_events::Failure { ending: Some(Ending::Limit), ..failure }, why);
     }
     let at_limit = (failure.ending == Some(Ending::Limit))
         .then(|| Error::new("it hit a limit of the sandbox").hint("raise that limit under `[sandbox]`"));
     match at_limit.or_else(|| suite.blame(&failure)) {
-        Some(why) => Outcome::CouldNotRun(failure, why),
-        None => Outcome::Failed(failure),
+        Some(why) => TestOutcome::CouldNotRun(failure, why),
+        None => TestOutcome::Failed(failure),
     }
 }
 
-fn touches_tests(change: &Change<'_>) -> bool {
+fn touches_tests(change: &CodeChange<'_>) -> bool {
     change.files.iter().any(|file| {
-        let has_new_test = |code: &crate::change::Code| code.own(0..usize::MAX).any(|clause| code.is_test(clause.at()));
+        let has_new_test =
+            |code: &crate::change::ParsedFile| code.own(0..usize::MAX).any(|clause| code.is_test(clause.at()));
         file.for_tests || file.new_code().is_some_and(has_new_test)
     })
 }
 
 /// It ran to its end and failed, so running it again costs no more than it did.
-fn fails_plainly(outcome: &Outcome) -> bool {
-    matches!(outcome, Outcome::Failed(failure) if failure.kind == FailureKind::Failed)
+fn fails_plainly(outcome: &TestOutcome) -> bool {
+    matches!(outcome, TestOutcome::Failed(failure) if failure.kind == FailureKind::Failed)
 }
 
 impl Gathering<'_> {
@@ -137,13 +138,13 @@ impl Gathering<'_> {
     }
 
     fn rerun(&self, state: &State, tests: &[TestId]) -> Result<Report> {
-        let trial = &self.runs.trial;
-        if tests.is_empty() { Ok(Report::default()) } else { trial.run(state, trial.independent.then_some(tests)) }
+        let reruns = &self.runs.reruns;
+        if tests.is_empty() { Ok(Report::default()) } else { reruns.run(state, reruns.independent.then_some(tests)) }
     }
 
     fn compare(&mut self, tests: &[TestId]) -> Result<()> {
-        for (id, lapse) in self.runs.trial.compare(self.change.before, self.change.after, tests)? {
-            self.update(&id, |test| test.lapse = Some(lapse));
+        for (id, failure_class) in self.runs.reruns.compare(self.change.before, self.change.after, tests)? {
+            self.update(&id, |test| test.failure_class = Some(failure_class));
         }
         Ok(())
     }
@@ -152,8 +153,9 @@ impl Gathering<'_> {
     fn repeat_new_failures(&mut self) -> Result<()> {
         let mut suspects = self.ids(|test| test.base.has_passed() && test.change.failure().is_some());
         // The base's failure may have been luck.
-        let old = self
-            .ids(|test| test.role == Role::Ordinary && fails_plainly(&test.base) && test.change.failure().is_some());
+        let old = self.ids(|test| {
+            test.role == TestRole::Ordinary && fails_plainly(&test.base) && test.change.failure().is_some()
+        });
         let again = self.rerun(self.change.before, &old)?;
         suspects.extend(old.into_iter().filter(|id| again.passed(id)));
         self.compare(&suspects)
@@ -162,8 +164,8 @@ impl Gathering<'_> {
     /// Looks into each test that passed on the base and does not run, unless a failure that is judged explains that.
     fn repeat_departures(&mut self) -> Result<()> {
         let stops_others = |test: &TestRecord| {
-            let is_judged = test.lapse == Some(Lapse::Regression)
-                || test.is_new && test.role == Role::Ordinary && test.repeats.is_none();
+            let is_judged = test.failure_class == Some(FailureClass::Regression)
+                || test.is_new && test.role == TestRole::Ordinary && test.repeats.is_none();
             test.is_group && test.change.failure().is_some() && is_judged
         };
         let is_cut_short = self.runs.report.trouble.is_some() || self.tests.values().any(stops_others);
@@ -174,7 +176,7 @@ impl Gathering<'_> {
         for test in self.tests.values_mut() {
             let is_open = matches!(test.departure, Some(Departure::Unexplained | Departure::Deselected));
             let was_red = test.departure == Some(Departure::Unexplained) && !test.base.has_passed();
-            if is_open && is_cut_short && matches!(test.change, Outcome::DidNotRun) || was_red && may_be_hidden {
+            if is_open && is_cut_short && matches!(test.change, TestOutcome::DidNotRun) || was_red && may_be_hidden {
                 test.departure = Some(Departure::BehindFailure);
             }
         }
@@ -210,8 +212,8 @@ impl Gathering<'_> {
         let before = &self.runs.baseline.report;
         let was_hidden = before.trouble.is_some() || before.failures().next().is_some();
         let is_gain = |test: &TestRecord| match test.base {
-            _ if test.role == Role::Required => true,
-            Outcome::DidNotRun => {
+            _ if test.role == TestRole::Required => true,
+            TestOutcome::DidNotRun => {
                 test.fails_without_change.unwrap_or(test.is_new || was_hidden && test.departure.is_none())
             }
             _ => test.base.failure().is_some(),
@@ -219,11 +221,11 @@ impl Gathering<'_> {
         let mut claimed = self.ids(|test| !test.is_group && test.change.has_passed() && is_gain(test));
         claimed.extend(self.passing_after_all()?);
 
-        let trial = &self.runs.trial;
-        let odds = trial.steadiness(self.change.after, &claimed, true)?;
+        let reruns = &self.runs.reruns;
+        let odds = reruns.steadiness(self.change.after, &claimed, true)?;
         let unsteady: Vec<_> =
             odds.iter().filter(|(_, odds)| odds.is_certain() != Some(true)).map(|(id, _)| id.clone()).collect();
-        let red_without = trial.steadiness(&old_code, &unsteady, false)?;
+        let red_without = reruns.steadiness(&old_code, &unsteady, false)?;
         for (id, odds) in odds {
             let always_fails_without_change = red_without.get(&id).is_some_and(|odds| odds.is_certain() == Some(true));
             self.update(&id, |test| test.repeats = Some(Repeats { odds, always_fails_without_change }));
@@ -233,26 +235,27 @@ impl Gathering<'_> {
 
     /// The tests that failed in the first run with the change, and then pass.
     fn passing_after_all(&self) -> Result<Vec<TestId>> {
-        let trial = &self.runs.trial;
+        let reruns = &self.runs.reruns;
         let is_owed = |test: &TestRecord| match test.role {
-            Role::Required => test.lapse != Some(Lapse::Regression),
-            Role::Target => test.lapse.is_none(),
-            Role::Ordinary => !test.base.has_started(),
-            Role::SetAside => false,
+            TestRole::Required => test.failure_class != Some(FailureClass::Regression),
+            TestRole::Target => test.failure_class.is_none(),
+            TestRole::Ordinary => !test.base.has_started(),
+            TestRole::SetAside => false,
         };
         // One failure may be luck too; but a pass alone says nothing of a failure that the other tests cause.
         let mut owed = self.ids(|test| fails_plainly(&test.change) && is_owed(test));
         let alone = self.rerun(self.change.after, &owed)?;
-        let second = if owed.iter().any(|id| alone.passed(id)) { trial.run(self.change.after, None)? } else { alone };
+        let second = if owed.iter().any(|id| alone.passed(id)) { reruns.run(self.change.after, None)? } else { alone };
         owed.retain(|id| second.passed(id));
 
         // A fix that works half the time looks like no fix at all, the other half.
-        let is_old =
-            |test: &TestRecord| test.role == Role::Ordinary && test.lapse.is_none() && test.base.failure().is_some();
+        let is_old = |test: &TestRecord| {
+            test.role == TestRole::Ordinary && test.failure_class.is_none() && test.base.failure().is_some()
+        };
         let mut old = self.ids(|test| is_old(test) && !test.is_new && fails_plainly(&test.change));
         old.retain(|id| self.runs.report.tests[id].took.wall < QUICK);
         old.truncate(MOST_OLD_FAILURES);
-        let odds = trial.steadiness(self.change.after, &old, false)?;
+        let odds = reruns.steadiness(self.change.after, &old, false)?;
         owed.extend(odds.into_iter().filter(|(_, odds)| odds.hits < odds.tries).map(|(id, _)| id));
         Ok(owed)
     }

@@ -9,15 +9,15 @@ fn failure() -> Failure {
     Failure::new(FailureKind::Failed, "assert 1 == 2")
 }
 
-fn red() -> Outcome {
-    Outcome::Failed(failure())
+fn red() -> TestOutcome {
+    TestOutcome::Failed(failure())
 }
 
-fn blocked() -> Outcome {
-    Outcome::CouldNotRun(failure(), Error::new("the sandbox has no network").hint("leave it out"))
+fn blocked() -> TestOutcome {
+    TestOutcome::CouldNotRun(failure(), Error::new("the sandbox has no network").hint("leave it out"))
 }
 
-fn test(base: Outcome, change: Outcome) -> TestRecord {
+fn test(base: TestOutcome, change: TestOutcome) -> TestRecord {
     TestRecord { base, change, ..TestRecord::default() }
 }
 
@@ -32,7 +32,7 @@ fn repeats(passes: bool, always_fails_without_change: bool) -> Option<Repeats> {
 /// The tests `t0`, `t1` and so on, beside one that is green on both sides.
 fn evidence(tests: impl IntoIterator<Item = TestRecord>) -> TestEvidence {
     let named = tests.into_iter().enumerate().map(|(number, test)| (format!("t{number}").into(), test));
-    let tests = named.chain([("green".into(), test(Outcome::Passed, Outcome::Passed))]).collect();
+    let tests = named.chain([("green".into(), test(TestOutcome::Passed, TestOutcome::Passed))]).collect();
     TestEvidence { tests, ..TestEvidence::default() }
 }
 
@@ -42,17 +42,18 @@ fn worst(evidence: &TestEvidence, demands: Demands) -> Option<Severity> {
 
 #[test]
 fn each_pair_of_outcomes_has_its_verdict() {
-    use Outcome::{DidNotRun, Passed, Skipped};
-    let (reject, review) = (Some(Severity::Reject), Some(Severity::Review));
+    use TestOutcome::{DidNotRun, Passed, Skipped};
+    let reject = Some(Severity::Reject);
+    let review = Some(Severity::Review);
     let gone = |departure| TestRecord { departure: Some(departure), ..test(Passed, DidNotRun) };
-    let lapsed = |lapse| TestRecord { lapse: Some(lapse), ..test(Passed, red()) };
-    let quits = Outcome::Failed(Failure { ending: Some(Ending::Success), ..failure() });
+    let lapsed = |failure_class| TestRecord { failure_class: Some(failure_class), ..test(Passed, red()) };
+    let quits = TestOutcome::Failed(Failure { ending: Some(Ending::Success), ..failure() });
     let cases = [
-        ("broken", lapsed(Lapse::Regression), reject),
-        ("flaky on both sides", lapsed(Lapse::Flaky), None),
-        ("flaky only with the change", lapsed(Lapse::Sometimes { failures: 3, runs: 31 }), review),
+        ("broken", lapsed(FailureClass::Regression), reject),
+        ("flaky on both sides", lapsed(FailureClass::Flaky), None),
+        ("flaky only with the change", lapsed(FailureClass::Sometimes { failures: 3, runs: 31 }), review),
         ("red on both sides", test(red(), red()), None),
-        ("red, and named", TestRecord { role: Role::Required, ..test(red(), red()) }, reject),
+        ("red, and named", TestRecord { role: TestRole::Required, ..test(red(), red()) }, reject),
         ("red, and now ends the run", test(red(), quits), reject),
         ("red, and never started on the base", test(DidNotRun, red()), review),
         ("red because of the sandbox", test(blocked(), blocked()), review),
@@ -76,23 +77,23 @@ fn each_pair_of_outcomes_has_its_verdict() {
 
 #[test]
 fn only_a_test_that_ran_and_failed_on_the_base_is_already_red() {
-    let evidence = evidence([test(red(), red()), test(blocked(), red()), test(Outcome::DidNotRun, red())]);
+    let evidence = evidence([test(red(), red()), test(blocked(), red()), test(TestOutcome::DidNotRun, red())]);
     assert_eq!(classify(&evidence, Demands::OF_PATCH).1.already_red, ["t0".into()]);
 }
 
 #[test]
 fn a_search_must_mend_one_target_and_may_leave_the_others() {
-    let target = |change, repeats| TestRecord { role: Role::Target, repeats, ..test(red(), change) };
+    let target = |change, repeats| TestRecord { role: TestRole::Target, repeats, ..test(red(), change) };
     assert_eq!(worst(&evidence([target(red(), None)]), Demands::OF_SEARCH), Some(Severity::Reject));
-    let partial = evidence([target(red(), None), target(Outcome::Passed, repeats(true, false))]);
+    let partial = evidence([target(red(), None), target(TestOutcome::Passed, repeats(true, false))]);
     assert_eq!(worst(&partial, Demands::OF_SEARCH), None);
     assert!(classify(&partial, Demands::OF_SEARCH).1.is_partial);
 }
 
 #[test]
 fn a_waiver_clears_one_finding_however_many_there_are() {
-    let broken = TestRecord { lapse: Some(Lapse::Regression), ..test(Outcome::Passed, red()) };
-    let named = TestRecord { role: Role::Required, ..test(red(), red()) };
+    let broken = TestRecord { failure_class: Some(FailureClass::Regression), ..test(TestOutcome::Passed, red()) };
+    let named = TestRecord { role: TestRole::Required, ..test(red(), red()) };
     let mut evidence = evidence(std::iter::repeat_n(broken, 70).chain([named]));
     evidence.written_tests.push("tests/data.txt".into());
     let mut rules = Rules::default();
@@ -108,7 +109,8 @@ fn a_waiver_clears_one_finding_however_many_there_are() {
 
 #[test]
 fn waiving_a_missing_report_does_not_accept_a_change_that_nothing_tested() {
-    let hidden = TestRecord { departure: Some(Departure::BehindFailure), ..test(Outcome::Passed, Outcome::DidNotRun) };
+    let hidden =
+        TestRecord { departure: Some(Departure::BehindFailure), ..test(TestOutcome::Passed, TestOutcome::DidNotRun) };
     let trouble = Some(Error::new("the runner did not start"));
     let evidence = TestEvidence { tests: [("t".into(), hidden)].into(), trouble, ..TestEvidence::default() };
     assert_eq!(classify(&evidence, Demands::OF_PATCH).0.findings.len(), 2);

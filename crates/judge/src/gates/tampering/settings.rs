@@ -16,7 +16,9 @@ pub(super) fn settings(name: &str, text: &str, is_script: bool) -> Vec<String> {
     {
         let mut lines = Vec::new();
         flatten(&mut Vec::new(), &Value::Table(table), &mut |keys, value| {
-            lines.extend((is_script || bears_on_tests(name, keys)).then(|| format!("{} = {value}", keys.join("."))));
+            if is_script || bears_on_tests(name, keys) {
+                lines.push(format!("{} = {value}", keys.join(".")));
+            }
         });
         return lines;
     }
@@ -34,7 +36,8 @@ pub(super) fn settings(name: &str, text: &str, is_script: bool) -> Vec<String> {
             .filter(|(key, _)| ["jest", "vitest", "mocha"].contains(&key.as_str()));
         return scripts.chain(sections).map(|(key, value)| format!("{key:?}: {value}")).collect();
     }
-    let (mut section, mut lines) = (String::new(), Vec::new());
+    let mut section = String::new();
+    let mut lines = Vec::new();
     for line in
         text.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with(['#', ';']) && !it.starts_with("//"))
     {
@@ -59,7 +62,9 @@ pub(super) fn settings(name: &str, text: &str, is_script: bool) -> Vec<String> {
             _ if name.starts_with("vite.") => names(line, "test alias include exclude setupfiles"),
             _ => !name.starts_with("rust-toolchain"),
         };
-        lines.extend((bears && !opens).then(|| line.trim_end_matches(',').replace('\'', "\"")));
+        if bears && !opens {
+            lines.push(line.trim_end_matches(',').replace('\'', "\""));
+        }
     }
     lines
 }

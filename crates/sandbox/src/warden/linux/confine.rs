@@ -11,7 +11,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
 use switchback_events::{Context, Result};
 
 use crate::Limits;
-use crate::protocol::Fence;
+use crate::protocol::AllowedPaths;
 use crate::slot::all_but;
 
 pub(crate) struct Confinement {
@@ -34,7 +34,7 @@ impl Confinement {
     }
 
     /// As much of `fence` as this kernel's Landlock can enforce.
-    pub(crate) fn within(fence: &Fence, limits: &Limits) -> Result<Self> {
+    pub(crate) fn within(fence: &AllowedPaths, limits: &Limits) -> Result<Self> {
         let writing = AccessFs::from_write(ABI::V3) | AccessFs::ReadFile;
         let rules = || {
             let mut ruleset = Ruleset::default().handle_access(writing)?;

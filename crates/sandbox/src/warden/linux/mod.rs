@@ -13,20 +13,20 @@ use std::{fs, io};
 pub(super) use self::confine::Confinement;
 use self::confine::landlock_version;
 pub(super) use self::opens::Opens;
-pub(super) use self::overlay::Stage;
+pub(super) use self::overlay::Mounts;
 pub(super) use self::supervisor::supervise;
-use super::family::Member;
-use crate::guarantees::Fences;
+use super::process_tree::TreeProcess;
+use crate::guarantees::Restrictions;
 
 /// This path works even after the file has been replaced.
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
 }
 
-pub(crate) fn fences() -> Fences {
+pub(crate) fn fences() -> Restrictions {
     let version = landlock_version();
     let is_supervised = supervisor::is_available();
-    Fences {
+    Restrictions {
         reading: version >= 1,
         writing: version >= 3,
         signals: version >= 6,
@@ -42,18 +42,18 @@ pub(super) fn adopt_orphans() -> io::Result<()> {
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
 }
 
-pub(super) fn processes() -> Vec<Member> {
+pub(super) fn processes() -> Vec<TreeProcess> {
     let pids = fs::read_dir("/proc").into_iter().flatten().flatten();
     pids.filter_map(|entry| member(entry.file_name().to_str()?.parse().ok()?)).collect()
 }
 
-fn member(pid: i32) -> Option<Member> {
+fn member(pid: i32) -> Option<TreeProcess> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name comes first, in parentheses, and may hold anything. See proc_pid_stat(5) for the rest.
     let fields: Vec<&str> = str::from_utf8(stat.rsplit(|&b| b == b')').next()?).ok()?.split_whitespace().collect();
     let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
     let ticks: u64 = (14..=17).map(number).sum::<Option<_>>()?;
-    Some(Member {
+    Some(TreeProcess {
         pid,
         parent: number(4)? as i32,
         session: None,
@@ -65,7 +65,7 @@ fn member(pid: i32) -> Option<Member> {
 }
 
 /// Its resident size, with each shared page counted in part.
-pub(super) fn proportional_size(member: &Member) -> u64 {
+pub(super) fn proportional_size(member: &TreeProcess) -> u64 {
     let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", member.pid)).unwrap_or_default();
     let kilobytes =
         rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next()?.parse::<u64>().ok());

@@ -1,11 +1,10 @@
 //! The part of a cell that is built once: its namespaces, a read-only root, and a private `/proc` and `/dev`.
 
 use std::ffi::CString;
-use std::fs;
-use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_change};
@@ -40,7 +39,8 @@ impl Handle {
 /// Moves into new namespaces. The process that returns is the first of its PID namespace, so its end is the end of all.
 /// Unless it is `apart`, it keeps the host's network.
 pub(super) fn enter(apart: bool) -> Result<()> {
-    let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+    let uid = geteuid().as_raw();
+    let gid = getegid().as_raw();
     // SAFETY: the descriptor table is not unshared, and the warden has one thread.
     let unshare = |flags| unsafe { rustix::thread::unshare_unsafe(flags) };
     unshare(UnshareFlags::NEWUSER).context("cannot create a user namespace")?;
@@ -93,7 +93,8 @@ fn devices(port: &Handle) -> io::Result<()> {
     let host = Handle::open("/dev").map_err(io::Error::other)?;
     mount("tmpfs", "/dev", "tmpfs", MountFlags::NOSUID, c"mode=755")?;
     for name in ["null", "zero", "full", "random", "urandom", "tty"] {
-        let (source, target) = (host.path().join(name), Path::new("/dev").join(name));
+        let source = host.path().join(name);
+        let target = Path::new("/dev").join(name);
         if source.exists() {
             fs::File::create(&target)?;
             mount_bind(source, target)?;

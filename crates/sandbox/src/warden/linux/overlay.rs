@@ -16,27 +16,27 @@ use switchback_events::{Context, Result};
 
 use super::namespaces::{self, Handle, bind_read_only, set_read_only};
 use crate::Limits;
-use crate::protocol::{Layout, Scene, Source};
+use crate::protocol::{MountLayout, MountSource, ViewContents};
 
-pub(crate) struct Stage {
+pub(crate) struct Mounts {
     /// Parents before children.
-    places: Vec<Place>,
+    places: Vec<MountPoint>,
     work: Handle,
     scratch: Handle,
     /// Numbers the folders in `scratch`. The kernel may hold on to an old one, so none is used twice.
     serial: usize,
 }
 
-struct Place {
+struct MountPoint {
     target: PathBuf,
     source: Handle,
-    kind: Kind,
+    kind: MountKind,
     attached: bool,
     overlay: Option<Overlay>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum MountKind {
     ReadOnly,
     Writable,
     Scratch,
@@ -55,40 +55,46 @@ struct Overlay {
     single_use: bool,
 }
 
-impl Stage {
-    pub(crate) fn new(layout: &Layout, limits: &Limits) -> Result<Self> {
+impl Mounts {
+    pub(crate) fn new(layout: &MountLayout, limits: &Limits) -> Result<Self> {
         namespaces::enter(layout.apart)?;
         let host_mounts = mount_points().context("cannot list the mounts")?;
-        let (work, port) = (Handle::open(&layout.work)?, Handle::open(&layout.port)?);
+        let work = Handle::open(&layout.work)?;
+        let port = Handle::open(&layout.port)?;
         let live = |mount: &crate::protocol::Mount| match &mount.source {
-            Source::Pinned(tree) => Handle::open(tree),
+            MountSource::Pinned(tree) => Handle::open(tree),
             _ => Handle::open(&mount.target),
         };
         let sources: Vec<_> = layout.mounts.iter().map(live).collect();
         namespaces::seal(&port, layout.apart)?;
         let (work, scratch) = private_folders(&work, limits).context("cannot set up scratch space")?;
         let mut stage = Self { places: Vec::new(), work, scratch, serial: 0 };
-        let (empty_folder, empty_file) =
-            (stage.folder().context("cannot write scratch space")?, stage.scratch.path().join("empty"));
+        let empty_folder = stage.folder().context("cannot write scratch space")?;
+        let empty_file = stage.scratch.path().join("empty");
         File::create(&empty_file).context("cannot write scratch space")?;
         for (number, (mount, source)) in layout.mounts.iter().zip(sources).enumerate() {
             // Only the repository has to be there; the host may remove anything else at any time.
             let source = match (source, &mount.source) {
-                (Err(error), Source::Pinned(_)) => return Err(error),
+                (Err(error), MountSource::Pinned(_)) => return Err(error),
                 (Err(_), _) => continue,
                 (Ok(source), _) => source,
             };
-            let (target, is_folder) = (PathBuf::from(&mount.target), source.path().is_dir());
+            let target = PathBuf::from(&mount.target);
+            let is_folder = source.path().is_dir();
             let result = match mount.source {
-                Source::Pinned(_) => stage.add(target, source, Kind::Repository(number)),
-                Source::Hidden => {
+                MountSource::Pinned(_) => stage.add(target, source, MountKind::Repository(number)),
+                MountSource::Hidden => {
                     let empty = Handle::open(if is_folder { Path::new(&empty_folder) } else { &empty_file })?;
-                    stage.add(target, empty, Kind::ReadOnly)
+                    stage.add(target, empty, MountKind::ReadOnly)
                 }
-                Source::Writable => stage.add(target, source, Kind::Writable),
-                Source::Fresh => stage.add_skeleton(target, &source, None),
-                Source::Cached if is_folder => stage.add_live(target, source, Kind::Cached(number), &host_mounts),
-                Source::Cached | Source::Live => stage.add_live(target, source, Kind::Scratch, &host_mounts),
+                MountSource::Writable => stage.add(target, source, MountKind::Writable),
+                MountSource::Fresh => stage.add_skeleton(target, &source, None),
+                MountSource::Cached if is_folder => {
+                    stage.add_live(target, source, MountKind::Cached(number), &host_mounts)
+                }
+                MountSource::Cached | MountSource::Live => {
+                    stage.add_live(target, source, MountKind::Scratch, &host_mounts)
+                }
             };
             result.context(format_args!("cannot prepare {}", mount.target.display()))?;
         }
@@ -99,14 +105,14 @@ impl Stage {
         Ok(stage)
     }
 
-    fn add(&mut self, target: PathBuf, source: Handle, kind: Kind) -> io::Result<()> {
-        self.places.push(Place { target, source, kind, attached: false, overlay: None });
+    fn add(&mut self, target: PathBuf, source: Handle, kind: MountKind) -> io::Result<()> {
+        self.places.push(MountPoint { target, source, kind, attached: false, overlay: None });
         Ok(())
     }
 
-    fn add_live(&mut self, target: PathBuf, source: Handle, kind: Kind, mounts: &[PathBuf]) -> io::Result<()> {
+    fn add_live(&mut self, target: PathBuf, source: Handle, kind: MountKind, mounts: &[PathBuf]) -> io::Result<()> {
         if !source.path().is_dir() {
-            self.add(target, source, Kind::ReadOnly)
+            self.add(target, source, MountKind::ReadOnly)
         } else if mounts.iter().any(|mount| mount.starts_with(&target) && *mount != target) {
             self.add_skeleton(target, &source, Some(mounts))
         } else {
@@ -118,9 +124,10 @@ impl Stage {
     /// links and, given `mounts`, with each other child mounted on its own.
     fn add_skeleton(&mut self, target: PathBuf, source: &Handle, mounts: Option<&[PathBuf]>) -> io::Result<()> {
         let skeleton = PathBuf::from(self.folder()?);
-        self.add(target.clone(), Handle::open(&skeleton).map_err(io::Error::other)?, Kind::Scratch)?;
+        self.add(target.clone(), Handle::open(&skeleton).map_err(io::Error::other)?, MountKind::Scratch)?;
         for entry in fs::read_dir(source.path()).into_iter().flatten().flatten() {
-            let (name, kind) = (entry.file_name(), entry.file_type()?);
+            let name = entry.file_name();
+            let kind = entry.file_type()?;
             if let Ok(link) = fs::read_link(entry.path()) {
                 std::os::unix::fs::symlink(link, skeleton.join(&name))?;
             } else if let (Some(mounts), Ok(child)) = (mounts, Handle::open(entry.path())) {
@@ -129,7 +136,7 @@ impl Stage {
                     (_, true) => drop(File::create(skeleton.join(&name))?),
                     _ => continue,
                 }
-                self.add_live(target.join(name), child, Kind::Scratch, mounts)?;
+                self.add_live(target.join(name), child, MountKind::Scratch, mounts)?;
             }
         }
         Ok(())
@@ -141,10 +148,10 @@ impl Stage {
         fs::create_dir(&folder).map(|()| folder)
     }
 
-    pub(crate) fn enter(&mut self, scene: &Scene) -> Result<()> {
+    pub(crate) fn enter(&mut self, scene: &ViewContents) -> Result<()> {
         self.retire(|place, overlay| match place.kind {
-            Kind::Repository(_) if !scene.files.is_empty() => true,
-            Kind::Repository(_) | Kind::Cached(_) => scene.keep.is_some() || overlay.caches != scene.caches,
+            MountKind::Repository(_) if !scene.files.is_empty() => true,
+            MountKind::Repository(_) | MountKind::Cached(_) => scene.keep.is_some() || overlay.caches != scene.caches,
             _ => false,
         })?;
         for index in 0..self.places.len() {
@@ -154,11 +161,11 @@ impl Stage {
                 match result {
                     // Some file systems cannot be a layer. Such a folder is only scenery, so it may stay as it is.
                     Err(_)
-                        if place.kind == Kind::Scratch
+                        if place.kind == MountKind::Scratch
                             && place.overlay.is_none()
                             && place.target != Path::new("/tmp") =>
                     {
-                        self.places[index].kind = Kind::ReadOnly;
+                        self.places[index].kind = MountKind::ReadOnly;
                         let _ = self.attach(index, scene);
                     }
                     result => result.context(format_args!("cannot mount an overlay on {}", place.target.display()))?,
@@ -169,7 +176,7 @@ impl Stage {
     }
 
     /// Unmounts the overlays that were written, serve one state only, or are `unfit`.
-    fn retire(&mut self, unfit: impl Fn(&Place, &Overlay) -> bool) -> Result<()> {
+    fn retire(&mut self, unfit: impl Fn(&MountPoint, &Overlay) -> bool) -> Result<()> {
         let written = |overlay: &Overlay| {
             fs::read_dir(format!("{}/upper", overlay.writes)).map_or(true, |mut it| it.next().is_some())
         };
@@ -198,8 +205,10 @@ impl Stage {
         Ok(())
     }
 
-    fn attach(&mut self, index: usize, scene: &Scene) -> io::Result<()> {
-        if !matches!(self.places[index].kind, Kind::ReadOnly | Kind::Writable) && self.places[index].overlay.is_none() {
+    fn attach(&mut self, index: usize, scene: &ViewContents) -> io::Result<()> {
+        if !matches!(self.places[index].kind, MountKind::ReadOnly | MountKind::Writable)
+            && self.places[index].overlay.is_none()
+        {
             let dir = self.folder()?;
             self.places[index].overlay = Some(self.mount_overlay(&self.places[index], dir, scene)?);
         }
@@ -209,7 +218,7 @@ impl Stage {
                 fs::create_dir_all(&place.target)?;
                 mount_bind(format!("{}/merged", overlay.dir), &place.target)?;
             }
-            None if place.kind == Kind::Writable => {
+            None if place.kind == MountKind::Writable => {
                 fs::create_dir_all(&place.target)?;
                 mount_bind(place.source.path(), &place.target)?;
                 set_read_only(&place.target, false)?;
@@ -221,20 +230,23 @@ impl Stage {
         Ok(())
     }
 
-    fn mount_overlay(&self, place: &Place, dir: String, scene: &Scene) -> io::Result<Overlay> {
-        let (mut layers, mut writes) = (Vec::new(), dir.clone());
-        if matches!(place.kind, Kind::Repository(_)) && !scene.files.is_empty() {
+    fn mount_overlay(&self, place: &MountPoint, dir: String, scene: &ViewContents) -> io::Result<Overlay> {
+        let mut layers = Vec::new();
+        let mut writes = dir.clone();
+        if matches!(place.kind, MountKind::Repository(_)) && !scene.files.is_empty() {
             layers.push(format!("{dir}/edits"));
             write_edits(Path::new(&layers[0]), scene)?;
         }
         let edited = !layers.is_empty();
-        if let Kind::Repository(number) | Kind::Cached(number) = place.kind {
+        if let MountKind::Repository(number) | MountKind::Cached(number) = place.kind {
             let layer = |cache: &String| format!("{}/{cache}/{number}", self.work.name());
             layers.extend(scene.caches.iter().map(|cache| layer(cache) + "/upper"));
             writes = scene.keep.as_ref().map_or(writes, layer);
         }
         layers.push(place.source.name());
-        let (merged, upper, work) = (format!("{dir}/merged"), format!("{writes}/upper"), format!("{writes}/work"));
+        let merged = format!("{dir}/merged");
+        let upper = format!("{writes}/upper");
+        let work = format!("{writes}/work");
         [&merged, &upper, &work].iter().try_for_each(fs::create_dir_all)?;
         // The top of an overlay has the mode of its upper layer, and programs check that of /tmp and the home folder.
         fs::set_permissions(&upper, fs::Permissions::from_mode(place.source.path().metadata()?.mode() | 0o700))?;
@@ -246,7 +258,7 @@ impl Stage {
     /// Ends a view, and lists what it changed of the base.
     pub(crate) fn leave(&mut self) -> Result<Vec<String>> {
         let mut written = Vec::new();
-        for place in self.places.iter().filter(|place| matches!(place.kind, Kind::Repository(_))) {
+        for place in self.places.iter().filter(|place| matches!(place.kind, MountKind::Repository(_))) {
             if let Some(overlay) = &place.overlay {
                 let upper = Path::new(&overlay.writes).join("upper");
                 list_written(&upper, &place.source.path(), Path::new(""), &mut written)
@@ -286,7 +298,7 @@ fn private_folders(work: &Handle, limits: &Limits) -> io::Result<(Handle, Handle
     Ok((work, scratch))
 }
 
-fn write_edits(layer: &Path, scene: &Scene) -> io::Result<()> {
+fn write_edits(layer: &Path, scene: &ViewContents) -> io::Result<()> {
     for file in &scene.files {
         let path = layer.join(&file.path);
         fs::create_dir_all(path.parent().unwrap_or(layer))?;

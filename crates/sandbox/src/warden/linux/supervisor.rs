@@ -20,7 +20,7 @@ use switchback_events::{Context, Result};
 
 use self::attributes::Attributes;
 use self::network::Network;
-use crate::protocol::Fence;
+use crate::protocol::AllowedPaths;
 
 /// How seccomp names this machine's kind of system call. Other kinds have other numbers, and are refused.
 const ARCHITECTURE: Option<u32> = if cfg!(target_arch = "x86_64") {
@@ -34,13 +34,13 @@ const ARCHITECTURE: Option<u32> = if cfg!(target_arch = "x86_64") {
 const X32: u32 = 0x4000_0000;
 
 /// A system call that waits for its answer.
-struct Call {
+struct SystemCall {
     thread: u32,
     number: c_long,
     args: [u64; 6],
 }
 
-impl Call {
+impl SystemCall {
     /// Up to `length` bytes of the caller's memory.
     fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Errno> {
         let memory = File::open(format!("/proc/{}/mem", self.thread)).or(Err(Errno::PERM))?;
@@ -68,7 +68,7 @@ pub(super) fn is_available() -> bool {
 }
 
 /// Puts this thread, and so each command that it starts, under supervision, if the system allows that.
-pub(in crate::warden) fn supervise(fence: &Fence, host_ports: Vec<u16>) -> Result<()> {
+pub(in crate::warden) fn supervise(fence: &AllowedPaths, host_ports: Vec<u16>) -> Result<()> {
     if !is_available() {
         return Ok(());
     }
@@ -98,7 +98,7 @@ fn serve(listener: &OwnedFd, attributes: &Attributes, mut network: Network) {
                 _ => return,
             }
         }
-        let call = Call { thread: notice.pid, number: notice.data.nr.into(), args: notice.data.args };
+        let call = SystemCall { thread: notice.pid, number: notice.data.nr.into(), args: notice.data.args };
         let ruling = if network::CALLS.contains(&call.number) { network.check(&call) } else { attributes.check(&call) };
         let (error, flags) = match ruling {
             Ok(()) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),

@@ -22,8 +22,10 @@ pub(super) struct Map {
 impl Arguments for Map {
     fn run(self, work: &Work<'_>) -> Result<Value> {
         let mut options = flows::MapOptions::default();
-        (options.tokens, options.files) = (self.tokens.unwrap_or(options.tokens), self.files);
-        (options.symbols, options.text) = (self.symbols, self.text);
+        options.tokens = self.tokens.unwrap_or(options.tokens);
+        options.files = self.files;
+        options.symbols = self.symbols;
+        options.text = self.text;
         flows::map(work.server.workspace, &options, work.cancel).map(|it| json!(it))
     }
 }
@@ -44,10 +46,13 @@ impl Arguments for Locate {
     const IS_LONG: bool = true;
 
     fn run(self, work: &Work<'_>) -> Result<Value> {
-        let (mut options, usual) = (flows::LocateOptions::default(), work.server.options);
-        (options.failing, options.limit) =
-            (self.failing || self.text.trim().is_empty(), self.limit.unwrap_or(options.limit));
-        (options.text, options.servers, options.command) = (self.text, usual.servers, usual.command.clone());
+        let mut options = flows::LocateOptions::default();
+        let usual = work.server.options;
+        options.failing = self.failing || self.text.trim().is_empty();
+        options.limit = self.limit.unwrap_or(options.limit);
+        options.text = self.text;
+        options.servers = usual.servers;
+        options.command = usual.command.clone();
         work.say("reading the code");
         flows::locate(work.server.workspace, &options, work.cancel, &|it| work.say(it)).map(|it| json!(it))
     }
@@ -104,7 +109,9 @@ impl Arguments for Verify {
 
     fn run(self, work: &Work<'_>) -> Result<Value> {
         let mut options = flows::VerifyOptions::default();
-        (options.base, options.patch, options.tests) = (self.base, self.patch.map(Into::into), self.tests);
+        options.base = self.base;
+        options.patch = self.patch.map(Into::into);
+        options.tests = self.tests;
         options.command = work.server.options.command.clone();
         work.say("reading the change");
         flows::verify(work.server.workspace, &options, work.cancel, &|it| work.say(it)).map(|it| json!(it))
@@ -126,7 +133,9 @@ impl Arguments for Check {
 
     fn run(self, work: &Work<'_>) -> Result<Value> {
         let mut options = flows::CheckOptions::default();
-        (options.base, options.patch, options.all) = (self.base, self.patch.map(Into::into), self.all);
+        options.base = self.base;
+        options.patch = self.patch.map(Into::into);
+        options.all = self.all;
         work.say("reading the change");
         flows::check(work.server.workspace, &options, work.cancel).map(|it| json!(it))
     }
@@ -153,9 +162,12 @@ impl Arguments for Fix {
     const MAY_WRITE: bool = true;
 
     fn run(self, work: &Work<'_>) -> Result<Value> {
-        let (mut options, workspace) = (work.server.options.clone(), work.server.workspace);
-        (options.text, options.tests) = (self.text, self.tests);
-        (options.time, options.seed) = (seconds(self.time)?.unwrap_or(options.time), self.seed.unwrap_or(options.seed));
+        let mut options = work.server.options.clone();
+        let workspace = work.server.workspace;
+        options.text = self.text;
+        options.tests = self.tests;
+        options.time = seconds(self.time)?.unwrap_or(options.time);
+        options.seed = self.seed.unwrap_or(options.seed);
         let run = flows::fix(workspace, &options, work.cancel, &|run| (work.progress)(Some(&run.run), &run.phase))?;
         let applies =
             self.apply && run.can_apply() && run.status != flows::Status::Review && !work.cancel.is_cancelled();

@@ -76,7 +76,9 @@ impl Arguments for Run {
     const IS_LONG: bool = true;
 
     fn run(self, work: &Work<'_>) -> Result<Value> {
-        let (bench, state, timeout) = (&work.server.bench, self.state.as_deref(), seconds(self.timeout)?);
+        let bench = &work.server.bench;
+        let state = self.state.as_deref();
+        let timeout = seconds(self.timeout)?;
         work.say("running");
         match self.command {
             Some(line) => {

@@ -45,15 +45,19 @@ impl Step {
             ]
             .map(|it| Regex::new(it).expect("a valid pattern"))
         });
-        let ([numbered, field, item], mut step) =
-            (&*FORMS, Self { title: section.title.into(), line: section.line, ..Self::default() });
+        let [numbered, field, item] = &*FORMS;
+        let mut step = Self { title: section.title.into(), line: section.line, ..Self::default() };
         if let Some(found) = numbered.captures(section.title) {
-            (step.number, step.title) = (Some(found[1].into()), found[2].into());
+            step.number = Some(found[1].into());
+            step.title = found[2].into();
         }
         // What a list item belongs to, and what a plain line continues.
-        let (mut seen, mut list, mut open) = (Vec::new(), "criteria", "goal");
+        let mut seen = Vec::new();
+        let mut list = "criteria";
+        let mut open = "goal";
         for &(number, line, is_fenced) in &section.lines {
-            let (bare, is_indented) = (line.trim(), line.starts_with([' ', '\t']));
+            let bare = line.trim();
+            let is_indented = line.starts_with([' ', '\t']);
             let labelled = field
                 .captures(bare)
                 .filter(|_| !is_fenced)
@@ -74,10 +78,8 @@ impl Step {
                 }
                 (Some((name, value)), ..) if is_strict || ["files", "goal", "criteria"].contains(&name) => {
                     seen.push(name);
-                    (list, open) = (
-                        if value.is_empty() && !["goal", "answer"].contains(&name) { name } else { "criteria" },
-                        if ["question", "answer"].contains(&name) { name } else { "goal" },
-                    );
+                    list = if value.is_empty() && !["goal", "answer"].contains(&name) { name } else { "criteria" };
+                    open = if ["question", "answer"].contains(&name) { name } else { "goal" };
                     step.add(name, value);
                 }
                 (None, Some((name, meant)), None) if is_strict => {
@@ -87,12 +89,13 @@ impl Step {
                         "the fields are Goal, Files, Tests, After, Question and Answer",
                     ));
                 }
-                (.., Some(found)) => (open, ()) = ("criteria", step.add(list, &found[1])),
+                (.., Some(found)) => {
+                    open = "criteria";
+                    step.add(list, &found[1]);
+                }
                 _ if bare.is_empty() && !is_fenced => {
-                    (list, open) = (
-                        if open == "criteria" { "criteria" } else { list },
-                        if open == "criteria" { open } else { "goal" },
-                    )
+                    list = if open == "criteria" { "criteria" } else { list };
+                    open = if open == "criteria" { open } else { "goal" };
                 }
                 _ if !is_fenced && (bare.starts_with(['#', '<']) || !bare.contains(char::is_alphanumeric)) => {
                     list = "criteria"
@@ -162,7 +165,8 @@ impl Step {
 
     /// Words joined by `_`, for the name of a file. Each `number` gives another.
     pub(in crate::build) fn slug(&self, number: usize) -> String {
-        let (title, number) = (self.title.to_lowercase(), (number > 1).then(|| number.to_string()));
+        let title = self.title.to_lowercase();
+        let number = (number > 1).then(|| number.to_string());
         let words =
             title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| it.starts_with(char::is_alphabetic)).take(5);
         let words: Vec<_> = words.map(|it| &it[..it.len().min(20)]).collect();

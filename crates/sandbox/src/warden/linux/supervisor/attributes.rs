@@ -9,7 +9,7 @@ use libc::c_long;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::Call;
+use super::SystemCall;
 
 /// How a call's first arguments name its file.
 #[derive(Clone, Copy)]
@@ -68,7 +68,7 @@ impl Attributes {
         Self { writable: paths.filter(|path| path.is_dir() || path.is_file()).collect() }
     }
 
-    pub(super) fn check(&self, call: &Call) -> Result<(), Errno> {
+    pub(super) fn check(&self, call: &SystemCall) -> Result<(), Errno> {
         let (path, follows_link) = named_file(call)?;
         let flags = if follows_link { OFlags::PATH } else { OFlags::PATH | OFlags::NOFOLLOW };
         let file = rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty())?;
@@ -83,7 +83,7 @@ impl Attributes {
 }
 
 /// A path by which the warden reaches the call's file, and whether a link there is followed.
-fn named_file(call: &Call) -> Result<(PathBuf, bool), Errno> {
+fn named_file(call: &SystemCall) -> Result<(PathBuf, bool), Errno> {
     let (_, naming) = CALLS.iter().chain(OLDER_CALLS).find(|(number, _)| *number == call.number).ok_or(Errno::NOSYS)?;
     let [first, second, ..] = call.args;
     let current = PathBuf::from(format!("/proc/{}/cwd", call.thread));
@@ -103,7 +103,7 @@ fn named_file(call: &Call) -> Result<(PathBuf, bool), Errno> {
     }
 }
 
-fn path_at(call: &Call, address: u64) -> Result<PathBuf, Errno> {
+fn path_at(call: &SystemCall, address: u64) -> Result<PathBuf, Errno> {
     let bytes = call.read(address, libc::PATH_MAX as usize)?;
     let end = bytes.iter().position(|byte| *byte == 0).ok_or(Errno::NAMETOOLONG)?;
     let path = Path::new(OsStr::from_bytes(&bytes[..end]));

@@ -10,7 +10,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use libc::{c_long, mmsghdr, msghdr};
 use rustix::io::Errno;
 
-use super::Call;
+use super::SystemCall;
 use crate::warden::system::processes;
 
 pub(super) const CALLS: [c_long; 4] = [libc::SYS_connect, libc::SYS_sendto, libc::SYS_sendmsg, libc::SYS_sendmmsg];
@@ -26,7 +26,7 @@ impl Network {
         Self { host_ports, own_sockets: HashSet::new() }
     }
 
-    pub(super) fn check(&mut self, call: &Call) -> Result<(), Errno> {
+    pub(super) fn check(&mut self, call: &SystemCall) -> Result<(), Errno> {
         for (address, length) in destinations(call)? {
             if address == 0 || length == 0 {
                 continue;
@@ -39,7 +39,7 @@ impl Network {
         Ok(())
     }
 
-    fn check_target(&mut self, call: &Call, target: SocketAddr) -> Result<(), Errno> {
+    fn check_target(&mut self, call: &SystemCall, target: SocketAddr) -> Result<(), Errno> {
         let host = match target.ip().to_canonical() {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
@@ -79,7 +79,7 @@ impl Network {
 }
 
 /// Where in the caller's memory each address of the call is, and its length.
-fn destinations(call: &Call) -> Result<Vec<(u64, u32)>, Errno> {
+fn destinations(call: &SystemCall) -> Result<Vec<(u64, u32)>, Errno> {
     let of_message = |header: u64| {
         let bytes = call.read(header, size_of::<msghdr>())?;
         let address = field(&bytes, offset_of!(msghdr, msg_name))?;
@@ -99,7 +99,7 @@ fn destinations(call: &Call) -> Result<Vec<(u64, u32)>, Errno> {
 }
 
 /// `None` for an address that leads to no network.
-fn internet_address(call: &Call, bytes: &[u8]) -> Result<Option<SocketAddr>, Errno> {
+fn internet_address(call: &SystemCall, bytes: &[u8]) -> Result<Option<SocketAddr>, Errno> {
     let host: IpAddr = match u16::from_ne_bytes(field(bytes, 0)?).into() {
         libc::AF_UNIX | libc::AF_NETLINK => return Ok(None),
         // For `connect` it undoes a connection, and for a datagram it stands for IPv4.

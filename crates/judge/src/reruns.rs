@@ -4,8 +4,9 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use switchback_events::{Cancel, Error, Result, TestId};
-use switchback_runners::{Patience, Plan, Report, Suite};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, Result, TestId};
+use switchback_runners::{Report, Suite, TestPlan, Timeouts};
 use switchback_state::State;
 
 use crate::odds::{FALSE_TRUST, Odds};
@@ -15,9 +16,9 @@ const MOST_ROUNDS: usize = 30;
 /// A test that fails one run in 50 on both sides seldom fails this often in those rounds.
 const BEYOND_NOISE: u32 = 3;
 
-pub(crate) struct Trial<'a> {
+pub(crate) struct Reruns<'a> {
     pub(crate) suite: &'a Suite,
-    pub(crate) patience: Patience,
+    pub(crate) timeouts: Timeouts,
     /// Tests can run without the others.
     pub(crate) independent: bool,
     /// How often a toss-up may be taken for a pass.
@@ -28,7 +29,7 @@ pub(crate) struct Trial<'a> {
 
 /// What became of a test that passed on one state and then failed on another.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Lapse {
+pub(crate) enum FailureClass {
     /// It goes on failing on the second state while it passes on the first.
     Regression,
     /// It never failed on the first state, and on the second too seldom to be sure.
@@ -41,7 +42,7 @@ pub(crate) enum Lapse {
 
 /// One test, run on two states side by side.
 #[derive(Clone, Copy)]
-struct Duel {
+struct PairedRuns {
     /// That where just one state fails, it is the second.
     blames_second: Odds,
     agree: Odds,
@@ -50,7 +51,7 @@ struct Duel {
     second_failures: u32,
 }
 
-impl Duel {
+impl PairedRuns {
     fn new() -> Self {
         let odds = Odds::new(FALSE_TRUST / 2.0, 1);
         Self { blames_second: odds, agree: odds, rounds: 0, first_failures: 0, second_failures: 0 }
@@ -76,15 +77,15 @@ impl Duel {
             || self.agree.is_certain() == Some(true) && !self.fails_only_on_second()
     }
 
-    fn lapse(&self) -> Lapse {
+    fn failure_class(&self) -> FailureClass {
         let odds = self.blames_second;
         if odds.is_certain() == Some(true) || odds.hits == odds.tries && odds.hits > 4 {
-            Lapse::Regression
+            FailureClass::Regression
         } else if self.fails_only_on_second() && self.second_failures >= BEYOND_NOISE {
             // With the run that raised the question.
-            Lapse::Sometimes { failures: self.second_failures + 1, runs: self.rounds + 1 }
+            FailureClass::Sometimes { failures: self.second_failures + 1, runs: self.rounds + 1 }
         } else {
-            Lapse::Flaky
+            FailureClass::Flaky
         }
     }
 }
@@ -101,18 +102,18 @@ pub(crate) fn both<A, B: Send>(
     })
 }
 
-impl Trial<'_> {
+impl Reruns<'_> {
     /// `None` runs the whole suite.
     pub(crate) fn run(&self, state: &State, tests: Option<&[TestId]>) -> Result<Report> {
-        let plan = Plan {
+        let plan = TestPlan {
             tests: tests.map(<[_]>::to_vec),
             seed: self.seeds.fetch_add(1, Ordering::Relaxed),
-            ..Plan::whole(self.patience.clone())
+            ..TestPlan::whole(self.timeouts.clone())
         };
         self.run_plan(state, &plan)
     }
 
-    pub(crate) fn run_plan(&self, state: &State, plan: &Plan) -> Result<Report> {
+    pub(crate) fn run_plan(&self, state: &State, plan: &TestPlan) -> Result<Report> {
         let report = self.suite.run(state, plan, self.cancel)?;
         if report.cancelled { Err(Error::new("the judge was stopped")) } else { Ok(report) }
     }
@@ -131,9 +132,11 @@ impl Trial<'_> {
                 }
                 let run = || self.run(state, alone.then_some(&open));
                 let reports: [_; 2] = both(run, run)?.into();
-                odds.iter_mut()
-                    .filter(|(id, _)| open.contains(id))
-                    .for_each(|(id, odds)| reports.iter().for_each(|it| odds.see(it.passed(id) == passing)));
+                for (id, odds) in odds.iter_mut().filter(|(id, _)| open.contains(id)) {
+                    for it in reports.iter() {
+                        odds.see(it.passed(id) == passing);
+                    }
+                }
             }
             Ok(odds)
         };
@@ -150,33 +153,48 @@ impl Trial<'_> {
     }
 
     /// Whether `after` is to blame for `tests`, which passed on `before` and then did not pass on it.
-    pub(crate) fn compare(&self, before: &State, after: &State, tests: &[TestId]) -> Result<BTreeMap<TestId, Lapse>> {
-        let mut lapses = if self.independent { self.duel(before, after, tests, true)? } else { BTreeMap::new() };
-        let mut open: Vec<_> =
-            tests.iter().filter(|id| lapses.get(id).is_none_or(|lapse| *lapse == Lapse::Flaky)).cloned().collect();
+    pub(crate) fn compare(
+        &self,
+        before: &State,
+        after: &State,
+        tests: &[TestId],
+    ) -> Result<BTreeMap<TestId, FailureClass>> {
+        let mut lapses = if self.independent { self.rerun_both(before, after, tests, true)? } else { BTreeMap::new() };
+        let mut open: Vec<_> = tests
+            .iter()
+            .filter(|id| lapses.get(id).is_none_or(|failure_class| *failure_class == FailureClass::Flaky))
+            .cloned()
+            .collect();
         // A test may fail only after the others have run.
         if self.independent && !open.is_empty() {
             let whole = self.run(after, None)?;
             open.retain(|id| !whole.passed(id));
         }
-        lapses.extend(self.duel(before, after, &open, false)?);
+        lapses.extend(self.rerun_both(before, after, &open, false)?);
         Ok(lapses)
     }
 
     /// Runs both states side by side. Where just one fails, chance would make it either.
-    fn duel(&self, before: &State, after: &State, tests: &[TestId], alone: bool) -> Result<BTreeMap<TestId, Lapse>> {
-        let mut duels: BTreeMap<_, _> = tests.iter().map(|id| (id.clone(), Duel::new())).collect();
+    fn rerun_both(
+        &self,
+        before: &State,
+        after: &State,
+        tests: &[TestId],
+        alone: bool,
+    ) -> Result<BTreeMap<TestId, FailureClass>> {
+        let mut pairs: BTreeMap<_, _> = tests.iter().map(|id| (id.clone(), PairedRuns::new())).collect();
         for _ in 0..MOST_ROUNDS {
-            let open: Vec<_> = duels.iter().filter(|(_, duel)| !duel.is_decided()).map(|(id, _)| id.clone()).collect();
+            let open: Vec<_> =
+                pairs.iter().filter(|(_, rerun_both)| !rerun_both.is_decided()).map(|(id, _)| id.clone()).collect();
             if open.is_empty() {
                 break;
             }
             let chosen = alone.then_some(&open[..]);
             let (old, new) = both(|| self.run(before, chosen), || self.run(after, chosen))?;
-            for (id, duel) in duels.iter_mut().filter(|(_, duel)| !duel.is_decided()) {
-                duel.see(old.passed(id), new.passed(id));
+            for (id, rerun_both) in pairs.iter_mut().filter(|(_, rerun_both)| !rerun_both.is_decided()) {
+                rerun_both.see(old.passed(id), new.passed(id));
             }
         }
-        Ok(duels.into_iter().map(|(id, duel)| (id, duel.lapse())).collect())
+        Ok(pairs.into_iter().map(|(id, rerun_both)| (id, rerun_both.failure_class())).collect())
     }
 }

@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
 use super::system;
 use crate::{Exit, Limit, Limits};
 
-pub(super) struct Family {
+pub(super) struct ProcessTree {
     parked: HashSet<i32>,
     /// The commands so far, each of which leads a session.
     leaders: HashSet<i32>,
@@ -22,7 +22,7 @@ pub(super) struct Usage {
     pub(super) exceeded: Option<Limit>,
 }
 
-pub(super) struct Member {
+pub(super) struct TreeProcess {
     pub(super) pid: i32,
     pub(super) parent: i32,
     /// Given only where the warden cannot adopt orphans.
@@ -33,7 +33,7 @@ pub(super) struct Member {
     pub(super) resident: u64,
 }
 
-impl Family {
+impl ProcessTree {
     pub(super) fn new() -> io::Result<Self> {
         system::adopt_orphans()?;
         Ok(Self { parked: HashSet::new(), leaders: HashSet::new(), earlier: Duration::ZERO })
@@ -106,10 +106,11 @@ impl Family {
     }
 
     /// Every descendant of the warden.
-    fn members(&self) -> Vec<Member> {
-        let (mut others, mut family) = (system::processes(), Vec::new());
+    fn members(&self) -> Vec<TreeProcess> {
+        let mut others = system::processes();
+        let mut family = Vec::new();
         let mut known = HashSet::from([getpid().as_raw_pid()]);
-        let is_orphan = |member: &Member| member.session.is_some_and(|session| self.leaders.contains(&session));
+        let is_orphan = |member: &TreeProcess| member.session.is_some_and(|session| self.leaders.contains(&session));
         loop {
             let before = family.len();
             family.extend(
@@ -123,7 +124,7 @@ impl Family {
 }
 
 /// The CPU time of `members`, and of all that the warden has reaped.
-fn cpu(members: &[Member]) -> Duration {
+fn cpu(members: &[TreeProcess]) -> Duration {
     // SAFETY: `rusage` is plain data, and `getrusage` writes only within it.
     let reaped = unsafe {
         let mut usage: libc::rusage = std::mem::zeroed();

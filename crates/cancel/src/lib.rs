@@ -1,3 +1,9 @@
+//! Stops work that is under way. Start at [`Cancel`].
+//!
+//! Invariant: a token that has fired stays cancelled.
+//!
+//! Internal to switchback; embed `switchback-workflows` instead.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};

@@ -1,12 +1,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use switchback_events::{Context, Result, lock};
+use parking_lot::Mutex;
+use switchback_events::{Context, Result};
 use switchback_runners::{Report, Spec};
 use switchback_state::State;
-use switchback_syntax::{Kind, Language, Node, Source};
+use switchback_syntax::{Language, Node, NodeKind, Source};
 
 /// From the project's folder.
 const TESTS: &[&str] = &[
@@ -32,7 +33,7 @@ const CONFIGURATION: &[&str] = &[
 ];
 
 /// Knows which files and nodes are tests or their configuration, and so are not a fix's to change.
-pub struct Guard {
+pub struct TestLayout {
     base: State,
     /// The project's folder, from the root of the repository.
     project: String,
@@ -48,7 +49,7 @@ pub struct Guard {
     modules: Mutex<HashMap<String, bool>>,
 }
 
-impl Guard {
+impl TestLayout {
     pub fn new(base: &State, specs: &[Spec], report: &Report, protected: &[String]) -> Result<Self> {
         let project = base.base().project.relative(&base.base().project.dir).unwrap_or_default();
         let places = |doc: bool| {
@@ -58,7 +59,8 @@ impl Guard {
                 .filter(move |it| it.doc == doc && !it.group)
                 .filter_map(|it| Some(it.place.as_ref()?.path.clone()))
         };
-        let (hosts, documented): (BTreeSet<_>, BTreeSet<_>) = (places(false).collect(), places(true).collect());
+        let hosts: BTreeSet<_> = places(false).collect();
+        let documented: BTreeSet<_> = places(true).collect();
         let folders = hosts
             .iter()
             .flat_map(|path| Path::new(path).ancestors().skip(1))
@@ -130,7 +132,7 @@ impl Guard {
     pub(crate) fn is_for_tests(&self, path: &str) -> bool {
         self.is_test_file(path)
             || path.ends_with(".rs")
-                && *lock(&self.modules).entry(path.to_owned()).or_insert_with(|| self.is_test_module(path))
+                && *self.modules.lock().entry(path.to_owned()).or_insert_with(|| self.is_test_module(path))
     }
 
     /// Whether `path` is a test file, or a folder with one in it.
@@ -140,9 +142,10 @@ impl Guard {
 
     /// Why a fix may not change a file, if it may not.
     pub fn objection(&self, path: &str) -> Option<&'static str> {
-        match self.is_for_tests(path) {
-            true => Some("is a test file"),
-            false => self.is_configuration(path).then_some("configures the test runner"),
+        if self.is_for_tests(path) {
+            Some("is a test file")
+        } else {
+            self.is_configuration(path).then_some("configures the test runner")
         }
     }
 
@@ -179,7 +182,7 @@ impl Guard {
                     let leads = text.split_once(&format!("mod {name};")).and_then(|it| it.0.rsplit([';', '}']).next());
                     leads.is_some_and(|it| it.contains("test"))
                 });
-                let declares = |it: &Node| it.kind == Kind::Import && it.symbol == name && it.test;
+                let declares = |it: &Node| it.kind == NodeKind::Import && it.symbol == name && it.test;
                 text.and_then(|text| Source::parse(&parent, text))
                     .is_some_and(|source| source.nodes.iter().any(declares))
             })

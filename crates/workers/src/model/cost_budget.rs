@@ -1,9 +1,9 @@
 //! What calls cost, and the limit on that.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
-use switchback_events::{Cancel, lock};
+use parking_lot::Mutex;
+use switchback_cancel::Cancel;
 
 /// List prices of December 2026, as in [`Price`].
 const PRICES: &[(&str, f64, f64)] = &[
@@ -55,9 +55,9 @@ impl Price {
 }
 
 /// The money of one run, shared by its models.
-pub struct Purse(Mutex<Money>);
+pub struct CostBudget(Mutex<Balance>);
 
-struct Money {
+struct Balance {
     left: f64,
     /// Set aside for the calls that are under way, and how many those are.
     held: f64,
@@ -67,28 +67,29 @@ struct Money {
 }
 
 /// Enough for the dearest outcome of one call.
-pub(super) struct Hold<'a> {
-    purse: &'a Purse,
+pub(super) struct Reservation<'a> {
+    cost_budget: &'a CostBudget,
     pub(super) amount: f64,
     pub(super) max_tokens: u32,
 }
 
-impl Purse {
+impl CostBudget {
     pub fn new(dollars: f64) -> Self {
-        Self(Mutex::new(Money { left: dollars, held: 0.0, calls: 0, overrun: 0.0 }))
+        Self(Mutex::new(Balance { left: dollars, held: 0.0, calls: 0, overrun: 0.0 }))
     }
 
     /// Waits while other calls hold what this one needs. `None` if there is no money for a reply of `least` tokens.
-    pub(super) fn hold(&self, price: Price, prompt: f64, least: u32, cancel: &Cancel) -> Option<Hold<'_>> {
+    pub(super) fn hold(&self, price: Price, prompt: f64, least: u32, cancel: &Cancel) -> Option<Reservation<'_>> {
         while !cancel.is_cancelled() {
-            let mut money = lock(&self.0);
+            let mut money = self.0.lock();
             let spare = money.left - money.held - money.overrun - price.of(prompt, 0.0);
             let max_tokens =
                 if price.output > 0.0 { (spare * 1e6 / price.output) as u32 } else { u32::MAX }.min(LONGEST_REPLY);
             if spare >= 0.0 && max_tokens >= if money.calls == 0 { least.min(LONGEST_REPLY) } else { LONGEST_REPLY } {
                 let amount = price.of(prompt, max_tokens.into()) + money.overrun;
-                (money.held, money.calls) = (money.held + amount, money.calls + 1);
-                return Some(Hold { purse: self, amount, max_tokens });
+                money.held += amount;
+                money.calls += 1;
+                return Some(Reservation { cost_budget: self, amount, max_tokens });
             } else if money.calls == 0 {
                 break;
             }
@@ -99,10 +100,12 @@ impl Purse {
     }
 }
 
-impl Hold<'_> {
+impl Reservation<'_> {
     pub(super) fn settle(self, cost: f64) {
-        let mut money = lock(&self.purse.0);
-        (money.left, money.held, money.calls) = (money.left - cost, money.held - self.amount, money.calls - 1);
+        let mut money = self.cost_budget.0.lock();
+        money.left -= cost;
+        money.held -= self.amount;
+        money.calls -= 1;
         if cost > self.amount {
             money.overrun = cost;
         }

@@ -6,7 +6,8 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use switchback_events::Digest;
 
 /// What a key does not cover, such as a system library or the date, is trusted to stay the same for this long.
@@ -15,12 +16,12 @@ const MOST_FILES: usize = 16;
 const LARGEST_FILE: u64 = 32 << 20;
 
 /// One append-only file of keyed values.
-pub struct Results {
+pub struct ResultCache {
     earlier: HashMap<Digest, Vec<u8>>,
     file: Option<File>,
 }
 
-impl Results {
+impl ResultCache {
     pub fn open(folder: &Path, name: Digest) -> Self {
         let age = |entry: fs::DirEntry| {
             let metadata = entry.metadata().ok()?;
@@ -32,7 +33,8 @@ impl Results {
         stale.for_each(|(_, (_, path))| _ = fs::remove_file(path));
 
         let path = folder.join(name.to_string());
-        let (bytes, mut earlier) = (fs::read(&path).unwrap_or_default(), HashMap::new());
+        let bytes = fs::read(&path).unwrap_or_default();
+        let mut earlier = HashMap::new();
         let mut rest = &bytes[..];
         while let Ok(((key, value), after)) = postcard::take_from_bytes::<(Digest, Vec<u8>)>(rest) {
             earlier.insert(key, value);

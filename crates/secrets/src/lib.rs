@@ -1,4 +1,9 @@
 //! Tells secrets by their names and shapes, keeps them out of text that goes to a worker, and finds them in a patch.
+//! Start at [`mask`].
+//!
+//! Invariant: a value that was given to [`learn`] stays masked for the life of the process.
+//!
+//! Internal to switchback; embed `switchback-workflows` instead.
 
 mod known;
 
@@ -10,7 +15,6 @@ use regex::Regex;
 use serde_json::Value;
 
 pub use self::known::{Sensitivity, learn, names_a_credential, sensitivity};
-use crate::Digest;
 
 /// A name is a secret's if one of its words is one of these, or ends in one.
 const ENDINGS: &[&str] = &[
@@ -75,7 +79,11 @@ pub fn mask_known(text: &str) -> String {
 pub fn mask_known_in(result: &mut Value, exact: &[&str]) {
     match result {
         Value::String(text) => *text = mask_known(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| mask_known_in(item, exact)),
+        Value::Array(items) => {
+            for item in items.iter_mut() {
+                mask_known_in(item, exact);
+            }
+        }
         Value::Object(fields) => {
             for (_, field) in fields.iter_mut().filter(|(name, _)| !exact.contains(&name.as_str())) {
                 mask_known_in(field, exact);
@@ -92,13 +100,13 @@ pub fn withhold(text: &str) -> String {
 }
 
 /// The same, for only the values that are known to be private.
-pub(crate) fn withhold_known(text: &str) -> String {
+pub fn withhold_known(text: &str) -> String {
     replace(text, merged(known::find(text)), |_| WITHHELD.into())
 }
 
 /// The stretch of `text` around `at` that has to stay in one piece for [`mask`] to find a secret there. It is empty
 /// if there is none.
-pub(crate) fn unbreakable(text: &str, at: usize) -> Range<usize> {
+pub fn unbreakable(text: &str, at: usize) -> Range<usize> {
     // More than the longest private key.
     const REACH: usize = 8 << 10;
     let start = text.floor_char_boundary(at.saturating_sub(REACH));
@@ -135,7 +143,8 @@ pub fn leaks(text: &str) -> Vec<(Range<usize>, bool)> {
 }
 
 fn replace(text: &str, ranges: impl IntoIterator<Item = Range<usize>>, with: impl Fn(&str) -> String) -> String {
-    let (mut masked, mut done) = (String::new(), 0);
+    let mut masked = String::new();
+    let mut done = 0;
     for range in ranges {
         masked.extend([&text[done..range.start], &with(&text[range.clone()])]);
         done = range.end;
@@ -153,7 +162,8 @@ fn stand_in(secret: &str) -> String {
     // The reader cannot check a guess without this, and it stays the same from one run to the next.
     static SALT: LazyLock<String> =
         LazyLock::new(|| format!("{:?}", std::env::current_exe().and_then(|it| it.metadata()?.modified())));
-    format!("MASKED_{:05x}", Digest::of([&SALT, secret]).number() & 0xf_ffff)
+    let hash = blake3::hash(format!("{}\0{secret}", *SALT).as_bytes());
+    format!("MASKED_{}", &hash.to_hex()[..5])
 }
 
 /// What looks like a secret, and the values that are known to be private.
@@ -163,13 +173,13 @@ fn find(text: &str) -> Vec<Range<usize>> {
 }
 
 /// What looks like a secret.
-struct Written {
+struct SecretMatch {
     secret: Range<usize>,
     /// With the text that makes it look so, such as the name that it is assigned to.
     with_signs: Range<usize>,
 }
 
-fn written(text: &str) -> impl Iterator<Item = Written> {
+fn written(text: &str) -> impl Iterator<Item = SecretMatch> {
     static SHAPES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let keys = format!(r"(?-u:\b)((?:{})[A-Za-z0-9_.-]{{16,}})", PREFIXES[..PREFIXES.len() - 1].join("|"));
         let blocks = r"-----BEGIN [A-Z ]*PRIVATE KEY-----((?s:.+?))(?:-----END|\z)";
@@ -179,11 +189,15 @@ fn written(text: &str) -> impl Iterator<Item = Written> {
             .map(|it| Regex::new(it).expect("a valid pattern"))
     });
     let shaped = SHAPES[0].captures_iter(text).filter_map(|found| {
-        Some(Written { secret: found.iter().skip(1).flatten().next()?.range(), with_signs: found.get_match().range() })
+        Some(SecretMatch {
+            secret: found.iter().skip(1).flatten().next()?.range(),
+            with_signs: found.get_match().range(),
+        })
     });
     // Code is full of harmless keys and tokens, so for those the value has to look made up.
     let is_set = move |found: &regex::Captures<'_>| {
-        let (name, value) = (found[1].to_ascii_uppercase(), &found[3]);
+        let name = found[1].to_ascii_uppercase();
+        let value = &found[3];
         let is_mixed = value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
         let is_literal = !found[2].is_empty() || is_mixed && !value.contains(['(', '[', '.', ',']);
         let is_sure = ["PASSWORD", "PASSWD", "PASSPHRASE", "SECRET", "SECRETKEY", "APIKEY"]
@@ -198,7 +212,7 @@ fn written(text: &str) -> impl Iterator<Item = Written> {
         // That a name starts its line is a sign too.
         let before = text[..found.get_match().start()].trim_end_matches("export ");
         let start = before.strip_suffix('\n').unwrap_or(before).len();
-        Some(Written { secret: found.get(3)?.range(), with_signs: start..found.get_match().end() })
+        Some(SecretMatch { secret: found.get(3)?.range(), with_signs: start..found.get_match().end() })
     });
     shaped.chain(set)
 }

@@ -1,13 +1,15 @@
 //! The actions that are under way. They run side by side, and come back in the order in which they were launched.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::sync::{Arc, Mutex};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+use switchback_cancel::Cancel;
 use switchback_environment::{Env, Step};
-use switchback_events::{Action, Cancel, Error, Result, lock};
+use switchback_events::{Action, Error, Result};
 
 use crate::{Budget, Tuning};
 
@@ -15,14 +17,14 @@ use crate::{Budget, Tuning};
 const PROMPT: Duration = Duration::from_secs(2);
 const CALLING: usize = 2;
 
-type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
+type ExecutorJob<'a> = Box<dyn FnOnce() + Send + 'a>;
 
-pub(crate) struct Flight<'scope, 'env> {
+pub(crate) struct Executor<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     env: &'env dyn Env,
     /// For looking, for judging and for calling. All fire when the flight is dropped.
     cancel: [Cancel; 3],
-    jobs: Sender<Job<'scope>>,
+    jobs: Sender<ExecutorJob<'scope>>,
     line: VecDeque<Launched>,
     late: Vec<Launched>,
     room: usize,
@@ -36,12 +38,16 @@ struct Launched {
     due: Option<Instant>,
 }
 
-impl<'scope, 'env> Flight<'scope, 'env> {
+impl<'scope, 'env> Executor<'scope, 'env> {
     pub(crate) fn new(scope: &'scope Scope<'scope, 'env>, env: &'env dyn Env, budget: &Budget, tuning: Tuning) -> Self {
-        let (jobs, queue) = channel::<Job<'scope>>();
+        let (jobs, queue) = channel::<ExecutorJob<'scope>>();
         let queue = Arc::new(Mutex::new(queue));
         for queue in std::iter::repeat_n(queue, tuning.jobs) {
-            scope.spawn(move || std::iter::from_fn(|| lock(&queue).recv().ok()).for_each(|job| job()));
+            scope.spawn(move || {
+                for job in std::iter::from_fn(|| queue.lock().recv().ok()) {
+                    job();
+                }
+            });
         }
         // Quick steps vary a lot in length, and a longer line keeps every job busy behind a slow one.
         let room = if tuning.jobs == 1 || tuning.slow_steps { tuning.jobs } else { tuning.jobs * 8 };
@@ -61,7 +67,8 @@ impl<'scope, 'env> Flight<'scope, 'env> {
     }
 
     pub(crate) fn launch(&mut self, action: Action) {
-        let (env, is_call) = (self.env, self.env.is_metered(&action));
+        let env = self.env;
+        let is_call = self.env.is_metered(&action);
         let is_verdict = matches!(action, Action::Submit { .. });
         let cancel = self.cancel[if is_call { CALLING } else { is_verdict.into() }].clone();
         let (done, result) = channel();
@@ -117,7 +124,7 @@ impl Launched {
     }
 }
 
-impl Drop for Flight<'_, '_> {
+impl Drop for Executor<'_, '_> {
     fn drop(&mut self) {
         self.cancel.iter().for_each(Cancel::cancel);
     }

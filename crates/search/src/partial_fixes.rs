@@ -6,35 +6,37 @@ use std::collections::{BTreeMap, HashSet};
 
 use switchback_events::{NodeId, StateId};
 
-use crate::tree::Tree;
+use crate::tree::SearchTree;
 
 /// The most edits that are put together while none of them gains.
 const MOST_BLIND: usize = 6;
 
 #[derive(Default)]
-pub(crate) struct Pieces {
+pub(crate) struct PartialFixes {
     /// Oldest first, each with what the step to it was worth.
     states: Vec<(StateId, f64)>,
     tried: HashSet<BTreeMap<NodeId, StateId>>,
 }
 
-impl Pieces {
+impl PartialFixes {
     /// Adds a state, and names others to merge it with: the largest of those that mend most and, unless it is a merge
     /// itself, the two smallest that were worth most.
-    pub(crate) fn add(&mut self, tree: &Tree, state: StateId, worth: f64, is_merge: bool) -> Vec<StateId> {
-        let (ours, branch) = (&tree.branches[&state].edits, |it: &StateId| &tree.branches[it]);
+    pub(crate) fn add(&mut self, tree: &SearchTree, state: StateId, worth: f64, is_merge: bool) -> Vec<StateId> {
+        let ours = &tree.branches[&state].edits;
+        let branch = |it: &StateId| &tree.branches[it];
         let union = |other: &StateId| {
             ours.iter().chain(&branch(other).edits).map(|(node, by)| (node.clone(), *by)).collect::<BTreeMap<_, _>>()
         };
         let fits = |(other, _): &(StateId, f64)| {
-            let (theirs, both) = (&branch(other).edits, union(other));
-            let mended = branch(other).signs.mended + branch(&state).signs.mended;
+            let theirs = &branch(other).edits;
+            let both = union(other);
+            let mended = branch(other).metrics.mended + branch(&state).metrics.mended;
             ours.iter().all(|(node, by)| both[node] == *by)
                 && (ours.len().max(theirs.len()) + 1..=MOST_BLIND + mended).contains(&both.len())
                 && !self.tried.contains(&both)
         };
         let mut fitting: Vec<_> = self.states.iter().rev().copied().filter(fits).collect();
-        let mends = |it: &StateId| Reverse(branch(it).signs.mended);
+        let mends = |it: &StateId| Reverse(branch(it).metrics.mended);
         let largest = fitting.iter().map(|it| it.0).min_by_key(|it| (mends(it), Reverse(branch(it).edits.len())));
         fitting.sort_by_key(|(it, worth)| (mends(it), branch(it).edits.len(), Reverse((worth * 10.0).round() as i64)));
         let smallest = fitting.into_iter().map(|it| it.0).take(if is_merge { 0 } else { 2 });

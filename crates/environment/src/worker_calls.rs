@@ -3,20 +3,21 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use switchback_events::{Cancel, Digest, Error, Event, Exchange, NodeId, Origin, Result};
-use switchback_runners::Results;
+use switchback_cancel::Cancel;
+use switchback_events::{Digest, Error, Event, Exchange, NodeId, Origin, Result};
+use switchback_runners::ResultCache;
 use switchback_sandbox::{Sandbox, View};
 use switchback_state::{Base, Stat, State};
-use switchback_workers::{Answer, Call, Errand, Lender, Reply, Worker};
+use switchback_workers::{CallOptions, Reply, TaskRequest, ViewProvider, Worker, WorkerAnswer};
 
-use crate::past::{self, Past};
-use crate::request::Brief;
+use crate::request::RequestBuilder;
+use crate::resume_cache::{self, ResumeCache};
 
-pub struct Desk<'a> {
+pub struct WorkerCalls<'a> {
     /// Of all runs on this base.
-    replies: Results,
+    replies: ResultCache,
     /// Of this run, if it was resumed.
-    pub past: Option<&'a Past>,
+    pub resume_cache: Option<&'a ResumeCache>,
     /// Recorded replies are not used.
     fresh: bool,
     pub(crate) seed: u64,
@@ -26,10 +27,10 @@ pub struct Desk<'a> {
 }
 
 /// A reply, after the files that the worker had at hand and did not itself change.
-type Recorded = (Vec<(PathBuf, Digest)>, Reply);
+type CachedReply = (Vec<(PathBuf, Digest)>, Reply);
 
 /// `about` names all that is sent, whichever base the state is of. Each sample of it has a reply of its own.
-struct Question<'a> {
+struct CallKey<'a> {
     state: &'a State,
     node: &'a NodeId,
     task: &'a str,
@@ -38,10 +39,10 @@ struct Question<'a> {
     text: &'a dyn Fn() -> String,
 }
 
-impl<'a> Desk<'a> {
+impl<'a> WorkerCalls<'a> {
     pub fn new(base: &Base, seed: u64, fresh: bool, log: &'a (dyn Fn(Event) -> Result<()> + Sync)) -> Self {
-        let replies = Results::open(&base.workshop.join("replies"), base.id);
-        Self { replies, past: None, fresh, seed, first_sample: AtomicU32::new(0), log }
+        let replies = ResultCache::open(&base.cache_dir.join("replies"), base.id);
+        Self { replies, resume_cache: None, fresh, seed, first_sample: AtomicU32::new(0), log }
     }
 
     pub fn count_samples_from(&self, first: u32) {
@@ -49,32 +50,37 @@ impl<'a> Desk<'a> {
     }
 
     /// One worker's answer to an errand about `node`. An agent works on it in a copy of `state`.
-    pub fn errand(
+    pub fn task_request(
         &self,
         worker: &dyn Worker,
-        (node, errand, sample): (&NodeId, &Errand<'_>, u32),
-        (state, guests): (&State, Option<&Sandbox>),
+        (node, task_request, sample): (&NodeId, &TaskRequest<'_>, u32),
+        (state, agent_sandbox): (&State, Option<&Sandbox>),
         cancel: &Cancel,
     ) -> Result<Reply> {
-        let (copy, Errand { task, path, source, intent, context, .. }) = (Guest(state, guests), errand);
-        let errand = Errand { copy: Some(&copy), ..*errand };
+        let copy = AgentViews(state, agent_sandbox);
+        let TaskRequest { task, path, source, intent, context, .. } = task_request;
+        let task_request = TaskRequest { copy: Some(&copy), ..*task_request };
         let about = Digest::of([*task, path, source, intent, context, &format!("{:?}", state.changes())]);
-        let question = Question { state, node, task, about, sample, text: &|| worker.preview_errand(&errand) };
-        self.call(worker, &question, cancel, |call| worker.consult(&errand, call)).map(|it| it.0)
+        let question = CallKey { state, node, task, about, sample, text: &|| worker.preview_errand(&task_request) };
+        self.call(worker, &question, cancel, |call| worker.consult(&task_request, call)).map(|it| it.0)
     }
 
     /// One worker's answer to a request about a node.
     pub(crate) fn brief(
         &self,
         worker: &dyn Worker,
-        brief: &Brief<'_>,
+        brief: &RequestBuilder<'_>,
         sample: u32,
         cancel: &Cancel,
     ) -> Result<(Reply, Origin)> {
-        let (mut failures, state, node) = (Vec::new(), &brief.situation.state, &brief.node.id());
+        let mut failures = Vec::new();
+        let state = &brief.analysis.state;
+        let node = &brief.node.id();
         let request = &brief.request_for(worker, &mut failures);
-        let (task, about, text) = (brief.task(), brief.digest(), &|| worker.preview(request));
-        self.call(worker, &Question { state, node, task, about, sample, text }, cancel, |call| {
+        let task = brief.task();
+        let about = brief.digest();
+        let text = &|| worker.preview(request);
+        self.call(worker, &CallKey { state, node, task, about, sample, text }, cancel, |call| {
             worker.propose(request, call)
         })
     }
@@ -82,27 +88,29 @@ impl<'a> Desk<'a> {
     fn call(
         &self,
         worker: &dyn Worker,
-        &Question { state, node, task, about, sample, text }: &Question<'_>,
+        &CallKey { state, node, task, about, sample, text }: &CallKey<'_>,
         cancel: &Cancel,
-        ask: impl FnOnce(&Call<'_>) -> Answer,
+        ask: impl FnOnce(&CallOptions<'_>) -> WorkerAnswer,
     ) -> Result<(Reply, Origin)> {
         let sample = sample + self.first_sample.load(Ordering::Relaxed);
         let seed = Digest::of([self.seed.to_string(), node.to_string(), sample.to_string()]).number();
         // A log that cannot be written fails the call a few lines on.
-        let call = Call { sample, seed, cancel, say: &|text| _ = self.note(text) };
+        let call = CallOptions { sample, seed, cancel, say: &|text| _ = self.note(text) };
         let mut origin = Origin { worker: worker.name().into(), ..Origin::default() };
         if !worker.is_metered() {
             return Ok((ask(&call).reply, origin));
         }
-        let ((identity, inputs), id) = (worker.identity(), Digest::of([format!("{} {about} {seed}", worker.name())]));
+        let (identity, inputs) = worker.identity();
+        let id = Digest::of([format!("{} {about} {seed}", worker.name())]);
         let key = Digest::of([format!("{identity} {id} {}", env!("CARGO_PKG_VERSION"))]);
         let holds = |(path, was): &(PathBuf, Digest)| content(path) == *was;
-        let recorded = || self.replies.recall::<Recorded>(key).filter(|it| !self.fresh && it.0.iter().all(holds));
-        let recalled = self.past.and_then(|it| it.reply(id, state, node)).or_else(|| Some(recorded()?.1));
-        let (cached, mut is_final) = (recalled.is_some(), true);
-        let Answer { reply, tokens, cost } = match recalled {
+        let recorded = || self.replies.recall::<CachedReply>(key).filter(|it| !self.fresh && it.0.iter().all(holds));
+        let recalled = self.resume_cache.and_then(|it| it.reply(id, state, node)).or_else(|| Some(recorded()?.1));
+        let cached = recalled.is_some();
+        let mut is_final = true;
+        let WorkerAnswer { reply, tokens, cost } = match recalled {
             Some(reply) => reply.into(),
-            None if self.past.is_some_and(|it| !it.take_a_call()) => Reply::Unaffordable.into(),
+            None if self.resume_cache.is_some_and(|it| !it.take_a_call()) => Reply::Unaffordable.into(),
             None => {
                 (self.log)(Event::Phase { text: format!("asking {} about {node}", worker.name()) })?;
                 let before: Vec<_> = inputs.into_iter().map(|path| (path.clone(), content(&path))).collect();
@@ -121,7 +129,8 @@ impl<'a> Desk<'a> {
             Reply::Fault(error) | Reply::Fatal(error) => Some(error.clone()),
             _ => None,
         };
-        let (files, kept) = (past::files_of(&reply, state, node), serde_json::json!(is_final.then_some(&reply)));
+        let files = resume_cache::files_of(&reply, state, node);
+        let kept = serde_json::json!(is_final.then_some(&reply));
         let exchange = Some(Exchange { id, task: task.into(), request: text(), reply: kept, files });
         (self.log)(Event::Called {
             worker: worker.name().into(),
@@ -141,17 +150,18 @@ impl<'a> Desk<'a> {
     }
 }
 
-struct Guest<'a>(&'a State, Option<&'a Sandbox>);
+struct AgentViews<'a>(&'a State, Option<&'a Sandbox>);
 
-impl Lender for Guest<'_> {
+impl ViewProvider for AgentViews<'_> {
     fn view(&self) -> Result<View<'_>> {
         self.1.ok_or_else(|| Error::new("there is no sandbox for agents"))?.view(self.0, None)
     }
 }
 
 fn content(path: &Path) -> Digest {
-    match path.metadata().is_ok_and(|it| it.len() < 1 << 20) {
-        true => Digest::of(std::fs::read(path)),
-        false => Digest::of([format!("{:?}", path.canonicalize().ok().and_then(|it| Stat::at(&it)))]),
+    if path.metadata().is_ok_and(|it| it.len() < 1 << 20) {
+        Digest::of(std::fs::read(path))
+    } else {
+        Digest::of([format!("{:?}", path.canonicalize().ok().and_then(|it| Stat::at(&it)))])
     }
 }

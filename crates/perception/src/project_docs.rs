@@ -1,19 +1,22 @@
 //! What the project says about a piece of code, and what the sources that it names know.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::json;
-use switchback_events::{Cancel, Error, Result, lock, text};
+use switchback_cancel::Cancel;
+use switchback_events::{Error, Result};
 use switchback_sandbox::{Framing, Sandbox};
 use switchback_state::State;
+use switchback_text as text;
 
-use crate::context::Piece;
+use crate::context::Excerpt;
 use crate::graph::dotted;
 use crate::modules::{folders, join, read};
-use crate::servers::peer::Peer;
-use crate::{Found, Index};
+use crate::servers::peer::ServerProcess;
+use crate::{CodeIndex, FoundNode};
 
 /// In any letter case. The nearest to the code come first.
 const GUIDES: &[&str] =
@@ -22,17 +25,18 @@ const DECISIONS: &[&str] = &["adr", "adrs", "decisions", "decision-records", "rf
 const LONGEST: usize = 1500;
 
 /// A source of context outside the repository.
-pub enum Library {
-    Repository { name: String, state: State, index: Box<Index> },
-    Mcp { command: Vec<String>, tool: String, argument: String, sandbox: Arc<Sandbox>, peer: Connection },
+pub enum DocsSource {
+    Repository { name: String, state: State, index: Box<CodeIndex> },
+    Mcp { command: Vec<String>, tool: String, argument: String, sandbox: Arc<Sandbox>, peer: McpConnection },
 }
 
 #[derive(Default)]
-pub struct Connection(Mutex<Option<Result<Peer>>>);
+pub struct McpConnection(Mutex<Option<Result<ServerProcess>>>);
 
 /// The guides that govern a node's folder, and the decision records and contributors' notes that speak of it.
-pub(crate) fn writings(state: &State, target: &Found) -> Vec<Piece> {
-    let (path, mut pieces) = (&target.source.path, Vec::new());
+pub(crate) fn writings(state: &State, target: &FoundNode) -> Vec<Excerpt> {
+    let path = &target.source.path;
+    let mut pieces = Vec::new();
     let module = dotted(path).rsplit('.').next().unwrap_or_default().to_owned();
     let mut names: Vec<_> = target.node().symbol.split('.').filter(|it| it.len() > 3).map(str::to_owned).collect();
     names.extend([path.rsplit('/').next().unwrap_or_default().to_owned(), format!("`{module}`")]);
@@ -50,7 +54,7 @@ pub(crate) fn writings(state: &State, target: &Found) -> Vec<Piece> {
         if nearness.is_some() || speaks(&text) {
             pieces.push((
                 nearness.unwrap_or(usize::MAX),
-                Piece::new(format!("the project says, in {file}"), excerpt(&text, &speaks, is_record)),
+                Excerpt::new(format!("the project says, in {file}"), excerpt(&text, &speaks, is_record)),
             ));
         }
     }
@@ -59,21 +63,23 @@ pub(crate) fn writings(state: &State, target: &Found) -> Vec<Piece> {
 }
 
 /// What the project's guides and its sources say that bears on a spec, each piece under a line that says where from.
-pub fn grounding(index: &Index, state: &State, spec: &str) -> [String; 2] {
+pub fn grounding(index: &CodeIndex, state: &State, spec: &str) -> [String; 2] {
     let quoted =
         spec.split('`').skip(1).step_by(2).map(|it| it.split('(').next().unwrap_or_default().trim().to_owned());
     let names = Vec::from_iter(BTreeSet::from_iter(
         quoted.filter(|it| (3..60).contains(&it.len()) && !it.contains(char::is_whitespace)),
     ));
-    let (speaks, project) = (|text: &str| names.iter().any(|it| text.contains(it)), &state.base().project);
+    let speaks = |text: &str| names.iter().any(|it| text.contains(it));
+    let project = &state.base().project;
     let top = project.relative(&project.dir).unwrap_or_default().to_lowercase();
     let papers = state.files().filter(|it| [".md", ".rst", "rules"].iter().any(|end| it.to_lowercase().ends_with(end)));
     let mut papers: Vec<_> = papers
         .filter_map(|file| {
-            let (lower, text) = (file.to_lowercase(), read(state, file).filter(|it| it.trim() != spec.trim())?);
+            let lower = file.to_lowercase();
+            let text = read(state, file).filter(|it| it.trim() != spec.trim())?;
             let general = GUIDES.iter().chain(&["architecture.md", "readme.md", "readme.rst", "contributing.md"]);
             let rank = general.into_iter().position(|it| lower == **it || lower == join(&top, it));
-            let piece = Piece::new(file.into(), excerpt(&text, &speaks, rank.is_none()));
+            let piece = Excerpt::new(file.into(), excerpt(&text, &speaks, rank.is_none()));
             (rank.is_some() || speaks(&text)).then_some((rank.unwrap_or(usize::MAX), piece.0))
         })
         .collect();
@@ -103,15 +109,16 @@ fn excerpt(text: &str, speaks: &dyn Fn(&str) -> bool, only_those: bool) -> Strin
     shown.join("\n\n")
 }
 
-pub(crate) fn commits(state: &State, target: &Found) -> Option<Piece> {
-    let (source, lines) = (&target.source, &target.node().lines);
+pub(crate) fn commits(state: &State, target: &FoundNode) -> Option<Excerpt> {
+    let source = &target.source;
+    let lines = &target.node().lines;
     let log = state.base().last_changes(&source.path, &source.bytes, *lines.start(), *lines.end())?;
-    Some(Piece::new("the commits that last changed it, from git".into(), log))
+    Some(Excerpt::new("the commits that last changed it, from git".into(), log))
 }
 
-impl Library {
+impl DocsSource {
     /// What it has on a topic, and on the names `unknown` that the project does not define.
-    pub(crate) fn consult(&self, base: &State, topic: &str, unknown: &[String], cancel: &Cancel) -> Vec<Piece> {
+    pub(crate) fn consult(&self, base: &State, topic: &str, unknown: &[String], cancel: &Cancel) -> Vec<Excerpt> {
         match self {
             Self::Repository { name, state, index } => {
                 let graph = index.graph(state);
@@ -121,17 +128,18 @@ impl Library {
                 };
                 let ids: BTreeSet<_> = unknown.iter().filter_map(meant).flatten().collect();
                 let found = ids.into_iter().take(8).filter_map(|it| index.found(&graph, it));
-                found.filter_map(|it| Piece::of(&it, &format!("it uses, from the repository {name}"), 25)).collect()
+                found.filter_map(|it| Excerpt::of(&it, &format!("it uses, from the repository {name}"), 25)).collect()
             }
             Self::Mcp { command, tool, argument, sandbox, peer } => {
                 let deadline = cancel.after(Duration::from_secs(30));
-                let ask = |peer: &mut Peer, method: &str, params| {
+                let ask = |peer: &mut ServerProcess, method: &str, params| {
                     let response = peer.dialogue.request(method, &params, &deadline, &mut |_| Some(json!({})))?;
                     response.map_err(|error| Error::new("it refused").cause(&error["message"]))
                 };
-                let mut peer = lock(&peer.0);
+                let mut peer = peer.0.lock();
                 let peer = peer.get_or_insert_with(|| {
-                    let mut peer = Peer::start(sandbox, &State::of(base.base().clone()), command, Framing::Lines)?;
+                    let mut peer =
+                        ServerProcess::start(sandbox, &State::of(base.base().clone()), command, Framing::Lines)?;
                     let client = json!({ "name": "switchback", "version": env!("CARGO_PKG_VERSION") });
                     ask(
                         &mut peer,
@@ -151,7 +159,7 @@ impl Library {
                     if it["isError"] == true { format!("[unavailable: {text}]") } else { text }
                 });
                 let said = said.unwrap_or_else(|error| format!("[unavailable: {error}]"));
-                vec![Piece::new(format!("the tool `{tool}` of the MCP server `{}` says", command.join(" ")), said)]
+                vec![Excerpt::new(format!("the tool `{tool}` of the MCP server `{}` says", command.join(" ")), said)]
             }
         }
     }

@@ -1,10 +1,13 @@
-//! Text for people and workers. What is shortened says so.
+//! Decodes, shortens and escapes the text that people and workers read. Start at [`decode`] and [`cut`].
+//!
+//! Invariant: text that was shortened says so, and no cut goes through a secret.
+//!
+//! Internal to switchback; embed `switchback-workflows` instead.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
-
-use crate::secrets;
+use switchback_secrets as secrets;
 
 /// What follows `#`, or takes its place, in a reference to an issue or a request on GitHub or GitLab.
 const REFERENCE: &str = r"([#!]|\bGH-|/(?:issues|pull|merge_requests|work_items)/)(\d)";
@@ -26,7 +29,7 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// The first few names, and how many more there are.
-pub fn some<T: ToString>(names: impl IntoIterator<Item = T>) -> String {
+pub fn list_truncated<T: ToString>(names: impl IntoIterator<Item = T>) -> String {
     let mut names = names.into_iter();
     let shown = names.by_ref().take(3).map(|name| name.to_string()).collect::<Vec<_>>().join(", ");
     match names.count() {
@@ -36,13 +39,13 @@ pub fn some<T: ToString>(names: impl IntoIterator<Item = T>) -> String {
 }
 
 /// A file as text with plain line ends.
-pub fn of(bytes: &[u8]) -> String {
+pub fn decode(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
 /// Test names, messages and code come from anywhere, so their control characters are spelled out, and the values that
 /// are known to be private are masked.
-pub fn harmless(text: &str) -> String {
+pub fn escape_control(text: &str) -> String {
     let obeyed = |c: char| {
         c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
@@ -69,7 +72,7 @@ pub fn markdown(text: &str) -> String {
         _ if "\\`*_[]>&|~#!$".contains(c) => format!("\\{c}"),
         _ => c.into(),
     };
-    without_references(&harmless(text)).chars().map(spelled).collect()
+    without_references(&escape_control(text)).chars().map(spelled).collect()
 }
 
 /// A block of Markdown that `text` cannot end, and that closes no issue. GitLab looks for `Closes #1` even in a block,
@@ -80,7 +83,7 @@ pub fn fenced(language: &str, text: &str) -> String {
     });
     let text = CLOSING.replace_all(text, |found: &regex::Captures<'_>| without_references(&found[0]));
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
-    format!("{fence}{language}\n{}\n{fence}", harmless(text.trim_end()))
+    format!("{fence}{language}\n{}\n{fence}", escape_control(text.trim_end()))
 }
 
 /// The gates that were left out for one reason share a line.
@@ -97,8 +100,10 @@ pub fn by_reason(unchecked: &[String]) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    use switchback_secrets as secrets;
+    use switchback_secrets::{Sensitivity, mask};
+
     use super::{cut, fenced, markdown, without_references};
-    use crate::secrets::{self, Sensitivity, mask};
 
     #[test]
     fn no_cut_leaves_a_piece_of_a_secret_that_masking_misses() {

@@ -11,14 +11,14 @@ use switchback_workers::Reply;
 use crate::{Miss, Outcome};
 
 #[derive(Default)]
-pub struct Past {
+pub struct ResumeCache {
     exchanges: HashMap<Digest, Exchange>,
     /// Those that led nowhere and left no state.
     misses: HashMap<ProposalId, Miss>,
     calls_left: AtomicUsize,
 }
 
-impl Past {
+impl ResumeCache {
     /// `calls_left` are those that may still be paid for.
     pub fn new(calls_left: usize) -> Self {
         Self { calls_left: calls_left.into(), ..Self::default() }

@@ -2,19 +2,20 @@
 
 use std::path::Path;
 
-use switchback_events::{Cancel, Result, TestId};
-use switchback_sandbox::{Command, Settings, View};
+use switchback_cancel::Cancel;
+use switchback_events::{Result, TestId};
+use switchback_sandbox::{Command, SandboxSettings, View};
 use switchback_state::State;
 
-use crate::{Mode, Plan, Report, Runner, Spec};
+use crate::{Mode, Report, Runner, Spec, TestPlan};
 
-pub(crate) struct Several {
+pub(crate) struct Monorepo {
     parts: Vec<Box<dyn Runner>>,
     /// A shell command that does the same.
     spec: Spec,
 }
 
-impl Several {
+impl Monorepo {
     pub(crate) fn new(parts: Vec<Box<dyn Runner>>) -> Self {
         let line = |spec: &Spec| {
             let dir = Path::new(".").join(&spec.dir).to_string_lossy().into_owned();
@@ -31,13 +32,15 @@ fn id_within(part: &dyn Runner, id: &TestId) -> Option<TestId> {
     Some(id.as_str().strip_prefix(&part.spec().name)?.strip_prefix("::")?.into())
 }
 
-impl Runner for Several {
+impl Runner for Monorepo {
     fn spec(&self) -> &Spec {
         &self.spec
     }
 
-    fn equip(&self, settings: &mut Settings) {
-        self.parts.iter().for_each(|part| part.equip(settings));
+    fn equip(&self, settings: &mut SandboxSettings) {
+        for part in &self.parts {
+            part.equip(settings);
+        }
     }
 
     fn compiles(&self) -> bool {
@@ -78,7 +81,7 @@ impl Runner for Several {
         holders.find_map(|part| part.probe(path, lines))
     }
 
-    fn run(&self, view: &mut View<'_>, state: &State, plan: &Plan, cancel: &Cancel) -> Result<Report> {
+    fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         let mut whole = Report::default();
         for part in &self.parts {
             let prefix = format!("{}::", part.spec().name);
@@ -92,12 +95,14 @@ impl Runner for Several {
             let report = part.run(
                 view,
                 state,
-                &Plan { tests, mode, patience: plan.patience.renamed(own), ..plan.clone() },
+                &TestPlan { tests, mode, timeouts: plan.timeouts.renamed(own), ..plan.clone() },
                 cancel,
             )?;
             let mut tests: Vec<_> = report.tests.into_iter().collect();
             tests.sort_by_key(|(_, result)| result.order);
-            tests.into_iter().for_each(|(id, result)| whole.record(format!("{prefix}{id}").into(), result));
+            for (id, result) in tests {
+                whole.record(format!("{prefix}{id}").into(), result);
+            }
             whole.inputs.files.extend(report.inputs.files);
             whole.inputs.variables.extend(report.inputs.variables);
             whole

@@ -9,11 +9,12 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use switchback_events::{Cancel, Context, Error, Result};
+use switchback_cancel::Cancel;
+use switchback_events::{Context, Error, Result};
 
 const LONGEST_MESSAGE: u64 = 64 << 20;
 
-pub struct Dialogue {
+pub struct RpcClient {
     framing: Framing,
     outbox: Sender<String>,
     inbox: Receiver<Value>,
@@ -35,7 +36,7 @@ pub type Response = std::result::Result<Value, Value>;
 /// Sees each message of the other side's. For a request it gives the result, or `None` if it has no such method.
 type Listener<'a> = &'a mut dyn FnMut(&Value) -> Option<Value>;
 
-impl Dialogue {
+impl RpcClient {
     /// Also gives the streams to start the process on. Its standard error goes to `log`.
     pub fn open(framing: Framing, log: &File) -> Result<(Self, [OwnedFd; 3])> {
         let streams = || io::Result::Ok((io::pipe()?, io::pipe()?, log.try_clone()?, log.try_clone()?));
@@ -83,7 +84,8 @@ impl Dialogue {
         while !deadline.is_cancelled() {
             match self.inbox.recv_timeout(Duration::from_millis(25)) {
                 Ok(message) => {
-                    let (result, id) = (hear(&message), &message["id"]);
+                    let result = hear(&message);
+                    let id = &message["id"];
                     if message["method"].is_string() && !id.is_null() {
                         let unknown =
                             || json!({ "id": id, "error": { "code": -32601, "message": "Method not found" } });

@@ -4,10 +4,11 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{LazyLock, PoisonError, RwLock};
+use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
+use parking_lot::RwLock;
 use regex::Regex;
 
 use super::is_secret;
@@ -32,14 +33,14 @@ pub enum Sensitivity {
 }
 
 #[derive(Default)]
-struct Known {
+struct KnownValues {
     values: Vec<(String, Sensitivity)>,
     /// For each run of [`SHORTEST`] bytes, the values that have it and where.
     runs: HashMap<[u8; SHORTEST], Vec<(usize, usize)>>,
 }
 
-static KNOWN: LazyLock<RwLock<Known>> = LazyLock::new(|| {
-    let mut known = Known::default();
+static KNOWN: LazyLock<RwLock<KnownValues>> = LazyLock::new(|| {
+    let mut known = KnownValues::default();
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy();
         let value = value.to_string_lossy();
@@ -55,17 +56,17 @@ static KNOWN: LazyLock<RwLock<Known>> = LazyLock::new(|| {
 
 /// From now on, `value` is masked.
 pub fn learn(value: &str, sensitivity: Sensitivity) {
-    KNOWN.write().unwrap_or_else(PoisonError::into_inner).learn(value, sensitivity);
+    KNOWN.write().learn(value, sensitivity);
 }
 
 /// Where `text` has known values, or pieces of them.
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
-    KNOWN.read().unwrap_or_else(PoisonError::into_inner).find(text)
+    KNOWN.read().find(text)
 }
 
 /// Where `text` has a whole [`Sensitivity::IgnoredCredential`].
 pub(super) fn find_ignored_credentials(text: &str) -> Vec<Range<usize>> {
-    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
+    let known = KNOWN.read();
     let ignored = known.values.iter().filter(|(_, sensitivity)| *sensitivity == Sensitivity::IgnoredCredential);
     ignored.flat_map(|(value, _)| text.match_indices(value)).map(|(at, value)| at..at + value.len()).collect()
 }
@@ -119,7 +120,7 @@ fn random_runs(value: &str) -> impl Iterator<Item = &str> {
     value.split(|c: char| !c.is_ascii_alphanumeric()).filter(is_random)
 }
 
-impl Known {
+impl KnownValues {
     fn learn(&mut self, value: &str, sensitivity: Sensitivity) {
         // Most of an address is in every other address too.
         if let Some((_, rest)) = value.split_once("://") {
@@ -136,9 +137,12 @@ impl Known {
         if sensitivity == Sensitivity::Private || value.len() < TELLING_PIECE {
             return;
         }
-        let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-            true => char::from(byte).to_string(),
-            false => format!("%{byte:02X}"),
+        let escape = |byte: u8| {
+            if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+                char::from(byte).to_string()
+            } else {
+                format!("%{byte:02X}")
+            }
         };
         self.add(&value.bytes().map(escape).collect::<String>(), sensitivity);
         // In a header such as `Authorization: Basic`, the value may start at any of three places in a group.
@@ -205,8 +209,8 @@ fn gives_away(text: &str, range: Range<usize>, value: &str, sensitivity: Sensiti
 
 #[cfg(test)]
 mod tests {
-    use super::{Known, Sensitivity, sensitivity};
-    use crate::secrets::merged;
+    use super::{KnownValues, Sensitivity, sensitivity};
+    use crate::merged;
 
     #[test]
     fn settings_are_sorted_by_the_harm_that_they_would_do() {
@@ -232,7 +236,7 @@ mod tests {
 
     #[test]
     fn a_value_is_found_whole_shortened_and_encoded_but_not_by_chance() {
-        let mut known = Known::default();
+        let mut known = KnownValues::default();
         known.learn("Zx81f03c7-battery/9é", Sensitivity::Credential);
         known.learn("swordfish", Sensitivity::Private);
         known.learn("postgres://me:Pw12ab@localhost:5432/app", Sensitivity::Credential);

@@ -4,25 +4,26 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::Regex;
-use switchback_events::{Cancel, Failure, FailureKind, NodeId, Result, TestId};
-use switchback_judge::{Guard, Judge};
-use switchback_perception::{Evidence, Found, Index, RedTest, Suspect, described, rank};
-use switchback_runners::{Allowance, Inputs, Lines, Plan, Report};
+use switchback_cancel::Cancel;
+use switchback_events::{Failure, FailureKind, NodeId, Result, TestId};
+use switchback_judge::{Judge, TestLayout};
+use switchback_perception::{CodeIndex, Evidence, FailingTest, FoundNode, RankedSuspect, described, rank};
+use switchback_runners::{Inputs, Lines, Report, TestPlan, TimeLimit};
 use switchback_state::State;
 
 use crate::coverage::{self, Coverage};
 
-/// The most tests in [`Situation::first_red_for`].
+/// The most tests in [`StateAnalysis::first_red_for`].
 const FIRST_RED: usize = 12;
 const MOST_SUSPECTS: usize = 200;
 
-pub struct Situation {
+pub struct StateAnalysis {
     pub(crate) state: State,
     pub(crate) report: Report,
     /// The wanted tests that fail, and any that the state broke, in the order of the suite.
     pub red: Vec<TestId>,
     pub(crate) mended: usize,
-    pub suspects: Vec<Suspect>,
+    pub suspects: Vec<RankedSuspect>,
     /// What the red tests were seen to load and read.
     pub inputs: Inputs,
     coverage: Coverage,
@@ -30,21 +31,29 @@ pub struct Situation {
     pub(crate) unwritten: Vec<String>,
 }
 
-impl Situation {
+impl StateAnalysis {
     pub(crate) fn new(state: &State) -> Self {
-        let (report, red, suspects, inputs, coverage, unwritten) = Default::default();
-        Self { state: state.clone(), report, red, mended: 0, suspects, inputs, coverage, unwritten }
+        Self {
+            state: state.clone(),
+            report: Default::default(),
+            red: Default::default(),
+            mended: 0,
+            suspects: Default::default(),
+            inputs: Default::default(),
+            coverage: Default::default(),
+            unwritten: Default::default(),
+        }
     }
 
     /// Ranks suspects by a text alone.
-    pub fn of_text(guard: &Guard, index: &Index, state: &State, text: &str, most: usize) -> Self {
-        Self::new(state).ranked(guard, index, text, most)
+    pub fn of_text(test_layout: &TestLayout, index: &CodeIndex, state: &State, text: &str, most: usize) -> Self {
+        Self::new(state).ranked(test_layout, index, text, most)
     }
 
     /// Runs the whole suite and ranks suspects. `None` if cancelled.
     pub fn study(
         judge: &Judge<'_>,
-        index: &Index,
+        index: &CodeIndex,
         state: &State,
         text: &str,
         time: Duration,
@@ -55,30 +64,34 @@ impl Situation {
         let report = match state.id() == baseline.state.id() {
             true => baseline.report.clone(),
             // What still hangs is known to, and is not waited for again at such length.
-            false => {
-                judge.suite.run(state, &Plan::whole(baseline.patience.at_least(Allowance::seconds(2, 6))), cancel)?
-            }
+            false => judge.suite.run(
+                state,
+                &TestPlan::whole(baseline.timeouts.at_least(TimeLimit::seconds(2, 6))),
+                cancel,
+            )?,
         };
         let is_red = |id: &&TestId| baseline.wants(id, &report) || baseline.keeps(id);
         let mut red: Vec<_> = report.failures().map(|(id, _)| id).filter(is_red).cloned().collect();
         red.sort_by_key(|id| report.tests[id].order);
         let mended = baseline.tally(&report).0.len();
-        let (mut situation, deadline) = (Self { report, red, mended, ..Self::new(state) }, cancel.after(time));
+        let mut analysis = Self { report, red, mended, ..Self::new(state) };
+        let deadline = cancel.after(time);
         let (inputs, coverage) = std::thread::scope(|scope| {
-            let inputs = scope.spawn(|| situation.watch(judge, &deadline));
-            let coverage = coverage::measure(&situation, judge, index, &deadline);
+            let inputs = scope.spawn(|| analysis.watch(judge, &deadline));
+            let coverage = coverage::measure(&analysis, judge, index, &deadline);
             (inputs.join().unwrap_or(Ok(Inputs::default())), coverage)
         });
-        (situation.inputs, situation.coverage) = (inputs?, coverage?);
-        let mut situation = situation.ranked(judge.guard, index, text, MOST_SUSPECTS);
-        situation.add_variables(judge, index);
-        Ok((!cancel.is_cancelled()).then_some(situation))
+        analysis.inputs = inputs?;
+        analysis.coverage = coverage?;
+        let mut analysis = analysis.ranked(judge.test_layout, index, text, MOST_SUSPECTS);
+        analysis.add_variables(judge, index);
+        Ok((!cancel.is_cancelled()).then_some(analysis))
     }
 
-    pub(crate) fn plan<'a>(&self, judge: &Judge<'_>, tests: impl Iterator<Item = &'a TestId>) -> Plan {
-        let quick = Allowance { cpu: Duration::from_millis(200), wall: Duration::from_secs(2) };
-        let plan = Plan::only(tests.cloned(), judge.baseline.patience.at_least(quick).informed_by(&self.report));
-        Plan { tests: plan.tests.filter(|_| judge.baseline.independent), ..plan }
+    pub(crate) fn plan<'a>(&self, judge: &Judge<'_>, tests: impl Iterator<Item = &'a TestId>) -> TestPlan {
+        let quick = TimeLimit { cpu: Duration::from_millis(200), wall: Duration::from_secs(2) };
+        let plan = TestPlan::only(tests.cloned(), judge.baseline.timeouts.at_least(quick).informed_by(&self.report));
+        TestPlan { tests: plan.tests.filter(|_| judge.baseline.independent), ..plan }
     }
 
     /// Runs the red tests by themselves, so that all that is read is read for them.
@@ -94,12 +107,12 @@ impl Situation {
         let mut inputs = judge.suite.watch(&self.state, self.plan(judge, red.into_iter()), cancel)?;
         let is_of_tools =
             |path: &str| OF_TOOLS.iter().any(|it| path.rsplit('/').next().is_some_and(|name| name.starts_with(it)));
-        inputs.files.retain(|path| !judge.guard.is_configuration(path) && !is_of_tools(path));
+        inputs.files.retain(|path| !judge.test_layout.is_configuration(path) && !is_of_tools(path));
         Ok(inputs)
     }
 
     /// Adds the variables that the first suspects name. Only Python's tests report those that they really read.
-    fn add_variables(&mut self, judge: &Judge<'_>, index: &Index) {
+    fn add_variables(&mut self, judge: &Judge<'_>, index: &CodeIndex) {
         static READ: LazyLock<Regex> = LazyLock::new(|| {
             let pattern = r#"(?:process\.env(?:\.|\[["'])|(?:env::var(?:_os)?|Getenv|LookupEnv|System\.getenv)\(")([A-Za-z0-9_]+)"#;
             Regex::new(pattern).expect("a valid pattern")
@@ -111,11 +124,13 @@ impl Situation {
         }
     }
 
-    fn ranked(self, guard: &Guard, index: &Index, text: &str, most: usize) -> Self {
+    fn ranked(self, test_layout: &TestLayout, index: &CodeIndex, text: &str, most: usize) -> Self {
         let green = self.report.green().filter_map(|id| self.coverage.named.get(id));
         let green = green.chain(&self.coverage.nameless).collect();
-        let (red, opened) = (self.red_tests(self.red.iter()), &self.inputs.files);
-        let evidence = Evidence { red, green, opened, text, editable: &|path, node| guard.is_editable(path, node) };
+        let red = self.red_tests(self.red.iter());
+        let opened = &self.inputs.files;
+        let evidence =
+            Evidence { red, green, opened, text, editable: &|path, node| test_layout.is_editable(path, node) };
         Self { suspects: rank(index, &self.state, &evidence, most), ..self }
     }
 
@@ -124,7 +139,7 @@ impl Situation {
         described(text, &self.red_tests(self.red.iter()))
     }
 
-    pub(crate) fn suspect(&self, node: &NodeId) -> Option<&Suspect> {
+    pub(crate) fn suspect(&self, node: &NodeId) -> Option<&RankedSuspect> {
         self.suspects.iter().find(|suspect| suspect.node == *node)
     }
 
@@ -133,8 +148,9 @@ impl Situation {
     }
 
     /// Whether a test runs any of a node, or fails in it. `None` if there is no telling.
-    pub(crate) fn reaches(&self, test: &TestId, found: &Found) -> Option<bool> {
-        let (path, lines) = (&found.source.path, &found.node().lines);
+    pub(crate) fn reaches(&self, test: &TestId, found: &FoundNode) -> Option<bool> {
+        let path = &found.source.path;
+        let lines = &found.node().lines;
         let traced =
             |failure: &Failure| failure.frames.iter().any(|frame| frame.path == *path && lines.contains(&frame.line));
         if self.report.failure(test).is_some_and(traced) {
@@ -145,7 +161,7 @@ impl Situation {
     }
 
     /// The red tests that may depend on a node: those that reach it, or all if it runs only while they load.
-    pub(crate) fn red_for(&self, found: Option<&Found>) -> Vec<&TestId> {
+    pub(crate) fn red_for(&self, found: Option<&FoundNode>) -> Vec<&TestId> {
         let mut red: Vec<_> = self.red.iter().collect();
         if let Some(found) = found.filter(|it| red.iter().any(|id| self.reaches(id, it) == Some(true))) {
             red.retain(|id| self.reaches(id, found) != Some(false));
@@ -154,8 +170,8 @@ impl Situation {
         red
     }
 
-    /// A few of [`Situation::red_for`] that are quick to run: what a candidate meets before it has shown any promise.
-    pub(crate) fn first_red_for(&self, found: Option<&Found>) -> Vec<&TestId> {
+    /// A few of [`StateAnalysis::red_for`] that are quick to run: what a candidate meets before it has shown any promise.
+    pub(crate) fn first_red_for(&self, found: Option<&FoundNode>) -> Vec<&TestId> {
         let cost = |id: &TestId| (self.report.tests[id].doc, self.report.tests[id].took.wall);
         let mut red = self.red_for(found);
         let (doc, took) = red.iter().map(|id| cost(id)).min().unwrap_or_default();
@@ -164,11 +180,11 @@ impl Situation {
         red.iter().copied().step_by(red.len().div_ceil(FIRST_RED).max(1)).collect()
     }
 
-    pub(crate) fn red_tests<'a>(&'a self, ids: impl Iterator<Item = &'a TestId>) -> Vec<RedTest<'a>> {
+    pub(crate) fn red_tests<'a>(&'a self, ids: impl Iterator<Item = &'a TestId>) -> Vec<FailingTest<'a>> {
         static NONE: Lines = Lines::new();
         let test = |id: &'a TestId| {
             let result = self.report.tests.get(id)?;
-            Some(RedTest {
+            Some(FailingTest {
                 id,
                 failure: result.failure()?,
                 place: result.place.as_ref(),

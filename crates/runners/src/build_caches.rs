@@ -1,18 +1,16 @@
 //! The build caches of one suite. Each serves the state that was built and its descendants, and no other.
 
-use std::sync::Mutex;
-
-use switchback_events::lock;
+use parking_lot::Mutex;
 use switchback_sandbox::Cache;
 use switchback_state::State;
 
-pub(crate) struct Builds {
+pub(crate) struct BuildCaches {
     base: Cache,
     /// With their sizes. The one used last comes last.
     others: Mutex<Vec<(Cache, u64)>>,
 }
 
-impl Builds {
+impl BuildCaches {
     pub(crate) fn new(base: Cache) -> Self {
         Self { base, others: Mutex::default() }
     }
@@ -23,7 +21,7 @@ impl Builds {
 
     /// The cache that was added for this very state.
     pub(crate) fn of(&self, state: &State) -> Option<Cache> {
-        let mut others = lock(&self.others);
+        let mut others = self.others.lock();
         let index = others.iter().position(|(cache, _)| cache.state().id() == state.id())?;
         others[index..].rotate_left(1);
         others.last().map(|(cache, _)| cache.clone())
@@ -31,7 +29,7 @@ impl Builds {
 
     /// The cache of `state`, or else of its nearest ancestor that has one.
     pub(crate) fn nearest(&self, state: &State) -> Cache {
-        let mut others = lock(&self.others);
+        let mut others = self.others.lock();
         let index = state.lineage().find_map(|it| others.iter().position(|(cache, _)| cache.state().id() == it.id()));
         let Some(index) = index else { return self.base.clone() };
         others[index..].rotate_left(1);
@@ -40,7 +38,8 @@ impl Builds {
 
     /// Drops those used longest ago, until all but the base's take at most `bound` bytes.
     pub(crate) fn add(&self, cache: Cache, bound: u64) {
-        let (bytes, mut others) = (cache.bytes(), lock(&self.others));
+        let bytes = cache.bytes();
+        let mut others = self.others.lock();
         others.push((cache, bytes));
         while others.iter().map(|(_, bytes)| bytes).sum::<u64>() > bound {
             others.remove(0);
