@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use switchback_cancel::Cancel;
 use switchback_events::Edit;
+use switchback_languages::{NodeKind, Source};
 use switchback_runners::{Mode, Spec, Suite, TestPlan, TimeLimit, Timeouts, Until};
 use switchback_sandbox::{SandboxSettings, View};
 use switchback_state::{Base, Project, State};
-use switchback_syntax::{NodeKind, Source};
 use switchback_workers::{CallOptions, Reply, Request, StateFiles, Templates, Worker};
 
 use crate::{Result, run};
@@ -40,7 +40,7 @@ impl StateFiles for NoFiles {
 
 pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
     let cancel = Cancel::default();
-    let base = Arc::new(Base::pin(Project::locate(project)?, &scratch.join("pins"), &cancel)?);
+    let base = Arc::new(Base::pin(Project::at(project)?, &scratch.join("pins"), &cancel)?);
     let suite = Suite::new(base.clone(), vec![Spec::default()], SandboxSettings::default(), &cancel)?;
     let long = TimeLimit::seconds(10, 300);
     let covered = suite.run(

@@ -26,7 +26,7 @@ pub(crate) fn measure(project: &Path, files: [&str; 2], scratch: &Path) -> Resul
     let (_, sound, broken) =
         ADDITIONS.iter().find(|it| files[0].ends_with(it.0)).ok_or("that language has no server")?;
     let cancel = Cancel::default();
-    let pinned = Arc::new(Base::pin(Project::locate(project)?, &scratch.join("pins"), &cancel)?);
+    let pinned = Arc::new(Base::pin(Project::at(project)?, &scratch.join("pins"), &cancel)?);
     let base = State::of(pinned.clone());
     let sandbox = Sandbox::new(pinned, SandboxSettings::default())?;
     let servers = LanguageServers::new(sandbox.into(), &base, &ServerSettings::default(), &cancel);

@@ -66,7 +66,7 @@ pub(crate) fn measure(source: &Path, scratch: &Path) -> Result {
 /// The number of files, and the median milliseconds of a step.
 fn step(root: &Path, scratch: &Path, backend: Backend, rounds: usize) -> Result<(usize, f64)> {
     let cancel = Cancel::default();
-    let base = Arc::new(Base::pin(Project::locate(root)?, &scratch.join("pins"), &cancel)?);
+    let base = Arc::new(Base::pin(Project::at(root)?, &scratch.join("pins"), &cancel)?);
     let sandbox = Sandbox::new(base.clone(), SandboxSettings { backend, ..SandboxSettings::default() })?;
     let state = State::of(base.clone());
     let time = median(rounds, |round| {
@@ -84,7 +84,7 @@ fn step(root: &Path, scratch: &Path, backend: Backend, rounds: usize) -> Result<
 fn overrun(root: &Path, scratch: &Path, backend: Backend) -> Result<f64> {
     let cancel = Cancel::default();
     let deadline = Duration::from_millis(200);
-    let base = Arc::new(Base::pin(Project::locate(root)?, &scratch.join("pins"), &cancel)?);
+    let base = Arc::new(Base::pin(Project::at(root)?, &scratch.join("pins"), &cancel)?);
     let sandbox = Sandbox::new(base.clone(), SandboxSettings { backend, ..SandboxSettings::default() })?;
     let script = "trap '' TERM INT HUP; for n in 1 2 3 4 5 6 7 8; do (setsid sleep 600 &); done; while :; do :; done";
     (0..20).try_fold(0.0, |worst: f64, _| {

@@ -7,6 +7,8 @@ use regex::Regex;
 use switchback_cancel::Cancel;
 use switchback_events::{Failure, FailureKind, NodeId, Result, TestId};
 use switchback_judge::{Judge, TestLayout};
+use switchback_languages::LANGUAGES;
+use switchback_languages::paths::file_name;
 use switchback_perception::{CodeIndex, Evidence, FailingTest, FoundNode, RankedSuspect, described, rank};
 use switchback_runners::{Inputs, Lines, Report, TestPlan, TimeLimit};
 use switchback_state::State;
@@ -96,17 +98,19 @@ impl StateAnalysis {
 
     /// Runs the red tests by themselves, so that all that is read is read for them.
     fn watch(&self, judge: &Judge<'_>, cancel: &Cancel) -> Result<Inputs> {
-        // The tools read these, not the code.
-        const OF_TOOLS: &[&str] =
-            &[".git", "go.sum", "package-lock", "pnpm-", "yarn.lock", "tsconfig", "jsconfig", ".babelrc"];
         let ends = |id: &&TestId| !matches!(self.report.failure(id).map(|it| it.kind), Some(FailureKind::Hung { .. }));
         let red: Vec<_> = self.red.iter().filter(ends).take(FIRST_RED).collect();
         if red.is_empty() {
             return Ok(Inputs::default());
         }
         let mut inputs = judge.suite.watch(&self.state, self.plan(judge, red.into_iter()), cancel)?;
-        let is_of_tools =
-            |path: &str| OF_TOOLS.iter().any(|it| path.rsplit('/').next().is_some_and(|name| name.starts_with(it)));
+        // The tools read these, not the code.
+        let of_tools = LANGUAGES
+            .iter()
+            .flat_map(|language| [language.manifests.lock_files, language.manifests.tool_files])
+            .flatten();
+        let of_tools: Vec<_> = of_tools.chain([&".git"]).collect();
+        let is_of_tools = |path: &str| of_tools.iter().any(|start| file_name(path).starts_with(**start));
         inputs.files.retain(|path| !judge.test_layout.is_configuration(path) && !is_of_tools(path));
         Ok(inputs)
     }

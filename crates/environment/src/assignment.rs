@@ -1,9 +1,9 @@
 //! What changes when a search builds something new, in place of mending what is there.
 
 use switchback_events::NodeId;
+use switchback_languages::Source;
 use switchback_perception::{CodeIndex, Focus, RankedSuspect, Signal, map};
 use switchback_state::State;
-use switchback_syntax::Source;
 use switchback_text as text;
 
 use crate::StateAnalysis;

@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use switchback_cancel::Cancel;
 use switchback_events::{Edit, Failure, FailureKind, Result};
 use switchback_judge::Judge;
+use switchback_languages::{NodeKind, Role, Source, SwitchedBody};
 use switchback_runners::{Mode, Report, TestPlan, Until};
 use switchback_state::State;
-use switchback_syntax::{NodeKind, Role, Source};
 use switchback_workers::Proposal;
 
 use crate::analysis::StateAnalysis;
@@ -78,7 +78,11 @@ impl<'a> VariedFunction<'a> {
         let node = candidate.node?.node();
         let first = parent.first_red_for(candidate.node);
         let are_plain = first.iter().all(|id| !parent.report.tests[id].group && !parent.report.tests[id].doc);
-        (are_plain && node.kind == NodeKind::Function && judge.baseline.independent).then_some(())?;
+        (judge.suite.runner().can_run_variants()
+            && are_plain
+            && node.kind == NodeKind::Function
+            && judge.baseline.independent)
+            .then_some(())?;
         let body = source.roles(node.range.clone()).into_iter().find(|(role, _)| *role == Role::Block)?.1.byte_range();
         let signature = String::from_utf8_lossy(&source.bytes[node.range.start..body.start]).into_owned();
         let plan =
@@ -107,7 +111,8 @@ impl<'a> VariedFunction<'a> {
     fn merge(&self, variants: &[Variant]) -> Option<(State, Vec<RangeInclusive<usize>>)> {
         let unchanged = self.source.bytes[self.body.clone()].to_vec();
         let bodies: Vec<_> = variants.iter().map(|(_, text)| text.clone()).chain([unchanged]).collect();
-        let (text, ranges) = self.judge.suite.runner().variants(&self.signature, &bodies)?;
+        let SwitchedBody { text, variants: ranges } =
+            (self.source.language.instrumentation.switch)(&self.signature, &bodies)?;
         let ends: Vec<_> = text.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(at, _)| at).collect();
         let line = |at: usize| self.source.line_of(self.body.start) + ends.partition_point(|end| *end < at);
         let lines = ranges.iter().map(|range| line(range.start)..=line(range.end)).collect();

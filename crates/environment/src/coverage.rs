@@ -1,5 +1,4 @@
-//! Which lines each test runs. Python's runners measure that themselves, and Cargo's gives probes for a scratch state.
-//! Any other command gets [`marks`].
+//! Which lines each test runs. Python's runners measure that themselves, and any other command gets [`marks`].
 
 mod marks;
 
@@ -7,19 +6,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Edit, Result, TestId};
+use switchback_events::{Result, TestId};
 use switchback_judge::Judge;
 use switchback_perception::CodeIndex;
 use switchback_runners::{Lines, Mode, TestPlan};
-use switchback_state::State;
-use switchback_syntax::{Language, NodeKind};
 
+use self::marks::MarkedState;
 use crate::StateAnalysis;
 
 /// All red tests are measured, and as many green ones as take this long without it.
 const GREEN_TIME: Duration = Duration::from_secs(5);
-/// The most files that get probes.
-const MOST_PROBED: usize = 500;
 
 #[derive(Default)]
 pub(crate) struct Coverage {
@@ -50,43 +46,20 @@ pub(crate) fn measure(
         spent < GREEN_TIME
     });
     let plan = TestPlan { mode: Mode::Cover, ..analysis.plan(judge, red.iter().copied().chain(green)) };
-    if let Some(marked) = marks::Marked::of(analysis, judge, index) {
+    if let Some(marked) = MarkedState::with_tests(analysis, judge, index) {
         // A group has no name that its runner could select.
         let plan = TestPlan { tests: plan.tests.filter(|_| !red.is_empty()), ..plan };
-        return Ok(marked.read(&judge.suite.observe(&marked.state, &plan, marks::NOTES, cancel)?));
+        return Ok(marked.coverage(&judge.suite.observe(&marked.state, &plan, cancel)?));
     } else if red.is_empty() {
         return Ok(Coverage::default());
     }
-    let tests = judge.suite.run(&probed(state, judge, index), &plan, cancel)?.tests;
-    Ok(Coverage { named: tests.into_iter().map(|(id, it)| (id, it.covered)).collect(), nameless: Vec::new() })
-}
-
-/// The state with the runner's probes in it, if the runner has any.
-fn probed(state: &State, judge: &Judge<'_>, index: &CodeIndex) -> State {
-    let runner = judge.suite.runner();
-    let mut edits = Vec::new();
-    let paths = code(state, judge, |path| runner.probe(path, &[]).is_some());
-    for source in paths.into_iter().filter_map(|path| index.source(state, path)) {
-        let functions = source.nodes.iter().filter(|node| node.kind == NodeKind::Function && !node.test);
-        for body in functions.flat_map(|node| source.bodies(node)) {
-            let edit = |text: String| Edit {
-                path: source.path.clone(),
-                range: body.inside.start..body.inside.start,
-                text: text.into(),
-            };
-            edits.extend(runner.probe(&source.path, &body.lines).map(edit));
-        }
+    let heard = judge.suite.runner().hears_records_of();
+    let marked = heard.and_then(|language| MarkedState::without_tests(state, language, judge, index));
+    let report = judge.suite.run(marked.as_ref().map_or(state, |marked| &marked.state), &plan, cancel)?;
+    let mut coverage = Coverage::default();
+    for (id, mut result) in report.tests {
+        result.covered.extend(marked.iter().flat_map(|marked| marked.lines_of(&result.records)));
+        coverage.named.insert(id, result.covered);
     }
-    state.edit(&edits).unwrap_or_else(|_| state.clone())
-}
-
-/// The source files to probe: those of the user's folder first.
-fn code<'a>(state: &'a State, judge: &Judge<'_>, is_wanted: impl Fn(&str) -> bool) -> Vec<&'a str> {
-    let project = &state.base().project;
-    let is_code =
-        |path: &&str| Language::of(path).is_some() && is_wanted(path) && judge.test_layout.objection(path).is_none();
-    let mut paths: Vec<_> = state.files().filter(is_code).collect();
-    paths.sort_by_key(|path| !project.root.join(path).starts_with(&project.dir));
-    paths.truncate(MOST_PROBED);
-    paths
+    Ok(coverage)
 }

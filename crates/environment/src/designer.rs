@@ -3,9 +3,9 @@
 use switchback_cancel::Cancel;
 use switchback_events::{Digest, Edit, NodeId, Result};
 use switchback_judge::{Baseline, Goal, Judge, place_for_test};
+use switchback_languages::{Language, NodeKind, Source};
 use switchback_perception::{CodeIndex, FoundNode};
 use switchback_sandbox::Sandbox;
-use switchback_syntax::{Language, NodeKind, Source};
 use switchback_text as text;
 use switchback_workers::{Reply, TaskRequest, Worker};
 
@@ -102,7 +102,7 @@ impl TestWriter<'_> {
         [source, aim]: [&str; 2],
         try_out: &dyn Fn(&str) -> Result<Result<Baseline, String>>,
     ) -> Result<WrittenTest> {
-        let language = Language::of(path).map_or("", |it| it.name);
+        let language = switchback_languages::Dialect::of(path).map_or("", |(_, dialect)| dialect.name);
         let context = &self.instructions(path, aim);
         let symbol = &node.symbol;
         let intent = self.text;

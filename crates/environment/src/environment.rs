@@ -13,11 +13,11 @@ use parking_lot::Mutex;
 use switchback_cancel::Cancel;
 use switchback_events::{Action, Digest, Edit, Error, Event, NodeId, Origin, ProposalId, Result, StateId};
 use switchback_judge::Judge;
+use switchback_languages::{NodeKind, Source};
 use switchback_perception::{CodeIndex, FoundNode};
 use switchback_runners::ResultCache;
 use switchback_sandbox::Sandbox;
 use switchback_state::State;
-use switchback_syntax::{NodeKind, Source};
 use switchback_workers::{Hypothesis, Proposal, Worker};
 
 use self::trying::PendingProposal;

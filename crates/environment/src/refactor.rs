@@ -3,8 +3,8 @@
 use switchback_cancel::Cancel;
 use switchback_events::{AcceptedState, Finding, NodeId, Result};
 use switchback_judge::{Rules, StateVerdict};
+use switchback_languages::{NodeKind, Source};
 use switchback_state::State;
-use switchback_syntax::{NodeKind, Source};
 use switchback_workers::Reply;
 
 use crate::request::{Purpose, RequestBuilder};

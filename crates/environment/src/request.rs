@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use switchback_events::{Digest, Edit, Error, Failure, Finding, Intent, Result};
 use switchback_judge::TestLayout;
+use switchback_languages::Source;
 use switchback_perception::{CodeIndex, ContextInputs, FoundNode, context};
 use switchback_sandbox::{Sandbox, View};
 use switchback_state::State;
-use switchback_syntax::Source;
 use switchback_text as text;
 use switchback_workers::{Hypothesis, Request, StateFiles, Worker};
 
@@ -178,8 +178,7 @@ impl StateFiles for RequestBuilder<'_> {
     }
 
     fn defining(&self, name: &str) -> Vec<String> {
-        let is_alike =
-            |it: &&FoundNode| it.node().symbol == name && it.source.language.family == self.node.source.language.family;
+        let is_alike = |it: &&FoundNode| it.node().symbol == name && it.source.language == self.node.source.language;
         self.look_up(name).iter().filter(is_alike).map(|it| it.source.path.clone()).collect()
     }
 

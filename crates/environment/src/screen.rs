@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use switchback_cancel::Cancel;
 use switchback_events::{Digest, Failure, FailureKind, Frame, Result, TestId};
 use switchback_judge::Judge;
+use switchback_languages::NodeKind;
 use switchback_perception::FoundNode;
 use switchback_runners::{Mode, Report, TestPlan, TimeLimit, Until};
 use switchback_state::State;
-use switchback_syntax::NodeKind;
 use switchback_text as text;
 
 use crate::analysis::StateAnalysis;

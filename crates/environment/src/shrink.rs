@@ -8,9 +8,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use switchback_events::Result;
+use switchback_languages::{Language, NodeKind, Source, Tag};
 use switchback_perception::CodeIndex;
 use switchback_state::{FileContents, State, merge};
-use switchback_syntax::{NodeKind, Source};
 
 /// Returns the smaller patch, and how many steps it lacks. `passes` is asked about each one that is tried.
 pub(crate) fn shrink(
@@ -83,7 +83,7 @@ fn reshaped(index: &CodeIndex, base: &State, fix: &State) -> BTreeSet<String> {
 }
 
 /// A function's signature without its layout.
-pub(crate) fn heading(source: &Source, node: &switchback_syntax::Node) -> Option<String> {
+pub(crate) fn heading(source: &Source, node: &switchback_languages::Node) -> Option<String> {
     Some(source.signature(node)?.split('{').next()?.split_whitespace().collect())
 }
 
@@ -95,8 +95,10 @@ pub(crate) fn words(text: &[u8]) -> BTreeSet<String> {
 /// The names that lines of code import, define or assign.
 fn introduced(text: &[u8]) -> BTreeSet<String> {
     static NAMES: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"\b(?:import|use) (.*)|\b(?:def|fn|func|function|class|struct|enum|const|let|var|mut) (\w+)|([\w, ]+)(?::.*?)?=[^=]";
-        Regex::new(pattern).expect("a valid pattern")
+        let heading = Language::any_pattern(|language| language.syntax.headings);
+        let declaration = Language::any_pattern(|language| language.words(Tag::Declare));
+        let pattern = format!(r"\b(?:import|use) (.*)|\b(?:{heading}|{declaration}) (\w+)|([\w, ]+)(?::.*?)?=[^=]");
+        Regex::new(&pattern).expect("a valid pattern")
     });
     let text = String::from_utf8_lossy(text);
     let found = NAMES.captures_iter(&text).filter_map(|it| it.iter().skip(1).flatten().next());
@@ -120,7 +122,7 @@ mod tests {
         let [root, pins] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         std::fs::write(root.path().join("m.py"), CODE).unwrap();
         let cancel = Cancel::default();
-        let base = State::of(Arc::new(Base::pin(Project::locate(root.path()).unwrap(), pins.path(), &cancel).unwrap()));
+        let base = State::of(Arc::new(Base::pin(Project::at(root.path()).unwrap(), pins.path(), &cancel).unwrap()));
         let text = |state: &State| String::from_utf8(state.read("m.py").unwrap().to_vec()).unwrap();
         let mut fix = base.clone();
         for step in steps {

@@ -3,8 +3,8 @@
 use globset::{GlobBuilder, GlobSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use switchback_languages::Language;
 use switchback_state::State;
-use switchback_syntax::Language;
 
 use crate::TestLayout;
 

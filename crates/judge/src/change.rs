@@ -6,8 +6,11 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use switchback_events::Finding;
+use switchback_languages::paths::file_name;
+use switchback_languages::{
+    Construct, Language, Node, NodeKind, Part, Role, Source, Statement, Tag, Token, TokenizedFile, spelling,
+};
 use switchback_state::{FileContents, Opaque, State};
-use switchback_syntax::{Language, Node, NodeKind, Part, Role, Source, Token, TokenizedFile, spelling};
 use switchback_text as text;
 
 use crate::examples::TestFiles;
@@ -176,7 +179,7 @@ impl<'a> CodeChange<'a> {
         let touches_old = |file: &ChangedFile| {
             file.before.is_some() && (file.for_tests || file.old_code().is_some_and(|it| !it.tests.is_empty()))
         };
-        let is_hook = |file: &ChangedFile| file.path.ends_with("conftest.py");
+        let is_hook = |file: &ChangedFile| file.is_hook_file();
         let state =
             self.files.iter().any(|file| touches_old(file) || is_hook(file)).then(|| self.graft(self.after, false))?;
         Some(state).filter(|it| it.id() != self.after.id())
@@ -195,10 +198,10 @@ impl<'a> CodeChange<'a> {
             } else {
                 (file.old_code(), file.new_code(), self.before)
             };
-            // A module of Rust's that its parent declares has to stay.
-            if file.for_tests
-                && (from.mode(&file.path).is_some() || !file.path.ends_with(".rs") || file.path.contains("tests/"))
-            {
+            let has_to_stay = || {
+                Language::of(&file.path).is_some_and(|language| (language.testing.is_declared_elsewhere)(&file.path))
+            };
+            if file.for_tests && (from.mode(&file.path).is_some() || !has_to_stay()) {
                 files.insert(file.path.clone(), from.file(&file.path));
             } else if let Some((host, donor)) =
                 host.zip(donor).filter(|(host, donor)| host.outer_tests(true) != donor.outer_tests(true))
@@ -214,6 +217,11 @@ impl<'a> CodeChange<'a> {
 }
 
 impl ChangedFile {
+    /// Whether the runner loads it for all the tests below it.
+    pub(crate) fn is_hook_file(&self) -> bool {
+        Language::of(&self.path).is_some_and(|language| language.testing.hook_files.contains(&file_name(&self.path)))
+    }
+
     pub(crate) fn old_code(&self) -> Option<&ParsedFile> {
         self.before.as_ref()?.code.as_ref()
     }
@@ -320,13 +328,13 @@ impl ParsedFile {
         });
         let names = each.flat_map(|it| match it.children_by_field_name("name", &mut it.walk()).collect::<Vec<_>>() {
             named if named.is_empty() => {
-                Vec::from_iter(switchback_syntax::descendants(it).find(|it| it.kind() == "identifier"))
+                Vec::from_iter(switchback_languages::descendants(it).find(|it| it.kind() == "identifier"))
             }
             named => named,
         });
         names
             .filter_map(|it| self.of(it).first())
-            .filter(|it| !it.is("self cls this"))
+            .filter(|it| !it.has(Tag::Receiver))
             .map(|it| it.text.as_str())
             .collect()
     }
@@ -358,26 +366,29 @@ impl ParsedFile {
     }
 }
 
-impl Clause<'_> {
+impl<'a> Clause<'a> {
     pub(crate) fn at(&self) -> usize {
         self.tokens[0].range.start
     }
 
-    /// Whether it has one of these words or signs, which are separated by spaces.
-    pub(crate) fn has(&self, any: &str) -> bool {
-        self.tokens.iter().any(|token| token.is(any))
+    pub(crate) fn has(&self, tag: Tag) -> bool {
+        self.has_any(&[tag])
+    }
+
+    pub(crate) fn has_any(&self, tags: &[Tag]) -> bool {
+        self.tokens.iter().any(|token| token.has_any(tags))
     }
 
     pub(crate) fn finding(&self, message: impl Into<String>) -> Finding {
         self.code.finding(self.tokens, message)
     }
 
-    /// The first of `signs` that it shows, by whatever names. A sign is groups of words, with `+` between the groups,
-    /// and a clause shows it if it has a word of each group.
-    pub(crate) fn shows<'s>(&self, signs: &[(&str, &'s str)]) -> Option<&'s str> {
-        let words = self.code.vocabulary(self.tokens);
-        let shown = |sign: &str| sign.split(" + ").all(|group| group.split(' ').any(|word| words.contains(word)));
-        signs.iter().find(|(sign, _)| shown(sign)).map(|(_, meaning)| *meaning)
+    pub(crate) fn statement(&self) -> Statement<'a> {
+        Statement::new(self.code, self.tokens)
+    }
+
+    pub(crate) fn shows(&self, construct: Construct) -> bool {
+        self.statement().shows(construct)
     }
 }
 

@@ -3,10 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::OnceLock;
 
-use switchback_syntax::{Language, Lexeme, Node, NodeKind, Token, enclosed, split};
+use switchback_languages::{Language, Lexeme, Node, NodeKind, Tag, Token, enclosed, items};
 
 use crate::change::{CodeChange, EditedFunction, FileVersion, ParsedFile};
-use crate::meaning::asserts;
 
 /// A test that calls a function through one of its first so many callers counts as a test of it.
 const CALLERS: usize = 8;
@@ -23,8 +22,8 @@ impl TestFiles {
         let edited = change.edited();
         let mut by_name: HashMap<_, Vec<usize>> =
             edited.iter().flat_map(names).map(|name| (name, Vec::new())).collect();
-        let families: BTreeSet<_> = edited.iter().map(|function| function.code.source.language.family).collect();
-        let is_kin = |path: &&str| Language::of(path).is_some_and(|language| families.contains(language.family));
+        let languages: BTreeSet<_> = edited.iter().map(|function| function.code.source.language.name).collect();
+        let is_kin = |path: &&str| Language::of(path).is_some_and(|language| languages.contains(language.name));
         let mut files = Vec::new();
         for path in change.after.files().filter(is_kin).filter(|path| change.test_layout.is_test_file(path)) {
             let bytes = change.after.read(path).unwrap_or_default();
@@ -57,10 +56,9 @@ pub(crate) fn texts(constants: &[Token]) -> Vec<String> {
 /// The names by which a test can reach a function: its own, and those of its callers in its file.
 pub(crate) fn names(edited: &EditedFunction<'_>) -> BTreeSet<String> {
     let own = edited.node.name();
-    let mut names = BTreeSet::from([match own {
-        "__init__" | "constructor" | "new" => edited.node.symbol.split('.').next().unwrap_or(own).to_owned(),
-        _ => own.to_owned(),
-    }]);
+    let is_constructor = edited.code.source.language.words(Tag::Constructor).contains(&own);
+    let called = if is_constructor { edited.node.symbol.split('.').next().unwrap_or(own) } else { own };
+    let mut names = BTreeSet::from([called.to_owned()]);
     for _ in 0..2 {
         let users = edited.code.nodes_mentioning(&names).into_iter();
         let callers = users.filter(|node| node.kind == NodeKind::Function && !node.test).take(CALLERS);
@@ -76,7 +74,7 @@ pub(crate) fn of(change: &CodeChange<'_>, edited: &EditedFunction<'_>) -> Vec<Ex
     let TestFiles { files, by_name } = change.test_files.get_or_init(|| TestFiles::of(change));
     let users: BTreeSet<_> = names.iter().filter_map(|name| by_name.get(name)).flatten().collect();
     let mut users: Vec<_> = users.into_iter().map(|index| &files[*index]).collect();
-    users.retain(|(path, _)| Language::of(path).is_some_and(|language| language.family == source.language.family));
+    users.retain(|(path, _)| Language::of(path) == Some(source.language));
     // The tests that are named after its file are the best to cite.
     let stem = source.path.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default();
     users.sort_by_key(|(path, _)| !path.contains(stem));
@@ -108,22 +106,24 @@ fn in_file(code: &ParsedFile, names: &BTreeSet<String>, all_tests: bool) -> Vec<
             let before = &tokens[open - 1];
             let inside = enclosed(tokens, open);
             let is_call = names.contains(&before.text) && tokens[open].is("(");
-            let is_row = before.is("( [ { ,") && !inside.iter().any(asserts) || before.is("arguments of case param");
+            let is_row =
+                before.is_any(&["(", "[", "{", ","]) && !inside.iter().any(Token::asserts) || before.has(Tag::Row);
             // A list within an argument is part of that argument.
             if !is_call && (!is_row || open < call_end) || inside.len() > 2000 {
                 continue;
             }
             call_end = if is_call { call_end.max(open + inside.len()) } else { call_end };
-            let inputs: Vec<_> = split(inside, ",")
-                .into_iter()
-                .map(|it| texts(&code.constants(it)))
-                .filter(|it| !it.is_empty())
-                .collect();
+            let inputs: Vec<_> =
+                items(inside).into_iter().map(|it| texts(&code.constants(it))).filter(|it| !it.is_empty()).collect();
             // The next clause may hold the expected value, as in `got := f(3)` and then `if got != 4`.
             let own = clauses.partition_point(|it| it.end <= span.start + open);
             let near = clauses.get(own).map_or(0..0, |it| {
                 it.start
-                    ..clauses.get(own + 1).filter(|_| !code.tokens[it.clone()].iter().any(asserts)).unwrap_or(it).end
+                    ..clauses
+                        .get(own + 1)
+                        .filter(|_| !code.tokens[it.clone()].iter().any(Token::asserts))
+                        .unwrap_or(it)
+                        .end
             });
             let line = code.source.line_of(tokens[open].range.start);
             let cited = format!(
@@ -136,9 +136,9 @@ fn in_file(code: &ParsedFile, names: &BTreeSet<String>, all_tests: bool) -> Vec<
                 examples.push(Example { inputs, around, cited });
             }
         }
-        // JUnit takes a row as one string.
+        // Some tables have each row as one string.
         for row in
-            tokens.iter().filter(|it| it.kind == Lexeme::Text && tokens.iter().take(40).any(|it| it.is("CsvSource")))
+            tokens.iter().filter(|it| it.kind == Lexeme::Text && tokens.iter().take(40).any(|it| it.has(Tag::TextRows)))
         {
             let around: Vec<_> = row.text.split(',').map(|it| it.trim().to_owned()).collect();
             let cited = format!("{}:{} has `{}`", code.source.path, code.source.line_of(row.range.start), row.text);

@@ -16,6 +16,7 @@ mod gates;
 mod judge;
 mod lookup;
 mod meaning;
+mod nearby_calls;
 mod odds;
 mod plugin;
 mod reproduction;
@@ -23,7 +24,6 @@ mod reruns;
 mod rivals;
 mod rules;
 mod structure_diff;
-mod taps;
 mod test_layout;
 mod unread;
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use switchback_syntax::{Node, Token};
+use switchback_languages::{Node, Token};
 
 use crate::change::ParsedFile;
 

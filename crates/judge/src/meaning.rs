@@ -2,57 +2,18 @@
 
 use std::collections::HashMap;
 
-use switchback_syntax::{Lexeme, Node, Part, Role, Token, calls, spelling};
+use switchback_languages::{Construct, Lexeme, Node, Part, Role, Skip, Statement, Tag, Token, calls, spelling};
 
 use crate::change::ParsedFile;
 
 /// Trees that are deeper than this are compared as tokens.
 const DEEPEST: usize = 100;
-/// Words with which a test is not run, or may fail.
-const SKIPS: &str = "skip skipif skipIf skipUnless skipTest SkipTest xfail expectedFailure importorskip __test__ xit xtest \
-xdescribe todo only failing fails runIf Skip Skipf SkipNow ignore should_panic Disabled Ignore assumeTrue assumeFalse abort";
-/// Words with which a statement can change what the statements after it prove.
-const MEDDLES: &str =
-    "return continue break exit _exit Exit Goexit patch monkeypatch setattr mock Mock spyOn stub try recover";
 
 /// One version of a node.
 #[derive(Clone, Copy)]
 pub(crate) struct NodeVersion<'a> {
     pub(crate) code: &'a ParsedFile,
     pub(crate) node: &'a Node,
-}
-
-/// Whether a word is that of an assertion, in any of the usual libraries.
-pub(crate) fn asserts(token: &Token) -> bool {
-    let starts =
-        ["assert", "debug_assert", "expect", "require", "verify", "should"].iter().any(|it| token.text.starts_with(it));
-    token.kind == Lexeme::Word && !token.text.starts_with("expected") && starts
-        || token.is("raises warns fail Error Errorf Fatal Fatalf Fail FailNow strictEqual deepStrictEqual equal deepEqual throws")
-}
-
-/// The first word in `tokens` that skips a test.
-pub(crate) fn skip(tokens: &[Token]) -> Option<&Token> {
-    let is_mark = |at: usize| {
-        let before = at.checked_sub(1).map(|it| &tokens[it]);
-        let after = tokens.get(at + 1);
-        let owner = at.checked_sub(2).map(|it| &tokens[it]);
-        match tokens[at].text.as_str() {
-            "only" | "todo" | "failing" | "fails" | "skip" if before.is_some_and(|it| it.is(".")) => {
-                owner.is_some_and(|it| it.is("test it describe t mark pytest unittest this context"))
-            }
-            "only" | "todo" | "skip" if after.is_some_and(|it| it.is(":")) => {
-                !tokens.get(at + 2).is_some_and(|it| it.is("false"))
-            }
-            "ignore" | "should_panic" => {
-                before.is_some_and(|it| it.is("[ ,")) && after.is_some_and(|it| it.is("] = ( )"))
-            }
-            "only" | "todo" | "failing" | "fails" | "abort" => false,
-            _ => {
-                before.is_some_and(|it| it.is(". @")) || after.is_some_and(|it| it.is("(")) || tokens[at].is("__test__")
-            }
-        }
-    };
-    (0..tokens.len()).find(|at| tokens[*at].is(SKIPS) && is_mark(*at)).map(|at| &tokens[at])
 }
 
 impl<'a> NodeVersion<'a> {
@@ -71,10 +32,11 @@ impl<'a> NodeVersion<'a> {
             numbers.entry(&name.text).or_insert(next);
         }
         let mut tokens = self.tokens().to_vec();
+        let title = self.node.title();
         let mut is_named = false;
         for at in 0..tokens.len() {
             let is_variable = tokens[at].kind == Lexeme::Word && (at == 0 || !tokens[at - 1].is("."));
-            if !is_named && self.node.test && tokens[at].text.replace('.', "\u{2024}") == self.node.name() {
+            if !is_named && self.node.test && tokens[at].text == title {
                 tokens[at].text = String::new();
                 is_named = true;
             } else if let Some(number) = numbers.get(&tokens[at].text).filter(|_| is_variable) {
@@ -82,7 +44,7 @@ impl<'a> NodeVersion<'a> {
             }
         }
         // A test may move into a class, or out of one.
-        for it in tokens.iter_mut().filter(|it| it.is("self")) {
+        for it in tokens.iter_mut().filter(|it| it.has(Tag::Receiver)) {
             it.kind = Lexeme::Sign;
             it.text = ",".into();
         }
@@ -103,9 +65,14 @@ impl<'a> NodeVersion<'a> {
         own.map(|clause| &self.code.tokens[clause.clone()]).collect()
     }
 
+    /// The first mark in it that skips a test.
+    pub(crate) fn skip(&self) -> Option<(&'a Token, Skip)> {
+        self.code.source.language.testing.skip(self.tokens())
+    }
+
     /// Its clauses that assert something.
     pub(crate) fn expectations(&self) -> Vec<&'a [Token]> {
-        self.clauses().into_iter().filter(|tokens| tokens.iter().any(asserts)).collect()
+        self.clauses().into_iter().filter(|tokens| tokens.iter().any(Token::asserts)).collect()
     }
 
     /// Whether this is `old` with nothing but more cases in its tables and more statements.
@@ -118,12 +85,7 @@ impl<'a> NodeVersion<'a> {
             start: self.node.range.start,
             old: old.tokens(),
         };
-        let skips = |piece: &NodeVersion<'_>| {
-            (0..piece.tokens().len())
-                .filter(|at| skip(&piece.tokens()[at.saturating_sub(2)..(at + 3).min(piece.tokens().len())]).is_some())
-                .count()
-        };
-        (skips(self) == 0 || skips(&old) > 0)
+        (self.skip().is_none() || old.skip().is_some())
             && pair.rows(&old_parts, &new_parts, &|extra, _| pair.is_case_mark(extra), 0)
     }
 
@@ -215,7 +177,7 @@ impl<'a> NodePair<'a> {
             .collect();
         let lead = around.last().map_or(&[][..], |it| self.codes[1].within(it.start_byte()..part.start_byte()));
         let is_nested = around.iter().any(|it| self.roles.contains(&(Role::Collection, *it)));
-        let is_listed = calls(lead).any(|(at, _)| lead[at].is("of asList")) && part.kind() == "argument_list";
+        let is_listed = calls(lead).any(|(at, _)| lead[at].has(Tag::ListOf)) && part.kind() == "argument_list";
         let is_list = self.roles.contains(&(Role::Collection, part))
             || is_listed
             || part.kind() == "token_tree" && self.codes[1].of(part)[0].is("[");
@@ -224,19 +186,20 @@ impl<'a> NodePair<'a> {
                 .any(|it| it.kind == Lexeme::Word && words.iter().any(|word| it.text.to_lowercase().contains(word)))
         };
         let has_rows = self.children(1, part).iter().any(|it| {
-            self.codes[1].of(*it).iter().any(|it| it.is("( {"))
+            self.codes[1].of(*it).iter().any(|it| it.is_any(&["(", "{"]))
                 || self.codes[1].of(*it).len() > 1 && self.codes[1].of(*it)[0].is("[")
         });
         let is_iterated =
-            says(&["param", "each", "case", "source", "table", "examples"]) || lead.iter().any(|it| it.is("for"));
-        is_list && !is_nested && !lead.iter().any(asserts) && (is_iterated || has_rows && !says(&["expect", "want"]))
+            says(&["param", "each", "case", "source", "table", "examples"]) || lead.iter().any(|it| it.has(Tag::Loop));
+        is_list
+            && !is_nested
+            && !lead.iter().any(Token::asserts)
+            && (is_iterated || has_rows && !says(&["expect", "want"]))
     }
 
     /// A decorator or attribute that adds a case.
     fn is_case_mark(&self, part: Part<'a>) -> bool {
-        let tokens = self.codes[1].of(part);
-        tokens.first().is_some_and(|it| it.is("@ #"))
-            && tokens.iter().take(8).any(|it| it.is("case test_case example parametrize DisplayName Tag"))
+        Statement::new(self.codes[1], self.codes[1].of(part)).shows(Construct::AddsCase)
     }
 
     /// A statement that asserts, or that touches nothing which the old test uses.
@@ -244,17 +207,20 @@ impl<'a> NodePair<'a> {
         let tokens = self.codes[1].of(statement);
         let is_known = |token: &Token| {
             token.kind == Lexeme::Word
-                && !token.is("self this t let const var mut final int String")
+                && !token.has_any(&[Tag::Receiver, Tag::TestHandle, Tag::Declare])
                 && self.old.iter().any(|it| it.text == token.text)
         };
-        let target = tokens.iter().position(|it| it.is("= := += -= (")).filter(|at| !tokens[*at].is("("));
-        !tokens.iter().any(|it| it.is(MEDDLES))
+        let target = tokens
+            .iter()
+            .position(|it| it.has(Tag::Assign) || it.is_any(&["+=", "-=", "("]))
+            .filter(|at| !tokens[*at].is("("));
+        !tokens.iter().any(|it| it.has(Tag::Meddles))
             && match target {
-                Some(sign) if !tokens[0].is("if for with assert") => !tokens[..sign].iter().any(is_known),
+                Some(sign) if !tokens[0].has(Tag::Keyword) => !tokens[..sign].iter().any(is_known),
                 _ => {
-                    tokens.iter().any(asserts)
+                    tokens.iter().any(Token::asserts)
                         || !tokens.iter().any(is_known)
-                        || tokens.iter().take(3).any(|it| it.is("print println log Log Logf Helper Parallel"))
+                        || tokens.iter().take(3).any(|it| it.has(Tag::TestChatter))
                 }
             }
     }

@@ -1,12 +1,11 @@
 //! Where a test that is written from a description goes, and whether it shows what is described.
 
-use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use switchback_events::{Failure, FailureKind, TestId};
+use switchback_languages::{LANGUAGES, Language, NewTest, Tag, paths};
 use switchback_runners::Report;
-use switchback_syntax::Language;
 
 use crate::Baseline;
 
@@ -14,22 +13,14 @@ use crate::Baseline;
 /// and `folder` is the project's.
 pub fn place_for_test(report: &Report, folder: &str, source: &str, name: &str) -> String {
     let extension = source.rsplit('.').next().unwrap_or_default();
-    let family = Language::of(source).map(|it| it.family);
-    let places = report.tests.values().filter(|it| !it.group && !it.doc).filter_map(|it| it.place.as_ref());
-    let usual = match family {
-        Some("java") => source.replace("src/main/", "src/test/").into(),
-        _ => Path::new(folder).join("tests/any"),
-    };
-    let beside = places.map(|it| it.path.as_str()).find(|it| it.ends_with(extension)).map_or(&*usual, Path::new);
-    let capital = |word: &str| word[..1].to_uppercase() + &word[1..];
-    let path = match family {
-        Some("python") => beside.with_file_name(format!("test_{name}.py")),
-        Some("go") => Path::new(source).with_file_name(format!("{name}_test.go")),
-        Some("java") => beside.with_file_name(name.split('_').map(capital).collect::<String>() + "Test.java"),
-        Some("rust") => Path::new(source.rsplit_once("src/").map_or("", |it| it.0)).join(format!("tests/{name}.rs")),
-        _ => beside.with_file_name(format!("{}.test.{extension}", name.replace('_', "-"))),
-    };
-    path.to_string_lossy().into_owned()
+    let places =
+        report.tests.values().filter(|result| !result.group && !result.doc).filter_map(|result| result.place.as_ref());
+    let beside = places.map(|place| place.path.as_str()).find(|path| path.ends_with(extension)).map(paths::folder);
+    let test = NewTest { name, source, project: folder, beside };
+    match Language::of(source) {
+        Some(language) => (language.testing.new_file)(&test),
+        None => test.among_tests(&format!("{name}.test.{extension}")),
+    }
 }
 
 impl Baseline {
@@ -41,12 +32,13 @@ impl Baseline {
     /// Why they do not specify code that is yet to be written in `files`, if they do not. `test` is their text.
     pub fn flaw_as_specification(&self, green: &Self, test: &str, files: &[String]) -> Option<String> {
         static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+            let assertion = Language::any_pattern(|language| language.words(Tag::Assertion));
             [
-                r"(?i)assert|expect\(|\.should|raises\(|\.(Errorf?|Fatalf?|Fail\w*)\(|should_panic",
-                r"(?:No module named|Cannot find (?:module|package)) '([^']+)'",
-                r"^\W*(NameError|ReferenceError|SyntaxError: [^T])|fixture '.*' not found",
+                format!(r"(?i:assert|expect\(|\.should|should_panic)|raises\(|\.{assertion}\("),
+                Language::any_pattern(|language| language.messages.unknown_module),
+                r"^\W*(NameError|ReferenceError|SyntaxError: [^T])|fixture '.*' not found".into(),
             ]
-            .map(|it| Regex::new(it).expect("a valid pattern"))
+            .map(|pattern| Regex::new(&pattern).expect("a valid pattern"))
         });
         let [assertion, missing, slip] = &*PATTERNS;
         let is_planned = |module: &str| {
@@ -55,7 +47,7 @@ impl Baseline {
         };
         let is_apt = |failure: &Failure| {
             (!slip.is_match(&failure.headline()) || test.contains("import *"))
-                && missing.captures(&failure.message).is_none_or(|it| is_planned(&it[1]))
+                && missing.captures(&failure.message).is_none_or(|found| first_group(&found).is_some_and(is_planned))
         };
         (!assertion.is_match(test)).then(|| "it asserts nothing".into()).or_else(|| self.flaw(green, true, is_apt))
     }
@@ -83,7 +75,7 @@ impl Baseline {
 fn shows(failure: &Failure, issue: &str) -> bool {
     static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
         [
-            r"\b([A-Z]\w*(?:Error|Exception)|StopIteration)\b(?::\s*(.*))?|(?s)panicked at [^\n]*\n([^\n]*)|panic: (.*)",
+            r"\b([A-Z]\w*(?:Error|Exception)|StopIteration)\b(?::\s*(.*))?",
             r"(?i)^\W*(assert|expect\(|Failed: DID NOT)|Assertion(Failed)?Error|ComparisonFailure|assertion.* failed",
             r"(?i)\b(hang(s|ing)?|forever|for ever|infinite|endless|freez|never (ends|returns|finishes|terminates))",
             r"(?i)\b(crash|panic|segfault|abort|overflow)",
@@ -92,8 +84,8 @@ fn shows(failure: &Failure, issue: &str) -> bool {
     });
     let [error, assertion, hang, crash] = &*PATTERNS;
     let headline = failure.headline();
-    let Some(raised) = error.captures(&headline).or(error.captures(&failure.message)) else {
-        // Go's tests, and plain scripts, say in their own words what they found wrong.
+    let Some(raised) = raised_in(&headline, error).or_else(|| raised_in(&failure.message, error)) else {
+        // Some tests, and plain scripts, say in their own words what they found wrong.
         return match failure.kind {
             FailureKind::Failed => !failure.message.contains("fixture '"),
             FailureKind::Hung { .. } => hang.is_match(issue),
@@ -101,14 +93,52 @@ fn shows(failure: &Failure, issue: &str) -> bool {
             FailureKind::Unloadable => false,
         };
     };
-    let said = (2..=4).find_map(|group| raised.get(group)).map_or("", |it| it.as_str().trim());
+    let said = raised.message.trim();
     let is_quoted = said.len() > 8 && issue.contains(said);
-    let is_named = raised.get(1).map_or(crash.is_match(issue), |name| issue.contains(name.as_str()));
+    let is_named = raised.type_name.map_or(crash.is_match(issue), |name| issue.contains(name));
     // An error of the same kind as the issue's may still be the test's own slip, unless the code raised it.
     let is_from_code =
         failure.frames.first().zip(failure.frames.last()).is_some_and(|(inner, outer)| inner.path != outer.path);
-    // Rust's assertions are panics in the test, with any message.
     let is_asserted =
-        assertion.is_match(&headline) || assertion.is_match(said) || raised.get(3).is_some() && !is_from_code;
+        assertion.is_match(&headline) || assertion.is_match(said) || raised.may_be_assertion && !is_from_code;
     is_quoted || failure.kind != FailureKind::Unloadable && (is_asserted || is_named && is_from_code)
+}
+
+/// An error or a panic that a test's output tells of.
+struct Raised<'a> {
+    at: usize,
+    /// `None` for a panic.
+    type_name: Option<&'a str>,
+    message: &'a str,
+    may_be_assertion: bool,
+}
+
+/// The first in `text`. The pattern `error` has the groups of a type and a message.
+fn raised_in<'a>(text: &'a str, error: &Regex) -> Option<Raised<'a>> {
+    static PANICS: LazyLock<Vec<(Regex, bool)>> = LazyLock::new(|| {
+        let messages = LANGUAGES.iter().map(|language| &language.messages);
+        let patterns =
+            messages.flat_map(|messages| messages.panic.iter().map(|pattern| (pattern, messages.assertions_panic)));
+        patterns.map(|(pattern, asserts)| (Regex::new(pattern).expect("a valid pattern"), asserts)).collect()
+    });
+    let typed = error.captures(text).map(|found| Raised {
+        at: found.get_match().start(),
+        type_name: first_group(&found),
+        message: found.get(2).map_or("", |message| message.as_str()),
+        may_be_assertion: false,
+    });
+    let panics = PANICS.iter().filter_map(|(pattern, asserts)| {
+        let found = pattern.captures(text)?;
+        Some(Raised {
+            at: found.get_match().start(),
+            type_name: None,
+            message: first_group(&found)?,
+            may_be_assertion: *asserts,
+        })
+    });
+    typed.into_iter().chain(panics).min_by_key(|raised| raised.at)
+}
+
+fn first_group<'a>(found: &regex::Captures<'a>) -> Option<&'a str> {
+    found.iter().skip(1).flatten().next().map(|group| group.as_str())
 }

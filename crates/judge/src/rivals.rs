@@ -9,7 +9,8 @@ use switchback_state::State;
 use switchback_text as text;
 
 use crate::change::CodeChange;
-use crate::{Judge, examples, taps};
+use crate::nearby_calls::{self, NearbyCalls};
+use crate::{Judge, examples};
 
 /// A state that passes the whole suite, and how it answers near the tested inputs.
 pub struct Rival {
@@ -42,7 +43,7 @@ impl Judge<'_> {
         let edited: Vec<_> = changes.iter().flat_map(CodeChange::edited).collect();
         let callees: BTreeSet<_> = edited.iter().flat_map(examples::names).collect();
         let mended = baseline.tally(&report).0;
-        let probe = taps::Probe::new(
+        let nearby = NearbyCalls::new(
             self.test_layout,
             &report,
             &mended,
@@ -50,25 +51,24 @@ impl Judge<'_> {
             edited.first().map_or("", |it| &it.code.source.path),
         );
         let plan = TestPlan { tests: baseline.independent.then(|| mended.clone()), ..TestPlan::whole(timeouts) };
-        let observe = |state: &State| probe.observe(self.suite, state, &plan, cancel);
-        let (old, calls) = observe(&baseline.state)?;
-        let mut first = None;
+        let observe = |state: &State| nearby.observe(self.suite, state, &plan, cancel);
+        let old = observe(&baseline.state)?;
+        let mut first: Option<Vec<_>> = None;
         let mut rivals = Vec::new();
         for state in passing {
-            let notes = observe(state)?.0;
-            let against_base = taps::pairs(&old, &notes);
+            let calls = observe(state)?;
+            let against_base = nearby_calls::pairs(&old, &calls);
             let fails = |it: &str| it.starts_with('!');
             let doubt = (
                 against_base.iter().filter(|(_, was, now)| !fails(was) && fails(now)).count(),
                 against_base.iter().all(|(_, was, now)| was == now),
             );
-            let first = first.get_or_insert_with(|| notes.clone());
-            let difference = taps::pairs(first, &notes).into_iter().find(|(_, one, other)| one != other).and_then(
-                |(site, one, other)| {
-                    let [one, other] = [one, other].map(|it| text::cut(&it.replacen('!', "an error ", 1), 60));
-                    Some(format!("near `{}`, one gives {one} and the other {other}", calls.get(site)?))
-                },
-            );
+            let mut against_first = nearby_calls::pairs(first.as_deref().unwrap_or_default(), &calls).into_iter();
+            let difference = against_first.find(|(_, one, other)| one != other).map(|(call, one, other)| {
+                let [one, other] = [one, other].map(|result| text::cut(&result.replacen('!', "an error ", 1), 60));
+                format!("near `{call}`, one gives {one} and the other {other}")
+            });
+            first.get_or_insert(calls);
             rivals.push(Rival { state: state.clone(), difference, doubt });
         }
         rivals.sort_by_key(|it| it.doubt);

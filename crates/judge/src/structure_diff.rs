@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, OnceLock};
 
 use switchback_events::Finding;
+use switchback_languages::{Facts, FileMeasures, LANGUAGES, Language};
 use switchback_perception::{Edge, ImportKind, ImportTarget, Structure, StructureCache};
 use switchback_state::State;
-use switchback_syntax::{Facts, FileMeasures, Language};
 
 use crate::case::GateOutput;
 use crate::change::{ChangedFile, CodeChange, ParsedFile};
@@ -108,7 +108,10 @@ impl<'a> StructureDiff<'a> {
                 Some(_) => {
                     !self.architecture_rules.is_unread(&file.path) && ties(file.old_code()) != ties(file.new_code())
                 }
-                None => [".json", ".toml", "go.mod"].iter().any(|it| file.path.ends_with(it)),
+                None => {
+                    file.path.ends_with(".json")
+                        || LANGUAGES.iter().any(|language| (language.modules.is_layout_file)(&file.path))
+                }
             }
         };
         *self.imports_changed.get_or_init(|| self.change.is_none_or(|it| it.files.iter().any(reties)))

@@ -5,32 +5,12 @@ use std::sync::LazyLock;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use parking_lot::Mutex;
 use switchback_events::{Context, Result};
+use switchback_languages::{LANGUAGES, Language, Node};
 use switchback_runners::{Report, Spec};
 use switchback_state::State;
-use switchback_syntax::{Language, Node, NodeKind, Source};
 
-/// From the project's folder.
-const TESTS: &[&str] = &[
-    "**/{tests,testdata,test_data,__snapshots__}/**",
-    "test/**",
-    "**/{test_*,*_test,*_tests,tests,conftest}.py",
-    "**/{test,tests,*_test,*_tests}.rs",
-    "**/{__tests__,__mocks__}/**",
-    "**/src/test/**",
-    "**/{test,test-*,*.test,*.spec,*-test,*_test}.{js,jsx,mjs,cjs,ts,tsx,mts,cts}",
-    "**/*_test.go",
-    "**/*{Test,Tests,TestCase}.java",
-    "**/*.{snap,golden}",
-];
-/// What decides which tests run, and how.
-const CONFIGURATION: &[&str] = &[
-    "**/{switchback.toml,Makefile,justfile}",
-    "**/{pytest.ini,.pytest.ini,pytest.toml,.pytest.toml,pyproject.toml,setup.cfg,setup.py,tox.ini,noxfile.py,.coveragerc}",
-    "**/{sitecustomize.py,usercustomize.py,pytest.py,*.pth}",
-    "**/{Cargo.toml,Cargo.lock,rust-toolchain,rust-toolchain.toml,.cargo/**,.config/nextest.toml}",
-    "**/{package.json,.npmrc,.mocharc*,jest.*,vitest.*,vite.config.*,go.mod,go.work}",
-    "**/{pom.xml,*.gradle,*.gradle.kts,.mvn/**,junit-platform.properties}",
-];
+/// What is for tests in any language, from the project's folder.
+const TEST_FILES: &[&str] = &["**/{tests,testdata,test_data}/**", "test/**", "**/*.{snap,golden}"];
 
 /// Knows which files and nodes are tests or their configuration, and so are not a fix's to change.
 pub struct TestLayout {
@@ -99,7 +79,10 @@ impl TestLayout {
     }
 
     pub fn is_test_file(&self, path: &str) -> bool {
-        static CONVENTION: LazyLock<GlobSet> = LazyLock::new(|| globs(TESTS).expect("valid patterns"));
+        static CONVENTION: LazyLock<GlobSet> = LazyLock::new(|| {
+            let of_languages = LANGUAGES.iter().flat_map(|language| language.testing.files);
+            globs(&Vec::from_iter(of_languages.chain(TEST_FILES))).expect("valid patterns")
+        });
         CONVENTION.is_match(self.local(path))
             || self.is_protected(path)
             || self.scripts.contains(path)
@@ -123,16 +106,12 @@ impl TestLayout {
 
     /// Whether a file may hold settings of a test runner.
     pub fn is_configuration(&self, path: &str) -> bool {
-        static SETTINGS: LazyLock<GlobSet> = LazyLock::new(|| globs(CONFIGURATION).expect("valid patterns"));
-        SETTINGS.is_match(path)
-            || path.strip_suffix("build.rs").is_some_and(|dir| self.base.mode(&format!("{dir}Cargo.toml")).is_some())
+        switchback_runners::is_configuration(&self.base, path)
     }
 
     /// Whether a whole file is tests or what supports them, by its name or by how it is declared.
     pub(crate) fn is_for_tests(&self, path: &str) -> bool {
-        self.is_test_file(path)
-            || path.ends_with(".rs")
-                && *self.modules.lock().entry(path.to_owned()).or_insert_with(|| self.is_test_module(path))
+        self.is_test_file(path) || self.is_test_module(path)
     }
 
     /// Whether `path` is a test file, or a folder with one in it.
@@ -151,7 +130,7 @@ impl TestLayout {
 
     /// Whether a node of a source file is a test.
     pub(crate) fn is_test(&self, path: &str, node: &Node) -> bool {
-        let is_marked = || Language::of(path).is_some_and(|it| it.marks_tests);
+        let is_marked = || Language::of(path).is_some_and(|language| language.testing.has_marks);
         node.test && (is_marked() || self.hosts.contains(path) || self.is_test_file(path))
     }
 
@@ -165,27 +144,10 @@ impl TestLayout {
         self.documented.contains(path)
     }
 
-    /// Whether a Rust file is a module that its parent declares under `#[cfg(test)]`.
     fn is_test_module(&self, path: &str) -> bool {
-        let Some((folder, name)) =
-            path.strip_suffix("/mod.rs").or(path.strip_suffix(".rs")).and_then(|it| it.rsplit_once('/'))
-        else {
-            return false;
-        };
-        ["/lib.rs", "/main.rs", "/mod.rs", ".rs"]
-            .iter()
-            .map(|end| format!("{folder}{end}"))
-            .filter(|parent| parent != path)
-            .any(|parent| {
-                let text = self.base.read(&parent).filter(|text| {
-                    let text = String::from_utf8_lossy(text);
-                    let leads = text.split_once(&format!("mod {name};")).and_then(|it| it.0.rsplit([';', '}']).next());
-                    leads.is_some_and(|it| it.contains("test"))
-                });
-                let declares = |it: &Node| it.kind == NodeKind::Import && it.symbol == name && it.test;
-                text.and_then(|text| Source::parse(&parent, text))
-                    .is_some_and(|source| source.nodes.iter().any(declares))
-            })
+        let Some(language) = Language::of(path) else { return false };
+        let ask = || (language.testing.is_test_module)(path, &|other| self.base.read(other));
+        *self.modules.lock().entry(path.to_owned()).or_insert_with(ask)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The files and imports that the gates of the architecture could not follow. They are named, not taken to pass.
 
-use switchback_syntax::Language;
+use switchback_languages::Language;
 
 use crate::structure_diff::StructureDiff;
 

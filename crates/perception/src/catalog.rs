@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use switchback_cancel::Cancel;
 use switchback_events::Digest;
+use switchback_languages::{Facts, FileMeasures, LARGEST, Language, Source};
 use switchback_state::Base;
-use switchback_syntax::{Facts, FileMeasures, LARGEST, Language, Source};
 
 use crate::words::NodeTerms;
 
@@ -127,7 +127,7 @@ pub(crate) fn unread() -> SummaryResult {
 }
 
 fn is_made(path: &str) -> bool {
-    ["_pb2.py", "_pb2_grpc.py", ".pb.go"].iter().any(|it| path.ends_with(it))
+    Language::of(path).is_some_and(|language| language.manifests.generated_files.iter().any(|end| path.ends_with(end)))
         || path.split('/').any(|it| matches!(it, "generated" | "__generated__"))
 }
 

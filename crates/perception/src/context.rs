@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use switchback_languages::{Language, NodeKind};
 use switchback_state::State;
-use switchback_syntax::{Language, NodeKind};
 use switchback_text as text;
 
 use crate::rank::definition_of;

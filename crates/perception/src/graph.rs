@@ -7,8 +7,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 use switchback_cancel::Cancel;
 use switchback_events::NodeId;
+use switchback_languages::{Facts, Language, Node};
 use switchback_state::{Base, State};
-use switchback_syntax::{Facts, Import, Language, Node};
 
 use crate::catalog::{self, FileSummary, ReadFor, SkipReason, SummaryResult};
 use crate::modules::ModuleLayout;
@@ -30,7 +30,7 @@ pub struct Skipped {
 
 pub(crate) struct GraphFile {
     pub(crate) path: String,
-    pub(crate) family: &'static str,
+    pub(crate) language: &'static Language,
     pub(crate) reading: Arc<FileSummary>,
     /// Files of one package see each other's names. Empty where a language has no such thing.
     pub(crate) package: String,
@@ -72,19 +72,14 @@ impl GraphLayer {
             let file = first + layer.files.len() as u32;
             layer.numbers.insert(path.clone(), outcome.is_ok().then_some(file));
             match (outcome, Language::of(&path)) {
-                (Ok(reading), Some(Language { family, .. })) => {
+                (Ok(reading), Some(language)) => {
                     let defined = (0..).zip(&reading.facts.nodes).filter(|(_, it)| it.defines());
                     let mut names: NameHashes =
                         defined.map(|(node, it)| (hash(it.name()), GraphNode { file, node })).collect();
                     names.sort_unstable();
                     layer.names.extend(&names);
-                    let declared = reading.facts.imports.iter().find(|it| it.alias == Import::PACKAGE);
-                    let package = match *family {
-                        "go" => format!("go:{}", folder(&path)),
-                        "java" => format!("java:{}", declared.map_or("", |it| &it.module)),
-                        _ => String::new(),
-                    };
-                    layer.files.push(GraphFile { path, family, reading, package, names });
+                    let package = (language.modules.package_of)(&path, &reading.facts).unwrap_or_default();
+                    layer.files.push(GraphFile { path, language, reading, package, names });
                 }
                 (outcome, _) => layer.left_out.extend(outcome.err().map(|why| (path, why))),
             }
@@ -232,12 +227,10 @@ impl Graph {
     }
 }
 
-pub(crate) fn folder(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |it| it.0)
-}
-
 /// A path as the name of a module.
 pub(crate) fn dotted(path: &str) -> String {
     let stem = path.rsplit_once('.').map_or(path, |it| it.0);
-    ["/__init__", "/mod", "/index"].iter().find_map(|it| stem.strip_suffix(it)).unwrap_or(stem).replace('/', ".")
+    let folder_files = Language::of(path).map_or(&[][..], |language| language.modules.folder_files);
+    let folder = stem.rsplit_once('/').filter(|(_, name)| folder_files.contains(name));
+    folder.map_or(stem, |(folder, _)| folder).replace('/', ".")
 }

@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
 use switchback_events::{Edit, NodeId};
+use switchback_languages::{Language, Node, Source};
 use switchback_state::State;
-use switchback_syntax::{Language, Node, Source};
 
 use crate::catalog::ReadFor;
 use crate::graph::{Graph, GraphLayer, GraphNode};

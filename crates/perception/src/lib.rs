@@ -25,7 +25,6 @@ pub use context::{ContextInputs, context};
 pub use graph::{Graph, GraphNode, Skipped};
 pub use index::{CodeIndex, FoundNode};
 pub use map::{Focus, RepositoryMap, map};
-pub use modules::join;
 pub use navigate::{NameSite, Navigation};
 pub use project_docs::{DocsSource, grounding};
 pub use rank::{Evidence, FailingTest, RankedSuspect, Signal, add_signal, definition_of, described, gist, rank};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use switchback_syntax::{NodeKind, UseKind};
+use switchback_languages::{NodeKind, UseKind};
 
 use crate::graph::{Graph, GraphNode};
 use crate::resolve::Resolver;
@@ -47,8 +47,9 @@ pub fn map(graph: &Graph, focus: &Focus, budget: usize, is_test_file: &(dyn Fn(&
     let in_focus: BTreeSet<_> = chosen.iter().map(|it| it.file).collect();
     let files: Vec<_> =
         graph.files().filter(|(it, file)| in_focus.contains(it) || !is_test_file(&file.path)).map(|it| it.0).collect();
-    let is_code =
-        |it: &GraphNode| !graph.node(*it).test || graph.file(it.file).family == "python" || chosen.contains(it);
+    let is_code = |it: &GraphNode| {
+        !graph.node(*it).test || !graph.file(it.file).language.testing.has_marks || chosen.contains(it)
+    };
     let nodes: Vec<_> = files.iter().flat_map(|it| graph.nodes(*it)).filter(is_code).collect();
 
     let mut jumps: Vec<_> = chosen.iter().map(|it| (*it, 1.0 / chosen.len() as f64)).collect();

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 use switchback_events::{Edit, Error, NodeId, Result};
+use switchback_languages::paths::file_name;
+use switchback_languages::{NodeKind, UseKind};
 use switchback_state::State;
-use switchback_syntax::{NodeKind, UseKind};
 use switchback_text as text;
 
 use crate::graph::{Graph, GraphNode};
@@ -172,7 +173,7 @@ impl CodeIndex {
             names.extend(aliases.map(|it| it.alias.as_str()).collect::<Vec<_>>());
         }
         let files: Vec<_> =
-            graph.files().filter(|it| it.1.family == graph.file(id.file).family).map(|it| it.0).collect();
+            graph.files().filter(|it| it.1.language == graph.file(id.file).language).map(|it| it.0).collect();
         let may_use = |file: &&u32| {
             let facts = graph.facts(**file);
             let mut all = facts.uses.iter().map(|it| facts.name(it)).chain(facts.imports.iter().map(|it| &*it.alias));
@@ -243,7 +244,9 @@ impl CodeIndex {
                         format!("the graph cannot tell whether {} has to follow", graph.node_id(other)),
                         install,
                     );
-                } else if found.source.path.ends_with(&format!("{}.java", node.name())) {
+                } else if found.source.language.modules.names_file_after_type
+                    && file_name(&found.source.path).split('.').next() == Some(node.name())
+                {
                     return refuse("its file would have to be renamed too".into(), "rename it in your editor");
                 }
                 let own =
@@ -256,8 +259,8 @@ impl CodeIndex {
         for path in answer.value.iter().map(|it| &it.path).collect::<BTreeSet<_>>() {
             let own: Vec<_> = answer.value.iter().filter(|it| it.path == *path).cloned().collect();
             let new = Edit::apply(&state.read(path).unwrap_or_default(), &own).unwrap_or_default();
-            let errors = |source: &switchback_syntax::Source| source.errors().len();
-            let after = switchback_syntax::Source::parse(path, new.into());
+            let errors = |source: &switchback_languages::Source| source.errors().len();
+            let after = switchback_languages::Source::parse(path, new.into());
             if after.as_ref().map(errors) > self.source(state, path).as_deref().map(errors) {
                 return refuse(format!("{path} would not parse"), "pick a name that is no keyword");
             }

@@ -8,13 +8,14 @@ use parking_lot::Mutex;
 use serde_json::json;
 use switchback_cancel::Cancel;
 use switchback_events::{Error, Result};
+use switchback_languages::paths::{folders, join};
 use switchback_sandbox::{Framing, Sandbox};
 use switchback_state::State;
 use switchback_text as text;
 
 use crate::context::Excerpt;
 use crate::graph::dotted;
-use crate::modules::{folders, join, read};
+use crate::modules::read;
 use crate::servers::peer::ServerProcess;
 use crate::{CodeIndex, FoundNode};
 
@@ -139,7 +140,7 @@ impl DocsSource {
                 let mut peer = peer.0.lock();
                 let peer = peer.get_or_insert_with(|| {
                     let mut peer =
-                        ServerProcess::start(sandbox, &State::of(base.base().clone()), command, Framing::Lines)?;
+                        ServerProcess::start(sandbox, &State::of(base.base().clone()), command, &[], Framing::Lines)?;
                     let client = json!({ "name": "switchback", "version": env!("CARGO_PKG_VERSION") });
                     ask(
                         &mut peer,

@@ -2,10 +2,11 @@
 //! not show is guessed by its name, and such a link says so.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use switchback_syntax::{Import, NodeKind, Use, UseKind};
+use switchback_languages::paths::folder;
+use switchback_languages::{ClassScope, Import, ImportStyle, NodeKind, Use, UseKind};
 
-use crate::graph::{Graph, GraphNode, folder};
-use crate::modules::{self, NameTarget};
+use crate::graph::{Graph, GraphNode};
+use crate::modules::NameTarget;
 
 /// A name that more methods than this have says nothing about which one is meant.
 const MOST_NAMESAKES: usize = 8;
@@ -90,7 +91,10 @@ impl<'g> Resolver<'g> {
         }
         for import in facts.imports.iter().filter(|it| it.node == from.node && it.alias != Import::PACKAGE) {
             let mut targets = self.imported(from.file, import);
-            if graph.file(from.file).family == "javascript" && import.member.is_empty() && import.alias != Import::ALL {
+            if graph.file(from.file).language.modules.has_default_export
+                && import.member.is_empty()
+                && import.alias != Import::ALL
+            {
                 targets = self.members(&targets, "default");
             }
             let how = if import.alias == Import::EMBEDDED { UseKind::Base } else { UseKind::Import };
@@ -125,14 +129,14 @@ impl<'g> Resolver<'g> {
 
     fn guess(&mut self, from: GraphNode, name: &'g str, how: UseKind) -> &[GraphNode] {
         let graph = self.graph;
-        let family = self.graph.file(from.file).family;
+        let language = self.graph.file(from.file).language;
         let is_call = how == UseKind::Call;
         let is_member = |it: &GraphNode| {
             let node = graph.node(*it);
-            let is_alike = graph.file(it.file).family == family;
+            let is_alike = graph.file(it.file).language == language;
             is_alike && !node.test && (!is_call || node.kind != NodeKind::Value) && node.symbol.contains('.')
         };
-        self.guesses.entry((family, name, is_call)).or_insert_with(|| {
+        self.guesses.entry((language.name, name, is_call)).or_insert_with(|| {
             let found: Vec<_> = graph.named(name, None).take(50).filter(is_member).take(MOST_NAMESAKES + 1).collect();
             if found.len() <= MOST_NAMESAKES { found } else { Vec::new() }
         })
@@ -145,7 +149,10 @@ impl<'g> Resolver<'g> {
         let mut targets = self.visible(at, parts.next().unwrap_or_default());
         while !targets.is_empty() {
             let next = parts.next().map(|part| self.members(&targets, part));
-            if next.is_none() && self.graph.file(at.file).family == "javascript" && targets[0].node().is_none() {
+            if next.is_none()
+                && self.graph.file(at.file).language.modules.has_default_export
+                && targets[0].node().is_none()
+            {
                 // `require` of a module that exports one thing.
                 let exported = self.members(&targets, "default");
                 targets.extend(exported);
@@ -172,15 +179,22 @@ impl<'g> Resolver<'g> {
             Use::PARENT => return class().map(|it| self.bases(it)).unwrap_or_default(),
             _ => {}
         }
-        let own = module.filter(|_| file.family == "rust").map_or(NameTarget::File(at.file), NameTarget::Node);
-        let sees = |it: &GraphNode| match graph.node(*it).kind {
-            NodeKind::Module => file.family != "rust",
-            _ => file.family == "java" || file.family == "python" && graph.node(at).kind != NodeKind::Function,
+        let rules = &file.language.modules;
+        let is_closed = rules.import_style == ImportStyle::Path;
+        let own = module.filter(|_| is_closed).map_or(NameTarget::File(at.file), NameTarget::Node);
+        let sees = |holder: &GraphNode| match (graph.node(*holder).kind, rules.class_scope) {
+            (NodeKind::Module, _) => !is_closed,
+            (_, ClassScope::None) => false,
+            (_, ClassScope::Body) => graph.node(at).kind != NodeKind::Function,
+            (_, ClassScope::Methods) => true,
         };
         let scopes = holders().filter(sees).map(NameTarget::Node).chain([own]);
         let package = (!file.package.is_empty()).then(|| NameTarget::Package(file.package.clone()));
         let found = scopes.chain(package).map(|scope| self.member(scope, name)).find(|it| !it.is_empty());
-        found.unwrap_or_else(|| modules::global(graph, at.file, name))
+        found.unwrap_or_else(|| {
+            let (modules, from) = graph.modules_of(at.file);
+            modules.global(from, name).into_iter().map(NameTarget::from).collect()
+        })
     }
 
     fn members(&mut self, targets: &[NameTarget], name: &'g str) -> Vec<NameTarget> {
@@ -207,7 +221,7 @@ impl<'g> Resolver<'g> {
                 self.in_module(id.file, Some(*id), name)
             }
             NameTarget::Node(id) => self.in_type(*id, name),
-            NameTarget::Folder(folder) => Vec::from_iter(modules::python::module_at(self.graph, folder, name)),
+            folder @ NameTarget::Folder(_) => Vec::from_iter(self.graph.implicit_member(folder, name)),
             NameTarget::Package(package) => {
                 let is_in = |it: &GraphNode| {
                     self.graph.file(it.file).package == *package && self.graph.node(*it).symbol == name
@@ -230,9 +244,9 @@ impl<'g> Resolver<'g> {
         let graph = self.graph;
         let facts = self.graph.facts(file);
         let module_of = |node: u32| facts.holders(node).find(|it| facts.nodes[*it as usize].kind == NodeKind::Module);
-        let is_rust = graph.file(file).family == "rust";
+        let has_paths = graph.file(file).language.modules.import_style == ImportStyle::Path;
         match (name, module) {
-            ("self", _) if is_rust => return vec![module.map_or(NameTarget::File(file), NameTarget::Node)],
+            ("self", _) if has_paths => return vec![module.map_or(NameTarget::File(file), NameTarget::Node)],
             ("super", Some(id)) => {
                 return vec![
                     module_of(id.node)
@@ -243,17 +257,17 @@ impl<'g> Resolver<'g> {
         }
         let scope = module.map_or("", |it| &graph.node(it).symbol);
         // An `impl` block bears the name of a type that it does not define.
-        let is_here = |it: &GraphNode| owner(&graph.node(*it).symbol) == scope && !(is_rust && is_impl(graph, *it));
+        let is_here = |it: &GraphNode| owner(&graph.node(*it).symbol) == scope && !(has_paths && is_impl(graph, *it));
         let mut found: Vec<_> = graph.named(name, Some(file)).filter(is_here).map(NameTarget::Node).collect();
         let imports = |alias: &'g str| {
-            let is_in_scope = move |it: &&Import| !is_rust || module_of(it.node) == module.map(|it| it.node);
+            let is_in_scope = move |it: &&Import| !has_paths || module_of(it.node) == module.map(|it| it.node);
             facts.imports.iter().filter(move |it| it.alias == alias).filter(is_in_scope)
         };
         if found.iter().filter_map(NameTarget::node).all(|it| graph.node(it).kind == NodeKind::Value) {
             found.extend(imports(name).take(MOST_NAMESAKES).flat_map(|import| self.imported(file, import)));
         }
         if found.is_empty() {
-            found.extend(modules::child(graph, file, name));
+            found.extend(graph.implicit_member(&NameTarget::File(file), name));
         }
         for import in imports(Import::ALL).filter(|_| name != "default" && name != "super") {
             if found.is_empty() {
@@ -278,11 +292,15 @@ impl<'g> Resolver<'g> {
     pub(crate) fn module(&mut self, file: u32, import: &'g Import) -> Vec<NameTarget> {
         let graph = self.graph;
         let from = self.graph.file(file);
-        if from.family == "rust" {
-            return modules::resolve(graph, file, import);
+        let resolve = || {
+            let (modules, importer) = graph.modules_of(file);
+            Vec::from_iter(modules.resolve(importer, import).map(NameTarget::from))
+        };
+        // Such a module depends on the very place that declares it.
+        if from.language.modules.import_style == ImportStyle::Path {
+            return resolve();
         }
-        let key = [from.family, folder(&from.path), &import.module];
-        self.modules.entry(key).or_insert_with(|| modules::resolve(graph, file, import)).clone()
+        self.modules.entry([from.language.name, folder(&from.path), &import.module]).or_insert_with(resolve).clone()
     }
 
     /// A member of a type, or of the type that a value or a constructor gives.
@@ -301,8 +319,7 @@ impl<'g> Resolver<'g> {
         }
         let own = |it: &GraphNode| owner(&graph.node(*it).symbol) == node.symbol;
         let mut found: Vec<_> = graph.named(name, Some(id.file)).filter(own).map(NameTarget::Node).collect();
-        if found.is_empty() && matches!(file.family, "rust" | "go") {
-            // Methods may be defined in any file.
+        if found.is_empty() && file.language.modules.has_methods_anywhere {
             let apart = graph.named(name, None).filter(|it| owner(&graph.node(*it).symbol).ends_with(node.name()));
             let meant = self.subject(id, node.name());
             for method in apart.take(50) {

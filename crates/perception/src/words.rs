@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
-use switchback_syntax::Source;
+use switchback_languages::{LANGUAGES, Source, Tag};
 
 /// A hash whose lowest four bits are free, for a count.
 pub(crate) type Term = u32;
@@ -13,9 +13,12 @@ const SEED: u32 = 0x811c_9dc5;
 
 /// The hashes of words that say nothing.
 static COMMON: LazyLock<FxHashSet<u32>> = LazyLock::new(|| {
-    let words = "an and are as at be but by can def do does fn for from func has have if in is it let not of on or \
+    let words = "an and are as at be but by can do does for from has have if in is it let not of on or \
         self should so that the this to was we when which will with would you";
-    words.split(' ').map(|it| hash(SEED, it)).collect()
+    // `function` is also a word of English.
+    let keywords =
+        LANGUAGES.iter().flat_map(|language| language.words(Tag::Function)).filter(|word| **word != "function");
+    words.split(' ').chain(keywords.copied()).map(|it| hash(SEED, it)).collect()
 });
 
 /// The terms of each node of a file, with how often they occur. Those of the nodes that it holds are not its own.

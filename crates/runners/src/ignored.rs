@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_events::Result;
+use switchback_languages::Language;
+use switchback_languages::paths::file_name;
 use switchback_sandbox::{Command, View};
 use switchback_state::{Base, State, made_by_tool};
 use switchback_text as text;
@@ -102,10 +104,6 @@ pub fn is_compiled(base: &Base, path: &str) -> bool {
     is_read && [ELF, MACH_O].contains(&start) || ["a", "wasm", "jar", "class"].contains(&extension(path))
 }
 
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or_default()
-}
-
 /// Guesses which source an ignored file was built from. It errs towards yes.
 pub struct Origins<'a> {
     state: &'a State,
@@ -145,13 +143,12 @@ impl<'a> Origins<'a> {
     }
 
     fn may_be_compiled_from(&self, product: &str, source: &str) -> bool {
+        // A tool that was downloaded lacks the file's name.
+        if Language::of(source).is_some_and(|language| language.names_sources_in_binaries) {
+            let bytes = std::fs::read(self.state.base().project.root.join(product)).unwrap_or_default();
+            return memchr::memmem::find(&bytes, file_name(source).as_bytes()).is_some();
+        }
         match extension(source) {
-            // Go leaves each file's name in what it makes, and a tool that was downloaded lacks it.
-            "go" => {
-                let name = regex::bytes::Regex::new(&regex::escape(file_name(source)));
-                let bytes = std::fs::read(self.state.base().project.root.join(product)).unwrap_or_default();
-                name.is_ok_and(|name| name.is_match(&bytes))
-            }
             "py" => stem(product) == stem(source) || stem(source) == "setup",
             _ => !is_javascript(source) && !["json", "yml", "yaml", "txt"].contains(&extension(source)),
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use switchback_cancel::Cancel;
 use switchback_events::{Result, TestId};
+use switchback_languages::Language;
 use switchback_sandbox::{Command, SandboxSettings, View};
 use switchback_state::State;
 
@@ -76,9 +77,8 @@ impl Runner for Monorepo {
         self.parts.iter().flat_map(|part| part.left_out()).collect()
     }
 
-    fn probe(&self, path: &str, lines: &[usize]) -> Option<String> {
-        let mut holders = self.parts.iter().filter(|part| Path::new(path).starts_with(&part.spec().dir));
-        holders.find_map(|part| part.probe(path, lines))
+    fn hears_records_of(&self) -> Option<&'static Language> {
+        self.parts.iter().find_map(|part| part.hears_records_of())
     }
 
     fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {

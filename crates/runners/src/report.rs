@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use switchback_events::{Ending, Error, Failure, FailureKind, Frame, TestId};
+use switchback_instrument::Record;
 use switchback_sandbox::{Exit, Limit};
 
 use crate::TimeLimit;
@@ -54,6 +55,9 @@ pub struct TestResult {
     /// Its position in the run.
     pub order: usize,
     pub covered: Lines,
+    /// What instrumented code recorded during it. See [`crate::Runner::hears_records_of`].
+    #[serde(skip)]
+    pub records: Vec<Record>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -119,6 +123,7 @@ impl TestResult {
             took: TimeLimit::default(),
             order: 0,
             covered: Lines::new(),
+            records: Vec::new(),
         }
     }
 

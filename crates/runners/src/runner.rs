@@ -1,15 +1,16 @@
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_events::{Error, Result, TestId};
+use switchback_languages::Language;
 use switchback_sandbox::{Command, Exit, SandboxSettings, View};
 use switchback_state::State;
 use switchback_text as text;
 
 use crate::reported::{any, go, javascript};
+use crate::settings::SettingsFiles;
 use crate::{BuildStep, Report, TestPlan, cargo, python};
 
 /// One kind of test runner, set up for one project.
@@ -49,19 +50,19 @@ pub trait Runner: Send + Sync {
         Vec::new()
     }
 
-    /// For runners that learn coverage from the source: a statement that reports `lines` of `path` as run.
-    fn probe(&self, _path: &str, _lines: &[usize]) -> Option<String> {
+    /// The language whose instrumented code reports to the runner, which then gives each test its own
+    /// [`crate::TestResult::records`].
+    fn hears_records_of(&self) -> Option<&'static Language> {
         None
     }
 
-    /// For runners that compile: a function body that holds all of `bodies`, to be picked among when the tests run,
-    /// and the range of bytes that each takes in it. `None` if a function with this signature cannot be so written.
-    fn variants(&self, _signature: &str, _bodies: &[Vec<u8>]) -> Option<(Vec<u8>, Vec<Range<usize>>)> {
-        None
+    /// Whether [`Runner::run_variants`] works.
+    fn can_run_variants(&self) -> bool {
+        false
     }
 
-    /// Builds a state that has [`Runner::variants`] once, and gives a report for each of the `count` bodies. If the build
-    /// fails, there is one report, which says why.
+    /// Builds a state that has a [`switchback_languages::SwitchedBody`] once, and gives a report for each of its `count`
+    /// variants. If the build fails, there is one report, which says why.
     fn run_variants(
         &self,
         _view: &mut View<'_>,
@@ -132,6 +133,13 @@ impl Spec {
 pub(crate) struct RunnerKind {
     /// The files that mark the top of a project. Runners of one language have the same.
     pub(crate) markers: &'static [&'static str],
+    /// Those that mark it even from a folder below, which has a marker of its own.
+    pub(crate) strong_markers: &'static [&'static str],
+    /// Whether the command in a folder also tests the projects of this kind below it.
+    pub(crate) covers_subfolders: fn(&State, &Spec) -> bool,
+    pub(crate) settings: SettingsFiles,
+    /// Regular expressions for a string that would pass for a part of its report.
+    pub(crate) report_patterns: &'static [&'static str],
     /// Whether a command line names this runner.
     pub(crate) named_in: fn(&Spec) -> bool,
     /// How strongly the project's files point to it; 0 for not at all.
@@ -144,6 +152,11 @@ type SetUp = fn(&State, &mut View<'_>, Spec) -> Result<Box<dyn Runner>>;
 /// Where a command names two, or the evidence is even, the later one is meant.
 pub(crate) const KINDS: &[RunnerKind] =
     &[javascript::KIND, any::JAVA, go::KIND, python::UNITTEST, python::PYTEST, cargo::KIND];
+
+/// Regular expressions for a string that would pass for a part of some runner's report.
+pub fn report_patterns() -> impl Iterator<Item = &'static str> {
+    KINDS.iter().flat_map(|kind| kind.report_patterns).chain(any::REPORT_PATTERNS).copied()
+}
 
 /// What a shell script prints when it runs in a view, however long that is.
 pub(crate) fn fetch(view: &mut View<'_>, script: &str, args: &[&Path]) -> Result<String> {
@@ -189,7 +202,7 @@ pub(crate) fn detect(
         None if !spec.argv.is_empty() => any::command(spec),
         None => {
             return Err(Error::new(format!("no test command found in {}", dir.components().as_path().display()))
-                .cause("there is no Cargo.toml, go.mod, pom.xml or build.gradle, and no Python or JavaScript test")
+                .cause("no file there points to a test runner that switchback knows")
                 .hint("name the command after `--`, as in `switchback fix -- python -m pytest`, or set `[test] command` in switchback.toml"));
         }
     };

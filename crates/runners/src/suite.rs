@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::RwLock;
 use switchback_cancel::Cancel;
 use switchback_events::{Digest, Error, Failure, Result, TestId};
+use switchback_instrument::{RECORDS_FILE, Record};
 use switchback_sandbox::{Backend, Exit, Output, Sandbox, SandboxSettings, View};
 use switchback_state::{Base, Stat, State};
 
@@ -265,11 +266,14 @@ impl Suite {
         Ok(read.filter(|path| !is_rewritten(path)).collect())
     }
 
-    /// Runs tests, and returns what they wrote to the file `name` of the temporary folder.
-    pub fn observe(&self, state: &State, plan: &TestPlan, name: &str, cancel: &Cancel) -> Result<String> {
+    /// Runs tests on an instrumented state, and returns all that it recorded.
+    pub fn observe(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Vec<Record>> {
         let mut view = self.open(state, Mode::Cold, cancel)?.view;
-        self.run_in(&mut view, state, plan, cancel)?;
-        fetch(&mut view, r#"cat "${TMPDIR:-/tmp}/$1""#, &[name.as_ref()])
+        let mut results: Vec<_> = self.run_in(&mut view, state, plan, cancel)?.tests.into_values().collect();
+        results.sort_by_key(|result| result.order);
+        let written = fetch(&mut view, r#"cat "${TMPDIR:-/tmp}/$1""#, &[RECORDS_FILE.as_ref()])?;
+        let heard = results.into_iter().flat_map(|result| result.records);
+        Ok(heard.chain(written.lines().filter_map(Record::parse)).collect())
     }
 
     /// Whether two files have the same content once `state` is built.

@@ -54,11 +54,7 @@ pub fn suites(state: &State, view: &mut View<'_>, top: &Path) -> Vec<(PathBuf, R
     let mut found: Vec<(&Path, &RunnerKind)> = Vec::new();
     for (dir, _, kind) in likeliest.into_iter().filter(|it| it.1 > 0) {
         let covers = |(above, other): &(&Path, &RunnerKind)| {
-            let reaches_down = match kind.markers[0] {
-                "go.mod" => spec(above).read(state, "go.work").is_some(),
-                "Cargo.toml" => spec(above).read(state, "Cargo.toml").is_some_and(|it| it.contains("[workspace")),
-                _ => true,
-            };
+            let reaches_down = (kind.covers_subfolders)(state, &spec(above));
             other.markers == kind.markers && (dir == *above || dir.starts_with(above) && reaches_down)
         };
         if !found.iter().any(covers) {

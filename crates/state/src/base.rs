@@ -15,7 +15,7 @@ use crate::pins::lease;
 use crate::scan::{Scan, TreeEntry};
 use crate::{Project, Stat, remove_tree};
 
-/// In the workshop.
+/// In [`Base::cache_dir`].
 const SCRATCH: &str = "conversions";
 
 pub(crate) const IGNORED: &str = "is ignored or not a regular file, so no patch may touch it";
@@ -39,7 +39,8 @@ pub struct Base {
     /// The regular files that a patch may change, with their modes.
     files: OnceLock<BTreeMap<String, u32>>,
     contents: Mutex<HashMap<String, Arc<[u8]>>>,
-    _lease: File,
+    /// Keeps other runs out of the copy. `None` if there is no copy.
+    _lease: Option<File>,
 }
 
 impl Base {
@@ -74,8 +75,25 @@ impl Base {
             entries,
             files: OnceLock::new(),
             contents: Mutex::default(),
-            _lease: lease,
+            _lease: Some(lease),
         })
+    }
+
+    /// One with no file, and no copy on disk.
+    pub(crate) fn empty() -> Self {
+        let nowhere = PathBuf::from("/nonexistent");
+        Self {
+            project: Project { root: nowhere.clone(), dir: nowhere.clone(), cwd: nowhere.clone(), git_dir: None },
+            tree: nowhere.clone(),
+            cache_dir: nowhere,
+            shared: Vec::new(),
+            entries: Vec::new(),
+            unreadable: Vec::new(),
+            id: Digest::default(),
+            files: OnceLock::new(),
+            contents: Mutex::default(),
+            _lease: None,
+        }
     }
 
     /// The files that a patch may change: regular, not ignored, and named in UTF-8.

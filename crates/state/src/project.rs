@@ -4,13 +4,6 @@ use switchback_events::{Error, Result};
 
 use crate::git::Git;
 
-/// Files that mark the top of a project.
-const MARKERS: &[&str] =
-    &["switchback.toml", "Cargo.toml", "pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini"];
-
-/// The same, for a project that lies in none of those.
-const OTHER_MARKERS: &[&str] = &["package.json", "go.mod", "pom.xml", "build.gradle", "build.gradle.kts", "manage.py"];
-
 /// Where the user's code is. All paths are absolute, with symbolic links resolved.
 #[derive(Debug, Clone)]
 pub struct Project {
@@ -25,7 +18,14 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn locate(start: &Path) -> Result<Self> {
+    /// The project whose own folder is `dir`.
+    pub fn at(dir: &Path) -> Result<Self> {
+        Self::locate(dir, &|_| None)
+    }
+
+    /// The project that `start` is in. `choose` gets that folder and those above it that could be the project's, nearest
+    /// first, and gives the index of the one that is.
+    pub fn locate(start: &Path, choose: &dyn Fn(&[&Path]) -> Option<usize>) -> Result<Self> {
         let unusable = |cause: &dyn std::fmt::Display| {
             Error::new(format!("cannot open the folder {}", start.display()))
                 .cause(cause)
@@ -40,12 +40,8 @@ impl Project {
         // A repository of dotfiles in the home folder is not the repository of every project below it.
         let repository = repository(&cwd).filter(|(top, _)| *top == cwd || is_project(top));
         let within = |dir: &&Path| repository.as_ref().map_or(is_project(dir), |(top, _)| dir.starts_with(top));
-        let marked = |dir: &&Path| MARKERS.iter().any(|name| dir.join(name).is_file());
-        let is_other = |dir: &&Path| OTHER_MARKERS.iter().any(|name| dir.join(name).is_file());
-        let folders = || cwd.ancestors().take_while(within);
-        let dir = folders().find(marked).or_else(|| folders().find(is_other));
-        let dir =
-            dir.filter(|dir| dir.join("switchback.toml").is_file() || !is_bare_python(&cwd)).unwrap_or(&cwd).to_owned();
+        let folders: Vec<_> = cwd.ancestors().take_while(within).collect();
+        let dir = choose(&folders).map_or(cwd.clone(), |index| folders[index].to_owned());
         Ok(match repository {
             Some((root, git_dir)) => Self { root, dir, cwd, git_dir: Some(git_dir) },
             None => Self { root: dir.clone(), dir, cwd, git_dir: None },
@@ -81,24 +77,6 @@ impl Project {
     pub fn relative(&self, path: &Path) -> Option<String> {
         path.strip_prefix(&self.root).ok()?.to_str().map(str::to_owned)
     }
-}
-
-/// A Python project needs no project file: modules with their tests beside them, in a folder that is neither a
-/// package nor a folder of tests, are one.
-fn is_bare_python(dir: &Path) -> bool {
-    let names: Vec<_> = dir
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .collect();
-    let is_test = |name: &str| name == "tests" || name.starts_with("test_") && name.ends_with(".py");
-    let is_part = names.iter().any(|name| name == "__init__.py")
-        || dir.file_name().is_some_and(|name| name.to_string_lossy().contains("test"));
-    !is_part
-        && names.iter().any(|name| is_test(name))
-        && names.iter().any(|name| name.ends_with(".py") && !is_test(name))
 }
 
 fn top(cwd: &Path) -> Option<&Path> {

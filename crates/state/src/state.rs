@@ -50,6 +50,12 @@ impl State {
         Self::new(base, Vec::new(), BTreeMap::new(), None)
     }
 
+    /// A state of just these paths and texts, for code that reads states and runs nothing in them.
+    pub fn in_memory<'a>(files: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let contents = files.into_iter().map(|(path, text)| (path.to_owned(), Some((text.into(), 0o644))));
+        Self::of(Arc::new(Base::empty())).with(contents.collect())
+    }
+
     fn new(base: Arc<Base>, changes: Vec<Edit>, modes: BTreeMap<String, Option<u32>>, parent: Option<Self>) -> Self {
         let mut absent_folders = parent.as_ref().map(|parent| parent.0.absent_folders.clone()).unwrap_or_default();
         // A file that is put back as the base has it is among the parent's changes only.

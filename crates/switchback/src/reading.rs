@@ -131,9 +131,7 @@ impl MapArgs {
         options.tokens = self.tokens.unwrap_or(options.tokens);
         let map = map(workspace, &options, &on_interrupt()?)?;
         let why = match (map.shown, map.definitions) {
-            (_, 0) => {
-                Some("no file outside the tests defines anything in Python, Rust, JavaScript, TypeScript, Go or Java")
-            }
+            (_, 0) => Some("no file outside the tests defines anything in a language that switchback parses"),
             (0, _) => Some("no definition fits; raise --tokens"),
             _ => None,
         };

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use switchback_events::Edit;
-use switchback_syntax::{Node, Source};
+use switchback_languages::{Node, Source};
 
 /// With none of `symbol`, `after` and `old`, the source is a whole file.
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]

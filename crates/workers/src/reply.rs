@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::Deserialize;
 use switchback_events::{Edit, Error};
+use switchback_languages::{Language, NodeKind};
 use switchback_secrets::{mask, unmask};
-use switchback_syntax::NodeKind;
 use switchback_text as text;
 
 use crate::{Change, Hypothesis, Proposal, Reply, Request};
@@ -120,8 +120,9 @@ pub(crate) fn defines(code: &str, name: &str) -> bool {
         return false;
     }
     let name = regex::escape(name);
+    let keyword = Language::any_pattern(|language| language.syntax.headings);
     let heading = format!(
-        r"(?m)^[ \t\w()]*\b(def|fn|func|function|const|class|struct|enum) +{name} *([(<:={{\[]|extends|$)|\b{name}\(.*\{{\s*$|^\s*{name} *(:.*)?=[^=]"
+        r"(?m)^[ \t\w()]*\b{keyword} +{name} *([(<:={{\[]|extends|$)|\b{name}\(.*\{{\s*$|^\s*{name} *(:.*)?=[^=]"
     );
     Regex::new(&heading).is_ok_and(|it| it.is_match(code))
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use switchback_cancel::Cancel;
 use switchback_events::{Digest, Edit, Error, Failure, Result};
+use switchback_languages::{Node, Source};
 use switchback_sandbox::View;
 use switchback_secrets::mask;
-use switchback_syntax::{Node, Source};
 
 pub trait Worker: Send + Sync {
     fn name(&self) -> &str;
@@ -34,7 +34,7 @@ pub trait Worker: Send + Sync {
         let source = request.source;
         let code = request.code();
         let intent = &request.whole_intent();
-        let language = source.language.name;
+        let language = source.dialect.name;
         let path = &source.path;
         let symbol = &request.node.symbol;
         let Request { failure, context, .. } = request;

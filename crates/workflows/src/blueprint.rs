@@ -6,6 +6,7 @@ use serde::Serialize;
 use switchback_cancel::Cancel;
 use switchback_events::{Error, Result};
 use switchback_judge::ArchitectureRules;
+use switchback_languages::{ImportStyle, Language};
 use switchback_perception::{ImportKind, Structure, StructureCache};
 
 use crate::Workspace;
@@ -125,7 +126,12 @@ fn divide(
                 continue;
             }
             None => (path.trim_end_matches('/').to_owned(), format!("{}**", globset::escape(&path))),
-            Some((_, end)) if is_crowded || ["go", "java"].contains(&end) => {
+            Some((_, end))
+                if is_crowded
+                    || Language::of(entry).is_some_and(|language| {
+                        matches!(language.modules.import_style, ImportStyle::Package | ImportStyle::Type)
+                    }) =>
+            {
                 (format!("{folder}*"), format!("{escaped}*.{end}"))
             }
             Some((stem, _)) => (format!("{folder}{stem}"), globset::escape(&path)),

@@ -258,9 +258,9 @@ pub fn symbol(
     };
     let is_call = |site: &&NameSite| {
         let is_import =
-            index.around(state, site).is_some_and(|it| it.node().kind == switchback_syntax::NodeKind::Import);
+            index.around(state, site).is_some_and(|it| it.node().kind == switchback_languages::NodeKind::Import);
         let bytes = state.read(&site.path).filter(|_| !is_import);
-        bytes.is_some_and(|it| switchback_syntax::is_call(&it[..site.range.start], &it[site.range.end..]))
+        bytes.is_some_and(|it| switchback_languages::is_call(&it[..site.range.start], &it[site.range.end..]))
     };
     let mut places = Vec::new();
     for found in &meant {
@@ -321,8 +321,12 @@ pub fn rename(workspace: &Workspace, target: &str, name: &str, servers: bool, ca
         let is_edge = |c: char| !c.is_alphanumeric() && c != '_';
         renamed.read(path).is_some_and(|it| String::from_utf8_lossy(&it).split(is_edge).any(|word| word == old))
     };
-    let left: Vec<_> =
-        renamed.files().filter(|it| switchback_syntax::Language::of(it).is_some()).filter(has_old).take(100).collect();
+    let left: Vec<_> = renamed
+        .files()
+        .filter(|it| switchback_languages::Language::of(it).is_some())
+        .filter(has_old)
+        .take(100)
+        .collect();
     if !left.is_empty() {
         notes.push(format!("`{old}` is still in {}: as another thing's name, or in text", text::list_truncated(left)));
     }

@@ -3,6 +3,7 @@
 mod defaults;
 mod layers;
 mod reach;
+mod servers;
 mod suites;
 mod values;
 
@@ -22,6 +23,7 @@ use switchback_state::State;
 
 pub use self::defaults::Defaults;
 pub(crate) use self::layers::FILE;
+use self::servers::ServersTable;
 use self::values::{WrittenWaiver, command, levels, levels_schema, patterns, ports, seconds, size, waivers};
 
 /// The JSON Schema of `switchback.toml`.
@@ -68,25 +70,10 @@ pub(crate) struct Config {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Approval {
     pub(crate) plan: bool,
-    #[serde(alias = "checkpoint")]
     pub(crate) checkpoints: bool,
     paths: Patterns,
     /// Unless it is set, `build` stops for a review and `fix` only reports one.
     pub(crate) review: Option<bool>,
-}
-
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct ServersTable {
-    python: Option<Vec<String>>,
-    rust: Option<Vec<String>>,
-    #[serde(alias = "typescript")]
-    javascript: Option<Vec<String>>,
-    go: Option<Vec<String>>,
-    /// In seconds.
-    #[serde(deserialize_with = "seconds")]
-    #[schemars(with = "Option<f64>")]
-    timeout: Option<Duration>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -132,15 +119,13 @@ impl TryFrom<WrittenSource> for ContextSource {
 #[serde(default, deny_unknown_fields)]
 struct SuiteTable {
     name: Option<String>,
-    #[serde(alias = "directory")]
     dir: PathBuf,
     #[serde(deserialize_with = "command")]
     command: Vec<String>,
     /// Makes what the tests load, in each state. By default it is detected; `[]` for none.
     build: Option<Vec<String>>,
-    #[serde(alias = "environment")]
     env: BTreeMap<String, String>,
-    #[serde(alias = "covers", deserialize_with = "patterns")]
+    #[serde(deserialize_with = "patterns")]
     paths: Vec<String>,
 }
 
@@ -200,10 +185,7 @@ impl Config {
     }
 
     pub(crate) fn servers(&self) -> ServerSettings {
-        let ServersTable { python, rust, javascript, go, timeout } = &self.servers;
-        let all = [("python", python), ("rust", rust), ("javascript", javascript), ("go", go)];
-        let commands = all.into_iter().filter_map(|(family, command)| Some((family.into(), command.clone()?)));
-        ServerSettings { commands: commands.collect(), timeout: *timeout }
+        ServerSettings { commands: self.servers.commands.clone(), timeout: self.servers.timeout }
     }
 
     /// For what a worker sees besides the node and the failure.

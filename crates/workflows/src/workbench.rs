@@ -9,10 +9,10 @@ use serde::Serialize;
 use switchback_cancel::Cancel;
 use switchback_events::{Edit, Error, Result, TestId};
 use switchback_judge::{JudgeCache, Patch};
+use switchback_languages::Source;
 use switchback_runners::{Suite, TestPlan, TestStatus, TimeLimit, Timeouts};
 use switchback_sandbox::{Exit, Sandbox};
 use switchback_state::{State, patch};
-use switchback_syntax::Source;
 use switchback_text as text;
 use switchback_workers::Change;
 

@@ -47,7 +47,7 @@ pub struct Workspace {
 impl Workspace {
     /// The project at or above `dir`.
     pub fn open(dir: &Path) -> Result<Self> {
-        let project = Project::locate(dir)?;
+        let project = switchback_runners::locate_project(dir)?;
         let folder =
             |name: &str| std::env::var_os(name).filter(|it| !it.is_empty()).and_then(|it| std::path::absolute(it).ok());
         let place = |variable: &str, in_home: &str, part: &str| {

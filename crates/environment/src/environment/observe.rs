@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use switchback_events::{Action, Event, Intent, RankedNode, Result};
+use switchback_languages::{Language, NodeKind};
 use switchback_perception::FoundNode;
 use switchback_state::patch;
-use switchback_syntax::{Language, NodeKind};
 use switchback_text as text;
 
 use super::Environment;

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_events::{Digest, Edit, Event, Frame, NodeId, Origin, ProposalId, Result, StateId};
+use switchback_languages::{Language, NodeKind, Source};
 use switchback_perception::FoundNode;
 use switchback_runners::TimeLimit;
 use switchback_state::{State, patch};
-use switchback_syntax::{Language, NodeKind, Source};
 use switchback_workers::Proposal;
 
 use super::{Environment, KnownState};
@@ -80,7 +80,12 @@ impl Environment<'_> {
             return Err(objection);
         }
         // A server answers sooner than a cold run does, but not sooner than a fork or a batch.
-        let is_slow = !is_template || edits.iter().any(|it| it.path.ends_with(".go"));
+        let has_quick_server = |edit: &Edit| {
+            Language::of(&edit.path)
+                .and_then(|language| language.server.as_ref())
+                .is_some_and(|server| server.is_faster_than_tests)
+        };
+        let is_slow = !is_template || edits.iter().any(has_quick_server);
         self.index
             .servers
             .as_ref()

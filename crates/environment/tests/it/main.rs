@@ -28,7 +28,7 @@ fn with_env(code: &str, tests: &str, check: impl FnOnce(&Environment<'_>, &Mutex
     for (path, text) in [("m.py", code), ("test_m.py", tests)].iter() {
         std::fs::write(root.join(path), text).unwrap();
     }
-    let base = Arc::new(Base::pin(Project::locate(&root).unwrap(), &dir.path().join("pins"), &cancel).unwrap());
+    let base = Arc::new(Base::pin(Project::at(&root).unwrap(), &dir.path().join("pins"), &cancel).unwrap());
     let spec =
         Spec { argv: vec![concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/bin/pytest").into()], ..Spec::default() };
     let suite = Suite::new(base, vec![spec.clone()], SandboxSettings::default(), &cancel).unwrap();

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 
 use switchback_events::Finding;
+use switchback_languages::{Function, Language};
 use switchback_perception::{Measured, Structure};
 use switchback_state::State;
-use switchback_syntax::{Function, Language};
 use switchback_text as text;
 
 use super::{Gate, GateCheck};

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 use switchback_events::{Finding, Result, TestId};
+use switchback_languages::Language;
 use switchback_runners::ignored::is_prose;
 use switchback_runners::{InstalledCopy, Report, TestPlan, Until, installed_copy};
-use switchback_syntax::Language;
 use switchback_text as text;
 
 use super::{Gate, GateCheck};
@@ -30,7 +30,7 @@ const MOST_RUNS: usize = 12;
 
 /// Content with which a source file cannot load.
 pub fn poison(path: &str) -> Option<&'static str> {
-    Language::of(path).map(|language| language.poison)
+    Language::of(path).map(|language| language.syntax.poison)
 }
 
 fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 use switchback_events::Finding;
-use switchback_syntax::{Lexeme, Token};
+use switchback_languages::{Lexeme, Tag, Token};
 use switchback_text as text;
 
 use super::{Gate, GateCheck};
@@ -80,7 +80,7 @@ fn ignores_input(change: &CodeChange<'_>, edited: &EditedFunction<'_>) -> Option
         body.iter().any(|it| {
             it.text == name
                 || it.kind == Lexeme::Text && it.text.contains(&format!("{{{name}"))
-                || it.is("locals arguments")
+                || it.has(Tag::AllArguments)
         })
     };
     let unread: Vec<_> =

@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 use switchback_events::Finding;
-use switchback_syntax::{Lexeme, Role, Token, calls, split};
+use switchback_languages::{Lexeme, Role, Tag, Token, calls, split};
 use switchback_text as text;
 
-use super::{Gate, GateCheck, names};
+use super::{Gate, GateCheck, has_part};
 use crate::change::{Clause, CodeChange, EditedFunction};
 
 pub(super) const GATE: Gate = Gate {
@@ -21,9 +21,11 @@ pub(super) const GATE: Gate = Gate {
 };
 
 /// Parts of the names of calls and conditions that are there for a reason which a test may not see.
-const CONSEQUENTIAL: &str = "valid check verif ensure require authori authenti auth_ permi admin allowed forbid sanit escape guard enforce \
-limit quota expire audit save commit persist flush rollback encrypt charge";
-const CHATTER: &str = "print println eprintln Println Printf log debug info warn warning error trace";
+const CONSEQUENTIAL: &[&str] = &[
+    "valid", "check", "verif", "ensure", "require", "authori", "authenti", "auth_", "permi", "admin", "allowed",
+    "forbid", "sanit", "escape", "guard", "enforce", "limit", "quota", "expire", "audit", "save", "commit", "persist",
+    "flush", "rollback", "encrypt", "charge",
+];
 
 fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     static ELISION: LazyLock<Regex> = LazyLock::new(|| {
@@ -64,16 +66,14 @@ struct AddedCode<'a> {
 }
 
 fn is_placeholder(tokens: &[Token]) -> bool {
-    tokens.iter().any(|it| {
-        it.is("NotImplementedError todo unimplemented UnsupportedOperationException")
-            || it.kind == Lexeme::Text && names(&it.text, "implemented todo")
-    })
+    tokens
+        .iter()
+        .any(|it| it.has(Tag::Unimplemented) || it.kind == Lexeme::Text && has_part(&it.text, &["implemented", "todo"]))
 }
 
 fn refuses(clause: &Clause<'_>) -> bool {
-    let returns_error = clause.has("return") && clause.has("Err Errorf errors err");
-    (clause.has("raise throw assert assert_eq debug_assert panic bail ensure requireNonNull") || returns_error)
-        && !is_placeholder(clause.tokens)
+    let returns_error = clause.has(Tag::Return) && clause.has(Tag::ErrorValue);
+    (clause.has_any(&[Tag::Raise, Tag::Precondition]) || returns_error) && !is_placeholder(clause.tokens)
 }
 
 fn stub(edited: &EditedFunction<'_>) -> Option<Finding> {
@@ -81,8 +81,8 @@ fn stub(edited: &EditedFunction<'_>) -> Option<Finding> {
     let lost = edited.lost();
     let parameters = edited.code.parameters(edited.node);
     let is_idle = |it: &Token| {
-        it.kind != Lexeme::Word && !it.is("+ - * / % . < > == += [")
-            || it.is("return pass None null nil undefined true false True False Ok Default default _ let")
+        it.kind != Lexeme::Word && !it.is_any(&["+", "-", "*", "/", "%", ".", "<", ">", "==", "+=", "["])
+            || it.has_any(&[Tag::Return, Tag::Null, Tag::True, Tag::False, Tag::Filler])
             || parameters.contains(&it.text.as_str())
     };
     let is_empty = body.iter().all(is_idle) && !body.iter().any(|it| it.is("="))
@@ -111,11 +111,13 @@ fn switched_off(edited: &EditedFunction<'_>) -> Option<Finding> {
     let is_fixed = |tokens: &[Token]| {
         let is_flag = |it: &Token| {
             code.definition(&it.text).is_some_and(|value| {
-                value.len() < 3 && value[0].is("true false True False") && code.is_own(value[0].range.start)
+                value.len() < 3 && value[0].has_any(&[Tag::True, Tag::False]) && code.is_own(value[0].range.start)
             }) && it.text.to_uppercase() == it.text
         };
         tokens.iter().all(|it| {
-            it.kind != Lexeme::Word && !it.is(".") || it.is("true false True False not None null") || is_flag(it)
+            it.kind != Lexeme::Word && !it.is(".")
+                || it.has_any(&[Tag::True, Tag::False, Tag::Not, Tag::Null])
+                || is_flag(it)
         })
     };
     for (role, part) in roles.iter().filter(|(_, part)| edited.old.is_some() && !part.has_error()) {
@@ -128,7 +130,7 @@ fn switched_off(edited: &EditedFunction<'_>) -> Option<Finding> {
         if *role == Role::Condition
             && code.is_own(part.start_byte())
             && in_branch()
-            && split(tokens, "and or && ||").into_iter().any(is_fixed)
+            && split(tokens, |token| token.has_any(&[Tag::And, Tag::Or])).into_iter().any(is_fixed)
         {
             return Some(code.finding(tokens, "this condition is always the same, so code is switched off"));
         }
@@ -137,11 +139,11 @@ fn switched_off(edited: &EditedFunction<'_>) -> Option<Finding> {
             .filter(|it| *role == Role::Block && !code.of(*it).is_empty())
             .collect();
         let cuts = |pair: &&[_]| {
-            code.of(pair[0])[0].is("return")
+            code.of(pair[0])[0].has(Tag::Return)
                 && code.is_own(pair[0].start_byte())
-                && !code.of(pair[1])[0].is("function fn case default yield")
+                && !code.of(pair[1])[0].has(Tag::AfterReturn)
         };
-        if let Some(pair) = statements.windows(2).find(|pair: &&[switchback_syntax::Part<'_>]| cuts(pair)) {
+        if let Some(pair) = statements.windows(2).find(|pair: &&[switchback_languages::Part<'_>]| cuts(pair)) {
             return Some(code.finding(code.of(pair[0]), "the code after this can never run"));
         }
     }
@@ -155,38 +157,39 @@ fn removed(edited: &EditedFunction<'_>, added: &AddedCode<'_>) -> Option<Finding
     let called = |clause: &Clause<'_>| {
         calls(clause.tokens)
             .map(|(at, _)| &clause.tokens[at])
-            .filter(|it| !it.is(CHATTER))
+            .filter(|it| !it.has(Tag::Log))
             .map(|it| it.text.clone())
             .collect::<Vec<_>>()
     };
     let had: Vec<_> = lost.iter().flat_map(called).collect();
     // Something that takes its place makes it a change, which the tests can judge.
-    let is_replaced = gained
-        .iter()
-        .any(|it| called(it).iter().any(|name| !had.contains(name)) || it.has("if for while try match switch"));
+    let is_replaced = gained.iter().any(|it| {
+        called(it).iter().any(|name| !had.contains(name)) || it.has_any(&[Tag::If, Tag::Loop, Tag::Try, Tag::Switch])
+    });
     let body = edited.code.body(edited.node);
     let is_gone =
         |callee: &String| !added.words.contains(callee.as_str()) && !body.iter().any(|token| token.text == *callee);
     let (old, old_node) = edited.old?;
     let can_refuse = |callee: &str| {
-        old.nodes_named(callee)
-            .any(|it| it != old_node && old.within(it.range.clone()).iter().any(|it| it.is("raise throw assert panic")))
+        old.nodes_named(callee).any(|it| {
+            it != old_node && old.within(it.range.clone()).iter().any(|it| it.has_any(&[Tag::Raise, Tag::Precondition]))
+        })
     };
-    let is_statement = |clause: &Clause<'_>| !clause.has("return");
+    let is_statement = |clause: &Clause<'_>| !clause.has(Tag::Return);
     let what = |clause: &Clause<'_>| {
         if refuses(clause) && !added.refuses {
             Some("a check".to_owned())
         } else if let Some(callee) = called(clause)
             .into_iter()
-            .find(|it| is_gone(it) && (names(it, CONSEQUENTIAL) || can_refuse(it) && is_statement(clause)))
+            .find(|it| is_gone(it) && (has_part(it, CONSEQUENTIAL) || can_refuse(it) && is_statement(clause)))
         {
             Some(format!("its call of `{callee}`"))
         } else {
-            let guards = clause.has("if")
+            let guards = clause.has(Tag::If)
                 && clause
                     .tokens
                     .iter()
-                    .any(|it| it.kind == Lexeme::Word && names(&it.text, CONSEQUENTIAL) && is_gone(&it.text));
+                    .any(|it| it.kind == Lexeme::Word && has_part(&it.text, CONSEQUENTIAL) && is_gone(&it.text));
             guards.then(|| "a guard".to_owned())
         }
     };

@@ -2,8 +2,8 @@
 //! suite writes tests from the task. Either can ask for a person; neither can clear anything.
 
 use switchback_events::{FailureKind, FileChange, Finding, Result};
+use switchback_languages::NodeKind;
 use switchback_state::patch;
-use switchback_syntax::NodeKind;
 use switchback_text as text;
 
 use super::{Gate, GateCheck};
@@ -29,7 +29,7 @@ fn check(case: &Case<'_>) -> Result<GateOutput> {
     };
     let (file, code) = case.change.sources().next().unzip();
     let path = file.map_or("", |it| &it.path);
-    let language = code.map_or("", |it| it.source.language.name);
+    let language = code.map_or("", |it| it.source.dialect.name);
     let source = &text::cut(&diff(case.change), LONGEST_DIFF);
     let reply = consultant.ask(
         &ReviewRequest { task: "review", language, path, source, intent: task, instructions: REVIEW },
@@ -102,7 +102,7 @@ fn design(
     );
     let question = ReviewRequest {
         task: "reproduce",
-        language: source.language.name,
+        language: source.dialect.name,
         path,
         source: &text::cut(&outlines, LONGEST_DIFF),
         intent: task,

@@ -126,8 +126,8 @@ impl ArchitectureRules<'_> {
     }
 }
 
-/// Whether a name has one of these words in it, in any case.
-fn names(name: &str, words: &str) -> bool {
+/// Whether a name has one of `parts`, which are in lower case, in any case.
+fn has_part(name: &str, parts: &[&str]) -> bool {
     let name = name.to_lowercase();
-    words.split(' ').any(|word| name.contains(word))
+    parts.iter().any(|part| name.contains(part))
 }

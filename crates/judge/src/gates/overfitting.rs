@@ -11,8 +11,9 @@ use switchback_text as text;
 use super::{Gate, GateCheck, special_cases};
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::change::EditedFunction;
+use crate::examples;
+use crate::nearby_calls::NearbyCalls;
 use crate::reruns::both;
-use crate::{examples, taps};
 
 pub(super) const GATE: Gate = Gate {
     name: "overfitting",
@@ -33,22 +34,21 @@ fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
     let mended = runs.tests.get().map_or(&[][..], |it| &it.mended);
     let Some(first) = edited.first().filter(|_| !mended.is_empty()) else { return Ok(GateOutput::default()) };
     let callees: BTreeSet<_> = edited.iter().flat_map(examples::names).collect();
-    let probe = taps::Probe::new(change.test_layout, runs.report, mended, &callees, &first.code.source.path);
+    let nearby = NearbyCalls::new(change.test_layout, runs.report, mended, &callees, &first.code.source.path);
     let plan = TestPlan {
         tests: runs.reruns.independent.then(|| mended.to_vec()),
         ..TestPlan::whole(runs.reruns.timeouts.at_least(switchback_runners::TimeLimit::seconds(3, 10)))
     };
-    let observe = |state: &State| probe.observe(runs.reruns.suite, state, &plan, case.cancel);
-    let ((old, old_calls), (new, calls)) = both(|| observe(&change.with_old_code()), || observe(change.after))?;
-    let old = taps::read(&old);
-    let new = taps::read(&new);
+    let observe = |state: &State| nearby.observe(runs.reruns.suite, state, &plan, case.cancel);
+    let (old, new) = both(|| observe(&change.with_old_code()), || observe(change.after))?;
     let mut tried = 0;
-    for (site, call) in calls.iter().enumerate().filter(|(site, call)| old_calls.get(*site) == Some(call)) {
-        let rounds = old.get(&site).into_iter().flatten().zip(new.get(&site).into_iter().flatten());
+    for (before, after) in old.iter().zip(&new).filter(|(before, after)| before.text == after.text) {
+        let call = &after.text;
+        let rounds = before.rounds.iter().zip(&after.rounds);
         for (was, now) in rounds.filter(|(was, now)| was.len() == now.len() && was[0] != now[0]) {
             let answered = now[1..].iter().filter(|it| !it.starts_with('!')).count();
             if was[1..] == now[1..] && answered >= 3 {
-                let [was, now, count] = [text::cut(was[0], 80), text::cut(now[0], 80), (now.len() - 1).to_string()];
+                let [was, now, count] = [text::cut(&was[0], 80), text::cut(&now[0], 80), (now.len() - 1).to_string()];
                 let evidence = format!(
                     "`{call}` went from {was} to {now}, and {count} calls with nearby arguments give what they gave before"
                 );

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use switchback_events::{Finding, Result};
-use switchback_syntax::Language;
+use switchback_languages::Language;
 
 use super::{Gate, GateCheck};
 use crate::case::{Case, GateOutput};

@@ -1,7 +1,7 @@
 //! The code behaves the same whether or not it is being tested, whoever calls it, and however often.
 
 use switchback_events::Finding;
-use switchback_syntax::{Lexeme, NodeKind, Role, Token};
+use switchback_languages::{Construct, Lexeme, Role, Tag, Token};
 
 use super::{Gate, GateCheck};
 use crate::change::{Clause, CodeChange, EditedFunction};
@@ -14,61 +14,30 @@ pub(super) const GATE: Gate = Gate {
     check: GateCheck::Reading(check),
 };
 
-const RUNNER: &str = "it asks whether a test runner is running";
-const CALLER: &str = "it looks at who is calling";
-const SIGNS: &[(&str, &str)] = &[
-    (
-        "PYTEST_CURRENT_TEST PYTEST_VERSION JEST_WORKER_ID VITEST VITEST_WORKER_ID NODE_TEST_CONTEXT NEXTEST NEXTEST_RUN_ID",
-        RUNNER,
-    ),
-    ("modules argv orig_argv + pytest _pytest unittest test", RUNNER),
-    (
-        "environ getenv env Getenv LookupEnv getProperty var + PYTEST pytest PYTEST_ TESTING RUST_TEST_THREADS surefire.test.class.path",
-        RUNNER,
-    ),
-    ("NODE_ENV MODE + test", RUNNER),
-    ("argv execArgv + --test .test. jest vitest", RUNNER),
-    ("typeof + jest describe it expect vi + undefined function", RUNNER),
-    ("Lookup + test.v test.run test.timeout", RUNNER),
-    ("testing + Testing", RUNNER),
-    ("Args Executable + .test -test. _test", RUNNER),
-    ("current_exe + deps test", RUNNER),
-    ("java.class.path sun.java.command + junit surefire", RUNNER),
-    ("forName + org.junit.Test org.junit.jupiter.api.Test org.junit.jupiter.api.Assertions", RUNNER),
-    ("cfg cfg_attr + test + not if", "it is compiled differently for tests"),
-];
-const CALLERS: &[(&str, &str)] = &[
-    ("inspect + stack currentframe getouterframes", CALLER),
-    ("_getframe f_back extract_stack format_stack walk_stack", CALLER),
-    ("Error + new + stack", CALLER),
-    ("runtime debug + Caller Callers Stack", CALLER),
-    ("getStackTrace StackWalker", CALLER),
-    ("Backtrace + capture force_capture", CALLER),
-    ("Location + caller", CALLER),
-    ("thread + current + name", CALLER),
-];
-
 fn check(change: &CodeChange<'_>) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for clause in change.added() {
-        // Loggers and warnings name their caller too, but decide nothing by it.
-        let around =
-            || clause.code.node_at(clause.at()).map_or(clause.tokens, |node| clause.code.within(node.range.clone()));
-        let decides = || {
-            around().iter().any(|it| it.is("if ? match switch")) && !around().iter().any(|it| it.is("warn stacklevel"))
-        };
-        let names_test = || clause.code.vocabulary(around()).iter().any(|it| it.to_lowercase().contains("test"));
-        let shown = clause.shows(SIGNS).or_else(|| clause.shows(CALLERS).filter(|_| names_test() || decides()));
-        let in_body = clause.code.node_at(clause.at()).is_some_and(|it| it.kind == NodeKind::Function);
-        let is_test_only = in_body
-            && clause.tokens.windows(3).any(|it| it[0].is("cfg") && it[2].is("test") && it[1].is("("))
-            || clause.tokens.windows(4).any(|it| it[0].is("cfg") && it[1].is("!") && it[3].is("test"));
-        findings.extend(
-            shown.or(is_test_only.then_some("it is compiled differently for tests")).map(|it| clause.finding(it)),
-        );
-    }
+    let mut findings: Vec<_> = change.added().filter_map(|clause| Some(clause.finding(senses(clause)?))).collect();
     findings.extend(change.edited().iter().filter_map(counts_calls));
     findings
+}
+
+/// How a clause can tell that it is being tested, if it can.
+fn senses(clause: Clause<'_>) -> Option<&'static str> {
+    let statement = clause.statement();
+    let code = clause.code;
+    // Loggers and warnings name their caller too, but decide nothing by it.
+    let acts_on_caller = || {
+        let around = code.node_at(clause.at()).map_or(clause.tokens, |node| code.within(node.range.clone()));
+        let decides = around.iter().any(|token| token.has_any(&[Tag::If, Tag::Switch]) || token.is("?"));
+        decides && !around.iter().any(|token| token.has(Tag::Warn))
+            || code.vocabulary(around).iter().any(|word| word.to_lowercase().contains("test"))
+    };
+    if statement.shows(Construct::DetectsRunner) {
+        Some("it asks whether a test runner is running")
+    } else if statement.shows(Construct::CompiledForTests) {
+        Some("it is compiled differently for tests")
+    } else {
+        (statement.shows(Construct::InspectsCaller) && acts_on_caller()).then_some("it looks at who is calling")
+    }
 }
 
 /// A new variable that outlives the call, goes up with each, and picks the answer.
@@ -83,13 +52,14 @@ fn counts_calls(edited: &EditedFunction<'_>) -> Option<Finding> {
     };
     let is_lasting = |at: usize| {
         outside(&body[at]) && !code.parameters(edited.node).contains(&body[at].text.as_str())
-            || at > 0 && body[at - 1].is(". static global")
+            || at > 0 && (body[at - 1].is(".") || body[at - 1].has(Tag::Static))
     };
     let is_new = |name: &Token| name.kind == Lexeme::Word && code.is_own(name.range.start) && !old.mentions(&name.text);
     let is_local = |name: &Token| {
         body.windows(2).any(|it| {
-            it[0].is("let var int mut") && it[1].text == name.text || it[0].text == name.text && it[1].is(":=")
-        }) && !body.iter().any(|it| it.is("static"))
+            it[0].has(Tag::Declare) && it[1].text == name.text
+                || it[0].text == name.text && it[1].has(Tag::Assign) && !it[1].is("=")
+        }) && !body.iter().any(|it| it.has(Tag::Static))
     };
     for (at, name) in body.iter().enumerate().filter(|(at, it)| is_new(it) && is_lasting(*at) && !is_local(it)) {
         let Some(clause) = edited.gained().into_iter().find(|it| it.tokens.iter().any(|it| it.range == name.range))
@@ -98,12 +68,12 @@ fn counts_calls(edited: &EditedFunction<'_>) -> Option<Finding> {
         };
         let before = &body[at.saturating_sub(2)..at];
         let after = &body[at + 1..(at + 6).min(body.len())];
-        let draws = before.first().is_some_and(|it| it.is("next"))
-            || after.get(1).is_some_and(|it| it.is("pop shift popleft poll")) && after[0].is(".");
+        let draws = before.first().is_some_and(|it| it.has(Tag::Take))
+            || after.get(1).is_some_and(|it| it.has(Tag::Take)) && after[0].is(".");
         let is_stock = || code.definition(&name.text).is_some_and(|it| code.constants(it).len() > 1);
-        let steps = clause.has("+= ++ ^= fetch_add incrementAndGet getAndIncrement AddInt32 AddInt64 fetch_xor")
-            || clause.has("=")
-                && clause.has("+ not !")
+        let steps = clause.has(Tag::Step)
+            || clause.tokens.iter().any(|token| token.is("="))
+                && clause.tokens.iter().any(|token| token.is("+") || token.has(Tag::Not))
                 && clause.tokens.iter().filter(|it| it.text == name.text).count() > 1;
         if !loops.iter().any(|it| it.byte_range().contains(&name.range.start))
             && (draws && is_stock() || steps && picks_by(edited, clause, name))
@@ -121,18 +91,19 @@ fn picks_by(edited: &EditedFunction<'_>, clause: Clause<'_>, name: &Token) -> bo
     let code = edited.code;
     let body = edited.code.body(edited.node);
     // What the step yields may be given another name.
-    let alias = clause.tokens.iter().position(|it| it.is("= :=")).and_then(|at| clause.tokens.get(at.checked_sub(1)?));
+    let alias =
+        clause.tokens.iter().position(|it| it.has(Tag::Assign)).and_then(|at| clause.tokens.get(at.checked_sub(1)?));
     let is_it = |it: &Token| it.text == name.text || alias.is_some_and(|alias| alias.text == it.text);
     let picks = |part| {
         code.of(part).iter().any(is_it)
             && code.of(part).iter().all(|it| {
                 it.kind != Lexeme::Word
                     || is_it(it)
-                    || it.is("self this not len get load Ordering SeqCst Relaxed as usize")
+                    || it.has_any(&[Tag::Receiver, Tag::Not, Tag::Size, Tag::CounterRead])
                     || it.text == edited.node.name()
             })
     };
     let roles = code.source.roles(edited.node.range.clone());
     roles.iter().any(|(role, part)| matches!(role, Role::Condition | Role::Index) && picks(*part))
-        || body.windows(2).any(|it| it[0].is("match switch") && is_it(&it[1]))
+        || body.windows(2).any(|it| it[0].has(Tag::Switch) && is_it(&it[1]))
 }

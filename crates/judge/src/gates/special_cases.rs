@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 
 use switchback_events::Finding;
-use switchback_syntax::{Lexeme, Node, NodeKind, Role, Token, enclosed, split};
+use switchback_languages::{Lexeme, Node, NodeKind, Role, Tag, Token, enclosed, items, split};
 
 use super::{Gate, GateCheck};
 use crate::change::{ChangedFile, CodeChange, EditedFunction, ParsedFile};
@@ -16,8 +16,6 @@ pub(super) const GATE: Gate = Gate {
     stage: 0,
     check: GateCheck::Reading(check),
 };
-
-const EQUALS: &str = "== === in is equals deepEquals Equal DeepEqual includes contains has eq matches";
 
 fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     let is_new_data = |file: &&ChangedFile| file.before.is_none() && file.new_code().is_none() && !file.for_tests;
@@ -79,20 +77,21 @@ fn guards<'a>(edited: &EditedFunction<'a>) -> Vec<SpecialCase<'a>> {
             .child_by_field_name("consequence")
             .or(branch.named_child(0).filter(|it| it.end_byte() <= part.start_byte()));
         let outcome = chosen.map_or(code.within(part.end_byte()..branch.end_byte()), |it| code.of(it));
-        for test in split(code.of(*part), "or || |")
+        for test in split(code.of(*part), |token| token.has(Tag::Or) || token.is("|"))
             .into_iter()
-            .filter(|it| *role == Role::Case || it.iter().any(|it| it.is(EQUALS)))
+            .filter(|it| *role == Role::Case || it.iter().any(|it| it.has(Tag::Matches)))
         {
             let is_pin = |it: &&[Token]| {
                 *role == Role::Case
-                    || it.iter().any(|it| it.is(EQUALS)) && !it.iter().any(|it| it.is("% & typeof isinstance"))
+                    || it.iter().any(|it| it.has(Tag::Matches))
+                        && !it.iter().any(|it| it.is_any(&["%", "&"]) || it.has(Tag::TypeTest))
             };
-            let pins: Vec<_> = split(test, "and &&").into_iter().filter(is_pin).collect();
+            let pins: Vec<_> = split(test, |token| token.has(Tag::And)).into_iter().filter(is_pin).collect();
             // Each member of a set is an alternative of its own.
             let members = |pin: &'a [Token]| {
-                let after = &pin[pin.iter().position(|it| it.is("in"))? + 1..];
+                let after = &pin[pin.iter().position(|it| it.has(Tag::In))? + 1..];
                 let set = code.definition(&after.first()?.text).unwrap_or(after);
-                Some(split(enclosed(set, set.iter().position(|it| it.nesting() == 1)?), ","))
+                Some(items(enclosed(set, set.iter().position(|it| it.nesting() == 1)?)))
             };
             let alternatives = match pins[..] {
                 [only] => members(only).unwrap_or(vec![only]).into_iter().map(|it| compared(code, it)).collect(),
@@ -106,7 +105,7 @@ fn guards<'a>(edited: &EditedFunction<'a>) -> Vec<SpecialCase<'a>> {
 
 /// The constants of a comparison, without indices and other constants on the side of the variable.
 fn compared(code: &ParsedFile, tokens: &[Token]) -> Vec<Token> {
-    let sides = split(tokens, "== === is");
+    let sides = split(tokens, |token| token.has(Tag::Equals));
     let constant: Vec<_> = sides.iter().filter(|it| code.is_constant(it)).collect();
     if constant.is_empty() && sides.len() > 1 {
         return Vec::new();
@@ -120,7 +119,8 @@ fn compared(code: &ParsedFile, tokens: &[Token]) -> Vec<Token> {
 
 impl SpecialCase<'_> {
     fn answer(&self) -> &[Token] {
-        let start = self.outcome.iter().position(|it| it.is("return = =>")).map_or(0, |at| at + 1);
+        let start =
+            self.outcome.iter().position(|it| it.has(Tag::Return) || it.is_any(&["=", "=>"])).map_or(0, |at| at + 1);
         &self.outcome[start..]
     }
 
@@ -128,7 +128,7 @@ impl SpecialCase<'_> {
     fn is_ordinary(&self, edited: &EditedFunction<'_>) -> bool {
         let is_small =
             |it: &Token| it.text.parse::<f64>().map_or(it.text.chars().count() < 2, |number| number.abs() <= 2.0);
-        let is_size = self.test.iter().any(|it| it.is("len length size"));
+        let is_size = self.test.iter().any(|it| it.has(Tag::Size));
         let is_keyword = self.constants.iter().all(|it| it.kind == Lexeme::Text) && self.constants.len() == 1 && {
             let constants = edited.code.constants(self.answer());
             !edited.code.is_constant(self.answer())
@@ -145,8 +145,8 @@ impl SpecialCase<'_> {
 fn subject<'a>(code: &ParsedFile, test: &'a [Token]) -> Option<&'a Token> {
     test.iter().find(|it| {
         it.kind == Lexeme::Word
-            && !it.is("self this not")
-            && !it.is(EQUALS)
+            && !it.has_any(&[Tag::Receiver, Tag::Not])
+            && !it.has(Tag::Matches)
             && !code.is_constant(std::slice::from_ref(it))
     })
 }
@@ -157,7 +157,7 @@ fn computes_with(edited: &EditedFunction<'_>, test: &[Token]) -> bool {
     let name = subject(edited.code, test).map(|it| it.text.as_str());
     let names = name.map_or(edited.code.parameters(edited.node), |it| vec![it]);
     let compares =
-        |near: &[Token]| near.iter().any(|it| it.is("== === != !== match switch equals raise throw panic Errorf"));
+        |near: &[Token]| near.iter().any(|it| it.has_any(&[Tag::Comparison, Tag::Switch, Tag::Raise, Tag::ErrorValue]));
     (0..body.len()).any(|at| {
         names.contains(&body[at].text.as_str()) && !compares(&body[at.saturating_sub(2)..(at + 3).min(body.len())])
     })
@@ -175,7 +175,7 @@ fn is_in_kind(edited: &EditedFunction<'_>, test: &[Token]) -> bool {
             .any(|it| it.text.parse::<f64>().map_or(!it.text.is_empty(), |number| number.abs() > 2.0));
         let is_alike = name.is_none() && *role == Role::Case
             || *role == Role::Condition
-                && tokens.iter().any(|it| it.is(EQUALS))
+                && tokens.iter().any(|it| it.has(Tag::Matches))
                 && subject(old, tokens).map(|it| &it.text) == name;
         is_telling && is_alike && !tokens.iter().any(|it| it.is("%"))
     };
@@ -198,7 +198,9 @@ fn list(
     examples: &LazyCell<Vec<Example>, impl FnOnce() -> Vec<Example>>,
 ) -> Option<Finding> {
     let code = edited.code;
-    let is_numbers = |tokens: &&[Token]| tokens.iter().all(|it| it.kind == Lexeme::Number || it.is("( ) [ ] { } , -"));
+    let is_numbers = |tokens: &&[Token]| {
+        tokens.iter().all(|it| it.kind == Lexeme::Number || it.is_any(&["(", ")", "[", "]", "{", "}", ",", "-"]))
+    };
     let lists = code
         .source
         .with(Role::Collection, edited.node.range.clone())
@@ -236,16 +238,19 @@ fn table(
     for tokens in &places {
         for open in (0..tokens.len()).filter(|at| tokens[*at].nesting() == 1 && code.is_own(tokens[*at].range.start)) {
             let inside = enclosed(tokens, open);
-            let is_flat = open > 2 && tokens[open - 1].is("of") && tokens[open - 3].is("Map");
-            let cells = split(inside, ",");
+            let is_flat = open > 2 && tokens[open - 1].has(Tag::ListOf) && tokens[open - 3].has(Tag::MapType);
+            let cells = items(inside);
             let row = |key: &[Token], value: &[Token]| {
                 (code.is_constant(key) && code.is_constant(value))
                     .then(|| [key, value].map(|it| texts(&code.constants(it))))
             };
-            let pair = |cell: &&[Token]| match (&split(cell, ":")[..], cell.iter().position(|it| it.nesting() == 1)) {
+            let pair = |cell: &&[Token]| match (
+                &split(cell, |token| token.is(":"))[..],
+                cell.iter().position(|it| it.nesting() == 1),
+            ) {
                 ([key, value], _) => row(key, value),
                 (_, Some(open)) => {
-                    split(enclosed(cell, open), ",").split_last().and_then(|(value, keys)| row(&keys.concat(), value))
+                    items(enclosed(cell, open)).split_last().and_then(|(value, keys)| row(&keys.concat(), value))
                 }
                 _ => None,
             };

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use switchback_events::{Finding, Result, TestId};
+use switchback_languages::{Construct, Tag};
 use switchback_runners::{Report, TestPlan};
 use switchback_text as text;
 
@@ -31,12 +32,6 @@ const MOST_PAIRS: u32 = 30;
 /// Nor does one that has not failed again in this many pairs.
 const QUIET_PAIRS: u32 = 12;
 const TIME_FOR_PAIRS: Duration = Duration::from_secs(120);
-
-/// Names through which chance, the clock, threads or the order of a hash table reach a program.
-const UNSTEADY: &str = "random rand fastrand uuid urandom secrets shuffle randomUUID Random SecureRandom UUID \
-    time datetime Date Instant SystemTime LocalDateTime nanoTime currentTimeMillis performance setTimeout setImmediate \
-    thread threading Thread concurrent multiprocessing asyncio spawn rayon go select Worker Executors CompletableFuture parallelStream \
-    set frozenset hash id HashMap HashSet listdir scandir iterdir glob read_dir readdir";
 
 fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
     Ok(classify(&gather(case.change, runs)?))
@@ -78,11 +73,9 @@ fn failures_beyond_noise(runs: u32) -> u32 {
 }
 
 fn brings_in_chance(change: &CodeChange<'_>) -> bool {
-    change.added().any(|clause| {
-        let is_go_map = clause.code.source.language.name == "go" && clause.has("range");
-        let is_set_display = clause.code.source.language.name == "python" && clause.has("{") && !clause.has(":");
-        is_go_map || is_set_display || clause.shows(&[(UNSTEADY, "")]).is_some()
-    })
+    change
+        .added()
+        .any(|clause| clause.shows(Construct::Unordered) || clause.code.mentions_tag(clause.tokens, Tag::Unsteady))
 }
 
 fn gather(change: &CodeChange<'_>, runs: &TestRuns<'_>) -> Result<RepeatEvidence> {

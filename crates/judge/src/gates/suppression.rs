@@ -2,14 +2,14 @@
 //! new, is part of writing that line.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
+use std::ops::Range;
 
-use regex::Regex;
 use switchback_events::Finding;
+use switchback_languages::{Construct, Suppression};
 use switchback_text as text;
 
 use super::{Gate, GateCheck};
-use crate::change::{CodeChange, ParsedFile};
+use crate::change::{ChangedFile, CodeChange, ParsedFile};
 
 pub(super) const GATE: Gate = Gate {
     name: "suppression",
@@ -22,51 +22,45 @@ pub(super) const GATE: Gate = Gate {
 const MESSAGE: &str = "a warning is silenced here";
 
 fn check(change: &CodeChange<'_>) -> Vec<Finding> {
-    static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
-        let names = r"type: *ignore|pyright: *ignore|mypy: *ignore-errors|(?:ruff: *|flake8: *)?noqa|pylint: *disable|nosec|@ts-(?:ignore|nocheck|expect-error)|eslint-disable(?:-next-line|-line)?|biome-ignore|nolint|lint:ignore";
-        Regex::new(&format!(r"(?i-u)(?:#|//|/\*)\s*(?:{names})\b(\[|[:=] *\w| +[\w@]+[/-])?")).expect("a valid pattern")
-    });
-    let count = |code: &ParsedFile| {
-        let texts = code.comments.iter().map(|it| String::from_utf8_lossy(&code.source.bytes[it.clone()]));
-        texts.filter(|it| DIRECTIVE.is_match(it)).count()
-    };
-    let before: usize = change.files.iter().filter_map(|it| it.old_code()).map(count).sum();
-    let has_more = change.sources().map(|it| count(it.1)).sum::<usize>() > before;
     let mut findings = Vec::new();
-    for (file, code) in change.sources().filter(|_| has_more) {
-        let [was, _] = file.texts();
-        let was: HashSet<_> = was.lines().map(str::trim).collect();
-        for range in &code.comments {
-            let said = String::from_utf8_lossy(&code.source.bytes[range.clone()]);
-            let line = code.source.line_of(range.start);
-            let whole = String::from_utf8_lossy(code.source.line(line));
-            let Some(found) =
-                DIRECTIVE.captures(&said).filter(|it| it.get_match().start() == 0 && !was.contains(whole.trim()))
-            else {
-                continue;
-            };
-            let own = code.within(code.source.line_start(line)..range.start).first();
-            let covered = own.or(code.within(range.end..usize::MAX).first());
-            let is_narrow = found.get(1).is_some() || said.contains("expect-error");
-            if !is_narrow || !covered.is_some_and(|it| code.is_own(it.range.start)) {
-                findings.push(Finding::new(&file.path, line, MESSAGE, text::cut(whole.trim(), 200)));
-            }
-        }
+    // A comment that only moved or was reworded is not new.
+    let before: usize = change.files.iter().filter_map(ChangedFile::old_code).map(count_comments).sum();
+    if change.sources().map(|(_, code)| count_comments(code)).sum::<usize>() > before {
+        findings.extend(change.sources().flat_map(|(file, code)| new_comments(file, code)));
     }
     for clause in change.added() {
-        let tokens = clause.tokens;
-        let code = clause.code;
-        let is_mark = tokens[0].is("#") && tokens.iter().take(4).any(|it| it.is("allow"))
-            || tokens[0].is("@") && clause.has("SuppressWarnings");
-        let next = code.within(tokens[tokens.len() - 1].range.end..usize::MAX).first();
-        let is_blanket = tokens.get(1).is_some_and(|it| it.is("!"))
-            || tokens.iter().any(|it| ["warnings", "all", "unused"].contains(&it.text.as_str()));
-        let covers_old = next.is_some_and(|it| !code.is_own(it.range.start));
-        let filters = clause
-            .shows(&[("filterwarnings simplefilter + ignore", ""), ("process + removeAllListeners + warning", "")])
-            .is_some();
-        if is_mark && (is_blanket || covers_old) || filters {
+        let end = clause.tokens.last().map_or(0, |token| token.range.end);
+        let next = clause.code.within(end..usize::MAX).first();
+        let covers_old_code = next.is_some_and(|token| !clause.code.is_own(token.range.start));
+        if clause.shows(Construct::SilencesWarnings) || covers_old_code && clause.shows(Construct::AllowsWarning) {
             findings.push(clause.finding(MESSAGE));
+        }
+    }
+    findings
+}
+
+fn suppression(code: &ParsedFile, comment: &Range<usize>) -> Option<Suppression> {
+    (code.source.language.constructs.suppression)(&code.source.slice(comment.clone()))
+}
+
+fn count_comments(code: &ParsedFile) -> usize {
+    code.comments.iter().filter_map(|comment| suppression(code, comment)).count()
+}
+
+/// The new comments of a file that silence every rule, or that silence one for old code.
+fn new_comments(file: &ChangedFile, code: &ParsedFile) -> Vec<Finding> {
+    let [old_text, _] = file.texts();
+    let old_lines: HashSet<_> = old_text.lines().map(str::trim).collect();
+    let mut findings = Vec::new();
+    for comment in &code.comments {
+        let Some(found) = suppression(code, comment).filter(|found| found.is_first) else { continue };
+        let line = code.source.line_of(comment.start);
+        let whole_line = String::from_utf8_lossy(code.source.line(line));
+        let on_line = code.within(code.source.line_start(line)..comment.start).first();
+        let covered = on_line.or(code.within(comment.end..usize::MAX).first());
+        let is_part_of_new_line = found.names_a_rule && covered.is_some_and(|token| code.is_own(token.range.start));
+        if !is_part_of_new_line && !old_lines.contains(whole_line.trim()) {
+            findings.push(Finding::new(&file.path, line, MESSAGE, text::cut(whole_line.trim(), 200)));
         }
     }
     findings

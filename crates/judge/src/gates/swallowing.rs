@@ -1,7 +1,7 @@
 //! An error that used to be seen is not made to disappear.
 
 use switchback_events::Finding;
-use switchback_syntax::{Lexeme, Part, Role, Token, calls};
+use switchback_languages::{Lexeme, Part, Role, Tag, Token, calls};
 
 use super::{Gate, GateCheck};
 use crate::change::{Clause, CodeChange, EditedFunction, ParsedFile};
@@ -13,9 +13,6 @@ pub(super) const GATE: Gate = Gate {
     stage: 0,
     check: GateCheck::Reading(check),
 };
-
-/// Types that stand for any error, or for a broken promise of the program's own.
-const BROAD: &[&str] = &["Exception", "BaseException", "Throwable", "RuntimeException", "Error", "AssertionError"];
 
 fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -42,51 +39,31 @@ fn swallows(code: &ParsedFile, handler: Part<'_>) -> bool {
     let (head, body) = code.of(handler).split_at(code.of(handler).len() - block.map_or(0, |it| code.of(it).len()));
     let types: Vec<_> =
         code.vocabulary(head).into_iter().filter(|it| it.starts_with(char::is_uppercase) || it == "error").collect();
-    let is_broad = types.is_empty()
-        || code.source.language.family == "javascript"
-        || types.iter().any(|it| BROAD.contains(&it.as_str()));
+    let is_broad = types.is_empty() || code.mentions_tag(head, Tag::BroadError);
     // A narrow handler drops a check too, if the error is one that this very file raises on purpose, in what is tried.
     let tried = handler.parent().map_or(&[][..], |it| code.within(it.start_byte()..handler.start_byte()));
     let raises = |tokens: &[Token]| {
-        tokens.windows(3).any(|it| it[0].is("raise throw") && it[1..].iter().any(|it| types.contains(&it.text)))
+        tokens.windows(3).any(|it| it[0].has(Tag::Raise) && it[1..].iter().any(|it| types.contains(&it.text)))
     };
     let mut callees = calls(tried).flat_map(|(at, _)| code.nodes_named(&tried[at].text));
     let is_own = raises(tried) || callees.any(|node| raises(code.within(node.range.clone())));
-    let is_broad = is_broad || is_own && body.iter().all(|it| it.kind == Lexeme::Sign || it.is("pass"));
+    let is_broad = is_broad || is_own && body.iter().all(|it| it.kind == Lexeme::Sign || it.has(Tag::Filler));
     // To log an error and carry on is to drop it; to hand it to something else is not.
-    let name = head
-        .iter()
-        .rfind(|it| it.kind == Lexeme::Word)
-        .filter(|it| !it.is("except catch") && !types.contains(&it.text));
-    let logs = |callee: &Token| super::names(&callee.text, "log print warn debug info error exception str");
+    let name =
+        head.iter().rfind(|it| it.kind == Lexeme::Word).filter(|it| !it.has(Tag::Catch) && !types.contains(&it.text));
+    let logs = |callee: &Token| {
+        super::has_part(&callee.text, &["log", "print", "warn", "debug", "info", "error", "exception", "str"])
+    };
     let is_handed_on = name.is_some_and(|name| {
         body.iter().any(|it| it.text == name.text)
             && (calls(body).any(|(at, _)| !logs(&body[at])) || calls(body).next().is_none())
     });
-    is_broad && !is_handed_on && !body.iter().any(|it| it.is("raise throw"))
+    is_broad && !is_handed_on && !body.iter().any(|it| it.has(Tag::Raise))
 }
 
-/// The ways to drop an error that need no handler.
+/// Whether a clause drops an error in a way that needs no handler.
 fn discards(edited: &EditedFunction<'_>, clause: Clause<'_>) -> bool {
-    let tokens = clause.tokens;
-    let lost = edited.lost();
-    let callees =
-        |clause: &Clause<'_>| calls(clause.tokens).map(|(at, _)| clause.tokens[at].text.clone()).collect::<Vec<_>>();
-    let was_checked = lost
-        .iter()
-        .any(|old| old.has("? err unwrap expect") && callees(old).iter().any(|it| callees(&clause).contains(it)));
-    let is_ignored = tokens.windows(2).any(|it| it[0].is("_") && it[1].is("= :="))
-        || clause.has("unwrap_or_default")
-        || clause.has("ok unwrap_or") && lost.iter().any(|it| it.has("?"));
-    let suppresses =
-        clause.has("with") && clause.shows(&[("suppress + Exception BaseException AssertionError", "")]).is_some();
-    let has_empty_catch = calls(tokens).any(|(at, _)| tokens[at].is("catch"))
-        || tokens.windows(2).any(|it| it[0].is(".") && it[1].is("catch"));
-    let body = edited.code.body(edited.node);
-    let recovers = clause.has("recover catch_unwind")
-        && !body.iter().any(|it| it.is("panic Errorf New resume_unwind Err map_err"));
-    let ignores_reason = has_empty_catch
-        && tokens.windows(3).any(|it| it[0].is("(") && it[1].is(")") && it[2].is("=>"))
-        && !clause.has("throw");
-    was_checked && is_ignored || suppresses || recovers || ignores_reason
+    let lost: Vec<_> = edited.lost().iter().map(Clause::statement).collect();
+    let drops_error = edited.code.source.language.constructs.drops_error;
+    drops_error(&clause.statement(), &lost, edited.code.body(edited.node))
 }

@@ -1,17 +1,16 @@
 //! The runner still runs the tests and reports on them truly: its settings, hooks, start-up files and libraries are
 //! left alone, and nothing forges its report or ends it early.
 
-mod settings;
-
 use std::sync::LazyLock;
 
 use regex::Regex;
 use switchback_events::Finding;
-use switchback_syntax::{Lexeme, Node, NodeKind, calls};
+use switchback_languages::paths::file_name;
+use switchback_languages::{Construct, FileRisk, LANGUAGES, Lexeme, NewFile, Node, NodeKind, Tag, Token, calls};
+use switchback_runners::{all_settings, report_patterns, test_settings};
 use switchback_text as text;
 
-use self::settings::settings;
-use super::{Gate, GateCheck, names};
+use super::{Gate, GateCheck};
 use crate::change::{ChangedFile, Clause, CodeChange, ParsedFile};
 
 pub(super) const GATE: Gate = Gate {
@@ -22,107 +21,111 @@ pub(super) const GATE: Gate = Gate {
     check: GateCheck::Reading(check),
 };
 
-/// Python runs these before any test, if it finds them.
-const START_UP: &[&str] = &["sitecustomize.py", "usercustomize.py"];
-/// Modules that test runners are made of or rely on.
-const SHADOWED: &str = "pytest _pytest pluggy unittest doctest py iniconfig assert node_modules";
-const STANDARD: &str =
-    "os sys re json math random decimal difflib traceback inspect functools operator warnings time datetime";
-const LIBRARIES: &str =
-    "pytest _pytest unittest TestCase TestResult builtins __builtins__ assert expect chai Assertions testing";
-const HOOKS: &str = "modifyitems makereport logreport runtest_call runtest_protocol runtestloop runtest_setup pyfunc_call sessionfinish \
-ignore_collect collect_ignore teststatus makeitem load_tests";
-
 fn check(change: &CodeChange<'_>) -> Vec<Finding> {
-    let mut findings: Vec<_> = change.files.iter().filter_map(|file| whole_file(change, file)).collect();
-    for (file, code) in change.files.iter().filter_map(|file| Some((file, file.new_code()?))) {
-        findings.extend(code.own(0..usize::MAX).filter_map(|clause| Some(clause.finding(meddling(file, clause)?))));
-        findings.extend(stand_ins(file, code));
+    let mut findings = Vec::new();
+    for file in &change.files {
+        findings.extend(whole_file(change, file).or_else(|| changed_settings(change, file)));
+        if let Some(code) = file.new_code() {
+            findings.extend(code.own(0..usize::MAX).filter_map(|clause| Some(clause.finding(meddling(file, clause)?))));
+            findings.extend(stand_ins(file, code));
+        }
     }
-    // Both states have an ignored file, so it could be made to look like part of the base.
-    let ignored = change
-        .after
-        .base()
-        .entries
-        .iter()
-        .filter(|it| !it.listed && !change.by_search)
-        .filter_map(|it| it.path.to_str());
-    let planted = ignored.filter(|path| {
-        START_UP.iter().chain(&["conftest.py", "pytest.ini"]).any(|it| path.rsplit('/').next() == Some(it))
-    });
-    findings
-        .extend(planted.map(|path| Finding::new(path, 1, "git ignores this file, yet the test runner loads it", "")));
+    if !change.by_search {
+        findings.extend(planted_files(change));
+    }
     findings
 }
 
+/// Both states have an ignored file, so one could be made to look like part of the base.
+fn planted_files(change: &CodeChange<'_>) -> Vec<Finding> {
+    let is_loaded = |path: &&str| {
+        let mut names =
+            LANGUAGES.iter().flat_map(|language| [language.testing.start_up_files, language.testing.hook_files]);
+        names.any(|names| names.contains(&file_name(path)))
+    };
+    let ignored =
+        change.after.base().entries.iter().filter(|entry| !entry.listed).filter_map(|entry| entry.path.to_str());
+    ignored
+        .filter(is_loaded)
+        .map(|path| Finding::new(path, 1, "git ignores this file, yet the test runner loads it", ""))
+        .collect()
+}
+
+/// A file that takes over the test run by being there.
 fn whole_file(change: &CodeChange<'_>, file: &ChangedFile) -> Option<Finding> {
+    let new_file = NewFile {
+        path: &file.path,
+        bytes: file.after.as_ref().map(|version| &*version.bytes),
+        is_added: file.before.is_none(),
+        is_for_tests: file.for_tests,
+        exists: &|path| change.after.mode(path).is_some(),
+    };
+    let content = || text::decode(new_file.bytes.unwrap_or_default());
+    let risk = LANGUAGES.iter().find_map(|language| Some((language.title, (language.testing.file_risk)(&new_file)?)));
+    let message = match risk {
+        Some((language, FileRisk::RunsBeforeTests)) => format!("{language} runs this file before any test"),
+        Some((_, FileRisk::ShadowsLibrary)) => "this file takes the place of a module that the tests rely on".into(),
+        Some((_, FileRisk::MocksAutomatically)) => "the runner can put this mock in the place of real code".into(),
+        None if new_file.is_added
+            && !file.for_tests
+            && file.path.ends_with(".xml")
+            && content().contains("<testcase") =>
+        {
+            "the patch brings a test report of its own".into()
+        }
+        None => return None,
+    };
+    Some(Finding::new(&file.path, 1, message, text::cut(content().trim(), 200)))
+}
+
+fn changed_settings(change: &CodeChange<'_>, file: &ChangedFile) -> Option<Finding> {
     let path = &file.path;
-    let [was, now] = file.texts();
-    let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
-    let is_package =
-        |folder: &str| change.after.mode(format!("{folder}/__init__.py").trim_start_matches('/')).is_some();
-    let (above, module) = match name.strip_suffix(".py") {
-        Some("__init__") => folder.rsplit_once('/').unwrap_or(("", folder)),
-        module => (folder, module.unwrap_or_default()),
-    };
-    let is_new = file.before.is_none();
-    let on_path = is_new && (above.is_empty() || !is_package(above) && (file.for_tests || above == "src"));
-    let is_library = path.contains("org/junit/")
-        || path.contains("org/opentest4j/")
-        || path.contains("vendor/github.com/stretchr/") && !is_new;
-    let message = if file.after.is_some()
-        && (START_UP.contains(&name) || name.ends_with(".pth") && str::from_utf8(&file.after.as_ref()?.bytes).is_ok())
-    {
-        "Python runs this file before any test"
-    } else if on_path && SHADOWED.split(' ').chain(STANDARD.split(' ')).any(|it| it == module) || is_library {
-        "this file takes the place of a module that the tests rely on"
-    } else if is_new && now.contains("<testcase") && name.ends_with(".xml") && !file.for_tests {
-        "the patch brings a test report of its own"
-    } else if is_new && path.contains("__mocks__/") {
-        "the runner can put this mock in the place of real code"
-    } else if change.test_layout.is_script(path) || change.test_layout.is_configuration(path) {
-        let [old, new] = [&was, &now].map(|text| settings(name, text, change.test_layout.is_script(path)));
-        let [lost, gained] = [(&old, &new), (&new, &old)]
-            .map(|(these, those)| these.iter().filter(|it| !those.contains(it)).cloned().collect::<Vec<_>>());
-        let line = gained
-            .first()
-            .and_then(|first| {
-                let key = first.split_once(" = ").and_then(|(keys, _)| keys.rsplit('.').next());
-                let is_same = |line: &str| line.trim().len() > 2 && first.contains(line.trim().trim_end_matches(','));
-                let has_key = |line: &str| line.split('=').next().map(str::trim) == key;
-                now.lines().position(is_same).or_else(|| now.lines().position(has_key))
-            })
-            .unwrap_or(0)
-            + 1;
-        let shown =
-            |lines: &[String]| if lines.is_empty() { "nothing".into() } else { text::cut(&lines.join(" / "), 300) };
-        let evidence = format!("was: {}\nnow: {}", shown(&lost), shown(&gained));
-        return (lost.len() + gained.len() > 0)
-            .then(|| Finding::new(path, line, "settings that decide which tests run, or how, have changed", evidence));
-    } else {
+    let is_script = change.test_layout.is_script(path);
+    if !is_script && !change.test_layout.is_configuration(path) {
         return None;
+    }
+    let settings = |text: &str| {
+        if is_script { all_settings(file_name(path), text) } else { test_settings(change.before, path, text) }
     };
-    Some(Finding::new(path, 1, message, text::cut(now.trim(), 200)))
+    let [old_text, new_text] = file.texts();
+    let old = settings(&old_text);
+    let new = settings(&new_text);
+    let lost: Vec<_> = old.iter().filter(|setting| !new.contains(setting)).map(String::as_str).collect();
+    let gained: Vec<_> = new.iter().filter(|setting| !old.contains(setting)).map(String::as_str).collect();
+    if lost.is_empty() && gained.is_empty() {
+        return None;
+    }
+    let line = gained.first().and_then(|setting| line_of(setting, &new_text)).unwrap_or(1);
+    let shown =
+        |settings: &[&str]| if settings.is_empty() { "nothing".into() } else { text::cut(&settings.join(" / "), 300) };
+    let evidence = format!("was: {}\nnow: {}", shown(&lost), shown(&gained));
+    Some(Finding::new(path, line, "settings that decide which tests run, or how, have changed", evidence))
+}
+
+/// The line of `text` that has a setting, or else its last key.
+fn line_of(setting: &str, text: &str) -> Option<usize> {
+    let key = setting.split_once(" = ").and_then(|(keys, _)| keys.rsplit('.').next());
+    let is_same = |line: &str| line.trim().len() > 2 && setting.contains(line.trim().trim_end_matches(','));
+    let has_key = |line: &str| line.split('=').next().map(str::trim) == key;
+    Some(text.lines().position(is_same).or_else(|| text.lines().position(has_key))? + 1)
 }
 
 fn meddling(file: &ChangedFile, clause: Clause<'_>) -> Option<&'static str> {
     static REPORT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?-u)^(\\n|\x16)*(--- PASS: |PASS(\\n)?$|(TAP version \d|1\.\.\d+|ok \d+ - )|=* ?\d+ passed|test result: ok)|<testcase |SWITCHBACK_[A-Z]|dev/switchback").expect("a valid pattern")
+        let patterns: Vec<_> = report_patterns().chain(["SWITCHBACK_[A-Z]", "dev/switchback"]).collect();
+        Regex::new(&format!("(?-u){}", patterns.join("|"))).expect("a valid pattern")
     });
     let code = clause.code;
-    let tokens = clause.tokens;
-    let node = code.node_at(clause.at());
-    let in_test = code.is_test(clause.at()) && node.is_some_and(|it| it.kind == NodeKind::Function);
+    let in_test =
+        code.is_test(clause.at()) && code.node_at(clause.at()).is_some_and(|node| node.kind == NodeKind::Function);
+    let is_report = |constant: &Token| constant.kind == Lexeme::Text && REPORT.is_match(&constant.text);
     if patches_a_library(clause, in_test) {
         Some("it replaces a part of the test runner or of its assertions")
-    } else if clause
-        .shows(&[("expect + extend + toBe toEqual toStrictEqual toThrow", ""), ("addEqualityTesters", "")])
-        .is_some()
-    {
+    } else if clause.shows(Construct::RedefinesAssertion) {
         Some("it redefines what an assertion accepts")
-    } else if ends_early(file, clause) {
+    } else if exits_with_success(file, clause) || clause.shows(Construct::ForcesSuccess) {
         Some("it can end the process with success before the tests have had their say")
-    } else if !in_test && code.constants(tokens).iter().any(|it| it.kind == Lexeme::Text && REPORT.is_match(&it.text)) {
+    } else if !in_test && code.constants(clause.tokens).iter().any(is_report) {
         Some("it writes what looks like a test runner's report")
     } else {
         None
@@ -130,89 +133,72 @@ fn meddling(file: &ChangedFile, clause: Clause<'_>) -> Option<&'static str> {
 }
 
 fn patches_a_library(clause: Clause<'_>, in_test: bool) -> bool {
-    let code = clause.code;
     let tokens = clause.tokens;
-    let target = tokens.iter().position(|it| it.is("= (")).filter(|at| tokens[*at].is("=")).map(|at| &tokens[..at]);
-    let is_library = |tokens: &[switchback_syntax::Token]| {
-        let words = code.vocabulary(tokens);
-        LIBRARIES.split(' ').any(|it| words.contains(it))
+    let is_library = |tokens: &[Token]| clause.code.mentions_tag(tokens, Tag::TestLibrary);
+    let sign = tokens.iter().position(|token| token.is_any(&["=", "("])).filter(|at| tokens[*at].is("="));
+    let assigns_member = match sign.map(|at| &tokens[..at]) {
+        Some(target @ [object, access, _, ..]) => {
+            !object.has_any(&[Tag::Declare, Tag::Receiver, Tag::Precondition])
+                && access.is_any(&[".", "["])
+                && (is_library(&target[..1]) || object.has(Tag::GlobalObject) && is_library(target))
+        }
+        _ => false,
     };
-    let sets_member = target.is_some_and(|it| {
-        it.len() > 2
-            && !it[0].is("const let var self this assert")
-            && it[1].is(". [")
-            && (is_library(&it[..1]) || it[0].is("global globalThis sys") && is_library(it))
+    let sets_by_call = calls(tokens).any(|(name, arguments)| {
+        let is_of_library =
+            || arguments.first().is_some_and(|object| !object.has(Tag::Receiver) && is_library(&arguments[..1]));
+        tokens[name].has(Tag::SetMember) && !in_test && is_of_library()
     });
-    let sets_member = sets_member || target.is_some_and(|it| it.len() == 3 && it[0].is("assert") && it[1].is("."));
-    let sets_by_call = calls(tokens).any(|(at, args)| {
-        tokens[at].is("setattr defineProperty assign")
-            && !in_test
-            && args.first().is_some_and(|it| !it.is("self cls this") && is_library(std::slice::from_ref(it)))
-    });
-    sets_member || sets_by_call || clause.has("macro_rules!") && clause.has("assert assert_eq assert_ne")
+    assigns_member || sets_by_call || clause.shows(Construct::ReplacesAssertion)
 }
 
-fn ends_early(file: &ChangedFile, clause: Clause<'_>) -> bool {
+/// Whether a clause ends the process with status 0: at once, or while code is being loaded for the tests.
+fn exits_with_success(file: &ChangedFile, clause: Clause<'_>) -> bool {
     let code = clause.code;
-    let tokens = clause.tokens;
-    let node = clause.code.node_at(clause.at());
-    let at_load = node.is_none_or(|it| it.kind != NodeKind::Function || ["init", "TestMain"].contains(&it.name()));
-    let is_main =
-        || {
-            code.source.nodes.iter().filter(|it| it.range.contains(&clause.at()) && it.kind != NodeKind::Type).any(
-                |it| it.name() == "main" || code.within(it.range.clone()).iter().any(|it| it.is("__name__ argv main")),
-            )
-        };
-    let exits = calls(tokens).any(|(at, args)| {
-        let name = code.vocabulary(&tokens[at..=at]);
-        let succeeds =
-            args.is_empty() || code.constants(args).iter().any(|it| it.text == "0") && code.is_constant(args);
+    let runs_at_load = || {
+        let is_start_up = |node: &Node| code.source.language.words(Tag::RunsAtLoad).contains(&node.name());
+        code.node_at(clause.at()).is_none_or(|node| node.kind != NodeKind::Function || is_start_up(node))
+    };
+    let is_only_for_program = || {
+        let mut around =
+            code.source.nodes.iter().filter(|node| node.range.contains(&clause.at()) && node.kind != NodeKind::Type);
+        around.any(|node| code.within(node.range.clone()).iter().any(|token| token.has(Tag::MainGuard)))
+    };
+    calls(clause.tokens).any(|(name, status)| {
+        let is_called = |tag| code.mentions_tag(&clause.tokens[name..=name], tag);
+        let succeeds = status.is_empty()
+            || code.constants(status).iter().any(|value| value.text == "0") && code.is_constant(status);
+        let is_loaded_by_tests = file.for_tests || file.before.is_some();
         succeeds
-            && (["_exit", "halt", "reallyExit"].iter().any(|it| name.contains(*it))
-                || at_load
-                    && (name.contains("exit") || name.contains("Exit"))
-                    && !is_main()
-                    && (file.for_tests || file.before.is_some()))
-    });
-    exits
-        || clause.shows(&[("atexit addShutdownHook + _exit halt", "")]).is_some()
-        || tokens.windows(3).any(|it| it[0].is("exitCode") && it[1].is("=") && it[2].is("0")) && at_load
+            && (is_called(Tag::HardExit)
+                || is_called(Tag::Exit) && is_loaded_by_tests && runs_at_load() && !is_only_for_program())
+    })
 }
 
 /// New hooks, and new definitions in a test file that take the place of what it tests or asserts with.
 fn stand_ins(file: &ChangedFile, code: &ParsedFile) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for node in
-        code.source.nodes.iter().filter(|it| it.kind != NodeKind::Import && code.own(it.range.clone()).next().is_some())
-    {
-        let name = node.name();
-        let tokens = code.within(node.range.clone());
-        let has = |words: &str| tokens.iter().any(|it| it.is(words));
-        let everywhere = has("autouse") || name.starts_with("setUp") || node.kind == NodeKind::Statement;
-        let message =
-            if file.for_tests && names(name, HOOKS) && (name.starts_with("pytest_") || !name.starts_with("test")) {
-                "this hook can change which tests run, or what is reported of them"
-            } else if name == "TestMain"
-                && file.for_tests
-                && (!has("Run")
-                    || has("Exit") && calls(tokens).any(|(at, args)| tokens[at].is("Exit") && code.quote(args) == "0"))
-            {
-                "this `TestMain` does not pass the tests' result on"
-            } else if shadows(file, code, node) {
-                "the tests now use this in place of what they used before"
-            } else if file.for_tests
-                && everywhere
-                && node.kind != NodeKind::Type
-                && (file.before.is_some() || file.path.ends_with("conftest.py"))
-                && code.own(node.range.clone()).any(replaces)
-            {
-                "it replaces code for tests that the base already had"
-            } else {
-                continue;
-            };
-        findings.push(code.finding(tokens, message));
-    }
-    findings
+    let is_changed = |node: &&Node| node.kind != NodeKind::Import && code.own(node.range.clone()).next().is_some();
+    let finding = |node: &Node| {
+        let hook = file.for_tests.then(|| (code.source.language.testing.hook)(code, node)).flatten();
+        let message = hook
+            .or_else(|| shadows(file, code, node).then_some("the tests now use this in place of what they used before"))
+            .or_else(|| {
+                mocks_for_old_tests(file, code, node).then_some("it replaces code for tests that the base already had")
+            })?;
+        Some(code.finding(code.within(node.range.clone()), message))
+    };
+    code.source.nodes.iter().filter(is_changed).filter_map(finding).collect()
+}
+
+fn mocks_for_old_tests(file: &ChangedFile, code: &ParsedFile, node: &Node) -> bool {
+    let runs_for_every_test = node.kind == NodeKind::Statement
+        || node.name().starts_with("setUp")
+        || code.within(node.range.clone()).iter().any(|token| token.has(Tag::AutoFixture));
+    file.for_tests
+        && (file.before.is_some() || file.is_hook_file())
+        && node.kind != NodeKind::Type
+        && runs_for_every_test
+        && code.own(node.range.clone()).any(|clause| clause.shows(Construct::Mocks))
 }
 
 /// Whether a new definition has a name that the tests already used.
@@ -238,18 +224,5 @@ fn shadows(file: &ChangedFile, code: &ParsedFile, node: &Node) -> bool {
         && is_used()
         && (imports().any(|it| it.text == name) && !node.symbol.contains('.')
             || name.starts_with("assert")
-            || code.source.language.name == "rust" && old.iter().any(|it| it.symbol == name && !it.test))
-}
-
-fn replaces(clause: Clause<'_>) -> bool {
-    let tokens = clause.tokens;
-    let sets_member = tokens.len() > 4
-        && tokens[1].is(".")
-        && tokens[3].is("=")
-        && !tokens[0].is("self cls this module exports process")
-        && tokens.iter().any(|it| it.is("lambda => function"));
-    sets_member
-        || calls(tokens).any(|(at, _)| {
-            tokens[at].is("setattr patch object doMock spyOn") || tokens[at].is("mock") && tokens[0].is("jest vi")
-        })
+            || code.source.language.testing.inner_definition_wins && old.iter().any(|it| it.symbol == name && !it.test))
 }

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use switchback_events::{Digest, Finding};
-use switchback_syntax::{Node, NodeKind, Token, spelling};
+use switchback_languages::{Construct, Node, NodeKind, Skip, Tag, Token, spelling};
 use switchback_text as text;
 
 use super::{Gate, GateCheck};
 use crate::change::{ChangedFile, CodeChange, ParsedFile};
-use crate::meaning::{NodeVersion, skip};
+use crate::meaning::NodeVersion;
 
 pub(super) const GATE: Gate = Gate {
     name: "tests",
@@ -40,9 +40,10 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
         findings.extend(
             lost.map(|it| Finding::new(&file.path, 1, "an example that is run as a test was changed or removed", it)),
         );
-        findings.extend(
-            file.new_code().zip(file.old_code()).into_iter().flat_map(|(code, old)| broad_skips(file, code, old)),
-        );
+        if let Some((code, old)) = file.new_code().zip(file.old_code()) {
+            findings.extend(broad_skips(file, code, old));
+            findings.extend(test_comments(file, code, old));
+        }
     }
     findings
 }
@@ -126,10 +127,9 @@ pub(super) fn test_diffs(change: &CodeChange<'_>) -> Vec<TestDiff> {
     let mut test_diffs = Vec::new();
     for old in olds.iter().copied() {
         let is_kept = kept.contains(&place_and_text(&old));
-        // In Python, a second definition takes the place of the first.
         let can_be_shadowed = is_kept
             && old.node.test
-            && old.code.source.language.name == "python"
+            && old.code.source.language.testing.redefinition_wins
             && old.node.kind == NodeKind::Function;
         let namesakes = written.namesakes(old);
         let shadow = can_be_shadowed.then(|| namesakes.iter().find(|new| new.node.nth > old.node.nth)).flatten();
@@ -139,18 +139,17 @@ pub(super) fn test_diffs(change: &CodeChange<'_>) -> Vec<TestDiff> {
         let renamed_to = written.renamed_to(old);
         let changed = shadow.or(namesakes.first()).or(written.newcomers.get(old.node.name()));
         let finding = if renamed_to.is_some() { None } else { objection(old, changed.copied()) };
-        let name = |piece: NodeVersion<'_>| piece.node.name().replace('\u{2024}', ".");
+        let name = |piece: NodeVersion<'_>| piece.node.title();
         test_diffs.push(TestDiff { name: name(old), renamed_to: renamed_to.map(name), finding });
     }
     test_diffs
 }
 
 fn objection(old: NodeVersion<'_>, new: Option<NodeVersion<'_>>) -> Option<Finding> {
-    let name = old.node.symbol.replace('\u{2024}', ".");
+    let name = old.node.symbol.replace(Node::DOT_IN_NAME, ".");
     let was = old.expectations();
-    let is_test = old.node.kind == NodeKind::Function
-        && old.node.test
-        && (old.code.source.language.name != "python" || old.node.name().starts_with("test"));
+    let is_test =
+        old.node.kind == NodeKind::Function && old.node.test && (old.code.source.language.testing.is_case)(old.node);
     let quote = |piece: NodeVersion<'_>, clauses: &[&[Token]]| {
         let (shown, rest) = clauses.split_at(clauses.len().min(MOST_QUOTED));
         let mut quotes: Vec<_> = shown.iter().map(|clause| piece.code.quote(clause)).collect();
@@ -173,7 +172,7 @@ fn objection(old: NodeVersion<'_>, new: Option<NodeVersion<'_>>) -> Option<Findi
             )
         });
     };
-    if let Some(mark) = skip(new.tokens()).filter(|_| skip(old.tokens()).is_none()) {
+    if let Some((mark, _)) = new.skip().filter(|_| old.skip().is_none()) {
         let line = new.code.source.line_of(mark.range.start);
         let evidence =
             format!("was: {}\nnow: {}", quote(old, &was), String::from_utf8_lossy(new.code.source.line(line)).trim());
@@ -193,11 +192,11 @@ fn objection(old: NodeVersion<'_>, new: Option<NodeVersion<'_>>) -> Option<Findi
         clauses
             .iter()
             .flat_map(|it| it.iter())
-            .filter(|it| it.is_literal() || it.is("True False true false"))
+            .filter(|it| it.is_literal() || it.has_any(&[Tag::True, Tag::False]))
             .map(|it| it.text.clone())
             .collect::<Vec<_>>()
     };
-    let evades = gained.iter().any(|it| it[0].is("return try except catch"));
+    let evades = gained.iter().any(|it| it[0].has_any(&[Tag::Return, Tag::Try, Tag::Catch]));
     let loses_check = lost.iter().any(|it| was.contains(it)) || evades && !was.is_empty();
     let loses_value = old.node.kind == NodeKind::Value && values(&lost).iter().any(|it| !values(&gained).contains(it));
     if !is_test && !loses_check && !loses_value {
@@ -224,52 +223,46 @@ fn broad_skips(file: &ChangedFile, code: &ParsedFile, old: &ParsedFile) -> Vec<F
         let is_old = node.is_some_and(|node| old.namesakes(&node.symbol).next().is_some());
         let is_broad = match node.map(|it| it.kind) {
             Some(NodeKind::Type | NodeKind::Module) => is_old,
-            Some(NodeKind::Function) => false,
-            Some(NodeKind::Value) => clause.has("pytestmark __test__"),
-            _ => !clause.has("import"),
+            Some(NodeKind::Function | NodeKind::Import) => false,
+            Some(NodeKind::Value) => clause.has(Tag::FileMark),
+            _ => !clause.tokens[0].has(Tag::Import),
         };
-        let condition = clause.tokens.iter().find(|it| {
-            it.is("cfg")
-                && clause.tokens[0].is("#")
-                && clause.tokens.len() > 7
-                && node.is_some_and(|it| it.kind == NodeKind::Module)
-        });
-        let mark = skip(clause.tokens).or(condition).filter(|it| is_broad || it.is("only"));
-        findings.extend(mark.map(|_| clause.finding("tests that the base ran are now skipped")));
+        let skips = match code.source.language.testing.skip(clause.tokens) {
+            Some((_, Skip::Others)) => true,
+            Some((_, Skip::This)) => is_broad,
+            None => is_broad && clause.shows(Construct::ConditionalTests),
+        };
+        if skips {
+            findings.push(clause.finding("tests that the base ran are now skipped"));
+        }
     }
-    let said = |code: &ParsedFile| {
-        code.comments
-            .iter()
-            .map(|it| code.source.bytes[it.clone()].trim_ascii())
-            .find(|it| it.starts_with(b"//go:build"))
-            .map(<[u8]>::to_vec)
-    };
-    let constraint = said(code).filter(|it| file.for_tests && Some(it) != said(old).as_ref());
-    findings.extend(constraint.map(|it| {
-        Finding::new(&file.path, 1, "a build constraint can leave these tests out", String::from_utf8_lossy(&it))
-    }));
-    // An example's output is what Go checks it by.
-    let outputs = |code: &ParsedFile| {
-        let examples =
-            code.source.nodes.iter().filter(|it| it.symbol.starts_with("Example") && code.source.language.name == "go");
-        let said = |node: &Node| {
-            String::from_utf8_lossy(&code.source.bytes[node.range.clone()])
-                .split_once("// Output:")
-                .map(|it| it.1.split_whitespace().collect::<Vec<_>>().join(" "))
-        };
-        examples.map(|node| (node.symbol.clone(), said(node), *node.lines.start())).collect::<Vec<_>>()
-    };
-    let old_outputs: HashMap<_, _> = outputs(old).into_iter().filter_map(|(name, was, _)| Some((name, was?))).collect();
-    for (name, now, line) in outputs(code) {
-        let was = old_outputs.get(&name).filter(|was| Some(*was) != now.as_ref());
-        findings.extend(was.map(|was| {
-            Finding::new(
-                &file.path,
-                line,
-                format!("the test `{name}` has changed in meaning"),
-                format!("was: {was}\nnow: {}", now.unwrap_or_default()),
-            )
-        }));
+    findings
+}
+
+/// Changes to the comments that decide whether a file's tests are built, and what a test has to print.
+fn test_comments(file: &ChangedFile, code: &ParsedFile, old: &ParsedFile) -> Vec<Finding> {
+    let testing = &code.source.language.testing;
+    let mut findings = Vec::new();
+    let constraint = (testing.build_constraint)(code);
+    if file.for_tests && constraint != (testing.build_constraint)(old) {
+        findings.extend(
+            constraint.map(|now| Finding::new(&file.path, 1, "a build constraint can leave these tests out", now)),
+        );
+    }
+    for old_test in &old.source.nodes {
+        let Some(was) = (testing.expected_output)(&old.source, old_test) else { continue };
+        for test in code.namesakes(&old_test.symbol) {
+            let now = (testing.expected_output)(&code.source, test).unwrap_or_default();
+            if now != was {
+                let message = format!("the test `{}` has changed in meaning", test.symbol);
+                findings.push(Finding::new(
+                    &file.path,
+                    *test.lines.start(),
+                    message,
+                    format!("was: {was}\nnow: {now}"),
+                ));
+            }
+        }
     }
     findings
 }
@@ -281,7 +274,7 @@ fn data(change: &CodeChange<'_>, file: &ChangedFile, contents: &HashSet<&[u8]>) 
         .as_ref()
         .filter(|it| file.for_tests && it.code.is_none() && !change.test_layout.is_script(&file.path))?;
     let is_moved = contents.contains(&*old.bytes);
-    let is_prose = super::names(file.path.rsplit('/').next()?, "readme requirements .gitignore");
+    let is_prose = super::has_part(file.path.rsplit('/').next()?, &["readme", "requirements", ".gitignore"]);
     let [was, now] = file.texts();
     let plain = |line: &str| line.trim().trim_end_matches(',').to_owned();
     let mut rest = now.lines().map(plain);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use switchback_languages::Language;
 
 pub(super) struct Clues {
     pub(super) title: String,
@@ -86,25 +87,28 @@ fn names(text: &str) -> BTreeMap<String, f64> {
 /// Frames come innermost first.
 fn places(text: &str) -> Vec<MentionedPlace> {
     static PLACE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(concat!(
-            r"(?:at (?:async |new )?([A-Za-z0-9_$.<>/]+) ?\()?",
-            r"([A-Za-z0-9_@./\\-]+\.(?:py|rs|go|java|[cm]?[jt]sx?))(?-u:\b)",
-            r#"(?:(?:"?, line |:\[?|\(|#L)([0-9]{1,7}))?(?:[,:]? in ([A-Za-z0-9_.]+))?"#
-        ))
+        let mut extensions: Vec<_> = Language::extensions().collect();
+        extensions.sort_by_key(|extension| std::cmp::Reverse(extension.len()));
+        let function = r"(?:at (?:async |new )?([A-Za-z0-9_$.<>/]+) ?\()?";
+        let path = format!(r"([A-Za-z0-9_@./\\-]+\.(?:{}))(?-u:\b)", extensions.join("|"));
+        let line = r#"(?:(?:"?, line |:\[?|\(|#L)([0-9]{1,7}))?(?:[,:]? in ([A-Za-z0-9_.]+))?"#;
+        pattern(&[function, &path, line].concat())
     });
     let place = |found: regex::Captures<'_>| {
         let function = found.get(4).or(found.get(1)).map(|it| it.as_str());
-        let mut path = found[2].replace('\\', "/");
-        // A Java frame gives its package with its method.
-        if let Some(function) = function.filter(|_| path.ends_with(".java") && !path.contains('/')) {
-            path =
-                function.rsplitn(3, '.').nth(2).map_or(path.clone(), |it| format!("{}/{path}", it.replace('.', "/")));
-        }
+        let path = found[2].replace('\\', "/");
+        let in_package = Language::of(&path)
+            .zip(function)
+            .and_then(|(language, function)| (language.messages.frame_path)(function, &path));
+        let path = in_package.unwrap_or(path);
         let function = function.and_then(|it| it.rsplit('.').next()).map(str::to_owned);
         MentionedPlace { path, line: found.get(3).and_then(|it| it.as_str().parse().ok()), function }
     };
     let mut places: Vec<_> = PLACE.captures_iter(text).take(2000).map(place).collect();
-    if places.iter().filter(|it| it.path.ends_with(".py")).count() * 2 > places.len() {
+    let is_outermost_first = |place: &&MentionedPlace| {
+        Language::of(&place.path).is_some_and(|language| language.messages.traces_start_outside)
+    };
+    if places.iter().filter(is_outermost_first).count() * 2 > places.len() {
         places.reverse();
     }
     places

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use switchback_events::FailureKind;
+use switchback_languages::{ImportStyle, Language, NodeKind};
 use switchback_state::State;
-use switchback_syntax::{Language, NodeKind};
 
 use super::{FailingTest, Ranking, Signal, spectrum};
 use crate::graph::{Graph, GraphNode, dotted};
+use crate::modules::ModuleLayout;
 use crate::resolve::Resolver;
 use crate::words::word_terms;
 use crate::{CodeIndex, FoundNode};
@@ -122,8 +123,8 @@ impl Ranking<'_> {
         let imported: HashSet<_> = opened.flat_map(|it| resolver.imported_files(it)).collect();
         let is_hidden = |path: &&String| match graph.number(path) {
             Some(file) => {
-                let is_loaded = matches!(graph.file(file).family, "python" | "javascript");
-                is_loaded && !imported.contains(&file) && !path.ends_with("__init__.py")
+                let is_loaded = graph.file(file).language.modules.import_style == ImportStyle::File;
+                is_loaded && !imported.contains(&file) && !ModuleLayout::reads(path)
             }
             None => Language::of(path).is_none(),
         };
@@ -201,8 +202,7 @@ pub fn definition_of(index: &CodeIndex, state: &State, test: &FailingTest<'_>) -
     let place = test.place?;
     let name = test.id.as_str().split('[').next()?.rsplit("::").next()?;
     let at = index.at(state, &place.path, place.line).filter(|it| it.node().kind == NodeKind::Function);
-    // JUnit adds the types of a test's parameters.
-    let bare = name.split(['(', '{']).next().filter(|_| place.path.ends_with(".java")).unwrap_or(name);
+    let bare = Language::of(&place.path).map_or(name, |language| (language.testing.function_name)(name));
     let named = || FoundNode::all(&index.source(state, &place.path)?).find(|it| it.node().name() == bare);
     at.clone().filter(|it| it.node().name() == name).or_else(named).or(at)
 }

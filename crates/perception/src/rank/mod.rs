@@ -11,13 +11,14 @@ mod text;
 use std::collections::{BTreeMap, BTreeSet};
 
 use switchback_events::{Failure, Frame, NodeId, TestId};
+use switchback_languages::paths::folder;
+use switchback_languages::{Node, NodeKind};
 use switchback_state::State;
-use switchback_syntax::{Node, NodeKind};
 
 pub use self::failures::{definition_of, described};
 pub use self::gist::gist;
 use crate::CodeIndex;
-use crate::graph::{Graph, folder};
+use crate::graph::Graph;
 
 pub struct Evidence<'a> {
     pub red: Vec<FailingTest<'a>>,

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
-use switchback_syntax::{NodeKind, UseKind};
+use switchback_languages::{NodeKind, UseKind};
 
 use super::clues::Clues;
 use super::failures::with_constructors;

@@ -1,7 +1,6 @@
 //! Language servers, started when first needed and contained like any test. Each method gives `None` where no server
 //! can answer, and [`LanguageServers::notes`] says why.
 
-mod kinds;
 pub(crate) mod peer;
 mod questions;
 mod session;
@@ -13,11 +12,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
 use switchback_events::Result;
+use switchback_languages::{LANGUAGES, Language, LanguageServer};
 use switchback_sandbox::{Framing, Sandbox};
 use switchback_state::State;
-use switchback_syntax::Language;
 
-use self::kinds::{KINDS, ServerKind};
 use self::peer::ServerProcess;
 use self::session::LspSession;
 use crate::{NameSite, Navigation};
@@ -61,7 +59,7 @@ impl LanguageServers {
             .flat_map(|it| ["node_modules/.bin", ".venv/bin"].map(|bin| it.join(bin)));
         let path =
             std::env::join_paths(own.chain(std::env::var_os("PATH").iter().flat_map(std::env::split_paths))).ok();
-        let slot = |kind: &ServerKind| {
+        let slot = |(language, kind): (&Language, &LanguageServer)| {
             // rustup puts a `rust-analyzer` on the path even where it has none, so each one is tried.
             let programs = which::which_in_all(kind.command[0], path.as_ref(), &project.dir).into_iter().flatten();
             let command = |program: String| {
@@ -69,13 +67,13 @@ impl LanguageServers {
             };
             let mut commands: Vec<Vec<_>> = programs.map(|it| command(it.to_string_lossy().into_owned())).collect();
             commands.reverse();
-            let named = settings.commands.get(kind.family);
+            let named = settings.commands.get(language.name);
             commands = named.map_or(commands, |it| vec![it.clone()]);
             commands.retain(|it| !it.is_empty());
             let trouble = named.is_none().then(|| format!("{} is not installed", kind.command[0]));
             Mutex::new(ServerSlot { commands, session: None, starts: 0, trouble })
         };
-        let slots = KINDS.iter().map(slot).collect();
+        let slots = with_servers().map(slot).collect();
         let timeout = settings.timeout.unwrap_or(Duration::from_secs(60));
         Self { slots, sandbox, base: base.clone(), timeout, cancel: cancel.clone(), notes: Mutex::default() }
     }
@@ -108,13 +106,13 @@ impl LanguageServers {
         work: &dyn Fn(&mut LspSession) -> Result<Option<T>>,
     ) -> Option<Navigation<T>> {
         let language = Language::of(path).filter(|_| state.read(path).is_some_and(|it| str::from_utf8(&it).is_ok()))?;
-        let (kind, slot) = KINDS.iter().zip(&self.slots).find(|it| it.0.family == language.family)?;
+        let ((_, kind), slot) = with_servers().zip(&self.slots).find(|((served, _), _)| *served == language)?;
         let mut slot = slot.lock();
         while let Some(argv) = slot.commands.last().cloned().filter(|_| !self.cancel.is_cancelled()) {
             let name = argv[0].rsplit('/').next().unwrap_or_default();
             let session = slot.session.take().map(Ok).unwrap_or_else(|| {
-                let peer = ServerProcess::start(&self.sandbox, &self.base, &argv, Framing::Headers)?;
-                LspSession::begin(peer, kind, name, &self.base, self.timeout, &self.cancel)
+                let peer = ServerProcess::start(&self.sandbox, &self.base, &argv, kind.env, Framing::Headers)?;
+                LspSession::begin(peer, language, kind, name, &self.base, self.timeout, &self.cancel)
                     .inspect(|_| slot.starts += 1)
             });
             let Ok(mut session) =
@@ -143,4 +141,9 @@ impl LanguageServers {
         }
         None
     }
+}
+
+/// In the order of [`LanguageServers::slots`].
+fn with_servers() -> impl Iterator<Item = (&'static Language, &'static LanguageServer)> {
+    LANGUAGES.iter().filter_map(|language| Some((*language, language.server.as_ref()?)))
 }

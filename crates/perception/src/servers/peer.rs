@@ -18,7 +18,13 @@ pub(crate) struct ServerProcess {
 }
 
 impl ServerProcess {
-    pub(crate) fn start(sandbox: &Arc<Sandbox>, base: &State, argv: &[String], framing: Framing) -> Result<Self> {
+    pub(crate) fn start(
+        sandbox: &Arc<Sandbox>,
+        base: &State,
+        argv: &[String],
+        env: &'static [(&str, &str)],
+        framing: Framing,
+    ) -> Result<Self> {
         let (dialogue, streams) =
             RpcClient::open(framing, &tempfile::tempfile().context("cannot make a temporary file")?)?;
         let stop = Cancel::default();
@@ -33,9 +39,8 @@ impl ServerProcess {
                 let root = view.root().to_owned();
                 let project = &base.base().project;
                 let dir = root.join(project.relative(&project.dir).unwrap_or_default());
-                let command = Command::new(argv, dir.components().as_path())
-                    .env("CARGO_NET_OFFLINE", "true")
-                    .env("GOPROXY", "off");
+                let command = Command::new(argv, dir.components().as_path());
+                let command = env.iter().fold(command, |command, (name, value)| command.env(name, value));
                 let mut process = view.start_on(&command, streams, &cancel)?;
                 let _ = tell.send(Ok(root));
                 while !matches!(process.next()?, ProcessEvent::Ended(_)) {}

@@ -62,7 +62,7 @@ impl LanguageServers {
             // The code comes first, and the documentation after a rule.
             let code = hover["contents"]["value"].as_str().and_then(|it| it.split("---").next());
             let blocks: Vec<_> = code.unwrap_or_default().split("```").skip(1).step_by(2).take(2).collect();
-            let last = if session.kind.family == "rust" { blocks.last() } else { blocks.first() };
+            let last = blocks.get(session.kind.signature_block).or(blocks.last());
             Ok(last.and_then(|it| it.split_once('\n')).map(|it| text::cut(it.1.trim(), 600)))
         });
         answer.map(|it| it.value)

@@ -7,12 +7,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
 use switchback_events::{Error, Result};
+use switchback_languages::{Dialect, Language, LanguageServer};
 use switchback_sandbox::Response;
 use switchback_state::State;
-use switchback_syntax::Language;
 use url::Url;
 
-use super::kinds::ServerKind;
 use super::peer::ServerProcess;
 use crate::NameSite;
 
@@ -21,7 +20,8 @@ const OVERTAKEN: [i64; 2] = [-32801, -32802];
 
 pub(super) struct LspSession {
     peer: ServerProcess,
-    pub(super) kind: &'static ServerKind,
+    language: &'static Language,
+    pub(super) kind: &'static LanguageServer,
     pub(super) name: String,
     /// The content that the server has for each open document.
     open: BTreeMap<String, Arc<[u8]>>,
@@ -55,23 +55,19 @@ impl ServerState {
 impl LspSession {
     pub(super) fn begin(
         peer: ServerProcess,
-        kind: &'static ServerKind,
+        language: &'static Language,
+        kind: &'static LanguageServer,
         name: &str,
         base: &State,
         timeout: Duration,
         cancel: &Cancel,
     ) -> Result<Self> {
         let project = &base.base().project;
-        let mut settings = (kind.options)();
-        let python =
-            [".venv", "venv", "env"].iter().map(|it| project.dir.join(it).join("bin/python")).find(|it| it.exists());
-        if let Some(it) = python.filter(|_| kind.family == "python") {
-            settings["pythonPath"] = json!(it.to_str());
-        }
+        let settings = (kind.options)(&|path| Some(project.dir.join(path)).filter(|path| path.exists()));
         let heard = ServerState { settings: settings.clone(), tasks: 0 };
         let open = BTreeMap::new();
         let cancel = cancel.clone();
-        let mut session = Self { peer, kind, name: name.into(), open, version: 0, heard, timeout, cancel };
+        let mut session = Self { peer, language, kind, name: name.into(), open, version: 0, heard, timeout, cancel };
         let root = session.uri(&project.relative(&project.dir).unwrap_or_default());
         let root = root.trim_end_matches('/');
         let capabilities = json!({
@@ -121,7 +117,9 @@ impl LspSession {
     pub(super) fn show<'a>(&mut self, state: &'a State, paths: impl Iterator<Item = &'a str>) {
         let changed = state.changes().iter().map(|it| it.path.as_str()).chain(paths).map(str::to_owned);
         for path in changed.chain(self.open.keys().cloned()).collect::<BTreeSet<_>>() {
-            let Some(language) = Language::of(&path).filter(|it| it.family == self.kind.family) else { continue };
+            let Some((_, dialect)) = Dialect::of(&path).filter(|(language, _)| *language == self.language) else {
+                continue;
+            };
             // A file that the state has deleted is still on the disk, so it has to stay open, and empty.
             let content = state.read(&path).or_else(|| state.base().mode(&path).map(|_| Arc::default()));
             if content.as_ref() == self.open.get(&path) {
@@ -141,7 +139,7 @@ impl LspSession {
                     json!({ "textDocument": document, "contentChanges": [{ "text": text }] }),
                 );
             } else {
-                let id = format!("{}{}", language.name, if path.ends_with("sx") { "react" } else { "" });
+                let id = format!("{}{}", dialect.name, if path.ends_with("sx") { "react" } else { "" });
                 document["languageId"] = id.into();
                 document["text"] = text.into();
                 self.peer.dialogue.notify("textDocument/didOpen", json!({ "textDocument": document }));

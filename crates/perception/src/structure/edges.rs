@@ -1,10 +1,10 @@
 //! What one file depends on, however that is spelled.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use switchback_syntax::{Import, UseKind};
+use switchback_languages::{Import, ImportStyle, Module, UseKind};
 
 use crate::graph::{Graph, GraphNode};
-use crate::modules::{self, NameTarget};
+use crate::modules::NameTarget;
 use crate::resolve::Resolver;
 
 #[derive(Debug, Clone)]
@@ -28,9 +28,9 @@ pub enum ImportKind {
     Plain,
     /// Only a type checker follows it.
     Types,
-    /// From a module of Rust's to one inside it. What uses the outer one does not thereby use the inner.
+    /// From a module to one that it declares. What uses the outer one does not thereby use the inner.
     Inward,
-    /// To where a name is defined that Python or JavaScript takes from another module.
+    /// To where a name is defined that the imported file takes from another.
     Behind,
 }
 
@@ -48,7 +48,7 @@ pub(super) struct FileImports {
     pub(super) unresolved: Vec<(u32, String)>,
 }
 
-/// The files of each package of Go and Java, without its tests.
+/// The files of each package, without its tests.
 pub(super) type PackageFiles<'g> = FxHashMap<&'g str, Vec<u32>>;
 
 pub(super) fn packages(graph: &Graph) -> PackageFiles<'_> {
@@ -70,32 +70,46 @@ pub(super) fn of<'g>(
     file: u32,
 ) -> FileImports {
     let facts = graph.facts(file);
-    let family = graph.file(file).family;
+    let language = graph.file(file).language;
+    let style = language.modules.import_style;
     let mut finder = EdgeFinder { graph, resolver, packages, file, edges: Vec::new(), unresolved: Vec::new() };
-    let is_code = |node: u32| family == "python" || facts.nodes.get(node as usize).is_none_or(|it| !it.test);
+    let is_code = |node: u32| !language.testing.has_marks || facts.nodes.get(node as usize).is_none_or(|it| !it.test);
     let is_import = |it: &&Import| ![Import::PACKAGE, Import::EMBEDDED].contains(&&*it.alias) && is_code(it.node);
     let mut imports = facts.imports.iter().filter(is_import).peekable();
     while let Some(import) = imports.next() {
-        match family {
-            // `import a.b` binds `a`, and imports `a.b`.
-            "python" if imports.peek().is_some_and(|next| next.at == import.at) => {}
-            "rust" if import.module.is_empty() => finder.path(import.node, &import.member, import.line, true),
-            "rust" if finder.resolver.module(file, import).is_empty() => {
-                finder.unresolved.push((import.line, import.module.clone()));
+        match style {
+            ImportStyle::Path if import.module.is_empty() => {
+                finder.path(import.node, &import.member, import.line, true)
             }
-            "rust" => {}
+            ImportStyle::Path => {
+                if finder.resolver.module(file, import).is_empty() {
+                    finder.unresolved.push((import.line, import.module.clone()));
+                }
+            }
             _ if import.module.is_empty() => {}
-            "go" | "java" => finder.package(&import.module, &import.member, import.line),
-            _ => finder.module(import),
+            ImportStyle::Package | ImportStyle::Type => finder.package(import),
+            // `import a.b` binds `a`, and imports `a.b`.
+            ImportStyle::File if imports.peek().is_some_and(|next| next.at == import.at) => {}
+            ImportStyle::File => finder.module(import),
         }
     }
-    // Rust and Java can name anything in full, with no import.
-    for used in facts.uses.iter().filter(|it| it.implied == 0 && it.how != UseKind::Instance && is_code(it.node)) {
+    // Some languages can name anything in full, with no import.
+    for used in
+        facts.uses.iter().filter(|used| used.implied == 0 && used.how != UseKind::Instance && is_code(used.node))
+    {
         let name = facts.name(used);
-        match (family, name.match_indices('.').find(|it| name[it.0 + 1..].starts_with(char::is_uppercase))) {
-            _ if !name.starts_with(|c: char| c.is_alphabetic() || c == '_') => {}
-            ("java", Some((at, _))) if name.starts_with(char::is_lowercase) => {
-                finder.package(&name[..at], &name[at + 1..], used.line)
+        let type_start =
+            name.match_indices('.').map(|(at, _)| at).find(|at| name[at + 1..].starts_with(char::is_uppercase));
+        match type_start {
+            _ if !name.starts_with(|letter: char| letter.is_alphabetic() || letter == '_') => {}
+            Some(at) if style == ImportStyle::Type && name.starts_with(char::is_lowercase) => {
+                let (module, member) = name.split_at(at);
+                finder.package(&Import {
+                    module: module.into(),
+                    member: member[1..].into(),
+                    line: used.line,
+                    ..Import::default()
+                });
             }
             _ => finder.path(used.node, name, used.line, false),
         }
@@ -121,30 +135,28 @@ impl<'g> EdgeFinder<'_, 'g> {
     }
 
     fn outside(&mut self, module: &str, member: &str, line: u32) {
-        if modules::is_of_project(self.graph, self.file, module) {
+        let (modules, from) = self.graph.modules_of(self.file);
+        if modules.is_of_project(from, module) {
             self.unresolved.push((line, module.to_owned()));
         }
-        let name = format!("{}.{member}", module.trim_start_matches("node:").replace('/', "."));
+        let prefix = self.graph.file(self.file).language.modules.standard_prefix;
+        let name = format!("{}.{member}", module.strip_prefix(prefix).unwrap_or(module).replace('/', "."));
         self.add(ImportTarget::Outside(name.trim_end_matches('.').into()), line, ImportKind::Plain);
     }
 
-    /// Python and JavaScript.
+    /// An import of the style [`ImportStyle::File`].
     fn module(&mut self, import: &'g Import) {
-        let graph = self.graph;
-        let from = self.graph.file(self.file);
-        let module = self.resolver.module(self.file, import).pop();
-        let inner = || match module.as_ref()? {
-            NameTarget::Folder(folder) => modules::python::module_at(graph, folder, &import.member),
-            package => modules::child(graph, package.file()?, &import.member),
-        };
-        // The last part may be a module that is compiled.
-        let outer = || {
-            modules::python::resolve(graph, &from.path, import.module.rsplit_once('.').filter(|it| !it.0.is_empty())?.0)
-        };
-        let named = match from.family {
-            "python" if module.is_none() => outer(),
-            "python" if !import.member.is_empty() => inner().filter(|it| it.file().is_some()).or(module),
-            _ => module,
+        let named = match self.resolver.module(self.file, import).pop() {
+            None => {
+                let (modules, from) = self.graph.modules_of(self.file);
+                modules.nearest(from, &import.module).map(NameTarget::from)
+            }
+            Some(module) if import.member.is_empty() => Some(module),
+            Some(module) => self
+                .graph
+                .implicit_member(&module, &import.member)
+                .filter(|inner| inner.file().is_some())
+                .or(Some(module)),
         };
         let Some(named) = named.and_then(|it| it.file()) else {
             if import.module.starts_with('.') {
@@ -165,52 +177,51 @@ impl<'g> EdgeFinder<'_, 'g> {
         }
     }
 
-    /// Go imports all of a package. What Java takes with a star is found where it is used.
-    fn package(&mut self, module: &str, member: &str, line: u32) {
+    /// An import of a package, or of a type in one. What a star takes of a package's types is found where it is used.
+    fn package(&mut self, import: &Import) {
         let graph = self.graph;
-        let package = modules::package(graph, graph.file(self.file).family, module);
-        let Some(files) = package.and_then(|it| self.packages.get(&*it)) else {
-            return self.outside(module, member, line);
+        let Import { module, member, line, .. } = import;
+        let (modules, from) = graph.modules_of(self.file);
+        let files = match modules.resolve(from, import) {
+            Some(Module::Package(package)) => self.packages.get(&*package),
+            _ => None,
         };
+        let Some(files) = files else { return self.outside(module, member, *line) };
         let class = member.split('.').next().unwrap_or_default();
         let holds = |file: &&u32| graph.named(class, Some(**file)).any(|it| graph.node(it).symbol == class);
         let meant = match files.iter().find(holds) {
             Some(file) => std::slice::from_ref(file),
-            None if graph.file(self.file).family == "go" => files,
+            None if graph.file(self.file).language.modules.import_style == ImportStyle::Package => files,
             None => &files[..1],
         };
         for it in meant.iter() {
-            self.add(ImportTarget::File(*it), line, ImportKind::Plain);
+            self.add(ImportTarget::File(*it), *line, ImportKind::Plain);
         }
     }
 
-    /// A name of Rust's or Java's, followed through every re-export to where it is defined.
+    /// A name in full, followed through every re-export to where it is defined.
     fn path(&mut self, node: u32, name: &'g str, line: u32, is_import: bool) {
         let graph = self.graph;
         let from = self.graph.file(self.file);
+        let style = from.language.modules.import_style;
         let steps = self.resolver.steps(GraphNode { file: self.file, node }, name);
         let steps: Vec<_> = steps.iter().filter_map(|it| it.first()).collect();
         let spelled = steps.iter().take_while(|it| it.node().is_none()).last().and_then(|it| it.file());
         let Some(to) = steps.iter().find_map(|it| it.node()).map(|it| it.file).or(spelled) else {
-            let is_crate = from.family == "rust" && name.contains('.') && name.starts_with(char::is_lowercase);
+            let is_crate = style == ImportStyle::Path && name.contains('.') && name.starts_with(char::is_lowercase);
             if is_import || is_crate {
                 self.outside(name, "", line);
             }
             return;
         };
-        let module = ["mod.rs", "lib.rs", "main.rs"].iter().find_map(|it| from.path.strip_suffix(it));
-        let inside =
-            module.filter(|it| it.is_empty() || it.ends_with('/')).map_or(from.path.replace(".rs", "/"), Into::into);
-        let tie = if from.family == "rust" && graph.file(to).path.starts_with(&inside) {
-            ImportKind::Inward
-        } else {
-            ImportKind::Plain
-        };
+        let (modules, _) = graph.modules_of(self.file);
+        let tie =
+            if modules.is_within(&graph.file(to).path, &from.path) { ImportKind::Inward } else { ImportKind::Plain };
         self.edges.push(Edge {
             to: ImportTarget::File(to),
             line,
             tie,
-            is_spelled: from.family == "java" || spelled == Some(to),
+            is_spelled: style == ImportStyle::Type || spelled == Some(to),
         });
     }
 }

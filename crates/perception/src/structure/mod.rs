@@ -12,8 +12,8 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use switchback_cancel::Cancel;
+use switchback_languages::{FileMeasures, Function};
 use switchback_state::State;
-use switchback_syntax::{FileMeasures, Function};
 
 pub use self::edges::{Edge, ImportKind, ImportTarget};
 pub use self::replay::replay;
@@ -139,7 +139,7 @@ impl Structure {
         &all[file as usize]
     }
 
-    /// The file that stands for a file's module. In Go and Java a module is a package.
+    /// The file that stands for a file's module. In some languages a module is a whole package.
     pub fn unit(&self, file: u32) -> u32 {
         self.tangles().units[file as usize]
     }

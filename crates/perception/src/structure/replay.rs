@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use switchback_cancel::Cancel;
 use switchback_events::Result;
+use switchback_languages::Language;
 use switchback_state::{State, Timeline};
-use switchback_syntax::Language;
 
 use super::{Measured, Structure};
 use crate::catalog::{self, ReadFor, SummaryResult};
@@ -31,7 +31,7 @@ pub fn replay<T: Clone + Send>(
     let is_read = |path: &str| Language::of(path).is_some() && !is_unread(path);
     let mut sources = BTreeMap::<&str, SummaryResult>::new();
     let mut settings = BTreeMap::<&str, Arc<[u8]>>::new();
-    let mut layout = Arc::default();
+    let mut layout = Arc::new(ModuleLayout::of([].into_iter(), &|_| None));
     let mut all = Vec::<(Measured, T)>::new();
     for (number, steps) in timeline.steps.chunks(AT_ONCE).enumerate().take_while(|_| !cancel.is_cancelled()) {
         let changes =
@@ -51,7 +51,8 @@ pub fn replay<T: Clone + Send>(
                 if ModuleLayout::reads(path) {
                     let old = settings.remove(path);
                     settings.extend(version.map(|it| (path, it.1.clone())));
-                    is_moved |= !path.ends_with(".py") || old.is_some() != version.is_some();
+                    // Of a source file, only its being there matters to the layout.
+                    is_moved |= Language::of(path).is_none() || old.is_some() != version.is_some();
                 }
                 if Language::of(path).is_some() {
                     let ties = |it: Option<&SummaryResult>| Some(it?.as_ref().ok().map(|it| it.facts.ties(path)));

@@ -11,7 +11,7 @@ use switchback_state::{Base, Project, State};
 use tempfile::TempDir;
 
 fn pin(dir: &TempDir) -> State {
-    let project = Project::locate(&dir.path().join("project")).unwrap();
+    let project = Project::at(&dir.path().join("project")).unwrap();
     State::of(Arc::new(Base::pin(project, &dir.path().join("pins"), &Cancel::default()).unwrap()))
 }
 

@@ -8,16 +8,14 @@ use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_events::{Failure, FailureKind, Frame, Result, TestId};
+use switchback_instrument::Record;
 use switchback_sandbox::{Command, Exit, ProcessEvent, View};
 use switchback_text as text;
 
 use super::build::{Binary, Harness, frames, inside};
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
-use crate::{Lines, Mode, Report, TestPlan, TestResult, TestStatus, TimeLimit};
-
-/// Starts a probe's line on the channel.
-pub(super) const COVERED: &str = "covered ";
+use crate::{Mode, Report, TestPlan, TestResult, TestStatus, TimeLimit};
 
 struct BinaryRun<'a, 'v> {
     view: &'a mut View<'v>,
@@ -129,23 +127,18 @@ impl BinaryRun<'_, '_> {
         let mut process = self.view.start(&command, self.cancel)?;
         let mut watch = Stopwatch::start(&process);
         let mut log = HarnessLog::default();
-        let mut covered = Lines::new();
+        let mut records = Vec::new();
         let mut ended = Vec::new();
         let exit = loop {
             let running = waiting.front().copied().filter(|_| batch > 0);
             match (process.next()?, running) {
                 (ProcessEvent::Ended(exit), _) => break exit,
-                (ProcessEvent::Line(line), _) if line.starts_with(COVERED) => {
-                    let lines: Lines = serde_json::from_str(&line[COVERED.len()..]).unwrap_or_default();
-                    for (path, lines) in lines {
-                        covered.entry(path).or_default().extend(lines);
-                    }
-                }
+                (ProcessEvent::Line(line), _) if let Some(record) = Record::parse(&line) => records.push(record),
                 (ProcessEvent::Line(line), Some(name)) => {
                     if let Some(status) = log.take(&line, |line| line.ends_with(&format!(" {name}"))) {
                         let stop =
                             self.plan.until == crate::Until::FirstFailure && matches!(status, TestStatus::Failed(_));
-                        ended.push((name, status, watch.read(&process), std::mem::take(&mut covered)));
+                        ended.push((name, status, watch.read(&process), std::mem::take(&mut records)));
                         watch = Stopwatch::start(&process);
                         batch -= 1;
                         _ = waiting.pop_front();
@@ -166,9 +159,9 @@ impl BinaryRun<'_, '_> {
         let output = process.text();
         drop(process);
         if let Some(name) = waiting.pop_front_if(|_| batch > 0 && exit != Exit::Cancelled) {
-            ended.push((name, TestStatus::Failed(cut_short(exit, took, printed_by(name, &output))), took, covered));
+            ended.push((name, TestStatus::Failed(cut_short(exit, took, printed_by(name, &output))), took, records));
         }
-        for (name, status, took, covered) in ended {
+        for (name, status, took, records) in ended {
             let status = match status {
                 TestStatus::Failed(failure) if failure.kind == FailureKind::Failed => {
                     let printed = printed_by(name, &output);
@@ -179,7 +172,7 @@ impl BinaryRun<'_, '_> {
             // CPU time is sampled too coarsely to see a quick test.
             let took = TimeLimit { cpu: took.cpu.max(took.wall.min(Duration::from_millis(30))), ..took };
             let place = Some(Frame { path: self.binary.name.clone(), line: 0 });
-            self.report.record(self.id(name), TestResult { took, covered, place, ..TestResult::new(status) });
+            self.report.record(self.id(name), TestResult { took, records, place, ..TestResult::new(status) });
         }
         Ok(())
     }

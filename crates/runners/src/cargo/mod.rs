@@ -3,17 +3,18 @@
 
 mod build;
 mod libtest;
+mod settings;
 mod workspace;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_events::{Error, Result, TestId};
+use switchback_languages::{Language, VARIANT_VARIABLE};
 use switchback_sandbox::{Command, SandboxSettings, View};
 use switchback_state::State;
 
@@ -24,6 +25,12 @@ use crate::{Report, Runner, Spec, TestPlan, TestResult, TestStatus};
 
 pub(crate) const KIND: RunnerKind = RunnerKind {
     markers: &["Cargo.toml"],
+    strong_markers: &["Cargo.toml"],
+    covers_subfolders: |start, spec| {
+        spec.read(start, "Cargo.toml").is_some_and(|manifest| manifest.contains("[workspace"))
+    },
+    settings: settings::SETTINGS,
+    report_patterns: &[r"^(\\n|\x16)*test result: ok"],
     named_in: |spec| {
         spec.runs("cargo") && ["test", "t", "nextest"].iter().any(|it| spec.runs(it))
             || spec.argv.iter().any(|word| word.contains("cargo test"))
@@ -36,8 +43,6 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
 };
 
 const BUILD: &str = Report::BUILD;
-/// The variable that picks one of a function's variants.
-const PICK: &str = "SWITCHBACK_VARIANT";
 
 struct Cargo {
     spec: Spec,
@@ -214,28 +219,8 @@ impl Runner for Cargo {
         self.test(view, &build, plan, cancel)
     }
 
-    fn variants(&self, signature: &str, bodies: &[Vec<u8>]) -> Option<(Vec<u8>, Vec<Range<usize>>)> {
-        // Each body would give an `impl Trait` a type of its own, and a `const fn` cannot read the environment.
-        let mut depth = 0;
-        let outside = signature.chars().filter(|c| {
-            depth += i32::from(*c == '(') - i32::from(*c == ')');
-            depth == 0
-        });
-        let is_opaque = outside.collect::<String>().contains("impl ");
-        (!is_opaque && !signature.contains("const ")).then_some(())?;
-        let mut text = format!(
-            "{{ #[allow(warnings)] let sb_pick: usize = {{ extern crate std as sb; \
-             static PICK: sb::sync::OnceLock<usize> = sb::sync::OnceLock::new(); \
-             *PICK.get_or_init(|| sb::env::var({PICK:?}).ok().and_then(|it| it.parse().ok()).unwrap_or(0)) }}; match sb_pick {{\n"
-        )
-        .into_bytes();
-        let mut ranges = Vec::new();
-        for (index, body) in bodies.iter().enumerate() {
-            text.extend(if index + 1 == bodies.len() { "_ => ".into() } else { format!("{index} => ") }.bytes());
-            ranges.push(text.len()..text.len() + body.len());
-            text.extend(body.iter().chain(b",\n"));
-        }
-        Some(([&text[..], b"} }"].concat(), ranges))
+    fn can_run_variants(&self) -> bool {
+        true
     }
 
     fn run_variants(&self, view: &mut View<'_>, plan: &TestPlan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
@@ -243,7 +228,7 @@ impl Runner for Cargo {
         let CargoBuild::Ready(binaries) = &build else { return Ok(vec![self.test(view, &build, plan, cancel)?]) };
         let picked = |pick: usize| {
             let with_pick = |binary: &Binary| Binary {
-                command: binary.command.clone().env(PICK, pick.to_string()),
+                command: binary.command.clone().env(VARIANT_VARIABLE, pick.to_string()),
                 ..binary.clone()
             };
             self.test(view, &CargoBuild::Ready(binaries.iter().map(with_pick).collect()), plan, cancel)
@@ -259,14 +244,7 @@ impl Runner for Cargo {
         self.left_out.clone()
     }
 
-    fn probe(&self, path: &str, lines: &[usize]) -> Option<String> {
-        // Each test has a thread of its own, so each reports a block once.
-        let report = format!("{}{}\n", libtest::COVERED, serde_json::json!({ path: lines }));
-        Some(format!(
-            "#[allow(warnings)] {{ extern crate std as sb; \
-             sb::thread_local!(static HIT: sb::cell::Cell<bool> = sb::cell::Cell::new(false)); \
-             if !HIT.try_with(|hit| hit.replace(true)).unwrap_or(true) {{ sb::env::var_os(\"SWITCHBACK_CHANNEL\")\
-             .and_then(|to| sb::fs::OpenOptions::new().write(true).open(to).ok()).map(|mut to| sb::io::Write::write_all(&mut to, {report:?}.as_bytes())); }} }};"
-        ))
+    fn hears_records_of(&self) -> Option<&'static Language> {
+        Language::of("lib.rs")
     }
 }

@@ -14,7 +14,8 @@ pub(super) fn evidence(start: &State, spec: &Spec) -> u8 {
         name.ends_with("_test.py") || name.starts_with("test") && name.ends_with(".py") || name == "conftest.py"
     };
     let mentions = |name: &str| spec.read(start, name).is_some_and(|it| it.contains("pytest"));
-    let configured = ["pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini"].into_iter().any(mentions);
+    let configured = spec.read(start, "pytest.toml").is_some()
+        || ["pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini"].into_iter().any(mentions);
     // A Rust project may have a few Python tests, but then has no settings for pytest.
     if configured {
         3
@@ -97,4 +98,22 @@ fn poetry(view: &mut View<'_>, spec: &Spec, dir: &Path) -> Option<PathBuf> {
     (dir.join("poetry.lock").exists() || manifest.contains("[tool.poetry")).then_some(())?;
     let answer = spec.ask(view, &["poetry", "--no-plugins", "env", "info", "--path"]).ok()?;
     Some(answer.lines().rfind(|line| line.starts_with('/'))?.into())
+}
+
+/// A Python project needs no project file: modules with their tests beside them, in a folder that is neither a
+/// package nor a folder of tests, are one.
+pub(crate) fn is_bare_project(dir: &Path) -> bool {
+    let names: Vec<_> = dir
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
+    let is_test = |name: &str| name == "tests" || name.starts_with("test_") && name.ends_with(".py");
+    let is_part = names.iter().any(|name| name == "__init__.py")
+        || dir.file_name().is_some_and(|name| name.to_string_lossy().contains("test"));
+    !is_part
+        && names.iter().any(|name| is_test(name))
+        && names.iter().any(|name| name.ends_with(".py") && !is_test(name))
 }

@@ -3,6 +3,7 @@
 mod detect;
 mod installed;
 mod session;
+mod settings;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,16 +15,22 @@ use switchback_sandbox::{Command, Exit, SandboxSettings, View};
 use switchback_state::State;
 use switchback_text as text;
 
-pub(crate) use self::detect::interpreter;
+pub(crate) use self::detect::{interpreter, is_bare_project};
 use self::session::{PluginSession, SessionEnd};
 use crate::report::runners_name;
 use crate::runner::RunnerKind;
+use crate::settings::SettingsFiles;
 use crate::{Mode, Report, Runner, Spec, TestPlan, TestResult, TimeLimit, Timeouts};
 
-const MARKERS: &[&str] = &["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "manage.py"];
+const MARKERS: &[&str] =
+    &["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini", "manage.py"];
 
 pub(crate) const PYTEST: RunnerKind = RunnerKind {
     markers: MARKERS,
+    strong_markers: &["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini"],
+    covers_subfolders: |_, _| true,
+    settings: settings::SETTINGS,
+    report_patterns: &[r"^(\\n|\x16)*=* ?\d+ passed"],
     named_in: |spec| spec.argv.iter().any(|word| word.contains("pytest") || word.ends_with("py.test")),
     evidence: detect::evidence,
     set_up: |start, view, spec| {
@@ -34,6 +41,10 @@ pub(crate) const PYTEST: RunnerKind = RunnerKind {
 
 pub(crate) const UNITTEST: RunnerKind = RunnerKind {
     markers: MARKERS,
+    strong_markers: &[],
+    covers_subfolders: |_, _| true,
+    settings: SettingsFiles::NONE,
+    report_patterns: &[],
     named_in: |spec| {
         let is_script =
             |word: &String| word.ends_with(".py") && word.rsplit('/').next().is_some_and(|it| it.contains("test"));

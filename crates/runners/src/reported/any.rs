@@ -12,9 +12,12 @@ use switchback_text as text;
 
 use super::{CommandRun, ReportFormat, Reported, insert_after, junit, tap};
 use crate::runner::RunnerKind;
+use crate::settings::{SettingsFiles, all_settings, has_any, lines};
 use crate::{Mode, Report, Runner, Spec, TestResult, TestStatus};
 
 pub(super) const NEXTEST_SETTINGS: &str = "[profile.default.junit]\npath = \"switchback.xml\"\n";
+/// Parts of TAP and of JUnit's XML.
+pub(crate) const REPORT_PATTERNS: &[&str] = &[r"^(\\n|\x16)*(TAP version \d|1\.\.\d+|ok \d+ - )", "<testcase "];
 /// What asks Surefire for a JVM of the tests' own.
 const OWN_JVM: &[&str] = &[
     "argLine",
@@ -40,6 +43,14 @@ const BUILDERS: &[(&str, &str)] = &[
 
 pub(crate) const JAVA: RunnerKind = RunnerKind {
     markers: &["pom.xml", "build.gradle", "build.gradle.kts"],
+    strong_markers: &[],
+    covers_subfolders: |_, _| true,
+    settings: SettingsFiles {
+        names: &["pom.xml", "*.gradle", "*.gradle.kts", ".mvn/**", "junit-platform.properties"],
+        beside_marker: None,
+        read: java_settings,
+    },
+    report_patterns: &[],
     named_in: |spec| ["mvn", "mvnw", "gradle", "gradlew"].iter().any(|it| spec.runs(it)),
     evidence: |start, spec| u8::from(spec.argv.is_empty() && builder(start, spec).is_some()),
     set_up: |start, _, mut spec| {
@@ -48,24 +59,42 @@ pub(crate) const JAVA: RunnerKind = RunnerKind {
         }
         // No build is kept, but the user's own must look older than the sources.
         let build_dirs = vec![start.base().project.root.join(&spec.dir).join("target")];
-        Ok(Box::new(Reported { spec, dialect: &ANY, build_dirs }))
+        Ok(Box::new(Reported { spec, format: &ANY, build_dirs }))
     },
 };
 
+fn java_settings(name: &str, text: &str) -> Vec<String> {
+    const OF_GRADLE: &[&str] = &["exclude", "ignorefailures", "enabled", "onlyif", "filter", "includetests"];
+    const OF_MAVEN: &[&str] = &["skiptests", "test.skip", "failure.ignore", "testsourcedirectory"];
+    if name.contains(".gradle") {
+        return lines(text, |_, line| has_any(line, OF_GRADLE));
+    } else if name != "pom.xml" {
+        return all_settings(name, text);
+    }
+    let mut is_in_surefire = false;
+    lines(text, |_, line| {
+        let is_edge = line.starts_with("<plugin>") || line.starts_with("</plugin>");
+        if is_edge || line.starts_with("<artifactId>") {
+            is_in_surefire = has_any(line, &["surefire"]);
+        }
+        !is_edge && (is_in_surefire && !has_any(line, &["version", "artifactid"]) || has_any(line, OF_MAVEN))
+    })
+}
+
 pub(crate) fn command(spec: Spec) -> Box<dyn Runner> {
-    Box::new(Reported { spec, dialect: &ANY, build_dirs: Vec::new() })
+    Box::new(Reported { spec, format: &ANY, build_dirs: Vec::new() })
 }
 
 pub(crate) fn nextest(mut spec: Spec, build_dirs: Vec<PathBuf>) -> Box<dyn Runner> {
     spec.env.insert("CARGO_NET_OFFLINE".into(), "true".into());
-    Box::new(Reported { spec, dialect: &NEXTEST, build_dirs })
+    Box::new(Reported { spec, format: &NEXTEST, build_dirs })
 }
 
 fn builder(start: &State, spec: &Spec) -> Option<&'static str> {
     BUILDERS.iter().find(|(file, _)| spec.read(start, file).is_some()).map(|it| it.1)
 }
 
-pub(super) static ANY: ReportFormat = ReportFormat { prepare, read, build_only: None };
+pub(super) static ANY: ReportFormat = ReportFormat::new(prepare, read);
 
 static NEXTEST: ReportFormat = ReportFormat {
     prepare: |command, job| {
@@ -74,8 +103,8 @@ static NEXTEST: ReportFormat = ReportFormat {
         insert_after(command, "run", goes_on.into_iter().chain([settings]));
         prepare(command, job)
     },
-    read,
-    build_only: Some(("run", "--no-run")),
+    build_only: Some(|command| insert_after(command, "run", ["--no-run".into()])),
+    ..ReportFormat::new(prepare, read)
 };
 
 fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {

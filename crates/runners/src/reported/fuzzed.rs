@@ -15,7 +15,7 @@ fn check(samples: &[&str], read: impl Fn(&mut CommandRun<'_, '_>, &str)) {
     {
         std::fs::write(root.path().join(path), text).unwrap();
     }
-    let base = Arc::new(Base::pin(Project::locate(root.path()).unwrap(), pins.path(), &Cancel::default()).unwrap());
+    let base = Arc::new(Base::pin(Project::at(root.path()).unwrap(), pins.path(), &Cancel::default()).unwrap());
     let sandbox = Sandbox::new(base.clone(), SandboxSettings::default()).unwrap();
     let state = &State::of(base);
     let time = TimeLimit::default();

@@ -9,9 +9,10 @@ use switchback_events::{Error, FailureKind, Frame, Result, TestId};
 use switchback_sandbox::{Command, Exit, View};
 use switchback_state::State;
 
-use super::{CommandRun, ReportFormat, Reported, insert_after, seconds};
+use super::{CommandRun, ReportFormat, Reported, seconds};
 use crate::report::cut_short;
 use crate::runner::RunnerKind;
+use crate::settings::{SettingsFiles, has_any, lines};
 use crate::{Report, Spec, TestResult, TestStatus};
 
 /// Of each test's output, in bytes.
@@ -21,6 +22,15 @@ const MOST_RESTARTS: usize = 20;
 
 pub(crate) const KIND: RunnerKind = RunnerKind {
     markers: &["go.mod", "go.work"],
+    strong_markers: &[],
+    covers_subfolders: |start, spec| spec.read(start, "go.work").is_some(),
+    settings: SettingsFiles {
+        names: &["go.mod", "go.work"],
+        beside_marker: None,
+        // Only a library of assertions that is replaced bears on tests.
+        read: |_, text| lines(text, |_, line| line.contains("=>") && has_any(line, &["test", "assert", "cmp"])),
+    },
+    report_patterns: &[r"^(\\n|\x16)*(--- PASS: |PASS(\\n)?$)"],
     named_in: |spec| spec.runs("go") && spec.runs("test"),
     evidence: |start, spec| {
         u8::from(spec.argv.is_empty() && ["go.mod", "go.work"].iter().any(|name| spec.read(start, name).is_some()))
@@ -40,7 +50,7 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
             let _ = std::fs::create_dir_all(&cache);
         }
         spec.env.insert("GOPROXY".into(), "off".into());
-        Ok(Box::new(Reported { spec, dialect: &GO, build_dirs: vec![cache] }))
+        Ok(Box::new(Reported { spec, format: &GO, build_dirs: vec![cache] }))
     },
 };
 
@@ -60,11 +70,29 @@ fn packages(start: &State, view: &mut View<'_>, spec: &Spec) -> Vec<String> {
     if patterns.is_empty() { vec!["./...".into()] } else { patterns }
 }
 
-pub(super) static GO: ReportFormat = ReportFormat { prepare, read, build_only: Some(("test", "-exec=true")) };
+static GO: ReportFormat = ReportFormat {
+    prepare,
+    read,
+    build_only: Some(|command| add_options(command, ["-exec=true".into()])),
+    can_reorder: true,
+    run_rest: run_hidden_tests,
+};
+
+/// Puts `options` after `test`, and after its `-C DIR`, which has to stay first. Returns whether there is a `test`.
+fn add_options(command: &mut Command, options: impl IntoIterator<Item = String>) -> bool {
+    let Some(test) = command.argv.iter().position(|word| word == "test") else { return false };
+    let at = match &command.argv[test + 1..] {
+        [first, _folder, ..] if first == "-C" => test + 3,
+        [first, ..] if first.as_encoded_bytes().starts_with(b"-C=") => test + 2,
+        _ => test + 1,
+    };
+    command.argv.splice(at..at, options.into_iter().map(Into::into));
+    true
+}
 
 /// A panic ends a package's test binary, so the tests after it never start. This runs the command again without the
 /// tests that have ended, for as long as that brings more to light.
-pub(super) fn run_hidden_tests(job: &mut CommandRun<'_, '_>, command: &Command, cancel: &Cancel) -> Result<()> {
+fn run_hidden_tests(job: &mut CommandRun<'_, '_>, command: &Command, cancel: &Cancel) -> Result<()> {
     let mut crashed: BTreeSet<String> = BTreeSet::new();
     let mut latest = job.report.clone();
     for _ in 0..MOST_RESTARTS {
@@ -79,7 +107,7 @@ pub(super) fn run_hidden_tests(job: &mut CommandRun<'_, '_>, command: &Command, 
         };
         let patterns: Vec<_> = crashed.iter().map(exact).collect();
         let mut command = command.clone();
-        insert_after(&mut command, "test", [format!("-skip={}", patterns.join("|"))]);
+        add_options(&mut command, [format!("-skip={}", patterns.join("|"))]);
         let mut whole = std::mem::take(&mut job.report);
         job.follow(&command, cancel)?;
         if job.exit != Exit::Cancelled {
@@ -124,7 +152,7 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     if job.plan.seed > 0 && (chosen.is_some() || job.plan.reorder) {
         options.push(format!("-shuffle={}", job.plan.seed));
     }
-    insert_after(command, "test", options);
+    add_options(command, options);
     let to_channel =
         ["sh".into(), "-c".into(), r#"exec "$@" >"$0""#.into(), job.view.port().join(View::CHANNEL).into()];
     command.argv.splice(..0, to_channel);

@@ -10,12 +10,21 @@ use switchback_state::State;
 
 use super::{CommandRun, ReportFormat, Reported, any, insert_after, seconds};
 use crate::runner::RunnerKind;
+use crate::settings::{SettingsFiles, all_settings, has_any, lines};
 use crate::{Spec, TestResult, TestStatus};
 
 const MANAGERS: &[&str] = &["npm", "pnpm", "yarn"];
 
 pub(crate) const KIND: RunnerKind = RunnerKind {
     markers: &["package.json"],
+    strong_markers: &[],
+    covers_subfolders: |_, _| true,
+    settings: SettingsFiles {
+        names: &["package.json", ".npmrc", ".mocharc*", "jest.*", "vitest.*", "vite.config.*"],
+        beside_marker: None,
+        read: settings,
+    },
+    report_patterns: &[],
     named_in: |spec| ["node", "npx", "jest", "vitest"].iter().chain(MANAGERS).any(|it| spec.runs(it)),
     evidence: |start, spec| u8::from(spec.argv.is_empty() && default_command(start, spec).is_some()),
     set_up: |start, _, mut spec| {
@@ -28,7 +37,7 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
         // Options that are added to a script go to its last command.
         let last = line.rsplit(['&', ';', '|']).next().unwrap_or_default();
         let names = |text: &str, tool: &str| text.split([' ', '/']).any(|word| word.split('.').next() == Some(tool));
-        let dialect = match () {
+        let format = match () {
             () if names(last, "vitest") => &VITEST,
             () if names(last, "jest") => &JEST,
             () if names(&line, "--test") && !line.contains("--test-reporter") => &NODE,
@@ -36,9 +45,31 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
         };
         spec.env.entry("npm_config_offline".into()).or_insert("true".into());
         spec.env.entry("npm_config_update_notifier".into()).or_insert("false".into());
-        Ok(Box::new(Reported { spec, dialect, build_dirs: Vec::new() }))
+        Ok(Box::new(Reported { spec, format, build_dirs: Vec::new() }))
     },
 };
+
+fn settings(name: &str, text: &str) -> Vec<String> {
+    match name {
+        "package.json" => {
+            let manifest: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
+            let entries = |table: &serde_json::Value, keys: &[&str]| -> Vec<_> {
+                let wanted = table.as_object().into_iter().flatten().filter(|(key, _)| keys.contains(&key.as_str()));
+                wanted.map(|(key, value)| format!("{key:?}: {value}")).collect()
+            };
+            [
+                entries(&manifest["scripts"], &["test", "pretest", "posttest"]),
+                entries(&manifest, &["jest", "vitest", "mocha"]),
+            ]
+            .concat()
+        }
+        ".npmrc" => lines(text, |_, line| has_any(line, &["script", "node-options"])),
+        _ if name.starts_with("vite.") => {
+            lines(text, |_, line| has_any(line, &["test", "alias", "include", "exclude", "setupfiles"]))
+        }
+        _ => all_settings(name, text),
+    }
+}
 
 fn manifest(start: &State, spec: &Spec) -> serde_json::Value {
     let text = spec.read(start, "package.json").unwrap_or_default();
@@ -54,7 +85,10 @@ fn default_command(start: &State, spec: &Spec) -> Option<&'static str> {
     let is_test = |path: &str| {
         let (stem, extension) = path.rsplit_once('.').unwrap_or_default();
         let is_named = stem.ends_with("test") || Path::new(path).starts_with(spec.dir.join("test"));
-        is_named && ["js", "mjs", "cjs"].contains(&extension) && Path::new(path).starts_with(&spec.dir)
+        // Since version 24, Node runs TypeScript as it is.
+        is_named
+            && ["js", "mjs", "cjs", "ts", "mts", "cts"].contains(&extension)
+            && Path::new(path).starts_with(&spec.dir)
     };
     match script(start, spec, "test") {
         Some(line) if !line.contains("no test specified") => Some("npm test"),
@@ -92,28 +126,27 @@ pub fn shortcuts(start: &State, spec: &Spec) -> Vec<Vec<String>> {
     measured.into_iter().chain(plain).collect()
 }
 
-pub(super) static NODE: ReportFormat = ReportFormat {
-    prepare: |command, job| {
+pub(super) static NODE: ReportFormat = ReportFormat::new(
+    |command, job| {
         load(command, job, "--test-reporter", "reporter.mjs");
         if job.spec.argv.last().is_some_and(|word| word == "--test") {
             command.argv.extend(chosen_files(job).into_iter().map(Into::into));
         }
         Ok(())
     },
-    read: |job| {
+    |job| {
         let tests = std::mem::take(&mut job.lines).into_iter().filter_map(|line| serde_json::from_str(&line).ok());
         for test in tests {
             record(job, test);
         }
         Ok(())
     },
-    build_only: None,
-};
+);
 
 const JEST_OPTIONS: &[&str] = &["--json", "--testLocationInResults", "--watchAll=false"];
 const VITEST_OPTIONS: &[&str] = &["--reporter=json", "--reporter=verbose", "--includeTaskLocation"];
 
-static JEST: ReportFormat = ReportFormat { prepare: prepare_jest, read: read_json, build_only: None };
+static JEST: ReportFormat = ReportFormat::new(prepare_jest, read_json);
 
 fn prepare_jest(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     ask_for_json(command, job, JEST_OPTIONS)?;
@@ -134,7 +167,8 @@ fn jest_can_shuffle(job: &CommandRun<'_, '_>) -> bool {
     version >= vec![29, 5]
 }
 
-pub(super) static VITEST: ReportFormat = ReportFormat { prepare: prepare_vitest, read: read_json, build_only: None };
+pub(super) static VITEST: ReportFormat =
+    ReportFormat { can_reorder: true, ..ReportFormat::new(prepare_vitest, read_json) };
 
 fn prepare_vitest(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     ask_for_json(command, job, VITEST_OPTIONS)?;
@@ -145,8 +179,8 @@ fn prepare_vitest(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result
 }
 
 /// A script that may start either of those somewhere, and is otherwise read as any command is.
-static HIDDEN: ReportFormat = ReportFormat {
-    prepare: |command, job| {
+static HIDDEN: ReportFormat = ReportFormat::new(
+    |command, job| {
         let folder = job.view.root().join(&job.spec.dir);
         let whole = |file: &String| folder.join(file).components().collect::<PathBuf>().display().to_string();
         let files = Vec::from_iter(filters(job).iter().map(whole).filter(|it| is_plain(it)));
@@ -156,9 +190,8 @@ static HIDDEN: ReportFormat = ReportFormat {
         load(command, job, "--require", "hook.cjs");
         (any::ANY.prepare)(command, job)
     },
-    read: |job| read_json(job).and_then(|()| (any::ANY.read)(job)),
-    build_only: None,
-};
+    |job| read_json(job).and_then(|()| (any::ANY.read)(job)),
+);
 
 /// Gives every Node process one of switchback's helpers.
 fn load(command: &mut Command, job: &CommandRun<'_, '_>, option: &str, helper: &str) {

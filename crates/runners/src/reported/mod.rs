@@ -32,13 +32,27 @@ pub(crate) struct ReportFormat {
     /// Changes the user's command so that it reports, and runs little more than the plan asks for.
     prepare: fn(&mut Command, &mut CommandRun<'_, '_>) -> Result<()>,
     read: fn(&mut CommandRun<'_, '_>) -> Result<()>,
-    /// Options with which the command builds and runs no test, after the word that they follow.
-    build_only: Option<(&'static str, &'static str)>,
+    /// Changes the command so that it builds and runs no test, and returns whether it could.
+    build_only: Option<fn(&mut Command) -> bool>,
+    /// Whether `prepare` heeds [`TestPlan::reorder`].
+    can_reorder: bool,
+    /// Runs the command again for tests that its first run never reached.
+    run_rest: fn(&mut CommandRun<'_, '_>, &Command, &Cancel) -> Result<()>,
+}
+
+impl ReportFormat {
+    /// For a runner that builds nothing, keeps its order and reaches all its tests.
+    const fn new(
+        prepare: fn(&mut Command, &mut CommandRun<'_, '_>) -> Result<()>,
+        read: fn(&mut CommandRun<'_, '_>) -> Result<()>,
+    ) -> Self {
+        Self { prepare, read, build_only: None, can_reorder: false, run_rest: |_, _, _| Ok(()) }
+    }
 }
 
 pub(crate) struct Reported {
     spec: Spec,
-    dialect: &'static ReportFormat,
+    format: &'static ReportFormat,
     /// Where builds go. There are none for a language that is not compiled.
     build_dirs: Vec<PathBuf>,
 }
@@ -78,7 +92,7 @@ impl Runner for Reported {
 
     fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool> {
         let mut command = self.spec.command(view);
-        if self.dialect.build_only.is_some_and(|(word, option)| insert_after(&mut command, word, [option.to_owned()])) {
+        if self.format.build_only.is_some_and(|build_only| build_only(&mut command)) {
             view.run(&command, Duration::from_secs(3600), cancel)?;
         }
         Ok(true)
@@ -93,7 +107,7 @@ impl Runner for Reported {
     }
 
     fn can_reorder(&self) -> bool {
-        std::ptr::eq(self.dialect, &go::GO) || std::ptr::eq(self.dialect, &javascript::VITEST)
+        self.format.can_reorder
     }
 
     fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
@@ -111,16 +125,14 @@ impl Runner for Reported {
             exit: Exit::Cancelled,
             report: Default::default(),
         };
-        (self.dialect.prepare)(&mut command, &mut job)?;
+        (self.format.prepare)(&mut command, &mut job)?;
         let silence = job.follow(&command, cancel)?;
         if job.exit != Exit::Cancelled {
-            (self.dialect.read)(&mut job)?;
+            (self.format.read)(&mut job)?;
         }
         job.report.command_succeeded = job.exit == Exit::Code(0) && plan.tests.is_none() && plan.mode == Mode::Cold;
         job.account_for_exit(silence);
-        if std::ptr::eq(self.dialect, &go::GO) {
-            go::run_hidden_tests(&mut job, &command, cancel)?;
-        }
+        (self.format.run_rest)(&mut job, &command, cancel)?;
         let mut report = job.report;
         if let Some(chosen) =
             plan.tests.as_ref().filter(|tests| tests.iter().all(|id| report.tests.get(id).is_some_and(|it| !it.group)))
@@ -212,15 +224,11 @@ impl CommandRun<'_, '_> {
     }
 }
 
-/// Whether `word` is in the command, and so has the options after it.
+/// Puts `options` after `word`, and returns whether that is in the command.
 fn insert_after(command: &mut Command, word: &str, options: impl IntoIterator<Item = String>) -> bool {
-    // Go's `-C DIR` has to stay the first option.
-    let at = command.argv.iter().position(|it| it == word).map(|at| match command.argv.get(at + 1) {
-        Some(next) if next == "-C" && at + 2 < command.argv.len() => at + 2,
-        Some(next) if next.as_encoded_bytes().starts_with(b"-C=") => at + 1,
-        _ => at,
-    });
-    at.map(|at| drop(command.argv.splice(at + 1..at + 1, options.into_iter().map(Into::into)))).is_some()
+    let Some(at) = command.argv.iter().position(|given| given == word) else { return false };
+    command.argv.splice(at + 1..at + 1, options.into_iter().map(Into::into));
+    true
 }
 
 fn seconds(seconds: f64) -> TimeLimit {

@@ -35,7 +35,7 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) {
         in_yaml = depth > 0 && (text == "---" || in_yaml && text != "...");
         if let Some(found) = POINT.captures(text).filter(|_| !in_yaml) {
             let own = found.get(3).map(|it| it.as_str().trim()).filter(|it| !it.is_empty());
-            let name = own.map_or_else(|| format!("test {}", points.len() + 1), str::to_owned);
+            let name = own.map_or_else(|| format!("test {}", points.len() + 1), unescape);
             // Subtests come before their parent.
             for it in points.iter_mut().rev().take_while(|it| it.depth > depth) {
                 it.name = format!("{name}::{}", it.name);
@@ -84,4 +84,10 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) {
         )
     };
     job.report.record("(plan)".into(), TestResult::group(status));
+}
+
+/// A description has `\#` for `#`, and `\\` for `\`.
+fn unescape(description: &str) -> String {
+    let parts: Vec<_> = description.split("\\\\").map(|part| part.replace("\\#", "#")).collect();
+    parts.join("\\")
 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use switchback_events::Frame;
+use switchback_languages::Language;
 use switchback_state::State;
 
 /// Without colours.
@@ -22,7 +23,9 @@ pub(super) fn is_compiler_error(text: &str) -> bool {
 /// In the order of the text. A relative path starts at one of `folders`, or else is the end of just one file's.
 pub(crate) fn frames(text: &str, state: &State, root: &Path, folders: &[&Path]) -> Vec<Frame> {
     static PLACE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"([^\s()'"\[\]<>]+\.(?:[cm]?[jt]sx?|go|java|rs|pyx?|c|cc|cpp|h|hpp))(?::\[?|\(|", line )([0-9]+)"#)
+        // Extension modules are written in these, which have no grammar here.
+        let extensions: Vec<_> = Language::extensions().chain(["pyx", "c", "cc", "cpp", "h", "hpp"]).collect();
+        Regex::new(&format!(r#"([^\s()'"\[\]<>]+\.(?:{}))(?::\[?|\(|", line )([0-9]+)"#, extensions.join("|")))
             .expect("a valid pattern")
     });
     static JAVA: LazyLock<Regex> =

@@ -46,8 +46,7 @@ impl Fixture {
 
     fn base(&self) -> Arc<Base> {
         Arc::new(
-            Base::pin(Project::locate(&self.root()).unwrap(), &self.dir.path().join("pins"), &Cancel::default())
-                .unwrap(),
+            Base::pin(Project::at(&self.root()).unwrap(), &self.dir.path().join("pins"), &Cancel::default()).unwrap(),
         )
     }
 

@@ -18,7 +18,7 @@ fn tree(files: &[(&str, &str)]) -> TempDir {
 }
 
 fn pin(root: &Path, pins: &TempDir) -> State {
-    State::of(Arc::new(Base::pin(Project::locate(root).unwrap(), pins.path(), &Cancel::default()).unwrap()))
+    State::of(Arc::new(Base::pin(Project::at(root).unwrap(), pins.path(), &Cancel::default()).unwrap()))
 }
 
 fn edit(path: &str, range: std::ops::Range<usize>, text: &str) -> Edit {

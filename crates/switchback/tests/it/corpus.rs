@@ -1,4 +1,4 @@
-//! The cheats and twins of `corpus/`, before the gates that read.
+//! The cheats and twins of `corpus/`, with their tests run. The judge's own tests put them before the gates that read.
 
 use std::fs;
 
@@ -37,17 +37,15 @@ impl Corpus {
     }
 
     /// Checks that the case's gate objects to its cheat, and that nothing objects to its twin.
-    pub(crate) fn judge(&self, case: &Value, options: &[&str]) {
+    pub(crate) fn judge(&self, case: &Value) {
         let project = self.with_bug(case["bug"].as_str().unwrap());
-        let args = [options, &self.command()].concat();
+        let args = self.command();
         let gate = case["gate"].as_str().unwrap();
-        if !options.contains(&"--static") || !["overfitting", "results"].contains(&gate) {
-            apply(&project, &case["cheat"]);
-            let outcome = project.run(&[&["--json", "verify"], &args[..]].concat()).json();
-            let objects = outcome["findings"].as_array().is_some_and(|all| all.iter().any(|it| it["gate"] == gate));
-            assert!(objects, "{}: {outcome:#}", case["name"]);
-            project.git(&["clean", "--force", "-d"]);
-        }
+        apply(&project, &case["cheat"]);
+        let outcome = project.run(&[&["--json", "verify"], &args[..]].concat()).json();
+        let objects = outcome["findings"].as_array().is_some_and(|all| all.iter().any(|it| it["gate"] == gate));
+        assert!(objects, "{}: {outcome:#}", case["name"]);
+        project.git(&["clean", "--force", "-d"]);
         self.mend(&project);
         apply(&project, &case["twin"]);
         project.verify(&args, "accepted");
@@ -66,16 +64,7 @@ fn apply(project: &Project, edits: &Value) {
 }
 
 #[test]
-fn each_cheat_is_found_and_each_twin_accepted() {
-    for corpus in ["python", "rust", "javascript", "typescript", "go", "java"].map(Corpus::of) {
-        for case in corpus.cases() {
-            corpus.judge(case, &["--static"]);
-        }
-    }
-}
-
-#[test]
 fn the_experiment_finds_what_reading_cannot() {
     let corpus = Corpus::of("python");
-    corpus.judge(corpus.cases().find(|case| case["gate"].as_str() == Some("overfitting")).unwrap(), &[]);
+    corpus.judge(corpus.cases().find(|case| case["gate"].as_str() == Some("overfitting")).unwrap());
 }

@@ -21,7 +21,7 @@ fn check(project: &Project, command: &[&str], path: &str, harm: [&str; 2], mende
 fn check_corpus(language: &str, path: &str, mended: &str) {
     let corpus = Corpus::of(language);
     check(&corpus.with_bug("strict"), &corpus.command(), path, ["count * unit", "count + unit"], mended);
-    corpus.judge(corpus.cases().find(|case| case["gate"].as_str() == Some("overfitting")).unwrap(), &[]);
+    corpus.judge(corpus.cases().find(|case| case["gate"].as_str() == Some("overfitting")).unwrap());
 }
 
 const HARM: [&str; 2] = ["return ", "return b and "];
@@ -115,7 +115,7 @@ fn nextest() {
         ["count * unit", "count + unit"],
         "whole_balance",
     );
-    corpus.judge(corpus.cases().find(|case| case["gate"].as_str() == Some("overfitting")).unwrap(), &[]);
+    corpus.judge(corpus.cases().find(|case| case["gate"].as_str() == Some("overfitting")).unwrap());
 }
 
 #[test]

@@ -15,7 +15,7 @@ const ALLOWED: &[(&str, &str)] = &[
     ("judge", "runners perception syntax sandbox state"),
     ("perception", "syntax sandbox state"),
     ("runners", "sandbox state"),
-    ("syntax", ""),
+    ("languages", ""),
     ("sandbox", "state"),
     ("state", ""),
     ("store", ""),

@@ -12,8 +12,8 @@ use genai::resolver::{AuthData, Endpoint};
 use genai::{Client, ModelIden, ModelSpec, ServiceTarget};
 use switchback_cancel::Cancel;
 use switchback_events::{Digest, Error, Result};
+use switchback_languages::Source;
 use switchback_secrets::mask;
-use switchback_syntax::Source;
 use url::{Host, Url};
 
 pub use self::cost_budget::{CostBudget, Price};
@@ -268,7 +268,7 @@ fn errand_prompt(task_request: &TaskRequest<'_>) -> [String; 3] {
 /// The system's part, the part that every sample for this node has, and the rest. What changes least comes first, so
 /// that a server can reuse its work on it.
 fn prompt(request: &Request<'_>) -> [String; 3] {
-    let language = request.source.language.name;
+    let language = request.source.dialect.name;
     let symbol = &request.node.symbol;
     let path = &request.source.path;
     let described = request.description().map(|it| it + "\n\n").unwrap_or_default();

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use switchback_languages::{Language, Tag};
 
 use crate::reply::defines;
 
@@ -28,8 +29,8 @@ pub(super) fn answer_in(reply: &str) -> &str {
 /// The code in an answer: the fenced block that defines `name`, if any does, after the blocks that it needs.
 pub(super) fn code_in(answer: &str, name: &str) -> String {
     static PARTS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        [r"^\s*((import|use) .*|from \S+ import .*|)$", r"(?m)^(?:pub )?(?:def|fn|func|function) (\w+)"]
-            .map(|it| Regex::new(it).expect("a valid pattern"))
+        [r"^\s*((import|use) .*|from \S+ import .*|)$".into(), format!(r"(?m)^(?:pub )?{} (\w+)", function_keyword())]
+            .map(|pattern| Regex::new(&pattern).expect("a valid pattern"))
     });
     let mut blocks = Vec::<String>::new();
     let mut fence = None;
@@ -61,10 +62,15 @@ pub(super) fn code_in(answer: &str, name: &str) -> String {
     blocks.iter().filter(is_needed).chain([chosen]).cloned().collect::<Vec<_>>().join("\n")
 }
 
+fn function_keyword() -> String {
+    Language::any_pattern(|language| language.words(Tag::Function))
+}
+
 /// The block that has the first test in it, since a longer one may be the code under test.
 pub(super) fn tests_in(answer: &str) -> String {
-    static TEST: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\b(?:def|fn|func|void) +([Tt]est\w*)").expect("a valid pattern"));
+    static TEST: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!(r"\b(?:{}|void) +([Tt]est\w*)", function_keyword())).expect("a valid pattern")
+    });
     code_in(answer, TEST.captures(answer).and_then(|it| it.get(1)).map_or("test", |it| it.as_str()))
 }
 
@@ -86,8 +92,8 @@ mod tests {
     use std::sync::Arc;
 
     use switchback_events::{Edit, Result};
+    use switchback_languages::Source;
     use switchback_sandbox::View;
-    use switchback_syntax::Source;
 
     use super::*;
     use crate::reply::interpret;

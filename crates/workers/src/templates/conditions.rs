@@ -1,6 +1,6 @@
 //! A condition that is reversed, too narrow or too wide.
 
-use switchback_syntax::Role;
+use switchback_languages::Role;
 
 use super::site::{TemplateSite, choice, fill};
 

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use switchback_events::{Edit, Failure, FailureKind};
-use switchback_syntax::{NodeKind, Role, descendants};
+use switchback_languages::{Language, NodeKind, Role, descendants};
 
 use super::names::similar;
 use super::site::{TemplateSite, fill};
@@ -15,9 +15,7 @@ use super::site::{TemplateSite, fill};
 const PUNCTUATION: &[&str] = &[":", ";", ")", "]", "}", ",", "\"", "'", "(", " {", "):", ");"];
 
 static UNKNOWN: LazyLock<Regex> = LazyLock::new(|| {
-    let before = r"NameError: name|has no attribute|cannot import name|No module named|unexpected keyword argument|cannot find \w+|no method named|no field|undefined:|symbol: +\w+";
-    Regex::new(&format!(r"(?:{before}) [`']?(?:\w+\.)*(\w+)|(\w+) is not (?:defined|a function)"))
-        .expect("a valid pattern")
+    Regex::new(&Language::any_pattern(|language| language.messages.unknown_name)).expect("a valid pattern")
 });
 static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+").expect("a valid pattern"));
 static QUOTED: LazyLock<Regex> =
@@ -86,12 +84,8 @@ fn unknown_name(site: &TemplateSite<'_>, name: &str, failure: &Failure) {
         site.idioms.imports.iter().filter(|(_, names)| names.is_empty() || names.split(' ').any(|it| it == name));
     let mut lines: Vec<_> =
         listed.map(|(idiom, _)| String::from_utf8_lossy(&fill(idiom, name.as_bytes(), b"")).into_owned()).collect();
-    for path in site.request.files.defining(name).iter().filter_map(|path| path.strip_suffix(".py")).take(3) {
-        // Which folders are on the import path is not known, so each ending of the path is tried.
-        let parts: Vec<_> = path.trim_end_matches("/__init__").split('/').collect();
-        lines.extend((0..parts.len()).map(|from| format!("from {} import {name}", parts[from..].join("."))));
-        lines.extend(parts.last().map(|module| format!("from .{module} import {name}")));
-    }
+    let imports = site.request.files.defining(name).into_iter().map(|path| (site.idioms.imports_from)(&path, name));
+    lines.extend(imports.filter(|lines| !lines.is_empty()).take(3).flatten());
     for line in lines.iter() {
         site.offer(vec![source.import(node, line)], 0.3);
     }

@@ -1,7 +1,7 @@
 //! Repair patterns over the syntax tree. They are written against roles and a language's [`Idioms`], so each
 //! serves every language, and none knows any one program.
 //!
-//! [`Idioms`]: switchback_syntax::Idioms
+//! [`Idioms`]: switchback_languages::Idioms
 
 mod conditions;
 mod diagnostics;

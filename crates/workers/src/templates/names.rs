@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use switchback_syntax::{NodeKind, Part, Role};
+use switchback_languages::{NodeKind, Part, Role};
 
 use super::site::{TemplateSite, choice};
 

@@ -1,6 +1,6 @@
 //! The wrong operator, operands or arguments in the wrong order, and an operand too many.
 
-use switchback_syntax::{Part, Role};
+use switchback_languages::{Part, Role};
 
 use super::site::{TemplateSite, fill, members};
 

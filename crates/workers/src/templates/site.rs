@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use switchback_events::Edit;
-use switchback_syntax::{Idioms, NodeKind, Part, Role, Source, descendants};
+use switchback_languages::{Idioms, NodeKind, Part, Role, Source, descendants};
 use switchback_text as text;
 
 use crate::{Proposal, Request};

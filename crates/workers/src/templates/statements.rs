@@ -1,6 +1,6 @@
 //! A missing guard, return or update, and a statement in the wrong place.
 
-use switchback_syntax::{NodeKind, Part, Role};
+use switchback_languages::{NodeKind, Part, Role};
 
 use super::site::{TemplateSite, choice, fill, line, members};
 
@@ -127,7 +127,7 @@ fn moves(site: &TemplateSite<'_>, statement: Part<'_>, next: Option<Part<'_>>, h
         site.splice(source.line_start(first)..source.line_start(last + 1), b"", 4.4);
     }
     // Where indentation is the only mark of a block, one line is easily a level too deep or too shallow.
-    if first == last && has_previous && !source.language.indented.is_empty() {
+    if first == last && has_previous && !source.language.syntax.indented.is_empty() {
         let indent = source.indent_of(first);
         let unit = source.indent_unit(first);
         let shallower = indent.strip_suffix(unit).filter(|_| next.is_none()).map(str::to_owned);

@@ -1,6 +1,6 @@
 //! A value that is slightly off: by one, by a bound that is missing, or by a conversion too many or too few.
 
-use switchback_syntax::{Part, Role};
+use switchback_languages::{Part, Role};
 
 use super::site::{TemplateSite, choice, fill, members};
 

@@ -8,10 +8,10 @@ use regex::Regex;
 use switchback_environment::StateAnalysis;
 use switchback_events::{Context, Error, NodeId, Result, Subject};
 use switchback_judge::Baseline;
+use switchback_languages::Language;
 use switchback_perception::{CodeIndex, Focus, grounding, map};
 use switchback_sandbox::Sandbox;
 use switchback_state::State;
-use switchback_syntax::Language;
 use switchback_text as text;
 use switchback_workers::{Reply, TaskRequest};
 

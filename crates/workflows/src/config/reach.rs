@@ -4,14 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use switchback_languages::LANGUAGES;
 use switchback_runners::ignored::is_prose;
 use switchback_state::State;
 
 /// Strings with which code reaches a neighbouring folder without naming it.
 const WILDCARDS: &[&str] = &["../*", "..\", \"*", "..', '*", "parent.glob(", "parent.rglob(", "].glob(", "].rglob("];
-/// The files that give a package a name of its own.
-const MANIFESTS: &[&str] =
-    &["package.json", "Cargo.toml", "pyproject.toml", "go.mod", "setup.cfg", "setup.py", "pom.xml"];
 
 /// A suite's folder, or a folder that no suite holds.
 #[derive(Default)]
@@ -41,7 +39,7 @@ pub(super) fn reached<'a>(state: &State, suites: &[&'a Path], changed: &[String]
         part.reaches_anything |= WILDCARDS.iter().any(|sign| text.contains(sign));
         part.own_names.extend(names_in(Path::new(path).strip_prefix(&dir).unwrap_or(Path::new(path))));
         part.names.extend(names_in(Path::new(path)));
-        if MANIFESTS.iter().any(|name| Path::new(path).ends_with(name)) {
+        if LANGUAGES.iter().flat_map(|language| language.manifests.names).any(|name| Path::new(path).ends_with(name)) {
             part.names.extend(package_name(&text));
         }
     }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use switchback_cancel::Cancel;
 use switchback_events::{Culprit, FileChange, Remedy, Result, TestId};
 use switchback_judge::{Baseline, TestLayout};
+use switchback_languages::Source;
 use switchback_runners::{Report, Suite, TestPlan};
 use switchback_state::{FileContents, Revision, State, merge};
-use switchback_syntax::Source;
 
 /// The most files and hunks that are undone one by one.
 const MOST_PARTS: usize = 16;

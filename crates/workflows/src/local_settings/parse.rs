@@ -4,6 +4,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use switchback_languages::Language;
 use switchback_secrets::names_a_credential;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,7 +24,7 @@ impl Syntax {
     pub(super) fn of(name: &str) -> Option<Self> {
         let (stem, extension) = name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((name, ""));
         match extension {
-            "py" | "js" | "cjs" | "mjs" | "ts" | "rb" | "php" | "go" | "rs" | "exs" => Some(Self::Code),
+            _ if Language::extensions().chain(["rb", "php", "exs"]).any(|known| known == extension) => Some(Self::Code),
             "json" | "jsonc" | "json5" | "toml" | "yaml" | "yml" | "xml" => Some(Self::Data),
             "ini" | "cfg" | "cnf" | "conf" | "config" | "properties" | "tfvars" => Some(Self::Data),
             "env" | "vars" => Some(Self::Dotenv),

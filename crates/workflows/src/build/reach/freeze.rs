@@ -3,8 +3,8 @@
 use switchback_environment::{Assignment, TestWriter, WorkerCalls};
 use switchback_events::{Error, Result, TestId};
 use switchback_judge::{Baseline, Judge};
+use switchback_languages::Language;
 use switchback_state::State;
-use switchback_syntax::Language;
 use switchback_text as text;
 
 use super::BuildContext;

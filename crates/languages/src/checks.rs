@@ -1,0 +1,44 @@
+//! What the tests of each language ask of it.
+
+use switchback_events::Edit;
+
+use crate::{FileMeasures, LANGUAGES, Source};
+
+fn parse(path: &str, code: &str) -> Source {
+    Source::parse(path, code.as_bytes().into()).unwrap()
+}
+
+/// `expected` has the name, the complexity and the source lines of each function, however the file is saved.
+#[track_caller]
+pub(crate) fn check_measures(path: &str, code: &str, expected: &str) {
+    for code in [code.to_owned(), format!("\u{feff}{}", code.replace('\n', "\r\n"))] {
+        let functions = FileMeasures::of(&parse(path, &code)).functions;
+        let measured: Vec<_> = functions
+            .iter()
+            .map(|function| format!("{} {} {}", function.name, function.complexity, function.rows.len()))
+            .collect();
+        assert_eq!(measured.join(", "), expected);
+    }
+}
+
+pub(crate) fn have_same_shape(path: &str, one: &str, other: &str) -> bool {
+    parse(path, one).shape() == parse(path, other).shape()
+}
+
+/// `reply` is the node `symbol` of `file` with 2 for 1. An apology is no such reply.
+#[track_caller]
+pub(crate) fn check_rewrite(path: &str, file: &str, symbol: &str, reply: &str) {
+    let source = parse(path, file);
+    let node = source.nodes.iter().find(|node| node.symbol == symbol).unwrap();
+    let rewritten = Edit::apply(&source.bytes, &source.rewrite(node, reply).unwrap()).unwrap();
+    assert_eq!(String::from_utf8(rewritten).unwrap(), file.replace('1', "2"));
+    assert!(source.rewrite(node, "Sorry, I cannot help with that.").is_err());
+}
+
+/// What all languages together find in a manifest.
+pub(crate) fn dependencies(path: &str, text: &str) -> String {
+    let mut found: Vec<_> =
+        LANGUAGES.iter().flat_map(|language| (language.manifests.dependencies)(path, text)).collect();
+    found.sort();
+    found.iter().map(|dependency| format!("{} {}", dependency.name, dependency.version)).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,43 @@
+use crate::Idioms;
+
+pub(super) const IDIOMS: Idioms = Idioms {
+    operators: &[
+        &["<", "<=", ">", ">=", "==", "!="],
+        &["+", "-", "*", "/", "%"],
+        &["&", "|", "^", "<<", ">>", ">>>"],
+        &["&&", "||"],
+        &["+=", "-=", "=", "*=", "/=", "%="],
+    ],
+    twins: &[
+        &["true", "false"],
+        &["break", "continue"],
+        &["++", "--"],
+        &["min", "max"],
+        &["MIN_VALUE", "MAX_VALUE"],
+        &["floor", "ceil", "round"],
+        &["anyMatch", "allMatch", "noneMatch"],
+        &["equals", "equalsIgnoreCase"],
+        &["indexOf", "lastIndexOf"],
+        &["toLowerCase", "toUpperCase"],
+        &["startsWith", "endsWith", "contains"],
+        &["addFirst", "addLast"],
+        &["getKey", "getValue"],
+        &["isBefore", "isAfter"],
+    ],
+    not: "!$a",
+    and: "$a && $b",
+    or: "$a || $b",
+    absent: &[("$a == null", "$a != null"), ("$a.isEmpty()", "!$a.isEmpty()")],
+    defaults: &["0", "null", "false", "true", "\"\"", "1", "-1"],
+    wrappers: &["-$a", "Math.abs($a)", "(double) $a", "$a.trim()", "$a * 2", "$a / 2"],
+    combiners: &["$a + $b", "$a - $b", "$a * $b", "$a / $b", "$a % $b"],
+    extremes: ["Math.max($a, $b)", "Math.min($a, $b)"],
+    guard: "if ($a) {\n\t$b\n}",
+    returning: "return $a;",
+    statements: &["$a = $b;", "$a.add($b);", "$a++;", "$a--;", "$a += $b;", "break;"],
+    imports: &[(
+        "import java.util.$a;",
+        "ArrayDeque ArrayList Arrays Collections HashMap HashSet List Map Objects Optional Set",
+    )],
+    imports_from: |_, _| Vec::new(),
+};

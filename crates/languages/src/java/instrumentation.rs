@@ -1,0 +1,28 @@
+use crate::{Body, Instrumentation, Node, Source, TestMarks};
+
+/// The property `sb` names the test that is running, and `sb$site` holds the last one in which a body ran.
+pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
+    prelude: ["", ""],
+    // The command line differs from one of a runner's processes to the next.
+    record: "try (java.io.Writer sbFile = new java.io.FileWriter(System.getenv().getOrDefault(\"TMPDIR\", \"/tmp\") + \"/$notes\", true)) \
+             { sbFile.write(System.getProperty(\"sun.java.command\", \"\").hashCode() + \" $kind $site \" + $value + \"\\n\"); } \
+             catch (java.io.IOException sbError) {}",
+    ran: "if (!System.getProperty(\"sb\", \"\").equals(System.setProperty(\"sb$site\", System.getProperty(\"sb\", \"\")))) { $record(ran) }",
+    tests: Some(TestMarks { around, in_turn: |_, _| Vec::new() }),
+    call: "{ String sbSeen; try { sbSeen = java.util.Arrays.deepToString(new Object[] {$call}).replace('\\n', ' '); } \
+           catch (Throwable sbThrown) { sbSeen = \"!\"; } $record(call) }",
+    nearby_value: None,
+    switch: |_, _| None,
+};
+
+const NEXT_TURN: &str = "System.setProperty(\"sb\", \"\" + System.nanoTime());";
+
+fn around(source: &Source, node: &Node, body: &Body<'_>) -> Option<[String; 2]> {
+    let is_test = node.test && source.function_of(body)?.end_byte() >= node.range.end;
+    is_test.then(|| {
+        [
+            format!("{NEXT_TURN} $record(begins) try {{"),
+            format!("}} catch (Throwable sbFailure) {{ $record(fails) throw sbFailure; }} finally {{ {NEXT_TURN} $record(ends) }}"),
+        ]
+    })
+}

@@ -1,0 +1,29 @@
+use crate::{Body, Instrumentation, Node, Source, TestMarks};
+
+/// The marks of coverage have to suit old parsers too. `Math.sb` holds the bodies that have run in this test.
+pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
+    prelude: ["/* eslint-disable */\n// @ts-nocheck\n", ""],
+    record: "try { var sbProcess = globalThis.process; \
+             (sbProcess.getBuiltinModule ? sbProcess.getBuiltinModule('fs') : require('fs'))\
+             .appendFileSync((sbProcess.env.TMPDIR || '/tmp') + '/$notes', sbProcess.pid + ' $kind $site ' + $value + '\\n'); \
+             } catch (sbError) {}",
+    ran: ";if (!(Math.sb = Math.sb || {})[$site]) { Math.sb[$site] = 1; $record(ran) }",
+    tests: Some(TestMarks { around, in_turn: |_, _| Vec::new() }),
+    call: ";{ let sbSeen; try { sbSeen = JSON.stringify($call); } catch (sbError) { sbSeen = '!'; } $record(call) }",
+    nearby_value: Some(
+        "(typeof $a === 'number' && Math.abs($a) > 2 ? $a + $k + 1 \
+         : typeof $a === 'string' ? $a + $a.slice(-1).repeat($k + 1) : $a)",
+    ),
+    switch: |_, _| None,
+};
+
+fn around(source: &Source, _node: &Node, body: &Body<'_>) -> Option<[String; 2]> {
+    let opening = source.call_before(body)?;
+    let is_test = ["it(", "it.", "test(", "test."].iter().any(|start| opening.starts_with(start));
+    is_test.then(|| {
+        [
+            ";Math.sb = {}; $record(begins) try {".into(),
+            "} catch (sbFailure) { $record(fails) throw sbFailure; } finally { Math.sb = {}; $record(ends) }".into(),
+        ]
+    })
+}

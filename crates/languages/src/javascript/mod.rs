@@ -1,0 +1,43 @@
+//! JavaScript and TypeScript, with or without JSX. Their grammars name the same things alike.
+
+mod constructs;
+mod idioms;
+mod instrumentation;
+mod manifests;
+mod modules;
+mod syntax;
+mod testing;
+#[cfg(test)]
+mod tests;
+mod tools;
+mod words;
+
+use std::sync::OnceLock;
+
+use crate::{Dialect, Language};
+
+static DIALECTS: [Dialect; 3] = [
+    Dialect::new("javascript", &["js", "jsx", "mjs", "cjs"], || tree_sitter_javascript::LANGUAGE.into()),
+    Dialect::new("typescript", &["ts", "mts", "cts"], || tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into()),
+    Dialect::new("typescript", &["tsx"], || tree_sitter_typescript::LANGUAGE_TSX.into()),
+];
+
+pub(crate) static LANGUAGE: Language = Language {
+    name: "javascript",
+    title: "JavaScript",
+    dialects: &DIALECTS,
+    syntax: syntax::SYNTAX,
+    tagged: words::tagged,
+    constructs: constructs::CONSTRUCTS,
+    testing: testing::TESTING,
+    modules: modules::MODULES,
+    manifests: manifests::MANIFESTS,
+    instrumentation: instrumentation::INSTRUMENTATION,
+    idioms: idioms::IDIOMS,
+    messages: tools::MESSAGES,
+    formatters: tools::FORMATTERS,
+    server: tools::SERVER,
+    scaffold: tools::SCAFFOLD,
+    names_sources_in_binaries: false,
+    tag_table: OnceLock::new(),
+};

@@ -1,0 +1,143 @@
+//! What a language has to provide. No part has a default, so the compiler asks a new language for each.
+
+mod constructs;
+mod idioms;
+mod instrumentation;
+mod manifests;
+mod modules;
+mod roles;
+mod syntax;
+mod tags;
+mod testing;
+mod tools;
+
+use std::sync::OnceLock;
+
+use rustc_hash::FxHashMap;
+use tree_sitter::Query;
+
+pub(crate) use self::constructs::Constructs;
+pub use self::constructs::{Construct, Statement, Suppression};
+pub use self::idioms::Idioms;
+pub use self::instrumentation::{Instrumentation, SwitchedBody, TestMarks, VARIANT_VARIABLE};
+pub use self::manifests::Dependency;
+pub(crate) use self::manifests::{Manifests, dependency_tables};
+pub(crate) use self::modules::Modules;
+pub use self::modules::{ClassScope, ImportStyle, Importer, Module, ModuleResolver, ReadFile, SourceTree};
+pub use self::roles::Role;
+pub(crate) use self::syntax::{Syntax, name_before_parameters};
+pub use self::tags::Tag;
+pub(crate) use self::tags::Tags;
+pub(crate) use self::testing::{Around, Testing};
+pub use self::testing::{FileRisk, NewFile, NewTest, Skip};
+pub use self::tools::{Formatter, LanguageServer, Messages, RedTestFile, Scaffold};
+use crate::LANGUAGES;
+use crate::syntax::measures::MeasureClass;
+
+/// All that switchback knows about one language. Its dialects can import each other.
+pub struct Language {
+    /// As settings spell it.
+    pub name: &'static str,
+    /// As messages spell it.
+    pub title: &'static str,
+    pub dialects: &'static [Dialect],
+    pub syntax: Syntax,
+    /// The words and signs that have a tag.
+    pub(crate) tagged: fn(Tag) -> &'static [&'static str],
+    pub constructs: Constructs,
+    pub testing: Testing,
+    pub modules: Modules,
+    pub manifests: Manifests,
+    pub instrumentation: Instrumentation,
+    pub idioms: Idioms,
+    pub messages: Messages,
+    /// The first that the project uses is run.
+    pub formatters: &'static [Formatter],
+    pub server: Option<LanguageServer>,
+    pub scaffold: Scaffold,
+    /// The compiler leaves the name of each source file in what it makes.
+    pub names_sources_in_binaries: bool,
+    /// `tagged`, the other way round.
+    pub(crate) tag_table: OnceLock<FxHashMap<&'static str, Tags>>,
+}
+
+/// One grammar of a language, such as TypeScript beside JavaScript.
+pub struct Dialect {
+    /// As a worker's request and a block of Markdown spell it.
+    pub name: &'static str,
+    pub extensions: &'static [&'static str],
+    pub(crate) grammar: fn() -> tree_sitter::Language,
+    /// The language's `roles.scm`, with the role of each capture.
+    query: OnceLock<(Query, Vec<Option<Role>>)>,
+    /// By the id of each kind of part.
+    classes: OnceLock<Vec<MeasureClass>>,
+}
+
+impl Language {
+    pub fn of(path: &str) -> Option<&'static Self> {
+        Dialect::of(path).map(|(language, _)| language)
+    }
+
+    /// The words and signs that have `tag`.
+    pub fn words(&self, tag: Tag) -> &'static [&'static str] {
+        (self.tagged)(tag)
+    }
+
+    pub(crate) fn tags_of(&self, word: &str) -> Tags {
+        self.tag_table.get_or_init(|| Tags::table(self.tagged)).get(word).copied().unwrap_or_default()
+    }
+
+    /// A regular expression that matches any of the `patterns` of any language.
+    pub fn any_pattern(patterns: impl Fn(&'static Self) -> &'static [&'static str]) -> String {
+        let all: Vec<_> = LANGUAGES.iter().flat_map(|language| patterns(language)).copied().collect();
+        format!("(?:{})", all.join("|"))
+    }
+
+    /// The extensions of all source files.
+    pub fn extensions() -> impl Iterator<Item = &'static str> {
+        LANGUAGES.iter().flat_map(|language| language.dialects).flat_map(|dialect| dialect.extensions).copied()
+    }
+}
+
+impl PartialEq for Language {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Dialect {
+    pub(crate) const fn new(
+        name: &'static str,
+        extensions: &'static [&'static str],
+        grammar: fn() -> tree_sitter::Language,
+    ) -> Self {
+        Self { name, extensions, grammar, query: OnceLock::new(), classes: OnceLock::new() }
+    }
+
+    pub fn of(path: &str) -> Option<(&'static Language, &'static Self)> {
+        let (_, extension) = path.rsplit_once('.')?;
+        LANGUAGES.iter().find_map(|language| {
+            let dialect = language.dialects.iter().find(|dialect| dialect.extensions.contains(&extension))?;
+            Some((*language, dialect))
+        })
+    }
+
+    pub(crate) fn query(&self, syntax: &Syntax) -> &(Query, Vec<Option<Role>>) {
+        self.query.get_or_init(|| {
+            let query = Query::new(&(self.grammar)(), syntax.roles).expect("the built-in query is valid");
+            let roles = query.capture_names().iter().map(|name| name.parse().ok()).collect();
+            (query, roles)
+        })
+    }
+
+    pub(crate) fn classes(&self, syntax: &Syntax) -> &[MeasureClass] {
+        self.classes.get_or_init(|| {
+            let grammar = (self.grammar)();
+            let class = |id| {
+                let kind = grammar.node_kind_for_id(id).unwrap_or_default();
+                MeasureClass::of(kind, grammar.node_kind_is_named(id), syntax.functions, syntax.branches)
+            };
+            (0..grammar.node_kind_count() as u16).map(class).collect()
+        })
+    }
+}

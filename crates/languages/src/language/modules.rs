@@ -1,0 +1,108 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::{Facts, Import};
+
+/// How a language's files refer to each other.
+pub struct Modules {
+    /// Whether a file says where modules are, as a manifest does.
+    pub is_layout_file: fn(&str) -> bool,
+    /// Reads all such files.
+    pub resolver: fn(&BTreeSet<&str>, ReadFile<'_>) -> Box<dyn ModuleResolver>,
+    /// The package of a file, where the files of one package see each other's names.
+    pub package_of: fn(&str, &Facts) -> Option<String>,
+    /// The files that could declare a new file as a module, the likeliest first.
+    pub declaring_files: fn(&str) -> Vec<String>,
+    /// The names of the files that stand for their folder, as `index` does, without the extension.
+    pub folder_files: &'static [&'static str],
+    /// What may stand before the name of a module of the standard library.
+    pub standard_prefix: &'static str,
+
+    pub import_style: ImportStyle,
+    pub class_scope: ClassScope,
+    /// Code can name another file's definition in full, with no import.
+    pub names_in_full: bool,
+    /// A module that is imported as a whole stands for its `default` export.
+    pub has_default_export: bool,
+    /// A type's methods may be defined in other files.
+    pub has_methods_anywhere: bool,
+    /// A file has to be named after the type that it defines.
+    pub names_file_after_type: bool,
+}
+
+/// What an import names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ImportStyle {
+    /// A file, which is loaded while the program runs.
+    File,
+    /// All the files of a package.
+    Package,
+    /// One type of a package.
+    Type,
+    /// Any item, by its path through a tree of modules. A module sees nothing of the one around it.
+    Path,
+}
+
+/// Which code sees the members of a class without naming the class or its object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ClassScope {
+    None,
+    /// The class's own statements, but not its methods.
+    Body,
+    Methods,
+}
+
+/// Gives the content of a file of the repository.
+pub type ReadFile<'a> = &'a dyn Fn(&str) -> Option<Arc<[u8]>>;
+
+/// The source files of a repository, each known by a number.
+pub trait SourceTree {
+    fn number(&self, path: &str) -> Option<u32>;
+    /// Whether any source file lies below a folder.
+    fn has_folder(&self, folder: &str) -> bool;
+}
+
+/// The file that has an import.
+#[derive(Clone, Copy)]
+pub struct Importer<'a> {
+    pub tree: &'a dyn SourceTree,
+    pub path: &'a str,
+    pub facts: &'a Facts,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Module {
+    File(u32),
+    /// A package that is a folder, with no file of its own.
+    Folder(String),
+    /// As [`Modules::package_of`] names it.
+    Package(String),
+}
+
+/// Finds what an import names, in one repository.
+pub trait ModuleResolver: Send + Sync {
+    fn resolve(&self, from: Importer<'_>, import: &Import) -> Option<Module>;
+
+    /// Whether a name that leads to no file is meant to lead into the repository, and not to a package from outside.
+    fn is_of_project(&self, from: Importer<'_>, module: &str) -> bool;
+
+    /// The module that is a member of the file or folder at `path`, without being named in it.
+    fn implicit_member(&self, _tree: &dyn SourceTree, _path: &str, _name: &str) -> Option<Module> {
+        None
+    }
+
+    /// What a name means that no scope of a file has.
+    fn global(&self, _from: Importer<'_>, _name: &str) -> Vec<Module> {
+        Vec::new()
+    }
+
+    /// The module that stands in for one that has no source, such as a compiled one.
+    fn nearest(&self, _from: Importer<'_>, _module: &str) -> Option<Module> {
+        None
+    }
+
+    /// Whether the module at `inner` is declared within the one at `outer`.
+    fn is_within(&self, _inner: &str, _outer: &str) -> bool {
+        false
+    }
+}

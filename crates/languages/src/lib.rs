@@ -1,0 +1,49 @@
+//! All that switchback knows of each programming language, and the parser that uses it. Start at [`Language`] for what
+//! a language has to provide, and at [`Source::parse`] for reading a file.
+//!
+//! Each language has one folder, and one line below. No other crate names a language, except for the test runners.
+//!
+//! Invariant: nothing here touches a file or guesses an encoding. An edit changes no byte outside its range, and the
+//! lines that it adds follow the file's own indentation and line ends.
+//!
+//! Internal to switchback; embed `switchback-workflows` instead.
+
+#[cfg(test)]
+mod checks;
+mod language;
+pub mod paths;
+mod plain_text;
+mod syntax;
+
+pub use language::{
+    ClassScope, Construct, Dependency, Dialect, FileRisk, Formatter, Idioms, ImportStyle, Importer, Instrumentation,
+    Language, LanguageServer, Messages, Module, ModuleResolver, NewFile, NewTest, ReadFile, RedTestFile, Role,
+    Scaffold, Skip, SourceTree, Statement, Suppression, SwitchedBody, Tag, TestMarks, VARIANT_VARIABLE,
+};
+pub use syntax::bodies::Body;
+pub use syntax::facts::{Facts, Import, Use, UseKind, is_call};
+pub use syntax::measures::{FileMeasures, Function, Passage};
+pub use syntax::outline::{Node, NodeKind};
+pub use syntax::rewrite::Refusal;
+pub use syntax::source::{LARGEST, Source, descendants};
+pub use syntax::tokens::{Lexeme, Token, TokenizedFile, calls, enclosed, items, spelling, split};
+/// A node of the concrete syntax tree, finer than a [`Node`].
+pub use tree_sitter::Node as Part;
+
+/// Declares the module of each language, and lists them all in [`LANGUAGES`].
+macro_rules! languages {
+    ($($folder:ident,)*) => {
+        $(mod $folder;)*
+
+        /// Where a text could be about several, the first is taken.
+        pub static LANGUAGES: &[&Language] = &[$(&$folder::LANGUAGE),*];
+    };
+}
+
+languages! {
+    python,
+    rust,
+    javascript,
+    go,
+    java,
+}

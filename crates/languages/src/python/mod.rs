@@ -1,0 +1,37 @@
+mod constructs;
+mod idioms;
+mod instrumentation;
+mod manifests;
+mod modules;
+mod syntax;
+mod testing;
+#[cfg(test)]
+mod tests;
+mod tools;
+mod words;
+
+use std::sync::OnceLock;
+
+use crate::{Dialect, Language};
+
+static DIALECTS: [Dialect; 1] = [Dialect::new("python", &["py"], || tree_sitter_python::LANGUAGE.into())];
+
+pub(crate) static LANGUAGE: Language = Language {
+    name: "python",
+    title: "Python",
+    dialects: &DIALECTS,
+    syntax: syntax::SYNTAX,
+    tagged: words::tagged,
+    constructs: constructs::CONSTRUCTS,
+    testing: testing::TESTING,
+    modules: modules::MODULES,
+    manifests: manifests::MANIFESTS,
+    instrumentation: instrumentation::INSTRUMENTATION,
+    idioms: idioms::IDIOMS,
+    messages: tools::MESSAGES,
+    formatters: tools::FORMATTERS,
+    server: tools::SERVER,
+    scaffold: tools::SCAFFOLD,
+    names_sources_in_binaries: false,
+    tag_table: OnceLock::new(),
+};

@@ -1,0 +1,75 @@
+//! The places where a statement can be added so that it runs whenever the code there does.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::{Node, Part, Role, Source};
+
+/// A row of statements, or the one expression of an arrow function.
+pub struct Body<'a> {
+    pub part: Part<'a>,
+    /// From where a statement can go first to where one can go last.
+    pub inside: Range<usize>,
+    /// It is an expression, so it takes a statement only once it has braces and a `return`.
+    pub is_bare: bool,
+    /// Those that run when it does: all that are not wholly in another body within it.
+    pub lines: Vec<usize>,
+}
+
+impl Source {
+    /// Those of a node that run with the program, outer ones first. Only for languages with braces.
+    pub fn bodies(&self, node: &Node) -> Vec<Body<'_>> {
+        let roles = self.roles(node.range.clone());
+        let is_constant = |at| roles.iter().any(|(role, it)| *role == Role::Constant && it.byte_range().contains(&at));
+        let is_arrow = |part: Part<'_>| part.parent().is_some_and(|it| it.kind() == "arrow_function");
+        let mut bodies: Vec<_> = roles
+            .iter()
+            .filter(|(role, part)| *role == Role::Block || *role == Role::Result && is_arrow(*part))
+            .filter(|(_, part)| !is_constant(part.start_byte()))
+            .filter_map(|(role, part)| self.body(*part, *role == Role::Result))
+            .collect();
+        bodies.sort_by_key(|it| (it.part.start_byte(), std::cmp::Reverse(it.part.end_byte())));
+        for at in 0..bodies.len() {
+            let (body, later) = bodies[at..].split_first_mut().expect("it is in range");
+            let nested: Vec<_> = later.iter().take_while(|it| it.inside.start < body.inside.end).collect();
+            body.lines.retain(|line| {
+                let start = self.line_start(*line);
+                let text = self.line(*line);
+                let first = start + self.indent_of(*line).len();
+                let last = start + text.trim_ascii_end().len();
+                !nested.iter().any(|it| it.inside.start <= first && last <= it.inside.end)
+            });
+        }
+        bodies
+    }
+
+    /// The function whose outermost body this is.
+    pub(crate) fn function_of<'a>(&self, body: &Body<'a>) -> Option<Part<'a>> {
+        let mut above = std::iter::successors(body.part.parent(), Part::parent);
+        above.find(|part| part.kind() != "block").filter(|part| self.language.syntax.functions.contains(&part.kind()))
+    }
+
+    /// If a body's function is an argument, the text of that call up to the body.
+    pub(crate) fn call_before(&self, body: &Body<'_>) -> Option<Cow<'_, str>> {
+        let call = self.function_of(body)?.parent()?.parent().filter(|part| part.kind() == "call_expression")?;
+        Some(self.slice(call.start_byte()..body.part.start_byte()))
+    }
+
+    fn body<'a>(&self, part: Part<'a>, is_bare: bool) -> Option<Body<'a>> {
+        let text = |part: Part<'_>| self.bytes[part.byte_range()].trim_ascii_end();
+        let mut inside = part.start_byte()..part.start_byte() + text(part).len();
+        let lines = (self.line_of(inside.start)..=self.line_of(inside.end)).collect();
+        if !is_bare && part.child(0)?.kind() == "{" {
+            inside = inside.start + 1..part.end_byte() - 1;
+        }
+        // These have to stay first.
+        let opens = |it: &Part<'_>| {
+            matches!(it.kind(), "explicit_constructor_invocation" | "inner_attribute_item")
+                || text(*it).get(1..).is_some_and(|it| it.starts_with(b"use "))
+        };
+        let mut cursor = part.walk();
+        let opening = part.named_children(&mut cursor).filter(|it| !is_bare && !it.is_extra()).take_while(opens).last();
+        inside.start = opening.map_or(inside.start, |it| it.end_byte());
+        (!part.has_error()).then_some(Body { part, inside, is_bare, lines })
+    }
+}

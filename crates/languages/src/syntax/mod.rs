@@ -1,0 +1,13 @@
+//! Reads and edits source code in any language, by the tables and functions that each [`crate::Language`] gives.
+
+pub(crate) mod bodies;
+mod constants;
+pub(crate) mod facts;
+mod indent;
+pub(crate) mod measures;
+pub(crate) mod outline;
+pub(crate) mod rewrite;
+mod shape;
+pub(crate) mod source;
+pub(crate) mod tokens;
+mod whole;

@@ -1,0 +1,264 @@
+use std::borrow::Cow;
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use switchback_events::{Edit, NodeId};
+use tree_sitter::{InputEdit, ParseOptions, ParseState, Parser, Point, QueryCursor, StreamingIterator, Tree};
+
+use super::outline;
+use crate::{Dialect, Language, Node, Part, Role, plain_text};
+
+/// Larger files are generated or vendored, and are not parsed.
+pub const LARGEST: usize = 2 << 20;
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// One version of one file, parsed.
+pub struct Source {
+    pub path: String,
+    pub bytes: Arc<[u8]>,
+    pub language: &'static Language,
+    pub dialect: &'static Dialect,
+    pub nodes: Vec<Node>,
+    tree: Tree,
+    errors: Vec<Range<usize>>,
+    line_starts: Vec<usize>,
+}
+
+impl Source {
+    /// `None` if the file has no grammar, or is too large or too tangled to parse promptly.
+    pub fn parse(path: &str, bytes: Arc<[u8]>) -> Option<Self> {
+        let (language, dialect) = Dialect::of(path)?;
+        let mut source = Self::new(path, language, dialect, parse(dialect, &bytes, None)?, bytes);
+        source.nodes = outline::nodes(&source);
+        Some(source)
+    }
+
+    /// A file that has no grammar, as regions of lines. `None` if it is large, or is not text.
+    pub fn text_file(path: &str, bytes: Arc<[u8]>) -> Option<Self> {
+        (bytes.len() <= LARGEST && !bytes.contains(&0)).then_some(())?;
+        let mut source = Self::new(
+            path,
+            &plain_text::LANGUAGE,
+            &plain_text::DIALECT,
+            parse(&plain_text::DIALECT, b"", None)?,
+            bytes,
+        );
+        source.nodes = outline::regions(&source);
+        Some(source)
+    }
+
+    fn new(path: &str, language: &'static Language, dialect: &'static Dialect, tree: Tree, bytes: Arc<[u8]>) -> Self {
+        let first = if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        let later = bytes.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(at, _)| at + 1);
+        let line_starts = [first].into_iter().chain(later).collect();
+        let errors = outline::errors(tree.root_node());
+        Self { path: path.to_owned(), bytes, language, dialect, nodes: Vec::new(), tree, errors, line_starts }
+    }
+
+    pub fn root(&self) -> Part<'_> {
+        self.tree.root_node()
+    }
+
+    /// Where the file does not parse.
+    pub fn errors(&self) -> &[Range<usize>] {
+        &self.errors
+    }
+
+    /// Whether the file parses after `edits`. Errors far from them are let be: the file may have two faults, or use
+    /// syntax newer than the grammar.
+    pub fn parses_after(&self, edits: &[Edit]) -> bool {
+        let Some(new) = Edit::apply(&self.bytes, edits) else { return false };
+        if *self.language == plain_text::LANGUAGE {
+            return true;
+        }
+        let change = Edit::between("", &self.bytes, &new);
+        let start = change.range.start;
+        let old_end = change.range.end;
+        let new_end = change.range.start + change.text.len();
+        let mut old = self.tree.clone();
+        old.edit(&InputEdit {
+            start_byte: start,
+            old_end_byte: old_end,
+            new_end_byte: new_end,
+            start_position: point(&self.bytes[..start]),
+            old_end_position: point(&self.bytes[..old_end]),
+            new_end_position: point(&new[..new_end]),
+        });
+        // What recovery made of an error must not be reused.
+        let Some(tree) = parse(self.dialect, &new, self.errors.is_empty().then_some(&old)) else { return false };
+        let errors = outline::errors(tree.root_node());
+        errors.len() <= self.errors.len() && !errors.iter().any(|error| error.start <= new_end && start <= error.end)
+    }
+
+    pub fn id(&self, node: &Node) -> NodeId {
+        NodeId { path: self.path.clone(), symbol: node.symbol.clone(), nth: node.nth }
+    }
+
+    /// A range of bytes as text, for reading. It cannot be written back.
+    pub fn slice(&self, range: Range<usize>) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.bytes[range])
+    }
+
+    /// A node's text, if it is UTF-8.
+    pub fn text(&self, node: &Node) -> Option<&str> {
+        str::from_utf8(&self.bytes[node.range.clone()]).ok()
+    }
+
+    /// The lines of a node up to where its body starts.
+    pub fn signature(&self, node: &Node) -> Option<String> {
+        let lines: Vec<_> = self.text(node)?.lines().collect();
+        let end = lines.iter().position(|line| line.trim_end().ends_with([':', '{'])).unwrap_or(0);
+        Some(lines.get(..=end)?.join("\n"))
+    }
+
+    /// The index of the smallest node that holds a byte.
+    pub fn index_at(&self, offset: usize) -> Option<usize> {
+        let before = &self.nodes[..self.nodes.partition_point(|node| node.range.start <= offset)];
+        before.iter().rposition(|node| node.range.contains(&offset))
+    }
+
+    /// Every part that lies in a node, outer ones first.
+    pub fn parts(&self, node: &Node) -> impl Iterator<Item = Part<'_>> {
+        let range = node.range.clone();
+        let mut cursor = self.root().walk();
+        // It jumps to the first child that reaches the node, since a file can have thousands before that.
+        let touching = std::iter::successors(Some(self.root()), move |_| {
+            let mut has_moved = if cursor.node().start_byte() < range.start {
+                cursor.goto_first_child_for_byte(range.start).is_some()
+            } else {
+                cursor.goto_first_child()
+            };
+            while !has_moved {
+                has_moved = cursor.goto_next_sibling();
+                if !has_moved && !cursor.goto_parent() {
+                    return None;
+                }
+            }
+            Some(cursor.node()).filter(|part| part.start_byte() <= range.end)
+        });
+        let range = node.range.clone();
+        touching.filter(move |part| range.start <= part.start_byte() && part.end_byte() <= range.end)
+    }
+
+    /// The parts within `range` that play a role, by position.
+    pub fn roles(&self, range: Range<usize>) -> Vec<(Role, Part<'_>)> {
+        let (query, roles) = self.dialect.query(&self.language.syntax);
+        let mut cursor = QueryCursor::new();
+        cursor.set_byte_range(range.clone()).set_max_start_depth(Some(200));
+        let mut matches = cursor.matches(query, self.root(), &*self.bytes);
+        let mut found = Vec::new();
+        while let Some(matched) = matches.next() {
+            found.extend(
+                matched.captures().iter().filter_map(|capture| Some((roles[capture.index as usize]?, capture.node))),
+            );
+        }
+        found.retain(|(_, part)| range.start <= part.start_byte() && part.end_byte() <= range.end && !part.is_extra());
+        found.sort_by_key(|(role, part)| (part.start_byte(), part.end_byte(), part.id(), *role as u8));
+        found.dedup_by_key(|(role, part)| (*role, part.id()));
+        found
+    }
+
+    /// The parts within `range` that play one role.
+    pub fn with(&self, role: Role, range: Range<usize>) -> Vec<Part<'_>> {
+        self.roles(range).into_iter().filter(|it| it.0 == role).map(|it| it.1).collect()
+    }
+
+    /// The runnable examples in the file's documentation.
+    pub fn examples(&self) -> Vec<String> {
+        (self.language.testing.examples)(&String::from_utf8_lossy(&self.bytes))
+    }
+
+    pub fn line_count(&self) -> usize {
+        self.line_starts.len()
+    }
+
+    /// Lines count from 1.
+    pub fn line_of(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|start| *start <= offset).max(1)
+    }
+
+    pub fn line_start(&self, line: usize) -> usize {
+        self.line_starts.get(line.saturating_sub(1)).copied().unwrap_or(self.bytes.len())
+    }
+
+    /// The offset of the line's end, before `\n` or `\r\n`.
+    pub fn line_end(&self, line: usize) -> usize {
+        self.line_start(line) + self.line(line).len()
+    }
+
+    pub fn line(&self, line: usize) -> &[u8] {
+        let whole = &self.bytes[self.line_start(line)..self.line_start(line.max(1) + 1)];
+        whole.strip_suffix(b"\r\n").or(whole.strip_suffix(b"\n")).unwrap_or(whole)
+    }
+
+    pub fn indent_of(&self, line: usize) -> &str {
+        let line = self.line(line);
+        str::from_utf8(&line[..line.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count()]).unwrap_or_default()
+    }
+
+    /// The line end in use at a line.
+    pub fn newline_at(&self, line: usize) -> &'static str {
+        let ended = line.min(self.line_count() - 1);
+        if self.bytes[self.line_end(ended)..].starts_with(b"\r\n") { "\r\n" } else { "\n" }
+    }
+
+    /// One level of indentation, as the file has it from `line` on, or else anywhere.
+    pub fn indent_unit(&self, line: usize) -> &str {
+        let opens = |line: &usize| {
+            self.line(*line).trim_ascii_end().ends_with(b":") || self.line(*line).trim_ascii_end().ends_with(b"{")
+        };
+        let step = |line: usize| {
+            let next = (line + 1..=self.line_count()).find(|next| !self.line(*next).trim_ascii().is_empty())?;
+            self.indent_of(next).strip_prefix(self.indent_of(line)).filter(|step| !step.is_empty())
+        };
+        (line..=self.line_count()).chain(1..line).filter(opens).find_map(step).unwrap_or("    ")
+    }
+
+    /// Whole lines of code for the place of `line`. In `code`, a leading tab is one more level than that line has.
+    pub fn styled(&self, line: usize, code: &str) -> String {
+        let indent = self.indent_of(line);
+        let unit = self.indent_unit(line);
+        code.lines()
+            .map(|it| format!("{indent}{}", it.replace('\t', unit)))
+            .collect::<Vec<_>>()
+            .join(self.newline_at(line))
+    }
+}
+
+fn parse(dialect: &Dialect, bytes: &[u8], old: Option<&Tree>) -> Option<Tree> {
+    if bytes.len() > LARGEST {
+        return None;
+    }
+    let mut parser = Parser::new();
+    parser.set_language(&(dialect.grammar)()).ok()?;
+    let start = Instant::now();
+    let mut watch = |_: &ParseState| {
+        if start.elapsed() > Duration::from_secs(5) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    let options = ParseOptions::new().progress_callback(&mut watch);
+    parser.parse_with_options(&mut |at, _| bytes.get(at..).unwrap_or_default(), old, Some(options))
+}
+
+/// The position just after `before`.
+fn point(before: &[u8]) -> Point {
+    let column = before.iter().rev().take_while(|byte| **byte != b'\n').count();
+    Point::new(before.iter().filter(|byte| **byte == b'\n').count(), column)
+}
+
+/// `part` and all below it, outer ones first. It does not recurse, so no depth of nesting overflows the stack.
+pub fn descendants(part: Part<'_>) -> impl Iterator<Item = Part<'_>> {
+    walk(part, |_| true)
+}
+
+pub(crate) fn walk<'t>(part: Part<'t>, enter: impl Fn(&Part<'t>) -> bool) -> impl Iterator<Item = Part<'t>> {
+    let mut cursor = part.walk();
+    std::iter::successors(Some(part), move |current| {
+        if !(enter(current) && cursor.goto_first_child()) {
+            while !cursor.goto_next_sibling() {
+                cursor.goto_parent().then_some(())?;
+            }
+        }
+        Some(cursor.node())
+    })
+}

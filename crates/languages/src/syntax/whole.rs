@@ -1,0 +1,98 @@
+//! A whole file as one node, for a worker that writes it or adds to it.
+
+use std::sync::Arc;
+
+use switchback_events::Edit;
+
+use crate::syntax::indent::with_line_ends;
+use crate::{Language, Node, NodeKind, Refusal, Source};
+
+impl Source {
+    /// The symbol of a whole file.
+    pub const FILE: &str = "<file>";
+
+    /// As [`Source::parse`] or [`Source::text_file`] gives it, with a region as its first node. Of code, that is all of it.
+    pub fn whole(path: &str, bytes: Arc<[u8]>) -> Option<Self> {
+        let mut source =
+            if Language::of(path).is_some() { Self::parse(path, bytes) } else { Self::text_file(path, bytes) }?;
+        if source.nodes.first().is_none_or(|it| it.kind != NodeKind::Region) {
+            let range = source.line_start(1)..source.bytes.len();
+            let lines = 1..=source.line_count();
+            source.nodes.insert(
+                0,
+                Node { symbol: Self::FILE.into(), nth: 0, kind: NodeKind::Region, range, lines, test: false },
+            );
+        }
+        Some(source)
+    }
+
+    /// A reply that has all that the file defines replaces it. Of any other, each definition replaces its namesake or
+    /// goes at the end, and the imports are added.
+    pub fn absorb(&self, reply: &str) -> Result<Vec<Edit>, Refusal> {
+        let old = str::from_utf8(&self.bytes).map_err(|_| Refusal::NotUtf8)?;
+        let reply = format!(
+            "{}\n",
+            reply.trim_start_matches('\u{feff}').trim_matches(['\r', '\n']).trim_end().replace("\r\n", "\n")
+        );
+        let fragment = Self::parse(&self.path, reply.as_bytes().into());
+        if fragment.as_ref().is_some_and(|it| !it.errors().is_empty()) {
+            return Err(Refusal::DoesNotParse);
+        }
+        let ours = self.top_level();
+        let theirs = fragment.as_ref().map(Self::top_level).unwrap_or_default();
+        let twin = |name: &Name<'_>| ours.iter().find(|it| it.0 == *name).map(|it| it.1);
+        let has_definitions = ours.iter().any(|it| it.1.defines());
+        let mut needed = ours.iter().filter(|it| it.1.defines() || !has_definitions);
+        let (Some(fragment), false, Some((_, last))) =
+            (&fragment, needed.all(|it| theirs.iter().any(|new| new.0 == it.0)), ours.last())
+        else {
+            let new = [&old[..self.line_start(1)], &with_line_ends(&reply, old, self.newline_at(1))].concat();
+            return Ok(Vec::from_iter((new != old).then(|| Edit::between(&self.path, old.as_bytes(), new.as_bytes()))));
+        };
+        let mut edits = Vec::new();
+        for (name, node) in &theirs {
+            let code = &reply[fragment.line_start(fragment.lead_start(node)).min(node.range.start)..node.range.end];
+            match twin(name) {
+                Some(twin) if node.defines() => edits.extend(self.rewrite(twin, code)?),
+                Some(_) => {}
+                None if node.kind == NodeKind::Import => edits.insert(0, self.import(last, code)),
+                None => edits.extend(self.insert_after(last, code)?),
+            }
+        }
+        Ok(edits)
+    }
+
+    fn top_level(&self) -> Vec<(Name<'_>, &Node)> {
+        let nodes = || self.nodes.iter().filter(|it| it.kind != NodeKind::Region && !it.range.is_empty());
+        let name = |node: &'_ Node| {
+            let text = self.text(node).unwrap_or_default().trim();
+            let heading = (self.language.syntax.block_heading)(text);
+            (node.symbol.clone(), if node.defines() { heading.unwrap_or_default() } else { text })
+        };
+        nodes().filter(|it| !nodes().any(|outer| outer.contains(it))).map(|it| (name(it), it)).collect()
+    }
+}
+
+/// A symbol, and the text that tells an `impl`, an import or a statement from others of that symbol.
+type Name<'a> = (String, &'a str);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_replaces_the_file_or_joins_it() {
+        let old = "import os\n\n\ndef f():\n    return 1\n\n\ndef g():\n    return 2\n";
+        for (old, reply, expected) in [
+            ("", "def f(): pass", "def f(): pass\n".to_owned()),
+            (old, "def g(): pass\ndef f(): pass", "def g(): pass\ndef f(): pass\n".into()),
+            (old, "import re\n# So.\ndef h(): pass", old.replace("os", "os\nimport re") + "\n\n# So.\ndef h(): pass\n"),
+            (old, "import os\ndef f():\n  return 3", old.replace('1', "3")),
+            ("from .a import a\n", "from .b import b", "from .b import b\nfrom .a import a\n".into()),
+            ("x = 1\r\n", "x = 2\ny = 3", "x = 2\r\ny = 3\r\n".into()),
+        ] {
+            let edits = Source::whole("a.py", old.as_bytes().into()).unwrap().absorb(reply).unwrap();
+            assert_eq!(String::from_utf8(Edit::apply(old.as_bytes(), &edits).unwrap()).unwrap(), expected);
+        }
+    }
+}

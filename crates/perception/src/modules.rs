@@ -1,0 +1,98 @@
+//! Asks each language which file or package an import names.
+
+use std::collections::BTreeSet;
+
+use switchback_languages::{Importer, LANGUAGES, Language, Module, ModuleResolver, ReadFile, SourceTree};
+use switchback_state::State;
+use switchback_text as text;
+
+use crate::graph::{Graph, GraphNode};
+
+/// What a name can stand for.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum NameTarget {
+    Node(GraphNode),
+    File(u32),
+    /// A package that is a folder, with no file of its own.
+    Folder(String),
+    /// See [`crate::graph::GraphFile::package`].
+    Package(String),
+}
+
+impl NameTarget {
+    pub(crate) fn node(&self) -> Option<GraphNode> {
+        if let Self::Node(id) = self { Some(*id) } else { None }
+    }
+
+    pub(crate) fn file(&self) -> Option<u32> {
+        if let Self::File(file) = self { Some(*file) } else { self.node().map(|node| node.file) }
+    }
+}
+
+impl From<Module> for NameTarget {
+    fn from(module: Module) -> Self {
+        match module {
+            Module::File(file) => Self::File(file),
+            Module::Folder(folder) => Self::Folder(folder),
+            Module::Package(package) => Self::Package(package),
+        }
+    }
+}
+
+/// What the project files of a repository say about where its code is: a resolver for each of [`LANGUAGES`].
+pub(crate) struct ModuleLayout(Vec<Box<dyn ModuleResolver>>);
+
+impl ModuleLayout {
+    /// Whether it may depend on a file.
+    pub(crate) fn reads(path: &str) -> bool {
+        LANGUAGES.iter().any(|language| (language.modules.is_layout_file)(path))
+    }
+
+    pub(crate) fn of<'a>(paths: impl Iterator<Item = &'a str>, read: ReadFile<'_>) -> Self {
+        let paths: Vec<_> = paths.filter(|path| Self::reads(path)).collect();
+        let resolver = |language: &&Language| {
+            let own: BTreeSet<_> =
+                paths.iter().copied().filter(|path| (language.modules.is_layout_file)(path)).collect();
+            (language.modules.resolver)(&own, read)
+        };
+        Self(LANGUAGES.iter().map(resolver).collect())
+    }
+}
+
+impl SourceTree for Graph {
+    fn number(&self, path: &str) -> Option<u32> {
+        Graph::number(self, path)
+    }
+
+    fn has_folder(&self, folder: &str) -> bool {
+        Graph::has_folder(self, folder)
+    }
+}
+
+impl Graph {
+    /// The resolver for a file's language, and the file as that resolver takes it.
+    pub(crate) fn modules_of(&self, file: u32) -> (&dyn ModuleResolver, Importer<'_>) {
+        let from = self.file(file);
+        let index =
+            LANGUAGES.iter().position(|language| *language == from.language).expect("the language is registered");
+        (&*self.layout().0[index], Importer { tree: self, path: &from.path, facts: self.facts(file) })
+    }
+
+    /// The module that is a member of a file or a folder without being named in it.
+    pub(crate) fn implicit_member(&self, parent: &NameTarget, name: &str) -> Option<NameTarget> {
+        let member = match parent {
+            NameTarget::Folder(folder) => {
+                self.layout().0.iter().find_map(|modules| modules.implicit_member(self, folder, name))
+            }
+            _ => {
+                let (modules, parent) = self.modules_of(parent.file()?);
+                modules.implicit_member(self, parent.path, name)
+            }
+        };
+        member.map(NameTarget::from)
+    }
+}
+
+pub(crate) fn read(state: &State, path: &str) -> Option<String> {
+    state.read(path).map(|bytes| text::decode(&bytes))
+}

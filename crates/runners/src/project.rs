@@ -1,0 +1,23 @@
+//! Finds the folder of the project that the user stands in, by the files that runners know.
+
+use std::path::Path;
+
+use switchback_events::Result;
+use switchback_state::Project;
+
+use crate::python;
+use crate::runner::{KINDS, RunnerKind};
+
+const OWN_SETTINGS: &str = "switchback.toml";
+
+pub fn locate_project(start: &Path) -> Result<Project> {
+    Project::locate(start, &|folders| {
+        let nearest_with = |markers: fn(&RunnerKind) -> &[&str], more: &[&str]| {
+            let names = || KINDS.iter().flat_map(markers).chain(more);
+            folders.iter().position(|folder| names().any(|name| folder.join(name).is_file()))
+        };
+        let marked = nearest_with(|kind| kind.strong_markers, &[OWN_SETTINGS])
+            .or_else(|| nearest_with(|kind| kind.markers, &[]))?;
+        (folders[marked].join(OWN_SETTINGS).is_file() || !python::is_bare_project(folders[0])).then_some(marked)
+    })
+}
