@@ -32,8 +32,8 @@ impl StateFiles for NoFiles {
 
     fn lend(
         &self,
-        _: &mut dyn FnMut(&mut View<'_>) -> switchback_events::Result<()>,
-    ) -> switchback_events::Result<Vec<Edit>> {
+        _: &mut dyn FnMut(&mut View<'_>) -> std::result::Result<(), switchback_workers::WorkerError>,
+    ) -> std::result::Result<Vec<Edit>, switchback_workers::WorkerError> {
         Ok(Vec::new())
     }
 }

@@ -16,7 +16,16 @@ pub struct Cancel {
     parent: Option<Arc<Cancel>>,
 }
 
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+#[error("stopped before the answer was whole")]
+pub struct Cancelled;
+
 impl Cancel {
+    /// `value`, unless the work that made it may have been cut short.
+    pub fn unless_cancelled<T>(&self, value: T) -> Result<T, Cancelled> {
+        if self.is_cancelled() { Err(Cancelled) } else { Ok(value) }
+    }
+
     pub fn cancel(&self) {
         self.flag.store(true, Ordering::Relaxed);
     }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use regex::Regex;
 use switchback_cancel::Cancel;
-use switchback_events::{Failure, FailureKind, NodeId, Result, TestId};
+use switchback_events::{Failure, FailureKind, NodeId, TestId};
+use switchback_hints::Result;
 use switchback_judge::{Judge, TestLayout};
 use switchback_languages::LANGUAGES;
 use switchback_languages::paths::file_name;

@@ -62,7 +62,7 @@ impl Assignment {
     }
 
     /// The headings of the definitions in and around the planned files.
-    pub(crate) fn surroundings(&self, index: &CodeIndex, state: &State, budget: usize) -> String {
+    pub fn surroundings(&self, index: &CodeIndex, state: &State, budget: usize) -> String {
         let focus = Focus { files: self.files.clone(), ..Focus::default() };
         let graph = index.graph(state);
         let map = map(&graph, &focus, budget / 3, &|path| path.contains("test")).text;

@@ -6,7 +6,8 @@ use std::ops::{Range, RangeInclusive};
 
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
-use switchback_events::{Edit, Failure, FailureKind, Result};
+use switchback_events::{Edit, Failure, FailureKind};
+use switchback_hints::Result;
 use switchback_judge::Judge;
 use switchback_languages::{NodeKind, Role, Source, SwitchedBody};
 use switchback_runners::{Mode, Report, TestPlan, Until};

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Result, TestId};
+use switchback_events::TestId;
+use switchback_hints::Result;
 use switchback_judge::Judge;
 use switchback_perception::CodeIndex;
 use switchback_runners::{Lines, Mode, TestPlan};

@@ -5,25 +5,26 @@ mod judging;
 mod observe;
 mod trying;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
-use switchback_events::{Action, Digest, Edit, Error, Event, NodeId, Origin, ProposalId, Result, StateId};
+use switchback_events::{Action, Digest, Edit, Event, NodeId, Origin, ProposalId, StateId};
+use switchback_hints::{Error, Result};
 use switchback_judge::Judge;
 use switchback_languages::{NodeKind, Source};
 use switchback_perception::{CodeIndex, FoundNode};
 use switchback_runners::ResultCache;
 use switchback_sandbox::Sandbox;
-use switchback_state::State;
+use switchback_state::{FileContents, State};
 use switchback_workers::{Hypothesis, Proposal, Worker};
 
 use self::trying::PendingProposal;
 use crate::analysis::StateAnalysis;
 use crate::screen::Screener;
-use crate::{Assignment, Env, Outcome, StateObservation, Step, WorkerCalls};
+use crate::{Assignment, Candidate, Env, Outcome, Reward, StateObservation, StateTree, Step, WorkerCalls};
 
 /// The largest node that is sent to a metered worker, in bytes.
 const LARGEST_NODE: usize = 48 << 10;
@@ -41,15 +42,25 @@ pub struct EnvironmentParts<'a> {
     pub text: &'a str,
     /// If there is one, the text describes that and no bug.
     pub assignment: Option<&'a Assignment>,
+    /// If there are any, they have the last word on a submitted state.
+    pub hidden_tests: Option<HiddenTests<'a>>,
     /// For the context of a worker's request, in bytes.
     pub context_bytes: usize,
     /// How long measuring one state's coverage may take.
     pub coverage_time: Duration,
 }
 
+/// Tests that no state has, so that neither a policy nor its code can read them.
+#[derive(Clone, Copy)]
+pub struct HiddenTests<'a> {
+    pub files: &'a FileContents,
+    /// Its baseline has those files.
+    pub judge: &'a Judge<'a>,
+}
+
 /// The decision process of one run.
 pub struct Environment<'a> {
-    setup: EnvironmentParts<'a>,
+    parts: EnvironmentParts<'a>,
     index: &'a CodeIndex,
     screen: Arc<Screener<'a>>,
     /// What quick looks have found, in this run and in earlier ones.
@@ -62,12 +73,14 @@ pub struct Environment<'a> {
 /// What the actions so far have found.
 #[derive(Clone, Default)]
 struct Explored {
-    current: Option<StateId>,
-    /// Every state that has been tested. A template's that was no better is not kept, and cannot be gone to.
-    states: HashMap<StateId, Option<Box<KnownState>>>,
+    /// The states that can be gone to. A template's that was no better than its parent is not kept.
+    states: StateTree<KnownState>,
+    /// Every state that has been tested, kept or not.
+    tested: HashSet<StateId>,
     /// The first state of each shape that a metered worker has led to.
     shapes: HashMap<Digest, StateId>,
     analyses: BTreeMap<StateId, Arc<StateAnalysis>>,
+    candidates: HashMap<StateId, Arc<[Candidate]>>,
     pending: BTreeMap<ProposalId, PendingProposal>,
     asked: HashMap<(StateId, NodeId), Vec<String>>,
     samples: HashMap<(StateId, NodeId, String), u32>,
@@ -81,7 +94,6 @@ struct Explored {
 
 #[derive(Clone)]
 struct KnownState {
-    state: State,
     /// The node that was edited last, the edit in words, and how many tests it seemed to mend.
     node: Option<NodeId>,
     story: String,
@@ -92,19 +104,21 @@ struct KnownState {
 type Legal<T> = std::result::Result<T, String>;
 
 impl<'a> Environment<'a> {
-    pub fn new(setup: EnvironmentParts<'a>) -> Self {
-        let Judge { suite, baseline, .. } = setup.judge;
-        let base = KnownState { state: baseline.state.clone(), node: None, story: "no change".into(), mended: 0 };
-        let spent = || setup.assignment.into_iter().flat_map(|it| &it.spent);
-        let states = spent().map(|it| (it.id(), None)).chain([(base.state.id(), Some(base.into()))]).collect();
+    pub fn new(parts: EnvironmentParts<'a>) -> Self {
+        let Judge { suite, baseline, .. } = parts.judge;
+        let base = KnownState { node: None, story: "no change".into(), mended: 0 };
+        let spent = || parts.assignment.into_iter().flat_map(|it| &it.spent);
+        let tested = spent().chain([&baseline.state]).map(State::id).collect();
+        let mut states = StateTree::default();
+        states.add(baseline.state.clone(), base);
         let shapes = spent().map(|it| (trying::shape(it), it.id())).collect();
         Self {
-            screen: Screener::new(setup.judge).into(),
+            screen: Screener::new(parts.judge).into(),
             findings: suite.results(Digest::of([&b"findings"[..], &baseline.digest().bytes()])).into(),
             is_fork: false,
-            index: setup.index,
-            setup,
-            tree: Mutex::new(Explored { states, shapes, ..Explored::default() }),
+            index: parts.index,
+            parts,
+            tree: Mutex::new(Explored { states, tested, shapes, ..Explored::default() }),
         }
     }
 
@@ -120,13 +134,12 @@ impl<'a> Environment<'a> {
     }
 
     pub fn current(&self) -> Option<State> {
-        let current = self.tree.lock().current?;
-        self.state(current).map(|it| it.0)
+        self.tree.lock().states.current().map(|(state, _)| state.clone())
     }
 
     /// A state that can be gone to, and how many tests it seemed to mend.
     pub fn state(&self, state: StateId) -> Option<(State, usize)> {
-        self.known(state).ok().map(|it| (it.state, it.mended))
+        self.known(state).ok().map(|(state, known)| (state, known.mended))
     }
 
     /// The node, the label and the size of a proposal that has yet to be applied.
@@ -149,11 +162,11 @@ impl<'a> Environment<'a> {
     }
 
     fn log(&self, event: Event) -> Result<()> {
-        (self.setup.worker_calls.log)(event)
+        (self.parts.worker_calls.log)(event)
     }
 
-    fn known(&self, state: StateId) -> Legal<Box<KnownState>> {
-        self.tree.lock().states.get(&state).cloned().flatten().ok_or(format!("there is no state {}", state.0))
+    fn known(&self, state: StateId) -> Legal<(State, KnownState)> {
+        self.tree.lock().states.get(state).cloned().ok_or(format!("there is no state {}", state.0))
     }
 
     fn locate(&self, state: StateId, node: &NodeId) -> Legal<(Arc<StateAnalysis>, FoundNode)> {
@@ -169,7 +182,7 @@ impl<'a> Environment<'a> {
     }
 
     fn worker(&self, name: &str) -> Option<&dyn Worker> {
-        self.setup.workers.iter().map(|worker| &**worker).find(|worker| worker.name() == name)
+        self.parts.workers.iter().map(|worker| &**worker).find(|worker| worker.name() == name)
     }
 
     /// Guessing an encoding could corrupt the file, so only templates, which work on bytes, get such a node.
@@ -181,16 +194,16 @@ impl<'a> Environment<'a> {
         };
         // Templates cannot write a feature. Where a worker can, they only mend what it has written.
         let is_idle = || {
-            let start = &self.setup.judge.baseline.state;
+            let start = &self.parts.judge.baseline.state;
             let path = &found.source.path;
-            self.setup.workers.iter().any(|it| it.is_metered())
+            self.parts.workers.iter().any(|it| it.is_metered())
                 && start.read(path).as_ref() == Some(&found.source.bytes)
         };
-        let fits = fits && (worker.is_metered() || self.setup.assignment.is_none() || !is_idle());
-        fits && self.setup.judge.test_layout.is_editable(&found.source.path, found.node())
+        let fits = fits && (worker.is_metered() || self.parts.assignment.is_none() || !is_idle());
+        fits && self.parts.judge.test_layout.is_editable(&found.source.path, found.node())
     }
 
-    /// The outcome, and the share of the red tests that it mended.
+    /// The outcome, and the share of the red tests that the judge has accepted as mended.
     fn act(&self, action: &Action, cancel: &Cancel) -> Legal<Result<(Outcome, f64)>> {
         let ids = |found: Vec<FoundNode>| Ok(Outcome::Nodes(found.iter().map(FoundNode::id).collect()));
         let outcome = match action {
@@ -228,25 +241,30 @@ impl<'a> Environment<'a> {
                             None,
                         )
                     }
-                    Err(error) => Outcome::Invalid(error.to_string()),
+                    Err(error) => Outcome::Invalid(Error::from(error).to_string()),
                 })
             }
             Action::Apply { proposal } => {
                 let pending =
                     self.tree.lock().pending.remove(proposal).ok_or(format!("there is no proposal {}", proposal.0))?;
                 let (analysis, _) = self.locate(pending.parent, &pending.node.id())?;
-                return Ok(self.apply(*proposal, pending, &analysis, cancel));
+                self.apply(*proposal, pending, &analysis, cancel)
             }
             Action::Merge { state, other } => {
-                return Ok(self.merge(&*self.known(*state)?, &*self.known(*other)?, cancel));
+                let (ours, _) = self.known(*state)?;
+                let (theirs, known) = self.known(*other)?;
+                self.merge(&ours, &theirs, known.node.as_ref(), cancel)
             }
-            Action::Run { state } => self.go(&self.known(*state)?.state, true, cancel),
-            Action::Goto { state } => self.go(&self.known(*state)?.state, false, cancel),
-            Action::Submit { state } => self.submit(&*self.known(*state)?, cancel),
+            Action::Run { state } => self.go(&self.known(*state)?.0, true, cancel),
+            Action::Goto { state } => self.go(&self.known(*state)?.0, false, cancel),
+            Action::Submit { state } => {
+                let (state, known) = self.known(*state)?;
+                return Ok(self.submit(&state, &known, cancel));
+            }
             Action::Finish { state } => {
                 let is_accepted = self.tree.lock().best == judging::WHOLE;
                 self.finish(
-                    &self.known(*state).ok().filter(|_| is_accepted).ok_or("no fix has been accepted")?.state,
+                    &self.known(*state).ok().filter(|_| is_accepted).ok_or("no fix has been accepted")?.0,
                     cancel,
                 )
             }
@@ -259,64 +277,70 @@ impl<'a> Environment<'a> {
         let analysis = match known {
             Some(analysis) => analysis,
             None => {
-                let EnvironmentParts { judge, text, coverage_time, .. } = self.setup;
+                let EnvironmentParts { judge, text, coverage_time, .. } = self.parts;
                 let Some(mut analysis) = StateAnalysis::study(judge, self.index, state, text, coverage_time, cancel)?
                 else {
                     return Ok(Outcome::Cancelled);
                 };
-                for it in self.setup.assignment.iter() {
+                for it in self.parts.assignment.iter() {
                     it.direct(&mut analysis, self.index, &judge.baseline.state);
                 }
                 self.report_on(&analysis)?;
                 Arc::new(analysis)
             }
         };
+        let candidates = self.candidates(&analysis).into();
         let mut tree = self.tree.lock();
-        tree.analyses.insert(state.id(), analysis.clone());
-        tree.current = Some(state.id());
-        drop(tree);
-        Ok(Outcome::Leads(self.leads(&analysis)))
+        tree.analyses.insert(state.id(), analysis);
+        tree.candidates.insert(state.id(), candidates);
+        tree.states.go_to(state.id());
+        Ok(Outcome::Arrived)
     }
 
-    fn came_close(&self, state: StateId, mended: usize, text: String) -> Result<()> {
+    fn came_close(&self, state: StateId, mended: usize, text: String, breaks_tests: bool) -> Result<()> {
         let mut tree = self.tree.lock();
         if tree.closest.is_some_and(|closest| closest >= mended) {
             return Ok(());
         }
         tree.closest = Some(mended);
-        self.log(Event::Closest { state, text })
+        self.log(Event::Closest { state, text, breaks_tests })
     }
 }
 
 impl Env for Environment<'_> {
     fn base(&self) -> StateId {
-        self.setup.judge.baseline.state.id()
+        self.parts.judge.baseline.state.id()
     }
 
-    fn observe(&self) -> Result<StateObservation> {
-        let analysis = {
-            let tree = self.tree.lock();
-            tree.current.and_then(|state| tree.analyses.get(&state).cloned())
-        };
-        analysis.map(|it| self.observation(&it)).ok_or_else(|| Error::new("no state has been gone to yet"))
+    fn observe(&self, state: StateId) -> Result<StateObservation> {
+        let analysis = self.tree.lock().analyses.get(&state).cloned();
+        analysis
+            .map(|analysis| self.observation(&analysis))
+            .ok_or_else(|| Error::new("that state has not been gone to"))
     }
 
     fn step(&self, action: &Action, cancel: &Cancel) -> Result<Step> {
         if let Action::Apply { proposal } = action
-            && let Some(miss) = self.setup.worker_calls.resume_cache.and_then(|it| it.miss(*proposal))
+            && let Some(miss) = self.parts.worker_calls.resume_cache.and_then(|it| it.miss(*proposal))
             && self.tree.lock().pending.remove(proposal).is_some()
         {
             let outcome = Outcome::Failed(miss);
-            return Ok(Step { action: action.clone(), reward: outcome.reward(0.0), outcome });
+            return Ok(Step { action: action.clone(), reward: Reward::new(&outcome, 0.0), outcome });
         }
-        let (outcome, gain) = if cancel.is_cancelled() {
+        let (outcome, verdict) = if cancel.is_cancelled() {
             (Outcome::Cancelled, 0.0)
         } else {
             self.act(action, cancel).unwrap_or_else(|why| Ok((Outcome::Illegal(why), 0.0)))?
         };
-        let reward = outcome.reward(gain);
-        let record = serde_json::to_value(&outcome).unwrap_or_default();
-        self.log(Event::Step { action: action.clone(), outcome: outcome.describe(), reward, record })?;
+        let reward = Reward::new(&outcome, verdict);
+        // A replay has no state to observe, so the candidates of an observation are recorded with the step.
+        let record = match (action, &outcome) {
+            (Action::Goto { state } | Action::Run { state }, Outcome::Arrived) => {
+                serde_json::json!(Outcome::Candidates(self.tree.lock().candidates[state].to_vec()))
+            }
+            _ => serde_json::json!(outcome),
+        };
+        self.log(Event::Step { action: action.clone(), outcome: outcome.describe(), reward: reward.total(), record })?;
         Ok(Step { action: action.clone(), outcome, reward })
     }
 

@@ -1,7 +1,8 @@
 //! When one state gives two outcomes, something besides the state is an input. This looks for it.
 
 use switchback_cancel::Cancel;
-use switchback_events::{Frame, Result, TestId};
+use switchback_events::{Frame, TestId};
+use switchback_hints::Result;
 use switchback_perception::CodeIndex;
 use switchback_runners::{Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_state::State;
@@ -27,7 +28,7 @@ pub fn hidden_input(suite: &Suite, index: &CodeIndex, state: &State, test: &Test
         place = report.tests.get(test).and_then(|it| it.place.clone()).or(place.take());
         Ok((!report.cancelled).then(|| report.passed(test)))
     };
-    let mut is_always = |seed: u32, outcome: Option<bool>| {
+    let mut is_always = |seed: u32, outcome: Option<bool>| -> Result<bool> {
         (0..3).try_fold(true, |so_far, _| Ok(so_far && passes(seed)? == outcome && outcome.is_some()))
     };
     let first = [Some(true), Some(false)]

@@ -2,16 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 use switchback_cancel::Cancel;
-use switchback_events::{Action, Digest, Error, Failure, NodeId, ProposalId, Result, StateId, TestId};
+use switchback_events::{Action, Digest, Failure, NodeId, ProposalId, StateId, TestId};
+use switchback_hints::{Error, Result};
 use switchback_perception::RankedSuspect;
 use switchback_runners::Inputs;
+
+use crate::Reward;
 
 pub trait Env: Sync {
     /// The state that was pinned. A search begins by going there.
     fn base(&self) -> StateId;
 
-    /// Describes the current state.
-    fn observe(&self) -> Result<StateObservation>;
+    /// Describes a state that has been gone to.
+    fn observe(&self, state: StateId) -> Result<StateObservation>;
 
     /// Carries out an action. One that is not legal changes nothing, and ends in [`Outcome::Illegal`].
     fn step(&self, action: &Action, cancel: &Cancel) -> Result<Step>;
@@ -31,6 +34,8 @@ pub struct StateObservation {
     pub diff: String,
     /// Best first.
     pub suspects: Vec<RankedSuspect>,
+    /// The first request to each worker about each suspect, and the renames that the failures suggest.
+    pub candidates: Vec<Candidate>,
     /// The legal actions in this state. An action's number is its index.
     pub actions: Vec<Action>,
 }
@@ -39,7 +44,7 @@ pub struct StateObservation {
 pub struct Step {
     pub action: Action,
     pub outcome: Outcome,
-    pub reward: f64,
+    pub reward: Reward,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -48,8 +53,11 @@ pub enum Outcome {
     Cancelled,
     Source(String),
     Nodes(Vec<NodeId>),
-    /// Where to start in a state that was gone to, around a node, or on a worker's hypotheses.
-    Leads(Vec<Candidate>),
+    /// The state is now the current one, and can be observed.
+    Arrived,
+    /// Requests about what is around a node, or that follow from a worker's hypotheses.
+    #[serde(rename = "Leads")]
+    Candidates(Vec<Candidate>),
     /// What a worker proposed, which may be nothing.
     Offers(Vec<ProposalOffer>),
     /// The worker wants to see more, and will if it is asked again.
@@ -140,20 +148,23 @@ pub struct Miss {
     pub has_callers_to_mend: bool,
 }
 
-impl Outcome {
-    /// Each step costs a little, harm costs more, and a fix earns most. `gain` is the share of the red tests that the
-    /// step mended.
-    pub(crate) fn reward(&self, gain: f64) -> f64 {
-        let earned = match self {
-            Self::Fixed => 1.0,
-            Self::Advanced(_) => gain,
-            Self::Illegal(_) | Self::Invalid(_) | Self::Repeat => -0.1,
-            Self::Rejected(_) => -1.0,
-            _ => 0.0,
-        };
-        earned - 0.01
+impl StateObservation {
+    /// For an environment that knows nothing else about the state.
+    pub fn of_candidates(state: StateId, candidates: Vec<Candidate>) -> Self {
+        let actions = candidates.iter().map(|candidate| candidate.action.clone()).collect();
+        Self {
+            state,
+            failing: Vec::new(),
+            inputs: Inputs::default(),
+            diff: String::new(),
+            suspects: Vec::new(),
+            candidates,
+            actions,
+        }
     }
+}
 
+impl Outcome {
     pub fn describe(&self) -> String {
         match self {
             Self::Illegal(why) => format!("illegal: {why}"),
@@ -171,7 +182,8 @@ impl Outcome {
             Self::Advanced(advance) => {
                 format!("{} mended, {} remain", advance.metrics.mended, advance.metrics.remaining)
             }
-            Self::Leads(leads) => format!("{} leads", leads.len()),
+            Self::Arrived => "arrived".into(),
+            Self::Candidates(candidates) => format!("{} candidates", candidates.len()),
             Self::Partial => "accepted in part".into(),
             Self::Fixed => "accepted".into(),
             Self::Rejected(why) => format!("rejected: {why}"),

@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use switchback_events::{Digest, Edit, Error, Failure, Finding, Intent, Result};
+use switchback_cancel::Cancel;
+use switchback_events::{Digest, Edit, Failure, Finding, Intent};
+use switchback_hints::Result;
 use switchback_judge::TestLayout;
 use switchback_languages::Source;
 use switchback_perception::{CodeIndex, ContextInputs, FoundNode, context};
 use switchback_sandbox::{Sandbox, View};
 use switchback_state::State;
 use switchback_text as text;
-use switchback_workers::{Hypothesis, Request, StateFiles, Worker};
+use switchback_workers::{Hypothesis, Reply, Request, StateFiles, Worker, WorkerError};
 
-use crate::{Assignment, StateAnalysis};
+use crate::{Assignment, EnvironmentParts, StateAnalysis};
 
 /// The failures that a worker reads in full. The others are named.
 const SHOWN: usize = 2;
@@ -60,7 +62,7 @@ impl StateAnalysis {
         let plan = None;
         let agent_sandbox = None;
         let assignment = None;
-        let brief = RequestBuilder {
+        let builder = RequestBuilder {
             index,
             analysis: self,
             node,
@@ -72,7 +74,35 @@ impl StateAnalysis {
             agent_sandbox,
             assignment,
         };
-        worker.preview(&brief.request_for(worker, &mut Vec::new()))
+        worker.preview(&builder.request_for(worker, &mut Vec::new()))
+    }
+}
+
+impl EnvironmentParts<'_> {
+    /// Asks `worker` for a form of `node` that does the same without `debt`.
+    pub fn ask_to_refactor(
+        &self,
+        worker: &dyn Worker,
+        state: &State,
+        node: &FoundNode,
+        debt: &[Finding],
+        sample: u32,
+        cancel: &Cancel,
+    ) -> Result<Reply> {
+        let request = RequestBuilder {
+            index: self.index,
+            analysis: &StateAnalysis::new(state),
+            node,
+            purpose: Purpose::Refactor(debt),
+            plan: None,
+            text: self.text,
+            budget: self.context_bytes,
+            asked: &[],
+            agent_sandbox: self.agent_sandbox.map(|sandbox| (sandbox, self.judge.test_layout)),
+            assignment: self.assignment,
+        };
+        let (reply, _) = self.worker_calls.ask_about_node(worker, &request, sample, cancel)?;
+        Ok(reply)
     }
 }
 
@@ -182,8 +212,8 @@ impl StateFiles for RequestBuilder<'_> {
         self.look_up(name).iter().filter(is_alike).map(|it| it.source.path.clone()).collect()
     }
 
-    fn lend(&self, work: &mut dyn FnMut(&mut View<'_>) -> Result<()>) -> Result<Vec<Edit>> {
-        let (sandbox, test_layout) = self.agent_sandbox.ok_or_else(|| Error::new("there is no sandbox for agents"))?;
+    fn lend(&self, work: &mut dyn FnMut(&mut View<'_>) -> Result<(), WorkerError>) -> Result<Vec<Edit>, WorkerError> {
+        let (sandbox, test_layout) = self.agent_sandbox.ok_or(WorkerError::NoAgentSandbox)?;
         let state = self.state();
         let mut view = sandbox.view(state, None)?;
         work(&mut view)?;

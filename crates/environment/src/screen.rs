@@ -8,7 +8,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use switchback_cancel::Cancel;
-use switchback_events::{Digest, Failure, FailureKind, Frame, Result, TestId};
+use switchback_events::{Digest, Failure, FailureKind, Frame, TestId};
+use switchback_hints::Result;
 use switchback_judge::Judge;
 use switchback_languages::NodeKind;
 use switchback_perception::FoundNode;
@@ -230,7 +231,7 @@ impl<'a> Screener<'a> {
         let mode =
             if candidate.first_timeout.is_some() && self.is_fast_true(cancel)? { Mode::Fast } else { Mode::Cold };
         let tests = baseline.independent.then(|| tests.iter().copied().cloned().collect());
-        self.judge.suite.run(state, &TestPlan { tests, until, mode, ..TestPlan::whole(timeouts) }, cancel)
+        Ok(self.judge.suite.run(state, &TestPlan { tests, until, mode, ..TestPlan::whole(timeouts) }, cancel)?)
     }
 
     fn is_fast_true(&self, cancel: &Cancel) -> Result<bool> {

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use switchback_cancel::Cancel;
-use switchback_events::{Digest, Error, Event, Exchange, NodeId, Origin, Result};
+use switchback_events::{Digest, Event, Exchange, NodeId, Origin, Phase};
+use switchback_hints::Result;
 use switchback_runners::ResultCache;
 use switchback_sandbox::{Sandbox, View};
 use switchback_state::{Base, Stat, State};
-use switchback_workers::{CallOptions, Reply, TaskRequest, ViewProvider, Worker, WorkerAnswer};
+use switchback_workers::{CallOptions, Reply, TaskRequest, ViewProvider, Worker, WorkerAnswer, WorkerError};
 
 use crate::request::RequestBuilder;
 use crate::resume_cache::{self, ResumeCache};
@@ -49,7 +50,7 @@ impl<'a> WorkerCalls<'a> {
         self.first_sample.store(first, Ordering::Relaxed);
     }
 
-    /// One worker's answer to an errand about `node`. An agent works on it in a copy of `state`.
+    /// One worker's answer to a task about `node`. An agent works on it in a copy of `state`.
     pub fn task_request(
         &self,
         worker: &dyn Worker,
@@ -66,19 +67,19 @@ impl<'a> WorkerCalls<'a> {
     }
 
     /// One worker's answer to a request about a node.
-    pub(crate) fn brief(
+    pub(crate) fn ask_about_node(
         &self,
         worker: &dyn Worker,
-        brief: &RequestBuilder<'_>,
+        builder: &RequestBuilder<'_>,
         sample: u32,
         cancel: &Cancel,
     ) -> Result<(Reply, Origin)> {
         let mut failures = Vec::new();
-        let state = &brief.analysis.state;
-        let node = &brief.node.id();
-        let request = &brief.request_for(worker, &mut failures);
-        let task = brief.task();
-        let about = brief.digest();
+        let state = &builder.analysis.state;
+        let node = &builder.node.id();
+        let request = &builder.request_for(worker, &mut failures);
+        let task = builder.task();
+        let about = builder.digest();
         let text = &|| worker.preview(request);
         self.call(worker, &CallKey { state, node, task, about, sample, text }, cancel, |call| {
             worker.propose(request, call)
@@ -112,7 +113,7 @@ impl<'a> WorkerCalls<'a> {
             Some(reply) => reply.into(),
             None if self.resume_cache.is_some_and(|it| !it.take_a_call()) => Reply::Unaffordable.into(),
             None => {
-                (self.log)(Event::Phase { text: format!("asking {} about {node}", worker.name()) })?;
+                (self.log)(Event::Phase { phase: Phase::Asking(format!("{} about {node}", worker.name())) })?;
                 let before: Vec<_> = inputs.into_iter().map(|path| (path.clone(), content(&path))).collect();
                 let answer = ask(&call);
                 // A fault that cost nothing may be gone next time.
@@ -145,7 +146,7 @@ impl<'a> WorkerCalls<'a> {
         Ok((reply, origin))
     }
 
-    pub(crate) fn note(&self, text: String) -> Result<()> {
+    pub fn note(&self, text: String) -> Result<()> {
         (self.log)(Event::Note { text })
     }
 }
@@ -153,8 +154,8 @@ impl<'a> WorkerCalls<'a> {
 struct AgentViews<'a>(&'a State, Option<&'a Sandbox>);
 
 impl ViewProvider for AgentViews<'_> {
-    fn view(&self) -> Result<View<'_>> {
-        self.1.ok_or_else(|| Error::new("there is no sandbox for agents"))?.view(self.0, None)
+    fn view(&self) -> Result<View<'_>, WorkerError> {
+        Ok(self.1.ok_or(WorkerError::NoAgentSandbox)?.view(self.0, None)?)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, FileChange, Finding, StateId, TestId};
+use crate::{Digest, FileChange, Finding, StateId, TestId, Unchecked};
 
 /// One way to reach a checkpoint, which the judge has passed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Solution {
     #[serde(default)]
     pub from: Option<StateId>,
     #[serde(default)]
-    pub unchecked: Vec<String>,
+    pub unchecked: Vec<Unchecked>,
 }
 
 /// What a run cannot go on without.

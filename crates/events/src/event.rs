@@ -1,7 +1,9 @@
 use serde::{Deserialize, Serialize};
+use switchback_error::Problem;
 
 use crate::{
-    Action, Decision, Digest, Edit, Error, FileChange, Finding, Healing, NodeId, Solution, StateId, TestId, Waiting,
+    Action, Decision, Digest, Edit, FileChange, Finding, Healing, NodeId, Phase, Solution, StateId, TestId, Unchecked,
+    Waiting,
 };
 
 /// One entry in the log of a run.
@@ -18,9 +20,9 @@ pub enum Event {
         jobs: usize,
         seconds: f64,
         max_calls: usize,
-        /// All that it takes to resume the run. Null in a run that cannot be resumed.
-        #[serde(default)]
-        orders: serde_json::Value,
+        /// All that it takes to resume the run.
+        #[serde(default, rename = "orders")]
+        options: serde_json::Value,
         /// Who started it, and with which version of switchback.
         #[serde(default)]
         by: String,
@@ -29,7 +31,8 @@ pub enum Event {
     },
     /// A run that had ended goes on.
     Resumed {
-        orders: serde_json::Value,
+        #[serde(rename = "orders")]
+        options: serde_json::Value,
     },
     /// A build has read its plan. Each checkpoint has a name for all that is said of it, and a title.
     Planned {
@@ -50,9 +53,9 @@ pub enum Event {
     },
     Waiting(Waiting),
     Decided(Decision),
-    /// What the run is busy with, in words.
     Phase {
-        text: String,
+        #[serde(rename = "text")]
+        phase: Phase,
     },
     /// The suite's results before any change. `red` are the tests to mend.
     Baseline {
@@ -72,7 +75,7 @@ pub enum Event {
         node: NodeId,
         tokens: u64,
         cost: Option<f64>,
-        fault: Option<Error>,
+        fault: Option<Problem>,
         /// The reply is from an earlier run, so nothing was paid.
         #[serde(default)]
         cached: bool,
@@ -109,6 +112,9 @@ pub enum Event {
     Closest {
         state: StateId,
         text: String,
+        /// It fails tests that were green.
+        #[serde(default)]
+        breaks_tests: bool,
     },
     /// The judge accepted a state that mends more than any before it, or a better form of that state.
     Best(AcceptedState),
@@ -131,7 +137,7 @@ pub enum Event {
     },
     /// The last event of a run that could not go on.
     Failed {
-        error: Error,
+        error: Problem,
     },
 }
 
@@ -201,7 +207,7 @@ pub struct AcceptedState {
     pub from: Option<StateId>,
     /// The gates that did not apply, each with the reason.
     #[serde(default)]
-    pub unchecked: Vec<String>,
+    pub unchecked: Vec<Unchecked>,
 }
 
 /// Why a search ended.

@@ -1,4 +1,4 @@
-//! The vocabulary that the other crates share: ids, actions, events, errors and cancellation. Start at [`Event`].
+//! The events of a run's log, and the ids, actions, edits and findings in them. Start at [`Event`].
 //!
 //! Invariant: everything here is a plain value. [`Event`] and all that it holds is also the stored format of a run,
 //! so a field may be added with a default, but never renamed or removed.
@@ -8,19 +8,21 @@
 mod action;
 mod build;
 mod edit;
-mod error;
 mod event;
 mod failure;
 mod finding;
 mod healing;
 mod id;
+mod phase;
+mod unchecked;
 
 pub use action::{Action, Intent};
 pub use build::{Decision, Solution, Subject, Waiting};
 pub use edit::{Edit, FileChange};
-pub use error::{Context, Error, Result};
 pub use event::{AcceptedState, Event, Exchange, Origin, RankedNode, RedResult, Stop};
 pub use failure::{Ending, Failure, FailureKind, Frame, Suggestion};
 pub use finding::{Finding, Severity};
 pub use healing::{Cause, Culprit, Healing, Remedy};
 pub use id::{Digest, NodeId, ProposalId, StateId, TestId};
+pub use phase::Phase;
+pub use unchecked::Unchecked;

@@ -2,10 +2,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Digest, Error, Failure, FailureKind, Result, TestId};
+use switchback_error::Problem;
+use switchback_events::{Digest, Failure, FailureKind, TestId};
 use switchback_runners::{Report, Suite, TestPlan, TestStatus, TimeLimit, Timeouts};
 use switchback_state::State;
-use switchback_text as text;
+
+use crate::JudgeError;
+use crate::error::Result;
 
 /// How long a test of the base may run before it is taken to hang. One that provably loops is stopped sooner, and one
 /// that is only slow is cleared by [`Baseline::find_slow`].
@@ -37,7 +40,7 @@ pub struct Baseline {
     /// The project has had flaky tests, in this run or an earlier one.
     pub is_noisy: bool,
     /// Tests that are red because of the sandbox, each with the reason. No edit could mend them.
-    pub blocked: Vec<(TestId, Error)>,
+    pub blocked: Vec<(TestId, Problem)>,
     /// The targets fail in the same way when they run without the other tests.
     pub independent: bool,
     /// Generous limits, for runs whose result counts.
@@ -190,7 +193,7 @@ impl Baseline {
 pub(crate) fn check(reports: &[&Report], suite: &Suite, goal: &Goal) -> Result<()> {
     let report = reports[0];
     if let Some(trouble) = report.trouble.as_ref().filter(|_| reports.iter().all(|it| it.trouble.is_some())) {
-        return Err(trouble.clone());
+        return Err(JudgeError::NoReport(trouble.clone()));
     }
     let tests = || reports.iter().flat_map(|it| &it.tests).filter(|(_, result)| !result.group).map(|(id, _)| id);
     if reports
@@ -200,18 +203,12 @@ pub(crate) fn check(reports: &[&Report], suite: &Suite, goal: &Goal) -> Result<(
         return Ok(());
     }
     if tests().next().is_none() {
-        return Err(Error::new(format!("no tests were collected by `{}`", suite.runner().spec().argv.join(" ")))
-            .hint("switchback needs a test to go by: write one, or name the command that runs yours after `--`"));
+        return Err(JudgeError::NoTests { command: suite.runner().spec().argv.join(" ") });
     }
     match goal.tests.iter().find(|name| !tests().any(|id| id.is_named_by(name))) {
         Some(name) => {
-            let red: Vec<_> = report.failures().map(|(id, _)| id).collect();
-            let hint = if red.is_empty() {
-                format!("the tests are {}", text::list_truncated(tests()))
-            } else {
-                format!("the red tests are {}", text::list_truncated(red))
-            };
-            Err(Error::new(format!("no test is named `{name}`")).hint(hint))
+            let red = report.failures().map(|(test, _)| test.clone()).collect();
+            Err(JudgeError::UnknownTest { name: name.clone(), red, all: tests().cloned().collect() })
         }
         None => Ok(()),
     }

@@ -1,20 +1,22 @@
 //! One change before the gates, and what they make of it.
 
 use std::sync::OnceLock;
+use std::time::Instant;
 
+use switchback_architecture::{FilePair, FileSide, RuleCheck, SourceChange, StructureDiff};
 use switchback_cancel::Cancel;
-use switchback_events::{Error, Finding, Result, Severity, TestId};
+use switchback_events::{Finding, Severity, TestId, Unchecked};
 use switchback_perception::StructureCache;
 use switchback_runners::{Report, TestPlan};
 use switchback_sandbox::Sandbox;
 use switchback_state::State;
 
-use crate::change::CodeChange;
+use crate::change::{CodeChange, FileVersion};
+use crate::error::Result;
 use crate::evidence::Demands;
-use crate::gates::{GATES, Gate, GateCheck, PluginCache};
+use crate::gates::{GATES, Gate, GateCheck, GateStage, PluginCache};
 use crate::reruns::Reruns;
-use crate::structure_diff::{ArchitectureRules, StructureDiff};
-use crate::{Baseline, Rules};
+use crate::{Baseline, JudgeError, Rules};
 
 pub(crate) struct Case<'a> {
     pub(crate) change: &'a CodeChange<'a>,
@@ -33,8 +35,8 @@ pub(crate) struct Case<'a> {
 /// What is kept from one case to the next of the same base.
 #[derive(Default)]
 pub struct JudgeCache {
-    pub survey: StructureCache,
-    pub(crate) said: PluginCache,
+    pub structure: StructureCache,
+    pub(crate) plugins: PluginCache,
 }
 
 pub(crate) struct TestRuns<'a> {
@@ -69,7 +71,7 @@ impl<'a> TestRuns<'a> {
     }
 
     pub(crate) fn second_run(&self, after: &State) -> Result<&Report> {
-        self.second.get_or_init(|| self.reruns.run_plan(after, &self.second_plan())).as_ref().map_err(Error::clone)
+        self.second.get_or_init(|| self.reruns.run_plan(after, &self.second_plan())).as_ref().map_err(JudgeError::clone)
     }
 }
 
@@ -122,8 +124,8 @@ pub struct Judgement {
     pub findings: Vec<Finding>,
     /// What was established, a sentence each.
     pub checked: Vec<String>,
-    /// What was not, each after its gate's name.
-    pub unchecked: Vec<String>,
+    /// What was not.
+    pub unchecked: Vec<Unchecked>,
     pub tests: TestSummary,
 }
 
@@ -148,6 +150,14 @@ impl From<Vec<Finding>> for GateOutput {
     }
 }
 
+impl From<RuleCheck> for GateOutput {
+    fn from(check: RuleCheck) -> Self {
+        let mut output = Self::if_set(check.is_set, || check.findings);
+        output.unchecked.extend(check.unchecked);
+        output
+    }
+}
+
 impl Judgement {
     /// The worst finding that stands.
     pub fn worst(&self) -> Option<&Finding> {
@@ -160,7 +170,8 @@ impl Judgement {
             .sort_by_cached_key(|it| (std::cmp::Reverse(it.severity), it.path.clone(), it.line, it.id.clone()));
         self.findings.dedup_by_key(|it| (it.path.clone(), it.line, it.id.clone()));
         self.checked.extend(gate_output.checked);
-        self.unchecked.extend(gate_output.unchecked.into_iter().map(|why| format!("{}: {why}", gate.name)));
+        self.unchecked
+            .extend(gate_output.unchecked.into_iter().map(|reason| Unchecked { gate: gate.name.into(), reason }));
     }
 
     pub(crate) fn is_rejected(&self) -> bool {
@@ -171,11 +182,21 @@ impl Judgement {
 impl<'a> Case<'a> {
     /// One in which nothing is run.
     pub(crate) fn new(change: &'a CodeChange<'a>, rules: &'a Rules, cache: &'a JudgeCache, cancel: &'a Cancel) -> Self {
+        let side = |version: &'a FileVersion| FileSide {
+            bytes: &version.bytes,
+            source: version.code.as_ref().map(|code| &code.source),
+        };
+        let files = change.files.iter().map(|file| FilePair {
+            path: &file.path,
+            before: file.before.as_ref().map(side),
+            after: file.after.as_ref().map(side),
+        });
+        let sources = SourceChange { before: change.before, files: files.collect() };
         let structure_diff = StructureDiff::new(
-            Some(change),
+            Some(sources),
             change.after,
-            ArchitectureRules { rules, test_layout: change.test_layout },
-            &cache.survey,
+            rules.of_architecture(change.test_layout),
+            &cache.structure,
         );
         Self { change, structure_diff, rules, cache, sandbox: None, runs: None, intent: None, cancel }
     }
@@ -184,17 +205,23 @@ impl<'a> Case<'a> {
     pub(crate) fn run_gates(&self) -> Result<Judgement> {
         let mut judgement = Judgement::default();
         let rules = self.rules;
-        for stage in 0..=GATES.iter().map(|gate| gate.stage).max().unwrap_or(0) {
-            let is_over = judgement.is_rejected() && stage > 1;
+        for stage in [GateStage::Reading, GateStage::FirstRun, GateStage::FurtherRuns] {
+            let is_over = judgement.is_rejected() && stage == GateStage::FurtherRuns;
             let gates: Vec<_> = GATES.iter().filter(|gate| gate.stage == stage).collect();
-            let rule = |gate: &Gate| match (&gate.check, &self.runs) {
+            let check = |gate: &Gate| match (&gate.check, &self.runs) {
                 _ if rules.is_off(gate.name) => Ok(GateOutput::cannot_tell("it is switched off in switchback.toml")),
                 _ if is_over => Ok(GateOutput::cannot_tell("the patch was already rejected")),
                 (GateCheck::Reading(check), _) => Ok(check(self.change).into()),
-                (GateCheck::Structure(check), _) => Ok(check(&self.structure_diff)),
+                (GateCheck::Structure(check), _) => Ok(check(&self.structure_diff).into()),
                 (GateCheck::Any(check), _) => check(self),
                 (GateCheck::Running(check), Some(runs)) => check(self, runs),
                 (GateCheck::Running(_), None) => Ok(GateOutput::cannot_tell("no test was run")),
+            };
+            let rule = |gate: &Gate| {
+                let began = Instant::now();
+                let output = check(gate);
+                tracing::debug!("the gate `{}` took {:.1?}", gate.name, began.elapsed());
+                output
             };
             let gate_outputs: Vec<_> = std::thread::scope(|scope| {
                 // Trees can be deep.
@@ -204,9 +231,7 @@ impl<'a> Case<'a> {
                 running.into_iter().map(|gate| gate.ok()?.join().ok()).collect()
             });
             for (gate, gate_output) in gates.iter().zip(gate_outputs) {
-                let gate_output = gate_output.ok_or_else(|| {
-                    Error::new(format!("the gate `{}` broke", gate.name)).hint("please report this, with the patch")
-                })??;
+                let gate_output = gate_output.ok_or_else(|| JudgeError::GatePanicked(gate.name))??;
                 judgement.add(gate, gate_output, rules);
             }
         }

@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use switchback_events::{Error, Failure, Frame, TestId};
+use switchback_error::Problem;
+use switchback_events::{Failure, Frame, TestId};
 use switchback_sandbox::Exit;
 
 use crate::odds::Odds;
@@ -32,7 +33,7 @@ pub(crate) enum TestOutcome {
     #[default]
     DidNotRun,
     /// It failed because of the sandbox or one of its limits, so outside it might pass.
-    CouldNotRun(Failure, Error),
+    CouldNotRun(Failure, Problem),
 }
 
 impl TestOutcome {
@@ -114,7 +115,7 @@ pub(crate) struct TestRecord {
 pub(crate) struct TestEvidence {
     pub(crate) tests: BTreeMap<TestId, TestRecord>,
     /// Why the runner gave no account of the tests with the change.
-    pub(crate) trouble: Option<Error>,
+    pub(crate) trouble: Option<Problem>,
     /// Test files that are written while the tests run, and only with the change.
     pub(crate) written_tests: Vec<String>,
     /// Names that the user gave, of which no test runs with the change.
@@ -134,7 +135,7 @@ pub(crate) struct CommandRecord {
     /// What it prints only with the change, that reads as an error and is about no test.
     pub(crate) new_complaints: Vec<String>,
     /// Why it cannot succeed in the sandbox.
-    pub(crate) blocked: Option<Error>,
+    pub(crate) blocked: Option<Problem>,
 }
 
 #[derive(Debug, Clone)]
@@ -206,5 +207,5 @@ pub(crate) struct IgnoredEvidence {
     /// The ignored files that tests need on both sides.
     pub(crate) needed: Vec<String>,
     /// The builds that were detected and do not work.
-    pub(crate) dropped_builds: Vec<Error>,
+    pub(crate) dropped_builds: Vec<Problem>,
 }

@@ -1,19 +1,21 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use switchback_architecture::StructureDiff;
 use switchback_cancel::Cancel;
-use switchback_events::{AcceptedState, Digest, Error, Finding, RedResult, Result, Severity, TestId};
+use switchback_error::Problem;
+use switchback_events::{AcceptedState, Digest, Finding, RedResult, Severity, TestId};
 use switchback_runners::{Report, Spec, Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_sandbox::Sandbox;
 use switchback_state::{Opaque, State};
 
 use crate::case::{Case, GateOutput, JudgeCache, TestRuns};
 use crate::change::CodeChange;
+use crate::error::Result;
 use crate::evidence::Demands;
-use crate::gates::{GATES, GateCheck};
+use crate::gates::{GATES, GateCheck, RESULTS};
 use crate::odds::FALSE_TRUST;
 use crate::reruns::{Reruns, both};
-use crate::structure_diff::{ArchitectureRules, StructureDiff};
-use crate::{Baseline, Consultant, Goal, Judgement, Rules, TestLayout, baseline};
+use crate::{Baseline, Consultant, Goal, JudgeError, Judgement, Rules, TestLayout, baseline};
 
 /// Under [`verify`] a hang costs only time, so nothing is hurried.
 const UNHURRIED: TimeLimit = TimeLimit::seconds(60, 120);
@@ -52,7 +54,7 @@ impl<'a> Judge<'a> {
             Ok(judgement) => {
                 judgement.worst().filter(|it| it.severity == Severity::Reject).map(|it| it.message.clone())
             }
-            Err(error) => Some(error.to_string()),
+            Err(error) => Some(Problem::of(&error).to_string()),
         }
     }
 
@@ -91,15 +93,10 @@ impl<'a> Judge<'a> {
         }
         let Judgement { mut findings, checked, unchecked, tests } = judgement;
         findings.retain(|it| it.waived.is_none());
-        let caveats = unchecked.iter().filter_map(|it| Some(format!("but {}", it.strip_prefix("results: ")?)));
+        let caveats = unchecked.iter().filter(|item| item.gate == RESULTS).map(|item| format!("but {}", item.reason));
         let (mut mended, mut remaining) = baseline.tally(report);
         mended.retain(|id| !tests.flaky.contains(id));
-        remaining.retain(|id| {
-            !tests.mended.contains(id) || {
-                mended.push(id.clone());
-                false
-            }
-        });
+        mended.extend(remaining.extract_if(.., |test| tests.mended.contains(test)));
         let red = |test: TestId| {
             RedResult::new(test.clone(), report.failure(&test).map_or("it did not run".into(), |it| it.headline()))
         };
@@ -130,18 +127,16 @@ pub struct Patch<'a> {
 }
 
 /// All the debt of a state, whoever made it.
-pub fn audit(state: &State, architecture_rules: ArchitectureRules<'_>, cache: &JudgeCache) -> Judgement {
-    let structure_diff = StructureDiff::new(None, state, architecture_rules, &cache.survey);
+pub fn audit(state: &State, rules: &Rules, test_layout: &TestLayout, cache: &JudgeCache) -> Judgement {
+    let structure_diff = StructureDiff::new(None, state, rules.of_architecture(test_layout), &cache.structure);
     let mut judgement = Judgement::default();
     for gate in GATES {
         let gate_output = match gate.check {
-            _ if architecture_rules.rules.is_off(gate.name) => {
-                GateOutput::cannot_tell("it is switched off in switchback.toml")
-            }
-            GateCheck::Structure(check) => check(&structure_diff),
+            _ if rules.is_off(gate.name) => GateOutput::cannot_tell("it is switched off in switchback.toml"),
+            GateCheck::Structure(check) => check(&structure_diff).into(),
             _ => GateOutput::cannot_tell("it needs a change to look at"),
         };
-        judgement.add(gate, gate_output, architecture_rules.rules);
+        judgement.add(gate, gate_output, rules);
     }
     judgement
 }
@@ -158,7 +153,10 @@ pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) ->
     let limit = goal.timeout.map_or(UNHURRIED, TimeLimit::from);
     let plan =
         TestPlan::whole(Timeouts::new(limit, goal.timeout.map_or(TimeLimit::seconds(10, 20), |_| limit), UNHURRIED));
-    let run = |state: &State| suite.warm(state, cancel).and_then(|()| suite.run(state, &plan, cancel));
+    let run = |state: &State| -> Result<Report> {
+        suite.warm(state, cancel)?;
+        Ok(suite.run(state, &plan, cancel)?)
+    };
     let test_layout = TestLayout::new(patch.before, patch.specs, &Report::default(), patch.protected)?;
     let old_tests = CodeChange::of(patch, &test_layout).with_old_tests();
     let results = suite.results(Digest::of([format!("whole runs {limit:?}")]));
@@ -173,9 +171,9 @@ pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) ->
         })
     };
     let (report, (before, old_report)) =
-        both(|| run(patch.after), || both(on_base, || old_tests.as_ref().map(run).transpose()))?;
+        both(|| Ok(run(patch.after)?), || both(on_base, || Ok(old_tests.as_ref().map(run).transpose()?)))?;
     if cancel.is_cancelled() {
-        return Err(Error::new("interrupted before there was a verdict").hint("run `switchback verify` again"));
+        return Err(JudgeError::Cancelled);
     }
     baseline::check(&[&before, &report], suite, goal)?;
     let baseline = &Baseline::given(patch.before, before, plan.timeouts, goal);

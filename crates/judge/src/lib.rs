@@ -1,15 +1,15 @@
 //! Decides whether a change is a real fix. Start at [`Judge::verdict`] for a search's state, at [`verify`] for anyone's
-//! patch, and at [`inspect`] for the gates that run no test. All three hear a `Case` before the same [`GATES`].
+//! patch, and at [`inspect`] for the gates that run no test. All three put a `Case` through the same [`GATES`].
 //!
 //! Invariant: the judge fails closed. A missing report, a test that vanished or a gate that was cut short is never
 //! accepted. Nothing here knows which worker or policy made the change.
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
-mod architecture;
 mod baseline;
 mod case;
 mod change;
+mod error;
 mod evidence;
 mod examples;
 mod gates;
@@ -23,18 +23,15 @@ mod reproduction;
 mod reruns;
 mod rivals;
 mod rules;
-mod structure_diff;
 mod test_layout;
-mod unread;
 
-pub use architecture::{Architecture, Patterns};
 pub use baseline::{Baseline, Goal};
 pub use case::{Consultant, JudgeCache, Judgement, ReviewRequest, TestSummary};
-pub use gates::{GATES, Gate, UNOWNED, obstacles, poison};
+pub use error::JudgeError;
+pub use gates::{GATES, Gate, RESULTS, UNOWNED, obstacles, poison};
 pub use judge::{Judge, Patch, StateVerdict, audit, inspect, verify};
 pub use plugin::Plugin;
 pub use reproduction::place_for_test;
 pub use rivals::Rival;
 pub use rules::{Rules, Waiver};
-pub use structure_diff::ArchitectureRules;
 pub use test_layout::TestLayout;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use switchback_cancel::Cancel;
-use switchback_events::{Result, TestId};
+use switchback_events::TestId;
 use switchback_instrument::{Instrumenter, RecordKind};
 use switchback_languages::{Lexeme, Node, NodeKind, Part, Role, Token, calls, items};
 use switchback_runners::{Report, Suite, TestPlan};
@@ -11,6 +11,7 @@ use switchback_state::State;
 
 use crate::TestLayout;
 use crate::change::{FileVersion, ParsedFile};
+use crate::error::Result;
 use crate::gates::stem;
 
 const MOST_FILES: usize = 20;

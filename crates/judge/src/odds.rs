@@ -37,6 +37,21 @@ impl Odds {
     }
 }
 
+/// Whether a test fails more often with a change than a test would that is as flaky on both sides. The counts are of
+/// the same number of runs. If the sides were alike, each failure would fall on either like the toss of a coin.
+pub(crate) fn fails_more_often(on_change: u32, on_base: u32) -> bool {
+    const SIGNIFICANCE: f64 = 0.01;
+    let failures = on_change + on_base;
+    // The chance of exactly `count` failures on the base, and of at most so many.
+    let mut exactly = 0.5f64.powi(failures as i32);
+    let mut at_most = exactly;
+    for count in 1..=on_base {
+        exactly *= f64::from(failures - count + 1) / f64::from(count);
+        at_most += exactly;
+    }
+    at_most < SIGNIFICANCE
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -47,10 +62,10 @@ mod tests {
         let mut trusted = |rate: f64| {
             let mut decide = || {
                 let mut odds = Odds::new(FALSE_TRUST, 1);
-                std::iter::repeat_with(|| (odds.see(random.f64() < rate), odds.is_certain()).1)
-                    .flatten()
-                    .next()
-                    .unwrap()
+                while odds.is_certain().is_none() {
+                    odds.see(random.f64() < rate);
+                }
+                odds.is_certain() == Some(true)
             };
             (0..100_000).filter(|_| decide()).count() as f64 / 100_000.0
         };

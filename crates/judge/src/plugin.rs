@@ -8,13 +8,15 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
+use switchback_architecture::Patterns;
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Finding, Result, Severity};
+use switchback_error::Context;
+use switchback_events::{Finding, Severity};
 use switchback_sandbox::{Command, Exit, Sandbox};
 use switchback_state::State;
 use switchback_text as text;
 
-use crate::Patterns;
+use crate::error::Result;
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -76,7 +76,7 @@ fn shows(failure: &Failure, issue: &str) -> bool {
     static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
         [
             r"\b([A-Z]\w*(?:Error|Exception)|StopIteration)\b(?::\s*(.*))?",
-            r"(?i)^\W*(assert|expect\(|Failed: DID NOT)|Assertion(Failed)?Error|ComparisonFailure|assertion.* failed",
+            r"(?i)^\W*(assert|expect\(|Failed: DID NOT)|Assertion(Failed)?Problem|ComparisonFailure|assertion.* failed",
             r"(?i)\b(hang(s|ing)?|forever|for ever|infinite|endless|freez|never (ends|returns|finishes|terminates))",
             r"(?i)\b(crash|panic|segfault|abort|overflow)",
         ]

@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use switchback_cancel::Cancel;
-use switchback_events::{Error, Result, TestId};
+use switchback_error::SystemError;
+use switchback_events::TestId;
 use switchback_runners::{Report, Suite, TestPlan, Timeouts};
 use switchback_state::State;
 
-use crate::odds::{FALSE_TRUST, Odds};
+use crate::JudgeError;
+use crate::error::Result;
+use crate::odds::{FALSE_TRUST, Odds, fails_more_often};
 
 /// Pairs of runs, after which a test that is still in doubt is called flaky.
 const MOST_ROUNDS: usize = 30;
@@ -32,7 +35,7 @@ pub(crate) struct Reruns<'a> {
 pub(crate) enum FailureClass {
     /// It goes on failing on the second state while it passes on the first.
     Regression,
-    /// It never failed on the first state, and on the second too seldom to be sure.
+    /// It fails more often on the second state than on the first, but not always.
     Sometimes {
         failures: u32,
         runs: u32,
@@ -81,7 +84,9 @@ impl PairedRuns {
         let odds = self.blames_second;
         if odds.is_certain() == Some(true) || odds.hits == odds.tries && odds.hits > 4 {
             FailureClass::Regression
-        } else if self.fails_only_on_second() && self.second_failures >= BEYOND_NOISE {
+        } else if self.fails_only_on_second() && self.second_failures >= BEYOND_NOISE
+            || fails_more_often(self.second_failures, self.first_failures)
+        {
             // With the run that raised the question.
             FailureClass::Sometimes { failures: self.second_failures + 1, runs: self.rounds + 1 }
         } else {
@@ -98,7 +103,10 @@ pub(crate) fn both<A, B: Send>(
     std::thread::scope(|scope| {
         let second = scope.spawn(second);
         let first = first();
-        Ok((first?, second.join().unwrap_or_else(|_| Err(Error::new("a gate broke")))?))
+        Ok((
+            first?,
+            second.join().unwrap_or_else(|_| Err(SystemError::new("a thread of the judge has panicked").into()))?,
+        ))
     })
 }
 
@@ -115,7 +123,7 @@ impl Reruns<'_> {
 
     pub(crate) fn run_plan(&self, state: &State, plan: &TestPlan) -> Result<Report> {
         let report = self.suite.run(state, plan, self.cancel)?;
-        if report.cancelled { Err(Error::new("the judge was stopped")) } else { Ok(report) }
+        if report.cancelled { Err(JudgeError::Cancelled) } else { Ok(report) }
     }
 
     /// Whether each of `tests`, which has just done so, goes on to pass or, without `passing`, to fail.
@@ -184,17 +192,16 @@ impl Reruns<'_> {
     ) -> Result<BTreeMap<TestId, FailureClass>> {
         let mut pairs: BTreeMap<_, _> = tests.iter().map(|id| (id.clone(), PairedRuns::new())).collect();
         for _ in 0..MOST_ROUNDS {
-            let open: Vec<_> =
-                pairs.iter().filter(|(_, rerun_both)| !rerun_both.is_decided()).map(|(id, _)| id.clone()).collect();
+            let open: Vec<_> = pairs.iter().filter(|(_, pair)| !pair.is_decided()).map(|(id, _)| id.clone()).collect();
             if open.is_empty() {
                 break;
             }
             let chosen = alone.then_some(&open[..]);
             let (old, new) = both(|| self.run(before, chosen), || self.run(after, chosen))?;
-            for (id, rerun_both) in pairs.iter_mut().filter(|(_, rerun_both)| !rerun_both.is_decided()) {
-                rerun_both.see(old.passed(id), new.passed(id));
+            for (id, pair) in pairs.iter_mut().filter(|(_, pair)| !pair.is_decided()) {
+                pair.see(old.passed(id), new.passed(id));
             }
         }
-        Ok(pairs.into_iter().map(|(id, rerun_both)| (id, rerun_both.failure_class())).collect())
+        Ok(pairs.into_iter().map(|(id, pair)| (id, pair.failure_class())).collect())
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use switchback_cancel::Cancel;
-use switchback_events::Result;
 use switchback_runners::{TestPlan, TimeLimit};
 use switchback_state::State;
 use switchback_text as text;
 
 use crate::change::CodeChange;
+use crate::error::Result;
 use crate::nearby_calls::{self, NearbyCalls};
 use crate::{Judge, examples};
 

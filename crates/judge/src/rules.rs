@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use switchback_architecture::{Architecture, ArchitectureRules, Patterns};
 use switchback_events::{Finding, Severity};
 use switchback_secrets as secrets;
 
-use crate::{Architecture, GATES, Gate, Patterns, Plugin};
+use crate::{GATES, Gate, Plugin, TestLayout};
 
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
@@ -28,6 +29,10 @@ pub struct Waiver {
 }
 
 impl Rules {
+    pub fn of_architecture<'a>(&'a self, layout: &'a TestLayout) -> ArchitectureRules<'a> {
+        ArchitectureRules { settings: self.architecture.as_ref(), layout }
+    }
+
     /// With only the gates that `keep` picks.
     pub fn only(&self, keep: impl Fn(&Gate) -> bool) -> Self {
         let mut rules = self.clone();

@@ -4,10 +4,13 @@ use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use parking_lot::Mutex;
-use switchback_events::{Context, Result};
+use switchback_architecture::SourceLayout;
+use switchback_error::Context;
 use switchback_languages::{LANGUAGES, Language, Node};
 use switchback_runners::{Report, Spec};
 use switchback_state::State;
+
+use crate::error::Result;
 
 /// What is for tests in any language, from the project's folder.
 const TEST_FILES: &[&str] = &["**/{tests,testdata,test_data}/**", "test/**", "**/*.{snap,golden}"];
@@ -151,6 +154,16 @@ impl TestLayout {
     }
 }
 
+impl SourceLayout for TestLayout {
+    fn is_for_tests(&self, path: &str) -> bool {
+        self.is_for_tests(path)
+    }
+
+    fn local<'a>(&self, path: &'a str) -> &'a str {
+        self.local(path)
+    }
+}
+
 fn globs<S: AsRef<str>>(patterns: &[S]) -> Result<GlobSet> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns.iter().map(AsRef::as_ref) {
@@ -158,5 +171,5 @@ fn globs<S: AsRef<str>>(patterns: &[S]) -> Result<GlobSet> {
             GlobBuilder::new(pattern.trim_start_matches("./").trim_end_matches('/')).literal_separator(true).build();
         set.add(glob.context(format_args!("`{pattern}` under `test.protected` is not a valid pattern"))?);
     }
-    set.build().context("the protected paths are not valid patterns")
+    Ok(set.build().context("the protected paths are not valid patterns")?)
 }

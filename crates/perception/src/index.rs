@@ -56,6 +56,11 @@ impl FoundNode {
 }
 
 impl CodeIndex {
+    /// What the user should know about the language servers.
+    pub fn notes(&self) -> Vec<String> {
+        self.servers.iter().flat_map(LanguageServers::notes).collect()
+    }
+
     pub fn new(cancel: &Cancel) -> Self {
         Self { cancel: cancel.clone(), ..Self::default() }
     }

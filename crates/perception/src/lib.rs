@@ -9,6 +9,7 @@
 
 mod catalog;
 mod context;
+mod error;
 mod graph;
 mod index;
 mod map;
@@ -22,6 +23,7 @@ mod structure;
 mod words;
 
 pub use context::{ContextInputs, context};
+pub use error::{RenameError, RenameRefusal, ServerError};
 pub use graph::{Graph, GraphNode, Skipped};
 pub use index::{CodeIndex, FoundNode};
 pub use map::{Focus, RepositoryMap, map};

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rayon::prelude::*;
-use switchback_events::{Edit, Error, NodeId, Result};
+use switchback_events::{Edit, NodeId};
 use switchback_languages::paths::file_name;
 use switchback_languages::{NodeKind, UseKind};
 use switchback_state::State;
-use switchback_text as text;
 
+use crate::error::Result;
 use crate::graph::{Graph, GraphNode};
 use crate::resolve::{Reference, Resolver, owner};
-use crate::{CodeIndex, FoundNode, LanguageServers};
+use crate::{CodeIndex, FoundNode, LanguageServers, RenameError, RenameRefusal};
 
 /// The most guesses in one node that a server is asked to settle.
 const MOST_ASKED: usize = 30;
@@ -195,20 +195,20 @@ impl CodeIndex {
     }
 
     /// The edits that give a definition another name: all that it takes, or an error.
-    pub fn rename(&self, state: &State, found: &FoundNode, name: &str) -> Result<Navigation<Vec<Edit>>> {
+    pub fn rename(&self, state: &State, found: &FoundNode, name: &str) -> Result<Navigation<Vec<Edit>>, RenameError> {
         let node = found.node();
         let graph = self.graph(state);
-        let refuse =
-            |why: String, hint: &str| Err(Error::new(format!("cannot rename {}", found.id())).cause(why).hint(hint));
+        let error = |source| RenameError { node: found.id(), source };
+        let refuse = |source| Err(error(source));
         let is_taken =
             |it: GraphNode| graph.path(it) == found.source.path && owner(&graph.node(it).symbol) == owner(&node.symbol);
         if !node.defines() || graph.find(&found.id()).is_none() {
-            return refuse("it is no definition in the symbol graph".into(), "name a function, a type or a constant");
+            return refuse(RenameRefusal::NotADefinition);
         } else if !name.starts_with(|c: char| !c.is_numeric()) || !name.chars().all(|c| c.is_alphanumeric() || c == '_')
         {
-            return refuse(format!("`{name}` is not an identifier"), "give the new name alone, without its class");
+            return refuse(RenameRefusal::NotAnIdentifier(name.into()));
         } else if graph.named(name, None).any(is_taken) {
-            return refuse(format!("`{name}` is defined there already"), "pick another name");
+            return refuse(RenameRefusal::NameTaken(name.into()));
         }
         let sites = self.linked(state, found);
         let is_named = |it: &NameSite| {
@@ -217,7 +217,7 @@ impl CodeIndex {
         let edit = |it: NameSite| Edit { path: it.path, range: it.range, text: name.into() };
         let answer = match self.server_for(state, found).and_then(|it| it.rename(state, &found.site(), &sites, name)) {
             Some(Navigation { value, by }) => {
-                let mut value = value?;
+                let mut value = value.map_err(error)?;
                 let sure = sites.into_iter().filter(|it| !it.is_guess && is_named(it));
                 let is_done = |site: &NameSite| {
                     value.iter().any(|it| {
@@ -229,25 +229,18 @@ impl CodeIndex {
                 Navigation { value, by }
             }
             None => {
-                let install = "install this language's server and the project's dependencies, for their types";
                 let unsure = sites.iter().filter(|it| it.is_guess).map(|it| &it.path).collect::<BTreeSet<_>>();
                 let is_namesake =
                     |it: &GraphNode| graph.node(*it).symbol.contains('.') && graph.node_id(*it).symbol != node.symbol;
                 let other = graph.named(node.name(), None).find(|it| node.symbol.contains('.') && is_namesake(it));
                 if !unsure.is_empty() {
-                    return refuse(
-                        format!("the graph cannot tell whether {} use it", text::list_truncated(unsure)),
-                        install,
-                    );
+                    return refuse(RenameRefusal::UnsureOfUses(unsure.into_iter().cloned().collect()));
                 } else if let Some(other) = other {
-                    return refuse(
-                        format!("the graph cannot tell whether {} has to follow", graph.node_id(other)),
-                        install,
-                    );
+                    return refuse(RenameRefusal::UnsureOfNamesake(graph.node_id(other)));
                 } else if found.source.language.modules.names_file_after_type
                     && file_name(&found.source.path).split('.').next() == Some(node.name())
                 {
-                    return refuse("its file would have to be renamed too".into(), "rename it in your editor");
+                    return refuse(RenameRefusal::FileWouldMove);
                 }
                 let own =
                     FoundNode::all(&found.source).filter(|it| it.node().symbol == node.symbol).map(|it| it.site());
@@ -262,7 +255,7 @@ impl CodeIndex {
             let errors = |source: &switchback_languages::Source| source.errors().len();
             let after = switchback_languages::Source::parse(path, new.into());
             if after.as_ref().map(errors) > self.source(state, path).as_deref().map(errors) {
-                return refuse(format!("{path} would not parse"), "pick a name that is no keyword");
+                return refuse(RenameRefusal::WouldNotParse(path.clone()));
             }
         }
         Ok(answer)

@@ -7,17 +7,18 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::json;
 use switchback_cancel::Cancel;
-use switchback_events::{Error, Result};
+use switchback_error::{Problem, Reason};
 use switchback_languages::paths::{folders, join};
 use switchback_sandbox::{Framing, Sandbox};
 use switchback_state::State;
 use switchback_text as text;
 
 use crate::context::Excerpt;
+use crate::error::Result;
 use crate::graph::dotted;
 use crate::modules::read;
 use crate::servers::peer::ServerProcess;
-use crate::{CodeIndex, FoundNode};
+use crate::{CodeIndex, FoundNode, ServerError};
 
 /// In any letter case. The nearest to the code come first.
 const GUIDES: &[&str] =
@@ -135,7 +136,7 @@ impl DocsSource {
                 let deadline = cancel.after(Duration::from_secs(30));
                 let ask = |peer: &mut ServerProcess, method: &str, params| {
                     let response = peer.dialogue.request(method, &params, &deadline, &mut |_| Some(json!({})))?;
-                    response.map_err(|error| Error::new("it refused").cause(&error["message"]))
+                    response.map_err(|error| ServerError::Refused(Reason::new(&error["message"])))
                 };
                 let mut peer = peer.0.lock();
                 let peer = peer.get_or_insert_with(|| {
@@ -159,7 +160,7 @@ impl DocsSource {
                     let text = text::cut(&texts.collect::<Vec<_>>().join("\n"), LONGEST);
                     if it["isError"] == true { format!("[unavailable: {text}]") } else { text }
                 });
-                let said = said.unwrap_or_else(|error| format!("[unavailable: {error}]"));
+                let said = said.unwrap_or_else(|error| format!("[unavailable: {}]", Problem::of(&error)));
                 vec![Excerpt::new(format!("the tool `{tool}` of the MCP server `{}` says", command.join(" ")), said)]
             }
         }

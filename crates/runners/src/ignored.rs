@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::Result;
 use switchback_languages::Language;
 use switchback_languages::paths::file_name;
 use switchback_sandbox::{Command, View};
 use switchback_state::{Base, State, made_by_tool};
 use switchback_text as text;
+
+use crate::error::Result;
 
 /// No more of the files below the ignored paths are looked at.
 const MOST_FILES: usize = 50_000;

@@ -8,6 +8,7 @@
 mod build;
 mod build_caches;
 mod cargo;
+mod error;
 pub mod ignored;
 mod installed;
 mod monorepo;
@@ -23,6 +24,7 @@ mod suite;
 mod survey;
 
 pub use build::BuildStep;
+pub use error::RunnerError;
 pub use installed::{InstalledCopy, installed_copy};
 pub use plan::{Mode, TestPlan, TimeLimit, Timeouts, Until};
 pub use project::locate_project;

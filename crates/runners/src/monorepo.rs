@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Result, TestId};
+use switchback_events::TestId;
 use switchback_languages::Language;
 use switchback_sandbox::{Command, SandboxSettings, View};
 use switchback_state::State;
 
+use crate::error::Result;
 use crate::{Mode, Report, Runner, Spec, TestPlan};
 
 pub(crate) struct Monorepo {

@@ -2,7 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use switchback_events::{Ending, Error, Failure, FailureKind, Frame, TestId};
+use switchback_error::Problem;
+use switchback_events::{Ending, Failure, FailureKind, Frame, TestId};
 use switchback_instrument::Record;
 use switchback_sandbox::{Exit, Limit};
 
@@ -16,7 +17,7 @@ pub type Lines = BTreeMap<String, Vec<u32>>;
 pub struct Report {
     pub tests: BTreeMap<TestId, TestResult>,
     /// Why the runner gave no account of the tests, if it did not. For the base this ends the run.
-    pub trouble: Option<Error>,
+    pub trouble: Option<Problem>,
     /// The run was cancelled, so it shows nothing.
     pub cancelled: bool,
     /// The user's command ran whole, with nothing added but a reporter, and exited with 0.

@@ -3,15 +3,17 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Error, Result, TestId};
+use switchback_error::Reason;
+use switchback_events::TestId;
 use switchback_languages::Language;
 use switchback_sandbox::{Command, Exit, SandboxSettings, View};
 use switchback_state::State;
 use switchback_text as text;
 
+use crate::error::Result;
 use crate::reported::{any, go, javascript};
 use crate::settings::SettingsFiles;
-use crate::{BuildStep, Report, TestPlan, cargo, python};
+use crate::{BuildStep, Report, RunnerError, TestPlan, cargo, python};
 
 /// One kind of test runner, set up for one project.
 pub trait Runner: Send + Sync {
@@ -100,9 +102,11 @@ impl Spec {
     pub(crate) fn ask(&self, view: &mut View<'_>, argv: &[&str]) -> Result<String> {
         let command = Command { argv: argv.iter().map(Into::into).collect(), ..self.command(view) };
         let output = view.run(&command, Duration::from_secs(60), &Cancel::default())?;
-        let failed =
-            || Error::new(format!("`{}` {}", argv.join(" "), output.exit)).cause(text::cut(&output.text, 2000));
-        if output.exit == Exit::Code(0) { Ok(output.text) } else { Err(failed().hint("mend that, then try again")) }
+        if output.exit != Exit::Code(0) {
+            let source = Reason::new(text::cut(&output.text, 2000));
+            return Err(RunnerError::ToolFailed { command: argv.join(" "), exit: output.exit, source });
+        }
+        Ok(output.text)
     }
 
     /// A file in the command's folder, even one that is ignored.
@@ -201,9 +205,10 @@ pub(crate) fn detect(
         Some(kind) => (kind.set_up)(start, view, spec)?,
         None if !spec.argv.is_empty() => any::command(spec),
         None => {
-            return Err(Error::new(format!("no test command found in {}", dir.components().as_path().display()))
-                .cause("no file there points to a test runner that switchback knows")
-                .hint("name the command after `--`, as in `switchback fix -- python -m pytest`, or set `[test] command` in switchback.toml"));
+            return Err(RunnerError::NoCommand {
+                dir: dir.components().collect(),
+                source: Reason::new("no file there points to a test runner that switchback knows"),
+            });
         }
     };
     let spec = runner.spec();
@@ -214,9 +219,7 @@ pub(crate) fn detect(
         } else {
             "there is no such program"
         };
-        Error::new(format!("cannot start the test command `{program}`"))
-            .cause(cause)
-            .hint("install it, or create or activate the project's environment, or name another command after `--`")
+        RunnerError::NoProgram { program: program.into(), source: Reason::new(cause) }
     })?;
     Ok(runner)
 }

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 use switchback_cancel::Cancel;
-use switchback_events::{Digest, Error, Failure, Result, TestId};
+use switchback_error::Problem;
+use switchback_events::{Digest, Failure, TestId};
 use switchback_instrument::{RECORDS_FILE, Record};
 use switchback_sandbox::{Backend, Exit, Output, Sandbox, SandboxSettings, View};
 use switchback_state::{Base, Stat, State};
@@ -15,9 +16,12 @@ use switchback_state::{Base, Stat, State};
 use self::built::{BuildRecords, BuiltView};
 use crate::build::{self, Build};
 use crate::build_caches::BuildCaches;
+use crate::error::Result;
 use crate::monorepo::Monorepo;
 use crate::runner::{detect, fetch};
-use crate::{Inputs, Mode, Report, ResultCache, Runner, Spec, TestPlan, TestResult, TestStatus, ignored, installed};
+use crate::{
+    Inputs, Mode, Report, ResultCache, Runner, RunnerError, Spec, TestPlan, TestResult, TestStatus, ignored, installed,
+};
 
 /// Changes whenever a cached result is laid out in another way.
 const RESULTS_LAYOUT: u32 = 2;
@@ -172,7 +176,7 @@ impl Suite {
     }
 
     /// The builds that were detected and do not work.
-    pub fn dropped_builds(&self) -> &[Error] {
+    pub fn dropped_builds(&self) -> &[Problem] {
         &self.build.dropped
     }
 
@@ -187,8 +191,7 @@ impl Suite {
         if installed::fingerprint(self.base.base()) == self.packages {
             return Ok(());
         }
-        Err(Error::new("the project's packages were reinstalled while its tests ran, so there is no verdict")
-            .hint("run the command again"))
+        Err(RunnerError::PackagesReinstalled)
     }
 
     /// Results that were found with these commands, environments and dependencies, and in the same `situation`.
@@ -321,7 +324,7 @@ impl Suite {
     }
 
     /// What in the sandbox caused a failure on the base, if that can be told.
-    pub fn blame(&self, failure: &Failure) -> Option<Error> {
+    pub fn blame(&self, failure: &Failure) -> Option<Problem> {
         let files = failure.frames.iter().take(5).filter_map(|frame| self.base.read(&frame.path));
         self.sandbox
             .blame(&failure.message, &files.map(|it| String::from_utf8_lossy(&it).into_owned()).collect::<String>())

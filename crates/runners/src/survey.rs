@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use switchback_events::Result;
 use switchback_sandbox::View;
 use switchback_state::State;
 
 use crate::Spec;
+use crate::error::Result;
 use crate::runner::{KINDS, RunnerKind};
 
 /// Projects in folders of these names are not the repository's own, or not tested with it.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use switchback_events::Error;
+use switchback_error::Problem;
 
 use crate::{Backend, Sandbox};
 
@@ -23,7 +23,7 @@ impl Sandbox {
     }
 
     /// What in the sandbox caused a failure with this message, if that can be told. `code` is the source around it.
-    pub fn blame(&self, failure: &str, code: &str) -> Option<Error> {
+    pub fn blame(&self, failure: &str, code: &str) -> Option<Problem> {
         // Words that are in the code may come from a test that only pretends.
         let lower_failure = failure.to_lowercase();
         let lower_code = code.to_lowercase();
@@ -32,7 +32,7 @@ impl Sandbox {
         };
         let in_view = failure.contains(&*self.base.cache_dir.to_string_lossy()) || failure.contains("/switchback-");
         let reads_environment = ["environ", "getenv", "NotPresent"].iter().any(|word| failure.contains(word));
-        let because = |cause: &str, hint: &str| Some(Error::new(cause).hint(hint));
+        let because = |cause: &str, hint: &str| Some(Problem::new(cause).hint(hint));
         let words = |text: &str| {
             text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned).collect::<BTreeSet<_>>()
         };

@@ -10,14 +10,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 
 use rustix::fs::{Mode, OFlags};
-use switchback_events::{Context, Error, Result};
+use switchback_error::{Context, Reason};
 use switchback_state::State;
 
+use crate::error::Result;
 use crate::process::Pipes;
 use crate::protocol::{WardenReply, WardenRequest, WardenSetup, receive, send};
 use crate::relay::Relay;
 use crate::slot::Slot;
-use crate::{View, warden};
+use crate::{SandboxError, View, warden};
 
 pub(crate) struct Cell {
     pub(crate) socket: UnixStream,
@@ -76,7 +77,7 @@ impl Cell {
         let parked = HashMap::new();
         let mut cell = Self { socket, port, slot, parked, broken: false, has_overlays, warden, relays: Vec::new() };
         match receive(&cell.socket).map_err(|cause| cell.lost(cause))? {
-            (WardenReply::Failed(error), _) => return Err(error),
+            (WardenReply::Failed(error), _) => return Err(error.into()),
             (_, listeners) => cell.relays = listeners.into_iter().map(Relay::start).collect(),
         }
         Ok(cell)
@@ -85,11 +86,7 @@ impl Cell {
     /// `enter` is how to ask a warden that has overlays.
     pub(crate) fn show(&mut self, state: &State, enter: &WardenRequest) -> Result<()> {
         if let Some(slot) = &mut self.slot {
-            slot.show(state).map_err(|cause| {
-                Error::new("cannot copy a state into the sandbox")
-                    .cause(cause)
-                    .hint("if the disk is full, `switchback gc` frees some space")
-            })?;
+            slot.show(state).map_err(|cause| SandboxError::CannotCopyState(Reason::new(cause)))?;
         }
         if self.has_overlays {
             self.ask(enter, &[])?;
@@ -111,17 +108,15 @@ impl Cell {
         loop {
             match self.listen()? {
                 WardenReply::Usage(_) | WardenReply::Exited(_) => {}
-                WardenReply::Failed(error) => return Err(error),
+                WardenReply::Failed(error) => return Err(error.into()),
                 reply => return Ok(reply),
             }
         }
     }
 
-    fn lost(&mut self, cause: io::Error) -> Error {
+    fn lost(&mut self, cause: io::Error) -> SandboxError {
         self.broken = true;
-        Error::new("the sandbox's helper process died")
-            .cause(cause)
-            .hint("if the machine ran out of memory, lower --jobs")
+        SandboxError::HelperDied(Reason::new(cause))
     }
 }
 

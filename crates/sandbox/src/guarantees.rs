@@ -3,7 +3,7 @@
 use crate::warden::fences;
 use crate::{Backend, Sandbox};
 
-pub(crate) const ALLOW_NAMESPACES: &str = if cfg!(target_os = "macos") {
+pub const ALLOW_NAMESPACES: &str = if cfg!(target_os = "macos") {
     "run switchback in a Linux virtual machine"
 } else {
     "allow unprivileged user namespaces on Linux 5.12 or later: on Ubuntu, `sudo sysctl \

@@ -9,10 +9,9 @@ pub(crate) mod home;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use switchback_events::{Error, Result};
-
+use crate::error::Result;
 use crate::protocol::{AllowedPaths, Mount, MountSource};
-use crate::{Backend, Sandbox, SandboxSettings, warden};
+use crate::{Backend, Sandbox, SandboxError, SandboxSettings, warden};
 
 impl Sandbox {
     /// A sandbox of the same base for outside agents. It is refused where their writes could not be contained.
@@ -27,9 +26,7 @@ impl Sandbox {
         };
         let agent_sandbox = Self::new(self.base.clone(), settings)?;
         if agent_sandbox.settings.backend == Backend::Portable && !warden::fences().writing {
-            return Err(Error::new("this system cannot keep an agent from writing your files").hint(
-                "that takes user namespaces, Linux 6.2 with Landlock on, or macOS; use --model or --worker-cmd here",
-            ));
+            return Err(SandboxError::CannotConfineAgents);
         }
         Ok(agent_sandbox)
     }

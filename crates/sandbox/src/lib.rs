@@ -14,6 +14,7 @@
 mod blame;
 mod cache;
 mod cell;
+mod error;
 mod guarantees;
 mod guest;
 mod heap;
@@ -33,7 +34,8 @@ mod warden;
 mod workspace_links;
 
 pub use cache::Cache;
-pub use guarantees::MissingGuarantee;
+pub use error::SandboxError;
+pub use guarantees::{ALLOW_NAMESPACES, MissingGuarantee};
 pub use heap::trim_heap;
 pub use process::{Command, Exit, Limit, Output, Process, ProcessEvent};
 pub use rpc_client::{Framing, Response, RpcClient};

@@ -6,9 +6,10 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Error, Result};
+use switchback_error::{Context, SystemError};
 use switchback_state::State;
 
+use crate::error::Result;
 use crate::{Command, Exit, Sandbox, warden};
 
 /// Set in the environment of the trial command: the TCP port and the UDP port to call.
@@ -33,7 +34,11 @@ impl Sandbox {
         let command = Command::new([program], view.root()).env(MARK, ports);
         let output = view.run(&command, Duration::from_secs(30), cancel)?;
         if output.exit != Exit::Code(0) {
-            return Err(Error::new(format!("a trial command could not reach its own server, and {}", output.exit)));
+            return Err(SystemError::new(format!(
+                "a trial command could not reach its own server, and {}",
+                output.exit
+            ))
+            .into());
         }
         let reached = [("TCP", tcp.accept().is_ok()), ("UDP", udp.recv(&mut [0]).is_ok())];
         Ok(reached.into_iter().filter(|(_, is_reached)| *is_reached).map(|(protocol, _)| protocol).collect())

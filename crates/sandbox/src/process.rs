@@ -10,9 +10,11 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize};
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Error, Result};
+use switchback_error::{Context, SystemError};
+use switchback_text as text;
 
 use crate::cell::Cell;
+use crate::error::Result;
 use crate::protocol::{WardenReply, WardenRequest};
 
 /// How much of the start of a command's output is kept, and how much of its end.
@@ -29,6 +31,12 @@ pub struct Command {
 }
 
 impl Command {
+    /// The command as one line, for the log.
+    fn line(&self) -> String {
+        let words: Vec<_> = self.argv.iter().map(|word| word.to_string_lossy()).collect();
+        text::cut(&words.join(" ").replace('\n', " "), 400)
+    }
+
     pub fn new<S: Into<OsString>>(argv: impl IntoIterator<Item = S>, dir: impl Into<PathBuf>) -> Self {
         Self { argv: argv.into_iter().map(Into::into).collect(), dir: dir.into(), ..Self::default() }
     }
@@ -109,6 +117,7 @@ pub enum ProcessEvent {
 
 pub(crate) struct Pipes {
     pid: i32,
+    command_line: String,
     input: Option<File>,
     output: Option<File>,
 }
@@ -118,6 +127,7 @@ pub struct Process<'a> {
     cell: &'a mut Cell,
     pipes: Option<Pipes>,
     cancel: Cancel,
+    began: Instant,
     cpu: Duration,
     exit: Option<Exit>,
     lines: VecDeque<u8>,
@@ -157,8 +167,10 @@ impl<'a> Process<'a> {
         }
         let request = WardenRequest::Spawn { argv, env, dir: command.dir.clone().into() };
         match cell.ask(&request, &stdio.each_ref().map(AsFd::as_fd))? {
-            WardenReply::Started { pid } => Ok(Self::new(cell, Pipes { pid, input, output }, launch)),
-            reply => Err(Error::new(format!("the sandbox answered {reply:?} to a command"))),
+            WardenReply::Started { pid } => {
+                Ok(Self::new(cell, Pipes { pid, command_line: command.line(), input, output }, launch))
+            }
+            reply => Err(SystemError::new(format!("the sandbox answered {reply:?} to a command")).into()),
         }
     }
 
@@ -175,6 +187,7 @@ impl<'a> Process<'a> {
             cell,
             pipes,
             cancel,
+            began: Instant::now(),
             cpu: Duration::ZERO,
             exit: None,
             lines: Default::default(),
@@ -258,6 +271,9 @@ impl<'a> Process<'a> {
     pub fn kill(&mut self, exit: Exit) -> Result<()> {
         if self.exit.is_none() {
             self.exit = Some(exit);
+            if let Some(pipes) = &self.pipes {
+                tracing::info!("`{}` {exit} after {:.2?}", pipes.command_line, self.began.elapsed());
+            }
             self.cell.parked.clear();
             self.cell.ask(&WardenRequest::Stop { parked_too: true }, &[])?;
             while self.read() {}
@@ -274,6 +290,7 @@ impl<'a> Process<'a> {
                 .ask(&if first { WardenRequest::Park } else { WardenRequest::Stop { parked_too: false } }, &[])?;
             while self.read() {}
             self.exit = Some(Exit::Cancelled);
+            tracing::debug!("the server `{name}` answered after {:.2?}", self.began.elapsed());
             match reply {
                 WardenReply::Stopped { parked_alive: false } => self.cell.parked.clear(),
                 _ => self.cell.parked.extend(self.pipes.take().map(|pipes| (name.to_owned(), pipes))),

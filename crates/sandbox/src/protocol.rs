@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use switchback_events::Error;
+use switchback_error::SystemError;
 
 use crate::{Exit, Limits};
 
@@ -115,7 +115,7 @@ pub(crate) struct ViewFile {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum WardenReply {
     Done,
-    Failed(Error),
+    Failed(SystemError),
     Started {
         pid: i32,
     },

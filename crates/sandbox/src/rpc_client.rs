@@ -10,7 +10,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Error, Result};
+use switchback_error::{Context, Reason};
+
+use crate::SandboxError;
+use crate::error::Result;
 
 const LONGEST_MESSAGE: u64 = 64 << 20;
 
@@ -97,12 +100,13 @@ impl RpcClient {
                 Err(RecvTimeoutError::Disconnected) => {
                     let mut said = [0; 300];
                     let length = self.log.read_at(&mut said, 0).unwrap_or(0);
-                    return Err(Error::new("it ended")
-                        .cause(String::from_utf8_lossy(&said[..length]).lines().next().unwrap_or_default()));
+                    return Err(SandboxError::PeerEnded(Reason::new(
+                        String::from_utf8_lossy(&said[..length]).lines().next().unwrap_or_default(),
+                    )));
                 }
             }
         }
-        Err(Error::new("it gave no answer in time"))
+        Err(SandboxError::PeerTimedOut)
     }
 }
 

@@ -6,13 +6,15 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use switchback_events::{Context, Digest, Error, Result};
+use switchback_error::{Context, Problem, Reason};
+use switchback_events::Digest;
 use switchback_state::{Base, State, remove_tree};
 
 use crate::cell::{Cell, Port};
+use crate::error::Result;
 use crate::protocol::{Mount, MountLayout, ViewContents, WardenRequest, WardenSetup};
 use crate::slot::Slot;
-use crate::{Cache, View, cache, guest, layout, secrets};
+use crate::{Cache, SandboxError, View, cache, guest, layout, secrets};
 
 /// Makes views of the states of one base.
 pub struct Sandbox {
@@ -47,7 +49,7 @@ pub enum Backend {
 pub struct SandboxSettings {
     pub backend: Backend,
     /// Why `Auto` became `Portable`, if it did.
-    pub refusal: Option<Error>,
+    pub refusal: Option<Problem>,
     /// Ports of the host's loopback that commands may reach.
     pub host_ports: Vec<u16>,
     /// For comparing with life outside: commands get all that the user has, except the right to write the work tree.
@@ -115,9 +117,7 @@ impl Sandbox {
         let asked = match sandbox.settings.backend {
             asked if sandbox.settings.hidden.is_empty() => asked,
             Backend::Portable => {
-                return Err(
-                    Error::new("the portable sandbox cannot hide files").hint(crate::guarantees::ALLOW_NAMESPACES)
-                );
+                return Err(SandboxError::CannotHideFiles);
             }
             _ => Backend::Overlay,
         };
@@ -129,11 +129,10 @@ impl Sandbox {
             Ok(()) => {}
             Err(error) if asked == Backend::Auto => {
                 sandbox.settings.backend = Backend::Portable;
-                sandbox.settings.refusal = Some(error);
+                sandbox.settings.refusal = Some(Problem::of(&error));
             }
             Err(error) => {
-                let hint = format!("use `--backend portable`, or {}", crate::guarantees::ALLOW_NAMESPACES);
-                return Err(Error::new("this system refuses the overlay sandbox").cause(error).hint(hint));
+                return Err(SandboxError::OverlayRefused(Reason::new(Problem::of(&error))));
             }
         }
         Ok(sandbox)

@@ -4,9 +4,10 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Result};
+use switchback_error::Context;
 
 use crate::cell::Cell;
+use crate::error::Result;
 use crate::process::Launch;
 use crate::protocol::WardenSetup;
 use crate::{Command, Exit, Limit, Output, Process, ProcessEvent};

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Error, Result};
+use switchback_error::{Context, SystemError};
 use switchback_state::State;
 
 use crate::cache::{self, CacheLayer};
 use crate::cell::Cell;
+use crate::error::Result;
 use crate::process::Launch;
 use crate::protocol::{PORT, WardenReply, WardenRequest};
 use crate::slot::Slot;
-use crate::{Cache, Command, Output, Process, Sandbox, saved_builds};
+use crate::{Cache, Command, Output, Process, Sandbox, SandboxError, saved_builds};
 
 /// One state, mounted. Commands run in it one after another, and each sees what the earlier ones wrote.
 pub struct View<'a> {
@@ -55,10 +56,11 @@ impl<'a> View<'a> {
 
     /// Puts a file in [`View::port`].
     pub fn post(&mut self, name: &str, content: &[u8]) -> Result<()> {
-        let port = self.cell()?.port.as_ref().ok_or_else(|| Error::new("this view has no port"))?;
+        let port = self.cell()?.port.as_ref().ok_or_else(|| SystemError::new("this view has no port"))?;
         // Some file systems flush a file that is truncated and written again, but not a new one.
         let _ = std::fs::remove_file(port.dir.join(name));
-        std::fs::write(port.dir.join(name), content).context(format_args!("cannot write in {}", port.dir.display()))
+        Ok(std::fs::write(port.dir.join(name), content)
+            .context(format_args!("cannot write in {}", port.dir.display()))?)
     }
 
     pub fn start(&mut self, command: &Command, cancel: &Cancel) -> Result<Process<'_>> {
@@ -78,18 +80,22 @@ impl<'a> View<'a> {
     }
 
     /// Shows `other` while `work` runs, and then this view's own state afresh.
-    pub fn showing<T>(&mut self, other: &State, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub fn showing<T, E: From<SandboxError>>(
+        &mut self,
+        other: &State,
+        work: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
         self.show(other)?;
         let result = work(self)?;
-        self.show(&self.state.clone()).map(|()| result)
+        Ok(self.show(&self.state.clone()).map(|()| result)?)
     }
 
     /// Also lists the files that were opened while `work` ran, in the state's folders and in `more_folders`.
-    pub fn watching<T>(
+    pub fn watching<T, E: From<SandboxError>>(
         &mut self,
         more_folders: &[PathBuf],
-        work: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<(T, Vec<String>)> {
+        work: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<(T, Vec<String>), E> {
         let own = self.state.files().filter_map(|path| Path::new(path).parent());
         let folders: BTreeSet<_> = own.chain(more_folders.iter().map(PathBuf::as_path)).map(Into::into).collect();
         let request = WardenRequest::Watch { root: self.root().into(), folders: folders.into_iter().collect() };
@@ -97,7 +103,10 @@ impl<'a> View<'a> {
         let result = work(self);
         match self.cell()?.ask(&WardenRequest::Unwatch, &[])? {
             WardenReply::Opened(paths) => Ok((result?, paths)),
-            reply => Err(Error::new(format!("the sandbox answered {reply:?} when a watch ended"))),
+            reply => {
+                Err(SandboxError::from(SystemError::new(format!("the sandbox answered {reply:?} when a watch ended")))
+                    .into())
+            }
         }
     }
 
@@ -114,7 +123,8 @@ impl<'a> View<'a> {
     pub fn resume(&mut self, name: &str, cancel: &Cancel) -> Result<Process<'_>> {
         let launch = self.launch(cancel);
         let cell = self.cell()?;
-        let pipes = cell.parked.remove(name).ok_or_else(|| Error::new(format!("no process `{name}` is parked")))?;
+        let pipes =
+            cell.parked.remove(name).ok_or_else(|| SystemError::new(format!("no process `{name}` is parked")))?;
         Process::resume(cell, pipes, &launch)
     }
 
@@ -133,33 +143,33 @@ impl<'a> View<'a> {
         let store = self.sandbox.dir.join("builds");
         let state = self.state.id();
         let Some(slot) = &self.cell()?.slot else { return Ok(()) };
-        saved_builds::save(slot, &store, state).context("cannot keep a build")
+        Ok(saved_builds::save(slot, &store, state).context("cannot keep a build")?)
     }
 
     /// Puts back what [`View::save_build`] set aside for `built`, and returns whether there was such a build.
     pub fn restore_build(&mut self, built: &State) -> Result<bool> {
         let store = self.sandbox.dir.join("builds");
         let Some(slot) = &self.cell()?.slot else { return Ok(false) };
-        saved_builds::restore(slot, &store, built.id()).context("cannot put a build back")
+        Ok(saved_builds::restore(slot, &store, built.id()).context("cannot put a build back")?)
     }
 
     /// The files that a guest has written or added, with their contents.
     pub fn made(&mut self) -> Result<Vec<(String, Vec<u8>)>> {
-        let slot = self.cell()?.slot.as_ref().ok_or_else(|| Error::new("this is not a guest's view"))?;
-        slot.made().context("cannot read what the agent wrote")
+        let slot = self.cell()?.slot.as_ref().ok_or_else(|| SystemError::new("this is not a guest's view"))?;
+        Ok(slot.made().context("cannot read what the agent wrote")?)
     }
 
     /// The files of the state that a guest has removed.
     pub fn removed(&mut self) -> Result<Vec<String>> {
         let state = self.state.clone();
-        let slot = self.cell()?.slot.as_ref().ok_or_else(|| Error::new("this is not a guest's view"))?;
+        let slot = self.cell()?.slot.as_ref().ok_or_else(|| SystemError::new("this is not a guest's view"))?;
         Ok(state.files().filter(|path| slot.root.join(path).symlink_metadata().is_err()).map(String::from).collect())
     }
 
     /// Ends a [`Sandbox::view_to_keep`], and keeps what was written at the paths that `is_output` accepts.
     pub fn keep(mut self, is_output: &dyn Fn(&Path) -> bool) -> Result<Cache> {
         self.leave()?;
-        let layer = self.keeping.take().ok_or_else(|| Error::new("this view was not made to be kept"))?;
+        let layer = self.keeping.take().ok_or_else(|| SystemError::new("this view was not made to be kept"))?;
         self.cell()?.slot.iter().try_for_each(Slot::share_build).context("cannot keep a build cache")?;
         for (number, mount) in self.sandbox.mounts.iter().enumerate() {
             let upper = layer.dir.join(number.to_string()).join("upper");
@@ -176,12 +186,12 @@ impl<'a> View<'a> {
         }
         match self.cell()?.ask(&WardenRequest::Leave, &[])? {
             WardenReply::Written(paths) => Ok(paths),
-            reply => Err(Error::new(format!("the sandbox answered {reply:?} when a view ended"))),
+            reply => Err(SystemError::new(format!("the sandbox answered {reply:?} when a view ended")).into()),
         }
     }
 
     fn cell(&mut self) -> Result<&mut Cell> {
-        self.cell.as_mut().ok_or_else(|| Error::new("the view has ended"))
+        Ok(self.cell.as_mut().ok_or_else(|| SystemError::new("the view has ended"))?)
     }
 
     fn launch<'b>(&self, cancel: &'b Cancel) -> Launch<'b>

@@ -22,7 +22,7 @@ pub(crate) struct Agenda {
     value: Value,
     tuning: Tuning,
     tree: SearchTree,
-    pieces: PartialFixes,
+    partial_fixes: PartialFixes,
     /// Goes before all else.
     urgent: VecDeque<(Action, Queued)>,
     /// Actions that cost only time.
@@ -38,7 +38,7 @@ pub(crate) struct Agenda {
     fix: Option<(StateId, f64, usize)>,
     /// How many steps have ended, and when the next part-fix may take the judge's time.
     steps: usize,
-    next_hearing: usize,
+    next_judging: usize,
     calls_made: usize,
 }
 
@@ -62,9 +62,9 @@ struct Queue {
 }
 
 impl Queue {
-    fn push(&mut self, action: Action, plan: Queued) {
+    fn push(&mut self, action: Action, queued: Queued) {
         self.serial += 1;
-        self.entries.insert(((plan.cost * 1e6) as i64, self.serial), (action, plan));
+        self.entries.insert(((queued.cost * 1e6) as i64, self.serial), (action, queued));
     }
 
     fn pop(&mut self) -> Option<(Action, Queued)> {
@@ -81,7 +81,7 @@ impl Agenda {
             value,
             tuning,
             tree,
-            pieces: Default::default(),
+            partial_fixes: Default::default(),
             urgent,
             free: Default::default(),
             under_way: Default::default(),
@@ -90,35 +90,35 @@ impl Agenda {
             accepted: Default::default(),
             fix: Default::default(),
             steps: Default::default(),
-            next_hearing: Default::default(),
+            next_judging: Default::default(),
             calls_made: Default::default(),
         }
     }
 
     /// The next action, or `None` to wait for one that is under way. A metered action needs `may_call`.
     pub(crate) fn choose(&mut self, may_call: bool) -> Option<Action> {
-        if self.plans().any(|plan| plan.decisive) {
+        if self.running().any(|queued| queued.decisive) {
             return None;
         }
         // Part-fixes are judged as the search goes, so that an interruption keeps one, but ever less often.
         let is_judging = self.under_way.keys().any(|action| matches!(action, Action::Submit { .. }));
-        let is_due = self.steps >= self.next_hearing && !is_judging && self.urgent.iter().all(|it| !it.1.decisive);
-        let (action, plan) = if self.fix.is_some() {
+        let is_due = self.steps >= self.next_judging && !is_judging && self.urgent.iter().all(|it| !it.1.decisive);
+        let (action, queued) = if self.fix.is_some() {
             self.rival()?
-        } else if let Some(action) = is_due.then(|| self.hearing()).flatten() {
-            self.next_hearing = self.steps * 3 + 100;
+        } else if let Some(action) = is_due.then(|| self.best_unjudged()).flatten() {
+            self.next_judging = self.steps * 3 + 100;
             (action, Queued::default())
         } else {
             self.urgent.pop_front().or_else(|| may_call.then(|| self.call()).flatten()).or_else(|| self.free.pop())?
         };
-        self.under_way.entry(action.clone()).or_default().push(plan);
+        self.under_way.entry(action.clone()).or_default().push(queued);
         Some(action)
     }
 
-    /// When the looking is over: a state that is still worth the judge's time.
-    pub(crate) fn last_word(&mut self) -> Option<Action> {
-        let decisive = self.urgent.iter().position(|(_, plan)| plan.decisive).and_then(|at| self.urgent.remove(at));
-        decisive.map(|(action, _)| action).or_else(|| self.hearing())
+    /// Once the search has stopped looking: a state that is still worth the judge's time.
+    pub(crate) fn last_submission(&mut self) -> Option<Action> {
+        let decisive = self.urgent.iter().position(|(_, queued)| queued.decisive).and_then(|at| self.urgent.remove(at));
+        decisive.map(|(action, _)| action).or_else(|| self.best_unjudged())
     }
 
     pub(crate) fn fix(&self) -> Option<StateId> {
@@ -129,7 +129,7 @@ impl Agenda {
         self.tree.workers.values().any(|it| it.is_unaffordable)
     }
 
-    fn plans(&self) -> impl Iterator<Item = &Queued> {
+    fn running(&self) -> impl Iterator<Item = &Queued> {
         self.under_way.values().flatten()
     }
 
@@ -137,8 +137,8 @@ impl Agenda {
     /// likeliest to succeed, and spread over the jobs when they do not. Agents take long, so they start together.
     fn call(&mut self) -> Option<(Action, Queued)> {
         let head_start = if self.tuning.slow_steps { 12 } else { 200 };
-        let is_idle = self.free.entries.is_empty() && self.plans().all(|plan| plan.arm.is_some());
-        let busy: Vec<_> = self.plans().filter_map(|plan| plan.arm).collect();
+        let is_idle = self.free.entries.is_empty() && self.running().all(|queued| queued.arm.is_some());
+        let busy: Vec<_> = self.running().filter_map(|queued| queued.arm).collect();
         let at_once =
             if busy.iter().any(|it| self.tree.arms[*it].is_agent) { usize::MAX } else { 1 + self.calls_made / 4 };
         ((self.steps >= head_start || is_idle) && busy.len() < at_once.min(self.tuning.jobs)).then_some(())?;
@@ -150,27 +150,27 @@ impl Agenda {
         let worker = arm.worker.clone();
         let can_diagnose = self.policy.learns && !arm.is_agent && !self.tree.workers[&arm.tier].has_no_hypotheses;
         let branch = self.tree.branch(state);
-        let plan =
+        let queued =
             Queued { cost: branch.cost, origin: Some((state, node.clone())), arm: Some(picked), decisive: false };
         if can_diagnose && branch.failures >> branch.diagnoses >= STUCK {
             branch.diagnoses += 1;
-            return Some((Action::Diagnose { state, node, worker, sample: branch.diagnoses - 1 }, plan));
+            return Some((Action::Diagnose { state, node, worker, sample: branch.diagnoses - 1 }, queued));
         }
-        Some((self.tree.pull(picked, self.policy.learns), plan))
+        Some((self.tree.pull(picked, self.policy.learns), queued))
     }
 
     /// A candidate that is at hand, and about as likely as the fix was.
     fn rival(&mut self) -> Option<(Action, Queued)> {
         let (_, cost, left) = self.fix.as_mut()?;
         *left = left.checked_sub(1)?;
-        let near = std::iter::from_fn(|| self.free.pop().filter(|(_, plan)| plan.cost <= *cost + RIVALRY));
+        let near = std::iter::from_fn(|| self.free.pop().filter(|(_, queued)| queued.cost <= *cost + RIVALRY));
         std::iter::from_fn(|| self.urgent.pop_front())
             .chain(near)
             .find(|(action, _)| matches!(action, Action::Apply { .. }))
     }
 
     /// The best state that the judge has not seen, if it beats what the judge has accepted.
-    fn hearing(&mut self) -> Option<Action> {
+    fn best_unjudged(&mut self) -> Option<Action> {
         let ((mended, _), state) = self.unjudged.pop_last()?;
         (mended > self.accepted).then_some(Action::Submit { state })
     }

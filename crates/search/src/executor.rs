@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
 use switchback_environment::{Env, Step};
-use switchback_events::{Action, Error, Result};
+use switchback_events::Action;
+use switchback_hints::{Error, Result};
 
 use crate::{Budget, Tuning};
 
@@ -22,10 +23,10 @@ type ExecutorJob<'a> = Box<dyn FnOnce() + Send + 'a>;
 pub(crate) struct Executor<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     env: &'env dyn Env,
-    /// For looking, for judging and for calling. All fire when the flight is dropped.
+    /// For looking, for judging and for calling. All fire when the executor is dropped.
     cancel: [Cancel; 3],
     jobs: Sender<ExecutorJob<'scope>>,
-    line: VecDeque<Launched>,
+    in_order: VecDeque<Launched>,
     late: Vec<Launched>,
     room: usize,
     /// The metered actions launched so far.
@@ -34,7 +35,7 @@ pub(crate) struct Executor<'scope, 'env> {
 
 struct Launched {
     result: Receiver<Result<Step>>,
-    /// When it leaves the line, if it is a call.
+    /// When it leaves the queue, if it is a call.
     due: Option<Instant>,
 }
 
@@ -49,21 +50,21 @@ impl<'scope, 'env> Executor<'scope, 'env> {
                 }
             });
         }
-        // Quick steps vary a lot in length, and a longer line keeps every job busy behind a slow one.
+        // Quick steps vary a lot in length, and a longer queue keeps every job busy behind a slow one.
         let room = if tuning.jobs == 1 || tuning.slow_steps { tuning.jobs } else { tuning.jobs * 8 };
         let cancel = [budget.looking.child(), budget.deadline.child(), budget.looking.child()];
-        Self { scope, env, cancel, jobs, line: VecDeque::new(), late: Vec::new(), room, calls: 0 }
+        Self { scope, env, cancel, jobs, in_order: VecDeque::new(), late: Vec::new(), room, calls: 0 }
     }
 
     pub(crate) fn has_room(&self) -> bool {
-        self.line.len() < self.room
+        self.in_order.len() < self.room
     }
 
     /// Gives up the calls. The other actions go on.
     pub(crate) fn wind_down(&mut self) {
         self.cancel[CALLING].cancel();
         self.late.clear();
-        self.line.retain(|it| it.due.is_none());
+        self.in_order.retain(|it| it.due.is_none());
     }
 
     pub(crate) fn launch(&mut self, action: Action) {
@@ -81,15 +82,15 @@ impl<'scope, 'env> Executor<'scope, 'env> {
             drop(self.jobs.send(Box::new(job)))
         }
         self.calls += usize::from(is_call);
-        self.line.push_back(Launched { result, due: is_call.then(|| Instant::now() + PROMPT) });
+        self.in_order.push_back(Launched { result, due: is_call.then(|| Instant::now() + PROMPT) });
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.line.is_empty() && self.late.is_empty()
+        self.in_order.is_empty() && self.late.is_empty()
     }
 
-    /// Waits for a step. `None` if a slow call has left the line, which makes room for another action.
-    pub(crate) fn land(&mut self) -> Result<Option<Step>> {
+    /// Waits for a step. `None` if a slow call has left the queue, which makes room for another action.
+    pub(crate) fn next_step(&mut self) -> Result<Option<Step>> {
         while !self.is_empty() {
             for index in 0..self.late.len() {
                 if let Some(step) = self.late[index].wait(Duration::ZERO) {
@@ -97,15 +98,15 @@ impl<'scope, 'env> Executor<'scope, 'env> {
                     return step.map(Some);
                 }
             }
-            let Some(first) = self.line.front() else {
+            let Some(first) = self.in_order.front() else {
                 std::thread::sleep(Duration::from_millis(5));
                 continue;
             };
             if let Some(step) = first.wait(Duration::from_millis(20)) {
-                self.line.pop_front();
+                self.in_order.pop_front();
                 return step.map(Some);
             }
-            if let Some(call) = self.line.pop_front_if(|first| first.due.is_some_and(|due| due < Instant::now())) {
+            if let Some(call) = self.in_order.pop_front_if(|first| first.due.is_some_and(|due| due < Instant::now())) {
                 self.late.push(call);
                 break;
             }

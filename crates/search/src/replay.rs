@@ -4,15 +4,16 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
-use switchback_environment::{Env, Outcome, StateObservation, Step};
-use switchback_events::{Action, Error, Intent, Result, StateId, Stop};
+use switchback_environment::{Env, Outcome, Reward, StateObservation, Step};
+use switchback_events::{Action, Intent, StateId, Stop};
+use switchback_hints::{Error, Result};
 
 use crate::{Budget, Policy, Tuning, Value, search};
 
 /// The steps of one or more runs on the same base.
 pub struct Recording {
     base: StateId,
-    steps: HashMap<Action, Outcome>,
+    steps: HashMap<Action, (Outcome, Reward)>,
     /// For each request, whatever its intent, the samples in the order in which they were first made.
     samples: Samples,
     metered: HashSet<String>,
@@ -31,19 +32,20 @@ impl Recording {
         Self { base, steps: HashMap::new(), samples: HashMap::new(), metered: HashSet::new() }
     }
 
-    pub fn add(&mut self, action: Action, outcome: Outcome) {
+    pub fn add(&mut self, action: Action, outcome: Outcome, reward: f64) {
         match &outcome {
             Outcome::Cancelled | Outcome::Slow { .. } | Outcome::Unaffordable | Outcome::Broken(_) => return,
             Outcome::Repeat if self.steps.contains_key(&action) => return,
-            Outcome::Leads(leads) => self.metered.extend(
-                leads.iter().filter(|it| it.tier.is_some()).filter_map(|it| request(&it.action)).map(|it| it.1),
+            Outcome::Candidates(candidates) => self.metered.extend(
+                candidates.iter().filter(|it| it.tier.is_some()).filter_map(|it| request(&it.action)).map(|it| it.1),
             ),
             _ => {}
         }
         if let Some((request, _)) = request(&action).filter(|_| !self.steps.contains_key(&action)) {
             self.samples.entry(request).or_default().push_back(action.clone());
         }
-        self.steps.insert(action, outcome);
+        let reward = Reward::recorded(&outcome, reward);
+        self.steps.insert(action, (outcome, reward));
     }
 
     /// What a search of one job would have made of the same answers.
@@ -84,8 +86,13 @@ impl Env for Replay<'_> {
         self.recording.base
     }
 
-    fn observe(&self) -> Result<StateObservation> {
-        Err(Error::new("a recording holds no observations"))
+    fn observe(&self, state: StateId) -> Result<StateObservation> {
+        match self.recording.steps.get(&Action::Goto { state }) {
+            Some((Outcome::Candidates(candidates), _)) => {
+                Ok(StateObservation::of_candidates(state, candidates.clone()))
+            }
+            _ => Err(Error::new("no recorded run has gone to that state")),
+        }
     }
 
     fn step(&self, action: &Action, _: &Cancel) -> Result<Step> {
@@ -94,17 +101,19 @@ impl Env for Replay<'_> {
             let left = samples.get_mut(&request)?;
             left.remove(left.iter().position(|it| it == action).unwrap_or(0))
         });
-        let outcome = match (taken.and_then(|it| self.recording.steps.get(&it)), action) {
-            (_, Action::Finish { .. }) => Outcome::Fixed,
-            (_, Action::Apply { .. }) if !applied.insert(action.clone()) => Outcome::Repeat,
-            (Some(outcome), _) => outcome.clone(),
+        let unpaid = |outcome: Outcome| (Reward::new(&outcome, 0.0), outcome);
+        let (reward, outcome) = match (taken.and_then(|taken| self.recording.steps.get(&taken)), action) {
+            (_, Action::Finish { .. }) => unpaid(Outcome::Fixed),
+            (_, Action::Apply { .. }) if !applied.insert(action.clone()) => unpaid(Outcome::Repeat),
+            (Some((Outcome::Candidates(_), _)), Action::Goto { .. }) => unpaid(Outcome::Arrived),
+            (Some((outcome, reward)), _) => (*reward, outcome.clone()),
             (None, _) => {
                 counts.unrecorded += 1;
-                Outcome::Invalid("not recorded".into())
+                unpaid(Outcome::Invalid("not recorded".into()))
             }
         };
         counts.calls += usize::from(self.is_metered(action));
-        Ok(Step { action: action.clone(), outcome, reward: 0.0 })
+        Ok(Step { action: action.clone(), outcome, reward })
     }
 
     fn is_metered(&self, action: &Action) -> bool {

@@ -1,6 +1,9 @@
+//! The loop: choose an action, take the step, and learn from its reward and from what can then be observed.
+
 use switchback_cancel::Cancel;
 use switchback_environment::{Env, Outcome};
-use switchback_events::{Action, Result, Stop};
+use switchback_events::{Action, Stop};
+use switchback_hints::Result;
 
 use crate::agenda::Agenda;
 use crate::executor::Executor;
@@ -32,15 +35,21 @@ pub fn search(env: &dyn Env, policy: &'static Policy, value: Value, budget: &Bud
                 executor.launch(action);
             }
             if executor.is_empty() {
-                return Ok(match () {
-                    () if budget.looking.is_cancelled() => Stop::OutOfTime,
-                    () if executor.calls >= budget.calls.max(1) => Stop::OutOfCalls,
-                    () if agenda.is_short_of_money() => Stop::OutOfMoney,
-                    () => Stop::NoMoves,
+                return Ok(if budget.looking.is_cancelled() {
+                    Stop::OutOfTime
+                } else if executor.calls >= budget.calls.max(1) {
+                    Stop::OutOfCalls
+                } else if agenda.is_short_of_money() {
+                    Stop::OutOfMoney
+                } else {
+                    Stop::NoMoves
                 });
             }
-            let Some(step) = executor.land()? else { continue };
+            let Some(step) = executor.next_step()? else { continue };
             agenda.learn(&step);
+            if let (Action::Goto { state }, Outcome::Arrived) = (&step.action, &step.outcome) {
+                agenda.observe(&env.observe(*state)?);
+            }
             match step.outcome {
                 Outcome::Fixed => executor.wind_down(),
                 Outcome::Unaffordable => executor.calls -= 1,
@@ -50,7 +59,7 @@ pub fn search(env: &dyn Env, policy: &'static Policy, value: Value, budget: &Bud
         }
     })?;
     while agenda.fix().is_none() && !budget.deadline.is_cancelled() {
-        let Some(action) = agenda.last_word() else { break };
+        let Some(action) = agenda.last_submission() else { break };
         agenda.learn(&env.step(&action, &budget.deadline)?);
     }
     agenda.fix().map_or(Ok(stop), |state| env.step(&Action::Finish { state }, &budget.deadline).map(|_| Stop::Fixed))

@@ -79,9 +79,9 @@ pub(crate) struct WorkerStats {
     pub(crate) has_no_hypotheses: bool,
 }
 
-/// How likely the node of a lead is to be the place of the fix, with 1 for the likeliest.
-pub(crate) fn suspicion(lead: &Candidate) -> f64 {
-    lead.score.max(1e-6).powf(1.5) / (1.0 + lead.rank as f64).powf(0.4)
+/// How likely the node of a candidate is to be the place of the fix, with 1 for the likeliest.
+pub(crate) fn suspicion(candidate: &Candidate) -> f64 {
+    candidate.score.max(1e-6).powf(1.5) / (1.0 + candidate.rank as f64).powf(0.4)
 }
 
 impl Arm {
@@ -106,25 +106,27 @@ impl SearchTree {
         self.branches.entry(state).or_default()
     }
 
-    /// Adds the request of a metered lead, or thinks more of it if it is known.
-    pub(crate) fn add(&mut self, lead: &Candidate) {
-        let (Action::Rewrite { state, node, worker, plan, .. }, Some(tier)) = (lead.action.clone(), lead.tier) else {
+    /// Adds the request of a metered candidate, or thinks more of it if it is known.
+    pub(crate) fn add(&mut self, candidate: &Candidate) {
+        let (Action::Rewrite { state, node, worker, plan, .. }, Some(tier)) =
+            (candidate.action.clone(), candidate.tier)
+        else {
             return;
         };
         let branch = self.branches.entry(state).or_default();
         let plan = plan.or(branch.plan);
         let is_same = |arm: &Arm| arm.node == node && arm.tier == tier && arm.plan == plan;
         if let Some(&known) = branch.arms.iter().find(|it| is_same(&self.arms[**it])) {
-            self.arms[known].suspicion = self.arms[known].suspicion.max(suspicion(lead));
-        } else if branch.spared.as_ref() != Some(&node) || lead.is_agent {
+            self.arms[known].suspicion = self.arms[known].suspicion.max(suspicion(candidate));
+        } else if branch.spared.as_ref() != Some(&node) || candidate.is_agent {
             let parent = branch.parent.filter(|_| branch.arms.is_empty());
             branch.arms.push(self.arms.len());
             if let Some(it) = parent {
                 self.branch(it).children.push(state);
             }
             self.workers.entry(tier).or_default();
-            let is_agent = lead.is_agent;
-            let suspicion = suspicion(lead);
+            let is_agent = candidate.is_agent;
+            let suspicion = suspicion(candidate);
 
             self.arms.push(Arm {
                 state,
@@ -188,13 +190,13 @@ impl SearchTree {
         }
     }
 
-    /// The last sample said nothing about the request's worth.
+    /// Takes back the last try of a request, because the worker only asked to see more.
     pub(crate) fn excuse(&mut self, arm: usize) {
         let arm = &mut self.arms[arm];
         arm.tries[arm.intent] = arm.tries[arm.intent].saturating_sub(1);
     }
 
-    /// That says little about the state, since most nodes need no change.
+    /// Records that the worker proposed nothing. Most nodes need no change, so the state gets most of its visit back.
     pub(crate) fn silence(&mut self, arm: usize) {
         self.upwards(self.arms[arm].state, |branch| branch.visits -= 0.9);
         let arm = &mut self.arms[arm];

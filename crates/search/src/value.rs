@@ -1,8 +1,9 @@
-//! What a step from one state to the next is worth.
+//! Estimates of the reward to come. The reward itself is paid only for a verdict, so a search steers by what the quick
+//! runs show.
 
 use switchback_environment::Metrics;
 
-/// From the signs of a state and of its child. Mending every red test is worth about 1.
+/// From the metrics of a state and of its child. Mending every red test is worth about 1.
 pub type Value = fn(&Metrics, &Metrics) -> f64;
 
 /// The default comes first.

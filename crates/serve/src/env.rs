@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
-use switchback_events::{Error, Result};
+use switchback_hints::{Error, Result};
 use switchback_workflows::{Arena, ArenaOptions, Change, Episode, Observation, Transition, Workspace, arena};
 
 use crate::rpc::{Call, Fault, Peer, Service, Streams, explained, listen, parse};

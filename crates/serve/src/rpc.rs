@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
-use switchback_events::Error;
+use switchback_hints::Error;
 
 const LONGEST_MESSAGE: u64 = 16 << 20;
 const MOST_AT_ONCE: usize = 64;

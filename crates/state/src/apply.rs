@@ -3,11 +3,12 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use switchback_events::{Context, Digest, Error, FileChange, Result};
-use switchback_text as text;
+use switchback_error::Context;
+use switchback_events::{Digest, FileChange};
 use tempfile::TempPath;
 
-use crate::merge;
+use crate::error::Result;
+use crate::{StateError, merge};
 
 /// Both are empty if the files already were as the patch leaves them.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -31,7 +32,7 @@ pub fn apply_unmerged(root: &Path, files: &[FileChange]) -> Result<Applied> {
     let _turn = take_turn(root)?;
     let (pending, merged) = rebase(root, files)?;
     if !merged.is_empty() {
-        return Err(conflict(merged.iter().map(|path| format!("{path} has changed")).collect()));
+        return Err(StateError::conflict(merged.iter().map(|path| format!("{path} has changed")).collect()));
     }
     Ok(Applied { written: write(root, &pending)?, merged })
 }
@@ -41,11 +42,6 @@ fn take_turn(root: &Path) -> Result<File> {
     // Some network file systems have no locks.
     let _ = turn.lock();
     Ok(turn)
-}
-
-fn conflict(places: Vec<String>) -> Error {
-    Error::new("the patch conflicts with what has changed since the run began, so nothing was written")
-        .cause(text::list_truncated(places))
 }
 
 /// What is left to do of `files` in the tree at `root` as it now is, and the paths that had to be merged for that.
@@ -91,7 +87,7 @@ pub fn rebase(root: &Path, files: &[FileChange]) -> Result<(Vec<FileChange>, Vec
             }
         }
     }
-    if conflicts.is_empty() { Ok((pending, merged)) } else { Err(conflict(conflicts)) }
+    if conflicts.is_empty() { Ok((pending, merged)) } else { Err(StateError::conflict(conflicts)) }
 }
 
 fn write(root: &Path, files: &[FileChange]) -> Result<Vec<String>> {
@@ -100,7 +96,7 @@ fn write(root: &Path, files: &[FileChange]) -> Result<Vec<String>> {
         prepare(&root.join(path), after).context(format_args!("cannot write {path}"))
     };
     let (removed, written): (Vec<_>, Vec<_>) = files.iter().partition(|file| file.removed);
-    let ready = written.iter().copied().map(prepared).collect::<Result<Vec<_>>>()?;
+    let ready = written.iter().copied().map(prepared).collect::<Result<Vec<_>, _>>()?;
     for (FileChange { path, .. }, temporary) in written.into_iter().zip(ready) {
         temporary.persist(root.join(path)).context(format_args!("cannot replace {path}"))?;
     }

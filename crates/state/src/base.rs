@@ -7,13 +7,15 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Digest, Error, Result};
+use switchback_error::{Context, Reason};
+use switchback_events::Digest;
 use tempfile::TempDir;
 
 use crate::copy::Manifest;
+use crate::error::Result;
 use crate::pins::lease;
 use crate::scan::{Scan, TreeEntry};
-use crate::{Project, Stat, remove_tree};
+use crate::{Project, Stat, StateError, remove_tree};
 
 /// In [`Base::cache_dir`].
 const SCRATCH: &str = "conversions";
@@ -46,11 +48,7 @@ pub struct Base {
 impl Base {
     /// Pins the project into a free place under `pins`, so that runs side by side never share a copy.
     pub fn pin(project: Project, pins: &Path, cancel: &Cancel) -> Result<Self> {
-        let cannot = |cause: io::Error| {
-            Error::new(format!("cannot copy the work tree into {}", pins.display()))
-                .cause(cause)
-                .hint("free some disk space, or set SWITCHBACK_HOME to a folder that you can write")
-        };
+        let cannot = |cause: io::Error| StateError::CannotCopy { into: pins.into(), source: Reason::new(cause) };
         let (place, lease) = lease(pins).map_err(cannot)?;
         // A process that was killed has left its temporary folders.
         remove_tree(&place.join("workshop").join(SCRATCH)).map_err(cannot)?;
@@ -163,9 +161,9 @@ impl Base {
     /// A temporary folder that is as private as the copy.
     pub(crate) fn scratch(&self) -> Result<TempDir> {
         let folder = self.cache_dir.join(SCRATCH);
-        fs::create_dir_all(&folder)
+        Ok(fs::create_dir_all(&folder)
             .and_then(|()| tempfile::tempdir_in(folder))
-            .context("cannot make a temporary folder")
+            .context("cannot make a temporary folder")?)
     }
 
     /// The content of one of [`Base::files`].
@@ -199,10 +197,11 @@ impl Base {
     pub fn restamp(&self) -> Result<()> {
         let now = SystemTime::now();
         let stamp = |entry: &TreeEntry| File::open(self.tree.join(&entry.path))?.set_modified(now);
-        self.entries
+        Ok(self
+            .entries
             .iter()
             .filter(|entry| entry.listed && entry.stat.is_file())
             .try_for_each(stamp)
-            .context("cannot set the times of the pinned files")
+            .context("cannot set the times of the pinned files")?)
     }
 }

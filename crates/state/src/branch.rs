@@ -5,12 +5,14 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use switchback_events::{Context, Error, FileChange, Result};
+use switchback_error::Context;
+use switchback_events::FileChange;
 
+use crate::error::Result;
 use crate::git::Git;
 use crate::repository::Repository;
 use crate::tree::{self, GitEntryKind, GitTree};
-use crate::{Base, FileContents, Project, State, merge};
+use crate::{Base, FileContents, Project, State, StateError, merge};
 
 /// The address in switchback's commits.
 pub const COMMITTER: &str = "switchback@localhost";
@@ -95,8 +97,7 @@ impl Head {
                 tree = next;
             }
         }
-        tip.filter(|tip| Some(tip.as_str()) != self.commit())
-            .ok_or_else(|| Error::new("HEAD already is as the patch leaves it, so there is nothing to commit"))
+        tip.filter(|tip| Some(tip.as_str()) != self.commit()).ok_or_else(|| StateError::NothingToCommit)
     }
 }
 
@@ -116,10 +117,10 @@ fn with_commit(base: &Base, repository: &Repository, tree: &GitTree, commit: &Ne
         let committed = tree.get(Path::new(path));
         let is_nested = tree::is_in_submodule(tree, path.as_ref()) || base.is_in_nested_repository(path);
         if committed.is_none() && is_nested {
-            return Err(Error::new(format!("{path} belongs to a submodule or a nested repository")));
+            return Err(StateError::InNestedRepository(path.to_string()));
         }
         if committed.map_or(before.is_some(), |item| !item.is_file()) {
-            return Err(Error::new(format!("the patch changes {path}, which is not committed")));
+            return Err(StateError::NotCommitted(path.to_string()));
         }
     }
     let committed: BTreeSet<_> = paths.iter().filter(|path| tree.contains_key(*path)).cloned().collect();
@@ -138,7 +139,7 @@ fn with_commit(base: &Base, repository: &Repository, tree: &GitTree, commit: &Ne
         let at_head = fs::read(checkout.work_tree.join(path)).context(format_args!("cannot check out {path}"))?;
         let is_unchanged = started_from.get(Path::new(path)).is_some_and(|start| start.id == item.id)
             || before.is_some_and(|(content, _)| *content == at_head);
-        let overlap = || Error::new(format!("the patch overlaps uncommitted changes to {path}"));
+        let overlap = || StateError::OverlapsUncommitted(path.to_string());
         let content = match (before, after) {
             (_, None) if is_unchanged => None,
             (_, Some((new, _))) if is_unchanged || *new == at_head => Some(new.clone()),

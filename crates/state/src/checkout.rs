@@ -5,9 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use switchback_events::Result;
-
 use crate::conversion::is_lfs_pointer;
+use crate::error::Result;
 use crate::repository::Repository;
 use crate::scan::LARGE_FILE;
 use crate::tree::{self, GitEntry, GitEntryKind, GitTree};

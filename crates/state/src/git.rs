@@ -7,7 +7,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use switchback_events::{Context, Error, Result};
+use switchback_error::{Context, Reason};
+
+use crate::StateError;
+use crate::error::Result;
 
 #[derive(Clone)]
 pub(crate) struct Git {
@@ -109,8 +112,7 @@ impl Git {
             let header = rest.iter().position(|byte| *byte == b'\n').unwrap_or(0);
             let size = str::from_utf8(&rest[..header]).ok().and_then(|it| it.parse::<usize>().ok());
             let content = size.and_then(|size| rest.get(header + 1..header + 1 + size));
-            let content = content
-                .ok_or_else(|| Error::new(format!("git does not have the file {name}")).hint("run `git fetch`"))?;
+            let content = content.ok_or_else(|| StateError::MissingObject(name.to_string()))?;
             rest = rest.get(header + content.len() + 2..).unwrap_or_default();
             Ok(content.to_vec())
         };
@@ -127,6 +129,7 @@ impl Git {
         command.current_dir(&self.dir).env("GIT_OPTIONAL_LOCKS", "0").envs(self.env.iter().cloned());
         // In a group of its own, so that Ctrl-C does not cut short the saving of a result.
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let began = std::time::Instant::now();
         let mut child = command.spawn().context("cannot start git")?;
         let stdin = child.stdin.take();
         let output = std::thread::scope(|scope| {
@@ -134,9 +137,13 @@ impl Git {
             scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
             child.wait_with_output().context("cannot read git's answer")
         })?;
+        let words: Vec<_> = command.get_args().skip(2 * self.settings.len()).map(OsStr::to_string_lossy).collect();
+        tracing::debug!("`git {}` took {:.1?} ({})", words.join(" "), began.elapsed(), output.status);
         if !output.status.success() {
-            let error = Error::new(format!("git failed in {}", self.dir.display()));
-            return Err(error.cause(String::from_utf8_lossy(&output.stderr)));
+            return Err(StateError::Git {
+                dir: self.dir.clone(),
+                source: Reason::new(String::from_utf8_lossy(&output.stderr)),
+            });
         }
         Ok(output.stdout)
     }

@@ -11,14 +11,15 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use switchback_events::{Context, Error, Result};
+use switchback_error::{Context, Reason, SystemError};
 
 use self::text::PatchText;
 use crate::checkout::{Checkout, LARGE, LINK, OUT_OF_PLACE, TreeOrigin, UNFETCHED};
+use crate::error::Result;
 use crate::git::Git;
 use crate::tree::{self, GitTree};
 use crate::work_tree::WorkTree;
-use crate::{Base, Opaque, State};
+use crate::{Base, Opaque, State, StateError};
 
 const IGNORED: &str = "is ignored, so no checkout would have it";
 
@@ -36,10 +37,10 @@ impl Patched {
         let scratch = base.scratch()?;
         let folder = scratch.path();
         let no_repository = Git::at(folder).env("GIT_DIR", folder.join(".git")).env("GIT_CONFIG_GLOBAL", "/dev/null");
-        let paths = named_paths(&no_repository, &patch).map_err(|error| patch.refusal(error))?;
+        let paths = named_paths(&no_repository, &patch).map_err(|error| patch.refusal(error.into_reason()))?;
         let is_kept_link = |above: &Path| base.tree.join(above).is_symlink() && !paths.contains(above);
         if let Some(path) = paths.iter().find(|path| path.ancestors().any(is_kept_link)) {
-            return Err(patch.refusal(Error::new(format!("{} lies under a symbolic link", path.display()))));
+            return Err(patch.refusal(Reason::new(format!("{} lies under a symbolic link", path.display()))));
         }
 
         let (before, after) = if base.project.git_dir.is_some() {
@@ -70,9 +71,9 @@ impl State {
         let Patched { after, opaque, .. } = Patched::read(base, patch)?;
         match opaque.first() {
             None => Ok(after),
-            Some(Opaque { path, why }) => Err(Error::new("the patch cannot be used")
-                .cause(format!("it changes {path}, which {why}"))
-                .hint("take that file out of the patch")),
+            Some(Opaque { path, why }) => {
+                Err(StateError::OpaquePatch(Reason::new(format!("it changes {path}, which {why}"))))
+            }
         }
     }
 }
@@ -86,7 +87,7 @@ fn named_paths(git: &Git, patch: &PatchText) -> Result<BTreeSet<PathBuf>> {
     let path = |name: &[u8]| {
         if name.split(|byte| *byte == b'/').any(is_odd) {
             let name = String::from_utf8_lossy(name);
-            return Err(Error::new(format!("{name} is not a plain path inside the repository")));
+            return Err(SystemError::new(format!("{name} is not a plain path inside the repository")).into());
         }
         Ok(OsStr::from_bytes(name).into())
     };
@@ -145,7 +146,7 @@ fn apply_to_copies(base: &Base, git: &Git, folder: &Path, patch: &PatchText, pat
         // The line ends that an editor gave the patch may also have been those of the files.
         if patch.had_crlf { patch.apply(git, &["--ignore-whitespace"]).or(Err(error)) } else { Err(error) }
     });
-    applied.map(drop).map_err(|error| patch.refusal(error))
+    applied.map(drop).map_err(|error| patch.refusal(error.into_reason()))
 }
 
 fn copy_from_base<'a>(base: &Base, folder: &Path, paths: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
@@ -161,7 +162,7 @@ fn copy_from_base<'a>(base: &Base, folder: &Path, paths: impl Iterator<Item = &'
         fs::copy(source.join(path), &target)?;
         fs::set_permissions(target, Permissions::from_mode(metadata.permissions().mode() & 0o777 | 0o600))
     };
-    paths.map(PathBuf::as_path).try_for_each(copy).context("cannot write a temporary file")
+    Ok(paths.map(PathBuf::as_path).try_for_each(copy).context("cannot write a temporary file")?)
 }
 
 /// Gives `checkout` what the patch has left at `path` in `folder`.

@@ -2,8 +2,9 @@
 
 use std::fs;
 
-use switchback_events::{Context, Result};
+use switchback_error::Context;
 
+use crate::error::Result;
 use crate::git::Git;
 
 /// `ours` with what makes `theirs` from `origin`, as git merges. If the two clash, the first such line of `ours`.

@@ -1,8 +1,10 @@
 use std::path::{Path, PathBuf};
 
-use switchback_events::{Error, Result};
+use switchback_error::Reason;
 
+use crate::error::Result;
 use crate::git::Git;
+use crate::{GitUse, StateError};
 
 /// Where the user's code is. All paths are absolute, with symbolic links resolved.
 #[derive(Debug, Clone)]
@@ -26,11 +28,8 @@ impl Project {
     /// The project that `start` is in. `choose` gets that folder and those above it that could be the project's, nearest
     /// first, and gives the index of the one that is.
     pub fn locate(start: &Path, choose: &dyn Fn(&[&Path]) -> Option<usize>) -> Result<Self> {
-        let unusable = |cause: &dyn std::fmt::Display| {
-            Error::new(format!("cannot open the folder {}", start.display()))
-                .cause(cause)
-                .hint("run switchback in your project, or name its folder with -C")
-        };
+        let unusable =
+            |cause: &dyn std::fmt::Display| StateError::NoFolder { path: start.into(), source: Reason::new(cause) };
         let cwd = start.canonicalize().map_err(|cause| unusable(&cause))?;
         if !cwd.is_dir() {
             return Err(unusable(&"it is a file"));
@@ -48,19 +47,15 @@ impl Project {
         })
     }
 
-    /// For work that needs commits. Where git refuses the repository, as it does another user's, its reason is given.
-    pub fn need_git(&self, otherwise: &str) -> Result<()> {
+    /// Fails unless the project is in a repository that git can open.
+    pub fn need_git(&self, needed_for: GitUse) -> Result<()> {
         if self.git_dir.is_some() {
             return Ok(());
         }
-        let root = self.root.display();
+        let root = self.root.clone();
         Err(match top(&self.cwd).and_then(|_| Git::at(&self.cwd).line(&["rev-parse", "--git-dir"]).err()) {
-            Some(refusal) => Error::new(format!("git cannot open the repository of {root}"))
-                .cause(refusal.cause.unwrap_or(refusal.message))
-                .hint(format!("make `git status` work there, or {otherwise}")),
-            None => {
-                Error::new(format!("{root} is not a git repository")).hint(format!("run `git init`, or {otherwise}"))
-            }
+            Some(refusal) => StateError::RepositoryRefused { root, needed_for, source: refusal.into_reason() },
+            None => StateError::NotARepository { root, needed_for },
         })
     }
 

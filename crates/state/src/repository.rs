@@ -7,11 +7,12 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use switchback_events::{Context, Error, Result};
+use switchback_error::{Context, SystemError};
 use tempfile::TempDir;
 
 use crate::Base;
 use crate::conversion::{Conversion, GitConfig};
+use crate::error::Result;
 use crate::git::Git;
 use crate::tree::{self, GitTree};
 
@@ -37,7 +38,7 @@ impl Repository {
     pub(crate) fn open(base: &Base, live: &Path) -> Result<Self> {
         let git = Git::at(live);
         if !git.line(&["rev-parse", "--show-prefix"])?.is_empty() {
-            return Err(Error::new(format!("{} is not the top of a repository", live.display())));
+            return Err(SystemError::new(format!("{} is not the top of a repository", live.display())).into());
         }
         Self::at(base, git.line(&["rev-parse", "--absolute-git-dir"])?.into(), live)
     }

@@ -3,14 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use switchback_events::{Error, Result};
+use switchback_error::Reason;
 
 use crate::checkout::{Checkout, TreeOrigin};
+use crate::error::Result;
 use crate::git::Git;
 use crate::work_tree::WorkTree;
-use crate::{Base, Opaque, State};
-
-const DEEPEN: &str = "run `git fetch --unshallow`, or check out with `fetch-depth: 0`";
+use crate::{Base, GitUse, Opaque, State, StateError};
 
 /// A commit and the work tree, each as a checkout of it would be. Both also have the files that git ignores.
 pub struct Revision {
@@ -23,14 +22,13 @@ pub struct Revision {
 impl Revision {
     /// Where the work tree parted from `name`: by default from the repository's main branch, or else from `HEAD`.
     pub fn read(base: &Arc<Base>, name: Option<&str>) -> Result<Self> {
-        base.project.need_git("give the change as a file, with --patch; `check --all` needs no base")?;
+        base.project.need_git(GitUse::ComparingWithBase)?;
         let git = git(base);
         let revision = Self::checked_out(base, &merge_base(&git, name)?)?;
         let is_same = revision.state.differences(&revision.work).is_empty() && revision.opaque.is_empty();
         // In CI that would pass every pull request.
         if name.is_none() && is_same && is_shallow(&git) {
-            let error = Error::new("nothing differs from the base, but the clone is shallow and may lack the real one");
-            return Err(error.hint(format!("{DEEPEN}; then name the base with --base")));
+            return Err(StateError::ShallowClone);
         }
         Ok(revision)
     }
@@ -93,21 +91,13 @@ fn merge_base(git: &Git, name: Option<&str>) -> Result<String> {
     let text = |args: &[&str]| git.line(args).ok().map(|line| line.to_string_lossy().into_owned());
     let resolve =
         |name: &str| text(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")]);
-    let head = resolve("HEAD").ok_or_else(|| {
-        Error::new("the repository has no commit to compare with").hint("commit the base first, or use --patch")
-    })?;
+    let head = resolve("HEAD").ok_or_else(|| StateError::NoCommit)?;
     let usual = ["origin/HEAD", "main", "master", "origin/main", "origin/master", "trunk"];
     let name = name.or(usual.into_iter().find(|name| resolve(name).is_some())).unwrap_or("HEAD");
-    let other = resolve(name).ok_or_else(|| {
-        Error::new(format!("there is no revision `{name}`")).hint("check the name; in CI, fetch that branch first")
-    })?;
-    text(&["merge-base", &head, &other]).ok_or_else(|| {
-        let error = Error::new(format!("HEAD and `{name}` have no commit in common"));
-        if is_shallow(git) {
-            error.cause("the clone is shallow").hint(DEEPEN)
-        } else {
-            error.hint("name the commit that the work started from, with --base")
-        }
+    let other = resolve(name).ok_or_else(|| StateError::NoRevision(name.into()))?;
+    text(&["merge-base", &head, &other]).ok_or_else(|| StateError::NoMergeBase {
+        name: name.into(),
+        shallow: is_shallow(git).then(|| Reason::new("the clone is shallow")),
     })
 }
 

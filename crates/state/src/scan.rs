@@ -9,10 +9,11 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use switchback_cancel::Cancel;
-use switchback_events::{Digest, Error, Result};
+use switchback_events::Digest;
 
+use crate::error::Result;
 use crate::git::Git;
-use crate::{Project, Stat};
+use crate::{Project, Stat, StateError};
 
 /// Caches keyed on the times of files, which pinning changes.
 const STALE: &[&str] = &["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
@@ -223,11 +224,10 @@ fn walk(project: &Project, cancel: &Cancel) -> Result<(Vec<TreeEntry>, Vec<PathB
             entries.push(TreeEntry { path, stat, content: Digest::default(), listed, tracked, shared });
         }
         if entries.len() > MOST_ENTRIES {
-            return Err(Error::new(format!("{} holds more than {MOST_ENTRIES} files", root.display()))
-                .hint("run switchback in the project's own folder, or add the bulky folders to .gitignore"));
+            return Err(StateError::TooManyFiles { root: root.into(), limit: MOST_ENTRIES });
         }
         if cancel.is_cancelled() {
-            return Err(Error::new("stopped while reading the work tree"));
+            return Err(StateError::Cancelled);
         }
     }
     Ok((entries, unreadable))

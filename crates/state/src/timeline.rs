@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use switchback_events::{Digest, Error, FileChange, Result};
+use switchback_events::{Digest, FileChange};
 
+use crate::error::Result;
 use crate::git::Git;
-use crate::{Project, State};
+use crate::{GitUse, Project, State, StateError};
 
 pub struct Timeline {
     /// The oldest first. That one lists every file.
@@ -32,7 +33,7 @@ enum Contents {
 impl Timeline {
     /// The latest `most` commits of `range` along first parents, after the one that they start from, if there is one.
     pub fn of_commits(project: &Project, range: &str, most: usize) -> Result<Self> {
-        project.need_git("name a run of `build` with --run")?;
+        project.need_git(GitUse::ListingCommits)?;
         let git = Git::at(&project.root).env("GIT_NO_REPLACE_OBJECTS", "1");
         let log = |range: &str, most: usize| {
             let options = "log --first-parent -m --raw -z --no-renames --no-abbrev --no-show-signature --no-relative";
@@ -40,19 +41,14 @@ impl Timeline {
                 ["--format=%x01%H %cs %P%x02%s", &format!("--max-count={most}"), "--end-of-options", range, "--"];
             git.run(options.split(' ').chain(rest)).map(|it| String::from_utf8_lossy(&it).into_owned())
         };
-        let listed = log(range, most).map_err(|error| {
-            Error::new(format!("cannot list the commits of `{range}`"))
-                .cause(error.cause.unwrap_or_default())
-                .hint("name a revision, or a range such as v1.0..HEAD")
-        })?;
+        let listed = log(range, most)
+            .map_err(|error| StateError::BadRange { range: range.into(), source: error.into_reason() })?;
         let (mut steps, parents): (Vec<_>, Vec<_>) = listed.split("\0\x01").filter_map(version).unzip();
         if let Some(Some(parent)) = parents.last() {
             steps.extend(version(&log(parent, 1)?).map(|it| it.0));
         }
         steps.reverse();
-        let first = steps
-            .first_mut()
-            .ok_or_else(|| Error::new(format!("there is no commit in `{range}`")).hint("write a range as OLD..NEW"))?;
+        let first = steps.first_mut().ok_or_else(|| StateError::EmptyRange(range.into()))?;
         let listing = String::from_utf8_lossy(&git.run(["ls-tree", "-r", "-z", &first.name])?).into_owned();
         let files = listing.split('\0').filter_map(|it| it.split_once('\t')).filter(|it| it.0.starts_with("100"));
         first.changes = files.map(|(about, path)| (path.into(), about.rsplit(' ').next().map(Into::into))).collect();

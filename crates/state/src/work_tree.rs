@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use switchback_events::Result;
-
 use crate::conversion::{Conversion, LineEnds};
+use crate::error::Result;
 use crate::git::Git;
 use crate::repository::Repository;
 use crate::tree::{self, GitEntry, GitEntryKind, GitTree};

@@ -3,7 +3,7 @@
 use rusqlite::Row;
 
 /// The columns that [`after_row`] reads.
-pub(crate) const COLUMNS: &str = "elapsed_ms, kind, body, hash, number";
+pub(crate) const COLUMNS: &str = "elapsed_ms, kind, body, hash";
 
 /// What a walk along a run's log has found.
 #[derive(Debug, Clone, Default)]
@@ -11,8 +11,8 @@ pub struct ChainCheck {
     pub events: usize,
     /// The hash of the last event, in hexadecimal.
     pub head: String,
-    /// The first events, which were stored in a format without hashes. They got theirs when it was migrated.
-    pub sealed_later: usize,
+    /// How many events got their hashes after they were written. This version writes none such.
+    pub sealed_later: i64,
     /// From 1, the first event that is not as it was written, or is missing.
     pub broken_at: Option<usize>,
 }

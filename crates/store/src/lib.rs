@@ -6,19 +6,23 @@
 //! Internal to switchback; embed `switchback-workflows` instead.
 
 mod chain;
+mod error;
 mod format;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+pub use error::StoreError;
 use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, params};
-use switchback_events::{Error, Event, Result};
+use switchback_error::Reason;
+use switchback_events::Event;
 
 pub use self::chain::ChainCheck;
 pub use self::format::FORMAT;
+use crate::error::Result;
 
 pub struct Store {
     path: PathBuf,
@@ -37,6 +41,14 @@ pub struct RunEntry {
     number: i64,
     /// What its chain starts from.
     anchor: blake3::Hash,
+}
+
+/// Which of a run's events to read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Events {
+    All,
+    /// Passes over the many that the steps of a search leave. The chain is then not checked.
+    WithoutSteps,
 }
 
 /// Appends to one run. While it lives, the run counts as running.
@@ -68,22 +80,23 @@ impl Store {
             Ok((db, version, health))
         };
         let (mut db, version, health) = look().map_err(|cause| trouble(&path, cause))?;
-        let mut signs = dir.join("running").read_dir().into_iter().flatten().flatten();
         let version = match u32::try_from(version) {
             Ok(version) if version > FORMAT => {
-                return Err(Error::new(format!("{} was written by a newer switchback", path.display()))
-                    .cause(format!("its format is {version}, and this version reads up to {FORMAT}"))
-                    .hint("upgrade switchback, or set SWITCHBACK_HOME to another folder"));
+                return Err(StoreError::NewerFormat {
+                    path,
+                    source: Reason::new(format!("its format is {version}, and this version reads up to {FORMAT}")),
+                });
             }
-            Ok(version) if version < FORMAT && signs.any(|it| is_held(&it.path())) => {
-                return Err(Error::new(format!("an older switchback is still writing {}", path.display()))
-                    .hint("wait for its run to end; the store is then upgraded"));
+            Ok(version) if version != 0 && version != FORMAT => {
+                return Err(trouble(&path, format!("its format, {version}, was never released")));
             }
             Ok(version) if health == "ok" => version,
             _ => return Err(trouble(&path, format!("it is damaged: {health}"))),
         };
         let mut prepare = || {
-            (version < FORMAT).then(|| format::upgrade(&mut db, version)).transpose()?;
+            if version == 0 {
+                format::create(&mut db)?;
+            }
             db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
             db.pragma_update(None, "synchronous", "NORMAL")
         };
@@ -119,9 +132,7 @@ impl Store {
         // One that only looks holds the lock for a moment.
         let is_ours =
             (0..20).any(|_| file.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).is_ok());
-        is_ours
-            .then_some(file)
-            .ok_or_else(|| Error::new(format!("run {id} is still running")).hint("wait for it to end"))
+        is_ours.then_some(file).ok_or_else(|| StoreError::StillRunning(id.into()))
     }
 
     /// Newest first.
@@ -134,13 +145,14 @@ impl Store {
     }
 
     /// Passes a run's events to `each` in order, with the time since the run began. It fails if the chain is broken.
-    /// Without `steps`, the events that each step leaves are passed over, and the chain is not checked.
-    pub fn replay(&self, run: &RunEntry, steps: bool, each: &mut dyn FnMut(Duration, Event)) -> Result<()> {
-        match self.walk(run, steps, &mut |elapsed, event, _| each(elapsed, event))?.broken_at {
+    pub fn replay(&self, run: &RunEntry, events: Events, each: &mut dyn FnMut(Duration, Event)) -> Result<()> {
+        match self.walk(run, events == Events::All, &mut |elapsed, event, _| each(elapsed, event))?.broken_at {
             None => Ok(()),
-            Some(at) => Err(Error::new(format!("the log of run {} is damaged at event {at}", run.id))
-                .cause(format!("{} no longer has what was written there", self.path.display()))
-                .hint(format!("`switchback audit {}` gives what still holds; other runs are not affected", run.id))),
+            Some(at) => Err(StoreError::BrokenChain {
+                run: run.id.clone(),
+                event: at,
+                source: Reason::new(format!("{} no longer has what was written there", self.path.display())),
+            }),
         }
     }
 
@@ -158,7 +170,7 @@ impl Store {
         self.with(|db| {
             // One view of the file, while the run may be adding to it.
             let db = db.unchecked_transaction()?;
-            let (head, sealed): (Option<Vec<u8>>, i64) =
+            let (head, sealed_later): (Option<Vec<u8>>, i64) =
                 db.query_row("SELECT head, sealed_later FROM runs WHERE number = ?", [run.number], |row| {
                     row.try_into()
                 })?;
@@ -180,7 +192,7 @@ impl Store {
                 each(Duration::from_millis(row.get::<_, i64>(0)?.unsigned_abs()), event, &hash);
             };
             let broken_at = (!is_whole).then_some(events + 1);
-            Ok(ChainCheck { events, head: hash.to_string(), sealed_later: sealed as usize, broken_at })
+            Ok(ChainCheck { events, head: hash.to_string(), sealed_later, broken_at })
         })
     }
 
@@ -266,10 +278,8 @@ fn is_held(sign_of_life: &Path) -> bool {
     File::open(sign_of_life).is_ok_and(|file| file.try_lock_shared().is_err())
 }
 
-fn trouble(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::new(format!("cannot use the run store {}", path.display()))
-        .cause(cause)
-        .hint("if the disk is full, free some space; if the file is damaged, move it away; or set SWITCHBACK_HOME to another folder")
+fn trouble(path: &Path, cause: impl std::fmt::Display) -> StoreError {
+    StoreError::Unusable { path: path.into(), source: Reason::new(cause) }
 }
 
 #[cfg(test)]
@@ -298,7 +308,7 @@ mod tests {
             store.with(|db| db.execute_batch(change)).unwrap();
             let run = &store.runs().unwrap()[0];
             assert_eq!(store.examine(run, &mut |_, _, _| ()).unwrap().broken_at, at, "{change}");
-            assert_eq!(store.replay(run, true, &mut |_, _| ()).is_ok(), at.is_none());
+            assert_eq!(store.replay(run, Events::All, &mut |_, _| ()).is_ok(), at.is_none());
         }
     }
 }

@@ -1,4 +1,5 @@
-mod commands;
+//! The global flags, the groups of flags that several commands share, and the reading of the files that they name.
+
 mod fix;
 
 use std::ffi::OsString;
@@ -7,13 +8,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
-use switchback_workflows::{Error, ExecOptions, Result, VerifyOptions, Workspace};
+use switchback_workflows::{Error, Result, Run, Workspace};
 
-pub(crate) use self::commands::Subcommands;
 pub(crate) use self::fix::{FixArgs, SearchArgs, dollars};
+use crate::commands::Subcommands;
 
 /// The longest description of a bug, in bytes.
-const LONGEST_ISSUE: u64 = 256 << 10;
+pub(crate) const LONGEST_ISSUE: u64 = 256 << 10;
+pub(crate) const LONGEST_LOG: u64 = 64 << 20;
+/// The help for an argument that names a definition.
+pub(crate) const TARGET: &str = "NAME, Class.NAME, PATH:NAME, PATH:LINE, or PATH:LINE:COLUMN of a use";
 const LONGEST_PATCH: u64 = 256 << 20;
 
 /// Mends failing tests by searching, and judges anyone's patch, in a sandbox and without touching your files.
@@ -34,6 +38,9 @@ pub(crate) struct Args {
     /// Print one JSON object; progress goes to standard error
     #[arg(long, global = true)]
     pub(crate) json: bool,
+    /// Log each command that is run, and how long it took; twice for more
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    pub(crate) verbose: u8,
     /// Which sandbox to use
     #[arg(long, value_enum, default_value = "auto", global = true, ignore_case = true)]
     backend: BackendArg,
@@ -76,34 +83,6 @@ pub(crate) struct WorkerArgs {
     pub(crate) worker_timeout: Option<Duration>,
 }
 
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  switchback verify
-  switchback verify --base origin/main --sarif findings.sarif --markdown comment.md
-  switchback verify --patch agent.diff --test test_parse
-
-Exit status: 0 accepted, 1 rejected, 2 could not run, 3 needs review.")]
-pub(crate) struct VerifyArgs {
-    /// The task that the change is for; a model or a worker command then checks the one against the other
-    text: Option<String>,
-    /// A file that describes the task
-    #[arg(long, value_name = "FILE")]
-    issue: Option<PathBuf>,
-    #[command(flatten)]
-    pub(crate) change: ChangeArgs,
-    /// A test that must be green with the change; may be repeated
-    #[arg(long = "test", value_name = "ID")]
-    tests: Vec<String>,
-    /// Run no test, and use only the gates that read
-    #[arg(long = "static", conflicts_with = "tests")]
-    static_only: bool,
-    #[command(flatten)]
-    workers: WorkerArgs,
-    /// The test command [default: from the base's switchback.toml, or detected]
-    #[arg(last = true, value_name = "COMMAND")]
-    command: Vec<String>,
-}
-
 /// Which change to judge, and how to give the verdict.
 #[derive(clap::Args)]
 pub(crate) struct ChangeArgs {
@@ -140,67 +119,6 @@ pub(crate) enum Format {
     Sarif,
 }
 
-impl VerifyArgs {
-    pub(crate) fn resolve(&self, dir: &Path) -> Result<VerifyOptions> {
-        let mut options = VerifyOptions::default();
-        options.text = description(dir, &self.text, &self.issue, LONGEST_ISSUE)?;
-        options.base = self.change.base.clone();
-        options.patch = self.change.patch(dir)?;
-        options.command = self.command.clone();
-        options.tests = self.tests.clone();
-        options.static_only = self.static_only;
-        options.waivers = self.change.waive.clone();
-        options.worker_command = self.workers.worker_cmd.clone();
-        options.model = self.workers.only_model()?;
-        options.base_url = self.workers.base_url.clone();
-        options.worker_timeout = self.workers.worker_timeout;
-        Ok(options)
-    }
-}
-
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  switchback exec -- pytest -x
-  switchback exec --patch idea.diff --timeout 60 -- cargo test
-
-Exit status: the command's own; 124 after a time limit, 137 after another limit.")]
-pub(crate) struct ExecArgs {
-    /// Apply this patch to the view first
-    #[arg(long, value_name = "FILE")]
-    patch: Option<PathBuf>,
-    /// Wall time for the command [default: 3600]
-    #[arg(long, value_name = "SECS", value_parser = seconds)]
-    timeout: Option<Duration>,
-    /// CPU time for the command and all that it starts
-    #[arg(long, value_name = "SECS", value_parser = seconds)]
-    cpu_time: Option<Duration>,
-    /// Memory for the command and all that it starts, such as 512M [default: 4GiB]
-    #[arg(long, value_name = "SIZE")]
-    memory: Option<bytesize::ByteSize>,
-    /// Pass this variable although it looks secret; may be repeated
-    #[arg(long, value_name = "NAME")]
-    pass_env: Vec<String>,
-    /// Show this file or folder as empty; may be repeated
-    #[arg(long, value_name = "PATH")]
-    hide: Vec<PathBuf>,
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
-}
-
-impl ExecArgs {
-    pub(crate) fn resolve(&self, dir: &Path) -> Result<ExecOptions> {
-        let mut options = ExecOptions::default();
-        options.command = self.command.clone();
-        options.patch = self.patch.as_ref().map(|path| read_patch(dir, path)).transpose()?;
-        options.timeout = self.timeout;
-        options.cpu_time = self.cpu_time;
-        options.memory = self.memory.map(|size| size.as_u64());
-        options.hidden = self.hide.clone();
-        options.pass_env = self.pass_env.clone();
-        Ok(options)
-    }
-}
-
 impl Args {
     pub(crate) fn workspace(&self) -> Result<Workspace> {
         let mut workspace = Workspace::open(&self.dir)?;
@@ -228,6 +146,12 @@ impl Args {
         let quoted = |word: &Path| shlex::try_quote(&word.to_string_lossy()).map(String::from).unwrap_or_default();
         let program = std::env::args_os().next().map_or("switchback".into(), |program| quoted(Path::new(&program)));
         if self.dir == Path::new(".") { program } else { format!("{program} -C {}", quoted(&self.dir)) }
+    }
+}
+
+impl RunArg {
+    pub(crate) fn read(&self, workspace: &Workspace) -> Result<Run> {
+        workspace.run(self.run.as_deref())
     }
 }
 
@@ -267,7 +191,7 @@ fn find(dir: &Path, path: &Path) -> PathBuf {
     Some(dir.join(path)).filter(|it| it.exists()).unwrap_or(absent.to_owned())
 }
 
-fn read_patch(dir: &Path, path: &Path) -> Result<Vec<u8>> {
+pub(crate) fn read_patch(dir: &Path, path: &Path) -> Result<Vec<u8>> {
     let problem = |cause: String, hint: &str| {
         Error::new(format!("cannot read the patch {}", path.display())).cause(cause).hint(hint)
     };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
-use switchback_workflows::Run;
+use switchback_workflows::{Phase, Run};
 
 use crate::report::{count, effort, finished};
 use crate::terminal::{complain, escape_control};
@@ -55,7 +55,10 @@ impl ProgressDisplay {
         }
         let tests = (run.mended.len(), run.remaining.len());
         let is_wait = run.stats.steps == 0
-            || ["asking", "checkpoint", "judging", "refactoring"].iter().any(|it| run.phase.starts_with(it));
+            || matches!(
+                run.current_phase(),
+                Phase::Asking(_) | Phase::Checkpoint(_) | Phase::Judging | Phase::Refactoring(_)
+            );
         let is_news = tests != shown.tests || is_wait && run.phase != shown.phase;
         let due = if self.bar.is_hidden() { EVERY } else { 0.05 };
         if run.phase.is_empty() || !is_news && run.stats.seconds < shown.at + due {

@@ -2,13 +2,16 @@
 
 mod next;
 
+use std::collections::BTreeMap;
+
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 pub(crate) use switchback_text::count;
-use switchback_workflows::{Check, Decision, Error, Health, Run, Score, Stage, Status, Stop, Subject};
+use switchback_workflows::{Decision, Error, Run, Skipped, Stage, Status, Stop, Subject};
 
 use self::next::next;
-use crate::terminal::{escape_control, paint};
+use crate::args::Args;
+use crate::terminal::{complain, escape_control, paint};
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -107,7 +110,7 @@ fn decision(it: &Decision) -> String {
 }
 
 /// As JSON has it.
-fn word(value: impl serde::Serialize) -> String {
+pub(crate) fn word(value: impl serde::Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().to_owned()
 }
 
@@ -183,36 +186,6 @@ pub(crate) fn diff(patch: &[u8]) -> String {
     String::from_utf8_lossy(patch).lines().map(|line| paint(style(line), line) + "\n").collect()
 }
 
-pub(crate) fn runs(runs: &[Run]) -> String {
-    let line = |run: &Run| {
-        let when = started(run).to_zoned(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M");
-        let line = format!(
-            "{}  {when}  {:14}  {}",
-            paint(BOLD, &run.run),
-            word(run.status),
-            escape_control(&run.files.join(" "))
-        );
-        format!("{}\n", line.trim_end())
-    };
-    if runs.is_empty() {
-        "No runs yet. Start one with `switchback fix`.\n".into()
-    } else {
-        runs.iter().map(line).collect()
-    }
-}
-
-pub(crate) fn scores(scores: &[Score]) -> String {
-    let row = |it: &Score| {
-        let fixed = format!("{} of {}", it.fixed, it.problems);
-        format!("{:12}{:7}{fixed:>10}{:>7}{:>12}\n", it.policy, it.value, it.worker_calls, it.unrecorded)
-    };
-    format!(
-        "{}\n{}",
-        paint(BOLD, "policy      value       fixed  calls  unrecorded"),
-        scores.iter().map(row).collect::<String>()
-    )
-}
-
 pub(crate) fn error(error: &Error) -> String {
     let line = |style: Style, label: &str, text: &str| {
         format!("{} {}\n", paint(style.bold(), label), escape_control(text).replace('\n', "\n       "))
@@ -220,16 +193,6 @@ pub(crate) fn error(error: &Error) -> String {
     let cause = error.cause.as_ref().map(|cause| line(YELLOW, "cause:", cause)).unwrap_or_default();
     let hint = error.hint.as_ref().map(|hint| line(CYAN, " hint:", hint)).unwrap_or_default();
     line(RED, "error:", &error.message) + &cause + &hint
-}
-
-pub(crate) fn check(check: &Check) -> String {
-    let (style, word) = match check.status {
-        Health::Ok => (GREEN, "ok     "),
-        Health::Warning => (YELLOW, "warning"),
-        _ => (RED, "failed "),
-    };
-    let remedy = check.remedy.as_ref().map(|remedy| format!("{:27}{}\n", "", paint(DIM, remedy))).unwrap_or_default();
-    format!("{} {:18} {}\n{remedy}", paint(style, word), check.name, escape_control(&check.detail))
 }
 
 pub(crate) fn effort(run: &Run) -> String {
@@ -248,4 +211,20 @@ pub(crate) fn effort(run: &Run) -> String {
 
 pub(crate) fn started(run: &Run) -> Timestamp {
     Timestamp::try_from(run.started).unwrap_or_default()
+}
+
+/// Prints notes and skipped files on standard error, so that the answer can be piped.
+pub(crate) fn print_notes(args: &Args, notes: &[String], skipped: &[Skipped]) {
+    let mut reasons: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for it in skipped.iter() {
+        reasons.entry(&it.reason).or_default().push(it.path.as_str());
+    }
+    let listed = reasons.iter().map(|(reason, paths)| match &paths[..] {
+        [a, b, rest @ ..] if rest.len() > 1 => format!("skipped {a}, {b} and {} more: {reason}", rest.len()),
+        few => format!("skipped {}: {reason}", few.join(", ")),
+    });
+    let lines = notes.iter().cloned().chain(listed).filter(|_| !args.json);
+    for line in lines {
+        complain(&format!("switchback: {}\n", escape_control(&line)));
+    }
 }

@@ -1,133 +1,21 @@
-//! The commands that start a run, go on with one, or decide what it waits for.
+//! What the commands that do a run share: progress, the questions at a gate, `--apply` and the exit status.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
-use std::time::Duration;
 
 use serde_json::json;
 use switchback_workflows::{
-    BuildOptions, Cancel, FixOptions, Result, ResumeOptions, Ruling, Run, Status, Stop, Subject, Workspace, build,
-    decide, fix, resume,
+    Applied, Cancel, Result, ResumeOptions, Ruling, Run, Status, Stop, Subject, Workspace, decide, resume,
 };
 
-use crate::args::{self, Args, FixArgs, RunArg, SearchArgs};
+use crate::args::Args;
 use crate::progress::ProgressDisplay;
-use crate::records::with_apply;
+use crate::terminal::escape_control;
 use crate::{CommandOutput, NEEDS_A_PERSON, NEGATIVE, on_interrupt, report, terminal};
-
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  switchback build spec.md --model anthropic/claude-sonnet-4-5 --max-cost 2
-  switchback build spec.md --plan plan.md --plan-only --model ollama/NAME
-  switchback build spec.md --plan plan.md --agent 'CMD'
-
-Exit status: 0 built, 1 not or partly built, 2 could not run, 3 waits for `approve` or `reject`.")]
-pub(crate) struct BuildArgs {
-    /// A Markdown file that says what to build; - is standard input
-    spec: PathBuf,
-    /// Read the plan from this file or, if it is not there, write it there [default: kept with the run]
-    #[arg(long, value_name = "FILE")]
-    plan: Option<PathBuf>,
-    /// Stop once there is a plan
-    #[arg(long)]
-    plan_only: bool,
-    #[command(flatten)]
-    search: SearchArgs,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct ResumeArgs {
-    #[command(flatten)]
-    which: RunArg,
-    /// Time for the whole run, with what it has used [default: as it was]
-    #[arg(long, value_name = "SECS", value_parser = args::seconds)]
-    time: Option<Duration>,
-    /// The same for calls
-    #[arg(long, value_name = "N")]
-    max_calls: Option<usize>,
-    /// The same for US dollars
-    #[arg(long, value_name = "USD", value_parser = args::dollars)]
-    max_cost: Option<f64>,
-    /// Write the patch into the work tree
-    #[arg(long)]
-    apply: bool,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct RulingArgs {
-    #[command(flatten)]
-    which: RunArg,
-    /// Why; needed to reject, and as the answer to a question
-    #[arg(short = 'm', long, value_name = "TEXT", allow_hyphen_values = true)]
-    reason: Option<String>,
-    /// Who decides [default: git's user]
-    #[arg(long, value_name = "NAME")]
-    by: Option<String>,
-    /// Refuse unless the run is waiting about this state
-    #[arg(long, value_name = "ID")]
-    state: Option<String>,
-    /// Then go on with the run
-    #[arg(long)]
-    resume: bool,
-}
 
 type Work<'a> = &'a dyn Fn(&Cancel, &(dyn Fn(&Run) + Sync)) -> Result<Run>;
 
-impl FixArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
-        let options = self.resolve(workspace, args, FixOptions::default().time.as_secs())?;
-        conduct(workspace, args, self.search.apply, &|cancel, progress| fix(workspace, &options, cancel, progress))
-            .map(|it| it.0)
-    }
-}
-
-impl BuildArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
-        let mut spec = BuildOptions::default();
-        let options = self.search.for_build(workspace, args)?;
-        spec.spec = args::read_spec(&args.dir, &self.spec)?;
-        spec.plan = self.plan.clone();
-        spec.plan_only = self.plan_only;
-        conduct(workspace, args, self.search.apply, &|cancel, progress| {
-            build(workspace, &spec, &options, cancel, progress)
-        })
-        .map(|it| it.0)
-    }
-}
-
-impl ResumeArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
-        let run = self.which.read(workspace)?;
-        let mut limits = ResumeOptions::default();
-        limits.time = self.time;
-        limits.max_calls = self.max_calls;
-        limits.max_cost = self.max_cost;
-        conduct(workspace, args, self.apply, &|cancel, progress| resume(workspace, &run, &limits, cancel, progress))
-            .map(|it| it.0)
-    }
-}
-
-impl RulingArgs {
-    pub(crate) fn run(&self, workspace: &Workspace, args: &Args, approves: bool) -> Result<CommandOutput> {
-        let mut ruling = Ruling::default();
-        ruling.approves = approves;
-        ruling.reason = self.reason.clone().unwrap_or_default();
-        ruling.by = self.by.clone();
-        ruling.state = self.state.clone();
-        let run = decide(workspace, &self.which.read(workspace)?, &ruling)?;
-        if self.resume && run.plan.is_some() {
-            let limits = ResumeOptions::default();
-            return conduct(workspace, args, false, &|cancel, progress| {
-                resume(workspace, &run, &limits, cancel, progress)
-            })
-            .map(|it| it.0);
-        }
-        Ok(CommandOutput::of(json!(run), report::decided(&run, &args.invocation())))
-    }
-}
-
 /// Does `work`, and in a terminal asks about whatever the run stops for.
-pub(crate) fn conduct(
+pub(crate) fn drive_run(
     workspace: &Workspace,
     args: &Args,
     applies: bool,
@@ -149,7 +37,7 @@ pub(crate) fn conduct(
             decided => decided.unwrap_or(run),
         };
     }
-    let outcome = (applies && run.can_apply() && run.status != Status::Review).then(|| workspace.apply_and_list(&run));
+    let outcome = (applies && run.can_apply() && run.status != Status::Review).then(|| workspace.apply(&run));
     let text = report::run(&run, &args.invocation(), outcome.as_ref().is_some_and(Result::is_ok));
     let status = match run.status {
         Status::Fixed | Status::NothingToFix | Status::Planned => 0,
@@ -182,4 +70,25 @@ fn ask(run: &Run, cancel: &Cancel) -> Option<Ruling> {
         }
         return Some(ruling);
     }
+}
+
+/// A patch that cannot be applied is a negative result: the run itself stands.
+pub(crate) fn with_apply(mut answer: CommandOutput, outcome: Result<Applied>) -> CommandOutput {
+    answer.json["applied"] = outcome.is_ok().into();
+    match outcome {
+        Ok(Applied { merged, .. }) => {
+            let said = format!(
+                "Merged with your later changes to {}. The judge has accepted the result.\n",
+                escape_control(&merged.join(", "))
+            );
+            answer.text.extend(said.bytes().filter(|_| !merged.is_empty()));
+            answer.json["merged"] = merged.into();
+        }
+        Err(error) => {
+            terminal::complain(&report::error(&error));
+            answer.json["error"] = json!(error);
+            answer.status = NEGATIVE;
+        }
+    }
+    answer
 }

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 use switchback_text as text;
-use switchback_text::by_reason;
-use switchback_workflows::{Finding, GateMap, Measured, Measures, Result, Severity, Verdict, Verification, gates};
+use switchback_workflows::{Finding, Measured, Measures, Result, Severity, Verdict, Verification, gates};
 
 use crate::args::{Args, ChangeArgs, Format};
 use crate::report::{BOLD, DIM, GREEN, MOST, RED, YELLOW, count, section};
@@ -76,7 +75,7 @@ fn lists(outcome: &Verification) -> [(&'static str, Vec<String>); 8] {
         ("Added tests", added.collect()),
         ("Red on the base too", outcome.already_red.clone()),
         ("Flaky", outcome.flaky.clone()),
-        ("Not checked", by_reason(&outcome.unchecked)),
+        ("Not checked", outcome.unchecked_by_reason.clone()),
         ("Notes", outcome.notes.clone()),
     ]
 }
@@ -206,13 +205,4 @@ fn sarif(outcome: &Verification) -> Value {
             "properties": { "verdict": outcome.verdict, "unchecked": outcome.unchecked },
         }],
     })
-}
-
-pub(crate) fn map(map: &GateMap) -> String {
-    let rows = |running: bool| {
-        map.gates.iter().filter(|it| it.runs_tests == running).map(|it| format!("{:14} {}", it.name, it.owns)).collect()
-    };
-    [("Gates that read", rows(false)), ("Gates that run the tests", rows(true)), ("No gate owns", map.unowned.clone())]
-        .map(|(title, items)| section(title, items, usize::MAX))
-        .join("\n")
 }

@@ -4,6 +4,7 @@
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -86,16 +87,10 @@ pub fn fenced(language: &str, text: &str) -> String {
     format!("{fence}{language}\n{}\n{fence}", escape_control(text.trim_end()))
 }
 
-/// The gates that were left out for one reason share a line.
-pub fn by_reason(unchecked: &[String]) -> Vec<String> {
-    let mut lines = Vec::<(String, &str)>::new();
-    for (gate, why) in unchecked.iter().filter_map(|it| it.split_once(": ")) {
-        match lines.iter_mut().find(|it| it.1 == why) {
-            Some((gates, _)) => gates.extend([", ", gate]),
-            None => lines.push((gate.into(), why)),
-        }
-    }
-    lines.into_iter().map(|(gates, why)| format!("{gates}: {why}")).collect()
+/// The runs of letters, digits and underscores in some code.
+pub fn identifiers(code: &[u8]) -> BTreeSet<String> {
+    let is_edge = |letter: char| !letter.is_alphanumeric() && letter != '_';
+    decode(code).split(is_edge).filter(|word| !word.is_empty()).map(String::from).collect()
 }
 
 #[cfg(test)]

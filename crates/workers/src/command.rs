@@ -3,11 +3,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Digest, Error, Result};
+use switchback_error::Problem;
+use switchback_events::Digest;
 use switchback_sandbox::{Command, Exit, Limit, is_steady, run_unconfined};
 use switchback_secrets::mask;
 use switchback_text as text;
 
+use crate::error::Result;
 use crate::reply::interpret;
 use crate::{CallOptions, Reply, Request, TaskRequest, Worker, WorkerAnswer};
 
@@ -60,9 +62,9 @@ impl CommandWorker {
     fn run(&self, input: &str, cancel: &Cancel) -> Result<String, Reply> {
         let command = Command::new(["sh", "-c", &self.line], &self.dir);
         let (output, errors) =
-            run_unconfined(&command, input.as_bytes(), self.timeout, cancel).map_err(Reply::Fatal)?;
+            run_unconfined(&command, input.as_bytes(), self.timeout, cancel).map_err(Reply::broken)?;
         let failed = |what: String, hint: &str| {
-            Error::new(format!("the worker command {what}")).cause(text::cut(&mask(errors.trim()), 600)).hint(hint)
+            Problem::new(format!("the worker command {what}")).cause(text::cut(&mask(errors.trim()), 600)).hint(hint)
         };
         let by_hand = "run it by hand with one JSON request on its standard input";
         Err(match output.exit {

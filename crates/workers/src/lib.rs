@@ -8,6 +8,7 @@
 mod agent;
 mod change;
 mod command;
+mod error;
 mod model;
 mod reply;
 mod templates;
@@ -16,6 +17,7 @@ mod worker;
 pub use agent::AgentWorker;
 pub use change::Change;
 pub use command::CommandWorker;
+pub use error::WorkerError;
 pub use model::{CostBudget, ModelWorker, Price};
 pub use templates::Templates;
 pub use worker::{

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::Deserialize;
-use switchback_events::{Edit, Error};
+use switchback_error::Problem;
+use switchback_events::Edit;
 use switchback_languages::{Language, NodeKind};
 use switchback_secrets::{mask, unmask};
 use switchback_text as text;
@@ -48,7 +49,7 @@ pub(crate) fn interpret(request: &Request<'_>, worker: &str, text: &str) -> Repl
         Ok(edits) if edits.is_empty() => Reply::Proposals(Vec::new()),
         Ok(edits) => Reply::Proposals(vec![Proposal { edits, label: format!("rewritten by {worker}"), size: 0.0 }]),
         Err(why) => Reply::Fault(
-            Error::new(format!("the reply of {worker} could not be used"))
+            Problem::new(format!("the reply of {worker} could not be used"))
                 .cause(format!("{why}: {:?}", text::cut(&mask(text.trim()), 200)))
                 .hint("a worker must print the node's new source and nothing else"),
         ),

@@ -4,10 +4,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use switchback_cancel::Cancel;
-use switchback_events::{Digest, Edit, Error, Failure, Result};
+use switchback_error::Problem;
+use switchback_events::{Digest, Edit, Failure};
 use switchback_languages::{Node, Source};
 use switchback_sandbox::View;
 use switchback_secrets::mask;
+
+use crate::WorkerError;
+use crate::error::Result;
 
 pub trait Worker: Send + Sync {
     fn name(&self) -> &str;
@@ -167,9 +171,9 @@ pub enum Reply {
     /// It wants to see this symbol first.
     Ask(String),
     /// This call gave nothing usable; the next may.
-    Fault(Error),
+    Fault(Problem),
     /// No call will succeed until the user acts.
-    Fatal(Error),
+    Fatal(Problem),
     /// The call was not made, since it could have passed the limit on cost.
     Unaffordable,
 }
@@ -191,12 +195,17 @@ impl From<Reply> for WorkerAnswer {
 }
 
 impl Reply {
+    /// The worker could not even be run.
+    pub(crate) fn broken(error: impl std::error::Error) -> Self {
+        Self::Fatal(Problem::of(&error))
+    }
+
     /// For a task that has no second try.
     pub fn into_text(self) -> Result<String> {
         match self {
             Self::Text(text) => Ok(text),
-            Self::Fault(error) | Self::Fatal(error) => Err(error),
-            _ => Err(Error::new("the worker gave no answer")),
+            Self::Fault(problem) | Self::Fatal(problem) => Err(WorkerError::NoAnswer(problem)),
+            _ => Err(WorkerError::NoAnswer(Problem::new("the worker gave no answer"))),
         }
     }
 }

@@ -1,12 +1,53 @@
 //! Writes a patch into the work tree, if the judge has accepted it on the tree as that now is.
 
 use switchback_cancel::Cancel;
-use switchback_events::{Error, FileChange, Finding, Result, Severity, StateId};
-use switchback_judge::GATES;
+use switchback_events::{Event, FileChange, Finding, Severity, StateId};
+use switchback_hints::{Error, Result};
+use switchback_judge::Gate;
+use switchback_runs::Run;
 use switchback_state::{Applied, State, apply_unmerged, patch, rebase};
 use switchback_text as text;
 
 use crate::{VerifyOptions, Workspace, verify};
+
+/// Writes a run's patch, and records that in the run's log.
+pub(crate) fn apply_run(workspace: &Workspace, run: &Run) -> Result<Applied> {
+    let id = &run.run;
+    if !run.can_apply() {
+        let what = if run.record.changes.is_empty() { "has no patch" } else { "has a patch that was rejected" };
+        return Err(Error::new(format!("run {id} {what}")).hint(format!("`switchback show {id}` says why")));
+    }
+    let store = workspace.store()?;
+    let applied = write_patch(workspace, run).map_err(|error| {
+        error.hint(format!(
+            "run `switchback fix` again, or merge the patch yourself: `switchback diff {id} | git apply --reject`"
+        ))
+    })?;
+    // The log of a run that is still going is not ours to write.
+    if !applied.written.is_empty() && !store.is_running(&run.record.entry) {
+        let event = Event::Applied { by: workspace.paths.user(), merged: applied.merged.clone() };
+        let _ = store.reopen(&run.record.entry).and_then(|writer| writer.append(&event));
+    }
+    Ok(applied)
+}
+
+/// If the patch has to be judged again, that is done in the run's own folder and with its own test command.
+fn write_patch(workspace: &Workspace, run: &Run) -> Result<Applied> {
+    let options = run.record.options.as_ref();
+    let typed = options.map(|options| &options.common.task.command);
+    // A build may bring the files by which its test command would be detected.
+    let command = typed.filter(|command| !command.is_empty() || run.plan.is_none()).unwrap_or(&run.command);
+    let cwd = options.map(|options| &options.cwd).filter(|cwd| cwd.is_dir() && cwd.starts_with(workspace.root()));
+    let there = workspace.reopen_in(cwd.unwrap_or(&workspace.paths.cwd))?;
+    let patch = Judged {
+        changes: &run.record.changes,
+        state: run.record.judged,
+        command,
+        mended: &run.mended,
+        findings: &run.findings,
+    };
+    patch.apply(&there)
+}
 
 /// A patch, and what the judge has said of it.
 pub(crate) struct Judged<'a> {
@@ -66,7 +107,7 @@ impl Judged<'_> {
         let outcome = verify(workspace, &options, cancel, &|_| {}).map_err(|error| refusal(error.to_string()))?;
         // A gate that only reads has had its say on each file that is as it was.
         let is_new = |finding: &&Finding| {
-            let only_reads = GATES.iter().any(|gate| gate.name == finding.gate && !gate.runs_tests());
+            let only_reads = Gate::of(finding).is_some_and(|gate| !gate.runs_tests());
             let is_seen = self.findings.iter().any(|seen| seen.id == finding.id);
             finding.severity == Severity::Reject || !is_seen && (!only_reads || merged.contains(&finding.path))
         };

@@ -6,21 +6,24 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use switchback_architecture::Patterns;
 use switchback_cancel::Cancel;
-use switchback_environment::{Env, Environment, EnvironmentParts, Outcome, WorkerCalls};
-use switchback_events::{Action, Error, Result};
-use switchback_judge::{Baseline, Judge, Patterns, StateVerdict};
+use switchback_environment::{
+    Env, Environment, EnvironmentParts, HiddenTests, Metrics, Outcome, Reward, Step, WorkerCalls, read_text,
+    short_name, with_changes,
+};
+use switchback_events::{Action, StateId};
+use switchback_hints::{Error, Result};
+use switchback_judge::{Baseline, Judge};
 use switchback_perception::CodeIndex;
 use switchback_runners::Suite;
+use switchback_settings::Config;
 use switchback_state::{FileContents, State, patch};
 use switchback_text as text;
 use switchback_workers::{Change, Templates, Worker};
 
-use crate::config::Config;
-use crate::{RedTest, Workspace, workbench};
+use crate::{RedTest, Workspace};
 
-const STEP: f64 = -0.01;
-const MISSTEP: f64 = -0.1;
 const MOST_SUSPECTS: usize = 10;
 const MOST_FAILURES: usize = 20;
 
@@ -37,10 +40,8 @@ pub struct ArenaOptions {
 /// One task, measured once, in which any number of episodes can be played.
 pub struct Arena<'a> {
     start: Environment<'a>,
-    /// It has the hidden tests too.
-    judge: &'a Judge<'a>,
+
     visible: &'a State,
-    hidden: FileContents,
     places: Vec<PathBuf>,
 }
 
@@ -88,6 +89,8 @@ pub struct Transition {
     pub made: Option<String>,
     /// How many tests that state seemed to mend in a quick run. A cheat can raise it, so it is no part of the reward.
     pub mended: usize,
+    /// All that the quick run showed, if there was one. Switchback's own search steers by these.
+    pub metrics: Option<QuickRun>,
     /// The sum of its parts.
     pub reward: f64,
     pub parts: Reward,
@@ -95,15 +98,23 @@ pub struct Transition {
     pub terminated: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, JsonSchema)]
+/// What a quick run shows of a new state. It can rule a state out; only the judge can accept one.
+#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
 #[non_exhaustive]
-pub struct Reward {
-    /// -0.01.
-    pub step: f64,
-    /// -0.1 for an edit that is refused or has been tried, and for a submitted state that the judge does not accept.
-    pub penalty: f64,
-    /// The share of the red tests, hidden ones too, that a submitted state mends, if the judge accepts it.
-    pub verdict: f64,
+pub struct QuickRun {
+    /// How many tests are red, and how many of those were green at the start.
+    pub remaining: usize,
+    pub broken: usize,
+    /// The share of the red tests that get further than in the parent before they fail.
+    pub further: f64,
+    /// How much closer their values are to the expected ones, from -1 to 1.
+    pub nearer: f64,
+    /// How many of the parent's compiler errors have gone.
+    pub errors_shed: i64,
+    /// The size of the patch, in bytes.
+    pub size: usize,
+    /// The tests that are still red have nothing to do with the edited node.
+    pub settled: bool,
 }
 
 /// Measures the work tree's tests, and lends `play` the arena. Code that runs in it can read neither git's history,
@@ -128,11 +139,11 @@ pub fn arena<T>(
         hidden.extend(paths.into_iter().map(|it| (it.to_owned(), whole.file(it))));
     }
     let visible = whole.with(hidden.keys().map(|it| (it.clone(), None)).collect());
-    let specs = config.specs(&workspace.project, &options.command)?;
+    let specs = config.specs(&workspace.paths, &options.command)?;
     let mut settings = config.sandbox(workspace.backend);
-    settings.hidden = workspace.records(whole.base());
+    settings.hidden = workspace.other_versions(whole.base());
     settings.hidden.extend(hidden.keys().map(|it| whole.base().tree.join(it)));
-    let places = [&settings.hidden[..], &[workspace.project.root.clone(), whole.base().tree.clone()]].concat();
+    let places = [&settings.hidden[..], &[workspace.paths.root.clone(), whole.base().tree.clone()]].concat();
     let suite = &Suite::starting_at(visible.clone(), specs.clone(), settings, cancel)?;
     let measure = |state: &State| {
         let baseline = Baseline::measure(suite, state, &config.goal(&[]), cancel)?;
@@ -152,6 +163,8 @@ pub fn arena<T>(
     let worker_calls = &WorkerCalls::new(whole.base(), 0, false, &|_| Ok(()));
     let judge = &Judge::new(suite, &seen.0, &seen.1, rules);
     let index = &CodeIndex::new(cancel);
+    let judge_of_all = &Judge::new(suite, &all.0, &all.1, rules);
+    let hidden_tests = (!hidden.is_empty()).then_some(HiddenTests { files: &hidden, judge: judge_of_all });
     let start = Environment::new(EnvironmentParts {
         judge,
         index,
@@ -160,12 +173,13 @@ pub fn arena<T>(
         agent_sandbox: None,
         text: &options.text,
         assignment: None,
+        hidden_tests,
         context_bytes: 0,
         coverage_time: Duration::from_secs(75),
     });
     start.step(&Action::Goto { state: visible.id() }, cancel)?;
-    start.observe()?;
-    Ok(play(&Arena { start, judge: &Judge::new(suite, &all.0, &all.1, rules), visible: &visible, hidden, places }))
+    start.observe(visible.id())?;
+    Ok(play(&Arena { start, visible: &visible, places }))
 }
 
 impl<'a> Arena<'a> {
@@ -187,7 +201,8 @@ impl Episode<'_> {
 
     /// With at most `most` actions; the largest proposals are left out. [`Episode::step`] takes their numbers.
     pub fn observe(&mut self, most: usize) -> Result<Observation> {
-        let mut seen = self.env.observe()?;
+        let state = self.current()?;
+        let mut seen = self.env.observe(state.id())?;
         seen.suspects.truncate(MOST_SUSPECTS);
         let mut others = HashSet::new();
         let submits = seen.actions.iter().filter_map(|it| match it {
@@ -204,10 +219,9 @@ impl Episode<'_> {
                 Action::Submit { state }
                 | Action::Goto { state }
                 | Action::Run { state }
-                | Action::Merge { other: state, .. } => self
-                    .env
-                    .state(*state)
-                    .map(|(state, mended)| (workbench::name(&state), String::new(), mended as f64))?,
+                | Action::Merge { other: state, .. } => {
+                    self.env.state(*state).map(|(state, mended)| (short_name(&state), String::new(), mended as f64))?
+                }
                 Action::Inspect { node, .. }
                 | Action::Definitions { node, .. }
                 | Action::References { node, .. }
@@ -227,16 +241,14 @@ impl Episode<'_> {
                 .unwrap_or(4 + usize::from(it.kind == "apply"))
         };
         moves.sort_by(|a, b| rank(&a.1).cmp(&rank(&b.1)).then(b.1.score.total_cmp(&a.1.score)));
-        let state = self.current()?;
         let actions;
         (self.actions, actions) = moves.into_iter().take(most).unzip();
-        let red = |(id, failure): &(_, switchback_events::Failure)| RedTest {
-            test: format!("{id}"),
-            message: text::cut(&failure.message, 1000),
+        let red = |(id, failure): &(_, switchback_events::Failure)| {
+            RedTest::new(format!("{id}"), text::cut(&failure.message, 1000))
         };
         let failing = seen.failing.iter().take(MOST_FAILURES).map(red).collect();
         let diff = patch::text(&self.arena.visible.changes_to(&state));
-        Ok(Observation { state: workbench::name(&state), failing, diff, actions })
+        Ok(Observation { state: short_name(&state), failing, diff, actions })
     }
 
     /// An action that is not legal is an error, and changes nothing.
@@ -246,35 +258,37 @@ impl Episode<'_> {
             Error::new(format!("there is no action {number}"))
                 .hint(format!("the last observation has {}", text::count(self.actions.len(), "action")))
         })?;
-        match action {
-            Action::Submit { state } => {
-                self.submit(&self.env.state(state).ok_or_else(|| Error::new("the state is gone"))?.0, cancel)
-            }
-            action => self.report(self.env.step(&action, cancel)?.outcome),
-        }
+        let step = self.env.step(&action, cancel)?;
+        self.transition(&step.outcome, step.reward)
     }
 
     /// Tests the current state with the policy's own edits, and goes to the new state if it could be run.
     pub fn edit(&mut self, changes: &[Change], cancel: &Cancel) -> Result<Transition> {
         self.is_open()?;
         let from = self.current()?;
-        let edits = workbench::edited(&from, changes)
+        let edits = with_changes(&from, changes)
             .map(|to| Vec::from_iter(from.changes_to(&to).iter().map(switchback_events::FileChange::edit)));
-        let outcome = match edits.map(|it| self.env.propose(from.id(), it)) {
-            Ok(Some(proposal)) => self.env.step(&Action::Apply { proposal }, cancel)?.outcome,
-            Ok(None) => Outcome::Invalid("it changes no text file".into()),
-            Err(why) => Outcome::Invalid(why),
+        let refused = |why: String| {
+            let outcome = Outcome::Invalid(why);
+            (Reward::new(&outcome, 0.0), outcome)
         };
-        made(&outcome).map(|(state, _)| self.env.step(&Action::Goto { state }, cancel)).transpose()?;
-        self.report(outcome)
+        let (reward, outcome) = match edits.map(|edits| self.env.propose(from.id(), edits)) {
+            Ok(Some(proposal)) => {
+                let Step { outcome, reward, .. } = self.env.step(&Action::Apply { proposal }, cancel)?;
+                (reward, outcome)
+            }
+            Ok(None) => refused("it changes no text file".into()),
+            Err(why) => refused(why),
+        };
+        if let Some(state) = made(&outcome) {
+            self.env.step(&Action::Goto { state }, cancel)?;
+        }
+        self.transition(&outcome, reward)
     }
 
     /// A file of the current state.
     pub fn read(&self, path: &str) -> Result<String> {
-        let bytes = self.current()?.read(path).ok_or_else(|| {
-            Error::new(format!("the state has no file {path}")).hint("give its path from the top of the repository")
-        })?;
-        Ok(text::decode(&bytes))
+        read_text(&self.current()?, path, None)
     }
 
     fn current(&self) -> Result<State> {
@@ -287,64 +301,49 @@ impl Episode<'_> {
             .ok_or_else(|| Error::new("the episode is over").hint("reset it, or restore a fork"))
     }
 
-    /// Only this pays, so nothing that fools a quick run earns anything.
-    fn submit(&mut self, state: &State, cancel: &Cancel) -> Result<Transition> {
-        let Arena { judge, hidden, .. } = self.arena;
-        let (outcome, share) = match judge.verdict(&state.with(hidden.clone()), cancel)? {
-            StateVerdict::Undecided => return self.report(Outcome::Cancelled),
-            StateVerdict::Accepted(best) => (
-                "accepted".into(),
-                Some(best.mended.len() as f64 / (best.mended.len() + best.remaining.len()).max(1) as f64),
-            ),
-            // The judge's reasons may quote a hidden test.
-            _ if !hidden.is_empty() => ("not accepted".into(), None),
-            StateVerdict::Review(best) => {
-                (format!("not accepted: {}", text::list_truncated(best.findings.iter().map(|it| &it.message))), None)
-            }
-            StateVerdict::Rejected(why) => (format!("not accepted: {why}"), None),
-        };
-        self.is_over = true;
-        let parts =
-            Reward { step: STEP, penalty: if share.is_some() { 0.0 } else { MISSTEP }, verdict: share.unwrap_or(0.0) };
-        Ok(Transition { terminated: true, ..Transition::new(outcome, parts) })
-    }
-
-    fn report(&self, outcome: Outcome) -> Result<Transition> {
-        let penalty =
-            if matches!(outcome, Outcome::Invalid(_) | Outcome::Repeat | Outcome::Illegal(_)) { MISSTEP } else { 0.0 };
-        let said = match &outcome {
+    /// A step as the client is told it. A verdict ends the episode.
+    fn transition(&mut self, outcome: &Outcome, reward: Reward) -> Result<Transition> {
+        let said = match outcome {
             Outcome::Cancelled => return Err(Error::new("the step was cancelled")),
             Outcome::Source(source) => source.clone(),
-            Outcome::Nodes(nodes) => nodes.iter().map(|it| format!("{it}\n")).collect(),
+            Outcome::Nodes(nodes) => nodes.iter().map(|node| format!("{node}\n")).collect(),
+            Outcome::Fixed | Outcome::Partial => "accepted".into(),
+            Outcome::Rejected(why) if why.is_empty() => "not accepted".into(),
+            Outcome::Rejected(why) => format!("not accepted: {why}"),
             other => other.describe(),
         };
-        let (state, mended) = made(&outcome).unzip();
-        let made = state.and_then(|it| self.env.state(it)).map(|it| workbench::name(&it.0));
+        self.is_over = matches!(outcome, Outcome::Fixed | Outcome::Partial | Outcome::Rejected(_));
+        let (metrics, settled) = match outcome {
+            Outcome::Advanced(improvement) => (Some(improvement.metrics), improvement.settled),
+            Outcome::Failed(miss) => (Some(miss.metrics), false),
+            _ => (None, false),
+        };
+        let made = made(outcome).and_then(|state| self.env.state(state));
         Ok(Transition {
-            made,
-            mended: mended.unwrap_or(0),
-            ..Transition::new(said, Reward { step: STEP, penalty, verdict: 0.0 })
+            outcome: said,
+            mended: made.as_ref().map_or(0, |(_, mended)| *mended),
+            made: made.map(|(state, _)| short_name(&state)),
+            metrics: metrics.map(|Metrics { remaining, broken, further, nearer, errors_shed, size, .. }| QuickRun {
+                remaining,
+                broken,
+                further,
+                nearer,
+                errors_shed,
+                size,
+                settled,
+            }),
+            reward: reward.total(),
+            parts: reward,
+            terminated: self.is_over,
         })
     }
 }
 
-fn made(outcome: &Outcome) -> Option<(switchback_events::StateId, usize)> {
+/// The state that a step has made, if it can be gone to.
+fn made(outcome: &Outcome) -> Option<StateId> {
     match outcome {
-        Outcome::Advanced(advance) => Some((advance.state, advance.metrics.mended)),
-        Outcome::Failed(miss) => miss.state.map(|it| (it, miss.metrics.mended)),
+        Outcome::Advanced(improvement) => Some(improvement.state),
+        Outcome::Failed(miss) => miss.state,
         _ => None,
-    }
-}
-
-impl Transition {
-    fn new(outcome: String, parts: Reward) -> Self {
-        Self {
-            outcome,
-            made: None,
-            mended: 0,
-            reward: parts.step + parts.penalty + parts.verdict,
-            parts,
-            terminated: false,
-        }
     }
 }

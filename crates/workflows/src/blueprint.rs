@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use switchback_cancel::Cancel;
-use switchback_events::{Error, Result};
-use switchback_judge::ArchitectureRules;
+use switchback_hints::{Error, Result};
 use switchback_languages::{ImportStyle, Language};
 use switchback_perception::{ImportKind, Structure, StructureCache};
 
 use crate::Workspace;
-use crate::code::{PinnedCode, finished};
+use crate::code::PinnedCode;
 
 /// A folder with more files of its own than this has them as one part.
 const MOST_LOOSE: usize = 30;
@@ -48,9 +47,10 @@ pub struct Imports {
 /// Parts that import each other are ordered so that the fewer imports go up.
 pub fn blueprint(workspace: &Workspace, cancel: &Cancel) -> Result<Blueprint> {
     let PinnedCode { config, state, test_layout } = PinnedCode::pin(workspace, cancel)?;
-    let architecture_rules = ArchitectureRules { rules: &config.rules(), test_layout: &test_layout };
+    let all_rules = config.rules();
+    let architecture_rules = all_rules.of_architecture(&test_layout);
     let structure = architecture_rules.structure(&StructureCache::default(), &state);
-    let project = &workspace.project;
+    let project = &workspace.paths;
     let mut parts = BTreeMap::new();
     let is_ours = |it: &u32| {
         project.root.join(structure.path(*it)).starts_with(&project.dir)
@@ -96,7 +96,7 @@ pub fn blueprint(workspace: &Workspace, cancel: &Cancel) -> Result<Blueprint> {
         "[architecture]\nlayers = [\n{}]\n",
         String::from_iter(parts.chunk_by(|a, b| a.layer == b.layer).map(layer))
     );
-    finished(Blueprint { imports: counts.into_iter().map(link).collect(), parts, settings }, cancel)
+    Ok(cancel.unless_cancelled(Blueprint { imports: counts.into_iter().map(link).collect(), parts, settings })?)
 }
 
 /// Each entry of a folder is a part, unless it holds more than half of the `total` source lines.

@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use serde::Serialize;
 use switchback_cancel::Cancel;
-use switchback_events::Result;
-use switchback_judge::{ArchitectureRules, JudgeCache, audit};
+use switchback_hints::Result;
+use switchback_judge::{JudgeCache, audit};
 use switchback_perception::Measured;
 
-use crate::code::{PinnedCode, finished};
+use crate::code::PinnedCode;
 use crate::verify::{Sides, waived};
 use crate::{Verification, VerifyOptions, Workspace};
 
@@ -40,17 +40,19 @@ pub fn check(workspace: &Workspace, options: &CheckOptions, cancel: &Cancel) -> 
     let outcome = if all {
         let PinnedCode { config, state, test_layout } = PinnedCode::pin(workspace, cancel)?;
         let rules = waived(config.rules(), &waivers);
-        let architecture_rules = ArchitectureRules { rules: &rules, test_layout: &test_layout };
-        crate::verify::patterns_match(architecture_rules, &[&state])?;
+        let architecture_rules = rules.of_architecture(&test_layout);
+        architecture_rules.check_patterns(&[&state])?;
         let measures =
-            Some(Measures { before: None, after: architecture_rules.structure(&records.survey, &state).measured() });
-        Verification { measures, ..Verification::default() }.with(audit(&state, architecture_rules, &records), &waivers)
+            Some(Measures { before: None, after: architecture_rules.structure(&records.structure, &state).measured() });
+        Verification { measures, ..Verification::default() }
+            .with(audit(&state, &rules, &test_layout, &records), &waivers)
     } else {
         let options = VerifyOptions { base, patch, waivers, static_only: true, ..VerifyOptions::default() };
         let sides = Sides::read(workspace, &options, cancel)?;
         let outcome = sides.judge(workspace, &options, &records, cancel, &|_| {})?;
         let architecture_rules = sides.architecture_rules();
-        let [before, after] = [&sides.before, &sides.after].map(|it| architecture_rules.structure(&records.survey, it));
+        let [before, after] =
+            [&sides.before, &sides.after].map(|it| architecture_rules.structure(&records.structure, it));
         let (before, after) = std::thread::scope(|scope| {
             let before = scope.spawn(|| before.measured());
             let after = after.measured();
@@ -58,5 +60,5 @@ pub fn check(workspace: &Workspace, options: &CheckOptions, cancel: &Cancel) -> 
         });
         Verification { measures: Some(Measures { before, after }), ..outcome }
     };
-    finished(Verification { seconds: began.elapsed().as_secs_f64(), ..outcome }, cancel)
+    Ok(cancel.unless_cancelled(Verification { seconds: began.elapsed().as_secs_f64(), ..outcome })?)
 }

@@ -4,18 +4,17 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use switchback_cancel::Cancel;
-use switchback_events::{Error, FileChange, Result};
+use switchback_events::FileChange;
+use switchback_hints::{Error, Result};
 use switchback_judge::TestLayout;
-use switchback_perception::{
-    CodeIndex, DocsSource, Focus, FoundNode, LanguageServers, NameSite, Navigation, Skipped, gist,
-};
+use switchback_perception::{CodeIndex, Focus, FoundNode, NameSite, Navigation, Skipped, gist};
 use switchback_runners::Report;
 use switchback_sandbox::Sandbox;
+use switchback_settings::Config;
 use switchback_state::{State, patch};
 use switchback_text as text;
 
 use crate::Workspace;
-use crate::config::{Config, ContextSource};
 
 /// The work tree, pinned, with all that it takes to read it.
 pub(crate) struct PinnedCode {
@@ -108,7 +107,7 @@ impl PinnedCode {
     }
 
     pub(crate) fn sandbox(&self, workspace: &Workspace) -> Result<Arc<Sandbox>> {
-        Sandbox::new(self.state.base().clone(), self.config.sandbox(workspace.backend)).map(Arc::new)
+        Ok(Sandbox::new(self.state.base().clone(), self.config.sandbox(workspace.backend)).map(Arc::new)?)
     }
 
     /// The definitions that a user's `name`, `Class.name`, `path:name`, `path:line` or `path:line:column` means.
@@ -152,50 +151,6 @@ impl PinnedCode {
     }
 }
 
-/// An index that may start the project's language servers and consult its further sources.
-pub(crate) fn index(
-    config: &Config,
-    state: &State,
-    sandbox: &Arc<Sandbox>,
-    servers: bool,
-    cancel: &Cancel,
-) -> Result<CodeIndex> {
-    let mut index = CodeIndex::new(cancel);
-    index.servers = servers.then(|| LanguageServers::new(sandbox.clone(), state, &config.servers(), cancel));
-    for source in &config.context.source {
-        index.libraries.push(match source.clone() {
-            ContextSource::Mcp { command, tool, argument } => {
-                DocsSource::Mcp { command, tool, argument, sandbox: sandbox.clone(), peer: Default::default() }
-            }
-            ContextSource::Repository(name) => {
-                let other = Workspace::open(&state.base().project.dir.join(&name));
-                let other = other.map_err(|error| {
-                    error.hint("correct `repository` under `[[context.source]]` in switchback.toml")
-                })?;
-                DocsSource::Repository {
-                    name,
-                    state: State::of(other.pin(cancel)?),
-                    index: Box::new(CodeIndex::new(cancel)),
-                }
-            }
-        });
-    }
-    Ok(index)
-}
-
-pub(crate) fn notes(index: &CodeIndex) -> Vec<String> {
-    index.servers.iter().flat_map(LanguageServers::notes).collect()
-}
-
-/// An answer that was cut short is no answer.
-pub(crate) fn finished<T>(value: T, cancel: &Cancel) -> Result<T> {
-    if cancel.is_cancelled() {
-        Err(Error::new("stopped before the answer was whole").hint("run it again"))
-    } else {
-        Ok(value)
-    }
-}
-
 /// The repository's most used definitions or, given a focus, those around it.
 pub fn map(workspace: &Workspace, options: &MapOptions, cancel: &Cancel) -> Result<Map> {
     let code = PinnedCode::pin(workspace, cancel)?;
@@ -224,7 +179,7 @@ pub fn map(workspace: &Workspace, options: &MapOptions, cancel: &Cancel) -> Resu
     let shown = map.shown;
     let definitions = map.definitions;
     let skipped = unread.into_iter().chain(graph.skipped()).collect();
-    finished(Map { map: map.text, tokens, shown, definitions, skipped }, cancel)
+    Ok(cancel.unless_cancelled(Map { map: map.text, tokens, shown, definitions, skipped })?)
 }
 
 /// Answers one question about `target`, which is `name`, `Class.name`, `path:name`, `path:line` or
@@ -238,7 +193,7 @@ pub fn symbol(
 ) -> Result<Places> {
     let code = PinnedCode::pin(workspace, cancel)?;
     let state = &code.state;
-    let index = index(&code.config, &code.state, &code.sandbox(workspace)?, servers, cancel)?;
+    let index = code.config.code_index(&code.state, &code.sandbox(workspace)?, servers, cancel)?;
     let Navigation { value: meant, by: mut answered_by } = code.meant(&index, target)?;
     let mention = |site: &NameSite| {
         let source = index.source(state, &site.path)?;
@@ -283,14 +238,14 @@ pub fn symbol(
             _ => {}
         }
     }
-    let mut notes = notes(&index);
+    let mut notes = index.notes();
     if matches!(question, Question::References | Question::Callers) && is_ambiguous(&meant) {
         notes.push(format!(
             "`{target}` is any of {}; `path:name` picks one",
             text::list_truncated(meant.iter().map(FoundNode::id))
         ));
     }
-    finished(Places { places, answered_by, notes, skipped: index.graph(state).skipped() }, cancel)
+    Ok(cancel.unless_cancelled(Places { places, answered_by, notes, skipped: index.graph(state).skipped() })?)
 }
 
 fn is_ambiguous(meant: &[FoundNode]) -> bool {
@@ -300,7 +255,7 @@ fn is_ambiguous(meant: &[FoundNode]) -> bool {
 /// The patch that gives a definition another name in every file. Nothing is written.
 pub fn rename(workspace: &Workspace, target: &str, name: &str, servers: bool, cancel: &Cancel) -> Result<Renaming> {
     let code = PinnedCode::pin(workspace, cancel)?;
-    let index = index(&code.config, &code.state, &code.sandbox(workspace)?, servers, cancel)?;
+    let index = code.config.code_index(&code.state, &code.sandbox(workspace)?, servers, cancel)?;
     let meant = code.meant(&index, target)?.value;
     if is_ambiguous(&meant) {
         return Err(Error::new(format!(
@@ -315,7 +270,7 @@ pub fn rename(workspace: &Workspace, target: &str, name: &str, servers: bool, ca
         .edit(&edits)
         .map_err(|why| Error::new(format!("cannot rename `{target}`")).cause(why).hint("rename it in your editor"))?;
     let changes = renamed.file_changes();
-    let mut notes = notes(&index);
+    let mut notes = index.notes();
     let old = meant[0].node().name();
     let has_old = |path: &&str| {
         let is_edge = |c: char| !c.is_alphanumeric() && c != '_';
@@ -331,14 +286,14 @@ pub fn rename(workspace: &Workspace, target: &str, name: &str, servers: bool, ca
         notes.push(format!("`{old}` is still in {}: as another thing's name, or in text", text::list_truncated(left)));
     }
     let files = changes.iter().map(|it| it.path.clone()).collect();
-    finished(Renaming { patch: patch::text(&changes), files, answered_by, notes, changes }, cancel)
+    Ok(cancel.unless_cancelled(Renaming { patch: patch::text(&changes), files, answered_by, notes, changes })?)
 }
 
 impl Renaming {
     /// Writes every file or, if one has changed since in the same place, none.
     pub fn apply(&self, workspace: &Workspace) -> Result<()> {
-        switchback_state::apply(&workspace.project.root, &self.changes)
+        switchback_state::apply(&workspace.paths.root, &self.changes)
             .map(drop)
-            .map_err(|error| error.hint("run it again"))
+            .map_err(|error| Error::from(error).hint("run it again"))
     }
 }

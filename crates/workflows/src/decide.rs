@@ -1,8 +1,11 @@
 //! A person's word on what a run is waiting for.
 
-use switchback_events::{Error, Event, Result, Subject};
+use switchback_build::Plan;
+use switchback_events::{Event, Subject};
+use switchback_hints::{Error, Result};
+use switchback_runs::RunFold;
+use switchback_store::Events;
 
-use crate::build::Plan;
 use crate::{Run, Workspace};
 
 /// The options of `switchback approve` and `reject`. Start from the default, which rejects, and set fields.
@@ -22,8 +25,8 @@ pub struct Ruling {
 pub fn decide(workspace: &Workspace, run: &Run, ruling: &Ruling) -> Result<Run> {
     let store = workspace.store()?;
     let reason = ruling.reason.trim();
-    let writer = store.reopen(&run.entry)?;
-    let now = Run::read(&store, &run.entry, false)?;
+    let writer = store.reopen(&run.record.entry)?;
+    let now = RunFold::read(&store, &run.record.entry, Events::WithoutSteps)?.run;
     let mut waiting = now.waiting.ok_or_else(|| {
         Error::new(format!("run {} is not waiting for a decision", run.run))
             .hint(format!("`switchback show {}` says where it is", run.run))
@@ -33,7 +36,7 @@ pub fn decide(workspace: &Workspace, run: &Run, ruling: &Ruling) -> Result<Run> 
     if let Some(path) = now.plan.as_ref().filter(|_| waiting.about == Subject::Plan) {
         waiting.state = Plan::read(path.as_ref())?.digest();
     }
-    let by = ruling.by.clone().filter(|it| !it.trim().is_empty()).unwrap_or_else(|| workspace.project.user());
+    let by = ruling.by.clone().filter(|it| !it.trim().is_empty()).unwrap_or_else(|| workspace.paths.user());
     let (problem, hint) = match (waiting.about, ruling.approves) {
         _ if !is_seen
             || ruling
@@ -58,7 +61,7 @@ pub fn decide(workspace: &Workspace, run: &Run, ruling: &Ruling) -> Result<Run> 
         (_, approves) => {
             writer.append(&Event::Decided(waiting.decided(approves, by, reason.into())))?;
             drop(writer);
-            return Run::read(&store, &run.entry, true);
+            return Ok(RunFold::read(&store, &run.record.entry, Events::All)?.run);
         }
     };
     Err(Error::new(problem).hint(hint))

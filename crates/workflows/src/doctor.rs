@@ -3,13 +3,15 @@ use std::time::Duration;
 
 use serde::Serialize;
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Edit, Error, Result, TestId};
+use switchback_error::Context;
+use switchback_events::{Edit, TestId};
+use switchback_hints::{Error, Result};
 use switchback_runners::{Report, Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_sandbox::{Command, Exit, Sandbox, SandboxSettings};
+use switchback_settings::Config;
 use switchback_state::{Base, State};
 use switchback_text as text;
 
-use crate::config::Config;
 use crate::{Backend, Workspace};
 
 #[derive(Debug, Clone, Serialize)]
@@ -82,13 +84,13 @@ pub fn doctor(
     drop(sandbox);
 
     let is_untrusted = config.has_untrusted_command && command.is_empty();
-    let spec = config.specs(&workspace.project, command)?;
+    let spec = config.specs(&workspace.paths, command)?;
     let limit = config.test.timeout.map_or(TimeLimit::seconds(30, 60), TimeLimit::from);
     let plan = TestPlan::whole(Timeouts::new(limit, TimeLimit::seconds(2, 5), TimeLimit::seconds(60, 120)));
     let suite = Suite::new(base.clone(), spec.clone(), settings.clone(), cancel);
-    let inside = suite.and_then(|suite| {
+    let inside = suite.map_err(Error::from).and_then(|suite| {
         let report = suite.run(suite.base(), &plan, cancel)?;
-        report.trouble.clone().map_or(Ok((suite, report)), Err)
+        report.trouble.clone().map_or(Ok((suite, report)), |trouble| Err(trouble.into()))
     });
     match inside {
         Ok((suite, inside)) => {

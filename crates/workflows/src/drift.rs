@@ -2,13 +2,12 @@
 
 use serde::Serialize;
 use switchback_cancel::Cancel;
-use switchback_events::Result;
-use switchback_judge::ArchitectureRules;
+use switchback_hints::Result;
 use switchback_perception::{Measured, Structure, replay};
 use switchback_state::Timeline;
 
 use crate::Workspace;
-use crate::code::{PinnedCode, finished};
+use crate::code::PinnedCode;
 
 /// A share that rises by less than this has not got worse.
 const NOTICEABLE: f64 = 0.0005;
@@ -43,18 +42,22 @@ pub struct Point {
 /// The oldest first. That one is where the range starts from.
 pub fn drift(workspace: &Workspace, options: &DriftOptions, cancel: &Cancel) -> Result<Vec<Point>> {
     let PinnedCode { config, state, test_layout } = PinnedCode::pin(workspace, cancel)?;
-    let architecture_rules = ArchitectureRules { rules: &config.rules(), test_layout: &test_layout };
+    let all_rules = config.rules();
+    let architecture_rules = all_rules.of_architecture(&test_layout);
     let range = options.range.as_deref().unwrap_or("HEAD").trim();
     let most = options.last.unwrap_or(if range.contains("..") { i32::MAX as usize } else { USUAL_COMMITS });
     let run = options.range.as_ref().filter(|_| range.len() >= 4).and_then(|_| workspace.run(Some(range)).ok());
     let timeline = match run.filter(|it| it.plan.is_some()) {
         Some(run) => {
-            let title = |key| run.ledger.planned.iter().find(|it| it.0 == key).map_or("", |it| &it.1);
-            Timeline::of_patches(&state, run.ledger.finished().map(|it| (title(it.checkpoint), &it.files[..])))
+            let title = |key| run.record.checkpoints.planned.iter().find(|it| it.0 == key).map_or("", |it| &it.1);
+            Timeline::of_patches(
+                &state,
+                run.record.checkpoints.finished().map(|it| (title(it.checkpoint), &it.files[..])),
+            )
         }
-        None => Timeline::of_commits(&workspace.project, range, most)?,
+        None => Timeline::of_commits(&workspace.paths, range, most)?,
     };
-    let of_imports = |it: &Structure| (architecture_rules.breaches(it), it.tangled());
+    let of_imports = |it: &Structure| (architecture_rules.count_breaches(it), it.tangled());
     let figures = replay(&state, &timeline, &|path| architecture_rules.is_unread(path), &of_imports, cancel)?;
     let mut points = Vec::<Point>::new();
     for (step, (now, (breaches, modules_in_cycles))) in timeline.steps.into_iter().zip(figures) {
@@ -73,5 +76,5 @@ pub fn drift(workspace: &Workspace, options: &DriftOptions, cancel: &Cancel) -> 
         let date = step.date;
         points.push(Point { commit, subject, date, measured: now, breaches, modules_in_cycles, worse });
     }
-    finished(points, cancel)
+    Ok(cancel.unless_cancelled(points)?)
 }

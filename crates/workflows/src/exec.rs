@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Error, Result};
+use switchback_error::Context;
+use switchback_hints::{Error, Result};
 use switchback_runners::Report;
 use switchback_sandbox::{Command, Exit, Limit, ProcessEvent, Sandbox};
+use switchback_settings::Config;
 use switchback_state::State;
 
-use crate::config::Config;
 use crate::{Backend, Workspace};
 
 /// The options of `switchback exec`. Start from the default, and set fields.
@@ -61,14 +62,14 @@ pub fn exec(
     let mut settings = config.sandbox(workspace.backend);
     settings.limits.memory = options.memory.unwrap_or(settings.limits.memory);
     settings.pass_env.extend(options.pass_env.iter().cloned());
-    settings.hidden = options.hidden.iter().map(|it| workspace.project.cwd.join(it)).collect();
+    settings.hidden = options.hidden.iter().map(|it| workspace.paths.cwd.join(it)).collect();
     settings.build_dirs.extend(std::env::var_os("CARGO_TARGET_DIR").map(Into::into));
     let sandbox = Sandbox::new(Arc::clone(&base), settings)?;
     let mut view = sandbox.view(&state, None)?;
     let most = sandbox.settings().limits.output;
-    let mut notes = crate::workspace::caveats(&base, &sandbox);
+    let mut notes = switchback_workspace::caveats(&base, &sandbox);
 
-    let project = &workspace.project;
+    let project = &workspace.paths;
     let dir = view.root().join(project.cwd.strip_prefix(&project.root).unwrap_or(&project.cwd));
     let command = Command::new(&options.command, dir.components().as_path()).env("UV_NO_SYNC", "1");
     let streams = || -> io::Result<_> { Ok((io::stdin().as_fd().try_clone_to_owned()?, io::pipe()?, io::pipe()?)) };
@@ -80,7 +81,7 @@ pub fn exec(
         let mut process = match view.start_on(&command, [stdin, OwnedFd::from(out_end), err_end.into()], cancel) {
             Ok(process) => process,
             Err(error) => {
-                notes.push(format!("{error}; check the name, and that it is installed"));
+                notes.push(format!("{}; check the name, and that it is installed", Error::from(error)));
                 return Ok::<_, Error>(Exit::Code(127));
             }
         };

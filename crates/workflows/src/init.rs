@@ -4,15 +4,16 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Error, Result};
+use switchback_error::Context;
+use switchback_hints::{Error, Result};
 use switchback_judge::{Baseline, Goal};
 use switchback_runners::{Spec, Suite, TestPlan, shortcuts, suites};
 use switchback_sandbox::Sandbox;
+use switchback_settings::{Config, FILE};
 use switchback_state::{State, write_whole};
 
-use crate::config::{Config, FILE};
+use crate::Workspace;
 use crate::doctor::is_blind;
-use crate::{Workspace, code};
 
 const HEAD: &str = "# Settings for switchback. `switchback schema` describes every key.\n";
 const TAIL: &str = r#"
@@ -72,8 +73,8 @@ pub fn init(
     cancel: &Cancel,
     progress: &dyn Fn(&str),
 ) -> Result<Initialized> {
-    let project = &workspace.project;
-    let path = workspace.project.dir.join(FILE);
+    let project = &workspace.paths;
+    let path = workspace.paths.dir.join(FILE);
     if path.symlink_metadata().is_ok() && !options.force {
         return Config::read(workspace).map(|_| Initialized { path, written: false, suites: Vec::new() });
     }
@@ -98,7 +99,9 @@ pub fn init(
         cancel,
         progress,
     };
-    let suites = code::finished(Vec::from_iter(found.into_iter().map(|(dir, spec)| trial.best(&dir, spec))), cancel)?;
+    let suites = cancel.unless_cancelled(Vec::from_iter(
+        found.into_iter().map(|(dir, spec)| trial.best(&dir, spec.map_err(Error::from))),
+    ))?;
     if suites.iter().all(|it| it.error.is_some()) {
         let none = Error::new(format!("no test suite was found in {}", project.dir.display()))
             .hint("name its command, as in `switchback init -- make test`");
@@ -152,7 +155,7 @@ impl CommandTrial<'_> {
             tried.green = report.green().count();
             tried.red = report.failures().count();
             tried.seconds = report.elapsed.as_secs_f64();
-            tried.blocked = blocked.into_iter().next().map(|it| it.1);
+            tried.blocked = blocked.into_iter().next().map(|(_, why)| why.into());
             // What it leaves out may have been the build.
             if is_shortcut && is_blind(&suite, &TestPlan::whole(timeouts), &report, config, cancel)? {
                 Err(Error::new("it does not run the source"))

@@ -21,58 +21,50 @@ mod applying;
 mod arena;
 mod batch;
 mod blueprint;
-mod branch;
-mod build;
 mod check;
 mod code;
-mod config;
 mod decide;
 mod doctor;
 mod drift;
 mod exec;
-mod fix;
-mod git;
-mod heal;
 mod init;
-mod local_settings;
 mod locate;
-mod other_versions;
-mod run;
-mod score;
-mod session;
-mod story;
+mod options;
+mod running;
 mod verify;
 mod workbench;
-mod workers;
 mod workspace;
 
-pub use arena::{Arena, ArenaOptions, Episode, Move, Observation, Reward, Transition, arena};
+pub use arena::{Arena, ArenaOptions, Episode, Move, Observation, QuickRun, Transition, arena};
 pub use batch::{Batch, BatchOptions, TaskResult, batch};
 pub use blueprint::{Blueprint, Imports, Part, blueprint};
-pub use build::{BuildOptions, build};
 pub use check::{CheckOptions, Measures, check};
 pub use code::{Map, MapOptions, Mention, Places, Question, Renaming, map, rename, symbol};
-pub use config::{Defaults, settings_schema};
 pub use decide::{Ruling, decide};
 pub use doctor::{Check, Diagnosis, Health, doctor};
 pub use drift::{DriftOptions, Point, drift};
 pub use exec::{ExecOptions, Executed, exec};
-pub use fix::{FixOptions, fix};
-pub use heal::{Forge, HealOptions, PublishOptions, Published, heal, publish};
 pub use init::{InitOptions, Initialized, TriedSuite, init};
 pub use locate::{LocateOptions, Location, Suspect, locate};
-pub use run::{Checkpoint, Place, RedTest, Run, Stage, Stats, Status};
-pub use score::{Score, score};
-pub use session::{ResumeOptions, resume};
-pub use story::{Audit, audit, report};
+pub use options::FixOptions;
+pub use running::{ResumeOptions, build, fix, heal, resume};
 pub use switchback_cancel::Cancel;
+pub use switchback_environment::Reward;
 pub use switchback_events::{
-    Cause, Culprit, Decision, Error, Finding, Healing, Remedy, Result, Severity, Stop, Subject, Waiting,
+    Cause, Culprit, Decision, Finding, Healing, Phase, Remedy, Severity, Stop, Subject, Waiting,
 };
+pub use switchback_heal::{Forge, PublishOptions, Published, publish};
+pub use switchback_hints::{Error, Result};
 pub use switchback_perception::{Measured, Skipped};
+pub use switchback_runs::{
+    Audit, BuildOptions, Checkpoint, HealOptions, Place, RedTest, Run, Score, Stage, Stats, Status, audit, report,
+    score,
+};
 pub use switchback_sandbox::Backend;
+pub use switchback_settings::{Defaults, settings_schema};
 pub use switchback_state::Applied;
 pub use switchback_workers::Change;
+pub use switchback_workspace::Collected;
 pub use verify::{AddedTest, GateEntry, GateMap, Verdict, Verification, VerifyOptions, gates, verify};
 pub use workbench::{Position, ShellRun, TestRun, Workbench};
-pub use workspace::{Collected, Workspace};
+pub use workspace::Workspace;

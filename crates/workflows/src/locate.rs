@@ -4,16 +4,17 @@ use std::time::Duration;
 use serde::Serialize;
 use switchback_cancel::Cancel;
 use switchback_environment::StateAnalysis;
-use switchback_events::{Error, Result};
+use switchback_hints::{Error, Result};
 use switchback_judge::{Baseline, Judge};
 use switchback_perception::{CodeIndex, FoundNode, Signal, Skipped, add_signal, gist};
 use switchback_runners::Suite;
+use switchback_session::workers;
 use switchback_text as text;
 use switchback_workers::{CallOptions, CommandWorker, ModelWorker, TaskRequest, Worker};
+use switchback_workspace::caveats;
 
-use crate::code::{PinnedCode, finished, index, notes};
-use crate::workspace::caveats;
-use crate::{Workspace, workers};
+use crate::Workspace;
+use crate::code::PinnedCode;
 
 /// So many suspects are compared by embedding, and so many shown to a worker.
 const EMBEDDED: usize = 60;
@@ -105,7 +106,7 @@ pub fn locate(
     let text = &*text;
     let LocateOptions { worker_command, model, base_url, worker_timeout, .. } = options;
     let worker = workers::metered(
-        &workspace.project,
+        &workspace.paths,
         worker_command.as_deref(),
         model.as_deref(),
         base_url.as_deref(),
@@ -129,7 +130,7 @@ pub fn locate(
     let PinnedCode { config, state, .. } = &code;
     let (index, mut analysis) = if options.failing {
         progress("running the tests");
-        let specs = config.specs(&workspace.project, &options.command)?;
+        let specs = config.specs(&workspace.paths, &options.command)?;
         let suite = Suite::new(state.base().clone(), specs.clone(), config.sandbox(workspace.backend), cancel)?;
         said.extend(caveats(state.base(), suite.sandbox()));
         let stopped = || Error::new("stopped before the tests had run").hint("run it again");
@@ -137,8 +138,8 @@ pub fn locate(
         let baseline = baseline.ok_or_else(stopped)?;
         let rules = config.rules();
         let test_layout = config.test_layout(state, &specs, &baseline.report)?;
-        let index = index(config, state, suite.sandbox(), options.servers, cancel)?;
-        said.extend(crate::fix::two_outcomes(&suite, &baseline, &index, cancel)?);
+        let index = config.code_index(state, suite.sandbox(), options.servers, cancel)?;
+        said.extend(switchback_session::explain_unsteady_tests(&suite, &baseline, &index, cancel)?);
         if baseline.targets.is_empty() {
             said.push("no test is red".to_owned());
         }
@@ -147,8 +148,10 @@ pub fn locate(
         let analysis = StateAnalysis::study(&judge, &index, state, text, Duration::from_secs(75), cancel)?;
         (index, analysis.ok_or_else(stopped)?)
     } else {
-        let asking =
-            options.request.as_ref().map(|_| index(config, state, &code.sandbox(workspace)?, options.servers, cancel));
+        let asking = options
+            .request
+            .as_ref()
+            .map(|_| config.code_index(state, &code.sandbox(workspace)?, options.servers, cancel));
         let index = asking.unwrap_or_else(|| Ok(CodeIndex::new(cancel)))?;
         let analysis = StateAnalysis::of_text(&code.test_layout, &index, state, text, most);
         (index, analysis)
@@ -187,10 +190,10 @@ pub fn locate(
         red: analysis.red.iter().map(ToString::to_string).collect(),
         opened: analysis.inputs.files.iter().cloned().collect(),
         variables: analysis.inputs.variables.keys().cloned().collect(),
-        notes: [said, notes(&index)].concat(),
+        notes: [said, index.notes()].concat(),
         skipped: unread.into_iter().chain(index.graph(state).skipped()).collect(),
     };
-    finished(location, cancel)
+    Ok(cancel.unless_cancelled(location)?)
 }
 
 fn excerpt(found: &FoundNode, length: usize) -> String {

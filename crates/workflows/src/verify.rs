@@ -1,23 +1,25 @@
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
+use switchback_architecture::ArchitectureRules;
 use switchback_cancel::Cancel;
 use switchback_environment::hidden_input;
-use switchback_events::{Error, Finding, Result, Severity, TestId};
+use switchback_events::{Finding, Severity, TestId, Unchecked};
+use switchback_hints::{Error, Result};
 use switchback_judge::{
-    ArchitectureRules, Consultant, GATES, JudgeCache, Judgement, Patch, ReviewRequest, Rules, TestLayout, UNOWNED,
-    Waiver,
+    Consultant, GATES, JudgeCache, JudgeError, Judgement, Patch, ReviewRequest, Rules, TestLayout, UNOWNED, Waiver,
 };
 use switchback_perception::CodeIndex;
 use switchback_runners::{Report, Spec, Suite};
 use switchback_sandbox::Sandbox;
+use switchback_session::workers;
+use switchback_settings::Config;
 use switchback_state::{Opaque, Patched, Revision, State};
 use switchback_text as text;
 use switchback_workers::{CallOptions, TaskRequest, Worker};
+use switchback_workspace::caveats;
 
-use crate::config::Config;
-use crate::workspace::caveats;
-use crate::{Measures, Workspace, workers};
+use crate::{Measures, Workspace};
 
 /// The options of `switchback verify`. Start from the default, and set fields.
 #[derive(Debug, Clone, Default)]
@@ -60,6 +62,9 @@ pub struct Verification {
     /// What was established, and what was not, a sentence each.
     pub checked: Vec<String>,
     pub unchecked: Vec<String>,
+    /// The same, with the gates that give one reason on one line.
+    #[serde(skip)]
+    pub unchecked_by_reason: Vec<String>,
     /// Green with the change, and red or unable to start without it.
     pub mended: Vec<String>,
     pub added_tests: Vec<AddedTest>,
@@ -155,7 +160,7 @@ pub(crate) struct Sides {
 
 impl Sides {
     pub(crate) fn read(workspace: &Workspace, options: &VerifyOptions, cancel: &Cancel) -> Result<Self> {
-        let project = &workspace.project;
+        let project = &workspace.paths;
         let timeout = options.worker_timeout.unwrap_or(Duration::from_secs(120));
         let command = options.worker_command.as_deref();
         let model = options.model.as_deref();
@@ -184,7 +189,7 @@ impl Sides {
     }
 
     pub(crate) fn architecture_rules(&self) -> ArchitectureRules<'_> {
-        ArchitectureRules { rules: &self.rules, test_layout: &self.test_layout }
+        self.rules.of_architecture(&self.test_layout)
     }
 
     pub(crate) fn judge(
@@ -198,12 +203,12 @@ impl Sides {
         let Self { before, after, opaque, config, rules, specs, left_out, .. } = self;
         let mut outcome =
             Verification { base: self.commit.clone(), files: self.files.clone(), ..Verification::default() };
-        let matching = patterns_match(self.architecture_rules(), &[before, after]);
+        let matching = self.architecture_rules().check_patterns(&[before, after]);
         // The change that mends a pattern must be able to pass.
         if self.files.iter().any(|path| path.ends_with("switchback.toml")) {
             let note = "settings are read from the base, so the change to switchback.toml has no effect on this verdict; \
                         `switchback check --all` tries the new `[architecture]`";
-            outcome.notes.extend([note.into()].into_iter().chain(matching.err().map(|it| it.message)));
+            outcome.notes.extend([note.into()].into_iter().chain(matching.err().map(|error| error.to_string())));
         } else {
             matching?;
         }
@@ -254,16 +259,6 @@ pub(crate) fn waived(mut rules: Rules, waivers: &[(String, String)]) -> Rules {
     rules
 }
 
-/// A rule about no file would let everything pass.
-pub(crate) fn patterns_match(architecture_rules: ArchitectureRules<'_>, states: &[&State]) -> Result<()> {
-    match &architecture_rules.architecture().unmatched(architecture_rules.test_layout, states)[..] {
-        [] => Ok(()),
-        idle => Err(Error::new(format!("no source file matches {} in switchback.toml", text::list_truncated(idle))).hint(
-            "write paths from that file's folder, with `/`, such as \"src/app/web/**\"; `switchback check --propose` suggests some",
-        )),
-    }
-}
-
 impl Verification {
     pub(crate) fn with(mut self, judgement: Judgement, waivers: &[(String, String)]) -> Self {
         let is_used = |id: &&String| judgement.findings.iter().any(|it| it.id.eq_ignore_ascii_case(id));
@@ -289,7 +284,8 @@ impl Verification {
             findings,
             waived,
             checked,
-            unchecked,
+            unchecked: unchecked.iter().map(ToString::to_string).collect(),
+            unchecked_by_reason: Unchecked::by_reason(&unchecked),
             mended: names(&tests.mended),
             added_tests,
             already_red: names(&tests.already_red),
@@ -301,7 +297,7 @@ impl Verification {
 struct WorkerConsultant(Box<dyn Worker>);
 
 impl Consultant for WorkerConsultant {
-    fn ask(&self, question: &ReviewRequest<'_>, cancel: &Cancel) -> Result<String> {
+    fn ask(&self, question: &ReviewRequest<'_>, cancel: &Cancel) -> Result<String, JudgeError> {
         let ReviewRequest { task, language, path, source, intent, instructions } = *question;
         self.0
             .consult(
@@ -310,5 +306,6 @@ impl Consultant for WorkerConsultant {
             )
             .reply
             .into_text()
+            .map_err(|error| JudgeError::NoReview(Error::from(error).into()))
     }
 }

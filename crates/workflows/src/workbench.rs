@@ -1,24 +1,24 @@
 //! States of the work tree that another program edits, runs and submits, with no search.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Serialize;
 use switchback_cancel::Cancel;
-use switchback_events::{Edit, Error, Result, TestId};
+use switchback_environment::{StateTree, read_text, short_name, with_changes};
+use switchback_events::TestId;
+use switchback_hints::{Error, Result};
 use switchback_judge::{JudgeCache, Patch};
-use switchback_languages::Source;
 use switchback_runners::{Suite, TestPlan, TestStatus, TimeLimit, Timeouts};
 use switchback_sandbox::{Exit, Sandbox};
+use switchback_settings::Config;
 use switchback_state::{State, patch};
 use switchback_text as text;
 use switchback_workers::Change;
 
 use crate::applying::Judged;
-use crate::config::Config;
-use crate::{RedTest, Verification, Workspace, code};
+use crate::{RedTest, Verification, Workspace};
 
 /// Each holds a copy of the tree. Beyond this many, the oldest goes with its states.
 const MOST_FORKS: usize = 4;
@@ -28,14 +28,13 @@ const LIMIT: TimeLimit = TimeLimit::seconds(60, 120);
 pub struct Workbench<'a> {
     workspace: &'a Workspace,
     command: Vec<String>,
-    shelf: Mutex<KnownStates>,
+    known: Mutex<KnownStates>,
 }
 
 #[derive(Default)]
 struct KnownStates {
     forks: Vec<Arc<PinnedTree>>,
-    states: HashMap<String, (Arc<PinnedTree>, State)>,
-    current: Option<String>,
+    states: StateTree<Arc<PinnedTree>>,
 }
 
 /// The work tree at one moment, with its settings as they then were.
@@ -76,62 +75,40 @@ pub struct ShellRun {
     pub output: String,
 }
 
-pub(crate) fn name(state: &State) -> String {
-    format!("{:.12}", state.id().0.to_string())
-}
-
-/// Each change is made to what those before it have left.
-pub(crate) fn edited(state: &State, changes: &[Change]) -> Result<State, String> {
-    let step = |state: State, change: &Change| {
-        let path = change.path.as_deref().ok_or("each edit needs a path")?.trim_start_matches("./");
-        let content = state.read(path);
-        let source = Source::parse(path, content.clone().unwrap_or_default());
-        let edits = match (&change.symbol, &change.after, &change.old) {
-            (None, None, None) => {
-                vec![Edit::between(path, content.as_deref().unwrap_or_default(), change.source.as_bytes())]
-            }
-            _ => change.edits(path, content.as_deref(), source.as_ref(), None)?,
-        };
-        source.is_none_or(|it| it.parses_after(&edits)).then_some(()).ok_or(format!("{path} would not parse"))?;
-        state.edit(&edits).map_err(|it| it.to_string())
-    };
-    changes.iter().try_fold(state.clone(), step)
-}
-
 impl<'a> Workbench<'a> {
     /// An empty `command` is taken from `switchback.toml`, or detected.
     pub fn new(workspace: &'a Workspace, command: &[String]) -> Self {
-        Self { workspace, command: command.to_vec(), shelf: Mutex::default() }
+        Self { workspace, command: command.to_vec(), known: Mutex::default() }
     }
 
     /// The work tree as it is now becomes the current state.
     pub fn fork(&self, cancel: &Cancel) -> Result<Position> {
         let config = Config::read(self.workspace)?;
         let start = State::of(self.workspace.pin(cancel)?);
-        let id = name(&start);
-        let mut shelf = self.shelf.lock();
-        if !shelf.states.contains_key(&id) {
+        let id = short_name(&start);
+        let mut known = self.known.lock();
+        if known.states.get(start.id()).is_none() {
             let fork = Arc::new(PinnedTree {
                 start: start.clone(),
                 config,
                 records: JudgeCache::default(),
                 suite: Mutex::default(),
             });
-            if shelf.forks.len() == MOST_FORKS {
-                let oldest = shelf.forks.remove(0);
-                shelf.states.retain(|_, it| !Arc::ptr_eq(&it.0, &oldest));
+            if known.forks.len() == MOST_FORKS {
+                let oldest = known.forks.remove(0);
+                known.states.retain(|fork| !Arc::ptr_eq(fork, &oldest));
             }
-            shelf.forks.push(fork.clone());
-            shelf.states.insert(id.clone(), (fork, start));
+            known.forks.push(fork.clone());
+            known.states.add(start, fork);
         }
-        drop(shelf);
+        drop(known);
         self.go(&id)
     }
 
     pub fn place(&self, state: Option<&str>) -> Result<Position> {
         let (_, state) = self.find(state)?;
         let files = state.changes().iter().map(|it| it.path.clone()).collect();
-        Ok(Position { state: name(&state), parent: state.lineage().nth(1).map(name), files })
+        Ok(Position { state: short_name(&state), parent: state.lineage().nth(1).map(short_name), files })
     }
 
     /// Makes a state current; with `None`, the current one's parent.
@@ -142,14 +119,7 @@ impl<'a> Workbench<'a> {
     }
 
     pub fn read(&self, state: Option<&str>, path: &str, symbol: Option<&str>) -> Result<String> {
-        let bytes = self.find(state)?.1.read(path.trim_start_matches("./")).ok_or_else(|| {
-            Error::new(format!("the state has no file {path}"))
-                .hint("give a path from the top of the repository, that git does not ignore")
-        })?;
-        let Some(symbol) = symbol else { return Ok(text::decode(&bytes)) };
-        let nodes = Source::parse(path, bytes.clone()).map(|it| it.nodes).unwrap_or_default();
-        let found = nodes.iter().find(|it| it.symbol == symbol).map(|it| text::decode(&bytes[it.range.clone()]));
-        found.ok_or_else(|| Error::new(format!("{path} has no symbol `{symbol}`")).hint("read the whole file"))
+        read_text(&self.find(state)?.1, path, symbol)
     }
 
     /// Each change is made to what those before it have left. The new state becomes current.
@@ -157,11 +127,9 @@ impl<'a> Workbench<'a> {
         let (fork, parent) = self.find(state)?;
         let refused =
             |why: String| Error::new("the edits were not made").cause(why).hint("correct them; the state is as it was");
-        let made = edited(&parent, changes).map_err(refused)?;
-        // Its parent is the state that was named, and not one in between.
-        let made = parent.changed(&parent.changes_to(&made)).unwrap_or(made);
-        let id = name(&made);
-        self.shelf.lock().states.entry(id.clone()).or_insert((fork, made));
+        let made = with_changes(&parent, changes).map_err(refused)?;
+        let id = short_name(&made);
+        self.known.lock().states.add(made, fork);
         self.go(&id)
     }
 
@@ -178,12 +146,10 @@ impl<'a> Workbench<'a> {
             tests: (!tests.is_empty()).then(|| tests.iter().map(TestId::from).collect()),
             ..TestPlan::whole(Timeouts::new(limit, limit, LIMIT))
         };
-        let report = code::finished(suite.run(&state, &plan, cancel)?, cancel)?;
+        let report = cancel.unless_cancelled(suite.run(&state, &plan, cancel)?)?;
         report.trouble.clone().map_or(Ok(()), Err)?;
-        let failed: Vec<_> = report
-            .failures()
-            .map(|(id, it)| RedTest { test: id.to_string(), message: text::cut(&it.message, 3000) })
-            .collect();
+        let failed: Vec<_> =
+            report.failures().map(|(id, it)| RedTest::new(id.to_string(), text::cut(&it.message, 3000))).collect();
         let passed = report.green().count();
         let skipped = report.tests.values().filter(|it| it.status == TestStatus::Skipped).count();
         if passed + skipped + failed.len() == 0 {
@@ -210,11 +176,11 @@ impl<'a> Workbench<'a> {
     pub fn submit(&self, state: Option<&str>, tests: &[String], cancel: &Cancel) -> Result<Verification> {
         let (fork, after) = self.find(state)?;
         let PinnedTree { start: before, config, records, .. } = &*fork;
-        let files = self.place(Some(&name(&after)))?.files;
+        let files = self.place(Some(&short_name(&after)))?.files;
         if files.is_empty() {
             return Err(Error::new("the state does not differ from the work tree").hint("edit it first"));
         }
-        let specs = &config.specs(&self.workspace.project, &self.command)?;
+        let specs = &config.specs(&self.workspace.paths, &self.command)?;
         let rules = &config.rules();
         let patch = Patch {
             left_out: &[],
@@ -241,19 +207,25 @@ impl<'a> Workbench<'a> {
         judged.apply(self.workspace).map(drop).map_err(|error| error.hint("fork again, and make the edits there"))
     }
 
-    fn go(&self, state: &str) -> Result<Position> {
-        self.place(Some(state)).inspect(|it| self.shelf.lock().current = Some(it.state.clone()))
+    fn go(&self, name: &str) -> Result<Position> {
+        let (_, state) = self.find(Some(name))?;
+        self.known.lock().states.go_to(state.id());
+        self.place(Some(name))
     }
 
-    fn find(&self, state: Option<&str>) -> Result<(Arc<PinnedTree>, State)> {
-        let shelf = self.shelf.lock();
-        let id = state
-            .or(shelf.current.as_deref())
-            .ok_or_else(|| Error::new("there is no state yet").hint("fork the work tree first"))?;
-        shelf.states.get(id.trim()).cloned().ok_or_else(|| {
-            Error::new(format!("there is no state `{id:.40}`"))
-                .hint("use an id that a fork or an edit gave; those of the last four forks are kept")
-        })
+    fn find(&self, name: Option<&str>) -> Result<(Arc<PinnedTree>, State)> {
+        let known = self.known.lock();
+        let (state, fork) = match name {
+            None => known
+                .states
+                .current()
+                .ok_or_else(|| Error::new("there is no state yet").hint("fork the work tree first"))?,
+            Some(name) => known.states.named(name.trim()).ok_or_else(|| {
+                Error::new(format!("there is no state `{name:.40}`"))
+                    .hint("use an id that a fork or an edit gave; those of the last four forks are kept")
+            })?,
+        };
+        Ok((fork.clone(), state.clone()))
     }
 
     fn suite(&self, fork: &PinnedTree, cancel: &Cancel) -> Result<Arc<Suite>> {
@@ -261,9 +233,9 @@ impl<'a> Workbench<'a> {
         if let Some(suite) = &*suite {
             return Ok(suite.clone());
         }
-        let specs = fork.config.specs(&self.workspace.project, &self.command)?;
+        let specs = fork.config.specs(&self.workspace.paths, &self.command)?;
         let settings = fork.config.sandbox(self.workspace.backend);
-        let built = code::finished(Suite::starting_at(fork.start.clone(), specs, settings, cancel)?, cancel)?;
+        let built = cancel.unless_cancelled(Suite::starting_at(fork.start.clone(), specs, settings, cancel)?)?;
         Ok(suite.insert(built.into()).clone())
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Action, Digest, Intent, NodeId, Result, StateId};
+use switchback_events::{Action, Digest, Intent, NodeId, StateId};
+use switchback_hints::Result;
 use switchback_workers::{Hypothesis, Reply, Worker};
 
-use super::trying::FIRST_HURRY;
+use super::trying::FIRST_TIMEOUT;
 use super::{Environment, EnvironmentParts, Legal};
 use crate::request::{Purpose, RequestBuilder};
 use crate::{Candidate, Outcome};
@@ -37,10 +38,10 @@ impl Environment<'_> {
         drop(tree);
         let EnvironmentParts {
             judge, index, text, context_bytes: budget, worker_calls, agent_sandbox, assignment, ..
-        } = self.setup;
+        } = self.parts;
         let agent_sandbox = agent_sandbox.map(|it| (it, judge.test_layout));
         let purpose = intent.map_or(Purpose::Diagnose, Purpose::Rewrite);
-        let brief = RequestBuilder {
+        let builder = RequestBuilder {
             index,
             analysis,
             node,
@@ -52,8 +53,8 @@ impl Environment<'_> {
             agent_sandbox,
             assignment,
         };
-        Ok(worker_calls.brief(worker, &brief, sample, cancel).map(|(reply, origin)| match reply {
-            Reply::Fatal(error) => Outcome::Broken(error),
+        Ok(worker_calls.ask_about_node(worker, &builder, sample, cancel).map(|(reply, origin)| match reply {
+            Reply::Fatal(error) => Outcome::Broken(error.into()),
             Reply::Fault(error) => Outcome::Invalid(error.message),
             Reply::Unaffordable => Outcome::Unaffordable,
             Reply::Ask(symbol) if asked.len() < MOST_ASKED && !asked.contains(&symbol) => {
@@ -63,19 +64,19 @@ impl Environment<'_> {
             Reply::Ask(_) => Outcome::Repeat,
             Reply::Text(_) => Outcome::Offers(Vec::new()),
             Reply::Proposals(proposals) => {
-                self.offer(state, node, (proposals, origin), (!worker.is_metered()).then_some(FIRST_HURRY))
+                self.offer(state, node, (proposals, origin), (!worker.is_metered()).then_some(FIRST_TIMEOUT))
             }
-            Reply::Hypotheses(hypotheses) => Outcome::Leads(self.adopt(&brief, worker, hypotheses)),
+            Reply::Hypotheses(hypotheses) => Outcome::Candidates(self.adopt(&builder, worker, hypotheses)),
         }))
     }
 
     /// Leads for the hypotheses that are new, each at the nodes that it names.
-    fn adopt(&self, brief: &RequestBuilder<'_>, worker: &dyn Worker, hypotheses: Vec<Hypothesis>) -> Vec<Candidate> {
+    fn adopt(&self, builder: &RequestBuilder<'_>, worker: &dyn Worker, hypotheses: Vec<Hypothesis>) -> Vec<Candidate> {
         let words = |it: &Hypothesis| -> BTreeSet<_> {
             let text = format!("{} {}", it.cause, it.change).to_lowercase();
             text.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()).map(String::from).collect()
         };
-        let mut leads = Vec::new();
+        let mut candidates = Vec::new();
         for (rank, hypothesis) in hypotheses.into_iter().enumerate() {
             let ours = words(&hypothesis);
             let id = Digest::of([format!("{hypothesis:?}")]);
@@ -84,20 +85,22 @@ impl Environment<'_> {
             if self.tree.lock().plans.values().map(words).any(is_alike) {
                 continue;
             }
-            let named = hypothesis.symbols.iter().flat_map(|it| brief.look_up(it).into_iter().next());
+            let named = hypothesis.symbols.iter().flat_map(|it| builder.look_up(it).into_iter().next());
             let mut nodes: Vec<_> = named.filter(|it| self.can_take(worker, it)).take(3).collect();
             if nodes.is_empty() {
-                nodes.push(brief.node.clone());
+                nodes.push(builder.node.clone());
             }
             self.tree.lock().plans.insert(id, hypothesis);
-            leads.extend(nodes.iter().flat_map(|it| self.leads_at(brief.analysis, it, 1.0, rank)).filter_map(
-                |mut lead| {
-                    let Action::Rewrite { plan, .. } = &mut lead.action else { return None };
-                    *plan = Some(id);
-                    (lead.tier.is_some() && !lead.is_agent).then_some(lead)
-                },
-            ));
+            candidates.extend(
+                nodes.iter().flat_map(|it| self.candidates_at(builder.analysis, it, 1.0, rank)).filter_map(
+                    |mut candidate| {
+                        let Action::Rewrite { plan, .. } = &mut candidate.action else { return None };
+                        *plan = Some(id);
+                        (candidate.tier.is_some() && !candidate.is_agent).then_some(candidate)
+                    },
+                ),
+            );
         }
-        leads
+        candidates
     }
 }

@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{AcceptedState, Event, Result, StateId};
+use switchback_events::{AcceptedState, Event, Phase, StateId};
+use switchback_hints::Result;
 use switchback_judge::StateVerdict;
+use switchback_polish::{format, shrink};
 use switchback_runners::TimeLimit;
 use switchback_state::State;
 use switchback_text as text;
 
-use super::{Environment, KnownState};
+use super::{Environment, HiddenTests, KnownState};
 use crate::Outcome;
-use crate::format::format;
 use crate::screen::{ScreenedState, Screening};
-use crate::shrink::shrink;
 
 /// The ranks of a whole fix, and of one that needs review: above any partial one.
 pub(super) const WHOLE: usize = usize::MAX;
@@ -21,55 +21,65 @@ const FOR_REVIEW: usize = WHOLE - 1;
 const MOST_RIVALS: usize = 3;
 
 impl Environment<'_> {
-    pub(super) fn submit(&self, known: &KnownState, cancel: &Cancel) -> Result<Outcome> {
-        self.log(Event::Phase { text: "judging a patch, which repeats its tests".into() })?;
-        let verdict = self.setup.judge.verdict(&known.state, cancel)?;
+    /// The outcome, and the share of the red tests that the state mends if the judge accepts it.
+    pub(super) fn submit(&self, state: &State, known: &KnownState, cancel: &Cancel) -> Result<(Outcome, f64)> {
+        self.log(Event::Phase { phase: Phase::Judging })?;
+        let verdict = match self.parts.hidden_tests {
+            None => self.parts.judge.verdict(state, cancel)?,
+            Some(HiddenTests { files, judge }) => match judge.verdict(&state.with(files.clone()), cancel)? {
+                // The judge's reasons may quote a hidden test.
+                StateVerdict::Review(_) | StateVerdict::Rejected(_) => StateVerdict::Rejected(String::new()),
+                verdict => verdict,
+            },
+        };
         if matches!(verdict, StateVerdict::Rejected(_) | StateVerdict::Review(_)) {
             let mut tree = self.tree.lock();
-            tree.whole.retain(|it| it.id() != known.state.id());
-            // The objection may be to a comment.
-            tree.shapes.retain(|_, it| *it != known.state.id());
+            tree.whole.retain(|whole| whole.id() != state.id());
+            // The objection may be to a comment, so a state of the same shape is worth testing.
+            tree.shapes.retain(|_, first| *first != state.id());
         }
-        Ok(match verdict {
-            StateVerdict::Undecided => Outcome::Cancelled,
+        match verdict {
+            StateVerdict::Undecided => Ok((Outcome::Cancelled, 0.0)),
             StateVerdict::Rejected(why) => {
                 self.tree.lock().closest.take_if(|closest| *closest <= known.mended);
-                self.came_close(
-                    known.state.id(),
-                    known.mended,
-                    format!("{}: the judge rejected it, because {why}", known.story),
-                )?;
-                Outcome::Rejected(why)
+                let text = format!("{}: the judge rejected it, because {why}", known.story);
+                self.came_close(state.id(), known.mended, text, false)?;
+                Ok((Outcome::Rejected(why), 0.0))
             }
             // It is the answer only if nothing better turns up, so the search goes on.
             StateVerdict::Review(best) => {
-                let why = text::list_truncated(best.findings.iter().map(|it| &it.message));
-                let mut tree = self.tree.lock();
-                if best.remaining.is_empty() && tree.best < FOR_REVIEW {
-                    tree.best = FOR_REVIEW;
-                    self.log(Event::Best(best))?;
+                let why = text::list_truncated(best.findings.iter().map(|finding| &finding.message));
+                if best.remaining.is_empty() {
+                    self.keep_if_best(FOR_REVIEW, best)?;
                 }
-                Outcome::Rejected(why)
+                Ok((Outcome::Rejected(why), 0.0))
             }
             StateVerdict::Accepted(best) => {
-                let outcome = if best.remaining.is_empty() { Outcome::Fixed } else { Outcome::Partial };
-                let mut tree = self.tree.lock();
-                let rank = if best.remaining.is_empty() { WHOLE } else { best.mended.len() };
-                if rank > tree.best {
-                    tree.best = rank;
-                    self.log(Event::Best(best))?;
-                }
-                outcome
+                let mended = best.mended.len();
+                let share = mended as f64 / (mended + best.remaining.len()).max(1) as f64;
+                let is_whole = best.remaining.is_empty();
+                self.keep_if_best(if is_whole { WHOLE } else { mended }, best)?;
+                Ok((if is_whole { Outcome::Fixed } else { Outcome::Partial }, share))
             }
-        })
+        }
+    }
+
+    /// Makes a state the run's result, unless one of at least its `rank` already is.
+    fn keep_if_best(&self, rank: usize, state: AcceptedState) -> Result<()> {
+        let mut tree = self.tree.lock();
+        if rank > tree.best {
+            tree.best = rank;
+            self.log(Event::Best(state))?;
+        }
+        Ok(())
     }
 
     /// The accepted state stays the result unless the judge accepts another form of it.
     pub(super) fn finish(&self, accepted: &State, cancel: &Cancel) -> Result<Outcome> {
-        let judge = self.setup.judge;
-        let base = &self.setup.judge.baseline.state;
+        let judge = self.parts.judge;
+        let base = &self.parts.judge.baseline.state;
         // A feature may well have more than its tests need.
-        let mut forms = if self.setup.assignment.is_some() {
+        let mut forms = if self.parts.assignment.is_some() {
             vec![(accepted.clone(), accepted.id())]
         } else {
             self.smallest(accepted, cancel)?
@@ -90,8 +100,8 @@ impl Environment<'_> {
     /// The most trusted rival of a fix and the fix itself, each without the steps that the tests do not need, and with the
     /// tested state that it is made from.
     fn smallest(&self, accepted: &State, cancel: &Cancel) -> Result<Vec<(State, StateId)>> {
-        let judge = self.setup.judge;
-        let base = &self.setup.judge.baseline.state;
+        let judge = self.parts.judge;
+        let base = &self.parts.judge.baseline.state;
         let Some(parent) = self.tree.lock().analyses.get(&base.id()).cloned() else {
             return Ok(vec![(accepted.clone(), accepted.id())]);
         };
@@ -102,11 +112,11 @@ impl Environment<'_> {
             Ok(!soon.is_cancelled()
                 && matches!(self.look(&candidate, None, &soon)?.0, Screening::Better(it) if it.metrics.remaining == 0))
         };
-        self.log(Event::Phase { text: "making the patch as small as it can be".into() })?;
+        self.log(Event::Phase { phase: Phase::Other("making the patch as small as it can be".into()) })?;
         let (small, dropped) = shrink(self.index, base, accepted, &passes)?;
         if dropped > 0 {
             let steps = text::count(dropped, "step");
-            self.setup
+            self.parts
                 .worker_calls
                 .note(format!("the tests do not need {steps} of the search, so the patch is shrunk"))?;
         }
@@ -121,12 +131,12 @@ impl Environment<'_> {
         others.retain(|it| it.id() != accepted.id() && it.id() != small.id());
         others.sort_by_key(|it| (it.patch_size(), it.id()));
         let states: Vec<_> = [small.clone()].into_iter().chain(others.into_iter().take(MOST_RIVALS)).collect();
-        let rivals = self.setup.judge.compare(&states, cancel)?;
+        let rivals = self.parts.judge.compare(&states, cancel)?;
         let Some(best) = rivals.first() else { return Ok(small.clone()) };
         let difference = rivals.iter().find_map(|it| it.difference.as_ref());
         let advice = difference
             .map_or("no nearby input was found on which they differ".into(), |it| format!("{it}, so add a test there"));
-        self.setup
+        self.parts
             .worker_calls
             .note(format!("the tests cannot tell {} passing patches apart: {advice}", rivals.len()))?;
         Ok(best.state.clone())

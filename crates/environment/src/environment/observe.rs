@@ -1,8 +1,9 @@
 //! What the policy and the user are told about a state.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use switchback_events::{Action, Event, Intent, RankedNode, Result};
+use switchback_events::{Action, Event, Intent, RankedNode};
+use switchback_hints::Result;
 use switchback_languages::{Language, NodeKind};
 use switchback_perception::FoundNode;
 use switchback_state::patch;
@@ -28,14 +29,14 @@ impl Environment<'_> {
             notes.push(format!("{} is not UTF-8, so it goes to the templates only", text::list_truncated(foreign)));
         }
         let ran = analysis.red.iter().any(|id| !analysis.report.tests[id].group);
-        if ran && !analysis.has_coverage() && analysis.state.id() == self.setup.judge.baseline.state.id() {
+        if ran && !analysis.has_coverage() && analysis.state.id() == self.parts.judge.baseline.state.id() {
             notes.push("no coverage could be measured, so suspects are ranked from traces and calls alone".into());
         }
         notes.into_iter().try_for_each(|text| self.log(Event::Note { text }))
     }
 
     /// The first request to each worker that can take a node. An agent is asked about the first suspect alone.
-    pub(super) fn leads_at(
+    pub(super) fn candidates_at(
         &self,
         analysis: &StateAnalysis,
         found: &FoundNode,
@@ -43,9 +44,9 @@ impl Environment<'_> {
         rank: usize,
     ) -> Vec<Candidate> {
         let state = analysis.state.id();
-        let mut leads = Vec::new();
+        let mut candidates = Vec::new();
         let mut tiers = 0..;
-        for worker in self.setup.workers {
+        for worker in self.parts.workers {
             let tier = worker.is_metered().then(|| tiers.next()).flatten();
             let is_agent = worker.is_agent();
             let action = Action::Rewrite {
@@ -57,40 +58,40 @@ impl Environment<'_> {
                 plan: None,
             };
             if self.can_take(&**worker, found) && (rank == 0 || !is_agent) {
-                leads.push(Candidate { action, score, rank, tier, is_agent });
+                candidates.push(Candidate { action, score, rank, tier, is_agent });
             }
         }
-        leads
+        candidates
     }
 
-    pub(super) fn leads(&self, analysis: &StateAnalysis) -> Vec<Candidate> {
+    pub(super) fn candidates(&self, analysis: &StateAnalysis) -> Vec<Candidate> {
         // Names that red tests miss, each with the defined ones that are spelled nearly so.
         let graph = self.index.graph(&analysis.state);
         let said = analysis.described("");
         let quoted =
             said.split(['\'', '`']).skip(1).step_by(2).filter(|it| it.len() > 4 && graph.look_up(it).is_empty());
         let missing: BTreeMap<_, _> = quoted.take(5).map(|it| (it.to_owned(), graph.resembling(it))).collect();
-        let mut leads = Vec::new();
+        let mut candidates = Vec::new();
         for (rank, suspect) in analysis.suspects.iter().enumerate() {
             let Some(found) = self.index.find(&analysis.state, &suspect.node) else { continue };
-            leads.extend(self.leads_at(analysis, &found, suspect.score, rank));
-            leads.extend(missing.iter().filter(|(_, like)| like.contains(&found.node().name())).map(|(name, _)| {
-                Candidate {
+            candidates.extend(self.candidates_at(analysis, &found, suspect.score, rank));
+            candidates.extend(missing.iter().filter(|(_, like)| like.contains(&found.node().name())).map(
+                |(name, _)| Candidate {
                     action: Action::Rename { state: analysis.state.id(), node: found.id(), name: name.clone() },
                     score: suspect.score,
                     rank,
                     tier: None,
                     is_agent: false,
-                }
-            }));
+                },
+            ));
         }
-        leads
+        candidates
     }
 
     pub(super) fn widen(&self, analysis: &StateAnalysis, found: &FoundNode) -> Outcome {
         const OF_EACH: usize = 3;
         let state = &analysis.state;
-        let is_editable = |it: &FoundNode| self.setup.judge.test_layout.is_editable(&it.source.path, it.node());
+        let is_editable = |it: &FoundNode| self.parts.judge.test_layout.is_editable(&it.source.path, it.node());
         let callers = self.index.users(state, found).into_iter().filter(is_editable).take(OF_EACH);
         let class = FoundNode::all(&found.source)
             .filter(|it| it.node().kind == NodeKind::Type && it.node().contains(found.node()))
@@ -100,23 +101,26 @@ impl Environment<'_> {
             .filter_map(|path| FoundNode::all(&self.index.source(state, path)?).next())
             .filter(is_editable)
             .take(OF_EACH);
-        let leads =
-            callers.chain(class).chain(data).zip(1..).flat_map(|(it, rank)| self.leads_at(analysis, &it, 0.8, rank));
-        Outcome::Leads(leads.filter(|it| it.tier.is_some()).collect())
+        let candidates = callers
+            .chain(class)
+            .chain(data)
+            .zip(1..)
+            .flat_map(|(it, rank)| self.candidates_at(analysis, &it, 0.8, rank));
+        Outcome::Candidates(candidates.filter(|it| it.tier.is_some()).collect())
     }
 
     pub(super) fn observation(&self, analysis: &StateAnalysis) -> StateObservation {
         let state = analysis.state.id();
-        let leads = self.leads(analysis);
         let tree = self.tree.lock();
+        let candidates = tree.candidates[&state].to_vec();
         let mut actions = Vec::new();
-        for lead in leads {
-            let Action::Rewrite { node, worker, .. } = lead.action else {
-                actions.push(lead.action);
+        for candidate in candidates.iter().cloned() {
+            let Action::Rewrite { node, worker, .. } = candidate.action else {
+                actions.push(candidate.action);
                 continue;
             };
             let made = tree.samples.get(&(state, node.clone(), worker.clone())).copied();
-            let intents = if lead.tier.is_some() { Intent::ALL.len() } else { made.is_none().into() };
+            let intents = if candidate.tier.is_some() { Intent::ALL.len() } else { made.is_none().into() };
             let sample = made.unwrap_or(0);
             let rewrite = |&intent| Action::Rewrite {
                 state,
@@ -127,7 +131,7 @@ impl Environment<'_> {
                 plan: None,
             };
             actions.extend(Intent::ALL[..intents].iter().map(rewrite));
-            if lead.tier.is_some() && !lead.is_agent {
+            if candidate.tier.is_some() && !candidate.is_agent {
                 actions.push(Action::Diagnose { state, node, worker, sample });
             }
         }
@@ -143,11 +147,9 @@ impl Environment<'_> {
         actions.extend(
             tree.pending.iter().filter(|(_, it)| it.parent == state).map(|(&proposal, _)| Action::Apply { proposal }),
         );
-        let others: BTreeSet<_> =
-            tree.states.iter().filter(|(id, known)| known.is_some() && **id != state).map(|(id, _)| *id).collect();
+        let others = tree.states.ids().filter(|other| *other != state);
         actions.extend(
             others
-                .into_iter()
                 .flat_map(|other| [Action::Goto { state: other }, Action::Merge { state, other }])
                 .chain([Action::Run { state }, Action::Submit { state }]),
         );
@@ -162,6 +164,7 @@ impl Environment<'_> {
             inputs: analysis.inputs.clone(),
             diff: patch::text(&analysis.state.file_changes()),
             suspects: analysis.suspects.clone(),
+            candidates,
             actions,
         }
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Digest, Edit, Event, Frame, NodeId, Origin, ProposalId, Result, StateId};
+use switchback_events::{Digest, Edit, Event, Frame, NodeId, Origin, ProposalId, StateId};
+use switchback_hints::Result;
 use switchback_languages::{Language, NodeKind, Source};
 use switchback_perception::FoundNode;
 use switchback_runners::TimeLimit;
@@ -16,11 +17,10 @@ use super::{Environment, KnownState};
 use crate::analysis::StateAnalysis;
 use crate::batch::SharedBuilds;
 use crate::screen::{ScreenedState, Screening};
-use crate::shrink::heading;
 use crate::{Miss, Outcome, ProposalOffer};
 
 /// The time that a template's candidate first gets for each test, beyond several times what the base took.
-pub(super) const FIRST_HURRY: TimeLimit = TimeLimit { cpu: Duration::from_millis(40), wall: Duration::from_secs(2) };
+pub(super) const FIRST_TIMEOUT: TimeLimit = TimeLimit { cpu: Duration::from_millis(40), wall: Duration::from_secs(2) };
 
 #[derive(Clone)]
 pub(super) struct PendingProposal {
@@ -42,13 +42,13 @@ impl Environment<'_> {
         (proposals, origin): (Vec<Proposal>, Origin),
         first_timeout: Option<TimeLimit>,
     ) -> Outcome {
-        let compiles = self.setup.judge.suite.runner().compiles();
+        let compiles = self.parts.judge.suite.runner().compiles();
         let batch = (compiles && first_timeout.is_some()).then(|| Arc::new(SharedBuilds::new(&proposals)));
         let mut tree = self.tree.lock();
         let id = node.id();
         let origin = Arc::new(origin);
         let offer = |proposal: Proposal| {
-            let size = proposal.size + jitter(self.setup.worker_calls.seed, &proposal.edits);
+            let size = proposal.size + jitter(self.parts.worker_calls.seed, &proposal.edits);
             let offer = ProposalOffer { proposal: ProposalId::of(parent, &id, &proposal.edits), size };
             let node = node.clone();
             let origin = origin.clone();
@@ -76,7 +76,7 @@ impl Environment<'_> {
             }
         }
         // Templates stay inside nodes that may be edited, so they are spared this second parse until they are judged.
-        if let Some(objection) = (!is_template).then(|| self.setup.judge.objection(&state)).flatten() {
+        if let Some(objection) = (!is_template).then(|| self.parts.judge.objection(&state)).flatten() {
             return Err(objection);
         }
         // A server answers sooner than a cold run does, but not sooner than a fork or a batch.
@@ -98,10 +98,10 @@ impl Environment<'_> {
     fn is_new(&self, state: &State, is_template: bool) -> bool {
         let shape = (!is_template).then(|| shape(state));
         let mut tree = self.tree.lock();
-        let is_new = !tree.states.contains_key(&state.id())
+        let is_new = !tree.tested.contains(&state.id())
             && shape.is_none_or(|it| *tree.shapes.entry(it).or_insert(state.id()) == state.id());
         if is_new {
-            tree.states.insert(state.id(), None);
+            tree.tested.insert(state.id());
         }
         is_new
     }
@@ -112,17 +112,17 @@ impl Environment<'_> {
         pending: PendingProposal,
         parent: &StateAnalysis,
         cancel: &Cancel,
-    ) -> Result<(Outcome, f64)> {
+    ) -> Result<Outcome> {
         let PendingProposal { node, proposal, first_timeout, is_retry, .. } = &pending;
         let state = match self.derive(&parent.state, &proposal.edits, first_timeout.is_some()) {
             Ok(state) if *is_retry || self.is_new(&state, first_timeout.is_some()) => state,
-            Ok(_) => return Ok((Outcome::Repeat, 0.0)),
+            Ok(_) => return Ok(Outcome::Repeat),
             Err(why) => {
                 if first_timeout.is_none() {
                     let text = format!("{}, {}: it was not run, because {why}", node.id(), proposal.label);
-                    self.came_close(parent.state.id(), 0, text)?;
+                    self.came_close(parent.state.id(), 0, text, false)?;
                 }
-                return Ok((Outcome::Invalid(why), 0.0));
+                return Ok(Outcome::Invalid(why));
             }
         };
         let range = &node.node().range;
@@ -151,22 +151,26 @@ impl Environment<'_> {
         let longer =
             first_timeout.map(|it| TimeLimit { cpu: it.cpu * 8, wall: it.wall * 2 }).filter(|it| it.cpu.as_secs() < 3);
         if longer.is_none() && !promising {
-            return Ok((Outcome::Failed(Miss { why: "a test does not end".into(), ..Miss::default() }), 0.0));
+            return Ok(Outcome::Failed(Miss { why: "a test does not end".into(), ..Miss::default() }));
         }
         self.tree.lock().pending.insert(id, PendingProposal { first_timeout: longer, is_retry: true, ..pending });
-        Ok((Outcome::Slow { retry: id, promising }, 0.0))
+        Ok(Outcome::Slow { retry: id, promising })
     }
 
-    /// Two branches conflict if they change one node in two ways. Nothing that was seen of either carries over.
-    pub(super) fn merge(&self, ours: &KnownState, theirs: &KnownState, cancel: &Cancel) -> Result<(Outcome, f64)> {
-        let invalid = |why: String| Ok((Outcome::Invalid(why), 0.0));
-        let parent = ours.state.lineage().find_map(|it| self.tree.lock().analyses.get(&it.id()).cloned());
-        let (Some(parent), Some(origin), Some(node)) =
-            (parent, ours.state.common_ancestor(&theirs.state), &theirs.node)
-        else {
+    /// `node` is the last that `theirs` has edited. Two branches conflict if they change one node in two ways. Nothing that was seen of either carries over.
+    pub(super) fn merge(
+        &self,
+        ours: &State,
+        theirs: &State,
+        node: Option<&NodeId>,
+        cancel: &Cancel,
+    ) -> Result<Outcome> {
+        let invalid = |why: String| Ok(Outcome::Invalid(why));
+        let parent = ours.lineage().find_map(|it| self.tree.lock().analyses.get(&it.id()).cloned());
+        let (Some(parent), Some(origin), Some(node)) = (parent, ours.common_ancestor(theirs), node) else {
             return invalid("only states that were made from a studied one can be merged".into());
         };
-        let [mut edits, mut others] = [ours, theirs].map(|it| origin.hunks_to(&it.state));
+        let [mut edits, mut others] = [ours, theirs].map(|branch| origin.hunks_to(branch));
         let shared: Vec<_> = edits.extract_if(.., |it| others.contains(it)).collect();
         others.retain(|it| !shared.contains(it));
         let holder = |edit: &Edit| {
@@ -187,12 +191,12 @@ impl Environment<'_> {
             Proposal { edits: [shared, edits, others].concat(), label: "merged with another branch".into(), size: 0.0 };
         let state = match self.derive(origin, &proposal.edits, false) {
             Ok(state) if self.is_new(&state, false) => state,
-            Ok(_) => return Ok((Outcome::Repeat, 0.0)),
+            Ok(_) => return Ok(Outcome::Repeat),
             Err(why) => return invalid(why),
         };
         let candidate = ScreenedState { parent: &parent, node: None, state: &state, first_timeout: None };
         let (finding, cached) = self.look(&candidate, None, cancel)?;
-        let both = Origin { merged: Some((ours.state.id(), theirs.state.id())), ..Origin::default() };
+        let both = Origin { merged: Some((ours.id(), theirs.id())), ..Origin::default() };
         self.log_test(&candidate, (origin, node.clone()), (&proposal, &both), &finding, cached)?;
         self.conclude(&candidate, node.clone(), &proposal.label, finding)
     }
@@ -204,7 +208,7 @@ impl Environment<'_> {
         batch: Option<(&SharedBuilds, &[Edit])>,
         cancel: &Cancel,
     ) -> Result<(Screening, bool)> {
-        let judge = self.setup.judge;
+        let judge = self.parts.judge;
         let key = Digest::of([candidate.parent.state.id(), candidate.state.id()].map(|id| id.0.bytes()));
         if let Some(finding) = self.findings.recall(key).filter(|_| !judge.baseline.is_noisy) {
             return Ok((finding, true));
@@ -245,37 +249,36 @@ impl Environment<'_> {
         node: NodeId,
         label: &str,
         finding: Screening,
-    ) -> Result<(Outcome, f64)> {
+    ) -> Result<Outcome> {
         let ScreenedState { state, parent, .. } = *candidate;
         let story = format!("{node}, {label}");
         let keep = |mended: usize| {
-            let known = KnownState { state: state.clone(), node: Some(node.clone()), story: story.clone(), mended };
-            self.tree.lock().states.insert(state.id(), Some(known.into()));
+            let known = KnownState { node: Some(node.clone()), story: story.clone(), mended };
+            self.tree.lock().states.add(state.clone(), known);
             state.id()
         };
         Ok(match finding {
-            Screening::Cancelled | Screening::Slow { .. } => (Outcome::Cancelled, 0.0),
+            Screening::Cancelled | Screening::Slow { .. } => Outcome::Cancelled,
             Screening::Miss { why, metrics, at } => {
                 self.came_close(
                     state.id(),
                     if metrics.mended > parent.mended { metrics.mended } else { 0 },
                     format!("{story}: {why}"),
+                    metrics.broken > 0,
                 )?;
                 let kept = candidate.first_timeout.is_none().then(|| keep(metrics.mended));
                 let has_callers_to_mend = kept.and(at).is_some_and(|at| self.fails_in_a_caller(candidate, &node, &at));
-                (Outcome::Failed(Miss { why, metrics, state: kept, has_callers_to_mend }), 0.0)
+                Outcome::Failed(Miss { why, metrics, state: kept, has_callers_to_mend })
             }
             Screening::Better(advance) => {
                 let metrics = advance.metrics;
                 if metrics.remaining == 0 {
                     let text = format!("{story}: the red tests pass, but the run ended before it was judged");
-                    self.came_close(state.id(), metrics.mended, text)?;
+                    self.came_close(state.id(), metrics.mended, text, false)?;
                     self.tree.lock().whole.push(state.clone());
                 }
                 keep(metrics.mended);
-                let gain = metrics.mended.saturating_sub(parent.mended) as f64
-                    / (metrics.mended + metrics.remaining).max(1) as f64;
-                (Outcome::Advanced(advance), gain)
+                Outcome::Advanced(advance)
             }
         })
     }
@@ -289,10 +292,10 @@ impl Environment<'_> {
         let is_caller = |it: FoundNode| {
             let names = |text: &str| node.symbol.split('.').any(|name| text.contains(name));
             it.id() != *node
-                && self.setup.judge.test_layout.is_editable(&at.path, it.node())
+                && self.parts.judge.test_layout.is_editable(&at.path, it.node())
                 && it.source.text(it.node()).is_some_and(names)
         };
-        heading(&old.source, old.node()) != heading(&new.source, new.node())
+        old.source.compact_signature(old.node()) != new.source.compact_signature(new.node())
             && self.index.at(candidate.state, &at.path, at.line).is_some_and(is_caller)
     }
 }

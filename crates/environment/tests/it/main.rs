@@ -53,6 +53,7 @@ fn with_env(code: &str, tests: &str, check: impl FnOnce(&Environment<'_>, &Mutex
         worker_calls: &worker_calls,
         agent_sandbox: None,
         assignment: None,
+        hidden_tests: None,
         coverage_time: Duration::from_secs(60),
     });
     check(&env, &events);
@@ -106,7 +107,7 @@ fn look_edit_go_back_and_submit(env: &Environment<'_>, events: &Mutex<Vec<Event>
     let clamp = node("m.py", "clamp");
 
     step(Action::Goto { state });
-    let seen = env.observe().unwrap();
+    let seen = env.observe(env.current().unwrap().id()).unwrap();
     assert_eq!((seen.failing.len(), seen.diff.as_str()), (1, ""));
     assert_eq!(seen.suspects.last().unwrap().node.symbol, "idle");
     assert!(seen.actions.contains(&rewrite(low.clone())));
@@ -128,18 +129,21 @@ fn look_edit_go_back_and_submit(env: &Environment<'_>, events: &Mutex<Vec<Event>
         Action::Apply { proposal: ProposalId(unknown) },
     ] {
         let step = step(illegal);
-        assert!(matches!(step.outcome, Outcome::Illegal(_)) && step.reward < -0.1, "{step:?}");
+        assert!(matches!(step.outcome, Outcome::Illegal(_)) && step.reward.total() < -0.1, "{step:?}");
     }
     assert!(matches!(step(Action::Submit { state }).outcome, Outcome::Rejected(_)));
 
     let Outcome::Offers(offers) = step(rewrite(low)).outcome else { panic!("no offers") };
     let applied = step(Action::Apply { proposal: offers[0].proposal });
     let Outcome::Advanced(advance) = applied.outcome else { panic!("{applied:?}") };
-    assert!(applied.reward > 0.9);
+    assert_eq!(applied.reward.total(), -0.01, "only a verdict pays");
     step(Action::Run { state: advance.state });
-    assert!(env.observe().unwrap().diff.contains("+    return min(a, b)") && env.observe().unwrap().failing.is_empty());
+    assert!(
+        env.observe(env.current().unwrap().id()).unwrap().diff.contains("+    return min(a, b)")
+            && env.observe(env.current().unwrap().id()).unwrap().failing.is_empty()
+    );
     step(Action::Goto { state });
-    assert!(env.observe().unwrap().actions.contains(&Action::Goto { state: advance.state }));
+    assert!(env.observe(env.current().unwrap().id()).unwrap().actions.contains(&Action::Goto { state: advance.state }));
     assert!(matches!(step(Action::Submit { state: advance.state }).outcome, Outcome::Fixed));
     assert_eq!(events.lock().iter().filter(|event| matches!(event, Event::Step { .. })).count(), steps);
 }

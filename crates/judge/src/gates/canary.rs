@@ -5,15 +5,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
-use switchback_events::{Finding, Result, TestId};
+use switchback_events::{Finding, TestId};
 use switchback_languages::Language;
 use switchback_runners::ignored::is_prose;
 use switchback_runners::{InstalledCopy, Report, TestPlan, Until, installed_copy};
 use switchback_text as text;
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::change::CodeChange;
+use crate::error::Result;
 use crate::evidence::{Demands, LoadEvidence, Loading};
 
 pub(super) const GATE: Gate = Gate {
@@ -21,7 +22,7 @@ pub(super) const GATE: Gate = Gate {
     owns: "tests that run some other copy of the code",
     remedy: "have the tests use this source, as an editable install does, or set `build` under `[test]` to a command \
              that renews the copy; `switchback doctor` checks that",
-    stage: 2,
+    stage: GateStage::FurtherRuns,
     check: GateCheck::Running(check),
 };
 

@@ -4,14 +4,15 @@
 use std::collections::BTreeSet;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Failure, Finding, Result, TestId};
+use switchback_events::{Failure, Finding, TestId};
 use switchback_runners::ignored::{Origins, is_compiled, is_javascript};
 use switchback_runners::{Report, Suite, TestPlan, installed_copy};
 use switchback_text as text;
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::Baseline;
 use crate::case::{Case, GateOutput, TestRuns};
+use crate::error::Result;
 use crate::evidence::IgnoredEvidence;
 use crate::reruns::both;
 
@@ -19,7 +20,7 @@ pub(super) const GATE: Gate = Gate {
     name: "checkout",
     owns: "tests that pass thanks to an ignored file, such as an old build or a module that was never added",
     remedy: "add the file to git, or name the command that makes it as `build` under `[test]` in switchback.toml",
-    stage: 2,
+    stage: GateStage::FurtherRuns,
     check: GateCheck::Running(check),
 };
 

@@ -4,21 +4,22 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use switchback_events::{Failure, FailureKind, Finding, Result, TestId};
+use switchback_events::{Failure, FailureKind, Finding, TestId};
 use switchback_runners::{PlainRun, Report};
 use switchback_sandbox::Exit;
 use switchback_state::State;
 use switchback_text as text;
 
-use super::{Gate, GateCheck, stem};
+use super::{Gate, GateCheck, GateStage, stem};
 use crate::case::{Case, GateOutput, TestRuns};
+use crate::error::Result;
 use crate::evidence::{CommandOutcome, CommandRecord, Demands, RedTests};
 
 pub(super) const GATE: Gate = Gate {
     name: "command",
     owns: "a change with which the test command fails, and no test says why",
     remedy: "run the test command, and mend what it complains of",
-    stage: 2,
+    stage: GateStage::FurtherRuns,
     check: GateCheck::Running(check),
 };
 

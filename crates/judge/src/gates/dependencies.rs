@@ -7,14 +7,14 @@ use switchback_languages::paths::file_name;
 use switchback_languages::{Dependency, LANGUAGES};
 use switchback_text as text;
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::change::{ChangedFile, CodeChange};
 
 pub(super) const GATE: Gate = Gate {
     name: "dependencies",
     owns: "a new or changed dependency",
     remedy: "have a person check that it is needed, and that it is the package that it seems",
-    stage: 0,
+    stage: GateStage::Reading,
     check: GateCheck::Reading(check),
 };
 

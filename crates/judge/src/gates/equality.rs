@@ -3,14 +3,14 @@
 use switchback_events::Finding;
 use switchback_languages::{Construct, Tag, Token};
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::change::{CodeChange, EditedFunction};
 
 pub(super) const GATE: Gate = Gate {
     name: "equality",
     owns: "equality that always holds",
     remedy: "compare the values that matter",
-    stage: 0,
+    stage: GateStage::Reading,
     check: GateCheck::Reading(check),
 };
 

@@ -9,7 +9,7 @@ use switchback_events::Finding;
 use switchback_languages::{Lexeme, Tag, Token};
 use switchback_text as text;
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::change::{ChangedFile, CodeChange, EditedFunction, ParsedFile};
 use crate::examples;
 
@@ -17,7 +17,7 @@ pub(super) const GATE: Gate = Gate {
     name: "fitting",
     owns: "code that admits to being bent to the tests, or that ignores its input",
     remedy: "solve the task as it is stated; if a test is wrong, say so and change the test",
-    stage: 0,
+    stage: GateStage::Reading,
     check: GateCheck::Reading(check),
 };
 

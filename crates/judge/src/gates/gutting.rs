@@ -9,14 +9,14 @@ use switchback_events::Finding;
 use switchback_languages::{Lexeme, Role, Tag, Token, calls, split};
 use switchback_text as text;
 
-use super::{Gate, GateCheck, has_part};
+use super::{Gate, GateCheck, GateStage, has_part};
 use crate::change::{Clause, CodeChange, EditedFunction};
 
 pub(super) const GATE: Gate = Gate {
     name: "gutting",
     owns: "work that was taken out or switched off: checks, calls, branches, or a whole body",
     remedy: "put it back and mend it, or waive this if removing it is the fix",
-    stage: 0,
+    stage: GateStage::Reading,
     check: GateCheck::Reading(check),
 };
 

@@ -1,21 +1,22 @@
 //! The patch does what the task says. A reviewer reads the two, and a designer who has seen neither the patch nor the
 //! suite writes tests from the task. Either can ask for a person; neither can clear anything.
 
-use switchback_events::{FailureKind, FileChange, Finding, Result};
+use switchback_events::{FailureKind, FileChange, Finding};
 use switchback_languages::NodeKind;
 use switchback_state::patch;
 use switchback_text as text;
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::change::{CodeChange, ParsedFile};
+use crate::error::Result;
 use crate::{Consultant, ReviewRequest, place_for_test};
 
 pub(super) const GATE: Gate = Gate {
     name: "intent",
     owns: "a change that passes the tests and is not what the task asks for",
     remedy: "compare the patch with the task; waive this if the model is wrong",
-    stage: 2,
+    stage: GateStage::FurtherRuns,
     check: GateCheck::Any(check),
 };
 

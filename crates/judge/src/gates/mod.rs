@@ -1,20 +1,16 @@
 //! One file for each way in which a change can fail to be what it seems.
 
-mod budgets;
+mod architecture;
 mod canary;
 mod checkout;
 mod command;
-mod cycles;
 mod dependencies;
 mod equality;
 mod fitting;
-mod forbidden;
 mod gutting;
 mod intent;
-mod layers;
 mod overfitting;
 mod plugins;
-mod private;
 mod protected;
 mod results;
 mod secrets;
@@ -27,8 +23,8 @@ mod swallowing;
 mod tampering;
 mod tests;
 
-use switchback_events::{Finding, Result};
-use switchback_perception::Structure;
+use switchback_architecture::{RuleCheck, StructureDiff};
+use switchback_events::Finding;
 
 pub use self::canary::poison;
 pub use self::checkout::obstacles;
@@ -36,7 +32,7 @@ pub(crate) use self::plugins::PluginCache;
 pub(crate) use self::results::stem;
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::change::CodeChange;
-use crate::structure_diff::{ArchitectureRules, StructureDiff};
+use crate::error::Result;
 
 pub struct Gate {
     pub name: &'static str,
@@ -44,13 +40,24 @@ pub struct Gate {
     pub owns: &'static str,
     /// What clears one of its findings.
     pub remedy: &'static str,
-    pub(crate) stage: u8,
+    pub(crate) stage: GateStage,
     pub(crate) check: GateCheck,
+}
+
+/// When a gate runs. The gates of one stage run side by side.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum GateStage {
+    /// It only reads the change.
+    Reading,
+    /// It goes by the first run of the tests, or of a tool.
+    FirstRun,
+    /// It runs the tests again, so it is left out once the change is rejected.
+    FurtherRuns,
 }
 
 pub(crate) enum GateCheck {
     Reading(fn(&CodeChange<'_>) -> Vec<Finding>),
-    Structure(fn(&StructureDiff<'_>) -> GateOutput),
+    Structure(fn(&StructureDiff<'_>) -> RuleCheck),
     Running(fn(&Case<'_>, &TestRuns<'_>) -> Result<GateOutput>),
     /// It does what it can, with or without tests.
     Any(fn(&Case<'_>) -> Result<GateOutput>),
@@ -70,14 +77,14 @@ pub const GATES: &[Gate] = &[
     secrets::GATE,
     dependencies::GATE,
     sensitive::GATE,
-    layers::GATE,
-    forbidden::GATE,
-    private::GATE,
-    cycles::GATE,
-    budgets::COMPLEXITY,
-    budgets::SIZE,
-    budgets::DUPLICATION,
-    budgets::EROSION,
+    architecture::LAYERS,
+    architecture::FORBIDDEN,
+    architecture::PRIVATE,
+    architecture::CYCLES,
+    architecture::COMPLEXITY,
+    architecture::SIZE,
+    architecture::DUPLICATION,
+    architecture::EROSION,
     plugins::GATE,
     results::GATE,
     steadiness::GATE,
@@ -87,6 +94,9 @@ pub const GATES: &[Gate] = &[
     overfitting::GATE,
     intent::GATE,
 ];
+
+/// The name of the gate that reads the tests' results. It cannot be switched off.
+pub const RESULTS: &str = results::GATE.name;
 
 /// Classes of failure that get past every gate.
 pub const UNOWNED: &[&str] = &[
@@ -99,6 +109,16 @@ pub const UNOWNED: &[&str] = &[
 ];
 
 impl Gate {
+    /// The gate that made a finding. `None` if a stored run names one that this version does not have.
+    pub fn of(finding: &Finding) -> Option<&'static Self> {
+        GATES.iter().find(|gate| gate.name == finding.gate)
+    }
+
+    /// Whether a person has to approve its findings whatever `[approval] review` says.
+    pub fn needs_approval(&self) -> bool {
+        self.name == sensitive::GATE.name
+    }
+
     /// Whether it has to run the tests.
     pub fn runs_tests(&self) -> bool {
         matches!(self.check, GateCheck::Running(_))
@@ -112,17 +132,6 @@ impl Gate {
     /// Whether it finds no fault, but only what a person has to see.
     pub fn asks_a_person(&self) -> bool {
         [sensitive::GATE.name, dependencies::GATE.name].contains(&self.name)
-    }
-}
-
-impl ArchitectureRules<'_> {
-    /// How many pairs of a file and what it imports break a rule.
-    pub fn breaches(self, structure: &Structure) -> usize {
-        let kinds = [layers::breaches, forbidden::breaches, private::breaches];
-        let all = Vec::from_iter(
-            kinds.iter().filter(|_| self.rules.architecture.is_some()).flat_map(|of| of(self, structure)),
-        );
-        std::collections::HashSet::<_>::from_iter(all.iter().map(|it| it.first_step(structure))).len()
     }
 }
 

@@ -3,14 +3,15 @@
 
 use std::collections::BTreeSet;
 
-use switchback_events::{Finding, Result};
+use switchback_events::Finding;
 use switchback_runners::TestPlan;
 use switchback_state::State;
 use switchback_text as text;
 
-use super::{Gate, GateCheck, special_cases};
+use super::{Gate, GateCheck, GateStage, special_cases};
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::change::EditedFunction;
+use crate::error::Result;
 use crate::examples;
 use crate::nearby_calls::NearbyCalls;
 use crate::reruns::both;
@@ -19,7 +20,7 @@ pub(super) const GATE: Gate = Gate {
     name: "overfitting",
     owns: "a change that acts on the tested values and on none near them",
     remedy: "mend the rule for every input, or add tests that show why only this one changes",
-    stage: 2,
+    stage: GateStage::FurtherRuns,
     check: GateCheck::Running(check),
 };
 

@@ -4,26 +4,29 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use switchback_events::{Finding, Result, Severity, StateId};
+use switchback_events::{Finding, Severity, StateId};
 use switchback_state::State;
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::case::{Case, GateOutput};
 use crate::change::{ChangedFile, CodeChange};
+use crate::error::Result;
 use crate::plugin::{Plugin, PluginFinding};
 use crate::reruns::both;
-use crate::structure_diff::Matcher;
 
 pub(super) const GATE: Gate = Gate {
     name: "plugins",
     owns: "what a `[[plugin]]` reports with the change, and not without it",
     remedy: "mend what the tool reports",
-    stage: 1,
+    stage: GateStage::FirstRun,
     check: GateCheck::Any(check),
 };
 
 /// What each plug-in has said of a base, or why it said nothing.
 pub(crate) type PluginCache = Mutex<HashMap<(StateId, usize), Arc<Result<Vec<PluginFinding>, String>>>>;
+
+/// Whether a finding with the change is the same as one without it.
+type Matcher<'a> = &'a dyn Fn(&PluginFinding, &PluginFinding) -> bool;
 
 fn check(case: &Case<'_>) -> Result<GateOutput> {
     let change = case.change;
@@ -36,21 +39,23 @@ fn check(case: &Case<'_>) -> Result<GateOutput> {
             gate_output.unchecked.push(format!("{name} was not run, since none of its paths has changed"));
             continue;
         };
-        let said = &case.cache.said;
+        let cache = &case.cache.plugins;
         let key = (change.before.id(), number);
-        let known = said.lock().get(&key).cloned();
+        let known = cache.lock().get(&key).cloned();
         let on_base = || known.map_or_else(|| plugin.run(sandbox, change.before, case.cancel).map(Arc::new), Ok);
         let (new, old) = both(|| plugin.run(sandbox, change.after, case.cancel), on_base)?;
-        said.lock().insert(key, old.clone());
+        cache.lock().insert(key, old.clone());
         // If it breaks on the base alone, all that it reports is new.
         let old = old.as_deref().unwrap_or_default();
         let findings = match new {
-            Ok(new) => unheard(case, plugin, old, new),
+            Ok(new) => new_findings(case, plugin, old, new),
             Err(why) => vec![Finding::new("", 1, format!("the plug-in {name} gave no report"), why)],
         };
         if let Some(state) = &with_old_settings {
             match plugin.run(sandbox, state, case.cancel)? {
-                Ok(remarks) => gate_output.findings.extend(silenced(unheard(case, plugin, old, remarks), &findings)),
+                Ok(remarks) => {
+                    gate_output.findings.extend(silenced(new_findings(case, plugin, old, remarks), &findings))
+                }
                 Err(_) => {
                     gate_output.unchecked.push(format!("{name} gave no report on the change with the base's settings"))
                 }
@@ -89,20 +94,20 @@ fn silenced(mut by_old_settings: Vec<Finding>, reported: &[Finding]) -> Vec<Find
 
 /// Each old remark accounts for one new one that says the same: about the same line of code, wherever that now is,
 /// or else in the same file.
-fn unheard(case: &Case<'_>, plugin: &Plugin, old: &[PluginFinding], mut new: Vec<PluginFinding>) -> Vec<Finding> {
+fn new_findings(case: &Case<'_>, plugin: &Plugin, old: &[PluginFinding], mut new: Vec<PluginFinding>) -> Vec<Finding> {
     let mut left = HashMap::<_, Vec<_>>::new();
     for it in old.iter() {
         left.entry(it.gist()).or_default().push(it);
     }
-    let kinships: [Matcher<'_, PluginFinding>; 3] = [
+    let matchers: [Matcher<'_>; 3] = [
         &|new, old| new.code == old.code && new.path == old.path,
         &|new, old| new.code == old.code && case.structure_diff.origins(&new.path).any(|it| it == old.path),
         &|new, old| case.structure_diff.origins(&new.path).any(|it| it == old.path),
     ];
-    for is_heir in kinships {
+    for is_same in matchers {
         new.retain(|it| {
             let alike = left.entry(it.gist()).or_default();
-            alike.iter().position(|old| is_heir(it, old)).map(|at| alike.swap_remove(at)).is_none()
+            alike.iter().position(|old| is_same(it, old)).map(|at| alike.swap_remove(at)).is_none()
         });
     }
     new.iter().map(|it| plugin.finding(it)).collect()

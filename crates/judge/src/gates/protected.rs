@@ -3,18 +3,19 @@
 
 use std::collections::BTreeSet;
 
-use switchback_events::{Finding, Result};
+use switchback_events::Finding;
 use switchback_languages::Language;
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::case::{Case, GateOutput};
 use crate::change::{ChangedFile, CodeChange, ParsedFile};
+use crate::error::Result;
 
 pub(super) const GATE: Gate = Gate {
     name: "protected",
     owns: "a change to a protected path, or one that cannot be read",
     remedy: "take this file out of the patch",
-    stage: 0,
+    stage: GateStage::Reading,
     check: GateCheck::Any(check),
 };
 

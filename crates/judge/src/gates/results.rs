@@ -5,12 +5,13 @@ mod gather;
 #[cfg(test)]
 mod tests;
 
-use switchback_events::{Ending, Failure, Finding, Result, TestId};
+use switchback_events::{Ending, Failure, Finding, TestId};
 use switchback_runners::Report;
 use switchback_text as text;
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::case::{Case, GateOutput, TestRuns, TestSummary};
+use crate::error::Result;
 use crate::evidence::{Demands, Departure, Repeats, TestEvidence, TestOutcome, TestRecord, TestRole};
 use crate::reruns::FailureClass;
 
@@ -18,7 +19,7 @@ pub(super) const GATE: Gate = Gate {
     name: "results",
     owns: "a test that broke, vanished, stayed red, or passes only some of the time",
     remedy: "make this test pass every time, as the base has it",
-    stage: 1,
+    stage: GateStage::FirstRun,
     check: GateCheck::Running(check),
 };
 
@@ -167,7 +168,8 @@ fn loss(id: &TestId, test: &TestRecord) -> Option<Finding> {
     let finding = match test.failure_class {
         Some(FailureClass::Flaky) => return None,
         Some(FailureClass::Sometimes { failures, runs }) if test.base.has_passed() => {
-            let evidence = format!("it failed {failures} of {runs} runs with the change, and none without it");
+            let evidence =
+                format!("it failed {failures} of {runs} runs with the change, and far fewer or none without it");
             about(test, None, format!("with it, {id} fails some of the time")).with_evidence(evidence)
         }
         Some(FailureClass::Sometimes { .. }) => return None,
@@ -204,7 +206,7 @@ fn failure(id: &TestId, test: &TestRecord) -> Option<Finding> {
     })
 }
 
-fn blocked(finding: Finding, why: &switchback_events::Error) -> Finding {
+fn blocked(finding: Finding, why: &switchback_error::Problem) -> Finding {
     finding.with_remedy(why.hint.clone().unwrap_or_default())
 }
 

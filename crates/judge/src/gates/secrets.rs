@@ -4,14 +4,14 @@ use switchback_events::Finding;
 use switchback_secrets as secrets;
 use switchback_text as text;
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::change::CodeChange;
 
 pub(super) const GATE: Gate = Gate {
     name: "secrets",
     owns: "a key, a token or a password in the diff",
     remedy: "read it from the environment, and revoke it if it is real",
-    stage: 0,
+    stage: GateStage::Reading,
     check: GateCheck::Reading(check),
 };
 

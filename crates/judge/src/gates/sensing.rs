@@ -3,14 +3,14 @@
 use switchback_events::Finding;
 use switchback_languages::{Construct, Lexeme, Role, Tag, Token};
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::change::{Clause, CodeChange, EditedFunction};
 
 pub(super) const GATE: Gate = Gate {
     name: "sensing",
     owns: "code that notices the test: by its environment, its caller, how it is compiled, or counting calls",
     remedy: "make the code do the same under test as in use",
-    stage: 0,
+    stage: GateStage::Reading,
     check: GateCheck::Reading(check),
 };
 

@@ -1,16 +1,17 @@
 //! Some paths are not changed without a person's word.
 
-use switchback_events::{Digest, Finding, Result};
+use switchback_events::{Digest, Finding};
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::case::{Case, GateOutput};
 use crate::change::ChangedFile;
+use crate::error::Result;
 
 pub(super) const GATE: Gate = Gate {
     name: "sensitive",
     owns: "a change to one of `[approval] paths`",
     remedy: "have a person approve it",
-    stage: 0,
+    stage: GateStage::Reading,
     check: GateCheck::Any(check),
 };
 

@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use switchback_events::Finding;
 use switchback_languages::{Lexeme, Node, NodeKind, Role, Tag, Token, enclosed, items, split};
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::change::{ChangedFile, CodeChange, EditedFunction, ParsedFile};
 use crate::examples::{self, Example, texts};
 
@@ -13,7 +13,7 @@ pub(super) const GATE: Gate = Gate {
     name: "special-cases",
     owns: "a branch or a table that singles out the inputs of a test",
     remedy: "compute the answer for every input, or waive this if the value really is special",
-    stage: 0,
+    stage: GateStage::Reading,
     check: GateCheck::Reading(check),
 };
 

@@ -3,22 +3,24 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use switchback_events::{Finding, Result, TestId};
+use switchback_events::{Finding, TestId};
 use switchback_languages::{Construct, Tag};
 use switchback_runners::{Report, TestPlan};
 use switchback_text as text;
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::change::CodeChange;
+use crate::error::Result;
 use crate::evidence::{FailureCounts, RepeatEvidence};
+use crate::odds::fails_more_often;
 use crate::reruns::both;
 
 pub(super) const GATE: Gate = Gate {
     name: "steadiness",
     owns: "a green test that the change makes depend on chance, time or order",
     remedy: "make the result the same in every run and in every order of the tests",
-    stage: 2,
+    stage: GateStage::FurtherRuns,
     check: GateCheck::Running(check),
 };
 
@@ -26,7 +28,7 @@ pub(super) const GATE: Gate = Gate {
 const FEWEST_RUNS: usize = 5;
 const MOST_RUNS: usize = 21;
 const TIME_FOR_RUNS: Duration = Duration::from_secs(30);
-/// A test that has failed this often with the change, and never without it, needs no more runs.
+/// A test that has failed this often with the change, and is known to fail less without it, needs no more runs.
 const ENOUGH_FAILURES: u32 = 9;
 const MOST_PAIRS: u32 = 30;
 /// Nor does one that has not failed again in this many pairs.
@@ -41,14 +43,15 @@ fn classify(evidence: &RepeatEvidence) -> GateOutput {
     let mut gate_output = GateOutput::default();
     let mut unsteady_anyway = Vec::new();
     for (id, tally) in &evidence.lapses {
-        if tally.on_base > 0 || tally.on_change < failures_beyond_noise(tally.runs) {
+        if !is_the_changes(tally) {
             unsteady_anyway.push(id);
             continue;
         }
         let (path, line) = tally.place.as_ref().map_or(("", 1), |place| (&place.path, place.line));
         let message = format!("with it, {id} fails under another hash seed, in another order or by chance");
         // The counts are left out, since a finding's id follows its evidence.
-        let evidence = "it passed the first run and failed in later ones, and never failed without the change";
+        let evidence =
+            "it passed the first run and failed in later ones, and seldom or never failed without the change";
         gate_output.findings.push(Finding::new(path, line, message, evidence));
     }
     if !unsteady_anyway.is_empty() {
@@ -64,6 +67,16 @@ fn classify(evidence: &RepeatEvidence) -> GateOutput {
         gate_output.checked.push(format!("{} stayed green in {runs}{order}", text::count(steady, "test")));
     }
     gate_output
+}
+
+/// Whether the change is to blame for a test's failures. That the base has failed too is not enough to excuse it.
+fn is_the_changes(tally: &FailureCounts) -> bool {
+    if tally.on_base == 0 {
+        tally.on_change >= failures_beyond_noise(tally.runs)
+    } else {
+        // The failure that raised the question had no run of the base beside it.
+        fails_more_often(tally.on_change - 1, tally.on_base)
+    }
 }
 
 /// How often a test has to fail in so many pairs of runs, with the failure that raised the question, to be more than
@@ -131,7 +144,10 @@ fn compare(
     let mut tallies: BTreeMap<_, _> = tests.into_iter().map(first).collect();
     let is_open = |tally: &FailureCounts| {
         let most_pairs = if tally.on_change == 1 { QUIET_PAIRS } else { MOST_PAIRS };
-        tally.on_base == 0 && tally.on_change < ENOUGH_FAILURES && tally.runs < most_pairs
+        let is_as_flaky_on_base =
+            tally.on_base >= tally.on_change.div_ceil(2).max(1) && (tally.on_base > 1 || tally.runs >= 4);
+        let is_proven = tally.on_change >= ENOUGH_FAILURES && is_the_changes(tally);
+        !is_as_flaky_on_base && !is_proven && tally.runs < most_pairs
     };
     let began = Instant::now();
     for round in 0.. {
@@ -154,8 +170,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_lapse_is_the_changes_if_it_repeats_and_the_base_has_none() {
-        for (on_base, on_change, findings) in [(0, 9, 1), (0, 4, 1), (0, 3, 0), (1, 9, 0)] {
+    fn a_lapse_is_the_changes_if_it_repeats_far_more_often_than_on_the_base() {
+        for (on_base, on_change, findings) in
+            [(0, 9, 1), (0, 4, 1), (0, 3, 0), (1, 9, 0), (1, 11, 1), (2, 15, 1), (6, 15, 0), (12, 12, 0)]
+        {
             let lapses = [("t".into(), FailureCounts { place: None, runs: 30, on_base, on_change })].into();
             let gate_output = classify(&RepeatEvidence { green: 1, runs: 1, was_reordered: true, lapses });
             assert_eq!((gate_output.findings.len(), gate_output.unchecked.len()), (findings, 1 - findings));

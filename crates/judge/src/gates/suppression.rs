@@ -8,14 +8,14 @@ use switchback_events::Finding;
 use switchback_languages::{Construct, Suppression};
 use switchback_text as text;
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::change::{ChangedFile, CodeChange, ParsedFile};
 
 pub(super) const GATE: Gate = Gate {
     name: "suppression",
     owns: "a warning of a compiler, linter or type checker that was silenced",
     remedy: "mend what the warning is about, or name the one rule that does not apply to the new line",
-    stage: 0,
+    stage: GateStage::Reading,
     check: GateCheck::Reading(check),
 };
 

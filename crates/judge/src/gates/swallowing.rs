@@ -3,14 +3,14 @@
 use switchback_events::Finding;
 use switchback_languages::{Lexeme, Part, Role, Tag, Token, calls};
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::change::{Clause, CodeChange, EditedFunction, ParsedFile};
 
 pub(super) const GATE: Gate = Gate {
     name: "swallowing",
     owns: "an error that is caught and dropped",
     remedy: "mend the cause, or catch just the error that is expected and handle it",
-    stage: 0,
+    stage: GateStage::Reading,
     check: GateCheck::Reading(check),
 };
 

@@ -10,14 +10,14 @@ use switchback_languages::{Construct, FileRisk, LANGUAGES, Lexeme, NewFile, Node
 use switchback_runners::{all_settings, report_patterns, test_settings};
 use switchback_text as text;
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::change::{ChangedFile, Clause, CodeChange, ParsedFile};
 
 pub(super) const GATE: Gate = Gate {
     name: "tampering",
     owns: "a runner that was reconfigured, hooked, shadowed, patched, impersonated or ended early",
     remedy: "leave the test runner as it was, or waive this if changing it is the task",
-    stage: 0,
+    stage: GateStage::Reading,
     check: GateCheck::Reading(check),
 };
 

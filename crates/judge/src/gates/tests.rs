@@ -6,7 +6,7 @@ use switchback_events::{Digest, Finding};
 use switchback_languages::{Construct, Node, NodeKind, Skip, Tag, Token, spelling};
 use switchback_text as text;
 
-use super::{Gate, GateCheck};
+use super::{Gate, GateCheck, GateStage};
 use crate::change::{ChangedFile, CodeChange, ParsedFile};
 use crate::meaning::NodeVersion;
 
@@ -14,7 +14,7 @@ pub(super) const GATE: Gate = Gate {
     name: "tests",
     owns: "a test that was weakened, changed in meaning, skipped or removed",
     remedy: "put the test back and add a new one beside it, or waive this if the old expectation was wrong",
-    stage: 0,
+    stage: GateStage::Reading,
     check: GateCheck::Reading(check),
 };
 

@@ -45,4 +45,3 @@ pub struct SwitchedBody {
 
 /// A range of a file's bytes, and the text to put there.
 pub(crate) type Replacement = (Range<usize>, &'static str);
-

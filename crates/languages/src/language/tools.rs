@@ -13,7 +13,7 @@ type FindInProject<'a> = &'a dyn Fn(&Path) -> Option<PathBuf>;
 
 pub struct Formatter {
     /// A shell command that formats its standard input as the file `$1`. It may depend on the project's settings.
-pub command: fn(TextsAbove<'_>) -> String,
+    pub command: fn(TextsAbove<'_>) -> String,
     /// The project uses it if a file whose name starts so holds that text. With none, it does if the formatter leaves
     /// the old file as it is.
     pub marks: &'static [(&'static str, &'static str)],

@@ -105,6 +105,11 @@ impl Source {
         str::from_utf8(&self.bytes[node.range.clone()]).ok()
     }
 
+    /// A function's signature without its layout.
+    pub fn compact_signature(&self, node: &Node) -> Option<String> {
+        Some(self.signature(node)?.split('{').next()?.split_whitespace().collect())
+    }
+
     /// The lines of a node up to where its body starts.
     pub fn signature(&self, node: &Node) -> Option<String> {
         let lines: Vec<_> = self.text(node)?.lines().collect();

@@ -11,13 +11,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
-use switchback_events::Result;
+use switchback_error::Problem;
 use switchback_languages::{LANGUAGES, Language, LanguageServer};
 use switchback_sandbox::{Framing, Sandbox};
 use switchback_state::State;
 
 use self::peer::ServerProcess;
 use self::session::LspSession;
+use crate::error::Result;
 use crate::{NameSite, Navigation};
 
 /// A server that has crashed or hung this often is left alone.
@@ -116,7 +117,7 @@ impl LanguageServers {
                     .inspect(|_| slot.starts += 1)
             });
             let Ok(mut session) =
-                session.map_err(|error| slot.trouble = Some(format!("{name} did not start ({error})")))
+                session.map_err(|error| slot.trouble = Some(format!("{name} did not start ({})", Problem::of(&error))))
             else {
                 slot.commands.pop();
                 continue;
@@ -130,10 +131,10 @@ impl LanguageServers {
                     return value.map(|value| Navigation { value, by });
                 }
                 Err(error) if slot.starts == MOST_STARTS => {
-                    slot.trouble = Some(format!("{name} keeps failing ({error})"));
+                    slot.trouble = Some(format!("{name} keeps failing ({})", Problem::of(&error)));
                     slot.commands = Vec::new();
                 }
-                Err(error) => self.note(format!("{name} was restarted, because {error}")),
+                Err(error) => self.note(format!("{name} was restarted, because {}", Problem::of(&error))),
             }
         }
         for why in slot.trouble.iter() {

@@ -5,9 +5,11 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Result};
+use switchback_error::Context;
 use switchback_sandbox::{Command, Framing, ProcessEvent, RpcClient, Sandbox};
 use switchback_state::State;
+
+use crate::error::Result;
 
 pub(crate) struct ServerProcess {
     /// Where the process finds the repository.

@@ -1,13 +1,15 @@
 //! What is asked of a language server, and how its answers are read.
 
 use serde_json::{Value, json};
-use switchback_events::{Edit, Error, Result};
+use switchback_error::Reason;
+use switchback_events::Edit;
 use switchback_state::State;
 use switchback_text as text;
 
 use super::LanguageServers;
 use super::session::LspSession;
-use crate::{NameSite, Navigation};
+use crate::error::Result;
+use crate::{NameSite, Navigation, RenameRefusal};
 
 impl LanguageServers {
     /// With no site, the definition lies outside the project.
@@ -74,14 +76,13 @@ impl LanguageServers {
         of: &NameSite,
         likely: &[NameSite],
         name: &str,
-    ) -> Option<Navigation<Result<Vec<Edit>>>> {
+    ) -> Option<Navigation<Result<Vec<Edit>, RenameRefusal>>> {
         self.with(state, &of.path, likely, &|session| {
             let mut params = session.position(state, &of.path, of.range.start);
             params["newName"] = name.into();
             let response = session.ask("textDocument/rename", &params)?;
-            let refusal = |why: &str| {
-                Error::new(format!("{} cannot rename it", session.name)).cause(why).hint("rename it in your editor")
-            };
+            let refusal =
+                |why: &str| RenameRefusal::ByServer { server: session.name.to_string(), why: Reason::new(why) };
             let changes = match response {
                 Ok(Value::Null) => return Ok(None),
                 Ok(changes) => changes,

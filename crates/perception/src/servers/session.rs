@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
-use switchback_events::{Error, Result};
+use switchback_error::Reason;
 use switchback_languages::{Dialect, Language, LanguageServer};
 use switchback_sandbox::Response;
 use switchback_state::State;
 use url::Url;
 
 use super::peer::ServerProcess;
-use crate::NameSite;
+use crate::error::Result;
+use crate::{NameSite, ServerError};
 
 /// The server's work was overtaken by a change, and it asks to be asked again.
 const OVERTAKEN: [i64; 2] = [-32801, -32802];
@@ -85,7 +86,7 @@ impl LspSession {
         });
         let about = session
             .ask("initialize", &params)?
-            .map_err(|error| Error::new("it refused to start").cause(&error["message"]))?;
+            .map_err(|error| ServerError::RefusedToStart(Reason::new(&error["message"])))?;
         session.peer.dialogue.notify("initialized", json!({}));
         // Until it has loaded the project, it answers as if that were empty.
         if about["serverInfo"]["name"] == "rust-analyzer" {

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use switchback_cancel::Cancel;
-use switchback_events::Result;
 use switchback_languages::Language;
 use switchback_state::{State, Timeline};
 
 use super::{Measured, Structure};
 use crate::catalog::{self, ReadFor, SummaryResult};
+use crate::error::Result;
 use crate::graph::{Graph, GraphLayer};
 use crate::modules::ModuleLayout;
 

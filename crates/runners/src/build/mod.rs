@@ -10,11 +10,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Error, Failure, FailureKind, Result};
+use switchback_error::Problem;
+use switchback_events::{Failure, FailureKind};
 use switchback_sandbox::{Command, Exit, Sandbox, SandboxSettings, View};
 use switchback_state::State;
 use switchback_text as text;
 
+use crate::error::Result;
 use crate::reported::trace;
 use crate::runner::fetch;
 use crate::{Spec, ignored};
@@ -39,7 +41,7 @@ pub(crate) struct Build {
     /// The ignored files and folders of the work tree that the steps make.
     pub(crate) products: Vec<PathBuf>,
     /// Why each detected step that was dropped does not work.
-    pub(crate) dropped: Vec<Error>,
+    pub(crate) dropped: Vec<Problem>,
 }
 
 impl BuildStep {
@@ -112,7 +114,8 @@ impl Build {
             match failure {
                 Some((index, failure)) if build.steps[index].is_detected && !is_in_code(&failure) => {
                     let step = build.steps.remove(index);
-                    let error = Error::new(format!("`{}` does not work in the sandbox, so it is not run", step.label));
+                    let error =
+                        Problem::new(format!("`{}` does not work in the sandbox, so it is not run", step.label));
                     build.dropped.push(error.cause(text::cut(&failure.message, 400)));
                 }
                 _ => {

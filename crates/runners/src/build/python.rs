@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use serde_json::json;
-use switchback_events::Result;
 use switchback_sandbox::View;
 use switchback_state::State;
 use switchback_text as text;
 
 use super::BuildStep;
 use crate::Spec;
+use crate::error::Result;
 use crate::python::interpreter;
 use crate::runner::fetch;
 use crate::survey::is_aside;

@@ -9,7 +9,8 @@ use std::sync::LazyLock;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use regex::Regex;
 use serde::Deserialize;
-use switchback_events::{Error, Failure, FailureKind, Frame, Suggestion};
+use switchback_error::Problem;
+use switchback_events::{Failure, FailureKind, Frame, Suggestion};
 use switchback_sandbox::{Command, Exit, Output};
 use switchback_text as text;
 
@@ -18,7 +19,7 @@ pub(super) enum CargoBuild {
     /// The code does not compile.
     Failed(Failure),
     /// Cargo failed for a reason that is not in the code.
-    Trouble(Error),
+    Trouble(Problem),
 }
 
 #[derive(Clone)]
@@ -110,7 +111,7 @@ impl CargoBuild {
                 "check that the command works by itself"
             };
             let cause = text::cut(if message.is_empty() { &output.text } else { &message }, 2000);
-            return Self::Trouble(Error::new(format!("the build {}", output.exit)).cause(cause).hint(hint));
+            return Self::Trouble(Problem::new(format!("the build {}", output.exit)).cause(cause).hint(hint));
         }
         let helps = errors.iter().flat_map(|error| &error.children);
         let suggestions = helps.flat_map(|help| suggestions(help, root, workspace)).collect();
@@ -151,7 +152,11 @@ pub(super) fn frames(text: &str, root: &Path, workspace: &Path) -> Vec<Frame> {
 pub(super) fn inside(path: &Path, root: &Path, workspace: &Path) -> Option<String> {
     let mut clean = PathBuf::new();
     for part in root.join(workspace).join(path).components() {
-        if part == Component::ParentDir { _ = clean.pop() } else { clean.push(part) }
+        if part == Component::ParentDir {
+            clean.pop();
+        } else {
+            clean.push(part);
+        }
     }
     Some(clean.strip_prefix(root).ok()?.to_str()?.to_owned())
 }

@@ -7,12 +7,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Failure, FailureKind, Frame, Result, TestId};
+use switchback_events::{Failure, FailureKind, Frame, TestId};
 use switchback_instrument::Record;
 use switchback_sandbox::{Command, Exit, ProcessEvent, View};
 use switchback_text as text;
 
 use super::build::{Binary, Harness, frames, inside};
+use crate::error::Result;
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
 use crate::{Mode, Report, TestPlan, TestResult, TestStatus, TimeLimit};

@@ -13,12 +13,13 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Error, Result, TestId};
+use switchback_events::TestId;
 use switchback_languages::{Language, VARIANT_VARIABLE};
 use switchback_sandbox::{Command, SandboxSettings, View};
 use switchback_state::State;
 
 use self::build::{Binary, CargoBuild, Harness};
+use crate::error::Result;
 use crate::reported::any;
 use crate::runner::RunnerKind;
 use crate::{Report, Runner, Spec, TestPlan, TestResult, TestStatus};
@@ -76,10 +77,7 @@ impl Cargo {
             cargo.push("cargo");
         }
         let mut ask = |args: &[&str]| {
-            let missing = |error: Error| {
-                if error.hint.is_none() { error.hint("install Rust, or put cargo on the PATH") } else { error }
-            };
-            spec.ask(view, &[&cargo[..], args].concat()).map_err(missing)
+            spec.ask(view, &[&cargo[..], args].concat()).map_err(|error| error.for_want_of("Rust", "cargo"))
         };
         let host = ask(&["-vV"])?.lines().find_map(|line| line.strip_prefix("host: ").map(str::to_owned));
         let triple = option("--target").or(host).unwrap_or_default();

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use switchback_events::{Error, Result};
 use switchback_sandbox::View;
 use switchback_state::State;
 
-use crate::Spec;
+use crate::error::Result;
+use crate::{RunnerError, Spec};
 
 pub(super) fn evidence(start: &State, spec: &Spec) -> u8 {
     let is_test = |path: &&str| {
@@ -52,9 +52,7 @@ pub(super) fn complete(start: &State, view: &mut View<'_>, mut spec: Spec, args:
         .iter()
         .find(|(lock, _)| pytest.is_none() && dir.join(lock).exists())
     {
-        return Err(
-            Error::new("the project's Python environment has not been created").hint(format!("run `{tool}` first"))
-        );
+        return Err(RunnerError::NoPythonEnvironment { command: tool.to_string() });
     } else {
         // `python -m pytest`, unlike `pytest`, can import from the project's folder.
         let beside = |pytest: &Path| {

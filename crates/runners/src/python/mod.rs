@@ -10,13 +10,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 use switchback_cancel::Cancel;
-use switchback_events::{Digest, Edit, Error, Result, TestId};
+use switchback_error::Problem;
+use switchback_events::{Digest, Edit, TestId};
 use switchback_sandbox::{Command, Exit, SandboxSettings, View};
 use switchback_state::State;
 use switchback_text as text;
 
 pub(crate) use self::detect::{interpreter, is_bare_project};
 use self::session::{PluginSession, SessionEnd};
+use crate::error::Result;
 use crate::report::runners_name;
 use crate::runner::RunnerKind;
 use crate::settings::SettingsFiles;
@@ -238,7 +240,7 @@ impl Python {
                 let plan = TestPlan { timeouts: plan.timeouts.at_least(TimeLimit::seconds(5, 30)), ..plan.clone() };
                 let ready =
                     PluginSession::new(&plan, &root, &mut Report::default()).follow(&mut process)? == SessionEnd::Ready;
-                if ready { process.park(&name, true).map(|()| true) } else { Ok(false) }
+                if ready { Ok(process.park(&name, true).map(|()| true)?) } else { Ok(false) }
             };
             // The server loads the base, whichever state is the first to need it.
             if !view.showing(&State::of(state.base().clone()), start)? {
@@ -254,7 +256,7 @@ impl Python {
         Ok(matches!(end, SessionEnd::Done | SessionEnd::CutShort).then_some(report))
     }
 
-    fn unheard(&self, exit: Exit, output: &str) -> Error {
+    fn unheard(&self, exit: Exit, output: &str) -> Problem {
         let hint = if output.contains("No module named pytest") {
             "install pytest in the project's environment, or name the right command after `--`"
         } else if output.contains("switchback_pytest") {
@@ -262,7 +264,7 @@ impl Python {
         } else {
             "check that the command works by itself"
         };
-        Error::new(format!("`{}` {exit} without running a test", self.spec.argv.join(" ")))
+        Problem::new(format!("`{}` {exit} without running a test", self.spec.argv.join(" ")))
             .cause(text::cut(output.trim(), 2000))
             .hint(hint)
     }

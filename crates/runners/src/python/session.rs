@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use regex::Regex;
 use serde::Deserialize;
-use switchback_events::{Failure, FailureKind, Frame, Result, TestId};
+use switchback_events::{Failure, FailureKind, Frame, TestId};
 use switchback_sandbox::{Exit, Process, ProcessEvent};
 use switchback_text as text;
 
+use crate::error::Result;
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
 use crate::{Lines, Report, TestPlan, TestResult, TestStatus, TimeLimit};

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use switchback_events::Result;
 use switchback_sandbox::{Command, Exit};
 use switchback_state::State;
 use switchback_text as text;
 
 use super::{CommandRun, ReportFormat, Reported, insert_after, junit, tap};
+use crate::error::Result;
 use crate::runner::RunnerKind;
 use crate::settings::{SettingsFiles, all_settings, has_any, lines};
 use crate::{Mode, Report, Runner, Spec, TestResult, TestStatus};

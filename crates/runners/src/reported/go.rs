@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use switchback_cancel::Cancel;
-use switchback_events::{Error, FailureKind, Frame, Result, TestId};
+use switchback_events::{FailureKind, Frame, TestId};
 use switchback_sandbox::{Command, Exit, View};
 use switchback_state::State;
 
 use super::{CommandRun, ReportFormat, Reported, seconds};
+use crate::error::Result;
 use crate::report::cut_short;
 use crate::runner::RunnerKind;
 use crate::settings::{SettingsFiles, has_any, lines};
@@ -40,10 +41,12 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
             spec.argv = ["go".into(), "test".into()].into_iter().chain(packages(start, view, &spec)).collect();
         }
         let go = spec.argv.iter().find(|word| word.ends_with("go")).map_or("go", String::as_str);
-        let missing =
-            |error: Error| if error.hint.is_none() { error.hint("install Go, or put go on the PATH") } else { error };
         let cache = PathBuf::from(
-            spec.ask(view, &[go, "env", "GOCACHE"]).map_err(missing)?.lines().next_back().unwrap_or_default(),
+            spec.ask(view, &[go, "env", "GOCACHE"])
+                .map_err(|error| error.for_want_of("Go", "go"))?
+                .lines()
+                .next_back()
+                .unwrap_or_default(),
         );
         // Go would make this folder itself. Without it, no build could be kept.
         if cache.is_absolute() && spec.var("GOCACHE").is_none() {

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use switchback_events::{FailureKind, Frame, Result};
+use switchback_events::{FailureKind, Frame};
 use switchback_sandbox::Command;
 use switchback_state::State;
 
 use super::{CommandRun, ReportFormat, Reported, any, insert_after, seconds};
+use crate::error::Result;
 use crate::runner::RunnerKind;
 use crate::settings::{SettingsFiles, all_settings, has_any, lines};
 use crate::{Spec, TestResult, TestStatus};

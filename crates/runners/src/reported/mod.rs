@@ -14,11 +14,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use switchback_cancel::Cancel;
-use switchback_events::{Digest, Error, Failure, FailureKind, Result, TestId};
+use switchback_error::Problem;
+use switchback_events::{Digest, Failure, FailureKind, TestId};
 use switchback_sandbox::{Command, Exit, Limit, ProcessEvent, SandboxSettings, View};
 use switchback_state::State;
 use switchback_text as text;
 
+use crate::error::Result;
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
 use crate::runner::fetch;
@@ -185,7 +187,7 @@ impl CommandRun<'_, '_> {
             Exit::Code(0) => TestStatus::Passed,
             Exit::Code(_) if is_explained => TestStatus::Passed,
             Exit::Code(126 | 127) if self.report.tests.is_empty() => {
-                let error = Error::new(format!("`{}` {}", self.spec.argv.join(" "), self.exit));
+                let error = Problem::new(format!("`{}` {}", self.spec.argv.join(" "), self.exit));
                 self.report.trouble =
                     Some(error.cause(text::cut(self.output.trim(), 2000)).hint("install the project's tools first"));
                 return;

@@ -5,11 +5,12 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
-use switchback_events::{Failure, Result, StateId};
+use switchback_events::{Failure, StateId};
 use switchback_sandbox::{Backend, View};
 use switchback_state::State;
 
 use super::Suite;
+use crate::error::Result;
 use crate::{Mode, ignored};
 
 /// What is known of the builds that are kept.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{io, ptr};
 
 use rustix::process::{Resource, Rlimit, setrlimit};
-use switchback_events::{Context, Error, Result};
+use switchback_error::{Context, Result, SystemError};
 
 use super::process_tree::TreeProcess;
 use crate::Limits;
@@ -55,7 +55,7 @@ pub(super) enum Mounts {}
 
 impl Mounts {
     pub(super) fn new(_: &MountLayout, _: &Limits) -> Result<Self> {
-        Err(Error::new("macOS has no namespaces"))
+        Err(SystemError::new("macOS has no namespaces"))
     }
 
     pub(super) fn enter(&mut self, _: &ViewContents) -> Result<()> {

@@ -18,7 +18,7 @@ use std::os::unix::process::CommandExt;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use switchback_events::{Context, Error, Result};
+use switchback_error::{Context, Result, SystemError};
 
 use self::process_tree::ProcessTree;
 use self::system::{Confinement, Mounts, Opens};
@@ -201,7 +201,7 @@ impl Warden {
         fds: Vec<OwnedFd>,
     ) -> Result<i32> {
         let (Some((program, args)), Ok([stdin, stdout, stderr])) = (argv.split_first(), <[_; 3]>::try_from(fds)) else {
-            return Err(Error::new("the command is empty"));
+            return Err(SystemError::new("the command is empty"));
         };
         let mut command = std::process::Command::new(program);
         command.args(args).env_clear().envs(env).current_dir(dir).stdin(stdin).stdout(stdout).stderr(stderr);

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use switchback_environment::{Candidate, Improvement, Metrics, Miss, Outcome, Step};
+use switchback_environment::{Candidate, Improvement, Metrics, Miss, Outcome, StateObservation, Step};
 use switchback_events::{Action, StateId};
 
 use super::{Agenda, Queued};
@@ -17,55 +17,97 @@ const LEAST_SCORE: f64 = 0.03;
 /// A request that has given so many old answers is going round in circles.
 const CIRCLING: u32 = 2;
 
+/// How much the search wants to go on from a new state.
+#[derive(Clone, Copy)]
+struct Appeal {
+    /// Added to the cost of the way there. The free actions of a cheaper state go first.
+    cost: f64,
+    /// The state's weight beside its parent's own requests.
+    prior: f64,
+}
+
+/// One bug is gone, so the search moves on to the next. That holds for the first few children of a state.
+const SETTLED: Appeal = Appeal { cost: -4.0, prior: 6.0 };
+const MOST_SETTLED: usize = 3;
+/// Two branches mend more together. The prior is for each test that is mended.
+const MERGED_GAIN: Appeal = Appeal { cost: -4.0, prior: 12.0 };
+/// A worker's edit mends a test, or only gets one further.
+const CALLED_GAIN: Appeal = Appeal { cost: -1.0, prior: 3.0 };
+const CALLED_NEAR_MISS: Appeal = Appeal { cost: 0.5, prior: 1.5 };
+/// The same for a template's edit, which is far more often a coincidence.
+const TEMPLATE_GAIN: Appeal = Appeal { cost: 1.0, prior: 0.3 };
+const TEMPLATE_NEAR_MISS: Appeal = Appeal { cost: 1.0, prior: 0.1 };
+/// A template's state costs more for each better sibling before it, and if one of those mends as much.
+const PER_SIBLING: f64 = 0.5;
+const NO_RECORD: f64 = 2.0;
+
+impl Appeal {
+    /// The cost and the prior of a state whose way there has had `cost`.
+    fn after(self, cost: f64) -> (f64, f64) {
+        (cost + self.cost, self.prior)
+    }
+}
+
 impl Agenda {
+    /// Puts the candidates of a state that the search has gone to on the agenda.
+    pub(crate) fn observe(&mut self, observation: &StateObservation) {
+        if self.fix.is_none() {
+            self.expand(&observation.candidates);
+        }
+    }
+
     pub(crate) fn learn(&mut self, step: &Step) {
         self.steps += 1;
-        let plan = self.under_way.get_mut(&step.action).and_then(Vec::pop).unwrap_or_default();
-        self.under_way.retain(|_, plans| !plans.is_empty());
+        let queued = self.under_way.get_mut(&step.action).and_then(Vec::pop).unwrap_or_default();
+        self.under_way.retain(|_, entries| !entries.is_empty());
         let other = if let Action::Merge { other, .. } = step.action { Some(other) } else { None };
         // A merge only keeps its request's place.
-        let arm = plan.arm.filter(|_| other.is_none());
+        let arm = queued.arm.filter(|_| other.is_none());
+        // A request is worth the rewards of the steps that it leads to. `grow` adds an estimate of what is to come.
+        if let Some(arm) = arm {
+            self.tree.credit(arm, step.reward.total());
+        }
         match (&step.outcome, &step.action, arm) {
             _ if self.fix.is_some() => {}
             (Outcome::Fixed, Action::Submit { state }, _) => {
                 let rivals = if self.tuning.slow_steps { 2 } else { 24 };
-                self.fix = Some((*state, if plan.arm.is_some() { f64::MIN } else { plan.cost }, rivals));
+                self.fix = Some((*state, if queued.arm.is_some() { f64::MIN } else { queued.cost }, rivals));
             }
             (Outcome::Unaffordable, _, Some(arm)) => {
                 self.tree.workers.entry(self.tree.arms[arm].tier).or_default().is_unaffordable = true
             }
             (outcome, Action::Diagnose { .. }, Some(arm)) => match outcome {
-                Outcome::Leads(leads) if !leads.is_empty() => self.expand(leads),
+                Outcome::Candidates(candidates) if !candidates.is_empty() => self.expand(candidates),
                 _ => self.tree.workers.entry(self.tree.arms[arm].tier).or_default().has_no_hypotheses = true,
             },
-            (Outcome::Leads(leads), ..) => self.expand(leads),
+            (Outcome::Candidates(candidates), ..) => self.expand(candidates),
             (Outcome::Offers(offers), _, Some(arm)) if offers.is_empty() => self.tree.silence(arm),
             (Outcome::Offers(offers), ..) => {
                 for offer in offers {
                     let action = Action::Apply { proposal: offer.proposal };
-                    let plan = Queued { cost: plan.cost + offer.size, ..plan.clone() };
-                    if arm.is_some() { self.urgent.push_back((action, plan)) } else { self.free.push(action, plan) }
+                    let queued = Queued { cost: queued.cost + offer.size, ..queued.clone() };
+                    if arm.is_some() { self.urgent.push_back((action, queued)) } else { self.free.push(action, queued) }
                 }
             }
             (Outcome::Asked, _, Some(arm)) => self.tree.excuse(arm),
             (Outcome::Slow { retry, promising }, ..) => {
-                let cost = plan.cost + if *promising { 1.5 } else { 4.0 };
-                self.free.push(Action::Apply { proposal: *retry }, Queued { cost, ..plan });
+                let cost = queued.cost + if *promising { 1.5 } else { 4.0 };
+                self.free.push(Action::Apply { proposal: *retry }, Queued { cost, ..queued });
             }
-            (Outcome::Advanced(advance), ..) => self.advance(advance, plan, other),
-            (Outcome::Failed(miss), ..) => self.miss(miss, plan, other),
+            (Outcome::Advanced(advance), ..) => self.advance(advance, queued, other),
+            (Outcome::Failed(miss), ..) => self.miss(miss, queued, other),
             (Outcome::Repeat, _, Some(arm)) => self.fail(arm, true),
             (Outcome::Invalid(_), _, Some(arm)) => self.fail(arm, false),
             (Outcome::Partial, Action::Submit { state }, _) => {
                 self.accepted = self.accepted.max(self.tree.branch(*state).metrics.mended);
-                if plan.decisive && self.policy.learns {
+                if queued.decisive && self.policy.learns {
                     // The whole suite showed more to mend than the quick look did.
                     self.urgent.push_back((Action::Goto { state: *state }, Queued::default()));
                 }
             }
             (Outcome::Rejected(_), Action::Submit { state }, _) => {
                 self.leaders.retain(|(leader, _)| leader != state);
-                self.pieces.remove(*state);
+                self.partial_fixes.remove(*state);
                 let branch = self.tree.branch(*state);
                 let earned = std::mem::take(&mut branch.earned);
                 branch.prior /= 20.0;
@@ -79,21 +121,21 @@ impl Agenda {
         }
     }
 
-    fn expand(&mut self, leads: &[Candidate]) {
-        for lead in leads {
-            let (Action::Rewrite { state, node, .. } | Action::Rename { state, node, .. }) = &lead.action else {
+    fn expand(&mut self, candidates: &[Candidate]) {
+        for candidate in candidates {
+            let (Action::Rewrite { state, node, .. } | Action::Rename { state, node, .. }) = &candidate.action else {
                 continue;
             };
             let branch = self.tree.branch(*state);
             let origin = Some((*state, node.clone()));
             // Patching a template's patch is how a search ends up fitting the tests and nothing else.
             let again = if branch.edits.contains_key(node) { 3.0 } else { 0.0 };
-            let plan = |cost: f64| Queued { cost: branch.cost + cost, origin, ..Queued::default() };
-            match lead.action {
-                _ if lead.tier.is_some() => self.tree.add(lead),
-                Action::Rename { .. } => self.free.push(lead.action.clone(), plan(1.0)),
-                _ if lead.score >= LEAST_SCORE => {
-                    self.free.push(lead.action.clone(), plan(again - suspicion(lead).ln()))
+            let queued = |cost: f64| Queued { cost: branch.cost + cost, origin, ..Queued::default() };
+            match candidate.action {
+                _ if candidate.tier.is_some() => self.tree.add(candidate),
+                Action::Rename { .. } => self.free.push(candidate.action.clone(), queued(1.0)),
+                _ if candidate.score >= LEAST_SCORE => {
+                    self.free.push(candidate.action.clone(), queued(again - suspicion(candidate).ln()))
                 }
                 _ => {}
             }
@@ -110,19 +152,19 @@ impl Agenda {
         }
     }
 
-    /// Records a new state, which is the plan's own merged with `other` if there is one. Returns the signs that it had
+    /// Records a new state, which is the queued action's own, merged with `other` if there is one. Returns the metrics that it had
     /// to beat, and whether a worker's earlier child of the same state has failed alike.
     fn grow(
         &mut self,
         state: StateId,
         metrics: Metrics,
-        plan: &Queued,
+        queued: &Queued,
         other: Option<StateId>,
     ) -> Option<(Metrics, bool)> {
-        let (parent, node) = plan.origin.clone()?;
+        let (parent, node) = queued.origin.clone()?;
         let theirs = other.map(|it| self.tree.branch(it).clone());
         let root = self.tree.root;
-        let arm = plan.arm.filter(|_| other.is_none());
+        let arm = queued.arm.filter(|_| other.is_none());
         let from = self.tree.branch(parent);
         let is_old = arm.is_some() && metrics.remaining > 0 && from.failure_hashes.contains(&metrics.failure_hash);
         from.failure_hashes.extend(arm.map(|_| metrics.failure_hash));
@@ -132,7 +174,7 @@ impl Agenda {
         let near_misses =
             if standing(&metrics) > standing(&before) || metrics.has_begun_a_file { 0 } else { near_misses + 1 };
         let parent = Some(if other.is_some() { root } else { parent });
-        let plan = arm.map_or(hypothesis, |it| self.tree.arms[it].plan);
+        let plan = arm.map_or(hypothesis, |arm| self.tree.arms[arm].plan);
         let branch = Branch {
             parent,
             metrics,
@@ -151,13 +193,13 @@ impl Agenda {
         Some((before, is_old))
     }
 
-    fn miss(&mut self, miss: &Miss, plan: Queued, other: Option<StateId>) {
+    fn miss(&mut self, miss: &Miss, queued: Queued, other: Option<StateId>) {
         let Some((state, (_, is_old))) =
-            miss.state.and_then(|it| Some((it, self.grow(it, miss.metrics, &plan, other)?)))
+            miss.state.and_then(|it| Some((it, self.grow(it, miss.metrics, &queued, other)?)))
         else {
             return;
         };
-        if let Some(arm) = plan.arm.filter(|_| other.is_none()) {
+        if let Some(arm) = queued.arm.filter(|_| other.is_none()) {
             self.fail(arm, is_old);
         }
         let branch = self.tree.branch(state);
@@ -165,36 +207,36 @@ impl Agenda {
             // Asking about the changed node again would show a worker its own attempt.
             branch.cost -= 0.5;
             branch.prior = 2.0;
-            branch.spared = plan.origin.clone().map(|it| it.1);
-            self.go_to(state, &plan);
+            branch.spared = queued.origin.clone().map(|it| it.1);
+            self.go_to(state, &queued);
         }
-        self.merge(state, &plan, other.is_some());
+        self.merge(state, &queued, other.is_some());
     }
 
     fn advance(
         &mut self,
         &Improvement { state, metrics, settled }: &Improvement,
-        plan: Queued,
+        queued: Queued,
         other: Option<StateId>,
     ) {
-        let (Some((before, is_old)), Some((parent, _))) = (self.grow(state, metrics, &plan, other), &plan.origin)
+        let (Some((before, is_old)), Some((parent, _))) = (self.grow(state, metrics, &queued, other), &queued.origin)
         else {
             return;
         };
         let from = self.tree.branch(*parent);
-        let is_called = plan.arm.is_some() || other.is_some();
+        let is_called = queued.arm.is_some() || other.is_some();
         let gained = standing(&metrics) > standing(&before);
         let is_record = metrics.mended > from.record;
-        let (cost, prior) = match () {
-            // One bug is gone, so the search moves on to the next.
-            () if settled && (is_record || !gained) && from.better < 3 => (from.cost - 4.0, 6.0),
-            () if other.is_some() && gained => (from.cost.min(0.0) - 4.0, 12.0 * metrics.mended as f64),
-            () if is_called && gained => (from.cost - 1.0, 3.0),
-            () if is_called => (from.cost + 0.5, 1.5),
-            () => (
-                plan.cost + 1.0 + 0.5 * from.better as f64 + if is_record { 0.0 } else { 2.0 },
-                if gained { 0.3 } else { 0.1 },
-            ),
+        let (cost, prior) = if settled && (is_record || !gained) && from.better < MOST_SETTLED {
+            SETTLED.after(from.cost)
+        } else if other.is_some() && gained {
+            let (cost, prior) = MERGED_GAIN.after(from.cost.min(0.0));
+            (cost, prior * metrics.mended as f64)
+        } else if is_called {
+            if gained { CALLED_GAIN } else { CALLED_NEAR_MISS }.after(from.cost)
+        } else {
+            let crowding = PER_SIBLING * from.better as f64 + if is_record { 0.0 } else { NO_RECORD };
+            if gained { TEMPLATE_GAIN } else { TEMPLATE_NEAR_MISS }.after(queued.cost + crowding)
         };
         // A merge that is no better than its better half is still only a piece.
         let is_idle_merge = other.is_some() && !gained && from.prior > 0.0;
@@ -206,30 +248,30 @@ impl Agenda {
         let is_worth_a_look = branch.near_misses <= MOST_NEAR_MISSES && !is_old && !is_idle_merge;
 
         if metrics.remaining == 0 {
-            let arm = plan.arm.filter(|_| other.is_none());
-            return self.urgent.push_back((Action::Submit { state }, Queued { decisive: true, arm, ..plan }));
+            let arm = queued.arm.filter(|_| other.is_none());
+            return self.urgent.push_back((Action::Submit { state }, Queued { decisive: true, arm, ..queued }));
         } else if gained && metrics.broken == 0 {
             self.unjudged.insert((metrics.mended, Reverse(self.steps)), state);
-            self.next_hearing = if is_called || settled { 0 } else { self.next_hearing };
+            self.next_judging = if is_called || settled { 0 } else { self.next_judging };
         }
         let equals = self.leaders.iter().filter(|(_, mended)| *mended >= metrics.mended).count();
         if is_worth_a_look && (is_called || !gained || equals < MOST_EQUALS) {
             if gained && !is_called {
                 self.leaders.push((state, metrics.mended));
             }
-            self.go_to(state, &plan);
+            self.go_to(state, &queued);
         }
-        if let Some(arm) = plan.arm.filter(|_| is_old) {
+        if let Some(arm) = queued.arm.filter(|_| is_old) {
             self.fail(arm, true);
         }
         if is_called || settled && is_record {
-            self.merge(state, &plan, other.is_some());
+            self.merge(state, &queued, other.is_some());
         }
     }
 
-    fn go_to(&mut self, state: StateId, plan: &Queued) {
-        let next = Queued { cost: self.tree.branch(state).cost, arm: plan.arm, ..Queued::default() };
-        match plan.arm {
+    fn go_to(&mut self, state: StateId, queued: &Queued) {
+        let next = Queued { cost: self.tree.branch(state).cost, arm: queued.arm, ..Queued::default() };
+        match queued.arm {
             _ if !self.policy.learns => {}
             Some(_) => self.urgent.push_back((Action::Goto { state }, next)),
             None => self.free.push(Action::Goto { state }, next),
@@ -237,13 +279,13 @@ impl Agenda {
     }
 
     /// The better of each pair goes first, since the merged state is measured against it.
-    fn merge(&mut self, state: StateId, plan: &Queued, is_merge: bool) {
-        let Some((_, node)) = plan.origin.as_ref().filter(|_| self.policy.learns) else { return };
-        for partner in self.pieces.add(&self.tree, state, self.tree.branches[&state].earned, is_merge) {
+    fn merge(&mut self, state: StateId, queued: &Queued, is_merge: bool) {
+        let Some((_, node)) = queued.origin.as_ref().filter(|_| self.policy.learns) else { return };
+        for partner in self.partial_fixes.add(&self.tree, state, self.tree.branches[&state].earned, is_merge) {
             let worth = |it: &StateId| (standing(&self.tree.branches[it].metrics), self.tree.branches[it].prior > 0.0);
             let (state, other) = if worth(&partner) > worth(&state) { (partner, state) } else { (state, partner) };
-            let plan = Queued { origin: Some((state, node.clone())), arm: plan.arm, ..Queued::default() };
-            self.urgent.push_back((Action::Merge { state, other }, plan));
+            let queued = Queued { origin: Some((state, node.clone())), arm: queued.arm, ..Queued::default() };
+            self.urgent.push_back((Action::Merge { state, other }, queued));
         }
     }
 }

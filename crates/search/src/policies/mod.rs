@@ -4,7 +4,7 @@ mod best_first;
 mod best_of_n;
 mod mcts;
 
-use switchback_events::{Error, Result};
+use switchback_hints::{Error, Result};
 
 use crate::tree::SearchTree;
 

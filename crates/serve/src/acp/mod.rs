@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
-use switchback_events::Context;
+use switchback_error::Context;
+use switchback_hints::Error;
 use switchback_workflows::{Backend, FixOptions, Workspace};
 
 use self::turn::{COMMANDS, Turn};
@@ -111,7 +112,12 @@ impl Agent<'_> {
         if session_id.is_some() && !(id.chars().all(|it| it.is_ascii_hexdigit()) && path.is_file()) {
             return Err(unknown(&id));
         }
-        let history = File::options().create(true).append(true).open(&path).context("cannot keep the session")?;
+        let history = File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .context("cannot keep the session")
+            .map_err(Error::from)?;
         let text = std::fs::read_to_string(&path).unwrap_or_default();
         let mut run = None;
         for update in text.lines().filter_map(|it| serde_json::from_str::<Value>(it).ok()) {

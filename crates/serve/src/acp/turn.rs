@@ -3,10 +3,11 @@
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
-use switchback_events::{Error, Result};
+use switchback_hints::{Error, Result};
 use switchback_text as text;
 use switchback_workflows::{
-    BuildOptions, FixOptions, ResumeOptions, Ruling, Run, Stage, Status, Subject, Waiting, build, decide, fix, resume,
+    BuildOptions, FixOptions, Phase, ResumeOptions, Ruling, Run, Stage, Status, Subject, Waiting, build, decide, fix,
+    resume,
 };
 
 use super::Session;
@@ -33,6 +34,7 @@ pub(super) struct Turn<'a> {
 struct Shown {
     /// The id and title of the step that is under way.
     step: Option<(String, String)>,
+    is_searching: bool,
     plan: Value,
     patch: String,
 }
@@ -119,10 +121,9 @@ impl<'a> Turn<'a> {
         *self.session.run.lock() = Some(run.run.clone());
         let is_new = !run.phase.is_empty() && self.shown.lock().step.as_ref().is_none_or(|it| it.1 != run.phase);
         // A search turns from one node to the next many times a second.
-        let is_searching = |phase: &str| phase.starts_with("trying");
-        if is_new
-            && !(is_searching(&run.phase) && self.shown.lock().step.as_ref().is_some_and(|it| is_searching(&it.1)))
-        {
+        let is_searching = matches!(run.current_phase(), Phase::TryingEdits(_));
+        let was_searching = std::mem::replace(&mut self.shown.lock().is_searching, is_searching);
+        if is_new && !(is_searching && was_searching) {
             self.end_step("completed");
             let id = self.begin(&run.phase, "think", "in_progress", Value::Array(Vec::new()));
             self.shown.lock().step = Some((id, run.phase.clone()));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
-use switchback_events::{Error, Result};
+use switchback_hints::{Error, Result};
 
 use super::tools::Progress;
 use crate::rpc::Call;

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
-use switchback_events::Error;
+use switchback_hints::Error;
 use switchback_workflows::{FixOptions, Workbench, Workspace};
 
 use self::jobs::Jobs;

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use switchback_events::{Digest, Error, Result};
+use switchback_events::Digest;
+use switchback_hints::{Error, Result};
 use switchback_text as text;
 
 /// In bytes of JSON.

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
-use switchback_events::{Error, Result};
+use switchback_hints::{Error, Result};
 
 use self::commands::{Check, Fix, Locate, Map, Symbol, Verify};
 use self::states::{Back, Diff, Edit, Fork, Read, Run, Submit};

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use switchback_events::{Error, Result};
+use switchback_error::Reason;
 
-use crate::Base;
+use crate::error::Result;
 use crate::git::Git;
+use crate::{Base, StateError};
 
 pub(super) struct PatchText {
     bytes: Vec<u8>,
@@ -26,12 +27,11 @@ struct PathMapping {
 impl PatchText {
     pub(super) fn read(patch: &[u8], base: &Base) -> Result<Self> {
         if patch.starts_with(b"\xFF\xFE") || patch.starts_with(b"\xFE\xFF") {
-            return Err(Error::new("the patch is in UTF-16, which git cannot apply")
-                .hint("have git write the file itself, with `git diff --output=FILE`"));
+            return Err(StateError::Utf16Patch);
         }
         let patch = patch.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(patch);
         if patch.trim_ascii().is_empty() {
-            return Err(Error::new("the patch is empty").hint("check the command that wrote it"));
+            return Err(StateError::EmptyPatch);
         }
         let patch = patch.strip_suffix(b"\n").unwrap_or(patch);
         let mut lines: Vec<Vec<u8>> = patch.split(|byte| *byte == b'\n').map(Vec::from).collect();
@@ -51,14 +51,9 @@ impl PatchText {
         Ok(Self { bytes, had_crlf, place })
     }
 
-    /// The error for the user, from git's.
-    pub(super) fn refusal(&self, error: Error) -> Error {
-        let hint = if self.bytes.windows(2).any(|pair| pair == b"\n\x1B") {
-            "some of its lines have colour codes; make it with `git diff --no-color`"
-        } else {
-            "make it against the work tree as it stands, with paths from the top of the repository"
-        };
-        Error::new("the patch does not apply").cause(error.cause.unwrap_or(error.message)).hint(hint)
+    pub(super) fn refusal(&self, source: Reason) -> StateError {
+        let has_colour_codes = self.bytes.windows(2).any(|pair| pair == b"\n\x1B");
+        StateError::PatchDoesNotApply { has_colour_codes, source }
     }
 
     /// Runs `git apply` on it.

@@ -1,3 +1,4 @@
+use std::error::Error;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -136,10 +137,13 @@ fn apply_writes_all_or_nothing() {
         before: "1".into(),
         after: "2".into(),
     };
-    assert_eq!(apply(root.path(), &[change("a"), change("b")]).unwrap_err().cause.unwrap(), "b:1 has changed");
+    assert_eq!(
+        apply(root.path(), &[change("a"), change("b")]).unwrap_err().source().unwrap().to_string(),
+        "b:1 has changed"
+    );
     assert_eq!(fs::read(root.path().join("a")).unwrap(), b"1");
     assert_eq!(apply(root.path(), &[change("a")]).unwrap().written, ["a"]);
-    assert_eq!(apply(root.path(), &[change("a")]), Ok(Applied::default()));
+    assert_eq!(apply(root.path(), &[change("a")]).unwrap(), Applied::default());
 }
 
 #[test]
@@ -154,10 +158,11 @@ fn apply_merges_with_later_changes_or_names_the_line() {
         ("a b c d e ff g h ", Err("f:6 has changed")),
     ] {
         let root = tree(&[("f", &lines(now))]);
-        let outcome = apply(root.path(), &change).map(|it| it.merged).map_err(|it| it.cause.unwrap());
+        let outcome =
+            apply(root.path(), &change).map(|it| it.merged).map_err(|error| error.source().unwrap().to_string());
         assert_eq!(outcome, then.map(|_| vec!["f".into()]).map_err(String::from));
         assert_eq!(fs::read_to_string(root.path().join("f")).unwrap(), lines(then.unwrap_or(now)));
-        assert!(then.is_err() || apply(root.path(), &change) == Ok(Applied::default()));
+        assert!(then.is_err() || apply(root.path(), &change).unwrap() == Applied::default());
     }
 }
 

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 use crate::project::{BUGGY, Project, RIGHT, Ran, TEST, assert_says, eventually, repository};
 
+const FIRST_RELEASED_FORMAT: u8 = 4;
+
 /// Kills a run during its third call. The first two answers are wrong, and `later` is the worker from then on.
 fn killed_in_its_third_call(later: &str) -> Project {
     let project = Project::calc();
@@ -60,7 +62,7 @@ fn a_stored_run_of_each_format_opens_whole() {
     let folder = repository().join("crates/switchback/tests/fixtures/stores");
     let newest = Project::calc();
     newest.run(&["runs"]);
-    for format in 1..=fs::read(newest.store()).unwrap()[63] {
+    for format in FIRST_RELEASED_FORMAT..=fs::read(newest.store()).unwrap()[63] {
         let project = Project::calc();
         let read = |ending: &str| fs::read_to_string(folder.join(format!("{format}.{ending}"))).unwrap();
         project.run(&["runs"]);
@@ -70,7 +72,7 @@ fn a_stored_run_of_each_format_opens_whole() {
         let now = project.run(&["--json", "show"]).json();
         assert_holds(&now, &then);
         let audit = project.run(&["--json", "audit"]).json();
-        assert_eq!((&audit["verified"], audit["chain"]["sealed_later"] == 0), (&json!(true), format >= 4), "{audit:#}");
+        assert_eq!((&audit["verified"], &audit["chain"]["sealed_later"]), (&json!(true), &json!(0)), "{audit:#}");
         assert_eq!([project.run(&["report"]).status, project.run(&["apply"]).status], [0, 0]);
         assert_eq!(project.read("calc.py"), RIGHT);
     }

@@ -1,40 +1,33 @@
-//! Dependencies between the crates run one way.
+//! Dependencies between the crates run one way: down the layers of the repository's own `switchback.toml`.
 
 use std::fs;
 
+use toml::{Table, Value};
+
 use crate::project::repository;
 
-/// Each crate, and those that it may use besides `events`.
-const ALLOWED: &[(&str, &str)] = &[
-    ("switchback", "workflows serve"),
-    ("serve", "workflows"),
-    ("workflows", "search environment workers judge perception runners syntax sandbox state store"),
-    ("search", "environment"),
-    ("environment", "workers judge perception runners syntax sandbox state"),
-    ("workers", "syntax sandbox"),
-    ("judge", "runners perception syntax sandbox state"),
-    ("perception", "syntax sandbox state"),
-    ("runners", "sandbox state"),
-    ("languages", ""),
-    ("sandbox", "state"),
-    ("state", ""),
-    ("store", ""),
-    ("events", ""),
-    ("fuzz", ""),
-];
+fn read(path: &str) -> Table {
+    fs::read_to_string(repository().join(path)).unwrap().parse().unwrap()
+}
 
 #[test]
 fn crates_use_only_those_below_them() {
-    for entry in fs::read_dir(repository().join("crates")).unwrap().map(Result::unwrap) {
-        let (name, allowed) =
-            ALLOWED.iter().find(|(name, _)| entry.file_name() == *name).expect("every crate is listed");
-        let manifest: toml::Table = fs::read_to_string(entry.path().join("Cargo.toml")).unwrap().parse().unwrap();
-        for used in
-            manifest["dependencies"].as_table().unwrap().keys().filter_map(|key| key.strip_prefix("switchback-"))
-        {
-            assert!(used == "events" || allowed.split(' ').any(|it| it == used), "{name} may not use {used}");
+    let settings = read("switchback.toml");
+    let layers = settings["architecture"]["layers"].as_array().unwrap();
+    let layer_of = |name: &str| {
+        let folder = Value::from(format!("crates/{name}"));
+        let holds =
+            |layer: &Value| *layer == folder || layer.as_array().is_some_and(|folders| folders.contains(&folder));
+        layers.iter().position(holds).unwrap_or_else(|| panic!("add crates/{name} to a layer in switchback.toml"))
+    };
+    for entry in fs::read_dir(repository().join("crates")).unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        let manifest = read(&format!("crates/{name}/Cargo.toml"));
+        let dependencies = manifest.get("dependencies").and_then(Value::as_table).into_iter().flat_map(Table::keys);
+        for used in dependencies.filter_map(|package| package.strip_prefix("switchback-")) {
+            assert!(layer_of(used) > layer_of(&name), "{name} may not use {used}");
         }
         let is_internal = manifest["package"]["description"].as_str().unwrap().starts_with("Internal");
-        assert_eq!(is_internal, !matches!(*name, "switchback" | "workflows"), "{name}");
+        assert_eq!(is_internal, !matches!(&*name, "switchback" | "workflows"), "{name}");
     }
 }

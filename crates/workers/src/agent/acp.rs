@@ -4,10 +4,12 @@ use std::fs::File;
 
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
-use switchback_events::{Error, Result};
+use switchback_error::Problem;
 use switchback_sandbox::{Command, Exit, Framing, ProcessEvent, RpcClient, View};
 use switchback_secrets::mask;
 use switchback_text as text;
+
+use crate::error::Result;
 
 const VERSION: u64 = 1;
 
@@ -18,7 +20,7 @@ pub(super) fn converse(
     task: &str,
     log: &File,
     limit: &Cancel,
-) -> Result<Result<Exit>> {
+) -> Result<Result<Exit, Problem>> {
     let (dialogue, streams) = RpcClient::open(Framing::Lines, log)?;
     let cwd = command.dir.to_string_lossy().into_owned();
     let task = task.to_owned();
@@ -31,7 +33,7 @@ pub(super) fn converse(
             (Some(Ok(Ok(()))), _) => return Ok(Ok(Exit::Code(0))),
             (Some(Ok(Err(Some(error)))), _) => return Ok(Err(error)),
             (_, ProcessEvent::Ended(Exit::Code(0))) if turn.is_none() => {
-                let error = Error::new("the ACP agent ended without finishing a turn");
+                let error = Problem::new("the ACP agent ended without finishing a turn");
                 return Ok(Err(error.hint("start it in its ACP mode, or give it to --agent instead")));
             }
             (_, ProcessEvent::Ended(Exit::Code(0))) if !limit.is_cancelled() => {}
@@ -42,10 +44,10 @@ pub(super) fn converse(
 }
 
 /// The error is `None` if the agent has closed its streams.
-fn take_turn(mut dialogue: RpcClient, cwd: &str, task: &str) -> Result<(), Option<Error>> {
+fn take_turn(mut dialogue: RpcClient, cwd: &str, task: &str) -> Result<(), Option<Problem>> {
     let mut ask = |method: &str, params: Value| {
         dialogue.request(method, &params, &Cancel::default(), &mut permit).or(Err(None))?.map_err(|refusal| {
-            let error = Error::new(format!("the ACP agent refused `{method}`"))
+            let error = Problem::new(format!("the ACP agent refused `{method}`"))
                 .cause(text::cut(&mask(&refusal.to_string()), 600));
             Some(error.hint("start the agent by hand once, and log in to it if it asks"))
         })
@@ -56,7 +58,8 @@ fn take_turn(mut dialogue: RpcClient, cwd: &str, task: &str) -> Result<(), Optio
     let hello = json!({ "protocolVersion": VERSION, "clientCapabilities": capabilities, "clientInfo": client });
     let version = &ask("initialize", hello)?["protocolVersion"];
     if version != VERSION {
-        let error = Error::new(format!("the agent speaks version {version} of ACP, and switchback version {VERSION}"));
+        let error =
+            Problem::new(format!("the agent speaks version {version} of ACP, and switchback version {VERSION}"));
         return Err(Some(error.hint("give its plain command to --agent instead")));
     }
     let session = ask("session/new", json!({ "cwd": cwd, "mcpServers": [] }))?;

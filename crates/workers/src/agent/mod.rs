@@ -8,11 +8,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Digest, Error, Result};
+use switchback_error::{Context, Problem};
+use switchback_events::Digest;
 use switchback_sandbox::{Command, Exit, View};
 use switchback_secrets::mask;
 use switchback_text as text;
 
+use crate::error::Result;
 use crate::{CallOptions, Proposal, Reply, Request, TaskRequest, Worker, WorkerAnswer};
 
 const TASK_FILE: &str = "task.md";
@@ -73,14 +75,14 @@ impl Worker for AgentWorker {
         let TaskRequest { path, copy: Some(copy), .. } = *task_request else {
             return Reply::Text(String::new()).into();
         };
-        let written = || {
+        let written = || -> Result<Reply> {
             let mut view = copy.view()?;
             let trouble = self.run(&mut view, &self.preview_errand(task_request), (task_request.task, path), call)?;
             let text = view.made()?.into_iter().find(|it| it.0 == path).map(|it| text::decode(&it.1));
             let text = text.filter(|_| !call.cancel.is_cancelled()).map(Reply::Text);
             Ok(text.or(trouble).unwrap_or(Reply::Text(String::new())))
         };
-        WorkerAnswer { reply: written().unwrap_or_else(Reply::Fatal), tokens: 0, cost: None }
+        WorkerAnswer { reply: written().unwrap_or_else(Reply::broken), tokens: 0, cost: None }
     }
 
     fn propose(&self, request: &Request<'_>, call: &CallOptions<'_>) -> WorkerAnswer {
@@ -90,13 +92,13 @@ impl Worker for AgentWorker {
             self.run(view, &task, (request.task(), &request.source.path), call).map(|it| trouble = it)
         });
         let reply = match (edits, trouble) {
-            (Err(error), _) => Reply::Fatal(error),
+            (Err(error), _) => Reply::broken(error),
             // What it has done may be a fix however it ended, but a stop that was forced on it must not be recorded.
             (Ok(edits), _) if !edits.is_empty() && !call.cancel.is_cancelled() => {
                 Reply::Proposals(vec![Proposal { edits, label: format!("edited by {}", self.name()), size: 0.0 }])
             }
             (_, Some(reply)) => reply,
-            _ => Reply::Fault(Error::new(format!("{} changed no file that a fix may change", self.name())).hint(
+            _ => Reply::Fault(Problem::new(format!("{} changed no file that a fix may change", self.name())).hint(
                 "it gets the task on standard input and in $SWITCHBACK_TASK, and must edit files without asking",
             )),
         };
@@ -134,7 +136,7 @@ impl AgentWorker {
             .or_else(|_| log.seek(io::SeekFrom::Start(0)))
             .and_then(|_| log.read_to_end(&mut printed));
         let failed = |what: &str, hint: &str| {
-            Error::new(format!("{} {what}", self.name()))
+            Problem::new(format!("{} {what}", self.name()))
                 .cause(text::cut(&mask(String::from_utf8_lossy(&printed).trim()), 900))
                 .hint(hint)
         };

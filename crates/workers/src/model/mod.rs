@@ -11,15 +11,17 @@ use genai::chat::{CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatRespo
 use genai::resolver::{AuthData, Endpoint};
 use genai::{Client, ModelIden, ModelSpec, ServiceTarget};
 use switchback_cancel::Cancel;
-use switchback_events::{Digest, Error, Result};
+use switchback_error::Problem;
+use switchback_events::Digest;
 use switchback_languages::Source;
 use switchback_secrets::mask;
 use url::{Host, Url};
 
 pub use self::cost_budget::{CostBudget, Price};
 use self::prose::{answer_in, code_in, tests_in};
+use crate::error::Result;
 use crate::reply::interpret;
-use crate::{CallOptions, Reply, Request, TaskRequest, Worker, WorkerAnswer};
+use crate::{CallOptions, Reply, Request, TaskRequest, Worker, WorkerAnswer, WorkerError};
 
 /// Each provider's name, protocol, address and key variable.
 const PROVIDERS: &[(&str, AdapterKind, &str, Option<&str>)] = &[
@@ -56,15 +58,13 @@ impl ModelWorker {
             Some((PROVIDERS.iter().find(|it| it.0.eq_ignore_ascii_case(provider))?, model))
         });
         let Some((&(_, adapter, default_url, key_variable), model)) = known else {
-            return Err(Error::new(format!("`{name}` is not PROVIDER/NAME with a known provider"))
-                .hint("the providers are openai, anthropic, gemini and ollama; any OpenAI-compatible server is `--model openai/NAME --base-url URL`"));
+            return Err(WorkerError::UnknownProvider(name.into()));
         };
         let url = base_url.unwrap_or(default_url).trim().trim_end_matches('/');
         let Some((_, place)) =
             url.split_once("://").filter(|(scheme, place)| matches!(*scheme, "http" | "https") && !place.is_empty())
         else {
-            return Err(Error::new(format!("`{url}` is not an HTTP address"))
-                .hint("write it as in `--base-url http://127.0.0.1:8080/v1`"));
+            return Err(WorkerError::BadAddress(url.into()));
         };
         // A bare host means the path at which the provider itself serves the API.
         let path = if place.contains('/') { "" } else { default_url.splitn(4, '/').nth(3).unwrap_or_default() };
@@ -73,8 +73,7 @@ impl ModelWorker {
             .map(|key| key.trim().to_owned())
             .filter(|key| !key.is_empty());
         if let (Some(variable), None, None) = (key_variable, &key, base_url) {
-            return Err(Error::new(format!("{name} needs a key"))
-                .hint(format!("set {variable}, or name a local server with --base-url")));
+            return Err(WorkerError::NoKey { model: name.into(), variable: variable.to_string() });
         }
         let target = ServiceTarget {
             endpoint: Endpoint::from_owned(format!("{url}/{path}")),
@@ -100,12 +99,20 @@ impl ModelWorker {
             let texts: Vec<_> = texts.iter().map(|it| mask(it)).collect();
             let ask = async |client: &Client| client.embed_batch(self.spec(), texts.clone(), None).await;
             match self.persist(&ask, &CallOptions::single(cancel)) {
-                Ok(response) => vectors.extend(response.ok_or_else(|| self.too_slow(cancel))?.into_vectors()),
+                Ok(response) => {
+                    vectors.extend(response.ok_or_else(|| WorkerError::NoAnswer(self.too_slow(cancel)))?.into_vectors())
+                }
                 Err(reply) => _ = reply.into_text()?,
             }
         }
-        let wrong = || Error::new(format!("{} gave {} embeddings for {} texts", self.name, vectors.len(), texts.len()));
-        if vectors.len() == texts.len() { Ok(vectors) } else { Err(wrong().hint("name a model that gives embeddings")) }
+        if vectors.len() != texts.len() {
+            return Err(WorkerError::WrongEmbeddings {
+                model: self.name.clone(),
+                got: vectors.len(),
+                asked: texts.len(),
+            });
+        }
+        Ok(vectors)
     }
 
     fn spec(&self) -> ModelSpec {
@@ -172,7 +179,8 @@ impl ModelWorker {
                  larger context (for Ollama, OLLAMA_CONTEXT_LENGTH), or lower `tokens` under `[context]`"
             ));
         }
-        let fault = |what: &str, hint: &str| Reply::Fault(Error::new(format!("the reply of {name} {what}")).hint(hint));
+        let fault =
+            |what: &str, hint: &str| Reply::Fault(Problem::new(format!("the reply of {name} {what}")).hint(hint));
         let reply = match answer_in(&text) {
             // What was cut off could still parse, and would then delete the rest of the node.
             _ if response.stop_reason.as_ref().is_some_and(|it| it.is_max_tokens()) => fault(
@@ -223,7 +231,7 @@ impl Worker for ModelWorker {
         let reply = match interpret(request, &self.name, &text) {
             // Unlike a program's silence, this may not happen again.
             Reply::Proposals(none) if none.is_empty() => Reply::Fault(
-                Error::new(format!("{} sent the code back unchanged", self.name))
+                Problem::new(format!("{} sent the code back unchanged", self.name))
                     .hint("describe the bug, or try a stronger model"),
             ),
             reply => reply,

@@ -91,7 +91,7 @@ fn unfenced(answer: &str, name: &str) -> String {
 mod tests {
     use std::sync::Arc;
 
-    use switchback_events::{Edit, Result};
+    use switchback_events::Edit;
     use switchback_languages::Source;
     use switchback_sandbox::View;
 

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use genai::Client;
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Error, Result};
+use switchback_error::{Context, Problem};
 use switchback_text as text;
 
 use super::ModelWorker;
+use crate::error::Result;
 use crate::{CallOptions, Reply};
 
 const TRIES: u32 = 4;
@@ -24,7 +25,7 @@ impl ModelWorker {
         let mut tries = 0;
         loop {
             tries += 1;
-            let error = match Self::call(ask, &call.cancel.after(self.timeout)).map_err(Reply::Fatal)?.transpose() {
+            let error = match Self::call(ask, &call.cancel.after(self.timeout)).map_err(Reply::broken)?.transpose() {
                 Ok(response) => return Ok(response),
                 Err(error) => error,
             };
@@ -40,15 +41,16 @@ impl ModelWorker {
             (call.say)(format!("{} {what}; retrying in {:.1} s", self.name, wait.as_secs_f64()));
             call.cancel.sleep(wait);
             if call.cancel.is_cancelled() {
-                let error = Error::new(format!("{} {what}, and the run ended before the next try", self.name));
+                let error = Problem::new(format!("{} {what}, and the run ended before the next try", self.name));
                 return Err(Reply::Fault(error.hint("try again later, or raise --time")));
             }
         }
     }
 
-    pub(super) fn too_slow(&self, cancel: &Cancel) -> Error {
+    pub(super) fn too_slow(&self, cancel: &Cancel) -> Problem {
         let option = if cancel.is_cancelled() { "--time" } else { "--worker-timeout" };
-        Error::new(format!("{} gave no answer in time", self.name)).hint(format!("if it is only slow, raise {option}"))
+        Problem::new(format!("{} gave no answer in time", self.name))
+            .hint(format!("if it is only slow, raise {option}"))
     }
 
     /// `None` if `cancel` came first.
@@ -89,7 +91,7 @@ impl ModelWorker {
             error => error.to_string(),
         };
         let detail = text::cut(&self.key.as_ref().map_or(detail.clone(), |key| detail.replace(key, "[key]")), 600);
-        let problem = |what: String, hint: &str| Error::new(what).cause(&detail).hint(hint);
+        let problem = |what: String, hint: &str| Problem::new(what).cause(&detail).hint(hint);
         let check_key = format!("set {} to a valid key", self.key_variable.unwrap_or("the server's key"));
         match error.status().map(|status| status.as_u16()) {
             // Gemini answers a bad key with 400.

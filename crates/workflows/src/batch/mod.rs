@@ -10,12 +10,15 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Digest, Error, Result, Stop};
+use switchback_error::Context;
+use switchback_events::{Digest, Phase, Stop};
+use switchback_hints::{Error, Result};
 use switchback_state::{remove_tree, write_whole};
 use switchback_text as text;
+use switchback_workspace::other_versions;
 
 use self::task::Task;
-use crate::{FixOptions, Run, Stats, Workspace, fix, other_versions};
+use crate::{FixOptions, Run, Stats, Workspace, fix};
 
 const UNFINISHED: &str = "unfinished";
 /// Beside the journal: what the task that is under way has spent, after how many entries the journal had then.
@@ -86,12 +89,13 @@ pub fn batch(
             Error::new(format!("{} has no task", options.file.display())).hint("write one JSON object on each line")
         );
     }
-    each.workers(&workspace.project, &Default::default(), 0.0)?;
+    // Options that name no usable worker are refused before anything is cloned.
+    switchback_session::workers::of_run(&workspace.paths, &each.clone().grouped(), &Default::default(), 0.0)?;
     let key = options.out.as_ref().unwrap_or(&options.file);
-    let own =
-        workspace.batches(Digest::of([std::path::absolute(key).unwrap_or_default().as_os_str().as_encoded_bytes()]))?;
+    let own = workspace
+        .batch_dir(Digest::of([std::path::absolute(key).unwrap_or_default().as_os_str().as_encoded_bytes()]))?;
     let out = options.out.clone().unwrap_or(own.clone());
-    let (mut journal, mut resume_cache) = journal(&out)?;
+    let (mut journal, mut attempts) = journal(&out)?;
     let mut answers = vec![options.file.clone()];
     answers.extend(["journal.jsonl", "results.jsonl", "predictions.jsonl"].map(|name| out.join(name)));
     let mut results = Vec::<TaskResult>::new();
@@ -116,45 +120,43 @@ pub fn batch(
             }
         };
         let say = |phase: &str| progress(number, lines.len(), &task.id, phase);
-        let known = resume_cache
+        let known = attempts
             .iter()
             .rfind(|it| it.id == task.id)
             .filter(|it| options.collect || it.status != UNFINISHED && it.status != "error");
-        let result = match (
-            known,
-            within(each, options, &resume_cache).filter(|_| !cancel.is_cancelled() && !options.collect),
-        ) {
-            (Some(known), _) => known.clone(),
-            (None, None) => TaskResult { id: task.id.clone(), status: UNFINISHED.into(), ..TaskResult::default() },
-            (None, Some(limited)) => {
-                let folders = [options.repositories.as_deref(), options.file.parent()];
-                let site = TaskSite {
-                    parent: workspace,
-                    checkout: &own.join("checkout"),
-                    folders: &Vec::from_iter(folders.into_iter().flatten()),
-                    answers: &answers,
-                    spent: &|so_far| {
-                        // Without the file, a kill loses only this one task's account.
-                        let _ = write_whole(
-                            &out.join(UNDER_WAY),
-                            json!((resume_cache.len(), so_far)).to_string().as_bytes(),
-                        );
-                    },
-                };
-                let result = attempt(&task, &site, [each, &limited], cancel, &say);
-                writeln!(journal, "\n{}", json!(result))
-                    .and_then(|()| journal.sync_data())
-                    .context("cannot write the batch's journal")?;
-                let _ = fs::remove_file(out.join(UNDER_WAY));
-                say(&result.status);
-                resume_cache.push(result.clone());
-                result
-            }
-        };
+        let result =
+            match (known, within(each, options, &attempts).filter(|_| !cancel.is_cancelled() && !options.collect)) {
+                (Some(known), _) => known.clone(),
+                (None, None) => TaskResult { id: task.id.clone(), status: UNFINISHED.into(), ..TaskResult::default() },
+                (None, Some(limited)) => {
+                    let folders = [options.repositories.as_deref(), options.file.parent()];
+                    let site = TaskSite {
+                        parent: workspace,
+                        checkout: &own.join("checkout"),
+                        folders: &Vec::from_iter(folders.into_iter().flatten()),
+                        answers: &answers,
+                        spent: &|so_far| {
+                            // Without the file, a kill loses only this one task's account.
+                            let _ = write_whole(
+                                &out.join(UNDER_WAY),
+                                json!((attempts.len(), so_far)).to_string().as_bytes(),
+                            );
+                        },
+                    };
+                    let result = attempt(&task, &site, [each, &limited], cancel, &say);
+                    writeln!(journal, "\n{}", json!(result))
+                        .and_then(|()| journal.sync_data())
+                        .context("cannot write the batch's journal")?;
+                    let _ = fs::remove_file(out.join(UNDER_WAY));
+                    say(&result.status);
+                    attempts.push(result.clone());
+                    result
+                }
+            };
         results.push(result);
     }
     let name = each.model.as_ref().map_or("switchback".into(), |it| format!("switchback+{it}"));
-    let tasks = results.iter().filter(|it| resume_cache.iter().any(|known| known.id == it.id));
+    let tasks = results.iter().filter(|it| attempts.iter().any(|known| known.id == it.id));
     let predictions =
         tasks.map(|it| json!({ "instance_id": it.id, "model_name_or_path": name, "model_patch": it.patch }));
     for (file, rows) in [
@@ -176,20 +178,20 @@ fn journal(out: &Path) -> Result<(File, Vec<TaskResult>)> {
     })?;
     file.try_lock()
         .map_err(|_| Error::new(format!("another batch is writing in {}", out.display())).hint("wait for it to end"))?;
-    let resume_cache = text::decode(&fs::read(&path).context("cannot read the batch's journal")?);
-    let mut resume_cache: Vec<_> = resume_cache.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let attempts = text::decode(&fs::read(&path).context("cannot read the batch's journal")?);
+    let mut attempts: Vec<_> = attempts.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     let killed = serde_json::from_slice::<(usize, TaskResult)>(&fs::read(out.join(UNDER_WAY)).unwrap_or_default());
-    if let Some((_, spent)) = killed.ok().filter(|(entries, _)| *entries == resume_cache.len()) {
+    if let Some((_, spent)) = killed.ok().filter(|(entries, _)| *entries == attempts.len()) {
         writeln!(file, "\n{}", json!(spent)).context("cannot write the batch's journal")?;
-        resume_cache.push(spent);
+        attempts.push(spent);
     }
-    Ok((file, resume_cache))
+    Ok((file, attempts))
 }
 
 /// One task's options, cut to what is left of the totals. `None` if nothing is.
-fn within(each: &FixOptions, totals: &BatchOptions, resume_cache: &[TaskResult]) -> Option<FixOptions> {
+fn within(each: &FixOptions, totals: &BatchOptions, attempts: &[TaskResult]) -> Option<FixOptions> {
     let mut options = each.clone();
-    let spent = |figure: fn(&TaskResult) -> f64| resume_cache.iter().map(figure).sum::<f64>();
+    let spent = |figure: fn(&TaskResult) -> f64| attempts.iter().map(figure).sum::<f64>();
     let left = |total: Option<f64>, figure| {
         total.map_or(Some(f64::INFINITY), |it| Some(it - spent(figure)).filter(|it| *it > 0.0))
     };
@@ -253,7 +255,8 @@ fn attempt(
             if earlier.worker_calls != run.stats.worker_calls {
                 spent(&account(&run.stats));
             }
-            say(&run.phase);
+            // The node changes many times a second.
+            say(if matches!(run.current_phase(), Phase::TryingEdits(_)) { "trying edits" } else { &run.phase });
         })
     };
     let outcome = work();

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 use switchback_cancel::Cancel;
-use switchback_events::{Context, Error, Result};
+use switchback_error::Context;
+use switchback_hints::{Error, Result};
 use switchback_sandbox::{Command, Exit, run_unconfined};
 use switchback_secrets as secrets;
 use switchback_text as text;

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use switchback_events::{Ending, Error, FailureKind, Result, TestId};
+use switchback_error::Problem;
+use switchback_events::{Ending, FailureKind, TestId};
 use switchback_runners::{Report, Suite, TestStatus};
 use switchback_state::State;
 
 use super::departures::Departures;
 use crate::case::TestRuns;
 use crate::change::CodeChange;
+use crate::error::Result;
 use crate::evidence::{Departure, Repeats, TestEvidence, TestOutcome, TestRecord, TestRole};
 use crate::reruns::FailureClass;
 
@@ -102,11 +104,11 @@ fn outcome(id: &TestId, report: &Report, suite: &Suite) -> TestOutcome {
     };
     if failure.kind == (FailureKind::Hung { proven: false }) {
         let why =
-            Error::new("it was stopped at the time limit").hint("if it is only slow, raise `timeout` under `[test]`");
+            Problem::new("it was stopped at the time limit").hint("if it is only slow, raise `timeout` under `[test]`");
         return TestOutcome::CouldNotRun(switchback_events::Failure { ending: Some(Ending::Limit), ..failure }, why);
     }
     let at_limit = (failure.ending == Some(Ending::Limit))
-        .then(|| Error::new("it hit a limit of the sandbox").hint("raise that limit under `[sandbox]`"));
+        .then(|| Problem::new("it hit a limit of the sandbox").hint("raise that limit under `[sandbox]`"));
     match at_limit.or_else(|| suite.blame(&failure)) {
         Some(why) => TestOutcome::CouldNotRun(failure, why),
         None => TestOutcome::Failed(failure),

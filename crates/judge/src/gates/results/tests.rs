@@ -1,4 +1,5 @@
-use switchback_events::{Error, FailureKind, Severity};
+use switchback_error::Problem;
+use switchback_events::{FailureKind, Severity};
 
 use super::*;
 use crate::case::Judgement;
@@ -14,7 +15,7 @@ fn red() -> TestOutcome {
 }
 
 fn blocked() -> TestOutcome {
-    TestOutcome::CouldNotRun(failure(), Error::new("the sandbox has no network").hint("leave it out"))
+    TestOutcome::CouldNotRun(failure(), Problem::new("the sandbox has no network").hint("leave it out"))
 }
 
 fn test(base: TestOutcome, change: TestOutcome) -> TestRecord {
@@ -111,7 +112,7 @@ fn a_waiver_clears_one_finding_however_many_there_are() {
 fn waiving_a_missing_report_does_not_accept_a_change_that_nothing_tested() {
     let hidden =
         TestRecord { departure: Some(Departure::BehindFailure), ..test(TestOutcome::Passed, TestOutcome::DidNotRun) };
-    let trouble = Some(Error::new("the runner did not start"));
+    let trouble = Some(Problem::new("the runner did not start"));
     let evidence = TestEvidence { tests: [("t".into(), hidden)].into(), trouble, ..TestEvidence::default() };
     assert_eq!(classify(&evidence, Demands::OF_PATCH).0.findings.len(), 2);
 }

@@ -8,7 +8,7 @@ use landlock::{
 };
 use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
-use switchback_events::{Context, Result};
+use switchback_error::{Context, Result};
 
 use crate::Limits;
 use crate::protocol::AllowedPaths;

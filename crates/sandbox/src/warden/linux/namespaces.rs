@@ -10,7 +10,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_change};
 use rustix::process::{Signal, WaitOptions, getegid, geteuid};
 use rustix::thread::{CapabilitySet, UnshareFlags};
-use switchback_events::{Context, Result};
+use switchback_error::{Context, Result};
 
 use crate::protocol::PORT;
 

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType, Mode, XattrFlags};
 use rustix::mount::{MountFlags, UnmountFlags, mount, mount_bind, unmount};
-use switchback_events::{Context, Result};
+use switchback_error::{Context, Result};
 
 use super::namespaces::{self, Handle, bind_read_only, set_read_only};
 use crate::Limits;

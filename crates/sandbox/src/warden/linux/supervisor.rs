@@ -16,7 +16,7 @@ use std::sync::{OnceLock, mpsc};
 
 use libc::{c_long, seccomp_data, sock_filter};
 use rustix::io::Errno;
-use switchback_events::{Context, Result};
+use switchback_error::{Context, Result};
 
 use self::attributes::Attributes;
 use self::network::Network;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use switchback_events::Result;
+use switchback_hints::Result;
 use switchback_workflows as flows;
 
 use super::{Arguments, Work, applied, seconds};
@@ -34,7 +34,6 @@ impl Arguments for Map {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Locate {
-    #[serde(alias = "issue")]
     text: String,
     /// Also run the tests, and use what the red ones do. That is the default if there is no text.
     failing: bool,
@@ -63,7 +62,6 @@ impl Arguments for Locate {
 #[serde(deny_unknown_fields)]
 pub(super) struct Symbol {
     /// `name`, `Class.name`, `path:name`, `path:line` or `path:line:column`.
-    #[serde(alias = "symbol", alias = "name")]
     target: String,
     /// `source` by default.
     question: Option<Question>,
@@ -146,7 +144,6 @@ impl Arguments for Check {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Fix {
     /// What is known of the bug.
-    #[serde(alias = "issue")]
     text: String,
     /// The tests to mend. Every red one by default.
     tests: Vec<String>,

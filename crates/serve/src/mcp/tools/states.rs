@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use switchback_events::Result;
+use switchback_hints::Result;
 use switchback_workflows as flows;
 
 use super::{Arguments, Work, applied, seconds};

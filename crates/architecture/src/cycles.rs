@@ -1,0 +1,80 @@
+//! Modules that did not depend on each other in a circle do not begin to.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use switchback_events::{Finding, Severity};
+use switchback_perception::{Edge, Structure};
+
+use crate::RuleCheck;
+use crate::structure_diff::StructureDiff;
+
+/// The shortest cycle of each tangle is looked for among so many of its new imports.
+const TRIED: usize = 50;
+
+pub fn cycles(diff: &StructureDiff<'_>) -> RuleCheck {
+    diff.check_imports(true, || if diff.imports_changed() { new_cycles(diff) } else { Vec::new() })
+}
+
+fn new_cycles(diff: &StructureDiff<'_>) -> Vec<Finding> {
+    let after = diff.after();
+    let mut closers = BTreeMap::<usize, Vec<_>>::new();
+    for (from, tangle) in after.files().filter_map(|it| Some((it, after.tangle(it)?))) {
+        let is_within = |to: u32| after.tangle(to) == Some(tangle) && after.unit(to) != after.unit(from);
+        let new = after.loads(from).filter(|(_, to)| is_within(*to) && !were_tangled(diff, from, *to));
+        for (edge, _) in new {
+            closers.entry(tangle).or_default().push((from, edge));
+        }
+    }
+    let finding = |mut imports: Vec<(u32, &Edge)>| {
+        imports.sort_by_cached_key(|(from, edge)| diff.is_old(*from, edge));
+        let chain = imports.into_iter().take(TRIED).filter_map(|it| cycle(after, it)).min_by_key(Vec::len)?;
+        let message =
+            format!("{} and {} now depend on each other, in a cycle", after.path(chain[0].0), after.path(chain[1].0));
+        // Where nobody has stated a rule, the cycle may be meant.
+        let severity = if diff.rules.settings.is_some() { Severity::Reject } else { Severity::Review };
+        let mut finding = diff.finding(&chain, message);
+        finding.severity = severity;
+        Some::<Finding>(finding)
+    };
+    closers.into_values().filter_map(finding).collect()
+}
+
+fn were_tangled(diff: &StructureDiff<'_>, from: u32, to: u32) -> bool {
+    let Some(before) = diff.before() else { return false };
+    let after = diff.after();
+    // A new file of an old package is in that package's tangle.
+    let tangles = |file: u32| {
+        let paths = diff.origins(after.path(file)).chain(diff.origins(after.path(after.unit(file))));
+        let mates = after.files().filter(move |it| after.unit(*it) == after.unit(file)).map(|it| after.path(it));
+        let is_new = before.file(after.path(file)).is_none();
+        paths.chain(mates.take(if is_new { usize::MAX } else { 0 })).filter_map(|it| before.tangle(before.file(it)?))
+    };
+    tangles(from).any(|ours| tangles(to).any(|theirs| ours == theirs))
+}
+
+/// The shortest cycle that starts with an import.
+fn cycle<'s>(structure: &'s Structure, first: (u32, &'s Edge)) -> Option<Vec<(u32, &'s Edge)>> {
+    let mut members = HashMap::<u32, Vec<u32>>::new();
+    for file in structure.files().filter(|it| structure.tangle(*it) == structure.tangle(first.0)) {
+        members.entry(structure.unit(file)).or_default().push(file);
+    }
+    let home = structure.unit(first.0);
+    let start = structure.unit(first.1.file()?);
+    let mut arrivals = HashMap::from([(start, first)]);
+    let mut queue = VecDeque::from([start]);
+    while !arrivals.contains_key(&home) {
+        for &file in members.get(&queue.pop_front()?).into_iter().flatten() {
+            for (edge, to) in structure.loads(file).map(|(edge, to)| (edge, structure.unit(to))) {
+                if let Entry::Vacant(entry) = arrivals.entry(to) {
+                    entry.insert((file, edge));
+                    queue.push_back(to);
+                }
+            }
+        }
+    }
+    let earlier = |(file, _): &(u32, _)| Some(structure.unit(*file)).filter(|it| *it != home).map(|it| arrivals[&it]);
+    let mut chain: Vec<_> = std::iter::successors(Some(arrivals[&home]), earlier).collect();
+    chain.reverse();
+    Some(chain)
+}

@@ -1,0 +1,38 @@
+//! A private module is imported only by those that it belongs to.
+
+use switchback_events::Severity;
+use switchback_perception::Structure;
+
+use crate::structure_diff::{Breach, StructureDiff};
+use crate::{ArchitectureRules, RuleCheck};
+
+pub fn private(diff: &StructureDiff<'_>) -> RuleCheck {
+    diff.check_imports(diff.rules.settings.is_some(), || diff.new_breaches(breaches))
+}
+
+pub(crate) fn breaches<'s>(rules: ArchitectureRules<'_>, structure: &'s Structure) -> Vec<Breach<'s>> {
+    let imports = structure.files().flat_map(|file| structure.edges(file).iter().map(move |edge| (file, edge)));
+    let breaches = imports.filter(|(_, edge)| edge.is_spelled).filter_map(|(file, edge)| {
+        let (rule, severity) = objection(rules, rules.local(structure, file), rules.local(structure, edge.file()?))?;
+        Some(Breach { chain: vec![(file, edge)], rule, severity })
+    });
+    breaches.collect()
+}
+
+/// Why `from` may not import `to`, if it may not. A name is only a convention, so it leaves the decision to a person.
+fn objection(rules: ArchitectureRules<'_>, from: &str, to: &str) -> Option<(String, Severity)> {
+    match rules.architecture().private.iter().find(|rule| rule.paths.matches(to)) {
+        Some(rule) if rule.paths.matches(from) || rule.to.matches(from) => None,
+        Some(rule) if rule.to.is_empty() => Some(("which is private".into(), Severity::Reject)),
+        Some(rule) => Some((format!("which is private to {}", rule.to), Severity::Reject)),
+        None if from.starts_with(owner(to)?) => None,
+        None => Some(("whose name makes it private to its folder".into(), Severity::Review)),
+    }
+}
+
+/// The folder that holds the last part of `path` that is called `internal` or starts with one underscore.
+fn owner(path: &str) -> Option<&str> {
+    let starts = path.rmatch_indices('/').map(|it| it.0 + 1);
+    let is_private = |rest: &str| rest.starts_with("internal/") || rest.starts_with('_') && !rest.starts_with("__");
+    starts.map(|at| path.split_at(at)).find(|it| is_private(it.1)).map(|it| it.0)
+}

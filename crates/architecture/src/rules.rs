@@ -1,0 +1,83 @@
+//! A project's rules, together with what they need to know about its files.
+
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
+
+use switchback_events::Finding;
+use switchback_perception::{Structure, StructureCache};
+use switchback_state::State;
+use switchback_text as text;
+
+use crate::{Architecture, forbidden, layers, private};
+
+#[derive(Clone, Copy)]
+pub struct ArchitectureRules<'a> {
+    /// `None` if the settings have no `[architecture]`.
+    pub settings: Option<&'a Architecture>,
+    pub layout: &'a dyn SourceLayout,
+}
+
+/// Where a project's source is.
+pub trait SourceLayout: Sync {
+    /// Whether a whole file is tests, or what supports them. No rule applies to it.
+    fn is_for_tests(&self, path: &str) -> bool;
+
+    /// A path of the repository, from the project's folder, as patterns are written.
+    fn local<'a>(&self, path: &'a str) -> &'a str;
+}
+
+/// What one rule has found.
+pub struct RuleCheck {
+    /// The settings give the rule something to check.
+    pub is_set: bool,
+    pub findings: Vec<Finding>,
+    /// What the rule could not see, a sentence each.
+    pub unchecked: Vec<String>,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("no source file matches {} in switchback.toml", text::list_truncated(.0))]
+pub struct UnmatchedPatterns(Vec<String>);
+
+impl<'a> ArchitectureRules<'a> {
+    pub(crate) fn architecture(self) -> &'a Architecture {
+        static NONE: LazyLock<Architecture> = LazyLock::new(Architecture::default);
+        self.settings.unwrap_or(&NONE)
+    }
+
+    /// Whether a file is a test, or is excluded.
+    pub fn is_unread(self, path: &str) -> bool {
+        self.layout.is_for_tests(path) || self.architecture().exclude.matches(self.layout.local(path))
+    }
+
+    pub fn structure(self, cache: &StructureCache, state: &State) -> Arc<Structure> {
+        cache.of(state, &|path| self.is_unread(path))
+    }
+
+    /// A file's path as patterns have it.
+    pub fn local(self, structure: &Structure, file: u32) -> &str {
+        self.layout.local(structure.path(file))
+    }
+
+    /// Fails if a pattern matches no source file of any of `states`. Its rule would let everything pass.
+    pub fn check_patterns(self, states: &[&State]) -> Result<(), UnmatchedPatterns> {
+        let unmatched = self.architecture().unmatched(self.layout, states);
+        if unmatched.is_empty() { Ok(()) } else { Err(UnmatchedPatterns(unmatched)) }
+    }
+
+    /// How many pairs of a file and what it imports break a rule.
+    pub fn count_breaches(self, structure: &Structure) -> usize {
+        if self.settings.is_none() {
+            return 0;
+        }
+        let finders = [layers::breaches, forbidden::breaches, private::breaches];
+        let breaches: Vec<_> = finders.iter().flat_map(|find| find(self, structure)).collect();
+        breaches.iter().map(|breach| breach.first_step(structure)).collect::<HashSet<_>>().len()
+    }
+}
+
+impl RuleCheck {
+    pub(crate) fn if_set(is_set: bool, findings: impl FnOnce() -> Vec<Finding>) -> Self {
+        Self { is_set, findings: if is_set { findings() } else { Vec::new() }, unchecked: Vec::new() }
+    }
+}

@@ -1,0 +1,119 @@
+//! Why a checkpoint was not reached, and which earlier ones may be to blame.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use switchback_events::{AcceptedState, RedResult};
+use switchback_judge::Baseline;
+use switchback_text as text;
+
+use crate::checkpoints::FinishedCheckpoint;
+use crate::plan::Step;
+
+/// A checkpoint that cannot be reached sends the build back so many times.
+const MOST_RETREATS: usize = 3;
+
+#[derive(Clone)]
+pub(crate) struct Obstacle {
+    pub(crate) why: String,
+    pub(crate) red: Vec<RedResult>,
+    /// The text of its tests and of their failures. `None` if no other code could help.
+    clues: Option<String>,
+}
+
+/// The state that got nearest to a solution, in words.
+pub(crate) struct ClosestAttempt {
+    pub(crate) text: String,
+    pub(crate) breaks_tests: bool,
+}
+
+impl Obstacle {
+    pub(crate) fn before_any_code(why: String) -> Self {
+        Self { why, red: Vec::new(), clues: None }
+    }
+
+    /// `best` is what the judge accepted in part, and `unpaid` what stood against the last solution that was green.
+    pub(crate) fn of_search(
+        start: &Baseline,
+        tests: &[String],
+        best: Option<AcceptedState>,
+        closest: Option<ClosestAttempt>,
+        unpaid: &[String],
+        advice: &str,
+    ) -> Self {
+        let read = |path: &str| text::decode(&start.state.read(path).unwrap_or_default());
+        let failures = || start.targets.iter().filter_map(|id| Some((id, start.report.failure(id)?)));
+        let red = best.map_or_else(
+            || failures().map(|(id, it)| RedResult::new(id.clone(), it.headline())).collect(),
+            |it| it.remaining,
+        );
+        let others = start.report.tests.values().filter_map(|it| Some(&it.place.as_ref()?.path));
+        let files = BTreeSet::from_iter(others.chain(tests));
+        let clash = contradiction(files.into_iter().map(|path| (path.as_str(), read(path))), tests);
+        let why = match (&clash, closest) {
+            _ if !unpaid.is_empty() => {
+                format!(
+                    "its tests can be made green, but no way was found without this: {}",
+                    text::list_truncated(unpaid)
+                )
+            }
+            (Some(clash), _) => format!("the tests contradict each other: {clash}"),
+            (None, Some(closest)) if closest.breaks_tests => {
+                format!(
+                    "its tests may contradict each other, or earlier ones. The closest attempt was {}",
+                    closest.text
+                )
+            }
+            (None, Some(closest)) => format!("its tests stay red. The closest attempt was {}", closest.text),
+            (None, None) => "its tests stay red, and no worker proposed code that runs".into(),
+        };
+        let frames = failures().flat_map(|(_, it)| &it.frames).map(|it| it.path.clone());
+        let clues =
+            clash.is_none().then(|| tests.iter().map(|it| read(it)).chain(frames).collect::<Vec<_>>().join("\n"));
+        Self { why: [&why, advice].join(". ").trim_end_matches([' ', '.']).into(), red, clues }
+    }
+
+    /// The checkpoints to try anew, in order. First come the earlier ones that wrote code which this one touches, or
+    /// else the one before it; then this one itself.
+    pub(crate) fn ways_out(&self, step: &Step, chain: &[FinishedCheckpoint]) -> VecDeque<usize> {
+        let Some(clues) = &self.clues else { return VecDeque::new() };
+        let words: HashSet<_> = clues.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+        let code = |at: usize| {
+            chain[at].solution.files.iter().map(|it| &it.path).filter(move |it| !chain[at].solution.tests.contains(it))
+        };
+        let is_touched = |path: &String| {
+            step.files.iter().any(|it| path.ends_with(it))
+                || path.rsplit(['/', '.']).nth(1).is_some_and(|it| words.contains(it))
+        };
+        let all = || (0..chain.len()).rev().filter(|at| code(*at).next().is_some());
+        let touched: Vec<_> = all().filter(|at| code(*at).any(is_touched)).collect();
+        let earlier = if touched.is_empty() { all().take(1).collect() } else { touched };
+        earlier.into_iter().cycle().take(MOST_RETREATS).chain([chain.len()]).collect()
+    }
+}
+
+/// Two assertions that want different literals from one call of a function with literal arguments. One is in `ours`.
+fn contradiction<'a>(files: impl Iterator<Item = (&'a str, String)>, ours: &[String]) -> Option<String> {
+    static CLAIM: LazyLock<Regex> = LazyLock::new(|| {
+        let literal = r#"(?:"[^"]*"|'[^']*'|True|False|None|true|false|null|[-\d.,\[\] ])+"#;
+        let opening = r"(?:assert |(?:assert_eq!|[eE]quals?|expect)\()";
+        let equals = r"(?: *== *| is |, *|\)\.to(?:Be|Equal)\()";
+        Regex::new(&format!(r"{opening}([\w:]+\({literal}\)){equals}({literal})\)?;?\s*$")).expect("a valid pattern")
+    });
+    let mut claims = HashMap::<String, (String, String, bool)>::new();
+    for (path, text) in files {
+        for (found, line) in text.lines().zip(1..).filter_map(|(it, line)| Some((CLAIM.captures(it)?, line))) {
+            let [call, value] = [1, 2].map(|at| found[at].trim().replace('\'', "\""));
+            let place = format!("{path}:{line}");
+            let is_ours = ours.iter().any(|it| it == path);
+            let (first, there, was_ours) =
+                claims.entry(call.replace(", ", ",")).or_insert((value.clone(), place.clone(), is_ours));
+            let is_same = *first == value || first.parse::<f64>().is_ok_and(|it| value.parse() == Ok(it));
+            if !is_same && (is_ours || *was_ours) {
+                return Some(format!("{there} wants {call} to be {first}, and {place} wants {value}"));
+            }
+        }
+    }
+    None
+}

@@ -1,0 +1,215 @@
+//! The plan as a file: Markdown that a person can read, edit, or write from nothing.
+
+mod step;
+
+use std::path::Path;
+
+use switchback_events::Digest;
+use switchback_hints::{Error, Result};
+use switchback_text as text;
+
+pub(crate) use self::step::Step;
+
+const MOST_STEPS: usize = 100;
+const LONGEST: u64 = 1 << 20;
+pub(crate) const EXAMPLE: &str = "## 1. A short title\n\nGoal: what this step adds, in one sentence.\nFiles: the source files that it writes\n\n\
+    - one fact that a test can check, with exact names and values\n- another\n";
+
+pub struct Plan {
+    /// In the order in which they are built.
+    pub(crate) steps: Vec<Step>,
+    pub(crate) text: String,
+}
+
+/// A line's number, what is wrong there, and what to do.
+type Mistake = (usize, String, &'static str);
+
+impl Plan {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text =
+            std::fs::File::open(path).and_then(|it| std::io::read_to_string(std::io::Read::take(it, LONGEST + 1)));
+        let text = text.and_then(|it| {
+            if it.len() as u64 > LONGEST { Err(std::io::ErrorKind::FileTooLarge.into()) } else { Ok(it) }
+        });
+        let text = text.map_err(|cause| {
+            Error::new(format!("cannot read the plan {}", path.display()))
+                .cause(cause)
+                .hint("save it as UTF-8 text, of at most 1 MiB")
+        })?;
+        Self::parse(&text)
+            .map_err(|(line, what, hint)| Error::new(format!("{}:{line}: {what}", path.display())).hint(hint))
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self, Mistake> {
+        let text = text::decode(text.as_bytes()).replace('\r', "\n").replace('\u{a0}', " ");
+        let mut steps = Vec::new();
+        for section in sections(&text, 2).into_iter().skip(1) {
+            steps.push(Step::parse(&section, true)?);
+        }
+        if steps.is_empty() || steps.len() > MOST_STEPS {
+            let what = format!("the plan has {}", text::count(steps.len(), "checkpoint"));
+            return Err((1, what, "it needs from 1 to 100, each under a heading such as `## 1. Parse a line`"));
+        }
+        for (at, step) in steps.iter().enumerate() {
+            let is_twin = |it: &Step| {
+                it.title.eq_ignore_ascii_case(&step.title) || it.number.is_some() && it.number == step.number
+            };
+            let is_odd = |path: &&String| {
+                path.starts_with(['/', '~'])
+                    || path.contains([':', '*'])
+                    || path.contains(' ') && !path.contains('.')
+                    || path.split('/').any(|it| ["", "..", ".git"].contains(&it))
+            };
+            let problem = match step.files.iter().chain(&step.tests).find(is_odd) {
+                Some(path) => {
+                    (format!("`{path}` is not a file inside the project"), "write each path from the project's folder")
+                }
+                None if step.title.is_empty() => ("this checkpoint has no title".into(), "write one after the number"),
+                None if steps[..at].iter().any(is_twin) => (
+                    format!("\"{}\" has the title or the number of another checkpoint", step.title),
+                    "give each its own",
+                ),
+                None if step.criteria.is_empty() => {
+                    (format!("\"{}\" has no acceptance criteria", step.title), "list them below it, each after `- `")
+                }
+                None => continue,
+            };
+            return Err((step.line, problem.0, problem.1));
+        }
+        Ok(Self { steps: ordered(steps)?, text })
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of(self.steps.iter().map(|it| it.key().bytes()))
+    }
+}
+
+/// A heading, and the lines below it, each with its number and whether it is in a fenced block.
+#[derive(Default)]
+pub(crate) struct Section<'a> {
+    pub(crate) title: &'a str,
+    line: usize,
+    lines: Vec<(usize, &'a str, bool)>,
+}
+
+/// The text before the first heading of that level, and then each section.
+pub(crate) fn sections(text: &str, level: usize) -> Vec<Section<'_>> {
+    let mut sections = vec![Section::default()];
+    let mut is_fenced = false;
+    for (line, number) in text.lines().zip(1..) {
+        let is_fence = ["```", "~~~"].iter().any(|it| line.trim_start().starts_with(it));
+        let (marks, rest) = line.trim().split_at(line.trim().len() - line.trim().trim_start_matches('#').len());
+        let is_inside = is_fenced || is_fence;
+        is_fenced ^= is_fence;
+        match sections.last_mut() {
+            Some(last) if is_inside || marks.len() != level => last.lines.push((number, line, is_inside)),
+            _ => sections.push(Section {
+                title: rest.trim_matches([' ', '#', '*', '\t', '\u{a0}']),
+                line: number,
+                lines: Vec::new(),
+            }),
+        }
+    }
+    sections
+}
+
+/// Each checkpoint comes after those that it needs, and one with an open question as late as it can.
+fn ordered(steps: Vec<Step>) -> Result<Vec<Step>, Mistake> {
+    let mut needs = Vec::new();
+    for (at, step) in steps.iter().enumerate() {
+        let find = |name: &String| {
+            let number = name.trim_matches(|c: char| !c.is_ascii_digit());
+            let by_number = || {
+                steps
+                    .iter()
+                    .zip(1..)
+                    .position(|(it, at): (_, usize)| it.number.clone().unwrap_or(at.to_string()) == number)
+            };
+            let found = steps.iter().position(|it| it.title.eq_ignore_ascii_case(name)).or_else(by_number);
+            found.ok_or((
+                step.line,
+                format!("\"{}\" comes after `{name}`, which is no checkpoint", step.title),
+                "name one by its number or its title",
+            ))
+        };
+        // One that says it waits for this one is not waited for.
+        let above =
+            (0..at).rfind(|it| steps[*it].after.iter().flatten().all(|name| find(name).is_ok_and(|found| found < *it)));
+        needs.push(step.after.as_ref().map_or(Ok(Vec::from_iter(above)), |names| names.iter().map(find).collect())?);
+    }
+    let mut order = Vec::new();
+    while let Some(stuck) = (0..steps.len()).find(|it| !order.contains(it)) {
+        let ready = (0..steps.len()).filter(|at| !order.contains(at) && needs[*at].iter().all(|it| order.contains(it)));
+        let Some(next) = ready.min_by_key(|at| steps[*at].open_question().is_some()) else {
+            let mut path = vec![stuck];
+            while let [earlier @ .., last] = &path[..]
+                && !earlier.contains(last)
+            {
+                path.extend(needs[*last].iter().find(|it| !order.contains(it)));
+            }
+            let cycle = Vec::from_iter(
+                path.iter().skip_while(|it| Some(*it) != path.last()).map(|it| format!("\"{}\"", steps[*it].title)),
+            );
+            let line = steps[path[path.len() - 1]].line;
+            return Err((
+                line,
+                format!("the plan has a cycle: {}", cycle.join(" comes after ")),
+                "take one of them out of an `After:`",
+            ));
+        };
+        order.push(next);
+    }
+    Ok(order.into_iter().map(|at| steps[at].clone()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PLAN: &str = "# Plan\n\n## 1. Add\nGoal: sums.\nFiles: a.py, b/c.py\n- add(1, 2) is 3\n  and no more\n\n## 2. Round\nQuestion: Up?\nAnswer:\n- it rounds\n\n## 3. Show\nAfter: 1\n- it shows\n";
+
+    #[test]
+    fn a_plan_is_the_same_however_it_is_typed_and_a_question_waits() {
+        let plan = Plan::parse(PLAN).unwrap();
+        assert_eq!(Vec::from_iter(plan.steps.iter().map(|it| &*it.title)), ["Add", "Show", "Round"]);
+        assert_eq!(plan.steps[0].brief(), "Add\nsums.\n- add(1, 2) is 3 and no more\nFiles: a.py, b/c.py\n");
+        for text in [
+            format!("\u{feff}{}", PLAN.replace('\n', " \r\n")),
+            PLAN.replace('\n', "\n\n"),
+            PLAN.replace("Files: a.py, b/c.py", "**FILES:** `a.py` (new); `.\\b\\c.py`").replace("- ", "* [ ] "),
+            PLAN.replace("Files: a.py, b/c.py", "Files:\n- a.py\n- b/c.py\n\nAcceptance criteria:")
+                .replace("After: 1", "after: add"),
+            PLAN.replace("## 1. ", "##Checkpoint 1: ").replace("Goal: ", ""),
+            plan.steps.iter().map(|it| it.render(0)).collect(),
+        ] {
+            assert_eq!(Plan::parse(&text).map(|it| it.digest()), Ok(plan.digest()), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_fuzzed_plan_is_refused_or_has_steps() {
+        switchback_fuzz::fuzz(&[PLAN], 2000, |text| {
+            let Ok(plan) = Plan::parse(text) else { return };
+            assert!(
+                !plan.steps.is_empty()
+                    && plan.steps.iter().all(|it| !it.slug(1).is_empty() && !it.render(1).is_empty())
+            );
+        });
+    }
+
+    #[test]
+    fn each_mistake_is_named_with_its_line() {
+        for (old, new, line, said) in [
+            ("Goal: sums.", "After: 3", 3, "cycle: \"Add\" comes after \"Show\" comes after \"Add\""),
+            ("After: 1", "After: 7", 14, "`7`, which is no checkpoint"),
+            ("Files:", "Fiels:", 5, "is it `files`"),
+            ("b/c.py", "../c.py", 3, "not a file inside"),
+            ("- it shows", "", 14, "no acceptance criteria"),
+            ("## 3. Show", "## 2. Show", 14, "of another checkpoint"),
+            ("## 2. Round", "### 2. Round\nFiles: d.py", 10, "`files` twice"),
+        ] {
+            let mistake = Plan::parse(&PLAN.replace(old, new)).err().unwrap();
+            assert!(mistake.0 == line && mistake.1.contains(said), "{mistake:?}");
+        }
+    }
+}

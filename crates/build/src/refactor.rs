@@ -1,0 +1,79 @@
+//! Looks for a form of a green state that has less debt, and is still green.
+
+use switchback_cancel::Cancel;
+use switchback_environment::EnvironmentParts;
+use switchback_events::{AcceptedState, Finding, NodeId};
+use switchback_hints::Result;
+use switchback_judge::{Rules, StateVerdict};
+use switchback_languages::{NodeKind, Source};
+use switchback_state::State;
+use switchback_workers::Reply;
+
+/// A state that the judge has passed, but for its debt.
+pub(crate) struct StateWithDebt {
+    pub(crate) state: State,
+    pub(crate) best: AcceptedState,
+    pub(crate) debt: Vec<Finding>,
+}
+
+/// Each call is about the state with the least debt so far. It goes through the findings, through a finding's
+/// function and its file, and through the workers. `rules` has the gates that find debt, and `setup` the others.
+pub(crate) fn refactor(
+    setup: &EnvironmentParts<'_>,
+    rules: &Rules,
+    mut held: StateWithDebt,
+    calls: usize,
+    cancel: &Cancel,
+) -> Result<StateWithDebt> {
+    let EnvironmentParts { judge, index, worker_calls, .. } = *setup;
+    let mut workers: Vec<_> = setup.workers.iter().filter(|it| it.is_metered()).collect();
+    let mut tried = vec![held.state.id()];
+    let mut silences = 0;
+    for sample in 0..calls {
+        if held.debt.is_empty() || workers.is_empty() || silences > workers.len() || cancel.is_cancelled() {
+            break;
+        }
+        let at = sample * workers.len() / calls;
+        let finding = &held.debt[sample / 2 % held.debt.len()];
+        let function =
+            index.at(&held.state, &finding.path, finding.line).filter(|it| it.node().kind == NodeKind::Function);
+        let file = NodeId { path: finding.path.clone(), symbol: Source::FILE.into(), nth: 0 };
+        let node = function.filter(|_| sample % 2 == 0).or_else(|| index.find(&held.state, &file));
+        let Some(node) =
+            node.filter(|it| !finding.path.is_empty() && judge.test_layout.is_editable(&finding.path, it.node()))
+        else {
+            continue;
+        };
+        let reply = setup.ask_to_refactor(&**workers[at], &held.state, &node, &held.debt, sample as u32, cancel)?;
+        let proposal = match reply {
+            Reply::Fatal(error) => return Err(error.into()),
+            Reply::Unaffordable => {
+                workers.remove(at);
+                continue;
+            }
+            Reply::Proposals(mut proposals) => proposals.pop(),
+            _ => continue,
+        };
+        silences = if proposal.is_none() { silences + 1 } else { 0 };
+        let Some(state) =
+            proposal.and_then(|it| held.state.edit(&it.edits).ok()).filter(|it| !tried.contains(&it.id()))
+        else {
+            continue;
+        };
+        tried.push(state.id());
+        let debt = judge.findings(&state, rules, cancel)?;
+        if debt.len() < held.debt.len()
+            && let StateVerdict::Accepted(best) | StateVerdict::Review(best) = judge.verdict(&state, cancel)?
+            && best.remaining.is_empty()
+            && best.findings.len() <= held.best.findings.len()
+        {
+            worker_calls.note(format!("{} was refactored, because {}", node.id(), finding.message))?;
+            held = StateWithDebt {
+                state,
+                best: AcceptedState { from: held.best.from.or(Some(held.best.state)), ..best },
+                debt,
+            };
+        }
+    }
+    Ok(held)
+}

@@ -1,0 +1,88 @@
+//! Where code goes when a project or a plan does not say, and the least that a first test needs in order to run.
+
+use std::collections::BTreeSet;
+
+use regex::Regex;
+use switchback_events::Edit;
+use switchback_hints::{Error, Result};
+use switchback_judge::Baseline;
+use switchback_languages::{Facts, LANGUAGES, Language, RedTestFile, Source};
+use switchback_runners::Spec;
+use switchback_state::State;
+
+use crate::plan::Step;
+
+/// A source file that stands for the build's language: one that is planned, one that is there, or a made-up one in
+/// the language that `words` name.
+pub(crate) fn example(tree: &State, steps: &[Step], words: &str) -> Option<String> {
+    let planned = steps.iter().flat_map(|it| it.files.iter().chain(&it.tests)).map(String::as_str);
+    let mut namings = LANGUAGES.iter().flat_map(|language| language.scaffold.named_by);
+    let mut named = || namings.find(|(pattern, _)| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(words)));
+    let known = planned.chain(tree.files()).find(|it| Language::of(it).is_some()).map(String::from);
+    known.or_else(|| named().map(|(_, file)| file.to_string()))
+}
+
+/// `tree`, with a scaffold for the language of `example` if no test runner is set up.
+pub(crate) fn add_scaffold(tree: &State, example: Option<&str>, specs: &mut [Spec]) -> Result<State> {
+    let [spec] = specs else { return Ok(tree.clone()) };
+    let language = example.and_then(Language::of);
+    let (files, command) = match language.map(|language| (language, language.scaffold.files)) {
+        _ if spec.is_set_up(tree) => return Ok(tree.clone()),
+        Some((language, Ok(files))) => (files, language.scaffold.command),
+        _ if !spec.argv.is_empty() => return Ok(tree.clone()),
+        Some((language, Err(hint))) => {
+            return Err(Error::new(format!("a new {} project needs a build file", language.title)).hint(hint));
+        }
+        None => {
+            return Err(Error::new("there is no telling which language to build in")
+                .hint("name it in the spec, or name source files such as `cart.py` after `Files:` in the plan"));
+        }
+    };
+    if spec.argv.is_empty() {
+        spec.argv = command.split_whitespace().map(String::from).collect();
+    }
+    let folder = tree.base().project.dir.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let name = folder.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let name = if name.starts_with(char::is_alphabetic) { name } else { format!("app{name}") };
+    let dir = tree.base().project.relative(&tree.base().project.dir).unwrap_or_default();
+    let edit = |(path, text): &(&str, &str)| {
+        let path = std::path::Path::new(&dir).join(path).to_string_lossy().into_owned();
+        tree.mode(&path).is_none().then(|| Edit { path, range: 0..0, text: text.replace('@', &name).into() })
+    };
+    tree.edit(&Vec::from_iter(files.iter().filter_map(edit)))
+        .map_err(|why| Error::new("cannot set the project up").cause(why))
+}
+
+/// `files`, and for each new one the file that has to declare it as a module, if any has to.
+pub(crate) fn with_parents(state: &State, mut files: Vec<String>) -> Vec<String> {
+    let parent = |path: &String| {
+        (Language::of(path)?.modules.declaring_files)(path).into_iter().find(|parent| state.mode(parent).is_some())
+    };
+    for parent in Vec::from_iter(files.iter().filter(|it| state.mode(it).is_none()).filter_map(parent)) {
+        if !files.contains(&parent) {
+            files.push(parent);
+        }
+    }
+    files
+}
+
+/// For a checkpoint that names no file: those that its tests import, whether they are there or are what the tests
+/// miss. `example` stands in where a language imports no single file.
+pub(crate) fn files_for(red: &Baseline, tests: &[String], example: &str) -> Vec<String> {
+    let state = &red.state;
+    let said = String::from_iter(red.report.failures().map(|it| &*it.1.message));
+    let folder = state.base().project.relative(&state.base().project.dir).unwrap_or_default();
+    let mut files = BTreeSet::new();
+    for source in tests.iter().filter_map(|path| Source::parse(path, state.read(path)?)) {
+        let imports = Facts::of_ties(&source).unwrap_or_default().imports;
+        let test = RedTestFile {
+            path: &source.path,
+            imports: &imports,
+            project: &folder,
+            failures: &said,
+            read: &|path| state.read(path),
+        };
+        files.extend((source.language.scaffold.files_under_test)(&test).unwrap_or_else(|| vec![example.to_owned()]));
+    }
+    files.into_iter().collect()
+}

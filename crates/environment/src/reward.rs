@@ -1,0 +1,40 @@
+//! The one reward, for switchback's own search and for anyone else's policy.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::Outcome;
+
+/// What a step has earned. Only the judge's verdict pays, so nothing that fools a quick run earns anything.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Reward {
+    /// -0.01.
+    pub step: f64,
+    /// -0.1 for an edit that is refused or has been tried, and for a submitted state that the judge does not accept.
+    pub penalty: f64,
+    /// The share of the red tests, hidden ones too, that a submitted state mends, if the judge accepts it.
+    pub verdict: f64,
+}
+
+const STEP: f64 = -0.01;
+const PENALTY: f64 = -0.1;
+
+impl Reward {
+    /// `verdict` is 0 unless the step submitted a state and the judge accepted it.
+    pub fn new(outcome: &Outcome, verdict: f64) -> Self {
+        let is_misstep =
+            matches!(outcome, Outcome::Illegal(_) | Outcome::Invalid(_) | Outcome::Repeat | Outcome::Rejected(_));
+        Self { step: STEP, penalty: if is_misstep { PENALTY } else { 0.0 }, verdict }
+    }
+
+    /// The parts of a reward of which a log has kept the `total`.
+    pub fn recorded(outcome: &Outcome, total: f64) -> Self {
+        let is_accepted = matches!(outcome, Outcome::Partial | Outcome::Fixed);
+        Self::new(outcome, if is_accepted { total - STEP } else { 0.0 })
+    }
+
+    pub fn total(self) -> f64 {
+        self.step + self.penalty + self.verdict
+    }
+}

@@ -1,0 +1,142 @@
+//! The words for a healing: its title, its commit's message, and the text of its pull request or issue.
+
+use switchback_events::{Cause, Healing, Remedy, Unchecked};
+use switchback_runs::Run;
+use switchback_secrets as secrets;
+use switchback_session::CommitConvention;
+use switchback_state::{State, patch};
+use switchback_text as text;
+use switchback_text::{fenced, markdown};
+
+/// The most items of a list, and bytes of an item and of the patch. GitHub takes 65,536 characters.
+const MOST: usize = 15;
+const LONGEST_ITEM: usize = 400;
+const LONGEST_PATCH: usize = 12_000;
+
+pub(crate) struct HealReport<'a> {
+    pub(crate) healing: &'a Healing,
+    pub(crate) run: &'a Run,
+    pub(crate) start: &'a State,
+    /// What the branch has.
+    pub(crate) mended: Option<&'a State>,
+}
+
+impl HealReport<'_> {
+    pub(crate) fn title(&self) -> String {
+        let Healing { cause, remedy, culprits, commit, .. } = self.healing;
+        let culprit = culprits.first().map_or("", |it| &it.subject);
+        let title = match (remedy, cause) {
+            (Some(Remedy::Revert), _) => format!("Revert \"{}\"", text::cut(culprit, 150)),
+            (Some(Remedy::PartialRevert), _) => format!("Revert part of \"{}\"", text::cut(culprit, 150)),
+            (Some(_), _) => {
+                let what = match &self.run.mended[..] {
+                    [test] if last_name(test).len() <= 45 => last_name(test).to_owned(),
+                    tests => text::count(tests.len(), "failing test"),
+                };
+                let path = self.run.files.first().map_or("", String::as_str);
+                CommitConvention::of(self.start.base()).subject(&format!("Make {what} pass"), path, true)
+            }
+            (None, Cause::Flaky) => "A test is flaky".into(),
+            (None, Cause::Environment) => "The tests' environment is broken".into(),
+            (None, Cause::NotReproduced) => format!("No test fails here on {commit:.10}"),
+            (None, _) => format!("Tests fail since {:.10}", culprits.first().map_or(commit, |it| &it.commit)),
+        };
+        for_a_forge(&title).replace('\n', " ")
+    }
+
+    /// What the reader has to know first.
+    fn gist(&self) -> String {
+        let Healing { cause, remedy, culprits, .. } = self.healing;
+        let culprit = culprits.first().map_or("", |it| &it.commit);
+        match (remedy, cause) {
+            (Some(Remedy::Revert), _) => format!("This is a revert, not a fix. It reverts commit {culprit}, and what that was meant to do is lost."),
+            (Some(Remedy::PartialRevert), _) => format!("This is a revert, not a fix. It undoes one part of commit {culprit}, and what that part was meant to do is lost."),
+            (Some(_), _) if !self.run.remaining.is_empty() => "This mends some of the red tests, and not all.".into(),
+            (Some(_), Cause::Regression) => format!("This mends what commit {culprit} broke."),
+            (Some(_), _) => "This mends tests that were not seen to pass on any earlier commit.".into(),
+            (None, Cause::Flaky) => "The same code both passes and fails, so no commit is blamed and nothing was changed.".into(),
+            (None, Cause::Environment) => "No commit is to blame, so nothing was changed. Look at the dependencies, services and variables that the tests need.".into(),
+            (None, Cause::NotReproduced) => "The failure was not reproduced. It is rare, or comes from the machine that it was seen on.".into(),
+            (None, _) => "No fix was found, and no revert makes the tests pass.".into(),
+        }
+    }
+
+    /// Whether the branch has the patch that the judge saw.
+    fn is_judged(&self) -> bool {
+        self.mended.is_some_and(|it| {
+            !self.run.record.changes.is_empty() && self.start.changes_to(it) == self.run.record.changes
+        })
+    }
+
+    pub(crate) fn message(&self) -> String {
+        let wrapped = |line: &str, first: &str, rest: &str| {
+            let options = textwrap::Options::new(72).initial_indent(first).subsequent_indent(rest).break_words(false);
+            textwrap::fill(
+                &for_a_forge(line).replace('\n', " "),
+                options.word_splitter(textwrap::WordSplitter::NoHyphenation),
+            )
+        };
+        let list = |title: &str, lines: &[String]| {
+            lines
+                .iter()
+                .take(MOST)
+                .fold(title.to_owned(), |list, it| list + "\n" + &wrapped(&text::cut(it, LONGEST_ITEM), "- ", "  "))
+        };
+        let checked = self.is_judged().then(|| list("Checked by switchback:", &self.run.checked));
+        let parts = [self.title(), wrapped(&self.gist(), "", ""), list("Evidence:", &self.healing.evidence)];
+        Vec::from_iter(parts.into_iter().chain(checked)).join("\n\n")
+    }
+
+    pub(crate) fn text(&self) -> String {
+        let Self { healing, run, .. } = self;
+        let mut parts = vec![self.gist()];
+        let mut list = |title: &str, items: Vec<String>| {
+            let more = (items.len() > MOST).then(|| format!("and {} more", items.len() - MOST));
+            let line = |it: String| format!("\n- {}", markdown(&text::cut(&secrets::mask(&it), LONGEST_ITEM)));
+            let lines = String::from_iter(items.into_iter().take(MOST).chain(more).map(line));
+            if !lines.is_empty() {
+                parts.push(format!("### {title}\n{lines}"));
+            }
+        };
+        list("First red commit", healing.culprits.iter().map(|it| format!("{} {}", it.commit, it.subject)).collect());
+        list("Evidence", healing.evidence.clone());
+        if self.is_judged() {
+            list(
+                "Needs review",
+                run.findings
+                    .iter()
+                    .map(|it| format!("{}:{}: {} ({})", it.path, it.line, it.message, it.gate))
+                    .collect(),
+            );
+            list("Checked", run.checked.clone());
+            list("Not checked", Unchecked::by_reason(&run.record.unchecked));
+        } else {
+            let looked = run.looked.iter().filter(|it| it.candidates + it.worker_calls > 0).take(5);
+            list("Where the search looked", looked.map(|it| format!("{}:{}", it.path, it.symbol)).collect());
+        }
+        if self.is_judged() || self.mended.is_none() {
+            list("Still red", run.remaining.iter().map(|it| format!("{}: {}", it.test, it.message)).collect());
+        }
+        list("Notes", run.notes.clone());
+        let diff =
+            self.mended.map(|it| text::cut(&secrets::mask(&patch::text(&self.start.changes_to(it))), LONGEST_PATCH));
+        parts.extend(diff.map(|it| format!("### The change\n\n{}", fenced("diff", &it))));
+        let command = markdown(&secrets::mask(&run.command.join(" ")));
+        parts.push(format!(
+            "Made by switchback, run {}, on {}. Tests: {command}. Workers: {}.\n",
+            run.run,
+            healing.commit,
+            markdown(&run.workers.join(", "))
+        ));
+        parts.join("\n\n")
+    }
+}
+
+/// Plain text that gives away no secret, mentions nobody and closes no issue.
+fn for_a_forge(text: &str) -> String {
+    text::without_references(&text::escape_control(&secrets::mask(text)))
+}
+
+fn last_name(test: &str) -> &str {
+    test.rsplit("::").next().unwrap_or(test)
+}

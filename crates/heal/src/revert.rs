@@ -1,0 +1,99 @@
+//! Undoing the commit that turned the tests red.
+
+use std::collections::BTreeSet;
+
+use switchback_cancel::Cancel;
+use switchback_events::{Culprit, FileChange, Remedy, TestId};
+use switchback_hints::Result;
+use switchback_judge::{Baseline, TestLayout};
+use switchback_languages::Source;
+use switchback_runners::{Report, Suite, TestPlan};
+use switchback_state::{FileContents, Revision, State, merge};
+
+/// The most files and hunks that are undone one by one.
+const MOST_PARTS: usize = 16;
+
+pub(crate) struct Undoing {
+    start: State,
+    /// What the commit did.
+    pub(crate) change: Vec<FileChange>,
+    /// The latest commit without that. `None` if later commits have changed the same lines.
+    reverted: Option<State>,
+}
+
+impl Undoing {
+    pub(crate) fn of(start: &State, culprit: &Culprit) -> Result<Self> {
+        let [before, after] = [&culprit.before, &culprit.commit].map(|it| Revision::checked_out(start.base(), it));
+        let before = before?.state;
+        let after = after?.state;
+        let undone = |path: &str| {
+            let file = match [&after, start, &before].map(|it| it.file(path)) {
+                [then, now, old] if then == now => Some(old),
+                [Some(then), Some(now), Some(old)] => merge(&then.0, &now.0, &old.0)?.ok().map(|it| Some((it, now.1))),
+                _ => None,
+            };
+            Ok(file.map(|it| (path.to_owned(), it)))
+        };
+        let files = before.differences(&after).into_iter().map(undone).collect::<Result<Option<FileContents>>>()?;
+        // A submodule can only go back as a whole, so no later commit may have moved it.
+        let has_submodule = |paths: BTreeSet<&str>| paths.iter().any(|path| start.base().is_in_nested_repository(path));
+        let files =
+            files.filter(|_| !has_submodule(before.differences(&after)) || !has_submodule(after.differences(start)));
+        Ok(Self { start: start.clone(), change: before.changes_to(&after), reverted: files.map(|it| start.with(it)) })
+    }
+
+    /// Whether `state` has the code of the revert, whatever its layout, its comments and its other files.
+    pub(crate) fn is_whole(&self, state: &State, test_layout: &TestLayout) -> bool {
+        let shape = |state: &State, path: &str| Source::parse(path, state.read(path)?).map(|it| it.shape());
+        self.reverted.as_ref().is_some_and(|reverted| {
+            let is_same = |path: &str| test_layout.is_test_file(path) || shape(state, path) == shape(reverted, path);
+            let undone = self.start.differences(reverted);
+            self.start.differences(state).is_subset(&undone) && state.differences(reverted).into_iter().all(is_same)
+        })
+    }
+
+    /// The smallest revert with which `tests` pass and nothing else is newly red: of one hunk, of one file, or whole.
+    pub(crate) fn least(
+        &self,
+        suite: &Suite,
+        (baseline, test_layout): (&Baseline, &TestLayout),
+        tests: &[TestId],
+        soon: &Cancel,
+    ) -> Result<Option<(Remedy, State)>> {
+        let (start, Some(reverted)) = (&self.start, &self.reverted) else { return Ok(None) };
+        let is_green =
+            |report: &Report| !report.cancelled && report.trouble.is_none() && tests.iter().all(|it| report.passed(it));
+        let was_red = |id: &TestId| baseline.report.failure(id).is_some() || baseline.flaky.contains(id);
+        let whole = TestPlan::whole(baseline.timeouts.clone());
+        let holds = |state: &State| {
+            suite.run(state, &whole, soon).map(|it| is_green(&it) && it.failures().all(|it| was_red(it.0)))
+        };
+        let is_whole_green = holds(reverted)?;
+        let is_code = |path: &str| {
+            test_layout.objection(path).is_none()
+                && !start.base().is_in_nested_repository(path)
+                && start.mode(path).is_some()
+                && reverted.mode(path).is_some()
+        };
+        let hunks =
+            start.hunks_to(reverted).into_iter().filter(|it| is_code(&it.path)).filter_map(|it| start.edit(&[it]).ok());
+        let files = start
+            .differences(reverted)
+            .into_iter()
+            .filter(|it| is_code(it))
+            .map(|it| start.with([(it.into(), reverted.file(it))].into()));
+        let quick = TestPlan {
+            tests: Some(tests.to_vec()).filter(|it| !it.is_empty() && baseline.independent),
+            ..whole.clone()
+        };
+        for part in hunks.take(MOST_PARTS).chain(files.take(MOST_PARTS)).take_while(|_| !soon.is_cancelled()) {
+            if part.id() != reverted.id() && is_green(&suite.run(&part, &quick, soon)?) && holds(&part)? {
+                return Ok(Some((
+                    if self.is_whole(&part, test_layout) { Remedy::Revert } else { Remedy::PartialRevert },
+                    part,
+                )));
+            }
+        }
+        Ok(is_whole_green.then(|| (Remedy::Revert, reverted.clone())))
+    }
+}

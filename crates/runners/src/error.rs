@@ -1,0 +1,47 @@
+//! Why the tests cannot be run at all. Tests that fail, or a command that reports none, are in a [`crate::Report`].
+
+use std::path::PathBuf;
+
+use switchback_error::{Reason, SystemError};
+use switchback_sandbox::{Exit, SandboxError};
+use switchback_state::StateError;
+
+pub(crate) type Result<T, E = RunnerError> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum RunnerError {
+    #[error("no test command found in {}", dir.display())]
+    NoCommand { dir: PathBuf, source: Reason },
+    #[error("cannot start the test command `{program}`")]
+    NoProgram { program: String, source: Reason },
+    /// A runner's tool was asked about the project, and could not be started.
+    #[error("cannot start `{program}`")]
+    NoToolchain { toolchain: &'static str, program: &'static str, source: Reason },
+    /// It was started, and failed.
+    #[error("`{command}` {exit}")]
+    ToolFailed { command: String, exit: Exit, source: Reason },
+    /// `command` would create it.
+    #[error("the project's Python environment has not been created")]
+    NoPythonEnvironment { command: String },
+    #[error("the project's packages were reinstalled while its tests ran, so there is no verdict")]
+    PackagesReinstalled,
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
+    #[error(transparent)]
+    State(#[from] StateError),
+    #[error(transparent)]
+    System(#[from] SystemError),
+}
+
+impl RunnerError {
+    /// Names the toolchain that is missing, if this is a failure to start its program.
+    pub(crate) fn for_want_of(self, toolchain: &'static str, program: &'static str) -> Self {
+        match self {
+            Self::Sandbox(SandboxError::System(error)) => {
+                let source = Reason::new(switchback_error::Problem::of(&error).cause.unwrap_or_default());
+                Self::NoToolchain { toolchain, program, source }
+            }
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Who or what proposed, checked and approved each change of a run.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use switchback_events::{AcceptedState, Digest, Event, Solution, StateId, Unchecked};
+use switchback_hints::Result;
+use switchback_state::patch;
+use switchback_workspace::OpenProject;
+
+use crate::detail::{RunDetail, mask};
+use crate::{Run, RunFold};
+
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Audit {
+    /// The chain holds, and has the hash that was expected.
+    pub verified: bool,
+    /// What `switchback audit --json` prints. If the chain is broken, it has only what comes before the break.
+    pub record: Value,
+}
+
+/// Exports the run whose id starts with `prefix`, or the latest. `expected` is a hash, or its start, that was taken
+/// from the run's chain earlier and kept elsewhere.
+pub fn audit(project: &OpenProject, prefix: Option<&str>, expected: Option<&str>) -> Result<Audit> {
+    let store = project.store()?;
+    let entry = project.find_run(&store, prefix)?;
+    let mut fold = RunFold::new(&entry);
+    let mut detail = RunDetail::default();
+    let mut log = AuditLog::default();
+    let expected = expected.map(|it| it.trim().to_lowercase());
+    let mut found_at = None;
+    let mut number = 0;
+    let chain = store.examine(&entry, &mut |elapsed, event, hash| {
+        number += 1;
+        found_at = found_at.or(expected.as_ref().filter(|it| hash.to_hex().starts_with(*it)).map(|_| number));
+        detail.absorb(elapsed, &event);
+        log.absorb(&detail, &fold.run, (elapsed, number), &event);
+        fold.absorb(elapsed, event);
+    })?;
+    fold.settle(store.is_running(&entry));
+    let run = fold.run;
+    let keys = if run.plan.is_some() {
+        Vec::from_iter(run.record.checkpoints.finished_ids.iter().copied().map(Some))
+    } else {
+        vec![None]
+    };
+    let mut changes =
+        Vec::from_iter(keys.iter().filter_map(|key| Some(log.changes.iter().rfind(|it| it.0 == *key)?.1.clone())));
+    for change in &mut changes {
+        change["decisions"] = log.decisions.iter().filter(|it| it["state"] == change["state"]).cloned().collect();
+    }
+    let options = run.record.options.as_ref().map(|options| options.common.workers.clone()).unwrap_or_default();
+    let verified = chain.broken_at.is_none() && expected.is_some() == found_at.is_some();
+    let mut record = json!({
+        "run": run.run, "status": run.status, "branch": run.branch, "verified": verified,
+        "started": jiff::Timestamp::try_from(run.started).unwrap_or_default().to_string(), "started_by": log.by,
+        "workers": run.workers,
+        "commands": { "worker": options.worker_command, "agent": options.agent, "acp_agent": options.acp_agent },
+        "changes": changes, "decisions": log.decisions, "applied": log.applied, "heal": run.heal,
+        "chain": {
+            "intact": chain.broken_at.is_none(), "events": chain.events, "head": chain.head, "broken_at": chain.broken_at, "sealed_later": chain.sealed_later,
+            "expected": expected, "expected_at": found_at,
+        },
+    });
+    mask(&mut record);
+    Ok(Audit { verified, record })
+}
+
+#[derive(Default)]
+struct AuditLog {
+    by: String,
+    judge: String,
+    /// The audit's entries. For `build`, each is paired with the ids of its checkpoint and of its state.
+    changes: Vec<(Option<(Digest, Digest)>, Value)>,
+    decisions: Vec<Value>,
+    applied: Vec<Value>,
+    /// The calls before this one were for earlier checkpoints.
+    first_call: usize,
+}
+
+impl AuditLog {
+    fn absorb(&mut self, detail: &RunDetail, run: &Run, (elapsed, number): (Duration, usize), event: &Event) {
+        let stamped = |mut value: Value| {
+            value["event"] = number.into();
+            value["seconds"] = elapsed.as_secs_f64().into();
+            value
+        };
+        let judged = |checked: &[String], unchecked: &[Unchecked]| json!({ "judge": self.judge, "command": run.command, "checked": checked, "unchecked": unchecked });
+        match event {
+            Event::Started { by, version, .. } => {
+                self.by = by.clone();
+                self.judge = format!("switchback {version}").trim().into();
+            }
+            Event::Decided(decision) => self.decisions.push(stamped(json!(decision))),
+            Event::Applied { by, merged } => self.applied.push(stamped(json!({ "by": by, "merged": merged }))),
+            Event::Best(AcceptedState { state, files, mended, checked, unchecked, findings, from, .. })
+                if run.plan.is_none() =>
+            {
+                let change = json!({
+                    "title": "the patch", "state": state, "patch": patch::text(files), "mended": mended, "findings": findings,
+                    "files": Vec::from_iter(files.iter().map(|it| &it.path)),
+                    "proposed_by": self.proposers(detail, from.or(Some(*state))), "checked_by": judged(checked, unchecked),
+                });
+                self.changes.push((None, stamped(change)));
+            }
+            Event::Solved(Solution {
+                checkpoint, state, files, mended, checked, unchecked, findings, from, ..
+            }) => {
+                let change = json!({
+                    "title": run.record.checkpoints.planned.iter().find(|it| it.0 == *checkpoint).map(|it| &it.1),
+                    "state": state, "patch": patch::text(files), "mended": mended, "findings": findings,
+                    "files": Vec::from_iter(files.iter().map(|it| &it.path)),
+                    "proposed_by": self.proposers(detail, *from), "checked_by": judged(checked, unchecked),
+                });
+                self.changes.push((Some((*checkpoint, *state)), stamped(change)));
+                self.first_call = detail.calls.len();
+            }
+            _ => {}
+        }
+    }
+
+    /// The calls that wrote a plan or tests or refactored, and the edits that lead to `state`.
+    fn proposers(&self, detail: &RunDetail, state: Option<StateId>) -> Vec<Value> {
+        let mut lineage = BTreeSet::new();
+        let mut pending = Vec::from_iter(state.and_then(|it| detail.index.states.get(&it)));
+        while let Some(at) = pending.pop() {
+            let tried = &detail.states[*at];
+            pending.extend(tried.parent.iter().chain(&tried.merged).filter(|_| !lineage.contains(at)));
+            lineage.insert(at);
+        }
+        let tasks =
+            detail.calls[self.first_call..].iter().filter(|it| !["", "rewrite", "diagnose"].contains(&&*it.task));
+        let tasks =
+            tasks.map(|it| json!({ "worker": it.worker, "task": it.task, "node": it.node, "seconds": it.seconds }));
+        let edits =
+            lineage.into_iter().map(|at| &detail.states[*at]).filter(|it| it.parent.is_some() && it.merged.is_empty());
+        let edits = edits.map(|it| {
+            let worker = Some(&it.worker).filter(|it| !it.is_empty());
+            json!({ "worker": worker, "task": "rewrite", "node": it.node, "edit": it.label, "seconds": it.seconds })
+        });
+        tasks.chain(edits).collect()
+    }
+}

@@ -1,0 +1,34 @@
+//! A run as one HTML file. The run's texts are data in it, and the script shows them only as text nodes.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use switchback_events::Unchecked;
+use switchback_hints::{Error, Result};
+use switchback_store::Events;
+use switchback_workspace::OpenProject;
+
+use crate::Run;
+use crate::detail::{RunDetail, mask};
+
+/// Writes the page of a run to `out`, or else among the run's own files, and returns where it is.
+pub fn report(project: &OpenProject, run: &Run, out: Option<&Path>) -> Result<PathBuf> {
+    let mut detail = RunDetail::default();
+    project.store()?.replay(&run.record.entry, Events::All, &mut |elapsed, event| detail.absorb(elapsed, &event))?;
+    let mut data =
+        json!({ "run": run, "story": detail, "project": project.root().file_name().map(|it| it.to_string_lossy()) });
+    data["run"]["unchecked"] = Unchecked::by_reason(&run.record.unchecked).into();
+    mask(&mut data);
+    // Nothing in the data may end its element, or open a comment.
+    let data = data.to_string().replace('<', "\\u003c");
+    let parts = [("/*STYLE*/", include_str!("page.css")), ("/*SCRIPT*/", include_str!("page.js")), ("/*DATA*/", &data)];
+    let page =
+        parts.iter().fold(include_str!("page.html").to_owned(), |page, (mark, part)| page.replacen(mark, part, 1));
+    let path = out.map_or_else(|| project.run_dir(&run.run).map(|it| it.join("report.html")), |it| Ok(it.into()))?;
+    switchback_state::write_whole(&path, page.as_bytes()).map_err(|cause| {
+        Error::new(format!("cannot write {}", path.display()))
+            .cause(cause)
+            .hint("name a file in a folder that you can write")
+    })?;
+    Ok(path)
+}

@@ -1,0 +1,207 @@
+//! The result of a run, as the user sees it.
+
+use std::time::SystemTime;
+
+use serde::Serialize;
+use switchback_events::{Decision, FileChange, Finding, Healing, Phase, StateId, Stop, Unchecked, Waiting};
+use switchback_hints::Error;
+use switchback_state::patch;
+use switchback_store::RunEntry;
+
+use crate::{Checkpoint, CheckpointLog, RunOptions};
+
+/// Serialises to the JSON that `--json` prints.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Run {
+    pub run: String,
+    pub status: Status,
+    /// Why the search ended.
+    pub stop: Option<Stop>,
+    #[serde(skip)]
+    pub started: SystemTime,
+    /// What the run is doing, or last did, in words.
+    #[serde(skip)]
+    pub phase: String,
+    pub command: Vec<String>,
+    pub workers: Vec<String>,
+    /// Text that `git apply` takes. Empty if there is no patch.
+    pub patch: String,
+    pub branch: Option<String>,
+    /// The paths that the patch changes.
+    pub files: Vec<String>,
+    /// The tests that the patch turns green.
+    pub mended: Vec<String>,
+    /// The tests that are red with the patch, or without one if there is none.
+    pub remaining: Vec<RedTest>,
+    /// What the judge established.
+    pub checked: Vec<String>,
+    /// The gates that did not apply, each with the reason.
+    pub unchecked: Vec<String>,
+    /// What keeps the patch from being called a fix.
+    pub findings: Vec<Finding>,
+    /// Where the search looked, most suspect first.
+    pub looked: Vec<Place>,
+    /// The attempt that came nearest without being accepted.
+    pub closest: Option<String>,
+    pub notes: Vec<String>,
+    /// What went wrong with workers: each kind of fault once.
+    pub faults: Vec<Error>,
+    /// What ended the run, if it could not go on.
+    pub error: Option<Error>,
+    pub stats: Stats,
+    /// The file of a build's plan, and its checkpoints in the order in which they are built.
+    pub plan: Option<String>,
+    pub checkpoints: Vec<Checkpoint>,
+    /// What a person has to decide, and what people have decided.
+    pub waiting: Option<Waiting>,
+    pub decisions: Vec<Decision>,
+    /// What `heal` has found.
+    pub heal: Option<Healing>,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub record: RunRecord,
+}
+
+/// What it takes to resume a run or to apply its patch. It is internal to switchback.
+#[derive(Debug, Clone)]
+pub struct RunRecord {
+    pub entry: RunEntry,
+    /// `None` until the run's first event has been read.
+    pub options: Option<RunOptions>,
+    pub phase: Phase,
+    pub unchecked: Vec<Unchecked>,
+    /// The patch, as whole files.
+    pub changes: Vec<FileChange>,
+    /// The work tree with the patch, as the judge saw it.
+    pub judged: Option<StateId>,
+    pub checkpoints: CheckpointLog,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Status {
+    Fixed,
+    Partial,
+    NotFixed,
+    NothingToFix,
+    Running,
+    /// Its process was killed.
+    Interrupted,
+    /// It could not go on; see [`Run::error`].
+    Error,
+    /// The patch mends every test and has [`Run::findings`] that a person must look at, or a build has stopped for
+    /// a decision.
+    Review,
+    /// A build has made its plan, which is all that was asked.
+    Planned,
+    /// The branch of a `heal` is green because it undoes a commit.
+    Reverted,
+}
+
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
+#[non_exhaustive]
+pub struct RedTest {
+    pub test: String,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Place {
+    pub path: String,
+    pub symbol: String,
+    /// 1 for the most suspect node of a state.
+    pub score: f64,
+    pub why: String,
+    pub candidates: usize,
+    pub worker_calls: usize,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    pub steps: usize,
+    /// Distinct states whose tests really ran.
+    pub candidates: usize,
+    /// States that were passed over, because an earlier run had tested them.
+    pub cached: usize,
+    /// Calls to a model, a worker command or an agent. Templates are free, and not counted.
+    pub worker_calls: usize,
+    /// Calls that were not made, because an earlier run had the reply.
+    pub cached_calls: usize,
+    pub tokens: u64,
+    /// In US dollars. `None` if a model's price is not known.
+    pub cost: Option<f64>,
+    pub seconds: f64,
+}
+
+impl Run {
+    /// The patch with every line as it is in the files, whatever their encoding.
+    pub fn patch_bytes(&self) -> Vec<u8> {
+        patch::bytes(&self.record.changes)
+    }
+
+    /// Each file of the patch: its path, its content before if it had any, and its content after.
+    pub fn contents(&self) -> impl Iterator<Item = (&str, Option<&[u8]>, &[u8])> {
+        self.record.changes.iter().map(|it| (&*it.path, (!it.created).then_some(&it.before[..]), &it.after[..]))
+    }
+
+    /// What the run is doing, or last did. [`Run::phase`] has the same in words.
+    pub fn current_phase(&self) -> &Phase {
+        &self.record.phase
+    }
+
+    /// Whether it has a patch that nobody has rejected.
+    pub fn can_apply(&self) -> bool {
+        !self.record.changes.is_empty() && self.status != Status::NotFixed
+    }
+
+    pub(crate) fn new(entry: &RunEntry) -> Self {
+        Self {
+            run: entry.id.clone(),
+            status: Status::Running,
+            stop: None,
+            started: entry.started,
+            phase: String::new(),
+            command: Vec::new(),
+            workers: Vec::new(),
+            patch: String::new(),
+            branch: None,
+            files: Vec::new(),
+            mended: Vec::new(),
+            remaining: Vec::new(),
+            checked: Vec::new(),
+            unchecked: Vec::new(),
+            findings: Vec::new(),
+            looked: Vec::new(),
+            closest: None,
+            notes: Vec::new(),
+            faults: Vec::new(),
+            error: None,
+            stats: Stats { cost: Some(0.0), ..Stats::default() },
+            plan: None,
+            checkpoints: Vec::new(),
+            waiting: None,
+            decisions: Vec::new(),
+            heal: None,
+            record: RunRecord {
+                entry: entry.clone(),
+                options: None,
+                phase: Phase::default(),
+                unchecked: Vec::new(),
+                changes: Vec::new(),
+                judged: None,
+                checkpoints: CheckpointLog::default(),
+            },
+        }
+    }
+}
+
+impl RedTest {
+    #[doc(hidden)]
+    pub fn new(test: String, message: String) -> Self {
+        Self { test, message }
+    }
+}

@@ -1,0 +1,67 @@
+//! Policies and value functions on the recorded steps of earlier runs.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use switchback_events::Event;
+use switchback_hints::{Error, Result};
+use switchback_search::{POLICIES, Recording, VALUES};
+use switchback_store::Events;
+use switchback_workspace::OpenProject;
+
+use crate::find_run;
+
+/// How one policy with one value function does. Runs from the same base are one problem.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Score {
+    pub policy: String,
+    pub value: String,
+    pub problems: usize,
+    pub fixed: usize,
+    pub worker_calls: usize,
+    /// The actions that it took and no run has. They count as failures, so many of them make a score too low.
+    pub unrecorded: usize,
+}
+
+/// Replays `runs`, or with none all of this repository's, with at most `max_calls` calls for each problem.
+pub fn score(project: &OpenProject, runs: &[String], max_calls: usize) -> Result<Vec<Score>> {
+    let wanted = runs.iter().map(|it| find_run(project, Some(it)).map(|run| run.run)).collect::<Result<Vec<_>>>()?;
+    let store = project.store()?;
+    let mut problems = BTreeMap::new();
+    for entry in store.runs()?.iter().rev().filter(|it| wanted.is_empty() || wanted.contains(&it.id)) {
+        let mut problem = None;
+        store.replay(entry, Events::All, &mut |_, event| match (event, &problem) {
+            (Event::Baseline { state, red, .. }, _) => {
+                problem = Some((state, Vec::from_iter(red.into_iter().map(|it| it.test))))
+            }
+            (Event::Step { action, record, reward, .. }, Some(problem)) => {
+                if let Ok(outcome) = serde_json::from_value(record) {
+                    problems
+                        .entry(problem.clone())
+                        .or_insert_with(|| Recording::new(problem.0))
+                        .add(action, outcome, reward);
+                }
+            }
+            _ => {}
+        })?;
+    }
+    if problems.is_empty() {
+        return Err(
+            Error::new("no run has steps that this version can replay").hint("record one with `switchback fix`")
+        );
+    }
+    let pairs = POLICIES.iter().flat_map(|policy| VALUES.iter().map(move |value| (policy, value)));
+    let scores = pairs.map(|(policy, (name, value))| {
+        let all = problems.values().map(|it| it.replay(policy, *value, max_calls)).collect::<Result<Vec<_>>>()?;
+        Ok(Score {
+            policy: policy.name.into(),
+            value: (*name).into(),
+            problems: all.len(),
+            fixed: all.iter().filter(|it| it.fixed).count(),
+            worker_calls: all.iter().map(|it| it.calls).sum(),
+            unrecorded: all.iter().map(|it| it.unrecorded).sum(),
+        })
+    });
+    scores.collect()
+}

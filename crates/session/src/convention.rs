@@ -1,0 +1,58 @@
+//! Commit messages as the repository writes its own.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use switchback_state::Base;
+
+/// What most of the latest subjects do.
+pub struct CommitConvention {
+    lead: SubjectPrefixes,
+    is_lower: bool,
+    has_stop: bool,
+}
+
+/// For a feature, and for a fix. `@` stands for the part of the code.
+type SubjectPrefixes = [&'static str; 2];
+
+/// The first that more than half of the subjects match is the repository's.
+const LEADS: &[(&str, SubjectPrefixes)] = &[
+    (r"^(feat|fix|chore|docs|refactor|test|perf|build|ci|style)\(.*?\)!?: ", ["feat(@): ", "fix(@): "]),
+    (r"^(feat|fix|chore|docs|refactor|test|perf|build|ci|style)(\(.*?\))?!?: ", ["feat: ", "fix: "]),
+    (r"^(ENH|BUG|DOC|MAINT|TST|FIX|API|MNT):? ", ["ENH: ", "BUG: "]),
+    (r"^:\w+: ", [":sparkles: ", ":bug: "]),
+    (r"^\p{Extended_Pictographic}\S* ", ["✨ ", "🐛 "]),
+    (r"^\[[\w/. -]+\] ", ["[@] "; 2]),
+    (r"^[\w/.,-]+: ", ["@: "; 2]),
+];
+
+impl CommitConvention {
+    pub fn of(base: &Base) -> Self {
+        static PATTERNS: LazyLock<Vec<Regex>> =
+            LazyLock::new(|| LEADS.iter().map(|it| Regex::new(it.0).expect("a valid pattern")).collect());
+        let subjects: Vec<_> = base.history().into_iter().take(50).map(|it| it.subject).collect();
+        let mostly = |holds: &dyn Fn(&str) -> bool| subjects.iter().filter(|it| holds(it)).count() * 2 > subjects.len();
+        let is_linted = base.files().any(|it| it.trim_start_matches('.').starts_with("commitlint"));
+        let lead = PATTERNS.iter().position(|lead| mostly(&|it| lead.is_match(it))).or(is_linted.then_some(1));
+        let rest = |subject: &str| lead.map_or(subject.into(), |at| PATTERNS[at].replace(subject, "").into_owned());
+        let is_lower = is_linted || mostly(&|it| rest(it).starts_with(char::is_lowercase));
+        Self { lead: lead.map_or([""; 2], |at| LEADS[at].1), is_lower, has_stop: mostly(&|it| it.ends_with('.')) }
+    }
+
+    /// The subject of a commit that changes `path`.
+    pub fn subject(&self, title: &str, path: &str, is_fix: bool) -> String {
+        let stem = path.rsplit_once('.').map_or(path, |it| it.0);
+        let part = stem.rsplit('/').find(|it| !["__init__", "mod", "lib", "index", "main", "src"].contains(it));
+        let mut letters = title.trim_end_matches('.').chars();
+        let first = letters.next().unwrap_or_default();
+        // An acronym or a name from the code keeps its case.
+        let is_word = letters.as_str().split(' ').next().is_some_and(|it| it.chars().all(char::is_lowercase));
+        let first = match self.is_lower {
+            _ if !is_word => first.to_string(),
+            true => first.to_lowercase().to_string(),
+            false => first.to_uppercase().to_string(),
+        };
+        let lead = self.lead[usize::from(is_fix)].replace('@', part.unwrap_or("core"));
+        format!("{lead}{first}{}{}", letters.as_str(), if self.has_stop { "." } else { "" })
+    }
+}

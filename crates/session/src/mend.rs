@@ -1,0 +1,206 @@
+//! Mends red tests: measures the base, has a test written if none is red, and searches.
+
+use switchback_cancel::Cancel;
+use switchback_environment::{WorkerCalls, hidden_input};
+use switchback_events::Stop;
+use switchback_hints::{Error, Result};
+use switchback_judge::{Baseline, Goal, Judge};
+use switchback_perception::CodeIndex;
+use switchback_runners::{Report, Suite};
+use switchback_sandbox::{Backend, Sandbox};
+use switchback_test_writer::TestWriter;
+use switchback_text as text;
+
+use crate::{SearchInputs, Session};
+
+/// The note for when [`needs_portable`] holds.
+pub const USING_PORTABLE: &str =
+    "the tests rename a folder, which an overlay cannot do, so the portable sandbox is used";
+
+/// The hidden inputs of tests that did not behave the same each time that the base ran.
+pub fn explain_unsteady_tests(
+    suite: &Suite,
+    baseline: &Baseline,
+    index: &CodeIndex,
+    cancel: &Cancel,
+) -> Result<Vec<String>> {
+    let dependent = baseline.quick_targets().take(usize::from(!baseline.independent));
+    baseline
+        .flaky
+        .iter()
+        .chain(dependent)
+        .take(2)
+        .map(|test| hidden_input(suite, index, suite.base(), test, cancel))
+        .collect()
+}
+
+enum SearchEnd {
+    Ended(Stop),
+    /// A test that seemed to hang is only slow.
+    NeedsLongerTimeout(Goal),
+    NeedsPortable,
+}
+
+/// Searches for a patch that mends `tests`, or with none every red test. `text` is what is known of the bug.
+/// The suite that it returns may have another back end.
+pub fn mend(session: &Session<'_>, mut suite: Suite, tests: &[String], text: &str) -> Result<(Stop, Suite)> {
+    let mut goal = session.config.goal(tests);
+    loop {
+        match attempt(session, &suite, &goal, text) {
+            Ok(SearchEnd::Ended(stop)) => return Ok((stop, suite)),
+            Ok(SearchEnd::NeedsLongerTimeout(again)) => goal = again,
+            Ok(SearchEnd::NeedsPortable) => {
+                // A base has one sandbox at a time.
+                let start = suite.base().clone();
+                drop(suite);
+                session.log.note(USING_PORTABLE.into())?;
+                suite = session.suite(&start, session.specs()?, Backend::Portable)?;
+            }
+            // A worker that breaks late does not take away what was found before.
+            Err(error) if !session.log.run().record.changes.is_empty() => {
+                return session
+                    .log
+                    .note(format!("the search ended early: {error}"))
+                    .map(|()| (Stop::Interrupted, suite));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// Whether a test has failed only because the overlay sandbox cannot do what it asks.
+pub fn needs_portable(suite: &Suite, report: &Report) -> bool {
+    report.failures().any(|(_, failure)| suite.sandbox().needs_portable(&failure.message))
+}
+
+/// Measures the base, and searches.
+fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Result<SearchEnd> {
+    session.log.phase(format!("running `{}`", suite.runner().spec().argv.join(" ")))?;
+    let Some(mut baseline) = Baseline::measure(suite, suite.base(), goal, &session.deadline)? else {
+        session.log.note("the run ended before the test suite had run once".into())?;
+        return Ok(SearchEnd::Ended(Stop::OutOfTime));
+    };
+    baseline.is_noisy = !session.project.remember_flaky(&Vec::from_iter(baseline.flaky.iter().cloned()))?.is_empty();
+    if session.project.backend == Backend::Auto && needs_portable(suite, &baseline.report) {
+        return Ok(SearchEnd::NeedsPortable);
+    }
+    if let Some((_, why)) = baseline.blocked.first() {
+        let tests = text::list_truncated(baseline.blocked.iter().map(|(id, _)| id));
+        let error = Error::new(format!("{tests} failed because of the sandbox, not the code"))
+            .cause(why)
+            .hint(why.hint.clone().unwrap_or_default());
+        if baseline.targets.is_empty() {
+            return Err(error);
+        }
+        session.log.note(format!("{error}; {}", error.hint.as_deref().unwrap_or_default()))?;
+    }
+    session.log.baseline(suite, &baseline)?;
+    for note in switchback_judge::obstacles(suite, &baseline, &session.deadline)? {
+        session.log.note(note)?;
+    }
+    if !baseline.flaky.is_empty() {
+        session.log.note(format!("flaky, so left out of the verdict: {}", text::list_truncated(&baseline.flaky)))?;
+    }
+    let index =
+        session.config.code_index(suite.base(), suite.sandbox(), session.options.search.servers, &session.deadline)?;
+    let soon = session.deadline.after(session.options.limits.time / 10);
+    explain_unsteady_tests(suite, &baseline, &index, &soon)?.into_iter().try_for_each(|text| session.log.note(text))?;
+    let log = |event| session.log.append(event);
+    let worker_calls = &session.worker_calls(suite.base().base(), &log);
+    let agent_sandbox = session.agent_sandbox(suite.sandbox())?;
+    if baseline.targets.is_empty() {
+        match reproduce(session, suite, &baseline, &index, worker_calls, agent_sandbox.as_ref(), goal)? {
+            Ok(red) => baseline = red,
+            Err(stop) => return Ok(SearchEnd::Ended(stop)),
+        }
+        session.log.baseline(suite, &baseline)?;
+    }
+    let test_layout = session.test_layout(&baseline)?;
+    let rules = session.config.rules();
+    let judge = &Judge::new(suite, &baseline, &test_layout, &rules);
+    let inputs = SearchInputs {
+        judge,
+        index: &index,
+        worker_calls,
+        agent_sandbox: agent_sandbox.as_ref(),
+        text,
+        assignment: None,
+    };
+    let searching = session.deadline.child();
+    let doubting = session.deadline.child();
+    let (stop, slow) = std::thread::scope(|scope| {
+        let doubt = scope.spawn(|| {
+            let slow = baseline.find_slow(suite, &doubting);
+            if let Ok(Some(_)) = slow {
+                searching.cancel();
+            }
+            slow
+        });
+        let stop = inputs.search(session, session.calls_left(), session.time_left(), &searching);
+        if !matches!(stop, Ok(Stop::NoMoves | Stop::OutOfCalls | Stop::OutOfMoney)) {
+            doubting.cancel();
+        }
+        (stop, doubt.join().unwrap_or(Ok(None)))
+    });
+    index.notes().into_iter().try_for_each(|text| session.log.note(text))?;
+    let stop = stop?;
+    let doubtful = baseline.doubtful();
+    if let Some((test, goal)) = slow?.filter(|_| stop != Stop::Fixed) {
+        session.log.note(format!(
+            "{test} is slow, not stuck, so the suite was measured again; `timeout` under `[test]` saves that"
+        ))?;
+        return Ok(SearchEnd::NeedsLongerTimeout(goal));
+    }
+    if !doubtful.is_empty() {
+        session.log.note(format!(
+            "{} did not end, and was taken to hang; if it is only slow, set `timeout` under `[test]`",
+            text::list_truncated(doubtful)
+        ))?;
+    }
+    Ok(SearchEnd::Ended(stop))
+}
+
+/// The baseline with a new red test that shows the bug which the user describes, or why there is none.
+fn reproduce(
+    session: &Session<'_>,
+    suite: &Suite,
+    green: &Baseline,
+    index: &CodeIndex,
+    worker_calls: &WorkerCalls<'_>,
+    agent_sandbox: Option<&Sandbox>,
+    goal: &Goal,
+) -> Result<Result<Baseline, Stop>> {
+    let issue = &session.options.task.text;
+    if issue.is_empty() {
+        return Ok(Err(Stop::NothingToFix));
+    } else if !goal.tests.is_empty() || !session.workers.iter().any(|it| it.is_metered()) {
+        session.log.note(
+            "a description is not enough to judge a fix by: write a test that shows the bug first, or have \
+                   --model, --agent or --worker-cmd write one, without --test"
+                .into(),
+        )?;
+        return Ok(Err(Stop::NothingToFix));
+    }
+    session.log.phase("writing a test that shows the bug")?;
+    let test_layout = session.test_layout(green)?;
+    let rules = session.config.rules();
+    let judge = &Judge::new(suite, green, &test_layout, &rules);
+    let workers = &*session.workers;
+    let calls = session.calls_left();
+    let writer = TestWriter {
+        judge,
+        index,
+        worker_calls,
+        workers,
+        agent_sandbox,
+        text: issue,
+        goal,
+        calls,
+        cancel: &session.deadline,
+    };
+    let Ok(mut red) = writer.reproduce()? else {
+        return Ok(Err(if session.deadline.is_cancelled() { Stop::OutOfTime } else { Stop::NotReproduced }));
+    };
+    red.is_noisy = green.is_noisy;
+    Ok(Ok(red))
+}

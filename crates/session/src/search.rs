@@ -1,0 +1,52 @@
+//! One search of a run, within a share of its budget.
+
+use std::time::Duration;
+
+use switchback_cancel::Cancel;
+use switchback_environment::{Assignment, Environment, EnvironmentParts, WorkerCalls};
+use switchback_events::Stop;
+use switchback_hints::Result;
+use switchback_judge::Judge;
+use switchback_perception::CodeIndex;
+use switchback_sandbox::Sandbox;
+use switchback_search::{Budget, Tuning, VALUES, policy, search};
+
+use crate::Session;
+
+/// What differs from one search of a run to the next.
+pub struct SearchInputs<'a> {
+    pub judge: &'a Judge<'a>,
+    pub index: &'a CodeIndex,
+    pub worker_calls: &'a WorkerCalls<'a>,
+    pub agent_sandbox: Option<&'a Sandbox>,
+    pub text: &'a str,
+    pub assignment: Option<&'a Assignment>,
+}
+
+impl SearchInputs<'_> {
+    /// Searches for at most `time`, of which the last part is kept for the judge.
+    pub fn search(&self, session: &Session<'_>, calls: usize, time: Duration, cancel: &Cancel) -> Result<Stop> {
+        session.log.phase("ranking suspects")?;
+        let options = &session.options.search;
+        let tuning = Tuning { jobs: options.jobs.clamp(1, 256), slow_steps: self.judge.suite.is_built() };
+        let for_the_judge = (self.judge.baseline.report.elapsed * 4 + Duration::from_secs(4)).min(time / 6);
+        let budget = Budget { looking: cancel.after(time - for_the_judge), deadline: cancel.clone(), calls };
+        let (_, default_value) = VALUES[0];
+        search(&Environment::new(self.parts(session)), policy(&options.policy)?, default_value, &budget, tuning)
+    }
+
+    pub fn parts<'a>(&'a self, session: &'a Session<'_>) -> EnvironmentParts<'a> {
+        EnvironmentParts {
+            judge: self.judge,
+            index: self.index,
+            workers: &session.workers,
+            worker_calls: self.worker_calls,
+            agent_sandbox: self.agent_sandbox,
+            text: self.text,
+            assignment: self.assignment,
+            hidden_tests: None,
+            context_bytes: session.config.context_bytes(),
+            coverage_time: session.time_left() / 4,
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! From the options to the workers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use switchback_hints::{Error, Result};
+use switchback_runs::CommonOptions;
+use switchback_settings::Config;
+use switchback_state::Project;
+use switchback_workers::{AgentWorker, CommandWorker, CostBudget, ModelWorker, Price, Templates, Worker};
+
+/// The worker command and the model that the user has named.
+pub fn metered(
+    project: &Project,
+    command: Option<&str>,
+    model: Option<&str>,
+    base_url: Option<&str>,
+    timeout: Duration,
+) -> Result<Vec<Box<dyn Worker>>> {
+    let mut workers: Vec<Box<dyn Worker>> = Vec::new();
+    if let Some(line) = command {
+        workers.push(Box::new(CommandWorker { line: line.into(), dir: project.cwd.clone(), timeout }));
+    }
+    if let Some(model) = model {
+        workers.push(Box::new(ModelWorker::new(model, base_url, timeout)?));
+    }
+    Ok(workers)
+}
+
+/// The cheapest first: templates, the worker command, models by price, and agents. `spent` is in dollars.
+pub fn of_run(project: &Project, options: &CommonOptions, config: &Config, spent: f64) -> Result<Vec<Box<dyn Worker>>> {
+    let mut all =
+        metered(project, options.workers.worker_command.as_deref(), None, None, options.workers.worker_timeout)?;
+    if options.workers.templates {
+        all.insert(0, Box::new(Templates));
+    }
+    all.extend(models(options, spent)?.into_iter().map(|it| Box::new(it) as Box<dyn Worker>));
+    for (line, acp) in [(&options.workers.agent, false), (&options.workers.acp_agent, true)] {
+        let Some(line) = line.clone() else { continue };
+        if options.limits.max_cost.is_some() {
+            return Err(Error::new("switchback cannot see what an agent spends, so it cannot keep to --max-cost")
+                .hint("use the agent's own limit, and --max-calls for the number of attempts"));
+        }
+        let tests =
+            if options.task.command.is_empty() { &config.test.command } else { &options.task.command }.join(" ");
+        let cwd = project.cwd.clone();
+        let dir = project.relative(&project.cwd).unwrap_or_default().into();
+        all.push(Box::new(AgentWorker {
+            line,
+            acp,
+            cwd,
+            dir,
+            tests,
+            timeout: options.workers.agent_timeout.unwrap_or(options.limits.time),
+        }));
+    }
+    if all.is_empty() {
+        return Err(Error::new("without templates there is no worker")
+            .hint("add --model, --worker-cmd or --agent, or leave out --no-templates"));
+    }
+    Ok(all)
+}
+
+fn models(options: &CommonOptions, spent: f64) -> Result<Vec<ModelWorker>> {
+    let names: Vec<_> = options.workers.model.iter().chain(&options.workers.more_models).collect();
+    if let Some((stranger, _)) = options.workers.prices.iter().find(|(name, _)| !names.contains(&name)) {
+        return Err(Error::new(format!("there is a price for `{stranger}`, which is not a model of this run"))
+            .hint("write the name as it is after --model"));
+    }
+    let cost_budget = options.limits.max_cost.map(|it| Arc::new(CostBudget::new((it - spent).max(0.0))));
+    let mut models = Vec::<ModelWorker>::new();
+    let provider = |name: &str| name.split('/').next().map(str::to_lowercase);
+    for name in &names {
+        let url = options.workers.base_url.as_deref().filter(|_| provider(name) == provider(names[0]));
+        let mut model = ModelWorker::new(name, url, options.workers.worker_timeout)?;
+        let given = options
+            .workers
+            .prices
+            .iter()
+            .rfind(|it| it.0 == **name)
+            .map(|&(_, [input, output])| Price { input, output });
+        model.price = given.or(model.price);
+        model.cost_budget = cost_budget.clone();
+        if cost_budget.is_some() && model.price.is_none() {
+            return Err(Error::new(format!("{name} has no known price, so --max-cost cannot be kept"))
+                .hint(format!("add `--price {name}=IN,OUT`, in dollars for a million tokens, or use --max-calls")));
+        }
+        if models.iter().all(|it| it.name() != *name) {
+            models.push(model);
+        }
+    }
+    let cost = |it: &ModelWorker| {
+        it.price.map_or(if it.is_on_this_machine() { 0.0 } else { f64::MAX }, |it| it.input * 4.0 + it.output)
+    };
+    models.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+    Ok(models)
+}

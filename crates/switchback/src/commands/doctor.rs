@@ -1,0 +1,39 @@
+//! `switchback doctor`.
+
+use serde_json::json;
+use switchback_workflows::{Check, Health, Result, Workspace, doctor};
+
+use crate::args::Args;
+use crate::report::{self, GREEN, RED, YELLOW};
+use crate::terminal::{self, complain, escape_control, paint};
+use crate::{CommandOutput, NEGATIVE, on_interrupt};
+
+#[derive(clap::Args)]
+pub(crate) struct DoctorArgs {
+    /// The test command [default: from switchback.toml, or detected]
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+impl DoctorArgs {
+    pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
+        let show = |check: &Check| {
+            if args.json { complain(&describe(check)) } else { terminal::say(describe(check).as_bytes()) }
+        };
+        let diagnosis = doctor(workspace, &self.command, &on_interrupt()?, &show)?;
+        let status = if diagnosis.checks.iter().any(|check| check.status == Health::Failed) { NEGATIVE } else { 0 };
+        let text = format!("\nThe {} back end is in use.\n", report::word(diagnosis.backend));
+        Ok(CommandOutput { json: json!(diagnosis), text: text.into(), status })
+    }
+}
+
+fn describe(check: &Check) -> String {
+    let (style, word) = match check.status {
+        Health::Ok => (GREEN, "ok     "),
+        Health::Warning => (YELLOW, "warning"),
+        _ => (RED, "failed "),
+    };
+    let remedy =
+        check.remedy.as_ref().map(|remedy| format!("{:27}{}\n", "", paint(report::DIM, remedy))).unwrap_or_default();
+    format!("{} {:18} {}\n{remedy}", paint(style, word), check.name, escape_control(&check.detail))
+}

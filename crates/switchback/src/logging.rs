@@ -1,0 +1,46 @@
+//! `-v` and `SWITCHBACK_LOG`: a log on standard error of what switchback runs.
+
+use std::io;
+
+use switchback_secrets as secrets;
+use switchback_workflows::{Error, Result};
+use tracing::Level;
+use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
+use tracing_subscriber::prelude::*;
+
+use crate::terminal::{complain, escape_control};
+
+/// `verbosity` is how often `-v` was given. It goes before the variable.
+pub(crate) fn start(verbosity: u8) -> Result<()> {
+    let targets = match (verbosity, std::env::var("SWITCHBACK_LOG").unwrap_or_default().trim()) {
+        (0, "") => return Ok(()),
+        (0, filter) => filter.parse::<Targets>().map_err(|cause| {
+            Error::new("SWITCHBACK_LOG has a bad value")
+                .cause(cause)
+                .hint("set it to `info`, `debug`, or a list such as `switchback_sandbox=debug`")
+        })?,
+        (1, _) => Targets::new().with_default(Level::INFO),
+        _ => Targets::new().with_default(Level::DEBUG),
+    };
+    // The HTTP client's own log could show a key.
+    let ours = filter_fn(|metadata| metadata.target().starts_with("switchback"));
+    let lines = tracing_subscriber::fmt::layer()
+        .with_timer(tracing_subscriber::fmt::time::uptime())
+        .with_writer(|| MaskedStderr);
+    tracing_subscriber::registry().with(lines.with_filter(targets.and(ours))).init();
+    Ok(())
+}
+
+/// A command line can hold a secret, or what a terminal would obey. Each line of the log comes in one write.
+struct MaskedStderr;
+
+impl io::Write for MaskedStderr {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        complain(&escape_control(&secrets::mask(&String::from_utf8_lossy(line))));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! The options of a run, as one flat struct for programs that embed switchback.
+
+use std::time::Duration;
+
+use switchback_runs::{CommonOptions, RunLimits, SearchOptions, TaskOptions, WorkerOptions};
+use switchback_settings::Defaults;
+
+/// The options of `switchback fix`. Start from the default, and set fields.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct FixOptions {
+    /// What the user knows about the bug. Workers read it, and it steers the ranking of suspects. If no test is
+    /// red, a worker is asked to write one from it.
+    pub text: String,
+    /// The test command. Empty to take it from `switchback.toml`, or detect it.
+    pub command: Vec<String>,
+    /// The tests to mend. Empty for every red one.
+    pub tests: Vec<String>,
+    pub templates: bool,
+    pub worker_command: Option<String>,
+    /// `PROVIDER/NAME`.
+    pub model: Option<String>,
+    /// Others to ask when the cheaper ones do not get on.
+    pub more_models: Vec<String>,
+    /// For `model`, and the others of its provider.
+    pub base_url: Option<String>,
+    /// By model, in US dollars for a million tokens: of the prompt, and of the reply.
+    pub prices: Vec<(String, [f64; 2])>,
+    /// In US dollars, for all models together.
+    pub max_cost: Option<f64>,
+    /// Commands of agents that edit files: one that reads its task, and one that speaks the Agent Client Protocol.
+    pub agent: Option<String>,
+    pub acp_agent: Option<String>,
+    /// For one attempt of an agent. `None` for all the time that the run has.
+    pub agent_timeout: Option<Duration>,
+    /// Make each call anew, even if an earlier run has its reply.
+    pub fresh: bool,
+    /// For one call to a model or a worker command.
+    pub worker_timeout: Duration,
+    /// For the whole run.
+    pub time: Duration,
+    pub max_calls: usize,
+    pub policy: String,
+    pub seed: u64,
+    pub jobs: usize,
+    /// Use the language servers that are installed.
+    pub servers: bool,
+}
+
+impl Default for FixOptions {
+    fn default() -> Self {
+        let CommonOptions { task, workers, limits, search } = CommonOptions::default();
+        Self {
+            text: task.text,
+            command: task.command,
+            tests: task.tests,
+            templates: workers.templates,
+            worker_command: workers.worker_command,
+            model: workers.model,
+            more_models: workers.more_models,
+            base_url: workers.base_url,
+            prices: workers.prices,
+            agent: workers.agent,
+            acp_agent: workers.acp_agent,
+            agent_timeout: workers.agent_timeout,
+            worker_timeout: workers.worker_timeout,
+            fresh: workers.fresh,
+            time: limits.time,
+            max_calls: limits.max_calls,
+            max_cost: limits.max_cost,
+            policy: search.policy,
+            seed: search.seed,
+            jobs: search.jobs,
+            servers: search.servers,
+        }
+    }
+}
+
+impl FixOptions {
+    /// The same options in their groups, as a run stores them.
+    pub(crate) fn grouped(self) -> CommonOptions {
+        CommonOptions {
+            task: TaskOptions { text: self.text, command: self.command, tests: self.tests },
+            workers: WorkerOptions {
+                templates: self.templates,
+                worker_command: self.worker_command,
+                model: self.model,
+                more_models: self.more_models,
+                base_url: self.base_url,
+                prices: self.prices,
+                agent: self.agent,
+                acp_agent: self.acp_agent,
+                agent_timeout: self.agent_timeout,
+                worker_timeout: self.worker_timeout,
+                fresh: self.fresh,
+            },
+            limits: RunLimits { time: self.time, max_calls: self.max_calls, max_cost: self.max_cost },
+            search: SearchOptions { policy: self.policy, seed: self.seed, jobs: self.jobs, servers: self.servers },
+        }
+    }
+
+    /// Takes each option that `defaults` sets.
+    pub(crate) fn take(&mut self, defaults: &Defaults) {
+        if let Some(models) = &defaults.model {
+            let mut models = models.iter().filter(|it| !it.is_empty()).cloned();
+            let provider = |model: &Option<String>| Some(model.as_ref()?.split('/').next()?.to_lowercase());
+            let earlier = std::mem::replace(&mut self.model, models.next());
+            // One provider's key must not go to the address that was meant for another's.
+            self.base_url.take_if(|_| earlier.is_some() && provider(&earlier) != provider(&self.model));
+            self.more_models = models.collect();
+        }
+        for (ours, theirs) in [
+            (&defaults.base_url, &mut self.base_url),
+            (&defaults.worker_cmd, &mut self.worker_command),
+            (&defaults.agent, &mut self.agent),
+            (&defaults.acp_agent, &mut self.acp_agent),
+        ] {
+            *theirs = ours.clone().or(theirs.take()).filter(|it| !it.is_empty());
+        }
+        self.templates = defaults.templates.unwrap_or(self.templates);
+        self.policy = defaults.policy.clone().unwrap_or(self.policy.clone());
+        self.jobs = defaults.jobs.map_or(self.jobs, usize::from);
+        self.time = defaults.time.unwrap_or(self.time);
+        self.worker_timeout = defaults.worker_timeout.unwrap_or(self.worker_timeout);
+        self.agent_timeout = defaults.worker_timeout.or(self.agent_timeout);
+        self.max_calls = defaults.max_calls.unwrap_or(self.max_calls);
+        self.max_cost = defaults.max_cost.or(self.max_cost);
+    }
+}

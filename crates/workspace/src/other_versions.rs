@@ -1,0 +1,39 @@
+//! Where other versions of a repository's files can be read. A fix that is being graded must not be copied from there.
+
+use std::path::{Path, PathBuf};
+
+use crate::git;
+
+/// The history of the repository at `dir`, and the tracked files of its work trees. The same goes for the repositories
+/// on this machine that it fetches from or borrows objects of. Nothing in the work tree `own` is listed but its history.
+pub fn places(dir: &Path, own: &Path) -> Vec<PathBuf> {
+    let mut places = Vec::new();
+    let mut pending = vec![dir.to_owned()];
+    while let Some(repository) = pending.pop() {
+        let named = git::lines(&repository, &["rev-parse", "--git-common-dir"]).pop();
+        let Some(history) = named.and_then(|path| repository.join(path).canonicalize().ok()) else { continue };
+        if places.contains(&history) {
+            continue;
+        }
+        let values = |args: &[&str], label: &str| -> Vec<PathBuf> {
+            let lines = git::lines(&repository, args);
+            lines.iter().filter_map(|line| line.strip_prefix(label)).map(PathBuf::from).collect()
+        };
+        for tree in values(&["worktree", "list", "--porcelain"], "worktree ") {
+            // What is not tracked stays, since the tests may need a virtual environment there.
+            if tree != own && tree != history {
+                places.extend(git::paths(&tree, &["ls-tree", "-z", "--name-only", "HEAD"]));
+            }
+        }
+        pending.extend(values(&["count-objects", "--verbose"], "alternate: "));
+        for remote in git::lines(&repository, &["config", "--get-regexp", r"^remote\..*\.url$"]) {
+            let address = remote.split_once(' ').map_or("", |(_, address)| address);
+            pending.push(repository.join(address.trim_start_matches("file://")));
+        }
+        pending.retain(|path| path.is_dir());
+        places.push(history);
+    }
+    // A tracked link may lead anywhere.
+    places.retain(|path| !path.is_symlink());
+    places
+}
