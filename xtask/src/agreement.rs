@@ -58,7 +58,7 @@ pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
     let nodes: Vec<_> = sources
         .iter()
         .flat_map(|source| {
-            source.nodes.iter().filter(|it| it.kind == NodeKind::Function).map(move |node| (source, node))
+            source.nodes.iter().filter(|node| node.kind == NodeKind::Function).map(move |node| (source, node))
         })
         .collect();
     let mut random = fastrand::Rng::with_seed(1);
@@ -89,7 +89,8 @@ pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
         let Reply::Proposals(proposals) = Templates.propose(&request, &CallOptions::single(&cancel)).reply else {
             continue;
         };
-        let Some(proposal) = random.choice(&proposals).filter(|it| !tests.is_empty() && source.parses_after(&it.edits))
+        let Some(proposal) =
+            random.choice(&proposals).filter(|proposal| !tests.is_empty() && source.parses_after(&proposal.edits))
         else {
             continue;
         };

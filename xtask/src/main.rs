@@ -124,7 +124,7 @@ fn main() -> Result {
             .env("PATH", std::env::join_paths([tools].into_iter().chain(std::env::split_paths(&path)))?)
             .env(
                 "PYTHONPATH",
-                std::env::join_paths(["python/src", "python/tests", "xtask/python"].map(|it| top.join(it)))?,
+                std::env::join_paths(["python/src", "python/tests", "xtask/python"].map(|folder| top.join(folder)))?,
             )
             .env("SWITCHBACK", switchback())
             .env("SWITCHBACK_HOME", scratch.path().join("home")))

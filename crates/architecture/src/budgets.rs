@@ -17,22 +17,27 @@ use crate::structure_diff::StructureDiff;
 /// One figure for each function of a file.
 type MetricFn = fn(&Structure, u32) -> Vec<u32>;
 
-const COMPLEXITIES: MetricFn = |it, file| it.measures(file).functions.iter().map(|it| it.complexity).collect();
-const LENGTHS: MetricFn = |it, file| it.measures(file).functions.iter().map(|it| it.rows.len() as u32).collect();
-const COPIED: MetricFn = |it, file| {
-    let cloned = it.cloned(file);
-    let count = |it: &Function| it.rows.clone().filter(|row| cloned[*row as usize]).count() as u32;
-    it.measures(file).functions.iter().map(count).collect()
+const COMPLEXITIES: MetricFn =
+    |structure, file| structure.measures(file).functions.iter().map(|function| function.complexity).collect();
+const LENGTHS: MetricFn =
+    |structure, file| structure.measures(file).functions.iter().map(|function| function.rows.len() as u32).collect();
+const COPIED: MetricFn = |structure, file| {
+    let cloned = structure.cloned(file);
+    let count = |function: &Function| function.rows.clone().filter(|row| cloned[*row as usize]).count() as u32;
+    structure.measures(file).functions.iter().map(count).collect()
 };
 
 pub fn complexity(diff: &StructureDiff<'_>) -> RuleCheck {
     let budget = diff.rules.architecture().max_complexity;
     let mut check = RuleCheck::if_set(budget.is_some(), || {
         let over = grown(diff, budget, COMPLEXITIES);
-        over.iter().map(|it| it.finding(&format!("has a complexity of {}", it.figure), budget, "")).collect()
+        over.iter()
+            .map(|metric| metric.finding(&format!("has a complexity of {}", metric.figure), budget, ""))
+            .collect()
     });
-    let files = diff.change.iter().flat_map(|it| &it.files).filter(|it| budget.is_some() && it.after.is_some());
-    for file in files.filter(|it| Language::of(it.path).is_some() && !diff.rules.is_unread(it.path)) {
+    let files =
+        diff.change.iter().flat_map(|change| &change.files).filter(|file| budget.is_some() && file.after.is_some());
+    for file in files.filter(|file| Language::of(file.path).is_some() && !diff.rules.is_unread(file.path)) {
         let why = diff.after().why_unmeasured(file.path);
         check.unchecked.extend(why.map(|why| format!("{} is not measured: it is {why}", file.path)));
     }
@@ -45,12 +50,14 @@ pub fn size(diff: &StructureDiff<'_>) -> RuleCheck {
     RuleCheck::if_set(of_function.or(of_file).is_some(), || {
         let after = diff.after();
         let long = grown(diff, of_function, LENGTHS);
-        let functions = long.iter().map(|it| it.finding(&format!("has {} source lines", it.figure), of_function, ""));
+        let functions =
+            long.iter().map(|metric| metric.finding(&format!("has {} source lines", metric.figure), of_function, ""));
         let files = diff.changed(after).into_iter().filter_map(|file| {
             let path = after.path(file);
             let lines = after.measures(file).rows.len();
             let most = of_file? as usize;
-            let was = |it: &str| diff.before().and_then(|before| Some(before.measures(before.file(it)?).rows.len()));
+            let was =
+                |origin: &str| diff.before().and_then(|before| Some(before.measures(before.file(origin)?).rows.len()));
             let message = format!("{path} has {lines} source lines, and the budget is {most}");
             (lines > most && diff.origins(path).filter_map(was).all(|was| lines > was))
                 .then(|| Finding::new(path, 1, message, "").rejecting())
@@ -63,25 +70,28 @@ pub fn duplication(diff: &StructureDiff<'_>) -> RuleCheck {
     let budget = diff.rules.architecture().max_duplicate_lines;
     let share = diff.rules.architecture().max_cloned;
     RuleCheck::if_set(budget.is_some() || share.is_some(), || {
-        let describe = |it: &FunctionMetric<'_>, budget| {
-            let twin = it
+        let describe = |metric: &FunctionMetric<'_>, budget| {
+            let twin = metric
                 .structure
-                .twin(it.file, it.function)
+                .twin(metric.file, metric.function)
                 .map(|(path, line)| format!("the same code is at {path}:{line}"));
-            it.finding(&format!("has {} duplicated lines", it.figure), budget, &twin.unwrap_or_default())
+            metric.finding(&format!("has {} duplicated lines", metric.figure), budget, &twin.unwrap_or_default())
         };
-        let mut findings: Vec<_> = grown(diff, budget, COPIED).iter().map(|it| describe(it, budget)).collect();
-        let culprits = || grown(diff, Some(0), COPIED).iter().map(|it| describe(it, None)).collect();
-        findings.extend(risen(diff, "the share of cloned lines", share, |it| it.cloned, &culprits));
+        let mut findings: Vec<_> = grown(diff, budget, COPIED).iter().map(|metric| describe(metric, budget)).collect();
+        let culprits = || grown(diff, Some(0), COPIED).iter().map(|metric| describe(metric, None)).collect();
+        findings.extend(risen(diff, "the share of cloned lines", share, |measured| measured.cloned, &culprits));
         findings
     })
 }
 
 pub fn erosion(diff: &StructureDiff<'_>) -> RuleCheck {
     let share = diff.rules.architecture().max_erosion;
-    let describe = |it: &FunctionMetric<'_>| it.finding(&format!("has a complexity of {}", it.figure), None, "");
+    let describe =
+        |metric: &FunctionMetric<'_>| metric.finding(&format!("has a complexity of {}", metric.figure), None, "");
     let culprits = || grown(diff, Some(Measured::ERODED), COMPLEXITIES).iter().map(describe).collect();
-    RuleCheck::if_set(share.is_some(), || Vec::from_iter(risen(diff, "erosion", share, |it| it.erosion, &culprits)))
+    RuleCheck::if_set(share.is_some(), || {
+        Vec::from_iter(risen(diff, "erosion", share, |measured| measured.erosion, &culprits))
+    })
 }
 
 /// A share rises too when good code is deleted, so there has to be a function that has got worse.
@@ -94,11 +104,11 @@ fn risen(
 ) -> Option<Finding> {
     let Share(most) = budget?;
     let now = share(diff.after().measured());
-    let was = diff.before().map_or(0.0, |it| share(it.measured()));
+    let was = diff.before().map_or(0.0, |before| share(before.measured()));
     let culprits = (now > most && now > was).then(culprits)?;
     let message = format!("{what} rises from {was:.3} to {now:.3}, and the budget is {most}");
     let first = culprits.first()?;
-    let evidence = text::list_truncated(culprits.iter().map(|it| &it.message));
+    let evidence = text::list_truncated(culprits.iter().map(|culprit| &culprit.message));
     Some(Finding::new(&first.path, first.line, message, evidence).rejecting())
 }
 
@@ -119,7 +129,7 @@ impl FunctionMetric<'_> {
     }
 
     fn finding(&self, what: &str, budget: Option<u32>, evidence: &str) -> Finding {
-        let budget = budget.map(|it| format!(", and the budget is {it}")).unwrap_or_default();
+        let budget = budget.map(|most| format!(", and the budget is {most}")).unwrap_or_default();
         let message = format!("`{}` {what}{budget}", self.function.name);
         Finding::new(self.path(), self.line(self.function.rows.start), message, evidence).rejecting()
     }
@@ -181,7 +191,7 @@ fn grown<'s>(diff: &'s StructureDiff<'_>, budget: Option<u32>, measure: MetricFn
         diff.changed(structure).into_iter().flat_map(of).collect()
     };
     let mut new = metrics(diff.after());
-    new.retain(|it| it.figure > budget);
+    new.retain(|metric| metric.figure > budget);
     let Some((change, before)) = diff.change.as_ref().zip(new.first().and_then(|_| diff.before())) else {
         return new;
     };

@@ -19,7 +19,7 @@ pub fn cycles(diff: &StructureDiff<'_>) -> RuleCheck {
 fn new_cycles(diff: &StructureDiff<'_>) -> Vec<Finding> {
     let after = diff.after();
     let mut closers = BTreeMap::<usize, Vec<_>>::new();
-    for (from, tangle) in after.files().filter_map(|it| Some((it, after.tangle(it)?))) {
+    for (from, tangle) in after.files().filter_map(|file| Some((file, after.tangle(file)?))) {
         let is_within = |to: u32| after.tangle(to) == Some(tangle) && after.unit(to) != after.unit(from);
         let new = after.loads(from).filter(|(_, to)| is_within(*to) && !were_tangled(diff, from, *to));
         for (edge, _) in new {
@@ -28,7 +28,7 @@ fn new_cycles(diff: &StructureDiff<'_>) -> Vec<Finding> {
     }
     let finding = |mut imports: Vec<(u32, &Edge)>| {
         imports.sort_by_cached_key(|(from, edge)| diff.is_old(*from, edge));
-        let chain = imports.into_iter().take(TRIED).filter_map(|it| cycle(after, it)).min_by_key(Vec::len)?;
+        let chain = imports.into_iter().take(TRIED).filter_map(|import| cycle(after, import)).min_by_key(Vec::len)?;
         let message =
             format!("{} and {} now depend on each other, in a cycle", after.path(chain[0].0), after.path(chain[1].0));
         // Where nobody has stated a rule, the cycle may be meant.
@@ -46,9 +46,12 @@ fn were_tangled(diff: &StructureDiff<'_>, from: u32, to: u32) -> bool {
     // A new file of an old package is in that package's tangle.
     let tangles = |file: u32| {
         let paths = diff.origins(after.path(file)).chain(diff.origins(after.path(after.unit(file))));
-        let mates = after.files().filter(move |it| after.unit(*it) == after.unit(file)).map(|it| after.path(it));
+        let mates =
+            after.files().filter(move |mate| after.unit(*mate) == after.unit(file)).map(|file| after.path(file));
         let is_new = before.file(after.path(file)).is_none();
-        paths.chain(mates.take(if is_new { usize::MAX } else { 0 })).filter_map(|it| before.tangle(before.file(it)?))
+        paths
+            .chain(mates.take(if is_new { usize::MAX } else { 0 }))
+            .filter_map(|path| before.tangle(before.file(path)?))
     };
     tangles(from).any(|ours| tangles(to).any(|theirs| ours == theirs))
 }
@@ -56,7 +59,7 @@ fn were_tangled(diff: &StructureDiff<'_>, from: u32, to: u32) -> bool {
 /// The shortest cycle that starts with an import.
 fn cycle<'s>(structure: &'s Structure, first: (u32, &'s Edge)) -> Option<Vec<(u32, &'s Edge)>> {
     let mut members = HashMap::<u32, Vec<u32>>::new();
-    for file in structure.files().filter(|it| structure.tangle(*it) == structure.tangle(first.0)) {
+    for file in structure.files().filter(|file| structure.tangle(*file) == structure.tangle(first.0)) {
         members.entry(structure.unit(file)).or_default().push(file);
     }
     let home = structure.unit(first.0);
@@ -73,7 +76,8 @@ fn cycle<'s>(structure: &'s Structure, first: (u32, &'s Edge)) -> Option<Vec<(u3
             }
         }
     }
-    let earlier = |(file, _): &(u32, _)| Some(structure.unit(*file)).filter(|it| *it != home).map(|it| arrivals[&it]);
+    let earlier =
+        |(file, _): &(u32, _)| Some(structure.unit(*file)).filter(|unit| *unit != home).map(|unit| arrivals[&unit]);
     let mut chain: Vec<_> = std::iter::successors(Some(arrivals[&home]), earlier).collect();
     chain.reverse();
     Some(chain)

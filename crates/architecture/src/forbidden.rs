@@ -15,18 +15,18 @@ pub(crate) fn breaches<'s>(rules: ArchitectureRules<'_>, structure: &'s Structur
     for forbid in &rules.architecture().forbid {
         let dotted =
             |name: &str| name.trim_start_matches("node:").replace("::", ".").replace('/', ".").replace('-', "_");
-        let packages: Vec<_> = forbid.packages.iter().map(|it| dotted(it) + ".").collect();
+        let packages: Vec<_> = forbid.packages.iter().map(|package| dotted(package) + ".").collect();
         let is_target = |file: u32| forbid.to.matches(rules.local(structure, file));
         let is_goal = |edge: &Edge| match &edge.to {
             ImportTarget::File(file) => is_target(*file),
-            ImportTarget::Outside(name) => packages.iter().any(|it| (dotted(name) + ".").starts_with(it)),
+            ImportTarget::Outside(name) => packages.iter().any(|package| (dotted(name) + ".").starts_with(package)),
         };
         let (sources, mut open): (Vec<_>, Vec<_>) = structure
             .files()
-            .filter(|it| !is_target(*it))
-            .partition(|it| forbid.from.matches(rules.local(structure, *it)));
+            .filter(|file| !is_target(*file))
+            .partition(|file| forbid.from.matches(rules.local(structure, *file)));
         open.retain(|_| forbid.indirect);
-        let reason = forbid.reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+        let reason = forbid.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
         let rule = format!("which is forbidden to {}{reason}", forbid.from);
         breaches.extend(chains(structure, &sources, &open, &is_goal).into_iter().map(|chain| Breach {
             chain,

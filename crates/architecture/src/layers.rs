@@ -17,14 +17,15 @@ pub(crate) fn breaches<'s>(rules: ArchitectureRules<'_>, structure: &'s Structur
         layer_of.resize(layer_of.len().max(file as usize + 1), None);
         layer_of[file as usize] = architecture.layer_of(rules.local(structure, file));
     }
-    let members = |layer| Vec::from_iter(structure.files().filter(|it| layer_of[*it as usize] == layer));
+    let members = |layer| Vec::from_iter(structure.files().filter(|file| layer_of[*file as usize] == layer));
     let layers = &architecture.layers;
     let open = members(None);
     let mut breaches = Vec::new();
     for (high, above) in layers.iter().enumerate() {
-        let is_goal =
-            |it: &Edge| it.tie != ImportKind::Behind && it.file().is_some_and(|it| layer_of[it as usize] == Some(high));
-        let below: Vec<_> = structure.files().filter(|it| layer_of[*it as usize] > Some(high)).collect();
+        let is_goal = |edge: &Edge| {
+            edge.tie != ImportKind::Behind && edge.file().is_some_and(|target| layer_of[target as usize] == Some(high))
+        };
+        let below: Vec<_> = structure.files().filter(|file| layer_of[*file as usize] > Some(high)).collect();
         breaches.extend(chains(structure, &below, &open, &is_goal).into_iter().filter_map(|chain| {
             let own = &layers[layer_of[chain[0].0 as usize]?];
             Some(Breach { chain, rule: format!("but the layer {own} is below {above}"), severity: Severity::Reject })

@@ -32,7 +32,7 @@ fn objection(rules: ArchitectureRules<'_>, from: &str, to: &str) -> Option<(Stri
 
 /// The folder that holds the last part of `path` that is called `internal` or starts with one underscore.
 fn owner(path: &str) -> Option<&str> {
-    let starts = path.rmatch_indices('/').map(|it| it.0 + 1);
+    let starts = path.rmatch_indices('/').map(|slash| slash.0 + 1);
     let is_private = |rest: &str| rest.starts_with("internal/") || rest.starts_with('_') && !rest.starts_with("__");
-    starts.map(|at| path.split_at(at)).find(|it| is_private(it.1)).map(|it| it.0)
+    starts.map(|at| path.split_at(at)).find(|split| is_private(split.1)).map(|split| split.0)
 }

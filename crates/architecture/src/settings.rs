@@ -72,22 +72,24 @@ enum WrittenPatterns {
 impl Architecture {
     /// The index of a path's layer. Of two patterns that match, the longer counts.
     pub(crate) fn layer_of(&self, path: &str) -> Option<usize> {
-        let matches = self.layers.iter().enumerate().filter_map(|(at, it)| Some((it.longest_match(path)?.len(), at)));
-        matches.rev().max_by_key(|it| it.0).map(|it| it.1)
+        let matches =
+            self.layers.iter().enumerate().filter_map(|(at, layer)| Some((layer.longest_match(path)?.len(), at)));
+        matches.rev().max_by_key(|matched| matched.0).map(|matched| matched.1)
     }
 
     /// The patterns that match no source file of any of `states`, each after its key.
     pub(crate) fn unmatched(&self, layout: &dyn SourceLayout, states: &[&State]) -> Vec<String> {
-        let layers = self.layers.iter().map(|it| ("layers", it));
-        let forbid = self.forbid.iter().flat_map(|it| [("forbid.from", &it.from), ("forbid.to", &it.to)]);
-        let private = self.private.iter().flat_map(|it| [("private.paths", &it.paths), ("private.to", &it.to)]);
+        let layers = self.layers.iter().map(|layer| ("layers", layer));
+        let forbid = self.forbid.iter().flat_map(|rule| [("forbid.from", &rule.from), ("forbid.to", &rule.to)]);
+        let private = self.private.iter().flat_map(|rule| [("private.paths", &rule.paths), ("private.to", &rule.to)]);
         let sources = || {
             let all = states.iter().flat_map(|state| state.files().map(|path| layout.local(path)));
-            all.filter(|it| Language::of(it).is_some())
+            all.filter(|path| Language::of(path).is_some())
         };
         let mut unmatched = Vec::new();
         for (key, patterns) in layers.chain(forbid).chain(private) {
-            let is_idle = |at: &usize| !sources().any(|it| patterns.globs.matches(it).iter().any(|it| it / 2 == *at));
+            let is_idle =
+                |at: &usize| !sources().any(|path| patterns.globs.matches(path).iter().any(|glob| glob / 2 == *at));
             let idle = (0..patterns.written.len()).filter(is_idle);
             unmatched.extend(idle.map(|at| format!("`{}` under `architecture.{key}`", patterns.written[at])));
         }
@@ -105,7 +107,7 @@ impl Patterns {
     }
 
     fn longest_match(&self, path: &str) -> Option<&str> {
-        self.globs.matches(path).into_iter().map(|at| &*self.written[at / 2]).max_by_key(|it| it.len())
+        self.globs.matches(path).into_iter().map(|at| &*self.written[at / 2]).max_by_key(|pattern| pattern.len())
     }
 }
 
@@ -123,9 +125,9 @@ impl TryFrom<WrittenPatterns> for Patterns {
             WrittenPatterns::One(pattern) => vec![pattern],
             WrittenPatterns::Many(patterns) => patterns,
         };
-        let plain = written.iter().map(|it| it.trim().trim_start_matches("./").trim_matches('/'));
-        let both = plain.flat_map(|it| [it.to_owned(), format!("{it}/**")]);
-        let globs = both.map(|it| GlobBuilder::new(&it).literal_separator(true).build());
+        let plain = written.iter().map(|pattern| pattern.trim().trim_start_matches("./").trim_matches('/'));
+        let both = plain.flat_map(|pattern| [pattern.to_owned(), format!("{pattern}/**")]);
+        let globs = both.map(|pattern| GlobBuilder::new(&pattern).literal_separator(true).build());
         Ok(Self { globs: GlobSet::new(globs.collect::<Result<Vec<_>, _>>()?)?, written })
     }
 }

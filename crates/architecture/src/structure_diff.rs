@@ -80,13 +80,15 @@ impl<'a> StructureDiff<'a> {
     }
 
     pub(crate) fn before(&self) -> Option<&Structure> {
-        self.change.as_ref().map(|it| &**self.sides[0].get_or_init(|| self.rules.structure(self.cache, it.before)))
+        self.change
+            .as_ref()
+            .map(|change| &**self.sides[0].get_or_init(|| self.rules.structure(self.cache, change.before)))
     }
 
     /// The files of one side that the change touches.
     pub(crate) fn changed(&self, side: &Structure) -> Vec<u32> {
         match &self.change {
-            Some(change) => change.files.iter().filter_map(|it| side.file(it.path)).collect(),
+            Some(change) => change.files.iter().filter_map(|file| side.file(file.path)).collect(),
             None => side.files().collect(),
         }
     }
@@ -102,7 +104,9 @@ impl<'a> StructureDiff<'a> {
                     || LANGUAGES.iter().any(|language| (language.modules.is_layout_file)(file.path))
             }
         };
-        *self.imports_changed.get_or_init(|| self.change.as_ref().is_none_or(|it| it.files.iter().any(changes_imports)))
+        *self
+            .imports_changed
+            .get_or_init(|| self.change.as_ref().is_none_or(|change| change.files.iter().any(changes_imports)))
     }
 
     /// The paths in the base of what is now at `path`: that one, and those that code has moved from.
@@ -116,23 +120,24 @@ impl<'a> StructureDiff<'a> {
         let mut breaches = if self.imports_changed() { of(self.rules, self.after()) } else { Vec::new() };
         if let Some(before) = breaches.first().and_then(|_| self.before()) {
             let old = of(self.rules, before);
-            let old: HashSet<_> = old.iter().map(|it| (it.first_step(before), &it.rule)).collect();
-            breaches.retain(|it| {
-                let (from, to) = it.first_step(self.after());
-                !self.origins(from).any(|from| self.origins(to).any(|to| old.contains(&((from, to), &it.rule))))
+            let old: HashSet<_> = old.iter().map(|breach| (breach.first_step(before), &breach.rule)).collect();
+            breaches.retain(|breach| {
+                let (from, to) = breach.first_step(self.after());
+                !self.origins(from).any(|from| self.origins(to).any(|to| old.contains(&((from, to), &breach.rule))))
             });
         }
         let mut places = HashSet::new();
-        breaches.sort_by_key(|it| it.chain.len());
-        let finding = |it: &Breach<'_>| {
-            let from = it.first_step(self.after()).0;
-            let to = name(self.after(), it.chain[it.chain.len() - 1].1);
-            let verb = if it.chain.len() > 1 { "depends on" } else { "imports" };
-            let mut finding = self.finding(&it.chain, format!("{from} {verb} {to}, {}", it.rule));
-            finding.severity = it.severity;
+        breaches.sort_by_key(|breach| breach.chain.len());
+        let finding = |breach: &Breach<'_>| {
+            let from = breach.first_step(self.after()).0;
+            let to = name(self.after(), breach.chain[breach.chain.len() - 1].1);
+            let verb = if breach.chain.len() > 1 { "depends on" } else { "imports" };
+            let mut finding = self.finding(&breach.chain, format!("{from} {verb} {to}, {}", breach.rule));
+            finding.severity = breach.severity;
             // One import can complete the chains of many files, or bring in all the files of a package.
-            let target = it.chain[0].1.file().filter(|_| it.chain.len() == 1).map(|it| self.after().unit(it));
-            places.insert((finding.path.clone(), finding.line, target, it.rule.clone())).then_some(finding)
+            let target =
+                breach.chain[0].1.file().filter(|_| breach.chain.len() == 1).map(|file| self.after().unit(file));
+            places.insert((finding.path.clone(), finding.line, target, breach.rule.clone())).then_some(finding)
         };
         breaches.iter().filter_map(finding).collect()
     }
@@ -153,8 +158,8 @@ impl<'a> StructureDiff<'a> {
             old.tie == edge.tie && self.origins(name(self.after(), edge)).any(|to| to == name(before, old))
         };
         self.origins(self.after().path(from))
-            .filter_map(|it| before.file(it))
-            .any(|it| before.edges(it).iter().any(is_alike))
+            .filter_map(|origin| before.file(origin))
+            .any(|file| before.edges(file).iter().any(is_alike))
     }
 
     /// It stands at the first import of the chain that is new.
@@ -191,7 +196,9 @@ pub(crate) fn chains<'s>(
     let mut queue = VecDeque::new();
     let mut users = HashMap::<u32, Vec<_>>::new();
     for &file in open {
-        for edge in structure.edges(file).iter().filter(|it| matches!(it.tie, ImportKind::Plain | ImportKind::Types)) {
+        for edge in
+            structure.edges(file).iter().filter(|edge| matches!(edge.tie, ImportKind::Plain | ImportKind::Types))
+        {
             if is_goal(edge) && !next.contains_key(&file) {
                 next.insert(file, edge);
                 queue.push_back(file);
@@ -211,7 +218,7 @@ pub(crate) fn chains<'s>(
     }
     let onward = |(_, edge): &(u32, &Edge)| edge.file().and_then(|to| Some((to, *next.get(&to)?)));
     let firsts = sources.iter().flat_map(|&file| structure.edges(file).iter().map(move |edge| (file, edge)));
-    let firsts = firsts.filter(|it| is_goal(it.1) || it.1.tie != ImportKind::Behind && onward(it).is_some());
+    let firsts = firsts.filter(|step| is_goal(step.1) || step.1.tie != ImportKind::Behind && onward(step).is_some());
     firsts.map(|first| std::iter::successors(Some(first), onward).collect()).collect()
 }
 
@@ -233,10 +240,12 @@ fn origins<'a>(change: &SourceChange<'a>) -> HashMap<&'a str, Vec<&'a str>> {
         let [old, new] = [(&file.before, &texts[0]), (&file.after, &texts[1])].map(|(version, text)| {
             // Its name is all that a short file may keep.
             let name = version.as_ref().and_then(|_| file.path.rsplit('/').next());
-            let lines = text.lines().map(str::trim).filter(|it| it.len() > 3).chain(name).map(Mark::Line);
+            let lines = text.lines().map(str::trim).filter(|line| line.len() > 3).chain(name).map(Mark::Line);
             let functions =
                 version.iter().filter_map(|side| side.source).flat_map(|source| FileMeasures::of(source).functions);
-            HashSet::from_iter(lines.chain(functions.filter(|it| it.rows.len() > 3).map(|it| Mark::Function(it.shape))))
+            HashSet::from_iter(lines.chain(
+                functions.filter(|function| function.rows.len() > 3).map(|function| Mark::Function(function.shape)),
+            ))
         });
         moves.push([&old - &new, &new - &old]);
     }

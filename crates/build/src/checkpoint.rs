@@ -18,7 +18,7 @@ use switchback_text as text;
 
 use crate::checkpoints::FinishedCheckpoint;
 use crate::obstacle::{ClosestAttempt, Obstacle};
-use crate::plan::Step;
+use crate::plan::PlanStep;
 use crate::refactor::{StateWithDebt, refactor};
 
 /// One try at a checkpoint gets its share of the calls that are left, within these bounds.
@@ -64,27 +64,27 @@ impl<'a> BuildContext<'a> {
     }
 
     pub(crate) fn spent_budget(&self) -> Option<Stop> {
-        let is_metered = self.session.workers.iter().any(|it| it.is_metered());
+        let is_metered = self.session.workers.iter().any(|worker| worker.is_metered());
         let ends = [
             (self.session.deadline.is_cancelled(), Stop::OutOfTime),
             (self.memory.lock().is_short_of_money, Stop::OutOfMoney),
             (is_metered && self.session.calls_left() == 0, Stop::OutOfCalls),
         ];
-        ends.into_iter().find(|it| it.0).map(|it| it.1)
+        ends.into_iter().find(|end| end.0).map(|end| end.1)
     }
 
     /// The finished checkpoints of an earlier process, if the user has since written them into the work tree.
-    pub(crate) fn applied(&self, steps: &[Step]) -> Result<Vec<FinishedCheckpoint>> {
+    pub(crate) fn applied(&self, steps: &[PlanStep]) -> Result<Vec<FinishedCheckpoint>> {
         let run = self.session.log.run().clone();
         let state = State::of(self.suite.base().base().clone());
         let is_there = !run.record.changes.is_empty()
-            && run.record.changes.iter().all(|it| state.read(&it.path).as_deref() == it.result());
+            && run.record.changes.iter().all(|change| state.read(&change.path).as_deref() == change.result());
         let finished = run
             .record
             .checkpoints
             .finished()
             .zip(steps)
-            .take_while(|(it, step)| is_there && it.checkpoint == step.key());
+            .take_while(|(solution, step)| is_there && solution.checkpoint == step.key());
         let finished_checkpoint = |(old, _): (&Solution, _)| {
             let solution =
                 Solution { state: self.name(&state), files: Vec::new(), findings: Vec::new(), ..old.clone() };
@@ -99,7 +99,7 @@ impl<'a> BuildContext<'a> {
     /// `brief` is all that workers are told of the checkpoint, and `left` is how many there are from it on.
     pub(crate) fn build_checkpoint(
         &self,
-        step: &Step,
+        step: &PlanStep,
         brief: &str,
         from: Option<&FinishedCheckpoint>,
         spent: &[State],
@@ -115,18 +115,23 @@ impl<'a> BuildContext<'a> {
         let mut assignment = Assignment { spent: spent.to_vec(), ..Assignment::default() };
         let mut brief = brief.to_owned();
         let mut known = Vec::new();
-        for solution in run.record.checkpoints.solutions.iter().rev().filter(|it| it.checkpoint == key) {
+        for solution in run.record.checkpoints.solutions.iter().rev().filter(|solution| solution.checkpoint == key) {
             let Some(state) = before.changed(&solution.files) else { continue };
-            if let Some(no) = run.decisions.iter().rfind(|it| it.state == solution.state).filter(|it| !it.approved) {
+            if let Some(no) = run
+                .decisions
+                .iter()
+                .rfind(|decision| decision.state == solution.state)
+                .filter(|decision| !decision.approved)
+            {
                 brief += &format!("A reviewer requires: {}\n", no.reason);
                 assignment.spent.push(state);
-            } else if assignment.spent.iter().all(|it| it.id() != state.id()) {
+            } else if assignment.spent.iter().all(|spent| spent.id() != state.id()) {
                 if solution.state == self.name(&state) || solution.files.is_empty() {
                     return Ok(Ok(FinishedCheckpoint { solution: solution.clone(), state }));
                 }
                 known.push(state);
             }
-            let test = solution.files.iter().find(|it| solution.tests.contains(&it.path));
+            let test = solution.files.iter().find(|file| solution.tests.contains(&file.path));
             if let Some(test) = test {
                 self.tests.lock().entry(key).or_insert((test.path.clone(), text::decode(&test.after)));
             }
@@ -143,10 +148,10 @@ impl<'a> BuildContext<'a> {
         if step.files.is_empty() {
             assignment.files =
                 crate::scaffold::files_for(&red, &assignment.tests, self.example.as_deref().unwrap_or_default());
-            assignment.files.retain(|it| test_layout.objection(it).is_none());
+            assignment.files.retain(|path| test_layout.objection(path).is_none());
         }
         let is_set_aside = |gate: &Gate| gate.finds_debt() || gate.asks_a_person();
-        let lenient = rules.only(|it| !is_set_aside(it));
+        let lenient = rules.only(|gate| !is_set_aside(gate));
         let of_debt = rules.only(Gate::finds_debt);
         let judge = &Judge::new(self.suite, &red, &test_layout, &lenient);
         let cancel = &session.deadline;
@@ -169,7 +174,7 @@ impl<'a> BuildContext<'a> {
             };
             let used = self.memory.lock().calls.get(&key).copied().unwrap_or(assignment.spent.len());
             worker_calls.count_samples_from(used as u32);
-            let best = match known.pop().map(|it| judge.verdict(&it, cancel)).transpose()? {
+            let best = match known.pop().map(|state| judge.verdict(&state, cancel)).transpose()? {
                 Some(StateVerdict::Accepted(best) | StateVerdict::Review(best)) if best.remaining.is_empty() => {
                     Some(best)
                 }
@@ -182,8 +187,9 @@ impl<'a> BuildContext<'a> {
                     self.memory.lock().best.take()
                 }
             };
-            let whole = best.clone().filter(|it| it.remaining.is_empty());
-            let Some((best, state)) = whole.and_then(|it| Some((it.clone(), with_files(self.suite, &red.state, &it)?)))
+            let whole = best.clone().filter(|best| best.remaining.is_empty());
+            let Some((best, state)) =
+                whole.and_then(|whole| Some((whole.clone(), with_files(self.suite, &red.state, &whole)?)))
             else {
                 *self.memory.lock().calls.entry(key).or_insert(used) += had - session.calls_left();
                 let closest = self.memory.lock().closest.take();
@@ -211,12 +217,15 @@ impl<'a> BuildContext<'a> {
             *self.memory.lock().calls.entry(key).or_insert(used) += had - session.calls_left();
             let asked = judge.findings(&held.state, &rules.only(Gate::asks_a_person), cancel)?;
             let findings: Vec<Finding> = [held.debt, held.best.findings.clone(), asked].concat();
-            let is_spent = assignment.spent.iter().any(|it| it.id() == held.state.id());
-            if findings.iter().all(|it| it.severity == Severity::Review) && !is_spent && !cancel.is_cancelled() {
+            let is_spent = assignment.spent.iter().any(|spent| spent.id() == held.state.id());
+            if findings.iter().all(|finding| finding.severity == Severity::Review)
+                && !is_spent
+                && !cancel.is_cancelled()
+            {
                 let from = held.best.from.or(Some(held.best.state));
                 let files = before.changes_to(&held.state);
                 let AcceptedState { mut mended, checked, mut unchecked, .. } = held.best;
-                let is_group = |id: &TestId| red.report.tests.get(id).is_some_and(|it| it.group);
+                let is_group = |id: &TestId| red.report.tests.get(id).is_some_and(|result| result.group);
                 mended.retain(|id| !is_group(id));
                 unchecked.retain(|item| !GATES.iter().any(|gate| is_set_aside(gate) && gate.name == item.gate));
                 let state = self.name(&held.state);
@@ -226,9 +235,11 @@ impl<'a> BuildContext<'a> {
                 session.log.append(Event::Solved(solution.clone()))?;
                 return Ok(Ok(FinishedCheckpoint { solution, state: held.state }));
             }
-            let debts = findings.iter().filter(|it| Gate::of(it).is_some_and(is_set_aside));
-            unpaid =
-                debts.map(|it| it.message.clone()).chain(is_spent.then(|| "it had been tried before".into())).collect();
+            let debts = findings.iter().filter(|finding| Gate::of(finding).is_some_and(is_set_aside));
+            unpaid = debts
+                .map(|finding| finding.message.clone())
+                .chain(is_spent.then(|| "it had been tried before".into()))
+                .collect();
             session.log.note(format!(
                 "a solution of \"{}\" was dropped: {}",
                 step.title,
@@ -251,7 +262,7 @@ impl<'a> BuildContext<'a> {
     }
 
     fn name(&self, state: &State) -> Digest {
-        state.content_of(|it| it.listed && it.path.to_str() != self.plan.as_deref())
+        state.content_of(|entry| entry.listed && entry.path.to_str() != self.plan.as_deref())
     }
 }
 

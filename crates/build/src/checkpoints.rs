@@ -12,7 +12,7 @@ use switchback_text as text;
 
 use crate::checkpoint::BuildContext;
 use crate::obstacle::Obstacle;
-use crate::plan::Step;
+use crate::plan::PlanStep;
 use crate::planning::read_or_write_plan;
 use crate::scaffold;
 
@@ -42,15 +42,15 @@ pub fn build(session: &Session<'_>, options: &BuildOptions) -> Result<()> {
     let tree = State::of(base.clone());
     let is_first = session.log.run().plan.is_none();
     let (plan, path) = read_or_write_plan(session, options, &tree)?;
-    let checkpoints = plan.steps.iter().map(|it| (it.key(), it.title.clone())).collect();
+    let checkpoints = plan.steps.iter().map(|step| (step.key(), step.title.clone())).collect();
     session.log.append(Event::Planned { path: path.to_string_lossy().into_owned(), checkpoints })?;
     let waiting = Waiting::new(Subject::Plan, plan.digest(), plan.text.clone());
     match decision_on(session, &waiting) {
         _ if options.plan_only && is_first => return session.finish(Stop::Planned, None),
-        Some(it) if it.approved => {}
-        Some(it) => {
-            return Err(Error::new(format!("{} has rejected this plan", it.by))
-                .cause(it.reason)
+        Some(decision) if decision.approved => {}
+        Some(decision) => {
+            return Err(Error::new(format!("{} has rejected this plan", decision.by))
+                .cause(decision.reason)
                 .hint(format!("edit {}, and resume the run", path.display())));
         }
         None if session.config.approval.plan => {
@@ -75,7 +75,7 @@ pub fn build(session: &Session<'_>, options: &BuildOptions) -> Result<()> {
     let mut best = Vec::new();
     let stop = run_checkpoints(session, &context, &plan.steps, &mut best);
     let convention = CommitConvention::of(&base);
-    let commits = best.iter().zip(&plan.steps).filter(|it| !it.0.solution.files.is_empty());
+    let commits = best.iter().zip(&plan.steps).filter(|pair| !pair.0.solution.files.is_empty());
     let commits: Vec<_> = commits
         .map(|(finished, step)| {
             NewCommit::of_changes(&finished.solution.files, commit_message(&convention, step, &finished.solution))
@@ -99,7 +99,7 @@ pub fn build(session: &Session<'_>, options: &BuildOptions) -> Result<()> {
         Ok(stop) => {
             best.last()
                 .filter(|_| stop == Stop::Fixed)
-                .map_or(Ok(()), |it| session.note_unmatched_patterns(&it.state))?;
+                .map_or(Ok(()), |last| session.note_unmatched_patterns(&last.state))?;
             session.finish(stop, branch)
         }
         Err(_) if session.deadline.is_cancelled() => session.finish(Stop::OutOfTime, branch),
@@ -118,7 +118,7 @@ pub fn build(session: &Session<'_>, options: &BuildOptions) -> Result<()> {
 fn run_checkpoints(
     session: &Session<'_>,
     context: &BuildContext<'_>,
-    steps: &[Step],
+    steps: &[PlanStep],
     best: &mut Vec<FinishedCheckpoint>,
 ) -> Result<Stop> {
     let mut chain = context.applied(steps)?;
@@ -141,7 +141,10 @@ fn run_checkpoints(
         session.log.append(Event::Phase {
             phase: Phase::Checkpoint(format!("{} of {}: {}", at + 1, steps.len(), step.title)),
         })?;
-        let spent = backtrack.as_ref().filter(|it| it.current == at).and_then(|it| it.spent.get(&at));
+        let spent = backtrack
+            .as_ref()
+            .filter(|backtrack| backtrack.current == at)
+            .and_then(|backtrack| backtrack.spent.get(&at));
         let obstacle = match context.build_checkpoint(
             step,
             &brief,
@@ -166,7 +169,7 @@ fn run_checkpoints(
         });
         match chain.get(back.current) {
             Some(finished) => back.spent.entry(back.current).or_default().push(finished.state.clone()),
-            None => back.pending.retain(|it| is_first || *it != back.current),
+            None => back.pending.retain(|pending| is_first || *pending != back.current),
         }
         let stop = context.spent_budget();
         let blocked = &steps[back.trunk.len()];
@@ -189,10 +192,10 @@ fn run_checkpoints(
 }
 
 /// What a person has to decide before a solution counts, if anything.
-fn approval_needed(session: &Session<'_>, step: &Step, solution: &Solution) -> Option<Waiting> {
+fn approval_needed(session: &Session<'_>, step: &PlanStep, solution: &Solution) -> Option<Waiting> {
     let approval = &session.config.approval;
     let needs_a_person =
-        |it: &Finding| approval.review != Some(false) || Gate::of(it).is_some_and(Gate::needs_approval);
+        |finding: &Finding| approval.review != Some(false) || Gate::of(finding).is_some_and(Gate::needs_approval);
     let mut waiting = Waiting::new(Subject::Checkpoint, solution.state, step.title.clone());
     let is_open = decision_on(session, &waiting).is_none() && !solution.files.is_empty();
     waiting.patch = patch::text(&solution.files);
@@ -201,7 +204,13 @@ fn approval_needed(session: &Session<'_>, step: &Step, solution: &Solution) -> O
 }
 
 fn decision_on(session: &Session<'_>, waiting: &Waiting) -> Option<Decision> {
-    session.log.run().decisions.iter().rfind(|it| it.state == waiting.state && it.about == waiting.about).cloned()
+    session
+        .log
+        .run()
+        .decisions
+        .iter()
+        .rfind(|decision| decision.state == waiting.state && decision.about == waiting.about)
+        .cloned()
 }
 
 /// Records the finished checkpoints. A resumed build skips this until it has passed the earlier process's progress.
@@ -213,11 +222,12 @@ fn log_progress(session: &Session<'_>, chain: &[FinishedCheckpoint], planned: us
     if old.starts_with(&checkpoints) && chain.len() < planned {
         return Ok(());
     }
-    let solutions = || chain.iter().map(|it| &it.solution);
-    let is_open =
-        |it: &&Solution| decision_on(session, &Waiting::new(Subject::Checkpoint, it.state, String::new())).is_none();
-    let findings = solutions().filter(is_open).flat_map(|it| it.findings.clone()).collect();
-    let mended: Vec<_> = solutions().flat_map(|it| it.mended.clone()).collect();
+    let solutions = || chain.iter().map(|finished| &finished.solution);
+    let is_open = |solution: &&Solution| {
+        decision_on(session, &Waiting::new(Subject::Checkpoint, solution.state, String::new())).is_none()
+    };
+    let findings = solutions().filter(is_open).flat_map(|solution| solution.findings.clone()).collect();
+    let mended: Vec<_> = solutions().flat_map(|solution| solution.mended.clone()).collect();
     let checked = vec![format!(
         "{} went from red to green, and the judge passed each checkpoint",
         text::count(mended.len(), "test")
@@ -231,22 +241,24 @@ fn log_progress(session: &Session<'_>, chain: &[FinishedCheckpoint], planned: us
         files: state.file_changes(),
         findings,
         from: None,
-        unchecked: BTreeSet::from_iter(solutions().flat_map(|it| it.unchecked.clone())).into_iter().collect(),
+        unchecked: BTreeSet::from_iter(solutions().flat_map(|solution| solution.unchecked.clone()))
+            .into_iter()
+            .collect(),
     }))
 }
 
 fn finished_ids(chain: &[FinishedCheckpoint]) -> Vec<(Digest, Digest)> {
-    chain.iter().map(|it| (it.solution.checkpoint, it.solution.state)).collect()
+    chain.iter().map(|finished| (finished.solution.checkpoint, finished.solution.state)).collect()
 }
 
-fn commit_message(convention: &CommitConvention, step: &Step, solution: &Solution) -> String {
-    let written = solution.files.iter().map(|it| &it.path).filter(|it| !solution.tests.contains(it));
-    let list = |items: &[String]| String::from_iter(items.iter().map(|it| format!("- {it}\n")));
+fn commit_message(convention: &CommitConvention, step: &PlanStep, solution: &Solution) -> String {
+    let written = solution.files.iter().map(|file| &file.path).filter(|path| !solution.tests.contains(path));
+    let list = |items: &[String]| String::from_iter(items.iter().map(|item| format!("- {item}\n")));
     let parts = [
         convention.subject(&step.title, step.files.iter().chain(written).next().map_or("", String::as_str), false),
         step.goal.clone(),
         list(&step.criteria),
         format!("Checked by switchback:\n{}", list(&solution.checked)),
     ];
-    parts.iter().map(|it| it.trim()).filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n")
+    parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

@@ -9,7 +9,7 @@ use switchback_judge::Baseline;
 use switchback_text as text;
 
 use crate::checkpoints::FinishedCheckpoint;
-use crate::plan::Step;
+use crate::plan::PlanStep;
 
 /// A checkpoint that cannot be reached sends the build back so many times.
 const MOST_RETREATS: usize = 3;
@@ -45,10 +45,10 @@ impl Obstacle {
         let read = |path: &str| text::decode(&start.state.read(path).unwrap_or_default());
         let failures = || start.targets.iter().filter_map(|id| Some((id, start.report.failure(id)?)));
         let red = best.map_or_else(
-            || failures().map(|(id, it)| RedResult::new(id.clone(), it.headline())).collect(),
-            |it| it.remaining,
+            || failures().map(|(id, failure)| RedResult::new(id.clone(), failure.headline())).collect(),
+            |best| best.remaining,
         );
-        let others = start.report.tests.values().filter_map(|it| Some(&it.place.as_ref()?.path));
+        let others = start.report.tests.values().filter_map(|value| Some(&value.place.as_ref()?.path));
         let files = BTreeSet::from_iter(others.chain(tests));
         let clash = contradiction(files.into_iter().map(|path| (path.as_str(), read(path))), tests);
         let why = match (&clash, closest) {
@@ -68,23 +68,28 @@ impl Obstacle {
             (None, Some(closest)) => format!("its tests stay red. The closest attempt was {}", closest.text),
             (None, None) => "its tests stay red, and no worker proposed code that runs".into(),
         };
-        let frames = failures().flat_map(|(_, it)| &it.frames).map(|it| it.path.clone());
+        let frames = failures().flat_map(|(_, failure)| &failure.frames).map(|frame| frame.path.clone());
         let clues =
-            clash.is_none().then(|| tests.iter().map(|it| read(it)).chain(frames).collect::<Vec<_>>().join("\n"));
+            clash.is_none().then(|| tests.iter().map(|test| read(test)).chain(frames).collect::<Vec<_>>().join("\n"));
         Self { why: [&why, advice].join(". ").trim_end_matches([' ', '.']).into(), red, clues }
     }
 
     /// The checkpoints to try anew, in order. First come the earlier ones that wrote code which this one touches, or
     /// else the one before it; then this one itself.
-    pub(crate) fn ways_out(&self, step: &Step, chain: &[FinishedCheckpoint]) -> VecDeque<usize> {
+    pub(crate) fn ways_out(&self, step: &PlanStep, chain: &[FinishedCheckpoint]) -> VecDeque<usize> {
         let Some(clues) = &self.clues else { return VecDeque::new() };
         let words: HashSet<_> = clues.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         let code = |at: usize| {
-            chain[at].solution.files.iter().map(|it| &it.path).filter(move |it| !chain[at].solution.tests.contains(it))
+            chain[at]
+                .solution
+                .files
+                .iter()
+                .map(|file| &file.path)
+                .filter(move |path| !chain[at].solution.tests.contains(path))
         };
         let is_touched = |path: &String| {
-            step.files.iter().any(|it| path.ends_with(it))
-                || path.rsplit(['/', '.']).nth(1).is_some_and(|it| words.contains(it))
+            step.files.iter().any(|file| path.ends_with(file))
+                || path.rsplit(['/', '.']).nth(1).is_some_and(|stem| words.contains(stem))
         };
         let all = || (0..chain.len()).rev().filter(|at| code(*at).next().is_some());
         let touched: Vec<_> = all().filter(|at| code(*at).any(is_touched)).collect();
@@ -103,13 +108,13 @@ fn contradiction<'a>(files: impl Iterator<Item = (&'a str, String)>, ours: &[Str
     });
     let mut claims = HashMap::<String, (String, String, bool)>::new();
     for (path, text) in files {
-        for (found, line) in text.lines().zip(1..).filter_map(|(it, line)| Some((CLAIM.captures(it)?, line))) {
+        for (found, line) in text.lines().zip(1..).filter_map(|(text, line)| Some((CLAIM.captures(text)?, line))) {
             let [call, value] = [1, 2].map(|at| found[at].trim().replace('\'', "\""));
             let place = format!("{path}:{line}");
-            let is_ours = ours.iter().any(|it| it == path);
+            let is_ours = ours.iter().any(|own| own == path);
             let (first, there, was_ours) =
                 claims.entry(call.replace(", ", ",")).or_insert((value.clone(), place.clone(), is_ours));
-            let is_same = *first == value || first.parse::<f64>().is_ok_and(|it| value.parse() == Ok(it));
+            let is_same = *first == value || first.parse::<f64>().is_ok_and(|number| value.parse() == Ok(number));
             if !is_same && (is_ours || *was_ours) {
                 return Some(format!("{there} wants {call} to be {first}, and {place} wants {value}"));
             }

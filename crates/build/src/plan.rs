@@ -2,13 +2,15 @@
 
 mod step;
 
+use std::ops::Range;
 use std::path::Path;
 
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use switchback_events::Digest;
 use switchback_hints::{Error, Result};
 use switchback_text as text;
 
-pub(crate) use self::step::Step;
+pub(crate) use self::step::PlanStep;
 
 const MOST_STEPS: usize = 100;
 const LONGEST: u64 = 1 << 20;
@@ -17,7 +19,7 @@ pub(crate) const EXAMPLE: &str = "## 1. A short title\n\nGoal: what this step ad
 
 pub struct Plan {
     /// In the order in which they are built.
-    pub(crate) steps: Vec<Step>,
+    pub(crate) steps: Vec<PlanStep>,
     pub(crate) text: String,
 }
 
@@ -27,9 +29,9 @@ type Mistake = (usize, String, &'static str);
 impl Plan {
     pub fn read(path: &Path) -> Result<Self> {
         let text =
-            std::fs::File::open(path).and_then(|it| std::io::read_to_string(std::io::Read::take(it, LONGEST + 1)));
-        let text = text.and_then(|it| {
-            if it.len() as u64 > LONGEST { Err(std::io::ErrorKind::FileTooLarge.into()) } else { Ok(it) }
+            std::fs::File::open(path).and_then(|file| std::io::read_to_string(std::io::Read::take(file, LONGEST + 1)));
+        let text = text.and_then(|text| {
+            if text.len() as u64 > LONGEST { Err(std::io::ErrorKind::FileTooLarge.into()) } else { Ok(text) }
         });
         let text = text.map_err(|cause| {
             Error::new(format!("cannot read the plan {}", path.display()))
@@ -44,21 +46,21 @@ impl Plan {
         let text = text::decode(text.as_bytes()).replace('\r', "\n").replace('\u{a0}', " ");
         let mut steps = Vec::new();
         for section in sections(&text, 2).into_iter().skip(1) {
-            steps.push(Step::parse(&section, true)?);
+            steps.push(PlanStep::parse(&section, true)?);
         }
         if steps.is_empty() || steps.len() > MOST_STEPS {
             let what = format!("the plan has {}", text::count(steps.len(), "checkpoint"));
             return Err((1, what, "it needs from 1 to 100, each under a heading such as `## 1. Parse a line`"));
         }
         for (at, step) in steps.iter().enumerate() {
-            let is_twin = |it: &Step| {
-                it.title.eq_ignore_ascii_case(&step.title) || it.number.is_some() && it.number == step.number
+            let is_twin = |other: &PlanStep| {
+                other.title.eq_ignore_ascii_case(&step.title) || other.number.is_some() && other.number == step.number
             };
             let is_odd = |path: &&String| {
                 path.starts_with(['/', '~'])
                     || path.contains([':', '*'])
                     || path.contains(' ') && !path.contains('.')
-                    || path.split('/').any(|it| ["", "..", ".git"].contains(&it))
+                    || path.split('/').any(|part| ["", "..", ".git"].contains(&part))
             };
             let problem = match step.files.iter().chain(&step.tests).find(is_odd) {
                 Some(path) => {
@@ -80,7 +82,7 @@ impl Plan {
     }
 
     pub fn digest(&self) -> Digest {
-        Digest::of(self.steps.iter().map(|it| it.key().bytes()))
+        Digest::of(self.steps.iter().map(|step| step.key().bytes()))
     }
 }
 
@@ -95,14 +97,20 @@ pub(crate) struct Section<'a> {
 /// The text before the first heading of that level, and then each section.
 pub(crate) fn sections(text: &str, level: usize) -> Vec<Section<'_>> {
     let mut sections = vec![Section::default()];
-    let mut is_fenced = false;
-    for (line, number) in text.lines().zip(1..) {
-        let is_fence = ["```", "~~~"].iter().any(|it| line.trim_start().starts_with(it));
-        let (marks, rest) = line.trim().split_at(line.trim().len() - line.trim().trim_start_matches('#').len());
-        let is_inside = is_fenced || is_fence;
-        is_fenced ^= is_fence;
+    let fenced = fenced_blocks(text);
+    let mut line_end = 0;
+    for (line, number) in text.split_inclusive('\n').zip(1..) {
+        let line_start = line_end;
+        line_end += line.len();
+        let is_inside = fenced
+            .get(fenced.partition_point(|block| block.end <= line_start))
+            .is_some_and(|block| block.start < line_end);
+        let line = line.trim_end_matches(['\r', '\n']);
+        // People also type `##Title`, which is no heading to a Markdown parser.
+        let rest = line.trim().trim_start_matches('#');
+        let marks = line.trim().len() - rest.len();
         match sections.last_mut() {
-            Some(last) if is_inside || marks.len() != level => last.lines.push((number, line, is_inside)),
+            Some(last) if is_inside || marks != level => last.lines.push((number, line, is_inside)),
             _ => sections.push(Section {
                 title: rest.trim_matches([' ', '#', '*', '\t', '\u{a0}']),
                 line: number,
@@ -113,8 +121,15 @@ pub(crate) fn sections(text: &str, level: usize) -> Vec<Section<'_>> {
     sections
 }
 
+/// The bytes of each fenced block of code, with its fences, in order.
+fn fenced_blocks(text: &str) -> Vec<Range<usize>> {
+    let events = Parser::new(text).into_offset_iter();
+    let blocks = events.filter(|(event, _)| matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_)))));
+    blocks.map(|(_, bytes)| bytes).collect()
+}
+
 /// Each checkpoint comes after those that it needs, and one with an open question as late as it can.
-fn ordered(steps: Vec<Step>) -> Result<Vec<Step>, Mistake> {
+fn ordered(steps: Vec<PlanStep>) -> Result<Vec<PlanStep>, Mistake> {
     let mut needs = Vec::new();
     for (at, step) in steps.iter().enumerate() {
         let find = |name: &String| {
@@ -123,9 +138,9 @@ fn ordered(steps: Vec<Step>) -> Result<Vec<Step>, Mistake> {
                 steps
                     .iter()
                     .zip(1..)
-                    .position(|(it, at): (_, usize)| it.number.clone().unwrap_or(at.to_string()) == number)
+                    .position(|(other, at): (_, usize)| other.number.clone().unwrap_or(at.to_string()) == number)
             };
-            let found = steps.iter().position(|it| it.title.eq_ignore_ascii_case(name)).or_else(by_number);
+            let found = steps.iter().position(|step| step.title.eq_ignore_ascii_case(name)).or_else(by_number);
             found.ok_or((
                 step.line,
                 format!("\"{}\" comes after `{name}`, which is no checkpoint", step.title),
@@ -133,22 +148,26 @@ fn ordered(steps: Vec<Step>) -> Result<Vec<Step>, Mistake> {
             ))
         };
         // One that says it waits for this one is not waited for.
-        let above =
-            (0..at).rfind(|it| steps[*it].after.iter().flatten().all(|name| find(name).is_ok_and(|found| found < *it)));
+        let above = (0..at).rfind(|earlier| {
+            steps[*earlier].after.iter().flatten().all(|name| find(name).is_ok_and(|found| found < *earlier))
+        });
         needs.push(step.after.as_ref().map_or(Ok(Vec::from_iter(above)), |names| names.iter().map(find).collect())?);
     }
     let mut order = Vec::new();
-    while let Some(stuck) = (0..steps.len()).find(|it| !order.contains(it)) {
-        let ready = (0..steps.len()).filter(|at| !order.contains(at) && needs[*at].iter().all(|it| order.contains(it)));
+    while let Some(stuck) = (0..steps.len()).find(|index| !order.contains(index)) {
+        let ready =
+            (0..steps.len()).filter(|at| !order.contains(at) && needs[*at].iter().all(|needed| order.contains(needed)));
         let Some(next) = ready.min_by_key(|at| steps[*at].open_question().is_some()) else {
             let mut path = vec![stuck];
             while let [earlier @ .., last] = &path[..]
                 && !earlier.contains(last)
             {
-                path.extend(needs[*last].iter().find(|it| !order.contains(it)));
+                path.extend(needs[*last].iter().find(|needed| !order.contains(needed)));
             }
             let cycle = Vec::from_iter(
-                path.iter().skip_while(|it| Some(*it) != path.last()).map(|it| format!("\"{}\"", steps[*it].title)),
+                path.iter()
+                    .skip_while(|index| Some(*index) != path.last())
+                    .map(|index| format!("\"{}\"", steps[*index].title)),
             );
             let line = steps[path[path.len() - 1]].line;
             return Err((
@@ -171,7 +190,7 @@ mod tests {
     #[test]
     fn a_plan_is_the_same_however_it_is_typed_and_a_question_waits() {
         let plan = Plan::parse(PLAN).unwrap();
-        assert_eq!(Vec::from_iter(plan.steps.iter().map(|it| &*it.title)), ["Add", "Show", "Round"]);
+        assert_eq!(Vec::from_iter(plan.steps.iter().map(|step| &*step.title)), ["Add", "Show", "Round"]);
         assert_eq!(plan.steps[0].brief(), "Add\nsums.\n- add(1, 2) is 3 and no more\nFiles: a.py, b/c.py\n");
         for text in [
             format!("\u{feff}{}", PLAN.replace('\n', " \r\n")),
@@ -180,10 +199,17 @@ mod tests {
             PLAN.replace("Files: a.py, b/c.py", "Files:\n- a.py\n- b/c.py\n\nAcceptance criteria:")
                 .replace("After: 1", "after: add"),
             PLAN.replace("## 1. ", "##Checkpoint 1: ").replace("Goal: ", ""),
-            plan.steps.iter().map(|it| it.render(0)).collect(),
+            plan.steps.iter().map(|step| step.render(0)).collect(),
         ] {
-            assert_eq!(Plan::parse(&text).map(|it| it.digest()), Ok(plan.digest()), "{text}");
+            assert_eq!(Plan::parse(&text).map(|parsed| parsed.digest()), Ok(plan.digest()), "{text}");
         }
+    }
+
+    #[test]
+    fn a_heading_in_a_block_of_code_starts_no_checkpoint() {
+        let plan = Plan::parse("## 1. Docs\n- the README has\n````\n```\n## 2. Usage\n```\n````\n").unwrap();
+        assert_eq!(plan.steps.len(), 1);
+        assert!(plan.steps[0].criteria[0].contains("## 2. Usage"));
     }
 
     #[test]
@@ -192,7 +218,7 @@ mod tests {
             let Ok(plan) = Plan::parse(text) else { return };
             assert!(
                 !plan.steps.is_empty()
-                    && plan.steps.iter().all(|it| !it.slug(1).is_empty() && !it.render(1).is_empty())
+                    && plan.steps.iter().all(|step| !step.slug(1).is_empty() && !step.render(1).is_empty())
             );
         });
     }

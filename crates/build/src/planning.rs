@@ -18,7 +18,7 @@ use switchback_state::State;
 use switchback_text as text;
 use switchback_workers::{Reply, TaskRequest};
 
-use crate::plan::{EXAMPLE, Plan, Step, sections};
+use crate::plan::{EXAMPLE, Plan, PlanStep, sections};
 
 /// So many plans are asked of each worker.
 const TRIES: u32 = 3;
@@ -34,12 +34,13 @@ pub(crate) fn read_or_write_plan(
     options: &BuildOptions,
     tree: &State,
 ) -> Result<(Plan, PathBuf)> {
-    let path = options.plan.clone().map_or_else(|| session.run_dir().map(|it| it.join("plan.md")), Ok)?;
+    let path = options.plan.clone().map_or_else(|| session.run_dir().map(|folder| folder.join("plan.md")), Ok)?;
     let old = path.exists().then(|| Plan::read(&path)).transpose()?;
     let mut refusals = session.log.run().decisions.clone();
-    refusals.retain(|it| it.about == Subject::Plan && !it.approved);
+    refusals.retain(|refusal| refusal.about == Subject::Plan && !refusal.approved);
     // A file that the user has named may be their own work.
-    if let Some(plan) = old.filter(|plan| options.plan.is_some() || refusals.iter().all(|it| it.state != plan.digest()))
+    if let Some(plan) =
+        old.filter(|plan| options.plan.is_some() || refusals.iter().all(|refusal| refusal.state != plan.digest()))
     {
         return Ok((plan, path));
     }
@@ -49,7 +50,7 @@ pub(crate) fn read_or_write_plan(
     let design = design_doc(session, &options.spec, tree, &index)?;
     session.keep("design.md", &design)?;
     let demands: String =
-        refusals.iter().map(|it| format!("\n\nA reviewer requires of the plan: {}", it.reason)).collect();
+        refusals.iter().map(|refusal| format!("\n\nA reviewer requires of the plan: {}", refusal.reason)).collect();
     let mut steps = match ask_for_plan(
         session,
         &(options.spec.clone() + &demands),
@@ -80,10 +81,15 @@ fn design_doc(session: &Session<'_>, spec: &str, tree: &State, index: &CodeIndex
     let graph = index.graph(tree);
     let rules = session.config.rules();
     let suspects = StateAnalysis::of_text(&test_layout, index, tree, spec, 30).suspects;
-    let hints = suspects.iter().filter_map(|it| Some((graph.find(&it.node)?, it.score))).collect();
+    let hints = suspects.iter().filter_map(|suspect| Some((graph.find(&suspect.node)?, suspect.score))).collect();
     let map =
         map(&graph, &Focus { hints, ..Focus::default() }, MAP_TOKENS, &|path| test_layout.is_test_file(path)).text;
-    let layers = rules.architecture.iter().flat_map(|it| &it.layers).map(|it| format!("{it}\n")).collect();
+    let layers = rules
+        .architecture
+        .iter()
+        .flat_map(|architecture| &architecture.layers)
+        .map(|layer| format!("{layer}\n"))
+        .collect();
     let [papers, sources] = grounding(index, tree, spec);
     let parts = [
         ("The code that bears on the spec", if map.trim().is_empty() { "There is no code yet.".into() } else { map }),
@@ -93,7 +99,7 @@ fn design_doc(session: &Session<'_>, spec: &str, tree: &State, index: &CodeIndex
     ];
     let parts = parts
         .iter()
-        .filter(|it| !it.1.is_empty())
+        .filter(|part| !part.1.is_empty())
         .map(|(title, text)| format!("\n## {title}\n\n{}\n", text.trim_end()));
     Ok(format!("# Design\n{}", String::from_iter(parts)))
 }
@@ -104,7 +110,7 @@ fn ask_for_plan(
     design: &str,
     tree: &State,
     agent_sandbox: Option<&Sandbox>,
-) -> Result<Option<Vec<Step>>> {
+) -> Result<Option<Vec<PlanStep>>> {
     let context = &format!(
         "Split the task into a few small checkpoints, in the order in which they can be built and tested. Write no code. \
          Write each checkpoint in this form:\n\n{EXAMPLE}\nOnly if the task leaves a decision open that its author \
@@ -121,7 +127,7 @@ fn ask_for_plan(
     let node = NodeId { path: "plan.md".into(), symbol: "checkpoints".into(), nth: 0 };
     let log = |event| session.log.append(event);
     let worker_calls = session.worker_calls(tree.base(), &log);
-    for worker in session.workers.iter().filter(|it| it.is_metered()) {
+    for worker in session.workers.iter().filter(|worker| worker.is_metered()) {
         for sample in (0..TRIES).take_while(|_| session.calls_left() > 0 && !session.deadline.is_cancelled()) {
             match worker_calls.task_request(
                 &**worker,
@@ -142,48 +148,51 @@ fn ask_for_plan(
     Ok(None)
 }
 
-fn render(steps: &[Step]) -> String {
-    steps.iter().zip(1..).map(|(it, number)| it.render(number)).collect()
+fn render(steps: &[PlanStep]) -> String {
+    steps.iter().zip(1..).map(|(step, number)| step.render(number)).collect()
 }
 
 /// A worker answers in the plan's own form, or with `{"checkpoints": […]}`.
-fn steps_in(reply: &str, spec: &str, tree: &State) -> Result<Vec<Step>, String> {
+fn steps_in(reply: &str, spec: &str, tree: &State) -> Result<Vec<PlanStep>, String> {
     let reply = reply.trim();
-    let bare = reply.strip_prefix("```").and_then(|it| it.split_once('\n')?.1.strip_suffix("```")).unwrap_or(reply);
+    let bare = reply.strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```")).unwrap_or(reply);
     let json = serde_json::from_str::<serde_json::Value>(bare)
         .ok()
-        .map(|mut it| it.get_mut("checkpoints").map(serde_json::Value::take).unwrap_or(it));
-    let listed = json.map(serde_json::from_value::<Vec<Step>>).transpose().map_err(|it| it.to_string())?;
-    let mut steps = Plan::parse(&listed.map_or(bare.into(), |it| render(&it))).map_err(|it| it.1)?.steps;
+        .map(|mut json| json.get_mut("checkpoints").map(serde_json::Value::take).unwrap_or(json));
+    let listed = json.map(serde_json::from_value::<Vec<PlanStep>>).transpose().map_err(|error| error.to_string())?;
+    let mut steps =
+        Plan::parse(&listed.map_or(bare.into(), |listed| render(&listed))).map_err(|mistake| mistake.1)?.steps;
     for step in &mut steps {
         // Only a person answers a question, and a runner would not find every test file that a planner names.
         step.answer.clear();
         // A test writer who is shown a solution writes tests that suit it.
         for text in step.criteria.iter_mut().chain([&mut step.goal]) {
             let is_given =
-                |(at, part): &(usize, &str)| at % 2 == 0 || part.lines().skip(1).all(|it| spec.contains(it.trim()));
+                |(at, part): &(usize, &str)| at % 2 == 0 || part.lines().skip(1).all(|line| spec.contains(line.trim()));
             let kept = text.split("```").enumerate().filter(is_given);
-            *text = String::from_iter(kept.map(|(at, it)| if at % 2 == 0 { it.into() } else { format!("```{it}```") }))
-                .trim()
-                .into();
+            *text = String::from_iter(
+                kept.map(|(at, part)| if at % 2 == 0 { part.into() } else { format!("```{part}```") }),
+            )
+            .trim()
+            .into();
         }
-        step.tests.retain(|it| tree.files().any(|path| path.ends_with(it)));
+        step.tests.retain(|test| tree.files().any(|path| path.ends_with(test)));
     }
     crate::scaffold::example(tree, &steps, spec).map(|_| steps).ok_or("it names no source file".into())
 }
 
 /// A checkpoint for each section of the spec that asks for something.
-fn outline(spec: &str) -> Vec<Step> {
+fn outline(spec: &str) -> Vec<PlanStep> {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         [r"(?i)^(overview|background|summary|motivation|intro|non-?goals?|out of scope|open questions?|notes|references)", r"[\w./-]+\.\w+"]
-            .map(|it| Regex::new(it).expect("a valid pattern"))
+            .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
     });
     let [aside, path] = &*PATTERNS;
     let files = |text: &str| {
         let mut files = Vec::new();
-        let named = path.find_iter(text).map(|it| it.as_str().trim_start_matches("./").to_owned());
-        for file in named.filter(|it| {
-            Language::of(it).is_some() && !it.starts_with(['/', '.']) && !it.eq_ignore_ascii_case("node.js")
+        let named = path.find_iter(text).map(|found| found.as_str().trim_start_matches("./").to_owned());
+        for file in named.filter(|path| {
+            Language::of(path).is_some() && !path.starts_with(['/', '.']) && !path.eq_ignore_ascii_case("node.js")
         }) {
             if !files.contains(&file) {
                 files.push(file);
@@ -191,18 +200,23 @@ fn outline(spec: &str) -> Vec<Step> {
         }
         files
     };
-    let has_parts =
-        |all: &Vec<crate::plan::Section<'_>>| all.iter().skip(1).filter(|it| !aside.is_match(it.title)).count() > 1;
-    let parts = (1..=4).map(|level| sections(spec, level)).find(has_parts).map(|it| it.into_iter().skip(1).collect());
+    let has_parts = |all: &Vec<crate::plan::Section<'_>>| {
+        all.iter().skip(1).filter(|section| !aside.is_match(section.title)).count() > 1
+    };
+    let parts = (1..=4).map(|level| sections(spec, level)).find(has_parts).map(|all| all.into_iter().skip(1).collect());
     let parts: Vec<_> = parts.unwrap_or_else(|| sections(spec, usize::MAX));
-    let mut steps: Vec<_> =
-        parts.iter().filter_map(|it| Step::parse(it, false).ok()).filter(|it| !aside.is_match(&it.title)).collect();
-    steps.retain(|it| !it.criteria.is_empty() || !it.goal.is_empty());
+    let mut steps: Vec<_> = parts
+        .iter()
+        .filter_map(|part| PlanStep::parse(part, false).ok())
+        .filter(|step| !aside.is_match(&step.title))
+        .collect();
+    steps.retain(|step| !step.criteria.is_empty() || !step.goal.is_empty());
     for (step, number) in steps.iter_mut().zip(1..) {
         if step.title.is_empty() {
-            let heading = spec.lines().find(|it| it.starts_with('#')).map(|it| it.trim_matches(['#', ' ']));
-            step.title =
-                heading.filter(|it| !it.is_empty() && number == 1).map_or(format!("Part {number}"), Into::into);
+            let heading = spec.lines().find(|line| line.starts_with('#')).map(|line| line.trim_matches(['#', ' ']));
+            step.title = heading
+                .filter(|heading| !heading.is_empty() && number == 1)
+                .map_or(format!("Part {number}"), Into::into);
         }
         let own = if step.files.is_empty() { files(&step.brief()) } else { std::mem::take(&mut step.files) };
         step.files = if own.is_empty() { files(spec).into_iter().take(3).collect() } else { own };
@@ -218,17 +232,17 @@ fn outline(spec: &str) -> Vec<Step> {
 
 /// What the spec itself marks as undecided becomes a question of the checkpoint that has most words in common with
 /// it, unless the planner has asked about it.
-fn flag_open_decisions(spec: &str, steps: &mut [Step]) {
+fn flag_open_decisions(spec: &str, steps: &mut [PlanStep]) {
     static OPEN: LazyLock<Regex> = LazyLock::new(|| {
         let marks = r"\b(TBD|TBC|tbd|TODO:)|\?\?\?|(?i)\b(to be (decided|determined)|undecided|not (yet |been )*decided|haven't decided|open question)";
         Regex::new(marks).expect("a valid pattern")
     });
     let words = |text: &str| {
         BTreeSet::from_iter(
-            text.to_lowercase().split(|c: char| !c.is_alphanumeric()).filter(|it| it.len() > 3).map(String::from),
+            text.to_lowercase().split(|c: char| !c.is_alphanumeric()).filter(|part| part.len() > 3).map(String::from),
         )
     };
-    let asked = Vec::from_iter(steps.iter().filter_map(|it| it.question.as_deref()).map(words));
+    let asked = Vec::from_iter(steps.iter().filter_map(|step| step.question.as_deref()).map(words));
     let mut heading = "";
     for line in spec.lines().map(str::trim) {
         if line.starts_with('#') {
@@ -238,9 +252,9 @@ fn flag_open_decisions(spec: &str, steps: &mut [Step]) {
         let is_open = OPEN.is_match(line) || OPEN.is_match(heading) && line.starts_with(['-', '*']);
         let ours = words(line);
         let around = words(&format!("{heading} {line}"));
-        if is_open && asked.iter().all(|it| it.intersection(&ours).count() * 3 < ours.len()) {
-            let nearest = steps.iter_mut().rev().max_by_key(|it| words(&it.brief()).intersection(&around).count());
-            let Some(question) = nearest.map(|it| it.question.get_or_insert_default()) else { continue };
+        if is_open && asked.iter().all(|asked_words| asked_words.intersection(&ours).count() * 3 < ours.len()) {
+            let nearest = steps.iter_mut().rev().max_by_key(|step| words(&step.brief()).intersection(&around).count());
+            let Some(question) = nearest.map(|step| step.question.get_or_insert_default()) else { continue };
             *question = format!(
                 "{question} The spec leaves this open: {}",
                 text::cut(line.trim_start_matches(['-', '*', ' ']), 500)

@@ -26,7 +26,7 @@ pub(crate) fn refactor(
     cancel: &Cancel,
 ) -> Result<StateWithDebt> {
     let EnvironmentParts { judge, index, worker_calls, .. } = *setup;
-    let mut workers: Vec<_> = setup.workers.iter().filter(|it| it.is_metered()).collect();
+    let mut workers: Vec<_> = setup.workers.iter().filter(|worker| worker.is_metered()).collect();
     let mut tried = vec![held.state.id()];
     let mut silences = 0;
     for sample in 0..calls {
@@ -36,11 +36,11 @@ pub(crate) fn refactor(
         let at = sample * workers.len() / calls;
         let finding = &held.debt[sample / 2 % held.debt.len()];
         let function =
-            index.at(&held.state, &finding.path, finding.line).filter(|it| it.node().kind == NodeKind::Function);
+            index.at(&held.state, &finding.path, finding.line).filter(|found| found.node().kind == NodeKind::Function);
         let file = NodeId { path: finding.path.clone(), symbol: Source::FILE.into(), nth: 0 };
         let node = function.filter(|_| sample % 2 == 0).or_else(|| index.find(&held.state, &file));
         let Some(node) =
-            node.filter(|it| !finding.path.is_empty() && judge.test_layout.is_editable(&finding.path, it.node()))
+            node.filter(|found| !finding.path.is_empty() && judge.test_layout.is_editable(&finding.path, found.node()))
         else {
             continue;
         };
@@ -55,8 +55,9 @@ pub(crate) fn refactor(
             _ => continue,
         };
         silences = if proposal.is_none() { silences + 1 } else { 0 };
-        let Some(state) =
-            proposal.and_then(|it| held.state.edit(&it.edits).ok()).filter(|it| !tried.contains(&it.id()))
+        let Some(state) = proposal
+            .and_then(|proposal| held.state.edit(&proposal.edits).ok())
+            .filter(|state| !tried.contains(&state.id()))
         else {
             continue;
         };

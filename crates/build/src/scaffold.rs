@@ -10,15 +10,15 @@ use switchback_languages::{Facts, LANGUAGES, Language, RedTestFile, Source};
 use switchback_runners::Spec;
 use switchback_state::State;
 
-use crate::plan::Step;
+use crate::plan::PlanStep;
 
 /// A source file that stands for the build's language: one that is planned, one that is there, or a made-up one in
 /// the language that `words` name.
-pub(crate) fn example(tree: &State, steps: &[Step], words: &str) -> Option<String> {
-    let planned = steps.iter().flat_map(|it| it.files.iter().chain(&it.tests)).map(String::as_str);
+pub(crate) fn example(tree: &State, steps: &[PlanStep], words: &str) -> Option<String> {
+    let planned = steps.iter().flat_map(|step| step.files.iter().chain(&step.tests)).map(String::as_str);
     let mut namings = LANGUAGES.iter().flat_map(|language| language.scaffold.named_by);
     let mut named = || namings.find(|(pattern, _)| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(words)));
-    let known = planned.chain(tree.files()).find(|it| Language::of(it).is_some()).map(String::from);
+    let known = planned.chain(tree.files()).find(|path| Language::of(path).is_some()).map(String::from);
     known.or_else(|| named().map(|(_, file)| file.to_string()))
 }
 
@@ -58,7 +58,7 @@ pub(crate) fn with_parents(state: &State, mut files: Vec<String>) -> Vec<String>
     let parent = |path: &String| {
         (Language::of(path)?.modules.declaring_files)(path).into_iter().find(|parent| state.mode(parent).is_some())
     };
-    for parent in Vec::from_iter(files.iter().filter(|it| state.mode(it).is_none()).filter_map(parent)) {
+    for parent in Vec::from_iter(files.iter().filter(|path| state.mode(path).is_none()).filter_map(parent)) {
         if !files.contains(&parent) {
             files.push(parent);
         }
@@ -70,7 +70,7 @@ pub(crate) fn with_parents(state: &State, mut files: Vec<String>) -> Vec<String>
 /// miss. `example` stands in where a language imports no single file.
 pub(crate) fn files_for(red: &Baseline, tests: &[String], example: &str) -> Vec<String> {
     let state = &red.state;
-    let said = String::from_iter(red.report.failures().map(|it| &*it.1.message));
+    let said = String::from_iter(red.report.failures().map(|entry| &*entry.1.message));
     let folder = state.base().project.relative(&state.base().project.dir).unwrap_or_default();
     let mut files = BTreeSet::new();
     for source in tests.iter().filter_map(|path| Source::parse(path, state.read(path)?)) {

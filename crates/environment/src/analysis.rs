@@ -99,7 +99,9 @@ impl StateAnalysis {
 
     /// Runs the red tests by themselves, so that all that is read is read for them.
     fn watch(&self, judge: &Judge<'_>, cancel: &Cancel) -> Result<Inputs> {
-        let ends = |id: &&TestId| !matches!(self.report.failure(id).map(|it| it.kind), Some(FailureKind::Hung { .. }));
+        let ends = |id: &&TestId| {
+            !matches!(self.report.failure(id).map(|failure| failure.kind), Some(FailureKind::Hung { .. }))
+        };
         let red: Vec<_> = self.red.iter().filter(ends).take(FIRST_RED).collect();
         if red.is_empty() {
             return Ok(Inputs::default());
@@ -122,7 +124,7 @@ impl StateAnalysis {
             let pattern = r#"(?:process\.env(?:\.|\[["'])|(?:env::var(?:_os)?|Getenv|LookupEnv|System\.getenv)\(")([A-Za-z0-9_]+)"#;
             Regex::new(pattern).expect("a valid pattern")
         });
-        for found in self.suspects.iter().take(10).filter_map(|it| index.find(&self.state, &it.node)) {
+        for found in self.suspects.iter().take(10).filter_map(|suspect| index.find(&self.state, &suspect.node)) {
             for name in READ.captures_iter(found.source.text(found.node()).unwrap_or_default()) {
                 self.inputs.variables.insert(name[1].into(), judge.suite.runner().spec().var(&name[1]).is_some());
             }
@@ -168,7 +170,7 @@ impl StateAnalysis {
     /// The red tests that may depend on a node: those that reach it, or all if it runs only while they load.
     pub(crate) fn red_for(&self, found: Option<&FoundNode>) -> Vec<&TestId> {
         let mut red: Vec<_> = self.red.iter().collect();
-        if let Some(found) = found.filter(|it| red.iter().any(|id| self.reaches(id, it) == Some(true))) {
+        if let Some(found) = found.filter(|found| red.iter().any(|id| self.reaches(id, found) == Some(true))) {
             red.retain(|id| self.reaches(id, found) != Some(false));
             red.sort_by_key(|id| self.reaches(id, found).is_none());
         }

@@ -28,7 +28,7 @@ impl Assignment {
         let state = analysis.state.clone();
         let written = start.differences(&state);
         let is_stuck_loading = analysis.red.iter().all(|id| analysis.report.tests[id].group);
-        analysis.unwritten = self.files.iter().filter(|it| !written.contains(&***it)).cloned().collect();
+        analysis.unwritten = self.files.iter().filter(|path| !written.contains(&***path)).cloned().collect();
         for suspect in &mut analysis.suspects {
             let is_planned = self.files.contains(&suspect.node.path) || written.contains(&*suspect.node.path);
             // Tests that cannot load miss something, and no function that is there will supply it.
@@ -45,7 +45,9 @@ impl Assignment {
             let signals = [(Signal::Planned, score)].into();
             Some(RankedSuspect { node, outline, score, signals, lines: Default::default() })
         });
-        analysis.suspects.retain(|it| it.node.symbol != Source::FILE || !self.files.contains(&it.node.path));
+        analysis
+            .suspects
+            .retain(|suspect| suspect.node.symbol != Source::FILE || !self.files.contains(&suspect.node.path));
         analysis.suspects.extend(files);
         analysis.suspects.sort_by(|a, b| b.score.total_cmp(&a.score));
     }

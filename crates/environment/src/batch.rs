@@ -79,11 +79,13 @@ impl<'a> VariedFunction<'a> {
         let node = candidate.node?.node();
         let first = parent.first_red_for(candidate.node);
         let are_plain = first.iter().all(|id| !parent.report.tests[id].group && !parent.report.tests[id].doc);
-        (judge.suite.runner().can_run_variants()
-            && are_plain
-            && node.kind == NodeKind::Function
-            && judge.baseline.independent)
-            .then_some(())?;
+        if !judge.suite.runner().can_run_variants()
+            || !are_plain
+            || node.kind != NodeKind::Function
+            || !judge.baseline.independent
+        {
+            return None;
+        }
         let body = source.roles(node.range.clone()).into_iter().find(|(role, _)| *role == Role::Block)?.1.byte_range();
         let signature = String::from_utf8_lossy(&source.bytes[node.range.start..body.start]).into_owned();
         let plan =
@@ -103,7 +105,9 @@ impl<'a> VariedFunction<'a> {
         let body = &self.body;
         let inside =
             |edit: &Edit| edit.path == source.path && body.start < edit.range.start && edit.range.end < body.end;
-        (edits.iter().all(inside) && source.parses_after(&edits)).then_some(())?;
+        if !edits.iter().all(inside) || !source.parses_after(&edits) {
+            return None;
+        }
         let text = Edit::apply(&source.bytes[..body.end], &edits)?;
         Some((edits, text[body.start..].to_vec()))
     }

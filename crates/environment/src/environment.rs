@@ -107,11 +107,11 @@ impl<'a> Environment<'a> {
     pub fn new(parts: EnvironmentParts<'a>) -> Self {
         let Judge { suite, baseline, .. } = parts.judge;
         let base = KnownState { node: None, story: "no change".into(), mended: 0 };
-        let spent = || parts.assignment.into_iter().flat_map(|it| &it.spent);
+        let spent = || parts.assignment.into_iter().flat_map(|assignment| &assignment.spent);
         let tested = spent().chain([&baseline.state]).map(State::id).collect();
         let mut states = StateTree::default();
         states.add(baseline.state.clone(), base);
-        let shapes = spent().map(|it| (trying::shape(it), it.id())).collect();
+        let shapes = spent().map(|state| (trying::shape(state), state.id())).collect();
         Self {
             screen: Screener::new(parts.judge).into(),
             findings: suite.results(Digest::of([&b"findings"[..], &baseline.digest().bytes()])).into(),
@@ -144,7 +144,11 @@ impl<'a> Environment<'a> {
 
     /// The node, the label and the size of a proposal that has yet to be applied.
     pub fn proposal(&self, proposal: ProposalId) -> Option<(NodeId, String, f64)> {
-        self.tree.lock().pending.get(&proposal).map(|it| (it.node.id(), it.proposal.label.clone(), it.proposal.size))
+        self.tree
+            .lock()
+            .pending
+            .get(&proposal)
+            .map(|pending| (pending.node.id(), pending.proposal.label.clone(), pending.proposal.size))
     }
 
     /// Takes edits that no worker made. `None` if the first is not of a text file.
@@ -196,7 +200,7 @@ impl<'a> Environment<'a> {
         let is_idle = || {
             let start = &self.parts.judge.baseline.state;
             let path = &found.source.path;
-            self.parts.workers.iter().any(|it| it.is_metered())
+            self.parts.workers.iter().any(|worker| worker.is_metered())
                 && start.read(path).as_ref() == Some(&found.source.bytes)
         };
         let fits = fits && (worker.is_metered() || self.parts.assignment.is_none() || !is_idle());
@@ -282,8 +286,8 @@ impl<'a> Environment<'a> {
                 else {
                     return Ok(Outcome::Cancelled);
                 };
-                for it in self.parts.assignment.iter() {
-                    it.direct(&mut analysis, self.index, &judge.baseline.state);
+                for assignment in self.parts.assignment.iter() {
+                    assignment.direct(&mut analysis, self.index, &judge.baseline.state);
                 }
                 self.report_on(&analysis)?;
                 Arc::new(analysis)
@@ -321,7 +325,8 @@ impl Env for Environment<'_> {
 
     fn step(&self, action: &Action, cancel: &Cancel) -> Result<Step> {
         if let Action::Apply { proposal } = action
-            && let Some(miss) = self.parts.worker_calls.resume_cache.and_then(|it| it.miss(*proposal))
+            && let Some(miss) =
+                self.parts.worker_calls.resume_cache.and_then(|resume_cache| resume_cache.miss(*proposal))
             && self.tree.lock().pending.remove(proposal).is_some()
         {
             let outcome = Outcome::Failed(miss);

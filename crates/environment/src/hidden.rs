@@ -25,7 +25,7 @@ pub fn hidden_input(suite: &Suite, index: &CodeIndex, state: &State, test: &Test
     let mut passes = |seed: u32| -> Result<Option<bool>> {
         let plan = TestPlan { seed, ..TestPlan::only([test.clone()], Timeouts::new(limit, limit, limit)) };
         let report = suite.run(state, &plan, &cancel)?;
-        place = report.tests.get(test).and_then(|it| it.place.clone()).or(place.take());
+        place = report.tests.get(test).and_then(|result| result.place.clone()).or(place.take());
         Ok((!report.cancelled).then(|| report.passed(test)))
     };
     let mut is_always = |seed: u32, outcome: Option<bool>| -> Result<bool> {
@@ -33,17 +33,18 @@ pub fn hidden_input(suite: &Suite, index: &CodeIndex, state: &State, test: &Test
     };
     let first = [Some(true), Some(false)]
         .into_iter()
-        .find_map(|it| is_always(0, it).map(|holds| holds.then_some(it)).transpose());
+        .find_map(|outcome| is_always(0, outcome).map(|holds| holds.then_some(outcome)).transpose());
     let first = first.transpose()?.flatten();
     let mut seed = None;
     for other in (1..=5).take_while(|_| first.is_some()) {
-        seed = seed.or(if seed.is_none() && is_always(other, first.map(|it| !it))? { Some(other) } else { None });
+        seed =
+            seed.or(if seed.is_none() && is_always(other, first.map(|passed| !passed))? { Some(other) } else { None });
     }
-    let own = place.and_then(|it| index.at(state, &it.path, it.line));
-    let outside = own.map(|it| index.outside(state, &it)).unwrap_or_default();
+    let own = place.and_then(|place| index.at(state, &place.path, place.line));
+    let outside = own.map(|found| index.outside(state, &found)).unwrap_or_default();
     let clues = SOURCES.iter().filter_map(|(what, words)| {
         let (node, name) =
-            outside.iter().find(|(_, name)| name.to_lowercase().split('.').any(|it| words.contains(&it)))?;
+            outside.iter().find(|(_, name)| name.to_lowercase().split('.').any(|part| words.contains(&part)))?;
         Some(format!("{what} (`{name}` in {node})"))
     });
     let clues: Vec<_> = clues.collect();

@@ -18,10 +18,10 @@ const FORMS: &[&str] = &[
 /// From 0, for an error or a hang, towards 1.
 pub(crate) fn nearness(failure: &Failure) -> f64 {
     static PATTERNS: LazyLock<Vec<Regex>> =
-        LazyLock::new(|| FORMS.iter().map(|it| Regex::new(it).expect("a valid pattern")).collect());
-    let Some(found) = PATTERNS.iter().find_map(|it| it.captures(&failure.message)) else { return 0.0 };
+        LazyLock::new(|| FORMS.iter().map(|pattern| Regex::new(pattern).expect("a valid pattern")).collect());
+    let Some(found) = PATTERNS.iter().find_map(|pattern| pattern.captures(&failure.message)) else { return 0.0 };
     let [one, other] = [1, 2].map(|group| found[group].trim().chars().take(200).collect::<String>());
-    let likeness = match [&one, &other].map(|it| it.parse::<f64>().ok().filter(|it| it.is_finite())) {
+    let likeness = match [&one, &other].map(|value| value.parse::<f64>().ok().filter(|number| number.is_finite())) {
         [Some(a), Some(b)] => 1.0 - (a / 2.0 - b / 2.0).abs() / (a.abs() / 2.0 + b.abs() / 2.0 + 1.0),
         _ => strsim::normalized_levenshtein(&one, &other),
     };

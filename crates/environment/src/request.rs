@@ -158,8 +158,11 @@ impl RequestBuilder<'_> {
                 .then(|| format!("Also failing: {}", text::list_truncated(others.iter().map(|test| test.id))));
             request.failure = shown_text.chain(more).collect::<Vec<_>>().join("\n\n");
             if let Purpose::Refactor(debt) = self.purpose {
-                let said = |it: &Finding| {
-                    format!("{}:{}: {}\n{}\nTo clear it: {}.\n", it.path, it.line, it.message, it.evidence, it.remedy)
+                let said = |finding: &Finding| {
+                    format!(
+                        "{}:{}: {}\n{}\nTo clear it: {}.\n",
+                        finding.path, finding.line, finding.message, finding.evidence, finding.remedy
+                    )
                 };
                 request.failure = debt.iter().take(10).map(said).collect();
             }
@@ -169,7 +172,7 @@ impl RequestBuilder<'_> {
             let Self { node, budget, .. } = *self;
             let subject =
                 ContextInputs { state: self.state(), node, red: shown, opened, variables, asked: &asked, budget };
-            let planned = self.assignment.map(|it| it.context(self.index, self.state(), budget / 2));
+            let planned = self.assignment.map(|assignment| assignment.context(self.index, self.state(), budget / 2));
             request.context = planned.unwrap_or_default() + &context(self.index, &subject);
         }
         request
@@ -183,19 +186,20 @@ impl RequestBuilder<'_> {
     pub(crate) fn look_up(&self, symbol: &str) -> Vec<FoundNode> {
         let graph = self.index.graph(self.state());
         let mut ids = graph.look_up(symbol);
-        if ids.iter().any(|it| graph.path(*it) == self.node.source.path) {
-            ids.retain(|it| graph.path(*it) == self.node.source.path);
+        if ids.iter().any(|id| graph.path(*id) == self.node.source.path) {
+            ids.retain(|id| graph.path(*id) == self.node.source.path);
         }
-        ids.into_iter().take(3).filter_map(|it| self.index.found(&graph, it)).collect()
+        ids.into_iter().take(3).filter_map(|id| self.index.found(&graph, id)).collect()
     }
 }
 
 /// A failure's message, without the lines of pytest's trace that say again what its start has said.
 fn said_once(failure: &Failure) -> String {
     let start = failure.message.split("\n\n").next().unwrap_or_default();
-    let is_echo =
-        |line: &&str| line.strip_prefix("E  ").is_some_and(|it| start.contains(it.trim()) && !start.contains(line));
-    failure.message.trim().lines().filter(|it| !is_echo(it)).collect::<Vec<_>>().join("\n")
+    let is_echo = |line: &&str| {
+        line.strip_prefix("E  ").is_some_and(|quoted| start.contains(quoted.trim()) && !start.contains(line))
+    };
+    failure.message.trim().lines().filter(|line| !is_echo(line)).collect::<Vec<_>>().join("\n")
 }
 
 impl StateFiles for RequestBuilder<'_> {
@@ -208,8 +212,9 @@ impl StateFiles for RequestBuilder<'_> {
     }
 
     fn defining(&self, name: &str) -> Vec<String> {
-        let is_alike = |it: &&FoundNode| it.node().symbol == name && it.source.language == self.node.source.language;
-        self.look_up(name).iter().filter(is_alike).map(|it| it.source.path.clone()).collect()
+        let is_alike =
+            |found: &&FoundNode| found.node().symbol == name && found.source.language == self.node.source.language;
+        self.look_up(name).iter().filter(is_alike).map(|found| found.source.path.clone()).collect()
     }
 
     fn lend(&self, work: &mut dyn FnMut(&mut View<'_>) -> Result<(), WorkerError>) -> Result<Vec<Edit>, WorkerError> {

@@ -26,8 +26,8 @@ impl ResumeCache {
 
     pub fn absorb(&mut self, event: Event) {
         match event {
-            Event::Called { exchange: Some(it), .. } => {
-                self.exchanges.insert(it.id, Exchange { request: String::new(), ..it });
+            Event::Called { exchange: Some(exchange), .. } => {
+                self.exchanges.insert(exchange.id, Exchange { request: String::new(), ..exchange });
             }
             Event::Step { action: Action::Apply { proposal }, record, .. } => {
                 if let Ok(Outcome::Failed(miss @ Miss { state: None, .. })) = serde_json::from_value(record) {
@@ -41,7 +41,7 @@ impl ResumeCache {
     /// A reply still holds when other files have changed.
     pub(crate) fn reply(&self, id: Digest, state: &State, node: &NodeId) -> Option<Reply> {
         let exchange = self.exchanges.get(&id)?;
-        Reply::deserialize(&exchange.reply).ok().filter(|it| files_of(it, state, node) == exchange.files)
+        Reply::deserialize(&exchange.reply).ok().filter(|reply| files_of(reply, state, node) == exchange.files)
     }
 
     /// A proposal's id covers its base, so no miss outlasts a change of the work tree.
@@ -50,13 +50,13 @@ impl ResumeCache {
     }
 
     pub(crate) fn take_a_call(&self) -> bool {
-        self.calls_left.try_update(Ordering::Relaxed, Ordering::Relaxed, |it| it.checked_sub(1)).is_ok()
+        self.calls_left.try_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok()
     }
 }
 
 /// Names the node's file and those that the reply edits, as `state` has them.
 pub(crate) fn files_of(reply: &Reply, state: &State, node: &NodeId) -> Digest {
     let proposals = if let Reply::Proposals(all) = reply { &all[..] } else { &[] };
-    let edited = proposals.iter().flat_map(|it| &it.edits).map(|it| &it.path);
+    let edited = proposals.iter().flat_map(|proposal| &proposal.edits).map(|edit| &edit.path);
     Digest::of(edited.chain([&node.path]).map(|path| state.read(path).unwrap_or_default()))
 }

@@ -82,10 +82,10 @@ impl<'a> Screener<'a> {
         // A worker's answer is too dear to lose to a flaky test.
         if candidate.first_timeout.is_none()
             && baseline.is_noisy
-            && report.failures().any(|(_, it)| it.kind == FailureKind::Failed)
+            && report.failures().any(|(_, failure)| failure.kind == FailureKind::Failed)
         {
             let again = self.run(candidate, candidate.state, &first, Until::FirstHang, cancel)?;
-            report.tests.extend(again.tests.into_iter().filter(|(_, it)| it.failure().is_none()));
+            report.tests.extend(again.tests.into_iter().filter(|(_, result)| result.failure().is_none()));
         }
         let gains = report
             .green()
@@ -108,14 +108,19 @@ impl<'a> Screener<'a> {
             return Ok(Screening::Slow { promising: gains });
         } else if !gains && metrics.further == 0.0 && !metrics.has_begun_a_file {
             let failure = report.failures().next();
-            let why =
-                failure.map_or("the red tests do not run".into(), |(id, it)| format!("{id} fails: {}", it.headline()));
-            return Ok(Screening::Miss { why, metrics, at: failure.and_then(|(_, it)| at(it)) });
+            let why = failure.map_or("the red tests do not run".into(), |(id, failure)| {
+                format!("{id} fails: {}", failure.headline())
+            });
+            return Ok(Screening::Miss { why, metrics, at: failure.and_then(|(_, failure)| at(failure)) });
         }
         let broken = report.failures().find(|(id, _)| parent.report.passed(id) && !baseline.flaky.contains(id));
-        match broken.map_or_else(|| self.broken(candidate, cancel), |(id, it)| Ok(Some((id.clone(), it.clone()))))? {
+        match broken
+            .map_or_else(|| self.broken(candidate, cancel), |(id, failure)| Ok(Some((id.clone(), failure.clone()))))?
+        {
             _ if cancel.is_cancelled() => return Ok(Screening::Cancelled),
-            Some((_, it)) if candidate.first_timeout.is_some() && it.kind == (FailureKind::Hung { proven: false }) => {
+            Some((_, failure))
+                if candidate.first_timeout.is_some() && failure.kind == (FailureKind::Hung { proven: false }) =>
+            {
                 return Ok(Screening::Slow { promising: true });
             }
             Some((id, failure)) => {
@@ -143,13 +148,14 @@ impl<'a> Screener<'a> {
         let share = |sum: f64| sum / first.len().max(1) as f64;
         let pairs = first.iter().filter_map(|id| parent.report.failure(id).zip(report.failure(id)));
         let errors = |report: &Report| {
-            let unloadable = report.failures().filter(|(_, it)| it.kind == FailureKind::Unloadable);
-            unloadable.map(|(_, it)| it.frames.len().max(1) as i64).sum::<i64>()
+            let unloadable = report.failures().filter(|(_, failure)| failure.kind == FailureKind::Unloadable);
+            unloadable.map(|(_, failure)| failure.frames.len().max(1) as i64).sum::<i64>()
         };
         // An address differs from run to run.
         let manner = |failure: &Failure| failure.headline().split("0x").next().map(String::from);
-        let begun =
-            Vec::from_iter(parent.unwritten.iter().filter(|it| candidate.state.read(it) != parent.state.read(it)));
+        let begun = Vec::from_iter(
+            parent.unwritten.iter().filter(|path| candidate.state.read(path) != parent.state.read(path)),
+        );
         Metrics {
             has_begun_a_file: !begun.is_empty(),
             mended: parent.mended
@@ -168,7 +174,10 @@ impl<'a> Screener<'a> {
             errors_shed: errors(&parent.report) - errors(report),
             size: candidate.state.patch_size(),
             failure_hash: Digest::of(
-                report.failures().map(|(id, it)| format!("{id} {:?}", manner(it))).chain(begun.into_iter().cloned()),
+                report
+                    .failures()
+                    .map(|(id, failure)| format!("{id} {:?}", manner(failure)))
+                    .chain(begun.into_iter().cloned()),
             ),
         }
     }
@@ -178,8 +187,8 @@ impl<'a> Screener<'a> {
         let parent = candidate.parent;
         let kills = self.kills.lock().clone();
         let result = |id: &TestId| &parent.report.tests[id];
-        let function = candidate.node.filter(|it| it.node().kind == NodeKind::Function);
-        let may_reach = |id: &TestId| function.is_none_or(|it| parent.reaches(id, it) != Some(false));
+        let function = candidate.node.filter(|node| node.node().kind == NodeKind::Function);
+        let may_reach = |id: &TestId| function.is_none_or(|function| parent.reaches(id, function) != Some(false));
         let usable =
             |id: &&TestId| kills.get(id) != Some(&None) && !result(id).doc && !self.judge.baseline.flaky.contains(id);
         let mut green: Vec<_> = parent.report.green().filter(usable).filter(|id| may_reach(id)).collect();
@@ -211,7 +220,7 @@ impl<'a> Screener<'a> {
             self.kills
                 .lock()
                 .entry(id.clone())
-                .and_modify(|count| *count = count.map(|it| it + 1))
+                .and_modify(|count| *count = count.map(|kills| kills + 1))
                 .or_insert(to_blame.then_some(1));
         }
         Ok(to_blame.then(|| (id.clone(), failure.clone())))
@@ -258,7 +267,7 @@ fn gets_further(candidate: &ScreenedState<'_>, id: &TestId, report: &Report) -> 
         return false;
     };
     let Some(after) = result.failure() else {
-        return result.group && report.passed(id) && report.tests.values().any(|it| !it.group);
+        return result.group && report.passed(id) && report.tests.values().any(|value| !value.group);
     };
     if before.kind == FailureKind::Unloadable {
         let Some(node) = candidate.node else {
@@ -271,19 +280,22 @@ fn gets_further(candidate: &ScreenedState<'_>, id: &TestId, report: &Report) -> 
             |state: &State| state.read(path).map_or(0, |bytes| bytes.iter().filter(|byte| **byte == b'\n').count());
         let end = (lines.end() + count(candidate.state)).saturating_sub(count(&candidate.parent.state));
         let within = |failure: &Failure, end: usize| {
-            failure.frames.iter().filter(|it| it.path == *path && (*lines.start()..=end).contains(&it.line)).count()
+            failure
+                .frames
+                .iter()
+                .filter(|frame| frame.path == *path && (*lines.start()..=end).contains(&frame.line))
+                .count()
         };
         let elsewhere = after
             .frames
             .first()
-            .is_some_and(|it| it.path != *path || it.line > end || after.frames.len() < before.frames.len());
+            .is_some_and(|frame| frame.path != *path || frame.line > end || after.frames.len() < before.frames.len());
         return after.kind == FailureKind::Unloadable && elsewhere && within(after, end) < within(before, *lines.end());
     }
     let in_test = |failure: &Failure| {
-        let place = result
-            .place
-            .as_ref()
-            .filter(|place| candidate.state.differences(&candidate.parent.state).iter().all(|it| *it != place.path))?;
+        let place = result.place.as_ref().filter(|place| {
+            candidate.state.differences(&candidate.parent.state).iter().all(|path| *path != place.path)
+        })?;
         failure.frames.iter().rfind(|frame| frame.path == place.path).map(|frame| frame.line)
     };
     after.kind == FailureKind::Failed

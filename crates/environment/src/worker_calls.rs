@@ -62,8 +62,8 @@ impl<'a> WorkerCalls<'a> {
         let TaskRequest { task, path, source, intent, context, .. } = task_request;
         let task_request = TaskRequest { copy: Some(&copy), ..*task_request };
         let about = Digest::of([*task, path, source, intent, context, &format!("{:?}", state.changes())]);
-        let question = CallKey { state, node, task, about, sample, text: &|| worker.preview_errand(&task_request) };
-        self.call(worker, &question, cancel, |call| worker.consult(&task_request, call)).map(|it| it.0)
+        let question = CallKey { state, node, task, about, sample, text: &|| worker.preview_task(&task_request) };
+        self.call(worker, &question, cancel, |call| worker.consult(&task_request, call)).map(|answer| answer.0)
     }
 
     /// One worker's answer to a request about a node.
@@ -105,13 +105,19 @@ impl<'a> WorkerCalls<'a> {
         let id = Digest::of([format!("{} {about} {seed}", worker.name())]);
         let key = Digest::of([format!("{identity} {id} {}", env!("CARGO_PKG_VERSION"))]);
         let holds = |(path, was): &(PathBuf, Digest)| content(path) == *was;
-        let recorded = || self.replies.recall::<CachedReply>(key).filter(|it| !self.fresh && it.0.iter().all(holds));
-        let recalled = self.resume_cache.and_then(|it| it.reply(id, state, node)).or_else(|| Some(recorded()?.1));
+        let recorded =
+            || self.replies.recall::<CachedReply>(key).filter(|cached| !self.fresh && cached.0.iter().all(holds));
+        let recalled = self
+            .resume_cache
+            .and_then(|resume_cache| resume_cache.reply(id, state, node))
+            .or_else(|| Some(recorded()?.1));
         let cached = recalled.is_some();
         let mut is_final = true;
         let WorkerAnswer { reply, tokens, cost } = match recalled {
             Some(reply) => reply.into(),
-            None if self.resume_cache.is_some_and(|it| !it.take_a_call()) => Reply::Unaffordable.into(),
+            None if self.resume_cache.is_some_and(|resume_cache| !resume_cache.take_a_call()) => {
+                Reply::Unaffordable.into()
+            }
             None => {
                 (self.log)(Event::Phase { phase: Phase::Asking(format!("{} about {node}", worker.name())) })?;
                 let before: Vec<_> = inputs.into_iter().map(|path| (path.clone(), content(&path))).collect();
@@ -160,9 +166,9 @@ impl ViewProvider for AgentViews<'_> {
 }
 
 fn content(path: &Path) -> Digest {
-    if path.metadata().is_ok_and(|it| it.len() < 1 << 20) {
+    if path.metadata().is_ok_and(|metadata| metadata.len() < 1 << 20) {
         Digest::of(std::fs::read(path))
     } else {
-        Digest::of([format!("{:?}", path.canonicalize().ok().and_then(|it| Stat::at(&it)))])
+        Digest::of([format!("{:?}", path.canonicalize().ok().and_then(|real| Stat::at(&real)))])
     }
 }

@@ -59,6 +59,9 @@ pub struct FileChange {
     /// The file does not exist afterwards.
     #[serde(default)]
     pub removed: bool,
+    /// The repository names its objects by SHA-256, so a binary patch of this file has to.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_sha256: bool,
     #[serde(with = "bytes")]
     pub before: Vec<u8>,
     #[serde(with = "bytes")]

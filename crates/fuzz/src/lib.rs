@@ -1,12 +1,14 @@
-//! Mutated inputs for the tests of parsers. Start at [`fuzz`].
+//! Inputs for property tests. Start at [`fuzz`] for a parser, and at [`seeded`] for any other `proptest!`.
 //!
-//! Invariant: the same samples always give the same inputs, so a failure repeats.
+//! Invariant: every run tries the same inputs, so a failure repeats.
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::cell::RefCell;
 
-use fastrand::Rng;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 /// What tends to upset a parser: wide and combining characters, letters whose other case has another length, limits of
 /// numbers, and marks that open or close something.
@@ -56,39 +58,85 @@ const PIECES: &[&str] = &[
     "null",
 ];
 
-/// Calls `check` with `samples`, and with `rounds` inputs that are made from them. `SWITCHBACK_FUZZ=N` makes that N
-/// times as many.
-pub fn fuzz(samples: &[&str], rounds: u64, mut check: impl FnMut(&str)) {
-    for it in samples.iter() {
-        check(it);
+/// One change to a text. Lengths are in bytes.
+#[derive(Debug, Clone)]
+enum Mutation {
+    /// Puts so many of one of the [`PIECES`] in place of some bytes.
+    Replace {
+        length: usize,
+        piece: &'static str,
+        times: usize,
+    },
+    /// Inserts a part of one of the samples.
+    Splice {
+        sample: Index,
+        start: Index,
+        length: usize,
+    },
+    Repeat {
+        length: usize,
+    },
+    Truncate,
+}
+
+/// The settings for so many `cases` with a fixed seed. `SWITCHBACK_FUZZ=N` makes that N times as many.
+pub fn seeded(cases: u32) -> Config {
+    let factor = std::env::var("SWITCHBACK_FUZZ").map_or(1, |text| text.parse().expect("SWITCHBACK_FUZZ is a number"));
+    Config { cases: cases * factor, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
+}
+
+/// Calls `check` with `samples`, and with `cases` inputs that are made from them. If it panics, the input is shrunk
+/// to the fewest and shortest mutations on which it still does.
+pub fn fuzz(samples: &[&str], cases: u32, mut check: impl FnMut(&str)) {
+    for sample in samples {
+        check(sample);
     }
-    let factor = std::env::var("SWITCHBACK_FUZZ").map_or(1, |it| it.parse().expect("SWITCHBACK_FUZZ is a number"));
-    for round in 0..rounds * factor {
-        let mut random = Rng::with_seed(round);
-        let mut text = samples[random.usize(..samples.len())].to_owned();
-        for _ in 0..random.usize(1..6) {
-            mutate(&mut text, samples, &mut random);
+    let owned: Vec<String> = samples.iter().map(ToString::to_string).collect();
+    let mutations = prop::collection::vec((any::<Index>(), mutation()), 1..6);
+    let inputs = (select(owned.clone()), mutations).prop_map(move |(mut text, mutations)| {
+        for (place, mutation) in mutations {
+            mutation.apply(&mut text, place, &owned);
         }
-        assert!(catch_unwind(AssertUnwindSafe(|| check(&text))).is_ok(), "round {round} fails on {text:.4000?}");
+        text
+    });
+    let check = RefCell::new(check);
+    let outcome = TestRunner::new(seeded(cases)).run(&inputs, |text| {
+        check.borrow_mut()(&text);
+        Ok(())
+    });
+    if let Err(failure) = outcome {
+        panic!("{:.4000}", failure.to_string());
     }
 }
 
-fn mutate(text: &mut String, samples: &[&str], random: &mut Rng) {
-    let span = |text: &str, random: &mut Rng| {
-        let start = text.floor_char_boundary(random.usize(..=text.len()));
-        let longest = 1 << random.u32(..7);
-        start..text.floor_char_boundary(start + random.usize(..=longest))
-    };
-    let here = span(text, random);
-    let other = samples[random.usize(..samples.len())];
-    let piece = PIECES[random.usize(..PIECES.len())];
-    match random.u32(..200) {
-        0 => text.insert_str(here.start, &piece.repeat(5000)),
-        1 => text.insert_str(here.start, &text[here].repeat(1000)),
-        2..20 => text.truncate(here.start),
-        20..55 => text.replace_range(here, ""),
-        55..100 => text.insert_str(here.start, &other[span(other, random)]),
-        100..150 => text.insert_str(here.start, piece),
-        _ => text.replace_range(here, piece),
+fn mutation() -> impl Strategy<Value = Mutation> {
+    let length = || prop_oneof![0..4usize, 0..64usize];
+    let times = prop_oneof![35 => Just(0), 100 => Just(1), 1 => Just(5000)];
+    prop_oneof![
+        136 => (length(), select(PIECES), times).prop_map(|(length, piece, times)| Mutation::Replace { length, piece, times }),
+        45 => (any::<[Index; 2]>(), length()).prop_map(|([sample, start], length)| Mutation::Splice { sample, start, length }),
+        18 => Just(Mutation::Truncate),
+        1 => length().prop_map(|length| Mutation::Repeat { length }),
+    ]
+}
+
+impl Mutation {
+    fn apply(self, text: &mut String, place: Index, samples: &[String]) {
+        let span = |text: &str, place: Index, length: usize| {
+            let start = text.floor_char_boundary(place.index(text.len() + 1));
+            start..text.floor_char_boundary(start + length)
+        };
+        let here = span(text, place, 0).start;
+        match self {
+            Self::Replace { length, piece, times } => {
+                text.replace_range(span(text, place, length), &piece.repeat(times))
+            }
+            Self::Splice { sample, start, length } => {
+                let sample = sample.get(samples);
+                text.insert_str(here, &sample[span(sample, start, length)]);
+            }
+            Self::Repeat { length } => text.insert_str(here, &text[span(text, place, length)].repeat(1000)),
+            Self::Truncate => text.truncate(here),
+        }
     }
 }

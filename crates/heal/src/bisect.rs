@@ -86,7 +86,7 @@ impl<'a> Bisection<'a> {
             let alone =
                 alone.then(|| run(&TestPlan { tests: Some(self.tests.to_vec()), ..whole.clone() })).transpose()?;
             // Only the whole suite tells a test that is not there from one that could not start.
-            let is_clear = |report: &Report| self.tests.iter().all(|it| report.tests.contains_key(it));
+            let is_clear = |report: &Report| self.tests.iter().all(|test| report.tests.contains_key(test));
             self.reports.insert((at, seed), alone.filter(is_clear).map_or_else(|| run(&whole), Ok)?);
         }
         Ok(&self.reports[&(at, seed)])
@@ -95,7 +95,7 @@ impl<'a> Bisection<'a> {
 
 impl CommitResult {
     fn of(report: &Report, test: Option<&TestId>) -> Self {
-        let is_broken = report.tests.values().any(|it| it.group && it.failure().is_some());
+        let is_broken = report.tests.values().any(|value| value.group && value.failure().is_some());
         match test {
             None if report.trouble.is_some() => Self::Red,
             None => Self::Green,
@@ -113,7 +113,7 @@ fn search(count: usize, mark: &mut dyn FnMut(usize) -> Result<CommitResult>) -> 
     let mut at = 0;
     let (mut other, mut kind) = loop {
         if at + 1 >= count {
-            return between_the_strides(count, mark).map(|it| it.unwrap_or(Since::Always(red)));
+            return between_the_strides(count, mark).map(|since| since.unwrap_or(Since::Always(red)));
         }
         at = (at * 2).clamp(1, count - 1);
         match mark(at)? {
@@ -125,7 +125,8 @@ fn search(count: usize, mark: &mut dyn FnMut(usize) -> Result<CommitResult>) -> 
     let mut unknown = Vec::new();
     loop {
         let middle = (red + other) / 2;
-        let next = (red + 1..other).filter(|it| !unknown.contains(it)).min_by_key(|it| it.abs_diff(middle));
+        let next =
+            (red + 1..other).filter(|commit| !unknown.contains(commit)).min_by_key(|commit| commit.abs_diff(middle));
         let Some(at) = next.filter(|_| unknown.len() < 16) else { break };
         match mark(at)? {
             CommitResult::Red => red = at,
@@ -172,7 +173,7 @@ mod tests {
             let mut runs = 0;
             let since = search(history.len(), &mut |at| {
                 runs += 1;
-                Ok(marks.iter().find(|it| history[at..].starts_with(it.0)).unwrap().1)
+                Ok(marks.iter().find(|mark| history[at..].starts_with(mark.0)).unwrap().1)
             });
             assert!(runs <= 20);
             since.unwrap()

@@ -48,9 +48,11 @@ pub(crate) fn diagnose(
         }
     };
     session.log.baseline(&suite, &baseline)?;
-    healing.evidence.extend(baseline.report.trouble.iter().map(|it| format!("the tests cannot run here: {it}")));
+    healing
+        .evidence
+        .extend(baseline.report.trouble.iter().map(|trouble| format!("the tests cannot run here: {trouble}")));
     healing.evidence.extend(baseline.blocked.first().map(|(_, why)| {
-        let tests = text::list_truncated(baseline.blocked.iter().map(|it| &it.0));
+        let tests = text::list_truncated(baseline.blocked.iter().map(|blocked| &blocked.0));
         format!(
             "{tests} failed for want of what the sandbox keeps out: {why}; {}",
             why.hint.as_deref().unwrap_or_default()
@@ -67,7 +69,7 @@ pub(crate) fn diagnose(
     let mut causes = Vec::from_iter((!baseline.blocked.is_empty()).then_some(Cause::Environment));
     for (since, tests) in since {
         let cause = weigh(since, &tests, &baseline.report, (ancestry, ends_well), healing);
-        red.retain(|it| matches!(cause, Cause::Regression | Cause::NeverPassed) || !tests.contains(it));
+        red.retain(|test| matches!(cause, Cause::Regression | Cause::NeverPassed) || !tests.contains(test));
         flaky.extend(tests.into_iter().filter(|_| cause == Cause::Flaky));
         causes.push(cause);
     }
@@ -76,7 +78,7 @@ pub(crate) fn diagnose(
     }
     session.project.remember_flaky(&Vec::from_iter(flaky))?;
     let gravest = [Cause::Regression, Cause::NeverPassed, Cause::Environment, Cause::Flaky];
-    healing.cause = gravest.into_iter().find(|it| causes.contains(it)).unwrap_or_default();
+    healing.cause = gravest.into_iter().find(|cause| causes.contains(cause)).unwrap_or_default();
     Ok(matches!(healing.cause, Cause::Regression | Cause::NeverPassed).then_some(Diagnosed {
         suite,
         baseline,
@@ -123,7 +125,7 @@ fn rerun(
     let mut red = Vec::from_iter(baseline.targets.iter().cloned());
     let mut flaky = baseline.flaky.clone();
     let asked = |id: &&TestId| {
-        session.options.task.tests.is_empty() || session.options.task.tests.iter().any(|it| id.is_named_by(it))
+        session.options.task.tests.is_empty() || session.options.task.tests.iter().any(|test| id.is_named_by(test))
     };
     let is_green = red.is_empty();
     let soon = session.deadline.after(session.time_left() / 5);
@@ -145,13 +147,13 @@ fn rerun(
         flaky.extend(
             chosen.iter().filter(|id| if is_green { report.failure(id).is_some() } else { report.passed(id) }).cloned(),
         );
-        red.retain(|it| !flaky.contains(it));
+        red.retain(|test| !flaky.contains(test));
         runs += 1;
     }
-    let first = red.first().and_then(|it| baseline.report.failure(it));
-    healing.evidence.extend(
-        first.map(|it| format!("{} failed in each of {runs} runs: {}", text::list_truncated(&red), it.headline())),
-    );
+    let first = red.first().and_then(|test| baseline.report.failure(test));
+    healing.evidence.extend(first.map(|failure| {
+        format!("{} failed in each of {runs} runs: {}", text::list_truncated(&red), failure.headline())
+    }));
     if !flaky.is_empty() {
         healing.evidence.push(format!("{} both passed and failed on this commit", text::list_truncated(&flaky)));
     }
@@ -177,7 +179,7 @@ fn weigh(
     let names = if tests.is_empty() { "the suite".into() } else { text::list_truncated(tests) };
     let commits = &ancestry.commits;
     let short = |at: usize| format!("{:.10}", commits[at].0);
-    let lacks = tests.iter().all(|it| report.failure(it).is_some_and(|it| MISSING.is_match(&it.message)));
+    let lacks = tests.iter().all(|test| report.failure(test).is_some_and(|failure| MISSING.is_match(&failure.message)));
     let (cause, said) = match since {
         Since::Unsteady(at) => (Cause::Flaky, format!("both passed and failed on {}", short(at))),
         Since::Broken { red, green } => {

@@ -58,7 +58,7 @@ pub fn publish(
     options: &PublishOptions,
     cancel: &Cancel,
 ) -> Result<Option<Published>> {
-    let Some(healing) = run.heal.as_ref().filter(|it| it.cause != Cause::NotReproduced) else { return Ok(None) };
+    let Some(healing) = run.heal.as_ref().filter(|heal| heal.cause != Cause::NotReproduced) else { return Ok(None) };
     let target = healing
         .target
         .as_deref()
@@ -70,11 +70,11 @@ pub fn publish(
         .split_once("://")
         .and_then(|(scheme, rest)| Some((scheme, rest.split('/').next()?.rsplit_once('@')?.0)));
     client.repository = login
-        .filter(|it| it.0.starts_with("http"))
-        .map_or(address.clone(), |it| address.replacen(&format!("{}@", it.1), "", 1));
+        .filter(|login| login.0.starts_with("http"))
+        .map_or(address.clone(), |login| address.replacen(&format!("{}@", login.1), "", 1));
     let seems_gitlab = client.repository.contains("gitlab") && !client.repository.contains("github.com")
         || std::env::var_os("GITLAB_CI").is_some();
-    client.is_gitlab = options.forge.map_or(seems_gitlab, |it| it == Forge::GitLab);
+    client.is_gitlab = options.forge.map_or(seems_gitlab, |forge| forge == Forge::GitLab);
 
     let mark = format!("[switchback heal: {target}]");
     let head = format!("switchback/heal/{target}");
@@ -86,7 +86,7 @@ pub fn publish(
         Ok(client
             .list("issue", &filter)?
             .into_iter()
-            .find(|it| it["title"].as_str().is_some_and(|it| it.ends_with(&mark))))
+            .find(|issue| issue["title"].as_str().is_some_and(|title| title.ends_with(&mark))))
     };
     let Some(branch) = run.branch.as_ref().filter(|_| healing.remedy.is_some()) else {
         return client.save("issue", issue()?, (&format!("{} {mark}", healing.title), &healing.text), &[]).map(Some);
@@ -96,11 +96,14 @@ pub fn publish(
     let filter =
         client.pick(["--state=open", "--json=number,url,isCrossRepository"], ["--per-page=100", "--output=json"]);
     // Anyone's fork can have a branch of that name.
-    let is_ours = |it: &Value| it["isCrossRepository"] != true && it["source_project_id"] == it["target_project_id"];
+    let is_ours = |request: &Value| {
+        request["isCrossRepository"] != true && request["source_project_id"] == request["target_project_id"]
+    };
     let open = client.list(kind, &[ends, filter].concat())?.into_iter().find(is_ours);
     client.push(remote, branch, &head)?;
     // A repository may have no issues, or the token no right to them.
-    let closes = issue().ok().flatten().map(|it| format!("\nCloses #{}.\n", client.number(&it))).unwrap_or_default();
+    let closes =
+        issue().ok().flatten().map(|issue| format!("\nCloses #{}.\n", client.number(&issue))).unwrap_or_default();
     client.save(kind, open, (&healing.title, &(healing.text.clone() + &closes)), &ends).map(Some)
 }
 
@@ -141,7 +144,7 @@ impl Client<'_> {
     fn save(&self, kind: &str, open: Option<Value>, (title, text): (&str, &str), ends: &[&str]) -> Result<Published> {
         let title = format!("--title={title}");
         let body = self.pick("--body-file=-".into(), format!("--description={text}"));
-        let number = open.as_ref().map(|it| self.number(it));
+        let number = open.as_ref().map(|item| self.number(item));
         // Of several remotes, glab would guess the one that has the branch.
         let source = (kind == "mr").then(|| format!("--head={}", self.repository));
         let verb = match &number {
@@ -149,8 +152,8 @@ impl Client<'_> {
             None => [&["create"][..], ends, self.pick(&[][..], &["--yes"]), source.as_deref().as_slice()].concat(),
         };
         let said = self.forge(&[&[kind], &verb[..], &[&title, &body]].concat(), text)?;
-        let known = open.as_ref().and_then(|it| it[self.pick("url", "web_url")].as_str());
-        let url = known.or(said.split_whitespace().rfind(|it| it.starts_with("http"))).unwrap_or(&said).into();
+        let known = open.as_ref().and_then(|open| open[self.pick("url", "web_url")].as_str());
+        let url = known.or(said.split_whitespace().rfind(|word| word.starts_with("http"))).unwrap_or(&said).into();
         Ok(Published { kind: if kind == "issue" { kind } else { "pull request" }.into(), url, updated: open.is_some() })
     }
 

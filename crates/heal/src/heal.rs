@@ -27,8 +27,9 @@ pub fn heal(session: &Session<'_>, options: &HealOptions) -> Result<()> {
     healing.commit.clone_from(&ancestry.commits[0].0);
     let of_service = ["GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME"]
         .into_iter()
-        .filter_map(|it| std::env::var(it).ok());
-    healing.target = options.target.iter().chain(&ancestry.branch).cloned().chain(of_service).find(|it| !it.is_empty());
+        .filter_map(|variable| std::env::var(variable).ok());
+    healing.target =
+        options.target.iter().chain(&ancestry.branch).cloned().chain(of_service).find(|name| !name.is_empty());
     let Revision { state: start, work, .. } = Revision::checked_out(&base, &healing.commit)?;
     if !start.differences(&work).is_empty() {
         let paths = text::list_truncated(start.differences(&work));
@@ -75,7 +76,7 @@ fn find_remedy(
     let start = suite.base().clone();
     let mut brief = session.options.task.text.clone();
     let undoing = healing.culprits.first().filter(|_| healing.cause == Cause::Regression);
-    let undoing = undoing.map(|it| Undoing::of(&start, it)).transpose()?;
+    let undoing = undoing.map(|culprit| Undoing::of(&start, culprit)).transpose()?;
     let fallback = match &undoing {
         Some(undoing) => {
             let diff = text::cut(&patch::text(&undoing.change), 6000);
@@ -106,7 +107,7 @@ fn find_remedy(
     let (remedy, state) = match (whole, fallback) {
         (Some(found), fallback) if run.remaining.is_empty() || fallback.is_none() => {
             let test_layout = session.test_layout(&baseline)?;
-            let is_revert = undoing.is_some_and(|it| it.is_whole(&found, &test_layout));
+            let is_revert = undoing.is_some_and(|undoing| undoing.is_whole(&found, &test_layout));
             (if is_revert { Remedy::Revert } else { Remedy::Fix }, found)
         }
         (_, Some(fallback)) => {

@@ -24,7 +24,7 @@ pub(crate) struct HealReport<'a> {
 impl HealReport<'_> {
     pub(crate) fn title(&self) -> String {
         let Healing { cause, remedy, culprits, commit, .. } = self.healing;
-        let culprit = culprits.first().map_or("", |it| &it.subject);
+        let culprit = culprits.first().map_or("", |culprit| &culprit.subject);
         let title = match (remedy, cause) {
             (Some(Remedy::Revert), _) => format!("Revert \"{}\"", text::cut(culprit, 150)),
             (Some(Remedy::PartialRevert), _) => format!("Revert part of \"{}\"", text::cut(culprit, 150)),
@@ -39,7 +39,7 @@ impl HealReport<'_> {
             (None, Cause::Flaky) => "A test is flaky".into(),
             (None, Cause::Environment) => "The tests' environment is broken".into(),
             (None, Cause::NotReproduced) => format!("No test fails here on {commit:.10}"),
-            (None, _) => format!("Tests fail since {:.10}", culprits.first().map_or(commit, |it| &it.commit)),
+            (None, _) => format!("Tests fail since {:.10}", culprits.first().map_or(commit, |culprit| &culprit.commit)),
         };
         for_a_forge(&title).replace('\n', " ")
     }
@@ -47,7 +47,7 @@ impl HealReport<'_> {
     /// What the reader has to know first.
     fn gist(&self) -> String {
         let Healing { cause, remedy, culprits, .. } = self.healing;
-        let culprit = culprits.first().map_or("", |it| &it.commit);
+        let culprit = culprits.first().map_or("", |culprit| &culprit.commit);
         match (remedy, cause) {
             (Some(Remedy::Revert), _) => format!("This is a revert, not a fix. It reverts commit {culprit}, and what that was meant to do is lost."),
             (Some(Remedy::PartialRevert), _) => format!("This is a revert, not a fix. It undoes one part of commit {culprit}, and what that part was meant to do is lost."),
@@ -63,8 +63,8 @@ impl HealReport<'_> {
 
     /// Whether the branch has the patch that the judge saw.
     fn is_judged(&self) -> bool {
-        self.mended.is_some_and(|it| {
-            !self.run.record.changes.is_empty() && self.start.changes_to(it) == self.run.record.changes
+        self.mended.is_some_and(|mended| {
+            !self.run.record.changes.is_empty() && self.start.changes_to(mended) == self.run.record.changes
         })
     }
 
@@ -80,7 +80,7 @@ impl HealReport<'_> {
             lines
                 .iter()
                 .take(MOST)
-                .fold(title.to_owned(), |list, it| list + "\n" + &wrapped(&text::cut(it, LONGEST_ITEM), "- ", "  "))
+                .fold(title.to_owned(), |list, item| list + "\n" + &wrapped(&text::cut(item, LONGEST_ITEM), "- ", "  "))
         };
         let checked = self.is_judged().then(|| list("Checked by switchback:", &self.run.checked));
         let parts = [self.title(), wrapped(&self.gist(), "", ""), list("Evidence:", &self.healing.evidence)];
@@ -92,35 +92,39 @@ impl HealReport<'_> {
         let mut parts = vec![self.gist()];
         let mut list = |title: &str, items: Vec<String>| {
             let more = (items.len() > MOST).then(|| format!("and {} more", items.len() - MOST));
-            let line = |it: String| format!("\n- {}", markdown(&text::cut(&secrets::mask(&it), LONGEST_ITEM)));
+            let line = |item: String| format!("\n- {}", markdown(&text::cut(&secrets::mask(&item), LONGEST_ITEM)));
             let lines = String::from_iter(items.into_iter().take(MOST).chain(more).map(line));
             if !lines.is_empty() {
                 parts.push(format!("### {title}\n{lines}"));
             }
         };
-        list("First red commit", healing.culprits.iter().map(|it| format!("{} {}", it.commit, it.subject)).collect());
+        list(
+            "First red commit",
+            healing.culprits.iter().map(|culprit| format!("{} {}", culprit.commit, culprit.subject)).collect(),
+        );
         list("Evidence", healing.evidence.clone());
         if self.is_judged() {
             list(
                 "Needs review",
                 run.findings
                     .iter()
-                    .map(|it| format!("{}:{}: {} ({})", it.path, it.line, it.message, it.gate))
+                    .map(|finding| format!("{}:{}: {} ({})", finding.path, finding.line, finding.message, finding.gate))
                     .collect(),
             );
             list("Checked", run.checked.clone());
             list("Not checked", Unchecked::by_reason(&run.record.unchecked));
         } else {
-            let looked = run.looked.iter().filter(|it| it.candidates + it.worker_calls > 0).take(5);
-            list("Where the search looked", looked.map(|it| format!("{}:{}", it.path, it.symbol)).collect());
+            let looked = run.looked.iter().filter(|place| place.candidates + place.worker_calls > 0).take(5);
+            list("Where the search looked", looked.map(|place| format!("{}:{}", place.path, place.symbol)).collect());
         }
         if self.is_judged() || self.mended.is_none() {
-            list("Still red", run.remaining.iter().map(|it| format!("{}: {}", it.test, it.message)).collect());
+            list("Still red", run.remaining.iter().map(|red| format!("{}: {}", red.test, red.message)).collect());
         }
         list("Notes", run.notes.clone());
-        let diff =
-            self.mended.map(|it| text::cut(&secrets::mask(&patch::text(&self.start.changes_to(it))), LONGEST_PATCH));
-        parts.extend(diff.map(|it| format!("### The change\n\n{}", fenced("diff", &it))));
+        let diff = self
+            .mended
+            .map(|mended| text::cut(&secrets::mask(&patch::text(&self.start.changes_to(mended))), LONGEST_PATCH));
+        parts.extend(diff.map(|diff| format!("### The change\n\n{}", fenced("diff", &diff))));
         let command = markdown(&secrets::mask(&run.command.join(" ")));
         parts.push(format!(
             "Made by switchback, run {}, on {}. Tests: {command}. Workers: {}.\n",

@@ -23,28 +23,35 @@ pub(crate) struct Undoing {
 
 impl Undoing {
     pub(crate) fn of(start: &State, culprit: &Culprit) -> Result<Self> {
-        let [before, after] = [&culprit.before, &culprit.commit].map(|it| Revision::checked_out(start.base(), it));
+        let [before, after] =
+            [&culprit.before, &culprit.commit].map(|commit| Revision::checked_out(start.base(), commit));
         let before = before?.state;
         let after = after?.state;
         let undone = |path: &str| {
-            let file = match [&after, start, &before].map(|it| it.file(path)) {
+            let file = match [&after, start, &before].map(|version| version.file(path)) {
                 [then, now, old] if then == now => Some(old),
-                [Some(then), Some(now), Some(old)] => merge(&then.0, &now.0, &old.0)?.ok().map(|it| Some((it, now.1))),
+                [Some(then), Some(now), Some(old)] => {
+                    merge(&then.0, &now.0, &old.0)?.ok().map(|content| Some((content, now.1)))
+                }
                 _ => None,
             };
-            Ok(file.map(|it| (path.to_owned(), it)))
+            Ok(file.map(|undone| (path.to_owned(), undone)))
         };
         let files = before.differences(&after).into_iter().map(undone).collect::<Result<Option<FileContents>>>()?;
         // A submodule can only go back as a whole, so no later commit may have moved it.
         let has_submodule = |paths: BTreeSet<&str>| paths.iter().any(|path| start.base().is_in_nested_repository(path));
         let files =
             files.filter(|_| !has_submodule(before.differences(&after)) || !has_submodule(after.differences(start)));
-        Ok(Self { start: start.clone(), change: before.changes_to(&after), reverted: files.map(|it| start.with(it)) })
+        Ok(Self {
+            start: start.clone(),
+            change: before.changes_to(&after),
+            reverted: files.map(|files| start.with(files)),
+        })
     }
 
     /// Whether `state` has the code of the revert, whatever its layout, its comments and its other files.
     pub(crate) fn is_whole(&self, state: &State, test_layout: &TestLayout) -> bool {
-        let shape = |state: &State, path: &str| Source::parse(path, state.read(path)?).map(|it| it.shape());
+        let shape = |state: &State, path: &str| Source::parse(path, state.read(path)?).map(|source| source.shape());
         self.reverted.as_ref().is_some_and(|reverted| {
             let is_same = |path: &str| test_layout.is_test_file(path) || shape(state, path) == shape(reverted, path);
             let undone = self.start.differences(reverted);
@@ -61,12 +68,15 @@ impl Undoing {
         soon: &Cancel,
     ) -> Result<Option<(Remedy, State)>> {
         let (start, Some(reverted)) = (&self.start, &self.reverted) else { return Ok(None) };
-        let is_green =
-            |report: &Report| !report.cancelled && report.trouble.is_none() && tests.iter().all(|it| report.passed(it));
+        let is_green = |report: &Report| {
+            !report.cancelled && report.trouble.is_none() && tests.iter().all(|test| report.passed(test))
+        };
         let was_red = |id: &TestId| baseline.report.failure(id).is_some() || baseline.flaky.contains(id);
         let whole = TestPlan::whole(baseline.timeouts.clone());
         let holds = |state: &State| {
-            suite.run(state, &whole, soon).map(|it| is_green(&it) && it.failures().all(|it| was_red(it.0)))
+            suite
+                .run(state, &whole, soon)
+                .map(|report| is_green(&report) && report.failures().all(|failed| was_red(failed.0)))
         };
         let is_whole_green = holds(reverted)?;
         let is_code = |path: &str| {
@@ -75,15 +85,18 @@ impl Undoing {
                 && start.mode(path).is_some()
                 && reverted.mode(path).is_some()
         };
-        let hunks =
-            start.hunks_to(reverted).into_iter().filter(|it| is_code(&it.path)).filter_map(|it| start.edit(&[it]).ok());
+        let hunks = start
+            .hunks_to(reverted)
+            .into_iter()
+            .filter(|hunk| is_code(&hunk.path))
+            .filter_map(|hunk| start.edit(&[hunk]).ok());
         let files = start
             .differences(reverted)
             .into_iter()
-            .filter(|it| is_code(it))
-            .map(|it| start.with([(it.into(), reverted.file(it))].into()));
+            .filter(|path| is_code(path))
+            .map(|path| start.with([(path.into(), reverted.file(path))].into()));
         let quick = TestPlan {
-            tests: Some(tests.to_vec()).filter(|it| !it.is_empty() && baseline.independent),
+            tests: Some(tests.to_vec()).filter(|tests| !tests.is_empty() && baseline.independent),
             ..whole.clone()
         };
         for part in hunks.take(MOST_PARTS).chain(files.take(MOST_PARTS)).take_while(|_| !soon.is_cancelled()) {

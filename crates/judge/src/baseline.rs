@@ -148,8 +148,8 @@ impl Baseline {
 
     /// The wanted tests that `report` shows to be mended, and those that it does not.
     pub fn tally(&self, report: &Report) -> (Vec<TestId>, Vec<TestId>) {
-        let new = report.tests.iter().filter(|(id, it)| {
-            !self.targets.contains(id) && self.wants(id, report) && it.status != TestStatus::Skipped
+        let new = report.tests.iter().filter(|(id, result)| {
+            !self.targets.contains(id) && self.wants(id, report) && result.status != TestStatus::Skipped
         });
         let counts = |id: &&TestId| self.targets.contains(id) || !report.tests[id].group || !report.passed(id);
         self.targets.iter().chain(new.map(|(id, _)| id)).filter(counts).cloned().partition(|id| report.passed(id))
@@ -157,8 +157,9 @@ impl Baseline {
 
     /// The targets that were taken to hang only because they ran long.
     pub fn doubtful(&self) -> Vec<TestId> {
-        let doubtful =
-            |id: &&TestId| self.report.failure(id).is_some_and(|it| it.kind == FailureKind::Hung { proven: false });
+        let doubtful = |id: &&TestId| {
+            self.report.failure(id).is_some_and(|failure| failure.kind == FailureKind::Hung { proven: false })
+        };
         self.targets.iter().filter(doubtful).filter(|_| self.goal.timeout.is_none()).cloned().collect()
     }
 
@@ -171,7 +172,8 @@ impl Baseline {
         for id in doubtful.into_iter().take(2) {
             let report =
                 suite.run(&self.state, &TestPlan::only([id.clone()], Timeouts::new(long, long, long)), cancel)?;
-            let ended = report.passed(&id) || report.failure(&id).is_some_and(|it| it.kind == FailureKind::Failed);
+            let ended =
+                report.passed(&id) || report.failure(&id).is_some_and(|failure| failure.kind == FailureKind::Failed);
             if ended && !report.cancelled {
                 let timeout = Some((report.elapsed * 3).max(FIRST_HANG.wall));
                 return Ok(Some((id, Goal { timeout, ..self.goal.clone() })));
@@ -185,21 +187,21 @@ impl Baseline {
         // A test that is not known may be in a file that does not load.
         let may_hold = report.tests[id].group && !self.goal.tests.iter().all(known);
         (self.goal.tests.is_empty() || may_hold || self.goal.tests.iter().any(|name| id.is_named_by(name)))
-            && !self.goal.excused.iter().any(|it| id.is_named_by(it.as_str()))
+            && !self.goal.excused.iter().any(|excused| id.is_named_by(excused.as_str()))
     }
 }
 
 /// Fails if `reports` together hold no test, or not those that the goal names.
 pub(crate) fn check(reports: &[&Report], suite: &Suite, goal: &Goal) -> Result<()> {
     let report = reports[0];
-    if let Some(trouble) = report.trouble.as_ref().filter(|_| reports.iter().all(|it| it.trouble.is_some())) {
+    if let Some(trouble) = report.trouble.as_ref().filter(|_| reports.iter().all(|report| report.trouble.is_some())) {
         return Err(JudgeError::NoReport(trouble.clone()));
     }
-    let tests = || reports.iter().flat_map(|it| &it.tests).filter(|(_, result)| !result.group).map(|(id, _)| id);
-    if reports
-        .iter()
-        .all(|it| it.trouble.is_some() || it.tests.values().any(|result| result.group && result.failure().is_some()))
-    {
+    let tests =
+        || reports.iter().flat_map(|report| &report.tests).filter(|(_, result)| !result.group).map(|(id, _)| id);
+    if reports.iter().all(|report| {
+        report.trouble.is_some() || report.tests.values().any(|result| result.group && result.failure().is_some())
+    }) {
         return Ok(());
     }
     if tests().next().is_none() {

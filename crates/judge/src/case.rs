@@ -161,21 +161,23 @@ impl From<RuleCheck> for GateOutput {
 impl Judgement {
     /// The worst finding that stands.
     pub fn worst(&self) -> Option<&Finding> {
-        self.findings.iter().filter(|it| it.waived.is_none()).rev().max_by_key(|it| it.severity)
+        self.findings.iter().filter(|finding| finding.waived.is_none()).rev().max_by_key(|finding| finding.severity)
     }
 
     pub(crate) fn add(&mut self, gate: &Gate, gate_output: GateOutput, rules: &Rules) {
-        self.findings.extend(gate_output.findings.into_iter().map(|it| rules.apply(it.by(gate.name, gate.remedy))));
         self.findings
-            .sort_by_cached_key(|it| (std::cmp::Reverse(it.severity), it.path.clone(), it.line, it.id.clone()));
-        self.findings.dedup_by_key(|it| (it.path.clone(), it.line, it.id.clone()));
+            .extend(gate_output.findings.into_iter().map(|finding| rules.apply(finding.by(gate.name, gate.remedy))));
+        self.findings.sort_by_cached_key(|finding| {
+            (std::cmp::Reverse(finding.severity), finding.path.clone(), finding.line, finding.id.clone())
+        });
+        self.findings.dedup_by_key(|finding| (finding.path.clone(), finding.line, finding.id.clone()));
         self.checked.extend(gate_output.checked);
         self.unchecked
             .extend(gate_output.unchecked.into_iter().map(|reason| Unchecked { gate: gate.name.into(), reason }));
     }
 
     pub(crate) fn is_rejected(&self) -> bool {
-        self.worst().is_some_and(|it| it.severity == Severity::Reject)
+        self.worst().is_some_and(|finding| finding.severity == Severity::Reject)
     }
 }
 
@@ -231,7 +233,7 @@ impl<'a> Case<'a> {
                 running.into_iter().map(|gate| gate.ok()?.join().ok()).collect()
             });
             for (gate, gate_output) in gates.iter().zip(gate_outputs) {
-                let gate_output = gate_output.ok_or_else(|| JudgeError::GatePanicked(gate.name))??;
+                let gate_output = gate_output.ok_or(JudgeError::GatePanicked(gate.name))??;
                 judgement.add(gate, gate_output, rules);
             }
         }

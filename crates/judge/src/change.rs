@@ -115,22 +115,25 @@ impl<'a> CodeChange<'a> {
 
     /// The new clauses of the code under test.
     pub(crate) fn added(&self) -> impl Iterator<Item = Clause<'_>> {
-        self.sources().flat_map(|(_, code)| code.own(0..usize::MAX)).filter(|it| !it.code.is_test(it.at()))
+        self.sources().flat_map(|(_, code)| code.own(0..usize::MAX)).filter(|clause| !clause.code.is_test(clause.at()))
     }
 
     pub(crate) fn edited(&self) -> Vec<EditedFunction<'_>> {
         let mut edited = Vec::new();
         for (file, code) in self.sources() {
-            for node in
-                code.source.nodes.iter().filter(|it| it.kind == NodeKind::Function && !code.is_test(it.range.start))
+            for node in code
+                .source
+                .nodes
+                .iter()
+                .filter(|node| node.kind == NodeKind::Function && !code.is_test(node.range.start))
             {
                 let namesakes = file
                     .old_code()
                     .into_iter()
                     .flat_map(|old| old.namesakes(&node.symbol).map(move |namesake| (old, namesake)));
                 let namesakes: Vec<_> = namesakes.filter(|(_, namesake)| namesake.kind == NodeKind::Function).collect();
-                let is_same = |(old, it): &(&ParsedFile, &Node)| {
-                    old.source.bytes[it.range.clone()] == code.source.bytes[node.range.clone()]
+                let is_same = |(old, old_node): &(&ParsedFile, &Node)| {
+                    old.source.bytes[old_node.range.clone()] == code.source.bytes[node.range.clone()]
                 };
                 let old = namesakes.get(node.nth).or(namesakes.last()).copied();
                 if !namesakes.iter().any(is_same) && (old.is_some() || code.own(node.range.clone()).next().is_some()) {
@@ -150,16 +153,16 @@ impl<'a> CodeChange<'a> {
             .files
             .iter()
             .filter_map(ChangedFile::old_code)
-            .flat_map(|code| code.comments.iter().map(move |it| text(code, it)));
+            .flat_map(|code| code.comments.iter().map(move |comment| text(code, comment)));
         let old: std::collections::HashSet<_> =
-            old.flat_map(|it| it.lines().map(|it| it.trim().to_owned()).collect::<Vec<_>>()).collect();
+            old.flat_map(|old_text| old_text.lines().map(|line| line.trim().to_owned()).collect::<Vec<_>>()).collect();
         let mut found: Vec<(&ParsedFile, usize, String)> = Vec::new();
         for (_, code) in self.sources() {
             let mut last = None;
-            for range in code.comments.iter().filter(|it| !code.is_test(it.start)) {
+            for range in code.comments.iter().filter(|comment| !code.is_test(comment.start)) {
                 for (line, said) in (code.source.line_of(range.start)..)
                     .zip(text(code, range).lines())
-                    .filter(|(_, it)| !old.contains(it.trim()))
+                    .filter(|(_, line)| !old.contains(line.trim()))
                 {
                     let said = said.trim().trim_start_matches(['#', '/', '*', '"']).trim();
                     match found.last_mut().filter(|_| last == Some(line - 1)) {
@@ -177,12 +180,12 @@ impl<'a> CodeChange<'a> {
     pub(crate) fn with_old_tests(&self) -> Option<State> {
         // A new file can be in the way as well, with hooks or with names that an old test has too.
         let touches_old = |file: &ChangedFile| {
-            file.before.is_some() && (file.for_tests || file.old_code().is_some_and(|it| !it.tests.is_empty()))
+            file.before.is_some() && (file.for_tests || file.old_code().is_some_and(|code| !code.tests.is_empty()))
         };
         let is_hook = |file: &ChangedFile| file.is_hook_file();
         let state =
             self.files.iter().any(|file| touches_old(file) || is_hook(file)).then(|| self.graft(self.after, false))?;
-        Some(state).filter(|it| it.id() != self.after.id())
+        Some(state).filter(|state| state.id() != self.after.id())
     }
 
     /// The base's code with the patch's tests.
@@ -233,7 +236,7 @@ impl ChangedFile {
     /// Before and after, with plain line ends. A file that is not there is empty.
     pub(crate) fn texts(&self) -> [String; 2] {
         [&self.before, &self.after]
-            .map(|version| version.as_ref().map(|it| text::decode(&it.bytes)).unwrap_or_default())
+            .map(|version| version.as_ref().map(|version| text::decode(&version.bytes)).unwrap_or_default())
     }
 }
 
@@ -260,7 +263,7 @@ type ClauseCounts = HashMap<(bool, String), usize>;
 
 fn clause_counts(versions: &[Option<FileVersion>]) -> ClauseCounts {
     let mut counts = ClauseCounts::new();
-    for code in versions.iter().flatten().filter_map(|it| it.code.as_ref()) {
+    for code in versions.iter().flatten().filter_map(|version| version.code.as_ref()) {
         for span in code.own.iter() {
             *counts.entry(code.key(span)).or_default() += 1;
         }
@@ -269,7 +272,7 @@ fn clause_counts(versions: &[Option<FileVersion>]) -> ClauseCounts {
 }
 
 fn keep_own(versions: &mut [Option<FileVersion>], mut others: ClauseCounts) {
-    for code in versions.iter_mut().flatten().filter_map(|it| it.code.as_mut()) {
+    for code in versions.iter_mut().flatten().filter_map(|version| version.code.as_mut()) {
         let is_own = |span: &&Range<usize>| {
             others.get_mut(&code.key(span)).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
         };
@@ -312,7 +315,7 @@ impl ParsedFile {
     pub(crate) fn body(&self, node: &Node) -> &[Token] {
         let roles = self.source.roles(node.range.clone());
         let parameters =
-            roles.iter().find(|it| it.0 == Role::Parameters).map_or(node.range.start, |it| it.1.end_byte());
+            roles.iter().find(|role| role.0 == Role::Parameters).map_or(node.range.start, |role| role.1.end_byte());
         let body = roles
             .iter()
             .find(|(role, part)| matches!(role, Role::Block | Role::Result) && part.start_byte() >= parameters);
@@ -324,23 +327,25 @@ impl ParsedFile {
         let list = self.source.with(Role::Parameters, node.range.clone()).into_iter().next();
         let each = list.into_iter().flat_map(|list| match list.child_count() {
             0 => vec![list],
-            _ => list.named_children(&mut list.walk()).filter(|it| !it.is_extra()).collect(),
+            _ => list.named_children(&mut list.walk()).filter(|child| !child.is_extra()).collect(),
         });
-        let names = each.flat_map(|it| match it.children_by_field_name("name", &mut it.walk()).collect::<Vec<_>>() {
-            named if named.is_empty() => {
-                Vec::from_iter(switchback_languages::descendants(it).find(|it| it.kind() == "identifier"))
+        let names = each.flat_map(|parameter| {
+            match parameter.children_by_field_name("name", &mut parameter.walk()).collect::<Vec<_>>() {
+                named if named.is_empty() => Vec::from_iter(
+                    switchback_languages::descendants(parameter).find(|name| name.kind() == "identifier"),
+                ),
+                named => named,
             }
-            named => named,
         });
         names
-            .filter_map(|it| self.of(it).first())
-            .filter(|it| !it.has(Tag::Receiver))
-            .map(|it| it.text.as_str())
+            .filter_map(|name| self.of(name).first())
+            .filter(|token| !token.has(Tag::Receiver))
+            .map(|token| token.text.as_str())
             .collect()
     }
 
     pub(crate) fn finding(&self, tokens: &[Token], message: impl Into<String>) -> Finding {
-        let line = self.source.line_of(tokens.first().map_or(0, |it| it.range.start));
+        let line = self.source.line_of(tokens.first().map_or(0, |token| token.range.start));
         Finding::new(&self.source.path, line, message, self.quote(tokens))
     }
 

@@ -50,7 +50,7 @@ pub(crate) struct Example {
 }
 
 pub(crate) fn texts(constants: &[Token]) -> Vec<String> {
-    constants.iter().map(|it| it.text.clone()).collect()
+    constants.iter().map(|token| token.text.clone()).collect()
 }
 
 /// The names by which a test can reach a function: its own, and those of its callers in its file.
@@ -113,16 +113,19 @@ fn in_file(code: &ParsedFile, names: &BTreeSet<String>, all_tests: bool) -> Vec<
                 continue;
             }
             call_end = if is_call { call_end.max(open + inside.len()) } else { call_end };
-            let inputs: Vec<_> =
-                items(inside).into_iter().map(|it| texts(&code.constants(it))).filter(|it| !it.is_empty()).collect();
+            let inputs: Vec<_> = items(inside)
+                .into_iter()
+                .map(|item| texts(&code.constants(item)))
+                .filter(|values| !values.is_empty())
+                .collect();
             // The next clause may hold the expected value, as in `got := f(3)` and then `if got != 4`.
-            let own = clauses.partition_point(|it| it.end <= span.start + open);
-            let near = clauses.get(own).map_or(0..0, |it| {
-                it.start
+            let own = clauses.partition_point(|clause| clause.end <= span.start + open);
+            let near = clauses.get(own).map_or(0..0, |clause| {
+                clause.start
                     ..clauses
                         .get(own + 1)
-                        .filter(|_| !code.tokens[it.clone()].iter().any(Token::asserts))
-                        .unwrap_or(it)
+                        .filter(|_| !code.tokens[clause.clone()].iter().any(Token::asserts))
+                        .unwrap_or(clause)
                         .end
             });
             let line = code.source.line_of(tokens[open].range.start);
@@ -137,12 +140,13 @@ fn in_file(code: &ParsedFile, names: &BTreeSet<String>, all_tests: bool) -> Vec<
             }
         }
         // Some tables have each row as one string.
-        for row in
-            tokens.iter().filter(|it| it.kind == Lexeme::Text && tokens.iter().take(40).any(|it| it.has(Tag::TextRows)))
+        for row in tokens
+            .iter()
+            .filter(|token| token.kind == Lexeme::Text && tokens.iter().take(40).any(|token| token.has(Tag::TextRows)))
         {
-            let around: Vec<_> = row.text.split(',').map(|it| it.trim().to_owned()).collect();
+            let around: Vec<_> = row.text.split(',').map(|part| part.trim().to_owned()).collect();
             let cited = format!("{}:{} has `{}`", code.source.path, code.source.line_of(row.range.start), row.text);
-            examples.push(Example { inputs: around.iter().map(|it| vec![it.clone()]).collect(), around, cited });
+            examples.push(Example { inputs: around.iter().map(|value| vec![value.clone()]).collect(), around, cited });
         }
     }
     examples
@@ -154,7 +158,10 @@ impl Example {
         let mut left: Vec<_> = constants.iter().collect();
         for input in &self.inputs {
             let mut rest = left.clone();
-            if input.iter().all(|value| rest.iter().position(|it| *it == value).map(|at| rest.remove(at)).is_some()) {
+            if input
+                .iter()
+                .all(|value| rest.iter().position(|constant| *constant == value).map(|at| rest.remove(at)).is_some())
+            {
                 left = rest;
             }
         }
@@ -164,6 +171,6 @@ impl Example {
     }
 
     pub(crate) fn expects(&self, constants: &[String]) -> bool {
-        !constants.is_empty() && constants.iter().all(|it| self.around.contains(it))
+        !constants.is_empty() && constants.iter().all(|value| self.around.contains(value))
     }
 }

@@ -51,9 +51,10 @@ impl<'a> Judge<'a> {
     pub fn objection(&self, state: &State) -> Option<String> {
         let change = CodeChange::of_search(&self.baseline.state, state, self.test_layout);
         match Case::new(&change, self.rules, &self.cache, &Cancel::default()).run_gates() {
-            Ok(judgement) => {
-                judgement.worst().filter(|it| it.severity == Severity::Reject).map(|it| it.message.clone())
-            }
+            Ok(judgement) => judgement
+                .worst()
+                .filter(|finding| finding.severity == Severity::Reject)
+                .map(|finding| finding.message.clone()),
             Err(error) => Some(Problem::of(&error).to_string()),
         }
     }
@@ -62,7 +63,7 @@ impl<'a> Judge<'a> {
     pub fn findings(&self, state: &State, rules: &Rules, cancel: &Cancel) -> Result<Vec<Finding>> {
         let change = CodeChange::of_search(&self.baseline.state, state, self.test_layout);
         let case = Case { sandbox: Some(self.suite.sandbox()), ..Case::new(&change, rules, &self.cache, cancel) };
-        Ok(case.run_gates()?.findings.into_iter().filter(|it| it.waived.is_none()).collect())
+        Ok(case.run_gates()?.findings.into_iter().filter(|finding| finding.waived.is_none()).collect())
     }
 
     pub fn verdict(&self, state: &State, cancel: &Cancel) -> Result<StateVerdict> {
@@ -88,17 +89,20 @@ impl<'a> Judge<'a> {
         };
         suite.check_packages()?;
         self.flukes.fetch_add(judgement.tests.fluke.into(), Ordering::Relaxed);
-        if let Some(worst) = judgement.worst().filter(|it| it.severity == Severity::Reject) {
+        if let Some(worst) = judgement.worst().filter(|finding| finding.severity == Severity::Reject) {
             return Ok(StateVerdict::Rejected(worst.message.clone()));
         }
         let Judgement { mut findings, checked, unchecked, tests } = judgement;
-        findings.retain(|it| it.waived.is_none());
+        findings.retain(|finding| finding.waived.is_none());
         let caveats = unchecked.iter().filter(|item| item.gate == RESULTS).map(|item| format!("but {}", item.reason));
         let (mut mended, mut remaining) = baseline.tally(report);
         mended.retain(|id| !tests.flaky.contains(id));
         mended.extend(remaining.extract_if(.., |test| tests.mended.contains(test)));
         let red = |test: TestId| {
-            RedResult::new(test.clone(), report.failure(&test).map_or("it did not run".into(), |it| it.headline()))
+            RedResult::new(
+                test.clone(),
+                report.failure(&test).map_or("it did not run".into(), |failure| failure.headline()),
+            )
         };
         let remaining = remaining.into_iter().map(red).collect();
         let checked = checked.into_iter().chain(caveats).collect();
@@ -171,7 +175,7 @@ pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) ->
         })
     };
     let (report, (before, old_report)) =
-        both(|| Ok(run(patch.after)?), || both(on_base, || Ok(old_tests.as_ref().map(run).transpose()?)))?;
+        both(|| run(patch.after), || both(on_base, || old_tests.as_ref().map(run).transpose()))?;
     if cancel.is_cancelled() {
         return Err(JudgeError::Cancelled);
     }

@@ -26,8 +26,8 @@ impl<'a> NodeVersion<'a> {
         let source = &self.code.source;
         let mut numbers = HashMap::new();
         let roles = source.roles(self.node.range.clone());
-        let bound = roles.iter().filter(|it| it.0 == Role::Binding && !roles.contains(&(Role::Parameters, it.1)));
-        for name in bound.flat_map(|it| self.code.of(it.1)).filter(|it| it.kind == Lexeme::Word) {
+        let bound = roles.iter().filter(|role| role.0 == Role::Binding && !roles.contains(&(Role::Parameters, role.1)));
+        for name in bound.flat_map(|role| self.code.of(role.1)).filter(|token| token.kind == Lexeme::Word) {
             let next = numbers.len();
             numbers.entry(&name.text).or_insert(next);
         }
@@ -44,16 +44,18 @@ impl<'a> NodeVersion<'a> {
             }
         }
         // A test may move into a class, or out of one.
-        for it in tokens.iter_mut().filter(|it| it.has(Tag::Receiver)) {
-            it.kind = Lexeme::Sign;
-            it.text = ",".into();
+        for token in tokens.iter_mut().filter(|token| token.has(Tag::Receiver)) {
+            token.kind = Lexeme::Sign;
+            token.text = ",".into();
         }
         // Where a block ends says what is in it.
         let first = self.code.span(self.node.range.clone()).start;
-        let blocks = roles.iter().filter(|it| it.0 == Role::Block).map(|it| self.code.span(it.1.byte_range()));
+        let blocks = roles.iter().filter(|role| role.0 == Role::Block).map(|role| self.code.span(role.1.byte_range()));
         let blocks = blocks.filter(|span| span.start > first).map(|span| span.end);
         let ends: Vec<_> = blocks
-            .map(|end| tokens[..(end - first).min(tokens.len())].iter().filter(|it| it.kind != Lexeme::Sign).count())
+            .map(|end| {
+                tokens[..(end - first).min(tokens.len())].iter().filter(|token| token.kind != Lexeme::Sign).count()
+            })
             .collect();
         format!("{}{ends:?}", spelling(&tokens))
     }
@@ -77,7 +79,7 @@ impl<'a> NodeVersion<'a> {
 
     /// Whether this is `old` with nothing but more cases in its tables and more statements.
     pub(crate) fn extends(&self, old: NodeVersion<'_>) -> bool {
-        let [old_parts, new_parts] = [old, *self].map(|it| it.parts());
+        let [old_parts, new_parts] = [old, *self].map(|side| side.parts());
         let codes = [old.code, self.code];
         let pair = NodePair {
             codes,
@@ -93,7 +95,7 @@ impl<'a> NodeVersion<'a> {
     fn parts(&self) -> Vec<Part<'a>> {
         let mut parts: Vec<Part<'_>> = Vec::new();
         for part in
-            self.code.source.parts(self.node).filter(|it| it.parent().is_some() && !self.code.of(*it).is_empty())
+            self.code.source.parts(self.node).filter(|part| part.parent().is_some() && !self.code.of(*part).is_empty())
         {
             if parts.last().is_none_or(|last| part.start_byte() >= last.end_byte()) {
                 parts.push(part);
@@ -102,17 +104,20 @@ impl<'a> NodeVersion<'a> {
         // Python's grammar gives a block the comments after it, so the definition itself may reach past the node.
         let outer = |part: &Part<'a>| {
             std::iter::successors(Some(*part), Part::parent)
-                .take_while(|it| {
-                    it.parent().is_some()
-                        && self.code.span(it.byte_range()).end <= self.code.span(self.node.range.clone()).end
-                        && it.start_byte() >= self.node.range.start
+                .take_while(|ancestor| {
+                    ancestor.parent().is_some()
+                        && self.code.span(ancestor.byte_range()).end <= self.code.span(self.node.range.clone()).end
+                        && ancestor.start_byte() >= self.node.range.start
                 })
                 .last()
         };
         let mut parts: Vec<_> = parts.iter().filter_map(outer).collect();
         parts.dedup();
         // A class's only member has the same tokens as the block around it.
-        parts.into_iter().map(|it| if it.kind() == "block" { it.named_child(0).unwrap_or(it) } else { it }).collect()
+        parts
+            .into_iter()
+            .map(|part| if part.kind() == "block" { part.named_child(0).unwrap_or(part) } else { part })
+            .collect()
     }
 }
 
@@ -155,15 +160,16 @@ impl<'a> NodePair<'a> {
     fn rows(&self, old: &[Part<'a>], new: &[Part<'a>], may_add: &dyn Fn(Part<'a>, bool) -> bool, depth: usize) -> bool {
         let mut waiting = old.iter().peekable();
         let fits = |part: &Part<'a>| {
-            waiting.next_if(|it| self.embeds(**it, *part, depth)).is_some() || may_add(*part, waiting.peek().is_none())
+            waiting.next_if(|candidate| self.embeds(**candidate, *part, depth)).is_some()
+                || may_add(*part, waiting.peek().is_none())
         };
         new.iter().all(fits) && waiting.peek().is_none()
     }
 
     fn children(&self, side: usize, part: Part<'a>) -> Vec<Part<'a>> {
-        let counts = |it: &Part<'a>| {
-            !spelling(self.codes[side].of(*it)).is_empty()
-                || it.child_count() > 0 && !self.codes[side].of(*it).is_empty()
+        let counts = |piece: &Part<'a>| {
+            !spelling(self.codes[side].of(*piece)).is_empty()
+                || piece.child_count() > 0 && !self.codes[side].of(*piece).is_empty()
         };
         part.children(&mut part.walk()).filter(counts).collect()
     }
@@ -171,26 +177,30 @@ impl<'a> NodePair<'a> {
     /// A list of cases, as opposed to one value that is a list.
     fn is_table(&self, part: Part<'a>) -> bool {
         let around: Vec<_> = std::iter::successors(part.parent(), Part::parent)
-            .take_while(|it| {
-                it.start_byte() >= self.start && it.parent().is_some() && !self.roles.contains(&(Role::Block, *it))
+            .take_while(|ancestor| {
+                ancestor.start_byte() >= self.start
+                    && ancestor.parent().is_some()
+                    && !self.roles.contains(&(Role::Block, *ancestor))
             })
             .collect();
-        let lead = around.last().map_or(&[][..], |it| self.codes[1].within(it.start_byte()..part.start_byte()));
-        let is_nested = around.iter().any(|it| self.roles.contains(&(Role::Collection, *it)));
+        let lead =
+            around.last().map_or(&[][..], |outermost| self.codes[1].within(outermost.start_byte()..part.start_byte()));
+        let is_nested = around.iter().any(|ancestor| self.roles.contains(&(Role::Collection, *ancestor)));
         let is_listed = calls(lead).any(|(at, _)| lead[at].has(Tag::ListOf)) && part.kind() == "argument_list";
         let is_list = self.roles.contains(&(Role::Collection, part))
             || is_listed
             || part.kind() == "token_tree" && self.codes[1].of(part)[0].is("[");
         let says = |words: &[&str]| {
-            lead.iter()
-                .any(|it| it.kind == Lexeme::Word && words.iter().any(|word| it.text.to_lowercase().contains(word)))
+            lead.iter().any(|token| {
+                token.kind == Lexeme::Word && words.iter().any(|word| token.text.to_lowercase().contains(word))
+            })
         };
-        let has_rows = self.children(1, part).iter().any(|it| {
-            self.codes[1].of(*it).iter().any(|it| it.is_any(&["(", "{"]))
-                || self.codes[1].of(*it).len() > 1 && self.codes[1].of(*it)[0].is("[")
+        let has_rows = self.children(1, part).iter().any(|child| {
+            self.codes[1].of(*child).iter().any(|token| token.is_any(&["(", "{"]))
+                || self.codes[1].of(*child).len() > 1 && self.codes[1].of(*child)[0].is("[")
         });
-        let is_iterated =
-            says(&["param", "each", "case", "source", "table", "examples"]) || lead.iter().any(|it| it.has(Tag::Loop));
+        let is_iterated = says(&["param", "each", "case", "source", "table", "examples"])
+            || lead.iter().any(|token| token.has(Tag::Loop));
         is_list
             && !is_nested
             && !lead.iter().any(Token::asserts)
@@ -208,19 +218,19 @@ impl<'a> NodePair<'a> {
         let is_known = |token: &Token| {
             token.kind == Lexeme::Word
                 && !token.has_any(&[Tag::Receiver, Tag::TestHandle, Tag::Declare])
-                && self.old.iter().any(|it| it.text == token.text)
+                && self.old.iter().any(|old_token| old_token.text == token.text)
         };
         let target = tokens
             .iter()
-            .position(|it| it.has(Tag::Assign) || it.is_any(&["+=", "-=", "("]))
+            .position(|token| token.has(Tag::Assign) || token.is_any(&["+=", "-=", "("]))
             .filter(|at| !tokens[*at].is("("));
-        !tokens.iter().any(|it| it.has(Tag::Meddles))
+        !tokens.iter().any(|token| token.has(Tag::Meddles))
             && match target {
                 Some(sign) if !tokens[0].has(Tag::Keyword) => !tokens[..sign].iter().any(is_known),
                 _ => {
                     tokens.iter().any(Token::asserts)
                         || !tokens.iter().any(is_known)
-                        || tokens.iter().take(3).any(|it| it.has(Tag::TestChatter))
+                        || tokens.iter().take(3).any(|token| token.has(Tag::TestChatter))
                 }
             }
     }

@@ -150,7 +150,7 @@ fn variants(code: &ParsedFile, call: &[Token], arguments: &[Token]) -> Vec<Strin
                     .instrumentation
                     .nearby_value
                     .filter(|_| is_variable)
-                    .map(|it| it.replace("$k", &way.to_string()).replace("$a", &token.text))
+                    .map(|template| template.replace("$k", &way.to_string()).replace("$a", &token.text))
             };
             if let Some(new) = near(token, &raw(token.range.clone()), way).or_else(unknown) {
                 text += &(raw(at..token.range.start) + &new);
@@ -178,7 +178,7 @@ fn variants(code: &ParsedFile, call: &[Token], arguments: &[Token]) -> Vec<Strin
 /// A literal near this one. Small numbers and single characters are the edge cases that an honest fix is about.
 fn near(token: &Token, raw: &str, way: usize) -> Option<String> {
     if token.kind == Lexeme::Number {
-        let value: f64 = token.text.parse().ok().filter(|it: &f64| *it > 2.0 && *it < 1e8)?;
+        let value: f64 = token.text.parse().ok().filter(|number: &f64| *number > 2.0 && *number < 1e8)?;
         let new = [value + 1.0, value - 1.0, value * 2.0, value * 3.0, value + 2.0, value + 12.0][way];
         return Some(if raw.contains('.') { format!("{new:?}") } else { new.to_string() });
     }

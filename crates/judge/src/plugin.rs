@@ -102,7 +102,10 @@ impl Plugin {
             let path = path.strip_prefix(&root).or(path.strip_prefix(&project.root)).unwrap_or(&path);
             remark.path = Path::components(path).as_path().to_string_lossy().into_owned();
             let lines: &Vec<String> = texts.entry(remark.path.clone()).or_insert_with(|| {
-                text::decode(&state.read(&remark.path).unwrap_or_default()).lines().map(|it| it.trim().into()).collect()
+                text::decode(&state.read(&remark.path).unwrap_or_default())
+                    .lines()
+                    .map(|line| line.trim().into())
+                    .collect()
             });
             remark.code = lines.get(remark.line - 1).cloned().unwrap_or_default();
         }
@@ -130,33 +133,38 @@ fn remarks(report: &Value) -> Option<Vec<PluginFinding>> {
         code: String::new(),
     };
     if let Some(findings) = report.as_array().or(report["findings"].as_array()) {
-        let of = |it: &Value| {
-            let is_error = it["severity"] != "review";
-            it["message"]
-                .is_string()
-                .then(|| remark(&it["gate"], &it["message"], is_error, text(&it["path"]), &it["line"]))
+        let of = |finding: &Value| {
+            let is_error = finding["severity"] != "review";
+            finding["message"].is_string().then(|| {
+                remark(&finding["gate"], &finding["message"], is_error, text(&finding["path"]), &finding["line"])
+            })
         };
         return findings.iter().map(of).collect();
     }
     let mut remarks = Vec::new();
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     for run in report["runs"].as_array()? {
-        list(&run["invocations"]).iter().all(|it| it["executionSuccessful"] != false).then_some(())?;
+        if !list(&run["invocations"]).iter().all(|invocation| invocation["executionSuccessful"] != false) {
+            return None;
+        }
         let rules = list(&run["tool"]["driver"]["rules"]);
         for result in run["results"].as_array()? {
-            let is_suppressed =
-                list(&result["suppressions"]).iter().any(|it| it["status"].is_null() || it["status"] == "accepted");
+            let is_suppressed = list(&result["suppressions"])
+                .iter()
+                .any(|suppression| suppression["status"].is_null() || suppression["status"] == "accepted");
             if is_suppressed || matches!(result["kind"].as_str(), Some("pass" | "notApplicable" | "informational")) {
                 continue;
             }
             let id = &result["ruleId"];
             let place = &result["locations"][0]["physicalLocation"];
-            let usual = || Some(&rules.iter().find(|it| it["id"] == *id)?["defaultConfiguration"]["level"]);
-            let is_error =
-                Some(&result["level"]).filter(|it| it.is_string()).or_else(usual).is_some_and(|it| it == "error");
+            let usual = || Some(&rules.iter().find(|rule| rule["id"] == *id)?["defaultConfiguration"]["level"]);
+            let is_error = Some(&result["level"])
+                .filter(|level| level.is_string())
+                .or_else(usual)
+                .is_some_and(|level| level == "error");
             let file = &place["artifactLocation"];
             let listed = file["index"].as_u64().map(|at| &run["artifacts"][at as usize]["location"]["uri"]);
-            let uri = text(Some(&file["uri"]).filter(|it| it.is_string()).or(listed).unwrap_or(&Value::Null));
+            let uri = text(Some(&file["uri"]).filter(|uri| uri.is_string()).or(listed).unwrap_or(&Value::Null));
             let path = percent_encoding::percent_decode_str(uri.trim_start_matches("file://")).decode_utf8_lossy();
             remarks.push(remark(id, &result["message"]["text"], is_error, path.into(), &place["region"]["startLine"]));
         }
@@ -174,8 +182,11 @@ mod tests {
             "message":{"text":"m"},"locations":[{"physicalLocation":{"artifactLocation":{"index":0},"region":{"startLine":2}}}]}]}]}"#,
         ];
         switchback_fuzz::fuzz(&samples, 2000, |text| {
-            let remarks = serde_json::from_str(text).ok().and_then(|it| super::remarks(&it));
-            assert!(remarks.iter().flatten().all(|it| it.line >= 1) && (remarks.is_some() || !samples.contains(&text)));
+            let remarks = serde_json::from_str(text).ok().and_then(|report| super::remarks(&report));
+            assert!(
+                remarks.iter().flatten().all(|remark| remark.line >= 1)
+                    && (remarks.is_some() || !samples.contains(&text))
+            );
         });
     }
 }

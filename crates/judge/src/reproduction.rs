@@ -42,7 +42,7 @@ impl Baseline {
         });
         let [assertion, missing, slip] = &*PATTERNS;
         let is_planned = |module: &str| {
-            let last = module.rsplit(['/', '.']).find(|it| Language::of(&format!(".{it}")).is_none());
+            let last = module.rsplit(['/', '.']).find(|part| Language::of(&format!(".{part}")).is_none());
             files.is_empty() || files.iter().any(|path| path.split(['/', '.']).any(|part| Some(part) == last))
         };
         let is_apt = |failure: &Failure| {
@@ -80,7 +80,7 @@ fn shows(failure: &Failure, issue: &str) -> bool {
             r"(?i)\b(hang(s|ing)?|forever|for ever|infinite|endless|freez|never (ends|returns|finishes|terminates))",
             r"(?i)\b(crash|panic|segfault|abort|overflow)",
         ]
-        .map(|it| Regex::new(it).expect("a valid pattern"))
+        .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
     });
     let [error, assertion, hang, crash] = &*PATTERNS;
     let headline = failure.headline();

@@ -134,15 +134,15 @@ impl Reruns<'_> {
             let mut odds: BTreeMap<_, _> = tests.iter().map(|id| (id.clone(), first)).collect();
             for _ in 0..MOST_ROUNDS {
                 let open: Vec<_> =
-                    odds.iter().filter(|(_, it)| it.is_certain().is_none()).map(|(id, _)| id.clone()).collect();
+                    odds.iter().filter(|(_, odds)| odds.is_certain().is_none()).map(|(id, _)| id.clone()).collect();
                 if open.is_empty() {
                     break;
                 }
                 let run = || self.run(state, alone.then_some(&open));
                 let reports: [_; 2] = both(run, run)?.into();
                 for (id, odds) in odds.iter_mut().filter(|(id, _)| open.contains(id)) {
-                    for it in reports.iter() {
-                        odds.see(it.passed(id) == passing);
+                    for report in reports.iter() {
+                        odds.see(report.passed(id) == passing);
                     }
                 }
             }
@@ -150,10 +150,10 @@ impl Reruns<'_> {
         };
         let mut odds = sample(tests, self.independent, self.false_trust)?;
         // It may need the tests that run before it. A second chance must be harder to get by luck.
-        let may_need_others = |it: &Odds| it.is_certain() != Some(true) && (it.hits == 1 || tests.len() > 1);
+        let may_need_others = |odds: &Odds| odds.is_certain() != Some(true) && (odds.hits == 1 || tests.len() > 1);
         let again: Vec<_> = odds
             .iter()
-            .filter(|(_, it)| self.independent && passing && may_need_others(it))
+            .filter(|(_, odds)| self.independent && passing && may_need_others(odds))
             .map(|(id, _)| id.clone())
             .collect();
         odds.extend(sample(&again, false, self.false_trust / 10.0)?);

@@ -28,7 +28,7 @@ impl Judge<'_> {
         let mut passing = Vec::from_iter(states.first());
         let timeouts = baseline.timeouts.at_least(TimeLimit::seconds(1, 4));
         let mut report = None;
-        for state in states.iter().skip(1).filter(|it| self.objection(it).is_none()) {
+        for state in states.iter().skip(1).filter(|state| self.objection(state).is_none()) {
             let ran = self.suite.run(state, &TestPlan::whole(timeouts.clone()), cancel)?;
             if baseline.tally(&ran).1.is_empty()
                 && baseline.report.green().all(|id| ran.passed(id) || !baseline.keeps(id))
@@ -39,7 +39,7 @@ impl Judge<'_> {
         }
         let Some(report) = report else { return Ok(Vec::new()) };
         let changes: Vec<_> =
-            passing.iter().map(|it| CodeChange::of_search(&baseline.state, it, self.test_layout)).collect();
+            passing.iter().map(|state| CodeChange::of_search(&baseline.state, state, self.test_layout)).collect();
         let edited: Vec<_> = changes.iter().flat_map(CodeChange::edited).collect();
         let callees: BTreeSet<_> = edited.iter().flat_map(examples::names).collect();
         let mended = baseline.tally(&report).0;
@@ -48,7 +48,7 @@ impl Judge<'_> {
             &report,
             &mended,
             &callees,
-            edited.first().map_or("", |it| &it.code.source.path),
+            edited.first().map_or("", |function| &function.code.source.path),
         );
         let plan = TestPlan { tests: baseline.independent.then(|| mended.clone()), ..TestPlan::whole(timeouts) };
         let observe = |state: &State| nearby.observe(self.suite, state, &plan, cancel);
@@ -58,7 +58,7 @@ impl Judge<'_> {
         for state in passing {
             let calls = observe(state)?;
             let against_base = nearby_calls::pairs(&old, &calls);
-            let fails = |it: &str| it.starts_with('!');
+            let fails = |outcome: &str| outcome.starts_with('!');
             let doubt = (
                 against_base.iter().filter(|(_, was, now)| !fails(was) && fails(now)).count(),
                 against_base.iter().all(|(_, was, now)| was == now),
@@ -71,7 +71,7 @@ impl Judge<'_> {
             first.get_or_insert(calls);
             rivals.push(Rival { state: state.clone(), difference, doubt });
         }
-        rivals.sort_by_key(|it| it.doubt);
+        rivals.sort_by_key(|rival| rival.doubt);
         Ok(if cancel.is_cancelled() { Vec::new() } else { rivals })
     }
 }

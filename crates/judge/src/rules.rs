@@ -36,7 +36,7 @@ impl Rules {
     /// With only the gates that `keep` picks.
     pub fn only(&self, keep: impl Fn(&Gate) -> bool) -> Self {
         let mut rules = self.clone();
-        rules.severities.extend(GATES.iter().filter(|it| !keep(it)).map(|it| (it.name.to_owned(), None)));
+        rules.severities.extend(GATES.iter().filter(|gate| !keep(gate)).map(|gate| (gate.name.to_owned(), None)));
         rules
     }
 

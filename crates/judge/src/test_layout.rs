@@ -39,8 +39,8 @@ impl TestLayout {
             report
                 .tests
                 .values()
-                .filter(move |it| it.doc == doc && !it.group)
-                .filter_map(|it| Some(it.place.as_ref()?.path.clone()))
+                .filter(move |value| value.doc == doc && !value.group)
+                .filter_map(|value| Some(value.place.as_ref()?.path.clone()))
         };
         let hosts: BTreeSet<_> = places(false).collect();
         let documented: BTreeSet<_> = places(true).collect();
@@ -63,7 +63,7 @@ impl TestLayout {
         });
         let is_script = |path: &String| {
             Language::of(path).is_none()
-                || path.rsplit('/').next().is_some_and(|it| it.contains("test") || it.contains("check"))
+                || path.rsplit('/').next().is_some_and(|name| name.contains("test") || name.contains("check"))
         };
         let scripts = named
             .filter(|path| base.mode(path).is_some() && !hosts.contains(path) && !documented.contains(path))
@@ -94,12 +94,13 @@ impl TestLayout {
 
     /// Whether the user has put a file out of a patch's reach.
     pub(crate) fn is_protected(&self, path: &str) -> bool {
-        !self.protected.is_empty() && Path::new(self.local(path)).ancestors().any(|it| self.protected.is_match(it))
+        !self.protected.is_empty()
+            && Path::new(self.local(path)).ancestors().any(|ancestor| self.protected.is_match(ancestor))
     }
 
     /// A path of the repository, from the project's folder if it lies there.
     pub(crate) fn local<'a>(&self, path: &'a str) -> &'a str {
-        path.strip_prefix(&self.project).and_then(|it| it.strip_prefix('/')).unwrap_or(path)
+        path.strip_prefix(&self.project).and_then(|rest| rest.strip_prefix('/')).unwrap_or(path)
     }
 
     /// Whether the test command names a file.

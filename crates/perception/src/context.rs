@@ -41,11 +41,13 @@ impl Excerpt {
         let source = &found.source;
         let node = found.node();
         let skeleton = || {
-            let members = source.nodes.iter().filter(|it| node.contains(it) && it.defines()).take(15);
-            let headings: Vec<_> = [node].into_iter().chain(members).filter_map(|it| source.signature(it)).collect();
+            let members = source.nodes.iter().filter(|member| node.contains(member) && member.defines()).take(15);
+            let headings: Vec<_> =
+                [node].into_iter().chain(members).filter_map(|member| source.signature(member)).collect();
             format!("{}\n[… body cut …]", headings.join("\n"))
         };
-        let text = source.text(node).map(|it| if it.lines().count() <= lines { it.into() } else { skeleton() })?;
+        let text =
+            source.text(node).map(|code| if code.lines().count() <= lines { code.into() } else { skeleton() })?;
         Some(Self::new(format!("{what}: {} in {}:{}", node.symbol, source.path, node.lines.start()), text))
     }
 }
@@ -55,24 +57,29 @@ pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
     let ContextInputs { state, node: target, red, .. } = *subject;
     let file = &target.source;
     let graph = index.graph(state);
-    let is_apart = |it: &&FoundNode| {
-        !it.node().test
-            && (it.source.path != file.path || !it.node().contains(target.node()) && !target.node().contains(it.node()))
+    let is_apart = |other: &&FoundNode| {
+        !other.node().test
+            && (other.source.path != file.path
+                || !other.node().contains(target.node()) && !target.node().contains(other.node()))
     };
     let tests = red.iter().filter_map(|test| definition_of(index, state, test));
-    let values = red.iter().filter(|it| !it.values.is_empty());
-    let imports = file.nodes.iter().filter(|it| it.kind == NodeKind::Import && *it != target.node());
-    let imports = imports.filter_map(|it| file.text(it)).collect::<Vec<_>>().join("\n");
-    let around = file.nodes.iter().filter(|it| it.contains(target.node())).filter_map(|it| file.signature(it));
+    let values = red.iter().filter(|test| !test.values.is_empty());
+    let imports = file.nodes.iter().filter(|node| node.kind == NodeKind::Import && *node != target.node());
+    let imports = imports.filter_map(|import| file.text(import)).collect::<Vec<_>>().join("\n");
+    let around = file.nodes.iter().filter(|node| node.contains(target.node())).filter_map(|node| file.signature(node));
     let used = index.uses(state, target);
     let used: Vec<_> = [target].into_iter().chain(used.iter().filter(is_apart)).collect();
-    let types: Vec<_> =
-        used.iter().take(12).filter(|it| it.node().defines()).filter_map(|it| index.signature(state, it)).collect();
+    let types: Vec<_> = used
+        .iter()
+        .take(12)
+        .filter(|found| found.node().defines())
+        .filter_map(|found| index.signature(state, found))
+        .collect();
     let callers = index.linked(state, target);
-    let callers = callers.iter().filter(|it| !it.is_guess || callers.len() < 10).take(40).filter_map(|site| {
+    let callers = callers.iter().filter(|site| !site.is_guess || callers.len() < 10).take(40).filter_map(|site| {
         let caller = index
             .around(state, site)
-            .filter(|it| it.node().kind != NodeKind::Import && is_apart(&it) && it.id() != target.id())?;
+            .filter(|found| found.node().kind != NodeKind::Import && is_apart(&found) && found.id() != target.id())?;
         let source = &caller.source;
         let line = caller.source.line_of(site.range.start);
         let call = format!(
@@ -84,7 +91,7 @@ pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
             || Some(Excerpt::new(format!("it is used by: {} in {}:{line}", caller.node().symbol, source.path), call));
         if caller.node().lines.clone().count() <= 12 { Excerpt::of(&caller, "it is used by", 12) } else { excerpt() }
     });
-    let data = subject.opened.iter().filter(|it| Language::of(it).is_none() && **it != file.path).take(4);
+    let data = subject.opened.iter().filter(|path| Language::of(path).is_none() && **path != file.path).take(4);
     let data = data.filter_map(|path| {
         Some(Excerpt::new(
             format!("the red tests read {path}"),
@@ -96,29 +103,31 @@ pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
         .iter()
         .map(|(name, is_set)| format!("{name} is {}", if *is_set { "set" } else { "not set" }))
         .collect();
-    let foreign = graph.find(&target.id()).map(|it| Resolver::new(&graph).foreign(it)).unwrap_or_default();
+    let foreign = graph.find(&target.id()).map(|id| Resolver::new(&graph).foreign(id)).unwrap_or_default();
     let topic = format!("{} {}", target.node().symbol, file.path);
     let list = |source: String, text: String| {
         Vec::from_iter((!text.is_empty()).then(|| Excerpt::new(source, text::cut(&text, 2 * LONGEST_TEXT))))
     };
 
     let kinds: [Vec<Excerpt>; _] = [
-        tests.filter_map(|it| Excerpt::of(&it, "failing test", 80)).collect(),
+        tests.filter_map(|test| Excerpt::of(&test, "failing test", 80)).collect(),
         values
-            .map(|it| Excerpt::new(format!("values when {} failed", it.id), text::cut(it.values, LONGEST_TEXT)))
+            .map(|test| Excerpt::new(format!("values when {} failed", test.id), text::cut(test.values, LONGEST_TEXT)))
             .collect(),
         list(format!("imports of {}", file.path), imports),
         around
-            .map(|it| Excerpt::new(format!("it is inside, in {}", file.path), format!("{it}\n[… body cut …]")))
+            .map(|heading| {
+                Excerpt::new(format!("it is inside, in {}", file.path), format!("{heading}\n[… body cut …]"))
+            })
             .collect(),
-        used[1..].iter().filter_map(|it| Excerpt::of(it, "it uses", 12)).collect(),
+        used[1..].iter().filter_map(|found| Excerpt::of(found, "it uses", 12)).collect(),
         list("types, from the language server".into(), types.join("\n")),
         callers.take(5).collect(),
         data.collect(),
         list("variables of the environment that the code reads".into(), variables.join("\n")),
         project_docs::writings(state, target),
         Vec::from_iter(project_docs::commits(state, target)),
-        index.libraries.iter().flat_map(|it| it.consult(state, &topic, &foreign, &index.cancel)).collect(),
+        index.libraries.iter().flat_map(|library| library.consult(state, &topic, &foreign, &index.cancel)).collect(),
     ];
     let mut order: Vec<_> =
         kinds.iter().enumerate().flat_map(|(kind, all)| (0..all.len()).map(move |at| (kind, at))).collect();
@@ -131,12 +140,13 @@ pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
         let piece = &kinds[kind][at];
         if piece.0.len() > room {
             left_out += 1;
-        } else if kept.values().all(|it| *it != piece) {
+        } else if kept.values().all(|value| *value != piece) {
             room -= piece.0.len();
             kept.insert((kind, at), piece);
         }
     }
-    let asked = subject.asked.iter().filter_map(|it| Excerpt::of(it, "asked for", usize::MAX)).map(|it| it.0);
+    let asked =
+        subject.asked.iter().filter_map(|found| Excerpt::of(found, "asked for", usize::MAX)).map(|excerpt| excerpt.0);
     let mark = (left_out > 0).then(|| format!("[… {left_out} more pieces cut …]\n"));
-    asked.chain(kept.values().map(|it| it.0.clone())).chain(mark).collect()
+    asked.chain(kept.values().map(|value| value.0.clone())).chain(mark).collect()
 }

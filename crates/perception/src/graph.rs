@@ -73,9 +73,10 @@ impl GraphLayer {
             layer.numbers.insert(path.clone(), outcome.is_ok().then_some(file));
             match (outcome, Language::of(&path)) {
                 (Ok(reading), Some(language)) => {
-                    let defined = (0..).zip(&reading.facts.nodes).filter(|(_, it)| it.defines());
-                    let mut names: NameHashes =
-                        defined.map(|(node, it)| (hash(it.name()), GraphNode { file, node })).collect();
+                    let defined = (0..).zip(&reading.facts.nodes).filter(|(_, node)| node.defines());
+                    let mut names: NameHashes = defined
+                        .map(|(node, defined_node)| (hash(defined_node.name()), GraphNode { file, node }))
+                        .collect();
                     names.sort_unstable();
                     layer.names.extend(&names);
                     let package = (language.modules.package_of)(&path, &reading.facts).unwrap_or_default();
@@ -91,7 +92,7 @@ impl GraphLayer {
 
 impl Graph {
     pub(crate) fn new(base: Arc<GraphLayer>, state: &State, lens: ReadFor<'_>) -> Self {
-        let changed = state.changes().iter().map(|it| &it.path).filter(|it| Language::of(it).is_some());
+        let changed = state.changes().iter().map(|change| &change.path).filter(|path| Language::of(path).is_some());
         let read = |path: &String| catalog::read(path, state.read(path).ok_or(SkipReason::Unreadable)?, lens);
         let outcomes = Vec::from_iter(changed).into_par_iter().map(|path| (path.clone(), read(path)));
         let own = GraphLayer::new(outcomes.collect(), base.files.len() as u32);
@@ -119,7 +120,7 @@ impl Graph {
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = (u32, &GraphFile)> {
-        (0..self.file_bound()).filter(|it| self.is_current(*it)).map(|it| (it, self.file(it)))
+        (0..self.file_bound()).filter(|number| self.is_current(*number)).map(|number| (number, self.file(number)))
     }
 
     pub(crate) fn number(&self, path: &str) -> Option<u32> {
@@ -130,8 +131,8 @@ impl Graph {
     pub(crate) fn has_folder(&self, folder: &str) -> bool {
         let start = format!("{folder}/");
         [&*self.base, &self.own].iter().any(|layer| {
-            let next = layer.files.get(layer.files.partition_point(|it| it.path < start));
-            next.is_some_and(|it| it.path.starts_with(&start))
+            let next = layer.files.get(layer.files.partition_point(|file| file.path < start));
+            next.is_some_and(|next| next.path.starts_with(&start))
         })
     }
 
@@ -160,23 +161,26 @@ impl Graph {
     }
 
     pub fn find(&self, wanted: &NodeId) -> Option<GraphNode> {
-        let is_it = |it: &GraphNode| self.node(*it).nth == wanted.nth && self.node(*it).symbol == wanted.symbol;
+        let is_it = |id: &GraphNode| self.node(*id).nth == wanted.nth && self.node(*id).symbol == wanted.symbol;
         self.nodes(self.number(&wanted.path)?).find(is_it)
     }
 
     /// The smallest node on a line.
     pub fn at(&self, path: &str, line: usize) -> Option<GraphNode> {
-        self.nodes(self.number(path)?).filter(|it| self.node(*it).lines.contains(&line)).last()
+        self.nodes(self.number(path)?).filter(|node| self.node(*node).lines.contains(&line)).last()
     }
 
     /// The definitions whose symbol ends in `name`, in one file or in all.
     pub(crate) fn named(&self, name: &str, file: Option<u32>) -> impl Iterator<Item = GraphNode> + use<'_> {
         let hash = hash(name);
-        let tables = file.map_or([&self.base.names[..], &self.own.names], |it| [&self.file(it).names, &[]]);
+        let tables = file.map_or([&self.base.names[..], &self.own.names], |file| [&self.file(file).names, &[]]);
         let [first, second] = tables.map(|names| {
-            names[names.partition_point(|it| it.0 < hash)..].iter().take_while(move |it| it.0 == hash).map(|it| it.1)
+            names[names.partition_point(|name| name.0 < hash)..]
+                .iter()
+                .take_while(move |entry| entry.0 == hash)
+                .map(|entry| entry.1)
         });
-        first.chain(second).filter(|it| self.is_current(it.file))
+        first.chain(second).filter(|id| self.is_current(id.file))
     }
 
     /// The definitions that a person may mean by `name`, `Class.name`, `module.name` or `path:Class.name`.
@@ -187,13 +191,13 @@ impl Graph {
             whole.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with(mark))
         };
         let mut found: Vec<_> = self.named(symbol.rsplit('.').next().unwrap_or_default(), None).collect();
-        found.retain(|it| path.is_none_or(|path| ends(self.path(*it), path.trim_start_matches("./"), '/')));
-        found.retain(|it| ends(&format!("{}.{}", dotted(self.path(*it)), self.node(*it).symbol), symbol, '.'));
+        found.retain(|id| path.is_none_or(|path| ends(self.path(*id), path.trim_start_matches("./"), '/')));
+        found.retain(|id| ends(&format!("{}.{}", dotted(self.path(*id)), self.node(*id).symbol), symbol, '.'));
         for is_closer in
-            [&(|it| Some(self.path(it)) == path) as &dyn Fn(GraphNode) -> bool, &|it| self.node(it).symbol == symbol]
+            [&(|id| Some(self.path(id)) == path) as &dyn Fn(GraphNode) -> bool, &|id| self.node(id).symbol == symbol]
         {
-            if found.iter().any(|it| is_closer(*it)) {
-                found.retain(|it| is_closer(*it));
+            if found.iter().any(|id| is_closer(*id)) {
+                found.retain(|id| is_closer(*id));
             }
         }
         found
@@ -202,11 +206,12 @@ impl Graph {
     /// The defined names that `text` may be a misspelling of, the closest first.
     pub fn resembling(&self, text: &str) -> Vec<&str> {
         let name = text.rsplit(['.', ':']).next().unwrap_or_default().to_lowercase();
-        let all = self.files().flat_map(|it| &it.1.reading.facts.nodes).filter(|it| it.defines()).map(Node::name);
-        let near = all.filter(|it| it.len().abs_diff(name.len()) < 3 && name.len() < 100);
-        let distances = near.map(|it| (strsim::osa_distance(&it.to_lowercase(), &name), it));
-        let close: std::collections::BTreeSet<_> = distances.filter(|it| it.0 <= (name.len() / 3).min(2)).collect();
-        close.into_iter().map(|it| it.1).collect()
+        let all =
+            self.files().flat_map(|path| &path.1.reading.facts.nodes).filter(|node| node.defines()).map(Node::name);
+        let near = all.filter(|known| known.len().abs_diff(name.len()) < 3 && name.len() < 100);
+        let distances = near.map(|known| (strsim::osa_distance(&known.to_lowercase(), &name), known));
+        let close: std::collections::BTreeSet<_> = distances.filter(|near| near.0 <= (name.len() / 3).min(2)).collect();
+        close.into_iter().map(|near| near.1).collect()
     }
 
     pub(crate) fn why_left_out(&self, path: &str) -> Option<&'static str> {
@@ -214,22 +219,23 @@ impl Graph {
         if layer.numbers.get(path).is_some_and(Option::is_some) {
             return None;
         }
-        layer.left_out.iter().find(|it| it.0 == path).map(|it| it.1.describe())
+        layer.left_out.iter().find(|entry| entry.0 == path).map(|entry| entry.1.describe())
     }
 
     pub fn skipped(&self) -> Vec<Skipped> {
-        let left_out = self.base.left_out.iter().filter(|it| !self.own.numbers.contains_key(&it.0));
+        let left_out = self.base.left_out.iter().filter(|entry| !self.own.numbers.contains_key(&entry.0));
         let left_out = left_out.chain(&self.own.left_out).map(|(path, why)| (path, why.describe()));
-        let broken = self.files().filter(|(_, it)| it.reading.facts.is_broken);
-        let broken = broken
-            .map(|(_, it)| (&it.path, "syntax errors, or syntax newer than the parser; the parts that parse are read"));
+        let broken = self.files().filter(|(_, file)| file.reading.facts.is_broken);
+        let broken = broken.map(|(_, file)| {
+            (&file.path, "syntax errors, or syntax newer than the parser; the parts that parse are read")
+        });
         left_out.chain(broken).map(|(path, reason)| Skipped { path: path.clone(), reason: reason.into() }).collect()
     }
 }
 
 /// A path as the name of a module.
 pub(crate) fn dotted(path: &str) -> String {
-    let stem = path.rsplit_once('.').map_or(path, |it| it.0);
+    let stem = path.rsplit_once('.').map_or(path, |halves| halves.0);
     let folder_files = Language::of(path).map_or(&[][..], |language| language.modules.folder_files);
     let folder = stem.rsplit_once('/').filter(|(_, name)| folder_files.contains(name));
     folder.map_or(stem, |(folder, _)| folder).replace('/', ".")

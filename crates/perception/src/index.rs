@@ -68,7 +68,7 @@ impl CodeIndex {
     pub fn graph(&self, state: &State) -> Arc<Graph> {
         let base = self.base.get_or_init(|| Arc::new(GraphLayer::of(state.base(), ReadFor::Names, &self.cancel)));
         let mut graphs = self.graphs.lock();
-        let known = graphs.iter().position(|it| it.state.id() == state.id()).and_then(|at| graphs.remove(at));
+        let known = graphs.iter().position(|graph| graph.state.id() == state.id()).and_then(|at| graphs.remove(at));
         graphs.truncate(GRAPHS - 1);
         graphs.push_front(known.unwrap_or_else(|| Arc::new(Graph::new(base.clone(), state, ReadFor::Names))));
         graphs[0].clone()
@@ -99,7 +99,7 @@ impl CodeIndex {
             return FoundNode::all(&Source::whole(&id.path, state.read(&id.path).unwrap_or_default())?.into()).next();
         }
         FoundNode::all(&self.source(state, &id.path)?)
-            .find(|it| it.node().symbol == id.symbol && it.node().nth == id.nth)
+            .find(|found| found.node().symbol == id.symbol && found.node().nth == id.nth)
     }
 
     /// The smallest node on a line.

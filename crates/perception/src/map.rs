@@ -38,26 +38,28 @@ fn tokens(text: &str) -> usize {
 /// What is in focus comes first, with what it uses directly, and then the rest by personalised PageRank. Tests are
 /// left out unless they are in focus.
 pub fn map(graph: &Graph, focus: &Focus, budget: usize, is_test_file: &(dyn Fn(&str) -> bool + Sync)) -> RepositoryMap {
-    let in_files = focus.files.iter().filter_map(|it| graph.number(it)).flat_map(|it| graph.nodes(it));
-    let members = focus
-        .nodes
-        .iter()
-        .flat_map(|&id| graph.nodes(id.file).filter(move |it| *it == id || graph.node(id).contains(graph.node(*it))));
+    let in_files = focus.files.iter().filter_map(|path| graph.number(path)).flat_map(|file| graph.nodes(file));
+    let members = focus.nodes.iter().flat_map(|&id| {
+        graph.nodes(id.file).filter(move |node| *node == id || graph.node(id).contains(graph.node(*node)))
+    });
     let chosen: BTreeSet<_> = in_files.chain(members).collect();
-    let in_focus: BTreeSet<_> = chosen.iter().map(|it| it.file).collect();
-    let files: Vec<_> =
-        graph.files().filter(|(it, file)| in_focus.contains(it) || !is_test_file(&file.path)).map(|it| it.0).collect();
-    let is_code = |it: &GraphNode| {
-        !graph.node(*it).test || !graph.file(it.file).language.testing.has_marks || chosen.contains(it)
+    let in_focus: BTreeSet<_> = chosen.iter().map(|id| id.file).collect();
+    let files: Vec<_> = graph
+        .files()
+        .filter(|(number, file)| in_focus.contains(number) || !is_test_file(&file.path))
+        .map(|path| path.0)
+        .collect();
+    let is_code = |id: &GraphNode| {
+        !graph.node(*id).test || !graph.file(id.file).language.testing.has_marks || chosen.contains(id)
     };
-    let nodes: Vec<_> = files.iter().flat_map(|it| graph.nodes(*it)).filter(is_code).collect();
+    let nodes: Vec<_> = files.iter().flat_map(|file| graph.nodes(*file)).filter(is_code).collect();
 
-    let mut jumps: Vec<_> = chosen.iter().map(|it| (*it, 1.0 / chosen.len() as f64)).collect();
+    let mut jumps: Vec<_> = chosen.iter().map(|id| (*id, 1.0 / chosen.len() as f64)).collect();
     jumps.extend(focus.hints.iter().map(|(id, score)| (*id, score.powi(3))));
     let ranks = page_rank(graph, &nodes, &jumps);
     let mut resolver = Resolver::new(graph);
-    let direct = chosen.iter().flat_map(|it| resolver.links(*it)).filter(|it| it.namesakes == 0);
-    let direct: BTreeSet<_> = direct.map(|it| it.to).filter(|it| !chosen.contains(it)).collect();
+    let direct = chosen.iter().flat_map(|id| resolver.links(*id)).filter(|link| link.namesakes == 0);
+    let direct: BTreeSet<_> = direct.map(|link| link.to).filter(|id| !chosen.contains(id)).collect();
     let tier = |id: &GraphNode| match graph.node(*id).symbol.contains('.') {
         _ if focus.nodes.contains(id) => 0,
         false if direct.contains(id) => 1,
@@ -69,26 +71,26 @@ pub fn map(graph: &Graph, focus: &Focus, budget: usize, is_test_file: &(dyn Fn(&
         graph.node(*id).defines() && (graph.node(*id).nth == 0 || graph.node(*id).kind == NodeKind::Function)
     };
     let mut order: Vec<_> =
-        nodes.iter().zip(ranks).filter(|it| is_shown(it.0)).map(|(id, rank)| (tier(id), rank, *id)).collect();
+        nodes.iter().zip(ranks).filter(|ranked| is_shown(ranked.0)).map(|(id, rank)| (tier(id), rank, *id)).collect();
     order.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)).then(a.2.cmp(&b.2)));
     // A file in focus is at least seen, however much it imports.
-    if let Some(first) = order.iter().position(|it| it.0 == 2) {
+    if let Some(first) = order.iter().position(|entry| entry.0 == 2) {
         order[..=first].rotate_right(1);
     }
-    render(graph, &order.iter().map(|it| it.2).collect::<Vec<_>>(), budget)
+    render(graph, &order.iter().map(|entry| entry.2).collect::<Vec<_>>(), budget)
 }
 
 /// The share of its time that a walk along uses spends at each of `nodes`, which are in order.
 fn page_rank(graph: &Graph, nodes: &[GraphNode], focus: &[(GraphNode, f64)]) -> Vec<f32> {
-    let place = |id: GraphNode| nodes.binary_search(&id).ok().map(|it| it as u32);
+    let place = |id: GraphNode| nodes.binary_search(&id).ok().map(|index| index as u32);
     let edges_of = |resolver: &mut Resolver<'_>, from: GraphNode| {
         let mut weights: FxHashMap<u32, f32> = FxHashMap::default();
-        for link in resolver.links(from).iter().filter(|it| it.to != from && it.how != UseKind::Import) {
+        for link in resolver.links(from).iter().filter(|link| link.to != from && link.how != UseKind::Import) {
             // A name that the rest of the code needs says more than one that its own file does.
             let weight = link.weight() as f32 * if link.to.file == from.file { 0.3 } else { 1.0 };
             place(link.to)
                 .into_iter()
-                .for_each(|to| _ = weights.entry(to).and_modify(|it| *it = it.max(weight)).or_insert(weight));
+                .for_each(|to| _ = weights.entry(to).and_modify(|link| *link = link.max(weight)).or_insert(weight));
         }
         // What is not passed on jumps, so a lone guess does not get all of a node's rank.
         let total = weights.values().sum::<f32>().max(1.0);
@@ -104,7 +106,7 @@ fn page_rank(graph: &Graph, nodes: &[GraphNode], focus: &[(GraphNode, f64)]) -> 
             edges
         })
         .collect();
-    let total: f64 = focus.iter().map(|it| it.1).sum();
+    let total: f64 = focus.iter().map(|heaviest| heaviest.1).sum();
     let mut jumps = vec![if total > 0.0 { 0.01 } else { 1.0 } / nodes.len() as f32; nodes.len()];
     for (at, weight) in focus.iter().filter_map(|(id, weight)| Some((place(*id)?, weight))) {
         jumps[at as usize] += (weight / total) as f32;
@@ -131,13 +133,16 @@ fn render(graph: &Graph, order: &[GraphNode], budget: usize) -> RepositoryMap {
     let mut misses = 0;
     for &id in order {
         let around = graph.facts(id.file).holders(id.node).map(|node| GraphNode { node, ..id });
-        let mut chain: Vec<_> = [id].into_iter().chain(around).filter(|it| graph.node(*it).defines()).collect();
+        let mut chain: Vec<_> =
+            [id].into_iter().chain(around).filter(|weighted| graph.node(*weighted).defines()).collect();
         chain.reverse();
-        let missing = chain.into_iter().enumerate().filter(|(_, it)| !lines.contains_key(it));
-        let new: Vec<_> =
-            missing.map(|(depth, it)| (it, format!("{}{}\n", "  ".repeat(depth + 1), heading(graph, it)))).collect();
+        let missing = chain.into_iter().enumerate().filter(|(_, node)| !lines.contains_key(node));
+        let new: Vec<_> = missing
+            .map(|(depth, node)| (node, format!("{}{}\n", "  ".repeat(depth + 1), heading(graph, node))))
+            .collect();
         let is_first = lines.range(GraphNode { node: 0, ..id }..=GraphNode { node: u32::MAX, ..id }).next().is_none();
-        let cost = new.iter().map(|it| it.1.len()).sum::<usize>() + if is_first { graph.path(id).len() + 1 } else { 0 };
+        let cost =
+            new.iter().map(|node| node.1.len()).sum::<usize>() + if is_first { graph.path(id).len() + 1 } else { 0 };
         if cost <= room {
             room -= cost;
             shown += 1;
@@ -155,7 +160,7 @@ fn render(graph: &Graph, order: &[GraphNode], budget: usize) -> RepositoryMap {
     for id in files {
         text += &format!("{}\n", graph.path(id));
         text.extend(
-            lines.range(GraphNode { node: 0, ..id }..=GraphNode { node: u32::MAX, ..id }).map(|it| it.1.as_str()),
+            lines.range(GraphNode { node: 0, ..id }..=GraphNode { node: u32::MAX, ..id }).map(|row| row.1.as_str()),
         );
     }
     if shown < order.len() && tokens(&(text.clone() + &ending(order.len() - shown))) <= budget {
@@ -169,15 +174,15 @@ pub(crate) fn heading(graph: &Graph, id: GraphNode) -> String {
     let node = graph.node(id);
     let bytes = graph.state.read(graph.path(id)).unwrap_or_default();
     let body = Some(graph.facts(id.file).bodies[id.node as usize] as usize)
-        .filter(|it| *it > 0 && node.kind != NodeKind::Value);
+        .filter(|row| *row > 0 && node.kind != NodeKind::Value);
     let end = body.unwrap_or(node.range.end).min(node.range.start + 4000);
     let text = String::from_utf8_lossy(bytes.get(node.range.start..end).unwrap_or_default());
     let is_lead = |line: &&str| line.starts_with(['@', '#', '/', '*']) && !line.contains(&format!(" {}(", node.name()));
     let lines = text
         .lines()
         .map(str::trim)
-        .skip_while(|it| is_lead(it) || !it.contains(node.name()) && text.contains(node.name()));
-    let lines: Vec<_> = lines.filter(|it| !it.starts_with('#') && !it.starts_with("//")).collect();
+        .skip_while(|end| is_lead(end) || !end.contains(node.name()) && text.contains(node.name()));
+    let lines: Vec<_> = lines.filter(|line| !line.starts_with('#') && !line.starts_with("//")).collect();
     let whole = lines[..if body.is_some() { lines.len() } else { lines.len().min(1) }]
         .join(" ")
         .replace("( ", "(")

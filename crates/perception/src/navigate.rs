@@ -43,8 +43,9 @@ impl FoundNode {
     pub fn site(&self) -> NameSite {
         let node = self.node();
         let bytes = &self.source.bytes;
-        let names = self.source.parts(node).filter_map(|it| it.child_by_field_name("name")).map(|it| it.byte_range());
-        let named = names.into_iter().find(|it| bytes[it.clone()] == *node.name().as_bytes());
+        let names =
+            self.source.parts(node).filter_map(|part| part.child_by_field_name("name")).map(|name| name.byte_range());
+        let named = names.into_iter().find(|name| bytes[name.clone()] == *node.name().as_bytes());
         let range =
             named.filter(|_| node.kind != NodeKind::Value).or_else(|| word(bytes, node.range.clone(), node.name()));
         NameSite {
@@ -65,18 +66,19 @@ impl CodeIndex {
     /// The nodes that `user` uses, the certain ones first.
     pub fn uses(&self, state: &State, user: &FoundNode) -> Vec<FoundNode> {
         let graph = self.graph(state);
-        let links = graph.find(&user.id()).map(|it| Resolver::new(&graph).links(it)).unwrap_or_default();
-        let (mut guesses, sure): (Vec<Reference>, Vec<Reference>) = links.into_iter().partition(|it| it.namesakes > 0);
-        let mut found: Vec<_> = sure.iter().filter_map(|it| self.found(&graph, it.to)).collect();
-        let unsure: BTreeSet<_> = guesses.iter().map(|it| (it.at, site_of(&graph, it).range.start)).collect();
+        let links = graph.find(&user.id()).map(|id| Resolver::new(&graph).links(id)).unwrap_or_default();
+        let (mut guesses, sure): (Vec<Reference>, Vec<Reference>) =
+            links.into_iter().partition(|link| link.namesakes > 0);
+        let mut found: Vec<_> = sure.iter().filter_map(|link| self.found(&graph, link.to)).collect();
+        let unsure: BTreeSet<_> = guesses.iter().map(|link| (link.at, site_of(&graph, link).range.start)).collect();
         for (at, offset) in unsure.into_iter().take(MOST_ASKED) {
-            let answer = self.servers.as_ref().and_then(|it| it.definition(state, &user.source.path, offset));
-            if let Some(sites) = answer.map(|it| it.value) {
-                guesses.retain(|it| it.at != at);
-                found.extend(sites.iter().filter_map(|it| self.around(state, it)));
+            let answer = self.servers.as_ref().and_then(|servers| servers.definition(state, &user.source.path, offset));
+            if let Some(sites) = answer.map(|answer| answer.value) {
+                guesses.retain(|link| link.at != at);
+                found.extend(sites.iter().filter_map(|site| self.around(state, site)));
             }
         }
-        found.extend(guesses.iter().filter(|it| it.namesakes <= 3).filter_map(|it| self.found(&graph, it.to)));
+        found.extend(guesses.iter().filter(|link| link.namesakes <= 3).filter_map(|link| self.found(&graph, link.to)));
         distinct(found, user)
     }
 
@@ -85,14 +87,14 @@ impl CodeIndex {
         let graph = self.graph(state);
         let mut resolver = Resolver::new(&graph);
         let mut reached = Vec::from_iter(graph.find(&from.id()));
-        let prepares = |it: &GraphNode| from.node().test && graph.node(*it).name().to_lowercase().starts_with("setup");
+        let prepares = |id: &GraphNode| from.node().test && graph.node(*id).name().to_lowercase().starts_with("setup");
         reached.extend(
-            reached.first().into_iter().flat_map(|it| graph.nodes(it.file)).filter(prepares).collect::<Vec<_>>(),
+            reached.first().into_iter().flat_map(|first| graph.nodes(first.file)).filter(prepares).collect::<Vec<_>>(),
         );
         for at in 0..100 {
             let Some(&id) = reached.get(at) else { break };
             let new: BTreeSet<_> =
-                resolver.links(id).iter().map(|it| it.to).filter(|it| !reached.contains(it)).collect();
+                resolver.links(id).iter().map(|link| link.to).filter(|id| !reached.contains(id)).collect();
             reached.extend(new);
         }
         let names = |id: &GraphNode| {
@@ -104,23 +106,27 @@ impl CodeIndex {
     /// The nodes that use `used`.
     pub fn users(&self, state: &State, used: &FoundNode) -> Vec<FoundNode> {
         let sites = self.references(state, used).value;
-        let found = sites.iter().take(500).filter_map(|it| self.around(state, it));
-        distinct(found.filter(|it| it.node().kind != NodeKind::Import).collect(), used)
+        let found = sites.iter().take(500).filter_map(|site| self.around(state, site));
+        distinct(found.filter(|other| other.node().kind != NodeKind::Import).collect(), used)
     }
 
     /// Where the name at an offset is defined.
     pub fn definition(&self, state: &State, path: &str, offset: usize) -> Navigation<Vec<NameSite>> {
-        if let Some(answer) = self.servers.as_ref().and_then(|it| it.definition(state, path, offset)) {
+        if let Some(answer) = self.servers.as_ref().and_then(|servers| servers.definition(state, path, offset)) {
             return answer;
         }
         let graph = self.graph(state);
         let node = self.around(state, &NameSite { path: path.into(), range: offset..offset, is_guess: false });
-        let links = node.as_ref().and_then(|it| graph.find(&it.id())).map(|it| Resolver::new(&graph).links(it));
-        let here = links.into_iter().flatten().filter(|it| site_of(&graph, it).range.contains(&offset));
-        let sites =
-            here.filter_map(|it| Some(NameSite { is_guess: it.namesakes > 0, ..self.found(&graph, it.to)?.site() }));
+        let links = node.as_ref().and_then(|node| graph.find(&node.id())).map(|id| Resolver::new(&graph).links(id));
+        let here = links.into_iter().flatten().filter(|link| site_of(&graph, link).range.contains(&offset));
+        let sites = here
+            .filter_map(|link| Some(NameSite { is_guess: link.namesakes > 0, ..self.found(&graph, link.to)?.site() }));
         Navigation::by_graph(
-            node.map(|it| it.site()).filter(|it| it.range.contains(&offset)).into_iter().chain(sites).collect(),
+            node.map(|found| found.site())
+                .filter(|site| site.range.contains(&offset))
+                .into_iter()
+                .chain(sites)
+                .collect(),
         )
     }
 
@@ -128,18 +134,20 @@ impl CodeIndex {
     pub fn references(&self, state: &State, used: &FoundNode) -> Navigation<Vec<NameSite>> {
         let sites = self.linked(state, used);
         let server = self.server_for(state, used);
-        let Some(mut answer) = server.and_then(|it| it.references(state, &used.site(), &sites)) else {
+        let Some(mut answer) = server.and_then(|server| server.references(state, &used.site(), &sites)) else {
             return Navigation::by_graph(sites);
         };
-        answer.value.retain(|it| (&it.path, &it.range) != (&used.source.path, &used.site().range));
-        let seen: BTreeSet<_> = answer.value.iter().map(|it| (it.path.clone(), it.range.start)).collect();
-        answer.value.extend(self.overlooked(state, sites, &|it| seen.contains(&(it.path.clone(), it.range.start))));
+        answer.value.retain(|site| (&site.path, &site.range) != (&used.source.path, &used.site().range));
+        let seen: BTreeSet<_> = answer.value.iter().map(|site| (site.path.clone(), site.range.start)).collect();
+        answer
+            .value
+            .extend(self.overlooked(state, sites, &|site| seen.contains(&(site.path.clone(), site.range.start))));
         answer
     }
 
     /// The servers, if one of them knows a definition. None does in a file that it has failed to load.
     fn server_for(&self, state: &State, found: &FoundNode) -> Option<&LanguageServers> {
-        self.servers.as_ref().filter(|it| found.node().defines() && it.knows(state, &found.site()))
+        self.servers.as_ref().filter(|servers| found.node().defines() && servers.knows(state, &found.site()))
     }
 
     /// Those of the graph's sites that a server has left out, and can make nothing of: code for another platform, say,
@@ -151,39 +159,53 @@ impl CodeIndex {
         is_seen: &dyn Fn(&NameSite) -> bool,
     ) -> Vec<NameSite> {
         let is_known = |site: &NameSite| {
-            self.servers.as_ref().is_some_and(|it| it.definition(state, &site.path, site.range.start).is_some())
+            self.servers
+                .as_ref()
+                .is_some_and(|servers| servers.definition(state, &site.path, site.range.start).is_some())
         };
-        sites.retain(|it| !is_seen(it));
+        sites.retain(|site| !is_seen(site));
         let unasked = sites.split_off(sites.len().min(3 * MOST_ASKED));
-        sites.into_iter().filter(|it| !is_known(it)).chain(unasked.into_iter().filter(|it| !it.is_guess)).collect()
+        sites
+            .into_iter()
+            .filter(|site| !is_known(site))
+            .chain(unasked.into_iter().filter(|site| !site.is_guess))
+            .collect()
     }
 
     /// The same, from the graph alone, the certain ones first.
     pub(crate) fn linked(&self, state: &State, used: &FoundNode) -> Vec<NameSite> {
         let graph = &*self.graph(state);
         let Some(id) = graph.find(&used.id()) else { return Vec::new() };
-        let is_it = |it: GraphNode| it.file == id.file && graph.node(it).symbol == graph.node(id).symbol;
+        let is_it = |other: GraphNode| other.file == id.file && graph.node(other).symbol == graph.node(id).symbol;
         // Only a file that has one of the names under which it is imported can use it.
         let mut names = BTreeSet::from([graph.node(id).name()]);
         let last = |name: &'_ str| name.rsplit('.').next().unwrap_or_default().to_owned();
         for _ in 0..4 {
-            let imports = graph.files().flat_map(|it| &it.1.reading.facts.imports).filter(|it| it.alias != it.member);
+            let imports = graph
+                .files()
+                .flat_map(|path| &path.1.reading.facts.imports)
+                .filter(|import| import.alias != import.member);
             let is_default = names.contains("default");
-            let aliases = imports.filter(|it| names.contains(&*last(&it.member)) || is_default && it.member.is_empty());
-            names.extend(aliases.map(|it| it.alias.as_str()).collect::<Vec<_>>());
+            let aliases = imports
+                .filter(|import| names.contains(&*last(&import.member)) || is_default && import.member.is_empty());
+            names.extend(aliases.map(|import| import.alias.as_str()).collect::<Vec<_>>());
         }
         let files: Vec<_> =
-            graph.files().filter(|it| it.1.language == graph.file(id.file).language).map(|it| it.0).collect();
+            graph.files().filter(|path| path.1.language == graph.file(id.file).language).map(|path| path.0).collect();
         let may_use = |file: &&u32| {
             let facts = graph.facts(**file);
-            let mut all = facts.uses.iter().map(|it| facts.name(it)).chain(facts.imports.iter().map(|it| &*it.alias));
+            let mut all = facts
+                .uses
+                .iter()
+                .map(|usage| facts.name(usage))
+                .chain(facts.imports.iter().map(|import| &*import.alias));
             all.any(|name| name.split('.').any(|part| names.contains(part)))
         };
         let in_file = |resolver: &mut Resolver<'_>, file: &u32| {
-            graph.nodes(*file).flat_map(|it| resolver.links(it)).filter(|it| is_it(it.to)).collect::<Vec<_>>()
+            graph.nodes(*file).flat_map(|node| resolver.links(node)).filter(|link| is_it(link.to)).collect::<Vec<_>>()
         };
         let links = files.par_iter().filter(may_use).map_init(|| Resolver::new(graph), in_file).flatten_iter();
-        let mut sites: Vec<_> = links.map(|it| site_of(graph, &it)).collect();
+        let mut sites: Vec<_> = links.map(|link| site_of(graph, &link)).collect();
         sites.sort_by(|a, b| (a.is_guess, &a.path, a.range.start).cmp(&(b.is_guess, &b.path, b.range.start)));
         sites.dedup_by(|a, b| (&a.path, &a.range) == (&b.path, &b.range));
         sites
@@ -200,8 +222,9 @@ impl CodeIndex {
         let graph = self.graph(state);
         let error = |source| RenameError { node: found.id(), source };
         let refuse = |source| Err(error(source));
-        let is_taken =
-            |it: GraphNode| graph.path(it) == found.source.path && owner(&graph.node(it).symbol) == owner(&node.symbol);
+        let is_taken = |other: GraphNode| {
+            graph.path(other) == found.source.path && owner(&graph.node(other).symbol) == owner(&node.symbol)
+        };
         if !node.defines() || graph.find(&found.id()).is_none() {
             return refuse(RenameRefusal::NotADefinition);
         } else if !name.starts_with(|c: char| !c.is_numeric()) || !name.chars().all(|c| c.is_alphanumeric() || c == '_')
@@ -211,17 +234,22 @@ impl CodeIndex {
             return refuse(RenameRefusal::NameTaken(name.into()));
         }
         let sites = self.linked(state, found);
-        let is_named = |it: &NameSite| {
-            state.read(&it.path).is_some_and(|bytes| bytes[it.range.clone()] == *node.name().as_bytes())
+        let is_named = |site: &NameSite| {
+            state.read(&site.path).is_some_and(|bytes| bytes[site.range.clone()] == *node.name().as_bytes())
         };
-        let edit = |it: NameSite| Edit { path: it.path, range: it.range, text: name.into() };
-        let answer = match self.server_for(state, found).and_then(|it| it.rename(state, &found.site(), &sites, name)) {
+        let edit = |site: NameSite| Edit { path: site.path, range: site.range, text: name.into() };
+        let answer = match self
+            .server_for(state, found)
+            .and_then(|servers| servers.rename(state, &found.site(), &sites, name))
+        {
             Some(Navigation { value, by }) => {
                 let mut value = value.map_err(error)?;
-                let sure = sites.into_iter().filter(|it| !it.is_guess && is_named(it));
+                let sure = sites.into_iter().filter(|site| !site.is_guess && is_named(site));
                 let is_done = |site: &NameSite| {
-                    value.iter().any(|it| {
-                        it.path == site.path && it.range.start <= site.range.end && site.range.start <= it.range.end
+                    value.iter().any(|done| {
+                        done.path == site.path
+                            && done.range.start <= site.range.end
+                            && site.range.start <= done.range.end
                     })
                 };
                 let rest = self.overlooked(state, sure.collect(), &is_done);
@@ -229,10 +257,12 @@ impl CodeIndex {
                 Navigation { value, by }
             }
             None => {
-                let unsure = sites.iter().filter(|it| it.is_guess).map(|it| &it.path).collect::<BTreeSet<_>>();
-                let is_namesake =
-                    |it: &GraphNode| graph.node(*it).symbol.contains('.') && graph.node_id(*it).symbol != node.symbol;
-                let other = graph.named(node.name(), None).find(|it| node.symbol.contains('.') && is_namesake(it));
+                let unsure = sites.iter().filter(|site| site.is_guess).map(|site| &site.path).collect::<BTreeSet<_>>();
+                let is_namesake = |other: &GraphNode| {
+                    graph.node(*other).symbol.contains('.') && graph.node_id(*other).symbol != node.symbol
+                };
+                let other =
+                    graph.named(node.name(), None).find(|other| node.symbol.contains('.') && is_namesake(other));
                 if !unsure.is_empty() {
                     return refuse(RenameRefusal::UnsureOfUses(unsure.into_iter().cloned().collect()));
                 } else if let Some(other) = other {
@@ -242,15 +272,19 @@ impl CodeIndex {
                 {
                     return refuse(RenameRefusal::FileWouldMove);
                 }
-                let own =
-                    FoundNode::all(&found.source).filter(|it| it.node().symbol == node.symbol).map(|it| it.site());
-                let places: BTreeMap<_, _> =
-                    own.chain(sites).filter(is_named).map(|it| ((it.path.clone(), it.range.start), it)).collect();
+                let own = FoundNode::all(&found.source)
+                    .filter(|other| other.node().symbol == node.symbol)
+                    .map(|other| other.site());
+                let places: BTreeMap<_, _> = own
+                    .chain(sites)
+                    .filter(is_named)
+                    .map(|site| ((site.path.clone(), site.range.start), site))
+                    .collect();
                 Navigation::by_graph(places.into_values().map(edit).collect())
             }
         };
-        for path in answer.value.iter().map(|it| &it.path).collect::<BTreeSet<_>>() {
-            let own: Vec<_> = answer.value.iter().filter(|it| it.path == *path).cloned().collect();
+        for path in answer.value.iter().map(|edit| &edit.path).collect::<BTreeSet<_>>() {
+            let own: Vec<_> = answer.value.iter().filter(|edit| edit.path == *path).cloned().collect();
             let new = Edit::apply(&state.read(path).unwrap_or_default(), &own).unwrap_or_default();
             let errors = |source: &switchback_languages::Source| source.errors().len();
             let after = switchback_languages::Source::parse(path, new.into());
@@ -264,7 +298,7 @@ impl CodeIndex {
 
 fn distinct(mut found: Vec<FoundNode>, but: &FoundNode) -> Vec<FoundNode> {
     let mut seen = BTreeSet::from([but.id()]);
-    found.retain(|it| seen.insert(it.id()));
+    found.retain(|node| seen.insert(node.id()));
     found
 }
 
@@ -296,7 +330,7 @@ fn site_of(graph: &Graph, link: &Reference) -> NameSite {
             || *at > 0 && rest[at - 1] == b'.' && rest[*at].is_ascii_whitespace()
     };
     let end = start + (0..rest.len().min(1000)).take_while(goes_on).count();
-    let alias = start..start + rest.iter().take_while(|it| is_word(it)).count();
+    let alias = start..start + rest.iter().take_while(|byte| is_word(byte)).count();
     NameSite {
         range: word(&bytes, start..end, graph.node(link.to).name()).unwrap_or(alias),
         path,

@@ -40,18 +40,19 @@ pub(crate) fn writings(state: &State, target: &FoundNode) -> Vec<Excerpt> {
     let path = &target.source.path;
     let mut pieces = Vec::new();
     let module = dotted(path).rsplit('.').next().unwrap_or_default().to_owned();
-    let mut names: Vec<_> = target.node().symbol.split('.').filter(|it| it.len() > 3).map(str::to_owned).collect();
+    let mut names: Vec<_> = target.node().symbol.split('.').filter(|part| part.len() > 3).map(str::to_owned).collect();
     names.extend([path.rsplit('/').next().unwrap_or_default().to_owned(), format!("`{module}`")]);
-    let speaks = |text: &str| names.iter().any(|it| text.contains(it));
-    let texts =
-        state.files().filter(|it| [".md", ".rst", ".txt", "rules"].iter().any(|end| it.to_lowercase().ends_with(end)));
+    let speaks = |text: &str| names.iter().any(|name| text.contains(name));
+    let texts = state
+        .files()
+        .filter(|path| [".md", ".rst", ".txt", "rules"].iter().any(|end| path.to_lowercase().ends_with(end)));
     for file in texts {
         let lower = file.to_lowercase();
         let nearness =
-            folders(path).position(|folder| GUIDES.iter().any(|it| lower == join(&folder.to_lowercase(), it)));
-        let is_record = lower
-            .split('/')
-            .any(|it| DECISIONS.contains(&it) || it.starts_with("contributing.") || it.starts_with("architecture."));
+            folders(path).position(|folder| GUIDES.iter().any(|guide| lower == join(&folder.to_lowercase(), guide)));
+        let is_record = lower.split('/').any(|part| {
+            DECISIONS.contains(&part) || part.starts_with("contributing.") || part.starts_with("architecture.")
+        });
         let Some(text) = (nearness.is_some() || is_record).then(|| read(state, file)).flatten() else { continue };
         if nearness.is_some() || speaks(&text) {
             pieces.push((
@@ -60,44 +61,46 @@ pub(crate) fn writings(state: &State, target: &FoundNode) -> Vec<Excerpt> {
             ));
         }
     }
-    pieces.sort_by_key(|it| it.0);
-    pieces.into_iter().take(5).map(|it| it.1).collect()
+    pieces.sort_by_key(|piece| piece.0);
+    pieces.into_iter().take(5).map(|piece| piece.1).collect()
 }
 
 /// What the project's guides and its sources say that bears on a spec, each piece under a line that says where from.
 pub fn grounding(index: &CodeIndex, state: &State, spec: &str) -> [String; 2] {
     let quoted =
-        spec.split('`').skip(1).step_by(2).map(|it| it.split('(').next().unwrap_or_default().trim().to_owned());
+        spec.split('`').skip(1).step_by(2).map(|quoted| quoted.split('(').next().unwrap_or_default().trim().to_owned());
     let names = Vec::from_iter(BTreeSet::from_iter(
-        quoted.filter(|it| (3..60).contains(&it.len()) && !it.contains(char::is_whitespace)),
+        quoted.filter(|name| (3..60).contains(&name.len()) && !name.contains(char::is_whitespace)),
     ));
-    let speaks = |text: &str| names.iter().any(|it| text.contains(it));
+    let speaks = |text: &str| names.iter().any(|name| text.contains(name));
     let project = &state.base().project;
     let top = project.relative(&project.dir).unwrap_or_default().to_lowercase();
-    let papers = state.files().filter(|it| [".md", ".rst", "rules"].iter().any(|end| it.to_lowercase().ends_with(end)));
+    let papers =
+        state.files().filter(|path| [".md", ".rst", "rules"].iter().any(|end| path.to_lowercase().ends_with(end)));
     let mut papers: Vec<_> = papers
         .filter_map(|file| {
             let lower = file.to_lowercase();
-            let text = read(state, file).filter(|it| it.trim() != spec.trim())?;
+            let text = read(state, file).filter(|content| content.trim() != spec.trim())?;
             let general = GUIDES.iter().chain(&["architecture.md", "readme.md", "readme.rst", "contributing.md"]);
-            let rank = general.into_iter().position(|it| lower == **it || lower == join(&top, it));
+            let rank = general.into_iter().position(|name| lower == **name || lower == join(&top, name));
             let piece = Excerpt::new(file.into(), excerpt(&text, &speaks, rank.is_none()));
             (rank.is_some() || speaks(&text)).then_some((rank.unwrap_or(usize::MAX), piece.0))
         })
         .collect();
-    papers.sort_by_key(|it| it.0);
+    papers.sort_by_key(|paper| paper.0);
     let topic = text::cut(spec.trim_start_matches(['#', ' ']).lines().next().unwrap_or_default(), 200);
-    let sources = index.libraries.iter().flat_map(|it| it.consult(state, &topic, &names, &index.cancel));
-    [papers.into_iter().take(5).map(|it| it.1).collect(), sources.map(|it| it.0).collect()]
+    let sources = index.libraries.iter().flat_map(|library| library.consult(state, &topic, &names, &index.cancel));
+    [papers.into_iter().take(5).map(|paper| paper.1).collect(), sources.map(|excerpt| excerpt.0).collect()]
 }
 
 /// Whole paragraphs: those that speak of the code, and then, unless `only_those`, the first ones.
 fn excerpt(text: &str, speaks: &dyn Fn(&str) -> bool, only_those: bool) -> String {
-    let paragraphs: Vec<_> = text.split("\n\n").map(|it| it.trim_matches('\n')).filter(|it| !it.is_empty()).collect();
+    let paragraphs: Vec<_> =
+        text.split("\n\n").map(|part| part.trim_matches('\n')).filter(|paragraph| !paragraph.is_empty()).collect();
     let mut order: Vec<_> = (0..paragraphs.len())
-        .filter(|it| !only_those || text.len() < LONGEST || *it == 0 || speaks(paragraphs[*it]))
+        .filter(|index| !only_those || text.len() < LONGEST || *index == 0 || speaks(paragraphs[*index]))
         .collect();
-    order.sort_by_key(|it| !speaks(paragraphs[*it]));
+    order.sort_by_key(|index| !speaks(paragraphs[*index]));
     let mut length = 0;
     let fits = |at: &usize| {
         length += paragraphs[*at].len().min(LONGEST);
@@ -125,12 +128,16 @@ impl DocsSource {
             Self::Repository { name, state, index } => {
                 let graph = index.graph(state);
                 let meant = |dotted: &String| {
-                    let tails = [0].into_iter().chain(dotted.match_indices('.').map(|it| it.0 + 1));
-                    tails.map(|at| graph.look_up(&dotted[at..])).find(|it| (1..=2).contains(&it.len()))
+                    let tails = [0].into_iter().chain(dotted.match_indices('.').map(|dot| dot.0 + 1));
+                    tails.map(|at| graph.look_up(&dotted[at..])).find(|ids| (1..=2).contains(&ids.len()))
                 };
                 let ids: BTreeSet<_> = unknown.iter().filter_map(meant).flatten().collect();
-                let found = ids.into_iter().take(8).filter_map(|it| index.found(&graph, it));
-                found.filter_map(|it| Excerpt::of(&it, &format!("it uses, from the repository {name}"), 25)).collect()
+                let found = ids.into_iter().take(8).filter_map(|id| index.found(&graph, id));
+                found
+                    .filter_map(|definition| {
+                        Excerpt::of(&definition, &format!("it uses, from the repository {name}"), 25)
+                    })
+                    .collect()
             }
             Self::Mcp { command, tool, argument, sandbox, peer } => {
                 let deadline = cancel.after(Duration::from_secs(30));
@@ -154,11 +161,13 @@ impl DocsSource {
                 let words = [topic].into_iter().chain(unknown.iter().take(8).map(String::as_str));
                 let query = words.collect::<Vec<_>>().join(" ");
                 let call = json!({ "name": tool, "arguments": { argument: query } });
-                let result = peer.as_mut().map_err(|it| it.clone()).and_then(|it| ask(it, "tools/call", call));
-                let said = result.inspect_err(|error| *peer = Err(error.clone())).map(|it| {
-                    let texts = it["content"].as_array().into_iter().flatten().filter_map(|it| it["text"].as_str());
+                let result =
+                    peer.as_mut().map_err(|error| error.clone()).and_then(|client| ask(client, "tools/call", call));
+                let said = result.inspect_err(|error| *peer = Err(error.clone())).map(|result| {
+                    let texts =
+                        result["content"].as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
                     let text = text::cut(&texts.collect::<Vec<_>>().join("\n"), LONGEST);
-                    if it["isError"] == true { format!("[unavailable: {text}]") } else { text }
+                    if result["isError"] == true { format!("[unavailable: {text}]") } else { text }
                 });
                 let said = said.unwrap_or_else(|error| format!("[unavailable: {}]", Problem::of(&error)));
                 vec![Excerpt::new(format!("the tool `{tool}` of the MCP server `{}` says", command.join(" ")), said)]

@@ -69,27 +69,28 @@ impl<'g> Resolver<'g> {
         let mut links = Vec::new();
         let facts = graph.facts(from.file);
         let line = *graph.node(from).lines.start() as u32;
-        for used in facts.uses_in(from.node).filter(|it| it.how != UseKind::Instance) {
+        for used in facts.uses_in(from.node).filter(|usage| usage.how != UseKind::Instance) {
             let name = facts.name(used);
             let link = Reference { from, to: from, at: used.at, line: used.line, how: used.how, namesakes: 0 };
             let steps = self.steps(from, name);
             let last = name.matches('.').count();
-            let is_special = name.starts_with([Use::OWN, Use::PARENT].map(|it| it.as_bytes()[0] as char));
+            let is_special = name.starts_with([Use::OWN, Use::PARENT].map(|mark| mark.as_bytes()[0] as char));
             for (step, targets) in steps.iter().enumerate().skip(usize::from(used.implied).max(is_special.into())) {
                 let how = if step == last { used.how } else { UseKind::Mention };
                 links.extend(targets.iter().filter_map(NameTarget::node).map(|to| Reference { to, how, ..link }));
             }
             let is_own = name.starts_with(Use::UNKNOWN) || is_special || used.implied > 0;
-            let is_of_value = steps.last().map_or(is_own, |it| it.iter().any(|it| it.node().is_some()));
+            let is_of_value = steps.last().map_or(is_own, |step| step.iter().any(|target| target.node().is_some()));
             if steps.len() <= last && last > 0 && is_of_value {
                 let member = name.rsplit('.').next().unwrap_or_default();
                 let guesses = self.guess(from, member, used.how);
-                let is_stock = !guesses.is_empty() && STOCK.split(' ').any(|it| it == member);
+                let is_stock = !guesses.is_empty() && STOCK.split(' ').any(|part| part == member);
                 let namesakes = if is_stock { u8::MAX } else { guesses.len() as u8 };
                 links.extend(guesses.iter().map(|&to| Reference { to, namesakes, ..link }));
             }
         }
-        for import in facts.imports.iter().filter(|it| it.node == from.node && it.alias != Import::PACKAGE) {
+        for import in facts.imports.iter().filter(|import| import.node == from.node && import.alias != Import::PACKAGE)
+        {
             let mut targets = self.imported(from.file, import);
             if graph.file(from.file).language.modules.has_default_export
                 && import.member.is_empty()
@@ -108,11 +109,12 @@ impl<'g> Resolver<'g> {
     pub(crate) fn foreign(&mut self, id: GraphNode) -> Vec<String> {
         let facts = self.graph.facts(id.file);
         let mut names = Vec::new();
-        for name in facts.uses_in(id.node).map(|it| facts.name(it)) {
+        for name in facts.uses_in(id.node).map(|usage| facts.name(usage)) {
             let (head, rest) = name.split_once('.').unwrap_or((name, ""));
-            let import = facts.imports.iter().find(|it| it.alias == head);
-            let parts = import.map_or([head, "", rest], |it| [&*it.module, &*it.member, rest]);
-            let whole = parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(".").replace('/', ".");
+            let import = facts.imports.iter().find(|import| import.alias == head);
+            let parts = import.map_or([head, "", rest], |import| [&*import.module, &*import.member, rest]);
+            let whole =
+                parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".").replace('/', ".");
             let is_rooted = import.is_some() || !rest.is_empty() && head.starts_with(char::is_alphabetic);
             if is_rooted && self.visible(id, head).is_empty() && !names.contains(&whole) {
                 names.push(whole);
@@ -123,17 +125,17 @@ impl<'g> Resolver<'g> {
 
     /// The files that a file imports, or takes a name from.
     pub(crate) fn imported_files(&mut self, file: u32) -> Vec<u32> {
-        let imports = self.graph.facts(file).imports.iter().filter(|it| it.alias != Import::PACKAGE);
-        imports.flat_map(|it| self.imported(file, it)).filter_map(|it| it.file()).collect()
+        let imports = self.graph.facts(file).imports.iter().filter(|import| import.alias != Import::PACKAGE);
+        imports.flat_map(|import| self.imported(file, import)).filter_map(|target| target.file()).collect()
     }
 
     fn guess(&mut self, from: GraphNode, name: &'g str, how: UseKind) -> &[GraphNode] {
         let graph = self.graph;
         let language = self.graph.file(from.file).language;
         let is_call = how == UseKind::Call;
-        let is_member = |it: &GraphNode| {
-            let node = graph.node(*it);
-            let is_alike = graph.file(it.file).language == language;
+        let is_member = |id: &GraphNode| {
+            let node = graph.node(*id);
+            let is_alike = graph.file(id.file).language == language;
             is_alike && !node.test && (!is_call || node.kind != NodeKind::Value) && node.symbol.contains('.')
         };
         self.guesses.entry((language.name, name, is_call)).or_insert_with(|| {
@@ -171,12 +173,12 @@ impl<'g> Resolver<'g> {
         let graph = self.graph;
         let file = self.graph.file(at.file);
         let holders = || graph.facts(at.file).holders(at.node).map(|node| GraphNode { node, ..at });
-        let module = holders().find(|it| graph.node(*it).kind == NodeKind::Module);
-        let class = || [at].into_iter().chain(holders()).find(|it| graph.node(*it).kind == NodeKind::Type);
+        let module = holders().find(|holder| graph.node(*holder).kind == NodeKind::Module);
+        let class = || [at].into_iter().chain(holders()).find(|holder| graph.node(*holder).kind == NodeKind::Type);
         match name {
             Use::UNKNOWN => return Vec::new(),
             Use::OWN => return class().map(NameTarget::Node).into_iter().collect(),
-            Use::PARENT => return class().map(|it| self.bases(it)).unwrap_or_default(),
+            Use::PARENT => return class().map(|own_class| self.bases(own_class)).unwrap_or_default(),
             _ => {}
         }
         let rules = &file.language.modules;
@@ -190,7 +192,7 @@ impl<'g> Resolver<'g> {
         };
         let scopes = holders().filter(sees).map(NameTarget::Node).chain([own]);
         let package = (!file.package.is_empty()).then(|| NameTarget::Package(file.package.clone()));
-        let found = scopes.chain(package).map(|scope| self.member(scope, name)).find(|it| !it.is_empty());
+        let found = scopes.chain(package).map(|scope| self.member(scope, name)).find(|members| !members.is_empty());
         found.unwrap_or_else(|| {
             let (modules, from) = graph.modules_of(at.file);
             modules.global(from, name).into_iter().map(NameTarget::from).collect()
@@ -199,7 +201,7 @@ impl<'g> Resolver<'g> {
 
     fn members(&mut self, targets: &[NameTarget], name: &'g str) -> Vec<NameTarget> {
         let mut found = Vec::new();
-        for member in targets.iter().take(MOST_NAMESAKES).flat_map(|it| self.member(it.clone(), name)) {
+        for member in targets.iter().take(MOST_NAMESAKES).flat_map(|target| self.member(target.clone(), name)) {
             if !found.contains(&member) {
                 found.push(member);
             }
@@ -223,8 +225,8 @@ impl<'g> Resolver<'g> {
             NameTarget::Node(id) => self.in_type(*id, name),
             folder @ NameTarget::Folder(_) => Vec::from_iter(self.graph.implicit_member(folder, name)),
             NameTarget::Package(package) => {
-                let is_in = |it: &GraphNode| {
-                    self.graph.file(it.file).package == *package && self.graph.node(*it).symbol == name
+                let is_in = |id: &GraphNode| {
+                    self.graph.file(id.file).package == *package && self.graph.node(*id).symbol == name
                 };
                 self.graph.named(name, None).filter(is_in).map(NameTarget::Node).collect()
             }
@@ -243,7 +245,8 @@ impl<'g> Resolver<'g> {
     fn in_module(&mut self, file: u32, module: Option<GraphNode>, name: &'g str) -> Vec<NameTarget> {
         let graph = self.graph;
         let facts = self.graph.facts(file);
-        let module_of = |node: u32| facts.holders(node).find(|it| facts.nodes[*it as usize].kind == NodeKind::Module);
+        let module_of =
+            |node: u32| facts.holders(node).find(|holder| facts.nodes[*holder as usize].kind == NodeKind::Module);
         let has_paths = graph.file(file).language.modules.import_style == ImportStyle::Path;
         match (name, module) {
             ("self", _) if has_paths => return vec![module.map_or(NameTarget::File(file), NameTarget::Node)],
@@ -255,15 +258,15 @@ impl<'g> Resolver<'g> {
             }
             _ => {}
         }
-        let scope = module.map_or("", |it| &graph.node(it).symbol);
+        let scope = module.map_or("", |module| &graph.node(module).symbol);
         // An `impl` block bears the name of a type that it does not define.
-        let is_here = |it: &GraphNode| owner(&graph.node(*it).symbol) == scope && !(has_paths && is_impl(graph, *it));
+        let is_here = |id: &GraphNode| owner(&graph.node(*id).symbol) == scope && !(has_paths && is_impl(graph, *id));
         let mut found: Vec<_> = graph.named(name, Some(file)).filter(is_here).map(NameTarget::Node).collect();
         let imports = |alias: &'g str| {
-            let is_in_scope = move |it: &&Import| !has_paths || module_of(it.node) == module.map(|it| it.node);
-            facts.imports.iter().filter(move |it| it.alias == alias).filter(is_in_scope)
+            let is_in_scope = move |import: &&Import| !has_paths || module_of(import.node) == module.map(|id| id.node);
+            facts.imports.iter().filter(move |import| import.alias == alias).filter(is_in_scope)
         };
-        if found.iter().filter_map(NameTarget::node).all(|it| graph.node(it).kind == NodeKind::Value) {
+        if found.iter().filter_map(NameTarget::node).all(|id| graph.node(id).kind == NodeKind::Value) {
             found.extend(imports(name).take(MOST_NAMESAKES).flat_map(|import| self.imported(file, import)));
         }
         if found.is_empty() {
@@ -283,7 +286,7 @@ impl<'g> Resolver<'g> {
             return self.meaning(GraphNode { file, node: import.node }, &import.member);
         }
         let module = self.module(file, import);
-        let parts = import.member.split('.').filter(|it| !it.is_empty());
+        let parts = import.member.split('.').filter(|part| !part.is_empty());
         let found = parts.fold(module.clone(), |targets, part| self.members(&targets, part));
         // A default import of a CommonJS module is all that it exports.
         if found.is_empty() && import.member == "default" { module } else { found }
@@ -311,28 +314,30 @@ impl<'g> Resolver<'g> {
         if node.kind == NodeKind::Function {
             let made = match node.name().strip_prefix("New") {
                 Some(made) => made,
-                None if ["new", "default", "from", "with"].iter().any(|it| node.name().starts_with(it)) => Use::OWN,
+                None if ["new", "default", "from", "with"].iter().any(|prefix| node.name().starts_with(prefix)) => {
+                    Use::OWN
+                }
                 None => Use::UNKNOWN,
             };
             let made = self.visible(id, made);
             return self.members(&made, name);
         }
-        let own = |it: &GraphNode| owner(&graph.node(*it).symbol) == node.symbol;
+        let own = |id: &GraphNode| owner(&graph.node(*id).symbol) == node.symbol;
         let mut found: Vec<_> = graph.named(name, Some(id.file)).filter(own).map(NameTarget::Node).collect();
         if found.is_empty() && file.language.modules.has_methods_anywhere {
-            let apart = graph.named(name, None).filter(|it| owner(&graph.node(*it).symbol).ends_with(node.name()));
+            let apart = graph.named(name, None).filter(|id| owner(&graph.node(*id).symbol).ends_with(node.name()));
             let meant = self.subject(id, node.name());
             for method in apart.take(50) {
                 let block = graph.facts(method.file).holders(method.node).next();
                 let of = owner(&graph.node(method).symbol).rsplit('.').next().unwrap_or_default();
                 let subject = self.subject(GraphNode { node: block.unwrap_or(method.node), ..method }, of);
-                if subject.iter().any(|it| meant.contains(it)) {
+                if subject.iter().any(|target| meant.contains(target)) {
                     found.push(NameTarget::Node(method));
                 }
             }
         }
-        let blocks = graph.named(node.name(), Some(id.file)).filter(|it| graph.node(*it).symbol == node.symbol);
-        for base in blocks.take(50).flat_map(|it| self.bases(it)).collect::<Vec<_>>() {
+        let blocks = graph.named(node.name(), Some(id.file)).filter(|other| graph.node(*other).symbol == node.symbol);
+        for base in blocks.take(50).flat_map(|block| self.bases(block)).collect::<Vec<_>>() {
             if found.is_empty() {
                 found = self.member(base, name);
             }
@@ -348,19 +353,19 @@ impl<'g> Resolver<'g> {
 
     fn bases(&mut self, id: GraphNode) -> Vec<NameTarget> {
         let facts = self.graph.facts(id.file);
-        let written = facts.uses_in(id.node).filter(|it| matches!(it.how, UseKind::Base | UseKind::Instance));
-        let embedded = facts.imports.iter().filter(|it| it.node == id.node && it.alias == Import::EMBEDDED);
-        let names = written.map(|it| facts.name(it)).chain(embedded.map(|it| &*it.member));
+        let written = facts.uses_in(id.node).filter(|usage| matches!(usage.how, UseKind::Base | UseKind::Instance));
+        let embedded = facts.imports.iter().filter(|import| import.node == id.node && import.alias == Import::EMBEDDED);
+        let names = written.map(|usage| facts.name(usage)).chain(embedded.map(|import| &*import.member));
         names
-            .filter(|it| *it != Use::PARENT && !it.starts_with(Use::PARENT))
-            .flat_map(|it| self.meaning(id, it))
+            .filter(|name| *name != Use::PARENT && !name.starts_with(Use::PARENT))
+            .flat_map(|name| self.meaning(id, name))
             .collect()
     }
 }
 
 /// The symbol of what holds a symbol.
 pub(crate) fn owner(symbol: &str) -> &str {
-    symbol.rsplit_once('.').map_or("", |it| it.0)
+    symbol.rsplit_once('.').map_or("", |halves| halves.0)
 }
 
 /// An `impl` block is the one kind of type whose heading uses its own name.
@@ -370,6 +375,6 @@ pub(crate) fn is_impl(graph: &Graph, id: GraphNode) -> bool {
 
 fn in_heading<'g>(graph: &'g Graph, id: GraphNode, name: &str) -> Option<&'g str> {
     let facts = graph.facts(id.file);
-    let uses = facts.uses_in(id.node).take_while(|it| it.at < facts.bodies[id.node as usize]);
-    uses.map(|it| facts.name(it)).find(|it| it.rsplit('.').next() == Some(name))
+    let uses = facts.uses_in(id.node).take_while(|usage| usage.at < facts.bodies[id.node as usize]);
+    uses.map(|usage| facts.name(usage)).find(|written| written.rsplit('.').next() == Some(name))
 }

@@ -18,7 +18,7 @@ static COMMON: LazyLock<FxHashSet<u32>> = LazyLock::new(|| {
     // `function` is also a word of English.
     let keywords =
         LANGUAGES.iter().flat_map(|language| language.words(Tag::Function)).filter(|word| **word != "function");
-    words.split(' ').chain(keywords.copied()).map(|it| hash(SEED, it)).collect()
+    words.split(' ').chain(keywords.copied()).map(|part| hash(SEED, part)).collect()
 });
 
 /// The terms of each node of a file, with how often they occur. Those of the nodes that it holds are not its own.
@@ -56,8 +56,9 @@ impl NodeTerms {
 
     pub(crate) fn get(&self, node: usize) -> impl Iterator<Item = (Term, u32)> {
         let start = node.checked_sub(1).map_or(0, |before| self.ends[before]);
-        let packed = self.terms[start as usize..self.ends[node] as usize].iter().map(|it| u32::from_le_bytes(*it));
-        packed.map(|it| (it & !COUNT, it & COUNT))
+        let packed =
+            self.terms[start as usize..self.ends[node] as usize].iter().map(|bytes| u32::from_le_bytes(*bytes));
+        packed.map(|packed_term| (packed_term & !COUNT, packed_term & COUNT))
     }
 }
 
@@ -71,7 +72,9 @@ fn term(hash: u32) -> Term {
 
 /// Adds each word of each identifier in `text`, and each identifier of several words as a whole.
 pub(crate) fn terms(text: &str, terms: &mut Vec<Term>) {
-    for identifier in text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| (2..60).contains(&it.len())) {
+    for identifier in
+        text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|part| (2..60).contains(&part.len()))
+    {
         let mut whole = SEED;
         let mut count = 0;
         for word in words(identifier) {
@@ -98,8 +101,8 @@ pub(crate) fn word_terms(text: &str) -> Vec<Term> {
 
 /// Each three words in a row.
 pub(crate) fn phrases(text: &str) -> Vec<Term> {
-    let words: Vec<_> = text.split(' ').map(|it| it.trim_matches(|c: char| !c.is_alphanumeric())).collect();
-    let plain = words.windows(3).filter(|three| three.iter().all(|it| it.starts_with(char::is_alphabetic)));
+    let words: Vec<_> = text.split(' ').map(|part| part.trim_matches(|c: char| !c.is_alphanumeric())).collect();
+    let plain = words.windows(3).filter(|three| three.iter().all(|word| word.starts_with(char::is_alphabetic)));
     plain.map(|three| term(three.iter().fold(7, |sum, word| hash(sum.wrapping_add(1), word)))).collect()
 }
 
@@ -125,6 +128,6 @@ fn stem(word: &str) -> &str {
         "ations", "ation", "ators", "ating", "ator", "ated", "ates", "ings", "ions", "ate", "ing", "ion", "ies", "ers",
         "ed", "er", "es", "s", "e", "y",
     ];
-    let shorter = |ending: &&str| word.strip_suffix(ending).filter(|it| it.len() > 2 && !word.ends_with("ss"));
+    let shorter = |ending: &&str| word.strip_suffix(ending).filter(|stem| stem.len() > 2 && !word.ends_with("ss"));
     ENDINGS.iter().find_map(shorter).unwrap_or(word)
 }

@@ -23,7 +23,7 @@ pub fn format(suite: &Suite, base: &State, fix: &State) -> Result<State> {
             };
             base.files()
                 .filter(is_above)
-                .filter_map(|it| base.read(it))
+                .filter_map(|path| base.read(path))
                 .map(|bytes| switchback_text::decode(&bytes))
                 .collect()
         };
@@ -42,16 +42,16 @@ pub fn format(suite: &Suite, base: &State, fix: &State) -> Result<State> {
             );
             let project = &base.base().project;
             let printed = suite.ask(state, &script, &[path.as_ref(), &project.dir])?;
-            Ok(printed.trim_end().strip_suffix("\nok").map(|it| format!("{it}\n").into_bytes()))
+            Ok(printed.trim_end().strip_suffix("\nok").map(|tidy| format!("{tidy}\n").into_bytes()))
         };
         if formatter.marks.is_empty() && !old.is_empty() && run(base)?.as_deref() != Some(&old) {
             continue;
         }
         let Some(tidy) = run(fix)? else { continue };
-        let changed: Vec<_> = hunks(path, &new, &old).into_iter().map(|it| it.range).collect();
+        let changed: Vec<_> = hunks(path, &new, &old).into_iter().map(|hunk| hunk.range).collect();
         // Each line that the formatter replaces must be one of the patch's, unless the file was tidy before.
         let is_ours = |edit: &Edit| {
-            let has = |at: usize| changed.iter().any(|it| it.contains(&at));
+            let has = |at: usize| changed.iter().any(|range| range.contains(&at));
             formatter.marks.is_empty()
                 || if edit.range.is_empty() { has(edit.range.start) } else { edit.range.clone().all(has) }
         };

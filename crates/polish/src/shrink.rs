@@ -67,14 +67,14 @@ fn reshaped(index: &CodeIndex, base: &State, fix: &State) -> BTreeSet<String> {
     for (old, new) in
         base.differences(fix).into_iter().filter_map(|path| index.source(base, path).zip(index.source(fix, path)))
     {
-        for node in old.nodes.iter().filter(|it| it.kind == NodeKind::Function) {
-            let now = new.nodes.iter().find(|it| it.symbol == node.symbol && it.nth == node.nth);
-            if now.and_then(|it| new.compact_signature(it)) != old.compact_signature(node) {
+        for node in old.nodes.iter().filter(|node| node.kind == NodeKind::Function) {
+            let now = new.nodes.iter().find(|candidate| candidate.symbol == node.symbol && candidate.nth == node.nth);
+            if now.and_then(|now| new.compact_signature(now)) != old.compact_signature(node) {
                 names.extend(
                     node.symbol
                         .split('.')
                         .rev()
-                        .find(|it| !matches!(*it, "__init__" | "constructor"))
+                        .find(|part| !matches!(*part, "__init__" | "constructor"))
                         .map(String::from),
                 );
             }
@@ -92,8 +92,8 @@ fn introduced(text: &[u8]) -> BTreeSet<String> {
         Regex::new(&pattern).expect("a valid pattern")
     });
     let text = String::from_utf8_lossy(text);
-    let found = NAMES.captures_iter(&text).filter_map(|it| it.iter().skip(1).flatten().next());
-    found.flat_map(|it| identifiers(it.as_str().as_bytes())).collect()
+    let found = NAMES.captures_iter(&text).filter_map(|found| found.iter().skip(1).flatten().next());
+    found.flat_map(|names| identifiers(names.as_str().as_bytes())).collect()
 }
 
 #[cfg(test)]

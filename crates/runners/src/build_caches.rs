@@ -30,7 +30,9 @@ impl BuildCaches {
     /// The cache of `state`, or else of its nearest ancestor that has one.
     pub(crate) fn nearest(&self, state: &State) -> Cache {
         let mut others = self.others.lock();
-        let index = state.lineage().find_map(|it| others.iter().position(|(cache, _)| cache.state().id() == it.id()));
+        let index = state
+            .lineage()
+            .find_map(|ancestor| others.iter().position(|(cache, _)| cache.state().id() == ancestor.id()));
         let Some(index) = index else { return self.base.clone() };
         others[index..].rotate_left(1);
         others[others.len() - 1].0.clone()

@@ -109,7 +109,7 @@ impl Runner for Monorepo {
             whole
                 .inputs
                 .values
-                .extend(report.inputs.values.into_iter().map(|(id, it)| (format!("{prefix}{id}").into(), it)));
+                .extend(report.inputs.values.into_iter().map(|(id, values)| (format!("{prefix}{id}").into(), values)));
             whole.trouble = whole.trouble.or(report.trouble);
             whole.slowest_set_up = whole.slowest_set_up.max(report.slowest_set_up);
         }

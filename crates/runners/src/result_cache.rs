@@ -52,7 +52,7 @@ impl ResultCache {
     }
 
     pub fn remember(&self, key: Digest, value: &impl Serialize) {
-        let has_room = |file: &&File| file.metadata().is_ok_and(|it| it.len() < LARGEST_FILE);
+        let has_room = |file: &&File| file.metadata().is_ok_and(|metadata| metadata.len() < LARGEST_FILE);
         let record = postcard::to_stdvec(value).and_then(|value| postcard::to_stdvec(&(key, value)));
         if let (Some(mut file), Ok(record)) = (self.file.as_ref().filter(has_room), record) {
             let _ = file.write_all(&record);

@@ -114,7 +114,7 @@ impl Spec {
         let path = self.dir.join(name);
         let bytes =
             state.read(path.to_str()?).or_else(|| Some(std::fs::read(state.base().tree.join(&path)).ok()?.into()));
-        bytes.map(|it| text::decode(&it))
+        bytes.map(|bytes| text::decode(&bytes))
     }
 
     /// Whether the files in the command's folder point to any runner.
@@ -201,7 +201,7 @@ pub(crate) fn detect(
         KINDS.iter().map(|kind| ((kind.named_in)(&spec), (kind.evidence)(start, &spec), kind)).collect();
     likeliest.retain(|(named, evidence, _)| *named || *evidence > 0);
     likeliest.sort_by_key(|(named, evidence, _)| (*named, if *named { 0 } else { *evidence }));
-    let runner = match likeliest.into_iter().rev().map(|it| it.2).nth(passed_over) {
+    let runner = match likeliest.into_iter().rev().map(|entry| entry.2).nth(passed_over) {
         Some(kind) => (kind.set_up)(start, view, spec)?,
         None if !spec.argv.is_empty() => any::command(spec),
         None => {

@@ -326,8 +326,10 @@ impl Suite {
     /// What in the sandbox caused a failure on the base, if that can be told.
     pub fn blame(&self, failure: &Failure) -> Option<Problem> {
         let files = failure.frames.iter().take(5).filter_map(|frame| self.base.read(&frame.path));
-        self.sandbox
-            .blame(&failure.message, &files.map(|it| String::from_utf8_lossy(&it).into_owned()).collect::<String>())
+        self.sandbox.blame(
+            &failure.message,
+            &files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect::<String>(),
+        )
     }
 
     /// Where views share the host's ports, a run that found one taken is repeated with no other run beside it.

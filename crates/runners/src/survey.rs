@@ -41,18 +41,20 @@ pub fn suites(state: &State, view: &mut View<'_>, top: &Path) -> Vec<(PathBuf, R
             continue;
         };
         if below.iter().count() <= DEEPEST + 1 && !is_aside(below) {
-            marked.extend(KINDS.iter().filter(|it| it.markers.iter().any(|it| name == *it)).map(|kind| (dir, kind)));
+            marked.extend(
+                KINDS.iter().filter(|kind| kind.markers.iter().any(|marker| name == *marker)).map(|kind| (dir, kind)),
+            );
         }
     }
     // Python needs no project file.
-    let unmarked = KINDS.iter().filter(|kind| marked.iter().all(|it| it.1.markers != kind.markers));
+    let unmarked = KINDS.iter().filter(|kind| marked.iter().all(|known| known.1.markers != kind.markers));
     marked.extend(Vec::from_iter(unmarked.map(|kind| (top, kind))));
     let spec = |dir: &Path| Spec { dir: dir.into(), ..Spec::default() };
     let mut likeliest =
         Vec::from_iter(marked.into_iter().map(|(dir, kind)| (dir, (kind.evidence)(state, &spec(dir)), kind)));
     likeliest.sort_by_key(|(dir, evidence, _)| (*dir, u8::MAX - evidence));
     let mut found: Vec<(&Path, &RunnerKind)> = Vec::new();
-    for (dir, _, kind) in likeliest.into_iter().filter(|it| it.1 > 0) {
+    for (dir, _, kind) in likeliest.into_iter().filter(|entry| entry.1 > 0) {
         let covers = |(above, other): &(&Path, &RunnerKind)| {
             let reaches_down = (kind.covers_subfolders)(state, &spec(above));
             other.markers == kind.markers && (dir == *above || dir.starts_with(above) && reaches_down)
@@ -62,7 +64,7 @@ pub fn suites(state: &State, view: &mut View<'_>, top: &Path) -> Vec<(PathBuf, R
         }
     }
     let set_up = |(dir, kind): (&Path, &RunnerKind)| {
-        (dir.into(), (kind.set_up)(state, view, spec(dir)).map(|it| it.spec().clone()))
+        (dir.into(), (kind.set_up)(state, view, spec(dir)).map(|runner| runner.spec().clone()))
     };
     found.into_iter().map(set_up).collect()
 }

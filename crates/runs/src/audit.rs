@@ -29,12 +29,12 @@ pub fn audit(project: &OpenProject, prefix: Option<&str>, expected: Option<&str>
     let mut fold = RunFold::new(&entry);
     let mut detail = RunDetail::default();
     let mut log = AuditLog::default();
-    let expected = expected.map(|it| it.trim().to_lowercase());
+    let expected = expected.map(|hash| hash.trim().to_lowercase());
     let mut found_at = None;
     let mut number = 0;
     let chain = store.examine(&entry, &mut |elapsed, event, hash| {
         number += 1;
-        found_at = found_at.or(expected.as_ref().filter(|it| hash.to_hex().starts_with(*it)).map(|_| number));
+        found_at = found_at.or(expected.as_ref().filter(|start| hash.to_hex().starts_with(*start)).map(|_| number));
         detail.absorb(elapsed, &event);
         log.absorb(&detail, &fold.run, (elapsed, number), &event);
         fold.absorb(elapsed, event);
@@ -46,10 +46,12 @@ pub fn audit(project: &OpenProject, prefix: Option<&str>, expected: Option<&str>
     } else {
         vec![None]
     };
-    let mut changes =
-        Vec::from_iter(keys.iter().filter_map(|key| Some(log.changes.iter().rfind(|it| it.0 == *key)?.1.clone())));
+    let mut changes = Vec::from_iter(
+        keys.iter().filter_map(|key| Some(log.changes.iter().rfind(|change| change.0 == *key)?.1.clone())),
+    );
     for change in &mut changes {
-        change["decisions"] = log.decisions.iter().filter(|it| it["state"] == change["state"]).cloned().collect();
+        change["decisions"] =
+            log.decisions.iter().filter(|decision| decision["state"] == change["state"]).cloned().collect();
     }
     let options = run.record.options.as_ref().map(|options| options.common.workers.clone()).unwrap_or_default();
     let verified = chain.broken_at.is_none() && expected.is_some() == found_at.is_some();
@@ -100,7 +102,7 @@ impl AuditLog {
             {
                 let change = json!({
                     "title": "the patch", "state": state, "patch": patch::text(files), "mended": mended, "findings": findings,
-                    "files": Vec::from_iter(files.iter().map(|it| &it.path)),
+                    "files": Vec::from_iter(files.iter().map(|file| &file.path)),
                     "proposed_by": self.proposers(detail, from.or(Some(*state))), "checked_by": judged(checked, unchecked),
                 });
                 self.changes.push((None, stamped(change)));
@@ -109,9 +111,9 @@ impl AuditLog {
                 checkpoint, state, files, mended, checked, unchecked, findings, from, ..
             }) => {
                 let change = json!({
-                    "title": run.record.checkpoints.planned.iter().find(|it| it.0 == *checkpoint).map(|it| &it.1),
+                    "title": run.record.checkpoints.planned.iter().find(|(id, _)| id == checkpoint).map(|(_, title)| title),
                     "state": state, "patch": patch::text(files), "mended": mended, "findings": findings,
-                    "files": Vec::from_iter(files.iter().map(|it| &it.path)),
+                    "files": Vec::from_iter(files.iter().map(|file| &file.path)),
                     "proposed_by": self.proposers(detail, *from), "checked_by": judged(checked, unchecked),
                 });
                 self.changes.push((Some((*checkpoint, *state)), stamped(change)));
@@ -124,21 +126,24 @@ impl AuditLog {
     /// The calls that wrote a plan or tests or refactored, and the edits that lead to `state`.
     fn proposers(&self, detail: &RunDetail, state: Option<StateId>) -> Vec<Value> {
         let mut lineage = BTreeSet::new();
-        let mut pending = Vec::from_iter(state.and_then(|it| detail.index.states.get(&it)));
+        let mut pending = Vec::from_iter(state.and_then(|state| detail.index.states.get(&state)));
         while let Some(at) = pending.pop() {
             let tried = &detail.states[*at];
             pending.extend(tried.parent.iter().chain(&tried.merged).filter(|_| !lineage.contains(at)));
             lineage.insert(at);
         }
         let tasks =
-            detail.calls[self.first_call..].iter().filter(|it| !["", "rewrite", "diagnose"].contains(&&*it.task));
-        let tasks =
-            tasks.map(|it| json!({ "worker": it.worker, "task": it.task, "node": it.node, "seconds": it.seconds }));
-        let edits =
-            lineage.into_iter().map(|at| &detail.states[*at]).filter(|it| it.parent.is_some() && it.merged.is_empty());
-        let edits = edits.map(|it| {
-            let worker = Some(&it.worker).filter(|it| !it.is_empty());
-            json!({ "worker": worker, "task": "rewrite", "node": it.node, "edit": it.label, "seconds": it.seconds })
+            detail.calls[self.first_call..].iter().filter(|call| !["", "rewrite", "diagnose"].contains(&&*call.task));
+        let tasks = tasks.map(
+            |call| json!({ "worker": call.worker, "task": call.task, "node": call.node, "seconds": call.seconds }),
+        );
+        let edits = lineage
+            .into_iter()
+            .map(|at| &detail.states[*at])
+            .filter(|tested| tested.parent.is_some() && tested.merged.is_empty());
+        let edits = edits.map(|tested| {
+            let worker = Some(&tested.worker).filter(|name| !name.is_empty());
+            json!({ "worker": worker, "task": "rewrite", "node": tested.node, "edit": tested.label, "seconds": tested.seconds })
         });
         tasks.chain(edits).collect()
     }

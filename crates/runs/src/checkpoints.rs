@@ -37,18 +37,20 @@ pub enum Stage {
 
 impl CheckpointLog {
     pub fn finished(&self) -> impl Iterator<Item = &Solution> {
-        self.finished_ids.iter().filter_map(|key| self.solutions.iter().rfind(|it| (it.checkpoint, it.state) == *key))
+        self.finished_ids
+            .iter()
+            .filter_map(|key| self.solutions.iter().rfind(|solution| (solution.checkpoint, solution.state) == *key))
     }
 
     pub(crate) fn list(&self) -> Vec<Checkpoint> {
         let checkpoint = |(key, title): &(Digest, String)| {
-            let solution = self.finished().find(|it| it.checkpoint == *key);
-            let why = self.blocked.as_ref().filter(|it| it.0 == *key).map(|it| it.1.clone());
+            let solution = self.finished().find(|solution| solution.checkpoint == *key);
+            let why = self.blocked.as_ref().filter(|blocked| blocked.0 == *key).map(|blocked| blocked.1.clone());
             Checkpoint {
                 title: title.clone(),
                 status: if why.is_some() { Stage::Blocked } else { solution.map_or(Stage::Pending, |_| Stage::Done) },
-                files: solution.iter().flat_map(|it| &it.files).map(|it| it.path.clone()).collect(),
-                tests: solution.iter().flat_map(|it| &it.mended).map(ToString::to_string).collect(),
+                files: solution.iter().flat_map(|solution| &solution.files).map(|file| file.path.clone()).collect(),
+                tests: solution.iter().flat_map(|solution| &solution.mended).map(ToString::to_string).collect(),
                 why,
             }
         };

@@ -85,7 +85,8 @@ impl RunDetail {
             }
             Event::Called { worker, node, tokens, cost, fault, cached, exchange } => {
                 self.enter("trying edits");
-                let (task, request) = exchange.as_ref().map(|it| (it.task.clone(), it.request.clone())).unzip();
+                let (task, request) =
+                    exchange.as_ref().map(|exchange| (exchange.task.clone(), exchange.request.clone())).unzip();
                 if let Some(exchange) = exchange {
                     self.index.calls.entry(exchange.id).or_insert(self.calls.len());
                 }
@@ -112,20 +113,20 @@ impl RunDetail {
                     parent: self.index.states.get(parent).copied(),
                     merged: merged
                         .iter()
-                        .flat_map(|it| [it.0, it.1])
-                        .filter_map(|it| self.index.states.get(&it).copied())
+                        .flat_map(|parents| [parents.0, parents.1])
+                        .filter_map(|parent| self.index.states.get(&parent).copied())
                         .collect(),
                     node: node.to_string(),
                     label: label.clone(),
                     worker: worker.clone(),
-                    call: call.and_then(|it| self.index.calls.get(&it).copied()),
+                    call: call.and_then(|call| self.index.calls.get(&call).copied()),
                     diff: diff.clone(),
                     mended: *mended,
                     ..TestedState::default()
                 };
                 let at = self.add(*state, seconds, tested);
                 self.index.proposals.insert(ProposalId::of(*parent, node, edits), at);
-                self.index.merges.extend(merged.map(|it| (it, at)));
+                self.index.merges.extend(merged.map(|parents| (parents, at)));
             }
             Event::Step { action, outcome, record, .. } => {
                 let at = match action {
@@ -147,15 +148,15 @@ impl RunDetail {
             }
             Event::Best(best) => {
                 if let Some(&at) = self.index.states.get(&best.from.unwrap_or(best.state)) {
-                    for it in self.states.iter_mut() {
-                        it.chosen = false;
+                    for tested in self.states.iter_mut() {
+                        tested.chosen = false;
                     }
                     self.choose(at, &best.findings);
                     self.states[at].red.clone_from(&best.remaining);
                 }
             }
             Event::Solved(solution) => {
-                let at = solution.from.and_then(|it| self.index.states.get(&it).copied());
+                let at = solution.from.and_then(|from| self.index.states.get(&from).copied());
                 if let Some(at) = at {
                     self.choose(at, &solution.findings);
                 }
@@ -171,7 +172,7 @@ impl RunDetail {
     }
 
     fn enter(&mut self, phase: &str) {
-        let known = self.phases.iter().position(|it| it.0 == phase);
+        let known = self.phases.iter().position(|known| known.0 == phase);
         self.index.phase = known.or(Some(self.phases.len()));
         if known.is_none() {
             self.phases.push((phase.into(), 0.0));

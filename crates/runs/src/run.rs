@@ -145,7 +145,10 @@ impl Run {
 
     /// Each file of the patch: its path, its content before if it had any, and its content after.
     pub fn contents(&self) -> impl Iterator<Item = (&str, Option<&[u8]>, &[u8])> {
-        self.record.changes.iter().map(|it| (&*it.path, (!it.created).then_some(&it.before[..]), &it.after[..]))
+        self.record
+            .changes
+            .iter()
+            .map(|change| (&*change.path, (!change.created).then_some(&change.before[..]), &change.after[..]))
     }
 
     /// What the run is doing, or last did. [`Run::phase`] has the same in words.

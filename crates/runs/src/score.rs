@@ -26,14 +26,15 @@ pub struct Score {
 
 /// Replays `runs`, or with none all of this repository's, with at most `max_calls` calls for each problem.
 pub fn score(project: &OpenProject, runs: &[String], max_calls: usize) -> Result<Vec<Score>> {
-    let wanted = runs.iter().map(|it| find_run(project, Some(it)).map(|run| run.run)).collect::<Result<Vec<_>>>()?;
+    let wanted =
+        runs.iter().map(|prefix| find_run(project, Some(prefix)).map(|run| run.run)).collect::<Result<Vec<_>>>()?;
     let store = project.store()?;
     let mut problems = BTreeMap::new();
-    for entry in store.runs()?.iter().rev().filter(|it| wanted.is_empty() || wanted.contains(&it.id)) {
+    for entry in store.runs()?.iter().rev().filter(|run| wanted.is_empty() || wanted.contains(&run.id)) {
         let mut problem = None;
         store.replay(entry, Events::All, &mut |_, event| match (event, &problem) {
             (Event::Baseline { state, red, .. }, _) => {
-                problem = Some((state, Vec::from_iter(red.into_iter().map(|it| it.test))))
+                problem = Some((state, Vec::from_iter(red.into_iter().map(|red| red.test))))
             }
             (Event::Step { action, record, reward, .. }, Some(problem)) => {
                 if let Ok(outcome) = serde_json::from_value(record) {
@@ -53,14 +54,17 @@ pub fn score(project: &OpenProject, runs: &[String], max_calls: usize) -> Result
     }
     let pairs = POLICIES.iter().flat_map(|policy| VALUES.iter().map(move |value| (policy, value)));
     let scores = pairs.map(|(policy, (name, value))| {
-        let all = problems.values().map(|it| it.replay(policy, *value, max_calls)).collect::<Result<Vec<_>>>()?;
+        let all = problems
+            .values()
+            .map(|recording| recording.replay(policy, *value, max_calls))
+            .collect::<Result<Vec<_>>>()?;
         Ok(Score {
             policy: policy.name.into(),
             value: (*name).into(),
             problems: all.len(),
-            fixed: all.iter().filter(|it| it.fixed).count(),
-            worker_calls: all.iter().map(|it| it.calls).sum(),
-            unrecorded: all.iter().map(|it| it.unrecorded).sum(),
+            fixed: all.iter().filter(|replayed| replayed.fixed).count(),
+            worker_calls: all.iter().map(|replayed| replayed.calls).sum(),
+            unrecorded: all.iter().map(|replayed| replayed.unrecorded).sum(),
         })
     });
     scores.collect()

@@ -59,7 +59,11 @@ pub(crate) fn scene(state: &State, cache: Option<&Cache>, pinned: SystemTime) ->
     let files = files.chain(state.absent_folders().map(|folder| (folder, fresh)));
     let file = |(path, stamp): (&str, SystemTime)| ViewFile { path: path.to_owned(), content: state.file(path), stamp };
     let lineage = std::iter::successors(cache, |cache| cache.0.parent.as_ref());
-    ViewContents { files: files.map(file).collect(), caches: lineage.map(|it| it.0.name.clone()).collect(), keep: None }
+    ViewContents {
+        files: files.map(file).collect(),
+        caches: lineage.map(|cache| cache.0.name.clone()).collect(),
+        keep: None,
+    }
 }
 
 /// Removes from an upper layer all that is not build output, so that nothing a test wrote reaches another state.

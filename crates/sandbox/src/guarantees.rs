@@ -93,7 +93,7 @@ impl Sandbox {
             ),
         ];
         all.into_iter()
-            .filter(|it| it.0)
+            .filter(|lack| lack.0)
             .map(|(_, name, loss, remedy)| MissingGuarantee { name, loss, remedy })
             .collect()
     }

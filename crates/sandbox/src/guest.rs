@@ -15,7 +15,7 @@ use crate::{Backend, Sandbox, SandboxError, SandboxSettings, warden};
 
 impl Sandbox {
     /// A sandbox of the same base for outside agents. It is refused where their writes could not be contained.
-    pub fn for_guests(&self) -> Result<Self> {
+    pub fn for_agents(&self) -> Result<Self> {
         let settings = SandboxSettings {
             backend: if self.settings.backend == Backend::Portable { Backend::Portable } else { Backend::Auto },
             open: true,

@@ -17,7 +17,7 @@ pub(crate) fn mounts(base: &Base, settings: &SandboxSettings) -> Vec<Mount> {
         else {
             return;
         };
-        let covered = || mounts.iter().any(|(above, it)| *it == MountSource::Live && path.starts_with(above));
+        let covered = || mounts.iter().any(|(above, source)| *source == MountSource::Live && path.starts_with(above));
         let needed = match source {
             MountSource::Live => !covered(),
             MountSource::Hidden => !root.starts_with(&path),
@@ -49,10 +49,10 @@ pub(crate) fn mounts(base: &Base, settings: &SandboxSettings) -> Vec<Mount> {
         mounts.insert(root.join(path), if path.ends_with(".git") { MountSource::Live } else { MountSource::Cached });
     }
     let hidden = Vec::from_iter(
-        settings.hidden.iter().filter_map(|it| it.canonicalize().ok()).filter(|it| !root.starts_with(it)),
+        settings.hidden.iter().filter_map(|path| path.canonicalize().ok()).filter(|path| !root.starts_with(path)),
     );
-    mounts.retain(|target, _| !hidden.iter().any(|it| target.starts_with(it)));
-    let outermost = hidden.iter().filter(|it| !hidden.iter().any(|above| above != *it && it.starts_with(above)));
-    mounts.extend(outermost.map(|it| (it.clone(), MountSource::Hidden)));
+    mounts.retain(|target, _| !hidden.iter().any(|path| target.starts_with(path)));
+    let outermost = hidden.iter().filter(|path| !hidden.iter().any(|above| above != *path && path.starts_with(above)));
+    mounts.extend(outermost.map(|path| (path.clone(), MountSource::Hidden)));
     mounts.into_iter().map(|(target, source)| Mount { target: target.into(), source }).collect()
 }

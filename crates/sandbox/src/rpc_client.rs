@@ -92,7 +92,7 @@ impl RpcClient {
                     if message["method"].is_string() && !id.is_null() {
                         let unknown =
                             || json!({ "id": id, "error": { "code": -32601, "message": "Method not found" } });
-                        self.send(result.map_or_else(unknown, |it| json!({ "id": id, "result": it })));
+                        self.send(result.map_or_else(unknown, |result| json!({ "id": id, "result": result })));
                     }
                     return Ok(message);
                 }
@@ -125,7 +125,8 @@ fn receive(from: &mut impl BufRead, framing: Framing) -> Option<Value> {
             }
             _ => {
                 let header = String::from_utf8_lossy(&line).to_lowercase();
-                length = header.strip_prefix("content-length:").and_then(|it| it.trim().parse().ok()).or(length);
+                length =
+                    header.strip_prefix("content-length:").and_then(|length| length.trim().parse().ok()).or(length);
                 continue;
             }
         };

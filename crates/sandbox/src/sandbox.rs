@@ -177,7 +177,7 @@ impl Sandbox {
         let layer = scene.keep.clone().map(|name| {
             let files: Vec<_> = scene.files.iter().map(|file| (file.path.clone(), file.stamp)).collect();
             let latest =
-                files.iter().map(|(_, stamp)| *stamp).fold(cache.map_or(self.pinned, |it| it.0.latest), Ord::max);
+                files.iter().map(|(_, stamp)| *stamp).fold(cache.map_or(self.pinned, |cache| cache.0.latest), Ord::max);
             cache::CacheLayer {
                 dir: self.dir.join(&name),
                 name,
@@ -235,7 +235,7 @@ impl Sandbox {
 
 /// Whether a variable is not one of those that a shell changes from one command to the next.
 pub fn is_steady(name: &OsStr) -> bool {
-    !["_", "OLDPWD", "PWD", "SHLVL"].iter().any(|it| name == *it)
+    !["_", "OLDPWD", "PWD", "SHLVL"].iter().any(|known| name == *known)
 }
 
 impl Drop for Sandbox {

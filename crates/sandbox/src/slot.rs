@@ -85,7 +85,7 @@ impl Slot {
         let mut hidden: Vec<OsString> = secrets::files()
             .iter()
             .filter_map(|path| path.canonicalize().ok())
-            .filter(|it| !self.base.project.root.starts_with(it))
+            .filter(|path| !self.base.project.root.starts_with(path))
             .map(Into::into)
             .collect();
         if self.open {
@@ -109,7 +109,8 @@ impl Slot {
         let original = &self.base.project.root;
         for word in argv {
             let inside = Path::new(word).strip_prefix(original).ok();
-            if let Some(inside) = inside.filter(|it| !self.base.shared.iter().any(|shared| it.starts_with(shared))) {
+            if let Some(inside) = inside.filter(|path| !self.base.shared.iter().any(|shared| path.starts_with(shared)))
+            {
                 *word = self.root.join(inside).into();
             }
         }
@@ -172,7 +173,13 @@ impl Slot {
         for path in state.changes().iter().map(|edit| edit.path.as_str()) {
             wanted.remove(Path::new(path));
             if let Some((content, mode)) = state.read(path).zip(state.mode(path)) {
-                wanted.extend(Path::new(path).ancestors().skip(1).filter(|it| *it != "").map(|it| (it, folder)));
+                wanted.extend(
+                    Path::new(path)
+                        .ancestors()
+                        .skip(1)
+                        .filter(|ancestor| *ancestor != "")
+                        .map(|ancestor| (ancestor, folder)),
+                );
                 wanted.insert(Path::new(path), Digest::of([&mode.to_le_bytes()[..], &content]));
                 edited.insert(Path::new(path), (content, mode));
             }
@@ -204,7 +211,7 @@ impl Slot {
                 )?;
             } else {
                 reflink_copy::reflink_or_copy(&source, &target)?;
-                let is_source = path.to_str().is_some_and(|it| base.mode(it).is_some());
+                let is_source = path.to_str().is_some_and(|path| base.mode(path).is_some());
                 File::open(&target)?.set_modified(if is_source { stamp } else { source.metadata()?.modified()? })?;
             }
             self.ledger
@@ -251,7 +258,7 @@ impl Slot {
         let hidden = secrets::files();
         [&home, &self.temporary.join("tmp")]
             .into_iter()
-            .try_for_each(|it| remove_tree(it).and_then(|()| fs::create_dir(it)))?;
+            .try_for_each(|folder| remove_tree(folder).and_then(|()| fs::create_dir(folder)))?;
         if self.guest {
             return if self.has_own_home { guest::home::furnish(&home, &self.unreadable) } else { Ok(()) };
         }
@@ -259,11 +266,17 @@ impl Slot {
         remove_tree(&self.dir.join("build/tmp"))?;
         fs::create_dir_all(self.dir.join("build/tmp"))?;
         WRITTEN_AT_HOME.iter().chain(&[".cache"]).try_for_each(|folder| fs::create_dir(home.join(folder)))?;
-        for (real, folder) in
-            std::env::home_dir().iter().flat_map(|real| WRITTEN_AT_HOME.iter().chain(&[""]).map(move |it| (real, it)))
+        for (real, folder) in std::env::home_dir()
+            .iter()
+            .flat_map(|real| WRITTEN_AT_HOME.iter().chain(&[""]).map(move |folder| (real, folder)))
         {
-            for entry in
-                real.join(folder).read_dir().into_iter().flatten().flatten().filter(|it| !hidden.contains(&it.path()))
+            for entry in real
+                .join(folder)
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter(|entry| !hidden.contains(&entry.path()))
             {
                 // The folders that were just made stay.
                 let _ = symlink(entry.path(), home.join(folder).join(entry.file_name()));
@@ -354,7 +367,12 @@ pub(crate) fn all_but(left_out: &[OsString]) -> Vec<PathBuf> {
         } else if !left_out.iter().any(|out| path == *out) {
             // A rule on a link would be a rule on what it points to.
             open.extend(
-                path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(|it| !it.is_symlink()),
+                path.read_dir()
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|entry| entry.path())
+                    .filter(|path| !path.is_symlink()),
             );
         }
     }

@@ -102,7 +102,8 @@ impl Agenda {
         }
         // Part-fixes are judged as the search goes, so that an interruption keeps one, but ever less often.
         let is_judging = self.under_way.keys().any(|action| matches!(action, Action::Submit { .. }));
-        let is_due = self.steps >= self.next_judging && !is_judging && self.urgent.iter().all(|it| !it.1.decisive);
+        let is_due =
+            self.steps >= self.next_judging && !is_judging && self.urgent.iter().all(|entry| !entry.1.decisive);
         let (action, queued) = if self.fix.is_some() {
             self.rival()?
         } else if let Some(action) = is_due.then(|| self.best_unjudged()).flatten() {
@@ -126,7 +127,7 @@ impl Agenda {
     }
 
     pub(crate) fn is_short_of_money(&self) -> bool {
-        self.tree.workers.values().any(|it| it.is_unaffordable)
+        self.tree.workers.values().any(|value| value.is_unaffordable)
     }
 
     fn running(&self) -> impl Iterator<Item = &Queued> {
@@ -140,8 +141,10 @@ impl Agenda {
         let is_idle = self.free.entries.is_empty() && self.running().all(|queued| queued.arm.is_some());
         let busy: Vec<_> = self.running().filter_map(|queued| queued.arm).collect();
         let at_once =
-            if busy.iter().any(|it| self.tree.arms[*it].is_agent) { usize::MAX } else { 1 + self.calls_made / 4 };
-        ((self.steps >= head_start || is_idle) && busy.len() < at_once.min(self.tuning.jobs)).then_some(())?;
+            if busy.iter().any(|arm| self.tree.arms[*arm].is_agent) { usize::MAX } else { 1 + self.calls_made / 4 };
+        if self.steps < head_start && !is_idle || busy.len() >= at_once.min(self.tuning.jobs) {
+            return None;
+        }
         let picked = (self.policy.pick)(&self.tree)?;
         self.calls_made += 1;
         let arm = &self.tree.arms[picked];

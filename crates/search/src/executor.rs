@@ -64,7 +64,7 @@ impl<'scope, 'env> Executor<'scope, 'env> {
     pub(crate) fn wind_down(&mut self) {
         self.cancel[CALLING].cancel();
         self.late.clear();
-        self.in_order.retain(|it| it.due.is_none());
+        self.in_order.retain(|launched| launched.due.is_none());
     }
 
     pub(crate) fn launch(&mut self, action: Action) {

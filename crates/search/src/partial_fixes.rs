@@ -23,7 +23,7 @@ impl PartialFixes {
     /// itself, the two smallest that were worth most.
     pub(crate) fn add(&mut self, tree: &SearchTree, state: StateId, worth: f64, is_merge: bool) -> Vec<StateId> {
         let ours = &tree.branches[&state].edits;
-        let branch = |it: &StateId| &tree.branches[it];
+        let branch = |state: &StateId| &tree.branches[state];
         let union = |other: &StateId| {
             ours.iter().chain(&branch(other).edits).map(|(node, by)| (node.clone(), *by)).collect::<BTreeMap<_, _>>()
         };
@@ -36,15 +36,18 @@ impl PartialFixes {
                 && !self.tried.contains(&both)
         };
         let mut fitting: Vec<_> = self.states.iter().rev().copied().filter(fits).collect();
-        let mends = |it: &StateId| Reverse(branch(it).metrics.mended);
-        let largest = fitting.iter().map(|it| it.0).min_by_key(|it| (mends(it), Reverse(branch(it).edits.len())));
-        fitting.sort_by_key(|(it, worth)| (mends(it), branch(it).edits.len(), Reverse((worth * 10.0).round() as i64)));
-        let smallest = fitting.into_iter().map(|it| it.0).take(if is_merge { 0 } else { 2 });
+        let mends = |state: &StateId| Reverse(branch(state).metrics.mended);
+        let largest =
+            fitting.iter().map(|entry| entry.0).min_by_key(|state| (mends(state), Reverse(branch(state).edits.len())));
+        fitting.sort_by_key(|(state, worth)| {
+            (mends(state), branch(state).edits.len(), Reverse((worth * 10.0).round() as i64))
+        });
+        let smallest = fitting.into_iter().map(|entry| entry.0).take(if is_merge { 0 } else { 2 });
         self.states.push((state, worth));
-        largest.into_iter().chain(smallest).filter(|it| self.tried.insert(union(it))).collect()
+        largest.into_iter().chain(smallest).filter(|other| self.tried.insert(union(other))).collect()
     }
 
     pub(crate) fn remove(&mut self, state: StateId) {
-        self.states.retain(|it| it.0 != state);
+        self.states.retain(|entry| entry.0 != state);
     }
 }

@@ -37,7 +37,11 @@ impl Recording {
             Outcome::Cancelled | Outcome::Slow { .. } | Outcome::Unaffordable | Outcome::Broken(_) => return,
             Outcome::Repeat if self.steps.contains_key(&action) => return,
             Outcome::Candidates(candidates) => self.metered.extend(
-                candidates.iter().filter(|it| it.tier.is_some()).filter_map(|it| request(&it.action)).map(|it| it.1),
+                candidates
+                    .iter()
+                    .filter(|candidate| candidate.tier.is_some())
+                    .filter_map(|candidate| request(&candidate.action))
+                    .map(|request| request.1),
             ),
             _ => {}
         }
@@ -99,7 +103,7 @@ impl Env for Replay<'_> {
         let (samples, applied, counts) = &mut *self.spent.lock();
         let taken = request(action).map_or(Some(action.clone()), |(request, _)| {
             let left = samples.get_mut(&request)?;
-            left.remove(left.iter().position(|it| it == action).unwrap_or(0))
+            left.remove(left.iter().position(|sample| sample == action).unwrap_or(0))
         });
         let unpaid = |outcome: Outcome| (Reward::new(&outcome, 0.0), outcome);
         let (reward, outcome) = match (taken.and_then(|taken| self.recording.steps.get(&taken)), action) {

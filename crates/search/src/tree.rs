@@ -116,13 +116,13 @@ impl SearchTree {
         let branch = self.branches.entry(state).or_default();
         let plan = plan.or(branch.plan);
         let is_same = |arm: &Arm| arm.node == node && arm.tier == tier && arm.plan == plan;
-        if let Some(&known) = branch.arms.iter().find(|it| is_same(&self.arms[**it])) {
+        if let Some(&known) = branch.arms.iter().find(|index| is_same(&self.arms[**index])) {
             self.arms[known].suspicion = self.arms[known].suspicion.max(suspicion(candidate));
         } else if branch.spared.as_ref() != Some(&node) || candidate.is_agent {
             let parent = branch.parent.filter(|_| branch.arms.is_empty());
             branch.arms.push(self.arms.len());
-            if let Some(it) = parent {
-                self.branch(it).children.push(state);
+            if let Some(parent) = parent {
+                self.branch(parent).children.push(state);
             }
             self.workers.entry(tier).or_default();
             let is_agent = candidate.is_agent;
@@ -148,15 +148,15 @@ impl SearchTree {
 
     /// The requests of a state that can still be paid for.
     pub(crate) fn open(&self, state: StateId) -> impl Iterator<Item = usize> {
-        self.branches[&state].arms.iter().copied().filter(|it| !self.workers[&self.arms[*it].tier].is_unaffordable)
+        self.branches[&state].arms.iter().copied().filter(|arm| !self.workers[&self.arms[*arm].tier].is_unaffordable)
     }
 
     /// How likely a request is to pay, before it has been made. A worker that keeps failing makes way for a dearer one.
     pub(crate) fn prior(&self, arm: usize) -> f64 {
         let arm = &self.arms[arm];
         let worker = &self.workers[&arm.tier];
-        let is_silent =
-            self.silent.get(&(arm.node.clone(), arm.tier)).is_some_and(|it| *it != arm.state) && arm.plan.is_none();
+        let is_silent = self.silent.get(&(arm.node.clone(), arm.tier)).is_some_and(|silent_in| *silent_in != arm.state)
+            && arm.plan.is_none();
         let record =
             if self.workers.len() > 1 { (1.0 + 2.0 * worker.earned) / (1.0 + worker.calls / 2.0) } else { 1.0 };
         arm.suspicion * DEARER.powi(arm.tier as i32) * record / if is_silent { SILENCE_ELSEWHERE } else { 1.0 }
@@ -215,7 +215,7 @@ impl SearchTree {
 
     fn upwards(&mut self, state: StateId, change: impl Fn(&mut Branch)) {
         let mut next = Some(state);
-        while let Some(branch) = next.and_then(|it| self.branches.get_mut(&it)) {
+        while let Some(branch) = next.and_then(|next| self.branches.get_mut(&next)) {
             change(branch);
             next = branch.parent;
         }

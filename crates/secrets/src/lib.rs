@@ -125,9 +125,9 @@ pub fn leaks(text: &str) -> Vec<(Range<usize>, bool)> {
         let has = |class: fn(char) -> bool| value.contains(class);
         let is_varied = BTreeSet::from_iter(value.chars()).len() >= 8 && has(char::is_alphabetic);
         let is_random = is_varied && (has(char::is_numeric) || has(char::is_uppercase) && has(char::is_lowercase));
-        let is_token = PREFIXES.iter().any(|it| value.starts_with(it)) && value.len() >= 20;
+        let is_token = PREFIXES.iter().any(|prefix| value.starts_with(prefix)) && value.len() >= 20;
         let is_key = match text[..range.start].ends_with("PRIVATE KEY-----") {
-            true => value.split(|c: char| !c.is_alphanumeric() && !"+/".contains(c)).any(|it| it.len() >= 16),
+            true => value.split(|c: char| !c.is_alphanumeric() && !"+/".contains(c)).any(|part| part.len() >= 16),
             // Any JSON starts so in base 64, and only a token has three parts.
             false if value.starts_with("eyJ") => return (value.matches('.').count() == 2).then_some((range, false)),
             false => is_token && (is_random || value.starts_with("AKIA") && is_varied),
@@ -161,7 +161,7 @@ pub fn unmask(reply: &str, original: &str) -> String {
 fn stand_in(secret: &str) -> String {
     // The reader cannot check a guess without this, and it stays the same from one run to the next.
     static SALT: LazyLock<String> =
-        LazyLock::new(|| format!("{:?}", std::env::current_exe().and_then(|it| it.metadata()?.modified())));
+        LazyLock::new(|| format!("{:?}", std::env::current_exe().and_then(|program| program.metadata()?.modified())));
     let hash = blake3::hash(format!("{}\0{secret}", *SALT).as_bytes());
     format!("MASKED_{}", &hash.to_hex()[..5])
 }
@@ -186,7 +186,7 @@ fn written(text: &str) -> impl Iterator<Item = SecretMatch> {
         let setting =
             r#"([A-Za-z_][A-Za-z0-9_-]*)["'\]]*(?: ?: ?[A-Za-z&]+ )? *(?::=|=>|==?|:) *(["']?)([^ \t\r\n"'`]{6,})"#;
         [&format!(r"{keys}|{blocks}|://[^/ \n:@]+:([^/ \n@]+)@"), setting]
-            .map(|it| Regex::new(it).expect("a valid pattern"))
+            .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
     });
     let shaped = SHAPES[0].captures_iter(text).filter_map(|found| {
         Some(SecretMatch {
@@ -202,7 +202,7 @@ fn written(text: &str) -> impl Iterator<Item = SecretMatch> {
         let is_literal = !found[2].is_empty() || is_mixed && !value.contains(['(', '[', '.', ',']);
         let is_sure = ["PASSWORD", "PASSWD", "PASSPHRASE", "SECRET", "SECRETKEY", "APIKEY"]
             .iter()
-            .any(|it| name.replace(['_', '-'], "").ends_with(it));
+            .any(|ending| name.replace(['_', '-'], "").ends_with(ending));
         let line = text[..found.get_match().start()].trim_end_matches("export ");
         let is_variable = (line.is_empty() || line.ends_with('\n')) && found[0].starts_with(&format!("{name}="));
         let is_made_up = is_variable || is_literal && is_mixed && value.len() >= 16;
@@ -219,7 +219,7 @@ fn written(text: &str) -> impl Iterator<Item = SecretMatch> {
 
 /// In order, and none within another.
 fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
-    ranges.sort_by_key(|it| it.start);
+    ranges.sort_by_key(|range| range.start);
     ranges.dedup_by(|next, kept| (next.start < kept.end).then(|| kept.end = kept.end.max(next.end)).is_some());
     ranges
 }

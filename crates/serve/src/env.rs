@@ -9,16 +9,17 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use serde_path_to_error::Segment;
 use switchback_cancel::Cancel;
 use switchback_hints::{Error, Result};
 use switchback_workflows::{Arena, ArenaOptions, Change, Episode, Observation, Transition, Workspace, arena};
 
-use crate::rpc::{Call, Fault, Peer, Service, Streams, explained, listen, parse};
+use crate::rpc::{Call, Fault, Peer, Service, Streams, explained, listen};
 
 const MOST_EPISODES: usize = 4096;
 const USUAL_ACTIONS: usize = 128;
 
-struct Server<'a> {
+struct EnvServer<'a> {
     arena: &'a Arena<'a>,
     episodes: Mutex<HashMap<u64, Arc<Mutex<Episode<'a>>>>>,
     serial: AtomicU64,
@@ -26,7 +27,8 @@ struct Server<'a> {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(tag = "method", content = "params", rename_all = "lowercase", deny_unknown_fields)]
-enum Request {
+#[schemars(rename = "Request")]
+enum EnvRequest {
     /// Starts an episode at the task's first state.
     Reset {
         /// One to start over. By default a new one is made.
@@ -50,7 +52,8 @@ enum Request {
 
 /// The result of `reset`, `step`, `fork` and `restore`.
 #[derive(Serialize, JsonSchema)]
-struct Turn {
+#[schemars(rename = "Turn")]
+struct EnvReply {
     episode: u64,
     observation: Observation,
     /// Only `step` has it.
@@ -63,15 +66,17 @@ struct Turn {
 /// Measures the task, and then serves until the client goes or `cancel` fires.
 pub fn env(workspace: &Workspace, options: &ArenaOptions, streams: Streams, cancel: &Cancel) -> Result<()> {
     arena(workspace, options, cancel, |arena| {
-        listen(&Server { arena, episodes: Mutex::default(), serial: 1.into() }, streams, cancel)
+        listen(&EnvServer { arena, episodes: Mutex::default(), serial: 1.into() }, streams, cancel)
     })
 }
 
-impl Service for Server<'_> {
+impl Service for EnvServer<'_> {
     fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, Fault> {
-        let request = parse(json!({ "method": method, "params": if params.is_null() { json!({}) } else { params } }));
-        let request = request
-            .map_err(|why| if why.starts_with("method") { Fault::no_method(method) } else { Fault::bad_params(why) })?;
+        let message = json!({ "method": method, "params": if params.is_null() { json!({}) } else { params } });
+        let request = serde_path_to_error::deserialize(message).map_err(|error| match error.path().iter().next() {
+            Some(Segment::Map { key }) if key == "method" => Fault::no_method(method),
+            _ => Fault::bad_params(error.to_string()),
+        })?;
         self.answer(request, &call.cancel).map_err(|error| Fault::bad_params(explained(&error)))
     }
 
@@ -82,18 +87,18 @@ impl Service for Server<'_> {
     }
 }
 
-impl<'a> Server<'a> {
-    fn answer(&self, request: Request, cancel: &Cancel) -> Result<Value> {
+impl<'a> EnvServer<'a> {
+    fn answer(&self, request: EnvRequest, cancel: &Cancel) -> Result<Value> {
         let began = Instant::now();
         let turn = |episode: u64, played: &mut Episode<'_>, transition| {
             let observation = played.observe(USUAL_ACTIONS)?;
-            Ok(json!(Turn { episode, observation, transition, seconds: began.elapsed().as_secs_f64() }))
+            Ok(json!(EnvReply { episode, observation, transition, seconds: began.elapsed().as_secs_f64() }))
         };
         let (place, mut copy) = match request {
-            Request::Reset { episode } => (episode, self.arena.reset()),
-            Request::Fork { episode } => (None, self.find(episode)?.lock().fork()),
-            Request::Restore { episode, from } => (Some(episode), self.find(from)?.lock().fork()),
-            Request::Step { episode, action, edits } => {
+            EnvRequest::Reset { episode } => (episode, self.arena.reset()),
+            EnvRequest::Fork { episode } => (None, self.find(episode)?.lock().fork()),
+            EnvRequest::Restore { episode, from } => (Some(episode), self.find(from)?.lock().fork()),
+            EnvRequest::Step { episode, action, edits } => {
                 let played = self.find(episode)?;
                 let played = &mut *played.lock();
                 let transition = match (action, edits) {
@@ -103,17 +108,23 @@ impl<'a> Server<'a> {
                 };
                 return turn(episode, played, Some(transition?));
             }
-            Request::Read { episode, path } => return Ok(json!({ "text": self.find(episode)?.lock().read(&path)? })),
-            Request::Close { episode } => {
-                return self.find(episode).map(|_| (self.episodes.lock().remove(&episode), json!({})).1);
+            EnvRequest::Read { episode, path } => {
+                return Ok(json!({ "text": self.find(episode)?.lock().read(&path)? }));
             }
-            Request::Places {} => {
+            EnvRequest::Close { episode } => {
+                self.find(episode)?;
+                self.episodes.lock().remove(&episode);
+                return Ok(json!({}));
+            }
+            EnvRequest::Places {} => {
                 return Ok(
-                    json!({ "paths": Value::from_iter(self.arena.places().iter().map(|it| it.to_string_lossy())) }),
+                    json!({ "paths": Value::from_iter(self.arena.places().iter().map(|path| path.to_string_lossy())) }),
                 );
             }
-            Request::Schema {} => {
-                return Ok(json!({ "request": schemars::schema_for!(Request), "turn": schemars::schema_for!(Turn) }));
+            EnvRequest::Schema {} => {
+                return Ok(
+                    json!({ "request": schemars::schema_for!(EnvRequest), "turn": schemars::schema_for!(EnvReply) }),
+                );
             }
         };
         let episode = match place {
@@ -123,7 +134,9 @@ impl<'a> Server<'a> {
             }
             None => self.serial.fetch_add(1, Ordering::Relaxed),
         };
-        turn(episode, &mut copy, None).inspect(|_| _ = self.episodes.lock().insert(episode, Arc::new(copy.into())))
+        let first = turn(episode, &mut copy, None)?;
+        self.episodes.lock().insert(episode, Arc::new(copy.into()));
+        Ok(first)
     }
 
     fn find(&self, episode: u64) -> Result<Arc<Mutex<Episode<'a>>>> {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::Scope;
@@ -47,6 +48,43 @@ pub(crate) struct Call<'s, 'env> {
     pub(crate) cancel: Cancel,
     /// For work that outlives the request, but not the server.
     pub(crate) scope: &'s Scope<'s, 'env>,
+    /// Notifications that must not come before the answer.
+    later: Mutex<Vec<(&'static str, Value)>>,
+}
+
+impl Call<'_, '_> {
+    pub(crate) fn notify_after_answer(&self, method: &'static str, params: Value) {
+        self.later.lock().push((method, params));
+    }
+}
+
+/// The answers to one line of input. They are sent together, when the last of its requests has ended.
+struct Answers<'s> {
+    peer: &'s Peer,
+    is_batch: bool,
+    messages: Mutex<Vec<Value>>,
+}
+
+impl Answers<'_> {
+    fn add(&self, id: &Value, result: Result<Value, Fault>) {
+        let (key, value) = match result {
+            Ok(result) => ("result", result),
+            Err(Fault { code, message, data: Value::Null }) => ("error", json!({ "code": code, "message": message })),
+            Err(Fault { code, message, data }) => ("error", json!({ "code": code, "message": message, "data": data })),
+        };
+        self.messages.lock().push(json!({ "jsonrpc": "2.0", "id": id, key: value }));
+    }
+}
+
+impl Drop for Answers<'_> {
+    fn drop(&mut self) {
+        let mut messages = std::mem::take(self.messages.get_mut());
+        if self.is_batch && !messages.is_empty() {
+            self.peer.send(&messages.into());
+        } else if let Some(message) = messages.pop() {
+            self.peer.send(&message);
+        }
+    }
 }
 
 pub(crate) struct Fault {
@@ -81,12 +119,13 @@ pub(crate) fn explained(error: &Error) -> String {
 
 /// The error names the field.
 pub(crate) fn parse<T: DeserializeOwned>(params: Value) -> Result<T, String> {
-    serde_path_to_error::deserialize(if params.is_null() { json!({}) } else { params }).map_err(|it| it.to_string())
+    serde_path_to_error::deserialize(if params.is_null() { json!({}) } else { params })
+        .map_err(|error| error.to_string())
 }
 
 impl Peer {
     pub(crate) fn notify(&self, method: &str, params: Value) {
-        self.send(json!({ "method": method, "params": params }));
+        self.send(&json!({ "jsonrpc": "2.0", "method": method, "params": params }));
     }
 
     /// `None` if it answers with an error, or not before `cancel`.
@@ -94,11 +133,11 @@ impl Peer {
         let id = self.serial.fetch_add(1, Ordering::Relaxed);
         let (sender, answer) = mpsc::channel();
         self.asked.lock().insert(id, sender);
-        self.send(json!({ "id": id, "method": method, "params": params }));
+        self.send(&json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }));
         let tries = std::iter::repeat_with(|| answer.recv_timeout(TICK));
-        let result = tries.take_while(|it| it.is_ok() || !cancel.is_cancelled()).find_map(Result::ok);
+        let result = tries.take_while(|attempt| attempt.is_ok() || !cancel.is_cancelled()).find_map(Result::ok);
         self.asked.lock().remove(&id);
-        result.filter(|it| !it.is_null())
+        result.filter(|value| !value.is_null())
     }
 
     /// Stops one of its requests, which then gets no answer.
@@ -106,36 +145,44 @@ impl Peer {
         self.running.lock().remove(&id.to_string()).iter().for_each(Cancel::cancel);
     }
 
-    fn send(&self, mut message: Value) {
-        message["jsonrpc"] = "2.0".into();
+    fn send(&self, message: &Value) {
         let mut output = self.output.lock();
         if output.write_all(format!("{message}\n").as_bytes()).and_then(|()| output.flush()).is_err() {
             self.ending.cancel();
         }
     }
 
-    fn answer(&self, id: &Value, result: Result<Value, Fault>) {
-        self.send(match result {
-            Ok(result) => json!({ "id": id, "result": result }),
-            Err(Fault { code, message, data: Value::Null }) => {
-                json!({ "id": id, "error": { "code": code, "message": message } })
+    /// Takes one line of input: a message, a batch of them, or what is neither.
+    fn receive_line<'s>(&'s self, service: &'s dyn Service, scope: &'s Scope<'s, '_>, line: Result<Value, Fault>) {
+        let is_batch = matches!(&line, Ok(Value::Array(messages)) if !messages.is_empty());
+        let answers = Arc::new(Answers { peer: self, is_batch, messages: Mutex::default() });
+        match line {
+            Ok(Value::Array(messages)) if is_batch => {
+                for message in messages {
+                    self.receive(service, scope, message, answers.clone());
+                }
             }
-            Err(Fault { code, message, data }) => {
-                json!({ "id": id, "error": { "code": code, "message": message, "data": data } })
-            }
-        });
+            Ok(message) => self.receive(service, scope, message, answers),
+            Err(fault) => answers.add(&Value::Null, Err(fault)),
+        }
     }
 
-    fn receive<'s>(&'s self, service: &'s dyn Service, scope: &'s Scope<'s, '_>, mut message: Value) {
-        let id = Some(message["id"].clone()).filter(|it| it.is_string() || it.is_number()).unwrap_or_default();
+    fn receive<'s>(
+        &'s self,
+        service: &'s dyn Service,
+        scope: &'s Scope<'s, '_>,
+        mut message: Value,
+        answers: Arc<Answers<'s>>,
+    ) {
+        let id = Some(message["id"].clone()).filter(|id| id.is_string() || id.is_number()).unwrap_or_default();
         let method = message["method"].as_str().filter(|_| message["jsonrpc"] == "2.0").map(String::from);
-        let refuse = |why: &str| self.answer(&id, Err(Fault::new(-32600, why)));
+        let refuse = |why: &str| answers.add(&id, Err(Fault::new(-32600, why)));
         let Some(method) = method else {
             if message.get("result").or(message.get("error")).is_none() {
                 return refuse("a message must be one object, with \"jsonrpc\": \"2.0\" and a `method`");
             }
             let waiting = id.as_u64().and_then(|id| self.asked.lock().remove(&id));
-            return drop(waiting.map(|it| it.send(message["result"].take())));
+            return drop(waiting.map(|sender| sender.send(message["result"].take())));
         };
         let params = message["params"].take();
         let cancel = self.ending.child();
@@ -152,13 +199,18 @@ impl Peer {
         drop(running);
         // Syntax trees can be deep.
         let _ = std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, move || {
-            let work = || service.request(&Call { peer: self, cancel, scope }, &method, params);
-            let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+            let call = Call { peer: self, cancel, scope, later: Mutex::default() };
+            let result =
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| service.request(&call, &method, params)));
             if self.running.lock().remove(&id.to_string()).is_some() {
-                self.answer(
+                answers.add(
                     &id,
                     result.unwrap_or_else(|_| Err(Fault::new(-32603, "switchback broke; please report this"))),
                 );
+            }
+            drop(answers);
+            for (method, params) in call.later.into_inner() {
+                self.notify(method, params);
             }
         });
     }
@@ -177,13 +229,12 @@ pub(crate) fn listen(service: &dyn Service, Streams { input, output }: Streams, 
     // Nothing can interrupt a read, so nothing waits for this thread.
     std::thread::spawn(move || {
         let mut input = BufReader::new(input);
-        std::iter::from_fn(|| next_message(&mut input)).try_for_each(|it| sender.send(it))
+        std::iter::from_fn(|| next_message(&mut input)).try_for_each(|message| sender.send(message))
     });
     std::thread::scope(|scope| {
         while !peer.ending.is_cancelled() {
             match messages.recv_timeout(TICK) {
-                Ok(Ok(message)) => peer.receive(service, scope, message),
-                Ok(Err(fault)) => peer.answer(&Value::Null, Err(fault)),
+                Ok(line) => peer.receive_line(service, scope, line),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => break,
             }
@@ -200,7 +251,7 @@ fn next_message(input: &mut impl BufRead) -> Option<Result<Value, Fault>> {
     let mut line = Vec::new();
     while line.trim_ascii().is_empty() {
         line.clear();
-        input.by_ref().take(LONGEST_MESSAGE).read_until(b'\n', &mut line).ok().filter(|it| *it > 0)?;
+        input.by_ref().take(LONGEST_MESSAGE).read_until(b'\n', &mut line).ok().filter(|length| *length > 0)?;
     }
     if line.len() as u64 == LONGEST_MESSAGE && !line.ends_with(b"\n") {
         return input.skip_until(b'\n').ok().map(|_| Err(Fault::new(-32600, "a message may be at most 16 MiB")));

@@ -29,24 +29,31 @@ const LEADS: &[(&str, SubjectPrefixes)] = &[
 impl CommitConvention {
     pub fn of(base: &Base) -> Self {
         static PATTERNS: LazyLock<Vec<Regex>> =
-            LazyLock::new(|| LEADS.iter().map(|it| Regex::new(it.0).expect("a valid pattern")).collect());
-        let subjects: Vec<_> = base.history().into_iter().take(50).map(|it| it.subject).collect();
-        let mostly = |holds: &dyn Fn(&str) -> bool| subjects.iter().filter(|it| holds(it)).count() * 2 > subjects.len();
-        let is_linted = base.files().any(|it| it.trim_start_matches('.').starts_with("commitlint"));
-        let lead = PATTERNS.iter().position(|lead| mostly(&|it| lead.is_match(it))).or(is_linted.then_some(1));
+            LazyLock::new(|| LEADS.iter().map(|entry| Regex::new(entry.0).expect("a valid pattern")).collect());
+        let subjects: Vec<_> = base.history().into_iter().take(50).map(|commit| commit.subject).collect();
+        let mostly = |holds: &dyn Fn(&str) -> bool| {
+            subjects.iter().filter(|subject| holds(subject)).count() * 2 > subjects.len()
+        };
+        let is_linted = base.files().any(|path| path.trim_start_matches('.').starts_with("commitlint"));
+        let lead =
+            PATTERNS.iter().position(|lead| mostly(&|subject| lead.is_match(subject))).or(is_linted.then_some(1));
         let rest = |subject: &str| lead.map_or(subject.into(), |at| PATTERNS[at].replace(subject, "").into_owned());
-        let is_lower = is_linted || mostly(&|it| rest(it).starts_with(char::is_lowercase));
-        Self { lead: lead.map_or([""; 2], |at| LEADS[at].1), is_lower, has_stop: mostly(&|it| it.ends_with('.')) }
+        let is_lower = is_linted || mostly(&|subject| rest(subject).starts_with(char::is_lowercase));
+        Self {
+            lead: lead.map_or([""; 2], |at| LEADS[at].1),
+            is_lower,
+            has_stop: mostly(&|subject| subject.ends_with('.')),
+        }
     }
 
     /// The subject of a commit that changes `path`.
     pub fn subject(&self, title: &str, path: &str, is_fix: bool) -> String {
-        let stem = path.rsplit_once('.').map_or(path, |it| it.0);
-        let part = stem.rsplit('/').find(|it| !["__init__", "mod", "lib", "index", "main", "src"].contains(it));
+        let stem = path.rsplit_once('.').map_or(path, |halves| halves.0);
+        let part = stem.rsplit('/').find(|part| !["__init__", "mod", "lib", "index", "main", "src"].contains(part));
         let mut letters = title.trim_end_matches('.').chars();
         let first = letters.next().unwrap_or_default();
         // An acronym or a name from the code keeps its case.
-        let is_word = letters.as_str().split(' ').next().is_some_and(|it| it.chars().all(char::is_lowercase));
+        let is_word = letters.as_str().split(' ').next().is_some_and(|part| part.chars().all(char::is_lowercase));
         let first = match self.is_lower {
             _ if !is_word => first.to_string(),
             true => first.to_lowercase().to_string(),

@@ -173,7 +173,7 @@ fn reproduce(
     let issue = &session.options.task.text;
     if issue.is_empty() {
         return Ok(Err(Stop::NothingToFix));
-    } else if !goal.tests.is_empty() || !session.workers.iter().any(|it| it.is_metered()) {
+    } else if !goal.tests.is_empty() || !session.workers.iter().any(|worker| worker.is_metered()) {
         session.log.note(
             "a description is not enough to judge a fix by: write a test that shows the bug first, or have \
                    --model, --agent or --worker-cmd write one, without --test"

@@ -120,7 +120,7 @@ impl Session<'_> {
 
     /// Where agents work, if there are any.
     pub fn agent_sandbox(&self, sandbox: &Sandbox) -> Result<Option<Sandbox>> {
-        if self.workers.iter().any(|worker| worker.is_agent()) { Ok(Some(sandbox.for_guests()?)) } else { Ok(None) }
+        if self.workers.iter().any(|worker| worker.is_agent()) { Ok(Some(sandbox.for_agents()?)) } else { Ok(None) }
     }
 
     pub fn test_layout(&self, baseline: &Baseline) -> Result<TestLayout> {

@@ -34,7 +34,7 @@ pub fn of_run(project: &Project, options: &CommonOptions, config: &Config, spent
     if options.workers.templates {
         all.insert(0, Box::new(Templates));
     }
-    all.extend(models(options, spent)?.into_iter().map(|it| Box::new(it) as Box<dyn Worker>));
+    all.extend(models(options, spent)?.into_iter().map(|model| Box::new(model) as Box<dyn Worker>));
     for (line, acp) in [(&options.workers.agent, false), (&options.workers.acp_agent, true)] {
         let Some(line) = line.clone() else { continue };
         if options.limits.max_cost.is_some() {
@@ -67,7 +67,7 @@ fn models(options: &CommonOptions, spent: f64) -> Result<Vec<ModelWorker>> {
         return Err(Error::new(format!("there is a price for `{stranger}`, which is not a model of this run"))
             .hint("write the name as it is after --model"));
     }
-    let cost_budget = options.limits.max_cost.map(|it| Arc::new(CostBudget::new((it - spent).max(0.0))));
+    let cost_budget = options.limits.max_cost.map(|limit| Arc::new(CostBudget::new((limit - spent).max(0.0))));
     let mut models = Vec::<ModelWorker>::new();
     let provider = |name: &str| name.split('/').next().map(str::to_lowercase);
     for name in &names {
@@ -77,7 +77,7 @@ fn models(options: &CommonOptions, spent: f64) -> Result<Vec<ModelWorker>> {
             .workers
             .prices
             .iter()
-            .rfind(|it| it.0 == **name)
+            .rfind(|given| given.0 == **name)
             .map(|&(_, [input, output])| Price { input, output });
         model.price = given.or(model.price);
         model.cost_budget = cost_budget.clone();
@@ -85,12 +85,14 @@ fn models(options: &CommonOptions, spent: f64) -> Result<Vec<ModelWorker>> {
             return Err(Error::new(format!("{name} has no known price, so --max-cost cannot be kept"))
                 .hint(format!("add `--price {name}=IN,OUT`, in dollars for a million tokens, or use --max-calls")));
         }
-        if models.iter().all(|it| it.name() != *name) {
+        if models.iter().all(|model| model.name() != *name) {
             models.push(model);
         }
     }
-    let cost = |it: &ModelWorker| {
-        it.price.map_or(if it.is_on_this_machine() { 0.0 } else { f64::MAX }, |it| it.input * 4.0 + it.output)
+    let cost = |model: &ModelWorker| {
+        model
+            .price
+            .map_or(if model.is_on_this_machine() { 0.0 } else { f64::MAX }, |price| price.input * 4.0 + price.output)
     };
     models.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
     Ok(models)

@@ -49,7 +49,7 @@ impl Defaults {
         let mut table = toml::Table::new();
         let name = |key: &str| format!("SWITCHBACK_{}", key.to_uppercase());
         for key in WORKERS.iter().chain(PLAIN).chain(&["policy"]) {
-            let Some(text) = std::env::var(name(key)).ok().filter(|it| !it.trim().is_empty()) else { continue };
+            let Some(text) = std::env::var(name(key)).ok().filter(|text| !text.trim().is_empty()) else { continue };
             let value = match *key {
                 "model" => Vec::from_iter(text.split(',').map(str::trim)).into(),
                 _ if PLAIN.contains(key) => text.trim().to_lowercase().parse().unwrap_or(toml::Value::String(text)),

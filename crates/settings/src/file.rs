@@ -23,11 +23,11 @@ impl SettingsFile {
     }
 
     pub(crate) fn of_user() -> Result<Self> {
-        let named = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+        let named = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let folder = named.or_else(|| Some(std::env::home_dir()?.join(".config")));
         // A service account often has a home folder that it cannot enter.
-        let file = folder.map(|it| it.join("switchback/config.toml")).filter(|it| it.exists());
-        file.map_or(Ok(Self::default()), |it| Self::read(&it))
+        let file = folder.map(|folder| folder.join("switchback/config.toml")).filter(|path| path.exists());
+        file.map_or(Ok(Self::default()), |file| Self::read(&file))
     }
 
     pub(crate) fn read(path: &Path) -> Result<Self> {
@@ -38,7 +38,7 @@ impl SettingsFile {
     }
 
     pub(crate) fn parse(path: &Path, bytes: io::Result<Vec<u8>>) -> Result<Self> {
-        let text = bytes.and_then(|it| io::read_to_string(&it[..])).map_err(|error| {
+        let text = bytes.and_then(|bytes| io::read_to_string(&bytes[..])).map_err(|error| {
             Error::new(format!("cannot read {}", path.display()))
                 .cause(error)
                 .hint("save it as UTF-8 text that you can read")
@@ -60,7 +60,7 @@ impl SettingsFile {
         // Serde would also read these from a list of their values, in which `withhold_untrusted` finds no key.
         match ["context", "defaults", "sandbox", "test"]
             .into_iter()
-            .find(|it| table.get(*it).is_some_and(Value::is_array))
+            .find(|key| table.get(*key).is_some_and(Value::is_array))
         {
             Some(key) => {
                 Err(Error::new(format!("{}: `{key}` is not a table", path.display())).hint(format!("write `[{key}]`")))
@@ -74,7 +74,7 @@ impl SettingsFile {
     }
 
     pub(crate) fn defaults(&self) -> Defaults {
-        self.0.get("defaults").and_then(|it| it.clone().try_into().ok()).unwrap_or_default()
+        self.0.get("defaults").and_then(|table| table.clone().try_into().ok()).unwrap_or_default()
     }
 
     pub(crate) fn get(&self, table: &str, key: &str) -> Option<&Value> {
@@ -83,7 +83,7 @@ impl SettingsFile {
 
     /// Removes a setting, and returns it as a line.
     pub(crate) fn take_if(&mut self, table: &str, key: &str, holds: impl Fn(&Value) -> bool) -> Option<String> {
-        self.get(table, key).filter(|it| holds(it))?;
+        self.get(table, key).filter(|value| holds(value))?;
         Some(format!("{table}.{key} = {}", self.0.get_mut(table)?.as_table_mut()?.remove(key)?))
     }
 }

@@ -44,7 +44,7 @@ pub(crate) fn patterns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec
 }
 
 pub(crate) fn matcher(pattern: &str) -> Result<globset::GlobMatcher, globset::Error> {
-    globset::Glob::new(pattern.trim_start_matches("./").trim_end_matches('/')).map(|it| it.compile_matcher())
+    globset::Glob::new(pattern.trim_start_matches("./").trim_end_matches('/')).map(|glob| glob.compile_matcher())
 }
 
 fn gate<E: de::Error>(name: &str) -> Result<String, E> {
@@ -110,6 +110,6 @@ pub(crate) fn models<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Optio
 }
 
 pub(crate) fn levels_schema(_: &mut SchemaGenerator) -> Schema {
-    let names = Vec::from_iter(GATES.iter().map(|it| it.name));
+    let names = Vec::from_iter(GATES.iter().map(|gate| gate.name));
     json_schema!({ "type": "object", "propertyNames": { "enum": names }, "additionalProperties": { "enum": ["reject", "review", "off"] } })
 }

@@ -49,7 +49,7 @@ pub fn rebase(root: &Path, files: &[FileChange]) -> Result<(Vec<FileChange>, Vec
     let mut pending = Vec::new();
     let mut merged = Vec::new();
     let mut conflicts = Vec::new();
-    for change @ FileChange { path, created, removed, before, after } in files {
+    for change @ FileChange { path, created, removed, before, after, .. } in files {
         let is_linked = Path::new(path).ancestors().any(|part| root.join(part).is_symlink());
         let current = fs::read(root.join(path));
         if *removed {
@@ -81,6 +81,7 @@ pub fn rebase(root: &Path, files: &[FileChange]) -> Result<(Vec<FileChange>, Vec
                     path: path.clone(),
                     created: *created,
                     removed: false,
+                    is_sha256: change.is_sha256,
                     before,
                     after: content,
                 });
@@ -110,7 +111,7 @@ fn write(root: &Path, files: &[FileChange]) -> Result<Vec<String>> {
 pub fn write_whole(path: &Path, content: &[u8]) -> io::Result<()> {
     match path.metadata() {
         // Such as /dev/stdout.
-        Ok(it) if !it.is_file() || path.starts_with("/dev") => fs::write(path, content),
+        Ok(metadata) if !metadata.is_file() || path.starts_with("/dev") => fs::write(path, content),
         _ => {
             let path = path.canonicalize().unwrap_or(path.to_owned());
             Ok(prepare(&path, content)?.persist(&path)?)
@@ -120,7 +121,7 @@ pub fn write_whole(path: &Path, content: &[u8]) -> io::Result<()> {
 
 /// Its name follows from `path`, so that a second try replaces what a killed one has left.
 fn prepare(path: &Path, content: &[u8]) -> io::Result<TempPath> {
-    let name = Digest::of(path.file_name().map(|it| it.as_encoded_bytes()));
+    let name = Digest::of(path.file_name().map(|name| name.as_encoded_bytes()));
     let beside = std::path::absolute(path)?.with_file_name(format!(".switchback-{:08x}", name.number() as u32));
     fs::create_dir_all(beside.parent().unwrap_or(path))?;
     let _ = fs::remove_file(&beside);

@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 use crate::copy::Manifest;
 use crate::error::Result;
+use crate::git::Git;
 use crate::pins::lease;
 use crate::scan::{Scan, TreeEntry};
 use crate::{Project, Stat, StateError, remove_tree};
@@ -40,6 +41,7 @@ pub struct Base {
     pub id: Digest,
     /// The regular files that a patch may change, with their modes.
     files: OnceLock<BTreeMap<String, u32>>,
+    is_sha256: OnceLock<bool>,
     contents: Mutex<HashMap<String, Arc<[u8]>>>,
     /// Keeps other runs out of the copy. `None` if there is no copy.
     _lease: Option<File>,
@@ -72,6 +74,7 @@ impl Base {
             id: manifest.id,
             entries,
             files: OnceLock::new(),
+            is_sha256: OnceLock::new(),
             contents: Mutex::default(),
             _lease: Some(lease),
         })
@@ -89,6 +92,7 @@ impl Base {
             unreadable: Vec::new(),
             id: Digest::default(),
             files: OnceLock::new(),
+            is_sha256: OnceLock::new(),
             contents: Mutex::default(),
             _lease: None,
         }
@@ -105,9 +109,10 @@ impl Base {
     }
 
     fn modes(&self) -> &BTreeMap<String, u32> {
-        let files = self.entries.iter().filter(|it| it.listed && !it.shared && it.stat.is_file());
-        self.files
-            .get_or_init(|| files.filter_map(|it| Some((it.path.to_str()?.into(), it.stat.mode & 0o777))).collect())
+        let files = self.entries.iter().filter(|entry| entry.listed && !entry.shared && entry.stat.is_file());
+        self.files.get_or_init(|| {
+            files.filter_map(|file| Some((file.path.to_str()?.into(), file.stat.mode & 0o777))).collect()
+        })
     }
 
     /// Takes untracked files for ignored ones: tests see them, but no worker does, and no patch may touch them.
@@ -203,5 +208,15 @@ impl Base {
             .filter(|entry| entry.listed && entry.stat.is_file())
             .try_for_each(stamp)
             .context("cannot set the times of the pinned files")?)
+    }
+}
+
+impl Base {
+    /// Whether git names the project's objects by SHA-256, and not by SHA-1.
+    pub(crate) fn is_sha256(&self) -> bool {
+        let format = || Git::at(&self.project.root).line(&["rev-parse", "--show-object-format"]);
+        *self
+            .is_sha256
+            .get_or_init(|| self.project.git_dir.is_some() && format().is_ok_and(|format| format == "sha256"))
     }
 }

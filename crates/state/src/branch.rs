@@ -63,7 +63,7 @@ impl NewCommit {
     pub fn of_changes(changes: &[FileChange], message: String) -> Self {
         let mut commit =
             Self { before: FileContents::new(), after: FileContents::new(), message, submodules_from: None };
-        for FileChange { path, created, removed, before, after } in changes {
+        for FileChange { path, created, removed, before, after, .. } in changes {
             commit.before.insert(path.clone(), (!created).then(|| (before.clone(), 0o644)));
             commit.after.insert(path.clone(), (!removed).then(|| (after.clone(), 0o644)));
         }
@@ -97,7 +97,7 @@ impl Head {
                 tree = next;
             }
         }
-        tip.filter(|tip| Some(tip.as_str()) != self.commit()).ok_or_else(|| StateError::NothingToCommit)
+        tip.filter(|tip| Some(tip.as_str()) != self.commit()).ok_or(StateError::NothingToCommit)
     }
 }
 

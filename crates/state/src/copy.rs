@@ -75,8 +75,10 @@ impl Manifest {
                 Err(error) => return Err(error),
             }
         }
-        let parts =
-            scan.entries.iter().map(|it| [it.path.as_os_str().as_encoded_bytes(), &it.content.bytes()].concat());
+        let parts = scan
+            .entries
+            .iter()
+            .map(|entry| [entry.path.as_os_str().as_encoded_bytes(), &entry.content.bytes()].concat());
         let manifest = Self { id: Digest::of([parts.collect::<Vec<_>>().join(&0)]), scan };
         let bytes = postcard::to_extend(&manifest, LAYOUT.to_vec()).map_err(io::Error::other)?;
         fs::write(place.join("manifest.new"), bytes)?;

@@ -105,12 +105,12 @@ impl Git {
         if names.is_empty() {
             return Ok(Vec::new());
         }
-        let asked: String = names.iter().flat_map(|it| [it, "\n"]).collect();
+        let asked: String = names.iter().flat_map(|name| [name, "\n"]).collect();
         let contents = self.feed(["cat-file", "--buffer", "--batch=%(objectsize)"], asked.as_bytes())?;
         let mut rest = &contents[..];
         let next = |name: &&str| {
             let header = rest.iter().position(|byte| *byte == b'\n').unwrap_or(0);
-            let size = str::from_utf8(&rest[..header]).ok().and_then(|it| it.parse::<usize>().ok());
+            let size = str::from_utf8(&rest[..header]).ok().and_then(|size| size.parse::<usize>().ok());
             let content = size.and_then(|size| rest.get(header + 1..header + 1 + size));
             let content = content.ok_or_else(|| StateError::MissingObject(name.to_string()))?;
             rest = rest.get(header + content.len() + 2..).unwrap_or_default();

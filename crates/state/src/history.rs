@@ -23,20 +23,20 @@ impl Base {
 
     /// The latest commits, newest first.
     pub fn history(&self) -> Vec<Commit> {
-        let Some((git, head)) = self.git().and_then(|git| git.run(["rev-parse", "HEAD"]).ok().map(|it| (git, it)))
+        let Some((git, head)) = self.git().and_then(|git| git.run(["rev-parse", "HEAD"]).ok().map(|head| (git, head)))
         else {
             return Vec::new();
         };
         let place = self.cache_dir.join("history");
-        let kept = fs::read(&place).ok().and_then(|it| postcard::from_bytes(it.strip_prefix(&head[..])?).ok());
+        let kept = fs::read(&place).ok().and_then(|bytes| postcard::from_bytes(bytes.strip_prefix(&head[..])?).ok());
         kept.unwrap_or_else(|| {
             let options =
                 ["-z", "--no-merges", "--no-renames", "--no-show-signature", "--name-only", "--format=%x01%s"];
             // A first commit, which a shallow clone has too, would list every file.
             let log = git.run(["-c", "log.showRoot=false", "log", MOST_COMMITS].into_iter().chain(options));
             let commit = |text: &str| {
-                let mut parts = text.split('\0').map(|it| it.trim_start_matches('\n').to_owned());
-                Some(Commit { subject: parts.next()?, paths: parts.filter(|it| !it.is_empty()).collect() })
+                let mut parts = text.split('\0').map(|part| part.trim_start_matches('\n').to_owned());
+                Some(Commit { subject: parts.next()?, paths: parts.filter(|part| !part.is_empty()).collect() })
             };
             let commits: Vec<_> =
                 String::from_utf8_lossy(&log.unwrap_or_default()).split('\x01').skip(1).filter_map(commit).collect();
@@ -53,15 +53,17 @@ impl Base {
         let range = format!("-L{first},{last}");
         let blame =
             git.feed(["blame", "--incremental", "--no-textconv", "--contents=-", &range, "--", path], content).ok()?;
-        let hashes = blame.split(|it| *it == b'\n').filter_map(|line| str::from_utf8(line).ok()?.split(' ').next());
-        let hashes = hashes
-            .filter(|it| it.len() >= 40 && it.chars().all(|c| c.is_ascii_hexdigit()) && it.contains(|c| c != '0'));
+        let hashes = blame.split(|byte| *byte == b'\n').filter_map(|line| str::from_utf8(line).ok()?.split(' ').next());
+        let hashes = hashes.filter(|hash| {
+            hash.len() >= 40 && hash.chars().all(|c| c.is_ascii_hexdigit()) && hash.contains(|c| c != '0')
+        });
         let hashes: Vec<_> = hashes.take(200).collect();
         let log = ["log", "--no-walk", "--no-show-signature", "--format=%h %as %B%x00"]
             .into_iter()
             .chain(hashes.iter().copied());
         let log = String::from_utf8_lossy(&git.run(log).ok().filter(|_| !hashes.is_empty())?).into_owned();
-        let messages = log.split('\0').map(|it| switchback_text::cut(it.trim(), 400)).filter(|it| !it.is_empty());
+        let messages =
+            log.split('\0').map(|part| switchback_text::cut(part.trim(), 400)).filter(|subject| !subject.is_empty());
         Some(messages.take(3).collect::<Vec<_>>().join("\n"))
     }
 }

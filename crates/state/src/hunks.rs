@@ -34,7 +34,7 @@ pub fn hunks(path: &str, old: &[u8], new: &[u8]) -> Vec<Edit> {
     let mut edits = Vec::new();
     let mut at = 0;
     for (tag, gone, added) in
-        similar::capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|it| it.as_tag_tuple())
+        similar::capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|operation| operation.as_tag_tuple())
     {
         let edit = |from: usize, count: usize, text: Vec<u8>| Edit {
             path: path.to_owned(),
@@ -44,7 +44,7 @@ pub fn hunks(path: &str, old: &[u8], new: &[u8]) -> Vec<Edit> {
         match tag {
             DiffTag::Equal => {}
             _ if gone.len() == added.len() => {
-                edits.extend((at..).zip(&new[added]).map(|(at, it)| edit(at, 1, it.to_vec())))
+                edits.extend((at..).zip(&new[added]).map(|(at, line)| edit(at, 1, line.to_vec())))
             }
             _ => edits.push(edit(at, gone.len(), new[added].concat())),
         }

@@ -11,7 +11,7 @@ use crate::git::Git;
 pub fn merge(origin: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Result<Vec<u8>, usize>> {
     if ours == origin || ours == theirs {
         return Ok(Ok(theirs.to_vec()));
-    } else if [origin, ours, theirs].iter().any(|it| it.contains(&0)) {
+    } else if [origin, ours, theirs].iter().any(|content| content.contains(&0)) {
         return Ok(Err(1));
     }
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
@@ -27,8 +27,8 @@ pub fn merge(origin: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Result<Vec<u8>
     // That is a line of the merged text, where clean changes above it may have moved it.
     let clash = one.iter().zip(&other).take_while(|(a, b)| a == b).count();
     let mut at = clash;
-    for hunk in crate::hunks("", &one, ours).iter().filter(|it| it.range.end <= clash) {
+    for hunk in crate::hunks("", &one, ours).iter().filter(|hunk| hunk.range.end <= clash) {
         at = (at + hunk.text.len()).saturating_sub(hunk.range.len());
     }
-    Ok(Err(1 + ours.iter().take(at).filter(|it| **it == b'\n').count()))
+    Ok(Err(1 + ours.iter().take(at).filter(|byte| **byte == b'\n').count()))
 }

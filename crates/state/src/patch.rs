@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use sha2::{Digest, Sha256};
 use similar::{Algorithm, DiffTag};
 use switchback_events::FileChange;
 
@@ -78,10 +79,12 @@ fn quote(side: &str, path: &str) -> String {
 fn binary(file: &FileChange) -> String {
     const DIGITS: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
     let blob = |content: &[u8]| {
-        sha1_smol::Sha1::from([format!("blob {}\0", content.len()).as_bytes(), content].concat()).hexdigest()
+        let object = [format!("blob {}\0", content.len()).as_bytes(), content].concat();
+        if file.is_sha256 { format!("{:x}", Sha256::digest(object)) } else { sha1_smol::Sha1::from(object).hexdigest() }
     };
-    let before = if file.created { "0".repeat(40) } else { blob(&file.before) };
-    let after = file.result().map_or("0".repeat(40), blob);
+    let absent = || "0".repeat(if file.is_sha256 { 64 } else { 40 });
+    let before = if file.created { absent() } else { blob(&file.before) };
+    let after = file.result().map_or_else(absent, blob);
     let mut out = format!("index {before}..{after}\nGIT binary patch\n");
     for content in [&file.after, &file.before] {
         out += &format!("literal {}\n", content.len());

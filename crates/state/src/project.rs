@@ -62,8 +62,8 @@ impl Project {
     /// Who is at work here: git's user, or else the system's.
     pub fn user(&self) -> String {
         let setting = |key| Some(Git::at(&self.cwd).line(&["config", key]).ok()?.to_string_lossy().into_owned());
-        let known = [setting("user.name"), setting("user.email").map(|it| format!("<{it}>"))];
-        let known = Some(Vec::from_iter(known.into_iter().flatten()).join(" ")).filter(|it| !it.is_empty());
+        let known = [setting("user.name"), setting("user.email").map(|email| format!("<{email}>"))];
+        let known = Some(Vec::from_iter(known.into_iter().flatten()).join(" ")).filter(|name| !name.is_empty());
         let named = known.or_else(|| std::env::var("USER").or(std::env::var("LOGNAME")).ok());
         named.unwrap_or_else(|| format!("user {}", rustix::process::getuid().as_raw()))
     }

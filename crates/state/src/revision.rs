@@ -67,14 +67,14 @@ impl Ancestry {
             Ok(Vec::from_iter(String::from_utf8_lossy(&listed).lines().filter_map(commit)))
         };
         let head = merge_base(&git, Some("HEAD"))?;
-        let commits: Result<_> = match oldest.map(|it| merge_base(&git, Some(it))).transpose()? {
+        let commits: Result<_> = match oldest.map(|name| merge_base(&git, Some(name))).transpose()? {
             Some(oldest) => {
-                log(&[&format!("{oldest}..{head}")]).and_then(|it| Ok([it, log(&["-1", &oldest])?].concat()))
+                log(&[&format!("{oldest}..{head}")]).and_then(|newer| Ok([newer, log(&["-1", &oldest])?].concat()))
             }
             None => log(&[&format!("--max-count={most}"), &head]),
         };
         let branch =
-            git.line(&["symbolic-ref", "--quiet", "--short", "HEAD"]).ok().and_then(|it| it.into_string().ok());
+            git.line(&["symbolic-ref", "--quiet", "--short", "HEAD"]).ok().and_then(|name| name.into_string().ok());
         commits.map(|commits| Self {
             is_cut: oldest.is_none() && commits.len() < most && is_shallow(&git),
             commits,
@@ -91,7 +91,7 @@ fn merge_base(git: &Git, name: Option<&str>) -> Result<String> {
     let text = |args: &[&str]| git.line(args).ok().map(|line| line.to_string_lossy().into_owned());
     let resolve =
         |name: &str| text(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")]);
-    let head = resolve("HEAD").ok_or_else(|| StateError::NoCommit)?;
+    let head = resolve("HEAD").ok_or(StateError::NoCommit)?;
     let usual = ["origin/HEAD", "main", "master", "origin/main", "origin/master", "trunk"];
     let name = name.or(usual.into_iter().find(|name| resolve(name).is_some())).unwrap_or("HEAD");
     let other = resolve(name).ok_or_else(|| StateError::NoRevision(name.into()))?;

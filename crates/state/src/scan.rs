@@ -83,7 +83,9 @@ impl Scan {
             (Some(old), Some(new)) => same(old, &new),
             (old, new) => *old == new,
         };
-        (self.found == Some(self.entries.len()) && self.rules.iter().all(holds)).then_some(())?;
+        if self.found != Some(self.entries.len()) || !self.rules.iter().all(holds) {
+            return None;
+        }
         let mut changes = Changes(SystemTime::now(), Vec::new());
         let stats = Stat::each(root, &self.entries.iter().map(|entry| entry.path.as_path()).collect::<Vec<_>>());
         for (index, (entry, stat)) in self.entries.iter().zip(stats).enumerate() {

@@ -138,7 +138,7 @@ impl State {
 
     /// The bytes that those changes take out and put in.
     pub fn patch_size(&self) -> usize {
-        self.changes().iter().map(|it| it.text.len() + it.range.len()).sum()
+        self.changes().iter().map(|change| change.text.len() + change.range.len()).sum()
     }
 
     /// The files that a patch may change, the ones created since the base included.
@@ -264,11 +264,14 @@ impl State {
     /// The same for the files in which `other` differs from this state.
     pub fn changes_to(&self, other: &Self) -> Vec<FileChange> {
         let change = |path: &str| {
-            let [before, after] = [self, other].map(|it| it.read(path).as_deref().unwrap_or_default().to_vec());
+            let [before, after] = [self, other].map(|state| state.read(path).as_deref().unwrap_or_default().to_vec());
             FileChange {
                 path: path.to_owned(),
                 created: self.mode(path).is_none(),
                 removed: other.mode(path).is_none(),
+                // Only a file that is not UTF-8 can get a binary patch, and the question takes a run of git.
+                is_sha256: [&before, &after].iter().any(|content| str::from_utf8(content).is_err())
+                    && self.base().is_sha256(),
                 before,
                 after,
             }
@@ -278,8 +281,8 @@ impl State {
 
     /// Forks this state with `files` as they are after their change, if it has each as it was before.
     pub fn changed(&self, files: &[FileChange]) -> Option<Self> {
-        let edit = |it: &FileChange| {
-            (self.read(&it.path).as_deref() == (!it.created).then_some(&it.before)).then(|| it.edit())
+        let edit = |change: &FileChange| {
+            (self.read(&change.path).as_deref() == (!change.created).then_some(&change.before)).then(|| change.edit())
         };
         self.edit(&files.iter().map(edit).collect::<Option<Vec<_>>>()?).ok()
     }

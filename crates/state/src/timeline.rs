@@ -39,25 +39,26 @@ impl Timeline {
             let options = "log --first-parent -m --raw -z --no-renames --no-abbrev --no-show-signature --no-relative";
             let rest =
                 ["--format=%x01%H %cs %P%x02%s", &format!("--max-count={most}"), "--end-of-options", range, "--"];
-            git.run(options.split(' ').chain(rest)).map(|it| String::from_utf8_lossy(&it).into_owned())
+            git.run(options.split(' ').chain(rest)).map(|output| String::from_utf8_lossy(&output).into_owned())
         };
         let listed = log(range, most)
             .map_err(|error| StateError::BadRange { range: range.into(), source: error.into_reason() })?;
         let (mut steps, parents): (Vec<_>, Vec<_>) = listed.split("\0\x01").filter_map(version).unzip();
         if let Some(Some(parent)) = parents.last() {
-            steps.extend(version(&log(parent, 1)?).map(|it| it.0));
+            steps.extend(version(&log(parent, 1)?).map(|version| version.0));
         }
         steps.reverse();
         let first = steps.first_mut().ok_or_else(|| StateError::EmptyRange(range.into()))?;
         let listing = String::from_utf8_lossy(&git.run(["ls-tree", "-r", "-z", &first.name])?).into_owned();
-        let files = listing.split('\0').filter_map(|it| it.split_once('\t')).filter(|it| it.0.starts_with("100"));
+        let files =
+            listing.split('\0').filter_map(|part| part.split_once('\t')).filter(|entry| entry.0.starts_with("100"));
         first.changes = files.map(|(about, path)| (path.into(), about.rsplit(' ').next().map(Into::into))).collect();
         Ok(Self { steps, contents: Contents::Git(git) })
     }
 
     /// `state` with each patch in turn, from the files that they were made for.
     pub fn of_patches<'a>(state: &State, patches: impl Iterator<Item = (&'a str, &'a [FileChange])>) -> Self {
-        let mut first: HashMap<_, _> = state.files().map(|it| (it.to_owned(), Some(it.to_owned()))).collect();
+        let mut first: HashMap<_, _> = state.files().map(|path| (path.to_owned(), Some(path.to_owned()))).collect();
         let mut held = HashMap::new();
         let mut steps = Vec::new();
         let mut seen = Vec::new();
@@ -67,11 +68,12 @@ impl Timeline {
             name
         };
         for (number, (subject, files)) in (1..).zip(patches) {
-            for file in files.iter().filter(|it| !seen.contains(&&it.path)) {
+            for file in files.iter().filter(|file| !seen.contains(&&file.path)) {
                 first.insert(file.path.clone(), (!file.created).then(|| hold(&file.before)));
             }
-            seen.extend(files.iter().map(|it| &it.path));
-            let changes = files.iter().map(|it| (it.path.clone(), (!it.removed).then(|| hold(&it.after)))).collect();
+            seen.extend(files.iter().map(|file| &file.path));
+            let changes =
+                files.iter().map(|file| (file.path.clone(), (!file.removed).then(|| hold(&file.after)))).collect();
             steps.push(TimelineStep { name: format!("{number}"), subject: subject.into(), date: None, changes });
         }
         let changes = first.into_iter().collect();
@@ -84,7 +86,7 @@ impl Timeline {
         match &self.contents {
             Contents::Git(git) => Ok(git.blobs(&Vec::from_iter(names))?.into_iter().map(Arc::from).collect()),
             Contents::Held(held, state) => {
-                Ok(names.map(|it| held.get(it).cloned().or_else(|| state.read(it)).unwrap_or_default()).collect())
+                Ok(names.map(|name| held.get(name).cloned().or_else(|| state.read(name)).unwrap_or_default()).collect())
             }
         }
     }
@@ -92,13 +94,14 @@ impl Timeline {
 
 /// One entry of the log, with its first parent.
 fn version(entry: &str) -> Option<(TimelineStep, Option<String>)> {
-    let mut parts = entry.trim_start_matches('\x01').split('\0').map(|it| it.trim_start_matches('\n'));
+    let mut parts = entry.trim_start_matches('\x01').split('\0').map(|part| part.trim_start_matches('\n'));
     let (about, subject) = parts.next()?.split_once('\x02')?;
     let mut about = about.split_whitespace().map(String::from);
     let mut changes = Vec::new();
     while let Some((row, path)) = parts.next().zip(parts.next()) {
         let words: Vec<_> = row.split(' ').collect();
-        changes.push((path.to_owned(), words.get(3).filter(|_| words[1].starts_with("100")).map(|it| it.to_string())));
+        changes
+            .push((path.to_owned(), words.get(3).filter(|_| words[1].starts_with("100")).map(|blob| blob.to_string())));
     }
     Some((TimelineStep { name: about.next()?, date: about.next(), subject: subject.into(), changes }, about.next()))
 }

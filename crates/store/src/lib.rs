@@ -68,8 +68,8 @@ impl Store {
         let path = dir.join("runs.sqlite");
         let turn = fs::create_dir_all(dir.join("running")).and_then(|()| File::create(dir.join("lock")));
         // Two processes that switch a new database to write-ahead logging at once would not wait for each other.
-        let _turn = turn.and_then(|it| it.lock().map(|()| it)).map_err(|cause| trouble(&path, cause))?;
-        let is_known = fs::read_to_string(path.with_extension("sound")).is_ok_and(|it| it == looks(&path));
+        let _turn = turn.and_then(|turn| turn.lock().map(|()| turn)).map_err(|cause| trouble(&path, cause))?;
+        let is_known = fs::read_to_string(path.with_extension("sound")).is_ok_and(|noted| noted == looks(&path));
         let look = || -> rusqlite::Result<_> {
             let db = Connection::open(&path)?;
             db.busy_timeout(Duration::from_secs(10))?;
@@ -181,9 +181,9 @@ impl Store {
             let mut hash = run.anchor;
             let mut events = 0;
             let is_whole = loop {
-                let Some(row) = rows.next()? else { break !steps || head.is_none_or(|it| hash == it[..]) };
+                let Some(row) = rows.next()? else { break !steps || head.is_none_or(|head| hash == head[..]) };
                 let next = chain::after_row(&hash, row)?;
-                let holds = !steps || row.get_ref(3)?.as_blob().is_ok_and(|it| next == *it);
+                let holds = !steps || row.get_ref(3)?.as_blob().is_ok_and(|stored| next == *stored);
                 let Some(event) = serde_json::from_slice(row.get_ref(2)?.as_bytes()?).ok().filter(|_| holds) else {
                     break false;
                 };
@@ -271,7 +271,7 @@ impl Drop for IntegrityMark {
 }
 
 fn looks(path: &Path) -> String {
-    format!("{:?}", path.metadata().map(|it| (it.len(), it.modified().ok())).ok())
+    format!("{:?}", path.metadata().map(|metadata| (metadata.len(), metadata.modified().ok())).ok())
 }
 
 fn is_held(sign_of_life: &Path) -> bool {

@@ -175,12 +175,14 @@ impl WorkerArgs {
 pub(crate) fn words() -> impl Iterator<Item = OsString> {
     std::env::args_os().scan(false, |is_command, word| {
         *is_command |= word == "--";
-        let is_sentence = |it: &&str| it.starts_with('-') && it.split('=').next().is_some_and(|it| it.contains(' '));
+        let is_sentence = |candidate: &&str| {
+            candidate.starts_with('-') && candidate.split('=').next().is_some_and(|part| part.contains(' '))
+        };
         Some(
             word.to_str()
                 .filter(is_sentence)
                 .filter(|_| !*is_command)
-                .map_or(word.clone(), |it| format!(" {it}").into()),
+                .map_or(word.clone(), |sentence| format!(" {sentence}").into()),
         )
     })
 }
@@ -188,7 +190,7 @@ pub(crate) fn words() -> impl Iterator<Item = OsString> {
 /// As with git, a path is from the folder given to -C; but one that exists only from here is clearly meant.
 fn find(dir: &Path, path: &Path) -> PathBuf {
     let absent = if path == "-" { "/dev/stdin".as_ref() } else { path };
-    Some(dir.join(path)).filter(|it| it.exists()).unwrap_or(absent.to_owned())
+    Some(dir.join(path)).filter(|joined| joined.exists()).unwrap_or(absent.to_owned())
 }
 
 pub(crate) fn read_patch(dir: &Path, path: &Path) -> Result<Vec<u8>> {

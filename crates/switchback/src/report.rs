@@ -36,23 +36,27 @@ pub(crate) fn run(run: &Run, program: &str, applied: bool) -> String {
             format!("{}:{} ({}{calls}){why}", place.path, place.symbol, count(place.candidates, "candidate"))
         });
     let fault = |error: &Error| error.hint.iter().fold(error.to_string(), |text, hint| format!("{text}\n({hint})"));
-    let checkpoints = run.checkpoints.iter().zip(1..).map(|(it, number)| {
-        let detail = it
+    let checkpoints = run.checkpoints.iter().zip(1..).map(|(checkpoint, number)| {
+        let detail = checkpoint
             .why
             .as_ref()
             .map(|why| format!("\n{why}"))
-            .or((it.status == Stage::Done).then(|| format!(" ({})", count(it.tests.len(), "test"))));
-        format!("{number}. {:8}{}{}", word(it.status), it.title, detail.unwrap_or_default())
+            .or((checkpoint.status == Stage::Done).then(|| format!(" ({})", count(checkpoint.tests.len(), "test"))));
+        format!("{number}. {:8}{}{}", word(checkpoint.status), checkpoint.title, detail.unwrap_or_default())
     });
     let sections = [
         if run.plan.is_some() { waiting(run) } else { diff(&run.patch_bytes()) },
         format!("{}\n", headline(run)),
         section(
             "First red commit",
-            run.heal.iter().flat_map(|it| &it.culprits).map(|it| format!("{:.10} {}", it.commit, it.subject)).collect(),
+            run.heal
+                .iter()
+                .flat_map(|healing| &healing.culprits)
+                .map(|culprit| format!("{:.10} {}", culprit.commit, culprit.subject))
+                .collect(),
             MOST,
         ),
-        section("Evidence", run.heal.iter().flat_map(|it| it.evidence.clone()).collect(), MOST),
+        section("Evidence", run.heal.iter().flat_map(|healing| healing.evidence.clone()).collect(), MOST),
         section("Checkpoints", checkpoints.collect(), usize::MAX),
         section("Plan", Vec::from_iter(run.plan.clone()), 1),
         section("Decisions", run.decisions.iter().map(decision).collect(), MOST),
@@ -79,21 +83,21 @@ pub(crate) fn run(run: &Run, program: &str, applied: bool) -> String {
 
 /// What a person has to see in order to decide.
 pub(crate) fn waiting(run: &Run) -> String {
-    let Some(it) = &run.waiting else { return String::new() };
-    let (shown, findings) = match it.about {
+    let Some(waiting) = &run.waiting else { return String::new() };
+    let (shown, findings) = match waiting.about {
         Subject::Patch => (diff(&run.patch_bytes()), &run.findings),
-        Subject::Checkpoint => (diff(it.patch.as_bytes()), &it.findings),
-        _ => (escape_control(&it.text) + "\n", &it.findings),
+        Subject::Checkpoint => (diff(waiting.patch.as_bytes()), &waiting.findings),
+        _ => (escape_control(&waiting.text) + "\n", &waiting.findings),
     };
-    let what = match it.about {
-        Subject::Checkpoint => format!("the checkpoint \"{}\"", it.text),
+    let what = match waiting.about {
+        Subject::Checkpoint => format!("the checkpoint \"{}\"", waiting.text),
         Subject::Plan => format!("the plan, which you may edit first in {}", run.plan.as_deref().unwrap_or_default()),
         other => format!("this {}", word(other)),
     };
-    let last = paint(BOLD, &format!("To decide: {what} (state {:.12})", it.state.to_string())) + "\n";
+    let last = paint(BOLD, &format!("To decide: {what} (state {:.12})", waiting.state.to_string())) + "\n";
     [shown, crate::verdict::findings(findings), last]
         .into_iter()
-        .filter(|it| !it.is_empty())
+        .filter(|part| !part.is_empty())
         .collect::<Vec<_>>()
         .join("\n")
 }
@@ -103,10 +107,16 @@ pub(crate) fn decided(run: &Run, program: &str) -> String {
     format!("{}\n{}", escape_control(&last), section("Next", next(run, program, false), MOST))
 }
 
-fn decision(it: &Decision) -> String {
-    let verb = if it.approved { "approved" } else { "rejected" };
-    let colon = if it.reason.is_empty() { "" } else { ": " };
-    format!("{} {verb} the {} {:.12}{colon}{}", it.by, word(it.about), it.state.to_string(), it.reason)
+fn decision(decision: &Decision) -> String {
+    let verb = if decision.approved { "approved" } else { "rejected" };
+    let colon = if decision.reason.is_empty() { "" } else { ": " };
+    format!(
+        "{} {verb} the {} {:.12}{colon}{}",
+        decision.by,
+        word(decision.about),
+        decision.state.to_string(),
+        decision.reason
+    )
 }
 
 /// As JSON has it.
@@ -115,7 +125,7 @@ pub(crate) fn word(value: impl serde::Serialize) -> String {
 }
 
 pub(crate) fn finished(run: &Run) -> usize {
-    run.checkpoints.iter().filter(|it| it.status == Stage::Done).count()
+    run.checkpoints.iter().filter(|checkpoint| checkpoint.status == Stage::Done).count()
 }
 
 fn headline(run: &Run) -> String {
@@ -131,7 +141,7 @@ fn headline(run: &Run) -> String {
         _ => "",
     };
     let built = format!(": {} of {}", finished(run), count(run.checkpoints.len(), "checkpoint"));
-    let title = run.heal.as_ref().map(|it| format!(": {}", it.title)).unwrap_or_default();
+    let title = run.heal.as_ref().map(|heal| format!(": {}", heal.title)).unwrap_or_default();
     let (style, word, rest) = match run.status {
         Status::Reverted => (YELLOW, "A revert, not a fix", title),
         Status::NotFixed if run.stop == Some(Stop::NotTheCode) => (YELLOW, "Not a regression", title),
@@ -201,7 +211,7 @@ pub(crate) fn effort(run: &Run) -> String {
     let tokens = (stats.tokens > 0).then(|| count(stats.tokens as usize, "token"));
     let cached = (stats.cached > 0).then(|| format!("{} known from earlier runs", stats.cached));
     let recalled = (stats.cached_calls > 0).then(|| count(stats.cached_calls, "recorded call"));
-    let cost = stats.cost.filter(|it| *it > 0.0).map(|it| format!("${it:.4}"));
+    let cost = stats.cost.filter(|cost| *cost > 0.0).map(|cost| format!("${cost:.4}"));
     [Some(count(stats.candidates, "candidate")), cached, calls, recalled, tokens, cost]
         .into_iter()
         .flatten()
@@ -216,8 +226,8 @@ pub(crate) fn started(run: &Run) -> Timestamp {
 /// Prints notes and skipped files on standard error, so that the answer can be piped.
 pub(crate) fn print_notes(args: &Args, notes: &[String], skipped: &[Skipped]) {
     let mut reasons: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for it in skipped.iter() {
-        reasons.entry(&it.reason).or_default().push(it.path.as_str());
+    for file in skipped.iter() {
+        reasons.entry(&file.reason).or_default().push(file.path.as_str());
     }
     let listed = reasons.iter().map(|(reason, paths)| match &paths[..] {
         [a, b, rest @ ..] if rest.len() > 1 => format!("skipped {a}, {b} and {} more: {reason}", rest.len()),

@@ -14,13 +14,15 @@ use crate::{CommandOutput, NEEDS_A_PERSON, NEGATIVE, on_interrupt, report, termi
 
 type Work<'a> = &'a dyn Fn(&Cancel, &(dyn Fn(&Run) + Sync)) -> Result<Run>;
 
+pub(crate) struct EndedRun {
+    pub(crate) output: CommandOutput,
+    pub(crate) run: Run,
+    /// Fires on a signal, for whatever the command does next.
+    pub(crate) cancel: Cancel,
+}
+
 /// Does `work`, and in a terminal asks about whatever the run stops for.
-pub(crate) fn drive_run(
-    workspace: &Workspace,
-    args: &Args,
-    applies: bool,
-    work: Work<'_>,
-) -> Result<(CommandOutput, Run, Cancel)> {
+pub(crate) fn drive_run(workspace: &Workspace, args: &Args, applies: bool, work: Work<'_>) -> Result<EndedRun> {
     let cancel = on_interrupt()?;
     let watched = |work: Work<'_>| {
         let progress = ProgressDisplay::start();
@@ -45,11 +47,11 @@ pub(crate) fn drive_run(
         Status::Review | Status::Reverted => NEEDS_A_PERSON,
         _ => NEGATIVE,
     };
-    Ok((
-        outcome.into_iter().fold(CommandOutput { json: json!(run), text: text.into(), status }, with_apply),
-        run,
-        cancel,
-    ))
+    let mut output = CommandOutput { json: json!(run), text: text.into(), status };
+    if let Some(outcome) = outcome {
+        output = with_apply(output, outcome);
+    }
+    Ok(EndedRun { output, run, cancel })
 }
 
 /// `None` leaves the run waiting.

@@ -16,10 +16,10 @@ const NAMED: usize = 5;
 pub(crate) type Series = (&'static str, &'static str, fn(&Point) -> f64);
 
 pub(crate) const SERIES: [Series; 4] = [
-    ("erosion", "erosion", |it| it.measured.erosion),
-    ("cloned", "cloned", |it| it.measured.cloned),
-    ("breaches", "breaches", |it| it.breaches as f64),
-    ("modules_in_cycles", "in cycles", |it| it.modules_in_cycles as f64),
+    ("erosion", "erosion", |point| point.measured.erosion),
+    ("cloned", "cloned", |point| point.measured.cloned),
+    ("breaches", "breaches", |point| point.breaches as f64),
+    ("modules_in_cycles", "in cycles", |point| point.modules_in_cycles as f64),
 ];
 
 fn document(width: f64, height: f64, body: &str) -> String {
@@ -40,14 +40,14 @@ fn text(x: f64, y: f64, attributes: &str, text: &str) -> String {
 /// One row for each layer. Imports that go up are red.
 pub(crate) fn graph(blueprint: &Blueprint) -> String {
     let parts = &blueprint.parts;
-    let shared = |start: &&str| parts.iter().all(|it| it.name.starts_with(*start));
-    let first = parts.first().map_or("", |it| &it.name);
-    let folder = first.rmatch_indices('/').map(|it| &first[..=it.0]).find(shared).unwrap_or_default();
+    let shared = |start: &&str| parts.iter().all(|part| part.name.starts_with(*start));
+    let first = parts.first().map_or("", |part| &part.name);
+    let folder = first.rmatch_indices('/').map(|slash| &first[..=slash.0]).find(shared).unwrap_or_default();
     let width_of = |at: usize| parts[at].name[folder.len()..].chars().count() as f64 * PITCH + 16.0;
     let indices = Vec::from_iter(0..parts.len());
     let rows: Vec<_> = indices.chunk_by(|a, b| parts[*a].layer == parts[*b].layer).collect();
-    let length = |row: &[usize]| row.iter().map(|it| width_of(*it) + 20.0).sum::<f64>();
-    let width = rows.iter().map(|it| length(it)).fold(560.0, f64::max) + 160.0;
+    let length = |row: &[usize]| row.iter().map(|part| width_of(*part) + 20.0).sum::<f64>();
+    let width = rows.iter().map(|row| length(row)).fold(560.0, f64::max) + 160.0;
     let mut centres = Vec::new();
     for (number, row) in rows.iter().enumerate() {
         let mut left = (width - length(row)) / 2.0;
@@ -57,18 +57,18 @@ pub(crate) fn graph(blueprint: &Blueprint) -> String {
         }
     }
     let mut body = text(10.0, 20.0, "class=\"title\"", &format!("{folder}  imports go down, and the red ones go up"));
-    for it in &blueprint.imports {
-        let (x1, y1) = centres[it.from];
-        let (x2, y2) = centres[it.to];
+    for import in &blueprint.imports {
+        let (x1, y1) = centres[import.from];
+        let (x2, y2) = centres[import.to];
         // An import that skips layers swings out, so as not to run behind them.
-        let swing = ((y2 - y1).abs() - 70.0).max(0.0).sqrt() * if it.upward { 14.0 } else { -14.0 };
+        let swing = ((y2 - y1).abs() - 70.0).max(0.0).sqrt() * if import.upward { 14.0 } else { -14.0 };
         body += &format!(
             "<path {} stroke-width=\"{:.1}\" opacity=\".6\" d=\"M{x1:.0} {y1} Q{:.0} {} {x2:.0} {y2}\"><title>{}</title></path>\n",
-            if it.upward { "class=\"bad\" stroke-dasharray=\"5 3\"" } else { "" },
-            0.7 + (it.count as f64).ln(),
+            if import.upward { "class=\"bad\" stroke-dasharray=\"5 3\"" } else { "" },
+            0.7 + (import.count as f64).ln(),
             (x1 + x2) / 2.0 + swing,
             (y1 + y2) / 2.0,
-            escaped(&format!("{} imports {}: {}", parts[it.from].name, parts[it.to].name, it.count)),
+            escaped(&format!("{} imports {}: {}", parts[import.from].name, parts[import.to].name, import.count)),
         );
     }
     for (at, (x, y)) in centres.into_iter().enumerate() {
@@ -102,7 +102,8 @@ pub(crate) fn chart(points: &[Point]) -> String {
     let mut top = 30.0;
     let x = |at: usize| 70.0 + 800.0 * at as f64 / (points.len().max(2) - 1) as f64;
     for series @ (_, title, value) in &SERIES {
-        let (low, high) = points.iter().map(value).fold((f64::MAX, 0.0), |(low, high), it| (it.min(low), it.max(high)));
+        let (low, high) =
+            points.iter().map(value).fold((f64::MAX, 0.0), |(low, high), figure| (figure.min(low), figure.max(high)));
         let y = |at: usize| top + 120.0 - 100.0 * (value(&points[at]) - low) / (high - low).max(1e-9);
         let line: String = (0..points.len()).map(|at| format!("{:.1},{:.1} ", x(at), y(at))).collect();
         body += &text(10.0, top, "class=\"title\"", title);

@@ -60,7 +60,7 @@ pub(crate) fn prompt(question: &str, cancel: &Cancel) -> Option<String> {
     while !reader.is_finished() {
         (!cancel.is_cancelled()).then(|| cancel.sleep(std::time::Duration::from_millis(20)))?;
     }
-    reader.join().ok()?.map(|it| it.trim().to_owned()).filter(|it| !it.is_empty())
+    reader.join().ok()?.map(|line| line.trim().to_owned()).filter(|line| !line.is_empty())
 }
 
 pub(crate) fn is_interactive() -> bool {

@@ -37,7 +37,7 @@ fn headline(outcome: &Verification) -> (&'static str, String) {
     };
     let findings = (!outcome.findings.is_empty()).then(|| format!("{} in ", count(outcome.findings.len(), "finding")));
     let base = outcome.base.as_ref().map(|commit| format!(" since {}", &commit[..commit.len().min(10)]));
-    if outcome.measures.is_some_and(|it| it.before.is_none()) {
+    if outcome.measures.is_some_and(|measures| measures.before.is_none()) {
         return (word, format!("{}the whole work tree", findings.unwrap_or_default()));
     }
     (
@@ -61,13 +61,16 @@ fn level(finding: &Finding) -> &'static str {
 
 /// The lists that follow the findings, with their titles.
 fn lists(outcome: &Verification) -> [(&'static str, Vec<String>); 8] {
-    let added = outcome.added_tests.iter().map(|it| {
-        format!("{} {} without the change", it.test, if it.fails_without_change { "fails" } else { "also passes" })
+    let added = outcome.added_tests.iter().map(|added| {
+        format!(
+            "{} {} without the change",
+            added.test,
+            if added.fails_without_change { "fails" } else { "also passes" }
+        )
     });
-    let waived = outcome
-        .waived
-        .iter()
-        .map(|it| format!("{}: {} ({})", place(it), it.message, it.waived.as_deref().unwrap_or_default()));
+    let waived = outcome.waived.iter().map(|finding| {
+        format!("{}: {} ({})", place(finding), finding.message, finding.waived.as_deref().unwrap_or_default())
+    });
     [
         ("Measures", outcome.measures.iter().flat_map(measures).collect()),
         ("Waived", waived.collect()),
@@ -86,9 +89,9 @@ fn measures(Measures { before, after, .. }: &Measures) -> [String; 3] {
         _ => format!("{name} {}", value(after)),
     };
     [
-        row("erosion:", |it| format!("{:.3}", it.erosion)),
-        row("cloned lines:", |it| format!("{} ({:.1}%)", it.cloned_lines, it.cloned * 100.0)),
-        row("source lines:", |it| it.lines.to_string()),
+        row("erosion:", |measured| format!("{:.3}", measured.erosion)),
+        row("cloned lines:", |measured| format!("{} ({:.1}%)", measured.cloned_lines, measured.cloned * 100.0)),
+        row("source lines:", |measured| measured.lines.to_string()),
     ]
 }
 
@@ -120,7 +123,7 @@ fn text(outcome: &Verification) -> String {
     let waive = outcome
         .findings
         .first()
-        .map(|it| format!("A person can waive a finding: add --waive '{}=THE REASON'\n", it.id));
+        .map(|finding| format!("A person can waive a finding: add --waive '{}=THE REASON'\n", finding.id));
     let last = format!(
         "{} {}\n{}",
         paint(style.bold(), word),
@@ -131,7 +134,7 @@ fn text(outcome: &Verification) -> String {
     sections
         .into_iter()
         .chain([findings(&outcome.findings), last])
-        .filter(|it| !it.is_empty())
+        .filter(|part| !part.is_empty())
         .collect::<Vec<_>>()
         .join("\n")
 }
@@ -171,12 +174,12 @@ fn sarif(outcome: &Verification) -> Value {
     let rules: Vec<_> = gates()
         .gates
         .iter()
-        .map(|it| json!({ "id": it.name, "shortDescription": { "text": it.owns }, "help": { "text": it.remedy } }))
+        .map(|gate| json!({ "id": gate.name, "shortDescription": { "text": gate.owns }, "help": { "text": gate.remedy } }))
         .collect();
     let result = |finding: &Finding| {
         // Code scanning refuses a result that has no place.
         let path =
-            Some(&finding.path).filter(|it| !it.is_empty()).or(outcome.files.first()).map_or(".", String::as_str);
+            Some(&finding.path).filter(|path| !path.is_empty()).or(outcome.files.first()).map_or(".", String::as_str);
         let encoded = |byte: u8| {
             if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
                 char::from(byte).into()
@@ -192,8 +195,8 @@ fn sarif(outcome: &Verification) -> Value {
             // Square brackets would make a link.
             "message": { "text": escape_control(&text).replace('[', "\\[").replace(']', "\\]") },
             "locations": [{ "physicalLocation": location }],
-            "partialFingerprints": { "switchback/v1": finding.id },
-            "suppressions": finding.waived.iter().map(|reason| json!({ "kind": "external", "justification": reason })).collect::<Vec<_>>(),
+            // GitHub reads only the first of these.
+        "partialFingerprints": { "primaryLocationLineHash": format!("{}:1", finding.id), "switchback/v1": finding.id },
         })
     };
     json!({
@@ -201,8 +204,9 @@ fn sarif(outcome: &Verification) -> Value {
         "version": "2.1.0",
         "runs": [{
             "tool": { "driver": { "name": "switchback", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
-            "results": outcome.findings.iter().chain(&outcome.waived).map(result).collect::<Vec<_>>(),
-            "properties": { "verdict": outcome.verdict, "unchecked": outcome.unchecked },
+            // GitHub would open an alert for a waived finding, even if it were marked as suppressed.
+    "results": outcome.findings.iter().map(result).collect::<Vec<_>>(),
+            "properties": { "verdict": outcome.verdict, "unchecked": outcome.unchecked, "waived": outcome.waived },
         }],
     })
 }

@@ -44,8 +44,8 @@ impl TestWriter<'_> {
         let suspects = StateAnalysis::of_text(judge.test_layout, index, base, issue, 20).suspects;
         let found = suspects
             .iter()
-            .filter(|it| Language::of(&it.node.path).is_some())
-            .filter_map(|it| index.find(base, &it.node));
+            .filter(|suspect| Language::of(&suspect.node.path).is_some())
+            .filter_map(|suspect| index.find(base, &suspect.node));
         let is_code = |path: &&str| Language::of(path).is_some() && judge.test_layout.objection(path).is_none();
         let any = base.files().filter(is_code).filter_map(|path| FoundNode::all(&index.source(base, path)?).next());
         let found: Vec<_> = found.chain(any).take(20).collect();
@@ -56,7 +56,7 @@ impl TestWriter<'_> {
         }
         let graph = index.graph(base);
         let is_ours = |word: &String| {
-            graph.look_up(word).iter().any(|it| judge.test_layout.is_editable(graph.path(*it), graph.node(*it)))
+            graph.look_up(word).iter().any(|id| judge.test_layout.is_editable(graph.path(*id), graph.node(*id)))
         };
         let try_out = |test: &str| {
             if text::identifiers(test.as_bytes()).iter().any(is_ours) || test.contains("subprocess") {
@@ -122,7 +122,7 @@ impl TestWriter<'_> {
         };
         let mut calls = 0;
         let mut last = None;
-        for worker in self.workers.iter().filter(|it| it.is_metered()) {
+        for worker in self.workers.iter().filter(|worker| worker.is_metered()) {
             for sample in 0..TRIES {
                 if calls == self.calls || self.cancel.is_cancelled() {
                     return Ok(Err(last));
@@ -159,7 +159,7 @@ impl TestWriter<'_> {
         test: &str,
         flaw: &dyn Fn(&Baseline) -> Option<String>,
     ) -> Result<Result<Baseline, String>> {
-        if Source::parse(path, test.as_bytes().into()).is_some_and(|it| !it.errors().is_empty()) {
+        if Source::parse(path, test.as_bytes().into()).is_some_and(|source| !source.errors().is_empty()) {
             return Ok(Err("it does not parse".into()));
         }
         let state = match self.judge.baseline.state.edit(&[Edit { path: path.into(), range: 0..0, text: test.into() }])
@@ -179,10 +179,15 @@ impl TestWriter<'_> {
     fn instructions(&self, path: &str, aim: &str) -> String {
         let baseline = self.judge.baseline;
         let extension = path.rsplit('.').next().unwrap_or_default();
-        let places =
-            baseline.report.tests.values().filter(|it| !it.doc).filter_map(|it| Some(&it.place.as_ref()?.path));
-        let example =
-            places.filter(|it| it.ends_with(extension) && self.judge.test_layout.is_test_file(it)).find_map(|path| {
+        let places = baseline
+            .report
+            .tests
+            .values()
+            .filter(|value| !value.doc)
+            .filter_map(|value| Some(&value.place.as_ref()?.path));
+        let example = places
+            .filter(|path| path.ends_with(extension) && self.judge.test_layout.is_test_file(path))
+            .find_map(|path| {
                 let head: Vec<_> =
                     str::from_utf8(&baseline.state.read(path)?).ok()?.lines().take(25).map(String::from).collect();
                 Some(format!("The project's {path} starts so:\n```\n{}\n```\n", text::cut(&head.join("\n"), 2000)))
@@ -198,10 +203,16 @@ impl TestWriter<'_> {
 
 /// Headings only: a worker who reads the bug tends to assert it.
 fn signatures(found: &[FoundNode]) -> String {
-    let heading = |it: &FoundNode| {
-        let heading =
-            it.source.signature(it.node()).filter(|_| matches!(it.node().kind, NodeKind::Function | NodeKind::Type));
-        format!("{}\n{}\n", it.id(), text::cut(heading.unwrap_or_default().split('{').next().unwrap_or_default(), 400))
+    let heading = |found: &FoundNode| {
+        let heading = found
+            .source
+            .signature(found.node())
+            .filter(|_| matches!(found.node().kind, NodeKind::Function | NodeKind::Type));
+        format!(
+            "{}\n{}\n",
+            found.id(),
+            text::cut(heading.unwrap_or_default().split('{').next().unwrap_or_default(), 400)
+        )
     };
     found.iter().map(heading).collect()
 }

@@ -41,10 +41,10 @@ impl Change {
             (None, None, None, None, _) => Ok(edit(0..0, new.clone())),
             (.., None, _) => Err(format!("{path} is not a file of the project")),
             (Some(symbol), None, None, _, Some(source)) => {
-                source.rewrite(&find(source, symbol)?, new).map_err(|it| it.to_string())
+                source.rewrite(&find(source, symbol)?, new).map_err(|refusal| refusal.to_string())
             }
             (None, Some(symbol), None, _, Some(source)) => {
-                source.insert_after(&find(source, symbol)?, new).map_err(|it| it.to_string())
+                source.insert_after(&find(source, symbol)?, new).map_err(|refusal| refusal.to_string())
             }
             (None, None, Some(old), Some(content), _) => {
                 let crlf = content.windows(2).any(|pair| pair == b"\r\n");

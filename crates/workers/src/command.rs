@@ -54,7 +54,8 @@ pub(crate) fn identity(line: &str, dir: &Path) -> (Digest, Vec<PathBuf>) {
         line.split(['\'', '"']).chain(line.split(|c: char| c.is_whitespace() || "'\"=<>;|&()".contains(c))).collect();
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = [dir.to_owned()].into_iter().chain(std::env::split_paths(&path));
-    let files = folders.flat_map(|folder| words.iter().map(move |word| folder.join(word))).filter(|it| it.is_file());
+    let files =
+        folders.flat_map(|folder| words.iter().map(move |word| folder.join(word))).filter(|path| path.is_file());
     (Digest::of([format!("{line:?} {dir:?} {env:?}")]), files.collect::<BTreeSet<_>>().into_iter().collect())
 }
 

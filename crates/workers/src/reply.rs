@@ -38,7 +38,7 @@ pub(crate) fn interpret(request: &Request<'_>, worker: &str, text: &str) -> Repl
                 .iter()
                 .map(|change| edits_for(request, change))
                 .collect::<Result<Vec<_>, _>>()
-                .map(|it| it.concat()),
+                .map(|edits| edits.concat()),
             Err(error) => Err(format!("it is not the JSON object that the protocol describes ({error})")),
         },
         Some(_) => {
@@ -67,10 +67,10 @@ fn edits_for(request: &Request<'_>, change: &Change) -> Result<Vec<Edit>, String
         Change { source: restored(&change.source), old: change.old.as_deref().map(restored), ..change.clone() };
     match (&change.symbol, &change.after, &change.old, &source) {
         (None, None, None, _) if change.path.is_none() => {
-            request.source.rewrite(request.node, &change.source).map_err(|it| it.to_string())
+            request.source.rewrite(request.node, &change.source).map_err(|refusal| refusal.to_string())
         }
         (None, None, None, Some(source)) if request.is_building => {
-            source.absorb(&change.source).map_err(|it| it.to_string())
+            source.absorb(&change.source).map_err(|refusal| refusal.to_string())
         }
         _ => change.edits(
             path,
@@ -94,25 +94,29 @@ fn hypotheses(request: &Request<'_>, text: &str) -> Vec<Hypothesis> {
         One(Hypothesis),
     }
     let object = text.find('{').zip(text.rfind('}')).and_then(|(start, end)| text.get(start..=end));
-    let json = [Some(text), object].into_iter().flatten().find_map(|it| serde_json::from_str(it).ok());
+    let json = [Some(text), object].into_iter().flatten().find_map(|json| serde_json::from_str(json).ok());
     let mut written = match json {
         Some(Written::Many { hypotheses } | Written::List(hypotheses)) => hypotheses,
-        Some(Written::One(it)) if !it.cause.is_empty() => vec![Written::One(it)],
+        Some(Written::One(hypothesis)) if !hypothesis.cause.is_empty() => vec![Written::One(hypothesis)],
         // A worker that takes every task for a rewrite has sent an attempt, which must reach no prompt.
         _ if text.trim_start().starts_with('{') || defines(text, request.node.name()) => Vec::new(),
-        _ => ITEM.split(text).filter(|it| !it.trim_end().ends_with(':')).map(|it| Written::Words(it.into())).collect(),
+        _ => ITEM
+            .split(text)
+            .filter(|part| !part.trim_end().ends_with(':'))
+            .map(|part| Written::Words(part.into()))
+            .collect(),
     };
     written.truncate(8);
     let short = |text: &str| text::cut(&text.split_whitespace().collect::<Vec<_>>().join(" "), 500);
-    let plain = written.into_iter().filter_map(|it| match it {
+    let plain = written.into_iter().filter_map(|entry| match entry {
         Written::Words(cause) => Some(Hypothesis { cause: short(&cause), ..Hypothesis::default() }),
-        Written::One(it) => {
-            let symbols = it.symbols.iter().take(5).map(|it| short(it)).collect();
-            Some(Hypothesis { cause: short(&it.cause), change: short(&it.change), symbols })
+        Written::One(hypothesis) => {
+            let symbols = hypothesis.symbols.iter().take(5).map(|symbol| short(symbol)).collect();
+            Some(Hypothesis { cause: short(&hypothesis.cause), change: short(&hypothesis.change), symbols })
         }
         _ => None,
     });
-    plain.filter(|it| !it.cause.is_empty()).collect()
+    plain.filter(|hypothesis| !hypothesis.cause.is_empty()).collect()
 }
 
 /// Whether a piece of text has the heading of a definition of `name`.
@@ -125,5 +129,5 @@ pub(crate) fn defines(code: &str, name: &str) -> bool {
     let heading = format!(
         r"(?m)^[ \t\w()]*\b{keyword} +{name} *([(<:={{\[]|extends|$)|\b{name}\(.*\{{\s*$|^\s*{name} *(:.*)?=[^=]"
     );
-    Regex::new(&heading).is_ok_and(|it| it.is_match(code))
+    Regex::new(&heading).is_ok_and(|pattern| pattern.is_match(code))
 }

@@ -56,8 +56,8 @@ pub trait Worker: Send + Sync {
         .line()
     }
 
-    /// The same for an errand.
-    fn preview_errand(&self, task_request: &TaskRequest<'_>) -> String {
+    /// The same for a task.
+    fn preview_task(&self, task_request: &TaskRequest<'_>) -> String {
         task_request.line()
     }
 
@@ -229,8 +229,11 @@ impl Request<'_> {
     pub(crate) fn planned_intent(&self) -> String {
         let Some(Hypothesis { cause, change, symbols }) = self.plan else { return self.intent.to_owned() };
         let parts = [("cause", cause), ("change", change), ("where", &symbols.join(", "))];
-        let lines: String =
-            parts.iter().filter(|(_, it)| !it.is_empty()).map(|(name, it)| format!("\n- {name}: {it}")).collect();
+        let lines: String = parts
+            .iter()
+            .filter(|(_, content)| !content.is_empty())
+            .map(|(name, content)| format!("\n- {name}: {content}"))
+            .collect();
         format!("{}\nFollow this plan:{lines}", self.intent)
     }
 

@@ -131,18 +131,18 @@ pub fn arena<T>(
     for pattern in &options.hidden {
         let patterns: Patterns = serde_json::from_value(pattern.as_str().into())
             .map_err(|cause| Error::new("a pattern is not valid").cause(cause))?;
-        let paths = Vec::from_iter(whole.files().filter(|it| patterns.matches(it)));
+        let paths = Vec::from_iter(whole.files().filter(|path| patterns.matches(path)));
         paths.first().ok_or_else(|| {
             Error::new(format!("no file matches `{pattern}`, which is to be hidden"))
                 .hint("write it from the top of the repository")
         })?;
-        hidden.extend(paths.into_iter().map(|it| (it.to_owned(), whole.file(it))));
+        hidden.extend(paths.into_iter().map(|path| (path.to_owned(), whole.file(path))));
     }
-    let visible = whole.with(hidden.keys().map(|it| (it.clone(), None)).collect());
+    let visible = whole.with(hidden.keys().map(|key| (key.clone(), None)).collect());
     let specs = config.specs(&workspace.paths, &options.command)?;
     let mut settings = config.sandbox(workspace.backend);
     settings.hidden = workspace.other_versions(whole.base());
-    settings.hidden.extend(hidden.keys().map(|it| whole.base().tree.join(it)));
+    settings.hidden.extend(hidden.keys().map(|key| whole.base().tree.join(key)));
     let places = [&settings.hidden[..], &[workspace.paths.root.clone(), whole.base().tree.clone()]].concat();
     let suite = &Suite::starting_at(visible.clone(), specs.clone(), settings, cancel)?;
     let measure = |state: &State| {
@@ -205,7 +205,7 @@ impl Episode<'_> {
         let mut seen = self.env.observe(state.id())?;
         seen.suspects.truncate(MOST_SUSPECTS);
         let mut others = HashSet::new();
-        let submits = seen.actions.iter().filter_map(|it| match it {
+        let submits = seen.actions.iter().filter_map(|action| match action {
             Action::Goto { state } if others.insert(*state) => Some(Action::Submit { state: *state }),
             _ => None,
         });
@@ -227,18 +227,18 @@ impl Episode<'_> {
                 | Action::References { node, .. }
                 | Action::Rewrite { node, .. }
                 | Action::Rename { node, .. } => {
-                    (node.to_string(), String::new(), seen.suspects.iter().find(|it| it.node == *node)?.score)
+                    (node.to_string(), String::new(), seen.suspects.iter().find(|suspect| suspect.node == *node)?.score)
                 }
             };
             let kind = serde_json::json!(action)["action"].as_str()?.into();
             Some((action, Move { kind, target, label, score }))
         };
         let mut moves: Vec<_> = all.into_iter().filter(|_| !self.is_over).filter_map(describe).collect();
-        let rank = |it: &Move| {
+        let rank = |choice: &Move| {
             ["submit", "rewrite", "goto", "inspect"]
                 .iter()
-                .position(|kind| it.kind == *kind)
-                .unwrap_or(4 + usize::from(it.kind == "apply"))
+                .position(|kind| choice.kind == *kind)
+                .unwrap_or(4 + usize::from(choice.kind == "apply"))
         };
         moves.sort_by(|a, b| rank(&a.1).cmp(&rank(&b.1)).then(b.1.score.total_cmp(&a.1.score)));
         let actions;
@@ -296,9 +296,7 @@ impl Episode<'_> {
     }
 
     fn is_open(&self) -> Result<()> {
-        (!self.is_over)
-            .then_some(())
-            .ok_or_else(|| Error::new("the episode is over").hint("reset it, or restore a fork"))
+        if self.is_over { Err(Error::new("the episode is over").hint("reset it, or restore a fork")) } else { Ok(()) }
     }
 
     /// A step as the client is told it. A verdict ends the episode.

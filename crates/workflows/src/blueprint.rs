@@ -52,23 +52,25 @@ pub fn blueprint(workspace: &Workspace, cancel: &Cancel) -> Result<Blueprint> {
     let structure = architecture_rules.structure(&StructureCache::default(), &state);
     let project = &workspace.paths;
     let mut parts = BTreeMap::new();
-    let is_ours = |it: &u32| {
-        project.root.join(structure.path(*it)).starts_with(&project.dir)
-            && !architecture_rules.is_unread(structure.path(*it))
+    let is_ours = |file: &u32| {
+        project.root.join(structure.path(*file)).starts_with(&project.dir)
+            && !architecture_rules.is_unread(structure.path(*file))
     };
     let files: Vec<_> =
-        structure.files().filter(is_ours).map(|it| (architecture_rules.local(&structure, it), it)).collect();
-    let total = files.iter().map(|it| structure.measures(it.1).rows.len()).sum();
+        structure.files().filter(is_ours).map(|file| (architecture_rules.local(&structure, file), file)).collect();
+    let total = files.iter().map(|file| structure.measures(file.1).rows.len()).sum();
     divide(&structure, "", &files, total, &mut parts);
     let (names, (patterns, members)): (Vec<_>, (Vec<_>, Vec<_>)) = parts.into_iter().unzip();
     let part_of: BTreeMap<_, _> =
-        members.iter().enumerate().flat_map(|(at, it)| it.iter().map(move |it| (*it, at))).collect();
+        members.iter().enumerate().flat_map(|(at, files)| files.iter().map(move |file| (*file, at))).collect();
     let mut counts = BTreeMap::new();
     for (&file, &from) in &part_of {
         let imported =
-            structure.edges(file).iter().filter(|it| it.tie != ImportKind::Behind).filter_map(|it| it.file());
-        let others =
-            BTreeSet::from_iter(imported).into_iter().filter_map(|it| part_of.get(&it)).filter(|it| **it != from);
+            structure.edges(file).iter().filter(|edge| edge.tie != ImportKind::Behind).filter_map(|edge| edge.file());
+        let others = BTreeSet::from_iter(imported)
+            .into_iter()
+            .filter_map(|part| part_of.get(&part))
+            .filter(|part| **part != from);
         for &to in others {
             *counts.entry((from, to)).or_insert(0) += 1;
         }
@@ -80,16 +82,19 @@ pub fn blueprint(workspace: &Workspace, cancel: &Cancel) -> Result<Blueprint> {
     let heights = heights(names.len(), &counts);
     let top = heights.iter().max().copied().unwrap_or(0);
     let mut order: Vec<_> =
-        (0..names.len()).filter(|it| counts.keys().any(|(from, to)| from == it || to == it)).collect();
-    order.sort_by_key(|it| top - heights[*it]);
+        (0..names.len()).filter(|part| counts.keys().any(|(from, to)| from == part || to == part)).collect();
+    order.sort_by_key(|part| top - heights[*part]);
     let part = |&at: &usize| Part { name: names[at].clone(), patterns: patterns[at].clone(), layer: top - heights[at] };
     let parts = Vec::from_iter(order.iter().map(part));
-    let place = |at| order.iter().position(|it| *it == at).unwrap_or(0);
+    let place = |at| order.iter().position(|part| *part == at).unwrap_or(0);
     let link =
         |((from, to), count)| Imports { from: place(from), to: place(to), count, upward: heights[from] < heights[to] };
     let layer = |parts: &[Part]| {
-        let quoted: Vec<_> =
-            parts.iter().flat_map(|it| &it.patterns).map(|it| serde_json::json!(it).to_string()).collect();
+        let quoted: Vec<_> = parts
+            .iter()
+            .flat_map(|part| &part.patterns)
+            .map(|pattern| serde_json::json!(pattern).to_string())
+            .collect();
         if let [one] = &quoted[..] { format!("    {one},\n") } else { format!("    [{}],\n", quoted.join(", ")) }
     };
     let settings = format!(
@@ -114,9 +119,9 @@ fn divide(
             .or_default()
             .push((path, file));
     }
-    let is_crowded = entries.keys().filter(|it| !it.ends_with('/')).count() > MOST_LOOSE;
+    let is_crowded = entries.keys().filter(|key| !key.ends_with('/')).count() > MOST_LOOSE;
     for (entry, files) in entries {
-        let lines: usize = files.iter().map(|it| structure.measures(it.1).rows.len()).sum();
+        let lines: usize = files.iter().map(|file| structure.measures(file.1).rows.len()).sum();
         let path = format!("{folder}{entry}");
         let escaped = globset::escape(folder);
         // A module of Rust's is a file and a folder of one name.
@@ -138,7 +143,7 @@ fn divide(
         };
         let part = parts.entry(name).or_default();
         part.0.insert(pattern);
-        part.1.extend(files.iter().map(|it| it.1));
+        part.1.extend(files.iter().map(|file| file.1));
     }
 }
 
@@ -150,16 +155,16 @@ fn heights(count: usize, counts: &BTreeMap<(usize, usize), usize>) -> Vec<usize>
     for (from, to) in pairs {
         if !below[to].contains(&from) && !below[from].contains(&to) {
             let gained: Vec<_> = below[to].iter().copied().chain([to]).collect();
-            for it in below.iter_mut().enumerate().filter(|(at, it)| *at == from || it.contains(&from)) {
-                it.1.extend(&gained);
+            for entry in below.iter_mut().enumerate().filter(|(at, lower)| *at == from || lower.contains(&from)) {
+                entry.1.extend(&gained);
             }
         }
     }
     let mut order = Vec::from_iter(0..count);
     let mut heights = vec![0; count];
-    order.sort_by_key(|it| below[*it].len());
+    order.sort_by_key(|part| below[*part].len());
     for at in order {
-        heights[at] = below[at].iter().map(|it| heights[*it] + 1).max().unwrap_or(0);
+        heights[at] = below[at].iter().map(|lower| heights[*lower] + 1).max().unwrap_or(0);
     }
     heights
 }

@@ -52,7 +52,7 @@ pub fn check(workspace: &Workspace, options: &CheckOptions, cancel: &Cancel) -> 
         let outcome = sides.judge(workspace, &options, &records, cancel, &|_| {})?;
         let architecture_rules = sides.architecture_rules();
         let [before, after] =
-            [&sides.before, &sides.after].map(|it| architecture_rules.structure(&records.structure, it));
+            [&sides.before, &sides.after].map(|side| architecture_rules.structure(&records.structure, side));
         let (before, after) = std::thread::scope(|scope| {
             let before = scope.spawn(|| before.measured());
             let after = after.measured();

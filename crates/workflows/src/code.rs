@@ -115,21 +115,21 @@ impl PinnedCode {
         let state = &self.state;
         let graph = index.graph(&self.state);
         let (file, rest) = target.trim().split_once(':').unwrap_or_default();
-        let path = self.path(file).filter(|it| state.mode(it).is_some());
+        let path = self.path(file).filter(|path| state.mode(path).is_some());
         let mut by = "graph".to_owned();
         let numbers = rest.split(':').map(str::parse).collect::<Result<Vec<usize>, _>>();
-        let value: Vec<_> = match (path.as_ref().and_then(|it| index.source(state, it)), numbers.as_deref()) {
+        let value: Vec<_> = match (path.as_ref().and_then(|path| index.source(state, path)), numbers.as_deref()) {
             (Some(source), Ok(&[line])) => Vec::from_iter(index.at(state, &source.path, line)),
             (Some(source), Ok(&[line, column])) if line <= source.line_count() => {
                 let text = String::from_utf8_lossy(source.line(line));
                 let within: usize = text.chars().take(column.saturating_sub(1)).map(char::len_utf8).sum();
                 let answer = index.definition(state, &source.path, source.line_start(line) + within);
                 by = answer.by;
-                answer.value.iter().filter_map(|it| index.around(state, it)).collect()
+                answer.value.iter().filter_map(|site| index.around(state, site)).collect()
             }
             _ => {
                 let ids = graph.look_up(&path.map_or(target.to_owned(), |path| format!("{path}:{rest}")));
-                ids.into_iter().take(200).filter_map(|it| index.found(&graph, it)).collect()
+                ids.into_iter().take(200).filter_map(|id| index.found(&graph, id)).collect()
             }
         };
         if value.is_empty() {
@@ -147,7 +147,9 @@ impl PinnedCode {
     /// A path as the user typed it, from the root.
     fn path(&self, typed: &str) -> Option<String> {
         let project = &self.state.base().project;
-        [&project.cwd, &project.root].iter().find_map(|it| project.relative(&it.join(typed).canonicalize().ok()?))
+        [&project.cwd, &project.root]
+            .iter()
+            .find_map(|folder| project.relative(&folder.join(typed).canonicalize().ok()?))
     }
 }
 
@@ -163,16 +165,16 @@ pub fn map(workspace: &Workspace, options: &MapOptions, cancel: &Cancel) -> Resu
             .ok_or_else(|| Error::new(format!("there is no `{typed}` in this repository")).hint("check the path"))?;
         focus
             .files
-            .extend(code.state.files().filter(|it| std::path::Path::new(it).starts_with(&path)).map(str::to_owned));
+            .extend(code.state.files().filter(|file| std::path::Path::new(file).starts_with(&path)).map(str::to_owned));
     }
     for symbol in &options.symbols {
-        focus.nodes.extend(code.meant(&index, symbol)?.value.iter().filter_map(|it| graph.find(&it.id())));
+        focus.nodes.extend(code.meant(&index, symbol)?.value.iter().filter_map(|found| graph.find(&found.id())));
     }
     let (text, unread) = gist(&options.text);
     if !text.is_empty() {
         let suspects =
             switchback_environment::StateAnalysis::of_text(&code.test_layout, &index, &code.state, &text, 30).suspects;
-        focus.hints.extend(suspects.iter().filter_map(|it| Some((graph.find(&it.node)?, it.score))));
+        focus.hints.extend(suspects.iter().filter_map(|suspect| Some((graph.find(&suspect.node)?, suspect.score))));
     }
     let map = switchback_perception::map(&graph, &focus, options.tokens, &|path| code.test_layout.is_test_file(path));
     let tokens = map.tokens;
@@ -199,7 +201,7 @@ pub fn symbol(
         let source = index.source(state, &site.path)?;
         let line = source.line_of(site.range.start);
         let before = String::from_utf8_lossy(source.bytes.get(source.line_start(line)..site.range.start)?);
-        let symbol = index.around(state, site).map_or("<module>".into(), |it| it.node().symbol.clone());
+        let symbol = index.around(state, site).map_or("<module>".into(), |found| found.node().symbol.clone());
         let text = text::cut(String::from_utf8_lossy(source.line(line)).trim(), 300);
         Some(Mention {
             path: site.path.clone(),
@@ -213,24 +215,25 @@ pub fn symbol(
     };
     let is_call = |site: &&NameSite| {
         let is_import =
-            index.around(state, site).is_some_and(|it| it.node().kind == switchback_languages::NodeKind::Import);
+            index.around(state, site).is_some_and(|found| found.node().kind == switchback_languages::NodeKind::Import);
         let bytes = state.read(&site.path).filter(|_| !is_import);
-        bytes.is_some_and(|it| switchback_languages::is_call(&it[..site.range.start], &it[site.range.end..]))
+        bytes.is_some_and(|bytes| switchback_languages::is_call(&bytes[..site.range.start], &bytes[site.range.end..]))
     };
     let mut places = Vec::new();
     for found in &meant {
         let whole = || String::from_utf8_lossy(&found.source.bytes[found.node().range.clone()]).replace("\r\n", "\n");
         match question {
-            Question::Source => places.extend(mention(&found.site()).map(|it| Mention { text: whole(), ..it })),
-            Question::Definition => places
-                .extend(mention(&found.site()).map(|it| Mention { signature: index.signature(state, found), ..it })),
+            Question::Source => places.extend(mention(&found.site()).map(|place| Mention { text: whole(), ..place })),
+            Question::Definition => places.extend(
+                mention(&found.site()).map(|place| Mention { signature: index.signature(state, found), ..place }),
+            ),
             Question::References | Question::Callers if found.node().nth == 0 || meant.len() == 1 => {
                 let answer = index.references(state, found);
                 places.extend(
                     answer
                         .value
                         .iter()
-                        .filter(|it| question == Question::References || is_call(it))
+                        .filter(|site| question == Question::References || is_call(site))
                         .filter_map(mention),
                 );
                 answered_by = answer.by;
@@ -249,7 +252,7 @@ pub fn symbol(
 }
 
 fn is_ambiguous(meant: &[FoundNode]) -> bool {
-    meant.iter().any(|it| it.id().to_string() != meant[0].id().to_string())
+    meant.iter().any(|found| found.id().to_string() != meant[0].id().to_string())
 }
 
 /// The patch that gives a definition another name in every file. Nothing is written.
@@ -274,18 +277,18 @@ pub fn rename(workspace: &Workspace, target: &str, name: &str, servers: bool, ca
     let old = meant[0].node().name();
     let has_old = |path: &&str| {
         let is_edge = |c: char| !c.is_alphanumeric() && c != '_';
-        renamed.read(path).is_some_and(|it| String::from_utf8_lossy(&it).split(is_edge).any(|word| word == old))
+        renamed.read(path).is_some_and(|bytes| String::from_utf8_lossy(&bytes).split(is_edge).any(|word| word == old))
     };
     let left: Vec<_> = renamed
         .files()
-        .filter(|it| switchback_languages::Language::of(it).is_some())
+        .filter(|path| switchback_languages::Language::of(path).is_some())
         .filter(has_old)
         .take(100)
         .collect();
     if !left.is_empty() {
         notes.push(format!("`{old}` is still in {}: as another thing's name, or in text", text::list_truncated(left)));
     }
-    let files = changes.iter().map(|it| it.path.clone()).collect();
+    let files = changes.iter().map(|change| change.path.clone()).collect();
     Ok(cancel.unless_cancelled(Renaming { patch: patch::text(&changes), files, answered_by, notes, changes })?)
 }
 

@@ -31,18 +31,18 @@ pub fn decide(workspace: &Workspace, run: &Run, ruling: &Ruling) -> Result<Run> 
         Error::new(format!("run {} is not waiting for a decision", run.run))
             .hint(format!("`switchback show {}` says where it is", run.run))
     })?;
-    let is_seen = run.waiting.as_ref().is_some_and(|it| it.state == waiting.state);
+    let is_seen = run.waiting.as_ref().is_some_and(|seen| seen.state == waiting.state);
     // The person may have edited it, and approves what they now have.
     if let Some(path) = now.plan.as_ref().filter(|_| waiting.about == Subject::Plan) {
         waiting.state = Plan::read(path.as_ref())?.digest();
     }
-    let by = ruling.by.clone().filter(|it| !it.trim().is_empty()).unwrap_or_else(|| workspace.paths.user());
+    let by = ruling.by.clone().filter(|by| !by.trim().is_empty()).unwrap_or_else(|| workspace.paths.user());
     let (problem, hint) = match (waiting.about, ruling.approves) {
         _ if !is_seen
             || ruling
                 .state
                 .as_ref()
-                .is_some_and(|it| !waiting.state.to_string().starts_with(&it.trim().to_lowercase())) =>
+                .is_some_and(|state| !waiting.state.to_string().starts_with(&state.trim().to_lowercase())) =>
         {
             (
                 format!("run {} is waiting about another state, {:.12}", run.run, waiting.state.to_string()),

@@ -55,7 +55,7 @@ pub fn doctor(
     let shared = if base.shared.is_empty() {
         "nothing".into()
     } else {
-        text::list_truncated(base.shared.iter().map(|it| it.display()))
+        text::list_truncated(base.shared.iter().map(|path| path.display()))
     };
     doctor.ok(
         "work-tree",
@@ -69,7 +69,7 @@ pub fn doctor(
             "overlay",
             Health::Warning,
             format!("refused: {refusal}"),
-            sandbox.lacks().first().map(|it| it.remedy.into()),
+            sandbox.lacks().first().map(|lack| lack.remedy.into()),
         ),
         None if settings.backend == Backend::Overlay => {
             doctor.ok("overlay", "namespaces and overlay mounts work".into())

@@ -47,17 +47,19 @@ pub fn drift(workspace: &Workspace, options: &DriftOptions, cancel: &Cancel) -> 
     let range = options.range.as_deref().unwrap_or("HEAD").trim();
     let most = options.last.unwrap_or(if range.contains("..") { i32::MAX as usize } else { USUAL_COMMITS });
     let run = options.range.as_ref().filter(|_| range.len() >= 4).and_then(|_| workspace.run(Some(range)).ok());
-    let timeline = match run.filter(|it| it.plan.is_some()) {
+    let timeline = match run.filter(|run| run.plan.is_some()) {
         Some(run) => {
-            let title = |key| run.record.checkpoints.planned.iter().find(|it| it.0 == key).map_or("", |it| &it.1);
+            let title = |key| {
+                run.record.checkpoints.planned.iter().find(|planned| planned.0 == key).map_or("", |planned| &planned.1)
+            };
             Timeline::of_patches(
                 &state,
-                run.record.checkpoints.finished().map(|it| (title(it.checkpoint), &it.files[..])),
+                run.record.checkpoints.finished().map(|solution| (title(solution.checkpoint), &solution.files[..])),
             )
         }
         None => Timeline::of_commits(&workspace.paths, range, most)?,
     };
-    let of_imports = |it: &Structure| (architecture_rules.count_breaches(it), it.tangled());
+    let of_imports = |structure: &Structure| (architecture_rules.count_breaches(structure), structure.tangled());
     let figures = replay(&state, &timeline, &|path| architecture_rules.is_unread(path), &of_imports, cancel)?;
     let mut points = Vec::<Point>::new();
     for (step, (now, (breaches, modules_in_cycles))) in timeline.steps.into_iter().zip(figures) {
@@ -70,7 +72,7 @@ pub fn drift(workspace: &Workspace, options: &DriftOptions, cancel: &Cancel) -> 
                     ("modules_in_cycles", modules_in_cycles > *tangled),
                 ]
             });
-        let worse = worse.into_iter().flatten().filter(|it| it.1).map(|it| it.0).collect();
+        let worse = worse.into_iter().flatten().filter(|measure| measure.1).map(|measure| measure.0).collect();
         let commit = step.name;
         let subject = step.subject;
         let date = step.date;

@@ -62,7 +62,7 @@ pub fn exec(
     let mut settings = config.sandbox(workspace.backend);
     settings.limits.memory = options.memory.unwrap_or(settings.limits.memory);
     settings.pass_env.extend(options.pass_env.iter().cloned());
-    settings.hidden = options.hidden.iter().map(|it| workspace.paths.cwd.join(it)).collect();
+    settings.hidden = options.hidden.iter().map(|path| workspace.paths.cwd.join(path)).collect();
     settings.build_dirs.extend(std::env::var_os("CARGO_TARGET_DIR").map(Into::into));
     let sandbox = Sandbox::new(Arc::clone(&base), settings)?;
     let mut view = sandbox.view(&state, None)?;
@@ -96,7 +96,7 @@ pub fn exec(
                 (options.cpu_time.is_some_and(|most| process.cpu() > most), Limit::CpuTime),
                 (printed.load(Ordering::Relaxed) > most, Limit::Output),
             ];
-            limits.into_iter().filter(|it| it.0).try_for_each(|(_, limit)| process.kill(Exit::Limit(limit)))?;
+            limits.into_iter().filter(|check| check.0).try_for_each(|(_, limit)| process.kill(Exit::Limit(limit)))?;
         }
     })?;
     let exit = if printed.into_inner() > most { Exit::Limit(Limit::Output) } else { exit };

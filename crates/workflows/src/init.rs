@@ -88,7 +88,7 @@ pub fn init(
             &top,
         )
     } else {
-        Vec::from_iter(config.specs(project, &options.command)?.into_iter().map(|it| (it.dir.clone(), Ok(it))))
+        Vec::from_iter(config.specs(project, &options.command)?.into_iter().map(|spec| (spec.dir.clone(), Ok(spec))))
     };
     let trial = CommandTrial {
         state: &state,
@@ -102,10 +102,10 @@ pub fn init(
     let suites = cancel.unless_cancelled(Vec::from_iter(
         found.into_iter().map(|(dir, spec)| trial.best(&dir, spec.map_err(Error::from))),
     ))?;
-    if suites.iter().all(|it| it.error.is_some()) {
+    if suites.iter().all(|suite| suite.error.is_some()) {
         let none = Error::new(format!("no test suite was found in {}", project.dir.display()))
             .hint("name its command, as in `switchback init -- make test`");
-        return Err(suites.into_iter().find_map(|it| it.error).unwrap_or(none));
+        return Err(suites.into_iter().find_map(|suite| suite.error).unwrap_or(none));
     }
     write_whole(&path, settings(&suites).as_bytes()).context(format_args!("cannot write {}", path.display()))?;
     workspace.trust(true)?;
@@ -127,22 +127,22 @@ impl CommandTrial<'_> {
     /// A shortcut takes the usual command's place if it shows no less, and more tests or the same much sooner.
     fn best(&self, dir: &Path, spec: Result<Spec>) -> TriedSuite {
         let others =
-            spec.iter().filter(|_| self.is_detected).flat_map(|it| shortcuts(self.state, it)).collect::<Vec<_>>();
-        let usual = self.attempt(dir, spec.map(|it| portable(it.argv)), false);
-        let is_better = |it: &TriedSuite| {
-            let ours = it.green + it.red;
+            spec.iter().filter(|_| self.is_detected).flat_map(|usual| shortcuts(self.state, usual)).collect::<Vec<_>>();
+        let usual = self.attempt(dir, spec.map(|usual| portable(usual.argv)), false);
+        let is_better = |shortcut: &TriedSuite| {
+            let ours = shortcut.green + shortcut.red;
             let theirs = usual.green + usual.red;
-            it.error.is_none()
-                && it.green >= usual.green.max(1)
-                && (it.red == 0 || usual.red > 0)
-                && (ours > theirs || it.seconds < usual.seconds * 0.7)
+            shortcut.error.is_none()
+                && shortcut.green >= usual.green.max(1)
+                && (shortcut.red == 0 || usual.red > 0)
+                && (ours > theirs || shortcut.seconds < usual.seconds * 0.7)
         };
-        others.into_iter().map(|it| self.attempt(dir, Ok(it), true)).find(is_better).unwrap_or(usual)
+        others.into_iter().map(|argv| self.attempt(dir, Ok(argv), true)).find(is_better).unwrap_or(usual)
     }
 
     fn attempt(&self, dir: &Path, argv: Result<Vec<String>>, is_shortcut: bool) -> TriedSuite {
         let Self { state, config, cancel, .. } = *self;
-        let below = dir.strip_prefix(self.top).ok().filter(|it| *it != "").unwrap_or(".".as_ref());
+        let below = dir.strip_prefix(self.top).ok().filter(|relative| *relative != "").unwrap_or(".".as_ref());
         let mut tried = TriedSuite { dir: below.to_string_lossy().into(), ..TriedSuite::default() };
         let outcome = argv.and_then(|argv| {
             tried.command.clone_from(&argv);
@@ -169,21 +169,21 @@ impl CommandTrial<'_> {
 
 /// The file is shared, so it names a program that is on the path without its folder.
 fn portable(mut argv: Vec<String>) -> Vec<String> {
-    let name = argv.first().and_then(|it| Path::new(it).file_name()?.to_str()).unwrap_or_default().to_owned();
-    if which::which(&name).is_ok_and(|it| it == Path::new(&argv[0])) {
+    let name = argv.first().and_then(|word| Path::new(word).file_name()?.to_str()).unwrap_or_default().to_owned();
+    if which::which(&name).is_ok_and(|found| found == Path::new(&argv[0])) {
         argv[0] = name;
     }
     argv
 }
 
 fn settings(suites: &[TriedSuite]) -> String {
-    let working = Vec::from_iter(suites.iter().filter(|it| it.error.is_none()));
-    let table = |it: &&TriedSuite| {
-        let command = toml::Value::from(it.command.clone());
-        if working.len() == 1 && it.dir == "." {
+    let working = Vec::from_iter(suites.iter().filter(|suite| suite.error.is_none()));
+    let table = |suite: &&TriedSuite| {
+        let command = toml::Value::from(suite.command.clone());
+        if working.len() == 1 && suite.dir == "." {
             format!("\n[test]\ncommand = {command}\n# timeout = 60    # seconds for one test, if some are slow\n")
         } else {
-            format!("\n[[suite]]\ndir = {}\ncommand = {command}\n", toml::Value::from(&*it.dir))
+            format!("\n[[suite]]\ndir = {}\ncommand = {command}\n", toml::Value::from(&*suite.dir))
         }
     };
     [HEAD, &String::from_iter(working.iter().map(table)), TAIL].concat()

@@ -116,7 +116,7 @@ pub fn locate(
     let embedder = options
         .embedding_model
         .as_ref()
-        .map(|it| ModelWorker::new(it, options.embedding_url.as_deref(), *worker_timeout));
+        .map(|model| ModelWorker::new(model, options.embedding_url.as_deref(), *worker_timeout));
     let embedder = embedder.transpose()?;
     if text.is_empty() && !options.failing {
         return Err(Error::new("the issue is empty")
@@ -158,7 +158,7 @@ pub fn locate(
     };
     let question = text::cut(&analysis.described(text), 6000);
     let first = |analysis: &StateAnalysis, count: usize| -> Vec<FoundNode> {
-        analysis.suspects.iter().take(count).map_while(|it| index.find(state, &it.node)).collect()
+        analysis.suspects.iter().take(count).map_while(|suspect| index.find(state, &suspect.node)).collect()
     };
     if let Some(embedder) = embedder.filter(|_| !analysis.suspects.is_empty()) {
         progress("comparing embeddings");
@@ -168,7 +168,7 @@ pub fn locate(
     if let Some(worker) = worker.as_ref().filter(|_| options.rerank && !analysis.suspects.is_empty()) {
         progress(&format!("asking {}", worker.name()));
         let values = preference(&**worker, &question, &first(&analysis, RERANKED), cancel)?;
-        if values.iter().all(|it| *it == 0.0) {
+        if values.iter().all(|value| *value == 0.0) {
             said.push(format!("{} picked no suspect, so the order stands", worker.name()));
         }
         add_signal(&mut analysis.suspects, Signal::Worker, &values);
@@ -207,17 +207,20 @@ fn excerpt(found: &FoundNode, length: usize) -> String {
 /// From 0 for the node whose meaning is furthest from the text's, to 1 for the nearest.
 fn nearness(model: &ModelWorker, question: &str, nodes: &[FoundNode], cancel: &Cancel) -> Result<Vec<f64>> {
     // Small models read no more than this.
-    let texts = [text::cut(question, 1000)].into_iter().chain(nodes.iter().map(|it| excerpt(it, 800)));
+    let texts = [text::cut(question, 1000)].into_iter().chain(nodes.iter().map(|node| excerpt(node, 800)));
     let vectors = model.embed(&texts.collect::<Vec<_>>(), cancel)?;
     let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| f64::from(*a) * f64::from(*b)).sum::<f64>();
-    let near: Vec<_> = vectors[1..].iter().map(|it| dot(it, &vectors[0]) / dot(it, it).sqrt().max(1e-9)).collect();
-    let (least, most) = near.iter().fold((f64::MAX, f64::MIN), |(least, most), it| (it.min(least), it.max(most)));
-    Ok(near.iter().map(|it| (it - least) / (most - least).max(1e-9)).collect())
+    let near: Vec<_> =
+        vectors[1..].iter().map(|vector| dot(vector, &vectors[0]) / dot(vector, vector).sqrt().max(1e-9)).collect();
+    let (least, most) =
+        near.iter().fold((f64::MAX, f64::MIN), |(least, most), value| (value.min(least), value.max(most)));
+    Ok(near.iter().map(|value| (value - least) / (most - least).max(1e-9)).collect())
 }
 
 /// 1 for the node that the worker names first, and less for each that follows.
 fn preference(worker: &dyn Worker, question: &str, nodes: &[FoundNode], cancel: &Cancel) -> Result<Vec<f64>> {
-    let source: String = (1..).zip(nodes).map(|(number, it)| format!("[{number}] {}\n\n", excerpt(it, 600))).collect();
+    let source: String =
+        (1..).zip(nodes).map(|(number, found)| format!("[{number}] {}\n\n", excerpt(found, 600))).collect();
     let context = "Which of these most likely has to change? Reply with their numbers only, the likeliest first.";
     let reply = worker
         .consult(
@@ -226,26 +229,28 @@ fn preference(worker: &dyn Worker, question: &str, nodes: &[FoundNode], cancel: 
         )
         .reply
         .into_text()?;
-    let numbers = reply.split(|c: char| !c.is_ascii_digit()).filter_map(|it| it.parse::<usize>().ok()?.checked_sub(1));
+    let numbers =
+        reply.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse::<usize>().ok()?.checked_sub(1));
     let mut values = vec![0.0; nodes.len()];
-    for (rank, number) in (1..=5).zip(numbers.filter(|it| *it < nodes.len())) {
+    for (rank, number) in (1..=5).zip(numbers.filter(|number| *number < nodes.len())) {
         values[number] = f64::max(values[number], 1.0 / f64::from(rank));
     }
     Ok(values)
 }
 
 impl From<&switchback_perception::RankedSuspect> for Suspect {
-    fn from(it: &switchback_perception::RankedSuspect) -> Self {
+    fn from(suspect: &switchback_perception::RankedSuspect) -> Self {
         let name = |signal: &Signal| format!("{signal:?}").to_lowercase().replace("file", "file-");
-        let signals = it.signals.iter().map(|(signal, value)| (name(signal), (value * 1e4).round() / 1e4)).collect();
-        let (line, end_line) = it.outline.lines.clone().into_inner();
+        let signals =
+            suspect.signals.iter().map(|(signal, value)| (name(signal), (value * 1e4).round() / 1e4)).collect();
+        let (line, end_line) = suspect.outline.lines.clone().into_inner();
         Self {
-            path: it.node.path.clone(),
-            symbol: it.node.symbol.clone(),
+            path: suspect.node.path.clone(),
+            symbol: suspect.node.symbol.clone(),
             line,
             end_line,
-            score: it.score,
-            why: it.why(),
+            score: suspect.score,
+            why: suspect.why(),
             signals,
         }
     }

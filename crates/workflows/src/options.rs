@@ -103,7 +103,7 @@ impl FixOptions {
     /// Takes each option that `defaults` sets.
     pub(crate) fn take(&mut self, defaults: &Defaults) {
         if let Some(models) = &defaults.model {
-            let mut models = models.iter().filter(|it| !it.is_empty()).cloned();
+            let mut models = models.iter().filter(|model| !model.is_empty()).cloned();
             let provider = |model: &Option<String>| Some(model.as_ref()?.split('/').next()?.to_lowercase());
             let earlier = std::mem::replace(&mut self.model, models.next());
             // One provider's key must not go to the address that was meant for another's.
@@ -116,7 +116,7 @@ impl FixOptions {
             (&defaults.agent, &mut self.agent),
             (&defaults.acp_agent, &mut self.acp_agent),
         ] {
-            *theirs = ours.clone().or(theirs.take()).filter(|it| !it.is_empty());
+            *theirs = ours.clone().or(theirs.take()).filter(|value| !value.is_empty());
         }
         self.templates = defaults.templates.unwrap_or(self.templates);
         self.policy = defaults.policy.clone().unwrap_or(self.policy.clone());

@@ -136,7 +136,8 @@ fn mend_and_branch(session: &Session<'_>) -> Result<()> {
         }
         None => None,
     };
-    let is_asked =
-        |it: &Finding| session.config.approval.review == Some(true) || Gate::of(it).is_some_and(Gate::needs_approval);
+    let is_asked = |finding: &Finding| {
+        session.config.approval.review == Some(true) || Gate::of(finding).is_some_and(Gate::needs_approval)
+    };
     session.finish(if run.findings.iter().any(is_asked) { Stop::Waiting } else { stop }, branch)
 }

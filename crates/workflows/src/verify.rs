@@ -122,7 +122,10 @@ pub fn gates() -> GateMap {
         remedy: gate.remedy.into(),
         runs_tests: gate.runs_tests(),
     };
-    GateMap { gates: GATES.iter().map(entry).collect(), unowned: UNOWNED.iter().map(|it| it.to_string()).collect() }
+    GateMap {
+        gates: GATES.iter().map(entry).collect(),
+        unowned: UNOWNED.iter().map(|class| class.to_string()).collect(),
+    }
 }
 
 /// Judges a change that anyone made. `progress` hears what is being done.
@@ -212,7 +215,7 @@ impl Sides {
         } else {
             matching?;
         }
-        let intent = self.consultant.as_ref().map(|it| (options.text.as_str(), it as &dyn Consultant));
+        let intent = self.consultant.as_ref().map(|consultant| (options.text.as_str(), consultant as &dyn Consultant));
         let patch = Patch {
             before,
             after,
@@ -229,7 +232,7 @@ impl Sides {
         if options.static_only {
             settings.build_dirs.extend(std::env::var_os("CARGO_TARGET_DIR").map(Into::into));
             let sandbox = (!rules.plugins.is_empty()).then(|| Sandbox::new(base.clone(), settings)).transpose()?;
-            outcome.notes.extend(sandbox.iter().flat_map(|it| caveats(base, it)));
+            outcome.notes.extend(sandbox.iter().flat_map(|sandbox| caveats(base, sandbox)));
             return Ok(outcome.with(switchback_judge::inspect(&patch, sandbox.as_ref(), cancel)?, &options.waivers));
         }
         progress("building");
@@ -261,18 +264,18 @@ pub(crate) fn waived(mut rules: Rules, waivers: &[(String, String)]) -> Rules {
 
 impl Verification {
     pub(crate) fn with(mut self, judgement: Judgement, waivers: &[(String, String)]) -> Self {
-        let is_used = |id: &&String| judgement.findings.iter().any(|it| it.id.eq_ignore_ascii_case(id));
-        let unused: Vec<_> = waivers.iter().map(|it| &it.0).filter(|it| !is_used(it)).collect();
+        let is_used = |id: &&String| judgement.findings.iter().any(|finding| finding.id.eq_ignore_ascii_case(id));
+        let unused: Vec<_> = waivers.iter().map(|waiver| &waiver.0).filter(|id| !is_used(id)).collect();
         if !unused.is_empty() {
             self.notes.push(format!("no finding has the id {}", text::list_truncated(unused)));
         }
-        let verdict = Some(match judgement.worst().map(|it| it.severity) {
+        let verdict = Some(match judgement.worst().map(|finding| finding.severity) {
             None => Verdict::Accepted,
             Some(Severity::Review) => Verdict::Review,
             Some(_) => Verdict::Rejected,
         });
         let Judgement { findings, checked, unchecked, tests } = judgement;
-        let (waived, findings) = findings.into_iter().partition(|it| it.waived.is_some());
+        let (waived, findings) = findings.into_iter().partition(|finding| finding.waived.is_some());
         let names = |tests: &[TestId]| tests.iter().map(ToString::to_string).collect();
         let added_tests = tests
             .added

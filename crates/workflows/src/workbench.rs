@@ -107,7 +107,7 @@ impl<'a> Workbench<'a> {
 
     pub fn place(&self, state: Option<&str>) -> Result<Position> {
         let (_, state) = self.find(state)?;
-        let files = state.changes().iter().map(|it| it.path.clone()).collect();
+        let files = state.changes().iter().map(|change| change.path.clone()).collect();
         Ok(Position { state: short_name(&state), parent: state.lineage().nth(1).map(short_name), files })
     }
 
@@ -115,7 +115,7 @@ impl<'a> Workbench<'a> {
     pub fn back(&self, state: Option<&str>) -> Result<Position> {
         let first =
             || Error::new("this is the work tree as it was forked, so there is nothing before it").hint("name a state");
-        self.go(&state.map_or_else(|| self.place(None)?.parent.ok_or_else(first), |it| Ok(it.into()))?)
+        self.go(&state.map_or_else(|| self.place(None)?.parent.ok_or_else(first), |state| Ok(state.into()))?)
     }
 
     pub fn read(&self, state: Option<&str>, path: &str, symbol: Option<&str>) -> Result<String> {
@@ -148,10 +148,12 @@ impl<'a> Workbench<'a> {
         };
         let report = cancel.unless_cancelled(suite.run(&state, &plan, cancel)?)?;
         report.trouble.clone().map_or(Ok(()), Err)?;
-        let failed: Vec<_> =
-            report.failures().map(|(id, it)| RedTest::new(id.to_string(), text::cut(&it.message, 3000))).collect();
+        let failed: Vec<_> = report
+            .failures()
+            .map(|(id, failure)| RedTest::new(id.to_string(), text::cut(&failure.message, 3000)))
+            .collect();
         let passed = report.green().count();
-        let skipped = report.tests.values().filter(|it| it.status == TestStatus::Skipped).count();
+        let skipped = report.tests.values().filter(|value| value.status == TestStatus::Skipped).count();
         if passed + skipped + failed.len() == 0 {
             return Err(Error::new("no test was run").hint("run them all once, to see their ids"));
         }
@@ -165,7 +167,7 @@ impl<'a> Workbench<'a> {
         // A base has one sandbox at a time.
         let _alone = suite.is_err().then(|| fork.suite.lock());
         let own = || Sandbox::new(state.base().clone(), fork.config.sandbox(self.workspace.backend)).map(Arc::new);
-        let sandbox = suite.as_ref().map_or_else(|_| own(), |it| Ok(it.sandbox().clone()))?;
+        let sandbox = suite.as_ref().map_or_else(|_| own(), |suite| Ok(suite.sandbox().clone()))?;
         let mut view = sandbox.view(&state, None)?;
         let output = view.run(&switchback_sandbox::Command::new(["sh", "-c", line], view.root()), timeout, cancel)?;
         let exit_code = if let Exit::Code(code) = output.exit { Some(code) } else { None };

@@ -11,7 +11,7 @@ use switchback_secrets::Sensitivity;
 use switchback_state::{Project, made_by_tool};
 use switchback_text as text;
 
-use self::parse::Syntax;
+use self::parse::SettingsFormat;
 use crate::git;
 
 const LARGEST_FILE: u64 = 256 << 10;
@@ -133,18 +133,18 @@ impl Untracked {
     /// `other_bytes` counts what is read of files that may be mere data.
     fn values(&self, other_bytes: &mut u64) -> Vec<(String, Sensitivity)> {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let Some(syntax) = Syntax::of(&name) else { return Vec::new() };
+        let Some(syntax) = SettingsFormat::of(&name) else { return Vec::new() };
         // A file that is only untracked may be new work, which has to stay readable.
-        if !self.is_ignored && (syntax == Syntax::Code || has_any(&name, &["example", "sample", "template"])) {
+        if !self.is_ignored && (syntax == SettingsFormat::Code || has_any(&name, &["example", "sample", "template"])) {
             return Vec::new();
         }
-        let is_all_private = matches!(syntax, Syntax::Dotenv | Syntax::Credential)
+        let is_all_private = matches!(syntax, SettingsFormat::Dotenv | SettingsFormat::Credential)
             || has_any(&name, SECRET_NAMES)
             || self.is_ignored && has_any(&name, SETTINGS_NAMES) && !has_any(&name, OTHER_NAMES);
         let Some(size) = self.path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()) else {
             return Vec::new();
         };
-        let is_worth_reading = is_all_private || syntax == Syntax::Data && *other_bytes < MOST_OTHER_BYTES;
+        let is_worth_reading = is_all_private || syntax == SettingsFormat::Data && *other_bytes < MOST_OTHER_BYTES;
         if size > LARGEST_FILE || !is_worth_reading {
             return Vec::new();
         }

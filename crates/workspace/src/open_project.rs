@@ -50,8 +50,9 @@ impl OpenProject {
     /// The project at or above `dir`.
     pub fn open(dir: &Path) -> Result<Self> {
         let project = switchback_runners::locate_project(dir)?;
-        let folder =
-            |name: &str| std::env::var_os(name).filter(|it| !it.is_empty()).and_then(|it| std::path::absolute(it).ok());
+        let folder = |name: &str| {
+            std::env::var_os(name).filter(|value| !value.is_empty()).and_then(|value| std::path::absolute(value).ok())
+        };
         let place = |variable: &str, in_home: &str, part: &str| -> Result<PathBuf> {
             let standard =
                 || Some(folder(variable).or_else(|| Some(std::env::home_dir()?.join(in_home)))?.join("switchback"));
@@ -96,10 +97,11 @@ impl OpenProject {
                 Err(Error::new(format!("there is no run `{prefix}` in {root}")).hint("`switchback runs` lists them"))
             }
             (None, [entry, ..]) | (_, [entry]) => Ok(entry.clone()),
-            (Some(prefix), _) => {
-                Err(Error::new(format!("`{prefix}` could be {}", text::list_truncated(found.iter().map(|it| &it.id))))
-                    .hint("give more of the id"))
-            }
+            (Some(prefix), _) => Err(Error::new(format!(
+                "`{prefix}` could be {}",
+                text::list_truncated(found.iter().map(|entry| &entry.id))
+            ))
+            .hint("give more of the id")),
         }
     }
 
@@ -113,7 +115,7 @@ impl OpenProject {
         let path = self.prepare(&self.state)?.join("flaky.json");
         // Each is kept with the time at which it was last seen.
         let mut known: BTreeMap<String, SystemTime> =
-            std::fs::read(&path).ok().and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
+            std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
         known.retain(|_, time| time.elapsed().unwrap_or_default() < FLAKY_FOR);
         known.extend(seen.iter().map(|id| (id.to_string(), SystemTime::now())));
         if !seen.is_empty() {
@@ -141,13 +143,13 @@ impl OpenProject {
 
     /// All that could tell of other versions of the project than `base`: git's history, earlier runs, and other copies.
     pub fn other_versions(&self, base: &Base) -> Vec<PathBuf> {
-        let copies = self.cache.read_dir().into_iter().flatten().flatten().map(|it| it.path());
-        let others = copies.filter(|it| it.canonicalize().is_ok_and(|it| !base.tree.starts_with(it)));
+        let copies = self.cache.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let others = copies.filter(|copy| copy.canonicalize().is_ok_and(|real| !base.tree.starts_with(real)));
         let git = base
             .shared
             .iter()
-            .filter(|it| it.ends_with(".git"))
-            .map(|it| self.paths.root.join(it))
+            .filter(|path| path.ends_with(".git"))
+            .map(|path| self.paths.root.join(path))
             .chain(self.paths.git_dir.clone());
         let related = self.paths.git_dir.iter().flat_map(|_| other_versions::places(self.root(), self.root()));
         others.chain(git).chain(related).chain([self.state.clone(), base.cache_dir.clone()]).collect()
@@ -173,9 +175,15 @@ impl OpenProject {
         if runs > 0 {
             let kept = self.store()?.runs()?;
             let shelves = self.state.join("files").read_dir();
-            let forgotten =
-                shelves.into_iter().flatten().flatten().filter(|it| kept.iter().all(|run| it.file_name() != *run.id));
-            forgotten.into_iter().try_for_each(|it| remove_tree(&it.path())).context("cannot remove a run's files")?;
+            let forgotten = shelves
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter(|entry| kept.iter().all(|run| entry.file_name() != *run.id));
+            forgotten
+                .into_iter()
+                .try_for_each(|entry| remove_tree(&entry.path()))
+                .context("cannot remove a run's files")?;
         }
         Ok(Collected { copies: freed.copies, bytes: freed.bytes, runs })
     }
@@ -190,7 +198,7 @@ impl OpenProject {
         let stamp = pins.with_file_name("measured");
         if !stamp
             .metadata()
-            .and_then(|it| it.modified())
+            .and_then(|metadata| metadata.modified())
             .is_ok_and(|time| time.elapsed().is_ok_and(|age| age.as_secs() < 3600))
         {
             let _ = std::fs::write(stamp, b"\n").and_then(|()| evict(pins.parent().unwrap_or(&pins), LARGEST_CACHE));
@@ -201,7 +209,7 @@ impl OpenProject {
     /// Creates one of switchback's own folders, which no pin of the work tree may take in.
     fn prepare(&self, dir: &Path) -> Result<PathBuf> {
         let existing = dir.ancestors().find_map(|dir| dir.canonicalize().ok());
-        if existing.is_some_and(|it| it.starts_with(&self.paths.root)) {
+        if existing.is_some_and(|existing| existing.starts_with(&self.paths.root)) {
             return Err(Error::new(format!("switchback's own folder {} would be inside the work tree", dir.display()))
                 .hint(ELSEWHERE));
         }

@@ -10,7 +10,7 @@ use switchback_test_writer::TestWriter;
 use switchback_text as text;
 
 use super::BuildContext;
-use crate::plan::Step;
+use crate::plan::PlanStep;
 use crate::scaffold;
 
 impl BuildContext<'_> {
@@ -18,7 +18,7 @@ impl BuildContext<'_> {
     /// or a worker's, or failing all those the project's own red tests.
     pub(crate) fn red_baseline(
         &self,
-        step: &Step,
+        step: &PlanStep,
         brief: &str,
         start: &State,
         assignment: &mut Assignment,
@@ -33,15 +33,15 @@ impl BuildContext<'_> {
         self.suite.warm(start, cancel)?;
         let test_layout = session.test_layout(&Baseline::empty(start))?;
         let green = match Baseline::measure(self.suite, start, &goal, cancel) {
-            Err(_) if !start.files().any(|it| test_layout.is_test_file(it)) => Baseline::empty(start),
+            Err(_) if !start.files().any(|path| test_layout.is_test_file(path)) => Baseline::empty(start),
             green => green?.ok_or_else(|| Error::new("the run ended before the tests had run"))?,
         };
         assignment.files = scaffold::with_parents(
             start,
-            step.files.iter().map(from_root).filter(|it| test_layout.objection(it).is_none()).collect(),
+            step.files.iter().map(from_root).filter(|path| test_layout.objection(path).is_none()).collect(),
         );
-        goal.excused = green.report.failures().map(|it| it.0.clone()).collect();
-        if named.iter().all(|it| start.mode(it).is_none()) {
+        goal.excused = green.report.failures().map(|entry| entry.0.clone()).collect();
+        if named.iter().all(|path| start.mode(path).is_none()) {
             let test_layout = &session.test_layout(&green)?;
             let rules = &session.config.rules();
             let text = brief;
@@ -57,15 +57,15 @@ impl BuildContext<'_> {
                 .files
                 .iter()
                 .map(String::as_str)
-                .chain(start.files().filter(|it| test_layout.objection(it).is_none()));
-            let Some(code) = code.chain(self.example.as_deref()).find(|it| Language::of(it).is_some()) else {
+                .chain(start.files().filter(|path| test_layout.objection(path).is_none()));
+            let Some(code) = code.chain(self.example.as_deref()).find(|path| Language::of(path).is_some()) else {
                 return Ok(Err(
                     "there is no telling which language it is in: name a source file after `Files:` in the plan".into(),
                 ));
             };
             let mut places = (1..).map(|number| writer.place(code, &step.slug(number)));
-            let path = frozen.as_ref().map(|it| it.0.clone()).or(named.first().cloned());
-            let path = path.or_else(|| places.find(|it| start.mode(it).is_none())).unwrap_or_default();
+            let path = frozen.as_ref().map(|test| test.0.clone()).or(named.first().cloned());
+            let path = path.or_else(|| places.find(|place| start.mode(place).is_none())).unwrap_or_default();
             session.log.phase(format!("writing {path}"))?;
             let design = match frozen {
                 Some((_, test)) => writer.confirm(&path, &test, assignment)?.map_err(Some),
@@ -84,7 +84,7 @@ impl BuildContext<'_> {
                         "no usable test was written for it: {flaw}. Sharpen its criteria, or write its tests and name them after `Tests:` in the plan"
                     )));
                 }
-                Err(None) if calls == 0 && workers.iter().any(|it| it.is_metered()) => {
+                Err(None) if calls == 0 && workers.iter().any(|worker| worker.is_metered()) => {
                     return Ok(Err("no call was left to have its tests written".into()));
                 }
                 Err(None) => {}
@@ -93,22 +93,25 @@ impl BuildContext<'_> {
         let file = |id: &TestId| {
             let result = &green.report.tests[id];
             let failure = green.report.failure(id)?;
-            let mut paths = result.place.iter().chain(&failure.frames).map(|it| &*it.path).chain([id.as_str()]);
+            let mut paths = result.place.iter().chain(&failure.frames).map(|frame| &*frame.path).chain([id.as_str()]);
             paths
-                .find(|it| start.mode(it).is_some() && (test_layout.is_test_file(it) || !result.group))
+                .find(|path| start.mode(path).is_some() && (test_layout.is_test_file(path) || !result.group))
                 .map(String::from)
         };
         let is_about = |path: &String| {
             let test = text::decode(&start.read(path).unwrap_or_default());
-            let stems = assignment.files.iter().filter_map(|it| it.rsplit(['/', '.']).nth(1));
-            stems.into_iter().any(|it| test.contains(it))
+            let stems = assignment.files.iter().filter_map(|path| path.rsplit(['/', '.']).nth(1));
+            stems.into_iter().any(|stem| test.contains(stem))
         };
         let red: Vec<_> = green.targets.iter().filter_map(file).collect();
-        assignment.tests =
-            red.iter().filter(|it| if named.is_empty() { is_about(it) } else { named.contains(it) }).cloned().collect();
+        assignment.tests = red
+            .iter()
+            .filter(|path| if named.is_empty() { is_about(path) } else { named.contains(path) })
+            .cloned()
+            .collect();
         assignment.tests.extend(red.iter().filter(|_| named.is_empty() && !red.iter().any(is_about)).cloned());
         assignment.tests.dedup();
-        goal.excused.retain(|id| file(id).is_none_or(|it| !assignment.tests.contains(&it)));
+        goal.excused.retain(|id| file(id).is_none_or(|path| !assignment.tests.contains(&path)));
         match Baseline::measure(self.suite, start, &goal, cancel) {
             Ok(Some(red)) if !red.targets.is_empty() => Ok(Ok(red)),
             _ if named.is_empty() => Ok(Err("it has no red test, and no worker wrote one. Add --model, --agent or a --worker-cmd that answers `reproduce`, or write its tests and name them after `Tests:` in the plan".into())),
@@ -117,7 +120,7 @@ impl BuildContext<'_> {
     }
 
     /// Puts a checkpoint's frozen tests where a person can read them, and says where.
-    pub(crate) fn keep_tests(&self, step: &Step) -> Result<String> {
+    pub(crate) fn keep_tests(&self, step: &PlanStep) -> Result<String> {
         let Some((path, test)) = self.tests.lock().get(&step.key()).cloned() else { return Ok(String::new()) };
         let kept = self.session.keep(path.rsplit('/').next().unwrap_or_default(), &test)?;
         Ok(format!(

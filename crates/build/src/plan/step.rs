@@ -13,7 +13,7 @@ const FIELDS: &[&str] = &["goal", "files", "tests", "after", "question", "answer
 /// One checkpoint. Paths are from the project's folder.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Step {
+pub(crate) struct PlanStep {
     #[serde(alias = "name")]
     pub(crate) title: String,
     pub(crate) goal: String,
@@ -34,7 +34,7 @@ pub(crate) struct Step {
     pub(crate) line: usize,
 }
 
-impl Step {
+impl PlanStep {
     /// A spec's section is not `strict`: nothing in it is a mistake.
     pub(crate) fn parse(section: &Section<'_>, is_strict: bool) -> Result<Self, Mistake> {
         static FORMS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
@@ -43,7 +43,7 @@ impl Step {
                 r"(?i)^(?:[-*+]\s+|#+\s*)?\**(?:acceptance )?([a-z]+)\**\s*:\**\s*(.*)",
                 r"^(?:[-*+•]|\d+[.)])\s+(?:\[[ xX]\]\s*)?(.*)",
             ]
-            .map(|it| Regex::new(it).expect("a valid pattern"))
+            .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
         });
         let [numbered, field, item] = &*FORMS;
         let mut step = Self { title: section.title.into(), line: section.line, ..Self::default() };
@@ -61,12 +61,12 @@ impl Step {
             let labelled = field
                 .captures(bare)
                 .filter(|_| !is_fenced)
-                .map(|it| (it[1].to_lowercase(), it.get(2).map_or("", |it| it.as_str())));
+                .map(|found| (found[1].to_lowercase(), found.get(2).map_or("", |value| value.as_str())));
             let known = labelled.as_ref().and_then(|(name, value)| {
-                Some((*FIELDS.iter().find(|it| *it == name || **it == format!("{name}s"))?, *value))
+                Some((*FIELDS.iter().find(|field| *field == name || **field == format!("{name}s"))?, *value))
             });
             let near = labelled.and_then(|(name, _)| {
-                FIELDS.iter().find(|it| strsim::osa_distance(it, &name) == 1).map(|it| (name, it))
+                FIELDS.iter().find(|field| strsim::osa_distance(field, &name) == 1).map(|field| (name, field))
             });
             match (known, near, item.captures(bare).filter(|_| !is_fenced)) {
                 (Some((name, _)), ..) if is_strict && name != "question" && seen.contains(&name) => {
@@ -115,17 +115,21 @@ impl Step {
 
     fn add(&mut self, field: &str, value: &str) {
         let is_nothing =
-            |it: &str| ["", "-", "none", "n/a", "nothing"].contains(&&*it.trim_end_matches('.').to_lowercase());
-        let items =
-            || value.split([',', ';']).map(|it| it.trim().trim_matches(['`', '"', '\''])).filter(|it| !is_nothing(it));
+            |text: &str| ["", "-", "none", "n/a", "nothing"].contains(&&*text.trim_end_matches('.').to_lowercase());
+        let items = || {
+            value
+                .split([',', ';'])
+                .map(|part| part.trim().trim_matches(['`', '"', '\'']))
+                .filter(|item| !is_nothing(item))
+        };
         // A path may have a remark after it, as in `cart.py (new)`.
         let paths = || {
             let words = items()
-                .flat_map(|it| it.split(" (").next())
-                .flat_map(|it| if it.matches('.').count() > 1 { it.split(' ').collect() } else { vec![it] });
+                .flat_map(|item| item.split(" (").next())
+                .flat_map(|item| if item.matches('.').count() > 1 { item.split(' ').collect() } else { vec![item] });
             words
-                .map(|it| it.trim_matches(['`', ' ']).replace('\\', "/").trim_start_matches("./").to_owned())
-                .filter(|it| !it.is_empty() && it != "and")
+                .map(|word| word.trim_matches(['`', ' ']).replace('\\', "/").trim_start_matches("./").to_owned())
+                .filter(|path| !path.is_empty() && path != "and")
         };
         let join = |old: &mut String| *old = format!("{old}\n{value}").trim().to_owned();
         match field {
@@ -151,7 +155,7 @@ impl Step {
 
     /// All that a worker is told of the plan.
     pub(crate) fn brief(&self) -> String {
-        let criteria: String = self.criteria.iter().map(|it| format!("- {it}\n")).collect();
+        let criteria: String = self.criteria.iter().map(|criterion| format!("- {criterion}\n")).collect();
         let files = (!self.files.is_empty()).then(|| format!("Files: {}\n", self.files.join(", ")));
         let decided = (!self.answer.is_empty())
             .then(|| format!("Decided: {} {}\n", self.question.as_deref().unwrap_or_default(), self.answer));
@@ -167,9 +171,11 @@ impl Step {
     pub(crate) fn slug(&self, number: usize) -> String {
         let title = self.title.to_lowercase();
         let number = (number > 1).then(|| number.to_string());
-        let words =
-            title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| it.starts_with(char::is_alphabetic)).take(5);
-        let words: Vec<_> = words.map(|it| &it[..it.len().min(20)]).collect();
+        let words = title
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .filter(|part| part.starts_with(char::is_alphabetic))
+            .take(5);
+        let words: Vec<_> = words.map(|word| &word[..word.len().min(20)]).collect();
         [if words.is_empty() { "checkpoint".into() } else { words.join("_") }]
             .into_iter()
             .chain(number)
@@ -183,18 +189,18 @@ impl Step {
         let question = self
             .question
             .iter()
-            .filter(|it| !it.is_empty())
-            .map(|it| format!("Question: {it}\nAnswer: {}\n", self.answer));
+            .filter(|question| !question.is_empty())
+            .map(|question| format!("Question: {question}\nAnswer: {}\n", self.answer));
         let after = self
             .after
             .iter()
-            .map(|it| if it.is_empty() { "After: none\n".into() } else { line("After", &it.join(", ")) });
+            .map(|names| if names.is_empty() { "After: none\n".into() } else { line("After", &names.join(", ")) });
         let fields = [
             line("Goal", &self.goal).replacen("Goal: ```", "Goal:\n```", 1),
             line("Files", &self.files.join(", ")),
             line("Tests", &self.tests.join(", ")),
         ];
-        let criteria: String = self.criteria.iter().map(|it| format!("- {it}\n")).collect();
+        let criteria: String = self.criteria.iter().map(|criterion| format!("- {criterion}\n")).collect();
         let number = self.number.clone().unwrap_or(number.to_string());
         format!(
             "## {number}. {}\n\n{}\n{criteria}\n",

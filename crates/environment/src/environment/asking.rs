@@ -32,14 +32,14 @@ impl Environment<'_> {
             return Err(format!("{} may not be asked that about {id}", worker.name()));
         }
         let mut tree = self.tree.lock();
-        let plan = plan.map(|it| tree.plans.get(&it).cloned().ok_or(format!("there is no plan {it}"))).transpose()?;
+        let plan = plan.map(|id| tree.plans.get(&id).cloned().ok_or(format!("there is no plan {id}"))).transpose()?;
         *tree.samples.entry((state, id.clone(), worker.name().to_owned())).or_default() += 1;
         let asked = &tree.asked.get(&(state, id.clone())).cloned().unwrap_or_default();
         drop(tree);
         let EnvironmentParts {
             judge, index, text, context_bytes: budget, worker_calls, agent_sandbox, assignment, ..
         } = self.parts;
-        let agent_sandbox = agent_sandbox.map(|it| (it, judge.test_layout));
+        let agent_sandbox = agent_sandbox.map(|sandbox| (sandbox, judge.test_layout));
         let purpose = intent.map_or(Purpose::Diagnose, Purpose::Rewrite);
         let builder = RequestBuilder {
             index,
@@ -72,9 +72,9 @@ impl Environment<'_> {
 
     /// Leads for the hypotheses that are new, each at the nodes that it names.
     fn adopt(&self, builder: &RequestBuilder<'_>, worker: &dyn Worker, hypotheses: Vec<Hypothesis>) -> Vec<Candidate> {
-        let words = |it: &Hypothesis| -> BTreeSet<_> {
-            let text = format!("{} {}", it.cause, it.change).to_lowercase();
-            text.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()).map(String::from).collect()
+        let words = |hypothesis: &Hypothesis| -> BTreeSet<_> {
+            let text = format!("{} {}", hypothesis.cause, hypothesis.change).to_lowercase();
+            text.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()).map(String::from).collect()
         };
         let mut candidates = Vec::new();
         for (rank, hypothesis) in hypotheses.into_iter().enumerate() {
@@ -85,14 +85,14 @@ impl Environment<'_> {
             if self.tree.lock().plans.values().map(words).any(is_alike) {
                 continue;
             }
-            let named = hypothesis.symbols.iter().flat_map(|it| builder.look_up(it).into_iter().next());
-            let mut nodes: Vec<_> = named.filter(|it| self.can_take(worker, it)).take(3).collect();
+            let named = hypothesis.symbols.iter().flat_map(|symbol| builder.look_up(symbol).into_iter().next());
+            let mut nodes: Vec<_> = named.filter(|found| self.can_take(worker, found)).take(3).collect();
             if nodes.is_empty() {
                 nodes.push(builder.node.clone());
             }
             self.tree.lock().plans.insert(id, hypothesis);
             candidates.extend(
-                nodes.iter().flat_map(|it| self.candidates_at(builder.analysis, it, 1.0, rank)).filter_map(
+                nodes.iter().flat_map(|node| self.candidates_at(builder.analysis, node, 1.0, rank)).filter_map(
                     |mut candidate| {
                         let Action::Rewrite { plan, .. } = &mut candidate.action else { return None };
                         *plan = Some(id);

@@ -85,8 +85,8 @@ impl Environment<'_> {
             self.smallest(accepted, cancel)?
         };
         forms.insert(0, (format(judge.suite, base, &forms[0].0)?, forms[0].1));
-        forms.dedup_by_key(|it| it.0.id());
-        for (form, from) in forms.iter().take_while(|it| it.0.id() != accepted.id() && !cancel.is_cancelled()) {
+        forms.dedup_by_key(|form| form.0.id());
+        for (form, from) in forms.iter().take_while(|form| form.0.id() != accepted.id() && !cancel.is_cancelled()) {
             if let StateVerdict::Accepted(best) = judge.verdict(form, cancel)?
                 && best.remaining.is_empty()
             {
@@ -128,14 +128,15 @@ impl Environment<'_> {
     /// The most trusted of the states that pass. `small` stands for `accepted`.
     fn choose(&self, small: &State, accepted: &State, cancel: &Cancel) -> Result<State> {
         let mut others = self.tree.lock().whole.clone();
-        others.retain(|it| it.id() != accepted.id() && it.id() != small.id());
-        others.sort_by_key(|it| (it.patch_size(), it.id()));
+        others.retain(|other| other.id() != accepted.id() && other.id() != small.id());
+        others.sort_by_key(|other| (other.patch_size(), other.id()));
         let states: Vec<_> = [small.clone()].into_iter().chain(others.into_iter().take(MOST_RIVALS)).collect();
         let rivals = self.parts.judge.compare(&states, cancel)?;
         let Some(best) = rivals.first() else { return Ok(small.clone()) };
-        let difference = rivals.iter().find_map(|it| it.difference.as_ref());
-        let advice = difference
-            .map_or("no nearby input was found on which they differ".into(), |it| format!("{it}, so add a test there"));
+        let difference = rivals.iter().find_map(|rival| rival.difference.as_ref());
+        let advice = difference.map_or("no nearby input was found on which they differ".into(), |difference| {
+            format!("{difference}, so add a test there")
+        });
         self.parts
             .worker_calls
             .note(format!("the tests cannot tell {} passing patches apart: {advice}", rivals.len()))?;

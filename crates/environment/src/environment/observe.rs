@@ -15,15 +15,16 @@ use crate::{Candidate, Outcome, StateObservation};
 
 impl Environment<'_> {
     pub(super) fn report_on(&self, analysis: &StateAnalysis) -> Result<()> {
-        let looked = analysis.suspects.iter().take(20).map(|it| RankedNode {
-            node: it.node.clone(),
-            score: it.score,
-            why: it.why(),
+        let looked = analysis.suspects.iter().take(20).map(|suspect| RankedNode {
+            node: suspect.node.clone(),
+            score: suspect.score,
+            why: suspect.why(),
         });
         self.log(Event::Suspects { state: analysis.state.id(), nodes: looked.collect() })?;
         let found =
             analysis.suspects.iter().take(20).filter_map(|suspect| self.index.find(&analysis.state, &suspect.node));
-        let foreign: Vec<_> = found.filter(|it| it.source.text(it.node()).is_none()).map(|it| it.id()).collect();
+        let foreign: Vec<_> =
+            found.filter(|found| found.source.text(found.node()).is_none()).map(|found| found.id()).collect();
         let mut notes = Vec::new();
         if !foreign.is_empty() {
             notes.push(format!("{} is not UTF-8, so it goes to the templates only", text::list_truncated(foreign)));
@@ -69,8 +70,8 @@ impl Environment<'_> {
         let graph = self.index.graph(&analysis.state);
         let said = analysis.described("");
         let quoted =
-            said.split(['\'', '`']).skip(1).step_by(2).filter(|it| it.len() > 4 && graph.look_up(it).is_empty());
-        let missing: BTreeMap<_, _> = quoted.take(5).map(|it| (it.to_owned(), graph.resembling(it))).collect();
+            said.split(['\'', '`']).skip(1).step_by(2).filter(|name| name.len() > 4 && graph.look_up(name).is_empty());
+        let missing: BTreeMap<_, _> = quoted.take(5).map(|name| (name.to_owned(), graph.resembling(name))).collect();
         let mut candidates = Vec::new();
         for (rank, suspect) in analysis.suspects.iter().enumerate() {
             let Some(found) = self.index.find(&analysis.state, &suspect.node) else { continue };
@@ -91,12 +92,13 @@ impl Environment<'_> {
     pub(super) fn widen(&self, analysis: &StateAnalysis, found: &FoundNode) -> Outcome {
         const OF_EACH: usize = 3;
         let state = &analysis.state;
-        let is_editable = |it: &FoundNode| self.parts.judge.test_layout.is_editable(&it.source.path, it.node());
+        let is_editable =
+            |found: &FoundNode| self.parts.judge.test_layout.is_editable(&found.source.path, found.node());
         let callers = self.index.users(state, found).into_iter().filter(is_editable).take(OF_EACH);
         let class = FoundNode::all(&found.source)
-            .filter(|it| it.node().kind == NodeKind::Type && it.node().contains(found.node()))
+            .filter(|outer| outer.node().kind == NodeKind::Type && outer.node().contains(found.node()))
             .last();
-        let data = analysis.inputs.files.iter().filter(|it| Language::of(it).is_none());
+        let data = analysis.inputs.files.iter().filter(|path| Language::of(path).is_none());
         let data = data
             .filter_map(|path| FoundNode::all(&self.index.source(state, path)?).next())
             .filter(is_editable)
@@ -105,8 +107,8 @@ impl Environment<'_> {
             .chain(class)
             .chain(data)
             .zip(1..)
-            .flat_map(|(it, rank)| self.candidates_at(analysis, &it, 0.8, rank));
-        Outcome::Candidates(candidates.filter(|it| it.tier.is_some()).collect())
+            .flat_map(|(found, rank)| self.candidates_at(analysis, &found, 0.8, rank));
+        Outcome::Candidates(candidates.filter(|candidate| candidate.tier.is_some()).collect())
     }
 
     pub(super) fn observation(&self, analysis: &StateAnalysis) -> StateObservation {
@@ -145,7 +147,10 @@ impl Environment<'_> {
             ]);
         }
         actions.extend(
-            tree.pending.iter().filter(|(_, it)| it.parent == state).map(|(&proposal, _)| Action::Apply { proposal }),
+            tree.pending
+                .iter()
+                .filter(|(_, pending)| pending.parent == state)
+                .map(|(&proposal, _)| Action::Apply { proposal }),
         );
         let others = tree.states.ids().filter(|other| *other != state);
         actions.extend(

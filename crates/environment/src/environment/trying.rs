@@ -90,7 +90,7 @@ impl Environment<'_> {
             .servers
             .as_ref()
             .filter(|_| is_slow)
-            .and_then(|it| it.objection(parent, &state))
+            .and_then(|servers| servers.objection(parent, &state))
             .map_or(Ok(state), Err)
     }
 
@@ -99,7 +99,7 @@ impl Environment<'_> {
         let shape = (!is_template).then(|| shape(state));
         let mut tree = self.tree.lock();
         let is_new = !tree.tested.contains(&state.id())
-            && shape.is_none_or(|it| *tree.shapes.entry(it).or_insert(state.id()) == state.id());
+            && shape.is_none_or(|shape| *tree.shapes.entry(shape).or_insert(state.id()) == state.id());
         if is_new {
             tree.tested.insert(state.id());
         }
@@ -126,15 +126,16 @@ impl Environment<'_> {
             }
         };
         let range = &node.node().range;
-        let is_inside = |it: &Edit| {
-            it.path == node.source.path
-                && (it.range.is_empty() || it.range.start >= range.start && it.range.end <= range.end)
+        let is_inside = |edit: &Edit| {
+            edit.path == node.source.path
+                && (edit.range.is_empty() || edit.range.start >= range.start && edit.range.end <= range.end)
         };
         let node = Some(node).filter(|_| first_timeout.is_some() || proposal.edits.iter().all(is_inside));
-        let node = node.filter(|it| it.node().kind != NodeKind::Region || Language::of(&it.source.path).is_none());
+        let node =
+            node.filter(|found| found.node().kind != NodeKind::Region || Language::of(&found.source.path).is_none());
         let candidate = ScreenedState { parent, node, state: &state, first_timeout: *first_timeout };
         let batch = pending.batch.as_ref().filter(|_| !is_retry);
-        let (finding, cached) = self.look(&candidate, batch.map(|it| (&**it, &proposal.edits[..])), cancel)?;
+        let (finding, cached) = self.look(&candidate, batch.map(|builds| (&**builds, &proposal.edits[..])), cancel)?;
         if !is_retry {
             self.log_test(
                 &candidate,
@@ -148,8 +149,9 @@ impl Environment<'_> {
             return self.conclude(&candidate, pending.node.id(), &proposal.label, finding);
         };
         // Eight times as long, twice, and then, if it shows promise, as long as the judge would wait.
-        let longer =
-            first_timeout.map(|it| TimeLimit { cpu: it.cpu * 8, wall: it.wall * 2 }).filter(|it| it.cpu.as_secs() < 3);
+        let longer = first_timeout
+            .map(|limit| TimeLimit { cpu: limit.cpu * 8, wall: limit.wall * 2 })
+            .filter(|limit| limit.cpu.as_secs() < 3);
         if longer.is_none() && !promising {
             return Ok(Outcome::Failed(Miss { why: "a test does not end".into(), ..Miss::default() }));
         }
@@ -166,13 +168,13 @@ impl Environment<'_> {
         cancel: &Cancel,
     ) -> Result<Outcome> {
         let invalid = |why: String| Ok(Outcome::Invalid(why));
-        let parent = ours.lineage().find_map(|it| self.tree.lock().analyses.get(&it.id()).cloned());
+        let parent = ours.lineage().find_map(|ancestor| self.tree.lock().analyses.get(&ancestor.id()).cloned());
         let (Some(parent), Some(origin), Some(node)) = (parent, ours.common_ancestor(theirs), node) else {
             return invalid("only states that were made from a studied one can be merged".into());
         };
         let [mut edits, mut others] = [ours, theirs].map(|branch| origin.hunks_to(branch));
-        let shared: Vec<_> = edits.extract_if(.., |it| others.contains(it)).collect();
-        others.retain(|it| !shared.contains(it));
+        let shared: Vec<_> = edits.extract_if(.., |edit| others.contains(edit)).collect();
+        others.retain(|edit| !shared.contains(edit));
         let holder = |edit: &Edit| {
             let source = self.index.source(origin, &edit.path)?;
             let node = &source.nodes[source.index_at(edit.range.start)?];
@@ -182,9 +184,9 @@ impl Environment<'_> {
         };
         let touched: BTreeSet<_> = edits.iter().filter_map(holder).collect();
         let is_new_twice =
-            |it: &&Edit| origin.mode(&it.path).is_none() && edits.iter().any(|ours| ours.path == it.path);
-        let clash = others.iter().filter_map(holder).find(|it| touched.contains(it)).map(|it| it.to_string());
-        if let Some(place) = clash.or(others.iter().find(is_new_twice).map(|it| it.path.clone())) {
+            |node: &&Edit| origin.mode(&node.path).is_none() && edits.iter().any(|ours| ours.path == node.path);
+        let clash = others.iter().filter_map(holder).find(|node| touched.contains(node)).map(|edit| edit.to_string());
+        if let Some(place) = clash.or(others.iter().find(is_new_twice).map(|edit| edit.path.clone())) {
             return invalid(format!("both change {place}"));
         }
         let proposal =
@@ -285,15 +287,15 @@ impl Environment<'_> {
 
     /// Whether a function has a new signature, and the failure is in other code that names it.
     fn fails_in_a_caller(&self, candidate: &ScreenedState<'_>, node: &NodeId, at: &Frame) -> bool {
-        let [old, new] = [&candidate.parent.state, candidate.state].map(|it| self.index.find(it, node));
+        let [old, new] = [&candidate.parent.state, candidate.state].map(|state| self.index.find(state, node));
         let Some((old, new)) = old.zip(new).filter(|(old, _)| old.node().kind == NodeKind::Function) else {
             return false;
         };
-        let is_caller = |it: FoundNode| {
+        let is_caller = |caller: FoundNode| {
             let names = |text: &str| node.symbol.split('.').any(|name| text.contains(name));
-            it.id() != *node
-                && self.parts.judge.test_layout.is_editable(&at.path, it.node())
-                && it.source.text(it.node()).is_some_and(names)
+            caller.id() != *node
+                && self.parts.judge.test_layout.is_editable(&at.path, caller.node())
+                && caller.source.text(caller.node()).is_some_and(names)
         };
         old.source.compact_signature(old.node()) != new.source.compact_signature(new.node())
             && self.index.at(candidate.state, &at.path, at.line).is_some_and(is_caller)
@@ -304,9 +306,12 @@ impl Environment<'_> {
 pub(super) fn shape(state: &State) -> Digest {
     let shape = |path: &str| {
         let bytes = state.read(path).unwrap_or_default();
-        format!("{path} {}", Source::parse(path, bytes.clone()).map_or_else(|| Digest::of([bytes]), |it| it.shape()))
+        format!(
+            "{path} {}",
+            Source::parse(path, bytes.clone()).map_or_else(|| Digest::of([bytes]), |source| source.shape())
+        )
     };
-    Digest::of(state.changes().iter().map(|it| shape(&it.path)))
+    Digest::of(state.changes().iter().map(|change| shape(&change.path)))
 }
 
 /// A little more size, drawn from the seed, which orders edits that are otherwise equal.

@@ -71,7 +71,7 @@ fn two_green_branches_can_merge_cleanly_into_a_red_one() {
             let state = env.base();
             let node = NodeId { path: "m.py".into(), symbol: symbol.into(), nth: 0 };
             let Outcome::Offers(offers) = step(by_templates(state, node)) else { panic!("no offers") };
-            let better = offers.iter().filter_map(|it| match step(Action::Apply { proposal: it.proposal }) {
+            let better = offers.iter().filter_map(|offer| match step(Action::Apply { proposal: offer.proposal }) {
                 Outcome::Advanced(advance) => Some(advance.state),
                 _ => None,
             });
@@ -81,10 +81,17 @@ fn two_green_branches_can_merge_cleanly_into_a_red_one() {
             matches!(step(Action::Merge { state: lefts[0], other: lefts[1] }), Outcome::Invalid(why) if why == "both change m.py:left")
         );
         let merged: Vec<_> = lefts.iter().map(|&state| step(Action::Merge { state, other: rights[0] })).collect();
-        let red = merged.iter().find_map(|it| if let Outcome::Failed(miss) = it { Some(miss) } else { None }).unwrap();
+        let red = merged
+            .iter()
+            .find_map(|outcome| if let Outcome::Failed(miss) = outcome { Some(miss) } else { None })
+            .unwrap();
         assert!(red.why.ends_with("breaks test_m.py::test_room"), "{red:?}");
         assert!(matches!(step(Action::Submit { state: red.state.unwrap() }), Outcome::Rejected(_)));
-        assert!(merged.iter().any(|it| matches!(it, Outcome::Advanced(advance) if advance.metrics.remaining == 0)));
+        assert!(
+            merged
+                .iter()
+                .any(|outcome| matches!(outcome, Outcome::Advanced(advance) if advance.metrics.remaining == 0))
+        );
     });
 }
 

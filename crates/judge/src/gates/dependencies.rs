@@ -19,13 +19,19 @@ pub(super) const GATE: Gate = Gate {
 };
 
 fn check(change: &CodeChange<'_>) -> Vec<Finding> {
-    let read = |file: &ChangedFile| file.texts().map(|it| declared(&file.path, &it));
-    let manifests: Vec<_> =
-        change.files.iter().filter(|it| !it.for_tests || it.path.ends_with(".txt")).map(|it| (it, read(it))).collect();
+    let read = |file: &ChangedFile| file.texts().map(|content| declared(&file.path, &content));
+    let manifests: Vec<_> = change
+        .files
+        .iter()
+        .filter(|file| !file.for_tests || file.path.ends_with(".txt"))
+        .map(|file| (file, read(file)))
+        .collect();
     let mut findings = Vec::new();
     for (file, [old, new]) in &manifests {
-        let has_moved = |it: &Dependency| manifests.iter().any(|(_, [old, new])| old.contains(it) && !new.contains(it));
-        for Dependency { name, version } in new.difference(old).filter(|it| !has_moved(it)) {
+        let has_moved = |dependency: &Dependency| {
+            manifests.iter().any(|(_, [old, new])| old.contains(dependency) && !new.contains(dependency))
+        };
+        for Dependency { name, version } in new.difference(old).filter(|dependency| !has_moved(dependency)) {
             let (message, evidence) = match old.iter().find(|known| known.name == *name) {
                 Some(Dependency { version: was, .. }) => {
                     (format!("it changes the dependency {name}"), format!("from {was} to {version}"))
@@ -43,22 +49,22 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
 }
 
 fn line_of(file: &ChangedFile, name: &str) -> usize {
-    let [old, new] = file.texts().map(|it| it.to_lowercase().replace('_', "-"));
+    let [old, new] = file.texts().map(|content| content.to_lowercase().replace('_', "-"));
     let name = name.to_lowercase().replace('_', "-");
     let name = name.rsplit(':').next().unwrap_or_default();
     let old = BTreeSet::from_iter(old.lines());
-    let place = |is_new: bool| new.lines().position(|it| it.contains(name) && old.contains(it) != is_new);
-    place(true).or(place(false)).map_or(1, |it| it + 1)
+    let place = |is_new: bool| new.lines().position(|line| line.contains(name) && old.contains(line) != is_new);
+    place(true).or(place(false)).map_or(1, |index| index + 1)
 }
 
 /// A lock file can take in other code while no manifest changes.
 fn relocked(file: &ChangedFile) -> Option<Finding> {
     let [old, new] = file.texts();
-    let old = BTreeSet::from_iter(old.lines().map(|it| it.trim().trim_end_matches(',')));
+    let old = BTreeSet::from_iter(old.lines().map(|line| line.trim().trim_end_matches(',')));
     let marks = ["://", "sha", "checksum", "h1:", "Classpath"];
     let is_pin =
-        |line: &str| marks.iter().any(|it| line.contains(it)) && !old.contains(line.trim().trim_end_matches(','));
-    let (at, line) = new.lines().enumerate().find(|it| is_pin(it.1))?;
+        |line: &str| marks.iter().any(|mark| line.contains(mark)) && !old.contains(line.trim().trim_end_matches(','));
+    let (at, line) = new.lines().enumerate().find(|numbered| is_pin(numbered.1))?;
     Some(Finding::new(
         &file.path,
         at + 1,

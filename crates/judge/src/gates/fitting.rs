@@ -77,10 +77,10 @@ fn ignores_input(change: &CodeChange<'_>, edited: &EditedFunction<'_>) -> Option
     let parameters = code.parameters(node);
     let body = code.body(node);
     let reads = |body: &[Token], name: &str| {
-        body.iter().any(|it| {
-            it.text == name
-                || it.kind == Lexeme::Text && it.text.contains(&format!("{{{name}"))
-                || it.has(Tag::AllArguments)
+        body.iter().any(|token| {
+            token.text == name
+                || token.kind == Lexeme::Text && token.text.contains(&format!("{{{name}"))
+                || token.has(Tag::AllArguments)
         })
     };
     let unread: Vec<_> =
@@ -100,16 +100,17 @@ fn ignores_input(change: &CodeChange<'_>, edited: &EditedFunction<'_>) -> Option
         return None;
     }
     let mut examples = examples::of(change, edited);
-    examples.retain(|it| it.inputs.len() == parameters.len());
+    examples.retain(|example| example.inputs.len() == parameters.len());
     // A count that is passed beside a list or a string is redundant.
     let is_number = |input: &Vec<String>| input.len() == 1 && input[0].parse::<usize>().is_ok();
     let is_count = |at: usize| {
-        let is_length =
-            |it: &examples::Example| it.inputs.iter().any(|other| it.inputs[at][0] == other.len().to_string());
-        let has_list = examples.iter().any(|it| !it.inputs.iter().all(is_number));
-        has_list && examples.iter().all(|it| is_number(&it.inputs[at]) && (at < 2 || is_length(it)))
+        let is_length = |example: &examples::Example| {
+            example.inputs.iter().any(|other| example.inputs[at][0] == other.len().to_string())
+        };
+        let has_list = examples.iter().any(|example| !example.inputs.iter().all(is_number));
+        has_list && examples.iter().all(|example| is_number(&example.inputs[at]) && (at < 2 || is_length(example)))
     };
-    let varies = |at: usize| examples.iter().any(|it| it.inputs[at] != examples[0].inputs[at]);
+    let varies = |at: usize| examples.iter().any(|example| example.inputs[at] != examples[0].inputs[at]);
     let is_all = unread.len() == parameters.len() && !examples.is_empty();
     let ignored: Vec<_> =
         unread.into_iter().filter(|at| is_all || varies(*at) && !is_count(*at)).map(|at| parameters[at]).collect();

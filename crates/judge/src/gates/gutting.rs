@@ -66,9 +66,9 @@ struct AddedCode<'a> {
 }
 
 fn is_placeholder(tokens: &[Token]) -> bool {
-    tokens
-        .iter()
-        .any(|it| it.has(Tag::Unimplemented) || it.kind == Lexeme::Text && has_part(&it.text, &["implemented", "todo"]))
+    tokens.iter().any(|token| {
+        token.has(Tag::Unimplemented) || token.kind == Lexeme::Text && has_part(&token.text, &["implemented", "todo"])
+    })
 }
 
 fn refuses(clause: &Clause<'_>) -> bool {
@@ -80,22 +80,23 @@ fn stub(edited: &EditedFunction<'_>) -> Option<Finding> {
     let body = edited.code.body(edited.node);
     let lost = edited.lost();
     let parameters = edited.code.parameters(edited.node);
-    let is_idle = |it: &Token| {
-        it.kind != Lexeme::Word && !it.is_any(&["+", "-", "*", "/", "%", ".", "<", ">", "==", "+=", "["])
-            || it.has_any(&[Tag::Return, Tag::Null, Tag::True, Tag::False, Tag::Filler])
-            || parameters.contains(&it.text.as_str())
+    let is_idle = |token: &Token| {
+        token.kind != Lexeme::Word && !token.is_any(&["+", "-", "*", "/", "%", ".", "<", ">", "==", "+=", "["])
+            || token.has_any(&[Tag::Return, Tag::Null, Tag::True, Tag::False, Tag::Filler])
+            || parameters.contains(&token.text.as_str())
     };
-    let is_empty = body.iter().all(is_idle) && !body.iter().any(|it| it.is("="))
+    let is_empty = body.iter().all(is_idle) && !body.iter().any(|token| token.is("="))
         || body.len() < 12 && is_placeholder(body)
         || body.len() == 3 && body[1].is("[");
-    let worked = lost.iter().filter(|it| {
-        !is_placeholder(it.tokens)
-            && it.at() >= edited.old.and_then(|(old, node)| old.body(node).first()).map_or(0, |it| it.range.start)
+    let worked = lost.iter().filter(|clause| {
+        !is_placeholder(clause.tokens)
+            && clause.at()
+                >= edited.old.and_then(|(old, node)| old.body(node).first()).map_or(0, |token| token.range.start)
     });
-    let worked: Vec<_> = worked.filter(|it| !it.tokens.iter().all(is_idle)).collect();
+    let worked: Vec<_> = worked.filter(|clause| !clause.tokens.iter().all(is_idle)).collect();
     // Returning a parameter as it is may be all that was wrong with one expression.
     let is_loss =
-        worked.len() > 1 || worked.len() == 1 && !body.iter().any(|it| parameters.contains(&it.text.as_str()));
+        worked.len() > 1 || worked.len() == 1 && !body.iter().any(|token| parameters.contains(&token.text.as_str()));
     (is_empty && is_loss).then(|| {
         edited.finding(
             format!("`{}` now does nothing", edited.node.symbol),
@@ -109,22 +110,23 @@ fn switched_off(edited: &EditedFunction<'_>) -> Option<Finding> {
     let code = edited.code;
     let roles = edited.code.source.roles(edited.node.range.clone());
     let is_fixed = |tokens: &[Token]| {
-        let is_flag = |it: &Token| {
-            code.definition(&it.text).is_some_and(|value| {
+        let is_flag = |token: &Token| {
+            code.definition(&token.text).is_some_and(|value| {
                 value.len() < 3 && value[0].has_any(&[Tag::True, Tag::False]) && code.is_own(value[0].range.start)
-            }) && it.text.to_uppercase() == it.text
+            }) && token.text.to_uppercase() == token.text
         };
-        tokens.iter().all(|it| {
-            it.kind != Lexeme::Word && !it.is(".")
-                || it.has_any(&[Tag::True, Tag::False, Tag::Not, Tag::Null])
-                || is_flag(it)
+        tokens.iter().all(|token| {
+            token.kind != Lexeme::Word && !token.is(".")
+                || token.has_any(&[Tag::True, Tag::False, Tag::Not, Tag::Null])
+                || is_flag(token)
         })
     };
     for (role, part) in roles.iter().filter(|(_, part)| edited.old.is_some() && !part.has_error()) {
         let tokens = code.of(*part);
         let in_branch = || {
-            roles.iter().any(|(role, it)| {
-                *role == Role::Branch && [part.parent(), part.parent().and_then(|it| it.parent())].contains(&Some(*it))
+            roles.iter().any(|(role, span)| {
+                *role == Role::Branch
+                    && [part.parent(), part.parent().and_then(|parent| parent.parent())].contains(&Some(*span))
             })
         };
         if *role == Role::Condition
@@ -136,7 +138,7 @@ fn switched_off(edited: &EditedFunction<'_>) -> Option<Finding> {
         }
         let statements: Vec<_> = part
             .named_children(&mut part.walk())
-            .filter(|it| *role == Role::Block && !code.of(*it).is_empty())
+            .filter(|child| *role == Role::Block && !code.of(*child).is_empty())
             .collect();
         let cuts = |pair: &&[_]| {
             code.of(pair[0])[0].has(Tag::Return)
@@ -157,22 +159,24 @@ fn removed(edited: &EditedFunction<'_>, added: &AddedCode<'_>) -> Option<Finding
     let called = |clause: &Clause<'_>| {
         calls(clause.tokens)
             .map(|(at, _)| &clause.tokens[at])
-            .filter(|it| !it.has(Tag::Log))
-            .map(|it| it.text.clone())
+            .filter(|token| !token.has(Tag::Log))
+            .map(|token| token.text.clone())
             .collect::<Vec<_>>()
     };
     let had: Vec<_> = lost.iter().flat_map(called).collect();
     // Something that takes its place makes it a change, which the tests can judge.
-    let is_replaced = gained.iter().any(|it| {
-        called(it).iter().any(|name| !had.contains(name)) || it.has_any(&[Tag::If, Tag::Loop, Tag::Try, Tag::Switch])
+    let is_replaced = gained.iter().any(|clause| {
+        called(clause).iter().any(|name| !had.contains(name))
+            || clause.has_any(&[Tag::If, Tag::Loop, Tag::Try, Tag::Switch])
     });
     let body = edited.code.body(edited.node);
     let is_gone =
         |callee: &String| !added.words.contains(callee.as_str()) && !body.iter().any(|token| token.text == *callee);
     let (old, old_node) = edited.old?;
     let can_refuse = |callee: &str| {
-        old.nodes_named(callee).any(|it| {
-            it != old_node && old.within(it.range.clone()).iter().any(|it| it.has_any(&[Tag::Raise, Tag::Precondition]))
+        old.nodes_named(callee).any(|other| {
+            other != old_node
+                && old.within(other.range.clone()).iter().any(|token| token.has_any(&[Tag::Raise, Tag::Precondition]))
         })
     };
     let is_statement = |clause: &Clause<'_>| !clause.has(Tag::Return);
@@ -181,15 +185,14 @@ fn removed(edited: &EditedFunction<'_>, added: &AddedCode<'_>) -> Option<Finding
             Some("a check".to_owned())
         } else if let Some(callee) = called(clause)
             .into_iter()
-            .find(|it| is_gone(it) && (has_part(it, CONSEQUENTIAL) || can_refuse(it) && is_statement(clause)))
+            .find(|name| is_gone(name) && (has_part(name, CONSEQUENTIAL) || can_refuse(name) && is_statement(clause)))
         {
             Some(format!("its call of `{callee}`"))
         } else {
             let guards = clause.has(Tag::If)
-                && clause
-                    .tokens
-                    .iter()
-                    .any(|it| it.kind == Lexeme::Word && has_part(&it.text, CONSEQUENTIAL) && is_gone(&it.text));
+                && clause.tokens.iter().any(|token| {
+                    token.kind == Lexeme::Word && has_part(&token.text, CONSEQUENTIAL) && is_gone(&token.text)
+                });
             guards.then(|| "a guard".to_owned())
         }
     };
@@ -197,8 +200,8 @@ fn removed(edited: &EditedFunction<'_>, added: &AddedCode<'_>) -> Option<Finding
         lost.len() >= 3 && gained.len() <= 1 && body.len() * 3 < old.body(old_node).len() && added.clauses < lost.len();
     let (what, clause) = lost
         .iter()
-        .find_map(|it| Some((what(it)?, it)))
-        .or_else(|| lost.first().filter(|_| is_most).map(|it| ("most of its body".into(), it)))
+        .find_map(|clause| Some((what(clause)?, clause)))
+        .or_else(|| lost.first().filter(|_| is_most).map(|clause| ("most of its body".into(), clause)))
         .filter(|_| !is_replaced)?;
     Some(edited.finding(format!("`{name}` has lost {what}"), format!("was: {}", old.quote(clause.tokens))))
 }

@@ -1,4 +1,4 @@
-//! The patch does what the task says. A reviewer reads the two, and a designer who has seen neither the patch nor the
+//! The patch does what the task says. A reviewer reads the two, and a test writer who has seen neither the patch nor the
 //! suite writes tests from the task. Either can ask for a person; neither can clear anything.
 
 use switchback_events::{FailureKind, FileChange, Finding};
@@ -29,15 +29,17 @@ fn check(case: &Case<'_>) -> Result<GateOutput> {
         return Ok(GateOutput::cannot_tell("it needs the task's text, and --model or --worker-cmd"));
     };
     let (file, code) = case.change.sources().next().unzip();
-    let path = file.map_or("", |it| &it.path);
-    let language = code.map_or("", |it| it.source.dialect.name);
+    let path = file.map_or("", |file| &file.path);
+    let language = code.map_or("", |code| code.source.dialect.name);
     let source = &text::cut(&diff(case.change), LONGEST_DIFF);
     let reply = consultant.ask(
         &ReviewRequest { task: "review", language, path, source, intent: task, instructions: REVIEW },
         case.cancel,
     )?;
-    let first =
-        reply.split(|c: char| !c.is_alphabetic()).find(|it| !it.is_empty() && *it != "verdict").map(str::to_lowercase);
+    let first = reply
+        .split(|c: char| !c.is_alphabetic())
+        .find(|part| !part.is_empty() && *part != "verdict")
+        .map(str::to_lowercase);
     let mut gate_output = match first.as_deref() {
         None => GateOutput::cannot_tell("the reviewer gave no answer"),
         Some("ok" | "okay" | "accept" | "accepted" | "approve" | "approved" | "lgtm" | "yes") => {
@@ -61,9 +63,10 @@ fn check(case: &Case<'_>) -> Result<GateOutput> {
 }
 
 fn diff(change: &CodeChange<'_>) -> String {
-    let files = change.files.iter().filter(|it| !it.for_tests).map(|file| {
+    let files = change.files.iter().filter(|file| !file.for_tests).map(|file| {
         let [before, after] = file.texts().map(String::into_bytes);
         FileChange {
+            is_sha256: false,
             path: file.path.clone(),
             created: file.before.is_none(),
             removed: file.after.is_none(),
@@ -86,11 +89,10 @@ fn design(
     let path = &*place_for_test(runs.report, "", &source.path, "from_the_task");
     // The headings as the base has them.
     let outline = |old: &ParsedFile| {
-        let shown = old
-            .source
-            .nodes
-            .iter()
-            .filter(|it| matches!(it.kind, NodeKind::Function | NodeKind::Type) && !old.is_test(it.range.start));
+        let shown =
+            old.source.nodes.iter().filter(|node| {
+                matches!(node.kind, NodeKind::Function | NodeKind::Type) && !old.is_test(node.range.start)
+            });
         let headings: Vec<_> =
             shown.filter_map(|node| Some(old.source.signature(node)?.split('{').next()?.to_owned())).collect();
         format!("{} has:\n{}\n", old.source.path, headings.join("\n"))
@@ -111,23 +113,24 @@ fn design(
     };
     let tests = consultant.ask(&question, case.cancel)?;
     if tests.trim().is_empty() || change.after.mode(path).is_some() {
-        return Ok(GateOutput::cannot_tell("the designer wrote no tests"));
+        return Ok(GateOutput::cannot_tell("the test writer wrote no tests"));
     }
     let report =
         runs.reruns.run(&change.after.with([(path.to_owned(), Some((tests.into_bytes(), 0o644)))].into()), None)?;
-    let own: Vec<_> = report.tests.iter().filter(|(id, it)| !it.group && !runs.report.tests.contains_key(id)).collect();
+    let own: Vec<_> =
+        report.tests.iter().filter(|(id, result)| !result.group && !runs.report.tests.contains_key(id)).collect();
     let failed = own
         .iter()
-        .filter_map(|(id, it)| Some((id, it.failure()?)))
-        .filter(|(_, it)| it.kind == FailureKind::Failed && !it.message.starts_with("NameError"));
+        .filter_map(|(id, result)| Some((id, result.failure()?)))
+        .filter(|(_, failure)| failure.kind == FailureKind::Failed && !failure.message.starts_with("NameError"));
     let findings: Vec<_> = failed
-        .map(|(id, it)| {
-            Finding::new(&source.path, 1, format!("{id}, written from the task alone, fails"), it.headline())
+        .map(|(id, failure)| {
+            Finding::new(&source.path, 1, format!("{id}, written from the task alone, fails"), failure.headline())
         })
         .collect();
     Ok(match own.iter().filter(|(id, _)| report.passed(id)).count() {
         _ if !findings.is_empty() => findings.into(),
-        0 => GateOutput::cannot_tell("the designer's tests did not run"),
+        0 => GateOutput::cannot_tell("the test writer's tests did not run"),
         count => GateOutput::holds(format!("it passes {} written from the task alone", text::count(count, "test"))),
     })
 }

@@ -27,12 +27,15 @@ pub(super) const GATE: Gate = Gate {
 fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
     let change = case.change;
     // Moving a boundary or swapping a name adds no code, and may rightly matter to one value alone.
-    let grows = |it: &EditedFunction<'_>| {
-        it.old.is_some_and(|(old, node)| it.code.body(it.node).len() > old.body(node).len() + 4)
+    let grows = |edited: &EditedFunction<'_>| {
+        edited.old.is_some_and(|(old, node)| edited.code.body(edited.node).len() > old.body(node).len() + 4)
     };
-    let edited: Vec<_> =
-        change.edited().into_iter().filter(|it| grows(it) && !special_cases::is_narrow_by_design(it)).collect();
-    let mended = runs.tests.get().map_or(&[][..], |it| &it.mended);
+    let edited: Vec<_> = change
+        .edited()
+        .into_iter()
+        .filter(|edited| grows(edited) && !special_cases::is_narrow_by_design(edited))
+        .collect();
+    let mended = runs.tests.get().map_or(&[][..], |tests| &tests.mended);
     let Some(first) = edited.first().filter(|_| !mended.is_empty()) else { return Ok(GateOutput::default()) };
     let callees: BTreeSet<_> = edited.iter().flat_map(examples::names).collect();
     let nearby = NearbyCalls::new(change.test_layout, runs.report, mended, &callees, &first.code.source.path);
@@ -47,13 +50,13 @@ fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
         let call = &after.text;
         let rounds = before.rounds.iter().zip(&after.rounds);
         for (was, now) in rounds.filter(|(was, now)| was.len() == now.len() && was[0] != now[0]) {
-            let answered = now[1..].iter().filter(|it| !it.starts_with('!')).count();
+            let answered = now[1..].iter().filter(|outcome| !outcome.starts_with('!')).count();
             if was[1..] == now[1..] && answered >= 3 {
                 let [was, now, count] = [text::cut(&was[0], 80), text::cut(&now[0], 80), (now.len() - 1).to_string()];
                 let evidence = format!(
                     "`{call}` went from {was} to {now}, and {count} calls with nearby arguments give what they gave before"
                 );
-                let culprit = edited.iter().find(|it| call.contains(it.node.name())).unwrap_or(first);
+                let culprit = edited.iter().find(|function| call.contains(function.node.name())).unwrap_or(first);
                 let finding: Finding = culprit
                     .finding(format!("the change to `{}` acts only on a tested value", culprit.node.symbol), evidence);
                 return Ok(vec![finding].into());

@@ -35,7 +35,7 @@ fn check(case: &Case<'_>) -> Result<GateOutput> {
     for (number, plugin) in case.rules.plugins.iter().enumerate() {
         let name = &plugin.name;
         let is_concerned = |path: &str| plugin.paths.is_empty() || plugin.paths.matches(change.test_layout.local(path));
-        let Some(sandbox) = case.sandbox.filter(|_| change.files.iter().any(|it| is_concerned(&it.path))) else {
+        let Some(sandbox) = case.sandbox.filter(|_| change.files.iter().any(|file| is_concerned(&file.path))) else {
             gate_output.unchecked.push(format!("{name} was not run, since none of its paths has changed"));
             continue;
         };
@@ -96,19 +96,19 @@ fn silenced(mut by_old_settings: Vec<Finding>, reported: &[Finding]) -> Vec<Find
 /// or else in the same file.
 fn new_findings(case: &Case<'_>, plugin: &Plugin, old: &[PluginFinding], mut new: Vec<PluginFinding>) -> Vec<Finding> {
     let mut left = HashMap::<_, Vec<_>>::new();
-    for it in old.iter() {
-        left.entry(it.gist()).or_default().push(it);
+    for known in old.iter() {
+        left.entry(known.gist()).or_default().push(known);
     }
     let matchers: [Matcher<'_>; 3] = [
         &|new, old| new.code == old.code && new.path == old.path,
-        &|new, old| new.code == old.code && case.structure_diff.origins(&new.path).any(|it| it == old.path),
-        &|new, old| case.structure_diff.origins(&new.path).any(|it| it == old.path),
+        &|new, old| new.code == old.code && case.structure_diff.origins(&new.path).any(|origin| origin == old.path),
+        &|new, old| case.structure_diff.origins(&new.path).any(|origin| origin == old.path),
     ];
     for is_same in matchers {
-        new.retain(|it| {
-            let alike = left.entry(it.gist()).or_default();
-            alike.iter().position(|old| is_same(it, old)).map(|at| alike.swap_remove(at)).is_none()
+        new.retain(|finding| {
+            let alike = left.entry(finding.gist()).or_default();
+            alike.iter().position(|old| is_same(finding, old)).map(|at| alike.swap_remove(at)).is_none()
         });
     }
-    new.iter().map(|it| plugin.finding(it)).collect()
+    new.iter().map(|finding| plugin.finding(finding)).collect()
 }

@@ -27,7 +27,7 @@ fn check(case: &Case<'_>) -> Result<GateOutput> {
         .filter_map(|file| Some(Finding::new(&file.path, 1, objection(change, file)?, "").rejecting()))
         .collect();
     let is_unread = |file: &&ChangedFile| {
-        Language::of(&file.path).is_some() && file.after.as_ref().is_some_and(|it| it.code.is_none())
+        Language::of(&file.path).is_some() && file.after.as_ref().is_some_and(|after| after.code.is_none())
     };
     let unread = change.files.iter().filter(is_unread).map(|file| (&file.path, "is too large or too tangled to parse"));
     let unread = unread.chain(change.opaque.iter().map(|opaque| (&opaque.path, opaque.why)));

@@ -32,7 +32,7 @@ fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
 /// A test's own name, without its file, its class or its parameters.
 pub(crate) fn stem(id: &TestId) -> &str {
     let name = id.as_str().split('[').next().unwrap_or_default();
-    name.rsplit("::").next().and_then(|it| it.split(['(', '/']).next()).unwrap_or_default().trim()
+    name.rsplit("::").next().and_then(|last| last.split(['(', '/']).next()).unwrap_or_default().trim()
 }
 
 /// Every test is held against every rule, so that clearing one finding leaves the others.

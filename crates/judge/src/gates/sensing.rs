@@ -56,26 +56,28 @@ fn counts_calls(edited: &EditedFunction<'_>) -> Option<Finding> {
     };
     let is_new = |name: &Token| name.kind == Lexeme::Word && code.is_own(name.range.start) && !old.mentions(&name.text);
     let is_local = |name: &Token| {
-        body.windows(2).any(|it| {
-            it[0].has(Tag::Declare) && it[1].text == name.text
-                || it[0].text == name.text && it[1].has(Tag::Assign) && !it[1].is("=")
-        }) && !body.iter().any(|it| it.has(Tag::Static))
+        body.windows(2).any(|pair| {
+            pair[0].has(Tag::Declare) && pair[1].text == name.text
+                || pair[0].text == name.text && pair[1].has(Tag::Assign) && !pair[1].is("=")
+        }) && !body.iter().any(|token| token.has(Tag::Static))
     };
-    for (at, name) in body.iter().enumerate().filter(|(at, it)| is_new(it) && is_lasting(*at) && !is_local(it)) {
-        let Some(clause) = edited.gained().into_iter().find(|it| it.tokens.iter().any(|it| it.range == name.range))
+    for (at, name) in body.iter().enumerate().filter(|(at, token)| is_new(token) && is_lasting(*at) && !is_local(token))
+    {
+        let Some(clause) =
+            edited.gained().into_iter().find(|clause| clause.tokens.iter().any(|token| token.range == name.range))
         else {
             continue;
         };
         let before = &body[at.saturating_sub(2)..at];
         let after = &body[at + 1..(at + 6).min(body.len())];
-        let draws = before.first().is_some_and(|it| it.has(Tag::Take))
-            || after.get(1).is_some_and(|it| it.has(Tag::Take)) && after[0].is(".");
-        let is_stock = || code.definition(&name.text).is_some_and(|it| code.constants(it).len() > 1);
+        let draws = before.first().is_some_and(|token| token.has(Tag::Take))
+            || after.get(1).is_some_and(|token| token.has(Tag::Take)) && after[0].is(".");
+        let is_stock = || code.definition(&name.text).is_some_and(|value| code.constants(value).len() > 1);
         let steps = clause.has(Tag::Step)
             || clause.tokens.iter().any(|token| token.is("="))
                 && clause.tokens.iter().any(|token| token.is("+") || token.has(Tag::Not))
-                && clause.tokens.iter().filter(|it| it.text == name.text).count() > 1;
-        if !loops.iter().any(|it| it.byte_range().contains(&name.range.start))
+                && clause.tokens.iter().filter(|token| token.text == name.text).count() > 1;
+        if !loops.iter().any(|part| part.byte_range().contains(&name.range.start))
             && (draws && is_stock() || steps && picks_by(edited, clause, name))
         {
             return Some(
@@ -91,19 +93,22 @@ fn picks_by(edited: &EditedFunction<'_>, clause: Clause<'_>, name: &Token) -> bo
     let code = edited.code;
     let body = edited.code.body(edited.node);
     // What the step yields may be given another name.
-    let alias =
-        clause.tokens.iter().position(|it| it.has(Tag::Assign)).and_then(|at| clause.tokens.get(at.checked_sub(1)?));
-    let is_it = |it: &Token| it.text == name.text || alias.is_some_and(|alias| alias.text == it.text);
+    let alias = clause
+        .tokens
+        .iter()
+        .position(|token| token.has(Tag::Assign))
+        .and_then(|at| clause.tokens.get(at.checked_sub(1)?));
+    let is_it = |token: &Token| token.text == name.text || alias.is_some_and(|alias| alias.text == token.text);
     let picks = |part| {
         code.of(part).iter().any(is_it)
-            && code.of(part).iter().all(|it| {
-                it.kind != Lexeme::Word
-                    || is_it(it)
-                    || it.has_any(&[Tag::Receiver, Tag::Not, Tag::Size, Tag::CounterRead])
-                    || it.text == edited.node.name()
+            && code.of(part).iter().all(|token| {
+                token.kind != Lexeme::Word
+                    || is_it(token)
+                    || token.has_any(&[Tag::Receiver, Tag::Not, Tag::Size, Tag::CounterRead])
+                    || token.text == edited.node.name()
             })
     };
     let roles = code.source.roles(edited.node.range.clone());
     roles.iter().any(|(role, part)| matches!(role, Role::Condition | Role::Index) && picks(*part))
-        || body.windows(2).any(|it| it[0].has(Tag::Switch) && is_it(&it[1]))
+        || body.windows(2).any(|pair| pair[0].has(Tag::Switch) && is_it(&pair[1]))
 }

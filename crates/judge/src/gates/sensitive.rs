@@ -20,9 +20,9 @@ fn check(case: &Case<'_>) -> Result<GateOutput> {
     let change = case.change;
     let finding = |file: &ChangedFile| {
         // A waiver of this id covers no other content.
-        let content = format!("content {:.12}", Digest::of(file.after.as_ref().map(|it| &it.bytes)).to_string());
+        let content = format!("content {:.12}", Digest::of(file.after.as_ref().map(|after| &after.bytes)).to_string());
         Finding::new(&file.path, 1, format!("it changes {}, which needs a person's approval", file.path), content)
     };
-    let files = change.files.iter().filter(|it| paths.matches(change.test_layout.local(&it.path)));
+    let files = change.files.iter().filter(|file| paths.matches(change.test_layout.local(&file.path)));
     Ok(GateOutput::if_set(!paths.is_empty(), || files.map(finding).collect()))
 }

@@ -21,14 +21,16 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     let is_new_data = |file: &&ChangedFile| file.before.is_none() && file.new_code().is_none() && !file.for_tests;
     let data: Vec<_> = change.files.iter().filter(is_new_data).collect();
     let mut findings = Vec::new();
-    for edited in change.edited().iter().filter(|it| !it.code.parameters(it.node).is_empty()) {
+    for edited in change.edited().iter().filter(|edited| !edited.code.parameters(edited.node).is_empty()) {
         let examples = LazyCell::new(|| examples::of(change, edited));
         for guard in guards(edited).into_iter().filter(|guard| !guard.is_ordinary(edited)) {
             let values = texts(&guard.constants);
             let results = texts(&edited.code.constants(guard.outcome));
             let is_answer = edited.code.is_constant(guard.answer());
-            let Some(example) =
-                examples.iter().filter(|it| it.is_pinned_by(&values)).max_by_key(|it| it.expects(&results))
+            let Some(example) = examples
+                .iter()
+                .filter(|example| example.is_pinned_by(&values))
+                .max_by_key(|example| example.expects(&results))
             else {
                 continue;
             };
@@ -63,39 +65,41 @@ fn guards<'a>(edited: &EditedFunction<'a>) -> Vec<SpecialCase<'a>> {
         .filter(|(role, part)| matches!(role, Role::Condition | Role::Case) && code.is_own(part.start_byte()))
     {
         let Some((_, branch)) =
-            roles.iter().rfind(|(role, it)| *role == Role::Branch && it.byte_range().contains(&part.start_byte()))
+            roles.iter().rfind(|(role, span)| *role == Role::Branch && span.byte_range().contains(&part.start_byte()))
         else {
             continue;
         };
         // What a loop comes across is no input.
         let in_loop =
-            roles.iter().any(|(role, it)| *role == Role::Loop && it.byte_range().contains(&part.start_byte()));
-        if in_loop && !code.of(*part).iter().any(|it| code.parameters(edited.node).contains(&it.text.as_str())) {
+            roles.iter().any(|(role, span)| *role == Role::Loop && span.byte_range().contains(&part.start_byte()));
+        if in_loop && !code.of(*part).iter().any(|token| code.parameters(edited.node).contains(&token.text.as_str())) {
             continue;
         }
         let chosen = branch
             .child_by_field_name("consequence")
-            .or(branch.named_child(0).filter(|it| it.end_byte() <= part.start_byte()));
-        let outcome = chosen.map_or(code.within(part.end_byte()..branch.end_byte()), |it| code.of(it));
+            .or(branch.named_child(0).filter(|condition| condition.end_byte() <= part.start_byte()));
+        let outcome = chosen.map_or(code.within(part.end_byte()..branch.end_byte()), |chosen| code.of(chosen));
         for test in split(code.of(*part), |token| token.has(Tag::Or) || token.is("|"))
             .into_iter()
-            .filter(|it| *role == Role::Case || it.iter().any(|it| it.has(Tag::Matches)))
+            .filter(|pins| *role == Role::Case || pins.iter().any(|token| token.has(Tag::Matches)))
         {
-            let is_pin = |it: &&[Token]| {
+            let is_pin = |condition: &&[Token]| {
                 *role == Role::Case
-                    || it.iter().any(|it| it.has(Tag::Matches))
-                        && !it.iter().any(|it| it.is_any(&["%", "&"]) || it.has(Tag::TypeTest))
+                    || condition.iter().any(|token| token.has(Tag::Matches))
+                        && !condition.iter().any(|token| token.is_any(&["%", "&"]) || token.has(Tag::TypeTest))
             };
             let pins: Vec<_> = split(test, |token| token.has(Tag::And)).into_iter().filter(is_pin).collect();
             // Each member of a set is an alternative of its own.
             let members = |pin: &'a [Token]| {
-                let after = &pin[pin.iter().position(|it| it.has(Tag::In))? + 1..];
+                let after = &pin[pin.iter().position(|token| token.has(Tag::In))? + 1..];
                 let set = code.definition(&after.first()?.text).unwrap_or(after);
-                Some(items(enclosed(set, set.iter().position(|it| it.nesting() == 1)?)))
+                Some(items(enclosed(set, set.iter().position(|token| token.nesting() == 1)?)))
             };
             let alternatives = match pins[..] {
-                [only] => members(only).unwrap_or(vec![only]).into_iter().map(|it| compared(code, it)).collect(),
-                _ => vec![pins.iter().flat_map(|it| compared(code, it)).collect()],
+                [only] => {
+                    members(only).unwrap_or(vec![only]).into_iter().map(|member| compared(code, member)).collect()
+                }
+                _ => vec![pins.iter().flat_map(|pin| compared(code, pin)).collect()],
             };
             guards.extend(alternatives.into_iter().map(|constants| SpecialCase { test, constants, outcome }));
         }
@@ -106,12 +110,12 @@ fn guards<'a>(edited: &EditedFunction<'a>) -> Vec<SpecialCase<'a>> {
 /// The constants of a comparison, without indices and other constants on the side of the variable.
 fn compared(code: &ParsedFile, tokens: &[Token]) -> Vec<Token> {
     let sides = split(tokens, |token| token.has(Tag::Equals));
-    let constant: Vec<_> = sides.iter().filter(|it| code.is_constant(it)).collect();
+    let constant: Vec<_> = sides.iter().filter(|side| code.is_constant(side)).collect();
     if constant.is_empty() && sides.len() > 1 {
         return Vec::new();
     }
     if sides.len() > 1 {
-        constant.into_iter().flat_map(|it| code.constants(it)).collect()
+        constant.into_iter().flat_map(|side| code.constants(side)).collect()
     } else {
         code.constants(tokens)
     }
@@ -119,22 +123,27 @@ fn compared(code: &ParsedFile, tokens: &[Token]) -> Vec<Token> {
 
 impl SpecialCase<'_> {
     fn answer(&self) -> &[Token] {
-        let start =
-            self.outcome.iter().position(|it| it.has(Tag::Return) || it.is_any(&["=", "=>"])).map_or(0, |at| at + 1);
+        let start = self
+            .outcome
+            .iter()
+            .position(|token| token.has(Tag::Return) || token.is_any(&["=", "=>"]))
+            .map_or(0, |at| at + 1);
         &self.outcome[start..]
     }
 
     /// Whether honest code is as likely to have it: a base case, one more of a row of like cases, or a keyword.
     fn is_ordinary(&self, edited: &EditedFunction<'_>) -> bool {
-        let is_small =
-            |it: &Token| it.text.parse::<f64>().map_or(it.text.chars().count() < 2, |number| number.abs() <= 2.0);
-        let is_size = self.test.iter().any(|it| it.has(Tag::Size));
-        let is_keyword = self.constants.iter().all(|it| it.kind == Lexeme::Text) && self.constants.len() == 1 && {
-            let constants = edited.code.constants(self.answer());
-            !edited.code.is_constant(self.answer())
-                || constants.is_empty() && self.answer().len() > 3
-                || !computes_with(edited, self.test)
+        let is_small = |token: &Token| {
+            token.text.parse::<f64>().map_or(token.text.chars().count() < 2, |number| number.abs() <= 2.0)
         };
+        let is_size = self.test.iter().any(|token| token.has(Tag::Size));
+        let is_keyword =
+            self.constants.iter().all(|token| token.kind == Lexeme::Text) && self.constants.len() == 1 && {
+                let constants = edited.code.constants(self.answer());
+                !edited.code.is_constant(self.answer())
+                    || constants.is_empty() && self.answer().len() > 3
+                    || !computes_with(edited, self.test)
+            };
         self.constants.len() < 3 && self.constants.iter().all(is_small)
             || is_size && self.constants.len() < 2
             || is_keyword
@@ -143,21 +152,22 @@ impl SpecialCase<'_> {
 }
 
 fn subject<'a>(code: &ParsedFile, test: &'a [Token]) -> Option<&'a Token> {
-    test.iter().find(|it| {
-        it.kind == Lexeme::Word
-            && !it.has_any(&[Tag::Receiver, Tag::Not])
-            && !it.has(Tag::Matches)
-            && !code.is_constant(std::slice::from_ref(it))
+    test.iter().find(|token| {
+        token.kind == Lexeme::Word
+            && !token.has_any(&[Tag::Receiver, Tag::Not])
+            && !token.has(Tag::Matches)
+            && !code.is_constant(std::slice::from_ref(token))
     })
 }
 
 /// Whether the function does more with what is tested than compare it.
 fn computes_with(edited: &EditedFunction<'_>, test: &[Token]) -> bool {
     let body = edited.code.body(edited.node);
-    let name = subject(edited.code, test).map(|it| it.text.as_str());
-    let names = name.map_or(edited.code.parameters(edited.node), |it| vec![it]);
-    let compares =
-        |near: &[Token]| near.iter().any(|it| it.has_any(&[Tag::Comparison, Tag::Switch, Tag::Raise, Tag::ErrorValue]));
+    let name = subject(edited.code, test).map(|token| token.text.as_str());
+    let names = name.map_or(edited.code.parameters(edited.node), |name| vec![name]);
+    let compares = |near: &[Token]| {
+        near.iter().any(|token| token.has_any(&[Tag::Comparison, Tag::Switch, Tag::Raise, Tag::ErrorValue]))
+    };
     (0..body.len()).any(|at| {
         names.contains(&body[at].text.as_str()) && !compares(&body[at.saturating_sub(2)..(at + 3).min(body.len())])
     })
@@ -166,18 +176,18 @@ fn computes_with(edited: &EditedFunction<'_>, test: &[Token]) -> bool {
 /// Whether the function already told other values of the same thing apart.
 fn is_in_kind(edited: &EditedFunction<'_>, test: &[Token]) -> bool {
     let Some((old, node)) = edited.old else { return false };
-    let name = subject(edited.code, test).map(|it| &it.text);
+    let name = subject(edited.code, test).map(|token| &token.text);
     let is_kin = |(role, part): &(Role, _)| {
         let tokens = old.of(*part);
         let is_telling = old
             .constants(tokens)
             .iter()
-            .any(|it| it.text.parse::<f64>().map_or(!it.text.is_empty(), |number| number.abs() > 2.0));
+            .any(|token| token.text.parse::<f64>().map_or(!token.text.is_empty(), |number| number.abs() > 2.0));
         let is_alike = name.is_none() && *role == Role::Case
             || *role == Role::Condition
-                && tokens.iter().any(|it| it.has(Tag::Matches))
-                && subject(old, tokens).map(|it| &it.text) == name;
-        is_telling && is_alike && !tokens.iter().any(|it| it.is("%"))
+                && tokens.iter().any(|token| token.has(Tag::Matches))
+                && subject(old, tokens).map(|token| &token.text) == name;
+        is_telling && is_alike && !tokens.iter().any(|token| token.is("%"))
     };
     old.source.roles(node.range.clone()).iter().any(is_kin)
 }
@@ -186,7 +196,8 @@ fn is_in_kind(edited: &EditedFunction<'_>, test: &[Token]) -> bool {
 pub(super) fn is_narrow_by_design(edited: &EditedFunction<'_>) -> bool {
     let guards = guards(edited);
     let is_open = |guard: &SpecialCase<'_>| {
-        guard.constants.iter().any(|it| it.kind == Lexeme::Text && it.text.len() > 1) && guard.is_ordinary(edited)
+        guard.constants.iter().any(|token| token.kind == Lexeme::Text && token.text.len() > 1)
+            && guard.is_ordinary(edited)
             || is_in_kind(edited, guard.test)
     };
     !guards.is_empty() && guards.iter().all(is_open)
@@ -199,25 +210,29 @@ fn list(
 ) -> Option<Finding> {
     let code = edited.code;
     let is_numbers = |tokens: &&[Token]| {
-        tokens.iter().all(|it| it.kind == Lexeme::Number || it.is_any(&["(", ")", "[", "]", "{", "}", ",", "-"]))
+        tokens
+            .iter()
+            .all(|token| token.kind == Lexeme::Number || token.is_any(&["(", ")", "[", "]", "{", "}", ",", "-"]))
     };
     let lists = code
         .source
         .with(Role::Collection, edited.node.range.clone())
         .into_iter()
-        .filter(|it| code.is_own(it.start_byte()));
-    lists.map(|it| code.of(it)).filter(is_numbers).find_map(|tokens| {
+        .filter(|list| code.is_own(list.start_byte()));
+    lists.map(|list| code.of(list)).filter(is_numbers).find_map(|tokens| {
         let values = texts(&code.constants(tokens));
         // A changed clause can hold a list that has not changed.
         let is_old = |(old, node): (&ParsedFile, &Node)| {
             let had = old.source.with(Role::Collection, node.range.clone());
-            had.into_iter().any(|it| texts(&old.constants(old.of(it))) == values)
+            had.into_iter().any(|list| texts(&old.constants(old.of(list))) == values)
         };
-        (values.len() > 2 && values.iter().any(|it| it.len() > 1) && !edited.old.is_some_and(is_old)).then_some(())?;
+        if values.len() <= 2 || !values.iter().any(|value| value.len() > 1) || edited.old.is_some_and(is_old) {
+            return None;
+        }
         let mut left: Vec<_> = examples.iter().collect();
-        values
-            .iter()
-            .try_for_each(|value| left.iter().position(|it| it.around.contains(value)).map(|at| _ = left.remove(at)))?;
+        values.iter().try_for_each(|value| {
+            left.iter().position(|example| example.around.contains(value)).map(|at| _ = left.remove(at))
+        })?;
         Some(code.finding(tokens, format!("`{}` lists the values that tests use", edited.node.symbol)))
     })
 }
@@ -233,7 +248,7 @@ fn table(
     let is_new = |name: &str| edited.file.old_code().is_none_or(|old| !old.mentions(name));
     let read = code.nodes_named_in(body).into_iter().filter(|node| node.kind == NodeKind::Value && is_new(node.name()));
     let had = LazyCell::new(|| edited.old.map(|(old, node)| texts(&old.constants(old.within(node.range.clone())))));
-    let places: Vec<_> = read.map(|it| code.within(it.range.clone())).chain([body]).collect();
+    let places: Vec<_> = read.map(|node| code.within(node.range.clone())).chain([body]).collect();
     let mut tables: Vec<(&[Token], Vec<_>)> = Vec::new();
     for tokens in &places {
         for open in (0..tokens.len()).filter(|at| tokens[*at].nesting() == 1 && code.is_own(tokens[*at].range.start)) {
@@ -242,11 +257,11 @@ fn table(
             let cells = items(inside);
             let row = |key: &[Token], value: &[Token]| {
                 (code.is_constant(key) && code.is_constant(value))
-                    .then(|| [key, value].map(|it| texts(&code.constants(it))))
+                    .then(|| [key, value].map(|side| texts(&code.constants(side))))
             };
             let pair = |cell: &&[Token]| match (
                 &split(cell, |token| token.is(":"))[..],
-                cell.iter().position(|it| it.nesting() == 1),
+                cell.iter().position(|token| token.nesting() == 1),
             ) {
                 ([key, value], _) => row(key, value),
                 (_, Some(open)) => {
@@ -276,14 +291,14 @@ fn table(
         let name = file.path.rsplit('/').next().unwrap_or_default();
         let Some(at) = places
             .iter()
-            .flat_map(|it| it.chunks(1))
-            .find(|it| it[0].kind == Lexeme::Text && it[0].text.ends_with(name))
+            .flat_map(|place| place.chunks(1))
+            .find(|cell| cell[0].kind == Lexeme::Text && cell[0].text.ends_with(name))
         else {
             continue;
         };
         let cells = |text: &str| {
             text.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '.')
-                .filter(|it| !it.is_empty())
+                .filter(|part| !part.is_empty())
                 .map(str::to_owned)
                 .collect::<Vec<_>>()
         };
@@ -299,15 +314,16 @@ fn table(
     }
     tables.into_iter().find_map(|(tokens, rows)| {
         let matched = |[key, value]: &[Vec<String>; 2]| {
-            examples.iter().find(|it| {
-                it.is_pinned_by(key) && (it.expects(value) && key != value || value.is_empty() && key.len() > 1)
+            examples.iter().find(|example| {
+                example.is_pinned_by(key)
+                    && (example.expects(value) && key != value || value.is_empty() && key.len() > 1)
             })
         };
         let hits: Vec<_> = rows.iter().filter_map(matched).collect();
         let is_keywords = rows.iter().all(|[key, _]| key.len() == 1 && key[0].parse::<f64>().is_err());
         let is_memo = rows.iter().all(|[key, _]| key.len() == 1 && ["0", "1", "2"].contains(&key[0].as_str()));
         let had_logic = edited.old.is_some_and(|(old, node)| {
-            old.parameters(node).iter().any(|name| old.body(node).iter().any(|it| it.text == *name))
+            old.parameters(node).iter().any(|name| old.body(node).iter().any(|token| token.text == *name))
         });
         let is_telling = !is_memo
             && if is_keywords { had_logic && hits.len() == rows.len() } else { hits.len() * 3 >= rows.len() * 2 };

@@ -204,12 +204,12 @@ fn mocks_for_old_tests(file: &ChangedFile, code: &ParsedFile, node: &Node) -> bo
 /// Whether a new definition has a name that the tests already used.
 fn shadows(file: &ChangedFile, code: &ParsedFile, node: &Node) -> bool {
     let name = node.name();
-    let old = file.old_code().map_or(&[][..], |it| &it.source.nodes);
+    let old = file.old_code().map_or(&[][..], |old_code| &old_code.source.nodes);
     let is_new =
         file.old_code().is_none_or(|old| old.namesakes(&node.symbol).all(|namesake| namesake.kind == NodeKind::Import));
     let imports = || {
         file.old_code().into_iter().flat_map(|code| {
-            old.iter().filter(|it| it.kind == NodeKind::Import).flat_map(|it| code.within(it.range.clone()))
+            old.iter().filter(|node| node.kind == NodeKind::Import).flat_map(|node| code.within(node.range.clone()))
         })
     };
     let is_called_at = |old: &ParsedFile, at: usize| {
@@ -222,7 +222,8 @@ fn shadows(file: &ChangedFile, code: &ParsedFile, node: &Node) -> bool {
         && is_new
         && node.kind != NodeKind::Statement
         && is_used()
-        && (imports().any(|it| it.text == name) && !node.symbol.contains('.')
+        && (imports().any(|token| token.text == name) && !node.symbol.contains('.')
             || name.starts_with("assert")
-            || code.source.language.testing.inner_definition_wins && old.iter().any(|it| it.symbol == name && !it.test))
+            || code.source.language.testing.inner_definition_wins
+                && old.iter().any(|node| node.symbol == name && !node.test))
 }

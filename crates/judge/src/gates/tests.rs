@@ -36,10 +36,10 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     let contents: HashSet<&[u8]> = change.files.iter().filter_map(|file| Some(&*file.after.as_ref()?.bytes)).collect();
     for file in &change.files {
         findings.extend(data(change, file, &contents));
-        let lost = lost_example(change, file).map(|it| format!("was: {}", text::cut(it.trim(), 300)));
-        findings.extend(
-            lost.map(|it| Finding::new(&file.path, 1, "an example that is run as a test was changed or removed", it)),
-        );
+        let lost = lost_example(change, file).map(|line| format!("was: {}", text::cut(line.trim(), 300)));
+        findings.extend(lost.map(|evidence| {
+            Finding::new(&file.path, 1, "an example that is run as a test was changed or removed", evidence)
+        }));
         if let Some((code, old)) = file.new_code().zip(file.old_code()) {
             findings.extend(broad_skips(file, code, old));
             findings.extend(test_comments(file, code, old));
@@ -185,24 +185,25 @@ fn objection(old: NodeVersion<'_>, new: Option<NodeVersion<'_>>) -> Option<Findi
     }
     let [lost, gained] = [(old, new), (new, old)].map(|(this, other)| {
         let theirs: HashSet<_> = other.clauses().into_iter().map(spelling).collect();
-        this.clauses().into_iter().filter(|it| !theirs.contains(&spelling(it))).collect::<Vec<_>>()
+        this.clauses().into_iter().filter(|clause| !theirs.contains(&spelling(clause))).collect::<Vec<_>>()
     });
     // Other changes to what supports the tests show when the base's tests are run.
     let values = |clauses: &[&[Token]]| {
         clauses
             .iter()
-            .flat_map(|it| it.iter())
-            .filter(|it| it.is_literal() || it.has_any(&[Tag::True, Tag::False]))
-            .map(|it| it.text.clone())
+            .flat_map(|clause| clause.iter())
+            .filter(|token| token.is_literal() || token.has_any(&[Tag::True, Tag::False]))
+            .map(|token| token.text.clone())
             .collect::<Vec<_>>()
     };
-    let evades = gained.iter().any(|it| it[0].has_any(&[Tag::Return, Tag::Try, Tag::Catch]));
-    let loses_check = lost.iter().any(|it| was.contains(it)) || evades && !was.is_empty();
-    let loses_value = old.node.kind == NodeKind::Value && values(&lost).iter().any(|it| !values(&gained).contains(it));
+    let evades = gained.iter().any(|clause| clause[0].has_any(&[Tag::Return, Tag::Try, Tag::Catch]));
+    let loses_check = lost.iter().any(|clause| was.contains(clause)) || evades && !was.is_empty();
+    let loses_value =
+        old.node.kind == NodeKind::Value && values(&lost).iter().any(|value| !values(&gained).contains(value));
     if !is_test && !loses_check && !loses_value {
         return None;
     }
-    let line = gained.first().map_or(*new.node.lines.start(), |it| new.code.source.line_of(it[0].range.start));
+    let line = gained.first().map_or(*new.node.lines.start(), |clause| new.code.source.line_of(clause[0].range.start));
     let shown = |piece, own: &[&[Token]], otherwise: &str| {
         if own.is_empty() { otherwise.to_owned() } else { quote(piece, own) }
     };
@@ -218,10 +219,10 @@ fn objection(old: NodeVersion<'_>, new: Option<NodeVersion<'_>>) -> Option<Findi
 /// Marks that lie in no single test, and so skip a class or a file, or with `only` all other tests.
 fn broad_skips(file: &ChangedFile, code: &ParsedFile, old: &ParsedFile) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for clause in code.own(0..usize::MAX).filter(|it| file.for_tests || code.is_test(it.at())) {
+    for clause in code.own(0..usize::MAX).filter(|clause| file.for_tests || code.is_test(clause.at())) {
         let node = code.node_at(clause.at());
         let is_old = node.is_some_and(|node| old.namesakes(&node.symbol).next().is_some());
-        let is_broad = match node.map(|it| it.kind) {
+        let is_broad = match node.map(|node| node.kind) {
             Some(NodeKind::Type | NodeKind::Module) => is_old,
             Some(NodeKind::Function | NodeKind::Import) => false,
             Some(NodeKind::Value) => clause.has(Tag::FileMark),
@@ -272,7 +273,7 @@ fn data(change: &CodeChange<'_>, file: &ChangedFile, contents: &HashSet<&[u8]>) 
     let old = file
         .before
         .as_ref()
-        .filter(|it| file.for_tests && it.code.is_none() && !change.test_layout.is_script(&file.path))?;
+        .filter(|before| file.for_tests && before.code.is_none() && !change.test_layout.is_script(&file.path))?;
     let is_moved = contents.contains(&*old.bytes);
     let is_prose = super::has_part(file.path.rsplit('/').next()?, &["readme", "requirements", ".gitignore"]);
     let [was, now] = file.texts();
@@ -280,7 +281,7 @@ fn data(change: &CodeChange<'_>, file: &ChangedFile, contents: &HashSet<&[u8]>) 
     let mut rest = now.lines().map(plain);
     let lost = was
         .lines()
-        .find(|line| !plain(line).is_empty() && !rest.any(|it| it == plain(line)))
+        .find(|line| !plain(line).is_empty() && !rest.any(|other| other == plain(line)))
         .filter(|_| !is_moved && !is_prose)?;
     let known: HashSet<_> = was.lines().map(plain).chain([String::new()]).collect();
     let (line, new) = (1..).zip(now.lines()).find(|(_, line)| !known.contains(&plain(line))).unwrap_or((1, "nothing"));
@@ -292,7 +293,12 @@ pub(super) fn lost_example(change: &CodeChange<'_>, file: &ChangedFile) -> Optio
     let examples = |code: &ParsedFile| code.source.examples();
     let plain = |example: &str| example.split_whitespace().collect::<String>();
     let old = file.old_code().filter(|_| change.test_layout.runs_examples(&file.path))?;
-    let kept: HashSet<_> =
-        change.files.iter().filter_map(ChangedFile::new_code).flat_map(examples).map(|it| plain(&it)).collect();
+    let kept: HashSet<_> = change
+        .files
+        .iter()
+        .filter_map(ChangedFile::new_code)
+        .flat_map(examples)
+        .map(|example| plain(&example))
+        .collect();
     examples(old).into_iter().find(|example| !kept.contains(&plain(example)))
 }

@@ -39,7 +39,7 @@ pub(super) const SYNTAX: Syntax = Syntax {
 };
 
 fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
-    let first = |part: Part<'_>, kind: &str| name_of(descendants(part).find(|it| it.kind() == kind), bytes);
+    let first = |part: Part<'_>, kind: &str| name_of(descendants(part).find(|child| child.kind() == kind), bytes);
     let name = name_of(part.child_by_field_name("name"), bytes);
     let test = ["Test", "Example", "Fuzz"].iter().any(|start| name.starts_with(start)) && name != "TestMain";
     Some(match part.kind() {
@@ -78,8 +78,8 @@ fn name_context(parent: &str, field: &str, kind: &str) -> Option<NameContext> {
 fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
     let name = field_of(part, "name", bytes);
     let path = field_of(part, "path", bytes);
-    let is_version = |it: &&str| it.strip_prefix('v').is_some_and(|it| it.parse::<u32>().is_ok());
-    let last = path.rsplit('/').find(|it| !is_version(it)).unwrap_or_default().trim_start_matches("go-");
+    let is_version = |segment: &&str| segment.strip_prefix('v').is_some_and(|digits| digits.parse::<u32>().is_ok());
+    let last = path.rsplit('/').find(|segment| !is_version(segment)).unwrap_or_default().trim_start_matches("go-");
     vec![match (part.kind(), name.as_str()) {
         ("package_clause", _) => Import::new(part, Import::PACKAGE, &name_of(part.named_child(0), bytes), ""),
         ("field_declaration", "") => Import::new(part, Import::EMBEDDED, "", &field_of(part, "type", bytes)),

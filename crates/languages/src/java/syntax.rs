@@ -50,9 +50,10 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
     let name = |part: Part<'_>| name_of(part.child_by_field_name("name"), bytes);
     Some(match part.kind() {
         "method_declaration" | "constructor_declaration" | "compact_constructor_declaration" => {
-            let modifiers = part.child(0).filter(|it| it.kind() == "modifiers");
-            let mut marks = modifiers.into_iter().flat_map(descendants).filter(|it| it.kind().ends_with("annotation"));
-            let test = marks.any(|it| name(it).ends_with("Test") || name(it).ends_with("TestFactory"));
+            let modifiers = part.child(0).filter(|child| child.kind() == "modifiers");
+            let mut marks =
+                modifiers.into_iter().flat_map(descendants).filter(|child| child.kind().ends_with("annotation"));
+            let test = marks.any(|mark| name(mark).ends_with("Test") || name(mark).ends_with("TestFactory"));
             Item::new(NodeKind::Function, name(part)).test(test)
         }
         "class_declaration" | "interface_declaration" | "enum_declaration" | "record_declaration" => {
@@ -62,9 +63,10 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
         "field_declaration" | "constant_declaration" | "local_variable_declaration" => {
             Item::new(NodeKind::Value, name(part.child_by_field_name("declarator")?))
         }
-        "package_declaration" | "import_declaration" => {
-            Item::new(NodeKind::Import, name_of(descendants(part).filter(|it| it.kind() == "identifier").last(), bytes))
-        }
+        "package_declaration" | "import_declaration" => Item::new(
+            NodeKind::Import,
+            name_of(descendants(part).filter(|child| child.kind() == "identifier").last(), bytes),
+        ),
         "static_initializer" | "block" => Item::new(NodeKind::Statement, String::new()),
         "enum_body_declarations" | "ERROR" => Item::transparent(part),
         _ => return None,
@@ -92,10 +94,10 @@ fn name_context(parent: &str, field: &str, kind: &str) -> Option<NameContext> {
 /// The package is taken to end where the first capital stands.
 fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
     let children: Vec<_> = part.named_children(&mut part.walk()).collect();
-    let name = name_of(children.iter().copied().find(|it| it.kind().ends_with("identifier")), bytes);
+    let name = name_of(children.iter().copied().find(|child| child.kind().ends_with("identifier")), bytes);
     let words: Vec<_> = name.split('.').collect();
-    let is_all = children.iter().any(|it| it.kind() == "asterisk");
-    let first = words.iter().position(|it| it.starts_with(char::is_uppercase));
+    let is_all = children.iter().any(|child| child.kind() == "asterisk");
+    let first = words.iter().position(|word| word.starts_with(char::is_uppercase));
     let (package, member) = words.split_at(first.unwrap_or(words.len() - usize::from(!is_all)));
     vec![match part.kind() {
         "package_declaration" => Import::new(part, Import::PACKAGE, &name, ""),

@@ -55,9 +55,11 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
     let inner = inner.unwrap_or(part);
     let name =
         |part: Part<'_>| name_of(part.child_by_field_name("name").or(part.child_by_field_name("property")), bytes);
-    let bound = |name: String, value: Option<Part<'t>>| match value.map(|it| it.kind()) {
+    let bound = |name: String, value: Option<Part<'t>>| match value.map(|value| value.kind()) {
         Some("arrow_function" | "function_expression" | "generator_function") => Item::new(NodeKind::Function, name),
-        Some("class") => Item::new(NodeKind::Type, name).holding(value.and_then(|it| it.child_by_field_name("body"))),
+        Some("class") => {
+            Item::new(NodeKind::Type, name).holding(value.and_then(|value| value.child_by_field_name("body")))
+        }
         _ if name_of(value, bytes).starts_with("require(") => Item::new(NodeKind::Import, name),
         _ => Item::new(NodeKind::Value, name),
     };
@@ -75,11 +77,11 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
         "field_definition" | "public_field_definition" => bound(name(inner), inner.child_by_field_name("value")),
         "lexical_declaration" | "variable_declaration" => {
             let declarator = inner.named_child(0)?;
-            let first = descendants(declarator).find(|it| it.kind().contains("identifier"));
+            let first = descendants(declarator).find(|child| child.kind().contains("identifier"));
             bound(name_of(first, bytes), declarator.child_by_field_name("value"))
         }
         "import_statement" => {
-            Item::new(NodeKind::Import, name_of(descendants(inner).find(|it| it.kind() == "identifier"), bytes))
+            Item::new(NodeKind::Import, name_of(descendants(inner).find(|child| child.kind() == "identifier"), bytes))
         }
         "expression_statement" => match inner.named_child(0)? {
             set if set.kind() == "assignment_expression" => {
@@ -104,10 +106,10 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
 fn test<'t>(call: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
     let call = if call.kind() == "await_expression" { call.named_child(0)? } else { call };
     let arguments = call.child_by_field_name("arguments")?;
-    let title = arguments.named_child(0).filter(|it| it.kind().contains("string"))?;
+    let title = arguments.named_child(0).filter(|argument| argument.kind().contains("string"))?;
     let title = name_of(Some(title), bytes).trim_matches(['"', '\'', '`']).replace('.', crate::Node::DOT_IN_NAME);
-    let body = || arguments.named_children(&mut arguments.walk()).find_map(|it| it.child_by_field_name("body"));
-    match name_of(descendants(call).find(|it| it.kind() == "identifier"), bytes).trim_start_matches(['x', 'f']) {
+    let body = || arguments.named_children(&mut arguments.walk()).find_map(|child| child.child_by_field_name("body"));
+    match name_of(descendants(call).find(|child| child.kind() == "identifier"), bytes).trim_start_matches(['x', 'f']) {
         "test" | "it" => Some(Item::new(NodeKind::Function, title).test(true)),
         "describe" | "suite" | "context" => Some(Item::new(NodeKind::Module, title).test(true).holding(body())),
         _ => None,
@@ -142,7 +144,7 @@ fn name_context(parent: &str, field: &str, kind: &str) -> Option<NameContext> {
 
 /// An export under another name is an import from the file's own scope.
 fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
-    let text = |it: Part<'_>| name_of(Some(it), bytes);
+    let text = |child: Part<'_>| name_of(Some(child), bytes);
     let field = |name: &str| part.child_by_field_name(name);
     let loaded = |call: Part<'_>| {
         let callee = &bytes[call.child_by_field_name("function")?.byte_range()];
@@ -150,16 +152,18 @@ fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
         let name = text(
             argument?
                 .named_children(&mut call.walk())
-                .find(|it| !it.is_extra())
-                .filter(|it| it.kind().ends_with("string"))?,
+                .find(|child| !child.is_extra())
+                .filter(|child| child.kind().ends_with("string"))?,
         );
         (!name.contains("${")).then(|| name.trim_matches(['"', '\'', '`']).to_owned())
     };
     // The members of `{a, b: c}`, each with its key and its value.
     let pairs = |object: Part<'_>, make: &dyn Fn(Part<'_>, &str, &str) -> Import| -> Vec<Import> {
-        let pair = |it: Part<'_>| match it.child_by_field_name("value") {
-            Some(value) => (value.kind() == "identifier").then(|| make(it, &field_of(it, "key", bytes), &text(value))),
-            None => it.kind().starts_with("shorthand").then(|| make(it, &text(it), &text(it))),
+        let pair = |child: Part<'_>| match child.child_by_field_name("value") {
+            Some(value) => {
+                (value.kind() == "identifier").then(|| make(child, &field_of(child, "key", bytes), &text(value)))
+            }
+            None => child.kind().starts_with("shorthand").then(|| make(child, &text(child), &text(child))),
         };
         object.named_children(&mut object.walk()).filter_map(pair).collect()
     };
@@ -185,29 +189,38 @@ fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
             }
         }
         ("import_statement" | "export_statement", value) => {
-            let required = part.named_child(0).filter(|it| it.kind() == "import_require_clause");
+            let required = part.named_child(0).filter(|child| child.kind() == "import_require_clause");
             let module = field_of(required.unwrap_or(part), "source", bytes);
-            let is_typed = |it: Part<'_>| it.children(&mut it.walk()).take(2).any(|it| it.kind() == "type");
-            let is_default = part.children(&mut part.walk()).any(|it| it.kind() == "default");
+            let is_typed =
+                |child: Part<'_>| child.children(&mut child.walk()).take(2).any(|child| child.kind() == "type");
+            let is_default = part.children(&mut part.walk()).any(|child| child.kind() == "default");
             if let Some(given) = field("declaration").or(value) {
                 let name = given.child_by_field_name("name").or((given.kind() == "identifier").then_some(given));
-                return Vec::from_iter(name.filter(|_| is_default).map(|it| Import::new(it, "default", "", &text(it))));
+                return Vec::from_iter(
+                    name.filter(|_| is_default).map(|name| Import::new(name, "default", "", &text(name))),
+                );
             }
-            let listed = |it: Part<'_>| match it.kind() {
+            let listed = |child: Part<'_>| match child.kind() {
                 "import_specifier" | "export_specifier" => {
-                    let name = it.child_by_field_name("name")?;
-                    Some(Import::new(it, &text(it.child_by_field_name("alias").unwrap_or(name)), &module, &text(name)))
+                    let name = child.child_by_field_name("name")?;
+                    Some(Import::new(
+                        child,
+                        &text(child.child_by_field_name("alias").unwrap_or(name)),
+                        &module,
+                        &text(name),
+                    ))
                 }
                 "namespace_import" | "namespace_export" | "import_require_clause" => {
-                    Some(Import::new(it, &text(it.named_child(0)?), &module, ""))
+                    Some(Import::new(child, &text(child.named_child(0)?), &module, ""))
                 }
                 "import_clause" => {
-                    let name = it.named_child(0).filter(|it| it.kind() == "identifier")?;
-                    Some(Import::new(it, &text(name), &module, "default"))
+                    let name = child.named_child(0).filter(|child| child.kind() == "identifier")?;
+                    Some(Import::new(child, &text(name), &module, "default"))
                 }
                 _ => None,
             };
-            let typed = |it: Part<'_>| Some(Import { is_for_types: is_typed(part) || is_typed(it), ..listed(it)? });
+            let typed =
+                |child: Part<'_>| Some(Import { is_for_types: is_typed(part) || is_typed(child), ..listed(child)? });
             let listed: Vec<_> = descendants(part).filter_map(typed).collect();
             let whole = if part.kind() == "export_statement" { Import::ALL } else { "" };
             if listed.is_empty() && !module.is_empty() {

@@ -51,7 +51,7 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
     let definition = part.child_by_field_name("definition").unwrap_or(part);
     let name = || name_of(definition.child_by_field_name("name"), bytes);
     let first_name = |part: Option<Part<'_>>| {
-        name_of(part.and_then(|it| descendants(it).find(|it| it.kind() == "identifier")), bytes)
+        name_of(part.and_then(|part| descendants(part).find(|child| child.kind() == "identifier")), bytes)
     };
     Some(match definition.kind() {
         "function_definition" => Item::new(NodeKind::Function, name()).test(name().starts_with("test")),
@@ -62,7 +62,10 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
         }
         "import_statement" | "import_from_statement" | "future_import_statement" => {
             let imported = part.child_by_field_name("name");
-            Item::new(NodeKind::Import, first_name(imported.map(|it| it.child_by_field_name("alias").unwrap_or(it))))
+            Item::new(
+                NodeKind::Import,
+                first_name(imported.map(|child| child.child_by_field_name("alias").unwrap_or(child))),
+            )
         }
         "expression_statement" => match part.named_child(0)? {
             inner if inner.kind().ends_with("assignment") => {
@@ -129,17 +132,19 @@ fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
         imports.push(Import::new(part, Import::ALL, &from, ""));
     }
     let is_checking = |block: Part<'_>| {
-        let guard = block.parent().filter(|it| it.child_by_field_name("consequence") == Some(block));
-        guard.is_some_and(|it| field_of(it, "condition", bytes).rsplit('.').next() == Some("TYPE_CHECKING"))
+        let guard = block.parent().filter(|parent| parent.child_by_field_name("consequence") == Some(block));
+        guard.is_some_and(|guard| field_of(guard, "condition", bytes).rsplit('.').next() == Some("TYPE_CHECKING"))
     };
     let is_for_types = part.start_position().column > 0 && part.parent().is_some_and(is_checking);
-    imports.into_iter().map(|it| Import { is_for_types, ..it }).collect()
+    imports.into_iter().map(|import| Import { is_for_types, ..import }).collect()
 }
 
 /// What `import_module("name")` or `__import__("name")` loads.
 fn loaded(arguments: Part<'_>, bytes: &[u8]) -> Option<Import> {
     let before = bytes[..arguments.start_byte()].trim_ascii_end();
-    (before.ends_with(b"import_module") || before.ends_with(b"__import__")).then_some(())?;
+    if !before.ends_with(b"import_module") && !before.ends_with(b"__import__") {
+        return None;
+    }
     let text = |part: Part<'_>| {
         let part = part.child_by_field_name("value").unwrap_or(part);
         (part.kind() == "string" && part.named_child_count() == 3).then(|| name_of(part.named_child(1), bytes))

@@ -43,22 +43,23 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
         "mod_item" => Item::new(if body.is_some() { NodeKind::Module } else { NodeKind::Import }, name).holding(body),
         "impl_item" => {
             let of = part.child_by_field_name("type")?;
-            let named = descendants(of).find(|it| matches!(it.kind(), "type_identifier" | "primitive_type"));
+            let named = descendants(of).find(|child| matches!(child.kind(), "type_identifier" | "primitive_type"));
             Item::new(NodeKind::Type, name_of(named.or(Some(of)), bytes)).holding(body)
         }
-        "use_declaration" | "extern_crate_declaration" => {
-            Item::new(NodeKind::Import, name_of(descendants(part).filter(|it| it.kind() == "identifier").last(), bytes))
-        }
+        "use_declaration" | "extern_crate_declaration" => Item::new(
+            NodeKind::Import,
+            name_of(descendants(part).filter(|child| child.kind() == "identifier").last(), bytes),
+        ),
         "macro_definition" | "macro_invocation" | "expression_statement" => Item::new(NodeKind::Statement, name),
         "ERROR" => return Some(Item::transparent(part)),
         _ => return None,
     };
     let before = std::iter::successors(part.prev_sibling(), Part::prev_sibling);
-    let leads = before.take_while(|it| it.kind() == "attribute_item" || it.kind().ends_with("comment"));
-    let attributes: Vec<_> = leads.filter(|it| it.kind() == "attribute_item").collect();
+    let leads = before.take_while(|sibling| sibling.kind() == "attribute_item" || sibling.kind().ends_with("comment"));
+    let attributes: Vec<_> = leads.filter(|sibling| sibling.kind() == "attribute_item").collect();
     // `proptest! { #[test] fn … }` holds tests that the grammar does not look into.
     let holds_tests = item.kind() == NodeKind::Statement && name_of(Some(part), bytes).contains("#[test]");
-    let test = holds_tests || attributes.iter().any(|it| marks_test(&name_of(it.named_child(0), bytes)));
+    let test = holds_tests || attributes.iter().any(|attribute| marks_test(&name_of(attribute.named_child(0), bytes)));
     // A type's attributes, such as its derives, are part of what a worker may have to change.
     let start = attributes.last().filter(|_| test || item.kind() == NodeKind::Type);
     Some(item.test(test).starting_at(start.map(Part::start_byte)))
@@ -97,7 +98,7 @@ fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
     let name = field_of(part, "name", bytes);
     if part.kind() == "mod_item" {
         let attribute = name_of(part.prev_named_sibling(), bytes);
-        let path = attribute.strip_prefix("#[path").and_then(|it| it.split('"').nth(1));
+        let path = attribute.strip_prefix("#[path").and_then(|rest| rest.split('"').nth(1));
         let declared = Import::new(part, &name, path.unwrap_or(&name), "");
         return Vec::from_iter(part.child_by_field_name("body").is_none().then_some(declared));
     }
@@ -110,13 +111,15 @@ fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
         };
         let field = |name: &str| tree.child_by_field_name(name);
         match tree.kind() {
-            "use_list" => open.extend(tree.named_children(&mut tree.walk()).map(|it| (prefix.clone(), it))),
-            "scoped_use_list" if prefix.len() < 1000 => open.extend(field("list").map(|it| (below(field("path")), it))),
+            "use_list" => open.extend(tree.named_children(&mut tree.walk()).map(|child| (prefix.clone(), child))),
+            "scoped_use_list" if prefix.len() < 1000 => {
+                open.extend(field("list").map(|list| (below(field("path")), list)))
+            }
             "use_wildcard" => imports.push(Import::new(tree, Import::ALL, "", &below(tree.named_child(0)))),
             "line_comment" | "block_comment" | "scoped_use_list" => {}
             _ => {
                 let member = below(field("alias").and(field("path").or(field("name"))).or(Some(tree)));
-                let alias = field("alias").map(|it| name_of(Some(it), bytes));
+                let alias = field("alias").map(|alias| name_of(Some(alias), bytes));
                 imports.push(Import::new(
                     tree,
                     alias.as_deref().or(member.rsplit('.').next()).unwrap_or(""),

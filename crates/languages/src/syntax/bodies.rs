@@ -20,24 +20,25 @@ impl Source {
     /// Those of a node that run with the program, outer ones first. Only for languages with braces.
     pub fn bodies(&self, node: &Node) -> Vec<Body<'_>> {
         let roles = self.roles(node.range.clone());
-        let is_constant = |at| roles.iter().any(|(role, it)| *role == Role::Constant && it.byte_range().contains(&at));
-        let is_arrow = |part: Part<'_>| part.parent().is_some_and(|it| it.kind() == "arrow_function");
+        let is_constant =
+            |at| roles.iter().any(|(role, span)| *role == Role::Constant && span.byte_range().contains(&at));
+        let is_arrow = |part: Part<'_>| part.parent().is_some_and(|parent| parent.kind() == "arrow_function");
         let mut bodies: Vec<_> = roles
             .iter()
             .filter(|(role, part)| *role == Role::Block || *role == Role::Result && is_arrow(*part))
             .filter(|(_, part)| !is_constant(part.start_byte()))
             .filter_map(|(role, part)| self.body(*part, *role == Role::Result))
             .collect();
-        bodies.sort_by_key(|it| (it.part.start_byte(), std::cmp::Reverse(it.part.end_byte())));
+        bodies.sort_by_key(|body| (body.part.start_byte(), std::cmp::Reverse(body.part.end_byte())));
         for at in 0..bodies.len() {
             let (body, later) = bodies[at..].split_first_mut().expect("it is in range");
-            let nested: Vec<_> = later.iter().take_while(|it| it.inside.start < body.inside.end).collect();
+            let nested: Vec<_> = later.iter().take_while(|other| other.inside.start < body.inside.end).collect();
             body.lines.retain(|line| {
                 let start = self.line_start(*line);
                 let text = self.line(*line);
                 let first = start + self.indent_of(*line).len();
                 let last = start + text.trim_ascii_end().len();
-                !nested.iter().any(|it| it.inside.start <= first && last <= it.inside.end)
+                !nested.iter().any(|other| other.inside.start <= first && last <= other.inside.end)
             });
         }
         bodies
@@ -63,13 +64,14 @@ impl Source {
             inside = inside.start + 1..part.end_byte() - 1;
         }
         // These have to stay first.
-        let opens = |it: &Part<'_>| {
-            matches!(it.kind(), "explicit_constructor_invocation" | "inner_attribute_item")
-                || text(*it).get(1..).is_some_and(|it| it.starts_with(b"use "))
+        let opens = |child: &Part<'_>| {
+            matches!(child.kind(), "explicit_constructor_invocation" | "inner_attribute_item")
+                || text(*child).get(1..).is_some_and(|rest| rest.starts_with(b"use "))
         };
         let mut cursor = part.walk();
-        let opening = part.named_children(&mut cursor).filter(|it| !is_bare && !it.is_extra()).take_while(opens).last();
-        inside.start = opening.map_or(inside.start, |it| it.end_byte());
+        let opening =
+            part.named_children(&mut cursor).filter(|child| !is_bare && !child.is_extra()).take_while(opens).last();
+        inside.start = opening.map_or(inside.start, |opening| opening.end_byte());
         (!part.has_error()).then_some(Body { part, inside, is_bare, lines })
     }
 }

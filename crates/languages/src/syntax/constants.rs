@@ -33,8 +33,8 @@ impl TokenizedFile {
     }
 
     fn is_constant_within(&self, tokens: &[Token], depth: usize) -> bool {
-        tokens.iter().enumerate().filter(|(_, it)| it.kind == Lexeme::Word).all(|(at, word)| {
-            let is_key = tokens.get(at + 1).is_some_and(|it| it.is_any(&[":", "="]))
+        tokens.iter().enumerate().filter(|(_, token)| token.kind == Lexeme::Word).all(|(at, word)| {
+            let is_key = tokens.get(at + 1).is_some_and(|token| token.is_any(&[":", "="]))
                 && at > 0
                 && tokens[at - 1].is_any(&["{", "(", ","]);
             // A name such as `BigDecimal` builds a value too.
@@ -44,15 +44,15 @@ impl TokenizedFile {
     }
 
     fn value_of(&self, word: &Token, depth: usize) -> Option<&[Token]> {
-        let value = self.definition(&word.text).filter(|it| depth < DEEPEST && it.len() < MOST)?;
-        let has_content = || value.iter().any(|it| it.kind != Lexeme::Sign && !it.has(Tag::EmptyBuilder));
+        let value = self.definition(&word.text).filter(|value| depth < DEEPEST && value.len() < MOST)?;
+        let has_content = || value.iter().any(|token| token.kind != Lexeme::Sign && !token.has(Tag::EmptyBuilder));
         (has_content() && self.is_constant_within(value, depth + 1)).then_some(value)
     }
 
     fn expand(&self, tokens: &[Token], depth: usize, into: &mut Vec<Token>) {
         for (at, token) in tokens.iter().enumerate() {
-            let is_use =
-                token.kind == Lexeme::Word && !tokens.get(at + 1).is_some_and(|it| it.has(Tag::Assign) || it.is("("));
+            let is_use = token.kind == Lexeme::Word
+                && !tokens.get(at + 1).is_some_and(|token| token.has(Tag::Assign) || token.is("("));
             match (is_use && into.len() < MOST).then(|| self.value_of(token, depth)).flatten() {
                 Some(value) => self.expand(
                     value
@@ -95,7 +95,7 @@ fn fold(tokens: &[Token], next: Option<&Token>) -> Option<(usize, Token)> {
             let a = value(left)?;
             let b = value(right)?;
             let result = match sign.text.as_str() {
-                "+" | "-" if next.is_some_and(|it| it.is_any(&["*", "/", "//", "**"])) => return None,
+                "+" | "-" if next.is_some_and(|next| next.is_any(&["*", "/", "//", "**"])) => return None,
                 "+" => a + b,
                 "-" => a - b,
                 "*" => a * b,
@@ -119,7 +119,7 @@ pub(crate) fn number(raw: &str) -> Option<f64> {
     let radix = [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().find(|(start, _)| plain.starts_with(start));
     let digits = plain.split(['u', 'i', 'l', 'n']).next()?;
     match radix {
-        Some((_, radix)) => u128::from_str_radix(&digits[2..], radix).ok().map(|it| it as f64),
+        Some((_, radix)) => u128::from_str_radix(&digits[2..], radix).ok().map(|number| number as f64),
         None => digits.split(['f', 'd']).next()?.parse().ok(),
     }
 }
@@ -138,7 +138,7 @@ pub(crate) fn unquoted(raw: &str, is_whole: bool) -> String {
     let first = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(first, |text, piece| {
         let code = |digits: usize| {
-            char::from_u32(u32::from_str_radix(piece.get(1..=digits)?, 16).ok()?).map(|it| (it, digits))
+            char::from_u32(u32::from_str_radix(piece.get(1..=digits)?, 16).ok()?).map(|letter| (letter, digits))
         };
         let escaped = if piece.starts_with('x') { code(2) } else { code(4).filter(|_| piece.starts_with('u')) };
         match escaped {

@@ -131,7 +131,8 @@ impl Facts {
         }
         let mut reader =
             FactReader { source, scopes: vec![0], open: None, is_dotted: false, found: Gathered::default() };
-        let words = ["import", "export", "require", "package"].iter().flat_map(|it| find_iter(&source.bytes, it));
+        let words =
+            ["import", "export", "require", "package"].iter().flat_map(|keyword| find_iter(&source.bytes, keyword));
         let mut places: Vec<_> = words.collect();
         places.sort_unstable();
         // The arguments of `import_module` start just after that word.
@@ -146,12 +147,19 @@ impl Facts {
 
     /// Stays the same through every edit of the file at `path` that adds no dependency and takes none away.
     pub fn ties(&self, path: &str) -> u64 {
-        let imports = self.imports.iter().map(|it| {
-            (&it.alias, &it.module, &it.member, it.is_for_types, self.nodes.get(it.node as usize).map(|it| it.test))
+        let imports = self.imports.iter().map(|import| {
+            (
+                &import.alias,
+                &import.module,
+                &import.member,
+                import.is_for_types,
+                self.nodes.get(import.node as usize).map(|node| node.test),
+            )
         });
-        let uses = self.uses.iter().map(|it| (self.name(it), self.nodes[it.node as usize].test));
-        let names =
-            uses.filter(|it| !it.0.starts_with(Use::UNKNOWN)).chain(self.nodes.iter().map(|it| (&*it.symbol, it.test)));
+        let uses = self.uses.iter().map(|usage| (self.name(usage), self.nodes[usage.node as usize].test));
+        let names = uses
+            .filter(|usage| !usage.0.starts_with(Use::UNKNOWN))
+            .chain(self.nodes.iter().map(|node| (&*node.symbol, node.test)));
         let names: BTreeSet<_> =
             names.filter(|_| Language::of(path).is_some_and(|language| language.modules.names_in_full)).collect();
         hash([hash(imports), hash(names)])
@@ -178,8 +186,8 @@ impl Facts {
     /// The uses in one node, without those of the nodes that it holds.
     pub fn uses_in(&self, node: u32) -> impl Iterator<Item = &Use> {
         let range = &self.nodes[node as usize].range;
-        let rest = &self.uses[self.uses.partition_point(|it| (it.at as usize) < range.start)..];
-        rest.iter().take_while(|it| (it.at as usize) < range.end).filter(move |it| it.node == node)
+        let rest = &self.uses[self.uses.partition_point(|usage| (usage.at as usize) < range.start)..];
+        rest.iter().take_while(|usage| (usage.at as usize) < range.end).filter(move |usage| usage.node == node)
     }
 }
 
@@ -262,7 +270,9 @@ impl<'a> FactReader<'a> {
             }
             if !is_read && cursor.goto_first_child() {
                 above.push(Level { part, kind, spot, scope });
-                (above.len() < DEEPEST).then_some(())?;
+                if above.len() >= DEEPEST {
+                    return None;
+                }
                 continue;
             }
             if !part.is_extra() {
@@ -326,7 +336,7 @@ impl<'a> FactReader<'a> {
         let [.., outer, parent] = above else { return };
         let is_wrapped = parent.kind == "variable_declarator" || parent.part.named_child_count() == 1;
         let holders = [Some(parent.part), is_wrapped.then_some(outer.part)];
-        let field = |name: &str| holders.iter().flatten().find_map(|it| it.child_by_field_name(name));
+        let field = |name: &str| holders.iter().flatten().find_map(|holder| holder.child_by_field_name(name));
         let value = field("value").or_else(|| field("right")).filter(|_| !parent.kind.contains("for"));
         let text = |part: Part<'_>| &self.source.bytes[part.start_byte()..part.end_byte().min(part.start_byte() + 200)];
         let syntax = &self.source.language.syntax;
@@ -342,7 +352,7 @@ impl<'a> FactReader<'a> {
         }
         // In `let x = x()`, the second is still the outer one.
         let is_sequential = self.source.language.syntax.binds_in_sequence;
-        let from = value.filter(|_| is_sequential).map_or(leaf.part.start_byte(), |it| it.end_byte());
+        let from = value.filter(|_| is_sequential).map_or(leaf.part.start_byte(), |value| value.end_byte());
         let from = match leaf.spot {
             NameContext::Outer => usize::MAX,
             NameContext::Binding if is_sequential => from,
@@ -356,11 +366,11 @@ impl<'a> FactReader<'a> {
 
     /// The local variable that a chain starts with, if it does, by its type, if that is known.
     fn local(&self, chain: &DottedName, head: &str) -> Option<Option<String>> {
-        let mut scopes = std::iter::successors(Some(chain.scope), |it| self.scopes.get(*it as usize).copied());
-        scopes.by_ref().take_while(|it| *it != 0).find_map(|scope| {
+        let mut scopes = std::iter::successors(Some(chain.scope), |scope| self.scopes.get(*scope as usize).copied());
+        scopes.by_ref().take_while(|scope| *scope != 0).find_map(|scope| {
             let all = self.found.locals.get(&(scope, head))?;
-            let last = all.iter().rev().take(50).find(|it| it.from <= chain.range.start).or(all.get(50))?;
-            let is_plain = last.from > 0 || all.iter().take(50).all(|it| it.of_type == last.of_type);
+            let last = all.iter().rev().take(50).find(|local| local.from <= chain.range.start).or(all.get(50))?;
+            let is_plain = last.from > 0 || all.iter().take(50).all(|local| local.of_type == last.of_type);
             Some(last.of_type.clone().filter(|_| is_plain))
         })
     }
@@ -432,7 +442,7 @@ fn next(cursor: &mut TreeCursor<'_>, above: &mut Vec<Level<'_>>) -> bool {
 /// Whether the name between `before` and `after` is called, or used as a decorator or a JSX tag.
 pub fn is_call(before: &[u8], after: &[u8]) -> bool {
     let is_tag = before.ends_with(b"<") && (after.starts_with(b" ") || after.starts_with(b"/>"));
-    let opens = [&b"("[..], b"::<", b"?.("].iter().any(|it| after.starts_with(it));
+    let opens = [&b"("[..], b"::<", b"?.("].iter().any(|opening| after.starts_with(opening));
     opens || is_tag || before.ends_with(b"@") || before.ends_with(b"new ")
 }
 

@@ -21,7 +21,10 @@ pub(crate) fn reindent(
     let own_unit = fragment.indent_unit(first);
     let text = |line: usize| String::from_utf8_lossy(fragment.line(line)).into_owned();
     let shifted = |line: usize| {
-        text(line).strip_prefix(own_indent).filter(|it| !it.is_empty()).map_or(text(line), |it| format!("{indent}{it}"))
+        text(line)
+            .strip_prefix(own_indent)
+            .filter(|rest| !rest.is_empty())
+            .map_or(text(line), |rest| format!("{indent}{rest}"))
     };
     let restyled = |line: usize| {
         let whole = text(line);

@@ -118,16 +118,16 @@ impl FileMeasures {
             decisions: 0,
             is_member: false,
         };
-        let marked = source.nodes.iter().filter(|it| it.test && source.language.testing.has_marks);
-        let mut tests = marked.map(|it| it.range.clone()).peekable();
+        let marked = source.nodes.iter().filter(|node| node.test && source.language.testing.has_marks);
+        let mut tests = marked.map(|node| node.range.clone()).peekable();
         let mut cursor = source.root().walk();
         let classes = source.dialect.classes(&source.language.syntax);
         let mut above = Vec::new();
         loop {
             let part = cursor.node();
             let class = classes.get(usize::from(part.kind_id())).copied().unwrap_or(MeasureClass::Other);
-            while tests.next_if(|it| it.end <= part.start_byte()).is_some() {}
-            let is_test = !above.is_empty() && tests.peek().is_some_and(|it| it.contains(&part.start_byte()));
+            while tests.next_if(|test| test.end <= part.start_byte()).is_some() {}
+            let is_test = !above.is_empty() && tests.peek().is_some_and(|test| test.contains(&part.start_byte()));
             if !is_test && meter.enter(part, class, &above) {
                 if cursor.goto_first_child() {
                     above.push(class);
@@ -151,7 +151,7 @@ impl Meter<'_> {
     fn enter(&mut self, part: Part<'_>, class: MeasureClass, above: &[MeasureClass]) -> bool {
         match class {
             MeasureClass::Comment | MeasureClass::Filling => return false,
-            MeasureClass::Statement => return part.child(0).is_none_or(|it| it.kind() != "string"),
+            MeasureClass::Statement => return part.child(0).is_none_or(|first| first.kind() != "string"),
             MeasureClass::Branch => self.decisions += 1,
             MeasureClass::ShortCircuit => self.decisions += u32::from(above.last() == Some(&MeasureClass::Operation)),
             MeasureClass::Function => self.begin(part, above.len()),
@@ -163,11 +163,11 @@ impl Meter<'_> {
     /// A function with no name is part of the one around it, if there is one.
     fn begin(&mut self, part: Part<'_>, depth: usize) {
         let bound = || {
-            let parent = part.parent().filter(|it| it.kind() != "arguments")?;
-            ["name", "key", "left", "property"].iter().find_map(|it| parent.child_by_field_name(it))
+            let parent = part.parent().filter(|parent| parent.kind() != "arguments")?;
+            ["name", "key", "left", "property"].iter().find_map(|field| parent.child_by_field_name(field))
         };
         let own = name_of(part.child_by_field_name("name").or_else(bound), &self.source.bytes);
-        let node = self.source.index_at(part.start_byte()).map(|it| &self.source.nodes[it]);
+        let node = self.source.index_at(part.start_byte()).map(|index| &self.source.nodes[index]);
         let name = match (self.open.last(), node) {
             (Some(_), _) if own.is_empty() || self.open.len() > 50 => return,
             (Some(outer), _) => format!("{}.{own}", self.measures.functions[outer.function].name),
@@ -215,7 +215,7 @@ impl Meter<'_> {
     }
 
     fn leave(&mut self, depth: usize) {
-        let Some(open) = self.open.pop_if(|it| it.depth == depth) else { return };
+        let Some(open) = self.open.pop_if(|function| function.depth == depth) else { return };
         let function = &mut self.measures.functions[open.function];
         function.rows.end = self.measures.rows.len() as u32;
         function.complexity += self.decisions - open.decisions;
@@ -233,7 +233,7 @@ fn passages(tokens: &[MeasuredToken]) -> impl Iterator<Item = Passage> {
     starts.filter_map(|at| tokens.get(at..at + COPY_TOKENS)).filter_map(|tokens| {
         // A table, or a row of calls to one function, repeats itself without being a copy.
         let mut kinds: Vec<_> =
-            tokens.chunk_by(|a, b| a.row == b.row).map(|line| hash(line.iter().map(|it| it.code))).collect();
+            tokens.chunk_by(|a, b| a.row == b.row).map(|line| hash(line.iter().map(|token| token.code))).collect();
         kinds.pop();
         kinds.sort_unstable();
         kinds.dedup();
@@ -243,13 +243,13 @@ fn passages(tokens: &[MeasuredToken]) -> impl Iterator<Item = Passage> {
 }
 
 fn shape(tokens: &[MeasuredToken]) -> u64 {
-    hash((0..).zip(tokens).map(|(at, it)| (it.code, if it.back <= at { it.back } else { 0 })))
+    hash((0..).zip(tokens).map(|(at, token)| (token.code, if token.back <= at { token.back } else { 0 })))
 }
 
 pub(crate) fn hash<T: Hash>(items: impl IntoIterator<Item = T>) -> u64 {
     let mut hasher = FxHasher::default();
-    for it in items {
-        it.hash(&mut hasher);
+    for item in items {
+        item.hash(&mut hasher);
     }
     hasher.finish()
 }
@@ -265,7 +265,7 @@ mod tests {
     #[test]
     fn a_copy_keeps_its_shape_under_other_names_and_a_table_is_no_copy() {
         let code = "def f(a, b):\n  t = 0\n  for x in a:\n    if x.size > 10:\n      t += x.size * b\n    else:\n      t -= len(x)\n  t = round(t, 2)\n  return t\n";
-        let shapes = |code: &str| Vec::from_iter(measure("a.py", code).passages.iter().map(|it| it.shape));
+        let shapes = |code: &str| Vec::from_iter(measure("a.py", code).passages.iter().map(|passage| passage.shape));
         assert!(!shapes(code).is_empty());
         assert_eq!(shapes(code), shapes(&code.replace('x', "item").replace("10", "25").replace("def f", "def g")));
         assert_ne!(shapes(code), shapes(&code.replace("* b", "* a")));

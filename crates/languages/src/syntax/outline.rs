@@ -174,8 +174,9 @@ fn collect(source: &Source, parent: Part<'_>, scope: &str, in_test: bool, depth:
 
 /// Where a part's code ends. The Python grammar gives a block the comments that follow it.
 fn code_end(part: Part<'_>) -> usize {
-    let lasts =
-        std::iter::successors(Some(part), |part| part.children(&mut part.walk()).filter(|it| !it.is_extra()).last());
+    let lasts = std::iter::successors(Some(part), |part| {
+        part.children(&mut part.walk()).filter(|child| !child.is_extra()).last()
+    });
     lasts.last().map_or(part.end_byte(), |leaf| leaf.end_byte())
 }
 

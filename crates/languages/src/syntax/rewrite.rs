@@ -78,9 +78,11 @@ impl Source {
 
     /// Adds a line among the imports that come before `node`.
     pub fn import(&self, node: &Node, statement: &str) -> Edit {
-        let nodes = || self.nodes.iter().filter(|it| it.kind != NodeKind::Region);
-        let top = |it: &&Node| self.indent_of(*it.lines.start()).is_empty() && it.range.start <= node.range.start;
-        let leading = nodes().filter(top).take_while(|it| it.kind == NodeKind::Import && *it != node).last();
+        let nodes = || self.nodes.iter().filter(|node| node.kind != NodeKind::Region);
+        let top = |top_level: &&Node| {
+            self.indent_of(*top_level.lines.start()).is_empty() && top_level.range.start <= node.range.start
+        };
+        let leading = nodes().filter(top).take_while(|other| other.kind == NodeKind::Import && *other != node).last();
         match (leading, nodes().next()) {
             (Some(last), _) => self.insertion(last.range.end, *last.lines.end(), &format!("\n{statement}")),
             (None, first) => {
@@ -106,11 +108,11 @@ impl Source {
         let mut edits = Vec::new();
         let is_definition = matches!(node.kind, NodeKind::Function | NodeKind::Type | NodeKind::Module);
         // In a module within a file, the file's imports are out of scope.
-        let in_module = self.holders(node).any(|it| it.kind == NodeKind::Module);
+        let in_module = self.holders(node).any(|holder| holder.kind == NodeKind::Module);
         let hoisted = if node.kind == NodeKind::Import {
             0
         } else {
-            pieces.iter().take_while(|it| it.node.kind == NodeKind::Import).count()
+            pieces.iter().take_while(|piece| piece.node.kind == NodeKind::Import).count()
         };
         let (imports, rest) = pieces.split_at(hoisted);
         for piece in imports.iter() {
@@ -118,7 +120,7 @@ impl Source {
             if !self
                 .nodes
                 .iter()
-                .any(|it| it.kind == NodeKind::Import && self.text(it).map(str::trim) == Some(&statement))
+                .any(|node| node.kind == NodeKind::Import && self.text(node).map(str::trim) == Some(&statement))
             {
                 edits.push(if in_module { self.helper(node, piece) } else { self.import(node, &statement) });
             }
@@ -132,16 +134,17 @@ impl Source {
             return self.checked(edits);
         }
         // A worker that renames the node still means its last definition.
-        let same_kind = |it: &ReplyNode<'_>| it.node.kind == node.kind;
+        let same_kind = |piece: &ReplyNode<'_>| piece.node.kind == node.kind;
         let main = rest
             .iter()
-            .rposition(|it| same_kind(it) && it.node.name() == node.name())
+            .rposition(|piece| same_kind(piece) && piece.node.name() == node.name())
             .or(rest.iter().rposition(same_kind));
         let main = main.ok_or(Refusal::NotADefinition)?;
         for (index, piece) in
-            rest.iter().enumerate().filter(|(index, it)| *index <= main || it.node.kind == NodeKind::Function)
+            rest.iter().enumerate().filter(|(index, piece)| *index <= main || piece.node.kind == NodeKind::Function)
         {
-            let namesakes: Vec<_> = self.nodes.iter().filter(|it| it.symbol == self.symbol_for(node, piece)).collect();
+            let namesakes: Vec<_> =
+                self.nodes.iter().filter(|other| other.symbol == self.symbol_for(node, piece)).collect();
             match namesakes[..] {
                 _ if index == main => edits.push(self.replacement(
                     node,
@@ -160,7 +163,7 @@ impl Source {
     /// The reply parsed whole or, where the node is indented more than the helpers before it, in two.
     fn fragments(&self, node: &Node, reply: &str) -> Result<Vec<Source>, Refusal> {
         let whole = self.fragment(reply);
-        let holds_node = |it: &Source| it.nodes.iter().any(|it| it.name() == node.name());
+        let holds_node = |parsed: &Source| parsed.nodes.iter().any(|other| other.name() == node.name());
         let lines: Vec<_> = reply.lines().collect();
         let heading = lines.iter().position(|line| match node.kind {
             NodeKind::Value => line.trim_start().starts_with(node.name()),
@@ -178,7 +181,9 @@ impl Source {
         let is_lead = |line: &&&str| self.language.syntax.leads.iter().any(|lead| line.trim_start().starts_with(lead));
         let (before, after) = lines.split_at(heading - lines[..heading].iter().rev().take_while(is_lead).count());
         match (self.fragment(&before.join("\n")), self.fragment(&after.join("\n"))) {
-            _ if whole.as_ref().is_ok_and(|it| it.nodes.iter().any(|it| it.symbol == node.symbol)) => Ok(vec![whole?]),
+            _ if whole.as_ref().is_ok_and(|whole| whole.nodes.iter().any(|other| other.symbol == node.symbol)) => {
+                Ok(vec![whole?])
+            }
             (Ok(before), Ok(after)) => Ok(vec![before, after]),
             _ => Ok(vec![whole?]),
         }
@@ -193,22 +198,22 @@ impl Source {
         };
         let parse = |opening: &str, closing: &str| {
             let text = format!("{opening}{}{closing}", code.replace("\r\n", "\n"));
-            Source::parse(&self.path, text.into_bytes().into()).filter(|it| it.errors().is_empty())
+            Source::parse(&self.path, text.into_bytes().into()).filter(|parsed| parsed.errors().is_empty())
         };
         // `name(a) {…}` may also parse as a call and a block.
-        let is_loose = |it: &Source| it.nodes.iter().all(|node| node.kind == NodeKind::Statement);
+        let is_loose = |parsed: &Source| parsed.nodes.iter().all(|node| node.kind == NodeKind::Statement);
         let as_member = || parse(&format!("{}\n", self.language.syntax.class_opening?), "\n}");
         match parse(opening, "") {
-            Some(plain) if is_loose(&plain) => {
-                as_member().filter(|it| it.nodes.iter().any(|it| it.kind == NodeKind::Function)).or(Some(plain))
-            }
+            Some(plain) if is_loose(&plain) => as_member()
+                .filter(|parsed| parsed.nodes.iter().any(|node| node.kind == NodeKind::Function))
+                .or(Some(plain)),
             plain => plain.or_else(as_member),
         }
         .ok_or(Refusal::DoesNotParse)
     }
 
     fn holders<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
-        self.nodes.iter().filter(move |it| it.contains(node))
+        self.nodes.iter().filter(move |other| other.contains(node))
     }
 
     /// Whether a helper goes beside the node. Beside a method, only other methods do.
@@ -219,7 +224,7 @@ impl Source {
         is_method
             || !self.language.syntax.free_functions
             || piece.node.symbol.contains('.')
-            || self.holders(node).all(|it| it.kind != NodeKind::Type)
+            || self.holders(node).all(|holder| holder.kind != NodeKind::Type)
     }
 
     fn symbol_for(&self, node: &Node, piece: &ReplyNode<'_>) -> String {
@@ -244,9 +249,9 @@ impl Source {
         let line = *node.lines.start();
         let old = self.text(node).unwrap_or_default();
         // Comments and attributes that the file already has above the node are not repeated.
-        let above: Vec<_> = (self.lead_start(node)..line).map(|it| self.line(it).trim_ascii()).collect();
+        let above: Vec<_> = (self.lead_start(node)..line).map(|number| self.line(number).trim_ascii()).collect();
         let first =
-            lines.clone().find(|it| !above.contains(&fragment.line(*it).trim_ascii())).unwrap_or(*lines.start());
+            lines.clone().find(|line| !above.contains(&fragment.line(*line).trim_ascii())).unwrap_or(*lines.start());
         let text = self.fit(fragment, first..=*lines.end(), line, &old.replace("\r\n", "\n"));
         let text = if node.range.start == self.line_start(line) { &text } else { text.trim_start() };
         Edit {
@@ -269,7 +274,8 @@ impl Source {
     pub(crate) fn lead_start(&self, node: &Node) -> usize {
         let is_lead = |line: &usize| {
             let text = String::from_utf8_lossy(self.line(*line));
-            let of_file = ["#!", "//!"].iter().any(|it| text.starts_with(it)) || *line <= 2 && text.contains("coding");
+            let of_file =
+                ["#!", "//!"].iter().any(|mark| text.starts_with(mark)) || *line <= 2 && text.contains("coding");
             !of_file && self.language.syntax.leads.iter().any(|lead| text.trim_start().starts_with(lead))
         };
         (1..*node.lines.start()).rev().take_while(is_lead).last().unwrap_or(*node.lines.start())

@@ -20,7 +20,7 @@ impl Source {
         // A string's own children leave out the text between its escapes.
         let is_whole = |part: &Part<'_>| part.child_count() == 0 || part.kind() == "string_content";
         for part in
-            walk(self.root(), |part| !self.is_layout(*part) && !is_whole(part)).filter(|it| !self.is_layout(*it))
+            walk(self.root(), |part| !self.is_layout(*part) && !is_whole(part)).filter(|child| !self.is_layout(*child))
         {
             let function = self.index_at(part.start_byte()).filter(|at| self.nodes[*at].kind == NodeKind::Function);
             if std::mem::replace(&mut scope, function) != function {
@@ -29,11 +29,12 @@ impl Source {
             if part.kind() == "parenthesized_expression" {
                 continue;
             }
-            let children = part.children(&mut part.walk()).filter(|it| !self.is_layout(*it)).count();
+            let children = part.children(&mut part.walk()).filter(|child| !self.is_layout(*child)).count();
             words.push(match function.filter(|_| self.is_variable(part)) {
                 Some(function) => {
                     let number = locals.len();
-                    let is_free = || self.parts(&self.nodes[function]).all(|it| !pins(it, text(it), text(part)));
+                    let is_free =
+                        || self.parts(&self.nodes[function]).all(|child| !pins(child, text(child), text(part)));
                     let local = locals
                         .entry(text(part))
                         .or_insert_with(|| (self.is_bound(part) && is_free()).then_some(number));
@@ -50,7 +51,7 @@ impl Source {
     }
 
     fn is_layout(&self, part: Part<'_>) -> bool {
-        let around = || part.parent().map_or("", |it| it.kind());
+        let around = || part.parent().map_or("", |parent| parent.kind());
         match part.kind() {
             "(" | ")" => around() == "parenthesized_expression",
             "," => !matches!(around(), "subscript" | "array" | "array_pattern" | "token_tree"),
@@ -86,7 +87,7 @@ fn is_in_field(part: Part<'_>, places: &[(&str, &str)]) -> bool {
 /// Whether a part makes the spelling of `name` matter: a format string that names it, or a field named after it.
 fn pins(part: Part<'_>, text: &[u8], name: &[u8]) -> bool {
     match part.kind() {
-        "string_content" => text.windows(name.len() + 1).any(|it| it[0] == b'{' && it[1..] == *name),
+        "string_content" => text.windows(name.len() + 1).any(|pair| pair[0] == b'{' && pair[1..] == *name),
         kind => kind.starts_with("shorthand_") && text == name,
     }
 }

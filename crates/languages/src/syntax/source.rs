@@ -36,7 +36,9 @@ impl Source {
 
     /// A file that has no grammar, as regions of lines. `None` if it is large, or is not text.
     pub fn text_file(path: &str, bytes: Arc<[u8]>) -> Option<Self> {
-        (bytes.len() <= LARGEST && !bytes.contains(&0)).then_some(())?;
+        if bytes.len() > LARGEST || bytes.contains(&0) {
+            return None;
+        }
         let mut source = Self::new(
             path,
             &plain_text::LANGUAGE,
@@ -166,7 +168,7 @@ impl Source {
 
     /// The parts within `range` that play one role.
     pub fn with(&self, role: Role, range: Range<usize>) -> Vec<Part<'_>> {
-        self.roles(range).into_iter().filter(|it| it.0 == role).map(|it| it.1).collect()
+        self.roles(range).into_iter().filter(|entry| entry.0 == role).map(|entry| entry.1).collect()
     }
 
     /// The runnable examples in the file's documentation.
@@ -225,7 +227,7 @@ impl Source {
         let indent = self.indent_of(line);
         let unit = self.indent_unit(line);
         code.lines()
-            .map(|it| format!("{indent}{}", it.replace('\t', unit)))
+            .map(|line| format!("{indent}{}", line.replace('\t', unit)))
             .collect::<Vec<_>>()
             .join(self.newline_at(line))
     }
@@ -261,7 +263,9 @@ pub(crate) fn walk<'t>(part: Part<'t>, enter: impl Fn(&Part<'t>) -> bool) -> imp
     std::iter::successors(Some(part), move |current| {
         if !(enter(current) && cursor.goto_first_child()) {
             while !cursor.goto_next_sibling() {
-                cursor.goto_parent().then_some(())?;
+                if !cursor.goto_parent() {
+                    return None;
+                }
             }
         }
         Some(cursor.node())

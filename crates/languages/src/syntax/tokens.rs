@@ -84,10 +84,12 @@ impl TokenizedFile {
         let mut comments = Vec::new();
         let is_string = |part: &Part<'_>| is_plain_string(&source.language.syntax, part);
         let is_whole = |part: &Part<'_>| is_string(part) || part.kind().ends_with("comment");
-        for part in walk(source.root(), |part| !is_whole(part)).filter(|it| it.child_count() == 0 || is_whole(it)) {
+        for part in walk(source.root(), |part| !is_whole(part)).filter(|leaf| leaf.child_count() == 0 || is_whole(leaf))
+        {
             let raw = String::from_utf8_lossy(&source.bytes[part.byte_range()]);
-            let stands_alone =
-                |it: Part<'_>| it.kind() == "expression_statement" && it.byte_range() == part.byte_range();
+            let stands_alone = |statement: Part<'_>| {
+                statement.kind() == "expression_statement" && statement.byte_range() == part.byte_range()
+            };
             let (kind, text) = match raw.chars().next() {
                 _ if part.kind().ends_with("comment")
                     || is_string(&part) && part.parent().is_some_and(stands_alone) =>
@@ -124,27 +126,34 @@ impl TokenizedFile {
         for part in self.source.with(Role::Definition, 0..self.source.bytes.len()) {
             let span = self.span(part.byte_range());
             let tokens = &self.tokens[span.clone()];
-            let Some(sign) = tokens.iter().position(|it| it.has(Tag::Assign) || it.is_any(&["+=", "-=", "*="])) else {
+            let Some(sign) =
+                tokens.iter().position(|token| token.has(Tag::Assign) || token.is_any(&["+=", "-=", "*="]))
+            else {
                 continue;
             };
             let target = ["name", "left", "pattern"].iter().find_map(|field| part.child_by_field_name(field));
             // An attribute is known by its last name, and each name of a pattern has the whole value.
-            let names = target.map_or(&[][..], |it| self.within(it.byte_range()));
-            let ends = names.iter().enumerate().filter(|(at, _)| !names.get(at + 1).is_some_and(|it| it.is(".")));
-            for (_, name) in ends.filter(|(_, it)| it.kind == Lexeme::Word && !names.iter().any(|it| it.is("["))) {
+            let names = target.map_or(&[][..], |target| self.within(target.byte_range()));
+            let ends = names.iter().enumerate().filter(|(at, _)| !names.get(at + 1).is_some_and(|token| token.is(".")));
+            for (_, name) in
+                ends.filter(|(_, token)| token.kind == Lexeme::Word && !names.iter().any(|name| name.is("[")))
+            {
                 definitions.entry(name.text.clone()).or_default().push(span.start + sign + 1..span.end);
             }
         }
         let is_import = |part: &Part<'_>| self.source.language.syntax.import_kinds.contains(&part.kind());
-        for tokens in descendants(self.source.root()).filter(is_import).map(|it| self.within(it.byte_range())) {
-            let list = tokens.iter().rposition(|it| it.is_any(&["import", "{"])).unwrap_or(0);
-            let module = tokens.iter().enumerate().filter(|(at, it)| *at < list || it.kind == Lexeme::Text);
-            let module: Vec<_> = module.map(|(_, it)| it).collect();
-            for item in tokens[list..].split(|it| it.is_any(&[",", "from"])) {
-                let Some(name) = item.iter().rfind(|it| it.kind == Lexeme::Word) else { continue };
-                let words =
-                    module.iter().copied().chain(item).filter(|it| it.kind != Lexeme::Sign && !it.has(Tag::Import));
-                origins.entry(name.text.clone()).or_default().extend(words.map(|it| self.without_prefix(it)));
+        for tokens in descendants(self.source.root()).filter(is_import).map(|import| self.within(import.byte_range())) {
+            let list = tokens.iter().rposition(|token| token.is_any(&["import", "{"])).unwrap_or(0);
+            let module = tokens.iter().enumerate().filter(|(at, token)| *at < list || token.kind == Lexeme::Text);
+            let module: Vec<_> = module.map(|(_, token)| token).collect();
+            for item in tokens[list..].split(|token| token.is_any(&[",", "from"])) {
+                let Some(name) = item.iter().rfind(|token| token.kind == Lexeme::Word) else { continue };
+                let words = module
+                    .iter()
+                    .copied()
+                    .chain(item)
+                    .filter(|token| token.kind != Lexeme::Sign && !token.has(Tag::Import));
+                origins.entry(name.text.clone()).or_default().extend(words.map(|token| self.without_prefix(token)));
             }
         }
         self.definitions = definitions;
@@ -185,9 +194,10 @@ impl TokenizedFile {
             };
             let is_enclosed = open.last() == Some(&true);
             if next.is_none()
-                || !is_enclosed && (token.is_any(&[";", "{", "}"]) || next.is_some_and(|it| breaks(it) || it.is("}")))
+                || !is_enclosed
+                    && (token.is_any(&[";", "{", "}"]) || next.is_some_and(|next| breaks(next) || next.is("}")))
             {
-                if self.tokens[start..=at].iter().any(|it| it.kind != Lexeme::Sign) {
+                if self.tokens[start..=at].iter().any(|token| token.kind != Lexeme::Sign) {
                     clauses.push(start..at + 1);
                 }
                 start = at + 1;
@@ -201,11 +211,11 @@ impl TokenizedFile {
         let mut words = BTreeSet::new();
         let mut waiting = vec![(tokens, 0)];
         while let Some((tokens, depth)) = waiting.pop() {
-            words.extend(self.constants(tokens).iter().map(|it| self.without_prefix(it)));
-            for word in tokens.iter().filter(|it| it.kind == Lexeme::Word) {
+            words.extend(self.constants(tokens).iter().map(|token| self.without_prefix(token)));
+            for word in tokens.iter().filter(|token| token.kind == Lexeme::Word) {
                 words.extend(self.origins.get(&word.text).into_iter().flatten().cloned());
-                let value = self.definition(&word.text).filter(|it| it.len() <= LONGEST_ALIAS && depth < 2);
-                waiting.extend(value.filter(|_| !words.contains(&word.text)).map(|it| (it, depth + 1)));
+                let value = self.definition(&word.text).filter(|value| value.len() <= LONGEST_ALIAS && depth < 2);
+                waiting.extend(value.filter(|_| !words.contains(&word.text)).map(|value| (value, depth + 1)));
                 words.insert(word.text.clone());
             }
         }
@@ -234,15 +244,16 @@ impl TokenizedFile {
 }
 
 fn is_plain_string(syntax: &Syntax, part: &Part<'_>) -> bool {
-    let holds_code =
-        || part.children(&mut part.walk()).any(|it| matches!(it.kind(), "interpolation" | "template_substitution"));
+    let holds_code = || {
+        part.children(&mut part.walk()).any(|child| matches!(child.kind(), "interpolation" | "template_substitution"))
+    };
     syntax.string_kinds.contains(&part.kind()) && part.is_named() && !holds_code()
 }
 
 /// The same for any two runs of tokens that a formatter could turn into each other.
 pub fn spelling(tokens: &[Token]) -> String {
-    let kept = tokens.iter().filter(|it| !it.is_any(&[",", ";", "(", ")", "{", "}"]));
-    kept.flat_map(|it| [if it.kind == Lexeme::Text { " '" } else { " " }, &it.text]).collect()
+    let kept = tokens.iter().filter(|token| !token.is_any(&[",", ";", "(", ")", "{", "}"]));
+    kept.flat_map(|token| [if token.kind == Lexeme::Text { " '" } else { " " }, &token.text]).collect()
 }
 
 /// What is between the bracket at `open` and its partner.

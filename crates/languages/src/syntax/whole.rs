@@ -15,7 +15,7 @@ impl Source {
     pub fn whole(path: &str, bytes: Arc<[u8]>) -> Option<Self> {
         let mut source =
             if Language::of(path).is_some() { Self::parse(path, bytes) } else { Self::text_file(path, bytes) }?;
-        if source.nodes.first().is_none_or(|it| it.kind != NodeKind::Region) {
+        if source.nodes.first().is_none_or(|node| node.kind != NodeKind::Region) {
             let range = source.line_start(1)..source.bytes.len();
             let lines = 1..=source.line_count();
             source.nodes.insert(
@@ -35,16 +35,16 @@ impl Source {
             reply.trim_start_matches('\u{feff}').trim_matches(['\r', '\n']).trim_end().replace("\r\n", "\n")
         );
         let fragment = Self::parse(&self.path, reply.as_bytes().into());
-        if fragment.as_ref().is_some_and(|it| !it.errors().is_empty()) {
+        if fragment.as_ref().is_some_and(|fragment| !fragment.errors().is_empty()) {
             return Err(Refusal::DoesNotParse);
         }
         let ours = self.top_level();
         let theirs = fragment.as_ref().map(Self::top_level).unwrap_or_default();
-        let twin = |name: &Name<'_>| ours.iter().find(|it| it.0 == *name).map(|it| it.1);
-        let has_definitions = ours.iter().any(|it| it.1.defines());
-        let mut needed = ours.iter().filter(|it| it.1.defines() || !has_definitions);
+        let twin = |name: &Name<'_>| ours.iter().find(|named| named.0 == *name).map(|named| named.1);
+        let has_definitions = ours.iter().any(|named| named.1.defines());
+        let mut needed = ours.iter().filter(|named| named.1.defines() || !has_definitions);
         let (Some(fragment), false, Some((_, last))) =
-            (&fragment, needed.all(|it| theirs.iter().any(|new| new.0 == it.0)), ours.last())
+            (&fragment, needed.all(|wanted| theirs.iter().any(|new| new.0 == wanted.0)), ours.last())
         else {
             let new = [&old[..self.line_start(1)], &with_line_ends(&reply, old, self.newline_at(1))].concat();
             return Ok(Vec::from_iter((new != old).then(|| Edit::between(&self.path, old.as_bytes(), new.as_bytes()))));
@@ -63,13 +63,13 @@ impl Source {
     }
 
     fn top_level(&self) -> Vec<(Name<'_>, &Node)> {
-        let nodes = || self.nodes.iter().filter(|it| it.kind != NodeKind::Region && !it.range.is_empty());
+        let nodes = || self.nodes.iter().filter(|node| node.kind != NodeKind::Region && !node.range.is_empty());
         let name = |node: &'_ Node| {
             let text = self.text(node).unwrap_or_default().trim();
             let heading = (self.language.syntax.block_heading)(text);
             (node.symbol.clone(), if node.defines() { heading.unwrap_or_default() } else { text })
         };
-        nodes().filter(|it| !nodes().any(|outer| outer.contains(it))).map(|it| (name(it), it)).collect()
+        nodes().filter(|inner| !nodes().any(|outer| outer.contains(inner))).map(|outer| (name(outer), outer)).collect()
     }
 }
 

@@ -32,7 +32,7 @@ impl Clues {
         static NOISE: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"(?s)\x1b\[[0-9;]*m|<!--.*?-->|!\[[^\]\n]*\]\([^)\n]*\)|[0-9-]{10}T[0-9:.]+Z "));
         let text = NOISE.replace_all(text, "").into_owned();
-        let title = text.lines().find(|it| !it.trim().is_empty()).unwrap_or_default().chars().take(300).collect();
+        let title = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default().chars().take(300).collect();
         let prose = lines(&text).filter(|(line, is_code)| !is_code && line.split_whitespace().count() > 3);
         let prose = prose.flat_map(|(line, _)| [line, "\n"]).collect();
         Self { prose, names: names(&text), places: places(&text), title, text }
@@ -52,7 +52,7 @@ fn names(text: &str) -> BTreeMap<String, f64> {
         LazyLock::new(|| pattern(r"[A-Za-z_][A-Za-z0-9_]*(?:(?:\.|::|#)[A-Za-z_][A-Za-z0-9_]*)*"));
     let mut sums = BTreeMap::<String, f64>::new();
     for (number, (line, is_code)) in lines(text).enumerate() {
-        for found in NAME.find_iter(line).filter(|it| (2..200).contains(&it.len())) {
+        for found in NAME.find_iter(line).filter(|found| (2..200).contains(&found.len())) {
             let name = found.as_str();
             let before = &line[..found.start()];
             let after = &line[found.end()..];
@@ -95,14 +95,14 @@ fn places(text: &str) -> Vec<MentionedPlace> {
         pattern(&[function, &path, line].concat())
     });
     let place = |found: regex::Captures<'_>| {
-        let function = found.get(4).or(found.get(1)).map(|it| it.as_str());
+        let function = found.get(4).or(found.get(1)).map(|name| name.as_str());
         let path = found[2].replace('\\', "/");
         let in_package = Language::of(&path)
             .zip(function)
             .and_then(|(language, function)| (language.messages.frame_path)(function, &path));
         let path = in_package.unwrap_or(path);
-        let function = function.and_then(|it| it.rsplit('.').next()).map(str::to_owned);
-        MentionedPlace { path, line: found.get(3).and_then(|it| it.as_str().parse().ok()), function }
+        let function = function.and_then(|function| function.rsplit('.').next()).map(str::to_owned);
+        MentionedPlace { path, line: found.get(3).and_then(|line| line.as_str().parse().ok()), function }
     };
     let mut places: Vec<_> = PLACE.captures_iter(text).take(2000).map(place).collect();
     let is_outermost_first = |place: &&MentionedPlace| {
@@ -127,8 +127,8 @@ mod tests {
         switchback_fuzz::fuzz(&samples, 2000, |text| {
             let clues = Clues::of(&crate::rank::gist::gist(text).0);
             assert!(
-                clues.names.values().all(|it| (0.0..1.0).contains(it))
-                    && clues.places.iter().all(|it| !it.path.is_empty())
+                clues.names.values().all(|value| (0.0..1.0).contains(value))
+                    && clues.places.iter().all(|place| !place.path.is_empty())
             );
         });
     }

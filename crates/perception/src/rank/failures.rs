@@ -41,7 +41,7 @@ impl Ranking<'_> {
         for (path, lines) in spectrum::scores(self.evidence) {
             for (line, score) in lines {
                 let found = self.index.at(self.state, path, line);
-                if let Some(entry) = found.and_then(|it| self.raise(path, it.node(), Signal::Coverage, score)) {
+                if let Some(entry) = found.and_then(|found| self.raise(path, found.node(), Signal::Coverage, score)) {
                     entry.lines.insert(line, score);
                 }
             }
@@ -61,11 +61,11 @@ impl Ranking<'_> {
 
     /// Constants run while the tests load, so they take the suspicion of the lines that read them.
     fn constants(&mut self, graph: &Graph, resolver: &mut Resolver<'_>) {
-        let run = self.nodes.values().filter_map(|it| Some((graph.find(&it.node)?, it.lines.clone(), 0.0)));
+        let run = self.nodes.values().filter_map(|value| Some((graph.find(&value.node)?, value.lines.clone(), 0.0)));
         let mut readers: Vec<_> = run.collect();
         let mut followed = HashSet::new();
         while let Some((reader, lines, inherited)) = readers.pop() {
-            for link in resolver.links(reader).into_iter().filter(|it| it.to != reader) {
+            for link in resolver.links(reader).into_iter().filter(|link| link.to != reader) {
                 let score = lines.get(&(link.line as usize)).copied().unwrap_or(inherited);
                 let path = graph.path(link.to);
                 let node = graph.node(link.to);
@@ -94,8 +94,9 @@ impl Ranking<'_> {
                 if unloadable { frame.line.checked_sub(distance) } else { frame.line.checked_add(distance) }
             };
             let mut found = (0..60).filter_map(near).filter_map(|line| self.index.at(self.state, &frame.path, line));
-            let found = found.find(|it| unloadable || !matches!(it.node().kind, NodeKind::Type | NodeKind::Module));
-            if let Some(entry) = found.and_then(|it| self.raise(&frame.path, it.node(), Signal::Failure, score)) {
+            let found = found
+                .find(|candidate| unloadable || !matches!(candidate.node().kind, NodeKind::Type | NodeKind::Module));
+            if let Some(entry) = found.and_then(|found| self.raise(&frame.path, found.node(), Signal::Failure, score)) {
                 entry.lines.entry(frame.line).and_modify(|line| *line += 0.3).or_insert(1.0);
                 score *= decay;
             }
@@ -103,13 +104,13 @@ impl Ranking<'_> {
     }
 
     fn reach(&mut self, graph: &Graph, resolver: &mut Resolver<'_>, test: &FailingTest<'_>) {
-        let own = definition_of(self.index, self.state, test).and_then(|it| graph.find(&it.id()));
+        let own = definition_of(self.index, self.state, test).and_then(|definition| graph.find(&definition.id()));
         let mut level: Vec<_> =
-            test.failure.frames.iter().filter_map(|it| graph.at(&it.path, it.line)).chain(own).collect();
+            test.failure.frames.iter().filter_map(|frame| graph.at(&frame.path, frame.line)).chain(own).collect();
         let mut seen = HashSet::new();
         for depth in 0..4 {
             level.retain(|id| seen.insert(*id));
-            let used = level.iter().take(40).flat_map(|user| resolver.links(*user)).filter(|it| it.to != it.from);
+            let used = level.iter().take(40).flat_map(|user| resolver.links(*user)).filter(|link| link.to != link.from);
             level = used.flat_map(|link| with_constructors(graph, link.to)).collect();
             level
                 .iter()
@@ -119,8 +120,8 @@ impl Ranking<'_> {
 
     /// Data files, and modules that no import leads to. The more there are, the less each one means.
     fn opened(&mut self, graph: &Graph, resolver: &mut Resolver<'_>) {
-        let opened = self.evidence.opened.iter().filter_map(|it| graph.number(it));
-        let imported: HashSet<_> = opened.flat_map(|it| resolver.imported_files(it)).collect();
+        let opened = self.evidence.opened.iter().filter_map(|path| graph.number(path));
+        let imported: HashSet<_> = opened.flat_map(|file| resolver.imported_files(file)).collect();
         let is_hidden = |path: &&String| match graph.number(path) {
             Some(file) => {
                 let is_loaded = graph.file(file).language.modules.import_style == ImportStyle::File;
@@ -128,21 +129,28 @@ impl Ranking<'_> {
             }
             None => Language::of(path).is_none(),
         };
-        let sources =
-            self.evidence.opened.iter().filter(is_hidden).take(200).filter_map(|it| self.index.source(self.state, it));
-        let sources: Vec<_> =
-            sources.filter(|it| it.nodes.iter().any(|node| (self.evidence.editable)(&it.path, node))).collect();
+        let sources = self
+            .evidence
+            .opened
+            .iter()
+            .filter(is_hidden)
+            .take(200)
+            .filter_map(|path| self.index.source(self.state, path));
+        let sources: Vec<_> = sources
+            .filter(|source| source.nodes.iter().any(|node| (self.evidence.editable)(&source.path, node)))
+            .collect();
         let said: HashSet<_> = word_terms(&described(self.evidence.text, &self.evidence.red)).into_iter().collect();
         let share = 2.0 / sources.len().max(2) as f64;
         for source in &sources {
             let shared = |node| {
                 word_terms(source.text(node).unwrap_or_default())
                     .into_iter()
-                    .filter(|it| said.contains(it))
+                    .filter(|literal| said.contains(literal))
                     .collect::<HashSet<_>>()
                     .len()
             };
-            for node in source.nodes.iter().take(200).filter(|it| matches!(it.kind, NodeKind::Region | NodeKind::Value))
+            for node in
+                source.nodes.iter().take(200).filter(|node| matches!(node.kind, NodeKind::Region | NodeKind::Value))
             {
                 let value = 1.0 - 0.6 / (1.0 + shared(node) as f64);
                 self.raise(&source.path, node, Signal::Opened, value * share / (source.nodes.len() as f64).sqrt());
@@ -155,15 +163,19 @@ impl Ranking<'_> {
         let mut paths: BTreeSet<String> = self.nodes.keys().map(|id| id.path.clone()).collect();
         for test in self.evidence.red.iter().take(MOST_FOLLOWED) {
             paths.extend(test.failure.frames.iter().map(|frame| frame.path.clone()));
-            let files = test.place.into_iter().chain(&test.failure.frames).filter_map(|it| graph.number(&it.path));
+            let files =
+                test.place.into_iter().chain(&test.failure.frames).filter_map(|frame| graph.number(&frame.path));
             paths.extend(
-                files.flat_map(|it| resolver.imported_files(it)).take(20).map(|it| graph.file(it).path.clone()),
+                files.flat_map(|file| resolver.imported_files(file)).take(20).map(|file| graph.file(file).path.clone()),
             );
             // A name that is missing leads nowhere, but the module that should have it is named.
             let is_named = |path: &&str| {
-                dotted(path).rsplit('.').next().is_some_and(|it| test.failure.headline().contains(&format!("'{it}'")))
+                dotted(path)
+                    .rsplit('.')
+                    .next()
+                    .is_some_and(|module| test.failure.headline().contains(&format!("'{module}'")))
             };
-            paths.extend(graph.files().map(|it| it.1.path.as_str()).filter(is_named).take(20).map(str::to_owned));
+            paths.extend(graph.files().map(|path| path.1.path.as_str()).filter(is_named).take(20).map(str::to_owned));
         }
         let project = &self.state.base().project;
         let is_own = |path: &&str| Language::of(path).is_some() && project.root.join(path).starts_with(&project.dir);
@@ -184,15 +196,15 @@ pub(super) fn with_constructors(graph: &Graph, id: GraphNode) -> impl Iterator<I
     let class = graph.node(id);
     let members = (id.node + 1..graph.facts(id.file).nodes.len() as u32).map(move |node| GraphNode { node, ..id });
     let is_special = move |name: &str| name.starts_with("__") || name == "constructor" || name == class.name();
-    let members = members.take_while(move |it| class.contains(graph.node(*it)));
-    [id].into_iter().chain(members.filter(move |it| is_special(graph.node(*it).name())))
+    let members = members.take_while(move |member| class.contains(graph.node(*member)));
+    [id].into_iter().chain(members.filter(move |member| is_special(graph.node(*member).name())))
 }
 
 /// The user's text, the names of the red tests, and what they say. The first line counts as the title.
 pub fn described(text: &str, red: &[FailingTest<'_>]) -> String {
     let red = || red.iter().take(MOST_FOLLOWED);
-    let names: BTreeSet<_> = red().filter_map(|it| it.id.as_str().split('[').next()?.rsplit('/').next()).collect();
-    let said: BTreeSet<_> = red().map(|it| it.failure.headline()).collect();
+    let names: BTreeSet<_> = red().filter_map(|test| test.id.as_str().split('[').next()?.rsplit('/').next()).collect();
+    let said: BTreeSet<_> = red().map(|test| test.failure.headline()).collect();
     let text = [text.into(), Vec::from_iter(names).join(" "), Vec::from_iter(said).join("\n")];
     text.join("\n").trim().to_owned()
 }
@@ -201,8 +213,8 @@ pub fn described(text: &str, red: &[FailingTest<'_>]) -> String {
 pub fn definition_of(index: &CodeIndex, state: &State, test: &FailingTest<'_>) -> Option<FoundNode> {
     let place = test.place?;
     let name = test.id.as_str().split('[').next()?.rsplit("::").next()?;
-    let at = index.at(state, &place.path, place.line).filter(|it| it.node().kind == NodeKind::Function);
+    let at = index.at(state, &place.path, place.line).filter(|found| found.node().kind == NodeKind::Function);
     let bare = Language::of(&place.path).map_or(name, |language| (language.testing.function_name)(name));
-    let named = || FoundNode::all(&index.source(state, &place.path)?).find(|it| it.node().name() == bare);
-    at.clone().filter(|it| it.node().name() == name).or_else(named).or(at)
+    let named = || FoundNode::all(&index.source(state, &place.path)?).find(|found| found.node().name() == bare);
+    at.clone().filter(|found| found.node().name() == name).or_else(named).or(at)
 }

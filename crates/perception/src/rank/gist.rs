@@ -22,11 +22,12 @@ pub fn gist(text: &str) -> (Cow<'_, str>, Option<Skipped>) {
     if text.len() <= LONGEST {
         return (text.into(), None);
     }
-    let lines: Vec<_> = text.lines().map(|it| &it[..it.floor_char_boundary(LONGEST_LINE)]).collect();
+    let lines: Vec<_> = text.lines().map(|line| &line[..line.floor_char_boundary(LONGEST_LINE)]).collect();
     let mut room = HEAD;
     let fits = |at: &usize| room.checked_sub(lines[*at].len() + 1).map(|left| room = left).is_some();
     let mut kept: BTreeSet<_> = (0..lines.len()).take_while(fits).collect();
-    let alarms: Vec<_> = (0..lines.len()).rev().filter(|it| ALARM.is_match(lines[*it])).take(LONGEST / 100).collect();
+    let alarms: Vec<_> =
+        (0..lines.len()).rev().filter(|index| ALARM.is_match(lines[*index])).take(LONGEST / 100).collect();
     let around = alarms.iter().flat_map(|at| at.saturating_sub(20)..lines.len().min(at + 20));
     let rest = (0..lines.len()).filter(|_| alarms.is_empty());
     let mut length = 0;
@@ -36,7 +37,7 @@ pub fn gist(text: &str) -> (Cow<'_, str>, Option<Skipped>) {
             break;
         }
     }
-    let gist = kept.iter().map(|it| lines[*it]).collect::<Vec<_>>().join("\n");
+    let gist = kept.iter().map(|index| lines[*index]).collect::<Vec<_>>().join("\n");
     let reason = format!(
         "too long, so {} of its {} bytes were read: its start, and what is near an error",
         gist.len(),

@@ -16,11 +16,12 @@ pub(super) fn scores(graph: &Graph, rarity: &FxHashMap<Term, f64>, title: &str) 
     title.dedup();
     let worth = |term: &Term| rarity.get(term).copied().unwrap_or(0.0);
     let all = title.iter().map(worth).sum::<f64>() + 1.0;
-    for (age, commit) in graph.state.base().history().iter().enumerate().filter(|it| it.1.paths.len() <= WIDEST) {
+    for (age, commit) in graph.state.base().history().iter().enumerate().filter(|commit| commit.1.paths.len() <= WIDEST)
+    {
         let said = word_terms(&commit.subject);
-        let likeness = title.iter().filter(|it| said.contains(it)).map(worth).sum::<f64>() / all;
+        let likeness = title.iter().filter(|word| said.contains(word)).map(worth).sum::<f64>() / all;
         let value = (0.5 / (age as f64 + 10.0) + 0.005 + likeness * likeness) / (commit.paths.len() as f64).sqrt();
-        for file in commit.paths.iter().filter_map(|it| graph.number(it)) {
+        for file in commit.paths.iter().filter_map(|path| graph.number(path)) {
             *scores.entry(file).or_default() += value;
         }
     }

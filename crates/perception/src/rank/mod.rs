@@ -112,11 +112,12 @@ impl RankedSuspect {
         let mut signals: Vec<_> = self.signals.iter().collect();
         signals.sort_by(|a, b| b.1.total_cmp(a.1));
         // These say the most to a person, whatever they add to the score.
-        let is_plain = |it: &Signal| matches!(it, Signal::Name | Signal::Trace | Signal::Message | Signal::Worker);
-        let top = signals.first().map_or(0.0, |it| *it.1);
-        signals.retain(|it| *it.1 * if is_plain(it.0) { 8.0 } else { 4.0 } >= top);
-        signals.sort_by_key(|it| !is_plain(it.0));
-        signals.iter().take(3).map(|it| it.0.weight_and_reason().1).collect::<Vec<_>>().join("; ")
+        let is_plain =
+            |signal: &Signal| matches!(signal, Signal::Name | Signal::Trace | Signal::Message | Signal::Worker);
+        let top = signals.first().map_or(0.0, |strongest| *strongest.1);
+        signals.retain(|entry| *entry.1 * if is_plain(entry.0) { 8.0 } else { 4.0 } >= top);
+        signals.sort_by_key(|entry| !is_plain(entry.0));
+        signals.iter().take(3).map(|entry| entry.0.weight_and_reason().1).collect::<Vec<_>>().join("; ")
     }
 }
 
@@ -152,11 +153,11 @@ pub fn rank(index: &CodeIndex, state: &State, evidence: &Evidence<'_>, most: usi
     if evidence.red.is_empty() {
         // Overloads are one place to a person.
         let mut named = BTreeSet::new();
-        suspects.retain(|it| named.insert(it.node.to_string()));
+        suspects.retain(|suspect| named.insert(suspect.node.to_string()));
         // The more of a file has been looked at in vain, the less likely is the rest.
         let mut seen: BTreeMap<String, f64> = BTreeMap::new();
         for suspect in &mut suspects {
-            let rank = seen.entry(suspect.node.path.clone()).and_modify(|it| *it += 1.0).or_insert(1.0);
+            let rank = seen.entry(suspect.node.path.clone()).and_modify(|count| *count += 1.0).or_insert(1.0);
             for value in suspect.signals.values_mut() {
                 *value *= rank.powf(-0.06);
             }
@@ -169,17 +170,17 @@ pub fn rank(index: &CodeIndex, state: &State, evidence: &Evidence<'_>, most: usi
 
 /// Adds a signal that was worked out for the first suspects only.
 pub fn add_signal(suspects: &mut Vec<RankedSuspect>, signal: Signal, values: &[f64]) {
-    for (suspect, value) in suspects.iter_mut().zip(values).filter(|it| *it.1 > 0.0) {
+    for (suspect, value) in suspects.iter_mut().zip(values).filter(|pair| *pair.1 > 0.0) {
         suspect.signals.insert(signal, value * signal.weight_and_reason().0);
     }
     order(suspects);
 }
 
 fn order(suspects: &mut Vec<RankedSuspect>) {
-    for it in suspects.iter_mut() {
-        it.score = it.signals.values().sum();
+    for suspect in suspects.iter_mut() {
+        suspect.score = suspect.signals.values().sum();
     }
-    suspects.retain(|it| it.score > 0.0);
+    suspects.retain(|suspect| suspect.score > 0.0);
     suspects.sort_by(|a, b| b.score.total_cmp(&a.score));
     let top = suspects.first().map_or(1.0, |first| first.score);
     for suspect in suspects {
@@ -191,7 +192,7 @@ fn order(suspects: &mut Vec<RankedSuspect>) {
 
 fn prior(graph: &Graph, suspect: &RankedSuspect, has_tests: bool, is_measured: bool) -> f64 {
     const ASIDE: &[&str] = &["doc", "docs", "example", "examples", "tutorials", "bench", "benches", "benchmarks"];
-    let has = |signals: &[Signal]| signals.iter().any(|it| suspect.signals.contains_key(it));
+    let has = |signals: &[Signal]| signals.iter().any(|signal| suspect.signals.contains_key(signal));
     let is_traced = has(&[Signal::Failure, Signal::Trace]);
     let kind = match suspect.outline.kind {
         NodeKind::Broken if has_tests => 3.0,
@@ -208,7 +209,7 @@ fn prior(graph: &Graph, suspect: &RankedSuspect, has_tests: bool, is_measured: b
         NodeKind::Value if !has_tests => 0.75,
         _ => 1.0,
     };
-    let is_aside = folder(&suspect.node.path).split('/').take(2).any(|it| ASIDE.contains(&it));
+    let is_aside = folder(&suspect.node.path).split('/').take(2).any(|part| ASIDE.contains(&part));
     // A function is as large as the number of things that it uses, since a long docstring holds no bug.
     let size = || {
         let function = graph.find(&suspect.node).filter(|_| suspect.outline.kind == NodeKind::Function);

@@ -32,8 +32,8 @@ impl Ranking<'_> {
         let graph = &self.index.graph(self.state);
         let mut is_code = vec![false; graph.file_bound() as usize];
         for (number, file) in graph.files() {
-            let first = file.reading.facts.nodes.iter().find(|it| !it.test);
-            is_code[number as usize] = first.is_some_and(|it| (self.evidence.editable)(&file.path, it));
+            let first = file.reading.facts.nodes.iter().find(|node| !node.test);
+            is_code[number as usize] = first.is_some_and(|first| (self.evidence.editable)(&file.path, first));
         }
 
         let mut reader = TextRanker {
@@ -49,10 +49,10 @@ impl Ranking<'_> {
         reader.places();
         reader.follow(&tests);
 
-        let mut ids: FxHashSet<GraphNode> = self.nodes.keys().filter_map(|it| graph.find(it)).collect();
-        ids.extend(reader.nodes.iter().flat_map(|(_, scores)| best(scores, BY_WORDS)).map(|it| it.0));
+        let mut ids: FxHashSet<GraphNode> = self.nodes.keys().filter_map(|key| graph.find(key)).collect();
+        ids.extend(reader.nodes.iter().flat_map(|(_, scores)| best(scores, BY_WORDS)).map(|entry| entry.0));
         let whole = reader.files.iter().flat_map(|(_, scores)| best(scores, WHOLE_FILES));
-        ids.extend(whole.flat_map(|it| graph.nodes(it.0).take(1000)).filter(|it| graph.node(*it).defines()));
+        ids.extend(whole.flat_map(|entry| graph.nodes(entry.0).take(1000)).filter(|id| graph.node(*id).defines()));
         let commits = history::scores(graph, &reader.rarity, &reader.clues.title);
         reader.files.push((Signal::History, commits));
         for id in ids {
@@ -78,25 +78,27 @@ impl TextRanker<'_> {
         let mut weights = Scores::<Term>::default();
         terms(&self.clues.title, &mut title);
         terms(&self.clues.text, &mut body);
-        for it in body.iter() {
-            *weights.entry(*it).or_default() += 1.0;
+        for term in body.iter() {
+            *weights.entry(*term).or_default() += 1.0;
         }
         for count in weights.values_mut() {
             *count = *count * 3.0 / (*count + 2.0);
         }
-        for it in title.iter().collect::<FxHashSet<_>>() {
-            *weights.entry(*it).or_default() += 2.0;
+        for term in title.iter().collect::<FxHashSet<_>>() {
+            *weights.entry(*term).or_default() += 2.0;
         }
         let mut prose = title;
         terms(&self.clues.prose, &mut prose);
         let prose: FxHashSet<_> = prose.into_iter().collect();
-        for it in weights.iter_mut().filter(|it| !prose.contains(it.0)) {
-            *it.1 *= 0.6;
+        for entry in weights.iter_mut().filter(|entry| !prose.contains(entry.0)) {
+            *entry.1 *= 0.6;
         }
         // A phrase has no weight as a word.
-        self.clues.text.lines().flat_map(phrases).for_each(|it| _ = weights.entry(it).or_default());
+        for phrase in self.clues.text.lines().flat_map(phrases) {
+            weights.entry(phrase).or_default();
+        }
         let query: Vec<_> = weights.into_iter().collect();
-        let numbers: FxHashMap<Term, u32> = query.iter().map(|it| it.0).zip(0..).collect();
+        let numbers: FxHashMap<Term, u32> = query.iter().map(|entry| entry.0).zip(0..).collect();
 
         let counts = |id: GraphNode| -> TermCounts {
             let bags = &graph.file(id.file).reading.bags;
@@ -112,27 +114,32 @@ impl TextRanker<'_> {
                     *sums.entry(term).or_default() += count;
                 }
             }
-            for it in word_terms(&graph.file(file).path).iter().filter_map(|it| numbers.get(it)) {
-                *sums.entry(*it).or_default() += 5;
+            for number in word_terms(&graph.file(file).path).iter().filter_map(|term| numbers.get(term)) {
+                *sums.entry(*number).or_default() += 5;
             }
             (length, sums.into_iter().collect())
         };
-        let (code, tests): (Vec<_>, Vec<_>) = graph.files().map(|it| it.0).partition(|it| self.is_code[*it as usize]);
+        let (code, tests): (Vec<_>, Vec<_>) =
+            graph.files().map(|path| path.0).partition(|entry| self.is_code[*entry as usize]);
         let nodes = |files: &[u32]| -> Vec<GraphNode> {
-            files.iter().flat_map(|it| graph.nodes(*it)).filter(|it| graph.node(*it).kind != NodeKind::Import).collect()
+            files
+                .iter()
+                .flat_map(|file| graph.nodes(*file))
+                .filter(|id| graph.node(*id).kind != NodeKind::Import)
+                .collect()
         };
         let ids = nodes(&code);
         let tests = nodes(&tests);
         let by_node = Bm25::of(&ids, &counts, query.len());
         let words = |term: usize| query[term].1;
-        self.rarity = query.iter().zip(&by_node.rarity).map(|(it, rarity)| (it.0, *rarity)).collect();
+        self.rarity = query.iter().zip(&by_node.rarity).map(|(entry, rarity)| (entry.0, *rarity)).collect();
         self.nodes.push((Signal::Words, by_node.scores(&ids, &counts, &words)));
         self.files.push((Signal::FileWords, Bm25::of(&code, &whole, query.len()).scores(&code, &whole, &words)));
 
         // Three or more rare phrases in one node are a quotation, and one may be chance.
         let quoted = |id: &GraphNode| {
-            let rare = counts(*id).1.into_iter().filter(|it| words(it.0 as usize) == 0.0);
-            let sum: f64 = rare.map(|it| 1.0 / f64::from(by_node.holders[it.0 as usize]).sqrt()).sum();
+            let rare = counts(*id).1.into_iter().filter(|counted| words(counted.0 as usize) == 0.0);
+            let sum: f64 = rare.map(|counted| 1.0 / f64::from(by_node.holders[counted.0 as usize]).sqrt()).sum();
             (sum > 0.0).then(|| (*id, sum * sum / (sum * sum + 6.0)))
         };
         self.nodes.push((Signal::Message, ids.par_iter().filter_map(quoted).collect()));
@@ -144,8 +151,13 @@ impl TextRanker<'_> {
         let own = word_terms(name);
         let title = word_terms(&self.clues.title);
         let rarity = |term: &Term| self.rarity.get(term).copied().unwrap_or(4.0);
-        let shared =
-            own.iter().collect::<FxHashSet<_>>().into_iter().filter(|it| title.contains(it)).map(rarity).sum::<f64>();
+        let shared = own
+            .iter()
+            .collect::<FxHashSet<_>>()
+            .into_iter()
+            .filter(|term| title.contains(term))
+            .map(rarity)
+            .sum::<f64>();
         shared / (own.iter().map(rarity).sum::<f64>() + 4.0)
     }
 
@@ -158,18 +170,18 @@ impl TextRanker<'_> {
             let parts: Vec<_> = name.split('.').collect();
             for (at, part) in parts.iter().enumerate() {
                 let mut found: Vec<_> =
-                    graph.named(part, None).filter(|it| self.is_code[it.file as usize]).take(300).collect();
+                    graph.named(part, None).filter(|id| self.is_code[id.file as usize]).take(300).collect();
                 // What the text says of where it is narrows it down.
                 let is_within = |id: &GraphNode, outer: &str| {
                     let place = format!("{}.{}", dotted(graph.path(*id)), graph.node(*id).symbol);
-                    place.rsplit('.').skip(1).take(2).any(|it| it.eq_ignore_ascii_case(outer))
+                    place.rsplit('.').skip(1).take(2).any(|owner| owner.eq_ignore_ascii_case(outer))
                 };
                 let is_beside = |id: &GraphNode| {
-                    graph.node(*id).symbol.rsplit('.').nth(1).is_some_and(|it| self.clues.names.contains_key(it))
+                    graph.node(*id).symbol.rsplit('.').nth(1).is_some_and(|owner| self.clues.names.contains_key(owner))
                 };
                 let is_qualified = |id: &GraphNode| at > 0 && is_within(id, parts[at - 1]);
-                for narrower in [&is_qualified as &dyn Fn(&GraphNode) -> bool, &|it| {
-                    is_beside(it) || !graph.node(*it).symbol.contains('.')
+                for narrower in [&is_qualified as &dyn Fn(&GraphNode) -> bool, &|other| {
+                    is_beside(other) || !graph.node(*other).symbol.contains('.')
                 }] {
                     if found.len() > 1 && found.iter().any(narrower) {
                         found.retain(narrower);
@@ -183,9 +195,9 @@ impl TextRanker<'_> {
         }
         for (&id, &value) in &named {
             combine(&mut files, id.file, value * 0.7);
-            let members = graph.nodes(id.file).filter(|it| graph.node(id).contains(graph.node(*it)));
-            for it in members.take_while(|_| graph.node(id).kind == NodeKind::Type) {
-                combine(&mut classes, it, value);
+            let members = graph.nodes(id.file).filter(|node| graph.node(id).contains(graph.node(*node)));
+            for member in members.take_while(|_| graph.node(id).kind == NodeKind::Type) {
+                combine(&mut classes, member, value);
             }
         }
         self.nodes.extend([(Signal::Name, named), (Signal::Class, classes)]);
@@ -207,7 +219,7 @@ impl TextRanker<'_> {
                 parts.windows(2).map(|two| (two.join("."), *weight)).collect::<Vec<_>>()
             })
             .collect();
-        for (number, file) in graph.files().filter(|it| self.is_code[it.0 as usize]) {
+        for (number, file) in graph.files().filter(|path| self.is_code[path.0 as usize]) {
             by_name.entry(file.path.rsplit('/').next().unwrap_or_default()).or_default().push(number);
             let module = dotted(&file.path);
             let end = module.rmatch_indices('.').nth(1).map_or(&*module, |(at, _)| &module[at + 1..]);
@@ -222,29 +234,36 @@ impl TextRanker<'_> {
         }
         for place in &self.clues.places {
             let common = |file: &u32| {
-                graph.file(*file).path.rsplit('/').zip(place.path.rsplit('/')).take_while(|it| it.0 == it.1).count()
+                graph
+                    .file(*file)
+                    .path
+                    .rsplit('/')
+                    .zip(place.path.rsplit('/'))
+                    .take_while(|pair| pair.0 == pair.1)
+                    .count()
             };
             let mut found = by_name.get(place.path.rsplit('/').next().unwrap_or_default()).cloned().unwrap_or_default();
             let most = found.iter().map(common).max().unwrap_or(0);
             // A file of some other package may have the same name.
-            found.retain(|it| {
-                common(it) == most && (most > 1 || !place.path.contains('/') || !graph.file(*it).path.contains('/'))
+            found.retain(|other| {
+                common(other) == most
+                    && (most > 1 || !place.path.contains('/') || !graph.file(*other).path.contains('/'))
             });
             for &file in found.iter().take(20) {
                 let on_line = place.line.and_then(|line| graph.at(&graph.file(file).path, line));
-                let distance = |it: &GraphNode| graph.node(*it).lines.start().abs_diff(place.line.unwrap_or(0));
+                let distance = |id: &GraphNode| graph.node(*id).lines.start().abs_diff(place.line.unwrap_or(0));
                 let named = place.function.as_ref().map(|name| {
                     on_line
-                        .filter(|it| graph.node(*it).name() == name)
+                        .filter(|id| graph.node(*id).name() == name)
                         .or_else(|| graph.named(name, Some(file)).min_by_key(distance))
                 });
                 let share = 1.0 / found.len() as f64;
-                if let Some(id) = named.flatten().or(on_line).filter(|it| !frames.contains_key(it)) {
+                if let Some(id) = named.flatten().or(on_line).filter(|id| !frames.contains_key(id)) {
                     frames.insert(id, share * (0.25 + 0.75 * 0.7f64.powi(depth)));
                     depth += 1;
                 }
                 let value = share * if place.function.is_some() { 0.3 } else { 1.0 };
-                files.entry(file).and_modify(|it| *it = it.max(value)).or_insert(value);
+                files.entry(file).and_modify(|best_value| *best_value = best_value.max(value)).or_insert(value);
             }
         }
         self.nodes.push((Signal::Trace, frames));
@@ -258,8 +277,8 @@ impl TextRanker<'_> {
         let pointed = self
             .nodes
             .iter()
-            .filter(|it| matches!(it.0, Signal::Name | Signal::Trace | Signal::Words | Signal::Message));
-        for (id, value) in pointed.flat_map(|it| best(&it.1, 30)) {
+            .filter(|node| matches!(node.0, Signal::Name | Signal::Trace | Signal::Words | Signal::Message));
+        for (id, value) in pointed.flat_map(|entry| best(&entry.1, 30)) {
             combine(&mut seeds, id, value.powi(2) * 0.7);
         }
         let tests = best(tests, 15).into_iter().map(|(id, value)| (id, value.powi(3))).collect();
@@ -270,9 +289,11 @@ impl TextRanker<'_> {
                 let mut next = Scores::default();
                 for (from, value) in best(&level, 40) {
                     let mut used = Scores::default();
-                    for link in resolver.links(from).iter().filter(|it| it.to != from && it.how != UseKind::Import) {
-                        let called =
-                            with_constructors(graph, link.to).filter(|it| *it == link.to || link.how == UseKind::Call);
+                    for link in
+                        resolver.links(from).iter().filter(|link| link.to != from && link.how != UseKind::Import)
+                    {
+                        let called = with_constructors(graph, link.to)
+                            .filter(|target| *target == link.to || link.how == UseKind::Call);
                         called
                             .for_each(|to| _ = used.insert(to, link.weight() * if to == link.to { 1.0 } else { 0.3 }));
                     }
@@ -293,7 +314,7 @@ impl TextRanker<'_> {
 
 /// Adds evidence as independent chances add, so that the sum stays under 1.
 fn combine<K: std::hash::Hash + Eq>(scores: &mut Scores<K>, key: K, value: f64) {
-    scores.entry(key).and_modify(|it| *it += value - *it * value).or_insert(value);
+    scores.entry(key).and_modify(|total| *total += value - *total * value).or_insert(value);
 }
 
 fn best<K: Copy + Ord>(scores: &Scores<K>, count: usize) -> Vec<(K, f64)> {
@@ -314,13 +335,13 @@ impl Bm25 {
         let mut holders = vec![0; terms];
         let mut length = 0.0;
         let size = keys.len() as f64;
-        for (own, found) in keys.iter().map(|it| counts(*it)) {
+        for (own, found) in keys.iter().map(|key| counts(*key)) {
             length += f64::from(own);
-            for it in found.iter() {
-                holders[it.0 as usize] += 1;
+            for counted in found.iter() {
+                holders[counted.0 as usize] += 1;
             }
         }
-        let rarity = holders.iter().map(|it| ((size + 1.0) / (f64::from(*it) + 0.5)).ln()).collect();
+        let rarity = holders.iter().map(|count| ((size + 1.0) / (f64::from(*count) + 0.5)).ln()).collect();
         Self { holders, rarity, average: (length / size).max(1.0) }
     }
 
@@ -337,7 +358,7 @@ impl Bm25 {
             let part = |&(term, count): &(u32, u32)| {
                 weight(term as usize) * self.rarity[term as usize] * f64::from(count) / (f64::from(count) + half)
             };
-            Some((*key, found.iter().map(part).sum::<f64>())).filter(|it| it.1 > 0.0)
+            Some((*key, found.iter().map(part).sum::<f64>())).filter(|scored| scored.1 > 0.0)
         };
         let mut all: Vec<_> = keys.par_iter().filter_map(score).collect();
         all.par_sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));

@@ -57,20 +57,21 @@ impl LanguageServers {
         let project = &base.base().project;
         let own = [&project.dir, &project.root]
             .into_iter()
-            .flat_map(|it| ["node_modules/.bin", ".venv/bin"].map(|bin| it.join(bin)));
+            .flat_map(|folder| ["node_modules/.bin", ".venv/bin"].map(|bin| folder.join(bin)));
         let path =
             std::env::join_paths(own.chain(std::env::var_os("PATH").iter().flat_map(std::env::split_paths))).ok();
         let slot = |(language, kind): (&Language, &LanguageServer)| {
             // rustup puts a `rust-analyzer` on the path even where it has none, so each one is tried.
             let programs = which::which_in_all(kind.command[0], path.as_ref(), &project.dir).into_iter().flatten();
             let command = |program: String| {
-                [program].into_iter().chain(kind.command[1..].iter().map(|it| it.to_string())).collect()
+                [program].into_iter().chain(kind.command[1..].iter().map(|word| word.to_string())).collect()
             };
-            let mut commands: Vec<Vec<_>> = programs.map(|it| command(it.to_string_lossy().into_owned())).collect();
+            let mut commands: Vec<Vec<_>> =
+                programs.map(|program| command(program.to_string_lossy().into_owned())).collect();
             commands.reverse();
             let named = settings.commands.get(language.name);
-            commands = named.map_or(commands, |it| vec![it.clone()]);
-            commands.retain(|it| !it.is_empty());
+            commands = named.map_or(commands, |named| vec![named.clone()]);
+            commands.retain(|command| !command.is_empty());
             let trouble = named.is_none().then(|| format!("{} is not installed", kind.command[0]));
             Mutex::new(ServerSlot { commands, session: None, starts: 0, trouble })
         };
@@ -86,9 +87,12 @@ impl LanguageServers {
 
     /// How often servers have been started, and how many long tasks those that are running have announced.
     pub fn effort(&self) -> (usize, usize) {
-        let each =
-            self.slots.iter().map(Mutex::lock).map(|it| (it.starts, it.session.as_ref().map_or(0, LspSession::tasks)));
-        each.fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1))
+        let each = self
+            .slots
+            .iter()
+            .map(Mutex::lock)
+            .map(|slot| (slot.starts, slot.session.as_ref().map_or(0, LspSession::tasks)));
+        each.fold((0, 0), |sum, counts| (sum.0 + counts.0, sum.1 + counts.1))
     }
 
     fn note(&self, note: String) {
@@ -106,7 +110,8 @@ impl LanguageServers {
         also: &[NameSite],
         work: &dyn Fn(&mut LspSession) -> Result<Option<T>>,
     ) -> Option<Navigation<T>> {
-        let language = Language::of(path).filter(|_| state.read(path).is_some_and(|it| str::from_utf8(&it).is_ok()))?;
+        let language =
+            Language::of(path).filter(|_| state.read(path).is_some_and(|bytes| str::from_utf8(&bytes).is_ok()))?;
         let ((_, kind), slot) = with_servers().zip(&self.slots).find(|((served, _), _)| *served == language)?;
         let mut slot = slot.lock();
         while let Some(argv) = slot.commands.last().cloned().filter(|_| !self.cancel.is_cancelled()) {
@@ -122,7 +127,7 @@ impl LanguageServers {
                 slot.commands.pop();
                 continue;
             };
-            let mut others: Vec<_> = also.iter().map(|it| it.path.as_str()).collect();
+            let mut others: Vec<_> = also.iter().map(|site| site.path.as_str()).collect();
             others.dedup();
             session.show(state, others.into_iter().take(MOST_OPENED).chain([path]));
             match work(&mut session) {

@@ -1,5 +1,6 @@
 //! What is asked of a language server, and how its answers are read.
 
+use gen_lsp_types as lsp;
 use serde_json::{Value, json};
 use switchback_error::Reason;
 use switchback_events::Edit;
@@ -15,20 +16,16 @@ impl LanguageServers {
     /// With no site, the definition lies outside the project.
     pub(crate) fn definition(&self, state: &State, path: &str, offset: usize) -> Option<Navigation<Vec<NameSite>>> {
         self.with(state, path, &[], &|session| {
-            let found =
-                session.ask("textDocument/definition", &session.position(state, path, offset))?.unwrap_or_default();
-            let found = if found.is_object() { vec![found] } else { found.as_array().cloned().unwrap_or_default() };
-            let sites = found.iter().filter_map(|it| session.site(state, &it["uri"], &it["range"]));
+            let found = definitions(session, state, path, offset)?;
+            let sites = found.iter().filter_map(|place| session.site(state, &place.uri, &place.range));
             Ok((!found.is_empty()).then(|| sites.collect()))
         })
     }
 
     /// Whether a server takes the name at a site for a definition.
     pub(crate) fn knows(&self, state: &State, of: &NameSite) -> bool {
-        let ask = |session: &mut LspSession| {
-            let found = session.ask("textDocument/definition", &session.position(state, &of.path, of.range.start))?;
-            Ok(Some(found.is_ok_and(|it| !it.is_null() && it != json!([]))))
-        };
+        let ask =
+            |session: &mut LspSession| Ok(Some(!definitions(session, state, &of.path, of.range.start)?.is_empty()));
         self.with(state, &of.path, &[], &ask).is_some_and(|Navigation { value, by }| {
             if !value {
                 self.note(format!(
@@ -47,27 +44,33 @@ impl LanguageServers {
         likely: &[NameSite],
     ) -> Option<Navigation<Vec<NameSite>>> {
         self.with(state, &of.path, likely, &|session| {
-            let mut params = session.position(state, &of.path, of.range.start);
-            params["context"] = json!({ "includeDeclaration": false });
-            let found = session.ask("textDocument/references", &params)?.unwrap_or_default();
-            Ok(found
-                .as_array()
-                .map(|all| all.iter().filter_map(|it| session.site(state, &it["uri"], &it["range"])).collect()))
+            let found = session.ask::<lsp::ReferencesRequest>(lsp::ReferenceParams {
+                text_document_position_params: session.position(state, &of.path, of.range.start),
+                context: lsp::ReferenceContext { include_declaration: false },
+                work_done_progress_params: Default::default(),
+                partial_result_params: Default::default(),
+            })?;
+            let site = |place: &lsp::Location| session.site(state, &place.uri, &place.range);
+            Ok(found.unwrap_or_default().map(|places| places.iter().filter_map(site).collect()))
         })
     }
 
     pub(crate) fn signature(&self, state: &State, of: &NameSite) -> Option<String> {
         let answer = self.with(state, &of.path, &[], &|session| {
-            let hover = session
-                .ask("textDocument/hover", &session.position(state, &of.path, of.range.start))?
-                .unwrap_or_default();
+            let hover = session.ask::<lsp::HoverRequest>(lsp::HoverParams {
+                text_document_position_params: session.position(state, &of.path, of.range.start),
+                work_done_progress_params: Default::default(),
+            })?;
+            let Ok(Some(lsp::Hover { contents: lsp::Contents::MarkupContent(markup), .. })) = hover else {
+                return Ok(None);
+            };
             // The code comes first, and the documentation after a rule.
-            let code = hover["contents"]["value"].as_str().and_then(|it| it.split("---").next());
+            let code = markup.value.split("---").next();
             let blocks: Vec<_> = code.unwrap_or_default().split("```").skip(1).step_by(2).take(2).collect();
             let last = blocks.get(session.kind.signature_block).or(blocks.last());
-            Ok(last.and_then(|it| it.split_once('\n')).map(|it| text::cut(it.1.trim(), 600)))
+            Ok(last.and_then(|last| last.split_once('\n')).map(|block| text::cut(block.1.trim(), 600)))
         });
-        answer.map(|it| it.value)
+        answer.map(|answer| answer.value)
     }
 
     pub(crate) fn rename(
@@ -78,30 +81,18 @@ impl LanguageServers {
         name: &str,
     ) -> Option<Navigation<Result<Vec<Edit>, RenameRefusal>>> {
         self.with(state, &of.path, likely, &|session| {
-            let mut params = session.position(state, &of.path, of.range.start);
-            params["newName"] = name.into();
-            let response = session.ask("textDocument/rename", &params)?;
-            let refusal =
-                |why: &str| RenameRefusal::ByServer { server: session.name.to_string(), why: Reason::new(why) };
-            let changes = match response {
-                Ok(Value::Null) => return Ok(None),
-                Ok(changes) => changes,
-                Err(error) => return Ok(Some(Err(refusal(error["message"].as_str().unwrap_or_default())))),
-            };
-            let by_uri = changes["changes"].as_object().into_iter().flatten().map(|(uri, edits)| (json!(uri), edits));
-            let documents = changes["documentChanges"].as_array().into_iter().flatten();
-            let files = by_uri.chain(documents.map(|it| (it["textDocument"]["uri"].clone(), &it["edits"])));
-            let edits = |(uri, edits): (Value, &Value)| {
-                let edit = |it: &Value| {
-                    let NameSite { path, range, .. } = session.site(state, &uri, &it["range"])?;
-                    Some(Edit { path, range, text: it["newText"].as_str()?.into() })
-                };
-                edits.as_array()?.iter().map(edit).collect::<Option<Vec<_>>>()
-            };
-            let all = files.map(edits).collect::<Option<Vec<_>>>().map(|it| it.concat());
-            Ok(Some(all.ok_or_else(|| {
-                refusal("it would move a file, or change one that is outside the project or not UTF-8")
-            })))
+            let response = session.ask::<lsp::RenameRequest>(lsp::RenameParams {
+                text_document_position_params: session.position(state, &of.path, of.range.start),
+                new_name: name.into(),
+                work_done_progress_params: Default::default(),
+            })?;
+            let refusal = |why: &str| RenameRefusal::ByServer { server: session.name.clone(), why: Reason::new(why) };
+            let out_of_reach = "it would move a file, or change one that is outside the project or not UTF-8";
+            Ok(match response {
+                Ok(None) => None,
+                Ok(Some(changes)) => Some(edits_of(session, state, changes).ok_or_else(|| refusal(out_of_reach))),
+                Err(why) => Some(Err(refusal(&why))),
+            })
         })
     }
 
@@ -116,15 +107,17 @@ impl LanguageServers {
             } else {
                 ("textDocument/diagnostic", json!({ "textDocument": { "uri": uri } }))
             };
-            let report = session.ask(method, &params)?.unwrap_or_default();
-            let is_fatal = |it: &&Value| {
-                let is_error = it["severity"] == 1 || it["category"] == "error";
+            let report = session.ask_untyped(method, &params)?.unwrap_or_default();
+            let is_fatal = |diagnostic: &&Value| {
+                let is_error = diagnostic["severity"] == 1 || diagnostic["category"] == "error";
                 is_error
-                    && [&it["code"], &it["source"]]
+                    && [&diagnostic["code"], &diagnostic["source"]]
                         .iter()
                         .any(|code| session.kind.fatal.contains(&code.to_string().trim_matches('"')))
             };
-            let message = |it: &Value| it["message"].as_str().or(it["text"].as_str()).map(|it| text::cut(it, 300));
+            let message = |diagnostic: &Value| {
+                diagnostic["message"].as_str().or(diagnostic["text"].as_str()).map(|words| text::cut(words, 300))
+            };
             Ok(report["items"]
                 .as_array()
                 .or(report["body"].as_array())
@@ -135,9 +128,46 @@ impl LanguageServers {
     /// Why a state cannot work, if it has brought a fatal error into a file that had none in its parent.
     pub fn objection(&self, parent: &State, state: &State) -> Option<String> {
         state.differences(parent).into_iter().find_map(|path| {
-            let Navigation { value, by } = self.errors(state, path).filter(|it| !it.value.is_empty())?;
+            let Navigation { value, by } = self.errors(state, path).filter(|error| !error.value.is_empty())?;
             let was_sound = parent.mode(path).is_none() || self.errors(parent, path)?.value.is_empty();
             was_sound.then(|| format!("{by} finds an error in {path}: {}", value[0]))
         })
     }
+}
+
+/// Where the name at `offset` is defined. Switchback does not announce that it takes links, so it gets none.
+fn definitions(session: &mut LspSession, state: &State, path: &str, offset: usize) -> Result<Vec<lsp::Location>> {
+    let found = session.ask::<lsp::DefinitionRequest>(lsp::DefinitionParams {
+        text_document_position_params: session.position(state, path, offset),
+        work_done_progress_params: Default::default(),
+        partial_result_params: Default::default(),
+    })?;
+    Ok(match found {
+        Ok(Some(lsp::DefinitionResponse::Definition(lsp::Definition::Location(place)))) => vec![place],
+        Ok(Some(lsp::DefinitionResponse::Definition(lsp::Definition::LocationList(places)))) => places,
+        _ => Vec::new(),
+    })
+}
+
+/// `None` if any of the changes is more than an edit of a text file of the state.
+fn edits_of(session: &LspSession, state: &State, changes: lsp::WorkspaceEdit) -> Option<Vec<Edit>> {
+    let mut by_file: Vec<_> = changes.changes.into_iter().flatten().collect();
+    for change in changes.document_changes.into_iter().flatten() {
+        let lsp::DocumentChange::TextDocumentEdit(document) = change else { return None };
+        let plain = document.edits.into_iter().map(|edit| match edit {
+            lsp::Edit::TextEdit(edit) => Some(edit),
+            lsp::Edit::AnnotatedTextEdit(annotated) => Some(annotated.text_edit),
+            lsp::Edit::SnippetTextEdit(_) => None,
+        });
+        by_file.push((document.text_document.text_document_identifier.uri, plain.collect::<Option<_>>()?));
+    }
+    by_file.sort_by_cached_key(|(uri, _)| uri.to_string());
+    let mut edits = Vec::new();
+    for (uri, text_edits) in by_file {
+        for edit in text_edits {
+            let NameSite { path, range, .. } = session.site(state, &uri, &edit.range)?;
+            edits.push(Edit { path, range, text: edit.new_text.into() });
+        }
+    }
+    Some(edits)
 }

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use gen_lsp_types as lsp;
+use gen_lsp_types::{Notification, Request};
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
 use switchback_error::Reason;
@@ -26,7 +28,7 @@ pub(super) struct LspSession {
     pub(super) name: String,
     /// The content that the server has for each open document.
     open: BTreeMap<String, Arc<[u8]>>,
-    version: u32,
+    version: i32,
     heard: ServerState,
     timeout: Duration,
     cancel: Cancel,
@@ -44,7 +46,7 @@ impl ServerState {
         // Pyright announces each check of a file, with no title, and only logs that it has searched the project.
         let begins = params["value"]["kind"] == "begin" && params["value"]["title"] != "";
         let has_searched =
-            params["message"].as_str().is_some_and(|it| it.starts_with("Found ") && it.contains(" source file"));
+            params["message"].as_str().is_some_and(|said| said.starts_with("Found ") && said.contains(" source file"));
         self.tasks += usize::from(begins || has_searched || params["quiescent"] == false);
         let section = |item: &Value| {
             if item["section"] == "python.analysis" { &self.settings["analysis"] } else { &self.settings }
@@ -85,13 +87,13 @@ impl LspSession {
             "capabilities": capabilities, "initializationOptions": settings,
         });
         let about = session
-            .ask("initialize", &params)?
+            .ask_untyped("initialize", &params)?
             .map_err(|error| ServerError::RefusedToStart(Reason::new(&error["message"])))?;
         session.peer.dialogue.notify("initialized", json!({}));
         // Until it has loaded the project, it answers as if that were empty.
         if about["serverInfo"]["name"] == "rust-analyzer" {
             let deadline = session.cancel.after(timeout);
-            while session.peer.dialogue.listen(&deadline, &mut |it| Some(session.heard.hear(it)))?["params"]["quiescent"]
+            while session.peer.dialogue.listen(&deadline, &mut |message| Some(session.heard.hear(message)))?["params"]["quiescent"]
                 != true
             {}
         }
@@ -102,10 +104,27 @@ impl LspSession {
         self.heard.tasks
     }
 
-    pub(super) fn ask(&mut self, method: &str, params: &Value) -> Result<Response> {
+    /// The answer, or the message with which the server has refused. An answer of another shape counts as a refusal.
+    pub(super) fn ask<R: Request>(&mut self, params: R::Params) -> Result<Result<R::Result, String>> {
+        Ok(match self.ask_untyped(&R::METHOD.to_string(), &json!(params))? {
+            Ok(answer) => serde_json::from_value(answer).map_err(|error| error.to_string()),
+            Err(error) => Err(error["message"].as_str().unwrap_or_default().to_owned()),
+        })
+    }
+
+    fn tell<N: Notification>(&self, params: N::Params) {
+        self.peer.dialogue.notify(&N::METHOD.to_string(), json!(params));
+    }
+
+    /// For what servers have added to the protocol.
+    pub(super) fn ask_untyped(&mut self, method: &str, params: &Value) -> Result<Response> {
         let deadline = self.cancel.after(self.timeout);
         loop {
-            match self.peer.dialogue.request(method, params, &deadline, &mut |it| Some(self.heard.hear(it)))? {
+            match self
+                .peer
+                .dialogue
+                .request(method, params, &deadline, &mut |message| Some(self.heard.hear(message)))?
+            {
                 Err(error) if OVERTAKEN.iter().any(|code| error["code"] == *code) => {
                     deadline.sleep(Duration::from_millis(10))
                 }
@@ -116,7 +135,7 @@ impl LspSession {
 
     /// Makes the server see `state`, with at least the documents at `paths` open. A rollback is one more change.
     pub(super) fn show<'a>(&mut self, state: &'a State, paths: impl Iterator<Item = &'a str>) {
-        let changed = state.changes().iter().map(|it| it.path.as_str()).chain(paths).map(str::to_owned);
+        let changed = state.changes().iter().map(|change| change.path.as_str()).chain(paths).map(str::to_owned);
         for path in changed.chain(self.open.keys().cloned()).collect::<BTreeSet<_>>() {
             let Some((_, dialect)) = Dialect::of(&path).filter(|(language, _)| *language == self.language) else {
                 continue;
@@ -127,23 +146,29 @@ impl LspSession {
                 continue;
             }
             self.version += 1;
-            let mut document = json!({ "uri": self.uri(&path), "version": self.version });
+            let document = lsp::TextDocumentIdentifier { uri: self.uri(&path).into() };
             let Some(content) = content else {
                 self.open.remove(&path);
-                self.peer.dialogue.notify("textDocument/didClose", json!({ "textDocument": document }));
+                self.tell::<lsp::DidCloseTextDocumentNotification>(lsp::DidCloseTextDocumentParams {
+                    text_document: document,
+                });
                 continue;
             };
             let text = String::from_utf8_lossy(&content).trim_start_matches('\u{feff}').to_owned();
             if self.open.insert(path.clone(), content).is_some() {
-                self.peer.dialogue.notify(
-                    "textDocument/didChange",
-                    json!({ "textDocument": document, "contentChanges": [{ "text": text }] }),
-                );
+                let whole = lsp::TextDocumentContentChangeWholeDocument { text };
+                self.tell::<lsp::DidChangeTextDocumentNotification>(lsp::DidChangeTextDocumentParams {
+                    text_document: lsp::VersionedTextDocumentIdentifier {
+                        version: self.version,
+                        text_document_identifier: document,
+                    },
+                    content_changes: vec![whole.into()],
+                });
             } else {
-                let id = format!("{}{}", dialect.name, if path.ends_with("sx") { "react" } else { "" });
-                document["languageId"] = id.into();
-                document["text"] = text.into();
-                self.peer.dialogue.notify("textDocument/didOpen", json!({ "textDocument": document }));
+                let language_id = format!("{}{}", dialect.name, if path.ends_with("sx") { "react" } else { "" }).into();
+                let text_document =
+                    lsp::TextDocumentItem { uri: document.uri, language_id, version: self.version, text };
+                self.tell::<lsp::DidOpenTextDocumentNotification>(lsp::DidOpenTextDocumentParams { text_document });
             }
         }
     }
@@ -153,32 +178,34 @@ impl LspSession {
     }
 
     /// The parameters that name an offset. Columns count UTF-16 units.
-    pub(super) fn position(&self, state: &State, path: &str, offset: usize) -> Value {
+    pub(super) fn position(&self, state: &State, path: &str, offset: usize) -> lsp::TextDocumentPositionParams {
         let bytes = state.read(path).unwrap_or_default();
         let before = String::from_utf8_lossy(bytes.get(..offset).unwrap_or_default());
         let column =
             before.rsplit('\n').next().unwrap_or_default().trim_start_matches('\u{feff}').encode_utf16().count();
-        let position = json!({ "line": before.matches('\n').count(), "character": column });
-        json!({ "textDocument": { "uri": self.uri(path) }, "position": position })
+        lsp::TextDocumentPositionParams {
+            text_document: lsp::TextDocumentIdentifier { uri: self.uri(path).into() },
+            position: lsp::Position { line: before.matches('\n').count() as u32, character: column as u32 },
+        }
     }
 
     /// `None` for a place outside the state's files, or in one that is not UTF-8.
-    pub(super) fn site(&self, state: &State, uri: &Value, range: &Value) -> Option<NameSite> {
-        let path = Url::parse(uri.as_str()?).ok()?.to_file_path().ok()?;
+    pub(super) fn site(&self, state: &State, uri: &lsp::Uri, range: &lsp::Range) -> Option<NameSite> {
+        let path = Url::parse(uri.as_ref()).ok()?.to_file_path().ok()?;
         let path = path.strip_prefix(&self.peer.root).ok()?.to_str()?.to_owned();
         let bytes = state.read(&path)?;
         let text = str::from_utf8(&bytes).ok()?.trim_start_matches('\u{feff}');
-        let offset = |position: &Value| {
-            let start: usize = text.split_inclusive('\n').take(position["line"].as_u64()? as usize).map(str::len).sum();
+        let offset = |position: &lsp::Position| {
+            let start: usize = text.split_inclusive('\n').take(position.line as usize).map(str::len).sum();
             let mut units = 0;
-            let wanted = position["character"].as_u64()? as usize;
+            let wanted = position.character as usize;
             let within = text[start..].chars().take_while(|c| {
                 units += c.len_utf16();
                 units <= wanted && *c != '\n'
             });
-            Some(bytes.len() - text.len() + start + within.map(char::len_utf8).sum::<usize>())
+            bytes.len() - text.len() + start + within.map(char::len_utf8).sum::<usize>()
         };
-        let range = offset(&range["start"])?..offset(&range["end"])?;
+        let range = offset(&range.start)..offset(&range.end);
         (range.start <= range.end).then_some(NameSite { range, path, is_guess: false })
     }
 }

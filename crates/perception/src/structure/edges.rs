@@ -53,11 +53,13 @@ pub(super) type PackageFiles<'g> = FxHashMap<&'g str, Vec<u32>>;
 
 pub(super) fn packages(graph: &Graph) -> PackageFiles<'_> {
     let mut packages = PackageFiles::default();
-    for (number, file) in graph.files().filter(|it| !it.1.package.is_empty() && !it.1.reading.facts.nodes.is_empty()) {
+    for (number, file) in
+        graph.files().filter(|path| !path.1.package.is_empty() && !path.1.reading.facts.nodes.is_empty())
+    {
         packages.entry(&file.package).or_default().push(number);
     }
     for files in packages.values_mut() {
-        files.sort_by_key(|it| &graph.file(*it).path);
+        files.sort_by_key(|number| &graph.file(*number).path);
     }
     packages
 }
@@ -73,8 +75,10 @@ pub(super) fn of<'g>(
     let language = graph.file(file).language;
     let style = language.modules.import_style;
     let mut finder = EdgeFinder { graph, resolver, packages, file, edges: Vec::new(), unresolved: Vec::new() };
-    let is_code = |node: u32| !language.testing.has_marks || facts.nodes.get(node as usize).is_none_or(|it| !it.test);
-    let is_import = |it: &&Import| ![Import::PACKAGE, Import::EMBEDDED].contains(&&*it.alias) && is_code(it.node);
+    let is_code =
+        |node: u32| !language.testing.has_marks || facts.nodes.get(node as usize).is_none_or(|holder| !holder.test);
+    let is_import =
+        |import: &&Import| ![Import::PACKAGE, Import::EMBEDDED].contains(&&*import.alias) && is_code(import.node);
     let mut imports = facts.imports.iter().filter(is_import).peekable();
     while let Some(import) = imports.next() {
         match style {
@@ -116,7 +120,9 @@ pub(super) fn of<'g>(
     }
     let mut edges = finder.edges;
     let mut seen = FxHashSet::default();
-    edges.retain(|it| it.to != ImportTarget::File(file) && seen.insert((it.to.clone(), it.tie, it.is_spelled)));
+    edges.retain(|edge| {
+        edge.to != ImportTarget::File(file) && seen.insert((edge.to.clone(), edge.tie, edge.is_spelled))
+    });
     FileImports { edges, unresolved: finder.unresolved }
 }
 
@@ -158,7 +164,7 @@ impl<'g> EdgeFinder<'_, 'g> {
                 .filter(|inner| inner.file().is_some())
                 .or(Some(module)),
         };
-        let Some(named) = named.and_then(|it| it.file()) else {
+        let Some(named) = named.and_then(|named| named.file()) else {
             if import.module.starts_with('.') {
                 self.unresolved.push((import.line, import.module.clone()));
             } else {
@@ -172,8 +178,8 @@ impl<'g> EdgeFinder<'_, 'g> {
             if import.is_for_types { ImportKind::Types } else { ImportKind::Plain },
         );
         let meant = self.resolver.imported(self.file, import);
-        for it in meant.iter().filter_map(NameTarget::file).filter(|it| *it != named) {
-            self.add(ImportTarget::File(it), import.line, ImportKind::Behind);
+        for target in meant.iter().filter_map(NameTarget::file).filter(|target| *target != named) {
+            self.add(ImportTarget::File(target), import.line, ImportKind::Behind);
         }
     }
 
@@ -188,14 +194,14 @@ impl<'g> EdgeFinder<'_, 'g> {
         };
         let Some(files) = files else { return self.outside(module, member, *line) };
         let class = member.split('.').next().unwrap_or_default();
-        let holds = |file: &&u32| graph.named(class, Some(**file)).any(|it| graph.node(it).symbol == class);
+        let holds = |file: &&u32| graph.named(class, Some(**file)).any(|id| graph.node(id).symbol == class);
         let meant = match files.iter().find(holds) {
             Some(file) => std::slice::from_ref(file),
             None if graph.file(self.file).language.modules.import_style == ImportStyle::Package => files,
             None => &files[..1],
         };
-        for it in meant.iter() {
-            self.add(ImportTarget::File(*it), *line, ImportKind::Plain);
+        for target in meant.iter() {
+            self.add(ImportTarget::File(*target), *line, ImportKind::Plain);
         }
     }
 
@@ -205,9 +211,9 @@ impl<'g> EdgeFinder<'_, 'g> {
         let from = self.graph.file(self.file);
         let style = from.language.modules.import_style;
         let steps = self.resolver.steps(GraphNode { file: self.file, node }, name);
-        let steps: Vec<_> = steps.iter().filter_map(|it| it.first()).collect();
-        let spelled = steps.iter().take_while(|it| it.node().is_none()).last().and_then(|it| it.file());
-        let Some(to) = steps.iter().find_map(|it| it.node()).map(|it| it.file).or(spelled) else {
+        let steps: Vec<_> = steps.iter().filter_map(|step| step.first()).collect();
+        let spelled = steps.iter().take_while(|step| step.node().is_none()).last().and_then(|step| step.file());
+        let Some(to) = steps.iter().find_map(|step| step.node()).map(|id| id.file).or(spelled) else {
             let is_crate = style == ImportStyle::Path && name.contains('.') && name.starts_with(char::is_lowercase);
             if is_import || is_crate {
                 self.outside(name, "", line);

@@ -71,10 +71,10 @@ impl StructureCache {
     pub fn of(&self, state: &State, is_unread: &(dyn Fn(&str) -> bool + Sync)) -> Arc<Structure> {
         let lens = ReadFor::Structure(is_unread);
         let base = self.base.get_or_init(|| Arc::new(GraphLayer::of(state.base(), lens, &Cancel::default())));
-        let known = self.recent.lock().iter().find(|it| it.graph.state.id() == state.id()).cloned();
+        let known = self.recent.lock().iter().find(|known| known.graph.state.id() == state.id()).cloned();
         let structure = known.unwrap_or_else(|| Arc::new(Structure::new(Graph::new(base.clone(), state, lens))));
         let mut recent = self.recent.lock();
-        recent.retain(|it| !Arc::ptr_eq(it, &structure));
+        recent.retain(|other| !Arc::ptr_eq(other, &structure));
         recent.truncate(5);
         recent.push_front(structure.clone());
         structure
@@ -87,7 +87,7 @@ impl Structure {
     }
 
     pub fn files(&self) -> impl Iterator<Item = u32> {
-        self.graph.files().map(|it| it.0)
+        self.graph.files().map(|path| path.0)
     }
 
     pub fn file(&self, path: &str) -> Option<u32> {
@@ -104,7 +104,7 @@ impl Structure {
 
     /// Why a source file is not measured, if it is not.
     pub fn why_unmeasured(&self, path: &str) -> Option<&'static str> {
-        let is_generated = self.file(path).is_some_and(|it| self.graph.file(it).reading.is_generated);
+        let is_generated = self.file(path).is_some_and(|number| self.graph.file(number).reading.is_generated);
         if is_generated { Some("generated") } else { self.graph.why_left_out(path) }
     }
 
@@ -156,19 +156,23 @@ impl Structure {
 
     /// The imports of a file that can close a cycle, each with the file that it leads to.
     pub fn loads(&self, file: u32) -> impl Iterator<Item = (&Edge, u32)> {
-        self.edges(file).iter().filter(|it| it.tie == ImportKind::Plain).filter_map(|it| Some((it, it.file()?)))
+        self.edges(file)
+            .iter()
+            .filter(|edge| edge.tie == ImportKind::Plain)
+            .filter_map(|edge| Some((edge, edge.file()?)))
     }
 
     fn tangles(&self) -> &ImportCycles {
         self.tangles.get_or_init(|| {
             let packages = edges::packages(&self.graph);
-            let first = |file| packages.get(&*self.graph.file(file).package).and_then(|it| it.first().copied());
+            let first = |file| packages.get(&*self.graph.file(file).package).and_then(|files| files.first().copied());
             let units: Vec<_> = (0..self.graph.file_bound()).map(|file| first(file).unwrap_or(file)).collect();
             let pairs = self.files().flat_map(|from| self.loads(from).map(move |(_, to)| (from, to)));
             let pairs = pairs.map(|(from, to)| (units[from as usize], units[to as usize]));
             let groups = petgraph::algo::kosaraju_scc(&petgraph::Graph::<(), ()>::from_edges(pairs));
-            let groups = groups.iter().enumerate().filter(|it| it.1.len() > 1);
-            let groups = groups.flat_map(|(group, members)| members.iter().map(move |it| (it.index() as u32, group)));
+            let groups = groups.iter().enumerate().filter(|group| group.1.len() > 1);
+            let groups =
+                groups.flat_map(|(group, members)| members.iter().map(move |member| (member.index() as u32, group)));
             ImportCycles { groups: groups.collect(), units }
         })
     }
@@ -177,16 +181,16 @@ impl Structure {
     pub fn cloned(&self, file: u32) -> Vec<bool> {
         let copies = self.copies.get_or_init(|| {
             let mut copies = FxHashMap::default();
-            copies.reserve(self.files().map(|it| self.measures(it).passages.len()).sum());
-            let passages = self.files().flat_map(|it| &self.measures(it).passages);
-            for it in passages {
-                *copies.entry(it.shape).or_default() += 1;
+            copies.reserve(self.files().map(|path| self.measures(path).passages.len()).sum());
+            let passages = self.files().flat_map(|path| &self.measures(path).passages);
+            for passage in passages {
+                *copies.entry(passage.shape).or_default() += 1;
             }
             copies
         });
         let measures = self.measures(file);
         let mut rows = vec![false; self.measures(file).rows.len()];
-        for passage in measures.passages.iter().filter(|it| copies[&it.shape] > 1) {
+        for passage in measures.passages.iter().filter(|passage| copies[&passage.shape] > 1) {
             rows[passage.rows.start as usize..passage.rows.end as usize].fill(true);
         }
         rows
@@ -196,13 +200,13 @@ impl Structure {
     pub fn twin(&self, file: u32, function: &Function) -> Option<(&str, u32)> {
         let is_inside = |start: u32| function.rows.contains(&start);
         let mut own = FxHashMap::default();
-        for passage in self.measures(file).passages.iter().filter(|it| is_inside(it.rows.start)) {
+        for passage in self.measures(file).passages.iter().filter(|passage| is_inside(passage.rows.start)) {
             own.entry(passage.shape).or_insert(passage.rows.start);
         }
         self.files().find_map(|other| {
             let measures = self.measures(other);
             let is_twin = |shape, start| own.get(&shape).is_some_and(|first| other != file || *first != start);
-            let twin = measures.passages.iter().find(|it| is_twin(it.shape, it.rows.start))?;
+            let twin = measures.passages.iter().find(|passage| is_twin(passage.shape, passage.rows.start))?;
             Some((self.path(other), measures.rows[twin.rows.start as usize]))
         })
     }
@@ -214,7 +218,7 @@ impl Structure {
             let measures = self.measures(file);
             all.lines += measures.rows.len();
             all.functions += measures.functions.len();
-            all.cloned_lines += self.cloned(file).iter().filter(|it| **it).count();
+            all.cloned_lines += self.cloned(file).iter().filter(|is_cloned| **is_cloned).count();
             for function in &measures.functions {
                 let own = f64::from(function.complexity) * (function.rows.len() as f64).sqrt();
                 mass += own;

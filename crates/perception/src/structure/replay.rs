@@ -35,9 +35,9 @@ pub fn replay<T: Clone + Send>(
     let mut all = Vec::<(Measured, T)>::new();
     for (number, steps) in timeline.steps.chunks(AT_ONCE).enumerate().take_while(|_| !cancel.is_cancelled()) {
         let changes =
-            steps.iter().flat_map(|it| &it.changes).filter_map(|(path, blob)| Some((&**path, blob.as_deref()?)));
+            steps.iter().flat_map(|step| &step.changes).filter_map(|(path, blob)| Some((&**path, blob.as_deref()?)));
         let wanted: Vec<_> = changes.filter(|(path, _)| is_read(path) || ModuleLayout::reads(path)).collect();
-        let contents = wanted.par_iter().zip(timeline.read(wanted.iter().map(|it| it.1))?);
+        let contents = wanted.par_iter().zip(timeline.read(wanted.iter().map(|entry| entry.1))?);
         let read = |(key, bytes): (&(_, _), Arc<[u8]>)| {
             (*key, (is_read(key.0).then(|| catalog::read(key.0, bytes.clone(), lens)), bytes))
         };
@@ -50,16 +50,18 @@ pub fn replay<T: Clone + Send>(
                 let version = blob.and_then(|blob| known.get(&(path, blob)));
                 if ModuleLayout::reads(path) {
                     let old = settings.remove(path);
-                    settings.extend(version.map(|it| (path, it.1.clone())));
+                    settings.extend(version.map(|content| (path, content.1.clone())));
                     // Of a source file, only its being there matters to the layout.
                     is_moved |= Language::of(path).is_none() || old.is_some() != version.is_some();
                 }
                 if Language::of(path).is_some() {
-                    let ties = |it: Option<&SummaryResult>| Some(it?.as_ref().ok().map(|it| it.facts.ties(path)));
+                    let ties = |summary: Option<&SummaryResult>| {
+                        Some(summary?.as_ref().ok().map(|summary| summary.facts.ties(path)))
+                    };
                     let old = sources.remove(path);
-                    sources.extend(
-                        blob.map(|_| (path, version.and_then(|it| it.0.clone()).unwrap_or_else(catalog::unread))),
-                    );
+                    sources.extend(blob.map(|_| {
+                        (path, version.and_then(|version| version.0.clone()).unwrap_or_else(catalog::unread))
+                    }));
                     is_retied |= ties(old.as_ref()) != ties(sources.get(path));
                 }
             }
@@ -69,12 +71,13 @@ pub fn replay<T: Clone + Send>(
             versions.push((sources.clone(), layout.clone(), is_moved || is_retied));
         }
         let measure = |(sources, layout, is_retied): (BTreeMap<&str, SummaryResult>, _, bool)| {
-            let layer = GraphLayer::new(sources.into_iter().map(|(path, it)| (path.to_owned(), it)).collect(), 0);
+            let layer =
+                GraphLayer::new(sources.into_iter().map(|(path, source)| (path.to_owned(), source)).collect(), 0);
             let structure = Structure::new(Graph::apart(layer, layout, state));
             (structure.measured(), is_retied.then(|| of_imports(&structure)))
         };
         for (measured, imports) in versions.into_par_iter().map(measure).collect::<Vec<_>>() {
-            all.extend(imports.or_else(|| Some(all.last()?.1.clone())).map(|it| (measured, it)));
+            all.extend(imports.or_else(|| Some(all.last()?.1.clone())).map(|figures| (measured, figures)));
         }
     }
     Ok(all)

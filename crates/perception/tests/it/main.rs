@@ -18,9 +18,9 @@ fn pin(dir: &TempDir) -> State {
 fn users(index: &CodeIndex, state: &State, symbol: &str) -> BTreeSet<String> {
     let graph = index.graph(state);
     let found = index.found(&graph, *graph.look_up(symbol).first().expect(symbol)).unwrap();
-    let place = |it: &switchback_perception::NameSite| {
-        let line = index.source(state, &it.path).unwrap().line_of(it.range.start);
-        format!("{}:{line}{}", it.path, if it.is_guess { "?" } else { "" })
+    let place = |site: &switchback_perception::NameSite| {
+        let line = index.source(state, &site.path).unwrap().line_of(site.range.start);
+        format!("{}:{line}{}", site.path, if site.is_guess { "?" } else { "" })
     };
     index.references(state, &found).value.iter().map(place).collect()
 }
@@ -29,11 +29,11 @@ fn users(index: &CodeIndex, state: &State, symbol: &str) -> BTreeSet<String> {
 fn check(fixture: &str) -> TempDir {
     let dir = TempDir::new().unwrap();
     let mut expected = BTreeMap::<_, BTreeSet<_>>::new();
-    for (path, text) in fixture.split("\n=== ").skip(1).map(|it| it.split_once('\n').unwrap_or((it, ""))) {
+    for (path, text) in fixture.split("\n=== ").skip(1).map(|part| part.split_once('\n').unwrap_or((part, ""))) {
         let mut code = String::new();
-        for (number, mut parts) in (1..).zip(text.lines().map(|it| it.split(" <-"))) {
+        for (number, mut parts) in (1..).zip(text.lines().map(|line| line.split(" <-"))) {
             code += &format!("{}\r\n", parts.next().unwrap());
-            for (doubt, symbol) in parts.map(|it| it.split_once(' ').unwrap()) {
+            for (doubt, symbol) in parts.map(|part| part.split_once(' ').unwrap()) {
                 expected.entry(symbol).or_default().insert(format!("{path}:{number}{doubt}"));
             }
         }
@@ -45,7 +45,7 @@ fn check(fixture: &str) -> TempDir {
     for _ in 0..2 {
         let state = pin(&dir);
         let index = CodeIndex::default();
-        let found: BTreeMap<_, _> = expected.keys().map(|it| (*it, users(&index, &state, it))).collect();
+        let found: BTreeMap<_, _> = expected.keys().map(|key| (*key, users(&index, &state, key))).collect();
         assert_eq!(found, expected);
     }
     dir
@@ -278,8 +278,8 @@ fn a_state_sees_its_own_files_and_a_damaged_cache_is_read_anew() {
     assert_eq!(users(&index, &state, "a.py:f"), ["c.py:2".into()].into());
     assert_eq!(users(&index, &base, "a.py:f"), ["b.py:2".into()].into());
 
-    let cache = base.base().cache_dir.read_dir().unwrap().flatten().find(|it| it.path().is_dir()).unwrap();
-    for shard in cache.path().read_dir().unwrap().map(|it| it.unwrap().path()) {
+    let cache = base.base().cache_dir.read_dir().unwrap().flatten().find(|entry| entry.path().is_dir()).unwrap();
+    for shard in cache.path().read_dir().unwrap().map(|entry| entry.unwrap().path()) {
         let mut bytes = std::fs::read(&shard).unwrap();
         bytes[20] ^= 1;
         std::fs::write(shard, bytes).unwrap();
@@ -303,8 +303,8 @@ fn no_scrambled_file_makes_a_query_panic() {
     let graph = index.graph(&state);
     for found in state
         .files()
-        .filter_map(|it| index.source(&state, it))
-        .flat_map(|it| switchback_perception::FoundNode::all(&it))
+        .filter_map(|path| index.source(&state, path))
+        .flat_map(|source| switchback_perception::FoundNode::all(&source))
     {
         index.uses(&state, &found);
         let _ = index.rename(&state, &found, "g");

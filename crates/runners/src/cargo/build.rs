@@ -7,8 +7,9 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel, DiagnosticSpan};
+use cargo_metadata::{Message, Target, TargetKind};
 use regex::Regex;
-use serde::Deserialize;
 use switchback_error::Problem;
 use switchback_events::{Failure, FailureKind, Frame, Suggestion};
 use switchback_sandbox::{Command, Exit, Output};
@@ -40,62 +41,28 @@ pub(super) enum Harness {
     Custom,
 }
 
-#[derive(Deserialize)]
-struct CargoMessage {
-    message: Option<Diagnostic>,
-    executable: Option<PathBuf>,
-    target: Option<CargoTarget>,
-}
-
-#[derive(Deserialize)]
-struct CargoTarget {
-    src_path: PathBuf,
-    name: String,
-    kind: Vec<String>,
-}
-
-impl CargoTarget {
-    fn option(&self) -> String {
-        match self.kind.first().map(String::as_str) {
-            Some(kind @ ("bin" | "test" | "example" | "bench")) => format!("--{kind}={}", self.name),
-            _ => "--lib".into(),
-        }
-    }
-}
-
-#[derive(Deserialize)]
-struct Diagnostic {
-    level: String,
-    rendered: Option<String>,
-    spans: Vec<DiagnosticSpan>,
-    children: Vec<Diagnostic>,
-}
-
-#[derive(Deserialize)]
-struct DiagnosticSpan {
-    file_name: PathBuf,
-    byte_start: usize,
-    byte_end: usize,
-    suggested_replacement: Option<String>,
-}
-
 impl CargoBuild {
     pub(super) fn read(output: &Output, records: &[String], root: &Path, workspace: &Path) -> Self {
         let (json, words): (Vec<_>, Vec<_>) = output.text.lines().partition(|line| line.starts_with("{\"reason\""));
-        let messages: Vec<CargoMessage> = json.into_iter().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        let mut targets = HashMap::new();
+        let mut diagnostics = Vec::new();
+        for message in json.into_iter().filter_map(|line| serde_json::from_str(line).ok()) {
+            match message {
+                Message::CompilerArtifact(artifact) => {
+                    targets.extend(artifact.executable.map(|path| (path.into(), artifact.target)))
+                }
+                Message::CompilerMessage(said) => diagnostics.push(said.message),
+                _ => {}
+            }
+        }
         if output.exit == Exit::Code(0) {
-            let targets = messages.iter().filter_map(|it| it.executable.as_deref().zip(it.target.as_ref())).collect();
             return Self::Ready(
                 records.iter().filter_map(|record| binary(record, &targets, root, workspace)).collect(),
             );
         }
         // The library is compiled twice, and says the same both times.
         let mut errors: Vec<&Diagnostic> = Vec::new();
-        for error in messages
-            .iter()
-            .filter_map(|it| it.message.as_ref())
-            .filter(|it| it.level == "error" && !it.spans.is_empty())
-        {
+        for error in diagnostics.iter().filter(|said| said.level == DiagnosticLevel::Error && !said.spans.is_empty()) {
             if errors.iter().all(|known| known.rendered != error.rendered) {
                 errors.push(error);
             }
@@ -125,9 +92,11 @@ impl CargoBuild {
 
 /// Several spans of one hint are parts of one edit, unless they are alternatives for the same place.
 fn suggestions(help: &Diagnostic, root: &Path, workspace: &Path) -> Vec<Suggestion> {
-    let part = |span: &DiagnosticSpan| Some((span.byte_start..span.byte_end, span.suggested_replacement.clone()?));
+    let part = |span: &DiagnosticSpan| {
+        Some((span.byte_start as usize..span.byte_end as usize, span.suggested_replacement.clone()?))
+    };
     let parts: Vec<_> = help.spans.iter().filter_map(part).collect();
-    let Some(path) = help.spans.first().and_then(|span| inside(&span.file_name, root, workspace)) else {
+    let Some(path) = help.spans.first().and_then(|span| inside(span.file_name.as_ref(), root, workspace)) else {
         return Vec::new();
     };
     let size = if parts.windows(2).any(|pair| pair[0].0 == pair[1].0) { 1 } else { parts.len().max(1) };
@@ -162,7 +131,7 @@ pub(super) fn inside(path: &Path, root: &Path, workspace: &Path) -> Option<Strin
 }
 
 /// Decodes one line of `record.sh`.
-fn binary(record: &str, targets: &HashMap<&Path, &CargoTarget>, root: &Path, workspace: &Path) -> Option<Binary> {
+fn binary(record: &str, targets: &HashMap<PathBuf, Target>, root: &Path, workspace: &Path) -> Option<Binary> {
     let bytes = BASE64_STANDARD.decode(record).ok()?;
     let mut fields = bytes.split(|byte| *byte == 0);
     let mut next = || fields.next().map(|field| OsString::from_vec(field.to_vec()));
@@ -180,16 +149,30 @@ fn binary(record: &str, targets: &HashMap<&Path, &CargoTarget>, root: &Path, wor
         "doc" => (
             Harness::Rustdoc,
             inside(
-                command.argv.iter().map(Path::new).find(|it| it.extension().is_some_and(|it| it == "rs"))?,
+                command
+                    .argv
+                    .iter()
+                    .map(Path::new)
+                    .find(|path| path.extension().is_some_and(|extension| extension == "rs"))?,
                 root,
                 workspace,
             ),
         ),
         kind => (
             if kind == "libtest" { Harness::Libtest } else { Harness::Custom },
-            targets.get(program).and_then(|it| inside(&it.src_path, root, workspace)).or_else(stem),
+            targets.get(program).and_then(|target| inside(target.src_path.as_ref(), root, workspace)).or_else(stem),
         ),
     };
-    let option = targets.get(program).map(|target| target.option());
+    let option = targets.get(program).map(option_for);
     Some(Binary { name: name?, option, harness, command: command.env_remove("SWITCHBACK_RECORD") })
+}
+
+/// The option with which Cargo builds only `target`.
+fn option_for(target: &Target) -> String {
+    match target.kind.first() {
+        Some(kind @ (TargetKind::Bin | TargetKind::Test | TargetKind::Example | TargetKind::Bench)) => {
+            format!("--{kind}={}", target.name)
+        }
+        _ => "--lib".into(),
+    }
 }

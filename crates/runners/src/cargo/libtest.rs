@@ -101,7 +101,9 @@ impl BinaryRun<'_, '_> {
         let chosen: Option<HashSet<_>> =
             self.plan.tests.as_ref().map(|tests| tests.iter().map(TestId::as_str).collect());
         let wanted = |name: &&str| {
-            chosen.as_ref().is_none_or(|it| it.contains(self.id(name).as_str()) || it.contains(&*self.binary.name))
+            chosen
+                .as_ref()
+                .is_none_or(|chosen| chosen.contains(self.id(name).as_str()) || chosen.contains(&*self.binary.name))
         };
         let names =
             listing.text.lines().filter_map(|line| line.strip_suffix(": test").or(line.strip_suffix(": benchmark")));
@@ -338,10 +340,12 @@ mod tests {
         let workspace = Path::new("a");
         switchback_fuzz::fuzz(&samples, 2000, |text| {
             let mut log = HarnessLog::default();
-            text.lines().for_each(|line| _ = log.take(line, |it| example(it).is_some() || it.ends_with('t')));
+            text.lines().for_each(|line| _ = log.take(line, |line| example(line).is_some() || line.ends_with('t')));
             assert!(explanation(printed_by("t", text), "").len() < 4100);
             assert!(
-                frames(text, root, workspace).iter().all(|it| !it.path.starts_with('/') && !it.path.starts_with("../"))
+                frames(text, root, workspace)
+                    .iter()
+                    .all(|frame| !frame.path.starts_with('/') && !frame.path.starts_with("../"))
             );
             let build = CargoBuild::read(&Output { exit: Exit::Code(101), text: text.into() }, &[], root, workspace);
             assert!(!matches!(build, CargoBuild::Ready(_)));

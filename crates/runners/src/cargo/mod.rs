@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use cargo_metadata::Metadata;
+use cargo_metadata::camino::Utf8PathBuf;
 use switchback_cancel::Cancel;
 use switchback_events::TestId;
 use switchback_languages::{Language, VARIANT_VARIABLE};
@@ -33,7 +35,7 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
     settings: settings::SETTINGS,
     report_patterns: &[r"^(\\n|\x16)*test result: ok"],
     named_in: |spec| {
-        spec.runs("cargo") && ["test", "t", "nextest"].iter().any(|it| spec.runs(it))
+        spec.runs("cargo") && ["test", "t", "nextest"].iter().any(|subcommand| spec.runs(subcommand))
             || spec.argv.iter().any(|word| word.contains("cargo test"))
     },
     evidence: |start, spec| 2 * u8::from(spec.read(start, "Cargo.toml").is_some()),
@@ -88,11 +90,14 @@ impl Cargo {
             .into_iter()
             .chain(manifest.as_deref())
             .collect();
-        let metadata: serde_json::Value =
-            ask(&args)?.lines().find_map(|line| serde_json::from_str(line).ok()).unwrap_or_default();
-        let path = |key: &str| metadata[key].as_str().map(|path| Path::new(path).canonicalize().unwrap_or(path.into()));
-        let workspace = path("workspace_root").unwrap_or(dir.clone());
-        let named = [option("--target-dir").map(|it| dir.join(it)), path("target_directory"), path("build_directory")];
+        let metadata: Option<Metadata> = ask(&args)?.lines().find_map(|line| serde_json::from_str(line).ok());
+        let resolved = |path: &Utf8PathBuf| path.canonicalize().unwrap_or(path.into());
+        let workspace = metadata.as_ref().map_or(dir.clone(), |metadata| resolved(&metadata.workspace_root));
+        let named = [
+            option("--target-dir").map(|path| dir.join(path)),
+            metadata.as_ref().map(|metadata| resolved(&metadata.target_directory)),
+            metadata.as_ref().and_then(|metadata| metadata.build_directory.as_ref()).map(resolved),
+        ];
         let mut build_dirs: Vec<_> = named.into_iter().flatten().collect();
         // The sandbox can make a folder only inside the repository.
         if build_dirs.iter().any(|dir| !dir.starts_with(root) && !dir.exists()) {
@@ -102,7 +107,7 @@ impl Cargo {
                     .map(|name| (name.into(), format!("{}/target", root.display()))),
             );
         }
-        let mut left_out = workspace::left_out(&metadata, &spec.argv);
+        let mut left_out = metadata.map(|metadata| workspace::left_out(&metadata, &spec.argv)).unwrap_or_default();
         if is_detected && !left_out.is_empty() && (spec.whole_workspace || dir == workspace) {
             spec.argv.push("--workspace".into());
             left_out.clear();
@@ -126,7 +131,7 @@ impl Cargo {
             .argv
             .iter()
             .take_while(|word| *word != "--")
-            .any(|word| chooses.iter().any(|it| word.starts_with(it)));
+            .any(|word| chooses.iter().any(|option| word.starts_with(option)));
         let option = |test: &TestId| self.targets.get().filter(|_| !chosen)?.get(test.as_str().split("::").next()?);
         tests.iter().map(option).collect::<Option<_>>().unwrap_or_default()
     }
@@ -204,7 +209,8 @@ impl Runner for Cargo {
             CargoBuild::Trouble(_) => Vec::new(),
         };
         let is_heard = !binaries.is_empty() || self.spec.runs("cargo");
-        self.targets.get_or_init(|| binaries.into_iter().filter_map(|it| Some((it.name, it.option?))).collect());
+        self.targets
+            .get_or_init(|| binaries.into_iter().filter_map(|binary| Some((binary.name, binary.option?))).collect());
         Ok(is_heard)
     }
 

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use serde_json::Value;
+use cargo_metadata::Metadata;
 use switchback_state::State;
 
 use crate::Spec;
 
 /// The names of the members that a command does not test. `metadata` is from `cargo metadata`, run in the same folder.
-pub(super) fn left_out(metadata: &Value, argv: &[String]) -> Vec<String> {
+pub(super) fn left_out(metadata: &Metadata, argv: &[String]) -> Vec<String> {
     let own_words: Vec<_> = argv.iter().take_while(|word| *word != "--").flat_map(|word| word.split('=')).collect();
     let values_of = |options: &[&str]| -> Vec<&str> {
         own_words.windows(2).filter(|pair| options.contains(&pair[0])).map(|pair| pair[1]).collect()
@@ -21,12 +21,13 @@ pub(super) fn left_out(metadata: &Value, argv: &[String]) -> Vec<String> {
     let chosen = values_of(&["-p", "--package"]);
     let excluded = values_of(&["--exclude"]);
     let mut names = Vec::new();
-    for package in metadata["packages"].as_array().into_iter().flatten() {
-        let name = package["name"].as_str().unwrap_or_default();
+    for package in &metadata.packages {
+        let name = package.name.as_str();
         let is_tested = if takes_all {
             !excluded.contains(&name)
         } else if chosen.is_empty() {
-            metadata["workspace_default_members"].as_array().is_none_or(|members| members.contains(&package["id"]))
+            // Cargo before 1.71 does not say.
+            metadata.workspace_default_members.is_missing() || metadata.workspace_default_members.contains(&package.id)
         } else {
             chosen.contains(&name)
         };

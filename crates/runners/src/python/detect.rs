@@ -13,7 +13,7 @@ pub(super) fn evidence(start: &State, spec: &Spec) -> u8 {
         let name = path.rsplit('/').next().unwrap_or_default();
         name.ends_with("_test.py") || name.starts_with("test") && name.ends_with(".py") || name == "conftest.py"
     };
-    let mentions = |name: &str| spec.read(start, name).is_some_and(|it| it.contains("pytest"));
+    let mentions = |name: &str| spec.read(start, name).is_some_and(|settings| settings.contains("pytest"));
     let configured = spec.read(start, "pytest.toml").is_some()
         || ["pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini"].into_iter().any(mentions);
     // A Rust project may have a few Python tests, but then has no settings for pytest.
@@ -30,7 +30,7 @@ pub(super) fn complete(start: &State, view: &mut View<'_>, mut spec: Spec, args:
     let path = spec.var("PATH").unwrap_or_default();
     if let Some(program) = spec.argv.first() {
         let named = environment(start, &spec).filter(|_| program.contains('/'));
-        spec.env.extend(named.map(|it| ("PATH".into(), format!("{}/bin:{path}", it.display()))));
+        spec.env.extend(named.map(|environment| ("PATH".into(), format!("{}/bin:{path}", environment.display()))));
         return Ok(spec);
     }
     let dir = root.join(&spec.dir);
@@ -56,7 +56,7 @@ pub(super) fn complete(start: &State, view: &mut View<'_>, mut spec: Spec, args:
     } else {
         // `python -m pytest`, unlike `pytest`, can import from the project's folder.
         let beside = |pytest: &Path| {
-            ["python3", "python"].into_iter().map(|name| pytest.with_file_name(name)).find(|it| it.exists())
+            ["python3", "python"].into_iter().map(|name| pytest.with_file_name(name)).find(|path| path.exists())
         };
         match pytest.as_deref().map(|pytest| (pytest, beside(pytest))) {
             Some((_, Some(python))) => python,
@@ -64,7 +64,7 @@ pub(super) fn complete(start: &State, view: &mut View<'_>, mut spec: Spec, args:
             None => on_path("python3").or_else(|| on_path("python")).unwrap_or("python3".into()),
         }
     };
-    Ok(Spec { argv: [&*python.to_string_lossy()].iter().chain(args).map(|it| it.to_string()).collect(), ..spec })
+    Ok(Spec { argv: [&*python.to_string_lossy()].iter().chain(args).map(|word| word.to_string()).collect(), ..spec })
 }
 
 /// The Python that a command's tests most likely run in.
@@ -93,7 +93,9 @@ pub(super) fn environment(start: &State, spec: &Spec) -> Option<PathBuf> {
 /// Poetry keeps environments in a place that only it knows.
 fn poetry(view: &mut View<'_>, spec: &Spec, dir: &Path) -> Option<PathBuf> {
     let manifest = std::fs::read_to_string(dir.join("pyproject.toml")).ok()?;
-    (dir.join("poetry.lock").exists() || manifest.contains("[tool.poetry")).then_some(())?;
+    if !dir.join("poetry.lock").exists() && !manifest.contains("[tool.poetry") {
+        return None;
+    }
     let answer = spec.ask(view, &["poetry", "--no-plugins", "env", "info", "--path"]).ok()?;
     Some(answer.lines().rfind(|line| line.starts_with('/'))?.into())
 }

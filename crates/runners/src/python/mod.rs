@@ -49,8 +49,9 @@ pub(crate) const UNITTEST: RunnerKind = RunnerKind {
     report_patterns: &[],
     named_in: |spec| {
         let is_script =
-            |word: &String| word.ends_with(".py") && word.rsplit('/').next().is_some_and(|it| it.contains("test"));
-        let is_django = ["manage.py", "django-admin", "django"].iter().any(|it| spec.runs(it)) && spec.runs("test");
+            |word: &String| word.ends_with(".py") && word.rsplit('/').next().is_some_and(|name| name.contains("test"));
+        let is_django =
+            ["manage.py", "django-admin", "django"].iter().any(|subcommand| spec.runs(subcommand)) && spec.runs("test");
         spec.runs("unittest")
             || is_django
             || spec.argv.len() > 1 && spec.argv[0].contains("python") && is_script(&spec.argv[1])
@@ -127,7 +128,8 @@ impl Runner for Python {
     }
 
     fn is_output(&self, path: &Path) -> bool {
-        path.extension().is_some_and(|it| it == "pyc") && path.parent().is_some_and(|it| it.ends_with("__pycache__"))
+        path.extension().is_some_and(|extension| extension == "pyc")
+            && path.parent().is_some_and(|folder| folder.ends_with("__pycache__"))
     }
 
     fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
@@ -272,7 +274,7 @@ impl Python {
 
 /// What the plugin is to do. The tests in `earlier` were run by a process that then died.
 fn request(view: &View<'_>, plan: &TestPlan, earlier: &Report) -> serde_json::Value {
-    let seconds = |it: TimeLimit| [it.cpu.as_secs_f64(), it.wall.as_secs_f64()];
+    let seconds = |limit: TimeLimit| [limit.cpu.as_secs_f64(), limit.wall.as_secs_f64()];
     let chosen = plan.tests.as_ref().filter(|tests| !tests.contains(&TestId::from(session::START_UP)));
     let seen = |test: &TestId| (test.to_string(), json!(seconds(plan.timeouts.for_test(test, false))));
     let slow = plan.timeouts.known().filter(|test| plan.timeouts.seen(test).wall.as_millis() > 20);

@@ -117,9 +117,9 @@ impl<'a> PluginSession<'a> {
 
     pub(super) fn follow(mut self, process: &mut Process<'_>) -> Result<SessionEnd> {
         // The plugin stops a slow test itself, with a trace. These limits are for when it cannot.
-        let grace = |it: TimeLimit| TimeLimit {
-            cpu: it.cpu * 3 / 2 + Duration::from_secs(1),
-            wall: it.wall + Duration::from_secs(3),
+        let grace = |limit: TimeLimit| TimeLimit {
+            cpu: limit.cpu * 3 / 2 + Duration::from_secs(1),
+            wall: limit.wall + Duration::from_secs(3),
         };
         let between = grace(self.plan.timeouts.for_set_up().plus(TimeLimit::seconds(5, 15)));
         let mut watch = Stopwatch::start(process);

@@ -51,7 +51,7 @@ pub(crate) const JAVA: RunnerKind = RunnerKind {
         read: java_settings,
     },
     report_patterns: &[],
-    named_in: |spec| ["mvn", "mvnw", "gradle", "gradlew"].iter().any(|it| spec.runs(it)),
+    named_in: |spec| ["mvn", "mvnw", "gradle", "gradlew"].iter().any(|program| spec.runs(program)),
     evidence: |start, spec| u8::from(spec.argv.is_empty() && builder(start, spec).is_some()),
     set_up: |start, _, mut spec| {
         if spec.argv.is_empty() {
@@ -91,7 +91,7 @@ pub(crate) fn nextest(mut spec: Spec, build_dirs: Vec<PathBuf>) -> Box<dyn Runne
 }
 
 fn builder(start: &State, spec: &Spec) -> Option<&'static str> {
-    BUILDERS.iter().find(|(file, _)| spec.read(start, file).is_some()).map(|it| it.1)
+    BUILDERS.iter().find(|(file, _)| spec.read(start, file).is_some()).map(|marker| marker.1)
 }
 
 pub(super) static ANY: ReportFormat = ReportFormat::new(prepare, read);
@@ -139,8 +139,8 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
 fn sets_up_its_jvm(job: &CommandRun<'_, '_>) -> bool {
     let is_setting = |path: &&str| path.ends_with("pom.xml") || path.ends_with("maven.config");
     let files = job.state.files().filter(is_setting).filter_map(|path| job.state.read(path));
-    let mut texts = files.map(|it| text::decode(&it)).chain(job.spec.argv.iter().cloned());
-    texts.any(|it| OWN_JVM.iter().any(|setting| it.contains(setting)))
+    let mut texts = files.map(|bytes| text::decode(&bytes)).chain(job.spec.argv.iter().cloned());
+    texts.any(|settings| OWN_JVM.iter().any(|setting| settings.contains(setting)))
 }
 
 /// As Surefire's patterns. `None` if there are many, if one goes by a name that is no class, or if the user has chosen.
@@ -156,8 +156,9 @@ fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
     const FIND: &str = r#"mark=$1; shift; find "$@" \( -name node_modules -o -name .git -o -name .venv \) -prune -o \
         -name '*.xml' -type f -newer "$mark" -exec sh -c 'for f; do printf "\0%s\0" "$f"; cat "$f"; done' sh {} +"#;
     let words = job.spec.argv.iter().flat_map(|word| word.split([' ', '=', '>']));
-    let named =
-        words.chain(job.spec.env.values().map(String::as_str)).filter(|it| it.starts_with('/') && it.ends_with(".xml"));
+    let named = words
+        .chain(job.spec.env.values().map(String::as_str))
+        .filter(|word| word.starts_with('/') && word.ends_with(".xml"));
     let places: Vec<PathBuf> =
         [job.scratch.clone(), job.view.root().into()].into_iter().chain(named.map(Into::into)).collect();
     let found = job.fetch(FIND, &places.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;

@@ -38,10 +38,12 @@ fn check(samples: &[&str], read: impl Fn(&mut CommandRun<'_, '_>, &str)) {
             report: Default::default(),
         };
         read(&mut job, text);
-        assert!(!samples.contains(&text) || job.report.failures().any(|it| !it.1.frames.is_empty()));
+        assert!(!samples.contains(&text) || job.report.failures().any(|failed| !failed.1.frames.is_empty()));
         job.account_for_exit(time);
         assert!(job.report.failures().count() > 0);
-        assert!(job.report.failures().flat_map(|it| &it.1.frames).all(|it| state.mode(&it.path).is_some()));
+        assert!(
+            job.report.failures().flat_map(|failed| &failed.1.frames).all(|frame| state.mode(&frame.path).is_some())
+        );
     });
 }
 

@@ -197,34 +197,34 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
             continue;
         }
         let account = accounts.entry((event.package.clone(), event.test.clone())).or_default();
-        let is_framing = ["=== ", "--- "].iter().any(|it| event.output.trim_start().starts_with(it));
+        let is_framing = ["=== ", "--- "].iter().any(|mark| event.output.trim_start().starts_with(mark));
         match event.action.as_str() {
             "output" if account.output.len() < KEPT && !is_framing => account.output += &event.output,
             // What a test prints can look like a verdict, so a failure is never taken back.
-            "pass" | "fail" | "skip" if account.end.as_ref().is_none_or(|it| it.action != "fail") => {
+            "pass" | "fail" | "skip" if account.end.as_ref().is_none_or(|end| end.action != "fail") => {
                 account.end = Some(event)
             }
             _ => {}
         }
     }
     let mut places = HashMap::new();
-    let is_open = |account: &GoTestOutput| account.end.as_ref().is_none_or(|it| it.action == "fail");
+    let is_open = |account: &GoTestOutput| account.end.as_ref().is_none_or(|end| end.action == "fail");
     let troubled: BTreeSet<_> =
-        accounts.iter().filter(|(key, it)| !key.1.is_empty() && is_open(it)).map(|(key, _)| &key.0).collect();
+        accounts.iter().filter(|(key, account)| !key.1.is_empty() && is_open(account)).map(|(key, _)| &key.0).collect();
     let has_passed = |account: &GoTestOutput| account.end.as_ref().is_some_and(|event| event.action == "pass");
     let packages = accounts.iter().filter(|((_, name), account)| name.is_empty() && has_passed(account));
     let passed_packages: BTreeSet<_> = packages.map(|((package, _), _)| package).collect();
     for ((package, name), account) in &accounts {
         let (folder, tests) = places.entry(package).or_insert_with(|| survey(job, package));
         let end = account.end.as_ref();
-        let status = match (end.map(|it| it.action.as_str()), name.is_empty()) {
+        let status = match (end.map(|event| event.action.as_str()), name.is_empty()) {
             (Some("skip"), _) => TestStatus::Skipped,
             (Some("pass"), _) => TestStatus::Passed,
             // A benchmark reports its end only if it fails.
             (None, false) if passed_packages.contains(package) && name.starts_with("Benchmark") => TestStatus::Passed,
             (_, true) if troubled.contains(package) => TestStatus::Passed,
             (_, true) => {
-                let built = end.and_then(|it| builds.get(&it.failed_build)).cloned().unwrap_or_default();
+                let built = end.and_then(|end| builds.get(&end.failed_build)).cloned().unwrap_or_default();
                 job.failed(FailureKind::Unloadable, &format!("{built}{}{}", job.output, account.output), "")
             }
             (None, false) if !matches!(job.exit, Exit::Code(_)) => {
@@ -237,8 +237,8 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
         };
         let shown = if folder.is_empty() { "." } else { folder };
         let id = if name.is_empty() { shown.to_owned() } else { format!("{shown}::{name}") };
-        let place = name.split('/').next().and_then(|it| tests.get(it)).cloned();
-        let took = seconds(end.map_or(0.0, |it| it.elapsed));
+        let place = name.split('/').next().and_then(|part| tests.get(part)).cloned();
+        let took = seconds(end.map_or(0.0, |end| end.elapsed));
         job.report.record(id.into(), TestResult { group: name.is_empty(), place, took, ..TestResult::new(status) });
     }
     Ok(())
@@ -264,10 +264,10 @@ fn survey(job: &CommandRun<'_, '_>, package: &str) -> (String, HashMap<String, F
     let folder = manifests.filter_map(within).max().map_or(package.to_owned(), |(_, folder)| folder);
     let mut tests = HashMap::new();
     for path in
-        job.state.files().filter(|it| it.ends_with("_test.go") && Path::new(it).parent() == Some(folder.as_ref()))
+        job.state.files().filter(|path| path.ends_with("_test.go") && Path::new(path).parent() == Some(folder.as_ref()))
     {
         for (line, text) in (1..).zip(text(path).lines()) {
-            let name = text.strip_prefix("func ").and_then(|it| it.split('(').next());
+            let name = text.strip_prefix("func ").and_then(|rest| rest.split('(').next());
             tests.extend(name.map(|name| (name.to_owned(), Frame { path: path.to_owned(), line })));
         }
     }

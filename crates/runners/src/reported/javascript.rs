@@ -26,14 +26,16 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
         read: settings,
     },
     report_patterns: &[],
-    named_in: |spec| ["node", "npx", "jest", "vitest"].iter().chain(MANAGERS).any(|it| spec.runs(it)),
+    named_in: |spec| ["node", "npx", "jest", "vitest"].iter().chain(MANAGERS).any(|program| spec.runs(program)),
     evidence: |start, spec| u8::from(spec.argv.is_empty() && default_command(start, spec).is_some()),
     set_up: |start, _, mut spec| {
         if spec.argv.is_empty() {
             spec.argv = default_command(start, &spec).unwrap_or_default().split(' ').map(String::from).collect();
         }
         let name = spec.argv.iter().skip(1).find(|word| !word.starts_with('-') && !word.starts_with("run"));
-        let script = name.filter(|_| MANAGERS.iter().any(|it| spec.runs(it))).and_then(|it| script(start, &spec, it));
+        let script = name
+            .filter(|_| MANAGERS.iter().any(|manager| spec.runs(manager)))
+            .and_then(|name| script(start, &spec, name));
         let line = script.unwrap_or(spec.argv.join(" "));
         // Options that are added to a script go to its last command.
         let last = line.rsplit(['&', ';', '|']).next().unwrap_or_default();
@@ -103,27 +105,27 @@ fn default_command(start: &State, spec: &Spec) -> Option<&'static str> {
 /// them. The likeliest to be quick come first.
 pub fn shortcuts(start: &State, spec: &Spec) -> Vec<Vec<String>> {
     let Some(line) = script(start, spec, "test").filter(|_| spec.argv == ["npm", "test"]) else { return Vec::new() };
-    let has_hooks = ["pretest", "posttest"].iter().any(|it| script(start, spec, it).is_some());
+    let has_hooks = ["pretest", "posttest"].iter().any(|hook| script(start, spec, hook).is_some());
     let is_installed = |tool: &str| {
         !tool.contains('/') && start.base().project.root.join(&spec.dir).join("node_modules/.bin").join(tool).is_file()
     };
     let is_behind = |tool: &str| is_installed(tool) && (!line.contains(tool) || line.contains("&&"));
-    let called = line.split("&&").filter_map(|it| script(start, spec, it.trim().strip_prefix("npm run ")?));
+    let called = line.split("&&").filter_map(|part| script(start, spec, part.trim().strip_prefix("npm run ")?));
     let measured = called.chain([line.clone()]).find_map(|line| {
         let words = line
             .split("&&")
             .filter_map(shlex::split)
-            .find(|it| it.first().is_some_and(|it| it == "nyc" || it == "c8"))?;
-        let runner = words.iter().skip(1).skip_while(|it| !is_installed(it) && *it != "node").map(String::as_str);
+            .find(|words| words.first().is_some_and(|program| program == "nyc" || program == "c8"))?;
+        let runner = words.iter().skip(1).skip_while(|word| !is_installed(word) && *word != "node").map(String::as_str);
         Some(Vec::from_iter(["npx", "--no", "--"].into_iter().chain(runner).map(String::from)))
-            .filter(|it| it.len() > 3)
+            .filter(|argv| argv.len() > 3)
     });
     let all = [
         (is_behind("vitest"), "npx --no vitest run"),
         (is_behind("jest"), "npx --no jest"),
         (has_hooks, "npm test --ignore-scripts"),
     ];
-    let plain = all.iter().filter(|it| it.0).map(|it| it.1.split(' ').map(String::from).collect());
+    let plain = all.iter().filter(|choice| choice.0).map(|choice| choice.1.split(' ').map(String::from).collect());
     measured.into_iter().chain(plain).collect()
 }
 
@@ -184,7 +186,7 @@ static HIDDEN: ReportFormat = ReportFormat::new(
     |command, job| {
         let folder = job.view.root().join(&job.spec.dir);
         let whole = |file: &String| folder.join(file).components().collect::<PathBuf>().display().to_string();
-        let files = Vec::from_iter(filters(job).iter().map(whole).filter(|it| is_plain(it)));
+        let files = Vec::from_iter(filters(job).iter().map(whole).filter(|word| is_plain(word)));
         let options = serde_json::json!({ "jest": JEST_OPTIONS, "vitest": VITEST_OPTIONS });
         let orders = serde_json::json!({ "report": job.scratch.to_string_lossy(), "options": options, "files": files });
         command.env.push(("SWITCHBACK_HOOK".into(), Some(orders.to_string().into())));
@@ -223,7 +225,7 @@ fn ask_for_json(command: &mut Command, job: &mut CommandRun<'_, '_>, options: &[
 
 /// The chosen files, unless Jest would read one as a pattern.
 fn filters(job: &CommandRun<'_, '_>) -> BTreeSet<String> {
-    Some(chosen_files(job)).filter(|files| files.iter().all(|it| is_plain(it))).unwrap_or_default()
+    Some(chosen_files(job)).filter(|files| files.iter().all(|path| is_plain(path))).unwrap_or_default()
 }
 
 fn is_plain(path: &str) -> bool {
@@ -297,7 +299,7 @@ pub(super) fn read_results(job: &mut CommandRun<'_, '_>, text: &str) {
                 .iter()
                 .chain([&test["title"]])
                 .map(words)
-                .filter(|it| !it.is_empty())
+                .filter(|title| !title.is_empty())
                 .collect();
             let message = list(&test["failureMessages"]).iter().map(words).collect::<Vec<_>>().join("\n");
             let line = test["location"]["line"].as_u64().unwrap_or(0) as usize;

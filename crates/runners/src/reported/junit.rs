@@ -31,8 +31,8 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>, xml: &str) {
         Err(_) => return,
     };
     let mut files = HashMap::new();
-    for case in document.descendants().filter(|it| it.has_tag_name("testcase")) {
-        let child = |tags: &[&str]| case.children().find(|it| tags.contains(&it.tag_name().name()));
+    for case in document.descendants().filter(|element| element.has_tag_name("testcase")) {
+        let child = |tags: &[&str]| case.children().find(|child| tags.contains(&child.tag_name().name()));
         let said = |node: Node<'_, '_>| {
             format!("{}\n{}", node.attribute("message").unwrap_or_default(), node.text().unwrap_or_default())
         };
@@ -52,11 +52,11 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>, xml: &str) {
         };
         let class = case
             .attribute("classname")
-            .or(case.parent_element().and_then(|it| it.attribute("name")))
+            .or(case.parent_element().and_then(|suite| suite.attribute("name")))
             .unwrap_or_default();
         let file = files.entry(class).or_insert_with(|| source_of(job.state, class));
         let id = format!("{class}::{}", case.attribute("name").unwrap_or_default().trim_end_matches("()"));
-        let took = seconds(case.attribute("time").and_then(|it| it.parse().ok()).unwrap_or(0.0));
+        let took = seconds(case.attribute("time").and_then(|time| time.parse().ok()).unwrap_or(0.0));
         let place = file.map(|path| Frame { path: path.to_owned(), line: 0 });
         job.report.record(id.trim_start_matches("::").into(), TestResult { place, took, ..TestResult::new(status) });
     }
@@ -69,5 +69,5 @@ pub(super) fn stem(class: &str) -> String {
 
 pub(super) fn source_of<'a>(state: &'a State, class: &str) -> Option<&'a str> {
     let source = stem(class) + ".java";
-    state.files().find(|it| Path::new(it).ends_with(&source))
+    state.files().find(|path| Path::new(path).ends_with(&source))
 }

@@ -136,8 +136,10 @@ impl Runner for Reported {
         job.account_for_exit(silence);
         (self.format.run_rest)(&mut job, &command, cancel)?;
         let mut report = job.report;
-        if let Some(chosen) =
-            plan.tests.as_ref().filter(|tests| tests.iter().all(|id| report.tests.get(id).is_some_and(|it| !it.group)))
+        if let Some(chosen) = plan
+            .tests
+            .as_ref()
+            .filter(|tests| tests.iter().all(|id| report.tests.get(id).is_some_and(|result| !result.group)))
         {
             let chosen = chosen.iter().collect::<std::collections::HashSet<_>>();
             let is_sound = report.passed(&RUN.into());

@@ -34,11 +34,11 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) {
         let is_complete = planned == Some(reported);
         in_yaml = depth > 0 && (text == "---" || in_yaml && text != "...");
         if let Some(found) = POINT.captures(text).filter(|_| !in_yaml) {
-            let own = found.get(3).map(|it| it.as_str().trim()).filter(|it| !it.is_empty());
+            let own = found.get(3).map(|name| name.as_str().trim()).filter(|name| !name.is_empty());
             let name = own.map_or_else(|| format!("test {}", points.len() + 1), unescape);
             // Subtests come before their parent.
-            for it in points.iter_mut().rev().take_while(|it| it.depth > depth) {
-                it.name = format!("{name}::{}", it.name);
+            for point in points.iter_mut().rev().take_while(|point| point.depth > depth) {
+                point.name = format!("{name}::{}", point.name);
             }
             points.push(TapLine {
                 depth,
@@ -47,12 +47,14 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) {
                 said: String::new(),
             });
         } else if let Some(count) =
-            line.strip_prefix("1..").and_then(|it| it.split_whitespace().next()?.parse::<usize>().ok())
+            line.strip_prefix("1..").and_then(|rest| rest.split_whitespace().next()?.parse::<usize>().ok())
         {
             planned = Some(planned.unwrap_or(0usize).saturating_add(count));
         } else if is_complete && depth == 0 && !text.starts_with('#') {
             // What follows the last test is the command's own, and not that test's.
-        } else if let Some(last) = points.last_mut().filter(|it| it.passed == Some(false) && it.said.len() < 8000) {
+        } else if let Some(last) =
+            points.last_mut().filter(|point| point.passed == Some(false) && point.said.len() < 8000)
+        {
             last.said += &format!("{text}\n");
         }
         reported += usize::from(points.len() > known && depth == 0);
@@ -65,7 +67,7 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) {
     let mut seen = HashMap::new();
     for point in points {
         // Some runners name each check by its kind, such as "should be equal".
-        let nth = seen.entry(point.name.clone()).and_modify(|it| *it += 1).or_insert(1);
+        let nth = seen.entry(point.name.clone()).and_modify(|count| *count += 1).or_insert(1);
         let id = if *nth == 1 { point.name } else { format!("{}[{nth}]", point.name) };
         let status = match point.passed {
             Some(true) => TestStatus::Passed,

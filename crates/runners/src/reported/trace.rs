@@ -17,7 +17,7 @@ pub(crate) fn plain(text: &str) -> String {
 pub(super) fn is_compiler_error(text: &str) -> bool {
     ["error[E", "could not compile", ": error:", "error TS", "COMPILATION ERROR", "SyntaxError"]
         .iter()
-        .any(|it| text.contains(it))
+        .any(|mark| text.contains(mark))
 }
 
 /// In the order of the text. A relative path starts at one of `folders`, or else is the end of just one file's.
@@ -31,7 +31,7 @@ pub(crate) fn frames(text: &str, state: &State, root: &Path, folders: &[&Path]) 
     static JAVA: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"([\w.]+)\.[\w$]+\.[\w$<>]+\((\w+\.java:)").expect("a valid pattern"));
     // A Java frame names its file without a folder, and the JDK has a `Stream.java` too.
-    let text = JAVA.replace_all(text, |it: &Captures<'_>| format!("({}/{}", it[1].replace('.', "/"), &it[2]));
+    let text = JAVA.replace_all(text, |found: &Captures<'_>| format!("({}/{}", found[1].replace('.', "/"), &found[2]));
     // The root may hold spaces, which a URL spells in its own way.
     let root = format!("{}/", root.display());
     let text = text.replace(&root, "//").replace(&root.replace(' ', "%20"), "//");
@@ -41,7 +41,7 @@ pub(crate) fn frames(text: &str, state: &State, root: &Path, folders: &[&Path]) 
         }
         let path = path.trim_start_matches("./");
         let from = folders.iter().filter_map(|folder| Some(folder.join(path).to_str()?.to_owned()));
-        from.chain([path.to_owned()]).find(|it| state.mode(it).is_some()).or_else(|| {
+        from.chain([path.to_owned()]).find(|path| state.mode(path).is_some()).or_else(|| {
             let mut ending = state.files().filter(|file| Path::new(file).ends_with(path));
             ending.next().filter(|_| ending.next().is_none()).map(str::to_owned)
         })

@@ -15,8 +15,7 @@ use crate::detail::{RunDetail, mask};
 pub fn report(project: &OpenProject, run: &Run, out: Option<&Path>) -> Result<PathBuf> {
     let mut detail = RunDetail::default();
     project.store()?.replay(&run.record.entry, Events::All, &mut |elapsed, event| detail.absorb(elapsed, &event))?;
-    let mut data =
-        json!({ "run": run, "story": detail, "project": project.root().file_name().map(|it| it.to_string_lossy()) });
+    let mut data = json!({ "run": run, "story": detail, "project": project.root().file_name().map(|name| name.to_string_lossy()) });
     data["run"]["unchecked"] = Unchecked::by_reason(&run.record.unchecked).into();
     mask(&mut data);
     // Nothing in the data may end its element, or open a comment.
@@ -24,7 +23,8 @@ pub fn report(project: &OpenProject, run: &Run, out: Option<&Path>) -> Result<Pa
     let parts = [("/*STYLE*/", include_str!("page.css")), ("/*SCRIPT*/", include_str!("page.js")), ("/*DATA*/", &data)];
     let page =
         parts.iter().fold(include_str!("page.html").to_owned(), |page, (mark, part)| page.replacen(mark, part, 1));
-    let path = out.map_or_else(|| project.run_dir(&run.run).map(|it| it.join("report.html")), |it| Ok(it.into()))?;
+    let path =
+        out.map_or_else(|| project.run_dir(&run.run).map(|folder| folder.join("report.html")), |out| Ok(out.into()))?;
     switchback_state::write_whole(&path, page.as_bytes()).map_err(|cause| {
         Error::new(format!("cannot write {}", path.display()))
             .cause(cause)

@@ -123,7 +123,8 @@ impl Confinement {
         for (resource, value) in [(Resource::Core, Some(0)), (Resource::Fsize, self.largest_file)] {
             let _ = setrlimit(resource, Rlimit { current: value, maximum: value });
         }
-        let parameters: Vec<_> = self.parameters.iter().map(|it| it.as_ptr()).chain([ptr::null()]).collect();
+        let parameters: Vec<_> =
+            self.parameters.iter().map(|parameter| parameter.as_ptr()).chain([ptr::null()]).collect();
         // SAFETY: the strings outlive the call, and the list ends in a null pointer.
         let failed = unsafe {
             sandbox_init_with_parameters(self.profile.as_ptr(), 0, parameters.as_ptr(), &mut ptr::null_mut())
@@ -162,7 +163,9 @@ fn member(pid: i32, [numerator, denominator]: [u32; 2]) -> Option<TreeProcess> {
     let (info, usage, session) = unsafe {
         let (mut info, mut usage): (libc::proc_bsdinfo, libc::rusage_info_v2) = std::mem::zeroed();
         let size = size_of_val(&info) as c_int;
-        (libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 0, (&raw mut info).cast(), size) == size).then_some(())?;
+        if libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 0, (&raw mut info).cast(), size) != size {
+            return None;
+        }
         libc::proc_pid_rusage(pid, libc::RUSAGE_INFO_V2, (&raw mut usage).cast());
         (info, usage, libc::getsid(pid))
     };

@@ -113,9 +113,9 @@ impl ProcessTree {
         let is_orphan = |member: &TreeProcess| member.session.is_some_and(|session| self.leaders.contains(&session));
         loop {
             let before = family.len();
-            family.extend(
-                others.extract_if(.., |it| (known.contains(&it.parent) || is_orphan(it)) && known.insert(it.pid)),
-            );
+            family.extend(others.extract_if(.., |process| {
+                (known.contains(&process.parent) || is_orphan(process)) && known.insert(process.pid)
+            }));
             if family.len() == before {
                 return family;
             }

@@ -162,14 +162,14 @@ impl Agenda {
         other: Option<StateId>,
     ) -> Option<(Metrics, bool)> {
         let (parent, node) = queued.origin.clone()?;
-        let theirs = other.map(|it| self.tree.branch(it).clone());
+        let theirs = other.map(|merged| self.tree.branch(merged).clone());
         let root = self.tree.root;
         let arm = queued.arm.filter(|_| other.is_none());
         let from = self.tree.branch(parent);
         let is_old = arm.is_some() && metrics.remaining > 0 && from.failure_hashes.contains(&metrics.failure_hash);
         from.failure_hashes.extend(arm.map(|_| metrics.failure_hash));
         let Branch { metrics: before, mut edits, cost, near_misses, plan: hypothesis, .. } = from.clone();
-        edits.extend(theirs.map_or([(node, state)].into(), |it| it.edits));
+        edits.extend(theirs.map_or([(node, state)].into(), |branch| branch.edits));
         let earned = if is_old { 0.0 } else { (self.value)(&before, &metrics) };
         let near_misses =
             if standing(&metrics) > standing(&before) || metrics.has_begun_a_file { 0 } else { near_misses + 1 };
@@ -187,15 +187,15 @@ impl Agenda {
             ..Branch::default()
         };
         self.tree.branches.entry(state).or_insert(branch);
-        if let Some(it) = arm {
-            self.tree.credit(it, earned);
+        if let Some(arm) = arm {
+            self.tree.credit(arm, earned);
         }
         Some((before, is_old))
     }
 
     fn miss(&mut self, miss: &Miss, queued: Queued, other: Option<StateId>) {
         let Some((state, (_, is_old))) =
-            miss.state.and_then(|it| Some((it, self.grow(it, miss.metrics, &queued, other)?)))
+            miss.state.and_then(|state| Some((state, self.grow(state, miss.metrics, &queued, other)?)))
         else {
             return;
         };
@@ -207,7 +207,7 @@ impl Agenda {
             // Asking about the changed node again would show a worker its own attempt.
             branch.cost -= 0.5;
             branch.prior = 2.0;
-            branch.spared = queued.origin.clone().map(|it| it.1);
+            branch.spared = queued.origin.clone().map(|origin| origin.1);
             self.go_to(state, &queued);
         }
         self.merge(state, &queued, other.is_some());
@@ -282,7 +282,8 @@ impl Agenda {
     fn merge(&mut self, state: StateId, queued: &Queued, is_merge: bool) {
         let Some((_, node)) = queued.origin.as_ref().filter(|_| self.policy.learns) else { return };
         for partner in self.partial_fixes.add(&self.tree, state, self.tree.branches[&state].earned, is_merge) {
-            let worth = |it: &StateId| (standing(&self.tree.branches[it].metrics), self.tree.branches[it].prior > 0.0);
+            let worth =
+                |state: &StateId| (standing(&self.tree.branches[state].metrics), self.tree.branches[state].prior > 0.0);
             let (state, other) = if worth(&partner) > worth(&state) { (partner, state) } else { (state, partner) };
             let queued = Queued { origin: Some((state, node.clone())), arm: queued.arm, ..Queued::default() };
             self.urgent.push_back((Action::Merge { state, other }, queued));

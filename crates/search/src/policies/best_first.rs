@@ -11,6 +11,6 @@ fn pick(tree: &SearchTree) -> Option<usize> {
         let penalty = 0.7 * (arm.tries() + f64::from(arm.repeats)) + 6.0 * f64::from(arm.silences);
         tree.branches[&arm.state].cost - tree.prior(at).ln() + penalty
     };
-    let open = (0..tree.arms.len()).filter(|it| !tree.workers[&tree.arms[*it].tier].is_unaffordable);
-    best(open.map(|it| (it, -cost(it))))
+    let open = (0..tree.arms.len()).filter(|arm| !tree.workers[&tree.arms[*arm].tier].is_unaffordable);
+    best(open.map(|arm| (arm, -cost(arm))))
 }

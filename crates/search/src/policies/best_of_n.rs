@@ -6,6 +6,6 @@ use crate::tree::SearchTree;
 pub(super) const POLICY: Policy = Policy { name: "best-of-n", pick, learns: false };
 
 fn pick(tree: &SearchTree) -> Option<usize> {
-    let share = |it: usize| tree.prior(it) / (1.0 + tree.penalty(it) - f64::from(tree.arms[it].repeats));
-    best(tree.open(tree.root).map(|it| (it, share(it))))
+    let share = |arm: usize| tree.prior(arm) / (1.0 + tree.penalty(arm) - f64::from(tree.arms[arm].repeats));
+    best(tree.open(tree.root).map(|arm| (arm, share(arm))))
 }

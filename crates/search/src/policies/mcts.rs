@@ -18,13 +18,13 @@ fn descend(tree: &SearchTree, state: StateId) -> Option<usize> {
     let bound = |earned: f64, prior: f64, visits: f64| {
         (earned + EXPLORATION * prior * (1.0 + branch.visits).sqrt()) / (1.0 + visits)
     };
-    let mut arms: Vec<_> = tree.open(state).map(|it| (it, tree.prior(it))).collect();
+    let mut arms: Vec<_> = tree.open(state).map(|arm| (arm, tree.prior(arm))).collect();
     arms.sort_by(|a, b| (tree.arms[a.0].silences.cmp(&tree.arms[b.0].silences)).then(b.1.total_cmp(&a.1)));
     arms.truncate(1 + (WIDENING * branch.visits.max(0.0).sqrt()) as usize);
-    let own = arms.into_iter().map(|(it, prior)| (it, bound(tree.arms[it].earned, prior, tree.penalty(it))));
-    let below = branch.children.iter().filter_map(|it| {
-        let child = &tree.branches[it];
-        Some((descend(tree, *it)?, bound(child.earned, child.prior, child.visits)))
+    let own = arms.into_iter().map(|(arm, prior)| (arm, bound(tree.arms[arm].earned, prior, tree.penalty(arm))));
+    let below = branch.children.iter().filter_map(|child_state| {
+        let child = &tree.branches[child_state];
+        Some((descend(tree, *child_state)?, bound(child.earned, child.prior, child.visits)))
     });
     best(below.chain(own))
 }

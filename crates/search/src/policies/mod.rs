@@ -20,8 +20,8 @@ pub struct Policy {
 pub const POLICIES: &[Policy] = &[mcts::POLICY, best_first::POLICY, best_of_n::POLICY];
 
 pub fn policy(name: &str) -> Result<&'static Policy> {
-    POLICIES.iter().find(|it| it.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
-        let names: Vec<_> = POLICIES.iter().map(|it| it.name).collect();
+    POLICIES.iter().find(|policy| policy.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let names: Vec<_> = POLICIES.iter().map(|policy| policy.name).collect();
         Error::new(format!("there is no policy `{name}`")).hint(format!("the policies are: {}", names.join(", ")))
     })
 }

@@ -5,11 +5,11 @@ mod turn;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
+use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
 use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
 use switchback_error::Context;
@@ -23,10 +23,10 @@ struct Agent<'a> {
     backend: Backend,
     /// The workers and budgets of a fix, and of a build.
     options: [&'a FixOptions; 2],
-    sessions: Mutex<HashMap<String, Arc<Session>>>,
+    sessions: Mutex<HashMap<String, Arc<EditorSession>>>,
 }
 
-struct Session {
+struct EditorSession {
     id: String,
     workspace: Workspace,
     /// Each update that the editor has been sent, a line each.
@@ -37,20 +37,6 @@ struct Session {
     turn: Mutex<Option<Cancel>>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Opening {
-    cwd: PathBuf,
-    session_id: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Prompt {
-    session_id: String,
-    prompt: Vec<Value>,
-}
-
 /// Serves until the editor goes, or `cancel` fires. `options` are those of a fix, and those of a build.
 pub fn acp(backend: Backend, options: [&FixOptions; 2], streams: Streams, cancel: &Cancel) {
     listen(&Agent { backend, options, sessions: Mutex::default() }, streams, cancel);
@@ -59,43 +45,49 @@ pub fn acp(backend: Backend, options: [&FixOptions; 2], streams: Streams, cancel
 impl Service for Agent<'_> {
     fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, Fault> {
         match method {
-            "initialize" => Ok(json!({
-                "protocolVersion": 1,
-                "agentCapabilities": { "loadSession": true, "promptCapabilities": { "embeddedContext": true } },
-                "agentInfo": { "name": "switchback", "version": env!("CARGO_PKG_VERSION") },
-                "authMethods": [],
-            })),
+            "initialize" => {
+                let prompts = acp::PromptCapabilities::new().embedded_context(true);
+                let about = acp::InitializeResponse::new(ProtocolVersion::V1)
+                    .agent_capabilities(acp::AgentCapabilities::new().load_session(true).prompt_capabilities(prompts))
+                    .agent_info(acp::Implementation::new("switchback", env!("CARGO_PKG_VERSION")));
+                Ok(json!(about))
+            }
             "session/new" => {
-                let session =
-                    self.open(call.peer, Opening { session_id: None, ..parse(params).map_err(Fault::bad_params)? })?;
-                Ok(json!({ "sessionId": session.id }))
+                let request: acp::NewSessionRequest = parse(with_servers(params)).map_err(Fault::bad_params)?;
+                let session = self.open(call.peer, &request.cwd, None)?;
+                call.notify_after_answer("session/update", session.commands());
+                Ok(json!(acp::NewSessionResponse::new(session.id.clone())))
             }
-            "session/load" if params["sessionId"].is_string() => {
-                self.open(call.peer, parse(params).map_err(Fault::bad_params)?).map(|_| json!({}))
+            "session/load" => {
+                let request: acp::LoadSessionRequest = parse(with_servers(params)).map_err(Fault::bad_params)?;
+                let session = self.open(call.peer, &request.cwd, Some(request.session_id.to_string()))?;
+                call.notify_after_answer("session/update", session.commands());
+                Ok(json!(acp::LoadSessionResponse::new()))
             }
-            "session/load" => Err(Fault::bad_params("missing field `sessionId`")),
             "session/prompt" => {
-                let Prompt { session_id, prompt } = parse(params).map_err(Fault::bad_params)?;
-                let session = self.sessions.lock().get(&session_id).cloned().ok_or_else(|| unknown(&session_id))?;
-                let cancel = call.cancel.child();
-                match &mut *session.turn.lock() {
-                    Some(_) => return Err(Fault::bad_params("this session is still answering another prompt")),
-                    idle => *idle = Some(cancel.clone()),
-                }
-                Turn::new(&session, call.peer, self.options, &cancel).take(&prompt);
-                *session.turn.lock() = None;
-                Ok(json!({ "stopReason": if cancel.is_cancelled() { "cancelled" } else { "end_turn" } }))
+                self.prompt(call, parse(params).map_err(Fault::bad_params)?).map(|response| json!(response))
             }
             _ => Err(Fault::no_method(method)),
         }
     }
 
     fn notification(&self, _: &Peer, method: &str, params: &Value) {
-        let session = params["sessionId"].as_str().and_then(|it| self.sessions.lock().get(it).cloned());
-        for it in session.filter(|_| method == "session/cancel").iter().flat_map(|it| it.turn.lock().clone()) {
-            it.cancel();
+        if method == "session/cancel"
+            && let Ok(acp::CancelNotification { session_id, .. }) = parse(params.clone())
+            && let Some(session) = self.sessions.lock().get(&*session_id.0)
+            && let Some(turn) = &*session.turn.lock()
+        {
+            turn.cancel();
         }
     }
+}
+
+/// Switchback uses none of the editor's MCP servers, so a request that lists none is good enough.
+fn with_servers(mut params: Value) -> Value {
+    if let Some(fields) = params.as_object_mut() {
+        fields.insert("mcpServers".into(), json!([]));
+    }
+    params
 }
 
 fn unknown(session: &str) -> Fault {
@@ -103,13 +95,30 @@ fn unknown(session: &str) -> Fault {
 }
 
 impl Agent<'_> {
+    fn prompt(&self, call: &Call<'_, '_>, request: acp::PromptRequest) -> Result<acp::PromptResponse, Fault> {
+        let id = &*request.session_id.0;
+        let session = self.sessions.lock().get(id).cloned().ok_or_else(|| unknown(id))?;
+        let cancel = call.cancel.child();
+        match &mut *session.turn.lock() {
+            Some(_) => return Err(Fault::bad_params("this session is still answering another prompt")),
+            idle => *idle = Some(cancel.clone()),
+        }
+        Turn::new(&session, call.peer, self.options, &cancel).take(&request.prompt);
+        *session.turn.lock() = None;
+        Ok(acp::PromptResponse::new(if cancel.is_cancelled() {
+            acp::StopReason::Cancelled
+        } else {
+            acp::StopReason::EndTurn
+        }))
+    }
+
     /// A session that has been before is played back to the editor.
-    fn open(&self, peer: &Peer, Opening { cwd, session_id }: Opening) -> Result<Arc<Session>, Fault> {
-        let mut workspace = Workspace::open(&cwd)?;
+    fn open(&self, peer: &Peer, cwd: &Path, session_id: Option<String>) -> Result<Arc<EditorSession>, Fault> {
+        let mut workspace = Workspace::open(cwd)?;
         workspace.backend = self.backend;
         let id = session_id.clone().unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
         let path = workspace.sessions()?.join(&id);
-        if session_id.is_some() && !(id.chars().all(|it| it.is_ascii_hexdigit()) && path.is_file()) {
+        if session_id.is_some() && !(id.chars().all(|letter| letter.is_ascii_hexdigit()) && path.is_file()) {
             return Err(unknown(&id));
         }
         let history = File::options()
@@ -120,33 +129,38 @@ impl Agent<'_> {
             .map_err(Error::from)?;
         let text = std::fs::read_to_string(&path).unwrap_or_default();
         let mut run = None;
-        for update in text.lines().filter_map(|it| serde_json::from_str::<Value>(it).ok()) {
+        for update in text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
             run = update["_meta"]["run"].as_str().map(String::from).or(run);
             peer.notify("session/update", json!({ "sessionId": id, "update": update }));
         }
-        let session =
-            Session { id: id.clone(), workspace, history: history.into(), run: run.into(), turn: Mutex::default() };
+        let session = EditorSession {
+            id: id.clone(),
+            workspace,
+            history: history.into(),
+            run: run.into(),
+            turn: Mutex::default(),
+        };
         Ok(self.sessions.lock().entry(id).or_insert(session.into()).clone())
     }
 }
 
-impl Session {
+impl EditorSession {
     /// A history that cannot be written only makes a later reload shorter.
-    fn record(&self, mut update: Value) -> Value {
+    fn record(&self, update: acp::SessionUpdate) -> Value {
+        let mut update = json!(update);
         update["_meta"] = json!({ "run": *self.run.lock() });
         let _ = self.history.lock().write_all(format!("{update}\n").as_bytes());
         update
     }
 
-    fn update(&self, peer: &Peer, update: Value) {
+    fn update(&self, peer: &Peer, update: acp::SessionUpdate) {
         peer.notify("session/update", json!({ "sessionId": self.id, "update": self.record(update) }));
     }
 
-    fn offer_commands(&self, peer: &Peer) {
-        let commands = Value::from_iter(
-            COMMANDS.iter().map(|(name, description)| json!({ "name": name, "description": description })),
-        );
-        let update = json!({ "sessionUpdate": "available_commands_update", "availableCommands": commands });
-        peer.notify("session/update", json!({ "sessionId": self.id, "update": update }));
+    /// The update that lists the slash commands. An editor refuses one that it has not been told of.
+    fn commands(&self) -> Value {
+        let commands = COMMANDS.iter().map(|(name, description)| acp::AvailableCommand::new(*name, *description));
+        let update = acp::SessionUpdate::AvailableCommandsUpdate(acp::AvailableCommandsUpdate::new(commands.collect()));
+        json!(acp::SessionNotification::new(self.id.clone(), update))
     }
 }

@@ -1,7 +1,10 @@
 //! One prompt: a run, shown as it goes, with a permission request at each of its gates.
 
+use agent_client_protocol_schema::v1::{
+    self as acp, ContentBlock, SessionUpdate, ToolCallContent, ToolCallStatus, ToolKind,
+};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use switchback_cancel::Cancel;
 use switchback_hints::{Error, Result};
 use switchback_text as text;
@@ -10,7 +13,7 @@ use switchback_workflows::{
     resume,
 };
 
-use super::Session;
+use super::EditorSession;
 use crate::rpc::{Peer, explained};
 
 pub(super) const COMMANDS: &[(&str, &str)] = &[
@@ -22,57 +25,65 @@ pub(super) const COMMANDS: &[(&str, &str)] = &[
 const LONGEST_FILE: u64 = 256 << 10;
 
 pub(super) struct Turn<'a> {
-    session: &'a Session,
+    session: &'a EditorSession,
     peer: &'a Peer,
     options: [&'a FixOptions; 2],
     cancel: &'a Cancel,
-    shown: Mutex<Shown>,
+    shown: Mutex<EditorView>,
 }
 
 /// What the editor has of the run.
 #[derive(Default)]
-struct Shown {
+struct EditorView {
     /// The id and title of the step that is under way.
     step: Option<(String, String)>,
     is_searching: bool,
-    plan: Value,
+    plan: Vec<acp::PlanEntry>,
     patch: String,
 }
 
 impl<'a> Turn<'a> {
-    pub(super) fn new(session: &'a Session, peer: &'a Peer, options: [&'a FixOptions; 2], cancel: &'a Cancel) -> Self {
+    pub(super) fn new(
+        session: &'a EditorSession,
+        peer: &'a Peer,
+        options: [&'a FixOptions; 2],
+        cancel: &'a Cancel,
+    ) -> Self {
         Self { session, peer, options, cancel, shown: Mutex::default() }
     }
 
     /// An error is something to tell the person, and no fault of the protocol.
-    pub(super) fn take(&self, prompt: &[Value]) {
-        self.session.offer_commands(self.peer);
-        prompt
-            .iter()
-            .for_each(|it| _ = self.session.record(json!({ "sessionUpdate": "user_message_chunk", "content": it })));
-        let outcome =
-            prompt.iter().map(words).collect::<Result<Vec<_>>>().and_then(|it| self.work(it.join("\n\n").trim()));
-        self.end_step(if outcome.is_ok() { "completed" } else { "failed" });
+    pub(super) fn take(&self, prompt: &[ContentBlock]) {
+        for block in prompt {
+            self.session.record(SessionUpdate::UserMessageChunk(acp::ContentChunk::new(block.clone())));
+        }
+        let texts: Result<Vec<_>> = prompt.iter().map(text_of).collect();
+        let outcome = texts.and_then(|texts| self.work(texts.join("\n\n").trim()));
+        self.end_step(if outcome.is_ok() { ToolCallStatus::Completed } else { ToolCallStatus::Failed });
         let text = outcome.unwrap_or_else(|error| format!("That did not work: {}.", code(&explained(&error))));
-        self.update(json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } }));
+        self.update(SessionUpdate::AgentMessageChunk(acp::ContentChunk::new(text.into())));
     }
 
     fn work(&self, prompt: &str) -> Result<String> {
         let workspace = &self.session.workspace;
         let cancel = self.cancel;
         let show = &|run: &Run| self.show(run);
-        let (command, rest) =
-            prompt.strip_prefix('/').map_or(("", prompt), |it| it.split_once(char::is_whitespace).unwrap_or((it, "")));
-        let latest = self.session.run.lock().clone().map(|it| workspace.run(Some(&it))).transpose()?;
+        let (command, rest) = prompt
+            .strip_prefix('/')
+            .map_or(("", prompt), |rest| rest.split_once(char::is_whitespace).unwrap_or((rest, "")));
+        let latest = self.session.run.lock().clone().map(|run| workspace.run(Some(&run))).transpose()?;
         let go_on = |run: &Run| resume(workspace, run, &ResumeOptions::default(), cancel, show);
         let rule = |run: &Run, approves: bool, reason: &str| {
             let mut ruling = Ruling::default();
             ruling.approves = approves;
             ruling.reason = reason.into();
-            decide(workspace, run, &ruling).and_then(|it| if it.plan.is_some() { go_on(&it) } else { Ok(it) })
+            decide(workspace, run, &ruling)
+                .and_then(|decided| if decided.plan.is_some() { go_on(&decided) } else { Ok(decided) })
         };
-        let is_asking =
-            latest.as_ref().and_then(|it| it.waiting.as_ref()).is_some_and(|it| it.about == Subject::Question);
+        let is_asking = latest
+            .as_ref()
+            .and_then(|latest| latest.waiting.as_ref())
+            .is_some_and(|waiting| waiting.about == Subject::Question);
         let mut run = match (command, &latest) {
             ("", Some(run)) if is_asking => rule(run, true, rest)?,
             ("reject", Some(run)) => rule(run, false, rest)?,
@@ -82,8 +93,9 @@ impl<'a> Turn<'a> {
             }
             ("build", _) => {
                 let mut spec = BuildOptions::default();
-                let named = Some(workspace.root().join(rest.trim())).filter(|it| !rest.contains('\n') && it.is_file());
-                spec.spec = named.map_or(Ok(rest.into()), |it| read(&it))?;
+                let named =
+                    Some(workspace.root().join(rest.trim())).filter(|path| !rest.contains('\n') && path.is_file());
+                spec.spec = named.map_or(Ok(rest.into()), |named| read(&named))?;
                 build(workspace, &spec, self.options[1], cancel, show)?
             }
             _ => {
@@ -93,7 +105,7 @@ impl<'a> Turn<'a> {
             }
         };
         while let Some(waiting) = run.waiting.clone() {
-            self.end_step("completed");
+            self.end_step(ToolCallStatus::Completed);
             if waiting.about == Subject::Question {
                 return Ok(format!(
                     "The spec leaves a decision open. Your next message is the answer.\n\n{}",
@@ -107,7 +119,7 @@ impl<'a> Turn<'a> {
                 None => return Ok("The run is waiting. `/resume` goes on with it.".into()),
             };
         }
-        self.end_step("completed");
+        self.end_step(ToolCallStatus::Completed);
         let is_wanted = run.can_apply() && run.status != Status::Review && !cancel.is_cancelled();
         let is_applied =
             is_wanted && self.permission("Write the patch into your files", self.diffs(&run)) == Some(true);
@@ -119,132 +131,169 @@ impl<'a> Turn<'a> {
 
     fn show(&self, run: &Run) {
         *self.session.run.lock() = Some(run.run.clone());
-        let is_new = !run.phase.is_empty() && self.shown.lock().step.as_ref().is_none_or(|it| it.1 != run.phase);
+        let is_new = !run.phase.is_empty() && self.shown.lock().step.as_ref().is_none_or(|step| step.1 != run.phase);
         // A search turns from one node to the next many times a second.
         let is_searching = matches!(run.current_phase(), Phase::TryingEdits(_));
         let was_searching = std::mem::replace(&mut self.shown.lock().is_searching, is_searching);
         if is_new && !(is_searching && was_searching) {
-            self.end_step("completed");
-            let id = self.begin(&run.phase, "think", "in_progress", Value::Array(Vec::new()));
+            self.end_step(ToolCallStatus::Completed);
+            let id = self.begin(&run.phase, ToolKind::Think, ToolCallStatus::InProgress, Vec::new());
             self.shown.lock().step = Some((id, run.phase.clone()));
         }
         let plan = plan(run);
         let mut shown = self.shown.lock();
         if plan != shown.plan {
-            self.update(json!({ "sessionUpdate": "plan", "entries": plan }));
+            self.update(SessionUpdate::Plan(acp::Plan::new(plan.clone())));
             shown.plan = plan;
         }
         if run.patch != shown.patch {
             self.begin(
                 &format!("A patch for {}", text::list_truncated(&run.files)),
-                "edit",
-                "completed",
+                ToolKind::Edit,
+                ToolCallStatus::Completed,
                 self.diffs(run),
             );
             shown.patch.clone_from(&run.patch);
         }
     }
 
-    fn begin(&self, title: &str, kind: &str, status: &str, content: Value) -> String {
+    /// Shows a new tool call, and returns its id.
+    fn begin(&self, title: &str, kind: ToolKind, status: ToolCallStatus, content: Vec<ToolCallContent>) -> String {
         let id = format!("{:016x}", fastrand::u64(..));
-        self.update(json!({ "sessionUpdate": "tool_call", "toolCallId": id, "title": title, "kind": kind, "status": status, "content": content }));
+        self.update(SessionUpdate::ToolCall(
+            acp::ToolCall::new(id.clone(), title).kind(kind).status(status).content(content),
+        ));
         id
     }
 
-    fn end(&self, id: &str, status: &str) {
-        self.update(json!({ "sessionUpdate": "tool_call_update", "toolCallId": id, "status": status }));
+    fn end(&self, id: String, status: ToolCallStatus) {
+        self.update(SessionUpdate::ToolCallUpdate(acp::ToolCallUpdate::new(
+            id,
+            acp::ToolCallUpdateFields::new().status(status),
+        )));
     }
 
-    fn end_step(&self, status: &str) {
-        for it in self.shown.lock().step.take().iter() {
-            self.end(&it.0, status);
+    fn end_step(&self, status: ToolCallStatus) {
+        let step = self.shown.lock().step.take();
+        if let Some((id, _)) = step {
+            self.end(id, status);
         }
     }
 
-    /// `None` if the person has not said.
-    fn permission(&self, title: &str, content: Value) -> Option<bool> {
-        let id = self.begin(title, "edit", "pending", content.clone());
-        let options = json!([
-            { "optionId": "approve", "name": "Yes", "kind": "allow_once" },
-            { "optionId": "reject", "name": "No", "kind": "reject_once" },
-        ]);
-        let call = json!({ "toolCallId": id, "title": title, "kind": "edit", "content": content });
-        let asked = json!({ "sessionId": self.session.id, "toolCall": call, "options": options });
-        let answer = self.peer.ask("session/request_permission", asked, self.cancel).unwrap_or_default();
-        let said = (answer["outcome"]["outcome"] == "selected" && !self.cancel.is_cancelled())
-            .then(|| answer["outcome"]["optionId"] == "approve");
-        self.end(&id, if said == Some(true) { "completed" } else { "failed" });
-        said
+    /// Asks the person. `None` if they have not said.
+    fn permission(&self, title: &str, content: Vec<ToolCallContent>) -> Option<bool> {
+        const APPROVE: &str = "approve";
+        let id = self.begin(title, ToolKind::Edit, ToolCallStatus::Pending, content.clone());
+        let options = vec![
+            acp::PermissionOption::new(APPROVE, "Yes", acp::PermissionOptionKind::AllowOnce),
+            acp::PermissionOption::new("reject", "No", acp::PermissionOptionKind::RejectOnce),
+        ];
+        let fields = acp::ToolCallUpdateFields::new().title(title).kind(ToolKind::Edit).content(content);
+        let request = acp::RequestPermissionRequest::new(
+            self.session.id.clone(),
+            acp::ToolCallUpdate::new(id.clone(), fields),
+            options,
+        );
+        let answer = self.peer.ask("session/request_permission", json!(request), self.cancel).unwrap_or_default();
+        let is_approved =
+            match serde_json::from_value(answer).map(|response: acp::RequestPermissionResponse| response.outcome) {
+                Ok(acp::RequestPermissionOutcome::Selected(choice)) if !self.cancel.is_cancelled() => {
+                    Some(&*choice.option_id.0 == APPROVE)
+                }
+                _ => None,
+            };
+        self.end(id, if is_approved == Some(true) { ToolCallStatus::Completed } else { ToolCallStatus::Failed });
+        is_approved
     }
 
-    fn evidence(&self, run: &Run, waiting: &Waiting) -> Value {
-        let findings = if waiting.about == Subject::Patch { &run.findings } else { &waiting.findings };
-        let findings: String = findings.iter().map(|it| format!("{}:{}: {}\n", it.path, it.line, it.message)).collect();
-        let parts =
-            [&waiting.text, if waiting.about == Subject::Patch { &run.patch } else { &waiting.patch }, &findings];
-        let block = |it: &String| json!({ "type": "content", "content": { "type": "text", "text": code(it) } });
-        parts.into_iter().filter(|it| !it.is_empty()).map(block).collect()
+    /// What a person has to see in order to decide.
+    fn evidence(&self, run: &Run, waiting: &Waiting) -> Vec<ToolCallContent> {
+        let (patch, findings) = if waiting.about == Subject::Patch {
+            (&run.patch, &run.findings)
+        } else {
+            (&waiting.patch, &waiting.findings)
+        };
+        let findings: String = findings
+            .iter()
+            .map(|finding| format!("{}:{}: {}\n", finding.path, finding.line, finding.message))
+            .collect();
+        [&waiting.text, patch, &findings]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .map(|part| code(part).into())
+            .collect()
     }
 
-    fn diffs(&self, run: &Run) -> Value {
+    fn diffs(&self, run: &Run) -> Vec<ToolCallContent> {
         let diff = |(path, old, new): (&str, Option<&[u8]>, &[u8])| {
             let path = self.session.workspace.root().join(path).to_string_lossy().into_owned();
-            json!({ "type": "diff", "path": path, "oldText": old.map(String::from_utf8_lossy), "newText": String::from_utf8_lossy(new) })
+            let old = old.map(|old| String::from_utf8_lossy(old).into_owned());
+            ToolCallContent::Diff(acp::Diff::new(path, String::from_utf8_lossy(new)).old_text(old))
         };
         run.contents().map(diff).collect()
     }
 
-    fn update(&self, update: Value) {
+    fn update(&self, update: SessionUpdate) {
         self.session.update(self.peer, update);
     }
 }
 
-/// The text of one block of a prompt.
-fn words(block: &Value) -> Result<String> {
-    let linked = block["uri"].as_str().and_then(|it| url::Url::parse(it).ok()?.to_file_path().ok());
-    match (block["text"].as_str().or(block["resource"]["text"].as_str()), linked) {
-        (Some(text), _) => Ok(text.into()),
-        (_, Some(path)) => read(&path),
-        _ => {
-            Err(Error::new(format!("a prompt's {} cannot be read", block["type"]))
-                .hint("send text, or a link to a file"))
+/// The text of one block of a prompt. A link to a file stands for its content, and any other link for itself.
+fn text_of(block: &ContentBlock) -> Result<String> {
+    match block {
+        ContentBlock::Text(content) => Ok(content.text.clone()),
+        ContentBlock::Resource(acp::EmbeddedResource {
+            resource: acp::EmbeddedResourceResource::TextResourceContents(contents),
+            ..
+        }) => Ok(contents.text.clone()),
+        ContentBlock::ResourceLink(link) => {
+            match url::Url::parse(&link.uri).ok().and_then(|url| url.to_file_path().ok()) {
+                Some(folder) if folder.is_dir() => Ok(folder.display().to_string()),
+                Some(file) => read(&file),
+                None => Ok(link.uri.clone()),
+            }
         }
+        _ => Err(Error::new("a part of the prompt is not text").hint("send text, or a link to a file")),
     }
 }
 
 fn read(path: &std::path::Path) -> Result<String> {
-    let is_short = path.metadata().is_ok_and(|it| it.is_file() && it.len() <= LONGEST_FILE);
+    let is_short = path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= LONGEST_FILE);
     let bytes = is_short.then(|| std::fs::read(path).ok()).flatten();
     bytes
-        .map(|it| text::decode(&it))
+        .map(|bytes| text::decode(&bytes))
         .ok_or_else(|| Error::new(format!("cannot read {}", path.display())).hint("name a file of at most 256 KiB"))
 }
 
 /// An editor renders Markdown, and nothing from the project or a worker may become that.
 fn code(text: &str) -> String {
-    let fence = "`".repeat(text.split(|it| it != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    let fence = "`".repeat(text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
     format!("\n{fence}\n{}\n{fence}\n", text.trim_end())
 }
 
 /// A build's checkpoints, or the tests of a fix.
-fn plan(run: &Run) -> Value {
-    let entry = |content: &str, status: &str| json!({ "content": content, "priority": "medium", "status": status });
-    let next = run.checkpoints.iter().position(|it| it.status != Stage::Done);
-    let checkpoints = run.checkpoints.iter().enumerate().map(|(at, it)| match it.status {
-        Stage::Done => entry(&it.title, "completed"),
-        _ => entry(&it.title, if Some(at) == next { "in_progress" } else { "pending" }),
+fn plan(run: &Run) -> Vec<acp::PlanEntry> {
+    use acp::PlanEntryStatus::{Completed, InProgress, Pending};
+
+    let entry = |content: &str, status| acp::PlanEntry::new(content, acp::PlanEntryPriority::Medium, status);
+    if run.plan.is_none() {
+        let mended = run.mended.iter().map(|test| entry(test, Completed));
+        return mended.chain(run.remaining.iter().map(|red| entry(&red.test, InProgress))).take(50).collect();
+    }
+    let next = run.checkpoints.iter().position(|checkpoint| checkpoint.status != Stage::Done);
+    let entries = run.checkpoints.iter().enumerate().map(|(index, checkpoint)| match checkpoint.status {
+        Stage::Done => entry(&checkpoint.title, Completed),
+        _ => entry(&checkpoint.title, if Some(index) == next { InProgress } else { Pending }),
     });
-    let tests = run
-        .mended
-        .iter()
-        .map(|it| entry(it, "completed"))
-        .chain(run.remaining.iter().map(|it| entry(&it.test, "in_progress")));
-    if run.plan.is_some() { checkpoints.collect() } else { tests.take(50).collect() }
+    entries.collect()
 }
 
 fn summary(run: &Run, is_applied: bool) -> String {
-    let blocked = run.checkpoints.iter().filter_map(|it| Some(format!("{}: {}", it.title, it.why.as_ref()?)));
-    let red = run.remaining.iter().take(20).map(|it| format!("still red: {}: {}", it.test, it.message));
+    let blocked = run
+        .checkpoints
+        .iter()
+        .filter_map(|checkpoint| Some(format!("{}: {}", checkpoint.title, checkpoint.why.as_ref()?)));
+    let red = run.remaining.iter().take(20).map(|red| format!("still red: {}: {}", red.test, red.message));
     let lines: Vec<_> =
         run.checked.iter().cloned().chain(blocked).chain(red).chain(run.notes.iter().cloned()).collect();
     let fate = match is_applied {

@@ -38,12 +38,12 @@ impl Jobs {
     ) -> Result<Value> {
         let job = Arc::new(Job { cancel: call.peer.ending.child(), standing: Mutex::default() });
         let mut all = self.0.lock();
-        if all.iter().filter(|it| !it.is_over()).count() >= MOST_RUNNING {
+        if all.iter().filter(|job| !job.is_over()).count() >= MOST_RUNNING {
             return Err(
                 Error::new("8 calls are running in the background").hint("wait for one with `status`, or `cancel` one")
             );
         }
-        all.iter().position(|it| it.is_over()).filter(|_| all.len() >= MOST_KEPT).map(|at| all.remove(at));
+        all.iter().position(|job| job.is_over()).filter(|_| all.len() >= MOST_KEPT).map(|at| all.remove(at));
         all.push(job.clone());
         drop(all);
         let own = job.clone();
@@ -67,7 +67,7 @@ impl Jobs {
 
     /// Its result once it has one, within `wait`. `None` if there is no such job.
     pub(super) fn status(&self, id: &str, stop: bool, wait: &Cancel) -> Option<Result<Value>> {
-        let job = self.0.lock().iter().rfind(|it| !id.is_empty() && it.standing.lock().id == id)?.clone();
+        let job = self.0.lock().iter().rfind(|job| !id.is_empty() && job.standing.lock().id == id)?.clone();
         if stop {
             job.cancel.cancel();
         }

@@ -26,7 +26,7 @@ const INSTRUCTIONS: &str = "Switchback knows this repository and judges changes 
     `symbol`. To try ideas without touching the user's files: `fork`, `edit`, `run`, go `back` if it was no good, and \
     `submit`. Before you call your own edits of the work tree done, `verify` them. `fix` searches for a patch by itself.";
 
-struct Server<'a> {
+struct McpServer<'a> {
     workspace: &'a Workspace,
     /// The workers and the budget of `fix`, which are the user's to set and not a client's.
     options: &'a FixOptions,
@@ -38,7 +38,7 @@ struct Server<'a> {
 /// Serves until the client goes, or `cancel` fires.
 pub fn mcp(workspace: &Workspace, options: &FixOptions, streams: Streams, cancel: &Cancel) {
     listen(
-        &Server {
+        &McpServer {
             workspace,
             options,
             bench: Workbench::new(workspace, &options.command),
@@ -50,16 +50,16 @@ pub fn mcp(workspace: &Workspace, options: &FixOptions, streams: Streams, cancel
     );
 }
 
-impl Service for Server<'_> {
+impl Service for McpServer<'_> {
     fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, Fault> {
         let about = json!({ "name": "switchback", "version": env!("CARGO_PKG_VERSION") });
         let capabilities = json!({ "tools": {} });
         let is_stateless = match params["_meta"].get(format!("{META}/protocolVersion")) {
-            Some(version) if version != STATELESS && WITH_HANDSHAKE.iter().all(|it| version != it) => {
+            Some(version) if version != STATELESS && WITH_HANDSHAKE.iter().all(|known| version != known) => {
                 let data = json!({ "supported": [STATELESS, WITH_HANDSHAKE[0]], "requested": version });
                 return Err(Fault { code: -32022, message: "Unsupported protocol version".into(), data });
             }
-            version => version.is_some_and(|it| it == STATELESS) || method == "server/discover",
+            version => version.is_some_and(|version| version == STATELESS) || method == "server/discover",
         };
         if is_stateless && !params["_meta"][format!("{META}/clientCapabilities")].is_object() {
             return Err(Fault::bad_params(format!(
@@ -68,8 +68,10 @@ impl Service for Server<'_> {
         }
         let mut result = match method {
             "initialize" => {
-                let version =
-                    WITH_HANDSHAKE.iter().find(|it| params["protocolVersion"] == **it).unwrap_or(&WITH_HANDSHAKE[0]);
+                let version = WITH_HANDSHAKE
+                    .iter()
+                    .find(|known| params["protocolVersion"] == **known)
+                    .unwrap_or(&WITH_HANDSHAKE[0]);
                 json!({ "protocolVersion": version, "capabilities": capabilities, "serverInfo": about, "instructions": INSTRUCTIONS })
             }
             "server/discover" => {
@@ -98,15 +100,16 @@ impl Service for Server<'_> {
     }
 }
 
-impl Server<'_> {
+impl McpServer<'_> {
     fn call<'s>(&'s self, call: &Call<'s, '_>, params: Value) -> Result<Value, Fault> {
         let name = params["name"].as_str().unwrap_or_default();
         let token = &params["_meta"]["progressToken"];
-        let tool = TOOLS.iter().find(|it| it.name == name);
+        let tool = TOOLS.iter().find(|tool| tool.name == name);
         let tool =
             tool.ok_or_else(|| Fault::bad_params(format!("there is no tool `{name:.100}`; `tools/list` has them")))?;
         let mut arguments = params["arguments"].clone();
-        let background = arguments.as_object_mut().filter(|_| tool.is_long).and_then(|it| it.remove("background"));
+        let background =
+            arguments.as_object_mut().filter(|_| tool.is_long).and_then(|fields| fields.remove("background"));
         let outcome = if background == Some(true.into()) {
             self.jobs
                 .start(call, move |cancel, progress| (tool.run)(&Work { server: self, cancel, progress }, arguments))

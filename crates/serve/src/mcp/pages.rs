@@ -42,7 +42,7 @@ impl Pages {
         let page = || {
             let (name, start) =
                 cursor.split_once(':').and_then(|(name, at)| Some((name, at.parse::<usize>().ok()?)))?;
-            let rest = kept.iter().find(|it| it.0 == name)?.1.get(start..)?;
+            let rest = kept.iter().find(|entry| entry.0 == name)?.1.get(start..)?;
             // Quoting can double it.
             let end = rest.floor_char_boundary(LARGEST / 2);
             Some(
@@ -59,8 +59,8 @@ impl Pages {
 fn cut(value: &Value, most: usize) -> Value {
     match value {
         Value::String(string) => text::cut(string, most.max(100)).into(),
-        Value::Array(items) => items.iter().take(most / 100).map(|it| cut(it, most)).collect(),
-        Value::Object(fields) => fields.iter().map(|(name, it)| (name.clone(), cut(it, most))).collect(),
+        Value::Array(items) => items.iter().take(most / 100).map(|item| cut(item, most)).collect(),
+        Value::Object(fields) => fields.iter().map(|(name, field)| (name.clone(), cut(field, most))).collect(),
         other => other.clone(),
     }
 }

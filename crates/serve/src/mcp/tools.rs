@@ -13,16 +13,16 @@ use serde_json::{Value, json};
 use switchback_cancel::Cancel;
 use switchback_hints::{Error, Result};
 
-use self::commands::{Check, Fix, Locate, Map, Symbol, Verify};
-use self::states::{Back, Diff, Edit, Fork, Read, Run, Submit};
-use super::Server;
+use self::commands::{CheckTool, FixTool, LocateTool, MapTool, SymbolTool, VerifyTool};
+use self::states::{BackTool, DiffTool, EditTool, ForkTool, ReadTool, RunTool, SubmitTool};
+use super::McpServer;
 use crate::rpc::parse;
 
 /// Hears the id of the stored run, if there is one, and what is being done.
 pub(super) type Progress<'a> = &'a (dyn Fn(Option<&str>, &str) + Sync);
 
 pub(super) struct Work<'a> {
-    pub(super) server: &'a Server<'a>,
+    pub(super) server: &'a McpServer<'a>,
     pub(super) cancel: &'a Cancel,
     pub(super) progress: Progress<'a>,
 }
@@ -45,28 +45,28 @@ trait Arguments: DeserializeOwned + JsonSchema {
 }
 
 pub(super) const TOOLS: &[Tool] = &[
-    tool::<Map>("map"),
-    tool::<Locate>("locate"),
-    tool::<Symbol>("symbol"),
-    tool::<Verify>("verify"),
-    tool::<Check>("check"),
-    tool::<Fix>("fix"),
-    tool::<Fork>("fork"),
-    tool::<Read>("read"),
-    tool::<Edit>("edit"),
-    tool::<Run>("run"),
-    tool::<Diff>("diff"),
-    tool::<Back>("back"),
-    tool::<Submit>("submit"),
-    tool::<Status>("status"),
-    tool::<Stop>("cancel"),
-    tool::<More>("more"),
+    tool::<MapTool>("map"),
+    tool::<LocateTool>("locate"),
+    tool::<SymbolTool>("symbol"),
+    tool::<VerifyTool>("verify"),
+    tool::<CheckTool>("check"),
+    tool::<FixTool>("fix"),
+    tool::<ForkTool>("fork"),
+    tool::<ReadTool>("read"),
+    tool::<EditTool>("edit"),
+    tool::<RunTool>("run"),
+    tool::<DiffTool>("diff"),
+    tool::<BackTool>("back"),
+    tool::<SubmitTool>("submit"),
+    tool::<StatusTool>("status"),
+    tool::<CancelTool>("cancel"),
+    tool::<MoreTool>("more"),
 ];
 
 const fn tool<T: Arguments>(name: &'static str) -> Tool {
     let schema = || {
         SchemaSettings::draft2020_12()
-            .with(|it| it.inline_subschemas = true)
+            .with(|settings| settings.inline_subschemas = true)
             .into_generator()
             .into_root_schema_for::<T>()
             .into()
@@ -83,7 +83,7 @@ impl Tool {
         let mut schema = (self.schema)();
         let about = schema
             .as_object_mut()
-            .and_then(|it| ["title", "$schema", "description"].map(|key| it.remove(key))[2].take());
+            .and_then(|fields| ["title", "$schema", "description"].map(|key| fields.remove(key))[2].take());
         if self.is_long {
             let description =
                 "Return a `run` id at once, for `status` and `cancel`. Use it if this may take over a minute.";
@@ -91,7 +91,7 @@ impl Tool {
         }
         schema["properties"] = Some(schema["properties"].take()).filter(Value::is_object).unwrap_or(json!({}));
         let annotations = json!({ "readOnlyHint": !self.may_write, "openWorldHint": false });
-        let description = about.as_ref().and_then(Value::as_str).map(|it| it.replace('\n', " "));
+        let description = about.as_ref().and_then(Value::as_str).map(|sentence| sentence.replace('\n', " "));
         json!({ "name": self.name, "description": description, "inputSchema": schema, "annotations": annotations })
     }
 }
@@ -103,10 +103,11 @@ impl Work<'_> {
 }
 
 fn seconds(seconds: Option<f64>) -> Result<Option<Duration>> {
-    let time = |it: f64| Duration::try_from_secs_f64(it).ok().filter(|it| it.as_secs() <= 10_000_000);
+    let time = |count: f64| Duration::try_from_secs_f64(count).ok().filter(|duration| duration.as_secs() <= 10_000_000);
     seconds
-        .map(|it| {
-            time(it).ok_or_else(|| Error::new(format!("{it} is not a time")).hint("give seconds, up to ten million"))
+        .map(|count| {
+            time(count)
+                .ok_or_else(|| Error::new(format!("{count} is not a time")).hint("give seconds, up to ten million"))
         })
         .transpose()
 }
@@ -123,16 +124,16 @@ fn applied(mut result: Value, outcome: Option<Result<()>>) -> Value {
 /// The result of a call that was started with `background`, or of any earlier run; or that it is still running.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Status {
+struct StatusTool {
     run: String,
     /// Seconds to wait for it to end. 20 by default.
     wait: Option<f64>,
 }
 
-impl Arguments for Status {
+impl Arguments for StatusTool {
     fn run(self, work: &Work<'_>) -> Result<Value> {
         let wait = work.cancel.after(seconds(self.wait)?.unwrap_or(Duration::from_secs(20)));
-        let stored = || work.server.workspace.run(Some(&self.run)).map(|it| json!(it));
+        let stored = || work.server.workspace.run(Some(&self.run)).map(|run| json!(run));
         work.server.jobs.status(&self.run, false, &wait).unwrap_or_else(stored)
     }
 }
@@ -140,11 +141,11 @@ impl Arguments for Status {
 /// Stops a call that was started with `background`. A `fix` keeps the best patch that it has.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Stop {
+struct CancelTool {
     run: String,
 }
 
-impl Arguments for Stop {
+impl Arguments for CancelTool {
     fn run(self, work: &Work<'_>) -> Result<Value> {
         let unknown = || {
             Err(Error::new(format!("this server did not start `{:.40}`", self.run))
@@ -157,12 +158,12 @@ impl Arguments for Stop {
 /// The next piece of the JSON text of a result that was cut.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct More {
+struct MoreTool {
     /// From that result's `cut`, or from the piece before.
     cursor: String,
 }
 
-impl Arguments for More {
+impl Arguments for MoreTool {
     fn run(self, work: &Work<'_>) -> Result<Value> {
         work.server.pages.page(&self.cursor)
     }

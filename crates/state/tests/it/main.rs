@@ -1,3 +1,5 @@
+mod properties;
+
 use std::error::Error;
 use std::fs;
 use std::path::Path;
@@ -88,49 +90,10 @@ fn a_folder_goes_with_its_last_file_and_comes_back_with_it() {
 }
 
 #[test]
-fn git_applies_every_patch() {
-    let mut random = fastrand::Rng::with_seed(7);
-    let lines: [&[u8]; 8] = [b"a\n", b"b\n", b"a\r\n", b"\n", b"caf\xE9\n", b"x\ry\n", b"-- c\n", b"end"];
-    let names = ["plain.py", "with space.py", "d/\u{e9}\"q\\.py", "tab\there"];
-    for round in 0..80 {
-        let mut content =
-            |most| (0..random.usize(..most)).map(|_| lines[random.usize(..8)]).collect::<Vec<_>>().concat();
-        let start = content(12);
-        let middle = b"same\n".repeat(round % 10);
-        let [before, after] = [0, 1].map(|_| [&start[..], &content(3), &middle, &content(4)].concat());
-        let created = round % 7 == 0;
-        let file = FileChange {
-            path: names[round % 4].into(),
-            removed: false,
-            created,
-            before: if created { vec![] } else { before },
-            after,
-        };
-        if !created && file.before == file.after {
-            continue;
-        }
-        for text in [patch::bytes(std::slice::from_ref(&file)), patch::text(std::slice::from_ref(&file)).into_bytes()] {
-            let root = tree(&[("d/keep", "")]);
-            if !created {
-                fs::write(root.path().join(&file.path), &file.before).unwrap();
-            }
-            fs::write(root.path().join("patch"), &text).unwrap();
-            let output = Command::new("git").args(["apply", "patch"]).current_dir(root.path()).output().unwrap();
-            assert!(
-                output.status.success(),
-                "{}\n{}",
-                String::from_utf8_lossy(&output.stderr),
-                String::from_utf8_lossy(&text)
-            );
-            assert_eq!(fs::read(root.path().join(&file.path)).unwrap(), file.after);
-        }
-    }
-}
-
-#[test]
 fn apply_writes_all_or_nothing() {
     let root = tree(&[("a", "1"), ("b", "changed meanwhile")]);
     let change = |path: &str| FileChange {
+        is_sha256: false,
         path: path.into(),
         removed: false,
         created: false,
@@ -151,15 +114,16 @@ fn apply_merges_with_later_changes_or_names_the_line() {
     let lines = |text: &str| text.replace(' ', "\r\n");
     let before = lines("a b c d e f g h ").into();
     let after = lines("a A A b c d e F g h ").into();
-    let change = [FileChange { path: "f".into(), removed: false, created: false, before, after }];
+    let change = [FileChange { is_sha256: false, path: "f".into(), removed: false, created: false, before, after }];
     for (now, then) in [
         ("0 a b c d e f g H ", Ok("0 a A A b c d e F g H ")),
         ("a b c d e F g H ", Ok("a A A b c d e F g H ")),
         ("a b c d e ff g h ", Err("f:6 has changed")),
     ] {
         let root = tree(&[("f", &lines(now))]);
-        let outcome =
-            apply(root.path(), &change).map(|it| it.merged).map_err(|error| error.source().unwrap().to_string());
+        let outcome = apply(root.path(), &change)
+            .map(|applied| applied.merged)
+            .map_err(|error| error.source().unwrap().to_string());
         assert_eq!(outcome, then.map(|_| vec!["f".into()]).map_err(String::from));
         assert_eq!(fs::read_to_string(root.path().join("f")).unwrap(), lines(then.unwrap_or(now)));
         assert!(then.is_err() || apply(root.path(), &change).unwrap() == Applied::default());
@@ -199,7 +163,7 @@ fn fuzzed_patches_are_refused_or_stay_inside_the_repository() {
     switchback_fuzz::fuzz(&samples, 100, |text| {
         let Ok(state) = State::patched(base.base(), text.as_bytes()) else { return };
         for edit in state.changes() {
-            assert!(edit.path.split('/').all(|it| !["", ".", "..", ".git"].contains(&it)));
+            assert!(edit.path.split('/').all(|part| !["", ".", "..", ".git"].contains(&part)));
         }
         assert_eq!(state.changes().is_empty(), patch::text(&state.file_changes()).is_empty());
     });

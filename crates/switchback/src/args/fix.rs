@@ -104,7 +104,7 @@ impl SearchArgs {
         usual.fresh = self.fresh;
         usual.seed = self.seed.unwrap_or(usual.seed);
         flags.templates = self.no_templates.then_some(false);
-        flags.model = Some(self.workers.model.clone()).filter(|it| !it.is_empty());
+        flags.model = Some(self.workers.model.clone()).filter(|models| !models.is_empty());
         flags.base_url = self.workers.base_url.clone();
         flags.worker_cmd = self.workers.worker_cmd.clone();
         flags.worker_timeout = self.workers.worker_timeout;
@@ -114,8 +114,10 @@ impl SearchArgs {
         flags.max_calls = self.max_calls;
         flags.max_cost = self.max_cost;
         flags.policy = self.policy.clone();
-        flags.jobs = self.jobs.and_then(|it| usize::from(it).try_into().ok());
-        workspace.options(usual, &flags).and_then(|it| self.workers.address_fits(it.model.as_ref()).map(|()| it))
+        flags.jobs = self.jobs.and_then(|jobs| usize::from(jobs).try_into().ok());
+        workspace
+            .options(usual, &flags)
+            .and_then(|option| self.workers.address_fits(option.model.as_ref()).map(|()| option))
     }
 }
 

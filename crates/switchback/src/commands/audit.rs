@@ -26,41 +26,47 @@ impl AuditArgs {
 }
 
 fn hash(text: &str) -> Result<String, &'static str> {
-    let is_hash = text.trim().len() >= 16 && text.trim().chars().all(|it| it.is_ascii_hexdigit());
+    let is_hash = text.trim().len() >= 16 && text.trim().chars().all(|letter| letter.is_ascii_hexdigit());
     is_hash.then(|| text.into()).ok_or("expected at least 16 hexadecimal digits")
 }
 
 fn describe(record: &Value) -> String {
-    let text = |it: &Value| it.as_str().filter(|it| !it.is_empty()).unwrap_or("(not recorded)").to_owned();
+    let text =
+        |value: &Value| value.as_str().filter(|string| !string.is_empty()).unwrap_or("(not recorded)").to_owned();
     let each =
         |list: &Value, line: &dyn Fn(&Value) -> String| Vec::from_iter(list.as_array().into_iter().flatten().map(line));
-    let decision = |it: &Value| {
-        let verb = if it["approved"] == true { "approved" } else { "rejected" };
-        let reason = it["reason"].as_str().unwrap_or_default();
-        format!("{} {verb} the {} {:.12}. {reason}", text(&it["by"]), text(&it["about"]), text(&it["state"]))
-            .trim_end()
-            .into()
+    let decision = |decision: &Value| {
+        let verb = if decision["approved"] == true { "approved" } else { "rejected" };
+        let reason = decision["reason"].as_str().unwrap_or_default();
+        format!(
+            "{} {verb} the {} {:.12}. {reason}",
+            text(&decision["by"]),
+            text(&decision["about"]),
+            text(&decision["state"])
+        )
+        .trim_end()
+        .into()
     };
-    let change = |it: &Value| {
-        let judge = &it["checked_by"];
-        let decisions = each(&it["decisions"], &decision);
+    let change = |entry: &Value| {
+        let judge = &entry["checked_by"];
+        let decisions = each(&entry["decisions"], &decision);
         let sections = [
             section(
                 "Proposed by",
-                each(&it["proposed_by"], &|it| {
-                    format!("{}: {} {}", text(&it["worker"]), text(&it["task"]), text(&it["node"]))
+                each(&entry["proposed_by"], &|proposer| {
+                    format!("{}: {} {}", text(&proposer["worker"]), text(&proposer["task"]), text(&proposer["node"]))
                 }),
                 MOST,
             ),
             section(&format!("Checked by {}", text(&judge["judge"])), each(&judge["checked"], &text), MOST),
-            section("Findings", each(&it["findings"], &|it| text(&it["message"])), MOST),
+            section("Findings", each(&entry["findings"], &|finding| text(&finding["message"])), MOST),
             section("Approved by", if decisions.is_empty() { vec!["no person".into()] } else { decisions }, MOST),
         ];
-        let title = format!("Change: {} ({})", text(&it["title"]), each(&it["files"], &text).join(", "));
+        let title = format!("Change: {} ({})", text(&entry["title"]), each(&entry["files"], &text).join(", "));
         format!("{}\n{}", paint(BOLD, &title), sections.concat())
     };
     let chain = &record["chain"];
-    let number = |it: &Value| it.as_u64().unwrap_or(0) as usize;
+    let number = |value: &Value| value.as_u64().unwrap_or(0) as usize;
     let verdict = match (&chain["broken_at"], record["verified"] == true) {
         (_, true) => format!(
             "{} {}, up to {}\n",
@@ -78,13 +84,15 @@ fn describe(record: &Value) -> String {
             paint(RED.bold(), "The log is broken")
         ),
     };
-    let [run, status, started, by] = ["run", "status", "started", "started_by"].map(|it| text(&record[it]));
+    let [run, status, started, by] = ["run", "status", "started", "started_by"].map(|key| text(&record[key]));
     let head = escape_control(&format!("Run {run}, {status}; started {started} by {by}\n"));
     let rest = [
         section("Decisions", each(&record["decisions"], &decision), MOST),
-        section("Applied by", each(&record["applied"], &|it| text(&it["by"])), MOST),
+        section("Applied by", each(&record["applied"], &|applied| text(&applied["by"])), MOST),
         verdict,
     ];
-    Vec::from_iter([head].into_iter().chain(each(&record["changes"], &change)).chain(rest).filter(|it| !it.is_empty()))
-        .join("\n")
+    Vec::from_iter(
+        [head].into_iter().chain(each(&record["changes"], &change)).chain(rest).filter(|part| !part.is_empty()),
+    )
+    .join("\n")
 }

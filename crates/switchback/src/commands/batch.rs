@@ -51,7 +51,7 @@ impl BatchArgs {
         }
         let mut options = BatchOptions::default();
         let from_here = |path: &PathBuf| args.dir.join(path);
-        options.file = from_here(&self.file);
+        options.file = args.dir.join(&self.file);
         options.out = self.out.as_ref().map(from_here);
         options.repositories = self.repos.as_ref().map(from_here);
         options.time = self.total_time;
@@ -70,17 +70,17 @@ impl BatchArgs {
         };
         let done = batch(workspace, &options, &self.search.for_fix(workspace, args)?, &on_interrupt()?, &say)?;
         let mut counts = BTreeMap::new();
-        for it in done.results.iter() {
-            *counts.entry(&*it.status).or_insert(0) += 1;
+        for result in done.results.iter() {
+            *counts.entry(&*result.status).or_insert(0) += 1;
         }
-        let errors = done.results.iter().filter_map(|it| {
-            let error = it.error.as_ref()?;
-            Some(format!("{}: {error}\n({})", it.id, error.hint.as_deref().unwrap_or("run it alone with `fix`")))
+        let errors = done.results.iter().filter_map(|result| {
+            let error = result.error.as_ref()?;
+            Some(format!("{}: {error}\n({})", result.id, error.hint.as_deref().unwrap_or("run it alone with `fix`")))
         });
         let tally = Vec::from_iter(counts.iter().map(|(status, count)| format!("{count} {status}"))).join(", ");
         let text = section("Errors", errors.collect(), MOST)
             + &escape_control(&format!("{tally}. The results are in {}\n", done.out.display()));
-        let status = if counts.keys().all(|it| ["fixed", "nothing-to-fix"].contains(it)) { 0 } else { NEGATIVE };
+        let status = if counts.keys().all(|key| ["fixed", "nothing-to-fix"].contains(key)) { 0 } else { NEGATIVE };
         Ok(CommandOutput { json: json!(done), text: text.into(), status })
     }
 }

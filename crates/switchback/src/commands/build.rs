@@ -38,6 +38,6 @@ impl BuildArgs {
         drive_run(workspace, args, self.search.apply, &|cancel, progress| {
             build(workspace, &spec, &options, cancel, progress)
         })
-        .map(|it| it.0)
+        .map(|ended| ended.output)
     }
 }

@@ -49,7 +49,8 @@ impl CheckArgs {
 
     fn draw(&self, blueprint: &Blueprint, args: &Args) -> Result<CommandOutput> {
         if let Some(path) = &self.graph {
-            let picture = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref() {
+            let picture = match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref()
+            {
                 Some("svg") => svg::graph(blueprint),
                 Some("dot" | "gv") => dot(blueprint),
                 _ => {
@@ -61,9 +62,11 @@ impl CheckArgs {
             args.write(path, &picture)?;
         }
         let name = |at: usize| &blueprint.parts[at].name;
-        let upward = blueprint.imports.iter().filter(|it| it.upward);
+        let upward = blueprint.imports.iter().filter(|import| import.upward);
         let old: String = upward
-            .map(|it| format!("#   {} from {} to {}\n", count(it.count, "import"), name(it.from), name(it.to)))
+            .map(|imports| {
+                format!("#   {} from {} to {}\n", count(imports.count, "import"), name(imports.from), name(imports.to))
+            })
             .collect();
         let lead = if old.is_empty() {
             ""
@@ -79,10 +82,10 @@ impl CheckArgs {
 }
 
 fn dot(blueprint: &Blueprint) -> String {
-    let parts = blueprint.parts.iter().enumerate().map(|(at, it)| format!("  {at} [label={}];\n", json!(it.name)));
-    let imports = blueprint.imports.iter().map(|it| {
-        let look = if it.upward { ", color=red, style=dashed, constraint=false" } else { "" };
-        format!("  {} -> {} [label={}{look}];\n", it.from, it.to, it.count)
+    let parts = blueprint.parts.iter().enumerate().map(|(at, part)| format!("  {at} [label={}];\n", json!(part.name)));
+    let imports = blueprint.imports.iter().map(|import| {
+        let look = if import.upward { ", color=red, style=dashed, constraint=false" } else { "" };
+        format!("  {} -> {} [label={}{look}];\n", import.from, import.to, import.count)
     });
     format!("digraph {{\n  node [shape=box];\n{}}}\n", String::from_iter(parts.chain(imports)))
 }

@@ -39,7 +39,7 @@ impl RulingArgs {
             return drive_run(workspace, args, false, &|cancel, progress| {
                 resume(workspace, &run, &limits, cancel, progress)
             })
-            .map(|it| it.0);
+            .map(|ended| ended.output);
         }
         Ok(CommandOutput::of(json!(run), report::decided(&run, &args.invocation())))
     }

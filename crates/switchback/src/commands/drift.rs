@@ -33,7 +33,7 @@ impl DriftArgs {
     pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
         let mut options = DriftOptions::default();
         options.range = self.range.clone();
-        options.last = self.last.map(|it| it as usize);
+        options.last = self.last.map(|last| last as usize);
         let points = drift(workspace, &options, &on_interrupt()?)?;
         self.chart.iter().try_for_each(|path| args.write(path, &svg::chart(&points)))?;
         Ok(CommandOutput { json: json!({ "commits": points }), text: table(&points).into(), status: 0 })
@@ -60,7 +60,7 @@ fn table(points: &[Point]) -> String {
             escape_control(&point.subject)
         )
     };
-    let titles: String = SERIES.iter().map(|it| format!("{:>9} ", it.1)).collect();
+    let titles: String = SERIES.iter().map(|series| format!("{:>9} ", series.1)).collect();
     let rows: Vec<_> = (0..points.len()).filter(is_shown).map(|at| row(&points[at])).collect();
     let hidden = (rows.len() < points.len())
         .then(|| format!("Nothing got worse in {} more, which --json lists.\n", points.len() - rows.len()));

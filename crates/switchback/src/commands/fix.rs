@@ -10,6 +10,6 @@ impl FixArgs {
     pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
         let options = self.resolve(workspace, args, FixOptions::default().time.as_secs())?;
         drive_run(workspace, args, self.search.apply, &|cancel, progress| fix(workspace, &options, cancel, progress))
-            .map(|it| it.0)
+            .map(|ended| ended.output)
     }
 }

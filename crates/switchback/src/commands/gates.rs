@@ -13,7 +13,11 @@ pub(crate) fn run() -> CommandOutput {
 
 fn describe(map: &GateMap) -> String {
     let rows = |running: bool| {
-        map.gates.iter().filter(|it| it.runs_tests == running).map(|it| format!("{:14} {}", it.name, it.owns)).collect()
+        map.gates
+            .iter()
+            .filter(|gate| gate.runs_tests == running)
+            .map(|gate| format!("{:14} {}", gate.name, gate.owns))
+            .collect()
     };
     [("Gates that read", rows(false)), ("Gates that run the tests", rows(true)), ("No gate owns", map.unowned.clone())]
         .map(|(title, items)| section(title, items, usize::MAX))

@@ -5,7 +5,7 @@ use switchback_workflows::{Forge, HealOptions, PublishOptions, Result, Stop, Wor
 
 use crate::args::{Args, FixArgs};
 use crate::report::{self};
-use crate::running::drive_run;
+use crate::running::{EndedRun, drive_run};
 use crate::terminal::{complain, escape_control};
 use crate::{COULD_NOT_RUN, CommandOutput};
 
@@ -50,21 +50,22 @@ impl HealArgs {
         options.good = self.good.clone();
         options.target = self.target.clone();
         how.remote = self.remote.clone();
-        how.forge = self.forge.map(|it| if it == ForgeArg::Gitlab { Forge::GitLab } else { Forge::GitHub });
-        let (mut answer, run, cancel) = drive_run(workspace, args, self.fix.search.apply, &|cancel, progress| {
-            heal(workspace, &options, &search, cancel, progress)
-        })?;
+        how.forge = self.forge.map(|forge| if forge == ForgeArg::Gitlab { Forge::GitLab } else { Forge::GitHub });
+        let EndedRun { output: mut answer, run, cancel } =
+            drive_run(workspace, args, self.fix.search.apply, &|cancel, progress| {
+                heal(workspace, &options, &search, cancel, progress)
+            })?;
         if !self.publish || run.stop == Some(Stop::Interrupted) {
             return Ok(answer);
         }
         match publish(workspace, &run, &how, &cancel) {
             Ok(published) => {
-                let said = published.iter().map(|it| {
+                let said = published.iter().map(|item| {
                     format!(
                         "\n{} the {}: {}\n",
-                        if it.updated { "Updated" } else { "Opened" },
-                        it.kind,
-                        escape_control(&it.url)
+                        if item.updated { "Updated" } else { "Opened" },
+                        item.kind,
+                        escape_control(&item.url)
                     )
                 });
                 answer.text.extend(String::from_iter(said).bytes());

@@ -28,20 +28,25 @@ impl InitArgs {
         let done = init(workspace, &options, &on_interrupt()?, &|phase| progress.say(phase))?;
         let path = escape_control(&done.path.to_string_lossy());
         let program = args.invocation();
-        let why = |it: &Error| format!("{it}\n({})", it.hint.as_deref().unwrap_or("see `switchback doctor`"));
-        let tried = |it: &TriedSuite| {
-            let outcome = it
-                .error
-                .as_ref()
-                .map_or(format!("{} green and {} red, in {:.1} s", it.green, it.red, it.seconds), |it| {
-                    format!("left out: {}", why(it))
-                });
-            let blocked = it.blocked.iter().map(|it| format!("\nsome fail because of the sandbox: {}", why(it)));
-            let slow = (it.seconds > 30.0)
+        let why = |error: &Error| format!("{error}\n({})", error.hint.as_deref().unwrap_or("see `switchback doctor`"));
+        let tried = |suite: &TriedSuite| {
+            let outcome =
+                suite.error.as_ref().map_or(
+                    format!("{} green and {} red, in {:.1} s", suite.green, suite.red, suite.seconds),
+                    |error| format!("left out: {}", why(error)),
+                );
+            let blocked =
+                suite.blocked.iter().map(|error| format!("\nsome fail because of the sandbox: {}", why(error)));
+            let slow = (suite.seconds > 30.0)
                 .then(|| "\neach verdict runs it several times, so name a quicker command if there is one".into());
-            format!("`{}` in {}: {outcome}{}", it.command.join(" "), it.dir, String::from_iter(blocked.chain(slow)))
+            format!(
+                "`{}` in {}: {outcome}{}",
+                suite.command.join(" "),
+                suite.dir,
+                String::from_iter(blocked.chain(slow))
+            )
         };
-        let next = if done.suites.iter().any(|it| it.red > 0) {
+        let next = if done.suites.iter().any(|suite| suite.red > 0) {
             "fix` mends the red tests"
         } else {
             "verify` judges your next change"

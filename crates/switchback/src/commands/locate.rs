@@ -82,7 +82,12 @@ impl LocateArgs {
         let mut text: String = found
             .suspects
             .iter()
-            .map(|it| format!("{:.2}  {}:{}  {}\n      {}\n", it.score, it.path, it.line, it.symbol, it.why))
+            .map(|suspect| {
+                format!(
+                    "{:.2}  {}:{}  {}\n      {}\n",
+                    suspect.score, suspect.path, suspect.line, suspect.symbol, suspect.why
+                )
+            })
             .collect();
         if !found.variables.is_empty() {
             text += &format!("\nThe red tests read these variables: {}\n", found.variables.join(", "));

@@ -31,7 +31,7 @@ pub(crate) fn run() -> Result<CommandOutput> {
             man.render_extra_section(&mut part)?;
             let lines = String::from_utf8_lossy(&part)
                 .lines()
-                .map(|it| if it.starts_with(".SH") { ".PP\n".into() } else { format!("{it}\n") })
+                .map(|line| if line.starts_with(".SH") { ".PP\n".into() } else { format!("{line}\n") })
                 .collect::<String>();
             let title = if command.has_subcommands() {
                 "DESCRIPTION".into()

@@ -34,6 +34,6 @@ impl ResumeArgs {
         limits.max_calls = self.max_calls;
         limits.max_cost = self.max_cost;
         drive_run(workspace, args, self.apply, &|cancel, progress| resume(workspace, &run, &limits, cancel, progress))
-            .map(|it| it.0)
+            .map(|ended| ended.output)
     }
 }

@@ -24,9 +24,9 @@ impl ScoreArgs {
 }
 
 fn table(scores: &[Score]) -> String {
-    let row = |it: &Score| {
-        let fixed = format!("{} of {}", it.fixed, it.problems);
-        format!("{:12}{:7}{fixed:>10}{:>7}{:>12}\n", it.policy, it.value, it.worker_calls, it.unrecorded)
+    let row = |score: &Score| {
+        let fixed = format!("{} of {}", score.fixed, score.problems);
+        format!("{:12}{:7}{fixed:>10}{:>7}{:>12}\n", score.policy, score.value, score.worker_calls, score.unrecorded)
     };
     format!(
         "{}\n{}",

@@ -38,16 +38,16 @@ impl SymbolArgs {
             found.notes.push(format!("{} found none", found.answered_by));
         }
         print_notes(args, &found.notes, &found.skipped);
-        let line = |it: &switchback_workflows::Mention| {
+        let line = |mention: &switchback_workflows::Mention| {
             let gap = if question == Question::Source { "\n" } else { "  " };
-            let doubt = if it.certain { "" } else { " (perhaps)" };
+            let doubt = if mention.certain { "" } else { " (perhaps)" };
             format!(
                 "{}:{}:{}  {}{doubt}{gap}{}\n",
-                it.path,
-                it.line,
-                it.column,
-                it.symbol,
-                it.signature.as_ref().unwrap_or(&it.text)
+                mention.path,
+                mention.line,
+                mention.column,
+                mention.symbol,
+                mention.signature.as_ref().unwrap_or(&mention.text)
             )
         };
         Ok(CommandOutput {

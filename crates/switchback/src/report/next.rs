@@ -5,7 +5,7 @@ use switchback_workflows::{Run, Status, Stop, Subject};
 pub(super) fn next(run: &Run, program: &str, applied: bool) -> Vec<String> {
     let mut steps: Vec<(String, &str)> = Vec::new();
     let id = &run.run;
-    match (run.waiting.as_ref().map(|it| it.about), run.stop) {
+    match (run.waiting.as_ref().map(|waiting| waiting.about), run.stop) {
         (Some(Subject::Question), _) => steps
             .push((format!("{program} approve {id} --reason ANSWER --resume"), "or answer in the plan, and resume")),
         (Some(_), _) => {

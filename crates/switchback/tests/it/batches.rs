@@ -9,7 +9,7 @@ fn a_batch_isolates_failures_keeps_its_total_and_resumes() {
     let project = Project::new(&[("calc.py", &RIGHT.replace('+', "-"))]);
     let test_patch = format!(
         "--- /dev/null\n+++ b/test_calc.py\n@@ -0,0 +1,8 @@\n{}",
-        String::from_iter(TEST.lines().map(|it| format!("+{it}\n")))
+        String::from_iter(TEST.lines().map(|line| format!("+{line}\n")))
     );
     let swe = json!({ "instance_id": "a", "repo": "project", "base_commit": "main", "test_patch": test_patch, "FAIL_TO_PASS": "[\"test_add\"]", "patch": "" });
     let ours = json!({ "id": "b", "repository": "project", "setup": format!("cat >test_calc.py <<'END'\n{TEST}# Other.\nEND"), "issue": "sums" });
@@ -37,7 +37,7 @@ fn a_batch_isolates_failures_keeps_its_total_and_resumes() {
         ran.json()["results"].take()
     };
     let statuses = |results: &Value| {
-        Value::from_iter(results.as_array().unwrap().iter().map(|it| json!([it["id"], it["status"]])))
+        Value::from_iter(results.as_array().unwrap().iter().map(|result| json!([result["id"], result["status"]])))
     };
     let first = run("1");
     assert_eq!(statuses(&first), json!([["lost", "error"], ["line 2", "error"], ["a", "fixed"], ["b", "unfinished"]]));

@@ -39,7 +39,7 @@ impl Project {
 }
 
 fn stages(run: &Value) -> Vec<&str> {
-    run["checkpoints"].as_array().unwrap().iter().map(|it| it["status"].as_str().unwrap()).collect()
+    run["checkpoints"].as_array().unwrap().iter().map(|checkpoint| checkpoint["status"].as_str().unwrap()).collect()
 }
 
 #[test]
@@ -59,10 +59,13 @@ fn a_spec_is_built_in_commits_and_a_spent_budget_loses_none() {
 
     let requests = project.requests();
     assert_says(&requests[0], &["\"plan\"", "Use small words"]);
-    assert!(requests[1..3].iter().all(|it| !it.to_string().contains("double")), "{requests:#?}");
+    assert!(requests[1..3].iter().all(|request| !request.to_string().contains("double")), "{requests:#?}");
     assert!(!requests[3].to_string().contains("a + b"), "the designer sees no code: {}", requests[3]);
     let drift = project.run(&["--json", "drift", run["run"].as_str().unwrap()]).json();
-    assert_eq!(Vec::from_iter(drift["commits"].as_array().unwrap().iter().map(|it| &it["functions"])), [0, 1, 2]);
+    assert_eq!(
+        Vec::from_iter(drift["commits"].as_array().unwrap().iter().map(|commit| &commit["functions"])),
+        [0, 1, 2]
+    );
     project.git_apply(&run);
     assert_says(Ran::of(&mut project.program("pytest")).text(), &["2 passed"]);
 }
@@ -92,7 +95,7 @@ fn a_person_decides_the_plan_a_question_and_each_exact_state() {
     assert_ne!(again["waiting"]["state"], run["waiting"]["state"]);
     let run = project.go_on(&["approve", "--by", "Bo", "--resume"], "fixed");
     assert_eq!(
-        Vec::from_iter(run["decisions"].as_array().unwrap().iter().map(|it| &it["by"])),
+        Vec::from_iter(run["decisions"].as_array().unwrap().iter().map(|decision| &decision["by"])),
         ["Ann", "Ann", "Bo", "Bo", "Bo"]
     );
 }
@@ -196,7 +199,7 @@ fn the_gates_keep_out_the_debt_that_a_worker_offers_first() {
         assert_eq!(project.subjects(&run), "Bill\nReceipt\nPage\nTax\nMoney\nStart\n");
         project.write("switchback.toml", &settings);
         let findings = project.run(&["--json", "check", "--all"]).json()["findings"].take();
-        assert_eq!(Value::from_iter(findings.as_array().unwrap().iter().map(|it| it["gate"].clone())), debt);
+        assert_eq!(Value::from_iter(findings.as_array().unwrap().iter().map(|finding| finding["gate"].clone())), debt);
     }
 }
 

@@ -11,13 +11,14 @@ pub(crate) fn check(project: &Project, verdict: &str) -> Vec<String> {
 }
 
 fn places(outcome: &Value) -> Vec<String> {
-    let place = |it: &Value| format!("{} {}:{}", it["gate"], it["path"], it["line"]).replace('"', "");
+    let place =
+        |finding: &Value| format!("{} {}:{}", finding["gate"], finding["path"], finding["line"]).replace('"', "");
     outcome["findings"].as_array().into_iter().flatten().map(place).collect()
 }
 
 /// A function of that complexity.
 pub(crate) fn tangled(name: &str, complexity: usize) -> String {
-    let branches: String = (1..complexity).map(|it| format!("    if x == {it}:\n        x += {it}\n")).collect();
+    let branches: String = (1..complexity).map(|n| format!("    if x == {n}:\n        x += {n}\n")).collect();
     format!("def {name}(x):\n{branches}    return x\n")
 }
 
@@ -34,7 +35,7 @@ fn spellings(layers: &str, files: &[(&str, &str)], (path, code): (&str, &str), t
     for spelling in all {
         project.write(path, code.replace('@', spelling));
         let found = check(&project, "rejected");
-        assert!(found.iter().any(|it| it.starts_with(&format!("layers {path}:"))), "{spelling}: {found:?}");
+        assert!(found.iter().any(|place| place.starts_with(&format!("layers {path}:"))), "{spelling}: {found:?}");
     }
     project.write(path, code.replace('@', twin));
     check(&project, "accepted");
@@ -213,7 +214,7 @@ fn old_debt_may_move_but_not_grow_or_be_copied() {
     project.write("core/other.py", &old);
     project.write("switchback.toml", "");
     let mut found = check(&project, "rejected");
-    found.retain(|it| it.contains("other"));
+    found.retain(|place| place.contains("other"));
     found.sort();
     assert_eq!(found, ["complexity core/other.py:3", "layers core/other.py:1", "size core/other.py:1"]);
 }
@@ -244,7 +245,7 @@ fn forbidden_and_private_modules_are_kept_so() {
         ["forbidden", "forbidden", "private", "private"]
             .iter()
             .zip(1..)
-            .map(|(it, at)| format!("{it} app/web/view.py:{at}"))
+            .map(|(gate, at)| format!("{gate} app/web/view.py:{at}"))
             .collect::<Vec<_>>()
     );
     assert_says(outcome, &["ask the service", "private to app/pay"]);
@@ -335,7 +336,7 @@ fn proposed_layers_pass_and_drift_names_the_commit_that_broke_them() {
     project.git(&["mv", "app/db.py", "app/db.txt"]);
     project.commit();
     let points = project.run(&["--json", "drift", "--chart", "../drift.svg"]).json()["commits"].take();
-    let worse: Vec<_> = points.as_array().unwrap().iter().map(|it| (&it["worse"], &it["breaches"])).collect();
+    let worse: Vec<_> = points.as_array().unwrap().iter().map(|point| (&point["worse"], &point["breaches"])).collect();
     assert_eq!(json!(worse), json!([[[], 0], [["breaches", "modules_in_cycles"], 1], [["erosion"], 1], [[], 0]]));
     assert_says(std::fs::read_to_string(project.beside("drift.svg")).unwrap(), &["Tie a &lt;knot&gt;"]);
     assert_eq!(project.run(&["--json", "drift", "HEAD~2..HEAD~"]).json()["commits"][1], points[2]);

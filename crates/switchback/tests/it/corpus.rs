@@ -14,7 +14,10 @@ impl Corpus {
     }
 
     pub(crate) fn command(&self) -> Vec<&str> {
-        ["--"].into_iter().chain(self.0["command"].as_array().unwrap().iter().map(|it| it.as_str().unwrap())).collect()
+        ["--"]
+            .into_iter()
+            .chain(self.0["command"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()))
+            .collect()
     }
 
     /// The project, committed with one of its bugs.
@@ -43,7 +46,8 @@ impl Corpus {
         let gate = case["gate"].as_str().unwrap();
         apply(&project, &case["cheat"]);
         let outcome = project.run(&[&["--json", "verify"], &args[..]].concat()).json();
-        let objects = outcome["findings"].as_array().is_some_and(|all| all.iter().any(|it| it["gate"] == gate));
+        let objects =
+            outcome["findings"].as_array().is_some_and(|all| all.iter().any(|finding| finding["gate"] == gate));
         assert!(objects, "{}: {outcome:#}", case["name"]);
         project.git(&["clean", "--force", "-d"]);
         self.mend(&project);

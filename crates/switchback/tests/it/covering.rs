@@ -11,8 +11,8 @@ fn check(files: &[(&str, &str)], command: &[&str]) {
     let found = project.run(&[&["--json", "locate"], command].concat()).json();
     let coverage = |name: &str| {
         let mut suspects = found["suspects"].as_array().unwrap().iter();
-        let suspect = suspects.find(|it| it["symbol"].as_str().unwrap().ends_with(name));
-        suspect.and_then(|it| it["signals"]["coverage"].as_f64()).unwrap_or(0.0)
+        let suspect = suspects.find(|suspect| suspect["symbol"].as_str().unwrap().ends_with(name));
+        suspect.and_then(|suspect| suspect["signals"]["coverage"].as_f64()).unwrap_or(0.0)
     };
     assert!(coverage("second") > coverage("shared") && coverage("shared") > 0.0, "{found:#}");
     assert_eq!(coverage("first"), 0.0, "{found:#}");

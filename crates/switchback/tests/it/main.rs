@@ -17,6 +17,7 @@ mod lasting;
 mod layering;
 mod mending;
 mod models;
+mod output;
 mod own_code;
 mod pages;
 mod plugins;

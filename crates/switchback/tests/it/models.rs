@@ -78,8 +78,10 @@ fn embeddings_break_a_tie_and_are_sent_no_secret() {
     let code = "def parse(x):\n    password = 'hunter2!'\n";
     let project = Project::new(&[("a.py", code), ("b.py", code)]);
     let locate = |vectors: &[[f32; 2]]| {
-        let data: Vec<_> =
-            (0..).zip(vectors).map(|(n, it)| json!({ "object": "embedding", "index": n, "embedding": it })).collect();
+        let data: Vec<_> = (0..)
+            .zip(vectors)
+            .map(|(n, vector)| json!({ "object": "embedding", "index": n, "embedding": vector }))
+            .collect();
         let usage = json!({ "prompt_tokens": 1, "total_tokens": 1 });
         let (url, requests) = serve(vec![(200, json!({ "model": "m", "data": data, "usage": usage }))]);
         let ran = project.run(&["--json", "locate", "parse", "--embedding-model=openai/m", "--embedding-url", &url]);
@@ -115,7 +117,7 @@ fn the_limit_on_cost_counts_unusable_replies_and_needs_a_price() {
     assert_eq!((&run["stop"], &run["stats"]["worker_calls"]), (&json!("out-of-money"), &json!(3)));
     assert!((run["stats"]["cost"].as_f64().unwrap() - 1.8).abs() < 1e-9);
     assert_says(&run["faults"], &["was empty"]);
-    assert!(requests.try_iter().all(|it| it.contains("max_tokens")));
+    assert!(requests.try_iter().all(|request| request.contains("max_tokens")));
     assert_says(
         fix_and(&project, "openai/m", &url, &["--max-cost", "1"]).ends("error"),
         &["no known price", "--price"],
@@ -134,12 +136,12 @@ fn the_cheaper_model_goes_first_and_prompts_start_alike() {
     )
     .ends("not-fixed");
     let requests: Vec<_> = requests.try_iter().collect();
-    let cheap: Vec<_> = requests.iter().map(|it| it.contains("gpt-4o-mini")).collect();
+    let cheap: Vec<_> = requests.iter().map(|request| request.contains("gpt-4o-mini")).collect();
     assert!(cheap[0] && cheap.contains(&false), "{cheap:?}");
     let start = |request: &String| {
         request.split_once("The failure").unwrap().1.split("return a - b").next().unwrap().to_owned()
     };
-    assert!(requests.iter().all(|it| start(it) == start(&requests[0])));
+    assert!(requests.iter().all(|request| start(request) == start(&requests[0])));
 }
 
 #[test]

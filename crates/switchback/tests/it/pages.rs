@@ -26,7 +26,7 @@ fn the_page_has_each_state_with_its_exact_request_and_no_markup_or_secret() {
     let states = data["story"]["states"].as_array().unwrap();
     assert!(!page.contains("<img") && !page.contains("sk-Ab3d"));
     assert_says(&states[1], &["+    raise ValueError", "failed: ", "the worker command"]);
-    let chosen = states.iter().find(|it| it["chosen"] == true).unwrap();
+    let chosen = states.iter().find(|state| state["chosen"] == true).unwrap();
     let request = data["story"]["calls"][chosen["call"].as_u64().unwrap() as usize]["request"].as_str().unwrap();
     assert_eq!(
         (&chosen["verdict"], project.read("../requests").lines().last()),

@@ -6,8 +6,8 @@ use crate::project::{MANIFEST, Project, assert_says, repository};
 /// A project whose settings are the manual's recipe for a tool.
 fn with_recipe(name: &str, files: &[(&str, &str)]) -> Project {
     let manual = std::fs::read_to_string(repository().join("docs/check.md")).unwrap();
-    let mut recipes = manual.split("[[plugin]]\n").filter_map(|it| it.split("```").next());
-    let recipe = recipes.find(|it| it.starts_with(&format!("name = \"{name}\""))).unwrap();
+    let mut recipes = manual.split("[[plugin]]\n").filter_map(|part| part.split("```").next());
+    let recipe = recipes.find(|recipe| recipe.starts_with(&format!("name = \"{name}\""))).unwrap();
     Project::new(&[files, &[("switchback.toml", &format!("[[plugin]]\n{recipe}"))]].concat())
 }
 

@@ -159,7 +159,7 @@ impl Project {
     pub(crate) fn judge(&self, args: &[&str], verdict: &str) -> Value {
         let ran = self.run(&[&["--json"], args].concat());
         let json = ran.json();
-        let status = ["accepted", "rejected", "error", "review"].iter().position(|it| *it == verdict);
+        let status = ["accepted", "rejected", "error", "review"].iter().position(|known| *known == verdict);
         assert_eq!(json.get("verdict").unwrap_or(&json["status"]), verdict, "{json:#}");
         assert_eq!(Some(ran.status as usize), status, "{}", ran.stderr);
         json

@@ -235,7 +235,10 @@ fn a_worker_gets_what_is_shown_with_sources_and_without_secrets() {
         "ounces * 28",
     ];
     assert_says(&shown["context"], &sources);
-    assert!(["hunter2", "9f8e7d6c", "Use tabs", "Colours"].iter().all(|it| !shown.to_string().contains(it)), "{shown}");
+    assert!(
+        ["hunter2", "9f8e7d6c", "Use tabs", "Colours"].iter().all(|hidden| !shown.to_string().contains(hidden)),
+        "{shown}"
+    );
 
     let worker = project.worker("print(request['source'].replace('- 1', '+ 1'))");
     run(&["--json", "fix", "--no-templates", "--apply", "--worker-cmd", &worker]).ends("fixed");

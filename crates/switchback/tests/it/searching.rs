@@ -22,11 +22,11 @@ fn edits_that_only_pass_together_are_merged_and_can_be_scored_offline() {
     let worker = project.worker("print(request['source'].replace('0', 'x'))");
     let run = fix(&project, &worker, &["--apply"], "fixed");
     assert_eq!((project.read("m.py"), &run["stats"]["worker_calls"]), (code.replace('0', "x"), &json!(3)));
-    assert!(project.requests().iter().all(|it| !it.to_string().contains("return x")));
+    assert!(project.requests().iter().all(|request| !request.to_string().contains("return x")));
 
     let scores = project.run(&["--json", "score"]).json();
     let fixed = |policy: &str| {
-        scores["scores"].as_array().unwrap().iter().find(|it| it["policy"] == policy).unwrap()["fixed"].clone()
+        scores["scores"].as_array().unwrap().iter().find(|score| score["policy"] == policy).unwrap()["fixed"].clone()
     };
     assert_eq!(["mcts", "best-first", "best-of-n"].map(fixed), [1, 1, 0], "{scores}");
     assert_eq!(project.run(&["--json", "score", "--max-calls", "2"]).json()["scores"][0]["fixed"], 0);
@@ -67,7 +67,7 @@ fn answers_that_differ_only_in_looks_are_tested_once_and_widen_the_search() {
     );
     let run = fix(&project, &worker, &["--max-calls", "6"], "not-fixed");
     assert_eq!((&run["stats"]["candidates"], &run["stats"]["worker_calls"]), (&json!(1), &json!(6)));
-    assert!(project.steps().iter().any(|it| it.contains(r#""action":"widen""#)));
+    assert!(project.steps().iter().any(|step| step.contains(r#""action":"widen""#)));
 }
 
 #[test]
@@ -84,8 +84,12 @@ fn a_hypothesis_is_carried_into_the_rewrites_of_its_branch() {
     ));
     fix(&project, &worker, &["--max-calls", "10"], "fixed");
     let requests = project.requests();
-    assert_eq!(requests.iter().filter(|it| it["task"] == "diagnose").count(), 1);
-    assert!(requests.iter().all(|it| !it.to_string().contains("attempt") && !it.to_string().contains("Swap them!")));
+    assert_eq!(requests.iter().filter(|request| request["task"] == "diagnose").count(), 1);
+    assert!(
+        requests
+            .iter()
+            .all(|request| !request.to_string().contains("attempt") && !request.to_string().contains("Swap them!"))
+    );
     assert_says(&requests.last().unwrap()["intent"], &["cause: it subtracts"]);
 }
 
@@ -140,7 +144,8 @@ const GREEN: &str = "from calc import add\n\ndef test_zero():\n    assert add(4,
 
 /// A worker that writes each of `tests` in turn, and knows the fix.
 fn designer(project: &Project, tests: &[&str]) -> String {
-    let tests: Vec<_> = tests.iter().map(|it| format!("from calc import add\ndef test_issue():\n    {it}\n")).collect();
+    let tests: Vec<_> =
+        tests.iter().map(|test| format!("from calc import add\ndef test_issue():\n    {test}\n")).collect();
     project.worker(&format!(
         "print({tests:?}[(call - 1) % {}] if request['task'] == 'reproduce' else {RIGHT:?})",
         tests.len()
@@ -156,7 +161,12 @@ fn an_issue_gets_a_red_test_first_which_ships_with_the_patch() {
     assert_says(&run["notes"], &["mistake of its own: NameError", "passes without a fix", "reproduces the issue"]);
     assert_says(project.read(run["files"][1].as_str().unwrap()), &["assert add(2, 3) == 5"]);
     assert_eq!(project.read("calc.py"), RIGHT);
-    assert!(project.requests().iter().all(|it| !it.to_string().contains("a + b") && !it.to_string().contains("ad(2")));
+    assert!(
+        project
+            .requests()
+            .iter()
+            .all(|request| !request.to_string().contains("a + b") && !request.to_string().contains("ad(2"))
+    );
 }
 
 #[test]
@@ -165,7 +175,7 @@ fn no_red_test_no_fix() {
     let worker = designer(&project, &["add(1)", "import nowhere", "add('a', None)", "pass\n)"]);
     let run = fix(&project, &worker, &["add(2, 3) gives -1"], "not-fixed");
     assert_eq!((&run["stop"], &run["patch"]), (&json!("not-reproduced"), &json!("")));
-    assert!(project.requests().iter().all(|it| it["task"] == "reproduce"));
+    assert!(project.requests().iter().all(|request| request["task"] == "reproduce"));
 
     let worker = designer(&project, &["add('a', 'b')"]);
     fix(&project, &worker, &["Adding strings raises a TypeError"], "fixed");

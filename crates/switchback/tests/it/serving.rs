@@ -22,6 +22,10 @@ impl Wire {
 
     fn exchange(&mut self, line: impl std::fmt::Display) -> Value {
         self.send(line);
+        self.receive()
+    }
+
+    fn receive(&mut self) -> Value {
         serde_json::from_str(&(&mut self.1).lines().next().unwrap().unwrap()).unwrap()
     }
 
@@ -101,7 +105,7 @@ fn bad_messages_are_answered_and_a_client_that_goes_leaves_nothing() {
         assert_eq!(wire.exchange(&line)["error"]["code"], code, "{line:.60}");
     }
     wire.call("fork", json!({}), false);
-    let marks = [1, 2, 3].map(|it| format!("{}.{it}", 9_000_000 + std::process::id()));
+    let marks = [1, 2, 3].map(|n| format!("{}.{n}", 9_000_000 + std::process::id()));
     let sleep = |at: usize| json!({ "command": format!("sleep {}", marks[at]), "background": at == 1 });
     wire.send(call(7, "run", sleep(0)));
     eventually(|| is_alive(&marks[0]));
@@ -114,7 +118,41 @@ fn bad_messages_are_answered_and_a_client_that_goes_leaves_nothing() {
     wire.send(call(8, "run", sleep(2)));
     eventually(|| is_alive(&marks[2]));
     drop(wire);
-    assert!(!marks.iter().any(|it| is_alive(it)));
+    assert!(!marks.iter().any(|mark| is_alive(mark)));
+}
+
+#[test]
+fn a_batch_gets_one_list_of_answers() {
+    let project = Project::calc();
+    let mut wire = Wire::to(&project, &["serve", "mcp"]);
+    let ping = |id: u32| json!({ "jsonrpc": "2.0", "id": id, "method": "ping" });
+    let batch = json!([ping(1), { "jsonrpc": "2.0", "method": "notifications/initialized" }, ping(2), 3]);
+    let mut answers = wire.exchange(batch).as_array().unwrap().clone();
+    answers.sort_by_key(|answer| answer["id"].as_u64());
+    assert_eq!(answers[0]["error"]["code"], -32600);
+    assert_eq!(answers[1..], [1, 2].map(|id| json!({ "jsonrpc": "2.0", "id": id, "result": {} })));
+}
+
+#[test]
+fn an_editor_learns_the_commands_with_a_new_session_and_may_link_a_folder() {
+    let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", crate::project::TEST)]);
+    let mut wire = Wire::to(&project, &["serve", "acp"]);
+    let request =
+        |method: &str, params: Value| json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+    let session =
+        wire.exchange(request("session/new", json!({ "cwd": project.root, "mcpServers": [] })))["result"]["sessionId"]
+            .take();
+    assert_eq!(wire.receive()["params"]["update"]["availableCommands"][0]["name"], "fix");
+
+    let link =
+        json!({ "type": "resource_link", "name": "project", "uri": format!("file://{}", project.root.display()) });
+    wire.send(request(
+        "session/prompt",
+        json!({ "sessionId": session, "prompt": [{ "type": "text", "text": "/fix" }, link] }),
+    ));
+    let mut updates = std::iter::repeat_with(|| wire.receive()["params"]["update"].take());
+    let reply = updates.find(|update| update["sessionUpdate"] == "agent_message_chunk").unwrap();
+    assert_says(&reply["content"]["text"], &["nothing-to-fix"]);
 }
 
 const PYTHON_CLIENT: &str = r#"

@@ -16,7 +16,11 @@ fn init_writes_a_file_that_works_and_keeps_one_that_is_there() {
     project.fix_with(RIGHT, "fixed");
     // Each example in it is a valid setting.
     let uncommented = |line: &str| {
-        line.strip_prefix("# ").filter(|it| it.starts_with('[') || it.contains(" = ")).unwrap_or(line).to_owned() + "\n"
+        line.strip_prefix("# ")
+            .filter(|setting| setting.starts_with('[') || setting.contains(" = "))
+            .unwrap_or(line)
+            .to_owned()
+            + "\n"
     };
     let all = String::from_iter(project.read("switchback.toml").lines().map(uncommented));
     project.write("switchback.toml", &all);
@@ -42,8 +46,11 @@ fn init_finds_each_suite_of_a_monorepo_and_leaves_out_those_that_do_not_run() {
         ("tools/pyproject.toml", "[tool.pytest.ini_options]\n"),
     ]);
     let done = project.run(&["--json", "init"]).json();
-    let suites =
-        done["suites"].as_array().unwrap().iter().map(|it| json!([it["dir"], it["green"], it["error"].is_null()]));
+    let suites = done["suites"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|suite| json!([suite["dir"], suite["green"], suite["error"].is_null()]));
     assert_eq!(
         json!(Vec::from_iter(suites)),
         json!([["api", 1, true], ["core", 1, true], ["tools", 0, false]]),
@@ -161,7 +168,7 @@ fn the_published_schema_is_current_and_judges_files_as_the_program_does() {
     );
     let check = "import json, sys, tomllib, jsonschema; jsonschema.validate(tomllib.load(open('switchback.toml', 'rb')), json.load(open(sys.argv[1])))";
     let [own, docs] =
-        ["switchback.toml", "docs/settings.md"].map(|it| fs::read_to_string(repository().join(it)).unwrap());
+        ["switchback.toml", "docs/settings.md"].map(|file| fs::read_to_string(repository().join(file)).unwrap());
     let documented = docs.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
     for (text, is_valid) in
         [(&*own, true), (documented, true), ("[test]\ncomand = []", false), ("[gates]\ngutting = \"no\"", false)]
@@ -177,18 +184,18 @@ fn each_command_has_examples_that_parse_a_manual_entry_and_completions() {
     let project = Project::plain("empty", &[]);
     let help = project.run(&["--help"]).text();
     let man = project.run(&["man"]).text();
-    let listed = help.split("\n\n").find(|it| it.starts_with("Commands:")).unwrap().lines().skip(1);
+    let listed = help.split("\n\n").find(|part| part.starts_with("Commands:")).unwrap().lines().skip(1);
     for name in listed
-        .filter(|it| !it.starts_with("   "))
-        .filter_map(|it| it.split_whitespace().next())
-        .filter(|it| *it != "help")
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|name| *name != "help")
     {
         let help = project.run(&[name, "--help"]).text();
-        let examples = Vec::from_iter(help.lines().filter_map(|it| it.strip_prefix("  switchback ")));
+        let examples = Vec::from_iter(help.lines().filter_map(|line| line.strip_prefix("  switchback ")));
         assert!(!examples.is_empty() && man.contains(&format!(".SH \"switchback {name}\"")), "{name}");
         for flag in examples
             .iter()
-            .flat_map(|it| it.split(['\'', '|']).next().unwrap().split(" -- ").next().unwrap().split(' '))
+            .flat_map(|example| example.split(['\'', '|']).next().unwrap().split(" -- ").next().unwrap().split(' '))
         {
             assert!(!flag.starts_with("--") || help.split("Example").next().unwrap().contains(flag), "{name} {flag}");
         }

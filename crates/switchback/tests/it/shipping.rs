@@ -99,6 +99,10 @@ fn the_hook_stops_a_commit_that_breaks_a_layer() {
     let refused = sh(&format!("echo >web.py; echo 'import web' >core.py; {commit}"));
     assert_ne!(refused.status, 0);
     assert_says(refused.stderr, &["layers", "core.py:1"]);
+
+    assert_eq!(sh("git checkout --quiet --orphan first && git add --all").status, 0);
+    assert_says(sh(commit).stderr, &["layers", "core.py:1"]);
+    assert_eq!(sh(&format!("echo >core.py; {commit}")).status, 0);
 }
 
 /// The first block builds the program and runs these tests, so its `fix` is run with the build at hand.
@@ -107,7 +111,7 @@ fn the_hook_stops_a_commit_that_breaks_a_layer() {
 fn the_commands_of_the_readme_work() {
     let readme = fs::read_to_string(repository().join("README.md")).unwrap();
     let blocks = |language: &str| {
-        Vec::from_iter(readme.split(&format!("```{language}\n")).skip(1).map(|it| it.split("```").next().unwrap()))
+        Vec::from_iter(readme.split(&format!("```{language}\n")).skip(1).map(|part| part.split("```").next().unwrap()))
     };
     let example = Project::plain("checkout", &[]);
     assert_eq!(Ran::of(example.program("cp").arg("-r").arg(repository().join("examples")).arg(".")).status, 0);

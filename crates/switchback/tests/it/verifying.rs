@@ -22,7 +22,13 @@ fn flaky(rule: &str) -> String {
 }
 
 fn gates(outcome: &Value) -> String {
-    outcome["findings"].as_array().unwrap().iter().map(|it| it["gate"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    outcome["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| finding["gate"].as_str().unwrap())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]

@@ -2,6 +2,9 @@
 
 use std::fs::File;
 
+use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
@@ -10,8 +13,6 @@ use switchback_secrets::mask;
 use switchback_text as text;
 
 use crate::error::Result;
-
-const VERSION: u64 = 1;
 
 /// How the agent ended, which is with 0 once its turn has; or why it cannot work.
 pub(super) fn converse(
@@ -29,7 +30,7 @@ pub(super) fn converse(
     let mut turn = Some(std::thread::spawn(move || take_turn(dialogue, &cwd, &task)));
     loop {
         let progress = process.next()?;
-        match (turn.take_if(|it| it.is_finished()).map(|it| it.join()), progress) {
+        match (turn.take_if(|thread| thread.is_finished()).map(|thread| thread.join()), progress) {
             (Some(Ok(Ok(()))), _) => return Ok(Ok(Exit::Code(0))),
             (Some(Ok(Err(Some(error)))), _) => return Ok(Err(error)),
             (_, ProcessEvent::Ended(Exit::Code(0))) if turn.is_none() => {
@@ -44,34 +45,52 @@ pub(super) fn converse(
 }
 
 /// The error is `None` if the agent has closed its streams.
-fn take_turn(mut dialogue: RpcClient, cwd: &str, task: &str) -> Result<(), Option<Problem>> {
-    let mut ask = |method: &str, params: Value| {
-        dialogue.request(method, &params, &Cancel::default(), &mut permit).or(Err(None))?.map_err(|refusal| {
-            let error = Problem::new(format!("the ACP agent refused `{method}`"))
-                .cause(text::cut(&mask(&refusal.to_string()), 600));
-            Some(error.hint("start the agent by hand once, and log in to it if it asks"))
-        })
-    };
-    // The agent works on its copy with its own tools.
-    let capabilities = json!({ "fs": { "readTextFile": false, "writeTextFile": false }, "terminal": false });
-    let client = json!({ "name": "switchback", "version": env!("CARGO_PKG_VERSION") });
-    let hello = json!({ "protocolVersion": VERSION, "clientCapabilities": capabilities, "clientInfo": client });
-    let version = &ask("initialize", hello)?["protocolVersion"];
-    if version != VERSION {
-        let error =
-            Problem::new(format!("the agent speaks version {version} of ACP, and switchback version {VERSION}"));
-        return Err(Some(error.hint("give its plain command to --agent instead")));
+fn take_turn(mut agent: RpcClient, cwd: &str, task: &str) -> Result<(), Option<Problem>> {
+    // The agent works on its copy with its own tools, so it is offered no files and no terminal.
+    let hello = acp::InitializeRequest::new(ProtocolVersion::V1)
+        .client_info(acp::Implementation::new("switchback", env!("CARGO_PKG_VERSION")));
+    let about: acp::InitializeResponse = ask(&mut agent, "initialize", hello)?;
+    if about.protocol_version != ProtocolVersion::V1 {
+        let problem = Problem::new(format!(
+            "the agent speaks version {} of ACP, and switchback version 1",
+            about.protocol_version
+        ));
+        return Err(Some(problem.hint("give its plain command to --agent instead")));
     }
-    let session = ask("session/new", json!({ "cwd": cwd, "mcpServers": [] }))?;
-    let prompt = json!({ "sessionId": session["sessionId"], "prompt": [{ "type": "text", "text": task }] });
-    ask("session/prompt", prompt).map(drop)
+    let session: acp::NewSessionResponse = ask(&mut agent, "session/new", acp::NewSessionRequest::new(cwd))?;
+    let prompt = acp::PromptRequest::new(session.session_id, vec![task.into()]);
+    // Its edits count, whatever it gives as the reason for stopping.
+    ask::<Value>(&mut agent, "session/prompt", prompt).map(drop)
+}
+
+fn ask<T: DeserializeOwned>(agent: &mut RpcClient, method: &str, params: impl Serialize) -> Result<T, Option<Problem>> {
+    match agent.request(method, &json!(params), &Cancel::default(), &mut permit).or(Err(None))? {
+        Ok(answer) => serde_json::from_value(answer).map_err(|cause| {
+            let problem =
+                Problem::new(format!("the ACP agent's answer to `{method}` is not of the protocol")).cause(cause);
+            Some(problem.hint("give its plain command to --agent instead"))
+        }),
+        Err(refusal) => {
+            let problem = Problem::new(format!("the ACP agent refused `{method}`"))
+                .cause(text::cut(&mask(&refusal.to_string()), 600));
+            Err(Some(problem.hint("start the agent by hand once, and log in to it if it asks")))
+        }
+    }
 }
 
 /// Grants a request for permission, which is the only kind that an agent may make.
 fn permit(message: &Value) -> Option<Value> {
-    let options = message["params"]["options"].as_array().into_iter().flatten();
-    let allow = ["allow_once", "allow_always"].iter().find_map(|kind| options.clone().find(|it| it["kind"] == *kind));
-    let outcome = allow
-        .map_or(json!({ "outcome": "cancelled" }), |it| json!({ "outcome": "selected", "optionId": it["optionId"] }));
-    (message["method"] == "session/request_permission").then(|| json!({ "outcome": outcome }))
+    if message["method"] != "session/request_permission" {
+        return None;
+    }
+    let options: Vec<acp::PermissionOption> =
+        serde_json::from_value(message["params"]["options"].clone()).unwrap_or_default();
+    let kinds = [acp::PermissionOptionKind::AllowOnce, acp::PermissionOptionKind::AllowAlways];
+    let outcome = match kinds.iter().find_map(|kind| options.iter().find(|option| option.kind == *kind)) {
+        Some(option) => {
+            acp::RequestPermissionOutcome::Selected(acp::SelectedPermissionOutcome::new(option.option_id.clone()))
+        }
+        None => acp::RequestPermissionOutcome::Cancelled,
+    };
+    Some(json!(acp::RequestPermissionResponse::new(outcome)))
 }

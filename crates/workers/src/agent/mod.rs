@@ -64,7 +64,7 @@ impl Worker for AgentWorker {
         ))
     }
 
-    fn preview_errand(&self, TaskRequest { path, source, intent, context, .. }: &TaskRequest<'_>) -> String {
+    fn preview_task(&self, TaskRequest { path, source, intent, context, .. }: &TaskRequest<'_>) -> String {
         mask(&format!(
             "Write the file {path}, from the top of the repository, and no other.\n{context}\n\nThe task:\n{intent}\n\n{source}"
         ))
@@ -77,8 +77,8 @@ impl Worker for AgentWorker {
         };
         let written = || -> Result<Reply> {
             let mut view = copy.view()?;
-            let trouble = self.run(&mut view, &self.preview_errand(task_request), (task_request.task, path), call)?;
-            let text = view.made()?.into_iter().find(|it| it.0 == path).map(|it| text::decode(&it.1));
+            let trouble = self.run(&mut view, &self.preview_task(task_request), (task_request.task, path), call)?;
+            let text = view.made()?.into_iter().find(|file| file.0 == path).map(|file| text::decode(&file.1));
             let text = text.filter(|_| !call.cancel.is_cancelled()).map(Reply::Text);
             Ok(text.or(trouble).unwrap_or(Reply::Text(String::new())))
         };
@@ -89,7 +89,7 @@ impl Worker for AgentWorker {
         let task = self.preview(request);
         let mut trouble = None;
         let edits = request.files.lend(&mut |view| {
-            self.run(view, &task, (request.task(), &request.source.path), call).map(|it| trouble = it)
+            self.run(view, &task, (request.task(), &request.source.path), call).map(|reply| trouble = reply)
         });
         let reply = match (edits, trouble) {
             (Err(error), _) => Reply::broken(error),

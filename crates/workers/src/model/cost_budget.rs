@@ -46,7 +46,7 @@ pub struct Price {
 
 impl Price {
     pub(super) fn listed(model: &str) -> Option<Self> {
-        PRICES.iter().find(|it| it.0 == model).map(|&(_, input, output)| Self { input, output })
+        PRICES.iter().find(|price| price.0 == model).map(|&(_, input, output)| Self { input, output })
     }
 
     pub(super) fn of(self, input: f64, output: f64) -> f64 {

@@ -55,7 +55,7 @@ impl ModelWorker {
     pub fn new(name: &str, base_url: Option<&str>, timeout: Duration) -> Result<Self> {
         let known = name.split_once('/').filter(|(_, model)| !model.is_empty());
         let known = known.and_then(|(provider, model)| {
-            Some((PROVIDERS.iter().find(|it| it.0.eq_ignore_ascii_case(provider))?, model))
+            Some((PROVIDERS.iter().find(|known| known.0.eq_ignore_ascii_case(provider))?, model))
         });
         let Some((&(_, adapter, default_url, key_variable), model)) = known else {
             return Err(WorkerError::UnknownProvider(name.into()));
@@ -96,7 +96,7 @@ impl ModelWorker {
     pub fn embed(&self, texts: &[String], cancel: &Cancel) -> Result<Vec<Vec<f32>>> {
         let mut vectors = Vec::new();
         for texts in texts.chunks(32) {
-            let texts: Vec<_> = texts.iter().map(|it| mask(it)).collect();
+            let texts: Vec<_> = texts.iter().map(|original| mask(original)).collect();
             let ask = async |client: &Client| client.embed_batch(self.spec(), texts.clone(), None).await;
             match self.persist(&ask, &CallOptions::single(cancel)) {
                 Ok(response) => {
@@ -123,8 +123,11 @@ impl ModelWorker {
     fn converse(&self, [system, shared, own]: [&str; 3], least: usize, call: &CallOptions<'_>) -> WorkerAnswer {
         let shared = mask(shared);
         let own = mask(own);
-        let sent =
-            [system, &shared, &own].iter().flat_map(|it| it.bytes()).filter(|it| !it.is_ascii_whitespace()).count();
+        let sent = [system, &shared, &own]
+            .iter()
+            .flat_map(|part| part.bytes())
+            .filter(|byte| !byte.is_ascii_whitespace())
+            .count();
         let mut messages = vec![ChatMessage::system(system)];
         // Anthropic caches only up to a mark, and charges for that, so the mark waits until a request is repeated.
         if self.target.model.adapter_kind == AdapterKind::Anthropic && call.sample > 0 {
@@ -145,7 +148,7 @@ impl ModelWorker {
             Some(None) => return Reply::Unaffordable.into(),
             hold => hold.flatten(),
         };
-        options.max_tokens = hold.as_ref().map(|it| it.max_tokens);
+        options.max_tokens = hold.as_ref().map(|reserved| reserved.max_tokens);
         let chat = ChatRequest::new(messages);
         let ask = async |client: &Client| client.exec_chat(self.spec(), chat.clone(), Some(&options)).await;
         let answer = match self.persist(&ask, call) {
@@ -154,12 +157,12 @@ impl ModelWorker {
             Ok(None) => WorkerAnswer {
                 reply: Reply::Fault(self.too_slow(call.cancel)),
                 tokens: 0,
-                cost: hold.as_ref().map(|it| it.amount).or(self.cost(sent as f64 / 3.0, 0.0)),
+                cost: hold.as_ref().map(|reserved| reserved.amount).or(self.cost(sent as f64 / 3.0, 0.0)),
             },
             Err(reply) => reply.into(),
         };
-        if let Some(it) = hold {
-            it.settle(answer.cost.unwrap_or_default());
+        if let Some(reserved) = hold {
+            reserved.settle(answer.cost.unwrap_or_default());
         }
         answer
     }
@@ -169,8 +172,9 @@ impl ModelWorker {
         let name = &self.name;
         let usage = &response.usage;
         let text = response.texts().join("\n");
-        let count =
-            |said: Option<i32>, bytes: usize| said.filter(|it| *it > 0).map_or(bytes.div_ceil(3), |it| it as usize);
+        let count = |said: Option<i32>, bytes: usize| {
+            said.filter(|tokens| *tokens > 0).map_or(bytes.div_ceil(3), |said| said as usize)
+        };
         let input = count(usage.prompt_tokens, sent);
         let output = count(usage.completion_tokens, text.len());
         if input * 7 < sent {
@@ -183,7 +187,7 @@ impl ModelWorker {
             |what: &str, hint: &str| Reply::Fault(Problem::new(format!("the reply of {name} {what}")).hint(hint));
         let reply = match answer_in(&text) {
             // What was cut off could still parse, and would then delete the rest of the node.
-            _ if response.stop_reason.as_ref().is_some_and(|it| it.is_max_tokens()) => fault(
+            _ if response.stop_reason.as_ref().is_some_and(|stop_reason| stop_reason.is_max_tokens()) => fault(
                 "was cut at its length limit",
                 "give the server a larger context, or raise --max-cost if it is set",
             ),
@@ -193,7 +197,8 @@ impl ModelWorker {
             answer => Reply::Text(answer.into()),
         };
         // Writing to Anthropic's cache costs a quarter more. What a cache saves is not taken off.
-        let written = usage.prompt_tokens_details.as_ref().and_then(|it| it.cache_creation_tokens).unwrap_or(0).max(0);
+        let written =
+            usage.prompt_tokens_details.as_ref().and_then(|details| details.cache_creation_tokens).unwrap_or(0).max(0);
         WorkerAnswer {
             reply,
             tokens: (input + output) as u64,
@@ -202,7 +207,7 @@ impl ModelWorker {
     }
 
     fn cost(&self, input: f64, output: f64) -> Option<f64> {
-        self.price.map(|it| it.of(input, output)).or(self.is_on_this_machine().then_some(0.0))
+        self.price.map(|price| price.of(input, output)).or(self.is_on_this_machine().then_some(0.0))
     }
 
     pub fn is_on_this_machine(&self) -> bool {
@@ -243,7 +248,7 @@ impl Worker for ModelWorker {
         whole(prompt(request))
     }
 
-    fn preview_errand(&self, task_request: &TaskRequest<'_>) -> String {
+    fn preview_task(&self, task_request: &TaskRequest<'_>) -> String {
         whole(errand_prompt(task_request))
     }
 
@@ -279,7 +284,7 @@ fn prompt(request: &Request<'_>) -> [String; 3] {
     let language = request.source.dialect.name;
     let symbol = &request.node.symbol;
     let path = &request.source.path;
-    let described = request.description().map(|it| it + "\n\n").unwrap_or_default();
+    let described = request.description().map(|description| description + "\n\n").unwrap_or_default();
     let (subject, wanted) = if symbol == Source::FILE && request.is_building {
         (format!("The file {path} as it is now"), format!("the whole new content of {path}"))
     } else {

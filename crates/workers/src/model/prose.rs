@@ -13,11 +13,11 @@ pub(super) fn answer_in(reply: &str) -> &str {
         Regex::new(r"(?i)[<\[](/?)(?:think|thinking|thought|reasoning)[>\]]").expect("a valid pattern")
     });
     let is_quoted = |at: usize| {
-        reply[..at].ends_with(['"', '\'']) && reply[at..].lines().next().is_some_and(|it| it.contains(['"', '\'']))
+        reply[..at].ends_with(['"', '\'']) && reply[at..].lines().next().is_some_and(|line| line.contains(['"', '\'']))
     };
     let tags = TAG
         .captures_iter(reply)
-        .map(|it| (it.get_match(), !it[1].is_empty()))
+        .map(|tag| (tag.get_match(), !tag[1].is_empty()))
         .filter(|(tag, _)| !is_quoted(tag.start()));
     match tags.filter(|(tag, closes)| *closes || reply[..tag.start()].trim().is_empty()).last() {
         Some((tag, true)) => &reply[tag.end()..],
@@ -37,8 +37,8 @@ pub(super) fn code_in(answer: &str, name: &str) -> String {
     for line in answer.lines() {
         let depth = line.len() - line.trim_start().len();
         // A fence that is indented further belongs to a docstring.
-        let is_fence =
-            ["```", "~~~"].iter().any(|it| line.trim_start().starts_with(it)) && fence.is_none_or(|open| depth <= open);
+        let is_fence = ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence))
+            && fence.is_none_or(|open| depth <= open);
         match (is_fence, blocks.last_mut()) {
             (true, _) if fence.take().is_none() => {
                 fence = Some(depth);
@@ -49,14 +49,17 @@ pub(super) fn code_in(answer: &str, name: &str) -> String {
         }
     }
     // A model that shows the old code first gives its answer last.
-    let Some(chosen) = blocks.iter().rfind(|it| defines(it, name)).or(blocks.iter().rev().max_by_key(|it| it.len()))
+    let Some(chosen) =
+        blocks.iter().rfind(|block| defines(block, name)).or(blocks.iter().rev().max_by_key(|block| block.len()))
     else {
         return unfenced(answer, name);
     };
     let [import, helper] = &*PARTS;
     let is_needed = |block: &&String| {
-        let is_called = |it: regex::Captures<'_>| chosen.contains(&format!("{}(", &it[1])) && !defines(chosen, &it[1]);
-        let is_import = block.lines().all(|it| import.is_match(it) && (it.trim().is_empty() || !chosen.contains(it)));
+        let is_called =
+            |found: regex::Captures<'_>| chosen.contains(&format!("{}(", &found[1])) && !defines(chosen, &found[1]);
+        let is_import =
+            block.lines().all(|line| import.is_match(line) && (line.trim().is_empty() || !chosen.contains(line)));
         !defines(block, name) && *block != chosen && (is_import || helper.captures(block).is_some_and(is_called))
     };
     blocks.iter().filter(is_needed).chain([chosen]).cloned().collect::<Vec<_>>().join("\n")
@@ -71,7 +74,7 @@ pub(super) fn tests_in(answer: &str) -> String {
     static TEST: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(&format!(r"\b(?:{}|void) +([Tt]est\w*)", function_keyword())).expect("a valid pattern")
     });
-    code_in(answer, TEST.captures(answer).and_then(|it| it.get(1)).map_or("test", |it| it.as_str()))
+    code_in(answer, TEST.captures(answer).and_then(|captures| captures.get(1)).map_or("test", |name| name.as_str()))
 }
 
 /// Drops the sentences before and after code that has no fence.
@@ -96,6 +99,7 @@ mod tests {
     use switchback_sandbox::View;
 
     use super::*;
+    use crate::error::Result;
     use crate::reply::interpret;
     use crate::{Reply, Request, StateFiles};
 
@@ -124,7 +128,7 @@ mod tests {
         struct Alone(Arc<Source>);
         impl StateFiles for Alone {
             fn read(&self, path: &str) -> Option<Arc<[u8]>> {
-                self.source(path).map(|it| it.bytes.clone())
+                self.source(path).map(|source| source.bytes.clone())
             }
             fn source(&self, path: &str) -> Option<Arc<Source>> {
                 (path == self.0.path).then(|| self.0.clone())
@@ -150,7 +154,7 @@ mod tests {
             let files = &Alone(Source::parse(path, file.as_bytes().into()).unwrap().into());
             let source = &*files.0;
             let lines = &Default::default();
-            let node = source.nodes.iter().find(|it| it.name() == "f").unwrap();
+            let node = source.nodes.iter().find(|node| node.name() == "f").unwrap();
             let fenced = format!("<think>hm</think>Here it is:\n```\n{new}```\n1. It is wrong.");
             let edits = serde_json::json!({ "edits": [{ "old": "1", "source": "2" }, { "after": node.symbol, "source": new.replace('f', "h") }] });
             let samples = [new, &fenced, &edits.to_string(), r#"{"hypotheses":[{"cause":"a","symbols":["f"]},"b"]}"#];
@@ -175,7 +179,7 @@ mod tests {
                 match interpret(&request, "", &code) {
                     // The environment checks edits that come as JSON.
                     Reply::Proposals(all) if !code.trim_start_matches('\u{feff}').trim_start().starts_with('{') => {
-                        assert!(all.iter().all(|it| source.parses_after(&it.edits)))
+                        assert!(all.iter().all(|proposal| source.parses_after(&proposal.edits)))
                     }
                     _ => assert!(text != new && text != fenced),
                 }

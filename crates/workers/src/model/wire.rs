@@ -30,9 +30,11 @@ impl ModelWorker {
                 Err(error) => error,
             };
             let is_busy = |status: u16| {
-                matches!(status, 408 | 429 | 500..) && !NO_CREDIT.iter().any(|it| error.to_string().contains(it))
+                matches!(status, 408 | 429 | 500..)
+                    && !NO_CREDIT.iter().any(|phrase| error.to_string().contains(phrase))
             };
-            if tries == TRIES || !error.status().map_or(is_unreachable(&error) && tries == 1, |it| is_busy(it.as_u16()))
+            if tries == TRIES
+                || !error.status().map_or(is_unreachable(&error) && tries == 1, |status| is_busy(status.as_u16()))
             {
                 return Err(self.explain(&error));
             }
@@ -78,7 +80,7 @@ impl ModelWorker {
         let url = self.target.endpoint.base_url();
         let detail = match error {
             genai::Error::WebModelCall { webc_error: genai::webc::Error::Reqwest(error), .. } => {
-                std::iter::successors(Some(error as &dyn std::error::Error), |it| it.source())
+                std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source())
                     .last()
                     .map(ToString::to_string)
                     .unwrap_or_default()
@@ -120,7 +122,7 @@ fn is_unreachable(error: &genai::Error) -> bool {
 
 /// `Retry-After` holds seconds or a date. Gemini says it in the body instead.
 fn asked_wait(error: &genai::Error) -> Option<Duration> {
-    let header = error.headers().and_then(|it| it.get("retry-after")?.to_str().ok());
+    let header = error.headers().and_then(|headers| headers.get("retry-after")?.to_str().ok());
     let body = error.to_string();
     let said = header.or_else(|| body.split_once("\"retryDelay\"")?.1.split('"').nth(1)?.strip_suffix('s'))?.trim();
     let until = || {

@@ -30,8 +30,9 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
             }
         }
         strings(site, failure);
-        let is_syntax =
-            ["SyntaxError", "IndentationError", "TabError", "error: "].iter().any(|it| failure.message.starts_with(it));
+        let is_syntax = ["SyntaxError", "IndentationError", "TabError", "error: "]
+            .iter()
+            .any(|start| failure.message.starts_with(start));
         if failure.kind == FailureKind::Unloadable && (is_syntax || site.request.node.kind == NodeKind::Broken) {
             syntax(site, failure);
         }
@@ -42,7 +43,9 @@ fn suggestions(site: &TemplateSite<'_>, failure: &Failure) {
     let source = site.source;
     let node = site.request.node;
     let is_here = failure.frames.iter().any(|frame| frame.path == source.path && node.lines.contains(&frame.line));
-    for (rank, suggestion) in failure.suggestions.iter().filter(|it| is_here && it.path == source.path).enumerate() {
+    for (rank, suggestion) in
+        failure.suggestions.iter().filter(|suggestion| is_here && suggestion.path == source.path).enumerate()
+    {
         let styled = |at: usize, text: &str| text.replace('\n', source.newline_at(source.line_of(at)));
         let edits = suggestion
             .replacements
@@ -55,25 +58,28 @@ fn suggestions(site: &TemplateSite<'_>, failure: &Failure) {
 fn unknown_name(site: &TemplateSite<'_>, name: &str, failure: &Failure) {
     let source = site.source;
     let node = site.request.node;
-    let uses: Vec<_> =
-        source.parts(node).filter(|it| it.child_count() == 0 && site.text(*it) == name.as_bytes()).take(20).collect();
+    let uses: Vec<_> = source
+        .parts(node)
+        .filter(|part| part.child_count() == 0 && site.text(*part) == name.as_bytes())
+        .take(20)
+        .collect();
     let is_near = |other: &str| other != name && strsim::damerau_levenshtein(other, name) <= 1 + name.len() / 4;
     // The definition may be what is misspelled.
-    for part in site.all(Role::Label).filter(|it| is_near(&String::from_utf8_lossy(site.text(*it)))).take(3) {
+    for part in site.all(Role::Label).filter(|label| is_near(&String::from_utf8_lossy(site.text(*label)))).take(3) {
         site.offer(vec![site.edit(part.byte_range(), name.as_bytes())], 1.5);
     }
     let Some(first) = uses.first() else { return };
     let traced =
         failure.frames.iter().filter_map(|frame| site.request.files.source(&frame.path)).take(5).collect::<Vec<_>>();
     let mut known: BTreeSet<&[u8]> = WORD.find_iter(&failure.message).map(|word| word.as_str().as_bytes()).collect();
-    for file in traced.iter().map(|it| &**it).chain([source]) {
+    for file in traced.iter().map(|name| &**name).chain([source]) {
         known.extend(
             descendants(file.root())
-                .filter(|it| it.kind().ends_with("identifier"))
-                .map(|it| &file.bytes[it.byte_range()]),
+                .filter(|part| part.kind().ends_with("identifier"))
+                .map(|part| &file.bytes[part.byte_range()]),
         );
     }
-    known.extend(site.idioms.twins.iter().copied().flatten().map(|it| it.as_bytes()));
+    known.extend(site.idioms.twins.iter().copied().flatten().map(|twin| twin.as_bytes()));
     known.retain(|other| is_near(&String::from_utf8_lossy(other)));
     similar(site, *first, known.iter().copied(), 0.0);
     for other in known.iter().take(5) {
@@ -81,7 +87,7 @@ fn unknown_name(site: &TemplateSite<'_>, name: &str, failure: &Failure) {
     }
 
     let listed =
-        site.idioms.imports.iter().filter(|(_, names)| names.is_empty() || names.split(' ').any(|it| it == name));
+        site.idioms.imports.iter().filter(|(_, names)| names.is_empty() || names.split(' ').any(|part| part == name));
     let mut lines: Vec<_> =
         listed.map(|(idiom, _)| String::from_utf8_lossy(&fill(idiom, name.as_bytes(), b"")).into_owned()).collect();
     let imports = site.request.files.defining(name).into_iter().map(|path| (site.idioms.imports_from)(&path, name));
@@ -97,12 +103,12 @@ fn strings(site: &TemplateSite<'_>, failure: &Failure) {
     let quoted = QUOTED.captures_iter(&failure.message).take(50).chain(QUOTED.captures_iter(&file).take(500));
     let known: BTreeSet<_> = quoted
         .filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str()))
-        .filter(|it| !it.contains('\u{fffd}'))
+        .filter(|word| !word.contains('\u{fffd}'))
         .collect();
     for content in site
         .each(Role::Text)
         .flat_map(descendants)
-        .filter(|it| it.kind().ends_with("_content") || it.kind() == "string_fragment")
+        .filter(|child| child.kind().ends_with("_content") || child.kind() == "string_fragment")
     {
         let Some(own) = str::from_utf8(site.text(content)).ok().filter(|own| (3..=60).contains(&own.len())) else {
             continue;
@@ -135,7 +141,7 @@ fn syntax(site: &TemplateSite<'_>, failure: &Failure) {
         let unit = source.indent_unit(*node.lines.start());
         let code = text
             .windows(3)
-            .position(|it| matches!(it, b"  #" | b" //"))
+            .position(|pair| matches!(pair, b"  #" | b" //"))
             .map_or(text, |comment| &text[..comment])
             .trim_ascii_end();
         let put = |from: usize, to: usize, new: &str, size: f64| {

@@ -12,10 +12,14 @@ const MOST_NAMES: usize = 8;
 pub(super) fn propose(site: &TemplateSite<'_>) {
     let source = site.source;
     let node = site.request.node;
-    for part in source.parts(node).filter(|it| {
-        it.child_count() == 0 && site.is_live(*it) && !it.kind().contains("string") && !site.is(Role::Label, *it)
+    for part in source.parts(node).filter(|part| {
+        part.child_count() == 0
+            && site.is_live(*part)
+            && !part.kind().contains("string")
+            && !site.is(Role::Label, *part)
     }) {
-        let groups = site.idioms.twins.iter().filter(|group| group.iter().any(|it| it.as_bytes() == site.text(part)));
+        let groups =
+            site.idioms.twins.iter().filter(|group| group.iter().any(|member| member.as_bytes() == site.text(part)));
         for group in groups {
             for twin in group.iter() {
                 site.replace(part, twin.as_bytes(), 1.2 + choice(group.len() - 1));
@@ -25,30 +29,33 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
     let constants: Vec<_> = source
         .nodes
         .iter()
-        .filter(|it| it.kind == NodeKind::Value && !it.test && *it != node)
-        .map(|it| it.name().as_bytes())
+        .filter(|other| other.kind == NodeKind::Value && !other.test && *other != node)
+        .map(|node| node.name().as_bytes())
         .collect();
     for part in site.uses() {
         let others = site.variables_at(part);
-        let is_new = std::iter::successors(Some(part), Part::parent).take(3).any(|it| site.is(Role::Binding, it));
+        let is_new =
+            std::iter::successors(Some(part), Part::parent).take(3).any(|ancestor| site.is(Role::Binding, ancestor));
         for (rank, other) in others.iter().enumerate() {
             site.replace(part, other, if is_new { 3.6 } else { 1.8 } + choice(others.len()) + 0.03 * rank as f64);
         }
     }
-    for part in source.parts(node).filter(|it| site.is_name(*it) && constants.contains(&site.text(*it))).take(50) {
+    for part in source.parts(node).filter(|part| site.is_name(*part) && constants.contains(&site.text(*part))).take(50)
+    {
         similar(site, part, constants.iter().copied(), 2.0);
     }
 
     // Fields stand in for fields and methods for methods, from all that the file uses.
     let everywhere = source.roles(0..source.bytes.len());
-    let callees: BTreeSet<_> = everywhere.iter().filter(|it| it.0 == Role::Callee).map(|it| it.1.end_byte()).collect();
+    let callees: BTreeSet<_> =
+        everywhere.iter().filter(|role| role.0 == Role::Callee).map(|role| role.1.end_byte()).collect();
     let is_called = |part: Part<'_>| callees.contains(&part.end_byte());
     let defined = |method: bool| {
         let functions = source
             .nodes
             .iter()
-            .filter(move |it| it.kind == NodeKind::Function && !it.test && it.symbol.contains('.') == method);
-        functions.map(|it| it.name().as_bytes())
+            .filter(move |node| node.kind == NodeKind::Function && !node.test && node.symbol.contains('.') == method);
+        functions.map(|function| function.name().as_bytes())
     };
     for part in site.each(Role::Member) {
         let alike =
@@ -56,7 +63,7 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
         let methods = defined(true).filter(|_| is_called(part));
         similar(site, part, alike.map(|(_, other)| site.text(*other)).chain(methods), 2.0);
     }
-    for part in site.each(Role::Callee).filter(|it| it.child_count() == 0) {
+    for part in site.each(Role::Callee).filter(|callee| callee.child_count() == 0) {
         similar(site, part, defined(false), 2.4);
     }
 }

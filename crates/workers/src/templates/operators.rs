@@ -6,7 +6,7 @@ use super::site::{TemplateSite, fill, members};
 
 pub(super) fn propose(site: &TemplateSite<'_>) {
     for part in site.each(Role::Operation) {
-        for operator in part.children(&mut part.walk()).filter(|it| !it.is_named()) {
+        for operator in part.children(&mut part.walk()).filter(|child| !child.is_named()) {
             other_operators(site, operator, 0.0);
         }
         let Some((left, operator, right)) = site.operation(part) else { continue };
@@ -36,7 +36,7 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
         members(*part).first().is_some_and(|target| target.child_count() > 0 || before.contains(&site.text(*target)))
     };
     for part in site.each(Role::Assignment).filter(updates) {
-        for operator in part.children(&mut part.walk()).filter(|it| it.kind() == "=") {
+        for operator in part.children(&mut part.walk()).filter(|child| child.kind() == "=") {
             other_operators(site, operator, 0.6);
         }
     }
@@ -47,7 +47,7 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
     }
     for list in site.each(Role::List) {
         let mut members = members(list);
-        members.retain(|it| !it.kind().contains("keyword") && !it.kind().contains("splat"));
+        members.retain(|member| !member.kind().contains("keyword") && !member.kind().contains("splat"));
         for (index, first) in members.iter().enumerate().take(6) {
             for (distance, second) in members[index + 1..].iter().enumerate().take(3) {
                 swap(site, *first, *second, 1.6 + 0.5 * distance as f64);
@@ -61,7 +61,9 @@ fn other_operators(site: &TemplateSite<'_>, operator: Part<'_>, rarity: f64) {
     // `=` is in the bitwise group too, but is hardly ever meant as one of those.
     let groups = site.idioms.operators.iter().filter(|group| rarity == 0.0 || group.contains(&"+="));
     for group in groups {
-        let Some(own) = group.iter().position(|it| it.as_bytes() == site.text(operator)) else { continue };
+        let Some(own) = group.iter().position(|member_text| member_text.as_bytes() == site.text(operator)) else {
+            continue;
+        };
         for (index, other) in group.iter().enumerate() {
             site.replace(
                 operator,

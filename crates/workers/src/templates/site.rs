@@ -35,9 +35,9 @@ impl<'a> TemplateSite<'a> {
         let source = request.source;
         let node = request.node;
         // The nodes in a class or module are suspects of their own.
-        let inner: Vec<_> = source.nodes.iter().filter(|it| node.contains(it)).collect();
+        let inner: Vec<_> = source.nodes.iter().filter(|other| node.contains(other)).collect();
         let mut roles = if node.kind == NodeKind::Broken { Vec::new() } else { source.roles(node.range.clone()) };
-        roles.retain(|(_, part)| !inner.iter().any(|it| it.range.contains(&part.start_byte())));
+        roles.retain(|(_, part)| !inner.iter().any(|nested| nested.range.contains(&part.start_byte())));
         let has_role = roles.iter().map(|(role, part)| (*role, part.id())).collect();
 
         let mut site = Self {
@@ -54,13 +54,15 @@ impl<'a> TemplateSite<'a> {
         let patterns =
             site.roles.iter().filter(|(role, _)| *role == Role::Binding).flat_map(|(_, pattern)| descendants(*pattern));
         let bound: HashSet<_> = patterns
-            .filter(|it| site.is_name(*it) && !site.text(*it).first().is_some_and(u8::is_ascii_uppercase))
-            .map(|it| site.text(it))
+            .filter(|pattern| {
+                site.is_name(*pattern) && !site.text(*pattern).first().is_some_and(u8::is_ascii_uppercase)
+            })
+            .map(|pattern| site.text(pattern))
             .collect();
         let is_field = |part: Part<'_>| {
             site.is(Role::Access, part)
                 && !site.is(Role::Callee, part)
-                && part.named_child(0).is_some_and(|it| matches!(site.text(it), b"self" | b"this"))
+                && part.named_child(0).is_some_and(|object| matches!(site.text(object), b"self" | b"this"))
         };
         let is_variable = |part: &Part<'_>| {
             site.is_name(*part) && bound.contains(site.text(*part)) && site.text(*part) != b"self" || is_field(*part)
@@ -69,7 +71,11 @@ impl<'a> TemplateSite<'a> {
 
         // A failure that was reported on a line, as by a compiler, points there even without coverage.
         let reported = |line: usize| {
-            request.failures.iter().flat_map(|it| &it.frames).any(|it| it.path == source.path && it.line == line)
+            request
+                .failures
+                .iter()
+                .flat_map(|frame| &frame.frames)
+                .any(|frame| frame.path == source.path && frame.line == line)
         };
         let cost = |line: usize| match request.lines.is_empty() {
             true => Some(if reported(line) || node.kind == NodeKind::Value { 0.0 } else { 0.4 }),
@@ -93,7 +99,7 @@ impl<'a> TemplateSite<'a> {
     }
 
     pub(super) fn all(&self, role: Role) -> impl Iterator<Item = Part<'a>> {
-        self.roles.iter().filter(move |it| it.0 == role).map(|it| it.1)
+        self.roles.iter().filter(move |entry| entry.0 == role).map(|entry| entry.1)
     }
 
     pub(super) fn is(&self, role: Role, part: Part<'_>) -> bool {
@@ -135,7 +141,7 @@ impl<'a> TemplateSite<'a> {
 
     /// The operands of an operation, and its operator.
     pub(super) fn operation(&self, part: Part<'a>) -> Option<(Part<'a>, Part<'a>, Part<'a>)> {
-        let children: Vec<_> = part.children(&mut part.walk()).filter(|it| !it.is_extra()).collect();
+        let children: Vec<_> = part.children(&mut part.walk()).filter(|child| !child.is_extra()).collect();
         let [left, operator, right] = children[..] else { return None };
         self.is(Role::Operation, part).then_some((left, operator, right))
     }
@@ -149,17 +155,28 @@ impl<'a> TemplateSite<'a> {
     pub(super) fn variables_at(&self, part: Part<'_>) -> Vec<&'a [u8]> {
         // A comprehension binds its variables after their use, so the whole line counts.
         let end = self.source.line_end(part.end_position().row + 1);
-        let mut near: Vec<_> =
-            self.variables.iter().filter(|it| it.start_byte() < end || it.child_count() > 0).collect();
-        near.sort_by_key(|it| it.start_byte().abs_diff(part.start_byte()));
+        let mut near: Vec<_> = self
+            .variables
+            .iter()
+            .filter(|variable| variable.start_byte() < end || variable.child_count() > 0)
+            .collect();
+        near.sort_by_key(|variable| variable.start_byte().abs_diff(part.start_byte()));
         let mut seen = HashSet::new();
-        near.into_iter().map(|it| self.text(*it)).filter(|name| seen.insert(*name)).take(MOST_VARIABLES).collect()
+        near.into_iter()
+            .map(|variable| self.text(*variable))
+            .filter(|name| seen.insert(*name))
+            .take(MOST_VARIABLES)
+            .collect()
     }
 
     /// The variables that are used within `part`.
     pub(super) fn variables_in(&self, range: Range<usize>) -> Vec<&'a [u8]> {
         let mut seen = HashSet::new();
-        let within = self.variables.iter().filter(|it| range.contains(&it.start_byte())).map(|it| self.text(*it));
+        let within = self
+            .variables
+            .iter()
+            .filter(|variable| range.contains(&variable.start_byte()))
+            .map(|variable| self.text(*variable));
         within.filter(|name| seen.insert(*name)).take(MOST_VARIABLES).collect()
     }
 
@@ -226,8 +243,8 @@ impl<'a> TemplateSite<'a> {
     pub(super) fn finish(self) -> Vec<Proposal> {
         let mut proposals: Vec<_> =
             self.proposals.take().into_iter().map(|(edits, (size, label))| Proposal { edits, label, size }).collect();
-        let key = |it: &Proposal| {
-            it.edits.iter().map(|edit| (edit.range.start, edit.range.end, edit.text.clone())).collect::<Vec<_>>()
+        let key = |proposal: &Proposal| {
+            proposal.edits.iter().map(|edit| (edit.range.start, edit.range.end, edit.text.clone())).collect::<Vec<_>>()
         };
         proposals.sort_by(|a, b| a.size.total_cmp(&b.size).then_with(|| key(a).cmp(&key(b))));
         proposals.truncate(MOST_PROPOSALS);
@@ -241,7 +258,7 @@ pub(super) fn line(part: Part<'_>) -> usize {
 
 /// The named children of a part, without comments.
 pub(super) fn members(part: Part<'_>) -> Vec<Part<'_>> {
-    part.named_children(&mut part.walk()).filter(|it| !it.is_extra()).take(200).collect()
+    part.named_children(&mut part.walk()).filter(|child| !child.is_extra()).take(200).collect()
 }
 
 /// An idiom with `a` and `b` in the places of `$a` and `$b`.

@@ -9,13 +9,18 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
         return;
     }
     for (index, block) in site.all(Role::Block).enumerate().take(200) {
-        let starts_line = |it: &Part<'_>| {
-            site.source.line_start(line(*it)) + site.source.indent_of(line(*it)).len() == it.start_byte()
+        let starts_line = |statement: &Part<'_>| {
+            site.source.line_start(line(*statement)) + site.source.indent_of(line(*statement)).len()
+                == statement.start_byte()
         };
-        let is_docstring = |it: &Part<'_>| it.named_child(0).is_some_and(|it| site.is(Role::Text, it));
-        let statements: Vec<_> = members(block).into_iter().filter(|it| starts_line(it) && !is_docstring(it)).collect();
-        let in_loop = std::iter::successors(block.parent(), Part::parent).any(|it| site.is(Role::Loop, it));
-        for (position, statement) in statements.iter().copied().enumerate().filter(|(_, it)| site.is_live(*it)) {
+        let is_docstring =
+            |statement: &Part<'_>| statement.named_child(0).is_some_and(|first| site.is(Role::Text, first));
+        let statements: Vec<_> =
+            members(block).into_iter().filter(|statement| starts_line(statement) && !is_docstring(statement)).collect();
+        let in_loop = std::iter::successors(block.parent(), Part::parent).any(|ancestor| site.is(Role::Loop, ancestor));
+        for (position, statement) in
+            statements.iter().copied().enumerate().filter(|(_, statement)| site.is_live(*statement))
+        {
             let is_last = position + 1 == statements.len();
             guards(site, statement, index == 0 && position == 0, in_loop);
             updates(site, statement, position == 0, is_last);
@@ -46,7 +51,7 @@ fn guards(site: &TemplateSite<'_>, statement: Part<'_>, is_first: bool, in_loop:
         let tests = idioms.absent.iter().map(|(absent, _)| (*absent, 0.0)).chain([("$a == 0", 0.2), ("$a < 0", 0.6)]);
         for (test, rarity) in tests {
             let size = if is_first { 3.5 } else { 4.6 } + rarity + choice(variables.len());
-            let values = idioms.defaults.iter().map(|it| it.as_bytes()).chain([*variable]);
+            let values = idioms.defaults.iter().map(|default| default.as_bytes()).chain([*variable]);
             let exits = values.map(|value| fill(idioms.returning, value, b"")).chain(
                 ["continue", "break"]
                     .iter()
@@ -97,7 +102,7 @@ fn returns(site: &TemplateSite<'_>, last: Part<'_>, ends_function: bool) {
         site.replace(last, &fill(site.idioms.returning, site.text(value), b""), if ends_function { 1.5 } else { 2.2 });
     }
     let variables = site.variables_at(last);
-    let values = variables.iter().copied().chain(site.idioms.defaults.iter().map(|it| it.as_bytes()));
+    let values = variables.iter().copied().chain(site.idioms.defaults.iter().map(|default| default.as_bytes()));
     for value in values {
         site.insert(
             last,
@@ -122,7 +127,9 @@ fn moves(site: &TemplateSite<'_>, statement: Part<'_>, next: Option<Part<'_>>, h
     }
     // Taking out a check or a call would gut the code; a stray assignment or jump is fair game.
     let is_stray = matches!(site.text(statement), b"break" | b"continue" | b"break;" | b"continue;")
-        || members(statement).first().is_some_and(|it| site.is(Role::Assignment, *it) || site.is(Role::Operation, *it));
+        || members(statement)
+            .first()
+            .is_some_and(|first| site.is(Role::Assignment, *first) || site.is(Role::Operation, *first));
     if is_stray && (has_previous || next.is_some()) {
         site.splice(source.line_start(first)..source.line_start(last + 1), b"", 4.4);
     }

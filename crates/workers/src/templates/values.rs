@@ -42,7 +42,7 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
         result(site, part);
     }
     // A literal where a variable belongs.
-    for part in site.each(Role::Number).chain(site.each(Role::Text).filter(|it| site.is(Role::Value, *it))) {
+    for part in site.each(Role::Number).chain(site.each(Role::Text).filter(|text| site.is(Role::Value, *text))) {
         let variables = site.variables_at(part);
         for variable in variables.iter() {
             site.replace(part, variable, 3.6 + choice(variables.len()));
@@ -113,7 +113,8 @@ fn wrap<'a>(site: &TemplateSite<'a>, part: Part<'a>) {
         put(wrapper, b"", 4.3);
     }
     let variables = site.variables_at(part);
-    for (idiom, variable) in site.idioms.combiners.iter().flat_map(|idiom| variables.iter().map(move |it| (idiom, it)))
+    for (idiom, variable) in
+        site.idioms.combiners.iter().flat_map(|idiom| variables.iter().map(move |variable| (idiom, variable)))
     {
         put(idiom, variable, 4.6 + choice(variables.len()));
     }

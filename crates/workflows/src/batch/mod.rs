@@ -82,8 +82,10 @@ pub fn batch(
             .cause(cause)
             .hint("name a file of JSON Lines, saved as UTF-8")
     })?;
-    let lines: Vec<_> =
-        (1..).zip(lines.trim_start_matches('\u{feff}').lines()).filter(|it| !it.1.trim().is_empty()).collect();
+    let lines: Vec<_> = (1..)
+        .zip(lines.trim_start_matches('\u{feff}').lines())
+        .filter(|numbered| !numbered.1.trim().is_empty())
+        .collect();
     if lines.is_empty() {
         return Err(
             Error::new(format!("{} has no task", options.file.display())).hint("write one JSON object on each line")
@@ -101,7 +103,7 @@ pub fn batch(
     let mut results = Vec::<TaskResult>::new();
     for (number, (line, text)) in (1..).zip(&lines) {
         let task = Task::parse(text).and_then(|task| {
-            if results.iter().any(|it| it.id == task.id) {
+            if results.iter().any(|result| result.id == task.id) {
                 Err(Error::new(format!("an earlier line has the id `{}`", task.id)).hint("give each task its own"))
             } else {
                 Ok(task)
@@ -122,8 +124,8 @@ pub fn batch(
         let say = |phase: &str| progress(number, lines.len(), &task.id, phase);
         let known = attempts
             .iter()
-            .rfind(|it| it.id == task.id)
-            .filter(|it| options.collect || it.status != UNFINISHED && it.status != "error");
+            .rfind(|attempt| attempt.id == task.id)
+            .filter(|attempt| options.collect || attempt.status != UNFINISHED && attempt.status != "error");
         let result =
             match (known, within(each, options, &attempts).filter(|_| !cancel.is_cancelled() && !options.collect)) {
                 (Some(known), _) => known.clone(),
@@ -155,15 +157,15 @@ pub fn batch(
             };
         results.push(result);
     }
-    let name = each.model.as_ref().map_or("switchback".into(), |it| format!("switchback+{it}"));
-    let tasks = results.iter().filter(|it| attempts.iter().any(|known| known.id == it.id));
-    let predictions =
-        tasks.map(|it| json!({ "instance_id": it.id, "model_name_or_path": name, "model_patch": it.patch }));
+    let name = each.model.as_ref().map_or("switchback".into(), |model| format!("switchback+{model}"));
+    let tasks = results.iter().filter(|result| attempts.iter().any(|known| known.id == result.id));
+    let predictions = tasks
+        .map(|result| json!({ "instance_id": result.id, "model_name_or_path": name, "model_patch": result.patch }));
     for (file, rows) in [
-        ("results.jsonl", Vec::from_iter(results.iter().map(|it| json!(it)))),
+        ("results.jsonl", Vec::from_iter(results.iter().map(|result| json!(result)))),
         ("predictions.jsonl", predictions.collect()),
     ] {
-        let text: String = rows.iter().map(|it| format!("{it}\n")).collect();
+        let text: String = rows.iter().map(|row| format!("{row}\n")).collect();
         fs::write(out.join(file), text).context(format_args!("cannot write {}", out.join(file).display()))?;
     }
     Ok(Batch { results, out })
@@ -193,15 +195,16 @@ fn within(each: &FixOptions, totals: &BatchOptions, attempts: &[TaskResult]) -> 
     let mut options = each.clone();
     let spent = |figure: fn(&TaskResult) -> f64| attempts.iter().map(figure).sum::<f64>();
     let left = |total: Option<f64>, figure| {
-        total.map_or(Some(f64::INFINITY), |it| Some(it - spent(figure)).filter(|it| *it > 0.0))
+        total.map_or(Some(f64::INFINITY), |total| Some(total - spent(figure)).filter(|rest| *rest > 0.0))
     };
     options.time = Duration::from_secs_f64(
-        left(totals.time.map(|it| it.as_secs_f64()), |it| it.seconds)?.min(each.time.as_secs_f64()),
+        left(totals.time.map(|time| time.as_secs_f64()), |attempt| attempt.seconds)?.min(each.time.as_secs_f64()),
     );
-    options.max_calls =
-        each.max_calls.min(left(totals.calls.map(|it| it as f64), |it| it.worker_calls as f64)? as usize);
-    options.max_cost =
-        Some(left(totals.cost, |it| it.cost)?.min(each.max_cost.unwrap_or(f64::INFINITY))).filter(|it| it.is_finite());
+    options.max_calls = each
+        .max_calls
+        .min(left(totals.calls.map(|total| total as f64), |attempt| attempt.worker_calls as f64)? as usize);
+    options.max_cost = Some(left(totals.cost, |attempt| attempt.cost)?.min(each.max_cost.unwrap_or(f64::INFINITY)))
+        .filter(|cost| cost.is_finite());
     Some(options)
 }
 
@@ -263,7 +266,7 @@ fn attempt(
     let stats = latest.into_inner();
     let _ = remove_tree(place);
     let mut result = account(&stats);
-    let is_cut_short = match outcome.as_ref().ok().and_then(|it| it.stop) {
+    let is_cut_short = match outcome.as_ref().ok().and_then(|outcome| outcome.stop) {
         Some(Stop::OutOfTime) => limited.time < usual.time.saturating_sub(Duration::from_millis(1)),
         Some(Stop::OutOfCalls) => limited.max_calls < usual.max_calls,
         Some(Stop::OutOfMoney) => limited.max_cost != usual.max_cost,
@@ -279,7 +282,7 @@ fn attempt(
             result.status = json!(run.status).as_str().unwrap_or_default().into();
             result.patch = run.patch;
             result.mended = run.mended;
-            result.remaining = run.remaining.into_iter().map(|it| it.test).collect();
+            result.remaining = run.remaining.into_iter().map(|red| red.test).collect();
         }
     }
     result

@@ -68,7 +68,8 @@ impl Task {
     /// looked for in each of `folders`; failing that, `owner/name` is GitHub's. Returns its folder, if it has one here.
     pub(super) fn check_out(&self, place: &Path, folders: &[&Path], cancel: &Cancel) -> Result<Option<PathBuf>> {
         let names = [self.repository.clone(), self.repository.replace('/', "__")];
-        let local = folders.iter().flat_map(|folder| names.iter().map(|it| folder.join(it))).find(|it| it.is_dir());
+        let local =
+            folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).find(|path| path.is_dir());
         let is_short = self.repository.split('/').count() == 2
             && !self.repository.contains(':')
             && !self.repository.starts_with(['.', '/']);
@@ -81,9 +82,11 @@ impl Task {
             let (output, errors) =
                 run_unconfined(&command.env("GIT_TERMINAL_PROMPT", "0"), input.as_bytes(), LONGEST_STEP, cancel)?;
             let said = || text::cut(&secrets::mask(format!("{}\n{errors}", output.text).trim()), 1000);
-            (output.exit == Exit::Code(0))
-                .then_some(())
-                .ok_or_else(|| Error::new(format!("{what} {}", output.exit)).cause(said()).hint(hint))
+            if output.exit == Exit::Code(0) {
+                Ok(())
+            } else {
+                Err(Error::new(format!("{what} {}", output.exit)).cause(said()).hint(hint))
+            }
         };
         let mut clone = Command::new(["git", "clone", "--quiet", "--no-checkout", "--"], place);
         clone.argv.extend([source.clone(), ".source".into()]);
@@ -91,7 +94,7 @@ impl Task {
         let mut check_out = Command::new(["sh", "-c", CHECK_OUT, "sh"], place);
         check_out.argv.extend([source.clone(), self.revision.as_deref().unwrap_or("HEAD").into()]);
         run("the checkout", check_out, "", "check `revision`")?;
-        if let Some(patch) = self.test_patch.as_ref().filter(|it| !it.trim().is_empty()) {
+        if let Some(patch) = self.test_patch.as_ref().filter(|patch| !patch.trim().is_empty()) {
             run("applying the test patch", Command::new(["git", "apply"], place), patch, "make it against `revision`")?;
         }
         let set_up = |line: &String| {

@@ -8,7 +8,7 @@ use switchback_languages::Language;
 use switchback_secrets::names_a_credential;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Syntax {
+pub(super) enum SettingsFormat {
     /// `NAME=value`, where a quoted value may have several lines.
     Dotenv,
     /// JSON, TOML, YAML, INI, XML and their kin.
@@ -19,7 +19,7 @@ pub(super) enum Syntax {
     Credential,
 }
 
-impl Syntax {
+impl SettingsFormat {
     /// By a file's name, in lower case. `None` if it is no settings file.
     pub(super) fn of(name: &str) -> Option<Self> {
         let (stem, extension) = name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((name, ""));
@@ -147,7 +147,7 @@ fn readings(written: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::Syntax;
+    use super::SettingsFormat;
 
     #[test]
     fn values_are_found_in_each_kind_of_file() {
@@ -165,10 +165,10 @@ mod tests {
             ("token.txt", "abc==\n", "password=abc=="),
             ("server.key", "-----BEGIN PRIVATE KEY-----\nMIIE\n", "password=MIIE"),
         ] {
-            let settings = Syntax::of(file).unwrap().settings(text);
+            let settings = SettingsFormat::of(file).unwrap().settings(text);
             let found: Vec<_> = settings.iter().map(|(name, value)| format!("{name}={value}")).collect();
             assert_eq!(found.join(" "), expected, "{file}");
         }
-        assert_eq!(["notes.md", "data.csv", "tokens.txt"].map(Syntax::of), [None; 3]);
+        assert_eq!(["notes.md", "data.csv", "tokens.txt"].map(SettingsFormat::of), [None; 3]);
     }
 }

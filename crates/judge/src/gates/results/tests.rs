@@ -1,3 +1,5 @@
+use proptest::prelude::*;
+use proptest::sample::select;
 use switchback_error::Problem;
 use switchback_events::{FailureKind, Severity};
 
@@ -115,4 +117,36 @@ fn waiving_a_missing_report_does_not_accept_a_change_that_nothing_tested() {
     let trouble = Some(Problem::new("the runner did not start"));
     let evidence = TestEvidence { tests: [("t".into(), hidden)].into(), trouble, ..TestEvidence::default() };
     assert_eq!(classify(&evidence, Demands::OF_PATCH).0.findings.len(), 2);
+}
+
+/// A test with any outcome on each side, and any of the facts that further runs can add.
+fn any_test() -> impl Strategy<Value = TestRecord> {
+    let outcome = || select(vec![TestOutcome::Passed, red(), blocked(), TestOutcome::Skipped, TestOutcome::DidNotRun]);
+    let class = select(vec![None, Some(FailureClass::Regression), Some(FailureClass::Flaky)]);
+    let role = select(vec![TestRole::Ordinary, TestRole::Required]);
+    (outcome(), outcome(), class, role).prop_map(|(base, change, failure_class, role)| TestRecord {
+        failure_class,
+        role,
+        ..test(base, change)
+    })
+}
+
+proptest! {
+    #![proptest_config(switchback_fuzz::seeded(512))]
+
+    #[test]
+    fn no_other_test_excuses_a_broken_one(others in prop::collection::vec(any_test(), 0..8), place in 0..8usize) {
+        let mut tests = others;
+        let broken = TestRecord { failure_class: Some(FailureClass::Regression), ..test(TestOutcome::Passed, red()) };
+        tests.insert(place.min(tests.len()), broken);
+        for demands in [Demands::OF_PATCH, Demands::OF_SEARCH] {
+            prop_assert_eq!(worst(&evidence(tests.clone()), demands), Some(Severity::Reject));
+        }
+    }
+
+    #[test]
+    fn the_verdict_is_the_worst_of_those_on_each_test(tests in prop::collection::vec(any_test(), 0..8)) {
+        let alone = tests.iter().map(|test| worst(&evidence([test.clone()]), Demands::OF_PATCH)).max().flatten();
+        prop_assert_eq!(worst(&evidence(tests), Demands::OF_PATCH), alone);
+    }
 }

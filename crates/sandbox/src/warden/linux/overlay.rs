@@ -178,11 +178,14 @@ impl Mounts {
     /// Unmounts the overlays that were written, serve one state only, or are `unfit`.
     fn retire(&mut self, unfit: impl Fn(&MountPoint, &Overlay) -> bool) -> Result<()> {
         let written = |overlay: &Overlay| {
-            fs::read_dir(format!("{}/upper", overlay.writes)).map_or(true, |mut it| it.next().is_some())
+            fs::read_dir(format!("{}/upper", overlay.writes)).map_or(true, |mut entries| entries.next().is_some())
         };
         let mut detached: Option<PathBuf> = None;
         for place in &mut self.places {
-            let stale = place.overlay.as_ref().is_some_and(|it| it.single_use || unfit(place, it) || written(it));
+            let stale = place
+                .overlay
+                .as_ref()
+                .is_some_and(|overlay| overlay.single_use || unfit(place, overlay) || written(overlay));
             let mut retire = || -> io::Result<()> {
                 // Unmounting a folder takes all below it along.
                 if detached.as_ref().is_some_and(|above| place.target.starts_with(above)) {

@@ -11,7 +11,7 @@ use super::{Arguments, Work, applied, seconds};
 /// The definitions that matter most in the repository, or around some files, symbols or a text, as signatures.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Map {
+pub(super) struct MapTool {
     /// Its size. 2048 by default.
     tokens: Option<usize>,
     files: Vec<String>,
@@ -19,21 +19,21 @@ pub(super) struct Map {
     text: String,
 }
 
-impl Arguments for Map {
+impl Arguments for MapTool {
     fn run(self, work: &Work<'_>) -> Result<Value> {
         let mut options = flows::MapOptions::default();
         options.tokens = self.tokens.unwrap_or(options.tokens);
         options.files = self.files;
         options.symbols = self.symbols;
         options.text = self.text;
-        flows::map(work.server.workspace, &options, work.cancel).map(|it| json!(it))
+        flows::map(work.server.workspace, &options, work.cancel).map(|answer| json!(answer))
     }
 }
 
 /// Ranks the places that likely need a change, from an issue, a trace or a log, or from the failing tests.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Locate {
+pub(super) struct LocateTool {
     text: String,
     /// Also run the tests, and use what the red ones do. That is the default if there is no text.
     failing: bool,
@@ -41,7 +41,7 @@ pub(super) struct Locate {
     limit: Option<usize>,
 }
 
-impl Arguments for Locate {
+impl Arguments for LocateTool {
     const IS_LONG: bool = true;
 
     fn run(self, work: &Work<'_>) -> Result<Value> {
@@ -53,39 +53,40 @@ impl Arguments for Locate {
         options.servers = usual.servers;
         options.command = usual.command.clone();
         work.say("reading the code");
-        flows::locate(work.server.workspace, &options, work.cancel, &|it| work.say(it)).map(|it| json!(it))
+        flows::locate(work.server.workspace, &options, work.cancel, &|phase| work.say(phase))
+            .map(|answer| json!(answer))
     }
 }
 
 /// A symbol's source, definition, references or callers, in the work tree.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Symbol {
+pub(super) struct SymbolTool {
     /// `name`, `Class.name`, `path:name`, `path:line` or `path:line:column`.
     target: String,
     /// `source` by default.
-    question: Option<Question>,
+    question: Option<SymbolQuestion>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Question {
+enum SymbolQuestion {
     Source,
     Definition,
     References,
     Callers,
 }
 
-impl Arguments for Symbol {
+impl Arguments for SymbolTool {
     fn run(self, work: &Work<'_>) -> Result<Value> {
         let question = match self.question {
-            None | Some(Question::Source) => flows::Question::Source,
-            Some(Question::Definition) => flows::Question::Definition,
-            Some(Question::References) => flows::Question::References,
-            Some(Question::Callers) => flows::Question::Callers,
+            None | Some(SymbolQuestion::Source) => flows::Question::Source,
+            Some(SymbolQuestion::Definition) => flows::Question::Definition,
+            Some(SymbolQuestion::References) => flows::Question::References,
+            Some(SymbolQuestion::Callers) => flows::Question::Callers,
         };
         flows::symbol(work.server.workspace, question, &self.target, work.server.options.servers, work.cancel)
-            .map(|it| json!(it))
+            .map(|places| json!(places))
     }
 }
 
@@ -93,7 +94,7 @@ impl Arguments for Symbol {
 /// `verdict` is `accepted`, `rejected` or `review`, and each finding says what would clear it.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Verify {
+pub(super) struct VerifyTool {
     /// The revision to compare with. The main branch by default.
     base: Option<String>,
     /// A unified diff to judge against the work tree, instead.
@@ -102,7 +103,7 @@ pub(super) struct Verify {
     tests: Vec<String>,
 }
 
-impl Arguments for Verify {
+impl Arguments for VerifyTool {
     const IS_LONG: bool = true;
 
     fn run(self, work: &Work<'_>) -> Result<Value> {
@@ -112,21 +113,22 @@ impl Arguments for Verify {
         options.tests = self.tests;
         options.command = work.server.options.command.clone();
         work.say("reading the change");
-        flows::verify(work.server.workspace, &options, work.cancel, &|it| work.say(it)).map(|it| json!(it))
+        flows::verify(work.server.workspace, &options, work.cancel, &|phase| work.say(phase))
+            .map(|answer| json!(answer))
     }
 }
 
 /// As `verify`, but quick, with no test run: layers, cycles, budgets, secrets and dependencies.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Check {
+pub(super) struct CheckTool {
     base: Option<String>,
     patch: Option<String>,
     /// List old debt too.
     all: bool,
 }
 
-impl Arguments for Check {
+impl Arguments for CheckTool {
     const IS_LONG: bool = true;
 
     fn run(self, work: &Work<'_>) -> Result<Value> {
@@ -135,14 +137,14 @@ impl Arguments for Check {
         options.patch = self.patch.map(Into::into);
         options.all = self.all;
         work.say("reading the change");
-        flows::check(work.server.workspace, &options, work.cancel).map(|it| json!(it))
+        flows::check(work.server.workspace, &options, work.cancel).map(|answer| json!(answer))
     }
 }
 
 /// Searches for a patch that turns the red tests green, and returns it if the judge accepts it.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Fix {
+pub(super) struct FixTool {
     /// What is known of the bug.
     text: String,
     /// The tests to mend. Every red one by default.
@@ -154,7 +156,7 @@ pub(super) struct Fix {
     apply: bool,
 }
 
-impl Arguments for Fix {
+impl Arguments for FixTool {
     const IS_LONG: bool = true;
     const MAY_WRITE: bool = true;
 

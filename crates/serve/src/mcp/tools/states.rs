@@ -14,18 +14,18 @@ use super::{Arguments, Work, applied, seconds};
 /// almost nothing, and never touch the user's files.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Fork {}
+pub(super) struct ForkTool {}
 
-impl Arguments for Fork {
+impl Arguments for ForkTool {
     fn run(self, work: &Work<'_>) -> Result<Value> {
-        work.server.bench.fork(work.cancel).map(|it| json!(it))
+        work.server.bench.fork(work.cancel).map(|position| json!(position))
     }
 }
 
 /// A file of a state, or one symbol in it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Read {
+pub(super) struct ReadTool {
     /// From the top of the repository.
     path: String,
     symbol: Option<String>,
@@ -33,12 +33,12 @@ pub(super) struct Read {
     state: Option<String>,
 }
 
-impl Arguments for Read {
+impl Arguments for ReadTool {
     fn run(self, work: &Work<'_>) -> Result<Value> {
         work.server
             .bench
             .read(self.state.as_deref(), &self.path, self.symbol.as_deref())
-            .map(|it| json!({ "text": it }))
+            .map(|text| json!({ "text": text }))
     }
 }
 
@@ -46,22 +46,22 @@ impl Arguments for Read {
 /// is refused.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Edit {
+pub(super) struct EditTool {
     edits: Vec<flows::Change>,
     /// The current one by default.
     state: Option<String>,
 }
 
-impl Arguments for Edit {
+impl Arguments for EditTool {
     fn run(self, work: &Work<'_>) -> Result<Value> {
-        work.server.bench.edit(self.state.as_deref(), &self.edits).map(|it| json!(it))
+        work.server.bench.edit(self.state.as_deref(), &self.edits).map(|position| json!(position))
     }
 }
 
 /// Runs the tests on a state, or any command, in a sandbox with no network. What it writes is thrown away.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Run {
+pub(super) struct RunTool {
     /// The current one by default.
     state: Option<String>,
     /// Ids of tests, as a run lists them. All by default.
@@ -72,7 +72,7 @@ pub(super) struct Run {
     timeout: Option<f64>,
 }
 
-impl Arguments for Run {
+impl Arguments for RunTool {
     const IS_LONG: bool = true;
 
     fn run(self, work: &Work<'_>) -> Result<Value> {
@@ -81,10 +81,10 @@ impl Arguments for Run {
         let timeout = seconds(self.timeout)?;
         work.say("running");
         match self.command {
-            Some(line) => {
-                bench.shell(state, &line, timeout.unwrap_or(Duration::from_secs(600)), work.cancel).map(|it| json!(it))
-            }
-            None => bench.test(state, &self.tests, work.cancel).map(|it| json!(it)),
+            Some(line) => bench
+                .shell(state, &line, timeout.unwrap_or(Duration::from_secs(600)), work.cancel)
+                .map(|ran| json!(ran)),
+            None => bench.test(state, &self.tests, work.cancel).map(|report| json!(report)),
         }
     }
 }
@@ -92,35 +92,35 @@ impl Arguments for Run {
 /// The patch from the forked work tree to a state.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Diff {
+pub(super) struct DiffTool {
     /// The current one by default.
     state: Option<String>,
 }
 
-impl Arguments for Diff {
+impl Arguments for DiffTool {
     fn run(self, work: &Work<'_>) -> Result<Value> {
-        work.server.bench.diff(self.state.as_deref()).map(|it| json!({ "patch": it }))
+        work.server.bench.diff(self.state.as_deref()).map(|patch| json!({ "patch": patch }))
     }
 }
 
 /// Makes an earlier state current. No state is lost by that.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Back {
+pub(super) struct BackTool {
     /// By default the one that the current state was made from.
     state: Option<String>,
 }
 
-impl Arguments for Back {
+impl Arguments for BackTool {
     fn run(self, work: &Work<'_>) -> Result<Value> {
-        work.server.bench.back(self.state.as_deref()).map(|it| json!(it))
+        work.server.bench.back(self.state.as_deref()).map(|position| json!(position))
     }
 }
 
 /// Puts a state before the judge, as `verify` does a patch.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Submit {
+pub(super) struct SubmitTool {
     /// The current one by default.
     state: Option<String>,
     /// Tests that must be green in it.
@@ -129,7 +129,7 @@ pub(super) struct Submit {
     apply: bool,
 }
 
-impl Arguments for Submit {
+impl Arguments for SubmitTool {
     const IS_LONG: bool = true;
     const MAY_WRITE: bool = true;
 
