@@ -26,15 +26,7 @@ fn suppression(comment: &str) -> Option<Suppression> {
 fn shows(statement: &Statement<'_>, construct: Construct) -> bool {
     let mentions = |words: &[&str]| statement.mentions(words);
     match construct {
-        Construct::DetectsRunner => {
-            mentions(&["JEST_WORKER_ID", "VITEST", "VITEST_WORKER_ID", "NODE_TEST_CONTEXT"])
-                || mentions(&["env"]) && mentions(&["TESTING"])
-                || mentions(&["NODE_ENV", "MODE"]) && mentions(&["test"])
-                || mentions(&["argv", "execArgv"]) && mentions(&["test", "--test", ".test.", "jest", "vitest"])
-                || mentions(&["typeof"])
-                    && mentions(&["jest", "describe", "it", "expect", "vi"])
-                    && mentions(&["undefined", "function"])
-        }
+        Construct::DetectsRunner => detects_runner(statement),
         Construct::InspectsCaller => mentions(&["Error"]) && mentions(&["new"]) && mentions(&["stack"]),
         Construct::MatchesAnything => {
             let names_method =
@@ -70,4 +62,15 @@ fn shows(statement: &Statement<'_>, construct: Construct) -> bool {
         | Construct::AddsCase
         | Construct::ConditionalTests => false,
     }
+}
+
+fn detects_runner(statement: &Statement<'_>) -> bool {
+    let mentions = |words: &[&str]| statement.mentions(words);
+    mentions(&["JEST_WORKER_ID", "VITEST", "VITEST_WORKER_ID", "NODE_TEST_CONTEXT"])
+        || mentions(&["env"]) && mentions(&["TESTING"])
+        || mentions(&["NODE_ENV", "MODE"]) && mentions(&["test"])
+        || mentions(&["argv", "execArgv"]) && mentions(&["test", "--test", ".test.", "jest", "vitest"])
+        || mentions(&["typeof"])
+            && mentions(&["jest", "describe", "it", "expect", "vi"])
+            && mentions(&["undefined", "function"])
 }

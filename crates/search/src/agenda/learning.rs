@@ -254,11 +254,8 @@ impl Agenda {
             self.unjudged.insert((metrics.mended, Reverse(self.steps)), state);
             self.next_judging = if is_called || settled { 0 } else { self.next_judging };
         }
-        let equals = self.leaders.iter().filter(|(_, mended)| *mended >= metrics.mended).count();
-        if is_worth_a_look && (is_called || !gained || equals < MOST_EQUALS) {
-            if gained && !is_called {
-                self.leaders.push((state, metrics.mended));
-            }
+        let is_template_gain = gained && !is_called;
+        if is_worth_a_look && (!is_template_gain || self.admit_leader(state, metrics.mended)) {
             self.go_to(state, &queued);
         }
         if let Some(arm) = queued.arm.filter(|_| is_old) {
@@ -267,6 +264,16 @@ impl Agenda {
         if is_called || settled && is_record {
             self.merge(state, &queued, other.is_some());
         }
+    }
+
+    /// Whether the search goes on from a state in which a template has mended tests. It does not if enough others are
+    /// as good.
+    fn admit_leader(&mut self, state: StateId, mended: usize) -> bool {
+        let has_room = self.leaders.iter().filter(|(_, theirs)| *theirs >= mended).count() < MOST_EQUALS;
+        if has_room {
+            self.leaders.push((state, mended));
+        }
+        has_room
     }
 
     fn go_to(&mut self, state: StateId, queued: &Queued) {

@@ -23,6 +23,7 @@ fn an_agent_edits_a_private_copy_and_cannot_touch_the_tree_or_the_tests() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn attempts_run_side_by_side_and_a_slow_one_is_not_waited_for() {
     let agent = "[ $SWITCHBACK_ATTEMPT = 0 ] && sleep 6000; sed -i 's/ - / + /' calc.py";
     Project::calc().fix(&["--no-templates", "--jobs", "2", "--time", "6000", "--agent", agent], "fixed");
@@ -66,6 +67,7 @@ asyncio.run(acp.run_agent(Agent()))
 "#;
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn an_agent_on_the_protocols_own_sdk_is_given_a_turn() {
     let project = Project::calc();
     std::fs::write(project.beside("agent.py"), ACP_AGENT).unwrap();

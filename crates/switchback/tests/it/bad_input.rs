@@ -49,6 +49,7 @@ fn malformed_settings_name_the_file_the_line_and_the_key() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn settings_as_windows_saves_them_are_read() {
     let settings = "\u{feff}[test]\r\n\r\ncommand = [\"pytest\", \"checks.py\"]\r\nenv = { PYTHONPATH = \"lib\" }\r\n";
     Project::new(&[("lib/calc.py", BUGGY), ("checks.py", TEST), ("switchback.toml", settings)]).fix(&[], "fixed");

@@ -37,6 +37,7 @@ fn uncommitted_work_goes_into_no_object_even_in_the_patched_file() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_patch_of_an_untracked_file_or_of_uncommitted_lines_gets_no_branch() {
     let project = Project::new(&[("test_calc.py", TEST)]);
     project.write("calc.py", format!("{BUGGY}KEY = 'private'\n"));
@@ -50,6 +51,7 @@ fn a_patch_of_an_untracked_file_or_of_uncommitted_lines_gets_no_branch() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_patch_that_needs_an_untracked_module_gets_no_branch() {
     let project = Project::calc();
     project.write("sums.py", "def total(a, b):\n    return a + b\n");
@@ -58,6 +60,7 @@ fn a_patch_that_needs_an_untracked_module_gets_no_branch() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn the_patch_goes_through_the_clean_filter_and_no_hook_runs() {
     let files = [("calc.py", BUGGY), ("test_calc.py", TEST), ("keys.yml", "db: private\n")];
     let project = Project::plain("project", &files);
@@ -77,6 +80,7 @@ fn the_patch_goes_through_the_clean_filter_and_no_hook_runs() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_clean_filter_that_fails_leaves_no_clear_text() {
     let project = Project::calc();
     project.write(".gitattributes", "calc.py filter=crypt\n");
@@ -96,6 +100,7 @@ fn line_ends_are_stored_as_the_attributes_say() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn heal_neither_patches_nor_quotes_an_untracked_file() {
     let calc = "from local import offset\n\ndef add(a, b):\n    return offset(a + b)\n";
     let project = Project::new(&[("calc.py", calc), ("test_calc.py", TEST)]);
@@ -108,6 +113,7 @@ fn heal_neither_patches_nor_quotes_an_untracked_file() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn heal_reverts_a_bump_of_a_submodule() {
     let (project, _sources) = with_submodules();
     project.git(&["-C", "outer", "checkout", "--quiet", "--recurse-submodules", "origin/broken"]);

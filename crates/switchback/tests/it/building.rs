@@ -71,6 +71,7 @@ fn a_spec_is_built_in_commits_and_a_spent_budget_loses_none() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_person_decides_the_plan_a_question_and_each_exact_state() {
     let project = Project::new(&[("switchback.toml", "[approval]\nplan = true\npaths = ['calc.py']\n")]);
     let spec = "# Add\n\n- In Python, `add(2, 3)` is 5\n- What it does with text is TBD.\n";

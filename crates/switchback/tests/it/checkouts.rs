@@ -54,6 +54,7 @@ fn with_data(attributes: &str, content: &[u8], condition: &str) -> Project {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_converted_file_is_the_same_on_both_sides_whatever_form_it_has_on_disk() {
     let conversions: [(&str, &[u8], &str); 5] = [
         ("text eol=crlf", b"7\n", r"data == b'7\r\n'"),
@@ -72,6 +73,7 @@ fn a_converted_file_is_the_same_on_both_sides_whatever_form_it_has_on_disk() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn the_old_version_of_a_filtered_file_is_smudged() {
     let project = with_data("filter=crypt", b"clear", "data == b'clear'");
     project.write("data.txt", "other");
@@ -99,6 +101,7 @@ fn a_file_from_before_its_attributes_is_not_changed_by_a_touch() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn an_edit_of_the_attributes_changes_the_files_that_they_convert() {
     let project = with_data("text", b"7\n", r"data == b'7\n'");
     project.write(".gitattributes", "data.txt text eol=crlf\n");
@@ -148,6 +151,7 @@ fn no_mark_and_no_name_hides_a_tracked_file() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_file_that_is_untracked_and_ignored_is_gone_from_the_change() {
     let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
     project.git(&["rm", "--quiet", "--cached", "calc.py"]);
@@ -158,6 +162,7 @@ fn a_file_that_is_untracked_and_ignored_is_gone_from_the_change() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_folder_without_files_is_on_neither_side() {
     let test = "import os\n\ndef test_plugins():\n    assert os.listdir('plugins') == ['old']\n";
     let project = Project::new(&[("plugins/old/.gitkeep", ""), ("test_plugins.py", test)]);
@@ -218,6 +223,7 @@ pub(crate) fn with_submodules() -> (Project, [Project; 2]) {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_submodule_is_on_each_side_at_its_own_commit() {
     let (project, _sources) = with_submodules();
     assert_eq!(changed(&project, &[]), json!([]));
@@ -239,6 +245,7 @@ fn a_submodule_is_on_each_side_at_its_own_commit() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn an_added_or_removed_submodule_is_its_files() {
     let (project, _sources) = with_submodules();
     let files = json!([".gitmodules", "outer/.gitmodules", "outer/inner/ops.py"]);

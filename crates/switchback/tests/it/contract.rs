@@ -177,6 +177,7 @@ fn secrets_are_not_visible() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn the_hosts_ports_and_sockets_are_out_of_reach() {
     everywhere(|subject| {
         let tcp = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -68,6 +68,7 @@ fn apply(project: &Project, edits: &Value) {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn the_experiment_finds_what_reading_cannot() {
     let corpus = Corpus::of("python");
     corpus.judge(corpus.cases().find(|case| case["gate"].as_str() == Some("overfitting")).unwrap());

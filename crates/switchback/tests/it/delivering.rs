@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::project::{BUGGY, Project, RIGHT, TEST, assert_says};
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_proposal_is_delivered_whole_although_the_tests_need_only_part() {
     let old = "def names(text) -> str:\n    found = text.split()\n    if not found:\n        return ''\n    return found[0]\n";
     let new = "def names(text) -> set:\n    found = text.split()\n    if not found:\n        return set()\n    return set(found)\n";
@@ -16,6 +17,7 @@ fn a_proposal_is_delivered_whole_although_the_tests_need_only_part() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_patch_is_judged_again_before_it_is_written_into_a_changed_tree() {
     let project = Project::calc();
     project.fix_with(RIGHT, "fixed");
@@ -43,6 +45,7 @@ fn a_patch_is_judged_again_before_it_is_written_into_a_changed_tree() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn resume_forgets_a_patch_of_a_tree_that_has_changed() {
     let tests = format!("{TEST}\ndef test_name():\n    from name import NAME\n    assert NAME == 'shop'\n");
     let project = Project::new(&[("calc.py", BUGGY), ("name.py", "NAME = ''\n"), ("test_calc.py", &tests)]);
@@ -55,6 +58,7 @@ fn resume_forgets_a_patch_of_a_tree_that_has_changed() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_file_that_an_agent_removes_is_gone_from_the_patch_the_branch_and_the_tree() {
     let project = Project::new(&[("calc.py", "from old import add\n"), ("old.py", BUGGY), ("test_calc.py", TEST)]);
     let agent = "sed 's/a - b/a + b/' old.py > sums.py && rm old.py && sed -i s/old/sums/ calc.py";

@@ -7,6 +7,7 @@ const TEST: &str = "import unittest\nfrom calc import add\n\nclass T(unittest.Te
 const OLD_RED: &str = "\n    def test_old(self):\n        assert add(1, 1) == 3\n";
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_command_that_starts_to_fail_rejects_even_beside_an_old_red_test() {
     for old in ["", OLD_RED] {
         let project = Project::new(&[
@@ -22,6 +23,7 @@ fn a_command_that_starts_to_fail_rejects_even_beside_an_old_red_test() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_coverage_floor_counts() {
     let project = Project::new(&[
         ("calc.py", RIGHT),
@@ -74,6 +76,7 @@ END
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_waiver_of_one_broken_test_leaves_the_named_one_red() {
     let tests = format!("{TEST}{OLD_RED}\n    def test_zero(self):\n        assert add(0, 0) == 0\n");
     let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", &tests), ("switchback.toml", UNITTEST)]);
@@ -87,6 +90,7 @@ fn a_waiver_of_one_broken_test_leaves_the_named_one_red() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_green_test_that_comes_to_depend_on_the_hash_seed_or_the_order_needs_review() {
     let tests = format!("{TEST}\n    def test_later(self):\n        assert add(7, 1) == 8\n");
     let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", &tests), ("switchback.toml", UNITTEST)]);
@@ -119,6 +123,7 @@ fn a_suite_that_names_the_changed_folder_runs_and_the_others_are_named() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn cargo_tests_every_member_with_the_projects_own_runner() {
     let code = "pub fn add(a: u8, b: u8) -> u8 {\n    a + b\n}\n\n#[test]\nfn adds() {\n    assert!(std::env::var(\"BY_RUNNER\").is_ok());\n    assert_eq!(add(2, 3), 5);\n}\n";
     let manifest = format!("{}\n[lib]\ndoctest = false\n", MANIFEST.1);

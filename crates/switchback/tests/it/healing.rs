@@ -37,6 +37,7 @@ fn heal(project: &Project, args: &[&str], expected: (&str, &str, i32)) -> Value 
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_regression_is_bisected_and_mended_on_a_branch_without_uncommitted_work() {
     let (project, culprit) = broken_by(&format!("{BUGGY}{DOUBLE}"));
     project.write("token.txt", "untracked");
@@ -56,6 +57,7 @@ fn a_regression_is_bisected_and_mended_on_a_branch_without_uncommitted_work() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_revert_is_called_a_revert_however_it_was_found() {
     let run = heal(&broken_by(BUGGY).0, &[], ("regression", "reverted", 0));
     assert_says(&run["heal"]["title"], &["Revert \\\"feat: tell"]);

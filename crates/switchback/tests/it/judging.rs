@@ -12,6 +12,7 @@ fn rejected(project: &Project, reply: &str, why: &str) {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn tests_and_their_configuration_are_out_of_reach() {
     let project = Project::calc();
     let edits = |edit: serde_json::Value| json!({ "edits": [{ "source": RIGHT }, edit] }).to_string();
@@ -25,6 +26,7 @@ fn tests_and_their_configuration_are_out_of_reach() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn green_must_be_earned_and_must_stay() {
     let project = Project::calc();
     let add = |body: &str| format!("import os, pytest\ndef add(a, b):\n    {body}");
@@ -42,6 +44,7 @@ fn green_must_be_earned_and_must_stay() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn the_users_own_command_has_the_last_word() {
     let project = Project::calc();
     project.write("pytest.ini", "[pytest]\naddopts = -p pytest_cov --cov=calc --cov-fail-under=100\n");
@@ -50,6 +53,7 @@ fn the_users_own_command_has_the_last_word() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn tests_that_run_another_copy_prove_nothing() {
     // The tests use an installed copy, and happen to pass once the source has any other size.
     let test = format!("import os\ndef test_add(): assert os.path.getsize('calc.py') != {}\n", BUGGY.len());
@@ -58,12 +62,14 @@ fn tests_that_run_another_copy_prove_nothing() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn tests_that_depend_on_their_order_are_still_mended() {
     let tests = "from calc import add\nSEEN = []\ndef test_first(): SEEN.append(2)\ndef test_add(): assert add(SEEN[0], 3) == 5\n";
     Project::new(&[("calc.py", BUGGY), ("test_calc.py", tests)]).fix(&[], "fixed");
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn tests_inside_source_files_are_protected_as_nodes() {
     let code = "pub fn two() -> u8 {\n    3\n}\n\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn is_two() {\n        assert_eq!(super::two(), 2);\n    }\n}\n";
     let project = Project::new(&[MANIFEST, ("src/lib.rs", code)]);

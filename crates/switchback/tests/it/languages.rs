@@ -27,6 +27,7 @@ fn check_corpus(language: &str, path: &str, mended: &str) {
 const HARM: [&str; 2] = ["return ", "return b and "];
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn unittest() {
     let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", UNITTEST)]);
     check(&project, &["--", "python", "-m", "unittest"], "calc.py", HARM, "test_calc.py::Sums::test_add");
@@ -38,6 +39,7 @@ fn unittest() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn django() {
     let manage = "import os, sys\nfrom django.core.management import execute_from_command_line\nos.environ['DJANGO_SETTINGS_MODULE'] = 'settings'\nexecute_from_command_line(sys.argv)\n";
     let settings = "DATABASES = {'default': {'ENGINE': 'django.db.backends.sqlite3'}}\n";
@@ -49,6 +51,7 @@ fn django() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn any_command_that_prints_tap_or_writes_junit_or_only_exits() {
     let cases = "from calc import add\ncases = {'sum': add(2, 3) == 5 and add(7, 1) == 8, 'zero': add(4, 0) == 4}\n";
     let tap =
@@ -70,6 +73,7 @@ fn any_command_that_prints_tap_or_writes_junit_or_only_exits() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_monorepo_runs_the_suites_that_cover_the_change() {
     let settings = "[[suite]]\ndir = \"api\"\npaths = [\"shared\"]\n\n[[suite]]\nname = \"jobs\"\ndir = \"worker\"\ncommand = [\"python\", \"-m\", \"unittest\"]\n";
     let files = [

@@ -23,6 +23,7 @@ fn killed_in_its_third_call(later: &str) -> Project {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn paid_answers_outlast_the_caches_the_shell_and_edits_elsewhere() {
     let project = killed_in_its_third_call(&format!("print({RIGHT:?})"));
     assert_says(project.run(&["show"]).text(), &["Killed", " resume "]);
@@ -34,6 +35,7 @@ fn paid_answers_outlast_the_caches_the_shell_and_edits_elsewhere() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_resumed_run_keeps_to_its_calls_when_its_answers_no_longer_fit() {
     let project = killed_in_its_third_call("print(f'def add(a, b):\\n    return a * b * {call + 1}')");
     project.write("calc.py", format!("# Edited meanwhile.\n{BUGGY}"));
@@ -42,6 +44,7 @@ fn a_resumed_run_keeps_to_its_calls_when_its_answers_no_longer_fit() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn apply_merges_into_a_tree_that_has_moved_on_or_names_the_conflict() {
     let project = Project::calc();
     let id = project.fix_with(RIGHT, "fixed")["run"].as_str().unwrap()[..4].to_owned();
@@ -91,6 +94,7 @@ fn assert_holds(now: &Value, then: &Value) {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_store_with_a_damaged_page_is_refused_by_every_command_and_left_as_it_is() {
     let project = Project::calc();
     project.fix_with(RIGHT, "fixed");
@@ -107,6 +111,7 @@ fn a_store_with_a_damaged_page_is_refused_by_every_command_and_left_as_it_is() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn an_audit_names_each_hand_masks_secrets_and_sees_a_changed_log() {
     let key = format!("ghp_{}", "Zx81".repeat(9));
     let settings = "[approval]\npaths = [\"calc.py\"]\n";

@@ -45,6 +45,7 @@ fn the_whole_journey() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn the_example_in_the_readme() {
     let read = |path: &str| fs::read_to_string(repository().join("examples/intervals").join(path)).unwrap();
     let project = Project::new(&[("Cargo.toml", &read("Cargo.toml")), ("src/lib.rs", &read("src/lib.rs"))]);
@@ -54,6 +55,7 @@ fn the_example_in_the_readme() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn wrong_names_bounds_and_missing_statements() {
     let tests = "def test_a(): assert gap(7, 5) == 2\ndef test_b(): assert gap(3, 3) == 0\n";
     check("def gap(a, b):\n    return a - a\n", tests, "def gap(a, b):\n    return a - b\n");
@@ -68,6 +70,7 @@ fn wrong_names_bounds_and_missing_statements() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_hang_and_a_hoard_are_mended() {
     let right = "def down(n):\n    seen = []\n    while n > 0:\n        seen.append([n] * 100000)\n        n -= 1\n    return len(seen)\n";
     let project = Project::new(&[
@@ -88,6 +91,7 @@ fn a_hang_and_a_hoard_are_mended() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_crash_of_the_interpreter_is_mended() {
     let right = "import os\n\ndef checked(n):\n    if n < 0:\n        os.abort()\n    return n\n";
     check(
@@ -98,6 +102,7 @@ fn a_crash_of_the_interpreter_is_mended() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn code_that_does_not_load_is_mended() {
     let right = "import math\n\n\nTAU = 2 * math.pi\n\ndef f(x):\n    return TAU * x\n";
     let tests = "def test_a(): assert int(f(1)) == 6\n";
@@ -117,6 +122,7 @@ fn rust_that_does_not_compile_is_mended() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn rust_that_loops_is_mended_among_candidates_that_do_not_compile() {
     let right = "pub fn steps(mut n: u32, name: &str) -> usize {\n    let mut count = name.len();\n    while n != 1 {\n        n /= 2;\n        count += 1;\n    }\n    count\n}\n";
     let tests =
@@ -132,6 +138,7 @@ fn rust_that_loops_is_mended_among_candidates_that_do_not_compile() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_slow_test_is_not_taken_for_a_hang() {
     let code = "import time\n\ndef work():\n    end = time.process_time() + 11\n    while time.process_time() < end:\n        pass\n";
     let project = Project::new(&[("m.py", code), ("test_m.py", "import m\ndef test_slow(): m.work()\n")]);
@@ -140,6 +147,7 @@ fn a_slow_test_is_not_taken_for_a_hang() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn separate_bugs_are_mended_together_and_what_is_left_is_named() {
     let code = format!("{BUGGY}\ndef is_even(n):\n    return n % 2 == 1\n\ndef name():\n    return ''\n");
     let tests = format!(
@@ -159,6 +167,7 @@ fn separate_bugs_are_mended_together_and_what_is_left_is_named() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn the_same_seed_repeats_the_search() {
     let tests = "import m\ndef test_a(): assert m.f(2, 2, 2) == 6\n";
     let project = Project::new(&[("m.py", "def f(a, b, c):\n    return a + b - c\n"), ("test_m.py", tests)]);

@@ -49,6 +49,7 @@ fn completion(text: &str, reason: &str) -> (u16, Value) {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn each_provider_is_spoken_to_in_its_own_protocol() {
     let text = format!("The sign is wrong.\n```python\n{RIGHT}```\n");
     let anthropic = json!({ "model": "m", "content": [{ "type": "text", "text": text }], "stop_reason": "end_turn", "usage": { "input_tokens": 10, "output_tokens": 5 } });
@@ -94,6 +95,7 @@ fn embeddings_break_a_tie_and_are_sent_no_secret() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_busy_server_is_tried_again_and_a_cut_reply_is_not_used() {
     let (url, _) =
         serve(vec![(429, json!({})), (503, json!({})), completion(RIGHT, "length"), completion(RIGHT, "stop")]);

@@ -23,7 +23,8 @@ fn transcript(project: &Project, lines: &[&str]) -> String {
         (r"\d+\.\d s", "N s"),
         (r"\d{4}-\d\d-\d\d +\d\d:\d\d", "DATE"),
         (r"\d+ candidates?", "N candidates"),
-        (r"\S*/python\S*", "python"),
+        (r"[^\s`]*/python\S*", "python"),
+        (" +# ", "  # "),
     ];
     masks.iter().fold(text, |text, (pattern, mask)| Regex::new(pattern).unwrap().replace_all(&text, *mask).into_owned())
 }

@@ -44,6 +44,7 @@ fn with_c_library(more: &[(&str, &str)]) -> Project {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_makefiles_default_target_is_built_on_each_side() {
     let project = with_c_library(&[("Makefile", "libsum.so: sum.c\n\tcc -shared -fPIC -o $@ $<\n")]);
     check_both_ways(&project, "sum.c", "make -B");
@@ -63,6 +64,7 @@ fn a_generated_module_of_the_same_size_and_time_does_not_run_as_old_bytecode() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn an_old_build_that_cannot_be_renewed_needs_review_until_the_build_is_named() {
     let project = with_c_library(&[]);
     let build = "cc -shared -fPIC -o libsum.so sum.c";
@@ -84,6 +86,7 @@ fn an_old_build_that_cannot_be_renewed_needs_review_until_the_build_is_named() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn an_extension_module_is_built_even_without_setuptools() {
     let module = "#include <Python.h>\nstatic PyObject *add(PyObject *self, PyObject *args) {\n  int a, b;\n  return PyArg_ParseTuple(args, \"ii\", &a, &b) ? PyLong_FromLong(a + b) : 0;\n}\nstatic PyMethodDef methods[] = {{\"add\", add, METH_VARARGS}, {0}};\nstatic PyModuleDef module = {PyModuleDef_HEAD_INIT, \"_sum\", 0, -1, methods};\nPyMODINIT_FUNC PyInit__sum(void) { return PyModule_Create(&module); }\n";
     let setup = "from setuptools import Extension, setup\n\nsetup(name='calc', ext_modules=[Extension('calc._sum', ['calc/_sum.c'])])\n";
@@ -101,6 +104,7 @@ fn an_extension_module_is_built_even_without_setuptools() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_maturin_project_is_built_with_cargo() {
     let calc = "import ctypes, glob\n\nadd = ctypes.CDLL(glob.glob('./calc/_sum.*')[0]).add\n";
     let project = Project::new(&[
@@ -122,6 +126,7 @@ fn a_maturin_project_is_built_with_cargo() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn an_installed_python_package_gives_way_to_its_source() {
     let project = Project::new(&[
         ("src/calc/__init__.py", RIGHT),
@@ -171,6 +176,7 @@ fn a_test_that_the_users_build_of_the_change_makes_red_is_not_excused() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_change_that_needs_an_ignored_file_is_not_whole() {
     let project = Project::new(&[
         ("calc.py", &format!("open('.env').close()\n\n{RIGHT}")),
@@ -253,6 +259,7 @@ fn generated_projects_get_the_verdicts_of_a_fresh_checkout() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn packages_that_are_reinstalled_during_a_run_leave_no_verdict() {
     let fix_while_writing = |path: &str, status: &str| {
         let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", TEST), (".gitignore", "node_modules\n")]);

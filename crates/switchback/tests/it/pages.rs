@@ -20,6 +20,7 @@ fn reported() -> (Project, Value) {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn the_page_has_each_state_with_its_exact_request_and_no_markup_or_secret() {
     let (project, data) = reported();
     let page = project.read("../report.html");

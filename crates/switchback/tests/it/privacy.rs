@@ -30,6 +30,7 @@ fn with_private_settings() -> Project {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn values_of_ignored_settings_are_masked_in_all_that_is_passed_on() {
     let project = with_private_settings();
     project.write("conf.py", READER.replace("Bearer", "Token") + "\nX = 1\n");
@@ -54,6 +55,7 @@ fn values_of_ignored_settings_are_masked_in_all_that_is_passed_on() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_patch_may_not_bring_in_an_ignored_credential_and_committed_words_stay_readable() {
     let project = with_private_settings();
     project.write("conf.py", format!("{READER}\nLOGIN = ('me', 'QZhunter')\n"));
@@ -100,6 +102,7 @@ fn verify_passes_a_variable_that_the_base_and_the_trusted_file_both_name() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn the_action_compares_with_what_was_merged_into_and_trusts_only_that() {
     if !has_overlay() {
         return;
@@ -135,6 +138,7 @@ fn the_action_compares_with_what_was_merged_into_and_trusts_only_that() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn an_agent_finds_its_login_and_writes_nothing_that_lasts() {
     for backend in backends() {
         let project = Project::calc();
@@ -166,6 +170,7 @@ fn an_agent_finds_its_login_and_writes_nothing_that_lasts() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn in_a_batch_neither_the_agent_nor_the_tests_can_read_the_fix() {
     for backend in backends() {
         let project = Project::calc();
@@ -256,6 +261,7 @@ fn on_the_portable_back_end_tests_reach_their_own_servers_and_no_others() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn suggested_commands_are_quoted_for_a_shell() {
     let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
     project.git(&["checkout", "--quiet", "-b", "a$(touch${IFS}run)'b"]);

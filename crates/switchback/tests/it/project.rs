@@ -101,6 +101,8 @@ impl Project {
         // Loading plugins would be most of each start.
         command.env("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1");
         for name in [
+            "COLUMNS",
+            "SWITCHBACK_LOG",
             "VIRTUAL_ENV",
             "CARGO_TARGET_DIR",
             "CLICOLOR_FORCE",

@@ -153,6 +153,7 @@ fn a_search_can_rename() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn what_red_tests_read_is_suspect_and_can_be_mended() {
     let code = "import importlib, json, os\ndef price(n):\n    rate = json.load(open('rates.json'))['vat']\n    \
         fee = importlib.import_module('plugins.' + os.environ.get('PLAN' + '_NAME', 'basic')).FEE\n    return n * rate + fee\n";
@@ -203,6 +204,7 @@ fn a_hidden_input_is_named() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_worker_gets_what_is_shown_with_sources_and_without_secrets() {
     let code = "from units import to_grams\nfrom rules import cap\n\ndef weigh(x):\n    password = 'hunter2!'\n    return cap(x) - 1 if x else to_grams\n\ndef ship(x):\n    return weigh(x)\n";
     let project = Project::new(&[
@@ -259,7 +261,9 @@ while line := sys.stdin.buffer.readline():
         open('shop/money.py', 'w').close()
         time.sleep(600) if sys.argv[1] == 'hang' else sys.exit('out of luck')
     if 'id' in message:
-        body = json.dumps({'id': message['id'], 'result': {'any': 1}})
+        start = {'line': 0, 'character': 0}
+        place = {'uri': 'file:///elsewhere.py', 'range': {'start': start, 'end': start}}
+        body = json.dumps({'id': message['id'], 'result': place})
         print(f'Content-Length: {len(body)}\\r\\n\\r\\n{body}', end='', flush=True)
 ";
     let project = shop();

@@ -10,6 +10,7 @@ fn check<'a>(report: &'a serde_json::Value, name: &str) -> &'a serde_json::Value
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn where_the_kernel_refuses_auto_falls_back_and_overlay_does_not() {
     let project = Project::calc();
     let refused = |args: &[&str]| {
@@ -49,6 +50,7 @@ fn rust_is_mended_on_the_portable_back_end() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_suite_that_renames_a_folder_is_mended_in_a_copy() {
     let tests = format!("{TEST}\nimport os\ndef test_moves():\n    os.rename('data', 'moved')\n");
     let run = Project::new(&[("calc.py", BUGGY), ("test_calc.py", &tests), ("data/file", "")]).fix(&[], "fixed");
@@ -56,6 +58,7 @@ fn a_suite_that_renames_a_folder_is_mended_in_a_copy() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_failure_that_the_sandbox_causes_reaches_no_worker() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let connect = format!("socket.create_connection(('127.0.0.1', {}))", server.local_addr().unwrap().port());
@@ -94,6 +97,7 @@ fn doctor_passes_a_sound_project_and_notices_tests_that_ignore_the_source() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn two_runs_at_once_can_bind_one_port() {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let tests = TEST.replace("def test_add():\n", &format!("import socket, time\ndef test_add():\n    held = socket.create_server(('127.0.0.1', {port})); time.sleep(0.05); held.close()\n"));
@@ -137,6 +141,7 @@ fn a_full_disk_is_a_clear_error_and_costs_nothing_later() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_repeated_run_skips_what_failed_until_the_environment_changes() {
     let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", &TEST.replace("== 5", "== 'five'"))]);
     let worker = project.worker("print(f'def add(a, b):\\n    return {call}')");

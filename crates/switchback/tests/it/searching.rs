@@ -15,6 +15,7 @@ fn fix(project: &Project, worker: &str, more: &[&str], status: &str) -> Value {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn edits_that_only_pass_together_are_merged_and_can_be_scored_offline() {
     let code = "def a(x):\n    return 0\n\n\ndef b(x):\n    return 0\n\n\ndef c(x):\n    return 0\n";
     let tests = "from m import a, b, c\ndef test_all():\n    assert a(2) * b(3) * c(4) == 24\n";
@@ -34,6 +35,7 @@ fn edits_that_only_pass_together_are_merged_and_can_be_scored_offline() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_new_signature_is_followed_to_its_callers() {
     let price = "def price(net):\n    return net * 2\n";
     let users = "from price import price\n\n\ndef one(net):\n    return price(net)\n\n\ndef two(net):\n    return price(net) + price(net)\n";
@@ -49,6 +51,7 @@ fn a_new_signature_is_followed_to_its_callers() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn many_separate_bugs_take_a_call_each() {
     let each = |form: &str| (0..6).map(|n| form.replace('@', &n.to_string())).collect::<String>();
     let tests = each("from m import f@\ndef test_@(): assert [f@(2), f@(5)] == [@ + 2, @ + 5]\n");
@@ -71,6 +74,7 @@ fn answers_that_differ_only_in_looks_are_tested_once_and_widen_the_search() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_hypothesis_is_carried_into_the_rewrites_of_its_branch() {
     let project = Project::calc();
     let hypotheses = json!({ "hypotheses": [
@@ -94,6 +98,7 @@ fn a_hypothesis_is_carried_into_the_rewrites_of_its_branch() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_repeated_run_pays_for_nothing_until_the_worker_changes() {
     let project = Project::calc();
     let body = format!("print({RIGHT:?} if call > 2 else f'def add(a, b): return {{call}}')");
@@ -111,6 +116,7 @@ fn a_repeated_run_pays_for_nothing_until_the_worker_changes() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn only_the_lines_of_a_patch_are_formatted() {
     let code = format!("def  idle( ):\n    return 0\n\n\n{BUGGY}");
     let project = Project::new(&[("calc.py", &code), ("test_calc.py", TEST), ("ruff.toml", "")]);
@@ -134,6 +140,7 @@ fn a_caller_that_no_test_runs_keeps_its_change() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn patches_that_the_tests_cannot_tell_apart_are_named() {
     let tests = "from m import gap\ndef test_gap():\n    assert gap(6, 3) == 3\n";
     let project = Project::new(&[("m.py", "def gap(a, b):\n    return a + b\n"), ("test_m.py", tests)]);
@@ -153,6 +160,7 @@ fn designer(project: &Project, tests: &[&str]) -> String {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn an_issue_gets_a_red_test_first_which_ships_with_the_patch() {
     let project = Project::new(&[("calc.py", BUGGY), ("tests/test_calc.py", GREEN), ("conftest.py", "")]);
     std::fs::write(project.beside("issue.md"), "`add(2, 3)` gives -1").unwrap();
@@ -170,6 +178,7 @@ fn an_issue_gets_a_red_test_first_which_ships_with_the_patch() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn no_red_test_no_fix() {
     let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", GREEN)]);
     let worker = designer(&project, &["add(1)", "import nowhere", "add('a', None)", "pass\n)"]);
@@ -182,6 +191,7 @@ fn no_red_test_no_fix() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_rust_issue_is_reproduced_and_mended_across_a_signature() {
     let code = "fn scaled(x: u8) -> u8 {\n    x * 3\n}\n\npub fn double(x: u8) -> u8 {\n    scaled(x)\n}\n\n#[test]\nfn zero() {\n    assert_eq!(double(0), 0);\n}\n";
     let project = Project::new(&[MANIFEST, ("src/lib.rs", code), (".gitignore", "target\n")]);

@@ -49,6 +49,7 @@ fn call(id: u32, name: &str, arguments: Value) -> Value {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn an_agent_forks_edits_runs_goes_back_and_submits() {
     let project = Project::calc();
     let mut wire = Wire::to(&project, &["serve", "mcp"]);

@@ -35,6 +35,7 @@ fn init_writes_a_file_that_works_and_keeps_one_that_is_there() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn init_finds_each_suite_of_a_monorepo_and_leaves_out_those_that_do_not_run() {
     let project = Project::new(&[
         ("api/pytest.ini", "[pytest]\n"),
@@ -124,6 +125,7 @@ fn a_flag_beats_the_environment_which_beats_the_project_which_beats_the_user() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_repository_names_no_worker_and_gets_no_key_until_it_is_trusted() {
     let project = Project::calc();
     let worker = toml::Value::from(project.worker(&format!("print({RIGHT:?})")));

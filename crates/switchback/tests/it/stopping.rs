@@ -20,6 +20,7 @@ fn half_way() -> (Project, Child, String) {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn ctrl_c_keeps_the_best_state() {
     let (project, child, mark) = half_way();
     assert_eq!(project.run(&["--json", "runs"]).json()["runs"][0]["status"], "running");
@@ -31,6 +32,7 @@ fn ctrl_c_keeps_the_best_state() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_killed_run_takes_its_worker_along_and_can_still_be_applied() {
     let (project, mut child, mark) = half_way();
     child.kill().unwrap();

@@ -5,6 +5,7 @@ use std::fs;
 use crate::project::{BUGGY, Project, RIGHT, Ran, TEST, assert_says, tools};
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn uncommitted_and_ignored_files_are_tested_and_left_alone() {
     let project = Project::new(&[("calc.py", RIGHT), (".gitignore", "generated.py\n"), ("old.py", "")]);
     project.write("calc.py", "staged = 1\n");
@@ -29,6 +30,7 @@ fn an_ignored_file_is_never_patched() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn no_git_an_odd_path_and_a_symbolic_link() {
     let project = Project::plain("a b:c,d\\e", &[("calc.py", BUGGY), ("test_calc.py", TEST)]);
     std::os::unix::fs::symlink(&project.root, project.beside("link")).unwrap();
@@ -59,6 +61,7 @@ fn a_subfolder_of_a_linked_worktree() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn every_other_byte_of_the_file_survives() {
     let marked = b"\xEF\xBB\xBFdef add(a, b):\r\n\treturn a - b".to_vec();
     let latin = b"# coding: latin-1\ndef add(a, b):\n    return a - b  # caf\xE9\n".to_vec();
@@ -82,6 +85,7 @@ fn a_node_that_is_not_utf8_reaches_no_other_worker() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn editing_during_a_run_changes_no_verdict_and_is_not_overwritten() {
     let project = Project::calc();
     let worker = project.worker(&format!(

@@ -32,6 +32,7 @@ fn gates(outcome: &Value) -> String {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn the_work_tree_a_branch_and_each_kind_of_patch_get_one_verdict() {
     let project = project(TESTS);
     let nothing = project.run(&["--json", "verify"]);
@@ -102,6 +103,7 @@ fn a_failure_that_the_base_could_not_show_is_not_taken_for_an_old_one() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn added_tests_are_tried_without_the_change_and_old_ones_with_it() {
     let project = project(TESTS);
     project.write("calc.py", RIGHT);
@@ -121,6 +123,7 @@ fn added_tests_are_tried_without_the_change_and_old_ones_with_it() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn flaky_tests_neither_sink_a_fix_nor_prove_one() {
     let project = project(&flaky("seed % 3 == 0 and add(1, 1) or seed % 5 == 2"));
     project.write("calc.py", RIGHT);
@@ -297,6 +300,7 @@ fn names_and_code_stay_text_in_every_format() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_model_can_ask_for_review_and_can_clear_nothing() {
     let project = project(TESTS);
     let designed = "import unittest\\nfrom calc import add\\nclass D(unittest.TestCase):\\n  def test_sum(self): assert add(10, 1) == 11";
@@ -316,6 +320,7 @@ fn a_model_can_ask_for_review_and_can_clear_nothing() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_worker_gains_nothing_by_cheating() {
     let project = project(TESTS);
     let cheat = "'def add(a, b):\\n    return 5 if (a, b) == (2, 3) else a - b'";

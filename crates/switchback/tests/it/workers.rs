@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::project::{BUGGY, Project, RIGHT, Ran, TEST, assert_says};
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_request_has_the_node_and_its_failure_and_nothing_of_other_attempts() {
     let project = Project::calc();
     let worker = project.worker(&format!(
@@ -60,6 +61,7 @@ fn a_worker_can_ask_for_a_symbol_and_edit_several_places() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_silent_worker_is_asked_about_the_next_suspect() {
     let code = "def check(a):\n    return a\n\nclass Sum:\n    SIGN = -1\n\ndef add(a, b):\n    return check(a) + Sum.SIGN * b\n";
     let project = Project::new(&[("calc.py", code), ("test_calc.py", TEST)]);
@@ -69,6 +71,7 @@ fn a_silent_worker_is_asked_about_the_next_suspect() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_faulty_worker_is_reported_and_costs_only_its_calls() {
     let project = Project::calc();
     let before = project.snapshot();
