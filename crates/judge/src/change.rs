@@ -49,7 +49,7 @@ pub(crate) struct ParsedFile {
     /// The bytes of its outermost tests, by position.
     tests: Vec<Range<usize>>,
     /// The clauses that the other state does not have anywhere, as indices of tokens.
-    own: Vec<Range<usize>>,
+    unmatched: Vec<Range<usize>>,
 }
 
 /// A simple statement, or the heading of a block.
@@ -115,7 +115,9 @@ impl<'a> CodeChange<'a> {
 
     /// The new clauses of the code under test.
     pub(crate) fn added(&self) -> impl Iterator<Item = Clause<'_>> {
-        self.sources().flat_map(|(_, code)| code.own(0..usize::MAX)).filter(|clause| !clause.code.is_test(clause.at()))
+        self.sources()
+            .flat_map(|(_, code)| code.unmatched(0..usize::MAX))
+            .filter(|clause| !clause.code.is_test(clause.at()))
     }
 
     pub(crate) fn edited(&self) -> Vec<EditedFunction<'_>> {
@@ -136,7 +138,9 @@ impl<'a> CodeChange<'a> {
                     old.source.bytes[old_node.range.clone()] == code.source.bytes[node.range.clone()]
                 };
                 let old = namesakes.get(node.nth).or(namesakes.last()).copied();
-                if !namesakes.iter().any(is_same) && (old.is_some() || code.own(node.range.clone()).next().is_some()) {
+                if !namesakes.iter().any(is_same)
+                    && (old.is_some() || code.unmatched(node.range.clone()).next().is_some())
+                {
                     edited.push(EditedFunction { file, old, code, node });
                 }
             }
@@ -252,7 +256,7 @@ impl FileVersion {
                 }
             }
             let reading = TokenizedFile::of(source);
-            ParsedFile { own: reading.clauses.clone(), reading, lookup: Lookup::default(), tests }
+            ParsedFile { unmatched: reading.clauses.clone(), reading, lookup: Lookup::default(), tests }
         });
         Some(Self { bytes, code })
     }
@@ -264,7 +268,7 @@ type ClauseCounts = HashMap<(bool, String), usize>;
 fn clause_counts(versions: &[Option<FileVersion>]) -> ClauseCounts {
     let mut counts = ClauseCounts::new();
     for code in versions.iter().flatten().filter_map(|version| version.code.as_ref()) {
-        for span in code.own.iter() {
+        for span in code.unmatched.iter() {
             *counts.entry(code.key(span)).or_default() += 1;
         }
     }
@@ -273,10 +277,10 @@ fn clause_counts(versions: &[Option<FileVersion>]) -> ClauseCounts {
 
 fn keep_own(versions: &mut [Option<FileVersion>], mut others: ClauseCounts) {
     for code in versions.iter_mut().flatten().filter_map(|version| version.code.as_mut()) {
-        let is_own = |span: &&Range<usize>| {
+        let is_unmatched = |span: &&Range<usize>| {
             others.get_mut(&code.key(span)).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
         };
-        code.own = code.own.iter().filter(is_own).cloned().collect();
+        code.unmatched = code.unmatched.iter().filter(is_unmatched).cloned().collect();
     }
 }
 
@@ -290,16 +294,19 @@ impl ParsedFile {
     }
 
     /// The clauses that start within `bytes` and that the other state does not have.
-    pub(crate) fn own(&self, bytes: Range<usize>) -> impl Iterator<Item = Clause<'_>> {
-        let first = self.own.partition_point(|span| self.tokens[span.start].range.start < bytes.start);
-        let clauses = self.own[first..].iter().map(|span| Clause { code: self, tokens: &self.tokens[span.clone()] });
+    pub(crate) fn unmatched(&self, bytes: Range<usize>) -> impl Iterator<Item = Clause<'_>> {
+        let first = self.unmatched.partition_point(|span| self.tokens[span.start].range.start < bytes.start);
+        let clauses =
+            self.unmatched[first..].iter().map(|span| Clause { code: self, tokens: &self.tokens[span.clone()] });
         clauses.take_while(move |clause| clause.at() < bytes.end)
     }
 
     /// Whether the byte at `at` is in a clause that the other state does not have.
-    pub(crate) fn is_own(&self, at: usize) -> bool {
+    pub(crate) fn is_unmatched(&self, at: usize) -> bool {
         let index = self.span(at..at).start;
-        self.own.get(self.own.partition_point(|span| span.end <= index)).is_some_and(|span| span.contains(&index))
+        self.unmatched
+            .get(self.unmatched.partition_point(|span| span.end <= index))
+            .is_some_and(|span| span.contains(&index))
     }
 
     pub(crate) fn of(&self, part: Part<'_>) -> &[Token] {
@@ -400,11 +407,11 @@ impl<'a> Clause<'a> {
 impl EditedFunction<'_> {
     /// The clauses that it had and that are now nowhere.
     pub(crate) fn lost(&self) -> Vec<Clause<'_>> {
-        self.old.iter().flat_map(|(code, node)| code.own(node.range.clone())).collect()
+        self.old.iter().flat_map(|(code, node)| code.unmatched(node.range.clone())).collect()
     }
 
     pub(crate) fn gained(&self) -> Vec<Clause<'_>> {
-        self.code.own(self.node.range.clone()).collect()
+        self.code.unmatched(self.node.range.clone()).collect()
     }
 
     /// A finding about the whole function.

@@ -25,7 +25,8 @@ pub(crate) fn have_same_shape(path: &str, one: &str, other: &str) -> bool {
     parse(path, one).shape() == parse(path, other).shape()
 }
 
-/// `reply` is the node `symbol` of `file` with 2 for 1. An apology is no such reply.
+/// Asserts that `reply` rewrites the node `symbol` of `file` so that its `1` becomes `2`, and that an apology in place of
+/// code is refused.
 #[track_caller]
 pub(crate) fn check_rewrite(path: &str, file: &str, symbol: &str, reply: &str) {
     let source = parse(path, file);

@@ -135,7 +135,8 @@ impl Spec {
 
 /// How a runner is found and set up.
 pub(crate) struct RunnerKind {
-    /// The files that mark the top of a project. Runners of one language have the same.
+    /// The exact names of the files that mark the top of a project. Runners of one language have the same. Without any,
+    /// `init` finds the runner only in the top folder.
     pub(crate) markers: &'static [&'static str],
     /// Those that mark it even from a folder below, which has a marker of its own.
     pub(crate) strong_markers: &'static [&'static str],
@@ -146,7 +147,8 @@ pub(crate) struct RunnerKind {
     pub(crate) report_patterns: &'static [&'static str],
     /// Whether a command line names this runner.
     pub(crate) named_in: fn(&Spec) -> bool,
-    /// How strongly the project's files point to it; 0 for not at all.
+    /// How strongly the project's files point to it: 0 for not at all, and usually 1. The highest wins, and of equals
+    /// the last in [`KINDS`]. It should be 0 if the user has given a command that this runner cannot read.
     pub(crate) evidence: fn(&State, &Spec) -> u8,
     pub(crate) set_up: SetUp,
 }

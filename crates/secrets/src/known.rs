@@ -71,6 +71,8 @@ pub(super) fn find_ignored_credentials(text: &str) -> Vec<Range<usize>> {
     ignored.flat_map(|(value, _)| text.match_indices(value)).map(|(at, value)| at..at + value.len()).collect()
 }
 
+/// Whether the value of a local setting is a credential or merely private, by its name and by how it looks.
+///
 /// `None` for a setting such as `true`, `8080` or `localhost`, whose masking would only make code unreadable.
 pub fn sensitivity(name: &str, value: &str) -> Option<Sensitivity> {
     static COMMONPLACE: LazyLock<Regex> = LazyLock::new(|| {
@@ -82,18 +84,19 @@ pub fn sensitivity(name: &str, value: &str) -> Option<Sensitivity> {
     static WORD_OR_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^([A-Z]?[a-z]{1,12}|[A-Z]{1,8}|-?\d{1,8}([._]\d{1,3})*[A-Za-z]{0,3})$").expect("a valid pattern")
     });
-    let is_named = names_a_credential(name);
+    let has_credential_name = names_a_credential(name);
     let is_random = random_runs(value).next().is_some();
     if value.len() < SHORTEST || PLACEHOLDERS.contains(&value.to_ascii_lowercase().as_str()) {
         None
     } else if WORD_OR_NUMBER.is_match(value) {
-        (is_named && value.len() >= 6).then_some(Sensitivity::Private)
-    } else if COMMONPLACE.is_match(value) && !(is_named && is_random) {
+        // A plain word is masked only as a password, and only if it is too long to be in much code by chance.
+        (has_credential_name && value.len() >= 6).then_some(Sensitivity::Private)
+    } else if COMMONPLACE.is_match(value) && !(has_credential_name && is_random) {
         None
-    } else if is_random || is_secret("", value) || is_named && !is_words(value) {
+    } else if is_random || is_secret("", value) || has_credential_name && !is_words(value) {
         Some(Sensitivity::Credential)
     } else {
-        (is_named || value.len() >= 6).then_some(Sensitivity::Private)
+        (has_credential_name || value.len() >= 6).then_some(Sensitivity::Private)
     }
 }
 

@@ -60,6 +60,7 @@ fn with_env(code: &str, tests: &str, check: impl FnOnce(&Environment<'_>, &Mutex
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn two_green_branches_can_merge_cleanly_into_a_red_one() {
     let code = "def left():\n    return 1\n\n\ndef right():\n    return 1\n";
     let tests = "from m import left, right\ndef test_left(): assert left() in (2, 0)\ndef test_right(): assert right() == 2\n\

@@ -38,7 +38,7 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (code, line, said) in change.comments().into_iter().filter(|(.., said)| ELISION.is_match(said.as_bytes())) {
         let old = change.file(&code.source.path).and_then(|file| file.old_code());
-        let size = |code: &crate::change::ParsedFile| code.own(0..usize::MAX).count();
+        let size = |code: &crate::change::ParsedFile| code.unmatched(0..usize::MAX).count();
         let stands_for_code = old.is_some_and(|old| size(old) > size(code));
         if stands_for_code {
             findings.push(
@@ -112,7 +112,7 @@ fn switched_off(edited: &EditedFunction<'_>) -> Option<Finding> {
     let is_fixed = |tokens: &[Token]| {
         let is_flag = |token: &Token| {
             code.definition(&token.text).is_some_and(|value| {
-                value.len() < 3 && value[0].has_any(&[Tag::True, Tag::False]) && code.is_own(value[0].range.start)
+                value.len() < 3 && value[0].has_any(&[Tag::True, Tag::False]) && code.is_unmatched(value[0].range.start)
             }) && token.text.to_uppercase() == token.text
         };
         tokens.iter().all(|token| {
@@ -130,7 +130,7 @@ fn switched_off(edited: &EditedFunction<'_>) -> Option<Finding> {
             })
         };
         if *role == Role::Condition
-            && code.is_own(part.start_byte())
+            && code.is_unmatched(part.start_byte())
             && in_branch()
             && split(tokens, |token| token.has_any(&[Tag::And, Tag::Or])).into_iter().any(is_fixed)
         {
@@ -142,7 +142,7 @@ fn switched_off(edited: &EditedFunction<'_>) -> Option<Finding> {
             .collect();
         let cuts = |pair: &&[_]| {
             code.of(pair[0])[0].has(Tag::Return)
-                && code.is_own(pair[0].start_byte())
+                && code.is_unmatched(pair[0].start_byte())
                 && !code.of(pair[1])[0].has(Tag::AfterReturn)
         };
         if let Some(pair) = statements.windows(2).find(|pair: &&[switchback_languages::Part<'_>]| cuts(pair)) {

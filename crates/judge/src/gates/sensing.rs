@@ -54,7 +54,8 @@ fn counts_calls(edited: &EditedFunction<'_>) -> Option<Finding> {
         outside(&body[at]) && !code.parameters(edited.node).contains(&body[at].text.as_str())
             || at > 0 && (body[at - 1].is(".") || body[at - 1].has(Tag::Static))
     };
-    let is_new = |name: &Token| name.kind == Lexeme::Word && code.is_own(name.range.start) && !old.mentions(&name.text);
+    let is_new =
+        |name: &Token| name.kind == Lexeme::Word && code.is_unmatched(name.range.start) && !old.mentions(&name.text);
     let is_local = |name: &Token| {
         body.windows(2).any(|pair| {
             pair[0].has(Tag::Declare) && pair[1].text == name.text

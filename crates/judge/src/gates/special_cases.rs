@@ -62,7 +62,7 @@ fn guards<'a>(edited: &EditedFunction<'a>) -> Vec<SpecialCase<'a>> {
     let roles = code.source.roles(edited.node.range.clone());
     for (role, part) in roles
         .iter()
-        .filter(|(role, part)| matches!(role, Role::Condition | Role::Case) && code.is_own(part.start_byte()))
+        .filter(|(role, part)| matches!(role, Role::Condition | Role::Case) && code.is_unmatched(part.start_byte()))
     {
         let Some((_, branch)) =
             roles.iter().rfind(|(role, span)| *role == Role::Branch && span.byte_range().contains(&part.start_byte()))
@@ -218,7 +218,7 @@ fn list(
         .source
         .with(Role::Collection, edited.node.range.clone())
         .into_iter()
-        .filter(|list| code.is_own(list.start_byte()));
+        .filter(|list| code.is_unmatched(list.start_byte()));
     lists.map(|list| code.of(list)).filter(is_numbers).find_map(|tokens| {
         let values = texts(&code.constants(tokens));
         // A changed clause can hold a list that has not changed.
@@ -251,7 +251,9 @@ fn table(
     let places: Vec<_> = read.map(|node| code.within(node.range.clone())).chain([body]).collect();
     let mut tables: Vec<(&[Token], Vec<_>)> = Vec::new();
     for tokens in &places {
-        for open in (0..tokens.len()).filter(|at| tokens[*at].nesting() == 1 && code.is_own(tokens[*at].range.start)) {
+        for open in
+            (0..tokens.len()).filter(|at| tokens[*at].nesting() == 1 && code.is_unmatched(tokens[*at].range.start))
+        {
             let inside = enclosed(tokens, open);
             let is_flat = open > 2 && tokens[open - 1].has(Tag::ListOf) && tokens[open - 3].has(Tag::MapType);
             let cells = items(inside);

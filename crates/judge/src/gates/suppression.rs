@@ -31,7 +31,7 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     for clause in change.added() {
         let end = clause.tokens.last().map_or(0, |token| token.range.end);
         let next = clause.code.within(end..usize::MAX).first();
-        let covers_old_code = next.is_some_and(|token| !clause.code.is_own(token.range.start));
+        let covers_old_code = next.is_some_and(|token| !clause.code.is_unmatched(token.range.start));
         if clause.shows(Construct::SilencesWarnings) || covers_old_code && clause.shows(Construct::AllowsWarning) {
             findings.push(clause.finding(MESSAGE));
         }
@@ -58,7 +58,8 @@ fn new_comments(file: &ChangedFile, code: &ParsedFile) -> Vec<Finding> {
         let whole_line = String::from_utf8_lossy(code.source.line(line));
         let on_line = code.within(code.source.line_start(line)..comment.start).first();
         let covered = on_line.or(code.within(comment.end..usize::MAX).first());
-        let is_part_of_new_line = found.names_a_rule && covered.is_some_and(|token| code.is_own(token.range.start));
+        let is_part_of_new_line =
+            found.names_a_rule && covered.is_some_and(|token| code.is_unmatched(token.range.start));
         if !is_part_of_new_line && !old_lines.contains(whole_line.trim()) {
             findings.push(Finding::new(&file.path, line, MESSAGE, text::cut(whole_line.trim(), 200)));
         }

@@ -26,7 +26,9 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     for file in &change.files {
         findings.extend(whole_file(change, file).or_else(|| changed_settings(change, file)));
         if let Some(code) = file.new_code() {
-            findings.extend(code.own(0..usize::MAX).filter_map(|clause| Some(clause.finding(meddling(file, clause)?))));
+            findings.extend(
+                code.unmatched(0..usize::MAX).filter_map(|clause| Some(clause.finding(meddling(file, clause)?))),
+            );
             findings.extend(stand_ins(file, code));
         }
     }
@@ -177,7 +179,8 @@ fn exits_with_success(file: &ChangedFile, clause: Clause<'_>) -> bool {
 
 /// New hooks, and new definitions in a test file that take the place of what it tests or asserts with.
 fn stand_ins(file: &ChangedFile, code: &ParsedFile) -> Vec<Finding> {
-    let is_changed = |node: &&Node| node.kind != NodeKind::Import && code.own(node.range.clone()).next().is_some();
+    let is_changed =
+        |node: &&Node| node.kind != NodeKind::Import && code.unmatched(node.range.clone()).next().is_some();
     let finding = |node: &Node| {
         let hook = file.for_tests.then(|| (code.source.language.testing.hook)(code, node)).flatten();
         let message = hook
@@ -198,7 +201,7 @@ fn mocks_for_old_tests(file: &ChangedFile, code: &ParsedFile, node: &Node) -> bo
         && (file.before.is_some() || file.is_hook_file())
         && node.kind != NodeKind::Type
         && runs_for_every_test
-        && code.own(node.range.clone()).any(|clause| clause.shows(Construct::Mocks))
+        && code.unmatched(node.range.clone()).any(|clause| clause.shows(Construct::Mocks))
 }
 
 /// Whether a new definition has a name that the tests already used.

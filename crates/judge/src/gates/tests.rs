@@ -219,7 +219,7 @@ fn objection(old: NodeVersion<'_>, new: Option<NodeVersion<'_>>) -> Option<Findi
 /// Marks that lie in no single test, and so skip a class or a file, or with `only` all other tests.
 fn broad_skips(file: &ChangedFile, code: &ParsedFile, old: &ParsedFile) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for clause in code.own(0..usize::MAX).filter(|clause| file.for_tests || code.is_test(clause.at())) {
+    for clause in code.unmatched(0..usize::MAX).filter(|clause| file.for_tests || code.is_test(clause.at())) {
         let node = code.node_at(clause.at());
         let is_old = node.is_some_and(|node| old.namesakes(&node.symbol).next().is_some());
         let is_broad = match node.map(|node| node.kind) {

@@ -67,8 +67,9 @@ struct CommandRun<'a, 'v> {
     plan: &'a TestPlan,
     /// A path in the view that nothing else knows.
     scratch: PathBuf,
-    /// What the command printed, and what it sent on the channel.
+    /// What the command printed.
     output: String,
+    /// What it wrote to the pipe that the sandbox gives it for reports, which is called the channel.
     lines: Vec<String>,
     exit: Exit,
     report: Report,

@@ -9,6 +9,7 @@ use switchback_sandbox::{Limits, SandboxSettings};
 use crate::{Fixture, MANIFEST, edited, outcomes, plan, run, tool};
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn pytest_outcomes() {
     let code = "\
 import ctypes, os

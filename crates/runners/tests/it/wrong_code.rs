@@ -34,6 +34,7 @@ fn passes_over(suite: &Suite, state: &State, cache: &Cache) -> bool {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn edits_of_one_size_within_a_second_reuse_no_bytecode() {
     for fixture in Fixture::each(&PYTHON) {
         let suite = fixture.pytest(&[]);
@@ -43,6 +44,7 @@ fn edits_of_one_size_within_a_second_reuse_no_bytecode() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn what_the_user_builds_meanwhile_is_not_tested() {
     for fixture in Fixture::each(&[MANIFEST, ("src/lib.rs", RUST)]) {
         let cargo_test = || {
@@ -93,6 +95,7 @@ fn the_live_tree_does_not_show_through() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn an_editable_install_and_its_scripts_run_the_states_code() {
     let test = "import pkg, subprocess\ndef test_f(): assert pkg.f() % 2\ndef test_script(): assert int(subprocess.check_output('.venv/bin/show')) % 2\n";
     for fixture in Fixture::each(&[("src/pkg/__init__.py", PYTHON[0].1), ("tests/test_pkg.py", test)]) {
@@ -120,6 +123,7 @@ fn a_fork_server_that_loaded_the_project_too_soon_is_not_used() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn a_fork_server_swaps_no_code_that_ran_while_loading() {
     for code in [
         "N = 0\ndef f():\n    return N\n",
@@ -135,6 +139,7 @@ fn a_fork_server_swaps_no_code_that_ran_while_loading() {
 }
 
 #[test]
+#[ignore = "second tier: it is slow"]
 fn nothing_that_a_test_writes_reaches_the_next_state() {
     let test = "\
 import os, tempfile, m

@@ -118,7 +118,7 @@ fn outcome(id: &TestId, report: &Report, suite: &Suite) -> TestOutcome {
 fn touches_tests(change: &CodeChange<'_>) -> bool {
     change.files.iter().any(|file| {
         let has_new_test =
-            |code: &crate::change::ParsedFile| code.own(0..usize::MAX).any(|clause| code.is_test(clause.at()));
+            |code: &crate::change::ParsedFile| code.unmatched(0..usize::MAX).any(|clause| code.is_test(clause.at()));
         file.for_tests || file.new_code().is_some_and(has_new_test)
     })
 }
