@@ -66,7 +66,23 @@ pub(crate) fn remove(view: &mut View<'_>, paths: &[PathBuf], cancel: &Cancel) ->
     run_on_each(view, &["rm", "-rf", "--"], paths, cancel)
 }
 
-pub(crate) fn run_on_each(view: &mut View<'_>, program: &[&str], paths: &[PathBuf], cancel: &Cancel) -> Result<()> {
+/// Removes the cached bytecode of Python `modules` from a view, whether it is beside them or under a prefix.
+pub(crate) fn remove_bytecode(view: &mut View<'_>, modules: &[PathBuf], cancel: &Cancel) -> Result<()> {
+    const SCRIPT: &str = r#"
+        root=$(pwd -P)
+        for module; do
+            module=$root/${module%.py}
+            for file in "${module%/*}/__pycache__/${module##*/}".*.pyc \
+                "$PYTHONPYCACHEPREFIX$module".*.pyc "$PYTHONPYCACHEPREFIX$0${module#"$root"}".*.pyc; do
+                [ ! -e "$file" ] || rm -f "$file"
+            done
+        done"#;
+    // Python files bytecode under the path by which it found the module, which may lead through a symbolic link.
+    let root = view.root().to_string_lossy().into_owned();
+    run_on_each(view, &["sh", "-c", SCRIPT, &root], modules, cancel)
+}
+
+fn run_on_each(view: &mut View<'_>, program: &[&str], paths: &[PathBuf], cancel: &Cancel) -> Result<()> {
     for some in paths.chunks(500) {
         let mut command = Command::new(program, view.root());
         command.argv.extend(some.iter().map(Into::into));

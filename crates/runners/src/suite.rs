@@ -254,15 +254,15 @@ impl Suite {
         ignored::remove(&mut view, &self.build.products, cancel)?;
         // Python does not open a module whose bytecode is up to date.
         let modules: Vec<_> = files.iter().filter(|path| path.ends_with(".py")).map(PathBuf::from).collect();
-        ignored::run_on_each(&mut view, &["touch", "--"], &modules, cancel)?;
-        let touched = view.written()?;
+        ignored::remove_bytecode(&mut view, &modules, cancel)?;
+        let removed = view.written()?;
         let (_, opened) = view.watching(&Vec::from_iter(folders), |view| {
             self.build.run(view, state, cancel)?;
             self.run_in(view, state, plan, cancel)
         })?;
         let written = view.close()?;
         let is_rewritten =
-            |path: &String| !touched.contains(path) && written.iter().any(|top| Path::new(path).starts_with(top));
+            |path: &String| !removed.contains(path) && written.iter().any(|top| Path::new(path).starts_with(top));
         // Where opens cannot be watched, any file may have been read.
         let opened: BTreeSet<_> = opened.into_iter().collect();
         let read = files.into_iter().filter(|path| opened.is_empty() || opened.contains(path));
