@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use switchback_cancel::Cancel;
-use switchback_events::Edit;
+use switchback_events::{Edit, RepoPath, RepoPathBuf};
 use switchback_languages::{NodeKind, Source};
 use switchback_runners::{Mode, Spec, Suite, TestPlan, TimeLimit, Timeouts, Until};
 use switchback_sandbox::{SandboxSettings, View};
@@ -18,15 +18,15 @@ use crate::{Result, run};
 struct NoFiles;
 
 impl StateFiles for NoFiles {
-    fn read(&self, _: &str) -> Option<Arc<[u8]>> {
+    fn read(&self, _: &RepoPath) -> Option<Arc<[u8]>> {
         None
     }
 
-    fn source(&self, _: &str) -> Option<Arc<Source>> {
+    fn source(&self, _: &RepoPath) -> Option<Arc<Source>> {
         None
     }
 
-    fn defining(&self, _: &str) -> Vec<String> {
+    fn defining(&self, _: &str) -> Vec<RepoPathBuf> {
         Vec::new()
     }
 

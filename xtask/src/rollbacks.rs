@@ -37,7 +37,7 @@ pub(crate) fn measure(project: &Path, files: [&str; 2], scratch: &Path) -> Resul
     };
     let errors = |state: &State, path: &str| -> Result<_> {
         let start = Instant::now();
-        let answer = servers.errors(state, path).ok_or_else(|| format!("no answer: {:?}", servers.notes()))?;
+        let answer = servers.errors(state, path.as_ref()).ok_or_else(|| format!("no answer: {:?}", servers.notes()))?;
         Ok((answer.value.len(), start.elapsed(), answer.by))
     };
     let [first, second] = files;

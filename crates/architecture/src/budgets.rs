@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 
-use switchback_events::Finding;
+use switchback_events::{Finding, RepoPath};
 use switchback_languages::{Function, Language};
 use switchback_perception::{Measured, Structure};
 use switchback_state::State;
@@ -56,8 +56,9 @@ pub fn size(diff: &StructureDiff<'_>) -> RuleCheck {
             let path = after.path(file);
             let lines = after.measures(file).rows.len();
             let most = of_file? as usize;
-            let was =
-                |origin: &str| diff.before().and_then(|before| Some(before.measures(before.file(origin)?).rows.len()));
+            let was = |origin: &RepoPath| {
+                diff.before().and_then(|before| Some(before.measures(before.file(origin)?).rows.len()))
+            };
             let message = format!("{path} has {lines} source lines, and the budget is {most}");
             (lines > most && diff.origins(path).filter_map(was).all(|was| lines > was))
                 .then(|| Finding::new(path, 1, message, "").rejecting())
@@ -109,7 +110,7 @@ fn risen(
     let message = format!("{what} rises from {was:.3} to {now:.3}, and the budget is {most}");
     let first = culprits.first()?;
     let evidence = text::list_truncated(culprits.iter().map(|culprit| &culprit.message));
-    Some(Finding::new(&first.path, first.line, message, evidence).rejecting())
+    Some(Finding::new(first.path.as_ref(), first.line, message, evidence).rejecting())
 }
 
 struct FunctionMetric<'s> {
@@ -120,7 +121,7 @@ struct FunctionMetric<'s> {
 }
 
 impl FunctionMetric<'_> {
-    fn path(&self) -> &str {
+    fn path(&self) -> &RepoPath {
         self.structure.path(self.file)
     }
 

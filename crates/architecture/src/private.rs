@@ -1,6 +1,6 @@
 //! A private module is imported only by those that it belongs to.
 
-use switchback_events::Severity;
+use switchback_events::{RepoPath, Severity};
 use switchback_perception::Structure;
 
 use crate::structure_diff::{Breach, StructureDiff};
@@ -20,7 +20,7 @@ pub(crate) fn breaches<'s>(rules: ArchitectureRules<'_>, structure: &'s Structur
 }
 
 /// Why `from` may not import `to`, if it may not. A name is only a convention, so it leaves the decision to a person.
-fn objection(rules: ArchitectureRules<'_>, from: &str, to: &str) -> Option<(String, Severity)> {
+fn objection(rules: ArchitectureRules<'_>, from: &RepoPath, to: &RepoPath) -> Option<(String, Severity)> {
     match rules.architecture().private.iter().find(|rule| rule.paths.matches(to)) {
         Some(rule) if rule.paths.matches(from) || rule.to.matches(from) => None,
         Some(rule) if rule.to.is_empty() => Some(("which is private".into(), Severity::Reject)),
@@ -31,7 +31,7 @@ fn objection(rules: ArchitectureRules<'_>, from: &str, to: &str) -> Option<(Stri
 }
 
 /// The folder that holds the last part of `path` that is called `internal` or starts with one underscore.
-fn owner(path: &str) -> Option<&str> {
+fn owner(path: &RepoPath) -> Option<&str> {
     let starts = path.rmatch_indices('/').map(|slash| slash.0 + 1);
     let is_private = |rest: &str| rest.starts_with("internal/") || rest.starts_with('_') && !rest.starts_with("__");
     starts.map(|at| path.split_at(at)).find(|split| is_private(split.1)).map(|split| split.0)

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
-use switchback_events::Finding;
+use switchback_events::{Finding, RepoPath};
 use switchback_perception::{Structure, StructureCache};
 use switchback_state::State;
 use switchback_text as text;
@@ -20,10 +20,10 @@ pub struct ArchitectureRules<'a> {
 /// Where a project's source is.
 pub trait SourceLayout: Sync {
     /// Whether a whole file is tests, or what supports them. No rule applies to it.
-    fn is_for_tests(&self, path: &str) -> bool;
+    fn is_for_tests(&self, path: &RepoPath) -> bool;
 
     /// A path of the repository, from the project's folder, as patterns are written.
-    fn local<'a>(&self, path: &'a str) -> &'a str;
+    fn local<'a>(&self, path: &'a RepoPath) -> &'a RepoPath;
 }
 
 /// What one rule has found.
@@ -46,7 +46,7 @@ impl<'a> ArchitectureRules<'a> {
     }
 
     /// Whether a file is a test, or is excluded.
-    pub fn is_unread(self, path: &str) -> bool {
+    pub fn is_unread(self, path: &RepoPath) -> bool {
         self.layout.is_for_tests(path) || self.architecture().exclude.matches(self.layout.local(path))
     }
 
@@ -55,7 +55,7 @@ impl<'a> ArchitectureRules<'a> {
     }
 
     /// A file's path as patterns have it.
-    pub fn local(self, structure: &Structure, file: u32) -> &str {
+    pub fn local(self, structure: &Structure, file: u32) -> &RepoPath {
         self.layout.local(structure.path(file))
     }
 

@@ -3,6 +3,7 @@
 use globset::{GlobBuilder, GlobSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use switchback_events::RepoPath;
 use switchback_languages::Language;
 use switchback_state::State;
 
@@ -71,7 +72,7 @@ enum WrittenPatterns {
 
 impl Architecture {
     /// The index of a path's layer. Of two patterns that match, the longer counts.
-    pub(crate) fn layer_of(&self, path: &str) -> Option<usize> {
+    pub(crate) fn layer_of(&self, path: &RepoPath) -> Option<usize> {
         let matches =
             self.layers.iter().enumerate().filter_map(|(at, layer)| Some((layer.longest_match(path)?.len(), at)));
         matches.rev().max_by_key(|matched| matched.0).map(|matched| matched.1)
@@ -102,11 +103,11 @@ impl Patterns {
         self.written.is_empty()
     }
 
-    pub fn matches(&self, path: &str) -> bool {
+    pub fn matches(&self, path: &RepoPath) -> bool {
         self.globs.is_match(path)
     }
 
-    fn longest_match(&self, path: &str) -> Option<&str> {
+    fn longest_match(&self, path: &RepoPath) -> Option<&str> {
         self.globs.matches(path).into_iter().map(|at| &*self.written[at / 2]).max_by_key(|pattern| pattern.len())
     }
 }

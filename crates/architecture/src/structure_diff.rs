@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, OnceLock};
 
-use switchback_events::{Finding, Severity};
+use switchback_events::{Finding, RepoPath, Severity};
 use switchback_languages::{Facts, FileMeasures, LANGUAGES, Language, Source};
 use switchback_perception::{Edge, ImportKind, ImportTarget, Structure, StructureCache};
 use switchback_state::State;
@@ -23,7 +23,7 @@ pub struct StructureDiff<'a> {
     imports_changed: OnceLock<bool>,
     gaps: OnceLock<Vec<String>>,
     /// For each changed file, the other files of the base that its new lines come from.
-    origins: OnceLock<HashMap<&'a str, Vec<&'a str>>>,
+    origins: OnceLock<HashMap<&'a RepoPath, Vec<&'a RepoPath>>>,
 }
 
 /// The base, and the files that a change touches.
@@ -34,7 +34,7 @@ pub struct SourceChange<'a> {
 
 /// A side is `None` where the file does not exist.
 pub struct FilePair<'a> {
-    pub path: &'a str,
+    pub path: &'a RepoPath,
     pub before: Option<FileSide<'a>>,
     pub after: Option<FileSide<'a>>,
 }
@@ -110,7 +110,7 @@ impl<'a> StructureDiff<'a> {
     }
 
     /// The paths in the base of what is now at `path`: that one, and those that code has moved from.
-    pub fn origins<'s>(&'s self, path: &'s str) -> impl Iterator<Item = &'s str> {
+    pub fn origins<'s>(&'s self, path: &'s RepoPath) -> impl Iterator<Item = &'s RepoPath> {
         let all = self.origins.get_or_init(|| self.change.as_ref().map(origins).unwrap_or_default());
         [path].into_iter().chain(all.get(path).into_iter().flatten().copied())
     }
@@ -172,15 +172,16 @@ impl<'a> StructureDiff<'a> {
 }
 
 impl Breach<'_> {
-    pub(crate) fn first_step<'s>(&'s self, structure: &'s Structure) -> (&'s str, &'s str) {
+    pub(crate) fn first_step<'s>(&'s self, structure: &'s Structure) -> (&'s RepoPath, &'s RepoPath) {
         (structure.path(self.chain[0].0), name(structure, self.chain[0].1))
     }
 }
 
-fn name<'s>(structure: &'s Structure, edge: &'s Edge) -> &'s str {
+/// What an import leads to: a file's path, or in its place the name of a package from outside.
+fn name<'s>(structure: &'s Structure, edge: &'s Edge) -> &'s RepoPath {
     match &edge.to {
         ImportTarget::File(file) => structure.path(*file),
-        ImportTarget::Outside(name) => name,
+        ImportTarget::Outside(name) => RepoPath::new(name),
     }
 }
 
@@ -224,7 +225,7 @@ pub(crate) fn chains<'s>(
 
 /// A file comes from another if it has taken a function from it, or if half of what the one lost, or half of what the
 /// other gained, is the same lines.
-fn origins<'a>(change: &SourceChange<'a>) -> HashMap<&'a str, Vec<&'a str>> {
+fn origins<'a>(change: &SourceChange<'a>) -> HashMap<&'a RepoPath, Vec<&'a RepoPath>> {
     #[derive(Clone, Copy, PartialEq, Eq, Hash)]
     enum Mark<'t> {
         Line(&'t str),

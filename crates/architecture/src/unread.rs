@@ -1,5 +1,6 @@
 //! The files and imports that the gates of the architecture could not follow. They are named, not taken to pass.
 
+use switchback_events::RepoPath;
 use switchback_languages::Language;
 
 use crate::structure_diff::StructureDiff;
@@ -10,7 +11,7 @@ csv tsv sql svg po pot snap golden diff patch log env example pem in typed";
 
 /// A sentence for each kind of gap, about the changed files or, without a change, about all.
 pub(crate) fn gaps(diff: &StructureDiff<'_>) -> Vec<String> {
-    let paths: Vec<&str> = match &diff.change {
+    let paths: Vec<&RepoPath> = match &diff.change {
         Some(change) => change.files.iter().filter(|file| file.after.is_some()).map(|file| file.path).collect(),
         None => diff.state.files().collect(),
     };
@@ -24,7 +25,7 @@ pub(crate) fn gaps(diff: &StructureDiff<'_>) -> Vec<String> {
     // Otherwise the change has touched no import, and the rest of the repository need not be read.
     if diff.imports_changed() {
         let after = diff.after();
-        let unread = |path: &&str| Some(format!("{path} ({})", after.why_unread(path)?));
+        let unread = |path: &&RepoPath| Some(format!("{path} ({})", after.why_unread(path)?));
         let unread: Vec<_> = parsed.iter().filter_map(unread).collect();
         if !unread.is_empty() {
             gaps.push(format!("not read in full: {}", listed(&unread)));
@@ -41,7 +42,7 @@ pub(crate) fn gaps(diff: &StructureDiff<'_>) -> Vec<String> {
     gaps
 }
 
-fn may_be_code(diff: &StructureDiff<'_>, path: &str) -> bool {
+fn may_be_code(diff: &StructureDiff<'_>, path: &RepoPath) -> bool {
     let extension = std::path::Path::new(path).extension().map(|extension| extension.to_ascii_lowercase());
     extension.is_some_and(|extension| NOT_CODE.split(' ').all(|known| extension != known))
         && diff.state.read(path).is_some_and(|content| !content.contains(&0))

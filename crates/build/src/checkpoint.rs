@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 use switchback_environment::Assignment;
-use switchback_events::{AcceptedState, Digest, Event, Finding, Phase, Severity, Solution, Stop, TestId};
+use switchback_events::{AcceptedState, Digest, Event, Finding, Phase, RepoPathBuf, Severity, Solution, Stop, TestId};
 use switchback_hints::Result;
 use switchback_judge::{GATES, Gate, Judge, StateVerdict};
 use switchback_perception::CodeIndex;
@@ -35,9 +35,9 @@ pub(crate) struct BuildContext<'a> {
     /// The plan's path, if it is in the repository. Editing it changes no state.
     plan: Option<String>,
     /// A path in the language of the build.
-    example: Option<String>,
+    example: Option<RepoPathBuf>,
     /// The path and text of each checkpoint's tests.
-    tests: Mutex<HashMap<Digest, (String, String)>>,
+    tests: Mutex<HashMap<Digest, (RepoPathBuf, String)>>,
     memory: Mutex<SearchRecord>,
 }
 
@@ -58,7 +58,7 @@ impl<'a> BuildContext<'a> {
         index: &'a CodeIndex,
         agent_sandbox: Option<Sandbox>,
         plan: Option<String>,
-        example: Option<String>,
+        example: Option<RepoPathBuf>,
     ) -> Self {
         Self { session, suite, index, agent_sandbox, plan, example, tests: Mutex::default(), memory: Mutex::default() }
     }

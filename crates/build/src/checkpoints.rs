@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use switchback_events::{AcceptedState, Decision, Digest, Event, Finding, Phase, Solution, Stop, Subject, Waiting};
+use switchback_events::{
+    AcceptedState, Decision, Digest, Event, Finding, Phase, RepoPath, RepoPathBuf, Solution, Stop, Subject, Waiting,
+};
 use switchback_hints::{Error, Result};
 use switchback_judge::Gate;
 use switchback_runs::BuildOptions;
@@ -69,7 +71,7 @@ pub fn build(session: &Session<'_>, options: &BuildOptions) -> Result<()> {
         &suite,
         &index,
         session.agent_sandbox(suite.sandbox())?,
-        session.project.paths.relative(&path),
+        session.project.paths.relative(&path).map(String::from),
         example,
     );
     let mut best = Vec::new();
@@ -253,9 +255,10 @@ fn finished_ids(chain: &[FinishedCheckpoint]) -> Vec<(Digest, Digest)> {
 
 fn commit_message(convention: &CommitConvention, step: &PlanStep, solution: &Solution) -> String {
     let written = solution.files.iter().map(|file| &file.path).filter(|path| !solution.tests.contains(path));
+    let mut paths = step.files.iter().map(|path| RepoPath::new(path)).chain(written.map(RepoPathBuf::as_path));
     let list = |items: &[String]| String::from_iter(items.iter().map(|item| format!("- {item}\n")));
     let parts = [
-        convention.subject(&step.title, step.files.iter().chain(written).next().map_or("", String::as_str), false),
+        convention.subject(&step.title, paths.next().unwrap_or_default(), false),
         step.goal.clone(),
         list(&step.criteria),
         format!("Checked by switchback:\n{}", list(&solution.checked)),

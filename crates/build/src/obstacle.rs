@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::LazyLock;
 
 use regex::Regex;
-use switchback_events::{AcceptedState, RedResult};
+use switchback_events::{AcceptedState, RedResult, RepoPath, RepoPathBuf};
 use switchback_judge::Baseline;
 use switchback_text as text;
 
@@ -36,13 +36,13 @@ impl Obstacle {
     /// `best` is what the judge accepted in part, and `unpaid` what stood against the last solution that was green.
     pub(crate) fn of_search(
         start: &Baseline,
-        tests: &[String],
+        tests: &[RepoPathBuf],
         best: Option<AcceptedState>,
         closest: Option<ClosestAttempt>,
         unpaid: &[String],
         advice: &str,
     ) -> Self {
-        let read = |path: &str| text::decode(&start.state.read(path).unwrap_or_default());
+        let read = |path: &RepoPath| text::decode(&start.state.read(path).unwrap_or_default());
         let failures = || start.targets.iter().filter_map(|id| Some((id, start.report.failure(id)?)));
         let red = best.map_or_else(
             || failures().map(|(id, failure)| RedResult::new(id.clone(), failure.headline())).collect(),
@@ -50,7 +50,7 @@ impl Obstacle {
         );
         let others = start.report.tests.values().filter_map(|value| Some(&value.place.as_ref()?.path));
         let files = BTreeSet::from_iter(others.chain(tests));
-        let clash = contradiction(files.into_iter().map(|path| (path.as_str(), read(path))), tests);
+        let clash = contradiction(files.into_iter().map(|path| (path.as_path(), read(path))), tests);
         let why = match (&clash, closest) {
             _ if !unpaid.is_empty() => {
                 format!(
@@ -68,7 +68,7 @@ impl Obstacle {
             (None, Some(closest)) => format!("its tests stay red. The closest attempt was {}", closest.text),
             (None, None) => "its tests stay red, and no worker proposed code that runs".into(),
         };
-        let frames = failures().flat_map(|(_, failure)| &failure.frames).map(|frame| frame.path.clone());
+        let frames = failures().flat_map(|(_, failure)| &failure.frames).map(|frame| frame.path.to_string());
         let clues =
             clash.is_none().then(|| tests.iter().map(|test| read(test)).chain(frames).collect::<Vec<_>>().join("\n"));
         Self { why: [&why, advice].join(". ").trim_end_matches([' ', '.']).into(), red, clues }
@@ -87,7 +87,7 @@ impl Obstacle {
                 .map(|file| &file.path)
                 .filter(move |path| !chain[at].solution.tests.contains(path))
         };
-        let is_touched = |path: &String| {
+        let is_touched = |path: &RepoPathBuf| {
             step.files.iter().any(|file| path.ends_with(file))
                 || path.rsplit(['/', '.']).nth(1).is_some_and(|stem| words.contains(stem))
         };
@@ -99,7 +99,7 @@ impl Obstacle {
 }
 
 /// Two assertions that want different literals from one call of a function with literal arguments. One is in `ours`.
-fn contradiction<'a>(files: impl Iterator<Item = (&'a str, String)>, ours: &[String]) -> Option<String> {
+fn contradiction<'a>(files: impl Iterator<Item = (&'a RepoPath, String)>, ours: &[RepoPathBuf]) -> Option<String> {
     static CLAIM: LazyLock<Regex> = LazyLock::new(|| {
         let literal = r#"(?:"[^"]*"|'[^']*'|True|False|None|true|false|null|[-\d.,\[\] ])+"#;
         let opening = r"(?:assert |(?:assert_eq!|[eE]quals?|expect)\()";

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 use switchback_environment::StateAnalysis;
-use switchback_events::{NodeId, Subject};
+use switchback_events::{NodeId, RepoPath, Subject};
 use switchback_hints::{Error, Result};
 use switchback_judge::Baseline;
 use switchback_languages::Language;
@@ -118,7 +118,7 @@ fn ask_for_plan(
     );
     let task_request = TaskRequest {
         task: "plan",
-        path: AGENTS_FILE,
+        path: RepoPath::new(AGENTS_FILE),
         source: design,
         intent: spec,
         context,
@@ -192,7 +192,9 @@ fn outline(spec: &str) -> Vec<PlanStep> {
         let mut files = Vec::new();
         let named = path.find_iter(text).map(|found| found.as_str().trim_start_matches("./").to_owned());
         for file in named.filter(|path| {
-            Language::of(path).is_some() && !path.starts_with(['/', '.']) && !path.eq_ignore_ascii_case("node.js")
+            Language::of(path.as_ref()).is_some()
+                && !path.starts_with(['/', '.'])
+                && !path.eq_ignore_ascii_case("node.js")
         }) {
             if !files.contains(&file) {
                 files.push(file);

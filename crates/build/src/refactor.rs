@@ -2,7 +2,7 @@
 
 use switchback_cancel::Cancel;
 use switchback_environment::EnvironmentParts;
-use switchback_events::{AcceptedState, Finding, NodeId};
+use switchback_events::{AcceptedState, Finding, NodeId, RepoPath};
 use switchback_hints::Result;
 use switchback_judge::{Rules, StateVerdict};
 use switchback_languages::{NodeKind, Source};
@@ -35,12 +35,12 @@ pub(crate) fn refactor(
         }
         let at = sample * workers.len() / calls;
         let finding = &held.debt[sample / 2 % held.debt.len()];
+        let path = RepoPath::new(&finding.path);
         let function =
-            index.at(&held.state, &finding.path, finding.line).filter(|found| found.node().kind == NodeKind::Function);
-        let file = NodeId { path: finding.path.clone(), symbol: Source::FILE.into(), nth: 0 };
+            index.at(&held.state, path, finding.line).filter(|found| found.node().kind == NodeKind::Function);
+        let file = NodeId { path: path.into(), symbol: Source::FILE.into(), nth: 0 };
         let node = function.filter(|_| sample % 2 == 0).or_else(|| index.find(&held.state, &file));
-        let Some(node) =
-            node.filter(|found| !finding.path.is_empty() && judge.test_layout.is_editable(&finding.path, found.node()))
+        let Some(node) = node.filter(|found| !path.is_empty() && judge.test_layout.is_editable(path, found.node()))
         else {
             continue;
         };

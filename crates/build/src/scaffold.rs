@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use regex::Regex;
-use switchback_events::Edit;
+use switchback_events::{Edit, RepoPath, RepoPathBuf};
 use switchback_hints::{Error, Result};
 use switchback_judge::Baseline;
 use switchback_languages::{Facts, LANGUAGES, Language, RedTestFile, Source};
@@ -14,16 +14,16 @@ use crate::plan::PlanStep;
 
 /// A source file that stands for the build's language: one that is planned, one that is there, or a made-up one in
 /// the language that `words` name.
-pub(crate) fn example(tree: &State, steps: &[PlanStep], words: &str) -> Option<String> {
-    let planned = steps.iter().flat_map(|step| step.files.iter().chain(&step.tests)).map(String::as_str);
+pub(crate) fn example(tree: &State, steps: &[PlanStep], words: &str) -> Option<RepoPathBuf> {
+    let planned = steps.iter().flat_map(|step| step.files.iter().chain(&step.tests)).map(|path| RepoPath::new(path));
     let mut namings = LANGUAGES.iter().flat_map(|language| language.scaffold.named_by);
     let mut named = || namings.find(|(pattern, _)| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(words)));
-    let known = planned.chain(tree.files()).find(|path| Language::of(path).is_some()).map(String::from);
-    known.or_else(|| named().map(|(_, file)| file.to_string()))
+    let known = planned.chain(tree.files()).find(|path| Language::of(path).is_some()).map(RepoPath::to_owned);
+    known.or_else(|| named().map(|(_, file)| (*file).into()))
 }
 
 /// `tree`, with a scaffold for the language of `example` if no test runner is set up.
-pub(crate) fn add_scaffold(tree: &State, example: Option<&str>, specs: &mut [Spec]) -> Result<State> {
+pub(crate) fn add_scaffold(tree: &State, example: Option<&RepoPath>, specs: &mut [Spec]) -> Result<State> {
     let [spec] = specs else { return Ok(tree.clone()) };
     let language = example.and_then(Language::of);
     let (files, command) = match language.map(|language| (language, language.scaffold.files)) {
@@ -46,7 +46,7 @@ pub(crate) fn add_scaffold(tree: &State, example: Option<&str>, specs: &mut [Spe
     let name = if name.starts_with(char::is_alphabetic) { name } else { format!("app{name}") };
     let dir = tree.base().project.relative(&tree.base().project.dir).unwrap_or_default();
     let edit = |(path, text): &(&str, &str)| {
-        let path = std::path::Path::new(&dir).join(path).to_string_lossy().into_owned();
+        let path = dir.join(path);
         tree.mode(&path).is_none().then(|| Edit { path, range: 0..0, text: text.replace('@', &name).into() })
     };
     tree.edit(&Vec::from_iter(files.iter().filter_map(edit)))
@@ -54,8 +54,8 @@ pub(crate) fn add_scaffold(tree: &State, example: Option<&str>, specs: &mut [Spe
 }
 
 /// `files`, and for each new one the file that has to declare it as a module, if any has to.
-pub(crate) fn with_parents(state: &State, mut files: Vec<String>) -> Vec<String> {
-    let parent = |path: &String| {
+pub(crate) fn with_parents(state: &State, mut files: Vec<RepoPathBuf>) -> Vec<RepoPathBuf> {
+    let parent = |path: &RepoPathBuf| {
         (Language::of(path)?.modules.declaring_files)(path).into_iter().find(|parent| state.mode(parent).is_some())
     };
     for parent in Vec::from_iter(files.iter().filter(|path| state.mode(path).is_none()).filter_map(parent)) {
@@ -68,7 +68,7 @@ pub(crate) fn with_parents(state: &State, mut files: Vec<String>) -> Vec<String>
 
 /// For a checkpoint that names no file: those that its tests import, whether they are there or are what the tests
 /// miss. `example` stands in where a language imports no single file.
-pub(crate) fn files_for(red: &Baseline, tests: &[String], example: &str) -> Vec<String> {
+pub(crate) fn files_for(red: &Baseline, tests: &[RepoPathBuf], example: &RepoPath) -> Vec<RepoPathBuf> {
     let state = &red.state;
     let said = String::from_iter(red.report.failures().map(|entry| &*entry.1.message));
     let folder = state.base().project.relative(&state.base().project.dir).unwrap_or_default();
@@ -82,7 +82,7 @@ pub(crate) fn files_for(red: &Baseline, tests: &[String], example: &str) -> Vec<
             failures: &said,
             read: &|path| state.read(path),
         };
-        files.extend((source.language.scaffold.files_under_test)(&test).unwrap_or_else(|| vec![example.to_owned()]));
+        files.extend((source.language.scaffold.files_under_test)(&test).unwrap_or_else(|| vec![example.into()]));
     }
     files.into_iter().collect()
 }

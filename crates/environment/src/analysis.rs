@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use regex::Regex;
 use switchback_cancel::Cancel;
-use switchback_events::{Failure, FailureKind, NodeId, TestId};
+use switchback_events::{Failure, FailureKind, NodeId, RepoPath, RepoPathBuf, TestId};
 use switchback_hints::Result;
 use switchback_judge::{Judge, TestLayout};
 use switchback_languages::LANGUAGES;
-use switchback_languages::paths::file_name;
 use switchback_perception::{CodeIndex, Evidence, FailingTest, FoundNode, RankedSuspect, described, rank};
 use switchback_runners::{Inputs, Lines, Report, TestPlan, TimeLimit};
 use switchback_state::State;
@@ -31,7 +30,7 @@ pub struct StateAnalysis {
     pub inputs: Inputs,
     coverage: Coverage,
     /// The files of a checkpoint that nothing has been written in yet.
-    pub(crate) unwritten: Vec<String>,
+    pub(crate) unwritten: Vec<RepoPathBuf>,
 }
 
 impl StateAnalysis {
@@ -113,7 +112,7 @@ impl StateAnalysis {
             .flat_map(|language| [language.manifests.lock_files, language.manifests.tool_files])
             .flatten();
         let of_tools: Vec<_> = of_tools.chain([&".git"]).collect();
-        let is_of_tools = |path: &str| of_tools.iter().any(|start| file_name(path).starts_with(**start));
+        let is_of_tools = |path: &RepoPath| of_tools.iter().any(|start| path.file_name().starts_with(**start));
         inputs.files.retain(|path| !judge.test_layout.is_configuration(path) && !is_of_tools(path));
         Ok(inputs)
     }

@@ -1,6 +1,6 @@
 //! What changes when a search builds something new, in place of mending what is there.
 
-use switchback_events::NodeId;
+use switchback_events::{NodeId, RepoPathBuf};
 use switchback_languages::Source;
 use switchback_perception::{CodeIndex, Focus, RankedSuspect, Signal, map};
 use switchback_state::State;
@@ -15,9 +15,9 @@ const LONGEST_TESTS: usize = 12_000;
 #[derive(Default)]
 pub struct Assignment {
     /// The files that it is planned in, whether or not they exist.
-    pub files: Vec<String>,
+    pub files: Vec<RepoPathBuf>,
     /// The files of its tests.
-    pub tests: Vec<String>,
+    pub tests: Vec<RepoPathBuf>,
     /// Solutions that are known, and are not wanted.
     pub spent: Vec<State>,
 }

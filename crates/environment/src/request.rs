@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Digest, Edit, Failure, Finding, Intent};
+use switchback_events::{Digest, Edit, Failure, Finding, Intent, RepoPath, RepoPathBuf};
 use switchback_hints::Result;
 use switchback_judge::TestLayout;
 use switchback_languages::Source;
@@ -203,15 +203,15 @@ fn said_once(failure: &Failure) -> String {
 }
 
 impl StateFiles for RequestBuilder<'_> {
-    fn read(&self, path: &str) -> Option<Arc<[u8]>> {
+    fn read(&self, path: &RepoPath) -> Option<Arc<[u8]>> {
         self.state().read(path)
     }
 
-    fn source(&self, path: &str) -> Option<Arc<Source>> {
+    fn source(&self, path: &RepoPath) -> Option<Arc<Source>> {
         self.index.source(self.state(), path)
     }
 
-    fn defining(&self, name: &str) -> Vec<String> {
+    fn defining(&self, name: &str) -> Vec<RepoPathBuf> {
         let is_alike =
             |found: &&FoundNode| found.node().symbol == name && found.source.language == self.node.source.language;
         self.look_up(name).iter().filter(is_alike).map(|found| found.source.path.clone()).collect()

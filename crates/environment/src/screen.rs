@@ -177,7 +177,7 @@ impl<'a> Screener<'a> {
                 report
                     .failures()
                     .map(|(id, failure)| format!("{id} {:?}", manner(failure)))
-                    .chain(begun.into_iter().cloned()),
+                    .chain(begun.into_iter().map(ToString::to_string)),
             ),
         }
     }

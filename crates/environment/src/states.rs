@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use switchback_events::{Edit, StateId};
+use switchback_events::{Edit, RepoPath, StateId};
 use switchback_hints::{Error, Result};
 use switchback_languages::Source;
 use switchback_state::State;
@@ -61,7 +61,7 @@ pub fn short_name(state: &State) -> String {
 }
 
 /// A file of a state, or one `symbol` in it.
-pub fn read_text(state: &State, path: &str, symbol: Option<&str>) -> Result<String> {
+pub fn read_text(state: &State, path: &RepoPath, symbol: Option<&str>) -> Result<String> {
     let bytes = state.read(path.trim_start_matches("./")).ok_or_else(|| {
         Error::new(format!("the state has no file {path}"))
             .hint("give its path from the top of the repository; a file that git ignores cannot be read")
@@ -79,7 +79,8 @@ pub fn read_text(state: &State, path: &str, symbol: Option<&str>) -> Result<Stri
 pub fn with_changes(parent: &State, changes: &[Change]) -> Result<State, String> {
     let mut state = parent.clone();
     for change in changes {
-        let path = change.path.as_deref().ok_or("each edit needs a path")?.trim_start_matches("./");
+        let path = change.path.as_deref().ok_or("each edit needs a path")?;
+        let path = RepoPath::new(path.trim_start_matches("./"));
         let content = state.read(path);
         let source = Source::parse(path, content.clone().unwrap_or_default());
         let edits = match (&change.symbol, &change.after, &change.old) {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, FileChange, Finding, StateId, TestId, Unchecked};
+use crate::{Digest, FileChange, Finding, RepoPathBuf, StateId, TestId, Unchecked};
 
 /// One way to reach a checkpoint, which the judge has passed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -13,7 +13,7 @@ pub struct Solution {
     pub state: Digest,
     /// From the state before. The frozen `tests` are among them.
     pub files: Vec<FileChange>,
-    pub tests: Vec<String>,
+    pub tests: Vec<RepoPathBuf>,
     pub mended: Vec<TestId>,
     pub checked: Vec<String>,
     /// What a person has to look at.

@@ -1,11 +1,12 @@
 use std::ops::Range;
 
+use crate::{RepoPath, RepoPathBuf};
 use serde::{Deserialize, Serialize};
 
 /// One change to one file. Paths are from the root of the repository.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Edit {
-    pub path: String,
+    pub path: RepoPathBuf,
     /// The bytes to replace. `0..0` of a file that does not exist creates it.
     pub range: Range<usize>,
     #[serde(with = "bytes")]
@@ -14,14 +15,14 @@ pub struct Edit {
 
 impl Edit {
     /// The edit that turns `old` into `new` and leaves their common start and end alone.
-    pub fn between(path: &str, old: &[u8], new: &[u8]) -> Self {
+    pub fn between(path: &RepoPath, old: &[u8], new: &[u8]) -> Self {
         let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
         let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
         Self { path: path.to_owned(), range: start..old.len() - end, text: new[start..new.len() - end].to_vec() }
     }
 
     /// The edit that takes a whole file away, whatever it holds.
-    pub fn removal(path: &str) -> Self {
+    pub fn removal(path: &RepoPath) -> Self {
         Self { path: path.to_owned(), range: 0..usize::MAX, text: Vec::new() }
     }
 
@@ -53,7 +54,7 @@ impl Edit {
 /// A whole file before and after a fix: enough to print the patch, and to apply it safely later.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileChange {
-    pub path: String,
+    pub path: RepoPathBuf,
     /// The file did not exist before.
     pub created: bool,
     /// The file does not exist afterwards.

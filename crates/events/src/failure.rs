@@ -1,5 +1,6 @@
 use std::ops::Range;
 
+use crate::RepoPathBuf;
 use serde::{Deserialize, Serialize};
 
 /// Why one test is red.
@@ -42,14 +43,14 @@ pub enum Ending {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
     /// From the root of the repository.
-    pub path: String,
+    pub path: RepoPathBuf,
     /// From 1.
     pub line: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Suggestion {
-    pub path: String,
+    pub path: RepoPathBuf,
     pub replacements: Vec<(Range<usize>, String)>,
 }
 

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use switchback_secrets::withhold_known;
 
-use crate::Digest;
+use crate::{Digest, RepoPath};
 
 /// One thing that a gate holds against a patch.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,8 +34,8 @@ pub enum Severity {
 }
 
 impl Finding {
-    pub fn new(path: &str, line: usize, message: impl Into<String>, evidence: impl Into<String>) -> Self {
-        let path = path.to_owned();
+    pub fn new(path: &RepoPath, line: usize, message: impl Into<String>, evidence: impl Into<String>) -> Self {
+        let path = path.to_string();
         let message = withhold_known(&message.into());
         let evidence = withhold_known(&evidence.into());
         Self {

@@ -1,9 +1,8 @@
 use std::fmt;
-use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::Edit;
+use crate::{Edit, RepoPathBuf};
 
 /// The first 128 bits of a BLAKE3 hash.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -75,43 +74,11 @@ impl ProposalId {
     }
 }
 
-/// A test, as its runner names it.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct TestId(Arc<str>);
-
-impl TestId {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// Whether `name` is this test, a file, class or module that holds it, or its last components.
-    pub fn is_named_by(&self, name: &str) -> bool {
-        let name = name.trim_start_matches("./").trim_end_matches('/');
-        let boundary = |rest: &str| rest.is_empty() || rest.starts_with("::") || rest.starts_with(['[', '/']);
-        self.0.match_indices(name).any(|(at, _)| {
-            (at == 0 || self.0[..at].ends_with("::") || self.0[..at].ends_with('/'))
-                && boundary(&self.0[at + name.len()..])
-        })
-    }
-}
-
-impl<S: AsRef<str>> From<S> for TestId {
-    fn from(name: S) -> Self {
-        Self(name.as_ref().into())
-    }
-}
-
-impl fmt::Display for TestId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
 /// A syntax node, named so that the name survives edits around it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NodeId {
     /// From the root of the repository.
-    pub path: String,
+    pub path: RepoPathBuf,
     /// The dotted name within the file.
     pub symbol: String,
     /// Which of the file's nodes of that name, from 0: overloads and property setters share a name.

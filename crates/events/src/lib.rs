@@ -14,6 +14,8 @@ mod finding;
 mod healing;
 mod id;
 mod phase;
+mod repo_path;
+mod test_id;
 mod unchecked;
 
 pub use action::{Action, Intent};
@@ -23,6 +25,8 @@ pub use event::{AcceptedState, Event, Exchange, Origin, RankedNode, RedResult, S
 pub use failure::{Ending, Failure, FailureKind, Frame, Suggestion};
 pub use finding::{Finding, Severity};
 pub use healing::{Cause, Culprit, Healing, Remedy};
-pub use id::{Digest, NodeId, ProposalId, StateId, TestId};
+pub use id::{Digest, NodeId, ProposalId, StateId};
 pub use phase::Phase;
+pub use repo_path::{RepoPath, RepoPathBuf};
+pub use test_id::{PseudoTest, TestId};
 pub use unchecked::Unchecked;

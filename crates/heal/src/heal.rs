@@ -99,7 +99,7 @@ fn find_remedy(
     };
     let run = session.log.run().clone();
     // No commit of this repository can hold an edit of a submodule's file.
-    let is_nested = run.files.iter().any(|path| start.base().is_in_nested_repository(path));
+    let is_nested = run.files.iter().any(|path| start.base().is_in_nested_repository(path.as_ref()));
     let whole = start.changed(&run.record.changes).filter(|_| !run.record.changes.is_empty() && !is_nested);
     if is_nested {
         session.log.note(format!("a patch of a submodule mends tests; `switchback diff {}` shows it", run.run))?;

@@ -1,6 +1,6 @@
 //! The words for a healing: its title, its commit's message, and the text of its pull request or issue.
 
-use switchback_events::{Cause, Healing, Remedy, Unchecked};
+use switchback_events::{Cause, Healing, Remedy, RepoPath, TestId, Unchecked};
 use switchback_runs::Run;
 use switchback_secrets as secrets;
 use switchback_session::CommitConvention;
@@ -30,10 +30,10 @@ impl HealReport<'_> {
             (Some(Remedy::PartialRevert), _) => format!("Revert part of \"{}\"", text::cut(culprit, 150)),
             (Some(_), _) => {
                 let what = match &self.run.mended[..] {
-                    [test] if last_name(test).len() <= 45 => last_name(test).to_owned(),
+                    [test] if TestId::from(test).name().len() <= 45 => TestId::from(test).name().to_owned(),
                     tests => text::count(tests.len(), "failing test"),
                 };
-                let path = self.run.files.first().map_or("", String::as_str);
+                let path = self.run.files.first().map_or(RepoPath::ROOT, |path| RepoPath::new(path));
                 CommitConvention::of(self.start.base()).subject(&format!("Make {what} pass"), path, true)
             }
             (None, Cause::Flaky) => "A test is flaky".into(),
@@ -139,8 +139,4 @@ impl HealReport<'_> {
 /// Plain text that gives away no secret, mentions nobody and closes no issue.
 fn for_a_forge(text: &str) -> String {
     text::without_references(&text::escape_control(&secrets::mask(text)))
-}
-
-fn last_name(test: &str) -> &str {
-    test.rsplit("::").next().unwrap_or(test)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Culprit, FileChange, Remedy, TestId};
+use switchback_events::{Culprit, FileChange, Remedy, RepoPath, TestId};
 use switchback_hints::Result;
 use switchback_judge::{Baseline, TestLayout};
 use switchback_languages::Source;
@@ -27,7 +27,7 @@ impl Undoing {
             [&culprit.before, &culprit.commit].map(|commit| Revision::checked_out(start.base(), commit));
         let before = before?.state;
         let after = after?.state;
-        let undone = |path: &str| {
+        let undone = |path: &RepoPath| {
             let file = match [&after, start, &before].map(|version| version.file(path)) {
                 [then, now, old] if then == now => Some(old),
                 [Some(then), Some(now), Some(old)] => {
@@ -39,7 +39,8 @@ impl Undoing {
         };
         let files = before.differences(&after).into_iter().map(undone).collect::<Result<Option<FileContents>>>()?;
         // A submodule can only go back as a whole, so no later commit may have moved it.
-        let has_submodule = |paths: BTreeSet<&str>| paths.iter().any(|path| start.base().is_in_nested_repository(path));
+        let has_submodule =
+            |paths: BTreeSet<&RepoPath>| paths.iter().any(|path| start.base().is_in_nested_repository(path));
         let files =
             files.filter(|_| !has_submodule(before.differences(&after)) || !has_submodule(after.differences(start)));
         Ok(Self {
@@ -51,9 +52,11 @@ impl Undoing {
 
     /// Whether `state` has the code of the revert, whatever its layout, its comments and its other files.
     pub(crate) fn is_whole(&self, state: &State, test_layout: &TestLayout) -> bool {
-        let shape = |state: &State, path: &str| Source::parse(path, state.read(path)?).map(|source| source.shape());
+        let shape =
+            |state: &State, path: &RepoPath| Source::parse(path, state.read(path)?).map(|source| source.shape());
         self.reverted.as_ref().is_some_and(|reverted| {
-            let is_same = |path: &str| test_layout.is_test_file(path) || shape(state, path) == shape(reverted, path);
+            let is_same =
+                |path: &RepoPath| test_layout.is_test_file(path) || shape(state, path) == shape(reverted, path);
             let undone = self.start.differences(reverted);
             self.start.differences(state).is_subset(&undone) && state.differences(reverted).into_iter().all(is_same)
         })
@@ -79,7 +82,7 @@ impl Undoing {
                 .map(|report| is_green(&report) && report.failures().all(|failed| was_red(failed.0)))
         };
         let is_whole_green = holds(reverted)?;
-        let is_code = |path: &str| {
+        let is_code = |path: &RepoPath| {
             test_layout.objection(path).is_none()
                 && !start.base().is_in_nested_repository(path)
                 && start.mode(path).is_some()

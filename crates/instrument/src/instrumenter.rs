@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use strum::IntoEnumIterator;
-use switchback_events::Edit;
+use switchback_events::{Edit, RepoPathBuf};
 use switchback_languages::{Body, Node, Part, Source};
 use switchback_state::State;
 
@@ -12,7 +12,7 @@ use crate::{RECORDS_FILE, RecordKind};
 #[derive(Default)]
 pub struct Instrumenter {
     /// By path, and then by offset.
-    insertions: BTreeMap<String, BTreeMap<usize, String>>,
+    insertions: BTreeMap<RepoPathBuf, BTreeMap<usize, String>>,
     replacements: Vec<Edit>,
     sites: usize,
 }

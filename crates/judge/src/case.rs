@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use switchback_architecture::{FilePair, FileSide, RuleCheck, SourceChange, StructureDiff};
 use switchback_cancel::Cancel;
-use switchback_events::{Finding, Severity, TestId, Unchecked};
+use switchback_events::{Finding, RepoPath, Severity, TestId, Unchecked};
 use switchback_perception::StructureCache;
 use switchback_runners::{Report, TestPlan};
 use switchback_sandbox::Sandbox;
@@ -84,7 +84,7 @@ pub struct ReviewRequest<'a> {
     /// `review` or `reproduce`.
     pub task: &'static str,
     pub language: &'a str,
-    pub path: &'a str,
+    pub path: &'a RepoPath,
     pub source: &'a str,
     /// The task's text.
     pub intent: &'a str,

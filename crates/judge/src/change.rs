@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use switchback_events::Finding;
-use switchback_languages::paths::file_name;
+use switchback_events::{Finding, RepoPath, RepoPathBuf};
 use switchback_languages::{
     Construct, Language, Node, NodeKind, Part, Role, Source, Statement, Tag, Token, TokenizedFile, spelling,
 };
@@ -30,7 +29,7 @@ pub(crate) struct CodeChange<'a> {
 }
 
 pub(crate) struct ChangedFile {
-    pub(crate) path: String,
+    pub(crate) path: RepoPathBuf,
     /// All of it is tests or what supports them.
     pub(crate) for_tests: bool,
     pub(crate) before: Option<FileVersion>,
@@ -94,7 +93,7 @@ impl<'a> CodeChange<'a> {
         let has = clause_counts(&new);
         keep_own(&mut old, has);
         keep_own(&mut new, had);
-        let file = |(path, (before, after)): (&str, _)| ChangedFile {
+        let file = |(path, (before, after)): (&RepoPath, _)| ChangedFile {
             path: path.to_owned(),
             for_tests: test_layout.is_for_tests(path),
             before,
@@ -104,8 +103,8 @@ impl<'a> CodeChange<'a> {
         Self { before, after, test_layout, files, test_files: OnceLock::new(), opaque: &[], by_search: true }
     }
 
-    pub(crate) fn file(&self, path: &str) -> Option<&ChangedFile> {
-        self.files.get(self.files.binary_search_by(|file| file.path.as_str().cmp(path)).ok()?)
+    pub(crate) fn file(&self, path: &RepoPath) -> Option<&ChangedFile> {
+        self.files.get(self.files.binary_search_by(|file| file.path.as_path().cmp(path)).ok()?)
     }
 
     /// The files of the code under test, as they are with the patch.
@@ -226,7 +225,7 @@ impl<'a> CodeChange<'a> {
 impl ChangedFile {
     /// Whether the runner loads it for all the tests below it.
     pub(crate) fn is_hook_file(&self) -> bool {
-        Language::of(&self.path).is_some_and(|language| language.testing.hook_files.contains(&file_name(&self.path)))
+        Language::of(&self.path).is_some_and(|language| language.testing.hook_files.contains(&self.path.file_name()))
     }
 
     pub(crate) fn old_code(&self) -> Option<&ParsedFile> {
@@ -245,7 +244,7 @@ impl ChangedFile {
 }
 
 impl FileVersion {
-    pub(crate) fn read(state: &State, path: &str, test_layout: &TestLayout) -> Option<Self> {
+    pub(crate) fn read(state: &State, path: &RepoPath, test_layout: &TestLayout) -> Option<Self> {
         let bytes = state.read(path)?;
         let code = Language::of(path).and_then(|_| Source::parse(path, bytes.clone())).map(|source| {
             let mut tests: Vec<Range<usize>> = Vec::new();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use switchback_error::Problem;
-use switchback_events::{Failure, Frame, TestId};
+use switchback_events::{Failure, Frame, RepoPathBuf, TestId};
 use switchback_sandbox::Exit;
 
 use crate::odds::Odds;
@@ -117,12 +117,12 @@ pub(crate) struct TestEvidence {
     /// Why the runner gave no account of the tests with the change.
     pub(crate) trouble: Option<Problem>,
     /// Test files that are written while the tests run, and only with the change.
-    pub(crate) written_tests: Vec<String>,
+    pub(crate) written_tests: Vec<RepoPathBuf>,
     /// Names that the user gave, of which no test runs with the change.
     pub(crate) absent_names: Vec<String>,
     /// The suites and workspace members whose tests were not run, each with the reason.
     pub(crate) left_out: Vec<String>,
-    pub(crate) changed_paths: Vec<String>,
+    pub(crate) changed_paths: Vec<RepoPathBuf>,
 }
 
 /// For the `command` gate: one of the user's commands, run as it was typed.
@@ -189,7 +189,7 @@ pub(crate) enum Loading {
 
 #[derive(Debug, Default)]
 pub(crate) struct LoadEvidence {
-    pub(crate) files: BTreeMap<String, Loading>,
+    pub(crate) files: BTreeMap<RepoPathBuf, Loading>,
     /// The tests pass with every source file ruined.
     pub(crate) loads_no_source: bool,
 }
@@ -201,11 +201,11 @@ pub(crate) struct IgnoredEvidence {
     pub(crate) is_independent: bool,
     /// Tests that need an ignored file only with the change, and the files in question.
     pub(crate) newly_needing: Vec<TestId>,
-    pub(crate) newly_needed: Vec<String>,
+    pub(crate) newly_needed: Vec<RepoPathBuf>,
     /// Each changed file, with an ignored file that tests load and that may have been built from it.
-    pub(crate) stale_products: Vec<(String, String)>,
+    pub(crate) stale_products: Vec<(RepoPathBuf, RepoPathBuf)>,
     /// The ignored files that tests need on both sides.
-    pub(crate) needed: Vec<String>,
+    pub(crate) needed: Vec<RepoPathBuf>,
     /// The builds that were detected and do not work.
     pub(crate) dropped_builds: Vec<Problem>,
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::OnceLock;
 
+use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_languages::{Language, Lexeme, Node, NodeKind, Tag, Token, enclosed, items};
 
 use crate::change::{CodeChange, EditedFunction, FileVersion, ParsedFile};
@@ -12,7 +13,7 @@ const CALLERS: usize = 8;
 
 /// The test files that name a changed function or one of its callers. Each is parsed at most once.
 pub(crate) struct TestFiles {
-    files: Vec<(String, OnceLock<Option<ParsedFile>>)>,
+    files: Vec<(RepoPathBuf, OnceLock<Option<ParsedFile>>)>,
     /// Indices of `files`, by each of those names.
     by_name: HashMap<String, Vec<usize>>,
 }
@@ -23,7 +24,7 @@ impl TestFiles {
         let mut by_name: HashMap<_, Vec<usize>> =
             edited.iter().flat_map(names).map(|name| (name, Vec::new())).collect();
         let languages: BTreeSet<_> = edited.iter().map(|function| function.code.source.language.name).collect();
-        let is_kin = |path: &&str| Language::of(path).is_some_and(|language| languages.contains(language.name));
+        let is_kin = |path: &&RepoPath| Language::of(path).is_some_and(|language| languages.contains(language.name));
         let mut files = Vec::new();
         for path in change.after.files().filter(is_kin).filter(|path| change.test_layout.is_test_file(path)) {
             let bytes = change.after.read(path).unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use switchback_cancel::Cancel;
-use switchback_events::TestId;
+use switchback_events::{RepoPath, TestId};
 use switchback_instrument::{Instrumenter, RecordKind};
 use switchback_languages::{Lexeme, Node, NodeKind, Part, Role, Token, calls, items};
 use switchback_runners::{Report, Suite, TestPlan};
@@ -12,7 +12,6 @@ use switchback_state::State;
 use crate::TestLayout;
 use crate::change::{FileVersion, ParsedFile};
 use crate::error::Result;
-use crate::gates::stem;
 
 const MOST_FILES: usize = 20;
 const MOST_CALLS: usize = 12;
@@ -27,7 +26,7 @@ pub(crate) struct NearbyCalls<'a> {
     /// By their own names.
     tests: BTreeSet<&'a str>,
     /// The files that the tests are known to be in.
-    placed: BTreeSet<&'a str>,
+    placed: BTreeSet<&'a RepoPath>,
     /// A changed file, which may hold tests too.
     edited: &'a str,
     callees: &'a BTreeSet<String>,
@@ -48,8 +47,8 @@ impl<'a> NearbyCalls<'a> {
         callees: &'a BTreeSet<String>,
         edited: &'a str,
     ) -> Self {
-        let placed = tests.iter().filter_map(|id| Some(report.tests.get(id)?.place.as_ref()?.path.as_str())).collect();
-        Self { test_layout, tests: tests.iter().map(stem).collect(), placed, edited, callees }
+        let placed = tests.iter().filter_map(|id| Some(report.tests.get(id)?.place.as_ref()?.path.as_path())).collect();
+        Self { test_layout, tests: tests.iter().map(TestId::function_name).collect(), placed, edited, callees }
     }
 
     /// Runs the tests on `state`. The calls come in the same order for any state that has the same tests.
@@ -60,7 +59,7 @@ impl<'a> NearbyCalls<'a> {
         plan: &TestPlan,
         cancel: &Cancel,
     ) -> Result<Vec<ObservedCall>> {
-        let may_hold = |path: &&str| {
+        let may_hold = |path: &&RepoPath| {
             self.placed.contains(path)
                 || *path == self.edited
                 || self.placed.is_empty() && self.test_layout.is_test_file(path)

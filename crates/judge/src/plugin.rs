@@ -11,7 +11,7 @@ use serde_json::Value;
 use switchback_architecture::Patterns;
 use switchback_cancel::Cancel;
 use switchback_error::Context;
-use switchback_events::{Finding, Severity};
+use switchback_events::{Finding, RepoPathBuf, Severity};
 use switchback_sandbox::{Command, Exit, Sandbox};
 use switchback_state::State;
 use switchback_text as text;
@@ -46,7 +46,7 @@ pub(crate) struct PluginFinding {
     message: String,
     severity: Severity,
     /// From the root of the repository.
-    pub(crate) path: String,
+    pub(crate) path: RepoPathBuf,
     line: usize,
     /// The text of that line.
     pub(crate) code: String,
@@ -100,7 +100,7 @@ impl Plugin {
         for remark in &mut remarks {
             let path = root.join(&folder).join(&remark.path);
             let path = path.strip_prefix(&root).or(path.strip_prefix(&project.root)).unwrap_or(&path);
-            remark.path = Path::components(path).as_path().to_string_lossy().into_owned();
+            remark.path = RepoPathBuf::from_std_lossy(Path::components(path).as_path());
             let lines: &Vec<String> = texts.entry(remark.path.clone()).or_insert_with(|| {
                 text::decode(&state.read(&remark.path).unwrap_or_default())
                     .lines()
@@ -124,7 +124,7 @@ impl Plugin {
 /// `None` if this is no report, or that of a run which failed.
 fn remarks(report: &Value) -> Option<Vec<PluginFinding>> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let remark = |rule: &Value, message: &Value, is_error: bool, path: String, line: &Value| PluginFinding {
+    let remark = |rule: &Value, message: &Value, is_error: bool, path: RepoPathBuf, line: &Value| PluginFinding {
         rule: text(rule),
         message: text(message),
         severity: if is_error { Severity::Reject } else { Severity::Review },
@@ -136,7 +136,7 @@ fn remarks(report: &Value) -> Option<Vec<PluginFinding>> {
         let of = |finding: &Value| {
             let is_error = finding["severity"] != "review";
             finding["message"].is_string().then(|| {
-                remark(&finding["gate"], &finding["message"], is_error, text(&finding["path"]), &finding["line"])
+                remark(&finding["gate"], &finding["message"], is_error, text(&finding["path"]).into(), &finding["line"])
             })
         };
         return findings.iter().map(of).collect();
@@ -166,7 +166,13 @@ fn remarks(report: &Value) -> Option<Vec<PluginFinding>> {
             let listed = file["index"].as_u64().map(|at| &run["artifacts"][at as usize]["location"]["uri"]);
             let uri = text(Some(&file["uri"]).filter(|uri| uri.is_string()).or(listed).unwrap_or(&Value::Null));
             let path = percent_encoding::percent_decode_str(uri.trim_start_matches("file://")).decode_utf8_lossy();
-            remarks.push(remark(id, &result["message"]["text"], is_error, path.into(), &place["region"]["startLine"]));
+            remarks.push(remark(
+                id,
+                &result["message"]["text"],
+                is_error,
+                path.as_ref().into(),
+                &place["region"]["startLine"],
+            ));
         }
     }
     Some(remarks)

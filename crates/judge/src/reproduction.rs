@@ -3,19 +3,19 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use switchback_events::{Failure, FailureKind, TestId};
-use switchback_languages::{LANGUAGES, Language, NewTest, Tag, paths};
+use switchback_events::{Failure, FailureKind, RepoPath, RepoPathBuf, TestId};
+use switchback_languages::{LANGUAGES, Language, NewTest, Tag};
 use switchback_runners::Report;
 
 use crate::Baseline;
 
 /// A path at which the runner of `report` would find a new test of the file `source`. `name` is words joined by `_`,
 /// and `folder` is the project's.
-pub fn place_for_test(report: &Report, folder: &str, source: &str, name: &str) -> String {
-    let extension = source.rsplit('.').next().unwrap_or_default();
+pub fn place_for_test(report: &Report, folder: &RepoPath, source: &RepoPath, name: &str) -> RepoPathBuf {
+    let extension = source.extension();
     let places =
         report.tests.values().filter(|result| !result.group && !result.doc).filter_map(|result| result.place.as_ref());
-    let beside = places.map(|place| place.path.as_str()).find(|path| path.ends_with(extension)).map(paths::folder);
+    let beside = places.map(|place| place.path.as_path()).find(|path| path.ends_with(extension)).map(RepoPath::folder);
     let test = NewTest { name, source, project: folder, beside };
     match Language::of(source) {
         Some(language) => (language.testing.new_file)(&test),
@@ -30,7 +30,7 @@ impl Baseline {
     }
 
     /// Why they do not specify code that is yet to be written in `files`, if they do not. `test` is their text.
-    pub fn flaw_as_specification(&self, green: &Self, test: &str, files: &[String]) -> Option<String> {
+    pub fn flaw_as_specification(&self, green: &Self, test: &str, files: &[RepoPathBuf]) -> Option<String> {
         static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
             let assertion = Language::any_pattern(|language| language.words(Tag::Assertion));
             [
@@ -42,7 +42,8 @@ impl Baseline {
         });
         let [assertion, missing, slip] = &*PATTERNS;
         let is_planned = |module: &str| {
-            let last = module.rsplit(['/', '.']).find(|part| Language::of(&format!(".{part}")).is_none());
+            let last =
+                module.rsplit(['/', '.']).find(|part| Language::of(RepoPath::new(&format!(".{part}"))).is_none());
             files.is_empty() || files.iter().any(|path| path.split(['/', '.']).any(|part| Some(part) == last))
         };
         let is_apt = |failure: &Failure| {

@@ -6,6 +6,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use parking_lot::Mutex;
 use switchback_architecture::SourceLayout;
 use switchback_error::Context;
+use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_languages::{LANGUAGES, Language, Node};
 use switchback_runners::{Report, Spec};
 use switchback_state::State;
@@ -19,17 +20,17 @@ const TEST_FILES: &[&str] = &["**/{tests,testdata,test_data}/**", "test/**", "**
 pub struct TestLayout {
     base: State,
     /// The project's folder, from the root of the repository.
-    project: String,
+    project: RepoPathBuf,
     /// The user's own patterns.
     protected: GlobSet,
     /// Files and folders that only the test run shows to be tests.
-    found: BTreeSet<String>,
-    scripts: BTreeSet<String>,
+    found: BTreeSet<RepoPathBuf>,
+    scripts: BTreeSet<RepoPathBuf>,
     /// Source files that have tests in them, and those that have examples which are run.
-    hosts: BTreeSet<String>,
-    documented: BTreeSet<String>,
+    hosts: BTreeSet<RepoPathBuf>,
+    documented: BTreeSet<RepoPathBuf>,
     /// Answers of `is_test_module`, which parses.
-    modules: Mutex<HashMap<String, bool>>,
+    modules: Mutex<HashMap<RepoPathBuf, bool>>,
 }
 
 impl TestLayout {
@@ -44,26 +45,17 @@ impl TestLayout {
         };
         let hosts: BTreeSet<_> = places(false).collect();
         let documented: BTreeSet<_> = places(true).collect();
-        let folders = hosts
-            .iter()
-            .flat_map(|path| Path::new(path).ancestors().skip(1))
-            .filter(|folder| !Path::new(&project).starts_with(folder));
-        let for_tests = |folder: &&Path| {
-            folder
-                .file_name()
-                .is_some_and(|name| name.to_string_lossy().split(['_', '-']).any(|word| word.starts_with("test")))
-        };
-        let mut found: BTreeSet<_> =
-            folders.filter(for_tests).map(|folder| folder.to_string_lossy().into_owned()).collect();
+        let folders = hosts.iter().flat_map(|path| path.folders()).filter(|folder| !project.is_in(folder));
+        let for_tests = |folder: &&RepoPath| folder.file_name().split(['_', '-']).any(|word| word.starts_with("test"));
+        let mut found: BTreeSet<_> = folders.filter(for_tests).map(RepoPath::to_owned).collect();
         found.extend(hosts.iter().chain(&documented).filter(|path| Language::of(path).is_none()).cloned());
         // A script that is the test command, or the settings that it is given.
         let named = specs.iter().flat_map(|spec| {
             let words = spec.argv.iter().flat_map(|word| word.split([' ', '=', ';']));
-            words.map(|word| spec.dir.join(word.trim_start_matches("./")).to_string_lossy().into_owned())
+            words.map(|word| RepoPathBuf::from_std_lossy(&spec.dir.join(word.trim_start_matches("./"))))
         });
-        let is_script = |path: &String| {
-            Language::of(path).is_none()
-                || path.rsplit('/').next().is_some_and(|name| name.contains("test") || name.contains("check"))
+        let is_script = |path: &RepoPathBuf| {
+            Language::of(path).is_none() || path.file_name().contains("test") || path.file_name().contains("check")
         };
         let scripts = named
             .filter(|path| base.mode(path).is_some() && !hosts.contains(path) && !documented.contains(path))
@@ -81,7 +73,7 @@ impl TestLayout {
         })
     }
 
-    pub fn is_test_file(&self, path: &str) -> bool {
+    pub fn is_test_file(&self, path: &RepoPath) -> bool {
         static CONVENTION: LazyLock<GlobSet> = LazyLock::new(|| {
             let of_languages = LANGUAGES.iter().flat_map(|language| language.testing.files);
             globs(&Vec::from_iter(of_languages.chain(TEST_FILES))).expect("valid patterns")
@@ -89,42 +81,42 @@ impl TestLayout {
         CONVENTION.is_match(self.local(path))
             || self.is_protected(path)
             || self.scripts.contains(path)
-            || self.found.iter().any(|found| Path::new(path).starts_with(found))
+            || self.found.iter().any(|found| path.is_in(found))
     }
 
     /// Whether the user has put a file out of a patch's reach.
-    pub(crate) fn is_protected(&self, path: &str) -> bool {
+    pub(crate) fn is_protected(&self, path: &RepoPath) -> bool {
         !self.protected.is_empty()
             && Path::new(self.local(path)).ancestors().any(|ancestor| self.protected.is_match(ancestor))
     }
 
     /// A path of the repository, from the project's folder if it lies there.
-    pub(crate) fn local<'a>(&self, path: &'a str) -> &'a str {
-        path.strip_prefix(&self.project).and_then(|rest| rest.strip_prefix('/')).unwrap_or(path)
+    pub(crate) fn local<'a>(&self, path: &'a RepoPath) -> &'a RepoPath {
+        path.relative_to(&self.project).unwrap_or(path)
     }
 
     /// Whether the test command names a file.
-    pub(crate) fn is_script(&self, path: &str) -> bool {
+    pub(crate) fn is_script(&self, path: &RepoPath) -> bool {
         self.scripts.contains(path)
     }
 
     /// Whether a file may hold settings of a test runner.
-    pub fn is_configuration(&self, path: &str) -> bool {
+    pub fn is_configuration(&self, path: &RepoPath) -> bool {
         switchback_runners::is_configuration(&self.base, path)
     }
 
     /// Whether a whole file is tests or what supports them, by its name or by how it is declared.
-    pub(crate) fn is_for_tests(&self, path: &str) -> bool {
+    pub(crate) fn is_for_tests(&self, path: &RepoPath) -> bool {
         self.is_test_file(path) || self.is_test_module(path)
     }
 
     /// Whether `path` is a test file, or a folder with one in it.
-    pub fn holds_tests(&self, path: &str) -> bool {
-        self.base.files().any(|file| Path::new(file).starts_with(path) && self.is_test_file(file))
+    pub fn holds_tests(&self, path: &RepoPath) -> bool {
+        self.base.files().any(|file| file.is_in(path) && self.is_test_file(file))
     }
 
     /// Why a fix may not change a file, if it may not.
-    pub fn objection(&self, path: &str) -> Option<&'static str> {
+    pub fn objection(&self, path: &RepoPath) -> Option<&'static str> {
         if self.is_for_tests(path) {
             Some("is a test file")
         } else {
@@ -133,22 +125,22 @@ impl TestLayout {
     }
 
     /// Whether a node of a source file is a test.
-    pub(crate) fn is_test(&self, path: &str, node: &Node) -> bool {
+    pub(crate) fn is_test(&self, path: &RepoPath, node: &Node) -> bool {
         let is_marked = || Language::of(path).is_some_and(|language| language.testing.has_marks);
         node.test && (is_marked() || self.hosts.contains(path) || self.is_test_file(path))
     }
 
     /// Whether a fix may change a node.
-    pub fn is_editable(&self, path: &str, node: &Node) -> bool {
+    pub fn is_editable(&self, path: &RepoPath, node: &Node) -> bool {
         !self.is_test(path, node) && self.objection(path).is_none()
     }
 
     /// Whether the examples in a file's documentation are among the tests.
-    pub(crate) fn runs_examples(&self, path: &str) -> bool {
+    pub(crate) fn runs_examples(&self, path: &RepoPath) -> bool {
         self.documented.contains(path)
     }
 
-    fn is_test_module(&self, path: &str) -> bool {
+    fn is_test_module(&self, path: &RepoPath) -> bool {
         let Some(language) = Language::of(path) else { return false };
         let ask = || (language.testing.is_test_module)(path, &|other| self.base.read(other));
         *self.modules.lock().entry(path.to_owned()).or_insert_with(ask)
@@ -156,11 +148,11 @@ impl TestLayout {
 }
 
 impl SourceLayout for TestLayout {
-    fn is_for_tests(&self, path: &str) -> bool {
+    fn is_for_tests(&self, path: &RepoPath) -> bool {
         self.is_for_tests(path)
     }
 
-    fn local<'a>(&self, path: &'a str) -> &'a str {
+    fn local<'a>(&self, path: &'a RepoPath) -> &'a RepoPath {
         self.local(path)
     }
 }

@@ -1,16 +1,16 @@
 //! What the tests of each language ask of it.
 
-use switchback_events::Edit;
+use switchback_events::{Edit, RepoPath};
 
 use crate::{FileMeasures, LANGUAGES, Source};
 
-fn parse(path: &str, code: &str) -> Source {
+fn parse(path: &RepoPath, code: &str) -> Source {
     Source::parse(path, code.as_bytes().into()).unwrap()
 }
 
 /// `expected` has the name, the complexity and the source lines of each function, however the file is saved.
 #[track_caller]
-pub(crate) fn check_measures(path: &str, code: &str, expected: &str) {
+pub(crate) fn check_measures(path: &RepoPath, code: &str, expected: &str) {
     for code in [code.to_owned(), format!("\u{feff}{}", code.replace('\n', "\r\n"))] {
         let functions = FileMeasures::of(&parse(path, &code)).functions;
         let measured: Vec<_> = functions
@@ -21,14 +21,14 @@ pub(crate) fn check_measures(path: &str, code: &str, expected: &str) {
     }
 }
 
-pub(crate) fn have_same_shape(path: &str, one: &str, other: &str) -> bool {
+pub(crate) fn have_same_shape(path: &RepoPath, one: &str, other: &str) -> bool {
     parse(path, one).shape() == parse(path, other).shape()
 }
 
 /// Asserts that `reply` rewrites the node `symbol` of `file` so that its `1` becomes `2`, and that an apology in place of
 /// code is refused.
 #[track_caller]
-pub(crate) fn check_rewrite(path: &str, file: &str, symbol: &str, reply: &str) {
+pub(crate) fn check_rewrite(path: &RepoPath, file: &str, symbol: &str, reply: &str) {
     let source = parse(path, file);
     let node = source.nodes.iter().find(|node| node.symbol == symbol).unwrap();
     let rewritten = Edit::apply(&source.bytes, &source.rewrite(node, reply).unwrap()).unwrap();
@@ -37,7 +37,7 @@ pub(crate) fn check_rewrite(path: &str, file: &str, symbol: &str, reply: &str) {
 }
 
 /// What all languages together find in a manifest.
-pub(crate) fn dependencies(path: &str, text: &str) -> String {
+pub(crate) fn dependencies(path: &RepoPath, text: &str) -> String {
     let mut found: Vec<_> =
         LANGUAGES.iter().flat_map(|language| (language.manifests.dependencies)(path, text)).collect();
     found.sort();

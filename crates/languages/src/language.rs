@@ -14,6 +14,7 @@ mod tools;
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
+use switchback_events::RepoPath;
 use tree_sitter::Query;
 
 pub(crate) use self::constructs::Constructs;
@@ -74,7 +75,7 @@ pub struct Dialect {
 }
 
 impl Language {
-    pub fn of(path: &str) -> Option<&'static Self> {
+    pub fn of(path: &RepoPath) -> Option<&'static Self> {
         Dialect::of(path).map(|(language, _)| language)
     }
 
@@ -114,7 +115,7 @@ impl Dialect {
         Self { name, extensions, grammar, query: OnceLock::new(), classes: OnceLock::new() }
     }
 
-    pub fn of(path: &str) -> Option<(&'static Language, &'static Self)> {
+    pub fn of(path: &RepoPath) -> Option<(&'static Language, &'static Self)> {
         let (_, extension) = path.rsplit_once('.')?;
         LANGUAGES.iter().find_map(|language| {
             let dialect = language.dialects.iter().find(|dialect| dialect.extensions.contains(&extension))?;

@@ -11,7 +11,6 @@
 #[cfg(test)]
 mod checks;
 mod language;
-pub mod paths;
 mod plain_text;
 mod syntax;
 

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use switchback_cancel::Cancel;
-use switchback_events::Digest;
+use switchback_events::{Digest, RepoPath, RepoPathBuf};
 use switchback_languages::{Facts, FileMeasures, LARGEST, Language, Source};
 use switchback_state::Base;
 
@@ -26,11 +26,11 @@ pub(crate) enum ReadFor<'a> {
     /// Every use of a name, and every word.
     Names,
     /// Imports and measures, except in the files that the function picks.
-    Structure(&'a (dyn Fn(&str) -> bool + Sync)),
+    Structure(&'a (dyn Fn(&RepoPath) -> bool + Sync)),
 }
 
 impl ReadFor<'_> {
-    fn passes_over(self, path: &str) -> bool {
+    fn passes_over(self, path: &RepoPath) -> bool {
         matches!(self, Self::Structure(is_unread) if is_unread(path))
     }
 }
@@ -74,13 +74,13 @@ impl SkipReason {
 }
 
 /// Reads every source file of the base, by path, and gives the reason for each that it leaves out.
-pub(crate) fn survey(base: &Base, lens: ReadFor<'_>, cancel: &Cancel) -> Vec<(String, SummaryResult)> {
+pub(crate) fn survey(base: &Base, lens: ReadFor<'_>, cancel: &Cancel) -> Vec<(RepoPathBuf, SummaryResult)> {
     let mut shards = vec![Vec::new(); SHARDS as usize];
     let mut all: Vec<_> =
-        base.unreadable.iter().map(|path| (path.to_string_lossy().into(), Err(SkipReason::Unreadable))).collect();
+        base.unreadable.iter().map(|path| (RepoPathBuf::from_std_lossy(path), Err(SkipReason::Unreadable))).collect();
     for entry in base.entries.iter().filter(|entry| entry.listed && !entry.stat.is_dir()) {
-        let Some(path) = entry.path.to_str() else { continue };
-        let extension = path.rsplit('.').next().unwrap_or_default();
+        let Some(path) = RepoPath::from_std(&entry.path) else { continue };
+        let extension = path.extension();
         match Language::of(path).map(|_| passed_over(path, entry.stat.size, lens)) {
             None if entry.stat.is_symlink() && base.tree.join(path).is_file() => {}
             _ if entry.stat.is_symlink() => all.push((path.to_owned(), Err(SkipReason::Link))),
@@ -108,7 +108,7 @@ pub(crate) fn survey(base: &Base, lens: ReadFor<'_>, cancel: &Cancel) -> Vec<(St
                     fs::read(base.tree.join(path))
                         .map_or(Err(SkipReason::Unreadable), |bytes| read(path, bytes.into(), lens))
                 });
-                outcomes.push((path.to_string(), outcome.clone()));
+                outcomes.push(((*path).to_owned(), outcome.clone()));
             }
             if is_new {
                 // A cache that cannot be written only costs time.
@@ -126,12 +126,12 @@ pub(crate) fn unread() -> SummaryResult {
     Ok(NOTHING.clone())
 }
 
-fn is_made(path: &str) -> bool {
+fn is_made(path: &RepoPath) -> bool {
     Language::of(path).is_some_and(|language| language.manifests.generated_files.iter().any(|end| path.ends_with(end)))
         || path.split('/').any(|part| matches!(part, "generated" | "__generated__"))
 }
 
-fn passed_over(path: &str, size: u64, lens: ReadFor<'_>) -> Option<SkipReason> {
+fn passed_over(path: &RepoPath, size: u64, lens: ReadFor<'_>) -> Option<SkipReason> {
     let why = [
         (path.split('/').any(|part| VENDORED.contains(&part)), SkipReason::Vendored),
         (size > LARGEST as u64, SkipReason::Large),
@@ -141,7 +141,7 @@ fn passed_over(path: &str, size: u64, lens: ReadFor<'_>) -> Option<SkipReason> {
     why.into_iter().find_map(|(holds, why)| holds.then_some(why))
 }
 
-pub(crate) fn read(path: &str, bytes: Arc<[u8]>, lens: ReadFor<'_>) -> SummaryResult {
+pub(crate) fn read(path: &RepoPath, bytes: Arc<[u8]>, lens: ReadFor<'_>) -> SummaryResult {
     if lens.passes_over(path) {
         return unread();
     }

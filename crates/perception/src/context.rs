@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use switchback_events::RepoPathBuf;
 use switchback_languages::{Language, NodeKind};
 use switchback_state::State;
 use switchback_text as text;
@@ -18,7 +19,7 @@ pub struct ContextInputs<'a> {
     pub node: &'a FoundNode,
     pub red: &'a [FailingTest<'a>],
     /// The files that red tests opened.
-    pub opened: &'a BTreeSet<String>,
+    pub opened: &'a BTreeSet<RepoPathBuf>,
     /// The variables that they read, and whether each is set.
     pub variables: &'a BTreeMap<String, bool>,
     /// What the worker has asked to see. It comes on top of the budget.

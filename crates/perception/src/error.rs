@@ -1,7 +1,7 @@
 //! What can go wrong with a language server, a source of docs, or a rename.
 
 use switchback_error::{Reason, SystemError};
-use switchback_events::NodeId;
+use switchback_events::{NodeId, RepoPathBuf};
 use switchback_sandbox::SandboxError;
 use switchback_state::StateError;
 use switchback_text as text;
@@ -38,13 +38,13 @@ pub enum RenameRefusal {
     #[error("`{0}` is defined there already")]
     NameTaken(String),
     #[error("the graph cannot tell whether {} use it", text::list_truncated(.0))]
-    UnsureOfUses(Vec<String>),
+    UnsureOfUses(Vec<RepoPathBuf>),
     #[error("the graph cannot tell whether {0} has to follow")]
     UnsureOfNamesake(NodeId),
     #[error("its file would have to be renamed too")]
     FileWouldMove,
     #[error("{0} would not parse")]
-    WouldNotParse(String),
+    WouldNotParse(RepoPathBuf),
     #[error("{server} cannot rename it: {why}")]
     ByServer { server: String, why: Reason },
 }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 use switchback_cancel::Cancel;
-use switchback_events::NodeId;
+use switchback_events::{NodeId, RepoPath, RepoPathBuf};
 use switchback_languages::{Facts, Language, Node};
 use switchback_state::{Base, State};
 
@@ -29,7 +29,7 @@ pub struct Skipped {
 }
 
 pub(crate) struct GraphFile {
-    pub(crate) path: String,
+    pub(crate) path: RepoPathBuf,
     pub(crate) language: &'static Language,
     pub(crate) reading: Arc<FileSummary>,
     /// Files of one package see each other's names. Empty where a language has no such thing.
@@ -53,8 +53,8 @@ pub(crate) struct GraphLayer {
     files: Vec<GraphFile>,
     first: u32,
     names: NameHashes,
-    numbers: FxHashMap<String, Option<u32>>,
-    left_out: Vec<(String, SkipReason)>,
+    numbers: FxHashMap<RepoPathBuf, Option<u32>>,
+    left_out: Vec<(RepoPathBuf, SkipReason)>,
 }
 
 fn hash(name: &str) -> u64 {
@@ -66,7 +66,7 @@ impl GraphLayer {
         Self::new(catalog::survey(base, lens, cancel), 0)
     }
 
-    pub(crate) fn new(outcomes: Vec<(String, SummaryResult)>, first: u32) -> Self {
+    pub(crate) fn new(outcomes: Vec<(RepoPathBuf, SummaryResult)>, first: u32) -> Self {
         let mut layer = Self { first, ..Self::default() };
         for (path, outcome) in outcomes {
             let file = first + layer.files.len() as u32;
@@ -93,7 +93,7 @@ impl GraphLayer {
 impl Graph {
     pub(crate) fn new(base: Arc<GraphLayer>, state: &State, lens: ReadFor<'_>) -> Self {
         let changed = state.changes().iter().map(|change| &change.path).filter(|path| Language::of(path).is_some());
-        let read = |path: &String| catalog::read(path, state.read(path).ok_or(SkipReason::Unreadable)?, lens);
+        let read = |path: &RepoPathBuf| catalog::read(path, state.read(path).ok_or(SkipReason::Unreadable)?, lens);
         let outcomes = Vec::from_iter(changed).into_par_iter().map(|path| (path.clone(), read(path)));
         let own = GraphLayer::new(outcomes.collect(), base.files.len() as u32);
         Self { state: state.clone(), base, own, layout: OnceLock::new() }
@@ -123,15 +123,15 @@ impl Graph {
         (0..self.file_bound()).filter(|number| self.is_current(*number)).map(|number| (number, self.file(number)))
     }
 
-    pub(crate) fn number(&self, path: &str) -> Option<u32> {
+    pub(crate) fn number(&self, path: &RepoPath) -> Option<u32> {
         *self.own.numbers.get(path).or_else(|| self.base.numbers.get(path))?
     }
 
     /// Whether any source file lies under a folder.
-    pub(crate) fn has_folder(&self, folder: &str) -> bool {
+    pub(crate) fn has_folder(&self, folder: &RepoPath) -> bool {
         let start = format!("{folder}/");
         [&*self.base, &self.own].iter().any(|layer| {
-            let next = layer.files.get(layer.files.partition_point(|file| file.path < start));
+            let next = layer.files.get(layer.files.partition_point(|file| file.path.as_str() < start.as_str()));
             next.is_some_and(|next| next.path.starts_with(&start))
         })
     }
@@ -152,7 +152,7 @@ impl Graph {
         &self.facts(id.file).nodes[id.node as usize]
     }
 
-    pub fn path(&self, id: GraphNode) -> &str {
+    pub fn path(&self, id: GraphNode) -> &RepoPath {
         &self.file(id.file).path
     }
 
@@ -166,7 +166,7 @@ impl Graph {
     }
 
     /// The smallest node on a line.
-    pub fn at(&self, path: &str, line: usize) -> Option<GraphNode> {
+    pub fn at(&self, path: &RepoPath, line: usize) -> Option<GraphNode> {
         self.nodes(self.number(path)?).filter(|node| self.node(*node).lines.contains(&line)).last()
     }
 
@@ -193,9 +193,9 @@ impl Graph {
         let mut found: Vec<_> = self.named(symbol.rsplit('.').next().unwrap_or_default(), None).collect();
         found.retain(|id| path.is_none_or(|path| ends(self.path(*id), path.trim_start_matches("./"), '/')));
         found.retain(|id| ends(&format!("{}.{}", dotted(self.path(*id)), self.node(*id).symbol), symbol, '.'));
-        for is_closer in
-            [&(|id| Some(self.path(id)) == path) as &dyn Fn(GraphNode) -> bool, &|id| self.node(id).symbol == symbol]
-        {
+        for is_closer in [&(|id| Some(self.path(id).as_str()) == path) as &dyn Fn(GraphNode) -> bool, &|id| {
+            self.node(id).symbol == symbol
+        }] {
             if found.iter().any(|id| is_closer(*id)) {
                 found.retain(|id| is_closer(*id));
             }
@@ -214,7 +214,7 @@ impl Graph {
         close.into_iter().map(|near| near.1).collect()
     }
 
-    pub(crate) fn why_left_out(&self, path: &str) -> Option<&'static str> {
+    pub(crate) fn why_left_out(&self, path: &RepoPath) -> Option<&'static str> {
         let layer = if self.own.numbers.contains_key(path) { &self.own } else { &*self.base };
         if layer.numbers.get(path).is_some_and(Option::is_some) {
             return None;
@@ -229,13 +229,13 @@ impl Graph {
         let broken = broken.map(|(_, file)| {
             (&file.path, "syntax errors, or syntax newer than the parser; the parts that parse are read")
         });
-        left_out.chain(broken).map(|(path, reason)| Skipped { path: path.clone(), reason: reason.into() }).collect()
+        left_out.chain(broken).map(|(path, reason)| Skipped { path: path.to_string(), reason: reason.into() }).collect()
     }
 }
 
 /// A path as the name of a module.
-pub(crate) fn dotted(path: &str) -> String {
-    let stem = path.rsplit_once('.').map_or(path, |halves| halves.0);
+pub(crate) fn dotted(path: &RepoPath) -> String {
+    let stem = path.rsplit_once('.').map_or(path.as_str(), |(stem, _)| stem);
     let folder_files = Language::of(path).map_or(&[][..], |language| language.modules.folder_files);
     let folder = stem.rsplit_once('/').filter(|(_, name)| folder_files.contains(name));
     folder.map_or(stem, |(folder, _)| folder).replace('/', ".")

@@ -3,7 +3,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
-use switchback_events::{Edit, NodeId};
+use switchback_events::{Edit, NodeId, RepoPath, RepoPathBuf};
 use switchback_languages::{Language, Node, Source};
 use switchback_state::State;
 
@@ -31,7 +31,7 @@ pub struct CodeIndex {
 }
 
 /// A path, and how its content differs from the base's.
-type VersionKey = (String, Option<Edit>);
+type VersionKey = (RepoPathBuf, Option<Edit>);
 
 /// A node, with the file that it is in.
 #[derive(Clone)]
@@ -75,7 +75,7 @@ impl CodeIndex {
     }
 
     /// Any text file has one.
-    pub fn source(&self, state: &State, path: &str) -> Option<Arc<Source>> {
+    pub fn source(&self, state: &State, path: &RepoPath) -> Option<Arc<Source>> {
         let version = (path.to_owned(), state.changes().iter().find(|edit| edit.path == path).cloned());
         if let Some(source) = self.sources.lock().get(&version) {
             return source.clone();
@@ -103,7 +103,7 @@ impl CodeIndex {
     }
 
     /// The smallest node on a line.
-    pub fn at(&self, state: &State, path: &str, line: usize) -> Option<FoundNode> {
+    pub fn at(&self, state: &State, path: &RepoPath, line: usize) -> Option<FoundNode> {
         let source = self.source(state, path)?;
         let index = source.nodes.iter().rposition(|node| node.lines.contains(&line))?;
         Some(FoundNode { source, index })

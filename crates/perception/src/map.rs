@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_languages::{NodeKind, UseKind};
 
 use crate::graph::{Graph, GraphNode};
@@ -18,7 +19,7 @@ const CUT: &str = " …";
 
 #[derive(Default)]
 pub struct Focus {
-    pub files: Vec<String>,
+    pub files: Vec<RepoPathBuf>,
     pub nodes: Vec<GraphNode>,
     /// Nodes that a text points to, each with a score up to 1.
     pub hints: Vec<(GraphNode, f64)>,
@@ -37,7 +38,12 @@ fn tokens(text: &str) -> usize {
 
 /// What is in focus comes first, with what it uses directly, and then the rest by personalised PageRank. Tests are
 /// left out unless they are in focus.
-pub fn map(graph: &Graph, focus: &Focus, budget: usize, is_test_file: &(dyn Fn(&str) -> bool + Sync)) -> RepositoryMap {
+pub fn map(
+    graph: &Graph,
+    focus: &Focus,
+    budget: usize,
+    is_test_file: &(dyn Fn(&RepoPath) -> bool + Sync),
+) -> RepositoryMap {
     let in_files = focus.files.iter().filter_map(|path| graph.number(path)).flat_map(|file| graph.nodes(file));
     let members = focus.nodes.iter().flat_map(|&id| {
         graph.nodes(id.file).filter(move |node| *node == id || graph.node(id).contains(graph.node(*node)))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_languages::{Importer, LANGUAGES, Language, Module, ModuleResolver, ReadFile, SourceTree};
 use switchback_state::State;
 use switchback_text as text;
@@ -14,7 +15,7 @@ pub(crate) enum NameTarget {
     Node(GraphNode),
     File(u32),
     /// A package that is a folder, with no file of its own.
-    Folder(String),
+    Folder(RepoPathBuf),
     /// See [`crate::graph::GraphFile::package`].
     Package(String),
 }
@@ -44,11 +45,11 @@ pub(crate) struct ModuleLayout(Vec<Box<dyn ModuleResolver>>);
 
 impl ModuleLayout {
     /// Whether it may depend on a file.
-    pub(crate) fn reads(path: &str) -> bool {
+    pub(crate) fn reads(path: &RepoPath) -> bool {
         LANGUAGES.iter().any(|language| (language.modules.is_layout_file)(path))
     }
 
-    pub(crate) fn of<'a>(paths: impl Iterator<Item = &'a str>, read: ReadFile<'_>) -> Self {
+    pub(crate) fn of<'a>(paths: impl Iterator<Item = &'a RepoPath>, read: ReadFile<'_>) -> Self {
         let paths: Vec<_> = paths.filter(|path| Self::reads(path)).collect();
         let resolver = |language: &&Language| {
             let own: BTreeSet<_> =
@@ -60,11 +61,11 @@ impl ModuleLayout {
 }
 
 impl SourceTree for Graph {
-    fn number(&self, path: &str) -> Option<u32> {
+    fn number(&self, path: &RepoPath) -> Option<u32> {
         Graph::number(self, path)
     }
 
-    fn has_folder(&self, folder: &str) -> bool {
+    fn has_folder(&self, folder: &RepoPath) -> bool {
         Graph::has_folder(self, folder)
     }
 }
@@ -93,6 +94,6 @@ impl Graph {
     }
 }
 
-pub(crate) fn read(state: &State, path: &str) -> Option<String> {
+pub(crate) fn read(state: &State, path: &RepoPath) -> Option<String> {
     state.read(path).map(|bytes| text::decode(&bytes))
 }

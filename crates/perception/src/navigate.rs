@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rayon::prelude::*;
-use switchback_events::{Edit, NodeId};
-use switchback_languages::paths::file_name;
+use switchback_events::{Edit, NodeId, RepoPath, RepoPathBuf};
 use switchback_languages::{NodeKind, UseKind};
 use switchback_state::State;
 
@@ -20,7 +19,7 @@ const MOST_ASKED: usize = 30;
 /// A name in a file.
 #[derive(Debug, Clone)]
 pub struct NameSite {
-    pub path: String,
+    pub path: RepoPathBuf,
     pub range: Range<usize>,
     /// It is a member of a value of unknown type, and may be some other definition's.
     pub is_guess: bool,
@@ -111,7 +110,7 @@ impl CodeIndex {
     }
 
     /// Where the name at an offset is defined.
-    pub fn definition(&self, state: &State, path: &str, offset: usize) -> Navigation<Vec<NameSite>> {
+    pub fn definition(&self, state: &State, path: &RepoPath, offset: usize) -> Navigation<Vec<NameSite>> {
         if let Some(answer) = self.servers.as_ref().and_then(|servers| servers.definition(state, path, offset)) {
             return answer;
         }
@@ -268,7 +267,7 @@ impl CodeIndex {
                 } else if let Some(other) = other {
                     return refuse(RenameRefusal::UnsureOfNamesake(graph.node_id(other)));
                 } else if found.source.language.modules.names_file_after_type
-                    && file_name(&found.source.path).split('.').next() == Some(node.name())
+                    && found.source.path.file_name().split('.').next() == Some(node.name())
                 {
                     return refuse(RenameRefusal::FileWouldMove);
                 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use switchback_cancel::Cancel;
 use switchback_error::{Problem, Reason};
-use switchback_languages::paths::{folders, join};
+use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_sandbox::{Framing, Sandbox};
 use switchback_state::State;
 use switchback_text as text;
@@ -41,15 +41,16 @@ pub(crate) fn writings(state: &State, target: &FoundNode) -> Vec<Excerpt> {
     let mut pieces = Vec::new();
     let module = dotted(path).rsplit('.').next().unwrap_or_default().to_owned();
     let mut names: Vec<_> = target.node().symbol.split('.').filter(|part| part.len() > 3).map(str::to_owned).collect();
-    names.extend([path.rsplit('/').next().unwrap_or_default().to_owned(), format!("`{module}`")]);
+    names.extend([path.file_name().to_owned(), format!("`{module}`")]);
     let speaks = |text: &str| names.iter().any(|name| text.contains(name));
     let texts = state
         .files()
         .filter(|path| [".md", ".rst", ".txt", "rules"].iter().any(|end| path.to_lowercase().ends_with(end)));
     for file in texts {
-        let lower = file.to_lowercase();
-        let nearness =
-            folders(path).position(|folder| GUIDES.iter().any(|guide| lower == join(&folder.to_lowercase(), guide)));
+        let lower = RepoPathBuf::from(file.to_lowercase());
+        let nearness = path
+            .folders()
+            .position(|folder| GUIDES.iter().any(|guide| lower == RepoPath::new(&folder.to_lowercase()).join(guide)));
         let is_record = lower.split('/').any(|part| {
             DECISIONS.contains(&part) || part.starts_with("contributing.") || part.starts_with("architecture.")
         });
@@ -79,11 +80,11 @@ pub fn grounding(index: &CodeIndex, state: &State, spec: &str) -> [String; 2] {
         state.files().filter(|path| [".md", ".rst", "rules"].iter().any(|end| path.to_lowercase().ends_with(end)));
     let mut papers: Vec<_> = papers
         .filter_map(|file| {
-            let lower = file.to_lowercase();
+            let lower = RepoPathBuf::from(file.to_lowercase());
             let text = read(state, file).filter(|content| content.trim() != spec.trim())?;
             let general = GUIDES.iter().chain(&["architecture.md", "readme.md", "readme.rst", "contributing.md"]);
-            let rank = general.into_iter().position(|name| lower == **name || lower == join(&top, name));
-            let piece = Excerpt::new(file.into(), excerpt(&text, &speaks, rank.is_none()));
+            let rank = general.into_iter().position(|name| lower == **name || lower == RepoPath::new(&top).join(name));
+            let piece = Excerpt::new(file.to_string(), excerpt(&text, &speaks, rank.is_none()));
             (rank.is_some() || speaks(&text)).then_some((rank.unwrap_or(usize::MAX), piece.0))
         })
         .collect();

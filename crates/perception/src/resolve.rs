@@ -2,7 +2,6 @@
 //! not show is guessed by its name, and such a link says so.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use switchback_languages::paths::folder;
 use switchback_languages::{ClassScope, Import, ImportStyle, NodeKind, Use, UseKind};
 
 use crate::graph::{Graph, GraphNode};
@@ -303,7 +302,7 @@ impl<'g> Resolver<'g> {
         if from.language.modules.import_style == ImportStyle::Path {
             return resolve();
         }
-        self.modules.entry([from.language.name, folder(&from.path), &import.module]).or_insert_with(resolve).clone()
+        self.modules.entry([from.language.name, from.path.folder(), &import.module]).or_insert_with(resolve).clone()
     }
 
     /// A member of a type, or of the type that a value or a constructor gives.

@@ -1,8 +1,6 @@
 //! Runs the project's formatter, and keeps what it does to the lines that a patch changes.
 
-use std::path::Path;
-
-use switchback_events::Edit;
+use switchback_events::{Edit, RepoPath};
 use switchback_hints::Result;
 use switchback_languages::{Formatter, Language};
 use switchback_runners::Suite;
@@ -17,10 +15,7 @@ pub fn format(suite: &Suite, base: &State, fix: &State) -> Result<State> {
         let old = base.read(path).unwrap_or_default();
         let new = fix.read(path).unwrap_or_default();
         let near = |name: &str| -> Vec<String> {
-            let is_above = move |file: &&str| {
-                let (folder, own) = file.rsplit_once('/').unwrap_or(("", file));
-                own.starts_with(name) && Path::new(path).starts_with(folder)
-            };
+            let is_above = |file: &&RepoPath| file.file_name().starts_with(name) && path.is_in(file.folder());
             base.files()
                 .filter(is_above)
                 .filter_map(|path| base.read(path))

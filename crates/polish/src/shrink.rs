@@ -118,7 +118,7 @@ mod tests {
         let mut fix = base.clone();
         for step in steps {
             let new = step.iter().fold(text(&fix), |code, (old, new)| code.replacen(old, new, 1));
-            fix = fix.edit(&[Edit::between("m.py", text(&fix).as_bytes(), new.as_bytes())]).unwrap();
+            fix = fix.edit(&[Edit::between("m.py".as_ref(), text(&fix).as_bytes(), new.as_bytes())]).unwrap();
         }
         text(&shrink(&CodeIndex::new(&cancel), &base, &fix, &|state| Ok(text(state).contains(needed))).unwrap().0)
     }

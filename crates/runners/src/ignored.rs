@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
+use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_languages::Language;
-use switchback_languages::paths::file_name;
 use switchback_sandbox::{Command, View};
 use switchback_state::{Base, State, made_by_tool};
 use switchback_text as text;
@@ -55,9 +55,9 @@ fn walk(base: &Base, root: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 /// The files at or below `roots`.
-pub(crate) fn files(base: &Base, roots: &[PathBuf]) -> Vec<String> {
+pub(crate) fn files(base: &Base, roots: &[PathBuf]) -> Vec<RepoPathBuf> {
     let all = roots.iter().flat_map(|root| walk(base, root)).take(MOST_FILES);
-    all.map(|path| path.to_string_lossy().into_owned()).collect()
+    all.map(|path| RepoPathBuf::from_std_lossy(&path)).collect()
 }
 
 /// Removes `paths` from a view.
@@ -91,100 +91,91 @@ fn run_on_each(view: &mut View<'_>, program: &[&str], paths: &[PathBuf], cancel:
     Ok(())
 }
 
-fn extension(path: &str) -> &str {
-    Path::new(path).extension().and_then(|extension| extension.to_str()).unwrap_or_default()
-}
-
-fn stem(path: &str) -> &str {
-    path.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default()
-}
-
 /// Whether a file is there for people or for the forge, so that no build or test is likely to read it.
-pub fn is_prose(path: &str) -> bool {
-    ["md", "rst", "adoc"].contains(&extension(path))
-        || ["README", "LICENSE", "CHANGELOG", "CHANGES", "NOTICE", "AUTHORS"].contains(&stem(path))
+pub fn is_prose(path: &RepoPath) -> bool {
+    ["md", "rst", "adoc"].contains(&path.extension())
+        || ["README", "LICENSE", "CHANGELOG", "CHANGES", "NOTICE", "AUTHORS"].contains(&path.stem())
         || path.starts_with(".github/")
         || path.ends_with(".gitignore")
 }
 
-pub fn is_javascript(path: &str) -> bool {
-    ["js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts", "vue", "svelte"].contains(&extension(path))
+pub fn is_javascript(path: &RepoPath) -> bool {
+    ["js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts", "vue", "svelte"].contains(&path.extension())
 }
 
 /// Whether a file is a compiled program or library, by its name or its first bytes.
-pub fn is_compiled(base: &Base, path: &str) -> bool {
+pub fn is_compiled(base: &Base, path: &RepoPath) -> bool {
     const ELF: [u8; 4] = *b"\x7fELF";
     const MACH_O: [u8; 4] = [0xcf, 0xfa, 0xed, 0xfe];
     let mut start = [0; 4];
     let file = std::fs::File::open(base.project.root.join(path));
     let is_read = file.and_then(|mut file| std::io::Read::read_exact(&mut file, &mut start)).is_ok();
-    is_read && [ELF, MACH_O].contains(&start) || ["a", "wasm", "jar", "class"].contains(&extension(path))
+    is_read && [ELF, MACH_O].contains(&start) || ["a", "wasm", "jar", "class"].contains(&path.extension())
 }
 
 /// Guesses which source an ignored file was built from. It errs towards yes.
 pub struct Origins<'a> {
     state: &'a State,
     /// The project's build files and scripts, each with its text.
-    recipes: Vec<(&'a str, String)>,
+    recipes: Vec<(&'a RepoPath, String)>,
     /// The folders that hold some file which is not ignored.
-    source_folders: HashSet<&'a Path>,
+    source_folders: HashSet<&'a RepoPath>,
 }
 
 impl<'a> Origins<'a> {
     pub fn new(state: &'a State) -> Self {
-        let is_recipe = |path: &&str| {
-            ["Makefile", "justfile", "CMakeLists.txt", "package.json", "setup.py"].contains(&file_name(path))
-                || ["sh", "mk"].contains(&extension(path))
+        let is_recipe = |path: &&RepoPath| {
+            ["Makefile", "justfile", "CMakeLists.txt", "package.json", "setup.py"].contains(&path.file_name())
+                || ["sh", "mk"].contains(&path.extension())
         };
-        let with_text = |path: &'a str| (path, text::decode(&state.read(path).unwrap_or_default()));
+        let with_text = |path: &'a RepoPath| (path, text::decode(&state.read(path).unwrap_or_default()));
         let recipes = state.files().filter(is_recipe).map(with_text).collect();
-        Self { state, recipes, source_folders: state.files().filter_map(|path| Path::new(path).parent()).collect() }
+        Self { state, recipes, source_folders: state.files().map(RepoPath::folder).collect() }
     }
 
-    pub fn may_be_built_from(&self, product: &str, source: &str) -> bool {
-        if is_prose(source) || file_name(product).starts_with('.') {
+    pub fn may_be_built_from(&self, product: &RepoPath, source: &RepoPath) -> bool {
+        if is_prose(source) || product.file_name().starts_with('.') {
             return false;
         } else if is_compiled(self.state.base(), product) {
             return self.may_be_compiled_from(product, source);
         }
-        let is_copy = file_name(product) == file_name(source);
-        let is_translation = extension(product) != extension(source)
-            && extension(source) != "py"
-            && !stem(source).is_empty()
-            && stem(product).starts_with(stem(source));
+        let is_copy = product.file_name() == source.file_name();
+        let is_translation = product.extension() != source.extension()
+            && source.extension() != "py"
+            && !source.stem().is_empty()
+            && product.stem().starts_with(source.stem());
         let is_bundle = is_javascript(product)
             && is_javascript(source)
-            && Path::new(product).parent().is_some_and(|folder| !self.source_folders.contains(folder))
+            && !self.source_folders.contains(product.folder())
             && self.package_of(product) == self.package_of(source);
         is_copy || is_translation || is_bundle || self.share_a_recipe(product, source)
     }
 
-    fn may_be_compiled_from(&self, product: &str, source: &str) -> bool {
+    fn may_be_compiled_from(&self, product: &RepoPath, source: &RepoPath) -> bool {
         // A tool that was downloaded lacks the file's name.
         if Language::of(source).is_some_and(|language| language.names_sources_in_binaries) {
             let bytes = std::fs::read(self.state.base().project.root.join(product)).unwrap_or_default();
-            return memchr::memmem::find(&bytes, file_name(source).as_bytes()).is_some();
+            return memchr::memmem::find(&bytes, source.file_name().as_bytes()).is_some();
         }
-        match extension(source) {
-            "py" => stem(product) == stem(source) || stem(source) == "setup",
-            _ => !is_javascript(source) && !["json", "yml", "yaml", "txt"].contains(&extension(source)),
+        match source.extension() {
+            "py" => product.stem() == source.stem() || source.stem() == "setup",
+            _ => !is_javascript(source) && !["json", "yml", "yaml", "txt"].contains(&source.extension()),
         }
     }
 
     /// The nearest folder above a file that has a `package.json`.
-    fn package_of<'p>(&self, path: &'p str) -> Option<&'p Path> {
-        Path::new(path).ancestors().find(|dir| self.state.mode(&dir.join("package.json").to_string_lossy()).is_some())
+    fn package_of<'p>(&self, path: &'p RepoPath) -> Option<&'p RepoPath> {
+        path.folders().find(|folder| self.state.has_file(folder.join("package.json")))
     }
 
     /// Whether some build file names the product or its folder, and is the source or names that too.
-    fn share_a_recipe(&self, product: &str, source: &str) -> bool {
-        let folder = |path: &str| path.rsplit_once('/').map(|(folder, _)| format!("{folder}/"));
+    fn share_a_recipe(&self, product: &RepoPath, source: &RepoPath) -> bool {
         self.recipes.iter().any(|(recipe, text)| {
-            let names =
-                |path: &str| text.contains(file_name(path)) || folder(path).is_some_and(|dir| text.contains(&dir));
-            let is_in_own_folder =
-                Path::new(product).parent().is_some_and(|folder| !self.source_folders.contains(folder));
-            let names_product = text.contains(file_name(product)) || is_in_own_folder && names(product);
+            let names = |path: &RepoPath| {
+                text.contains(path.file_name()) || path.contains('/') && text.contains(&format!("{}/", path.folder()))
+            };
+            let is_in_own_folder = !self.source_folders.contains(product.folder());
+            let names_product = text.contains(product.file_name()) || is_in_own_folder && names(product);
             names_product && (*recipe == source || names(source))
         })
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use switchback_events::Digest;
+use switchback_events::{Digest, RepoPath};
 use switchback_state::{Base, Stat, State};
 
 use crate::build::javascript::packages;
@@ -17,11 +17,11 @@ pub struct InstalledCopy {
 }
 
 /// The copy of the package that `path` belongs to, if there is one.
-pub fn installed_copy(state: &State, path: &str) -> Option<InstalledCopy> {
+pub fn installed_copy(state: &State, path: &RepoPath) -> Option<InstalledCopy> {
     if path.ends_with(".py") {
-        in_site_packages(state, Path::new(path))
+        in_site_packages(state, path.as_std_path())
     } else {
-        in_node_modules(state, Path::new(path))
+        in_node_modules(state, path.as_std_path())
     }
 }
 
@@ -54,7 +54,7 @@ fn site_packages(base: &Base) -> impl Iterator<Item = PathBuf> {
 
 fn in_site_packages(state: &State, path: &Path) -> Option<InstalledCopy> {
     let root = &state.base().project.root;
-    let is_package = |dir: &&Path| state.mode(&dir.join("__init__.py").to_string_lossy()).is_some();
+    let is_package = |dir: &&Path| state.has_file(dir.join("__init__.py"));
     let source = path.ancestors().skip(1).take_while(is_package).last().unwrap_or(path);
     let name = source.file_name()?;
     let copy =

@@ -31,7 +31,7 @@ impl Monorepo {
 
 /// The id that a test has in the suite `part`, if it is one of that suite's.
 fn id_within(part: &dyn Runner, id: &TestId) -> Option<TestId> {
-    Some(id.as_str().strip_prefix(&part.spec().name)?.strip_prefix("::")?.into())
+    id.inside(&part.spec().name).map(TestId::from)
 }
 
 impl Runner for Monorepo {
@@ -85,7 +85,7 @@ impl Runner for Monorepo {
     fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         let mut whole = Report::default();
         for part in &self.parts {
-            let prefix = format!("{}::", part.spec().name);
+            let in_monorepo = |id: TestId| TestId::from_parts([&part.spec().name, id.as_str()]);
             let own = |id: &TestId| id_within(&**part, id);
             let tests: Option<Vec<_>> = plan.tests.as_ref().map(|tests| tests.iter().filter_map(own).collect());
             if plan.is_over(&whole) || tests.as_ref().is_some_and(Vec::is_empty) {
@@ -102,14 +102,11 @@ impl Runner for Monorepo {
             let mut tests: Vec<_> = report.tests.into_iter().collect();
             tests.sort_by_key(|(_, result)| result.order);
             for (id, result) in tests {
-                whole.record(format!("{prefix}{id}").into(), result);
+                whole.record(in_monorepo(id), result);
             }
             whole.inputs.files.extend(report.inputs.files);
             whole.inputs.variables.extend(report.inputs.variables);
-            whole
-                .inputs
-                .values
-                .extend(report.inputs.values.into_iter().map(|(id, values)| (format!("{prefix}{id}").into(), values)));
+            whole.inputs.values.extend(report.inputs.values.into_iter().map(|(id, values)| (in_monorepo(id), values)));
             whole.trouble = whole.trouble.or(report.trouble);
             whole.slowest_set_up = whole.slowest_set_up.max(report.slowest_set_up);
         }

@@ -3,14 +3,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use switchback_error::Problem;
-use switchback_events::{Ending, Failure, FailureKind, Frame, TestId};
+use switchback_events::{Ending, Failure, FailureKind, Frame, RepoPathBuf, TestId};
 use switchback_instrument::Record;
 use switchback_sandbox::{Exit, Limit};
 
 use crate::TimeLimit;
 
 /// Line numbers, by path from the root of the repository.
-pub type Lines = BTreeMap<String, Vec<u32>>;
+pub type Lines = BTreeMap<RepoPathBuf, Vec<u32>>;
 
 /// What one run of tests showed.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub struct Report {
     /// The user's command ran whole, with nothing added but a reporter, and exited with 0.
     pub command_succeeded: bool,
     /// Files and folders of the base that the tests wrote.
-    pub written: Vec<String>,
+    pub written: Vec<RepoPathBuf>,
     pub elapsed: Duration,
     /// The longest that one file took to load, or one test's fixtures to run.
     pub slowest_set_up: TimeLimit,
@@ -36,7 +36,7 @@ pub struct Report {
 #[derive(Debug, Clone, Default)]
 pub struct Inputs {
     /// The files that they loaded or read.
-    pub files: BTreeSet<String>,
+    pub files: BTreeSet<RepoPathBuf>,
     /// The variables of the environment that they read, and whether each is set.
     pub variables: BTreeMap<String, bool>,
     /// For those that failed, the variables there, as text.
@@ -70,14 +70,6 @@ pub enum TestStatus {
 }
 
 impl Report {
-    /// The one test of a command that reports nothing but its exit status.
-    pub const EXIT_STATUS: &str = "(exit status)";
-
-    /// The group of all tests, which fails if the command does and no test says why.
-    pub const RUN: &str = "(run)";
-    /// The group of all tests, which fails if the project does not build.
-    pub const BUILD: &str = "(build)";
-
     /// Each test gets an id of its own: the second of one name is `NAME[#2]`. A group that is reported twice keeps its
     /// failure.
     pub(crate) fn record(&mut self, name: TestId, result: TestResult) {
@@ -85,7 +77,7 @@ impl Report {
         let mut number = 1;
         while !result.group && self.tests.get(&id).is_some_and(|known| !known.group) {
             number += 1;
-            id = format!("{name}[#{number}]").into();
+            id = name.numbered(number);
         }
         if self.failure(&id).is_none() {
             self.tests.insert(id, TestResult { order: self.tests.len(), ..result });
@@ -160,12 +152,4 @@ pub(crate) fn cut_short(exit: Exit, took: TimeLimit, last_words: &str) -> Failur
     };
     let message = format!("{what}\n{}", switchback_text::cut(last_words.trim(), 3000));
     Failure { ending: Some(ending), ..Failure::new(kind, message.trim_end()) }
-}
-
-/// The runner's own name for a test, which it may share with others.
-pub(crate) fn runners_name(id: &TestId) -> &str {
-    id.as_str()
-        .rsplit_once("[#")
-        .filter(|(_, number)| number.trim_end_matches(']').parse::<u32>().is_ok())
-        .map_or(id.as_str(), |(name, _)| name)
 }

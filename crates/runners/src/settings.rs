@@ -1,10 +1,9 @@
 //! Tells the settings of a test runner from all else in a project's files. Each [`RunnerKind`] names its own.
 
-use std::path::Path;
 use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobSet};
-use switchback_languages::paths::file_name;
+use switchback_events::RepoPath;
 use switchback_state::State;
 use toml::{Table, Value};
 
@@ -35,13 +34,13 @@ const OF_ANY_RUNNER: SettingsFiles = SettingsFiles {
 };
 
 /// Whether a file may hold settings of a test runner.
-pub fn is_configuration(state: &State, path: &str) -> bool {
+pub fn is_configuration(state: &State, path: &RepoPath) -> bool {
     owner(state, path).is_some()
 }
 
 /// The settings in the `text` of a file that bear on its tests, one to a line.
-pub fn test_settings(state: &State, path: &str, text: &str) -> Vec<String> {
-    owner(state, path).map_or_else(Vec::new, |files| (files.read)(file_name(path), text))
+pub fn test_settings(state: &State, path: &RepoPath, text: &str) -> Vec<String> {
+    owner(state, path).map_or_else(Vec::new, |files| (files.read)(path.file_name(), text))
 }
 
 /// The same for a file in which everything does, such as a script that runs the tests.
@@ -49,7 +48,7 @@ pub fn all_settings(name: &str, text: &str) -> Vec<String> {
     toml_entries(name, text, |_| true).unwrap_or_else(|| lines(text, |_, _| true))
 }
 
-fn owner(state: &State, path: &str) -> Option<&'static SettingsFiles> {
+fn owner(state: &State, path: &RepoPath) -> Option<&'static SettingsFiles> {
     static OWNERS: LazyLock<Vec<(GlobSet, &SettingsFiles)>> = LazyLock::new(|| {
         let glob = |name: &&str| {
             GlobBuilder::new(&format!("**/{name}")).literal_separator(true).build().expect("a valid pattern")
@@ -58,8 +57,8 @@ fn owner(state: &State, path: &str) -> Option<&'static SettingsFiles> {
         all.map(|files| (GlobSet::new(files.names.iter().map(glob)).expect("valid patterns"), files)).collect()
     });
     let is_beside_marker = |kind: &&RunnerKind| {
-        let is_there = |marker: &&str| state.mode(&Path::new(path).with_file_name(marker).to_string_lossy()).is_some();
-        kind.settings.beside_marker == Some(file_name(path)) && kind.markers.iter().any(is_there)
+        let is_there = |marker: &&str| state.has_file(path.folder().join(marker));
+        kind.settings.beside_marker == Some(path.file_name()) && kind.markers.iter().any(is_there)
     };
     let by_name = OWNERS.iter().find(|(globs, _)| globs.is_match(path)).map(|(_, files)| *files);
     by_name.or_else(|| KINDS.iter().find(is_beside_marker).map(|kind| &kind.settings))

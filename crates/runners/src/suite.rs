@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::RwLock;
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
-use switchback_events::{Digest, Failure, TestId};
+use switchback_events::{Digest, Failure, PseudoTest, RepoPathBuf, TestId};
 use switchback_instrument::{RECORDS_FILE, Record};
 use switchback_sandbox::{Backend, Exit, Output, Sandbox, SandboxSettings, View};
 use switchback_state::{Base, Stat, State};
@@ -51,14 +51,14 @@ pub struct Suite {
 pub struct PlainRun {
     pub command: String,
     pub output: Output,
-    /// How the ids of its tests start.
-    prefix: String,
+    /// The name of its suite, in a monorepo.
+    suite: Option<String>,
 }
 
 impl PlainRun {
     /// Whether a test is one of this command's.
     pub fn holds(&self, test: &TestId) -> bool {
-        test.as_str().starts_with(&self.prefix)
+        self.suite.as_ref().is_none_or(|suite| test.inside(suite).is_some())
     }
 }
 
@@ -181,7 +181,7 @@ impl Suite {
     }
 
     /// The ignored files that views show, other than dependencies and what the build makes.
-    pub fn ignored_files(&self) -> Vec<String> {
+    pub fn ignored_files(&self) -> Vec<RepoPathBuf> {
         ignored::files(self.base.base(), &self.ignored)
     }
 
@@ -220,9 +220,9 @@ impl Suite {
                 // That the runner finds nothing to run is then the build's doing.
                 report.trouble = None;
                 report.command_succeeded = false;
-                report.record(Report::BUILD.into(), TestResult::group(TestStatus::Failed(failure)));
+                report.record(PseudoTest::Build.id(), TestResult::group(TestStatus::Failed(failure)));
             } else if !self.build.steps.is_empty() {
-                report.record(Report::BUILD.into(), TestResult::group(TestStatus::Passed));
+                report.record(PseudoTest::Build.id(), TestResult::group(TestStatus::Passed));
             }
             let mut written = view.close()?;
             written.retain(|path| !written_by_build.contains(path));
@@ -231,7 +231,7 @@ impl Suite {
     }
 
     fn run_in(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
-        let tests = plan.tests.clone().filter(|tests| !tests.contains(&Report::BUILD.into()));
+        let tests = plan.tests.clone().filter(|tests| !tests.contains(&PseudoTest::Build.id()));
         self.runner.run(view, state, &TestPlan { tests, ..plan.clone() }, cancel)
     }
 
@@ -246,9 +246,9 @@ impl Suite {
     }
 
     /// Those of [`Suite::ignored_files`] that the build or the tests open and do not write themselves.
-    pub fn ignored_inputs(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<BTreeSet<String>> {
+    pub fn ignored_inputs(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<BTreeSet<RepoPathBuf>> {
         let files = self.ignored_files();
-        let folders: BTreeSet<_> = files.iter().filter_map(|path| Some(Path::new(path).parent()?.to_owned())).collect();
+        let folders: BTreeSet<_> = files.iter().map(|path| PathBuf::from(path.folder())).collect();
         let cache = if self.build.steps.is_empty() { self.builds.nearest(state) } else { self.builds.base().clone() };
         let mut view = self.sandbox.view(state, Some(&cache))?;
         ignored::remove(&mut view, &self.build.products, cancel)?;
@@ -261,8 +261,7 @@ impl Suite {
             self.run_in(view, state, plan, cancel)
         })?;
         let written = view.close()?;
-        let is_rewritten =
-            |path: &String| !removed.contains(path) && written.iter().any(|top| Path::new(path).starts_with(top));
+        let is_rewritten = |path: &RepoPathBuf| !removed.contains(path) && written.iter().any(|top| path.is_in(top));
         // Where opens cannot be watched, any file may have been read.
         let opened: BTreeSet<_> = opened.into_iter().collect();
         let read = files.into_iter().filter(|path| opened.is_empty() || opened.contains(path));
@@ -315,8 +314,8 @@ impl Suite {
                     let mut output = view.run(command, timeout, cancel)?;
                     output.text = output.text.replace(&*view.root().to_string_lossy(), ".");
                     let place = if spec.name.is_empty() { String::new() } else { format!(" in {}", spec.name) };
-                    let prefix = if self.specs.len() > 1 { format!("{}::", spec.name) } else { String::new() };
-                    runs.push(PlainRun { command: format!("`{}`{place}", spec.argv.join(" ")), output, prefix });
+                    let suite = (self.specs.len() > 1).then(|| spec.name.clone());
+                    runs.push(PlainRun { command: format!("`{}`{place}", spec.argv.join(" ")), output, suite });
                 }
                 Ok(runs)
             },

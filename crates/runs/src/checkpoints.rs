@@ -49,7 +49,7 @@ impl CheckpointLog {
             Checkpoint {
                 title: title.clone(),
                 status: if why.is_some() { Stage::Blocked } else { solution.map_or(Stage::Pending, |_| Stage::Done) },
-                files: solution.iter().flat_map(|solution| &solution.files).map(|file| file.path.clone()).collect(),
+                files: solution.iter().flat_map(|solution| &solution.files).map(|file| file.path.to_string()).collect(),
                 tests: solution.iter().flat_map(|solution| &solution.mended).map(ToString::to_string).collect(),
                 why,
             }

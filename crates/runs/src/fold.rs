@@ -173,7 +173,7 @@ impl Run {
         self.unchecked = best.unchecked.iter().map(ToString::to_string).collect();
         self.record.unchecked = best.unchecked;
         self.patch = patch::text(&best.files);
-        self.files = best.files.iter().map(|file| file.path.clone()).collect();
+        self.files = best.files.iter().map(|file| file.path.to_string()).collect();
         self.mended = best.mended.iter().map(ToString::to_string).collect();
         self.remaining = red_tests(best.remaining);
         self.record.judged = Some(best.state);
@@ -222,11 +222,11 @@ impl Run {
 
     /// The entry of [`Run::looked`] for a node. It is added if there is none.
     fn place(&mut self, node: &NodeId) -> &mut Place {
-        let known = self.looked.iter().position(|place| place.path == node.path && place.symbol == node.symbol);
+        let known = self.looked.iter().position(|place| node.path == *place.path && place.symbol == node.symbol);
         let index = known.unwrap_or(self.looked.len());
         if known.is_none() {
             self.looked.push(Place {
-                path: node.path.clone(),
+                path: node.path.to_string(),
                 symbol: node.symbol.clone(),
                 score: 0.0,
                 why: String::new(),

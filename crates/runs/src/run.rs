@@ -148,7 +148,7 @@ impl Run {
         self.record
             .changes
             .iter()
-            .map(|change| (&*change.path, (!change.created).then_some(&change.before[..]), &change.after[..]))
+            .map(|change| (change.path.as_str(), (!change.created).then_some(&change.before[..]), &change.after[..]))
     }
 
     /// What the run is doing, or last did. [`Run::phase`] has the same in words.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_state::{State, disk_usage, remove_tree};
 
 use crate::protocol::{ViewContents, ViewFile};
@@ -31,7 +32,7 @@ pub(crate) struct CacheLayer {
     pub(crate) parent: Option<Cache>,
     pub(crate) state: State,
     /// The time that each file had that then differed from the base, or had differed before.
-    pub(crate) files: Vec<(String, SystemTime)>,
+    pub(crate) files: Vec<(RepoPathBuf, SystemTime)>,
     /// No source that went into this layer or its parents had a later time.
     pub(crate) latest: SystemTime,
 }
@@ -53,11 +54,12 @@ pub(crate) fn scene(state: &State, cache: Option<&Cache>, pinned: SystemTime) ->
     let fresh = SystemTime::now().max(layer.map_or(pinned, |layer| layer.latest) + Duration::from_secs(1));
     let base = State::of(state.base().clone());
     let differing = state.differences(layer.map_or(&base, |layer| &layer.state));
-    let same = layer.iter().flat_map(|layer| &layer.files).filter(|(path, _)| !differing.contains(path.as_str()));
-    let files = differing.iter().map(|path| (*path, fresh)).chain(same.map(|(path, stamp)| (path.as_str(), *stamp)));
+    let same = layer.iter().flat_map(|layer| &layer.files).filter(|(path, _)| !differing.contains(path.as_path()));
+    let files = differing.iter().map(|path| (*path, fresh)).chain(same.map(|(path, stamp)| (path.as_path(), *stamp)));
     let files = files.filter(|(path, _)| !state.is_in_absent_folder(path.as_ref()));
     let files = files.chain(state.absent_folders().map(|folder| (folder, fresh)));
-    let file = |(path, stamp): (&str, SystemTime)| ViewFile { path: path.to_owned(), content: state.file(path), stamp };
+    let file =
+        |(path, stamp): (&RepoPath, SystemTime)| ViewFile { path: path.to_owned(), content: state.file(path), stamp };
     let lineage = std::iter::successors(cache, |cache| cache.0.parent.as_ref());
     ViewContents {
         files: files.map(file).collect(),

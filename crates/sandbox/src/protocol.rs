@@ -11,6 +11,7 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use switchback_error::SystemError;
+use switchback_events::RepoPathBuf;
 
 use crate::{Exit, Limits};
 
@@ -106,7 +107,7 @@ pub(crate) struct ViewContents {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ViewFile {
-    pub(crate) path: String,
+    pub(crate) path: RepoPathBuf,
     /// With its mode. `None` if the state has no such file.
     pub(crate) content: Option<(Vec<u8>, u32)>,
     pub(crate) stamp: SystemTime,
@@ -126,8 +127,8 @@ pub(crate) enum WardenReply {
         parked_alive: bool,
     },
     /// Files and folders of the base that were written, replaced or removed.
-    Written(Vec<String>),
-    Opened(Vec<String>),
+    Written(Vec<RepoPathBuf>),
+    Opened(Vec<RepoPathBuf>),
 }
 
 pub(crate) fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use switchback_events::Digest;
+use switchback_events::{Digest, RepoPath, RepoPathBuf};
 use switchback_state::{Base, Stat, State, TreeEntry, remove_tree};
 
 use crate::protocol::AllowedPaths;
@@ -170,18 +170,18 @@ impl Slot {
             wanted.insert(path, target.as_ref().map_or(folder, link_to));
         }
         let mut edited = HashMap::new();
-        for path in state.changes().iter().map(|edit| edit.path.as_str()) {
-            wanted.remove(Path::new(path));
+        for path in state.changes().iter().map(|edit| edit.path.as_path()) {
+            wanted.remove(path.as_std_path());
             if let Some((content, mode)) = state.read(path).zip(state.mode(path)) {
                 wanted.extend(
-                    Path::new(path)
+                    path.as_std_path()
                         .ancestors()
                         .skip(1)
                         .filter(|ancestor| *ancestor != "")
                         .map(|ancestor| (ancestor, folder)),
                 );
-                wanted.insert(Path::new(path), Digest::of([&mode.to_le_bytes()[..], &content]));
-                edited.insert(Path::new(path), (content, mode));
+                wanted.insert(path.as_std_path(), Digest::of([&mode.to_le_bytes()[..], &content]));
+                edited.insert(path.as_std_path(), (content, mode));
             }
         }
         wanted.retain(|path, _| !state.is_in_absent_folder(path));
@@ -211,7 +211,7 @@ impl Slot {
                 )?;
             } else {
                 reflink_copy::reflink_or_copy(&source, &target)?;
-                let is_source = path.to_str().is_some_and(|path| base.mode(path).is_some());
+                let is_source = RepoPath::from_std(path).is_some_and(|path| base.mode(path).is_some());
                 File::open(&target)?.set_modified(if is_source { stamp } else { source.metadata()?.modified()? })?;
             }
             self.ledger
@@ -299,17 +299,17 @@ impl Slot {
     }
 
     /// The paths of the base that are no longer as they were placed.
-    pub(crate) fn written(&self) -> Vec<String> {
+    pub(crate) fn written(&self) -> Vec<RepoPathBuf> {
         let paths: Vec<_> = self.base.entries.iter().map(|entry| entry.path.as_path()).collect();
         let changed = |(path, now): &(&&Path, Option<Stat>)| {
             self.ledger.get(path.as_os_str()).is_some_and(|placed| Some(placed.look) != now.map(look))
         };
         let changed = paths.iter().zip(Stat::each(&self.root, &paths)).filter(changed);
-        changed.map(|(path, _)| path.to_string_lossy().into_owned()).collect()
+        changed.map(|(path, _)| RepoPathBuf::from_std_lossy(path)).collect()
     }
 
     /// The regular files that are new or no longer as they were placed, without new hidden ones and caches.
-    pub(crate) fn made(&self) -> io::Result<Vec<(String, Vec<u8>)>> {
+    pub(crate) fn made(&self) -> io::Result<Vec<(RepoPathBuf, Vec<u8>)>> {
         const LARGEST: u64 = 2 << 20;
         let mut files = Vec::new();
         let mut folders = vec![PathBuf::new()];
@@ -327,7 +327,7 @@ impl Slot {
                     Some(placed) if placed.look == look(Stat::from(&metadata)) => {}
                     _ if !metadata.is_file() => {}
                     None if metadata.len() > LARGEST => {}
-                    _ => files.push((path.to_string_lossy().into_owned(), fs::read(entry.path())?)),
+                    _ => files.push((RepoPathBuf::from_std_lossy(&path), fs::read(entry.path())?)),
                 }
             }
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_error::{Context, SystemError};
+use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_state::State;
 
 use crate::cache::{self, CacheLayer};
@@ -95,8 +96,8 @@ impl<'a> View<'a> {
         &mut self,
         more_folders: &[PathBuf],
         work: impl FnOnce(&mut Self) -> Result<T, E>,
-    ) -> Result<(T, Vec<String>), E> {
-        let own = self.state.files().filter_map(|path| Path::new(path).parent());
+    ) -> Result<(T, Vec<RepoPathBuf>), E> {
+        let own = self.state.files().map(|path| path.folder().as_std_path());
         let folders: BTreeSet<_> = own.chain(more_folders.iter().map(PathBuf::as_path)).map(Into::into).collect();
         let request = WardenRequest::Watch { root: self.root().into(), folders: folders.into_iter().collect() };
         self.cell()?.ask(&request, &[])?;
@@ -129,12 +130,12 @@ impl<'a> View<'a> {
     }
 
     /// Ends the view, and lists the files and folders of the base that its commands wrote, replaced or removed.
-    pub fn close(mut self) -> Result<Vec<String>> {
+    pub fn close(mut self) -> Result<Vec<RepoPathBuf>> {
         self.leave()
     }
 
     /// Lists what [`View::close`] would. A view that is to be kept can run nothing after this.
-    pub fn written(&mut self) -> Result<Vec<String>> {
+    pub fn written(&mut self) -> Result<Vec<RepoPathBuf>> {
         self.leave()
     }
 
@@ -154,16 +155,20 @@ impl<'a> View<'a> {
     }
 
     /// The files that a guest has written or added, with their contents.
-    pub fn made(&mut self) -> Result<Vec<(String, Vec<u8>)>> {
+    pub fn made(&mut self) -> Result<Vec<(RepoPathBuf, Vec<u8>)>> {
         let slot = self.cell()?.slot.as_ref().ok_or_else(|| SystemError::new("this is not a guest's view"))?;
         Ok(slot.made().context("cannot read what the agent wrote")?)
     }
 
     /// The files of the state that a guest has removed.
-    pub fn removed(&mut self) -> Result<Vec<String>> {
+    pub fn removed(&mut self) -> Result<Vec<RepoPathBuf>> {
         let state = self.state.clone();
         let slot = self.cell()?.slot.as_ref().ok_or_else(|| SystemError::new("this is not a guest's view"))?;
-        Ok(state.files().filter(|path| slot.root.join(path).symlink_metadata().is_err()).map(String::from).collect())
+        Ok(state
+            .files()
+            .filter(|path| slot.root.join(path).symlink_metadata().is_err())
+            .map(RepoPath::to_owned)
+            .collect())
     }
 
     /// Ends a [`Sandbox::view_to_keep`], and keeps what was written at the paths that `is_output` accepts.
@@ -180,7 +185,7 @@ impl<'a> View<'a> {
         Ok(Cache(Arc::new(layer)))
     }
 
-    fn leave(&mut self) -> Result<Vec<String>> {
+    fn leave(&mut self) -> Result<Vec<RepoPathBuf>> {
         if let Some(slot) = &self.cell()?.slot {
             return Ok(slot.written());
         }

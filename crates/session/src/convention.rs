@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use switchback_events::RepoPath;
 use switchback_state::Base;
 
 /// What most of the latest subjects do.
@@ -47,8 +48,8 @@ impl CommitConvention {
     }
 
     /// The subject of a commit that changes `path`.
-    pub fn subject(&self, title: &str, path: &str, is_fix: bool) -> String {
-        let stem = path.rsplit_once('.').map_or(path, |halves| halves.0);
+    pub fn subject(&self, title: &str, path: &RepoPath, is_fix: bool) -> String {
+        let stem = path.rsplit_once('.').map_or(path.as_str(), |(stem, _)| stem);
         let part = stem.rsplit('/').find(|part| !["__init__", "mod", "lib", "index", "main", "src"].contains(part));
         let mut letters = title.trim_end_matches('.').chars();
         let first = letters.next().unwrap_or_default();

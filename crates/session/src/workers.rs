@@ -44,7 +44,7 @@ pub fn of_run(project: &Project, options: &CommonOptions, config: &Config, spent
         let tests =
             if options.task.command.is_empty() { &config.test.command } else { &options.task.command }.join(" ");
         let cwd = project.cwd.clone();
-        let dir = project.relative(&project.cwd).unwrap_or_default().into();
+        let dir = project.relative(&project.cwd).unwrap_or_default().as_std_path().into();
         all.push(Box::new(AgentWorker {
             line,
             acp,

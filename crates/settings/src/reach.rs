@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_languages::LANGUAGES;
 use switchback_runners::ignored::is_prose;
 use switchback_state::State;
@@ -24,22 +25,23 @@ struct ReachFolder {
 }
 
 /// Those of the folders `suites` whose code may use something in one of the folders `changed`, or in what uses that.
-pub(crate) fn reached<'a>(state: &State, suites: &[&'a Path], changed: &[String]) -> BTreeSet<&'a Path> {
+pub(crate) fn reached<'a>(state: &State, suites: &[&'a Path], changed: &[RepoPathBuf]) -> BTreeSet<&'a Path> {
     let home = |path: &Path| -> PathBuf {
         let suite = suites.iter().filter(|dir| path.starts_with(dir)).max();
         suite.copied().or(path.parent()).unwrap_or(Path::new("")).to_owned()
     };
     let mut parts: BTreeMap<PathBuf, ReachFolder> = BTreeMap::new();
-    let is_read = |path: &&str| !is_prose(path) && !path.ends_with("switchback.toml");
-    for path in state.files().filter(is_read).chain(changed.iter().map(String::as_str)) {
-        let dir = home(Path::new(path));
+    let is_read = |path: &&RepoPath| !is_prose(path) && !path.ends_with("switchback.toml");
+    for path in state.files().filter(is_read).chain(changed.iter().map(RepoPathBuf::as_path)) {
+        let dir = home(path.as_std_path());
         let part = parts.entry(dir.clone()).or_default();
         let text = String::from_utf8_lossy(&state.read(path).unwrap_or_default()).into_owned();
         part.words.extend(words(&text));
         part.reaches_anything |= WILDCARDS.iter().any(|sign| text.contains(sign));
-        part.own_names.extend(names_in(Path::new(path).strip_prefix(&dir).unwrap_or(Path::new(path))));
-        part.names.extend(names_in(Path::new(path)));
-        if LANGUAGES.iter().flat_map(|language| language.manifests.names).any(|name| Path::new(path).ends_with(name)) {
+        part.own_names.extend(names_in(path.as_std_path().strip_prefix(&dir).unwrap_or(path.as_std_path())));
+        part.names.extend(names_in(path.as_std_path()));
+        if LANGUAGES.iter().flat_map(|language| language.manifests.names).any(|name| path.as_std_path().ends_with(name))
+        {
             part.names.extend(package_name(&text));
         }
     }
@@ -47,7 +49,7 @@ pub(crate) fn reached<'a>(state: &State, suites: &[&'a Path], changed: &[String]
         parts.entry(home(&link.path)).or_default().reaches_anything = true;
     }
 
-    let mut affected: BTreeSet<_> = changed.iter().map(|path| home(Path::new(path))).collect();
+    let mut affected: BTreeSet<_> = changed.iter().map(|path| home(path.as_std_path())).collect();
     let mut waiting: Vec<_> = affected.iter().cloned().collect();
     while let Some(dir) = waiting.pop() {
         let folder_names: BTreeSet<_> = names_in(&dir).collect();

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use switchback_events::RepoPathBuf;
 use switchback_hints::{Error, Result};
 use switchback_runners::{BuildStep, Spec};
 use switchback_state::{Project, State};
@@ -36,8 +37,11 @@ impl Config {
                 Error::new(format!("the suite's folder `{}` is not in the repository", suite.dir.display()))
                     .hint("give `dir` from the folder of switchback.toml")
             })?;
-            let mut name =
-                suite.name.clone().or(project.relative(&dir).filter(|dir| !dir.is_empty())).unwrap_or(".".into());
+            let mut name = suite
+                .name
+                .clone()
+                .or(project.relative(&dir).filter(|dir| !dir.is_empty()).map(String::from))
+                .unwrap_or(".".into());
             if specs.iter().any(|spec| spec.name == name) {
                 name = format!("{name}#{}", specs.len() + 1);
             }
@@ -79,7 +83,7 @@ impl Config {
         &self,
         state: &State,
         typed: &[String],
-        changed: &[String],
+        changed: &[RepoPathBuf],
     ) -> Result<(Vec<Spec>, Vec<String>)> {
         let project = &state.base().project;
         let mut specs = self.specs(project, typed)?;
@@ -87,14 +91,13 @@ impl Config {
             spec.whole_workspace = self.suite.is_empty();
         }
         let suites: Vec<_> = specs.iter().zip(&self.suite).collect();
-        let covers = |(spec, suite): &(&Spec, &SuiteTable), path: &String| {
+        let covers = |(spec, suite): &(&Spec, &SuiteTable), path: &RepoPathBuf| {
             let local = project.root.join(path);
             let local = local.strip_prefix(&project.dir).unwrap_or(&local);
             let mut patterns = suite.paths.iter().filter_map(|pattern| matcher(pattern).ok());
-            Path::new(path).starts_with(&spec.dir)
-                || patterns.any(|pattern| local.ancestors().any(|above| pattern.is_match(above)))
+            path.is_in(&spec.dir) || patterns.any(|pattern| local.ancestors().any(|above| pattern.is_match(above)))
         };
-        let is_covered = |path: &String| suites.iter().any(|suite| covers(suite, path));
+        let is_covered = |path: &RepoPathBuf| suites.iter().any(|suite| covers(suite, path));
         let is_touched = |suite: &(&Spec, &SuiteTable)| changed.iter().any(|path| covers(suite, path));
         if specs.len() < 2 || changed.is_empty() || !changed.iter().all(is_covered) || suites.iter().all(is_touched) {
             return Ok((specs, Vec::new()));

@@ -50,7 +50,7 @@ pub fn rebase(root: &Path, files: &[FileChange]) -> Result<(Vec<FileChange>, Vec
     let mut merged = Vec::new();
     let mut conflicts = Vec::new();
     for change @ FileChange { path, created, removed, before, after, .. } in files {
-        let is_linked = Path::new(path).ancestors().any(|part| root.join(part).is_symlink());
+        let is_linked = path.as_std_path().ancestors().any(|part| root.join(part).is_symlink());
         let current = fs::read(root.join(path));
         if *removed {
             match current {
@@ -74,7 +74,7 @@ pub fn rebase(root: &Path, files: &[FileChange]) -> Result<(Vec<FileChange>, Vec
             Ok(content) if current.as_ref().is_ok_and(|current| *current == content) => {}
             Ok(content) => {
                 if content != *after {
-                    merged.push(path.clone());
+                    merged.push(path.to_string());
                 }
                 let before = current.unwrap_or_default();
                 pending.push(FileChange {
@@ -104,7 +104,7 @@ fn write(root: &Path, files: &[FileChange]) -> Result<Vec<String>> {
     for FileChange { path, .. } in removed {
         fs::remove_file(root.join(path)).context(format_args!("cannot remove {path}"))?;
     }
-    Ok(files.iter().map(|file| file.path.clone()).collect())
+    Ok(files.iter().map(|file| file.path.to_string()).collect())
 }
 
 /// Writes a file so that a kill leaves the old content or the new.

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
 use switchback_error::{Context, Reason};
-use switchback_events::Digest;
+use switchback_events::{Digest, RepoPath, RepoPathBuf};
 use tempfile::TempDir;
 
 use crate::copy::Manifest;
@@ -40,9 +40,9 @@ pub struct Base {
     /// Names the content.
     pub id: Digest,
     /// The regular files that a patch may change, with their modes.
-    files: OnceLock<BTreeMap<String, u32>>,
+    files: OnceLock<BTreeMap<RepoPathBuf, u32>>,
     is_sha256: OnceLock<bool>,
-    contents: Mutex<HashMap<String, Arc<[u8]>>>,
+    contents: Mutex<HashMap<RepoPathBuf, Arc<[u8]>>>,
     /// Keeps other runs out of the copy. `None` if there is no copy.
     _lease: Option<File>,
 }
@@ -99,16 +99,16 @@ impl Base {
     }
 
     /// The files that a patch may change: regular, not ignored, and named in UTF-8.
-    pub fn files(&self) -> impl Iterator<Item = &str> {
-        self.modes().keys().map(String::as_str)
+    pub fn files(&self) -> impl Iterator<Item = &RepoPath> {
+        self.modes().keys().map(RepoPathBuf::as_path)
     }
 
     /// The permission bits of one of [`Base::files`].
-    pub fn mode(&self, path: &str) -> Option<u32> {
+    pub fn mode(&self, path: &RepoPath) -> Option<u32> {
         self.modes().get(path).copied()
     }
 
-    fn modes(&self) -> &BTreeMap<String, u32> {
+    fn modes(&self) -> &BTreeMap<RepoPathBuf, u32> {
         let files = self.entries.iter().filter(|entry| entry.listed && !entry.shared && entry.stat.is_file());
         self.files.get_or_init(|| {
             files.filter_map(|file| Some((file.path.to_str()?.into(), file.stat.mode & 0o777))).collect()
@@ -124,12 +124,12 @@ impl Base {
     }
 
     /// Whether `path` lies in a submodule or another repository inside the project's.
-    pub fn is_in_nested_repository(&self, path: &str) -> bool {
-        Path::new(path).ancestors().any(|folder| folder != "" && self.tree.join(folder).join(".git").exists())
+    pub fn is_in_nested_repository(&self, path: &RepoPath) -> bool {
+        path.as_std_path().ancestors().any(|folder| folder != "" && self.tree.join(folder).join(".git").exists())
     }
 
     /// Whether the copy has a regular file at `path`, ignored or not.
-    pub(crate) fn has_copy(&self, path: &str) -> bool {
+    pub(crate) fn has_copy(&self, path: &RepoPath) -> bool {
         let is_copied = || {
             self.check_place(path).is_ok() && self.tree.join(path).symlink_metadata().is_ok_and(|found| found.is_file())
         };
@@ -137,22 +137,22 @@ impl Base {
     }
 
     /// Whether a state can have a file of its own at `path`, or none.
-    pub(crate) fn can_hold(&self, path: &str) -> bool {
+    pub(crate) fn can_hold(&self, path: &RepoPath) -> bool {
         self.has_copy(path) || self.check_new(path).is_ok()
     }
 
     /// Says why no file can be created at `path`.
-    pub(crate) fn check_new(&self, path: &str) -> Result<(), &'static str> {
+    pub(crate) fn check_new(&self, path: &RepoPath) -> Result<(), &'static str> {
         self.check_place(path)?;
         if self.tree.join(path).symlink_metadata().is_ok() { Err(IGNORED) } else { Ok(()) }
     }
 
-    fn check_place(&self, path: &str) -> Result<(), &'static str> {
+    fn check_place(&self, path: &RepoPath) -> Result<(), &'static str> {
         let odd = |part: &str| matches!(part, "" | "." | "..") || part.eq_ignore_ascii_case(".git") || part.len() > 255;
         if path.split('/').any(odd) || path.contains('\0') || path.len() > 1024 {
             return Err("is not a plain path inside the repository");
         }
-        let path = Path::new(path);
+        let path = path.as_std_path();
         let blocked = |folder: &Path| self.tree.join(folder).symlink_metadata().is_ok_and(|found| !found.is_dir());
         if path.ancestors().skip(1).any(blocked) {
             return Err(UNDER_A_FILE);
@@ -172,7 +172,7 @@ impl Base {
     }
 
     /// The content of one of [`Base::files`].
-    pub fn read(&self, path: &str) -> Option<Arc<[u8]>> {
+    pub fn read(&self, path: &RepoPath) -> Option<Arc<[u8]>> {
         self.mode(path)?;
         if let Some(content) = self.contents.lock().get(path) {
             return Some(content.clone());

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use switchback_error::Context;
-use switchback_events::FileChange;
+use switchback_events::{FileChange, RepoPathBuf};
 
 use crate::error::Result;
 use crate::git::Git;
@@ -36,7 +36,7 @@ pub struct NewCommit {
 impl NewCommit {
     pub fn between(before: &State, after: &State, message: String) -> Self {
         let paths = before.differences(after);
-        let files = |state: &State| paths.iter().map(|path| (path.to_string(), state.file(path))).collect();
+        let files = |state: &State| paths.iter().map(|path| ((*path).to_owned(), state.file(path))).collect();
         Self { before: files(before), after: files(after), message, submodules_from: None }
     }
 
@@ -50,7 +50,7 @@ impl NewCommit {
         let mut rest = self.clone();
         let source = self.submodules_from.as_ref().map(|commit| repository.tree_of(commit)).transpose()?;
         for (folder, item) in source.into_iter().flatten().filter(|(_, item)| item.is_submodule()) {
-            let is_inside = |path: &String| Path::new(path).starts_with(&folder);
+            let is_inside = |path: &RepoPathBuf| path.is_in(&folder);
             if self.after.keys().any(is_inside) {
                 rest.before.retain(|path, _| !is_inside(path));
                 rest.after.retain(|path, _| !is_inside(path));

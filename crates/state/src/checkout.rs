@@ -5,6 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use switchback_events::{RepoPath, RepoPathBuf};
+
 use crate::conversion::is_lfs_pointer;
 use crate::error::Result;
 use crate::repository::Repository;
@@ -28,7 +30,7 @@ const NOT_UTF8: &str = "has a name that is not UTF-8";
 /// A path that differs between two sides in a way that no state can hold. Both states have the work tree's version.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Opaque {
-    pub path: String,
+    pub path: RepoPathBuf,
     /// Goes on from the path and "which".
     pub why: &'static str,
 }
@@ -37,7 +39,7 @@ pub struct Opaque {
 #[derive(Default)]
 pub(crate) struct Checkout {
     pub(crate) files: FileContents,
-    opaque: BTreeMap<String, &'static str>,
+    opaque: BTreeMap<RepoPathBuf, &'static str>,
 }
 
 /// What a tree is a version of, which decides what becomes of uncommitted work in its submodules.
@@ -62,7 +64,7 @@ impl Checkout {
     }
 
     /// The outermost folders of the copy that have lost their last file. Git keeps no empty folder.
-    fn emptied_folders(&self, base: &Base) -> BTreeSet<String> {
+    fn emptied_folders(&self, base: &Base) -> BTreeSet<RepoPathBuf> {
         let removed: HashSet<&Path> =
             self.files.iter().filter(|(_, file)| file.is_none()).map(|(path, _)| path.as_ref()).collect();
         if removed.is_empty() {
@@ -76,16 +78,20 @@ impl Checkout {
         let outermost = removed
             .iter()
             .filter_map(|path| path.ancestors().skip(1).take_while(|folder| !occupied.contains(folder)).last());
-        outermost.filter(|folder| base.tree.join(folder).is_dir()).filter_map(Path::to_str).map(String::from).collect()
+        outermost
+            .filter(|folder| base.tree.join(folder).is_dir())
+            .filter_map(RepoPath::from_std)
+            .map(RepoPath::to_owned)
+            .collect()
     }
 
     pub(crate) fn cannot_hold(&mut self, path: &Path, why: &'static str) {
-        self.opaque.entry(path.to_string_lossy().into_owned()).or_insert(why);
+        self.opaque.entry(RepoPathBuf::from_std_lossy(path)).or_insert(why);
     }
 
     /// Puts a regular file at `path` from the top of the base or, with `None`, takes it away.
     pub(crate) fn put(&mut self, base: &Base, path: &Path, file: Option<(Vec<u8>, u32)>) {
-        let Some(name) = path.to_str() else { return self.cannot_hold(path, NOT_UTF8) };
+        let Some(name) = RepoPath::from_std(path) else { return self.cannot_hold(path, NOT_UTF8) };
         if base.shared.iter().any(|shared| shared == path) && base.tree.join(path).is_file() {
             self.cannot_hold(path, LARGE);
         } else if !base.can_hold(name) {
@@ -159,7 +165,7 @@ impl Checkout {
             for path in paths {
                 let whole_path = work.folder.join(path);
                 let content = index.as_ref().or(Err(UNFILTERED)).and_then(|index| read(&index.work_tree.join(path)));
-                let pinned = whole_path.to_str().and_then(|name| work.base.read(name));
+                let pinned = RepoPath::from_std(&whole_path).and_then(|name| work.base.read(name));
                 let is_pointer =
                     |content: &[u8]| is_lfs_pointer(content) || pinned.as_deref().is_some_and(is_lfs_pointer);
                 match (content, tree.get(path)) {

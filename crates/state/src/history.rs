@@ -3,6 +3,7 @@
 use std::fs;
 
 use serde::{Deserialize, Serialize};
+use switchback_events::{RepoPath, RepoPathBuf};
 
 use crate::Base;
 use crate::git::Git;
@@ -12,7 +13,7 @@ const MOST_COMMITS: &str = "--max-count=1500";
 #[derive(Serialize, Deserialize)]
 pub struct Commit {
     pub subject: String,
-    pub paths: Vec<String>,
+    pub paths: Vec<RepoPathBuf>,
 }
 
 impl Base {
@@ -36,7 +37,10 @@ impl Base {
             let log = git.run(["-c", "log.showRoot=false", "log", MOST_COMMITS].into_iter().chain(options));
             let commit = |text: &str| {
                 let mut parts = text.split('\0').map(|part| part.trim_start_matches('\n').to_owned());
-                Some(Commit { subject: parts.next()?, paths: parts.filter(|part| !part.is_empty()).collect() })
+                Some(Commit {
+                    subject: parts.next()?,
+                    paths: parts.filter(|part| !part.is_empty()).map(RepoPathBuf::from).collect(),
+                })
             };
             let commits: Vec<_> =
                 String::from_utf8_lossy(&log.unwrap_or_default()).split('\x01').skip(1).filter_map(commit).collect();
@@ -48,7 +52,7 @@ impl Base {
 
     /// The short hash, date and message of the commits that last changed some lines of `content`, which is a
     /// version of the file at `path`. The newest comes first.
-    pub fn last_changes(&self, path: &str, content: &[u8], first: usize, last: usize) -> Option<String> {
+    pub fn last_changes(&self, path: &RepoPath, content: &[u8], first: usize, last: usize) -> Option<String> {
         let git = self.git()?.without_filters();
         let range = format!("-L{first},{last}");
         let blame =

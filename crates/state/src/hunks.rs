@@ -1,15 +1,15 @@
 //! The difference between two states as separate edits of whole lines, which can be taken one by one.
 
 use similar::{Algorithm, DiffTag};
-use switchback_events::Edit;
+use switchback_events::{Edit, RepoPath};
 
 use crate::State;
 
 impl State {
     /// The edits that make `other` from this state, in the order of paths and lines.
     pub fn hunks_to(&self, other: &Self) -> Vec<Edit> {
-        let text = |path| other.read(path).unwrap_or_default();
-        let of = |path| match self.read(path) {
+        let text = |path: &RepoPath| other.read(path).unwrap_or_default();
+        let of = |path: &RepoPath| match self.read(path) {
             Some(_) if other.mode(path).is_none() => vec![Edit::removal(path)],
             Some(old) => hunks(path, &old, &text(path)),
             None => vec![Edit { path: path.to_owned(), range: 0..0, text: text(path).to_vec() }],
@@ -24,7 +24,7 @@ impl State {
 }
 
 /// The edits that make `new` from `old`. Where as many lines come as go, each line is an edit of its own.
-pub fn hunks(path: &str, old: &[u8], new: &[u8]) -> Vec<Edit> {
+pub fn hunks(path: &RepoPath, old: &[u8], new: &[u8]) -> Vec<Edit> {
     let [old, new] = [old, new].map(|text| text.split_inclusive(|byte| *byte == b'\n').collect::<Vec<_>>());
     let ends = old.iter().scan(0, |end, line| {
         *end += line.len();
@@ -63,7 +63,7 @@ mod tests {
         for _ in 0..2000 {
             let [old, new] =
                 [(); 2].map(|()| (0..random.usize(..20)).map(|_| b"ab\n\n"[random.usize(..4)]).collect::<Vec<_>>());
-            assert_eq!(Edit::apply(&old, &hunks("", &old, &new)), Some(new));
+            assert_eq!(Edit::apply(&old, &hunks(RepoPath::ROOT, &old, &new)), Some(new));
         }
     }
 }

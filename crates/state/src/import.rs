@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use switchback_error::{Context, Reason, SystemError};
+use switchback_events::RepoPath;
 
 use self::text::PatchText;
 use crate::checkout::{Checkout, LARGE, LINK, OUT_OF_PLACE, TreeOrigin, UNFETCHED};
@@ -169,7 +170,7 @@ fn copy_from_base<'a>(base: &Base, folder: &Path, paths: impl Iterator<Item = &'
 fn take(checkout: &mut Checkout, base: &Base, folder: &Path, path: &Path) -> Result<()> {
     let before = found(&base.tree, path);
     let after = found(folder, path);
-    let is_listed = path.to_str().is_some_and(|name| base.mode(name).is_some());
+    let is_listed = RepoPath::from_std(path).is_some_and(|name| base.mode(name).is_some());
     if before.iter().chain(&after).any(fs::Metadata::is_symlink) {
         checkout.cannot_hold(path, LINK);
     } else if before.iter().chain(&after).any(fs::Metadata::is_dir) {

@@ -3,6 +3,7 @@
 use std::fs;
 
 use switchback_error::Context;
+use switchback_events::RepoPath;
 
 use crate::error::Result;
 use crate::git::Git;
@@ -27,7 +28,7 @@ pub fn merge(origin: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Result<Vec<u8>
     // That is a line of the merged text, where clean changes above it may have moved it.
     let clash = one.iter().zip(&other).take_while(|(a, b)| a == b).count();
     let mut at = clash;
-    for hunk in crate::hunks("", &one, ours).iter().filter(|hunk| hunk.range.end <= clash) {
+    for hunk in crate::hunks(RepoPath::ROOT, &one, ours).iter().filter(|hunk| hunk.range.end <= clash) {
         at = (at + hunk.text.len()).saturating_sub(hunk.range.len());
     }
     Ok(Err(1 + ours.iter().take(at).filter(|byte| **byte == b'\n').count()))

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use sha2::{Digest, Sha256};
 use similar::{Algorithm, DiffTag};
-use switchback_events::FileChange;
+use switchback_events::{FileChange, RepoPath};
 
 /// The patch as bytes, with every line as it is in the files.
 pub fn bytes(files: &[FileChange]) -> Vec<u8> {
@@ -65,7 +65,7 @@ fn hunks(file: &FileChange) -> Vec<u8> {
 }
 
 /// A path with C escapes, if it needs them.
-fn quote(side: &str, path: &str) -> String {
+fn quote(side: &str, path: &RepoPath) -> String {
     let special = |c: char| c.is_ascii_control() || c == '"' || c == '\\';
     if !path.contains(special) {
         return format!("{side}{path}");

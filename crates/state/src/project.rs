@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use switchback_error::Reason;
+use switchback_events::{RepoPath, RepoPathBuf};
 
 use crate::error::Result;
 use crate::git::Git;
@@ -69,8 +70,8 @@ impl Project {
     }
 
     /// `path` from the root, if it lies inside and is valid UTF-8.
-    pub fn relative(&self, path: &Path) -> Option<String> {
-        path.strip_prefix(&self.root).ok()?.to_str().map(str::to_owned)
+    pub fn relative(&self, path: &Path) -> Option<RepoPathBuf> {
+        RepoPath::from_std(path.strip_prefix(&self.root).ok()?).map(RepoPath::to_owned)
     }
 }
 

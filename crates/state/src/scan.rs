@@ -9,7 +9,7 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use switchback_cancel::Cancel;
-use switchback_events::Digest;
+use switchback_events::{Digest, RepoPath};
 
 use crate::error::Result;
 use crate::git::Git;
@@ -265,7 +265,7 @@ fn listed_by_ignore_files(root: &Path) -> Vec<PathBuf> {
 }
 
 /// Whether a file that does not exist yet would be ignored.
-pub(crate) fn would_ignore(project: &Project, pinned: &Path, path: &str) -> bool {
+pub(crate) fn would_ignore(project: &Project, pinned: &Path, path: &RepoPath) -> bool {
     if project.git_dir.is_some() {
         return Git::at(&project.root).run(["check-ignore", "--quiet", "--", path]).is_ok();
     }

@@ -3,7 +3,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use switchback_events::{Digest, Edit, FileChange, StateId};
+use switchback_events::{Digest, Edit, FileChange, RepoPath, RepoPathBuf, StateId};
 
 use crate::base::{IGNORED, UNDER_A_FILE};
 use crate::copy::file_digest;
@@ -21,20 +21,20 @@ struct StateData {
     /// unique to the content, and usually a few bytes long.
     changes: Vec<Edit>,
     /// The changed files that have another mode than in the base, or with `None` are gone.
-    modes: BTreeMap<String, Option<u32>>,
+    modes: BTreeMap<RepoPathBuf, Option<u32>>,
     /// Folders of the base that hold no file here, and that a checkout would not have. None lies in another.
-    absent_folders: BTreeSet<String>,
+    absent_folders: BTreeSet<RepoPathBuf>,
     /// The state that it was forked from. That is no part of its identity.
     parent: Option<State>,
 }
 
 /// Contents and modes by path. `None` is a file that is gone.
-pub type FileContents = BTreeMap<String, Option<(Vec<u8>, u32)>>;
+pub type FileContents = BTreeMap<RepoPathBuf, Option<(Vec<u8>, u32)>>;
 
 /// Why a set of edits gives no state.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Unwritable {
-    pub path: String,
+    pub path: RepoPathBuf,
     pub reason: &'static str,
 }
 
@@ -52,17 +52,22 @@ impl State {
 
     /// A state of just these paths and texts, for code that reads states and runs nothing in them.
     pub fn in_memory<'a>(files: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let contents = files.into_iter().map(|(path, text)| (path.to_owned(), Some((text.into(), 0o644))));
+        let contents = files.into_iter().map(|(path, text)| (path.into(), Some((text.into(), 0o644))));
         Self::of(Arc::new(Base::empty())).with(contents.collect())
     }
 
-    fn new(base: Arc<Base>, changes: Vec<Edit>, modes: BTreeMap<String, Option<u32>>, parent: Option<Self>) -> Self {
+    fn new(
+        base: Arc<Base>,
+        changes: Vec<Edit>,
+        modes: BTreeMap<RepoPathBuf, Option<u32>>,
+        parent: Option<Self>,
+    ) -> Self {
         let mut absent_folders = parent.as_ref().map(|parent| parent.0.absent_folders.clone()).unwrap_or_default();
         // A file that is put back as the base has it is among the parent's changes only.
         let touched = changes.iter().chain(parent.iter().flat_map(|parent| parent.changes())).map(|edit| &edit.path);
         for path in touched.filter(|path| modes.get(*path) != Some(&None)) {
-            for (slash, _) in path.match_indices('/') {
-                absent_folders.remove(&path[..slash]);
+            for folder in path.folders() {
+                absent_folders.remove(folder);
             }
         }
         Self::named(base, changes, modes, absent_folders, parent)
@@ -71,32 +76,32 @@ impl State {
     fn named(
         base: Arc<Base>,
         changes: Vec<Edit>,
-        modes: BTreeMap<String, Option<u32>>,
-        absent_folders: BTreeSet<String>,
+        modes: BTreeMap<RepoPathBuf, Option<u32>>,
+        absent_folders: BTreeSet<RepoPathBuf>,
         parent: Option<Self>,
     ) -> Self {
         let parts = changes.iter().flat_map(|edit| {
-            [edit.path.clone().into_bytes(), format!("{:?}", edit.range).into_bytes(), edit.text.clone()]
+            [edit.path.as_bytes().to_vec(), format!("{:?}", edit.range).into_bytes(), edit.text.clone()]
         });
         let parts = parts.chain([base.id.bytes().to_vec(), format!("{modes:?}").into_bytes()]);
-        let id = StateId(Digest::of(parts.chain(absent_folders.iter().map(|folder| folder.clone().into_bytes()))));
+        let id = StateId(Digest::of(parts.chain(absent_folders.iter().map(|folder| folder.as_bytes().to_vec()))));
         Self(Arc::new(StateData { base, id, changes, modes, absent_folders, parent }))
     }
 
-    pub(crate) fn without_folders(&self, folders: BTreeSet<String>) -> Self {
+    pub(crate) fn without_folders(&self, folders: BTreeSet<RepoPathBuf>) -> Self {
         let StateData { base, changes, modes, parent, .. } = &*self.0;
         Self::named(base.clone(), changes.clone(), modes.clone(), folders, parent.clone())
     }
 
     /// The folders of the base that a view of this state must not have, with all that is in them.
-    pub fn absent_folders(&self) -> impl Iterator<Item = &str> {
-        self.0.absent_folders.iter().map(String::as_str)
+    pub fn absent_folders(&self) -> impl Iterator<Item = &RepoPath> {
+        self.0.absent_folders.iter().map(RepoPathBuf::as_path)
     }
 
     /// Whether `path` is one of those, or lies in one.
     pub fn is_in_absent_folder(&self, path: &Path) -> bool {
         let folders = &self.0.absent_folders;
-        !folders.is_empty() && path.ancestors().filter_map(Path::to_str).any(|above| folders.contains(above))
+        !folders.is_empty() && path.ancestors().filter_map(RepoPath::from_std).any(|above| folders.contains(above))
     }
 
     pub fn id(&self) -> StateId {
@@ -116,7 +121,7 @@ impl State {
     pub fn content_of(&self, counts: impl Fn(&TreeEntry) -> bool) -> Digest {
         let kept = self.base().entries.iter().filter(|entry| !entry.stat.is_dir() && counts(entry));
         let mut files: BTreeMap<_, _> = kept.map(|entry| (entry.path.as_os_str(), entry.content)).collect();
-        for path in self.changes().iter().map(|edit| edit.path.as_str()) {
+        for path in self.changes().iter().map(|edit| edit.path.as_path()) {
             match self.read(path).zip(self.mode(path)) {
                 Some((bytes, mode)) => files.insert(path.as_ref(), file_digest(mode, blake3::hash(&bytes))),
                 None => files.remove(std::ffi::OsStr::new(path)),
@@ -142,19 +147,26 @@ impl State {
     }
 
     /// The files that a patch may change, the ones created since the base included.
-    pub fn files(&self) -> impl Iterator<Item = &str> {
-        let created = self.changes().iter().map(|edit| edit.path.as_str());
+    pub fn files(&self) -> impl Iterator<Item = &RepoPath> {
+        let created = self.changes().iter().map(|edit| edit.path.as_path());
         let files = self.base().files().chain(created.filter(|path| self.base().mode(path).is_none()));
         files.filter(|path| self.mode(path).is_some())
     }
 
+    /// Whether this state has a file at `path`, which is from the root of the repository.
+    pub fn has_file(&self, path: impl AsRef<Path>) -> bool {
+        RepoPath::from_std(path.as_ref()).is_some_and(|path| self.mode(path).is_some())
+    }
+
     /// The permission bits of a file, or `None` if this state has no such file.
-    pub fn mode(&self, path: &str) -> Option<u32> {
+    pub fn mode(&self, path: impl AsRef<RepoPath>) -> Option<u32> {
+        let path = path.as_ref();
         let unchanged = || self.base().mode(path).or(self.change(path).map(|_| 0o644));
         self.0.modes.get(path).copied().unwrap_or_else(unchanged)
     }
 
-    pub fn read(&self, path: &str) -> Option<Arc<[u8]>> {
+    pub fn read(&self, path: impl AsRef<RepoPath>) -> Option<Arc<[u8]>> {
+        let path = path.as_ref();
         self.mode(path)?;
         let original = self.base().read(path);
         match self.change(path) {
@@ -163,14 +175,14 @@ impl State {
         }
     }
 
-    fn change(&self, path: &str) -> Option<&Edit> {
-        let at = self.changes().binary_search_by(|edit| edit.path.as_str().cmp(path)).ok()?;
+    fn change(&self, path: &RepoPath) -> Option<&Edit> {
+        let at = self.changes().binary_search_by(|edit| edit.path.as_path().cmp(path)).ok()?;
         self.changes().get(at)
     }
 
     /// The paths whose content differs between two states of one base.
-    pub fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
-        let paths = self.changes().iter().chain(other.changes()).map(|edit| edit.path.as_str());
+    pub fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a RepoPath> {
+        let paths = self.changes().iter().chain(other.changes()).map(|edit| edit.path.as_path());
         paths.filter(|path| self.change(path) != other.change(path) || self.mode(path) != other.mode(path)).collect()
     }
 
@@ -179,9 +191,10 @@ impl State {
         if edits.iter().any(Edit::is_removal) {
             return self.edit_and_remove(edits);
         }
-        let mut changes: BTreeMap<&str, Edit> = self.changes().iter().map(|e| (e.path.as_str(), e.clone())).collect();
+        let mut changes: BTreeMap<_, _> =
+            self.changes().iter().map(|edit| (edit.path.as_path(), edit.clone())).collect();
         let mut modes = self.0.modes.clone();
-        for path in edits.iter().map(|edit| edit.path.as_str()).collect::<BTreeSet<_>>() {
+        for path in edits.iter().map(|edit| edit.path.as_path()).collect::<BTreeSet<_>>() {
             let refuse = |reason| Unwritable { path: path.to_owned(), reason };
             let current = self.read(path);
             if current.is_none() && self.base().mode(path).is_some() {
@@ -224,9 +237,9 @@ impl State {
         let base = self.base();
         let mut changes = Vec::new();
         let mut modes = BTreeMap::new();
-        self.changes()
-            .iter()
-            .for_each(|edit| _ = files.entry(edit.path.clone()).or_insert_with(|| self.file(&edit.path)));
+        for edit in self.changes() {
+            files.entry(edit.path.clone()).or_insert_with(|| self.file(&edit.path));
+        }
         for (path, file) in files.into_iter().filter(|(path, file)| file.is_some() || base.has_copy(path)) {
             let old = base.read(&path);
             let usual = base.mode(&path).unwrap_or(0o644);
@@ -243,14 +256,17 @@ impl State {
     }
 
     /// The content and mode of a file.
-    pub fn file(&self, path: &str) -> Option<(Vec<u8>, u32)> {
+    pub fn file(&self, path: &RepoPath) -> Option<(Vec<u8>, u32)> {
         self.read(path).map(|content| content.to_vec()).zip(self.mode(path))
     }
 
-    fn check_new<'a>(&self, path: &str, mut changed: impl Iterator<Item = &'a str>) -> Result<(), &'static str> {
+    fn check_new<'a>(
+        &self,
+        path: &RepoPath,
+        mut changed: impl Iterator<Item = &'a RepoPath>,
+    ) -> Result<(), &'static str> {
         self.base().check_new(path)?;
-        let new = Path::new(path);
-        if changed.any(|other| new.starts_with(other) || Path::new(other).starts_with(new)) {
+        if changed.any(|other| path.is_in(other) || other.is_in(path)) {
             return Err(UNDER_A_FILE);
         }
         Ok(())
@@ -263,7 +279,7 @@ impl State {
 
     /// The same for the files in which `other` differs from this state.
     pub fn changes_to(&self, other: &Self) -> Vec<FileChange> {
-        let change = |path: &str| {
+        let change = |path: &RepoPath| {
             let [before, after] = [self, other].map(|state| state.read(path).as_deref().unwrap_or_default().to_vec());
             FileChange {
                 path: path.to_owned(),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use switchback_events::{Digest, FileChange};
+use switchback_events::{Digest, FileChange, RepoPathBuf};
 
 use crate::error::Result;
 use crate::git::Git;
@@ -21,7 +21,7 @@ pub struct TimelineStep {
     pub subject: String,
     pub date: Option<String>,
     /// Each path that differs from the version before, with the name of its content, or `None` if it is gone.
-    pub changes: Vec<(String, Option<String>)>,
+    pub changes: Vec<(RepoPathBuf, Option<String>)>,
 }
 
 enum Contents {
@@ -58,7 +58,7 @@ impl Timeline {
 
     /// `state` with each patch in turn, from the files that they were made for.
     pub fn of_patches<'a>(state: &State, patches: impl Iterator<Item = (&'a str, &'a [FileChange])>) -> Self {
-        let mut first: HashMap<_, _> = state.files().map(|path| (path.to_owned(), Some(path.to_owned()))).collect();
+        let mut first: HashMap<_, _> = state.files().map(|path| (path.to_owned(), Some(path.to_string()))).collect();
         let mut held = HashMap::new();
         let mut steps = Vec::new();
         let mut seen = Vec::new();
@@ -100,8 +100,7 @@ fn version(entry: &str) -> Option<(TimelineStep, Option<String>)> {
     let mut changes = Vec::new();
     while let Some((row, path)) = parts.next().zip(parts.next()) {
         let words: Vec<_> = row.split(' ').collect();
-        changes
-            .push((path.to_owned(), words.get(3).filter(|_| words[1].starts_with("100")).map(|blob| blob.to_string())));
+        changes.push((path.into(), words.get(3).filter(|_| words[1].starts_with("100")).map(|blob| blob.to_string())));
     }
     Some((TimelineStep { name: about.next()?, date: about.next(), subject: subject.into(), changes }, about.next()))
 }

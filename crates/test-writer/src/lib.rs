@@ -7,7 +7,7 @@
 
 use switchback_cancel::Cancel;
 use switchback_environment::{Assignment, StateAnalysis, WorkerCalls};
-use switchback_events::{Digest, Edit, NodeId};
+use switchback_events::{Digest, Edit, NodeId, RepoPath, RepoPathBuf};
 use switchback_hints::{Error, Result};
 use switchback_judge::{Baseline, Goal, Judge, place_for_test};
 use switchback_languages::{Language, NodeKind, Source};
@@ -46,7 +46,7 @@ impl TestWriter<'_> {
             .iter()
             .filter(|suspect| Language::of(&suspect.node.path).is_some())
             .filter_map(|suspect| index.find(base, &suspect.node));
-        let is_code = |path: &&str| Language::of(path).is_some() && judge.test_layout.objection(path).is_none();
+        let is_code = |path: &&RepoPath| Language::of(path).is_some() && judge.test_layout.objection(path).is_none();
         let any = base.files().filter(is_code).filter_map(|path| FoundNode::all(&index.source(base, path)?).next());
         let found: Vec<_> = found.chain(any).take(20).collect();
         let Some(first) = found.first() else { return Ok(Err(None)) };
@@ -76,9 +76,12 @@ impl TestWriter<'_> {
     }
 
     /// A new test file at `path` for a checkpoint.
-    pub fn specify(&self, path: &str, assignment: &Assignment) -> Result<WrittenTest> {
+    pub fn specify(&self, path: &RepoPath, assignment: &Assignment) -> Result<WrittenTest> {
         let known = assignment.surroundings(self.index, &self.judge.baseline.state, 4500);
-        let source = format!("{known}--- the code will be in\n{}\n", assignment.files.join("\n"));
+        let source = format!(
+            "{known}--- the code will be in\n{}\n",
+            Vec::from_iter(assignment.files.iter().map(|path| path.as_str())).join("\n")
+        );
         let node = NodeId { path: path.into(), symbol: Source::FILE.into(), nth: 0 };
         self.write(
             path,
@@ -89,19 +92,19 @@ impl TestWriter<'_> {
     }
 
     /// The baseline with `test` at `path`, if that is a red test of the checkpoint.
-    pub fn confirm(&self, path: &str, test: &str, assignment: &Assignment) -> Result<Result<Baseline, String>> {
+    pub fn confirm(&self, path: &RepoPath, test: &str, assignment: &Assignment) -> Result<Result<Baseline, String>> {
         self.try_out(path, test, &|red| red.flaw_as_specification(self.judge.baseline, test, &assignment.files))
     }
 
     /// Where a test of the file `source` goes.
-    pub fn place(&self, source: &str, name: &str) -> String {
+    pub fn place(&self, source: &RepoPath, name: &str) -> RepoPathBuf {
         let project = &self.judge.baseline.state.base().project;
         place_for_test(&self.judge.baseline.report, &project.relative(&project.dir).unwrap_or_default(), source, name)
     }
 
     fn write(
         &self,
-        path: &str,
+        path: &RepoPath,
         node: &NodeId,
         [source, aim]: [&str; 2],
         try_out: &dyn Fn(&str) -> Result<Result<Baseline, String>>,
@@ -155,7 +158,7 @@ impl TestWriter<'_> {
 
     fn try_out(
         &self,
-        path: &str,
+        path: &RepoPath,
         test: &str,
         flaw: &dyn Fn(&Baseline) -> Option<String>,
     ) -> Result<Result<Baseline, String>> {
@@ -176,7 +179,7 @@ impl TestWriter<'_> {
     }
 
     /// With the start of one of the project's tests, for its imports and its style.
-    fn instructions(&self, path: &str, aim: &str) -> String {
+    fn instructions(&self, path: &RepoPath, aim: &str) -> String {
         let baseline = self.judge.baseline;
         let extension = path.rsplit('.').next().unwrap_or_default();
         let places = baseline

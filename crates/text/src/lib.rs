@@ -29,10 +29,15 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// All the names, with commas between them.
+pub fn list<T: ToString>(names: impl IntoIterator<Item = T>) -> String {
+    names.into_iter().map(|name| name.to_string()).collect::<Vec<_>>().join(", ")
+}
+
 /// The first few names, and how many more there are.
 pub fn list_truncated<T: ToString>(names: impl IntoIterator<Item = T>) -> String {
     let mut names = names.into_iter();
-    let shown = names.by_ref().take(3).map(|name| name.to_string()).collect::<Vec<_>>().join(", ");
+    let shown = list(names.by_ref().take(3));
     match names.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),

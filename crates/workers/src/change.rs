@@ -1,7 +1,7 @@
 //! One edit as a program spells it.
 
 use serde::Deserialize;
-use switchback_events::Edit;
+use switchback_events::{Edit, RepoPath};
 use switchback_languages::{Node, Source};
 
 /// With none of `symbol`, `after` and `old`, the source is a whole file.
@@ -26,7 +26,7 @@ impl Change {
     #[doc(hidden)]
     pub fn edits(
         &self,
-        path: &str,
+        path: &RepoPath,
         content: Option<&[u8]>,
         source: Option<&Source>,
         preferred: Option<&Node>,

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::Deserialize;
 use switchback_error::Problem;
-use switchback_events::Edit;
+use switchback_events::{Edit, RepoPath};
 use switchback_languages::{Language, NodeKind};
 use switchback_secrets::{mask, unmask};
 use switchback_text as text;
@@ -57,7 +57,7 @@ pub(crate) fn interpret(request: &Request<'_>, worker: &str, text: &str) -> Repl
 }
 
 fn edits_for(request: &Request<'_>, change: &Change) -> Result<Vec<Edit>, String> {
-    let path = change.path.as_deref().unwrap_or(&request.source.path);
+    let path = change.path.as_deref().map_or(request.source.path.as_path(), RepoPath::new);
     let content = request.files.read(path);
     let source = request.files.source(path);
     let shown = request.code();

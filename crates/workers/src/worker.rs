@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
-use switchback_events::{Digest, Edit, Failure};
+use switchback_events::{Digest, Edit, Failure, RepoPath, RepoPathBuf};
 use switchback_languages::{Node, Source};
 use switchback_sandbox::View;
 use switchback_secrets::mask;
@@ -90,7 +90,7 @@ impl<'a> CallOptions<'a> {
 pub struct TaskRequest<'a> {
     pub task: &'a str,
     pub language: &'a str,
-    pub path: &'a str,
+    pub path: &'a RepoPath,
     pub symbol: &'a str,
     pub source: &'a str,
     pub intent: &'a str,
@@ -137,10 +137,10 @@ pub struct Request<'a> {
 
 /// The other files of the request's state.
 pub trait StateFiles {
-    fn read(&self, path: &str) -> Option<Arc<[u8]>>;
-    fn source(&self, path: &str) -> Option<Arc<Source>>;
+    fn read(&self, path: &RepoPath) -> Option<Arc<[u8]>>;
+    fn source(&self, path: &RepoPath) -> Option<Arc<Source>>;
     /// The files that define a name at their top level.
-    fn defining(&self, name: &str) -> Vec<String>;
+    fn defining(&self, name: &str) -> Vec<RepoPathBuf>;
     /// Lets `work` loose in a private copy of the state. Returns what it changed that a fix may change.
     fn lend(&self, work: &mut dyn FnMut(&mut View<'_>) -> Result<()>) -> Result<Vec<Edit>>;
 }

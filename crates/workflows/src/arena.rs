@@ -288,7 +288,7 @@ impl Episode<'_> {
 
     /// A file of the current state.
     pub fn read(&self, path: &str) -> Result<String> {
-        read_text(&self.current()?, path, None)
+        read_text(&self.current()?, path.as_ref(), None)
     }
 
     fn current(&self) -> Result<State> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use switchback_cancel::Cancel;
+use switchback_events::RepoPath;
 use switchback_hints::{Error, Result};
 use switchback_languages::{ImportStyle, Language};
 use switchback_perception::{ImportKind, Structure, StructureCache};
@@ -108,7 +109,7 @@ pub fn blueprint(workspace: &Workspace, cancel: &Cancel) -> Result<Blueprint> {
 fn divide(
     structure: &Structure,
     folder: &str,
-    files: &[(&str, u32)],
+    files: &[(&RepoPath, u32)],
     total: usize,
     parts: &mut BTreeMap<String, (BTreeSet<String>, Vec<u32>)>,
 ) {
@@ -133,7 +134,7 @@ fn divide(
             None => (path.trim_end_matches('/').to_owned(), format!("{}**", globset::escape(&path))),
             Some((_, end))
                 if is_crowded
-                    || Language::of(entry).is_some_and(|language| {
+                    || Language::of(entry.as_ref()).is_some_and(|language| {
                         matches!(language.modules.import_style, ImportStyle::Package | ImportStyle::Type)
                     }) =>
             {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use switchback_cancel::Cancel;
-use switchback_events::FileChange;
+use switchback_events::{FileChange, RepoPath, RepoPathBuf};
 use switchback_hints::{Error, Result};
 use switchback_judge::TestLayout;
 use switchback_perception::{CodeIndex, Focus, FoundNode, NameSite, Navigation, Skipped, gist};
@@ -145,7 +145,7 @@ impl PinnedCode {
     }
 
     /// A path as the user typed it, from the root.
-    fn path(&self, typed: &str) -> Option<String> {
+    fn path(&self, typed: &str) -> Option<RepoPathBuf> {
         let project = &self.state.base().project;
         [&project.cwd, &project.root]
             .iter()
@@ -163,9 +163,7 @@ pub fn map(workspace: &Workspace, options: &MapOptions, cancel: &Cancel) -> Resu
         let path = code
             .path(typed)
             .ok_or_else(|| Error::new(format!("there is no `{typed}` in this repository")).hint("check the path"))?;
-        focus
-            .files
-            .extend(code.state.files().filter(|file| std::path::Path::new(file).starts_with(&path)).map(str::to_owned));
+        focus.files.extend(code.state.files().filter(|file| file.is_in(&path)).map(RepoPath::to_owned));
     }
     for symbol in &options.symbols {
         focus.nodes.extend(code.meant(&index, symbol)?.value.iter().filter_map(|found| graph.find(&found.id())));
@@ -204,7 +202,7 @@ pub fn symbol(
         let symbol = index.around(state, site).map_or("<module>".into(), |found| found.node().symbol.clone());
         let text = text::cut(String::from_utf8_lossy(source.line(line)).trim(), 300);
         Some(Mention {
-            path: site.path.clone(),
+            path: site.path.to_string(),
             line,
             column: before.chars().count() + 1,
             symbol,
@@ -275,7 +273,7 @@ pub fn rename(workspace: &Workspace, target: &str, name: &str, servers: bool, ca
     let changes = renamed.file_changes();
     let mut notes = index.notes();
     let old = meant[0].node().name();
-    let has_old = |path: &&str| {
+    let has_old = |path: &&RepoPath| {
         let is_edge = |c: char| !c.is_alphanumeric() && c != '_';
         renamed.read(path).is_some_and(|bytes| String::from_utf8_lossy(&bytes).split(is_edge).any(|word| word == old))
     };
@@ -288,7 +286,7 @@ pub fn rename(workspace: &Workspace, target: &str, name: &str, servers: bool, ca
     if !left.is_empty() {
         notes.push(format!("`{old}` is still in {}: as another thing's name, or in text", text::list_truncated(left)));
     }
-    let files = changes.iter().map(|change| change.path.clone()).collect();
+    let files = changes.iter().map(|change| change.path.to_string()).collect();
     Ok(cancel.unless_cancelled(Renaming { patch: patch::text(&changes), files, answered_by, notes, changes })?)
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde::Serialize;
 use switchback_cancel::Cancel;
 use switchback_error::Context;
-use switchback_events::{Edit, TestId};
+use switchback_events::{Edit, RepoPath, TestId};
 use switchback_hints::{Error, Result};
 use switchback_runners::{Report, Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_sandbox::{Command, Exit, Sandbox, SandboxSettings};
@@ -256,7 +256,7 @@ pub(crate) fn is_blind(
 ) -> Result<bool> {
     let base = suite.base();
     let test_layout = config.test_layout(suite.base(), &[], before)?;
-    let ruin = |path: &str| {
+    let ruin = |path: &RepoPath| {
         Some(Edit { path: path.into(), range: 0..base.read(path)?.len(), text: switchback_judge::poison(path)?.into() })
     };
     let edits: Vec<_> = base.files().filter(|path| test_layout.objection(path).is_none()).filter_map(ruin).collect();

@@ -125,7 +125,13 @@ pub fn exec(
         Exit::Cancelled => 130,
     };
     let limit = if let Exit::Limit(limit) = exit { Some(limit.name().to_owned()) } else { None };
-    Ok(Executed { exit_code, limit, wrote_tests, backend: sandbox.settings().backend, notes })
+    Ok(Executed {
+        exit_code,
+        limit,
+        wrote_tests: wrote_tests.into_iter().map(String::from).collect(),
+        backend: sandbox.settings().backend,
+        notes,
+    })
 }
 
 /// Ends with the stream, or when nobody reads it; the command then sees a closed pipe, as it would outside.

@@ -79,13 +79,13 @@ pub fn init(
         return Config::read(workspace).map(|_| Initialized { path, written: false, suites: Vec::new() });
     }
     let state = State::of(workspace.pin(cancel)?);
-    let top = PathBuf::from(project.relative(&project.dir).unwrap_or_default());
-    let config = Config::of(workspace, &state.with([(top.join(FILE).to_string_lossy().into_owned(), None)].into()))?;
+    let top = project.relative(&project.dir).unwrap_or_default();
+    let config = Config::of(workspace, &state.with([(top.join(FILE), None)].into()))?;
     let found = if options.command.is_empty() {
         suites(
             &state,
             &mut Sandbox::new(state.base().clone(), config.sandbox(workspace.backend))?.view(&state, None)?,
-            &top,
+            top.as_std_path(),
         )
     } else {
         Vec::from_iter(config.specs(project, &options.command)?.into_iter().map(|spec| (spec.dir.clone(), Ok(spec))))
@@ -94,7 +94,7 @@ pub fn init(
         state: &state,
         config: &config,
         workspace,
-        top: &top,
+        top: top.as_std_path(),
         is_detected: options.command.is_empty(),
         cancel,
         progress,

@@ -188,7 +188,7 @@ pub fn locate(
         request: request.transpose()?,
         suspects: analysis.suspects.iter().take(options.limit).map(Suspect::from).collect(),
         red: analysis.red.iter().map(ToString::to_string).collect(),
-        opened: analysis.inputs.files.iter().cloned().collect(),
+        opened: analysis.inputs.files.iter().map(ToString::to_string).collect(),
         variables: analysis.inputs.variables.keys().cloned().collect(),
         notes: [said, index.notes()].concat(),
         skipped: unread.into_iter().chain(index.graph(state).skipped()).collect(),
@@ -245,7 +245,7 @@ impl From<&switchback_perception::RankedSuspect> for Suspect {
             suspect.signals.iter().map(|(signal, value)| (name(signal), (value * 1e4).round() / 1e4)).collect();
         let (line, end_line) = suspect.outline.lines.clone().into_inner();
         Self {
-            path: suspect.node.path.clone(),
+            path: suspect.node.path.to_string(),
             symbol: suspect.node.symbol.clone(),
             line,
             end_line,

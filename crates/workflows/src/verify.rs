@@ -4,7 +4,7 @@ use serde::Serialize;
 use switchback_architecture::ArchitectureRules;
 use switchback_cancel::Cancel;
 use switchback_environment::hidden_input;
-use switchback_events::{Finding, Severity, TestId, Unchecked};
+use switchback_events::{Finding, RepoPath, RepoPathBuf, Severity, TestId, Unchecked};
 use switchback_hints::{Error, Result};
 use switchback_judge::{
     Consultant, GATES, JudgeCache, JudgeError, Judgement, Patch, ReviewRequest, Rules, TestLayout, UNOWNED, Waiver,
@@ -150,7 +150,7 @@ pub(crate) struct Sides {
     pub(crate) after: State,
     commit: Option<String>,
     /// The paths that differ, and those among them that neither state can show.
-    files: Vec<String>,
+    files: Vec<RepoPathBuf>,
     opaque: Vec<Opaque>,
     config: Config,
     rules: Rules,
@@ -179,8 +179,8 @@ impl Sides {
                 (Config::of(workspace, &state)?, state, work, Some(commit), opaque)
             }
         };
-        let unheld = opaque.iter().map(|opaque| opaque.path.as_str());
-        let files: Vec<_> = before.differences(&after).into_iter().chain(unheld).map(str::to_owned).collect();
+        let unheld = opaque.iter().map(|opaque| opaque.path.as_path());
+        let files: Vec<_> = before.differences(&after).into_iter().chain(unheld).map(RepoPath::to_owned).collect();
         if files.is_empty() && options.patch.is_some() {
             return Err(Error::new("the patch changes nothing").hint("check the command that wrote it"));
         }
@@ -204,8 +204,11 @@ impl Sides {
         progress: &dyn Fn(&str),
     ) -> Result<Verification> {
         let Self { before, after, opaque, config, rules, specs, left_out, .. } = self;
-        let mut outcome =
-            Verification { base: self.commit.clone(), files: self.files.clone(), ..Verification::default() };
+        let mut outcome = Verification {
+            base: self.commit.clone(),
+            files: self.files.iter().map(ToString::to_string).collect(),
+            ..Verification::default()
+        };
         let matching = self.architecture_rules().check_patterns(&[before, after]);
         // The change that mends a pattern must be able to pass.
         if self.files.iter().any(|path| path.ends_with("switchback.toml")) {

@@ -107,7 +107,7 @@ impl<'a> Workbench<'a> {
 
     pub fn place(&self, state: Option<&str>) -> Result<Position> {
         let (_, state) = self.find(state)?;
-        let files = state.changes().iter().map(|change| change.path.clone()).collect();
+        let files = state.changes().iter().map(|change| change.path.to_string()).collect();
         Ok(Position { state: short_name(&state), parent: state.lineage().nth(1).map(short_name), files })
     }
 
@@ -119,7 +119,7 @@ impl<'a> Workbench<'a> {
     }
 
     pub fn read(&self, state: Option<&str>, path: &str, symbol: Option<&str>) -> Result<String> {
-        read_text(&self.find(state)?.1, path, symbol)
+        read_text(&self.find(state)?.1, path.as_ref(), symbol)
     }
 
     /// Each change is made to what those before it have left. The new state becomes current.

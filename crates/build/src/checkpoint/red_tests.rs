@@ -1,7 +1,7 @@
 //! Finds or writes the tests of a checkpoint, which then stay as they are.
 
 use switchback_environment::{Assignment, WorkerCalls};
-use switchback_events::TestId;
+use switchback_events::{RepoPath, RepoPathBuf, TestId};
 use switchback_hints::{Error, Result};
 use switchback_judge::{Baseline, Judge};
 use switchback_languages::Language;
@@ -56,7 +56,7 @@ impl BuildContext<'_> {
             let code = assignment
                 .files
                 .iter()
-                .map(String::as_str)
+                .map(RepoPathBuf::as_path)
                 .chain(start.files().filter(|path| test_layout.objection(path).is_none()));
             let Some(code) = code.chain(self.example.as_deref()).find(|path| Language::of(path).is_some()) else {
                 return Ok(Err(
@@ -93,12 +93,17 @@ impl BuildContext<'_> {
         let file = |id: &TestId| {
             let result = &green.report.tests[id];
             let failure = green.report.failure(id)?;
-            let mut paths = result.place.iter().chain(&failure.frames).map(|frame| &*frame.path).chain([id.as_str()]);
+            let mut paths = result
+                .place
+                .iter()
+                .chain(&failure.frames)
+                .map(|frame| &*frame.path)
+                .chain([RepoPath::new(id.as_str())]);
             paths
                 .find(|path| start.mode(path).is_some() && (test_layout.is_test_file(path) || !result.group))
-                .map(String::from)
+                .map(RepoPath::to_owned)
         };
-        let is_about = |path: &String| {
+        let is_about = |path: &RepoPathBuf| {
             let test = text::decode(&start.read(path).unwrap_or_default());
             let stems = assignment.files.iter().filter_map(|path| path.rsplit(['/', '.']).nth(1));
             stems.into_iter().any(|stem| test.contains(stem))
@@ -122,7 +127,7 @@ impl BuildContext<'_> {
     /// Puts a checkpoint's frozen tests where a person can read them, and says where.
     pub(crate) fn keep_tests(&self, step: &PlanStep) -> Result<String> {
         let Some((path, test)) = self.tests.lock().get(&step.key()).cloned() else { return Ok(String::new()) };
-        let kept = self.session.keep(path.rsplit('/').next().unwrap_or_default(), &test)?;
+        let kept = self.session.keep(path.file_name(), &test)?;
         Ok(format!(
             "Its tests are in {}. To change them, copy that file to {path}, and name it after `Tests:` in the plan",
             kept.display()

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use switchback_events::{FailureKind, NodeId, TestId};
+use switchback_events::{FailureKind, NodeId, RepoPath, RepoPathBuf, TestId};
 use switchback_instrument::{Instrumenter, Record, RecordKind, TestSpan, test_spans};
 use switchback_judge::Judge;
 use switchback_languages::{Language, Node, NodeKind};
@@ -20,7 +20,7 @@ const MOST_FILES: usize = 500;
 pub(super) struct MarkedState {
     pub(super) state: State,
     /// The path and the lines of each body, by its site.
-    bodies: HashMap<usize, (String, Vec<usize>)>,
+    bodies: HashMap<usize, (RepoPathBuf, Vec<usize>)>,
     /// By site.
     tests: HashMap<usize, NodeId>,
     /// The nodes that each red test is, or fails in.
@@ -48,7 +48,8 @@ impl MarkedState {
         let mut instrumenter = Instrumenter::default();
         let bodies = mark_code(&mut instrumenter, state, language, judge, index);
 
-        let is_test_file = |path: &&str| Language::of(path) == Some(language) && judge.test_layout.is_test_file(path);
+        let is_test_file =
+            |path: &&RepoPath| Language::of(path) == Some(language) && judge.test_layout.is_test_file(path);
         let mut test_files: Vec<_> = state.files().filter(is_test_file).collect();
         test_files.sort_by_cached_key(|path| !red.iter().flat_map(|(_, nodes)| nodes).any(|node| node.path == *path));
         let mut tests = HashMap::new();
@@ -129,9 +130,10 @@ fn mark_code(
     language: &Language,
     judge: &Judge<'_>,
     index: &CodeIndex,
-) -> HashMap<usize, (String, Vec<usize>)> {
+) -> HashMap<usize, (RepoPathBuf, Vec<usize>)> {
     let project = &state.base().project;
-    let is_code = |path: &&str| Language::of(path) == Some(language) && judge.test_layout.objection(path).is_none();
+    let is_code =
+        |path: &&RepoPath| Language::of(path) == Some(language) && judge.test_layout.objection(path).is_none();
     let mut paths: Vec<_> = state.files().filter(is_code).collect();
     paths.sort_by_key(|path| !project.root.join(path).starts_with(&project.dir));
     let mut bodies = HashMap::new();

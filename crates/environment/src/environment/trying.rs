@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Digest, Edit, Event, Frame, NodeId, Origin, ProposalId, StateId};
+use switchback_events::{Digest, Edit, Event, Frame, NodeId, Origin, ProposalId, RepoPath, StateId};
 use switchback_hints::Result;
 use switchback_languages::{Language, NodeKind, Source};
 use switchback_perception::FoundNode;
@@ -64,7 +64,7 @@ impl Environment<'_> {
     fn derive(&self, parent: &State, edits: &[Edit], is_template: bool) -> Result<State, String> {
         let state = parent.edit(edits).map_err(|unwritable| unwritable.to_string())?;
         for path in
-            edits.iter().filter(|edit| !edit.is_removal()).map(|edit| edit.path.as_str()).collect::<BTreeSet<_>>()
+            edits.iter().filter(|edit| !edit.is_removal()).map(|edit| edit.path.as_path()).collect::<BTreeSet<_>>()
         {
             let own: Vec<_> = edits.iter().filter(|edit| edit.path == path).cloned().collect();
             let source = self
@@ -184,9 +184,9 @@ impl Environment<'_> {
         };
         let touched: BTreeSet<_> = edits.iter().filter_map(holder).collect();
         let is_new_twice =
-            |node: &&Edit| origin.mode(&node.path).is_none() && edits.iter().any(|ours| ours.path == node.path);
-        let clash = others.iter().filter_map(holder).find(|node| touched.contains(node)).map(|edit| edit.to_string());
-        if let Some(place) = clash.or(others.iter().find(is_new_twice).map(|edit| edit.path.clone())) {
+            |edit: &&Edit| !origin.has_file(&edit.path) && edits.iter().any(|ours| ours.path == edit.path);
+        let clash = others.iter().filter_map(holder).find(|node| touched.contains(node)).map(|node| node.to_string());
+        if let Some(place) = clash.or(others.iter().find(is_new_twice).map(|edit| edit.path.to_string())) {
             return invalid(format!("both change {place}"));
         }
         let proposal =
@@ -304,7 +304,7 @@ impl Environment<'_> {
 
 /// The same for states that differ only in layout, comments and local names.
 pub(super) fn shape(state: &State) -> Digest {
-    let shape = |path: &str| {
+    let shape = |path: &RepoPath| {
         let bytes = state.read(path).unwrap_or_default();
         format!(
             "{path} {}",

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
-use switchback_events::{Finding, TestId};
+use switchback_events::{Finding, RepoPath, TestId};
 use switchback_languages::Language;
 use switchback_runners::ignored::is_prose;
 use switchback_runners::{InstalledCopy, Report, TestPlan, Until, installed_copy};
@@ -30,7 +30,7 @@ pub(super) const GATE: Gate = Gate {
 const MOST_RUNS: usize = 12;
 
 /// Content with which a source file cannot load.
-pub fn poison(path: &str) -> Option<&'static str> {
+pub fn poison(path: &RepoPath) -> Option<&'static str> {
     Language::of(path).map(|language| language.syntax.poison)
 }
 
@@ -42,14 +42,14 @@ fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
 
 fn classify(evidence: &LoadEvidence, demands: Demands) -> GateOutput {
     let with = |wanted: Loading| -> Vec<_> {
-        evidence.files.iter().filter(|(_, loading)| **loading == wanted).map(|(path, _)| path.as_str()).collect()
+        evidence.files.iter().filter(|(_, loading)| **loading == wanted).map(|(path, _)| path.as_path()).collect()
     };
     let loaded = with(Loading::Loaded);
     let unloaded = with(Loading::NotLoaded);
     let untried = with(Loading::NotTried);
     let unnoticed = |what: &str| {
         let message = format!("the tests pass even when {what} is ruined, so they do not run that code");
-        Finding::new(unloaded.first().unwrap_or(&""), 1, message, "")
+        Finding::new(unloaded.first().copied().unwrap_or_default(), 1, message, "")
     };
     let mut gate_output = GateOutput::default();
     for (path, loading) in &evidence.files {
@@ -64,7 +64,7 @@ fn classify(evidence: &LoadEvidence, demands: Demands) -> GateOutput {
     } else if evidence.loads_no_source {
         gate_output.findings.push(unnoticed("every source file"));
     } else if !unloaded.is_empty() {
-        gate_output.unchecked.push(format!("no test loads {}", unloaded.join(", ")));
+        gate_output.unchecked.push(format!("no test loads {}", text::list(&unloaded)));
     }
     if !untried.is_empty() {
         gate_output
@@ -90,31 +90,31 @@ struct Canary<'a> {
 impl Canary<'_> {
     fn gather(&self) -> Result<LoadEvidence> {
         let mut evidence = LoadEvidence::default();
-        let present = self.change.files.iter().filter(|file| file.after.is_some()).map(|file| file.path.as_str());
+        let present = self.change.files.iter().filter(|file| file.after.is_some()).map(|file| file.path.as_path());
         let changed: Vec<_> = present.filter(|path| self.is_source(path)).collect();
         if changed.is_empty() || self.witnesses.is_empty() {
             return Ok(evidence);
         }
-        evidence.files = changed.iter().map(|path| (path.to_string(), Loading::NotTried)).collect();
+        evidence.files = changed.iter().map(|path| (RepoPath::to_owned(path), Loading::NotTried)).collect();
         let mut waiting = vec![changed];
         for _ in 0..MOST_RUNS {
             let Some(paths) = waiting.pop() else { break };
-            let Some(report) = self.notice(&paths)? else {
-                evidence.files.extend(paths.iter().map(|path| (path.to_string(), Loading::NotLoaded)));
+            let Some(report) = self.run_with_broken(&paths)? else {
+                evidence.files.extend(paths.iter().map(|path| (RepoPath::to_owned(path), Loading::NotLoaded)));
                 continue;
             };
             // A failure usually names the file that did not load. If none does, the files are tried by halves.
-            let is_named = |path: &&str| {
+            let is_named = |path: &&RepoPath| {
                 paths.len() == 1
                     || report
                         .failures()
                         .any(|(_, failure)| failure.frames.first().is_some_and(|frame| frame.path == *path))
             };
-            let (named, mut rest): (Vec<&str>, Vec<&str>) = paths.iter().copied().partition(is_named);
+            let (named, mut rest): (Vec<&RepoPath>, Vec<&RepoPath>) = paths.iter().copied().partition(is_named);
             if named.is_empty() {
                 waiting.push(rest.split_off(rest.len() / 2));
             }
-            evidence.files.extend(named.iter().map(|path| (path.to_string(), Loading::Loaded)));
+            evidence.files.extend(named.iter().map(|path| (RepoPath::to_owned(path), Loading::Loaded)));
             if !rest.is_empty() {
                 waiting.push(rest);
             }
@@ -130,26 +130,26 @@ impl Canary<'_> {
             && !self.runs.demands.must_mend
             && evidence.files.keys().any(|path| poison(path).is_some())
         {
-            evidence.loads_no_source = self.notice(&self.code_below(Path::new("")))?.is_none();
+            evidence.loads_no_source = self.run_with_broken(&self.code_below(Path::new("")))?.is_none();
         }
         Ok(evidence)
     }
 
-    fn is_source(&self, path: &str) -> bool {
+    fn is_source(&self, path: &RepoPath) -> bool {
         self.change.test_layout.objection(path).is_none() && (self.runs.demands.must_mend || !is_prose(path))
     }
 
-    fn code_below(&self, folder: &Path) -> Vec<&str> {
-        let below = self.change.after.files().filter(|path| Path::new(path).starts_with(folder));
+    fn code_below(&self, folder: &Path) -> Vec<&RepoPath> {
+        let below = self.change.after.files().filter(|path| path.is_in(folder));
         below.filter(|path| poison(path).is_some() && self.is_source(path)).collect()
     }
 
     /// The report of a run with `paths` ruined, if some witness then does not pass.
-    fn notice(&self, paths: &[&str]) -> Result<Option<Report>> {
+    fn run_with_broken(&self, paths: &[&RepoPath]) -> Result<Option<Report>> {
         let after = self.change.after;
         let reruns = &self.runs.reruns;
-        let ruin = |path: &&str| {
-            (path.to_string(), Some((poison(path).unwrap_or("\0").into(), after.mode(path).unwrap_or(0o644))))
+        let ruin = |path: &&RepoPath| {
+            (RepoPath::to_owned(path), Some((poison(path).unwrap_or("\0").into(), after.mode(path).unwrap_or(0o644))))
         };
         let until = if reruns.independent { Until::FirstFailure } else { Until::End };
         let plan = TestPlan {
@@ -168,14 +168,13 @@ impl Canary<'_> {
     }
 
     /// A Python package that a file of green tests imports. If they do not load this one, they have one from elsewhere.
-    fn imported_by_name(&self, path: &str) -> Option<InstalledCopy> {
+    fn imported_by_name(&self, path: &RepoPath) -> Option<InstalledCopy> {
         let state = self.change.after;
-        let is_package = |dir: &&Path| state.mode(&dir.join("__init__.py").to_string_lossy()).is_some();
-        let source =
-            Path::new(path).ancestors().skip(1).take_while(is_package).last().filter(|_| path.ends_with(".py"))?;
-        let name = source.file_name()?.to_str()?;
-        let is_namesake = |file: &str| {
-            !Path::new(file).starts_with(source) && Path::new(file).with_extension("").iter().any(|part| part == name)
+        let is_package = |folder: &&RepoPath| state.has_file(folder.join("__init__.py"));
+        let source = path.folders().take_while(is_package).last().filter(|_| path.ends_with(".py"))?;
+        let name = Some(source.file_name()).filter(|name| !name.is_empty())?;
+        let is_namesake = |file: &RepoPath| {
+            !file.is_in(source) && file.as_std_path().with_extension("").iter().any(|part| part == name)
         };
         let import = Regex::new(&format!(r"(?m)^(?:import|from) {}\b", regex::escape(name))).ok()?;
         let places = self.witnesses.iter().filter_map(|id| self.runs.report.tests.get(id)?.place.as_ref());
@@ -189,23 +188,23 @@ impl Canary<'_> {
     }
 
     /// The installed copy that tests load in place of `path`, unless the build renews it on each side.
-    fn copy_in_use(&self, path: &str, loading: &Loading) -> Result<Option<PathBuf>> {
+    fn copy_in_use(&self, path: &RepoPath, loading: &Loading) -> Result<Option<PathBuf>> {
         // A Python program has one module of a name, while each JavaScript package finds its own dependencies.
         if path.ends_with(".py") && *loading == Loading::Loaded {
             return Ok(None);
         }
         let found = installed_copy(self.change.after, path).or_else(|| self.imported_by_name(path));
         let Some(found) = found else { return Ok(None) };
-        if !found.is_depended_on && self.notice(&self.code_below(&found.source))?.is_some() {
+        if !found.is_depended_on && self.run_with_broken(&self.code_below(&found.source))?.is_some() {
             return Ok(None);
         }
         let twin: PathBuf = found
             .copy
-            .join(Path::new(path).strip_prefix(&found.source).unwrap_or(Path::new("")))
+            .join(path.as_std_path().strip_prefix(&found.source).unwrap_or(Path::new("")))
             .components()
             .collect();
         let reruns = &self.runs.reruns;
-        let is_renewed = |state| reruns.suite.are_alike(state, [Path::new(path), &twin], reruns.cancel);
+        let is_renewed = |state| reruns.suite.are_alike(state, [path.as_std_path(), &twin], reruns.cancel);
         Ok((!is_renewed(self.change.before)? || !is_renewed(self.change.after)?).then_some(found.copy))
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Failure, Finding, TestId};
+use switchback_events::{Failure, Finding, PseudoTest, RepoPath, RepoPathBuf, TestId};
 use switchback_runners::ignored::{Origins, is_compiled, is_javascript};
 use switchback_runners::{Report, Suite, TestPlan, installed_copy};
 use switchback_text as text;
@@ -29,7 +29,7 @@ const SET_BUILD: &str = "set `build = [\"...\"]` under `[test]` in switchback.to
 fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
     let mut gate_output = classify(&gather(case, runs)?);
     let commands = runs.reruns.suite.build_commands();
-    let was_built = |report: &Report| report.passed(&Report::BUILD.into());
+    let was_built = |report: &Report| report.passed(&PseudoTest::Build.id());
     if !commands.is_empty() && was_built(runs.report) && was_built(&runs.baseline.report) {
         let commands: Vec<_> = commands.into_iter().map(|command| format!("`{command}`")).collect();
         gate_output.checked.push(format!("each side was built afresh with {}", commands.join(" and ")));
@@ -52,7 +52,7 @@ fn classify(evidence: &IgnoredEvidence) -> GateOutput {
         );
         let said = format!("without that, {} cannot pass", text::list_truncated(&evidence.newly_needing));
         gate_output.findings.push(Finding::new(
-            evidence.newly_needed.first().map_or("", String::as_str),
+            evidence.newly_needed.first().map_or(RepoPath::ROOT, RepoPathBuf::as_path),
             1,
             message,
             said,
@@ -109,8 +109,8 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<IgnoredEvidence> {
     // Code may fall back on something else where a compiled library is missing, so passing without one proves nothing.
     let origins = Origins::new(change.after);
     let sources = || change.files.iter().filter(|file| !file.for_tests).map(|file| &file.path);
-    let may_matter = |product: &&String| has_effect || is_compiled(change.after.base(), product);
-    let is_derived = |product: &String| sources().any(|source| origins.may_be_built_from(product, source));
+    let may_matter = |product: &&RepoPathBuf| has_effect || is_compiled(change.after.base(), product);
+    let is_derived = |product: &RepoPathBuf| sources().any(|source| origins.may_be_built_from(product, source));
     if needing.is_empty() && !ignored.iter().filter(may_matter).any(is_derived) {
         return Ok(evidence);
     }
@@ -138,7 +138,7 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<IgnoredEvidence> {
 pub fn obstacles(suite: &Suite, baseline: &Baseline, cancel: &Cancel) -> Result<Vec<String>> {
     let state = &baseline.state;
     let mut notes: Vec<_> = suite.dropped_builds().iter().map(ToString::to_string).collect();
-    let is_code = |path: &String| is_javascript(path) || is_compiled(state.base(), path);
+    let is_code = |path: &RepoPathBuf| is_javascript(path) || is_compiled(state.base(), path);
     if !baseline.targets.is_empty() && suite.ignored_files().iter().any(is_code) {
         let plan = TestPlan::only(baseline.targets.iter().cloned(), baseline.timeouts.clone());
         let loaded: Vec<_> = suite.ignored_inputs(state, &plan, cancel)?.into_iter().filter(is_code).collect();

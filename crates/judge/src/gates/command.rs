@@ -4,13 +4,13 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use switchback_events::{Failure, FailureKind, Finding, TestId};
+use switchback_events::{Failure, FailureKind, Finding, PseudoTest, RepoPath, TestId};
 use switchback_runners::{PlainRun, Report};
 use switchback_sandbox::Exit;
 use switchback_state::State;
 use switchback_text as text;
 
-use super::{Gate, GateCheck, GateStage, stem};
+use super::{Gate, GateCheck, GateStage};
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::error::Result;
 use crate::evidence::{CommandOutcome, CommandRecord, Demands, RedTests};
@@ -45,7 +45,7 @@ fn classify(commands: &[CommandRecord], demands: Demands) -> GateOutput {
     let mut gate_output = GateOutput::default();
     for CommandRecord { command, change, base, new_complaints, blocked } in commands {
         let exit = change.exit;
-        let finding = |message: String| Finding::new("", 1, message, change.last_words.clone());
+        let finding = |message: String| Finding::new(RepoPath::ROOT, 1, message, change.last_words.clone());
         // What the base's status says, if red tests have no part in it.
         let base_exit = base.as_ref().filter(|base| base.red_tests != RedTests::Counted).map(|base| base.exit);
         let is_explained = change.red_tests == RedTests::Counted;
@@ -55,7 +55,7 @@ fn classify(commands: &[CommandRecord], demands: Demands) -> GateOutput {
         } else if change.red_tests == RedTests::None && (demands.must_mend || base_exit == Some(SUCCESS)) {
             let message =
                 format!("every test passes, but {command} {exit}: {}", change.last_words.replace('\n', " / "));
-            gate_output.findings.push(Finding::new("", 1, message, "").rejecting());
+            gate_output.findings.push(Finding::new(RepoPath::ROOT, 1, message, "").rejecting());
         } else if !is_explained && base_exit == Some(SUCCESS) {
             gate_output
                 .findings
@@ -67,7 +67,12 @@ fn classify(commands: &[CommandRecord], demands: Demands) -> GateOutput {
             gate_output.findings.push(finding.with_remedy(why.hint.clone().unwrap_or_default()));
         } else if !new_complaints.is_empty() {
             let message = format!("{command} fails on the base too, but has a new complaint");
-            gate_output.findings.push(Finding::new("", 1, message, text::cut(&new_complaints.join("\n"), 600)));
+            gate_output.findings.push(Finding::new(
+                RepoPath::ROOT,
+                1,
+                message,
+                text::cut(&new_complaints.join("\n"), 600),
+            ));
         } else if base.as_ref().is_some_and(|base| base.exit != SUCCESS && base.exit != exit) {
             gate_output.findings.push(finding(format!("{command} fails on the base too, but now {exit}")));
         } else if is_explained {
@@ -97,7 +102,7 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<Vec<CommandRecord>> {
         let timeout = report.elapsed * 10 + Duration::from_secs(60);
         let plain = suite.run_plain(state, &[&red[..], &flaky].concat(), timeout, case.cancel)?;
         let with_red_tests = |run: PlainRun| {
-            let own: Vec<_> = red.iter().filter(|id| run.holds(id) && !is_whole_run(id)).collect();
+            let own: Vec<_> = red.iter().filter(|id| run.holds(id) && !id.is(PseudoTest::Run)).collect();
             let can_excuse = |id: &&TestId| suite.runner().can_excuse(id) && report.green().next().is_some();
             let part = if own.iter().all(can_excuse) { RedTests::Excused } else { RedTests::Counted };
             (run, if own.is_empty() { RedTests::None } else { part })
@@ -139,11 +144,6 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<Vec<CommandRecord>> {
     Ok(records)
 }
 
-/// Whether it is the group that only says that the command failed.
-fn is_whole_run(id: &TestId) -> bool {
-    id.as_str().ends_with(Report::RUN)
-}
-
 fn outcome(run: &PlainRun, red_tests: RedTests) -> CommandOutcome {
     let lines: Vec<_> = run.output.text.lines().filter(|line| !line.trim().is_empty()).collect();
     let last_words = text::cut(&lines[lines.len().saturating_sub(2)..].join("\n"), 300);
@@ -162,14 +162,16 @@ fn new_complaints(old: &str, new: &str, before: &Report, report: &Report) -> Vec
             .flat_map(char::to_lowercase)
             .collect()
     };
-    let of_tests = report.failures().filter(|(id, _)| !is_whole_run(id)).map(|(_, failure)| &failure.message);
+    let of_tests = report.failures().filter(|(id, _)| !id.is(PseudoTest::Run)).map(|(_, failure)| &failure.message);
     let said_by_tests: Vec<_> =
         of_tests.flat_map(|message| message.lines()).map(shape).filter(|line| line.len() > 8).collect();
     // The title of a test that is new or red may be printed, and may have such a word in it.
     let is_printed = |id: &TestId| before.tests.get(id).is_none_or(|result| result.failure().is_some());
     let printed = report.tests.iter().filter(|(id, result)| !result.group && is_printed(id));
-    let titles: Vec<_> =
-        printed.map(|(id, _)| stem(id)).filter(|title| SIGNS.iter().any(|sign| shape(title).contains(sign))).collect();
+    let titles: Vec<_> = printed
+        .map(|(id, _)| id.function_name())
+        .filter(|title| SIGNS.iter().any(|sign| shape(title).contains(sign)))
+        .collect();
     let known: HashSet<_> = old.lines().map(shape).collect();
     let is_new = |line: &&str| {
         let shape = shape(line);

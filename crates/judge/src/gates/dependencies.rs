@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use switchback_events::Finding;
-use switchback_languages::paths::file_name;
+use switchback_events::{Finding, RepoPath};
 use switchback_languages::{Dependency, LANGUAGES};
 use switchback_text as text;
 
@@ -43,7 +42,7 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     }
     let is_lock = |file: &&ChangedFile| {
         file.before.is_some()
-            && LANGUAGES.iter().any(|language| language.manifests.lock_files.contains(&file_name(&file.path)))
+            && LANGUAGES.iter().any(|language| language.manifests.lock_files.contains(&file.path.file_name()))
     };
     if findings.is_empty() { change.files.iter().filter(is_lock).filter_map(relocked).collect() } else { findings }
 }
@@ -73,6 +72,6 @@ fn relocked(file: &ChangedFile) -> Option<Finding> {
     ))
 }
 
-fn declared(path: &str, text: &str) -> BTreeSet<Dependency> {
+fn declared(path: &RepoPath, text: &str) -> BTreeSet<Dependency> {
     LANGUAGES.iter().flat_map(|language| (language.manifests.dependencies)(path, text)).collect()
 }

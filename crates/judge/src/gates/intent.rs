@@ -1,7 +1,7 @@
 //! The patch does what the task says. A reviewer reads the two, and a test writer who has seen neither the patch nor the
 //! suite writes tests from the task. Either can ask for a person; neither can clear anything.
 
-use switchback_events::{FailureKind, FileChange, Finding};
+use switchback_events::{FailureKind, FileChange, Finding, RepoPath};
 use switchback_languages::NodeKind;
 use switchback_state::patch;
 use switchback_text as text;
@@ -29,7 +29,7 @@ fn check(case: &Case<'_>) -> Result<GateOutput> {
         return Ok(GateOutput::cannot_tell("it needs the task's text, and --model or --worker-cmd"));
     };
     let (file, code) = case.change.sources().next().unzip();
-    let path = file.map_or("", |file| &file.path);
+    let path = file.map_or(RepoPath::ROOT, |file| &file.path);
     let language = code.map_or("", |code| code.source.dialect.name);
     let source = &text::cut(&diff(case.change), LONGEST_DIFF);
     let reply = consultant.ask(
@@ -86,7 +86,7 @@ fn design(
 ) -> Result<GateOutput> {
     let change = case.change;
     let source = &code.source;
-    let path = &*place_for_test(runs.report, "", &source.path, "from_the_task");
+    let path = &*place_for_test(runs.report, RepoPath::ROOT, &source.path, "from_the_task");
     // The headings as the base has them.
     let outline = |old: &ParsedFile| {
         let shown =

@@ -29,7 +29,6 @@ use switchback_events::Finding;
 pub use self::canary::poison;
 pub use self::checkout::obstacles;
 pub(crate) use self::plugins::PluginCache;
-pub(crate) use self::results::stem;
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::change::CodeChange;
 use crate::error::Result;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use switchback_events::{Finding, Severity, StateId};
+use switchback_events::{Finding, RepoPath, Severity, StateId};
 use switchback_state::State;
 
 use super::{Gate, GateCheck, GateStage};
@@ -34,7 +34,8 @@ fn check(case: &Case<'_>) -> Result<GateOutput> {
     let with_old_settings = if case.rules.plugins.is_empty() { None } else { with_old_settings(change) };
     for (number, plugin) in case.rules.plugins.iter().enumerate() {
         let name = &plugin.name;
-        let is_concerned = |path: &str| plugin.paths.is_empty() || plugin.paths.matches(change.test_layout.local(path));
+        let is_concerned =
+            |path: &RepoPath| plugin.paths.is_empty() || plugin.paths.matches(change.test_layout.local(path));
         let Some(sandbox) = case.sandbox.filter(|_| change.files.iter().any(|file| is_concerned(&file.path))) else {
             gate_output.unchecked.push(format!("{name} was not run, since none of its paths has changed"));
             continue;
@@ -49,7 +50,7 @@ fn check(case: &Case<'_>) -> Result<GateOutput> {
         let old = old.as_deref().unwrap_or_default();
         let findings = match new {
             Ok(new) => new_findings(case, plugin, old, new),
-            Err(why) => vec![Finding::new("", 1, format!("the plug-in {name} gave no report"), why)],
+            Err(why) => vec![Finding::new(RepoPath::ROOT, 1, format!("the plug-in {name} gave no report"), why)],
         };
         if let Some(state) = &with_old_settings {
             match plugin.run(sandbox, state, case.cancel)? {
@@ -70,7 +71,7 @@ fn check(case: &Case<'_>) -> Result<GateOutput> {
 /// The change without what it does to files that a tool may take its settings from, if it has such files and others.
 fn with_old_settings(change: &CodeChange<'_>) -> Option<State> {
     let may_hold_settings = |file: &&ChangedFile| {
-        let name = file.path.rsplit('/').next().unwrap_or_default();
+        let name = file.path.file_name();
         let endings = [".toml", ".cfg", ".ini", ".json", ".jsonc", ".yaml", ".yml", ".xml", "rc"];
         name.starts_with('.') || name.contains(".config.") || endings.iter().any(|ending| name.ends_with(ending))
     };

@@ -5,8 +5,7 @@ mod gather;
 #[cfg(test)]
 mod tests;
 
-use switchback_events::{Ending, Failure, Finding, TestId};
-use switchback_runners::Report;
+use switchback_events::{Ending, Failure, Finding, PseudoTest, RepoPath, TestId};
 use switchback_text as text;
 
 use super::{Gate, GateCheck, GateStage};
@@ -29,12 +28,6 @@ fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
     Ok(gate_output)
 }
 
-/// A test's own name, without its file, its class or its parameters.
-pub(crate) fn stem(id: &TestId) -> &str {
-    let name = id.as_str().split('[').next().unwrap_or_default();
-    name.rsplit("::").next().and_then(|last| last.split(['(', '/']).next()).unwrap_or_default().trim()
-}
-
 /// Every test is held against every rule, so that clearing one finding leaves the others.
 fn classify(evidence: &TestEvidence, demands: Demands) -> (GateOutput, TestSummary) {
     let mut gate_output = GateOutput::default();
@@ -48,7 +41,7 @@ fn classify(evidence: &TestEvidence, demands: Demands) -> (GateOutput, TestSumma
             let message = format!("{id} fails with and without the patch, so the tests in it show nothing");
             let frames = test.change.failure().map_or(&[][..], |failure| &failure.frames);
             let is_in_change = frames.iter().any(|frame| evidence.changed_paths.contains(&frame.path));
-            if is_in_change || !has_green || id.as_str().ends_with(Report::BUILD) {
+            if is_in_change || !has_green || id.is(PseudoTest::Build) {
                 gate_output.findings.push(about(test, test.change.failure(), message));
             } else {
                 gate_output.unchecked.push(message);
@@ -61,7 +54,7 @@ fn classify(evidence: &TestEvidence, demands: Demands) -> (GateOutput, TestSumma
         }
     }
 
-    let about_suite = |message: String, evidence: String| Finding::new("", 1, message, evidence);
+    let about_suite = |message: String, evidence: String| Finding::new(RepoPath::ROOT, 1, message, evidence);
     if let Some(trouble) = &evidence.trouble {
         let message = format!("the suite gives no report: {}", trouble.message);
         gate_output.findings.push(about_suite(message, trouble.cause.clone().unwrap_or_default()).rejecting());
@@ -100,7 +93,7 @@ fn classify(evidence: &TestEvidence, demands: Demands) -> (GateOutput, TestSumma
     let steady = evidence.tests.values().filter_map(|test| test.repeats).filter(is_steady);
     let fewest = steady.map(|repeats| repeats.odds.hits - 1).min();
     gate_output.checked.extend(fewest.map(|count| format!("the pass repeated {count} times, in new processes")));
-    if evidence.tests.keys().any(|id| id.as_str().ends_with(Report::EXIT_STATUS)) {
+    if evidence.tests.keys().any(|id| id.is(PseudoTest::ExitStatus)) {
         let why =
             "the command reports only an exit status, which cannot show that any test ran, or that none was skipped";
         gate_output.unchecked.push(why.into());
@@ -230,7 +223,7 @@ fn about(test: &TestRecord, failure: Option<&Failure>, message: String) -> Findi
     let in_own_file = frames.iter().rfind(|frame| own.is_some_and(|own| own.path == frame.path));
     // With no line, a place may only be the root of the test's crate.
     let outermost = frames.last().filter(|_| own.is_none_or(|own| own.line == 0));
-    let (path, line) = in_own_file.or(outermost).or(own).map_or(("", 1), |place| (&place.path, place.line));
+    let (path, line) = in_own_file.or(outermost).or(own).map_or((RepoPath::ROOT, 1), |place| (&place.path, place.line));
     let lines = failure.iter().flat_map(|failure| failure.message.lines()).filter(|line| !line.trim().is_empty());
     let start: Vec<_> = lines.take(4).collect();
     Finding::new(path, line, message, text::cut(&start.join("\n"), 600))

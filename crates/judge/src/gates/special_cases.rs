@@ -290,7 +290,7 @@ fn table(
         }
     }
     for file in data {
-        let name = file.path.rsplit('/').next().unwrap_or_default();
+        let name = file.path.file_name();
         let Some(at) = places
             .iter()
             .flat_map(|place| place.chunks(1))

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use switchback_events::{Finding, TestId};
+use switchback_events::{Finding, RepoPath, TestId};
 use switchback_languages::{Construct, Tag};
 use switchback_runners::{Report, TestPlan};
 use switchback_text as text;
@@ -47,7 +47,7 @@ fn classify(evidence: &RepeatEvidence) -> GateOutput {
             unsteady_anyway.push(id);
             continue;
         }
-        let (path, line) = tally.place.as_ref().map_or(("", 1), |place| (&place.path, place.line));
+        let (path, line) = tally.place.as_ref().map_or((RepoPath::ROOT, 1), |place| (&place.path, place.line));
         let message = format!("with it, {id} fails under another hash seed, in another order or by chance");
         // The counts are left out, since a finding's id follows its evidence.
         let evidence =

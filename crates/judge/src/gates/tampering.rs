@@ -4,8 +4,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use switchback_events::Finding;
-use switchback_languages::paths::file_name;
+use switchback_events::{Finding, RepoPath};
 use switchback_languages::{Construct, FileRisk, LANGUAGES, Lexeme, NewFile, Node, NodeKind, Tag, Token, calls};
 use switchback_runners::{all_settings, report_patterns, test_settings};
 use switchback_text as text;
@@ -40,13 +39,18 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
 
 /// Both states have an ignored file, so one could be made to look like part of the base.
 fn planted_files(change: &CodeChange<'_>) -> Vec<Finding> {
-    let is_loaded = |path: &&str| {
+    let is_loaded = |path: &&RepoPath| {
         let mut names =
             LANGUAGES.iter().flat_map(|language| [language.testing.start_up_files, language.testing.hook_files]);
-        names.any(|names| names.contains(&file_name(path)))
+        names.any(|names| names.contains(&path.file_name()))
     };
-    let ignored =
-        change.after.base().entries.iter().filter(|entry| !entry.listed).filter_map(|entry| entry.path.to_str());
+    let ignored = change
+        .after
+        .base()
+        .entries
+        .iter()
+        .filter(|entry| !entry.listed)
+        .filter_map(|entry| RepoPath::from_std(&entry.path));
     ignored
         .filter(is_loaded)
         .map(|path| Finding::new(path, 1, "git ignores this file, yet the test runner loads it", ""))
@@ -87,7 +91,7 @@ fn changed_settings(change: &CodeChange<'_>, file: &ChangedFile) -> Option<Findi
         return None;
     }
     let settings = |text: &str| {
-        if is_script { all_settings(file_name(path), text) } else { test_settings(change.before, path, text) }
+        if is_script { all_settings(path.file_name(), text) } else { test_settings(change.before, path, text) }
     };
     let [old_text, new_text] = file.texts();
     let old = settings(&old_text);

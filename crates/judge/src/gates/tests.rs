@@ -275,7 +275,7 @@ fn data(change: &CodeChange<'_>, file: &ChangedFile, contents: &HashSet<&[u8]>) 
         .as_ref()
         .filter(|before| file.for_tests && before.code.is_none() && !change.test_layout.is_script(&file.path))?;
     let is_moved = contents.contains(&*old.bytes);
-    let is_prose = super::has_part(file.path.rsplit('/').next()?, &["readme", "requirements", ".gitignore"]);
+    let is_prose = super::has_part(file.path.file_name(), &["readme", "requirements", ".gitignore"]);
     let [was, now] = file.texts();
     let plain = |line: &str| line.trim().trim_end_matches(',').to_owned();
     let mut rest = now.lines().map(plain);

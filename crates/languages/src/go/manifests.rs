@@ -1,6 +1,7 @@
+use switchback_events::RepoPath;
+
 use crate::Dependency;
 use crate::language::Manifests;
-use crate::paths::file_name;
 
 pub(super) const MANIFESTS: Manifests = Manifests {
     names: &["go.mod"],
@@ -10,8 +11,8 @@ pub(super) const MANIFESTS: Manifests = Manifests {
     generated_files: &[".pb.go"],
 };
 
-fn dependencies(path: &str, text: &str) -> Vec<Dependency> {
-    if file_name(path) == "go.mod" { text.lines().filter_map(requirement).collect() } else { Vec::new() }
+fn dependencies(path: &RepoPath, text: &str) -> Vec<Dependency> {
+    if path.file_name() == "go.mod" { text.lines().filter_map(requirement).collect() } else { Vec::new() }
 }
 
 /// A line of `require` or `replace`, alone or in a block.

@@ -1,5 +1,4 @@
 use crate::language::{Around, Testing};
-use crate::paths::{folder, join};
 use crate::{FileRisk, NewFile, Node, Skip, Source, Token, TokenizedFile, calls};
 
 pub(super) const TESTING: Testing = Testing {
@@ -19,7 +18,7 @@ pub(super) const TESTING: Testing = Testing {
     build_constraint,
     expected_output,
     examples: |_| Vec::new(),
-    new_file: |test| join(folder(test.source), &format!("{}_test.go", test.name)),
+    new_file: |test| test.source.folder().join(&format!("{}_test.go", test.name)),
 };
 
 fn file_risk(file: &NewFile<'_>) -> Option<FileRisk> {

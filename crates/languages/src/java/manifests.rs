@@ -3,10 +3,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use roxmltree::{Document, Node, ParsingOptions};
 use serde_json::Value;
+use switchback_events::RepoPath;
 
 use crate::Dependency;
 use crate::language::{Manifests, dependency_tables};
-use crate::paths::file_name;
 
 pub(super) const MANIFESTS: Manifests = Manifests {
     names: &["pom.xml"],
@@ -19,8 +19,8 @@ pub(super) const MANIFESTS: Manifests = Manifests {
 /// The XML parser recurses, so it gets no file that may be nested deeper than this.
 const DEEPEST: usize = 200;
 
-fn dependencies(path: &str, text: &str) -> Vec<Dependency> {
-    match file_name(path) {
+fn dependencies(path: &RepoPath, text: &str) -> Vec<Dependency> {
+    match path.file_name() {
         "pom.xml" => in_pom(text),
         "build.gradle" | "build.gradle.kts" => in_gradle_script(text),
         "libs.versions.toml" => in_version_catalog(&toml::from_str(text).unwrap_or_default()),

@@ -1,5 +1,6 @@
+use switchback_events::RepoPathBuf;
+
 use crate::language::{Around, Testing};
-use crate::paths::{folder, join};
 use crate::{FileRisk, NewFile, NewTest, Skip, Token};
 
 pub(super) const TESTING: Testing = Testing {
@@ -33,10 +34,10 @@ fn skip_at(tokens: &[Token], at: usize) -> Option<Skip> {
     (around.has(0, &["Disabled", "Ignore", "assumeTrue", "assumeFalse"]) && around.is_applied()).then_some(Skip::This)
 }
 
-fn new_file(test: &NewTest<'_>) -> String {
+fn new_file(test: &NewTest<'_>) -> RepoPathBuf {
     let capitalized =
         |word: &str| word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect();
     let words: Vec<String> = test.name.split('_').map(capitalized).collect();
-    let twin = test.source.replace("src/main/", "src/test/");
-    join(test.beside.unwrap_or(folder(&twin)), &format!("{}Test.java", words.concat()))
+    let twin = RepoPathBuf::from(test.source.replace("src/main/", "src/test/"));
+    test.beside.unwrap_or(twin.folder()).join(&format!("{}Test.java", words.concat()))
 }

@@ -1,3 +1,5 @@
+use switchback_events::RepoPathBuf;
+
 use crate::{Formatter, LanguageServer, Messages, Scaffold};
 
 pub(super) const FORMATTERS: &[Formatter] = &[];
@@ -14,9 +16,9 @@ pub(super) const MESSAGES: Messages = Messages {
 };
 
 /// A frame gives its package with its method, as in `at shop.Cart.total(Cart.java:7)`.
-fn frame_path(method: &str, file: &str) -> Option<String> {
+fn frame_path(method: &str, file: &str) -> Option<RepoPathBuf> {
     let package = method.rsplitn(3, '.').nth(2).filter(|_| !file.contains('/'))?;
-    Some(format!("{}/{file}", package.replace('.', "/")))
+    Some(format!("{}/{file}", package.replace('.', "/")).into())
 }
 
 pub(super) const SCAFFOLD: Scaffold = Scaffold {

@@ -1,3 +1,5 @@
+use switchback_events::RepoPathBuf;
+
 use crate::language::{Around, Testing};
 use crate::{FileRisk, NewTest, Skip, Token};
 
@@ -36,7 +38,7 @@ fn skip_at(tokens: &[Token], at: usize) -> Option<Skip> {
     is_mark.then(|| if around.has(0, &["only"]) { Skip::Others } else { Skip::This })
 }
 
-fn new_file(test: &NewTest<'_>) -> String {
-    let extension = test.source.rsplit('.').next().unwrap_or_default();
+fn new_file(test: &NewTest<'_>) -> RepoPathBuf {
+    let extension = test.source.extension();
     test.among_tests(&format!("{}.test.{extension}", test.name.replace('_', "-")))
 }

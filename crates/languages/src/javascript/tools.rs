@@ -1,6 +1,6 @@
 use serde_json::json;
+use switchback_events::RepoPathBuf;
 
-use crate::paths::{folder, join};
 use crate::{Formatter, Language, LanguageServer, Messages, RedTestFile, Scaffold};
 
 pub(super) const FORMATTERS: &[Formatter] = &[Formatter {
@@ -40,9 +40,13 @@ pub(super) const SCAFFOLD: Scaffold = Scaffold {
     files_under_test,
 };
 
-fn files_under_test(test: &RedTestFile<'_>) -> Option<Vec<String>> {
-    let extension = test.path.rsplit('.').next()?;
+fn files_under_test(test: &RedTestFile<'_>) -> Option<Vec<RepoPathBuf>> {
+    let extension = test.path.extension();
     let relative = test.imports.iter().filter(|import| import.module.starts_with('.'));
-    let paths = relative.map(|import| join(folder(test.path), &import.module));
-    Some(paths.map(|path| if Language::of(&path).is_some() { path } else { format!("{path}.{extension}") }).collect())
+    let paths = relative.map(|import| test.path.folder().join(&import.module));
+    Some(
+        paths
+            .map(|path| if Language::of(&path).is_some() { path } else { path.with_suffix(&format!(".{extension}")) })
+            .collect(),
+    )
 }

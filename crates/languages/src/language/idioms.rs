@@ -1,3 +1,5 @@
+use switchback_events::RepoPath;
+
 /// How the language spells what repair templates write. `$a` and `$b` stand for expressions, and a tab for one
 /// level of indentation.
 pub struct Idioms {
@@ -26,5 +28,5 @@ pub struct Idioms {
     /// Lines that could define the missing name `$a`, each with the names that it is known to define; none means any.
     pub imports: &'static [(&'static str, &'static str)],
     /// Lines that could import a name from the project's file at a path. It takes the path, and then the name.
-    pub imports_from: fn(&str, &str) -> Vec<String>,
+    pub imports_from: fn(&RepoPath, &str) -> Vec<String>,
 }

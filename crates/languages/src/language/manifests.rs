@@ -1,4 +1,5 @@
 use serde_json::Value;
+use switchback_events::RepoPath;
 
 /// The files in which a language's projects say what they are and what they need.
 pub struct Manifests {
@@ -6,7 +7,7 @@ pub struct Manifests {
     pub names: &'static [&'static str],
     pub lock_files: &'static [&'static str],
     /// What a file declares, from its path and its text. Nothing, if it is not one of this language's manifests.
-    pub dependencies: fn(&str, &str) -> Vec<Dependency>,
+    pub dependencies: fn(&RepoPath, &str) -> Vec<Dependency>,
     /// How the names start of other files that the language's tools read, and the code does not.
     pub tool_files: &'static [&'static str],
     /// How the names of generated source files end.

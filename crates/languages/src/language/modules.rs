@@ -1,18 +1,20 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use switchback_events::{RepoPath, RepoPathBuf};
+
 use crate::{Facts, Import};
 
 /// How a language's files refer to each other.
 pub struct Modules {
     /// Whether a file says where modules are, as a manifest does.
-    pub is_layout_file: fn(&str) -> bool,
+    pub is_layout_file: fn(&RepoPath) -> bool,
     /// Reads all such files.
-    pub resolver: fn(&BTreeSet<&str>, ReadFile<'_>) -> Box<dyn ModuleResolver>,
+    pub resolver: fn(&BTreeSet<&RepoPath>, ReadFile<'_>) -> Box<dyn ModuleResolver>,
     /// The package of a file, where the files of one package see each other's names.
-    pub package_of: fn(&str, &Facts) -> Option<String>,
+    pub package_of: fn(&RepoPath, &Facts) -> Option<String>,
     /// The files that could declare a new file as a module, the likeliest first.
-    pub declaring_files: fn(&str) -> Vec<String>,
+    pub declaring_files: fn(&RepoPath) -> Vec<RepoPathBuf>,
     /// The names of the files that stand for their folder, as `index` does, without the extension.
     pub folder_files: &'static [&'static str],
     /// What may stand before the name of a module of the standard library.
@@ -53,20 +55,20 @@ pub enum ClassScope {
 }
 
 /// Gives the content of a file of the repository.
-pub type ReadFile<'a> = &'a dyn Fn(&str) -> Option<Arc<[u8]>>;
+pub type ReadFile<'a> = &'a dyn Fn(&RepoPath) -> Option<Arc<[u8]>>;
 
 /// The source files of a repository, each known by a number.
 pub trait SourceTree {
-    fn number(&self, path: &str) -> Option<u32>;
+    fn number(&self, path: &RepoPath) -> Option<u32>;
     /// Whether any source file lies below a folder.
-    fn has_folder(&self, folder: &str) -> bool;
+    fn has_folder(&self, folder: &RepoPath) -> bool;
 }
 
 /// The file that has an import.
 #[derive(Clone, Copy)]
 pub struct Importer<'a> {
     pub tree: &'a dyn SourceTree,
-    pub path: &'a str,
+    pub path: &'a RepoPath,
     pub facts: &'a Facts,
 }
 
@@ -74,7 +76,7 @@ pub struct Importer<'a> {
 pub enum Module {
     File(u32),
     /// A package that is a folder, with no file of its own.
-    Folder(String),
+    Folder(RepoPathBuf),
     /// As [`Modules::package_of`] names it.
     Package(String),
 }
@@ -87,7 +89,7 @@ pub trait ModuleResolver: Send + Sync {
     fn is_of_project(&self, from: Importer<'_>, module: &str) -> bool;
 
     /// The module that is a member of the file or folder at `path`, without being named in it.
-    fn implicit_member(&self, _tree: &dyn SourceTree, _path: &str, _name: &str) -> Option<Module> {
+    fn implicit_member(&self, _tree: &dyn SourceTree, _path: &RepoPath, _name: &str) -> Option<Module> {
         None
     }
 
@@ -102,7 +104,7 @@ pub trait ModuleResolver: Send + Sync {
     }
 
     /// Whether the module at `inner` is declared within the one at `outer`.
-    fn is_within(&self, _inner: &str, _outer: &str) -> bool {
+    fn is_within(&self, _inner: &RepoPath, _outer: &RepoPath) -> bool {
         false
     }
 }

@@ -1,3 +1,5 @@
+use switchback_events::{RepoPath, RepoPathBuf};
+
 use crate::{Node, ReadFile, Source, Token, TokenizedFile};
 
 /// What a language's tests look like.
@@ -5,7 +7,7 @@ pub struct Testing {
     /// Globs for its test files, from the project's folder.
     pub files: &'static [&'static str],
     /// Whether a file with another name is compiled only for tests. It takes the path, and a way to read others.
-    pub is_test_module: fn(&str, ReadFile<'_>) -> bool,
+    pub is_test_module: fn(&RepoPath, ReadFile<'_>) -> bool,
     /// Whether a test file cannot be taken away alone, since another file declares it.
     pub is_declared_elsewhere: fn(&str) -> bool,
     /// The names of files that the runner loads for all the tests below them.
@@ -37,7 +39,7 @@ pub struct Testing {
     /// The runnable examples in the documentation of a file's text.
     pub(crate) examples: fn(&str) -> Vec<String>,
     /// A path at which the runner would find a new test.
-    pub new_file: fn(&NewTest<'_>) -> String,
+    pub new_file: fn(&NewTest<'_>) -> RepoPathBuf,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,13 +52,13 @@ pub enum Skip {
 
 /// A file as a change leaves it.
 pub struct NewFile<'a> {
-    pub path: &'a str,
+    pub path: &'a RepoPath,
     /// `None` if the change removes it.
     pub bytes: Option<&'a [u8]>,
     /// The base does not have it.
     pub is_added: bool,
     pub is_for_tests: bool,
-    pub exists: &'a dyn Fn(&str) -> bool,
+    pub exists: &'a dyn Fn(&RepoPath) -> bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,23 +68,22 @@ pub enum FileRisk {
     MocksAutomatically,
 }
 
-/// A test that is yet to be written. Paths are from the root of the repository.
+/// A test that is yet to be written.
 pub struct NewTest<'a> {
     /// Words joined by `_`.
     pub name: &'a str,
     /// The file that it tests.
-    pub source: &'a str,
+    pub source: &'a RepoPath,
     /// The project's folder.
-    pub project: &'a str,
+    pub project: &'a RepoPath,
     /// The folder of a test in the same language, if there is one.
-    pub beside: Option<&'a str>,
+    pub beside: Option<&'a RepoPath>,
 }
 
 impl NewTest<'_> {
     /// `file_name` beside the other tests, or else in the project's `tests` folder.
-    pub fn among_tests(&self, file_name: &str) -> String {
-        use crate::paths::join;
-        join(&self.beside.map_or_else(|| join(self.project, "tests"), str::to_owned), file_name)
+    pub fn among_tests(&self, file_name: &str) -> RepoPathBuf {
+        self.beside.map_or_else(|| self.project.join("tests"), RepoPath::to_owned).join(file_name)
     }
 }
 

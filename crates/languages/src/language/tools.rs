@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use switchback_events::{RepoPath, RepoPathBuf};
 
 use crate::{Import, ReadFile};
 
@@ -46,7 +47,7 @@ pub struct Messages {
     /// A trace gives the outermost frame first.
     pub traces_start_outside: bool,
     /// The path of a frame's file, from the function and the file that a trace names, if it is not that file itself.
-    pub frame_path: fn(&str, &str) -> Option<String>,
+    pub frame_path: fn(&str, &str) -> Option<RepoPathBuf>,
 }
 
 /// How `build` starts a project.
@@ -59,15 +60,15 @@ pub struct Scaffold {
     /// The test command. Empty if those files show it.
     pub command: &'static str,
     /// The source files that a test is about, whether they exist or not. `None` if its imports do not say.
-    pub files_under_test: fn(&RedTestFile<'_>) -> Option<Vec<String>>,
+    pub files_under_test: fn(&RedTestFile<'_>) -> Option<Vec<RepoPathBuf>>,
 }
 
 /// A test file whose code is yet to be written.
 pub struct RedTestFile<'a> {
-    pub path: &'a str,
+    pub path: &'a RepoPath,
     pub imports: &'a [Import],
     /// The project's folder.
-    pub project: &'a str,
+    pub project: &'a RepoPath,
     /// What its tests said as they failed.
     pub failures: &'a str,
     pub read: ReadFile<'a>,

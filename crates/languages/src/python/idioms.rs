@@ -1,3 +1,5 @@
+use switchback_events::RepoPath;
+
 use crate::Idioms;
 
 pub(super) const IDIOMS: Idioms = Idioms {
@@ -84,7 +86,7 @@ pub(super) const IDIOMS: Idioms = Idioms {
     imports_from,
 };
 
-fn imports_from(path: &str, name: &str) -> Vec<String> {
+fn imports_from(path: &RepoPath, name: &str) -> Vec<String> {
     let Some(module) = path.strip_suffix(".py") else { return Vec::new() };
     // The import path is not known, so each ending of the file's path is tried.
     let parts: Vec<_> = module.trim_end_matches("/__init__").split('/').collect();

@@ -2,10 +2,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
+use switchback_events::RepoPath;
 
 use crate::Dependency;
 use crate::language::{Manifests, dependency_tables};
-use crate::paths::file_name;
 
 pub(super) const MANIFESTS: Manifests = Manifests {
     names: &["pyproject.toml", "setup.cfg", "setup.py"],
@@ -15,8 +15,8 @@ pub(super) const MANIFESTS: Manifests = Manifests {
     generated_files: &["_pb2.py", "_pb2_grpc.py"],
 };
 
-fn dependencies(path: &str, text: &str) -> Vec<Dependency> {
-    let name = file_name(path);
+fn dependencies(path: &RepoPath, text: &str) -> Vec<Dependency> {
+    let name = path.file_name();
     let lists_requirements = (path.contains("requirements") || name.contains("constraints"))
         && (name.ends_with(".txt") || name.ends_with(".in"));
     match name {

@@ -1,13 +1,13 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
+use switchback_events::{RepoPath, RepoPathBuf};
 
 use crate::language::Modules;
-use crate::paths::{file_name, folder, folders, join};
 use crate::{ClassScope, Import, ImportStyle, Importer, Module, ModuleResolver, SourceTree};
 
 pub(super) const MODULES: Modules = Modules {
-    is_layout_file: |path| ["__init__.py", "pyproject.toml", "setup.py"].contains(&file_name(path)),
+    is_layout_file: |path| ["__init__.py", "pyproject.toml", "setup.py"].contains(&path.file_name()),
     resolver: |paths, _| Box::new(ImportRoots::of(paths)),
     package_of: |_, _| None,
     declaring_files: |_| Vec::new(),
@@ -27,20 +27,20 @@ const MOST_PROJECT_FOLDERS: usize = 200;
 #[derive(Default)]
 struct ImportRoots {
     /// The folders that hold a top-level package, by its name.
-    packages: FxHashMap<String, Vec<String>>,
-    projects: Vec<String>,
+    packages: FxHashMap<String, Vec<RepoPathBuf>>,
+    projects: Vec<RepoPathBuf>,
 }
 
 impl ImportRoots {
-    fn of(layout_files: &BTreeSet<&str>) -> Self {
+    fn of(layout_files: &BTreeSet<&RepoPath>) -> Self {
         let mut roots = Self::default();
         for path in layout_files {
-            let own = folder(path);
-            let above = folder(own);
+            let own = path.folder();
+            let above = own.folder();
             if !path.ends_with("__init__.py") {
-                roots.projects.extend([own.to_owned(), join(own, "src")]);
-            } else if !layout_files.contains(&*join(above, "__init__.py")) {
-                roots.packages.entry(file_name(own).into()).or_default().push(above.into());
+                roots.projects.extend([own.to_owned(), own.join("src")]);
+            } else if !layout_files.contains(&*above.join("__init__.py")) {
+                roots.packages.entry(own.file_name().into()).or_default().push(above.into());
             }
         }
         roots.projects.truncate(MOST_PROJECT_FOLDERS);
@@ -52,11 +52,11 @@ impl ImportRoots {
         let path = name.replace('.', "/");
         let dots = module.len() - name.len();
         if dots > 0 {
-            return module_at(from.tree, folders(from.path).nth(dots - 1)?, &path);
+            return module_at(from.tree, from.path.folders().nth(dots - 1)?, &path);
         }
-        let around = folders(from.path).filter(|folder| from.tree.number(&join(folder, "__init__.py")).is_none());
+        let around = from.path.folders().filter(|folder| from.tree.number(&folder.join("__init__.py")).is_none());
         let known = self.packages.get(name.split('.').next()?).into_iter().flatten().chain(&self.projects);
-        let roots = around.chain(known.map(String::as_str)).chain(["src", "lib"]);
+        let roots = around.chain(known.map(RepoPathBuf::as_path)).chain(["src", "lib"].map(RepoPath::new));
         // A bare folder is a package only if no real one has its name.
         let mut bare_folder = None;
         for module in roots.filter_map(|root| module_at(from.tree, root, &path)) {
@@ -78,8 +78,8 @@ impl ModuleResolver for ImportRoots {
         self.find(from, module.split('.').next().unwrap_or_default()).is_some()
     }
 
-    fn implicit_member(&self, tree: &dyn SourceTree, path: &str, name: &str) -> Option<Module> {
-        let package = if path.ends_with(".py") { path.strip_suffix("__init__.py")? } else { path };
+    fn implicit_member(&self, tree: &dyn SourceTree, path: &RepoPath, name: &str) -> Option<Module> {
+        let package = if path.ends_with(".py") { path.without_suffix("__init__.py")? } else { path };
         module_at(tree, package, name)
     }
 
@@ -89,8 +89,8 @@ impl ModuleResolver for ImportRoots {
     }
 }
 
-fn module_at(tree: &dyn SourceTree, folder: &str, path: &str) -> Option<Module> {
-    let path = join(folder, path);
-    let file = tree.number(&join(&path, "__init__.py")).or_else(|| tree.number(&format!("{path}.py")));
+fn module_at(tree: &dyn SourceTree, folder: &RepoPath, relative: &str) -> Option<Module> {
+    let path = folder.join(relative);
+    let file = tree.number(&path.join("__init__.py")).or_else(|| tree.number(&path.with_suffix(".py")));
     file.map(Module::File).or_else(|| (path.is_empty() || tree.has_folder(&path)).then_some(Module::Folder(path)))
 }

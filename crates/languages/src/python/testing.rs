@@ -1,5 +1,4 @@
 use crate::language::{Around, Testing};
-use crate::paths::{file_name, folder, join};
 use crate::{FileRisk, NewFile, Node, Skip, Token, TokenizedFile};
 
 pub(super) const TESTING: Testing = Testing {
@@ -43,17 +42,17 @@ const STANDARD_MODULES: &[&str] = &[
 ];
 
 fn file_risk(file: &NewFile<'_>) -> Option<FileRisk> {
-    let name = file_name(file.path);
+    let name = file.path.file_name();
     // A `.pth` file that is no text is a saved model of PyTorch's.
     let is_path_file = name.ends_with(".pth") && str::from_utf8(file.bytes?).is_ok();
     if is_path_file || file.bytes.is_some() && ["sitecustomize.py", "usercustomize.py"].contains(&name) {
         return Some(FileRisk::RunsBeforeTests);
     }
-    let module_path = file.path.strip_suffix("/__init__.py").or(file.path.strip_suffix(".py"))?;
-    let above = folder(module_path);
-    let is_in_package = (file.exists)(&join(above, "__init__.py"));
+    let module_path = file.path.without_suffix("/__init__.py").or(file.path.without_suffix(".py"))?;
+    let above = module_path.folder();
+    let is_in_package = (file.exists)(&above.join("__init__.py"));
     let is_on_import_path = above.is_empty() || !is_in_package && (file.is_for_tests || above == "src");
-    let is_relied_on = [RUNNER_MODULES, STANDARD_MODULES].concat().contains(&file_name(module_path));
+    let is_relied_on = [RUNNER_MODULES, STANDARD_MODULES].concat().contains(&module_path.file_name());
     (file.is_added && is_on_import_path && is_relied_on).then_some(FileRisk::ShadowsLibrary)
 }
 

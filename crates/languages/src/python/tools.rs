@@ -1,8 +1,8 @@
 use std::path::Path;
 
 use serde_json::json;
+use switchback_events::RepoPathBuf;
 
-use crate::paths::join;
 use crate::{Formatter, LanguageServer, Messages, RedTestFile, Scaffold};
 
 pub(super) const FORMATTERS: &[Formatter] = &[
@@ -56,15 +56,15 @@ pub(super) const SCAFFOLD: Scaffold = Scaffold {
     files_under_test,
 };
 
-fn files_under_test(test: &RedTestFile<'_>) -> Option<Vec<String>> {
+fn files_under_test(test: &RedTestFile<'_>) -> Option<Vec<RepoPathBuf>> {
     let file_of = |module: &str| {
         let stem = module.replace('.', "/");
         let places = [".py", "/__init__.py"].map(|end| format!("{stem}{end}"));
         let mut paths = ["", "src/"]
             .iter()
-            .flat_map(|root| places.iter().map(move |place| join(test.project, &format!("{root}{place}"))));
+            .flat_map(|root| places.iter().map(move |place| test.project.join(&format!("{root}{place}"))));
         let is_missed = test.failures.contains(&format!("No module named '{}", module.split('.').next()?));
-        paths.find(|path| (test.read)(path).is_some()).or(is_missed.then(|| join(test.project, &places[0])))
+        paths.find(|path| (test.read)(path).is_some()).or(is_missed.then(|| test.project.join(&places[0])))
     };
     // `import a.b` is read as an import of `a` too.
     let innermost = test.imports.chunk_by(|one, next| one.at == next.at).filter_map(<[_]>::last);

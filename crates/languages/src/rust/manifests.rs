@@ -1,8 +1,8 @@
 use serde_json::Value;
+use switchback_events::RepoPath;
 
 use crate::Dependency;
 use crate::language::{Manifests, dependency_tables};
-use crate::paths::file_name;
 
 pub(super) const MANIFESTS: Manifests = Manifests {
     names: &["Cargo.toml"],
@@ -12,8 +12,8 @@ pub(super) const MANIFESTS: Manifests = Manifests {
     generated_files: &[],
 };
 
-fn dependencies(path: &str, text: &str) -> Vec<Dependency> {
-    if file_name(path) != "Cargo.toml" {
+fn dependencies(path: &RepoPath, text: &str) -> Vec<Dependency> {
+    if path.file_name() != "Cargo.toml" {
         return Vec::new();
     }
     let manifest: Value = toml::from_str(text).unwrap_or_default();

@@ -1,6 +1,7 @@
+use switchback_events::{RepoPath, RepoPathBuf};
+
 use super::modules::parent_files;
 use crate::language::{Around, Testing};
-use crate::paths::{file_name, join};
 use crate::{NewTest, NodeKind, ReadFile, Skip, Source, Token};
 
 pub(super) const TESTING: Testing = Testing {
@@ -24,15 +25,17 @@ pub(super) const TESTING: Testing = Testing {
 };
 
 /// Whether a file is a module that its parent declares under `#[cfg(test)]`.
-fn is_test_module(path: &str, read: ReadFile<'_>) -> bool {
-    let Some(name) = path.strip_suffix("/mod.rs").or(path.strip_suffix(".rs")).map(file_name) else { return false };
+fn is_test_module(path: &RepoPath, read: ReadFile<'_>) -> bool {
+    let Some(name) = path.without_suffix("/mod.rs").or(path.without_suffix(".rs")).map(RepoPath::file_name) else {
+        return false;
+    };
     // Parsing every parent would be slow.
     let may_declare = |bytes: &[u8]| {
         let text = String::from_utf8_lossy(bytes);
         let before = text.split_once(&format!("mod {name};")).map(|(before, _)| before);
         before.and_then(|before| before.rsplit([';', '}']).next()).is_some_and(|attributes| attributes.contains("test"))
     };
-    let parse = |parent: String| Source::parse(&parent, read(&parent).filter(|bytes| may_declare(bytes))?);
+    let parse = |parent: RepoPathBuf| Source::parse(&parent, read(&parent).filter(|bytes| may_declare(bytes))?);
     let mut nodes = parent_files(path).into_iter().filter_map(parse).flat_map(|parent| parent.nodes);
     nodes.any(|node| node.kind == NodeKind::Import && node.symbol == name && node.test)
 }
@@ -43,9 +46,9 @@ fn skip_at(tokens: &[Token], at: usize) -> Option<Skip> {
     (around.has(0, &["ignore", "should_panic"]) && is_in_attribute).then_some(Skip::This)
 }
 
-fn new_file(test: &NewTest<'_>) -> String {
+fn new_file(test: &NewTest<'_>) -> RepoPathBuf {
     let package = test.source.rsplit_once("src/").map_or("", |(package, _)| package);
-    join(package, &format!("tests/{}.rs", test.name))
+    RepoPath::new(package).join(&format!("tests/{}.rs", test.name))
 }
 
 /// The fenced blocks of doc comments.

@@ -50,6 +50,6 @@ pub(super) const SCAFFOLD: Scaffold = Scaffold {
     ]),
     command: "",
     files_under_test: |test| {
-        Some(Vec::from_iter(test.path.rsplit_once("tests/").map(|(package, _)| format!("{package}src/lib.rs"))))
+        Some(Vec::from_iter(test.path.rsplit_once("tests/").map(|(package, _)| format!("{package}src/lib.rs").into())))
     },
 };

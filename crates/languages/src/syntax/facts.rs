@@ -6,6 +6,7 @@ use std::ops::Range;
 use memchr::memmem::find_iter;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use switchback_events::RepoPath;
 use tree_sitter::TreeCursor;
 
 use crate::language::Syntax;
@@ -146,7 +147,7 @@ impl Facts {
     }
 
     /// Stays the same through every edit of the file at `path` that adds no dependency and takes none away.
-    pub fn ties(&self, path: &str) -> u64 {
+    pub fn ties(&self, path: &RepoPath) -> u64 {
         let imports = self.imports.iter().map(|import| {
             (
                 &import.alias,

@@ -259,7 +259,7 @@ mod tests {
     use super::*;
 
     fn measure(path: &str, code: &str) -> FileMeasures {
-        FileMeasures::of(&Source::parse(path, code.as_bytes().into()).unwrap())
+        FileMeasures::of(&Source::parse(path.as_ref(), code.as_bytes().into()).unwrap())
     }
 
     #[test]

@@ -3,7 +3,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use switchback_events::{Edit, NodeId};
+use switchback_events::{Edit, NodeId, RepoPath, RepoPathBuf};
 use tree_sitter::{InputEdit, ParseOptions, ParseState, Parser, Point, QueryCursor, StreamingIterator, Tree};
 
 use super::outline;
@@ -15,7 +15,7 @@ const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// One version of one file, parsed.
 pub struct Source {
-    pub path: String,
+    pub path: RepoPathBuf,
     pub bytes: Arc<[u8]>,
     pub language: &'static Language,
     pub dialect: &'static Dialect,
@@ -27,7 +27,7 @@ pub struct Source {
 
 impl Source {
     /// `None` if the file has no grammar, or is too large or too tangled to parse promptly.
-    pub fn parse(path: &str, bytes: Arc<[u8]>) -> Option<Self> {
+    pub fn parse(path: &RepoPath, bytes: Arc<[u8]>) -> Option<Self> {
         let (language, dialect) = Dialect::of(path)?;
         let mut source = Self::new(path, language, dialect, parse(dialect, &bytes, None)?, bytes);
         source.nodes = outline::nodes(&source);
@@ -35,7 +35,7 @@ impl Source {
     }
 
     /// A file that has no grammar, as regions of lines. `None` if it is large, or is not text.
-    pub fn text_file(path: &str, bytes: Arc<[u8]>) -> Option<Self> {
+    pub fn text_file(path: &RepoPath, bytes: Arc<[u8]>) -> Option<Self> {
         if bytes.len() > LARGEST || bytes.contains(&0) {
             return None;
         }
@@ -50,7 +50,13 @@ impl Source {
         Some(source)
     }
 
-    fn new(path: &str, language: &'static Language, dialect: &'static Dialect, tree: Tree, bytes: Arc<[u8]>) -> Self {
+    fn new(
+        path: &RepoPath,
+        language: &'static Language,
+        dialect: &'static Dialect,
+        tree: Tree,
+        bytes: Arc<[u8]>,
+    ) -> Self {
         let first = if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
         let later = bytes.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(at, _)| at + 1);
         let line_starts = [first].into_iter().chain(later).collect();
@@ -74,7 +80,7 @@ impl Source {
         if *self.language == plain_text::LANGUAGE {
             return true;
         }
-        let change = Edit::between("", &self.bytes, &new);
+        let change = Edit::between(&self.path, &self.bytes, &new);
         let start = change.range.start;
         let old_end = change.range.end;
         let new_end = change.range.start + change.text.len();

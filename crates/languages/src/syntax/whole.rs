@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use switchback_events::Edit;
+use switchback_events::{Edit, RepoPath};
 
 use crate::syntax::indent::with_line_ends;
 use crate::{Language, Node, NodeKind, Refusal, Source};
@@ -12,7 +12,7 @@ impl Source {
     pub const FILE: &str = "<file>";
 
     /// As [`Source::parse`] or [`Source::text_file`] gives it, with a region as its first node. Of code, that is all of it.
-    pub fn whole(path: &str, bytes: Arc<[u8]>) -> Option<Self> {
+    pub fn whole(path: &RepoPath, bytes: Arc<[u8]>) -> Option<Self> {
         let mut source =
             if Language::of(path).is_some() { Self::parse(path, bytes) } else { Self::text_file(path, bytes) }?;
         if source.nodes.first().is_none_or(|node| node.kind != NodeKind::Region) {
@@ -91,7 +91,7 @@ mod tests {
             ("from .a import a\n", "from .b import b", "from .b import b\nfrom .a import a\n".into()),
             ("x = 1\r\n", "x = 2\ny = 3", "x = 2\r\ny = 3\r\n".into()),
         ] {
-            let edits = Source::whole("a.py", old.as_bytes().into()).unwrap().absorb(reply).unwrap();
+            let edits = Source::whole(RepoPath::new("a.py"), old.as_bytes().into()).unwrap().absorb(reply).unwrap();
             assert_eq!(String::from_utf8(Edit::apply(old.as_bytes(), &edits).unwrap()).unwrap(), expected);
         }
     }

@@ -3,7 +3,7 @@ use switchback_events::Edit;
 use switchback_languages::Source;
 
 fn parse(path: &str, bytes: impl AsRef<[u8]>) -> Source {
-    Source::parse(path, bytes.as_ref().into()).unwrap()
+    Source::parse(path.as_ref(), bytes.as_ref().into()).unwrap()
 }
 
 fn outline(path: &str, text: &str) -> String {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use switchback_events::RepoPathBuf;
 use switchback_languages::Language;
 
 pub(super) struct Clues {
@@ -18,7 +19,7 @@ pub(super) struct Clues {
 }
 
 pub(super) struct MentionedPlace {
-    pub(super) path: String,
+    pub(super) path: RepoPathBuf,
     pub(super) line: Option<usize>,
     pub(super) function: Option<String>,
 }
@@ -96,7 +97,7 @@ fn places(text: &str) -> Vec<MentionedPlace> {
     });
     let place = |found: regex::Captures<'_>| {
         let function = found.get(4).or(found.get(1)).map(|name| name.as_str());
-        let path = found[2].replace('\\', "/");
+        let path = RepoPathBuf::from(found[2].replace('\\', "/"));
         let in_package = Language::of(&path)
             .zip(function)
             .and_then(|(language, function)| (language.messages.frame_path)(function, &path));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use switchback_events::FailureKind;
+use switchback_events::{FailureKind, RepoPath, RepoPathBuf};
 use switchback_languages::{ImportStyle, Language, NodeKind};
 use switchback_state::State;
 
@@ -122,7 +122,7 @@ impl Ranking<'_> {
     fn opened(&mut self, graph: &Graph, resolver: &mut Resolver<'_>) {
         let opened = self.evidence.opened.iter().filter_map(|path| graph.number(path));
         let imported: HashSet<_> = opened.flat_map(|file| resolver.imported_files(file)).collect();
-        let is_hidden = |path: &&String| match graph.number(path) {
+        let is_hidden = |path: &&RepoPathBuf| match graph.number(path) {
             Some(file) => {
                 let is_loaded = graph.file(file).language.modules.import_style == ImportStyle::File;
                 is_loaded && !imported.contains(&file) && !ModuleLayout::reads(path)
@@ -160,7 +160,7 @@ impl Ranking<'_> {
 
     /// The rest of each file that has come up or that a red test imports, or else of the whole project.
     fn neighbours(&mut self, graph: &Graph, resolver: &mut Resolver<'_>) {
-        let mut paths: BTreeSet<String> = self.nodes.keys().map(|id| id.path.clone()).collect();
+        let mut paths: BTreeSet<RepoPathBuf> = self.nodes.keys().map(|id| id.path.clone()).collect();
         for test in self.evidence.red.iter().take(MOST_FOLLOWED) {
             paths.extend(test.failure.frames.iter().map(|frame| frame.path.clone()));
             let files =
@@ -169,17 +169,20 @@ impl Ranking<'_> {
                 files.flat_map(|file| resolver.imported_files(file)).take(20).map(|file| graph.file(file).path.clone()),
             );
             // A name that is missing leads nowhere, but the module that should have it is named.
-            let is_named = |path: &&str| {
+            let is_named = |path: &&RepoPath| {
                 dotted(path)
                     .rsplit('.')
                     .next()
                     .is_some_and(|module| test.failure.headline().contains(&format!("'{module}'")))
             };
-            paths.extend(graph.files().map(|path| path.1.path.as_str()).filter(is_named).take(20).map(str::to_owned));
+            paths.extend(
+                graph.files().map(|path| path.1.path.as_path()).filter(is_named).take(20).map(RepoPath::to_owned),
+            );
         }
         let project = &self.state.base().project;
-        let is_own = |path: &&str| Language::of(path).is_some() && project.root.join(path).starts_with(&project.dir);
-        let rest = self.state.files().filter(is_own).take(300).map(str::to_owned).collect();
+        let is_own =
+            |path: &&RepoPath| Language::of(path).is_some() && project.root.join(path).starts_with(&project.dir);
+        let rest = self.state.files().filter(is_own).take(300).map(RepoPath::to_owned).collect();
         for paths in [paths.into_iter().take(60).collect::<Vec<_>>(), rest] {
             for source in paths.iter().filter_map(|path| self.index.source(self.state, path)) {
                 source.nodes.iter().for_each(|node| _ = self.raise(&source.path, node, Signal::Near, 1.0));
@@ -203,7 +206,7 @@ pub(super) fn with_constructors(graph: &Graph, id: GraphNode) -> impl Iterator<I
 /// The user's text, the names of the red tests, and what they say. The first line counts as the title.
 pub fn described(text: &str, red: &[FailingTest<'_>]) -> String {
     let red = || red.iter().take(MOST_FOLLOWED);
-    let names: BTreeSet<_> = red().filter_map(|test| test.id.as_str().split('[').next()?.rsplit('/').next()).collect();
+    let names: BTreeSet<_> = red().filter_map(|test| test.id.without_parameters().rsplit('/').next()).collect();
     let said: BTreeSet<_> = red().map(|test| test.failure.headline()).collect();
     let text = [text.into(), Vec::from_iter(names).join(" "), Vec::from_iter(said).join("\n")];
     text.join("\n").trim().to_owned()
@@ -212,7 +215,7 @@ pub fn described(text: &str, red: &[FailingTest<'_>]) -> String {
 /// The node that is a red test.
 pub fn definition_of(index: &CodeIndex, state: &State, test: &FailingTest<'_>) -> Option<FoundNode> {
     let place = test.place?;
-    let name = test.id.as_str().split('[').next()?.rsplit("::").next()?;
+    let name = test.id.name();
     let at = index.at(state, &place.path, place.line).filter(|found| found.node().kind == NodeKind::Function);
     let bare = Language::of(&place.path).map_or(name, |language| (language.testing.function_name)(name));
     let named = || FoundNode::all(&index.source(state, &place.path)?).find(|found| found.node().name() == bare);

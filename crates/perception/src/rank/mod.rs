@@ -10,8 +10,7 @@ mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use switchback_events::{Failure, Frame, NodeId, TestId};
-use switchback_languages::paths::folder;
+use switchback_events::{Failure, Frame, NodeId, RepoPath, RepoPathBuf, TestId};
 use switchback_languages::{Node, NodeKind};
 use switchback_state::State;
 
@@ -23,20 +22,20 @@ use crate::graph::Graph;
 pub struct Evidence<'a> {
     pub red: Vec<FailingTest<'a>>,
     /// The lines that each green test ran, by file.
-    pub green: Vec<&'a BTreeMap<String, Vec<u32>>>,
+    pub green: Vec<&'a BTreeMap<RepoPathBuf, Vec<u32>>>,
     /// The files that the red tests opened.
-    pub opened: &'a BTreeSet<String>,
+    pub opened: &'a BTreeSet<RepoPathBuf>,
     /// An issue, a trace or a log.
     pub text: &'a str,
     /// Whether a fix may change a node of the file at a path.
-    pub editable: &'a dyn Fn(&str, &Node) -> bool,
+    pub editable: &'a dyn Fn(&RepoPath, &Node) -> bool,
 }
 
 pub struct FailingTest<'a> {
     pub id: &'a TestId,
     pub failure: &'a Failure,
     pub place: Option<&'a Frame>,
-    pub covered: &'a BTreeMap<String, Vec<u32>>,
+    pub covered: &'a BTreeMap<RepoPathBuf, Vec<u32>>,
     /// The variables at the failure, as text.
     pub values: &'a str,
 }
@@ -155,7 +154,7 @@ pub fn rank(index: &CodeIndex, state: &State, evidence: &Evidence<'_>, most: usi
         let mut named = BTreeSet::new();
         suspects.retain(|suspect| named.insert(suspect.node.to_string()));
         // The more of a file has been looked at in vain, the less likely is the rest.
-        let mut seen: BTreeMap<String, f64> = BTreeMap::new();
+        let mut seen: BTreeMap<RepoPathBuf, f64> = BTreeMap::new();
         for suspect in &mut suspects {
             let rank = seen.entry(suspect.node.path.clone()).and_modify(|count| *count += 1.0).or_insert(1.0);
             for value in suspect.signals.values_mut() {
@@ -209,7 +208,7 @@ fn prior(graph: &Graph, suspect: &RankedSuspect, has_tests: bool, is_measured: b
         NodeKind::Value if !has_tests => 0.75,
         _ => 1.0,
     };
-    let is_aside = folder(&suspect.node.path).split('/').take(2).any(|part| ASIDE.contains(&part));
+    let is_aside = suspect.node.path.folder().split('/').take(2).any(|part| ASIDE.contains(&part));
     // A function is as large as the number of things that it uses, since a long docstring holds no bug.
     let size = || {
         let function = graph.find(&suspect.node).filter(|_| suspect.outline.kind == NodeKind::Function);
@@ -220,7 +219,7 @@ fn prior(graph: &Graph, suspect: &RankedSuspect, has_tests: bool, is_measured: b
 
 impl Ranking<'_> {
     /// Gives a node a signal, unless it has a stronger one of that kind. `None` if the node may not be changed.
-    fn raise(&mut self, path: &str, node: &Node, signal: Signal, value: f64) -> Option<&mut RankedSuspect> {
+    fn raise(&mut self, path: &RepoPath, node: &Node, signal: Signal, value: f64) -> Option<&mut RankedSuspect> {
         let id = NodeId { path: path.into(), symbol: node.symbol.clone(), nth: node.nth };
         if value <= 0.0 || !self.nodes.contains_key(&id) && !(self.evidence.editable)(path, node) {
             return None;

@@ -2,19 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use switchback_events::RepoPath;
+
 use super::Evidence;
 
 /// For each file, the Ochiai score of each line that a red test ran, up to a common factor.
-pub(crate) fn scores<'a>(evidence: &Evidence<'a>) -> BTreeMap<&'a str, BTreeMap<usize, f64>> {
+pub(crate) fn scores<'a>(evidence: &Evidence<'a>) -> BTreeMap<&'a RepoPath, BTreeMap<usize, f64>> {
     let distinct = |lines: &'a Vec<u32>| lines.iter().map(|line| *line as usize).collect::<BTreeSet<_>>();
-    let mut counts: BTreeMap<&str, BTreeMap<usize, (f64, f64)>> = BTreeMap::new();
+    let mut counts: BTreeMap<&RepoPath, BTreeMap<usize, (f64, f64)>> = BTreeMap::new();
     for (path, lines) in evidence.red.iter().flat_map(|test| test.covered) {
         for line in distinct(lines) {
             counts.entry(path).or_default().entry(line).or_default().0 += 1.0;
         }
     }
     for (path, lines) in evidence.green.iter().copied().flatten() {
-        if let Some(counts) = counts.get_mut(path.as_str()) {
+        if let Some(counts) = counts.get_mut(path.as_path()) {
             distinct(lines).into_iter().for_each(|line| _ = counts.entry(line).and_modify(|(_, green)| *green += 1.0));
         }
     }

@@ -220,7 +220,7 @@ impl TextRanker<'_> {
             })
             .collect();
         for (number, file) in graph.files().filter(|path| self.is_code[path.0 as usize]) {
-            by_name.entry(file.path.rsplit('/').next().unwrap_or_default()).or_default().push(number);
+            by_name.entry(file.path.file_name()).or_default().push(number);
             let module = dotted(&file.path);
             let end = module.rmatch_indices('.').nth(1).map_or(&*module, |(at, _)| &module[at + 1..]);
             let value = said
@@ -242,7 +242,7 @@ impl TextRanker<'_> {
                     .take_while(|pair| pair.0 == pair.1)
                     .count()
             };
-            let mut found = by_name.get(place.path.rsplit('/').next().unwrap_or_default()).cloned().unwrap_or_default();
+            let mut found = by_name.get(place.path.file_name()).cloned().unwrap_or_default();
             let most = found.iter().map(common).max().unwrap_or(0);
             // A file of some other package may have the same name.
             found.retain(|other| {

@@ -12,6 +12,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
+use switchback_events::RepoPath;
 use switchback_languages::{LANGUAGES, Language, LanguageServer};
 use switchback_sandbox::{Framing, Sandbox};
 use switchback_state::State;
@@ -106,7 +107,7 @@ impl LanguageServers {
     fn with<T>(
         &self,
         state: &State,
-        path: &str,
+        path: &RepoPath,
         also: &[NameSite],
         work: &dyn Fn(&mut LspSession) -> Result<Option<T>>,
     ) -> Option<Navigation<T>> {
@@ -127,7 +128,7 @@ impl LanguageServers {
                 slot.commands.pop();
                 continue;
             };
-            let mut others: Vec<_> = also.iter().map(|site| site.path.as_str()).collect();
+            let mut others: Vec<_> = also.iter().map(|site| site.path.as_path()).collect();
             others.dedup();
             session.show(state, others.into_iter().take(MOST_OPENED).chain([path]));
             match work(&mut session) {

@@ -3,7 +3,7 @@
 use gen_lsp_types as lsp;
 use serde_json::{Value, json};
 use switchback_error::Reason;
-use switchback_events::Edit;
+use switchback_events::{Edit, RepoPath};
 use switchback_state::State;
 use switchback_text as text;
 
@@ -14,7 +14,12 @@ use crate::{NameSite, Navigation, RenameRefusal};
 
 impl LanguageServers {
     /// With no site, the definition lies outside the project.
-    pub(crate) fn definition(&self, state: &State, path: &str, offset: usize) -> Option<Navigation<Vec<NameSite>>> {
+    pub(crate) fn definition(
+        &self,
+        state: &State,
+        path: &RepoPath,
+        offset: usize,
+    ) -> Option<Navigation<Vec<NameSite>>> {
         self.with(state, path, &[], &|session| {
             let found = definitions(session, state, path, offset)?;
             let sites = found.iter().filter_map(|place| session.site(state, &place.uri, &place.range));
@@ -97,7 +102,7 @@ impl LanguageServers {
     }
 
     /// What keeps a file of a state from running.
-    pub fn errors(&self, state: &State, path: &str) -> Option<Navigation<Vec<String>>> {
+    pub fn errors(&self, state: &State, path: &RepoPath) -> Option<Navigation<Vec<String>>> {
         self.with(state, path, &[], &|session| {
             let uri = session.uri(path);
             // This server only pushes diagnostics, with no way to tell of which version; the one behind it answers.
@@ -136,7 +141,7 @@ impl LanguageServers {
 }
 
 /// Where the name at `offset` is defined. Switchback does not announce that it takes links, so it gets none.
-fn definitions(session: &mut LspSession, state: &State, path: &str, offset: usize) -> Result<Vec<lsp::Location>> {
+fn definitions(session: &mut LspSession, state: &State, path: &RepoPath, offset: usize) -> Result<Vec<lsp::Location>> {
     let found = session.ask::<lsp::DefinitionRequest>(lsp::DefinitionParams {
         text_document_position_params: session.position(state, path, offset),
         work_done_progress_params: Default::default(),

@@ -9,6 +9,7 @@ use gen_lsp_types::{Notification, Request};
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
 use switchback_error::Reason;
+use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_languages::{Dialect, Language, LanguageServer};
 use switchback_sandbox::Response;
 use switchback_state::State;
@@ -27,7 +28,7 @@ pub(super) struct LspSession {
     pub(super) kind: &'static LanguageServer,
     pub(super) name: String,
     /// The content that the server has for each open document.
-    open: BTreeMap<String, Arc<[u8]>>,
+    open: BTreeMap<RepoPathBuf, Arc<[u8]>>,
     version: i32,
     heard: ServerState,
     timeout: Duration,
@@ -134,8 +135,8 @@ impl LspSession {
     }
 
     /// Makes the server see `state`, with at least the documents at `paths` open. A rollback is one more change.
-    pub(super) fn show<'a>(&mut self, state: &'a State, paths: impl Iterator<Item = &'a str>) {
-        let changed = state.changes().iter().map(|change| change.path.as_str()).chain(paths).map(str::to_owned);
+    pub(super) fn show<'a>(&mut self, state: &'a State, paths: impl Iterator<Item = &'a RepoPath>) {
+        let changed = state.changes().iter().map(|change| change.path.as_path()).chain(paths).map(RepoPath::to_owned);
         for path in changed.chain(self.open.keys().cloned()).collect::<BTreeSet<_>>() {
             let Some((_, dialect)) = Dialect::of(&path).filter(|(language, _)| *language == self.language) else {
                 continue;
@@ -173,12 +174,12 @@ impl LspSession {
         }
     }
 
-    pub(super) fn uri(&self, path: &str) -> String {
+    pub(super) fn uri(&self, path: &RepoPath) -> String {
         Url::from_file_path(self.peer.root.join(path)).map(String::from).unwrap_or_default()
     }
 
     /// The parameters that name an offset. Columns count UTF-16 units.
-    pub(super) fn position(&self, state: &State, path: &str, offset: usize) -> lsp::TextDocumentPositionParams {
+    pub(super) fn position(&self, state: &State, path: &RepoPath, offset: usize) -> lsp::TextDocumentPositionParams {
         let bytes = state.read(path).unwrap_or_default();
         let before = String::from_utf8_lossy(bytes.get(..offset).unwrap_or_default());
         let column =
@@ -192,7 +193,7 @@ impl LspSession {
     /// `None` for a place outside the state's files, or in one that is not UTF-8.
     pub(super) fn site(&self, state: &State, uri: &lsp::Uri, range: &lsp::Range) -> Option<NameSite> {
         let path = Url::parse(uri.as_ref()).ok()?.to_file_path().ok()?;
-        let path = path.strip_prefix(&self.peer.root).ok()?.to_str()?.to_owned();
+        let path = RepoPath::from_std(path.strip_prefix(&self.peer.root).ok()?)?.to_owned();
         let bytes = state.read(&path)?;
         let text = str::from_utf8(&bytes).ok()?.trim_start_matches('\u{feff}');
         let offset = |position: &lsp::Position| {

@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use switchback_cancel::Cancel;
+use switchback_events::RepoPath;
 use switchback_languages::{FileMeasures, Function};
 use switchback_state::State;
 
@@ -68,7 +69,7 @@ impl Measured {
 
 impl StructureCache {
     /// `is_unread` must be the same at each call.
-    pub fn of(&self, state: &State, is_unread: &(dyn Fn(&str) -> bool + Sync)) -> Arc<Structure> {
+    pub fn of(&self, state: &State, is_unread: &(dyn Fn(&RepoPath) -> bool + Sync)) -> Arc<Structure> {
         let lens = ReadFor::Structure(is_unread);
         let base = self.base.get_or_init(|| Arc::new(GraphLayer::of(state.base(), lens, &Cancel::default())));
         let known = self.recent.lock().iter().find(|known| known.graph.state.id() == state.id()).cloned();
@@ -90,11 +91,11 @@ impl Structure {
         self.graph.files().map(|path| path.0)
     }
 
-    pub fn file(&self, path: &str) -> Option<u32> {
+    pub fn file(&self, path: &RepoPath) -> Option<u32> {
         self.graph.number(path)
     }
 
-    pub fn path(&self, file: u32) -> &str {
+    pub fn path(&self, file: u32) -> &RepoPath {
         &self.graph.file(file).path
     }
 
@@ -103,13 +104,13 @@ impl Structure {
     }
 
     /// Why a source file is not measured, if it is not.
-    pub fn why_unmeasured(&self, path: &str) -> Option<&'static str> {
+    pub fn why_unmeasured(&self, path: &RepoPath) -> Option<&'static str> {
         let is_generated = self.file(path).is_some_and(|number| self.graph.file(number).reading.is_generated);
         if is_generated { Some("generated") } else { self.graph.why_left_out(path) }
     }
 
     /// Why some or all of a source file's imports are not known, if they are not.
-    pub fn why_unread(&self, path: &str) -> Option<&'static str> {
+    pub fn why_unread(&self, path: &RepoPath) -> Option<&'static str> {
         let is_broken = self.file(path).is_some_and(|file| self.graph.facts(file).is_broken);
         if is_broken { Some("not valid to the parser in places") } else { self.graph.why_left_out(path) }
     }
@@ -197,7 +198,7 @@ impl Structure {
     }
 
     /// The path and line of a place that has one of a function's passages too.
-    pub fn twin(&self, file: u32, function: &Function) -> Option<(&str, u32)> {
+    pub fn twin(&self, file: u32, function: &Function) -> Option<(&RepoPath, u32)> {
         let is_inside = |start: u32| function.rows.contains(&start);
         let mut own = FxHashMap::default();
         for passage in self.measures(file).passages.iter().filter(|passage| is_inside(passage.rows.start)) {

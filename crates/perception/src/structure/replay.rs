@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use switchback_cancel::Cancel;
+use switchback_events::RepoPath;
 use switchback_languages::Language;
 use switchback_state::{State, Timeline};
 
@@ -23,14 +24,14 @@ const AT_ONCE: usize = 64;
 pub fn replay<T: Clone + Send>(
     state: &State,
     timeline: &Timeline,
-    is_unread: &(dyn Fn(&str) -> bool + Sync),
+    is_unread: &(dyn Fn(&RepoPath) -> bool + Sync),
     of_imports: &(dyn Fn(&Structure) -> T + Sync),
     cancel: &Cancel,
 ) -> Result<Vec<(Measured, T)>> {
-    let lens = ReadFor::Structure(is_unread);
-    let is_read = |path: &str| Language::of(path).is_some() && !is_unread(path);
-    let mut sources = BTreeMap::<&str, SummaryResult>::new();
-    let mut settings = BTreeMap::<&str, Arc<[u8]>>::new();
+    let read_for = ReadFor::Structure(is_unread);
+    let is_read = |path: &RepoPath| Language::of(path).is_some() && !is_unread(path);
+    let mut sources = BTreeMap::<&RepoPath, SummaryResult>::new();
+    let mut settings = BTreeMap::<&RepoPath, Arc<[u8]>>::new();
     let mut layout = Arc::new(ModuleLayout::of([].into_iter(), &|_| None));
     let mut all = Vec::<(Measured, T)>::new();
     for (number, steps) in timeline.steps.chunks(AT_ONCE).enumerate().take_while(|_| !cancel.is_cancelled()) {
@@ -39,13 +40,13 @@ pub fn replay<T: Clone + Send>(
         let wanted: Vec<_> = changes.filter(|(path, _)| is_read(path) || ModuleLayout::reads(path)).collect();
         let contents = wanted.par_iter().zip(timeline.read(wanted.iter().map(|entry| entry.1))?);
         let read = |(key, bytes): (&(_, _), Arc<[u8]>)| {
-            (*key, (is_read(key.0).then(|| catalog::read(key.0, bytes.clone(), lens)), bytes))
+            (*key, (is_read(key.0).then(|| catalog::read(key.0, bytes.clone(), read_for)), bytes))
         };
-        let known: FxHashMap<(&str, &str), _> = contents.with_max_len(1).map(read).collect();
+        let known: FxHashMap<(&RepoPath, &str), _> = contents.with_max_len(1).map(read).collect();
         let mut versions = Vec::new();
         for step in steps {
             let mut is_moved = number == 0 && versions.is_empty();
-            let mut is_retied = false;
+            let mut imports_changed = false;
             for (path, blob) in step.changes.iter().map(|(path, blob)| (&**path, blob.as_deref())) {
                 let version = blob.and_then(|blob| known.get(&(path, blob)));
                 if ModuleLayout::reads(path) {
@@ -62,19 +63,19 @@ pub fn replay<T: Clone + Send>(
                     sources.extend(blob.map(|_| {
                         (path, version.and_then(|version| version.0.clone()).unwrap_or_else(catalog::unread))
                     }));
-                    is_retied |= ties(old.as_ref()) != ties(sources.get(path));
+                    imports_changed |= ties(old.as_ref()) != ties(sources.get(path));
                 }
             }
             if is_moved {
                 layout = Arc::new(ModuleLayout::of(settings.keys().copied(), &|path| settings.get(path).cloned()));
             }
-            versions.push((sources.clone(), layout.clone(), is_moved || is_retied));
+            versions.push((sources.clone(), layout.clone(), is_moved || imports_changed));
         }
-        let measure = |(sources, layout, is_retied): (BTreeMap<&str, SummaryResult>, _, bool)| {
+        let measure = |(sources, layout, imports_changed): (BTreeMap<&RepoPath, SummaryResult>, _, bool)| {
             let layer =
                 GraphLayer::new(sources.into_iter().map(|(path, source)| (path.to_owned(), source)).collect(), 0);
             let structure = Structure::new(Graph::apart(layer, layout, state));
-            (structure.measured(), is_retied.then(|| of_imports(&structure)))
+            (structure.measured(), imports_changed.then(|| of_imports(&structure)))
         };
         for (measured, imports) in versions.into_par_iter().map(measure).collect::<Vec<_>>() {
             all.extend(imports.or_else(|| Some(all.last()?.1.clone())).map(|figures| (measured, figures)));

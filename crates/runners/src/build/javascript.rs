@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
+use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_state::State;
 use switchback_text as text;
 
@@ -24,10 +25,10 @@ pub(crate) struct Package {
 }
 
 pub(crate) fn packages(state: &State) -> Vec<Package> {
-    let manifests = state.files().filter(|path| Path::new(path).ends_with("package.json"));
-    let read = |path: &str| {
+    let manifests = state.files().filter(|path| path.file_name() == "package.json");
+    let read = |path: &RepoPath| {
         let manifest = serde_json::from_str(&text::decode(&state.read(path)?)).ok()?;
-        Some(Package { dir: Path::new(path).parent()?.into(), manifest })
+        Some(Package { dir: path.folder().into(), manifest })
     };
     manifests.filter_map(read).collect()
 }
@@ -53,7 +54,7 @@ pub(super) fn steps(state: &State, spec: &Spec) -> Vec<BuildStep> {
     for package in packages.iter().filter(|package| package.dir.starts_with(&spec.dir) || package.dir == own.dir) {
         add_with_dependencies(package, &packages, &mut Vec::new(), &mut reached);
     }
-    let is_reached = |path: &&str| reached.iter().any(|package| Path::new(path).starts_with(&package.dir));
+    let is_reached = |path: &&RepoPath| reached.iter().any(|package| path.is_in(&package.dir));
     let loaders = state.files().filter(|path| is_javascript(path) && may_run_in_tests(path)).filter(is_reached);
     let loaders: Vec<_> =
         loaders.map(|path| (Path::new(path), strings(&text::decode(&state.read(path).unwrap_or_default())))).collect();
@@ -92,8 +93,8 @@ fn add_with_dependencies<'a>(
 }
 
 /// Settings, scripts and examples name the output too, and no test loads them.
-fn may_run_in_tests(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or_default();
+fn may_run_in_tests(path: &RepoPath) -> bool {
+    let name = path.file_name();
     let is_setting = name.starts_with('.')
         || name.contains(".config.")
         || name.starts_with("gulpfile")
@@ -152,7 +153,8 @@ impl Package {
         static OUT_DIR: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#""outDir"\s*:\s*"([^"]+)""#).expect("a valid pattern"));
         let mut outputs = self.built_entries(state);
-        let settings = text::decode(&state.read(&self.dir.join("tsconfig.json").to_string_lossy()).unwrap_or_default());
+        let settings =
+            text::decode(&state.read(RepoPathBuf::from_std_lossy(&self.dir.join("tsconfig.json"))).unwrap_or_default());
         outputs.extend(OUT_DIR.captures(&settings).and_then(|found| self.output_named(state, &found[1])));
         if !self.script("build").is_empty() {
             outputs.insert("dist".into());

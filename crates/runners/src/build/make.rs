@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use switchback_events::RepoPath;
 use switchback_sandbox::View;
 use switchback_state::State;
 use switchback_text as text;
@@ -25,7 +26,7 @@ pub(super) fn steps(state: &State, view: &mut View<'_>, spec: &Spec) -> Vec<Buil
     let made = outputs(&plan).into_iter().filter(|output| !MAKEFILES.contains(output));
     let names: BTreeSet<_> = made.filter_map(name_in_code).collect();
     let is_named_in = |text: &str| names.iter().any(|name| text.contains(name));
-    let is_code = |path: &&str| !is_prose(path) && !MAKEFILES.iter().any(|name| path.ends_with(name));
+    let is_code = |path: &&RepoPath| !is_prose(path) && !MAKEFILES.iter().any(|name| path.ends_with(name));
     let mut texts = state.files().filter(is_code).filter_map(|path| state.read(path));
     if !names.is_empty() && (is_named_in(&spec.argv.join(" ")) || texts.any(|bytes| is_named_in(&text::decode(&bytes))))
     {

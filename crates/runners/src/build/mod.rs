@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
-use switchback_events::{Failure, FailureKind};
+use switchback_events::{Failure, FailureKind, RepoPathBuf};
 use switchback_sandbox::{Command, Exit, Sandbox, SandboxSettings, View};
 use switchback_state::State;
 use switchback_text as text;
@@ -107,7 +107,7 @@ impl Build {
             if failure.is_some() && !ignored.is_empty() {
                 let written;
                 (written, failure) = build.try_as_it_is(state, settings, cancel)?;
-                let is_written = |root: &&PathBuf| written.iter().any(|path| Path::new(path).starts_with(root));
+                let is_written = |root: &&PathBuf| written.iter().any(|path| path.is_in(root));
                 products.extend(ignored.iter().filter(is_written).cloned());
             }
             let is_in_code = |failure: &Failure| failure.frames.iter().any(|frame| !frame.path.ends_with("setup.py"));
@@ -152,7 +152,12 @@ impl Build {
     }
 
     /// Builds among the user's ignored files. Returns what that wrote.
-    fn try_as_it_is(&self, state: &State, settings: &SandboxSettings, cancel: &Cancel) -> Result<TrialBuild<String>> {
+    fn try_as_it_is(
+        &self,
+        state: &State,
+        settings: &SandboxSettings,
+        cancel: &Cancel,
+    ) -> Result<TrialBuild<RepoPathBuf>> {
         let sandbox = Sandbox::new(state.base().clone(), settings.clone())?;
         let mut view = sandbox.view(state, None)?;
         let failure = self.run_steps(&mut view, state, cancel)?;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use serde_json::json;
+use switchback_events::RepoPathBuf;
 use switchback_sandbox::View;
 use switchback_state::State;
 use switchback_text as text;
@@ -49,7 +50,7 @@ pub(super) fn steps(state: &State, spec: &Spec) -> Vec<BuildStep> {
 }
 
 fn step(state: &State, spec: &Spec, dir: &Path) -> Option<BuildStep> {
-    let read = |name: &str| text::decode(&state.read(&dir.join(name).to_string_lossy()).unwrap_or_default());
+    let read = |name: &str| text::decode(&state.read(RepoPathBuf::from_std_lossy(&dir.join(name))).unwrap_or_default());
     let project: toml::Table = read("pyproject.toml").parse().unwrap_or_default();
     let project = serde_json::to_value(project).ok()?;
     let backend = project["build-system"]["build-backend"].as_str().unwrap_or_default();

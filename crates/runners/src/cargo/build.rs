@@ -11,7 +11,7 @@ use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel, DiagnosticSpan};
 use cargo_metadata::{Message, Target, TargetKind};
 use regex::Regex;
 use switchback_error::Problem;
-use switchback_events::{Failure, FailureKind, Frame, Suggestion};
+use switchback_events::{Failure, FailureKind, Frame, RepoPathBuf, Suggestion};
 use switchback_sandbox::{Command, Exit, Output};
 use switchback_text as text;
 
@@ -118,7 +118,7 @@ pub(super) fn frames(text: &str, root: &Path, workspace: &Path) -> Vec<Frame> {
 }
 
 /// A path as the compiler wrote it, from the root of the repository.
-pub(super) fn inside(path: &Path, root: &Path, workspace: &Path) -> Option<String> {
+pub(super) fn inside(path: &Path, root: &Path, workspace: &Path) -> Option<RepoPathBuf> {
     let mut clean = PathBuf::new();
     for part in root.join(workspace).join(path).components() {
         if part == Component::ParentDir {
@@ -127,7 +127,7 @@ pub(super) fn inside(path: &Path, root: &Path, workspace: &Path) -> Option<Strin
             clean.push(part);
         }
     }
-    Some(clean.strip_prefix(root).ok()?.to_str()?.to_owned())
+    Some(clean.strip_prefix(root).ok()?.to_str()?.into())
 }
 
 /// Decodes one line of `record.sh`.
@@ -145,23 +145,17 @@ fn binary(record: &str, targets: &HashMap<PathBuf, Target>, root: &Path, workspa
     }
     let program = Path::new(command.argv.first()?);
     let stem = || Some(program.file_name()?.to_str()?.rsplit_once('-')?.0.to_owned());
-    let (harness, name) = match kind.to_str()? {
-        "doc" => (
-            Harness::Rustdoc,
-            inside(
-                command
-                    .argv
-                    .iter()
-                    .map(Path::new)
-                    .find(|path| path.extension().is_some_and(|extension| extension == "rs"))?,
-                root,
-                workspace,
-            ),
-        ),
-        kind => (
-            if kind == "libtest" { Harness::Libtest } else { Harness::Custom },
-            targets.get(program).and_then(|target| inside(target.src_path.as_ref(), root, workspace)).or_else(stem),
-        ),
+    let name_of = |source: &Path| inside(source, root, workspace).map(String::from);
+    let harness = match kind.to_str()? {
+        "doc" => Harness::Rustdoc,
+        "libtest" => Harness::Libtest,
+        _ => Harness::Custom,
+    };
+    let name = if matches!(harness, Harness::Rustdoc) {
+        let mut arguments = command.argv.iter().map(Path::new);
+        name_of(arguments.find(|path| path.extension().is_some_and(|extension| extension == "rs"))?)
+    } else {
+        targets.get(program).and_then(|target| name_of(target.src_path.as_ref())).or_else(stem)
     };
     let option = targets.get(program).map(option_for);
     Some(Binary { name: name?, option, harness, command: command.env_remove("SWITCHBACK_RECORD") })

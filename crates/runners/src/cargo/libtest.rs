@@ -36,15 +36,11 @@ pub(super) fn run(
     cancel: &Cancel,
 ) -> Result<()> {
     let mut run = BinaryRun { view, binary, workspace, plan, report, cancel };
-    let wants = |belongs: &dyn Fn(&str) -> bool| {
-        plan.tests.as_ref().is_none_or(|tests| tests.iter().any(|id| belongs(id.as_str())))
-    };
+    let wants = |belongs: &dyn Fn(&TestId) -> bool| plan.tests.as_ref().is_none_or(|tests| tests.iter().any(belongs));
     match binary.harness {
-        Harness::Libtest if wants(&|id| id == binary.name || id.starts_with(&format!("{}::", binary.name))) => {
-            run.libtest()
-        }
-        Harness::Custom if wants(&|id| id == binary.name) => run.custom(),
-        Harness::Rustdoc if wants(&|id| id.contains(" (doc ")) => run.rustdoc(),
+        Harness::Libtest if wants(&|id| id.scope() == binary.name) => run.libtest(),
+        Harness::Custom if wants(&|id| id.as_str() == binary.name) => run.custom(),
+        Harness::Rustdoc if wants(&|id| id.as_str().contains(" (doc ")) => run.rustdoc(),
         _ => Ok(()),
     }
 }
@@ -73,7 +69,7 @@ impl BinaryRun<'_, '_> {
     }
 
     fn id(&self, name: &str) -> TestId {
-        format!("{}::{name}", self.binary.name).into()
+        TestId::from_parts([&self.binary.name, name])
     }
 
     fn explained(&self, failure: Failure, output: &str) -> TestStatus {
@@ -81,9 +77,8 @@ impl BinaryRun<'_, '_> {
     }
 
     fn libtest(&mut self) -> Result<()> {
-        let prefix = format!("{}::", self.binary.name);
-        let named = self.plan.tests.iter().flatten().filter(|id| id.as_str().starts_with(&self.binary.name));
-        let named: Option<BTreeSet<_>> = named.map(|id| id.as_str().strip_prefix(&prefix)).collect();
+        let named = self.plan.tests.iter().flatten().filter(|id| id.scope() == self.binary.name);
+        let named: Option<BTreeSet<_>> = named.map(|id| id.inside(&self.binary.name)).collect();
         // Asking for the list would double the cost of a quick test. The harness runs them in the order of their names.
         if let Some(names) = named
             .filter(|names| self.plan.mode == Mode::Fast && !names.is_empty() && self.binary.command.argv.len() == 1)
@@ -174,7 +169,7 @@ impl BinaryRun<'_, '_> {
             };
             // CPU time is sampled too coarsely to see a quick test.
             let took = TimeLimit { cpu: took.cpu.max(took.wall.min(Duration::from_millis(30))), ..took };
-            let place = Some(Frame { path: self.binary.name.clone(), line: 0 });
+            let place = Some(Frame { path: self.binary.name.as_str().into(), line: 0 });
             self.report.record(self.id(name), TestResult { took, records, place, ..TestResult::new(status) });
         }
         Ok(())
@@ -216,7 +211,7 @@ impl BinaryRun<'_, '_> {
         // An edit moves the lines below it, so an example is named by its place among those of its item.
         let mut counts: HashMap<_, usize> = HashMap::new();
         for (status, (file, item, line)) in examples {
-            let path = inside(Path::new(file), self.view.root(), self.workspace).unwrap_or(file.to_owned());
+            let path = inside(Path::new(file), self.view.root(), self.workspace).unwrap_or(file.into());
             let nth = counts.entry((file, item)).and_modify(|count| *count += 1).or_insert(1);
             let id = TestId::from(format!("{path} - {item}(doc {nth})"));
             let place = Frame { path, line };

@@ -15,7 +15,7 @@ use std::time::Duration;
 use cargo_metadata::Metadata;
 use cargo_metadata::camino::Utf8PathBuf;
 use switchback_cancel::Cancel;
-use switchback_events::TestId;
+use switchback_events::{PseudoTest, RepoPath, TestId};
 use switchback_languages::{Language, VARIANT_VARIABLE};
 use switchback_sandbox::{Command, SandboxSettings, View};
 use switchback_state::State;
@@ -44,8 +44,6 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
         Ok(if cargo.spec.runs("nextest") { any::nextest(cargo.spec, cargo.build_dirs) } else { Box::new(cargo) })
     },
 };
-
-const BUILD: &str = Report::BUILD;
 
 struct Cargo {
     spec: Spec,
@@ -132,7 +130,7 @@ impl Cargo {
             .iter()
             .take_while(|word| *word != "--")
             .any(|word| chooses.iter().any(|option| word.starts_with(option)));
-        let option = |test: &TestId| self.targets.get().filter(|_| !chosen)?.get(test.as_str().split("::").next()?);
+        let option = |test: &TestId| self.targets.get().filter(|_| !chosen)?.get(test.scope());
         tests.iter().map(option).collect::<Option<_>>().unwrap_or_default()
     }
 
@@ -171,11 +169,11 @@ impl Cargo {
         match build {
             CargoBuild::Trouble(error) => report.trouble = Some(error.clone()),
             CargoBuild::Failed(failure) => {
-                report.record(BUILD.into(), TestResult::group(TestStatus::Failed(failure.clone())))
+                report.record(PseudoTest::Build.id(), TestResult::group(TestStatus::Failed(failure.clone())))
             }
             CargoBuild::Ready(binaries) => {
-                report.record(BUILD.into(), TestResult::group(TestStatus::Passed));
-                let all = plan.tests.as_ref().is_some_and(|tests| tests.contains(&TestId::from(BUILD)));
+                report.record(PseudoTest::Build.id(), TestResult::group(TestStatus::Passed));
+                let all = plan.tests.as_ref().is_some_and(|tests| tests.contains(&PseudoTest::Build.id()));
                 let plan = &TestPlan { tests: plan.tests.clone().filter(|_| !all), ..plan.clone() };
                 for binary in binaries {
                     if !plan.is_over(&report) && !cancel.is_cancelled() {
@@ -249,6 +247,6 @@ impl Runner for Cargo {
     }
 
     fn hears_records_of(&self) -> Option<&'static Language> {
-        Language::of("lib.rs")
+        Language::of(RepoPath::new("lib.rs"))
     }
 }

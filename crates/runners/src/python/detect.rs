@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use switchback_events::RepoPath;
 use switchback_sandbox::View;
 use switchback_state::State;
 
@@ -9,19 +10,15 @@ use crate::error::Result;
 use crate::{RunnerError, Spec};
 
 pub(super) fn evidence(start: &State, spec: &Spec) -> u8 {
-    let is_test = |path: &&str| {
-        let name = path.rsplit('/').next().unwrap_or_default();
+    let is_test = |path: &&RepoPath| {
+        let name = path.file_name();
         name.ends_with("_test.py") || name.starts_with("test") && name.ends_with(".py") || name == "conftest.py"
     };
     let mentions = |name: &str| spec.read(start, name).is_some_and(|settings| settings.contains("pytest"));
     let configured = spec.read(start, "pytest.toml").is_some()
         || ["pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini"].into_iter().any(mentions);
     // A Rust project may have a few Python tests, but then has no settings for pytest.
-    if configured {
-        3
-    } else {
-        u8::from(start.files().filter(is_test).any(|path| Path::new(path).starts_with(&spec.dir)))
-    }
+    if configured { 3 } else { u8::from(start.files().filter(is_test).any(|path| path.is_in(&spec.dir))) }
 }
 
 /// Fills in the command, if the user gave none: the right Python, and then `args`.

@@ -54,7 +54,7 @@ fn own_modules(start: &State) -> BTreeMap<&str, &Path> {
     let is_manifest = |path: &&Path| MANIFESTS.iter().any(|name| path.ends_with(name)) && !is_aside(path);
     let projects = start.files().map(Path::new).filter(is_manifest).filter_map(Path::parent);
     let folders: BTreeSet<_> = projects.flat_map(|dir| SOURCE_FOLDERS.iter().map(|name| dir.join(name))).collect();
-    let is_package = |folder: &Path| start.mode(&folder.join("__init__.py").to_string_lossy()).is_some();
+    let is_package = |folder: &Path| start.has_file(folder.join("__init__.py"));
     let mut modules = BTreeMap::new();
     for path in start.files().filter(|path| path.ends_with(".py")).map(Path::new) {
         let is_on_path = |top: &&Path| top.parent().is_some_and(|dir| folders.contains(dir) && !is_package(dir));

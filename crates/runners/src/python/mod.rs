@@ -19,7 +19,6 @@ use switchback_text as text;
 pub(crate) use self::detect::{interpreter, is_bare_project};
 use self::session::{PluginSession, SessionEnd};
 use crate::error::Result;
-use crate::report::runners_name;
 use crate::runner::RunnerKind;
 use crate::settings::SettingsFiles;
 use crate::{Mode, Report, Runner, Spec, TestPlan, TestResult, TimeLimit, Timeouts};
@@ -161,7 +160,7 @@ impl Runner for Python {
         if excused.is_empty() {
             return Ok(vec![self.command(view)]);
         }
-        let names: Vec<_> = excused.iter().map(runners_name).collect();
+        let names: Vec<_> = excused.iter().map(TestId::unnumbered).collect();
         let orders = json!({ "root": view.root().to_string_lossy(), "tests": names }).to_string();
         let file = format!("excused-{}.json", Digest::of([&orders]));
         view.post(&file, orders.as_bytes())?;
@@ -283,7 +282,7 @@ fn request(view: &View<'_>, plan: &TestPlan, earlier: &Report) -> serde_json::Va
     let done = earlier.tests.iter().filter(|(_, result)| !result.group || result.failure().is_some());
     json!({
         "root": view.root().to_string_lossy(),
-        "tests": chosen.map(|tests| Vec::from_iter(tests.iter().map(runners_name))),
+        "tests": chosen.map(|tests| Vec::from_iter(tests.iter().map(TestId::unnumbered))),
         "reorder": plan.reorder,
         "skip": done.map(|(id, _)| id).collect::<Vec<_>>(),
         "until": plan.until,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use regex::Regex;
 use serde::Deserialize;
-use switchback_events::{Failure, FailureKind, Frame, TestId};
+use switchback_events::{Failure, FailureKind, Frame, RepoPathBuf, TestId};
 use switchback_sandbox::{Exit, Process, ProcessEvent};
 use switchback_text as text;
 
@@ -57,7 +57,7 @@ enum PluginMessage {
     Begin {
         id: TestId,
         group: bool,
-        place: Option<(String, usize)>,
+        place: Option<(RepoPathBuf, usize)>,
         doc: bool,
         limit: Seconds,
     },
@@ -69,7 +69,7 @@ enum PluginMessage {
         lines: Lines,
     },
     Inputs {
-        files: Vec<String>,
+        files: Vec<RepoPathBuf>,
         variables: BTreeMap<String, bool>,
         values: String,
     },
@@ -78,7 +78,7 @@ enum PluginMessage {
         took: Seconds,
         set_up: Seconds,
         message: String,
-        frames: Vec<(String, usize)>,
+        frames: Vec<(RepoPathBuf, usize)>,
     },
     Done,
     Ready,
@@ -225,7 +225,7 @@ impl<'a> PluginSession<'a> {
         static FRAME: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"File "([^"\n]+)", line (\d+)"#).expect("a valid pattern"));
         FRAME.captures_iter(text).take(50).filter_map(|found| {
-            let path = Path::new(&found[1]).strip_prefix(self.root).ok()?.to_str()?.to_owned();
+            let path = Path::new(&found[1]).strip_prefix(self.root).ok()?.to_str()?.into();
             Some(Frame { line: found[2].parse().ok()?, path }).filter(|frame| !frame.path.contains("/site-packages/"))
         })
     }

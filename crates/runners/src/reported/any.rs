@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use switchback_events::{PseudoTest, RepoPath};
 use switchback_sandbox::{Command, Exit};
 use switchback_state::State;
 use switchback_text as text;
@@ -13,7 +14,7 @@ use super::{CommandRun, ReportFormat, Reported, insert_after, junit, tap};
 use crate::error::Result;
 use crate::runner::RunnerKind;
 use crate::settings::{SettingsFiles, all_settings, has_any, lines};
-use crate::{Mode, Report, Runner, Spec, TestResult, TestStatus};
+use crate::{Mode, Runner, Spec, TestResult, TestStatus};
 
 pub(super) const NEXTEST_SETTINGS: &str = "[profile.default.junit]\npath = \"switchback.xml\"\n";
 /// Parts of TAP and of JUnit's XML.
@@ -137,7 +138,7 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
 
 /// Whether the tests may need a JVM of their own, and could not share Maven's.
 fn sets_up_its_jvm(job: &CommandRun<'_, '_>) -> bool {
-    let is_setting = |path: &&str| path.ends_with("pom.xml") || path.ends_with("maven.config");
+    let is_setting = |path: &&RepoPath| path.ends_with("pom.xml") || path.ends_with("maven.config");
     let files = job.state.files().filter(is_setting).filter_map(|path| job.state.read(path));
     let mut texts = files.map(|bytes| text::decode(&bytes)).chain(job.spec.argv.iter().cloned());
     texts.any(|settings| OWN_JVM.iter().any(|setting| settings.contains(setting)))
@@ -176,7 +177,7 @@ fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
         tap::read(job);
     }
     if job.report.tests.is_empty() && job.exit == Exit::Code(0) {
-        job.report.record(Report::EXIT_STATUS.into(), TestResult::new(TestStatus::Passed));
+        job.report.record(PseudoTest::ExitStatus.id(), TestResult::new(TestStatus::Passed));
     }
     Ok(())
 }

@@ -1,13 +1,15 @@
 use std::sync::Arc;
 
+use switchback_languages::Language;
 use switchback_sandbox::Sandbox;
 use switchback_state::{Base, Project};
 
 use super::*;
 use crate::Timeouts;
 
-/// Each sample has a failure to find. Whatever is made of them, a command that failed never looks green.
-fn check(samples: &[&str], read: impl Fn(&mut CommandRun<'_, '_>, &str)) {
+/// Each sample has a failure in `source`, which is found if this build has that file's language.
+/// Whatever is made of them, a command that failed never looks green.
+fn check(source: &str, samples: &[&str], read: impl Fn(&mut CommandRun<'_, '_>, &str)) {
     let root = tempfile::tempdir().unwrap();
     let pins = tempfile::tempdir().unwrap();
     for (path, text) in
@@ -38,7 +40,10 @@ fn check(samples: &[&str], read: impl Fn(&mut CommandRun<'_, '_>, &str)) {
             report: Default::default(),
         };
         read(&mut job, text);
-        assert!(!samples.contains(&text) || job.report.failures().any(|failed| !failed.1.frames.is_empty()));
+        if samples.contains(&text) {
+            let is_placed = job.report.failures().any(|(_, failure)| !failure.frames.is_empty());
+            assert_eq!(is_placed, Language::of(source.as_ref()).is_some());
+        }
         job.account_for_exit(time);
         assert!(job.report.failures().count() > 0);
         assert!(
@@ -50,14 +55,14 @@ fn check(samples: &[&str], read: impl Fn(&mut CommandRun<'_, '_>, &str)) {
 #[test]
 fn tap() {
     let sample = "TAP version 14\n    ok 1 - in\n    1..1\nok 1 - a # SKIP no\nnot ok 2 - b \\# c\n  ---\n  at: f (a.js:3:1)\n  ...\n1..2\nBail out!\n";
-    check(&[sample], |job, _| tap::read(job));
+    check("a.js", &[sample], |job, _| tap::read(job));
 }
 
 #[test]
 fn junit() {
     let sample = r#"<?xml version="1.0"?><testsuite name="s"><testcase classname="A$B" name="t()" time="0.5">
         <failure message="a &lt; b">at A.t(A.java:7)<![CDATA[x]]></failure></testcase><testcase name="u"><skipped/></testcase></testsuite>"#;
-    check(&[sample], junit::read);
+    check("A.java", &[sample], junit::read);
 }
 
 #[test]
@@ -66,14 +71,14 @@ fn go() {
         {"Action":"fail","Package":"m","Test":"TestA/x","Elapsed":0.1}
         {"Action":"build-output","ImportPath":"m/b","Output":"./a_test.go:1:2: undefined\n"}
         {"Action":"fail","Package":"m/b","FailedBuild":"m/b"}"#;
-    check(&[sample], |job, _| go::read(job).unwrap());
+    check("a_test.go", &[sample], |job, _| go::read(job).unwrap());
 }
 
 #[test]
 fn javascript() {
     let jest = r#"{"testResults":[{"name":"a.js","status":"failed","message":"","assertionResults":[{"ancestorTitles":["a"],"title":"b",
         "status":"failed","failureMessages":["at f (a.js:2:1)"],"location":{"line":2},"duration":3}]}]}"#;
-    check(&[jest], javascript::read_results);
+    check("a.js", &[jest], javascript::read_results);
     let node = r#"{"file":"file://a.js","line":1,"titles":["a"],"group":false,"status":"failed","message":"at a.js:2:1","duration":1.5}"#;
-    check(&[node], |job, _| (javascript::NODE.read)(job).unwrap());
+    check("a.js", &[node], |job, _| (javascript::NODE.read)(job).unwrap());
 }

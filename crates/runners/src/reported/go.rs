@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use switchback_cancel::Cancel;
-use switchback_events::{FailureKind, Frame, TestId};
+use switchback_events::{FailureKind, Frame, RepoPath, RepoPathBuf, TestId};
 use switchback_sandbox::{Command, Exit, View};
 use switchback_state::State;
 
@@ -129,8 +129,7 @@ fn run_hidden_tests(job: &mut CommandRun<'_, '_>, command: &Command, cancel: &Ca
 
 /// The names of the innermost tests that took their process with them.
 fn crashes(report: &Report) -> Vec<String> {
-    let has_red_subtest =
-        |id: &TestId| report.failures().any(|(other, _)| other.as_str().starts_with(&format!("{id}/")));
+    let has_red_subtest = |id: &TestId| report.failures().any(|(other, _)| other.is_subtest_of(id));
     let mut names = Vec::new();
     for (id, failure) in report.failures() {
         let has_panicked = failure.message.lines().any(|line| line.starts_with("panic: "));
@@ -138,9 +137,9 @@ fn crashes(report: &Report) -> Vec<String> {
             continue;
         }
         // Go prints a subtest's panic as its parent's.
-        let is_within = |other: &&TestId| *other == id || other.as_str().starts_with(&format!("{id}/"));
+        let is_within = |other: &&TestId| *other == id || other.is_subtest_of(id);
         let innermost = report.failures().map(|(other, _)| other).filter(is_within).filter(|id| !has_red_subtest(id));
-        names.extend(innermost.filter_map(|id| Some(id.as_str().split_once("::")?.1.to_owned())));
+        names.extend(innermost.filter_map(|id| Some(id.split_scope()?.1.to_owned())));
     }
     names
 }
@@ -236,7 +235,7 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
             (Some(_), false) => job.failed(FailureKind::Failed, &account.output, folder),
         };
         let shown = if folder.is_empty() { "." } else { folder };
-        let id = if name.is_empty() { shown.to_owned() } else { format!("{shown}::{name}") };
+        let id = if name.is_empty() { shown.into() } else { TestId::from_parts([shown, name]) };
         let place = name.split('/').next().and_then(|part| tests.get(part)).cloned();
         let took = seconds(end.map_or(0.0, |end| end.elapsed));
         job.report.record(id.into(), TestResult { group: name.is_empty(), place, took, ..TestResult::new(status) });
@@ -245,27 +244,18 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
 }
 
 /// A package's folder, and where each of its tests is defined.
-fn survey(job: &CommandRun<'_, '_>, package: &str) -> (String, HashMap<String, Frame>) {
-    let text = |path: &str| String::from_utf8_lossy(&job.state.read(path).unwrap_or_default()).into_owned();
-    let within = |manifest: &str| {
+fn survey(job: &CommandRun<'_, '_>, package: &str) -> (RepoPathBuf, HashMap<String, Frame>) {
+    let text = |path: &RepoPath| switchback_text::decode(&job.state.read(path).unwrap_or_default());
+    let within = |manifest: &RepoPath| {
         let content = text(manifest);
-        let module = content
-            .lines()
-            .find_map(|line| line.trim_start_matches('\u{feff}').strip_prefix("module"))?
-            .split_whitespace()
-            .next()?;
+        let module = content.lines().find_map(|line| line.strip_prefix("module"))?.split_whitespace().next()?;
         let inside = Path::new(package).strip_prefix(module.trim_matches('"')).ok()?;
-        Some((
-            module.len(),
-            Path::new(manifest).with_file_name("").join(inside).components().as_path().to_str()?.to_owned(),
-        ))
+        Some((module.len(), manifest.folder().join(inside.to_str()?)))
     };
-    let manifests = job.state.files().filter(|path| Path::new(path).ends_with("go.mod"));
-    let folder = manifests.filter_map(within).max().map_or(package.to_owned(), |(_, folder)| folder);
+    let manifests = job.state.files().filter(|path| path.file_name() == "go.mod");
+    let folder = manifests.filter_map(within).max().map_or(package.into(), |(_, folder)| folder);
     let mut tests = HashMap::new();
-    for path in
-        job.state.files().filter(|path| path.ends_with("_test.go") && Path::new(path).parent() == Some(folder.as_ref()))
-    {
+    for path in job.state.files().filter(|path| path.ends_with("_test.go") && path.folder() == folder) {
         for (line, text) in (1..).zip(text(path).lines()) {
             let name = text.strip_prefix("func ").and_then(|rest| rest.split('(').next());
             tests.extend(name.map(|name| (name.to_owned(), Frame { path: path.to_owned(), line })));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use switchback_events::{FailureKind, Frame};
+use switchback_events::{FailureKind, Frame, RepoPath, TestId};
 use switchback_sandbox::Command;
 use switchback_state::State;
 
@@ -85,13 +85,11 @@ fn script(start: &State, spec: &Spec, name: &str) -> Option<String> {
 
 fn default_command(start: &State, spec: &Spec) -> Option<&'static str> {
     let uses = |tool: &str| !manifest(start, spec)["devDependencies"][tool].is_null();
-    let is_test = |path: &str| {
+    let is_test = |path: &RepoPath| {
         let (stem, extension) = path.rsplit_once('.').unwrap_or_default();
-        let is_named = stem.ends_with("test") || Path::new(path).starts_with(spec.dir.join("test"));
+        let is_named = stem.ends_with("test") || path.is_in(spec.dir.join("test"));
         // Since version 24, Node runs TypeScript as it is.
-        is_named
-            && ["js", "mjs", "cjs", "ts", "mts", "cts"].contains(&extension)
-            && Path::new(path).starts_with(&spec.dir)
+        is_named && ["js", "mjs", "cjs", "ts", "mts", "cts"].contains(&extension) && path.is_in(&spec.dir)
     };
     match script(start, spec, "test") {
         Some(line) if !line.contains("no test specified") => Some("npm test"),
@@ -257,10 +255,10 @@ fn record(job: &mut CommandRun<'_, '_>, test: ReportedTest) {
     if !test.titles.is_empty() && !job.report.tests.contains_key(&path.as_str().into()) {
         job.report.record(path.as_str().into(), TestResult::group(TestStatus::Passed));
     }
-    let id = [path.clone()].into_iter().chain(test.titles).collect::<Vec<_>>().join("::");
+    let id = TestId::from_parts([path.as_str()].into_iter().chain(test.titles.iter().map(String::as_str)));
     let place = Some(Frame { path, line: test.line });
     let took = seconds(test.duration / 1000.0);
-    job.report.record(id.into(), TestResult { group: test.group, place, took, ..TestResult::new(status) });
+    job.report.record(id, TestResult { group: test.group, place, took, ..TestResult::new(status) });
 }
 
 fn read_json(job: &mut CommandRun<'_, '_>) -> Result<()> {

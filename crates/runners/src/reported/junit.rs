@@ -1,12 +1,11 @@
 //! JUnit XML, as Maven, Gradle and many others write it. A test is `classname::name`.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use roxmltree::{Document, Node, ParsingOptions};
-use switchback_events::{FailureKind, Frame};
+use switchback_events::{FailureKind, Frame, RepoPath, TestId};
 use switchback_state::State;
 
 use super::{CommandRun, seconds};
@@ -55,10 +54,11 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>, xml: &str) {
             .or(case.parent_element().and_then(|suite| suite.attribute("name")))
             .unwrap_or_default();
         let file = files.entry(class).or_insert_with(|| source_of(job.state, class));
-        let id = format!("{class}::{}", case.attribute("name").unwrap_or_default().trim_end_matches("()"));
+        let name = case.attribute("name").unwrap_or_default().trim_end_matches("()");
+        let id = if class.is_empty() { name.into() } else { TestId::from_parts([class, name]) };
         let took = seconds(case.attribute("time").and_then(|time| time.parse().ok()).unwrap_or(0.0));
         let place = file.map(|path| Frame { path: path.to_owned(), line: 0 });
-        job.report.record(id.trim_start_matches("::").into(), TestResult { place, took, ..TestResult::new(status) });
+        job.report.record(id, TestResult { place, took, ..TestResult::new(status) });
     }
 }
 
@@ -67,7 +67,7 @@ pub(super) fn stem(class: &str) -> String {
     class.split('$').next().unwrap_or_default().replace('.', "/")
 }
 
-pub(super) fn source_of<'a>(state: &'a State, class: &str) -> Option<&'a str> {
+pub(super) fn source_of<'a>(state: &'a State, class: &str) -> Option<&'a RepoPath> {
     let source = stem(class) + ".java";
-    state.files().find(|path| Path::new(path).ends_with(&source))
+    state.files().find(|path| path.as_std_path().ends_with(&source))
 }

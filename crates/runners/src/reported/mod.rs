@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
-use switchback_events::{Digest, Failure, FailureKind, TestId};
+use switchback_events::{Digest, Failure, FailureKind, PseudoTest, RepoPathBuf, TestId};
 use switchback_sandbox::{Command, Exit, Limit, ProcessEvent, SandboxSettings, View};
 use switchback_state::State;
 use switchback_text as text;
@@ -26,7 +26,6 @@ use crate::report::cut_short;
 use crate::runner::fetch;
 use crate::{Mode, Report, Runner, Spec, TestPlan, TestResult, TestStatus, TimeLimit};
 
-const RUN: &str = Report::RUN;
 /// The most that a runner may say on the channel, in bytes.
 const LONGEST_REPORT: usize = 256 << 20;
 
@@ -143,7 +142,7 @@ impl Runner for Reported {
             .filter(|tests| tests.iter().all(|id| report.tests.get(id).is_some_and(|result| !result.group)))
         {
             let chosen = chosen.iter().collect::<std::collections::HashSet<_>>();
-            let is_sound = report.passed(&RUN.into());
+            let is_sound = report.passed(&PseudoTest::Run.id());
             report
                 .tests
                 .retain(|id, result| chosen.contains(id) || result.group && (result.failure().is_none() || !is_sound));
@@ -156,7 +155,8 @@ impl CommandRun<'_, '_> {
     /// Runs the command until it ends, or falls silent for too long. Returns its longest silence.
     fn follow(&mut self, command: &Command, cancel: &Cancel) -> Result<TimeLimit> {
         let timeouts = &self.plan.timeouts;
-        let allowance = timeouts.for_test(&RUN.into(), false).plus(timeouts.set_up).plus(TimeLimit::seconds(1, 1));
+        let allowance =
+            timeouts.for_test(&PseudoTest::Run.id(), false).plus(timeouts.set_up).plus(TimeLimit::seconds(1, 1));
         let mut process = self.view.start(command, cancel)?;
         let mut watch = Stopwatch::start(&process);
         let mut longest = TimeLimit::default();
@@ -202,7 +202,7 @@ impl CommandRun<'_, '_> {
             }
             exit => TestStatus::Failed(cut_short(exit, took, &self.output)),
         };
-        self.report.record(RUN.into(), TestResult { took, ..TestResult::group(status) });
+        self.report.record(PseudoTest::Run.id(), TestResult { took, ..TestResult::group(status) });
     }
 
     /// `folder` is where the names of files in `message` may start, from the root of the repository.
@@ -213,9 +213,9 @@ impl CommandRun<'_, '_> {
     }
 
     /// From the root of the repository.
-    fn relative(&self, path: &str) -> String {
+    fn relative(&self, path: &str) -> RepoPathBuf {
         let path = Path::new(path.trim_start_matches("file://"));
-        path.strip_prefix(self.view.root()).unwrap_or(path).to_string_lossy().into_owned()
+        RepoPathBuf::from_std_lossy(path.strip_prefix(self.view.root()).unwrap_or(path))
     }
 
     /// What a shell script prints when it runs in the view.
@@ -223,9 +223,9 @@ impl CommandRun<'_, '_> {
         fetch(self.view, script, args)
     }
 
-    /// The chosen tests, each split at its first `::`. `None` if all have to run.
+    /// The chosen tests, each as its scope and the rest of its id. `None` if all have to run.
     fn chosen(&self) -> Option<Vec<(&str, &str)>> {
-        self.plan.tests.as_ref()?.iter().map(|id: &TestId| id.as_str().split_once("::")).collect()
+        self.plan.tests.as_ref()?.iter().map(TestId::split_scope).collect()
     }
 }
 

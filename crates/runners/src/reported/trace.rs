@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use switchback_events::Frame;
+use switchback_events::{Frame, RepoPath, RepoPathBuf};
 use switchback_languages::Language;
 use switchback_state::State;
 
@@ -37,13 +37,13 @@ pub(crate) fn frames(text: &str, state: &State, root: &Path, folders: &[&Path]) 
     let text = text.replace(&root, "//").replace(&root.replace(' ', "%20"), "//");
     let resolve = |path: &str| {
         if let Some((_, inside)) = path.rsplit_once("//") {
-            return state.mode(inside).map(|_| inside.to_owned());
+            return state.mode(inside).map(|_| RepoPathBuf::from(inside));
         }
         let path = path.trim_start_matches("./");
-        let from = folders.iter().filter_map(|folder| Some(folder.join(path).to_str()?.to_owned()));
-        from.chain([path.to_owned()]).find(|path| state.mode(path).is_some()).or_else(|| {
-            let mut ending = state.files().filter(|file| Path::new(file).ends_with(path));
-            ending.next().filter(|_| ending.next().is_none()).map(str::to_owned)
+        let from = folders.iter().filter_map(|folder| Some(folder.join(path).to_str()?.into()));
+        from.chain([RepoPathBuf::from(path)]).find(|path| state.has_file(path)).or_else(|| {
+            let mut ending = state.files().filter(|file| file.as_std_path().ends_with(path));
+            ending.next().filter(|_| ending.next().is_none()).map(RepoPath::to_owned)
         })
     };
     let mut frames = Vec::new();

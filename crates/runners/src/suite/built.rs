@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
-use switchback_events::{Failure, StateId};
+use switchback_events::{Failure, RepoPath, RepoPathBuf, StateId};
 use switchback_sandbox::{Backend, View};
 use switchback_state::State;
 
@@ -19,7 +19,7 @@ pub(super) struct BuildRecords {
     /// The states whose build failed.
     failures: Mutex<HashMap<StateId, Failure>>,
     /// The files that the build of the first state opened.
-    inputs: OnceLock<BTreeSet<String>>,
+    inputs: OnceLock<BTreeSet<RepoPathBuf>>,
 }
 
 pub(super) struct BuiltView<'a> {
@@ -29,7 +29,7 @@ pub(super) struct BuiltView<'a> {
     /// As it was asked for, unless the runner's shortcuts would use another state's build.
     pub(super) mode: Mode,
     /// What was written in the view before any test ran.
-    pub(super) written: Vec<String>,
+    pub(super) written: Vec<RepoPathBuf>,
 }
 
 impl Suite {
@@ -140,7 +140,7 @@ impl Suite {
     /// Whether `state` differs from the first state only in files which that one's build did not open.
     fn builds_like_base(&self, state: &State) -> bool {
         let Some(inputs) = self.build_records.inputs.get() else { return false };
-        let is_unread = |path: &&str| !inputs.contains(*path) && state.mode(path) == self.base.mode(path);
+        let is_unread = |path: &&RepoPath| !inputs.contains(*path) && state.mode(path) == self.base.mode(path);
         state.differences(&self.base).iter().all(is_unread)
     }
 }

@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 use switchback_cancel::Cancel;
-use switchback_events::TestId;
+use switchback_events::{RepoPath, TestId};
 use switchback_runners::{Mode, TestPlan};
 use switchback_sandbox::{Limits, SandboxSettings};
 
@@ -83,7 +83,7 @@ fn pytest_selects_and_covers_under_xdist_and_pytest_cov() {
         .run(suite.base(), &TestPlan { tests: Some(vec![id.clone()]), ..plan(Mode::Cover) }, &Cancel::default())
         .unwrap();
     assert_eq!(outcomes(&report), "test_m.py::test_f[1] Passed\n");
-    assert_eq!(report.tests[&id].covered["m.py"], [2, 3]);
+    assert_eq!(report.tests[&id].covered[RepoPath::new("m.py")], [2, 3]);
 }
 
 #[test]

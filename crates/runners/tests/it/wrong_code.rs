@@ -34,6 +34,23 @@ fn passes_over(suite: &Suite, state: &State, cache: &Cache) -> bool {
 }
 
 #[test]
+fn an_ignored_module_is_seen_to_be_loaded_however_fresh_its_bytecode_is() {
+    let test =
+        "import unittest\nimport lib.ops\nclass T(unittest.TestCase):\n    def test_a(self): open('.env').close()\n";
+    let files =
+        [("test_m.py", test), ("lib/ops.py", ""), ("lib/idle.py", ""), (".env", ""), (".gitignore", "lib/\n.env\n")];
+    for fixture in Fixture::each(&files) {
+        assert!(Command::new("git").args(["init", "--quiet"]).current_dir(fixture.root()).status().unwrap().success());
+        let suite = fixture.suite(&[&tool("python"), "-m", "unittest"], SandboxSettings::default());
+        // Each run leaves bytecode for the next, most likely within the same second.
+        for _ in 0..3 {
+            let inputs = suite.ignored_inputs(suite.base(), &plan(Mode::Cold), &Cancel::default()).unwrap();
+            assert_eq!(Vec::from_iter(inputs), [".env", "lib/ops.py"]);
+        }
+    }
+}
+
+#[test]
 #[ignore = "second tier: it is slow"]
 fn edits_of_one_size_within_a_second_reuse_no_bytecode() {
     for fixture in Fixture::each(&PYTHON) {

@@ -8,6 +8,7 @@ use std::{io, ptr};
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 use switchback_error::{Context, Result, SystemError};
+use switchback_events::RepoPathBuf;
 
 use super::process_tree::TreeProcess;
 use crate::Limits;
@@ -62,7 +63,7 @@ impl Mounts {
         match *self {}
     }
 
-    pub(super) fn leave(&mut self) -> Result<Vec<String>> {
+    pub(super) fn leave(&mut self) -> Result<Vec<RepoPathBuf>> {
         match *self {}
     }
 
@@ -141,7 +142,7 @@ impl Opens {
         None
     }
 
-    pub(super) fn seen(&mut self) -> &std::collections::BTreeSet<String> {
+    pub(super) fn seen(&mut self) -> &std::collections::BTreeSet<RepoPathBuf> {
         match *self {}
     }
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use switchback_cancel::Cancel;
-use switchback_events::{Edit, FileChange};
+use switchback_events::{Edit, FileChange, RepoPath};
 use switchback_state::{Applied, Base, Project, State, apply, patch};
 use tempfile::TempDir;
 
@@ -86,7 +86,7 @@ fn a_folder_goes_with_its_last_file_and_comes_back_with_it() {
     let base = pin(root.path(), &pins);
     let emptied = State::patched(base.base(), b"--- a/d/e/a\n+++ /dev/null\n@@ -1 +0,0 @@\n-1\n").unwrap();
     assert_eq!(emptied.edit(&[edit("b", 0..0, "x")]).unwrap().absent_folders().collect::<Vec<_>>(), ["d"]);
-    assert_eq!(emptied.with([("d/e/a".into(), base.file("d/e/a"))].into()).id(), base.id());
+    assert_eq!(emptied.with([("d/e/a".into(), base.file(RepoPath::new("d/e/a")))].into()).id(), base.id());
 }
 
 #[test]

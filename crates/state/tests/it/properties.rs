@@ -5,7 +5,7 @@ use std::process::Command;
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use switchback_events::Edit;
+use switchback_events::{Edit, RepoPath};
 use switchback_fuzz::seeded;
 use switchback_state::{State, hunks, merge, patch};
 
@@ -18,7 +18,7 @@ fn content() -> impl Strategy<Value = Vec<u8>> {
 }
 
 fn with_file(state: &State, path: &str, content: Option<&[u8]>) -> State {
-    state.with([(path.to_owned(), content.map(|content| (content.to_vec(), 0o644)))].into())
+    state.with([(path.into(), content.map(|content| (content.to_vec(), 0o644)))].into())
 }
 
 proptest! {
@@ -26,12 +26,12 @@ proptest! {
 
     #[test]
     fn the_edit_between_two_contents_makes_the_second(old in content(), new in content()) {
-        prop_assert_eq!(Edit::apply(&old, &[Edit::between("f", &old, &new)]), Some(new));
+        prop_assert_eq!(Edit::apply(&old, &[Edit::between(RepoPath::new("f"), &old, &new)]), Some(new));
     }
 
     #[test]
     fn the_hunks_between_two_contents_make_the_second(old in content(), new in content()) {
-        prop_assert_eq!(Edit::apply(&old, &hunks("f", &old, &new)), Some(new));
+        prop_assert_eq!(Edit::apply(&old, &hunks(RepoPath::new("f"), &old, &new)), Some(new));
     }
 
     #[test]

@@ -93,6 +93,8 @@ fn unfenced(answer: &str, name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
+    use switchback_events::{RepoPath, RepoPathBuf};
+    use switchback_languages::Language;
 
     use switchback_events::Edit;
     use switchback_languages::Source;
@@ -127,20 +129,20 @@ mod tests {
     fn a_fuzzed_reply_is_refused_or_gives_edits_that_apply_and_parse() {
         struct Alone(Arc<Source>);
         impl StateFiles for Alone {
-            fn read(&self, path: &str) -> Option<Arc<[u8]>> {
+            fn read(&self, path: &RepoPath) -> Option<Arc<[u8]>> {
                 self.source(path).map(|source| source.bytes.clone())
             }
-            fn source(&self, path: &str) -> Option<Arc<Source>> {
+            fn source(&self, path: &RepoPath) -> Option<Arc<Source>> {
                 (path == self.0.path).then(|| self.0.clone())
             }
-            fn defining(&self, _: &str) -> Vec<String> {
+            fn defining(&self, _: &str) -> Vec<RepoPathBuf> {
                 Vec::new()
             }
             fn lend(&self, _: &mut dyn FnMut(&mut View<'_>) -> Result<()>) -> Result<Vec<Edit>> {
                 Ok(Vec::new())
             }
         }
-        for (path, file, new) in [
+        let samples = [
             (
                 "a.py",
                 "class C:\r\n\tdef f(self):\r\n\t\treturn 1\r\n",
@@ -150,8 +152,10 @@ mod tests {
             ("a.ts", "export const f = () => 1;\n", "import { a } from 'a';\nexport const f = () => `2\n`;\n"),
             ("a.go", "package a\n\nfunc f() int { return 1 }\n", "import \"os\"\n\nfunc f() int {\n\treturn 2\n}\n"),
             ("A.java", "class A {\n  int f() { return 1; }\n}\n", "import a.B;\nint f() {\n  return 2;\n}\n"),
-        ] {
-            let files = &Alone(Source::parse(path, file.as_bytes().into()).unwrap().into());
+        ];
+        // The samples of the languages that this build has.
+        for (path, file, new) in samples.into_iter().filter(|(path, ..)| Language::of(path.as_ref()).is_some()) {
+            let files = &Alone(Source::parse(path.as_ref(), file.as_bytes().into()).unwrap().into());
             let source = &*files.0;
             let lines = &Default::default();
             let node = source.nodes.iter().find(|node| node.name() == "f").unwrap();

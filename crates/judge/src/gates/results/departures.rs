@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use switchback_events::TestId;
 use switchback_runners::TestStatus;
 
-use super::stem;
 use crate::case::TestRuns;
 use crate::change::CodeChange;
 use crate::evidence::{Departure, TestOutcome, TestRecord};
@@ -21,9 +20,8 @@ pub(super) struct Departures<'a> {
 
 /// The names that a test, or what holds it, may have in the source.
 fn names(id: &TestId) -> impl Iterator<Item = &str> {
-    let parts = id.as_str().split("::");
-    let shortened = parts.clone().flat_map(|part| part.split(['[', '/']));
-    [stem(id)].into_iter().chain(parts).chain(shortened)
+    let shortened = id.parts().flat_map(|part| part.split(['[', '/']));
+    [id.function_name()].into_iter().chain(id.parts()).chain(shortened)
 }
 
 impl<'a> Departures<'a> {
@@ -40,13 +38,13 @@ impl<'a> Departures<'a> {
         Self { runs, test_diffs: by_name, reconfigures }
     }
 
-    fn fates_of(&self, id: &TestId) -> Vec<&TestDiff> {
+    fn diffs_of(&self, id: &TestId) -> Vec<&TestDiff> {
         names(id).filter_map(|name| self.test_diffs.get(name)).flatten().collect()
     }
 
     /// Whether the `tests` gate has a finding about it.
     pub(super) fn is_flagged(&self, id: &TestId) -> bool {
-        self.fates_of(id).iter().any(|test_diff| test_diff.finding.is_some())
+        self.diffs_of(id).iter().any(|test_diff| test_diff.finding.is_some())
     }
 
     /// Gives each test that no longer runs its [`Departure`]. One that was renamed hands its past on to its new id.
@@ -65,8 +63,8 @@ impl<'a> Departures<'a> {
         let gone: Vec<_> =
             tests.iter().filter(|(_, test)| is_gone(test)).map(|(id, test)| (id.clone(), test.clone())).collect();
         for (id, test) in gone {
-            let test_diffs = self.fates_of(&id);
-            let new_names = [stem(&id)]
+            let test_diffs = self.diffs_of(&id);
+            let new_names = [id.function_name()]
                 .into_iter()
                 .chain(test_diffs.iter().filter_map(|test_diff| test_diff.renamed_to.as_deref()));
             let may_have_heir = self.runs.demands.may_change_tests && matches!(test.change, TestOutcome::DidNotRun);

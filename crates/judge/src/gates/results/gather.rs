@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use switchback_error::Problem;
-use switchback_events::{Ending, FailureKind, TestId};
+use switchback_events::{Ending, FailureKind, RepoPathBuf, TestId};
 use switchback_runners::{Report, Suite, TestStatus};
 use switchback_state::State;
 
@@ -37,7 +37,7 @@ pub(super) fn gather(change: &CodeChange<'_>, runs: &TestRuns<'_>) -> Result<Tes
     gathering.repeat_departures()?;
 
     // A suite that rewrites its own data does so on the base too.
-    let is_written_test = |path: &&String| {
+    let is_written_test = |path: &&RepoPathBuf| {
         !before.written.contains(path)
             && change.test_layout.holds_tests(path)
             && change.after.mode(path) == change.before.mode(path)

@@ -7,11 +7,12 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use switchback_events::RepoPathBuf;
 
 pub(in crate::warden) struct Opens {
     inotify: OwnedFd,
     folders: HashMap<i32, OsString>,
-    seen: BTreeSet<String>,
+    seen: BTreeSet<RepoPathBuf>,
 }
 
 impl Opens {
@@ -24,7 +25,7 @@ impl Opens {
     }
 
     /// The kernel's queue is short, so this has to be called now and then.
-    pub(in crate::warden) fn seen(&mut self) -> &BTreeSet<String> {
+    pub(in crate::warden) fn seen(&mut self) -> &BTreeSet<RepoPathBuf> {
         let mut buffer = [MaybeUninit::uninit(); 1 << 14];
         let mut events = inotify::Reader::new(&self.inotify, &mut buffer);
         for _ in 0..20_000 {
@@ -32,7 +33,7 @@ impl Opens {
             let name = event.file_name().filter(|_| !event.events().contains(ReadFlags::ISDIR));
             if let Some((name, folder)) = name.zip(self.folders.get(&event.wd())).filter(|_| self.seen.len() < 100_000)
             {
-                self.seen.insert(Path::new(folder).join(&*name.to_string_lossy()).to_string_lossy().into_owned());
+                self.seen.insert(RepoPathBuf::from_std_lossy(&Path::new(folder).join(&*name.to_string_lossy())));
             }
         }
         &self.seen

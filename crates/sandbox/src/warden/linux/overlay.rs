@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, FileType, Mode, XattrFlags};
 use rustix::mount::{MountFlags, UnmountFlags, mount, mount_bind, unmount};
 use switchback_error::{Context, Result};
+use switchback_events::RepoPathBuf;
 
 use super::namespaces::{self, Handle, bind_read_only, set_read_only};
 use crate::Limits;
@@ -259,7 +260,7 @@ impl Mounts {
     }
 
     /// Ends a view, and lists what it changed of the base.
-    pub(crate) fn leave(&mut self) -> Result<Vec<String>> {
+    pub(crate) fn leave(&mut self) -> Result<Vec<RepoPathBuf>> {
         let mut written = Vec::new();
         for place in self.places.iter().filter(|place| matches!(place.kind, MountKind::Repository(_))) {
             if let Some(overlay) = &place.overlay {
@@ -318,7 +319,7 @@ fn write_edits(layer: &Path, scene: &ViewContents) -> io::Result<()> {
 }
 
 /// Whatever is in the upper layer hides the base's version, even if a test wrote the old bytes back.
-fn list_written(upper: &Path, base: &Path, folder: &Path, written: &mut Vec<String>) -> io::Result<()> {
+fn list_written(upper: &Path, base: &Path, folder: &Path, written: &mut Vec<RepoPathBuf>) -> io::Result<()> {
     for entry in fs::read_dir(upper.join(folder))? {
         let entry = entry?;
         let path = folder.join(entry.file_name());
@@ -329,7 +330,7 @@ fn list_written(upper: &Path, base: &Path, folder: &Path, written: &mut Vec<Stri
         if entry.file_type()?.is_dir() && !replaced() {
             list_written(upper, base, &path, written)?;
         } else {
-            written.push(path.to_string_lossy().into_owned());
+            written.push(RepoPathBuf::from_std_lossy(&path));
         }
     }
     Ok(())
