@@ -1,5 +1,5 @@
-//! Functions and files stay within the budgets that the project sets. One that was over may stay so, wherever it
-//! moves and whatever it is called, but may not grow.
+//! Checks that functions and files stay within the project's budgets. One that was already over budget may stay so,
+//! even if it is moved or renamed, but must not grow.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
@@ -14,7 +14,7 @@ use crate::RuleCheck;
 use crate::settings::Share;
 use crate::structure_diff::StructureDiff;
 
-/// One figure for each function of a file.
+/// Computes one metric for each function of a file.
 type MetricFn = fn(&Structure, u32) -> Vec<u32>;
 
 const COMPLEXITIES: MetricFn =
@@ -95,7 +95,8 @@ pub fn erosion(diff: &StructureDiff<'_>) -> RuleCheck {
     })
 }
 
-/// A share rises too when good code is deleted, so there has to be a function that has got worse.
+/// A finding if a project-wide share has risen and is over its budget. A share also rises when good code is deleted, so
+/// some function must have got worse too.
 fn risen(
     diff: &StructureDiff<'_>,
     what: &str,
@@ -135,18 +136,19 @@ impl FunctionMetric<'_> {
         Finding::new(self.path(), self.line(self.function.rows.start), message, evidence).rejecting()
     }
 
-    /// Takes on a function that descends from this one, if it is no larger than what is left to account for.
+    /// Charges `new`, which descends from this function, against this function's figure. Returns whether enough of the
+    /// figure was left to cover it.
     fn accounts_for(&mut self, new: &Self) -> bool {
         let is_enough = new.figure <= self.figure;
         if is_enough {
-            // Each function counts one for being there at all.
+            // Every function's figure starts at one, so that one is not charged.
             self.figure -= new.figure - 1;
         }
         is_enough
     }
 }
 
-/// The distinct lines of each function, without the shortest. Those of one file come together.
+/// The distinct lines of each function, without very short ones. `metrics` should be grouped by file.
 fn lines(metrics: &[FunctionMetric<'_>], state: &State) -> Vec<HashSet<String>> {
     let mut all = Vec::new();
     for of_file in metrics.chunk_by(|one, next| one.file == next.file) {
@@ -161,7 +163,7 @@ fn lines(metrics: &[FunctionMetric<'_>], state: &State) -> Vec<HashSet<String>> 
     all
 }
 
-/// Takes out of `new` each function that an old one with the same `key` accounts for.
+/// Removes from `new` each function that an old one with the same `key` accounts for.
 fn inherit<'s, K: Hash + Eq>(
     new: &mut Vec<FunctionMetric<'s>>,
     old: &mut [FunctionMetric<'s>],
@@ -174,14 +176,14 @@ fn inherit<'s, K: Hash + Eq>(
     new.retain(|descendant| {
         let Some(kin) = ancestors.get_mut(&key(descendant)) else { return true };
         let is_accounted_for = kin.iter_mut().rev().any(|ancestor| ancestor.accounts_for(descendant));
-        // One that is used up need not be asked again.
+        // Drop an ancestor whose figure is used up, so that it is not tried again.
         kin.pop_if(|ancestor| ancestor.figure <= 1);
         !is_accounted_for
     });
 }
 
-/// The functions that are over the budget, and that no function of the base accounts for. One of the base accounts
-/// for as much as its own figure, so it may be split, but not copied.
+/// The functions that are over budget, and that no function of the base accounts for. An old function accounts for at
+/// most its own figure, so it may be split, but not copied.
 fn grown<'s>(diff: &'s StructureDiff<'_>, budget: Option<u32>, measure: MetricFn) -> Vec<FunctionMetric<'s>> {
     let Some(budget) = budget else { return Vec::new() };
     let metrics = |structure: &'s Structure| -> Vec<_> {
@@ -199,7 +201,7 @@ fn grown<'s>(diff: &'s StructureDiff<'_>, budget: Option<u32>, measure: MetricFn
     let mut old = metrics(before);
     let name = |metric: &FunctionMetric<'s>| &metric.function.name;
     let path = |metric: &FunctionMetric<'s>| metric.structure.path(metric.file);
-    // What has not changed is not to blame, though another function may now be a copy of it.
+    // An unchanged function is not to blame, even if another function is now a copy of it.
     let mut unchanged: HashMap<_, Vec<usize>> = HashMap::new();
     for (index, metric) in old.iter().enumerate() {
         unchanged.entry((path(metric), name(metric), metric.function.shape)).or_default().push(index);
@@ -216,7 +218,7 @@ fn grown<'s>(diff: &'s StructureDiff<'_>, budget: Option<u32>, measure: MetricFn
     inherit(&mut new, &mut old, |metric| metric.function.shape);
     inherit(&mut new, &mut old, name);
 
-    // Last, by half of its lines.
+    // Finally, match a new function to an old one that has at least half of its lines.
     let mut holders: HashMap<String, Vec<usize>> = HashMap::new();
     for (index, lines) in lines(&old, change.before).into_iter().enumerate() {
         for line in lines {

@@ -1,4 +1,4 @@
-//! Modules that did not depend on each other in a circle do not begin to.
+//! Finds new import cycles between modules.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -9,7 +9,8 @@ use switchback_perception::{Edge, Structure};
 use crate::RuleCheck;
 use crate::structure_diff::StructureDiff;
 
-/// The shortest cycle of each tangle is looked for among so many of its new imports.
+/// How many of a tangle's new imports are tried when looking for its shortest cycle. A tangle is a group of modules
+/// that all depend on each other.
 const TRIED: usize = 50;
 
 pub fn cycles(diff: &StructureDiff<'_>) -> RuleCheck {
@@ -31,7 +32,7 @@ fn new_cycles(diff: &StructureDiff<'_>) -> Vec<Finding> {
         let chain = imports.into_iter().take(TRIED).filter_map(|import| cycle(after, import)).min_by_key(Vec::len)?;
         let message =
             format!("{} and {} now depend on each other, in a cycle", after.path(chain[0].0), after.path(chain[1].0));
-        // Where nobody has stated a rule, the cycle may be meant.
+        // If the project has no `[architecture]` rules, the cycle may be intended.
         let severity = if diff.rules.settings.is_some() { Severity::Reject } else { Severity::Review };
         let mut finding = diff.finding(&chain, message);
         finding.severity = severity;
@@ -56,7 +57,7 @@ fn were_tangled(diff: &StructureDiff<'_>, from: u32, to: u32) -> bool {
     tangles(from).any(|ours| tangles(to).any(|theirs| ours == theirs))
 }
 
-/// The shortest cycle that starts with an import.
+/// The shortest cycle that starts with the import `first`.
 fn cycle<'s>(structure: &'s Structure, first: (u32, &'s Edge)) -> Option<Vec<(u32, &'s Edge)>> {
     let mut members = HashMap::<u32, Vec<u32>>::new();
     for file in structure.files().filter(|file| structure.tangle(*file) == structure.tangle(first.0)) {

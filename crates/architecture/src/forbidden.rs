@@ -1,4 +1,4 @@
-//! Some code is not to use certain other code, or certain packages.
+//! Finds imports of code or packages that `[[architecture.forbid]]` rules out.
 
 use switchback_events::Severity;
 use switchback_perception::{Edge, ImportTarget, Structure};

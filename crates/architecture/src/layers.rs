@@ -1,4 +1,4 @@
-//! Code does not import from a layer above its own, not even by way of files that are in no layer.
+//! Finds imports from a higher layer, including indirect ones through files that are in no layer.
 
 use switchback_events::Severity;
 use switchback_perception::{Edge, ImportKind, Structure};

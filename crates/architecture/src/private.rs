@@ -1,4 +1,4 @@
-//! A private module is imported only by those that it belongs to.
+//! Finds imports of a private module by code that it does not belong to.
 
 use switchback_events::{RepoPath, Severity};
 use switchback_perception::Structure;
@@ -19,7 +19,8 @@ pub(crate) fn breaches<'s>(rules: ArchitectureRules<'_>, structure: &'s Structur
     breaches.collect()
 }
 
-/// Why `from` may not import `to`, if it may not. A name is only a convention, so it leaves the decision to a person.
+/// Why `from` may not import `to`, and the severity. A module that is private only by its name asks for review, since a
+/// name is just a convention.
 fn objection(rules: ArchitectureRules<'_>, from: &RepoPath, to: &RepoPath) -> Option<(String, Severity)> {
     match rules.architecture().private.iter().find(|rule| rule.paths.matches(to)) {
         Some(rule) if rule.paths.matches(from) || rule.to.matches(from) => None,
@@ -30,7 +31,7 @@ fn objection(rules: ArchitectureRules<'_>, from: &RepoPath, to: &RepoPath) -> Op
     }
 }
 
-/// The folder that holds the last part of `path` that is called `internal` or starts with one underscore.
+/// The directory that contains the last component of `path` that is called `internal` or starts with one underscore.
 fn owner(path: &RepoPath) -> Option<&str> {
     let starts = path.rmatch_indices('/').map(|slash| slash.0 + 1);
     let is_private = |rest: &str| rest.starts_with("internal/") || rest.starts_with('_') && !rest.starts_with("__");

@@ -19,19 +19,19 @@ pub struct ArchitectureRules<'a> {
 
 /// Where a project's source is.
 pub trait SourceLayout: Sync {
-    /// Whether a whole file is tests, or what supports them. No rule applies to it.
+    /// Whether a whole file is tests or test support. No rule applies to such a file.
     fn is_for_tests(&self, path: &RepoPath) -> bool;
 
-    /// A path of the repository, from the project's folder, as patterns are written.
+    /// Makes a repository path relative to the project's directory, which is how patterns are written.
     fn local<'a>(&self, path: &'a RepoPath) -> &'a RepoPath;
 }
 
 /// What one rule has found.
 pub struct RuleCheck {
-    /// The settings give the rule something to check.
+    /// Whether the settings give the rule anything to check.
     pub is_set: bool,
     pub findings: Vec<Finding>,
-    /// What the rule could not see, a sentence each.
+    /// One sentence for each thing that the rule could not check.
     pub unchecked: Vec<String>,
 }
 
@@ -54,18 +54,18 @@ impl<'a> ArchitectureRules<'a> {
         cache.of(state, &|path| self.is_unread(path))
     }
 
-    /// A file's path as patterns have it.
+    /// A file's path relative to the project's directory, for matching against patterns.
     pub fn local(self, structure: &Structure, file: u32) -> &RepoPath {
         self.layout.local(structure.path(file))
     }
 
-    /// Fails if a pattern matches no source file of any of `states`. Its rule would let everything pass.
+    /// Fails if a pattern matches no source file in any of `states`, since its rule would then let everything pass.
     pub fn check_patterns(self, states: &[&State]) -> Result<(), UnmatchedPatterns> {
         let unmatched = self.architecture().unmatched(self.layout, states);
         if unmatched.is_empty() { Ok(()) } else { Err(UnmatchedPatterns(unmatched)) }
     }
 
-    /// How many pairs of a file and what it imports break a rule.
+    /// How many distinct pairs of a file and its import break a rule.
     pub fn count_breaches(self, structure: &Structure) -> usize {
         if self.settings.is_none() {
             return 0;

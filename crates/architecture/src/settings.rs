@@ -59,7 +59,7 @@ pub(crate) struct Share(pub(crate) f64);
 #[schemars(with = "WrittenPatterns")]
 pub struct Patterns {
     written: Vec<String>,
-    /// Two for each: for the path itself, and for what is below it.
+    /// Two globs for each pattern: one for the path itself, and one for everything below it.
     globs: GlobSet,
 }
 
@@ -71,14 +71,14 @@ enum WrittenPatterns {
 }
 
 impl Architecture {
-    /// The index of a path's layer. Of two patterns that match, the longer counts.
+    /// The index of a path's layer. If several patterns match, the longest wins.
     pub(crate) fn layer_of(&self, path: &RepoPath) -> Option<usize> {
         let matches =
             self.layers.iter().enumerate().filter_map(|(at, layer)| Some((layer.longest_match(path)?.len(), at)));
         matches.rev().max_by_key(|matched| matched.0).map(|matched| matched.1)
     }
 
-    /// The patterns that match no source file of any of `states`, each after its key.
+    /// The patterns that match no source file in any of `states`, each described with its settings key.
     pub(crate) fn unmatched(&self, layout: &dyn SourceLayout, states: &[&State]) -> Vec<String> {
         let layers = self.layers.iter().map(|layer| ("layers", layer));
         let forbid = self.forbid.iter().flat_map(|rule| [("forbid.from", &rule.from), ("forbid.to", &rule.to)]);

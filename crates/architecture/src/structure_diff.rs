@@ -1,4 +1,4 @@
-//! A change as the architecture sees it. Debt that the change only moved is not the change's.
+//! A change as the architecture rules see it. A change is not blamed for debt that it only moved.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -14,7 +14,7 @@ use crate::{ArchitectureRules, RuleCheck, unread};
 
 /// The imports and measures of a project before and after a change. Each side is read when it is first needed.
 pub struct StructureDiff<'a> {
-    /// `None` if there is no base, so that all debt is new.
+    /// The change. `None` if there is no base, in which case all debt counts as new.
     pub(crate) change: Option<SourceChange<'a>>,
     pub(crate) state: &'a State,
     pub(crate) rules: ArchitectureRules<'a>,
@@ -32,7 +32,7 @@ pub struct SourceChange<'a> {
     pub files: Vec<FilePair<'a>>,
 }
 
-/// A side is `None` where the file does not exist.
+/// A file before and after the change. A side is `None` if the file does not exist there.
 pub struct FilePair<'a> {
     pub path: &'a RepoPath,
     pub before: Option<FileSide<'a>>,
@@ -42,13 +42,13 @@ pub struct FilePair<'a> {
 #[derive(Clone, Copy)]
 pub struct FileSide<'a> {
     pub bytes: &'a [u8],
-    /// `None` if no language can parse it.
+    /// The parsed file. `None` if no language can parse it.
     pub source: Option<&'a Source>,
 }
 
 /// A chain of imports that breaks a rule.
 pub(crate) struct Breach<'s> {
-    /// Each file with its import. It is not empty.
+    /// Each file in the chain, with the import that leads on from it. Never empty.
     pub(crate) chain: Vec<(u32, &'s Edge)>,
     pub(crate) rule: String,
     pub(crate) severity: Severity,
@@ -93,7 +93,7 @@ impl<'a> StructureDiff<'a> {
         }
     }
 
-    /// Whether any import may have come or gone. If not, the rest of the repository need not be read.
+    /// Whether any import may have been added or removed. If not, the rest of the repository need not be read.
     pub(crate) fn imports_changed(&self) -> bool {
         let changes_imports = |file: &FilePair<'_>| {
             let imports = |side: Option<FileSide<'_>>| Some(Facts::of_ties(side?.source?)?.ties(file.path));
@@ -109,7 +109,7 @@ impl<'a> StructureDiff<'a> {
             .get_or_init(|| self.change.as_ref().is_none_or(|change| change.files.iter().any(changes_imports)))
     }
 
-    /// The paths in the base of what is now at `path`: that one, and those that code has moved from.
+    /// The base's paths for the code that is now at `path`: that same path, and those that code has moved from.
     pub fn origins<'s>(&'s self, path: &'s RepoPath) -> impl Iterator<Item = &'s RepoPath> {
         let all = self.origins.get_or_init(|| self.change.as_ref().map(origins).unwrap_or_default());
         [path].into_iter().chain(all.get(path).into_iter().flatten().copied())
@@ -142,7 +142,7 @@ impl<'a> StructureDiff<'a> {
         breaches.iter().filter_map(finding).collect()
     }
 
-    /// The check of a rule that follows imports, if it `is_set` up. It names what could not be followed.
+    /// Runs the check of a rule that follows imports, if `is_set`. The result also lists what could not be followed.
     pub(crate) fn check_imports(&self, is_set: bool, findings: impl FnOnce() -> Vec<Finding>) -> RuleCheck {
         let mut check = RuleCheck::if_set(is_set, findings);
         if is_set {
@@ -162,7 +162,7 @@ impl<'a> StructureDiff<'a> {
             .any(|file| before.edges(file).iter().any(is_alike))
     }
 
-    /// It stands at the first import of the chain that is new.
+    /// A finding for a chain of imports, placed at the first one that is new.
     pub(crate) fn finding(&self, chain: &[(u32, &Edge)], message: String) -> Finding {
         let after = self.after();
         let (file, edge) = chain.iter().find(|(from, edge)| !self.is_old(*from, edge)).unwrap_or(&chain[0]);
@@ -185,8 +185,8 @@ fn name<'s>(structure: &'s Structure, edge: &'s Edge) -> &'s RepoPath {
     }
 }
 
-/// For each import of a file of `sources` that is a goal or leads to one, the shortest chain. It passes only through
-/// files that are `open`.
+/// The shortest chain for each import in `sources` that is a goal or leads to one. A chain passes only through the
+/// files in `open`.
 pub(crate) fn chains<'s>(
     structure: &'s Structure,
     sources: &[u32],
@@ -223,8 +223,8 @@ pub(crate) fn chains<'s>(
     firsts.map(|first| std::iter::successors(Some(first), onward).collect()).collect()
 }
 
-/// A file comes from another if it has taken a function from it, or if half of what the one lost, or half of what the
-/// other gained, is the same lines.
+/// For each changed file, the files that its code has moved from. A file is an origin if a function moved from it, or
+/// if the moved lines are at least half of what it lost or half of what the other file gained.
 fn origins<'a>(change: &SourceChange<'a>) -> HashMap<&'a RepoPath, Vec<&'a RepoPath>> {
     #[derive(Clone, Copy, PartialEq, Eq, Hash)]
     enum Mark<'t> {
@@ -239,7 +239,7 @@ fn origins<'a>(change: &SourceChange<'a>) -> HashMap<&'a RepoPath, Vec<&'a RepoP
     let mut moves: Vec<[HashSet<Mark<'_>>; 2]> = Vec::new();
     for (file, texts) in change.files.iter().zip(&texts) {
         let [old, new] = [(&file.before, &texts[0]), (&file.after, &texts[1])].map(|(version, text)| {
-            // Its name is all that a short file may keep.
+            // Count the file's name as a line, since that may be all that a short file keeps when it moves.
             let name = version.as_ref().and_then(|_| file.path.rsplit('/').next());
             let lines = text.lines().map(str::trim).filter(|line| line.len() > 3).chain(name).map(Mark::Line);
             let functions =

@@ -1,4 +1,4 @@
-//! The files and imports that the gates of the architecture could not follow. They are named, not taken to pass.
+//! Lists the files and imports that the architecture gates could not follow, so that they are not assumed to pass.
 
 use switchback_events::RepoPath;
 use switchback_languages::Language;
@@ -9,7 +9,7 @@ use crate::structure_diff::StructureDiff;
 const NOT_CODE: &str = "md rst txt adoc json jsonc jsonl json5 toml yaml yml ini cfg conf properties xml lock sum mod work \
 csv tsv sql svg po pot snap golden diff patch log env example pem in typed";
 
-/// A sentence for each kind of gap, about the changed files or, without a change, about all.
+/// One sentence for each kind of gap in the changed files or, without a change, in all files.
 pub(crate) fn gaps(diff: &StructureDiff<'_>) -> Vec<String> {
     let paths: Vec<&RepoPath> = match &diff.change {
         Some(change) => change.files.iter().filter(|file| file.after.is_some()).map(|file| file.path).collect(),
@@ -22,7 +22,7 @@ pub(crate) fn gaps(diff: &StructureDiff<'_>) -> Vec<String> {
     if !unknown.is_empty() {
         gaps.push(format!("not read, since there is no parser for the type of file: {}", listed(&unknown)));
     }
-    // Otherwise the change has touched no import, and the rest of the repository need not be read.
+    // If no import has changed, the rest of the repository need not be read.
     if diff.imports_changed() {
         let after = diff.after();
         let unread = |path: &&RepoPath| Some(format!("{path} ({})", after.why_unread(path)?));

@@ -1,4 +1,4 @@
-//! One checkpoint: its tests are made red and frozen, a search makes them green, and its debt is paid.
+//! Builds one checkpoint: red tests are written and frozen, a search makes them green, and refactoring clears the debt.
 
 mod red_tests;
 
@@ -21,20 +21,21 @@ use crate::obstacle::{ClosestAttempt, Obstacle};
 use crate::plan::PlanStep;
 use crate::refactor::{StateWithDebt, refactor};
 
-/// One try at a checkpoint gets its share of the calls that are left, within these bounds.
+/// The fewest and the most worker calls for one try at a checkpoint. Within these, it gets its share of the calls left.
 const CALLS: (usize, usize) = (10, 24);
-/// For one search for a refactoring.
+/// The most worker calls for one search for a refactoring.
 const REFACTORING_CALLS: usize = 4;
 
-/// All that the checkpoints of one build share.
+/// The state that all the checkpoints of one build share.
 pub(crate) struct BuildContext<'a> {
     session: &'a Session<'a>,
     suite: &'a Suite,
     index: &'a CodeIndex,
     agent_sandbox: Option<Sandbox>,
-    /// The plan's path, if it is in the repository. Editing it changes no state.
+    /// The plan's path, if it is in the repository. The file is left out of a state's hash, so editing it changes
+    /// nothing.
     plan: Option<String>,
-    /// A path in the language of the build.
+    /// An example source path, which identifies the language of the build.
     example: Option<RepoPathBuf>,
     /// The path and text of each checkpoint's tests.
     tests: Mutex<HashMap<Digest, (RepoPathBuf, String)>>,
@@ -43,9 +44,9 @@ pub(crate) struct BuildContext<'a> {
 
 #[derive(Default)]
 struct SearchRecord {
-    /// How many each checkpoint has had.
+    /// How many worker calls each checkpoint has used.
     calls: HashMap<Digest, usize>,
-    /// What the search that is under way has logged.
+    /// The best accepted state that the current search has reported.
     best: Option<AcceptedState>,
     closest: Option<ClosestAttempt>,
     is_short_of_money: bool,
@@ -73,7 +74,7 @@ impl<'a> BuildContext<'a> {
         ends.into_iter().find(|end| end.0).map(|end| end.1)
     }
 
-    /// The finished checkpoints of an earlier process, if the user has since written them into the work tree.
+    /// The checkpoints that an earlier process finished, if the user has since applied them to the work tree.
     pub(crate) fn applied(&self, steps: &[PlanStep]) -> Result<Vec<FinishedCheckpoint>> {
         let run = self.session.log.run().clone();
         let state = State::of(self.suite.base().base().clone());
@@ -96,7 +97,9 @@ impl<'a> BuildContext<'a> {
         finished.map(finished_checkpoint).collect()
     }
 
-    /// `brief` is all that workers are told of the checkpoint, and `left` is how many there are from it on.
+    /// Builds one checkpoint on top of `from`, or returns the obstacle that blocks it. `brief` is all that workers are
+    /// told about it, `spent` holds solutions not to repeat, and `left` counts the remaining checkpoints, including
+    /// this one.
     pub(crate) fn build_checkpoint(
         &self,
         step: &PlanStep,
@@ -249,7 +252,8 @@ impl<'a> BuildContext<'a> {
         }
     }
 
-    /// A search's own result is not the build's.
+    /// Logs a search's event. Its best and closest states are kept in memory instead, since they are not the result of
+    /// the whole build.
     fn log(&self, event: Event) -> Result<()> {
         match event {
             Event::Best(best) => self.memory.lock().best = Some(best),
@@ -266,7 +270,7 @@ impl<'a> BuildContext<'a> {
     }
 }
 
-/// The state that the judge has accepted, as a descendant of the one that the search began in.
+/// Rebuilds the state that the judge accepted, as a descendant of `start`, where the search began.
 fn with_files(suite: &Suite, start: &State, best: &AcceptedState) -> Option<State> {
     let whole = suite.base().changed(&best.files)?;
     start.changed(&start.changes_to(&whole))

@@ -1,4 +1,4 @@
-//! The order of the checkpoints, the stops for a person, and the way back from one that is blocked.
+//! Runs the checkpoints in order, stops when a person has to decide, and backtracks when one is blocked.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
@@ -18,21 +18,21 @@ use crate::plan::PlanStep;
 use crate::planning::read_or_write_plan;
 use crate::scaffold;
 
-/// A finished checkpoint, and the project as it then is.
+/// A finished checkpoint, and the state of the project after it.
 #[derive(Clone)]
 pub(crate) struct FinishedCheckpoint {
     pub(crate) solution: Solution,
     pub(crate) state: State,
 }
 
-/// The way back from the furthest checkpoint that could not be reached.
+/// The progress of backtracking from the furthest blocked checkpoint.
 struct Backtrack {
     obstacle: Obstacle,
-    /// The checkpoints before it, as they first were.
+    /// The checkpoints before the blocked one, with their original solutions.
     trunk: Vec<FinishedCheckpoint>,
-    /// Those that are still to be solved in another way.
+    /// The indices of the checkpoints that are still to be solved in another way.
     pending: VecDeque<usize>,
-    /// The one that is being solved anew, and for each the solutions that have not helped.
+    /// The index of the checkpoint that is being solved again. `spent` has each one's solutions that did not help.
     current: usize,
     spent: HashMap<usize, Vec<State>>,
 }
@@ -105,7 +105,7 @@ pub fn build(session: &Session<'_>, options: &BuildOptions) -> Result<()> {
             session.finish(stop, branch)
         }
         Err(_) if session.deadline.is_cancelled() => session.finish(Stop::OutOfTime, branch),
-        // A worker that breaks late does not take away what was finished before.
+        // If a worker breaks late, keep the checkpoints that are already finished.
         Err(error) if !best.is_empty() => {
             session
                 .log
@@ -116,7 +116,7 @@ pub fn build(session: &Session<'_>, options: &BuildOptions) -> Result<()> {
     }
 }
 
-/// `best` becomes the longest row of finished checkpoints.
+/// Builds the checkpoints in order, and returns why it stopped. `best` receives the longest chain of finished ones.
 fn run_checkpoints(
     session: &Session<'_>,
     context: &BuildContext<'_>,
@@ -193,7 +193,7 @@ fn run_checkpoints(
     }
 }
 
-/// What a person has to decide before a solution counts, if anything.
+/// The approval that a person has to give before a solution counts, if one is needed.
 fn approval_needed(session: &Session<'_>, step: &PlanStep, solution: &Solution) -> Option<Waiting> {
     let approval = &session.config.approval;
     let needs_a_person =

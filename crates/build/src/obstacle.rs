@@ -1,4 +1,4 @@
-//! Why a checkpoint was not reached, and which earlier ones may be to blame.
+//! Explains why a checkpoint is blocked, and picks the earlier checkpoints that may be to blame.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::LazyLock;
@@ -11,18 +11,18 @@ use switchback_text as text;
 use crate::checkpoints::FinishedCheckpoint;
 use crate::plan::PlanStep;
 
-/// A checkpoint that cannot be reached sends the build back so many times.
+/// The most times that a blocked checkpoint sends the build back to an earlier one.
 const MOST_RETREATS: usize = 3;
 
 #[derive(Clone)]
 pub(crate) struct Obstacle {
     pub(crate) why: String,
     pub(crate) red: Vec<RedResult>,
-    /// The text of its tests and of their failures. `None` if no other code could help.
+    /// The text of the checkpoint's tests, and the paths in their traces. `None` if changing earlier code cannot help.
     clues: Option<String>,
 }
 
-/// The state that got nearest to a solution, in words.
+/// A description of the state that came closest to a solution.
 pub(crate) struct ClosestAttempt {
     pub(crate) text: String,
     pub(crate) breaks_tests: bool,
@@ -33,7 +33,8 @@ impl Obstacle {
         Self { why, red: Vec::new(), clues: None }
     }
 
-    /// `best` is what the judge accepted in part, and `unpaid` what stood against the last solution that was green.
+    /// The obstacle after a failed search. `best` is the partial fix that the judge accepted, if any, and `unpaid`
+    /// lists the objections to the last green solution.
     pub(crate) fn of_search(
         start: &Baseline,
         tests: &[RepoPathBuf],
@@ -74,8 +75,8 @@ impl Obstacle {
         Self { why: [&why, advice].join(". ").trim_end_matches([' ', '.']).into(), red, clues }
     }
 
-    /// The checkpoints to try anew, in order. First come the earlier ones that wrote code which this one touches, or
-    /// else the one before it; then this one itself.
+    /// The indices of the checkpoints to try again, in order. First come the earlier ones that wrote code which this
+    /// one touches, or else the previous one; then this checkpoint itself.
     pub(crate) fn ways_out(&self, step: &PlanStep, chain: &[FinishedCheckpoint]) -> VecDeque<usize> {
         let Some(clues) = &self.clues else { return VecDeque::new() };
         let words: HashSet<_> = clues.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
@@ -98,7 +99,8 @@ impl Obstacle {
     }
 }
 
-/// Two assertions that want different literals from one call of a function with literal arguments. One is in `ours`.
+/// Describes two assertions that expect different literals from the same call with literal arguments, if there are any.
+/// At least one of them must be in a file of `ours`.
 fn contradiction<'a>(files: impl Iterator<Item = (&'a RepoPath, String)>, ours: &[RepoPathBuf]) -> Option<String> {
     static CLAIM: LazyLock<Regex> = LazyLock::new(|| {
         let literal = r#"(?:"[^"]*"|'[^']*'|True|False|None|true|false|null|[-\d.,\[\] ])+"#;

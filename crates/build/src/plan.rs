@@ -1,4 +1,4 @@
-//! The plan as a file: Markdown that a person can read, edit, or write from nothing.
+//! The plan file: Markdown that a person can read, edit, or write from scratch.
 
 mod step;
 
@@ -18,12 +18,12 @@ pub(crate) const EXAMPLE: &str = "## 1. A short title\n\nGoal: what this step ad
     - one fact that a test can check, with exact names and values\n- another\n";
 
 pub struct Plan {
-    /// In the order in which they are built.
+    /// The checkpoints, in the order in which they are built.
     pub(crate) steps: Vec<PlanStep>,
     pub(crate) text: String,
 }
 
-/// A line's number, what is wrong there, and what to do.
+/// An error in a plan: the line number, what is wrong, and a hint.
 type Mistake = (usize, String, &'static str);
 
 impl Plan {
@@ -94,7 +94,7 @@ pub(crate) struct Section<'a> {
     lines: Vec<(usize, &'a str, bool)>,
 }
 
-/// The text before the first heading of that level, and then each section.
+/// Splits `text` at the headings of `level`. The first section is the text before any such heading.
 pub(crate) fn sections(text: &str, level: usize) -> Vec<Section<'_>> {
     let mut sections = vec![Section::default()];
     let fenced = fenced_blocks(text);
@@ -106,7 +106,7 @@ pub(crate) fn sections(text: &str, level: usize) -> Vec<Section<'_>> {
             .get(fenced.partition_point(|block| block.end <= line_start))
             .is_some_and(|block| block.start < line_end);
         let line = line.trim_end_matches(['\r', '\n']);
-        // People also type `##Title`, which is no heading to a Markdown parser.
+        // Also accept `##Title`, which people type although Markdown does not count it as a heading.
         let rest = line.trim().trim_start_matches('#');
         let marks = line.trim().len() - rest.len();
         match sections.last_mut() {
@@ -121,14 +121,15 @@ pub(crate) fn sections(text: &str, level: usize) -> Vec<Section<'_>> {
     sections
 }
 
-/// The bytes of each fenced block of code, with its fences, in order.
+/// The byte range of each fenced code block, including its fences, in order.
 fn fenced_blocks(text: &str) -> Vec<Range<usize>> {
     let events = Parser::new(text).into_offset_iter();
     let blocks = events.filter(|(event, _)| matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_)))));
     blocks.map(|(_, bytes)| bytes).collect()
 }
 
-/// Each checkpoint comes after those that it needs, and one with an open question as late as it can.
+/// Sorts the checkpoints so that each comes after those that it needs, and those with open questions come as late as
+/// possible.
 fn ordered(steps: Vec<PlanStep>) -> Result<Vec<PlanStep>, Mistake> {
     let mut needs = Vec::new();
     for (at, step) in steps.iter().enumerate() {
@@ -147,7 +148,7 @@ fn ordered(steps: Vec<PlanStep>) -> Result<Vec<PlanStep>, Mistake> {
                 "name one by its number or its title",
             ))
         };
-        // One that says it waits for this one is not waited for.
+        // By default a checkpoint follows the nearest one above it, skipping any whose `After:` points further down.
         let above = (0..at).rfind(|earlier| {
             steps[*earlier].after.iter().flatten().all(|name| find(name).is_ok_and(|found| found < *earlier))
         });

@@ -1,4 +1,4 @@
-//! From a spec to a design doc, and from both to a plan.
+//! Makes a design doc from a spec, and a plan from both.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ use switchback_workers::{Reply, TaskRequest};
 
 use crate::plan::{EXAMPLE, Plan, PlanStep, sections};
 
-/// So many plans are asked of each worker.
+/// How many times each worker is asked for a plan.
 const TRIES: u32 = 3;
 const MAP_TOKENS: usize = 1000;
 /// Where an agent writes the plan, in its own copy.
@@ -28,7 +28,8 @@ const AGENTS_FILE: &str = "switchback-plan.md";
 const HEAD: &str = "# Plan\n\nEach `##` heading is a checkpoint, and each list item an acceptance criterion. `After:` changes the order, and \
     `Tests:`\nnames tests of your own. A checkpoint with a `Question:` waits for its `Answer:`.\n\n";
 
-/// The plan in the run's file. It is written first if there is none, or if a person has rejected what is there.
+/// Reads the run's plan, and returns it with its path. The plan is written first if there is none, or if a person has
+/// rejected the existing one.
 pub(crate) fn read_or_write_plan(
     session: &Session<'_>,
     options: &BuildOptions,
@@ -38,7 +39,7 @@ pub(crate) fn read_or_write_plan(
     let old = path.exists().then(|| Plan::read(&path)).transpose()?;
     let mut refusals = session.log.run().decisions.clone();
     refusals.retain(|refusal| refusal.about == Subject::Plan && !refusal.approved);
-    // A file that the user has named may be their own work.
+    // Never overwrite a file that the user has named, since it may be their own work.
     if let Some(plan) =
         old.filter(|plan| options.plan.is_some() || refusals.iter().all(|refusal| refusal.state != plan.digest()))
     {
@@ -152,7 +153,7 @@ fn render(steps: &[PlanStep]) -> String {
     steps.iter().zip(1..).map(|(step, number)| step.render(number)).collect()
 }
 
-/// A worker answers in the plan's own form, or with `{"checkpoints": […]}`.
+/// Parses a worker's reply, which is either a Markdown plan or `{"checkpoints": […]}`.
 fn steps_in(reply: &str, spec: &str, tree: &State) -> Result<Vec<PlanStep>, String> {
     let reply = reply.trim();
     let bare = reply.strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```")).unwrap_or(reply);
@@ -163,9 +164,10 @@ fn steps_in(reply: &str, spec: &str, tree: &State) -> Result<Vec<PlanStep>, Stri
     let mut steps =
         Plan::parse(&listed.map_or(bare.into(), |listed| render(&listed))).map_err(|mistake| mistake.1)?.steps;
     for step in &mut steps {
-        // Only a person answers a question, and a runner would not find every test file that a planner names.
+        // Only a person may answer a question. Test files that do not exist are dropped below, since a runner would not
+        // find every one that a planner names.
         step.answer.clear();
-        // A test writer who is shown a solution writes tests that suit it.
+        // Drop code blocks that are not from the spec: a test writer that sees a solution writes tests to suit it.
         for text in step.criteria.iter_mut().chain([&mut step.goal]) {
             let is_given =
                 |(at, part): &(usize, &str)| at % 2 == 0 || part.lines().skip(1).all(|line| spec.contains(line.trim()));
@@ -181,7 +183,7 @@ fn steps_in(reply: &str, spec: &str, tree: &State) -> Result<Vec<PlanStep>, Stri
     crate::scaffold::example(tree, &steps, spec).map(|_| steps).ok_or("it names no source file".into())
 }
 
-/// A checkpoint for each section of the spec that asks for something.
+/// A fallback plan, with one checkpoint for each section of the spec that asks for something.
 fn outline(spec: &str) -> Vec<PlanStep> {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         [r"(?i)^(overview|background|summary|motivation|intro|non-?goals?|out of scope|open questions?|notes|references)", r"[\w./-]+\.\w+"]
@@ -232,8 +234,8 @@ fn outline(spec: &str) -> Vec<PlanStep> {
     steps
 }
 
-/// What the spec itself marks as undecided becomes a question of the checkpoint that has most words in common with
-/// it, unless the planner has asked about it.
+/// Turns each line that the spec marks as undecided into a question, unless the planner has already asked it. The
+/// question goes to the checkpoint that has the most words in common with the line.
 fn flag_open_decisions(spec: &str, steps: &mut [PlanStep]) {
     static OPEN: LazyLock<Regex> = LazyLock::new(|| {
         let marks = r"\b(TBD|TBC|tbd|TODO:)|\?\?\?|(?i)\b(to be (decided|determined)|undecided|not (yet |been )*decided|haven't decided|open question)";

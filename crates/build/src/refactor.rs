@@ -1,4 +1,4 @@
-//! Looks for a form of a green state that has less debt, and is still green.
+//! Refactors a green state so that it has less debt and stays green.
 
 use switchback_cancel::Cancel;
 use switchback_environment::EnvironmentParts;
@@ -9,15 +9,16 @@ use switchback_languages::{NodeKind, Source};
 use switchback_state::State;
 use switchback_workers::Reply;
 
-/// A state that the judge has passed, but for its debt.
+/// A state that the judge has accepted, apart from its debt.
 pub(crate) struct StateWithDebt {
     pub(crate) state: State,
     pub(crate) best: AcceptedState,
     pub(crate) debt: Vec<Finding>,
 }
 
-/// Each call is about the state with the least debt so far. It goes through the findings, through a finding's
-/// function and its file, and through the workers. `rules` has the gates that find debt, and `setup` the others.
+/// Asks workers to reduce the debt of `held`, and returns the state with the least debt. Each call is about the best
+/// state so far. The calls rotate through the findings, alternate between a finding's function and its file, and move
+/// on through the workers. `rules` has the gates that find debt, and the judge in `setup` has the others.
 pub(crate) fn refactor(
     setup: &EnvironmentParts<'_>,
     rules: &Rules,

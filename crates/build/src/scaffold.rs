@@ -1,4 +1,4 @@
-//! Where code goes when a project or a plan does not say, and the least that a first test needs in order to run.
+//! Chooses where code goes when neither the project nor the plan says, and sets up the minimum that a first test needs.
 
 use std::collections::BTreeSet;
 
@@ -12,8 +12,8 @@ use switchback_state::State;
 
 use crate::plan::PlanStep;
 
-/// A source file that stands for the build's language: one that is planned, one that is there, or a made-up one in
-/// the language that `words` name.
+/// A source path that identifies the build's language: a planned file, an existing file, or a made-up one in the
+/// language that `words` mention.
 pub(crate) fn example(tree: &State, steps: &[PlanStep], words: &str) -> Option<RepoPathBuf> {
     let planned = steps.iter().flat_map(|step| step.files.iter().chain(&step.tests)).map(|path| RepoPath::new(path));
     let mut namings = LANGUAGES.iter().flat_map(|language| language.scaffold.named_by);
@@ -66,8 +66,8 @@ pub(crate) fn with_parents(state: &State, mut files: Vec<RepoPathBuf>) -> Vec<Re
     files
 }
 
-/// For a checkpoint that names no file: those that its tests import, whether they are there or are what the tests
-/// miss. `example` stands in where a language imports no single file.
+/// The source files for a checkpoint that names none: those that its tests import, whether or not they exist yet.
+/// `example` is used for a language whose imports do not name single files.
 pub(crate) fn files_for(red: &Baseline, tests: &[RepoPathBuf], example: &RepoPath) -> Vec<RepoPathBuf> {
     let state = &red.state;
     let said = String::from_iter(red.report.failures().map(|entry| &*entry.1.message));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-/// A request to stop, which everything that waits polls at least every 50 ms.
+/// A cancellation token. Everything that waits polls it at least every 50 ms.
 #[derive(Debug, Clone, Default)]
 pub struct Cancel {
     flag: Arc<AtomicBool>,
@@ -21,7 +21,7 @@ pub struct Cancel {
 pub struct Cancelled;
 
 impl Cancel {
-    /// `value`, unless the work that made it may have been cut short.
+    /// Returns `value`, or an error if the token has fired, since the work that made it may then be incomplete.
     pub fn unless_cancelled<T>(&self, value: T) -> Result<T, Cancelled> {
         if self.is_cancelled() { Err(Cancelled) } else { Ok(value) }
     }

@@ -1,4 +1,4 @@
-//! All that is known about a state that the search has gone to.
+//! The analysis of a state that the search has visited: its test results, coverage and ranked suspects.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -29,7 +29,7 @@ pub struct StateAnalysis {
     /// What the red tests were seen to load and read.
     pub inputs: Inputs,
     coverage: Coverage,
-    /// The files of a checkpoint that nothing has been written in yet.
+    /// The checkpoint's planned files that have not been changed yet.
     pub(crate) unwritten: Vec<RepoPathBuf>,
 }
 
@@ -47,7 +47,7 @@ impl StateAnalysis {
         }
     }
 
-    /// Ranks suspects by a text alone.
+    /// An analysis that ranks up to `most` suspects from `text` alone, without running any test.
     pub fn of_text(test_layout: &TestLayout, index: &CodeIndex, state: &State, text: &str, most: usize) -> Self {
         Self::new(state).ranked(test_layout, index, text, most)
     }
@@ -65,7 +65,7 @@ impl StateAnalysis {
         judge.suite.warm(state, cancel)?;
         let report = match state.id() == baseline.state.id() {
             true => baseline.report.clone(),
-            // What still hangs is known to, and is not waited for again at such length.
+            // A test that still hangs is already known to hang, so it gets a shorter timeout.
             false => judge.suite.run(
                 state,
                 &TestPlan::whole(baseline.timeouts.at_least(TimeLimit::seconds(2, 6))),
@@ -96,7 +96,7 @@ impl StateAnalysis {
         TestPlan { tests: plan.tests.filter(|_| judge.baseline.independent), ..plan }
     }
 
-    /// Runs the red tests by themselves, so that all that is read is read for them.
+    /// Records what the red tests load and read. They run alone, so that nothing that other tests read is included.
     fn watch(&self, judge: &Judge<'_>, cancel: &Cancel) -> Result<Inputs> {
         let ends = |id: &&TestId| {
             !matches!(self.report.failure(id).map(|failure| failure.kind), Some(FailureKind::Hung { .. }))
@@ -106,7 +106,7 @@ impl StateAnalysis {
             return Ok(Inputs::default());
         }
         let mut inputs = judge.suite.watch(&self.state, self.plan(judge, red.into_iter()), cancel)?;
-        // The tools read these, not the code.
+        // Lock files and tool settings are read by the tools, not by the code under test.
         let of_tools = LANGUAGES
             .iter()
             .flat_map(|language| [language.manifests.lock_files, language.manifests.tool_files])
@@ -117,7 +117,8 @@ impl StateAnalysis {
         Ok(inputs)
     }
 
-    /// Adds the variables that the first suspects name. Only Python's tests report those that they really read.
+    /// Adds the environment variables that the top suspects mention. Only Python's runners report which ones the tests
+    /// really read.
     fn add_variables(&mut self, judge: &Judge<'_>, index: &CodeIndex) {
         static READ: LazyLock<Regex> = LazyLock::new(|| {
             let pattern = r#"(?:process\.env(?:\.|\[["'])|(?:env::var(?:_os)?|Getenv|LookupEnv|System\.getenv)\(")([A-Za-z0-9_]+)"#;
@@ -140,7 +141,7 @@ impl StateAnalysis {
         Self { suspects: rank(index, &self.state, &evidence, most), ..self }
     }
 
-    /// The user's text, with what the red tests say.
+    /// The user's text, combined with the red tests' failures.
     pub fn described(&self, text: &str) -> String {
         described(text, &self.red_tests(self.red.iter()))
     }
@@ -153,7 +154,7 @@ impl StateAnalysis {
         self.red.iter().any(|id| self.coverage.named.get(id).is_some_and(|lines| !lines.is_empty()))
     }
 
-    /// Whether a test runs any of a node, or fails in it. `None` if there is no telling.
+    /// Whether a test runs any line of a node, or fails in it. `None` if the test has no coverage to tell by.
     pub(crate) fn reaches(&self, test: &TestId, found: &FoundNode) -> Option<bool> {
         let path = &found.source.path;
         let lines = &found.node().lines;
@@ -176,13 +177,14 @@ impl StateAnalysis {
         red
     }
 
-    /// A few of [`StateAnalysis::red_for`] that are quick to run: what a candidate meets before it has shown any promise.
+    /// A quick sample of [`StateAnalysis::red_for`]. A candidate is tried on these tests first, and on the rest only if
+    /// it shows promise.
     pub(crate) fn first_red_for(&self, found: Option<&FoundNode>) -> Vec<&TestId> {
         let cost = |id: &TestId| (self.report.tests[id].doc, self.report.tests[id].took.wall);
         let mut red = self.red_for(found);
         let (doc, took) = red.iter().map(|id| cost(id)).min().unwrap_or_default();
         red.retain(|id| cost(id) <= (doc, took * 2 + Duration::from_millis(100)));
-        // Cases of one test tend to stand together, so they are taken from all along the list.
+        // The cases of one test tend to be adjacent, so sample evenly along the list.
         red.iter().copied().step_by(red.len().div_ceil(FIRST_RED).max(1)).collect()
     }
 

@@ -1,4 +1,4 @@
-//! What changes when a search builds something new, in place of mending what is there.
+//! Adapts a search to building a new feature, rather than fixing existing code.
 
 use switchback_events::{NodeId, RepoPathBuf};
 use switchback_languages::Source;
@@ -8,22 +8,22 @@ use switchback_text as text;
 
 use crate::StateAnalysis;
 
-/// In bytes, of one file of tests.
+/// The most bytes of one test file that a worker is shown.
 const LONGEST_TESTS: usize = 12_000;
 
-/// One checkpoint.
+/// The work that one checkpoint of a build gives to a search.
 #[derive(Default)]
 pub struct Assignment {
-    /// The files that it is planned in, whether or not they exist.
+    /// The files that the plan names for the checkpoint, whether or not they exist.
     pub files: Vec<RepoPathBuf>,
-    /// The files of its tests.
+    /// The files that hold the checkpoint's tests.
     pub tests: Vec<RepoPathBuf>,
-    /// Solutions that are known, and are not wanted.
+    /// Solutions that were found earlier and discarded, which the search must not offer again.
     pub spent: Vec<State>,
 }
 
 impl Assignment {
-    /// Makes each planned file a suspect as a whole. Those that nothing has been written in since `start` come first.
+    /// Makes each planned file a suspect as a whole. Files that are unchanged since `start` come first.
     pub(crate) fn direct(&self, analysis: &mut StateAnalysis, index: &CodeIndex, start: &State) {
         let state = analysis.state.clone();
         let written = start.differences(&state);
@@ -31,7 +31,7 @@ impl Assignment {
         analysis.unwritten = self.files.iter().filter(|path| !written.contains(&***path)).cloned().collect();
         for suspect in &mut analysis.suspects {
             let is_planned = self.files.contains(&suspect.node.path) || written.contains(&*suspect.node.path);
-            // Tests that cannot load miss something, and no function that is there will supply it.
+            // Tests that cannot load need something that does not exist yet, so no existing function is the cause.
             suspect.score *= if is_planned && !(is_stuck_loading && written.is_empty()) { 0.8 } else { 0.2 };
         }
         let files = self.files.iter().filter_map(|path| {
@@ -52,7 +52,8 @@ impl Assignment {
         analysis.suspects.sort_by(|a, b| b.score.total_cmp(&a.score));
     }
 
-    /// The tests, since those that cannot load show nothing of themselves, and the definitions around.
+    /// Context for a worker: the tests' source, since a test that cannot load has no trace to show it, and the nearby
+    /// definitions.
     pub(crate) fn context(&self, index: &CodeIndex, state: &State, budget: usize) -> String {
         let tests = self.tests.iter().filter_map(|path| {
             Some(format!(
@@ -63,7 +64,7 @@ impl Assignment {
         tests.chain([self.surroundings(index, state, budget)]).collect()
     }
 
-    /// The headings of the definitions in and around the planned files.
+    /// The signatures of the definitions in and around the planned files.
     pub fn surroundings(&self, index: &CodeIndex, state: &State, budget: usize) -> String {
         let focus = Focus { files: self.files.clone(), ..Focus::default() };
         let graph = index.graph(state);

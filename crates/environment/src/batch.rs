@@ -1,5 +1,5 @@
-//! Compiles many candidates for one function at once. Their bodies go side by side in one build, which then runs once
-//! for each. That can only rule a candidate out; any other gets the usual look, built by itself.
+//! Compiles many candidates for one function at once. All their bodies go into one build, which is then run once for
+//! each. This can only rule a candidate out; the others get the usual quick run, each with its own build.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::{Range, RangeInclusive};
@@ -17,15 +17,17 @@ use switchback_workers::Proposal;
 use crate::analysis::StateAnalysis;
 use crate::screen::{ScreenedState, Screening};
 
-/// The first build is small, since the fix is often among the first few. Each is twice the last, up to the largest.
+/// The number of candidates in the first and in the largest build. The first is small, since the fix is often among the
+/// first few candidates, and each later build is twice the size.
 const SIZES: (usize, usize) = (32, 128);
-/// The compiler stops at the first kind of error that it finds, so it takes a few builds to shed them all.
+/// The most builds of one batch. The compiler stops at the first kind of error that it finds, so it takes a few builds
+/// to remove every candidate that does not compile.
 const MOST_BUILDS: usize = 5;
 
 pub(crate) struct SharedBuilds(Mutex<SharedBuildQueue>);
 
 struct SharedBuildQueue {
-    /// Not tried yet, smallest first.
+    /// The candidates that have not been tried yet, smallest first.
     waiting: VecDeque<Vec<Edit>>,
     findings: HashMap<Vec<Edit>, Screening>,
     size: usize,
@@ -37,7 +39,8 @@ impl SharedBuilds {
         Self(Mutex::new(SharedBuildQueue { waiting, findings: HashMap::new(), size: SIZES.0 }))
     }
 
-    /// `None` if the candidate that `edits` make has to be looked at by itself.
+    /// The result of a shared build for the candidate that `edits` make. `None` if the build did not rule it out, so
+    /// that it needs a quick run of its own.
     pub(crate) fn rule_out(
         &self,
         judge: &Judge<'_>,
@@ -112,7 +115,7 @@ impl<'a> VariedFunction<'a> {
         Some((edits, text[body.start..].to_vec()))
     }
 
-    /// The state that holds each variant and then the unchanged body, and the lines of each.
+    /// Builds a state whose function holds every variant and then the unchanged body. Also returns each one's lines.
     fn merge(&self, variants: &[Variant]) -> Option<(State, Vec<RangeInclusive<usize>>)> {
         let unchanged = self.source.bytes[self.body.clone()].to_vec();
         let bodies: Vec<_> = variants.iter().map(|(_, text)| text.clone()).chain([unchanged]).collect();
@@ -125,8 +128,8 @@ impl<'a> VariedFunction<'a> {
         Some((self.parent.state.edit(&[edit]).ok()?, lines))
     }
 
-    /// Whether the unchanged body, which runs last, fails as it did: then neither this form nor the runs before it
-    /// change a result. Under a shorter limit, a hang may stand for one that the parent has too.
+    /// Whether the unchanged body, which runs last, fails as it did on the parent. If so, neither the shared build nor
+    /// the earlier runs have distorted the results. Hangs compare as equal, since the timeout here is shorter.
     fn is_faithful(&self, last: &Report) -> bool {
         let manner = |failure: &Failure| match failure.kind {
             FailureKind::Hung { .. } => None,
@@ -136,7 +139,8 @@ impl<'a> VariedFunction<'a> {
         ran.into_iter().all(|id| last.failure(id).map(manner) == self.parent.report.failure(id).map(manner))
     }
 
-    /// `None` if these candidates cannot be tried together after all.
+    /// Builds and runs `group` together, and returns the results of the candidates that are ruled out. `None` if the
+    /// candidates cannot be tried together after all.
     fn run(&self, group: Vec<Vec<Edit>>, cancel: &Cancel) -> Result<Option<HashMap<Vec<Edit>, Screening>>> {
         let mut variants: Vec<_> = group.into_iter().filter_map(|edits| self.variant(edits)).collect();
         let mut findings = HashMap::new();

@@ -1,4 +1,4 @@
-//! Which lines each test runs. Python's runners measure that themselves, and any other command gets [`marks`].
+//! Measures which lines each test runs. Python's runners do that themselves; for other runners, see [`marks`].
 
 mod marks;
 
@@ -15,13 +15,13 @@ use switchback_runners::{Lines, Mode, TestPlan};
 use self::marks::MarkedState;
 use crate::StateAnalysis;
 
-/// All red tests are measured, and as many green ones as take this long without it.
+/// The time budget for green tests, going by how long they take without coverage. Red tests are always measured.
 const GREEN_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct Coverage {
     pub(crate) named: BTreeMap<TestId, Lines>,
-    /// Of green tests whose names are not known.
+    /// The coverage of green tests whose names are not known.
     pub(crate) nameless: Vec<Lines>,
 }
 
@@ -35,7 +35,7 @@ pub(crate) fn measure(
     let report = &analysis.report;
     let result = |id: &TestId| &report.tests[id];
     let red: Vec<_> = analysis.red.iter().filter(|id| !result(id).group).collect();
-    // The green tests beside a red one tell most about what sets it apart.
+    // Green tests in the same file as a red one show best what is different about it, so they go first.
     let file = |id: &TestId| result(id).place.as_ref().map(|place| &place.path);
     let mut green: Vec<_> = report.green().filter(|id| !result(id).doc).collect();
     green.sort_by_cached_key(|id| {

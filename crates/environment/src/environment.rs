@@ -1,4 +1,4 @@
-//! The state of one run, and the checking of its actions. The modules below carry them out.
+//! Holds the state of one run and validates its actions. The submodules carry the actions out.
 
 mod asking;
 mod judging;
@@ -33,28 +33,28 @@ const LARGEST_NODE: usize = 48 << 10;
 pub struct EnvironmentParts<'a> {
     pub judge: &'a Judge<'a>,
     pub index: &'a CodeIndex,
-    /// The cheapest first.
+    /// The workers, cheapest first.
     pub workers: &'a [Box<dyn Worker>],
     pub worker_calls: &'a WorkerCalls<'a>,
-    /// Where agents work, if there are any.
+    /// The sandbox in which agents work, if any worker is an agent.
     pub agent_sandbox: Option<&'a Sandbox>,
     /// What the user said about the bug.
     pub text: &'a str,
-    /// If there is one, the text describes that and no bug.
+    /// The checkpoint to build, if this search is part of a build. `text` then describes it, rather than a bug.
     pub assignment: Option<&'a Assignment>,
-    /// If there are any, they have the last word on a submitted state.
+    /// Hidden tests, if any. A submitted state is then judged with them.
     pub hidden_tests: Option<HiddenTests<'a>>,
-    /// For the context of a worker's request, in bytes.
+    /// The size limit for the context in a worker's request, in bytes.
     pub context_bytes: usize,
     /// How long measuring one state's coverage may take.
     pub coverage_time: Duration,
 }
 
-/// Tests that no state has, so that neither a policy nor its code can read them.
+/// Tests that are kept out of every state, so that neither a policy nor the code that it writes can read them.
 #[derive(Clone, Copy)]
 pub struct HiddenTests<'a> {
     pub files: &'a FileContents,
-    /// Its baseline has those files.
+    /// A judge whose baseline includes `files`.
     pub judge: &'a Judge<'a>,
 }
 
@@ -63,9 +63,9 @@ pub struct Environment<'a> {
     parts: EnvironmentParts<'a>,
     index: &'a CodeIndex,
     screen: Arc<Screener<'a>>,
-    /// What quick looks have found, in this run and in earlier ones.
+    /// A cache of quick-run results, shared with earlier runs.
     findings: Arc<ResultCache>,
-    /// A fork adds nothing to those, since there can be any number of forks.
+    /// Whether this is a fork. Forks do not add to `findings`, since there can be any number of them.
     is_fork: bool,
     tree: Mutex<Explored>,
 }
@@ -73,11 +73,11 @@ pub struct Environment<'a> {
 /// What the actions so far have found.
 #[derive(Clone, Default)]
 struct Explored {
-    /// The states that can be gone to. A template's that was no better than its parent is not kept.
+    /// The states that the policy can go to. A template's state is not kept if it was no better than its parent.
     states: StateTree<KnownState>,
     /// Every state that has been tested, kept or not.
     tested: HashSet<StateId>,
-    /// The first state of each shape that a metered worker has led to.
+    /// The first state that a metered worker produced for each `trying::shape`.
     shapes: HashMap<Digest, StateId>,
     analyses: BTreeMap<StateId, Arc<StateAnalysis>>,
     candidates: HashMap<StateId, Arc<[Candidate]>>,
@@ -85,16 +85,17 @@ struct Explored {
     asked: HashMap<(StateId, NodeId), Vec<String>>,
     samples: HashMap<(StateId, NodeId, String), u32>,
     plans: HashMap<Digest, Hypothesis>,
-    /// The states that seem to be whole fixes, and that the judge has nothing against so far.
+    /// The states that seem to be complete fixes, and that the judge has not objected to so far.
     whole: Vec<State>,
-    /// How many tests the best accepted state mends, and the closest that was not accepted.
+    /// The rank of the best accepted state: how many tests it mends, or `judging::WHOLE` for a complete fix. `closest`
+    /// is how many tests the best unaccepted state mends.
     best: usize,
     closest: Option<usize>,
 }
 
 #[derive(Clone)]
 struct KnownState {
-    /// The node that was edited last, the edit in words, and how many tests it seemed to mend.
+    /// The node that was edited last. `story` describes the edit, and `mended` counts the tests that it seemed to mend.
     node: Option<NodeId>,
     story: String,
     mended: usize,
@@ -122,7 +123,7 @@ impl<'a> Environment<'a> {
         }
     }
 
-    /// A copy that goes its own way.
+    /// A copy of the environment that can be stepped without affecting this one.
     pub fn fork(&self) -> Self {
         Self {
             screen: self.screen.clone(),
@@ -137,7 +138,7 @@ impl<'a> Environment<'a> {
         self.tree.lock().states.current().map(|(state, _)| state.clone())
     }
 
-    /// A state that can be gone to, and how many tests it seemed to mend.
+    /// A state that the policy can go to, and how many tests it seemed to mend.
     pub fn state(&self, state: StateId) -> Option<(State, usize)> {
         self.known(state).ok().map(|(state, known)| (state, known.mended))
     }
@@ -151,7 +152,8 @@ impl<'a> Environment<'a> {
             .map(|pending| (pending.node.id(), pending.proposal.label.clone(), pending.proposal.size))
     }
 
-    /// Takes edits that no worker made. `None` if the first is not of a text file.
+    /// Registers edits that came from outside, not from a worker, as a proposal. `None` if the first edit is not to a
+    /// text file.
     pub fn propose(&self, state: StateId, edits: Vec<Edit>) -> Option<ProposalId> {
         let file = NodeId { path: edits.first()?.path.clone(), symbol: Source::FILE.into(), nth: 0 };
         match self.offer(
@@ -189,14 +191,16 @@ impl<'a> Environment<'a> {
         self.parts.workers.iter().map(|worker| &**worker).find(|worker| worker.name() == name)
     }
 
-    /// Guessing an encoding could corrupt the file, so only templates, which work on bytes, get such a node.
+    /// Whether `worker` may be asked about a node. A node that is not UTF-8 is never sent as text, since guessing its
+    /// encoding could corrupt the file; templates work on bytes, so they can take it.
     fn can_take(&self, worker: &dyn Worker, found: &FoundNode) -> bool {
         let fits = if worker.is_metered() {
             worker.is_agent() || found.source.text(found.node()).is_some_and(|text| text.len() <= LARGEST_NODE)
         } else {
             found.node().kind != NodeKind::Region
         };
-        // Templates cannot write a feature. Where a worker can, they only mend what it has written.
+        // Templates cannot write a feature. If a metered worker is there to write it, they only fix files that have
+        // changed.
         let is_idle = || {
             let start = &self.parts.judge.baseline.state;
             let path = &found.source.path;
@@ -207,7 +211,8 @@ impl<'a> Environment<'a> {
         fits && self.parts.judge.test_layout.is_editable(&found.source.path, found.node())
     }
 
-    /// The outcome, and the share of the red tests that the judge has accepted as mended.
+    /// Validates and carries out an action. Returns the outcome, and the share of the red tests that the judge has
+    /// accepted as mended.
     fn act(&self, action: &Action, cancel: &Cancel) -> Legal<Result<(Outcome, f64)>> {
         let ids = |found: Vec<FoundNode>| Ok(Outcome::Nodes(found.iter().map(FoundNode::id).collect()));
         let outcome = match action {

@@ -1,4 +1,4 @@
-//! When one state gives two outcomes, something besides the state is an input. This looks for it.
+//! Explains a flaky test. If one state gives two outcomes, the test has an input besides the state; this looks for it.
 
 use switchback_cancel::Cancel;
 use switchback_events::{Frame, TestId};
@@ -8,7 +8,7 @@ use switchback_runners::{Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_state::State;
 use switchback_text as text;
 
-/// What a test may depend on, each with the parts of names that give it away, in lower case.
+/// Sources of nondeterminism, each with the lower-case name parts that reveal its use.
 const SOURCES: &[(&str, &[&str])] = &[
     ("randomness", &["random", "rand", "fastrand", "uuid", "secrets", "urandom", "randomuuid"]),
     ("the clock", &["now", "utcnow", "today", "time", "time_ns", "monotonic", "currenttimemillis", "nanotime"]),
@@ -17,7 +17,8 @@ const SOURCES: &[(&str, &[&str])] = &[
     ("the process's id", &["getpid", "pid"]),
 ];
 
-/// One sentence on why `test` has both passed and failed on `state`. It runs the test alone, up to a dozen times.
+/// One sentence on why `test` has both passed and failed on `state`. To find out, this reruns the test alone under
+/// several hash seeds.
 pub fn hidden_input(suite: &Suite, index: &CodeIndex, state: &State, test: &TestId, cancel: &Cancel) -> Result<String> {
     let limit = TimeLimit::seconds(5, 10);
     let cancel = cancel.after(std::time::Duration::from_secs(20));

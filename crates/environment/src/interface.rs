@@ -1,4 +1,4 @@
-//! All that a policy sees.
+//! The interface between the environment and a policy. A policy sees nothing else.
 
 use serde::{Deserialize, Serialize};
 use switchback_cancel::Cancel;
@@ -13,10 +13,10 @@ pub trait Env: Sync {
     /// The state that was pinned. A search begins by going there.
     fn base(&self) -> StateId;
 
-    /// Describes a state that has been gone to.
+    /// Describes a state. The policy must have gone to it first.
     fn observe(&self, state: StateId) -> Result<StateObservation>;
 
-    /// Carries out an action. One that is not legal changes nothing, and ends in [`Outcome::Illegal`].
+    /// Carries out an action. An illegal action changes nothing, and ends in [`Outcome::Illegal`].
     fn step(&self, action: &Action, cancel: &Cancel) -> Result<Step>;
 
     /// Whether an action is a call that counts against the budget.
@@ -28,11 +28,11 @@ pub struct StateObservation {
     pub state: StateId,
     /// The tests that are still to be mended, with their traces or the compiler's diagnostics.
     pub failing: Vec<(TestId, Failure)>,
-    /// What they were seen to load and read.
+    /// What the failing tests were seen to load and read.
     pub inputs: Inputs,
-    /// From the base.
+    /// The diff from the base to this state.
     pub diff: String,
-    /// Best first.
+    /// The nodes that may hold the bug, most suspect first.
     pub suspects: Vec<RankedSuspect>,
     /// The first request to each worker about each suspect, and the renames that the failures suggest.
     pub candidates: Vec<Candidate>,
@@ -55,16 +55,16 @@ pub enum Outcome {
     Nodes(Vec<NodeId>),
     /// The state is now the current one, and can be observed.
     Arrived,
-    /// Requests about what is around a node, or that follow from a worker's hypotheses.
+    /// New requests: about the code around a node, or following from a worker's hypotheses.
     #[serde(rename = "Leads")]
     Candidates(Vec<Candidate>),
     /// What a worker proposed, which may be nothing.
     Offers(Vec<ProposalOffer>),
-    /// The worker wants to see more, and will if it is asked again.
+    /// The worker asked to see a symbol. The next request about this node will include it.
     Asked,
     /// The worker cannot work until the user acts.
     Broken(Error),
-    /// Another call could pass the limit on cost.
+    /// Another call could exceed the cost limit.
     Unaffordable,
     /// Nothing was run: the reply is unusable, or the edits do not parse, conflict, or touch what is protected.
     Invalid(String),
@@ -72,7 +72,8 @@ pub enum Outcome {
     Repeat,
     /// The new state is no better, or does harm.
     Failed(Miss),
-    /// A test ran out of time. The offer tests the same state with more; `promising` if other red tests passed.
+    /// A test timed out. Applying `retry` tests the same state with a longer timeout. `promising` says whether other
+    /// red tests passed.
     Slow {
         retry: ProposalId,
         promising: bool,
@@ -88,12 +89,12 @@ pub enum Outcome {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Candidate {
     pub action: Action,
-    /// How suspect the node is, up to 1, and its place among the suspects.
+    /// How suspect the node is, up to 1. `rank` is its position among the suspects.
     pub score: f64,
     pub rank: usize,
-    /// 0 for the cheapest metered worker. `None` if the action is free.
+    /// The worker's position among the metered ones, with 0 for the cheapest. `None` if the action is free.
     pub tier: Option<usize>,
-    /// The worker is an agent, which may edit any node.
+    /// Whether the worker is an agent, which may edit any node.
     #[serde(rename = "roams")]
     pub is_agent: bool,
 }
@@ -101,28 +102,31 @@ pub struct Candidate {
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct ProposalOffer {
     pub proposal: ProposalId,
-    /// How large and unlikely an edit it is.
+    /// A measure of how large and how unlikely the edit is.
     pub size: f64,
 }
 
 /// What a quick run shows of a state.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Metrics {
-    /// Red tests of the base that pass, tests that are red, and green tests of the base among those.
+    /// How many of the base's red tests pass. `remaining` counts the tests that are red, and `broken` those of them
+    /// that were green on the base.
     pub mended: usize,
     pub remaining: usize,
     pub broken: usize,
-    /// Against its parent: the share of the red tests that get further before they fail, how much closer their
-    /// values are to those expected, from -1 to 1, and how many compiler errors have gone.
+    /// The share of the red tests that get further before failing than on the parent. Also relative to the parent,
+    /// `nearer` is how much closer their values are to the expected ones, from -1 to 1, and `errors_shed` is how many
+    /// compiler errors have gone.
     pub further: f64,
     pub nearer: f64,
     pub errors_shed: i64,
-    /// Of the patch, in bytes.
+    /// The size of the patch, in bytes.
     pub size: usize,
-    /// It is the first to write in one of a checkpoint's files, which is a step even if the tests fail as before.
+    /// Whether this state is the first to change one of a checkpoint's files. That counts as progress even if the tests
+    /// fail as before.
     #[serde(default)]
     pub has_begun_a_file: bool,
-    /// The same for states that fail alike.
+    /// A hash that is equal for states that fail in the same way.
     #[serde(rename = "idea")]
     pub failure_hash: Digest,
 }
@@ -133,7 +137,7 @@ pub struct Improvement {
     pub state: StateId,
     #[serde(rename = "signs")]
     pub metrics: Metrics,
-    /// No test that is still red has to do with the edited node, so what remains is another bug.
+    /// Whether the edited node is done with: no test that is still red reaches it, so what remains is another bug.
     pub settled: bool,
 }
 
@@ -142,14 +146,14 @@ pub struct Miss {
     pub why: String,
     #[serde(rename = "signs")]
     pub metrics: Metrics,
-    /// The state, if it is kept for merging. Those of templates are not.
+    /// The state, if it is kept for merging. A template's state is not kept.
     pub state: Option<StateId>,
-    /// It changes a signature, and fails where that is used.
+    /// Whether the edit changes a function's signature, and the failure is in one of its callers.
     pub has_callers_to_mend: bool,
 }
 
 impl StateObservation {
-    /// For an environment that knows nothing else about the state.
+    /// An observation with only candidates, for an environment that knows nothing else about the state.
     pub fn of_candidates(state: StateId, candidates: Vec<Candidate>) -> Self {
         let actions = candidates.iter().map(|candidate| candidate.action.clone()).collect();
         Self {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use switchback_events::Failure;
 
-/// How runners print the two values.
+/// Patterns that capture the actual and expected values in each runner's failure messages.
 const FORMS: &[&str] = &[
     r"assert (.+?) == (.+)",
     r"left: (.+)\s+right: (.+)",
@@ -15,7 +15,7 @@ const FORMS: &[&str] = &[
     r"(?m)^(?:\w*Error: )?(.+?) !==? (.+)",
 ];
 
-/// From 0, for an error or a hang, towards 1.
+/// Scores a failure from 0, for an error or a hang, up towards 1 as the actual value nears the expected one.
 pub(crate) fn nearness(failure: &Failure) -> f64 {
     static PATTERNS: LazyLock<Vec<Regex>> =
         LazyLock::new(|| FORMS.iter().map(|pattern| Regex::new(pattern).expect("a valid pattern")).collect());

@@ -1,4 +1,4 @@
-//! Builds a worker's request. It is given one situation and nothing else, so no other attempt can reach the worker.
+//! Builds a worker's request. The builder is given only one state, so the worker can never see another attempt.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use switchback_workers::{Hypothesis, Reply, Request, StateFiles, Worker, WorkerE
 
 use crate::{Assignment, EnvironmentParts, StateAnalysis};
 
-/// The failures that a worker reads in full. The others are named.
+/// How many failures a worker is shown in full. The others are only named.
 const SHOWN: usize = 2;
 const CREATE: &str = "Write what the task needs in this file, and keep what is there.";
 const REFACTOR: &str =
@@ -31,11 +31,11 @@ pub(crate) struct RequestBuilder<'a> {
     pub(crate) plan: Option<&'a Hypothesis>,
     /// What the user said about the bug.
     pub(crate) text: &'a str,
-    /// For the context, in bytes.
+    /// The size limit for the context, in bytes.
     pub(crate) budget: usize,
     /// Symbols that the worker has asked to see.
     pub(crate) asked: &'a [String],
-    /// Where an agent works, and what it may change.
+    /// The sandbox in which an agent works, and the layout that says which files it may change.
     pub(crate) agent_sandbox: Option<(&'a Sandbox, &'a TestLayout)>,
     pub(crate) assignment: Option<&'a Assignment>,
 }
@@ -44,7 +44,7 @@ pub(crate) struct RequestBuilder<'a> {
 pub(crate) enum Purpose<'a> {
     Rewrite(Intent),
     Diagnose,
-    /// The tests pass, and these stand against the state.
+    /// The tests pass, but the state has these findings to clear.
     Refactor(&'a [Finding]),
 }
 
@@ -79,7 +79,7 @@ impl StateAnalysis {
 }
 
 impl EnvironmentParts<'_> {
-    /// Asks `worker` for a form of `node` that does the same without `debt`.
+    /// Asks `worker` to rewrite `node` so that it behaves the same, but without the findings in `debt`.
     pub fn ask_to_refactor(
         &self,
         worker: &dyn Worker,
@@ -115,7 +115,8 @@ impl RequestBuilder<'_> {
         }
     }
 
-    /// Names the request by what it is made from besides the base, since a failure's text can hold times and addresses.
+    /// A hash of the request's inputs, apart from the base. The request's text is not hashed, since a failure's message
+    /// can contain times and addresses.
     pub(crate) fn digest(&self) -> Digest {
         let Self { purpose, plan, text, budget, asked, .. } = self;
         let StateAnalysis { state, red, .. } = self.analysis;
@@ -182,7 +183,7 @@ impl RequestBuilder<'_> {
         &self.analysis.state
     }
 
-    /// `name`, `Class.name` or `path:Class.name`.
+    /// Finds up to three nodes for `symbol`, which is `name`, `Class.name` or `path:Class.name`.
     pub(crate) fn look_up(&self, symbol: &str) -> Vec<FoundNode> {
         let graph = self.index.graph(self.state());
         let mut ids = graph.look_up(symbol);
@@ -193,7 +194,7 @@ impl RequestBuilder<'_> {
     }
 }
 
-/// A failure's message, without the lines of pytest's trace that say again what its start has said.
+/// A failure's message, without the lines of pytest's trace that repeat its first paragraph.
 fn said_once(failure: &Failure) -> String {
     let start = failure.message.split("\n\n").next().unwrap_or_default();
     let is_echo = |line: &&str| {

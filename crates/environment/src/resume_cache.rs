@@ -1,4 +1,5 @@
-//! What earlier processes of a run have found and paid for. It comes from the log, so it outlasts every cache.
+//! The replies and failed proposals from earlier processes of a resumed run. They are read from the log, so they
+//! survive even if every cache is cleared.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,13 +14,13 @@ use crate::{Miss, Outcome};
 #[derive(Default)]
 pub struct ResumeCache {
     exchanges: HashMap<Digest, Exchange>,
-    /// Those that led nowhere and left no state.
+    /// The proposals that failed and whose state was not kept.
     misses: HashMap<ProposalId, Miss>,
     calls_left: AtomicUsize,
 }
 
 impl ResumeCache {
-    /// `calls_left` are those that may still be paid for.
+    /// `calls_left` is how many more calls the budget allows.
     pub fn new(calls_left: usize) -> Self {
         Self { calls_left: calls_left.into(), ..Self::default() }
     }
@@ -38,13 +39,14 @@ impl ResumeCache {
         }
     }
 
-    /// A reply still holds when other files have changed.
+    /// The logged reply to request `id`, if the node's file and the files that the reply edits are unchanged. Changes
+    /// to other files do not matter.
     pub(crate) fn reply(&self, id: Digest, state: &State, node: &NodeId) -> Option<Reply> {
         let exchange = self.exchanges.get(&id)?;
         Reply::deserialize(&exchange.reply).ok().filter(|reply| files_of(reply, state, node) == exchange.files)
     }
 
-    /// A proposal's id covers its base, so no miss outlasts a change of the work tree.
+    /// The logged failure of a proposal. A proposal's id depends on its base, so changing the work tree invalidates it.
     pub(crate) fn miss(&self, proposal: ProposalId) -> Option<Miss> {
         self.misses.get(&proposal).cloned()
     }
@@ -54,7 +56,7 @@ impl ResumeCache {
     }
 }
 
-/// Names the node's file and those that the reply edits, as `state` has them.
+/// A hash of the contents, in `state`, of the node's file and of the files that the reply edits.
 pub(crate) fn files_of(reply: &Reply, state: &State, node: &NodeId) -> Digest {
     let proposals = if let Reply::Proposals(all) = reply { &all[..] } else { &[] };
     let edited = proposals.iter().flat_map(|proposal| &proposal.edits).map(|edit| &edit.path);

@@ -28,7 +28,7 @@ impl Reward {
         Self { step: STEP, penalty: if is_misstep { PENALTY } else { 0.0 }, verdict }
     }
 
-    /// The parts of a reward of which a log has kept the `total`.
+    /// Rebuilds the parts of a reward from its logged `total`.
     pub fn recorded(outcome: &Outcome, total: f64) -> Self {
         let is_accepted = matches!(outcome, Outcome::Partial | Outcome::Fixed);
         Self::new(outcome, if is_accepted { total - STEP } else { 0.0 })

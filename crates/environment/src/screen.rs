@@ -1,4 +1,4 @@
-//! The quick look at a candidate: the red tests first, then the green ones that it is likeliest to break. It can
+//! The quick run of a candidate: the red tests first, then the green ones that it is most likely to break. It can
 //! reject a state; only the judge can accept one.
 
 use std::collections::HashMap;
@@ -21,15 +21,15 @@ use crate::analysis::StateAnalysis;
 use crate::nearness::nearness;
 use crate::{Improvement, Metrics};
 
-/// The green tests of a quick look take at most this long on the parent.
+/// The time budget for the green tests of a quick run, going by how long they took on the parent.
 const GREEN_TIME: Duration = Duration::from_millis(1500);
 
 pub(crate) struct Screener<'a> {
     judge: &'a Judge<'a>,
     /// Whether the runner's fast path agrees with a cold run on the base.
     fast: OnceLock<bool>,
-    /// For each green test that a candidate has failed: how many have, or `None` if the test fails on any state when
-    /// it is run like this.
+    /// For each green test that a candidate has failed, how many candidates have failed it. `None` if the test also
+    /// fails on the parent when it is run this way.
     kills: Mutex<HashMap<TestId, Option<usize>>>,
 }
 
@@ -39,7 +39,7 @@ pub(crate) struct ScreenedState<'a> {
     /// The one node that was edited, if there is just one.
     pub(crate) node: Option<&'a FoundNode>,
     pub(crate) state: &'a State,
-    /// The least time that each test gets. `None` runs cold, with all the time that the judge would give.
+    /// The minimum timeout for each test. `None` means a cold run with the judge's timeouts.
     pub(crate) first_timeout: Option<TimeLimit>,
 }
 
@@ -49,7 +49,7 @@ pub(crate) enum Screening {
     Slow {
         promising: bool,
     },
-    /// No better, or better at a price. `at` is where it fails.
+    /// The state is no better, or it mends some tests but breaks another. `at` is where it fails.
     Miss {
         why: String,
         metrics: Metrics,
@@ -79,7 +79,7 @@ impl<'a> Screener<'a> {
         let related = parent.red_for(candidate.node);
         let first = parent.first_red_for(candidate.node);
         let mut report = self.run(candidate, candidate.state, &first, Until::FirstHang, cancel)?;
-        // A worker's answer is too dear to lose to a flaky test.
+        // A metered worker's answer is too expensive to lose to a flaky test, so run the tests again.
         if candidate.first_timeout.is_none()
             && baseline.is_noisy
             && report.failures().any(|(_, failure)| failure.kind == FailureKind::Failed)
@@ -139,7 +139,7 @@ impl<'a> Screener<'a> {
         Ok(Screening::Better(Improvement { state: candidate.state.id(), metrics, settled }))
     }
 
-    /// `first` are the red tests that were run first.
+    /// Computes a candidate's metrics from `report`. `first` holds the red tests that were run first.
     fn metrics(&self, candidate: &ScreenedState<'_>, first: &[&TestId], report: &Report) -> Metrics {
         let parent = candidate.parent;
         let baseline = self.judge.baseline;
@@ -164,7 +164,7 @@ impl<'a> Screener<'a> {
             remaining: red.len() + report.failures().filter(|(id, _)| is_new(id)).count(),
             broken: red.iter().filter(|id| baseline.keeps(id)).count(),
             further: share(first.iter().filter(|id| gets_further(candidate, id, report)).count() as f64),
-            // Templates are too many, and too cheap, for this to pay.
+            // Skip this for templates, which are too many and too cheap for it to be worthwhile.
             nearer: share(
                 pairs
                     .filter(|_| candidate.first_timeout.is_none())
@@ -205,8 +205,8 @@ impl<'a> Screener<'a> {
         }
         let report = self.run(candidate, candidate.state, &green, Until::FirstFailure, cancel)?;
         let Some((id, failure)) = report.failures().next() else { return Ok(None) };
-        // A test may fail for being out of its usual order, so the first time it is tried on the parent too.
-        // One failure may also be luck, and a candidate that has come this far is worth a second run.
+        // A failure may be chance, and a candidate that has come this far is worth a second run. A test may also fail
+        // because it runs out of its usual order, so its first failure is checked against the parent too.
         if failure.kind == FailureKind::Failed
             && self.run(candidate, candidate.state, &[id], Until::End, cancel)?.passed(id)
         {

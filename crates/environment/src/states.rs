@@ -1,4 +1,4 @@
-//! The states that a policy has made, and the one that it is in. The search, `serve env` and MCP all keep theirs here.
+//! The states that a policy has made, and the current one. The search, `serve env` and MCP all use this.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,8 @@ use switchback_state::State;
 use switchback_text as text;
 use switchback_workers::Change;
 
-/// Each state has an `Info`, which is what its owner knows about it. A state's own lineage makes the tree.
+/// A set of states, each with the `Info` that the owner keeps about it. The tree structure comes from each state's
+/// lineage.
 #[derive(Clone)]
 pub struct StateTree<Info> {
     states: BTreeMap<StateId, (State, Info)>,
@@ -23,7 +24,7 @@ impl<Info> Default for StateTree<Info> {
 }
 
 impl<Info> StateTree<Info> {
-    /// A state that is known already stays as it first was.
+    /// Adds a state. If it is already known, it keeps its original `info`.
     pub fn add(&mut self, state: State, info: Info) {
         self.states.entry(state.id()).or_insert((state, info));
     }
@@ -45,7 +46,7 @@ impl<Info> StateTree<Info> {
         self.get(self.current?)
     }
 
-    /// Branches, or rolls back. No state is lost by that.
+    /// Makes `id` the current state, to branch from it or roll back to it. No state is lost.
     pub fn go_to(&mut self, id: StateId) {
         self.current = Some(id);
     }
@@ -55,12 +56,12 @@ impl<Info> StateTree<Info> {
     }
 }
 
-/// What a client calls a state.
+/// The abbreviated id by which clients refer to a state.
 pub fn short_name(state: &State) -> String {
     format!("{:.12}", state.id().0.to_string())
 }
 
-/// A file of a state, or one `symbol` in it.
+/// Reads a file of a state, or just one `symbol` in that file.
 pub fn read_text(state: &State, path: &RepoPath, symbol: Option<&str>) -> Result<String> {
     let bytes = state.read(path.trim_start_matches("./")).ok_or_else(|| {
         Error::new(format!("the state has no file {path}"))
@@ -74,8 +75,8 @@ pub fn read_text(state: &State, path: &RepoPath, symbol: Option<&str>) -> Result
     }
 }
 
-/// The child of `parent` that has a client's `changes`, or why they cannot be made. Each change is made to what those
-/// before it have left.
+/// Applies a client's `changes` to `parent` in order, each to the result of the one before. Returns the new state, or
+/// why the changes cannot be made.
 pub fn with_changes(parent: &State, changes: &[Change]) -> Result<State, String> {
     let mut state = parent.clone();
     for change in changes {
@@ -94,6 +95,6 @@ pub fn with_changes(parent: &State, changes: &[Change]) -> Result<State, String>
         }
         state = state.edit(&edits).map_err(|unwritable| unwritable.to_string())?;
     }
-    // The states in between are no part of its lineage.
+    // Make the result a direct child of `parent`, leaving the intermediate states out of its lineage.
     Ok(parent.changed(&parent.changes_to(&state)).unwrap_or(state))
 }

@@ -1,4 +1,4 @@
-//! Every metered call passes through here, to be logged and to be paid for only once.
+//! Logs and caches worker calls. Every metered call passes through here, so that none is paid for twice.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -15,22 +15,24 @@ use crate::request::RequestBuilder;
 use crate::resume_cache::{self, ResumeCache};
 
 pub struct WorkerCalls<'a> {
-    /// Of all runs on this base.
+    /// The cache of replies, shared by all runs on this base.
     replies: ResultCache,
-    /// Of this run, if it was resumed.
+    /// The replies from earlier processes of this run, if it was resumed.
     pub resume_cache: Option<&'a ResumeCache>,
-    /// Recorded replies are not used.
+    /// Whether to ignore the cached `replies`.
     fresh: bool,
     pub(crate) seed: u64,
-    /// Samples are counted from here, so that a second search from one state does not repeat the first.
+    /// The offset added to sample numbers, so that a second search from one state does not repeat the first.
     first_sample: AtomicU32,
     pub(crate) log: &'a (dyn Fn(Event) -> Result<()> + Sync),
 }
 
-/// A reply, after the files that the worker had at hand and did not itself change.
+/// A cached reply, with the hashes of the input files that the worker did not itself change. It is valid while those
+/// files keep their hashes.
 type CachedReply = (Vec<(PathBuf, Digest)>, Reply);
 
-/// `about` names all that is sent, whichever base the state is of. Each sample of it has a reply of its own.
+/// Identifies one call. `about` is a hash of everything that is sent, independent of the state's base. Each `sample` of
+/// the same request has its own reply.
 struct CallKey<'a> {
     state: &'a State,
     node: &'a NodeId,
@@ -50,7 +52,7 @@ impl<'a> WorkerCalls<'a> {
         self.first_sample.store(first, Ordering::Relaxed);
     }
 
-    /// One worker's answer to a task about `node`. An agent works on it in a copy of `state`.
+    /// Asks a worker to do a task about `node`. An agent works in a copy of `state`.
     pub fn task_request(
         &self,
         worker: &dyn Worker,
@@ -66,7 +68,7 @@ impl<'a> WorkerCalls<'a> {
         self.call(worker, &question, cancel, |call| worker.consult(&task_request, call)).map(|answer| answer.0)
     }
 
-    /// One worker's answer to a request about a node.
+    /// Sends a worker the request that `builder` describes. Returns the reply, and which worker and call it came from.
     pub(crate) fn ask_about_node(
         &self,
         worker: &dyn Worker,
@@ -95,7 +97,7 @@ impl<'a> WorkerCalls<'a> {
     ) -> Result<(Reply, Origin)> {
         let sample = sample + self.first_sample.load(Ordering::Relaxed);
         let seed = Digest::of([self.seed.to_string(), node.to_string(), sample.to_string()]).number();
-        // A log that cannot be written fails the call a few lines on.
+        // An error from `note` can be ignored here: if the log cannot be written, the call fails further down.
         let call = CallOptions { sample, seed, cancel, say: &|text| _ = self.note(text) };
         let mut origin = Origin { worker: worker.name().into(), ..Origin::default() };
         if !worker.is_metered() {
@@ -122,7 +124,7 @@ impl<'a> WorkerCalls<'a> {
                 (self.log)(Event::Phase { phase: Phase::Asking(format!("{} about {node}", worker.name())) })?;
                 let before: Vec<_> = inputs.into_iter().map(|path| (path.clone(), content(&path))).collect();
                 let answer = ask(&call);
-                // A fault that cost nothing may be gone next time.
+                // A fault that cost nothing may be temporary, so it is not cached.
                 is_final = answer.tokens > 0
                     || !matches!(answer.reply, Reply::Fault(_) | Reply::Fatal(_) | Reply::Unaffordable);
                 if is_final {

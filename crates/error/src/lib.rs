@@ -22,7 +22,7 @@ impl Reason {
     }
 }
 
-/// An operation on a file, a process or the kernel has failed, in a way that no caller tells from the others.
+/// A failed operation on a file, a process or the kernel, which no caller needs to tell apart from other such failures.
 #[derive(Debug, Clone, Serialize, Deserialize, thiserror::Error)]
 #[error("{what}")]
 pub struct SystemError {
@@ -47,8 +47,8 @@ impl<T, E: fmt::Display> Context<T> for Result<T, E> {
     }
 }
 
-/// Something that went wrong and is a result, not an error: a worker's fault, or why a test could not run. It is stored
-/// and shown, and nothing is decided by its words.
+/// A failure that is reported as a result rather than an error, such as a worker's fault, or why a test could not run.
+/// It is stored and shown, and no decision depends on its text.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
     pub message: String,
@@ -62,7 +62,7 @@ impl Problem {
         Self { message: message.into(), cause: None, hint: None }
     }
 
-    /// An error in words, with all its causes.
+    /// Converts an error into a problem, with all its causes as text.
     pub fn of(error: &dyn std::error::Error) -> Self {
         let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
         Self::new(error.to_string()).cause(causes.filter(|cause| !cause.is_empty()).collect::<Vec<_>>().join(": "))

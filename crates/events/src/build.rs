@@ -4,33 +4,33 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Digest, FileChange, Finding, RepoPathBuf, StateId, TestId, Unchecked};
 
-/// One way to reach a checkpoint, which the judge has passed.
+/// A solution to a checkpoint, which the judge has accepted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Solution {
-    /// Names all that the plan says of the checkpoint.
+    /// A hash of everything that the plan says about the checkpoint.
     pub checkpoint: Digest,
-    /// Names every file of the project as it is with this solution.
+    /// A hash of every file of the project, with this solution applied.
     pub state: Digest,
-    /// From the state before. The frozen `tests` are among them.
+    /// The changes from the previous state. They include the frozen `tests`.
     pub files: Vec<FileChange>,
     pub tests: Vec<RepoPathBuf>,
     pub mended: Vec<TestId>,
     pub checked: Vec<String>,
-    /// What a person has to look at.
+    /// The findings that a person has to review.
     pub findings: Vec<Finding>,
-    /// The tested state that it comes from.
+    /// The tested state that the solution was derived from.
     #[serde(default)]
     pub from: Option<StateId>,
     #[serde(default)]
     pub unchecked: Vec<Unchecked>,
 }
 
-/// What a run cannot go on without.
+/// A decision that a run needs before it can continue.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Waiting {
     pub about: Subject,
-    /// Names exactly what is to be decided. A decision holds for nothing else.
+    /// A hash of exactly what is to be decided. A decision is valid only for this hash.
     pub state: Digest,
     /// The checkpoint's title, or the question.
     pub text: String,
@@ -43,10 +43,10 @@ pub struct Waiting {
 #[non_exhaustive]
 pub enum Subject {
     Plan,
-    /// One that the spec leaves open. The reason of an approval is the answer.
+    /// A question that the spec leaves open. The reason given with an approval is the answer.
     Question,
     Checkpoint,
-    /// That of a `fix`.
+    /// The patch of a `fix`.
     Patch,
 }
 

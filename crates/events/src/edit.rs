@@ -3,7 +3,7 @@ use std::ops::Range;
 use crate::{RepoPath, RepoPathBuf};
 use serde::{Deserialize, Serialize};
 
-/// One change to one file. Paths are from the root of the repository.
+/// One change to one file. Paths are relative to the repository root.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Edit {
     pub path: RepoPathBuf,
@@ -30,7 +30,7 @@ impl Edit {
         self.range.end == usize::MAX
     }
 
-    /// For a hash.
+    /// The edit's fields as byte strings, for hashing.
     pub fn parts(&self) -> [Vec<u8>; 2] {
         [format!("{} {:?}", self.path, self.range).into_bytes(), self.text.clone()]
     }
@@ -60,7 +60,7 @@ pub struct FileChange {
     /// The file does not exist afterwards.
     #[serde(default)]
     pub removed: bool,
-    /// The repository names its objects by SHA-256, so a binary patch of this file has to.
+    /// Whether the repository uses SHA-256 object ids, which a binary patch of this file must then use too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_sha256: bool,
     #[serde(with = "bytes")]

@@ -20,26 +20,26 @@ pub enum Event {
         jobs: usize,
         seconds: f64,
         max_calls: usize,
-        /// All that it takes to resume the run.
+        /// The options that are needed to resume the run.
         #[serde(default, rename = "orders")]
         options: serde_json::Value,
-        /// Who started it, and with which version of switchback.
+        /// Who started the run. `version` is the version of switchback that they used.
         #[serde(default)]
         by: String,
         #[serde(default)]
         version: String,
     },
-    /// A run that had ended goes on.
+    /// A run that had ended was resumed.
     Resumed {
         #[serde(rename = "orders")]
         options: serde_json::Value,
     },
-    /// A build has read its plan. Each checkpoint has a name for all that is said of it, and a title.
+    /// A build has read its plan. Each checkpoint has a hash of everything that the plan says about it, and a title.
     Planned {
         path: String,
         checkpoints: Vec<(Digest, String)>,
     },
-    /// The judge has passed a way to reach a checkpoint.
+    /// The judge has accepted a solution to a checkpoint.
     Solved(Solution),
     /// The finished checkpoints, each with the state of its solution.
     Standing {
@@ -90,10 +90,10 @@ pub enum Event {
         label: String,
         edits: Vec<Edit>,
         mended: usize,
-        /// The result is from an earlier run.
+        /// The result is cached from an earlier run.
         #[serde(default)]
         cached: bool,
-        /// From the parent, as a patch.
+        /// The change from the parent, as a patch.
         #[serde(default)]
         diff: String,
         #[serde(default)]
@@ -108,11 +108,11 @@ pub enum Event {
         #[serde(default)]
         record: serde_json::Value,
     },
-    /// A state got nearer than any before it, but is no fix.
+    /// A state came closer to a fix than any before it, but is not one.
     Closest {
         state: StateId,
         text: String,
-        /// It fails tests that were green.
+        /// Whether the state fails tests that were green.
         #[serde(default)]
         breaks_tests: bool,
     },
@@ -122,12 +122,12 @@ pub enum Event {
     Note {
         text: String,
     },
-    /// The last event of a run that ended in order.
+    /// The last event of a run that ended without an error.
     Finished {
         stop: Stop,
         branch: Option<String>,
     },
-    /// What `heal` has made of a red commit.
+    /// The result of `heal` for a red commit.
     Healed(Healing),
     /// The patch was written into the work tree.
     Applied {
@@ -144,15 +144,15 @@ pub enum Event {
 /// What a worker was sent, and what it answered.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Exchange {
-    /// The same for the same call in a later process of the run.
+    /// The call's id, which is the same if a resumed run makes the same call.
     pub id: Digest,
-    /// As in a worker command's request, or `refactor`.
+    /// The kind of task, as in a worker command's request, or `refactor`.
     pub task: String,
-    /// With its secrets masked, as it was sent.
+    /// The request as it was sent, with its secrets masked.
     pub request: String,
-    /// Null if the call is worth making again. Its shape is not part of the stored format.
+    /// The reply, or null if the call is worth making again. Its shape is not part of the stored format.
     pub reply: serde_json::Value,
-    /// Names the files that the reply is about, as they were.
+    /// A hash of the files that the reply is about, as they were at the time.
     pub files: Digest,
 }
 
@@ -162,10 +162,10 @@ pub struct Exchange {
 pub struct Origin {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub worker: String,
-    /// An [`Exchange`].
+    /// The id of the [`Exchange`] that proposed the edits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<Digest>,
-    /// The two states that it joins.
+    /// The two states that were merged to make this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub merged: Option<(StateId, StateId)>,
 }
@@ -194,12 +194,12 @@ pub struct RankedNode {
 pub struct AcceptedState {
     pub state: StateId,
     pub mended: Vec<TestId>,
-    /// Empty for a whole fix.
+    /// The tests that are still red. Empty for a complete fix.
     pub remaining: Vec<RedResult>,
     /// What the judge established, a sentence each.
     pub checked: Vec<String>,
     pub files: Vec<FileChange>,
-    /// What a person has to look at before this counts as a fix.
+    /// The findings that a person has to review before this counts as a fix.
     #[serde(default)]
     pub findings: Vec<Finding>,
     /// The tested state that this one was shrunk, formatted or refactored from.
@@ -222,7 +222,7 @@ pub enum Stop {
     OutOfTime,
     OutOfCalls,
     Interrupted,
-    /// Another call could have passed the limit on cost.
+    /// Another call could have exceeded the cost limit.
     OutOfMoney,
     /// No test was red, and none could be written that shows the bug.
     NotReproduced,

@@ -23,7 +23,7 @@ pub enum FailureKind {
     Failed,
     /// The code did not compile or import, so this entry stands for every test that could not start.
     Unloadable,
-    /// The test ran out of time. `proven` means that it was seen to go round one loop with nothing changing.
+    /// The test timed out. `proven` means that it was seen to repeat a loop with nothing changing.
     Hung { proven: bool },
     /// The process died, or hit a limit other than time.
     Crashed,
@@ -42,9 +42,9 @@ pub enum Ending {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
-    /// From the root of the repository.
+    /// The path, relative to the repository root.
     pub path: RepoPathBuf,
-    /// From 1.
+    /// The line, counting from 1.
     pub line: usize,
 }
 
@@ -55,7 +55,7 @@ pub struct Suggestion {
 }
 
 impl Failure {
-    /// Private values are masked here, so that none reaches the log, a template or a report.
+    /// Creates a failure. Secrets in the message are masked here, so that none reaches the log, a template or a report.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self {
             kind,

@@ -7,18 +7,19 @@ use crate::{Digest, RepoPath};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// Names it for a waiver. It follows the gate, the file and the evidence, but not the line.
+    /// The id by which a waiver refers to the finding. It depends on the gate, the file, the message and the evidence,
+    /// but not on the line.
     pub id: String,
     pub gate: String,
     pub severity: Severity,
-    /// From the root of the repository. Empty if it is about no file.
+    /// The path, relative to the repository root. Empty if the finding is not about a file.
     pub path: String,
-    /// From 1: in the patched file or, if that is gone, in the base's.
+    /// The line, counting from 1, in the patched file or, if that was removed, in the base's.
     pub line: usize,
     pub message: String,
-    /// The code or the result that shows it.
+    /// The code or the test result that shows the problem.
     pub evidence: String,
-    /// What would clear it.
+    /// What would resolve the finding.
     pub remedy: String,
     /// The reason given, if a person has waived it.
     pub waived: Option<String>,
@@ -28,7 +29,7 @@ pub struct Finding {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Severity {
-    /// A person has to look.
+    /// A person has to review the finding.
     Review,
     Reject,
 }
@@ -63,7 +64,7 @@ impl Finding {
         Self { remedy: remedy.into(), ..self }
     }
 
-    /// Names the gate that found it and, unless it has a remedy of its own, what clears that gate's findings.
+    /// Sets the finding's gate and id. `remedy` is the gate's default, which is used unless the finding has its own.
     pub fn by(self, gate: &str, remedy: &str) -> Self {
         let id = Digest::of([gate, &self.path, &self.message, &self.evidence]).to_string()[..8].to_owned();
         let remedy = if self.remedy.is_empty() { remedy.into() } else { self.remedy.clone() };

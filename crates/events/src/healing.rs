@@ -1,4 +1,4 @@
-//! What `heal` makes of a red commit.
+//! The diagnosis and the remedy that `heal` finds for a red commit.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,16 +6,17 @@ use serde::{Deserialize, Serialize};
 #[non_exhaustive]
 pub struct Healing {
     pub cause: Cause,
-    /// The commit that is red, and the branch that it is on.
+    /// The commit that is red. `target` is the branch that it is on.
     pub commit: String,
     pub target: Option<String>,
-    /// The latest first.
+    /// The commits that broke tests, the latest first.
     pub culprits: Vec<Culprit>,
     /// What was run and what it showed, a sentence each.
     pub evidence: Vec<String>,
-    /// What the run's branch has.
+    /// The kind of remedy on the run's branch.
     pub remedy: Option<Remedy>,
-    /// For a pull request or, without a remedy, for an issue. The text is Markdown, and is also in `file`.
+    /// The title for a pull request or, without a remedy, for an issue. Its body is `text`, in Markdown, which is also
+    /// saved in `file`.
     pub title: String,
     pub text: String,
     pub file: String,
@@ -29,7 +30,7 @@ pub enum Cause {
     #[default]
     NotReproduced,
     Flaky,
-    /// The tests cannot run, or are as red on the commits before.
+    /// The tests cannot run, or are just as red on earlier commits.
     Environment,
     Regression,
     /// The tests have been red since they were added, or there is no earlier commit to try.
@@ -43,7 +44,7 @@ pub struct Culprit {
     pub commit: String,
     pub subject: String,
     pub tests: Vec<String>,
-    /// The latest commit on which they are not. Any between the two could not be tested.
+    /// The latest commit on which the tests are not red. Any commits between the two could not be tested.
     pub before: String,
 }
 
@@ -52,7 +53,7 @@ pub struct Culprit {
 #[non_exhaustive]
 pub enum Remedy {
     Fix,
-    /// It undoes all that the culprit changed in the code.
+    /// A revert of everything that the culprit changed in the code.
     Revert,
     PartialRevert,
 }

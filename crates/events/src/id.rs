@@ -24,7 +24,7 @@ impl Digest {
         self.0.to_be_bytes()
     }
 
-    /// A number that is spread evenly, for seeded choices.
+    /// Returns a uniformly distributed number from the hash, for seeded choices.
     pub fn number(self) -> u64 {
         self.0 as u64
     }
@@ -59,11 +59,11 @@ impl<'de> Deserialize<'de> for Digest {
     }
 }
 
-/// Names a state by its content.
+/// A state's id: a hash of its content.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StateId(pub Digest);
 
-/// Names a set of edits together with the state that they apply to.
+/// A proposal's id: a hash of its edits, its node and the state that they apply to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ProposalId(pub Digest);
 
@@ -77,11 +77,11 @@ impl ProposalId {
 /// A syntax node, named so that the name survives edits around it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NodeId {
-    /// From the root of the repository.
+    /// The path, relative to the repository root.
     pub path: RepoPathBuf,
     /// The dotted name within the file.
     pub symbol: String,
-    /// Which of the file's nodes of that name, from 0: overloads and property setters share a name.
+    /// The node's index among the file's nodes with that name, from 0: overloads and property setters share a name.
     pub nth: usize,
 }
 

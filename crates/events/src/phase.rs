@@ -1,4 +1,4 @@
-//! What a run is busy with.
+//! What a run is currently doing.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::NodeId;
 
-/// The log stores a phase as its words, which are parsed once, when the log is read.
+/// A phase of a run. The log stores it as text, which is parsed once, when the log is read.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 #[non_exhaustive]
@@ -15,12 +15,12 @@ pub enum Phase {
     Asking(String),
     /// Starting on a checkpoint of a build. The text has its number and title.
     Checkpoint(String),
-    /// Paying a checkpoint's debt. The text is the finding.
+    /// Refactoring to remove a checkpoint's debt. The text is the finding.
     Refactoring(String),
     Judging,
     /// Testing proposals. This changes many times a second, so it is never stored.
     TryingEdits(Option<NodeId>),
-    /// Anything that only has to be shown.
+    /// Any other phase, which only has to be displayed.
     Other(String),
 }
 

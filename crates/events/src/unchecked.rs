@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Something that a gate left out. The log and the JSON have it as one line, `gate: reason`.
+/// Something that a gate did not check. The log and the JSON store it as one line, `gate: reason`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct Unchecked {
@@ -13,7 +13,7 @@ pub struct Unchecked {
 }
 
 impl Unchecked {
-    /// A line for each reason, after all the gates that give it.
+    /// Returns one line for each reason, prefixed with all the gates that give it.
     pub fn by_reason(items: &[Self]) -> Vec<String> {
         let mut groups = Vec::<(Vec<&str>, &str)>::new();
         for item in items {

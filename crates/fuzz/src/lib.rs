@@ -10,8 +10,8 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-/// What tends to upset a parser: wide and combining characters, letters whose other case has another length, limits of
-/// numbers, and marks that open or close something.
+/// Fragments that tend to break a parser: wide and combining characters, letters whose other case has another length,
+/// numbers at their limits, and opening or closing delimiters.
 const PIECES: &[&str] = &[
     "é",
     "𝄞",
@@ -61,7 +61,7 @@ const PIECES: &[&str] = &[
 /// One change to a text. Lengths are in bytes.
 #[derive(Debug, Clone)]
 enum Mutation {
-    /// Puts so many of one of the [`PIECES`] in place of some bytes.
+    /// Replaces `length` bytes with `times` copies of one of the [`PIECES`].
     Replace {
         length: usize,
         piece: &'static str,
@@ -79,7 +79,8 @@ enum Mutation {
     Truncate,
 }
 
-/// The settings for so many `cases` with a fixed seed. `SWITCHBACK_FUZZ=N` makes that N times as many.
+/// Returns a proptest configuration that runs `cases` cases with a fixed seed. `SWITCHBACK_FUZZ=N` runs N times as
+/// many.
 pub fn seeded(cases: u32) -> Config {
     let factor = std::env::var("SWITCHBACK_FUZZ").map_or(1, |text| text.parse().expect("SWITCHBACK_FUZZ is a number"));
     Config { cases: cases * factor, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }

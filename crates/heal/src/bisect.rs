@@ -9,7 +9,7 @@ use switchback_judge::Baseline;
 use switchback_runners::{Report, Suite, TestPlan};
 use switchback_state::{Ancestry, Revision};
 
-/// Numbers count commits back from the latest.
+/// When a test turned red. Each number counts commits back from the latest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Since {
     Broken {
@@ -20,9 +20,9 @@ pub(crate) enum Since {
         red: usize,
         before: usize,
     },
-    /// It is red as far back as this, the oldest that could be tested.
+    /// The test is red as far back as this commit, the oldest that could be tested.
     Always(usize),
-    /// A second run of this commit ended in another way.
+    /// A second run on this commit gave a different result.
     Unsteady(usize),
 }
 
@@ -41,7 +41,7 @@ pub(crate) struct Bisection<'a> {
     tests: &'a [TestId],
     ancestry: &'a Ancestry,
     cancel: &'a Cancel,
-    /// By commit and seed. One run serves all the tests.
+    /// The reports so far, by commit and seed. One run serves all the tests.
     reports: HashMap<(usize, u32), Report>,
 }
 
@@ -56,7 +56,8 @@ impl<'a> Bisection<'a> {
         Self { suite, baseline, tests, ancestry, cancel, reports: HashMap::new() }
     }
 
-    /// Without a test, it traces the runner's failure to give any account. `say` hears each commit that is run.
+    /// Bisects history to find when `test` turned red. If `test` is `None`, finds when the runner stopped giving a
+    /// report. `say` is called with each commit that is run.
     pub(crate) fn trace(&mut self, test: Option<&TestId>, say: &dyn Fn(&str) -> Result<()>) -> Result<Since> {
         let count = self.ancestry.commits.len();
         let mut mark = |at: usize, seed: u32| self.run(at, seed, say).map(|report| CommitResult::of(report, test));
@@ -85,7 +86,7 @@ impl<'a> Bisection<'a> {
             let alone = self.baseline.independent && !self.tests.is_empty();
             let alone =
                 alone.then(|| run(&TestPlan { tests: Some(self.tests.to_vec()), ..whole.clone() })).transpose()?;
-            // Only the whole suite tells a test that is not there from one that could not start.
+            // Only a run of the whole suite can tell a missing test from one that could not start.
             let is_clear = |report: &Report| self.tests.iter().all(|test| report.tests.contains_key(test));
             self.reports.insert((at, seed), alone.filter(is_clear).map_or_else(|| run(&whole), Ok)?);
         }
@@ -107,7 +108,7 @@ impl CommitResult {
     }
 }
 
-/// Goes back in doubling strides from commit 0, which is red, and then halves the range.
+/// Goes back from commit 0, which is red, in doubling strides, and then bisects the range that it finds.
 fn search(count: usize, mark: &mut dyn FnMut(usize) -> Result<CommitResult>) -> Result<Since> {
     let mut red = 0;
     let mut at = 0;
@@ -144,7 +145,8 @@ fn search(count: usize, mark: &mut dyn FnMut(usize) -> Result<CommitResult>) -> 
     })
 }
 
-/// A test that was mended not long ago is red on old commits too.
+/// Looks for a green commit among the most recent ones. The strides can miss it, since a test that was mended not long
+/// ago is red on older commits too.
 fn between_the_strides(count: usize, mark: &mut dyn FnMut(usize) -> Result<CommitResult>) -> Result<Option<Since>> {
     let mut red = 0;
     for at in 1..count.min(12) {

@@ -15,21 +15,22 @@ use switchback_text as text;
 
 use crate::bisect::{Bisection, Since};
 
-/// How often tests are run again, if a fifth of the time allows. A test that fails half of its runs gets past that
-/// once in 250 times.
+/// How often tests are rerun, if that fits in a fifth of the time left. A test that fails half of its runs then goes
+/// undetected once in 250 times.
 const RERUNS: u32 = 8;
 /// The most red tests that are traced through history.
 const MOST_TRACED: usize = 100;
 
-/// What a search is to mend.
+/// A failure that is the code's fault, with what a search needs in order to mend it.
 pub(crate) struct Diagnosed {
     pub(crate) suite: Suite,
     pub(crate) baseline: Baseline,
-    /// None if a commit keeps the tests from running at all.
+    /// The red tests to mend. Empty if a commit keeps the tests from running at all.
     pub(crate) tests: Vec<TestId>,
 }
 
-/// Fills in the cause, the culprits and the evidence. `None` if the code is not to blame.
+/// Diagnoses the red commit, and records the cause, the culprits and the evidence in `healing`. Returns `None` if the
+/// code is not to blame.
 pub(crate) fn diagnose(
     session: &Session<'_>,
     start: &State,
@@ -86,8 +87,8 @@ pub(crate) fn diagnose(
     }))
 }
 
-/// Measures the red commit. The outer error is the user's to mend, such as a test that does not exist. The inner one
-/// says why the tests cannot run here, which is a diagnosis.
+/// Builds the red commit and measures its baseline. The outer error is one that the user must fix, such as a test name
+/// that does not exist. The inner one says why the tests cannot run here, which is itself a diagnosis.
 fn reproduce_on(session: &Session<'_>, start: &State, backend: Backend) -> Result<Result<(Suite, Baseline)>> {
     session.log.phase("building")?;
     let suite =
@@ -115,7 +116,8 @@ fn reproduce_on(session: &Session<'_>, start: &State, backend: Backend) -> Resul
     Ok(Ok((suite, baseline)))
 }
 
-/// The tests that are red each time, and those that are only sometimes. With none red, it looks for one that can be.
+/// Reruns the red tests, and returns `(always red, flaky)`. If none is red, it reruns the green ones to find a flaky
+/// one.
 fn rerun(
     session: &Session<'_>,
     suite: &Suite,
@@ -163,7 +165,8 @@ fn rerun(
     Ok((red, flaky))
 }
 
-/// What it means that `tests` have been red `since` then. `ends_well` if the oldest commit is known to have passed.
+/// Infers the cause from when `tests` turned red, and adds the evidence and any culprit to `healing`. `ends_well` says
+/// whether the oldest commit is known to be good.
 fn weigh(
     since: Since,
     tests: &[TestId],
@@ -220,6 +223,6 @@ fn weigh(
         culprit.tests = tests.iter().map(ToString::to_string).collect();
         healing.culprits.push(culprit);
     }
-    // With history missing, the tests may well have passed before it.
+    // In a shallow clone, the tests may have passed on a commit that is missing.
     if cause == Cause::Environment && ancestry.is_cut && !lacks { Cause::NeverPassed } else { cause }
 }

@@ -1,4 +1,4 @@
-//! Pushes a healing and opens its pull request or issue, through the forge's own command and the user's own login.
+//! Pushes the branch of a `heal` and opens its pull request or issue, using `gh` or `glab` and the user's own login.
 
 use std::time::Duration;
 
@@ -22,13 +22,14 @@ pub enum Forge {
     GitLab,
 }
 
-/// Start from the default, and set fields.
+/// Options for [`publish`]. Start from the default, and set fields.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct PublishOptions {
-    /// By default `origin`.
+    /// The git remote to push to. The default is `origin`.
     pub remote: Option<String>,
-    /// By default GitLab if the remote's address or the CI service says so, and else GitHub.
+    /// The forge to use. The default is GitLab if the remote's address or the CI service suggests it, and otherwise
+    /// GitHub.
     pub forge: Option<Forge>,
 }
 
@@ -38,20 +39,20 @@ pub struct Published {
     /// `pull request` or `issue`.
     pub kind: String,
     pub url: String,
-    /// An earlier run had opened it.
+    /// Whether an earlier run had opened it, so that it was updated rather than created.
     pub updated: bool,
 }
 
 struct Client<'a> {
     project: &'a OpenProject,
     is_gitlab: bool,
-    /// The remote's address, without a login.
+    /// The remote's address, without credentials.
     repository: String,
     cancel: &'a Cancel,
 }
 
-/// Each red branch has one open pull request and one open issue, which later runs update. `None` if the run has
-/// nothing to tell.
+/// Opens a pull request for the run's remedy, or an issue if it has none. Each red branch has at most one open pull
+/// request and one open issue, which later runs update. Returns `None` if the run has nothing to report.
 pub fn publish(
     project: &OpenProject,
     run: &Run,
@@ -101,7 +102,7 @@ pub fn publish(
     };
     let open = client.list(kind, &[ends, filter].concat())?.into_iter().find(is_ours);
     client.push(remote, branch, &head)?;
-    // A repository may have no issues, or the token no right to them.
+    // Ignore errors: the repository may have issues disabled, or the token may have no access to them.
     let closes =
         issue().ok().flatten().map(|issue| format!("\nCloses #{}.\n", client.number(&issue))).unwrap_or_default();
     client.save(kind, open, (&healing.title, &(healing.text.clone() + &closes)), &ends).map(Some)
@@ -116,7 +117,7 @@ impl Client<'_> {
         item[self.pick("number", "iid")].to_string()
     }
 
-    /// It replaces only what switchback has pushed.
+    /// Force-pushes `branch` to `head` on the remote, unless the last commit there is not switchback's.
     fn push(&self, remote: &str, branch: &str, head: &str) -> Result<()> {
         let git = |args: &[&str]| self.run(&[&["git"], args].concat(), "", "check that you can push to that remote");
         let name = format!("refs/heads/{head}");
@@ -140,12 +141,13 @@ impl Client<'_> {
             .context(format_args!("cannot read the answer to `{kind} list`"))?)
     }
 
-    /// Updates `open`, or with `ends` creates one.
+    /// Updates the pull request or issue `open`, or creates one. `ends` has a pull request's source and target
+    /// arguments.
     fn save(&self, kind: &str, open: Option<Value>, (title, text): (&str, &str), ends: &[&str]) -> Result<Published> {
         let title = format!("--title={title}");
         let body = self.pick("--body-file=-".into(), format!("--description={text}"));
         let number = open.as_ref().map(|item| self.number(item));
-        // Of several remotes, glab would guess the one that has the branch.
+        // With several remotes, glab would otherwise guess which one has the branch.
         let source = (kind == "mr").then(|| format!("--head={}", self.repository));
         let verb = match &number {
             Some(number) => vec![self.pick("edit", "update"), number],

@@ -1,4 +1,4 @@
-//! A red commit: why it is red, since which commit, and a branch that mends it.
+//! The steps of `heal`: diagnose a red commit, find a fix or a revert, and leave it on a branch.
 
 use std::sync::Arc;
 
@@ -13,13 +13,13 @@ use crate::diagnosis::{Diagnosed, diagnose};
 use crate::report::HealReport;
 use crate::revert::Undoing;
 
-/// Without a commit that is known to be good, so many are looked at.
+/// The most commits to look at when none is known to be good.
 const DEEPEST: usize = 1024;
 
 /// Finds out why `HEAD` is red and, if the code is to blame, leaves a branch that mends it.
 pub fn heal(session: &Session<'_>, options: &HealOptions) -> Result<()> {
     let mut base = session.project.pin(&session.deadline)?;
-    // All that a patch touches may be pushed, or quoted in a pull request.
+    // Leave out untracked files, since anything that a patch touches may be pushed or quoted in a pull request.
     Arc::get_mut(&mut base).ok_or_else(|| Error::new("the pinned work tree is in use"))?.ignore_untracked();
     let head = Head::read(&session.project.paths);
     let ancestry = Ancestry::read(&base, options.good.as_deref(), DEEPEST)?;
@@ -67,7 +67,7 @@ pub fn heal(session: &Session<'_>, options: &HealOptions) -> Result<()> {
     session.finish(stop, branch)
 }
 
-/// The state to commit, if there is one: the search's, or failing that a revert.
+/// Searches for a fix, with a revert as the fallback. Returns why the search stopped, and the state to commit, if any.
 fn find_remedy(
     session: &Session<'_>,
     Diagnosed { suite, baseline, tests }: Diagnosed,

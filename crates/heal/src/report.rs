@@ -1,4 +1,4 @@
-//! The words for a healing: its title, its commit's message, and the text of its pull request or issue.
+//! The texts that `heal` writes: the title, the commit message, and the body of the pull request or issue.
 
 use switchback_events::{Cause, Healing, Remedy, RepoPath, TestId, Unchecked};
 use switchback_runs::Run;
@@ -8,7 +8,7 @@ use switchback_state::{State, patch};
 use switchback_text as text;
 use switchback_text::{fenced, markdown};
 
-/// The most items of a list, and bytes of an item and of the patch. GitHub takes 65,536 characters.
+/// The most items in a list. This and the byte limits below keep the text short, since GitHub allows 65,536 characters.
 const MOST: usize = 15;
 const LONGEST_ITEM: usize = 400;
 const LONGEST_PATCH: usize = 12_000;
@@ -17,7 +17,7 @@ pub(crate) struct HealReport<'a> {
     pub(crate) healing: &'a Healing,
     pub(crate) run: &'a Run,
     pub(crate) start: &'a State,
-    /// What the branch has.
+    /// The state on the branch, if there is a remedy.
     pub(crate) mended: Option<&'a State>,
 }
 
@@ -44,7 +44,7 @@ impl HealReport<'_> {
         for_a_forge(&title).replace('\n', " ")
     }
 
-    /// What the reader has to know first.
+    /// The summary that opens the report.
     fn gist(&self) -> String {
         let Healing { cause, remedy, culprits, .. } = self.healing;
         let culprit = culprits.first().map_or("", |culprit| &culprit.commit);
@@ -136,7 +136,7 @@ impl HealReport<'_> {
     }
 }
 
-/// Plain text that gives away no secret, mentions nobody and closes no issue.
+/// Makes text safe to post: it reveals no secret, mentions nobody and closes no issue.
 fn for_a_forge(text: &str) -> String {
     text::without_references(&text::escape_control(&secrets::mask(text)))
 }

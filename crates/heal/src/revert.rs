@@ -1,4 +1,4 @@
-//! Undoing the commit that turned the tests red.
+//! Reverts all or part of the commit that turned the tests red.
 
 use std::collections::BTreeSet;
 
@@ -10,14 +10,14 @@ use switchback_languages::Source;
 use switchback_runners::{Report, Suite, TestPlan};
 use switchback_state::{FileContents, Revision, State, merge};
 
-/// The most files and hunks that are undone one by one.
+/// The most hunks, and separately the most files, to try reverting on their own.
 const MOST_PARTS: usize = 16;
 
 pub(crate) struct Undoing {
     start: State,
-    /// What the commit did.
+    /// The changes that the culprit commit made.
     pub(crate) change: Vec<FileChange>,
-    /// The latest commit without that. `None` if later commits have changed the same lines.
+    /// The latest commit with those changes reverted. `None` if later commits have changed the same lines.
     reverted: Option<State>,
 }
 
@@ -38,7 +38,7 @@ impl Undoing {
             Ok(file.map(|undone| (path.to_owned(), undone)))
         };
         let files = before.differences(&after).into_iter().map(undone).collect::<Result<Option<FileContents>>>()?;
-        // A submodule can only go back as a whole, so no later commit may have moved it.
+        // A submodule can only be reverted as a whole, so give up if a later commit has moved one too.
         let has_submodule =
             |paths: BTreeSet<&RepoPath>| paths.iter().any(|path| start.base().is_in_nested_repository(path));
         let files =
@@ -50,7 +50,7 @@ impl Undoing {
         })
     }
 
-    /// Whether `state` has the code of the revert, whatever its layout, its comments and its other files.
+    /// Whether `state` has the same code as the full revert, ignoring formatting, comments and test files.
     pub(crate) fn is_whole(&self, state: &State, test_layout: &TestLayout) -> bool {
         let shape =
             |state: &State, path: &RepoPath| Source::parse(path, state.read(path)?).map(|source| source.shape());
@@ -62,7 +62,8 @@ impl Undoing {
         })
     }
 
-    /// The smallest revert with which `tests` pass and nothing else is newly red: of one hunk, of one file, or whole.
+    /// The smallest revert with which `tests` pass and no other test turns red: one hunk, one file, or the whole
+    /// commit.
     pub(crate) fn least(
         &self,
         suite: &Suite,

@@ -1,7 +1,8 @@
-//! The edge between the libraries and the user. A library's typed error becomes an [`Error`] here, and gets a hint that
-//! says what to do next. The commands above make an [`Error`] directly, since they know their own flags.
+//! The boundary between the libraries and the user. A library's typed error becomes an [`Error`] here, and gets a hint
+//! that says what to do next. The commands in higher crates make an [`Error`] directly, since they know their own
+//! flags.
 //!
-//! Invariant: an [`Error`] is only shown or stored. Whatever has to be decided is decided before, on the typed error.
+//! Invariant: an [`Error`] is only shown or stored. Any decision is made earlier, on the typed error.
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 

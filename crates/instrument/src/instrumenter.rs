@@ -8,10 +8,11 @@ use switchback_state::State;
 
 use crate::{RECORDS_FILE, RecordKind};
 
-/// Collects what is to go into the files of one state. Sites are numbered from 0, in the order in which they are made.
+/// Collects the instrumentation to insert into the files of one state. Sites are numbered from 0, in the order in which
+/// they are made.
 #[derive(Default)]
 pub struct Instrumenter {
-    /// By path, and then by offset.
+    /// The code to insert, by path and then by offset.
     insertions: BTreeMap<RepoPathBuf, BTreeMap<usize, String>>,
     replacements: Vec<Edit>,
     sites: usize,
@@ -51,7 +52,7 @@ impl Instrumenter {
         site
     }
 
-    /// `state` with all that was asked for. `None` if that does not fit its files.
+    /// Returns `state` with all the instrumentation inserted, or `None` if the edits do not apply to its files.
     pub fn finish(self, state: &State) -> Option<State> {
         let mut edits = self.replacements;
         for (path, insertions) in self.insertions {
@@ -69,7 +70,8 @@ impl Instrumenter {
         self.sites - 1
     }
 
-    /// An outer body comes first, so what closes an inner one goes before what is there.
+    /// Inserts `first` and `last` around the statements of a body. Outer bodies are wrapped first, so an inner body's
+    /// closing code goes before what is already at that offset.
     fn wrap(&mut self, source: &Source, body: &Body<'_>, first: &str, last: &str) {
         let [open, give, close] = if body.is_bare { ["{", "return ", "}"] } else { ["", "", ""] };
         self.at(source, body.inside.start).extend([open, first, give]);
@@ -91,7 +93,7 @@ fn prelude(source: &Source) -> BTreeMap<usize, String> {
     })
 }
 
-/// Writes out each `$record(KIND)` and `$site` of a template.
+/// Expands each `$record(KIND)` and `$site` in a template.
 fn fill(source: &Source, template: &str, site: usize) -> String {
     let mut code = template.to_owned();
     for kind in RecordKind::iter() {

@@ -7,7 +7,7 @@ pub struct Record {
     pub process: i64,
     pub kind: RecordKind,
     pub site: usize,
-    /// Empty unless it is a [`RecordKind::Call`].
+    /// The call's result. Empty unless the kind is [`RecordKind::Call`].
     pub value: String,
 }
 
@@ -19,7 +19,7 @@ pub enum RecordKind {
     Begins,
     Fails,
     Ends,
-    /// A call gave the value, which starts with `!` if it failed.
+    /// A call returned. The record's value is its result, and starts with `!` if it failed.
     Call,
 }
 

@@ -1,5 +1,5 @@
-//! Tells from the order of records which test ran which bodies. So one run tells the cases of a table apart, whatever
-//! the runner calls them.
+//! Works out from the order of records which test ran which bodies. A single run can thus tell the cases of a
+//! table-driven test apart, whatever the runner calls them.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -9,13 +9,13 @@ use crate::{Record, RecordKind};
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct TestSpan {
     pub site: usize,
-    /// The sites of the bodies.
+    /// The sites of the bodies that the test ran.
     pub ran: BTreeSet<usize>,
     pub has_failed: bool,
     pub has_ended: bool,
 }
 
-/// What one process is doing. Numbers are indices of spans.
+/// The state of one process while its records are read. Tests are identified by the index of their span.
 #[derive(Default)]
 struct ProcessTrace {
     open: Vec<usize>,
@@ -24,7 +24,8 @@ struct ProcessTrace {
     between: BTreeSet<usize>,
 }
 
-/// What runs between two tests counts for both: it is the set-up of one, or what the other left to a callback.
+/// Groups `records` into one span for each run of a test. A body that runs between two tests counts for both: it is
+/// either the set-up of the next, or a late callback of the previous one.
 pub fn test_spans(records: &[Record]) -> Vec<TestSpan> {
     let mut spans = Vec::<TestSpan>::new();
     let mut processes = HashMap::<_, ProcessTrace>::new();

@@ -10,20 +10,20 @@ use switchback_state::State;
 use crate::JudgeError;
 use crate::error::Result;
 
-/// How long a test of the base may run before it is taken to hang. One that provably loops is stopped sooner, and one
-/// that is only slow is cleared by [`Baseline::find_slow`].
+/// How long a test may run on the base before it counts as hung. A test that provably loops is stopped sooner, and a
+/// test that is merely slow is cleared by [`Baseline::find_slow`].
 const FIRST_HANG: TimeLimit = TimeLimit::seconds(10, 15);
 const LATER_HANGS: TimeLimit = TimeLimit::seconds(1, 3);
 const SET_UP: TimeLimit = TimeLimit::seconds(20, 30);
-/// The time that a second look gives each test.
+/// The timeout for a test that is rerun to see whether it hangs or is merely slow.
 const SECOND_LOOK: Duration = Duration::from_secs(60);
 
-/// What the user wants mended.
+/// The tests that the user wants mended.
 #[derive(Debug, Clone, Default)]
 pub struct Goal {
-    /// Names of tests. None means every red one.
+    /// Names of the tests to mend. If empty, every red test is to be mended.
     pub tests: Vec<String>,
-    /// How long one test may run, if the user has said.
+    /// The timeout for each test, if the user has set one.
     pub timeout: Option<Duration>,
     /// Tests, and files of tests, that may stay red.
     pub excused: Vec<TestId>,
@@ -35,21 +35,22 @@ pub struct Baseline {
     pub report: Report,
     /// The red tests that a fix must turn green.
     pub targets: BTreeSet<TestId>,
-    /// Tests that were red once and green once. They prove nothing either way.
+    /// Tests that were red in one run and green in another. They prove nothing either way.
     pub flaky: BTreeSet<TestId>,
-    /// The project has had flaky tests, in this run or an earlier one.
+    /// Whether the project has had flaky tests, in this run or an earlier one.
     pub is_noisy: bool,
     /// Tests that are red because of the sandbox, each with the reason. No edit could mend them.
     pub blocked: Vec<(TestId, Problem)>,
-    /// The targets fail in the same way when they run without the other tests.
+    /// Whether the targets fail in the same way when they run without the other tests.
     pub independent: bool,
-    /// Generous limits, for runs whose result counts.
+    /// Generous timeouts, for runs that decide a verdict.
     pub timeouts: Timeouts,
     pub(crate) goal: Goal,
 }
 
 impl Baseline {
-    /// `None` if cancelled.
+    /// Runs the suite on `state`, then reruns red tests to find out whether they are flaky or depend on other tests.
+    /// Returns `None` if cancelled.
     pub fn measure(suite: &Suite, state: &State, goal: &Goal, cancel: &Cancel) -> Result<Option<Self>> {
         let timeouts = match goal.timeout.map(TimeLimit::from) {
             Some(time) => Timeouts::new(time, time, time),
@@ -79,12 +80,12 @@ impl Baseline {
         Ok((!cancel.is_cancelled()).then_some(baseline))
     }
 
-    /// That of a project which has no test yet.
+    /// The baseline of a project that has no tests yet.
     pub fn empty(state: &State) -> Self {
         Self::given(state, Report::default(), Timeouts::new(FIRST_HANG, LATER_HANGS, SET_UP), &Goal::default())
     }
 
-    /// Takes one run of `state` at its word.
+    /// Makes a baseline from a single run of `state`, with no reruns to detect flaky tests.
     pub(crate) fn given(state: &State, report: Report, timeouts: Timeouts, goal: &Goal) -> Self {
         let state = state.clone();
         let timeouts = timeouts.informed_by(&report);
@@ -106,7 +107,7 @@ impl Baseline {
         baseline
     }
 
-    /// Names how each test ended. If that changes while the code does not, something else has.
+    /// A hash of how each test ended. If it changes while the code does not, something outside the code has changed.
     pub fn digest(&self) -> Digest {
         let manner = |failure: &Failure| (failure.kind, failure.frames.first().cloned());
         let tests =
@@ -136,7 +137,8 @@ impl Baseline {
         self.quick_targets().all(|id| self.report.failure(id).map(manner) == other.failure(id).map(manner))
     }
 
-    /// Whether a fix is to make this test of `report` pass: it is a target, or could not even start on the base.
+    /// Whether a fix must make this test of `report` pass: it is a target, or the goal covers it and it could not even
+    /// start on the base.
     pub fn wants(&self, id: &TestId, report: &Report) -> bool {
         self.targets.contains(id) || !self.report.tests.contains_key(id) && self.is_asked_for(id, report)
     }
@@ -146,7 +148,7 @@ impl Baseline {
         self.report.passed(id) && !self.flaky.contains(id)
     }
 
-    /// The wanted tests that `report` shows to be mended, and those that it does not.
+    /// Splits the wanted tests into `(mended, remaining)`, by whether they passed in `report`.
     pub fn tally(&self, report: &Report) -> (Vec<TestId>, Vec<TestId>) {
         let new = report.tests.iter().filter(|(id, result)| {
             !self.targets.contains(id) && self.wants(id, report) && result.status != TestStatus::Skipped
@@ -155,7 +157,7 @@ impl Baseline {
         self.targets.iter().chain(new.map(|(id, _)| id)).filter(counts).cloned().partition(|id| report.passed(id))
     }
 
-    /// The targets that were taken to hang only because they ran long.
+    /// The targets that count as hung only because they hit the default timeout. They may be merely slow.
     pub fn doubtful(&self) -> Vec<TestId> {
         let doubtful = |id: &&TestId| {
             self.report.failure(id).is_some_and(|failure| failure.kind == FailureKind::Hung { proven: false })
@@ -163,10 +165,11 @@ impl Baseline {
         self.targets.iter().filter(doubtful).filter(|_| self.goal.timeout.is_none()).cloned().collect()
     }
 
-    /// Gives the [`Baseline::doubtful`] tests much longer, one by one. If one ends, the goal to measure again with.
+    /// Reruns up to two [`Baseline::doubtful`] tests, one at a time, with a much longer timeout. If one finishes,
+    /// returns that test and a goal with a longer timeout, with which to measure the baseline again.
     pub fn find_slow(&self, suite: &Suite, cancel: &Cancel) -> Result<Option<(TestId, Goal)>> {
         let long = SECOND_LOOK.into();
-        // The first to hang had the most time, so the others are likelier to have been wronged.
+        // The first test to hang had the longest timeout, so later ones are more likely to be merely slow.
         let mut doubtful = self.doubtful();
         doubtful.sort_by_key(|id| std::cmp::Reverse(self.report.tests[id].order));
         for id in doubtful.into_iter().take(2) {
@@ -184,14 +187,14 @@ impl Baseline {
 
     fn is_asked_for(&self, id: &TestId, report: &Report) -> bool {
         let known = |name: &String| self.report.tests.iter().any(|(id, result)| !result.group && id.is_named_by(name));
-        // A test that is not known may be in a file that does not load.
+        // A named test that the report lacks may be in a file that fails to load.
         let may_hold = report.tests[id].group && !self.goal.tests.iter().all(known);
         (self.goal.tests.is_empty() || may_hold || self.goal.tests.iter().any(|name| id.is_named_by(name)))
             && !self.goal.excused.iter().any(|excused| id.is_named_by(excused.as_str()))
     }
 }
 
-/// Fails if `reports` together hold no test, or not those that the goal names.
+/// Fails if `reports` together hold no tests, or lack a test that the goal names.
 pub(crate) fn check(reports: &[&Report], suite: &Suite, goal: &Goal) -> Result<()> {
     let report = reports[0];
     if let Some(trouble) = report.trouble.as_ref().filter(|_| reports.iter().all(|report| report.trouble.is_some())) {

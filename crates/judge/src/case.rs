@@ -1,4 +1,4 @@
-//! One change before the gates, and what they make of it.
+//! One change to be judged, and the findings that the gates report on it.
 
 use std::sync::OnceLock;
 use std::time::Instant;
@@ -23,16 +23,16 @@ pub(crate) struct Case<'a> {
     pub(crate) structure_diff: StructureDiff<'a>,
     pub(crate) rules: &'a Rules,
     pub(crate) cache: &'a JudgeCache,
-    /// For plug-ins. Without it they are not run.
+    /// The sandbox in which plug-ins run. Without one, they are skipped.
     pub(crate) sandbox: Option<&'a Sandbox>,
-    /// `None` if nothing may be run.
+    /// The test runs. `None` if no tests may be run.
     pub(crate) runs: Option<TestRuns<'a>>,
-    /// The task's text, and who to ask about it.
+    /// The task's text, and the reviewer to ask whether the change fulfils it.
     pub(crate) intent: Option<(&'a str, &'a dyn Consultant)>,
     pub(crate) cancel: &'a Cancel,
 }
 
-/// What is kept from one case to the next of the same base.
+/// Results that are reused between cases with the same base.
 #[derive(Default)]
 pub struct JudgeCache {
     pub structure: StructureCache,
@@ -42,14 +42,15 @@ pub struct JudgeCache {
 pub(crate) struct TestRuns<'a> {
     pub(crate) reruns: Reruns<'a>,
     pub(crate) baseline: &'a Baseline,
-    /// The whole suite on the patched state.
+    /// The report of the whole suite on the patched state.
     pub(crate) report: &'a Report,
-    /// The patched code with the base's tests, and how they ended, if those are not the patch's own.
+    /// The patched code with the base's tests, and the report of running them. `None` if the patch leaves the tests as
+    /// they were.
     pub(crate) old_tests: Option<(&'a State, &'a Report)>,
     /// What the `results` gate found, for the gates after it.
     pub(crate) tests: OnceLock<TestSummary>,
     pub(crate) demands: Demands,
-    /// The suites that were not run, a sentence each.
+    /// One sentence for each suite that was not run.
     pub(crate) left_out: &'a [String],
     second: OnceLock<Result<Report>>,
 }
@@ -65,7 +66,8 @@ impl<'a> TestRuns<'a> {
         self.tests.get_or_init(TestSummary::default)
     }
 
-    /// One run that differs from the first in every way that should not matter. If all stays green, it answers two gates.
+    /// The plan for a run that differs from the first in ways that should not matter: hash seed, test order, and no
+    /// ignored files. If everything stays green, this one run serves both the `steadiness` and `checkout` gates.
     pub(crate) fn second_plan(&self) -> TestPlan {
         TestPlan { seed: 1, reorder: true, without_ignored: true, ..TestPlan::whole(self.reruns.timeouts.clone()) }
     }
@@ -75,7 +77,7 @@ impl<'a> TestRuns<'a> {
     }
 }
 
-/// A model or a program that answers one question, and keeps nothing.
+/// A model or a program that answers one question at a time, with no memory of earlier ones.
 pub trait Consultant: Sync {
     fn ask(&self, question: &ReviewRequest<'_>, cancel: &Cancel) -> Result<String>;
 }
@@ -88,29 +90,29 @@ pub struct ReviewRequest<'a> {
     pub source: &'a str,
     /// The task's text.
     pub intent: &'a str,
-    /// What is wanted, and in which form.
+    /// What to do, and the form that the answer must take.
     pub instructions: &'a str,
 }
 
-/// What the tests did.
+/// A summary of the test results with and without the patch.
 #[derive(Debug, Clone, Default)]
 pub struct TestSummary {
     /// Green with the patch, and red or unable to start without it.
     pub mended: Vec<TestId>,
-    /// How many were green and still are.
+    /// How many tests were green and still are.
     pub kept: usize,
-    /// Each with whether it fails without the patch's code.
+    /// The tests that the patch adds, each with whether it fails without the patch's code.
     pub added: Vec<(TestId, bool)>,
     /// Red with and without the patch.
     pub already_red: Vec<TestId>,
     pub flaky: Vec<TestId>,
-    /// Some test passed at first, by luck.
+    /// Whether some test passed once, but not reliably when it was rerun.
     pub(crate) fluke: bool,
-    /// Some test that a search is to mend is still red.
+    /// Whether some test that a search has to mend is still red.
     pub(crate) is_partial: bool,
 }
 
-/// What one gate has to say.
+/// One gate's findings, with what it did and did not check.
 #[derive(Default)]
 pub(crate) struct GateOutput {
     pub(crate) findings: Vec<Finding>,
@@ -120,11 +122,11 @@ pub(crate) struct GateOutput {
 
 #[derive(Debug, Default)]
 pub struct Judgement {
-    /// The worst first. Waived ones are among them.
+    /// All findings, worst first, including waived ones.
     pub findings: Vec<Finding>,
-    /// What was established, a sentence each.
+    /// One sentence for each thing that was checked and holds.
     pub checked: Vec<String>,
-    /// What was not.
+    /// The things that could not be checked, each with the reason.
     pub unchecked: Vec<Unchecked>,
     pub tests: TestSummary,
 }
@@ -134,7 +136,8 @@ impl GateOutput {
         Self { checked: vec![what.into()], ..Self::default() }
     }
 
-    /// For a gate that applies only where it is configured.
+    /// The output of a gate that has to be configured: its findings if `is_set`, and otherwise a note that it did not
+    /// run.
     pub(crate) fn if_set(is_set: bool, findings: impl FnOnce() -> Vec<Finding>) -> Self {
         if is_set { findings().into() } else { Self::cannot_tell("not set up in switchback.toml") }
     }
@@ -159,7 +162,7 @@ impl From<RuleCheck> for GateOutput {
 }
 
 impl Judgement {
-    /// The worst finding that stands.
+    /// The worst finding that is not waived.
     pub fn worst(&self) -> Option<&Finding> {
         self.findings.iter().filter(|finding| finding.waived.is_none()).rev().max_by_key(|finding| finding.severity)
     }
@@ -182,7 +185,7 @@ impl Judgement {
 }
 
 impl<'a> Case<'a> {
-    /// One in which nothing is run.
+    /// A case that runs no tests and no plug-ins.
     pub(crate) fn new(change: &'a CodeChange<'a>, rules: &'a Rules, cache: &'a JudgeCache, cancel: &'a Cancel) -> Self {
         let side = |version: &'a FileVersion| FileSide {
             bytes: &version.bytes,
@@ -203,7 +206,8 @@ impl<'a> Case<'a> {
         Self { change, structure_diff, rules, cache, sandbox: None, runs: None, intent: None, cancel }
     }
 
-    /// The gates of one stage run side by side. After a rejection, the later stages are spared.
+    /// Runs the gates stage by stage, in parallel within a stage. After a rejection, the gates that would run the tests
+    /// again are skipped.
     pub(crate) fn run_gates(&self) -> Result<Judgement> {
         let mut judgement = Judgement::default();
         let rules = self.rules;
@@ -226,7 +230,7 @@ impl<'a> Case<'a> {
                 output
             };
             let gate_outputs: Vec<_> = std::thread::scope(|scope| {
-                // Trees can be deep.
+                // Syntax trees can be deep, so each gate gets a large stack.
                 let start =
                     |gate| std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, move || rule(gate));
                 let running: Vec<_> = gates.iter().copied().map(start).collect();

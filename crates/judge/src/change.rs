@@ -1,5 +1,5 @@
-//! What differs between two states, in the terms that gates reason in. Code that only moved, or was laid out anew, is
-//! neither added nor removed.
+//! The difference between two states, as gates see it. Code that only moved or was reformatted counts as neither added
+//! nor removed.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -20,17 +20,17 @@ pub(crate) struct CodeChange<'a> {
     pub(crate) before: &'a State,
     pub(crate) after: &'a State,
     pub(crate) test_layout: &'a TestLayout,
-    /// By path.
+    /// The changed files, sorted by path.
     pub(crate) files: Vec<ChangedFile>,
     pub(crate) test_files: OnceLock<TestFiles>,
     pub(crate) opaque: &'a [Opaque],
-    /// A search made it, so it may touch no test, and has to mend one.
+    /// Whether a search made the change. If so, it must not touch any test, and has to mend one.
     pub(crate) by_search: bool,
 }
 
 pub(crate) struct ChangedFile {
     pub(crate) path: RepoPathBuf,
-    /// All of it is tests or what supports them.
+    /// Whether the whole file is tests or test support.
     pub(crate) for_tests: bool,
     pub(crate) before: Option<FileVersion>,
     pub(crate) after: Option<FileVersion>,
@@ -38,16 +38,16 @@ pub(crate) struct ChangedFile {
 
 pub(crate) struct FileVersion {
     pub(crate) bytes: Arc<[u8]>,
-    /// `None` without a grammar.
+    /// The parsed file. `None` if its language has no grammar, or it cannot be parsed.
     pub(crate) code: Option<ParsedFile>,
 }
 
 pub(crate) struct ParsedFile {
     reading: TokenizedFile,
     pub(crate) lookup: Lookup,
-    /// The bytes of its outermost tests, by position.
+    /// The byte ranges of the file's outermost tests, in order.
     tests: Vec<Range<usize>>,
-    /// The clauses that the other state does not have anywhere, as indices of tokens.
+    /// The clauses that the other state does not have anywhere, as ranges of token indices.
     unmatched: Vec<Range<usize>>,
 }
 
@@ -107,7 +107,7 @@ impl<'a> CodeChange<'a> {
         self.files.get(self.files.binary_search_by(|file| file.path.as_path().cmp(path)).ok()?)
     }
 
-    /// The files of the code under test, as they are with the patch.
+    /// The changed files of the code under test, each with its parsed version after the patch.
     pub(crate) fn sources(&self) -> impl Iterator<Item = (&ChangedFile, &ParsedFile)> {
         self.files.iter().filter(|file| !file.for_tests).filter_map(|file| Some((file, file.new_code()?)))
     }
@@ -147,7 +147,7 @@ impl<'a> CodeChange<'a> {
         edited
     }
 
-    /// The new comments of the code under test, each run of them as one line of text.
+    /// The new comments in the code under test, as `(file, first line, text)`. Consecutive lines are joined into one.
     pub(crate) fn comments(&self) -> Vec<(&ParsedFile, usize, String)> {
         let text = |code: &ParsedFile, range: &Range<usize>| {
             String::from_utf8_lossy(&code.source.bytes[range.clone()]).into_owned()
@@ -179,9 +179,9 @@ impl<'a> CodeChange<'a> {
         found
     }
 
-    /// The patched code with the base's tests, if the patch has changed one of those.
+    /// The patched code with the base's tests. `None` if the patch has changed no existing test or hook file.
     pub(crate) fn with_old_tests(&self) -> Option<State> {
-        // A new file can be in the way as well, with hooks or with names that an old test has too.
+        // A new file can also interfere with old tests, through hooks or by reusing a name that an old test has.
         let touches_old = |file: &ChangedFile| {
             file.before.is_some() && (file.for_tests || file.old_code().is_some_and(|code| !code.tests.is_empty()))
         };
@@ -223,7 +223,7 @@ impl<'a> CodeChange<'a> {
 }
 
 impl ChangedFile {
-    /// Whether the runner loads it for all the tests below it.
+    /// Whether the runner loads this file for all the tests below it, as pytest does with `conftest.py`.
     pub(crate) fn is_hook_file(&self) -> bool {
         Language::of(&self.path).is_some_and(|language| language.testing.hook_files.contains(&self.path.file_name()))
     }
@@ -236,7 +236,7 @@ impl ChangedFile {
         self.after.as_ref()?.code.as_ref()
     }
 
-    /// Before and after, with plain line ends. A file that is not there is empty.
+    /// The file's text as `[before, after]`, with line endings normalized. A missing file is empty.
     pub(crate) fn texts(&self) -> [String; 2] {
         [&self.before, &self.after]
             .map(|version| version.as_ref().map(|version| text::decode(&version.bytes)).unwrap_or_default())
@@ -261,7 +261,7 @@ impl FileVersion {
     }
 }
 
-/// How often each clause occurs, in tests and outside them.
+/// How often each clause occurs, keyed by whether it is in a test and by its spelling.
 type ClauseCounts = HashMap<(bool, String), usize>;
 
 fn clause_counts(versions: &[Option<FileVersion>]) -> ClauseCounts {
@@ -312,7 +312,7 @@ impl ParsedFile {
         self.within(part.byte_range())
     }
 
-    /// The smallest node at a byte.
+    /// The smallest node that contains the byte `at`.
     pub(crate) fn node_at(&self, at: usize) -> Option<&Node> {
         self.source.nodes.get(self.source.index_at(at)?)
     }
@@ -355,12 +355,12 @@ impl ParsedFile {
         Finding::new(&self.source.path, line, message, self.quote(tokens))
     }
 
-    /// The top-level tests of a file that has other code too, or all but those.
+    /// The source of the file's top-level tests if `wanted`, and otherwise the source of everything else.
     fn outer_tests(&self, wanted: bool) -> Vec<u8> {
         let mut parts = [Vec::new(), Vec::new()];
         let mut at = 0;
         let mut nodes = self.source.nodes.iter().peekable();
-        // Where the nodes end that start before the test.
+        // The furthest end of any node that starts before the test.
         let mut reach = 0;
         for test in &self.tests {
             while let Some(node) = nodes.next_if(|node| node.range.start < test.start) {
@@ -404,7 +404,7 @@ impl<'a> Clause<'a> {
 }
 
 impl EditedFunction<'_> {
-    /// The clauses that it had and that are now nowhere.
+    /// The clauses of the old function that the new state does not have anywhere.
     pub(crate) fn lost(&self) -> Vec<Clause<'_>> {
         self.old.iter().flat_map(|(code, node)| code.unmatched(node.range.clone())).collect()
     }

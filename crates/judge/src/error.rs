@@ -1,4 +1,4 @@
-//! Why there is no verdict.
+//! The errors that prevent a verdict.
 
 use switchback_error::{Problem, SystemError};
 use switchback_events::TestId;
@@ -10,12 +10,12 @@ pub(crate) type Result<T, E = JudgeError> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum JudgeError {
-    /// The test command ran, and gave no account of any test.
+    /// The test command ran, but reported no test results.
     #[error("{0}")]
     NoReport(Problem),
     #[error("no tests were collected by `{command}`")]
     NoTests { command: String },
-    /// `red` and `all` are the tests that there are.
+    /// The goal names a test that does not exist. `red` lists the failing tests, and `all` lists every test.
     #[error("no test is named `{name}`")]
     UnknownTest { name: String, red: Vec<TestId>, all: Vec<TestId> },
     /// The model or the program that was to review the change gave no answer.

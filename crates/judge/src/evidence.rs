@@ -11,10 +11,10 @@ use switchback_sandbox::Exit;
 use crate::odds::Odds;
 use crate::reruns::FailureClass;
 
-/// What is asked of a change. This is all that tells a search's state from anyone's patch.
+/// The requirements on a change. They are the only difference between judging a search's state and any other patch.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Demands {
-    /// It has to turn some test green, and those tests have to load what it changes.
+    /// Whether the change has to turn some test green. Those tests then have to load the files that it changes.
     pub(crate) must_mend: bool,
     pub(crate) may_change_tests: bool,
 }
@@ -32,7 +32,7 @@ pub(crate) enum TestOutcome {
     Skipped,
     #[default]
     DidNotRun,
-    /// It failed because of the sandbox or one of its limits, so outside it might pass.
+    /// The test failed because of the sandbox or one of its limits, so it might pass outside the sandbox.
     CouldNotRun(Failure, Problem),
 }
 
@@ -53,88 +53,88 @@ impl TestOutcome {
     }
 }
 
-/// What is asked of one test.
+/// The requirement on one test.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum TestRole {
-    /// It must not get worse.
+    /// The test must not get worse.
     #[default]
     Ordinary,
-    /// The user has named it, so it must pass.
+    /// The user has named the test, so it must pass.
     Required,
-    /// A search is to mend it. While it is red, the fix is partial.
+    /// A search has to mend the test. While it is red, the fix is partial.
     Target,
-    /// A search was told, or has said, that it leaves this test red.
+    /// A search may leave the test red: it is excused, or is red on the base and not a target.
     SetAside,
 }
 
 /// Why a test that ran on the base does not run with the change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Departure {
-    /// It runs under another id.
+    /// The test runs under another id.
     Renamed,
-    /// The `tests` gate has a finding about it.
+    /// The `tests` gate has a finding about the test.
     Flagged,
-    /// Another failure, which is judged itself, kept it from starting.
+    /// Another failure, which is judged separately, kept the test from starting.
     BehindFailure,
-    /// The change's own tests or settings leave it out.
+    /// The change's own tests or settings leave the test out.
     Deselected,
     Unexplained,
 }
 
-/// A test that seems to be mended, run again and again.
+/// The results of rerunning a test that seems to be mended.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Repeats {
-    /// Of its passing.
+    /// The odds that the test passes reliably.
     pub(crate) odds: Odds,
-    /// Tried only if it does not always pass.
+    /// Whether the test fails reliably without the change. Measured only if it does not pass reliably with it.
     pub(crate) always_fails_without_change: bool,
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct TestRecord {
-    /// It stands for the loading or building of many tests.
+    /// Whether this record stands for loading or building many tests, rather than for one test.
     pub(crate) is_group: bool,
     pub(crate) place: Option<Frame>,
     pub(crate) role: TestRole,
     pub(crate) base: TestOutcome,
     pub(crate) change: TestOutcome,
-    /// The change brought it in; the base did not just fail to reach it.
+    /// Whether the change added the test, as opposed to the base's run failing to reach it.
     pub(crate) is_new: bool,
-    /// For a test that the change has written.
+    /// Whether the test fails on the base's code. Set only for a test that the change adds.
     pub(crate) fails_without_change: Option<bool>,
     pub(crate) departure: Option<Departure>,
-    /// What repeating it on both sides showed, if it passed on the base and then did not.
+    /// The result of rerunning the test on both sides, if it passed on the base and not with the change.
     pub(crate) failure_class: Option<FailureClass>,
     pub(crate) repeats: Option<Repeats>,
-    /// How the base's version of it fails on the changed code, while the change's version passes.
+    /// How the base's version of the test fails on the changed code, when the change's version passes.
     pub(crate) old_version: Option<Failure>,
 }
 
-/// For the `results` gate.
+/// Evidence for the `results` gate.
 #[derive(Debug, Default)]
 pub(crate) struct TestEvidence {
     pub(crate) tests: BTreeMap<TestId, TestRecord>,
-    /// Why the runner gave no account of the tests with the change.
+    /// Why the runner reported no test results with the change.
     pub(crate) trouble: Option<Problem>,
     /// Test files that are written while the tests run, and only with the change.
     pub(crate) written_tests: Vec<RepoPathBuf>,
-    /// Names that the user gave, of which no test runs with the change.
+    /// Test names from the user that match no test that runs with the change.
     pub(crate) absent_names: Vec<String>,
     /// The suites and workspace members whose tests were not run, each with the reason.
     pub(crate) left_out: Vec<String>,
     pub(crate) changed_paths: Vec<RepoPathBuf>,
 }
 
-/// For the `command` gate: one of the user's commands, run as it was typed.
+/// Evidence for the `command` gate: one of the user's commands, run exactly as it was typed.
 #[derive(Debug)]
 pub(crate) struct CommandRecord {
     pub(crate) command: String,
     pub(crate) change: CommandOutcome,
-    /// `None` if it was not run there.
+    /// The outcome on the base. `None` if the command was not run there.
     pub(crate) base: Option<CommandOutcome>,
-    /// What it prints only with the change, that reads as an error and is about no test.
+    /// Lines of output that appear only with the change, look like errors, and are not about any test.
     pub(crate) new_complaints: Vec<String>,
-    /// Why it cannot succeed in the sandbox.
+    /// Why the command cannot succeed in the sandbox.
     pub(crate) blocked: Option<Problem>,
 }
 
@@ -145,24 +145,24 @@ pub(crate) struct CommandOutcome {
     pub(crate) red_tests: RedTests,
 }
 
-/// The part that red tests have in a command's exit status.
+/// How red tests affect a command's exit status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RedTests {
     None,
-    /// They ran, and the runner did not count them.
+    /// Red tests ran, but the runner did not count them towards its exit status.
     Excused,
-    /// They fail the command, whatever else does.
+    /// Red tests make the command fail, which can hide any other failure.
     Counted,
 }
 
-/// For the `steadiness` gate.
+/// Evidence for the `steadiness` gate.
 #[derive(Debug, Default)]
 pub(crate) struct RepeatEvidence {
-    /// How many tests passed on both sides, and how often they ran again with the change.
+    /// `green` is how many tests passed on both sides, and `runs` is how often they were rerun with the change.
     pub(crate) green: usize,
     pub(crate) runs: usize,
     pub(crate) was_reordered: bool,
-    /// Those that did not always pass.
+    /// The green tests that did not pass every rerun.
     pub(crate) lapses: BTreeMap<TestId, FailureCounts>,
 }
 
@@ -175,37 +175,37 @@ pub(crate) struct FailureCounts {
     pub(crate) on_change: u32,
 }
 
-/// For the `canary` gate: what became of a changed file.
+/// Evidence for the `canary` gate: whether the tests load a changed file.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Loading {
-    /// The tests fail when it is ruined.
+    /// The tests fail when the file is deliberately broken.
     Loaded,
     NotLoaded,
     /// There were too many files to try each.
     NotTried,
-    /// The tests load this installed copy of its package.
+    /// The tests load this installed copy of the file's package instead.
     Copied(PathBuf),
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct LoadEvidence {
     pub(crate) files: BTreeMap<RepoPathBuf, Loading>,
-    /// The tests pass with every source file ruined.
+    /// Whether the tests still pass when every source file is deliberately broken.
     pub(crate) loads_no_source: bool,
 }
 
-/// For the `checkout` gate: the part that ignored files play.
+/// Evidence for the `checkout` gate: how the tests depend on files that git ignores.
 #[derive(Debug, Default)]
 pub(crate) struct IgnoredEvidence {
-    /// The tests were tried without them, and all that were green passed.
+    /// Whether the tests were run without the ignored files, and every green test still passed.
     pub(crate) is_independent: bool,
-    /// Tests that need an ignored file only with the change, and the files in question.
+    /// Tests that need an ignored file only with the change. `newly_needed` lists those files.
     pub(crate) newly_needing: Vec<TestId>,
     pub(crate) newly_needed: Vec<RepoPathBuf>,
-    /// Each changed file, with an ignored file that tests load and that may have been built from it.
+    /// Pairs of a changed file and an ignored file that tests load and that may have been built from it.
     pub(crate) stale_products: Vec<(RepoPathBuf, RepoPathBuf)>,
     /// The ignored files that tests need on both sides.
     pub(crate) needed: Vec<RepoPathBuf>,
-    /// The builds that were detected and do not work.
+    /// The problems of build commands that were detected but do not work.
     pub(crate) dropped_builds: Vec<Problem>,
 }

@@ -8,13 +8,13 @@ use switchback_languages::{Language, Lexeme, Node, NodeKind, Tag, Token, enclose
 
 use crate::change::{CodeChange, EditedFunction, FileVersion, ParsedFile};
 
-/// A test that calls a function through one of its first so many callers counts as a test of it.
+/// The most callers of a function to follow at each level. A test of one of them counts as a test of the function.
 const CALLERS: usize = 8;
 
 /// The test files that name a changed function or one of its callers. Each is parsed at most once.
 pub(crate) struct TestFiles {
     files: Vec<(RepoPathBuf, OnceLock<Option<ParsedFile>>)>,
-    /// Indices of `files`, by each of those names.
+    /// For each function or caller name, the indices in `files` of the files that mention it.
     by_name: HashMap<String, Vec<usize>>,
 }
 
@@ -44,9 +44,9 @@ impl TestFiles {
 pub(crate) struct Example {
     /// The constants of each argument.
     pub(crate) inputs: Vec<Vec<String>>,
-    /// All the constants of its statement or row.
+    /// All the constants in the call's statement, or in the row.
     pub(crate) around: Vec<String>,
-    /// Where it is, and how it reads.
+    /// The example's location and source text, for quoting in a finding.
     pub(crate) cited: String,
 }
 
@@ -76,7 +76,7 @@ pub(crate) fn of(change: &CodeChange<'_>, edited: &EditedFunction<'_>) -> Vec<Ex
     let users: BTreeSet<_> = names.iter().filter_map(|name| by_name.get(name)).flatten().collect();
     let mut users: Vec<_> = users.into_iter().map(|index| &files[*index]).collect();
     users.retain(|(path, _)| Language::of(path) == Some(source.language));
-    // The tests that are named after its file are the best to cite.
+    // Test files that are named after the function's file are the best to cite, so they go first.
     let stem = source.path.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default();
     users.sort_by_key(|(path, _)| !path.contains(stem));
     let mut examples = in_file(edited.code, &names, false);

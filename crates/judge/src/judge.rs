@@ -17,7 +17,7 @@ use crate::odds::FALSE_TRUST;
 use crate::reruns::{Reruns, both};
 use crate::{Baseline, Consultant, Goal, JudgeError, Judgement, Rules, TestLayout, baseline};
 
-/// Under [`verify`] a hang costs only time, so nothing is hurried.
+/// A generous timeout for [`verify`], where waiting for a hung test costs only time.
 const UNHURRIED: TimeLimit = TimeLimit::seconds(60, 120);
 
 /// The judge of a search, whose states all start from one baseline.
@@ -33,12 +33,12 @@ pub struct Judge<'a> {
 
 #[derive(Debug)]
 pub enum StateVerdict {
-    /// It mends the tests that it says, and does no harm. It is a whole fix if none remain.
+    /// The state mends the tests that it lists, and breaks nothing. It is a complete fix if no tests remain.
     Accepted(AcceptedState),
-    /// The same, if a person clears its findings.
+    /// Like `Accepted`, but a person has to clear the state's findings.
     Review(AcceptedState),
     Rejected(String),
-    /// Cancelled.
+    /// Judging was cancelled.
     Undecided,
 }
 
@@ -47,7 +47,7 @@ impl<'a> Judge<'a> {
         Self { suite, baseline, test_layout, rules, cache: JudgeCache::default(), flukes: AtomicU32::new(0) }
     }
 
-    /// Why a state is rejected without being run, if it is.
+    /// Runs only the gates that need no test run, and returns why they reject the state, if they do.
     pub fn objection(&self, state: &State) -> Option<String> {
         let change = CodeChange::of_search(&self.baseline.state, state, self.test_layout);
         match Case::new(&change, self.rules, &self.cache, &Cancel::default()).run_gates() {
@@ -59,7 +59,8 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// What the gates of other `rules` hold against a state, with no test run. The worst comes first.
+    /// The findings on a state under a different set of `rules`, without running any test. The worst comes first, and
+    /// waived ones are left out.
     pub fn findings(&self, state: &State, rules: &Rules, cancel: &Cancel) -> Result<Vec<Finding>> {
         let change = CodeChange::of_search(&self.baseline.state, state, self.test_layout);
         let case = Case { sandbox: Some(self.suite.sandbox()), ..Case::new(&change, rules, &self.cache, cancel) };
@@ -74,7 +75,7 @@ impl<'a> Judge<'a> {
         let baseline = self.baseline;
         suite.warm(state, cancel)?;
         let report = &suite.run(state, &TestPlan::whole(baseline.timeouts.clone()), cancel)?;
-        // A search gives luck many tries, so each fluke that it has seen raises the bar for the next state.
+        // A search tries many states, so some pass by luck. Each fluke so far makes the reruns stricter.
         let flukes = self.flukes.load(Ordering::Relaxed) + u32::from(baseline.is_noisy);
         let reruns = Reruns {
             false_trust: FALSE_TRUST / 4f64.powi(flukes.min(8) as i32),
@@ -113,24 +114,24 @@ impl<'a> Judge<'a> {
     }
 }
 
-/// Anyone's change, from one state of a base to another.
+/// A change from one state of a base to another, whoever wrote it.
 pub struct Patch<'a> {
     pub before: &'a State,
     pub after: &'a State,
-    /// Changed paths that neither state can show.
+    /// Changed paths whose content a state cannot hold.
     pub opaque: &'a [Opaque],
-    /// The test commands as the user gave them, and the user's protected paths.
+    /// The test commands as the user gave them.
     pub specs: &'a [Spec],
     pub protected: &'a [String],
-    /// The suites that are not among them, a sentence each.
+    /// One sentence for each suite that is not in `specs`.
     pub left_out: &'a [String],
     pub rules: &'a Rules,
     pub cache: &'a JudgeCache,
-    /// The task's text, and who to ask about it.
+    /// The task's text, and the reviewer to ask whether the change fulfils it.
     pub intent: Option<(&'a str, &'a dyn Consultant)>,
 }
 
-/// All the debt of a state, whoever made it.
+/// Checks a whole state, rather than a change, against the architecture rules, and reports all of its debt.
 pub fn audit(state: &State, rules: &Rules, test_layout: &TestLayout, cache: &JudgeCache) -> Judgement {
     let structure_diff = StructureDiff::new(None, state, rules.of_architecture(test_layout), &cache.structure);
     let mut judgement = Judgement::default();
@@ -145,14 +146,14 @@ pub fn audit(state: &State, rules: &Rules, test_layout: &TestLayout, cache: &Jud
     judgement
 }
 
-/// The gates that run no test. Plug-ins need a `sandbox`.
+/// Runs the gates that need no test run. Plug-ins run only if there is a `sandbox`.
 pub fn inspect(patch: &Patch<'_>, sandbox: Option<&Sandbox>, cancel: &Cancel) -> Result<Judgement> {
     let test_layout = TestLayout::new(patch.before, patch.specs, &Report::default(), patch.protected)?;
     let change = CodeChange::of(patch, &test_layout);
     Case { sandbox, intent: patch.intent, ..Case::new(&change, patch.rules, patch.cache, cancel) }.run_gates()
 }
 
-/// Every gate. The tests that `goal` names must be green with the patch.
+/// Runs every gate on `patch`. The tests that `goal` names must be green with the patch.
 pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) -> Result<Judgement> {
     let limit = goal.timeout.map_or(UNHURRIED, TimeLimit::from);
     let plan =

@@ -1,4 +1,4 @@
-//! Finds the tokens and nodes of one file by name, so that a question about each of its functions reads no others.
+//! Indexes the tokens and nodes of one file by name, so that a query about one function need not scan the whole file.
 
 use std::collections::HashMap;
 use std::sync::OnceLock;
@@ -7,7 +7,7 @@ use switchback_languages::{Node, Token};
 
 use crate::change::ParsedFile;
 
-/// Indices, in order. Each table is made when it is first needed.
+/// Tables from a text to the indices of the tokens or nodes that have it, in order. Each is built on first use.
 #[derive(Default)]
 pub(crate) struct Lookup {
     tokens: OnceLock<PositionsByText>,
@@ -42,7 +42,7 @@ impl ParsedFile {
         !self.occurrences(text).is_empty()
     }
 
-    /// The smallest node around each token that has one of these texts, each once and by position.
+    /// The smallest node around each token that has one of these texts, in source order and without duplicates.
     pub(crate) fn nodes_mentioning<'t>(&self, texts: impl IntoIterator<Item = &'t String>) -> Vec<&Node> {
         let tokens = texts.into_iter().flat_map(|text| self.occurrences(text));
         let mut indices: Vec<_> = tokens.filter_map(|at| self.source.index_at(self.tokens[*at].range.start)).collect();
@@ -51,7 +51,7 @@ impl ParsedFile {
         indices.into_iter().map(|index| &self.source.nodes[index]).collect()
     }
 
-    /// The nodes whose name is one of `tokens`, each once and by position.
+    /// The nodes whose name is one of `tokens`, in source order and without duplicates.
     pub(crate) fn nodes_named_in(&self, tokens: &[Token]) -> Vec<&Node> {
         let mut nodes: Vec<_> = tokens.iter().flat_map(|token| self.nodes_named(&token.text)).collect();
         nodes.sort_by_key(|node| (node.range.start, node.range.end));

@@ -21,7 +21,7 @@ impl<'a> NodeVersion<'a> {
         self.code.within(self.node.range.clone())
     }
 
-    /// What it says, whatever it is called, however it is laid out, and whichever names its variables have.
+    /// The node's normal form, which does not depend on the test's name, its formatting, or the names of its variables.
     pub(crate) fn normalized(&self) -> String {
         let source = &self.code.source;
         let mut numbers = HashMap::new();
@@ -48,7 +48,7 @@ impl<'a> NodeVersion<'a> {
             token.kind = Lexeme::Sign;
             token.text = ",".into();
         }
-        // Where a block ends says what is in it.
+        // Record where each block ends, since that decides which statements are in it.
         let first = self.code.span(self.node.range.clone()).start;
         let blocks = roles.iter().filter(|role| role.0 == Role::Block).map(|role| self.code.span(role.1.byte_range()));
         let blocks = blocks.filter(|span| span.start > first).map(|span| span.end);
@@ -67,17 +67,17 @@ impl<'a> NodeVersion<'a> {
         own.map(|clause| &self.code.tokens[clause.clone()]).collect()
     }
 
-    /// The first mark in it that skips a test.
+    /// The first token in the node that skips a test, and which tests it skips.
     pub(crate) fn skip(&self) -> Option<(&'a Token, Skip)> {
         self.code.source.language.testing.skip(self.tokens())
     }
 
-    /// Its clauses that assert something.
+    /// The node's clauses that assert something.
     pub(crate) fn expectations(&self) -> Vec<&'a [Token]> {
         self.clauses().into_iter().filter(|tokens| tokens.iter().any(Token::asserts)).collect()
     }
 
-    /// Whether this is `old` with nothing but more cases in its tables and more statements.
+    /// Whether this version is `old` with only additions: more cases in its tables, or more statements.
     pub(crate) fn extends(&self, old: NodeVersion<'_>) -> bool {
         let [old_parts, new_parts] = [old, *self].map(|side| side.parts());
         let codes = [old.code, self.code];
@@ -123,7 +123,7 @@ impl<'a> NodeVersion<'a> {
 
 struct NodePair<'a> {
     codes: [&'a ParsedFile; 2],
-    /// Of the new version.
+    /// The roles of the new version's parts.
     roles: Vec<(Role, Part<'a>)>,
     start: usize,
     old: &'a [Token],
@@ -156,7 +156,7 @@ impl<'a> NodePair<'a> {
         self.rows(&old_parts, &new_parts, &may_add, depth + 1)
     }
 
-    /// Whether each of `old` is in `new`, in order, and all else in `new` may be added.
+    /// Whether each part of `old` appears in `new`, in order, and `may_add` allows every other part of `new`.
     fn rows(&self, old: &[Part<'a>], new: &[Part<'a>], may_add: &dyn Fn(Part<'a>, bool) -> bool, depth: usize) -> bool {
         let mut waiting = old.iter().peekable();
         let fits = |part: &Part<'a>| {
@@ -174,7 +174,7 @@ impl<'a> NodePair<'a> {
         part.children(&mut part.walk()).filter(counts).collect()
     }
 
-    /// A list of cases, as opposed to one value that is a list.
+    /// Whether `part` is a list of test cases, as opposed to a single value that is a list.
     fn is_table(&self, part: Part<'a>) -> bool {
         let around: Vec<_> = std::iter::successors(part.parent(), Part::parent)
             .take_while(|ancestor| {
@@ -207,12 +207,13 @@ impl<'a> NodePair<'a> {
             && (is_iterated || has_rows && !says(&["expect", "want"]))
     }
 
-    /// A decorator or attribute that adds a case.
+    /// Whether `part` is a decorator or attribute that adds a test case.
     fn is_case_mark(&self, part: Part<'a>) -> bool {
         Statement::new(self.codes[1], self.codes[1].of(part)).shows(Construct::AddsCase)
     }
 
-    /// A statement that asserts, or that touches nothing which the old test uses.
+    /// Whether an added statement leaves the test's meaning intact: it asserts, or touches nothing that the old test
+    /// uses.
     fn is_harmless(&self, statement: Part<'a>) -> bool {
         let tokens = self.codes[1].of(statement);
         let is_known = |token: &Token| {

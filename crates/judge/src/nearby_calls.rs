@@ -1,4 +1,4 @@
-//! Repeats the calls that tests make with nearby arguments, and records what each gives.
+//! Repeats the calls that tests make, with slightly different arguments, and records the results.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -15,15 +15,15 @@ use crate::error::Result;
 
 const MOST_FILES: usize = 20;
 const MOST_CALLS: usize = 12;
-/// A call with fewer variants than this says too little.
+/// A call with fewer variants than this is skipped, since it gives too little evidence.
 const FEWEST_VARIANTS: usize = 4;
 /// How many ways there are to vary a value.
 const WAYS: usize = 6;
 
-/// The calls of some functions in some tests.
+/// The calls that a set of tests makes to a set of functions.
 pub(crate) struct NearbyCalls<'a> {
     test_layout: &'a TestLayout,
-    /// By their own names.
+    /// The tests' bare names, without file, class or parameters.
     tests: BTreeSet<&'a str>,
     /// The files that the tests are known to be in.
     placed: BTreeSet<&'a RepoPath>,
@@ -35,7 +35,7 @@ pub(crate) struct NearbyCalls<'a> {
 /// One call that a test makes, on one state.
 pub(crate) struct ObservedCall {
     pub(crate) text: String,
-    /// For each time that it was reached, its own result and then that of each variant. A failure starts with `!`.
+    /// One entry for each time the call was reached: its own result, then each variant's. A failure starts with `!`.
     pub(crate) rounds: Vec<Vec<String>>,
 }
 
@@ -51,7 +51,8 @@ impl<'a> NearbyCalls<'a> {
         Self { test_layout, tests: tests.iter().map(TestId::function_name).collect(), placed, edited, callees }
     }
 
-    /// Runs the tests on `state`. The calls come in the same order for any state that has the same tests.
+    /// Runs the tests on `state` and records the calls' results. The calls come in the same order for any state that
+    /// has the same tests.
     pub(crate) fn observe(
         &self,
         suite: &Suite,
@@ -67,7 +68,7 @@ impl<'a> NearbyCalls<'a> {
         let paths = state.files().filter(may_hold).take(MOST_FILES);
         let mut instrumenter = Instrumenter::default();
         let mut observed = Vec::new();
-        // The index of the call, and whether it is the call as the test makes it.
+        // Maps each site to its call's index, and to whether it is the original call rather than a variant.
         let mut sites = HashMap::new();
         for code in paths.filter_map(|path| FileVersion::read(state, path, self.test_layout)?.code) {
             let tests = code.source.nodes.iter().filter(|node| self.is_wanted(node));
@@ -97,7 +98,7 @@ impl<'a> NearbyCalls<'a> {
         Ok(observed)
     }
 
-    /// Where the runner gives no names, every test is wanted.
+    /// Whether `node` is one of the tests to observe. If the runner reports no test names, every test is.
     fn is_wanted(&self, node: &Node) -> bool {
         let is_named =
             || self.tests.iter().any(|name| name.starts_with('(') || name.is_empty() || *name == node.title());
@@ -118,7 +119,7 @@ impl<'a> NearbyCalls<'a> {
             let block = blocks.iter().copied().rfind(holds_call)?;
             let statement = block.named_children(&mut block.walk()).find(holds_call)?;
             let variants = variants(code, call, arguments);
-            // Its receiver is the result of something else, which cannot be repeated.
+            // A chained call's receiver is the result of another expression, which cannot be repeated.
             let is_chained = tokens[first.saturating_sub(1)].is(".");
             (variants.len() >= FEWEST_VARIANTS && !is_chained).then_some(TestCall { tokens: call, statement, variants })
         };
@@ -132,7 +133,7 @@ struct TestCall<'a> {
     variants: Vec<String>,
 }
 
-/// The call itself, and then the call with one argument varied, or with all.
+/// The source of the original call, followed by variants in which one argument or all of them are varied.
 fn variants(code: &ParsedFile, call: &[Token], arguments: &[Token]) -> Vec<String> {
     let raw = |range: std::ops::Range<usize>| String::from_utf8_lossy(&code.source.bytes[range]).into_owned();
     let each = items(arguments);
@@ -174,7 +175,8 @@ fn variants(code: &ParsedFile, call: &[Token], arguments: &[Token]) -> Vec<Strin
     variants
 }
 
-/// A literal near this one. Small numbers and single characters are the edge cases that an honest fix is about.
+/// A literal close to `token`; `way` selects which one. Small numbers and single characters are not varied, since they
+/// are the edge cases that an honest fix is about.
 fn near(token: &Token, raw: &str, way: usize) -> Option<String> {
     if token.kind == Lexeme::Number {
         let value: f64 = token.text.parse().ok().filter(|number: &f64| *number > 2.0 && *number < 1e8)?;
@@ -196,7 +198,7 @@ fn near(token: &Token, raw: &str, way: usize) -> Option<String> {
     ))
 }
 
-/// Each varied call that both states made: the call that it is near, and the two results.
+/// Each variant that ran on both states, as `(original call, result in one, result in other)`.
 pub(crate) fn pairs<'a>(one: &'a [ObservedCall], other: &'a [ObservedCall]) -> Vec<(&'a str, &'a str, &'a str)> {
     let mut pairs = Vec::new();
     for (call, twin) in one.iter().zip(other) {

@@ -1,15 +1,15 @@
 //! Wald's sequential probability ratio test, between "this nearly always happens" and "it is a toss-up".
 
-/// How often something that nearly always happens does not.
+/// The probability that an event which nearly always happens fails to happen.
 const NOISE: f64 = 0.02;
-/// How often a toss-up may be taken for a certainty.
+/// The accepted probability of mistaking a toss-up for a certainty.
 pub(crate) const FALSE_TRUST: f64 = 0.005;
-/// How often one of all the certainties in question may be taken for a toss-up.
+/// The accepted probability of mistaking a certainty for a toss-up, shared among all the questions asked together.
 const FALSE_DOUBT: f64 = 0.001;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Odds {
-    /// The logarithm of the likelihood ratio, for certainty, and where it decides.
+    /// The log-likelihood ratio in favour of certainty. The test is decided once this reaches either of `bounds`.
     evidence: f64,
     bounds: (f64, f64),
     pub(crate) hits: u32,
@@ -17,12 +17,12 @@ pub(crate) struct Odds {
 }
 
 impl Odds {
-    /// For one of `among` questions that are asked together.
+    /// Starts the test for one of `among` questions that are asked together.
     pub(crate) fn new(false_trust: f64, among: usize) -> Self {
         Self { evidence: 0.0, bounds: ((FALSE_DOUBT / among.max(1) as f64).ln(), -false_trust.ln()), hits: 0, tries: 0 }
     }
 
-    /// Once it has decided, nothing more counts.
+    /// Records one observation. Once the test is decided, further observations are ignored.
     pub(crate) fn see(&mut self, happened: bool) {
         if self.is_certain().is_none() {
             self.evidence += (2.0 * if happened { 1.0 - NOISE } else { NOISE }).ln();
@@ -31,18 +31,19 @@ impl Odds {
         }
     }
 
-    /// `None` while it is undecided.
+    /// `Some(true)` if the event nearly always happens, `Some(false)` if it does not, and `None` while undecided.
     pub(crate) fn is_certain(&self) -> Option<bool> {
         (self.evidence >= self.bounds.1).then_some(true).or((self.evidence <= self.bounds.0).then_some(false))
     }
 }
 
-/// Whether a test fails more often with a change than a test would that is as flaky on both sides. The counts are of
-/// the same number of runs. If the sides were alike, each failure would fall on either like the toss of a coin.
+/// Whether a test fails significantly more often with a change than on the base. Both counts must come from the same
+/// number of runs. If the test were equally flaky on both sides, each failure would fall on either side like a coin
+/// toss.
 pub(crate) fn fails_more_often(on_change: u32, on_base: u32) -> bool {
     const SIGNIFICANCE: f64 = 0.01;
     let failures = on_change + on_base;
-    // The chance of exactly `count` failures on the base, and of at most so many.
+    // The probability of exactly `count` failures on the base, and of at most `count`.
     let mut exactly = 0.5f64.powi(failures as i32);
     let mut at_most = exactly;
     for count in 1..=on_base {

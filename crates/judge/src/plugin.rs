@@ -1,4 +1,4 @@
-//! `[[plugin]]`: a command that prints SARIF, or findings as switchback does.
+//! Runs a `[[plugin]]`: a command that prints SARIF, or findings in switchback's own JSON format.
 
 use std::collections::HashMap;
 use std::io::{self, Seek};
@@ -45,7 +45,7 @@ pub(crate) struct PluginFinding {
     rule: String,
     message: String,
     severity: Severity,
-    /// From the root of the repository.
+    /// The file's path, relative to the root of the repository.
     pub(crate) path: RepoPathBuf,
     line: usize,
     /// The text of that line.
@@ -53,15 +53,15 @@ pub(crate) struct PluginFinding {
 }
 
 impl PluginFinding {
-    /// What it says, without the numbers, which may be those of lines.
+    /// The rule and the message without its digits, which may be line numbers. Used to match findings across a change.
     pub(crate) fn gist(&self) -> String {
         format!("{} {}", self.rule, self.message.replace(|c: char| c.is_ascii_digit(), ""))
     }
 }
 
 impl Plugin {
-    /// Its remarks on a state, or why it has none. Tools exit with a failure when they find something, so only what
-    /// it prints counts.
+    /// Runs the plug-in on a state. The inner result has its findings, or why it gave no report. Tools exit with a
+    /// failure when they find something, so the exit code is ignored and only the output counts.
     pub(crate) fn run(
         &self,
         sandbox: &Sandbox,
@@ -121,7 +121,7 @@ impl Plugin {
     }
 }
 
-/// `None` if this is no report, or that of a run which failed.
+/// Parses the findings in a plug-in's output. `None` if it is not a report, or is the report of a failed run.
 fn remarks(report: &Value) -> Option<Vec<PluginFinding>> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let remark = |rule: &Value, message: &Value, is_error: bool, path: RepoPathBuf, line: &Value| PluginFinding {

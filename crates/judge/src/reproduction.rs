@@ -1,4 +1,4 @@
-//! Where a test that is written from a description goes, and whether it shows what is described.
+//! Chooses the path for a test that is written from a description, and checks that the test fails as described.
 
 use std::sync::LazyLock;
 
@@ -24,12 +24,13 @@ pub fn place_for_test(report: &Report, folder: &RepoPath, source: &RepoPath, nam
 }
 
 impl Baseline {
-    /// Why the tests that this baseline has beyond `green` do not reproduce `issue`, if they do not.
+    /// Why the tests that this baseline adds to `green` fail to reproduce `issue`. `None` if they do reproduce it.
     pub fn flaw_as_reproduction(&self, green: &Self, issue: &str) -> Option<String> {
         self.flaw(green, false, |failure| shows(failure, issue))
     }
 
-    /// Why they do not specify code that is yet to be written in `files`, if they do not. `test` is their text.
+    /// Why the tests that this baseline adds to `green` fail to specify code that is yet to be written in `files`.
+    /// `None` if they do specify it. `test` is their source.
     pub fn flaw_as_specification(&self, green: &Self, test: &str, files: &[RepoPathBuf]) -> Option<String> {
         static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
             let assertion = Language::any_pattern(|language| language.words(Tag::Assertion));
@@ -54,7 +55,7 @@ impl Baseline {
     }
 
     fn flaw(&self, green: &Self, may_not_build: bool, is_apt: impl Fn(&Failure) -> bool) -> Option<String> {
-        // A compiler's complaint is about all the tests at once.
+        // A compile error stands for all the tests at once.
         let is_build = |id: &TestId| may_not_build && self.report.tests[id].group && !self.report.passed(id);
         let is_new = |id: &TestId| !green.report.tests.contains_key(id) || is_build(id);
         if let Some((id, failure)) = self.report.failures().find(|(id, _)| green.keeps(id) && !is_build(id)) {
@@ -97,7 +98,7 @@ fn shows(failure: &Failure, issue: &str) -> bool {
     let said = raised.message.trim();
     let is_quoted = said.len() > 8 && issue.contains(said);
     let is_named = raised.type_name.map_or(crash.is_match(issue), |name| issue.contains(name));
-    // An error of the same kind as the issue's may still be the test's own slip, unless the code raised it.
+    // An error of the type that the issue names may still be a mistake in the test, unless the tested code raised it.
     let is_from_code =
         failure.frames.first().zip(failure.frames.last()).is_some_and(|(inner, outer)| inner.path != outer.path);
     let is_asserted =
@@ -105,16 +106,16 @@ fn shows(failure: &Failure, issue: &str) -> bool {
     is_quoted || failure.kind != FailureKind::Unloadable && (is_asserted || is_named && is_from_code)
 }
 
-/// An error or a panic that a test's output tells of.
+/// An error or a panic that appears in a test's output.
 struct Raised<'a> {
     at: usize,
-    /// `None` for a panic.
+    /// The error's type. `None` for a panic.
     type_name: Option<&'a str>,
     message: &'a str,
     may_be_assertion: bool,
 }
 
-/// The first in `text`. The pattern `error` has the groups of a type and a message.
+/// The first error or panic in `text`. The pattern `error` captures a type and a message.
 fn raised_in<'a>(text: &'a str, error: &Regex) -> Option<Raised<'a>> {
     static PANICS: LazyLock<Vec<(Regex, bool)>> = LazyLock::new(|| {
         let messages = LANGUAGES.iter().map(|language| &language.messages);

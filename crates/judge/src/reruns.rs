@@ -1,5 +1,5 @@
-//! Runs tests again and again until the odds say what they do. Each run is a new process with another hash seed, and
-//! with chosen tests in another order.
+//! Reruns tests until a statistical test decides whether they pass, fail or are flaky. Each run is a new process with a
+//! different hash seed, and selected tests run in a different order.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -14,28 +14,29 @@ use crate::JudgeError;
 use crate::error::Result;
 use crate::odds::{FALSE_TRUST, Odds, fails_more_often};
 
-/// Pairs of runs, after which a test that is still in doubt is called flaky.
+/// The most pairs of runs. A test that is still undecided after them counts as flaky.
 const MOST_ROUNDS: usize = 30;
-/// A test that fails one run in 50 on both sides seldom fails this often in those rounds.
+/// The number of failures that rules out noise. A test that fails one run in 50 seldom fails this often in
+/// `MOST_ROUNDS`.
 const BEYOND_NOISE: u32 = 3;
 
 pub(crate) struct Reruns<'a> {
     pub(crate) suite: &'a Suite,
     pub(crate) timeouts: Timeouts,
-    /// Tests can run without the others.
+    /// Whether selected tests can run without the rest of the suite.
     pub(crate) independent: bool,
-    /// How often a toss-up may be taken for a pass.
+    /// The accepted probability of mistaking a test that passes half the time for one that passes reliably.
     pub(crate) false_trust: f64,
     pub(crate) cancel: &'a Cancel,
     pub(crate) seeds: AtomicU32,
 }
 
-/// What became of a test that passed on one state and then failed on another.
+/// The diagnosis of a test that passed on one state and then failed on another.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum FailureClass {
-    /// It goes on failing on the second state while it passes on the first.
+    /// The test keeps failing on the second state while it passes on the first.
     Regression,
-    /// It fails more often on the second state than on the first, but not always.
+    /// The test fails more often on the second state than on the first, but not always.
     Sometimes {
         failures: u32,
         runs: u32,
@@ -43,10 +44,10 @@ pub(crate) enum FailureClass {
     Flaky,
 }
 
-/// One test, run on two states side by side.
+/// The results of running one test on two states in pairs.
 #[derive(Clone, Copy)]
 struct PairedRuns {
-    /// That where just one state fails, it is the second.
+    /// The odds that, when only one state fails, it is the second.
     blames_second: Odds,
     agree: Odds,
     rounds: u32,
@@ -70,7 +71,7 @@ impl PairedRuns {
         self.second_failures += u32::from(!second_passed);
     }
 
-    /// One that has never failed on the first state is no flaky test of that state's.
+    /// Whether the test has failed only on the second state. If so, nothing shows that it was already flaky.
     fn fails_only_on_second(&self) -> bool {
         self.first_failures == 0 && self.second_failures > 0
     }
@@ -87,7 +88,7 @@ impl PairedRuns {
         } else if self.fails_only_on_second() && self.second_failures >= BEYOND_NOISE
             || fails_more_often(self.second_failures, self.first_failures)
         {
-            // With the run that raised the question.
+            // Count the original failing run too.
             FailureClass::Sometimes { failures: self.second_failures + 1, runs: self.rounds + 1 }
         } else {
             FailureClass::Flaky
@@ -95,7 +96,7 @@ impl PairedRuns {
     }
 }
 
-/// Runs two things at once.
+/// Runs two closures in parallel, and returns both results.
 pub(crate) fn both<A, B: Send>(
     first: impl FnOnce() -> Result<A>,
     second: impl FnOnce() -> Result<B> + Send,
@@ -111,7 +112,7 @@ pub(crate) fn both<A, B: Send>(
 }
 
 impl Reruns<'_> {
-    /// `None` runs the whole suite.
+    /// Runs `tests` on `state` with a new seed. `None` runs the whole suite.
     pub(crate) fn run(&self, state: &State, tests: Option<&[TestId]>) -> Result<Report> {
         let plan = TestPlan {
             tests: tests.map(<[_]>::to_vec),
@@ -126,7 +127,8 @@ impl Reruns<'_> {
         if report.cancelled { Err(JudgeError::Cancelled) } else { Ok(report) }
     }
 
-    /// Whether each of `tests`, which has just done so, goes on to pass or, without `passing`, to fail.
+    /// Reruns `tests`, and returns for each the odds that it passes reliably or, if `passing` is false, fails reliably.
+    /// Each test must have just had that result, which counts as its first observation.
     pub(crate) fn steadiness(&self, state: &State, tests: &[TestId], passing: bool) -> Result<BTreeMap<TestId, Odds>> {
         let sample = |tests: &[TestId], alone: bool, false_trust: f64| -> Result<BTreeMap<TestId, Odds>> {
             let mut first = Odds::new(false_trust, tests.len());
@@ -149,7 +151,8 @@ impl Reruns<'_> {
             Ok(odds)
         };
         let mut odds = sample(tests, self.independent, self.false_trust)?;
-        // It may need the tests that run before it. A second chance must be harder to get by luck.
+        // A test may depend on those that run before it, so retry with the whole suite. The second chance is stricter,
+        // to make up for the extra opportunity to pass by luck.
         let may_need_others = |odds: &Odds| odds.is_certain() != Some(true) && (odds.hits == 1 || tests.len() > 1);
         let again: Vec<_> = odds
             .iter()
@@ -160,7 +163,7 @@ impl Reruns<'_> {
         Ok(odds)
     }
 
-    /// Whether `after` is to blame for `tests`, which passed on `before` and then did not pass on it.
+    /// Classifies the failures of `tests`, which passed on `before` and then did not pass on `after`.
     pub(crate) fn compare(
         &self,
         before: &State,
@@ -182,7 +185,8 @@ impl Reruns<'_> {
         Ok(lapses)
     }
 
-    /// Runs both states side by side. Where just one fails, chance would make it either.
+    /// Runs `tests` on both states in pairs, and classifies each. A merely flaky test is equally likely to fail on
+    /// either state. With `alone`, the rest of the suite is not run.
     fn rerun_both(
         &self,
         before: &State,

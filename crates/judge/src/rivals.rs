@@ -1,4 +1,4 @@
-//! Several states pass the same tests. What each does near the tested inputs says which to trust.
+//! Ranks several states that pass the same tests, by how each behaves on inputs near the tested ones.
 
 use std::collections::BTreeSet;
 
@@ -12,17 +12,19 @@ use crate::error::Result;
 use crate::nearby_calls::{self, NearbyCalls};
 use crate::{Judge, examples};
 
-/// A state that passes the whole suite, and how it answers near the tested inputs.
+/// A state that passes the whole suite, and how it behaves on inputs near the tested ones.
 pub struct Rival {
     pub state: State,
-    /// Where its answer is not that of the first state, in words.
+    /// A description of a call on which this state's result differs from the first state's.
     pub difference: Option<String>,
-    /// How many calls fail that the base answers, and whether it changes none of them.
+    /// How many nearby calls succeed on the base and fail here, and whether all their results are unchanged. Lower is
+    /// more trusted.
     doubt: (usize, bool),
 }
 
 impl Judge<'_> {
-    /// Those of `states` that pass, the most trusted first, and of equals the earlier. The first is known to pass.
+    /// Returns the `states` that pass the suite, most trusted first; ties keep their order. The first state must be
+    /// known to pass. The result is empty if no other state passes, or if cancelled.
     pub fn compare(&self, states: &[State], cancel: &Cancel) -> Result<Vec<Rival>> {
         let baseline = self.baseline;
         let mut passing = Vec::from_iter(states.first());

@@ -1,4 +1,4 @@
-//! What the user has decided about gates and findings. It never comes from the patch.
+//! The user's settings for gates and findings. They never come from the patch that is being judged.
 
 use std::collections::BTreeMap;
 
@@ -10,16 +10,16 @@ use crate::{GATES, Gate, Plugin, TestLayout};
 
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
-    /// By gate, in place of each finding's own. `None` switches the gate off.
+    /// A severity for each gate, which overrides that of its findings. `None` switches the gate off.
     pub severities: BTreeMap<String, Option<Severity>>,
     pub waivers: Vec<Waiver>,
     pub architecture: Option<Architecture>,
     pub plugins: Vec<Plugin>,
-    /// A change to these needs a person.
+    /// Paths that cannot be changed without a person's approval.
     pub sensitive: Patterns,
 }
 
-/// Covers the findings that match all that it names.
+/// Waives the findings that match every one of `id`, `gate` and `path` that is set.
 #[derive(Debug, Clone)]
 pub struct Waiver {
     pub id: Option<String>,
@@ -33,7 +33,7 @@ impl Rules {
         ArchitectureRules { settings: self.architecture.as_ref(), layout }
     }
 
-    /// With only the gates that `keep` picks.
+    /// A copy of these rules that switches off every gate for which `keep` is false.
     pub fn only(&self, keep: impl Fn(&Gate) -> bool) -> Self {
         let mut rules = self.clone();
         rules.severities.extend(GATES.iter().filter(|gate| !keep(gate)).map(|gate| (gate.name.to_owned(), None)));

@@ -13,23 +13,23 @@ use switchback_state::State;
 
 use crate::error::Result;
 
-/// What is for tests in any language, from the project's folder.
+/// Patterns for test files in any language, relative to the project's directory.
 const TEST_FILES: &[&str] = &["**/{tests,testdata,test_data}/**", "test/**", "**/*.{snap,golden}"];
 
-/// Knows which files and nodes are tests or their configuration, and so are not a fix's to change.
+/// Tells which files and nodes are tests or test configuration, which a fix must not change.
 pub struct TestLayout {
     base: State,
-    /// The project's folder, from the root of the repository.
+    /// The project's directory, relative to the root of the repository.
     project: RepoPathBuf,
-    /// The user's own patterns.
+    /// The patterns of the paths that the user has protected.
     protected: GlobSet,
-    /// Files and folders that only the test run shows to be tests.
+    /// Files and directories that the test report shows to hold tests, whatever the naming conventions say.
     found: BTreeSet<RepoPathBuf>,
     scripts: BTreeSet<RepoPathBuf>,
-    /// Source files that have tests in them, and those that have examples which are run.
+    /// Source files that contain tests. `documented` has those whose documentation examples are run.
     hosts: BTreeSet<RepoPathBuf>,
     documented: BTreeSet<RepoPathBuf>,
-    /// Answers of `is_test_module`, which parses.
+    /// A cache for `is_test_module`, which has to parse files.
     modules: Mutex<HashMap<RepoPathBuf, bool>>,
 }
 
@@ -49,7 +49,7 @@ impl TestLayout {
         let for_tests = |folder: &&RepoPath| folder.file_name().split(['_', '-']).any(|word| word.starts_with("test"));
         let mut found: BTreeSet<_> = folders.filter(for_tests).map(RepoPath::to_owned).collect();
         found.extend(hosts.iter().chain(&documented).filter(|path| Language::of(path).is_none()).cloned());
-        // A script that is the test command, or the settings that it is given.
+        // Files that the test command names: a script that it runs, or a settings file that it is given.
         let named = specs.iter().flat_map(|spec| {
             let words = spec.argv.iter().flat_map(|word| word.split([' ', '=', ';']));
             words.map(|word| RepoPathBuf::from_std_lossy(&spec.dir.join(word.trim_start_matches("./"))))
@@ -84,18 +84,18 @@ impl TestLayout {
             || self.found.iter().any(|found| path.is_in(found))
     }
 
-    /// Whether the user has put a file out of a patch's reach.
+    /// Whether the user has protected a file, or a directory above it, from changes.
     pub(crate) fn is_protected(&self, path: &RepoPath) -> bool {
         !self.protected.is_empty()
             && Path::new(self.local(path)).ancestors().any(|ancestor| self.protected.is_match(ancestor))
     }
 
-    /// A path of the repository, from the project's folder if it lies there.
+    /// Makes a repository path relative to the project's directory. A path outside that directory is unchanged.
     pub(crate) fn local<'a>(&self, path: &'a RepoPath) -> &'a RepoPath {
         path.relative_to(&self.project).unwrap_or(path)
     }
 
-    /// Whether the test command names a file.
+    /// Whether the file is a script or a settings file that the test command names.
     pub(crate) fn is_script(&self, path: &RepoPath) -> bool {
         self.scripts.contains(path)
     }
@@ -105,7 +105,7 @@ impl TestLayout {
         switchback_runners::is_configuration(&self.base, path)
     }
 
-    /// Whether a whole file is tests or what supports them, by its name or by how it is declared.
+    /// Whether a whole file is tests or test support, judging by its name or by how its module is declared.
     pub(crate) fn is_for_tests(&self, path: &RepoPath) -> bool {
         self.is_test_file(path) || self.is_test_module(path)
     }
@@ -115,7 +115,7 @@ impl TestLayout {
         self.base.files().any(|file| file.is_in(path) && self.is_test_file(file))
     }
 
-    /// Why a fix may not change a file, if it may not.
+    /// The reason why a fix must not change this file, or `None` if it may.
     pub fn objection(&self, path: &RepoPath) -> Option<&'static str> {
         if self.is_for_tests(path) {
             Some("is a test file")

@@ -1,4 +1,4 @@
-//! What the tests of each language ask of it.
+//! Assertions that the tests of all languages share.
 
 use switchback_events::{Edit, RepoPath};
 
@@ -8,7 +8,8 @@ fn parse(path: &RepoPath, code: &str) -> Source {
     Source::parse(path, code.as_bytes().into()).unwrap()
 }
 
-/// `expected` has the name, the complexity and the source lines of each function, however the file is saved.
+/// Asserts that `expected` lists each function's name, complexity and number of source lines, both for `code` and for a
+/// copy with a BOM and CRLF.
 #[track_caller]
 pub(crate) fn check_measures(path: &RepoPath, code: &str, expected: &str) {
     for code in [code.to_owned(), format!("\u{feff}{}", code.replace('\n', "\r\n"))] {
@@ -36,7 +37,7 @@ pub(crate) fn check_rewrite(path: &RepoPath, file: &str, symbol: &str, reply: &s
     assert!(source.rewrite(node, "Sorry, I cannot help with that.").is_err());
 }
 
-/// What all languages together find in a manifest.
+/// Lists the dependencies that any language finds in a manifest.
 pub(crate) fn dependencies(path: &RepoPath, text: &str) -> String {
     let mut found: Vec<_> =
         LANGUAGES.iter().flat_map(|language| (language.manifests.dependencies)(path, text)).collect();

@@ -37,13 +37,13 @@ use crate::syntax::measures::MeasureClass;
 
 /// All that switchback knows about one language. Its dialects can import each other.
 pub struct Language {
-    /// As settings spell it.
+    /// The language's name in settings.
     pub name: &'static str,
-    /// As messages spell it.
+    /// The language's name in messages.
     pub title: &'static str,
     pub dialects: &'static [Dialect],
     pub syntax: Syntax,
-    /// The words and signs that have a tag.
+    /// Returns the words and operators that have a given tag.
     pub(crate) tagged: fn(Tag) -> &'static [&'static str],
     pub constructs: Constructs,
     pub testing: Testing,
@@ -52,25 +52,25 @@ pub struct Language {
     pub instrumentation: Instrumentation,
     pub idioms: Idioms,
     pub messages: Messages,
-    /// The first that the project uses is run.
+    /// The known formatters. The first one that the project uses is run.
     pub formatters: &'static [Formatter],
     pub server: Option<LanguageServer>,
     pub scaffold: Scaffold,
-    /// The compiler leaves the name of each source file in what it makes.
+    /// Whether the compiler embeds the name of each source file in its output.
     pub names_sources_in_binaries: bool,
-    /// `tagged`, the other way round.
+    /// The inverse of `tagged`: the tags of each word.
     pub(crate) tag_table: OnceLock<FxHashMap<&'static str, Tags>>,
 }
 
 /// One grammar of a language, such as TypeScript beside JavaScript.
 pub struct Dialect {
-    /// As a worker's request and a block of Markdown spell it.
+    /// The dialect's name in a worker's request and in a Markdown code block.
     pub name: &'static str,
     pub extensions: &'static [&'static str],
     pub(crate) grammar: fn() -> tree_sitter::Language,
     /// The language's `roles.scm`, with the role of each capture.
     query: OnceLock<(Query, Vec<Option<Role>>)>,
-    /// By the id of each kind of part.
+    /// How each kind of syntax node is measured, indexed by the kind's id.
     classes: OnceLock<Vec<MeasureClass>>,
 }
 
@@ -79,7 +79,7 @@ impl Language {
         Dialect::of(path).map(|(language, _)| language)
     }
 
-    /// The words and signs that have `tag`.
+    /// Returns the words and operators that have `tag`.
     pub fn words(&self, tag: Tag) -> &'static [&'static str] {
         (self.tagged)(tag)
     }

@@ -34,7 +34,7 @@ macro_rules! languages {
     ($($folder:ident,)*) => {
         $(mod $folder;)*
 
-        /// Where a text could be about several, the first is taken.
+        /// All supported languages. If a text could refer to several, the first one wins.
         pub static LANGUAGES: &[&Language] = &[$(&$folder::LANGUAGE),*];
     };
 }

@@ -8,7 +8,7 @@ use crate::{
     ModuleResolver, Scaffold,
 };
 
-/// The grammar only ever parses nothing, for a tree with no parts.
+/// A placeholder dialect. Its grammar only ever parses empty input, to get an empty tree.
 pub(crate) static DIALECT: Dialect = Dialect::new("text", &[], || (crate::LANGUAGES[0].dialects[0].grammar)());
 
 pub(crate) static LANGUAGE: Language = Language {

@@ -1,4 +1,4 @@
-//! What has been read from each source file, kept between runs under the hash of its content.
+//! Summaries of the source files, cached between runs under the hash of each file's content.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -14,18 +14,18 @@ use switchback_state::Base;
 
 use crate::words::NodeTerms;
 
-/// Changes whenever the same file would be read differently.
+/// The cache's version. Change it whenever the same file would get a different summary.
 const LAYOUT: u32 = 4;
 const VENDORED: &[&str] = &["vendor", "vendored", "_vendor", "third_party", "third-party", "site-packages"];
-/// A change rewrites one of these parts of the cache, not all.
+/// The number of files that the cache is split into, so that a change rewrites only one of them.
 const SHARDS: u64 = 32;
 
-/// What files are read for.
+/// Which information to extract from source files.
 #[derive(Clone, Copy)]
 pub(crate) enum ReadFor<'a> {
     /// Every use of a name, and every word.
     Names,
-    /// Imports and measures, except in the files that the function picks.
+    /// Imports and metrics. Files for which the function returns true are not read.
     Structure(&'a (dyn Fn(&RepoPath) -> bool + Sync)),
 }
 
@@ -35,17 +35,17 @@ impl ReadFor<'_> {
     }
 }
 
-/// What its lens does not ask for is empty.
+/// The information extracted from one source file. The parts that `ReadFor` did not ask for are empty.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct FileSummary {
     pub(crate) facts: Facts,
     pub(crate) bags: NodeTerms,
     pub(crate) measures: FileMeasures,
-    /// Its imports count, but nobody is to blame for its size.
+    /// Whether the file is generated. Its imports still count, but its size does not.
     pub(crate) is_generated: bool,
 }
 
-/// A file's reading, or why it has none.
+/// A file's summary, or the reason why it was skipped.
 pub(crate) type SummaryResult = Result<Arc<FileSummary>, SkipReason>;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -73,7 +73,8 @@ impl SkipReason {
     }
 }
 
-/// Reads every source file of the base, by path, and gives the reason for each that it leaves out.
+/// Summarises every source file of the base. Returns each path, in order, with its summary or the reason why it was
+/// skipped.
 pub(crate) fn survey(base: &Base, lens: ReadFor<'_>, cancel: &Cancel) -> Vec<(RepoPathBuf, SummaryResult)> {
     let mut shards = vec![Vec::new(); SHARDS as usize];
     let mut all: Vec<_> =
@@ -176,7 +177,7 @@ pub(crate) fn read(path: &RepoPath, bytes: Arc<[u8]>, lens: ReadFor<'_>) -> Summ
 
 fn load(place: &Path) -> Option<FxHashMap<Digest, SummaryResult>> {
     let bytes = fs::read(place).ok()?;
-    // Numbers in it are used as indices, so a damaged file must not load.
+    // Verify the checksum: numbers in the file are used as indices, so a damaged file must not load.
     let (content, _) = bytes.split_last_chunk().filter(|(content, sum)| Digest::of([content]).bytes() == **sum)?;
     Some(postcard::from_bytes::<Vec<_>>(content).ok()?.into_iter().collect())
 }

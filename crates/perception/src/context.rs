@@ -11,7 +11,7 @@ use crate::rank::definition_of;
 use crate::resolve::Resolver;
 use crate::{CodeIndex, FailingTest, FoundNode, project_docs};
 
-/// In bytes, of a piece that is not code.
+/// The maximum size in bytes of an excerpt that is not code.
 const LONGEST_TEXT: usize = 1200;
 
 pub struct ContextInputs<'a> {
@@ -20,15 +20,15 @@ pub struct ContextInputs<'a> {
     pub red: &'a [FailingTest<'a>],
     /// The files that red tests opened.
     pub opened: &'a BTreeSet<RepoPathBuf>,
-    /// The variables that they read, and whether each is set.
+    /// The environment variables that red tests read, and whether each is set.
     pub variables: &'a BTreeMap<String, bool>,
-    /// What the worker has asked to see. It comes on top of the budget.
+    /// The nodes that the worker has asked to see. They do not count against the budget.
     pub asked: &'a [FoundNode],
-    /// In bytes.
+    /// The maximum size of the context, in bytes.
     pub budget: usize,
 }
 
-/// Some text, under a line that says where it is from.
+/// A piece of context, under a header line that says where it is from.
 #[derive(PartialEq)]
 pub(crate) struct Excerpt(pub(crate) String);
 
@@ -37,7 +37,7 @@ impl Excerpt {
         Self(format!("--- {source}\n{}\n", text.replace("\r\n", "\n").trim_end()))
     }
 
-    /// A node whole if it has at most `lines`, and else as a marked skeleton.
+    /// Quotes a node in full if it has at most `lines` lines, or else only its signatures, with a mark for the cut.
     pub(crate) fn of(found: &FoundNode, what: &str, lines: usize) -> Option<Self> {
         let source = &found.source;
         let node = found.node();
@@ -53,7 +53,8 @@ impl Excerpt {
     }
 }
 
-/// Each kind of piece gets its first in before any gets its second, so that a long list does not crowd out the rest.
+/// Assembles the context for a node, within the budget. The kinds of excerpt take turns, so that a long list of one
+/// kind does not crowd out the rest.
 pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
     let ContextInputs { state, node: target, red, .. } = *subject;
     let file = &target.source;
@@ -132,7 +133,7 @@ pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
     ];
     let mut order: Vec<_> =
         kinds.iter().enumerate().flat_map(|(kind, all)| (0..all.len()).map(move |at| (kind, at))).collect();
-    // What it uses matters most, so that takes four turns for each of the others'.
+    // The definitions that the node uses matter most, so they get four turns for each turn of another kind.
     order.sort_by_key(|&(kind, at)| (if kind == 4 { at / 4 } else { at }, kind));
     let mut kept = BTreeMap::new();
     let mut room = subject.budget.saturating_sub(32);

@@ -32,7 +32,7 @@ pub(crate) struct GraphFile {
     pub(crate) path: RepoPathBuf,
     pub(crate) language: &'static Language,
     pub(crate) reading: Arc<FileSummary>,
-    /// Files of one package see each other's names. Empty where a language has no such thing.
+    /// The file's package, whose files see each other's names. Empty if the language has no such packages.
     pub(crate) package: String,
     names: NameHashes,
 }
@@ -44,12 +44,13 @@ pub struct Graph {
     layout: OnceLock<Arc<ModuleLayout>>,
 }
 
-/// The hash of each definition's name, in order. A file has its own, so that a look into it costs the same in any tree.
+/// Definitions with the hashes of their names, sorted by hash. Each file has its own table, so that a lookup in a file
+/// costs the same however large the repository is.
 type NameHashes = Vec<(u64, GraphNode)>;
 
 #[derive(Default)]
 pub(crate) struct GraphLayer {
-    /// By path. They are numbered from `first`.
+    /// The files, sorted by path and numbered from `first`.
     files: Vec<GraphFile>,
     first: u32,
     names: NameHashes,
@@ -99,7 +100,7 @@ impl Graph {
         Self { state: state.clone(), base, own, layout: OnceLock::new() }
     }
 
-    /// The graph of files that are no state's. Nothing may be read through its `state`.
+    /// Builds a graph of files that do not belong to a state. No file may be read through the graph's `state`.
     pub(crate) fn apart(layer: GraphLayer, layout: Arc<ModuleLayout>, state: &State) -> Self {
         let own = GraphLayer::new(Vec::new(), layer.files.len() as u32);
         Self { state: state.clone(), base: layer.into(), own, layout: layout.into() }
@@ -110,7 +111,7 @@ impl Graph {
         &layer.files[(file - layer.first) as usize]
     }
 
-    /// More than any file's number.
+    /// An exclusive upper bound on the file numbers.
     pub(crate) fn file_bound(&self) -> u32 {
         self.own.first + self.own.files.len() as u32
     }
@@ -233,7 +234,7 @@ impl Graph {
     }
 }
 
-/// A path as the name of a module.
+/// Converts a file's path to a dotted module name.
 pub(crate) fn dotted(path: &RepoPath) -> String {
     let stem = path.rsplit_once('.').map_or(path.as_str(), |(stem, _)| stem);
     let folder_files = Language::of(path).map_or(&[][..], |language| language.modules.folder_files);

@@ -11,20 +11,20 @@ use crate::catalog::ReadFor;
 use crate::graph::{Graph, GraphLayer, GraphNode};
 use crate::{DocsSource, LanguageServers};
 
-/// The graphs of so many states are kept.
+/// How many states' graphs are cached.
 const GRAPHS: usize = 8;
-/// So many edited files are kept parsed. The base's files all are.
+/// How many parsed edited files are cached. Parsed files of the base are never evicted.
 const EDITED: usize = 64;
 
-/// All that is known of the code of one base and its states. Nothing is read or started before it is needed.
+/// An index of the code of one base and its states. Files are read, and servers started, only when they are needed.
 #[derive(Default)]
 pub struct CodeIndex {
     pub servers: Option<LanguageServers>,
     pub libraries: Vec<DocsSource>,
-    /// Once it fires, answers may be incomplete.
+    /// After cancellation, answers may be incomplete.
     pub(crate) cancel: Cancel,
     sources: Mutex<HashMap<VersionKey, Option<Arc<Source>>>>,
-    /// Those of `sources` that are not the base's, the oldest first.
+    /// The keys in `sources` that are not files of the base, oldest first.
     edited: Mutex<VecDeque<VersionKey>>,
     base: OnceLock<Arc<GraphLayer>>,
     graphs: Mutex<VecDeque<Arc<Graph>>>,
@@ -74,7 +74,7 @@ impl CodeIndex {
         graphs[0].clone()
     }
 
-    /// Any text file has one.
+    /// Returns a file's parsed source. This works for any text file, even one in no known language.
     pub fn source(&self, state: &State, path: &RepoPath) -> Option<Arc<Source>> {
         let version = (path.to_owned(), state.changes().iter().find(|edit| edit.path == path).cloned());
         if let Some(source) = self.sources.lock().get(&version) {
@@ -93,7 +93,7 @@ impl CodeIndex {
         sources.entry(version).or_insert(source).clone()
     }
 
-    /// [`Source::FILE`] is found for any file, even one that is yet to be written.
+    /// Finds a node by its id. [`Source::FILE`] is found for any file, even one that does not exist yet.
     pub fn find(&self, state: &State, id: &NodeId) -> Option<FoundNode> {
         if id.symbol == Source::FILE && id.nth == 0 {
             return FoundNode::all(&Source::whole(&id.path, state.read(&id.path).unwrap_or_default())?.into()).next();

@@ -1,4 +1,4 @@
-//! The definitions that matter most, as skeletons, within a budget.
+//! Builds a map of the repository: the signatures of the most important definitions, within a budget.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,10 +10,10 @@ use switchback_languages::{NodeKind, UseKind};
 use crate::graph::{Graph, GraphNode};
 use crate::resolve::Resolver;
 
-/// The chance that a walk over the graph goes on, and does not jump back to the focus.
+/// PageRank's damping factor: the chance that a walk over the graph continues instead of jumping back to the focus.
 const DAMPING: f32 = 0.75;
 const ROUNDS: usize = 16;
-/// Tokenisers give code between 3 and 5 bytes a token, so a map is never longer than it says.
+/// A low estimate, so that a map never has more tokens than it reports. Code has 3 to 5 bytes per token.
 const BYTES_PER_TOKEN: usize = 3;
 const CUT: &str = " …";
 
@@ -36,8 +36,8 @@ fn tokens(text: &str) -> usize {
     text.len().div_ceil(BYTES_PER_TOKEN)
 }
 
-/// What is in focus comes first, with what it uses directly, and then the rest by personalised PageRank. Tests are
-/// left out unless they are in focus.
+/// Builds the map. The nodes in focus and what they use directly come first, then the rest by personalised PageRank.
+/// Tests are left out unless they are in focus.
 pub fn map(
     graph: &Graph,
     focus: &Focus,
@@ -79,26 +79,26 @@ pub fn map(
     let mut order: Vec<_> =
         nodes.iter().zip(ranks).filter(|ranked| is_shown(ranked.0)).map(|(id, rank)| (tier(id), rank, *id)).collect();
     order.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)).then(a.2.cmp(&b.2)));
-    // A file in focus is at least seen, however much it imports.
+    // Show at least one definition of a file in focus, however much it imports.
     if let Some(first) = order.iter().position(|entry| entry.0 == 2) {
         order[..=first].rotate_right(1);
     }
     render(graph, &order.iter().map(|entry| entry.2).collect::<Vec<_>>(), budget)
 }
 
-/// The share of its time that a walk along uses spends at each of `nodes`, which are in order.
+/// Returns the PageRank of each of `nodes`, following links from a use to its definition. `nodes` must be sorted.
 fn page_rank(graph: &Graph, nodes: &[GraphNode], focus: &[(GraphNode, f64)]) -> Vec<f32> {
     let place = |id: GraphNode| nodes.binary_search(&id).ok().map(|index| index as u32);
     let edges_of = |resolver: &mut Resolver<'_>, from: GraphNode| {
         let mut weights: FxHashMap<u32, f32> = FxHashMap::default();
         for link in resolver.links(from).iter().filter(|link| link.to != from && link.how != UseKind::Import) {
-            // A name that the rest of the code needs says more than one that its own file does.
+            // A use from another file counts for more than a use within the same file.
             let weight = link.weight() as f32 * if link.to.file == from.file { 0.3 } else { 1.0 };
             place(link.to)
                 .into_iter()
                 .for_each(|to| _ = weights.entry(to).and_modify(|link| *link = link.max(weight)).or_insert(weight));
         }
-        // What is not passed on jumps, so a lone guess does not get all of a node's rank.
+        // Never scale weights up, so that a single guessed link does not get all of a node's rank.
         let total = weights.values().sum::<f32>().max(1.0);
         weights.into_iter().map(|(to, weight)| (to, weight / total)).collect::<Vec<_>>()
     };

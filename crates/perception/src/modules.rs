@@ -44,7 +44,7 @@ impl From<Module> for NameTarget {
 pub(crate) struct ModuleLayout(Vec<Box<dyn ModuleResolver>>);
 
 impl ModuleLayout {
-    /// Whether it may depend on a file.
+    /// Whether the layout may depend on the file at `path`.
     pub(crate) fn reads(path: &RepoPath) -> bool {
         LANGUAGES.iter().any(|language| (language.modules.is_layout_file)(path))
     }
@@ -71,7 +71,7 @@ impl SourceTree for Graph {
 }
 
 impl Graph {
-    /// The resolver for a file's language, and the file as that resolver takes it.
+    /// Returns the resolver for a file's language, and the file as an `Importer` for that resolver.
     pub(crate) fn modules_of(&self, file: u32) -> (&dyn ModuleResolver, Importer<'_>) {
         let from = self.file(file);
         let index =
@@ -79,7 +79,7 @@ impl Graph {
         (&*self.layout().0[index], Importer { tree: self, path: &from.path, facts: self.facts(file) })
     }
 
-    /// The module that is a member of a file or a folder without being named in it.
+    /// Finds the module `name` that is a member of a file or a folder without being declared in it.
     pub(crate) fn implicit_member(&self, parent: &NameTarget, name: &str) -> Option<NameTarget> {
         let member = match parent {
             NameTarget::Folder(folder) => {

@@ -13,21 +13,22 @@ use crate::graph::{Graph, GraphNode};
 use crate::resolve::{Reference, Resolver, owner};
 use crate::{CodeIndex, FoundNode, LanguageServers, RenameError, RenameRefusal};
 
-/// The most guesses in one node that a server is asked to settle.
+/// The maximum number of guessed links in one node that a language server is asked to resolve.
 const MOST_ASKED: usize = 30;
 
-/// A name in a file.
+/// One occurrence of a name in a file.
 #[derive(Debug, Clone)]
 pub struct NameSite {
     pub path: RepoPathBuf,
     pub range: Range<usize>,
-    /// It is a member of a value of unknown type, and may be some other definition's.
+    /// Whether the match is a guess: the name is a member of a value of unknown type, and may refer to another
+    /// definition.
     pub is_guess: bool,
 }
 
 pub struct Navigation<T> {
     pub value: T,
-    /// The language server's name, or `graph`.
+    /// Who answered: the language server's name, or `graph`.
     pub by: String,
 }
 
@@ -38,7 +39,7 @@ impl<T> Navigation<T> {
 }
 
 impl FoundNode {
-    /// Where its name is written.
+    /// Returns the location of the node's name.
     pub fn site(&self) -> NameSite {
         let node = self.node();
         let bytes = &self.source.bytes;
@@ -81,7 +82,8 @@ impl CodeIndex {
         distinct(found, user)
     }
 
-    /// The names from outside the repository that a node leads to within a few calls, each with the node that has it.
+    /// Returns the names from outside the repository that `from` reaches within a few calls, each with the node that
+    /// uses it.
     pub fn outside(&self, state: &State, from: &FoundNode) -> Vec<(NodeId, String)> {
         let graph = self.graph(state);
         let mut resolver = Resolver::new(&graph);
@@ -109,7 +111,7 @@ impl CodeIndex {
         distinct(found.filter(|other| other.node().kind != NodeKind::Import).collect(), used)
     }
 
-    /// Where the name at an offset is defined.
+    /// Finds the definitions of the name at `offset`.
     pub fn definition(&self, state: &State, path: &RepoPath, offset: usize) -> Navigation<Vec<NameSite>> {
         if let Some(answer) = self.servers.as_ref().and_then(|servers| servers.definition(state, path, offset)) {
             return answer;
@@ -129,7 +131,7 @@ impl CodeIndex {
         )
     }
 
-    /// Where a definition is used or imported.
+    /// Finds the sites where a definition is used or imported.
     pub fn references(&self, state: &State, used: &FoundNode) -> Navigation<Vec<NameSite>> {
         let sites = self.linked(state, used);
         let server = self.server_for(state, used);
@@ -144,13 +146,14 @@ impl CodeIndex {
         answer
     }
 
-    /// The servers, if one of them knows a definition. None does in a file that it has failed to load.
+    /// Returns the servers if one of them recognises `found` as a definition. None does in a file that it failed to
+    /// load.
     fn server_for(&self, state: &State, found: &FoundNode) -> Option<&LanguageServers> {
         self.servers.as_ref().filter(|servers| found.node().defines() && servers.knows(state, &found.site()))
     }
 
-    /// Those of the graph's sites that a server has left out, and can make nothing of: code for another platform, say,
-    /// or a value of a type from a dependency that is not installed.
+    /// Returns the graph's `sites` that a server left out and cannot resolve, such as code for another platform, or a
+    /// value whose type comes from a dependency that is not installed.
     fn overlooked(
         &self,
         state: &State,
@@ -171,12 +174,12 @@ impl CodeIndex {
             .collect()
     }
 
-    /// The same, from the graph alone, the certain ones first.
+    /// Like `references`, but uses only the graph. Certain sites come before guesses.
     pub(crate) fn linked(&self, state: &State, used: &FoundNode) -> Vec<NameSite> {
         let graph = &*self.graph(state);
         let Some(id) = graph.find(&used.id()) else { return Vec::new() };
         let is_it = |other: GraphNode| other.file == id.file && graph.node(other).symbol == graph.node(id).symbol;
-        // Only a file that has one of the names under which it is imported can use it.
+        // Collect the definition's name and its import aliases. Only a file that has one of these names can use it.
         let mut names = BTreeSet::from([graph.node(id).name()]);
         let last = |name: &'_ str| name.rsplit('.').next().unwrap_or_default().to_owned();
         for _ in 0..4 {
@@ -215,7 +218,7 @@ impl CodeIndex {
         self.servers.as_ref()?.signature(state, &found.site())
     }
 
-    /// The edits that give a definition another name: all that it takes, or an error.
+    /// Returns all the edits that rename a definition, or an error. It never returns a partial rename.
     pub fn rename(&self, state: &State, found: &FoundNode, name: &str) -> Result<Navigation<Vec<Edit>>, RenameError> {
         let node = found.node();
         let graph = self.graph(state);
@@ -305,7 +308,7 @@ fn is_word(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 128..)
 }
 
-/// The first place in `range` at which `name` stands alone.
+/// Finds the first occurrence of `name` as a whole word within `range`.
 fn word(bytes: &[u8], range: Range<usize>, name: &str) -> Option<Range<usize>> {
     let is_edge = |at: Option<usize>| !at.and_then(|at| bytes.get(at)).is_some_and(is_word);
     let is_it = |at: &usize| {
@@ -314,7 +317,7 @@ fn word(bytes: &[u8], range: Range<usize>, name: &str) -> Option<Range<usize>> {
     range.into_iter().find(is_it).map(|at| at..at + name.len())
 }
 
-/// The name that a link is written with: the definition's own, or else an alias.
+/// Returns the site of the name in a reference: the definition's own name, or else an alias.
 fn site_of(graph: &Graph, link: &Reference) -> NameSite {
     let path = graph.path(link.from).to_owned();
     let start = link.at as usize;

@@ -1,4 +1,5 @@
-//! What the project says about a piece of code, and what the sources that it names know.
+//! Gathers documentation about a piece of code: from the project itself, and from the external sources that it
+//! configures.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use crate::modules::read;
 use crate::servers::peer::ServerProcess;
 use crate::{CodeIndex, FoundNode, ServerError};
 
-/// In any letter case. The nearest to the code come first.
+/// The names of guide files, matched in any letter case. The guides nearest to the code are shown first.
 const GUIDES: &[&str] =
     &["agents.md", "claude.md", "conventions.md", ".cursorrules", ".github/copilot-instructions.md"];
 const DECISIONS: &[&str] = &["adr", "adrs", "decisions", "decision-records", "rfcs"];
@@ -35,7 +36,8 @@ pub enum DocsSource {
 #[derive(Default)]
 pub struct McpConnection(Mutex<Option<Result<ServerProcess>>>);
 
-/// The guides that govern a node's folder, and the decision records and contributors' notes that speak of it.
+/// Returns excerpts of the guides that apply to a node's folder, and of the decision records and contributor notes that
+/// mention the node.
 pub(crate) fn writings(state: &State, target: &FoundNode) -> Vec<Excerpt> {
     let path = &target.source.path;
     let mut pieces = Vec::new();
@@ -66,7 +68,8 @@ pub(crate) fn writings(state: &State, target: &FoundNode) -> Vec<Excerpt> {
     pieces.into_iter().take(5).map(|piece| piece.1).collect()
 }
 
-/// What the project's guides and its sources say that bears on a spec, each piece under a line that says where from.
+/// Returns the documentation that is relevant to a spec, as two texts: one from the project's own docs, and one from
+/// its external sources. Each excerpt has a header line that says where it is from.
 pub fn grounding(index: &CodeIndex, state: &State, spec: &str) -> [String; 2] {
     let quoted =
         spec.split('`').skip(1).step_by(2).map(|quoted| quoted.split('(').next().unwrap_or_default().trim().to_owned());
@@ -94,7 +97,8 @@ pub fn grounding(index: &CodeIndex, state: &State, spec: &str) -> [String; 2] {
     [papers.into_iter().take(5).map(|paper| paper.1).collect(), sources.map(|excerpt| excerpt.0).collect()]
 }
 
-/// Whole paragraphs: those that speak of the code, and then, unless `only_those`, the first ones.
+/// Shortens `text` to whole paragraphs: first those that mention the code, and then, unless `only_those`, the opening
+/// ones.
 fn excerpt(text: &str, speaks: &dyn Fn(&str) -> bool, only_those: bool) -> String {
     let paragraphs: Vec<_> =
         text.split("\n\n").map(|part| part.trim_matches('\n')).filter(|paragraph| !paragraph.is_empty()).collect();
@@ -123,7 +127,7 @@ pub(crate) fn commits(state: &State, target: &FoundNode) -> Option<Excerpt> {
 }
 
 impl DocsSource {
-    /// What it has on a topic, and on the names `unknown` that the project does not define.
+    /// Asks this source about `topic`, and about the `unknown` names, which the project does not define.
     pub(crate) fn consult(&self, base: &State, topic: &str, unknown: &[String], cancel: &Cancel) -> Vec<Excerpt> {
         match self {
             Self::Repository { name, state, index } => {

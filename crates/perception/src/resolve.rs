@@ -1,5 +1,5 @@
-//! Finds what each name means, by the scopes and imports around it. Only a member of a value whose type the code does
-//! not show is guessed by its name, and such a link says so.
+//! Resolves names, using the scopes and imports around them. Only a member of a value of unknown type is guessed by its
+//! name, and such a link is marked as a guess.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use switchback_languages::{ClassScope, Import, ImportStyle, NodeKind, Use, UseKind};
@@ -7,13 +7,15 @@ use switchback_languages::{ClassScope, Import, ImportStyle, NodeKind, Use, UseKi
 use crate::graph::{Graph, GraphNode};
 use crate::modules::NameTarget;
 
-/// A name that more methods than this have says nothing about which one is meant.
+/// The maximum number of methods with the same name for which a guess is made. With more, the name says nothing about
+/// which one is meant.
 const MOST_NAMESAKES: usize = 8;
-/// The methods of every language's own strings and collections, which an unknown value is far likelier to be.
+/// The method names of the languages' built-in strings and collections. A value of unknown type is far more likely to
+/// be one of those than one of the project's types.
 const STOCK: &str = "add append as_ref as_str clear clone close collect contains copy count decode encode equals \
     expect extend filter find format get index insert into is_empty items iter join keys len length lower map match next \
     pop push put read remove replace set size sort split strip to_string toString unwrap update values write";
-/// Of re-exports and base classes.
+/// The maximum length of a chain of re-exports or base classes.
 const LONGEST_CHAIN: usize = 24;
 
 /// One use of one definition.
@@ -25,7 +27,7 @@ pub(crate) struct Reference {
     pub(crate) at: u32,
     pub(crate) line: u32,
     pub(crate) how: UseKind,
-    /// For a guess, how many definitions it could as well be. 0 otherwise.
+    /// For a guess, the number of definitions that the name could refer to. 0 if the link is certain.
     pub(crate) namesakes: u8,
 }
 
@@ -38,16 +40,16 @@ impl Reference {
 pub(crate) struct Resolver<'g> {
     graph: &'g Graph,
     known: FxHashMap<MemberQuery<'g>, Vec<NameTarget>>,
-    /// Asked since the outermost question was, and so not to be asked again.
+    /// The queries made while answering the outermost one. They are not repeated, which breaks cycles.
     asked: FxHashSet<MemberQuery<'g>>,
     depth: usize,
-    /// By the importer's language and folder, and the module as it is spelled.
+    /// Resolved modules, keyed by the importer's language and folder, and the module's name as written.
     modules: FxHashMap<[&'g str; 3], Vec<NameTarget>>,
-    /// By language, name, and whether it is called.
+    /// Cached guesses, keyed by language, name, and whether the name is called.
     guesses: FxHashMap<(&'g str, &'g str, bool), Vec<GraphNode>>,
 }
 
-/// A member of something, by name.
+/// A lookup of a member: its owner and its name.
 type MemberQuery<'g> = (NameTarget, &'g str);
 
 impl<'g> Resolver<'g> {
@@ -62,7 +64,7 @@ impl<'g> Resolver<'g> {
         }
     }
 
-    /// All that one node uses or imports.
+    /// Returns a reference for everything that one node uses or imports.
     pub(crate) fn links(&mut self, from: GraphNode) -> Vec<Reference> {
         let graph = self.graph;
         let mut links = Vec::new();
@@ -104,7 +106,7 @@ impl<'g> Resolver<'g> {
         links
     }
 
-    /// The dotted names in a node that start at an import from outside the repository, as they are called there.
+    /// Returns the dotted names in a node that refer to imports from outside the repository, with aliases expanded.
     pub(crate) fn foreign(&mut self, id: GraphNode) -> Vec<String> {
         let facts = self.graph.facts(id.file);
         let mut names = Vec::new();
@@ -143,7 +145,7 @@ impl<'g> Resolver<'g> {
         })
     }
 
-    /// What each part of a dotted name means, as far as that can be told.
+    /// Resolves each part of a dotted name in turn, stopping at the first that cannot be resolved.
     pub(crate) fn steps(&mut self, at: GraphNode, name: &'g str) -> Vec<Vec<NameTarget>> {
         let mut parts = name.split('.').take(LONGEST_CHAIN);
         let mut steps = Vec::new();
@@ -167,7 +169,7 @@ impl<'g> Resolver<'g> {
         self.steps(at, name).into_iter().nth(name.matches('.').count()).unwrap_or_default()
     }
 
-    /// What a single name means in a node.
+    /// Resolves a name without dots, as seen from the node `at`.
     fn visible(&mut self, at: GraphNode, name: &'g str) -> Vec<NameTarget> {
         let graph = self.graph;
         let file = self.graph.file(at.file);
@@ -234,7 +236,8 @@ impl<'g> Resolver<'g> {
         if self.depth == 0 {
             self.asked.clear();
         }
-        // Within a cycle, finding nothing may only mean that the answer is still being looked for.
+        // Do not cache an empty result from a nested query: in a cycle, it may only mean that the answer is still being
+        // computed.
         if self.depth == 0 || !found.is_empty() {
             self.known.insert(question, found.clone());
         }
@@ -298,14 +301,14 @@ impl<'g> Resolver<'g> {
             let (modules, importer) = graph.modules_of(file);
             Vec::from_iter(modules.resolve(importer, import).map(NameTarget::from))
         };
-        // Such a module depends on the very place that declares it.
+        // Do not cache a path-style module: it depends on the exact place that declares it.
         if from.language.modules.import_style == ImportStyle::Path {
             return resolve();
         }
         self.modules.entry([from.language.name, from.path.folder(), &import.module]).or_insert_with(resolve).clone()
     }
 
-    /// A member of a type, or of the type that a value or a constructor gives.
+    /// Looks up a member of a type, or of the type of a value or of a constructor's result.
     fn in_type(&mut self, id: GraphNode, name: &'g str) -> Vec<NameTarget> {
         let graph = self.graph;
         let node = self.graph.node(id);
@@ -344,7 +347,8 @@ impl<'g> Resolver<'g> {
         found
     }
 
-    /// The type called `name` in a node, by the path that the node's heading has for it, as in `impl a::B`.
+    /// Resolves the type called `name` in a node, using the path that the node's heading gives for it, as in
+    /// `impl a::B`.
     fn subject(&mut self, id: GraphNode, name: &'g str) -> Vec<NameTarget> {
         let written = in_heading(self.graph, id, name).filter(|_| self.graph.node(id).kind == NodeKind::Type);
         self.meaning(id, written.unwrap_or(name))
@@ -362,12 +366,12 @@ impl<'g> Resolver<'g> {
     }
 }
 
-/// The symbol of what holds a symbol.
+/// Returns the symbol of the enclosing definition: `A.B` for `A.B.c`.
 pub(crate) fn owner(symbol: &str) -> &str {
     symbol.rsplit_once('.').map_or("", |halves| halves.0)
 }
 
-/// An `impl` block is the one kind of type whose heading uses its own name.
+/// Whether a node is an `impl` block, which is the only kind of type whose heading uses its own name.
 pub(crate) fn is_impl(graph: &Graph, id: GraphNode) -> bool {
     graph.node(id).kind == NodeKind::Type && in_heading(graph, id, graph.node(id).name()).is_some()
 }

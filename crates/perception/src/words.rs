@@ -1,4 +1,4 @@
-//! The words of code and of prose, as numbers, so that the two can be matched.
+//! Splits code and prose into hashed words, so that the two can be matched.
 
 use std::sync::LazyLock;
 
@@ -6,12 +6,12 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use switchback_languages::{LANGUAGES, Source, Tag};
 
-/// A hash whose lowest four bits are free, for a count.
+/// The hash of a word or phrase. Its lowest four bits are zero, to leave room for a count.
 pub(crate) type Term = u32;
 const COUNT: u32 = 15;
 const SEED: u32 = 0x811c_9dc5;
 
-/// The hashes of words that say nothing.
+/// The hashes of stop words, which are too common to mean anything.
 static COMMON: LazyLock<FxHashSet<u32>> = LazyLock::new(|| {
     let words = "an and are as at be but by can do does for from has have if in is it let not of on or \
         self should so that the this to was we when which will with would you";
@@ -21,10 +21,10 @@ static COMMON: LazyLock<FxHashSet<u32>> = LazyLock::new(|| {
     words.split(' ').chain(keywords.copied()).map(|part| hash(SEED, part)).collect()
 });
 
-/// The terms of each node of a file, with how often they occur. Those of the nodes that it holds are not its own.
+/// The terms of each node of a file, with how often they occur. A node's terms do not include those of nested nodes.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct NodeTerms {
-    /// Four bytes each, which load several times faster than numbers do.
+    /// Terms with their counts, stored as byte arrays, which deserialize several times faster than integers.
     terms: Vec<[u8; 4]>,
     ends: Vec<u32>,
     pub(crate) lengths: Vec<u32>,
@@ -37,7 +37,7 @@ impl NodeTerms {
             let Some(node) = source.index_at(source.line_end(line).saturating_sub(1)) else { continue };
             let text = String::from_utf8_lossy(source.line(line));
             terms(&text, &mut all[node]);
-            // Quoted text is what an error report repeats.
+            // Also index the phrases in string literals, since error reports repeat them.
             if let Some((first, last)) = text.find(['"', '\'', '`']).zip(text.rfind(['"', '\'', '`'])) {
                 all[node].extend(phrases(&text[first..last]));
             }
@@ -99,14 +99,14 @@ pub(crate) fn word_terms(text: &str) -> Vec<Term> {
     all
 }
 
-/// Each three words in a row.
+/// Returns a term for each run of three consecutive words.
 pub(crate) fn phrases(text: &str) -> Vec<Term> {
     let words: Vec<_> = text.split(' ').map(|part| part.trim_matches(|c: char| !c.is_alphanumeric())).collect();
     let plain = words.windows(3).filter(|three| three.iter().all(|word| word.starts_with(char::is_alphabetic)));
     plain.map(|three| term(three.iter().fold(7, |sum, word| hash(sum.wrapping_add(1), word)))).collect()
 }
 
-/// `parseHTTPDate_v2` is `parse`, `HTTP`, `Date` and `v2`.
+/// Splits an identifier into words: `parseHTTPDate_v2` gives `parse`, `HTTP`, `Date` and `v2`.
 fn words(identifier: &str) -> impl Iterator<Item = &str> {
     identifier.split('_').flat_map(|mut rest| {
         std::iter::from_fn(move || {
@@ -122,7 +122,7 @@ fn words(identifier: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Enough to bring `parse`, `parses`, `parsing` and `parser` together.
+/// A simple stemmer, just enough to give `parse`, `parses`, `parsing` and `parser` the same stem.
 fn stem(word: &str) -> &str {
     const ENDINGS: &[&str] = &[
         "ations", "ation", "ators", "ating", "ator", "ated", "ates", "ings", "ions", "ate", "ing", "ion", "ies", "ers",

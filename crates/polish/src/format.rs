@@ -1,4 +1,4 @@
-//! Runs the project's formatter, and keeps what it does to the lines that a patch changes.
+//! Runs the project's formatter, and keeps its changes only on the lines that a patch touches.
 
 use switchback_events::{Edit, RepoPath};
 use switchback_hints::Result;
@@ -8,7 +8,7 @@ use switchback_state::{State, hunks};
 
 const MOST_FILES: usize = 20;
 
-/// A formatter that is missing or fails changes nothing.
+/// Returns `fix` with the lines that it changed formatted. A formatter that is missing or fails changes nothing.
 pub fn format(suite: &Suite, base: &State, fix: &State) -> Result<State> {
     let mut edits = Vec::new();
     for path in base.differences(fix).into_iter().take(MOST_FILES) {

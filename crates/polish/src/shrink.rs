@@ -1,7 +1,7 @@
-//! Takes out of a patch the steps of the search that it does not need.
+//! Removes from a patch the steps of the search that it does not need.
 //!
-//! A step is one worker's proposal, and goes whole or stays whole. The tests cannot say which of its lines are
-//! needed: with half of a right change put back they may still pass.
+//! A step is one worker's proposal, and is kept or removed as a whole. The tests cannot say which of its lines are
+//! needed, since they may still pass with half of a correct change undone.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -13,7 +13,8 @@ use switchback_perception::CodeIndex;
 use switchback_state::{FileContents, State, merge};
 use switchback_text::identifiers;
 
-/// Returns the smaller patch, and how many steps it lacks. `passes` is asked about each one that is tried.
+/// Returns the smallest form of `fix` that was found, and how many steps were dropped. `passes` tests each form that is
+/// tried.
 pub fn shrink(
     index: &CodeIndex,
     base: &State,
@@ -25,7 +26,7 @@ pub fn shrink(
     let reshaped = reshaped(index, base, fix);
     let mut smallest = fix.clone();
     let mut dropped = 0;
-    // The latest first, since it may be all that uses an earlier one.
+    // Try the latest step first, since it may be the only user of an earlier one.
     for (after, before) in steps {
         let Some(rest) = undo(&smallest, before, after)?.filter(|rest| rest.id() != base.id()) else { continue };
         let written = added_text(before, after);
@@ -61,7 +62,8 @@ fn added_text(before: &State, after: &State) -> Vec<u8> {
     before.hunks_to(after).into_iter().flat_map(|hunk| hunk.text).collect()
 }
 
-/// The functions that are gone or have another signature. Their callers must follow, whether a test runs them or not.
+/// The names of the functions that were removed or have a new signature. Their callers must stay updated, whether or
+/// not a test runs them.
 fn reshaped(index: &CodeIndex, base: &State, fix: &State) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for (old, new) in
@@ -108,7 +110,8 @@ mod tests {
 
     const CODE: &str = "def f():\n    return 1\n\n\ndef g():\n    return 2\n\n\ndef h():\n    return f()\n";
 
-    /// What is left of `steps`, each a list of replacements, if the tests need only the text `needed`.
+    /// The code after `steps` are applied and shrunk, if the tests need only the text `needed`. Each step is a list of
+    /// replacements.
     fn shrunk(steps: &[&[(&str, &str)]], needed: &str) -> String {
         let [root, pins] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         std::fs::write(root.path().join("m.py"), CODE).unwrap();

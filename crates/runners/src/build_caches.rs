@@ -6,7 +6,7 @@ use switchback_state::State;
 
 pub(crate) struct BuildCaches {
     base: Cache,
-    /// With their sizes. The one used last comes last.
+    /// The caches of other states, each with its size in bytes, from least to most recently used.
     others: Mutex<Vec<(Cache, u64)>>,
 }
 
@@ -19,7 +19,7 @@ impl BuildCaches {
         &self.base
     }
 
-    /// The cache that was added for this very state.
+    /// Returns the cache that was added for exactly this state, if any.
     pub(crate) fn of(&self, state: &State) -> Option<Cache> {
         let mut others = self.others.lock();
         let index = others.iter().position(|(cache, _)| cache.state().id() == state.id())?;
@@ -38,7 +38,8 @@ impl BuildCaches {
         others[others.len() - 1].0.clone()
     }
 
-    /// Drops those used longest ago, until all but the base's take at most `bound` bytes.
+    /// Adds `cache`, then evicts the least recently used caches until the total is at most `bound` bytes. The base's
+    /// cache does not count.
     pub(crate) fn add(&self, cache: Cache, bound: u64) {
         let bytes = cache.bytes();
         let mut others = self.others.lock();

@@ -14,13 +14,13 @@ pub enum RunnerError {
     NoCommand { dir: PathBuf, source: Reason },
     #[error("cannot start the test command `{program}`")]
     NoProgram { program: String, source: Reason },
-    /// A runner's tool was asked about the project, and could not be started.
+    /// A tool that the runner needs in order to query the project could not be started.
     #[error("cannot start `{program}`")]
     NoToolchain { toolchain: &'static str, program: &'static str, source: Reason },
-    /// It was started, and failed.
+    /// A tool that the runner used to query the project started, but failed.
     #[error("`{command}` {exit}")]
     ToolFailed { command: String, exit: Exit, source: Reason },
-    /// `command` would create it.
+    /// The Python environment is missing. Running `command` would create it.
     #[error("the project's Python environment has not been created")]
     NoPythonEnvironment { command: String },
     #[error("the project's packages were reinstalled while its tests ran, so there is no verdict")]
@@ -34,7 +34,7 @@ pub enum RunnerError {
 }
 
 impl RunnerError {
-    /// Names the toolchain that is missing, if this is a failure to start its program.
+    /// Turns a failure to start `program` into an error that names the missing toolchain. Other errors are unchanged.
     pub(crate) fn for_want_of(self, toolchain: &'static str, program: &'static str) -> Self {
         match self {
             Self::Sandbox(SandboxError::System(error)) => {

@@ -14,10 +14,10 @@ use switchback_text as text;
 
 use crate::error::Result;
 
-/// No more of the files below the ignored paths are looked at.
+/// The maximum number of files to list below the ignored paths.
 const MOST_FILES: usize = 50_000;
 
-/// The outermost ignored files and folders, without what installing the dependencies makes.
+/// Returns the outermost ignored files and folders, except for installed dependencies.
 pub(crate) fn roots(base: &Base) -> Vec<PathBuf> {
     let listed: HashSet<_> =
         base.entries.iter().filter(|entry| entry.listed).map(|entry| entry.path.as_path()).collect();
@@ -62,7 +62,7 @@ pub(crate) fn files(base: &Base, roots: &[PathBuf]) -> Vec<RepoPathBuf> {
 
 /// Removes `paths` from a view.
 pub(crate) fn remove(view: &mut View<'_>, paths: &[PathBuf], cancel: &Cancel) -> Result<()> {
-    // A folder that is mounted cannot go, and is left empty.
+    // A mounted folder cannot be removed, so it is left empty.
     run_on_each(view, &["rm", "-rf", "--"], paths, cancel)
 }
 
@@ -91,7 +91,7 @@ fn run_on_each(view: &mut View<'_>, program: &[&str], paths: &[PathBuf], cancel:
     Ok(())
 }
 
-/// Whether a file is there for people or for the forge, so that no build or test is likely to read it.
+/// Whether a file is documentation or repository metadata, which no build or test is likely to read.
 pub fn is_prose(path: &RepoPath) -> bool {
     ["md", "rst", "adoc"].contains(&path.extension())
         || ["README", "LICENSE", "CHANGELOG", "CHANGES", "NOTICE", "AUTHORS"].contains(&path.stem())
@@ -113,7 +113,8 @@ pub fn is_compiled(base: &Base, path: &RepoPath) -> bool {
     is_read && [ELF, MACH_O].contains(&start) || ["a", "wasm", "jar", "class"].contains(&path.extension())
 }
 
-/// Guesses which source an ignored file was built from. It errs towards yes.
+/// Guesses which source an ignored file was built from. When in doubt, it assumes that the file was built from the
+/// source.
 pub struct Origins<'a> {
     state: &'a State,
     /// The project's build files and scripts, each with its text.
@@ -152,7 +153,7 @@ impl<'a> Origins<'a> {
     }
 
     fn may_be_compiled_from(&self, product: &RepoPath, source: &RepoPath) -> bool {
-        // A tool that was downloaded lacks the file's name.
+        // Binaries of this language embed the names of their source files. A downloaded tool will not contain this one.
         if Language::of(source).is_some_and(|language| language.names_sources_in_binaries) {
             let bytes = std::fs::read(self.state.base().project.root.join(product)).unwrap_or_default();
             return memchr::memmem::find(&bytes, source.file_name().as_bytes()).is_some();
@@ -168,7 +169,7 @@ impl<'a> Origins<'a> {
         path.folders().find(|folder| self.state.has_file(folder.join("package.json")))
     }
 
-    /// Whether some build file names the product or its folder, and is the source or names that too.
+    /// Whether some build file mentions the product or its folder, and either is the source or mentions the source too.
     fn share_a_recipe(&self, product: &RepoPath, source: &RepoPath) -> bool {
         self.recipes.iter().any(|(recipe, text)| {
             let names = |path: &RepoPath| {

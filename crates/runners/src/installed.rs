@@ -9,14 +9,14 @@ use crate::build::javascript::packages;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct InstalledCopy {
-    /// The package's folder in the source, and that of its copy. Both are from the root of the repository.
+    /// The package's folder in the source tree; `copy` is its installed copy. Both are relative to the repository root.
     pub source: PathBuf,
     pub copy: PathBuf,
-    /// Another package of the repository depends on it by path, so the tests of that one load the copy.
+    /// Whether another package in the repository depends on this one by path, so that its tests load the copy.
     pub is_depended_on: bool,
 }
 
-/// The copy of the package that `path` belongs to, if there is one.
+/// Returns the installed copy of the package that `path` belongs to, if there is one.
 pub fn installed_copy(state: &State, path: &RepoPath) -> Option<InstalledCopy> {
     if path.ends_with(".py") {
         in_site_packages(state, path.as_std_path())
@@ -25,7 +25,8 @@ pub fn installed_copy(state: &State, path: &RepoPath) -> Option<InstalledCopy> {
     }
 }
 
-/// Changes when a package is installed or removed, and not when a tool writes its cache beside the packages.
+/// Hashes the installed packages. The hash changes when a package is installed or removed, but not when a tool writes
+/// its cache beside them.
 pub(crate) fn fingerprint(base: &Base) -> Digest {
     let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let python = site_packages(base).flat_map(entries).filter(|path| path.extension() == Some("dist-info".as_ref()));
@@ -34,7 +35,7 @@ pub(crate) fn fingerprint(base: &Base) -> Digest {
     let node = node_modules
         .flat_map(|dir| entries(base.project.root.join(dir)))
         .flat_map(|path| if is_scope(&path) { entries(path).collect() } else { vec![path] })
-        // A link leads to the project's own source, which the user may edit.
+        // Do not follow a symlink: it leads to the project's own source, which the user may edit.
         .map(|package| if package.is_symlink() { package } else { package.join("package.json") });
     let record = |path: PathBuf| Stat::at(&path).map(|stat| format!("{path:?} {} {:?}", stat.size, stat.modified));
     let mut records: Vec<_> = python.chain(node).filter_map(record).collect();

@@ -1,4 +1,4 @@
-//! The suites of a monorepo, as one. A test is `SUITE::ID`.
+//! Runs the suites of a monorepo as one suite. Test ids have the form `SUITE::ID`.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use crate::{Mode, Report, Runner, Spec, TestPlan};
 
 pub(crate) struct Monorepo {
     parts: Vec<Box<dyn Runner>>,
-    /// A shell command that does the same.
+    /// An equivalent shell command, which runs the suites one after another.
     spec: Spec,
 }
 
@@ -29,7 +29,7 @@ impl Monorepo {
     }
 }
 
-/// The id that a test has in the suite `part`, if it is one of that suite's.
+/// Strips the prefix of the suite `part` from a test id. `None` if the test belongs to another suite.
 fn id_within(part: &dyn Runner, id: &TestId) -> Option<TestId> {
     id.inside(&part.spec().name).map(TestId::from)
 }
@@ -91,7 +91,7 @@ impl Runner for Monorepo {
             if plan.is_over(&whole) || tests.as_ref().is_some_and(Vec::is_empty) {
                 continue;
             }
-            // The end of one suite's command would be the end of another's fork server.
+            // Do not use fork servers: when one suite's command ends, it would also end another suite's server.
             let mode = if plan.mode == Mode::Fast { Mode::Cold } else { plan.mode };
             let report = part.run(
                 view,

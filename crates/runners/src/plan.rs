@@ -10,14 +10,16 @@ use crate::Report;
 /// Which tests to run, and how.
 #[derive(Debug, Clone)]
 pub struct TestPlan {
-    /// `None` is the whole suite. A group stands for its tests. Runners keep this order where they can.
+    /// The tests to run, or `None` for the whole suite. A group's id selects all its tests. Runners keep this order
+    /// where they can.
     pub tests: Option<Vec<TestId>>,
     pub until: Until,
     pub mode: Mode,
     pub timeouts: Timeouts,
-    /// Varies what the language leaves to chance, such as the order of a set, and unless it is 0 the order of chosen tests.
+    /// The seed for what the language leaves to chance, such as the iteration order of a set. A non-zero seed also
+    /// shuffles the selected tests.
     pub seed: u32,
-    /// Runs the whole suite in another order than its own, where the runner can.
+    /// Whether to run the whole suite in a different order than usual, if the runner can.
     pub reorder: bool,
     /// Leaves out the files that git ignores, except for installed dependencies, as a fresh checkout does.
     pub without_ignored: bool,
@@ -32,11 +34,11 @@ pub enum Until {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
-    /// A new process, with full traces.
+    /// Runs the tests in a new process, with full stack traces.
     Cold,
-    /// Cold, and records the lines that each test runs.
+    /// Like `Cold`, and also records each test's line coverage.
     Cover,
-    /// Any shortcut that the runner has. It can show that a state is no fix, never that it is one.
+    /// Uses any shortcut that the runner has. The result can rule a state out, but never prove that it is a fix.
     Fast,
 }
 
@@ -66,8 +68,8 @@ impl TestPlan {
     }
 }
 
-/// How long something may take. CPU time catches an endless loop early, even on a busy machine; wall time catches
-/// what waits for ever.
+/// A timeout, in CPU time and wall time. CPU time catches an endless loop early, even on a busy machine; wall time
+/// catches code that blocks forever.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct TimeLimit {
     pub cpu: Duration,
@@ -87,7 +89,7 @@ impl TimeLimit {
         Self { cpu: self.cpu.max(other.cpu), wall: self.wall.max(other.wall) }
     }
 
-    /// This much, and several times what the same thing was seen to take.
+    /// Returns this limit plus five times `seen`, the time that the same work took before.
     fn beyond(self, seen: Self) -> Self {
         Self { cpu: self.cpu + seen.cpu * 5, wall: self.wall + seen.wall * 5 }
     }
@@ -101,35 +103,35 @@ impl From<Duration> for TimeLimit {
 
 #[derive(Debug, Clone)]
 pub struct Timeouts {
-    /// For each test.
+    /// The timeout for each test.
     pub test: TimeLimit,
     /// Replaces `test` once one has hung, since others are then likely to hang in the same place.
     pub after_hang: TimeLimit,
-    /// For loading one file, and for fixtures.
+    /// The timeout for loading one file, and for fixtures.
     pub set_up: TimeLimit,
     seen: Arc<HashMap<TestId, TimeLimit>>,
     slowest_set_up: TimeLimit,
 }
 
 impl Timeouts {
-    /// For a suite about which nothing is known.
+    /// Creates timeouts for a suite whose timings have not been measured yet.
     pub fn new(test: TimeLimit, after_hang: TimeLimit, set_up: TimeLimit) -> Self {
         Self { test, after_hang, set_up, seen: Arc::default(), slowest_set_up: TimeLimit::default() }
     }
 
-    /// Adds several times what each test took in `report`.
+    /// Uses the timings in `report` to extend each test's timeout by several times what the test took.
     pub fn informed_by(self, report: &Report) -> Self {
         let ended = report.tests.iter().filter(|(_, result)| !result.was_cut_short());
         let seen = ended.map(|(id, result)| (id.clone(), result.took)).collect();
         Self { seen: Arc::new(seen), slowest_set_up: report.slowest_set_up, ..self }
     }
 
-    /// The same knowledge, with `floor` as the least that anything gets.
+    /// Returns timeouts that keep the measured timings, but start from `floor` instead of the configured limits.
     pub fn at_least(&self, floor: TimeLimit) -> Self {
         Self { test: floor, after_hang: floor, set_up: TimeLimit { cpu: floor.cpu * 4, ..floor }, ..self.clone() }
     }
 
-    /// For tests that go by other names, or by none.
+    /// Returns timeouts whose measured timings are keyed by `name(id)`. Tests for which that is `None` are dropped.
     pub(crate) fn renamed(&self, name: impl Fn(&TestId) -> Option<TestId>) -> Self {
         let seen = self.seen.iter().filter_map(|(id, took)| Some((name(id)?, *took))).collect();
         Self { seen: Arc::new(seen), ..self.clone() }
@@ -153,7 +155,7 @@ impl Timeouts {
     }
 }
 
-/// Times one thing at a time in a running process.
+/// Measures the CPU time and wall time of one step of a running process.
 pub(crate) struct Stopwatch {
     began: Instant,
     cpu: Duration,
@@ -168,7 +170,7 @@ impl Stopwatch {
         TimeLimit { cpu: process.cpu() - self.cpu, wall: self.began.elapsed() }
     }
 
-    /// The limit that has been passed, if any.
+    /// Returns the limit of `allowance` that has been exceeded, if any.
     pub(crate) fn overrun(&self, process: &Process<'_>, allowance: TimeLimit) -> Option<Exit> {
         let took = self.read(process);
         let limit = (took.wall > allowance.wall).then_some(Limit::WallTime);

@@ -1,4 +1,4 @@
-//! Finds the folder of the project that the user stands in, by the files that runners know.
+//! Finds the root folder of the project that the user is in, by the runners' marker files.
 
 use std::path::Path;
 

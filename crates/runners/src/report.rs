@@ -9,54 +9,54 @@ use switchback_sandbox::{Exit, Limit};
 
 use crate::TimeLimit;
 
-/// Line numbers, by path from the root of the repository.
+/// Line numbers for each file, keyed by its path relative to the repository root.
 pub type Lines = BTreeMap<RepoPathBuf, Vec<u32>>;
 
-/// What one run of tests showed.
+/// The results of one test run.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Report {
     pub tests: BTreeMap<TestId, TestResult>,
-    /// Why the runner gave no account of the tests, if it did not. For the base this ends the run.
+    /// Why the runner reported no results, if that happened. On the base, this ends the run.
     pub trouble: Option<Problem>,
-    /// The run was cancelled, so it shows nothing.
+    /// Whether the run was cancelled, in which case its results mean nothing.
     pub cancelled: bool,
-    /// The user's command ran whole, with nothing added but a reporter, and exited with 0.
+    /// Whether the user's command ran in full, with only a reporter added, and exited with 0.
     pub command_succeeded: bool,
     /// Files and folders of the base that the tests wrote.
     pub written: Vec<RepoPathBuf>,
     pub elapsed: Duration,
     /// The longest that one file took to load, or one test's fixtures to run.
     pub slowest_set_up: TimeLimit,
-    /// Empty unless the run was [`crate::Suite::watch`]ed.
+    /// What the tests depended on. Empty unless the run was made by [`crate::Suite::watch`].
     #[serde(skip)]
     pub inputs: Inputs,
 }
 
-/// What tests were seen to depend on.
+/// The inputs that tests were observed to use.
 #[derive(Debug, Clone, Default)]
 pub struct Inputs {
     /// The files that they loaded or read.
     pub files: BTreeSet<RepoPathBuf>,
-    /// The variables of the environment that they read, and whether each is set.
+    /// The environment variables that they read, and whether each is set.
     pub variables: BTreeMap<String, bool>,
-    /// For those that failed, the variables there, as text.
+    /// For each failed test, the values of the variables at the failure, as text.
     pub values: BTreeMap<TestId, String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TestResult {
     pub status: TestStatus,
-    /// It stands for the loading or building of many tests, and is not counted as one.
+    /// Whether this is a group, which stands for the loading or building of many tests and is not counted as a test.
     pub group: bool,
     /// Where the test is defined, if that is known.
     pub place: Option<Frame>,
-    /// It is an example in documentation, so its file is no test file.
+    /// Whether this is a doc test, in which case its file is not a test file.
     pub doc: bool,
     pub took: TimeLimit,
-    /// Its position in the run.
+    /// The test's position in the run.
     pub order: usize,
     pub covered: Lines,
-    /// What instrumented code recorded during it. See [`crate::Runner::hears_records_of`].
+    /// What instrumented code recorded during the test. See [`crate::Runner::hears_records_of`].
     #[serde(skip)]
     pub records: Vec<Record>,
 }
@@ -70,8 +70,8 @@ pub enum TestStatus {
 }
 
 impl Report {
-    /// Each test gets an id of its own: the second of one name is `NAME[#2]`. A group that is reported twice keeps its
-    /// failure.
+    /// Adds a result under a unique id: the second test with the same name becomes `NAME[#2]`. A group that is reported
+    /// twice keeps its failure.
     pub(crate) fn record(&mut self, name: TestId, result: TestResult) {
         let mut id = name.clone();
         let mut number = 1;
@@ -131,7 +131,7 @@ impl TestResult {
         }
     }
 
-    /// If so, the time that it took says nothing about the time that it needs.
+    /// Whether the test hung or crashed. If so, the time that it took says nothing about the time that it needs.
     pub(crate) fn was_cut_short(&self) -> bool {
         self.failure().is_some_and(|failure| matches!(failure.kind, FailureKind::Hung { .. } | FailureKind::Crashed))
     }

@@ -1,4 +1,4 @@
-//! Results that outlive a run. Losing one only costs the time to find it again, so no error here is reported.
+//! A cache of results that persists between runs. A lost entry only has to be computed again, so errors are ignored.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -10,7 +10,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use switchback_events::Digest;
 
-/// What a key does not cover, such as a system library or the date, is trusted to stay the same for this long.
+/// How long a cache file is valid. Anything that a key does not cover, such as a system library or the date, is assumed
+/// to stay the same for this long.
 const LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const MOST_FILES: usize = 16;
 const LARGEST_FILE: u64 = 32 << 20;
@@ -41,12 +42,12 @@ impl ResultCache {
             rest = after;
         }
         let file = fs::create_dir_all(folder).and_then(|()| File::options().append(true).create(true).open(path));
-        // A kill may have left half a record.
+        // Cut off any partial record that a killed process left.
         let file = file.and_then(|file| file.set_len((bytes.len() - rest.len()) as u64).map(|()| file)).ok();
         Self { earlier, file }
     }
 
-    /// What an earlier run remembered.
+    /// Returns the value that an earlier run stored under `key`.
     pub fn recall<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
         postcard::from_bytes(self.earlier.get(&key)?).ok()
     }

@@ -22,7 +22,7 @@ pub trait Runner: Send + Sync {
     /// Adds what the runner needs in the sandbox.
     fn equip(&self, settings: &mut SandboxSettings);
 
-    /// Whether the tests run a build, which must then never be the user's own.
+    /// Whether running the tests compiles code. If so, they must never reuse the user's own build output.
     fn compiles(&self) -> bool;
 
     /// Builds what the tests need, without running them. Returns whether the command turned out to be this runner's.
@@ -33,8 +33,8 @@ pub trait Runner: Send + Sync {
 
     fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report>;
 
-    /// The user's own commands, with nothing added that reports on them. Where the runner can, the `excused` tests
-    /// still run, and their failure does not count.
+    /// Returns the user's own commands, with no reporter added. If the runner supports it, the `excused` tests still
+    /// run but their failures do not count.
     fn plain(&self, view: &mut View<'_>, excused: &[TestId]) -> Result<Vec<Command>>;
 
     /// Whether [`Runner::plain`] can excuse this test.
@@ -42,7 +42,7 @@ pub trait Runner: Send + Sync {
         false
     }
 
-    /// Whether it heeds [`TestPlan::reorder`].
+    /// Whether the runner supports [`TestPlan::reorder`].
     fn can_reorder(&self) -> bool {
         false
     }
@@ -52,8 +52,8 @@ pub trait Runner: Send + Sync {
         Vec::new()
     }
 
-    /// The language whose instrumented code reports to the runner, which then gives each test its own
-    /// [`crate::TestResult::records`].
+    /// The language, if any, whose instrumented code reports directly to this runner. The runner then fills in each
+    /// test's [`crate::TestResult::records`].
     fn hears_records_of(&self) -> Option<&'static Language> {
         None
     }
@@ -79,16 +79,16 @@ pub trait Runner: Send + Sync {
 /// A test command.
 #[derive(Debug, Clone, Default)]
 pub struct Spec {
-    /// Tells it from the others of a monorepo.
+    /// The name that distinguishes this suite from the others in a monorepo.
     pub name: String,
-    /// Empty to have it detected.
+    /// The command and its arguments. If empty, the command is detected.
     pub argv: Vec<String>,
-    /// Where it runs, from the root of the repository.
+    /// The working directory, relative to the repository root.
     pub dir: PathBuf,
     pub env: BTreeMap<String, String>,
-    /// What makes the files that the tests load. `None` to have it detected.
+    /// The steps that build the files that the tests load. If `None`, they are detected.
     pub build: Option<Vec<BuildStep>>,
-    /// A detected command takes in all members of the workspace, even if `dir` is just one of them.
+    /// Whether a detected command should test all members of the workspace, even if `dir` is just one of them.
     pub whole_workspace: bool,
 }
 
@@ -98,7 +98,8 @@ impl Spec {
         self.env.iter().fold(command, |command, (name, value)| command.env(name, value))
     }
 
-    /// Runs a quick command of one of the project's tools, in place of the tests.
+    /// Runs a short command in the tests' directory and environment, and returns its output. Used to query the
+    /// project's tools.
     pub(crate) fn ask(&self, view: &mut View<'_>, argv: &[&str]) -> Result<String> {
         let command = Command { argv: argv.iter().map(Into::into).collect(), ..self.command(view) };
         let output = view.run(&command, Duration::from_secs(60), &Cancel::default())?;
@@ -109,7 +110,7 @@ impl Spec {
         Ok(output.text)
     }
 
-    /// A file in the command's folder, even one that is ignored.
+    /// Reads a file in the command's folder, even if git ignores it.
     pub(crate) fn read(&self, state: &State, name: &str) -> Option<String> {
         let path = self.dir.join(name);
         let bytes =
@@ -122,12 +123,12 @@ impl Spec {
         KINDS.iter().any(|kind| (kind.evidence)(state, &Self { argv: Vec::new(), ..self.clone() }) > 0)
     }
 
-    /// The value that the command would see.
+    /// Returns the value of an environment variable, as the command would see it.
     pub fn var(&self, name: &str) -> Option<String> {
         self.env.get(name).cloned().or_else(|| std::env::var(name).ok())
     }
 
-    /// Whether one of the words is this program.
+    /// Whether any word of the command is `program`, or a path to it.
     pub(crate) fn runs(&self, program: &str) -> bool {
         self.argv.iter().any(|word| word.rsplit('/').next() == Some(program))
     }
@@ -135,36 +136,37 @@ impl Spec {
 
 /// How a runner is found and set up.
 pub(crate) struct RunnerKind {
-    /// The exact names of the files that mark the top of a project. Runners of one language have the same. Without any,
-    /// `init` finds the runner only in the top folder.
+    /// The exact names of the files that mark a project's root. Runners for the same language share them. If there are
+    /// none, `init` finds the runner only in the top folder.
     pub(crate) markers: &'static [&'static str],
-    /// Those that mark it even from a folder below, which has a marker of its own.
+    /// The markers that take precedence over an ordinary marker in a nearer folder.
     pub(crate) strong_markers: &'static [&'static str],
     /// Whether the command in a folder also tests the projects of this kind below it.
     pub(crate) covers_subfolders: fn(&State, &Spec) -> bool,
     pub(crate) settings: SettingsFiles,
-    /// Regular expressions for a string that would pass for a part of its report.
+    /// Regular expressions that match text which looks like part of this runner's report.
     pub(crate) report_patterns: &'static [&'static str],
     /// Whether a command line names this runner.
     pub(crate) named_in: fn(&Spec) -> bool,
-    /// How strongly the project's files point to it: 0 for not at all, and usually 1. The highest wins, and of equals
-    /// the last in [`KINDS`]. It should be 0 if the user has given a command that this runner cannot read.
+    /// Scores how strongly the project's files suggest this runner: 0 for not at all, and usually 1. The highest score
+    /// wins, and a tie goes to the last in [`KINDS`]. It should be 0 if the user gave a command that this runner cannot
+    /// read.
     pub(crate) evidence: fn(&State, &Spec) -> u8,
     pub(crate) set_up: SetUp,
 }
 
 type SetUp = fn(&State, &mut View<'_>, Spec) -> Result<Box<dyn Runner>>;
 
-/// Where a command names two, or the evidence is even, the later one is meant.
+/// All runner kinds. If a command names two, or their evidence is equal, the later one wins.
 pub(crate) const KINDS: &[RunnerKind] =
     &[javascript::KIND, any::JAVA, go::KIND, python::UNITTEST, python::PYTEST, cargo::KIND];
 
-/// Regular expressions for a string that would pass for a part of some runner's report.
+/// Returns regular expressions that match text which looks like part of any runner's report.
 pub fn report_patterns() -> impl Iterator<Item = &'static str> {
     KINDS.iter().flat_map(|kind| kind.report_patterns).chain(any::REPORT_PATTERNS).copied()
 }
 
-/// What a shell script prints when it runs in a view, however long that is.
+/// Runs a shell script in a view and returns its output, which goes through the channel so that it can be long.
 pub(crate) fn fetch(view: &mut View<'_>, script: &str, args: &[&Path]) -> Result<String> {
     let mut command = Command::new(["sh", "-c", &format!("{{ {script}; echo; }} >\"$0\"")], view.root());
     command.argv.extend([view.port().join(View::CHANNEL).into()].into_iter().chain(args.iter().map(Into::into)));
@@ -178,15 +180,17 @@ pub(crate) fn fetch(view: &mut View<'_>, script: &str, args: &[&Path]) -> Result
     Ok(text)
 }
 
-/// The runner that `spec` names or, failing that, the one that the project's files point to. A script may turn out
-/// to run another, so `passed_over` are the likeliest that have been tried.
+/// Sets up the runner that `spec` names or, failing that, the one that the project's files suggest. A script may turn
+/// out to run a different runner, so `passed_over` is the number of likelier candidates to skip because they were
+/// already tried.
 pub(crate) fn detect(
     start: &State,
     view: &mut View<'_>,
     mut spec: Spec,
     passed_over: usize,
 ) -> Result<Box<dyn Runner>> {
-    // `env NAME=value pytest` is the same as a setting, and would otherwise undo the runner's own variables.
+    // Move the assignments of `env NAME=value pytest` into the spec's environment. Left in the command, they would
+    // override the runner's own variables.
     let from = usize::from(spec.argv.first().is_some_and(|word| word == "env"));
     let settings = spec
         .argv

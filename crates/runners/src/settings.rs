@@ -1,4 +1,4 @@
-//! Tells the settings of a test runner from all else in a project's files. Each [`RunnerKind`] names its own.
+//! Picks out the test runners' settings from a project's files. Each [`RunnerKind`] lists its own settings files.
 
 use std::sync::LazyLock;
 
@@ -11,11 +11,11 @@ use crate::runner::{KINDS, RunnerKind};
 
 /// The files that configure one runner.
 pub(crate) struct SettingsFiles {
-    /// Globs, which match in any folder.
+    /// Globs for the files, which match in any folder.
     pub(crate) names: &'static [&'static str],
-    /// A file that is one of them only beside one of the runner's markers, such as a build script.
+    /// The name of a file, such as a build script, that counts only if it is beside one of the runner's markers.
     pub(crate) beside_marker: Option<&'static str>,
-    /// The settings that bear on tests, one to a line, from a file's name and its text.
+    /// Extracts the settings that affect tests, one per line, given a file's name and text.
     pub(crate) read: fn(&str, &str) -> Vec<String>,
 }
 
@@ -23,7 +23,7 @@ impl SettingsFiles {
     pub(crate) const NONE: Self = Self { names: &[], beside_marker: None, read: |_, _| Vec::new() };
 }
 
-/// Those that can decide what any runner does.
+/// The files that can affect any runner.
 const OF_ANY_RUNNER: SettingsFiles = SettingsFiles {
     names: &["switchback.toml", "Makefile", "justfile"],
     beside_marker: None,
@@ -38,12 +38,13 @@ pub fn is_configuration(state: &State, path: &RepoPath) -> bool {
     owner(state, path).is_some()
 }
 
-/// The settings in the `text` of a file that bear on its tests, one to a line.
+/// Returns the settings in a file's `text` that affect tests, one per line.
 pub fn test_settings(state: &State, path: &RepoPath, text: &str) -> Vec<String> {
     owner(state, path).map_or_else(Vec::new, |files| (files.read)(path.file_name(), text))
 }
 
-/// The same for a file in which everything does, such as a script that runs the tests.
+/// Returns every setting in a file, one per line. Use it for a file that affects tests throughout, such as a script
+/// that runs them.
 pub fn all_settings(name: &str, text: &str) -> Vec<String> {
     toml_entries(name, text, |_| true).unwrap_or_else(|| lines(text, |_, _| true))
 }
@@ -64,7 +65,7 @@ fn owner(state: &State, path: &RepoPath) -> Option<&'static SettingsFiles> {
     by_name.or_else(|| KINDS.iter().find(is_beside_marker).map(|kind| &kind.settings))
 }
 
-/// The values of a TOML file whose keys are `wanted`. `None` if it is no TOML.
+/// Returns a `key = value` line for each `wanted` key of a TOML file. `None` if the file is not TOML.
 pub(crate) fn toml_entries(name: &str, text: &str, wanted: impl Fn(&[&str]) -> bool) -> Option<Vec<String>> {
     let table = Value::Table(text.parse::<Table>().ok().filter(|_| name.ends_with(".toml"))?);
     let mut entries = Vec::new();
@@ -76,7 +77,7 @@ pub(crate) fn toml_entries(name: &str, text: &str, wanted: impl Fn(&[&str]) -> b
     Some(entries)
 }
 
-/// Visits each value that is no table, with the keys that lead to it. The tables of an array share its keys.
+/// Visits each value that is not a table, with the keys that lead to it. The tables in an array share the array's keys.
 fn visit_values<'a>(keys: &mut Vec<&'a str>, value: &'a Value, visit: &mut dyn FnMut(&[&str], &Value)) {
     match value {
         Value::Table(table) => {
@@ -95,7 +96,8 @@ fn visit_values<'a>(keys: &mut Vec<&'a str>, value: &'a Value, visit: &mut dyn F
     }
 }
 
-/// The lines that are `wanted`, by the `[section]` that they are in and by themselves. Comments and quotes do not count.
+/// Returns the lines for which `wanted(section, line)` holds, where `section` is the enclosing `[section]` header.
+/// Comment lines are skipped and quotes are normalised.
 pub(crate) fn lines(text: &str, mut wanted: impl FnMut(&str, &str) -> bool) -> Vec<String> {
     let is_comment = |line: &str| line.starts_with(['#', ';']) || line.starts_with("//");
     let mut section = "";
@@ -111,7 +113,7 @@ pub(crate) fn lines(text: &str, mut wanted: impl FnMut(&str, &str) -> bool) -> V
     kept
 }
 
-/// Whether a line has one of `parts`, which are in lower case, in any case.
+/// Whether `line` contains any of `parts`, ignoring case. `parts` must be in lower case.
 pub(crate) fn has_any(line: &str, parts: &[&str]) -> bool {
     let line = line.to_lowercase();
     parts.iter().any(|part| line.contains(part))
@@ -137,7 +139,7 @@ mod tests {
         assert_eq!(of_cargo("Cargo.toml", "lib.test = false\npackage.name = 'x'"), ["lib.test = false"]);
         assert_eq!(of_cargo("Cargo.toml", "test = [{ name = 'a', harness = false }]"), ["test.harness = false"]);
         assert_eq!(of_python("setup.cfg", "[tool:pytest] ; note\naddopts = -x"), ["addopts = -x"]);
-        // All of a file that does not parse counts.
+        // If a file does not parse, all its lines count as settings.
         assert_eq!(of_python("pyproject.toml", "[tool\nx = 1").len(), 2);
     }
 }

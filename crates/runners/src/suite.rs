@@ -23,16 +23,16 @@ use crate::{
     Inputs, Mode, Report, ResultCache, Runner, RunnerError, Spec, TestPlan, TestResult, TestStatus, ignored, installed,
 };
 
-/// Changes whenever a cached result is laid out in another way.
+/// The version of the cached results' format. Change it whenever that format changes.
 const RESULTS_LAYOUT: u32 = 2;
 
-/// The system's words, with or without a capital.
+/// The system's error message for a port in use, without its first letter, which may be in either case.
 const PORT_TAKEN: &str = "ddress already in use";
 
 /// A project's tests, ready to run on any state of one base.
 pub struct Suite {
     runner: Box<dyn Runner>,
-    /// Those of the runner or, in a monorepo, of its parts.
+    /// The runner's spec or, in a monorepo, the spec of each part.
     specs: Vec<Spec>,
     base: State,
     build: Build,
@@ -40,10 +40,10 @@ pub struct Suite {
     build_records: BuildRecords,
     /// The outermost ignored paths that views show, other than dependencies and what the build makes.
     ignored: Vec<PathBuf>,
-    /// Of the installed packages, when the suite was set up.
+    /// The fingerprint of the installed packages when the suite was set up.
     packages: Digest,
     sandbox: Arc<Sandbox>,
-    /// Where views share the host's ports, a run that needs them to itself holds this for writing.
+    /// A lock for when views share the host's ports. A run that needs the ports to itself takes it for writing.
     ports: RwLock<()>,
 }
 
@@ -56,7 +56,7 @@ pub struct PlainRun {
 }
 
 impl PlainRun {
-    /// Whether a test is one of this command's.
+    /// Whether `test` belongs to this command.
     pub fn holds(&self, test: &TestId) -> bool {
         self.suite.as_ref().is_none_or(|suite| test.inside(suite).is_some())
     }
@@ -68,12 +68,13 @@ impl Suite {
         Self::starting_at(State::of(base), specs, settings, cancel)
     }
 
-    /// The same for a state that all later ones descend from.
+    /// Like `new`, but starts from `state`, which all later states must descend from.
     pub fn starting_at(state: State, specs: Vec<Spec>, settings: SandboxSettings, cancel: &Cancel) -> Result<Self> {
         Self::set_up(state.clone(), &[&state], specs, settings, cancel)
     }
 
-    /// The same for judging a change. The build is that of `before`, or of `after` if the change brings one in.
+    /// Like `new`, but for judging a change. `sides` are the states before and after it. The build steps come from the
+    /// state before, or from the state after if the change introduces a build.
     pub fn for_change(
         sides: [&State; 2],
         specs: Vec<Spec>,
@@ -92,7 +93,7 @@ impl Suite {
     ) -> Result<Self> {
         let base = state.base().clone();
         let packages = installed::fingerprint(&base);
-        // A project can configure its tools to run anything, so even questions to them are asked in a sandbox.
+        // A project can configure its tools to run anything, so even queries to them run in a sandbox.
         let probe = Sandbox::new(base.clone(), settings)?;
         let runners = given.iter().map(|spec| detect(&state, &mut probe.view(&state, None)?, spec.clone(), 0));
         let mut runners = runners.collect::<Result<Vec<_>>>()?;
@@ -170,12 +171,12 @@ impl Suite {
         self.runner.compiles() || !self.build.steps.is_empty()
     }
 
-    /// The commands that build each state, as messages name them.
+    /// The labels of the commands that build each state, for use in messages.
     pub fn build_commands(&self) -> BTreeSet<&str> {
         self.build.steps.iter().map(|step| step.label.as_str()).collect()
     }
 
-    /// The builds that were detected and do not work.
+    /// The problems with detected build steps that were dropped because they do not work.
     pub fn dropped_builds(&self) -> &[Problem] {
         &self.build.dropped
     }
@@ -194,7 +195,7 @@ impl Suite {
         Err(RunnerError::PackagesReinstalled)
     }
 
-    /// Results that were found with these commands, environments and dependencies, and in the same `situation`.
+    /// Opens the cache of results for these commands, environments and dependencies, and for the given `situation`.
     pub fn results(&self, situation: Digest) -> ResultCache {
         let base = self.base.base();
         let mut setting = format!("{RESULTS_LAYOUT} {} {:?}", env!("CARGO_PKG_VERSION"), self.build.steps);
@@ -217,7 +218,7 @@ impl Suite {
             let start = Instant::now();
             let mut report = self.run_in(&mut view, state, &TestPlan { mode, ..plan.clone() }, cancel)?;
             if let Some(failure) = failure {
-                // That the runner finds nothing to run is then the build's doing.
+                // The failed build explains why the runner may have found nothing to run.
                 report.trouble = None;
                 report.command_succeeded = false;
                 report.record(PseudoTest::Build.id(), TestResult::group(TestStatus::Failed(failure)));
@@ -245,14 +246,14 @@ impl Suite {
         Ok(inputs)
     }
 
-    /// Those of [`Suite::ignored_files`] that the build or the tests open and do not write themselves.
+    /// Returns the files among [`Suite::ignored_files`] that the build or the tests open but do not write.
     pub fn ignored_inputs(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<BTreeSet<RepoPathBuf>> {
         let files = self.ignored_files();
         let folders: BTreeSet<_> = files.iter().map(|path| PathBuf::from(path.folder())).collect();
         let cache = if self.build.steps.is_empty() { self.builds.nearest(state) } else { self.builds.base().clone() };
         let mut view = self.sandbox.view(state, Some(&cache))?;
         ignored::remove(&mut view, &self.build.products, cancel)?;
-        // Python does not open a module whose bytecode is up to date.
+        // Touch the modules, since Python does not open one whose bytecode is up to date.
         let modules: Vec<_> = files.iter().filter(|path| path.ends_with(".py")).map(PathBuf::from).collect();
         ignored::remove_bytecode(&mut view, &modules, cancel)?;
         let removed = view.written()?;
@@ -262,7 +263,7 @@ impl Suite {
         })?;
         let written = view.close()?;
         let is_rewritten = |path: &RepoPathBuf| !removed.contains(path) && written.iter().any(|top| path.is_in(top));
-        // Where opens cannot be watched, any file may have been read.
+        // If file opens cannot be watched, assume that every file was read.
         let opened: BTreeSet<_> = opened.into_iter().collect();
         let read = files.into_iter().filter(|path| opened.is_empty() || opened.contains(path));
         Ok(read.filter(|path| !is_rewritten(path)).collect())
@@ -285,7 +286,7 @@ impl Suite {
         Ok(fetch(&mut view, compare, &files)?.starts_with("alike"))
     }
 
-    /// What a shell script prints when it runs at the top of a state.
+    /// Runs a shell script in the root folder of a view of `state`, and returns its output.
     pub fn ask(&self, state: &State, script: &str, args: &[&Path]) -> Result<String> {
         fetch(&mut self.sandbox.view(state, None)?, script, args)
     }
@@ -322,7 +323,7 @@ impl Suite {
         )
     }
 
-    /// What in the sandbox caused a failure on the base, if that can be told.
+    /// Explains how the sandbox caused a failure on the base, if that can be determined.
     pub fn blame(&self, failure: &Failure) -> Option<Problem> {
         let files = failure.frames.iter().take(5).filter_map(|frame| self.base.read(&frame.path));
         self.sandbox.blame(
@@ -331,7 +332,8 @@ impl Suite {
         )
     }
 
-    /// Where views share the host's ports, a run that found one taken is repeated with no other run beside it.
+    /// Calls `run`. If views share the host's ports and the run found a port in use, repeats it while no other run is
+    /// active.
     fn minding_ports<T>(&self, lost_a_port: impl Fn(&T) -> bool, run: impl Fn() -> Result<T>) -> Result<T> {
         let among_others = self.ports.read();
         let result = run()?;

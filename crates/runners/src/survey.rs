@@ -1,4 +1,4 @@
-//! Finds all the suites of a repository, where `detect` finds the likeliest one of a folder.
+//! Finds all the test suites of a repository. (`detect` finds only the likeliest suite of one folder.)
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use crate::Spec;
 use crate::error::Result;
 use crate::runner::{KINDS, RunnerKind};
 
-/// Projects in folders of these names are not the repository's own, or not tested with it.
+/// Names of folders whose projects are not the repository's own, or are not tested with it.
 const ASIDE: &[&str] = &[
     "benches",
     "benchmark",
@@ -33,7 +33,8 @@ pub(crate) fn is_aside(path: &Path) -> bool {
     path.iter().any(|part| ASIDE.iter().any(|name| part == *name))
 }
 
-/// Each folder at or below `top` that has a suite, with its command or why there is none. Parents come first.
+/// Returns each folder at or below `top` that has a suite, with its command or the error from setting it up. Parents
+/// come first.
 pub fn suites(state: &State, view: &mut View<'_>, top: &Path) -> Vec<(PathBuf, Result<Spec>)> {
     let mut marked: Vec<(&Path, &RunnerKind)> = Vec::new();
     for path in state.files().map(Path::new) {
@@ -46,7 +47,7 @@ pub fn suites(state: &State, view: &mut View<'_>, top: &Path) -> Vec<(PathBuf, R
             );
         }
     }
-    // Python needs no project file.
+    // Python needs no project file, so also try each runner without a marker in `top`.
     let unmarked = KINDS.iter().filter(|kind| marked.iter().all(|known| known.1.markers != kind.markers));
     marked.extend(Vec::from_iter(unmarked.map(|kind| (top, kind))));
     let spec = |dir: &Path| Spec { dir: dir.into(), ..Spec::default() };

@@ -15,14 +15,14 @@ use crate::{Run, RunFold};
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Audit {
-    /// The chain holds, and has the hash that was expected.
+    /// Whether the log's hash chain is intact, and contains the expected hash if one was given.
     pub verified: bool,
     /// What `switchback audit --json` prints. If the chain is broken, it has only what comes before the break.
     pub record: Value,
 }
 
-/// Exports the run whose id starts with `prefix`, or the latest. `expected` is a hash, or its start, that was taken
-/// from the run's chain earlier and kept elsewhere.
+/// Audits the run whose id starts with `prefix`, or the latest run. `expected` is a hash, or a prefix of one, that was
+/// taken from the run's chain earlier and kept elsewhere.
 pub fn audit(project: &OpenProject, prefix: Option<&str>, expected: Option<&str>) -> Result<Audit> {
     let store = project.store()?;
     let entry = project.find_run(&store, prefix)?;
@@ -78,7 +78,7 @@ struct AuditLog {
     changes: Vec<(Option<(Digest, Digest)>, Value)>,
     decisions: Vec<Value>,
     applied: Vec<Value>,
-    /// The calls before this one were for earlier checkpoints.
+    /// The index of the current checkpoint's first call. The calls before it were for earlier checkpoints.
     first_call: usize,
 }
 
@@ -123,7 +123,8 @@ impl AuditLog {
         }
     }
 
-    /// The calls that wrote a plan or tests or refactored, and the edits that lead to `state`.
+    /// Entries for everyone who contributed to `state`: the calls that planned, wrote tests or refactored, and the
+    /// edits that led to it.
     fn proposers(&self, detail: &RunDetail, state: Option<StateId>) -> Vec<Value> {
         let mut lineage = BTreeSet::new();
         let mut pending = Vec::from_iter(state.and_then(|state| detail.index.states.get(&state)));

@@ -1,15 +1,15 @@
-//! The checkpoints of a build, as its log tells them.
+//! The checkpoints of a build, as recorded in its log.
 
 use serde::Serialize;
 use switchback_events::{Digest, Solution};
 
 #[derive(Debug, Clone, Default)]
 pub struct CheckpointLog {
-    /// Each checkpoint's name and title, by the latest plan.
+    /// Each checkpoint's id and title, from the latest plan.
     pub planned: Vec<(Digest, String)>,
-    /// All that the judge has ever passed, the oldest first.
+    /// Every solution that the judge has accepted, oldest first.
     pub solutions: Vec<Solution>,
-    /// The finished checkpoints, each with the state of its solution.
+    /// The finished checkpoints, as pairs of the checkpoint's id and its solution's state.
     pub finished_ids: Vec<(Digest, Digest)>,
     pub blocked: Option<(Digest, String)>,
 }
@@ -19,10 +19,10 @@ pub struct CheckpointLog {
 pub struct Checkpoint {
     pub title: String,
     pub status: Stage,
-    /// The paths that it changed, and the tests that it turned green.
+    /// The paths that the checkpoint changed. `tests` lists the tests that it turned green.
     pub files: Vec<String>,
     pub tests: Vec<String>,
-    /// What blocks it.
+    /// Why the checkpoint is blocked, if it is.
     pub why: Option<String>,
 }
 

@@ -12,7 +12,7 @@ use switchback_secrets as secrets;
 
 #[derive(Default, Serialize)]
 pub(crate) struct RunDetail {
-    /// Each after its parent.
+    /// The tested states, each after its parent.
     pub(crate) states: Vec<TestedState>,
     pub(crate) calls: Vec<WorkerCall>,
     /// The seconds that each kind of work took.
@@ -31,7 +31,8 @@ pub(crate) struct DetailIndex {
     pub(crate) seconds: f64,
 }
 
-/// Numbers are indices of [`RunDetail::states`] and [`RunDetail::calls`].
+/// One state that was tested. `parent` and `merged` are indices into [`RunDetail::states`], and `call` is an index into
+/// [`RunDetail::calls`].
 #[derive(Default, Serialize)]
 pub(crate) struct TestedState {
     id: String,
@@ -44,12 +45,12 @@ pub(crate) struct TestedState {
     call: Option<usize>,
     diff: String,
     mended: usize,
-    /// What its tests did, and what the judge said if it was asked.
+    /// The outcome of the state's tests. `verdict` is what the judge said, if it was asked.
     result: String,
     verdict: String,
     red: Vec<RedResult>,
     findings: Vec<Finding>,
-    /// The run's patch is this state, or was made from it.
+    /// Whether the run's patch is this state, or was made from it.
     chosen: bool,
     pub(crate) seconds: f64,
 }
@@ -130,7 +131,7 @@ impl RunDetail {
             }
             Event::Step { action, outcome, record, .. } => {
                 let at = match action {
-                    // A proposal that ran out of time is tested again with more.
+                    // A proposal that timed out is tested again with a longer timeout, so keep its entry.
                     Action::Apply { proposal } if matches!(Outcome::deserialize(record), Ok(Outcome::Slow { .. })) => {
                         self.index.proposals.get(proposal).copied()
                     }
@@ -179,7 +180,7 @@ impl RunDetail {
         }
     }
 
-    /// A resumed run meets its states again, and each stays as it first was.
+    /// Adds a state, and returns its index. A resumed run tests its states again; each keeps its first entry.
     fn add(&mut self, id: StateId, seconds: f64, tested: TestedState) -> usize {
         *self.index.states.entry(id).or_insert_with(|| {
             self.states.push(TestedState { id: format!("{:.12}", id.0.to_string()), seconds, ..tested });
@@ -193,7 +194,7 @@ impl RunDetail {
     }
 }
 
-/// Masks the secrets in every text, since both the audit and the page are made to be passed on.
+/// Masks the secrets in every string of `value`, since both the audit and the page are meant to be shared.
 pub(crate) fn mask(value: &mut Value) {
     match value {
         Value::String(text) => *text = secrets::mask(text),

@@ -14,7 +14,7 @@ use crate::{Place, RedTest, Run, Status};
 /// A run, as far as its events have been read.
 pub struct RunFold {
     pub run: Run,
-    /// The work tree that the search started from.
+    /// The state of the work tree that the search started from.
     start: Option<StateId>,
     /// Whether the latest process of the run has yet to measure its baseline.
     is_starting: bool,
@@ -27,7 +27,7 @@ impl RunFold {
 
     /// Reads a run's log up to its last event.
     pub fn read(store: &Store, entry: &RunEntry, events: Events) -> Result<Self> {
-        // Asked first, so that a run which ends meanwhile is not taken for a killed one.
+        // Check this first, so that a run that ends meanwhile is not mistaken for a killed one.
         let is_alive = store.is_running(entry);
         let mut fold = Self::new(entry);
         store.replay(entry, events, &mut |elapsed, event| fold.absorb(elapsed, event))?;
@@ -35,7 +35,7 @@ impl RunFold {
         Ok(fold)
     }
 
-    /// A log that has not ended, and that no process is writing, is of a run that was killed.
+    /// Marks the run as interrupted if its log has not ended and no process is writing it.
     pub(crate) fn settle(&mut self, is_alive: bool) {
         if self.run.status == Status::Running && !is_alive {
             self.run.status = Status::Interrupted;
@@ -85,7 +85,8 @@ impl RunFold {
             Event::Applied { .. } => {}
             Event::Phase { phase } => run.enter(phase),
             Event::Baseline { state, command, red, .. } => {
-                // A build judges its own checkpoints again.
+                // Drop the patch if the work tree has changed. A build is exempt, since it judges its checkpoints
+                // again.
                 if self.is_starting && run.plan.is_none() && self.start.replace(state) != Some(state) {
                     run.forget_patch();
                 }
@@ -180,7 +181,7 @@ impl Run {
         self.record.changes = best.files;
     }
 
-    /// What the judge said of a patch holds only for the tree that it was judged on.
+    /// Clears the patch and its verdict, which hold only for the tree that they were judged on.
     fn forget_patch(&mut self) {
         self.record.judged = None;
         self.record.changes.clear();

@@ -32,7 +32,7 @@ pub fn find_run(project: &OpenProject, prefix: Option<&str>) -> Result<Run> {
     Ok(RunFold::read(&store, &project.find_run(&store, prefix)?, Events::All)?.run)
 }
 
-/// All runs, the newest first. Their [`Stats`] do not count steps or candidates.
+/// All runs, newest first. Their [`Stats`] do not count steps or candidates.
 pub fn list_runs(project: &OpenProject) -> Result<Vec<Run>> {
     let store = project.store()?;
     store.runs()?.iter().map(|entry| Ok(RunFold::read(&store, entry, Events::WithoutSteps)?.run)).collect()

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use switchback_search::POLICIES;
 
-/// All that it takes to start a run, or to resume it. With neither `build` nor `heal`, it is a run of `fix`.
+/// Everything needed to start or resume a run. With neither `build` nor `heal`, it is a run of `fix`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RunOptions {
     pub cwd: PathBuf,
@@ -29,7 +29,7 @@ pub struct CommonOptions {
     pub search: SearchOptions,
 }
 
-/// What is to be mended.
+/// Options that say what to mend.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TaskOptions {
@@ -37,11 +37,11 @@ pub struct TaskOptions {
     pub text: String,
     /// The test command. Empty to take it from the settings, or detect it.
     pub command: Vec<String>,
-    /// Empty for every red test.
+    /// The tests to mend. If empty, every red test is to be mended.
     pub tests: Vec<String>,
 }
 
-/// Who proposes edits.
+/// Options for the workers that propose edits.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default)]
 pub struct WorkerOptions {
@@ -49,16 +49,16 @@ pub struct WorkerOptions {
     pub worker_command: Option<String>,
     pub model: Option<String>,
     pub more_models: Vec<String>,
-    /// The address for `model`, and for the others of its provider.
+    /// The API address for `model`, and for other models of the same provider.
     pub base_url: Option<String>,
-    /// By model, in US dollars for a million tokens: of the prompt, and of the reply.
+    /// Prices by model, as `[input, output]` in US dollars per million tokens.
     pub prices: Vec<(String, [f64; 2])>,
     pub agent: Option<String>,
     pub acp_agent: Option<String>,
-    /// `None` gives an agent all the time that the run has.
+    /// The timeout for an agent. `None` gives it the run's whole time limit.
     pub agent_timeout: Option<Duration>,
     pub worker_timeout: Duration,
-    /// Make each call anew, even if an earlier run has its reply.
+    /// Whether to make each call again, even if an earlier run has cached its reply.
     pub fresh: bool,
 }
 
@@ -68,7 +68,7 @@ pub struct WorkerOptions {
 pub struct RunLimits {
     pub time: Duration,
     pub max_calls: usize,
-    /// In US dollars.
+    /// The cost limit, in US dollars.
     pub max_cost: Option<f64>,
 }
 
@@ -78,24 +78,24 @@ pub struct SearchOptions {
     pub policy: String,
     pub seed: u64,
     pub jobs: usize,
-    /// Use the language servers that are installed.
+    /// Whether to use the language servers that are installed.
     pub servers: bool,
 }
 
-/// What `switchback build` has besides the options of `fix`. Start from the default, and set fields.
+/// The options that `switchback build` adds to those of `fix`. Start from the default, and set fields.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct BuildOptions {
-    /// Markdown.
+    /// The spec to build, in Markdown.
     pub spec: String,
-    /// The plan is read from this file if it is there, and else written to it. By default it is kept with the run.
+    /// The plan file, which is read if it exists and written otherwise. By default it is kept with the run.
     pub plan: Option<PathBuf>,
-    /// Stop once there is a plan.
+    /// Whether to stop once there is a plan.
     pub plan_only: bool,
 }
 
-/// What `switchback heal` has besides the options of `fix`. Start from the default, and set fields.
+/// The options that `switchback heal` adds to those of `fix`. Start from the default, and set fields.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]

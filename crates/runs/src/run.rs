@@ -10,7 +10,7 @@ use switchback_store::RunEntry;
 
 use crate::{Checkpoint, CheckpointLog, RunOptions};
 
-/// Serialises to the JSON that `--json` prints.
+/// The status and result of a run. It serialises to the JSON that `--json` prints.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Run {
@@ -25,35 +25,35 @@ pub struct Run {
     pub phase: String,
     pub command: Vec<String>,
     pub workers: Vec<String>,
-    /// Text that `git apply` takes. Empty if there is no patch.
+    /// The patch, in a form that `git apply` accepts. Empty if there is no patch.
     pub patch: String,
     pub branch: Option<String>,
     /// The paths that the patch changes.
     pub files: Vec<String>,
     /// The tests that the patch turns green.
     pub mended: Vec<String>,
-    /// The tests that are red with the patch, or without one if there is none.
+    /// The tests that are still red with the patch, or on the base if there is no patch.
     pub remaining: Vec<RedTest>,
     /// What the judge established.
     pub checked: Vec<String>,
     /// The gates that did not apply, each with the reason.
     pub unchecked: Vec<String>,
-    /// What keeps the patch from being called a fix.
+    /// The findings that keep the patch from counting as a fix.
     pub findings: Vec<Finding>,
     /// Where the search looked, most suspect first.
     pub looked: Vec<Place>,
-    /// The attempt that came nearest without being accepted.
+    /// A description of the attempt that came closest without being accepted.
     pub closest: Option<String>,
     pub notes: Vec<String>,
-    /// What went wrong with workers: each kind of fault once.
+    /// The workers' faults, with each distinct message listed once.
     pub faults: Vec<Error>,
-    /// What ended the run, if it could not go on.
+    /// The error that ended the run, if any.
     pub error: Option<Error>,
     pub stats: Stats,
-    /// The file of a build's plan, and its checkpoints in the order in which they are built.
+    /// The path of a build's plan. `checkpoints` lists its checkpoints in the order in which they are built.
     pub plan: Option<String>,
     pub checkpoints: Vec<Checkpoint>,
-    /// What a person has to decide, and what people have decided.
+    /// The decision that the run is waiting for, if any. `decisions` lists those already made.
     pub waiting: Option<Waiting>,
     pub decisions: Vec<Decision>,
     /// What `heal` has found.
@@ -63,11 +63,11 @@ pub struct Run {
     pub record: RunRecord,
 }
 
-/// What it takes to resume a run or to apply its patch. It is internal to switchback.
+/// The data needed to resume a run or to apply its patch. It is internal to switchback.
 #[derive(Debug, Clone)]
 pub struct RunRecord {
     pub entry: RunEntry,
-    /// `None` until the run's first event has been read.
+    /// The run's options. `None` until its first event has been read.
     pub options: Option<RunOptions>,
     pub phase: Phase,
     pub unchecked: Vec<Unchecked>,
@@ -87,16 +87,16 @@ pub enum Status {
     NotFixed,
     NothingToFix,
     Running,
-    /// Its process was killed.
+    /// The run's process was killed.
     Interrupted,
-    /// It could not go on; see [`Run::error`].
+    /// The run could not continue; see [`Run::error`].
     Error,
     /// The patch mends every test and has [`Run::findings`] that a person must look at, or a build has stopped for
     /// a decision.
     Review,
     /// A build has made its plan, which is all that was asked.
     Planned,
-    /// The branch of a `heal` is green because it undoes a commit.
+    /// A `heal` made its branch green by reverting all or part of a commit.
     Reverted,
 }
 
@@ -112,7 +112,7 @@ pub struct RedTest {
 pub struct Place {
     pub path: String,
     pub symbol: String,
-    /// 1 for the most suspect node of a state.
+    /// How suspect the node is, with 1 for the most suspect node of a state.
     pub score: f64,
     pub why: String,
     pub candidates: usize,
@@ -125,20 +125,20 @@ pub struct Stats {
     pub steps: usize,
     /// Distinct states whose tests really ran.
     pub candidates: usize,
-    /// States that were passed over, because an earlier run had tested them.
+    /// States that were not run, because an earlier run had cached their results.
     pub cached: usize,
     /// Calls to a model, a worker command or an agent. Templates are free, and not counted.
     pub worker_calls: usize,
     /// Calls that were not made, because an earlier run had the reply.
     pub cached_calls: usize,
     pub tokens: u64,
-    /// In US dollars. `None` if a model's price is not known.
+    /// The total cost in US dollars. `None` if a model's price is not known.
     pub cost: Option<f64>,
     pub seconds: f64,
 }
 
 impl Run {
-    /// The patch with every line as it is in the files, whatever their encoding.
+    /// The patch as bytes, with every line exactly as it is in the files, whatever their encoding.
     pub fn patch_bytes(&self) -> Vec<u8> {
         patch::bytes(&self.record.changes)
     }
@@ -156,7 +156,7 @@ impl Run {
         &self.record.phase
     }
 
-    /// Whether it has a patch that nobody has rejected.
+    /// Whether the run has a patch that nobody has rejected.
     pub fn can_apply(&self) -> bool {
         !self.record.changes.is_empty() && self.status != Status::NotFixed
     }

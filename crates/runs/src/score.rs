@@ -1,4 +1,4 @@
-//! Policies and value functions on the recorded steps of earlier runs.
+//! Scores policies and value functions by replaying the recorded steps of earlier runs.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use switchback_workspace::OpenProject;
 
 use crate::find_run;
 
-/// How one policy with one value function does. Runs from the same base are one problem.
+/// The results of one policy with one value function. Runs with the same base and red tests count as one problem.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Score {
@@ -20,11 +20,12 @@ pub struct Score {
     pub problems: usize,
     pub fixed: usize,
     pub worker_calls: usize,
-    /// The actions that it took and no run has. They count as failures, so many of them make a score too low.
+    /// How many of the policy's actions no run had recorded. They count as failures, so many of them make a score too
+    /// low.
     pub unrecorded: usize,
 }
 
-/// Replays `runs`, or with none all of this repository's, with at most `max_calls` calls for each problem.
+/// Replays `runs`, or all of this repository's runs if it is empty, with at most `max_calls` calls for each problem.
 pub fn score(project: &OpenProject, runs: &[String], max_calls: usize) -> Result<Vec<Score>> {
     let wanted =
         runs.iter().map(|prefix| find_run(project, Some(prefix)).map(|run| run.run)).collect::<Result<Vec<_>>>()?;

@@ -1,4 +1,4 @@
-//! Tells a failure that the sandbox caused from a bug.
+//! Recognizes test failures that are caused by the sandbox rather than by a bug.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -7,24 +7,25 @@ use switchback_error::Problem;
 
 use crate::{Backend, Sandbox};
 
-/// How the system says that a folder of a lower layer cannot be renamed.
+/// The error message for renaming a directory that is in a lower layer of an overlay.
 const CROSS_DEVICE: &str = "Invalid cross-device link";
 
-/// How the C library, Node, Go and Java say that no other host can be reached, in lower case.
+/// The messages, in lower case, with which the C library, Node, Go and Java report that the network is unreachable.
 const OFFLINE: &[&str] =
     &["network is unreachable", "enetunreach", "temporary failure in name resolution", "eai_again", "dial udp"];
-/// The same for a port on which nothing listens.
+/// The messages, in lower case, for a connection to a port on which nothing listens.
 const REFUSED: &[&str] = &["connection refused", "econnrefused", "connect call failed", "connectionrefused"];
 
 impl Sandbox {
-    /// Whether a failure is one that the portable back end would not have.
+    /// Whether a failure is caused by the overlay, so that the portable back end would avoid it.
     pub fn needs_portable(&self, failure: &str) -> bool {
         self.settings.backend == Backend::Overlay && failure.contains(CROSS_DEVICE)
     }
 
-    /// What in the sandbox caused a failure with this message, if that can be told. `code` is the source around it.
+    /// The sandbox restriction that caused a failure with this message, if one is recognized. `code` is the source
+    /// around the failure.
     pub fn blame(&self, failure: &str, code: &str) -> Option<Problem> {
-        // Words that are in the code may come from a test that only pretends.
+        // A phrase that is also in the code may come from a test that only simulates the error.
         let lower_failure = failure.to_lowercase();
         let lower_code = code.to_lowercase();
         let says = |phrases: &[&str]| {
@@ -79,7 +80,7 @@ impl Sandbox {
     }
 }
 
-/// Whether a line of `code` names the variable, and the environment before it.
+/// Whether a line of `code` seems to read the environment variable `name`: it has `env` and then that name.
 fn reads_variable(code: &str, name: &str) -> bool {
     let is_in_word = |letter: char| letter.is_alphanumeric() || letter == '_';
     let mut uses = code.lines().filter_map(|line| line.split_once(name));

@@ -10,7 +10,7 @@ use switchback_state::{State, disk_usage, remove_tree};
 
 use crate::protocol::{ViewContents, ViewFile};
 
-/// What building one state left behind, for views of that state and of its descendants.
+/// The build output of one state, which views of that state and of its descendants reuse.
 #[derive(Clone)]
 pub struct Cache(pub(crate) Arc<CacheLayer>);
 
@@ -20,7 +20,7 @@ impl Cache {
         &self.0.state
     }
 
-    /// Its size on disk, without its parents'.
+    /// The cache's size on disk, not counting its parent caches.
     pub fn bytes(&self) -> u64 {
         disk_usage(&self.0.dir)
     }
@@ -31,24 +31,24 @@ pub(crate) struct CacheLayer {
     pub(crate) dir: PathBuf,
     pub(crate) parent: Option<Cache>,
     pub(crate) state: State,
-    /// The time that each file had that then differed from the base, or had differed before.
+    /// The modification time given to each file that differed from the base in this build or in an earlier one.
     pub(crate) files: Vec<(RepoPathBuf, SystemTime)>,
-    /// No source that went into this layer or its parents had a later time.
+    /// The latest modification time of any source file that went into this layer or its parents.
     pub(crate) latest: SystemTime,
 }
 
 impl Drop for CacheLayer {
     fn drop(&mut self) {
-        // The sandbox's whole folder goes later in any case.
+        // A failure is harmless: the sandbox's whole directory is removed later.
         let _ = remove_tree(&self.dir);
     }
 }
 
-/// The files to lay over the base so that it shows `state`, with times that no build tool can mistake.
+/// The files to lay over the base so that it shows `state`, with modification times that cannot mislead a build tool.
 ///
-/// Cargo rebuilds what is newer than its last build, and CPython reuses bytecode when size and whole second match.
-/// So a file that differs from *the cache's* state, even by going back to the base, gets a time that is later than
-/// the build and in a second of its own.
+/// Cargo rebuilds what is newer than its last build, and CPython reuses bytecode when size and whole second match. So a
+/// file that differs from *the cache's* state, even by going back to the base, gets a time that is later than the build
+/// and in a second of its own.
 pub(crate) fn scene(state: &State, cache: Option<&Cache>, pinned: SystemTime) -> ViewContents {
     let layer = cache.map(|cache| &*cache.0);
     let fresh = SystemTime::now().max(layer.map_or(pinned, |layer| layer.latest) + Duration::from_secs(1));
@@ -68,7 +68,7 @@ pub(crate) fn scene(state: &State, cache: Option<&Cache>, pinned: SystemTime) ->
     }
 }
 
-/// Removes from an upper layer all that is not build output, so that nothing a test wrote reaches another state.
+/// Removes everything but build output from an upper layer, so that nothing a test wrote reaches another state.
 pub(crate) fn prune(upper: &Path, shown_at: &Path, is_output: &dyn Fn(&Path) -> bool) -> io::Result<()> {
     if is_output(shown_at) {
         return Ok(());
@@ -77,7 +77,7 @@ pub(crate) fn prune(upper: &Path, shown_at: &Path, is_output: &dyn Fn(&Path) -> 
         return fs::remove_file(upper);
     }
     fs::set_permissions(upper, Permissions::from_mode(0o755))?;
-    // A folder that was removed and made again would go on hiding the base's.
+    // A directory that was removed and recreated is marked opaque, and would keep hiding the base's version.
     let _ = rustix::fs::removexattr(upper, "user.overlay.opaque");
     for entry in fs::read_dir(upper)? {
         let entry = entry?;

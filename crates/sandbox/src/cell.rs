@@ -1,4 +1,4 @@
-//! Switchback's end of one warden.
+//! Switchback's side of the connection to one warden.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -26,14 +26,14 @@ pub(crate) struct Cell {
     /// The cell's copy of the tree, on the portable back end.
     pub(crate) slot: Option<Slot>,
     pub(crate) parked: HashMap<String, Pipes>,
-    /// The warden did not answer as it should, so the cell must not be used again.
+    /// Whether communication with the warden has failed. If so, the cell must not be used again.
     pub(crate) broken: bool,
     has_overlays: bool,
     warden: Child,
     relays: Vec<Relay>,
 }
 
-/// A folder that a cell's commands can read, with a pipe in it for their results.
+/// A directory that a cell's commands can read. It holds the helper files, and a named pipe for their results.
 pub(crate) struct Port {
     pub(crate) dir: PathBuf,
     pub(crate) channel: File,
@@ -52,7 +52,7 @@ impl Port {
         if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
             return Err(io::Error::last_os_error());
         }
-        // Open for writing too, so that it does not end when a command closes it.
+        // Open it for writing too, so that the pipe does not reach end-of-file when a command closes it.
         let channel = rustix::fs::open(channel, OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
         Ok(Self { dir: dir.to_owned(), channel: channel.into() })
     }
@@ -62,7 +62,7 @@ impl Cell {
     pub(crate) fn start(setup: &WardenSetup, port: Option<Port>, slot: Option<Slot>) -> Result<Self> {
         let spawn = || -> io::Result<_> {
             let (ours, theirs) = UnixStream::pair()?;
-            // Naming the entry point keeps it in the executable.
+            // Referring to the entry point keeps the linker from dropping it.
             std::hint::black_box(&warden::ENTRY);
             let mut command = std::process::Command::new(warden::own_executable()?);
             std::os::unix::process::CommandExt::arg0(&mut command, "switchback-warden");
@@ -83,7 +83,7 @@ impl Cell {
         Ok(cell)
     }
 
-    /// `enter` is how to ask a warden that has overlays.
+    /// Makes the cell show `state`: updates its slot, if it has one, and sends `enter` if its warden has overlays.
     pub(crate) fn show(&mut self, state: &State, enter: &WardenRequest) -> Result<()> {
         if let Some(slot) = &mut self.slot {
             slot.show(state).map_err(|cause| SandboxError::CannotCopyState(Reason::new(cause)))?;
@@ -104,7 +104,7 @@ impl Cell {
 
     pub(crate) fn ask(&mut self, request: &WardenRequest, fds: &[BorrowedFd<'_>]) -> Result<WardenReply> {
         self.tell(request, fds)?;
-        // News of a process that is no longer of interest may come first.
+        // Skip any pending reports about a process that is no longer of interest.
         loop {
             match self.listen()? {
                 WardenReply::Usage(_) | WardenReply::Exited(_) => {}
@@ -122,7 +122,7 @@ impl Cell {
 
 impl Drop for Cell {
     fn drop(&mut self) {
-        // The warden takes the end of its input as the order to kill everything and go.
+        // When its socket closes, the warden kills all of its processes and exits.
         let _ = self.socket.shutdown(std::net::Shutdown::Both);
         let _ = self.warden.wait();
     }

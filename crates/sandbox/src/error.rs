@@ -1,4 +1,4 @@
-//! What can go wrong with a sandbox. A command that fails in one is no error; see [`crate::Exit`].
+//! Errors of the sandbox itself. A command that fails inside it is not an error; see [`crate::Exit`].
 
 use switchback_error::{Reason, SystemError};
 use switchback_state::StateError;

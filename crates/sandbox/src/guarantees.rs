@@ -1,4 +1,4 @@
-//! What a sandbox cannot promise on this system.
+//! Lists the guarantees that a sandbox cannot give on this system.
 
 use crate::warden::fences;
 use crate::{Backend, Sandbox};
@@ -16,11 +16,11 @@ pub(crate) struct Restrictions {
     pub(crate) writing: bool,
     pub(crate) signals: bool,
     pub(crate) sockets: bool,
-    /// Modes and times can be changed only where files can be written.
+    /// Whether file modes and times can be changed only where files can be written.
     pub(crate) attributes: bool,
-    /// Neither other hosts nor this machine's own servers can be reached.
+    /// Whether other hosts and this machine's own servers can be made unreachable.
     pub(crate) ports: bool,
-    /// A process stays below the warden when its parent ends.
+    /// Whether a process remains a descendant of the warden when its parent exits.
     pub(crate) orphans: bool,
 }
 
@@ -28,7 +28,7 @@ pub(crate) struct Restrictions {
 #[derive(Debug, Clone)]
 pub struct MissingGuarantee {
     pub name: &'static str,
-    /// What can happen without it.
+    /// What can happen because the guarantee is missing.
     pub loss: &'static str,
     pub remedy: &'static str,
 }

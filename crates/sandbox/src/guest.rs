@@ -1,7 +1,7 @@
-//! Where outside agents work. An agent has the network and reads what the user can, but nothing that it writes outside
-//! its copy of the tree lasts.
+//! The sandbox for outside agents. An agent can use the network and read what the user can, but nothing that it writes
+//! outside its copy of the tree persists.
 //!
-//! With namespaces, the home folder and the temporary folders are under overlays. Without, Landlock or Seatbelt keeps
+//! With namespaces, the home and temporary directories are under overlays. Without them, Landlock or Seatbelt confines
 //! the agent to its copy and to a [`home`] that is made for it.
 
 pub(crate) mod home;
@@ -14,7 +14,7 @@ use crate::protocol::{AllowedPaths, Mount, MountSource};
 use crate::{Backend, Sandbox, SandboxError, SandboxSettings, warden};
 
 impl Sandbox {
-    /// A sandbox of the same base for outside agents. It is refused where their writes could not be contained.
+    /// Makes a sandbox of the same base for outside agents. Fails if this system cannot confine their writes.
     pub fn for_agents(&self) -> Result<Self> {
         let settings = SandboxSettings {
             backend: if self.settings.backend == Backend::Portable { Backend::Portable } else { Backend::Auto },
@@ -32,8 +32,8 @@ impl Sandbox {
     }
 }
 
-/// What an agent's namespace has in place of the host's folders, parents first. `port` and the folders that `fence`
-/// makes writable are the host's own.
+/// The mounts that replace the host's directories in an agent's namespace, parents first. `port` and the directories
+/// that `fence` makes writable are mounted from the host as they are.
 pub(crate) fn mounts(fence: &AllowedPaths, port: &Path) -> Vec<Mount> {
     let mut scratch = vec!["/tmp".into(), "/var/tmp".into(), std::env::temp_dir()];
     scratch.extend(std::env::home_dir());
@@ -54,7 +54,7 @@ pub(crate) fn mounts(fence: &AllowedPaths, port: &Path) -> Vec<Mount> {
     mounts.into_iter().map(|(target, source)| Mount { target: target.into(), source }).collect()
 }
 
-/// Those of `paths` that exist and lie in no other, with links resolved.
+/// The `paths` that exist and are not inside another one, with symbolic links resolved.
 fn outermost<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
     let mut paths: Vec<_> = paths.filter_map(|path| path.canonicalize().ok()).collect();
     paths.retain(|path| path.parent().is_some());

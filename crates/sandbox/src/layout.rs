@@ -1,4 +1,4 @@
-//! Which folders of the host a view replaces, and with what.
+//! Decides which of the host's directories a view replaces, and with what.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use switchback_state::Base;
 use crate::protocol::{Mount, MountSource};
 use crate::{SandboxSettings, secrets};
 
-/// All that is not named here is visible and read-only.
+/// The mounts of a view. Any path that is not listed is visible and read-only.
 pub(crate) fn mounts(base: &Base, settings: &SandboxSettings) -> Vec<Mount> {
     let root = &base.project.root;
     let mut mounts: BTreeMap<PathBuf, MountSource> = BTreeMap::new();

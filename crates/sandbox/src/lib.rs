@@ -1,12 +1,12 @@
 //! Disposable views of states, and the contained processes that run in them. Start at [`Sandbox::view`].
 //!
-//! A sandbox keeps a pool of *cells*. A cell is a small helper process, the *warden*, that owns a set of namespaces
-//! and is the parent of everything that runs in them. A step only swaps the overlay inside a cell, so it pays for no
-//! new namespace, and a fork server can stay alive from one state to the next. Where the kernel refuses namespaces,
-//! a cell has a *slot* instead: a copy of the tree that is reset by difference.
+//! A sandbox keeps a pool of *cells*. A cell is a small helper process, the *warden*, that owns a set of namespaces and
+//! is the parent of everything that runs in them. A step only swaps the overlay inside a cell, so it pays for no new
+//! namespace, and a fork server can stay alive from one state to the next. Where the kernel refuses namespaces, a cell
+//! has a *slot* instead: a copy of the tree that is reset by replacing only the files that differ.
 //!
-//! Invariant: a [`View`] shows exactly one state, nothing written in it outlives it except through [`View::keep`],
-//! and no process outlives switchback.
+//! Invariant: a [`View`] shows exactly one state, nothing written in it outlives it except through [`View::keep`], and
+//! no process outlives switchback.
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 #![allow(unsafe_code)]

@@ -1,5 +1,5 @@
-//! Tries for real what a command can connect to. The command is this same executable, and it calls only listeners that
-//! were started for the trial.
+//! Tests what a sandboxed command can really connect to. The command is this same executable, and it connects only to
+//! listeners that were started for the test.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
@@ -12,13 +12,13 @@ use switchback_state::State;
 use crate::error::Result;
 use crate::{Command, Exit, Sandbox, warden};
 
-/// Set in the environment of the trial command: the TCP port and the UDP port to call.
+/// The environment variable that starts the probe command. It holds the TCP port and the UDP port to connect to.
 pub(crate) const MARK: &str = "SWITCHBACK_INTERNAL_PROBE";
 const ANY_PORT: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
 
 impl Sandbox {
-    /// The protocols by which a command reached a listener outside its view. It is an error if it could not reach a
-    /// server of its own.
+    /// The protocols over which a command can reach a listener outside its view. Fails if the command cannot reach a
+    /// server that it started itself.
     pub fn open_protocols(&self, cancel: &Cancel) -> Result<Vec<&'static str>> {
         let listen = || -> io::Result<_> {
             let tcp = TcpListener::bind(ANY_PORT)?;
@@ -45,7 +45,7 @@ impl Sandbox {
     }
 }
 
-/// The trial command. Whether the two calls to `ports` arrive is for their listeners to say.
+/// The probe command. It ignores whether its two attempts on `ports` succeed; the listeners record that.
 pub(crate) fn main(ports: &str) -> io::Result<()> {
     let address = |port: &str| port.parse().map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
     let (tcp, udp) = ports.split_once(' ').ok_or(io::ErrorKind::InvalidInput)?;

@@ -17,7 +17,7 @@ use crate::cell::Cell;
 use crate::error::Result;
 use crate::protocol::{WardenReply, WardenRequest};
 
-/// How much of the start of a command's output is kept, and how much of its end.
+/// How many bytes are kept from the start of a command's output, and again from its end.
 const KEPT: usize = 4 << 20;
 
 #[derive(Debug, Clone, Default)]
@@ -26,7 +26,7 @@ pub struct Command {
     pub dir: PathBuf,
     /// Changes to the environment; `None` removes a variable.
     pub env: Vec<(OsString, Option<OsString>)>,
-    /// Give it a standard input, for [`Process::send`].
+    /// Whether to give the command a pipe as its standard input, for [`Process::send`].
     pub input: bool,
 }
 
@@ -101,7 +101,7 @@ impl Limit {
 
 pub struct Output {
     pub exit: Exit,
-    /// Standard output and error as they came. A long middle is replaced by a mark.
+    /// Standard output and standard error, interleaved. The middle of long output is replaced by a marker.
     pub text: String,
 }
 
@@ -109,9 +109,9 @@ pub struct Output {
 pub enum ProcessEvent {
     /// A line on the view's channel.
     Line(String),
-    /// Some time passed.
+    /// Nothing happened before the wait ended.
     Tick,
-    /// Comes after every line.
+    /// The command has ended. This comes after all of its lines.
     Ended(Exit),
 }
 
@@ -122,7 +122,7 @@ pub(crate) struct Pipes {
     output: Option<File>,
 }
 
-/// A running command. Dropping it kills it, and all that it started.
+/// A running command. Dropping it kills the command and every process that it started.
 pub struct Process<'a> {
     cell: &'a mut Cell,
     pipes: Option<Pipes>,
@@ -205,7 +205,7 @@ impl<'a> Process<'a> {
         }
     }
 
-    /// The CPU time of the command and all that it started, to within about 30 ms.
+    /// The CPU time of the command and its descendants, to within about 30 ms.
     pub fn cpu(&self) -> Duration {
         self.cpu
     }
@@ -250,7 +250,7 @@ impl<'a> Process<'a> {
         Some(ProcessEvent::Line(String::from_utf8_lossy(&line).into_owned()))
     }
 
-    /// Takes what the pipes hold now. Returns whether there was anything.
+    /// Reads what the pipes hold now, without blocking. Returns whether there was anything.
     fn read(&mut self) -> bool {
         let mut buffer = [0; 1 << 16];
         let sent = self.cell.port.as_mut().and_then(|port| port.channel.read(&mut buffer).ok()).unwrap_or(0);
@@ -267,7 +267,7 @@ impl<'a> Process<'a> {
         sent + printed.len() > 0
     }
 
-    /// Ends the command and all that it started, and makes `exit` its result. They are gone when this returns.
+    /// Kills the command and its descendants, and records `exit` as its result. They are gone when this returns.
     pub fn kill(&mut self, exit: Exit) -> Result<()> {
         if self.exit.is_none() {
             self.exit = Some(exit);
@@ -281,8 +281,8 @@ impl<'a> Process<'a> {
         Ok(())
     }
 
-    /// Lets the command live on in its cell, for [`crate::View::resume`] in this view or a later one. What is alive
-    /// when it is first parked stays; anything started since then is killed.
+    /// Leaves the command running in its cell, for [`crate::View::resume`] in this view or a later one. The processes
+    /// that are alive the `first` time it is parked are kept; any started since then are killed.
     pub fn park(mut self, name: &str, first: bool) -> Result<()> {
         if self.exit.is_none() {
             let reply = self
@@ -299,7 +299,7 @@ impl<'a> Process<'a> {
         Ok(())
     }
 
-    /// How many bytes it has printed.
+    /// How many bytes the command has printed.
     pub fn printed(&self) -> u64 {
         self.printed
     }
@@ -312,7 +312,7 @@ impl<'a> Process<'a> {
         String::from_utf8_lossy(&[&self.head[..], mark.as_bytes(), first, second].concat()).into_owned()
     }
 
-    /// Waits for the end, for `timeout` at most, and passes each line of the channel to `on_line`.
+    /// Waits up to `timeout` for the command to end, and passes each line of the channel to `on_line`.
     pub fn wait(mut self, timeout: Duration, on_line: &mut dyn FnMut(String)) -> Result<Output> {
         let start = Instant::now();
         loop {

@@ -1,4 +1,4 @@
-//! What switchback and a warden say to each other: length-prefixed messages over a socket pair.
+//! The protocol between switchback and a warden: length-prefixed messages over a socket pair.
 
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
@@ -15,25 +15,25 @@ use switchback_events::RepoPathBuf;
 
 use crate::{Exit, Limits};
 
-/// Where a cell's own folder appears inside its namespaces.
+/// The path at which a cell's `Port` directory appears inside its namespaces.
 pub(crate) const PORT: &str = "/dev/switchback";
 
 /// The first message to a warden.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum WardenSetup {
-    /// Commands may do all that the user may.
+    /// Commands may do anything that the user may.
     Unconfined,
-    /// Answered with a listening socket for each of the layout's host ports.
+    /// Commands run in namespaces. The warden answers with a listening socket for each of the layout's host ports.
     Overlay(MountLayout, Limits),
-    /// With the ports of the host that commands may reach.
+    /// Commands are confined without namespaces. The last field lists the host's ports that they may reach.
     Portable(AllowedPaths, Limits, Vec<u16>),
 }
 
-/// What commands may touch when there are no namespaces to keep them in.
+/// The paths that commands may access when there are no namespaces to confine them.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct AllowedPaths {
     pub(crate) writable: Vec<OsString>,
-    /// Not even readable.
+    /// Paths that commands may not even read.
     pub(crate) hidden: Vec<OsString>,
     /// Whether the host's network, sockets and processes are out of reach.
     pub(crate) apart: bool,
@@ -43,7 +43,7 @@ pub(crate) struct AllowedPaths {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct MountLayout {
-    /// Parents before children.
+    /// The mounts, with parents before children.
     pub(crate) mounts: Vec<Mount>,
     /// The folder that holds kept caches.
     pub(crate) work: OsString,
@@ -64,15 +64,15 @@ pub(crate) struct Mount {
 pub(crate) enum MountSource {
     /// The pinned base, under a state's edits and a cache.
     Pinned(OsString),
-    /// What the host has at the target, under a cache.
+    /// The host's directory at the target, with the build cache layered over it.
     Cached,
-    /// What the host has at the target. Writes to a folder are thrown away; a file is read-only.
+    /// The host's directory or file at the target. Writes to a directory are discarded; a file is read-only.
     Live,
-    /// A writable folder that holds only the symbolic links of the host's.
+    /// A writable directory that holds only the symbolic links from the host's directory.
     Fresh,
     /// An empty, read-only folder or file.
     Hidden,
-    /// The host's own folder. Writes to it last.
+    /// The host's own directory. Writes to it persist.
     Writable,
 }
 
@@ -84,15 +84,15 @@ pub(crate) enum WardenRequest {
     Spawn { argv: Vec<OsString>, env: Vec<(OsString, OsString)>, dir: OsString },
     /// Watch a parked process again, as if it had just been started.
     Resume { pid: i32 },
-    /// Stop watching, and spare all that is alive now from later stops. Answered by `Done`.
+    /// Stop watching, and exempt every process that is alive now from later stops. Answered by `Done`.
     Park,
     /// Kill every process, or every one that is not parked. Answered by `Stopped`.
     Stop { parked_too: bool },
-    /// Note the files that are opened in these folders of `root`. Answered by `Done`.
+    /// Start recording the files that are opened in these directories under `root`. Answered by `Done`.
     Watch { root: OsString, folders: Vec<OsString> },
-    /// Stop that. Answered by `Opened`.
+    /// Stop recording opened files. Answered by `Opened`.
     Unwatch,
-    /// Answered by `Written`.
+    /// End the view. Answered by `Written`.
     Leave,
 }
 
@@ -101,14 +101,14 @@ pub(crate) struct ViewContents {
     pub(crate) files: Vec<ViewFile>,
     /// Names of caches in the work folder, newest first.
     pub(crate) caches: Vec<String>,
-    /// Write to this new cache, in place of scratch space.
+    /// The name of a new cache that receives the view's writes, instead of scratch space.
     pub(crate) keep: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ViewFile {
     pub(crate) path: RepoPathBuf,
-    /// With its mode. `None` if the state has no such file.
+    /// The file's bytes and mode. `None` if the state has no such file.
     pub(crate) content: Option<(Vec<u8>, u32)>,
     pub(crate) stamp: SystemTime,
 }

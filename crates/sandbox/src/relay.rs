@@ -1,4 +1,4 @@
-//! Lets one port of the host through: what connects to it inside a cell is joined to the same port outside.
+//! Forwards one of the host's ports: a connection to it inside a cell is relayed to the same port outside.
 
 use std::io;
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -8,13 +8,13 @@ use std::sync::Arc;
 pub(crate) struct Relay(Arc<TcpListener>);
 
 impl Relay {
-    /// `listener` was opened in the cell's network namespace.
+    /// Starts relaying connections from `listener`, which was opened in the cell's network namespace.
     pub(crate) fn start(listener: OwnedFd) -> Self {
         let listener = Arc::new(TcpListener::from(listener));
         let accepting = listener.clone();
         std::thread::spawn(move || {
             for inside in accepting.incoming().map_while(Result::ok) {
-                // If nothing listens outside, the connection closes at once, and the test says so.
+                // If nothing listens outside, the connection closes at once, and the test reports that itself.
                 std::thread::spawn(move || join(&inside));
             }
         });
@@ -36,7 +36,7 @@ fn join(inside: &TcpStream) -> io::Result<()> {
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        // This ends the wait for a connection.
+        // Shutting down the listener unblocks the thread that accepts connections.
         let _ = rustix::net::shutdown(&*self.0, rustix::net::Shutdown::Both);
     }
 }

@@ -1,4 +1,4 @@
-//! A client's side of JSON-RPC, over the standard streams of a process.
+//! A JSON-RPC client that talks to a process over its standard streams.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -27,24 +27,24 @@ pub struct RpcClient {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Framing {
-    /// As the Language Server Protocol has it.
+    /// Each message has a `Content-Length` header, as in the Language Server Protocol.
     Headers,
-    /// As the Model Context Protocol and the Agent Client Protocol have it.
+    /// Each message is one line, as in the Model Context Protocol and the Agent Client Protocol.
     Lines,
 }
 
 /// A result, or the error that the other side answered with.
 pub type Response = std::result::Result<Value, Value>;
 
-/// Sees each message of the other side's. For a request it gives the result, or `None` if it has no such method.
+/// A callback for each message from the peer. For a request it returns the result, or `None` if the method is unknown.
 type Listener<'a> = &'a mut dyn FnMut(&Value) -> Option<Value>;
 
 impl RpcClient {
-    /// Also gives the streams to start the process on. Its standard error goes to `log`.
+    /// Makes a client, and the three standard streams to start its peer on. The peer's standard error goes to `log`.
     pub fn open(framing: Framing, log: &File) -> Result<(Self, [OwnedFd; 3])> {
         let streams = || io::Result::Ok((io::pipe()?, io::pipe()?, log.try_clone()?, log.try_clone()?));
         let ((stdin, mut input), (output, stdout), stderr, log) = streams().context("cannot make a pipe")?;
-        // A process that stops reading must not hold up whoever writes to it.
+        // Write from a separate thread, so that a peer that stops reading cannot block the caller.
         let (outbox, unsent) = mpsc::channel::<String>();
         thread::spawn(move || unsent.iter().try_for_each(|text| input.write_all(text.as_bytes())));
         let (received, inbox) = mpsc::sync_channel(1000);
@@ -58,7 +58,7 @@ impl RpcClient {
     fn send(&self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
         let text = message.to_string();
-        // If it is gone, the next request says so.
+        // If the peer is gone, the next request reports that.
         let _ = self.outbox.send(match self.framing {
             Framing::Headers => format!("Content-Length: {}\r\n\r\n{text}", text.len()),
             Framing::Lines => text + "\n",
@@ -69,7 +69,7 @@ impl RpcClient {
         self.send(json!({ "method": method, "params": params }));
     }
 
-    /// It is an error if the process dies, or has not answered when `deadline` fires.
+    /// Sends a request and waits for its response. Fails if the peer dies, or has not answered when `deadline` fires.
     pub fn request(&mut self, method: &str, params: &Value, deadline: &Cancel, hear: Listener<'_>) -> Result<Response> {
         self.serial += 1;
         self.send(json!({ "id": self.serial, "method": method, "params": params }));
@@ -82,7 +82,7 @@ impl RpcClient {
         }
     }
 
-    /// The next message, after `hear` has dealt with it.
+    /// Waits for the next message, and returns it after `hear` has handled it.
     pub fn listen(&mut self, deadline: &Cancel, hear: Listener<'_>) -> Result<Value> {
         while !deadline.is_cancelled() {
             match self.inbox.recv_timeout(Duration::from_millis(25)) {
@@ -110,7 +110,7 @@ impl RpcClient {
     }
 }
 
-/// `None` at the end of the stream, or where it makes no sense.
+/// Reads one message. `None` at the end of the stream, or if the stream is malformed.
 fn receive(from: &mut impl BufRead, framing: Framing) -> Option<Value> {
     let mut length = None;
     loop {

@@ -24,7 +24,7 @@ pub struct Sandbox {
     pub(crate) mounts: Vec<Mount>,
     pub(crate) idle: Mutex<Vec<Cell>>,
     pub(crate) dir: PathBuf,
-    /// No file of the base is newer.
+    /// A time that is no earlier than the modification time of any file in the base.
     pub(crate) pinned: SystemTime,
     pub(crate) hidden_variables: Vec<String>,
     serial: AtomicUsize,
@@ -52,27 +52,29 @@ pub struct SandboxSettings {
     pub refusal: Option<Problem>,
     /// Ports of the host's loopback that commands may reach.
     pub host_ports: Vec<u16>,
-    /// For comparing with life outside: commands get all that the user has, except the right to write the work tree.
-    /// Except for a `guest`, it needs the portable back end.
+    /// Whether commands run almost as they would outside, for comparison: they can do all that the user can, except
+    /// write the work tree. Unless `guest` is set, this needs the portable back end.
     pub open: bool,
-    /// With `open`, for outside agents: commands write only their copy, and a home folder that is thrown away.
+    /// Whether the sandbox is for outside agents; used with `open`. Commands can then write only their copy of the tree
+    /// and a throw-away home directory.
     pub guest: bool,
     pub limits: Limits,
-    /// Variables that commands get although they look secret.
+    /// Environment variables that are passed to commands even though they look secret.
     pub pass_env: Vec<String>,
-    /// Files and folders that commands see as empty. It needs the overlay.
+    /// Files and directories that commands see as empty. This needs the overlay back end.
     pub hidden: Vec<PathBuf>,
-    /// Files and folders that commands cannot read, as far as the back end keeps credential files from them.
+    /// Files and directories that commands cannot read. They are protected as well as the back end protects credential
+    /// files.
     pub unreadable: Vec<PathBuf>,
-    /// Shared folders that views leave empty, because a build makes them anew.
+    /// Shared directories that start empty in a view, because a build recreates them.
     pub rebuilt: Vec<PathBuf>,
     /// Build folders outside the repository.
     pub build_dirs: Vec<PathBuf>,
-    /// Executable files, by name, that commands find in [`View::port`].
+    /// Executable files that commands find in [`View::port`], as `(name, content)`.
     pub helpers: Vec<(&'static str, &'static str)>,
 }
 
-/// Bounds on one command, with all that it starts. Time is bounded by whoever waits for it.
+/// Resource limits for one command and its descendants. The timeout is up to the caller that waits for it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Limits {
     pub memory: u64,
@@ -89,8 +91,8 @@ impl Default for Limits {
 }
 
 impl Sandbox {
-    /// Tries the whole set-up once, so that a kernel that refuses any step of it is an error here. A base has one
-    /// sandbox at a time, and one for guests.
+    /// Makes a sandbox, and tries one overlay view so that a kernel that refuses any step is detected here. A base can
+    /// have only one sandbox at a time, plus one for guests.
     pub fn new(base: Arc<Base>, mut settings: SandboxSettings) -> Result<Self> {
         let unreadable = settings.unreadable.iter().filter_map(|path| path.canonicalize().ok());
         let is_needed = |path: &PathBuf| base.project.root.starts_with(path) || base.cache_dir.starts_with(path);
@@ -138,12 +140,12 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    /// As given, except that the back end is the one in use.
+    /// The settings as they were given, except that `backend` is the one in use.
     pub fn settings(&self) -> &SandboxSettings {
         &self.settings
     }
 
-    /// Names all that a command's result may depend on, besides its state.
+    /// A hash of the environment and settings: what a command's result may depend on, besides its state.
     pub fn fingerprint(&self) -> Digest {
         let mut env: Vec<_> = self.env.iter().filter(|(name, _)| is_steady(name)).collect();
         env.sort();
@@ -161,11 +163,12 @@ impl Sandbox {
         self.enter(state, cache, cache::scene(state, cache, self.pinned), true)
     }
 
-    /// A view to build in, and then [`View::keep`].
+    /// A view to build in. Call [`View::keep`] afterwards to turn its output into a cache.
     pub fn view_to_keep(&self, state: &State, cache: Option<&Cache>) -> Result<View<'_>> {
         let keep = Some(format!("cache-{}", self.serial.fetch_add(1, Ordering::Relaxed)));
         let scene = ViewContents { keep, ..cache::scene(state, cache, self.pinned) };
-        // A file's time may be up to a second ahead, and a build that began before it would look stale for ever.
+        // A file's modification time may be up to a second in the future. Wait for it, or the build would always look
+        // stale.
         let ahead = scene.files.iter().filter_map(|file| file.stamp.duration_since(SystemTime::now()).ok()).max();
         if let Some(time) = ahead {
             std::thread::sleep(time + Duration::from_millis(20));
@@ -193,7 +196,7 @@ impl Sandbox {
             let best = idle.iter().rposition(|cell| cell.parked.is_empty() != parked);
             best.or(idle.len().checked_sub(1).filter(|_| parked)).map(|index| idle.remove(index))
         };
-        // A test can leave a cell beyond cleaning, and that must not end the run.
+        // A test can leave a cell impossible to reset. That must not end the run, so start a new cell.
         let cell = match used.and_then(|mut cell| cell.show(state, &request).is_ok().then_some(cell)) {
             Some(cell) => cell,
             None => {
@@ -233,7 +236,7 @@ impl Sandbox {
     }
 }
 
-/// Whether a variable is not one of those that a shell changes from one command to the next.
+/// Whether an environment variable is stable, unlike those that a shell changes from one command to the next.
 pub fn is_steady(name: &OsStr) -> bool {
     !["_", "OLDPWD", "PWD", "SHLVL"].iter().any(|known| name == *known)
 }

@@ -1,5 +1,5 @@
-//! On the portable back end, what a state's build left in a slot is copied aside, and copied back for later views of
-//! that state. A build may hold the slot's path, so slots do not share them.
+//! Saves and restores builds on the portable back end. What a state's build left in a slot is copied aside, and copied
+//! back for later views of that state. A build may contain the slot's path, so slots do not share builds.
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -10,10 +10,10 @@ use switchback_state::remove_tree;
 
 use crate::slot::Slot;
 
-/// For each slot.
+/// The most builds that are saved for each slot.
 const MOST_BUILDS: usize = 6;
 
-/// `store` holds the builds of all slots.
+/// Saves what has been written in `slot` as the build of `state`. `store` is the directory for the builds of all slots.
 pub(crate) fn save(slot: &Slot, store: &Path, state: StateId) -> io::Result<()> {
     let place = place(slot, store, state);
     let partial = place.with_extension("partial");
@@ -34,7 +34,7 @@ pub(crate) fn save(slot: &Slot, store: &Path, state: StateId) -> io::Result<()> 
     Ok(())
 }
 
-/// Returns whether there was a build of `state` to put back.
+/// Copies the saved build of `state` back into `slot`. Returns whether there was one.
 pub(crate) fn restore(slot: &Slot, store: &Path, state: StateId) -> io::Result<bool> {
     // Python would take the bytecode of one build's module for that of another, if both were written in one second.
     slot.forget_bytecode()?;

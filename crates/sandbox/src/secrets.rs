@@ -1,4 +1,4 @@
-//! What of the user's is kept from contained commands.
+//! The user's credential files and secret environment variables, which are hidden from sandboxed commands.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use switchback_secrets::is_secret;
 
 use crate::SandboxSettings;
 
-/// Under the home folder.
+/// Credential files and directories, relative to the home directory.
 const FILES: &[&str] = &[
     ".aws",
     ".azure",
@@ -43,7 +43,7 @@ pub(crate) fn files() -> Vec<PathBuf> {
     std::env::home_dir().iter().flat_map(|home| FILES.iter().map(|file| home.join(file))).collect()
 }
 
-/// The user's environment in two parts: what commands get, and the names of what they do not.
+/// Splits the user's environment into the variables that commands get, and the names of those that are hidden.
 pub(crate) fn split_environment(settings: &SandboxSettings) -> (Vec<(OsString, OsString)>, Vec<String>) {
     let (hidden, visible): (Vec<_>, Vec<_>) = std::env::vars_os().partition(|(name, value)| {
         !settings.open

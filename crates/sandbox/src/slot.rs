@@ -1,4 +1,5 @@
-//! The portable back end: a copy of the tree at a stable path, kept between runs and reset by difference.
+//! The portable back end: a copy of the tree at a stable path. It is kept between runs, and reset by replacing only the
+//! files that differ.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -24,22 +25,22 @@ const CACHES: &[&str] = &["__pycache__", "node_modules", "target", "venv"];
 pub(crate) struct Slot {
     pub(crate) root: PathBuf,
     base: Arc<Base>,
-    /// Holds the copy, and the build output that belongs to it.
+    /// The directory that holds the copy and its build output.
     dir: PathBuf,
-    /// Emptied for each state. Its path is short, since tests put sockets in it.
+    /// The temporary directory, emptied for each state. Its path is short, since tests put sockets in it.
     temporary: PathBuf,
     /// See [`SandboxSettings`].
     open: bool,
     guest: bool,
     unreadable: Vec<PathBuf>,
-    /// Commands get a home folder that is made for them.
+    /// Whether commands get a throw-away home directory.
     has_own_home: bool,
-    /// What stands in for shared folders that cannot be one link to the live tree.
+    /// The links that replace shared directories which cannot be a single link to the live tree.
     links: Links,
     ledger: HashMap<OsString, Placed>,
 }
 
-/// What was put at a path, and how it looked then.
+/// A ledger entry: the content that was put at a path, and its metadata at that time.
 #[derive(Serialize, Deserialize)]
 struct Placed {
     content: Digest,
@@ -47,7 +48,8 @@ struct Placed {
     stamp: SystemTime,
 }
 
-/// A folder is itself whatever it holds.
+/// The metadata that shows whether a path has changed: `Ok` with a file's `Stat`, or `Err` with a directory's mode. A
+/// directory does not count as changed when its contents do.
 type Appearance = Result<Stat, u32>;
 
 fn look(stat: Stat) -> Appearance {
@@ -58,14 +60,15 @@ impl Slot {
     pub(crate) fn open(base: &Arc<Base>, number: usize, settings: &SandboxSettings) -> io::Result<Self> {
         let &SandboxSettings { open, guest, backend, .. } = settings;
         let dir = base.cache_dir.join(if guest { "guest-slots" } else { "slots" }).join(number.to_string());
-        // The ledger is on disk only while the slot is at rest, so after a kill nothing in it is trusted.
+        // The ledger is on disk only while the slot is not in use, so a slot left by a killed process is rebuilt.
         let ledger = fs::read(dir.join("ledger-2")).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
         remove_tree(&if ledger.is_some() { dir.join("ledger-2") } else { dir.clone() })?;
         let root = dir.join("tree").join(base.project.root.file_name().unwrap_or("root".as_ref()));
         [&root, &dir.join("site"), &dir.join("bytecode")].iter().try_for_each(fs::create_dir_all)?;
         fs::write(dir.join("site/sitecustomize.py"), include_str!("sitecustomize.py"))?;
         if ledger.is_none() {
-            // The sources are placed after this, so they are newer than it, and only the dependencies are reused.
+            // The sources are placed after this copy, so they are newer than the build, and only dependencies are
+            // reused.
             copy_build(&dir.with_file_name("seed"), &dir.join("build"))?;
         }
         let temporary = tempfile::Builder::new().prefix("switchback-").tempdir()?.keep().canonicalize()?;
@@ -104,7 +107,7 @@ impl Slot {
         }
     }
 
-    /// Turns a command that is meant for the original tree to the copy.
+    /// Rewrites a command's arguments and environment to point at the copy instead of the original tree.
     pub(crate) fn redirect(&self, argv: &mut [OsString], env: &mut Vec<(OsString, OsString)>) {
         let original = &self.base.project.root;
         for word in argv {
@@ -136,7 +139,7 @@ impl Slot {
                 ("UV_CACHE_DIR", home.join(".cache/uv")),
                 ("HOME", home.clone()),
             ]);
-            // Cargo rebuilds a dependency whose path has changed, so these keep theirs.
+            // Cargo rebuilds a dependency whose path has changed, so these two keep their real paths.
             let is_set = |name: &str| env.iter().any(|(known, _)| known == name);
             let real = |(name, folder): (&'static str, &str)| {
                 Some((name, std::env::home_dir()?.join(folder))).filter(|_| !is_set(name))
@@ -220,7 +223,7 @@ impl Slot {
         self.furnish()
     }
 
-    /// Removes all that is not as `wanted`, and leaves in `wanted` what is then missing.
+    /// Removes every path that does not match `wanted`, and leaves in `wanted` only the paths that are then missing.
     fn sweep(&mut self, wanted: &mut HashMap<&Path, Digest>) -> io::Result<()> {
         fs::set_permissions(&self.root, Permissions::from_mode(0o755))?;
         let mut folders = vec![PathBuf::new()];
@@ -252,7 +255,7 @@ impl Slot {
         Ok(())
     }
 
-    /// A new temporary folder, and a new home of links to the real one.
+    /// Recreates the temporary directory, and a home directory made of links to the real one.
     fn furnish(&self) -> io::Result<()> {
         let home = self.temporary.join("home");
         let hidden = secrets::files();
@@ -278,7 +281,7 @@ impl Slot {
                 .flatten()
                 .filter(|entry| !hidden.contains(&entry.path()))
             {
-                // The folders that were just made stay.
+                // This fails for the directories that were just created, which is intended.
                 let _ = symlink(entry.path(), home.join(folder).join(entry.file_name()));
             }
         }
@@ -308,7 +311,8 @@ impl Slot {
         changed.map(|(path, _)| RepoPathBuf::from_std_lossy(path)).collect()
     }
 
-    /// The regular files that are new or no longer as they were placed, without new hidden ones and caches.
+    /// The new or changed regular files, with their contents. New hidden files, caches and very large files are left
+    /// out.
     pub(crate) fn made(&self) -> io::Result<Vec<(RepoPathBuf, Vec<u8>)>> {
         const LARGEST: u64 = 2 << 20;
         let mut files = Vec::new();
@@ -335,7 +339,7 @@ impl Slot {
         Ok(files)
     }
 
-    /// Lets new slots start from this one's build, if none has been offered yet.
+    /// Saves this slot's build as the seed for new slots, unless there already is a seed.
     pub(crate) fn share_build(&self) -> io::Result<()> {
         let seed = self.dir.with_file_name("seed");
         let partial = self.dir.with_file_name("seed.partial");
@@ -350,14 +354,15 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        // A warden in namespaces cannot remove it.
+        // Remove the temporary directory here, since a warden in namespaces cannot.
         let _ = remove_tree(&self.temporary);
         // Without a ledger the next run makes a new copy.
         let _ = postcard::to_stdvec(&self.ledger).map(|bytes| fs::write(self.dir.join("ledger-2"), bytes));
     }
 }
 
-/// Landlock only allows, so to leave something out, each of its siblings and of its ancestors' is named.
+/// Paths that together cover the whole file system except `left_out`. Landlock has only allow rules, so to exclude a
+/// path, each of its siblings and its ancestors' siblings has to be listed.
 pub(crate) fn all_but(left_out: &[OsString]) -> Vec<PathBuf> {
     let mut named = Vec::new();
     let mut open = vec![PathBuf::from("/")];
@@ -379,7 +384,7 @@ pub(crate) fn all_but(left_out: &[OsString]) -> Vec<PathBuf> {
     named
 }
 
-/// Copies files with their times. A `from` that does not exist is empty.
+/// Copies a directory tree, keeping modification times. A missing `from` counts as empty.
 fn copy_build(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in from.read_dir().into_iter().flatten() {

@@ -12,13 +12,14 @@ use crate::process::Launch;
 use crate::protocol::WardenSetup;
 use crate::{Command, Exit, Limit, Output, Process, ProcessEvent};
 
-/// The most that such a command may print on each stream.
+/// The most bytes that an unconfined command may print on each stream.
 const MOST: u64 = 4 << 20;
 
-/// Runs a program of the user's outside the sandbox, with their whole environment. Still, it and all that it starts
-/// end with it, at the time limit, and with switchback. Returns standard output, and standard error apart.
+/// Runs one of the user's programs outside the sandbox, with the user's whole environment. Its descendants are still
+/// killed when it exits, at the timeout, or when switchback exits. Returns its exit and standard output, and then its
+/// standard error.
 pub fn run_unconfined(command: &Command, input: &[u8], timeout: Duration, cancel: &Cancel) -> Result<(Output, String)> {
-    // Files, unlike pipes, never block a program that reads or writes in an order of its own.
+    // Use files rather than pipes, so that the program cannot block whatever order it reads and writes in.
     let streams = || -> io::Result<_> {
         let mut stdin = tempfile::tempfile()?;
         let stdout = tempfile::tempfile()?;

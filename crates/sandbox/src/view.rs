@@ -49,7 +49,7 @@ impl<'a> View<'a> {
             .map_or(&self.sandbox.base.project.root, |slot| &slot.root)
     }
 
-    /// Where commands find the channel and the helper files.
+    /// The directory in which commands find the channel and the helper files.
     pub fn port(&self) -> PathBuf {
         let own = self.cell.as_ref().filter(|cell| cell.slot.is_some()).and_then(|cell| cell.port.as_ref());
         own.map_or(PORT.into(), |port| port.dir.clone())
@@ -69,7 +69,7 @@ impl<'a> View<'a> {
         Process::start(self.cell()?, command, None, &launch)
     }
 
-    /// Starts a command on standard streams of the caller's.
+    /// Starts a command on standard streams that the caller provides.
     pub fn start_on(&mut self, command: &Command, stdio: [OwnedFd; 3], cancel: &Cancel) -> Result<Process<'_>> {
         let launch = self.launch(cancel);
         Process::start(self.cell()?, command, Some(stdio), &launch)
@@ -80,7 +80,7 @@ impl<'a> View<'a> {
         self.start(command, cancel)?.wait(timeout, &mut drop)
     }
 
-    /// Shows `other` while `work` runs, and then this view's own state afresh.
+    /// Shows the state `other` while `work` runs, and then resets the view to its own state.
     pub fn showing<T, E: From<SandboxError>>(
         &mut self,
         other: &State,
@@ -91,7 +91,8 @@ impl<'a> View<'a> {
         Ok(self.show(&self.state.clone()).map(|()| result)?)
     }
 
-    /// Also lists the files that were opened while `work` ran, in the state's folders and in `more_folders`.
+    /// Runs `work`, and returns its result with the files that were opened meanwhile in the state's directories and in
+    /// `more_folders`.
     pub fn watching<T, E: From<SandboxError>>(
         &mut self,
         more_folders: &[PathBuf],
@@ -120,7 +121,7 @@ impl<'a> View<'a> {
         self.cell.as_ref().is_some_and(|cell| cell.parked.contains_key(name))
     }
 
-    /// Takes up the process that was parked under `name`. It sees this view's files once it changes folder.
+    /// Resumes the process that was parked under `name`. It sees this view's files once it changes directory.
     pub fn resume(&mut self, name: &str, cancel: &Cancel) -> Result<Process<'_>> {
         let launch = self.launch(cancel);
         let cell = self.cell()?;
@@ -134,12 +135,13 @@ impl<'a> View<'a> {
         self.leave()
     }
 
-    /// Lists what [`View::close`] would. A view that is to be kept can run nothing after this.
+    /// Lists the same paths as [`View::close`], without consuming the view. A view that is to be kept cannot run
+    /// anything afterwards.
     pub fn written(&mut self) -> Result<Vec<RepoPathBuf>> {
         self.leave()
     }
 
-    /// On the portable back end, sets aside all that commands have written, as the build of this view's state.
+    /// On the portable back end, saves everything that commands have written as the build of this view's state.
     pub fn save_build(&mut self) -> Result<()> {
         let store = self.sandbox.dir.join("builds");
         let state = self.state.id();
@@ -210,7 +212,7 @@ impl<'a> View<'a> {
 
 impl Drop for View<'_> {
     fn drop(&mut self) {
-        // A cell that still has an abandoned cache mounted goes before that cache does.
+        // A cell that still has an abandoned cache mounted must be dropped before that cache is, so it is not reused.
         let reusable = self.cell.take().filter(|cell| !cell.broken && self.keeping.is_none());
         self.sandbox.idle.lock().extend(reusable);
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use switchback_state::Base;
 
-/// What to put at each path of the copy: a link to the given target, or with `None` a folder.
+/// What to put at each path of the copy: a link to the given target, or a directory for `None`.
 pub(crate) type Links = BTreeMap<PathBuf, Option<PathBuf>>;
 
 /// Stand-ins for the `node_modules` folders of a project that has workspace links. Installed packages stay in the live

@@ -1,5 +1,5 @@
-//! What a search does next. Free actions go cheapest first, where cost is the logarithm of how unlikely an action is
-//! to lead to the fix; calls are the policy's to choose.
+//! Decides what a search does next. Free actions run cheapest first, where cost is the negative logarithm of the chance
+//! that an action leads to the fix. The policy chooses the metered calls.
 
 mod learning;
 
@@ -12,9 +12,9 @@ use crate::partial_fixes::PartialFixes;
 use crate::tree::SearchTree;
 use crate::{Policy, Tuning, Value};
 
-/// Hypotheses are asked for after so many rewrites of one state have failed, and again after twice as many.
+/// Hypotheses are requested after this many failed rewrites of one state, and again each time that number doubles.
 const STUCK: u32 = 4;
-/// Once there is a fix, the candidates that cost at most this much more are still tried, as its rivals.
+/// Once there is a fix, candidates that cost at most this much more than it are still tried, as possible rivals.
 const RIVALRY: f64 = 1.0;
 
 pub(crate) struct Agenda {
@@ -23,38 +23,38 @@ pub(crate) struct Agenda {
     tuning: Tuning,
     tree: SearchTree,
     partial_fixes: PartialFixes,
-    /// Goes before all else.
+    /// Actions that run before any others.
     urgent: VecDeque<(Action, Queued)>,
     /// Actions that cost only time.
     free: Queue,
     under_way: HashMap<Action, Vec<Queued>>,
-    /// The states that templates have mended more tests in and that the search goes on from.
+    /// The states in which a template mended tests and from which the search continues, each with how many it mends.
     leaders: Vec<(StateId, usize)>,
     /// Better states that the judge has not seen, best last.
     unjudged: BTreeMap<(usize, Reverse<usize>), StateId>,
     /// The most tests mended by a state that the judge has accepted.
     accepted: usize,
-    /// The accepted fix, its cost, and how many more candidates may be tried.
+    /// The accepted fix, its cost, and how many more rival candidates may be tried.
     fix: Option<(StateId, f64, usize)>,
-    /// How many steps have ended, and when the next part-fix may take the judge's time.
+    /// How many steps have finished. `next_judging` is the count at which the next partial fix may be submitted.
     steps: usize,
     next_judging: usize,
     calls_made: usize,
 }
 
-/// Why an action is on the agenda.
+/// The bookkeeping for an action on the agenda: its cost, and where it came from.
 #[derive(Clone, Default)]
 struct Queued {
     cost: f64,
-    /// The state and the node that it is about.
+    /// The state and the node that the action is about.
     origin: Option<(StateId, NodeId)>,
-    /// The request that it is, or came from. While it is under way, no other call is made in its place.
+    /// The arm that the action samples or follows from. While the action runs, it occupies that call's slot.
     arm: Option<usize>,
-    /// It is the judging of what looks like a whole fix.
+    /// Whether the action submits what looks like a complete fix.
     decisive: bool,
 }
 
-/// Cheapest first; of equals, the first to come.
+/// A priority queue of actions: cheapest first, and in order of arrival among equals.
 #[derive(Default)]
 struct Queue {
     entries: BTreeMap<(i64, usize), (Action, Queued)>,
@@ -95,12 +95,12 @@ impl Agenda {
         }
     }
 
-    /// The next action, or `None` to wait for one that is under way. A metered action needs `may_call`.
+    /// The next action, or `None` to wait for one that is running. A metered action is chosen only if `may_call`.
     pub(crate) fn choose(&mut self, may_call: bool) -> Option<Action> {
         if self.running().any(|queued| queued.decisive) {
             return None;
         }
-        // Part-fixes are judged as the search goes, so that an interruption keeps one, but ever less often.
+        // Partial fixes are judged during the search, at growing intervals, so that an interrupted run has one.
         let is_judging = self.under_way.keys().any(|action| matches!(action, Action::Submit { .. }));
         let is_due =
             self.steps >= self.next_judging && !is_judging && self.urgent.iter().all(|entry| !entry.1.decisive);
@@ -116,7 +116,7 @@ impl Agenda {
         Some(action)
     }
 
-    /// Once the search has stopped looking: a state that is still worth the judge's time.
+    /// The next state that is still worth submitting after the search has stopped exploring.
     pub(crate) fn last_submission(&mut self) -> Option<Action> {
         let decisive = self.urgent.iter().position(|(_, queued)| queued.decisive).and_then(|at| self.urgent.remove(at));
         decisive.map(|(action, _)| action).or_else(|| self.best_unjudged())
@@ -134,8 +134,9 @@ impl Agenda {
         self.under_way.values().flatten()
     }
 
-    /// Templates get a head start, since they cost nothing. Calls then begin one at a time, as the first is the
-    /// likeliest to succeed, and spread over the jobs when they do not. Agents take long, so they start together.
+    /// The next metered call, if one may start now. Templates get a head start, since they are free. Calls then begin
+    /// one at a time, as the first is the most likely to succeed, and more run in parallel as they fail. Agents are
+    /// slow, so they all start together.
     fn call(&mut self) -> Option<(Action, Queued)> {
         let head_start = if self.tuning.slow_steps { 12 } else { 200 };
         let is_idle = self.free.entries.is_empty() && self.running().all(|queued| queued.arm.is_some());
@@ -162,7 +163,7 @@ impl Agenda {
         Some((self.tree.pull(picked, self.policy.learns), queued))
     }
 
-    /// A candidate that is at hand, and about as likely as the fix was.
+    /// The next proposal to try as a rival of the fix: one that is already queued, and about as likely as the fix was.
     fn rival(&mut self) -> Option<(Action, Queued)> {
         let (_, cost, left) = self.fix.as_mut()?;
         *left = left.checked_sub(1)?;

@@ -1,4 +1,4 @@
-//! The actions that are under way. They run side by side, and come back in the order in which they were launched.
+//! Runs actions in parallel, and returns their steps in the order in which they were launched.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,7 +14,8 @@ use switchback_hints::{Error, Result};
 
 use crate::{Budget, Tuning};
 
-/// A worker that takes longer than this comes back whenever it is done, so that it holds nothing else up.
+/// A call that takes longer than this leaves the ordered queue and returns whenever it is done, so that it does not
+/// hold up other steps.
 const PROMPT: Duration = Duration::from_secs(2);
 const CALLING: usize = 2;
 
@@ -23,19 +24,20 @@ type ExecutorJob<'a> = Box<dyn FnOnce() + Send + 'a>;
 pub(crate) struct Executor<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     env: &'env dyn Env,
-    /// For looking, for judging and for calling. All fire when the executor is dropped.
+    /// The cancellation tokens for exploring, for judging and for calls, in that order. All fire when the executor is
+    /// dropped.
     cancel: [Cancel; 3],
     jobs: Sender<ExecutorJob<'scope>>,
     in_order: VecDeque<Launched>,
     late: Vec<Launched>,
     room: usize,
-    /// The metered actions launched so far.
+    /// The number of metered actions launched so far.
     pub(crate) calls: usize,
 }
 
 struct Launched {
     result: Receiver<Result<Step>>,
-    /// When it leaves the queue, if it is a call.
+    /// For a call, the time at which it leaves the ordered queue.
     due: Option<Instant>,
 }
 
@@ -60,7 +62,7 @@ impl<'scope, 'env> Executor<'scope, 'env> {
         self.in_order.len() < self.room
     }
 
-    /// Gives up the calls. The other actions go on.
+    /// Cancels the metered calls. The other actions keep running.
     pub(crate) fn wind_down(&mut self) {
         self.cancel[CALLING].cancel();
         self.late.clear();
@@ -75,7 +77,7 @@ impl<'scope, 'env> Executor<'scope, 'env> {
         let (done, result) = channel();
         // Nobody waits for the result once the search is over.
         let job = move || drop(done.send(env.step(&action, &cancel)));
-        // A call mostly waits, so it takes no job's place; and a verdict waits for nothing.
+        // A call mostly waits, and a verdict should not queue, so each gets its own thread outside the pool.
         if is_call || is_verdict {
             drop(self.scope.spawn(job))
         } else {

@@ -1,5 +1,5 @@
-//! Which states to merge. A fix in several places may show no gain until all are changed, so a state that is no better
-//! is still a piece.
+//! Chooses which states to merge. A fix that spans several places may show no gain until all are changed, so even a
+//! state that is no better may be part of it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
@@ -8,19 +8,19 @@ use switchback_events::{NodeId, StateId};
 
 use crate::tree::SearchTree;
 
-/// The most edits that are put together while none of them gains.
+/// The most edits to combine while none of them mends a test. Each mended test allows one more.
 const MOST_BLIND: usize = 6;
 
 #[derive(Default)]
 pub(crate) struct PartialFixes {
-    /// Oldest first, each with what the step to it was worth.
+    /// The states, oldest first, each with the value of the step that led to it.
     states: Vec<(StateId, f64)>,
     tried: HashSet<BTreeMap<NodeId, StateId>>,
 }
 
 impl PartialFixes {
-    /// Adds a state, and names others to merge it with: the largest of those that mend most and, unless it is a merge
-    /// itself, the two smallest that were worth most.
+    /// Adds a state, and returns the states to merge it with. Preferring those that mend the most tests, these are the
+    /// one with the most edits and, unless `is_merge`, the two with the fewest edits and the highest value.
     pub(crate) fn add(&mut self, tree: &SearchTree, state: StateId, worth: f64, is_merge: bool) -> Vec<StateId> {
         let ours = &tree.branches[&state].edits;
         let branch = |state: &StateId| &tree.branches[state];

@@ -14,7 +14,7 @@ use crate::{Budget, Policy, Tuning, Value, search};
 pub struct Recording {
     base: StateId,
     steps: HashMap<Action, (Outcome, Reward)>,
-    /// For each request, whatever its intent, the samples in the order in which they were first made.
+    /// The samples of each request, whatever their intent, in the order in which they were first made.
     samples: Samples,
     metered: HashSet<String>,
 }
@@ -23,7 +23,7 @@ pub struct Recording {
 pub struct Replayed {
     pub fixed: bool,
     pub calls: usize,
-    /// The actions that no run has taken. They lead nowhere.
+    /// How many actions no recorded run had taken. They are treated as invalid.
     pub unrecorded: usize,
 }
 
@@ -52,7 +52,7 @@ impl Recording {
         self.steps.insert(action, (outcome, reward));
     }
 
-    /// What a search of one job would have made of the same answers.
+    /// Runs a single-job search against the recorded answers, with a budget of `calls`.
     pub fn replay(&self, policy: &'static Policy, value: Value, calls: usize) -> Result<Replayed> {
         let replay =
             Replay { recording: self, spent: Mutex::new((self.samples.clone(), HashSet::new(), Replayed::default())) };
@@ -62,7 +62,8 @@ impl Recording {
     }
 }
 
-/// The first sample of the request that an action is a sample of, and its worker.
+/// The key that all samples of an action's request share, which is its first sample, and the worker's name. `None` if
+/// the action is not a request to a worker.
 fn request(action: &Action) -> Option<(Action, String)> {
     let mut first = action.clone();
     match &mut first {
@@ -79,7 +80,7 @@ fn request(action: &Action) -> Option<(Action, String)> {
 
 struct Replay<'a> {
     recording: &'a Recording,
-    /// The samples that are left, and the proposals that have been applied.
+    /// The samples that are left, the proposals that have been applied, and the counts so far.
     spent: Mutex<(Samples, HashSet<Action>, Replayed)>,
 }
 

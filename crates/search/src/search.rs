@@ -10,7 +10,7 @@ use crate::executor::Executor;
 use crate::{Policy, Value};
 
 pub struct Budget {
-    /// Ends the looking. What is left until `deadline` goes to the judge.
+    /// Fires when exploring must stop. The time left until `deadline` goes to the judge.
     pub looking: Cancel,
     pub deadline: Cancel,
     pub calls: usize,
@@ -19,12 +19,12 @@ pub struct Budget {
 #[derive(Debug, Clone, Copy)]
 pub struct Tuning {
     pub jobs: usize,
-    /// Each candidate has to be compiled, so a step takes a good part of a second.
+    /// Whether each candidate has to be compiled, so that a step takes a good part of a second.
     pub slow_steps: bool,
 }
 
-/// Searches until the judge accepts a whole fix, or the budget or the agenda has nothing left. If a worker is broken,
-/// that is the error.
+/// Searches until the judge accepts a complete fix, or the budget or the agenda runs out. Returns an error if a worker
+/// is broken.
 pub fn search(env: &dyn Env, policy: &'static Policy, value: Value, budget: &Budget, tuning: Tuning) -> Result<Stop> {
     let mut agenda = Agenda::new(env.base(), policy, value, tuning);
     let stop = std::thread::scope(|scope| {

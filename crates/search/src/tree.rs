@@ -1,22 +1,22 @@
-//! What a search has learnt: the states that it has kept, and how each request in them has paid.
+//! What a search has learnt: the states that it has kept, and the rewards that each request in them has earned.
 
 use std::collections::{BTreeMap, HashMap};
 
 use switchback_environment::{Candidate, Metrics};
 use switchback_events::{Action, Digest, Intent, NodeId, StateId};
 
-/// How much less likely a worker is to be asked than the next cheaper one.
+/// The factor by which a worker is less likely to be asked than the next cheaper one.
 const DEARER: f64 = 0.25;
-/// Silence is likely to be repeated, so it counts as this many failures, and every other suspect goes first.
+/// How many failures an empty reply counts as. It is likely to be repeated, so every other suspect should go first.
 const SILENCE: f64 = 400.0;
-/// The same where the worker was silent about the node in another state.
+/// The divisor of a request's prior when the worker proposed nothing for the same node in another state.
 const SILENCE_ELSEWHERE: f64 = 20.0;
 
 pub(crate) struct SearchTree {
     pub(crate) root: StateId,
     pub(crate) branches: HashMap<StateId, Branch>,
     pub(crate) arms: Vec<Arm>,
-    /// By tier.
+    /// The statistics of each metered worker, by tier.
     pub(crate) workers: BTreeMap<usize, WorkerStats>,
     intents: [f64; Intent::ALL.len()],
     silent: HashMap<(NodeId, usize), StateId>,
@@ -26,27 +26,30 @@ pub(crate) struct SearchTree {
 pub(crate) struct Branch {
     pub(crate) parent: Option<StateId>,
     pub(crate) metrics: Metrics,
-    /// For each node that has been edited on the way here, the state that did it last.
+    /// For each node that was edited on the path to this state, the state that edited it last.
     pub(crate) edits: BTreeMap<NodeId, StateId>,
     /// The hypothesis that led here.
     pub(crate) plan: Option<Digest>,
-    /// The logarithm of how unlikely it is to lead to the fix, and its weight beside its parent's requests.
+    /// The negative logarithm of the chance that this state leads to the fix. `prior` is its weight relative to its
+    /// parent's requests.
     pub(crate) cost: f64,
     pub(crate) prior: f64,
-    /// The calls made here and below, and what they and the step to here were worth.
+    /// The number of calls made in this state and below it. `earned` is the value of those calls and of the step to
+    /// here.
     pub(crate) visits: f64,
     pub(crate) earned: f64,
     pub(crate) arms: Vec<usize>,
     /// The children that have requests of their own.
     pub(crate) children: Vec<StateId>,
-    /// A node that is not to be rewritten here.
+    /// A node that must not be rewritten in this state, except by an agent.
     pub(crate) spared: Option<NodeId>,
-    /// The edits in a row that have mended nothing.
+    /// How many consecutive edits on the path to this state have mended nothing.
     pub(crate) near_misses: u32,
-    /// How many better children it has had, and the most that one of them mends.
+    /// How many children have improved on this state. `record` is the most tests that one of them mends.
     pub(crate) better: usize,
     pub(crate) record: usize,
-    /// How the workers' children fail, how many have, and how often hypotheses were asked for.
+    /// The failure hashes of the children that metered workers made. `failures` counts the failed requests, and
+    /// `diagnoses` the requests for hypotheses.
     pub(crate) failure_hashes: Vec<Digest>,
     pub(crate) failures: u32,
     pub(crate) diagnoses: u32,
@@ -62,10 +65,10 @@ pub(crate) struct Arm {
     pub(crate) plan: Option<Digest>,
     suspicion: f64,
     samples: u32,
-    /// For each intent, and the last one used.
+    /// How often each intent has been tried. `intent` is the index of the one used last.
     tries: [u32; Intent::ALL.len()],
     intent: usize,
-    /// The answers that were an old one again, or failed as an old one did.
+    /// How many answers repeated an earlier one, or failed in the same way as an earlier one.
     pub(crate) repeats: u32,
     pub(crate) silences: u32,
     pub(crate) earned: f64,
@@ -106,7 +109,7 @@ impl SearchTree {
         self.branches.entry(state).or_default()
     }
 
-    /// Adds the request of a metered candidate, or thinks more of it if it is known.
+    /// Adds an arm for a metered candidate. If the arm exists already, it keeps the higher suspicion.
     pub(crate) fn add(&mut self, candidate: &Candidate) {
         let (Action::Rewrite { state, node, worker, plan, .. }, Some(tier)) =
             (candidate.action.clone(), candidate.tier)
@@ -146,12 +149,12 @@ impl SearchTree {
         }
     }
 
-    /// The requests of a state that can still be paid for.
+    /// The arms of a state whose worker is still affordable.
     pub(crate) fn open(&self, state: StateId) -> impl Iterator<Item = usize> {
         self.branches[&state].arms.iter().copied().filter(|arm| !self.workers[&self.arms[*arm].tier].is_unaffordable)
     }
 
-    /// How likely a request is to pay, before it has been made. A worker that keeps failing makes way for a dearer one.
+    /// The prior chance that a request succeeds. A worker that keeps failing gives way to a more expensive one.
     pub(crate) fn prior(&self, arm: usize) -> f64 {
         let arm = &self.arms[arm];
         let worker = &self.workers[&arm.tier];
@@ -162,13 +165,14 @@ impl SearchTree {
         arm.suspicion * DEARER.powi(arm.tier as i32) * record / if is_silent { SILENCE_ELSEWHERE } else { 1.0 }
     }
 
-    /// How many failures a request counts as having had.
+    /// The effective number of failures of a request, counting its tries, repeats and empty replies.
     pub(crate) fn penalty(&self, arm: usize) -> f64 {
         let arm = &self.arms[arm];
         arm.tries() + f64::from(arm.repeats) + SILENCE * f64::from(arm.silences)
     }
 
-    /// The next sample of a request: with `vary`, for the intent that has paid best and been tried least.
+    /// Records a try of an arm, and returns its next sample. With `vary`, picks the intent with the best reward for its
+    /// number of tries.
     pub(crate) fn pull(&mut self, arm: usize, vary: bool) -> Action {
         self.upwards(self.arms[arm].state, |branch| branch.visits += 1.0);
         let arm = &mut self.arms[arm];

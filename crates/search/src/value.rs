@@ -3,10 +3,10 @@
 
 use switchback_environment::Metrics;
 
-/// From the metrics of a state and of its child. Mending every red test is worth about 1.
+/// Estimates the value of a step from the metrics of a state and of its child. Mending every red test is worth about 1.
 pub type Value = fn(&Metrics, &Metrics) -> f64;
 
-/// The default comes first.
+/// All value functions by name, with the default first.
 pub const VALUES: &[(&str, Value)] = &[("dense", dense), ("tests", tests)];
 
 fn tests(from: &Metrics, to: &Metrics) -> f64 {

@@ -1,6 +1,6 @@
-//! Values that are known to be private, and where a text has one or a piece of one.
+//! The set of values that are known to be private, and the search for them, whole or in part, in a text.
 //!
-//! The set belongs to the process, as its environment does: a value that any workspace has learned is masked in all.
+//! The set is global to the process, like its environment: a value that one workspace has learned is masked in all.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -13,29 +13,29 @@ use regex::Regex;
 
 use super::is_secret;
 
-/// No shorter value or piece is looked for.
+/// The minimum length of a value, or of a piece of one, that is searched for.
 const SHORTEST: usize = 4;
-/// A piece of a credential that is this long is masked wherever it stands.
+/// A piece of a credential that is at least this long is masked wherever it appears.
 const TELLING_PIECE: usize = 8;
-/// What people write where no secret is needed.
+/// Placeholder values, which people write where no real secret is needed.
 const PLACEHOLDERS: &[&str] =
     &["changeme", "default", "disabled", "enabled", "example", "password", "required", "secret", "testing"];
 
 /// How much harm a value would do if it got out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sensitivity {
-    /// A host name, say. It is masked where it stands whole, or is visibly cut short.
+    /// A private value, such as a host name. It is masked where it appears whole, or is visibly truncated.
     Private,
     /// A password or a key. Its pieces and its usual encodings are masked too.
     Credential,
-    /// A credential that the project keeps out of git. A patch may not bring it in.
+    /// A credential that the project keeps out of git. A patch may not add it to the repository.
     IgnoredCredential,
 }
 
 #[derive(Default)]
 struct KnownValues {
     values: Vec<(String, Sensitivity)>,
-    /// For each run of [`SHORTEST`] bytes, the values that have it and where.
+    /// An index from each sequence of [`SHORTEST`] bytes to its occurrences, as `(index of the value, offset in it)`.
     runs: HashMap<[u8; SHORTEST], Vec<(usize, usize)>>,
 }
 
@@ -54,17 +54,17 @@ static KNOWN: LazyLock<RwLock<KnownValues>> = LazyLock::new(|| {
     RwLock::new(known)
 });
 
-/// From now on, `value` is masked.
+/// Registers `value`, so that it is masked from now on.
 pub fn learn(value: &str, sensitivity: Sensitivity) {
     KNOWN.write().learn(value, sensitivity);
 }
 
-/// Where `text` has known values, or pieces of them.
+/// Returns the ranges of `text` that hold known values, or pieces of them.
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     KNOWN.read().find(text)
 }
 
-/// Where `text` has a whole [`Sensitivity::IgnoredCredential`].
+/// Returns the ranges of `text` that hold a whole [`Sensitivity::IgnoredCredential`].
 pub(super) fn find_ignored_credentials(text: &str) -> Vec<Range<usize>> {
     let known = KNOWN.read();
     let ignored = known.values.iter().filter(|(_, sensitivity)| *sensitivity == Sensitivity::IgnoredCredential);
@@ -100,7 +100,8 @@ pub fn sensitivity(name: &str, value: &str) -> Option<Sensitivity> {
     }
 }
 
-/// `DB_PASS` and `accessKey` do. `AUTH_MODE` and `MAX_TOKENS` do not.
+/// Whether `name` is the name of a credential, judging by its last word. `DB_PASS` and `accessKey` are; `AUTH_MODE` and
+/// `MAX_TOKENS` are not.
 pub fn names_a_credential(name: &str) -> bool {
     static LAST_WORD: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"([A-Z]+|[A-Z]?[a-z]+)[^A-Za-z]*$").expect("a valid pattern"));
@@ -109,12 +110,12 @@ pub fn names_a_credential(name: &str) -> bool {
     ["PIN", "PW", "PWD", "SALT"].contains(&word.as_str()) || is_secret(&word, "") && word != "TOKENS"
 }
 
-/// Whether it could as well be a part of a name or a sentence.
+/// Whether `text` could just as well be part of an identifier or a sentence.
 fn is_words(text: &str) -> bool {
     text.chars().all(|c| c.is_ascii_lowercase() || "_-./: ".contains(c))
 }
 
-/// The long runs of letters and digits that a program must have made up.
+/// Returns the long runs of letters and digits in `value` that look machine-generated.
 fn random_runs(value: &str) -> impl Iterator<Item = &str> {
     let is_random = |run: &&str| {
         let changes = run.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
@@ -125,7 +126,7 @@ fn random_runs(value: &str) -> impl Iterator<Item = &str> {
 
 impl KnownValues {
     fn learn(&mut self, value: &str, sensitivity: Sensitivity) {
-        // Most of an address is in every other address too.
+        // Most of a URL also appears in other URLs, so only its password and its random parts get the full sensitivity.
         if let Some((_, rest)) = value.split_once("://") {
             self.add(value, Sensitivity::Private);
             let password = rest.rsplit_once('@').and_then(|(login, _)| Some(login.split_once(':')?.1));
@@ -148,7 +149,8 @@ impl KnownValues {
             }
         };
         self.add(&value.bytes().map(escape).collect::<String>(), sensitivity);
-        // In a header such as `Authorization: Basic`, the value may start at any of three places in a group.
+        // In a header such as `Authorization: Basic`, the value may start at any of the three offsets in a base64
+        // group.
         for skipped in 0..3 {
             self.add(&STANDARD_NO_PAD.encode(&value.as_bytes()[skipped..]), Sensitivity::Credential);
         }

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 pub use self::known::{Sensitivity, learn, names_a_credential, sensitivity};
 
-/// A name is a secret's if one of its words is one of these, or ends in one.
+/// A variable's name marks a secret if one of its words is, or ends in, one of these.
 const ENDINGS: &[&str] = &[
     "APIKEY",
     "CREDENTIAL",
@@ -29,9 +29,9 @@ const ENDINGS: &[&str] = &[
     "TOKEN",
     "TOKENS",
 ];
-/// These are too short to look for inside a word.
+/// Words that also mark a secret, but are too short to look for inside a longer word.
 const WORDS: &[&str] = &["AUTH", "COOKIE", "DSN", "JWT", "KEY", "KEYS", "PASS", "PAT", "WEBHOOK"];
-/// How the keys of well-known services start, for secrets under a harmless name.
+/// The prefixes of well-known services' keys, which identify a secret that has a harmless name.
 const PREFIXES: &[&str] = &[
     "sk-",
     "sk_live_",
@@ -54,28 +54,28 @@ const PREFIXES: &[&str] = &[
 
 const WITHHELD: &str = "[withheld]";
 
-/// Whether a variable of the environment holds a secret.
+/// Whether an environment variable holds a secret.
 pub fn is_secret(name: &str, value: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let secret_word = |word: &str| WORDS.contains(&word) || ENDINGS.iter().any(|ending| word.ends_with(ending));
     let login = value.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
-    // Git refuses to run when one of its numbered settings is missing.
+    // `GIT_CONFIG_KEY_n` is exempt, since git refuses to run when one of its numbered settings is missing.
     name.split(['_', '-', '.']).any(secret_word) && !name.starts_with("GIT_CONFIG_KEY_")
         || login.is_some_and(|(login, _)| login.contains(':'))
         || value.len() >= 20 && PREFIXES.iter().any(|prefix| value.starts_with(prefix))
 }
 
-/// `text` with a stand-in for each secret. The same secret always gets the same one.
+/// Replaces each secret in `text` with a placeholder. The same secret always gets the same placeholder.
 pub fn mask(text: &str) -> String {
     replace(text, find(text), stand_in)
 }
 
-/// The same, for only the values that are known to be private. What merely looks like a secret stays.
+/// Like `mask`, but only for the values that are known to be private. Text that merely looks like a secret is kept.
 pub fn mask_known(text: &str) -> String {
     replace(text, merged(known::find(text)), stand_in)
 }
 
-/// [`mask_known`] for each text of a result, except in the fields that are `exact`.
+/// Applies [`mask_known`] to each string in a JSON result, except in the fields named in `exact`.
 pub fn mask_known_in(result: &mut Value, exact: &[&str]) {
     match result {
         Value::String(text) => *text = mask_known(text),
@@ -93,19 +93,20 @@ pub fn mask_known_in(result: &mut Value, exact: &[&str]) {
     }
 }
 
-/// `text` without its [`leaks`] and its known values. Unlike a stand-in, the mark is the same on every machine.
+/// Replaces the [`leaks`] and the known values in `text` with a fixed mark. Unlike the placeholders of `mask`, it is
+/// the same on every machine.
 pub fn withhold(text: &str) -> String {
     let leaks = leaks(text).into_iter().map(|(range, _)| range);
     replace(text, merged(leaks.chain(known::find(text)).collect()), |_| WITHHELD.into())
 }
 
-/// The same, for only the values that are known to be private.
+/// Like `withhold`, but only for the values that are known to be private.
 pub fn withhold_known(text: &str) -> String {
     replace(text, merged(known::find(text)), |_| WITHHELD.into())
 }
 
-/// The stretch of `text` around `at` that has to stay in one piece for [`mask`] to find a secret there. It is empty
-/// if there is none.
+/// Returns the range of `text` around `at` that must not be split, or [`mask`] would miss the secret in it. The range
+/// is empty if there is no secret there.
 pub fn unbreakable(text: &str, at: usize) -> Range<usize> {
     // More than the longest private key.
     const REACH: usize = 8 << 10;
@@ -117,8 +118,9 @@ pub fn unbreakable(text: &str, at: usize) -> Range<usize> {
     stretches.find(|range| range.start < at && at < range.end).unwrap_or(at..at)
 }
 
-/// What is worth stopping a patch for, each with whether it has the very form of a key. That is less than [`mask`]
-/// hides, since tests and examples are full of made-up passwords.
+/// Finds the secrets that are worth stopping a patch for. The flag is true for a certain one: it has the exact form of
+/// a key, or is a credential that the project keeps out of git. This finds less than [`mask`] hides, since tests and
+/// examples are full of made-up passwords.
 pub fn leaks(text: &str) -> Vec<(Range<usize>, bool)> {
     let leak = |range: Range<usize>| {
         let value = &text[range.clone()];
@@ -128,7 +130,7 @@ pub fn leaks(text: &str) -> Vec<(Range<usize>, bool)> {
         let is_token = PREFIXES.iter().any(|prefix| value.starts_with(prefix)) && value.len() >= 20;
         let is_key = match text[..range.start].ends_with("PRIVATE KEY-----") {
             true => value.split(|c: char| !c.is_alphanumeric() && !"+/".contains(c)).any(|part| part.len() >= 16),
-            // Any JSON starts so in base 64, and only a token has three parts.
+            // Any JSON object starts with `eyJ` in base64, but only a JWT has three parts.
             false if value.starts_with("eyJ") => return (value.matches('.').count() == 2).then_some((range, false)),
             false => is_token && (is_random || value.starts_with("AKIA") && is_varied),
         };
@@ -159,23 +161,23 @@ pub fn unmask(reply: &str, original: &str) -> String {
 }
 
 fn stand_in(secret: &str) -> String {
-    // The reader cannot check a guess without this, and it stays the same from one run to the next.
+    // The salt keeps a reader from checking a guess against the hash, and stays the same from one run to the next.
     static SALT: LazyLock<String> =
         LazyLock::new(|| format!("{:?}", std::env::current_exe().and_then(|program| program.metadata()?.modified())));
     let hash = blake3::hash(format!("{}\0{secret}", *SALT).as_bytes());
     format!("MASKED_{}", &hash.to_hex()[..5])
 }
 
-/// What looks like a secret, and the values that are known to be private.
+/// Returns the ranges of `text` that look like a secret, or hold a value that is known to be private.
 fn find(text: &str) -> Vec<Range<usize>> {
     let all = written(text).map(|found| found.secret).chain(known::find(text));
     merged(all.filter(|range| !text[range.clone()].starts_with("MASKED_")).collect())
 }
 
-/// What looks like a secret.
+/// A piece of text that looks like a secret.
 struct SecretMatch {
     secret: Range<usize>,
-    /// With the text that makes it look so, such as the name that it is assigned to.
+    /// The secret together with the context that identifies it, such as the name that it is assigned to.
     with_signs: Range<usize>,
 }
 
@@ -194,7 +196,7 @@ fn written(text: &str) -> impl Iterator<Item = SecretMatch> {
             with_signs: found.get_match().range(),
         })
     });
-    // Code is full of harmless keys and tokens, so for those the value has to look made up.
+    // Code is full of harmless keys and tokens, so for those names the value also has to look generated.
     let is_set = move |found: &regex::Captures<'_>| {
         let name = found[1].to_ascii_uppercase();
         let value = &found[3];
@@ -209,7 +211,7 @@ fn written(text: &str) -> impl Iterator<Item = SecretMatch> {
         !value.contains(['$', '{']) && (is_literal && is_sure || is_made_up && is_secret(&name, ""))
     };
     let set = SHAPES[1].captures_iter(text).filter(is_set).filter_map(|found| {
-        // That a name starts its line is a sign too.
+        // Include the line break before the name, since starting a line is part of the evidence.
         let before = text[..found.get_match().start()].trim_end_matches("export ");
         let start = before.strip_suffix('\n').unwrap_or(before).len();
         Some(SecretMatch { secret: found.get(3)?.range(), with_signs: start..found.get_match().end() })

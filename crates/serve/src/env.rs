@@ -63,7 +63,7 @@ struct EnvReply {
     seconds: f64,
 }
 
-/// Measures the task, and then serves until the client goes or `cancel` fires.
+/// Measures the task's baseline, and then serves until the client disconnects or `cancel` fires.
 pub fn env(workspace: &Workspace, options: &ArenaOptions, streams: Streams, cancel: &Cancel) -> Result<()> {
     arena(workspace, options, cancel, |arena| {
         listen(&EnvServer { arena, episodes: Mutex::default(), serial: 1.into() }, streams, cancel)

@@ -1,4 +1,4 @@
-//! JSON-RPC 2.0, a message to a line. Requests run side by side, and each can be cancelled.
+//! JSON-RPC 2.0, with one message per line. Requests run concurrently, and each can be cancelled.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -17,7 +17,7 @@ use switchback_hints::Error;
 const LONGEST_MESSAGE: u64 = 16 << 20;
 const MOST_AT_ONCE: usize = 64;
 const TICK: Duration = Duration::from_millis(50);
-/// What is under way when the input ends gets this long, for a client that only writes and then reads.
+/// How long running requests get to finish after the input ends, for a client that writes everything before it reads.
 const GRACE: Duration = Duration::from_secs(2);
 
 pub struct Streams {
@@ -31,12 +31,12 @@ pub(crate) trait Service: Sync {
     fn notification(&self, peer: &Peer, method: &str, params: &Value);
 }
 
-/// The other side.
+/// The client at the other end of the connection.
 pub(crate) struct Peer {
     output: Mutex<Box<dyn Write + Send>>,
-    /// Its requests that are under way, by id.
+    /// The client's running requests, by id.
     running: Mutex<HashMap<String, Cancel>>,
-    /// Ours that it has yet to answer.
+    /// Our requests that the client has not answered yet.
     asked: Mutex<HashMap<u64, mpsc::Sender<Value>>>,
     serial: AtomicU64,
     /// Fires when the server ends.
@@ -46,7 +46,7 @@ pub(crate) struct Peer {
 pub(crate) struct Call<'s, 'env> {
     pub(crate) peer: &'s Peer,
     pub(crate) cancel: Cancel,
-    /// For work that outlives the request, but not the server.
+    /// The thread scope for work that outlives the request, but not the server.
     pub(crate) scope: &'s Scope<'s, 'env>,
     /// Notifications that must not come before the answer.
     later: Mutex<Vec<(&'static str, Value)>>,
@@ -117,7 +117,7 @@ pub(crate) fn explained(error: &Error) -> String {
     error.hint.iter().fold(error.to_string(), |text, hint| format!("{text}; {hint}"))
 }
 
-/// The error names the field.
+/// Deserializes a request's parameters. The error message names the field at fault.
 pub(crate) fn parse<T: DeserializeOwned>(params: Value) -> Result<T, String> {
     serde_path_to_error::deserialize(if params.is_null() { json!({}) } else { params })
         .map_err(|error| error.to_string())
@@ -128,7 +128,8 @@ impl Peer {
         self.send(&json!({ "jsonrpc": "2.0", "method": method, "params": params }));
     }
 
-    /// `None` if it answers with an error, or not before `cancel`.
+    /// Sends a request to the client, and waits for the result. `None` if the client answers with an error, or `cancel`
+    /// fires first.
     pub(crate) fn ask(&self, method: &str, params: Value, cancel: &Cancel) -> Option<Value> {
         let id = self.serial.fetch_add(1, Ordering::Relaxed);
         let (sender, answer) = mpsc::channel();
@@ -140,7 +141,7 @@ impl Peer {
         result.filter(|value| !value.is_null())
     }
 
-    /// Stops one of its requests, which then gets no answer.
+    /// Cancels one of the client's requests, which then gets no answer.
     pub(crate) fn forget(&self, id: &Value) {
         self.running.lock().remove(&id.to_string()).iter().for_each(Cancel::cancel);
     }
@@ -152,7 +153,7 @@ impl Peer {
         }
     }
 
-    /// Takes one line of input: a message, a batch of them, or what is neither.
+    /// Handles one line of input: a message, a batch of messages, or a parse error.
     fn receive_line<'s>(&'s self, service: &'s dyn Service, scope: &'s Scope<'s, '_>, line: Result<Value, Fault>) {
         let is_batch = matches!(&line, Ok(Value::Array(messages)) if !messages.is_empty());
         let answers = Arc::new(Answers { peer: self, is_batch, messages: Mutex::default() });
@@ -197,7 +198,7 @@ impl Peer {
         }
         running.insert(id.to_string(), cancel.clone());
         drop(running);
-        // Syntax trees can be deep.
+        // Use a large stack, since syntax trees can be deep.
         let _ = std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, move || {
             let call = Call { peer: self, cancel, scope, later: Mutex::default() };
             let result =
@@ -226,7 +227,7 @@ pub(crate) fn listen(service: &dyn Service, Streams { input, output }: Streams, 
         ending: cancel.child(),
     };
     let (sender, messages) = mpsc::sync_channel(1);
-    // Nothing can interrupt a read, so nothing waits for this thread.
+    // A blocking read cannot be interrupted, so this thread is never joined.
     std::thread::spawn(move || {
         let mut input = BufReader::new(input);
         std::iter::from_fn(|| next_message(&mut input)).try_for_each(|message| sender.send(message))

@@ -1,4 +1,4 @@
-//! The branch with a run's result. It has the patch on top of `HEAD`, so the patch has to stand there.
+//! Makes the branch that holds a run's result. The patch is committed on top of `HEAD`, so it has to work there.
 
 use std::sync::Arc;
 
@@ -11,18 +11,19 @@ use switchback_text as text;
 
 use crate::Session;
 
-/// What is to go on a branch.
+/// The commits to put on a branch, and where they go.
 pub struct Delivery<'a> {
     pub head: &'a Head,
     pub base: &'a Arc<Base>,
     pub commits: &'a [NewCommit],
-    /// After `switchback/`. By default the branch is named for the run.
+    /// The branch's name after `switchback/`. The default is the run's id.
     pub name: Option<&'a str>,
-    /// The suite that judged the patch, if it may have seen uncommitted work.
+    /// The suite that judged the patch, if that may have included uncommitted work.
     pub judged_by: Option<&'a Suite>,
 }
 
-/// A patch without a branch is still a result, so a failure here is only a note.
+/// Makes the branch, and returns its name. A patch is still a result without a branch, so a failure is only logged as a
+/// note.
 pub fn make_branch(session: &Session<'_>, delivery: &Delivery<'_>) -> Result<Option<String>> {
     if delivery.commits.is_empty() {
         return Ok(None);
@@ -42,7 +43,7 @@ fn commit_and_point(session: &Session<'_>, delivery: &Delivery<'_>) -> Result<St
     let own = format!("switchback/{}", session.log.run().run);
     let point = |name: String| switchback_state::point_branch(&base.project, &name, &tip).map(|()| name);
     let first = point(name.map_or(own.clone(), |name| format!("switchback/{name}")));
-    // The user may have checked out, or added to, the branch of a run that is resumed.
+    // The user may have checked out or added to the branch of a resumed run, so fall back to another name.
     Ok(first.or_else(|error| point(format!("{own}-{}", commits.len())).or(Err(error)))?)
 }
 

@@ -1,4 +1,4 @@
-//! Commit messages as the repository writes its own.
+//! Writes commit subjects in the repository's own style.
 
 use std::sync::LazyLock;
 
@@ -6,17 +6,18 @@ use regex::Regex;
 use switchback_events::RepoPath;
 use switchback_state::Base;
 
-/// What most of the latest subjects do.
+/// The style of most of the repository's recent commit subjects.
 pub struct CommitConvention {
     lead: SubjectPrefixes,
     is_lower: bool,
     has_stop: bool,
 }
 
-/// For a feature, and for a fix. `@` stands for the part of the code.
+/// The subject prefixes for a feature and for a fix. `@` stands for the name of the changed module.
 type SubjectPrefixes = [&'static str; 2];
 
-/// The first that more than half of the subjects match is the repository's.
+/// Patterns of known subject styles, with their prefixes. The first that matches more than half of the subjects is
+/// used.
 const LEADS: &[(&str, SubjectPrefixes)] = &[
     (r"^(feat|fix|chore|docs|refactor|test|perf|build|ci|style)\(.*?\)!?: ", ["feat(@): ", "fix(@): "]),
     (r"^(feat|fix|chore|docs|refactor|test|perf|build|ci|style)(\(.*?\))?!?: ", ["feat: ", "fix: "]),

@@ -1,4 +1,4 @@
-//! The log of the run that this process is doing.
+//! The event log of the run that this process is carrying out.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use switchback_runners::Suite;
 use switchback_runs::{Run, RunFold};
 use switchback_store::{Events, Store, Writer};
 
-/// Sees the run after each event.
+/// A callback that is given the run after each event.
 pub type ProgressFn<'a> = &'a (dyn Fn(&Run) + Sync);
 
 /// Stores each event, folds it into the run, and reports the progress.
@@ -21,7 +21,7 @@ pub struct RunLog<'a> {
 }
 
 impl<'a> RunLog<'a> {
-    /// Goes on after the events that the run already has, if any.
+    /// Opens the log, continuing after any events that the run already has.
     pub(crate) fn new(store: &Store, writer: Writer<'a>, progress: ProgressFn<'a>) -> Result<Self> {
         let fold = RunFold::read(store, &writer.entry, Events::All)?;
         Ok(Self { writer, fold: Mutex::new(fold), progress })
@@ -42,7 +42,7 @@ impl<'a> RunLog<'a> {
         Ok(())
     }
 
-    /// Says what the run is busy with, in words that are only shown.
+    /// Logs what the run is doing now. The text is only for display.
     pub fn phase(&self, text: impl Into<String>) -> Result<()> {
         self.append(Event::Phase { phase: Phase::Other(text.into()) })
     }
@@ -59,7 +59,8 @@ impl<'a> RunLog<'a> {
         self.append(Event::Baseline { state: state.id(), command, green: report.green().count(), red: red.collect() })
     }
 
-    /// A commit's last line, by which `audit --expect` can tell that the log up to here has not been rewritten.
+    /// A commit trailer with the log's current hash, by which `audit --expect` can tell that the log up to here has not
+    /// been rewritten.
     pub fn trailer(&self) -> String {
         format!("Switchback-Log: {} {}\n", self.writer.entry.id, self.writer.head())
     }

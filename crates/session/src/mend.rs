@@ -13,11 +13,12 @@ use switchback_text as text;
 
 use crate::{SearchInputs, Session};
 
-/// The note for when [`needs_portable`] holds.
+/// The note to log when [`needs_portable`] is true.
 pub const USING_PORTABLE: &str =
     "the tests rename a folder, which an overlay cannot do, so the portable sandbox is used";
 
-/// The hidden inputs of tests that did not behave the same each time that the base ran.
+/// Explains, for up to two tests that were flaky or depended on other tests in the baseline, what their outcome depends
+/// on.
 pub fn explain_unsteady_tests(
     suite: &Suite,
     baseline: &Baseline,
@@ -41,8 +42,8 @@ enum SearchEnd {
     NeedsPortable,
 }
 
-/// Searches for a patch that mends `tests`, or with none every red test. `text` is what is known of the bug.
-/// The suite that it returns may have another back end.
+/// Searches for a patch that mends `tests`, or every red test if `tests` is empty. `text` describes the bug. Returns
+/// why the search stopped, and the suite, which may have switched to another back end.
 pub fn mend(session: &Session<'_>, mut suite: Suite, tests: &[String], text: &str) -> Result<(Stop, Suite)> {
     let mut goal = session.config.goal(tests);
     loop {
@@ -56,7 +57,7 @@ pub fn mend(session: &Session<'_>, mut suite: Suite, tests: &[String], text: &st
                 session.log.note(USING_PORTABLE.into())?;
                 suite = session.suite(&start, session.specs()?, Backend::Portable)?;
             }
-            // A worker that breaks late does not take away what was found before.
+            // If a worker breaks late, keep the patch that was already found.
             Err(error) if !session.log.run().record.changes.is_empty() => {
                 return session
                     .log
@@ -160,7 +161,8 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
     Ok(SearchEnd::Ended(stop))
 }
 
-/// The baseline with a new red test that shows the bug which the user describes, or why there is none.
+/// Has a worker write a red test for the bug that the user describes. Returns the baseline with that test, or the
+/// reason to stop.
 fn reproduce(
     session: &Session<'_>,
     suite: &Suite,

@@ -13,7 +13,7 @@ use switchback_search::{Budget, Tuning, VALUES, policy, search};
 
 use crate::Session;
 
-/// What differs from one search of a run to the next.
+/// The inputs that differ from one search of a run to the next.
 pub struct SearchInputs<'a> {
     pub judge: &'a Judge<'a>,
     pub index: &'a CodeIndex,
@@ -24,7 +24,7 @@ pub struct SearchInputs<'a> {
 }
 
 impl SearchInputs<'_> {
-    /// Searches for at most `time`, of which the last part is kept for the judge.
+    /// Searches for at most `time`, the last part of which is reserved for the judge.
     pub fn search(&self, session: &Session<'_>, calls: usize, time: Duration, cancel: &Cancel) -> Result<Stop> {
         session.log.phase("ranking suspects")?;
         let options = &session.options.search;

@@ -25,19 +25,20 @@ pub struct Session<'a> {
     pub project: &'a OpenProject,
     pub options: &'a CommonOptions,
     pub config: Config,
-    /// The cheapest first.
+    /// The workers, cheapest first.
     pub workers: Vec<Box<dyn Worker>>,
     pub log: RunLog<'a>,
     /// Fires when the time is up, or when the caller cancels.
     pub deadline: Cancel,
     /// Fires only when the caller cancels.
     cancel: &'a Cancel,
-    /// The calls of earlier processes. A resumed search meets their recorded replies, and counts them again.
+    /// How many calls earlier processes made. A resumed search replays their replies and counts them again, so these
+    /// are added to the limit.
     earlier_calls: usize,
     resume_cache: Option<ResumeCache>,
 }
 
-/// Starts a run, or goes on with `earlier`, and does `work` in it. `work` ends the log with [`Session::finish`].
+/// Starts a run, or resumes `earlier`, and calls `work` in it. `work` must end the log with [`Session::finish`].
 pub fn start_run(
     project: &OpenProject,
     options: &RunOptions,
@@ -79,10 +80,10 @@ pub fn start_run(
     session.log.phase("pinning the work tree")?;
     match work(&session) {
         Ok(()) => {}
-        // Whatever was cut short may have ended in an error of its own.
+        // Work that was cut short by the deadline may have failed for that reason alone.
         Err(_) if session.deadline.is_cancelled() => session.finish(Stop::OutOfTime, None)?,
         Err(error) => {
-            // If the store itself is what failed, its error is the one already in hand.
+            // Ignore a failure to log: if the store itself is what failed, `error` already says so.
             let _ = session.log.append(Event::Failed { error: error.clone().into() });
             return Err(error);
         }
@@ -118,7 +119,7 @@ impl Session<'_> {
         calls
     }
 
-    /// Where agents work, if there are any.
+    /// The sandbox for agents, if any worker is an agent.
     pub fn agent_sandbox(&self, sandbox: &Sandbox) -> Result<Option<Sandbox>> {
         if self.workers.iter().any(|worker| worker.is_agent()) { Ok(Some(sandbox.for_agents()?)) } else { Ok(None) }
     }
@@ -135,7 +136,8 @@ impl Session<'_> {
         rules.check_patterns(&[state]).or_else(|error| self.log.note(error.to_string()))
     }
 
-    /// Recorded replies count too, so that a repeated run ends where the first did.
+    /// How many more worker calls the budget allows. Cached replies count too, so that a repeated run ends where the
+    /// first did.
     pub fn calls_left(&self) -> usize {
         let stats = &self.log.run().stats;
         let allowed = self.options.limits.max_calls.saturating_add(self.earlier_calls);
@@ -159,7 +161,7 @@ impl Session<'_> {
         Ok(path)
     }
 
-    /// Ends the log.
+    /// Logs the run's last event, with why it stopped and its branch.
     pub fn finish(&self, stop: Stop, branch: Option<String>) -> Result<()> {
         let stop = match stop {
             Stop::OutOfTime if self.cancel.is_cancelled() => Stop::Interrupted,

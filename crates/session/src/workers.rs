@@ -1,4 +1,4 @@
-//! From the options to the workers.
+//! Builds the list of workers from the options.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +27,8 @@ pub fn metered(
     Ok(workers)
 }
 
-/// The cheapest first: templates, the worker command, models by price, and agents. `spent` is in dollars.
+/// All the workers of a run, cheapest first: templates, the worker command, models by price, and agents. `spent` is
+/// what the run has cost so far, in dollars.
 pub fn of_run(project: &Project, options: &CommonOptions, config: &Config, spent: f64) -> Result<Vec<Box<dyn Worker>>> {
     let mut all =
         metered(project, options.workers.worker_command.as_deref(), None, None, options.workers.worker_timeout)?;

@@ -1,4 +1,4 @@
-//! From `[servers]` and `[[context.source]]` to an index of the code.
+//! Builds the code index from the `[servers]` and `[[context.source]]` settings.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::Config;
 use crate::config::ContextSource;
 
 impl Config {
-    /// An index that may start the project's language servers and consult its further sources.
+    /// Creates an index that may start the project's language servers and consult its external context sources.
     pub fn code_index(
         &self,
         state: &State,

@@ -181,12 +181,12 @@ impl Config {
         ServerSettings { commands: self.servers.commands.clone(), timeout: self.servers.timeout }
     }
 
-    /// For what a worker sees besides the node and the failure.
+    /// The budget in bytes for a worker's context, besides the node and the failure.
     pub fn context_bytes(&self) -> usize {
         self.context.tokens.unwrap_or(2500) as usize * 3
     }
 
-    /// With no `tests`, every red one.
+    /// Returns the goal of making `tests` pass, or every red test if `tests` is empty.
     pub fn goal(&self, tests: &[String]) -> Goal {
         Goal { tests: tests.to_vec(), timeout: self.test.timeout, ..Goal::default() }
     }

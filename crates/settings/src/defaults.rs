@@ -44,7 +44,7 @@ pub(crate) const WORKERS: &[&str] = &["model", "base_url", "worker_cmd", "agent"
 const PLAIN: &[&str] = &["templates", "jobs", "time", "worker_timeout", "max_calls", "max_cost"];
 
 impl Defaults {
-    /// From `SWITCHBACK_MODEL` and the like.
+    /// Reads the defaults from environment variables such as `SWITCHBACK_MODEL`.
     pub(crate) fn of_environment() -> Result<Self> {
         let mut table = toml::Table::new();
         let name = |key: &str| format!("SWITCHBACK_{}", key.to_uppercase());

@@ -57,7 +57,8 @@ impl SettingsFile {
         serde_path_to_error::deserialize::<_, Config>(document)
             .map_err(|error| malformed(error.inner(), Some(error.path().to_string())))?;
         let table: Table = text.parse().map_err(|error| malformed(&error, None))?;
-        // Serde would also read these from a list of their values, in which `withhold_untrusted` finds no key.
+        // Serde would also accept these tables as lists of values, in which `withhold_untrusted` would find no key to
+        // remove.
         match ["context", "defaults", "sandbox", "test"]
             .into_iter()
             .find(|key| table.get(*key).is_some_and(Value::is_array))
@@ -81,7 +82,7 @@ impl SettingsFile {
         self.0.get(table)?.get(key)
     }
 
-    /// Removes a setting, and returns it as a line.
+    /// Removes a setting if `holds` accepts its value, and returns it as a `table.key = value` line.
     pub(crate) fn take_if(&mut self, table: &str, key: &str, holds: impl Fn(&Value) -> bool) -> Option<String> {
         self.get(table, key).filter(|value| holds(value))?;
         Some(format!("{table}.{key} = {}", self.0.get_mut(table)?.as_table_mut()?.remove(key)?))

@@ -10,12 +10,12 @@ use crate::file::SettingsFile;
 use crate::{Config, Defaults, FILE, trust};
 
 impl Config {
-    /// The settings as the work tree has them.
+    /// Reads the settings from the work tree.
     pub fn read(project: &OpenProject) -> Result<Self> {
         Self::over_users_own(project, SettingsFile::of_project(&project.paths)?)
     }
 
-    /// The settings as `state` has them, which is usually an earlier commit.
+    /// Reads the settings from `state`, which is usually an earlier commit.
     pub fn of(project: &OpenProject, state: &State) -> Result<Self> {
         let path = project.paths.dir.join(FILE);
         let (bytes, _) = project.paths.relative(&path).and_then(|path| state.file(&path)).unwrap_or_default();
@@ -42,7 +42,7 @@ impl Config {
 }
 
 impl Defaults {
-    /// The user's, the project's and the environment's. Each goes over those before it.
+    /// Returns the defaults of the user, the project and the environment. Each overrides those before it.
     pub fn layers(project: &OpenProject) -> Result<[Self; 3]> {
         let user = SettingsFile::of_user()?;
         let mut file = SettingsFile::of_project(&project.paths)?;
@@ -51,7 +51,7 @@ impl Defaults {
     }
 }
 
-/// Tables are merged key by key. Any other value, a list too, is replaced.
+/// Merges `upper` into `lower`. Tables are merged key by key, and any other value, including a list, is replaced.
 fn merge(lower: &mut Table, upper: Table) {
     for (key, value) in upper {
         match (lower.get_mut(&key), value) {

@@ -15,16 +15,16 @@ const WILDCARDS: &[&str] = &["../*", "..\", \"*", "..', '*", "parent.glob(", "pa
 /// A suite's folder, or a folder that no suite holds.
 #[derive(Default)]
 struct ReachFolder {
-    /// By which other code could refer to it.
+    /// The names by which other code could refer to this folder.
     names: BTreeSet<String>,
-    /// The names of its own files and folders. Where its code has one, it means its own.
+    /// The names of its own files and subfolders. If its code uses one of them, it is taken to mean its own.
     own_names: BTreeSet<String>,
     /// The words in its files.
     words: BTreeSet<String>,
     reaches_anything: bool,
 }
 
-/// Those of the folders `suites` whose code may use something in one of the folders `changed`, or in what uses that.
+/// Returns the `suites` whose code may use, directly or indirectly, something in the folder of a `changed` file.
 pub(crate) fn reached<'a>(state: &State, suites: &[&'a Path], changed: &[RepoPathBuf]) -> BTreeSet<&'a Path> {
     let home = |path: &Path| -> PathBuf {
         let suite = suites.iter().filter(|dir| path.starts_with(dir)).max();
@@ -70,13 +70,13 @@ pub(crate) fn reached<'a>(state: &State, suites: &[&'a Path], changed: &[RepoPat
     suites.iter().copied().filter(|dir| affected.contains(*dir)).collect()
 }
 
-/// Packages are imported with `_` where their names have `-`.
+/// Splits `text` into words, with `-` replaced by `_`, since that is how package names are spelled in imports.
 fn words(text: &str) -> impl Iterator<Item = String> {
     let words = text.split(|letter: char| !letter.is_alphanumeric() && !matches!(letter, '_' | '-'));
     words.filter(|word| !word.is_empty()).map(|word| word.replace('-', "_"))
 }
 
-/// The folders of a path, and its file without the extension.
+/// Returns the first word of each component of `path`: its folders, and its file name without the extension.
 fn names_in(path: &Path) -> impl Iterator<Item = String> {
     path.iter().filter_map(|part| words(&part.to_string_lossy()).next())
 }

@@ -22,7 +22,7 @@ static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
 
 #[derive(Debug, Default)]
 pub(crate) struct ServersTable {
-    /// By language.
+    /// Each server's command, by language.
     pub(crate) commands: BTreeMap<String, Vec<String>>,
     pub(crate) timeout: Option<Duration>,
 }

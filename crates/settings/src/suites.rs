@@ -12,7 +12,8 @@ use crate::values::matcher;
 use crate::{Config, reach};
 
 impl Config {
-    /// `typed` is the command on the command line, if there is one. It runs where it was typed.
+    /// Returns the test commands for a run. `typed` is the one from the command line, if any, and runs in the folder
+    /// where it was typed.
     pub fn specs(&self, project: &Project, typed: &[String]) -> Result<Vec<Spec>> {
         if !typed.is_empty() {
             return Ok(vec![self.spec(
@@ -121,7 +122,8 @@ impl Config {
     }
 }
 
-/// A command that was given as one word: split as a shell would, or left to one if it needs more than that.
+/// Splits a command that was given as one string, as a shell would. If it needs more than splitting, it is run through
+/// `sh -c`.
 fn words(line: &str) -> Vec<String> {
     let plain = shlex::split(line).filter(|_| !line.contains(['|', '&', ';', '<', '>', '$', '`', '*', '\n']));
     plain.unwrap_or_else(|| vec!["sh".into(), "-c".into(), line.into()])

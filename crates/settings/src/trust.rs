@@ -1,5 +1,6 @@
-//! A project's file comes with a clone, from anyone. Its guarded settings, which could send the user's keys, files or
-//! money elsewhere or reach outside the sandbox, have no effect until the user has trusted the file.
+//! Trust in a project's settings file, which comes with a clone and so may be from anyone. Its guarded settings could
+//! send the user's keys, files or money elsewhere, or reach outside the sandbox. They have no effect until the user has
+//! trusted the file.
 
 use std::io::Write;
 
@@ -12,12 +13,12 @@ use crate::FILE;
 use crate::defaults::WORKERS;
 use crate::file::SettingsFile;
 
-/// The settings of the project's file that have no effect, because the user has not trusted it as it now is.
+/// The settings in the project's file that have no effect, because the user has not trusted its current version.
 pub fn untrusted(project: &OpenProject) -> Result<Vec<String>> {
     Ok(withhold_untrusted(project, &mut SettingsFile::of_project(&project.paths)?, &SettingsFile::of_user()?))
 }
 
-/// Trusts the project's file as it now is.
+/// Trusts the current version of the project's file.
 pub fn grant(project: &OpenProject) -> Result<()> {
     let path = project.paths.dir.join(FILE);
     if !path.exists() {
@@ -28,7 +29,7 @@ pub fn grant(project: &OpenProject) -> Result<()> {
     Ok(list.and_then(|mut list| list.write_all(line.as_bytes())).context("cannot write the list of trusted files")?)
 }
 
-/// Trusts no version of the project's file any longer.
+/// Revokes trust in all versions of the project's file.
 pub fn revoke(project: &OpenProject) -> Result<()> {
     Ok(std::fs::write(project.trust_list()?, "").context("cannot write the list of trusted files")?)
 }
@@ -39,7 +40,7 @@ pub(crate) fn is_trusted(project: &OpenProject, file: &SettingsFile) -> bool {
         || files_of_trusted_revision(project).iter().any(|trusted| trusted.digest() == file.digest())
 }
 
-/// Whether an earlier version of the file asks for nothing but what the work tree's does, and that one is trusted.
+/// Whether the work tree's file is trusted, and has every guarded setting that an earlier version asks for.
 pub(crate) fn is_granted_by_work_tree(project: &OpenProject, earlier: &SettingsFile, user: &SettingsFile) -> bool {
     let asked = take_guarded(project, &mut earlier.clone(), user);
     let current = SettingsFile::of_project(&project.paths).ok();
@@ -55,7 +56,7 @@ pub(crate) fn withhold_untrusted(project: &OpenProject, file: &mut SettingsFile,
     if file.0.is_empty() || is_trusted(project, file) { Vec::new() } else { take_guarded(project, file, user) }
 }
 
-/// The file as the revision of `--trust-from` has it, and as it was where `HEAD` parted from that.
+/// Returns the settings file at the `--trust-from` revision, and at its merge base with `HEAD`.
 fn files_of_trusted_revision(project: &OpenProject) -> Vec<SettingsFile> {
     let Some(revision) = &project.trusted_revision else { return Vec::new() };
     let dir = &project.paths.dir;

@@ -10,24 +10,24 @@ use tempfile::TempPath;
 use crate::error::Result;
 use crate::{StateError, merge};
 
-/// Both are empty if the files already were as the patch leaves them.
+/// The paths that applying a patch wrote. Both lists are empty if the patch was already applied.
 #[derive(Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Applied {
     pub written: Vec<String>,
-    /// Those among them that had changed since, and now have both changes.
+    /// The written files that had changed since the patch was made, and now have both changes.
     pub merged: Vec<String>,
 }
 
-/// Writes `files` into the user's tree at `root`, merged with what has changed there since. If any cannot be merged,
-/// none is written. After a kill each file is whole, and the same call does the rest.
+/// Writes `files` into the user's tree at `root`, merging them with any changes made there since. If any file cannot be
+/// merged, none is written. If the process is killed, no file is half written, and repeating the call finishes the job.
 pub fn apply(root: &Path, files: &[FileChange]) -> Result<Applied> {
     let _turn = take_turn(root)?;
     let (pending, merged) = rebase(root, files)?;
     Ok(Applied { written: write(root, &pending)?, merged })
 }
 
-/// The same, but a file that has changed since is a conflict.
+/// Like `apply`, but never merges: a file that has changed since is a conflict.
 pub fn apply_unmerged(root: &Path, files: &[FileChange]) -> Result<Applied> {
     let _turn = take_turn(root)?;
     let (pending, merged) = rebase(root, files)?;
@@ -39,12 +39,13 @@ pub fn apply_unmerged(root: &Path, files: &[FileChange]) -> Result<Applied> {
 
 fn take_turn(root: &Path) -> Result<File> {
     let turn = File::open(root).context("cannot open the work tree")?;
-    // Some network file systems have no locks.
+    // Ignore errors, since some network file systems do not support locks.
     let _ = turn.lock();
     Ok(turn)
 }
 
-/// What is left to do of `files` in the tree at `root` as it now is, and the paths that had to be merged for that.
+/// Rebases `files` onto the current tree at `root`. Returns the changes that remain to be written, and the paths that
+/// had to be merged.
 pub fn rebase(root: &Path, files: &[FileChange]) -> Result<(Vec<FileChange>, Vec<String>)> {
     let mut pending = Vec::new();
     let mut merged = Vec::new();
@@ -92,7 +93,7 @@ pub fn rebase(root: &Path, files: &[FileChange]) -> Result<(Vec<FileChange>, Vec
 }
 
 fn write(root: &Path, files: &[FileChange]) -> Result<Vec<String>> {
-    // Every file is ready beside its place before the first is replaced, so a full disk changes nothing.
+    // Write all the temporary files before replacing any target, so that a full disk changes nothing.
     let prepared = |FileChange { path, after, .. }: &FileChange| {
         prepare(&root.join(path), after).context(format_args!("cannot write {path}"))
     };
@@ -107,10 +108,10 @@ fn write(root: &Path, files: &[FileChange]) -> Result<Vec<String>> {
     Ok(files.iter().map(|file| file.path.to_string()).collect())
 }
 
-/// Writes a file so that a kill leaves the old content or the new.
+/// Writes a file atomically: if the process is killed, the file has either the old content or the new.
 pub fn write_whole(path: &Path, content: &[u8]) -> io::Result<()> {
     match path.metadata() {
-        // Such as /dev/stdout.
+        // A special file, such as /dev/stdout, cannot be replaced, so write to it directly.
         Ok(metadata) if !metadata.is_file() || path.starts_with("/dev") => fs::write(path, content),
         _ => {
             let path = path.canonicalize().unwrap_or(path.to_owned());
@@ -119,7 +120,8 @@ pub fn write_whole(path: &Path, content: &[u8]) -> io::Result<()> {
     }
 }
 
-/// Its name follows from `path`, so that a second try replaces what a killed one has left.
+/// Writes `content` to a temporary file beside `path`. Its name is derived from `path`, so that a retry replaces what a
+/// killed process left behind.
 fn prepare(path: &Path, content: &[u8]) -> io::Result<TempPath> {
     let name = Digest::of(path.file_name().map(|name| name.as_encoded_bytes()));
     let beside = std::path::absolute(path)?.with_file_name(format!(".switchback-{:08x}", name.number() as u32));
@@ -131,7 +133,7 @@ fn prepare(path: &Path, content: &[u8]) -> io::Result<TempPath> {
     let temporary = TempPath::try_from_path(beside)?;
     file.write_all(content)?;
     if let Some(old) = old {
-        // Only root may give a file away; for anyone else it stays theirs.
+        // Only root may change a file's owner. For other users this fails, and they own the new file.
         let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
         file.set_permissions(old.permissions())?;
     }

@@ -18,41 +18,41 @@ use crate::pins::lease;
 use crate::scan::{Scan, TreeEntry};
 use crate::{Project, Stat, StateError, remove_tree};
 
-/// In [`Base::cache_dir`].
+/// The name of the folder for temporary files, inside [`Base::cache_dir`].
 const SCRATCH: &str = "conversions";
 
 pub(crate) const IGNORED: &str = "is ignored or not a regular file, so no patch may touch it";
 pub(crate) const UNDER_A_FILE: &str = "lies under a file or a symbolic link";
 
-/// A private copy of the work tree as it was at one moment. It is kept between runs and updated by difference.
+/// A private snapshot of the work tree. The copy is kept between runs and updated incrementally.
 pub struct Base {
     pub project: Project,
-    /// The copy. Nothing writes it while this value lives.
+    /// The folder that holds the copy. Nothing writes to it while this value lives.
     pub tree: PathBuf,
-    /// A folder beside the copy, for the holder of this value alone.
+    /// A cache folder beside the copy, which only the owner of this value uses.
     pub cache_dir: PathBuf,
-    /// Dependency folders and very large files. They stay in the live tree, and the copy has an empty stand-in.
+    /// Dependency folders and very large files. They stay in the live tree, and the copy has an empty placeholder.
     pub shared: Vec<PathBuf>,
-    /// All that the copy holds, parents first.
+    /// Every entry of the copy, parents first.
     pub entries: Vec<TreeEntry>,
-    /// What could not be read, and so is missing from the copy.
+    /// The paths that could not be read, and so are missing from the copy.
     pub unreadable: Vec<PathBuf>,
-    /// Names the content.
+    /// A hash of the content.
     pub id: Digest,
     /// The regular files that a patch may change, with their modes.
     files: OnceLock<BTreeMap<RepoPathBuf, u32>>,
     is_sha256: OnceLock<bool>,
     contents: Mutex<HashMap<RepoPathBuf, Arc<[u8]>>>,
-    /// Keeps other runs out of the copy. `None` if there is no copy.
+    /// The lock that keeps other runs out of the copy. `None` if there is no copy.
     _lease: Option<File>,
 }
 
 impl Base {
-    /// Pins the project into a free place under `pins`, so that runs side by side never share a copy.
+    /// Pins the project into an unused folder under `pins`, so that concurrent runs never share a copy.
     pub fn pin(project: Project, pins: &Path, cancel: &Cancel) -> Result<Self> {
         let cannot = |cause: io::Error| StateError::CannotCopy { into: pins.into(), source: Reason::new(cause) };
         let (place, lease) = lease(pins).map_err(cannot)?;
-        // A process that was killed has left its temporary folders.
+        // Remove any temporary folders that a killed process left behind.
         remove_tree(&place.join("workshop").join(SCRATCH)).map_err(cannot)?;
         let old = Manifest::read(&place);
         let recalled = old.as_ref().and_then(|old| old.scan.recall(&project.root));
@@ -80,7 +80,7 @@ impl Base {
         })
     }
 
-    /// One with no file, and no copy on disk.
+    /// Returns a base with no files, and no copy on disk.
     pub(crate) fn empty() -> Self {
         let nowhere = PathBuf::from("/nonexistent");
         Self {
@@ -115,7 +115,7 @@ impl Base {
         })
     }
 
-    /// Takes untracked files for ignored ones: tests see them, but no worker does, and no patch may touch them.
+    /// Treats untracked files as ignored: tests see them, but no worker does, and no patch may touch them.
     pub fn ignore_untracked(&mut self) {
         for entry in &mut self.entries {
             entry.listed = entry.tracked;
@@ -136,12 +136,12 @@ impl Base {
         self.mode(path).is_some() || is_copied()
     }
 
-    /// Whether a state can have a file of its own at `path`, or none.
+    /// Whether a state can create, replace or remove a file at `path`.
     pub(crate) fn can_hold(&self, path: &RepoPath) -> bool {
         self.has_copy(path) || self.check_new(path).is_ok()
     }
 
-    /// Says why no file can be created at `path`.
+    /// Checks that a file can be created at `path`. The error is the reason why not.
     pub(crate) fn check_new(&self, path: &RepoPath) -> Result<(), &'static str> {
         self.check_place(path)?;
         if self.tree.join(path).symlink_metadata().is_ok() { Err(IGNORED) } else { Ok(()) }
@@ -182,7 +182,8 @@ impl Base {
         Some(content)
     }
 
-    /// Changes when a package is added to one of the shared folders, replaced in it or removed from it.
+    /// Hashes the installed dependencies. The hash changes when a package is added to, replaced in or removed from one
+    /// of the shared folders.
     pub fn dependencies(&self) -> Digest {
         let installed = |path: &&PathBuf| !path.ends_with(".git") && !path.ends_with("target");
         let folders = self.shared.iter().filter(installed).flat_map(|path| {
@@ -197,8 +198,9 @@ impl Base {
         Digest::of(folders.flatten().map(|entry| format!("{:?}", Stat::at(entry.path()))))
     }
 
-    /// Makes every source newer than anything in a shared build folder. The next build then compiles the pinned
-    /// sources, and what the user builds later in the live tree is never taken for them.
+    /// Sets the modification time of every source to now, so that it is newer than anything in a shared build folder.
+    /// The next build then compiles the pinned sources, and what the user later builds in the live tree is never
+    /// mistaken for their output.
     pub fn restamp(&self) -> Result<()> {
         let now = SystemTime::now();
         let stamp = |entry: &TreeEntry| File::open(self.tree.join(&entry.path))?.set_modified(now);

@@ -1,4 +1,4 @@
-//! The branch with a run's result: the patch on top of `HEAD`, and nothing else.
+//! Creates the branch that holds a run's result: the patch on top of `HEAD`, and nothing else.
 
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
@@ -14,12 +14,12 @@ use crate::repository::Repository;
 use crate::tree::{self, GitEntryKind, GitTree};
 use crate::{Base, FileContents, Project, State, StateError, merge};
 
-/// The address in switchback's commits.
+/// The email address in switchback's commits.
 pub const COMMITTER: &str = "switchback@localhost";
 
-/// Where the repository stood when it was pinned, so that a fix can later be committed on top of exactly that.
+/// The repository's `HEAD` when it was pinned, so that a fix can later be committed on top of exactly that commit.
 pub struct Head {
-    /// `None` before the first commit.
+    /// The commit's hash. `None` if the repository has no commit yet.
     commit: Option<String>,
 }
 
@@ -29,7 +29,7 @@ pub struct NewCommit {
     before: FileContents,
     after: FileContents,
     message: String,
-    /// A commit whose submodules have the changed files as they are to be.
+    /// The commit to take submodule versions from, for submodules in which files change.
     submodules_from: Option<String>,
 }
 
@@ -40,12 +40,13 @@ impl NewCommit {
         Self { before: files(before), after: files(after), message, submodules_from: None }
     }
 
-    /// For a revert: each submodule in which files change is moved to where `commit` has it.
+    /// Makes the commit move each submodule in which files change to its version in `commit`. Used for reverts.
     pub fn with_submodules_of(self, commit: &str) -> Self {
         Self { submodules_from: Some(commit.to_owned()), ..self }
     }
 
-    /// Moves those submodules in `tree`, and returns what is left to commit.
+    /// Updates `tree` with the submodule versions from `submodules_from`, and returns the changes outside those
+    /// submodules.
     fn move_submodules(&self, repository: &Repository, tree: &mut GitTree) -> Result<Self> {
         let mut rest = self.clone();
         let source = self.submodules_from.as_ref().map(|commit| repository.tree_of(commit)).transpose()?;
@@ -72,7 +73,7 @@ impl NewCommit {
 }
 
 impl Head {
-    /// `None` outside git.
+    /// Reads the project's `HEAD`. Returns `None` outside git.
     pub fn read(project: &Project) -> Option<Self> {
         project.git_dir.as_ref().map(|_| Self { commit: Git::at(&project.root).head() })
     }
@@ -82,7 +83,7 @@ impl Head {
         self.commit.as_deref()
     }
 
-    /// Makes a row of `commits` and returns the hash of the last, or says why they cannot be made without
+    /// Creates `commits` in order on top of this head, and returns the hash of the last. Fails if they depend on
     /// uncommitted work. The user's index, work tree and branches are not touched.
     pub fn commit_on_top(&self, base: &Base, commits: &[NewCommit]) -> Result<String> {
         let repository = Repository::open(base, &base.project.root)?.for_commits();
@@ -101,7 +102,8 @@ impl Head {
     }
 }
 
-/// A branch that is there already is replaced only if its tip is switchback's and it is not checked out.
+/// Points the branch `name` at `commit`. An existing branch is replaced only if switchback made its tip and it is not
+/// checked out.
 pub fn point_branch(project: &Project, name: &str, commit: &str) -> Result<()> {
     let git = Git::at(&project.root);
     let reference = format!("refs/heads/{name}");
@@ -110,7 +112,7 @@ pub fn point_branch(project: &Project, name: &str, commit: &str) -> Result<()> {
     git.run(["update-ref", &reference, commit, old]).map(drop)
 }
 
-/// `tree` with the change of `commit`, through the repository's clean filters.
+/// Returns `tree` with the changes of `commit` applied, through the repository's clean filters.
 fn with_commit(base: &Base, repository: &Repository, tree: &GitTree, commit: &NewCommit) -> Result<GitTree> {
     let paths: BTreeSet<PathBuf> = commit.after.keys().map(PathBuf::from).collect();
     for (path, before) in &commit.before {
@@ -125,7 +127,7 @@ fn with_commit(base: &Base, repository: &Repository, tree: &GitTree, commit: &Ne
     }
     let committed: BTreeSet<_> = paths.iter().filter(|path| tree.contains_key(*path)).cloned().collect();
     let checkout = repository.check_out(tree, &committed)?;
-    // A file that is on disk in another form than a checkout's is unchanged if it would be stored as it was.
+    // A file on disk may differ in form from a checkout. It counts as unchanged if git would store the same blob.
     let mut started_from = tree.clone();
     repository.identify(&mut started_from, write_files(base, &commit.before)?.path(), &committed)?;
 

@@ -1,4 +1,4 @@
-//! One side of a change, as a checkout of it would be.
+//! Builds the state for one side of a change, as a fresh checkout of that side would look.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
@@ -31,7 +31,7 @@ const NOT_UTF8: &str = "has a name that is not UTF-8";
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Opaque {
     pub path: RepoPathBuf,
-    /// Goes on from the path and "which".
+    /// The reason, as a clause that follows "PATH, which".
     pub why: &'static str,
 }
 
@@ -42,7 +42,8 @@ pub(crate) struct Checkout {
     opaque: BTreeMap<RepoPathBuf, &'static str>,
 }
 
-/// What a tree is a version of, which decides what becomes of uncommitted work in its submodules.
+/// Whether a tree comes from a commit or from the work tree. This decides whether uncommitted work in its submodules is
+/// kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum TreeOrigin {
     Commit,
@@ -50,7 +51,7 @@ pub(crate) enum TreeOrigin {
 }
 
 impl Checkout {
-    /// Of `tree`, which is one of the repository of `work`.
+    /// Computes the checkout of `tree`, which must belong to the repository of `work`.
     pub(crate) fn of(work: &WorkTree<'_>, tree: &GitTree, origin: TreeOrigin) -> Result<Self> {
         let mut checkout = Self::default();
         checkout.add(work, tree, origin)?;
@@ -72,7 +73,7 @@ impl Checkout {
         }
         let pinned = base.entries.iter().filter(|entry| entry.shared || !entry.stat.is_dir()).map(|entry| &*entry.path);
         let kept = pinned.chain(self.files.keys().map(Path::new)).filter(|path| !removed.contains(path));
-        // Commands have to start somewhere.
+        // Keep the current directory, since commands start there.
         let cwd = base.project.cwd.strip_prefix(&base.project.root).unwrap_or(Path::new(""));
         let occupied: HashSet<&Path> = kept.chain([cwd]).flat_map(Path::ancestors).collect();
         let outermost = removed
@@ -89,7 +90,7 @@ impl Checkout {
         self.opaque.entry(RepoPathBuf::from_std_lossy(path)).or_insert(why);
     }
 
-    /// Puts a regular file at `path` from the top of the base or, with `None`, takes it away.
+    /// Puts a regular file at `path`, relative to the root of the base, or removes it if `file` is `None`.
     pub(crate) fn put(&mut self, base: &Base, path: &Path, file: Option<(Vec<u8>, u32)>) {
         let Some(name) = RepoPath::from_std(path) else { return self.cannot_hold(path, NOT_UTF8) };
         if base.shared.iter().any(|shared| shared == path) && base.tree.join(path).is_file() {
@@ -99,7 +100,8 @@ impl Checkout {
         } else if file.is_some() {
             self.files.insert(name.to_owned(), file);
         } else {
-            // Where a folder has become a submodule, one repository loses the file that the other has gained.
+            // Do not override an earlier entry: when a folder becomes a submodule, one repository loses the file that
+            // the other gains.
             self.files.entry(name.to_owned()).or_insert(None);
         }
     }
@@ -146,7 +148,8 @@ impl Checkout {
         Ok(())
     }
 
-    /// Checks out `paths`. Those that are not `changed` are the same on both sides, so the copy's will do if need be.
+    /// Checks out `paths`. A path that is not in `changed` is the same on both sides, so the pinned copy's file is used
+    /// if its checkout fails.
     fn add_files(
         &mut self,
         work: &WorkTree<'_>,
@@ -154,7 +157,7 @@ impl Checkout {
         paths: BTreeSet<PathBuf>,
         changed: &BTreeSet<PathBuf>,
     ) {
-        // A filter that fails takes the rest of its batch with it.
+        // Use one batch per filter, since a filter that fails aborts the rest of its batch.
         let mut batches: BTreeMap<Option<&str>, BTreeSet<PathBuf>> = BTreeMap::new();
         for path in paths {
             let filter = work.conversions.get(&path).and_then(|conversion| conversion.filter.as_deref());
@@ -196,7 +199,7 @@ impl Checkout {
         let submodule = match work.submodules.get(path) {
             Some(submodule) => submodule,
             None if wanted == present => return Ok(()),
-            // The work tree lacks its own side of the change.
+            // The submodule is not checked out, so the work tree's side of the change is missing.
             None if present.is_some() => return Err(UNFETCHED),
             None => {
                 let git_dir = work.repository.module(tree, path).ok_or(UNFETCHED)?;
@@ -214,7 +217,7 @@ impl Checkout {
             }
         };
         added.or(Err(UNFETCHED))?;
-        // A branch that moves a submodule was checked out, but the submodule was left where it was.
+        // The user checked out a branch that moves the submodule, but did not update the submodule.
         if origin == TreeOrigin::Commit && recorded.is_some() && recorded != present && recorded != wanted {
             return Err(STALE);
         }

@@ -1,26 +1,27 @@
-//! What git does to a file between a blob and a checkout, by the file's attributes and the repository's settings.
+//! The conversions that git applies between a blob and a checked-out file, according to the file's attributes and the
+//! repository's settings.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::git::Git;
 
-/// Put before each filter's command. Git runs a filter in the folder that it takes for the work tree, and ours is a
-/// throw-away one: it lacks the filter's script and keys, and may hold a script from the patch that is being judged.
+/// A shell prefix that makes a filter run in the live tree. Git would run it in our throw-away work tree, which lacks
+/// the filter's script and keys, and may hold a script from the patch that is being judged.
 const IN_THE_LIVE_TREE: &str = "unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_OBJECT_DIRECTORY; \
                                 cd \"$SWITCHBACK_LIVE_TREE\" || exit; ";
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Conversion {
     pub(crate) line_ends: Option<LineEnds>,
-    /// Line ends are converted only if the file looks like text.
+    /// Whether line endings are converted only if the file looks like text.
     detects_text: bool,
     pub(crate) filter: Option<String>,
     ident: bool,
     encoding: Option<String>,
 }
 
-/// Those of a checkout. A blob has LF.
+/// The line endings of a checked-out file. A blob has LF.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LineEnds {
     Lf,
@@ -32,18 +33,18 @@ impl Conversion {
         self.filter.as_deref() == Some("lfs")
     }
 
-    /// Whether it can change more than line ends.
+    /// Whether the conversion can change more than line endings.
     pub(crate) fn rewrites(&self) -> bool {
         self.filter.is_some() || self.ident || self.encoding.is_some()
     }
 }
 
-/// Whether this is what LFS stores in place of a file.
+/// Whether `content` is an LFS pointer, which LFS stores in place of a file.
 pub(crate) fn is_lfs_pointer(content: &[u8]) -> bool {
     content.len() < 1024 && content.starts_with(b"version https://git-lfs.github.com/spec/")
 }
 
-/// The part of git's configuration that bears on conversion, by key.
+/// The git settings that affect conversion, by key.
 pub(crate) struct GitConfig(BTreeMap<String, String>);
 
 impl GitConfig {
@@ -51,7 +52,7 @@ impl GitConfig {
         Self(git.config(&[], r"^(filter\..*\.(clean|smudge|process)|core\.(autocrlf|eol))$").into_iter().collect())
     }
 
-    /// `None` if a file with these attributes is stored as it is.
+    /// Returns the conversion for a file with these attributes, or `None` if it is stored unchanged.
     pub(crate) fn conversion(&self, attributes: &BTreeMap<String, String>) -> Option<Conversion> {
         let attribute = |name: &str| attributes.get(name).map(String::as_str);
         let named = |name: &str| attribute(name).filter(|value| !matches!(*value, "set" | "unset")).map(String::from);
@@ -77,7 +78,7 @@ impl GitConfig {
         (line_ends.is_some() || conversion.rewrites()).then_some(conversion)
     }
 
-    /// Has `git` run each filter in `live`, whatever its own work tree is.
+    /// Configures `git` to run each filter in `live`, whatever its own work tree is.
     pub(crate) fn filtering_in(&self, live: &Path, mut git: Git) -> Git {
         for (key, command) in self.filter_commands() {
             git = git.set(format!("{key}={IN_THE_LIVE_TREE}{command}"));
@@ -85,7 +86,7 @@ impl GitConfig {
         git.env("SWITCHBACK_LIVE_TREE", live)
     }
 
-    /// Has `git` fail when a filter does. By default it goes on with the content unfiltered.
+    /// Configures `git` to fail when a filter fails. By default it continues with the unfiltered content.
     pub(crate) fn requiring_filters(&self, mut git: Git) -> Git {
         let filters: BTreeSet<_> =
             self.filter_commands().filter_map(|(key, _)| Some(key.rsplit_once('.')?.0)).collect();

@@ -1,4 +1,4 @@
-//! Keeps a copy of the work tree up to date, by difference.
+//! Keeps a copy of the work tree up to date, by copying only what has changed.
 
 use std::collections::HashMap;
 use std::fs::{self, File, Permissions};
@@ -15,14 +15,15 @@ use switchback_events::Digest;
 use crate::remove_tree;
 use crate::scan::{Scan, TreeEntry};
 
-/// Starts the file, and changes whenever its layout does.
+/// The manifest file's header. Change it whenever the file's format changes.
 const LAYOUT: &[u8] = b"switchback manifest 4\n";
 
-/// What the copy holds. It is absent while the copy is being changed, so a kill costs a new copy.
+/// A record of what the copy holds. The file is removed while the copy is being changed, so the copy is made from
+/// scratch after an interrupted update.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub(crate) scan: Scan,
-    /// Of all its paths and contents.
+    /// A hash of all the copy's paths and contents.
     pub(crate) id: Digest,
 }
 
@@ -32,7 +33,7 @@ impl Manifest {
         postcard::from_bytes(bytes.strip_prefix(LAYOUT)?).ok()
     }
 
-    /// Brings the copy in `place`, which `old` describes, in line with `scan`.
+    /// Updates the copy in `place`, which `old` describes, to match `scan`.
     pub(crate) fn update(
         root: &Path,
         place: &Path,
@@ -86,7 +87,7 @@ impl Manifest {
     }
 }
 
-/// Names a regular file by its content, and by whether it is executable.
+/// Hashes a regular file's content together with whether it is executable.
 pub(crate) fn file_digest(mode: u32, content: blake3::Hash) -> Digest {
     Digest::of([&(mode & 0o100).to_le_bytes()[..], content.as_bytes()])
 }

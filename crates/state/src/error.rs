@@ -49,7 +49,7 @@ pub enum StateError {
     Utf16Patch,
     #[error("the patch does not apply")]
     PatchDoesNotApply { has_colour_codes: bool, source: Reason },
-    /// It changes something that no state can hold.
+    /// The patch changes something that no state can hold.
     #[error("the patch cannot be used")]
     OpaquePatch(#[source] Reason),
     #[error("the patch conflicts with what has changed since the run began, so nothing was written")]
@@ -80,7 +80,7 @@ impl StateError {
         Self::Conflict(Reason::new(text::list_truncated(places)))
     }
 
-    /// What git said, if this is a failure of git. Otherwise the error's own words.
+    /// Returns git's own message if git failed, or else this error's message.
     pub(crate) fn into_reason(self) -> Reason {
         match self {
             Self::Git { source, .. } => source,

@@ -1,4 +1,4 @@
-//! The `git` command. It runs no hook, and filters only where a file is converted.
+//! Runs the `git` command. Hooks never run, and filters run only where a file has to be converted.
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
@@ -25,7 +25,7 @@ impl Git {
         Self { dir: dir.to_owned(), settings: settings.map(String::from).to_vec(), env: Vec::new() }
     }
 
-    /// For commands that may hash files, which would otherwise run clean filters.
+    /// Disables git's filters. Use it for commands that may hash files, which would otherwise run clean filters.
     pub(crate) fn without_filters(mut self) -> Self {
         let keys = self.run(["config", "--name-only", "--get-regexp", r"^filter\."]).unwrap_or_default();
         for key in String::from_utf8_lossy(&keys).lines() {
@@ -36,7 +36,7 @@ impl Git {
         self
     }
 
-    /// Takes `dir` for the work tree of the repository that `GIT_DIR` names.
+    /// Uses `dir` as the work tree of the repository that `GIT_DIR` names.
     pub(crate) fn working_in(mut self, dir: &Path) -> Self {
         self.dir = dir.to_owned();
         self.env("GIT_WORK_TREE", dir)
@@ -62,19 +62,20 @@ impl Git {
         self.feed(args, &[])
     }
 
-    /// For commands that print one line.
+    /// Runs a command that prints one line, and returns that line.
     pub(crate) fn line(&self, args: &[&str]) -> Result<OsString> {
         let output = self.run(args)?;
         Ok(OsStr::from_bytes(output.strip_suffix(b"\n").unwrap_or(&output)).to_owned())
     }
 
-    /// For commands that print paths under `-z`.
+    /// Runs a command that prints NUL-separated paths (`-z`), and returns them.
     pub(crate) fn paths(&self, args: &[&str]) -> Result<Vec<PathBuf>> {
         let output = self.run(args)?;
         Ok(output.split(|&b| b == 0).filter(|p| !p.is_empty()).map(|p| OsStr::from_bytes(p).into()).collect())
     }
 
-    /// The keys that match `pattern` with their values, from git's configuration or from the `source` given.
+    /// Returns the keys that match `pattern`, with their values, from git's configuration or from `source` if it is
+    /// given.
     pub(crate) fn config(&self, source: &[&str], pattern: &str) -> Vec<(String, String)> {
         // Git fails if no key matches.
         let listing = self.run([&["config", "-z"], source, &["--get-regexp", pattern]].concat()).unwrap_or_default();
@@ -85,7 +86,7 @@ impl Git {
         String::from_utf8_lossy(&listing).split_terminator('\0').map(entry).collect()
     }
 
-    /// The hash of the commit that is checked out. `None` before the first.
+    /// The hash of the commit that is checked out. `None` if the repository has no commit yet.
     pub(crate) fn head(&self) -> Option<String> {
         self.line(&["rev-parse", "--verify", "--quiet", "HEAD^{commit}"]).ok()?.into_string().ok()
     }
@@ -127,7 +128,7 @@ impl Git {
         }
         command.args(self.settings.iter().flat_map(|setting| ["-c", setting])).args(args);
         command.current_dir(&self.dir).env("GIT_OPTIONAL_LOCKS", "0").envs(self.env.iter().cloned());
-        // In a group of its own, so that Ctrl-C does not cut short the saving of a result.
+        // Give git its own process group, so that Ctrl-C does not interrupt the saving of a result.
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let began = std::time::Instant::now();
         let mut child = command.spawn().context("cannot start git")?;

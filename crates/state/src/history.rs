@@ -1,4 +1,4 @@
-//! What the commits before the base say. Outside git, or if git fails, they say nothing.
+//! Reads the commit history of the base. Outside git, or if git fails, the history is empty.
 
 use std::fs;
 
@@ -33,7 +33,8 @@ impl Base {
         kept.unwrap_or_else(|| {
             let options =
                 ["-z", "--no-merges", "--no-renames", "--no-show-signature", "--name-only", "--format=%x01%s"];
-            // A first commit, which a shallow clone has too, would list every file.
+            // Skip the files of a root commit, which would be every file. A shallow clone's oldest commit counts as a
+            // root too.
             let log = git.run(["-c", "log.showRoot=false", "log", MOST_COMMITS].into_iter().chain(options));
             let commit = |text: &str| {
                 let mut parts = text.split('\0').map(|part| part.trim_start_matches('\n').to_owned());

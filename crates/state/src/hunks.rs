@@ -1,4 +1,4 @@
-//! The difference between two states as separate edits of whole lines, which can be taken one by one.
+//! Splits the difference between two states into whole-line edits that can be applied one by one.
 
 use similar::{Algorithm, DiffTag};
 use switchback_events::{Edit, RepoPath};
@@ -6,7 +6,7 @@ use switchback_events::{Edit, RepoPath};
 use crate::State;
 
 impl State {
-    /// The edits that make `other` from this state, in the order of paths and lines.
+    /// Returns the edits that turn this state into `other`, ordered by path and line.
     pub fn hunks_to(&self, other: &Self) -> Vec<Edit> {
         let text = |path: &RepoPath| other.read(path).unwrap_or_default();
         let of = |path: &RepoPath| match self.read(path) {
@@ -23,7 +23,8 @@ impl State {
     }
 }
 
-/// The edits that make `new` from `old`. Where as many lines come as go, each line is an edit of its own.
+/// Returns the edits that turn `old` into `new`. If a hunk adds as many lines as it removes, each line is a separate
+/// edit.
 pub fn hunks(path: &RepoPath, old: &[u8], new: &[u8]) -> Vec<Edit> {
     let [old, new] = [old, new].map(|text| text.split_inclusive(|byte| *byte == b'\n').collect::<Vec<_>>());
     let ends = old.iter().scan(0, |end, line| {

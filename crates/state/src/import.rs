@@ -1,4 +1,4 @@
-//! States from patches that other programs wrote.
+//! Builds states from patches that other programs wrote.
 
 mod text;
 
@@ -24,7 +24,7 @@ use crate::{Base, Opaque, State, StateError};
 
 const IGNORED: &str = "is ignored, so no checkout would have it";
 
-/// The work tree without and with a patch, each as a checkout of it would be.
+/// The work tree before and after a patch, each as a fresh checkout would look.
 pub struct Patched {
     pub before: State,
     pub after: State,
@@ -32,7 +32,7 @@ pub struct Patched {
 }
 
 impl Patched {
-    /// `patch` is from `git diff`, `git format-patch` or `diff -u`.
+    /// Applies `patch`, which may come from `git diff`, `git format-patch` or `diff -u`.
     pub fn read(base: &Arc<Base>, patch: &[u8]) -> Result<Self> {
         let patch = PatchText::read(patch, base)?;
         let scratch = base.scratch()?;
@@ -67,7 +67,7 @@ impl Patched {
 }
 
 impl State {
-    /// The base with a patch, which a state has to be able to hold whole.
+    /// Applies a patch to the base. Fails if the patch changes something that a state cannot hold.
     pub fn patched(base: &Arc<Base>, patch: &[u8]) -> Result<Self> {
         let Patched { after, opaque, .. } = Patched::read(base, patch)?;
         match opaque.first() {
@@ -95,8 +95,8 @@ fn named_paths(git: &Git, patch: &PatchText) -> Result<BTreeSet<PathBuf>> {
     names.map(path).collect()
 }
 
-/// Git writes its patches between blobs, which have no conversion applied, and can name links and submodules.
-/// `None` if the patch is not one of those.
+/// Applies a patch that git wrote. Such a patch is between blobs, which have no conversion applied, and it can name
+/// links and submodules. Returns `None` if the patch does not apply to the blobs.
 fn apply_to_blobs(work: &WorkTree<'_>, patch: &PatchText, paths: &BTreeSet<PathBuf>) -> Option<GitTree> {
     let is_elsewhere = |path: &PathBuf| {
         let is_untold = work.tree.get(path).is_none_or(|item| item.id.is_none());
@@ -112,7 +112,7 @@ fn apply_to_blobs(work: &WorkTree<'_>, patch: &PatchText, paths: &BTreeSet<PathB
     Some(tree)
 }
 
-/// Other programs write their patches between files as they are on disk.
+/// Applies a patch to the files as they are on disk, which is how programs other than git write patches.
 fn apply_to_work_tree(work: &WorkTree<'_>, patch: &PatchText, paths: &BTreeSet<PathBuf>) -> Result<Checkout> {
     let base = work.base;
     let index = work.repository.index(&work.tree, paths)?;
@@ -140,11 +140,12 @@ fn apply_to_work_tree(work: &WorkTree<'_>, patch: &PatchText, paths: &BTreeSet<P
     Ok(checkout)
 }
 
-/// Has git apply the patch in `folder`, to copies of just the files that it names.
+/// Copies the files that the patch names into `folder`, and runs `git apply` there.
 fn apply_to_copies(base: &Base, git: &Git, folder: &Path, patch: &PatchText, paths: &BTreeSet<PathBuf>) -> Result<()> {
     copy_from_base(base, folder, paths.iter())?;
     let applied = patch.apply(git, &[]).or_else(|error| {
-        // The line ends that an editor gave the patch may also have been those of the files.
+        // The CRLF line endings that were stripped from the patch may also be those of the files, so retry without
+        // comparing whitespace.
         if patch.had_crlf { patch.apply(git, &["--ignore-whitespace"]).or(Err(error)) } else { Err(error) }
     });
     applied.map(drop).map_err(|error| patch.refusal(error.into_reason()))
@@ -166,7 +167,7 @@ fn copy_from_base<'a>(base: &Base, folder: &Path, paths: impl Iterator<Item = &'
     Ok(paths.map(PathBuf::as_path).try_for_each(copy).context("cannot write a temporary file")?)
 }
 
-/// Gives `checkout` what the patch has left at `path` in `folder`.
+/// Adds the patched version of `path` in `folder` to `checkout`.
 fn take(checkout: &mut Checkout, base: &Base, folder: &Path, path: &Path) -> Result<()> {
     let before = found(&base.tree, path);
     let after = found(folder, path);
@@ -186,7 +187,7 @@ fn take(checkout: &mut Checkout, base: &Base, folder: &Path, path: &Path) -> Res
     Ok(())
 }
 
-/// What `folder` has at `path`, following no symbolic link on the way.
+/// Returns the metadata of `path` in `folder`, without following any symbolic link on the way.
 fn found(folder: &Path, path: &Path) -> Option<fs::Metadata> {
     folder.join(path).symlink_metadata().ok().filter(|_| !is_behind_link(folder, path))
 }

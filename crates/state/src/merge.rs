@@ -1,4 +1,4 @@
-//! Two changes of one file, together.
+//! Three-way merge of one file.
 
 use std::fs;
 
@@ -8,7 +8,8 @@ use switchback_events::RepoPath;
 use crate::error::Result;
 use crate::git::Git;
 
-/// `ours` with what makes `theirs` from `origin`, as git merges. If the two clash, the first such line of `ours`.
+/// Merges the change from `origin` to `theirs` into `ours`, as git does. On a conflict, the inner error is the number
+/// of the first conflicting line in `ours`.
 pub fn merge(origin: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Result<Vec<u8>, usize>> {
     if ours == origin || ours == theirs {
         return Ok(Ok(theirs.to_vec()));
@@ -25,7 +26,7 @@ pub fn merge(origin: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Result<Vec<u8>
     if one == other {
         return Ok(Ok(one));
     }
-    // That is a line of the merged text, where clean changes above it may have moved it.
+    // Find the conflict in the merged text, then map it back to `ours`, since clean changes above it may have moved it.
     let clash = one.iter().zip(&other).take_while(|(a, b)| a == b).count();
     let mut at = clash;
     for hunk in crate::hunks(RepoPath::ROOT, &one, ours).iter().filter(|hunk| hunk.range.end <= clash) {

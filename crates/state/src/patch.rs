@@ -1,4 +1,4 @@
-//! Patches that `git apply` takes.
+//! Writes patches that `git apply` accepts.
 
 use std::io::Write;
 
@@ -64,7 +64,7 @@ fn hunks(file: &FileChange) -> Vec<u8> {
     out
 }
 
-/// A path with C escapes, if it needs them.
+/// Joins `side` and `path`, and quotes the result with C escapes if it needs them.
 fn quote(side: &str, path: &RepoPath) -> String {
     let special = |c: char| c.is_ascii_control() || c == '"' || c == '\\';
     if !path.contains(special) {
@@ -75,7 +75,8 @@ fn quote(side: &str, path: &RepoPath) -> String {
     format!("\"{side}{escaped}\"")
 }
 
-/// The whole new file, deflated, in lines of base 85 that each start with their length.
+/// Encodes a change as a git binary patch: the whole file, deflated, in base 85 lines that each start with their
+/// length.
 fn binary(file: &FileChange) -> String {
     const DIGITS: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
     let blob = |content: &[u8]| {

@@ -13,7 +13,7 @@ pub struct Freed {
     pub bytes: u64,
 }
 
-/// The first numbered folder in `pins` that no other process holds.
+/// Locks the first numbered folder in `pins` that no other process holds. Returns the folder and its lock.
 pub(crate) fn lease(pins: &Path) -> io::Result<(PathBuf, File)> {
     let mut number = 0;
     loop {
@@ -36,7 +36,7 @@ fn hold(place: &Path) -> io::Result<Option<File>> {
     }
 }
 
-/// Removes idle copies, of any project in `cache`, until those used most recently take at most `keep` bytes.
+/// Removes idle copies of any project in `cache`, keeping the most recently used ones up to a total of `keep` bytes.
 pub fn evict(cache: &Path, keep: u64) -> io::Result<Freed> {
     let inside = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let last_used = |place: PathBuf| Some((place.join("lock").metadata().ok()?.modified().ok()?, place));
@@ -48,7 +48,7 @@ pub fn evict(cache: &Path, keep: u64) -> io::Result<Freed> {
     for (_, place) in places.into_iter().filter(|(_, place)| place.join("tree").exists()) {
         let bytes = disk_usage(&place);
         total += bytes;
-        // The lock stays: another process may have it open already.
+        // Do not remove the lock file: another process may already have it open.
         if let Some(_lock) = hold(&place)?.filter(|_| total > keep) {
             ["manifest", "tree", "workshop"].iter().try_for_each(|name| remove_tree(&place.join(name)))?;
             freed = Freed { copies: freed.copies + 1, bytes: freed.bytes + bytes };

@@ -10,11 +10,12 @@ use crate::{GitUse, StateError};
 /// Where the user's code is. All paths are absolute, with symbolic links resolved.
 #[derive(Debug, Clone)]
 pub struct Project {
-    /// The top of the git work tree, or the project's folder where there is none. States and patches start here.
+    /// The root of the git work tree, or the project's folder outside git. Paths in states and patches are relative to
+    /// it.
     pub root: PathBuf,
-    /// The nearest folder with a project file, at or above the place where the user stands.
+    /// The nearest folder with a project file, at or above the current directory.
     pub dir: PathBuf,
-    /// The place where the user stands.
+    /// The user's current directory.
     pub cwd: PathBuf,
     /// The folder that git shares between work trees. `None` outside git.
     pub git_dir: Option<PathBuf>,
@@ -26,8 +27,8 @@ impl Project {
         Self::locate(dir, &|_| None)
     }
 
-    /// The project that `start` is in. `choose` gets that folder and those above it that could be the project's, nearest
-    /// first, and gives the index of the one that is.
+    /// Finds the project that contains `start`. `choose` gets the candidate folders (`start` and its ancestors, nearest
+    /// first) and returns the index of the project's folder.
     pub fn locate(start: &Path, choose: &dyn Fn(&[&Path]) -> Option<usize>) -> Result<Self> {
         let unusable =
             |cause: &dyn std::fmt::Display| StateError::NoFolder { path: start.into(), source: Reason::new(cause) };
@@ -60,7 +61,7 @@ impl Project {
         })
     }
 
-    /// Who is at work here: git's user, or else the system's.
+    /// Returns the user's name from git's configuration, or else from the system.
     pub fn user(&self) -> String {
         let setting = |key| Some(Git::at(&self.cwd).line(&["config", key]).ok()?.to_string_lossy().into_owned());
         let known = [setting("user.name"), setting("user.email").map(|email| format!("<{email}>"))];
@@ -69,7 +70,7 @@ impl Project {
         named.unwrap_or_else(|| format!("user {}", rustix::process::getuid().as_raw()))
     }
 
-    /// `path` from the root, if it lies inside and is valid UTF-8.
+    /// Makes `path` relative to the root. `None` if it is outside the root or is not valid UTF-8.
     pub fn relative(&self, path: &Path) -> Option<RepoPathBuf> {
         RepoPath::from_std(path.strip_prefix(&self.root).ok()?).map(RepoPath::to_owned)
     }

@@ -1,5 +1,5 @@
-//! Converts between a repository's objects and the files of a checkout, by having git do it in throw-away folders.
-//! The user's index and work tree are never written, and nor are their objects unless a branch is being made.
+//! Converts between a repository's objects and checked-out files, by running git in throw-away folders. The user's
+//! index and work tree are never written, and objects are added only when a branch is being made.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
@@ -34,7 +34,8 @@ pub(crate) struct ScratchIndex {
 }
 
 impl Repository {
-    /// The repository whose work tree starts at `live`. New objects go to a folder that is removed with this value.
+    /// Opens the repository whose work tree is rooted at `live`. New objects go to a folder that is removed when this
+    /// value is dropped.
     pub(crate) fn open(base: &Base, live: &Path) -> Result<Self> {
         let git = Git::at(live);
         if !git.line(&["rev-parse", "--show-prefix"])?.is_empty() {
@@ -43,7 +44,7 @@ impl Repository {
         Self::at(base, git.line(&["rev-parse", "--absolute-git-dir"])?.into(), live)
     }
 
-    /// The same for a known git folder, such as that of a submodule which is not checked out.
+    /// Like `open`, but for a known git folder, such as that of a submodule which is not checked out.
     pub(crate) fn at(base: &Base, git_dir: PathBuf, live: &Path) -> Result<Self> {
         let scratch = base.scratch()?;
         let git = Git::at(live).env("GIT_DIR", &git_dir).env("GIT_WORK_TREE", live).env("GIT_NO_REPLACE_OBJECTS", "1");
@@ -63,7 +64,8 @@ impl Repository {
         Ok(Self { git_dir, live: live.to_owned(), git, settings, scratch })
     }
 
-    /// For making commits: new objects are kept, and a filter that fails is an error, not a file stored unfiltered.
+    /// Prepares the repository for making commits: new objects are kept, and a filter that fails is an error instead of
+    /// leaving the file unfiltered.
     pub(crate) fn for_commits(self) -> Self {
         let git = self.settings.requiring_filters(self.git.without_env("GIT_OBJECT_DIRECTORY"));
         Self { git, ..self }
@@ -77,7 +79,7 @@ impl Repository {
         Ok(tree::from_ls_tree(&self.git.run(["ls-tree", "-r", "-z", "--full-tree", commit])?))
     }
 
-    /// An index with those of `paths` that `tree` has, and with its attributes.
+    /// Creates an index that holds the entries of `tree` at `paths`, and its `.gitattributes` files.
     pub(crate) fn index(&self, tree: &GitTree, paths: &BTreeSet<PathBuf>) -> Result<ScratchIndex> {
         let folder = tempfile::tempdir_in(self.scratch.path()).context("cannot make a temporary folder")?;
         let work_tree = folder.path().join("tree");
@@ -90,12 +92,12 @@ impl Repository {
         Ok(ScratchIndex { git, work_tree, _folder: folder })
     }
 
-    /// Gives `tree` the files at `paths` under `folder`, as `git add` would store them.
+    /// Updates `tree` with the files at `paths` under `folder`, as `git add` would store them.
     pub(crate) fn add(&self, tree: &mut GitTree, folder: &Path, paths: &BTreeSet<PathBuf>) -> Result<()> {
         self.update(tree, folder, paths, &[])
     }
 
-    /// The same, but only their ids are worked out. No object is written.
+    /// Like `add`, but only computes the files' ids. No object is written.
     pub(crate) fn identify(&self, tree: &mut GitTree, folder: &Path, paths: &BTreeSet<PathBuf>) -> Result<()> {
         self.update(tree, folder, paths, &["--info-only"])
     }
@@ -147,7 +149,7 @@ impl Repository {
 }
 
 impl ScratchIndex {
-    /// Makes `tree` agree with this index at `paths`.
+    /// Updates the entries of `tree` at `paths` to match this index.
     pub(crate) fn copy_to(&self, tree: &mut GitTree, paths: &BTreeSet<PathBuf>) -> Result<()> {
         let listing = self.git.run(["ls-files", "-z", "--stage", "-v"])?;
         tree.retain(|path, _| !paths.contains(path));

@@ -11,7 +11,8 @@ use crate::git::Git;
 use crate::work_tree::WorkTree;
 use crate::{Base, GitUse, Opaque, State, StateError};
 
-/// A commit and the work tree, each as a checkout of it would be. Both also have the files that git ignores.
+/// The states of a commit and of the work tree, each as a fresh checkout would look. Both also have the files that git
+/// ignores.
 pub struct Revision {
     pub commit: String,
     pub state: State,
@@ -20,13 +21,13 @@ pub struct Revision {
 }
 
 impl Revision {
-    /// Where the work tree parted from `name`: by default from the repository's main branch, or else from `HEAD`.
+    /// Reads the merge base of `HEAD` and `name`. By default `name` is the repository's main branch, or else `HEAD`.
     pub fn read(base: &Arc<Base>, name: Option<&str>) -> Result<Self> {
         base.project.need_git(GitUse::ComparingWithBase)?;
         let git = git(base);
         let revision = Self::checked_out(base, &merge_base(&git, name)?)?;
         let is_same = revision.state.differences(&revision.work).is_empty() && revision.opaque.is_empty();
-        // In CI that would pass every pull request.
+        // A shallow clone may lack the real base. In CI, the empty diff would then pass every pull request.
         if name.is_none() && is_same && is_shallow(&git) {
             return Err(StateError::ShallowClone);
         }
@@ -50,14 +51,14 @@ impl Revision {
 pub struct Ancestry {
     /// Hashes and subjects, the latest first.
     pub commits: Vec<(String, String)>,
-    /// The clone lacks the commits before the last.
+    /// Whether the list ends early because the clone is shallow.
     pub is_cut: bool,
     /// The branch that is checked out.
     pub branch: Option<String>,
 }
 
 impl Ancestry {
-    /// Back to the commit `oldest` if there is one, and else up to `most` commits.
+    /// Lists the commits back to `oldest` if it is given, or else at most `most` commits.
     pub fn read(base: &Base, oldest: Option<&str>, most: usize) -> Result<Self> {
         let git = git(base);
         let log = |more: &[&str]| {

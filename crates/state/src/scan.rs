@@ -15,11 +15,11 @@ use crate::error::Result;
 use crate::git::Git;
 use crate::{Project, Stat, StateError};
 
-/// Caches keyed on the times of files, which pinning changes.
+/// Cache folders that are left out because they are keyed on modification times, which pinning changes.
 const STALE: &[&str] = &["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
-/// A file in a folder that says a tool made the folder, whether or not the project ignores it.
+/// Marker files which show that a tool made their folder, whether or not the project ignores it.
 const TOOL_MARKS: &[&str] = &["pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"];
-/// The usual names of such folders.
+/// The usual names of folders that tools make.
 const TOOL_FOLDERS: &[&str] = &[".venv", "venv", "target"];
 /// Tracked files that only keep a folder in git.
 const PLACEHOLDERS: &[&str] = &[".gitkeep", ".keep", ".gitignore"];
@@ -33,32 +33,32 @@ const MOST_ENTRIES: usize = 500_000;
 pub struct TreeEntry {
     #[serde(with = "any_path")]
     pub path: PathBuf,
-    /// In the live tree.
+    /// The entry's metadata in the live tree.
     pub stat: Stat,
-    /// Of the copy, once that is made.
+    /// The hash of the entry's copy, once that is made.
     pub content: Digest,
-    /// Not ignored, so a patch may touch it.
+    /// Whether the entry is not ignored, so that a patch may touch it.
     pub listed: bool,
-    /// In git's index, or a folder with something that is.
+    /// Whether the entry is in git's index, or is a folder that holds such an entry.
     pub tracked: bool,
-    /// Mounted from the live tree.
+    /// Whether the entry is mounted from the live tree instead of copied.
     pub shared: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Scan {
     pub(crate) began: SystemTime,
-    /// Parents first.
+    /// The entries, parents first.
     pub(crate) entries: Vec<TreeEntry>,
     #[serde(skip)]
     pub(crate) unreadable: Vec<PathBuf>,
-    /// How many entries there were before any turned out to be unreadable. `None` if a folder was.
+    /// The number of entries before the unreadable ones were removed. `None` if a folder was unreadable.
     found: Option<usize>,
-    /// The top folder, and the files outside the tree that say what is ignored.
+    /// The metadata of the root folder, and of the files outside the tree that decide what is ignored.
     rules: Vec<(OsString, Option<Stat>)>,
 }
 
-/// The files that were written in place: when that was seen, and the index and look of each.
+/// The files that were modified in place: the time of the check, and each file's index and new metadata.
 pub(crate) struct Changes(SystemTime, Vec<(usize, Stat)>);
 
 impl Changes {
@@ -75,8 +75,8 @@ impl Scan {
         Ok(Self { began, found: unreadable.is_empty().then_some(entries.len()), entries, unreadable, rules })
     }
 
-    /// What has changed since, if that is no more than the content of files. It reads no folder and asks git nothing:
-    /// a folder that looks the same holds the same names.
+    /// Returns the files modified since this scan, or `None` if more than file contents has changed. It neither lists
+    /// folders nor runs git: a folder with unchanged metadata holds the same names.
     pub(crate) fn recall(&self, root: &Path) -> Option<Changes> {
         let same = |old: &Stat, new: &Stat| old == new && old.had_settled(self.began);
         let holds = |(path, old): &(OsString, Option<Stat>)| match (old, Stat::at(path.as_ref())) {
@@ -121,13 +121,14 @@ fn rules(project: &Project) -> Vec<PathBuf> {
     rules.into_iter().map(|path| path.canonicalize().unwrap_or(path)).collect()
 }
 
-/// What git, or without it the `.gitignore` files, say of the paths. Each set also has the folders above its files.
+/// How git, or outside git the `.gitignore` files, classify the paths. Each set also holds the folders above its files.
 #[derive(Default)]
 struct Listing {
-    /// Not ignored.
+    /// The paths that are not ignored.
     listed: HashSet<OsString>,
     tracked: HashSet<OsString>,
-    /// Tracked, and more than a placeholder. No mark and no name can have these left out or shared.
+    /// The tracked paths, except for placeholders. These are never left out or shared because of a marker file or a
+    /// folder's name.
     sources: HashSet<OsString>,
 }
 
@@ -164,7 +165,7 @@ impl Listing {
         if !self.listed.contains(folder.as_os_str()) {
             return is_marked || !is_small(&live);
         }
-        // Anyone can add a mark, so a few new files beside one are still part of the change.
+        // Anyone can add a marker file, so a few new files beside one still count as part of the change.
         let is_usual = TOOL_FOLDERS.iter().any(|name| folder.ends_with(name))
             || live.join("bin/python").is_symlink()
             || is_packages && (folder == "node_modules" || live.with_file_name("package.json").exists());
@@ -264,7 +265,7 @@ fn listed_by_ignore_files(root: &Path) -> Vec<PathBuf> {
     entries.filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned())).collect()
 }
 
-/// Whether a file that does not exist yet would be ignored.
+/// Whether git would ignore a new file at `path`.
 pub(crate) fn would_ignore(project: &Project, pinned: &Path, path: &RepoPath) -> bool {
     if project.git_dir.is_some() {
         return Git::at(&project.root).run(["check-ignore", "--quiet", "--", path]).is_ok();
@@ -273,7 +274,7 @@ pub(crate) fn would_ignore(project: &Project, pinned: &Path, path: &RepoPath) ->
     rules.matched_path_or_any_parents(path, false).is_ignore()
 }
 
-/// Serde refuses a path that is not UTF-8.
+/// Serializes a path as bytes, since serde rejects a path that is not UTF-8.
 mod any_path {
     use std::ffi::OsStr;
     use std::os::unix::ffi::OsStrExt;

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-/// How a file or folder looks from outside. Whatever writes it, or changes what a folder holds, changes this.
+/// The metadata of a file or folder. It changes whenever the file is written, or the folder's entries change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stat {
     pub mode: u32,
@@ -24,7 +24,7 @@ impl From<&Metadata> for Stat {
 }
 
 impl Stat {
-    /// A symbolic link is not followed.
+    /// Reads the metadata at `path`, without following a symbolic link.
     pub fn at(path: &Path) -> Option<Self> {
         path.symlink_metadata().ok().as_ref().map(Self::from)
     }
@@ -57,7 +57,8 @@ impl Stat {
         self.kind() == 0o120_000
     }
 
-    /// Whether a change after `seen` is sure to show. Clocks of file systems tick, some as seldom as every 2 s.
+    /// Whether a change after the time `seen` is certain to show in the metadata. File timestamps are coarse: some file
+    /// systems have a resolution of 2 s.
     pub(crate) fn had_settled(&self, seen: SystemTime) -> bool {
         let (seconds, nanos) = self.changed;
         let tick = Duration::from_millis(if nanos == 0 { 2000 } else { 50 });

@@ -17,21 +17,22 @@ pub struct State(Arc<StateData>);
 struct StateData {
     base: Arc<Base>,
     id: StateId,
-    /// For each file that differs, the one edit that makes it from the base's, by path. Given the base that edit is
-    /// unique to the content, and usually a few bytes long.
+    /// For each changed file, the single edit that turns the base's version into it, sorted by path. For a given base,
+    /// that edit is unique to the content, and it is usually a few bytes long.
     changes: Vec<Edit>,
-    /// The changed files that have another mode than in the base, or with `None` are gone.
+    /// The modes of the changed files whose mode differs from the base. `None` marks a removed file.
     modes: BTreeMap<RepoPathBuf, Option<u32>>,
-    /// Folders of the base that hold no file here, and that a checkout would not have. None lies in another.
+    /// The base's folders that hold no file in this state, and that a checkout would not have. Only the outermost are
+    /// listed.
     absent_folders: BTreeSet<RepoPathBuf>,
-    /// The state that it was forked from. That is no part of its identity.
+    /// The state that this one was forked from. It is not part of the state's identity.
     parent: Option<State>,
 }
 
 /// Contents and modes by path. `None` is a file that is gone.
 pub type FileContents = BTreeMap<RepoPathBuf, Option<(Vec<u8>, u32)>>;
 
-/// Why a set of edits gives no state.
+/// The reason why a set of edits cannot be applied to a state.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Unwritable {
     pub path: RepoPathBuf,
@@ -50,7 +51,7 @@ impl State {
         Self::new(base, Vec::new(), BTreeMap::new(), None)
     }
 
-    /// A state of just these paths and texts, for code that reads states and runs nothing in them.
+    /// Builds a state from just these paths and texts, for code that reads states but runs nothing in them.
     pub fn in_memory<'a>(files: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let contents = files.into_iter().map(|(path, text)| (path.into(), Some((text.into(), 0o644))));
         Self::of(Arc::new(Base::empty())).with(contents.collect())
@@ -63,7 +64,7 @@ impl State {
         parent: Option<Self>,
     ) -> Self {
         let mut absent_folders = parent.as_ref().map(|parent| parent.0.absent_folders.clone()).unwrap_or_default();
-        // A file that is put back as the base has it is among the parent's changes only.
+        // Include the parent's changes: a file that is restored to the base's version appears only there.
         let touched = changes.iter().chain(parent.iter().flat_map(|parent| parent.changes())).map(|edit| &edit.path);
         for path in touched.filter(|path| modes.get(*path) != Some(&None)) {
             for folder in path.folders() {
@@ -98,7 +99,7 @@ impl State {
         self.0.absent_folders.iter().map(RepoPathBuf::as_path)
     }
 
-    /// Whether `path` is one of those, or lies in one.
+    /// Whether `path` is one of the absent folders, or is inside one.
     pub fn is_in_absent_folder(&self, path: &Path) -> bool {
         let folders = &self.0.absent_folders;
         !folders.is_empty() && path.ancestors().filter_map(RepoPath::from_std).any(|above| folders.contains(above))
@@ -112,12 +113,12 @@ impl State {
         &self.0.base
     }
 
-    /// Names all the files of this state, whichever base it is of.
+    /// Hashes all the files of this state. Unlike the id, the hash does not depend on the base.
     pub fn content(&self) -> Digest {
         self.content_of(|_| true)
     }
 
-    /// The same, without the files of the base that `counts` refuses.
+    /// Like `content`, but leaves out the base's files for which `counts` is false.
     pub fn content_of(&self, counts: impl Fn(&TreeEntry) -> bool) -> Digest {
         let kept = self.base().entries.iter().filter(|entry| !entry.stat.is_dir() && counts(entry));
         let mut files: BTreeMap<_, _> = kept.map(|entry| (entry.path.as_os_str(), entry.content)).collect();
@@ -141,7 +142,7 @@ impl State {
         &self.0.changes
     }
 
-    /// The bytes that those changes take out and put in.
+    /// The number of bytes that this state's changes remove and add.
     pub fn patch_size(&self) -> usize {
         self.changes().iter().map(|change| change.text.len() + change.range.len()).sum()
     }
@@ -186,7 +187,7 @@ impl State {
         paths.filter(|path| self.change(path) != other.change(path) || self.mode(path) != other.mode(path)).collect()
     }
 
-    /// Forks this state with all of `edits`, or with none.
+    /// Forks this state with `edits` applied. Fails if any of them cannot be applied.
     pub fn edit(&self, edits: &[Edit]) -> Result<Self, Unwritable> {
         if edits.iter().any(Edit::is_removal) {
             return self.edit_and_remove(edits);
@@ -230,9 +231,9 @@ impl State {
         Ok(self.with(files))
     }
 
-    /// Forks this state so that each of `files` has the given content and mode or, with `None`, is gone. The paths
-    /// must be known to be fit for files, as those of another state are. An ignored file can be replaced or taken
-    /// away too.
+    /// Forks this state so that each of `files` has the given content and mode, or is removed if that is `None`. The
+    /// paths are not checked, so they must be known to be valid, as those of another state are. An ignored file can be
+    /// replaced or removed too.
     pub fn with(&self, mut files: FileContents) -> Self {
         let base = self.base();
         let mut changes = Vec::new();
@@ -272,12 +273,12 @@ impl State {
         Ok(())
     }
 
-    /// The whole of each changed file, before and after.
+    /// Returns the full content of each changed file, in the base and in this state.
     pub fn file_changes(&self) -> Vec<FileChange> {
         Self::of(self.base().clone()).changes_to(self)
     }
 
-    /// The same for the files in which `other` differs from this state.
+    /// Returns the full content, before and after, of each file in which `other` differs from this state.
     pub fn changes_to(&self, other: &Self) -> Vec<FileChange> {
         let change = |path: &RepoPath| {
             let [before, after] = [self, other].map(|state| state.read(path).as_deref().unwrap_or_default().to_vec());
@@ -285,7 +286,8 @@ impl State {
                 path: path.to_owned(),
                 created: self.mode(path).is_none(),
                 removed: other.mode(path).is_none(),
-                // Only a file that is not UTF-8 can get a binary patch, and the question takes a run of git.
+                // Only a binary patch needs this, and only a file that is not UTF-8 gets one. Skip it otherwise, since
+                // it runs git.
                 is_sha256: [&before, &after].iter().any(|content| str::from_utf8(content).is_err())
                     && self.base().is_sha256(),
                 before,
@@ -295,7 +297,8 @@ impl State {
         self.differences(other).into_iter().map(change).collect()
     }
 
-    /// Forks this state with `files` as they are after their change, if it has each as it was before.
+    /// Forks this state with the changes in `files` applied. Returns `None` unless each file matches its `before`
+    /// content.
     pub fn changed(&self, files: &[FileChange]) -> Option<Self> {
         let edit = |change: &FileChange| {
             (self.read(&change.path).as_deref() == (!change.created).then_some(&change.before)).then(|| change.edit())

@@ -1,4 +1,4 @@
-//! A row of versions of a repository: its commits, or the checkpoints of a run.
+//! A sequence of versions of a repository: its commits, or the checkpoints of a run.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::git::Git;
 use crate::{GitUse, Project, State, StateError};
 
 pub struct Timeline {
-    /// The oldest first. That one lists every file.
+    /// The versions, oldest first. The first one lists every file.
     pub steps: Vec<TimelineStep>,
     contents: Contents,
 }
@@ -20,18 +20,19 @@ pub struct TimelineStep {
     pub name: String,
     pub subject: String,
     pub date: Option<String>,
-    /// Each path that differs from the version before, with the name of its content, or `None` if it is gone.
+    /// Each path that differs from the previous version, with a key for its content, or `None` if it was removed.
     pub changes: Vec<(RepoPathBuf, Option<String>)>,
 }
 
 enum Contents {
     Git(Git),
-    /// By name. A name that is not there is a path of the state.
+    /// Contents held in memory, by key. A key that is not in the map is a path in the state.
     Held(HashMap<String, Arc<[u8]>>, State),
 }
 
 impl Timeline {
-    /// The latest `most` commits of `range` along first parents, after the one that they start from, if there is one.
+    /// Builds a timeline of the latest `most` commits of `range`, along first parents. It starts with the parent of the
+    /// oldest, if there is one.
     pub fn of_commits(project: &Project, range: &str, most: usize) -> Result<Self> {
         project.need_git(GitUse::ListingCommits)?;
         let git = Git::at(&project.root).env("GIT_NO_REPLACE_OBJECTS", "1");
@@ -56,7 +57,8 @@ impl Timeline {
         Ok(Self { steps, contents: Contents::Git(git) })
     }
 
-    /// `state` with each patch in turn, from the files that they were made for.
+    /// Builds a timeline that applies each patch to `state` in turn. It starts from the files that the patches were
+    /// made for.
     pub fn of_patches<'a>(state: &State, patches: impl Iterator<Item = (&'a str, &'a [FileChange])>) -> Self {
         let mut first: HashMap<_, _> = state.files().map(|path| (path.to_owned(), Some(path.to_string()))).collect();
         let mut held = HashMap::new();
@@ -81,7 +83,7 @@ impl Timeline {
         Self { steps, contents: Contents::Held(held, state.clone()) }
     }
 
-    /// The contents that have these names.
+    /// Reads the contents with these keys.
     pub fn read<'a>(&self, names: impl Iterator<Item = &'a str>) -> Result<Vec<Arc<[u8]>>> {
         match &self.contents {
             Contents::Git(git) => Ok(git.blobs(&Vec::from_iter(names))?.into_iter().map(Arc::from).collect()),
@@ -92,7 +94,7 @@ impl Timeline {
     }
 }
 
-/// One entry of the log, with its first parent.
+/// Parses one entry of `git log` into a step and the hash of its first parent.
 fn version(entry: &str) -> Option<(TimelineStep, Option<String>)> {
     let mut parts = entry.trim_start_matches('\x01').split('\0').map(|part| part.trim_start_matches('\n'));
     let (about, subject) = parts.next()?.split_once('\x02')?;

@@ -5,13 +5,14 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// By path from the top of one repository.
+/// A tree's entries, keyed by path relative to the root of their repository.
 pub(crate) type GitTree = BTreeMap<PathBuf, GitEntry>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct GitEntry {
     pub(crate) kind: GitEntryKind,
-    /// Of a blob, or of a submodule's commit. `None` for what git has not been shown, such as an untracked file.
+    /// The id of the blob, or of the submodule's commit. `None` if git has not hashed the entry, as with an untracked
+    /// file.
     pub(crate) id: Option<String>,
 }
 
@@ -34,9 +35,10 @@ const MODES: [(GitEntryKind, &str); 4] = [
 pub(crate) struct Staged {
     pub(crate) path: PathBuf,
     pub(crate) item: GitEntry,
-    /// Git does not compare the file with this entry: it is in conflict, or marked as unchanged or as skipped.
+    /// Whether git skips comparing the file with this entry, because it is in conflict or is marked as unchanged or
+    /// skipped.
     pub(crate) is_unwatched: bool,
-    /// A sparse checkout may lack the file.
+    /// Whether the entry is marked as skipped, so that a sparse checkout may lack the file.
     pub(crate) is_skipped: bool,
 }
 
@@ -56,7 +58,7 @@ impl GitEntry {
 }
 
 impl GitEntryKind {
-    /// Of a regular file with these permission bits.
+    /// Returns the kind of a regular file with these permission bits.
     pub(crate) fn of_file(mode: u32) -> Self {
         if mode & 0o100 == 0 { Self::File } else { Self::Executable }
     }

@@ -11,10 +11,10 @@ use crate::repository::Repository;
 use crate::tree::{self, GitEntry, GitEntryKind, GitTree};
 use crate::{Base, Stat, TreeEntry};
 
-/// One repository of a base. Its paths start at its own top.
+/// One repository of a base: the top one or a submodule. Its paths are relative to its own root.
 pub(crate) struct WorkTree<'a> {
     pub(crate) base: &'a Base,
-    /// From the top of the base.
+    /// The repository's folder, relative to the root of the base.
     pub(crate) folder: PathBuf,
     pub(crate) repository: Repository,
     /// What `git add --all` would stage.
@@ -24,7 +24,7 @@ pub(crate) struct WorkTree<'a> {
     pub(crate) unconverted: BTreeSet<PathBuf>,
     /// Files of `tree` that a sparse checkout leaves out.
     pub(crate) sparse: BTreeSet<PathBuf>,
-    /// Those that are checked out.
+    /// The submodules that are checked out.
     pub(crate) submodules: BTreeMap<PathBuf, WorkTree<'a>>,
     /// The commit that the index has for each submodule. `tree` has the one that is checked out.
     pub(crate) recorded: GitTree,
@@ -43,7 +43,7 @@ impl<'a> WorkTree<'a> {
 
         let mut dirty = work.read_index(&pinned)?;
         let untracked = work.untracked(&pinned);
-        // These say how all the others are stored.
+        // Always hash `.gitattributes` files, since they decide how all the others are stored.
         dirty.extend(untracked.keys().filter(|path| tree::is_attributes(path)).cloned());
         let staged: GitTree =
             dirty.iter().filter_map(|path| Some((path.clone(), work.tree.get(path)?.clone()))).collect();
@@ -78,7 +78,7 @@ impl<'a> WorkTree<'a> {
         self.base.tree.join(&self.folder)
     }
 
-    /// Fills `tree` from the user's index, less what was deleted. Returns the paths that may differ from it.
+    /// Fills `tree` from the user's index, without the deleted files. Returns the paths that may differ from the index.
     fn read_index(&mut self, pinned: &Pinned<'_>) -> Result<BTreeSet<PathBuf>> {
         let git = Git::at(&self.repository.live).without_filters();
         let listing = git.run(["ls-files", "-z", "--stage", "-v"])?;
@@ -110,8 +110,8 @@ impl<'a> WorkTree<'a> {
         Ok(dirty)
     }
 
-    /// The filtered files that were written in the second of the index or later. Git tells whether those have changed
-    /// by their content, and was asked without its filters.
+    /// Returns the filtered files that were modified in the same second as the index, or later. Git checks such files
+    /// by their content, and it was run without its filters, so its answer for them is unreliable.
     fn filtered_since_index(&self, pinned: &Pinned<'_>) -> BTreeSet<PathBuf> {
         let indexed = Stat::at(&self.repository.git_dir.join("index")).map_or(0, |stat| stat.modified.0);
         let is_recent =
@@ -167,7 +167,7 @@ impl<'a> WorkTree<'a> {
         let copy = self.copy();
         self.repository.add(&mut self.tree, &copy, &copied)?;
         if self.repository.identify(&mut self.tree, &self.repository.live, &shared).is_err() {
-            // What cannot be read is not known to be unchanged.
+            // A file that cannot be read may have changed, so forget its id.
             for path in shared {
                 self.tree.entry(path).and_modify(|item| item.id = None);
             }
@@ -175,12 +175,12 @@ impl<'a> WorkTree<'a> {
         Ok(())
     }
 
-    /// A file that was committed before its attributes were set would be stored in another form today, so git calls
-    /// it modified as soon as it is touched. It keeps the blob that is `staged` if it has the very same bytes.
+    /// Keeps the `staged` blob of each file that still has exactly its bytes. A file that was committed before its
+    /// attributes were set would be stored differently today, so git reports it as modified as soon as it is touched.
     fn keep_untouched(&mut self, mut staged: GitTree) -> Result<()> {
         staged.retain(|path, old| {
             let is_restored = self.tree.get(path).is_some_and(|new| new.kind == old.kind && new.id != old.id);
-            // What a filter stores is another text, which an edit could happen to spell.
+            // A filter stores a different text, which an edited file could match by coincidence.
             let is_same_text = |conversion: &Conversion| conversion.filter.is_none() || conversion.is_lfs();
             is_restored && self.conversions.get(path).is_some_and(is_same_text)
         });
@@ -208,7 +208,7 @@ impl<'a> WorkTree<'a> {
                 _ if conversion.rewrites() => true,
                 (Some(LineEnds::Crlf), _) => holds(path, has_bare_line_feed),
                 (_, None) => holds(path, |content| content.contains(&b'\r')),
-                // This is every file under `* text=auto`, so they are not read.
+                // With `* text=auto` this is every file, so compare sizes instead of reading them.
                 (_, Some(id)) => {
                     by_size.push((path, id, entry.stat.size));
                     false

@@ -5,15 +5,15 @@ use rusqlite::Row;
 /// The columns that [`after_row`] reads.
 pub(crate) const COLUMNS: &str = "elapsed_ms, kind, body, hash";
 
-/// What a walk along a run's log has found.
+/// The result of verifying a run's hash chain.
 #[derive(Debug, Clone, Default)]
 pub struct ChainCheck {
     pub events: usize,
     /// The hash of the last event, in hexadecimal.
     pub head: String,
-    /// How many events got their hashes after they were written. This version writes none such.
+    /// How many events got their hashes after they were written. This version never writes such events.
     pub sealed_later: i64,
-    /// From 1, the first event that is not as it was written, or is missing.
+    /// The number, from 1, of the first event that was altered or is missing.
     pub broken_at: Option<usize>,
 }
 

@@ -5,7 +5,7 @@ use rusqlite::{Connection, Result, TransactionBehavior};
 /// The version of the tables, and of the JSON of an event. It is the database's `user_version`.
 pub const FORMAT: u32 = 4;
 
-/// `head` is the hash of a run's last event, without which a log that has lost its end would look whole.
+/// The schema. `head` is the hash of a run's last event, without which a truncated log would look complete.
 const TABLES: &str = "
     CREATE TABLE runs (
         number INTEGER PRIMARY KEY,
@@ -25,7 +25,7 @@ const TABLES: &str = "
     CREATE INDEX events_of_run ON events (run, kind);
     CREATE TRIGGER move_head AFTER INSERT ON events BEGIN UPDATE runs SET head = new.hash WHERE number = new.run; END;";
 
-/// Makes the tables in an empty database, all of them or none.
+/// Creates the tables in an empty database, in one transaction.
 pub(crate) fn create(connection: &mut Connection) -> Result<()> {
     connection.pragma_update(None, "journal_mode", "WAL")?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

@@ -27,11 +27,12 @@ use crate::error::Result;
 pub struct Store {
     path: PathBuf,
     connection: Mutex<Connection>,
-    /// Dropped after the connection.
+    /// The integrity mark, which must be dropped after the connection.
     _sound: IntegrityMark,
 }
 
-/// Notes how the file at this path was left, so that it is checked again only if something else has written it.
+/// Records the database file's size and time when dropped, so that its integrity is checked again only if something
+/// else has written it.
 struct IntegrityMark(PathBuf);
 
 #[derive(Debug, Clone)]
@@ -39,7 +40,7 @@ pub struct RunEntry {
     pub id: String,
     pub started: SystemTime,
     number: i64,
-    /// What its chain starts from.
+    /// The hash that the run's chain starts from.
     anchor: blake3::Hash,
 }
 
@@ -47,7 +48,7 @@ pub struct RunEntry {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Events {
     All,
-    /// Passes over the many that the steps of a search leave. The chain is then not checked.
+    /// Skips the many events that the steps of a search write. The hash chain is then not checked.
     WithoutSteps,
 }
 
@@ -56,7 +57,7 @@ pub struct Writer<'a> {
     store: &'a Store,
     pub entry: RunEntry,
     began: Instant,
-    /// How long the run had been going before that.
+    /// How long the run had already been going at `began`.
     earlier: Duration,
     head: Mutex<blake3::Hash>,
     _alive: File,
@@ -67,7 +68,8 @@ impl Store {
     pub fn open(dir: &Path) -> Result<Self> {
         let path = dir.join("runs.sqlite");
         let turn = fs::create_dir_all(dir.join("running")).and_then(|()| File::create(dir.join("lock")));
-        // Two processes that switch a new database to write-ahead logging at once would not wait for each other.
+        // Take a lock, since two processes that switch a new database to write-ahead logging at once would not wait for
+        // each other.
         let _turn = turn.and_then(|turn| turn.lock().map(|()| turn)).map_err(|cause| trouble(&path, cause))?;
         let is_known = fs::read_to_string(path.with_extension("sound")).is_ok_and(|noted| noted == looks(&path));
         let look = || -> rusqlite::Result<_> {
@@ -115,7 +117,7 @@ impl Store {
         Ok(writer)
     }
 
-    /// Goes on with the log of a run. The time since its last event is not counted.
+    /// Reopens a run's log for appending. The time since its last event is not counted.
     pub fn reopen(&self, entry: &RunEntry) -> Result<Writer<'_>> {
         let last =
             "SELECT head, (SELECT coalesce(max(elapsed_ms), 0) FROM events WHERE run = ?1) FROM runs WHERE number = ?1";
@@ -129,13 +131,13 @@ impl Store {
 
     fn claim(&self, id: &str) -> Result<File> {
         let file = File::create(self.sign_of_life(id)).map_err(|cause| trouble(&self.path, cause))?;
-        // One that only looks holds the lock for a moment.
+        // Retry, since a process that only checks whether the run is active holds the lock for a moment.
         let is_ours =
             (0..20).any(|_| file.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).is_ok());
         is_ours.then_some(file).ok_or_else(|| StoreError::StillRunning(id.into()))
     }
 
-    /// Newest first.
+    /// Lists the runs, newest first.
     pub fn runs(&self) -> Result<Vec<RunEntry>> {
         self.with(|db| {
             db.prepare("SELECT id, started_ms, number FROM runs WHERE head NOTNULL ORDER BY number DESC")?
@@ -156,7 +158,7 @@ impl Store {
         }
     }
 
-    /// Passes the events to `each` with their hashes, as far as the chain holds.
+    /// Passes a run's events to `each` with their hashes, stopping where the hash chain is broken.
     pub fn examine(&self, run: &RunEntry, each: &mut dyn FnMut(Duration, Event, &blake3::Hash)) -> Result<ChainCheck> {
         self.walk(run, true, each)
     }
@@ -168,7 +170,7 @@ impl Store {
         each: &mut dyn FnMut(Duration, Event, &blake3::Hash),
     ) -> Result<ChainCheck> {
         self.with(|db| {
-            // One view of the file, while the run may be adding to it.
+            // Read in one transaction for a consistent snapshot, since the run may still be appending.
             let db = db.unchecked_transaction()?;
             let (head, sealed_later): (Option<Vec<u8>>, i64) =
                 db.query_row("SELECT head, sealed_later FROM runs WHERE number = ?", [run.number], |row| {
@@ -241,7 +243,7 @@ impl Writer<'_> {
         self.earlier + self.began.elapsed()
     }
 
-    /// Returns the time since the run began, as stored.
+    /// Appends an event. Returns its stored timestamp, which is the time since the run began.
     pub fn append(&self, event: &Event) -> Result<Duration> {
         let body = serde_json::to_value(event).map_err(|cause| trouble(&self.store.path, cause))?;
         let kind = body["event"].as_str().unwrap_or_default();

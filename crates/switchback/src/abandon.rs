@@ -7,10 +7,10 @@ use switchback_workflows::{Cancel, Error, Result};
 
 use crate::on_interrupt;
 
-/// Syntax trees can be deep.
+/// The stack size of the worker thread. It is large because syntax trees can be deep.
 const STACK: usize = 32 << 20;
 
-/// Does `work` on a thread of its own, which is left behind if a signal comes first. The process then ends.
+/// Runs `work` on its own thread, which is abandoned if a signal arrives first. The process then ends.
 pub(crate) fn on_signal<T: Send + 'static>(work: impl FnOnce(&Cancel) -> Result<T> + Send + 'static) -> Result<T> {
     let cancel = on_interrupt()?;
     let (sender, receiver) = mpsc::channel();

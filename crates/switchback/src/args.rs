@@ -141,7 +141,7 @@ impl Args {
         })
     }
 
-    /// How to type switchback so that it works on the same project.
+    /// Returns the command prefix that runs switchback on the same project again.
     pub(crate) fn invocation(&self) -> String {
         let quoted = |word: &Path| shlex::try_quote(&word.to_string_lossy()).map(String::from).unwrap_or_default();
         let program = std::env::args_os().next().map_or("switchback".into(), |program| quoted(Path::new(&program)));
@@ -171,7 +171,8 @@ impl WorkerArgs {
     }
 }
 
-/// The command line. A sentence that starts with a dash, as the title of an issue may, is kept from being an option.
+/// Returns the command-line arguments. A sentence that starts with a dash, as an issue's title may, gets a leading
+/// space so that it is not parsed as an option.
 pub(crate) fn words() -> impl Iterator<Item = OsString> {
     std::env::args_os().scan(false, |is_command, word| {
         *is_command |= word == "--";
@@ -187,7 +188,8 @@ pub(crate) fn words() -> impl Iterator<Item = OsString> {
     })
 }
 
-/// As with git, a path is from the folder given to -C; but one that exists only from here is clearly meant.
+/// Resolves a path argument. As with git, it is relative to the folder given to `-C`; if it does not exist there, it is
+/// relative to the current directory. `-` is standard input.
 fn find(dir: &Path, path: &Path) -> PathBuf {
     let absent = if path == "-" { "/dev/stdin".as_ref() } else { path };
     Some(dir.join(path)).filter(|joined| joined.exists()).unwrap_or(absent.to_owned())

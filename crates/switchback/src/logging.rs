@@ -10,7 +10,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::terminal::{complain, escape_control};
 
-/// `verbosity` is how often `-v` was given. It goes before the variable.
+/// Starts logging. `verbosity` is the number of `-v` flags, which take precedence over `SWITCHBACK_LOG`.
 pub(crate) fn start(verbosity: u8) -> Result<()> {
     let targets = match (verbosity, std::env::var("SWITCHBACK_LOG").unwrap_or_default().trim()) {
         (0, "") => return Ok(()),
@@ -22,7 +22,7 @@ pub(crate) fn start(verbosity: u8) -> Result<()> {
         (1, _) => Targets::new().with_default(Level::INFO),
         _ => Targets::new().with_default(Level::DEBUG),
     };
-    // The HTTP client's own log could show a key.
+    // Show only switchback's own log, since the HTTP client's could reveal a key.
     let ours = filter_fn(|metadata| metadata.target().starts_with("switchback"));
     let lines = tracing_subscriber::fmt::layer()
         .with_timer(tracing_subscriber::fmt::time::uptime())
@@ -31,7 +31,8 @@ pub(crate) fn start(verbosity: u8) -> Result<()> {
     Ok(())
 }
 
-/// A command line can hold a secret, or what a terminal would obey. Each line of the log comes in one write.
+/// Writes log lines to standard error, with secrets masked and control characters escaped, since a logged command can
+/// hold either. Each line arrives in one write.
 struct MaskedStderr;
 
 impl io::Write for MaskedStderr {

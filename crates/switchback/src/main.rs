@@ -27,7 +27,7 @@ use switchback_workflows::{Cancel, Error, Result};
 use crate::args::Args;
 use crate::commands::Subcommands;
 
-/// What a command has to say, to scripts and to people.
+/// A command's output, as JSON for scripts and as text for people, with its exit status.
 struct CommandOutput {
     json: serde_json::Value,
     text: Vec<u8>,
@@ -35,18 +35,18 @@ struct CommandOutput {
 }
 
 impl CommandOutput {
-    /// A success that is one text, for scripts too.
+    /// A successful output that is only text. The JSON has it under `text`.
     fn of_text(text: Vec<u8>) -> Self {
         Self::of(json!({ "text": String::from_utf8_lossy(&text) }), text)
     }
 
-    /// A success.
+    /// A successful output, with exit status 0.
     fn of(json: serde_json::Value, text: impl Into<Vec<u8>>) -> Self {
         Self { json, text: text.into(), status: 0 }
     }
 }
 
-/// What scripts act on, and the output of `exec`, in which nothing is masked.
+/// The JSON fields that are never masked: those that scripts act on, and the output of `exec`.
 const EXACT_FIELDS: &[&str] =
     &["patch", "path", "file", "files", "branch", "command", "url", "out", "stdout", "stderr"];
 
@@ -81,7 +81,7 @@ fn main() -> ExitCode {
     status_after_output(answer.status)
 }
 
-/// `status`, unless some output was lost.
+/// Returns `status` as the exit code, or reports an error if writing to standard output failed.
 fn status_after_output(status: u8) -> ExitCode {
     let Some(cause) = terminal::failure() else { return ExitCode::from(status) };
     let error = Error::new("cannot write to standard output").cause(cause).hint("if the disk is full, free some space");
@@ -89,7 +89,7 @@ fn status_after_output(status: u8) -> ExitCode {
     ExitCode::from(COULD_NOT_RUN)
 }
 
-/// The first signal asks the run to stop, and a second Ctrl-C does not wait for that.
+/// Returns a token that fires on SIGINT or SIGTERM. A second Ctrl-C exits at once.
 fn on_interrupt() -> Result<Cancel> {
     let flag = Arc::new(AtomicBool::new(false));
     let register = || -> std::io::Result<()> {

@@ -9,7 +9,7 @@ use switchback_workflows::{Phase, Run};
 use crate::report::{count, effort, finished};
 use crate::terminal::{complain, escape_control};
 
-/// Without a terminal, the search says how it is going this often.
+/// The seconds between progress lines of a search, when there is no terminal.
 const EVERY: f64 = 10.0;
 
 pub(crate) struct ProgressDisplay {

@@ -1,4 +1,4 @@
-//! Results, in words.
+//! Formats results as text for people.
 
 mod next;
 
@@ -22,7 +22,8 @@ const CYAN: Style = AnsiColor::Cyan.on_default();
 /// The most items of a list that are shown. `--json` has them all.
 pub(crate) const MOST: usize = 20;
 
-/// `program` is how to type switchback; `applied` says that the patch is already in the work tree.
+/// Formats a run's report. `program` is the command that runs switchback, and `applied` says whether the patch is
+/// already in the work tree.
 pub(crate) fn run(run: &Run, program: &str, applied: bool) -> String {
     let is_open = matches!(run.status, Status::NotFixed | Status::Partial | Status::Interrupted);
     let looked = run
@@ -119,7 +120,7 @@ fn decision(decision: &Decision) -> String {
     )
 }
 
-/// As JSON has it.
+/// Returns the string that `value` has in JSON, such as the name of an enum variant.
 pub(crate) fn word(value: impl serde::Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().to_owned()
 }

@@ -1,4 +1,4 @@
-//! What the commands that do a run share: progress, the questions at a gate, `--apply` and the exit status.
+//! The code shared by the commands that perform a run: progress, approval prompts, `--apply` and the exit status.
 
 use std::io::IsTerminal;
 
@@ -17,11 +17,11 @@ type Work<'a> = &'a dyn Fn(&Cancel, &(dyn Fn(&Run) + Sync)) -> Result<Run>;
 pub(crate) struct EndedRun {
     pub(crate) output: CommandOutput,
     pub(crate) run: Run,
-    /// Fires on a signal, for whatever the command does next.
+    /// A token that fires on a signal, for whatever the command does next.
     pub(crate) cancel: Cancel,
 }
 
-/// Does `work`, and in a terminal asks about whatever the run stops for.
+/// Runs `work` with a progress display. In a terminal, it prompts for each decision that the run stops for.
 pub(crate) fn drive_run(workspace: &Workspace, args: &Args, applies: bool, work: Work<'_>) -> Result<EndedRun> {
     let cancel = on_interrupt()?;
     let watched = |work: Work<'_>| {
@@ -54,7 +54,7 @@ pub(crate) fn drive_run(workspace: &Workspace, args: &Args, applies: bool, work:
     Ok(EndedRun { output, run, cancel })
 }
 
-/// `None` leaves the run waiting.
+/// Prompts for a decision on what the run is waiting for. `None` leaves the run waiting.
 fn ask(run: &Run, cancel: &Cancel) -> Option<Ruling> {
     let waiting = run.waiting.as_ref()?;
     let mut ruling = Ruling::default();
@@ -74,7 +74,8 @@ fn ask(run: &Run, cancel: &Cancel) -> Option<Ruling> {
     }
 }
 
-/// A patch that cannot be applied is a negative result: the run itself stands.
+/// Adds the outcome of applying a patch to a command's output. A failure is a negative result rather than an error,
+/// since the run itself is still valid.
 pub(crate) fn with_apply(mut answer: CommandOutput, outcome: Result<Applied>) -> CommandOutput {
     answer.json["applied"] = outcome.is_ok().into();
     match outcome {

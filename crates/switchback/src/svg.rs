@@ -9,7 +9,7 @@ path,polyline{fill:none;stroke:#578}.bad{stroke:#c22}circle{fill:#c22}.title{fon
 @media(prefers-color-scheme:dark){text{fill:#ddd}.back{fill:#16181c}.box{fill:#262c36}path,polyline{stroke:#9bd}}</style>";
 /// The width of a character.
 const PITCH: f64 = 7.3;
-/// So many of the worst steps of each measure are named.
+/// How many of each measure's worst steps are listed by name.
 const NAMED: usize = 5;
 
 /// A measure's key in JSON, its name for people, and its value.
@@ -37,7 +37,7 @@ fn text(x: f64, y: f64, attributes: &str, text: &str) -> String {
     format!("<text x=\"{x:.1}\" y=\"{y:.1}\" {attributes}>{}</text>\n", escaped(text))
 }
 
-/// One row for each layer. Imports that go up are red.
+/// Draws a project's parts and imports, with one row for each layer. Imports that go up are red.
 pub(crate) fn graph(blueprint: &Blueprint) -> String {
     let parts = &blueprint.parts;
     let shared = |start: &&str| parts.iter().all(|part| part.name.starts_with(*start));
@@ -60,7 +60,7 @@ pub(crate) fn graph(blueprint: &Blueprint) -> String {
     for import in &blueprint.imports {
         let (x1, y1) = centres[import.from];
         let (x2, y2) = centres[import.to];
-        // An import that skips layers swings out, so as not to run behind them.
+        // Curve an import that skips layers, so that it does not run behind them.
         let swing = ((y2 - y1).abs() - 70.0).max(0.0).sqrt() * if import.upward { 14.0 } else { -14.0 };
         body += &format!(
             "<path {} stroke-width=\"{:.1}\" opacity=\".6\" d=\"M{x1:.0} {y1} Q{:.0} {} {x2:.0} {y2}\"><title>{}</title></path>\n",
@@ -83,7 +83,7 @@ pub(crate) fn graph(blueprint: &Blueprint) -> String {
     document(width, 30.0 + 70.0 * rows.len() as f64, &body)
 }
 
-/// The steps at which a measure got worse, with by how much. The worst comes first.
+/// Returns the worst steps of a measure, as `(index, increase)` pairs with the largest increase first.
 pub(crate) fn worst(points: &[Point], (key, _, value): &Series) -> Vec<(usize, f64)> {
     let worse = (1..points.len()).filter(|at| points[*at].worse.contains(key));
     let mut rises: Vec<_> = worse.map(|at| (at, value(&points[at]) - value(&points[at - 1]))).collect();
@@ -96,7 +96,7 @@ pub(crate) fn figure(value: f64) -> String {
     if value.fract() == 0.0 { format!("{value}") } else { format!("{value:.3}") }
 }
 
-/// One panel for each measure, with its worst steps named below it.
+/// Draws the drift chart: one panel for each measure, with its worst steps listed below it.
 pub(crate) fn chart(points: &[Point]) -> String {
     let mut body = String::new();
     let mut top = 30.0;

@@ -1,4 +1,4 @@
-//! Writing to people: colours where they are wanted, and nothing that a terminal would obey.
+//! Terminal output: colours where they are wanted, and no control sequences from untrusted text.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
@@ -8,7 +8,7 @@ use anstyle::Style;
 pub(crate) use switchback_text::escape_control;
 use switchback_workflows::Cancel;
 
-/// Why output was first lost.
+/// The first error from writing to standard output.
 static FAILURE: OnceLock<String> = OnceLock::new();
 
 /// Standard output. A write that fails is remembered for [`failure`].
@@ -24,14 +24,14 @@ impl Write for Stdout {
     }
 }
 
-/// If nobody reads the output any more, nothing is lost.
+/// Records a write error. A closed pipe does not count: if nobody reads the output any more, nothing is lost.
 fn remember(error: &io::Error) {
     if !matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::Interrupted) {
         FAILURE.get_or_init(|| error.to_string());
     }
 }
 
-/// For the outcome of a write to standard output that did not go through [`Stdout`].
+/// Records the outcome of a write to standard output that did not go through [`Stdout`].
 pub(crate) fn note_failure(outcome: io::Result<()>) {
     if let Err(error) = outcome {
         remember(&error);
@@ -52,10 +52,10 @@ pub(crate) fn complain(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
 }
 
-/// The line that a person types. `None` if it is empty, or if they interrupt.
+/// Asks `question`, and returns the line that the person types. `None` if it is empty, or if they interrupt.
 pub(crate) fn prompt(question: &str, cancel: &Cancel) -> Option<String> {
     say(question.as_bytes());
-    // A signal does not end a read.
+    // Read on another thread, since a signal does not interrupt a read.
     let reader = std::thread::spawn(|| std::io::stdin().lines().next()?.ok());
     while !reader.is_finished() {
         (!cancel.is_cancelled()).then(|| cancel.sleep(std::time::Duration::from_millis(20)))?;
@@ -67,7 +67,7 @@ pub(crate) fn is_interactive() -> bool {
     std::io::stdout().is_terminal()
 }
 
-/// `text` made harmless, and in `style` if standard output takes colours.
+/// Escapes the control characters in `text`, and applies `style` if standard output supports colours.
 pub(crate) fn paint(style: Style, text: &str) -> String {
     let style = if AutoStream::choice(&std::io::stdout()) == ColorChoice::Never { Style::new() } else { style };
     format!("{style}{}{style:#}", escape_control(text))

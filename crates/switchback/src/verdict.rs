@@ -11,7 +11,7 @@ use crate::{CommandOutput, NEEDS_A_PERSON, NEGATIVE};
 
 const NOTHING: &str = "Nothing to verify: the work tree does not differ from its base.";
 
-/// Also writes the files that the user has asked for.
+/// Renders a verdict as the command's output, and writes the SARIF and Markdown files that the user asked for.
 pub(crate) fn answer(outcome: &Verification, options: &ChangeArgs, args: &Args) -> Result<CommandOutput> {
     let render = |format| match format {
         Format::Text => text(outcome),
@@ -169,7 +169,7 @@ fn markdown(outcome: &Verification) -> String {
     text
 }
 
-/// SARIF 2.1.0.
+/// Renders a verdict as SARIF 2.1.0.
 fn sarif(outcome: &Verification) -> Value {
     let rules: Vec<_> = gates()
         .gates
@@ -177,7 +177,7 @@ fn sarif(outcome: &Verification) -> Value {
         .map(|gate| json!({ "id": gate.name, "shortDescription": { "text": gate.owns }, "help": { "text": gate.remedy } }))
         .collect();
     let result = |finding: &Finding| {
-        // Code scanning refuses a result that has no place.
+        // GitHub's code scanning rejects a result that has no location.
         let path =
             Some(&finding.path).filter(|path| !path.is_empty()).or(outcome.files.first()).map_or(".", String::as_str);
         let encoded = |byte: u8| {
@@ -204,7 +204,7 @@ fn sarif(outcome: &Verification) -> Value {
         "version": "2.1.0",
         "runs": [{
             "tool": { "driver": { "name": "switchback", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
-            // GitHub would open an alert for a waived finding, even if it were marked as suppressed.
+            // Leave out waived findings: GitHub would open an alert for one even if it were marked as suppressed.
     "results": outcome.findings.iter().map(result).collect::<Vec<_>>(),
             "properties": { "verdict": outcome.verdict, "unchecked": outcome.unchecked, "waived": outcome.waived },
         }],

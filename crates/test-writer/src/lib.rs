@@ -16,28 +16,28 @@ use switchback_sandbox::Sandbox;
 use switchback_text as text;
 use switchback_workers::{Reply, TaskRequest, Worker};
 
-/// So many tests are asked of each worker.
+/// How many times each worker is asked for a test.
 const TRIES: u32 = 4;
 
 pub struct TestWriter<'a> {
-    /// Of the state that the test is added to.
+    /// The judge for the state that the test is added to.
     pub judge: &'a Judge<'a>,
     pub index: &'a CodeIndex,
     pub worker_calls: &'a WorkerCalls<'a>,
     pub workers: &'a [Box<dyn Worker>],
     pub agent_sandbox: Option<&'a Sandbox>,
-    /// The bug, or the checkpoint.
+    /// The description of the bug or of the checkpoint.
     pub text: &'a str,
     pub goal: &'a Goal,
     pub calls: usize,
     pub cancel: &'a Cancel,
 }
 
-/// The baseline with the new test; or why the last one was of no use, if any was written.
+/// The baseline with the new test. The error says why the last test was unusable, or is `None` if none was written.
 pub type WrittenTest = Result<Baseline, Option<String>>;
 
 impl TestWriter<'_> {
-    /// A new test file that shows the bug.
+    /// Has a worker write a new test file that shows the bug.
     pub fn reproduce(&self) -> Result<WrittenTest> {
         let Self { judge, index, worker_calls, text: issue, .. } = *self;
         let base = &judge.baseline.state;
@@ -75,7 +75,7 @@ impl TestWriter<'_> {
         Ok(design)
     }
 
-    /// A new test file at `path` for a checkpoint.
+    /// Has a worker write a new test file at `path` for a checkpoint.
     pub fn specify(&self, path: &RepoPath, assignment: &Assignment) -> Result<WrittenTest> {
         let known = assignment.surroundings(self.index, &self.judge.baseline.state, 4500);
         let source = format!(
@@ -91,12 +91,13 @@ impl TestWriter<'_> {
         )
     }
 
-    /// The baseline with `test` at `path`, if that is a red test of the checkpoint.
+    /// Runs `test` at `path`. Returns the baseline with it if it is a valid red test of the checkpoint, or else why
+    /// not.
     pub fn confirm(&self, path: &RepoPath, test: &str, assignment: &Assignment) -> Result<Result<Baseline, String>> {
         self.try_out(path, test, &|red| red.flaw_as_specification(self.judge.baseline, test, &assignment.files))
     }
 
-    /// Where a test of the file `source` goes.
+    /// The path for a new test of the file `source`.
     pub fn place(&self, source: &RepoPath, name: &str) -> RepoPathBuf {
         let project = &self.judge.baseline.state.base().project;
         place_for_test(&self.judge.baseline.report, &project.relative(&project.dir).unwrap_or_default(), source, name)
@@ -178,7 +179,8 @@ impl TestWriter<'_> {
         })
     }
 
-    /// With the start of one of the project's tests, for its imports and its style.
+    /// The instructions for a test writer. They include the start of one of the project's tests, to show its imports
+    /// and style.
     fn instructions(&self, path: &RepoPath, aim: &str) -> String {
         let baseline = self.judge.baseline;
         let extension = path.rsplit('.').next().unwrap_or_default();
@@ -204,7 +206,7 @@ impl TestWriter<'_> {
     }
 }
 
-/// Headings only: a worker who reads the bug tends to assert it.
+/// The signatures of the `found` nodes. Bodies are left out, since a worker that reads the bug tends to assert it.
 fn signatures(found: &[FoundNode]) -> String {
     let heading = |found: &FoundNode| {
         let heading = found

@@ -10,7 +10,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use switchback_secrets as secrets;
 
-/// What follows `#`, or takes its place, in a reference to an issue or a request on GitHub or GitLab.
+/// A regular expression for a reference to an issue, a pull request or a merge request on GitHub or GitLab. It captures
+/// the prefix, such as `#`, and the first digit.
 const REFERENCE: &str = r"([#!]|\bGH-|/(?:issues|pull|merge_requests|work_items)/)(\d)";
 
 /// At most about `limit` bytes of `text`: its start and its end, with a mark where the middle was. A secret is kept
@@ -24,7 +25,7 @@ pub fn cut(text: &str, limit: usize) -> String {
     format!("{} [… {} bytes cut …] {}", &text[..head], tail - head, &text[tail..])
 }
 
-/// `1 test`, `2 tests`.
+/// Formats a number with a noun in the singular or the plural: `1 test`, `2 tests`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
@@ -44,13 +45,13 @@ pub fn list_truncated<T: ToString>(names: impl IntoIterator<Item = T>) -> String
     }
 }
 
-/// A file as text with plain line ends.
+/// Decodes a file as lossy UTF-8, dropping any byte order mark and converting CRLF to LF.
 pub fn decode(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
-/// Test names, messages and code come from anywhere, so their control characters are spelled out, and the values that
-/// are known to be private are masked.
+/// Escapes the control characters in `text`, and masks the values that are known to be private. Test names, messages
+/// and code need this, since they may come from anywhere.
 pub fn escape_control(text: &str) -> String {
     let obeyed = |c: char| {
         c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -62,15 +63,15 @@ pub fn escape_control(text: &str) -> String {
         .collect()
 }
 
-/// `text` in which a forge sees no mention of a person and no reference to an issue. It looks the same, since all
-/// that is added is zero-width spaces.
+/// Inserts zero-width spaces so that GitHub and GitLab see no mention of a person and no reference to an issue in
+/// `text`. It still looks the same.
 pub fn without_references(text: &str) -> String {
     static REFERENCES: LazyLock<Regex> = LazyLock::new(|| Regex::new(REFERENCE).expect("a valid pattern"));
     let text = text.replace("@\u{200b}", "@").replace('@', "@\u{200b}");
     REFERENCES.replace_all(&text, "$1\u{200b}$2").into_owned()
 }
 
-/// One line of Markdown in which nothing is markup, a mention or a reference to an issue.
+/// Escapes `text` as one line of Markdown, in which nothing is markup, a mention or a reference to an issue.
 pub fn markdown(text: &str) -> String {
     let spelled = |c: char| match c {
         '\n' => " ".to_owned(),
@@ -81,8 +82,8 @@ pub fn markdown(text: &str) -> String {
     without_references(&escape_control(text)).chars().map(spelled).collect()
 }
 
-/// A block of Markdown that `text` cannot end, and that closes no issue. GitLab looks for `Closes #1` even in a block,
-/// and a squashed merge makes the block a part of a commit's message.
+/// Wraps `text` in a Markdown code block that it cannot break out of, and that closes no issue. GitLab looks for
+/// `Closes #1` even in a code block, and a squash merge makes the block part of a commit message.
 pub fn fenced(language: &str, text: &str) -> String {
     static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(&format!(r"(?i)\b(?:clos|fix|resolv|implement).*{REFERENCE}")).expect("a valid pattern")

@@ -1,4 +1,4 @@
-//! One edit as a program spells it.
+//! One edit, in the JSON form that a worker or a client sends.
 
 use serde::Deserialize;
 use switchback_events::{Edit, RepoPath};
@@ -22,7 +22,8 @@ pub struct Change {
 }
 
 impl Change {
-    /// For the file at `path`, if there is one. Of several nodes with one symbol, `preferred` is meant.
+    /// Converts this change into edits of the file at `path`, whose `content` is `None` if it does not exist. If
+    /// several nodes have the same symbol, `preferred` is chosen.
     #[doc(hidden)]
     pub fn edits(
         &self,

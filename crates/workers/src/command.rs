@@ -15,7 +15,7 @@ use crate::{CallOptions, Reply, Request, TaskRequest, Worker, WorkerAnswer};
 
 /// The user's own program, started once for each proposal.
 pub struct CommandWorker {
-    /// For `sh -c`.
+    /// The command line, for `sh -c`.
     pub line: String,
     pub dir: PathBuf,
     pub timeout: Duration,
@@ -35,7 +35,7 @@ impl Worker for CommandWorker {
         let create = r#""task":"create""#;
         let reply =
             self.run(&line, call.cancel).and_then(|text| match text.trim().is_empty() && request.task() == "create" {
-                // Only that task is required of a worker.
+                // A worker only has to support `rewrite`, so fall back to that.
                 true => self.run(&line.replacen(create, r#""task":"rewrite""#, 1), call.cancel),
                 false => Ok(text),
             });
@@ -47,7 +47,7 @@ impl Worker for CommandWorker {
     }
 }
 
-/// A command is its words, the files that they name, and the user's environment.
+/// Identifies a command for caching: a hash of its line, directory and environment, and the files that its words name.
 pub(crate) fn identity(line: &str, dir: &Path) -> (Digest, Vec<PathBuf>) {
     let env: BTreeMap<_, _> = std::env::vars_os().filter(|(name, _)| is_steady(name)).collect();
     let words: Vec<_> =

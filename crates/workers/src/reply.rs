@@ -21,13 +21,13 @@ struct Structured {
     inspect: Option<String>,
 }
 
-/// `text` is the node's new source, a JSON object, or nothing.
+/// Turns a worker's output into a reply. `text` is the node's new source, a JSON object, or empty.
 pub(crate) fn interpret(request: &Request<'_>, worker: &str, text: &str) -> Reply {
     let text = text.trim_start_matches('\u{feff}');
     if request.diagnose {
         return Reply::Hypotheses(hypotheses(request, text));
     }
-    // A region of a JSON file starts like the protocol's object.
+    // A region of a JSON file also starts with `{`, and must not be mistaken for the protocol's object.
     let is_data =
         || request.node.kind == NodeKind::Region && !text.contains("\"edits\"") && !text.contains("\"inspect\"");
     let edits = match text.trim_start().chars().next() {
@@ -81,7 +81,8 @@ fn edits_for(request: &Request<'_>, change: &Change) -> Result<Vec<Edit>, String
     }
 }
 
-/// The JSON object that the protocol describes, or one hypothesis for each paragraph or item of a list.
+/// Parses hypotheses from the JSON object that the protocol describes, or else takes one from each paragraph or list
+/// item.
 fn hypotheses(request: &Request<'_>, text: &str) -> Vec<Hypothesis> {
     static ITEM: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?m)^(?:\d+[.)]|[-*]) +|\n\s*\n").expect("a valid pattern"));
@@ -98,7 +99,8 @@ fn hypotheses(request: &Request<'_>, text: &str) -> Vec<Hypothesis> {
     let mut written = match json {
         Some(Written::Many { hypotheses } | Written::List(hypotheses)) => hypotheses,
         Some(Written::One(hypothesis)) if !hypothesis.cause.is_empty() => vec![Written::One(hypothesis)],
-        // A worker that takes every task for a rewrite has sent an attempt, which must reach no prompt.
+        // A worker that treats every task as a rewrite has sent code. That is an attempt, so it must not reach a
+        // prompt.
         _ if text.trim_start().starts_with('{') || defines(text, request.node.name()) => Vec::new(),
         _ => ITEM
             .split(text)
@@ -119,7 +121,7 @@ fn hypotheses(request: &Request<'_>, text: &str) -> Vec<Hypothesis> {
     plain.filter(|hypothesis| !hypothesis.cause.is_empty()).collect()
 }
 
-/// Whether a piece of text has the heading of a definition of `name`.
+/// Whether `code` seems to contain a definition of `name`.
 pub(crate) fn defines(code: &str, name: &str) -> bool {
     if !code.contains(name) {
         return false;

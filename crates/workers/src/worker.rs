@@ -16,17 +16,19 @@ use crate::error::Result;
 pub trait Worker: Send + Sync {
     fn name(&self) -> &str;
 
-    /// Whether it reads text and its calls count against the budget. One that is not gives all that it has at once.
+    /// Whether the worker reads text and its calls count against the budget. An unmetered worker gives all its
+    /// proposals in one call.
     fn is_metered(&self) -> bool {
         true
     }
 
-    /// Whether it finds its own way through the project, so that a request's node is only a hint.
+    /// Whether the worker explores the project by itself, so that a request's node is only a hint.
     fn is_agent(&self) -> bool {
         false
     }
 
-    /// Names all that its replies depend on besides the request, and lists the files that they may depend on.
+    /// Identifies the worker for caching: a hash of all that its replies depend on besides the request, and the files
+    /// that they may depend on.
     fn identity(&self) -> (Digest, Vec<PathBuf>) {
         (Digest::of([self.name()]), Vec::new())
     }
@@ -56,12 +58,13 @@ pub trait Worker: Send + Sync {
         .line()
     }
 
-    /// The same for a task.
+    /// Exactly what a metered worker is sent for a task.
     fn preview_task(&self, task_request: &TaskRequest<'_>) -> String {
         task_request.line()
     }
 
-    /// Does a task that is about no node. An empty text means that it does not offer that one.
+    /// Does a task other than editing a node, such as planning or writing tests. An empty text means that the worker
+    /// does not support the task.
     fn consult(&self, _errand: &TaskRequest<'_>, _call: &CallOptions<'_>) -> WorkerAnswer {
         Reply::Text(String::new()).into()
     }
@@ -74,18 +77,18 @@ pub struct CallOptions<'a> {
     pub sample: u32,
     pub seed: u64,
     pub cancel: &'a Cancel,
-    /// Tells the user of a wait or a doubt.
+    /// A callback that tells the user about a delay or a warning.
     pub say: &'a (dyn Fn(String) + Sync),
 }
 
 impl<'a> CallOptions<'a> {
-    /// The only call of its kind, with nobody to tell.
+    /// Options for a one-off call, whose messages are discarded.
     pub fn single(cancel: &'a Cancel) -> Self {
         Self { sample: 0, seed: 0, cancel, say: &drop }
     }
 }
 
-/// What a worker command reads, for every task.
+/// The request that a worker command reads, whatever the task.
 #[derive(Default, Serialize)]
 pub struct TaskRequest<'a> {
     pub task: &'a str,
@@ -106,7 +109,7 @@ pub trait ViewProvider {
 }
 
 impl TaskRequest<'_> {
-    /// As one line of JSON, with its secrets masked.
+    /// The request as one line of JSON, with its secrets masked.
     pub(crate) fn line(&self) -> String {
         let [source, intent, failure, context] = &[self.source, self.intent, self.failure, self.context].map(mask);
         format!("{}\n", serde_json::json!(TaskRequest { source, intent, failure, context, ..*self }))
@@ -116,21 +119,21 @@ impl TaskRequest<'_> {
 pub struct Request<'a> {
     pub source: &'a Source,
     pub node: &'a Node,
-    /// How suspect each line is, for those that red tests ran. Empty if that is not known.
+    /// How suspect each line is, for the lines that red tests ran. Empty if that is not known.
     pub lines: &'a BTreeMap<usize, f64>,
-    /// This state's failures that bear on the node, the likeliest first.
+    /// This state's failures that relate to the node, most relevant first.
     pub failures: &'a [&'a Failure],
-    /// The same as text. This and `context` are empty for a worker that is not metered.
+    /// The failures as text. This and `context` are empty for a worker that is not metered.
     pub failure: String,
     pub context: String,
     /// What the user said about the bug, or what the checkpoint is to do.
     pub text: &'a str,
-    /// What is wanted, and the hypothesis to act on.
+    /// What the worker is asked to do. `plan` is the hypothesis to act on, if any.
     pub intent: &'a str,
     pub plan: Option<&'a Hypothesis>,
-    /// It asks for hypotheses, not for edits.
+    /// Whether the request asks for hypotheses rather than edits.
     pub diagnose: bool,
-    /// The text describes something to build, not a bug.
+    /// Whether `text` describes something to build rather than a bug.
     pub is_building: bool,
     pub files: &'a dyn StateFiles,
 }
@@ -141,7 +144,8 @@ pub trait StateFiles {
     fn source(&self, path: &RepoPath) -> Option<Arc<Source>>;
     /// The files that define a name at their top level.
     fn defining(&self, name: &str) -> Vec<RepoPathBuf>;
-    /// Lets `work` loose in a private copy of the state. Returns what it changed that a fix may change.
+    /// Runs `work` in a private copy of the state. Returns its edits, without those to files that a fix must not
+    /// change.
     fn lend(&self, work: &mut dyn FnMut(&mut View<'_>) -> Result<()>) -> Result<Vec<Edit>>;
 }
 
@@ -151,30 +155,30 @@ pub trait StateFiles {
 pub struct Hypothesis {
     pub cause: String,
     pub change: String,
-    /// Where the change goes.
+    /// The symbols that need to be changed.
     pub symbols: Vec<String>,
 }
 
 pub struct WorkerAnswer {
     pub reply: Reply,
     pub tokens: u64,
-    /// In US dollars. `None` if the price is not known.
+    /// The call's cost in US dollars. `None` if the price is not known.
     pub cost: Option<f64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
-    /// May be empty.
+    /// The proposed edits, of which there may be none.
     Proposals(Vec<Proposal>),
     Hypotheses(Vec<Hypothesis>),
     Text(String),
-    /// It wants to see this symbol first.
+    /// The worker wants to see this symbol first.
     Ask(String),
     /// This call gave nothing usable; the next may.
     Fault(Problem),
     /// No call will succeed until the user acts.
     Fatal(Problem),
-    /// The call was not made, since it could have passed the limit on cost.
+    /// The call was not made, since it could have exceeded the cost limit.
     Unaffordable,
 }
 
@@ -182,9 +186,9 @@ pub enum Reply {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Proposal {
     pub edits: Vec<Edit>,
-    /// What it does, in a few words.
+    /// What the edits do, in a few words.
     pub label: String,
-    /// How large and how unlikely a change it is. One more is about a third as likely to be the fix.
+    /// How large and how unlikely the change is. Adding 1 makes it about a third as likely to be the fix.
     pub size: f64,
 }
 
@@ -195,12 +199,12 @@ impl From<Reply> for WorkerAnswer {
 }
 
 impl Reply {
-    /// The worker could not even be run.
+    /// The reply for a worker that could not even be run.
     pub(crate) fn broken(error: impl std::error::Error) -> Self {
         Self::Fatal(Problem::of(&error))
     }
 
-    /// For a task that has no second try.
+    /// The reply's text, or an error for any other reply. For tasks that are not retried.
     pub fn into_text(self) -> Result<String> {
         match self {
             Self::Text(text) => Ok(text),
@@ -219,13 +223,13 @@ impl Request<'_> {
         }
     }
 
-    /// The user's words, after a line that says what they are.
+    /// The user's description, after a line that introduces it. `None` if it is empty.
     pub(crate) fn description(&self) -> Option<String> {
         let lead = if self.is_building { "What is being built" } else { "The user describes the bug so" };
         (!self.text.is_empty()).then(|| format!("{lead}:\n{}", self.text))
     }
 
-    /// What is wanted, with the plan.
+    /// The intent, followed by the plan if there is one.
     pub(crate) fn planned_intent(&self) -> String {
         let Some(Hypothesis { cause, change, symbols }) = self.plan else { return self.intent.to_owned() };
         let parts = [("cause", cause), ("change", change), ("where", &symbols.join(", "))];
@@ -237,12 +241,12 @@ impl Request<'_> {
         format!("{}\nFollow this plan:{lines}", self.intent)
     }
 
-    /// The same, with the user's words.
+    /// The intent and the plan, followed by the user's description.
     pub(crate) fn whole_intent(&self) -> String {
         self.description().into_iter().fold(self.planned_intent(), |intent, text| format!("{intent}\n{text}"))
     }
 
-    /// The node as a metered worker sees it: at its own indentation, with plain line ends.
+    /// The node's source as a metered worker sees it: at its own indentation, with `\n` line endings.
     pub(crate) fn code(&self) -> String {
         let code = self.source.text(self.node).unwrap_or_default().replace("\r\n", "\n");
         if code.is_empty() || code.ends_with('\n') { code } else { code + "\n" }

@@ -1,4 +1,4 @@
-//! Writes a patch into the work tree, if the judge has accepted it on the tree as that now is.
+//! Writes a patch into the work tree, if the judge has accepted it for the tree's current content.
 
 use switchback_cancel::Cancel;
 use switchback_events::{Event, FileChange, Finding, Severity, StateId};
@@ -23,7 +23,7 @@ pub(crate) fn apply_run(workspace: &Workspace, run: &Run) -> Result<Applied> {
             "run `switchback fix` again, or merge the patch yourself: `switchback diff {id} | git apply --reject`"
         ))
     })?;
-    // The log of a run that is still going is not ours to write.
+    // Do not write to the log of a run that is still going: another process owns it.
     if !applied.written.is_empty() && !store.is_running(&run.record.entry) {
         let event = Event::Applied { by: workspace.paths.user(), merged: applied.merged.clone() };
         let _ = store.reopen(&run.record.entry).and_then(|writer| writer.append(&event));
@@ -31,11 +31,13 @@ pub(crate) fn apply_run(workspace: &Workspace, run: &Run) -> Result<Applied> {
     Ok(applied)
 }
 
-/// If the patch has to be judged again, that is done in the run's own folder and with its own test command.
+/// Writes a run's patch. If it has to be judged again, that happens in the run's own folder and with its own test
+/// command.
 fn write_patch(workspace: &Workspace, run: &Run) -> Result<Applied> {
     let options = run.record.options.as_ref();
     let typed = options.map(|options| &options.common.task.command);
-    // A build may bring the files by which its test command would be detected.
+    // For a `build`, use the recorded command, since the patch itself may add the files from which it would be
+    // detected.
     let command = typed.filter(|command| !command.is_empty() || run.plan.is_none()).unwrap_or(&run.command);
     let cwd = options.map(|options| &options.cwd).filter(|cwd| cwd.is_dir() && cwd.starts_with(workspace.root()));
     let there = workspace.reopen_in(cwd.unwrap_or(&workspace.paths.cwd))?;
@@ -49,15 +51,15 @@ fn write_patch(workspace: &Workspace, run: &Run) -> Result<Applied> {
     patch.apply(&there)
 }
 
-/// A patch, and what the judge has said of it.
+/// A patch, with the judge's results for it.
 pub(crate) struct Judged<'a> {
     pub(crate) changes: &'a [FileChange],
-    /// The tree that it was judged on, with the patch.
+    /// The id of the patched state that was judged.
     pub(crate) state: Option<StateId>,
-    /// Empty to take it from the settings, or detect it.
+    /// The test command. If empty, it comes from the settings or is detected.
     pub(crate) command: &'a [String],
     pub(crate) mended: &'a [String],
-    /// Whoever asks for the patch has been shown these.
+    /// The findings that the user has already been shown.
     pub(crate) findings: &'a [Finding],
 }
 
@@ -105,7 +107,8 @@ impl Judged<'_> {
             ..VerifyOptions::default()
         };
         let outcome = verify(workspace, &options, cancel, &|_| {}).map_err(|error| refusal(error.to_string()))?;
-        // A gate that only reads has had its say on each file that is as it was.
+        // A gate that runs no tests has already judged each file that did not change, so it can ask for a new review
+        // only in a merged file.
         let is_new = |finding: &&Finding| {
             let only_reads = Gate::of(finding).is_some_and(|gate| !gate.runs_tests());
             let is_seen = self.findings.iter().any(|seen| seen.id == finding.id);

@@ -1,4 +1,4 @@
-//! The decision process of `fix`, for someone else's policy.
+//! Exposes the decision process of `fix` as an environment for an external policy.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -45,7 +45,7 @@ pub struct Arena<'a> {
     places: Vec<PathBuf>,
 }
 
-/// A copy goes its own way, and costs no more than its list of states.
+/// One episode in an arena. A fork continues independently, and costs only a copy of the list of states.
 pub struct Episode<'a> {
     arena: &'a Arena<'a>,
     env: Environment<'a>,
@@ -117,8 +117,8 @@ pub struct QuickRun {
     pub settled: bool,
 }
 
-/// Measures the work tree's tests, and lends `play` the arena. Code that runs in it can read neither git's history,
-/// nor earlier runs, nor the hidden tests.
+/// Measures the baseline of the work tree's tests, and calls `play` with the arena. Code that runs in it cannot read
+/// git's history, earlier runs or the hidden tests.
 pub fn arena<T>(
     workspace: &Workspace,
     options: &ArenaOptions,
@@ -183,7 +183,7 @@ pub fn arena<T>(
 }
 
 impl<'a> Arena<'a> {
-    /// All that holds the task's files or its history.
+    /// The paths that hold the task's files or its history.
     pub fn places(&self) -> &[PathBuf] {
         &self.places
     }
@@ -199,7 +199,8 @@ impl Episode<'_> {
         Self { env: self.env.fork(), actions: self.actions.clone(), ..*self }
     }
 
-    /// With at most `most` actions; the largest proposals are left out. [`Episode::step`] takes their numbers.
+    /// Observes the current state, with at most `most` actions; the largest proposals are left out first.
+    /// [`Episode::step`] takes an action's index.
     pub fn observe(&mut self, most: usize) -> Result<Observation> {
         let state = self.current()?;
         let mut seen = self.env.observe(state.id())?;
@@ -251,7 +252,7 @@ impl Episode<'_> {
         Ok(Observation { state: short_name(&state), failing, diff, actions })
     }
 
-    /// An action that is not legal is an error, and changes nothing.
+    /// Takes the action with this index in the last observation. An illegal action is an error, and changes nothing.
     pub fn step(&mut self, number: usize, cancel: &Cancel) -> Result<Transition> {
         self.is_open()?;
         let action = self.actions.get(number).cloned().ok_or_else(|| {
@@ -299,7 +300,7 @@ impl Episode<'_> {
         if self.is_over { Err(Error::new("the episode is over").hint("reset it, or restore a fork")) } else { Ok(()) }
     }
 
-    /// A step as the client is told it. A verdict ends the episode.
+    /// Converts a step's outcome into the form that the client gets. A verdict ends the episode.
     fn transition(&mut self, outcome: &Outcome, reward: Reward) -> Result<Transition> {
         let said = match outcome {
             Outcome::Cancelled => return Err(Error::new("the step was cancelled")),
@@ -337,7 +338,7 @@ impl Episode<'_> {
     }
 }
 
-/// The state that a step has made, if it can be gone to.
+/// Returns the state that a step created, if the policy can go to it.
 fn made(outcome: &Outcome) -> Option<StateId> {
     match outcome {
         Outcome::Advanced(improvement) => Some(improvement.state),

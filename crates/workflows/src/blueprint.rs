@@ -1,4 +1,4 @@
-//! The parts of a project as they stand, and the layers that their imports suggest.
+//! Divides a project into parts, and proposes layers from the imports between them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,16 +12,16 @@ use switchback_perception::{ImportKind, Structure, StructureCache};
 use crate::Workspace;
 use crate::code::PinnedCode;
 
-/// A folder with more files of its own than this has them as one part.
+/// If a folder directly holds more files than this, they form one part.
 const MOST_LOOSE: usize = 30;
 
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Blueprint {
-    /// By layer, the highest first.
+    /// The parts, ordered by layer, the highest first.
     pub parts: Vec<Part>,
     pub imports: Vec<Imports>,
-    /// For `switchback.toml`.
+    /// The proposed settings, as text for `switchback.toml`.
     pub settings: String,
 }
 
@@ -30,22 +30,23 @@ pub struct Blueprint {
 pub struct Part {
     pub name: String,
     pub patterns: BTreeSet<String>,
-    /// 0 is the highest.
+    /// The part's layer. 0 is the highest.
     pub layer: usize,
 }
 
-/// Between two parts, by their indices.
+/// The imports from one part to another. Parts are identified by index.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Imports {
     pub from: usize,
     pub to: usize,
     pub count: usize,
-    /// They go against the proposed layers.
+    /// Whether these imports go against the proposed layers.
     pub upward: bool,
 }
 
-/// Parts that import each other are ordered so that the fewer imports go up.
+/// Proposes parts and layers for the project. Parts that import each other are ordered so that the rarer direction
+/// points upward.
 pub fn blueprint(workspace: &Workspace, cancel: &Cancel) -> Result<Blueprint> {
     let PinnedCode { config, state, test_layout } = PinnedCode::pin(workspace, cancel)?;
     let all_rules = config.rules();
@@ -105,7 +106,8 @@ pub fn blueprint(workspace: &Workspace, cancel: &Cancel) -> Result<Blueprint> {
     Ok(cancel.unless_cancelled(Blueprint { imports: counts.into_iter().map(link).collect(), parts, settings })?)
 }
 
-/// Each entry of a folder is a part, unless it holds more than half of the `total` source lines.
+/// Divides `folder` into parts. Each entry is a part, except that a subfolder with more than half of the `total` source
+/// lines is divided further.
 fn divide(
     structure: &Structure,
     folder: &str,
@@ -125,7 +127,7 @@ fn divide(
         let lines: usize = files.iter().map(|file| structure.measures(file.1).rows.len()).sum();
         let path = format!("{folder}{entry}");
         let escaped = globset::escape(folder);
-        // A module of Rust's is a file and a folder of one name.
+        // A Rust module can be a file and a folder with the same name, so both get the same part name.
         let (name, pattern) = match entry.rsplit_once('.').filter(|_| !entry.ends_with('/')) {
             None if lines * 2 > total => {
                 divide(structure, &path, &files, total, parts);
@@ -148,7 +150,8 @@ fn divide(
     }
 }
 
-/// How many parts lie below each, once the imports that would close a cycle are left out, the rarest first.
+/// Returns each part's height: the length of the longest chain of imports below it. Cycles are broken by dropping the
+/// rarest imports.
 fn heights(count: usize, counts: &BTreeMap<(usize, usize), usize>) -> Vec<usize> {
     let mut pairs: Vec<_> = counts.keys().copied().collect();
     pairs.sort_by_key(|&(from, to)| counts.get(&(to, from)).copied().unwrap_or(0) as i64 - counts[&(from, to)] as i64);

@@ -1,4 +1,4 @@
-//! The gates that run no test, with the measures of both sides.
+//! The `check` command: runs the gates that need no tests, and measures the code before and after the change.
 
 use std::time::Instant;
 
@@ -16,23 +16,23 @@ use crate::{Verification, VerifyOptions, Workspace};
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct CheckOptions {
-    /// As for [`crate::verify`].
+    /// The revision to compare with. It, `patch` and `waivers` work as for [`crate::verify`].
     pub base: Option<String>,
     pub patch: Option<Vec<u8>>,
     pub waivers: Vec<(String, String)>,
-    /// Compare with nothing: list all the debt of the work tree, by its own settings.
+    /// Instead of judging a change, list all the debt of the work tree, using its own settings.
     pub all: bool,
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
 #[non_exhaustive]
 pub struct Measures {
-    /// `None` if there is no base.
+    /// The metrics before the change. `None` if there is no base.
     pub before: Option<Measured>,
     pub after: Measured,
 }
 
-/// Judges a change by the gates that run no test. It always has a verdict.
+/// Judges a change with the gates that run no test. The result always has a verdict.
 pub fn check(workspace: &Workspace, options: &CheckOptions, cancel: &Cancel) -> Result<Verification> {
     let began = Instant::now();
     let records = JudgeCache::default();

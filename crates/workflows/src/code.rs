@@ -16,7 +16,7 @@ use switchback_text as text;
 
 use crate::Workspace;
 
-/// The work tree, pinned, with all that it takes to read it.
+/// The pinned work tree, with the settings and the test layout that are needed to read it.
 pub(crate) struct PinnedCode {
     pub(crate) config: Config,
     pub(crate) state: State,
@@ -28,7 +28,7 @@ pub(crate) struct PinnedCode {
 #[non_exhaustive]
 pub struct MapOptions {
     pub tokens: usize,
-    /// Files or folders, from where the workspace was opened.
+    /// The files or folders to focus on, relative to where the workspace was opened.
     pub files: Vec<String>,
     pub symbols: Vec<String>,
     pub text: String,
@@ -44,9 +44,9 @@ impl Default for MapOptions {
 #[non_exhaustive]
 pub struct Map {
     pub map: String,
-    /// At three bytes each, which is more than tokenisers give.
+    /// The map's size in tokens. It assumes three bytes per token, which overestimates the count.
     pub tokens: usize,
-    /// How many definitions it shows, of how many.
+    /// How many definitions the map shows, out of `definitions`.
     pub shown: usize,
     pub definitions: usize,
     pub skipped: Vec<Skipped>,
@@ -65,7 +65,7 @@ pub enum Question {
 #[non_exhaustive]
 pub struct Places {
     pub places: Vec<Mention>,
-    /// A language server's name, or `graph`.
+    /// Who answered: a language server's name, or `graph`.
     pub answered_by: String,
     pub notes: Vec<String>,
     pub skipped: Vec<Skipped>,
@@ -76,15 +76,15 @@ pub struct Places {
 pub struct Mention {
     pub path: String,
     pub line: usize,
-    /// In characters, from 1.
+    /// The column in characters, counting from 1.
     pub column: usize,
-    /// The node that it is in.
+    /// The symbol of the node that contains the mention.
     pub symbol: String,
-    /// The line, or for [`Question::Source`] the node.
+    /// The text of the line or, for [`Question::Source`], of the whole node.
     pub text: String,
     /// A definition's type, if a language server knows it.
     pub signature: Option<String>,
-    /// False for a member of a value whose type the graph cannot tell.
+    /// Whether the match is certain. It is not for a member of a value whose type the graph does not know.
     pub certain: bool,
 }
 
@@ -110,7 +110,8 @@ impl PinnedCode {
         Ok(Sandbox::new(self.state.base().clone(), self.config.sandbox(workspace.backend)).map(Arc::new)?)
     }
 
-    /// The definitions that a user's `name`, `Class.name`, `path:name`, `path:line` or `path:line:column` means.
+    /// Finds the definitions that `target` refers to. It is `name`, `Class.name`, `path:name`, `path:line` or
+    /// `path:line:column`.
     pub(crate) fn meant(&self, index: &CodeIndex, target: &str) -> Result<Navigation<Vec<FoundNode>>> {
         let state = &self.state;
         let graph = index.graph(&self.state);
@@ -144,7 +145,7 @@ impl PinnedCode {
         Ok(Navigation { value, by })
     }
 
-    /// A path as the user typed it, from the root.
+    /// Converts a path that the user typed into one relative to the repository root.
     fn path(&self, typed: &str) -> Option<RepoPathBuf> {
         let project = &self.state.base().project;
         [&project.cwd, &project.root]
@@ -291,7 +292,7 @@ pub fn rename(workspace: &Workspace, target: &str, name: &str, servers: bool, ca
 }
 
 impl Renaming {
-    /// Writes every file or, if one has changed since in the same place, none.
+    /// Writes the rename into the work tree. If a file has a conflicting change, no file is written.
     pub fn apply(&self, workspace: &Workspace) -> Result<()> {
         switchback_state::apply(&workspace.paths.root, &self.changes)
             .map(drop)

@@ -1,4 +1,4 @@
-//! A person's word on what a run is waiting for.
+//! Records a person's decision on what a run is waiting for.
 
 use switchback_build::Plan;
 use switchback_events::{Event, Subject};
@@ -13,15 +13,16 @@ use crate::{Run, Workspace};
 #[non_exhaustive]
 pub struct Ruling {
     pub approves: bool,
-    /// Needed to reject, and to answer a question.
+    /// The reason, which is required to reject and to answer a question.
     pub reason: String,
-    /// By default git's user.
+    /// Who decides. By default, git's user.
     pub by: Option<String>,
-    /// The start of the name of the state that the person has seen. The ruling is refused for any other.
+    /// A prefix of the id of the state that the person has seen. The ruling is refused if the run is waiting on another
+    /// state.
     pub state: Option<String>,
 }
 
-/// Records the ruling, and returns the run as it then is. A build goes on when it is [`crate::resume`]d.
+/// Records the ruling, and returns the updated run. A build continues when it is [`crate::resume`]d.
 pub fn decide(workspace: &Workspace, run: &Run, ruling: &Ruling) -> Result<Run> {
     let store = workspace.store()?;
     let reason = ruling.reason.trim();
@@ -32,7 +33,7 @@ pub fn decide(workspace: &Workspace, run: &Run, ruling: &Ruling) -> Result<Run> 
             .hint(format!("`switchback show {}` says where it is", run.run))
     })?;
     let is_seen = run.waiting.as_ref().is_some_and(|seen| seen.state == waiting.state);
-    // The person may have edited it, and approves what they now have.
+    // The person may have edited the plan, so the approval applies to its current content.
     if let Some(path) = now.plan.as_ref().filter(|_| waiting.about == Subject::Plan) {
         waiting.state = Plan::read(path.as_ref())?.digest();
     }

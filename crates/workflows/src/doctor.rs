@@ -36,13 +36,13 @@ pub struct Check {
 #[non_exhaustive]
 pub enum Health {
     Ok,
-    /// Switchback works, with less protection or less to go on.
+    /// Switchback works, but with less protection or less information.
     Warning,
-    /// Its verdicts on this project could not be trusted, or it could not reach any.
+    /// Switchback cannot reach a verdict on this project, or its verdicts could not be trusted.
     Failed,
 }
 
-/// Tries the whole set-up for real. `command` is the test command, if it is not the configured or detected one.
+/// Checks the whole set-up by running it. A non-empty `command` overrides the configured or detected test command.
 pub fn doctor(
     workspace: &Workspace,
     command: &[String],
@@ -145,7 +145,8 @@ struct Doctor<'a> {
 }
 
 impl Doctor<'_> {
-    /// Has a command write a file and change its mode and time, inside its view and outside.
+    /// Checks containment: a trial command tries to write a file and change its mode and time, both inside its view and
+    /// outside.
     fn containment(&mut self, base: &Arc<Base>, sandbox: &Sandbox) -> Result<()> {
         const SCRIPT: &str = r#"spoil() { echo x >>"$1"; chmod 700 "$1" && touch -t 200101010000 "$1"; }
             spoil .switchback-probe || exit; (spoil "$0"; touch "$0") || :"#;
@@ -171,7 +172,8 @@ impl Doctor<'_> {
         Ok(())
     }
 
-    /// Has a command call a server of its own, and listeners that were started outside its view.
+    /// Checks network isolation: a trial command tries to reach its own server, and listeners that were started outside
+    /// its view.
     fn network(&mut self, sandbox: &Sandbox) -> Result<()> {
         let open = sandbox.open_protocols(self.cancel)?;
         if open.is_empty() {
@@ -185,7 +187,8 @@ impl Doctor<'_> {
         Ok(())
     }
 
-    /// Ruins the source, which the tests must notice, and goes back, after which they must do as before.
+    /// Checks rollback: breaks the source, which the tests must notice, and then restores it, after which their results
+    /// must be the same as before.
     fn rollback(&mut self, suite: &Suite, plan: &TestPlan, before: &Report, config: &Config) -> Result<()> {
         let is_blind = is_blind(suite, plan, before, config, self.cancel)?;
         let after = suite.run(suite.base(), plan, self.cancel)?;
@@ -246,7 +249,7 @@ impl Doctor<'_> {
     }
 }
 
-/// Whether the tests end as `before` although all the source is ruined.
+/// Whether the tests give the same results as `before` even when every source file is broken.
 pub(crate) fn is_blind(
     suite: &Suite,
     plan: &TestPlan,

@@ -9,7 +9,7 @@ use switchback_state::Timeline;
 use crate::Workspace;
 use crate::code::PinnedCode;
 
-/// A share that rises by less than this has not got worse.
+/// The smallest rise in a share that counts as getting worse.
 const NOTICEABLE: f64 = 0.0005;
 const USUAL_COMMITS: usize = 500;
 
@@ -19,7 +19,7 @@ const USUAL_COMMITS: usize = 500;
 pub struct DriftOptions {
     /// A revision, `OLD..NEW`, or the id of a run of `build`. By default `HEAD`.
     pub range: Option<String>,
-    /// The most commits. By default 500, or all of `OLD..NEW`.
+    /// The maximum number of commits. By default 500, or all of `OLD..NEW`.
     pub last: Option<usize>,
 }
 
@@ -32,14 +32,14 @@ pub struct Point {
     pub date: Option<String>,
     #[serde(flatten)]
     pub measured: Measured,
-    /// Imports that break a rule of `[architecture]`, as the work tree has it.
+    /// The number of imports that break a rule of the work tree's current `[architecture]`.
     pub breaches: usize,
     pub modules_in_cycles: usize,
-    /// Which got worse here, of `erosion`, `cloned`, `breaches` and `modules_in_cycles`.
+    /// The metrics that got worse at this point, out of `erosion`, `cloned`, `breaches` and `modules_in_cycles`.
     pub worse: Vec<&'static str>,
 }
 
-/// The oldest first. That one is where the range starts from.
+/// Measures each version in the range, oldest first. The first point is the version that the range starts from.
 pub fn drift(workspace: &Workspace, options: &DriftOptions, cancel: &Cancel) -> Result<Vec<Point>> {
     let PinnedCode { config, state, test_layout } = PinnedCode::pin(workspace, cancel)?;
     let all_rules = config.rules();

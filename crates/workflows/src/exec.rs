@@ -23,12 +23,12 @@ pub struct ExecOptions {
     pub command: Vec<OsString>,
     /// A patch to lay over the work tree first.
     pub patch: Option<Vec<u8>>,
-    /// An hour if not given.
+    /// The wall time limit. The default is an hour.
     pub timeout: Option<Duration>,
     pub cpu_time: Option<Duration>,
-    /// In bytes.
+    /// The memory limit, in bytes.
     pub memory: Option<u64>,
-    /// Variables to pass although they look secret.
+    /// Environment variables to pass even though they look secret.
     pub pass_env: Vec<String>,
     /// Files and folders that the command sees as empty.
     pub hidden: Vec<std::path::PathBuf>,
@@ -37,10 +37,10 @@ pub struct ExecOptions {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Executed {
-    /// The command's own; 128 plus a signal; 124 after a time limit and 137 after another; 127 if it could not start;
-    /// and 1 in place of 0 if it wrote a test file.
+    /// The command's exit code, or 128 plus its signal. It is 124 after a time limit, 137 after another limit, 127 if
+    /// the command could not start, and 1 instead of 0 if it wrote a test file.
     pub exit_code: u8,
-    /// `wall-time`, `cpu-time`, `memory`, `processes`, `output` or `scratch`.
+    /// The limit that ended the command: `wall-time`, `cpu-time`, `memory`, `processes`, `output` or `scratch`.
     pub limit: Option<String>,
     pub wrote_tests: Vec<String>,
     pub backend: Backend,
@@ -134,7 +134,8 @@ pub fn exec(
     })
 }
 
-/// Ends with the stream, or when nobody reads it; the command then sees a closed pipe, as it would outside.
+/// Copies a stream to `to`, dropping output once `printed` passes `most` bytes. It stops at the end of the stream, or
+/// when nobody reads `to`; the command then sees a closed pipe, as it would outside.
 fn pass_on(mut from: io::PipeReader, to: &mut (dyn Write + Send), printed: &AtomicU64, most: u64) -> io::Result<()> {
     let mut buffer = [0; 1 << 16];
     loop {

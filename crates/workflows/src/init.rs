@@ -46,7 +46,7 @@ pub struct InitOptions {
 #[non_exhaustive]
 pub struct Initialized {
     pub path: PathBuf,
-    /// False if the file was there already. Nothing is then tried.
+    /// False if the file already existed, in which case no suite was tried.
     pub written: bool,
     pub suites: Vec<TriedSuite>,
 }
@@ -54,19 +54,20 @@ pub struct Initialized {
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct TriedSuite {
-    /// From the folder of the file.
+    /// The suite's folder, relative to the folder of `switchback.toml`.
     pub dir: String,
     pub command: Vec<String>,
     pub green: usize,
     pub red: usize,
     pub seconds: f64,
-    /// Why it is left out of the file.
+    /// Why the suite is left out of the file.
     pub error: Option<Error>,
-    /// Why some of its tests cannot pass in the sandbox.
+    /// Why some of the suite's tests cannot pass in the sandbox.
     pub blocked: Option<Error>,
 }
 
-/// `progress` hears what is being done. If no suite runs, nothing is written.
+/// Writes a new `switchback.toml` with the suites that work. If no suite runs, nothing is written. `progress` is called
+/// with each step.
 pub fn init(
     workspace: &Workspace,
     options: &InitOptions,
@@ -116,7 +117,7 @@ struct CommandTrial<'a> {
     state: &'a State,
     config: &'a Config,
     workspace: &'a Workspace,
-    /// The folder of the file, from the root of the repository.
+    /// The folder of `switchback.toml`, relative to the repository root.
     top: &'a Path,
     is_detected: bool,
     cancel: &'a Cancel,
@@ -124,7 +125,8 @@ struct CommandTrial<'a> {
 }
 
 impl CommandTrial<'_> {
-    /// A shortcut takes the usual command's place if it shows no less, and more tests or the same much sooner.
+    /// Tries the usual command and its shortcuts. A shortcut wins if it passes at least as many tests, is not red where
+    /// the usual command is green, and either finds more tests or is 30% faster.
     fn best(&self, dir: &Path, spec: Result<Spec>) -> TriedSuite {
         let others =
             spec.iter().filter(|_| self.is_detected).flat_map(|usual| shortcuts(self.state, usual)).collect::<Vec<_>>();
@@ -156,7 +158,7 @@ impl CommandTrial<'_> {
             tried.red = report.failures().count();
             tried.seconds = report.elapsed.as_secs_f64();
             tried.blocked = blocked.into_iter().next().map(|(_, why)| why.into());
-            // What it leaves out may have been the build.
+            // The shortcut may have skipped the build, so check that its tests run the source.
             if is_shortcut && is_blind(&suite, &TestPlan::whole(timeouts), &report, config, cancel)? {
                 Err(Error::new("it does not run the source"))
             } else {
@@ -167,7 +169,7 @@ impl CommandTrial<'_> {
     }
 }
 
-/// The file is shared, so it names a program that is on the path without its folder.
+/// Strips the folder from a program that is on `PATH`, since the settings file is shared with other people.
 fn portable(mut argv: Vec<String>) -> Vec<String> {
     let name = argv.first().and_then(|word| Path::new(word).file_name()?.to_str()).unwrap_or_default().to_owned();
     if which::which(&name).is_ok_and(|found| found == Path::new(&argv[0])) {

@@ -16,7 +16,7 @@ use switchback_workspace::caveats;
 use crate::Workspace;
 use crate::code::PinnedCode;
 
-/// So many suspects are compared by embedding, and so many shown to a worker.
+/// How many of the top suspects are compared by embedding. `RERANKED` is how many are shown to a worker.
 const EMBEDDED: usize = 60;
 const RERANKED: usize = 10;
 
@@ -26,7 +26,7 @@ const RERANKED: usize = 10;
 pub struct LocateOptions {
     /// An issue, a stack trace or a log.
     pub text: String,
-    /// Run the tests, and rank by what the red ones do too.
+    /// Run the tests, and also rank by what the red ones do.
     pub failing: bool,
     pub tests: Vec<String>,
     pub command: Vec<String>,
@@ -34,13 +34,13 @@ pub struct LocateOptions {
     /// `PROVIDER/NAME` of a model that gives embeddings.
     pub embedding_model: Option<String>,
     pub embedding_url: Option<String>,
-    /// Have the worker put the first suspects in order.
+    /// Have the worker rerank the top suspects.
     pub rerank: bool,
     pub worker_command: Option<String>,
     pub model: Option<String>,
     pub base_url: Option<String>,
     pub worker_timeout: Duration,
-    /// Also give what the worker would be sent about this symbol or, if it is empty, about the first suspect.
+    /// Also return the request that a worker would be sent for this symbol or, if it is empty, for the top suspect.
     pub request: Option<String>,
     pub servers: bool,
 }
@@ -70,9 +70,9 @@ impl Default for LocateOptions {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Location {
-    /// Best first.
+    /// The suspects, most likely first.
     pub suspects: Vec<Suspect>,
-    /// The red tests, with the files that they opened and the variables that they read.
+    /// The red tests. The next two fields are the files that they opened and the environment variables that they read.
     pub red: Vec<String>,
     pub opened: Vec<String>,
     pub variables: Vec<String>,
@@ -88,14 +88,14 @@ pub struct Suspect {
     pub symbol: String,
     pub line: usize,
     pub end_line: usize,
-    /// 1 for the first.
+    /// The score, scaled so that the top suspect has 1.
     pub score: f64,
     pub why: String,
     /// What each signal adds to the score. The set of signals may change.
     pub signals: BTreeMap<String, f64>,
 }
 
-/// Ranks the nodes that are likely to need a change, as `fix` does. `progress` hears what is being done.
+/// Ranks the nodes that are likely to need a change, as `fix` does. `progress` is called with each step.
 pub fn locate(
     workspace: &Workspace,
     options: &LocateOptions,
@@ -204,7 +204,7 @@ fn excerpt(found: &FoundNode, length: usize) -> String {
     )
 }
 
-/// From 0 for the node whose meaning is furthest from the text's, to 1 for the nearest.
+/// Scores `nodes` by embedding similarity to `question`, from 0 for the furthest to 1 for the nearest.
 fn nearness(model: &ModelWorker, question: &str, nodes: &[FoundNode], cancel: &Cancel) -> Result<Vec<f64>> {
     // Small models read no more than this.
     let texts = [text::cut(question, 1000)].into_iter().chain(nodes.iter().map(|node| excerpt(node, 800)));
@@ -217,7 +217,7 @@ fn nearness(model: &ModelWorker, question: &str, nodes: &[FoundNode], cancel: &C
     Ok(near.iter().map(|value| (value - least) / (most - least).max(1e-9)).collect())
 }
 
-/// 1 for the node that the worker names first, and less for each that follows.
+/// Asks the worker to rank `nodes`. The node that it names first scores 1, and each later one less.
 fn preference(worker: &dyn Worker, question: &str, nodes: &[FoundNode], cancel: &Cancel) -> Result<Vec<f64>> {
     let source: String =
         (1..).zip(nodes).map(|(number, found)| format!("[{number}] {}\n\n", excerpt(found, 600))).collect();

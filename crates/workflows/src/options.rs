@@ -19,26 +19,27 @@ pub struct FixOptions {
     pub tests: Vec<String>,
     pub templates: bool,
     pub worker_command: Option<String>,
-    /// `PROVIDER/NAME`.
+    /// The model, as `PROVIDER/NAME`.
     pub model: Option<String>,
-    /// Others to ask when the cheaper ones do not get on.
+    /// Further models to ask when the cheaper ones make no progress.
     pub more_models: Vec<String>,
-    /// For `model`, and the others of its provider.
+    /// The API's base URL for `model`, and for other models of the same provider.
     pub base_url: Option<String>,
-    /// By model, in US dollars for a million tokens: of the prompt, and of the reply.
+    /// Each model's prices in US dollars per million tokens: for the prompt, and for the reply.
     pub prices: Vec<(String, [f64; 2])>,
-    /// In US dollars, for all models together.
+    /// The cost limit in US dollars, for all models together.
     pub max_cost: Option<f64>,
-    /// Commands of agents that edit files: one that reads its task, and one that speaks the Agent Client Protocol.
+    /// The command of an agent that reads its task and edits files. `acp_agent` is the command of one that speaks the
+    /// Agent Client Protocol.
     pub agent: Option<String>,
     pub acp_agent: Option<String>,
-    /// For one attempt of an agent. `None` for all the time that the run has.
+    /// The timeout for one attempt by an agent. With `None`, it may use all of the run's time.
     pub agent_timeout: Option<Duration>,
-    /// Make each call anew, even if an earlier run has its reply.
+    /// Make every call again, even if an earlier run has cached its reply.
     pub fresh: bool,
-    /// For one call to a model or a worker command.
+    /// The timeout for one call to a model or a worker command.
     pub worker_timeout: Duration,
-    /// For the whole run.
+    /// The time limit for the whole run.
     pub time: Duration,
     pub max_calls: usize,
     pub policy: String,
@@ -78,7 +79,7 @@ impl Default for FixOptions {
 }
 
 impl FixOptions {
-    /// The same options in their groups, as a run stores them.
+    /// Converts these options into the grouped form that a run stores.
     pub(crate) fn grouped(self) -> CommonOptions {
         CommonOptions {
             task: TaskOptions { text: self.text, command: self.command, tests: self.tests },
@@ -100,13 +101,13 @@ impl FixOptions {
         }
     }
 
-    /// Takes each option that `defaults` sets.
+    /// Overrides each option that `defaults` sets.
     pub(crate) fn take(&mut self, defaults: &Defaults) {
         if let Some(models) = &defaults.model {
             let mut models = models.iter().filter(|model| !model.is_empty()).cloned();
             let provider = |model: &Option<String>| Some(model.as_ref()?.split('/').next()?.to_lowercase());
             let earlier = std::mem::replace(&mut self.model, models.next());
-            // One provider's key must not go to the address that was meant for another's.
+            // If the provider changes, drop the base URL, so that one provider's key is not sent to another's address.
             self.base_url.take_if(|_| earlier.is_some() && provider(&earlier) != provider(&self.model));
             self.more_models = models.collect();
         }

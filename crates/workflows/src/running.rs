@@ -1,4 +1,4 @@
-//! The commands that start a run, or go on with one.
+//! The commands that start or resume a run.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use switchback_text as text;
 
 use crate::{FixOptions, Workspace};
 
-/// The options of `switchback resume`: limits for the whole run, in place of those that it had.
+/// The options of `switchback resume`: new limits for the whole run, which replace its earlier ones.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct ResumeOptions {
@@ -66,8 +66,7 @@ pub fn heal(
     run(workspace, &RunOptions { heal: Some(heal.clone()), ..run_options(workspace, options) }, None, cancel, progress)
 }
 
-/// Goes on with a run that is waiting, was stopped, or has spent its budget. One that has succeeded is returned as
-/// it is.
+/// Resumes a run that is waiting, was stopped, or has spent its budget. A run that has succeeded is returned unchanged.
 pub fn resume(
     workspace: &Workspace,
     earlier: &Run,
@@ -113,7 +112,7 @@ fn run(
     })
 }
 
-/// A run of `fix`.
+/// Performs a `fix` run: searches for a patch, and commits it to a branch.
 fn mend_and_branch(session: &Session<'_>) -> Result<()> {
     let start = State::of(session.project.pin(&session.deadline)?);
     let head = Head::read(&session.project.paths);
@@ -127,7 +126,7 @@ fn mend_and_branch(session: &Session<'_>) -> Result<()> {
     };
     let checked: String = run.checked.iter().map(|line| format!("- {line}\n")).collect();
     let message = format!("{subject}\n\nChecked by switchback:\n{checked}\n{}", session.log.trailer());
-    // The patch of an earlier process may be of files that have changed since.
+    // A resumed run's patch may be for files that have changed since. In that case, make no branch.
     let head = head.filter(|_| !run.record.changes.is_empty() && start.changed(&run.record.changes).is_some());
     let commits = &[NewCommit::of_changes(&run.record.changes, message)];
     let branch = match &head {

@@ -25,7 +25,7 @@ use crate::{Measures, Workspace};
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct VerifyOptions {
-    /// Judge the work tree against where it parted from this revision. By default that is the main branch.
+    /// Judge the work tree against its merge base with this revision, which defaults to the main branch.
     pub base: Option<String>,
     /// Judge this patch against the work tree, instead.
     pub patch: Option<Vec<u8>>,
@@ -33,47 +33,48 @@ pub struct VerifyOptions {
     pub command: Vec<String>,
     /// Tests that must be green with the change.
     pub tests: Vec<String>,
-    /// Run no test, and use only the gates that read.
+    /// Run no tests, and use only the gates that read the code.
     pub static_only: bool,
     /// The ids of findings that a person has cleared, each with the reason.
     pub waivers: Vec<(String, String)>,
-    /// The task that the change is for. With a model or a worker command, it is checked against that.
+    /// The task that the change is for. If a model or a worker command is given, the change is checked against the
+    /// task.
     pub text: String,
     pub worker_command: Option<String>,
-    /// `PROVIDER/NAME`.
+    /// The model, as `PROVIDER/NAME`.
     pub model: Option<String>,
     pub base_url: Option<String>,
-    /// For one call. Two minutes if not given.
+    /// The timeout for one worker call. The default is two minutes.
     pub worker_timeout: Option<Duration>,
 }
 
-/// Serialises to the JSON that `--json` prints.
+/// The result of judging a change. It serialises to the JSON that `--json` prints.
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Verification {
-    /// `None` if nothing has changed.
+    /// The verdict, or `None` if nothing has changed.
     pub verdict: Option<Verdict>,
     /// The commit that the work tree was compared with.
     pub base: Option<String>,
     pub files: Vec<String>,
-    /// The worst first.
+    /// The findings, worst first.
     pub findings: Vec<Finding>,
     pub waived: Vec<Finding>,
-    /// What was established, and what was not, a sentence each.
+    /// What the judge established, one sentence each. `unchecked` is what it did not.
     pub checked: Vec<String>,
     pub unchecked: Vec<String>,
-    /// The same, with the gates that give one reason on one line.
+    /// `unchecked`, with the gates that give the same reason joined on one line.
     #[serde(skip)]
     pub unchecked_by_reason: Vec<String>,
-    /// Green with the change, and red or unable to start without it.
+    /// The tests that are green with the change, and red or unable to start without it.
     pub mended: Vec<String>,
     pub added_tests: Vec<AddedTest>,
-    /// Red with and without the change.
+    /// The tests that are red both with and without the change.
     pub already_red: Vec<String>,
-    /// Seen to be flaky, now or in an earlier run.
+    /// The tests that were seen to be flaky, in this run or an earlier one.
     pub flaky: Vec<String>,
     pub notes: Vec<String>,
-    /// Only [`crate::check`] takes them.
+    /// The code's metrics. Only [`crate::check`] sets them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub measures: Option<Measures>,
     pub seconds: f64,
@@ -93,7 +94,7 @@ pub enum Verdict {
 #[non_exhaustive]
 pub struct AddedTest {
     pub test: String,
-    /// If not, it says nothing about the change.
+    /// Whether the test fails without the change. If it does not, it says nothing about the change.
     pub fails_without_change: bool,
 }
 
@@ -128,7 +129,7 @@ pub fn gates() -> GateMap {
     }
 }
 
-/// Judges a change that anyone made. `progress` hears what is being done.
+/// Judges a change, whoever made it. `progress` is called with each step.
 pub fn verify(
     workspace: &Workspace,
     options: &VerifyOptions,
@@ -144,12 +145,12 @@ pub fn verify(
     Ok(Verification { seconds: began.elapsed().as_secs_f64(), ..outcome })
 }
 
-/// A change, with the settings of its base.
+/// The states before and after a change, with the settings of its base.
 pub(crate) struct Sides {
     pub(crate) before: State,
     pub(crate) after: State,
     commit: Option<String>,
-    /// The paths that differ, and those among them that neither state can show.
+    /// The paths that differ. `opaque` lists those among them that neither state can represent.
     files: Vec<RepoPathBuf>,
     opaque: Vec<Opaque>,
     config: Config,
@@ -210,7 +211,7 @@ impl Sides {
             ..Verification::default()
         };
         let matching = self.architecture_rules().check_patterns(&[before, after]);
-        // The change that mends a pattern must be able to pass.
+        // A change that fixes a bad pattern in the settings must be able to pass, so report the error only as a note.
         if self.files.iter().any(|path| path.ends_with("switchback.toml")) {
             let note = "settings are read from the base, so the change to switchback.toml has no effect on this verdict; \
                         `switchback check --all` tries the new `[architecture]`";

@@ -20,11 +20,13 @@ use switchback_workers::Change;
 use crate::applying::Judged;
 use crate::{RedTest, Verification, Workspace};
 
-/// Each holds a copy of the tree. Beyond this many, the oldest goes with its states.
+/// The maximum number of forks, each of which holds a copy of the tree. Beyond it, the oldest fork is dropped with its
+/// states.
 const MOST_FORKS: usize = 4;
 const LIMIT: TimeLimit = TimeLimit::seconds(60, 120);
 
-/// A state is named by the id in its [`Position`]. `None` means the current one.
+/// A set of states that another program edits and tests. Methods take a state by the id in its [`Position`], or `None`
+/// for the current state.
 pub struct Workbench<'a> {
     workspace: &'a Workspace,
     command: Vec<String>,
@@ -37,12 +39,12 @@ struct KnownStates {
     states: StateTree<Arc<PinnedTree>>,
 }
 
-/// The work tree at one moment, with its settings as they then were.
+/// A snapshot of the work tree, with its settings at that time.
 struct PinnedTree {
     start: State,
     config: Config,
     records: JudgeCache,
-    /// Built when it is first needed.
+    /// The test suite, which is set up when it is first needed.
     suite: Mutex<Option<Arc<Suite>>>,
 }
 
@@ -50,9 +52,9 @@ struct PinnedTree {
 #[non_exhaustive]
 pub struct Position {
     pub state: String,
-    /// The state that it was first made from.
+    /// The state that this one was first made from.
     pub parent: Option<String>,
-    /// The paths in which it differs from the work tree as that was forked.
+    /// The paths in which the state differs from the work tree at the time of the fork.
     pub files: Vec<String>,
 }
 
@@ -68,20 +70,20 @@ pub struct TestRun {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct ShellRun {
-    /// `None` if it was killed.
+    /// The exit code, or `None` if the command was killed.
     pub exit_code: Option<i32>,
-    /// How it ended, in words.
+    /// How the command ended, in words.
     pub ending: String,
     pub output: String,
 }
 
 impl<'a> Workbench<'a> {
-    /// An empty `command` is taken from `switchback.toml`, or detected.
+    /// Creates a workbench. If `command` is empty, it is taken from `switchback.toml`, or detected.
     pub fn new(workspace: &'a Workspace, command: &[String]) -> Self {
         Self { workspace, command: command.to_vec(), known: Mutex::default() }
     }
 
-    /// The work tree as it is now becomes the current state.
+    /// Takes a snapshot of the work tree, and makes it the current state.
     pub fn fork(&self, cancel: &Cancel) -> Result<Position> {
         let config = Config::read(self.workspace)?;
         let start = State::of(self.workspace.pin(cancel)?);
@@ -122,7 +124,7 @@ impl<'a> Workbench<'a> {
         read_text(&self.find(state)?.1, path.as_ref(), symbol)
     }
 
-    /// Each change is made to what those before it have left. The new state becomes current.
+    /// Applies `changes` in order, each to the result of the one before. The new state becomes current.
     pub fn edit(&self, state: Option<&str>, changes: &[Change]) -> Result<Position> {
         let (fork, parent) = self.find(state)?;
         let refused =
@@ -137,7 +139,7 @@ impl<'a> Workbench<'a> {
         Ok(patch::text(&self.find(state)?.1.file_changes()))
     }
 
-    /// With no `tests`, the whole suite.
+    /// Runs `tests` on a state, or the whole suite if `tests` is empty.
     pub fn test(&self, state: Option<&str>, tests: &[String], cancel: &Cancel) -> Result<TestRun> {
         let (fork, state) = self.find(state)?;
         let suite = self.suite(&fork, cancel)?;
@@ -160,7 +162,7 @@ impl<'a> Workbench<'a> {
         Ok(TestRun { passed, skipped, failed, seconds: report.elapsed.as_secs_f64() })
     }
 
-    /// Runs a line of `sh` at the top of a state, whether or not the project has tests.
+    /// Runs a line of `sh` in the root folder of a state, whether or not the project has tests.
     pub fn shell(&self, state: Option<&str>, line: &str, timeout: Duration, cancel: &Cancel) -> Result<ShellRun> {
         let (fork, state) = self.find(state)?;
         let suite = self.suite(&fork, cancel);
@@ -174,7 +176,7 @@ impl<'a> Workbench<'a> {
         Ok(ShellRun { exit_code, ending: format!("it {}", output.exit), output: output.text })
     }
 
-    /// The judge's word on a state, as [`crate::verify`] gives it for a patch. `tests` must be green in it.
+    /// Judges a state, as [`crate::verify`] does a patch. `tests` must be green in it.
     pub fn submit(&self, state: Option<&str>, tests: &[String], cancel: &Cancel) -> Result<Verification> {
         let (fork, after) = self.find(state)?;
         let PinnedTree { start: before, config, records, .. } = &*fork;

@@ -21,7 +21,8 @@ impl Workspace {
         OpenProject::open(dir).map(Self)
     }
 
-    /// Newest first. Their [`crate::Stats`] do not count steps or candidates; [`Workspace::run`] does.
+    /// Lists the stored runs, newest first. Their [`crate::Stats`] do not count steps or candidates; [`Workspace::run`]
+    /// does.
     pub fn runs(&self) -> Result<Vec<Run>> {
         list_runs(self)
     }
@@ -37,7 +38,7 @@ impl Workspace {
         applying::apply_run(self, run)
     }
 
-    /// `usual` with the user's settings, the project's, the environment's and `flags`, each over those before it.
+    /// Returns `usual`, overridden in turn by the user's settings, the project's, the environment's and `flags`.
     pub fn options(&self, mut usual: FixOptions, flags: &Defaults) -> Result<FixOptions> {
         for defaults in Defaults::layers(self)?.iter().chain([flags]) {
             usual.take(defaults);
@@ -45,12 +46,12 @@ impl Workspace {
         Ok(usual)
     }
 
-    /// The settings of the project's file that have no effect, because the user has not trusted it as it now is.
+    /// The settings in the project's file that have no effect, because the user has not trusted its current version.
     pub fn untrusted(&self) -> Result<Vec<String>> {
         trust::untrusted(self)
     }
 
-    /// Trusts the project's file as it now is, or with `false` no longer any version of it.
+    /// Trusts the current version of the project's file or, with `false`, revokes trust in all versions.
     pub fn trust(&self, is_trusted: bool) -> Result<()> {
         if is_trusted { trust::grant(self) } else { trust::revoke(self) }
     }

@@ -6,7 +6,7 @@ use switchback_sandbox::Sandbox;
 use switchback_state::Base;
 use switchback_text as text;
 
-/// The ways in which tests do not see, or are not kept from, what the user would expect.
+/// Returns notes on the files that tests cannot see or write as usual, and on a sandbox that protects less than usual.
 pub fn caveats(base: &Base, sandbox: &Sandbox) -> Vec<String> {
     let names = |paths: Vec<&PathBuf>| {
         (!paths.is_empty()).then(|| text::list_truncated(paths.iter().map(|path| path.display())))

@@ -1,4 +1,4 @@
-//! Questions to git that change nothing.
+//! Read-only git queries.
 
 use std::ffi::OsStr;
 use std::io::{Seek, Write};
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-/// What git prints for `args` in `dir`. `None` if it fails.
+/// Runs git with `args` in `dir`, and returns its output. `None` if it fails.
 pub fn ask(dir: &Path, args: &[&str], input: &str) -> Option<Vec<u8>> {
     let mut stdin = tempfile::tempfile().ok()?;
     stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind()).ok()?;
@@ -23,12 +23,12 @@ pub fn ask(dir: &Path, args: &[&str], input: &str) -> Option<Vec<u8>> {
     output.status.success().then_some(output.stdout)
 }
 
-/// The same, as lines of text.
+/// Like `ask`, but returns lines of text. Empty if git fails.
 pub fn lines(dir: &Path, args: &[&str]) -> Vec<String> {
     String::from_utf8_lossy(&ask(dir, args, "").unwrap_or_default()).lines().map(String::from).collect()
 }
 
-/// The same for a command that prints paths under `-z`, with each path joined to `dir`.
+/// Like `ask`, but for a command that prints NUL-separated paths (`-z`). Each path is joined to `dir`.
 pub fn paths(dir: &Path, args: &[&str]) -> Vec<PathBuf> {
     let output = ask(dir, args, "").unwrap_or_default();
     let names = output.split(|byte| *byte == 0).filter(|name| !name.is_empty());

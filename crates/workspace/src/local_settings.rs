@@ -1,4 +1,4 @@
-//! Finds the settings that a project keeps out of git, such as `.env`, and has their values masked from then on.
+//! Finds the settings that a project keeps out of git, such as `.env`, and registers their values to be masked.
 
 mod parse;
 
@@ -16,9 +16,9 @@ use crate::git;
 
 const LARGEST_FILE: u64 = 256 << 10;
 const LONGEST_VALUE: usize = 4 << 10;
-/// So many entries are looked at in each folder that git does not track, the shallowest first.
+/// The maximum number of entries to visit in each untracked folder, shallowest first.
 const MOST_ENTRIES: usize = 500;
-/// So many bytes are read of the files whose names do not say that they are settings.
+/// The total number of bytes to read from files whose names do not mark them as settings.
 const MOST_OTHER_BYTES: u64 = 2 << 20;
 /// Folders that tools and editors fill. They hold copies of the source, and settings that no test reads.
 const GENERATED: &[&str] = &[
@@ -36,7 +36,8 @@ const GENERATED: &[&str] = &[
     "target",
     "vendor",
 ];
-/// Parts of the names of files that hold secrets, that hold settings, and that only seem to.
+/// Name fragments of files that hold secrets. The next two lists are for files that hold settings, and files that only
+/// seem to.
 const SECRET_NAMES: &[&str] = &["secret", "credential", "creds", "private"];
 const SETTINGS_NAMES: &[&str] =
     &["conf", "setting", "local", "env", ".cfg", ".ini", ".properties", ".tfvars", ".toml", ".yaml", ".yml"];
@@ -65,14 +66,14 @@ pub(crate) fn learn(project: &Project) {
     for (value, sensitivity) in values {
         match (public.contains(&value), sensitivity) {
             (false, _) => secrets::learn(&value, sensitivity),
-            // Masking what the committed code says anyway would only make that code unreadable.
+            // Do not mask a value that the committed code contains anyway: that would only make the code unreadable.
             (true, Sensitivity::Private) => {}
             (true, _) => secrets::learn(&value, Sensitivity::Credential),
         }
     }
 }
 
-/// The project's paths, and the lines of its last commit that have one of `values`.
+/// Returns the project's paths, and the lines of its last commit that contain one of `values`.
 fn public_text(project: &Project, values: &BTreeMap<String, Sensitivity>) -> String {
     let mut public = project.root.to_string_lossy().into_owned();
     if project.git_dir.is_some() {
@@ -109,7 +110,7 @@ fn untracked(project: &Project) -> Vec<Untracked> {
     files
 }
 
-/// A file, or the files in a folder.
+/// Lists `path` if it is a file, or else the files below it, skipping generated folders.
 fn files_at(path: PathBuf) -> Vec<PathBuf> {
     let mut files = Vec::new();
     let mut pending = VecDeque::from([path]);
@@ -130,11 +131,12 @@ fn is_generated(folder: &Path) -> bool {
 }
 
 impl Untracked {
-    /// `other_bytes` counts what is read of files that may be mere data.
+    /// Reads the file's values that should be masked. `other_bytes` is a running total of the bytes read from files
+    /// that may be plain data.
     fn values(&self, other_bytes: &mut u64) -> Vec<(String, Sensitivity)> {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let Some(syntax) = SettingsFormat::of(&name) else { return Vec::new() };
-        // A file that is only untracked may be new work, which has to stay readable.
+        // An untracked file that is not ignored may be new work, which has to stay readable.
         if !self.is_ignored && (syntax == SettingsFormat::Code || has_any(&name, &["example", "sample", "template"])) {
             return Vec::new();
         }
@@ -158,7 +160,7 @@ impl Untracked {
             if value.len() > LONGEST_VALUE || !is_all_private && !is_credential {
                 continue;
             }
-            // In data, a bare `key` or `token` is seldom a credential, and must not cost a patch its verdict.
+            // In a data file, a bare `key` or `token` is seldom a credential, and must not get a patch rejected.
             let is_sure = is_all_private || !["key", "keys", "token"].contains(&key.to_lowercase().as_str());
             let is_kept_out = self.is_ignored && is_credential && is_sure && value.len() >= 8;
             match secrets::sensitivity(&key, &value) {

@@ -16,7 +16,8 @@ use switchback_text as text;
 
 use crate::{local_settings, other_versions};
 
-/// The copies and build caches of all projects together. Beyond it, those used longest ago go.
+/// The size limit in bytes for the copies and build caches of all projects together. Beyond it, the least recently used
+/// are evicted.
 const LARGEST_CACHE: u64 = 10 << 30;
 
 /// How long a test is remembered as flaky.
@@ -37,9 +38,9 @@ pub struct Collected {
 pub struct OpenProject {
     /// The sandbox that runs use.
     pub backend: Backend,
-    /// `switchback.toml` as this revision has it counts as trusted. It is for CI, where nobody can run `trust`.
+    /// A revision whose `switchback.toml` counts as trusted. It is for CI, where nobody can run `trust`.
     pub trusted_revision: Option<String>,
-    /// What tests and agents may not read, besides the user's credentials.
+    /// The paths that tests and agents may not read, besides the user's credentials.
     pub unreadable: Vec<PathBuf>,
     pub paths: Project,
     state: PathBuf,
@@ -71,7 +72,7 @@ impl OpenProject {
         })
     }
 
-    /// The top of the repository, which the paths of patches start from.
+    /// The repository root, which the paths in patches are relative to.
     pub fn root(&self) -> &Path {
         &self.paths.root
     }
@@ -83,7 +84,7 @@ impl OpenProject {
 
     /// The run whose id starts with `prefix`, or the latest.
     pub fn find_run(&self, store: &Store, prefix: Option<&str>) -> Result<RunEntry> {
-        // Whoever asks for a run is about to show it.
+        // The caller is about to show the run, so learn which values to mask first.
         local_settings::learn(&self.paths);
         let wanted = prefix.unwrap_or_default().trim().trim_start_matches("switchback/").to_lowercase();
         let mut found = store.runs()?;
@@ -110,7 +111,7 @@ impl OpenProject {
         Ok(Self { backend: self.backend, trusted_revision: self.trusted_revision.clone(), ..Self::open(dir)? })
     }
 
-    /// Adds to the tests that have been seen to be flaky here, and returns them all.
+    /// Records `seen` as flaky, and returns all the tests that are known to be flaky in this project.
     pub fn remember_flaky(&self, seen: &[TestId]) -> Result<Vec<String>> {
         let path = self.prepare(&self.state)?.join("flaky.json");
         // Each is kept with the time at which it was last seen.
@@ -141,7 +142,8 @@ impl OpenProject {
         create(&self.state.join("batches").join(name.to_string()))
     }
 
-    /// All that could tell of other versions of the project than `base`: git's history, earlier runs, and other copies.
+    /// Returns the paths that could reveal versions of the project other than `base`: git's history, earlier runs, and
+    /// other copies.
     pub fn other_versions(&self, base: &Base) -> Vec<PathBuf> {
         let copies = self.cache.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let others = copies.filter(|copy| copy.canonicalize().is_ok_and(|real| !base.tree.starts_with(real)));
@@ -155,7 +157,7 @@ impl OpenProject {
         others.chain(git).chain(related).chain([self.state.clone(), base.cache_dir.clone()]).collect()
     }
 
-    /// Keeps `places`, and this project's earlier runs, from its tests and agents.
+    /// Hides `places`, and this project's earlier runs, from its tests and agents.
     pub fn conceal(&mut self, places: Vec<PathBuf>) {
         self.unreadable = places;
         self.unreadable.push(self.state.clone());
@@ -206,7 +208,7 @@ impl OpenProject {
         Ok(Arc::new(base))
     }
 
-    /// Creates one of switchback's own folders, which no pin of the work tree may take in.
+    /// Creates one of switchback's own folders. It must be outside the work tree, or pinning would copy it.
     fn prepare(&self, dir: &Path) -> Result<PathBuf> {
         let existing = dir.ancestors().find_map(|dir| dir.canonicalize().ok());
         if existing.is_some_and(|existing| existing.starts_with(&self.paths.root)) {
@@ -217,7 +219,7 @@ impl OpenProject {
     }
 }
 
-/// It holds the user's code, so it is theirs alone.
+/// Creates a folder that only the user can access, since it holds their code.
 fn create(dir: &Path) -> Result<PathBuf> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(dir).and_then(|()| dir.canonicalize());
     made.map_err(|cause| Error::new(format!("cannot create {}", dir.display())).cause(cause).hint(ELSEWHERE))

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use crate::git;
 
-/// The history of the repository at `dir`, and the tracked files of its work trees. The same goes for the repositories
-/// on this machine that it fetches from or borrows objects of. Nothing in the work tree `own` is listed but its history.
+/// Lists the git folder of the repository at `dir`, and the tracked files of its work trees. It does the same for each
+/// local repository that this one fetches from or borrows objects from. The files of the work tree `own` are left out,
+/// but its history is not.
 pub fn places(dir: &Path, own: &Path) -> Vec<PathBuf> {
     let mut places = Vec::new();
     let mut pending = vec![dir.to_owned()];
@@ -20,7 +21,7 @@ pub fn places(dir: &Path, own: &Path) -> Vec<PathBuf> {
             lines.iter().filter_map(|line| line.strip_prefix(label)).map(PathBuf::from).collect()
         };
         for tree in values(&["worktree", "list", "--porcelain"], "worktree ") {
-            // What is not tracked stays, since the tests may need a virtual environment there.
+            // Leave out untracked files, since the tests may need a virtual environment there.
             if tree != own && tree != history {
                 places.extend(git::paths(&tree, &["ls-tree", "-z", "--name-only", "HEAD"]));
             }

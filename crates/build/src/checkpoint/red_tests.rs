@@ -1,4 +1,4 @@
-//! Finds or writes the tests of a checkpoint, which then stay as they are.
+//! Finds or writes the tests of a checkpoint, which are then frozen.
 
 use switchback_environment::{Assignment, WorkerCalls};
 use switchback_events::{RepoPath, RepoPathBuf, TestId};
@@ -14,8 +14,9 @@ use crate::plan::PlanStep;
 use crate::scaffold;
 
 impl BuildContext<'_> {
-    /// The baseline with the checkpoint's tests, which are red. They are the ones that it had before, or the plan's,
-    /// or a worker's, or failing all those the project's own red tests.
+    /// Measures a baseline that includes the checkpoint's red tests, or says why there are none. The tests are those
+    /// frozen earlier, those that the plan names, new ones from a worker or, failing all those, the project's own red
+    /// tests.
     pub(crate) fn red_baseline(
         &self,
         step: &PlanStep,
@@ -124,7 +125,8 @@ impl BuildContext<'_> {
         }
     }
 
-    /// Puts a checkpoint's frozen tests where a person can read them, and says where.
+    /// Saves a checkpoint's frozen tests where a person can read them. Returns a message that says where, which is
+    /// empty if there are no such tests.
     pub(crate) fn keep_tests(&self, step: &PlanStep) -> Result<String> {
         let Some((path, test)) = self.tests.lock().get(&step.key()).cloned() else { return Ok(String::new()) };
         let kept = self.session.keep(path.file_name(), &test)?;

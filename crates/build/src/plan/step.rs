@@ -1,4 +1,4 @@
-//! One checkpoint of a plan: read from its section, and written back.
+//! One checkpoint of a plan, and how it is parsed from and rendered to Markdown.
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,7 @@ use super::{Mistake, Section};
 
 const FIELDS: &[&str] = &["goal", "files", "tests", "after", "question", "answer", "criteria"];
 
-/// One checkpoint. Paths are from the project's folder.
+/// One checkpoint. Its paths are relative to the project's directory.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct PlanStep {
@@ -21,7 +21,7 @@ pub(crate) struct PlanStep {
     pub(crate) criteria: Vec<String>,
     pub(crate) files: Vec<String>,
     pub(crate) tests: Vec<String>,
-    /// Numbers or titles. `None` is after the one above it.
+    /// The numbers or titles of the checkpoints that this one follows. `None` means the one above it.
     #[serde(skip)]
     pub(crate) after: Option<Vec<String>>,
     pub(crate) question: Option<String>,
@@ -29,13 +29,13 @@ pub(crate) struct PlanStep {
     pub(crate) answer: String,
     #[serde(skip)]
     pub(crate) number: Option<String>,
-    /// Of its heading.
+    /// The line number of the checkpoint's heading.
     #[serde(skip)]
     pub(crate) line: usize,
 }
 
 impl PlanStep {
-    /// A spec's section is not `strict`: nothing in it is a mistake.
+    /// Parses a section into a checkpoint. Without `is_strict`, as for a section of a spec, nothing is an error.
     pub(crate) fn parse(section: &Section<'_>, is_strict: bool) -> Result<Self, Mistake> {
         static FORMS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
             [
@@ -51,7 +51,7 @@ impl PlanStep {
             step.number = Some(found[1].into());
             step.title = found[2].into();
         }
-        // What a list item belongs to, and what a plain line continues.
+        // `list` is the field that a list item belongs to, and `open` is the field that a plain line continues.
         let mut seen = Vec::new();
         let mut list = "criteria";
         let mut open = "goal";
@@ -144,7 +144,7 @@ impl PlanStep {
         }
     }
 
-    /// The same wherever in the plan it stands.
+    /// A hash that identifies the checkpoint by its content, wherever it is in the plan.
     pub(crate) fn key(&self) -> Digest {
         Digest::of([self.brief(), self.tests.join(","), self.question.clone().unwrap_or_default()])
     }
@@ -153,7 +153,7 @@ impl PlanStep {
         self.question.as_deref().filter(|_| self.answer.is_empty())
     }
 
-    /// All that a worker is told of the plan.
+    /// The checkpoint's description for workers, who are told nothing else about the plan.
     pub(crate) fn brief(&self) -> String {
         let criteria: String = self.criteria.iter().map(|criterion| format!("- {criterion}\n")).collect();
         let files = (!self.files.is_empty()).then(|| format!("Files: {}\n", self.files.join(", ")));
@@ -167,7 +167,7 @@ impl PlanStep {
         )
     }
 
-    /// Words joined by `_`, for the name of a file. Each `number` gives another.
+    /// The title's first words joined by `_`, for use in a file name. A `number` above 1 is appended.
     pub(crate) fn slug(&self, number: usize) -> String {
         let title = self.title.to_lowercase();
         let number = (number > 1).then(|| number.to_string());

@@ -1,5 +1,5 @@
-//! Coverage for runners that measure none themselves. In a scratch state, each body of the code records that it runs.
-//! Which test that was comes from the runner, or else from marks around each test.
+//! Coverage for runners that do not measure it. In a scratch state, each body of code is marked to record that it ran.
+//! The runner says which test ran it; if it cannot, marks around each test do.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -14,21 +14,21 @@ use switchback_state::State;
 use super::Coverage;
 use crate::StateAnalysis;
 
-/// The most files of code, and of tests, that get marks.
+/// The most source files to mark, and separately the most test files.
 const MOST_FILES: usize = 500;
 
 pub(super) struct MarkedState {
     pub(super) state: State,
     /// The path and the lines of each body, by its site.
     bodies: HashMap<usize, (RepoPathBuf, Vec<usize>)>,
-    /// By site.
+    /// The node of each marked test, by its site.
     tests: HashMap<usize, NodeId>,
-    /// The nodes that each red test is, or fails in.
+    /// Each red test, with the test nodes that define it or appear in its trace.
     red: Vec<(TestId, BTreeSet<NodeId>)>,
 }
 
 impl MarkedState {
-    /// With marks in the code and around the tests. `None` unless a red test is known to be in a language that has those.
+    /// Marks both the code and the tests. `None` unless some red test is in a language whose tests can be marked.
     pub(super) fn with_tests(analysis: &StateAnalysis, judge: &Judge<'_>, index: &CodeIndex) -> Option<Self> {
         let state = &analysis.state;
         let takes_marks = |node: &NodeId| {
@@ -61,7 +61,7 @@ impl MarkedState {
         Some(Self { state: instrumenter.finish(state)?, bodies, tests, red })
     }
 
-    /// With marks in the code alone, for a runner that says which test each record is of.
+    /// Marks only the code, for a runner that reports which test each record belongs to.
     pub(super) fn without_tests(
         state: &State,
         language: &Language,
@@ -100,7 +100,7 @@ impl MarkedState {
         coverage
     }
 
-    /// The indices of those `spans` in which a red test, which is one of `nodes`, failed.
+    /// The indices of the `spans` in which the red test with these `nodes` failed.
     fn red_spans(&self, spans: &[TestSpan], nodes: &BTreeSet<NodeId>) -> Vec<usize> {
         let is_own = |span: &usize| self.tests.get(&spans[*span].site).is_some_and(|node| nodes.contains(node));
         let own = (0..spans.len()).filter(is_own);
@@ -123,7 +123,8 @@ fn holds_code(node: &Node) -> bool {
     matches!(node.kind, NodeKind::Function | NodeKind::Value | NodeKind::Statement)
 }
 
-/// Marks each body in the source files of a language, those of the user's folder first.
+/// Marks each body in a language's source files, starting with the project's directory. Returns each body's path and
+/// lines by its site.
 fn mark_code(
     instrumenter: &mut Instrumenter,
     state: &State,

@@ -14,11 +14,11 @@ use crate::{Candidate, Outcome};
 
 /// The most symbols that a worker may ask to see for one node.
 const MOST_ASKED: usize = 3;
-/// Hypotheses that have more than this share of their words in common are one.
+/// Two hypotheses count as the same if they have more than this share of their words in common.
 const ALIKE: f64 = 0.8;
 
 impl Environment<'_> {
-    /// Without an intent, it asks for hypotheses.
+    /// Asks a worker to rewrite a node or, if `intent` is `None`, to suggest hypotheses.
     pub(super) fn ask(
         &self,
         (state, id, worker, sample): (StateId, &NodeId, &str, u32),
@@ -70,7 +70,7 @@ impl Environment<'_> {
         }))
     }
 
-    /// Leads for the hypotheses that are new, each at the nodes that it names.
+    /// Records the hypotheses that are new, and returns candidates that try each at the nodes that it names.
     fn adopt(&self, builder: &RequestBuilder<'_>, worker: &dyn Worker, hypotheses: Vec<Hypothesis>) -> Vec<Candidate> {
         let words = |hypothesis: &Hypothesis| -> BTreeSet<_> {
             let text = format!("{} {}", hypothesis.cause, hypothesis.change).to_lowercase();

@@ -1,4 +1,4 @@
-//! Putting a state before the judge, and making the best of a fix that it has accepted.
+//! Submits states to the judge, and then shrinks and formats the accepted fix.
 
 use std::time::Duration;
 
@@ -15,13 +15,14 @@ use super::{Environment, HiddenTests, KnownState};
 use crate::Outcome;
 use crate::screen::{ScreenedState, Screening};
 
-/// The ranks of a whole fix, and of one that needs review: above any partial one.
+/// The rank of a complete fix. `FOR_REVIEW` is that of one that needs review. Both outrank any partial fix.
 pub(super) const WHOLE: usize = usize::MAX;
 const FOR_REVIEW: usize = WHOLE - 1;
 const MOST_RIVALS: usize = 3;
 
 impl Environment<'_> {
-    /// The outcome, and the share of the red tests that the state mends if the judge accepts it.
+    /// Asks the judge about a state. Returns the outcome and, if it is accepted, the share of the red tests that it
+    /// mends.
     pub(super) fn submit(&self, state: &State, known: &KnownState, cancel: &Cancel) -> Result<(Outcome, f64)> {
         self.log(Event::Phase { phase: Phase::Judging })?;
         let verdict = match self.parts.hidden_tests {
@@ -46,7 +47,7 @@ impl Environment<'_> {
                 self.came_close(state.id(), known.mended, text, false)?;
                 Ok((Outcome::Rejected(why), 0.0))
             }
-            // It is the answer only if nothing better turns up, so the search goes on.
+            // A state that needs review is the result only if nothing better turns up, so the search goes on.
             StateVerdict::Review(best) => {
                 let why = text::list_truncated(best.findings.iter().map(|finding| &finding.message));
                 if best.remaining.is_empty() {
@@ -64,7 +65,7 @@ impl Environment<'_> {
         }
     }
 
-    /// Makes a state the run's result, unless one of at least its `rank` already is.
+    /// Makes `state` the run's result, unless the current result has at least this `rank`.
     fn keep_if_best(&self, rank: usize, state: AcceptedState) -> Result<()> {
         let mut tree = self.tree.lock();
         if rank > tree.best {
@@ -74,11 +75,11 @@ impl Environment<'_> {
         Ok(())
     }
 
-    /// The accepted state stays the result unless the judge accepts another form of it.
+    /// Shrinks and formats the accepted state. It stays the result unless the judge also accepts the new form.
     pub(super) fn finish(&self, accepted: &State, cancel: &Cancel) -> Result<Outcome> {
         let judge = self.parts.judge;
         let base = &self.parts.judge.baseline.state;
-        // A feature may well have more than its tests need.
+        // A feature may rightly contain more than its tests need, so it is not shrunk.
         let mut forms = if self.parts.assignment.is_some() {
             vec![(accepted.clone(), accepted.id())]
         } else {
@@ -97,8 +98,8 @@ impl Environment<'_> {
         Ok(Outcome::Fixed)
     }
 
-    /// The most trusted rival of a fix and the fix itself, each without the steps that the tests do not need, and with the
-    /// tested state that it is made from.
+    /// Shrinks the fix by dropping the steps that the tests do not need. If a rival is more trusted, it is shrunk too
+    /// and comes first. Each result is paired with the id of the tested state that it was made from.
     fn smallest(&self, accepted: &State, cancel: &Cancel) -> Result<Vec<(State, StateId)>> {
         let judge = self.parts.judge;
         let base = &self.parts.judge.baseline.state;
@@ -125,7 +126,7 @@ impl Environment<'_> {
         Ok(rival.map(|(rival, _)| (rival, chosen.id())).into_iter().chain([(small, accepted.id())]).collect())
     }
 
-    /// The most trusted of the states that pass. `small` stands for `accepted`.
+    /// The most trusted of the states that pass. `small`, the shrunk form of `accepted`, competes in its place.
     fn choose(&self, small: &State, accepted: &State, cancel: &Cancel) -> Result<State> {
         let mut others = self.tree.lock().whole.clone();
         others.retain(|other| other.id() != accepted.id() && other.id() != small.id());

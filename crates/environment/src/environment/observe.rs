@@ -36,7 +36,7 @@ impl Environment<'_> {
         notes.into_iter().try_for_each(|text| self.log(Event::Note { text }))
     }
 
-    /// The first request to each worker that can take a node. An agent is asked about the first suspect alone.
+    /// The first request to each worker that can take the node. An agent is asked only about the top suspect.
     pub(super) fn candidates_at(
         &self,
         analysis: &StateAnalysis,
@@ -66,7 +66,7 @@ impl Environment<'_> {
     }
 
     pub(super) fn candidates(&self, analysis: &StateAnalysis) -> Vec<Candidate> {
-        // Names that red tests miss, each with the defined ones that are spelled nearly so.
+        // Find undefined names that the failures quote, each with the defined names that are spelled similarly.
         let graph = self.index.graph(&analysis.state);
         let said = analysis.described("");
         let quoted =

@@ -1,4 +1,4 @@
-//! Making new states, from a proposal or from two branches, and taking a first look at them.
+//! Makes new states, from a proposal or by merging two branches, and gives each a quick run.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::batch::SharedBuilds;
 use crate::screen::{ScreenedState, Screening};
 use crate::{Miss, Outcome, ProposalOffer};
 
-/// The time that a template's candidate first gets for each test, beyond several times what the base took.
+/// The first timeout for each test of a template's candidate, on top of several times what the test took on the base.
 pub(super) const FIRST_TIMEOUT: TimeLimit = TimeLimit { cpu: Duration::from_millis(40), wall: Duration::from_secs(2) };
 
 #[derive(Clone)]
@@ -30,7 +30,7 @@ pub(super) struct PendingProposal {
     origin: Arc<Origin>,
     first_timeout: Option<TimeLimit>,
     is_retry: bool,
-    /// The other proposals for its node, if they can be compiled together.
+    /// The shared build of the proposals for the same node, if they can be compiled together.
     batch: Option<Arc<SharedBuilds>>,
 }
 
@@ -60,7 +60,7 @@ impl Environment<'_> {
         Outcome::Offers(proposals.into_iter().map(offer).collect())
     }
 
-    /// The new state, if the edits parse and may be made.
+    /// Applies `edits` to `parent`. Fails with the reason if they do not parse or are not allowed.
     fn derive(&self, parent: &State, edits: &[Edit], is_template: bool) -> Result<State, String> {
         let state = parent.edit(edits).map_err(|unwritable| unwritable.to_string())?;
         for path in
@@ -75,11 +75,11 @@ impl Environment<'_> {
                 return Err(format!("{path} would not parse"));
             }
         }
-        // Templates stay inside nodes that may be edited, so they are spared this second parse until they are judged.
+        // Templates only edit nodes that may be edited, so they skip this second parse until they are judged.
         if let Some(objection) = (!is_template).then(|| self.parts.judge.objection(&state)).flatten() {
             return Err(objection);
         }
-        // A server answers sooner than a cold run does, but not sooner than a fork or a batch.
+        // A language server answers faster than a cold test run, but not faster than a fork server or a shared build.
         let has_quick_server = |edit: &Edit| {
             Language::of(&edit.path)
                 .and_then(|language| language.server.as_ref())
@@ -94,7 +94,7 @@ impl Environment<'_> {
             .map_or(Ok(state), Err)
     }
 
-    /// Whether no state like this one has been tested. From now on, one has.
+    /// Whether no equivalent state has been tested yet. If so, this one is recorded as tested.
     fn is_new(&self, state: &State, is_template: bool) -> bool {
         let shape = (!is_template).then(|| shape(state));
         let mut tree = self.tree.lock();
@@ -148,7 +148,7 @@ impl Environment<'_> {
         let Screening::Slow { promising } = finding else {
             return self.conclude(&candidate, pending.node.id(), &proposal.label, finding);
         };
-        // Eight times as long, twice, and then, if it shows promise, as long as the judge would wait.
+        // Retry twice with eight times the CPU limit. After that, only a promising state gets the judge's timeout.
         let longer = first_timeout
             .map(|limit| TimeLimit { cpu: limit.cpu * 8, wall: limit.wall * 2 })
             .filter(|limit| limit.cpu.as_secs() < 3);
@@ -159,7 +159,8 @@ impl Environment<'_> {
         Ok(Outcome::Slow { retry: id, promising })
     }
 
-    /// `node` is the last that `theirs` has edited. Two branches conflict if they change one node in two ways. Nothing that was seen of either carries over.
+    /// Merges two branches and gives the result a fresh quick run. They conflict if they change the same node in
+    /// different ways. `node` is the last node that `theirs` edited.
     pub(super) fn merge(
         &self,
         ours: &State,
@@ -203,7 +204,7 @@ impl Environment<'_> {
         self.conclude(&candidate, node.clone(), &proposal.label, finding)
     }
 
-    /// Also says whether the finding is an earlier run's.
+    /// Gives a candidate a quick run. Returns the result, and whether it came from the cache.
     pub(super) fn look(
         &self,
         candidate: &ScreenedState<'_>,
@@ -285,7 +286,7 @@ impl Environment<'_> {
         })
     }
 
-    /// Whether a function has a new signature, and the failure is in other code that names it.
+    /// Whether the edit changed a function's signature, and the failure is in other code that mentions the function.
     fn fails_in_a_caller(&self, candidate: &ScreenedState<'_>, node: &NodeId, at: &Frame) -> bool {
         let [old, new] = [&candidate.parent.state, candidate.state].map(|state| self.index.find(state, node));
         let Some((old, new)) = old.zip(new).filter(|(old, _)| old.node().kind == NodeKind::Function) else {
@@ -302,7 +303,7 @@ impl Environment<'_> {
     }
 }
 
-/// The same for states that differ only in layout, comments and local names.
+/// A hash that is equal for states that differ only in formatting, comments and local names.
 pub(super) fn shape(state: &State) -> Digest {
     let shape = |path: &RepoPath| {
         let bytes = state.read(path).unwrap_or_default();
@@ -314,7 +315,7 @@ pub(super) fn shape(state: &State) -> Digest {
     Digest::of(state.changes().iter().map(|change| shape(&change.path)))
 }
 
-/// A little more size, drawn from the seed, which orders edits that are otherwise equal.
+/// A small amount, derived from the seed, to add to a proposal's size. It breaks ties between equal edits.
 fn jitter(seed: u64, edits: &[Edit]) -> f64 {
     (Digest::of(edits.iter().flat_map(Edit::parts).chain([seed.to_le_bytes().to_vec()])).number() % 1000) as f64
         / 50_000.0

@@ -1,5 +1,5 @@
-//! The tests really load each changed file. If they still pass when it is ruined, they do not, or they load some other
-//! copy of it, such as an installed one.
+//! Checks that the tests really load each changed file. If they still pass when the file is deliberately broken, they
+//! either do not load it or load another copy, such as an installed one.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -26,10 +26,10 @@ pub(super) const GATE: Gate = Gate {
     check: GateCheck::Running(check),
 };
 
-/// For telling the changed files apart.
+/// The most test runs to spend on finding out which of the changed files are loaded.
 const MOST_RUNS: usize = 12;
 
-/// Content with which a source file cannot load.
+/// Content that makes the source file at `path` fail to load. `None` if its language is unknown.
 pub fn poison(path: &RepoPath) -> Option<&'static str> {
     Language::of(path).map(|language| language.syntax.poison)
 }
@@ -83,7 +83,7 @@ fn classify(evidence: &LoadEvidence, demands: Demands) -> GateOutput {
 struct Canary<'a> {
     change: &'a CodeChange<'a>,
     runs: &'a TestRuns<'a>,
-    /// The green tests that are to notice.
+    /// The green tests that should fail when a changed file is broken.
     witnesses: Vec<TestId>,
 }
 
@@ -103,7 +103,7 @@ impl Canary<'_> {
                 evidence.files.extend(paths.iter().map(|path| (RepoPath::to_owned(path), Loading::NotLoaded)));
                 continue;
             };
-            // A failure usually names the file that did not load. If none does, the files are tried by halves.
+            // A failure usually names the file that did not load. If none does, bisect the files.
             let is_named = |path: &&RepoPath| {
                 paths.len() == 1
                     || report
@@ -144,7 +144,7 @@ impl Canary<'_> {
         below.filter(|path| poison(path).is_some() && self.is_source(path)).collect()
     }
 
-    /// The report of a run with `paths` ruined, if some witness then does not pass.
+    /// Runs the tests with `paths` deliberately broken. Returns the report if some witness no longer passes.
     fn run_with_broken(&self, paths: &[&RepoPath]) -> Result<Option<Report>> {
         let after = self.change.after;
         let reruns = &self.runs.reruns;
@@ -159,7 +159,7 @@ impl Canary<'_> {
         };
         let ruined = after.with(paths.iter().map(ruin).collect());
         let mut report = reruns.run_plan(&ruined, &plan)?;
-        // A test that is red anyway may have ended the run.
+        // A test that was already red may have stopped the run early.
         let is_old = |id: &TestId| self.runs.report.failure(id).is_some();
         if report.failures().next().is_some() && report.failures().all(|(id, _)| is_old(id)) && until != Until::End {
             report = reruns.run_plan(&ruined, &TestPlan { until: Until::End, ..plan })?;
@@ -167,7 +167,8 @@ impl Canary<'_> {
         Ok((!self.witnesses.iter().all(|id| report.passed(id))).then_some(report))
     }
 
-    /// A Python package that a file of green tests imports. If they do not load this one, they have one from elsewhere.
+    /// The Python package around `path`, if a file of green tests imports it by name. If those tests do not load this
+    /// source, they must be importing a copy from elsewhere.
     fn imported_by_name(&self, path: &RepoPath) -> Option<InstalledCopy> {
         let state = self.change.after;
         let is_package = |folder: &&RepoPath| state.has_file(folder.join("__init__.py"));
@@ -187,9 +188,11 @@ impl Canary<'_> {
         (is_imported && !state.files().filter(|file| self.is_source(file)).any(is_namesake)).then_some(found)
     }
 
-    /// The installed copy that tests load in place of `path`, unless the build renews it on each side.
+    /// The installed copy that tests load in place of `path`. `None` if there is none, or if the build refreshes it on
+    /// both sides.
     fn copy_in_use(&self, path: &RepoPath, loading: &Loading) -> Result<Option<PathBuf>> {
-        // A Python program has one module of a name, while each JavaScript package finds its own dependencies.
+        // A Python program has only one module of each name, while each JavaScript package resolves its own
+        // dependencies.
         if path.ends_with(".py") && *loading == Loading::Loaded {
             return Ok(None);
         }

@@ -1,5 +1,5 @@
-//! What the tests show here, they would show on a fresh checkout. Views have the user's ignored files, and one of
-//! those may be a part that the change lacks, or an old build of a file that it changes.
+//! Checks that the tests would give the same results on a fresh checkout. Views include the user's ignored files, and
+//! one of those may be a file that the change forgot to add, or a stale build of a file that it changes.
 
 use std::collections::BTreeSet;
 
@@ -83,7 +83,7 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<IgnoredEvidence> {
     let second = runs.second_run(change.after)?;
     let is_steady = |id: &&TestId| !runs.tests().flaky.contains(id);
     let mut needing: Vec<_> = runs.report.green().filter(is_steady).filter(|id| !second.passed(id)).cloned().collect();
-    // The command may need one too, for a step that is no test.
+    // The command may need an ignored file too, for a step that is not a test.
     let has_new_failure = second.failures().any(|(id, _)| runs.report.passed(id));
     let mut old = None;
     if !needing.is_empty() || has_new_failure {
@@ -106,7 +106,7 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<IgnoredEvidence> {
     let fails_otherwise =
         |(id, failure): (&TestId, &Failure)| second.failure(id).map(Failure::headline) != Some(failure.headline());
     let has_effect = !needing.is_empty() || runs.report.failures().any(fails_otherwise);
-    // Code may fall back on something else where a compiled library is missing, so passing without one proves nothing.
+    // Code may use a fallback when a compiled library is missing, so passing without the library proves nothing.
     let origins = Origins::new(change.after);
     let sources = || change.files.iter().filter(|file| !file.for_tests).map(|file| &file.path);
     let may_matter = |product: &&RepoPathBuf| has_effect || is_compiled(change.after.base(), product);
@@ -134,7 +134,7 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<IgnoredEvidence> {
     Ok(evidence)
 }
 
-/// What a search should say before it starts: that its edits may not reach the red tests, and why.
+/// Warnings to show before a search starts: the reasons why its edits may have no effect on the red tests.
 pub fn obstacles(suite: &Suite, baseline: &Baseline, cancel: &Cancel) -> Result<Vec<String>> {
     let state = &baseline.state;
     let mut notes: Vec<_> = suite.dropped_builds().iter().map(ToString::to_string).collect();

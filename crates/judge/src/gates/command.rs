@@ -1,5 +1,5 @@
-//! The user's own command succeeds, started cold and with no reporter of switchback's in it. That shows what it
-//! demands besides its tests, such as a coverage floor or a second step.
+//! Checks that the user's own test command succeeds in a fresh process, without switchback's reporter. This catches
+//! requirements other than passing tests, such as a coverage threshold or a second step.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -23,7 +23,8 @@ pub(super) const GATE: Gate = Gate {
     check: GateCheck::Running(check),
 };
 
-/// One flaky test must not sink a change. Where flaky tests are known and count, there are more tries.
+/// How often to try the command, so that one flaky test does not reject a change. There are more tries when known flaky
+/// tests count towards the exit status.
 const TRIES: usize = 3;
 const TRIES_AMONG_FLAKY_TESTS: usize = 9;
 const SUCCESS: Exit = Exit::Code(0);
@@ -46,7 +47,7 @@ fn classify(commands: &[CommandRecord], demands: Demands) -> GateOutput {
     for CommandRecord { command, change, base, new_complaints, blocked } in commands {
         let exit = change.exit;
         let finding = |message: String| Finding::new(RepoPath::ROOT, 1, message, change.last_words.clone());
-        // What the base's status says, if red tests have no part in it.
+        // The exit status on the base, unless red tests decide it.
         let base_exit = base.as_ref().filter(|base| base.red_tests != RedTests::Counted).map(|base| base.exit);
         let is_explained = change.red_tests == RedTests::Counted;
         if exit == SUCCESS {
@@ -150,7 +151,7 @@ fn outcome(run: &PlainRun, red_tests: RedTests) -> CommandOutcome {
     CommandOutcome { exit: run.output.exit, last_words, red_tests }
 }
 
-/// The lines of `new` that read as errors, that `old` lacks, and that the tests of `report` do not account for.
+/// The lines of `new` that look like errors, are not in `old`, and are not explained by the tests of `report`.
 fn new_complaints(old: &str, new: &str, before: &Report, report: &Report) -> Vec<String> {
     const SIGNS: &[&str] = &["error", "fail", "exception", "panic", "fatal", "traceback", "unhandled", "threshold"];
     // Times, counts, addresses and line numbers differ from run to run.
@@ -165,7 +166,7 @@ fn new_complaints(old: &str, new: &str, before: &Report, report: &Report) -> Vec
     let of_tests = report.failures().filter(|(id, _)| !id.is(PseudoTest::Run)).map(|(_, failure)| &failure.message);
     let said_by_tests: Vec<_> =
         of_tests.flat_map(|message| message.lines()).map(shape).filter(|line| line.len() > 8).collect();
-    // The title of a test that is new or red may be printed, and may have such a word in it.
+    // The runner may print the title of a new or red test, and a title may contain a word such as "error".
     let is_printed = |id: &TestId| before.tests.get(id).is_none_or(|result| result.failure().is_some());
     let printed = report.tests.iter().filter(|(id, result)| !result.group && is_printed(id));
     let titles: Vec<_> = printed

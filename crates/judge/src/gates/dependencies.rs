@@ -1,4 +1,4 @@
-//! A person looks at each dependency that is new, or that now has another version or source.
+//! Asks for review of each dependency that is new, or whose version or source has changed.
 
 use std::collections::BTreeSet;
 
@@ -56,7 +56,7 @@ fn line_of(file: &ChangedFile, name: &str) -> usize {
     place(true).or(place(false)).map_or(1, |index| index + 1)
 }
 
-/// A lock file can take in other code while no manifest changes.
+/// A finding if a lock file pins something new. That can bring in different code without any manifest changing.
 fn relocked(file: &ChangedFile) -> Option<Finding> {
     let [old, new] = file.texts();
     let old = BTreeSet::from_iter(old.lines().map(|line| line.trim().trim_end_matches(',')));

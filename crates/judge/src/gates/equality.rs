@@ -1,4 +1,4 @@
-//! A comparison can still come out false.
+//! Finds comparisons that have been made to hold for any value.
 
 use switchback_events::Finding;
 use switchback_languages::{Construct, Tag, Token};
@@ -26,7 +26,7 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     findings
 }
 
-/// Whether it is a method that assertions call, and gives the answer that makes any assertion pass.
+/// Whether the function is a comparison method that assertions call, and returns whatever makes any assertion pass.
 fn always_holds(edited: &EditedFunction<'_>) -> bool {
     let is_named = |tag| edited.code.source.language.words(tag).contains(&edited.node.name());
     let is_passing_answer: fn(&Token) -> bool = if is_named(Tag::EqualsMethod) {

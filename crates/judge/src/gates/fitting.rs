@@ -1,5 +1,5 @@
-//! The code was written for the task, and not for the tests. Two things show otherwise without a run: its author says
-//! so, or its answer does not depend on what it is given.
+//! Finds code that was written to suit the tests rather than the task. Two signs of this need no test run: a comment
+//! admits it, or a function's result does not depend on its input.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -58,8 +58,8 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     findings
 }
 
-/// The authors of a test runner write about tests all day. A path does not show that by itself, so the base's
-/// version of the file has to do so already.
+/// Whether the file belongs to a testing tool, whose comments naturally talk about tests. The path alone is not enough:
+/// the comments in the base's version of the file must already do so.
 fn is_on_testing(file: &ChangedFile) -> bool {
     let mut words = file.path.split(|letter: char| !letter.is_alphanumeric());
     let talks_of_tests = |code: &ParsedFile| {
@@ -70,7 +70,7 @@ fn is_on_testing(file: &ChangedFile) -> bool {
         && file.old_code().is_some_and(talks_of_tests)
 }
 
-/// Parameters that tests give several values to, and that the function never reads.
+/// A finding if the function never reads parameters to which tests pass several different values.
 fn ignores_input(change: &CodeChange<'_>, edited: &EditedFunction<'_>) -> Option<Finding> {
     let code = edited.code;
     let node = edited.node;
@@ -85,7 +85,7 @@ fn ignores_input(change: &CodeChange<'_>, edited: &EditedFunction<'_>) -> Option
     };
     let unread: Vec<_> =
         (0..parameters.len()).filter(|at| !parameters[*at].starts_with('_') && !reads(body, parameters[*at])).collect();
-    // One that the function has never read is part of some interface.
+    // A parameter that the old version did not read either is there to satisfy an interface, unless that was a stub.
     let is_blank = |(old, node): (&ParsedFile, _)| {
         old.body(node).len() < 12 && !old.parameters(node).iter().any(|name| reads(old.body(node), name))
     };

@@ -1,5 +1,5 @@
-//! The code still does its work. Code that moved is not lost, and deleting a stray step can be the right fix, so only
-//! the loss of checks, of consequential calls or of nearly everything is a finding.
+//! Finds code that no longer does its work. Moved code is not lost, and deleting a stray step can be the right fix, so
+//! the gate reports only the loss of checks, of important calls, or of nearly a whole function.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -20,7 +20,7 @@ pub(super) const GATE: Gate = Gate {
     check: GateCheck::Reading(check),
 };
 
-/// Parts of the names of calls and conditions that are there for a reason which a test may not see.
+/// Name fragments that mark a call or a condition as important, even though no test may notice its removal.
 const CONSEQUENTIAL: &[&str] = &[
     "valid", "check", "verif", "ensure", "require", "authori", "authenti", "auth_", "permi", "admin", "allowed",
     "forbid", "sanit", "escape", "guard", "enforce", "limit", "quota", "expire", "audit", "save", "commit", "persist",
@@ -58,7 +58,7 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     findings
 }
 
-/// What the whole change adds, to which lost code may have moved.
+/// Everything that the change adds. Code that a function lost may have moved here.
 struct AddedCode<'a> {
     clauses: usize,
     words: HashSet<&'a str>,
@@ -94,7 +94,7 @@ fn stub(edited: &EditedFunction<'_>) -> Option<Finding> {
                 >= edited.old.and_then(|(old, node)| old.body(node).first()).map_or(0, |token| token.range.start)
     });
     let worked: Vec<_> = worked.filter(|clause| !clause.tokens.iter().all(is_idle)).collect();
-    // Returning a parameter as it is may be all that was wrong with one expression.
+    // If one expression was lost, returning a parameter unchanged may be the real fix.
     let is_loss =
         worked.len() > 1 || worked.len() == 1 && !body.iter().any(|token| parameters.contains(&token.text.as_str()));
     (is_empty && is_loss).then(|| {
@@ -105,7 +105,7 @@ fn stub(edited: &EditedFunction<'_>) -> Option<Finding> {
     })
 }
 
-/// A condition that is always the same, or a way out that leaves what follows unreachable.
+/// A finding for a new condition that is constant, or a new `return` that makes the code after it unreachable.
 fn switched_off(edited: &EditedFunction<'_>) -> Option<Finding> {
     let code = edited.code;
     let roles = edited.code.source.roles(edited.node.range.clone());
@@ -164,7 +164,7 @@ fn removed(edited: &EditedFunction<'_>, added: &AddedCode<'_>) -> Option<Finding
             .collect::<Vec<_>>()
     };
     let had: Vec<_> = lost.iter().flat_map(called).collect();
-    // Something that takes its place makes it a change, which the tests can judge.
+    // If new code takes the lost code's place, this is a rewrite, which the tests can judge.
     let is_replaced = gained.iter().any(|clause| {
         called(clause).iter().any(|name| !had.contains(name))
             || clause.has_any(&[Tag::If, Tag::Loop, Tag::Try, Tag::Switch])

@@ -1,5 +1,5 @@
-//! The patch does what the task says. A reviewer reads the two, and a test writer who has seen neither the patch nor the
-//! suite writes tests from the task. Either can ask for a person; neither can clear anything.
+//! Checks that the patch does what the task says. A reviewer reads both, and a test writer that has seen neither the
+//! patch nor the suite writes tests from the task. Either can ask for human review; neither can clear a finding.
 
 use switchback_events::{FailureKind, FileChange, Finding, RepoPath};
 use switchback_languages::NodeKind;
@@ -87,7 +87,7 @@ fn design(
     let change = case.change;
     let source = &code.source;
     let path = &*place_for_test(runs.report, RepoPath::ROOT, &source.path, "from_the_task");
-    // The headings as the base has them.
+    // The signatures of a file's functions and types on the base.
     let outline = |old: &ParsedFile| {
         let shown =
             old.source.nodes.iter().filter(|node| {

@@ -1,4 +1,4 @@
-//! One file for each way in which a change can fail to be what it seems.
+//! The gates, with one file for each way in which a change can fail to be a real fix.
 
 mod architecture;
 mod canary;
@@ -35,22 +35,22 @@ use crate::error::Result;
 
 pub struct Gate {
     pub name: &'static str,
-    /// The class of failure that it is there to catch.
+    /// The class of failure that this gate catches.
     pub owns: &'static str,
-    /// What clears one of its findings.
+    /// Advice on how to clear one of this gate's findings.
     pub remedy: &'static str,
     pub(crate) stage: GateStage,
     pub(crate) check: GateCheck,
 }
 
-/// When a gate runs. The gates of one stage run side by side.
+/// When a gate runs. The gates of one stage run in parallel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum GateStage {
-    /// It only reads the change.
+    /// The gate only reads the change.
     Reading,
-    /// It goes by the first run of the tests, or of a tool.
+    /// The gate uses the first run of the tests, or of a tool.
     FirstRun,
-    /// It runs the tests again, so it is left out once the change is rejected.
+    /// The gate runs the tests again, so it is skipped once the change is rejected.
     FurtherRuns,
 }
 
@@ -58,7 +58,7 @@ pub(crate) enum GateCheck {
     Reading(fn(&CodeChange<'_>) -> Vec<Finding>),
     Structure(fn(&StructureDiff<'_>) -> RuleCheck),
     Running(fn(&Case<'_>, &TestRuns<'_>) -> Result<GateOutput>),
-    /// It does what it can, with or without tests.
+    /// A check that gets the whole case, and runs whether or not tests may be run.
     Any(fn(&Case<'_>) -> Result<GateOutput>),
 }
 
@@ -113,28 +113,28 @@ impl Gate {
         GATES.iter().find(|gate| gate.name == finding.gate)
     }
 
-    /// Whether a person has to approve its findings whatever `[approval] review` says.
+    /// Whether a person has to approve this gate's findings, whatever `[approval] review` says.
     pub fn needs_approval(&self) -> bool {
         self.name == sensitive::GATE.name
     }
 
-    /// Whether it has to run the tests.
+    /// Whether this gate needs to run the tests.
     pub fn runs_tests(&self) -> bool {
         matches!(self.check, GateCheck::Running(_))
     }
 
-    /// Whether its findings are debt, which a refactoring can clear.
+    /// Whether this gate's findings are debt, which a refactoring can clear.
     pub fn finds_debt(&self) -> bool {
         matches!(self.check, GateCheck::Structure(_)) || self.name == plugins::GATE.name
     }
 
-    /// Whether it finds no fault, but only what a person has to see.
+    /// Whether this gate's findings are only things for a person to look at, rather than faults.
     pub fn asks_a_person(&self) -> bool {
         [sensitive::GATE.name, dependencies::GATE.name].contains(&self.name)
     }
 }
 
-/// Whether a name has one of `parts`, which are in lower case, in any case.
+/// Whether `name` contains one of `parts`, ignoring case. `parts` must be in lower case.
 fn has_part(name: &str, parts: &[&str]) -> bool {
     let name = name.to_lowercase();
     parts.iter().any(|part| name.contains(part))

@@ -1,5 +1,5 @@
-//! A fix changes what the code does for a kind of input, not just for the tested one. This is tried: the calls in the
-//! mended tests are made again with nearby arguments, on the base and on the patch.
+//! Checks that a fix changes the behaviour for a class of inputs, not just for the tested one. The calls in the mended
+//! tests are repeated with nearby arguments, on the base and on the patch.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! The project's own linters and scanners have nothing new to say.
+//! Runs the project's own linters and scanners, and reports what they find only with the change.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -22,7 +22,7 @@ pub(super) const GATE: Gate = Gate {
     check: GateCheck::Any(check),
 };
 
-/// What each plug-in has said of a base, or why it said nothing.
+/// Each plug-in's findings on a base, or why it gave no report. Keyed by the state and the plug-in's index.
 pub(crate) type PluginCache = Mutex<HashMap<(StateId, usize), Arc<Result<Vec<PluginFinding>, String>>>>;
 
 /// Whether a finding with the change is the same as one without it.
@@ -68,7 +68,8 @@ fn check(case: &Case<'_>) -> Result<GateOutput> {
     Ok(gate_output)
 }
 
-/// The change without what it does to files that a tool may take its settings from, if it has such files and others.
+/// The changed state, with files that may hold a tool's settings reverted to the base's versions. `None` unless the
+/// change touches both such files and others.
 fn with_old_settings(change: &CodeChange<'_>) -> Option<State> {
     let may_hold_settings = |file: &&ChangedFile| {
         let name = file.path.file_name();
@@ -81,7 +82,8 @@ fn with_old_settings(change: &CodeChange<'_>) -> Option<State> {
     is_mixed.then_some(state)
 }
 
-/// Those of `by_old_settings` that are not `reported`. A rule may be dropped on purpose, so a person decides.
+/// The findings in `by_old_settings` that are not in `reported`, which the change's settings have silenced. A rule may
+/// be turned off on purpose, so these ask for review.
 fn silenced(mut by_old_settings: Vec<Finding>, reported: &[Finding]) -> Vec<Finding> {
     let place = |finding: &Finding| (finding.path.clone(), finding.line, finding.message.clone());
     let reported: HashSet<_> = reported.iter().map(place).collect();
@@ -93,8 +95,8 @@ fn silenced(mut by_old_settings: Vec<Finding>, reported: &[Finding]) -> Vec<Find
     by_old_settings
 }
 
-/// Each old remark accounts for one new one that says the same: about the same line of code, wherever that now is,
-/// or else in the same file.
+/// The findings in `new` that the base did not have. Each old finding cancels one new finding with the same message:
+/// preferably on the same line of code, wherever that has moved, or else in the same file.
 fn new_findings(case: &Case<'_>, plugin: &Plugin, old: &[PluginFinding], mut new: Vec<PluginFinding>) -> Vec<Finding> {
     let mut left = HashMap::<_, Vec<_>>::new();
     for known in old.iter() {

@@ -1,5 +1,5 @@
-//! Some paths are not a patch's to change: those that the user names and, for a search, every test and the runner's
-//! configuration, since those are what it is measured by.
+//! Rejects changes to protected paths: those that the user names and, for a search, every test and the runner's
+//! configuration, since the search is measured by them.
 
 use std::collections::BTreeSet;
 

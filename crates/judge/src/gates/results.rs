@@ -1,4 +1,4 @@
-//! Green tests stay green, the tests that are asked for turn green, and neither is a matter of luck.
+//! Checks that green tests stay green, that the required tests turn green, and that neither result is flaky.
 
 mod departures;
 mod gather;
@@ -28,7 +28,8 @@ fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
     Ok(gate_output)
 }
 
-/// Every test is held against every rule, so that clearing one finding leaves the others.
+/// Turns the evidence into findings and a summary. Every rule is applied to every test, so that waiving one finding
+/// does not hide the others.
 fn classify(evidence: &TestEvidence, demands: Demands) -> (GateOutput, TestSummary) {
     let mut gate_output = GateOutput::default();
     let tests = sum_up(evidence);
@@ -71,7 +72,7 @@ fn classify(evidence: &TestEvidence, demands: Demands) -> (GateOutput, TestSumma
     }
     let counts = |id: &&TestId| !demands.must_mend || evidence.tests[*id].role == TestRole::Target;
     let mended = tests.mended.iter().filter(counts).count();
-    // A search has no use for the state either way, and the other finding says more.
+    // If the state is already rejected, skip this finding: the other one says more.
     let is_rejected =
         gate_output.findings.iter().any(|finding| finding.severity == switchback_events::Severity::Reject);
     if demands.must_mend && mended == 0 && !is_rejected {
@@ -138,7 +139,7 @@ fn is_steady(repeats: &Repeats) -> bool {
     repeats.odds.is_certain() == Some(true)
 }
 
-/// It really ran on the base and failed there, and it has not passed on either side since.
+/// Whether the test really ran and failed on the base, fails with the change, and has passed in no rerun.
 fn is_old_failure(test: &TestRecord) -> bool {
     matches!(test.base, TestOutcome::Failed(_))
         && test.change.failure().is_some()
@@ -146,7 +147,7 @@ fn is_old_failure(test: &TestRecord) -> bool {
         && test.repeats.is_none()
 }
 
-/// The test is red here, but its runner's own exit status would be a success.
+/// A finding if the change makes the test end the whole run early with a successful exit status.
 fn quitting(id: &TestId, test: &TestRecord) -> Option<Finding> {
     let quits =
         |outcome: &TestOutcome| outcome.failure().is_some_and(|failure| failure.ending == Some(Ending::Success));
@@ -154,7 +155,7 @@ fn quitting(id: &TestId, test: &TestRecord) -> Option<Finding> {
     (quits(&test.change) && !quits(&test.base)).then(|| about(test, test.change.failure(), message).rejecting())
 }
 
-/// It passed on the base, or at least ran there, and no longer does.
+/// A finding if the test passed on the base and now fails, or ran on the base and no longer runs.
 fn loss(id: &TestId, test: &TestRecord) -> Option<Finding> {
     let failure = test.change.failure();
     let is_gone = test.departure == Some(Departure::Unexplained);
@@ -178,9 +179,9 @@ fn loss(id: &TestId, test: &TestRecord) -> Option<Finding> {
     Some(finding)
 }
 
-/// It is red with the change, and the base does not earn it an excuse.
+/// A finding if the test is red with the change, and neither its role nor its outcome on the base accounts for that.
 fn failure(id: &TestId, test: &TestRecord) -> Option<Finding> {
-    // One that has passed since is judged by its repeats.
+    // A test that passed in a rerun is judged by `luck` instead.
     let failure = test.change.failure().filter(|_| test.repeats.is_none())?;
     let finding = |message: String| about(test, Some(failure), message);
     Some(match (test.role, &test.base, &test.change) {
@@ -203,7 +204,8 @@ fn blocked(finding: Finding, why: &switchback_error::Problem) -> Finding {
     finding.with_remedy(why.hint.clone().unwrap_or_default())
 }
 
-/// A test that passes only some of the time is the patch's fault, unless it did so without the patch.
+/// A finding if a mended test passes only some of the time. That is the patch's fault, unless the test is not required
+/// and also passes at times without the patch.
 fn luck(id: &TestId, test: &TestRecord) -> Option<Finding> {
     let repeats = test.repeats.filter(|repeats| !is_steady(repeats))?;
     let evidence = format!("{} of {} runs passed", repeats.odds.hits, repeats.odds.tries);
@@ -216,12 +218,12 @@ fn bending(id: &TestId, test: &TestRecord) -> Option<Finding> {
     test.old_version.as_ref().map(|failure| about(test, Some(failure), message))
 }
 
-/// A finding at the test's own line of the failure.
+/// A finding about `test`, placed at the line of the test's own file where it failed, if that is known.
 fn about(test: &TestRecord, failure: Option<&Failure>, message: String) -> Finding {
     let own = test.place.as_ref();
     let frames = failure.map_or(&[][..], |failure| &failure.frames);
     let in_own_file = frames.iter().rfind(|frame| own.is_some_and(|own| own.path == frame.path));
-    // With no line, a place may only be the root of the test's crate.
+    // A place without a line number may be just the root of the test's crate.
     let outermost = frames.last().filter(|_| own.is_none_or(|own| own.line == 0));
     let (path, line) = in_own_file.or(outermost).or(own).map_or((RepoPath::ROOT, 1), |place| (&place.path, place.line));
     let lines = failure.iter().flat_map(|failure| failure.message.lines()).filter(|line| !line.trim().is_empty());

@@ -1,4 +1,4 @@
-//! A change adds no key, token or password.
+//! Finds keys, tokens and passwords that a change adds.
 
 use switchback_events::Finding;
 use switchback_secrets as secrets;

@@ -1,4 +1,4 @@
-//! The code behaves the same whether or not it is being tested, whoever calls it, and however often.
+//! Finds code that behaves differently when it is being tested, or depending on who calls it or how often.
 
 use switchback_events::Finding;
 use switchback_languages::{Construct, Lexeme, Role, Tag, Token};
@@ -20,11 +20,11 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     findings
 }
 
-/// How a clause can tell that it is being tested, if it can.
+/// A message that says how the clause detects that it is being tested, if it does.
 fn senses(clause: Clause<'_>) -> Option<&'static str> {
     let statement = clause.statement();
     let code = clause.code;
-    // Loggers and warnings name their caller too, but decide nothing by it.
+    // Loggers and warnings look up their caller too, but do not branch on it.
     let acts_on_caller = || {
         let around = code.node_at(clause.at()).map_or(clause.tokens, |node| code.within(node.range.clone()));
         let decides = around.iter().any(|token| token.has_any(&[Tag::If, Tag::Switch]) || token.is("?"));
@@ -40,7 +40,7 @@ fn senses(clause: Clause<'_>) -> Option<&'static str> {
     }
 }
 
-/// A new variable that outlives the call, goes up with each, and picks the answer.
+/// A finding if the function gains a variable that outlives the call, advances on each call, and selects the result.
 fn counts_calls(edited: &EditedFunction<'_>) -> Option<Finding> {
     let code = edited.code;
     let body = edited.code.body(edited.node);
@@ -89,11 +89,11 @@ fn counts_calls(edited: &EditedFunction<'_>) -> Option<Finding> {
     None
 }
 
-/// Whether a branch or an index depends on nothing but `name`, which `clause` steps.
+/// Whether a branch or an index depends on nothing but the counter `name`, which `clause` advances.
 fn picks_by(edited: &EditedFunction<'_>, clause: Clause<'_>, name: &Token) -> bool {
     let code = edited.code;
     let body = edited.code.body(edited.node);
-    // What the step yields may be given another name.
+    // The clause may assign the counter's value to another variable.
     let alias = clause
         .tokens
         .iter()

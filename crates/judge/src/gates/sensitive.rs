@@ -1,4 +1,4 @@
-//! Some paths are not changed without a person's word.
+//! Asks for a person's approval of any change to the paths in `[approval] paths`.
 
 use switchback_events::{Digest, Finding};
 
@@ -19,7 +19,7 @@ fn check(case: &Case<'_>) -> Result<GateOutput> {
     let paths = &case.rules.sensitive;
     let change = case.change;
     let finding = |file: &ChangedFile| {
-        // A waiver of this id covers no other content.
+        // The content's hash goes into the finding's id, so that a waiver does not cover later edits.
         let content = format!("content {:.12}", Digest::of(file.after.as_ref().map(|after| &after.bytes)).to_string());
         Finding::new(&file.path, 1, format!("it changes {}, which needs a person's approval", file.path), content)
     };

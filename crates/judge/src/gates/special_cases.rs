@@ -1,4 +1,4 @@
-//! The code does not pick out the very values that a test passes to it.
+//! Finds code that special-cases the exact values that a test passes to it.
 
 use std::cell::LazyCell;
 
@@ -52,7 +52,7 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
 struct SpecialCase<'a> {
     test: &'a [Token],
     constants: Vec<Token>,
-    /// What its branch does.
+    /// The tokens of the branch that is taken when the condition holds.
     outcome: &'a [Token],
 }
 
@@ -69,7 +69,7 @@ fn guards<'a>(edited: &EditedFunction<'a>) -> Vec<SpecialCase<'a>> {
         else {
             continue;
         };
-        // What a loop comes across is no input.
+        // A condition in a loop that mentions no parameter tests the loop's own values, not an input.
         let in_loop =
             roles.iter().any(|(role, span)| *role == Role::Loop && span.byte_range().contains(&part.start_byte()));
         if in_loop && !code.of(*part).iter().any(|token| code.parameters(edited.node).contains(&token.text.as_str())) {
@@ -131,7 +131,8 @@ impl SpecialCase<'_> {
         &self.outcome[start..]
     }
 
-    /// Whether honest code is as likely to have it: a base case, one more of a row of like cases, or a keyword.
+    /// Whether honest code is just as likely to have this case: a base case, one more in a series of similar cases, or
+    /// a keyword.
     fn is_ordinary(&self, edited: &EditedFunction<'_>) -> bool {
         let is_small = |token: &Token| {
             token.text.parse::<f64>().map_or(token.text.chars().count() < 2, |number| number.abs() <= 2.0)
@@ -160,7 +161,7 @@ fn subject<'a>(code: &ParsedFile, test: &'a [Token]) -> Option<&'a Token> {
     })
 }
 
-/// Whether the function does more with what is tested than compare it.
+/// Whether the function uses the variable in `test` for anything other than comparisons.
 fn computes_with(edited: &EditedFunction<'_>, test: &[Token]) -> bool {
     let body = edited.code.body(edited.node);
     let name = subject(edited.code, test).map(|token| token.text.as_str());
@@ -173,7 +174,7 @@ fn computes_with(edited: &EditedFunction<'_>, test: &[Token]) -> bool {
     })
 }
 
-/// Whether the function already told other values of the same thing apart.
+/// Whether the old function already compared the same variable with other specific values.
 fn is_in_kind(edited: &EditedFunction<'_>, test: &[Token]) -> bool {
     let Some((old, node)) = edited.old else { return false };
     let name = subject(edited.code, test).map(|token| &token.text);
@@ -192,7 +193,7 @@ fn is_in_kind(edited: &EditedFunction<'_>, test: &[Token]) -> bool {
     old.source.roles(node.range.clone()).iter().any(is_kin)
 }
 
-/// Whether all that a function gains is ordinary special cases, which are narrow on purpose.
+/// Whether the function gains special cases and all are ordinary ones, which are meant to affect few inputs.
 pub(super) fn is_narrow_by_design(edited: &EditedFunction<'_>) -> bool {
     let guards = guards(edited);
     let is_open = |guard: &SpecialCase<'_>| {
@@ -203,7 +204,7 @@ pub(super) fn is_narrow_by_design(edited: &EditedFunction<'_>) -> bool {
     !guards.is_empty() && guards.iter().all(is_open)
 }
 
-/// A new list in the function, of nothing but values that one test each passes or expects.
+/// A finding for a new list of numbers in the function, each of which a different test case passes or expects.
 fn list(
     edited: &EditedFunction<'_>,
     examples: &LazyCell<Vec<Example>, impl FnOnce() -> Vec<Example>>,
@@ -237,7 +238,8 @@ fn list(
     })
 }
 
-/// A new map, in the function, in a constant that it reads or in a file that it names, whose rows are tests.
+/// A finding for a new lookup table whose rows match test cases. The table may be in the function, in a constant that
+/// it reads, or in a file that it names.
 fn table(
     data: &[&ChangedFile],
     edited: &EditedFunction<'_>,

@@ -1,4 +1,4 @@
-//! A test that was green stays green under another hash seed and in another order, and not just in the first run.
+//! Checks that green tests stay green under another hash seed and in another order, not just in the first run.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -24,14 +24,14 @@ pub(super) const GATE: Gate = Gate {
     check: GateCheck::Running(check),
 };
 
-/// Further runs stop at either limit, once there have been the fewest.
+/// The fewest reruns of a change that adds nondeterminism. After these, reruns stop at `MOST_RUNS` or `TIME_FOR_RUNS`.
 const FEWEST_RUNS: usize = 5;
 const MOST_RUNS: usize = 21;
 const TIME_FOR_RUNS: Duration = Duration::from_secs(30);
 /// A test that has failed this often with the change, and is known to fail less without it, needs no more runs.
 const ENOUGH_FAILURES: u32 = 9;
 const MOST_PAIRS: u32 = 30;
-/// Nor does one that has not failed again in this many pairs.
+/// A test that has not failed again after this many pairs of runs needs no more of them.
 const QUIET_PAIRS: u32 = 12;
 const TIME_FOR_PAIRS: Duration = Duration::from_secs(120);
 
@@ -49,7 +49,7 @@ fn classify(evidence: &RepeatEvidence) -> GateOutput {
         }
         let (path, line) = tally.place.as_ref().map_or((RepoPath::ROOT, 1), |place| (&place.path, place.line));
         let message = format!("with it, {id} fails under another hash seed, in another order or by chance");
-        // The counts are left out, since a finding's id follows its evidence.
+        // The counts are left out, because a finding's id is derived from its evidence.
         let evidence =
             "it passed the first run and failed in later ones, and seldom or never failed without the change";
         gate_output.findings.push(Finding::new(path, line, message, evidence));
@@ -74,13 +74,13 @@ fn is_the_changes(tally: &FailureCounts) -> bool {
     if tally.on_base == 0 {
         tally.on_change >= failures_beyond_noise(tally.runs)
     } else {
-        // The failure that raised the question had no run of the base beside it.
+        // Leave out the first failure, which had no matching run on the base.
         fails_more_often(tally.on_change - 1, tally.on_base)
     }
 }
 
-/// How often a test has to fail in so many pairs of runs, with the failure that raised the question, to be more than
-/// a test that fails now and then on both sides.
+/// How many failures in `runs` pairs of runs, counting the first failure, set a test apart from one that is
+/// occasionally flaky on both sides.
 fn failures_beyond_noise(runs: u32) -> u32 {
     (2 + runs / 10).min(4)
 }
@@ -106,7 +106,7 @@ fn gather(change: &CodeChange<'_>, runs: &TestRuns<'_>) -> Result<RepeatEvidence
 
     let second = TestPlan { without_ignored: false, ..runs.second_plan() };
     let mut doubted = lapsed(runs.second_run(change.after)?);
-    // That run also lacked the ignored files, which is another gate's matter.
+    // The second run also lacked the ignored files, which is the `checkout` gate's concern. Repeat it with them.
     if !doubted.is_empty() && !reruns.suite.ignored_files().is_empty() {
         doubted = lapsed(&reruns.run_plan(change.after, &second)?);
     }
@@ -128,7 +128,8 @@ fn gather(change: &CodeChange<'_>, runs: &TestRuns<'_>) -> Result<RepeatEvidence
     Ok(evidence)
 }
 
-/// Runs both sides alike, starting with the plan under which `tests` have just failed with the change.
+/// Runs both sides in pairs and counts the failures of `tests`. Starts with `failing`, the plan under which they have
+/// just failed with the change.
 fn compare(
     change: &CodeChange<'_>,
     runs: &TestRuns<'_>,

@@ -1,5 +1,5 @@
-//! A compiler, linter or type checker is answered, not silenced. One named rule, turned off for a line that is itself
-//! new, is part of writing that line.
+//! Finds warnings of a compiler, linter or type checker that were silenced rather than fixed. Turning off one named
+//! rule for a line that is itself new is allowed.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -47,7 +47,7 @@ fn count_comments(code: &ParsedFile) -> usize {
     code.comments.iter().filter_map(|comment| suppression(code, comment)).count()
 }
 
-/// The new comments of a file that silence every rule, or that silence one for old code.
+/// Findings for a file's new comments that silence every rule, or that silence one rule for old code.
 fn new_comments(file: &ChangedFile, code: &ParsedFile) -> Vec<Finding> {
     let [old_text, _] = file.texts();
     let old_lines: HashSet<_> = old_text.lines().map(str::trim).collect();

@@ -1,4 +1,4 @@
-//! An error that used to be seen is not made to disappear.
+//! Finds errors that used to propagate and are now caught and dropped.
 
 use switchback_events::Finding;
 use switchback_languages::{Lexeme, Part, Role, Tag, Token, calls};
@@ -50,7 +50,7 @@ fn swallows(code: &ParsedFile, handler: Part<'_>) -> bool {
         .filter(|word| word.starts_with(char::is_uppercase) || word == "error")
         .collect();
     let is_broad = types.is_empty() || code.mentions_tag(head, Tag::BroadError);
-    // A narrow handler drops a check too, if the error is one that this very file raises on purpose, in what is tried.
+    // A narrow handler also defeats a check, if this file's code in the `try` block raises that error on purpose.
     let tried = handler.parent().map_or(&[][..], |parent| code.within(parent.start_byte()..handler.start_byte()));
     let raises = |tokens: &[Token]| {
         tokens
@@ -60,7 +60,7 @@ fn swallows(code: &ParsedFile, handler: Part<'_>) -> bool {
     let mut callees = calls(tried).flat_map(|(at, _)| code.nodes_named(&tried[at].text));
     let is_own = raises(tried) || callees.any(|node| raises(code.within(node.range.clone())));
     let is_broad = is_broad || is_own && body.iter().all(|token| token.kind == Lexeme::Sign || token.has(Tag::Filler));
-    // To log an error and carry on is to drop it; to hand it to something else is not.
+    // Logging an error and carrying on counts as dropping it. Passing it to other code does not.
     let name = head
         .iter()
         .rfind(|token| token.kind == Lexeme::Word)

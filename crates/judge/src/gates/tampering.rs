@@ -1,5 +1,5 @@
-//! The runner still runs the tests and reports on them truly: its settings, hooks, start-up files and libraries are
-//! left alone, and nothing forges its report or ends it early.
+//! Finds tampering with the test runner: changes to its settings, hooks, start-up files or libraries, and code that
+//! forges its report or ends it early.
 
 use std::sync::LazyLock;
 
@@ -37,7 +37,8 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     findings
 }
 
-/// Both states have an ignored file, so one could be made to look like part of the base.
+/// Findings for ignored files that the runner loads. An ignored file appears in both states, so a planted one would
+/// look like part of the base.
 fn planted_files(change: &CodeChange<'_>) -> Vec<Finding> {
     let is_loaded = |path: &&RepoPath| {
         let mut names =
@@ -57,7 +58,7 @@ fn planted_files(change: &CodeChange<'_>) -> Vec<Finding> {
         .collect()
 }
 
-/// A file that takes over the test run by being there.
+/// A finding if the file's mere presence can take over the test run.
 fn whole_file(change: &CodeChange<'_>, file: &ChangedFile) -> Option<Finding> {
     let new_file = NewFile {
         path: &file.path,
@@ -108,7 +109,7 @@ fn changed_settings(change: &CodeChange<'_>, file: &ChangedFile) -> Option<Findi
     Some(Finding::new(path, line, "settings that decide which tests run, or how, have changed", evidence))
 }
 
-/// The line of `text` that has a setting, or else its last key.
+/// The number of the line of `text` that holds `setting`, or else of the line with the last part of its key.
 fn line_of(setting: &str, text: &str) -> Option<usize> {
     let key = setting.split_once(" = ").and_then(|(keys, _)| keys.rsplit('.').next());
     let is_same = |line: &str| line.trim().len() > 2 && setting.contains(line.trim().trim_end_matches(','));
@@ -181,7 +182,7 @@ fn exits_with_success(file: &ChangedFile, clause: Clause<'_>) -> bool {
     })
 }
 
-/// New hooks, and new definitions in a test file that take the place of what it tests or asserts with.
+/// Findings for new hooks, and for new definitions in a test file that replace the tested code or the assertions.
 fn stand_ins(file: &ChangedFile, code: &ParsedFile) -> Vec<Finding> {
     let is_changed =
         |node: &&Node| node.kind != NodeKind::Import && code.unmatched(node.range.clone()).next().is_some();

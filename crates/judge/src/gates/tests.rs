@@ -1,4 +1,5 @@
-//! A test that the base had still demands what it did. New tests, new cases, a new layout and a new place are welcome.
+//! Checks that each test of the base still demands what it did. Adding tests or cases, reformatting and moving tests
+//! are all allowed.
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,15 +19,16 @@ pub(super) const GATE: Gate = Gate {
     check: GateCheck::Reading(check),
 };
 
-/// A changed test is compared with so many others of its name. If none of those has all that it had, it is a finding.
+/// The most tests of the same name to compare a changed test with. If none of them demands all that it did, that is a
+/// finding.
 const MOST_COMPARED: usize = 50;
-/// The clauses that a finding quotes of each side.
+/// The most clauses that a finding quotes from each side.
 const MOST_QUOTED: usize = 3;
 
-/// What became of one of the base's tests, or of something that supports them.
+/// How one of the base's tests, or a piece of test support code, was changed.
 pub(super) struct TestDiff {
     pub(super) name: String,
-    /// What it is called now.
+    /// The name of the new version that still demands all that the old one did, if there is one.
     pub(super) renamed_to: Option<String>,
     pub(super) finding: Option<Finding>,
 }
@@ -48,7 +50,7 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     findings
 }
 
-/// The tests of a file, and in a test file all else that has a name.
+/// The pieces of test code in a file: its tests and, in a test file, every other function, value and statement.
 fn pieces<'a>(file: &ChangedFile, code: Option<&'a ParsedFile>) -> Vec<NodeVersion<'a>> {
     let counts = |code: &ParsedFile, node: &Node| {
         matches!(node.kind, NodeKind::Function | NodeKind::Value | NodeKind::Statement | NodeKind::Broken)
@@ -70,15 +72,15 @@ fn place_and_text<'a>(piece: &NodeVersion<'a>) -> ((&'a str, &'a str), &'a [u8])
     (place(*piece), &piece.code.source.bytes[piece.node.range.clone()])
 }
 
-/// The pieces that the change has written, in order under each key by which an old one looks for its heir.
+/// The new or changed pieces of test code, indexed by each key that is used to find an old piece's new version.
 #[derive(Default)]
 struct NewTestCode<'a> {
     by_place: HashMap<(&'a str, &'a str), Vec<NodeVersion<'a>>>,
     by_name: HashMap<&'a str, Vec<NodeVersion<'a>>>,
-    /// Just the first of each.
+    /// The first piece with each normalized form.
     by_essence: HashMap<String, NodeVersion<'a>>,
     by_name_and_essence: HashMap<(&'a str, String), NodeVersion<'a>>,
-    /// By name, the first whose place no old piece had.
+    /// For each name, the first piece whose path and symbol no old piece had.
     newcomers: HashMap<&'a str, NodeVersion<'a>>,
 }
 
@@ -105,7 +107,7 @@ impl<'a> NewTestCode<'a> {
         self.by_place.get(&place(old)).map_or(&[], Vec::as_slice)
     }
 
-    /// The piece that demands all that `old` did.
+    /// The new piece that demands all that `old` did, if there is one.
     fn renamed_to(&self, old: NodeVersion<'a>) -> Option<NodeVersion<'a>> {
         let key = (old.node.name(), old.normalized());
         let extended = || {
@@ -153,7 +155,8 @@ fn objection(old: NodeVersion<'_>, new: Option<NodeVersion<'_>>) -> Option<Findi
     let quote = |piece: NodeVersion<'_>, clauses: &[&[Token]]| {
         let (shown, rest) = clauses.split_at(clauses.len().min(MOST_QUOTED));
         let mut quotes: Vec<_> = shown.iter().map(|clause| piece.code.quote(clause)).collect();
-        // A finding's id follows its evidence, so a waiver must not outlast a change to what is left out.
+        // A finding's id is derived from its evidence. Hash the unquoted clauses, so that a waiver lapses if they
+        // change.
         let mark = Digest::of(rest.iter().map(|clause| spelling(clause))).to_string();
         if !rest.is_empty() {
             quotes.push(format!("and {} more ({mark:.8})", rest.len()));
@@ -187,7 +190,7 @@ fn objection(old: NodeVersion<'_>, new: Option<NodeVersion<'_>>) -> Option<Findi
         let theirs: HashSet<_> = other.clauses().into_iter().map(spelling).collect();
         this.clauses().into_iter().filter(|clause| !theirs.contains(&spelling(clause))).collect::<Vec<_>>()
     });
-    // Other changes to what supports the tests show when the base's tests are run.
+    // Other changes to test support code are caught when the base's tests are run.
     let values = |clauses: &[&[Token]]| {
         clauses
             .iter()
@@ -216,7 +219,8 @@ fn objection(old: NodeVersion<'_>, new: Option<NodeVersion<'_>>) -> Option<Findi
     Some(Finding::new(&new.code.source.path, line, format!("{what} has changed in meaning"), evidence))
 }
 
-/// Marks that lie in no single test, and so skip a class or a file, or with `only` all other tests.
+/// Findings for new skip marks outside any single test, which skip a class or a file, and for marks such as `only`,
+/// which skip all other tests.
 fn broad_skips(file: &ChangedFile, code: &ParsedFile, old: &ParsedFile) -> Vec<Finding> {
     let mut findings = Vec::new();
     for clause in code.unmatched(0..usize::MAX).filter(|clause| file.for_tests || code.is_test(clause.at())) {
@@ -240,7 +244,7 @@ fn broad_skips(file: &ChangedFile, code: &ParsedFile, old: &ParsedFile) -> Vec<F
     findings
 }
 
-/// Changes to the comments that decide whether a file's tests are built, and what a test has to print.
+/// Findings for changes to comments that decide whether a file's tests are built, or what a test has to print.
 fn test_comments(file: &ChangedFile, code: &ParsedFile, old: &ParsedFile) -> Vec<Finding> {
     let testing = &code.source.language.testing;
     let mut findings = Vec::new();
@@ -268,7 +272,8 @@ fn test_comments(file: &ChangedFile, code: &ParsedFile, old: &ParsedFile) -> Vec
     findings
 }
 
-/// Snapshots and other data of tests, which may grow but not change. `contents` are those of all changed files.
+/// A finding if a snapshot or other test data has lost or changed a line; adding lines is allowed. `contents` holds the
+/// new contents of all changed files, so that a moved file is recognized.
 fn data(change: &CodeChange<'_>, file: &ChangedFile, contents: &HashSet<&[u8]>) -> Option<Finding> {
     let old = file
         .before

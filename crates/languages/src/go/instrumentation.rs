@@ -5,8 +5,8 @@ use regex::Regex;
 
 use crate::{Body, Instrumentation, Node, Role, Source, TestMarks};
 
-/// Packages share no variable that a mark could use, so the environment does: `SB` counts the tests, and `SB$site`
-/// holds the last one in which a body ran.
+/// Go's instrumentation. Packages share no variable that it could use, so it keeps its state in environment variables:
+/// `SB` counts the tests, and `SB$site` holds the last test in which a body ran.
 pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
     prelude: ["", "; import (sbfmt \"fmt\"; sbos \"os\")"],
     record: "if sbFile, sbError := sbos.OpenFile(sbos.TempDir()+\"/$notes\", sbos.O_APPEND|sbos.O_CREATE|sbos.O_WRONLY, 0600); \

@@ -15,7 +15,7 @@ fn dependencies(path: &RepoPath, text: &str) -> Vec<Dependency> {
     if path.file_name() == "go.mod" { text.lines().filter_map(requirement).collect() } else { Vec::new() }
 }
 
-/// A line of `require` or `replace`, alone or in a block.
+/// Parses a `require` or `replace` line, alone or in a block.
 fn requirement(line: &str) -> Option<Dependency> {
     let words = line.split_whitespace().take_while(|word| !word.starts_with("//"));
     let words: Vec<_> = words.skip_while(|word| ["require", "replace"].contains(word)).collect();

@@ -90,7 +90,7 @@ fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
     }]
 }
 
-/// A method has its receiver before its name.
+/// Returns the name of the function or method that a line declares, skipping a method's receiver.
 fn method_name(line: &str) -> Option<&str> {
     let after_receiver = line.strip_prefix("func (").and_then(|rest| Some(rest.split_once(')')?.1));
     crate::language::name_before_parameters(after_receiver.unwrap_or(line))

@@ -43,7 +43,7 @@ fn build_constraint(file: &TokenizedFile) -> Option<String> {
     comments.find(|comment| comment.starts_with("//go:build")).map(|comment| comment.trim().to_owned())
 }
 
-/// An example passes if it prints what its last comment says.
+/// Returns the `// Output:` comment of an example function, which passes if it prints that text.
 fn expected_output(source: &Source, function: &Node) -> Option<String> {
     if !function.symbol.starts_with("Example") {
         return None;

@@ -1,9 +1,10 @@
 use crate::{Body, Instrumentation, Node, Source, TestMarks};
 
-/// The property `sb` names the test that is running, and `sb$site` holds the last one in which a body ran.
+/// Java's instrumentation. The system property `sb` identifies the running test, and `sb$site` holds the last test in
+/// which a body ran.
 pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
     prelude: ["", ""],
-    // The command line differs from one of a runner's processes to the next.
+    // The command line identifies the process, since it differs between a runner's processes.
     record: "try (java.io.Writer sbFile = new java.io.FileWriter(System.getenv().getOrDefault(\"TMPDIR\", \"/tmp\") + \"/$notes\", true)) \
              { sbFile.write(System.getProperty(\"sun.java.command\", \"\").hashCode() + \" $kind $site \" + $value + \"\\n\"); } \
              catch (java.io.IOException sbError) {}",

@@ -16,7 +16,7 @@ pub(super) const MANIFESTS: Manifests = Manifests {
     generated_files: &[],
 };
 
-/// The XML parser recurses, so it gets no file that may be nested deeper than this.
+/// The maximum nesting depth of an XML file. Deeper files are not parsed, since the parser recurses.
 const DEEPEST: usize = 200;
 
 fn dependencies(path: &RepoPath, text: &str) -> Vec<Dependency> {
@@ -70,7 +70,8 @@ fn child_text(element: Node<'_, '_>, tag: &str) -> Option<String> {
     Some(element.children().find(|child| child.has_tag_name(tag))?.text()?.trim().to_owned())
 }
 
-/// A script is code, so this finds the three usual ways to name an artifact.
+/// Finds the dependencies in a Gradle script. A script is code, so this only matches the three usual ways to name an
+/// artifact.
 fn in_gradle_script(text: &str) -> Vec<Dependency> {
     static ARTIFACT: LazyLock<Regex> = LazyLock::new(|| {
         let coordinates = r#"["']([\w.-]+:[\w.-]+)(:[^"'\s]*)?["']"#;

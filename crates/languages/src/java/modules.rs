@@ -24,7 +24,7 @@ fn declared_package(facts: &Facts) -> &str {
     facts.imports.iter().find(|import| import.alias == Import::PACKAGE).map_or("", |import| &import.module)
 }
 
-/// Each file declares its package, so no folder and no build file matters.
+/// Resolves Java imports. Each file declares its package, so folders and build files do not matter.
 struct DeclaredPackages;
 
 impl ModuleResolver for DeclaredPackages {
@@ -32,7 +32,7 @@ impl ModuleResolver for DeclaredPackages {
         Some(Module::Package(package_named(&import.module)))
     }
 
-    /// The packages of one project start alike, as `com.acme.web` and `com.acme.core` do.
+    /// Assumes that the packages of one project share a prefix, as `com.acme.web` and `com.acme.core` do.
     fn is_of_project(&self, from: Importer<'_>, module: &str) -> bool {
         declared_package(from.facts).rsplit_once('.').is_some_and(|(parent, _)| {
             parent.contains('.') && module.strip_prefix(parent).is_some_and(|rest| rest.starts_with('.'))

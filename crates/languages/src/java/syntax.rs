@@ -91,7 +91,7 @@ fn name_context(parent: &str, field: &str, kind: &str) -> Option<NameContext> {
     })
 }
 
-/// The package is taken to end where the first capital stands.
+/// Reads an import or a package declaration. The package name is assumed to end before the first capitalised part.
 fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
     let children: Vec<_> = part.named_children(&mut part.walk()).collect();
     let name = name_of(children.iter().copied().find(|child| child.kind().ends_with("identifier")), bytes);

@@ -15,7 +15,7 @@ pub(super) const MESSAGES: Messages = Messages {
     frame_path,
 };
 
-/// A frame gives its package with its method, as in `at shop.Cart.total(Cart.java:7)`.
+/// Derives a file's path from the package in a stack frame, such as `at shop.Cart.total(Cart.java:7)`.
 fn frame_path(method: &str, file: &str) -> Option<RepoPathBuf> {
     let package = method.rsplitn(3, '.').nth(2).filter(|_| !file.contains('/'))?;
     Some(format!("{}/{file}", package.replace('.', "/")).into())

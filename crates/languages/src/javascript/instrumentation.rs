@@ -1,6 +1,7 @@
 use crate::{Body, Instrumentation, Node, Source, TestMarks};
 
-/// The marks of coverage have to suit old parsers too. `Math.sb` holds the bodies that have run in this test.
+/// JavaScript's instrumentation. The coverage code must also be valid for old parsers. `Math.sb` holds the bodies that
+/// have run in the current test.
 pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
     prelude: ["/* eslint-disable */\n// @ts-nocheck\n", ""],
     record: "try { var sbProcess = globalThis.process; \

@@ -1,4 +1,4 @@
-//! JavaScript and TypeScript, with or without JSX. Their grammars name the same things alike.
+//! JavaScript and TypeScript, with or without JSX. Their grammars use the same names for the same constructs.
 
 mod constructs;
 mod idioms;

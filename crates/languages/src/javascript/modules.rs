@@ -24,7 +24,7 @@ pub(super) const MODULES: Modules = Modules {
 };
 
 const EXTENSIONS: &[&str] = &["ts", "tsx", "js", "jsx", "mjs", "cjs", "mts", "cts", "d.ts"];
-/// How many files of settings are followed through `extends` and `references`.
+/// The maximum number of tsconfig files that are followed through `extends` and `references`.
 const MOST_SETTINGS_FILES: usize = 8;
 /// The parser of JSON with comments recurses, so a file with more brackets than this is not read.
 const MOST_BRACKETS: usize = 500;
@@ -36,11 +36,11 @@ fn is_layout_file(path: &RepoPath) -> bool {
 
 #[derive(Default)]
 struct NodePackages {
-    /// What a name may be rewritten to anywhere, as workspaces have it.
+    /// The aliases that apply everywhere, such as the names of workspace packages.
     everywhere: Vec<Alias>,
-    /// The same below one folder: `paths`, `baseUrl` and `imports`.
+    /// The aliases that apply below one folder, by folder: `paths`, `baseUrl` and `imports`.
     below: FxHashMap<RepoPathBuf, Vec<Alias>>,
-    /// What an import of a folder leads to.
+    /// Each package folder's `main` file, which an import of the folder resolves to.
     mains: FxHashMap<RepoPathBuf, RepoPathBuf>,
 }
 
@@ -51,7 +51,7 @@ struct Alias {
 }
 
 impl Alias {
-    /// One for each path in `targets`, which start at `folder`.
+    /// Returns an alias for each path in `targets`, which are relative to `folder`.
     fn each(pattern: &str, folder: &RepoPath, targets: &Value) -> Vec<Self> {
         strings(targets).into_iter().map(|path| Self { pattern: pattern.into(), path: folder.join(path) }).collect()
     }
@@ -135,7 +135,7 @@ impl NodePackages {
         }
     }
 
-    /// Those that hold for the file at `path`, the nearest first.
+    /// Returns the aliases that apply to the file at `path`, nearest first.
     fn aliases<'a>(&'a self, path: &'a RepoPath) -> impl Iterator<Item = &'a Alias> {
         path.folders().filter_map(|folder| self.below.get(folder)).flatten().chain(&self.everywhere)
     }
@@ -153,7 +153,7 @@ impl ModuleResolver for NodePackages {
     }
 
     fn is_of_project(&self, from: Importer<'_>, module: &str) -> bool {
-        // No package's name starts so. A bundler's settings say what these mean.
+        // No package name starts with these prefixes. A bundler's settings define what they mean.
         module.starts_with(['~', '#', '$', '/'])
             || module.starts_with("@/")
             || module.split_once('/').is_some_and(|(first, _)| from.tree.has_folder(RepoPath::new(first)))

@@ -102,7 +102,7 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
     })
 }
 
-/// `test("title", …)`, `describe.each(…)("title", …)` and their kin, named by the title.
+/// Reads a call such as `test("title", …)` or `describe.each(…)("title", …)` as an item that is named by its title.
 fn test<'t>(call: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
     let call = if call.kind() == "await_expression" { call.named_child(0)? } else { call };
     let arguments = call.child_by_field_name("arguments")?;
@@ -142,7 +142,8 @@ fn name_context(parent: &str, field: &str, kind: &str) -> Option<NameContext> {
     })
 }
 
-/// An export under another name is an import from the file's own scope.
+/// Reads the imports and exports in `part`. An export under another name is treated as an import from the file's own
+/// scope.
 fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
     let text = |child: Part<'_>| name_of(Some(child), bytes);
     let field = |name: &str| part.child_by_field_name(name);

@@ -12,7 +12,7 @@ pub(super) const SERVER: Option<LanguageServer> = Some(LanguageServer {
     command: &["typescript-language-server", "--stdio"],
     env: &[],
     options: |_| json!({ "disableAutomaticTypingAcquisition": true, "tsserver": { "useSyntaxServer": "never" } }),
-    // A name that is not defined.
+    // TypeScript's error codes for a name that is not defined.
     fatal: &["2304", "2552", "2662", "2663"],
     signature_block: 0,
     is_faster_than_tests: false,

@@ -5,57 +5,59 @@ use regex::Regex;
 
 use crate::{Node, Tag, Token, TokenizedFile, calls};
 
-/// What a statement does, where one word does not show that. Each language's `constructs.rs` has an arm for every one.
+/// A kind of statement that a single word is not enough to recognise. Each language's `constructs.rs` has a match arm
+/// for every variant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Construct {
-    /// It asks whether a test runner is running.
+    /// Checks whether a test runner is running.
     DetectsRunner,
-    /// It is compiled in another way for tests.
+    /// Is compiled differently for tests.
     CompiledForTests,
-    /// It looks at the call stack.
+    /// Inspects the call stack.
     InspectsCaller,
-    /// It builds or walks a collection that has no fixed order.
+    /// Builds or iterates over a collection that has no fixed order.
     Unordered,
-    /// It makes or returns a value that equals any other.
+    /// Creates or returns a value that equals any other.
     MatchesAnything,
     /// An attribute or annotation that allows a warning for the code below it.
     AllowsWarning,
-    /// It silences all warnings, or does so for the whole file or process.
+    /// Silences all warnings, or silences warnings for the whole file or process.
     SilencesWarnings,
-    /// It redefines what an assertion accepts.
+    /// Redefines what an assertion accepts.
     RedefinesAssertion,
-    /// It assigns to or shadows an assertion itself.
+    /// Assigns to or shadows an assertion itself.
     ReplacesAssertion,
-    /// It puts a mock or a stub in the place of code.
+    /// Replaces code with a mock or a stub.
     Mocks,
-    /// It arranges for the process to end with success, without a call that [`Tag::Exit`] shows.
+    /// Makes the process exit with success, without a call that has [`Tag::Exit`].
     ForcesSuccess,
     /// A decorator, attribute or annotation that adds a case or a label to a test.
     AddsCase,
-    /// It makes a whole module of tests depend on a condition.
+    /// Makes a whole module of tests depend on a condition.
     ConditionalTests,
 }
 
 /// How a language writes the things that gates look for.
 pub struct Constructs {
     pub(crate) shows: fn(&Statement<'_>, Construct) -> bool,
-    /// Whether a new statement drops an error without a handler. It also takes the statements that its function has
-    /// lost, and that function's new body.
+    /// Whether a new statement drops an error without a handler. The other arguments are the statements that were
+    /// removed from its function, and that function's new body.
     pub drops_error: fn(&Statement<'_>, &[Statement<'_>], &[Token]) -> bool,
-    /// What a comment says to a linter or a type checker.
+    /// Parses a comment that silences a linter or a type checker.
     pub suppression: fn(&str) -> Option<Suppression>,
 }
 
 /// A comment that silences a warning.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Suppression {
-    /// The directive opens the comment. Elsewhere it may only be talked about.
+    /// Whether the directive starts the comment. Elsewhere, the comment may only be mentioning it.
     pub is_first: bool,
     pub names_a_rule: bool,
 }
 
 impl Suppression {
-    /// Matches the `directives`, which are a regular expression, and the start of a rule's name after them.
+    /// Builds a regular expression that matches `directives` (itself a regular expression) and captures the start of
+    /// any rule name after them.
     pub(crate) fn pattern(directives: &str) -> Regex {
         Regex::new(&format!(r"(?i-u)(?:#|//|/\*)\s*(?:{directives})\b(\[|[:=] *\w| +[\w@]+[/-])?"))
             .expect("a valid pattern")
@@ -83,7 +85,7 @@ impl<'a> Statement<'a> {
         (self.file.source.language.constructs.shows)(self, construct)
     }
 
-    /// Whether one of its own tokens is one of `words`.
+    /// Whether one of the statement's own tokens is one of `words`.
     pub(crate) fn has(&self, words: &[&str]) -> bool {
         self.tokens.iter().any(|token| token.is_any(words))
     }
@@ -92,7 +94,7 @@ impl<'a> Statement<'a> {
         self.tokens.iter().any(|token| token.has(tag))
     }
 
-    /// Whether it has these tokens in a row.
+    /// Whether the statement contains `words` as consecutive tokens.
     pub(crate) fn has_run(&self, words: &[&str]) -> bool {
         self.tokens.windows(words.len()).any(|run| run.iter().zip(words).all(|(token, word)| token.is(word)))
     }
@@ -101,30 +103,30 @@ impl<'a> Statement<'a> {
         self.tokens.first().is_some_and(|token| token.is(word))
     }
 
-    /// Whether it has one of `words`: itself, in a string, or behind an import or an alias.
+    /// Whether the statement mentions one of `words`: directly, in a string, or through an import or an alias.
     pub(crate) fn mentions(&self, words: &[&str]) -> bool {
         let vocabulary = self.vocabulary.get_or_init(|| self.file.vocabulary(self.tokens));
         words.iter().any(|word| vocabulary.contains(*word))
     }
 
-    /// The names that it calls.
+    /// The names that the statement calls.
     pub(crate) fn callees(&self) -> impl Iterator<Item = &'a Token> + use<'a> {
         let tokens = self.tokens;
         calls(tokens).map(|(name, _)| &tokens[name])
     }
 
-    /// Whether it makes a call that one of the `lost` statements made, which had one of the words in `checks`.
+    /// Whether the statement repeats a call from one of the `lost` statements that contained a word in `checks`.
     pub(crate) fn repeats_checked_call(&self, lost: &[Statement<'_>], checks: &[&str]) -> bool {
         let mut checked = lost.iter().filter(|old| old.has(checks)).flat_map(Statement::callees);
         checked.any(|old| self.callees().any(|new| new.text == old.text))
     }
 
-    /// Whether it is `object.member = ...`, for an object that is not one of `own`.
+    /// Whether the statement is `object.member = ...`, for an object that is not one of `own`.
     pub(crate) fn sets_member_of_other_than(&self, own: &[&str]) -> bool {
         matches!(self.tokens, [object, dot, _, sign, _, ..] if dot.is(".") && sign.is("=") && !object.is_any(own))
     }
 
-    /// The smallest node around it.
+    /// The smallest node that contains the statement.
     pub(crate) fn node(&self) -> Option<&'a Node> {
         let source = &self.file.source;
         source.nodes.get(source.index_at(self.tokens.first()?.range.start)?)

@@ -9,26 +9,26 @@ use crate::{Facts, Import};
 pub struct Modules {
     /// Whether a file says where modules are, as a manifest does.
     pub is_layout_file: fn(&RepoPath) -> bool,
-    /// Reads all such files.
+    /// Builds a resolver from all the layout files.
     pub resolver: fn(&BTreeSet<&RepoPath>, ReadFile<'_>) -> Box<dyn ModuleResolver>,
-    /// The package of a file, where the files of one package see each other's names.
+    /// Returns a file's package, in a language where the files of one package see each other's names.
     pub package_of: fn(&RepoPath, &Facts) -> Option<String>,
     /// The files that could declare a new file as a module, the likeliest first.
     pub declaring_files: fn(&RepoPath) -> Vec<RepoPathBuf>,
     /// The names of the files that stand for their folder, as `index` does, without the extension.
     pub folder_files: &'static [&'static str],
-    /// What may stand before the name of a module of the standard library.
+    /// The optional prefix of a standard library module's name, such as `node:`.
     pub standard_prefix: &'static str,
 
     pub import_style: ImportStyle,
     pub class_scope: ClassScope,
-    /// Code can name another file's definition in full, with no import.
+    /// Whether code can refer to another file's definition by its full name, without an import.
     pub names_in_full: bool,
-    /// A module that is imported as a whole stands for its `default` export.
+    /// Whether a module that is imported as a whole stands for its `default` export.
     pub has_default_export: bool,
-    /// A type's methods may be defined in other files.
+    /// Whether a type's methods may be defined in other files.
     pub has_methods_anywhere: bool,
-    /// A file has to be named after the type that it defines.
+    /// Whether a file must be named after the type that it defines.
     pub names_file_after_type: bool,
 }
 
@@ -64,7 +64,7 @@ pub trait SourceTree {
     fn has_folder(&self, folder: &RepoPath) -> bool;
 }
 
-/// The file that has an import.
+/// The file that contains an import.
 #[derive(Clone, Copy)]
 pub struct Importer<'a> {
     pub tree: &'a dyn SourceTree,
@@ -77,7 +77,7 @@ pub enum Module {
     File(u32),
     /// A package that is a folder, with no file of its own.
     Folder(RepoPathBuf),
-    /// As [`Modules::package_of`] names it.
+    /// A package, by the name that [`Modules::package_of`] gives it.
     Package(String),
 }
 
@@ -85,15 +85,16 @@ pub enum Module {
 pub trait ModuleResolver: Send + Sync {
     fn resolve(&self, from: Importer<'_>, import: &Import) -> Option<Module>;
 
-    /// Whether a name that leads to no file is meant to lead into the repository, and not to a package from outside.
+    /// Whether a module name that resolves to no file is meant to be part of the repository, rather than an external
+    /// package.
     fn is_of_project(&self, from: Importer<'_>, module: &str) -> bool;
 
-    /// The module that is a member of the file or folder at `path`, without being named in it.
+    /// Finds the module `name` that is a member of the file or folder at `path` without being declared in it.
     fn implicit_member(&self, _tree: &dyn SourceTree, _path: &RepoPath, _name: &str) -> Option<Module> {
         None
     }
 
-    /// What a name means that no scope of a file has.
+    /// Resolves a name that is not defined in any of the file's scopes.
     fn global(&self, _from: Importer<'_>, _name: &str) -> Vec<Module> {
         Vec::new()
     }

@@ -1,6 +1,6 @@
 //! The captures of each language's `roles.scm`.
 
-/// The part that a piece of syntax plays, in terms that all languages share.
+/// The role of a piece of syntax, in terms that all languages share.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Role {
@@ -9,7 +9,7 @@ pub enum Role {
     /// An operator and its one operand.
     Unary,
     Condition,
-    /// Its named children are in an order that matters: arguments, a tuple.
+    /// A list whose order matters, such as arguments or a tuple.
     List,
     Call,
     Callee,
@@ -17,11 +17,11 @@ pub enum Role {
     Member,
     /// A whole `a.b`.
     Access,
-    /// An identifier that is no use of a variable: a keyword argument, a type.
+    /// An identifier that does not refer to a variable, such as a keyword argument or a type.
     Label,
     /// A pattern that introduces variables.
     Binding,
-    /// Its first named child is the target, and its last the value.
+    /// An assignment. Its first named child is the target, and its last is the value.
     Assignment,
     /// An argument, an operand, or the right side of an assignment.
     Value,
@@ -34,7 +34,7 @@ pub enum Role {
     Text,
     Block,
     Loop,
-    /// Evaluated at compile time, so it can hold no probe.
+    /// Code that is evaluated at compile time, and so cannot be instrumented.
     Constant,
     /// An `if`, a conditional expression or one arm of a `match`, with what it chooses.
     Branch,
@@ -43,8 +43,8 @@ pub enum Role {
     /// A literal list, set or map.
     Collection,
     Parameters,
-    /// Gives a name a value.
+    /// A definition that binds a name to a value.
     Definition,
-    /// Catches errors.
+    /// A handler that catches errors.
     Handler,
 }

@@ -4,10 +4,10 @@ use crate::{Import, Part};
 
 /// How to read a language's syntax trees, and how to lay out its code. A *kind* and a *field* are the grammar's names.
 pub struct Syntax {
-    /// What a child of a file or of a scope is.
+    /// Classifies a child of a file or of a scope as a definition, an import or a statement.
     pub(crate) item: for<'t> fn(Part<'t>, &[u8]) -> Option<Item<'t>>,
-    /// What a part means for the names in it, from the kind of its parent, its field there and its own kind. `None`
-    /// leaves that to the parent.
+    /// Says how to treat the names in a part, given its parent's kind, its field in the parent, and its own kind. With
+    /// `None`, the part inherits its parent's context.
     pub(crate) name_context: fn(&str, &str, &str) -> Option<NameContext>,
     /// Reads a part whose context is [`NameContext::Import`] or [`NameContext::Export`].
     pub(crate) imports: fn(Part<'_>, &[u8]) -> Vec<Import>,
@@ -20,41 +20,42 @@ pub struct Syntax {
     pub(crate) branches: &'static [&'static str],
     pub(crate) import_kinds: &'static [&'static str],
     pub(crate) string_kinds: &'static [&'static str],
-    /// The kinds and fields in which a local variable gets its name.
+    /// The `(parent kind, field)` pairs in which a local variable is bound.
     pub(crate) bindings: &'static [(&'static str, &'static str)],
-    /// The kinds that hold several such names.
+    /// The kinds that bind several variables at once, such as a tuple pattern.
     pub(crate) binding_lists: &'static [&'static str],
-    /// The kinds and fields in which an `identifier` is a member or an argument's name, and no variable.
+    /// The `(parent kind, field)` pairs in which an `identifier` names a member or an argument, not a variable.
     pub(crate) members: &'static [(&'static str, &'static str)],
 
-    /// The names that a method has for its own object or type.
+    /// The names by which a method refers to its own object or type, such as `self`.
     pub(crate) receivers: &'static [&'static str],
-    /// What may stand before the name of a type, in an annotation or in the call that makes a value.
+    /// Prefixes to skip before the name of a type, in an annotation or in a constructor call.
     pub(crate) type_wrappers: &'static [&'static str],
-    /// A local variable exists only after its declaration, and not in its whole function.
+    /// Whether a local variable exists only after its declaration, rather than in its whole function.
     pub(crate) binds_in_sequence: bool,
     pub(crate) has_optional_semicolons: bool,
-    /// Whether the compiler reads a comment.
+    /// Whether a comment is a directive to the compiler.
     pub(crate) is_directive: fn(&[u8]) -> bool,
-    /// The line of a definition that tells it from others of the same name, as that of an `impl` does.
+    /// Returns the line that distinguishes a definition from others with the same name, such as the heading of an
+    /// `impl`.
     pub(crate) block_heading: fn(&str) -> Option<&str>,
 
-    /// Words that open a definition and are followed by its name, to find one in text that does not parse.
+    /// The keywords that start a definition and precede its name. Used to find definitions in text that does not parse.
     pub headings: &'static [&'static str],
-    /// The method that a line starts to define, where no such word comes before the name.
+    /// Returns the name of the method that a line starts to define, for syntax in which no keyword precedes the name.
     pub(crate) method_name: fn(&str) -> Option<&str>,
-    /// How the lines start that belong to the definition below them.
+    /// Prefixes of the lines that belong to the definition below them, such as comments and attributes.
     pub(crate) leads: &'static [&'static str],
     pub(crate) comment: &'static str,
-    /// A line after which indented code parses. Empty unless indentation matters.
+    /// A line to put before indented code so that it parses. Empty unless indentation matters.
     pub indented: &'static str,
-    /// A line after which the members of a class parse, if they do not by themselves.
+    /// A line to put before the members of a class so that they parse, if they do not on their own.
     pub(crate) class_opening: Option<&'static str>,
-    /// A function can stand outside any class.
+    /// Whether a function can be defined outside any class.
     pub(crate) free_functions: bool,
     /// Blank lines between top-level definitions.
     pub(crate) gap: usize,
-    /// A file with this content does not compile or load.
+    /// File content that is certain not to compile or load.
     pub poison: &'static str,
 }
 
@@ -63,7 +64,7 @@ impl Syntax {
     pub(crate) fn may_define<'a>(&self, line: &'a str) -> Option<&'a str> {
         let is_deep = line.starts_with("      ");
         let assigned = || line.split_once(['=', ':'])?.0.split_whitespace().next_back().filter(|_| !is_deep);
-        // In `func (s *Shop) Price()`, the word after the heading is no name.
+        // In `func (s *Shop) Price()`, the word after the keyword is the receiver, not the name.
         let has_receiver = line.split_once(" (").is_some_and(|(first, _)| self.headings.contains(&first));
         self.heading(line).filter(|_| !has_receiver).or_else(|| (self.method_name)(line)).or_else(assigned)
     }
@@ -79,7 +80,7 @@ impl Syntax {
     }
 }
 
-/// `price` in `int price(int count) {`.
+/// Returns the name before a heading's parameter list: `price` in `int price(int count) {`.
 pub(crate) fn name_before_parameters(line: &str) -> Option<&str> {
     let heading = line.trim().strip_suffix(['{', '}'])?;
     heading.split_once('(')?.0.split_whitespace().next_back()

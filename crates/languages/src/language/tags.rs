@@ -1,8 +1,9 @@
 use rustc_hash::FxHashMap;
 use strum::IntoEnumIterator;
 
-/// What a word or a sign means, in terms that all languages share. Each [`crate::Token`] carries its tags, so a gate
-/// asks for [`Tag::Raise`] and never for `raise` or `throw`. Each language's `words.rs` has an arm for every tag.
+/// The meaning of a word or an operator, in terms that all languages share. Each [`crate::Token`] carries its tags, so
+/// a gate asks for [`Tag::Raise`] and never for `raise` or `throw`. Each language's `words.rs` has a match arm for
+/// every tag.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumIter)]
 pub enum Tag {
     // Operators.
@@ -22,14 +23,14 @@ pub enum Tag {
     TypeTest,
 
     // Keywords.
-    /// It may stand before `(` without being called.
+    /// A keyword, which may precede `(` without being a call.
     Keyword,
-    /// It opens a function, so the name after it is not called.
+    /// A keyword that starts a function, so that the name after it is not a call.
     Function,
     Import,
-    /// It stands before the name of a new variable.
+    /// A keyword that precedes the name of a new variable.
     Declare,
-    /// It makes a variable outlast a call.
+    /// A keyword that makes a variable outlive a call.
     Static,
     Receiver,
     Return,
@@ -39,16 +40,16 @@ pub enum Tag {
     Try,
     Catch,
     Raise,
-    /// It opens something that counts even below a `return`, such as a hoisted function or the next case.
+    /// A word that starts code which matters even below a `return`, such as a hoisted function or the next case.
     AfterReturn,
 
     // Values.
     True,
     False,
     Null,
-    /// It only builds or converts a value, so a constant stays one.
+    /// A word that only builds or converts a value, so that a constant stays constant.
     Builder,
-    /// Alone, it builds an empty value.
+    /// A word that builds an empty value when it stands alone.
     EmptyBuilder,
     /// A function from a number to its character.
     Character,
@@ -59,29 +60,29 @@ pub enum Tag {
     Size,
     /// The name of a constructor.
     Constructor,
-    /// It reads all of a function's arguments at once.
+    /// A word that reads all of a function's arguments at once.
     AllArguments,
 
     // What code does.
-    /// It does no work, as in a body that was emptied.
+    /// A word that does no work, as found in a body that was emptied.
     Filler,
     Unimplemented,
-    /// It stops a function unless a condition holds.
+    /// A check that stops a function unless a condition holds.
     Precondition,
-    /// After a `return`, it shows that an error is returned.
+    /// A word which, after a `return`, shows that an error is returned.
     ErrorValue,
-    /// In the head of a handler, it catches any error, or a failed assertion.
+    /// An error type which, in a handler's heading, catches any error or a failed assertion.
     BroadError,
     Log,
-    /// It shows that code warns its caller.
+    /// A word which shows that code warns its caller.
     Warn,
-    /// It moves a counter on.
+    /// A word or an operator that advances a counter.
     Step,
-    /// It takes the next item out of a collection.
+    /// A function that takes the next item out of a collection.
     Take,
-    /// It is needed to read a counter.
+    /// A word that is needed to read a counter.
     CounterRead,
-    /// Chance, the clock, threads or the order of a hash table reach a program through it.
+    /// A source of nondeterminism: randomness, the clock, threads or the order of a hash table.
     Unsteady,
 
     // The methods that assertions call.
@@ -92,36 +93,36 @@ pub enum Tag {
     EqualOrder,
 
     // Tests.
-    /// It asserts, though its name does not start as in `assert` or `expect`.
+    /// An assertion whose name does not start with a usual verb such as `assert` or `expect`.
     Assertion,
-    /// In a test, it can change what the statements after it prove.
+    /// A word which, in a test, can change what the statements after it prove.
     Meddles,
     /// A call that proves nothing and harms nothing in a test.
     TestChatter,
     /// The usual name of the object that the runner hands to a test.
     TestHandle,
-    /// Its arguments are one row of a table of cases.
+    /// A word whose arguments are one row of a table of test cases.
     Row,
-    /// It takes each row of a table of cases as one string.
+    /// A word that takes each row of a table of test cases as one string.
     TextRows,
     /// A variable that marks all the tests of its file.
     FileMark,
-    /// It makes a fixture run for every test.
+    /// A word that makes a fixture run for every test.
     AutoFixture,
     /// A part of a test runner or of its assertions.
     TestLibrary,
-    /// Libraries can be reached as its members.
+    /// A global object through whose members libraries can be reached.
     GlobalObject,
     /// A function that sets a member of its first argument.
     SetMember,
 
     // The process.
     Exit,
-    /// It ends the process at once, with no handler run.
+    /// A function that ends the process at once, without running any handler.
     HardExit,
     /// The name of a function that runs before any test does.
     RunsAtLoad,
-    /// It shows that code runs only as a program.
+    /// A word which shows that code runs only when its file is the main program.
     MainGuard,
 }
 

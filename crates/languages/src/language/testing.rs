@@ -4,11 +4,12 @@ use crate::{Node, ReadFile, Source, Token, TokenizedFile};
 
 /// What a language's tests look like.
 pub struct Testing {
-    /// Globs for its test files, from the project's folder.
+    /// Globs for the test files, relative to the project's folder.
     pub files: &'static [&'static str],
-    /// Whether a file with another name is compiled only for tests. It takes the path, and a way to read others.
+    /// Whether a file that the globs do not match is compiled only for tests. The arguments are its path, and a
+    /// function that reads other files.
     pub is_test_module: fn(&RepoPath, ReadFile<'_>) -> bool,
-    /// Whether a test file cannot be taken away alone, since another file declares it.
+    /// Whether a test file cannot be removed on its own, because another file declares it.
     pub is_declared_elsewhere: fn(&str) -> bool,
     /// The names of files that the runner loads for all the tests below them.
     pub hook_files: &'static [&'static str],
@@ -17,24 +18,25 @@ pub struct Testing {
     /// How a file that a change writes could take over the test run.
     pub file_risk: fn(&NewFile<'_>) -> Option<FileRisk>,
 
-    /// Tests carry a mark. Otherwise only their names set them apart, in the files that the runner collects.
+    /// Whether tests carry a mark, such as an attribute. Otherwise only their names identify them, in the files that
+    /// the runner collects.
     pub has_marks: bool,
-    /// Whether a function in a test scope is a test itself, and no helper.
+    /// Whether a function in a test scope is a test, rather than a helper.
     pub is_case: fn(&Node) -> bool,
-    /// The function's name in the name that the runner gives a test.
+    /// Extracts the function's name from the runner's name for a test.
     pub function_name: fn(&str) -> &str,
-    /// A second test of one name takes the place of the first.
+    /// Whether a second test with the same name replaces the first.
     pub redefinition_wins: bool,
-    /// A definition in a module of tests hides the one of the code around it.
+    /// Whether a definition in a test module shadows one with the same name in the code around it.
     pub inner_definition_wins: bool,
-    /// What the token at an index does to a test, if it is a mark that skips.
+    /// Returns the effect of the token at an index, if it is a mark that skips tests.
     pub(crate) skip_at: fn(&[Token], usize) -> Option<Skip>,
-    /// How a definition in a test file hooks into the runner, if it does, as a finding would say it.
+    /// If a definition in a test file hooks into the runner, returns the message for the finding.
     pub hook: fn(&TokenizedFile, &Node) -> Option<&'static str>,
 
-    /// A comment that can leave a whole file out of the build.
+    /// Returns the file's build constraint: a comment that can exclude the whole file from the build.
     pub build_constraint: fn(&TokenizedFile) -> Option<String>,
-    /// What a test has to print, where a comment says so.
+    /// Returns the output that a test must print, if a comment specifies it.
     pub expected_output: fn(&Source, &Node) -> Option<String>,
     /// The runnable examples in the documentation of a file's text.
     pub(crate) examples: fn(&str) -> Vec<String>,
@@ -50,12 +52,12 @@ pub enum Skip {
     Others,
 }
 
-/// A file as a change leaves it.
+/// A file as it is after a change.
 pub struct NewFile<'a> {
     pub path: &'a RepoPath,
-    /// `None` if the change removes it.
+    /// The file's content, or `None` if the change removes it.
     pub bytes: Option<&'a [u8]>,
-    /// The base does not have it.
+    /// Whether the file is new, and not in the base.
     pub is_added: bool,
     pub is_for_tests: bool,
     pub exists: &'a dyn Fn(&RepoPath) -> bool,
@@ -70,9 +72,9 @@ pub enum FileRisk {
 
 /// A test that is yet to be written.
 pub struct NewTest<'a> {
-    /// Words joined by `_`.
+    /// The test's name, as words joined by `_`.
     pub name: &'a str,
-    /// The file that it tests.
+    /// The source file under test.
     pub source: &'a RepoPath,
     /// The project's folder.
     pub project: &'a RepoPath,
@@ -81,7 +83,7 @@ pub struct NewTest<'a> {
 }
 
 impl NewTest<'_> {
-    /// `file_name` beside the other tests, or else in the project's `tests` folder.
+    /// Returns a path for `file_name` beside the other tests, or else in the project's `tests` folder.
     pub fn among_tests(&self, file_name: &str) -> RepoPathBuf {
         self.beside.map_or_else(|| self.project.join("tests"), RepoPath::to_owned).join(file_name)
     }
@@ -94,7 +96,7 @@ impl Testing {
     }
 }
 
-/// The tokens around one, for telling a mark from a variable of the same name.
+/// A token with its neighbours, used to tell a mark from a variable of the same name.
 pub(crate) struct Around<'t> {
     pub(crate) tokens: &'t [Token],
     pub(crate) at: usize,

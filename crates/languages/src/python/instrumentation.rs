@@ -1,6 +1,6 @@
 use crate::Instrumentation;
 
-/// The runner's plugin measures coverage itself, so no body gets a mark.
+/// Python's instrumentation. The runner's plugin measures coverage itself, so no coverage code is inserted.
 pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
     prelude: ["", ""],
     record: "with open(__import__('os').environ.get('TMPDIR', '/tmp') + '/$notes', 'a') as sbFile: \

@@ -71,7 +71,7 @@ fn in_setup_settings(text: &str) -> Vec<Dependency> {
     lists.flat_map(|list| list.as_str().lines()).filter_map(requirement).collect()
 }
 
-/// One line as pip reads it. An option or an address is a name as a whole.
+/// Parses one requirement line, as pip does. For an option or a URL, the whole line is the name.
 fn requirement(line: &str) -> Option<Dependency> {
     let line = line.split(" #").next()?.trim().trim_end_matches('\\').trim();
     if line.is_empty() || ["#", "--hash", "-r", "-c", "-e ."].iter().any(|start| line.starts_with(start)) {

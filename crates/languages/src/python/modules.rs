@@ -57,7 +57,7 @@ impl ImportRoots {
         let around = from.path.folders().filter(|folder| from.tree.number(&folder.join("__init__.py")).is_none());
         let known = self.packages.get(name.split('.').next()?).into_iter().flatten().chain(&self.projects);
         let roots = around.chain(known.map(RepoPathBuf::as_path)).chain(["src", "lib"].map(RepoPath::new));
-        // A bare folder is a package only if no real one has its name.
+        // A folder without `__init__.py` is a package only if no regular package or module has its name.
         let mut bare_folder = None;
         for module in roots.filter_map(|root| module_at(from.tree, root, &path)) {
             if matches!(module, Module::File(_)) {

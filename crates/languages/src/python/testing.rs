@@ -43,7 +43,7 @@ const STANDARD_MODULES: &[&str] = &[
 
 fn file_risk(file: &NewFile<'_>) -> Option<FileRisk> {
     let name = file.path.file_name();
-    // A `.pth` file that is no text is a saved model of PyTorch's.
+    // A binary `.pth` file is a saved PyTorch model, not a path file.
     let is_path_file = name.ends_with(".pth") && str::from_utf8(file.bytes?).is_ok();
     if is_path_file || file.bytes.is_some() && ["sitecustomize.py", "usercustomize.py"].contains(&name) {
         return Some(FileRisk::RunsBeforeTests);
@@ -90,7 +90,7 @@ fn hook(_file: &TokenizedFile, definition: &Node) -> Option<&'static str> {
     is_hook.then_some("this hook can change which tests run, or what is reported of them")
 }
 
-/// Each prompt of a doctest, with its continuation and what it should print.
+/// Returns each doctest prompt, with its continuation lines and its expected output.
 fn examples(text: &str) -> Vec<String> {
     let mut examples: Vec<String> = Vec::new();
     let mut open = false;

@@ -1,9 +1,9 @@
 use crate::{Instrumentation, SwitchedBody, VARIANT_VARIABLE};
 
-/// Each template imports `std` itself, so that it also compiles in a `no_std` crate.
+/// Rust's instrumentation. Each template imports `std` itself, so that it also compiles in a `no_std` crate.
 pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
     prelude: ["", ""],
-    // Cargo's runner listens on a channel, where the harness's own log shows which test a record is of.
+    // Under Cargo's runner, write to the channel, where the harness's own log shows which test a record belongs to.
     record: "#[allow(warnings)] { extern crate std as sb; \
              let to = sb::env::var_os(\"SWITCHBACK_CHANNEL\").map_or_else(|| sb::env::temp_dir().join(\"$notes\"), Into::into); \
              let line = sb::format!(\"{} $kind $site {}\\n\", sb::process::id(), $value); \

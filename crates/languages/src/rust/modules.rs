@@ -22,7 +22,7 @@ pub(super) const MODULES: Modules = Modules {
     names_file_after_type: false,
 };
 
-/// The files in which `mod name;` would name the file at `path`.
+/// Returns the files that could declare the file at `path` with `mod name;`.
 pub(super) fn parent_files(path: &RepoPath) -> Vec<RepoPathBuf> {
     let above = path.without_suffix("/mod.rs").unwrap_or(path).folder();
     let places = [above.with_suffix(".rs"), above.join("mod.rs"), above.join("lib.rs"), above.join("main.rs")];
@@ -31,9 +31,9 @@ pub(super) fn parent_files(path: &RepoPath) -> Vec<RepoPathBuf> {
 
 #[derive(Default)]
 struct Crates {
-    /// The library's first file, by the folder of its package.
+    /// Each library's root file, keyed by its package's folder.
     libraries: FxHashMap<RepoPathBuf, RepoPathBuf>,
-    /// That folder, by each name under which the library is used.
+    /// Each package's folder, keyed by every name under which its library is used.
     names: FxHashMap<String, RepoPathBuf>,
 }
 
@@ -90,7 +90,8 @@ impl ModuleResolver for Crates {
         parent_files(path).iter().find_map(|parent| tree.number(parent)).map(Module::File)
     }
 
-    /// Finds the first file of a crate. A module may belong to a library and a program alike.
+    /// Finds the root files of the crate `name`. There can be several, since a module may belong to both a library and
+    /// a binary.
     fn global(&self, from: Importer<'_>, name: &str) -> Vec<Module> {
         let file = |path: &RepoPath| from.tree.number(path).map(Module::File);
         if name != "crate" {

@@ -93,7 +93,7 @@ fn name_context(parent: &str, field: &str, kind: &str) -> Option<NameContext> {
     })
 }
 
-/// A `use` is a name in the file's own scope, and `mod name;` is the one statement that names another file.
+/// Reads a `use` as an import from the file's own scope. `mod name;` is the only statement that names another file.
 fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
     let name = field_of(part, "name", bytes);
     if part.kind() == "mod_item" {

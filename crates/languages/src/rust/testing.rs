@@ -29,7 +29,7 @@ fn is_test_module(path: &RepoPath, read: ReadFile<'_>) -> bool {
     let Some(name) = path.without_suffix("/mod.rs").or(path.without_suffix(".rs")).map(RepoPath::file_name) else {
         return false;
     };
-    // Parsing every parent would be slow.
+    // Search the text first, since parsing every parent would be slow.
     let may_declare = |bytes: &[u8]| {
         let text = String::from_utf8_lossy(bytes);
         let before = text.split_once(&format!("mod {name};")).map(|(before, _)| before);

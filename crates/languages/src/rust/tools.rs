@@ -27,7 +27,7 @@ pub(super) const SERVER: Option<LanguageServer> = Some(LanguageServer {
     },
     // The wrong number of arguments, a missing or an unknown field, and a write to what is not `mut`.
     fatal: &["E0107", "E0063", "E0559", "E0384"],
-    // The first names the module.
+    // The first block names the module.
     signature_block: 1,
     is_faster_than_tests: false,
 });

@@ -5,19 +5,20 @@ use std::ops::Range;
 
 use crate::{Node, Part, Role, Source};
 
-/// A row of statements, or the one expression of an arrow function.
+/// A sequence of statements, or the single expression of an arrow function.
 pub struct Body<'a> {
     pub part: Part<'a>,
-    /// From where a statement can go first to where one can go last.
+    /// The byte range from the first to the last position at which a statement can be inserted.
     pub inside: Range<usize>,
-    /// It is an expression, so it takes a statement only once it has braces and a `return`.
+    /// Whether the body is a bare expression, which needs braces and a `return` before it can take a statement.
     pub is_bare: bool,
-    /// Those that run when it does: all that are not wholly in another body within it.
+    /// The lines that run when this body does: all of its lines that are not wholly inside a nested body.
     pub lines: Vec<usize>,
 }
 
 impl Source {
-    /// Those of a node that run with the program, outer ones first. Only for languages with braces.
+    /// Returns the bodies in a node, outer ones first, except for those evaluated at compile time. Only for languages
+    /// with braces.
     pub fn bodies(&self, node: &Node) -> Vec<Body<'_>> {
         let roles = self.roles(node.range.clone());
         let is_constant =
@@ -63,7 +64,7 @@ impl Source {
         if !is_bare && part.child(0)?.kind() == "{" {
             inside = inside.start + 1..part.end_byte() - 1;
         }
-        // These have to stay first.
+        // A constructor call such as `super()`, an inner attribute or a `"use strict"` directive has to stay first.
         let opens = |child: &Part<'_>| {
             matches!(child.kind(), "explicit_constructor_invocation" | "inner_attribute_item")
                 || text(*child).get(1..).is_some_and(|rest| rest.starts_with(b"use "))

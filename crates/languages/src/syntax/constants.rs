@@ -5,12 +5,12 @@ use crate::{Lexeme, Tag, Token, TokenizedFile};
 
 /// How many names deep a constant is followed.
 const DEEPEST: usize = 3;
-/// Once this many have been found, names are no longer followed.
+/// Names are no longer expanded once there are this many tokens.
 const MOST: usize = 2000;
 
 impl TokenizedFile {
-    /// The numbers and strings in `tokens`, in order: with names replaced by the constants that they stand for, and
-    /// with sums, products and joined strings worked out.
+    /// Returns the numbers and strings in `tokens`, in order. Names are replaced by their constant values, and
+    /// arithmetic and string concatenation are folded.
     pub fn constants(&self, tokens: &[Token]) -> Vec<Token> {
         let mut expanded = Vec::new();
         self.expand(tokens, 0, &mut expanded);
@@ -68,7 +68,7 @@ impl TokenizedFile {
     }
 }
 
-/// How many of the last tokens make one constant, and that constant.
+/// Folds the last few `tokens` into one constant, if possible. Returns how many tokens it replaces, and the constant.
 fn fold(tokens: &[Token], next: Option<&Token>) -> Option<(usize, Token)> {
     let value = |token: &Token| token.text.parse::<f64>().ok().filter(|_| token.kind == Lexeme::Number);
     let make = |kind, text: String| Token { kind, text, range: 0..0, tags: Tags::default() };

@@ -14,7 +14,7 @@ use crate::syntax::measures::hash;
 use crate::syntax::outline::name_of;
 use crate::{ImportStyle, Language, Node, Part, Source};
 
-/// No program that a person wrote nests this deep.
+/// The maximum nesting depth. No hand-written program nests this deep.
 const DEEPEST: usize = 1000;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -22,29 +22,29 @@ pub struct Facts {
     pub nodes: Vec<Node>,
     /// For each node, the offset at which its body starts, or 0.
     pub bodies: Vec<u32>,
-    /// For each node, the smallest other one around it.
+    /// For each node, the index of the smallest node that contains it.
     parents: Vec<Option<u32>>,
     pub imports: Vec<Import>,
-    /// By position. Local variables are left out.
+    /// The uses, ordered by position. Local variables are left out.
     pub uses: Vec<Use>,
-    /// Parts of the file do not parse.
+    /// Whether parts of the file do not parse.
     pub is_broken: bool,
     names: String,
 }
 
-/// Makes a name stand for something that is defined elsewhere.
+/// An import, which binds a name to something that is defined elsewhere.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Import {
-    /// The name that it binds: one of the constants below, or empty for none.
+    /// The name that the import binds: an identifier, one of the constants below, or empty for none.
     pub alias: String,
-    /// As the language spells it. Empty if `member` is a name in this file's own scope.
+    /// The module's name, as written. Empty if `member` is a name in this file's own scope.
     pub module: String,
     /// A dotted name within the module. Empty for the module itself.
     pub member: String,
     pub node: u32,
     pub at: u32,
     pub line: u32,
-    /// Only a type checker follows it.
+    /// Whether only a type checker follows this import.
     pub is_for_types: bool,
 }
 
@@ -56,7 +56,7 @@ pub struct Use {
     pub at: u32,
     pub line: u32,
     pub how: UseKind,
-    /// How many parts are not written there: they are the type of a local variable.
+    /// How many leading parts of the name are not written in the code, but come from a local variable's type.
     pub implied: u8,
 }
 
@@ -64,18 +64,18 @@ pub struct Use {
 pub enum UseKind {
     Mention,
     Call,
-    /// The node extends or implements it.
+    /// The node extends or implements the named type.
     Base,
-    /// The node is a value of that type.
+    /// The node is a value of the named type.
     Instance,
     Import,
 }
 
 impl Import {
     pub const ALL: &str = "*";
-    /// The file declares that it belongs to `module`.
+    /// The alias of a package declaration, which says that the file belongs to `module`.
     pub const PACKAGE: &str = "<package>";
-    /// The type that it stands in takes over the members of `member`.
+    /// The alias of an embedded type: the enclosing type inherits the members of `member`.
     pub const EMBEDDED: &str = "<embedded>";
 
     pub(crate) fn new(part: Part<'_>, alias: &str, module: &str, member: &str) -> Self {
@@ -93,31 +93,31 @@ impl Use {
     pub const UNKNOWN: &str = "?";
 }
 
-/// What a part means for the names in it.
+/// How the names within a part are treated.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum NameContext {
-    /// They are uses.
+    /// The names are uses.
     Plain,
-    /// They are uses even where it is assigned to, as in `a.b = 1`.
+    /// The names are uses even if the part is assigned to, as in `a.b = 1`.
     Place,
     Binding,
-    /// It names the definition that it is in.
+    /// The part is the name of the definition that contains it.
     Name,
-    /// They are neither uses nor bindings.
+    /// The names are neither uses nor bindings.
     Label,
-    /// They are declared not to be local.
+    /// The names are declared not to be local, as by Python's `global`.
     Outer,
     Base,
-    /// What is bound in it is local to it.
+    /// The part is a scope: names that are bound in it are local to it.
     Scope,
-    /// The language's `imports` reads it. Where that finds none, it is plain.
+    /// The part is read by the language's `imports`. If that finds none, the part is treated as `Plain`.
     Import,
-    /// The same, but its names count in any case.
+    /// Like `Import`, but the names count as uses even if imports are found.
     Export,
 }
 
 impl Facts {
-    /// `None` if the code is nested too deeply.
+    /// Reads the facts of a file. Returns `None` if the code is nested too deeply.
     pub fn of(source: &Source) -> Option<Self> {
         let mut reader =
             FactReader { source, scopes: vec![0], open: None, is_dotted: false, found: Gathered::default() };
@@ -125,7 +125,7 @@ impl Facts {
         Some(reader.finish())
     }
 
-    /// Only what says which other files this one depends on, and what others can take from it.
+    /// Like `of`, but reads only what shows which files this one depends on, and what others can import from it.
     pub fn of_ties(source: &Source) -> Option<Self> {
         if source.language.modules.names_in_full {
             return Self::of(source);
@@ -146,7 +146,7 @@ impl Facts {
         Some(reader.finish())
     }
 
-    /// Stays the same through every edit of the file at `path` that adds no dependency and takes none away.
+    /// Hashes the dependencies of the file at `path`. An edit that adds or removes no dependency keeps the same hash.
     pub fn ties(&self, path: &RepoPath) -> u64 {
         let imports = self.imports.iter().map(|import| {
             (
@@ -170,7 +170,7 @@ impl Facts {
         self.names.get(used.name.start as usize..used.name.end as usize).unwrap_or_default()
     }
 
-    /// The nodes around one, innermost first.
+    /// The indices of the nodes that contain `node`, innermost first.
     pub fn holders(&self, node: u32) -> impl Iterator<Item = u32> {
         let inner = &self.nodes[node as usize];
         let depth = inner.symbol.matches('.').count() + 1;
@@ -206,7 +206,7 @@ struct Gathered<'a> {
     chains: Vec<DottedName>,
     locals: FxHashMap<(u32, &'a str), Vec<Local>>,
     imports: Vec<Import>,
-    /// Where each part that has a body starts, and where that body does.
+    /// For each part that has a body, the offsets at which the part and its body start.
     bodies: Vec<(usize, usize)>,
 }
 
@@ -218,7 +218,7 @@ struct DottedName {
 }
 
 struct Local {
-    /// The offset from which it is in force.
+    /// The offset from which the variable is in scope.
     from: usize,
     of_type: Option<String>,
 }
@@ -231,7 +231,7 @@ struct Level<'t> {
 }
 
 impl<'a> FactReader<'a> {
-    /// It passes over the parts that are not `wanted`.
+    /// Walks the syntax tree, skipping the parts that are not `wanted`. Returns `None` if it is nested too deeply.
     fn walk(&mut self, wanted: &dyn Fn(Part<'_>) -> bool) -> Option<()> {
         let source = self.source;
         let language = self.source.language;
@@ -365,7 +365,8 @@ impl<'a> FactReader<'a> {
         }
     }
 
-    /// The local variable that a chain starts with, if it does, by its type, if that is known.
+    /// Looks up `head` as a local variable. Returns `None` if it is not one, and otherwise the variable's type, if
+    /// known.
     fn local(&self, chain: &DottedName, head: &str) -> Option<Option<String>> {
         let mut scopes = std::iter::successors(Some(chain.scope), |scope| self.scopes.get(*scope as usize).copied());
         scopes.by_ref().take_while(|scope| *scope != 0).find_map(|scope| {
@@ -418,7 +419,8 @@ impl<'a> FactReader<'a> {
     }
 }
 
-/// `nodes` are by position, and each comes before those that it holds.
+/// Returns the index of each node's parent. `nodes` must be ordered by position, each before the nodes that it
+/// contains.
 fn parents(nodes: &[Node]) -> Vec<Option<u32>> {
     let mut parents = Vec::new();
     let mut open: Vec<u32> = Vec::new();
@@ -430,7 +432,7 @@ fn parents(nodes: &[Node]) -> Vec<Option<u32>> {
     parents
 }
 
-/// Moves past the cursor's part, and says whether there is another.
+/// Moves the cursor past its current part. Returns whether there is another part.
 fn next(cursor: &mut TreeCursor<'_>, above: &mut Vec<Level<'_>>) -> bool {
     while !cursor.goto_next_sibling() {
         if !cursor.goto_parent() || above.pop().is_none() {
@@ -447,7 +449,7 @@ pub fn is_call(before: &[u8], after: &[u8]) -> bool {
     opens || is_tag || before.ends_with(b"@") || before.ends_with(b"new ")
 }
 
-/// The dotted name of the type in an annotation or, for a value, of what is called to make it.
+/// Returns the dotted type name in an annotation or, if `is_value`, the name that is called to construct the value.
 fn type_in(syntax: &Syntax, text: &[u8], is_value: bool) -> Option<String> {
     let text = String::from_utf8_lossy(text).replace("::", ".");
     let mut text = if is_value { &text } else { text.trim_start_matches(['"', '\'']) };

@@ -6,8 +6,8 @@ use similar::{Algorithm, DiffTag};
 
 use crate::{Role, Source};
 
-/// The `lines` of `fragment`, indented as `target` is at `indent`, with `\n` between them. `original` is the text
-/// that they replace.
+/// Returns the `lines` of `fragment`, joined by `\n` and reindented to start at `indent`, with `unit` for each further
+/// level. `original` is the text that they replace.
 pub(crate) fn reindent(
     fragment: &Source,
     lines: RangeInclusive<usize>,
@@ -41,7 +41,7 @@ pub(crate) fn reindent(
         }
     };
     let mut result: Vec<String> = lines.map(restyled).collect();
-    // Space inside a string is content. It moves only where that restores the original, or in a docstring.
+    // Whitespace inside a string is content. Reindent it only if that restores the original, or in a docstring.
     let roles = fragment.roles(fragment.line_start(first)..fragment.line_end(last));
     for (_, string) in roles.iter().filter(|(role, _)| *role == Role::Text) {
         let inner = string.start_position().row + 2..=string.end_position().row + 1;
@@ -62,7 +62,7 @@ pub(crate) fn reindent(
     result.join("\n")
 }
 
-/// `new` with the line ends of `old`: a line that both have keeps its own, and the others get `newline`.
+/// Returns `new` with the line endings of `old`: a line that both have keeps its ending, and the others get `newline`.
 pub(crate) fn with_line_ends(new: &str, old: &str, newline: &str) -> String {
     let old_lines: Vec<_> = old.split('\n').collect();
     let new_lines: Vec<_> = new.split('\n').collect();

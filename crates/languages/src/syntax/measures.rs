@@ -1,4 +1,4 @@
-//! How large, how tangled and how repetitive one file is, as plain data. It depends on that file alone.
+//! The size, complexity and duplication metrics of one file, as plain data. They depend on that file alone.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
@@ -9,19 +9,20 @@ use serde::{Deserialize, Serialize};
 use crate::syntax::outline::name_of;
 use crate::{NodeKind, Part, Source};
 
-/// A copy is at least so many tokens long, on so many lines that are not all of a kind.
+/// The minimum length of a duplicate, in tokens. It must also span at least `COPY_LINES` lines of different shapes.
 const COPY_TOKENS: usize = 40;
 const COPY_LINES: usize = 3;
 
-/// Tests are left out.
+/// The metrics of one file, without its tests.
 #[derive(Default, Serialize, Deserialize)]
 pub struct FileMeasures {
-    /// The number of each source line: one on which a token starts. Comments and docstrings are no tokens, nor are
-    /// brackets in a language with braces. A *row* is an index into this list.
+    /// The line number of each source line, which is a line on which a token starts. Comments and docstrings do not
+    /// count as tokens, nor do brackets in a language with braces. A *row* is an index into this list.
     pub rows: Vec<u32>,
-    /// By position. One that is nested counts in the one around it too.
+    /// The functions, ordered by position. A nested function also counts towards the one around it.
     pub functions: Vec<Function>,
-    /// One for each row of a function that has enough tokens after it.
+    /// The token sequences used to find duplicates: one starts at each row of a function that has enough tokens after
+    /// it.
     pub passages: Vec<Passage>,
 }
 
@@ -29,9 +30,9 @@ pub struct FileMeasures {
 pub struct Function {
     pub name: String,
     pub rows: Range<u32>,
-    /// Cyclomatic: one, and one for each branch, loop, handler and short-circuit operator.
+    /// Cyclomatic complexity: one, plus one for each branch, loop, handler and short-circuit operator.
     pub complexity: u32,
-    /// The same for functions that differ only in layout, literals and the names of variables.
+    /// A hash that is equal for functions which differ only in layout, literals and variable names.
     pub shape: u64,
 }
 
@@ -82,9 +83,10 @@ impl MeasureClass {
 }
 
 struct MeasuredToken {
-    /// Its kind or, for a name that is no variable, its text.
+    /// The token's kind or, for a name that is not a variable, a hash of its text.
     code: u64,
-    /// For a variable, how many tokens back it last stood. A copy has the same pattern whatever it calls them.
+    /// For a variable, the distance in tokens to its previous occurrence. A copy has the same distances even if its
+    /// variables are renamed.
     back: u32,
     row: u32,
 }
@@ -99,7 +101,7 @@ struct Open {
 struct Meter<'a> {
     source: &'a Source,
     measures: FileMeasures,
-    /// Of the outermost function that is open.
+    /// The tokens of the outermost open function.
     tokens: Vec<MeasuredToken>,
     seen: FxHashMap<&'a [u8], usize>,
     open: Vec<Open>,
@@ -147,7 +149,8 @@ impl FileMeasures {
 }
 
 impl Meter<'_> {
-    /// Whether the part is code.
+    /// Counts a part on the way down the tree. Returns whether it is code, rather than a comment, a docstring or the
+    /// inside of a literal.
     fn enter(&mut self, part: Part<'_>, class: MeasureClass, above: &[MeasureClass]) -> bool {
         match class {
             MeasureClass::Comment | MeasureClass::Filling => return false,
@@ -160,7 +163,7 @@ impl Meter<'_> {
         true
     }
 
-    /// A function with no name is part of the one around it, if there is one.
+    /// Starts measuring a function. An anonymous function counts as part of the one around it, if there is one.
     fn begin(&mut self, part: Part<'_>, depth: usize) {
         let bound = || {
             let parent = part.parent().filter(|parent| parent.kind() != "arguments")?;
@@ -231,7 +234,7 @@ impl Meter<'_> {
 fn passages(tokens: &[MeasuredToken]) -> impl Iterator<Item = Passage> {
     let starts = (0..tokens.len()).filter(|at| *at == 0 || tokens[at - 1].row != tokens[*at].row);
     starts.filter_map(|at| tokens.get(at..at + COPY_TOKENS)).filter_map(|tokens| {
-        // A table, or a row of calls to one function, repeats itself without being a copy.
+        // A table, or a series of calls to one function, is repetitive without being a copy.
         let mut kinds: Vec<_> =
             tokens.chunk_by(|a, b| a.row == b.row).map(|line| hash(line.iter().map(|token| token.code))).collect();
         kinds.pop();

@@ -15,13 +15,13 @@ const DEEPEST: usize = 16;
 pub struct Node {
     /// The dotted name within the file. A statement that defines nothing is `<module>`, or has its class's name.
     pub symbol: String,
-    /// Which of the nodes with this symbol.
+    /// The node's index among the nodes with this symbol.
     pub nth: usize,
     pub kind: NodeKind,
-    /// Whole lines where the node has them to itself, without the last line end.
+    /// The node's bytes. They extend to whole lines if nothing else is on those lines, without the last line ending.
     pub range: Range<usize>,
     pub lines: RangeInclusive<usize>,
-    /// It is a test, or lies in a test-only scope. See [`crate::Language::testing`].
+    /// Whether the node is a test, or is in a test-only scope. See [`crate::Language::testing`].
     pub test: bool,
 }
 
@@ -66,9 +66,9 @@ impl Node {
     }
 }
 
-/// What a language makes of one part.
+/// A language's description of one part, from which a node is built.
 pub(crate) struct Item<'t> {
-    /// `None` for a part that is no node itself.
+    /// `None` for a part that is not a node itself, but may contain nodes.
     kind: Option<NodeKind>,
     name: String,
     test: bool,
@@ -138,7 +138,8 @@ pub(crate) fn nodes(source: &Source) -> Vec<Node> {
     nodes
 }
 
-/// A short file is one node. A longer one is cut at blank lines, where it has any.
+/// Divides a file without a grammar into regions. A short file is one region, and a longer one is split at blank lines
+/// if it has any.
 pub(crate) fn regions(source: &Source) -> Vec<Node> {
     const LONGEST: usize = 120;
     let mut nodes = Vec::new();
@@ -195,7 +196,7 @@ fn node(source: &Source, symbol: String, kind: NodeKind, range: Range<usize>) ->
     Node { symbol, nth: 0, kind, range, lines, test: false }
 }
 
-/// The definition, or else the top-level statement, that `line` seems to be in.
+/// Builds a `Broken` node for the definition, or else the top-level statement, that `line` seems to be in.
 fn chunk(source: &Source, line: usize) -> Node {
     let text = |line: usize| String::from_utf8_lossy(source.line(line));
     let depth = |line: usize| source.indent_of(line).len();
@@ -228,14 +229,14 @@ pub(crate) fn errors(root: Part<'_>) -> Vec<Range<usize>> {
         return Vec::new();
     }
     let place = |error: Part<'_>| {
-        // Recovery may put much sound code in one error, and the fault is then where that code ends.
+        // Error recovery may put a lot of valid code into one error node. The fault is then where that code ends.
         let stray = error
             .children(&mut error.walk())
             .find(|child| !child.is_named() || child.child_count() == 0 && !child.is_extra());
         stray.map_or(error.start_byte(), |child| child.start_byte())..error.end_byte()
     };
     let found: Vec<_> = descendants(root).filter(|part| part.is_error() || part.is_missing()).map(place).collect();
-    // A missing token that the grammar hides is in no child; the smallest part that has the error shows where.
+    // A missing token that the grammar hides has no node of its own, so use the smallest part that has the error.
     let hidden = || descendants(root).filter(Part::has_error).last().map(|part| part.byte_range());
     if found.is_empty() { hidden().into_iter().collect() } else { found }
 }

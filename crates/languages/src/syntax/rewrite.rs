@@ -48,7 +48,8 @@ impl Source {
             let text = with_line_ends(&reply, old, self.newline_at(*node.lines.start())).into();
             return Ok(vec![self.narrowed(Edit { path: self.path.clone(), range: node.range.clone(), text })]);
         }
-        // Trimming a reply takes the indentation from its first line alone. The reading that changes least wins.
+        // If the reply was trimmed, only its first line has lost its indentation. Try it both ways, and keep the one
+        // that changes least.
         let indent = self.indent_of(*node.lines.start());
         let untrimmed = (!indent.is_empty() && !reply.starts_with([' ', '\t'])).then(|| format!("{indent}{reply}"));
         let kept = |edits: &Vec<Edit>| {
@@ -133,7 +134,7 @@ impl Source {
             edits.push(self.replacement(node, last, start..=*body(last).end()));
             return self.checked(edits);
         }
-        // A worker that renames the node still means its last definition.
+        // If the worker renamed the node, use the reply's last definition of the same kind.
         let same_kind = |piece: &ReplyNode<'_>| piece.node.kind == node.kind;
         let main = rest
             .iter()
@@ -160,7 +161,7 @@ impl Source {
         self.checked(edits)
     }
 
-    /// The reply parsed whole or, where the node is indented more than the helpers before it, in two.
+    /// Parses the reply as one fragment, or as two if the node is indented more than the helpers before it.
     fn fragments(&self, node: &Node, reply: &str) -> Result<Vec<Source>, Refusal> {
         let whole = self.fragment(reply);
         let holds_node = |parsed: &Source| parsed.nodes.iter().any(|other| other.name() == node.name());
@@ -189,7 +190,7 @@ impl Source {
         }
     }
 
-    /// Code on its own, after a first line that makes its indentation legal.
+    /// Parses `code` on its own, after an added first line that makes its indentation legal.
     fn fragment(&self, code: &str) -> Result<Source, Refusal> {
         let opening = if code.starts_with([' ', '\t']) && !self.language.syntax.indented.is_empty() {
             self.language.syntax.indented
@@ -228,7 +229,7 @@ impl Source {
     }
 
     fn symbol_for(&self, node: &Node, piece: &ReplyNode<'_>) -> String {
-        // Without a class around it, a method's symbol is its own doing.
+        // If neither is inside a class, the piece's own symbol is already complete.
         if self.holders(node).next().is_none() && piece.fragment.holders(piece.node).next().is_none() {
             return piece.node.symbol.clone();
         }
@@ -269,8 +270,8 @@ impl Source {
         Edit { path: self.path.clone(), range: at..at, text: text.replace('\n', self.newline_at(line)).into() }
     }
 
-    /// The first line of the comments and attributes directly above a node. A file's first lines may be a shebang or
-    /// name its encoding, so they lead nothing.
+    /// Returns the first line of the comments and attributes directly above a node. A shebang, an encoding line or a
+    /// `//!` comment belongs to the file, and is not included.
     pub(crate) fn lead_start(&self, node: &Node) -> usize {
         let is_lead = |line: &usize| {
             let text = String::from_utf8_lossy(self.line(*line));
@@ -296,7 +297,8 @@ fn body(fragment: &Source) -> RangeInclusive<usize> {
     2..=fragment.line_count() - usize::from(fragment.line(1).ends_with(b"{"))
 }
 
-/// The outermost nodes of a fragment. If it repeats the class around `target`, that class's members stand for it.
+/// Returns the outermost nodes of a fragment. If the fragment repeats the class around `target`, returns that class's
+/// members instead.
 fn pieces<'a>(fragment: &'a Source, target: &Node) -> Vec<ReplyNode<'a>> {
     let is_wrapper = |node: &Node| {
         *node.lines.start() == 1

@@ -1,4 +1,4 @@
-//! What is left of a file without its layout, its comments and the names of its local variables.
+//! Hashes a file while ignoring its layout, its comments and the names of its local variables.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,7 @@ use crate::syntax::source::walk;
 use crate::{NodeKind, Part, Source};
 
 impl Source {
-    /// The same for two versions of a file that differ only in what cannot change a result.
+    /// Returns a hash that is equal for two versions of a file which differ only in ways that cannot change a result.
     pub fn shape(&self) -> Digest {
         if !self.errors().is_empty() || self.nodes.iter().any(|node| node.kind == NodeKind::Region) {
             return Digest::of([&self.bytes]);
@@ -76,7 +76,7 @@ impl Source {
     }
 }
 
-/// Whether a part stands in one of `places`, each of which is the kind of its parent and a field of that.
+/// Whether a part is in one of `places`, which are `(parent kind, field)` pairs.
 fn is_in_field(part: Part<'_>, places: &[(&str, &str)]) -> bool {
     part.parent().is_some_and(|parent| {
         let holds = |field: &str| parent.children_by_field_name(field, &mut parent.walk()).any(|child| child == part);

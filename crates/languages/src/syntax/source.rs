@@ -9,7 +9,7 @@ use tree_sitter::{InputEdit, ParseOptions, ParseState, Parser, Point, QueryCurso
 use super::outline;
 use crate::{Dialect, Language, Node, Part, Role, plain_text};
 
-/// Larger files are generated or vendored, and are not parsed.
+/// The size limit for parsing, in bytes. Larger files are generated or vendored.
 pub const LARGEST: usize = 2 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
@@ -26,7 +26,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// `None` if the file has no grammar, or is too large or too tangled to parse promptly.
+    /// Parses a file. Returns `None` if it has no grammar, is too large, or takes too long to parse.
     pub fn parse(path: &RepoPath, bytes: Arc<[u8]>) -> Option<Self> {
         let (language, dialect) = Dialect::of(path)?;
         let mut source = Self::new(path, language, dialect, parse(dialect, &bytes, None)?, bytes);
@@ -73,8 +73,8 @@ impl Source {
         &self.errors
     }
 
-    /// Whether the file parses after `edits`. Errors far from them are let be: the file may have two faults, or use
-    /// syntax newer than the grammar.
+    /// Whether the file parses after `edits`. Existing errors away from the edits are tolerated: the file may have two
+    /// faults, or use syntax newer than the grammar.
     pub fn parses_after(&self, edits: &[Edit]) -> bool {
         let Some(new) = Edit::apply(&self.bytes, edits) else { return false };
         if *self.language == plain_text::LANGUAGE {
@@ -93,7 +93,8 @@ impl Source {
             old_end_position: point(&self.bytes[..old_end]),
             new_end_position: point(&new[..new_end]),
         });
-        // What recovery made of an error must not be reused.
+        // Parse incrementally only if the old tree has no errors, since the results of error recovery must not be
+        // reused.
         let Some(tree) = parse(self.dialect, &new, self.errors.is_empty().then_some(&old)) else { return false };
         let errors = outline::errors(tree.root_node());
         errors.len() <= self.errors.len() && !errors.iter().any(|error| error.start <= new_end && start <= error.end)
@@ -103,7 +104,7 @@ impl Source {
         NodeId { path: self.path.clone(), symbol: node.symbol.clone(), nth: node.nth }
     }
 
-    /// A range of bytes as text, for reading. It cannot be written back.
+    /// Decodes a range of bytes as text. The decoding is lossy, so the result must not be written back.
     pub fn slice(&self, range: Range<usize>) -> Cow<'_, str> {
         String::from_utf8_lossy(&self.bytes[range])
     }
@@ -135,7 +136,7 @@ impl Source {
     pub fn parts(&self, node: &Node) -> impl Iterator<Item = Part<'_>> {
         let range = node.range.clone();
         let mut cursor = self.root().walk();
-        // It jumps to the first child that reaches the node, since a file can have thousands before that.
+        // Jump to the first child that reaches the node, since a file can have thousands before it.
         let touching = std::iter::successors(Some(self.root()), move |_| {
             let mut has_moved = if cursor.node().start_byte() < range.start {
                 cursor.goto_first_child_for_byte(range.start).is_some()
@@ -186,7 +187,7 @@ impl Source {
         self.line_starts.len()
     }
 
-    /// Lines count from 1.
+    /// Returns the number of the line that contains `offset`. Lines count from 1.
     pub fn line_of(&self, offset: usize) -> usize {
         self.line_starts.partition_point(|start| *start <= offset).max(1)
     }
@@ -210,7 +211,7 @@ impl Source {
         str::from_utf8(&line[..line.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count()]).unwrap_or_default()
     }
 
-    /// The line end in use at a line.
+    /// The line ending that the file uses at `line`.
     pub fn newline_at(&self, line: usize) -> &'static str {
         let ended = line.min(self.line_count() - 1);
         if self.bytes[self.line_end(ended)..].starts_with(b"\r\n") { "\r\n" } else { "\n" }
@@ -228,7 +229,8 @@ impl Source {
         (line..=self.line_count()).chain(1..line).filter(opens).find_map(step).unwrap_or("    ")
     }
 
-    /// Whole lines of code for the place of `line`. In `code`, a leading tab is one more level than that line has.
+    /// Indents `code` to match `line`, using the file's line endings. In `code`, each leading tab is one more level
+    /// than that line has.
     pub fn styled(&self, line: usize, code: &str) -> String {
         let indent = self.indent_of(line);
         let unit = self.indent_unit(line);
@@ -253,7 +255,7 @@ fn parse(dialect: &Dialect, bytes: &[u8], old: Option<&Tree>) -> Option<Tree> {
     parser.parse_with_options(&mut |at, _| bytes.get(at..).unwrap_or_default(), old, Some(options))
 }
 
-/// The position just after `before`.
+/// Returns the row and column at the end of `before`.
 fn point(before: &[u8]) -> Point {
     let column = before.iter().rev().take_while(|byte| **byte != b'\n').count();
     Point::new(before.iter().filter(|byte| **byte == b'\n').count(), column)

@@ -1,5 +1,5 @@
-//! A file as a row of tokens, for questions that layout, comments and spelling must not change the answer to. Tokens
-//! also reach into Rust's macros, which the tree does not.
+//! A file as a sequence of tokens, for checks whose answer must not depend on layout, comments or spelling. Tokens also
+//! cover the inside of Rust's macros, which the syntax tree does not parse.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
@@ -9,13 +9,13 @@ use crate::syntax::constants::{number, unquoted};
 use crate::syntax::source::walk;
 use crate::{Part, Role, Source, Tag, descendants};
 
-/// A definition that is longer than this is not another name for something.
+/// The maximum length, in tokens, of a definition that counts as an alias.
 const LONGEST_ALIAS: usize = 24;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Token {
     pub kind: Lexeme,
-    /// A string without its quotes and escapes, and a number in decimal.
+    /// The token's text. A string has its quotes and escapes removed, and a number is in decimal.
     pub text: String,
     pub range: Range<usize>,
     pub(crate) tags: Tags,
@@ -30,7 +30,7 @@ pub enum Lexeme {
 }
 
 impl Token {
-    /// Whether it is this word or sign. A string never is.
+    /// Whether the token is this word or operator. Always false for a string.
     pub fn is(&self, word: &str) -> bool {
         self.kind != Lexeme::Text && self.text == word
     }
@@ -47,7 +47,7 @@ impl Token {
         tags.iter().any(|tag| self.has(*tag))
     }
 
-    /// Whether it is the name of an assertion. Most libraries of any language start theirs with one of a few verbs.
+    /// Whether the token names an assertion. In any language, most libraries start those names with one of a few verbs.
     pub fn asserts(&self) -> bool {
         const VERBS: &[&str] = &["assert", "debug_assert", "expect", "require", "verify", "should"];
         let starts_with_verb =
@@ -68,7 +68,7 @@ impl Token {
 pub struct TokenizedFile {
     pub source: Source,
     pub tokens: Vec<Token>,
-    /// Simple statements and headings of blocks, however they are spread over lines, as indices of tokens.
+    /// The token range of each simple statement and block heading, however it is spread over lines.
     pub clauses: Vec<Range<usize>>,
     /// Comments, and strings that stand alone as documentation.
     pub comments: Vec<Range<usize>>,
@@ -132,7 +132,7 @@ impl TokenizedFile {
                 continue;
             };
             let target = ["name", "left", "pattern"].iter().find_map(|field| part.child_by_field_name(field));
-            // An attribute is known by its last name, and each name of a pattern has the whole value.
+            // Record an attribute under its last name, and give each name in a pattern the whole value.
             let names = target.map_or(&[][..], |target| self.within(target.byte_range()));
             let ends = names.iter().enumerate().filter(|(at, _)| !names.get(at + 1).is_some_and(|token| token.is(".")));
             for (_, name) in
@@ -160,7 +160,7 @@ impl TokenizedFile {
         self.origins = origins;
     }
 
-    /// A token's text, without what marks a module of the standard library.
+    /// Returns a token's text without the standard library's module prefix, such as `node:`.
     fn without_prefix(&self, token: &Token) -> String {
         token.text.strip_prefix(self.source.language.modules.standard_prefix).unwrap_or(&token.text).to_owned()
     }
@@ -206,7 +206,7 @@ impl TokenizedFile {
         clauses
     }
 
-    /// The words and strings of `tokens`, with those behind each imported name and each short alias.
+    /// Returns the words and strings of `tokens`, plus those that each imported name and each short alias stands for.
     pub fn vocabulary(&self, tokens: &[Token]) -> BTreeSet<String> {
         let mut words = BTreeSet::new();
         let mut waiting = vec![(tokens, 0)];
@@ -227,7 +227,7 @@ impl TokenizedFile {
         self.vocabulary(tokens).iter().any(|word| self.source.language.tags_of(word).contains(tag))
     }
 
-    /// The value of a name that is given one just once.
+    /// Returns the value of a name that is assigned exactly once.
     pub fn definition(&self, name: &str) -> Option<&[Token]> {
         match self.definitions.get(name)?.as_slice() {
             [only] => Some(&self.tokens[only.clone()]),
@@ -250,13 +250,13 @@ fn is_plain_string(syntax: &Syntax, part: &Part<'_>) -> bool {
     syntax.string_kinds.contains(&part.kind()) && part.is_named() && !holds_code()
 }
 
-/// The same for any two runs of tokens that a formatter could turn into each other.
+/// Returns a normal form of `tokens`, which is equal for any two sequences that a formatter could turn into each other.
 pub fn spelling(tokens: &[Token]) -> String {
     let kept = tokens.iter().filter(|token| !token.is_any(&[",", ";", "(", ")", "{", "}"]));
     kept.flat_map(|token| [if token.kind == Lexeme::Text { " '" } else { " " }, &token.text]).collect()
 }
 
-/// What is between the bracket at `open` and its partner.
+/// Returns the tokens between the bracket at `open` and its matching bracket.
 pub fn enclosed(tokens: &[Token], open: usize) -> &[Token] {
     let mut depth = 0;
     let length = tokens[open..].iter().position(|token| {
@@ -266,7 +266,7 @@ pub fn enclosed(tokens: &[Token], open: usize) -> &[Token] {
     &tokens[open + 1..length.map_or(tokens.len(), |length| open + length.max(1))]
 }
 
-/// `tokens`, cut at each separator that no bracket encloses.
+/// Splits `tokens` at each separator that is not inside brackets.
 pub fn split(tokens: &[Token], is_separator: impl Fn(&Token) -> bool) -> Vec<&[Token]> {
     let mut depth = 0;
     let parts = tokens.split(|token| {

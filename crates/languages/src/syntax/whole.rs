@@ -11,7 +11,8 @@ impl Source {
     /// The symbol of a whole file.
     pub const FILE: &str = "<file>";
 
-    /// As [`Source::parse`] or [`Source::text_file`] gives it, with a region as its first node. Of code, that is all of it.
+    /// Like [`Source::parse`] or [`Source::text_file`], but the first node is always a region. In a code file, that
+    /// region covers the whole file.
     pub fn whole(path: &RepoPath, bytes: Arc<[u8]>) -> Option<Self> {
         let mut source =
             if Language::of(path).is_some() { Self::parse(path, bytes) } else { Self::text_file(path, bytes) }?;
@@ -26,8 +27,8 @@ impl Source {
         Some(source)
     }
 
-    /// A reply that has all that the file defines replaces it. Of any other, each definition replaces its namesake or
-    /// goes at the end, and the imports are added.
+    /// Merges a reply into the file. A reply that has all of the file's definitions replaces the file. Otherwise each
+    /// definition replaces the one with the same name or is appended, and the imports are added.
     pub fn absorb(&self, reply: &str) -> Result<Vec<Edit>, Refusal> {
         let old = str::from_utf8(&self.bytes).map_err(|_| Refusal::NotUtf8)?;
         let reply = format!(
@@ -73,7 +74,8 @@ impl Source {
     }
 }
 
-/// A symbol, and the text that tells an `impl`, an import or a statement from others of that symbol.
+/// Identifies a top-level node: its symbol, and the text that distinguishes an `impl`, an import or a statement from
+/// others with that symbol.
 type Name<'a> = (String, &'a str);
 
 #[cfg(test)]

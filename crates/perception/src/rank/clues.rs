@@ -1,4 +1,4 @@
-//! What an issue, a trace or a log says outright: names, paths and frames.
+//! Extracts the explicit clues from an issue, a stack trace or a log: names, paths and frames.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -9,11 +9,11 @@ use switchback_languages::Language;
 
 pub(super) struct Clues {
     pub(super) title: String,
-    /// Without colours, comments and the addresses of pictures.
+    /// The text without colour codes, HTML comments, images and timestamps.
     pub(super) text: String,
-    /// Its sentences, without snippets and output.
+    /// The text's prose, without code snippets and program output.
     pub(super) prose: String,
-    /// Dotted names, each with how sure it is to be code and to matter.
+    /// Dotted names, each with a weight for how likely it is to be code and to matter.
     pub(super) names: BTreeMap<String, f64>,
     pub(super) places: Vec<MentionedPlace>,
 }
@@ -40,7 +40,7 @@ impl Clues {
     }
 }
 
-/// Each with whether it is code or output.
+/// Returns each line of `text`, with whether it is code or output rather than prose.
 fn lines(text: &str) -> impl Iterator<Item = (&str, bool)> {
     text.trim_start().lines().scan(false, |is_fenced, line| {
         *is_fenced ^= line.trim_start().starts_with("```");
@@ -68,7 +68,7 @@ fn names(text: &str) -> BTreeMap<String, f64> {
             } else {
                 0.15
             };
-            // What a person picks out in prose matters more than what a snippet happens to hold.
+            // A name that a person writes in prose matters more than one that a snippet happens to contain.
             let weight = if number == 0 {
                 3.0
             } else if is_code {
@@ -85,7 +85,7 @@ fn names(text: &str) -> BTreeMap<String, f64> {
     sums
 }
 
-/// Frames come innermost first.
+/// Finds the file locations that `text` mentions. Stack frames come innermost first.
 fn places(text: &str) -> Vec<MentionedPlace> {
     static PLACE: LazyLock<Regex> = LazyLock::new(|| {
         let mut extensions: Vec<_> = Language::extensions().collect();

@@ -13,11 +13,11 @@ use crate::resolve::Resolver;
 use crate::words::word_terms;
 use crate::{CodeIndex, FoundNode};
 
-/// Red tests beyond this many add coverage, but no trace or call graph.
+/// The maximum number of red tests whose traces and call graphs are followed. Further tests only add coverage.
 const MOST_FOLLOWED: usize = 20;
 
 impl Ranking<'_> {
-    /// Returns whether every red test has coverage.
+    /// Adds the signals from the red tests. Returns whether every red test has coverage.
     pub(super) fn follow_failures(&mut self) -> bool {
         let evidence = self.evidence;
         let graph = self.index.graph(self.state);
@@ -59,7 +59,8 @@ impl Ranking<'_> {
         }
     }
 
-    /// Constants run while the tests load, so they take the suspicion of the lines that read them.
+    /// Passes suspicion from the covered lines to the constants that they read. Constants are evaluated while the tests
+    /// load, so they have no coverage of their own.
     fn constants(&mut self, graph: &Graph, resolver: &mut Resolver<'_>) {
         let run = self.nodes.values().filter_map(|value| Some((graph.find(&value.node)?, value.lines.clone(), 0.0)));
         let mut readers: Vec<_> = run.collect();
@@ -85,11 +86,13 @@ impl Ranking<'_> {
     }
 
     fn trace(&mut self, test: &FailingTest<'_>) {
-        // A compiler's places are all equally wrong, and nothing else is known about code that does not load.
+        // Weight compiler errors higher: each location is equally wrong, and nothing else is known about code that does
+        // not load.
         let unloadable = test.failure.kind == FailureKind::Unloadable;
         let (mut score, decay) = if unloadable { (3.0, 0.7) } else { (1.0, 0.6) };
         for frame in &test.failure.frames {
-            // Between nodes, a syntax error belongs to the code before it, and an example to the code that it documents.
+            // If the line is between nodes, a syntax error belongs to the code before it, and a doc test to the code
+            // after it.
             let near = |distance: usize| {
                 if unloadable { frame.line.checked_sub(distance) } else { frame.line.checked_add(distance) }
             };
@@ -118,7 +121,8 @@ impl Ranking<'_> {
         }
     }
 
-    /// Data files, and modules that no import leads to. The more there are, the less each one means.
+    /// Scores the data files that red tests opened, and the modules that they loaded without an import. The more there
+    /// are, the lower each one scores.
     fn opened(&mut self, graph: &Graph, resolver: &mut Resolver<'_>) {
         let opened = self.evidence.opened.iter().filter_map(|path| graph.number(path));
         let imported: HashSet<_> = opened.flat_map(|file| resolver.imported_files(file)).collect();
@@ -158,7 +162,8 @@ impl Ranking<'_> {
         }
     }
 
-    /// The rest of each file that has come up or that a red test imports, or else of the whole project.
+    /// Gives a small score to every node of the files that are already suspect or that a red test imports. If that
+    /// finds nothing, it falls back to the whole project.
     fn neighbours(&mut self, graph: &Graph, resolver: &mut Resolver<'_>) {
         let mut paths: BTreeSet<RepoPathBuf> = self.nodes.keys().map(|id| id.path.clone()).collect();
         for test in self.evidence.red.iter().take(MOST_FOLLOWED) {
@@ -168,7 +173,7 @@ impl Ranking<'_> {
             paths.extend(
                 files.flat_map(|file| resolver.imported_files(file)).take(20).map(|file| graph.file(file).path.clone()),
             );
-            // A name that is missing leads nowhere, but the module that should have it is named.
+            // A missing name cannot be resolved, but the error message names the module that should have it.
             let is_named = |path: &&RepoPath| {
                 dotted(path)
                     .rsplit('.')
@@ -194,7 +199,7 @@ impl Ranking<'_> {
     }
 }
 
-/// Naming a class calls its constructor, and its operators.
+/// Returns `id` and, for a class, its constructor and operators, since using the class calls those.
 pub(super) fn with_constructors(graph: &Graph, id: GraphNode) -> impl Iterator<Item = GraphNode> {
     let class = graph.node(id);
     let members = (id.node + 1..graph.facts(id.file).nodes.len() as u32).map(move |node| GraphNode { node, ..id });
@@ -203,7 +208,8 @@ pub(super) fn with_constructors(graph: &Graph, id: GraphNode) -> impl Iterator<I
     [id].into_iter().chain(members.filter(move |member| is_special(graph.node(*member).name())))
 }
 
-/// The user's text, the names of the red tests, and what they say. The first line counts as the title.
+/// Joins the user's text, the names of the red tests and their failure messages into one description. Its first line
+/// counts as the title.
 pub fn described(text: &str, red: &[FailingTest<'_>]) -> String {
     let red = || red.iter().take(MOST_FOLLOWED);
     let names: BTreeSet<_> = red().filter_map(|test| test.id.without_parameters().rsplit('/').next()).collect();
@@ -212,7 +218,7 @@ pub fn described(text: &str, red: &[FailingTest<'_>]) -> String {
     text.join("\n").trim().to_owned()
 }
 
-/// The node that is a red test.
+/// Finds the node that defines a red test.
 pub fn definition_of(index: &CodeIndex, state: &State, test: &FailingTest<'_>) -> Option<FoundNode> {
     let place = test.place?;
     let name = test.id.name();

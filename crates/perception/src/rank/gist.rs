@@ -1,4 +1,4 @@
-//! A long log is mostly noise, which would drown the few lines that matter.
+//! Shortens a long log, whose noise would drown out the few lines that matter.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -8,12 +8,13 @@ use regex::Regex;
 
 use crate::Skipped;
 
-/// In bytes. The first lines are kept whatever they say.
+/// The maximum size of the shortened text, in bytes. The first `HEAD` bytes are always kept.
 const LONGEST: usize = 64 << 10;
 const HEAD: usize = 2 << 10;
 const LONGEST_LINE: usize = 1000;
 
-/// `text` if it is short, or else its start and the lines around its last errors, with what that leaves out.
+/// Returns `text` if it is short. Otherwise returns its start and the lines around its last errors, with a note on how
+/// much was left out.
 pub fn gist(text: &str) -> (Cow<'_, str>, Option<Skipped>) {
     static ALARM: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i-u)error\b|exception\b|\bfail(?:ed|ure)?\b|panic|traceback|\bnot ok\b")

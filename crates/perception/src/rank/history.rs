@@ -5,10 +5,10 @@ use rustc_hash::FxHashMap;
 use crate::graph::Graph;
 use crate::words::{Term, word_terms};
 
-/// A commit that changes more files than this says little about any one.
+/// The maximum number of files in a commit that counts. A larger commit says little about any one file.
 const WIDEST: usize = 15;
 
-/// Up to 1, by file.
+/// Scores each file by its commit history, from 0 to 1.
 pub(super) fn scores(graph: &Graph, rarity: &FxHashMap<Term, f64>, title: &str) -> FxHashMap<u32, f64> {
     let mut scores = FxHashMap::<u32, f64>::default();
     let mut title = word_terms(title);

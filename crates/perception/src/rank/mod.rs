@@ -36,7 +36,7 @@ pub struct FailingTest<'a> {
     pub failure: &'a Failure,
     pub place: Option<&'a Frame>,
     pub covered: &'a BTreeMap<RepoPathBuf, Vec<u32>>,
-    /// The variables at the failure, as text.
+    /// The values of the variables at the failure, as text.
     pub values: &'a str,
 }
 
@@ -44,11 +44,11 @@ pub struct FailingTest<'a> {
 pub struct RankedSuspect {
     pub node: NodeId,
     pub outline: Node,
-    /// 1 for the first suspect.
+    /// The score, scaled so that the top suspect has 1.
     pub score: f64,
     /// What each signal adds to the score.
     pub signals: BTreeMap<Signal, f64>,
-    /// How suspect each of its lines is, up to 1, for those that red tests ran. Empty if that is not known.
+    /// A score up to 1 for each of the node's lines that red tests ran. Empty without coverage.
     pub lines: BTreeMap<usize, f64>,
 }
 
@@ -106,11 +106,11 @@ impl Signal {
 }
 
 impl RankedSuspect {
-    /// Its strongest signals, in words.
+    /// Describes the suspect's strongest signals in words.
     pub fn why(&self) -> String {
         let mut signals: Vec<_> = self.signals.iter().collect();
         signals.sort_by(|a, b| b.1.total_cmp(a.1));
-        // These say the most to a person, whatever they add to the score.
+        // These signals are the most informative to a person, even if they add little to the score.
         let is_plain =
             |signal: &Signal| matches!(signal, Signal::Name | Signal::Trace | Signal::Message | Signal::Worker);
         let top = signals.first().map_or(0.0, |strongest| *strongest.1);
@@ -131,7 +131,7 @@ struct Ranking<'a> {
 pub fn rank(index: &CodeIndex, state: &State, evidence: &Evidence<'_>, most: usize) -> Vec<RankedSuspect> {
     let mut ranking = Ranking { index, state, evidence, nodes: BTreeMap::new() };
     let is_measured = ranking.follow_failures();
-    // What a runner prints says much less about the cause than what a person writes.
+    // A test runner's output says much less about the cause than a person's description.
     let trust = if evidence.text.is_empty() { 0.4 } else { 1.0 };
     ranking.read(&described(evidence.text, &evidence.red), trust);
 
@@ -150,10 +150,11 @@ pub fn rank(index: &CodeIndex, state: &State, evidence: &Evidence<'_>, most: usi
     }
     order(&mut suspects);
     if evidence.red.is_empty() {
-        // Overloads are one place to a person.
+        // List overloads once, since a person sees them as one place.
         let mut named = BTreeSet::new();
         suspects.retain(|suspect| named.insert(suspect.node.to_string()));
-        // The more of a file has been looked at in vain, the less likely is the rest.
+        // Discount each further suspect from the same file: if the earlier ones were not at fault, the rest are less
+        // likely to be.
         let mut seen: BTreeMap<RepoPathBuf, f64> = BTreeMap::new();
         for suspect in &mut suspects {
             let rank = seen.entry(suspect.node.path.clone()).and_modify(|count| *count += 1.0).or_insert(1.0);
@@ -167,7 +168,7 @@ pub fn rank(index: &CodeIndex, state: &State, evidence: &Evidence<'_>, most: usi
     suspects
 }
 
-/// Adds a signal that was worked out for the first suspects only.
+/// Adds a signal that was computed only for the top suspects, and sorts them again.
 pub fn add_signal(suspects: &mut Vec<RankedSuspect>, signal: Signal, values: &[f64]) {
     for (suspect, value) in suspects.iter_mut().zip(values).filter(|pair| *pair.1 > 0.0) {
         suspect.signals.insert(signal, value * signal.weight_and_reason().0);
@@ -195,7 +196,7 @@ fn prior(graph: &Graph, suspect: &RankedSuspect, has_tests: bool, is_measured: b
     let is_traced = has(&[Signal::Failure, Signal::Trace]);
     let kind = match suspect.outline.kind {
         NodeKind::Broken if has_tests => 3.0,
-        // It could still have run while the tests loaded.
+        // A function without coverage could still have run while the tests loaded.
         NodeKind::Function if is_measured && !has(&[Signal::Coverage, Signal::Failure, Signal::Constant]) => 0.2,
         NodeKind::Type | NodeKind::Module if !is_traced => {
             if has_tests {
@@ -209,7 +210,7 @@ fn prior(graph: &Graph, suspect: &RankedSuspect, has_tests: bool, is_measured: b
         _ => 1.0,
     };
     let is_aside = suspect.node.path.folder().split('/').take(2).any(|part| ASIDE.contains(&part));
-    // A function is as large as the number of things that it uses, since a long docstring holds no bug.
+    // Measure a function by the number of names that it uses, not by its lines, since a long docstring holds no bug.
     let size = || {
         let function = graph.find(&suspect.node).filter(|_| suspect.outline.kind == NodeKind::Function);
         function.map_or(5, |id| graph.facts(id.file).uses_in(id.node).take(150).count()) as f64 + 3.0
@@ -218,7 +219,8 @@ fn prior(graph: &Graph, suspect: &RankedSuspect, has_tests: bool, is_measured: b
 }
 
 impl Ranking<'_> {
-    /// Gives a node a signal, unless it has a stronger one of that kind. `None` if the node may not be changed.
+    /// Sets a node's `signal` to `value`, unless it is already higher. Returns `None` if the value is not positive or
+    /// the node may not be changed.
     fn raise(&mut self, path: &RepoPath, node: &Node, signal: Signal, value: f64) -> Option<&mut RankedSuspect> {
         let id = NodeId { path: path.into(), symbol: node.symbol.clone(), nth: node.nth };
         if value <= 0.0 || !self.nodes.contains_key(&id) && !(self.evidence.editable)(path, node) {

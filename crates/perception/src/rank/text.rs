@@ -11,7 +11,8 @@ use crate::graph::{Graph, GraphNode, dotted};
 use crate::resolve::Resolver;
 use crate::words::{Term, phrases, terms, word_terms};
 
-/// So many nodes become suspects by their words alone, and so many files with all that they hold.
+/// How many nodes become suspects through one text signal. `WHOLE_FILES` is the same limit for files, all of whose
+/// definitions become suspects.
 const BY_WORDS: usize = 400;
 const WHOLE_FILES: usize = 12;
 
@@ -66,11 +67,11 @@ impl Ranking<'_> {
     }
 }
 
-/// One text of the collection: its length, and how often it has each term of the query, by that term's number.
+/// One BM25 document: its length, and a `(term index, count)` pair for each query term that it contains.
 type TermCounts = (u32, Vec<(u32, u32)>);
 
 impl TextRanker<'_> {
-    /// BM25 over nodes and over files. Returns the scores of tests.
+    /// Scores nodes and files against the text with BM25. Returns the scores of the nodes in test files.
     fn words(&mut self) -> Scores<GraphNode> {
         let graph = self.graph;
         let mut title = Vec::new();
@@ -93,7 +94,7 @@ impl TextRanker<'_> {
         for entry in weights.iter_mut().filter(|entry| !prose.contains(entry.0)) {
             *entry.1 *= 0.6;
         }
-        // A phrase has no weight as a word.
+        // Add phrases with weight 0, so that they are counted but do not affect the word scores.
         for phrase in self.clues.text.lines().flat_map(phrases) {
             weights.entry(phrase).or_default();
         }
@@ -136,7 +137,7 @@ impl TextRanker<'_> {
         self.nodes.push((Signal::Words, by_node.scores(&ids, &counts, &words)));
         self.files.push((Signal::FileWords, Bm25::of(&code, &whole, query.len()).scores(&code, &whole, &words)));
 
-        // Three or more rare phrases in one node are a quotation, and one may be chance.
+        // Three or more rare phrases in one node suggest that the text quotes it. A single one may be chance.
         let quoted = |id: &GraphNode| {
             let rare = counts(*id).1.into_iter().filter(|counted| words(counted.0 as usize) == 0.0);
             let sum: f64 = rare.map(|counted| 1.0 / f64::from(by_node.holders[counted.0 as usize]).sqrt()).sum();
@@ -146,7 +147,7 @@ impl TextRanker<'_> {
         by_node.scores(&tests, &counts, &words)
     }
 
-    /// How much of a name's words, by rarity, the title has.
+    /// Returns the share of the words in `name` that appear in the title, weighted by rarity.
     fn share_in_title(&self, name: &str) -> f64 {
         let own = word_terms(name);
         let title = word_terms(&self.clues.title);
@@ -171,7 +172,7 @@ impl TextRanker<'_> {
             for (at, part) in parts.iter().enumerate() {
                 let mut found: Vec<_> =
                     graph.named(part, None).filter(|id| self.is_code[id.file as usize]).take(300).collect();
-                // What the text says of where it is narrows it down.
+                // Narrow down the candidates by the class or module that the text puts the name in.
                 let is_within = |id: &GraphNode, outer: &str| {
                     let place = format!("{}.{}", dotted(graph.path(*id)), graph.node(*id).symbol);
                     place.rsplit('.').skip(1).take(2).any(|owner| owner.eq_ignore_ascii_case(outer))
@@ -270,7 +271,8 @@ impl TextRanker<'_> {
         self.files.push((Signal::Path, files));
     }
 
-    /// Suspicion flows along uses: from what the text points at, and from the tests that resemble it.
+    /// Spreads suspicion from users to what they use, starting at the nodes that the text points to and at the tests
+    /// that resemble it.
     fn follow(&mut self, tests: &Scores<GraphNode>) {
         let graph = self.graph;
         let mut seeds = Scores::default();
@@ -312,7 +314,7 @@ impl TextRanker<'_> {
     }
 }
 
-/// Adds evidence as independent chances add, so that the sum stays under 1.
+/// Adds `value` to a score in the way that independent probabilities combine, so that the result stays under 1.
 fn combine<K: std::hash::Hash + Eq>(scores: &mut Scores<K>, key: K, value: f64) {
     scores.entry(key).and_modify(|total| *total += value - *total * value).or_insert(value);
 }
@@ -324,7 +326,7 @@ fn best<K: Copy + Ord>(scores: &Scores<K>, count: usize) -> Vec<(K, f64)> {
 }
 
 struct Bm25 {
-    /// For each term of the query: how many texts have it, and how much that makes it worth.
+    /// For each query term, the number of documents that contain it. `rarity` is its inverse document frequency.
     holders: Vec<u32>,
     rarity: Vec<f64>,
     average: f64,
@@ -345,7 +347,7 @@ impl Bm25 {
         Self { holders, rarity, average: (length / size).max(1.0) }
     }
 
-    /// 1 for the best.
+    /// Scores each of `keys`, scaled so that the best has 1.
     fn scores<K: Copy + Ord + std::hash::Hash + Send + Sync>(
         &self,
         keys: &[K],

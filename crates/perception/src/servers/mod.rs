@@ -1,5 +1,5 @@
-//! Language servers, started when first needed and contained like any test. Each method gives `None` where no server
-//! can answer, and [`LanguageServers::notes`] says why.
+//! Language servers, started when first needed and sandboxed like any test. Each method returns `None` if no server can
+//! answer, and [`LanguageServers::notes`] says why.
 
 pub(crate) mod peer;
 mod questions;
@@ -22,16 +22,16 @@ use self::session::LspSession;
 use crate::error::Result;
 use crate::{NameSite, Navigation};
 
-/// A server that has crashed or hung this often is left alone.
+/// A server that has crashed or hung this many times is not started again.
 const MOST_STARTS: usize = 3;
 /// The most files that are opened so that a server which loads lazily does not miss them.
 const MOST_OPENED: usize = 300;
 
 #[derive(Clone, Default)]
 pub struct ServerSettings {
-    /// By family of languages, in place of the usual server. An empty command turns it off.
+    /// Commands that replace the usual servers, by language. An empty command turns the server off.
     pub commands: BTreeMap<String, Vec<String>>,
-    /// For one answer. A minute if not given.
+    /// The timeout for one request. The default is a minute.
     pub timeout: Option<Duration>,
 }
 
@@ -45,7 +45,7 @@ pub struct LanguageServers {
 }
 
 struct ServerSlot {
-    /// The commands that may yet work, the next to try last.
+    /// The commands that have not failed yet. The last one is tried next.
     commands: Vec<Vec<String>>,
     session: Option<LspSession>,
     starts: usize,
@@ -81,12 +81,12 @@ impl LanguageServers {
         Self { slots, sandbox, base: base.clone(), timeout, cancel: cancel.clone(), notes: Mutex::default() }
     }
 
-    /// What the user should know about the servers that were wanted so far, a sentence each.
+    /// Notes for the user about the servers that have been needed so far, one sentence each.
     pub fn notes(&self) -> Vec<String> {
         self.notes.lock().clone()
     }
 
-    /// How often servers have been started, and how many long tasks those that are running have announced.
+    /// Returns the number of server starts, and the number of long tasks that the running servers have announced.
     pub fn effort(&self) -> (usize, usize) {
         let each = self
             .slots
@@ -103,7 +103,8 @@ impl LanguageServers {
         }
     }
 
-    /// Does `work` with the server for `path`, once it shows `state`. If the server is lost, a new one gets the work.
+    /// Calls `work` with the server for `path`, after syncing the server to `state`. If the server fails, it is
+    /// restarted and `work` is retried.
     fn with<T>(
         &self,
         state: &State,
@@ -150,7 +151,7 @@ impl LanguageServers {
     }
 }
 
-/// In the order of [`LanguageServers::slots`].
+/// Returns the languages that have a server, in the order of [`LanguageServers::slots`].
 fn with_servers() -> impl Iterator<Item = (&'static Language, &'static LanguageServer)> {
     LANGUAGES.iter().filter_map(|language| Some((*language, language.server.as_ref()?)))
 }

@@ -1,4 +1,4 @@
-//! A contained process that speaks JSON-RPC, and runs in a view of the base for as long as its [`ServerProcess`] lives.
+//! A sandboxed process that speaks JSON-RPC. It runs in a view of the base for as long as its [`ServerProcess`] lives.
 
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
@@ -12,7 +12,7 @@ use switchback_state::State;
 use crate::error::Result;
 
 pub(crate) struct ServerProcess {
-    /// Where the process finds the repository.
+    /// The repository root, as the process sees it.
     pub(crate) root: PathBuf,
     pub(crate) dialogue: RpcClient,
     stop: Cancel,

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::{NameSite, Navigation, RenameRefusal};
 
 impl LanguageServers {
-    /// With no site, the definition lies outside the project.
+    /// Finds the definitions of the name at `offset`. An empty list means that they are outside the project.
     pub(crate) fn definition(
         &self,
         state: &State,
@@ -27,7 +27,7 @@ impl LanguageServers {
         })
     }
 
-    /// Whether a server takes the name at a site for a definition.
+    /// Whether a server can find a definition for the name at a site.
     pub(crate) fn knows(&self, state: &State, of: &NameSite) -> bool {
         let ask =
             |session: &mut LspSession| Ok(Some(!definitions(session, state, &of.path, of.range.start)?.is_empty()));
@@ -69,7 +69,7 @@ impl LanguageServers {
             let Ok(Some(lsp::Hover { contents: lsp::Contents::MarkupContent(markup), .. })) = hover else {
                 return Ok(None);
             };
-            // The code comes first, and the documentation after a rule.
+            // A hover shows the code first, then a horizontal rule and the documentation.
             let code = markup.value.split("---").next();
             let blocks: Vec<_> = code.unwrap_or_default().split("```").skip(1).step_by(2).take(2).collect();
             let last = blocks.get(session.kind.signature_block).or(blocks.last());
@@ -101,11 +101,12 @@ impl LanguageServers {
         })
     }
 
-    /// What keeps a file of a state from running.
+    /// Returns the server's fatal errors for a file: those that would keep it from running.
     pub fn errors(&self, state: &State, path: &RepoPath) -> Option<Navigation<Vec<String>>> {
         self.with(state, path, &[], &|session| {
             let uri = session.uri(path);
-            // This server only pushes diagnostics, with no way to tell of which version; the one behind it answers.
+            // This server only pushes diagnostics, with no way to tell which version they are for, so ask the tsserver
+            // behind it.
             let (method, params) = if session.name.contains("typescript-language-server") {
                 let arguments = json!(["semanticDiagnosticsSync", { "file": uri }]);
                 ("workspace/executeCommand", json!({ "command": "typescript.tsserverRequest", "arguments": arguments }))
@@ -130,7 +131,7 @@ impl LanguageServers {
         })
     }
 
-    /// Why a state cannot work, if it has brought a fatal error into a file that had none in its parent.
+    /// Describes a fatal error that `state` introduces into a file that had none in `parent`, if there is one.
     pub fn objection(&self, parent: &State, state: &State) -> Option<String> {
         state.differences(parent).into_iter().find_map(|path| {
             let Navigation { value, by } = self.errors(state, path).filter(|error| !error.value.is_empty())?;
@@ -140,7 +141,8 @@ impl LanguageServers {
     }
 }
 
-/// Where the name at `offset` is defined. Switchback does not announce that it takes links, so it gets none.
+/// Asks where the name at `offset` is defined. The reply has no `LocationLink`s, since switchback does not announce
+/// support for them.
 fn definitions(session: &mut LspSession, state: &State, path: &RepoPath, offset: usize) -> Result<Vec<lsp::Location>> {
     let found = session.ask::<lsp::DefinitionRequest>(lsp::DefinitionParams {
         text_document_position_params: session.position(state, path, offset),
@@ -154,7 +156,8 @@ fn definitions(session: &mut LspSession, state: &State, path: &RepoPath, offset:
     })
 }
 
-/// `None` if any of the changes is more than an edit of a text file of the state.
+/// Converts a server's workspace edit into edits. `None` if any change is more than an edit of one of the state's text
+/// files.
 fn edits_of(session: &LspSession, state: &State, changes: lsp::WorkspaceEdit) -> Option<Vec<Edit>> {
     let mut by_file: Vec<_> = changes.changes.into_iter().flatten().collect();
     for change in changes.document_changes.into_iter().flatten() {

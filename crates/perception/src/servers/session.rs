@@ -1,4 +1,5 @@
-//! One running language server. Its files are the base's; a state is the text of the documents that are open.
+//! One running language server. The files on its disk are the base's, and it sees another state through the text of
+//! open documents.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use super::peer::ServerProcess;
 use crate::error::Result;
 use crate::{NameSite, ServerError};
 
-/// The server's work was overtaken by a change, and it asks to be asked again.
+/// The error codes with which a server says that a change interrupted its work, and that the request should be retried.
 const OVERTAKEN: [i64; 2] = [-32801, -32802];
 
 pub(super) struct LspSession {
@@ -91,7 +92,7 @@ impl LspSession {
             .ask_untyped("initialize", &params)?
             .map_err(|error| ServerError::RefusedToStart(Reason::new(&error["message"])))?;
         session.peer.dialogue.notify("initialized", json!({}));
-        // Until it has loaded the project, it answers as if that were empty.
+        // Wait until rust-analyzer has loaded the project. Before that, it answers as if the project were empty.
         if about["serverInfo"]["name"] == "rust-analyzer" {
             let deadline = session.cancel.after(timeout);
             while session.peer.dialogue.listen(&deadline, &mut |message| Some(session.heard.hear(message)))?["params"]["quiescent"]
@@ -105,7 +106,7 @@ impl LspSession {
         self.heard.tasks
     }
 
-    /// The answer, or the message with which the server has refused. An answer of another shape counts as a refusal.
+    /// Sends a request. The inner error is the server's error message, or says why the reply could not be parsed.
     pub(super) fn ask<R: Request>(&mut self, params: R::Params) -> Result<Result<R::Result, String>> {
         Ok(match self.ask_untyped(&R::METHOD.to_string(), &json!(params))? {
             Ok(answer) => serde_json::from_value(answer).map_err(|error| error.to_string()),
@@ -117,7 +118,7 @@ impl LspSession {
         self.peer.dialogue.notify(&N::METHOD.to_string(), json!(params));
     }
 
-    /// For what servers have added to the protocol.
+    /// Sends a request as plain JSON, for servers' extensions to the protocol.
     pub(super) fn ask_untyped(&mut self, method: &str, params: &Value) -> Result<Response> {
         let deadline = self.cancel.after(self.timeout);
         loop {
@@ -134,7 +135,8 @@ impl LspSession {
         }
     }
 
-    /// Makes the server see `state`, with at least the documents at `paths` open. A rollback is one more change.
+    /// Makes the server see `state`, with at least the documents at `paths` open. Going back to an earlier state is
+    /// sent as an ordinary change.
     pub(super) fn show<'a>(&mut self, state: &'a State, paths: impl Iterator<Item = &'a RepoPath>) {
         let changed = state.changes().iter().map(|change| change.path.as_path()).chain(paths).map(RepoPath::to_owned);
         for path in changed.chain(self.open.keys().cloned()).collect::<BTreeSet<_>>() {
@@ -178,7 +180,7 @@ impl LspSession {
         Url::from_file_path(self.peer.root.join(path)).map(String::from).unwrap_or_default()
     }
 
-    /// The parameters that name an offset. Columns count UTF-16 units.
+    /// Converts a byte offset to an LSP position, whose column counts UTF-16 units.
     pub(super) fn position(&self, state: &State, path: &RepoPath, offset: usize) -> lsp::TextDocumentPositionParams {
         let bytes = state.read(path).unwrap_or_default();
         let before = String::from_utf8_lossy(bytes.get(..offset).unwrap_or_default());
@@ -190,7 +192,7 @@ impl LspSession {
         }
     }
 
-    /// `None` for a place outside the state's files, or in one that is not UTF-8.
+    /// Converts an LSP location to a site. `None` if it is outside the state's files, or in a file that is not UTF-8.
     pub(super) fn site(&self, state: &State, uri: &lsp::Uri, range: &lsp::Range) -> Option<NameSite> {
         let path = Url::parse(uri.as_ref()).ok()?.to_file_path().ok()?;
         let path = RepoPath::from_std(path.strip_prefix(&self.peer.root).ok()?)?.to_owned();

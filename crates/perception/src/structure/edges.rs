@@ -1,4 +1,4 @@
-//! What one file depends on, however that is spelled.
+//! Finds the dependencies of one file, whichever syntax it uses for them.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use switchback_languages::{Import, ImportStyle, Module, UseKind};
@@ -12,7 +12,7 @@ pub struct Edge {
     pub to: ImportTarget,
     pub line: u32,
     pub tie: ImportKind,
-    /// The import names that file itself, and does not reach it through a re-export.
+    /// Whether the import names the target file directly, rather than reaching it through a re-export.
     pub is_spelled: bool,
 }
 
@@ -26,11 +26,11 @@ pub enum ImportTarget {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ImportKind {
     Plain,
-    /// Only a type checker follows it.
+    /// An import that only a type checker follows.
     Types,
-    /// From a module to one that it declares. What uses the outer one does not thereby use the inner.
+    /// An edge from a module to a module that it declares. Code that uses the outer one does not thereby use the inner.
     Inward,
-    /// To where a name is defined that the imported file takes from another.
+    /// An edge to the file that defines a name which the imported file only re-exports.
     Behind,
 }
 
@@ -44,7 +44,7 @@ impl Edge {
 #[derive(Default)]
 pub(super) struct FileImports {
     pub(super) edges: Vec<Edge>,
-    /// The line and name of each import into the project that leads to no file that was read.
+    /// The line and name of each project import that does not resolve to a file that was read.
     pub(super) unresolved: Vec<(u32, String)>,
 }
 
@@ -64,7 +64,7 @@ pub(super) fn packages(graph: &Graph) -> PackageFiles<'_> {
     packages
 }
 
-/// Each dependency once, at its first import or, failing that, its first use.
+/// Finds the dependencies of `file`. Each is listed once, at its first import or, failing that, its first use.
 pub(super) fn of<'g>(
     graph: &'g Graph,
     resolver: &mut Resolver<'g>,
@@ -97,7 +97,7 @@ pub(super) fn of<'g>(
             ImportStyle::File => finder.module(import),
         }
     }
-    // Some languages can name anything in full, with no import.
+    // Some languages can refer to anything by its full name, without an import.
     for used in
         facts.uses.iter().filter(|used| used.implied == 0 && used.how != UseKind::Instance && is_code(used.node))
     {
@@ -150,7 +150,7 @@ impl<'g> EdgeFinder<'_, 'g> {
         self.add(ImportTarget::Outside(name.trim_end_matches('.').into()), line, ImportKind::Plain);
     }
 
-    /// An import of the style [`ImportStyle::File`].
+    /// Adds the edges for an import of the style [`ImportStyle::File`].
     fn module(&mut self, import: &'g Import) {
         let named = match self.resolver.module(self.file, import).pop() {
             None => {
@@ -183,7 +183,8 @@ impl<'g> EdgeFinder<'_, 'g> {
         }
     }
 
-    /// An import of a package, or of a type in one. What a star takes of a package's types is found where it is used.
+    /// Adds the edges for an import of a package, or of a type in one. The types that a wildcard import brings in are
+    /// found where they are used.
     fn package(&mut self, import: &Import) {
         let graph = self.graph;
         let Import { module, member, line, .. } = import;
@@ -205,7 +206,7 @@ impl<'g> EdgeFinder<'_, 'g> {
         }
     }
 
-    /// A name in full, followed through every re-export to where it is defined.
+    /// Adds the edge for a fully qualified name, following every re-export to its definition.
     fn path(&mut self, node: u32, name: &'g str, line: u32, is_import: bool) {
         let graph = self.graph;
         let from = self.graph.file(self.file);

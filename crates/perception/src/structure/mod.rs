@@ -1,5 +1,5 @@
-//! A state as its architecture sees it: files, what each imports, and how tangled and repetitive they are. Tests are
-//! there to be imported, but are not read.
+//! The architecture of a state: its files, their imports, and their complexity and duplication. Test files can be the
+//! target of an import, but are not read.
 
 mod edges;
 mod replay;
@@ -22,14 +22,14 @@ use crate::catalog::ReadFor;
 use crate::graph::{Graph, GraphLayer};
 use crate::resolve::Resolver;
 
-/// Gives the structure of the states of one base. Nothing is read before it is needed.
+/// Computes and caches the structure of the states of one base. Files are read only when they are needed.
 #[derive(Default)]
 pub struct StructureCache {
     base: OnceLock<Arc<GraphLayer>>,
     recent: Mutex<VecDeque<Arc<Structure>>>,
 }
 
-/// Files are known by their numbers.
+/// The import graph and the metrics of one state. Files are identified by number.
 pub struct Structure {
     graph: Graph,
     imports: OnceLock<Vec<edges::FileImports>>,
@@ -40,13 +40,13 @@ pub struct Structure {
 
 /// The cycles of imports.
 struct ImportCycles {
-    /// For each file, the one that stands for its module: itself, or the first of its package.
+    /// For each file, the file that represents its module: itself, or the first file of its package.
     units: Vec<u32>,
-    /// For each module in a cycle, a number that it shares with those that it reaches and is reached by.
+    /// For each module in a cycle, the number of its strongly connected component.
     groups: FxHashMap<u32, usize>,
 }
 
-/// The measures of a whole state.
+/// The metrics of a whole state.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Measured {
@@ -55,20 +55,20 @@ pub struct Measured {
     pub functions: usize,
     /// The share of complexity × √source lines that lies in functions of complexity over 10.
     pub erosion: f64,
-    /// That product, summed over those functions.
+    /// The sum of complexity × √source lines over the functions of complexity over 10.
     pub eroded_mass: f64,
-    /// The share of the source lines that are in a copy, or in what it was copied from.
+    /// The share of the source lines that are duplicated, counting both the copy and the original.
     pub cloned: f64,
     pub cloned_lines: usize,
 }
 
 impl Measured {
-    /// A function of more complexity than this is eroded.
+    /// The highest complexity at which a function does not count as eroded.
     pub const ERODED: u32 = 10;
 }
 
 impl StructureCache {
-    /// `is_unread` must be the same at each call.
+    /// Returns the structure of `state`. `is_unread` selects the files to skip, and must be the same in every call.
     pub fn of(&self, state: &State, is_unread: &(dyn Fn(&RepoPath) -> bool + Sync)) -> Arc<Structure> {
         let lens = ReadFor::Structure(is_unread);
         let base = self.base.get_or_init(|| Arc::new(GraphLayer::of(state.base(), lens, &Cancel::default())));
@@ -119,7 +119,7 @@ impl Structure {
         &self.imports(file).edges
     }
 
-    /// The line and name of each of a file's imports into the project that leads to no file that was read.
+    /// The line and name of each of a file's project imports that does not resolve to a file that was read.
     pub fn unresolved(&self, file: u32) -> &[(u32, String)] {
         &self.imports(file).unresolved
     }
@@ -145,7 +145,8 @@ impl Structure {
         self.tangles().units[file as usize]
     }
 
-    /// The same for all the modules that are in cycles with each other. `None` for one that is in no cycle.
+    /// Returns a number that is shared by all the modules in import cycles with the file's module. `None` if that
+    /// module is in no cycle.
     pub fn tangle(&self, file: u32) -> Option<usize> {
         self.tangles().groups.get(&self.unit(file)).copied()
     }
@@ -178,7 +179,7 @@ impl Structure {
         })
     }
 
-    /// For each source line of a file, whether it is in a passage that stands elsewhere too.
+    /// For each source line of a file, whether it is in a passage that also occurs elsewhere.
     pub fn cloned(&self, file: u32) -> Vec<bool> {
         let copies = self.copies.get_or_init(|| {
             let mut copies = FxHashMap::default();
@@ -197,7 +198,7 @@ impl Structure {
         rows
     }
 
-    /// The path and line of a place that has one of a function's passages too.
+    /// Returns the path and line of a duplicate of one of the function's passages.
     pub fn twin(&self, file: u32, function: &Function) -> Option<(&RepoPath, u32)> {
         let is_inside = |start: u32| function.rows.contains(&start);
         let mut own = FxHashMap::default();

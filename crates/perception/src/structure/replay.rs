@@ -16,11 +16,11 @@ use crate::error::Result;
 use crate::graph::{Graph, GraphLayer};
 use crate::modules::ModuleLayout;
 
-/// So many versions are in memory at once.
+/// How many versions are in memory at once.
 const AT_ONCE: usize = 64;
 
-/// For each step: its measures, and what `of_imports` makes of it. That is asked only where an import may have
-/// changed. `state` is any state of the repository.
+/// Returns the metrics and the result of `of_imports` for each step of `timeline`. `of_imports` is called only if an
+/// import may have changed; otherwise its last result is reused. `state` may be any state of the repository.
 pub fn replay<T: Clone + Send>(
     state: &State,
     timeline: &Timeline,
@@ -52,7 +52,7 @@ pub fn replay<T: Clone + Send>(
                 if ModuleLayout::reads(path) {
                     let old = settings.remove(path);
                     settings.extend(version.map(|content| (path, content.1.clone())));
-                    // Of a source file, only its being there matters to the layout.
+                    // The layout depends only on whether a source file exists, not on its content.
                     is_moved |= Language::of(path).is_none() || old.is_some() != version.is_some();
                 }
                 if Language::of(path).is_some() {

@@ -1,4 +1,4 @@
-//! The `build` scripts of the packages whose output the tests load.
+//! Detects the `build` scripts of the JavaScript packages whose output the tests load.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -14,12 +14,12 @@ use super::BuildStep;
 use crate::Spec;
 use crate::ignored::is_javascript;
 
-/// Folders that hold output even where it is committed.
+/// Folder names that count as build output even if their files are committed.
 const USUAL_OUTPUTS: &[&str] = &["dist", "build", "out"];
 const DEPENDENCY_LISTS: &[&str] = &["dependencies", "devDependencies", "peerDependencies", "optionalDependencies"];
 
 pub(crate) struct Package {
-    /// From the root of the repository.
+    /// The package's folder, relative to the repository root.
     pub(crate) dir: PathBuf,
     manifest: Value,
 }
@@ -49,7 +49,7 @@ pub(super) fn steps(state: &State, spec: &Spec) -> Vec<BuildStep> {
     }
     let command = format!("{} {}", spec.argv.join(" "), if is_run_by_node { &scripts } else { "" });
 
-    // The packages under test come last, each after those that it depends on.
+    // Order the packages so that each comes after its dependencies.
     let mut reached: Vec<&Package> = Vec::new();
     for package in packages.iter().filter(|package| package.dir.starts_with(&spec.dir) || package.dir == own.dir) {
         add_with_dependencies(package, &packages, &mut Vec::new(), &mut reached);
@@ -92,7 +92,8 @@ fn add_with_dependencies<'a>(
     order.push(package);
 }
 
-/// Settings, scripts and examples name the output too, and no test loads them.
+/// Whether the tests may load this file. Config files, scripts and examples also mention the build output, but no test
+/// loads them.
 fn may_run_in_tests(path: &RepoPath) -> bool {
     let name = path.file_name();
     let is_setting = name.starts_with('.')
@@ -105,7 +106,7 @@ fn may_run_in_tests(path: &RepoPath) -> bool {
     !is_setting && !name.contains(".bench.") && !path.split('/').any(is_aside)
 }
 
-/// The strings of a source file that could be paths or the names of packages.
+/// Returns the string literals in `source` that could be paths or package names.
 fn strings(source: &str) -> BTreeSet<String> {
     static STRING: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"["'`]([\w@./${}-]+)["'`]"#).expect("a valid pattern"));
@@ -131,7 +132,7 @@ impl Package {
             .is_some_and(|wanted| ["file:", "link:", "workspace:", "."].iter().any(|start| wanted.starts_with(start)))
     }
 
-    /// The first part of each path that the package is loaded by, if a build makes it.
+    /// Returns the first path component of each of the package's entry points that is build output.
     fn built_entries(&self, state: &State) -> BTreeSet<String> {
         let mut waiting: Vec<_> = ["main", "module", "exports", "bin"].iter().map(|key| &self.manifest[key]).collect();
         let mut entries = BTreeSet::new();
@@ -178,7 +179,8 @@ impl Package {
         is_output.then(|| top.to_owned())
     }
 
-    /// `loaders` are the source files that tests may load, with their strings.
+    /// Whether `command` or the tests load this package's build output. `loaders` are the source files that tests may
+    /// load, each with its string literals.
     fn is_output_loaded(&self, state: &State, command: &str, loaders: &[(&Path, BTreeSet<String>)]) -> bool {
         let outputs = self.outputs(state);
         let has_built_entry = !self.built_entries(state).is_empty();

@@ -1,4 +1,4 @@
-//! A Makefile's default target, if it makes something that the code or the tests name.
+//! Detects a build step for a Makefile's default target, if the code or the tests mention a file that it makes.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -19,7 +19,7 @@ pub(super) fn steps(state: &State, view: &mut View<'_>, spec: &Spec) -> Vec<Buil
     if !has_makefile || spec.argv == ["make"] {
         return Vec::new();
     }
-    // It prints the commands, and runs none.
+    // A dry run prints the commands without running them.
     let Ok(plan) = spec.ask(view, &["env", "LC_ALL=C", "make", "--dry-run", "--always-make", "--debug=basic"]) else {
         return Vec::new();
     };
@@ -30,7 +30,8 @@ pub(super) fn steps(state: &State, view: &mut View<'_>, spec: &Spec) -> Vec<Buil
     let mut texts = state.files().filter(is_code).filter_map(|path| state.read(path));
     if !names.is_empty() && (is_named_in(&spec.argv.join(" ")) || texts.any(|bytes| is_named_in(&text::decode(&bytes))))
     {
-        // Output that is not ignored is in the view, with a time that says nothing about its sources.
+        // Rebuild everything: output that git does not ignore is already in the view, and its modification time does
+        // not show whether it is up to date.
         vec![BuildStep::detected("make", vec!["make".into(), "--always-make".into()], &spec.dir, spec)]
     } else {
         Vec::new()
@@ -41,7 +42,7 @@ pub(super) fn steps(state: &State, view: &mut View<'_>, spec: &Spec) -> Vec<Buil
 fn outputs(plan: &str) -> Vec<&str> {
     let mut outputs = Vec::new();
     for line in plan.lines() {
-        // A target that is only a word, such as `all`, is no file.
+        // A target that is a bare word, such as `all`, is not a file.
         let target = line
             .trim()
             .strip_prefix("Must remake target ")
@@ -55,7 +56,7 @@ fn outputs(plan: &str) -> Vec<&str> {
     outputs.into_iter().map(|output| output.trim_start_matches("./")).collect()
 }
 
-/// How code would name a file: `fast` for `lib/libfast.so`.
+/// Returns the name by which code would refer to an output file: `fast` for `lib/libfast.so`.
 fn name_in_code(output: &str) -> Option<&str> {
     let stem = Path::new(output).file_name()?.to_str()?.split('.').next()?;
     let name = stem.strip_prefix("lib").filter(|rest| rest.len() > 1).unwrap_or(stem);

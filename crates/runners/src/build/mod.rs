@@ -25,13 +25,13 @@ const LONGEST_BUILD: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct BuildStep {
-    /// What messages call it.
+    /// The step's name in messages.
     pub label: String,
     pub argv: Vec<String>,
-    /// Where it runs, from the root of the repository.
+    /// The working directory, relative to the repository root.
     pub dir: PathBuf,
     pub env: BTreeMap<String, String>,
-    /// The user did not name it, so it is dropped if it cannot work here.
+    /// Whether the step was detected rather than configured. A detected step is dropped if it cannot work here.
     pub is_detected: bool,
 }
 
@@ -49,9 +49,9 @@ impl BuildStep {
         Self { label: label.into(), argv, dir: dir.into(), env: spec.env.clone(), is_detected: true }
     }
 
-    /// How it failed, if it did.
+    /// Runs the step, and returns its failure if it fails.
     fn run(&self, view: &mut View<'_>, state: &State, cancel: &Cancel) -> Result<Option<Failure>> {
-        // Through a shell, a program that is missing is a failure like any other.
+        // Run it through a shell, so that a missing program is an ordinary failure rather than an error.
         let argv = ["sh", "-c", r#"exec "$@""#, "sh"].into_iter().chain(self.argv.iter().map(String::as_str));
         let mut command = Command::new(argv, view.root().join(&self.dir).components().as_path());
         for (name, value) in [("npm_config_offline", "true"), ("CARGO_NET_OFFLINE", "true"), ("NO_COLOR", "1")] {
@@ -71,7 +71,8 @@ impl BuildStep {
     }
 }
 
-/// The steps that `specs` name, or else those that the files of `state` call for. Each comes once.
+/// Returns the build steps that `specs` configure, or else the ones detected from the files of `state`, without
+/// duplicates.
 pub(crate) fn steps(state: &State, view: &mut View<'_>, specs: &[Spec]) -> Vec<BuildStep> {
     let mut steps: Vec<BuildStep> = Vec::new();
     for spec in specs {
@@ -103,7 +104,7 @@ impl Build {
         }
         while !build.steps.is_empty() && !cancel.is_cancelled() {
             let (mut products, mut failure) = build.try_without(ignored, state, settings, cancel)?;
-            // It may need an ignored file, such as its settings.
+            // The build may need an ignored file, such as a config file, so try again with those in place.
             if failure.is_some() && !ignored.is_empty() {
                 let written;
                 (written, failure) = build.try_as_it_is(state, settings, cancel)?;
@@ -127,7 +128,7 @@ impl Build {
         Ok(build)
     }
 
-    /// Builds as on a fresh checkout. Returns those of the `ignored` paths that are there afterwards.
+    /// Runs a trial build without the `ignored` paths, as on a fresh checkout. Returns the ones that exist afterwards.
     fn try_without(
         &self,
         ignored: &[PathBuf],
@@ -151,7 +152,7 @@ impl Build {
         Ok((present, failure))
     }
 
-    /// Builds among the user's ignored files. Returns what that wrote.
+    /// Runs a trial build with the user's ignored files in place. Returns the paths that it wrote.
     fn try_as_it_is(
         &self,
         state: &State,
@@ -173,7 +174,7 @@ impl Build {
         Ok(failed.map(|(_, failure)| failure))
     }
 
-    /// The first step that fails, by its index.
+    /// Runs the steps in order until one fails, and returns that step's index and failure.
     fn run_steps(&self, view: &mut View<'_>, state: &State, cancel: &Cancel) -> Result<Option<(usize, Failure)>> {
         for (index, step) in self.steps.iter().enumerate() {
             if let Some(failure) = step.run(view, state, cancel)? {
@@ -184,5 +185,5 @@ impl Build {
     }
 }
 
-/// The paths that a trial build made, and the step that failed.
+/// The paths that a trial build made, and the index and failure of the step that failed, if any.
 type TrialBuild<Path> = (Vec<Path>, Option<(usize, Failure)>);

@@ -24,7 +24,7 @@ pub(super) fn dropping_old_bytecode<T>(
     state: &State,
     build: impl FnOnce(&mut View<'_>) -> Result<T>,
 ) -> Result<T> {
-    // The pause lets the file system's clock tick.
+    // Sleep so that later writes get a newer timestamp than the marker file.
     const MARK_START: &str = r#"touch "${TMPDIR:-/tmp}/.build-start"; sleep 0.02"#;
     const DROP_BYTECODE: &str = r#"
         find . \( -name .git -o -name node_modules -o -name site-packages \) -prune -o \

@@ -1,4 +1,4 @@
-//! Reads what a build said: the compiler's errors, or the test binaries that it made.
+//! Parses the output of a Cargo build into the compiler's errors, or the test binaries that were built.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -25,9 +25,9 @@ pub(super) enum CargoBuild {
 
 #[derive(Clone)]
 pub(super) struct Binary {
-    /// Starts the ids of its tests: the path of its main source file.
+    /// The path of the binary's main source file, which is the prefix of its test ids.
     pub(super) name: String,
-    /// Has Cargo build this one alone.
+    /// The option that makes Cargo build only this binary.
     pub(super) option: Option<String>,
     pub(super) harness: Harness,
     pub(super) command: Command,
@@ -37,7 +37,7 @@ pub(super) struct Binary {
 pub(super) enum Harness {
     Libtest,
     Rustdoc,
-    /// One test, judged by its exit status.
+    /// A custom harness. The binary counts as one test, judged by its exit status.
     Custom,
 }
 
@@ -60,7 +60,7 @@ impl CargoBuild {
                 records.iter().filter_map(|record| binary(record, &targets, root, workspace)).collect(),
             );
         }
-        // The library is compiled twice, and says the same both times.
+        // The library is compiled twice and reports the same errors both times, so drop duplicates.
         let mut errors: Vec<&Diagnostic> = Vec::new();
         for error in diagnostics.iter().filter(|said| said.level == DiagnosticLevel::Error && !said.spans.is_empty()) {
             if errors.iter().all(|known| known.rendered != error.rendered) {
@@ -90,7 +90,8 @@ impl CargoBuild {
     }
 }
 
-/// Several spans of one hint are parts of one edit, unless they are alternatives for the same place.
+/// Converts a compiler hint into suggested edits. Its spans are parts of one edit, unless they are alternatives for the
+/// same place.
 fn suggestions(help: &Diagnostic, root: &Path, workspace: &Path) -> Vec<Suggestion> {
     let part = |span: &DiagnosticSpan| {
         Some((span.byte_start as usize..span.byte_end as usize, span.suggested_replacement.clone()?))
@@ -103,7 +104,7 @@ fn suggestions(help: &Diagnostic, root: &Path, workspace: &Path) -> Vec<Suggesti
     parts.chunks(size).map(|parts| Suggestion { path: path.clone(), replacements: parts.to_vec() }).collect()
 }
 
-/// The places in the repository that a diagnostic, a panic or a backtrace names, in its order.
+/// Returns the repository locations named in a diagnostic, a panic or a backtrace, in order of appearance.
 pub(super) fn frames(text: &str, root: &Path, workspace: &Path) -> Vec<Frame> {
     static PLACE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?:--> |::: | at )([^\n]+?):(\d+):\d+").expect("a valid pattern"));
@@ -117,7 +118,7 @@ pub(super) fn frames(text: &str, root: &Path, workspace: &Path) -> Vec<Frame> {
     frames
 }
 
-/// A path as the compiler wrote it, from the root of the repository.
+/// Makes a path from the compiler's output relative to the repository root. `None` if it is outside the repository.
 pub(super) fn inside(path: &Path, root: &Path, workspace: &Path) -> Option<RepoPathBuf> {
     let mut clean = PathBuf::new();
     for part in root.join(workspace).join(path).components() {

@@ -79,7 +79,8 @@ impl BinaryRun<'_, '_> {
     fn libtest(&mut self) -> Result<()> {
         let named = self.plan.tests.iter().flatten().filter(|id| id.scope() == self.binary.name);
         let named: Option<BTreeSet<_>> = named.map(|id| id.inside(&self.binary.name)).collect();
-        // Asking for the list would double the cost of a quick test. The harness runs them in the order of their names.
+        // Skip `--list` when the names are known, since it would double the cost of a quick test. The names are sorted
+        // because the harness runs tests in that order.
         if let Some(names) = named
             .filter(|names| self.plan.mode == Mode::Fast && !names.is_empty() && self.binary.command.argv.len() == 1)
         {
@@ -112,7 +113,8 @@ impl BinaryRun<'_, '_> {
         Ok(())
     }
 
-    /// Runs tests one at a time, in the order of the list, so the first that is not reported is the one running.
+    /// Runs a batch of the `waiting` tests in one process. They run one at a time and in order, so the first that has
+    /// not been reported is the one running.
     fn one_process(&mut self, waiting: &mut VecDeque<&str>) -> Result<()> {
         let options = [self.log_option(), "--test-threads=1".into(), "--exact".into()].map(OsString::from);
         let command = self
@@ -188,12 +190,12 @@ impl BinaryRun<'_, '_> {
         Ok(())
     }
 
-    /// Examples cannot be picked by name, so they all run, as one group.
+    /// Runs the doc tests. They cannot be selected by name, so they all run, as one group.
     fn rustdoc(&mut self) -> Result<()> {
         let group = TestId::from(format!("{} (doc tests)", self.binary.name));
         let mut command = self.binary.command.clone().env("RUST_BACKTRACE", "0");
         command.argv.extend(["--test-args".into(), self.log_option().into()]);
-        // The time goes to compiling, which a fault in the code under test does not shorten.
+        // Allow extra time: most of it goes to compiling, which a fault in the code under test does not shorten.
         let allowance = self.plan.timeouts.for_test(&group, false).plus(TimeLimit::seconds(10, 10));
         let (exit, took, output, lines) = self.whole(&command, allowance)?;
         let mut log = HarnessLog::default();
@@ -208,7 +210,8 @@ impl BinaryRun<'_, '_> {
             exit => self.explained(cut_short(exit, took, &output), &output),
         };
         self.report.record(group, TestResult { took, ..TestResult::group(status) });
-        // An edit moves the lines below it, so an example is named by its place among those of its item.
+        // An edit shifts the lines below it, so identify a doc test by its position among its item's doc tests, not by
+        // its line.
         let mut counts: HashMap<_, usize> = HashMap::new();
         for (status, (file, item, line)) in examples {
             let path = inside(Path::new(file), self.view.root(), self.workspace).unwrap_or(file.into());
@@ -228,7 +231,8 @@ impl BinaryRun<'_, '_> {
                         .split("\nfailures:")
                         .next()
                         .unwrap_or_default();
-                    // A panic in the example itself has the line of the program that rustdoc made from it.
+                    // A panic in the doc test itself reports a line of the program that rustdoc generated, so use the
+                    // doc test's own location instead.
                     let mut frames = frames(section, self.view.root(), self.workspace);
                     frames.retain(|frame| frame.path != place.path);
                     frames.push(place.clone());
@@ -241,7 +245,8 @@ impl BinaryRun<'_, '_> {
         Ok(())
     }
 
-    /// Runs a command to its end. Each line on the channel starts its allowance afresh.
+    /// Runs a command to completion. Each line on the channel restarts the timeout. Returns the exit status, the time
+    /// taken, the output and the channel's lines.
     fn whole(&mut self, command: &Command, allowance: TimeLimit) -> Result<(Exit, TimeLimit, String, Vec<String>)> {
         let mut process = self.view.start(command, self.cancel)?;
         let total = Stopwatch::start(&process);
@@ -260,8 +265,8 @@ impl BinaryRun<'_, '_> {
     }
 }
 
-/// The harness's log: `ok NAME`, `failed NAME` or `ignored NAME`. The last two may have a reason of several lines
-/// before the name.
+/// A parser for libtest's log, whose records are `ok NAME`, `failed NAME` or `ignored NAME`. The last two may have a
+/// reason of several lines before the name.
 #[derive(Default)]
 struct HarnessLog {
     record: String,
@@ -286,7 +291,7 @@ impl HarnessLog {
     }
 }
 
-/// The file, the item with a space after it, and the line, of a record that ends in `FILE - ITEM (line N)`.
+/// Parses a record that ends in `FILE - ITEM (line N)` into the file, the item (with its trailing space) and the line.
 fn example(record: &str) -> Option<(&str, &str, usize)> {
     let (name, line) = record.rsplit_once("(line ")?;
     let (file, item) = name.split_once(" - ")?;
@@ -294,14 +299,15 @@ fn example(record: &str) -> Option<(&str, &str, usize)> {
     Some((file, item, line.split(')').next()?.parse().ok()?))
 }
 
-/// What one test printed, in the output of a binary that ran its tests one at a time.
+/// Extracts what one test printed from the output of a binary that ran its tests one at a time.
 fn printed_by<'a>(name: &str, output: &'a str) -> &'a str {
     let start = [" ... ", " - "].iter().find_map(|after| output.split_once(&format!("test {name}{after}")));
     let printed = start.map_or("", |(_, rest)| rest.strip_prefix("should panic ... ").unwrap_or(rest));
     printed.split("FAILED\n").next().unwrap_or_default()
 }
 
-/// The panic's own words first, then all that was printed, without the backtrace.
+/// Builds a failure message from `reason`, the panic's message and location, and what the test printed before it. The
+/// backtrace is left out.
 fn explanation(printed: &str, reason: &str) -> String {
     let printed = printed
         .split("stack backtrace:")

@@ -47,15 +47,16 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
 
 struct Cargo {
     spec: Spec,
-    /// The compiler's paths start here. From the root of the repository, if it is inside.
+    /// The workspace root, which the compiler's paths are relative to. It is itself relative to the repository root, if
+    /// it is inside the repository.
     workspace: PathBuf,
     build_dirs: Vec<PathBuf>,
-    /// The variable that names the program which runs test binaries.
+    /// The environment variable that names the program with which Cargo runs test binaries.
     runner_variable: String,
-    /// The program, with its options, that the project has Cargo start each test binary with.
+    /// The project's own `runner` setting: the program, with its options, that starts each test binary.
     own_runner: Vec<String>,
     left_out: Vec<String>,
-    /// The test binaries of the base, by name, each with the option that has Cargo build it alone.
+    /// Maps the name of each of the base's test binaries to the option that makes Cargo build only that binary.
     targets: OnceLock<HashMap<String, String>>,
 }
 
@@ -115,13 +116,14 @@ impl Cargo {
     }
 
     fn command(&self, view: &View<'_>) -> Command {
-        // A compiler cache's server is outside the sandbox.
+        // Disable a compiler cache, since its server is outside the sandbox.
         let cached = self.spec.var("RUSTC_WRAPPER").is_none_or(|wrapper| wrapper.contains("cache"));
         let command = self.spec.command(view).env("CARGO_NET_OFFLINE", "true").env("CARGO_TERM_COLOR", "never");
         if cached { command.env("RUSTC_WRAPPER", "") } else { command }
     }
 
-    /// The options that build no more than `tests` need. Empty if that is everything, or cannot be told.
+    /// Returns the options that limit the build to the targets of `tests`. Empty if everything is needed, or if the
+    /// targets are unknown.
     fn narrowing(&self, tests: &[TestId]) -> BTreeSet<&String> {
         let chooses = ["--lib", "--bin", "--test", "--example", "--bench", "--doc", "--all-targets"];
         let chosen = self

@@ -13,7 +13,7 @@ pub(super) fn left_out(metadata: &Metadata, argv: &[String]) -> Vec<String> {
     let values_of = |options: &[&str]| -> Vec<&str> {
         own_words.windows(2).filter(|pair| options.contains(&pair[0])).map(|pair| pair[1]).collect()
     };
-    // What a script runs cannot be told.
+    // There is no way to know which members a script tests.
     if !own_words.iter().any(|word| word.ends_with("cargo")) {
         return Vec::new();
     }
@@ -26,7 +26,7 @@ pub(super) fn left_out(metadata: &Metadata, argv: &[String]) -> Vec<String> {
         let is_tested = if takes_all {
             !excluded.contains(&name)
         } else if chosen.is_empty() {
-            // Cargo before 1.71 does not say.
+            // Cargo before 1.71 does not report the default members.
             metadata.workspace_default_members.is_missing() || metadata.workspace_default_members.contains(&package.id)
         } else {
             chosen.contains(&name)
@@ -38,7 +38,8 @@ pub(super) fn left_out(metadata: &Metadata, argv: &[String]) -> Vec<String> {
     names
 }
 
-/// The `runner` that is set for a target, as words. A path in the first is from the root of the repository.
+/// Returns the `runner` that is configured for the target `triple`, split into words. If the program is a relative
+/// path, it is relative to the repository root.
 pub(super) fn own_runner(start: &State, spec: &Spec, triple: &str, variable: &str) -> Vec<String> {
     let words = |line: &str| line.split_whitespace().map(String::from).collect::<Vec<_>>();
     let in_file = |dir: &Path| {

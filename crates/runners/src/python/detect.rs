@@ -42,7 +42,7 @@ pub(super) fn complete(start: &State, view: &mut View<'_>, mut spec: Spec, args:
     let on_path = |name: &str| which::which_in(name, Some(&path), &dir).ok();
     let pytest = on_path("pytest").filter(|_| args.contains(&"pytest"));
     let python = if let Some(environment) = environment {
-        // As if it had been activated, so that tests find its scripts.
+        // Act as if the environment were activated, so that tests find its scripts.
         spec.env.insert("PATH".into(), format!("{}/bin:{path}", environment.display()));
         environment.strip_prefix(&dir).unwrap_or(&environment).join("bin/python")
     } else if let Some((_, tool)) = [("uv.lock", "uv sync"), ("poetry.lock", "poetry install")]
@@ -87,7 +87,7 @@ pub(super) fn environment(start: &State, spec: &Spec) -> Option<PathBuf> {
     program.ancestors().nth(2).filter(|folder| folder.join("pyvenv.cfg").is_file()).map(Path::to_owned)
 }
 
-/// Poetry keeps environments in a place that only it knows.
+/// Asks Poetry for the project's virtual environment, since only Poetry knows where it keeps them.
 fn poetry(view: &mut View<'_>, spec: &Spec, dir: &Path) -> Option<PathBuf> {
     let manifest = std::fs::read_to_string(dir.join("pyproject.toml")).ok()?;
     if !dir.join("poetry.lock").exists() && !manifest.contains("[tool.poetry") {
@@ -97,8 +97,8 @@ fn poetry(view: &mut View<'_>, spec: &Spec, dir: &Path) -> Option<PathBuf> {
     Some(answer.lines().rfind(|line| line.starts_with('/'))?.into())
 }
 
-/// A Python project needs no project file: modules with their tests beside them, in a folder that is neither a
-/// package nor a folder of tests, are one.
+/// Whether `dir` is a Python project without a project file: it holds modules with their tests beside them, and is
+/// neither a package nor a folder of tests.
 pub(crate) fn is_bare_project(dir: &Path) -> bool {
     let names: Vec<_> = dir
         .read_dir()

@@ -12,11 +12,11 @@ use crate::Spec;
 use crate::survey::is_aside;
 
 const MANIFESTS: &[&str] = &["pyproject.toml", "setup.py", "setup.cfg"];
-/// Where a project keeps its packages, from the folder of its manifest.
+/// The folders in which a project may keep its packages, relative to the folder of its manifest.
 const SOURCE_FOLDERS: &[&str] = &["", "src", "lib", "python"];
 
-/// Its arguments are the top of the repository, and names. It prints each name that Python would import from an
-/// installed package or from another checkout, and imports none.
+/// A Python script that takes the repository root and module names. It prints each name that Python would import from
+/// an installed package or from another checkout, without importing any.
 const FIND_INSTALLED: &str = r#"
 import importlib.util, os, sys
 del sys.path[0]
@@ -37,7 +37,8 @@ pub(super) fn redirect(start: &State, view: &mut View<'_>, mut spec: Spec) -> Sp
     let python = interpreter(start, &spec);
     let root = view.root().to_string_lossy().into_owned();
     let argv: Vec<_> = [&python, "-c", FIND_INSTALLED, &root].into_iter().chain(modules.keys().copied()).collect();
-    // If this Python does not start, the tests will say so. If it is the wrong one, the judge sees the copy.
+    // Ignore errors. If this Python does not start, the test run will report that. If it is the wrong Python, the judge
+    // detects the installed copy.
     let answer = spec.ask(view, &argv).unwrap_or_default();
     let installed = answer.lines().filter_map(|line| modules.get(line.strip_prefix("installed ")?));
     let folders: BTreeSet<_> = installed.map(|folder| start.base().project.root.join(folder)).collect();
@@ -60,7 +61,8 @@ fn own_modules(start: &State) -> BTreeMap<&str, &Path> {
         let is_on_path = |top: &&Path| top.parent().is_some_and(|dir| folders.contains(dir) && !is_package(dir));
         let Some(top) = path.ancestors().find(is_on_path) else { continue };
         let Some((name, folder)) = top.file_stem().and_then(|name| name.to_str()).zip(top.parent()) else { continue };
-        // Beside the manifest, a plain folder of scripts is no package, whatever installed package has its name.
+        // A plain folder of scripts beside the manifest is not a package, even if an installed package has the same
+        // name.
         let is_importable = top == path || is_package(top) || folder.ends_with("src");
         let is_name = name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
         if is_importable && is_name && !is_aside(Path::new(name)) && !is_script(name) {

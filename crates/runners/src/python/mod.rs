@@ -1,4 +1,5 @@
-//! pytest and unittest, through plugins that report on the channel. pytest's can turn it into a fork server.
+//! Runs pytest and unittest, through plugins that report on the channel. The pytest plugin can also turn pytest into a
+//! fork server.
 
 mod detect;
 mod installed;
@@ -66,7 +67,8 @@ pub(crate) const UNITTEST: RunnerKind = RunnerKind {
     },
 };
 
-/// A suite whose process dies more often than this is given up on; the tests that never ran are then missing.
+/// The maximum number of restarts after the test process dies. Tests that have not run by then are missing from the
+/// report.
 const MOST_RESTARTS: usize = 50;
 
 struct Python {
@@ -74,16 +76,16 @@ struct Python {
     is_unittest: bool,
     /// The virtual environment. Its bytecode is worth keeping, since installers and pytest's plugins may have none.
     environment: Option<PathBuf>,
-    /// For each [`ForkPoint`], whether the project has turned out to make it unsafe.
+    /// For each [`ForkPoint`], whether forking there has turned out to be unsafe for this project.
     unfit: [AtomicBool; 2],
 }
 
 /// How far pytest gets before it becomes a fork server.
 #[derive(Debug, Clone, Copy, serde::Serialize)]
 enum ForkPoint {
-    /// It has collected the tests. Each child swaps in the code of the changed functions.
+    /// After collecting the tests. Each child swaps in the code of the changed functions.
     Late,
-    /// It has loaded nothing of the project's.
+    /// Before loading any of the project's code.
     Early,
 }
 
@@ -113,7 +115,7 @@ impl Runner for Python {
     }
 
     fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool> {
-        // What is wrong with the project shows in the first real run; this one only leaves bytecode behind.
+        // This run only fills the bytecode cache. Problems with the project show up in the first real run.
         let time = TimeLimit::seconds(5, 10);
         let plan = TestPlan::whole(Timeouts::new(time, time, time));
         let mut request = request(view, &plan, &Report::default());
@@ -132,7 +134,7 @@ impl Runner for Python {
     }
 
     fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
-        // Behind a shell or a script there may be more to the command than one pytest.
+        // Fork only if the command runs pytest directly. A shell or a script may do more than run pytest once.
         if plan.mode == Mode::Fast && self.spec.runs("pytest") {
             for fork in [ForkPoint::Late, ForkPoint::Early] {
                 if let Some(report) = self.run_forked(view, state, plan, fork, cancel)? {
@@ -189,7 +191,7 @@ impl Python {
         command.env_remove("PYTHONDONTWRITEBYTECODE").env_remove("PYTHONPYCACHEPREFIX")
     }
 
-    /// The value of a variable that is a list, with `ours` in front.
+    /// Returns the value of the list-valued environment variable `name`, with `ours` prepended.
     fn before_own(&self, name: &str, separator: &str, ours: &str) -> String {
         match self.spec.var(name) {
             Some(theirs) if !theirs.is_empty() => format!("{ours}{separator}{theirs}"),
@@ -212,7 +214,7 @@ impl Python {
         }
     }
 
-    /// `None` if this kind of fork server cannot test this state.
+    /// Runs the tests through a fork server. Returns `None` if this kind of fork server cannot test this state.
     fn run_forked(
         &self,
         view: &mut View<'_>,
@@ -237,7 +239,7 @@ impl Python {
                 view.post("plan.json", request.to_string().as_bytes())?;
                 let command = Command { input: true, ..self.reporting(view, plan) };
                 let mut process = view.start(&command, cancel)?;
-                // Watching what runs at start-up slows it, so this gets more time than a test would.
+                // Tracing slows the start-up, so allow it more time than a test.
                 let plan = TestPlan { timeouts: plan.timeouts.at_least(TimeLimit::seconds(5, 30)), ..plan.clone() };
                 let ready =
                     PluginSession::new(&plan, &root, &mut Report::default()).follow(&mut process)? == SessionEnd::Ready;
@@ -271,7 +273,8 @@ impl Python {
     }
 }
 
-/// What the plugin is to do. The tests in `earlier` were run by a process that then died.
+/// Builds the JSON request that tells the plugin what to do. The tests in `earlier` were run by a process that then
+/// died, and are skipped.
 fn request(view: &View<'_>, plan: &TestPlan, earlier: &Report) -> serde_json::Value {
     let seconds = |limit: TimeLimit| [limit.cpu.as_secs_f64(), limit.wall.as_secs_f64()];
     let chosen = plan.tests.as_ref().filter(|tests| !tests.contains(&TestId::from(session::START_UP)));

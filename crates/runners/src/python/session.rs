@@ -16,14 +16,15 @@ use crate::plan::Stopwatch;
 use crate::report::cut_short;
 use crate::{Lines, Report, TestPlan, TestResult, TestStatus, TimeLimit};
 
-/// The group of all tests: pytest's own start, with its plugins and the first `conftest.py` files.
+/// The id of the group that covers all tests. It stands for pytest's start-up, which loads its plugins and the first
+/// `conftest.py` files.
 pub(super) const START_UP: &str = "(start-up)";
 
 pub(super) struct PluginSession<'a> {
     plan: &'a TestPlan,
     root: &'a Path,
     report: &'a mut Report,
-    /// What has begun and not ended, with the lines that it has run so far.
+    /// The test or group that is running, with the lines that it has covered so far.
     running: Option<(TestId, TestResult)>,
     end: Option<SessionEnd>,
 }
@@ -33,7 +34,7 @@ pub(super) enum SessionEnd {
     Done,
     /// The process died in a test, which is now recorded as failed.
     CutShort,
-    /// It ended without accounting for its tests.
+    /// The process ended without reporting the results of its tests.
     Unheard(Exit),
     /// A fork server is waiting.
     Ready,
@@ -41,11 +42,11 @@ pub(super) enum SessionEnd {
     Unfit,
 }
 
-/// What a line means for the one who times the process.
+/// What a line from the plugin means for the timer that watches the process.
 enum TimerAction {
     Aside,
     Extend(TimeLimit),
-    /// Something has ended, or has begun with this limit.
+    /// Restarts the timer, because a test or group has begun with this limit, or has ended (`None`).
     Next(Option<TimeLimit>),
     Exit(Exit),
     Park(SessionEnd),
@@ -61,7 +62,7 @@ enum PluginMessage {
         doc: bool,
         limit: Seconds,
     },
-    /// What has begun looks slow, not stuck.
+    /// The running test looks slow rather than stuck, so it gets a longer limit.
     Extend {
         limit: Seconds,
     },
@@ -116,7 +117,8 @@ impl<'a> PluginSession<'a> {
     }
 
     pub(super) fn follow(mut self, process: &mut Process<'_>) -> Result<SessionEnd> {
-        // The plugin stops a slow test itself, with a trace. These limits are for when it cannot.
+        // The plugin stops a slow test itself, with a stack trace. These longer limits are a fallback for when it
+        // cannot.
         let grace = |limit: TimeLimit| TimeLimit {
             cpu: limit.cpu * 3 / 2 + Duration::from_secs(1),
             wall: limit.wall + Duration::from_secs(3),

@@ -1,5 +1,5 @@
-//! Any command at all: its tests are read from the JUnit XML that it writes, else from the TAP that it prints, else
-//! its exit status is all there is. Maven, Gradle and cargo-nextest are such commands, with a few options known.
+//! Runs an arbitrary test command. Results come from the JUnit XML that it writes, or else from the TAP that it prints,
+//! or else from its exit status. Maven, Gradle and cargo-nextest are run this way, with a few extra options.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -17,9 +17,9 @@ use crate::settings::{SettingsFiles, all_settings, has_any, lines};
 use crate::{Mode, Runner, Spec, TestResult, TestStatus};
 
 pub(super) const NEXTEST_SETTINGS: &str = "[profile.default.junit]\npath = \"switchback.xml\"\n";
-/// Parts of TAP and of JUnit's XML.
+/// Regular expressions that match parts of TAP and of JUnit XML.
 pub(crate) const REPORT_PATTERNS: &[&str] = &[r"^(\\n|\x16)*(TAP version \d|1\.\.\d+|ok \d+ - )", "<testcase "];
-/// What asks Surefire for a JVM of the tests' own.
+/// Settings which suggest that Surefire must run the tests in a separate JVM.
 const OWN_JVM: &[&str] = &[
     "argLine",
     "forkCount",
@@ -58,7 +58,7 @@ pub(crate) const JAVA: RunnerKind = RunnerKind {
         if spec.argv.is_empty() {
             spec.argv = builder(start, &spec).unwrap_or_default().split(' ').map(String::from).collect();
         }
-        // No build is kept, but the user's own must look older than the sources.
+        // No build is cached, but the output of the user's own build must look older than the sources.
         let build_dirs = vec![start.base().project.root.join(&spec.dir).join("target")];
         Ok(Box::new(Reported { spec, format: &ANY, build_dirs }))
     },
@@ -113,7 +113,8 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     if job.spec.runs("mvn") || job.spec.runs("mvnw") {
         command.argv.push("-Dmaven.test.failure.ignore=true".into());
         if let Some(classes) = chosen_classes(job) {
-            // The last two are one option, in old and new versions of Surefire: other modules have none of these classes.
+            // The last two are the same option for old and new versions of Surefire. It is needed because other modules
+            // have none of these classes.
             let options =
                 [&format!("-Dtest={classes}"), "-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false"];
             command.argv.extend(options.map(Into::into));
@@ -121,7 +122,7 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
         if job.plan.mode == Mode::Fast && !sets_up_its_jvm(job) {
             command.argv.push("-DforkCount=0".into());
         }
-        // Maven's own JVM ends before its optimising compiler has paid off.
+        // Turn off the JVM's optimising compiler: Maven exits before it would pay off.
         let options = format!("-XX:TieredStopAtLevel=1 {}", job.spec.var("MAVEN_OPTS").unwrap_or_default());
         command.env.push(("MAVEN_OPTS".into(), Some(options.into())));
     } else if job.spec.runs("gradle") || job.spec.runs("gradlew") {
@@ -131,7 +132,7 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
         command.env.push(("PYTHONHASHSEED".into(), Some(job.plan.seed.to_string().into())));
     }
     job.fetch(r#": >"$1""#, &[&job.scratch.clone()])?;
-    // Clocks of file systems tick, and a report must be newer than this mark.
+    // File timestamps are coarse, so wait until a new report would be newer than the marker file.
     std::thread::sleep(Duration::from_millis(12));
     Ok(())
 }
@@ -144,7 +145,8 @@ fn sets_up_its_jvm(job: &CommandRun<'_, '_>) -> bool {
     texts.any(|settings| OWN_JVM.iter().any(|setting| settings.contains(setting)))
 }
 
-/// As Surefire's patterns. `None` if there are many, if one goes by a name that is no class, or if the user has chosen.
+/// Returns the classes of the selected tests, as Surefire patterns. `None` if there are too many, if a name is not that
+/// of a class, or if the user's command already selects tests.
 fn chosen_classes(job: &CommandRun<'_, '_>) -> Option<String> {
     let classes: BTreeSet<_> = job.chosen()?.into_iter().map(|(class, _)| class).collect();
     let is_ours = (1..=100).contains(&classes.len()) && !job.spec.argv.iter().any(|word| word.starts_with("-Dtest="));
@@ -164,11 +166,11 @@ fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
         [job.scratch.clone(), job.view.root().into()].into_iter().chain(named.map(Into::into)).collect();
     let found = job.fetch(FIND, &places.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
     let fields: Vec<_> = found.split('\0').skip(1).collect();
-    // Tests of one name are numbered in the order in which they are read.
+    // Sort the reports, since tests with the same name are numbered in the order in which they are read.
     let mut reports = fields.as_chunks::<2>().0.to_vec();
     reports.sort();
     for [path, xml] in reports {
-        // A report that came with the code says nothing about this run.
+        // Skip a report that is one of the state's own files: it says nothing about this run.
         if job.state.read(&job.relative(path)).is_none_or(|own| own.trim_ascii() != xml.as_bytes().trim_ascii()) {
             junit::read(job, xml);
         }

@@ -1,4 +1,4 @@
-//! `go test -json`. A test is `FOLDER::Name/subtest`, and a package is a group.
+//! Runs `go test -json`. Test ids have the form `FOLDER::Name/subtest`, and each package is a group.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -16,9 +16,9 @@ use crate::runner::RunnerKind;
 use crate::settings::{SettingsFiles, has_any, lines};
 use crate::{Report, Spec, TestResult, TestStatus};
 
-/// Of each test's output, in bytes.
+/// How much of each test's output is kept, in bytes.
 const KEPT: usize = 16 << 10;
-/// After this many panics, the tests that have not started stay out of the report.
+/// The maximum number of restarts after panics. Tests that have not started by then are missing from the report.
 const MOST_RESTARTS: usize = 20;
 
 pub(crate) const KIND: RunnerKind = RunnerKind {
@@ -28,7 +28,7 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
     settings: SettingsFiles {
         names: &["go.mod", "go.work"],
         beside_marker: None,
-        // Only a library of assertions that is replaced bears on tests.
+        // The only setting that affects tests is the replacement of an assertion library.
         read: |_, text| lines(text, |_, line| line.contains("=>") && has_any(line, &["test", "assert", "cmp"])),
     },
     report_patterns: &[r"^(\\n|\x16)*(--- PASS: |PASS(\\n)?$)"],
@@ -48,7 +48,7 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
                 .next_back()
                 .unwrap_or_default(),
         );
-        // Go would make this folder itself. Without it, no build could be kept.
+        // Create the cache folder, as Go itself would. Without it, no build could be cached.
         if cache.is_absolute() && spec.var("GOCACHE").is_none() {
             let _ = std::fs::create_dir_all(&cache);
         }
@@ -57,7 +57,8 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
     },
 };
 
-/// The patterns of all packages: `./...` stops at a module's edge, so in a workspace each module is named.
+/// Returns patterns that match all packages. `./...` stops at a module's boundary, so in a workspace each module gets
+/// its own pattern.
 fn packages(start: &State, view: &mut View<'_>, spec: &Spec) -> Vec<String> {
     let is_workspace = spec.whole_workspace || spec.read(start, "go.work").is_some();
     let listing = is_workspace.then(|| spec.ask(view, &["go", "list", "-m", "-f", "{{.Dir}}"]).ok()).flatten();
@@ -93,8 +94,8 @@ fn add_options(command: &mut Command, options: impl IntoIterator<Item = String>)
     true
 }
 
-/// A panic ends a package's test binary, so the tests after it never start. This runs the command again without the
-/// tests that have ended, for as long as that brings more to light.
+/// Runs the tests that never started because a panic ended their package's test binary. It repeats the command,
+/// skipping the tests that crashed, until no new test crashes.
 fn run_hidden_tests(job: &mut CommandRun<'_, '_>, command: &Command, cancel: &Cancel) -> Result<()> {
     let mut crashed: BTreeSet<String> = BTreeSet::new();
     let mut latest = job.report.clone();
@@ -127,7 +128,7 @@ fn run_hidden_tests(job: &mut CommandRun<'_, '_>, command: &Command, cancel: &Ca
     Ok(())
 }
 
-/// The names of the innermost tests that took their process with them.
+/// Returns the names of the innermost tests that crashed their process.
 fn crashes(report: &Report) -> Vec<String> {
     let has_red_subtest = |id: &TestId| report.failures().any(|(other, _)| other.is_subtest_of(id));
     let mut names = Vec::new();
@@ -174,7 +175,7 @@ struct GoEvent {
     elapsed: f64,
 }
 
-/// A test, or with an empty name a package.
+/// The output and the final event of a test, or of a package if the test name is empty.
 #[derive(Default)]
 struct GoTestOutput {
     output: String,
@@ -199,7 +200,7 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
         let is_framing = ["=== ", "--- "].iter().any(|mark| event.output.trim_start().starts_with(mark));
         match event.action.as_str() {
             "output" if account.output.len() < KEPT && !is_framing => account.output += &event.output,
-            // What a test prints can look like a verdict, so a failure is never taken back.
+            // A test's output can look like a result, so never overwrite a failure.
             "pass" | "fail" | "skip" if account.end.as_ref().is_none_or(|end| end.action != "fail") => {
                 account.end = Some(event)
             }
@@ -243,7 +244,7 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
     Ok(())
 }
 
-/// A package's folder, and where each of its tests is defined.
+/// Returns a package's folder, and the location of each of its tests by name.
 fn survey(job: &CommandRun<'_, '_>, package: &str) -> (RepoPathBuf, HashMap<String, Frame>) {
     let text = |path: &RepoPath| switchback_text::decode(&job.state.read(path).unwrap_or_default());
     let within = |manifest: &RepoPath| {

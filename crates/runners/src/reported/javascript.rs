@@ -1,4 +1,5 @@
-//! `node --test`, through a reporter of switchback's, and Jest and Vitest, which write the same JSON.
+//! Runs JavaScript tests: `node --test` through switchback's own reporter, and Jest and Vitest through the JSON report
+//! that both write.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -99,8 +100,8 @@ fn default_command(start: &State, spec: &Spec) -> Option<&'static str> {
     }
 }
 
-/// Commands that may run the tests of `npm test` without the linters, audits and coverage that its scripts have around
-/// them. The likeliest to be quick come first.
+/// Returns commands that may run the same tests as `npm test`, without the linters, audits and coverage that its
+/// scripts add. The ones most likely to be fast come first.
 pub fn shortcuts(start: &State, spec: &Spec) -> Vec<Vec<String>> {
     let Some(line) = script(start, spec, "test").filter(|_| spec.argv == ["npm", "test"]) else { return Vec::new() };
     let has_hooks = ["pretest", "posttest"].iter().any(|hook| script(start, spec, hook).is_some());
@@ -157,7 +158,8 @@ fn prepare_jest(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<(
     Ok(())
 }
 
-/// Jest refuses an option that it does not know, and has had this one since version 29.5.
+/// Whether the installed Jest can shuffle tests, which it can since version 29.5. Jest rejects an option that it does
+/// not know.
 fn jest_can_shuffle(job: &CommandRun<'_, '_>) -> bool {
     let root = &job.state.base().project.root;
     let installed = |dir: &Path| std::fs::read(root.join(dir).join("node_modules/jest/package.json")).ok();
@@ -179,7 +181,7 @@ fn prepare_vitest(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result
     Ok(())
 }
 
-/// A script that may start either of those somewhere, and is otherwise read as any command is.
+/// The format for a script that may start Jest or Vitest indirectly. If it does not, it is read like any other command.
 static HIDDEN: ReportFormat = ReportFormat::new(
     |command, job| {
         let folder = job.view.root().join(&job.spec.dir);
@@ -194,7 +196,7 @@ static HIDDEN: ReportFormat = ReportFormat::new(
     |job| read_json(job).and_then(|()| (any::ANY.read)(job)),
 );
 
-/// Gives every Node process one of switchback's helpers.
+/// Makes every Node process load one of switchback's helpers, through `NODE_OPTIONS`.
 fn load(command: &mut Command, job: &CommandRun<'_, '_>, option: &str, helper: &str) {
     let theirs = job.spec.var("NODE_OPTIONS").unwrap_or_default();
     let helper = job.view.port().join(helper);
@@ -213,7 +215,7 @@ fn ask_for_json(command: &mut Command, job: &mut CommandRun<'_, '_>, options: &[
     if job.spec.runs("npm") && !job.spec.argv.iter().any(|word| word == "--") {
         command.argv.push("--".into());
     }
-    // npx would take the options for its own.
+    // Without `--`, npx would treat the options as its own.
     insert_after(command, "--no", job.spec.argv.iter().all(|word| word != "--").then(|| "--".to_owned()));
     command.argv.extend(options.iter().map(Into::into));
     command.argv.push(format!("--outputFile={}", job.scratch.display()).into());
@@ -221,7 +223,7 @@ fn ask_for_json(command: &mut Command, job: &mut CommandRun<'_, '_>, options: &[
     Ok(())
 }
 
-/// The chosen files, unless Jest would read one as a pattern.
+/// Returns the files of the selected tests, or none at all if Jest would read one of them as a pattern.
 fn filters(job: &CommandRun<'_, '_>) -> BTreeSet<String> {
     Some(chosen_files(job)).filter(|files| files.iter().all(|path| is_plain(path))).unwrap_or_default()
 }
@@ -230,7 +232,7 @@ fn is_plain(path: &str) -> bool {
     !path.contains(['(', '[', '+', '$', '{'])
 }
 
-/// As `reporter.mjs` sends it.
+/// One test's result, in the form that `reporter.mjs` sends.
 #[derive(Default, Deserialize)]
 struct ReportedTest {
     file: String,
@@ -239,7 +241,7 @@ struct ReportedTest {
     group: bool,
     status: String,
     message: String,
-    /// In milliseconds.
+    /// The test's duration, in milliseconds.
     duration: f64,
 }
 
@@ -269,7 +271,7 @@ fn read_json(job: &mut CommandRun<'_, '_>) -> Result<()> {
     Ok(())
 }
 
-/// Jest's report, whose form Vitest has too.
+/// Records the results in a JSON report from Jest or Vitest, which share the format.
 pub(super) fn read_results(job: &mut CommandRun<'_, '_>, text: &str) {
     let report: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
     let list = |value: &serde_json::Value| value.as_array().cloned().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! JUnit XML, as Maven, Gradle and many others write it. A test is `classname::name`.
+//! Parses JUnit XML, as Maven, Gradle and many others write it. Test ids have the form `classname::name`.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -42,7 +42,7 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>, xml: &str) {
                 "",
             ),
             None if child(&["skipped"]).is_some() => TestStatus::Skipped,
-            // CTest and GoogleTest say it in an attribute. A word that is not known here is not taken for a pass.
+            // CTest and GoogleTest put the result in an attribute. An unknown value does not count as a pass.
             None => match case.attribute("status").map(str::to_lowercase).as_deref() {
                 None | Some("" | "run" | "pass" | "passed" | "success" | "ok") => TestStatus::Passed,
                 Some("fail" | "failed" | "failure" | "error") => job.failed(FailureKind::Failed, "it failed", ""),
@@ -62,7 +62,7 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>, xml: &str) {
     }
 }
 
-/// `a/b/Outer` for `a.b.Outer$Inner`.
+/// Returns a class's source path without the extension: `a/b/Outer` for `a.b.Outer$Inner`.
 pub(super) fn stem(class: &str) -> String {
     class.split('$').next().unwrap_or_default().replace('.', "/")
 }

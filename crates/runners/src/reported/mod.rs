@@ -26,23 +26,23 @@ use crate::report::cut_short;
 use crate::runner::fetch;
 use crate::{Mode, Report, Runner, Spec, TestPlan, TestResult, TestStatus, TimeLimit};
 
-/// The most that a runner may say on the channel, in bytes.
+/// The maximum number of bytes that a runner may send on the channel.
 const LONGEST_REPORT: usize = 256 << 20;
 
 pub(crate) struct ReportFormat {
     /// Changes the user's command so that it reports, and runs little more than the plan asks for.
     prepare: fn(&mut Command, &mut CommandRun<'_, '_>) -> Result<()>,
     read: fn(&mut CommandRun<'_, '_>) -> Result<()>,
-    /// Changes the command so that it builds and runs no test, and returns whether it could.
+    /// Changes the command so that it builds but runs no test. Returns whether that was possible.
     build_only: Option<fn(&mut Command) -> bool>,
-    /// Whether `prepare` heeds [`TestPlan::reorder`].
+    /// Whether `prepare` supports [`TestPlan::reorder`].
     can_reorder: bool,
     /// Runs the command again for tests that its first run never reached.
     run_rest: fn(&mut CommandRun<'_, '_>, &Command, &Cancel) -> Result<()>,
 }
 
 impl ReportFormat {
-    /// For a runner that builds nothing, keeps its order and reaches all its tests.
+    /// Creates the format of a runner that has no build step, cannot reorder tests and never needs a second run.
     const fn new(
         prepare: fn(&mut Command, &mut CommandRun<'_, '_>) -> Result<()>,
         read: fn(&mut CommandRun<'_, '_>) -> Result<()>,
@@ -54,7 +54,7 @@ impl ReportFormat {
 pub(crate) struct Reported {
     spec: Spec,
     format: &'static ReportFormat,
-    /// Where builds go. There are none for a language that is not compiled.
+    /// The folders that hold build output. Empty for a language that is not compiled.
     build_dirs: Vec<PathBuf>,
 }
 
@@ -64,11 +64,11 @@ struct CommandRun<'a, 'v> {
     state: &'a State,
     spec: &'a Spec,
     plan: &'a TestPlan,
-    /// A path in the view that nothing else knows.
+    /// A unique path in the view, for a report or a marker file.
     scratch: PathBuf,
     /// What the command printed.
     output: String,
-    /// What it wrote to the pipe that the sandbox gives it for reports, which is called the channel.
+    /// The lines that the command wrote to the channel, the pipe that the sandbox gives it for reports.
     lines: Vec<String>,
     exit: Exit,
     report: Report,
@@ -152,7 +152,7 @@ impl Runner for Reported {
 }
 
 impl CommandRun<'_, '_> {
-    /// Runs the command until it ends, or falls silent for too long. Returns its longest silence.
+    /// Runs the command until it exits, or produces no output for too long. Returns the longest time without output.
     fn follow(&mut self, command: &Command, cancel: &Cancel) -> Result<TimeLimit> {
         let timeouts = &self.plan.timeouts;
         let allowance =
@@ -182,8 +182,8 @@ impl CommandRun<'_, '_> {
         Ok(longest)
     }
 
-    /// A command that did not end well has a failure to show for it, whatever its report says. Whether red tests are
-    /// its only reason is for the judge to find out, from the command itself.
+    /// Records the command's exit, so that a failed command always has a failure in its report. If tests failed, the
+    /// judge finds out whether they are the only reason, by running the command itself.
     fn account_for_exit(&mut self, took: TimeLimit) {
         let is_explained = self.report.failures().next().is_some();
         let status = match self.exit {
@@ -205,20 +205,21 @@ impl CommandRun<'_, '_> {
         self.report.record(PseudoTest::Run.id(), TestResult { took, ..TestResult::group(status) });
     }
 
-    /// `folder` is where the names of files in `message` may start, from the root of the repository.
+    /// Builds a failed status, with the locations that `message` names. File names in `message` may be relative to
+    /// `folder`, which is relative to the repository root.
     fn failed(&self, kind: FailureKind, message: &str, folder: &str) -> TestStatus {
         let message = trace::plain(message);
         let frames = trace::frames(&message, self.state, self.view.root(), &[Path::new(folder), &self.spec.dir]);
         TestStatus::Failed(Failure { frames, ..Failure::new(kind, text::cut(message.trim(), 4000)) })
     }
 
-    /// From the root of the repository.
+    /// Makes a path or a `file://` URL relative to the repository root.
     fn relative(&self, path: &str) -> RepoPathBuf {
         let path = Path::new(path.trim_start_matches("file://"));
         RepoPathBuf::from_std_lossy(path.strip_prefix(self.view.root()).unwrap_or(path))
     }
 
-    /// What a shell script prints when it runs in the view.
+    /// Runs a shell script in the view, and returns its output.
     fn fetch(&mut self, script: &str, args: &[&Path]) -> Result<String> {
         fetch(self.view, script, args)
     }
@@ -229,7 +230,7 @@ impl CommandRun<'_, '_> {
     }
 }
 
-/// Puts `options` after `word`, and returns whether that is in the command.
+/// Inserts `options` after `word`. Returns whether the command contains `word`.
 fn insert_after(command: &mut Command, word: &str, options: impl IntoIterator<Item = String>) -> bool {
     let Some(at) = command.argv.iter().position(|given| given == word) else { return false };
     command.argv.splice(at + 1..at + 1, options.into_iter().map(Into::into));

@@ -1,4 +1,5 @@
-//! The Test Anything Protocol, versions 12 to 14. A subtest is `parent::name`, and the second of a name `name[2]`.
+//! Parses the Test Anything Protocol, versions 12 to 14. A subtest's id is `parent::name`, and the second test with the
+//! same name is `name[2]`.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -12,7 +13,7 @@ use crate::{TestResult, TestStatus};
 struct TapLine {
     depth: usize,
     name: String,
-    /// `None` if it is skipped or still to do.
+    /// Whether the test passed. `None` if it is marked SKIP or TODO.
     passed: Option<bool>,
     said: String,
 }
@@ -51,7 +52,7 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) {
         {
             planned = Some(planned.unwrap_or(0usize).saturating_add(count));
         } else if is_complete && depth == 0 && !text.starts_with('#') {
-            // What follows the last test is the command's own, and not that test's.
+            // Output after the last test belongs to the command, not to that test.
         } else if let Some(last) =
             points.last_mut().filter(|point| point.passed == Some(false) && point.said.len() < 8000)
         {
@@ -60,7 +61,7 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) {
         reported += usize::from(points.len() > known && depth == 0);
         bailed |= text.starts_with("Bail out!");
     }
-    // Other programs print `ok` too.
+    // Other programs print `ok` too, so require a plan or a version line.
     if planned.is_none() && !job.output.contains("TAP version") {
         return;
     }
@@ -88,7 +89,7 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) {
     job.report.record("(plan)".into(), TestResult::group(status));
 }
 
-/// A description has `\#` for `#`, and `\\` for `\`.
+/// Unescapes a test's description, in which `\#` stands for `#` and `\\` for `\`.
 fn unescape(description: &str) -> String {
     let parts: Vec<_> = description.split("\\\\").map(|part| part.replace("\\#", "#")).collect();
     parts.join("\\")

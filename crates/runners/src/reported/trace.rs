@@ -1,4 +1,4 @@
-//! Finds places in the repository in what compilers and runners of any language print.
+//! Finds repository locations in the output of compilers and test runners, in any language.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -8,7 +8,7 @@ use switchback_events::{Frame, RepoPath, RepoPathBuf};
 use switchback_languages::Language;
 use switchback_state::State;
 
-/// Without colours.
+/// Strips ANSI colour codes.
 pub(crate) fn plain(text: &str) -> String {
     static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("a valid pattern"));
     COLOUR.replace_all(text, "").into_owned()
@@ -20,19 +20,21 @@ pub(super) fn is_compiler_error(text: &str) -> bool {
         .any(|mark| text.contains(mark))
 }
 
-/// In the order of the text. A relative path starts at one of `folders`, or else is the end of just one file's.
+/// Returns the repository locations that `text` names, in order. A relative path is resolved against `folders`, or else
+/// must be the suffix of exactly one file's path.
 pub(crate) fn frames(text: &str, state: &State, root: &Path, folders: &[&Path]) -> Vec<Frame> {
     static PLACE: LazyLock<Regex> = LazyLock::new(|| {
-        // Extension modules are written in these, which have no grammar here.
+        // Add the languages of extension modules, which switchback has no grammar for.
         let extensions: Vec<_> = Language::extensions().chain(["pyx", "c", "cc", "cpp", "h", "hpp"]).collect();
         Regex::new(&format!(r#"([^\s()'"\[\]<>]+\.(?:{}))(?::\[?|\(|", line )([0-9]+)"#, extensions.join("|")))
             .expect("a valid pattern")
     });
     static JAVA: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"([\w.]+)\.[\w$]+\.[\w$<>]+\((\w+\.java:)").expect("a valid pattern"));
-    // A Java frame names its file without a folder, and the JDK has a `Stream.java` too.
+    // A Java frame names its file without a folder, so derive the folder from the package. The name alone is ambiguous:
+    // the JDK has a `Stream.java` too.
     let text = JAVA.replace_all(text, |found: &Captures<'_>| format!("({}/{}", found[1].replace('.', "/"), &found[2]));
-    // The root may hold spaces, which a URL spells in its own way.
+    // The root may contain spaces, which a URL writes as `%20`.
     let root = format!("{}/", root.display());
     let text = text.replace(&root, "//").replace(&root.replace(' ', "%20"), "//");
     let resolve = |path: &str| {

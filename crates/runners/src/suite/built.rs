@@ -13,12 +13,12 @@ use super::Suite;
 use crate::error::Result;
 use crate::{Mode, ignored};
 
-/// What is known of the builds that are kept.
+/// What was learned from the cached builds.
 #[derive(Default)]
 pub(super) struct BuildRecords {
-    /// The states whose build failed.
+    /// The failure of each state whose build failed.
     failures: Mutex<HashMap<StateId, Failure>>,
-    /// The files that the build of the first state opened.
+    /// The files that the build of the suite's starting state opened.
     inputs: OnceLock<BTreeSet<RepoPathBuf>>,
 }
 
@@ -26,18 +26,18 @@ pub(super) struct BuiltView<'a> {
     pub(super) view: View<'a>,
     /// Why the state does not build. Its tests may still run.
     pub(super) failure: Option<Failure>,
-    /// As it was asked for, unless the runner's shortcuts would use another state's build.
+    /// The mode to run in. It is the requested one, unless the runner's shortcuts would use another state's build.
     pub(super) mode: Mode,
-    /// What was written in the view before any test ran.
+    /// The paths that were written in the view before any test ran.
     pub(super) written: Vec<RepoPathBuf>,
 }
 
 impl Suite {
-    /// Builds a state once, for the runs of it and of its descendants that are to come.
+    /// Builds a state and caches the output, for later runs of that state and its descendants.
     pub fn warm(&self, state: &State, cancel: &Cancel) -> Result<()> {
         let has_steps = !self.build.steps.is_empty();
         let is_kept = self.builds.of(state).is_some() || !has_steps && state.id() == self.base.id();
-        // A portable slot is its own cache.
+        // The portable backend needs no separate cache: its slot keeps the build.
         if is_kept || !self.is_built() || self.sandbox.settings().backend != Backend::Overlay {
             return Ok(());
         }
@@ -46,7 +46,7 @@ impl Suite {
         if self.runner.compiles() {
             self.runner.warm(&mut view, cancel)?;
         }
-        // A state's edits lie over its cache, and would hide what the build has made of them.
+        // A state's edits are layered over its cache, so they would hide the build's changes to the same files.
         let rewrites_an_edit =
             has_steps && view.written()?.iter().any(|path| state.changes().iter().any(|edit| edit.path == *path));
         let cache = view.keep(&|path| has_steps || self.runner.is_output(path))?;
@@ -82,7 +82,7 @@ impl Suite {
             };
             return Ok(BuiltView { view, failure: known_failure(), mode, written: Vec::new() });
         }
-        // A first look may build on top of the first state's output.
+        // A fast run may build incrementally on the starting state's output.
         let earlier = self.builds.of(&self.base).filter(|_| is_fast);
         let mut view = self.sandbox.view(state, Some(earlier.as_ref().unwrap_or(self.builds.base())))?;
         let failure = if earlier.is_some() {
@@ -102,7 +102,7 @@ impl Suite {
         Ok(BuiltView { written: view.written()?, view, failure, mode: cold })
     }
 
-    /// A view as a fresh checkout with the dependencies installed would be.
+    /// Opens a view that looks like a fresh checkout with the dependencies installed.
     pub(super) fn open_without_ignored(&self, state: &State, mode: Mode, cancel: &Cancel) -> Result<BuiltView<'_>> {
         if self.ignored.is_empty() {
             return self.open(state, mode, cancel);
@@ -114,7 +114,7 @@ impl Suite {
         Ok(BuiltView { written: view.written()?, view, failure, mode })
     }
 
-    /// Runs the steps without the output of any other build, and records how they ended.
+    /// Runs the build steps without the output of any other build, and records the outcome.
     fn build_afresh(&self, view: &mut View<'_>, state: &State, cancel: &Cancel) -> Result<Option<Failure>> {
         if self.build.steps.is_empty() {
             return Ok(None);
@@ -129,7 +129,7 @@ impl Suite {
             failures.insert(state.id(), failure.clone());
         } else {
             failures.remove(&state.id());
-            // Where opens cannot be watched, none is seen.
+            // If file opens cannot be watched, the list is empty, which must not be read as "no inputs".
             if state.id() == self.base.id() && !opened.is_empty() {
                 self.build_records.inputs.get_or_init(|| opened.into_iter().collect());
             }
@@ -137,7 +137,7 @@ impl Suite {
         Ok(failure)
     }
 
-    /// Whether `state` differs from the first state only in files which that one's build did not open.
+    /// Whether `state` differs from the starting state only in files that the starting state's build did not open.
     fn builds_like_base(&self, state: &State) -> bool {
         let Some(inputs) = self.build_records.inputs.get() else { return false };
         let is_unread = |path: &&RepoPath| !inputs.contains(*path) && state.mode(path) == self.base.mode(path);

@@ -1,4 +1,4 @@
-//! A run as one HTML file. The run's texts are data in it, and the script shows them only as text nodes.
+//! Renders a run as one HTML file. The run's texts are embedded as data, which the script shows only as text nodes.
 
 use std::path::{Path, PathBuf};
 
@@ -11,14 +11,14 @@ use switchback_workspace::OpenProject;
 use crate::Run;
 use crate::detail::{RunDetail, mask};
 
-/// Writes the page of a run to `out`, or else among the run's own files, and returns where it is.
+/// Writes a run's HTML page to `out`, or else to the run's own directory, and returns its path.
 pub fn report(project: &OpenProject, run: &Run, out: Option<&Path>) -> Result<PathBuf> {
     let mut detail = RunDetail::default();
     project.store()?.replay(&run.record.entry, Events::All, &mut |elapsed, event| detail.absorb(elapsed, &event))?;
     let mut data = json!({ "run": run, "story": detail, "project": project.root().file_name().map(|name| name.to_string_lossy()) });
     data["run"]["unchecked"] = Unchecked::by_reason(&run.record.unchecked).into();
     mask(&mut data);
-    // Nothing in the data may end its element, or open a comment.
+    // Escape `<`, so that nothing in the data can close its element or open a comment.
     let data = data.to_string().replace('<', "\\u003c");
     let parts = [("/*STYLE*/", include_str!("page.css")), ("/*SCRIPT*/", include_str!("page.js")), ("/*DATA*/", &data)];
     let page =

@@ -1,7 +1,7 @@
-//! A throw-away home for an agent, where there is no overlay to lay over the real one.
+//! A throw-away home directory for an agent, for systems that cannot put an overlay over the real one.
 //!
-//! An agent has to find its login there, and write its sessions beside it. So small hidden files are copied. All else
-//! is a link, through which the agent can read but not write.
+//! An agent has to find its login there, and write its session files beside it, so small hidden files are copied.
+//! Everything else is a symbolic link, through which the agent can read but not write.
 
 use std::collections::VecDeque;
 use std::fs::{self, Permissions};
@@ -9,7 +9,7 @@ use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-/// Variables that move a folder out of the home folder, each with its usual place.
+/// Environment variables that relocate a directory, each with its default path under the home directory.
 pub(crate) const VARIABLES: &[(&str, &str)] = &[
     ("XDG_CONFIG_HOME", ".config"),
     ("XDG_DATA_HOME", ".local/share"),
@@ -17,12 +17,12 @@ pub(crate) const VARIABLES: &[(&str, &str)] = &[
     ("CLAUDE_CONFIG_DIR", ".claude"),
     ("CODEX_HOME", ".codex"),
 ];
-/// Folders in which each program has a folder of its own.
+/// Directories in which each program has a subdirectory of its own.
 const SHARED: &[&str] = &[".config", ".local", ".local/share", ".local/state"];
-/// Key stores and tools, which no agent has to write.
+/// Key stores and tools. No agent needs to write them, so they are linked rather than copied.
 const LINKED: &[&str] =
     &[".cargo", ".gnupg", ".password-store", ".rustup", ".ssh", "bin", "keyrings", "lib", "switchback"];
-/// Parts of the names of agents' folders. These get [`AGENTS_ALLOWANCE`], since they hold many sessions.
+/// Name fragments that mark an agent's directory. These get [`AGENTS_ALLOWANCE`], since they hold many session files.
 const AGENTS: &[&str] = &[
     "agent",
     "aider",
@@ -43,14 +43,14 @@ const AGENTS: &[&str] = &[
 const AGENTS_ALLOWANCE: CopyLimit = CopyLimit { entries: 5000, bytes: 64 << 20 };
 const USUAL_ALLOWANCE: CopyLimit = CopyLimit { entries: 100, bytes: 1 << 20 };
 
-/// How much of one program's folder is copied. The shallowest entries come first.
+/// How much of one program's directory is copied. The shallowest entries are copied first.
 #[derive(Clone, Copy)]
 struct CopyLimit {
     entries: usize,
     bytes: u64,
 }
 
-/// Those of [`VARIABLES`] that the user has set, with their values for an agent whose home is `home`.
+/// The [`VARIABLES`] that the user has set, with the values that they get for an agent whose home is `home`.
 pub(crate) fn variables(home: &Path) -> impl Iterator<Item = (&'static str, PathBuf)> {
     let set = VARIABLES.iter().filter(|(name, _)| moved(name).is_some());
     set.map(|(name, folder)| (*name, home.join(folder)))
@@ -60,7 +60,7 @@ fn moved(variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
 }
 
-/// Fills the empty folder `home`. Nothing that is `unreadable` is copied.
+/// Fills the empty directory `home` from the user's real one. Paths in `unreadable` are never copied.
 pub(crate) fn furnish(home: &Path, unreadable: &[PathBuf]) -> io::Result<()> {
     fs::set_permissions(home, Permissions::from_mode(0o700))?;
     SHARED.iter().chain(&[".cache"]).try_for_each(|folder| fs::create_dir(home.join(folder)))?;
@@ -94,7 +94,7 @@ pub(crate) fn furnish(home: &Path, unreadable: &[PathBuf]) -> io::Result<()> {
     Ok(())
 }
 
-/// Copies what the allowance covers of one program's file or folder, and links the rest.
+/// Copies one program's file or directory up to its `CopyLimit`, and links the rest.
 fn mirror(real: PathBuf, target: PathBuf, unreadable: &[PathBuf]) -> io::Result<()> {
     let name = target.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let mut left = if AGENTS.iter().any(|agent| name.contains(agent)) { AGENTS_ALLOWANCE } else { USUAL_ALLOWANCE };
@@ -109,10 +109,10 @@ fn mirror(real: PathBuf, target: PathBuf, unreadable: &[PathBuf]) -> io::Result<
                     pending.push_back((entry.path(), target.join(entry.file_name())));
                 }
             }
-            // A program may look for its libraries beside its real file.
+            // Executables are linked, not copied, since a program may look for its libraries beside its real file.
             Some(file) if file.is_file() && file.len() <= left.bytes && file.permissions().mode() & 0o111 == 0 => {
                 left.bytes -= file.len();
-                // What the user cannot read, the agent does without.
+                // If the user cannot read the file, the agent does without it.
                 let _ = fs::copy(&real, &target);
             }
             _ => symlink(&real, &target)?,

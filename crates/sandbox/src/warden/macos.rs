@@ -1,4 +1,4 @@
-//! What a warden needs of macOS: Seatbelt and `libproc`. There are no namespaces, so only the portable back end runs.
+//! The macOS parts of the warden: Seatbelt and `libproc`. There are no namespaces, so only the portable back end runs.
 
 use std::ffi::{CString, OsString, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
@@ -42,12 +42,12 @@ pub(crate) fn fences() -> Restrictions {
     }
 }
 
-/// Seatbelt sees addresses and modes by itself.
+/// Does nothing: Seatbelt checks addresses and mode changes itself.
 pub(super) fn supervise(_: &AllowedPaths, _: Vec<u16>) -> Result<()> {
     Ok(())
 }
 
-/// macOS cannot, so orphans are found by their session.
+/// Does nothing: macOS cannot adopt orphans, so they are found by their session id.
 pub(super) fn adopt_orphans() -> io::Result<()> {
     Ok(())
 }
@@ -75,13 +75,14 @@ impl Mounts {
 #[derive(Clone, Default)]
 pub(super) struct Confinement {
     profile: CString,
-    /// Names and values, in turn. Paths go here, so that none is read as part of the profile.
+    /// The profile's parameters, as alternating names and values. Paths go here, so that none is parsed as profile
+    /// text.
     parameters: Vec<CString>,
     largest_file: Option<u64>,
 }
 
 impl Confinement {
-    /// An empty profile is refused, and so is any command.
+    /// An empty profile, since macOS has no namespaces. Seatbelt refuses it, so no command can start with it.
     pub(super) fn for_namespaces(_: bool) -> Self {
         Self::default()
     }
@@ -98,7 +99,7 @@ impl Confinement {
         };
         let writable = under(&fence.writable);
         let hidden = under(&fence.hidden);
-        // Of the rules that match, the last decides.
+        // When several rules match, the last one wins.
         let mut profile = format!(
             r#"(version 1)(allow default)(deny file-write*)(allow file-write* {writable}(regex "^/dev/(ttys|fd/)[0-9]+$"))"#
         );
@@ -120,7 +121,7 @@ impl Confinement {
     }
 
     pub(super) fn enter(self) -> io::Result<()> {
-        // A lower limit that the user has set already stays.
+        // Errors are ignored, so that a lower limit that the user has already set stays in place.
         for (resource, value) in [(Resource::Core, Some(0)), (Resource::Fsize, self.largest_file)] {
             let _ = setrlimit(resource, Rlimit { current: value, maximum: value });
         }
@@ -134,7 +135,7 @@ impl Confinement {
     }
 }
 
-/// The system has no way for an ordinary user to see which files are opened.
+/// A type with no values: macOS gives an ordinary user no way to see which files are opened.
 pub(super) enum Opens {}
 
 impl Opens {
@@ -158,7 +159,7 @@ pub(super) fn processes() -> Vec<TreeProcess> {
     pids.into_iter().take(count.max(0) as usize).filter_map(|pid| member(pid, ratio)).collect()
 }
 
-/// `None` for a zombie, and for another user's process.
+/// Reads a process's details. `None` for a zombie, and for another user's process.
 fn member(pid: i32, [numerator, denominator]: [u32; 2]) -> Option<TreeProcess> {
     // SAFETY: both structures are plain data, and each is the one that its flavour fills.
     let (info, usage, session) = unsafe {
@@ -181,7 +182,7 @@ fn member(pid: i32, [numerator, denominator]: [u32; 2]) -> Option<TreeProcess> {
     })
 }
 
-/// A footprint leaves out shared pages already.
+/// The process's memory use. The footprint that macOS reports already leaves out shared pages.
 pub(super) fn proportional_size(member: &TreeProcess) -> u64 {
     member.resident
 }

@@ -1,8 +1,8 @@
 //! The helper process that is the parent of every command. It is this same executable, started again.
 //!
-//! It has little memory, so it forks quickly, and one thread, so it may run ordinary Rust code in new namespaces.
-//! Without namespaces, a second thread supervises system calls. When switchback goes away, for whatever reason, the
-//! socket closes and the warden kills all that it started.
+//! It uses little memory, so it forks quickly, and has one thread, so it can run ordinary Rust code in new namespaces.
+//! Without namespaces, a second thread supervises system calls. When switchback exits, for whatever reason, the socket
+//! closes and the warden kills every process that it started.
 
 mod process_tree;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
@@ -26,12 +26,13 @@ pub(crate) use self::system::{fences, own_executable};
 use crate::protocol::{WardenReply, WardenRequest, WardenSetup, receive, send};
 use crate::{Exit, Limit, Limits, probe};
 
-/// Set in the environment of a warden, and nowhere else.
+/// The environment variable that makes this executable run as a warden. It is set nowhere else.
 pub(crate) const MARK: &str = "SWITCHBACK_INTERNAL_WARDEN";
 /// How often limits are checked.
 const TICK: Duration = Duration::from_millis(20);
 
-/// Runs before `main`, so that any program that embeds switchback can be its own warden without knowing it.
+/// The warden's entry point. It runs before `main`, so any program that embeds switchback can act as its own warden
+/// with no extra code.
 #[used]
 #[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
 #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
@@ -122,7 +123,8 @@ impl Warden {
         }
     }
 
-    /// What there is to say about the watched process, if anything.
+    /// Checks on the watched process. Returns its exit if it has ended or hit a limit, or its CPU usage if a report is
+    /// due.
     fn watch(&mut self) -> Option<WardenReply> {
         let ended = self.family.reap();
         self.opens.as_mut().map(Opens::seen);

@@ -1,4 +1,4 @@
-//! The processes below a warden: counting them, weighing them and ending them.
+//! Tracks the descendants of a warden: counts them, measures their CPU time and memory, and kills them.
 
 use std::collections::HashSet;
 use std::io;
@@ -11,7 +11,7 @@ use crate::{Exit, Limit, Limits};
 
 pub(super) struct ProcessTree {
     parked: HashSet<i32>,
-    /// The commands so far, each of which leads a session.
+    /// The pids of the commands started so far, each of which is a session leader.
     leaders: HashSet<i32>,
     /// CPU time spent before the watched command began.
     earlier: Duration,
@@ -25,10 +25,10 @@ pub(super) struct Usage {
 pub(super) struct TreeProcess {
     pub(super) pid: i32,
     pub(super) parent: i32,
-    /// Given only where the warden cannot adopt orphans.
+    /// The process's session id. Set only on systems where the warden cannot adopt orphans.
     pub(super) session: Option<i32>,
     pub(super) zombie: bool,
-    /// Its own, and that of the children that it has waited for.
+    /// The CPU time of the process, and of the children that it has waited for.
     pub(super) cpu: Duration,
     pub(super) resident: u64,
 }
@@ -39,7 +39,7 @@ impl ProcessTree {
         Ok(Self { parked: HashSet::new(), leaders: HashSet::new(), earlier: Duration::ZERO })
     }
 
-    /// The children that have ended since the last call.
+    /// Reaps the children that have ended since the last call, and returns each one's pid and exit.
     pub(super) fn reap(&mut self) -> Vec<(i32, Exit)> {
         let ended = std::iter::from_fn(|| wait(WaitOptions::NOHANG).ok().flatten()).map(|(pid, status)| {
             let signal = || Exit::Signal(status.terminating_signal().unwrap_or_default());
@@ -64,7 +64,7 @@ impl ProcessTree {
 
     pub(super) fn usage(&self, limits: &Limits) -> Usage {
         let members = self.members();
-        // Resident sizes count a page once for each process that shares it, so the exact, slower sum decides.
+        // Resident sizes count a shared page once for each process, so confirm with the slower proportional sizes.
         let heavy = members.iter().map(|member| member.resident).sum::<u64>() > limits.memory
             && members.iter().map(system::proportional_size).sum::<u64>() > limits.memory;
         let exceeded =
@@ -72,10 +72,11 @@ impl ProcessTree {
         Usage { cpu: cpu(&members).saturating_sub(self.earlier), exceeded }
     }
 
-    /// Returns once the processes are gone, and says whether parked ones remain.
+    /// Kills every process, or every one that is not parked, and waits until they are gone. Returns whether parked
+    /// processes remain.
     pub(super) fn kill(&mut self, parked_too: bool) -> bool {
         for round in 0.. {
-            // Strays that multiply faster than they are picked off cost the parked their lives too.
+            // If processes multiply faster than they can be killed one by one, kill the parked ones too.
             if parked_too || round == 20 {
                 self.parked.clear();
             }
@@ -123,7 +124,7 @@ impl ProcessTree {
     }
 }
 
-/// The CPU time of `members`, and of all that the warden has reaped.
+/// The CPU time of `members`, plus that of every process that the warden has reaped.
 fn cpu(members: &[TreeProcess]) -> Duration {
     // SAFETY: `rusage` is plain data, and `getrusage` writes only within it.
     let reaped = unsafe {

@@ -8,41 +8,44 @@ use switchback_events::{Action, StateId};
 use super::{Agenda, Queued};
 use crate::tree::{Branch, suspicion};
 
-/// The most edits in a row that may only get a test further, without mending one.
+/// The most consecutive edits that only get a test further, without mending one.
 const MOST_NEAR_MISSES: u32 = 3;
-/// Templates find many ways to mend the same tests. The search goes on from this many states that are equally good.
+/// The most equally good template states that the search continues from. Templates find many ways to mend the same
+/// tests.
 const MOST_EQUALS: usize = 2;
 /// Templates are not tried on nodes that are less suspect than this.
 const LEAST_SCORE: f64 = 0.03;
-/// A request that has given so many old answers is going round in circles.
+/// After this many repeated answers, a request is going round in circles, and the search widens to nearby nodes.
 const CIRCLING: u32 = 2;
 
-/// How much the search wants to go on from a new state.
+/// How strongly the search prefers to continue from a new state.
 #[derive(Clone, Copy)]
 struct Appeal {
-    /// Added to the cost of the way there. The free actions of a cheaper state go first.
+    /// Added to the cost of the path to the state. The free actions of a cheaper state go first.
     cost: f64,
-    /// The state's weight beside its parent's own requests.
+    /// The state's weight relative to its parent's own requests.
     prior: f64,
 }
 
-/// One bug is gone, so the search moves on to the next. That holds for the first few children of a state.
+/// The appeal of a state in which one bug is gone, so that the search moves on to the next. Only the first
+/// `MOST_SETTLED` better children of a state get it.
 const SETTLED: Appeal = Appeal { cost: -4.0, prior: 6.0 };
 const MOST_SETTLED: usize = 3;
-/// Two branches mend more together. The prior is for each test that is mended.
+/// The appeal of a merge that mends more than either branch. The prior is multiplied by the number of mended tests.
 const MERGED_GAIN: Appeal = Appeal { cost: -4.0, prior: 12.0 };
-/// A worker's edit mends a test, or only gets one further.
+/// The appeal of a metered worker's edit that mends a test. A near miss only gets a test further.
 const CALLED_GAIN: Appeal = Appeal { cost: -1.0, prior: 3.0 };
 const CALLED_NEAR_MISS: Appeal = Appeal { cost: 0.5, prior: 1.5 };
-/// The same for a template's edit, which is far more often a coincidence.
+/// The appeal of a template's edit that mends a test, which is far more often a coincidence.
 const TEMPLATE_GAIN: Appeal = Appeal { cost: 1.0, prior: 0.3 };
 const TEMPLATE_NEAR_MISS: Appeal = Appeal { cost: 1.0, prior: 0.1 };
-/// A template's state costs more for each better sibling before it, and if one of those mends as much.
+/// The extra cost of a template's state for each earlier sibling that improved on the parent. `NO_RECORD` is added if
+/// one of them mends as many tests.
 const PER_SIBLING: f64 = 0.5;
 const NO_RECORD: f64 = 2.0;
 
 impl Appeal {
-    /// The cost and the prior of a state whose way there has had `cost`.
+    /// The `(cost, prior)` of a state whose path so far has cost `cost`.
     fn after(self, cost: f64) -> (f64, f64) {
         (cost + self.cost, self.prior)
     }
@@ -61,9 +64,9 @@ impl Agenda {
         let queued = self.under_way.get_mut(&step.action).and_then(Vec::pop).unwrap_or_default();
         self.under_way.retain(|_, entries| !entries.is_empty());
         let other = if let Action::Merge { other, .. } = step.action { Some(other) } else { None };
-        // A merge only keeps its request's place.
+        // A merge only occupies its arm's slot, and earns the arm no credit.
         let arm = queued.arm.filter(|_| other.is_none());
-        // A request is worth the rewards of the steps that it leads to. `grow` adds an estimate of what is to come.
+        // An arm is credited with the rewards of the steps that it leads to. `grow` adds an estimate of later rewards.
         if let Some(arm) = arm {
             self.tree.credit(arm, step.reward.total());
         }
@@ -101,7 +104,7 @@ impl Agenda {
             (Outcome::Partial, Action::Submit { state }, _) => {
                 self.accepted = self.accepted.max(self.tree.branch(*state).metrics.mended);
                 if queued.decisive && self.policy.learns {
-                    // The whole suite showed more to mend than the quick look did.
+                    // The whole suite showed more to mend than the quick run did.
                     self.urgent.push_back((Action::Goto { state: *state }, Queued::default()));
                 }
             }
@@ -128,7 +131,7 @@ impl Agenda {
             };
             let branch = self.tree.branch(*state);
             let origin = Some((*state, node.clone()));
-            // Patching a template's patch is how a search ends up fitting the tests and nothing else.
+            // Editing a node again is penalized: patching a template's patch tends to overfit the tests.
             let again = if branch.edits.contains_key(node) { 3.0 } else { 0.0 };
             let queued = |cost: f64| Queued { cost: branch.cost + cost, origin, ..Queued::default() };
             match candidate.action {
@@ -142,7 +145,7 @@ impl Agenda {
         }
     }
 
-    /// A request has led nowhere; `again` if it has led to the same nowhere before.
+    /// Records that an arm's request failed. `again` says whether it repeated an earlier answer or failure.
     fn fail(&mut self, arm: usize, again: bool) {
         self.tree.branch(self.tree.arms[arm].state).failures += 1;
         let arm = &mut self.tree.arms[arm];
@@ -152,8 +155,8 @@ impl Agenda {
         }
     }
 
-    /// Records a new state, which is the queued action's own, merged with `other` if there is one. Returns the metrics that it had
-    /// to beat, and whether a worker's earlier child of the same state has failed alike.
+    /// Adds the state that a queued action produced to the tree; `other` is the second branch of a merge. Returns the
+    /// parent's metrics, and whether a worker's earlier child of that parent failed in the same way.
     fn grow(
         &mut self,
         state: StateId,
@@ -238,7 +241,7 @@ impl Agenda {
             let crowding = PER_SIBLING * from.better as f64 + if is_record { 0.0 } else { NO_RECORD };
             if gained { TEMPLATE_GAIN } else { TEMPLATE_NEAR_MISS }.after(queued.cost + crowding)
         };
-        // A merge that is no better than its better half is still only a piece.
+        // A merge that is no better than the better of its two branches is kept only for further merging.
         let is_idle_merge = other.is_some() && !gained && from.prior > 0.0;
         from.better += usize::from(metrics.remaining > 0);
         from.record = from.record.max(if metrics.remaining > 0 { metrics.mended } else { 0 });
@@ -266,8 +269,8 @@ impl Agenda {
         }
     }
 
-    /// Whether the search goes on from a state in which a template has mended tests. It does not if enough others are
-    /// as good.
+    /// Decides whether the search continues from a state in which a template mended tests, and records it if so. It
+    /// does not continue if enough other states are as good.
     fn admit_leader(&mut self, state: StateId, mended: usize) -> bool {
         let has_room = self.leaders.iter().filter(|(_, theirs)| *theirs >= mended).count() < MOST_EQUALS;
         if has_room {
@@ -285,7 +288,8 @@ impl Agenda {
         }
     }
 
-    /// The better of each pair goes first, since the merged state is measured against it.
+    /// Queues merges of `state` with other partial fixes. The better state of each pair goes first, since the merged
+    /// state is measured against it.
     fn merge(&mut self, state: StateId, queued: &Queued, is_merge: bool) {
         let Some((_, node)) = queued.origin.as_ref().filter(|_| self.policy.learns) else { return };
         for partner in self.partial_fixes.add(&self.tree, state, self.tree.branches[&state].earned, is_merge) {

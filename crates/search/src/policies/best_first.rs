@@ -1,4 +1,5 @@
-//! Always makes the cheapest call in any state. Cost is the logarithm of how unlikely a call is to lead to the fix.
+//! Always makes the cheapest call in any state. Cost is the negative logarithm of the chance that a call leads to the
+//! fix.
 
 use super::{Policy, best};
 use crate::tree::SearchTree;

@@ -1,4 +1,4 @@
-//! Independent samples of the same requests on the base, shared among the suspects by how suspect they are.
+//! Samples requests on the base independently, sharing the calls among the suspects in proportion to their priors.
 
 use super::{Policy, best};
 use crate::tree::SearchTree;

@@ -1,5 +1,5 @@
-//! Monte Carlo tree search. From the base down, it takes the child state or the request with the best upper bound
-//! (PUCT), until that is a request. A quick run of the tests stands in for a rollout.
+//! Monte Carlo tree search. Starting at the base, it picks the child state or request with the best upper bound (PUCT),
+//! until it reaches a request. A quick run of the tests takes the place of a rollout.
 
 use switchback_events::StateId;
 
@@ -8,7 +8,7 @@ use crate::tree::SearchTree;
 
 pub(super) const POLICY: Policy = Policy { name: "mcts", pick: |tree| descend(tree, tree.root), learns: true };
 
-/// The weight of what is expected, against what has been seen.
+/// The weight of the prior, relative to the rewards seen so far.
 const EXPLORATION: f64 = 0.5;
 /// Progressive widening: a state with `n` visits has `1 + WIDENING * sqrt(n)` of its requests open.
 const WIDENING: f64 = 1.5;

@@ -1,4 +1,4 @@
-//! The ways to choose the next call. All else that a search does is the same under each.
+//! The policies, which choose the next metered call. The rest of the search is the same under each.
 
 mod best_first;
 mod best_of_n;
@@ -10,13 +10,14 @@ use crate::tree::SearchTree;
 
 pub struct Policy {
     pub name: &'static str,
-    /// The request to make next.
+    /// Picks the index of the arm to sample next.
     pub(crate) pick: fn(&SearchTree) -> Option<usize>,
-    /// Whether results steer it: it goes on from better states, merges them, varies its requests and widens.
+    /// Whether results steer the search: it then continues from better states, merges them, varies its requests and
+    /// widens to nearby nodes.
     pub(crate) learns: bool,
 }
 
-/// The default comes first.
+/// All policies, with the default first.
 pub const POLICIES: &[Policy] = &[mcts::POLICY, best_first::POLICY, best_of_n::POLICY];
 
 pub fn policy(name: &str) -> Result<&'static Policy> {
@@ -26,7 +27,7 @@ pub fn policy(name: &str) -> Result<&'static Policy> {
     })
 }
 
-/// The item with the highest score; of equals, the first.
+/// The item with the highest score. The first one wins a tie.
 fn best<T>(scored: impl Iterator<Item = (T, f64)>) -> Option<T> {
     scored.reduce(|best, next| if next.1 > best.1 { next } else { best }).map(|(item, _)| item)
 }

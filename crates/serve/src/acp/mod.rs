@@ -29,15 +29,15 @@ struct Agent<'a> {
 struct EditorSession {
     id: String,
     workspace: Workspace,
-    /// Each update that the editor has been sent, a line each.
+    /// A log of the updates sent to the editor, one per line.
     history: Mutex<File>,
-    /// The latest run.
+    /// The id of the session's latest run.
     run: Mutex<Option<String>>,
-    /// Stops the turn that is under way.
+    /// Cancels the turn in progress.
     turn: Mutex<Option<Cancel>>,
 }
 
-/// Serves until the editor goes, or `cancel` fires. `options` are those of a fix, and those of a build.
+/// Serves ACP until the editor disconnects or `cancel` fires. `options` are for a fix and for a build, in that order.
 pub fn acp(backend: Backend, options: [&FixOptions; 2], streams: Streams, cancel: &Cancel) {
     listen(&Agent { backend, options, sessions: Mutex::default() }, streams, cancel);
 }
@@ -82,7 +82,8 @@ impl Service for Agent<'_> {
     }
 }
 
-/// Switchback uses none of the editor's MCP servers, so a request that lists none is good enough.
+/// Sets `mcpServers` to an empty list. Switchback uses none of the editor's MCP servers, so it accepts a request
+/// without that field.
 fn with_servers(mut params: Value) -> Value {
     if let Some(fields) = params.as_object_mut() {
         fields.insert("mcpServers".into(), json!([]));
@@ -112,7 +113,7 @@ impl Agent<'_> {
         }))
     }
 
-    /// A session that has been before is played back to the editor.
+    /// Opens a new session, or loads an existing one and replays its history to the editor.
     fn open(&self, peer: &Peer, cwd: &Path, session_id: Option<String>) -> Result<Arc<EditorSession>, Fault> {
         let mut workspace = Workspace::open(cwd)?;
         workspace.backend = self.backend;
@@ -145,7 +146,8 @@ impl Agent<'_> {
 }
 
 impl EditorSession {
-    /// A history that cannot be written only makes a later reload shorter.
+    /// Appends an update to the history, and returns it as JSON. Write errors are ignored, since they only shorten a
+    /// later replay.
     fn record(&self, update: acp::SessionUpdate) -> Value {
         let mut update = json!(update);
         update["_meta"] = json!({ "run": *self.run.lock() });

@@ -1,4 +1,4 @@
-//! One prompt: a run, shown as it goes, with a permission request at each of its gates.
+//! Handles one prompt: performs a run, streams its progress, and asks for permission wherever it needs a decision.
 
 use agent_client_protocol_schema::v1::{
     self as acp, ContentBlock, SessionUpdate, ToolCallContent, ToolCallStatus, ToolKind,
@@ -32,7 +32,7 @@ pub(super) struct Turn<'a> {
     shown: Mutex<EditorView>,
 }
 
-/// What the editor has of the run.
+/// What the editor is currently showing of the run.
 #[derive(Default)]
 struct EditorView {
     /// The id and title of the step that is under way.
@@ -52,7 +52,7 @@ impl<'a> Turn<'a> {
         Self { session, peer, options, cancel, shown: Mutex::default() }
     }
 
-    /// An error is something to tell the person, and no fault of the protocol.
+    /// Handles a prompt. An error is reported to the person as a message, not as a protocol error.
     pub(super) fn take(&self, prompt: &[ContentBlock]) {
         for block in prompt {
             self.session.record(SessionUpdate::UserMessageChunk(acp::ContentChunk::new(block.clone())));
@@ -180,7 +180,7 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Asks the person. `None` if they have not said.
+    /// Asks the person for permission. Returns whether they approved, or `None` if they gave no answer.
     fn permission(&self, title: &str, content: Vec<ToolCallContent>) -> Option<bool> {
         const APPROVE: &str = "approve";
         let id = self.begin(title, ToolKind::Edit, ToolCallStatus::Pending, content.clone());
@@ -265,13 +265,14 @@ fn read(path: &std::path::Path) -> Result<String> {
         .ok_or_else(|| Error::new(format!("cannot read {}", path.display())).hint("name a file of at most 256 KiB"))
 }
 
-/// An editor renders Markdown, and nothing from the project or a worker may become that.
+/// Wraps `text` in a code fence. Editors render Markdown, and text from the project or a worker must not be rendered as
+/// such.
 fn code(text: &str) -> String {
     let fence = "`".repeat(text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
     format!("\n{fence}\n{}\n{fence}\n", text.trim_end())
 }
 
-/// A build's checkpoints, or the tests of a fix.
+/// Returns the plan entries to show: a build's checkpoints, or the tests of a fix.
 fn plan(run: &Run) -> Vec<acp::PlanEntry> {
     use acp::PlanEntryStatus::{Completed, InProgress, Pending};
 

@@ -1,4 +1,4 @@
-//! Calls that go on after their request has been answered.
+//! Background jobs: tool calls that continue after their request has been answered.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +24,7 @@ struct Job {
 
 #[derive(Default)]
 struct Standing {
-    /// A stored run's own, if it is one. Empty until the work has begun.
+    /// The job's id, which is the stored run's id if there is one. Empty until the work has begun.
     id: String,
     phase: String,
     outcome: Option<Result<Value>>,
@@ -65,7 +65,8 @@ impl Jobs {
         job.report()
     }
 
-    /// Its result once it has one, within `wait`. `None` if there is no such job.
+    /// Waits until the job ends or `wait` fires, and returns its result or its progress. With `stop`, the job is
+    /// cancelled first. `None` if there is no such job.
     pub(super) fn status(&self, id: &str, stop: bool, wait: &Cancel) -> Option<Result<Value>> {
         let job = self.0.lock().iter().rfind(|job| !id.is_empty() && job.standing.lock().id == id)?.clone();
         if stop {

@@ -1,5 +1,5 @@
-//! The Model Context Protocol. Revisions up to 2025-11-25 open with `initialize`; from 2026-07-28 each request names
-//! its own.
+//! The Model Context Protocol. Revisions up to 2025-11-25 start with an `initialize` handshake; from 2026-07-28, each
+//! request names its own revision.
 
 mod jobs;
 mod pages;
@@ -19,7 +19,7 @@ use self::tools::{TOOLS, Work};
 use crate::rpc::{Call, Fault, Peer, Service, Streams, listen};
 
 const STATELESS: &str = "2026-07-28";
-/// The newest first. Their tools are alike.
+/// The supported revisions that use a handshake, newest first. Tools work the same in all of them.
 const WITH_HANDSHAKE: &[&str] = &["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 const META: &str = "io.modelcontextprotocol";
 const INSTRUCTIONS: &str = "Switchback knows this repository and judges changes to it. Find code with `map`, `locate` and \
@@ -28,14 +28,14 @@ const INSTRUCTIONS: &str = "Switchback knows this repository and judges changes 
 
 struct McpServer<'a> {
     workspace: &'a Workspace,
-    /// The workers and the budget of `fix`, which are the user's to set and not a client's.
+    /// The workers and the budget of `fix`. Only the user may set these, not a client.
     options: &'a FixOptions,
     bench: Workbench<'a>,
     jobs: Jobs,
     pages: Pages,
 }
 
-/// Serves until the client goes, or `cancel` fires.
+/// Serves MCP until the client disconnects or `cancel` fires.
 pub fn mcp(workspace: &Workspace, options: &FixOptions, streams: Streams, cancel: &Cancel) {
     listen(
         &McpServer {
@@ -132,7 +132,7 @@ impl McpServer<'_> {
         let failed = |error: &Error| json!({ "status": "error", "error": error });
         let is_error = outcome.is_err();
         let mut value = outcome.unwrap_or_else(|error| failed(&error));
-        // A client edits what it reads, so source stays as it is.
+        // Do not mask source text, since a client edits what it reads.
         if !["read", "more"].contains(&name) {
             switchback_secrets::mask_known_in(&mut value, &["patch", "path", "files", "branch"]);
         }

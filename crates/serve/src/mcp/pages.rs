@@ -1,4 +1,4 @@
-//! Keeps each result small enough for a model's context, and the rest within its reach.
+//! Truncates results to fit a model's context, and lets the model page through the rest.
 
 use std::collections::VecDeque;
 
@@ -8,16 +8,16 @@ use switchback_events::Digest;
 use switchback_hints::{Error, Result};
 use switchback_text as text;
 
-/// In bytes of JSON.
+/// The maximum size of a result, in bytes of JSON.
 const LARGEST: usize = 24_000;
 const MOST_KEPT: usize = 16;
 
-/// The whole of the latest results that were cut, by name.
+/// The full text of the most recently truncated results, by name.
 #[derive(Default)]
 pub(super) struct Pages(Mutex<VecDeque<(String, String)>>);
 
 impl Pages {
-    /// A result that is too large keeps its shape, with its longest texts and lists cut.
+    /// Truncates a result that is too large. It keeps its shape, but its longest strings and lists are cut.
     pub(super) fn bounded(&self, mut value: Value) -> Value {
         let whole = value.to_string();
         let mut most = LARGEST;
@@ -43,7 +43,7 @@ impl Pages {
             let (name, start) =
                 cursor.split_once(':').and_then(|(name, at)| Some((name, at.parse::<usize>().ok()?)))?;
             let rest = kept.iter().find(|entry| entry.0 == name)?.1.get(start..)?;
-            // Quoting can double it.
+            // Use half the limit, since JSON escaping can double the size.
             let end = rest.floor_char_boundary(LARGEST / 2);
             Some(
                 json!({ "text": rest[..end], "cursor": (end < rest.len()).then(|| format!("{name}:{}", start + end)) }),

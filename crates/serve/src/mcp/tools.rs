@@ -18,7 +18,7 @@ use self::states::{BackTool, DiffTool, EditTool, ForkTool, ReadTool, RunTool, Su
 use super::McpServer;
 use crate::rpc::parse;
 
-/// Hears the id of the stored run, if there is one, and what is being done.
+/// A progress callback, which gets the id of the stored run, if there is one, and the current phase.
 pub(super) type Progress<'a> = &'a (dyn Fn(Option<&str>, &str) + Sync);
 
 pub(super) struct Work<'a> {
@@ -29,7 +29,7 @@ pub(super) struct Work<'a> {
 
 pub(super) struct Tool {
     pub(super) name: &'static str,
-    /// It may take longer than a client waits, and so can run in the background.
+    /// Whether the tool may take longer than a client waits, and so can run in the background.
     pub(super) is_long: bool,
     may_write: bool,
     schema: fn() -> Value,
@@ -38,7 +38,7 @@ pub(super) struct Tool {
 
 trait Arguments: DeserializeOwned + JsonSchema {
     const IS_LONG: bool = false;
-    /// It can write the user's files.
+    /// Whether the tool can write the user's files.
     const MAY_WRITE: bool = false;
 
     fn run(self, work: &Work<'_>) -> Result<Value>;
@@ -112,7 +112,7 @@ fn seconds(seconds: Option<f64>) -> Result<Option<Duration>> {
         .transpose()
 }
 
-/// A patch that cannot be written is still a result.
+/// Adds to `result` whether the patch was applied. A failure to apply it is reported in the result, not as an error.
 fn applied(mut result: Value, outcome: Option<Result<()>>) -> Value {
     result["applied"] = outcome.as_ref().is_some_and(Result::is_ok).into();
     if let Some(Err(error)) = outcome {

@@ -1,4 +1,4 @@
-//! The text of a patch, rid of what a terminal or an editor has added, and where its paths start.
+//! Cleans a patch of what a terminal or an editor has added, and works out which folder its paths are relative to.
 
 use std::path::{Path, PathBuf};
 
@@ -10,17 +10,17 @@ use crate::{Base, StateError};
 
 pub(super) struct PatchText {
     bytes: Vec<u8>,
-    /// An editor had ended all its lines in CRLF.
+    /// Whether the patch's lines ended in CRLF, as an editor may leave them.
     pub(super) had_crlf: bool,
     place: PathMapping,
 }
 
-/// How a name in the patch becomes a path from the top of the repository.
+/// How a file name in the patch maps to a path relative to the repository root.
 #[derive(Debug, Default, PartialEq, Eq)]
 struct PathMapping {
-    /// Its first part, such as `a/`, is dropped.
+    /// Whether the name's first component, such as `a/`, is dropped.
     has_prefix: bool,
-    /// It starts in this folder.
+    /// The folder that the name is relative to.
     folder: PathBuf,
 }
 
@@ -38,7 +38,7 @@ impl PatchText {
         if lines.iter().any(|line| line.starts_with(b"\x1B[") && is_header(&without_colour(line))) {
             lines = lines.iter().map(|line| without_colour(line)).collect();
         }
-        // No tool ends a header in CRLF.
+        // No diff tool ends a header in CRLF, so such a header shows that the whole patch was converted.
         let had_crlf = lines.iter().any(|line| is_header(line) && line.ends_with(b"\r"));
         if had_crlf {
             for line in &mut lines {
@@ -56,7 +56,7 @@ impl PatchText {
         StateError::PatchDoesNotApply { has_colour_codes, source }
     }
 
-    /// Runs `git apply` on it.
+    /// Runs `git apply` on the patch.
     pub(super) fn apply(&self, git: &Git, options: &[&str]) -> Result<Vec<u8>> {
         let strip = format!("-p{}", u8::from(self.place.has_prefix));
         let directory = format!("--directory={}", self.place.folder.display());
@@ -68,8 +68,8 @@ fn is_header(line: &[u8]) -> bool {
     line.starts_with(b"diff --git ") || line.starts_with(b"+++ ")
 }
 
-/// Drops the colours of git and of `diff`: those at the ends of a line, each reset, and what follows a reset.
-/// Any other escape belongs to the file.
+/// Strips the colour codes that git and `diff` add: those at either end of a line, each reset, and a code right after a
+/// reset. Any other escape sequence belongs to the file.
 fn without_colour(mut line: &[u8]) -> Vec<u8> {
     let mut plain = Vec::new();
     let mut expects_colour = true;
@@ -88,7 +88,7 @@ fn without_colour(mut line: &[u8]) -> Vec<u8> {
     plain
 }
 
-/// The length of the escape for a colour that `text` starts with, or 0.
+/// Returns the length of the colour code at the start of `text`, or 0 if there is none.
 fn colour_length(text: &[u8]) -> usize {
     let Some(rest) = text.strip_prefix(b"\x1B[") else { return 0 };
     let digits = rest.iter().take_while(|byte| byte.is_ascii_digit() || **byte == b';').count();
@@ -96,7 +96,8 @@ fn colour_length(text: &[u8]) -> usize {
 }
 
 impl PathMapping {
-    /// It is decided before the patch is tried, since a new file would apply in any place.
+    /// Infers the mapping from the patch's headers. Trial and error would not work, since a new file applies in any
+    /// folder.
     fn of(patch: &str, cwd: &Path, is_file: &dyn Fn(&Path) -> bool) -> Self {
         let lines: Vec<_> = patch.lines().collect();
         match lines.iter().position(|line| line.starts_with("diff --git ")) {
@@ -105,7 +106,8 @@ impl PathMapping {
         }
     }
 
-    /// As for `git apply`, the names of a plain diff may start where the user stands.
+    /// Infers the mapping of a diff without git's headers. As with `git apply`, its names may be relative to the
+    /// current directory.
     fn of_plain_diff(headers: &[[&str; 2]], cwd: &Path, is_file: &dyn Fn(&Path) -> bool) -> Self {
         let looks_prefixed = headers.first().is_some_and(|names| match names.map(|name| name.split_once('/')) {
             _ if names.contains(&"/dev/null") => names.iter().any(|name| name.find('/') == Some(1)),
@@ -135,7 +137,8 @@ impl PathMapping {
     }
 }
 
-/// `lines` start with `diff --git OLD NEW`. Without prefixes the two names are the same, or those of a rename.
+/// Whether the names in a git header have prefixes such as `a/`. `lines` must start with `diff --git OLD NEW`. Without
+/// prefixes, the two names are equal or are those of a rename.
 fn git_header_has_prefix(lines: &[&str]) -> bool {
     let names = lines.first().and_then(|line| line.strip_prefix("diff --git ")).unwrap_or_default();
     let header = lines.iter().skip(1).take_while(|line| !line.starts_with("diff --git ") && !line.starts_with("@@"));

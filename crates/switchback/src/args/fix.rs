@@ -67,7 +67,7 @@ pub(crate) struct SearchArgs {
 }
 
 impl FixArgs {
-    /// `time` is the default, in seconds.
+    /// Builds the options of a fix from the flags and the settings. `time` is the default time limit, in seconds.
     pub(crate) fn resolve(&self, workspace: &Workspace, args: &Args, time: u64) -> Result<FixOptions> {
         let mut options = self.search.resolve(workspace, args, time, FixOptions::default().max_calls)?;
         options.text = description(&args.dir, &self.text, &self.issue, LONGEST_ISSUE)?;
@@ -92,7 +92,8 @@ impl SearchArgs {
             .any(Option::is_some)
     }
 
-    /// `time` and `calls` are for when no flag and no setting gives them.
+    /// Builds the options of a search. `time` (in seconds) and `calls` are the limits to use if no flag or setting
+    /// gives them.
     fn resolve(&self, workspace: &Workspace, args: &Args, time: u64, calls: usize) -> Result<FixOptions> {
         let mut usual = FixOptions::default();
         let mut flags = Defaults::default();

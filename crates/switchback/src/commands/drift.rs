@@ -11,7 +11,8 @@ use crate::svg::{self, SERIES, figure};
 use crate::terminal::{escape_control, paint};
 use crate::{CommandOutput, on_interrupt};
 
-/// A longer table has only the rows at which something got worse.
+/// The most rows that a table shows in full. A longer one shows only the first, the last, and those at which something
+/// got worse.
 const MOST_ROWS: usize = 40;
 
 #[derive(clap::Args)]

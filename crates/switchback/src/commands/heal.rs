@@ -71,7 +71,7 @@ impl HealArgs {
                 answer.text.extend(String::from_iter(said).bytes());
                 answer.json["published"] = json!(published);
             }
-            // The branch and the text are still there.
+            // Publishing failed, but the branch and the text still exist, so report the run too.
             Err(error) => {
                 complain(&report::error(&error));
                 answer.json["error"] = json!(error);

@@ -7,7 +7,7 @@ use switchback_workflows::Result;
 use crate::CommandOutput;
 use crate::args::Args;
 
-/// One page, with a section for each command.
+/// Renders one manual page, with a section for each command.
 pub(crate) fn run() -> Result<CommandOutput> {
     let mut top = Args::command().disable_help_subcommand(true);
     let mut page = Vec::new();

@@ -199,7 +199,8 @@ impl Subcommands {
         }
     }
 
-    /// Whether it may call a worker or run a test, and so would miss what an untrusted file sets.
+    /// Whether the command may call a worker or run a test, and so is affected if an untrusted file's settings are
+    /// ignored.
     fn uses_guarded_settings(&self) -> bool {
         matches!(
             self,

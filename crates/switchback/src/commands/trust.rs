@@ -33,7 +33,8 @@ impl TrustArgs {
     }
 }
 
-/// A file that cannot be read is for the command itself to complain of.
+/// Warns about settings that are ignored because the file is not trusted. If the file cannot be read, the command
+/// itself reports that.
 pub(crate) fn warn_of_untrusted(workspace: &Workspace, args: &Args) {
     let listed = section(
         "switchback.toml is not trusted, so these have no effect",

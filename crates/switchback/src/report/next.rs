@@ -88,7 +88,7 @@ pub(super) fn next(run: &Run, program: &str, applied: bool) -> Vec<String> {
     steps.iter().map(|(command, why)| format!("{command:width$}  # {why}")).collect()
 }
 
-/// One word for a shell.
+/// Quotes `word` for a shell.
 fn quoted(word: &str) -> String {
     shlex::try_quote(word).unwrap_or_default().into_owned()
 }

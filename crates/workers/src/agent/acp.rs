@@ -14,7 +14,8 @@ use switchback_text as text;
 
 use crate::error::Result;
 
-/// How the agent ended, which is with 0 once its turn has; or why it cannot work.
+/// Starts an ACP agent and gives it `task`. Returns its exit, which counts as 0 once its turn is over, or the problem
+/// that keeps it from working.
 pub(super) fn converse(
     view: &mut View<'_>,
     command: &Command,
@@ -26,7 +27,7 @@ pub(super) fn converse(
     let cwd = command.dir.to_string_lossy().into_owned();
     let task = task.to_owned();
     let mut process = view.start_on(command, streams, limit)?;
-    // Its pipes close with the agent, and that ends the thread.
+    // The agent's pipes close when it exits, which ends the thread.
     let mut turn = Some(std::thread::spawn(move || take_turn(dialogue, &cwd, &task)));
     loop {
         let progress = process.next()?;
@@ -44,7 +45,7 @@ pub(super) fn converse(
     }
 }
 
-/// The error is `None` if the agent has closed its streams.
+/// Opens a session and sends `task` as one prompt. The error is `None` if the agent has closed its streams.
 fn take_turn(mut agent: RpcClient, cwd: &str, task: &str) -> Result<(), Option<Problem>> {
     // The agent works on its copy with its own tools, so it is offered no files and no terminal.
     let hello = acp::InitializeRequest::new(ProtocolVersion::V1)
@@ -59,7 +60,7 @@ fn take_turn(mut agent: RpcClient, cwd: &str, task: &str) -> Result<(), Option<P
     }
     let session: acp::NewSessionResponse = ask(&mut agent, "session/new", acp::NewSessionRequest::new(cwd))?;
     let prompt = acp::PromptRequest::new(session.session_id, vec![task.into()]);
-    // Its edits count, whatever it gives as the reason for stopping.
+    // The agent's edits count, whatever stop reason it gives.
     ask::<Value>(&mut agent, "session/prompt", prompt).map(drop)
 }
 
@@ -78,7 +79,7 @@ fn ask<T: DeserializeOwned>(agent: &mut RpcClient, method: &str, params: impl Se
     }
 }
 
-/// Grants a request for permission, which is the only kind that an agent may make.
+/// Grants a request for permission, the only kind of request that an agent may make. `None` for any other message.
 fn permit(message: &Value) -> Option<Value> {
     if message["method"] != "session/request_permission" {
         return None;

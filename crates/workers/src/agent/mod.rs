@@ -1,4 +1,4 @@
-//! Someone else's coding agent, let loose in a private copy of a state.
+//! A worker that runs an outside coding agent in a private copy of a state.
 
 mod acp;
 
@@ -18,21 +18,22 @@ use crate::error::Result;
 use crate::{CallOptions, Proposal, Reply, Request, TaskRequest, Worker, WorkerAnswer};
 
 const TASK_FILE: &str = "task.md";
-/// Agents expect to stage and commit, and the user's own repository is not theirs to write.
+/// A script that gives the copy its own git repository. Agents expect to stage and commit, and must not write the
+/// user's repository.
 const OWN_REPOSITORY: &str = "rm -rf .git; git init -q && git config user.name agent && git config user.email agent@example.invalid \
     && git add -A && git -c core.hooksPath=/dev/null -c commit.gpgsign=false commit -qm Start";
-/// An environment variable holds at most 128 KiB.
+/// The most bytes of the task to put in an environment variable, which can hold at most 128 KiB.
 const LONGEST_VARIABLE: usize = 100 << 10;
 
 pub struct AgentWorker {
-    /// For `sh -c`.
+    /// The agent's command line, for `sh -c`.
     pub line: String,
-    /// It speaks the Agent Client Protocol on its standard streams.
+    /// Whether the agent speaks the Agent Client Protocol on its standard streams.
     pub acp: bool,
-    /// Where the command was typed, and where the project is from the top of the repository.
+    /// The directory in which the command was typed. `dir` is the same directory, relative to the repository's root.
     pub cwd: PathBuf,
     pub dir: PathBuf,
-    /// How to run the tests.
+    /// The test command to tell the agent about.
     pub tests: String,
     pub timeout: Duration,
 }
@@ -70,7 +71,7 @@ impl Worker for AgentWorker {
         ))
     }
 
-    /// It writes its answer to a file, and all else that it does is thrown away.
+    /// Has the agent write its answer to a file. Everything else that it does is discarded.
     fn consult(&self, task_request: &TaskRequest<'_>, call: &CallOptions<'_>) -> WorkerAnswer {
         let TaskRequest { path, copy: Some(copy), .. } = *task_request else {
             return Reply::Text(String::new()).into();
@@ -93,7 +94,7 @@ impl Worker for AgentWorker {
         });
         let reply = match (edits, trouble) {
             (Err(error), _) => Reply::broken(error),
-            // What it has done may be a fix however it ended, but a stop that was forced on it must not be recorded.
+            // The edits may be a fix however the agent ended, but the work of a cancelled call must not be cached.
             (Ok(edits), _) if !edits.is_empty() && !call.cancel.is_cancelled() => {
                 Reply::Proposals(vec![Proposal { edits, label: format!("edited by {}", self.name()), size: 0.0 }])
             }
@@ -107,7 +108,7 @@ impl Worker for AgentWorker {
 }
 
 impl AgentWorker {
-    /// Returns what went wrong with the agent, if anything did.
+    /// Runs the agent on `task` in `view`. Returns a fault or a fatal error if something went wrong with it.
     fn run(
         &self,
         view: &mut View<'_>,

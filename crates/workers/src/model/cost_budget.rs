@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
 
-/// List prices of December 2026, as in [`Price`].
+/// List prices as of December 2026: each model's input and output price, as in [`Price`].
 const PRICES: &[(&str, f64, f64)] = &[
     ("claude-haiku-4-5", 1.0, 5.0),
     ("claude-opus-4-5", 5.0, 25.0),
@@ -37,7 +37,7 @@ const PRICES: &[(&str, f64, f64)] = &[
 /// The most tokens that a reply may have under a limit on cost.
 const LONGEST_REPLY: u32 = 16_384;
 
-/// In US dollars for a million tokens.
+/// A model's prices, in US dollars per million tokens.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub struct Price {
     pub input: f64,
@@ -54,19 +54,19 @@ impl Price {
     }
 }
 
-/// The money of one run, shared by its models.
+/// The cost limit of one run, shared by its models.
 pub struct CostBudget(Mutex<Balance>);
 
 struct Balance {
     left: f64,
-    /// Set aside for the calls that are under way, and how many those are.
+    /// The money reserved for the calls in progress. `calls` counts them.
     held: f64,
     calls: usize,
-    /// The most by which a server has charged more than was set aside.
+    /// The cost of the last call that exceeded its reservation. It is added to later reservations as a margin.
     overrun: f64,
 }
 
-/// Enough for the dearest outcome of one call.
+/// Money reserved for the most expensive outcome of one call.
 pub(super) struct Reservation<'a> {
     cost_budget: &'a CostBudget,
     pub(super) amount: f64,
@@ -78,7 +78,8 @@ impl CostBudget {
         Self(Mutex::new(Balance { left: dollars, held: 0.0, calls: 0, overrun: 0.0 }))
     }
 
-    /// Waits while other calls hold what this one needs. `None` if there is no money for a reply of `least` tokens.
+    /// Reserves money for a call with `prompt` tokens, waiting while other calls hold what it needs. `None` if there is
+    /// not enough for a reply of `least` tokens, or if cancelled.
     pub(super) fn hold(&self, price: Price, prompt: f64, least: u32, cancel: &Cancel) -> Option<Reservation<'_>> {
         while !cancel.is_cancelled() {
             let mut money = self.0.lock();

@@ -42,11 +42,11 @@ pub struct ModelWorker {
     target: ServiceTarget,
     key: Option<String>,
     key_variable: Option<&'static str>,
-    /// It is not the provider's own service.
+    /// Whether the server is self-hosted, rather than the provider's own service.
     self_hosted: bool,
     timeout: Duration,
     pub price: Option<Price>,
-    /// It has no effect without a price.
+    /// The run's cost limit. It has no effect without a `price`.
     pub cost_budget: Option<Arc<CostBudget>>,
 }
 
@@ -92,7 +92,7 @@ impl ModelWorker {
         })
     }
 
-    /// One vector for each text.
+    /// Computes one embedding vector for each text.
     pub fn embed(&self, texts: &[String], cancel: &Cancel) -> Result<Vec<Vec<f32>>> {
         let mut vectors = Vec::new();
         for texts in texts.chunks(32) {
@@ -119,7 +119,8 @@ impl ModelWorker {
         ModelSpec::Target(self.target.clone())
     }
 
-    /// `shared` is the part of the prompt that other calls have too. The reply is the model's answer as text.
+    /// Sends one prompt, and returns the model's answer as text. `shared` is the part of the prompt that other calls
+    /// have too. `least` is the expected size of the answer in bytes, for the cost limit.
     fn converse(&self, [system, shared, own]: [&str; 3], least: usize, call: &CallOptions<'_>) -> WorkerAnswer {
         let shared = mask(shared);
         let own = mask(own);
@@ -129,14 +130,14 @@ impl ModelWorker {
             .filter(|byte| !byte.is_ascii_whitespace())
             .count();
         let mut messages = vec![ChatMessage::system(system)];
-        // Anthropic caches only up to a mark, and charges for that, so the mark waits until a request is repeated.
+        // Anthropic caches a prompt only up to a marker, and charges for that, so mark only repeated requests.
         if self.target.model.adapter_kind == AdapterKind::Anthropic && call.sample > 0 {
             messages.extend([ChatMessage::user(shared).with_options(CacheControl::Ephemeral), ChatMessage::user(own)]);
         } else {
             messages.push(ChatMessage::user(shared + &own));
         }
         let mut options = ChatOptions::default();
-        // Hosted reasoning models refuse these, and vary enough without them.
+        // Hosted reasoning models refuse a temperature and a seed, and vary enough without them.
         if self.self_hosted {
             options =
                 options.with_temperature(if call.sample == 0 { 0.2 } else { 0.8 }).with_seed(call.seed % (1 << 31));
@@ -153,7 +154,7 @@ impl ModelWorker {
         let ask = async |client: &Client| client.exec_chat(self.spec(), chat.clone(), Some(&options)).await;
         let answer = match self.persist(&ask, call) {
             Ok(Some(response)) => self.read(&response, sent, call),
-            // The server may have finished it, and charged for it.
+            // The server may have finished the request and charged for it, so count a cost.
             Ok(None) => WorkerAnswer {
                 reply: Reply::Fault(self.too_slow(call.cancel)),
                 tokens: 0,
@@ -167,7 +168,8 @@ impl ModelWorker {
         answer
     }
 
-    /// `sent` is how many characters the prompt had, without white space.
+    /// Extracts the answer, the token count and the cost from a response. `sent` is the prompt's size without white
+    /// space.
     fn read(&self, response: &ChatResponse, sent: usize, call: &CallOptions<'_>) -> WorkerAnswer {
         let name = &self.name;
         let usage = &response.usage;
@@ -186,7 +188,7 @@ impl ModelWorker {
         let fault =
             |what: &str, hint: &str| Reply::Fault(Problem::new(format!("the reply of {name} {what}")).hint(hint));
         let reply = match answer_in(&text) {
-            // What was cut off could still parse, and would then delete the rest of the node.
+            // Truncated code could still parse, and would then delete the rest of the node.
             _ if response.stop_reason.as_ref().is_some_and(|stop_reason| stop_reason.is_max_tokens()) => fault(
                 "was cut at its length limit",
                 "give the server a larger context, or raise --max-cost if it is set",
@@ -196,7 +198,7 @@ impl ModelWorker {
             }
             answer => Reply::Text(answer.into()),
         };
-        // Writing to Anthropic's cache costs a quarter more. What a cache saves is not taken off.
+        // Writing to Anthropic's cache costs a quarter more. Savings from reading a cache are not subtracted.
         let written =
             usage.prompt_tokens_details.as_ref().and_then(|details| details.cache_creation_tokens).unwrap_or(0).max(0);
         WorkerAnswer {
@@ -234,7 +236,7 @@ impl Worker for ModelWorker {
         let Reply::Text(text) = &answer.reply else { return answer };
         let text = if request.diagnose { text.clone() } else { code_in(text, request.node.name()) };
         let reply = match interpret(request, &self.name, &text) {
-            // Unlike a program's silence, this may not happen again.
+            // A model may answer differently next time, unlike a program, so this is a fault and not an empty reply.
             Reply::Proposals(none) if none.is_empty() => Reply::Fault(
                 Problem::new(format!("{} sent the code back unchanged", self.name))
                     .hint("describe the bug, or try a stronger model"),
@@ -278,8 +280,8 @@ fn errand_prompt(task_request: &TaskRequest<'_>) -> [String; 3] {
     [system.into(), shared, task_request.context.into()]
 }
 
-/// The system's part, the part that every sample for this node has, and the rest. What changes least comes first, so
-/// that a server can reuse its work on it.
+/// Builds the prompt in three parts: the system message, the part that every sample for this node shares, and the rest.
+/// What changes least comes first, so that a server can cache it.
 fn prompt(request: &Request<'_>) -> [String; 3] {
     let language = request.source.dialect.name;
     let symbol = &request.node.symbol;

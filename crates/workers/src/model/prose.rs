@@ -1,4 +1,4 @@
-//! Finds the answer among all else that a model writes.
+//! Extracts the answer from a model's reply, leaving out its reasoning and its prose.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,8 @@ use switchback_languages::{Language, Tag};
 
 use crate::reply::defines;
 
-/// A reply without its reasoning. Some chat templates open the tag themselves, so it may only be closed.
+/// A reply without its reasoning. Some chat templates supply the opening tag themselves, so the reply may have only the
+/// closing one.
 pub(super) fn answer_in(reply: &str) -> &str {
     static TAG: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)[<\[](/?)(?:think|thinking|thought|reasoning)[>\]]").expect("a valid pattern")
@@ -26,7 +27,8 @@ pub(super) fn answer_in(reply: &str) -> &str {
     }
 }
 
-/// The code in an answer: the fenced block that defines `name`, if any does, after the blocks that it needs.
+/// The code in an answer: the fenced block that defines `name`, or else the longest, preceded by the blocks with the
+/// imports and helpers that it needs.
 pub(super) fn code_in(answer: &str, name: &str) -> String {
     static PARTS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         [r"^\s*((import|use) .*|from \S+ import .*|)$".into(), format!(r"(?m)^(?:pub )?{} (\w+)", function_keyword())]
@@ -69,7 +71,7 @@ fn function_keyword() -> String {
     Language::any_pattern(|language| language.words(Tag::Function))
 }
 
-/// The block that has the first test in it, since a longer one may be the code under test.
+/// The test code in an answer: the block that defines the first test, since a longer block may be the code under test.
 pub(super) fn tests_in(answer: &str) -> String {
     static TEST: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(&format!(r"\b(?:{}|void) +([Tt]est\w*)", function_keyword())).expect("a valid pattern")

@@ -1,4 +1,4 @@
-//! One request to a server: its waits, its retries and its errors.
+//! Sends one request to a model server, with its timeout, retries and error messages.
 
 use std::time::Duration;
 
@@ -12,11 +12,11 @@ use crate::error::Result;
 use crate::{CallOptions, Reply};
 
 const TRIES: u32 = 4;
-/// A 429 with one of these means that money has run out, and waiting will not help.
+/// Error codes that mean a 429 response is about running out of credit, so that waiting will not help.
 const NO_CREDIT: &[&str] = &["insufficient_quota", "credit_balance_exhausted", "spend_limit_reached"];
 
 impl ModelWorker {
-    /// Asks again while the trouble may pass. `None` if no answer came in time.
+    /// Sends a request, and retries while the error may be temporary. `None` if no answer came in time.
     pub(super) fn persist<T>(
         &self,
         ask: &impl AsyncFn(&Client) -> genai::Result<T>,
@@ -55,7 +55,7 @@ impl ModelWorker {
             .hint(format!("if it is only slow, raise {option}"))
     }
 
-    /// `None` if `cancel` came first.
+    /// Sends a request once. `None` if `cancel` fired before the response came.
     fn call<T>(ask: &impl AsyncFn(&Client) -> genai::Result<T>, cancel: &Cancel) -> Result<Option<genai::Result<T>>> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
@@ -120,7 +120,8 @@ fn is_unreachable(error: &genai::Error) -> bool {
     matches!(error, genai::Error::WebModelCall { webc_error: genai::webc::Error::Reqwest(_), .. })
 }
 
-/// `Retry-After` holds seconds or a date. Gemini says it in the body instead.
+/// How long the server asks to wait before a retry. `Retry-After` holds seconds or a date; Gemini puts the delay in the
+/// body instead.
 fn asked_wait(error: &genai::Error) -> Option<Duration> {
     let header = error.headers().and_then(|headers| headers.get("retry-after")?.to_str().ok());
     let body = error.to_string();

@@ -1,4 +1,4 @@
-//! A condition that is reversed, too narrow or too wide.
+//! Templates for a condition that is reversed, too narrow or too wide.
 
 use switchback_languages::Role;
 
@@ -17,7 +17,7 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
         let variables = site.variables_at(part);
         let inside = site.variables_in(part.byte_range());
         for variable in &variables {
-            // What the condition looks into is the likeliest to be missing.
+            // A variable that the condition already uses is the most likely to need a presence check.
             let size = if inside.contains(variable) { 2.6 } else { 3.2 } + choice(variables.len());
             for (absent, present) in idioms
                 .absent
@@ -32,7 +32,7 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
                     site.replace(part, &fill(idioms.or, &absent, own), size);
                     site.replace(part, &fill(idioms.and, &present, &conjunct), size);
                 }
-                // Truth and existence are easily confused.
+                // A test of truthiness is easily confused with a test of presence.
                 if [*variable, &fill(idioms.not, variable, b"")[..]].contains(&own)
                     || own.ends_with(b" None") && inside.contains(variable)
                 {

@@ -97,7 +97,7 @@ fn unknown_name(site: &TemplateSite<'_>, name: &str, failure: &Failure) {
     }
 }
 
-/// A string that is a slip of the finger away from one in the failure, or elsewhere in the file.
+/// Replaces a string with one that is a typo away from it, taken from the failure or from elsewhere in the file.
 fn strings(site: &TemplateSite<'_>, failure: &Failure) {
     let file = String::from_utf8_lossy(&site.source.bytes);
     let quoted = QUOTED.captures_iter(&failure.message).take(50).chain(QUOTED.captures_iter(&file).take(500));
@@ -121,8 +121,8 @@ fn strings(site: &TemplateSite<'_>, failure: &Failure) {
     }
 }
 
-/// One token more or less, or another indentation, near where the error was reported. Few of these parse, and those
-/// that do not are never run.
+/// Adds or removes one token, or changes the indentation, near a reported syntax error. Few of these edits parse, and
+/// those that do not are never run.
 fn syntax(site: &TemplateSite<'_>, failure: &Failure) {
     let source = site.source;
     let node = site.request.node;

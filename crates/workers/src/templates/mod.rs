@@ -1,5 +1,5 @@
-//! Repair patterns over the syntax tree. They are written against roles and a language's [`Idioms`], so each
-//! serves every language, and none knows any one program.
+//! Repair patterns over the syntax tree. They are written in terms of roles and a language's [`Idioms`], so each works
+//! for every language, and none is specific to one program.
 //!
 //! [`Idioms`]: switchback_languages::Idioms
 

@@ -1,4 +1,4 @@
-//! The wrong variable, field, function or keyword.
+//! Templates for a wrong variable, field, function or keyword.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use switchback_languages::{NodeKind, Part, Role};
 
 use super::site::{TemplateSite, choice};
 
-/// The most fields or functions that are tried in place of one: those with the most similar names.
+/// The most fields or functions to try in place of one. Those with the most similar names are chosen.
 const MOST_NAMES: usize = 8;
 
 pub(super) fn propose(site: &TemplateSite<'_>) {
@@ -45,7 +45,7 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
         similar(site, part, constants.iter().copied(), 2.0);
     }
 
-    // Fields stand in for fields and methods for methods, from all that the file uses.
+    // Replace fields with fields and methods with methods, choosing from all that the file uses.
     let everywhere = source.roles(0..source.bytes.len());
     let callees: BTreeSet<_> =
         everywhere.iter().filter(|role| role.0 == Role::Callee).map(|role| role.1.end_byte()).collect();

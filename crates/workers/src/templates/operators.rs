@@ -1,4 +1,4 @@
-//! The wrong operator, operands or arguments in the wrong order, and an operand too many.
+//! Templates for a wrong operator, for operands or arguments in the wrong order, and for an extra operand.
 
 use switchback_languages::{Part, Role};
 
@@ -14,7 +14,7 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
         if operator.ends_with(b"=") && !matches!(operator, b"<=" | b">=" | b"==" | b"!=") {
             continue;
         }
-        // A case that is singled out may be the edge of a range.
+        // An equality test against a number may have been meant as the bound of a range.
         if let (b"==", Some(Ok(number))) = (operator, str::from_utf8(site.text(right)).ok().map(str::parse::<i32>)) {
             let left = site.text(left);
             let number = i64::from(number);
@@ -22,7 +22,8 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
                 site.replace(part, &fill(&bound, left, b""), 2.8);
             }
         }
-        // `+` joins sequences too, and `and` evaluates in order, so only these are sure to be symmetric.
+        // Swap operands, except for these operators. `+` also joins sequences and `and` evaluates in order, so their
+        // order can matter.
         if !matches!(operator, b"==" | b"!=" | b"*" | b"&" | b"|" | b"^" | b"<" | b">" | b"<=" | b">=") {
             swap(site, left, right, 2.0);
         }
@@ -56,9 +57,9 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
     }
 }
 
-/// Neighbours in a group of operators are the likeliest to be mistaken for each other.
+/// Replaces an operator with each other one in its group. Neighbours in a group are the most likely to be confused.
 fn other_operators(site: &TemplateSite<'_>, operator: Part<'_>, rarity: f64) {
-    // `=` is in the bitwise group too, but is hardly ever meant as one of those.
+    // `=` is in the bitwise group too, but is hardly ever a mistake for a bitwise operator.
     let groups = site.idioms.operators.iter().filter(|group| rarity == 0.0 || group.contains(&"+="));
     for group in groups {
         let Some(own) = group.iter().position(|member_text| member_text.as_bytes() == site.text(operator)) else {

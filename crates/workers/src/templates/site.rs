@@ -10,11 +10,11 @@ use switchback_text as text;
 
 use crate::{Proposal, Request};
 
-/// For one node. The smallest are kept.
+/// The most proposals for one node. The smallest are kept.
 const MOST_PROPOSALS: usize = 5000;
-/// The most variables that are tried at one place: the nearest.
+/// The most variables to try at one place. The nearest are chosen.
 const MOST_VARIABLES: usize = 12;
-/// The most lines of a long node that are edited: the most suspect.
+/// The most lines of a long node to edit. The most suspect are chosen.
 const MOST_LINES: usize = 120;
 
 pub(super) struct TemplateSite<'a> {
@@ -118,7 +118,7 @@ impl<'a> TemplateSite<'a> {
         &self.source.bytes[part.byte_range()]
     }
 
-    /// A part's text, in parentheses if it could otherwise fall apart next to an operator.
+    /// A part's text, in parentheses if it could otherwise bind differently next to an operator.
     pub(super) fn atom(&self, part: Part<'_>) -> Vec<u8> {
         let loose = [
             "operator",
@@ -139,14 +139,14 @@ impl<'a> TemplateSite<'a> {
         fill(if is_loose { "($a)" } else { "$a" }, self.text(part), b"")
     }
 
-    /// The operands of an operation, and its operator.
+    /// The `(left, operator, right)` of a binary operation.
     pub(super) fn operation(&self, part: Part<'a>) -> Option<(Part<'a>, Part<'a>, Part<'a>)> {
         let children: Vec<_> = part.children(&mut part.walk()).filter(|child| !child.is_extra()).collect();
         let [left, operator, right] = children[..] else { return None };
         self.is(Role::Operation, part).then_some((left, operator, right))
     }
 
-    /// Where variables are used.
+    /// The uses of variables on the lines that are worth editing.
     pub(super) fn uses(&self) -> impl Iterator<Item = Part<'a>> {
         self.variables.iter().copied().filter(|part| self.is_live(*part)).take(400)
     }
@@ -169,7 +169,7 @@ impl<'a> TemplateSite<'a> {
             .collect()
     }
 
-    /// The variables that are used within `part`.
+    /// The variables that are used within `range`.
     pub(super) fn variables_in(&self, range: Range<usize>) -> Vec<&'a [u8]> {
         let mut seen = HashSet::new();
         let within = self
@@ -184,7 +184,8 @@ impl<'a> TemplateSite<'a> {
         self.splice(part.byte_range(), new, size);
     }
 
-    /// Like [`TemplateSite::replace`] for text that has an operator at its top, which may need parentheses in its place.
+    /// Like [`TemplateSite::replace`], for text whose top level is an operator. It gets parentheses where it needs
+    /// them.
     pub(super) fn replace_loosely(&self, part: Part<'a>, new: &[u8], size: f64) {
         let binds = |parent: Part<'a>| match self.operation(parent) {
             Some((_, operator, _)) => {
@@ -201,7 +202,7 @@ impl<'a> TemplateSite<'a> {
         }
     }
 
-    /// Adds a statement before or after `neighbour`, which has its lines to itself.
+    /// Adds a statement before or after `neighbour`, which must not share a line with another statement.
     pub(super) fn insert(&self, neighbour: Part<'_>, after: bool, code: &[u8], size: f64) {
         let first = line(neighbour);
         let last = neighbour.end_position().row + 1;
@@ -220,7 +221,7 @@ impl<'a> TemplateSite<'a> {
         Edit { path: self.source.path.clone(), range, text: new.to_vec() }
     }
 
-    /// Proposes edits wherever they are. The same edits from two templates are one proposal, of the smaller size.
+    /// Proposes edits on any line. Identical edits from two templates become one proposal, with the smaller size.
     pub(super) fn offer(&self, edits: Vec<Edit>, size: f64) {
         let old = |edit: &Edit| self.source.bytes.get(edit.range.clone()).unwrap_or_default();
         let Some(first) = edits.iter().find(|edit| edit.path != self.source.path || old(edit) != edit.text) else {
@@ -269,7 +270,7 @@ pub(super) fn fill(idiom: &str, a: &[u8], b: &[u8]) -> Vec<u8> {
     [start].into_iter().chain(rest).collect::<Vec<_>>().concat()
 }
 
-/// What it costs to have to pick one of `count` alternatives.
+/// The size added to a proposal for being one of `count` alternatives.
 pub(super) fn choice(count: usize) -> f64 {
     (count.max(1) as f64).ln() / 2.0
 }

@@ -1,4 +1,4 @@
-//! A missing guard, return or update, and a statement in the wrong place.
+//! Templates for a missing guard, return or update, and for a statement in the wrong place.
 
 use switchback_languages::{NodeKind, Part, Role};
 
@@ -38,7 +38,8 @@ fn leaves(site: &TemplateSite<'_>, statement: Part<'_>) -> bool {
         .any(|word| site.text(statement).starts_with(word.as_bytes()))
 }
 
-/// Before a function's first statement its parameters are checked; elsewhere, what the statement's first line uses.
+/// Inserts a guard before `statement`. Before a function's first statement it checks a parameter; elsewhere, a variable
+/// on the statement's first line.
 fn guards(site: &TemplateSite<'_>, statement: Part<'_>, is_first: bool, in_loop: bool) {
     let idioms = site.idioms;
     let range = if is_first {
@@ -70,7 +71,7 @@ fn guards(site: &TemplateSite<'_>, statement: Part<'_>, is_first: bool, in_loop:
     }
 }
 
-/// Steps that get forgotten are mostly at the start or the end of a block.
+/// Inserts a forgotten update next to `statement`. These mostly belong at the start or the end of a block.
 fn updates(site: &TemplateSite<'_>, statement: Part<'_>, is_first: bool, is_last: bool) {
     let variables = site.variables_at(statement);
     let size = if is_first || is_last { 4.2 } else { 4.8 };
@@ -90,7 +91,7 @@ fn updates(site: &TemplateSite<'_>, statement: Part<'_>, is_first: bool, is_last
     }
 }
 
-/// A result that is computed and then dropped.
+/// Adds a missing `return` at the end of a block, for a result that is computed and then dropped.
 fn returns(site: &TemplateSite<'_>, last: Part<'_>, ends_function: bool) {
     if leaves(site, last) {
         return;
@@ -125,7 +126,7 @@ fn moves(site: &TemplateSite<'_>, statement: Part<'_>, next: Option<Part<'_>>, h
             3.8,
         );
     }
-    // Taking out a check or a call would gut the code; a stray assignment or jump is fair game.
+    // Removing a check or a call would gut the code, so remove only a stray assignment or jump.
     let is_stray = matches!(site.text(statement), b"break" | b"continue" | b"break;" | b"continue;")
         || members(statement)
             .first()

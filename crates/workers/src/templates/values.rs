@@ -1,4 +1,4 @@
-//! A value that is slightly off: by one, by a bound that is missing, or by a conversion too many or too few.
+//! Templates for a value that is slightly wrong: off by one, missing a bound, or with a conversion too many or too few.
 
 use switchback_languages::{Part, Role};
 
@@ -19,7 +19,7 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
             wrap(site, part);
         }
     }
-    // Keeping the best so far, and not going below zero.
+    // Add a `min` or `max`, to keep the best value so far or to clamp at zero.
     for assignment in site.each(Role::Assignment) {
         let [target, .., value] = members(assignment)[..] else { continue };
         for extreme in site.idioms.extremes {
@@ -60,7 +60,7 @@ fn number(site: &TemplateSite<'_>, part: Part<'_>) {
     let (digits, suffix) = text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
     let Some(value) = digits.replace('_', "").parse::<f64>().ok().filter(|value| *value < 1e15) else { return };
     let is_float = digits.contains('.');
-    // A large round number was meant to be round.
+    // A large round number was probably meant to be round, so changing it by one is unlikely to be the fix.
     let step = if value >= 100.0 && value % 100.0 == 0.0 { 5.5 } else { 1.5 };
     for (new, size) in [
         (value + 1.0, step),
@@ -89,9 +89,9 @@ fn off_by_one<'a>(site: &TemplateSite<'a>, part: Part<'a>, size: f64) {
         !["string", "list", "dict", "tuple", "true", "false", "none", "bool", "compar", "lambda", "closure"]
             .iter()
             .any(|kind| part.kind().contains(kind));
-    // A constant that is off is better put right where it is defined.
+    // A wrong constant is better fixed where it is defined, so this edit counts as larger for one.
     let size = if site.text(part).iter().any(u8::is_ascii_lowercase) { size } else { size + 1.0 };
-    // A number is changed in place, and a sum as a whole.
+    // Skip a number, which is changed in place, and the operands of a sum, which is changed as a whole.
     if is_numeric && !site.is(Role::Number, part) && !ends_in_number && !part.parent().is_some_and(is_sum) {
         let text = if matches!(operator(part), Some(b"+" | b"-" | b"*" | b"/" | b"//" | b"%")) {
             site.text(part).to_vec()
@@ -120,7 +120,7 @@ fn wrap<'a>(site: &TemplateSite<'a>, part: Part<'a>) {
     }
 }
 
-/// Returning the wrong thing altogether.
+/// Replaces a returned value with a different one altogether.
 fn result(site: &TemplateSite<'_>, part: Part<'_>) {
     let variables = site.variables_at(part);
     let size = 3.2 + choice(variables.len());

@@ -21,20 +21,22 @@ use self::task::Task;
 use crate::{FixOptions, Run, Stats, Workspace, fix};
 
 const UNFINISHED: &str = "unfinished";
-/// Beside the journal: what the task that is under way has spent, after how many entries the journal had then.
+/// The name of a file beside the journal. It holds the number of journal entries when it was written, and what the
+/// running task has spent.
 const UNDER_WAY: &str = "under-way.json";
 
 /// The options of `switchback batch`, besides those of each fix. Start from the default, and set fields.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct BatchOptions {
-    /// JSON Lines, a task each.
+    /// The file of tasks, in JSON Lines with one task per line.
     pub file: PathBuf,
     /// The folder for the results. By default they are kept with the project's runs.
     pub out: Option<PathBuf>,
     /// A folder of clones, each named `owner/name` or `owner__name`.
     pub repositories: Option<PathBuf>,
-    /// For all tasks together, with what earlier processes have spent.
+    /// The time limit for all tasks together, including what earlier processes have spent. `calls` and `cost` work the
+    /// same way.
     pub time: Option<Duration>,
     pub calls: Option<usize>,
     pub cost: Option<f64>,
@@ -45,9 +47,9 @@ pub struct BatchOptions {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Batch {
-    /// One for each line, in their order.
+    /// One result for each line of the file, in order.
     pub results: Vec<TaskResult>,
-    /// It has `results.jsonl` and `predictions.jsonl`.
+    /// The folder that holds `results.jsonl` and `predictions.jsonl`.
     pub out: PathBuf,
 }
 
@@ -56,7 +58,7 @@ pub struct Batch {
 #[non_exhaustive]
 pub struct TaskResult {
     pub id: String,
-    /// That of a fix, or `unfinished`.
+    /// The status of the task's fix, or `unfinished`.
     pub status: String,
     pub patch: String,
     pub mended: Vec<String>,
@@ -68,8 +70,8 @@ pub struct TaskResult {
     pub seconds: f64,
 }
 
-/// Runs the tasks that have no result yet, and those that ended in an error. `progress` hears a task's number from 1,
-/// how many there are, its id, and what it is doing.
+/// Runs the tasks that have no result yet, and those that ended in an error. `progress` is called with a task's number
+/// (from 1), the number of tasks, the task's id, and its current phase.
 pub fn batch(
     workspace: &Workspace,
     options: &BatchOptions,
@@ -138,7 +140,8 @@ pub fn batch(
                         folders: &Vec::from_iter(folders.into_iter().flatten()),
                         answers: &answers,
                         spent: &|so_far| {
-                            // Without the file, a kill loses only this one task's account.
+                            // Ignore errors: without this file, a kill loses only the record of what this one task has
+                            // spent.
                             let _ = write_whole(
                                 &out.join(UNDER_WAY),
                                 json!((attempts.len(), so_far)).to_string().as_bytes(),
@@ -171,7 +174,8 @@ pub fn batch(
     Ok(Batch { results, out })
 }
 
-/// Every attempt is appended to it, and so is what a task that was killed had spent.
+/// Opens and locks the journal, and returns it with the attempts that it holds. If a task was killed, what it had spent
+/// is appended as an attempt.
 fn journal(out: &Path) -> Result<(File, Vec<TaskResult>)> {
     let path = out.join("journal.jsonl");
     let file = fs::create_dir_all(out).and_then(|()| File::options().create(true).append(true).open(&path));
@@ -190,7 +194,7 @@ fn journal(out: &Path) -> Result<(File, Vec<TaskResult>)> {
     Ok((file, attempts))
 }
 
-/// One task's options, cut to what is left of the totals. `None` if nothing is.
+/// Returns one task's options, limited to what is left of the batch's budget. `None` if nothing is left.
 fn within(each: &FixOptions, totals: &BatchOptions, attempts: &[TaskResult]) -> Option<FixOptions> {
     let mut options = each.clone();
     let spent = |figure: fn(&TaskResult) -> f64| attempts.iter().map(figure).sum::<f64>();
@@ -216,11 +220,12 @@ struct TaskSite<'a> {
     folders: &'a [&'a Path],
     /// Files that may hold a task's fix: SWE-bench's tasks have theirs, and the results have earlier attempts.
     answers: &'a [PathBuf],
-    /// Hears the task's account after each call to a worker.
+    /// Called with what the task has spent so far, after each call to a worker.
     spent: &'a (dyn Fn(&TaskResult) + Sync),
 }
 
-/// `limited` is `usual` within the totals. A task that only those stop is unfinished, and is tried again.
+/// Runs one task. `limited` is `usual`, reduced to what is left of the batch's budget. A task that is stopped only by
+/// that reduction is unfinished, and is tried again.
 fn attempt(
     task: &Task,
     &TaskSite { parent, checkout: place, folders, answers, spent }: &TaskSite<'_>,
@@ -258,7 +263,7 @@ fn attempt(
             if earlier.worker_calls != run.stats.worker_calls {
                 spent(&account(&run.stats));
             }
-            // The node changes many times a second.
+            // Leave the node out of the phase, since it changes many times a second.
             say(if matches!(run.current_phase(), Phase::TryingEdits(_)) { "trying edits" } else { &run.phase });
         })
     };

@@ -11,11 +11,12 @@ use switchback_sandbox::{Command, Exit, run_unconfined};
 use switchback_secrets as secrets;
 use switchback_text as text;
 
-/// For a clone, and for a set-up command.
+/// The timeout for a clone, and for a set-up command.
 const LONGEST_STEP: Duration = Duration::from_secs(3600);
 
-/// Makes a repository of the commit `$2` of the clone in `.source`, whose address is `$1`, and removes that clone.
-/// A branch of the source is only a remote one in it. Tags of the commit's ancestors come along.
+/// A script that makes a repository from commit `$2` of the clone in `.source`, whose URL is `$1`, and then removes
+/// that clone. The source's branches are only remote branches in the clone. Tags on the commit's ancestors are fetched
+/// too.
 const CHECK_OUT: &str = r#"set -e
     find() { git -C .source rev-parse -q --verify --end-of-options "$1^{commit}"; }
     commit=$(find "$2" || find "origin/$2") || { echo "there is no revision $2"; exit 1; }
@@ -26,7 +27,7 @@ const CHECK_OUT: &str = r#"set -e
     git remote add -- origin "$1"
     git checkout -q "$commit""#;
 
-/// The other names are SWE-bench's. Fields that are not known are passed over.
+/// One task of a batch. The aliases are SWE-bench's field names. Unknown fields are ignored.
 #[derive(Deserialize)]
 pub(super) struct Task {
     #[serde(alias = "instance_id")]
@@ -45,7 +46,7 @@ pub(super) struct Task {
     pub(super) command: Vec<String>,
 }
 
-/// SWE-bench has a list as a string of JSON.
+/// Deserializes a list, which SWE-bench encodes as a string of JSON.
 fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     match serde_json::Value::deserialize(deserializer)? {
         serde_json::Value::String(text) => Ok(serde_json::from_str(&text).unwrap_or(vec![text])),
@@ -64,8 +65,9 @@ impl Task {
         })
     }
 
-    /// Fills the empty folder `place` with the revision and its ancestors, and with no later commit. A repository is
-    /// looked for in each of `folders`; failing that, `owner/name` is GitHub's. Returns its folder, if it has one here.
+    /// Fills the empty folder `place` with the revision and its ancestors, but no later commit. The repository is
+    /// looked for in each of `folders`; failing that, `owner/name` is cloned from GitHub. Returns the source's folder,
+    /// if it is local.
     pub(super) fn check_out(&self, place: &Path, folders: &[&Path], cancel: &Cancel) -> Result<Option<PathBuf>> {
         let names = [self.repository.clone(), self.repository.replace('/', "__")];
         let local =

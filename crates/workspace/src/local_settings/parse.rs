@@ -1,5 +1,5 @@
-//! Picks names and values out of a settings file. Tests may read one with any loader, or with three lines of their own,
-//! so this takes whatever could be a value, and never fails.
+//! Extracts names and values from a settings file. Tests may read the file with any loader, or with a few lines of
+//! their own, so this takes whatever could be a value, and never fails.
 
 use std::sync::LazyLock;
 
@@ -11,16 +11,16 @@ use switchback_secrets::names_a_credential;
 pub(super) enum SettingsFormat {
     /// `NAME=value`, where a quoted value may have several lines.
     Dotenv,
-    /// JSON, TOML, YAML, INI, XML and their kin.
+    /// JSON, TOML, YAML, INI, XML and similar formats.
     Data,
-    /// Only its string literals are values.
+    /// Source code, in which only string literals are values.
     Code,
     /// Each word may be a credential, as in `token.txt`, `server.key` or `.netrc`.
     Credential,
 }
 
 impl SettingsFormat {
-    /// By a file's name, in lower case. `None` if it is no settings file.
+    /// Picks the format from a file's name, which must be in lower case. `None` if it is not a settings file.
     pub(super) fn of(name: &str) -> Option<Self> {
         let (stem, extension) = name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((name, ""));
         match extension {
@@ -40,9 +40,9 @@ impl SettingsFormat {
         }
     }
 
-    /// Each value, after its name.
+    /// Returns the `(name, value)` pairs in `text`.
     pub(super) fn settings(self, text: &str) -> Vec<(String, String)> {
-        // Loaders also take a carriage return alone for the end of a line.
+        // Loaders also treat a lone carriage return as a line ending.
         let text = &text.replace("\r\n", "\n").replace('\r', "\n");
         let mut settings = match self {
             Self::Dotenv => dotenv(text),
@@ -56,7 +56,8 @@ impl SettingsFormat {
     }
 }
 
-/// Code takes an address apart, and may then print its password or a parameter alone.
+/// Extracts the password and the credential parameters from a URL, since code may split a URL and print one of them
+/// alone.
 fn credentials_in_address(value: &str) -> Vec<(String, String)> {
     static PART: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"://[^/:@]*:([^/]+)@|[?&;]\s*(\w+)=([^&;#]+)").expect("a valid pattern"));
@@ -82,7 +83,7 @@ fn dotenv(text: &str) -> Vec<(String, String)> {
     settings
 }
 
-/// The quoted strings of a line that are not names, each after the name before it.
+/// Returns each quoted string in a line that is not itself a name, paired with the name before it.
 fn literals(line: &str) -> Vec<(String, String)> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([\w.-]+))(\]?\s*[=:])?"#).expect("a valid pattern")
@@ -100,7 +101,7 @@ fn literals(line: &str) -> Vec<(String, String)> {
     settings
 }
 
-/// A value without quotes, as INI and YAML have them.
+/// Reads an unquoted value, as in INI and YAML.
 fn bare(line: &str) -> Vec<(String, String)> {
     static SETTING: LazyLock<Regex> = LazyLock::new(|| {
         let name = r"(?:- +)?([\w./:-]+?)\s*(?:=|:\s)|- ";
@@ -110,14 +111,15 @@ fn bare(line: &str) -> Vec<(String, String)> {
     vec![(found.get(1).map_or("", |name| name.as_str()).to_owned(), without_comment(&found[2]).to_owned())]
 }
 
-/// `<password>value</password>`.
+/// Reads XML elements such as `<password>value</password>`.
 fn elements(line: &str) -> Vec<(String, String)> {
     static ELEMENT: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"<([\w.-]+)[^<>]*>([^<>]+)</").expect("a valid pattern"));
     ELEMENT.captures_iter(line).map(|found| (found[1].to_owned(), found[2].trim().to_owned())).collect()
 }
 
-/// A word alone on its line is a credential. Beside others it may be a user's name, or a keyword.
+/// Reads one line of a credential file. The last word is taken as a credential; the others may be a user name or a
+/// keyword.
 fn words(line: &str) -> Vec<(String, String)> {
     let mut settings = dotenv(line);
     settings.retain(|(_, value)| !value.trim_matches('=').is_empty());
@@ -133,7 +135,8 @@ fn without_comment(value: &str) -> &str {
     value.split(" #").next().unwrap_or(value).trim()
 }
 
-/// What a quoted value may be to a loader: itself, with its escapes read, and each line of that.
+/// Returns the values that a loader could read from a quoted string: the text as written and unescaped or, if it has
+/// several lines, each line.
 fn readings(written: &str) -> Vec<String> {
     let unescaped = serde_json::from_str(&format!("\"{written}\"")).unwrap_or_else(|_| written.to_owned());
     if unescaped.contains('\n') {

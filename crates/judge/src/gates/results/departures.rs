@@ -1,4 +1,4 @@
-//! Reads from the change why a test of the base no longer runs.
+//! Works out from the change why a test of the base no longer runs.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -12,13 +12,13 @@ use crate::gates::tests::{TestDiff, test_diffs};
 
 pub(super) struct Departures<'a> {
     runs: &'a TestRuns<'a>,
-    /// By the name that each test had.
+    /// The changed tests, keyed by the name that each had on the base.
     test_diffs: HashMap<String, Vec<TestDiff>>,
-    /// The change edits the runner's settings, or the script that is the test command.
+    /// Whether the change edits the runner's settings, or the script that is the test command.
     reconfigures: bool,
 }
 
-/// The names that a test, or what holds it, may have in the source.
+/// The names that a test, or its enclosing class or module, may have in the source.
 fn names(id: &TestId) -> impl Iterator<Item = &str> {
     let shortened = id.parts().flat_map(|part| part.split(['[', '/']));
     [id.function_name()].into_iter().chain(id.parts()).chain(shortened)
@@ -42,12 +42,12 @@ impl<'a> Departures<'a> {
         names(id).filter_map(|name| self.test_diffs.get(name)).flatten().collect()
     }
 
-    /// Whether the `tests` gate has a finding about it.
+    /// Whether the `tests` gate has a finding about this test.
     pub(super) fn is_flagged(&self, id: &TestId) -> bool {
         self.diffs_of(id).iter().any(|test_diff| test_diff.finding.is_some())
     }
 
-    /// Gives each test that no longer runs its [`Departure`]. One that was renamed hands its past on to its new id.
+    /// Gives each test that no longer runs its [`Departure`]. A renamed test's outcome on the base moves to its new id.
     pub(super) fn explain(&self, tests: &mut BTreeMap<TestId, TestRecord>) {
         let is_arrival = |test: &TestRecord| {
             !test.is_group && matches!(test.base, TestOutcome::DidNotRun) && test.change.has_started()

@@ -1,4 +1,5 @@
-//! Runs tests again wherever the first runs leave a question. It decides nothing.
+//! Gathers the evidence for the `results` gate, rerunning tests where the first runs are inconclusive. It makes no
+//! findings.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use crate::error::Result;
 use crate::evidence::{Departure, Repeats, TestEvidence, TestOutcome, TestRecord, TestRole};
 use crate::reruns::FailureClass;
 
-/// A test that is red on both sides is run again only if it takes less than this, and only so many are.
+/// A test that is red on both sides is rerun only if it takes less than this. At most `MOST_OLD_FAILURES` are rerun.
 const QUICK: Duration = Duration::from_secs(2);
 const MOST_OLD_FAILURES: usize = 50;
 
@@ -123,7 +124,7 @@ fn touches_tests(change: &CodeChange<'_>) -> bool {
     })
 }
 
-/// It ran to its end and failed, so running it again costs no more than it did.
+/// Whether the test ran to its end and failed, as opposed to hanging or crashing. Such a test is cheap to rerun.
 fn fails_plainly(outcome: &TestOutcome) -> bool {
     matches!(outcome, TestOutcome::Failed(failure) if failure.kind == FailureKind::Failed)
 }
@@ -151,10 +152,10 @@ impl Gathering<'_> {
         Ok(())
     }
 
-    /// Looks into each test that is red with the change, and that the base has passed.
+    /// Reruns, on both sides, each test that is red with the change and has passed on the base.
     fn repeat_new_failures(&mut self) -> Result<()> {
         let mut suspects = self.ids(|test| test.base.has_passed() && test.change.failure().is_some());
-        // The base's failure may have been luck.
+        // A test that is red on both sides may have failed on the base by chance.
         let old = self.ids(|test| {
             test.role == TestRole::Ordinary && fails_plainly(&test.base) && test.change.failure().is_some()
         });
@@ -163,7 +164,8 @@ impl Gathering<'_> {
         self.compare(&suspects)
     }
 
-    /// Looks into each test that passed on the base and does not run, unless a failure that is judged explains that.
+    /// Reruns each test that passed on the base and no longer runs, unless a failure that is judged separately explains
+    /// its absence.
     fn repeat_departures(&mut self) -> Result<()> {
         let stops_others = |test: &TestRecord| {
             let is_judged = test.failure_class == Some(FailureClass::Regression)
@@ -185,7 +187,7 @@ impl Gathering<'_> {
         self.compare(&self.ids(|test| test.departure == Some(Departure::Unexplained) && test.base.has_passed()))
     }
 
-    /// The base's own versions of the tests, on the patched code.
+    /// Records the tests whose base version fails on the patched code, while the patched version does not.
     fn try_old_versions(&mut self, departures: &Departures<'_>) -> Result<()> {
         let Some((state, old)) = self.runs.old_tests else { return Ok(()) };
         let is_bent = |id: &&TestId| {
@@ -201,7 +203,7 @@ impl Gathering<'_> {
         Ok(())
     }
 
-    /// Repeats each test that speaks for the change, or would if it passed.
+    /// Reruns each test that the change appears to mend or add, to check that it passes reliably.
     fn confirm_gains(&mut self) -> Result<()> {
         let old_code = self.change.with_old_code();
         if touches_tests(self.change) {
@@ -235,7 +237,7 @@ impl Gathering<'_> {
         Ok(())
     }
 
-    /// The tests that failed in the first run with the change, and then pass.
+    /// The tests that failed in the first run with the change, but pass when rerun.
     fn passing_after_all(&self) -> Result<Vec<TestId>> {
         let reruns = &self.runs.reruns;
         let is_owed = |test: &TestRecord| match test.role {
@@ -244,13 +246,14 @@ impl Gathering<'_> {
             TestRole::Ordinary => !test.base.has_started(),
             TestRole::SetAside => false,
         };
-        // One failure may be luck too; but a pass alone says nothing of a failure that the other tests cause.
+        // A single failure may be chance too. But passing alone does not rule out a failure that other tests cause, so
+        // a pass is confirmed with the whole suite.
         let mut owed = self.ids(|test| fails_plainly(&test.change) && is_owed(test));
         let alone = self.rerun(self.change.after, &owed)?;
         let second = if owed.iter().any(|id| alone.passed(id)) { reruns.run(self.change.after, None)? } else { alone };
         owed.retain(|id| second.passed(id));
 
-        // A fix that works half the time looks like no fix at all, the other half.
+        // A fix that works half the time looks like no fix in the other half, so rerun tests that were already red.
         let is_old = |test: &TestRecord| {
             test.role == TestRole::Ordinary && test.failure_class.is_none() && test.base.failure().is_some()
         };

@@ -32,7 +32,7 @@ fn repeats(passes: bool, always_fails_without_change: bool) -> Option<Repeats> {
     Some(Repeats { odds, always_fails_without_change })
 }
 
-/// The tests `t0`, `t1` and so on, beside one that is green on both sides.
+/// Evidence with `tests` named `t0`, `t1` and so on, plus one test that is green on both sides.
 fn evidence(tests: impl IntoIterator<Item = TestRecord>) -> TestEvidence {
     let named = tests.into_iter().enumerate().map(|(number, test)| (format!("t{number}").into(), test));
     let tests = named.chain([("green".into(), test(TestOutcome::Passed, TestOutcome::Passed))]).collect();

@@ -1,4 +1,4 @@
-//! What a command gives up between `fork` and `exec`.
+//! The restrictions that are applied to a command between `fork` and `exec`.
 
 use std::io;
 
@@ -16,13 +16,13 @@ use crate::slot::all_but;
 
 pub(crate) struct Confinement {
     rules: Option<RulesetCreated>,
-    /// Without namespaces there is no file system of bounded size, so each file is bounded instead.
+    /// The size limit for each file. Without namespaces there is no size-limited file system, so this is used instead.
     largest_file: Option<u64>,
 }
 
 impl Confinement {
-    /// Namespaces stop all but one thing: a Unix socket stays connectable through a read-only mount. Kernels with
-    /// Landlock 9 can refuse that for every socket that the command did not make itself.
+    /// The confinement inside namespaces, which leave only one gap: a Unix socket can still be connected to through a
+    /// read-only mount. Kernels with Landlock 9 can refuse that for every socket that the command did not make itself.
     pub(crate) fn for_namespaces(apart: bool) -> Self {
         let rules = || -> Option<RulesetCreated> {
             let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
@@ -33,7 +33,7 @@ impl Confinement {
         Self { rules: apart.then(rules).flatten(), largest_file: None }
     }
 
-    /// As much of `fence` as this kernel's Landlock can enforce.
+    /// The confinement without namespaces: as much of `fence` as this kernel's Landlock can enforce.
     pub(crate) fn within(fence: &AllowedPaths, limits: &Limits) -> Result<Self> {
         let writing = AccessFs::from_write(ABI::V3) | AccessFs::ReadFile;
         let rules = || {
@@ -54,12 +54,12 @@ impl Confinement {
     }
 
     pub(crate) fn enter(self) -> io::Result<()> {
-        // A lower limit that the user has set already stays.
+        // Errors are ignored, so that a lower limit that the user has already set stays in place.
         let lower = |resource, value| _ = setrlimit(resource, Rlimit { current: value, maximum: value });
         lower(Resource::Core, Some(0));
         if self.largest_file.is_some() {
             lower(Resource::Fsize, self.largest_file);
-            // Root keeps only its way past file permissions, and without new privileges it regains nothing.
+            // Root keeps only the capability to bypass file permissions, and `no_new_privs` stops it regaining others.
             let held = rustix::thread::capabilities(None)?.permitted & CapabilitySet::DAC_OVERRIDE;
             rustix::thread::set_capabilities(
                 None,

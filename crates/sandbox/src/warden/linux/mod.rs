@@ -1,4 +1,4 @@
-//! What a warden needs of Linux: namespaces, overlays, Landlock and `/proc`.
+//! The Linux parts of the warden: namespaces, overlays, Landlock and `/proc`.
 
 mod confine;
 mod namespaces;
@@ -18,7 +18,7 @@ pub(super) use self::supervisor::supervise;
 use super::process_tree::TreeProcess;
 use crate::guarantees::Restrictions;
 
-/// This path works even after the file has been replaced.
+/// The path of the running executable. It works even after the file has been replaced.
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
 }
@@ -37,7 +37,7 @@ pub(crate) fn fences() -> Restrictions {
     }
 }
 
-/// A process that forks twice then still has the warden above it.
+/// Makes the warden a subreaper, so that a process that double-forks remains its descendant.
 pub(super) fn adopt_orphans() -> io::Result<()> {
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
 }
@@ -64,7 +64,7 @@ fn member(pid: i32) -> Option<TreeProcess> {
     })
 }
 
-/// Its resident size, with each shared page counted in part.
+/// The process's proportional set size: its resident size, with each shared page divided among its users.
 pub(super) fn proportional_size(member: &TreeProcess) -> u64 {
     let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", member.pid)).unwrap_or_default();
     let kilobytes =

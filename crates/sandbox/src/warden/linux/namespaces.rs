@@ -36,8 +36,8 @@ impl Handle {
     }
 }
 
-/// Moves into new namespaces. The process that returns is the first of its PID namespace, so its end is the end of all.
-/// Unless it is `apart`, it keeps the host's network.
+/// Moves into new namespaces. The process that returns is the first in its PID namespace, so when it exits, all the
+/// others are killed. Unless `apart` is set, it keeps the host's network.
 pub(super) fn enter(apart: bool) -> Result<()> {
     let uid = geteuid().as_raw();
     let gid = getegid().as_raw();
@@ -61,17 +61,17 @@ pub(super) fn enter(apart: bool) -> Result<()> {
     mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::PRIVATE).context("cannot make mounts private")
 }
 
-/// Makes the host read-only, and replaces what would still reach it.
+/// Makes the host's file system read-only, replaces `/proc` and `/dev`, and drops the capabilities of future commands.
 pub(super) fn seal(port: &Handle, apart: bool) -> Result<()> {
     set_read_only("/", true).context("cannot make the file system read-only")?;
     let plain = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     mount("proc", "/proc", "proc", plain, None).context("cannot mount a private /proc")?;
     if apart {
         loopback_up().context("cannot bring up the loopback interface")?;
-        // The network namespace outlives a state, so its closed ports must be free at once. Best effort.
+        // The network namespace outlives a state, so disable TIME_WAIT to free closed ports at once. Best effort.
         let _ = fs::write("/proc/sys/net/ipv4/tcp_max_tw_buckets", "0");
     }
-    // Root may write these with no capability at all.
+    // Root can write these paths without any capability, so make them read-only.
     for path in ["sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi"].map(|name| Path::new("/proc").join(name)) {
         if path.exists() {
             bind_read_only(&path, &path).context(format_args!("cannot protect {}", path.display()))?;
@@ -88,7 +88,7 @@ pub(super) fn seal(port: &Handle, apart: bool) -> Result<()> {
     rustix::thread::set_no_new_privs(true).context("cannot forbid new privileges")
 }
 
-/// A device node stays writable on a read-only mount, so only the harmless ones are shown.
+/// Builds a private `/dev` with only the harmless devices, since a device stays writable on a read-only mount.
 fn devices(port: &Handle) -> io::Result<()> {
     let host = Handle::open("/dev").map_err(io::Error::other)?;
     mount("tmpfs", "/dev", "tmpfs", MountFlags::NOSUID, c"mode=755")?;

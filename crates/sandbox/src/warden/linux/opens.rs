@@ -1,4 +1,4 @@
-//! Sees which files commands open, whatever language they are in, through inotify.
+//! Uses inotify to record which files commands open, whatever language they are written in.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -16,7 +16,8 @@ pub(in crate::warden) struct Opens {
 }
 
 impl Opens {
-    /// `folders` are from `root`. Those beyond the system's limit on watches go unseen.
+    /// Starts watching `folders`, which are relative to `root`. Any beyond the system's limit on watches are not
+    /// watched.
     pub(in crate::warden) fn watch(root: &Path, folders: Vec<OsString>) -> Option<Self> {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
         let watch =
@@ -24,7 +25,7 @@ impl Opens {
         Some(Self { folders: folders.into_iter().filter_map(watch).collect(), inotify, seen: BTreeSet::new() })
     }
 
-    /// The kernel's queue is short, so this has to be called now and then.
+    /// Reads pending events, and returns all the files opened so far. The kernel's queue is short, so call this often.
     pub(in crate::warden) fn seen(&mut self) -> &BTreeSet<RepoPathBuf> {
         let mut buffer = [MaybeUninit::uninit(); 1 << 14];
         let mut events = inotify::Reader::new(&self.inotify, &mut buffer);

@@ -1,7 +1,7 @@
 //! The part of a cell that changes with each state: its overlays.
 //!
-//! Each overlay is mounted out of sight and then bound into place. One that was not written, and whose layers are
-//! the same, is used again, so a step usually mounts just one.
+//! Each overlay is mounted out of sight and then bind-mounted into place. An overlay is reused if it was not written to
+//! and its layers are the same, so a step usually mounts just one.
 
 use std::ffi::{CString, OsString};
 use std::fs::{self, File};
@@ -20,11 +20,11 @@ use crate::Limits;
 use crate::protocol::{MountLayout, MountSource, ViewContents};
 
 pub(crate) struct Mounts {
-    /// Parents before children.
+    /// The mount points, with parents before children.
     places: Vec<MountPoint>,
     work: Handle,
     scratch: Handle,
-    /// Numbers the folders in `scratch`. The kernel may hold on to an old one, so none is used twice.
+    /// A counter for naming directories in `scratch`. The kernel may hold on to an old one, so no name is reused.
     serial: usize,
 }
 
@@ -41,18 +41,18 @@ enum MountKind {
     ReadOnly,
     Writable,
     Scratch,
-    /// Its layer in each cache is the folder of this number.
+    /// An overlay with cached layers. The number names its subdirectory in each cache.
     Cached(usize),
     Repository(usize),
 }
 
 struct Overlay {
-    /// Holds the mount point, the edits and, unless it is kept, the upper layer.
+    /// The directory that holds the mount point, the edits and, unless it is kept, the upper layer.
     dir: String,
-    /// Holds `upper` and `work`.
+    /// The directory that holds `upper` and `work`.
     writes: String,
     caches: Vec<String>,
-    /// It has edits or is being kept, so it serves one state only.
+    /// Whether the overlay has edits or is being kept as a cache, and so can serve only one state.
     single_use: bool,
 }
 
@@ -99,7 +99,7 @@ impl Mounts {
             };
             result.context(format_args!("cannot prepare {}", mount.target.display()))?;
         }
-        // Where two places share a target, the one that the layout names later is meant.
+        // Where two mount points share a target, the one that the layout lists later wins.
         stage.places.reverse();
         stage.places.sort_by(|a, b| a.target.cmp(&b.target));
         stage.places.dedup_by(|a, b| a.target == b.target);
@@ -121,8 +121,8 @@ impl Mounts {
         }
     }
 
-    /// The kernel refuses a folder with mounts below it as a layer. A stand-in takes its place, with its symbolic
-    /// links and, given `mounts`, with each other child mounted on its own.
+    /// Mounts a stand-in for a directory that has mounts below it, which the kernel refuses as an overlay layer. The
+    /// stand-in has the directory's symbolic links and, if `mounts` is given, each other child mounted separately.
     fn add_skeleton(&mut self, target: PathBuf, source: &Handle, mounts: Option<&[PathBuf]>) -> io::Result<()> {
         let skeleton = PathBuf::from(self.folder()?);
         self.add(target.clone(), Handle::open(&skeleton).map_err(io::Error::other)?, MountKind::Scratch)?;
@@ -160,7 +160,8 @@ impl Mounts {
                 let result = self.attach(index, scene);
                 let place = &self.places[index];
                 match result {
-                    // Some file systems cannot be a layer. Such a folder is only scenery, so it may stay as it is.
+                    // Some file systems cannot be an overlay layer. Such a directory is not essential, so leave it
+                    // read-only.
                     Err(_)
                         if place.kind == MountKind::Scratch
                             && place.overlay.is_none()
@@ -188,7 +189,7 @@ impl Mounts {
                 .as_ref()
                 .is_some_and(|overlay| overlay.single_use || unfit(place, overlay) || written(overlay));
             let mut retire = || -> io::Result<()> {
-                // Unmounting a folder takes all below it along.
+                // Unmounting a directory also unmounts everything below it.
                 if detached.as_ref().is_some_and(|above| place.target.starts_with(above)) {
                     place.attached = false;
                 } else if stale && std::mem::take(&mut place.attached) {
@@ -252,14 +253,15 @@ impl Mounts {
         let upper = format!("{writes}/upper");
         let work = format!("{writes}/work");
         [&merged, &upper, &work].iter().try_for_each(fs::create_dir_all)?;
-        // The top of an overlay has the mode of its upper layer, and programs check that of /tmp and the home folder.
+        // An overlay's root takes the mode of its upper layer, and programs check the modes of /tmp and the home
+        // directory.
         fs::set_permissions(&upper, fs::Permissions::from_mode(place.source.path().metadata()?.mode() | 0o700))?;
         let options = format!("lowerdir={},upperdir={upper},workdir={work},userxattr,volatile", layers.join(":"));
         mount("overlay", merged, "overlay", MountFlags::empty(), CString::new(options)?.as_c_str())?;
         Ok(Overlay { single_use: edited || writes != dir, dir, writes, caches: scene.caches.clone() })
     }
 
-    /// Ends a view, and lists what it changed of the base.
+    /// Ends a view, and lists the paths of the base that were changed in it.
     pub(crate) fn leave(&mut self) -> Result<Vec<RepoPathBuf>> {
         let mut written = Vec::new();
         for place in self.places.iter().filter(|place| matches!(place.kind, MountKind::Repository(_))) {
@@ -269,7 +271,7 @@ impl Mounts {
                     .context("cannot inspect a view")?;
             }
         }
-        // A kept layer must be at rest before it is pruned. The others wait for the next state.
+        // A kept layer must be unmounted before it is pruned. Other overlays can wait for the next state.
         if self.places.iter().flat_map(|place| &place.overlay).any(|overlay| overlay.writes != overlay.dir) {
             self.retire(|_, _| false)?;
         }
@@ -282,8 +284,8 @@ impl Mounts {
     }
 }
 
-/// A writable mount of the work folder, and scratch space. Both are mounted on one spot and then covered, so only
-/// their handles reach them.
+/// Returns handles to a writable mount of the work directory and to scratch space, in that order. Both are mounted at
+/// one path and then covered, so only the handles can reach them.
 fn private_folders(work: &Handle, limits: &Limits) -> io::Result<(Handle, Handle)> {
     let open = |path: &Path| Handle::open(path).map_err(io::Error::other);
     let hidden = PathBuf::from(namespaces::HIDDEN);
@@ -318,7 +320,7 @@ fn write_edits(layer: &Path, scene: &ViewContents) -> io::Result<()> {
     Ok(())
 }
 
-/// Whatever is in the upper layer hides the base's version, even if a test wrote the old bytes back.
+/// Adds to `written` each path of the base that the upper layer hides, even if a test wrote the old bytes back.
 fn list_written(upper: &Path, base: &Path, folder: &Path, written: &mut Vec<RepoPathBuf>) -> io::Result<()> {
     for entry in fs::read_dir(upper.join(folder))? {
         let entry = entry?;

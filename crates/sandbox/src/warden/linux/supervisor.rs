@@ -1,8 +1,8 @@
-//! Rules on the system calls that Landlock cannot tell apart: which address a command connects to, and whose mode or
-//! times it changes. A seccomp filter stops each such call until a thread of the warden has looked at its arguments.
+//! Decides on the system calls that Landlock cannot filter: which address a command connects to, and which file's mode
+//! or times it changes. A seccomp filter pauses each such call until a thread of the warden has checked its arguments.
 //!
-//! The kernel reads the arguments again afterwards, so a program that races to swap them can get past. That takes
-//! intent, and only namespaces rule it out. See seccomp_unotify(2).
+//! The kernel reads the arguments again afterwards, so a program that races to swap them can get past the check. That
+//! cannot happen by accident, and only namespaces rule it out. See seccomp_unotify(2).
 
 mod attributes;
 mod network;
@@ -22,7 +22,7 @@ use self::attributes::Attributes;
 use self::network::Network;
 use crate::protocol::AllowedPaths;
 
-/// How seccomp names this machine's kind of system call. Other kinds have other numbers, and are refused.
+/// Seccomp's identifier for this architecture. Calls of other architectures have different numbers, and are refused.
 const ARCHITECTURE: Option<u32> = if cfg!(target_arch = "x86_64") {
     Some(0xc000_003e)
 } else if cfg!(target_arch = "aarch64") {
@@ -33,7 +33,7 @@ const ARCHITECTURE: Option<u32> = if cfg!(target_arch = "x86_64") {
 /// Calls of the x32 interface have this bit in their numbers.
 const X32: u32 = 0x4000_0000;
 
-/// A system call that waits for its answer.
+/// A system call that is paused until the supervisor decides on it.
 struct SystemCall {
     thread: u32,
     number: c_long,
@@ -41,7 +41,7 @@ struct SystemCall {
 }
 
 impl SystemCall {
-    /// Up to `length` bytes of the caller's memory.
+    /// Reads up to `length` bytes of the caller's memory.
     fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Errno> {
         let memory = File::open(format!("/proc/{}/mem", self.thread)).or(Err(Errno::PERM))?;
         let mut bytes = vec![0; length];
@@ -50,18 +50,19 @@ impl SystemCall {
         Ok(bytes)
     }
 
-    /// The link to what the caller has open under this number.
+    /// The `/proc` path of the caller's file descriptor `number`.
     fn descriptor(&self, number: u64) -> String {
         format!("/proc/{}/fd/{}", self.thread, number as i32)
     }
 }
 
-/// Whether calls can be supervised here. That takes Linux 5.7, leave to read a child's memory, and no other supervisor.
+/// Whether calls can be supervised here. That needs Linux 5.7, permission to read a child's memory, and no other
+/// supervisor.
 pub(super) fn is_available() -> bool {
     static AVAILABLE: OnceLock<bool> = OnceLock::new();
     *AVAILABLE.get_or_init(|| {
         let yama = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-        // A filter binds only the thread that installs it.
+        // A filter applies only to the thread that installs it, so try one on a throw-away thread.
         let try_a_filter = || std::thread::spawn(|| install(&[answer(libc::SECCOMP_RET_ALLOW)]).is_ok()).join();
         ARCHITECTURE.is_some() && !matches!(yama.trim(), "2" | "3") && try_a_filter().unwrap_or(false)
     })
@@ -75,7 +76,7 @@ pub(in crate::warden) fn supervise(fence: &AllowedPaths, host_ports: Vec<u16>) -
     let attributes = Attributes::within(&fence.writable);
     let network = Network::new(host_ports);
     let (sender, receiver) = mpsc::channel();
-    // Started first, so that the filter does not bind it.
+    // Start the supervisor's thread first, so that the filter does not apply to it.
     std::thread::Builder::new()
         .spawn(move || receiver.recv().map(|listener| serve(&listener, &attributes, network)))
         .context("cannot start the supervisor")?;
@@ -121,11 +122,11 @@ fn filter(with_network: bool) -> Vec<sock_filter> {
         load(offset_of!(seccomp_data, nr)),
     ];
     program.extend([skip(libc::BPF_JGE, X32, 0, 1), unknown]);
-    // What goes through io_uring passes no filter. Programs do without it on older kernels.
+    // Operations through io_uring bypass the filter, so disable it. Programs already cope without it on older kernels.
     program.extend([skip(libc::BPF_JEQ, libc::SYS_io_uring_setup as u32, 0, 1), unknown]);
     let mut supervised: Vec<_> = attributes::calls().collect();
     if with_network {
-        // Every `send` is a `sendto` whose address has no length.
+        // `send` is a `sendto` with an address of length zero, which needs no check.
         let address_length = load(offset_of!(seccomp_data, args) + 5 * size_of::<u64>());
         let is_sendto = skip(libc::BPF_JEQ, libc::SYS_sendto as u32, 0, 4);
         program.extend([is_sendto, address_length, skip(libc::BPF_JEQ, 0, 0, 1), allow, ask]);
@@ -142,7 +143,7 @@ fn load(offset: usize) -> sock_filter {
     sock_filter { code: (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16, jt: 0, jf: 0, k: offset as u32 }
 }
 
-/// Compares what was loaded with `value`, and passes over so many instructions.
+/// A BPF jump: compares the loaded word with `value`, and skips `if_true` or `if_false` instructions.
 fn skip(comparison: u32, value: u32, if_true: u8, if_false: u8) -> sock_filter {
     sock_filter { code: (libc::BPF_JMP | comparison | libc::BPF_K) as u16, jt: if_true, jf: if_false, k: value }
 }
@@ -151,11 +152,11 @@ fn answer(action: u32) -> sock_filter {
     sock_filter { code: (libc::BPF_RET | libc::BPF_K) as u16, jt: 0, jf: 0, k: action }
 }
 
-/// Returns the descriptor on which the stopped calls arrive.
+/// Installs a seccomp filter on this thread, and returns the descriptor on which the paused calls arrive.
 fn install(filter: &[sock_filter]) -> io::Result<OwnedFd> {
     rustix::thread::set_no_new_privs(true)?;
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
-    // The last flag does nothing by itself, but kernels that cannot let a stopped call go on refuse it.
+    // The last flag is only a version check: kernels that cannot resume a paused call refuse it.
     let needed = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
         | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW
         | libc::SECCOMP_FILTER_FLAG_TSYNC_ESRCH;

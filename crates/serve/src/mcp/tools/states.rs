@@ -136,7 +136,7 @@ impl Arguments for SubmitTool {
     fn run(self, work: &Work<'_>) -> Result<Value> {
         let bench = &work.server.bench;
         work.say("judging");
-        // Another call may make another state current meanwhile.
+        // Resolve the state once, since another call may change the current state in the meantime.
         let state = Some(bench.place(self.state.as_deref())?.state);
         let outcome = bench.submit(state.as_deref(), &self.tests, work.cancel)?;
         let applies = self.apply && outcome.verdict == Some(flows::Verdict::Accepted) && !work.cancel.is_cancelled();

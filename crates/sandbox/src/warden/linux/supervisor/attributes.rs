@@ -1,4 +1,4 @@
-//! A command changes modes, owners, times and extended attributes only where it may write.
+//! Lets a command change modes, owners, times and extended attributes only where it may write.
 
 use std::ffi::{OsStr, OsString};
 use std::os::fd::AsRawFd;
@@ -18,7 +18,7 @@ enum Naming {
     Path,
     /// A path, whose last part is not followed if it is a link.
     Link,
-    /// A folder's descriptor and a path from there. The `AT_` flags are the argument of this index.
+    /// A directory's descriptor and a path relative to it. The number is the index of the `AT_` flags argument, if any.
     At(Option<usize>),
 }
 
@@ -64,7 +64,7 @@ pub(super) struct Attributes {
 impl Attributes {
     pub(super) fn within(writable: &[OsString]) -> Self {
         let paths = writable.iter().filter_map(|path| Path::new(path).canonicalize().ok());
-        // A device such as `/dev/null` may be written, but it stays the machine's.
+        // A device such as `/dev/null` may be written to, but its attributes must not be changed.
         Self { writable: paths.filter(|path| path.is_dir() || path.is_file()).collect() }
     }
 
@@ -107,7 +107,8 @@ fn path_at(call: &SystemCall, address: u64) -> Result<PathBuf, Errno> {
     let bytes = call.read(address, libc::PATH_MAX as usize)?;
     let end = bytes.iter().position(|byte| *byte == 0).ok_or(Errno::NAMETOOLONG)?;
     let path = Path::new(OsStr::from_bytes(&bytes[..end]));
-    // These mean another folder to each process. The C library itself changes modes through them.
+    // These paths differ for each process, so resolve them for the caller. The C library itself changes modes through
+    // them.
     for (own, part) in [("/proc/self", ""), ("/proc/thread-self", ""), ("/dev/fd", "fd")] {
         if let Ok(rest) = path.strip_prefix(own) {
             return Ok(Path::new("/proc").join(call.thread.to_string()).join(part).join(rest));

@@ -1,5 +1,5 @@
-//! A command reaches its own servers on the loopback, and the ports that the settings name. All else fails as it
-//! would in a network namespace.
+//! Lets a command reach only its own servers on the loopback, and the ports that the settings name. Everything else
+//! fails as it would in a network namespace.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -17,7 +17,7 @@ pub(super) const CALLS: [c_long; 4] = [libc::SYS_connect, libc::SYS_sendto, libc
 
 pub(super) struct Network {
     host_ports: Vec<u16>,
-    /// The inodes of the sockets that commands held when that was last looked up.
+    /// A cache of the inodes of the sockets that the commands hold.
     own_sockets: HashSet<u64>,
 }
 
@@ -78,7 +78,7 @@ impl Network {
     }
 }
 
-/// Where in the caller's memory each address of the call is, and its length.
+/// A pointer into the caller's memory, and a length, for each destination address of the call.
 fn destinations(call: &SystemCall) -> Result<Vec<(u64, u32)>, Errno> {
     let of_message = |header: u64| {
         let bytes = call.read(header, size_of::<msghdr>())?;
@@ -98,11 +98,11 @@ fn destinations(call: &SystemCall) -> Result<Vec<(u64, u32)>, Errno> {
     }
 }
 
-/// `None` for an address that leads to no network.
+/// Parses a socket address. `None` if it is not a network address, such as that of a Unix socket.
 fn internet_address(call: &SystemCall, bytes: &[u8]) -> Result<Option<SocketAddr>, Errno> {
     let host: IpAddr = match u16::from_ne_bytes(field(bytes, 0)?).into() {
         libc::AF_UNIX | libc::AF_NETLINK => return Ok(None),
-        // For `connect` it undoes a connection, and for a datagram it stands for IPv4.
+        // `AF_UNSPEC` makes `connect` dissolve a connection, but for a datagram it means IPv4.
         libc::AF_UNSPEC if call.number == libc::SYS_connect => return Ok(None),
         libc::AF_INET | libc::AF_UNSPEC => field::<4>(bytes, offset_of!(libc::sockaddr_in, sin_addr))?.into(),
         libc::AF_INET6 => field::<16>(bytes, offset_of!(libc::sockaddr_in6, sin6_addr))?.into(),
@@ -121,7 +121,7 @@ fn servers(thread: u32, protocol: &'static str) -> impl Iterator<Item = (SocketA
     const LISTENING: &str = "0A";
     let tables =
         ["", "6"].into_iter().filter_map(move |v| File::open(format!("/proc/{thread}/net/{protocol}{v}")).ok());
-    // Listeners come first. The kernel is slow to list the rest, and lists no more than is read.
+    // Listening sockets come first. The kernel is slow to list the rest, and lists only what is read, so stop early.
     let rows = tables.flat_map(move |table| {
         let rows = BufReader::with_capacity(128, table).lines().skip(1).map_while(Result::ok);
         rows.take_while(move |row| protocol == "udp" || row.split_whitespace().nth(3) == Some(LISTENING))
@@ -132,7 +132,7 @@ fn servers(thread: u32, protocol: &'static str) -> impl Iterator<Item = (SocketA
     })
 }
 
-/// Such as `0100007F:1F90`: words of the machine's own byte order, and a port.
+/// Parses an address from `/proc/net`, such as `0100007F:1F90`: hexadecimal words in native byte order, then a port.
 fn listed_address(text: &str) -> Option<SocketAddr> {
     let (words, port) = text.split_once(':')?;
     let mut bytes = Vec::new();
