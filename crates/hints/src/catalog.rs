@@ -98,7 +98,7 @@ impl From<SandboxError> for Error {
             SandboxError::CannotCopyState(_) => "if the disk is full, `switchback gc` frees some space",
             SandboxError::HelperDied(_) => "if the machine ran out of memory, lower --jobs",
             SandboxError::State(error) => return error.clone().into(),
-            SandboxError::PeerEnded(_) | SandboxError::PeerTimedOut | SandboxError::System(_) => return plain(&error),
+            SandboxError::System(_) => return plain(&error),
         };
         plain(&error).hint(hint)
     }

@@ -2,6 +2,7 @@
 
 use switchback_error::{Reason, SystemError};
 use switchback_events::{NodeId, RepoPathBuf};
+use switchback_rpc_client::RpcError;
 use switchback_sandbox::SandboxError;
 use switchback_state::StateError;
 use switchback_text as text;
@@ -16,6 +17,8 @@ pub enum ServerError {
     Refused(#[source] Reason),
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
+    #[error(transparent)]
+    Rpc(#[from] RpcError),
     #[error(transparent)]
     State(#[from] StateError),
     #[error(transparent)]

@@ -10,7 +10,8 @@ use serde_json::json;
 use switchback_cancel::Cancel;
 use switchback_error::{Problem, Reason};
 use switchback_events::{RepoPath, RepoPathBuf};
-use switchback_sandbox::{Framing, Sandbox};
+use switchback_rpc_client::Framing;
+use switchback_sandbox::Sandbox;
 use switchback_state::State;
 use switchback_text as text;
 
@@ -147,7 +148,7 @@ impl DocsSource {
             Self::Mcp { command, tool, argument, sandbox, peer } => {
                 let deadline = cancel.after(Duration::from_secs(30));
                 let ask = |peer: &mut ServerProcess, method: &str, params| {
-                    let response = peer.dialogue.request(method, &params, &deadline, &mut |_| Some(json!({})))?;
+                    let response = peer.client.request(method, &params, &deadline, &mut |_| Some(json!({})))?;
                     response.map_err(|error| ServerError::Refused(Reason::new(&error["message"])))
                 };
                 let mut peer = peer.0.lock();
@@ -160,7 +161,7 @@ impl DocsSource {
                         "initialize",
                         json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client }),
                     )?;
-                    peer.dialogue.notify("notifications/initialized", json!({}));
+                    peer.client.notify("notifications/initialized", json!({}));
                     Ok(peer)
                 });
                 let words = [topic].into_iter().chain(unknown.iter().take(8).map(String::as_str));

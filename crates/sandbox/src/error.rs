@@ -17,11 +17,6 @@ pub enum SandboxError {
     CannotCopyState(#[source] Reason),
     #[error("the sandbox's helper process died")]
     HelperDied(#[source] Reason),
-    /// The program at the other end of an [`crate::RpcClient`] has ended.
-    #[error("it ended")]
-    PeerEnded(#[source] Reason),
-    #[error("it gave no answer in time")]
-    PeerTimedOut,
     #[error(transparent)]
     State(#[from] StateError),
     #[error(transparent)]

@@ -14,7 +14,8 @@ use switchback_cancel::Cancel;
 use switchback_error::Problem;
 use switchback_events::RepoPath;
 use switchback_languages::{LANGUAGES, Language, LanguageServer};
-use switchback_sandbox::{Framing, Sandbox};
+use switchback_rpc_client::Framing;
+use switchback_sandbox::Sandbox;
 use switchback_state::State;
 
 use self::peer::ServerProcess;

@@ -6,7 +6,8 @@ use std::thread::{self, JoinHandle};
 
 use switchback_cancel::Cancel;
 use switchback_error::Context;
-use switchback_sandbox::{Command, Framing, ProcessEvent, RpcClient, Sandbox};
+use switchback_rpc_client::{Framing, RpcClient};
+use switchback_sandbox::{Command, ProcessEvent, Sandbox};
 use switchback_state::State;
 
 use crate::error::Result;
@@ -14,7 +15,7 @@ use crate::error::Result;
 pub(crate) struct ServerProcess {
     /// The repository root, as the process sees it.
     pub(crate) root: PathBuf,
-    pub(crate) dialogue: RpcClient,
+    pub(crate) client: RpcClient,
     stop: Cancel,
     keeper: Option<JoinHandle<()>>,
 }
@@ -27,7 +28,7 @@ impl ServerProcess {
         env: &'static [(&str, &str)],
         framing: Framing,
     ) -> Result<Self> {
-        let (dialogue, streams) =
+        let (client, streams) =
             RpcClient::open(framing, &tempfile::tempfile().context("cannot make a temporary file")?)?;
         let stop = Cancel::default();
         let (tell, told) = mpsc::channel();
@@ -51,7 +52,7 @@ impl ServerProcess {
             let _ = keep().map_err(|error| tell.send(Err(error)));
         });
         let root = told.recv().context("the sandbox broke")??;
-        Ok(Self { root, dialogue, stop, keeper: Some(keeper) })
+        Ok(Self { root, client, stop, keeper: Some(keeper) })
     }
 }
 

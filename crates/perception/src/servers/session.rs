@@ -12,7 +12,7 @@ use switchback_cancel::Cancel;
 use switchback_error::Reason;
 use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_languages::{Dialect, Language, LanguageServer};
-use switchback_sandbox::Response;
+use switchback_rpc_client::Response;
 use switchback_state::State;
 use url::Url;
 
@@ -91,11 +91,11 @@ impl LspSession {
         let about = session
             .ask_untyped("initialize", &params)?
             .map_err(|error| ServerError::RefusedToStart(Reason::new(&error["message"])))?;
-        session.peer.dialogue.notify("initialized", json!({}));
+        session.peer.client.notify("initialized", json!({}));
         // Wait until rust-analyzer has loaded the project. Before that, it answers as if the project were empty.
         if about["serverInfo"]["name"] == "rust-analyzer" {
             let deadline = session.cancel.after(timeout);
-            while session.peer.dialogue.listen(&deadline, &mut |message| Some(session.heard.hear(message)))?["params"]["quiescent"]
+            while session.peer.client.listen(&deadline, &mut |message| Some(session.heard.hear(message)))?["params"]["quiescent"]
                 != true
             {}
         }
@@ -115,18 +115,14 @@ impl LspSession {
     }
 
     fn tell<N: Notification>(&self, params: N::Params) {
-        self.peer.dialogue.notify(&N::METHOD.to_string(), json!(params));
+        self.peer.client.notify(&N::METHOD.to_string(), json!(params));
     }
 
     /// Sends a request as plain JSON, for servers' extensions to the protocol.
     pub(super) fn ask_untyped(&mut self, method: &str, params: &Value) -> Result<Response> {
         let deadline = self.cancel.after(self.timeout);
         loop {
-            match self
-                .peer
-                .dialogue
-                .request(method, params, &deadline, &mut |message| Some(self.heard.hear(message)))?
-            {
+            match self.peer.client.request(method, params, &deadline, &mut |message| Some(self.heard.hear(message)))? {
                 Err(error) if OVERTAKEN.iter().any(|code| error["code"] == *code) => {
                     deadline.sleep(Duration::from_millis(10))
                 }

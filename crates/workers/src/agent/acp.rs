@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
-use switchback_sandbox::{Command, Exit, Framing, ProcessEvent, RpcClient, View};
+use switchback_rpc_client::{Framing, RpcClient};
+use switchback_sandbox::{Command, Exit, ProcessEvent, View};
 use switchback_secrets::mask;
 use switchback_text as text;
 
@@ -23,12 +24,12 @@ pub(super) fn converse(
     log: &File,
     limit: &Cancel,
 ) -> Result<Result<Exit, Problem>> {
-    let (dialogue, streams) = RpcClient::open(Framing::Lines, log)?;
+    let (client, streams) = RpcClient::open(Framing::Lines, log)?;
     let cwd = command.dir.to_string_lossy().into_owned();
     let task = task.to_owned();
     let mut process = view.start_on(command, streams, limit)?;
     // The agent's pipes close when it exits, which ends the thread.
-    let mut turn = Some(std::thread::spawn(move || take_turn(dialogue, &cwd, &task)));
+    let mut turn = Some(std::thread::spawn(move || take_turn(client, &cwd, &task)));
     loop {
         let progress = process.next()?;
         match (turn.take_if(|thread| thread.is_finished()).map(|thread| thread.join()), progress) {

@@ -1,4 +1,8 @@
-//! A JSON-RPC client that talks to a process over its standard streams.
+//! A JSON-RPC client that talks to a process over its standard streams. Start at [`RpcClient`].
+//!
+//! Invariant: a peer that stops reading or never answers cannot block the caller past its deadline.
+//!
+//! Internal to switchback; embed `switchback-workflows` instead.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -10,19 +14,29 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use switchback_cancel::Cancel;
-use switchback_error::{Context, Reason};
+use switchback_error::{Context, Reason, SystemError};
 
-use crate::SandboxError;
-use crate::error::Result;
+type Result<T> = std::result::Result<T, RpcError>;
 
 const LONGEST_MESSAGE: u64 = 64 << 20;
 
+/// Why a request got no response. An error that the peer answers with is a [`Response`].
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum RpcError {
+    /// The peer has exited. The cause is the first line of its standard error.
+    #[error("it ended")]
+    PeerEnded(#[source] Reason),
+    #[error("it gave no answer in time")]
+    PeerTimedOut,
+}
+
+/// One connection to a peer. Requests are made one at a time.
 pub struct RpcClient {
     framing: Framing,
     outbox: Sender<String>,
     inbox: Receiver<Value>,
     log: File,
-    serial: u64,
+    last_id: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,7 +55,7 @@ type Listener<'a> = &'a mut dyn FnMut(&Value) -> Option<Value>;
 
 impl RpcClient {
     /// Makes a client, and the three standard streams to start its peer on. The peer's standard error goes to `log`.
-    pub fn open(framing: Framing, log: &File) -> Result<(Self, [OwnedFd; 3])> {
+    pub fn open(framing: Framing, log: &File) -> std::result::Result<(Self, [OwnedFd; 3]), SystemError> {
         let streams = || io::Result::Ok((io::pipe()?, io::pipe()?, log.try_clone()?, log.try_clone()?));
         let ((stdin, mut input), (output, stdout), stderr, log) = streams().context("cannot make a pipe")?;
         // Write from a separate thread, so that a peer that stops reading cannot block the caller.
@@ -52,7 +66,7 @@ impl RpcClient {
             let mut output = BufReader::new(output);
             std::iter::from_fn(|| receive(&mut output, framing)).try_for_each(|message| received.send(message).ok())
         });
-        Ok((Self { framing, outbox, inbox, log, serial: 0 }, [stdin.into(), stdout.into(), stderr.into()]))
+        Ok((Self { framing, outbox, inbox, log, last_id: 0 }, [stdin.into(), stdout.into(), stderr.into()]))
     }
 
     fn send(&self, mut message: Value) {
@@ -70,24 +84,30 @@ impl RpcClient {
     }
 
     /// Sends a request and waits for its response. Fails if the peer dies, or has not answered when `deadline` fires.
-    pub fn request(&mut self, method: &str, params: &Value, deadline: &Cancel, hear: Listener<'_>) -> Result<Response> {
-        self.serial += 1;
-        self.send(json!({ "id": self.serial, "method": method, "params": params }));
+    pub fn request(
+        &mut self,
+        method: &str,
+        params: &Value,
+        deadline: &Cancel,
+        on_message: Listener<'_>,
+    ) -> Result<Response> {
+        self.last_id += 1;
+        self.send(json!({ "id": self.last_id, "method": method, "params": params }));
         loop {
-            let mut message = self.listen(deadline, hear)?;
-            if message["method"].is_null() && message["id"] == self.serial {
+            let mut message = self.listen(deadline, on_message)?;
+            if message["method"].is_null() && message["id"] == self.last_id {
                 let error = message["error"].take();
                 return Ok(if error.is_null() { Ok(message["result"].take()) } else { Err(error) });
             }
         }
     }
 
-    /// Waits for the next message, and returns it after `hear` has handled it.
-    pub fn listen(&mut self, deadline: &Cancel, hear: Listener<'_>) -> Result<Value> {
+    /// Waits for the next message, and returns it after `on_message` has handled it.
+    pub fn listen(&mut self, deadline: &Cancel, on_message: Listener<'_>) -> Result<Value> {
         while !deadline.is_cancelled() {
             match self.inbox.recv_timeout(Duration::from_millis(25)) {
                 Ok(message) => {
-                    let result = hear(&message);
+                    let result = on_message(&message);
                     let id = &message["id"];
                     if message["method"].is_string() && !id.is_null() {
                         let unknown =
@@ -100,13 +120,13 @@ impl RpcClient {
                 Err(RecvTimeoutError::Disconnected) => {
                     let mut said = [0; 300];
                     let length = self.log.read_at(&mut said, 0).unwrap_or(0);
-                    return Err(SandboxError::PeerEnded(Reason::new(
+                    return Err(RpcError::PeerEnded(Reason::new(
                         String::from_utf8_lossy(&said[..length]).lines().next().unwrap_or_default(),
                     )));
                 }
             }
         }
-        Err(SandboxError::PeerTimedOut)
+        Err(RpcError::PeerTimedOut)
     }
 }
 
