@@ -89,19 +89,17 @@ fn fold(tokens: &[Token], next: Option<&Token>) -> Option<(usize, Token)> {
         {
             Some((3, only.clone()))
         }
-        [.., left, sign, right]
-            if value(left).is_some() && sign.is_any(&["+", "-", "*", "/", "//", "**", "<<", "^", "|"]) =>
-        {
+        [rest @ .., left, sign, right] if value(left).is_some() && binds_first(rest.last(), sign, next) => {
             let a = value(left)?;
             let b = value(right)?;
             let result = match sign.text.as_str() {
-                "+" | "-" if next.is_some_and(|next| next.is_any(&["*", "/", "//", "**"])) => return None,
                 "+" => a + b,
                 "-" => a - b,
                 "*" => a * b,
                 "**" => a.powf(b),
                 "<<" => a * b.exp2(),
                 "^" => (a as i64 ^ b as i64) as f64,
+                "|" => (a as i64 | b as i64) as f64,
                 "/" | "//" => a / b,
                 _ => return None,
             };
@@ -112,6 +110,20 @@ fn fold(tokens: &[Token], next: Option<&Token>) -> Option<(usize, Token)> {
         }
         _ => None,
     }
+}
+
+/// Whether the operator `sign` takes both its operands before the operators on either side of it do.
+fn binds_first(previous: Option<&Token>, sign: &Token, next: Option<&Token>) -> bool {
+    const LOOSEST_FIRST: [&[&str]; 7] =
+        [&["|"], &["^"], &["&"], &["<<", ">>"], &["+", "-"], &["*", "/", "//", "%"], &["**"]];
+    let precedence = |token: &Token| LOOSEST_FIRST.iter().position(|signs| token.is_any(signs));
+    let own = precedence(sign);
+    // In `x + 1 + 2` the order makes no difference.
+    let is_associative = previous
+        .is_some_and(|previous| previous.is("+") && sign.is_any(&["+", "-"]) || previous.is("*") && sign.is("*"));
+    let takes_left = previous.and_then(precedence) < own || is_associative || sign.is("**");
+    let takes_right = next.and_then(precedence) <= own && !next.is_some_and(|next| next.is("**"));
+    own.is_some() && takes_left && takes_right
 }
 
 pub(crate) fn number(raw: &str) -> Option<f64> {

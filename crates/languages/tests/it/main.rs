@@ -1,6 +1,6 @@
 use insta::assert_snapshot;
 use switchback_events::Edit;
-use switchback_languages::Source;
+use switchback_languages::{Source, TokenizedFile};
 
 fn parse(path: &str, bytes: impl AsRef<[u8]>) -> Source {
     Source::parse(path.as_ref(), bytes.as_ref().into()).unwrap()
@@ -247,5 +247,26 @@ fn no_reply_panics_or_breaks_a_file_that_parsed() {
                 assert!(parse(path, Edit::apply(&source.bytes, &edits).unwrap()).errors().is_empty(), "{reply}");
             }
         }
+    }
+}
+
+#[test]
+fn constants_are_folded_in_the_order_of_their_operators() {
+    for (expression, expected) in [
+        ("1 + 2 * 3", "7"),
+        ("2 * 3 ** 2", "18"),
+        ("2 ** 3 ** 2", "512"),
+        ("1 << 2 + 1 | 1", "9"),
+        ("x + 1 + 2", "3"),
+        ("x - 1 + 2", "1 2"),
+        ("x / 2 * 4", "2 4"),
+    ] {
+        let file = TokenizedFile::of(parse("a.py", format!("print({expression})\n")));
+        let constants = file.constants(file.within(0..file.source.bytes.len()));
+        assert_eq!(
+            Vec::from_iter(constants.iter().map(|token| token.text.as_str())).join(" "),
+            expected,
+            "{expression}"
+        );
     }
 }
