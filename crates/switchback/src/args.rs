@@ -248,3 +248,51 @@ pub(crate) fn seconds(text: &str) -> Result<Duration, String> {
         _ => Err("expected a number of seconds, above 0 and up to ten million".into()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use clap::error::ErrorKind;
+    use clap::{CommandFactory, Parser};
+
+    use super::Args;
+
+    /// Parses each line of `text` that starts with `switchback `, and returns how many there were.
+    fn parse_examples(text: &str) -> usize {
+        let text = text.replace("\\\n", " ");
+        let examples: Vec<_> = text.lines().map(str::trim).filter(|line| line.starts_with("switchback ")).collect();
+        for example in &examples {
+            let words = shlex::split(example).unwrap_or_else(|| panic!("`{example}` has an open quote"));
+            let command = words.into_iter().take_while(|word| !["|", ">", "<", "&&", "||"].contains(&word.as_str()));
+            if let Err(error) = Args::try_parse_from(command) {
+                assert!(
+                    matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion),
+                    "{example}\n{error}"
+                );
+            }
+        }
+        examples.len()
+    }
+
+    #[test]
+    fn every_example_in_the_help_parses() {
+        let top = Args::command();
+        let helps = top.get_subcommands().chain([&top]).filter_map(|command| command.get_after_help());
+        assert!(helps.map(|help| parse_examples(&help.to_string())).sum::<usize>() > 0);
+    }
+
+    #[test]
+    fn every_example_in_the_manual_parses() {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+        let pages = root.join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
+        let mut count = 0;
+        for page in pages.chain([root.join("README.md")]) {
+            for block in fs::read_to_string(page).unwrap().split("```sh\n").skip(1) {
+                count += parse_examples(block.split("```").next().unwrap());
+            }
+        }
+        assert!(count > 0);
+    }
+}

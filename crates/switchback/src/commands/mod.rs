@@ -72,8 +72,8 @@ pub(crate) enum Subcommands {
     Map(map::MapArgs),
     /// Show a symbol's source, definition, references or callers
     #[command(after_help = "Examples:
-  switchback symbol Parser.parse
-  switchback symbol src/parser.py:120")]
+  switchback symbol source Parser.parse
+  switchback symbol callers src/parser.py:120")]
     Symbol(symbol::SymbolArgs),
     /// Print the patch that renames a symbol in every file
     #[command(after_help = "Example:
