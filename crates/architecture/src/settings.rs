@@ -12,11 +12,11 @@ use crate::SourceLayout;
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Architecture {
-    /// The highest first. Code may import from its own layer, and from those below.
+    /// The layers, from the highest to the lowest. Code may import from its own layer, and from those below.
     pub layers: Vec<Patterns>,
     pub(crate) forbid: Vec<ForbidRule>,
     pub(crate) private: Vec<PrivateRule>,
-    /// Neither measured nor searched for imports.
+    /// Paths that are neither measured nor searched for imports.
     pub(crate) exclude: Patterns,
     pub(crate) max_complexity: Option<u32>,
     pub(crate) max_function_lines: Option<u32>,
@@ -32,7 +32,7 @@ pub(crate) struct ForbidRule {
     pub(crate) from: Patterns,
     #[serde(default)]
     pub(crate) to: Patterns,
-    /// Names from outside the repository.
+    /// Packages from outside the repository that `from` may not import.
     #[serde(default)]
     pub(crate) packages: Vec<String>,
     #[serde(default)]
@@ -44,7 +44,7 @@ pub(crate) struct ForbidRule {
 #[serde(deny_unknown_fields)]
 pub(crate) struct PrivateRule {
     pub(crate) paths: Patterns,
-    /// Who may import them, besides each other.
+    /// The code that may import `paths`, besides those paths themselves.
     #[serde(default)]
     pub(crate) to: Patterns,
 }
@@ -53,7 +53,7 @@ pub(crate) struct PrivateRule {
 #[serde(try_from = "f64")]
 pub(crate) struct Share(pub(crate) f64);
 
-/// Paths from the project's folder. One that names a folder covers all that is in it.
+/// Glob patterns, relative to the project's directory. A pattern that names a directory covers everything in it.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenPatterns")]
 #[schemars(with = "WrittenPatterns")]

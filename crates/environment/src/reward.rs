@@ -9,9 +9,9 @@ use crate::Outcome;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Reward {
-    /// -0.01.
+    /// The cost of taking a step, which is always -0.01.
     pub step: f64,
-    /// -0.1 for an edit that is refused or has been tried, and for a submitted state that the judge does not accept.
+    /// -0.1 if an edit is refused or was tried before, or if the judge does not accept a submitted state. Otherwise 0.
     pub penalty: f64,
     /// The share of the red tests, hidden ones too, that a submitted state mends, if the judge accepts it.
     pub verdict: f64,

@@ -22,15 +22,15 @@ use crate::error::Result;
 #[serde(deny_unknown_fields)]
 pub struct Plugin {
     pub(crate) name: String,
-    /// For `sh -c`.
+    /// The command to run: a line for `sh -c`, or a list of words.
     command: PluginCommand,
-    /// It runs only if one of these has changed.
+    /// If given, the plug-in runs only when one of these paths has changed.
     #[serde(default)]
     pub(crate) paths: Patterns,
-    /// In place of each remark's own.
+    /// The severity of all its findings, in place of the one that it reports for each.
     #[schemars(with = "Option<String>", extend("enum" = ["reject", "review"]))]
     severity: Option<Severity>,
-    /// In seconds.
+    /// The timeout, in seconds.
     timeout: Option<u32>,
 }
 

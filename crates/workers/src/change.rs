@@ -9,7 +9,7 @@ use switchback_languages::{Node, Source};
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Change {
-    /// From the top of the repository.
+    /// The file to change, relative to the root of the repository.
     pub path: Option<String>,
     /// The definition to replace, such as `Parser.parse`, or, with an empty source, to delete.
     pub symbol: Option<String>,
