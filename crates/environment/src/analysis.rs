@@ -68,7 +68,7 @@ impl StateAnalysis {
             // A test that still hangs is already known to hang, so it gets a shorter timeout.
             false => judge.suite.run(
                 state,
-                &TestPlan::whole(baseline.timeouts.at_least(TimeLimit::seconds(2, 6))),
+                &TestPlan::whole(baseline.timeouts.with_base_limit(TimeLimit::seconds(2, 6))),
                 cancel,
             )?,
         };
@@ -92,7 +92,8 @@ impl StateAnalysis {
 
     pub(crate) fn plan<'a>(&self, judge: &Judge<'_>, tests: impl Iterator<Item = &'a TestId>) -> TestPlan {
         let quick = TimeLimit { cpu: Duration::from_millis(200), wall: Duration::from_secs(2) };
-        let plan = TestPlan::only(tests.cloned(), judge.baseline.timeouts.at_least(quick).informed_by(&self.report));
+        let plan =
+            TestPlan::only(tests.cloned(), judge.baseline.timeouts.with_base_limit(quick).informed_by(&self.report));
         TestPlan { tests: plan.tests.filter(|_| judge.baseline.independent), ..plan }
     }
 

@@ -91,8 +91,10 @@ impl<'a> VariedFunction<'a> {
         }
         let body = source.roles(node.range.clone()).into_iter().find(|(role, _)| *role == Role::Block)?.1.byte_range();
         let signature = String::from_utf8_lossy(&source.bytes[node.range.start..body.start]).into_owned();
-        let plan =
-            TestPlan::only(first.into_iter().cloned(), judge.baseline.timeouts.at_least(candidate.first_timeout?));
+        let plan = TestPlan::only(
+            first.into_iter().cloned(),
+            judge.baseline.timeouts.with_base_limit(candidate.first_timeout?),
+        );
         Some(Self {
             judge,
             parent,

@@ -236,7 +236,7 @@ impl<'a> Screener<'a> {
     ) -> Result<Report> {
         let baseline = self.judge.baseline;
         let timeouts =
-            candidate.first_timeout.map_or(baseline.timeouts.clone(), |floor| baseline.timeouts.at_least(floor));
+            candidate.first_timeout.map_or(baseline.timeouts.clone(), |floor| baseline.timeouts.with_base_limit(floor));
         let mode =
             if candidate.first_timeout.is_some() && self.is_fast_true(cancel)? { Mode::Fast } else { Mode::Cold };
         let tests = baseline.independent.then(|| tests.iter().copied().cloned().collect());

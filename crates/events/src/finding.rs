@@ -57,7 +57,7 @@ impl Finding {
     }
 
     pub fn with_evidence(self, evidence: String) -> Self {
-        Self { evidence, ..self }
+        Self { evidence: withhold_known(&evidence), ..self }
     }
 
     pub fn with_remedy(self, remedy: impl Into<String>) -> Self {

@@ -28,7 +28,7 @@ impl Judge<'_> {
     pub fn compare(&self, states: &[State], cancel: &Cancel) -> Result<Vec<Rival>> {
         let baseline = self.baseline;
         let mut passing = Vec::from_iter(states.first());
-        let timeouts = baseline.timeouts.at_least(TimeLimit::seconds(1, 4));
+        let timeouts = baseline.timeouts.with_base_limit(TimeLimit::seconds(1, 4));
         let mut report = None;
         for state in states.iter().skip(1).filter(|state| self.objection(state).is_none()) {
             let ran = self.suite.run(state, &TestPlan::whole(timeouts.clone()), cancel)?;

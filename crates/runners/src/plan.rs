@@ -126,9 +126,9 @@ impl Timeouts {
         Self { seen: Arc::new(seen), slowest_set_up: report.slowest_set_up, ..self }
     }
 
-    /// Returns timeouts that keep the measured timings, but start from `floor` instead of the configured limits.
-    pub fn at_least(&self, floor: TimeLimit) -> Self {
-        Self { test: floor, after_hang: floor, set_up: TimeLimit { cpu: floor.cpu * 4, ..floor }, ..self.clone() }
+    /// Returns timeouts that keep the measured timings, but start from `limit` instead of the configured limits.
+    pub fn with_base_limit(&self, limit: TimeLimit) -> Self {
+        Self { test: limit, after_hang: limit, set_up: TimeLimit { cpu: limit.cpu * 4, ..limit }, ..self.clone() }
     }
 
     /// Returns timeouts whose measured timings are keyed by `name(id)`. Tests for which that is `None` are dropped.

@@ -85,27 +85,13 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
     if session.project.backend == Backend::Auto && needs_portable(suite, &baseline.report) {
         return Ok(SearchEnd::NeedsPortable);
     }
-    if let Some((_, why)) = baseline.blocked.first() {
-        let tests = text::list_truncated(baseline.blocked.iter().map(|(id, _)| id));
-        let error = Error::new(format!("{tests} failed because of the sandbox, not the code"))
-            .cause(why)
-            .hint(why.hint.clone().unwrap_or_default());
-        if baseline.targets.is_empty() {
-            return Err(error);
-        }
-        session.log.note(format!("{error}; {}", error.hint.as_deref().unwrap_or_default()))?;
-    }
-    session.log.baseline(suite, &baseline)?;
-    for note in switchback_judge::obstacles(suite, &baseline, &session.deadline)? {
-        session.log.note(note)?;
-    }
-    if !baseline.flaky.is_empty() {
-        session.log.note(format!("flaky, so left out of the verdict: {}", text::list_truncated(&baseline.flaky)))?;
-    }
+    log_baseline(session, suite, &baseline)?;
     let index =
         session.config.code_index(suite.base(), suite.sandbox(), session.options.search.servers, &session.deadline)?;
     let soon = session.deadline.after(session.options.limits.time / 10);
-    explain_unsteady_tests(suite, &baseline, &index, &soon)?.into_iter().try_for_each(|text| session.log.note(text))?;
+    for note in explain_unsteady_tests(suite, &baseline, &index, &soon)? {
+        session.log.note(note)?;
+    }
     let log = |event| session.log.append(event);
     let worker_calls = &session.worker_calls(suite.base().base(), &log);
     let agent_sandbox = session.agent_sandbox(suite.sandbox())?;
@@ -127,11 +113,43 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
         text,
         assignment: None,
     };
+    search_while_rechecking_hangs(session, suite, &baseline, &inputs)
+}
+
+/// Logs the baseline, and what in it may get in the way of a fix. Fails if the sandbox is the only reason for red tests.
+fn log_baseline(session: &Session<'_>, suite: &Suite, baseline: &Baseline) -> Result<()> {
+    if let Some((_, why)) = baseline.blocked.first() {
+        let tests = text::list_truncated(baseline.blocked.iter().map(|(id, _)| id));
+        let error = Error::new(format!("{tests} failed because of the sandbox, not the code"))
+            .cause(why)
+            .hint(why.hint.clone().unwrap_or_default());
+        if baseline.targets.is_empty() {
+            return Err(error);
+        }
+        session.log.note(format!("{error}; {}", error.hint.as_deref().unwrap_or_default()))?;
+    }
+    session.log.baseline(suite, baseline)?;
+    for note in switchback_judge::obstacles(suite, baseline, &session.deadline)? {
+        session.log.note(note)?;
+    }
+    if !baseline.flaky.is_empty() {
+        session.log.note(format!("flaky, so left out of the verdict: {}", text::list_truncated(&baseline.flaky)))?;
+    }
+    Ok(())
+}
+
+/// Runs the search. Meanwhile the tests that timed out on the base run with more time, since they may only be slow.
+fn search_while_rechecking_hangs(
+    session: &Session<'_>,
+    suite: &Suite,
+    baseline: &Baseline,
+    inputs: &SearchInputs<'_>,
+) -> Result<SearchEnd> {
     let searching = session.deadline.child();
-    let doubting = session.deadline.child();
+    let rechecking = session.deadline.child();
     let (stop, slow) = std::thread::scope(|scope| {
-        let doubt = scope.spawn(|| {
-            let slow = baseline.find_slow(suite, &doubting);
+        let recheck = scope.spawn(|| {
+            let slow = baseline.find_slow(suite, &rechecking);
             if let Ok(Some(_)) = slow {
                 searching.cancel();
             }
@@ -139,11 +157,13 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
         });
         let stop = inputs.search(session, session.calls_left(), session.time_left(), &searching);
         if !matches!(stop, Ok(Stop::NoMoves | Stop::OutOfCalls | Stop::OutOfMoney)) {
-            doubting.cancel();
+            rechecking.cancel();
         }
-        (stop, doubt.join().unwrap_or(Ok(None)))
+        (stop, recheck.join().unwrap_or(Ok(None)))
     });
-    index.notes().into_iter().try_for_each(|text| session.log.note(text))?;
+    for note in inputs.index.notes() {
+        session.log.note(note)?;
+    }
     let stop = stop?;
     let doubtful = baseline.doubtful();
     if let Some((test, goal)) = slow?.filter(|_| stop != Stop::Fixed) {

@@ -41,7 +41,7 @@ fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
     let nearby = NearbyCalls::new(change.test_layout, runs.report, mended, &callees, &first.code.source.path);
     let plan = TestPlan {
         tests: runs.reruns.independent.then(|| mended.to_vec()),
-        ..TestPlan::whole(runs.reruns.timeouts.at_least(switchback_runners::TimeLimit::seconds(3, 10)))
+        ..TestPlan::whole(runs.reruns.timeouts.with_base_limit(switchback_runners::TimeLimit::seconds(3, 10)))
     };
     let observe = |state: &State| nearby.observe(runs.reruns.suite, state, &plan, case.cancel);
     let (old, new) = both(|| observe(&change.with_old_code()), || observe(change.after))?;

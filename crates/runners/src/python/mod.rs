@@ -240,7 +240,10 @@ impl Python {
                 let command = Command { input: true, ..self.reporting(view, plan) };
                 let mut process = view.start(&command, cancel)?;
                 // Tracing slows the start-up, so allow it more time than a test.
-                let plan = TestPlan { timeouts: plan.timeouts.at_least(TimeLimit::seconds(5, 30)), ..plan.clone() };
+                let plan = TestPlan {
+                    timeouts: plan.timeouts.with_base_limit(plan.timeouts.test.max(TimeLimit::seconds(5, 30))),
+                    ..plan.clone()
+                };
                 let ready =
                     PluginSession::new(&plan, &root, &mut Report::default()).follow(&mut process)? == SessionEnd::Ready;
                 if ready { Ok(process.park(&name, true).map(|()| true)?) } else { Ok(false) }

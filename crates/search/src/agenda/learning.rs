@@ -51,6 +51,14 @@ impl Appeal {
     }
 }
 
+impl Queued {
+    /// The arm that gets the credit or blame for this action. `other` is the second branch if the action is a merge,
+    /// which only occupies its arm's slot and earns it nothing.
+    fn credited_arm(&self, other: Option<StateId>) -> Option<usize> {
+        self.arm.filter(|_| other.is_none())
+    }
+}
+
 impl Agenda {
     /// Puts the candidates of a state that the search has gone to on the agenda.
     pub(crate) fn observe(&mut self, observation: &StateObservation) {
@@ -64,8 +72,7 @@ impl Agenda {
         let queued = self.under_way.get_mut(&step.action).and_then(Vec::pop).unwrap_or_default();
         self.under_way.retain(|_, entries| !entries.is_empty());
         let other = if let Action::Merge { other, .. } = step.action { Some(other) } else { None };
-        // A merge only occupies its arm's slot, and earns the arm no credit.
-        let arm = queued.arm.filter(|_| other.is_none());
+        let arm = queued.credited_arm(other);
         // An arm is credited with the rewards of the steps that it leads to. `grow` adds an estimate of later rewards.
         if let Some(arm) = arm {
             self.tree.credit(arm, step.reward.total());
@@ -167,7 +174,7 @@ impl Agenda {
         let (parent, node) = queued.origin.clone()?;
         let theirs = other.map(|merged| self.tree.branch(merged).clone());
         let root = self.tree.root;
-        let arm = queued.arm.filter(|_| other.is_none());
+        let arm = queued.credited_arm(other);
         let from = self.tree.branch(parent);
         let is_old = arm.is_some() && metrics.remaining > 0 && from.failure_hashes.contains(&metrics.failure_hash);
         from.failure_hashes.extend(arm.map(|_| metrics.failure_hash));
@@ -202,7 +209,7 @@ impl Agenda {
         else {
             return;
         };
-        if let Some(arm) = queued.arm.filter(|_| other.is_none()) {
+        if let Some(arm) = queued.credited_arm(other) {
             self.fail(arm, is_old);
         }
         let branch = self.tree.branch(state);
@@ -251,7 +258,7 @@ impl Agenda {
         let is_worth_a_look = branch.near_misses <= MOST_NEAR_MISSES && !is_old && !is_idle_merge;
 
         if metrics.remaining == 0 {
-            let arm = queued.arm.filter(|_| other.is_none());
+            let arm = queued.credited_arm(other);
             return self.urgent.push_back((Action::Submit { state }, Queued { decisive: true, arm, ..queued }));
         } else if gained && metrics.broken == 0 {
             self.unjudged.insert((metrics.mended, Reverse(self.steps)), state);
