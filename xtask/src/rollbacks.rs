@@ -24,7 +24,7 @@ const ADDITIONS: &[(&str, &str, &str)] = &[
 
 pub(crate) fn measure(project: &Path, files: [&str; 2], scratch: &Path) -> Result {
     let (_, sound, broken) =
-        ADDITIONS.iter().find(|addition| files[0].ends_with(addition.0)).ok_or("that language has no server")?;
+        ADDITIONS.iter().find(|(extension, ..)| files[0].ends_with(extension)).ok_or("that language has no server")?;
     let cancel = Cancel::default();
     let pinned = Arc::new(Base::pin(Project::at(project)?, &scratch.join("pins"), &cancel)?);
     let base = State::of(pinned.clone());

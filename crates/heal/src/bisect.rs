@@ -175,7 +175,8 @@ mod tests {
             let mut runs = 0;
             let since = search(history.len(), &mut |at| {
                 runs += 1;
-                Ok(marks.iter().find(|mark| history[at..].starts_with(mark.0)).unwrap().1)
+                let (_, mark) = marks.iter().find(|(prefix, _)| history[at..].starts_with(*prefix)).unwrap();
+                Ok(*mark)
             });
             assert!(runs <= 20);
             since.unwrap()

@@ -53,7 +53,7 @@ pub(crate) fn diagnose(
         .evidence
         .extend(baseline.report.trouble.iter().map(|trouble| format!("the tests cannot run here: {trouble}")));
     healing.evidence.extend(baseline.blocked.first().map(|(_, why)| {
-        let tests = text::list_truncated(baseline.blocked.iter().map(|blocked| &blocked.0));
+        let tests = text::list_truncated(baseline.blocked.iter().map(|(id, _)| id));
         format!(
             "{tests} failed for want of what the sandbox keeps out: {why}; {}",
             why.hint.as_deref().unwrap_or_default()
@@ -175,9 +175,9 @@ fn weigh(
     healing: &mut Healing,
 ) -> Cause {
     static MISSING: LazyLock<Regex> = LazyLock::new(|| {
-        let metrics = "No module named|Cannot find (module|package)|command not found|no matching package named|cannot find module providing\
+        let missing_dependency = "No module named|Cannot find (module|package)|command not found|no matching package named|cannot find module providing\
             |Could not resolve|Connection refused|ECONNREFUSED|Name or service not known|No space left on device";
-        Regex::new(metrics).expect("a valid pattern")
+        Regex::new(missing_dependency).expect("a valid pattern")
     });
     let names = if tests.is_empty() { "the suite".into() } else { text::list_truncated(tests) };
     let commits = &ancestry.commits;

@@ -71,8 +71,8 @@ pub fn publish(
         .split_once("://")
         .and_then(|(scheme, rest)| Some((scheme, rest.split('/').next()?.rsplit_once('@')?.0)));
     client.repository = login
-        .filter(|login| login.0.starts_with("http"))
-        .map_or(address.clone(), |login| address.replacen(&format!("{}@", login.1), "", 1));
+        .filter(|(scheme, _)| scheme.starts_with("http"))
+        .map_or(address.clone(), |(_, credentials)| address.replacen(&format!("{credentials}@"), "", 1));
     let seems_gitlab = client.repository.contains("gitlab") && !client.repository.contains("github.com")
         || std::env::var_os("GITLAB_CI").is_some();
     client.is_gitlab = options.forge.map_or(seems_gitlab, |forge| forge == Forge::GitLab);

@@ -30,8 +30,8 @@ impl Undoing {
         let undone = |path: &RepoPath| {
             let file = match [&after, start, &before].map(|version| version.file(path)) {
                 [then, now, old] if then == now => Some(old),
-                [Some(then), Some(now), Some(old)] => {
-                    merge(&then.0, &now.0, &old.0)?.ok().map(|content| Some((content, now.1)))
+                [Some((then, _)), Some((now, mode)), Some((old, _))] => {
+                    merge(&then, &now, &old)?.ok().map(|content| Some((content, mode)))
                 }
                 _ => None,
             };
@@ -80,7 +80,7 @@ impl Undoing {
         let holds = |state: &State| {
             suite
                 .run(state, &whole, soon)
-                .map(|report| is_green(&report) && report.failures().all(|failed| was_red(failed.0)))
+                .map(|report| is_green(&report) && report.failures().all(|(id, _)| was_red(id)))
         };
         let is_whole_green = holds(reverted)?;
         let is_code = |path: &RepoPath| {

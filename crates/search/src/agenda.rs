@@ -103,7 +103,7 @@ impl Agenda {
         // Partial fixes are judged during the search, at growing intervals, so that an interrupted run has one.
         let is_judging = self.under_way.keys().any(|action| matches!(action, Action::Submit { .. }));
         let is_due =
-            self.steps >= self.next_judging && !is_judging && self.urgent.iter().all(|entry| !entry.1.decisive);
+            self.steps >= self.next_judging && !is_judging && self.urgent.iter().all(|(_, queued)| !queued.decisive);
         let (action, queued) = if self.fix.is_some() {
             self.rival()?
         } else if let Some(action) = is_due.then(|| self.best_unjudged()).flatten() {

@@ -63,7 +63,7 @@ impl<'scope, 'env> Executor<'scope, 'env> {
     }
 
     /// Cancels the metered calls. The other actions keep running.
-    pub(crate) fn wind_down(&mut self) {
+    pub(crate) fn cancel_metered_calls(&mut self) {
         self.cancel[CALLING].cancel();
         self.late.clear();
         self.in_order.retain(|launched| launched.due.is_none());

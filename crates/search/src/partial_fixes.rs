@@ -37,17 +37,19 @@ impl PartialFixes {
         };
         let mut fitting: Vec<_> = self.states.iter().rev().copied().filter(fits).collect();
         let mends = |state: &StateId| Reverse(branch(state).metrics.mended);
-        let largest =
-            fitting.iter().map(|entry| entry.0).min_by_key(|state| (mends(state), Reverse(branch(state).edits.len())));
+        let largest = fitting
+            .iter()
+            .map(|(state, _)| *state)
+            .min_by_key(|state| (mends(state), Reverse(branch(state).edits.len())));
         fitting.sort_by_key(|(state, worth)| {
             (mends(state), branch(state).edits.len(), Reverse((worth * 10.0).round() as i64))
         });
-        let smallest = fitting.into_iter().map(|entry| entry.0).take(if is_merge { 0 } else { 2 });
+        let smallest = fitting.into_iter().map(|(state, _)| state).take(if is_merge { 0 } else { 2 });
         self.states.push((state, worth));
         largest.into_iter().chain(smallest).filter(|other| self.tried.insert(union(other))).collect()
     }
 
     pub(crate) fn remove(&mut self, state: StateId) {
-        self.states.retain(|entry| entry.0 != state);
+        self.states.retain(|(kept, _)| *kept != state);
     }
 }

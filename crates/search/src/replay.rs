@@ -41,7 +41,7 @@ impl Recording {
                     .iter()
                     .filter(|candidate| candidate.tier.is_some())
                     .filter_map(|candidate| request(&candidate.action))
-                    .map(|request| request.1),
+                    .map(|(_, worker)| worker),
             ),
             _ => {}
         }
@@ -54,11 +54,17 @@ impl Recording {
 
     /// Runs a single-job search against the recorded answers, with a budget of `calls`.
     pub fn replay(&self, policy: &'static Policy, value: Value, calls: usize) -> Result<Replayed> {
-        let replay =
-            Replay { recording: self, spent: Mutex::new((self.samples.clone(), HashSet::new(), Replayed::default())) };
+        let replay = Replay {
+            recording: self,
+            progress: Mutex::new(ReplayProgress {
+                samples: self.samples.clone(),
+                applied: HashSet::new(),
+                counts: Replayed::default(),
+            }),
+        };
         let budget = Budget { looking: Cancel::default(), deadline: Cancel::default(), calls };
         let stop = search(&replay, policy, value, &budget, Tuning { jobs: 1, slow_steps: false })?;
-        Ok(Replayed { fixed: stop == Stop::Fixed, ..replay.spent.lock().2 })
+        Ok(Replayed { fixed: stop == Stop::Fixed, ..replay.progress.lock().counts })
     }
 }
 
@@ -80,8 +86,14 @@ fn request(action: &Action) -> Option<(Action, String)> {
 
 struct Replay<'a> {
     recording: &'a Recording,
-    /// The samples that are left, the proposals that have been applied, and the counts so far.
-    spent: Mutex<(Samples, HashSet<Action>, Replayed)>,
+    progress: Mutex<ReplayProgress>,
+}
+
+struct ReplayProgress {
+    /// The samples that are left.
+    samples: Samples,
+    applied: HashSet<Action>,
+    counts: Replayed,
 }
 
 type Samples = HashMap<Action, VecDeque<Action>>;
@@ -101,7 +113,7 @@ impl Env for Replay<'_> {
     }
 
     fn step(&self, action: &Action, _: &Cancel) -> Result<Step> {
-        let (samples, applied, counts) = &mut *self.spent.lock();
+        let ReplayProgress { samples, applied, counts } = &mut *self.progress.lock();
         let taken = request(action).map_or(Some(action.clone()), |(request, _)| {
             let left = samples.get_mut(&request)?;
             left.remove(left.iter().position(|sample| sample == action).unwrap_or(0))

@@ -51,7 +51,7 @@ pub fn search(env: &dyn Env, policy: &'static Policy, value: Value, budget: &Bud
                 agenda.observe(&env.observe(*state)?);
             }
             match step.outcome {
-                Outcome::Fixed => executor.wind_down(),
+                Outcome::Fixed => executor.cancel_metered_calls(),
                 Outcome::Unaffordable => executor.calls -= 1,
                 Outcome::Broken(error) => return Err(error),
                 _ => {}

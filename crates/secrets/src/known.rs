@@ -185,7 +185,7 @@ impl KnownValues {
                 let pairs = bytes[at..].iter().zip(&value.as_bytes()[offset..]);
                 let length = pairs.take_while(|(ours, theirs)| ours == theirs).count();
                 let range = text.ceil_char_boundary(at)..text.floor_char_boundary(at + length);
-                if range.len() >= SHORTEST && gives_away(text, range.clone(), value, *sensitivity) {
+                if range.len() >= SHORTEST && reveals_value(text, range.clone(), value, *sensitivity) {
                     found.push(range);
                 }
             }
@@ -195,7 +195,7 @@ impl KnownValues {
 }
 
 /// Whether the part of `value` that `text` has at `range` is there because of that value, and not by chance.
-fn gives_away(text: &str, range: Range<usize>, value: &str, sensitivity: Sensitivity) -> bool {
+fn reveals_value(text: &str, range: Range<usize>, value: &str, sensitivity: Sensitivity) -> bool {
     let before = &text[..range.start];
     let after = &text[range.end..];
     let piece = &text[range];

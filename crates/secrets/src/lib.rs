@@ -67,12 +67,12 @@ pub fn is_secret(name: &str, value: &str) -> bool {
 
 /// Replaces each secret in `text` with a placeholder. The same secret always gets the same placeholder.
 pub fn mask(text: &str) -> String {
-    replace(text, find(text), stand_in)
+    replace(text, find(text), placeholder)
 }
 
 /// Like `mask`, but only for the values that are known to be private. Text that merely looks like a secret is kept.
 pub fn mask_known(text: &str) -> String {
-    replace(text, merged(known::find(text)), stand_in)
+    replace(text, merged(known::find(text)), placeholder)
 }
 
 /// Applies [`mask_known`] to each string in a JSON result, except in the fields named in `exact`.
@@ -112,7 +112,7 @@ pub fn unbreakable(text: &str, at: usize) -> Range<usize> {
     const REACH: usize = 8 << 10;
     let start = text.floor_char_boundary(at.saturating_sub(REACH));
     let near = &text[start..text.floor_char_boundary(at + REACH)];
-    let by_shape = written(near).map(|found| found.with_signs);
+    let by_shape = find_by_shape(near).map(|found| found.with_context);
     let stretches = merged(by_shape.chain(known::find(near)).collect());
     let mut stretches = stretches.into_iter().map(|range| start + range.start..start + range.end);
     stretches.find(|range| range.start < at && at < range.end).unwrap_or(at..at)
@@ -139,7 +139,7 @@ pub fn leaks(text: &str) -> Vec<(Range<usize>, bool)> {
         (is_key || is_password).then_some((range, is_key))
     };
     let ignored = known::find_ignored_credentials(text);
-    let ranges = merged(written(text).map(|found| found.secret).chain(ignored.clone()).collect());
+    let ranges = merged(find_by_shape(text).map(|found| found.secret).chain(ignored.clone()).collect());
     let is_ignored = |range: &Range<usize>| ignored.iter().any(|credential| range.contains(&credential.start));
     ranges.into_iter().filter_map(|range| if is_ignored(&range) { Some((range, true)) } else { leak(range) }).collect()
 }
@@ -157,10 +157,10 @@ fn replace(text: &str, ranges: impl IntoIterator<Item = Range<usize>>, with: imp
 /// Puts the secrets of `original` back in a reply to its masked form.
 pub fn unmask(reply: &str, original: &str) -> String {
     let secrets = find(original).into_iter().map(|range| &original[range]);
-    secrets.fold(reply.to_owned(), |reply, secret| reply.replace(&stand_in(secret), secret))
+    secrets.fold(reply.to_owned(), |reply, secret| reply.replace(&placeholder(secret), secret))
 }
 
-fn stand_in(secret: &str) -> String {
+fn placeholder(secret: &str) -> String {
     // The salt keeps a reader from checking a guess against the hash, and stays the same from one run to the next.
     static SALT: LazyLock<String> =
         LazyLock::new(|| format!("{:?}", std::env::current_exe().and_then(|program| program.metadata()?.modified())));
@@ -170,7 +170,7 @@ fn stand_in(secret: &str) -> String {
 
 /// Returns the ranges of `text` that look like a secret, or hold a value that is known to be private.
 fn find(text: &str) -> Vec<Range<usize>> {
-    let all = written(text).map(|found| found.secret).chain(known::find(text));
+    let all = find_by_shape(text).map(|found| found.secret).chain(known::find(text));
     merged(all.filter(|range| !text[range.clone()].starts_with("MASKED_")).collect())
 }
 
@@ -178,10 +178,10 @@ fn find(text: &str) -> Vec<Range<usize>> {
 struct SecretMatch {
     secret: Range<usize>,
     /// The secret together with the context that identifies it, such as the name that it is assigned to.
-    with_signs: Range<usize>,
+    with_context: Range<usize>,
 }
 
-fn written(text: &str) -> impl Iterator<Item = SecretMatch> {
+fn find_by_shape(text: &str) -> impl Iterator<Item = SecretMatch> {
     static SHAPES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let keys = format!(r"(?-u:\b)((?:{})[A-Za-z0-9_.-]{{16,}})", PREFIXES[..PREFIXES.len() - 1].join("|"));
         let blocks = r"-----BEGIN [A-Z ]*PRIVATE KEY-----((?s:.+?))(?:-----END|\z)";
@@ -193,7 +193,7 @@ fn written(text: &str) -> impl Iterator<Item = SecretMatch> {
     let shaped = SHAPES[0].captures_iter(text).filter_map(|found| {
         Some(SecretMatch {
             secret: found.iter().skip(1).flatten().next()?.range(),
-            with_signs: found.get_match().range(),
+            with_context: found.get_match().range(),
         })
     });
     // Code is full of harmless keys and tokens, so for those names the value also has to look generated.
@@ -214,7 +214,7 @@ fn written(text: &str) -> impl Iterator<Item = SecretMatch> {
         // Include the line break before the name, since starting a line is part of the evidence.
         let before = text[..found.get_match().start()].trim_end_matches("export ");
         let start = before.strip_suffix('\n').unwrap_or(before).len();
-        Some(SecretMatch { secret: found.get(3)?.range(), with_signs: start..found.get_match().end() })
+        Some(SecretMatch { secret: found.get(3)?.range(), with_context: start..found.get_match().end() })
     });
     shaped.chain(set)
 }

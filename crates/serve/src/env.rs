@@ -14,7 +14,7 @@ use switchback_cancel::Cancel;
 use switchback_hints::{Error, Result};
 use switchback_workflows::{Arena, ArenaOptions, Change, Episode, Observation, Transition, Workspace, arena};
 
-use crate::rpc::{Call, Fault, Peer, Service, Streams, explained, listen};
+use crate::rpc::{Call, ErrorResponse, Peer, Service, Streams, explained, listen};
 
 const MOST_EPISODES: usize = 4096;
 const USUAL_ACTIONS: usize = 128;
@@ -71,18 +71,18 @@ pub fn env(workspace: &Workspace, options: &ArenaOptions, streams: Streams, canc
 }
 
 impl Service for EnvServer<'_> {
-    fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, Fault> {
+    fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, ErrorResponse> {
         let message = json!({ "method": method, "params": if params.is_null() { json!({}) } else { params } });
         let request = serde_path_to_error::deserialize(message).map_err(|error| match error.path().iter().next() {
-            Some(Segment::Map { key }) if key == "method" => Fault::no_method(method),
-            _ => Fault::bad_params(error.to_string()),
+            Some(Segment::Map { key }) if key == "method" => ErrorResponse::no_method(method),
+            _ => ErrorResponse::bad_params(error.to_string()),
         })?;
-        self.answer(request, &call.cancel).map_err(|error| Fault::bad_params(explained(&error)))
+        self.answer(request, &call.cancel).map_err(|error| ErrorResponse::bad_params(explained(&error)))
     }
 
     fn notification(&self, peer: &Peer, method: &str, params: &Value) {
         if method == "cancel" {
-            peer.forget(&params["id"]);
+            peer.cancel_request(&params["id"]);
         }
     }
 }

@@ -26,7 +26,7 @@ pub struct Streams {
 }
 
 pub(crate) trait Service: Sync {
-    fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, Fault>;
+    fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, ErrorResponse>;
 
     fn notification(&self, peer: &Peer, method: &str, params: &Value);
 }
@@ -66,11 +66,15 @@ struct Answers<'s> {
 }
 
 impl Answers<'_> {
-    fn add(&self, id: &Value, result: Result<Value, Fault>) {
+    fn add(&self, id: &Value, result: Result<Value, ErrorResponse>) {
         let (key, value) = match result {
             Ok(result) => ("result", result),
-            Err(Fault { code, message, data: Value::Null }) => ("error", json!({ "code": code, "message": message })),
-            Err(Fault { code, message, data }) => ("error", json!({ "code": code, "message": message, "data": data })),
+            Err(ErrorResponse { code, message, data: Value::Null }) => {
+                ("error", json!({ "code": code, "message": message }))
+            }
+            Err(ErrorResponse { code, message, data }) => {
+                ("error", json!({ "code": code, "message": message, "data": data }))
+            }
         };
         self.messages.lock().push(json!({ "jsonrpc": "2.0", "id": id, key: value }));
     }
@@ -87,13 +91,13 @@ impl Drop for Answers<'_> {
     }
 }
 
-pub(crate) struct Fault {
+pub(crate) struct ErrorResponse {
     pub(crate) code: i32,
     pub(crate) message: String,
     pub(crate) data: Value,
 }
 
-impl Fault {
+impl ErrorResponse {
     fn new(code: i32, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), data: Value::Null }
     }
@@ -107,7 +111,7 @@ impl Fault {
     }
 }
 
-impl From<Error> for Fault {
+impl From<Error> for ErrorResponse {
     fn from(error: Error) -> Self {
         Self { data: json!(error), ..Self::new(-32603, explained(&error)) }
     }
@@ -142,8 +146,10 @@ impl Peer {
     }
 
     /// Cancels one of the client's requests, which then gets no answer.
-    pub(crate) fn forget(&self, id: &Value) {
-        self.running.lock().remove(&id.to_string()).iter().for_each(Cancel::cancel);
+    pub(crate) fn cancel_request(&self, id: &Value) {
+        if let Some(request) = self.running.lock().remove(&id.to_string()) {
+            request.cancel();
+        }
     }
 
     fn send(&self, message: &Value) {
@@ -154,7 +160,12 @@ impl Peer {
     }
 
     /// Handles one line of input: a message, a batch of messages, or a parse error.
-    fn receive_line<'s>(&'s self, service: &'s dyn Service, scope: &'s Scope<'s, '_>, line: Result<Value, Fault>) {
+    fn receive_line<'s>(
+        &'s self,
+        service: &'s dyn Service,
+        scope: &'s Scope<'s, '_>,
+        line: Result<Value, ErrorResponse>,
+    ) {
         let is_batch = matches!(&line, Ok(Value::Array(messages)) if !messages.is_empty());
         let answers = Arc::new(Answers { peer: self, is_batch, messages: Mutex::default() });
         match line {
@@ -177,7 +188,7 @@ impl Peer {
     ) {
         let id = Some(message["id"].clone()).filter(|id| id.is_string() || id.is_number()).unwrap_or_default();
         let method = message["method"].as_str().filter(|_| message["jsonrpc"] == "2.0").map(String::from);
-        let refuse = |why: &str| answers.add(&id, Err(Fault::new(-32600, why)));
+        let refuse = |why: &str| answers.add(&id, Err(ErrorResponse::new(-32600, why)));
         let Some(method) = method else {
             if message.get("result").or(message.get("error")).is_none() {
                 return refuse("a message must be one object, with \"jsonrpc\": \"2.0\" and a `method`");
@@ -206,7 +217,7 @@ impl Peer {
             if self.running.lock().remove(&id.to_string()).is_some() {
                 answers.add(
                     &id,
-                    result.unwrap_or_else(|_| Err(Fault::new(-32603, "switchback broke; please report this"))),
+                    result.unwrap_or_else(|_| Err(ErrorResponse::new(-32603, "switchback broke; please report this"))),
                 );
             }
             drop(answers);
@@ -248,15 +259,21 @@ pub(crate) fn listen(service: &dyn Service, Streams { input, output }: Streams, 
     });
 }
 
-fn next_message(input: &mut impl BufRead) -> Option<Result<Value, Fault>> {
+fn next_message(input: &mut impl BufRead) -> Option<Result<Value, ErrorResponse>> {
     let mut line = Vec::new();
     while line.trim_ascii().is_empty() {
         line.clear();
         input.by_ref().take(LONGEST_MESSAGE).read_until(b'\n', &mut line).ok().filter(|length| *length > 0)?;
     }
     if line.len() as u64 == LONGEST_MESSAGE && !line.ends_with(b"\n") {
-        return input.skip_until(b'\n').ok().map(|_| Err(Fault::new(-32600, "a message may be at most 16 MiB")));
+        return input
+            .skip_until(b'\n')
+            .ok()
+            .map(|_| Err(ErrorResponse::new(-32600, "a message may be at most 16 MiB")));
     }
     let line = line.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&line);
-    Some(serde_json::from_slice(line).map_err(|cause| Fault::new(-32700, format!("the line is not JSON: {cause}"))))
+    Some(
+        serde_json::from_slice(line)
+            .map_err(|cause| ErrorResponse::new(-32700, format!("the line is not JSON: {cause}"))),
+    )
 }

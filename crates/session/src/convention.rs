@@ -18,7 +18,7 @@ type SubjectPrefixes = [&'static str; 2];
 
 /// Patterns of known subject styles, with their prefixes. The first that matches more than half of the subjects is
 /// used.
-const LEADS: &[(&str, SubjectPrefixes)] = &[
+const SUBJECT_STYLES: &[(&str, SubjectPrefixes)] = &[
     (r"^(feat|fix|chore|docs|refactor|test|perf|build|ci|style)\(.*?\)!?: ", ["feat(@): ", "fix(@): "]),
     (r"^(feat|fix|chore|docs|refactor|test|perf|build|ci|style)(\(.*?\))?!?: ", ["feat: ", "fix: "]),
     (r"^(ENH|BUG|DOC|MAINT|TST|FIX|API|MNT):? ", ["ENH: ", "BUG: "]),
@@ -30,8 +30,9 @@ const LEADS: &[(&str, SubjectPrefixes)] = &[
 
 impl CommitConvention {
     pub fn of(base: &Base) -> Self {
-        static PATTERNS: LazyLock<Vec<Regex>> =
-            LazyLock::new(|| LEADS.iter().map(|entry| Regex::new(entry.0).expect("a valid pattern")).collect());
+        static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+            SUBJECT_STYLES.iter().map(|(pattern, _)| Regex::new(pattern).expect("a valid pattern")).collect()
+        });
         let subjects: Vec<_> = base.history().into_iter().take(50).map(|commit| commit.subject).collect();
         let mostly = |holds: &dyn Fn(&str) -> bool| {
             subjects.iter().filter(|subject| holds(subject)).count() * 2 > subjects.len()
@@ -42,7 +43,7 @@ impl CommitConvention {
         let rest = |subject: &str| lead.map_or(subject.into(), |at| PATTERNS[at].replace(subject, "").into_owned());
         let is_lower = is_linted || mostly(&|subject| rest(subject).starts_with(char::is_lowercase));
         Self {
-            lead: lead.map_or([""; 2], |at| LEADS[at].1),
+            lead: lead.map_or([""; 2], |at| SUBJECT_STYLES[at].1),
             is_lower,
             has_stop: mostly(&|subject| subject.ends_with('.')),
         }

@@ -110,7 +110,10 @@ impl Session<'_> {
 
     /// Tells the user how the tests' view differs from the work tree.
     pub fn note_caveats(&self, suite: &Suite) -> Result<()> {
-        caveats(suite.base().base(), suite.sandbox()).into_iter().try_for_each(|caveat| self.log.note(caveat))
+        for caveat in caveats(suite.base().base(), suite.sandbox()) {
+            self.log.note(caveat)?;
+        }
+        Ok(())
     }
 
     pub fn worker_calls<'a>(&'a self, base: &Base, log: &'a (dyn Fn(Event) -> Result<()> + Sync)) -> WorkerCalls<'a> {

@@ -78,7 +78,7 @@ fn models(options: &CommonOptions, spent: f64) -> Result<Vec<ModelWorker>> {
             .workers
             .prices
             .iter()
-            .rfind(|given| given.0 == **name)
+            .rfind(|(priced, _)| *priced == **name)
             .map(|&(_, [input, output])| Price { input, output });
         model.price = given.or(model.price);
         model.cost_budget = cost_budget.clone();

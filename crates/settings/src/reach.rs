@@ -35,7 +35,7 @@ pub(crate) fn reached<'a>(state: &State, suites: &[&'a Path], changed: &[RepoPat
     for path in state.files().filter(is_read).chain(changed.iter().map(RepoPathBuf::as_path)) {
         let dir = home(path.as_std_path());
         let part = parts.entry(dir.clone()).or_default();
-        let text = String::from_utf8_lossy(&state.read(path).unwrap_or_default()).into_owned();
+        let text = switchback_text::decode(&state.read(path).unwrap_or_default());
         part.words.extend(words(&text));
         part.reaches_anything |= WILDCARDS.iter().any(|sign| text.contains(sign));
         part.own_names.extend(names_in(path.as_std_path().strip_prefix(&dir).unwrap_or(path.as_std_path())));
@@ -83,7 +83,7 @@ fn names_in(path: &Path) -> impl Iterator<Item = String> {
 
 /// The last word of the name that a manifest gives its package.
 fn package_name(manifest: &str) -> Option<String> {
-    let json: serde_json::Value = serde_json::from_str(manifest.trim_start_matches('\u{feff}')).unwrap_or_default();
+    let json: serde_json::Value = serde_json::from_str(manifest).unwrap_or_default();
     let is_name = |line: &&str| words(line).next().is_some_and(|key| ["name", "module", "artifactId"].contains(&&*key));
     let name = json["name"].as_str().or_else(|| manifest.lines().find(is_name))?;
     words(name).filter(|word| word != "artifactId").last()

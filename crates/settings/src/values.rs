@@ -39,7 +39,9 @@ pub(crate) fn ports<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeS
 
 pub(crate) fn patterns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     let patterns = Vec::<String>::deserialize(deserializer)?;
-    patterns.iter().try_for_each(|pattern| globset::Glob::new(pattern).map(drop)).map_err(de::Error::custom)?;
+    for pattern in &patterns {
+        globset::Glob::new(pattern).map_err(de::Error::custom)?;
+    }
     Ok(patterns)
 }
 

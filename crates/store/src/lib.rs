@@ -70,8 +70,9 @@ impl Store {
         let turn = fs::create_dir_all(dir.join("running")).and_then(|()| File::create(dir.join("lock")));
         // Take a lock, since two processes that switch a new database to write-ahead logging at once would not wait for
         // each other.
-        let _turn = turn.and_then(|turn| turn.lock().map(|()| turn)).map_err(|cause| trouble(&path, cause))?;
-        let is_known = fs::read_to_string(path.with_extension("sound")).is_ok_and(|noted| noted == looks(&path));
+        let _turn = turn.and_then(|turn| turn.lock().map(|()| turn)).map_err(|cause| store_error(&path, cause))?;
+        let is_known =
+            fs::read_to_string(path.with_extension("sound")).is_ok_and(|noted| noted == size_and_mtime(&path));
         let look = || -> rusqlite::Result<_> {
             let db = Connection::open(&path)?;
             db.busy_timeout(Duration::from_secs(10))?;
@@ -81,7 +82,7 @@ impl Store {
             let health: String = db.query_row(check, [], |row| row.get(0))?;
             Ok((db, version, health))
         };
-        let (mut db, version, health) = look().map_err(|cause| trouble(&path, cause))?;
+        let (mut db, version, health) = look().map_err(|cause| store_error(&path, cause))?;
         let version = match u32::try_from(version) {
             Ok(version) if version > FORMAT => {
                 return Err(StoreError::NewerFormat {
@@ -90,10 +91,10 @@ impl Store {
                 });
             }
             Ok(version) if version != 0 && version != FORMAT => {
-                return Err(trouble(&path, format!("its format, {version}, was never released")));
+                return Err(store_error(&path, format!("its format, {version}, was never released")));
             }
             Ok(version) if health == "ok" => version,
-            _ => return Err(trouble(&path, format!("it is damaged: {health}"))),
+            _ => return Err(store_error(&path, format!("it is damaged: {health}"))),
         };
         let mut prepare = || {
             if version == 0 {
@@ -102,7 +103,7 @@ impl Store {
             db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
             db.pragma_update(None, "synchronous", "NORMAL")
         };
-        prepare().map_err(|cause| trouble(&path, cause))?;
+        prepare().map_err(|cause| store_error(&path, cause))?;
         Ok(Self { connection: Mutex::new(db), _sound: IntegrityMark(path.clone()), path })
     }
 
@@ -130,7 +131,7 @@ impl Store {
     }
 
     fn claim(&self, id: &str) -> Result<File> {
-        let file = File::create(self.sign_of_life(id)).map_err(|cause| trouble(&self.path, cause))?;
+        let file = File::create(self.run_lock_path(id)).map_err(|cause| store_error(&self.path, cause))?;
         // Retry, since a process that only checks whether the run is active holds the lock for a moment.
         let is_ours =
             (0..20).any(|_| file.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).is_ok());
@@ -214,15 +215,15 @@ impl Store {
 
     /// Whether some process is still writing this run.
     pub fn is_running(&self, run: &RunEntry) -> bool {
-        is_held(&self.sign_of_life(&run.id))
+        is_held(&self.run_lock_path(&run.id))
     }
 
-    fn sign_of_life(&self, id: &str) -> PathBuf {
+    fn run_lock_path(&self, id: &str) -> PathBuf {
         self.path.with_file_name("running").join(id)
     }
 
     fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        work(&self.connection.lock()).map_err(|cause| trouble(&self.path, cause))
+        work(&self.connection.lock()).map_err(|cause| store_error(&self.path, cause))
     }
 }
 
@@ -245,7 +246,7 @@ impl Writer<'_> {
 
     /// Appends an event. Returns its stored timestamp, which is the time since the run began.
     pub fn append(&self, event: &Event) -> Result<Duration> {
-        let body = serde_json::to_value(event).map_err(|cause| trouble(&self.store.path, cause))?;
+        let body = serde_json::to_value(event).map_err(|cause| store_error(&self.store.path, cause))?;
         let kind = body["event"].as_str().unwrap_or_default();
         let body = body.to_string();
         let mut head = self.head.lock();
@@ -262,25 +263,25 @@ impl Writer<'_> {
 
 impl Drop for Writer<'_> {
     fn drop(&mut self) {
-        let _ = fs::remove_file(self.store.sign_of_life(&self.entry.id));
+        let _ = fs::remove_file(self.store.run_lock_path(&self.entry.id));
     }
 }
 
 impl Drop for IntegrityMark {
     fn drop(&mut self) {
-        let _ = fs::write(self.0.with_extension("sound"), looks(&self.0));
+        let _ = fs::write(self.0.with_extension("sound"), size_and_mtime(&self.0));
     }
 }
 
-fn looks(path: &Path) -> String {
+fn size_and_mtime(path: &Path) -> String {
     format!("{:?}", path.metadata().map(|metadata| (metadata.len(), metadata.modified().ok())).ok())
 }
 
-fn is_held(sign_of_life: &Path) -> bool {
-    File::open(sign_of_life).is_ok_and(|file| file.try_lock_shared().is_err())
+fn is_held(run_lock_path: &Path) -> bool {
+    File::open(run_lock_path).is_ok_and(|file| file.try_lock_shared().is_err())
 }
 
-fn trouble(path: &Path, cause: impl std::fmt::Display) -> StoreError {
+fn store_error(path: &Path, cause: impl std::fmt::Display) -> StoreError {
     StoreError::Unusable { path: path.into(), source: Reason::new(cause) }
 }
 

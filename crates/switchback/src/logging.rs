@@ -8,7 +8,7 @@ use tracing::Level;
 use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
-use crate::terminal::{complain, escape_control};
+use crate::terminal::{escape_control, print_stderr};
 
 /// Starts logging. `verbosity` is the number of `-v` flags, which take precedence over `SWITCHBACK_LOG`.
 pub(crate) fn start(verbosity: u8) -> Result<()> {
@@ -37,7 +37,7 @@ struct MaskedStderr;
 
 impl io::Write for MaskedStderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        complain(&escape_control(&secrets::mask(&String::from_utf8_lossy(line))));
+        print_stderr(&escape_control(&secrets::mask(&String::from_utf8_lossy(line))));
         Ok(line.len())
     }
 

@@ -73,11 +73,11 @@ fn main() -> ExitCode {
         }
     };
     let mut answer = result.unwrap_or_else(|error| {
-        terminal::complain(&report::error(&error));
+        terminal::print_stderr(&report::error(&error));
         CommandOutput { json: json!({ "status": "error", "error": error }), text: Vec::new(), status: COULD_NOT_RUN }
     });
     secrets::mask_known_in(&mut answer.json, EXACT_FIELDS);
-    terminal::say(&if json { format!("{}\n", answer.json).into_bytes() } else { answer.text });
+    terminal::print_stdout(&if json { format!("{}\n", answer.json).into_bytes() } else { answer.text });
     status_after_output(answer.status)
 }
 
@@ -85,7 +85,7 @@ fn main() -> ExitCode {
 fn status_after_output(status: u8) -> ExitCode {
     let Some(cause) = terminal::failure() else { return ExitCode::from(status) };
     let error = Error::new("cannot write to standard output").cause(cause).hint("if the disk is full, free some space");
-    terminal::complain(&report::error(&error));
+    terminal::print_stderr(&report::error(&error));
     ExitCode::from(COULD_NOT_RUN)
 }
 

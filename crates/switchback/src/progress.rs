@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use switchback_workflows::{Phase, Run};
 
 use crate::report::{count, effort, finished};
-use crate::terminal::{complain, escape_control};
+use crate::terminal::{escape_control, print_stderr};
 
 /// The seconds between progress lines of a search, when there is no terminal.
 const EVERY: f64 = 10.0;
@@ -39,7 +39,7 @@ impl ProgressDisplay {
     pub(crate) fn say(&self, phase: &str) {
         let line = escape_control(phase).replace('\n', " ");
         if self.bar.is_hidden() {
-            complain(&format!("[{:5.1} s] {line}\n", self.bar.elapsed().as_secs_f64()))
+            print_stderr(&format!("[{:5.1} s] {line}\n", self.bar.elapsed().as_secs_f64()))
         } else {
             self.bar.set_message(line)
         }
@@ -49,7 +49,7 @@ impl ProgressDisplay {
         let mut shown = self.shown.lock();
         if self.bar.is_hidden() {
             for note in run.notes[shown.notes..].iter() {
-                complain(&format!("note: {}\n", escape_control(note)));
+                print_stderr(&format!("note: {}\n", escape_control(note)));
             }
             shown.notes = run.notes.len();
         }

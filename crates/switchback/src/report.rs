@@ -11,7 +11,7 @@ use switchback_workflows::{Decision, Error, Run, Skipped, Stage, Status, Stop, S
 
 use self::next::next;
 use crate::args::Args;
-use crate::terminal::{complain, escape_control, paint};
+use crate::terminal::{escape_control, paint, print_stderr};
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -236,6 +236,6 @@ pub(crate) fn print_notes(args: &Args, notes: &[String], skipped: &[Skipped]) {
     });
     let lines = notes.iter().cloned().chain(listed).filter(|_| !args.json);
     for line in lines {
-        complain(&format!("switchback: {}\n", escape_control(&line)));
+        print_stderr(&format!("switchback: {}\n", escape_control(&line)));
     }
 }

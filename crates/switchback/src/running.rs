@@ -31,7 +31,8 @@ pub(crate) fn drive_run(workspace: &Workspace, args: &Args, applies: bool, work:
     let mut run = watched(work)?;
     let can_ask = !args.json && std::io::stdin().is_terminal() && terminal::is_interactive();
     while let Some(ruling) = (can_ask && run.stop == Some(Stop::Waiting)).then(|| ask(&run, &cancel)).flatten() {
-        let decided = decide(workspace, &run, &ruling).inspect_err(|error| terminal::complain(&report::error(error)));
+        let decided =
+            decide(workspace, &run, &ruling).inspect_err(|error| terminal::print_stderr(&report::error(error)));
         run = match decided {
             Ok(run) if run.plan.is_some() => {
                 watched(&|cancel, progress| resume(workspace, &run, &ResumeOptions::default(), cancel, progress))?
@@ -58,7 +59,7 @@ pub(crate) fn drive_run(workspace: &Workspace, args: &Args, applies: bool, work:
 fn ask(run: &Run, cancel: &Cancel) -> Option<Ruling> {
     let waiting = run.waiting.as_ref()?;
     let mut ruling = Ruling::default();
-    terminal::say(report::waiting(run).as_bytes());
+    terminal::print_stdout(report::waiting(run).as_bytes());
     if waiting.about == Subject::Question {
         ruling.approves = true;
         ruling.reason = terminal::prompt("Your answer, or Enter to decide later: ", cancel)?;
@@ -88,7 +89,7 @@ pub(crate) fn with_apply(mut answer: CommandOutput, outcome: Result<Applied>) ->
             answer.json["merged"] = merged.into();
         }
         Err(error) => {
-            terminal::complain(&report::error(&error));
+            terminal::print_stderr(&report::error(&error));
             answer.json["error"] = json!(error);
             answer.status = NEGATIVE;
         }

@@ -12,14 +12,20 @@ const PITCH: f64 = 7.3;
 /// How many of each measure's worst steps are listed by name.
 const NAMED: usize = 5;
 
-/// A measure's key in JSON, its name for people, and its value.
-pub(crate) type Series = (&'static str, &'static str, fn(&Point) -> f64);
+/// A measure that is followed from commit to commit.
+pub(crate) struct Series {
+    /// Its name in JSON.
+    pub(crate) key: &'static str,
+    /// Its name for people.
+    pub(crate) title: &'static str,
+    pub(crate) value: fn(&Point) -> f64,
+}
 
 pub(crate) const SERIES: [Series; 4] = [
-    ("erosion", "erosion", |point| point.measured.erosion),
-    ("cloned", "cloned", |point| point.measured.cloned),
-    ("breaches", "breaches", |point| point.breaches as f64),
-    ("modules_in_cycles", "in cycles", |point| point.modules_in_cycles as f64),
+    Series { key: "erosion", title: "erosion", value: |point| point.measured.erosion },
+    Series { key: "cloned", title: "cloned", value: |point| point.measured.cloned },
+    Series { key: "breaches", title: "breaches", value: |point| point.breaches as f64 },
+    Series { key: "modules_in_cycles", title: "in cycles", value: |point| point.modules_in_cycles as f64 },
 ];
 
 fn document(width: f64, height: f64, body: &str) -> String {
@@ -42,7 +48,7 @@ pub(crate) fn graph(blueprint: &Blueprint) -> String {
     let parts = &blueprint.parts;
     let shared = |start: &&str| parts.iter().all(|part| part.name.starts_with(*start));
     let first = parts.first().map_or("", |part| &part.name);
-    let folder = first.rmatch_indices('/').map(|slash| &first[..=slash.0]).find(shared).unwrap_or_default();
+    let folder = first.rmatch_indices('/').map(|(slash, _)| &first[..=slash]).find(shared).unwrap_or_default();
     let width_of = |at: usize| parts[at].name[folder.len()..].chars().count() as f64 * PITCH + 16.0;
     let indices = Vec::from_iter(0..parts.len());
     let rows: Vec<_> = indices.chunk_by(|a, b| parts[*a].layer == parts[*b].layer).collect();
@@ -84,10 +90,10 @@ pub(crate) fn graph(blueprint: &Blueprint) -> String {
 }
 
 /// Returns the worst steps of a measure, as `(index, increase)` pairs with the largest increase first.
-pub(crate) fn worst(points: &[Point], (key, _, value): &Series) -> Vec<(usize, f64)> {
+pub(crate) fn worst(points: &[Point], Series { key, value, .. }: &Series) -> Vec<(usize, f64)> {
     let worse = (1..points.len()).filter(|at| points[*at].worse.contains(key));
     let mut rises: Vec<_> = worse.map(|at| (at, value(&points[at]) - value(&points[at - 1]))).collect();
-    rises.sort_by(|a, b| b.1.total_cmp(&a.1));
+    rises.sort_by(|(_, a), (_, b)| b.total_cmp(a));
     rises.truncate(NAMED);
     rises
 }
@@ -101,7 +107,7 @@ pub(crate) fn chart(points: &[Point]) -> String {
     let mut body = String::new();
     let mut top = 30.0;
     let x = |at: usize| 70.0 + 800.0 * at as f64 / (points.len().max(2) - 1) as f64;
-    for series @ (_, title, value) in &SERIES {
+    for series @ Series { title, value, .. } in &SERIES {
         let (low, high) =
             points.iter().map(value).fold((f64::MAX, 0.0), |(low, high), figure| (figure.min(low), figure.max(high)));
         let y = |at: usize| top + 120.0 - 100.0 * (value(&points[at]) - low) / (high - low).max(1e-9);

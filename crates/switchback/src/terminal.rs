@@ -43,18 +43,18 @@ pub(crate) fn failure() -> Option<&'static str> {
 }
 
 /// Writes to standard output.
-pub(crate) fn say(bytes: &[u8]) {
+pub(crate) fn print_stdout(bytes: &[u8]) {
     note_failure(io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()));
 }
 
 /// Writes to standard error, without colours if they are not wanted there.
-pub(crate) fn complain(text: &str) {
+pub(crate) fn print_stderr(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
 }
 
 /// Asks `question`, and returns the line that the person types. `None` if it is empty, or if they interrupt.
 pub(crate) fn prompt(question: &str, cancel: &Cancel) -> Option<String> {
-    say(question.as_bytes());
+    print_stdout(question.as_bytes());
     // Read on another thread, since a signal does not interrupt a read.
     let reader = std::thread::spawn(|| std::io::stdin().lines().next()?.ok());
     while !reader.is_finished() {

@@ -19,7 +19,9 @@ pub(crate) fn answer(outcome: &Verification, options: &ChangeArgs, args: &Args) 
         Format::Sarif => format!("{:#}\n", sarif(outcome)),
     };
     for (path, format) in [(&options.sarif, Format::Sarif), (&options.markdown, Format::Markdown)] {
-        path.iter().try_for_each(|path| args.write(path, &render(format)))?;
+        if let Some(path) = path {
+            args.write(path, &render(format))?;
+        }
     }
     let status = match outcome.verdict {
         None | Some(Verdict::Accepted) => 0,

@@ -217,7 +217,7 @@ impl Agenda {
             // Asking about the changed node again would show a worker its own attempt.
             branch.cost -= 0.5;
             branch.prior = 2.0;
-            branch.spared = queued.origin.clone().map(|origin| origin.1);
+            branch.spared = queued.origin.clone().map(|(_, node)| node);
             self.go_to(state, &queued);
         }
         self.merge(state, &queued, other.is_some());

@@ -19,7 +19,9 @@ fn descend(tree: &SearchTree, state: StateId) -> Option<usize> {
         (earned + EXPLORATION * prior * (1.0 + branch.visits).sqrt()) / (1.0 + visits)
     };
     let mut arms: Vec<_> = tree.open(state).map(|arm| (arm, tree.prior(arm))).collect();
-    arms.sort_by(|a, b| (tree.arms[a.0].silences.cmp(&tree.arms[b.0].silences)).then(b.1.total_cmp(&a.1)));
+    arms.sort_by(|(a, a_score), (b, b_score)| {
+        tree.arms[*a].silences.cmp(&tree.arms[*b].silences).then(b_score.total_cmp(a_score))
+    });
     arms.truncate(1 + (WIDENING * branch.visits.max(0.0).sqrt()) as usize);
     let own = arms.into_iter().map(|(arm, prior)| (arm, bound(tree.arms[arm].earned, prior, tree.penalty(arm))));
     let below = branch.children.iter().filter_map(|child_state| {

@@ -17,7 +17,7 @@ use switchback_hints::Error;
 use switchback_workflows::{Backend, FixOptions, Workspace};
 
 use self::turn::{COMMANDS, Turn};
-use crate::rpc::{Call, Fault, Peer, Service, Streams, listen, parse};
+use crate::rpc::{Call, ErrorResponse, Peer, Service, Streams, listen, parse};
 
 struct Agent<'a> {
     backend: Backend,
@@ -43,7 +43,7 @@ pub fn acp(backend: Backend, options: [&FixOptions; 2], streams: Streams, cancel
 }
 
 impl Service for Agent<'_> {
-    fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, Fault> {
+    fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, ErrorResponse> {
         match method {
             "initialize" => {
                 let prompts = acp::PromptCapabilities::new().embedded_context(true);
@@ -53,21 +53,22 @@ impl Service for Agent<'_> {
                 Ok(json!(about))
             }
             "session/new" => {
-                let request: acp::NewSessionRequest = parse(with_servers(params)).map_err(Fault::bad_params)?;
+                let request: acp::NewSessionRequest = parse(with_servers(params)).map_err(ErrorResponse::bad_params)?;
                 let session = self.open(call.peer, &request.cwd, None)?;
                 call.notify_after_answer("session/update", session.commands());
                 Ok(json!(acp::NewSessionResponse::new(session.id.clone())))
             }
             "session/load" => {
-                let request: acp::LoadSessionRequest = parse(with_servers(params)).map_err(Fault::bad_params)?;
+                let request: acp::LoadSessionRequest =
+                    parse(with_servers(params)).map_err(ErrorResponse::bad_params)?;
                 let session = self.open(call.peer, &request.cwd, Some(request.session_id.to_string()))?;
                 call.notify_after_answer("session/update", session.commands());
                 Ok(json!(acp::LoadSessionResponse::new()))
             }
             "session/prompt" => {
-                self.prompt(call, parse(params).map_err(Fault::bad_params)?).map(|response| json!(response))
+                self.prompt(call, parse(params).map_err(ErrorResponse::bad_params)?).map(|response| json!(response))
             }
-            _ => Err(Fault::no_method(method)),
+            _ => Err(ErrorResponse::no_method(method)),
         }
     }
 
@@ -91,17 +92,17 @@ fn with_servers(mut params: Value) -> Value {
     params
 }
 
-fn unknown(session: &str) -> Fault {
-    Fault::bad_params(format!("there is no session `{session:.40}` here; start one with `session/new`"))
+fn unknown(session: &str) -> ErrorResponse {
+    ErrorResponse::bad_params(format!("there is no session `{session:.40}` here; start one with `session/new`"))
 }
 
 impl Agent<'_> {
-    fn prompt(&self, call: &Call<'_, '_>, request: acp::PromptRequest) -> Result<acp::PromptResponse, Fault> {
+    fn prompt(&self, call: &Call<'_, '_>, request: acp::PromptRequest) -> Result<acp::PromptResponse, ErrorResponse> {
         let id = &*request.session_id.0;
         let session = self.sessions.lock().get(id).cloned().ok_or_else(|| unknown(id))?;
         let cancel = call.cancel.child();
         match &mut *session.turn.lock() {
-            Some(_) => return Err(Fault::bad_params("this session is still answering another prompt")),
+            Some(_) => return Err(ErrorResponse::bad_params("this session is still answering another prompt")),
             idle => *idle = Some(cancel.clone()),
         }
         Turn::new(&session, call.peer, self.options, &cancel).take(&request.prompt);
@@ -114,7 +115,7 @@ impl Agent<'_> {
     }
 
     /// Opens a new session, or loads an existing one and replays its history to the editor.
-    fn open(&self, peer: &Peer, cwd: &Path, session_id: Option<String>) -> Result<Arc<EditorSession>, Fault> {
+    fn open(&self, peer: &Peer, cwd: &Path, session_id: Option<String>) -> Result<Arc<EditorSession>, ErrorResponse> {
         let mut workspace = Workspace::open(cwd)?;
         workspace.backend = self.backend;
         let id = session_id.clone().unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));

@@ -131,7 +131,8 @@ impl<'a> Turn<'a> {
 
     fn show(&self, run: &Run) {
         *self.session.run.lock() = Some(run.run.clone());
-        let is_new = !run.phase.is_empty() && self.shown.lock().step.as_ref().is_none_or(|step| step.1 != run.phase);
+        let is_new =
+            !run.phase.is_empty() && self.shown.lock().step.as_ref().is_none_or(|(_, phase)| *phase != run.phase);
         // A search turns from one node to the next many times a second.
         let is_searching = matches!(run.current_phase(), Phase::TryingEdits(_));
         let was_searching = std::mem::replace(&mut self.shown.lock().is_searching, is_searching);

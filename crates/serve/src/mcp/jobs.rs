@@ -19,11 +19,11 @@ pub(super) struct Jobs(Mutex<Vec<Arc<Job>>>);
 
 struct Job {
     cancel: Cancel,
-    standing: Mutex<Standing>,
+    job_progress: Mutex<JobProgress>,
 }
 
 #[derive(Default)]
-struct Standing {
+struct JobProgress {
     /// The job's id, which is the stored run's id if there is one. Empty until the work has begun.
     id: String,
     phase: String,
@@ -36,7 +36,7 @@ impl Jobs {
         call: &Call<'s, '_>,
         work: impl FnOnce(&Cancel, Progress<'_>) -> Result<Value> + Send + 's,
     ) -> Result<Value> {
-        let job = Arc::new(Job { cancel: call.peer.ending.child(), standing: Mutex::default() });
+        let job = Arc::new(Job { cancel: call.peer.ending.child(), job_progress: Mutex::default() });
         let mut all = self.0.lock();
         if all.iter().filter(|job| !job.is_over()).count() >= MOST_RUNNING {
             return Err(
@@ -49,17 +49,17 @@ impl Jobs {
         let own = job.clone();
         let started = std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(call.scope, move || {
             let progress = |run: Option<&str>, phase: &str| {
-                let mut standing = own.standing.lock();
-                standing.phase = phase.into();
-                if standing.id.is_empty() {
-                    standing.id = run.map_or_else(|| format!("job-{:08x}", fastrand::u32(..)), Into::into);
+                let mut job_progress = own.job_progress.lock();
+                job_progress.phase = phase.into();
+                if job_progress.id.is_empty() {
+                    job_progress.id = run.map_or_else(|| format!("job-{:08x}", fastrand::u32(..)), Into::into);
                 }
             };
             let outcome = work(&own.cancel, &progress);
-            own.standing.lock().outcome = Some(outcome);
+            own.job_progress.lock().outcome = Some(outcome);
         });
         started.map_err(|cause| Error::new("cannot start a thread").cause(cause))?;
-        while !job.is_over() && job.standing.lock().id.is_empty() {
+        while !job.is_over() && job.job_progress.lock().id.is_empty() {
             std::thread::sleep(Duration::from_millis(2));
         }
         job.report()
@@ -68,7 +68,7 @@ impl Jobs {
     /// Waits until the job ends or `wait` fires, and returns its result or its progress. With `stop`, the job is
     /// cancelled first. `None` if there is no such job.
     pub(super) fn status(&self, id: &str, stop: bool, wait: &Cancel) -> Option<Result<Value>> {
-        let job = self.0.lock().iter().rfind(|job| !id.is_empty() && job.standing.lock().id == id)?.clone();
+        let job = self.0.lock().iter().rfind(|job| !id.is_empty() && job.job_progress.lock().id == id)?.clone();
         if stop {
             job.cancel.cancel();
         }
@@ -81,11 +81,11 @@ impl Jobs {
 
 impl Job {
     fn is_over(&self) -> bool {
-        self.standing.lock().outcome.is_some()
+        self.job_progress.lock().outcome.is_some()
     }
 
     fn report(&self) -> Result<Value> {
-        let Standing { id, phase, outcome } = &*self.standing.lock();
+        let JobProgress { id, phase, outcome } = &*self.job_progress.lock();
         outcome.clone().unwrap_or_else(|| Ok(json!({ "run": id, "status": "running", "phase": phase })))
     }
 }

@@ -16,7 +16,7 @@ use switchback_workflows::{FixOptions, Workbench, Workspace};
 use self::jobs::Jobs;
 use self::pages::Pages;
 use self::tools::{TOOLS, Work};
-use crate::rpc::{Call, Fault, Peer, Service, Streams, listen};
+use crate::rpc::{Call, ErrorResponse, Peer, Service, Streams, listen};
 
 const STATELESS: &str = "2026-07-28";
 /// The supported revisions that use a handshake, newest first. Tools work the same in all of them.
@@ -51,18 +51,18 @@ pub fn mcp(workspace: &Workspace, options: &FixOptions, streams: Streams, cancel
 }
 
 impl Service for McpServer<'_> {
-    fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, Fault> {
+    fn request<'s>(&'s self, call: &Call<'s, '_>, method: &str, params: Value) -> Result<Value, ErrorResponse> {
         let about = json!({ "name": "switchback", "version": env!("CARGO_PKG_VERSION") });
         let capabilities = json!({ "tools": {} });
         let is_stateless = match params["_meta"].get(format!("{META}/protocolVersion")) {
             Some(version) if version != STATELESS && WITH_HANDSHAKE.iter().all(|known| version != known) => {
                 let data = json!({ "supported": [STATELESS, WITH_HANDSHAKE[0]], "requested": version });
-                return Err(Fault { code: -32022, message: "Unsupported protocol version".into(), data });
+                return Err(ErrorResponse { code: -32022, message: "Unsupported protocol version".into(), data });
             }
             version => version.is_some_and(|version| version == STATELESS) || method == "server/discover",
         };
         if is_stateless && !params["_meta"][format!("{META}/clientCapabilities")].is_object() {
-            return Err(Fault::bad_params(format!(
+            return Err(ErrorResponse::bad_params(format!(
                 "`_meta` needs `{META}/protocolVersion` and `{META}/clientCapabilities`"
             )));
         }
@@ -80,7 +80,7 @@ impl Service for McpServer<'_> {
             "ping" if !is_stateless => json!({}),
             "tools/list" => json!({ "tools": Value::from_iter(TOOLS.iter().map(tools::Tool::describe)) }),
             "tools/call" => self.call(call, params)?,
-            _ => return Err(Fault::no_method(method)),
+            _ => return Err(ErrorResponse::no_method(method)),
         };
         if is_stateless {
             result["resultType"] = "complete".into();
@@ -95,18 +95,19 @@ impl Service for McpServer<'_> {
 
     fn notification(&self, peer: &Peer, method: &str, params: &Value) {
         if method == "notifications/cancelled" {
-            peer.forget(&params["requestId"]);
+            peer.cancel_request(&params["requestId"]);
         }
     }
 }
 
 impl McpServer<'_> {
-    fn call<'s>(&'s self, call: &Call<'s, '_>, params: Value) -> Result<Value, Fault> {
+    fn call<'s>(&'s self, call: &Call<'s, '_>, params: Value) -> Result<Value, ErrorResponse> {
         let name = params["name"].as_str().unwrap_or_default();
         let token = &params["_meta"]["progressToken"];
         let tool = TOOLS.iter().find(|tool| tool.name == name);
-        let tool =
-            tool.ok_or_else(|| Fault::bad_params(format!("there is no tool `{name:.100}`; `tools/list` has them")))?;
+        let tool = tool.ok_or_else(|| {
+            ErrorResponse::bad_params(format!("there is no tool `{name:.100}`; `tools/list` has them"))
+        })?;
         let mut arguments = params["arguments"].clone();
         let background =
             arguments.as_object_mut().filter(|_| tool.is_long).and_then(|fields| fields.remove("background"));

@@ -42,7 +42,8 @@ impl Pages {
         let page = || {
             let (name, start) =
                 cursor.split_once(':').and_then(|(name, at)| Some((name, at.parse::<usize>().ok()?)))?;
-            let rest = kept.iter().find(|entry| entry.0 == name)?.1.get(start..)?;
+            let (_, text) = kept.iter().find(|(kept_name, _)| kept_name == name)?;
+            let rest = text.get(start..)?;
             // Use half the limit, since JSON escaping can double the size.
             let end = rest.floor_char_boundary(LARGEST / 2);
             Some(

@@ -5,7 +5,7 @@ use switchback_workflows::{Check, Health, Result, Workspace, doctor};
 
 use crate::args::Args;
 use crate::report::{self, GREEN, RED, YELLOW};
-use crate::terminal::{self, complain, escape_control, paint};
+use crate::terminal::{self, escape_control, paint, print_stderr};
 use crate::{CommandOutput, NEGATIVE, on_interrupt};
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub(crate) struct DoctorArgs {
 impl DoctorArgs {
     pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
         let show = |check: &Check| {
-            if args.json { complain(&describe(check)) } else { terminal::say(describe(check).as_bytes()) }
+            if args.json { print_stderr(&describe(check)) } else { terminal::print_stdout(describe(check).as_bytes()) }
         };
         let diagnosis = doctor(workspace, &self.command, &on_interrupt()?, &show)?;
         let status = if diagnosis.checks.iter().any(|check| check.status == Health::Failed) { NEGATIVE } else { 0 };

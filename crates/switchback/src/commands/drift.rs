@@ -7,7 +7,7 @@ use switchback_workflows::{DriftOptions, Point, Result, Workspace, drift};
 
 use crate::args::Args;
 use crate::report::{BOLD, YELLOW, section};
-use crate::svg::{self, SERIES, figure};
+use crate::svg::{self, SERIES, Series, figure};
 use crate::terminal::{escape_control, paint};
 use crate::{CommandOutput, on_interrupt};
 
@@ -36,7 +36,9 @@ impl DriftArgs {
         options.range = self.range.clone();
         options.last = self.last.map(|last| last as usize);
         let points = drift(workspace, &options, &on_interrupt()?)?;
-        self.chart.iter().try_for_each(|path| args.write(path, &svg::chart(&points)))?;
+        if let Some(path) = &self.chart {
+            args.write(path, &svg::chart(&points))?;
+        }
         Ok(CommandOutput { json: json!({ "commits": points }), text: table(&points).into(), status: 0 })
     }
 }
@@ -45,7 +47,7 @@ fn table(points: &[Point]) -> String {
     let is_shown =
         |at: &usize| points.len() <= MOST_ROWS || *at == 0 || at + 1 == points.len() || !points[*at].worse.is_empty();
     let row = |point: &Point| {
-        let cell = |(key, _, value): &svg::Series| {
+        let cell = |Series { key, value, .. }: &Series| {
             if point.worse.contains(key) {
                 paint(YELLOW, &format!("{:>9}↑", figure(value(point))))
             } else {
@@ -61,13 +63,13 @@ fn table(points: &[Point]) -> String {
             escape_control(&point.subject)
         )
     };
-    let titles: String = SERIES.iter().map(|series| format!("{:>9} ", series.1)).collect();
+    let titles: String = SERIES.iter().map(|series| format!("{:>9} ", series.title)).collect();
     let rows: Vec<_> = (0..points.len()).filter(is_shown).map(|at| row(&points[at])).collect();
     let hidden = (rows.len() < points.len())
         .then(|| format!("Nothing got worse in {} more, which --json lists.\n", points.len() - rows.len()));
     let worst = SERIES.iter().flat_map(|series| {
         let line = |(at, rise): (usize, f64)| {
-            format!("{:9} +{:6} {:.10} {:.70}", series.1, figure(rise), points[at].commit, points[at].subject)
+            format!("{:9} +{:6} {:.10} {:.70}", series.title, figure(rise), points[at].commit, points[at].subject)
         };
         svg::worst(points, series).into_iter().take(3).map(line)
     });

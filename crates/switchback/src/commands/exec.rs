@@ -51,7 +51,7 @@ impl ExecArgs {
             if args.json { [&mut out, &mut err] } else { [&mut stdout, &mut stderr] };
         let executed = exec(workspace, &self.resolve(&args.dir)?, streams, &on_interrupt()?)?;
         for note in executed.notes.iter() {
-            terminal::complain(&format!("switchback: {}\n", terminal::escape_control(note)));
+            terminal::print_stderr(&format!("switchback: {}\n", terminal::escape_control(note)));
         }
         let mut json = json!(executed);
         json["stdout"] = String::from_utf8_lossy(&out).into();

@@ -6,7 +6,7 @@ use switchback_workflows::{Forge, HealOptions, PublishOptions, Result, Stop, Wor
 use crate::args::{Args, FixArgs};
 use crate::report::{self};
 use crate::running::{EndedRun, drive_run};
-use crate::terminal::{complain, escape_control};
+use crate::terminal::{escape_control, print_stderr};
 use crate::{COULD_NOT_RUN, CommandOutput};
 
 #[derive(clap::Args)]
@@ -73,7 +73,7 @@ impl HealArgs {
             }
             // Publishing failed, but the branch and the text still exist, so report the run too.
             Err(error) => {
-                complain(&report::error(&error));
+                print_stderr(&report::error(&error));
                 answer.json["error"] = json!(error);
                 answer.status = COULD_NOT_RUN;
             }

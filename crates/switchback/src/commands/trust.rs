@@ -6,7 +6,7 @@ use switchback_workflows::{Result, Workspace};
 use crate::CommandOutput;
 use crate::args::Args;
 use crate::report::section;
-use crate::terminal::complain;
+use crate::terminal::print_stderr;
 
 #[derive(clap::Args)]
 pub(crate) struct TrustArgs {
@@ -42,6 +42,6 @@ pub(crate) fn warn_of_untrusted(workspace: &Workspace, args: &Args) {
         usize::MAX,
     );
     if !listed.is_empty() {
-        complain(&format!("{listed}Read the file, and run `{} trust`.\n", args.invocation()));
+        print_stderr(&format!("{listed}Read the file, and run `{} trust`.\n", args.invocation()));
     }
 }
