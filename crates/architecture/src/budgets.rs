@@ -72,11 +72,11 @@ pub fn duplication(diff: &StructureDiff<'_>) -> RuleCheck {
     let share = diff.rules.architecture().max_cloned;
     RuleCheck::if_set(budget.is_some() || share.is_some(), || {
         let describe = |metric: &FunctionMetric<'_>, budget| {
-            let twin = metric
+            let duplicate = metric
                 .structure
-                .twin(metric.file, metric.function)
+                .find_duplicate(metric.file, metric.function)
                 .map(|(path, line)| format!("the same code is at {path}:{line}"));
-            metric.finding(&format!("has {} duplicated lines", metric.figure), budget, &twin.unwrap_or_default())
+            metric.finding(&format!("has {} duplicated lines", metric.figure), budget, &duplicate.unwrap_or_default())
         };
         let mut findings: Vec<_> = grown(diff, budget, COPIED).iter().map(|metric| describe(metric, budget)).collect();
         let culprits = || grown(diff, Some(0), COPIED).iter().map(|metric| describe(metric, None)).collect();

@@ -20,11 +20,11 @@ pub fn cycles(diff: &StructureDiff<'_>) -> RuleCheck {
 fn new_cycles(diff: &StructureDiff<'_>) -> Vec<Finding> {
     let after = diff.after();
     let mut closers = BTreeMap::<usize, Vec<_>>::new();
-    for (from, tangle) in after.files().filter_map(|file| Some((file, after.tangle(file)?))) {
-        let is_within = |to: u32| after.tangle(to) == Some(tangle) && after.unit(to) != after.unit(from);
+    for (from, cycle_group) in after.files().filter_map(|file| Some((file, after.cycle_group(file)?))) {
+        let is_within = |to: u32| after.cycle_group(to) == Some(cycle_group) && after.unit(to) != after.unit(from);
         let new = after.loads(from).filter(|(_, to)| is_within(*to) && !were_tangled(diff, from, *to));
         for (edge, _) in new {
-            closers.entry(tangle).or_default().push((from, edge));
+            closers.entry(cycle_group).or_default().push((from, edge));
         }
     }
     let finding = |mut imports: Vec<(u32, &Edge)>| {
@@ -52,19 +52,20 @@ fn were_tangled(diff: &StructureDiff<'_>, from: u32, to: u32) -> bool {
         let is_new = before.file(after.path(file)).is_none();
         paths
             .chain(mates.take(if is_new { usize::MAX } else { 0 }))
-            .filter_map(|path| before.tangle(before.file(path)?))
+            .filter_map(|path| before.cycle_group(before.file(path)?))
     };
     tangles(from).any(|ours| tangles(to).any(|theirs| ours == theirs))
 }
 
 /// The shortest cycle that starts with the import `first`.
 fn cycle<'s>(structure: &'s Structure, first: (u32, &'s Edge)) -> Option<Vec<(u32, &'s Edge)>> {
+    let (importer, first_edge) = first;
     let mut members = HashMap::<u32, Vec<u32>>::new();
-    for file in structure.files().filter(|file| structure.tangle(*file) == structure.tangle(first.0)) {
+    for file in structure.files().filter(|file| structure.cycle_group(*file) == structure.cycle_group(importer)) {
         members.entry(structure.unit(file)).or_default().push(file);
     }
     let home = structure.unit(first.0);
-    let start = structure.unit(first.1.file()?);
+    let start = structure.unit(first_edge.file()?);
     let mut arrivals = HashMap::from([(start, first)]);
     let mut queue = VecDeque::from([start]);
     while !arrivals.contains_key(&home) {

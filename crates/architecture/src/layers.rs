@@ -23,7 +23,8 @@ pub(crate) fn breaches<'s>(rules: ArchitectureRules<'_>, structure: &'s Structur
     let mut breaches = Vec::new();
     for (high, above) in layers.iter().enumerate() {
         let is_goal = |edge: &Edge| {
-            edge.tie != ImportKind::Behind && edge.file().is_some_and(|target| layer_of[target as usize] == Some(high))
+            edge.kind != ImportKind::ThroughReexport
+                && edge.file().is_some_and(|target| layer_of[target as usize] == Some(high))
         };
         let below: Vec<_> = structure.files().filter(|file| layer_of[*file as usize] > Some(high)).collect();
         breaches.extend(chains(structure, &below, &open, &is_goal).into_iter().filter_map(|chain| {

@@ -33,7 +33,7 @@ fn objection(rules: ArchitectureRules<'_>, from: &RepoPath, to: &RepoPath) -> Op
 
 /// The directory that contains the last component of `path` that is called `internal` or starts with one underscore.
 fn owner(path: &RepoPath) -> Option<&str> {
-    let starts = path.rmatch_indices('/').map(|slash| slash.0 + 1);
+    let starts = path.rmatch_indices('/').map(|(slash, _)| slash + 1);
     let is_private = |rest: &str| rest.starts_with("internal/") || rest.starts_with('_') && !rest.starts_with("__");
-    starts.map(|at| path.split_at(at)).find(|split| is_private(split.1)).map(|split| split.0)
+    starts.map(|at| path.split_at(at)).find(|(_, rest)| is_private(rest)).map(|(owner, _)| owner)
 }

@@ -75,7 +75,7 @@ impl Architecture {
     pub(crate) fn layer_of(&self, path: &RepoPath) -> Option<usize> {
         let matches =
             self.layers.iter().enumerate().filter_map(|(at, layer)| Some((layer.longest_match(path)?.len(), at)));
-        matches.rev().max_by_key(|matched| matched.0).map(|matched| matched.1)
+        matches.rev().max_by_key(|(length, _)| *length).map(|(_, layer)| layer)
     }
 
     /// The patterns that match no source file in any of `states`, each described with its settings key.

@@ -96,7 +96,8 @@ impl<'a> StructureDiff<'a> {
     /// Whether any import may have been added or removed. If not, the rest of the repository need not be read.
     pub(crate) fn imports_changed(&self) -> bool {
         let changes_imports = |file: &FilePair<'_>| {
-            let imports = |side: Option<FileSide<'_>>| Some(Facts::of_ties(side?.source?)?.ties(file.path));
+            let imports =
+                |side: Option<FileSide<'_>>| Some(Facts::of_dependencies(side?.source?)?.dependency_hash(file.path));
             if Language::of(file.path).is_some() {
                 !self.rules.is_unread(file.path) && imports(file.before) != imports(file.after)
             } else {
@@ -155,7 +156,7 @@ impl<'a> StructureDiff<'a> {
     pub(crate) fn is_old(&self, from: u32, edge: &Edge) -> bool {
         let Some(before) = self.before() else { return false };
         let is_alike = |old: &Edge| {
-            old.tie == edge.tie && self.origins(name(self.after(), edge)).any(|to| to == name(before, old))
+            old.kind == edge.kind && self.origins(name(self.after(), edge)).any(|to| to == name(before, old))
         };
         self.origins(self.after().path(from))
             .filter_map(|origin| before.file(origin))
@@ -198,7 +199,7 @@ pub(crate) fn chains<'s>(
     let mut users = HashMap::<u32, Vec<_>>::new();
     for &file in open {
         for edge in
-            structure.edges(file).iter().filter(|edge| matches!(edge.tie, ImportKind::Plain | ImportKind::Types))
+            structure.edges(file).iter().filter(|edge| matches!(edge.kind, ImportKind::Plain | ImportKind::Types))
         {
             if is_goal(edge) && !next.contains_key(&file) {
                 next.insert(file, edge);
@@ -219,7 +220,8 @@ pub(crate) fn chains<'s>(
     }
     let onward = |(_, edge): &(u32, &Edge)| edge.file().and_then(|to| Some((to, *next.get(&to)?)));
     let firsts = sources.iter().flat_map(|&file| structure.edges(file).iter().map(move |edge| (file, edge)));
-    let firsts = firsts.filter(|step| is_goal(step.1) || step.1.tie != ImportKind::Behind && onward(step).is_some());
+    let firsts = firsts
+        .filter(|step @ (_, edge)| is_goal(edge) || edge.kind != ImportKind::ThroughReexport && onward(step).is_some());
     firsts.map(|first| std::iter::successors(Some(first), onward).collect()).collect()
 }
 

@@ -71,7 +71,7 @@ impl<'a> BuildContext<'a> {
             (self.memory.lock().is_short_of_money, Stop::OutOfMoney),
             (is_metered && self.session.calls_left() == 0, Stop::OutOfCalls),
         ];
-        ends.into_iter().find(|end| end.0).map(|end| end.1)
+        ends.into_iter().find(|(is_reached, _)| *is_reached).map(|(_, stop)| stop)
     }
 
     /// The checkpoints that an earlier process finished, if the user has since applied them to the work tree.
@@ -88,7 +88,7 @@ impl<'a> BuildContext<'a> {
             .take_while(|(solution, step)| is_there && solution.checkpoint == step.key());
         let finished_checkpoint = |(old, _): (&Solution, _)| {
             let solution =
-                Solution { state: self.name(&state), files: Vec::new(), findings: Vec::new(), ..old.clone() };
+                Solution { state: self.state_digest(&state), files: Vec::new(), findings: Vec::new(), ..old.clone() };
             self.session
                 .log
                 .append(Event::Solved(solution.clone()))
@@ -129,7 +129,7 @@ impl<'a> BuildContext<'a> {
                 brief += &format!("A reviewer requires: {}\n", no.reason);
                 assignment.spent.push(state);
             } else if assignment.spent.iter().all(|spent| spent.id() != state.id()) {
-                if solution.state == self.name(&state) || solution.files.is_empty() {
+                if solution.state == self.state_digest(&state) || solution.files.is_empty() {
                     return Ok(Ok(FinishedCheckpoint { solution: solution.clone(), state }));
                 }
                 known.push(state);
@@ -231,7 +231,7 @@ impl<'a> BuildContext<'a> {
                 let is_group = |id: &TestId| red.report.tests.get(id).is_some_and(|result| result.group);
                 mended.retain(|id| !is_group(id));
                 unchecked.retain(|item| !GATES.iter().any(|gate| is_set_aside(gate) && gate.name == item.gate));
-                let state = self.name(&held.state);
+                let state = self.state_digest(&held.state);
                 let tests = assignment.tests;
                 let solution =
                     Solution { checkpoint: key, state, files, tests, mended, checked, findings, from, unchecked };
@@ -265,7 +265,7 @@ impl<'a> BuildContext<'a> {
         Ok(())
     }
 
-    fn name(&self, state: &State) -> Digest {
+    fn state_digest(&self, state: &State) -> Digest {
         state.content_of(|entry| entry.listed && entry.path.to_str() != self.plan.as_deref())
     }
 }

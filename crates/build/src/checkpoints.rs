@@ -77,7 +77,7 @@ pub fn build(session: &Session<'_>, options: &BuildOptions) -> Result<()> {
     let mut best = Vec::new();
     let stop = run_checkpoints(session, &context, &plan.steps, &mut best);
     let convention = CommitConvention::of(&base);
-    let commits = best.iter().zip(&plan.steps).filter(|pair| !pair.0.solution.files.is_empty());
+    let commits = best.iter().zip(&plan.steps).filter(|(checkpoint, _)| !checkpoint.solution.files.is_empty());
     let commits: Vec<_> = commits
         .map(|(finished, step)| {
             NewCommit::of_changes(&finished.solution.files, commit_message(&convention, step, &finished.solution))

@@ -23,8 +23,14 @@ pub struct Plan {
     pub(crate) text: String,
 }
 
-/// An error in a plan: the line number, what is wrong, and a hint.
-type Mistake = (usize, String, &'static str);
+/// An error in a plan.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Mistake {
+    line: usize,
+    /// What is wrong.
+    pub(crate) what: String,
+    hint: &'static str,
+}
 
 impl Plan {
     pub fn read(path: &Path) -> Result<Self> {
@@ -39,7 +45,7 @@ impl Plan {
                 .hint("save it as UTF-8 text, of at most 1 MiB")
         })?;
         Self::parse(&text)
-            .map_err(|(line, what, hint)| Error::new(format!("{}:{line}: {what}", path.display())).hint(hint))
+            .map_err(|Mistake { line, what, hint }| Error::new(format!("{}:{line}: {what}", path.display())).hint(hint))
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, Mistake> {
@@ -50,10 +56,14 @@ impl Plan {
         }
         if steps.is_empty() || steps.len() > MOST_STEPS {
             let what = format!("the plan has {}", text::count(steps.len(), "checkpoint"));
-            return Err((1, what, "it needs from 1 to 100, each under a heading such as `## 1. Parse a line`"));
+            return Err(Mistake {
+                line: 1,
+                what,
+                hint: "it needs from 1 to 100, each under a heading such as `## 1. Parse a line`",
+            });
         }
         for (at, step) in steps.iter().enumerate() {
-            let is_twin = |other: &PlanStep| {
+            let is_duplicate = |other: &PlanStep| {
                 other.title.eq_ignore_ascii_case(&step.title) || other.number.is_some() && other.number == step.number
             };
             let is_odd = |path: &&String| {
@@ -62,12 +72,12 @@ impl Plan {
                     || path.contains(' ') && !path.contains('.')
                     || path.split('/').any(|part| ["", "..", ".git"].contains(&part))
             };
-            let problem = match step.files.iter().chain(&step.tests).find(is_odd) {
+            let (what, hint) = match step.files.iter().chain(&step.tests).find(is_odd) {
                 Some(path) => {
                     (format!("`{path}` is not a file inside the project"), "write each path from the project's folder")
                 }
                 None if step.title.is_empty() => ("this checkpoint has no title".into(), "write one after the number"),
-                None if steps[..at].iter().any(is_twin) => (
+                None if steps[..at].iter().any(is_duplicate) => (
                     format!("\"{}\" has the title or the number of another checkpoint", step.title),
                     "give each its own",
                 ),
@@ -76,7 +86,7 @@ impl Plan {
                 }
                 None => continue,
             };
-            return Err((step.line, problem.0, problem.1));
+            return Err(Mistake { line: step.line, what, hint });
         }
         Ok(Self { steps: ordered(steps)?, text })
     }
@@ -142,11 +152,11 @@ fn ordered(steps: Vec<PlanStep>) -> Result<Vec<PlanStep>, Mistake> {
                     .position(|(other, at): (_, usize)| other.number.clone().unwrap_or(at.to_string()) == number)
             };
             let found = steps.iter().position(|step| step.title.eq_ignore_ascii_case(name)).or_else(by_number);
-            found.ok_or((
-                step.line,
-                format!("\"{}\" comes after `{name}`, which is no checkpoint", step.title),
-                "name one by its number or its title",
-            ))
+            found.ok_or(Mistake {
+                line: step.line,
+                what: format!("\"{}\" comes after `{name}`, which is no checkpoint", step.title),
+                hint: "name one by its number or its title",
+            })
         };
         // By default a checkpoint follows the nearest one above it, skipping any whose `After:` points further down.
         let above = (0..at).rfind(|earlier| {
@@ -171,11 +181,11 @@ fn ordered(steps: Vec<PlanStep>) -> Result<Vec<PlanStep>, Mistake> {
                     .map(|index| format!("\"{}\"", steps[*index].title)),
             );
             let line = steps[path[path.len() - 1]].line;
-            return Err((
+            return Err(Mistake {
                 line,
-                format!("the plan has a cycle: {}", cycle.join(" comes after ")),
-                "take one of them out of an `After:`",
-            ));
+                what: format!("the plan has a cycle: {}", cycle.join(" comes after ")),
+                hint: "take one of them out of an `After:`",
+            });
         };
         order.push(next);
     }
@@ -236,7 +246,7 @@ mod tests {
             ("## 2. Round", "### 2. Round\nFiles: d.py", 10, "`files` twice"),
         ] {
             let mistake = Plan::parse(&PLAN.replace(old, new)).err().unwrap();
-            assert!(mistake.0 == line && mistake.1.contains(said), "{mistake:?}");
+            assert!(mistake.line == line && mistake.what.contains(said), "{mistake:?}");
         }
     }
 }

@@ -67,7 +67,7 @@ pub(crate) fn read_or_write_plan(
     };
     flag_open_decisions(&options.spec, &mut steps);
     session.deadline.unless_cancelled(())?;
-    switchback_state::write_whole(&path, format!("{HEAD}{}\n", render(&steps).trim_end()).as_bytes()).map_err(
+    switchback_state::write_atomically(&path, format!("{HEAD}{}\n", render(&steps).trim_end()).as_bytes()).map_err(
         |cause| {
             Error::new(format!("cannot write the plan {}", path.display()))
                 .cause(cause)
@@ -100,7 +100,7 @@ fn design_doc(session: &Session<'_>, spec: &str, tree: &State, index: &CodeIndex
     ];
     let parts = parts
         .iter()
-        .filter(|part| !part.1.is_empty())
+        .filter(|(_, text)| !text.is_empty())
         .map(|(title, text)| format!("\n## {title}\n\n{}\n", text.trim_end()));
     Ok(format!("# Design\n{}", String::from_iter(parts)))
 }
@@ -162,7 +162,7 @@ fn steps_in(reply: &str, spec: &str, tree: &State) -> Result<Vec<PlanStep>, Stri
         .map(|mut json| json.get_mut("checkpoints").map(serde_json::Value::take).unwrap_or(json));
     let listed = json.map(serde_json::from_value::<Vec<PlanStep>>).transpose().map_err(|error| error.to_string())?;
     let mut steps =
-        Plan::parse(&listed.map_or(bare.into(), |listed| render(&listed))).map_err(|mistake| mistake.1)?.steps;
+        Plan::parse(&listed.map_or(bare.into(), |listed| render(&listed))).map_err(|mistake| mistake.what)?.steps;
     for step in &mut steps {
         // Only a person may answer a question. Test files that do not exist are dropped below, since a runner would not
         // find every one that a planner names.

@@ -70,11 +70,11 @@ pub(crate) fn with_parents(state: &State, mut files: Vec<RepoPathBuf>) -> Vec<Re
 /// `example` is used for a language whose imports do not name single files.
 pub(crate) fn files_for(red: &Baseline, tests: &[RepoPathBuf], example: &RepoPath) -> Vec<RepoPathBuf> {
     let state = &red.state;
-    let said = String::from_iter(red.report.failures().map(|entry| &*entry.1.message));
+    let said = String::from_iter(red.report.failures().map(|(_, result)| &*result.message));
     let folder = state.base().project.relative(&state.base().project.dir).unwrap_or_default();
     let mut files = BTreeSet::new();
     for source in tests.iter().filter_map(|path| Source::parse(path, state.read(path)?)) {
-        let imports = Facts::of_ties(&source).unwrap_or_default().imports;
+        let imports = Facts::of_dependencies(&source).unwrap_or_default().imports;
         let test = RedTestFile {
             path: &source.path,
             imports: &imports,

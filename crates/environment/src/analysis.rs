@@ -92,8 +92,10 @@ impl StateAnalysis {
 
     pub(crate) fn plan<'a>(&self, judge: &Judge<'_>, tests: impl Iterator<Item = &'a TestId>) -> TestPlan {
         let quick = TimeLimit { cpu: Duration::from_millis(200), wall: Duration::from_secs(2) };
-        let plan =
-            TestPlan::only(tests.cloned(), judge.baseline.timeouts.with_base_limit(quick).informed_by(&self.report));
+        let plan = TestPlan::only(
+            tests.cloned(),
+            judge.baseline.timeouts.with_base_limit(quick).with_timings_from(&self.report),
+        );
         TestPlan { tests: plan.tests.filter(|_| judge.baseline.independent), ..plan }
     }
 

@@ -24,7 +24,7 @@ pub struct Assignment {
 
 impl Assignment {
     /// Makes each planned file a suspect as a whole. Files that are unchanged since `start` come first.
-    pub(crate) fn direct(&self, analysis: &mut StateAnalysis, index: &CodeIndex, start: &State) {
+    pub(crate) fn suspect_planned_files(&self, analysis: &mut StateAnalysis, index: &CodeIndex, start: &State) {
         let state = analysis.state.clone();
         let written = start.differences(&state);
         let is_stuck_loading = analysis.red.iter().all(|id| analysis.report.tests[id].group);

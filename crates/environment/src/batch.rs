@@ -29,14 +29,14 @@ pub(crate) struct SharedBuilds(Mutex<SharedBuildQueue>);
 struct SharedBuildQueue {
     /// The candidates that have not been tried yet, smallest first.
     waiting: VecDeque<Vec<Edit>>,
-    findings: HashMap<Vec<Edit>, Screening>,
+    screenings: HashMap<Vec<Edit>, Screening>,
     size: usize,
 }
 
 impl SharedBuilds {
     pub(crate) fn new(proposals: &[Proposal]) -> Self {
         let waiting = proposals.iter().map(|proposal| proposal.edits.clone()).collect();
-        Self(Mutex::new(SharedBuildQueue { waiting, findings: HashMap::new(), size: SIZES.0 }))
+        Self(Mutex::new(SharedBuildQueue { waiting, screenings: HashMap::new(), size: SIZES.0 }))
     }
 
     /// The result of a shared build for the candidate that `edits` make. `None` if the build did not rule it out, so
@@ -53,12 +53,12 @@ impl SharedBuilds {
             let count = inner.size.max(position + 1).min(inner.waiting.len());
             let group: Vec<_> = inner.waiting.drain(..count).collect();
             match VariedFunction::of(judge, candidate).map(|host| host.run(group, cancel)).transpose()?.flatten() {
-                Some(findings) => inner.findings.extend(findings),
+                Some(screenings) => inner.screenings.extend(screenings),
                 None => inner.waiting.clear(),
             }
             inner.size = (inner.size * 2).min(SIZES.1);
         }
-        Ok(inner.findings.remove(edits))
+        Ok(inner.screenings.remove(edits))
     }
 }
 
@@ -145,7 +145,7 @@ impl<'a> VariedFunction<'a> {
     /// candidates cannot be tried together after all.
     fn run(&self, group: Vec<Vec<Edit>>, cancel: &Cancel) -> Result<Option<HashMap<Vec<Edit>, Screening>>> {
         let mut variants: Vec<_> = group.into_iter().filter_map(|edits| self.variant(edits)).collect();
-        let mut findings = HashMap::new();
+        let mut screenings = HashMap::new();
         for _ in 0..MOST_BUILDS {
             let Some((state, lines)) = self.merge(&variants) else { return Ok(None) };
             let mut reports = self.judge.suite.run_variants(&state, &self.plan, lines.len(), cancel)?;
@@ -154,9 +154,9 @@ impl<'a> VariedFunction<'a> {
                 let found = variants
                     .into_iter()
                     .zip(&reports)
-                    .filter_map(|((edits, _), report)| Some((edits, finding(self.parent, report)?)));
-                findings.extend(found);
-                return Ok(self.is_faithful(&last).then_some(findings));
+                    .filter_map(|((edits, _), report)| Some((edits, screening(self.parent, report)?)));
+                screenings.extend(found);
+                return Ok(self.is_faithful(&last).then_some(screenings));
             };
             let blamed: Vec<_> = errors.frames.iter().filter(|frame| frame.path == self.source.path).collect();
             let mut at_fault = lines.iter().map(|lines| blamed.iter().any(|frame| lines.contains(&frame.line)));
@@ -164,17 +164,17 @@ impl<'a> VariedFunction<'a> {
             if broken.is_empty() || at_fault.next() == Some(true) {
                 return Ok(None);
             }
-            findings.extend(
+            screenings.extend(
                 broken
                     .into_iter()
                     .map(|(edits, _)| (edits, Screening::no_better(self.parent, "it does not compile".into()))),
             );
         }
-        Ok(Some(findings))
+        Ok(Some(screenings))
     }
 }
 
-fn finding(parent: &StateAnalysis, report: &Report) -> Option<Screening> {
+fn screening(parent: &StateAnalysis, report: &Report) -> Option<Screening> {
     let (id, failure) = report.failures().next().filter(|_| report.green().next().is_none())?;
     Some(match report.hung().next() {
         Some(_) => Screening::Slow { promising: false },

@@ -54,8 +54,8 @@ pub(crate) fn measure(
     } else if red.is_empty() {
         return Ok(Coverage::default());
     }
-    let heard = judge.suite.runner().hears_records_of();
-    let marked = heard.and_then(|language| MarkedState::without_tests(state, language, judge, index));
+    let recorded_language = judge.suite.runner().directly_recorded_language();
+    let marked = recorded_language.and_then(|language| MarkedState::without_tests(state, language, judge, index));
     let report = judge.suite.run(marked.as_ref().map_or(state, |marked| &marked.state), &plan, cancel)?;
     let mut coverage = Coverage::default();
     for (id, mut result) in report.tests {

@@ -64,8 +64,8 @@ pub struct Environment<'a> {
     index: &'a CodeIndex,
     screen: Arc<Screener<'a>>,
     /// A cache of quick-run results, shared with earlier runs.
-    findings: Arc<ResultCache>,
-    /// Whether this is a fork. Forks do not add to `findings`, since there can be any number of them.
+    screening_cache: Arc<ResultCache>,
+    /// Whether this is a fork. Forks do not add to `screening_cache`, since there can be any number of them.
     is_fork: bool,
     tree: Mutex<Explored>,
 }
@@ -87,10 +87,10 @@ struct Explored {
     plans: HashMap<Digest, Hypothesis>,
     /// The states that seem to be complete fixes, and that the judge has not objected to so far.
     whole: Vec<State>,
-    /// The rank of the best accepted state: how many tests it mends, or `judging::WHOLE` for a complete fix. `closest`
-    /// is how many tests the best unaccepted state mends.
-    best: usize,
-    closest: Option<usize>,
+    /// The rank of the best accepted state: how many tests it mends, or `judging::WHOLE` for a complete fix.
+    best_rank: usize,
+    /// How many tests the best unaccepted state mends.
+    most_mended_unaccepted: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -115,7 +115,7 @@ impl<'a> Environment<'a> {
         let shapes = spent().map(|state| (trying::shape(state), state.id())).collect();
         Self {
             screen: Screener::new(parts.judge).into(),
-            findings: suite.results(Digest::of([&b"findings"[..], &baseline.digest().bytes()])).into(),
+            screening_cache: suite.results(Digest::of([&b"findings"[..], &baseline.digest().bytes()])).into(),
             is_fork: false,
             index: parts.index,
             parts,
@@ -127,7 +127,7 @@ impl<'a> Environment<'a> {
     pub fn fork(&self) -> Self {
         Self {
             screen: self.screen.clone(),
-            findings: self.findings.clone(),
+            screening_cache: self.screening_cache.clone(),
             is_fork: true,
             tree: self.tree.lock().clone().into(),
             ..*self
@@ -271,7 +271,7 @@ impl<'a> Environment<'a> {
                 return Ok(self.submit(&state, &known, cancel));
             }
             Action::Finish { state } => {
-                let is_accepted = self.tree.lock().best == judging::WHOLE;
+                let is_accepted = self.tree.lock().best_rank == judging::WHOLE;
                 self.finish(
                     &self.known(*state).ok().filter(|_| is_accepted).ok_or("no fix has been accepted")?.0,
                     cancel,
@@ -292,7 +292,7 @@ impl<'a> Environment<'a> {
                     return Ok(Outcome::Cancelled);
                 };
                 for assignment in self.parts.assignment.iter() {
-                    assignment.direct(&mut analysis, self.index, &judge.baseline.state);
+                    assignment.suspect_planned_files(&mut analysis, self.index, &judge.baseline.state);
                 }
                 self.report_on(&analysis)?;
                 Arc::new(analysis)
@@ -308,10 +308,10 @@ impl<'a> Environment<'a> {
 
     fn came_close(&self, state: StateId, mended: usize, text: String, breaks_tests: bool) -> Result<()> {
         let mut tree = self.tree.lock();
-        if tree.closest.is_some_and(|closest| closest >= mended) {
+        if tree.most_mended_unaccepted.is_some_and(|most| most >= mended) {
             return Ok(());
         }
-        tree.closest = Some(mended);
+        tree.most_mended_unaccepted = Some(mended);
         self.log(Event::Closest { state, text, breaks_tests })
     }
 }

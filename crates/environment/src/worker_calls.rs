@@ -60,12 +60,12 @@ impl<'a> WorkerCalls<'a> {
         (state, agent_sandbox): (&State, Option<&Sandbox>),
         cancel: &Cancel,
     ) -> Result<Reply> {
-        let copy = AgentViews(state, agent_sandbox);
+        let copy = AgentViews { state, sandbox: agent_sandbox };
         let TaskRequest { task, path, source, intent, context, .. } = task_request;
         let task_request = TaskRequest { copy: Some(&copy), ..*task_request };
         let about = Digest::of([*task, path, source, intent, context, &format!("{:?}", state.changes())]);
         let question = CallKey { state, node, task, about, sample, text: &|| worker.preview_task(&task_request) };
-        self.call(worker, &question, cancel, |call| worker.consult(&task_request, call)).map(|answer| answer.0)
+        self.call(worker, &question, cancel, |call| worker.consult(&task_request, call)).map(|(answer, _)| answer)
     }
 
     /// Sends a worker the request that `builder` describes. Returns the reply, and which worker and call it came from.
@@ -106,13 +106,14 @@ impl<'a> WorkerCalls<'a> {
         let (identity, inputs) = worker.identity();
         let id = Digest::of([format!("{} {about} {seed}", worker.name())]);
         let key = Digest::of([format!("{identity} {id} {}", env!("CARGO_PKG_VERSION"))]);
-        let holds = |(path, was): &(PathBuf, Digest)| content(path) == *was;
-        let recorded =
-            || self.replies.recall::<CachedReply>(key).filter(|cached| !self.fresh && cached.0.iter().all(holds));
+        let is_unchanged = |(path, was): &(PathBuf, Digest)| content(path) == *was;
+        let recorded = || {
+            self.replies.recall::<CachedReply>(key).filter(|(inputs, _)| !self.fresh && inputs.iter().all(is_unchanged))
+        };
         let recalled = self
             .resume_cache
             .and_then(|resume_cache| resume_cache.reply(id, state, node))
-            .or_else(|| Some(recorded()?.1));
+            .or_else(|| recorded().map(|(_, reply)| reply));
         let cached = recalled.is_some();
         let mut is_final = true;
         let WorkerAnswer { reply, tokens, cost } = match recalled {
@@ -128,7 +129,8 @@ impl<'a> WorkerCalls<'a> {
                 is_final = answer.tokens > 0
                     || !matches!(answer.reply, Reply::Fault(_) | Reply::Fatal(_) | Reply::Unaffordable);
                 if is_final {
-                    self.replies.remember(key, &(before.into_iter().filter(holds).collect::<Vec<_>>(), &answer.reply));
+                    self.replies
+                        .remember(key, &(before.into_iter().filter(is_unchanged).collect::<Vec<_>>(), &answer.reply));
                 }
                 answer
             }
@@ -159,11 +161,14 @@ impl<'a> WorkerCalls<'a> {
     }
 }
 
-struct AgentViews<'a>(&'a State, Option<&'a Sandbox>);
+struct AgentViews<'a> {
+    state: &'a State,
+    sandbox: Option<&'a Sandbox>,
+}
 
 impl ViewProvider for AgentViews<'_> {
     fn view(&self) -> Result<View<'_>, WorkerError> {
-        Ok(self.1.ok_or(WorkerError::NoAgentSandbox)?.view(self.0, None)?)
+        Ok(self.sandbox.ok_or(WorkerError::NoAgentSandbox)?.view(self.state, None)?)
     }
 }
 

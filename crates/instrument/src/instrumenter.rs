@@ -36,7 +36,7 @@ impl Instrumenter {
                 self.wrap(source, &body, &fill(source, &first, site), &fill(source, &last, site));
             }
         }
-        for (range, text) in (marks.in_turn)(source, node) {
+        for (range, text) in (marks.make_sequential)(source, node) {
             self.replacements.push(Edit { path: source.path.clone(), range, text: text.into() });
         }
         first_site..self.sites

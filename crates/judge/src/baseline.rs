@@ -64,7 +64,9 @@ impl Baseline {
         let mut baseline = Self::given(state, report, timeouts, goal);
         let blame = |id: &TestId| Some((id.clone(), suite.blame(baseline.report.failure(id)?)?));
         baseline.blocked = baseline.targets.iter().filter_map(blame).collect();
-        baseline.blocked.iter().for_each(|(id, _)| _ = baseline.targets.remove(id));
+        for (id, _) in &baseline.blocked {
+            baseline.targets.remove(id);
+        }
 
         let quick: Vec<_> = baseline.quick_targets().cloned().collect();
         if !quick.is_empty() {
@@ -88,7 +90,7 @@ impl Baseline {
     /// Makes a baseline from a single run of `state`, with no reruns to detect flaky tests.
     pub(crate) fn given(state: &State, report: Report, timeouts: Timeouts, goal: &Goal) -> Self {
         let state = state.clone();
-        let timeouts = timeouts.informed_by(&report);
+        let timeouts = timeouts.with_timings_from(&report);
         let goal = goal.clone();
 
         let mut baseline = Self {

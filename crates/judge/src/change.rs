@@ -9,7 +9,7 @@ use switchback_events::{Finding, RepoPath, RepoPathBuf};
 use switchback_languages::{
     Construct, Language, Node, NodeKind, Part, Role, Source, Statement, Tag, Token, TokenizedFile, spelling,
 };
-use switchback_state::{FileContents, Opaque, State};
+use switchback_state::{FileContents, State, UnrepresentableChange};
 use switchback_text as text;
 
 use crate::examples::TestFiles;
@@ -23,7 +23,7 @@ pub(crate) struct CodeChange<'a> {
     /// The changed files, sorted by path.
     pub(crate) files: Vec<ChangedFile>,
     pub(crate) test_files: OnceLock<TestFiles>,
-    pub(crate) opaque: &'a [Opaque],
+    pub(crate) opaque: &'a [UnrepresentableChange],
     /// Whether a search made the change. If so, it must not touch any test, and has to mend one.
     pub(crate) by_search: bool,
 }
@@ -210,11 +210,11 @@ impl<'a> CodeChange<'a> {
             if file.for_tests && (from.mode(&file.path).is_some() || !has_to_stay()) {
                 files.insert(file.path.clone(), from.file(&file.path));
             } else if let Some((host, donor)) =
-                host.zip(donor).filter(|(host, donor)| host.outer_tests(true) != donor.outer_tests(true))
+                host.zip(donor).filter(|(host, donor)| host.top_level_tests() != donor.top_level_tests())
             {
                 files.insert(
                     file.path.clone(),
-                    Some(([host.outer_tests(false), donor.outer_tests(true)].join(&b'\n'), 0o644)),
+                    Some(([host.without_top_level_tests(), donor.top_level_tests()].join(&b'\n'), 0o644)),
                 );
             }
         }
@@ -320,8 +320,10 @@ impl ParsedFile {
     /// The tokens of a function's body.
     pub(crate) fn body(&self, node: &Node) -> &[Token] {
         let roles = self.source.roles(node.range.clone());
-        let parameters =
-            roles.iter().find(|role| role.0 == Role::Parameters).map_or(node.range.start, |role| role.1.end_byte());
+        let parameters = roles
+            .iter()
+            .find(|(role, _)| *role == Role::Parameters)
+            .map_or(node.range.start, |(_, part)| part.end_byte());
         let body = roles
             .iter()
             .find(|(role, part)| matches!(role, Role::Block | Role::Result) && part.start_byte() >= parameters);
@@ -355,9 +357,20 @@ impl ParsedFile {
         Finding::new(&self.source.path, line, message, self.quote(tokens))
     }
 
-    /// The source of the file's top-level tests if `wanted`, and otherwise the source of everything else.
-    fn outer_tests(&self, wanted: bool) -> Vec<u8> {
-        let mut parts = [Vec::new(), Vec::new()];
+    fn top_level_tests(&self) -> Vec<u8> {
+        let (tests, _) = self.split_top_level_tests();
+        tests
+    }
+
+    fn without_top_level_tests(&self) -> Vec<u8> {
+        let (_, rest) = self.split_top_level_tests();
+        rest
+    }
+
+    /// Returns the source of the file's top-level tests, and the source of everything else.
+    fn split_top_level_tests(&self) -> (Vec<u8>, Vec<u8>) {
+        let mut tests = Vec::new();
+        let mut rest = Vec::new();
         let mut at = 0;
         let mut nodes = self.source.nodes.iter().peekable();
         // The furthest end of any node that starts before the test.
@@ -367,13 +380,13 @@ impl ParsedFile {
                 reach = reach.max(node.range.end);
             }
             if reach < test.end {
-                parts[0].extend(&self.source.bytes[at..test.start]);
-                parts[1].extend(self.source.bytes[test.clone()].iter().chain(b"\n"));
+                rest.extend(&self.source.bytes[at..test.start]);
+                tests.extend(self.source.bytes[test.clone()].iter().chain(b"\n"));
                 at = test.end;
             }
         }
-        parts[0].extend(&self.source.bytes[at..]);
-        std::mem::take(&mut parts[usize::from(wanted)])
+        rest.extend(&self.source.bytes[at..]);
+        (tests, rest)
     }
 }
 

@@ -163,7 +163,7 @@ pub(crate) struct RepeatEvidence {
     pub(crate) runs: usize,
     pub(crate) was_reordered: bool,
     /// The green tests that did not pass every rerun.
-    pub(crate) lapses: BTreeMap<TestId, FailureCounts>,
+    pub(crate) rerun_failures: BTreeMap<TestId, FailureCounts>,
 }
 
 /// One test's failures in the same number of runs on each side.

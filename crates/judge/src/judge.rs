@@ -6,7 +6,7 @@ use switchback_error::Problem;
 use switchback_events::{AcceptedState, Digest, Finding, RedResult, Severity, TestId};
 use switchback_runners::{Report, Spec, Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_sandbox::Sandbox;
-use switchback_state::{Opaque, State};
+use switchback_state::{State, UnrepresentableChange};
 
 use crate::case::{Case, GateOutput, JudgeCache, TestRuns};
 use crate::change::CodeChange;
@@ -119,7 +119,7 @@ pub struct Patch<'a> {
     pub before: &'a State,
     pub after: &'a State,
     /// Changed paths whose content a state cannot hold.
-    pub opaque: &'a [Opaque],
+    pub opaque: &'a [UnrepresentableChange],
     /// The test commands as the user gave them.
     pub specs: &'a [Spec],
     pub protected: &'a [String],
@@ -198,7 +198,7 @@ pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) ->
 }
 
 fn reruns<'a>(suite: &'a Suite, baseline: &Baseline, report: &Report, cancel: &'a Cancel) -> Reruns<'a> {
-    let timeouts = baseline.timeouts.clone().informed_by(report);
+    let timeouts = baseline.timeouts.clone().with_timings_from(report);
     Reruns {
         suite,
         timeouts,

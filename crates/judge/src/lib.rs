@@ -28,7 +28,7 @@ mod test_layout;
 pub use baseline::{Baseline, Goal};
 pub use case::{Consultant, JudgeCache, Judgement, ReviewRequest, TestSummary};
 pub use error::JudgeError;
-pub use gates::{GATES, Gate, RESULTS, UNOWNED, obstacles, poison};
+pub use gates::{GATES, Gate, RESULTS, UNOWNED, obstacles, unloadable_source};
 pub use judge::{Judge, Patch, StateVerdict, audit, inspect, verify};
 pub use plugin::Plugin;
 pub use reproduction::place_for_test;

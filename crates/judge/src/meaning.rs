@@ -26,8 +26,9 @@ impl<'a> NodeVersion<'a> {
         let source = &self.code.source;
         let mut numbers = HashMap::new();
         let roles = source.roles(self.node.range.clone());
-        let bound = roles.iter().filter(|role| role.0 == Role::Binding && !roles.contains(&(Role::Parameters, role.1)));
-        for name in bound.flat_map(|role| self.code.of(role.1)).filter(|token| token.kind == Lexeme::Word) {
+        let bound =
+            roles.iter().filter(|(role, part)| *role == Role::Binding && !roles.contains(&(Role::Parameters, *part)));
+        for name in bound.flat_map(|(_, part)| self.code.of(*part)).filter(|token| token.kind == Lexeme::Word) {
             let next = numbers.len();
             numbers.entry(&name.text).or_insert(next);
         }
@@ -50,7 +51,8 @@ impl<'a> NodeVersion<'a> {
         }
         // Record where each block ends, since that decides which statements are in it.
         let first = self.code.span(self.node.range.clone()).start;
-        let blocks = roles.iter().filter(|role| role.0 == Role::Block).map(|role| self.code.span(role.1.byte_range()));
+        let blocks =
+            roles.iter().filter(|(role, _)| *role == Role::Block).map(|(_, part)| self.code.span(part.byte_range()));
         let blocks = blocks.filter(|span| span.start > first).map(|span| span.end);
         let ends: Vec<_> = blocks
             .map(|end| {
@@ -225,13 +227,13 @@ impl<'a> NodePair<'a> {
             .iter()
             .position(|token| token.has(Tag::Assign) || token.is_any(&["+=", "-=", "("]))
             .filter(|at| !tokens[*at].is("("));
-        !tokens.iter().any(|token| token.has(Tag::Meddles))
+        !tokens.iter().any(|token| token.has(Tag::AffectsLaterChecks))
             && match target {
                 Some(sign) if !tokens[0].has(Tag::Keyword) => !tokens[..sign].iter().any(is_known),
                 _ => {
                     tokens.iter().any(Token::asserts)
                         || !tokens.iter().any(is_known)
-                        || tokens.iter().take(3).any(|token| token.has(Tag::TestChatter))
+                        || tokens.iter().take(3).any(|token| token.has(Tag::HarmlessInTest))
                 }
             }
     }

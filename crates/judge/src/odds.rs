@@ -9,9 +9,10 @@ const FALSE_DOUBT: f64 = 0.001;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Odds {
-    /// The log-likelihood ratio in favour of certainty. The test is decided once this reaches either of `bounds`.
+    /// The log-likelihood ratio in favour of certainty. The test is decided once this reaches either of the bounds.
     evidence: f64,
-    bounds: (f64, f64),
+    lower_bound: f64,
+    upper_bound: f64,
     pub(crate) hits: u32,
     pub(crate) tries: u32,
 }
@@ -19,12 +20,18 @@ pub(crate) struct Odds {
 impl Odds {
     /// Starts the test for one of `among` questions that are asked together.
     pub(crate) fn new(false_trust: f64, among: usize) -> Self {
-        Self { evidence: 0.0, bounds: ((FALSE_DOUBT / among.max(1) as f64).ln(), -false_trust.ln()), hits: 0, tries: 0 }
+        Self {
+            evidence: 0.0,
+            lower_bound: (FALSE_DOUBT / among.max(1) as f64).ln(),
+            upper_bound: -false_trust.ln(),
+            hits: 0,
+            tries: 0,
+        }
     }
 
     /// Records one observation. Once the test is decided, further observations are ignored.
     pub(crate) fn see(&mut self, happened: bool) {
-        if self.is_certain().is_none() {
+        if self.nearly_always().is_none() {
             self.evidence += (2.0 * if happened { 1.0 - NOISE } else { NOISE }).ln();
             self.hits += u32::from(happened);
             self.tries += 1;
@@ -32,8 +39,14 @@ impl Odds {
     }
 
     /// `Some(true)` if the event nearly always happens, `Some(false)` if it does not, and `None` while undecided.
-    pub(crate) fn is_certain(&self) -> Option<bool> {
-        (self.evidence >= self.bounds.1).then_some(true).or((self.evidence <= self.bounds.0).then_some(false))
+    pub(crate) fn nearly_always(&self) -> Option<bool> {
+        if self.evidence >= self.upper_bound {
+            Some(true)
+        } else if self.evidence <= self.lower_bound {
+            Some(false)
+        } else {
+            None
+        }
     }
 }
 
@@ -63,10 +76,10 @@ mod tests {
         let mut trusted = |rate: f64| {
             let mut decide = || {
                 let mut odds = Odds::new(FALSE_TRUST, 1);
-                while odds.is_certain().is_none() {
+                while odds.nearly_always().is_none() {
                     odds.see(random.f64() < rate);
                 }
-                odds.is_certain() == Some(true)
+                odds.nearly_always() == Some(true)
             };
             (0..100_000).filter(|_| decide()).count() as f64 / 100_000.0
         };

@@ -77,13 +77,13 @@ impl PairedRuns {
     }
 
     fn is_decided(&self) -> bool {
-        self.blames_second.is_certain().is_some()
-            || self.agree.is_certain() == Some(true) && !self.fails_only_on_second()
+        self.blames_second.nearly_always().is_some()
+            || self.agree.nearly_always() == Some(true) && !self.fails_only_on_second()
     }
 
     fn failure_class(&self) -> FailureClass {
         let odds = self.blames_second;
-        if odds.is_certain() == Some(true) || odds.hits == odds.tries && odds.hits > 4 {
+        if odds.nearly_always() == Some(true) || odds.hits == odds.tries && odds.hits > 4 {
             FailureClass::Regression
         } else if self.fails_only_on_second() && self.second_failures >= BEYOND_NOISE
             || fails_more_often(self.second_failures, self.first_failures)
@@ -136,7 +136,7 @@ impl Reruns<'_> {
             let mut odds: BTreeMap<_, _> = tests.iter().map(|id| (id.clone(), first)).collect();
             for _ in 0..MOST_ROUNDS {
                 let open: Vec<_> =
-                    odds.iter().filter(|(_, odds)| odds.is_certain().is_none()).map(|(id, _)| id.clone()).collect();
+                    odds.iter().filter(|(_, odds)| odds.nearly_always().is_none()).map(|(id, _)| id.clone()).collect();
                 if open.is_empty() {
                     break;
                 }
@@ -153,7 +153,7 @@ impl Reruns<'_> {
         let mut odds = sample(tests, self.independent, self.false_trust)?;
         // A test may depend on those that run before it, so retry with the whole suite. The second chance is stricter,
         // to make up for the extra opportunity to pass by luck.
-        let may_need_others = |odds: &Odds| odds.is_certain() != Some(true) && (odds.hits == 1 || tests.len() > 1);
+        let may_need_others = |odds: &Odds| odds.nearly_always() != Some(true) && (odds.hits == 1 || tests.len() > 1);
         let again: Vec<_> = odds
             .iter()
             .filter(|(_, odds)| self.independent && passing && may_need_others(odds))
@@ -170,10 +170,11 @@ impl Reruns<'_> {
         after: &State,
         tests: &[TestId],
     ) -> Result<BTreeMap<TestId, FailureClass>> {
-        let mut lapses = if self.independent { self.rerun_both(before, after, tests, true)? } else { BTreeMap::new() };
+        let mut rerun_failures =
+            if self.independent { self.rerun_both(before, after, tests, true)? } else { BTreeMap::new() };
         let mut open: Vec<_> = tests
             .iter()
-            .filter(|id| lapses.get(id).is_none_or(|failure_class| *failure_class == FailureClass::Flaky))
+            .filter(|id| rerun_failures.get(id).is_none_or(|failure_class| *failure_class == FailureClass::Flaky))
             .cloned()
             .collect();
         // A test may fail only after the others have run.
@@ -181,8 +182,8 @@ impl Reruns<'_> {
             let whole = self.run(after, None)?;
             open.retain(|id| !whole.passed(id));
         }
-        lapses.extend(self.rerun_both(before, after, &open, false)?);
-        Ok(lapses)
+        rerun_failures.extend(self.rerun_both(before, after, &open, false)?);
+        Ok(rerun_failures)
     }
 
     /// Runs `tests` on both states in pairs, and classifies each. A merely flaky test is equally likely to fail on

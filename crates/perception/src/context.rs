@@ -150,5 +150,5 @@ pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
     let asked =
         subject.asked.iter().filter_map(|found| Excerpt::of(found, "asked for", usize::MAX)).map(|excerpt| excerpt.0);
     let mark = (left_out > 0).then(|| format!("[… {left_out} more pieces cut …]\n"));
-    asked.chain(kept.values().map(|value| value.0.clone())).chain(mark).collect()
+    asked.chain(kept.values().map(|excerpt| excerpt.0.clone())).chain(mark).collect()
 }

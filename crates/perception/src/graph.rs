@@ -63,8 +63,8 @@ fn hash(name: &str) -> u64 {
 }
 
 impl GraphLayer {
-    pub(crate) fn of(base: &Base, lens: ReadFor<'_>, cancel: &Cancel) -> Self {
-        Self::new(catalog::survey(base, lens, cancel), 0)
+    pub(crate) fn of(base: &Base, read_for: ReadFor<'_>, cancel: &Cancel) -> Self {
+        Self::new(catalog::survey(base, read_for, cancel), 0)
     }
 
     pub(crate) fn new(outcomes: Vec<(RepoPathBuf, SummaryResult)>, first: u32) -> Self {
@@ -92,9 +92,9 @@ impl GraphLayer {
 }
 
 impl Graph {
-    pub(crate) fn new(base: Arc<GraphLayer>, state: &State, lens: ReadFor<'_>) -> Self {
+    pub(crate) fn new(base: Arc<GraphLayer>, state: &State, read_for: ReadFor<'_>) -> Self {
         let changed = state.changes().iter().map(|change| &change.path).filter(|path| Language::of(path).is_some());
-        let read = |path: &RepoPathBuf| catalog::read(path, state.read(path).ok_or(SkipReason::Unreadable)?, lens);
+        let read = |path: &RepoPathBuf| catalog::read(path, state.read(path).ok_or(SkipReason::Unreadable)?, read_for);
         let outcomes = Vec::from_iter(changed).into_par_iter().map(|path| (path.clone(), read(path)));
         let own = GraphLayer::new(outcomes.collect(), base.files.len() as u32);
         Self { state: state.clone(), base, own, layout: OnceLock::new() }
@@ -176,10 +176,10 @@ impl Graph {
         let hash = hash(name);
         let tables = file.map_or([&self.base.names[..], &self.own.names], |file| [&self.file(file).names, &[]]);
         let [first, second] = tables.map(|names| {
-            names[names.partition_point(|name| name.0 < hash)..]
+            names[names.partition_point(|(name_hash, _)| *name_hash < hash)..]
                 .iter()
-                .take_while(move |entry| entry.0 == hash)
-                .map(|entry| entry.1)
+                .take_while(move |(name_hash, _)| *name_hash == hash)
+                .map(|(_, id)| *id)
         });
         first.chain(second).filter(|id| self.is_current(id.file))
     }
@@ -208,11 +208,12 @@ impl Graph {
     pub fn resembling(&self, text: &str) -> Vec<&str> {
         let name = text.rsplit(['.', ':']).next().unwrap_or_default().to_lowercase();
         let all =
-            self.files().flat_map(|path| &path.1.reading.facts.nodes).filter(|node| node.defines()).map(Node::name);
+            self.files().flat_map(|(_, file)| &file.reading.facts.nodes).filter(|node| node.defines()).map(Node::name);
         let near = all.filter(|known| known.len().abs_diff(name.len()) < 3 && name.len() < 100);
         let distances = near.map(|known| (strsim::osa_distance(&known.to_lowercase(), &name), known));
-        let close: std::collections::BTreeSet<_> = distances.filter(|near| near.0 <= (name.len() / 3).min(2)).collect();
-        close.into_iter().map(|near| near.1).collect()
+        let close: std::collections::BTreeSet<_> =
+            distances.filter(|(distance, _)| *distance <= (name.len() / 3).min(2)).collect();
+        close.into_iter().map(|(_, name)| name).collect()
     }
 
     pub(crate) fn why_left_out(&self, path: &RepoPath) -> Option<&'static str> {
@@ -220,11 +221,11 @@ impl Graph {
         if layer.numbers.get(path).is_some_and(Option::is_some) {
             return None;
         }
-        layer.left_out.iter().find(|entry| entry.0 == path).map(|entry| entry.1.describe())
+        layer.left_out.iter().find(|(left_out, _)| *left_out == path).map(|(_, reason)| reason.describe())
     }
 
     pub fn skipped(&self) -> Vec<Skipped> {
-        let left_out = self.base.left_out.iter().filter(|entry| !self.own.numbers.contains_key(&entry.0));
+        let left_out = self.base.left_out.iter().filter(|(path, _)| !self.own.numbers.contains_key(path));
         let left_out = left_out.chain(&self.own.left_out).map(|(path, why)| (path, why.describe()));
         let broken = self.files().filter(|(_, file)| file.reading.facts.is_broken);
         let broken = broken.map(|(_, file)| {

@@ -29,6 +29,8 @@ pub use index::{CodeIndex, FoundNode};
 pub use map::{Focus, RepositoryMap, map};
 pub use navigate::{NameSite, Navigation};
 pub use project_docs::{DocsSource, grounding};
-pub use rank::{Evidence, FailingTest, RankedSuspect, Signal, add_signal, definition_of, described, gist, rank};
+pub use rank::{
+    Evidence, FailingTest, RankedSuspect, Signal, add_signal, definition_of, described, rank, shorten_issue,
+};
 pub use servers::{LanguageServers, ServerSettings};
 pub use structure::{Edge, ImportKind, ImportTarget, Measured, Structure, StructureCache, replay};

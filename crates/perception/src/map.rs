@@ -53,7 +53,7 @@ pub fn map(
     let files: Vec<_> = graph
         .files()
         .filter(|(number, file)| in_focus.contains(number) || !is_test_file(&file.path))
-        .map(|path| path.0)
+        .map(|(number, _)| number)
         .collect();
     let is_code = |id: &GraphNode| {
         !graph.node(*id).test || !graph.file(id.file).language.testing.has_marks || chosen.contains(id)
@@ -77,13 +77,15 @@ pub fn map(
         graph.node(*id).defines() && (graph.node(*id).nth == 0 || graph.node(*id).kind == NodeKind::Function)
     };
     let mut order: Vec<_> =
-        nodes.iter().zip(ranks).filter(|ranked| is_shown(ranked.0)).map(|(id, rank)| (tier(id), rank, *id)).collect();
-    order.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)).then(a.2.cmp(&b.2)));
+        nodes.iter().zip(ranks).filter(|&(id, _)| is_shown(id)).map(|(id, rank)| (tier(id), rank, *id)).collect();
+    order.par_sort_unstable_by(|(a_tier, a_rank, a), (b_tier, b_rank, b)| {
+        a_tier.cmp(b_tier).then(b_rank.total_cmp(a_rank)).then(a.cmp(b))
+    });
     // Show at least one definition of a file in focus, however much it imports.
-    if let Some(first) = order.iter().position(|entry| entry.0 == 2) {
+    if let Some(first) = order.iter().position(|(tier, _, _)| *tier == 2) {
         order[..=first].rotate_right(1);
     }
-    render(graph, &order.iter().map(|entry| entry.2).collect::<Vec<_>>(), budget)
+    render(graph, &order.iter().map(|(_, _, id)| *id).collect::<Vec<_>>(), budget)
 }
 
 /// Returns the PageRank of each of `nodes`, following links from a use to its definition. `nodes` must be sorted.
@@ -94,9 +96,9 @@ fn page_rank(graph: &Graph, nodes: &[GraphNode], focus: &[(GraphNode, f64)]) -> 
         for link in resolver.links(from).iter().filter(|link| link.to != from && link.how != UseKind::Import) {
             // A use from another file counts for more than a use within the same file.
             let weight = link.weight() as f32 * if link.to.file == from.file { 0.3 } else { 1.0 };
-            place(link.to)
-                .into_iter()
-                .for_each(|to| _ = weights.entry(to).and_modify(|link| *link = link.max(weight)).or_insert(weight));
+            if let Some(to) = place(link.to) {
+                weights.entry(to).and_modify(|heaviest| *heaviest = heaviest.max(weight)).or_insert(weight);
+            }
         }
         // Never scale weights up, so that a single guessed link does not get all of a node's rank.
         let total = weights.values().sum::<f32>().max(1.0);
@@ -112,7 +114,7 @@ fn page_rank(graph: &Graph, nodes: &[GraphNode], focus: &[(GraphNode, f64)]) -> 
             edges
         })
         .collect();
-    let total: f64 = focus.iter().map(|heaviest| heaviest.1).sum();
+    let total: f64 = focus.iter().map(|(_, weight)| weight).sum();
     let mut jumps = vec![if total > 0.0 { 0.01 } else { 1.0 } / nodes.len() as f32; nodes.len()];
     for (at, weight) in focus.iter().filter_map(|(id, weight)| Some((place(*id)?, weight))) {
         jumps[at as usize] += (weight / total) as f32;
@@ -138,7 +140,7 @@ fn render(graph: &Graph, order: &[GraphNode], budget: usize) -> RepositoryMap {
     let mut shown = 0;
     let mut misses = 0;
     for &id in order {
-        let around = graph.facts(id.file).holders(id.node).map(|node| GraphNode { node, ..id });
+        let around = graph.facts(id.file).ancestors(id.node).map(|node| GraphNode { node, ..id });
         let mut chain: Vec<_> =
             [id].into_iter().chain(around).filter(|weighted| graph.node(*weighted).defines()).collect();
         chain.reverse();
@@ -148,7 +150,7 @@ fn render(graph: &Graph, order: &[GraphNode], budget: usize) -> RepositoryMap {
             .collect();
         let is_first = lines.range(GraphNode { node: 0, ..id }..=GraphNode { node: u32::MAX, ..id }).next().is_none();
         let cost =
-            new.iter().map(|node| node.1.len()).sum::<usize>() + if is_first { graph.path(id).len() + 1 } else { 0 };
+            new.iter().map(|(_, line)| line.len()).sum::<usize>() + if is_first { graph.path(id).len() + 1 } else { 0 };
         if cost <= room {
             room -= cost;
             shown += 1;
@@ -166,7 +168,9 @@ fn render(graph: &Graph, order: &[GraphNode], budget: usize) -> RepositoryMap {
     for id in files {
         text += &format!("{}\n", graph.path(id));
         text.extend(
-            lines.range(GraphNode { node: 0, ..id }..=GraphNode { node: u32::MAX, ..id }).map(|row| row.1.as_str()),
+            lines
+                .range(GraphNode { node: 0, ..id }..=GraphNode { node: u32::MAX, ..id })
+                .map(|(_, line)| line.as_str()),
         );
     }
     if shown < order.len() && tokens(&(text.clone() + &ending(order.len() - shown))) <= budget {

@@ -185,15 +185,18 @@ impl CodeIndex {
         for _ in 0..4 {
             let imports = graph
                 .files()
-                .flat_map(|path| &path.1.reading.facts.imports)
+                .flat_map(|(_, file)| &file.reading.facts.imports)
                 .filter(|import| import.alias != import.member);
             let is_default = names.contains("default");
             let aliases = imports
                 .filter(|import| names.contains(&*last(&import.member)) || is_default && import.member.is_empty());
             names.extend(aliases.map(|import| import.alias.as_str()).collect::<Vec<_>>());
         }
-        let files: Vec<_> =
-            graph.files().filter(|path| path.1.language == graph.file(id.file).language).map(|path| path.0).collect();
+        let files: Vec<_> = graph
+            .files()
+            .filter(|(_, file)| file.language == graph.file(id.file).language)
+            .map(|(number, _)| number)
+            .collect();
         let may_use = |file: &&u32| {
             let facts = graph.facts(**file);
             let mut all = facts

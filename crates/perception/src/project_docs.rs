@@ -65,8 +65,8 @@ pub(crate) fn writings(state: &State, target: &FoundNode) -> Vec<Excerpt> {
             ));
         }
     }
-    pieces.sort_by_key(|piece| piece.0);
-    pieces.into_iter().take(5).map(|piece| piece.1).collect()
+    pieces.sort_by_key(|(nearness, _)| *nearness);
+    pieces.into_iter().take(5).map(|(_, excerpt)| excerpt).collect()
 }
 
 /// Returns the documentation that is relevant to a spec, as two texts: one from the project's own docs, and one from
@@ -92,10 +92,10 @@ pub fn grounding(index: &CodeIndex, state: &State, spec: &str) -> [String; 2] {
             (rank.is_some() || speaks(&text)).then_some((rank.unwrap_or(usize::MAX), piece.0))
         })
         .collect();
-    papers.sort_by_key(|paper| paper.0);
+    papers.sort_by_key(|(rank, _)| *rank);
     let topic = text::cut(spec.trim_start_matches(['#', ' ']).lines().next().unwrap_or_default(), 200);
     let sources = index.libraries.iter().flat_map(|library| library.consult(state, &topic, &names, &index.cancel));
-    [papers.into_iter().take(5).map(|paper| paper.1).collect(), sources.map(|excerpt| excerpt.0).collect()]
+    [papers.into_iter().take(5).map(|(_, text)| text).collect(), sources.map(|excerpt| excerpt.0).collect()]
 }
 
 /// Shortens `text` to whole paragraphs: first those that mention the code, and then, unless `only_those`, the opening
@@ -134,7 +134,7 @@ impl DocsSource {
             Self::Repository { name, state, index } => {
                 let graph = index.graph(state);
                 let meant = |dotted: &String| {
-                    let tails = [0].into_iter().chain(dotted.match_indices('.').map(|dot| dot.0 + 1));
+                    let tails = [0].into_iter().chain(dotted.match_indices('.').map(|(dot, _)| dot + 1));
                     tails.map(|at| graph.look_up(&dotted[at..])).find(|ids| (1..=2).contains(&ids.len()))
                 };
                 let ids: BTreeSet<_> = unknown.iter().filter_map(meant).flatten().collect();

@@ -173,9 +173,10 @@ impl<'g> Resolver<'g> {
     fn visible(&mut self, at: GraphNode, name: &'g str) -> Vec<NameTarget> {
         let graph = self.graph;
         let file = self.graph.file(at.file);
-        let holders = || graph.facts(at.file).holders(at.node).map(|node| GraphNode { node, ..at });
-        let module = holders().find(|holder| graph.node(*holder).kind == NodeKind::Module);
-        let class = || [at].into_iter().chain(holders()).find(|holder| graph.node(*holder).kind == NodeKind::Type);
+        let ancestors = || graph.facts(at.file).ancestors(at.node).map(|node| GraphNode { node, ..at });
+        let module = ancestors().find(|ancestor| graph.node(*ancestor).kind == NodeKind::Module);
+        let class =
+            || [at].into_iter().chain(ancestors()).find(|ancestor| graph.node(*ancestor).kind == NodeKind::Type);
         match name {
             Use::UNKNOWN => return Vec::new(),
             Use::OWN => return class().map(NameTarget::Node).into_iter().collect(),
@@ -185,13 +186,13 @@ impl<'g> Resolver<'g> {
         let rules = &file.language.modules;
         let is_closed = rules.import_style == ImportStyle::Path;
         let own = module.filter(|_| is_closed).map_or(NameTarget::File(at.file), NameTarget::Node);
-        let sees = |holder: &GraphNode| match (graph.node(*holder).kind, rules.class_scope) {
+        let sees = |ancestor: &GraphNode| match (graph.node(*ancestor).kind, rules.class_scope) {
             (NodeKind::Module, _) => !is_closed,
             (_, ClassScope::None) => false,
             (_, ClassScope::Body) => graph.node(at).kind != NodeKind::Function,
             (_, ClassScope::Methods) => true,
         };
-        let scopes = holders().filter(sees).map(NameTarget::Node).chain([own]);
+        let scopes = ancestors().filter(sees).map(NameTarget::Node).chain([own]);
         let package = (!file.package.is_empty()).then(|| NameTarget::Package(file.package.clone()));
         let found = scopes.chain(package).map(|scope| self.member(scope, name)).find(|members| !members.is_empty());
         found.unwrap_or_else(|| {
@@ -248,7 +249,7 @@ impl<'g> Resolver<'g> {
         let graph = self.graph;
         let facts = self.graph.facts(file);
         let module_of =
-            |node: u32| facts.holders(node).find(|holder| facts.nodes[*holder as usize].kind == NodeKind::Module);
+            |node: u32| facts.ancestors(node).find(|ancestor| facts.nodes[*ancestor as usize].kind == NodeKind::Module);
         let has_paths = graph.file(file).language.modules.import_style == ImportStyle::Path;
         match (name, module) {
             ("self", _) if has_paths => return vec![module.map_or(NameTarget::File(file), NameTarget::Node)],
@@ -330,7 +331,7 @@ impl<'g> Resolver<'g> {
             let apart = graph.named(name, None).filter(|id| owner(&graph.node(*id).symbol).ends_with(node.name()));
             let meant = self.subject(id, node.name());
             for method in apart.take(50) {
-                let block = graph.facts(method.file).holders(method.node).next();
+                let block = graph.facts(method.file).ancestors(method.node).next();
                 let of = owner(&graph.node(method).symbol).rsplit('.').next().unwrap_or_default();
                 let subject = self.subject(GraphNode { node: block.unwrap_or(method.node), ..method }, of);
                 if subject.iter().any(|target| meant.contains(target)) {
@@ -368,7 +369,7 @@ impl<'g> Resolver<'g> {
 
 /// Returns the symbol of the enclosing definition: `A.B` for `A.B.c`.
 pub(crate) fn owner(symbol: &str) -> &str {
-    symbol.rsplit_once('.').map_or("", |halves| halves.0)
+    symbol.rsplit_once('.').map_or("", |(owner, _)| owner)
 }
 
 /// Whether a node is an `impl` block, which is the only kind of type whose heading uses its own name.

@@ -36,7 +36,7 @@ pub fn format(suite: &Suite, base: &State, fix: &State) -> Result<State> {
                 (formatter.command)(&near)
             );
             let project = &base.base().project;
-            let printed = suite.ask(state, &script, &[path.as_ref(), &project.dir])?;
+            let printed = suite.script_output(state, &script, &[path.as_ref(), &project.dir])?;
             Ok(printed.trim_end().strip_suffix("\nok").map(|tidy| format!("{tidy}\n").into_bytes()))
         };
         if formatter.marks.is_empty() && !old.is_empty() && run(base)?.as_deref() != Some(&old) {

@@ -35,7 +35,7 @@ pub enum RunnerError {
 
 impl RunnerError {
     /// Turns a failure to start `program` into an error that names the missing toolchain. Other errors are unchanged.
-    pub(crate) fn for_want_of(self, toolchain: &'static str, program: &'static str) -> Self {
+    pub(crate) fn blame_missing_toolchain(self, toolchain: &'static str, program: &'static str) -> Self {
         match self {
             Self::Sandbox(SandboxError::System(error)) => {
                 let source = Reason::new(switchback_error::Problem::of(&error).cause.unwrap_or_default());

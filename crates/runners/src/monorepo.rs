@@ -39,9 +39,9 @@ impl Runner for Monorepo {
         &self.spec
     }
 
-    fn equip(&self, settings: &mut SandboxSettings) {
+    fn configure_sandbox(&self, settings: &mut SandboxSettings) {
         for part in &self.parts {
-            part.equip(settings);
+            part.configure_sandbox(settings);
         }
     }
 
@@ -50,7 +50,10 @@ impl Runner for Monorepo {
     }
 
     fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool> {
-        self.parts.iter().try_for_each(|part| part.warm(view, cancel).map(drop)).map(|()| true)
+        for part in &self.parts {
+            part.warm(view, cancel)?;
+        }
+        Ok(true)
     }
 
     fn is_output(&self, path: &Path) -> bool {
@@ -78,8 +81,8 @@ impl Runner for Monorepo {
         self.parts.iter().flat_map(|part| part.left_out()).collect()
     }
 
-    fn hears_records_of(&self) -> Option<&'static Language> {
-        self.parts.iter().find_map(|part| part.hears_records_of())
+    fn directly_recorded_language(&self) -> Option<&'static Language> {
+        self.parts.iter().find_map(|part| part.directly_recorded_language())
     }
 
     fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {

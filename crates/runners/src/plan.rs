@@ -90,7 +90,7 @@ impl TimeLimit {
     }
 
     /// Returns this limit plus five times `seen`, the time that the same work took before.
-    fn beyond(self, seen: Self) -> Self {
+    fn extended_by(self, seen: Self) -> Self {
         Self { cpu: self.cpu + seen.cpu * 5, wall: self.wall + seen.wall * 5 }
     }
 }
@@ -120,7 +120,7 @@ impl Timeouts {
     }
 
     /// Uses the timings in `report` to extend each test's timeout by several times what the test took.
-    pub fn informed_by(self, report: &Report) -> Self {
+    pub fn with_timings_from(self, report: &Report) -> Self {
         let ended = report.tests.iter().filter(|(_, result)| !result.was_cut_short());
         let seen = ended.map(|(id, result)| (id.clone(), result.took)).collect();
         Self { seen: Arc::new(seen), slowest_set_up: report.slowest_set_up, ..self }
@@ -139,11 +139,11 @@ impl Timeouts {
 
     pub(crate) fn for_test(&self, test: &TestId, after_hang: bool) -> TimeLimit {
         let floor = if after_hang { self.after_hang } else { self.test };
-        floor.beyond(self.seen(test))
+        floor.extended_by(self.seen(test))
     }
 
     pub(crate) fn for_set_up(&self) -> TimeLimit {
-        self.set_up.beyond(self.slowest_set_up)
+        self.set_up.extended_by(self.slowest_set_up)
     }
 
     pub(crate) fn seen(&self, test: &TestId) -> TimeLimit {

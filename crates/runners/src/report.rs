@@ -56,7 +56,7 @@ pub struct TestResult {
     /// The test's position in the run.
     pub order: usize,
     pub covered: Lines,
-    /// What instrumented code recorded during the test. See [`crate::Runner::hears_records_of`].
+    /// What instrumented code recorded during the test. See [`crate::Runner::directly_recorded_language`].
     #[serde(skip)]
     pub records: Vec<Record>,
 }

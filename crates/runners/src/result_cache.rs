@@ -31,7 +31,9 @@ impl ResultCache {
         let mut files: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(age).collect();
         files.sort();
         let stale = files.iter().enumerate().filter(|(rank, (age, _))| *rank >= MOST_FILES || *age > LIFETIME);
-        stale.for_each(|(_, (_, path))| _ = fs::remove_file(path));
+        for (_, (_, path)) in stale {
+            let _ = fs::remove_file(path);
+        }
 
         let path = folder.join(name.to_string());
         let bytes = fs::read(&path).unwrap_or_default();

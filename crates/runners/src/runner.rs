@@ -20,7 +20,7 @@ pub trait Runner: Send + Sync {
     fn spec(&self) -> &Spec;
 
     /// Adds what the runner needs in the sandbox.
-    fn equip(&self, settings: &mut SandboxSettings);
+    fn configure_sandbox(&self, settings: &mut SandboxSettings);
 
     /// Whether running the tests compiles code. If so, they must never reuse the user's own build output.
     fn compiles(&self) -> bool;
@@ -54,7 +54,7 @@ pub trait Runner: Send + Sync {
 
     /// The language, if any, whose instrumented code reports directly to this runner. The runner then fills in each
     /// test's [`crate::TestResult::records`].
-    fn hears_records_of(&self) -> Option<&'static Language> {
+    fn directly_recorded_language(&self) -> Option<&'static Language> {
         None
     }
 
@@ -100,7 +100,7 @@ impl Spec {
 
     /// Runs a short command in the tests' directory and environment, and returns its output. Used to query the
     /// project's tools.
-    pub(crate) fn ask(&self, view: &mut View<'_>, argv: &[&str]) -> Result<String> {
+    pub(crate) fn command_output(&self, view: &mut View<'_>, argv: &[&str]) -> Result<String> {
         let command = Command { argv: argv.iter().map(Into::into).collect(), ..self.command(view) };
         let output = view.run(&command, Duration::from_secs(60), &Cancel::default())?;
         if output.exit != Exit::Code(0) {
@@ -167,9 +167,9 @@ pub fn report_patterns() -> impl Iterator<Item = &'static str> {
 }
 
 /// Runs a shell script in a view and returns its output, which goes through the channel so that it can be long.
-pub(crate) fn fetch(view: &mut View<'_>, script: &str, args: &[&Path]) -> Result<String> {
+pub(crate) fn script_output(view: &mut View<'_>, script: &str, args: &[&Path]) -> Result<String> {
     let mut command = Command::new(["sh", "-c", &format!("{{ {script}; echo; }} >\"$0\"")], view.root());
-    command.argv.extend([view.port().join(View::CHANNEL).into()].into_iter().chain(args.iter().map(Into::into)));
+    command.argv.extend([view.channel_dir().join(View::CHANNEL).into()].into_iter().chain(args.iter().map(Into::into)));
     let mut text = String::new();
     let mut keep = |line: String| {
         if text.len() < 256 << 20 {
@@ -207,7 +207,7 @@ pub(crate) fn detect(
         KINDS.iter().map(|kind| ((kind.named_in)(&spec), (kind.evidence)(start, &spec), kind)).collect();
     likeliest.retain(|(named, evidence, _)| *named || *evidence > 0);
     likeliest.sort_by_key(|(named, evidence, _)| (*named, if *named { 0 } else { *evidence }));
-    let runner = match likeliest.into_iter().rev().map(|entry| entry.2).nth(passed_over) {
+    let runner = match likeliest.into_iter().rev().map(|(_, _, kind)| kind).nth(passed_over) {
         Some(kind) => (kind.set_up)(start, view, spec)?,
         None if !spec.argv.is_empty() => any::command(spec),
         None => {

@@ -18,7 +18,7 @@ use crate::build::{self, Build};
 use crate::build_caches::BuildCaches;
 use crate::error::Result;
 use crate::monorepo::Monorepo;
-use crate::runner::{detect, fetch};
+use crate::runner::{detect, script_output};
 use crate::{
     Inputs, Mode, Report, ResultCache, Runner, RunnerError, Spec, TestPlan, TestResult, TestStatus, ignored, installed,
 };
@@ -57,7 +57,7 @@ pub struct PlainRun {
 
 impl PlainRun {
     /// Whether `test` belongs to this command.
-    pub fn holds(&self, test: &TestId) -> bool {
+    pub fn includes(&self, test: &TestId) -> bool {
         self.suite.as_ref().is_none_or(|suite| test.inside(suite).is_some())
     }
 }
@@ -115,7 +115,7 @@ impl Suite {
         if !steps.is_empty() {
             base.restamp()?;
         }
-        let build = Build::rehearse(built_side, steps, &ignored, &settings, cancel)?;
+        let build = Build::try_steps(built_side, steps, &ignored, &settings, cancel)?;
         ignored.retain(|path| !build.products.contains(path));
         settings.rebuilt.clone_from(&build.products);
 
@@ -125,7 +125,7 @@ impl Suite {
                 base.restamp()?;
             }
             let mut settings = settings.clone();
-            runner.equip(&mut settings);
+            runner.configure_sandbox(&mut settings);
             let sandbox = Sandbox::new(base.clone(), settings)?;
             let mut view = sandbox.view_to_keep(&state, None)?;
             // A script may not get as far as its runner until the project is built.
@@ -209,7 +209,7 @@ impl Suite {
     }
 
     pub fn run(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
-        self.minding_ports(lost_a_port, || {
+        self.retry_on_port_conflict(lost_a_port, || {
             let BuiltView { mut view, failure, mode, written: written_by_build } = if plan.without_ignored {
                 self.open_without_ignored(state, plan.mode, cancel)?
             } else {
@@ -274,27 +274,27 @@ impl Suite {
         let mut view = self.open(state, Mode::Cold, cancel)?.view;
         let mut results: Vec<_> = self.run_in(&mut view, state, plan, cancel)?.tests.into_values().collect();
         results.sort_by_key(|result| result.order);
-        let written = fetch(&mut view, r#"cat "${TMPDIR:-/tmp}/$1""#, &[RECORDS_FILE.as_ref()])?;
-        let heard = results.into_iter().flat_map(|result| result.records);
-        Ok(heard.chain(written.lines().filter_map(Record::parse)).collect())
+        let written = script_output(&mut view, r#"cat "${TMPDIR:-/tmp}/$1""#, &[RECORDS_FILE.as_ref()])?;
+        let reported = results.into_iter().flat_map(|result| result.records);
+        Ok(reported.chain(written.lines().filter_map(Record::parse)).collect())
     }
 
     /// Whether two files have the same content once `state` is built.
     pub fn are_alike(&self, state: &State, files: [&Path; 2], cancel: &Cancel) -> Result<bool> {
         let mut view = self.open(state, Mode::Cold, cancel)?.view;
         let compare = r#"{ [ ! -e "$1" ] && [ ! -e "$2" ] || cmp -s "./$1" "./$2"; } && echo alike"#;
-        Ok(fetch(&mut view, compare, &files)?.starts_with("alike"))
+        Ok(script_output(&mut view, compare, &files)?.starts_with("alike"))
     }
 
     /// Runs a shell script in the root folder of a view of `state`, and returns its output.
-    pub fn ask(&self, state: &State, script: &str, args: &[&Path]) -> Result<String> {
-        fetch(&mut self.sandbox.view(state, None)?, script, args)
+    pub fn script_output(&self, state: &State, script: &str, args: &[&Path]) -> Result<String> {
+        script_output(&mut self.sandbox.view(state, None)?, script, args)
     }
 
     /// See [`Runner::run_variants`].
     pub fn run_variants(&self, state: &State, plan: &TestPlan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
         let run = || self.runner.run_variants(&mut self.open(state, Mode::Cold, cancel)?.view, plan, count, cancel);
-        self.minding_ports(|reports: &Vec<Report>| reports.iter().any(lost_a_port), run)
+        self.retry_on_port_conflict(|reports: &Vec<Report>| reports.iter().any(lost_a_port), run)
     }
 
     /// Runs each of the user's own commands, started cold. See [`Runner::plain`] for `excused`.
@@ -306,7 +306,7 @@ impl Suite {
         cancel: &Cancel,
     ) -> Result<Vec<PlainRun>> {
         let lost_a_port = |run: &PlainRun| run.output.exit != Exit::Code(0) && run.output.text.contains(PORT_TAKEN);
-        self.minding_ports(
+        self.retry_on_port_conflict(
             |runs: &Vec<PlainRun>| runs.iter().any(lost_a_port),
             || {
                 let mut view = self.open(state, Mode::Cold, cancel)?.view;
@@ -334,7 +334,7 @@ impl Suite {
 
     /// Calls `run`. If views share the host's ports and the run found a port in use, repeats it while no other run is
     /// active.
-    fn minding_ports<T>(&self, lost_a_port: impl Fn(&T) -> bool, run: impl Fn() -> Result<T>) -> Result<T> {
+    fn retry_on_port_conflict<T>(&self, lost_a_port: impl Fn(&T) -> bool, run: impl Fn() -> Result<T>) -> Result<T> {
         let among_others = self.ports.read();
         let result = run()?;
         drop(among_others);

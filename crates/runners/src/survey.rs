@@ -48,14 +48,14 @@ pub fn suites(state: &State, view: &mut View<'_>, top: &Path) -> Vec<(PathBuf, R
         }
     }
     // Python needs no project file, so also try each runner without a marker in `top`.
-    let unmarked = KINDS.iter().filter(|kind| marked.iter().all(|known| known.1.markers != kind.markers));
+    let unmarked = KINDS.iter().filter(|kind| marked.iter().all(|(_, known)| known.markers != kind.markers));
     marked.extend(Vec::from_iter(unmarked.map(|kind| (top, kind))));
     let spec = |dir: &Path| Spec { dir: dir.into(), ..Spec::default() };
     let mut likeliest =
         Vec::from_iter(marked.into_iter().map(|(dir, kind)| (dir, (kind.evidence)(state, &spec(dir)), kind)));
     likeliest.sort_by_key(|(dir, evidence, _)| (*dir, u8::MAX - evidence));
     let mut found: Vec<(&Path, &RunnerKind)> = Vec::new();
-    for (dir, _, kind) in likeliest.into_iter().filter(|entry| entry.1 > 0) {
+    for (dir, _, kind) in likeliest.into_iter().filter(|(_, evidence, _)| *evidence > 0) {
         let covers = |(above, other): &(&Path, &RunnerKind)| {
             let reaches_down = (kind.covers_subfolders)(state, &spec(above));
             other.markers == kind.markers && (dir == *above || dir.starts_with(above) && reaches_down)

@@ -46,9 +46,10 @@ pub fn audit(project: &OpenProject, prefix: Option<&str>, expected: Option<&str>
     } else {
         vec![None]
     };
-    let mut changes = Vec::from_iter(
-        keys.iter().filter_map(|key| Some(log.changes.iter().rfind(|change| change.0 == *key)?.1.clone())),
-    );
+    let mut changes = Vec::from_iter(keys.iter().filter_map(|key| {
+        let (_, change) = log.changes.iter().rfind(|(changed, _)| changed == key)?;
+        Some(change.clone())
+    }));
     for change in &mut changes {
         change["decisions"] =
             log.decisions.iter().filter(|decision| decision["state"] == change["state"]).cloned().collect();

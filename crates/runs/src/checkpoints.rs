@@ -45,7 +45,7 @@ impl CheckpointLog {
     pub(crate) fn list(&self) -> Vec<Checkpoint> {
         let checkpoint = |(key, title): &(Digest, String)| {
             let solution = self.finished().find(|solution| solution.checkpoint == *key);
-            let why = self.blocked.as_ref().filter(|blocked| blocked.0 == *key).map(|blocked| blocked.1.clone());
+            let why = self.blocked.as_ref().filter(|(blocked, _)| *blocked == *key).map(|(_, why)| why.clone());
             Checkpoint {
                 title: title.clone(),
                 status: if why.is_some() { Stage::Blocked } else { solution.map_or(Stage::Pending, |_| Stage::Done) },

@@ -114,7 +114,7 @@ impl RunDetail {
                     parent: self.index.states.get(parent).copied(),
                     merged: merged
                         .iter()
-                        .flat_map(|parents| [parents.0, parents.1])
+                        .flat_map(|&(first, second)| [first, second])
                         .filter_map(|parent| self.index.states.get(&parent).copied())
                         .collect(),
                     node: node.to_string(),
@@ -173,7 +173,7 @@ impl RunDetail {
     }
 
     fn enter(&mut self, phase: &str) {
-        let known = self.phases.iter().position(|known| known.0 == phase);
+        let known = self.phases.iter().position(|(known, _)| *known == phase);
         self.index.phase = known.or(Some(self.phases.len()));
         if known.is_none() {
             self.phases.push((phase.into(), 0.0));

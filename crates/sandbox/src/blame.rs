@@ -39,7 +39,7 @@ impl Sandbox {
         };
         let said = words(failure);
         let overlay = self.settings.backend == Backend::Overlay;
-        let is_offline = overlay || crate::warden::fences().ports;
+        let is_offline = overlay || crate::warden::restrictions().ports;
         let is_needed = |name: &&String| {
             let is_set_by_code =
                 ["setenv", "patch.dict", "set_var", "Setenv", "stubEnv"].iter().any(|call| code.contains(call));

@@ -49,7 +49,7 @@ impl Drop for CacheLayer {
 /// Cargo rebuilds what is newer than its last build, and CPython reuses bytecode when size and whole second match. So a
 /// file that differs from *the cache's* state, even by going back to the base, gets a time that is later than the build
 /// and in a second of its own.
-pub(crate) fn scene(state: &State, cache: Option<&Cache>, pinned: SystemTime) -> ViewContents {
+pub(crate) fn view_contents(state: &State, cache: Option<&Cache>, pinned: SystemTime) -> ViewContents {
     let layer = cache.map(|cache| &*cache.0);
     let fresh = SystemTime::now().max(layer.map_or(pinned, |layer| layer.latest) + Duration::from_secs(1));
     let base = State::of(state.base().clone());

@@ -22,7 +22,7 @@ use crate::{SandboxError, View, warden};
 
 pub(crate) struct Cell {
     pub(crate) socket: UnixStream,
-    pub(crate) port: Option<Port>,
+    pub(crate) channel_dir: Option<ChannelDir>,
     /// The cell's copy of the tree, on the portable back end.
     pub(crate) slot: Option<Slot>,
     pub(crate) parked: HashMap<String, Pipes>,
@@ -34,12 +34,12 @@ pub(crate) struct Cell {
 }
 
 /// A directory that a cell's commands can read. It holds the helper files, and a named pipe for their results.
-pub(crate) struct Port {
+pub(crate) struct ChannelDir {
     pub(crate) dir: PathBuf,
     pub(crate) channel: File,
 }
 
-impl Port {
+impl ChannelDir {
     pub(crate) fn create(dir: &Path, helpers: &[(&str, &str)]) -> io::Result<Self> {
         fs::create_dir_all(dir)?;
         for (name, content) in helpers {
@@ -59,7 +59,7 @@ impl Port {
 }
 
 impl Cell {
-    pub(crate) fn start(setup: &WardenSetup, port: Option<Port>, slot: Option<Slot>) -> Result<Self> {
+    pub(crate) fn start(setup: &WardenSetup, channel_dir: Option<ChannelDir>, slot: Option<Slot>) -> Result<Self> {
         let spawn = || -> io::Result<_> {
             let (ours, theirs) = UnixStream::pair()?;
             // Referring to the entry point keeps the linker from dropping it.
@@ -75,7 +75,8 @@ impl Cell {
         let (socket, warden) = spawn().context("cannot start the sandbox's helper process")?;
         let has_overlays = matches!(setup, WardenSetup::Overlay(..));
         let parked = HashMap::new();
-        let mut cell = Self { socket, port, slot, parked, broken: false, has_overlays, warden, relays: Vec::new() };
+        let mut cell =
+            Self { socket, channel_dir, slot, parked, broken: false, has_overlays, warden, relays: Vec::new() };
         match receive(&cell.socket).map_err(|cause| cell.lost(cause))? {
             (WardenReply::Failed(error), _) => return Err(error.into()),
             (_, listeners) => cell.relays = listeners.into_iter().map(Relay::start).collect(),

@@ -1,6 +1,6 @@
 //! Lists the guarantees that a sandbox cannot give on this system.
 
-use crate::warden::fences;
+use crate::warden::restrictions;
 use crate::{Backend, Sandbox};
 
 pub const ALLOW_NAMESPACES: &str = if cfg!(target_os = "macos") {
@@ -36,7 +36,7 @@ pub struct MissingGuarantee {
 impl Sandbox {
     pub fn lacks(&self) -> Vec<MissingGuarantee> {
         let portable = self.settings.backend == Backend::Portable;
-        let fences = fences();
+        let restrictions = restrictions();
         let namespaces = ALLOW_NAMESPACES;
         let kernel = "use a newer kernel, with Landlock enabled";
         let network = if cfg!(target_os = "macos") {
@@ -45,15 +45,15 @@ impl Sandbox {
             "tests can reach the network, and every port of this machine"
         };
         let all = [
-            (portable && !fences.ports, "network", network, namespaces),
+            (portable && !restrictions.ports, "network", network, namespaces),
             (
-                portable && !fences.attributes,
+                portable && !restrictions.attributes,
                 "modes-and-times",
                 "tests can change modes and times outside their view",
                 namespaces,
             ),
             (
-                !fences.orphans,
+                !restrictions.orphans,
                 "process-tree",
                 "a daemon that starts a session of its own outlives its test",
                 namespaces,
@@ -78,22 +78,22 @@ impl Sandbox {
             ),
             (portable, "scratch-space", "the size of each file is bounded, but not their sum", namespaces),
             (
-                portable && !fences.writing,
+                portable && !restrictions.writing,
                 "read-only-host",
                 "tests can write wherever you can, your work tree included",
                 kernel,
             ),
-            (portable && !fences.reading, "hidden-credentials", "tests can read your credential files", kernel),
-            (portable && !fences.signals, "private-processes", "tests can signal your other processes", kernel),
+            (portable && !restrictions.reading, "hidden-credentials", "tests can read your credential files", kernel),
+            (portable && !restrictions.signals, "private-processes", "tests can signal your other processes", kernel),
             (
-                !fences.sockets,
+                !restrictions.sockets,
                 "unix-sockets",
                 "tests can connect to Unix sockets of this machine that the sandbox does not cover",
                 kernel,
             ),
         ];
         all.into_iter()
-            .filter(|lack| lack.0)
+            .filter(|(is_missing, ..)| *is_missing)
             .map(|(_, name, loss, remedy)| MissingGuarantee { name, loss, remedy })
             .collect()
     }

@@ -25,24 +25,24 @@ impl Sandbox {
             ..SandboxSettings::default()
         };
         let agent_sandbox = Self::new(self.base.clone(), settings)?;
-        if agent_sandbox.settings.backend == Backend::Portable && !warden::fences().writing {
+        if agent_sandbox.settings.backend == Backend::Portable && !warden::restrictions().writing {
             return Err(SandboxError::CannotConfineAgents);
         }
         Ok(agent_sandbox)
     }
 }
 
-/// The mounts that replace the host's directories in an agent's namespace, parents first. `port` and the directories
-/// that `fence` makes writable are mounted from the host as they are.
-pub(crate) fn mounts(fence: &AllowedPaths, port: &Path) -> Vec<Mount> {
+/// The mounts that replace the host's directories in an agent's namespace, parents first. `channel_dir` and the
+/// directories that `allowed_paths` makes writable are mounted from the host as they are.
+pub(crate) fn mounts(allowed: &AllowedPaths, channel_dir: &Path) -> Vec<Mount> {
     let mut scratch = vec!["/tmp".into(), "/var/tmp".into(), std::env::temp_dir()];
     scratch.extend(std::env::home_dir());
     let variables =
         home::VARIABLES.iter().map(|(name, _)| *name).chain(["XDG_CACHE_HOME", "CARGO_HOME", "UV_CACHE_DIR"]);
     scratch.extend(variables.filter_map(std::env::var_os).map(PathBuf::from));
     let scratch = outermost(scratch.iter().map(PathBuf::as_path));
-    let hidden = outermost(fence.hidden.iter().map(Path::new));
-    let own = outermost(fence.writable.iter().map(Path::new).chain([port]));
+    let hidden = outermost(allowed.hidden.iter().map(Path::new));
+    let own = outermost(allowed.writable.iter().map(Path::new).chain([channel_dir]));
 
     let mut mounts = BTreeMap::from([(PathBuf::from("/dev/shm"), MountSource::Fresh)]);
     mounts.extend(scratch.into_iter().map(|path| (path, MountSource::Live)));

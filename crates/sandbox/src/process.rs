@@ -222,8 +222,10 @@ impl<'a> Process<'a> {
             self.kill(Exit::Limit(Limit::Output))?;
         } else {
             let output = self.pipes.as_ref().and_then(|pipes| pipes.output.as_ref());
-            let files =
-                [output, self.cell.port.as_ref().map(|port| &port.channel)].into_iter().flatten().map(AsFd::as_fd);
+            let files = [output, self.cell.channel_dir.as_ref().map(|channel_dir| &channel_dir.channel)]
+                .into_iter()
+                .flatten()
+                .map(AsFd::as_fd);
             let mut fds: Vec<_> = [self.cell.socket.as_fd()]
                 .into_iter()
                 .chain(files)
@@ -253,7 +255,12 @@ impl<'a> Process<'a> {
     /// Reads what the pipes hold now, without blocking. Returns whether there was anything.
     fn read(&mut self) -> bool {
         let mut buffer = [0; 1 << 16];
-        let sent = self.cell.port.as_mut().and_then(|port| port.channel.read(&mut buffer).ok()).unwrap_or(0);
+        let sent = self
+            .cell
+            .channel_dir
+            .as_mut()
+            .and_then(|channel_dir| channel_dir.channel.read(&mut buffer).ok())
+            .unwrap_or(0);
         self.lines.extend(&buffer[..sent]);
         let Some(output) = self.pipes.as_mut().map(|pipes| &mut pipes.output) else { return sent > 0 };
         let printed = output.as_mut().and_then(|output| output.read(&mut buffer).ok());

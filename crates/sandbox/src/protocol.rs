@@ -15,8 +15,8 @@ use switchback_events::RepoPathBuf;
 
 use crate::{Exit, Limits};
 
-/// The path at which a cell's `Port` directory appears inside its namespaces.
-pub(crate) const PORT: &str = "/dev/switchback";
+/// The path at which a cell's `ChannelDir` directory appears inside its namespaces.
+pub(crate) const CHANNEL_DIR: &str = "/dev/switchback";
 
 /// The first message to a warden.
 #[derive(Serialize, Deserialize)]
@@ -47,8 +47,8 @@ pub(crate) struct MountLayout {
     pub(crate) mounts: Vec<Mount>,
     /// The folder that holds kept caches.
     pub(crate) work: OsString,
-    /// The folder shown at [`PORT`].
-    pub(crate) port: OsString,
+    /// The folder shown at [`CHANNEL_DIR`].
+    pub(crate) channel_dir: OsString,
     pub(crate) host_ports: Vec<u16>,
     /// Whether the host's network and sockets are out of reach.
     pub(crate) apart: bool,
@@ -160,7 +160,9 @@ pub(crate) fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Resul
             fds.extend(received);
         }
     }
-    fds.iter().try_for_each(|fd| rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::CLOEXEC))?;
+    for fd in &fds {
+        rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::CLOEXEC)?;
+    }
     socket.read_exact(&mut length[got.bytes..])?;
     let mut body = vec![0; u64::from_le_bytes(length) as usize];
     socket.read_exact(&mut body)?;

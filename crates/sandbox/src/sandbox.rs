@@ -10,7 +10,7 @@ use switchback_error::{Context, Problem, Reason};
 use switchback_events::Digest;
 use switchback_state::{Base, State, remove_tree};
 
-use crate::cell::{Cell, Port};
+use crate::cell::{Cell, ChannelDir};
 use crate::error::Result;
 use crate::protocol::{Mount, MountLayout, ViewContents, WardenRequest, WardenSetup};
 use crate::slot::Slot;
@@ -70,7 +70,7 @@ pub struct SandboxSettings {
     pub rebuilt: Vec<PathBuf>,
     /// Build folders outside the repository.
     pub build_dirs: Vec<PathBuf>,
-    /// Executable files that commands find in [`View::port`], as `(name, content)`.
+    /// Executable files that commands find in [`View::channel_dir`], as `(name, content)`.
     pub helpers: Vec<(&'static str, &'static str)>,
 }
 
@@ -155,30 +155,30 @@ impl Sandbox {
     /// Shows `state` at the repository's own path. `cache` must be of that state or of an ancestor. No process of
     /// an earlier view is alive in it.
     pub fn view(&self, state: &State, cache: Option<&Cache>) -> Result<View<'_>> {
-        self.enter(state, cache, cache::scene(state, cache, self.pinned), false)
+        self.enter(state, cache, cache::view_contents(state, cache, self.pinned), false)
     }
 
     /// A view in which processes that earlier views parked may still be alive.
     pub fn view_with_parked(&self, state: &State, cache: Option<&Cache>) -> Result<View<'_>> {
-        self.enter(state, cache, cache::scene(state, cache, self.pinned), true)
+        self.enter(state, cache, cache::view_contents(state, cache, self.pinned), true)
     }
 
     /// A view to build in. Call [`View::keep`] afterwards to turn its output into a cache.
     pub fn view_to_keep(&self, state: &State, cache: Option<&Cache>) -> Result<View<'_>> {
         let keep = Some(format!("cache-{}", self.serial.fetch_add(1, Ordering::Relaxed)));
-        let scene = ViewContents { keep, ..cache::scene(state, cache, self.pinned) };
+        let contents = ViewContents { keep, ..cache::view_contents(state, cache, self.pinned) };
         // A file's modification time may be up to a second in the future. Wait for it, or the build would always look
         // stale.
-        let ahead = scene.files.iter().filter_map(|file| file.stamp.duration_since(SystemTime::now()).ok()).max();
+        let ahead = contents.files.iter().filter_map(|file| file.stamp.duration_since(SystemTime::now()).ok()).max();
         if let Some(time) = ahead {
             std::thread::sleep(time + Duration::from_millis(20));
         }
-        self.enter(state, cache, scene, false)
+        self.enter(state, cache, contents, false)
     }
 
-    fn enter(&self, state: &State, cache: Option<&Cache>, scene: ViewContents, parked: bool) -> Result<View<'_>> {
-        let layer = scene.keep.clone().map(|name| {
-            let files: Vec<_> = scene.files.iter().map(|file| (file.path.clone(), file.stamp)).collect();
+    fn enter(&self, state: &State, cache: Option<&Cache>, contents: ViewContents, parked: bool) -> Result<View<'_>> {
+        let layer = contents.keep.clone().map(|name| {
+            let files: Vec<_> = contents.files.iter().map(|file| (file.path.clone(), file.stamp)).collect();
             let latest =
                 files.iter().map(|(_, stamp)| *stamp).fold(cache.map_or(self.pinned, |cache| cache.0.latest), Ord::max);
             cache::CacheLayer {
@@ -190,7 +190,7 @@ impl Sandbox {
                 latest,
             }
         });
-        let request = WardenRequest::Enter(scene);
+        let request = WardenRequest::Enter(contents);
         let used = {
             let mut idle = self.idle.lock();
             let best = idle.iter().rposition(|cell| cell.parked.is_empty() != parked);
@@ -210,29 +210,29 @@ impl Sandbox {
 
     fn new_cell(&self) -> Result<Cell> {
         let dir = self.dir.join(format!("port-{}", self.serial.fetch_add(1, Ordering::Relaxed)));
-        let port =
-            Port::create(&dir, &self.settings.helpers).context(format_args!("cannot write in {}", dir.display()))?;
+        let channel_dir = ChannelDir::create(&dir, &self.settings.helpers)
+            .context(format_args!("cannot write in {}", dir.display()))?;
         let limits = self.settings.limits.clone();
         let host_ports = self.settings.host_ports.clone();
         let layout = |mounts| MountLayout {
             mounts,
             work: self.dir.clone().into(),
-            port: dir.clone().into(),
+            channel_dir: dir.clone().into(),
             host_ports: host_ports.clone(),
             apart: !self.settings.guest,
         };
         if self.settings.backend == Backend::Overlay && !self.settings.guest {
-            return Cell::start(&WardenSetup::Overlay(layout(self.mounts.clone()), limits), Some(port), None);
+            return Cell::start(&WardenSetup::Overlay(layout(self.mounts.clone()), limits), Some(channel_dir), None);
         }
         let slot = Slot::open(&self.base, self.slots.fetch_add(1, Ordering::Relaxed), &self.settings);
         let slot = slot.context(format_args!("cannot make a copy of the tree in {}", self.base.cache_dir.display()))?;
-        let mut fence = slot.fence(&dir);
-        fence.hidden.extend(self.settings.unreadable.iter().map(Into::into));
+        let mut allowed = slot.allowed_paths(&dir);
+        allowed.hidden.extend(self.settings.unreadable.iter().map(Into::into));
         let setup = match self.settings.backend {
-            Backend::Overlay => WardenSetup::Overlay(layout(guest::mounts(&fence, &dir)), limits),
-            _ => WardenSetup::Portable(fence, limits, host_ports),
+            Backend::Overlay => WardenSetup::Overlay(layout(guest::mounts(&allowed, &dir)), limits),
+            _ => WardenSetup::Portable(allowed, limits, host_ports),
         };
-        Cell::start(&setup, Some(port), Some(slot))
+        Cell::start(&setup, Some(channel_dir), Some(slot))
     }
 }
 

@@ -64,7 +64,9 @@ impl Slot {
         let ledger = fs::read(dir.join("ledger-2")).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
         remove_tree(&if ledger.is_some() { dir.join("ledger-2") } else { dir.clone() })?;
         let root = dir.join("tree").join(base.project.root.file_name().unwrap_or("root".as_ref()));
-        [&root, &dir.join("site"), &dir.join("bytecode")].iter().try_for_each(fs::create_dir_all)?;
+        for folder in [&root, &dir.join("site"), &dir.join("bytecode")] {
+            fs::create_dir_all(folder)?;
+        }
         fs::write(dir.join("site/sitecustomize.py"), include_str!("sitecustomize.py"))?;
         if ledger.is_none() {
             // The sources are placed after this copy, so they are newer than the build, and only dependencies are
@@ -81,9 +83,9 @@ impl Slot {
         Ok(Self { root, base: base.clone(), dir, temporary, open, guest, unreadable, has_own_home, links, ledger })
     }
 
-    pub(crate) fn fence(&self, port: &Path) -> AllowedPaths {
+    pub(crate) fn allowed_paths(&self, channel_dir: &Path) -> AllowedPaths {
         let devices = ["null", "zero", "full", "tty", "ptmx", "pts", "shm"].map(|name| Path::new("/dev").join(name));
-        let mut writable = vec![self.root.clone(), self.temporary.clone(), port.join(View::CHANNEL)];
+        let mut writable = vec![self.root.clone(), self.temporary.clone(), channel_dir.join(View::CHANNEL)];
         writable.extend(["build", "bytecode"].map(|name| self.dir.join(name)).into_iter().chain(devices));
         let mut hidden: Vec<OsString> = secrets::files()
             .iter()
@@ -193,7 +195,7 @@ impl Slot {
         for (path, content) in wanted.into_iter().collect::<BTreeMap<_, _>>() {
             let source = base.tree.join(path);
             let target = self.root.join(path);
-            // Each version of a file gets a second of its own; see `cache::scene`.
+            // Each version of a file gets a second of its own; see `cache::view_contents`.
             let stamp =
                 self.ledger.get(path.as_os_str()).map_or(now, |last| now.max(last.stamp + Duration::from_secs(1)));
             if content == link {
@@ -220,7 +222,7 @@ impl Slot {
             self.ledger
                 .insert(path.into(), Placed { content, look: look(Stat::from(&target.symlink_metadata()?)), stamp });
         }
-        self.furnish()
+        self.reset_home_and_temp()
     }
 
     /// Removes every path that does not match `wanted`, and leaves in `wanted` only the paths that are then missing.
@@ -256,19 +258,22 @@ impl Slot {
     }
 
     /// Recreates the temporary directory, and a home directory made of links to the real one.
-    fn furnish(&self) -> io::Result<()> {
+    fn reset_home_and_temp(&self) -> io::Result<()> {
         let home = self.temporary.join("home");
         let hidden = secrets::files();
-        [&home, &self.temporary.join("tmp")]
-            .into_iter()
-            .try_for_each(|folder| remove_tree(folder).and_then(|()| fs::create_dir(folder)))?;
+        for folder in [&home, &self.temporary.join("tmp")] {
+            remove_tree(folder)?;
+            fs::create_dir(folder)?;
+        }
         if self.guest {
-            return if self.has_own_home { guest::home::furnish(&home, &self.unreadable) } else { Ok(()) };
+            return if self.has_own_home { guest::home::populate(&home, &self.unreadable) } else { Ok(()) };
         }
         // Cargo offers tests this folder to write in, and what one state's tests wrote must not reach another's.
         remove_tree(&self.dir.join("build/tmp"))?;
         fs::create_dir_all(self.dir.join("build/tmp"))?;
-        WRITTEN_AT_HOME.iter().chain(&[".cache"]).try_for_each(|folder| fs::create_dir(home.join(folder)))?;
+        for folder in WRITTEN_AT_HOME.iter().chain(&[".cache"]) {
+            fs::create_dir(home.join(folder))?;
+        }
         for (real, folder) in std::env::home_dir()
             .iter()
             .flat_map(|real| WRITTEN_AT_HOME.iter().chain(&[""]).map(move |folder| (real, folder)))

@@ -13,8 +13,7 @@ use crate::cache::{self, CacheLayer};
 use crate::cell::Cell;
 use crate::error::Result;
 use crate::process::Launch;
-use crate::protocol::{PORT, WardenReply, WardenRequest};
-use crate::slot::Slot;
+use crate::protocol::{CHANNEL_DIR, WardenReply, WardenRequest};
 use crate::{Cache, Command, Output, Process, Sandbox, SandboxError, saved_builds};
 
 /// One state, mounted. Commands run in it one after another, and each sees what the earlier ones wrote.
@@ -28,7 +27,7 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    /// The name, in [`View::port`], of a pipe whose lines reach [`Process::next`].
+    /// The name, in [`View::channel_dir`], of a pipe whose lines reach [`Process::next`].
     pub const CHANNEL: &'static str = "channel";
 
     pub(crate) fn new(
@@ -50,18 +49,18 @@ impl<'a> View<'a> {
     }
 
     /// The directory in which commands find the channel and the helper files.
-    pub fn port(&self) -> PathBuf {
-        let own = self.cell.as_ref().filter(|cell| cell.slot.is_some()).and_then(|cell| cell.port.as_ref());
-        own.map_or(PORT.into(), |port| port.dir.clone())
+    pub fn channel_dir(&self) -> PathBuf {
+        let own = self.cell.as_ref().filter(|cell| cell.slot.is_some()).and_then(|cell| cell.channel_dir.as_ref());
+        own.map_or(CHANNEL_DIR.into(), |channel_dir| channel_dir.dir.clone())
     }
 
-    /// Puts a file in [`View::port`].
+    /// Puts a file in [`View::channel_dir`].
     pub fn post(&mut self, name: &str, content: &[u8]) -> Result<()> {
-        let port = self.cell()?.port.as_ref().ok_or_else(|| SystemError::new("this view has no port"))?;
+        let channel_dir = self.cell()?.channel_dir.as_ref().ok_or_else(|| SystemError::new("this view has no port"))?;
         // Some file systems flush a file that is truncated and written again, but not a new one.
-        let _ = std::fs::remove_file(port.dir.join(name));
-        Ok(std::fs::write(port.dir.join(name), content)
-            .context(format_args!("cannot write in {}", port.dir.display()))?)
+        let _ = std::fs::remove_file(channel_dir.dir.join(name));
+        Ok(std::fs::write(channel_dir.dir.join(name), content)
+            .context(format_args!("cannot write in {}", channel_dir.dir.display()))?)
     }
 
     pub fn start(&mut self, command: &Command, cancel: &Cancel) -> Result<Process<'_>> {
@@ -113,8 +112,8 @@ impl<'a> View<'a> {
     }
 
     fn show(&mut self, state: &State) -> Result<()> {
-        let scene = cache::scene(state, self.cache.as_ref(), self.sandbox.pinned);
-        self.cell()?.show(state, &WardenRequest::Enter(scene))
+        let contents = cache::view_contents(state, self.cache.as_ref(), self.sandbox.pinned);
+        self.cell()?.show(state, &WardenRequest::Enter(contents))
     }
 
     pub fn has_parked(&self, name: &str) -> bool {
@@ -177,7 +176,9 @@ impl<'a> View<'a> {
     pub fn keep(mut self, is_output: &dyn Fn(&Path) -> bool) -> Result<Cache> {
         self.leave()?;
         let layer = self.keeping.take().ok_or_else(|| SystemError::new("this view was not made to be kept"))?;
-        self.cell()?.slot.iter().try_for_each(Slot::share_build).context("cannot keep a build cache")?;
+        if let Some(slot) = &self.cell()?.slot {
+            slot.share_build().context("cannot keep a build cache")?;
+        }
         for (number, mount) in self.sandbox.mounts.iter().enumerate() {
             let upper = layer.dir.join(number.to_string()).join("upper");
             if upper.exists() {

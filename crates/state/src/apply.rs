@@ -22,14 +22,14 @@ pub struct Applied {
 /// Writes `files` into the user's tree at `root`, merging them with any changes made there since. If any file cannot be
 /// merged, none is written. If the process is killed, no file is half written, and repeating the call finishes the job.
 pub fn apply(root: &Path, files: &[FileChange]) -> Result<Applied> {
-    let _turn = take_turn(root)?;
+    let _turn = lock_work_tree(root)?;
     let (pending, merged) = rebase(root, files)?;
     Ok(Applied { written: write(root, &pending)?, merged })
 }
 
 /// Like `apply`, but never merges: a file that has changed since is a conflict.
 pub fn apply_unmerged(root: &Path, files: &[FileChange]) -> Result<Applied> {
-    let _turn = take_turn(root)?;
+    let _turn = lock_work_tree(root)?;
     let (pending, merged) = rebase(root, files)?;
     if !merged.is_empty() {
         return Err(StateError::conflict(merged.iter().map(|path| format!("{path} has changed")).collect()));
@@ -37,7 +37,7 @@ pub fn apply_unmerged(root: &Path, files: &[FileChange]) -> Result<Applied> {
     Ok(Applied { written: write(root, &pending)?, merged })
 }
 
-fn take_turn(root: &Path) -> Result<File> {
+fn lock_work_tree(root: &Path) -> Result<File> {
     let turn = File::open(root).context("cannot open the work tree")?;
     // Ignore errors, since some network file systems do not support locks.
     let _ = turn.lock();
@@ -109,7 +109,7 @@ fn write(root: &Path, files: &[FileChange]) -> Result<Vec<String>> {
 }
 
 /// Writes a file atomically: if the process is killed, the file has either the old content or the new.
-pub fn write_whole(path: &Path, content: &[u8]) -> io::Result<()> {
+pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     match path.metadata() {
         // A special file, such as /dev/stdout, cannot be replaced, so write to it directly.
         Ok(metadata) if !metadata.is_file() || path.starts_with("/dev") => fs::write(path, content),

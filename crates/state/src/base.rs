@@ -55,7 +55,7 @@ impl Base {
         // Remove any temporary folders that a killed process left behind.
         remove_tree(&place.join("workshop").join(SCRATCH)).map_err(cannot)?;
         let old = Manifest::read(&place);
-        let recalled = old.as_ref().and_then(|old| old.scan.recall(&project.root));
+        let recalled = old.as_ref().and_then(|old| old.scan.modified_files(&project.root));
         let manifest = match (old, recalled) {
             (Some(old), Some(changes)) if changes.is_empty() => old,
             (old, changes) => {
@@ -204,12 +204,10 @@ impl Base {
     pub fn restamp(&self) -> Result<()> {
         let now = SystemTime::now();
         let stamp = |entry: &TreeEntry| File::open(self.tree.join(&entry.path))?.set_modified(now);
-        Ok(self
-            .entries
-            .iter()
-            .filter(|entry| entry.listed && entry.stat.is_file())
-            .try_for_each(stamp)
-            .context("cannot set the times of the pinned files")?)
+        for entry in self.entries.iter().filter(|entry| entry.listed && entry.stat.is_file()) {
+            stamp(entry).context("cannot set the times of the pinned files")?;
+        }
+        Ok(())
     }
 }
 

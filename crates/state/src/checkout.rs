@@ -29,7 +29,7 @@ const NOT_UTF8: &str = "has a name that is not UTF-8";
 
 /// A path that differs between two sides in a way that no state can hold. Both states have the work tree's version.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Opaque {
+pub struct UnrepresentableChange {
     pub path: RepoPathBuf,
     /// The reason, as a clause that follows "PATH, which".
     pub why: &'static str,
@@ -58,9 +58,9 @@ impl Checkout {
         Ok(checkout)
     }
 
-    pub(crate) fn finish(self, base: &Arc<Base>) -> (State, Vec<Opaque>) {
+    pub(crate) fn finish(self, base: &Arc<Base>) -> (State, Vec<UnrepresentableChange>) {
         let emptied = self.emptied_folders(base);
-        let opaque = self.opaque.into_iter().map(|(path, why)| Opaque { path, why }).collect();
+        let opaque = self.opaque.into_iter().map(|(path, why)| UnrepresentableChange { path, why }).collect();
         (State::of(base.clone()).with(self.files).without_folders(emptied), opaque)
     }
 

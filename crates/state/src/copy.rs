@@ -51,12 +51,14 @@ impl Manifest {
         let mut held: HashMap<_, _> =
             old.iter().flat_map(|old| &old.scan.entries).map(|entry| (entry.path.as_os_str(), entry)).collect();
         let same = |old: &TreeEntry, new: &TreeEntry| {
-            if new.stat.is_dir() { old.stat.is_dir() } else { old.stat == new.stat && old.stat.had_settled(seen) }
+            if new.stat.is_dir() { old.stat.is_dir() } else { old.stat == new.stat && old.stat.is_reliable_after(seen) }
         };
         let known =
             |new: &TreeEntry| held.remove(new.path.as_os_str()).filter(|old| same(old, new)).map(|old| old.content);
         let contents: Vec<_> = scan.entries.iter().map(known).collect();
-        held.keys().try_for_each(|path| remove_tree(&tree.join(path)))?;
+        for path in held.keys() {
+            remove_tree(&tree.join(path))?;
+        }
         let make = |entry: &TreeEntry, known: Option<Digest>| match known {
             _ if cancel.is_cancelled() => Err(io::ErrorKind::Interrupted.into()),
             Some(content) => Ok(content),

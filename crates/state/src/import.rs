@@ -20,7 +20,7 @@ use crate::error::Result;
 use crate::git::Git;
 use crate::tree::{self, GitTree};
 use crate::work_tree::WorkTree;
-use crate::{Base, Opaque, State, StateError};
+use crate::{Base, State, StateError, UnrepresentableChange};
 
 const IGNORED: &str = "is ignored, so no checkout would have it";
 
@@ -28,7 +28,7 @@ const IGNORED: &str = "is ignored, so no checkout would have it";
 pub struct Patched {
     pub before: State,
     pub after: State,
-    pub opaque: Vec<Opaque>,
+    pub opaque: Vec<UnrepresentableChange>,
 }
 
 impl Patched {
@@ -72,7 +72,7 @@ impl State {
         let Patched { after, opaque, .. } = Patched::read(base, patch)?;
         match opaque.first() {
             None => Ok(after),
-            Some(Opaque { path, why }) => {
+            Some(UnrepresentableChange { path, why }) => {
                 Err(StateError::OpaquePatch(Reason::new(format!("it changes {path}, which {why}"))))
             }
         }
@@ -164,7 +164,10 @@ fn copy_from_base<'a>(base: &Base, folder: &Path, paths: impl Iterator<Item = &'
         fs::copy(source.join(path), &target)?;
         fs::set_permissions(target, Permissions::from_mode(metadata.permissions().mode() & 0o777 | 0o600))
     };
-    Ok(paths.map(PathBuf::as_path).try_for_each(copy).context("cannot write a temporary file")?)
+    for path in paths {
+        copy(path).context("cannot write a temporary file")?;
+    }
+    Ok(())
 }
 
 /// Adds the patched version of `path` in `folder` to `checkout`.

@@ -29,10 +29,10 @@ mod timeline;
 mod tree;
 mod work_tree;
 
-pub use apply::{Applied, apply, apply_unmerged, rebase, write_whole};
+pub use apply::{Applied, apply, apply_unmerged, rebase, write_atomically};
 pub use base::Base;
 pub use branch::{COMMITTER, Head, NewCommit, point_branch};
-pub use checkout::Opaque;
+pub use checkout::UnrepresentableChange;
 pub use error::{GitUse, StateError};
 pub use hunks::hunks;
 pub use import::Patched;

@@ -17,9 +17,9 @@ pub fn merge(origin: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Result<Vec<u8>
         return Ok(Err(1));
     }
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let write =
-        |(name, content)| fs::write(scratch.path().join(name), content).context("cannot write a temporary file");
-    [("ours", ours), ("origin", origin), ("theirs", theirs)].into_iter().try_for_each(write)?;
+    for (name, content) in [("ours", ours), ("origin", origin), ("theirs", theirs)] {
+        fs::write(scratch.path().join(name), content).context("cannot write a temporary file")?;
+    }
     let favouring = |side| Git::at(scratch.path()).run(["merge-file", "--stdout", side, "ours", "origin", "theirs"]);
     let one = favouring("--ours")?;
     let other = favouring("--theirs")?;

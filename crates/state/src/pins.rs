@@ -19,7 +19,7 @@ pub(crate) fn lease(pins: &Path) -> io::Result<(PathBuf, File)> {
     loop {
         let place = pins.join(number.to_string());
         fs::create_dir_all(&place)?;
-        if let Some(lock) = hold(&place)? {
+        if let Some(lock) = try_lock(&place)? {
             lock.set_modified(SystemTime::now())?;
             return Ok((place, lock));
         }
@@ -27,7 +27,7 @@ pub(crate) fn lease(pins: &Path) -> io::Result<(PathBuf, File)> {
     }
 }
 
-fn hold(place: &Path) -> io::Result<Option<File>> {
+fn try_lock(place: &Path) -> io::Result<Option<File>> {
     let file = File::options().append(true).create(true).open(place.join("lock"))?;
     match file.try_lock() {
         Ok(()) => Ok(Some(file)),
@@ -49,8 +49,10 @@ pub fn evict(cache: &Path, keep: u64) -> io::Result<Freed> {
         let bytes = disk_usage(&place);
         total += bytes;
         // Do not remove the lock file: another process may already have it open.
-        if let Some(_lock) = hold(&place)?.filter(|_| total > keep) {
-            ["manifest", "tree", "workshop"].iter().try_for_each(|name| remove_tree(&place.join(name)))?;
+        if let Some(_lock) = try_lock(&place)?.filter(|_| total > keep) {
+            for name in ["manifest", "tree", "workshop"] {
+                remove_tree(&place.join(name))?;
+            }
             freed = Freed { copies: freed.copies + 1, bytes: freed.bytes + bytes };
         }
     }
@@ -68,7 +70,9 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path).or_else(|_| {
             fs::set_permissions(path, Permissions::from_mode(0o700))?;
-            fs::read_dir(path)?.try_for_each(|entry| remove_tree(&entry?.path()))?;
+            for entry in fs::read_dir(path)? {
+                remove_tree(&entry?.path())?;
+            }
             fs::remove_dir(path)
         }),
         Ok(_) => fs::remove_file(path),

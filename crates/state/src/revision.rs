@@ -9,7 +9,7 @@ use crate::checkout::{Checkout, TreeOrigin};
 use crate::error::Result;
 use crate::git::Git;
 use crate::work_tree::WorkTree;
-use crate::{Base, GitUse, Opaque, State, StateError};
+use crate::{Base, GitUse, State, StateError, UnrepresentableChange};
 
 /// The states of a commit and of the work tree, each as a fresh checkout would look. Both also have the files that git
 /// ignores.
@@ -17,7 +17,7 @@ pub struct Revision {
     pub commit: String,
     pub state: State,
     pub work: State,
-    pub opaque: Vec<Opaque>,
+    pub opaque: Vec<UnrepresentableChange>,
 }
 
 impl Revision {

@@ -58,12 +58,17 @@ pub(crate) struct Scan {
     rules: Vec<(OsString, Option<Stat>)>,
 }
 
-/// The files that were modified in place: the time of the check, and each file's index and new metadata.
-pub(crate) struct Changes(SystemTime, Vec<(usize, Stat)>);
+/// The files that were modified in place.
+pub(crate) struct Changes {
+    /// The time of the check.
+    began: SystemTime,
+    /// Each file's index and new metadata.
+    written: Vec<(usize, Stat)>,
+}
 
 impl Changes {
     pub(crate) fn is_empty(&self) -> bool {
-        self.1.is_empty()
+        self.written.is_empty()
     }
 }
 
@@ -77,28 +82,31 @@ impl Scan {
 
     /// Returns the files modified since this scan, or `None` if more than file contents has changed. It neither lists
     /// folders nor runs git: a folder with unchanged metadata holds the same names.
-    pub(crate) fn recall(&self, root: &Path) -> Option<Changes> {
-        let same = |old: &Stat, new: &Stat| old == new && old.had_settled(self.began);
-        let holds = |(path, old): &(OsString, Option<Stat>)| match (old, Stat::at(path.as_ref())) {
+    pub(crate) fn modified_files(&self, root: &Path) -> Option<Changes> {
+        let same = |old: &Stat, new: &Stat| old == new && old.is_reliable_after(self.began);
+        let is_unchanged = |(path, old): &(OsString, Option<Stat>)| match (old, Stat::at(path.as_ref())) {
             (Some(old), Some(new)) => same(old, &new),
             (old, new) => *old == new,
         };
-        if self.found != Some(self.entries.len()) || !self.rules.iter().all(holds) {
+        if self.found != Some(self.entries.len()) || !self.rules.iter().all(is_unchanged) {
             return None;
         }
-        let mut changes = Changes(SystemTime::now(), Vec::new());
+        let mut changes = Changes { began: SystemTime::now(), written: Vec::new() };
         let stats = Stat::each(root, &self.entries.iter().map(|entry| entry.path.as_path()).collect::<Vec<_>>());
         for (index, (entry, stat)) in self.entries.iter().zip(stats).enumerate() {
             let stat = stat?;
             if !same(&entry.stat, &stat) {
                 let in_place = stat.is_file() && entry.stat.is_file() && entry.shared == (stat.size > LARGE_FILE);
-                (in_place && !entry.path.ends_with(".gitignore")).then(|| changes.1.push((index, stat)))?;
+                if !in_place || entry.path.ends_with(".gitignore") {
+                    return None;
+                }
+                changes.written.push((index, stat));
             }
         }
         Some(changes)
     }
 
-    pub(crate) fn with(&self, Changes(began, written): Changes) -> Self {
+    pub(crate) fn with(&self, Changes { began, written }: Changes) -> Self {
         let mut scan = Self { began, ..self.clone() };
         for (index, stat) in written {
             scan.entries[index].stat = stat;

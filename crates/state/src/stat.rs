@@ -59,7 +59,7 @@ impl Stat {
 
     /// Whether a change after the time `seen` is certain to show in the metadata. File timestamps are coarse: some file
     /// systems have a resolution of 2 s.
-    pub(crate) fn had_settled(&self, seen: SystemTime) -> bool {
+    pub(crate) fn is_reliable_after(&self, seen: SystemTime) -> bool {
         let (seconds, nanos) = self.changed;
         let tick = Duration::from_millis(if nanos == 0 { 2000 } else { 50 });
         let changed = Duration::new(seconds.max(0) as u64, nanos as u32) + tick;

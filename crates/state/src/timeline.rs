@@ -46,13 +46,15 @@ impl Timeline {
             .map_err(|error| StateError::BadRange { range: range.into(), source: error.into_reason() })?;
         let (mut steps, parents): (Vec<_>, Vec<_>) = listed.split("\0\x01").filter_map(version).unzip();
         if let Some(Some(parent)) = parents.last() {
-            steps.extend(version(&log(parent, 1)?).map(|version| version.0));
+            steps.extend(version(&log(parent, 1)?).map(|(step, _)| step));
         }
         steps.reverse();
         let first = steps.first_mut().ok_or_else(|| StateError::EmptyRange(range.into()))?;
         let listing = String::from_utf8_lossy(&git.run(["ls-tree", "-r", "-z", &first.name])?).into_owned();
-        let files =
-            listing.split('\0').filter_map(|part| part.split_once('\t')).filter(|entry| entry.0.starts_with("100"));
+        let files = listing
+            .split('\0')
+            .filter_map(|part| part.split_once('\t'))
+            .filter(|(details, _)| details.starts_with("100"));
         first.changes = files.map(|(about, path)| (path.into(), about.rsplit(' ').next().map(Into::into))).collect();
         Ok(Self { steps, contents: Contents::Git(git) })
     }
@@ -64,18 +66,20 @@ impl Timeline {
         let mut held = HashMap::new();
         let mut steps = Vec::new();
         let mut seen = Vec::new();
-        let mut hold = |bytes: &[u8]| {
+        let mut store_blob = |bytes: &[u8]| {
             let name = format!("/{}", Digest::of([bytes]));
             held.insert(name.clone(), bytes.into());
             name
         };
         for (number, (subject, files)) in (1..).zip(patches) {
             for file in files.iter().filter(|file| !seen.contains(&&file.path)) {
-                first.insert(file.path.clone(), (!file.created).then(|| hold(&file.before)));
+                first.insert(file.path.clone(), (!file.created).then(|| store_blob(&file.before)));
             }
             seen.extend(files.iter().map(|file| &file.path));
-            let changes =
-                files.iter().map(|file| (file.path.clone(), (!file.removed).then(|| hold(&file.after)))).collect();
+            let changes = files
+                .iter()
+                .map(|file| (file.path.clone(), (!file.removed).then(|| store_blob(&file.after))))
+                .collect();
             steps.push(TimelineStep { name: format!("{number}"), subject: subject.into(), date: None, changes });
         }
         let changes = first.into_iter().collect();

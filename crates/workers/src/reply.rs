@@ -70,7 +70,7 @@ fn edits_for(request: &Request<'_>, change: &Change) -> Result<Vec<Edit>, String
             request.source.rewrite(request.node, &change.source).map_err(|refusal| refusal.to_string())
         }
         (None, None, None, Some(source)) if request.is_building => {
-            source.absorb(&change.source).map_err(|refusal| refusal.to_string())
+            source.merge_reply(&change.source).map_err(|refusal| refusal.to_string())
         }
         _ => change.edits(
             path,

@@ -65,7 +65,7 @@ pub trait Worker: Send + Sync {
 
     /// Does a task other than editing a node, such as planning or writing tests. An empty text means that the worker
     /// does not support the task.
-    fn consult(&self, _errand: &TaskRequest<'_>, _call: &CallOptions<'_>) -> WorkerAnswer {
+    fn consult(&self, _task_request: &TaskRequest<'_>, _call: &CallOptions<'_>) -> WorkerAnswer {
         Reply::Text(String::new()).into()
     }
 }

@@ -241,7 +241,7 @@ impl Episode<'_> {
                 .position(|kind| choice.kind == *kind)
                 .unwrap_or(4 + usize::from(choice.kind == "apply"))
         };
-        moves.sort_by(|a, b| rank(&a.1).cmp(&rank(&b.1)).then(b.1.score.total_cmp(&a.1.score)));
+        moves.sort_by(|(_, a), (_, b)| rank(a).cmp(&rank(b)).then(b.score.total_cmp(&a.score)));
         let actions;
         (self.actions, actions) = moves.into_iter().take(most).unzip();
         let red = |(id, failure): &(_, switchback_events::Failure)| {

@@ -60,15 +60,18 @@ pub fn blueprint(workspace: &Workspace, cancel: &Cancel) -> Result<Blueprint> {
     };
     let files: Vec<_> =
         structure.files().filter(is_ours).map(|file| (architecture_rules.local(&structure, file), file)).collect();
-    let total = files.iter().map(|file| structure.measures(file.1).rows.len()).sum();
+    let total = files.iter().map(|(_, file)| structure.measures(*file).rows.len()).sum();
     divide(&structure, "", &files, total, &mut parts);
     let (names, (patterns, members)): (Vec<_>, (Vec<_>, Vec<_>)) = parts.into_iter().unzip();
     let part_of: BTreeMap<_, _> =
         members.iter().enumerate().flat_map(|(at, files)| files.iter().map(move |file| (*file, at))).collect();
     let mut counts = BTreeMap::new();
     for (&file, &from) in &part_of {
-        let imported =
-            structure.edges(file).iter().filter(|edge| edge.tie != ImportKind::Behind).filter_map(|edge| edge.file());
+        let imported = structure
+            .edges(file)
+            .iter()
+            .filter(|edge| edge.kind != ImportKind::ThroughReexport)
+            .filter_map(|edge| edge.file());
         let others = BTreeSet::from_iter(imported)
             .into_iter()
             .filter_map(|part| part_of.get(&part))
@@ -124,7 +127,7 @@ fn divide(
     }
     let is_crowded = entries.keys().filter(|key| !key.ends_with('/')).count() > MOST_LOOSE;
     for (entry, files) in entries {
-        let lines: usize = files.iter().map(|file| structure.measures(file.1).rows.len()).sum();
+        let lines: usize = files.iter().map(|(_, file)| structure.measures(*file).rows.len()).sum();
         let path = format!("{folder}{entry}");
         let escaped = globset::escape(folder);
         // A Rust module can be a file and a folder with the same name, so both get the same part name.
@@ -144,9 +147,9 @@ fn divide(
             }
             Some((stem, _)) => (format!("{folder}{stem}"), globset::escape(&path)),
         };
-        let part = parts.entry(name).or_default();
-        part.0.insert(pattern);
-        part.1.extend(files.iter().map(|file| file.1));
+        let (patterns, members) = parts.entry(name).or_default();
+        patterns.insert(pattern);
+        members.extend(files.iter().map(|(_, file)| *file));
     }
 }
 
@@ -159,8 +162,8 @@ fn heights(count: usize, counts: &BTreeMap<(usize, usize), usize>) -> Vec<usize>
     for (from, to) in pairs {
         if !below[to].contains(&from) && !below[from].contains(&to) {
             let gained: Vec<_> = below[to].iter().copied().chain([to]).collect();
-            for entry in below.iter_mut().enumerate().filter(|(at, lower)| *at == from || lower.contains(&from)) {
-                entry.1.extend(&gained);
+            for (_, lower) in below.iter_mut().enumerate().filter(|(at, lower)| *at == from || lower.contains(&from)) {
+                lower.extend(&gained);
             }
         }
     }

@@ -7,7 +7,7 @@ use switchback_cancel::Cancel;
 use switchback_events::{FileChange, RepoPath, RepoPathBuf};
 use switchback_hints::{Error, Result};
 use switchback_judge::TestLayout;
-use switchback_perception::{CodeIndex, Focus, FoundNode, NameSite, Navigation, Skipped, gist};
+use switchback_perception::{CodeIndex, Focus, FoundNode, NameSite, Navigation, Skipped, shorten_issue};
 use switchback_runners::Report;
 use switchback_sandbox::Sandbox;
 use switchback_settings::Config;
@@ -112,7 +112,7 @@ impl PinnedCode {
 
     /// Finds the definitions that `target` refers to. It is `name`, `Class.name`, `path:name`, `path:line` or
     /// `path:line:column`.
-    pub(crate) fn meant(&self, index: &CodeIndex, target: &str) -> Result<Navigation<Vec<FoundNode>>> {
+    pub(crate) fn find_definitions(&self, index: &CodeIndex, target: &str) -> Result<Navigation<Vec<FoundNode>>> {
         let state = &self.state;
         let graph = index.graph(&self.state);
         let (file, rest) = target.trim().split_once(':').unwrap_or_default();
@@ -167,9 +167,11 @@ pub fn map(workspace: &Workspace, options: &MapOptions, cancel: &Cancel) -> Resu
         focus.files.extend(code.state.files().filter(|file| file.is_in(&path)).map(RepoPath::to_owned));
     }
     for symbol in &options.symbols {
-        focus.nodes.extend(code.meant(&index, symbol)?.value.iter().filter_map(|found| graph.find(&found.id())));
+        focus
+            .nodes
+            .extend(code.find_definitions(&index, symbol)?.value.iter().filter_map(|found| graph.find(&found.id())));
     }
-    let (text, unread) = gist(&options.text);
+    let (text, unread) = shorten_issue(&options.text);
     if !text.is_empty() {
         let suspects =
             switchback_environment::StateAnalysis::of_text(&code.test_layout, &index, &code.state, &text, 30).suspects;
@@ -195,7 +197,7 @@ pub fn symbol(
     let code = PinnedCode::pin(workspace, cancel)?;
     let state = &code.state;
     let index = code.config.code_index(&code.state, &code.sandbox(workspace)?, servers, cancel)?;
-    let Navigation { value: meant, by: mut answered_by } = code.meant(&index, target)?;
+    let Navigation { value: definitions, by: mut answered_by } = code.find_definitions(&index, target)?;
     let mention = |site: &NameSite| {
         let source = index.source(state, &site.path)?;
         let line = source.line_of(site.range.start);
@@ -219,14 +221,14 @@ pub fn symbol(
         bytes.is_some_and(|bytes| switchback_languages::is_call(&bytes[..site.range.start], &bytes[site.range.end..]))
     };
     let mut places = Vec::new();
-    for found in &meant {
+    for found in &definitions {
         let whole = || String::from_utf8_lossy(&found.source.bytes[found.node().range.clone()]).replace("\r\n", "\n");
         match question {
             Question::Source => places.extend(mention(&found.site()).map(|place| Mention { text: whole(), ..place })),
             Question::Definition => places.extend(
                 mention(&found.site()).map(|place| Mention { signature: index.signature(state, found), ..place }),
             ),
-            Question::References | Question::Callers if found.node().nth == 0 || meant.len() == 1 => {
+            Question::References | Question::Callers if found.node().nth == 0 || definitions.len() == 1 => {
                 let answer = index.references(state, found);
                 places.extend(
                     answer
@@ -241,39 +243,39 @@ pub fn symbol(
         }
     }
     let mut notes = index.notes();
-    if matches!(question, Question::References | Question::Callers) && is_ambiguous(&meant) {
+    if matches!(question, Question::References | Question::Callers) && is_ambiguous(&definitions) {
         notes.push(format!(
             "`{target}` is any of {}; `path:name` picks one",
-            text::list_truncated(meant.iter().map(FoundNode::id))
+            text::list_truncated(definitions.iter().map(FoundNode::id))
         ));
     }
     Ok(cancel.unless_cancelled(Places { places, answered_by, notes, skipped: index.graph(state).skipped() })?)
 }
 
-fn is_ambiguous(meant: &[FoundNode]) -> bool {
-    meant.iter().any(|found| found.id().to_string() != meant[0].id().to_string())
+fn is_ambiguous(definitions: &[FoundNode]) -> bool {
+    definitions.iter().any(|found| found.id().to_string() != definitions[0].id().to_string())
 }
 
 /// The patch that gives a definition another name in every file. Nothing is written.
 pub fn rename(workspace: &Workspace, target: &str, name: &str, servers: bool, cancel: &Cancel) -> Result<Renaming> {
     let code = PinnedCode::pin(workspace, cancel)?;
     let index = code.config.code_index(&code.state, &code.sandbox(workspace)?, servers, cancel)?;
-    let meant = code.meant(&index, target)?.value;
-    if is_ambiguous(&meant) {
+    let definitions = code.find_definitions(&index, target)?.value;
+    if is_ambiguous(&definitions) {
         return Err(Error::new(format!(
             "`{target}` could be {}",
-            text::list_truncated(meant.iter().map(FoundNode::id))
+            text::list_truncated(definitions.iter().map(FoundNode::id))
         ))
         .hint("name one of those"));
     }
-    let Navigation { value: edits, by: answered_by } = index.rename(&code.state, &meant[0], name.trim())?;
+    let Navigation { value: edits, by: answered_by } = index.rename(&code.state, &definitions[0], name.trim())?;
     let renamed = code
         .state
         .edit(&edits)
         .map_err(|why| Error::new(format!("cannot rename `{target}`")).cause(why).hint("rename it in your editor"))?;
     let changes = renamed.file_changes();
     let mut notes = index.notes();
-    let old = meant[0].node().name();
+    let old = definitions[0].node().name();
     let has_old = |path: &&RepoPath| {
         let is_edge = |c: char| !c.is_alphanumeric() && c != '_';
         renamed.read(path).is_some_and(|bytes| String::from_utf8_lossy(&bytes).split(is_edge).any(|word| word == old))

@@ -190,10 +190,10 @@ impl Doctor<'_> {
     /// Checks rollback: breaks the source, which the tests must notice, and then restores it, after which their results
     /// must be the same as before.
     fn rollback(&mut self, suite: &Suite, plan: &TestPlan, before: &Report, config: &Config) -> Result<()> {
-        let is_blind = is_blind(suite, plan, before, config, self.cancel)?;
+        let tests_ignore_sources = tests_ignore_sources(suite, plan, before, config, self.cancel)?;
         let after = suite.run(suite.base(), plan, self.cancel)?;
         let changed = differences(before, &after);
-        if is_blind {
+        if tests_ignore_sources {
             let remedy = "install the project as editable (`pip install -e .`), so that the tests import this source";
             self.add(
                 "rollback",
@@ -250,7 +250,7 @@ impl Doctor<'_> {
 }
 
 /// Whether the tests give the same results as `before` even when every source file is broken.
-pub(crate) fn is_blind(
+pub(crate) fn tests_ignore_sources(
     suite: &Suite,
     plan: &TestPlan,
     before: &Report,
@@ -260,7 +260,11 @@ pub(crate) fn is_blind(
     let base = suite.base();
     let test_layout = config.test_layout(suite.base(), &[], before)?;
     let ruin = |path: &RepoPath| {
-        Some(Edit { path: path.into(), range: 0..base.read(path)?.len(), text: switchback_judge::poison(path)?.into() })
+        Some(Edit {
+            path: path.into(),
+            range: 0..base.read(path)?.len(),
+            text: switchback_judge::unloadable_source(path)?.into(),
+        })
     };
     let edits: Vec<_> = base.files().filter(|path| test_layout.objection(path).is_none()).filter_map(ruin).collect();
     let ruined = suite.run(&base.edit(&edits).map_err(|why| Error::new(why.to_string()))?, plan, cancel)?;

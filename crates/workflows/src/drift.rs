@@ -50,7 +50,12 @@ pub fn drift(workspace: &Workspace, options: &DriftOptions, cancel: &Cancel) -> 
     let timeline = match run.filter(|run| run.plan.is_some()) {
         Some(run) => {
             let title = |key| {
-                run.record.checkpoints.planned.iter().find(|planned| planned.0 == key).map_or("", |planned| &planned.1)
+                run.record
+                    .checkpoints
+                    .planned
+                    .iter()
+                    .find(|(planned, _)| *planned == key)
+                    .map_or("", |(_, title)| title)
             };
             Timeline::of_patches(
                 &state,
@@ -59,7 +64,8 @@ pub fn drift(workspace: &Workspace, options: &DriftOptions, cancel: &Cancel) -> 
         }
         None => Timeline::of_commits(&workspace.paths, range, most)?,
     };
-    let of_imports = |structure: &Structure| (architecture_rules.count_breaches(structure), structure.tangled());
+    let of_imports =
+        |structure: &Structure| (architecture_rules.count_breaches(structure), structure.modules_in_cycles());
     let figures = replay(&state, &timeline, &|path| architecture_rules.is_unread(path), &of_imports, cancel)?;
     let mut points = Vec::<Point>::new();
     for (step, (now, (breaches, modules_in_cycles))) in timeline.steps.into_iter().zip(figures) {
@@ -72,7 +78,7 @@ pub fn drift(workspace: &Workspace, options: &DriftOptions, cancel: &Cancel) -> 
                     ("modules_in_cycles", modules_in_cycles > *tangled),
                 ]
             });
-        let worse = worse.into_iter().flatten().filter(|measure| measure.1).map(|measure| measure.0).collect();
+        let worse = worse.into_iter().flatten().filter(|(_, is_worse)| *is_worse).map(|(measure, _)| measure).collect();
         let commit = step.name;
         let subject = step.subject;
         let date = step.date;

@@ -96,7 +96,11 @@ pub fn exec(
                 (options.cpu_time.is_some_and(|most| process.cpu() > most), Limit::CpuTime),
                 (printed.load(Ordering::Relaxed) > most, Limit::Output),
             ];
-            limits.into_iter().filter(|check| check.0).try_for_each(|(_, limit)| process.kill(Exit::Limit(limit)))?;
+            for (is_exceeded, limit) in limits {
+                if is_exceeded {
+                    process.kill(Exit::Limit(limit))?;
+                }
+            }
         }
     })?;
     let exit = if printed.into_inner() > most { Exit::Limit(Limit::Output) } else { exit };

@@ -10,10 +10,10 @@ use switchback_judge::{Baseline, Goal};
 use switchback_runners::{Spec, Suite, TestPlan, shortcuts, suites};
 use switchback_sandbox::Sandbox;
 use switchback_settings::{Config, FILE};
-use switchback_state::{State, write_whole};
+use switchback_state::{State, write_atomically};
 
 use crate::Workspace;
-use crate::doctor::is_blind;
+use crate::doctor::tests_ignore_sources;
 
 const HEAD: &str = "# Settings for switchback. `switchback schema` describes every key.\n";
 const TAIL: &str = r#"
@@ -108,7 +108,7 @@ pub fn init(
             .hint("name its command, as in `switchback init -- make test`");
         return Err(suites.into_iter().find_map(|suite| suite.error).unwrap_or(none));
     }
-    write_whole(&path, settings(&suites).as_bytes()).context(format_args!("cannot write {}", path.display()))?;
+    write_atomically(&path, settings(&suites).as_bytes()).context(format_args!("cannot write {}", path.display()))?;
     workspace.trust(true)?;
     Ok(Initialized { path, written: true, suites })
 }
@@ -159,7 +159,7 @@ impl CommandTrial<'_> {
             tried.seconds = report.elapsed.as_secs_f64();
             tried.blocked = blocked.into_iter().next().map(|(_, why)| why.into());
             // The shortcut may have skipped the build, so check that its tests run the source.
-            if is_shortcut && is_blind(&suite, &TestPlan::whole(timeouts), &report, config, cancel)? {
+            if is_shortcut && tests_ignore_sources(&suite, &TestPlan::whole(timeouts), &report, config, cancel)? {
                 Err(Error::new("it does not run the source"))
             } else {
                 Ok(())

@@ -6,7 +6,7 @@ use switchback_cancel::Cancel;
 use switchback_environment::StateAnalysis;
 use switchback_hints::{Error, Result};
 use switchback_judge::{Baseline, Judge};
-use switchback_perception::{CodeIndex, FoundNode, Signal, Skipped, add_signal, gist};
+use switchback_perception::{CodeIndex, FoundNode, Signal, Skipped, add_signal, shorten_issue};
 use switchback_runners::Suite;
 use switchback_session::workers;
 use switchback_text as text;
@@ -102,7 +102,7 @@ pub fn locate(
     cancel: &Cancel,
     progress: &dyn Fn(&str),
 ) -> Result<Location> {
-    let (text, unread) = gist(&options.text);
+    let (text, unread) = shorten_issue(&options.text);
     let text = &*text;
     let LocateOptions { worker_command, model, base_url, worker_timeout, .. } = options;
     let worker = workers::metered(
@@ -177,7 +177,7 @@ pub fn locate(
         let node = if symbol.is_empty() {
             first(&analysis, 1).pop()
         } else {
-            code.meant(&index, symbol)?.value.into_iter().next()
+            code.find_definitions(&index, symbol)?.value.into_iter().next()
         };
         let node = node
             .ok_or_else(|| Error::new("there is no suspect to ask about").hint("name a symbol: --show-request=NAME"))?;

@@ -14,7 +14,7 @@ use switchback_runners::{Report, Spec, Suite};
 use switchback_sandbox::Sandbox;
 use switchback_session::workers;
 use switchback_settings::Config;
-use switchback_state::{Opaque, Patched, Revision, State};
+use switchback_state::{Patched, Revision, State, UnrepresentableChange};
 use switchback_text as text;
 use switchback_workers::{CallOptions, TaskRequest, Worker};
 use switchback_workspace::caveats;
@@ -152,7 +152,7 @@ pub(crate) struct Sides {
     commit: Option<String>,
     /// The paths that differ. `opaque` lists those among them that neither state can represent.
     files: Vec<RepoPathBuf>,
-    opaque: Vec<Opaque>,
+    opaque: Vec<UnrepresentableChange>,
     config: Config,
     rules: Rules,
     test_layout: TestLayout,
@@ -269,7 +269,7 @@ pub(crate) fn waived(mut rules: Rules, waivers: &[(String, String)]) -> Rules {
 impl Verification {
     pub(crate) fn with(mut self, judgement: Judgement, waivers: &[(String, String)]) -> Self {
         let is_used = |id: &&String| judgement.findings.iter().any(|finding| finding.id.eq_ignore_ascii_case(id));
-        let unused: Vec<_> = waivers.iter().map(|waiver| &waiver.0).filter(|id| !is_used(id)).collect();
+        let unused: Vec<_> = waivers.iter().map(|(id, _)| id).filter(|id| !is_used(id)).collect();
         if !unused.is_empty() {
             self.notes.push(format!("no finding has the id {}", text::list_truncated(unused)));
         }

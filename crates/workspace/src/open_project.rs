@@ -182,10 +182,9 @@ impl OpenProject {
                 .flatten()
                 .flatten()
                 .filter(|entry| kept.iter().all(|run| entry.file_name() != *run.id));
-            forgotten
-                .into_iter()
-                .try_for_each(|entry| remove_tree(&entry.path()))
-                .context("cannot remove a run's files")?;
+            for entry in forgotten {
+                remove_tree(&entry.path()).context("cannot remove a run's files")?;
+            }
         }
         Ok(Collected { copies: freed.copies, bytes: freed.bytes, runs })
     }

@@ -41,7 +41,7 @@ impl BuildContext<'_> {
             start,
             step.files.iter().map(from_root).filter(|path| test_layout.objection(path).is_none()).collect(),
         );
-        goal.excused = green.report.failures().map(|entry| entry.0.clone()).collect();
+        goal.excused = green.report.failures().map(|(id, _)| id.clone()).collect();
         if named.iter().all(|path| start.mode(path).is_none()) {
             let test_layout = &session.test_layout(&green)?;
             let rules = &session.config.rules();
@@ -65,7 +65,7 @@ impl BuildContext<'_> {
                 ));
             };
             let mut places = (1..).map(|number| writer.place(code, &step.slug(number)));
-            let path = frozen.as_ref().map(|test| test.0.clone()).or(named.first().cloned());
+            let path = frozen.as_ref().map(|(path, ..)| path.clone()).or(named.first().cloned());
             let path = path.or_else(|| places.find(|place| start.mode(place).is_none())).unwrap_or_default();
             session.log.phase(format!("writing {path}"))?;
             let design = match frozen {

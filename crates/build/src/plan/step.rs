@@ -70,11 +70,11 @@ impl PlanStep {
             });
             match (known, near, item.captures(bare).filter(|_| !is_fenced)) {
                 (Some((name, _)), ..) if is_strict && name != "question" && seen.contains(&name) => {
-                    return Err((
-                        number,
-                        format!("\"{}\" has `{name}` twice", step.title),
-                        "start each checkpoint with `## `",
-                    ));
+                    return Err(Mistake {
+                        line: number,
+                        what: format!("\"{}\" has `{name}` twice", step.title),
+                        hint: "start each checkpoint with `## `",
+                    });
                 }
                 (Some((name, value)), ..) if is_strict || ["files", "goal", "criteria"].contains(&name) => {
                     seen.push(name);
@@ -83,11 +83,11 @@ impl PlanStep {
                     step.add(name, value);
                 }
                 (None, Some((name, meant)), None) if is_strict => {
-                    return Err((
-                        number,
-                        format!("there is no field `{name}`; is it `{meant}`?"),
-                        "the fields are Goal, Files, Tests, After, Question and Answer",
-                    ));
+                    return Err(Mistake {
+                        line: number,
+                        what: format!("there is no field `{name}`; is it `{meant}`?"),
+                        hint: "the fields are Goal, Files, Tests, After, Question and Answer",
+                    });
                 }
                 (.., Some(found)) => {
                     open = "criteria";

@@ -42,7 +42,7 @@ impl Environment<'_> {
         match verdict {
             StateVerdict::Undecided => Ok((Outcome::Cancelled, 0.0)),
             StateVerdict::Rejected(why) => {
-                self.tree.lock().closest.take_if(|closest| *closest <= known.mended);
+                self.tree.lock().most_mended_unaccepted.take_if(|most| *most <= known.mended);
                 let text = format!("{}: the judge rejected it, because {why}", known.story);
                 self.came_close(state.id(), known.mended, text, false)?;
                 Ok((Outcome::Rejected(why), 0.0))
@@ -68,8 +68,8 @@ impl Environment<'_> {
     /// Makes `state` the run's result, unless the current result has at least this `rank`.
     fn keep_if_best(&self, rank: usize, state: AcceptedState) -> Result<()> {
         let mut tree = self.tree.lock();
-        if rank > tree.best {
-            tree.best = rank;
+        if rank > tree.best_rank {
+            tree.best_rank = rank;
             self.log(Event::Best(state))?;
         }
         Ok(())
@@ -86,8 +86,8 @@ impl Environment<'_> {
             self.smallest(accepted, cancel)?
         };
         forms.insert(0, (format(judge.suite, base, &forms[0].0)?, forms[0].1));
-        forms.dedup_by_key(|form| form.0.id());
-        for (form, from) in forms.iter().take_while(|form| form.0.id() != accepted.id() && !cancel.is_cancelled()) {
+        forms.dedup_by_key(|(form, _)| form.id());
+        for (form, from) in forms.iter().take_while(|(form, _)| form.id() != accepted.id() && !cancel.is_cancelled()) {
             if let StateVerdict::Accepted(best) = judge.verdict(form, cancel)?
                 && best.remaining.is_empty()
             {

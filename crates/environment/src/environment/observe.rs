@@ -33,7 +33,10 @@ impl Environment<'_> {
         if ran && !analysis.has_coverage() && analysis.state.id() == self.parts.judge.baseline.state.id() {
             notes.push("no coverage could be measured, so suspects are ranked from traces and calls alone".into());
         }
-        notes.into_iter().try_for_each(|text| self.log(Event::Note { text }))
+        for text in notes {
+            self.log(Event::Note { text })?;
+        }
+        Ok(())
     }
 
     /// The first request to each worker that can take the node. An agent is asked only about the top suspect.

@@ -135,18 +135,19 @@ impl Environment<'_> {
             node.filter(|found| found.node().kind != NodeKind::Region || Language::of(&found.source.path).is_none());
         let candidate = ScreenedState { parent, node, state: &state, first_timeout: *first_timeout };
         let batch = pending.batch.as_ref().filter(|_| !is_retry);
-        let (finding, cached) = self.look(&candidate, batch.map(|builds| (&**builds, &proposal.edits[..])), cancel)?;
+        let (screening, cached) =
+            self.look(&candidate, batch.map(|builds| (&**builds, &proposal.edits[..])), cancel)?;
         if !is_retry {
             self.log_test(
                 &candidate,
                 (&parent.state, pending.node.id()),
                 (proposal, &pending.origin),
-                &finding,
+                &screening,
                 cached,
             )?;
         }
-        let Screening::Slow { promising } = finding else {
-            return self.conclude(&candidate, pending.node.id(), &proposal.label, finding);
+        let Screening::Slow { promising } = screening else {
+            return self.conclude(&candidate, pending.node.id(), &proposal.label, screening);
         };
         // Retry twice with eight times the CPU limit. After that, only a promising state gets the judge's timeout.
         let longer = first_timeout
@@ -198,10 +199,10 @@ impl Environment<'_> {
             Err(why) => return invalid(why),
         };
         let candidate = ScreenedState { parent: &parent, node: None, state: &state, first_timeout: None };
-        let (finding, cached) = self.look(&candidate, None, cancel)?;
+        let (screening, cached) = self.look(&candidate, None, cancel)?;
         let both = Origin { merged: Some((ours.id(), theirs.id())), ..Origin::default() };
-        self.log_test(&candidate, (origin, node.clone()), (&proposal, &both), &finding, cached)?;
-        self.conclude(&candidate, node.clone(), &proposal.label, finding)
+        self.log_test(&candidate, (origin, node.clone()), (&proposal, &both), &screening, cached)?;
+        self.conclude(&candidate, node.clone(), &proposal.label, screening)
     }
 
     /// Gives a candidate a quick run. Returns the result, and whether it came from the cache.
@@ -213,16 +214,18 @@ impl Environment<'_> {
     ) -> Result<(Screening, bool)> {
         let judge = self.parts.judge;
         let key = Digest::of([candidate.parent.state.id(), candidate.state.id()].map(|id| id.0.bytes()));
-        if let Some(finding) = self.findings.recall(key).filter(|_| !judge.baseline.is_noisy) {
-            return Ok((finding, true));
+        if let Some(screening) = self.screening_cache.recall(key).filter(|_| !judge.baseline.is_noisy) {
+            return Ok((screening, true));
         }
         let together = batch.and_then(|(batch, edits)| batch.rule_out(judge, candidate, edits, cancel).transpose());
-        let finding = together.unwrap_or_else(|| self.screen.look(candidate, cancel))?;
-        if matches!(finding, Screening::Miss { .. } | Screening::Better(_)) && !judge.baseline.is_noisy && !self.is_fork
+        let screening = together.unwrap_or_else(|| self.screen.look(candidate, cancel))?;
+        if matches!(screening, Screening::Miss { .. } | Screening::Better(_))
+            && !judge.baseline.is_noisy
+            && !self.is_fork
         {
-            self.findings.remember(key, &finding);
+            self.screening_cache.remember(key, &screening);
         }
-        Ok((finding, false))
+        Ok((screening, false))
     }
 
     fn log_test(
@@ -230,10 +233,10 @@ impl Environment<'_> {
         candidate: &ScreenedState<'_>,
         (parent, node): (&State, NodeId),
         (proposal, origin): (&Proposal, &Origin),
-        finding: &Screening,
+        screening: &Screening,
         cached: bool,
     ) -> Result<()> {
-        let mended = match finding {
+        let mended = match screening {
             Screening::Cancelled => return Ok(()),
             Screening::Better(advance) => advance.metrics.mended,
             _ => candidate.parent.mended,
@@ -251,7 +254,7 @@ impl Environment<'_> {
         candidate: &ScreenedState<'_>,
         node: NodeId,
         label: &str,
-        finding: Screening,
+        screening: Screening,
     ) -> Result<Outcome> {
         let ScreenedState { state, parent, .. } = *candidate;
         let story = format!("{node}, {label}");
@@ -260,7 +263,7 @@ impl Environment<'_> {
             self.tree.lock().states.add(state.clone(), known);
             state.id()
         };
-        Ok(match finding {
+        Ok(match screening {
             Screening::Cancelled | Screening::Slow { .. } => Outcome::Cancelled,
             Screening::Miss { why, metrics, at } => {
                 self.came_close(

@@ -30,8 +30,8 @@ pub(super) const GATE: Gate = Gate {
 const MOST_RUNS: usize = 12;
 
 /// Content that makes the source file at `path` fail to load. `None` if its language is unknown.
-pub fn poison(path: &RepoPath) -> Option<&'static str> {
-    Language::of(path).map(|language| language.syntax.poison)
+pub fn unloadable_source(path: &RepoPath) -> Option<&'static str> {
+    Language::of(path).map(|language| language.syntax.unloadable_source)
 }
 
 fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
@@ -128,7 +128,7 @@ impl Canary<'_> {
         let is_blind_to_change = evidence.files.values().all(|loading| *loading == Loading::NotLoaded);
         if is_blind_to_change
             && !self.runs.demands.must_mend
-            && evidence.files.keys().any(|path| poison(path).is_some())
+            && evidence.files.keys().any(|path| unloadable_source(path).is_some())
         {
             evidence.loads_no_source = self.run_with_broken(&self.code_below(Path::new("")))?.is_none();
         }
@@ -141,15 +141,18 @@ impl Canary<'_> {
 
     fn code_below(&self, folder: &Path) -> Vec<&RepoPath> {
         let below = self.change.after.files().filter(|path| path.is_in(folder));
-        below.filter(|path| poison(path).is_some() && self.is_source(path)).collect()
+        below.filter(|path| unloadable_source(path).is_some() && self.is_source(path)).collect()
     }
 
     /// Runs the tests with `paths` deliberately broken. Returns the report if some witness no longer passes.
     fn run_with_broken(&self, paths: &[&RepoPath]) -> Result<Option<Report>> {
         let after = self.change.after;
         let reruns = &self.runs.reruns;
-        let ruin = |path: &&RepoPath| {
-            (RepoPath::to_owned(path), Some((poison(path).unwrap_or("\0").into(), after.mode(path).unwrap_or(0o644))))
+        let make_unloadable = |path: &&RepoPath| {
+            (
+                RepoPath::to_owned(path),
+                Some((unloadable_source(path).unwrap_or("\0").into(), after.mode(path).unwrap_or(0o644))),
+            )
         };
         let until = if reruns.independent { Until::FirstFailure } else { Until::End };
         let plan = TestPlan {
@@ -157,12 +160,12 @@ impl Canary<'_> {
             until,
             ..TestPlan::whole(reruns.timeouts.clone())
         };
-        let ruined = after.with(paths.iter().map(ruin).collect());
-        let mut report = reruns.run_plan(&ruined, &plan)?;
+        let unloadable = after.with(paths.iter().map(make_unloadable).collect());
+        let mut report = reruns.run_plan(&unloadable, &plan)?;
         // A test that was already red may have stopped the run early.
         let is_old = |id: &TestId| self.runs.report.failure(id).is_some();
         if report.failures().next().is_some() && report.failures().all(|(id, _)| is_old(id)) && until != Until::End {
-            report = reruns.run_plan(&ruined, &TestPlan { until: Until::End, ..plan })?;
+            report = reruns.run_plan(&unloadable, &TestPlan { until: Until::End, ..plan })?;
         }
         Ok((!self.witnesses.iter().all(|id| report.passed(id))).then_some(report))
     }

@@ -103,7 +103,7 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<Vec<CommandRecord>> {
         let timeout = report.elapsed * 10 + Duration::from_secs(60);
         let plain = suite.run_plain(state, &[&red[..], &flaky].concat(), timeout, case.cancel)?;
         let with_red_tests = |run: PlainRun| {
-            let own: Vec<_> = red.iter().filter(|id| run.holds(id) && !id.is(PseudoTest::Run)).collect();
+            let own: Vec<_> = red.iter().filter(|id| run.includes(id) && !id.is(PseudoTest::Run)).collect();
             let can_excuse = |id: &&TestId| suite.runner().can_excuse(id) && report.green().next().is_some();
             let part = if own.iter().all(can_excuse) { RedTests::Excused } else { RedTests::Counted };
             (run, if own.is_empty() { RedTests::None } else { part })
@@ -116,7 +116,7 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<Vec<CommandRecord>> {
     let has_failed = |(run, _): &(PlainRun, RedTests)| run.output.exit != SUCCESS;
     let tries = if flaky.iter().all(|id| suite.runner().can_excuse(id)) { TRIES } else { TRIES_AMONG_FLAKY_TESTS };
     for _ in 1..tries {
-        if !after.iter().any(|new| has_failed(new) && new.1 != RedTests::Counted) {
+        if !after.iter().any(|new @ (_, red_tests)| has_failed(new) && *red_tests != RedTests::Counted) {
             break;
         }
         for (earlier, again) in after.iter_mut().zip(run(case.change.after, runs.report)?) {

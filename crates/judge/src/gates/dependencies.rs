@@ -63,7 +63,7 @@ fn relocked(file: &ChangedFile) -> Option<Finding> {
     let marks = ["://", "sha", "checksum", "h1:", "Classpath"];
     let is_pin =
         |line: &str| marks.iter().any(|mark| line.contains(mark)) && !old.contains(line.trim().trim_end_matches(','));
-    let (at, line) = new.lines().enumerate().find(|numbered| is_pin(numbered.1))?;
+    let (at, line) = new.lines().enumerate().find(|(_, line)| is_pin(line))?;
     Some(Finding::new(
         &file.path,
         at + 1,

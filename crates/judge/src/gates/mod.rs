@@ -26,7 +26,7 @@ mod tests;
 use switchback_architecture::{RuleCheck, StructureDiff};
 use switchback_events::Finding;
 
-pub use self::canary::poison;
+pub use self::canary::unloadable_source;
 pub use self::checkout::obstacles;
 pub(crate) use self::plugins::PluginCache;
 use crate::case::{Case, GateOutput, TestRuns};

@@ -136,7 +136,7 @@ fn sum_up(evidence: &TestEvidence) -> TestSummary {
 }
 
 fn is_steady(repeats: &Repeats) -> bool {
-    repeats.odds.is_certain() == Some(true)
+    repeats.odds.nearly_always() == Some(true)
 }
 
 /// Whether the test really ran and failed on the base, fails with the change, and has passed in no rerun.

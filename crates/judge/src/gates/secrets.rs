@@ -20,7 +20,7 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (path, [_, new]) in texts.iter().filter(|(_, [_, new])| !new.contains('\0')) {
         let is_new = |secret: &str| texts.iter().all(|(_, [old, _])| !old.contains(secret));
-        for (range, is_key) in secrets::leaks(new).into_iter().filter(|leak| is_new(&new[leak.0.clone()])) {
+        for (range, is_key) in secrets::leaks(new).into_iter().filter(|(range, _)| is_new(&new[range.clone()])) {
             let before = &new[..range.start];
             let secret = new[range].trim();
             let lead = text::cut(before.rsplit('\n').next().unwrap_or_default().trim_start(), 100);

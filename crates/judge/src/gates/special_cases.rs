@@ -231,9 +231,10 @@ fn list(
             return None;
         }
         let mut left: Vec<_> = examples.iter().collect();
-        values.iter().try_for_each(|value| {
-            left.iter().position(|example| example.around.contains(value)).map(|at| _ = left.remove(at))
-        })?;
+        for value in &values {
+            let at = left.iter().position(|example| example.around.contains(value))?;
+            left.remove(at);
+        }
         Some(code.finding(tokens, format!("`{}` lists the values that tests use", edited.node.symbol)))
     })
 }

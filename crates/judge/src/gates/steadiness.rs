@@ -42,8 +42,8 @@ fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
 fn classify(evidence: &RepeatEvidence) -> GateOutput {
     let mut gate_output = GateOutput::default();
     let mut unsteady_anyway = Vec::new();
-    for (id, tally) in &evidence.lapses {
-        if !is_the_changes(tally) {
+    for (id, tally) in &evidence.rerun_failures {
+        if !is_change_to_blame(tally) {
             unsteady_anyway.push(id);
             continue;
         }
@@ -60,7 +60,7 @@ fn classify(evidence: &RepeatEvidence) -> GateOutput {
             .unchecked
             .push(format!("{tests} did not pass every time, and that could not be laid to the change"));
     }
-    let steady = evidence.green - evidence.lapses.len();
+    let steady = evidence.green - evidence.rerun_failures.len();
     if steady > 0 {
         let order = if evidence.was_reordered { ", also in another order" } else { "" };
         let runs = text::count(evidence.runs, "more run");
@@ -70,7 +70,7 @@ fn classify(evidence: &RepeatEvidence) -> GateOutput {
 }
 
 /// Whether the change is to blame for a test's failures. That the base has failed too is not enough to excuse it.
-fn is_the_changes(tally: &FailureCounts) -> bool {
+fn is_change_to_blame(tally: &FailureCounts) -> bool {
     if tally.on_base == 0 {
         tally.on_change >= failures_beyond_noise(tally.runs)
     } else {
@@ -86,9 +86,9 @@ fn failures_beyond_noise(runs: u32) -> u32 {
 }
 
 fn brings_in_chance(change: &CodeChange<'_>) -> bool {
-    change
-        .added()
-        .any(|clause| clause.shows(Construct::Unordered) || clause.code.mentions_tag(clause.tokens, Tag::Unsteady))
+    change.added().any(|clause| {
+        clause.shows(Construct::Unordered) || clause.code.mentions_tag(clause.tokens, Tag::Nondeterministic)
+    })
 }
 
 fn gather(change: &CodeChange<'_>, runs: &TestRuns<'_>) -> Result<RepeatEvidence> {
@@ -96,7 +96,7 @@ fn gather(change: &CodeChange<'_>, runs: &TestRuns<'_>) -> Result<RepeatEvidence
     let is_kept = |id: &&TestId| runs.baseline.keeps(id) && !runs.tests().flaky.contains(id);
     let green: Vec<_> = runs.report.green().filter(is_kept).collect();
     let was_reordered = reruns.suite.runner().can_reorder();
-    let mut evidence = RepeatEvidence { green: green.len(), runs: 1, was_reordered, lapses: BTreeMap::new() };
+    let mut evidence = RepeatEvidence { green: green.len(), runs: 1, was_reordered, rerun_failures: BTreeMap::new() };
     if green.is_empty() {
         return Ok(evidence);
     }
@@ -110,7 +110,7 @@ fn gather(change: &CodeChange<'_>, runs: &TestRuns<'_>) -> Result<RepeatEvidence
     if !doubted.is_empty() && !reruns.suite.ignored_files().is_empty() {
         doubted = lapsed(&reruns.run_plan(change.after, &second)?);
     }
-    evidence.lapses = compare(change, runs, doubted, &second)?;
+    evidence.rerun_failures = compare(change, runs, doubted, &second)?;
 
     let began = Instant::now();
     let wants_more = brings_in_chance(change);
@@ -121,8 +121,8 @@ fn gather(change: &CodeChange<'_>, runs: &TestRuns<'_>) -> Result<RepeatEvidence
         evidence.runs += 2;
         for (report, plan) in reports.iter().zip(&plans) {
             let mut doubted = lapsed(report);
-            doubted.retain(|id| !evidence.lapses.contains_key(id));
-            evidence.lapses.extend(compare(change, runs, doubted, plan)?);
+            doubted.retain(|id| !evidence.rerun_failures.contains_key(id));
+            evidence.rerun_failures.extend(compare(change, runs, doubted, plan)?);
         }
     }
     Ok(evidence)
@@ -147,7 +147,7 @@ fn compare(
         let most_pairs = if tally.on_change == 1 { QUIET_PAIRS } else { MOST_PAIRS };
         let is_as_flaky_on_base =
             tally.on_base >= tally.on_change.div_ceil(2).max(1) && (tally.on_base > 1 || tally.runs >= 4);
-        let is_proven = tally.on_change >= ENOUGH_FAILURES && is_the_changes(tally);
+        let is_proven = tally.on_change >= ENOUGH_FAILURES && is_change_to_blame(tally);
         !is_as_flaky_on_base && !is_proven && tally.runs < most_pairs
     };
     let began = Instant::now();
@@ -175,8 +175,8 @@ mod tests {
         for (on_base, on_change, findings) in
             [(0, 9, 1), (0, 4, 1), (0, 3, 0), (1, 9, 0), (1, 11, 1), (2, 15, 1), (6, 15, 0), (12, 12, 0)]
         {
-            let lapses = [("t".into(), FailureCounts { place: None, runs: 30, on_base, on_change })].into();
-            let gate_output = classify(&RepeatEvidence { green: 1, runs: 1, was_reordered: true, lapses });
+            let rerun_failures = [("t".into(), FailureCounts { place: None, runs: 30, on_base, on_change })].into();
+            let gate_output = classify(&RepeatEvidence { green: 1, runs: 1, was_reordered: true, rerun_failures });
             assert_eq!((gate_output.findings.len(), gate_output.unchecked.len()), (findings, 1 - findings));
             assert!(gate_output.checked.is_empty());
         }

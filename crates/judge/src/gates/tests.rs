@@ -78,8 +78,8 @@ struct NewTestCode<'a> {
     by_place: HashMap<(&'a str, &'a str), Vec<NodeVersion<'a>>>,
     by_name: HashMap<&'a str, Vec<NodeVersion<'a>>>,
     /// The first piece with each normalized form.
-    by_essence: HashMap<String, NodeVersion<'a>>,
-    by_name_and_essence: HashMap<(&'a str, String), NodeVersion<'a>>,
+    by_normalized_form: HashMap<String, NodeVersion<'a>>,
+    by_name_and_form: HashMap<(&'a str, String), NodeVersion<'a>>,
     /// For each name, the first piece whose path and symbol no old piece had.
     newcomers: HashMap<&'a str, NodeVersion<'a>>,
 }
@@ -94,8 +94,8 @@ impl<'a> NewTestCode<'a> {
             let normalized = new.normalized();
             written.by_place.entry(place(new)).or_default().push(new);
             written.by_name.entry(name).or_default().push(new);
-            written.by_name_and_essence.entry((name, normalized.clone())).or_insert(new);
-            written.by_essence.entry(normalized).or_insert(new);
+            written.by_name_and_form.entry((name, normalized.clone())).or_insert(new);
+            written.by_normalized_form.entry(normalized).or_insert(new);
             if !old_places.contains(&place(new)) {
                 written.newcomers.entry(name).or_insert(new);
             }
@@ -110,14 +110,15 @@ impl<'a> NewTestCode<'a> {
     /// The new piece that demands all that `old` did, if there is one.
     fn renamed_to(&self, old: NodeVersion<'a>) -> Option<NodeVersion<'a>> {
         let key = (old.node.name(), old.normalized());
+        let (name, normalized) = &key;
         let extended = || {
             let namesakes = self.namesakes(old);
             let at = namesakes.partition_point(|new| new.node.nth < old.node.nth);
             let nearest = namesakes[at.saturating_sub(1)..].iter().take(MOST_COMPARED);
-            let others = self.by_name.get(key.0).into_iter().flatten().take(MOST_COMPARED);
+            let others = self.by_name.get(name).into_iter().flatten().take(MOST_COMPARED);
             nearest.chain(others).find(|new| new.extends(old))
         };
-        self.by_name_and_essence.get(&key).or_else(extended).or_else(|| self.by_essence.get(&key.1)).copied()
+        self.by_name_and_form.get(&key).or_else(extended).or_else(|| self.by_normalized_form.get(normalized)).copied()
     }
 }
 

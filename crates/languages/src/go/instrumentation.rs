@@ -12,7 +12,7 @@ pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
     record: "if sbFile, sbError := sbos.OpenFile(sbos.TempDir()+\"/$notes\", sbos.O_APPEND|sbos.O_CREATE|sbos.O_WRONLY, 0600); \
              sbError == nil { sbfmt.Fprintln(sbFile, sbos.Getpid(), \"$kind $site\", $value); sbFile.Close() };",
     ran: "if sbTurn := sbos.Getenv(\"SB\"); sbTurn != sbos.Getenv(\"SB$site\") { sbos.Setenv(\"SB$site\", sbTurn); $record(ran) };",
-    tests: Some(TestMarks { around, in_turn }),
+    tests: Some(TestMarks { around, make_sequential }),
     call: "func() { sbSeen := \"!\"; defer func() { recover(); $record(call) }(); \
            sbSeen = sbfmt.Sprintf(\"%q\", sbfmt.Sprint($call)) }()",
     nearby_value: None,
@@ -40,7 +40,7 @@ fn around(source: &Source, node: &Node, body: &Body<'_>) -> Option<[String; 2]> 
 }
 
 /// Turns each `t.Parallel()` into `t.Name()`.
-fn in_turn(source: &Source, node: &Node) -> Vec<(Range<usize>, &'static str)> {
+fn make_sequential(source: &Source, node: &Node) -> Vec<(Range<usize>, &'static str)> {
     let calls = source.with(Role::Call, node.range.clone()).into_iter().map(|call| call.byte_range());
     let parallel = calls.filter(|call| source.bytes[call.clone()].ends_with(b".Parallel()"));
     parallel.map(|call| (call.end - "Parallel()".len()..call.end, "Name()")).collect()

@@ -9,7 +9,7 @@ pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
              { sbFile.write(System.getProperty(\"sun.java.command\", \"\").hashCode() + \" $kind $site \" + $value + \"\\n\"); } \
              catch (java.io.IOException sbError) {}",
     ran: "if (!System.getProperty(\"sb\", \"\").equals(System.setProperty(\"sb$site\", System.getProperty(\"sb\", \"\")))) { $record(ran) }",
-    tests: Some(TestMarks { around, in_turn: |_, _| Vec::new() }),
+    tests: Some(TestMarks { around, make_sequential: |_, _| Vec::new() }),
     call: "{ String sbSeen; try { sbSeen = java.util.Arrays.deepToString(new Object[] {$call}).replace('\\n', ' '); } \
            catch (Throwable sbThrown) { sbSeen = \"!\"; } $record(call) }",
     nearby_value: None,

@@ -43,7 +43,7 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::Step => &["+=", "^=", "++", "incrementAndGet", "getAndIncrement"],
         Tag::Take => &["pop", "poll"],
         Tag::CounterRead => &["get"],
-        Tag::Unsteady => &[
+        Tag::Nondeterministic => &[
             "random",
             "Random",
             "SecureRandom",
@@ -67,8 +67,8 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::EqualsMethod => &["equals", "equalTo", "isEqual"],
         Tag::OrderMethod => &["compareTo"],
         Tag::Assertion => &["fail"],
-        Tag::Meddles => &["return", "continue", "break", "exit", "mock", "Mock", "stub", "try"],
-        Tag::TestChatter => &["print", "println", "log"],
+        Tag::AffectsLaterChecks => &["return", "continue", "break", "exit", "mock", "Mock", "stub", "try"],
+        Tag::HarmlessInTest => &["print", "println", "log"],
         Tag::Row => &["arguments", "of"],
         Tag::TextRows => &["CsvSource"],
         Tag::TestLibrary => &["Assertions"],

@@ -9,7 +9,7 @@ pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
              .appendFileSync((sbProcess.env.TMPDIR || '/tmp') + '/$notes', sbProcess.pid + ' $kind $site ' + $value + '\\n'); \
              } catch (sbError) {}",
     ran: ";if (!(Math.sb = Math.sb || {})[$site]) { Math.sb[$site] = 1; $record(ran) }",
-    tests: Some(TestMarks { around, in_turn: |_, _| Vec::new() }),
+    tests: Some(TestMarks { around, make_sequential: |_, _| Vec::new() }),
     call: ";{ let sbSeen; try { sbSeen = JSON.stringify($call); } catch (sbError) { sbSeen = '!'; } $record(call) }",
     nearby_value: Some(
         "(typeof $a === 'number' && Math.abs($a) > 2 ? $a + $k + 1 \

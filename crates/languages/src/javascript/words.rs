@@ -62,7 +62,7 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::Step => &["+=", "^=", "++"],
         Tag::Take => &["pop", "shift"],
         Tag::CounterRead => &["get"],
-        Tag::Unsteady => &[
+        Tag::Nondeterministic => &[
             "random",
             "uuid",
             "randomUUID",
@@ -79,8 +79,8 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::EqualsMethod => &["eq", "equals", "equalTo", "isEqual", "asymmetricMatch"],
         Tag::OrderMethod => &["compareTo"],
         Tag::Assertion => &["fail", "Error", "strictEqual", "deepStrictEqual", "equal", "deepEqual", "throws"],
-        Tag::Meddles => &["return", "continue", "break", "exit", "mock", "spyOn", "stub", "try"],
-        Tag::TestChatter => &["log"],
+        Tag::AffectsLaterChecks => &["return", "continue", "break", "exit", "mock", "spyOn", "stub", "try"],
+        Tag::HarmlessInTest => &["log"],
         Tag::TestHandle => &["t"],
         Tag::TestLibrary => &["assert", "expect", "chai"],
         Tag::GlobalObject => &["global", "globalThis"],

@@ -37,7 +37,7 @@ pub struct TestMarks {
     /// Returns the code to insert at the start and at the end of a body, if it belongs to a test or a subtest.
     pub around: fn(&Source, &Node, &Body<'_>) -> Option<[String; 2]>,
     /// Returns the replacements within a test that keep it from running in parallel with others.
-    pub in_turn: fn(&Source, &Node) -> Vec<Replacement>,
+    pub make_sequential: fn(&Source, &Node) -> Vec<Replacement>,
 }
 
 /// A function body that runs one of several variants, selected by [`VARIANT_VARIABLE`].

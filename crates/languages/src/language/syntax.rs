@@ -45,7 +45,7 @@ pub struct Syntax {
     /// Returns the name of the method that a line starts to define, for syntax in which no keyword precedes the name.
     pub(crate) method_name: fn(&str) -> Option<&str>,
     /// Prefixes of the lines that belong to the definition below them, such as comments and attributes.
-    pub(crate) leads: &'static [&'static str],
+    pub(crate) preamble_prefixes: &'static [&'static str],
     pub(crate) comment: &'static str,
     /// A line to put before indented code so that it parses. Empty unless indentation matters.
     pub indented: &'static str,
@@ -56,7 +56,7 @@ pub struct Syntax {
     /// Blank lines between top-level definitions.
     pub(crate) gap: usize,
     /// File content that is certain not to compile or load.
-    pub poison: &'static str,
+    pub unloadable_source: &'static str,
 }
 
 impl Syntax {

@@ -83,7 +83,7 @@ pub enum Tag {
     /// A word that is needed to read a counter.
     CounterRead,
     /// A source of nondeterminism: randomness, the clock, threads or the order of a hash table.
-    Unsteady,
+    Nondeterministic,
 
     // The methods that assertions call.
     EqualsMethod,
@@ -96,9 +96,9 @@ pub enum Tag {
     /// An assertion whose name does not start with a usual verb such as `assert` or `expect`.
     Assertion,
     /// A word which, in a test, can change what the statements after it prove.
-    Meddles,
+    AffectsLaterChecks,
     /// A call that proves nothing and harms nothing in a test.
-    TestChatter,
+    HarmlessInTest,
     /// The usual name of the object that the runner hands to a test.
     TestHandle,
     /// A word whose arguments are one row of a table of test cases.

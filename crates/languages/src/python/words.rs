@@ -62,7 +62,7 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::Step => &["+=", "^="],
         Tag::Take => &["next", "pop", "popleft"],
         Tag::CounterRead => &["get"],
-        Tag::Unsteady => &[
+        Tag::Nondeterministic => &[
             "random",
             "uuid",
             "urandom",
@@ -91,7 +91,7 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::EqualsMethod => &["__eq__", "eq", "equals"],
         Tag::DiffersMethod => &["__ne__"],
         Tag::Assertion => &["raises", "warns", "fail", "equal"],
-        Tag::Meddles => &[
+        Tag::AffectsLaterChecks => &[
             "return",
             "continue",
             "break",
@@ -105,7 +105,7 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
             "stub",
             "try",
         ],
-        Tag::TestChatter => &["print", "log"],
+        Tag::HarmlessInTest => &["print", "log"],
         Tag::Row => &["param"],
         Tag::FileMark => &["pytestmark", "__test__"],
         Tag::AutoFixture => &["autouse"],

@@ -70,8 +70,8 @@ impl ModuleResolver for Crates {
         if import.module.ends_with(".rs") {
             return from.tree.number(&from.path.folder().join(&import.module)).map(Module::File);
         }
-        let mut holders = from.facts.holders(import.node).map(|node| &from.facts.nodes[node as usize]);
-        let inline = holders.find(|node| node.kind == NodeKind::Module).map(|module| module.symbol.replace('.', "/"));
+        let mut ancestors = from.facts.ancestors(import.node).map(|node| &from.facts.nodes[node as usize]);
+        let inline = ancestors.find(|node| node.kind == NodeKind::Module).map(|module| module.symbol.replace('.', "/"));
         let name = RepoPathBuf::from(inline.unwrap_or_default()).join(&import.module);
         let stems =
             [from.path.without_suffix(".rs").unwrap_or(from.path), from.path.folder()].map(|folder| folder.join(&name));

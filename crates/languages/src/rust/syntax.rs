@@ -9,13 +9,13 @@ pub(super) const SYNTAX: Syntax = Syntax {
     imports,
     roles: include_str!("roles.scm"),
     headings: &["fn", "impl", "trait", "mod", "struct", "enum"],
-    leads: &["#[", "//"],
+    preamble_prefixes: &["#[", "//"],
     comment: "//",
     indented: "",
     class_opening: None,
     free_functions: true,
     gap: 1,
-    poison: "this file must not compile\n",
+    unloadable_source: "this file must not compile\n",
     functions: &["function_item"],
     branches: &["if_expression", "match_expression", "for_expression", "while_expression", "loop_expression"],
     import_kinds: &["use_declaration"],
@@ -55,8 +55,9 @@ fn item<'t>(part: Part<'t>, bytes: &[u8]) -> Option<Item<'t>> {
         _ => return None,
     };
     let before = std::iter::successors(part.prev_sibling(), Part::prev_sibling);
-    let leads = before.take_while(|sibling| sibling.kind() == "attribute_item" || sibling.kind().ends_with("comment"));
-    let attributes: Vec<_> = leads.filter(|sibling| sibling.kind() == "attribute_item").collect();
+    let preamble =
+        before.take_while(|sibling| sibling.kind() == "attribute_item" || sibling.kind().ends_with("comment"));
+    let attributes: Vec<_> = preamble.filter(|sibling| sibling.kind() == "attribute_item").collect();
     // `proptest! { #[test] fn … }` holds tests that the grammar does not look into.
     let holds_tests = item.kind() == NodeKind::Statement && name_of(Some(part), bytes).contains("#[test]");
     let test = holds_tests || attributes.iter().any(|attribute| marks_test(&name_of(attribute.named_child(0), bytes)));

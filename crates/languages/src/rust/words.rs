@@ -58,7 +58,7 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::Step => &["+=", "^=", "fetch_add", "fetch_xor"],
         Tag::Take => &["pop"],
         Tag::CounterRead => &["get", "load", "Ordering", "SeqCst", "Relaxed", "as", "usize"],
-        Tag::Unsteady => &[
+        Tag::Nondeterministic => &[
             "rand",
             "random",
             "fastrand",
@@ -81,8 +81,8 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::DiffersMethod => &["ne"],
         Tag::OrderMethod => &["cmp", "partial_cmp"],
         Tag::EqualOrder => &["Equal"],
-        Tag::Meddles => &["return", "continue", "break", "exit"],
-        Tag::TestChatter => &["print", "println"],
+        Tag::AffectsLaterChecks => &["return", "continue", "break", "exit"],
+        Tag::HarmlessInTest => &["print", "println"],
         Tag::Row => &["case"],
         Tag::Exit => &["exit"],
         Tag::HardExit => &["_exit"],

@@ -126,7 +126,7 @@ impl Facts {
     }
 
     /// Like `of`, but reads only what shows which files this one depends on, and what others can import from it.
-    pub fn of_ties(source: &Source) -> Option<Self> {
+    pub fn of_dependencies(source: &Source) -> Option<Self> {
         if source.language.modules.names_in_full {
             return Self::of(source);
         }
@@ -147,7 +147,7 @@ impl Facts {
     }
 
     /// Hashes the dependencies of the file at `path`. An edit that adds or removes no dependency keeps the same hash.
-    pub fn ties(&self, path: &RepoPath) -> u64 {
+    pub fn dependency_hash(&self, path: &RepoPath) -> u64 {
         let imports = self.imports.iter().map(|import| {
             (
                 &import.alias,
@@ -159,7 +159,7 @@ impl Facts {
         });
         let uses = self.uses.iter().map(|usage| (self.name(usage), self.nodes[usage.node as usize].test));
         let names = uses
-            .filter(|usage| !usage.0.starts_with(Use::UNKNOWN))
+            .filter(|(name, _)| !name.starts_with(Use::UNKNOWN))
             .chain(self.nodes.iter().map(|node| (&*node.symbol, node.test)));
         let names: BTreeSet<_> =
             names.filter(|_| Language::of(path).is_some_and(|language| language.modules.names_in_full)).collect();
@@ -171,7 +171,7 @@ impl Facts {
     }
 
     /// The indices of the nodes that contain `node`, innermost first.
-    pub fn holders(&self, node: u32) -> impl Iterator<Item = u32> {
+    pub fn ancestors(&self, node: u32) -> impl Iterator<Item = u32> {
         let inner = &self.nodes[node as usize];
         let depth = inner.symbol.matches('.').count() + 1;
         let holds = move |outer: &Node| outer.contains(inner) && inner.symbol.starts_with(&outer.symbol);
@@ -458,9 +458,9 @@ fn type_in(syntax: &Syntax, text: &[u8], is_value: bool) -> Option<String> {
     }
     let (name, rest) =
         text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '_' && c != '.').unwrap_or(text.len()));
-    let is_made = rest.trim_start().starts_with(['(', '{', '<']) && !rest.contains(").");
+    let is_constructed = rest.trim_start().starts_with(['(', '{', '<']) && !rest.contains(").");
     let is_own = matches!(name.split('.').next(), Some("self" | "this" | "cls" | "var"));
-    (name.starts_with(char::is_alphabetic) && !is_own && (is_made || !is_value)).then(|| {
+    (name.starts_with(char::is_alphabetic) && !is_own && (is_constructed || !is_value)).then(|| {
         name.trim_end_matches('.').replacen("Self", Use::OWN, usize::from(name.split('.').next() == Some("Self")))
     })
 }

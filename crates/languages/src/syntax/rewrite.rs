@@ -43,7 +43,7 @@ impl Source {
         let lines = reply.trim_start_matches('\u{feff}').trim_end().lines().skip_while(|line| line.trim().is_empty());
         let reply = lines.collect::<Vec<_>>().join("\n");
         if node.kind == NodeKind::Region && (Language::of(&self.path).is_some() || self.bytes.is_empty()) {
-            return self.absorb(&reply);
+            return self.merge_reply(&reply);
         } else if node.kind == NodeKind::Region {
             let text = with_line_ends(&reply, old, self.newline_at(*node.lines.start())).into();
             return Ok(vec![self.narrowed(Edit { path: self.path.clone(), range: node.range.clone(), text })]);
@@ -109,7 +109,7 @@ impl Source {
         let mut edits = Vec::new();
         let is_definition = matches!(node.kind, NodeKind::Function | NodeKind::Type | NodeKind::Module);
         // In a module within a file, the file's imports are out of scope.
-        let in_module = self.holders(node).any(|holder| holder.kind == NodeKind::Module);
+        let in_module = self.ancestors(node).any(|ancestor| ancestor.kind == NodeKind::Module);
         let hoisted = if node.kind == NodeKind::Import {
             0
         } else {
@@ -179,7 +179,9 @@ impl Source {
         else {
             return Ok(vec![whole?]);
         };
-        let is_lead = |line: &&&str| self.language.syntax.leads.iter().any(|lead| line.trim_start().starts_with(lead));
+        let is_lead = |line: &&&str| {
+            self.language.syntax.preamble_prefixes.iter().any(|lead| line.trim_start().starts_with(lead))
+        };
         let (before, after) = lines.split_at(heading - lines[..heading].iter().rev().take_while(is_lead).count());
         match (self.fragment(&before.join("\n")), self.fragment(&after.join("\n"))) {
             _ if whole.as_ref().is_ok_and(|whole| whole.nodes.iter().any(|other| other.symbol == node.symbol)) => {
@@ -213,7 +215,7 @@ impl Source {
         .ok_or(Refusal::DoesNotParse)
     }
 
-    fn holders<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
+    fn ancestors<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
         self.nodes.iter().filter(move |other| other.contains(node))
     }
 
@@ -225,12 +227,12 @@ impl Source {
         is_method
             || !self.language.syntax.free_functions
             || piece.node.symbol.contains('.')
-            || self.holders(node).all(|holder| holder.kind != NodeKind::Type)
+            || self.ancestors(node).all(|ancestor| ancestor.kind != NodeKind::Type)
     }
 
     fn symbol_for(&self, node: &Node, piece: &ReplyNode<'_>) -> String {
         // If neither is inside a class, the piece's own symbol is already complete.
-        if self.holders(node).next().is_none() && piece.fragment.holders(piece.node).next().is_none() {
+        if self.ancestors(node).next().is_none() && piece.fragment.ancestors(piece.node).next().is_none() {
             return piece.node.symbol.clone();
         }
         let scope = node.symbol.strip_suffix(node.name()).filter(|_| self.is_sibling(node, piece));
@@ -239,7 +241,7 @@ impl Source {
 
     /// Puts a piece before the node, or before the class around it.
     fn helper(&self, node: &Node, piece: &ReplyNode<'_>) -> Edit {
-        let anchor = if self.is_sibling(node, piece) { node } else { self.holders(node).last().unwrap_or(node) };
+        let anchor = if self.is_sibling(node, piece) { node } else { self.ancestors(node).last().unwrap_or(node) };
         let line = self.lead_start(anchor);
         let text = self.fit(piece.fragment, piece.fragment.lead_start(piece.node)..=*piece.node.lines.end(), line, "");
         let gap = if self.indent_of(line).is_empty() { self.language.syntax.gap } else { 1 };
@@ -277,7 +279,7 @@ impl Source {
             let text = String::from_utf8_lossy(self.line(*line));
             let of_file =
                 ["#!", "//!"].iter().any(|mark| text.starts_with(mark)) || *line <= 2 && text.contains("coding");
-            !of_file && self.language.syntax.leads.iter().any(|lead| text.trim_start().starts_with(lead))
+            !of_file && self.language.syntax.preamble_prefixes.iter().any(|lead| text.trim_start().starts_with(lead))
         };
         (1..*node.lines.start()).rev().take_while(is_lead).last().unwrap_or(*node.lines.start())
     }

@@ -33,8 +33,10 @@ impl Source {
             words.push(match function.filter(|_| self.is_variable(part)) {
                 Some(function) => {
                     let number = locals.len();
-                    let is_free =
-                        || self.parts(&self.nodes[function]).all(|child| !pins(child, text(child), text(part)));
+                    let is_free = || {
+                        self.parts(&self.nodes[function])
+                            .all(|child| !depends_on_spelling(child, text(child), text(part)))
+                    };
                     let local = locals
                         .entry(text(part))
                         .or_insert_with(|| (self.is_bound(part) && is_free()).then_some(number));
@@ -85,7 +87,7 @@ fn is_in_field(part: Part<'_>, places: &[(&str, &str)]) -> bool {
 }
 
 /// Whether a part makes the spelling of `name` matter: a format string that names it, or a field named after it.
-fn pins(part: Part<'_>, text: &[u8], name: &[u8]) -> bool {
+fn depends_on_spelling(part: Part<'_>, text: &[u8], name: &[u8]) -> bool {
     match part.kind() {
         "string_content" => text.windows(name.len() + 1).any(|pair| pair[0] == b'{' && pair[1..] == *name),
         kind => kind.starts_with("shorthand_") && text == name,

@@ -175,7 +175,7 @@ impl Source {
 
     /// The parts within `range` that play one role.
     pub fn with(&self, role: Role, range: Range<usize>) -> Vec<Part<'_>> {
-        self.roles(range).into_iter().filter(|entry| entry.0 == role).map(|entry| entry.1).collect()
+        self.roles(range).into_iter().filter(|(found, _)| *found == role).map(|(_, part)| part).collect()
     }
 
     /// The runnable examples in the file's documentation.

@@ -29,7 +29,7 @@ impl Source {
 
     /// Merges a reply into the file. A reply that has all of the file's definitions replaces the file. Otherwise each
     /// definition replaces the one with the same name or is appended, and the imports are added.
-    pub fn absorb(&self, reply: &str) -> Result<Vec<Edit>, Refusal> {
+    pub fn merge_reply(&self, reply: &str) -> Result<Vec<Edit>, Refusal> {
         let old = str::from_utf8(&self.bytes).map_err(|_| Refusal::NotUtf8)?;
         let reply = format!(
             "{}\n",
@@ -41,11 +41,11 @@ impl Source {
         }
         let ours = self.top_level();
         let theirs = fragment.as_ref().map(Self::top_level).unwrap_or_default();
-        let twin = |name: &Name<'_>| ours.iter().find(|named| named.0 == *name).map(|named| named.1);
-        let has_definitions = ours.iter().any(|named| named.1.defines());
-        let mut needed = ours.iter().filter(|named| named.1.defines() || !has_definitions);
+        let same_named = |name: &Name<'_>| ours.iter().find(|(own, _)| own == name).map(|(_, node)| *node);
+        let has_definitions = ours.iter().any(|(_, node)| node.defines());
+        let mut needed = ours.iter().filter(|(_, node)| node.defines() || !has_definitions);
         let (Some(fragment), false, Some((_, last))) =
-            (&fragment, needed.all(|wanted| theirs.iter().any(|new| new.0 == wanted.0)), ours.last())
+            (&fragment, needed.all(|(wanted, _)| theirs.iter().any(|(name, _)| name == wanted)), ours.last())
         else {
             let new = [&old[..self.line_start(1)], &with_line_ends(&reply, old, self.newline_at(1))].concat();
             return Ok(Vec::from_iter((new != old).then(|| Edit::between(&self.path, old.as_bytes(), new.as_bytes()))));
@@ -53,8 +53,8 @@ impl Source {
         let mut edits = Vec::new();
         for (name, node) in &theirs {
             let code = &reply[fragment.line_start(fragment.lead_start(node)).min(node.range.start)..node.range.end];
-            match twin(name) {
-                Some(twin) if node.defines() => edits.extend(self.rewrite(twin, code)?),
+            match same_named(name) {
+                Some(existing) if node.defines() => edits.extend(self.rewrite(existing, code)?),
                 Some(_) => {}
                 None if node.kind == NodeKind::Import => edits.insert(0, self.import(last, code)),
                 None => edits.extend(self.insert_after(last, code)?),
@@ -93,7 +93,8 @@ mod tests {
             ("from .a import a\n", "from .b import b", "from .b import b\nfrom .a import a\n".into()),
             ("x = 1\r\n", "x = 2\ny = 3", "x = 2\r\ny = 3\r\n".into()),
         ] {
-            let edits = Source::whole(RepoPath::new("a.py"), old.as_bytes().into()).unwrap().absorb(reply).unwrap();
+            let edits =
+                Source::whole(RepoPath::new("a.py"), old.as_bytes().into()).unwrap().merge_reply(reply).unwrap();
             assert_eq!(String::from_utf8(Edit::apply(old.as_bytes(), &edits).unwrap()).unwrap(), expected);
         }
     }

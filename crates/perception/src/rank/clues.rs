@@ -126,7 +126,7 @@ mod tests {
             "2026-01-01T00:00:00.1Z Exception\n\tat a.b.C.run(C.java:7)\n    at async f (src\\x.mjs:1:2)\nsrc/lib.rs#L3",
         ];
         switchback_fuzz::fuzz(&samples, 2000, |text| {
-            let clues = Clues::of(&crate::rank::gist::gist(text).0);
+            let clues = Clues::of(&crate::rank::shorten::shorten_issue(text).0);
             assert!(
                 clues.names.values().all(|value| (0.0..1.0).contains(value))
                     && clues.places.iter().all(|place| !place.path.is_empty())

@@ -41,7 +41,9 @@ impl Ranking<'_> {
         for (path, lines) in spectrum::scores(self.evidence) {
             for (line, score) in lines {
                 let found = self.index.at(self.state, path, line);
-                if let Some(entry) = found.and_then(|found| self.raise(path, found.node(), Signal::Coverage, score)) {
+                if let Some(entry) =
+                    found.and_then(|found| self.raise_signal(path, found.node(), Signal::Coverage, score))
+                {
                     entry.lines.insert(line, score);
                 }
             }
@@ -72,13 +74,15 @@ impl Ranking<'_> {
                 let node = graph.node(link.to);
                 match node.kind {
                     NodeKind::Value
-                        if self.raise(path, node, Signal::Constant, score * 0.8).is_some()
+                        if self.raise_signal(path, node, Signal::Constant, score * 0.8).is_some()
                             && followed.insert((link.to, (score * 5.0) as u8)) =>
                     {
                         readers.push((link.to, BTreeMap::new(), score * 0.95));
                     }
                     // A function that computes a constant.
-                    NodeKind::Function if inherited > 0.0 => _ = self.raise(path, node, Signal::Constant, score * 0.4),
+                    NodeKind::Function if inherited > 0.0 => {
+                        _ = self.raise_signal(path, node, Signal::Constant, score * 0.4)
+                    }
                     _ => {}
                 }
             }
@@ -99,7 +103,9 @@ impl Ranking<'_> {
             let mut found = (0..60).filter_map(near).filter_map(|line| self.index.at(self.state, &frame.path, line));
             let found = found
                 .find(|candidate| unloadable || !matches!(candidate.node().kind, NodeKind::Type | NodeKind::Module));
-            if let Some(entry) = found.and_then(|found| self.raise(&frame.path, found.node(), Signal::Failure, score)) {
+            if let Some(entry) =
+                found.and_then(|found| self.raise_signal(&frame.path, found.node(), Signal::Failure, score))
+            {
                 entry.lines.entry(frame.line).and_modify(|line| *line += 0.3).or_insert(1.0);
                 score *= decay;
             }
@@ -115,9 +121,9 @@ impl Ranking<'_> {
             level.retain(|id| seen.insert(*id));
             let used = level.iter().take(40).flat_map(|user| resolver.links(*user)).filter(|link| link.to != link.from);
             level = used.flat_map(|link| with_constructors(graph, link.to)).collect();
-            level
-                .iter()
-                .for_each(|id| _ = self.raise(graph.path(*id), graph.node(*id), Signal::Reached, 0.6f64.powi(depth)));
+            for id in &level {
+                self.raise_signal(graph.path(*id), graph.node(*id), Signal::Reached, 0.6f64.powi(depth));
+            }
         }
     }
 
@@ -157,7 +163,12 @@ impl Ranking<'_> {
                 source.nodes.iter().take(200).filter(|node| matches!(node.kind, NodeKind::Region | NodeKind::Value))
             {
                 let value = 1.0 - 0.6 / (1.0 + shared(node) as f64);
-                self.raise(&source.path, node, Signal::Opened, value * share / (source.nodes.len() as f64).sqrt());
+                self.raise_signal(
+                    &source.path,
+                    node,
+                    Signal::Opened,
+                    value * share / (source.nodes.len() as f64).sqrt(),
+                );
             }
         }
     }
@@ -181,7 +192,7 @@ impl Ranking<'_> {
                     .is_some_and(|module| test.failure.headline().contains(&format!("'{module}'")))
             };
             paths.extend(
-                graph.files().map(|path| path.1.path.as_path()).filter(is_named).take(20).map(RepoPath::to_owned),
+                graph.files().map(|(_, file)| file.path.as_path()).filter(is_named).take(20).map(RepoPath::to_owned),
             );
         }
         let project = &self.state.base().project;
@@ -190,7 +201,9 @@ impl Ranking<'_> {
         let rest = self.state.files().filter(is_own).take(300).map(RepoPath::to_owned).collect();
         for paths in [paths.into_iter().take(60).collect::<Vec<_>>(), rest] {
             for source in paths.iter().filter_map(|path| self.index.source(self.state, path)) {
-                source.nodes.iter().for_each(|node| _ = self.raise(&source.path, node, Signal::Near, 1.0));
+                for node in &source.nodes {
+                    self.raise_signal(&source.path, node, Signal::Near, 1.0);
+                }
             }
             if !self.nodes.is_empty() {
                 break;

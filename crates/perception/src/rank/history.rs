@@ -16,7 +16,8 @@ pub(super) fn scores(graph: &Graph, rarity: &FxHashMap<Term, f64>, title: &str) 
     title.dedup();
     let worth = |term: &Term| rarity.get(term).copied().unwrap_or(0.0);
     let all = title.iter().map(worth).sum::<f64>() + 1.0;
-    for (age, commit) in graph.state.base().history().iter().enumerate().filter(|commit| commit.1.paths.len() <= WIDEST)
+    for (age, commit) in
+        graph.state.base().history().iter().enumerate().filter(|(_, commit)| commit.paths.len() <= WIDEST)
     {
         let said = word_terms(&commit.subject);
         let likeness = title.iter().filter(|word| said.contains(word)).map(worth).sum::<f64>() / all;

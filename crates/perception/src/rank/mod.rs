@@ -3,8 +3,8 @@
 
 mod clues;
 mod failures;
-mod gist;
 mod history;
+mod shorten;
 mod spectrum;
 mod text;
 
@@ -15,7 +15,7 @@ use switchback_languages::{Node, NodeKind};
 use switchback_state::State;
 
 pub use self::failures::{definition_of, described};
-pub use self::gist::gist;
+pub use self::shorten::shorten_issue;
 use crate::CodeIndex;
 use crate::graph::Graph;
 
@@ -109,14 +109,14 @@ impl RankedSuspect {
     /// Describes the suspect's strongest signals in words.
     pub fn why(&self) -> String {
         let mut signals: Vec<_> = self.signals.iter().collect();
-        signals.sort_by(|a, b| b.1.total_cmp(a.1));
+        signals.sort_by(|(_, a), (_, b)| b.total_cmp(a));
         // These signals are the most informative to a person, even if they add little to the score.
         let is_plain =
             |signal: &Signal| matches!(signal, Signal::Name | Signal::Trace | Signal::Message | Signal::Worker);
-        let top = signals.first().map_or(0.0, |strongest| *strongest.1);
-        signals.retain(|entry| *entry.1 * if is_plain(entry.0) { 8.0 } else { 4.0 } >= top);
-        signals.sort_by_key(|entry| !is_plain(entry.0));
-        signals.iter().take(3).map(|entry| entry.0.weight_and_reason().1).collect::<Vec<_>>().join("; ")
+        let top = signals.first().map_or(0.0, |&(_, value)| *value);
+        signals.retain(|&(signal, value)| *value * if is_plain(signal) { 8.0 } else { 4.0 } >= top);
+        signals.sort_by_key(|&(signal, _)| !is_plain(signal));
+        signals.iter().take(3).map(|(signal, _)| signal.weight_and_reason().1).collect::<Vec<_>>().join("; ")
     }
 }
 
@@ -170,7 +170,7 @@ pub fn rank(index: &CodeIndex, state: &State, evidence: &Evidence<'_>, most: usi
 
 /// Adds a signal that was computed only for the top suspects, and sorts them again.
 pub fn add_signal(suspects: &mut Vec<RankedSuspect>, signal: Signal, values: &[f64]) {
-    for (suspect, value) in suspects.iter_mut().zip(values).filter(|pair| *pair.1 > 0.0) {
+    for (suspect, value) in suspects.iter_mut().zip(values).filter(|&(_, value)| *value > 0.0) {
         suspect.signals.insert(signal, value * signal.weight_and_reason().0);
     }
     order(suspects);
@@ -221,7 +221,7 @@ fn prior(graph: &Graph, suspect: &RankedSuspect, has_tests: bool, is_measured: b
 impl Ranking<'_> {
     /// Sets a node's `signal` to `value`, unless it is already higher. Returns `None` if the value is not positive or
     /// the node may not be changed.
-    fn raise(&mut self, path: &RepoPath, node: &Node, signal: Signal, value: f64) -> Option<&mut RankedSuspect> {
+    fn raise_signal(&mut self, path: &RepoPath, node: &Node, signal: Signal, value: f64) -> Option<&mut RankedSuspect> {
         let id = NodeId { path: path.into(), symbol: node.symbol.clone(), nth: node.nth };
         if value <= 0.0 || !self.nodes.contains_key(&id) && !(self.evidence.editable)(path, node) {
             return None;

@@ -17,7 +17,9 @@ pub(crate) fn scores<'a>(evidence: &Evidence<'a>) -> BTreeMap<&'a RepoPath, BTre
     }
     for (path, lines) in evidence.green.iter().copied().flatten() {
         if let Some(counts) = counts.get_mut(path.as_path()) {
-            distinct(lines).into_iter().for_each(|line| _ = counts.entry(line).and_modify(|(_, green)| *green += 1.0));
+            for line in distinct(lines) {
+                counts.entry(line).and_modify(|(_, green)| *green += 1.0);
+            }
         }
     }
     // The number of red tests is a common factor of all scores, so it is left out.

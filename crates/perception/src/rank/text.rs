@@ -51,9 +51,9 @@ impl Ranking<'_> {
         reader.follow(&tests);
 
         let mut ids: FxHashSet<GraphNode> = self.nodes.keys().filter_map(|key| graph.find(key)).collect();
-        ids.extend(reader.nodes.iter().flat_map(|(_, scores)| best(scores, BY_WORDS)).map(|entry| entry.0));
+        ids.extend(reader.nodes.iter().flat_map(|(_, scores)| best(scores, BY_WORDS)).map(|(id, _)| id));
         let whole = reader.files.iter().flat_map(|(_, scores)| best(scores, WHOLE_FILES));
-        ids.extend(whole.flat_map(|entry| graph.nodes(entry.0).take(1000)).filter(|id| graph.node(*id).defines()));
+        ids.extend(whole.flat_map(|(file, _)| graph.nodes(file).take(1000)).filter(|id| graph.node(*id).defines()));
         let commits = history::scores(graph, &reader.rarity, &reader.clues.title);
         reader.files.push((Signal::History, commits));
         for id in ids {
@@ -61,7 +61,7 @@ impl Ranking<'_> {
             let shared = reader.files.iter().filter_map(|(signal, scores)| Some((*signal, *scores.get(&id.file)?)));
             let title = (Signal::Title, reader.share_in_title(&graph.node(id).symbol));
             for (signal, value) in own.chain(shared).chain([title]) {
-                self.raise(graph.path(id), graph.node(id), signal, value * trust);
+                self.raise_signal(graph.path(id), graph.node(id), signal, value * trust);
             }
         }
     }
@@ -91,15 +91,15 @@ impl TextRanker<'_> {
         let mut prose = title;
         terms(&self.clues.prose, &mut prose);
         let prose: FxHashSet<_> = prose.into_iter().collect();
-        for entry in weights.iter_mut().filter(|entry| !prose.contains(entry.0)) {
-            *entry.1 *= 0.6;
+        for (_, weight) in weights.iter_mut().filter(|(term, _)| !prose.contains(*term)) {
+            *weight *= 0.6;
         }
         // Add phrases with weight 0, so that they are counted but do not affect the word scores.
         for phrase in self.clues.text.lines().flat_map(phrases) {
             weights.entry(phrase).or_default();
         }
         let query: Vec<_> = weights.into_iter().collect();
-        let numbers: FxHashMap<Term, u32> = query.iter().map(|entry| entry.0).zip(0..).collect();
+        let numbers: FxHashMap<Term, u32> = query.iter().map(|(term, _)| *term).zip(0..).collect();
 
         let counts = |id: GraphNode| -> TermCounts {
             let bags = &graph.file(id.file).reading.bags;
@@ -121,7 +121,7 @@ impl TextRanker<'_> {
             (length, sums.into_iter().collect())
         };
         let (code, tests): (Vec<_>, Vec<_>) =
-            graph.files().map(|path| path.0).partition(|entry| self.is_code[*entry as usize]);
+            graph.files().map(|(number, _)| number).partition(|number| self.is_code[*number as usize]);
         let nodes = |files: &[u32]| -> Vec<GraphNode> {
             files
                 .iter()
@@ -139,8 +139,8 @@ impl TextRanker<'_> {
 
         // Three or more rare phrases in one node suggest that the text quotes it. A single one may be chance.
         let quoted = |id: &GraphNode| {
-            let rare = counts(*id).1.into_iter().filter(|counted| words(counted.0 as usize) == 0.0);
-            let sum: f64 = rare.map(|counted| 1.0 / f64::from(by_node.holders[counted.0 as usize]).sqrt()).sum();
+            let rare = counts(*id).1.into_iter().filter(|&(term, _)| words(term as usize) == 0.0);
+            let sum: f64 = rare.map(|(term, _)| 1.0 / f64::from(by_node.holders[term as usize]).sqrt()).sum();
             (sum > 0.0).then(|| (*id, sum * sum / (sum * sum + 6.0)))
         };
         self.nodes.push((Signal::Message, ids.par_iter().filter_map(quoted).collect()));
@@ -220,7 +220,7 @@ impl TextRanker<'_> {
                 parts.windows(2).map(|two| (two.join("."), *weight)).collect::<Vec<_>>()
             })
             .collect();
-        for (number, file) in graph.files().filter(|path| self.is_code[path.0 as usize]) {
+        for (number, file) in graph.files().filter(|&(number, _)| self.is_code[number as usize]) {
             by_name.entry(file.path.file_name()).or_default().push(number);
             let module = dotted(&file.path);
             let end = module.rmatch_indices('.').nth(1).map_or(&*module, |(at, _)| &module[at + 1..]);
@@ -240,7 +240,7 @@ impl TextRanker<'_> {
                     .path
                     .rsplit('/')
                     .zip(place.path.rsplit('/'))
-                    .take_while(|pair| pair.0 == pair.1)
+                    .take_while(|(left, right)| left == right)
                     .count()
             };
             let mut found = by_name.get(place.path.file_name()).cloned().unwrap_or_default();
@@ -279,8 +279,8 @@ impl TextRanker<'_> {
         let pointed = self
             .nodes
             .iter()
-            .filter(|node| matches!(node.0, Signal::Name | Signal::Trace | Signal::Words | Signal::Message));
-        for (id, value) in pointed.flat_map(|entry| best(&entry.1, 30)) {
+            .filter(|(signal, _)| matches!(signal, Signal::Name | Signal::Trace | Signal::Words | Signal::Message));
+        for (id, value) in pointed.flat_map(|(_, scores)| best(scores, 30)) {
             combine(&mut seeds, id, value.powi(2) * 0.7);
         }
         let tests = best(tests, 15).into_iter().map(|(id, value)| (id, value.powi(3))).collect();
@@ -296,8 +296,9 @@ impl TextRanker<'_> {
                     {
                         let called = with_constructors(graph, link.to)
                             .filter(|target| *target == link.to || link.how == UseKind::Call);
-                        called
-                            .for_each(|to| _ = used.insert(to, link.weight() * if to == link.to { 1.0 } else { 0.3 }));
+                        for to in called {
+                            used.insert(to, link.weight() * if to == link.to { 1.0 } else { 0.3 });
+                        }
                     }
                     let spread = (used.values().sum::<f64>() + 2.0).sqrt();
                     for (to, weight) in used {
@@ -321,7 +322,7 @@ fn combine<K: std::hash::Hash + Eq>(scores: &mut Scores<K>, key: K, value: f64) 
 
 fn best<K: Copy + Ord>(scores: &Scores<K>, count: usize) -> Vec<(K, f64)> {
     let mut all: Vec<_> = scores.iter().map(|(key, score)| (*key, *score)).collect();
-    all.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+    all.sort_unstable_by(|(a, a_score), (b, b_score)| b_score.total_cmp(a_score).then(a.cmp(b)));
     all.into_iter().take(count).collect()
 }
 
@@ -360,10 +361,10 @@ impl Bm25 {
             let part = |&(term, count): &(u32, u32)| {
                 weight(term as usize) * self.rarity[term as usize] * f64::from(count) / (f64::from(count) + half)
             };
-            Some((*key, found.iter().map(part).sum::<f64>())).filter(|scored| scored.1 > 0.0)
+            Some((*key, found.iter().map(part).sum::<f64>())).filter(|(_, score)| *score > 0.0)
         };
         let mut all: Vec<_> = keys.par_iter().filter_map(score).collect();
-        all.par_sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+        all.par_sort_unstable_by(|(a, a_score), (b, b_score)| b_score.total_cmp(a_score).then(a.cmp(b)));
         all.iter().take(5000).map(|(key, score)| (*key, score / all[0].1)).collect()
     }
 }

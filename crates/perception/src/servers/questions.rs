@@ -73,7 +73,7 @@ impl LanguageServers {
             let code = markup.value.split("---").next();
             let blocks: Vec<_> = code.unwrap_or_default().split("```").skip(1).step_by(2).take(2).collect();
             let last = blocks.get(session.kind.signature_block).or(blocks.last());
-            Ok(last.and_then(|last| last.split_once('\n')).map(|block| text::cut(block.1.trim(), 600)))
+            Ok(last.and_then(|last| last.split_once('\n')).map(|(_, code)| text::cut(code.trim(), 600)))
         });
         answer.map(|answer| answer.value)
     }

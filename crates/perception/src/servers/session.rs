@@ -31,7 +31,7 @@ pub(super) struct LspSession {
     /// The content that the server has for each open document.
     open: BTreeMap<RepoPathBuf, Arc<[u8]>>,
     version: i32,
-    heard: ServerState,
+    server_state: ServerState,
     timeout: Duration,
     cancel: Cancel,
 }
@@ -43,7 +43,7 @@ struct ServerState {
 }
 
 impl ServerState {
-    fn hear(&mut self, message: &Value) -> Value {
+    fn handle_message(&mut self, message: &Value) -> Value {
         let params = &message["params"];
         // Pyright announces each check of a file, with no title, and only logs that it has searched the project.
         let begins = params["value"]["kind"] == "begin" && params["value"]["title"] != "";
@@ -69,10 +69,11 @@ impl LspSession {
     ) -> Result<Self> {
         let project = &base.base().project;
         let settings = (kind.options)(&|path| Some(project.dir.join(path)).filter(|path| path.exists()));
-        let heard = ServerState { settings: settings.clone(), tasks: 0 };
+        let server_state = ServerState { settings: settings.clone(), tasks: 0 };
         let open = BTreeMap::new();
         let cancel = cancel.clone();
-        let mut session = Self { peer, language, kind, name: name.into(), open, version: 0, heard, timeout, cancel };
+        let mut session =
+            Self { peer, language, kind, name: name.into(), open, version: 0, server_state, timeout, cancel };
         let root = session.uri(&project.relative(&project.dir).unwrap_or_default());
         let root = root.trim_end_matches('/');
         let capabilities = json!({
@@ -95,7 +96,10 @@ impl LspSession {
         // Wait until rust-analyzer has loaded the project. Before that, it answers as if the project were empty.
         if about["serverInfo"]["name"] == "rust-analyzer" {
             let deadline = session.cancel.after(timeout);
-            while session.peer.client.listen(&deadline, &mut |message| Some(session.heard.hear(message)))?["params"]["quiescent"]
+            while session
+                .peer
+                .client
+                .listen(&deadline, &mut |message| Some(session.server_state.handle_message(message)))?["params"]["quiescent"]
                 != true
             {}
         }
@@ -103,7 +107,7 @@ impl LspSession {
     }
 
     pub(super) fn tasks(&self) -> usize {
-        self.heard.tasks
+        self.server_state.tasks
     }
 
     /// Sends a request. The inner error is the server's error message, or says why the reply could not be parsed.
@@ -122,7 +126,11 @@ impl LspSession {
     pub(super) fn ask_untyped(&mut self, method: &str, params: &Value) -> Result<Response> {
         let deadline = self.cancel.after(self.timeout);
         loop {
-            match self.peer.client.request(method, params, &deadline, &mut |message| Some(self.heard.hear(message)))? {
+            match self
+                .peer
+                .client
+                .request(method, params, &deadline, &mut |message| Some(self.server_state.handle_message(message)))?
+            {
                 Err(error) if OVERTAKEN.iter().any(|code| error["code"] == *code) => {
                     deadline.sleep(Duration::from_millis(10))
                 }

@@ -11,7 +11,7 @@ use crate::resolve::Resolver;
 pub struct Edge {
     pub to: ImportTarget,
     pub line: u32,
-    pub tie: ImportKind,
+    pub kind: ImportKind,
     /// Whether the import names the target file directly, rather than reaching it through a re-export.
     pub is_spelled: bool,
 }
@@ -31,7 +31,7 @@ pub enum ImportKind {
     /// An edge from a module to a module that it declares. Code that uses the outer one does not thereby use the inner.
     Inward,
     /// An edge to the file that defines a name which the imported file only re-exports.
-    Behind,
+    ThroughReexport,
 }
 
 impl Edge {
@@ -54,7 +54,7 @@ pub(super) type PackageFiles<'g> = FxHashMap<&'g str, Vec<u32>>;
 pub(super) fn packages(graph: &Graph) -> PackageFiles<'_> {
     let mut packages = PackageFiles::default();
     for (number, file) in
-        graph.files().filter(|path| !path.1.package.is_empty() && !path.1.reading.facts.nodes.is_empty())
+        graph.files().filter(|(_, file)| !file.package.is_empty() && !file.reading.facts.nodes.is_empty())
     {
         packages.entry(&file.package).or_default().push(number);
     }
@@ -121,7 +121,7 @@ pub(super) fn of<'g>(
     let mut edges = finder.edges;
     let mut seen = FxHashSet::default();
     edges.retain(|edge| {
-        edge.to != ImportTarget::File(file) && seen.insert((edge.to.clone(), edge.tie, edge.is_spelled))
+        edge.to != ImportTarget::File(file) && seen.insert((edge.to.clone(), edge.kind, edge.is_spelled))
     });
     FileImports { edges, unresolved: finder.unresolved }
 }
@@ -136,8 +136,8 @@ struct EdgeFinder<'a, 'g> {
 }
 
 impl<'g> EdgeFinder<'_, 'g> {
-    fn add(&mut self, to: ImportTarget, line: u32, tie: ImportKind) {
-        self.edges.push(Edge { to, line, tie, is_spelled: tie != ImportKind::Behind });
+    fn add(&mut self, to: ImportTarget, line: u32, kind: ImportKind) {
+        self.edges.push(Edge { to, line, kind, is_spelled: kind != ImportKind::ThroughReexport });
     }
 
     fn outside(&mut self, module: &str, member: &str, line: u32) {
@@ -179,7 +179,7 @@ impl<'g> EdgeFinder<'_, 'g> {
         );
         let meant = self.resolver.imported(self.file, import);
         for target in meant.iter().filter_map(NameTarget::file).filter(|target| *target != named) {
-            self.add(ImportTarget::File(target), import.line, ImportKind::Behind);
+            self.add(ImportTarget::File(target), import.line, ImportKind::ThroughReexport);
         }
     }
 
@@ -222,12 +222,12 @@ impl<'g> EdgeFinder<'_, 'g> {
             return;
         };
         let (modules, _) = graph.modules_of(self.file);
-        let tie =
+        let kind =
             if modules.is_within(&graph.file(to).path, &from.path) { ImportKind::Inward } else { ImportKind::Plain };
         self.edges.push(Edge {
             to: ImportTarget::File(to),
             line,
-            tie,
+            kind,
             is_spelled: style == ImportStyle::Type || spelled == Some(to),
         });
     }

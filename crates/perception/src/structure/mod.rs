@@ -70,10 +70,10 @@ impl Measured {
 impl StructureCache {
     /// Returns the structure of `state`. `is_unread` selects the files to skip, and must be the same in every call.
     pub fn of(&self, state: &State, is_unread: &(dyn Fn(&RepoPath) -> bool + Sync)) -> Arc<Structure> {
-        let lens = ReadFor::Structure(is_unread);
-        let base = self.base.get_or_init(|| Arc::new(GraphLayer::of(state.base(), lens, &Cancel::default())));
+        let read_for = ReadFor::Structure(is_unread);
+        let base = self.base.get_or_init(|| Arc::new(GraphLayer::of(state.base(), read_for, &Cancel::default())));
         let known = self.recent.lock().iter().find(|known| known.graph.state.id() == state.id()).cloned();
-        let structure = known.unwrap_or_else(|| Arc::new(Structure::new(Graph::new(base.clone(), state, lens))));
+        let structure = known.unwrap_or_else(|| Arc::new(Structure::new(Graph::new(base.clone(), state, read_for))));
         let mut recent = self.recent.lock();
         recent.retain(|other| !Arc::ptr_eq(other, &structure));
         recent.truncate(5);
@@ -88,7 +88,7 @@ impl Structure {
     }
 
     pub fn files(&self) -> impl Iterator<Item = u32> {
-        self.graph.files().map(|path| path.0)
+        self.graph.files().map(|(number, _)| number)
     }
 
     pub fn file(&self, path: &RepoPath) -> Option<u32> {
@@ -147,12 +147,12 @@ impl Structure {
 
     /// Returns a number that is shared by all the modules in import cycles with the file's module. `None` if that
     /// module is in no cycle.
-    pub fn tangle(&self, file: u32) -> Option<usize> {
+    pub fn cycle_group(&self, file: u32) -> Option<usize> {
         self.tangles().groups.get(&self.unit(file)).copied()
     }
 
     /// How many modules are in cycles.
-    pub fn tangled(&self) -> usize {
+    pub fn modules_in_cycles(&self) -> usize {
         self.tangles().groups.len()
     }
 
@@ -160,7 +160,7 @@ impl Structure {
     pub fn loads(&self, file: u32) -> impl Iterator<Item = (&Edge, u32)> {
         self.edges(file)
             .iter()
-            .filter(|edge| edge.tie == ImportKind::Plain)
+            .filter(|edge| edge.kind == ImportKind::Plain)
             .filter_map(|edge| Some((edge, edge.file()?)))
     }
 
@@ -172,7 +172,7 @@ impl Structure {
             let pairs = self.files().flat_map(|from| self.loads(from).map(move |(_, to)| (from, to)));
             let pairs = pairs.map(|(from, to)| (units[from as usize], units[to as usize]));
             let groups = petgraph::algo::kosaraju_scc(&petgraph::Graph::<(), ()>::from_edges(pairs));
-            let groups = groups.iter().enumerate().filter(|group| group.1.len() > 1);
+            let groups = groups.iter().enumerate().filter(|(_, members)| members.len() > 1);
             let groups =
                 groups.flat_map(|(group, members)| members.iter().map(move |member| (member.index() as u32, group)));
             ImportCycles { groups: groups.collect(), units }
@@ -199,7 +199,7 @@ impl Structure {
     }
 
     /// Returns the path and line of a duplicate of one of the function's passages.
-    pub fn twin(&self, file: u32, function: &Function) -> Option<(&RepoPath, u32)> {
+    pub fn find_duplicate(&self, file: u32, function: &Function) -> Option<(&RepoPath, u32)> {
         let is_inside = |start: u32| function.rows.contains(&start);
         let mut own = FxHashMap::default();
         for passage in self.measures(file).passages.iter().filter(|passage| is_inside(passage.rows.start)) {
@@ -207,9 +207,9 @@ impl Structure {
         }
         self.files().find_map(|other| {
             let measures = self.measures(other);
-            let is_twin = |shape, start| own.get(&shape).is_some_and(|first| other != file || *first != start);
-            let twin = measures.passages.iter().find(|passage| is_twin(passage.shape, passage.rows.start))?;
-            Some((self.path(other), measures.rows[twin.rows.start as usize]))
+            let is_duplicate = |shape, start| own.get(&shape).is_some_and(|first| other != file || *first != start);
+            let duplicate = measures.passages.iter().find(|passage| is_duplicate(passage.shape, passage.rows.start))?;
+            Some((self.path(other), measures.rows[duplicate.rows.start as usize]))
         })
     }
 

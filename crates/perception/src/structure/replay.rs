@@ -38,7 +38,7 @@ pub fn replay<T: Clone + Send>(
         let changes =
             steps.iter().flat_map(|step| &step.changes).filter_map(|(path, blob)| Some((&**path, blob.as_deref()?)));
         let wanted: Vec<_> = changes.filter(|(path, _)| is_read(path) || ModuleLayout::reads(path)).collect();
-        let contents = wanted.par_iter().zip(timeline.read(wanted.iter().map(|entry| entry.1))?);
+        let contents = wanted.par_iter().zip(timeline.read(wanted.iter().map(|(_, blob)| *blob))?);
         let read = |(key, bytes): (&(_, _), Arc<[u8]>)| {
             (*key, (is_read(key.0).then(|| catalog::read(key.0, bytes.clone(), read_for)), bytes))
         };
@@ -51,19 +51,19 @@ pub fn replay<T: Clone + Send>(
                 let version = blob.and_then(|blob| known.get(&(path, blob)));
                 if ModuleLayout::reads(path) {
                     let old = settings.remove(path);
-                    settings.extend(version.map(|content| (path, content.1.clone())));
+                    settings.extend(version.map(|(_, bytes)| (path, bytes.clone())));
                     // The layout depends only on whether a source file exists, not on its content.
                     is_moved |= Language::of(path).is_none() || old.is_some() != version.is_some();
                 }
                 if Language::of(path).is_some() {
-                    let ties = |summary: Option<&SummaryResult>| {
-                        Some(summary?.as_ref().ok().map(|summary| summary.facts.ties(path)))
+                    let dependency_hash = |summary: Option<&SummaryResult>| {
+                        Some(summary?.as_ref().ok().map(|summary| summary.facts.dependency_hash(path)))
                     };
                     let old = sources.remove(path);
                     sources.extend(blob.map(|_| {
-                        (path, version.and_then(|version| version.0.clone()).unwrap_or_else(catalog::unread))
+                        (path, version.and_then(|(summary, _)| summary.clone()).unwrap_or_else(catalog::unread))
                     }));
-                    imports_changed |= ties(old.as_ref()) != ties(sources.get(path));
+                    imports_changed |= dependency_hash(old.as_ref()) != dependency_hash(sources.get(path));
                 }
             }
             if is_moved {

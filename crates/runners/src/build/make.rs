@@ -20,7 +20,9 @@ pub(super) fn steps(state: &State, view: &mut View<'_>, spec: &Spec) -> Vec<Buil
         return Vec::new();
     }
     // A dry run prints the commands without running them.
-    let Ok(plan) = spec.ask(view, &["env", "LC_ALL=C", "make", "--dry-run", "--always-make", "--debug=basic"]) else {
+    let Ok(plan) =
+        spec.command_output(view, &["env", "LC_ALL=C", "make", "--dry-run", "--always-make", "--debug=basic"])
+    else {
         return Vec::new();
     };
     let made = outputs(&plan).into_iter().filter(|output| !MAKEFILES.contains(output));

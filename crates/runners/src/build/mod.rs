@@ -18,7 +18,7 @@ use switchback_text as text;
 
 use crate::error::Result;
 use crate::reported::trace;
-use crate::runner::fetch;
+use crate::runner::script_output;
 use crate::{Spec, ignored};
 
 const LONGEST_BUILD: Duration = Duration::from_secs(3600);
@@ -91,7 +91,7 @@ pub(crate) fn steps(state: &State, view: &mut View<'_>, specs: &[Spec]) -> Vec<B
 impl Build {
     /// Tries `steps` on `state`, to learn which of the `ignored` paths they make, and drops the detected ones that fail
     /// for a reason that is not in the code.
-    pub(crate) fn rehearse(
+    pub(crate) fn try_steps(
         state: &State,
         steps: Vec<BuildStep>,
         ignored: &[PathBuf],
@@ -146,7 +146,7 @@ impl Build {
         let mut present = Vec::new();
         for some in ignored.chunks(500) {
             let paths: Vec<_> = some.iter().map(PathBuf::as_path).collect();
-            let listing = fetch(&mut view, LIST_PRESENT, &paths)?;
+            let listing = script_output(&mut view, LIST_PRESENT, &paths)?;
             present.extend(listing.lines().filter(|line| !line.is_empty()).map(PathBuf::from));
         }
         Ok((present, failure))

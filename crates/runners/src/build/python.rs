@@ -12,7 +12,7 @@ use super::BuildStep;
 use crate::Spec;
 use crate::error::Result;
 use crate::python::interpreter;
-use crate::runner::fetch;
+use crate::runner::script_output;
 use crate::survey::is_aside;
 
 const BUILDER: &str = include_str!("../python/plugins/switchback_extensions.py");
@@ -33,9 +33,9 @@ pub(super) fn dropping_old_bytecode<T>(
     if !state.files().any(|path| path.ends_with(".py")) {
         return build(view);
     }
-    fetch(view, MARK_START, &[])?;
+    script_output(view, MARK_START, &[])?;
     let outcome = build(view)?;
-    fetch(view, DROP_BYTECODE, &[])?;
+    script_output(view, DROP_BYTECODE, &[])?;
     Ok(outcome)
 }
 

@@ -61,11 +61,11 @@ impl BinaryRun<'_, '_> {
             }
         }
         command.argv.extend(args);
-        command.env("SWITCHBACK_CHANNEL", self.view.port().join(View::CHANNEL))
+        command.env("SWITCHBACK_CHANNEL", self.view.channel_dir().join(View::CHANNEL))
     }
 
     fn log_option(&self) -> String {
-        format!("--logfile={}", self.view.port().join(View::CHANNEL).display())
+        format!("--logfile={}", self.view.channel_dir().join(View::CHANNEL).display())
     }
 
     fn id(&self, name: &str) -> TestId {
@@ -179,8 +179,8 @@ impl BinaryRun<'_, '_> {
 
     fn custom(&mut self) -> Result<()> {
         let id = TestId::from(&self.binary.name);
-        let (exit, took, output, _) =
-            self.whole(&self.binary.command.clone(), self.plan.timeouts.for_test(&id, false))?;
+        let FinishedCommand { exit, took, output, .. } =
+            self.run_to_end(&self.binary.command.clone(), self.plan.timeouts.for_test(&id, false))?;
         let status = if exit == Exit::Code(0) {
             TestStatus::Passed
         } else {
@@ -197,7 +197,7 @@ impl BinaryRun<'_, '_> {
         command.argv.extend(["--test-args".into(), self.log_option().into()]);
         // Allow extra time: most of it goes to compiling, which a fault in the code under test does not shorten.
         let allowance = self.plan.timeouts.for_test(&group, false).plus(TimeLimit::seconds(10, 10));
-        let (exit, took, output, lines) = self.whole(&command, allowance)?;
+        let FinishedCommand { exit, took, output, lines } = self.run_to_end(&command, allowance)?;
         let mut log = HarnessLog::default();
         let mut examples: Vec<_> = lines
             .iter()
@@ -245,16 +245,17 @@ impl BinaryRun<'_, '_> {
         Ok(())
     }
 
-    /// Runs a command to completion. Each line on the channel restarts the timeout. Returns the exit status, the time
-    /// taken, the output and the channel's lines.
-    fn whole(&mut self, command: &Command, allowance: TimeLimit) -> Result<(Exit, TimeLimit, String, Vec<String>)> {
+    /// Runs a command to completion. Each line on the channel restarts the timeout.
+    fn run_to_end(&mut self, command: &Command, allowance: TimeLimit) -> Result<FinishedCommand> {
         let mut process = self.view.start(command, self.cancel)?;
         let total = Stopwatch::start(&process);
         let mut watch = Stopwatch::start(&process);
         let mut lines = Vec::new();
         loop {
             match process.next()? {
-                ProcessEvent::Ended(exit) => return Ok((exit, total.read(&process), process.text(), lines)),
+                ProcessEvent::Ended(exit) => {
+                    return Ok(FinishedCommand { exit, took: total.read(&process), output: process.text(), lines });
+                }
                 ProcessEvent::Line(line) => {
                     watch = Stopwatch::start(&process);
                     lines.push(line);
@@ -263,6 +264,14 @@ impl BinaryRun<'_, '_> {
             }
         }
     }
+}
+
+struct FinishedCommand {
+    exit: Exit,
+    took: TimeLimit,
+    output: String,
+    /// The lines that were sent on the channel.
+    lines: Vec<String>,
 }
 
 /// A parser for libtest's log, whose records are `ok NAME`, `failed NAME` or `ignored NAME`. The last two may have a
@@ -341,7 +350,9 @@ mod tests {
         let workspace = Path::new("a");
         switchback_fuzz::fuzz(&samples, 2000, |text| {
             let mut log = HarnessLog::default();
-            text.lines().for_each(|line| _ = log.take(line, |line| example(line).is_some() || line.ends_with('t')));
+            for line in text.lines() {
+                log.take(line, |line| example(line).is_some() || line.ends_with('t'));
+            }
             assert!(explanation(printed_by("t", text), "").len() < 4100);
             assert!(
                 frames(text, root, workspace)

@@ -77,10 +77,11 @@ impl Cargo {
         if cargo.is_empty() {
             cargo.push("cargo");
         }
-        let mut ask = |args: &[&str]| {
-            spec.ask(view, &[&cargo[..], args].concat()).map_err(|error| error.for_want_of("Rust", "cargo"))
+        let mut run_cargo = |args: &[&str]| {
+            spec.command_output(view, &[&cargo[..], args].concat())
+                .map_err(|error| error.blame_missing_toolchain("Rust", "cargo"))
         };
-        let host = ask(&["-vV"])?.lines().find_map(|line| line.strip_prefix("host: ").map(str::to_owned));
+        let host = run_cargo(&["-vV"])?.lines().find_map(|line| line.strip_prefix("host: ").map(str::to_owned));
         let triple = option("--target").or(host).unwrap_or_default();
         let runner_variable = format!("CARGO_TARGET_{}_RUNNER", triple.to_uppercase().replace(['-', '.'], "_"));
         let own_runner = workspace::own_runner(start, &spec, &triple, &runner_variable);
@@ -89,7 +90,7 @@ impl Cargo {
             .into_iter()
             .chain(manifest.as_deref())
             .collect();
-        let metadata: Option<Metadata> = ask(&args)?.lines().find_map(|line| serde_json::from_str(line).ok());
+        let metadata: Option<Metadata> = run_cargo(&args)?.lines().find_map(|line| serde_json::from_str(line).ok());
         let resolved = |path: &Utf8PathBuf| path.canonicalize().unwrap_or(path.into());
         let workspace = metadata.as_ref().map_or(dir.clone(), |metadata| resolved(&metadata.workspace_root));
         let named = [
@@ -139,10 +140,10 @@ impl Cargo {
     fn build(&self, view: &mut View<'_>, tests: &[TestId], cancel: &Cancel) -> Result<CargoBuild> {
         let mut command = self
             .command(view)
-            .env(&self.runner_variable, view.port().join("record"))
-            .env("RUSTDOC", view.port().join("record-rustdoc"))
+            .env(&self.runner_variable, view.channel_dir().join("record"))
+            .env("RUSTDOC", view.channel_dir().join("record-rustdoc"))
             .env("SWITCHBACK_RUSTDOC", self.spec.var("RUSTDOC").unwrap_or("rustdoc".into()))
-            .env("SWITCHBACK_RECORD", view.port().join(View::CHANNEL));
+            .env("SWITCHBACK_RECORD", view.channel_dir().join(View::CHANNEL));
         let subcommand =
             self.spec.argv.iter().position(|word| word == "test" || word == "t").filter(|_| self.spec.runs("cargo"));
         if let Some(at) = subcommand.filter(|_| !self.spec.argv.iter().any(|word| word.starts_with("--message-format")))
@@ -193,7 +194,7 @@ impl Runner for Cargo {
         &self.spec
     }
 
-    fn equip(&self, settings: &mut SandboxSettings) {
+    fn configure_sandbox(&self, settings: &mut SandboxSettings) {
         settings.helpers.extend(["record", "record-rustdoc"].map(|name| (name, include_str!("record.sh"))));
         settings.build_dirs.extend(self.build_dirs.iter().cloned());
     }
@@ -248,7 +249,7 @@ impl Runner for Cargo {
         self.left_out.clone()
     }
 
-    fn hears_records_of(&self) -> Option<&'static Language> {
+    fn directly_recorded_language(&self) -> Option<&'static Language> {
         Language::of(RepoPath::new("lib.rs"))
     }
 }

@@ -93,7 +93,7 @@ fn poetry(view: &mut View<'_>, spec: &Spec, dir: &Path) -> Option<PathBuf> {
     if !dir.join("poetry.lock").exists() && !manifest.contains("[tool.poetry") {
         return None;
     }
-    let answer = spec.ask(view, &["poetry", "--no-plugins", "env", "info", "--path"]).ok()?;
+    let answer = spec.command_output(view, &["poetry", "--no-plugins", "env", "info", "--path"]).ok()?;
     Some(answer.lines().rfind(|line| line.starts_with('/'))?.into())
 }
 

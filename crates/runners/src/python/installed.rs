@@ -39,7 +39,7 @@ pub(super) fn redirect(start: &State, view: &mut View<'_>, mut spec: Spec) -> Sp
     let argv: Vec<_> = [&python, "-c", FIND_INSTALLED, &root].into_iter().chain(modules.keys().copied()).collect();
     // Ignore errors. If this Python does not start, the test run will report that. If it is the wrong Python, the judge
     // detects the installed copy.
-    let answer = spec.ask(view, &argv).unwrap_or_default();
+    let answer = spec.command_output(view, &argv).unwrap_or_default();
     let installed = answer.lines().filter_map(|line| modules.get(line.strip_prefix("installed ")?));
     let folders: BTreeSet<_> = installed.map(|folder| start.base().project.root.join(folder)).collect();
     if !folders.is_empty() {

@@ -94,7 +94,7 @@ impl Runner for Python {
         &self.spec
     }
 
-    fn equip(&self, settings: &mut SandboxSettings) {
+    fn configure_sandbox(&self, settings: &mut SandboxSettings) {
         settings.helpers.extend([
             ("switchback_pytest.py", include_str!("plugins/switchback_pytest.py")),
             ("switchback_report.py", include_str!("plugins/switchback_report.py")),
@@ -125,7 +125,7 @@ impl Runner for Python {
         let root = view.root().to_owned();
         let end =
             PluginSession::new(&plan, &root, &mut Report::default()).follow(&mut view.start(&command, cancel)?)?;
-        Ok(!matches!(end, SessionEnd::Unheard(Exit::Code(_))) || self.spec.runs("pytest"))
+        Ok(!matches!(end, SessionEnd::NoResults(Exit::Code(_))) || self.spec.runs("pytest"))
     }
 
     fn is_output(&self, path: &Path) -> bool {
@@ -150,7 +150,7 @@ impl Runner for Python {
             let mut process = view.start(&command, cancel)?;
             match PluginSession::new(plan, &root, &mut report).follow(&mut process)? {
                 SessionEnd::CutShort if !plan.is_over(&report) => continue,
-                SessionEnd::Unheard(exit) => report.trouble = Some(self.unheard(exit, &process.text())),
+                SessionEnd::NoResults(exit) => report.trouble = Some(self.unheard(exit, &process.text())),
                 _ => {}
             }
             break;
@@ -166,8 +166,9 @@ impl Runner for Python {
         let orders = json!({ "root": view.root().to_string_lossy(), "tests": names }).to_string();
         let file = format!("excused-{}.json", Digest::of([&orders]));
         view.post(&file, orders.as_bytes())?;
-        let command = self.command(view).env("SWITCHBACK_EXCUSED", view.port().join(file));
-        let command = command.env("PYTHONPATH", self.before_own("PYTHONPATH", ":", &view.port().to_string_lossy()));
+        let command = self.command(view).env("SWITCHBACK_EXCUSED", view.channel_dir().join(file));
+        let command =
+            command.env("PYTHONPATH", self.before_own("PYTHONPATH", ":", &view.channel_dir().to_string_lossy()));
         Ok(vec![command.env("PYTEST_PLUGINS", self.before_own("PYTEST_PLUGINS", ",", "switchback_excuse"))])
     }
 
@@ -200,17 +201,17 @@ impl Python {
     }
 
     fn reporting(&self, view: &View<'_>, plan: &TestPlan) -> Command {
-        let port = view.port().to_string_lossy().into_owned();
+        let channel_dir = view.channel_dir().to_string_lossy().into_owned();
         let command = self
             .command(view)
-            .env("PYTHONPATH", self.before_own("PYTHONPATH", ":", &port))
+            .env("PYTHONPATH", self.before_own("PYTHONPATH", ":", &channel_dir))
             .env("PYTHONHASHSEED", self.spec.var("PYTHONHASHSEED").unwrap_or(plan.seed.to_string()));
         if self.is_unittest {
-            command.env("DJANGO_TEST_PROCESSES", "1").env("SWITCHBACK_UNITTEST", port)
+            command.env("DJANGO_TEST_PROCESSES", "1").env("SWITCHBACK_UNITTEST", channel_dir)
         } else {
             command
                 .env("PYTEST_PLUGINS", self.before_own("PYTEST_PLUGINS", ",", "switchback_pytest"))
-                .env("SWITCHBACK_PORT", port)
+                .env("SWITCHBACK_PORT", channel_dir)
         }
     }
 

@@ -35,7 +35,7 @@ pub(super) enum SessionEnd {
     /// The process died in a test, which is now recorded as failed.
     CutShort,
     /// The process ended without reporting the results of its tests.
-    Unheard(Exit),
+    NoResults(Exit),
     /// A fork server is waiting.
     Ready,
     /// A fork server cannot start, or cannot test this state.
@@ -44,7 +44,7 @@ pub(super) enum SessionEnd {
 
 /// What a line from the plugin means for the timer that watches the process.
 enum TimerAction {
-    Aside,
+    Keep,
     Extend(TimeLimit),
     /// Restarts the timer, because a test or group has begun with this limit, or has ended (`None`).
     Next(Option<TimeLimit>),
@@ -129,8 +129,8 @@ impl<'a> PluginSession<'a> {
         let exit = loop {
             match process.next()? {
                 ProcessEvent::Ended(exit) => break exit,
-                ProcessEvent::Line(line) => match self.hear(&line) {
-                    TimerAction::Aside => {}
+                ProcessEvent::Line(line) => match self.handle_line(&line) {
+                    TimerAction::Keep => {}
                     TimerAction::Extend(limit) => allowance = grace(limit),
                     TimerAction::Next(limit) => {
                         watch = Stopwatch::start(process);
@@ -146,7 +146,7 @@ impl<'a> PluginSession<'a> {
             }
         };
         let Some((id, result)) = self.running.take().filter(|_| exit != Exit::Cancelled) else {
-            return Ok(self.end.unwrap_or(SessionEnd::Unheard(exit)));
+            return Ok(self.end.unwrap_or(SessionEnd::NoResults(exit)));
         };
         let took = watch.read(process);
         let output = process.text();
@@ -161,8 +161,8 @@ impl<'a> PluginSession<'a> {
         Ok(if all_lost { SessionEnd::Done } else { SessionEnd::CutShort })
     }
 
-    fn hear(&mut self, line: &str) -> TimerAction {
-        let Ok(message) = serde_json::from_str(line) else { return TimerAction::Aside };
+    fn handle_line(&mut self, line: &str) -> TimerAction {
+        let Ok(message) = serde_json::from_str(line) else { return TimerAction::Keep };
         match message {
             PluginMessage::Begin { id, group, place, doc, limit } => {
                 let place = place.map(|(path, line)| Frame { path, line });
@@ -202,14 +202,14 @@ impl<'a> PluginSession<'a> {
                         result.covered.entry(path).or_default().extend(lines);
                     }
                 }
-                TimerAction::Aside
+                TimerAction::Keep
             }
             PluginMessage::Inputs { files, variables, values } => {
                 let inputs = &mut self.report.inputs;
                 inputs.files.extend(files);
                 inputs.variables.extend(variables);
                 inputs.values.extend(self.running.as_ref().map(|(id, _)| (id.clone(), values)));
-                TimerAction::Aside
+                TimerAction::Keep
             }
             PluginMessage::Done => {
                 self.end = Some(SessionEnd::Done);
@@ -252,9 +252,11 @@ mod tests {
         switchback_fuzz::fuzz(&[&LINES.replace("failed", "passed"), LINES], 2000, |text| {
             let mut report = Report::default();
             let mut session = PluginSession::new(&plan, Path::new("/r"), &mut report);
-            LINES.lines().chain(text.lines()).for_each(|line| _ = session.hear(line));
+            for line in LINES.lines().chain(text.lines()) {
+                session.handle_line(line);
+            }
             assert_eq!(report.failure(&"t.py::a".into()).unwrap().frames.len(), 2);
-            plan.timeouts.clone().informed_by(&report).for_set_up();
+            plan.timeouts.clone().with_timings_from(&report).for_set_up();
         });
     }
 }

@@ -92,14 +92,15 @@ pub(crate) fn nextest(mut spec: Spec, build_dirs: Vec<PathBuf>) -> Box<dyn Runne
 }
 
 fn builder(start: &State, spec: &Spec) -> Option<&'static str> {
-    BUILDERS.iter().find(|(file, _)| spec.read(start, file).is_some()).map(|marker| marker.1)
+    BUILDERS.iter().find(|(file, _)| spec.read(start, file).is_some()).map(|(_, builder)| *builder)
 }
 
 pub(super) static ANY: ReportFormat = ReportFormat::new(prepare, read);
 
 static NEXTEST: ReportFormat = ReportFormat {
     prepare: |command, job| {
-        let settings = format!("--tool-config-file=switchback:{}", job.view.port().join("nextest.toml").display());
+        let settings =
+            format!("--tool-config-file=switchback:{}", job.view.channel_dir().join("nextest.toml").display());
         let goes_on = job.spec.argv.iter().all(|word| !word.contains("fail")).then(|| "--no-fail-fast".to_owned());
         insert_after(command, "run", goes_on.into_iter().chain([settings]));
         prepare(command, job)
@@ -131,7 +132,7 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     if job.spec.var("PYTHONHASHSEED").is_none() {
         command.env.push(("PYTHONHASHSEED".into(), Some(job.plan.seed.to_string().into())));
     }
-    job.fetch(r#": >"$1""#, &[&job.scratch.clone()])?;
+    job.script_output(r#": >"$1""#, &[&job.scratch.clone()])?;
     // File timestamps are coarse, so wait until a new report would be newer than the marker file.
     std::thread::sleep(Duration::from_millis(12));
     Ok(())
@@ -164,14 +165,14 @@ fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
         .filter(|word| word.starts_with('/') && word.ends_with(".xml"));
     let places: Vec<PathBuf> =
         [job.scratch.clone(), job.view.root().into()].into_iter().chain(named.map(Into::into)).collect();
-    let found = job.fetch(FIND, &places.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
+    let found = job.script_output(FIND, &places.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
     let fields: Vec<_> = found.split('\0').skip(1).collect();
     // Sort the reports, since tests with the same name are numbered in the order in which they are read.
     let mut reports = fields.as_chunks::<2>().0.to_vec();
     reports.sort();
     for [path, xml] in reports {
         // Skip a report that is one of the state's own files: it says nothing about this run.
-        if job.state.read(&job.relative(path)).is_none_or(|own| own.trim_ascii() != xml.as_bytes().trim_ascii()) {
+        if job.state.read(job.relative(path)).is_none_or(|own| own.trim_ascii() != xml.as_bytes().trim_ascii()) {
             junit::read(job, xml);
         }
     }

@@ -47,7 +47,7 @@ fn check(source: &str, samples: &[&str], read: impl Fn(&mut CommandRun<'_, '_>, 
         job.account_for_exit(time);
         assert!(job.report.failures().count() > 0);
         assert!(
-            job.report.failures().flat_map(|failed| &failed.1.frames).all(|frame| state.mode(&frame.path).is_some())
+            job.report.failures().flat_map(|(_, result)| &result.frames).all(|frame| state.mode(&frame.path).is_some())
         );
     });
 }

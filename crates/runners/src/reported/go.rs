@@ -42,8 +42,8 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
         }
         let go = spec.argv.iter().find(|word| word.ends_with("go")).map_or("go", String::as_str);
         let cache = PathBuf::from(
-            spec.ask(view, &[go, "env", "GOCACHE"])
-                .map_err(|error| error.for_want_of("Go", "go"))?
+            spec.command_output(view, &[go, "env", "GOCACHE"])
+                .map_err(|error| error.blame_missing_toolchain("Go", "go"))?
                 .lines()
                 .next_back()
                 .unwrap_or_default(),
@@ -61,7 +61,8 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
 /// its own pattern.
 fn packages(start: &State, view: &mut View<'_>, spec: &Spec) -> Vec<String> {
     let is_workspace = spec.whole_workspace || spec.read(start, "go.work").is_some();
-    let listing = is_workspace.then(|| spec.ask(view, &["go", "list", "-m", "-f", "{{.Dir}}"]).ok()).flatten();
+    let listing =
+        is_workspace.then(|| spec.command_output(view, &["go", "list", "-m", "-f", "{{.Dir}}"]).ok()).flatten();
     let mut patterns = Vec::new();
     for module in listing.iter().flat_map(|listing| listing.lines()) {
         let Ok(module) = Path::new(module).strip_prefix(view.root()) else { continue };
@@ -157,7 +158,7 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     }
     add_options(command, options);
     let to_channel =
-        ["sh".into(), "-c".into(), r#"exec "$@" >"$0""#.into(), job.view.port().join(View::CHANNEL).into()];
+        ["sh".into(), "-c".into(), r#"exec "$@" >"$0""#.into(), job.view.channel_dir().join(View::CHANNEL).into()];
     command.argv.splice(..0, to_channel);
     Ok(())
 }
@@ -209,8 +210,11 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
     }
     let mut places = HashMap::new();
     let is_open = |account: &GoTestOutput| account.end.as_ref().is_none_or(|end| end.action == "fail");
-    let troubled: BTreeSet<_> =
-        accounts.iter().filter(|(key, account)| !key.1.is_empty() && is_open(account)).map(|(key, _)| &key.0).collect();
+    let troubled: BTreeSet<_> = accounts
+        .iter()
+        .filter(|((_, test), account)| !test.is_empty() && is_open(account))
+        .map(|((package, _), _)| package)
+        .collect();
     let has_passed = |account: &GoTestOutput| account.end.as_ref().is_some_and(|event| event.action == "pass");
     let packages = accounts.iter().filter(|((_, name), account)| name.is_empty() && has_passed(account));
     let passed_packages: BTreeSet<_> = packages.map(|((package, _), _)| package).collect();
@@ -239,7 +243,7 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
         let id = if name.is_empty() { shown.into() } else { TestId::from_parts([shown, name]) };
         let place = name.split('/').next().and_then(|part| tests.get(part)).cloned();
         let took = seconds(end.map_or(0.0, |end| end.elapsed));
-        job.report.record(id.into(), TestResult { group: name.is_empty(), place, took, ..TestResult::new(status) });
+        job.report.record(id, TestResult { group: name.is_empty(), place, took, ..TestResult::new(status) });
     }
     Ok(())
 }

@@ -45,7 +45,7 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
             () if names(last, "vitest") => &VITEST,
             () if names(last, "jest") => &JEST,
             () if names(&line, "--test") && !line.contains("--test-reporter") => &NODE,
-            () => &HIDDEN,
+            () => &INDIRECT_SCRIPT,
         };
         spec.env.entry("npm_config_offline".into()).or_insert("true".into());
         spec.env.entry("npm_config_update_notifier".into()).or_insert("false".into());
@@ -77,7 +77,7 @@ fn settings(name: &str, text: &str) -> Vec<String> {
 
 fn manifest(start: &State, spec: &Spec) -> serde_json::Value {
     let text = spec.read(start, "package.json").unwrap_or_default();
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()
+    serde_json::from_str(&text).unwrap_or_default()
 }
 
 fn script(start: &State, spec: &Spec, name: &str) -> Option<String> {
@@ -124,7 +124,8 @@ pub fn shortcuts(start: &State, spec: &Spec) -> Vec<Vec<String>> {
         (is_behind("jest"), "npx --no jest"),
         (has_hooks, "npm test --ignore-scripts"),
     ];
-    let plain = all.iter().filter(|choice| choice.0).map(|choice| choice.1.split(' ').map(String::from).collect());
+    let plain =
+        all.iter().filter(|(applies, _)| *applies).map(|(_, command)| command.split(' ').map(String::from).collect());
     measured.into_iter().chain(plain).collect()
 }
 
@@ -182,7 +183,7 @@ fn prepare_vitest(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result
 }
 
 /// The format for a script that may start Jest or Vitest indirectly. If it does not, it is read like any other command.
-static HIDDEN: ReportFormat = ReportFormat::new(
+static INDIRECT_SCRIPT: ReportFormat = ReportFormat::new(
     |command, job| {
         let folder = job.view.root().join(&job.spec.dir);
         let whole = |file: &String| folder.join(file).components().collect::<PathBuf>().display().to_string();
@@ -199,7 +200,7 @@ static HIDDEN: ReportFormat = ReportFormat::new(
 /// Makes every Node process load one of switchback's helpers, through `NODE_OPTIONS`.
 fn load(command: &mut Command, job: &CommandRun<'_, '_>, option: &str, helper: &str) {
     let theirs = job.spec.var("NODE_OPTIONS").unwrap_or_default();
-    let helper = job.view.port().join(helper);
+    let helper = job.view.channel_dir().join(helper);
     command.env.push(("NODE_OPTIONS".into(), Some(format!("{theirs} {option}={helper:?}").trim().into())));
 }
 
@@ -264,7 +265,7 @@ fn record(job: &mut CommandRun<'_, '_>, test: ReportedTest) {
 }
 
 fn read_json(job: &mut CommandRun<'_, '_>) -> Result<()> {
-    let text = job.fetch(r#"for file in "$1"*; do cat "$file"; printf '\0'; done"#, &[&job.scratch.clone()])?;
+    let text = job.script_output(r#"for file in "$1"*; do cat "$file"; printf '\0'; done"#, &[&job.scratch.clone()])?;
     for report in text.split('\0') {
         read_results(job, report);
     }

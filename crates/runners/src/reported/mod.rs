@@ -23,7 +23,7 @@ use switchback_text as text;
 use crate::error::Result;
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
-use crate::runner::fetch;
+use crate::runner::script_output;
 use crate::{Mode, Report, Runner, Spec, TestPlan, TestResult, TestStatus, TimeLimit};
 
 /// The maximum number of bytes that a runner may send on the channel.
@@ -79,7 +79,7 @@ impl Runner for Reported {
         &self.spec
     }
 
-    fn equip(&self, settings: &mut SandboxSettings) {
+    fn configure_sandbox(&self, settings: &mut SandboxSettings) {
         settings.helpers.extend([
             ("reporter.mjs", include_str!("reporter.mjs")),
             ("hook.cjs", include_str!("hook.cjs")),
@@ -160,7 +160,7 @@ impl CommandRun<'_, '_> {
         let mut process = self.view.start(command, cancel)?;
         let mut watch = Stopwatch::start(&process);
         let mut longest = TimeLimit::default();
-        let mut heard = 0;
+        let mut bytes_seen = 0;
         let mut sent = 0;
         self.exit = loop {
             let progress = process.next()?;
@@ -174,7 +174,7 @@ impl CommandRun<'_, '_> {
                 ProcessEvent::Line(_) => process.kill(Exit::Limit(Limit::Output))?,
                 ProcessEvent::Tick => watch.overrun(&process, allowance).map_or(Ok(()), |exit| process.kill(exit))?,
             }
-            if std::mem::replace(&mut heard, process.printed() + sent as u64) != heard {
+            if std::mem::replace(&mut bytes_seen, process.printed() + sent as u64) != bytes_seen {
                 watch = Stopwatch::start(&process);
             }
         };
@@ -220,8 +220,8 @@ impl CommandRun<'_, '_> {
     }
 
     /// Runs a shell script in the view, and returns its output.
-    fn fetch(&mut self, script: &str, args: &[&Path]) -> Result<String> {
-        fetch(self.view, script, args)
+    fn script_output(&mut self, script: &str, args: &[&Path]) -> Result<String> {
+        script_output(self.view, script, args)
     }
 
     /// The chosen tests, each as its scope and the rest of its id. `None` if all have to run.

@@ -25,7 +25,7 @@ pub fn report(project: &OpenProject, run: &Run, out: Option<&Path>) -> Result<Pa
         parts.iter().fold(include_str!("page.html").to_owned(), |page, (mark, part)| page.replacen(mark, part, 1));
     let path =
         out.map_or_else(|| project.run_dir(&run.run).map(|folder| folder.join("report.html")), |out| Ok(out.into()))?;
-    switchback_state::write_whole(&path, page.as_bytes()).map_err(|cause| {
+    switchback_state::write_atomically(&path, page.as_bytes()).map_err(|cause| {
         Error::new(format!("cannot write {}", path.display()))
             .cause(cause)
             .hint("name a file in a folder that you can write")

@@ -61,9 +61,11 @@ fn moved(variable: &str) -> Option<PathBuf> {
 }
 
 /// Fills the empty directory `home` from the user's real one. Paths in `unreadable` are never copied.
-pub(crate) fn furnish(home: &Path, unreadable: &[PathBuf]) -> io::Result<()> {
+pub(crate) fn populate(home: &Path, unreadable: &[PathBuf]) -> io::Result<()> {
     fs::set_permissions(home, Permissions::from_mode(0o700))?;
-    SHARED.iter().chain(&[".cache"]).try_for_each(|folder| fs::create_dir(home.join(folder)))?;
+    for folder in SHARED.iter().chain(&[".cache"]) {
+        fs::create_dir(home.join(folder))?;
+    }
     let mut folders = Vec::new();
     for (name, folder) in VARIABLES {
         match moved(name) {

@@ -30,7 +30,7 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
     std::env::current_exe()
 }
 
-pub(crate) fn fences() -> Restrictions {
+pub(crate) fn restrictions() -> Restrictions {
     Restrictions {
         reading: true,
         writing: true,
@@ -87,7 +87,7 @@ impl Confinement {
         Self::default()
     }
 
-    pub(super) fn within(fence: &AllowedPaths, limits: &Limits) -> Result<Self> {
+    pub(super) fn within(allowed: &AllowedPaths, limits: &Limits) -> Result<Self> {
         let mut parameters = Vec::new();
         let mut under = |paths: &[OsString]| -> String {
             let filter = |path: &OsString| {
@@ -97,8 +97,8 @@ impl Confinement {
             };
             paths.iter().map(filter).collect()
         };
-        let writable = under(&fence.writable);
-        let hidden = under(&fence.hidden);
+        let writable = under(&allowed.writable);
+        let hidden = under(&allowed.hidden);
         // When several rules match, the last one wins.
         let mut profile = format!(
             r#"(version 1)(allow default)(deny file-write*)(allow file-write* {writable}(regex "^/dev/(ttys|fd/)[0-9]+$"))"#
@@ -106,7 +106,7 @@ impl Confinement {
         if !hidden.is_empty() {
             profile += &format!("(deny file-read-data {hidden})");
         }
-        if fence.apart {
+        if allowed.apart {
             profile += r#"(deny network-outbound)(allow network-outbound (remote ip "localhost:*"))"#;
             profile += &format!("(allow network-outbound {writable})(deny signal)(allow signal (target same-sandbox))");
         }

@@ -22,7 +22,7 @@ use switchback_error::{Context, Result, SystemError};
 
 use self::process_tree::ProcessTree;
 use self::system::{Confinement, Mounts, Opens};
-pub(crate) use self::system::{fences, own_executable};
+pub(crate) use self::system::{own_executable, restrictions};
 use crate::protocol::{WardenReply, WardenRequest, WardenSetup, receive, send};
 use crate::{Exit, Limit, Limits, probe};
 
@@ -54,7 +54,8 @@ fn main() -> io::Result<()> {
     rustix::process::setsid()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (setup, _) = receive::<WardenSetup>(&socket)?;
-    let temporary = if let WardenSetup::Portable(fence, ..) = &setup { Some(fence.temporary.clone()) } else { None };
+    let temporary =
+        if let WardenSetup::Portable(allowed, ..) = &setup { Some(allowed.temporary.clone()) } else { None };
     let result = match Warden::new(setup) {
         Ok((mut warden, listeners)) => {
             let fds: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
@@ -68,7 +69,7 @@ fn main() -> io::Result<()> {
 }
 
 struct Warden {
-    stage: Option<Mounts>,
+    mounts: Option<Mounts>,
     confinement: Option<Confinement>,
     limits: Option<Limits>,
     family: ProcessTree,
@@ -79,22 +80,22 @@ struct Warden {
 
 impl Warden {
     fn new(setup: WardenSetup) -> Result<(Self, Vec<TcpListener>)> {
-        let (stage, confinement, limits, ports) = match setup {
+        let (mounts, confinement, limits, ports) = match setup {
             WardenSetup::Unconfined => (None, None, None, Vec::new()),
             WardenSetup::Overlay(layout, limits) => {
-                let stage = Mounts::new(&layout, &limits)?;
-                (Some(stage), Some(Confinement::for_namespaces(layout.apart)), Some(limits), layout.host_ports)
+                let mounts = Mounts::new(&layout, &limits)?;
+                (Some(mounts), Some(Confinement::for_namespaces(layout.apart)), Some(limits), layout.host_ports)
             }
-            WardenSetup::Portable(fence, limits, host_ports) => {
-                system::supervise(&fence, host_ports)?;
-                (None, Some(Confinement::within(&fence, &limits)?), Some(limits), Vec::new())
+            WardenSetup::Portable(allowed, limits, host_ports) => {
+                system::supervise(&allowed, host_ports)?;
+                (None, Some(Confinement::within(&allowed, &limits)?), Some(limits), Vec::new())
             }
         };
         let listen =
             |port: &u16| TcpListener::bind(("127.0.0.1", *port)).context(format_args!("cannot open port {port}"));
         let family = ProcessTree::new().context("cannot adopt orphaned processes")?;
         Ok((
-            Self { stage, confinement, limits, family, opens: None, watched: None },
+            Self { mounts, confinement, limits, family, opens: None, watched: None },
             ports.iter().map(listen).collect::<Result<_>>()?,
         ))
     }
@@ -149,13 +150,13 @@ impl Warden {
     }
 
     fn full(&self) -> Option<Limit> {
-        self.stage.as_ref().is_some_and(Mounts::is_full).then_some(Limit::Scratch)
+        self.mounts.as_ref().is_some_and(Mounts::is_full).then_some(Limit::Scratch)
     }
 
     fn answer(&mut self, request: WardenRequest, fds: Vec<OwnedFd>) -> Result<Option<WardenReply>> {
         Ok(Some(match request {
-            WardenRequest::Enter(scene) => {
-                self.stage.as_mut().map(|stage| stage.enter(&scene)).transpose()?;
+            WardenRequest::Enter(contents) => {
+                self.mounts.as_mut().map(|mounts| mounts.enter(&contents)).transpose()?;
                 WardenReply::Done
             }
             WardenRequest::Spawn { argv, env, dir } => {
@@ -185,13 +186,13 @@ impl Warden {
                 WardenReply::Opened(self.opens.take().iter_mut().flat_map(Opens::seen).cloned().collect())
             }
             WardenRequest::Leave => {
-                WardenReply::Written(self.stage.as_mut().map(Mounts::leave).transpose()?.unwrap_or_default())
+                WardenReply::Written(self.mounts.as_mut().map(Mounts::leave).transpose()?.unwrap_or_default())
             }
         }))
     }
 
     fn begin(&mut self, pid: i32) {
-        self.family.welcome(pid);
+        self.family.track_command(pid);
         self.watched = Some((pid, Instant::now() + TICK));
     }
 

@@ -57,7 +57,7 @@ impl ProcessTree {
     }
 
     /// Notes a command that has been started or resumed, and counts CPU time from here.
-    pub(super) fn welcome(&mut self, pid: i32) {
+    pub(super) fn track_command(&mut self, pid: i32) {
         self.leaders.insert(pid);
         self.earlier = cpu(&if self.parked.is_empty() { Vec::new() } else { self.members() });
     }

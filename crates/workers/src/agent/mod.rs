@@ -79,7 +79,8 @@ impl Worker for AgentWorker {
         let written = || -> Result<Reply> {
             let mut view = copy.view()?;
             let trouble = self.run(&mut view, &self.preview_task(task_request), (task_request.task, path), call)?;
-            let text = view.made()?.into_iter().find(|file| file.0 == path).map(|file| text::decode(&file.1));
+            let text =
+                view.made()?.into_iter().find(|(made, _)| *made == path).map(|(_, content)| text::decode(&content));
             let text = text.filter(|_| !call.cancel.is_cancelled()).map(Reply::Text);
             Ok(text.or(trouble).unwrap_or(Reply::Text(String::new())))
         };
@@ -120,7 +121,7 @@ impl AgentWorker {
         view.post(TASK_FILE, task.as_bytes())?;
         let command = Command::new(["sh", "-c", &self.line], view.root().join(&self.dir))
             .env("SWITCHBACK_TASK", text::cut(&task.replace('\0', ""), LONGEST_VARIABLE))
-            .env("SWITCHBACK_TASK_FILE", view.port().join(TASK_FILE))
+            .env("SWITCHBACK_TASK_FILE", view.channel_dir().join(TASK_FILE))
             .env("SWITCHBACK_TASK_KIND", kind)
             .env("SWITCHBACK_TASK_PATH", path)
             .env("SWITCHBACK_ATTEMPT", call.sample.to_string());

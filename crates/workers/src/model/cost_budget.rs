@@ -46,7 +46,7 @@ pub struct Price {
 
 impl Price {
     pub(super) fn listed(model: &str) -> Option<Self> {
-        PRICES.iter().find(|price| price.0 == model).map(|&(_, input, output)| Self { input, output })
+        PRICES.iter().find(|(name, ..)| *name == model).map(|&(_, input, output)| Self { input, output })
     }
 
     pub(super) fn of(self, input: f64, output: f64) -> f64 {
@@ -80,7 +80,7 @@ impl CostBudget {
 
     /// Reserves money for a call with `prompt` tokens, waiting while other calls hold what it needs. `None` if there is
     /// not enough for a reply of `least` tokens, or if cancelled.
-    pub(super) fn hold(&self, price: Price, prompt: f64, least: u32, cancel: &Cancel) -> Option<Reservation<'_>> {
+    pub(super) fn reserve(&self, price: Price, prompt: f64, least: u32, cancel: &Cancel) -> Option<Reservation<'_>> {
         while !cancel.is_cancelled() {
             let mut money = self.0.lock();
             let spare = money.left - money.held - money.overrun - price.of(prompt, 0.0);

@@ -23,12 +23,40 @@ use crate::error::Result;
 use crate::reply::interpret;
 use crate::{CallOptions, Reply, Request, TaskRequest, Worker, WorkerAnswer, WorkerError};
 
-/// Each provider's name, protocol, address and key variable.
-const PROVIDERS: &[(&str, AdapterKind, &str, Option<&str>)] = &[
-    ("openai", AdapterKind::OpenAI, "https://api.openai.com/v1/", Some("OPENAI_API_KEY")),
-    ("anthropic", AdapterKind::Anthropic, "https://api.anthropic.com/v1/", Some("ANTHROPIC_API_KEY")),
-    ("gemini", AdapterKind::Gemini, "https://generativelanguage.googleapis.com/v1beta/", Some("GEMINI_API_KEY")),
-    ("ollama", AdapterKind::Ollama, "http://localhost:11434/", None),
+/// A service that hosts models.
+struct Provider {
+    name: &'static str,
+    adapter: AdapterKind,
+    default_url: &'static str,
+    /// The environment variable that holds the API key.
+    key_variable: Option<&'static str>,
+}
+
+const PROVIDERS: &[Provider] = &[
+    Provider {
+        name: "openai",
+        adapter: AdapterKind::OpenAI,
+        default_url: "https://api.openai.com/v1/",
+        key_variable: Some("OPENAI_API_KEY"),
+    },
+    Provider {
+        name: "anthropic",
+        adapter: AdapterKind::Anthropic,
+        default_url: "https://api.anthropic.com/v1/",
+        key_variable: Some("ANTHROPIC_API_KEY"),
+    },
+    Provider {
+        name: "gemini",
+        adapter: AdapterKind::Gemini,
+        default_url: "https://generativelanguage.googleapis.com/v1beta/",
+        key_variable: Some("GEMINI_API_KEY"),
+    },
+    Provider {
+        name: "ollama",
+        adapter: AdapterKind::Ollama,
+        default_url: "http://localhost:11434/",
+        key_variable: None,
+    },
 ];
 const SYSTEM: &str = "You fix bugs. You are given one piece of code and a test failure that it may cause. Reply with the \
 corrected version of that piece only, complete, in one fenced code block. New imports and helpers may come before it. \
@@ -55,9 +83,9 @@ impl ModelWorker {
     pub fn new(name: &str, base_url: Option<&str>, timeout: Duration) -> Result<Self> {
         let known = name.split_once('/').filter(|(_, model)| !model.is_empty());
         let known = known.and_then(|(provider, model)| {
-            Some((PROVIDERS.iter().find(|known| known.0.eq_ignore_ascii_case(provider))?, model))
+            Some((PROVIDERS.iter().find(|known| known.name.eq_ignore_ascii_case(provider))?, model))
         });
-        let Some((&(_, adapter, default_url, key_variable), model)) = known else {
+        let Some((&Provider { adapter, default_url, key_variable, .. }, model)) = known else {
             return Err(WorkerError::UnknownProvider(name.into()));
         };
         let url = base_url.unwrap_or(default_url).trim().trim_end_matches('/');
@@ -143,13 +171,13 @@ impl ModelWorker {
                 options.with_temperature(if call.sample == 0 { 0.2 } else { 0.8 }).with_seed(call.seed % (1 << 31));
         }
         let limit = self.cost_budget.as_ref().zip(self.price);
-        let hold = limit
-            .map(|(cost_budget, price)| cost_budget.hold(price, sent as f64, (least / 2 + 256) as u32, call.cancel));
-        let hold = match hold {
+        let reservation = limit
+            .map(|(cost_budget, price)| cost_budget.reserve(price, sent as f64, (least / 2 + 256) as u32, call.cancel));
+        let reservation = match reservation {
             Some(None) => return Reply::Unaffordable.into(),
-            hold => hold.flatten(),
+            reservation => reservation.flatten(),
         };
-        options.max_tokens = hold.as_ref().map(|reserved| reserved.max_tokens);
+        options.max_tokens = reservation.as_ref().map(|reserved| reserved.max_tokens);
         let chat = ChatRequest::new(messages);
         let ask = async |client: &Client| client.exec_chat(self.spec(), chat.clone(), Some(&options)).await;
         let answer = match self.persist(&ask, call) {
@@ -158,11 +186,11 @@ impl ModelWorker {
             Ok(None) => WorkerAnswer {
                 reply: Reply::Fault(self.too_slow(call.cancel)),
                 tokens: 0,
-                cost: hold.as_ref().map(|reserved| reserved.amount).or(self.cost(sent as f64 / 3.0, 0.0)),
+                cost: reservation.as_ref().map(|reserved| reserved.amount).or(self.cost(sent as f64 / 3.0, 0.0)),
             },
             Err(reply) => reply.into(),
         };
-        if let Some(reserved) = hold {
+        if let Some(reserved) = reservation {
             reserved.settle(answer.cost.unwrap_or_default());
         }
         answer
@@ -251,11 +279,11 @@ impl Worker for ModelWorker {
     }
 
     fn preview_task(&self, task_request: &TaskRequest<'_>) -> String {
-        whole(errand_prompt(task_request))
+        whole(task_prompt(task_request))
     }
 
     fn consult(&self, task_request: &TaskRequest<'_>, call: &CallOptions<'_>) -> WorkerAnswer {
-        let [system, shared, own] = errand_prompt(task_request);
+        let [system, shared, own] = task_prompt(task_request);
         let answer = self.converse([&system, &shared, &own], 0, call);
         match &answer.reply {
             Reply::Text(text) if task_request.task == "reproduce" => {
@@ -270,7 +298,7 @@ fn whole([system, shared, own]: [String; 3]) -> String {
     format!("{system}\n\n{}\n", mask(&(shared + &own)))
 }
 
-fn errand_prompt(task_request: &TaskRequest<'_>) -> [String; 3] {
+fn task_prompt(task_request: &TaskRequest<'_>) -> [String; 3] {
     let (system, what) = match task_request.task {
         "plan" => ("You plan software work in small steps.", "The project"),
         "review" => ("You check other people's code.", "The patch"),

@@ -48,7 +48,7 @@ pub(super) fn propose(site: &TemplateSite<'_>) {
     // Replace fields with fields and methods with methods, choosing from all that the file uses.
     let everywhere = source.roles(0..source.bytes.len());
     let callees: BTreeSet<_> =
-        everywhere.iter().filter(|role| role.0 == Role::Callee).map(|role| role.1.end_byte()).collect();
+        everywhere.iter().filter(|(role, _)| *role == Role::Callee).map(|(_, part)| part.end_byte()).collect();
     let is_called = |part: Part<'_>| callees.contains(&part.end_byte());
     let defined = |method: bool| {
         let functions = source

@@ -88,7 +88,7 @@ impl<'a> TemplateSite<'a> {
                 .map(|(at, score)| -1.5 * score.ln() + (line - at) as f64),
         };
         let mut costs: Vec<_> = node.lines.clone().filter_map(|line| Some((line, cost(line)?))).collect();
-        costs.sort_by(|a, b| a.1.total_cmp(&b.1));
+        costs.sort_by(|(_, a), (_, b)| a.total_cmp(b));
         site.line_costs = costs.into_iter().take(MOST_LINES).collect();
         site
     }
@@ -99,7 +99,7 @@ impl<'a> TemplateSite<'a> {
     }
 
     pub(super) fn all(&self, role: Role) -> impl Iterator<Item = Part<'a>> {
-        self.roles.iter().filter(move |entry| entry.0 == role).map(|entry| entry.1)
+        self.roles.iter().filter(move |(found, _)| *found == role).map(|(_, part)| *part)
     }
 
     pub(super) fn is(&self, role: Role, part: Part<'_>) -> bool {

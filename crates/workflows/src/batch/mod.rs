@@ -13,7 +13,7 @@ use switchback_cancel::Cancel;
 use switchback_error::Context;
 use switchback_events::{Digest, Phase, Stop};
 use switchback_hints::{Error, Result};
-use switchback_state::{remove_tree, write_whole};
+use switchback_state::{remove_tree, write_atomically};
 use switchback_text as text;
 use switchback_workspace::other_versions;
 
@@ -84,10 +84,8 @@ pub fn batch(
             .cause(cause)
             .hint("name a file of JSON Lines, saved as UTF-8")
     })?;
-    let lines: Vec<_> = (1..)
-        .zip(lines.trim_start_matches('\u{feff}').lines())
-        .filter(|numbered| !numbered.1.trim().is_empty())
-        .collect();
+    let lines: Vec<_> =
+        (1..).zip(lines.trim_start_matches('\u{feff}').lines()).filter(|(_, line)| !line.trim().is_empty()).collect();
     if lines.is_empty() {
         return Err(
             Error::new(format!("{} has no task", options.file.display())).hint("write one JSON object on each line")
@@ -128,36 +126,38 @@ pub fn batch(
             .iter()
             .rfind(|attempt| attempt.id == task.id)
             .filter(|attempt| options.collect || attempt.status != UNFINISHED && attempt.status != "error");
-        let result =
-            match (known, within(each, options, &attempts).filter(|_| !cancel.is_cancelled() && !options.collect)) {
-                (Some(known), _) => known.clone(),
-                (None, None) => TaskResult { id: task.id.clone(), status: UNFINISHED.into(), ..TaskResult::default() },
-                (None, Some(limited)) => {
-                    let folders = [options.repositories.as_deref(), options.file.parent()];
-                    let site = TaskSite {
-                        parent: workspace,
-                        checkout: &own.join("checkout"),
-                        folders: &Vec::from_iter(folders.into_iter().flatten()),
-                        answers: &answers,
-                        spent: &|so_far| {
-                            // Ignore errors: without this file, a kill loses only the record of what this one task has
-                            // spent.
-                            let _ = write_whole(
-                                &out.join(UNDER_WAY),
-                                json!((attempts.len(), so_far)).to_string().as_bytes(),
-                            );
-                        },
-                    };
-                    let result = attempt(&task, &site, [each, &limited], cancel, &say);
-                    writeln!(journal, "\n{}", json!(result))
-                        .and_then(|()| journal.sync_data())
-                        .context("cannot write the batch's journal")?;
-                    let _ = fs::remove_file(out.join(UNDER_WAY));
-                    say(&result.status);
-                    attempts.push(result.clone());
-                    result
-                }
-            };
+        let result = match (
+            known,
+            options_within_budget(each, options, &attempts).filter(|_| !cancel.is_cancelled() && !options.collect),
+        ) {
+            (Some(known), _) => known.clone(),
+            (None, None) => TaskResult { id: task.id.clone(), status: UNFINISHED.into(), ..TaskResult::default() },
+            (None, Some(limited)) => {
+                let folders = [options.repositories.as_deref(), options.file.parent()];
+                let site = TaskSite {
+                    parent: workspace,
+                    checkout: &own.join("checkout"),
+                    folders: &Vec::from_iter(folders.into_iter().flatten()),
+                    answers: &answers,
+                    spent: &|so_far| {
+                        // Ignore errors: without this file, a kill loses only the record of what this one task has
+                        // spent.
+                        let _ = write_atomically(
+                            &out.join(UNDER_WAY),
+                            json!((attempts.len(), so_far)).to_string().as_bytes(),
+                        );
+                    },
+                };
+                let result = attempt(&task, &site, [each, &limited], cancel, &say);
+                writeln!(journal, "\n{}", json!(result))
+                    .and_then(|()| journal.sync_data())
+                    .context("cannot write the batch's journal")?;
+                let _ = fs::remove_file(out.join(UNDER_WAY));
+                say(&result.status);
+                attempts.push(result.clone());
+                result
+            }
+        };
         results.push(result);
     }
     let name = each.model.as_ref().map_or("switchback".into(), |model| format!("switchback+{model}"));
@@ -195,7 +195,7 @@ fn journal(out: &Path) -> Result<(File, Vec<TaskResult>)> {
 }
 
 /// Returns one task's options, limited to what is left of the batch's budget. `None` if nothing is left.
-fn within(each: &FixOptions, totals: &BatchOptions, attempts: &[TaskResult]) -> Option<FixOptions> {
+fn options_within_budget(each: &FixOptions, totals: &BatchOptions, attempts: &[TaskResult]) -> Option<FixOptions> {
     let mut options = each.clone();
     let spent = |figure: fn(&TaskResult) -> f64| attempts.iter().map(figure).sum::<f64>();
     let left = |total: Option<f64>, figure| {

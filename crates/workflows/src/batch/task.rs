@@ -99,10 +99,9 @@ impl Task {
         if let Some(patch) = self.test_patch.as_ref().filter(|patch| !patch.trim().is_empty()) {
             run("applying the test patch", Command::new(["git", "apply"], place), patch, "make it against `revision`")?;
         }
-        let set_up = |line: &String| {
-            run("the set-up command", Command::new(["sh", "-c", line], place), "", "run it by hand in a clone")
-        };
-        self.setup.iter().try_for_each(set_up)?;
+        if let Some(line) = &self.setup {
+            run("the set-up command", Command::new(["sh", "-c", line], place), "", "run it by hand in a clone")?;
+        }
         let folder =
             source.to_str().and_then(|address| address.strip_prefix("file://")).map_or(source.as_ref(), Path::new);
         Ok(folder.is_dir().then(|| folder.to_owned()))

@@ -58,7 +58,7 @@ impl<'a> Departures<'a> {
                 arrivals.entry(name.to_owned()).or_default().push(id.clone());
             }
         }
-        let mut heirs = HashSet::new();
+        let mut rename_targets = HashSet::new();
         let is_gone = |test: &TestRecord| !test.is_group && test.base.has_started() && !test.change.has_started();
         let gone: Vec<_> =
             tests.iter().filter(|(_, test)| is_gone(test)).map(|(id, test)| (id.clone(), test.clone())).collect();
@@ -70,7 +70,7 @@ impl<'a> Departures<'a> {
             let may_have_heir = self.runs.demands.may_change_tests && matches!(test.change, TestOutcome::DidNotRun);
             let mut candidates = new_names.filter(|_| may_have_heir).filter_map(|name| {
                 let waiting = arrivals.get_mut(name)?;
-                std::iter::from_fn(|| waiting.pop()).find(|arrival| !heirs.contains(arrival))
+                std::iter::from_fn(|| waiting.pop()).find(|arrival| !rename_targets.contains(arrival))
             });
             let renamed_to = candidates.next();
             let departure = if renamed_to.is_some() { Departure::Renamed } else { self.without_heir(&id) };
@@ -83,7 +83,7 @@ impl<'a> Departures<'a> {
                 record.is_new = false;
                 record.base = test.base;
             }
-            heirs.insert(renamed_to);
+            rename_targets.insert(renamed_to);
         }
     }
 

@@ -228,10 +228,11 @@ impl Gathering<'_> {
         let reruns = &self.runs.reruns;
         let odds = reruns.steadiness(self.change.after, &claimed, true)?;
         let unsteady: Vec<_> =
-            odds.iter().filter(|(_, odds)| odds.is_certain() != Some(true)).map(|(id, _)| id.clone()).collect();
+            odds.iter().filter(|(_, odds)| odds.nearly_always() != Some(true)).map(|(id, _)| id.clone()).collect();
         let red_without = reruns.steadiness(&old_code, &unsteady, false)?;
         for (id, odds) in odds {
-            let always_fails_without_change = red_without.get(&id).is_some_and(|odds| odds.is_certain() == Some(true));
+            let always_fails_without_change =
+                red_without.get(&id).is_some_and(|odds| odds.nearly_always() == Some(true));
             self.update(&id, |test| test.repeats = Some(Repeats { odds, always_fails_without_change }));
         }
         Ok(())

@@ -26,7 +26,7 @@ fn test(base: TestOutcome, change: TestOutcome) -> TestRecord {
 
 fn repeats(passes: bool, always_fails_without_change: bool) -> Option<Repeats> {
     let mut odds = Odds::new(FALSE_TRUST, 1);
-    while odds.is_certain().is_none() {
+    while odds.nearly_always().is_none() {
         odds.see(passes);
     }
     Some(Repeats { odds, always_fails_without_change })

@@ -33,16 +33,16 @@ impl Confinement {
         Self { rules: apart.then(rules).flatten(), largest_file: None }
     }
 
-    /// The confinement without namespaces: as much of `fence` as this kernel's Landlock can enforce.
-    pub(crate) fn within(fence: &AllowedPaths, limits: &Limits) -> Result<Self> {
+    /// The confinement without namespaces: as much of `allowed_paths` as this kernel's Landlock can enforce.
+    pub(crate) fn within(allowed: &AllowedPaths, limits: &Limits) -> Result<Self> {
         let writing = AccessFs::from_write(ABI::V3) | AccessFs::ReadFile;
         let rules = || {
             let mut ruleset = Ruleset::default().handle_access(writing)?;
-            if fence.apart {
+            if allowed.apart {
                 ruleset = ruleset.handle_access(AccessFs::ResolveUnix)?.scope(Scope::from_all(ABI::V6))?;
             }
-            let readable = path_beneath_rules(all_but(&fence.hidden), AccessFs::ReadFile);
-            ruleset.create()?.add_rules(readable)?.add_rules(path_beneath_rules(&fence.writable, writing))
+            let readable = path_beneath_rules(all_but(&allowed.hidden), AccessFs::ReadFile);
+            ruleset.create()?.add_rules(readable)?.add_rules(path_beneath_rules(&allowed.writable, writing))
         };
         let rules: Result<_, landlock::RulesetError> = rules();
         Ok(Self { rules: Some(rules.context("cannot set up Landlock")?), largest_file: Some(limits.scratch) })

@@ -23,7 +23,7 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
 }
 
-pub(crate) fn fences() -> Restrictions {
+pub(crate) fn restrictions() -> Restrictions {
     let version = landlock_version();
     let is_supervised = supervisor::is_available();
     Restrictions {

@@ -12,7 +12,7 @@ use rustix::process::{Signal, WaitOptions, getegid, geteuid};
 use rustix::thread::{CapabilitySet, UnshareFlags};
 use switchback_error::{Context, Result};
 
-use crate::protocol::PORT;
+use crate::protocol::CHANNEL_DIR;
 
 /// A mount point for the warden's own use.
 pub(super) const HIDDEN: &str = "/dev/.warden";
@@ -62,7 +62,7 @@ pub(super) fn enter(apart: bool) -> Result<()> {
 }
 
 /// Makes the host's file system read-only, replaces `/proc` and `/dev`, and drops the capabilities of future commands.
-pub(super) fn seal(port: &Handle, apart: bool) -> Result<()> {
+pub(super) fn seal(channel_dir: &Handle, apart: bool) -> Result<()> {
     set_read_only("/", true).context("cannot make the file system read-only")?;
     let plain = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     mount("proc", "/proc", "proc", plain, None).context("cannot mount a private /proc")?;
@@ -77,7 +77,7 @@ pub(super) fn seal(port: &Handle, apart: bool) -> Result<()> {
             bind_read_only(&path, &path).context(format_args!("cannot protect {}", path.display()))?;
         }
     }
-    devices(port).context("cannot build a private /dev")?;
+    devices(channel_dir).context("cannot build a private /dev")?;
     // The warden keeps its capabilities. What it executes gets none, even as root, and can never gain one.
     for capability in 0..64 {
         match rustix::thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << capability)) {
@@ -89,7 +89,7 @@ pub(super) fn seal(port: &Handle, apart: bool) -> Result<()> {
 }
 
 /// Builds a private `/dev` with only the harmless devices, since a device stays writable on a read-only mount.
-fn devices(port: &Handle) -> io::Result<()> {
+fn devices(channel_dir: &Handle) -> io::Result<()> {
     let host = Handle::open("/dev").map_err(io::Error::other)?;
     mount("tmpfs", "/dev", "tmpfs", MountFlags::NOSUID, c"mode=755")?;
     for name in ["null", "zero", "full", "random", "urandom", "tty"] {
@@ -103,10 +103,12 @@ fn devices(port: &Handle) -> io::Result<()> {
     for (name, target) in [("fd", "fd"), ("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2")] {
         std::os::unix::fs::symlink(Path::new("/proc/self").join(target), Path::new("/dev").join(name))?;
     }
-    ["/dev/pts", "/dev/shm", PORT, HIDDEN].iter().try_for_each(fs::create_dir)?;
+    for folder in ["/dev/pts", "/dev/shm", CHANNEL_DIR, HIDDEN] {
+        fs::create_dir(folder)?;
+    }
     mount("devpts", "/dev/pts", "devpts", MountFlags::NOSUID, c"newinstance,ptmxmode=0666")?;
     std::os::unix::fs::symlink("pts/ptmx", "/dev/ptmx")?;
-    mount_bind(port.path(), PORT)?;
+    mount_bind(channel_dir.path(), CHANNEL_DIR)?;
     set_read_only("/dev", true)
 }
 

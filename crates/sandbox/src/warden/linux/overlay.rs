@@ -61,17 +61,17 @@ impl Mounts {
         namespaces::enter(layout.apart)?;
         let host_mounts = mount_points().context("cannot list the mounts")?;
         let work = Handle::open(&layout.work)?;
-        let port = Handle::open(&layout.port)?;
+        let channel_dir = Handle::open(&layout.channel_dir)?;
         let live = |mount: &crate::protocol::Mount| match &mount.source {
             MountSource::Pinned(tree) => Handle::open(tree),
             _ => Handle::open(&mount.target),
         };
         let sources: Vec<_> = layout.mounts.iter().map(live).collect();
-        namespaces::seal(&port, layout.apart)?;
+        namespaces::seal(&channel_dir, layout.apart)?;
         let (work, scratch) = private_folders(&work, limits).context("cannot set up scratch space")?;
-        let mut stage = Self { places: Vec::new(), work, scratch, serial: 0 };
-        let empty_folder = stage.folder().context("cannot write scratch space")?;
-        let empty_file = stage.scratch.path().join("empty");
+        let mut mounts = Self { places: Vec::new(), work, scratch, serial: 0 };
+        let empty_folder = mounts.folder().context("cannot write scratch space")?;
+        let empty_file = mounts.scratch.path().join("empty");
         File::create(&empty_file).context("cannot write scratch space")?;
         for (number, (mount, source)) in layout.mounts.iter().zip(sources).enumerate() {
             // Only the repository has to be there; the host may remove anything else at any time.
@@ -83,27 +83,27 @@ impl Mounts {
             let target = PathBuf::from(&mount.target);
             let is_folder = source.path().is_dir();
             let result = match mount.source {
-                MountSource::Pinned(_) => stage.add(target, source, MountKind::Repository(number)),
+                MountSource::Pinned(_) => mounts.add(target, source, MountKind::Repository(number)),
                 MountSource::Hidden => {
                     let empty = Handle::open(if is_folder { Path::new(&empty_folder) } else { &empty_file })?;
-                    stage.add(target, empty, MountKind::ReadOnly)
+                    mounts.add(target, empty, MountKind::ReadOnly)
                 }
-                MountSource::Writable => stage.add(target, source, MountKind::Writable),
-                MountSource::Fresh => stage.add_skeleton(target, &source, None),
+                MountSource::Writable => mounts.add(target, source, MountKind::Writable),
+                MountSource::Fresh => mounts.add_skeleton(target, &source, None),
                 MountSource::Cached if is_folder => {
-                    stage.add_live(target, source, MountKind::Cached(number), &host_mounts)
+                    mounts.add_live(target, source, MountKind::Cached(number), &host_mounts)
                 }
                 MountSource::Cached | MountSource::Live => {
-                    stage.add_live(target, source, MountKind::Scratch, &host_mounts)
+                    mounts.add_live(target, source, MountKind::Scratch, &host_mounts)
                 }
             };
             result.context(format_args!("cannot prepare {}", mount.target.display()))?;
         }
         // Where two mount points share a target, the one that the layout lists later wins.
-        stage.places.reverse();
-        stage.places.sort_by(|a, b| a.target.cmp(&b.target));
-        stage.places.dedup_by(|a, b| a.target == b.target);
-        Ok(stage)
+        mounts.places.reverse();
+        mounts.places.sort_by(|a, b| a.target.cmp(&b.target));
+        mounts.places.dedup_by(|a, b| a.target == b.target);
+        Ok(mounts)
     }
 
     fn add(&mut self, target: PathBuf, source: Handle, kind: MountKind) -> io::Result<()> {
@@ -149,15 +149,17 @@ impl Mounts {
         fs::create_dir(&folder).map(|()| folder)
     }
 
-    pub(crate) fn enter(&mut self, scene: &ViewContents) -> Result<()> {
+    pub(crate) fn enter(&mut self, contents: &ViewContents) -> Result<()> {
         self.retire(|place, overlay| match place.kind {
-            MountKind::Repository(_) if !scene.files.is_empty() => true,
-            MountKind::Repository(_) | MountKind::Cached(_) => scene.keep.is_some() || overlay.caches != scene.caches,
+            MountKind::Repository(_) if !contents.files.is_empty() => true,
+            MountKind::Repository(_) | MountKind::Cached(_) => {
+                contents.keep.is_some() || overlay.caches != contents.caches
+            }
             _ => false,
         })?;
         for index in 0..self.places.len() {
             if !self.places[index].attached {
-                let result = self.attach(index, scene);
+                let result = self.attach(index, contents);
                 let place = &self.places[index];
                 match result {
                     // Some file systems cannot be an overlay layer. Such a directory is not essential, so leave it
@@ -168,7 +170,7 @@ impl Mounts {
                             && place.target != Path::new("/tmp") =>
                     {
                         self.places[index].kind = MountKind::ReadOnly;
-                        let _ = self.attach(index, scene);
+                        let _ = self.attach(index, contents);
                     }
                     result => result.context(format_args!("cannot mount an overlay on {}", place.target.display()))?,
                 }
@@ -210,12 +212,12 @@ impl Mounts {
         Ok(())
     }
 
-    fn attach(&mut self, index: usize, scene: &ViewContents) -> io::Result<()> {
+    fn attach(&mut self, index: usize, contents: &ViewContents) -> io::Result<()> {
         if !matches!(self.places[index].kind, MountKind::ReadOnly | MountKind::Writable)
             && self.places[index].overlay.is_none()
         {
             let dir = self.folder()?;
-            self.places[index].overlay = Some(self.mount_overlay(&self.places[index], dir, scene)?);
+            self.places[index].overlay = Some(self.mount_overlay(&self.places[index], dir, contents)?);
         }
         let place = &mut self.places[index];
         match &place.overlay {
@@ -235,30 +237,32 @@ impl Mounts {
         Ok(())
     }
 
-    fn mount_overlay(&self, place: &MountPoint, dir: String, scene: &ViewContents) -> io::Result<Overlay> {
+    fn mount_overlay(&self, place: &MountPoint, dir: String, contents: &ViewContents) -> io::Result<Overlay> {
         let mut layers = Vec::new();
         let mut writes = dir.clone();
-        if matches!(place.kind, MountKind::Repository(_)) && !scene.files.is_empty() {
+        if matches!(place.kind, MountKind::Repository(_)) && !contents.files.is_empty() {
             layers.push(format!("{dir}/edits"));
-            write_edits(Path::new(&layers[0]), scene)?;
+            write_edits(Path::new(&layers[0]), contents)?;
         }
         let edited = !layers.is_empty();
         if let MountKind::Repository(number) | MountKind::Cached(number) = place.kind {
             let layer = |cache: &String| format!("{}/{cache}/{number}", self.work.name());
-            layers.extend(scene.caches.iter().map(|cache| layer(cache) + "/upper"));
-            writes = scene.keep.as_ref().map_or(writes, layer);
+            layers.extend(contents.caches.iter().map(|cache| layer(cache) + "/upper"));
+            writes = contents.keep.as_ref().map_or(writes, layer);
         }
         layers.push(place.source.name());
         let merged = format!("{dir}/merged");
         let upper = format!("{writes}/upper");
         let work = format!("{writes}/work");
-        [&merged, &upper, &work].iter().try_for_each(fs::create_dir_all)?;
+        for folder in [&merged, &upper, &work] {
+            fs::create_dir_all(folder)?;
+        }
         // An overlay's root takes the mode of its upper layer, and programs check the modes of /tmp and the home
         // directory.
         fs::set_permissions(&upper, fs::Permissions::from_mode(place.source.path().metadata()?.mode() | 0o700))?;
         let options = format!("lowerdir={},upperdir={upper},workdir={work},userxattr,volatile", layers.join(":"));
         mount("overlay", merged, "overlay", MountFlags::empty(), CString::new(options)?.as_c_str())?;
-        Ok(Overlay { single_use: edited || writes != dir, dir, writes, caches: scene.caches.clone() })
+        Ok(Overlay { single_use: edited || writes != dir, dir, writes, caches: contents.caches.clone() })
     }
 
     /// Ends a view, and lists the paths of the base that were changed in it.
@@ -304,8 +308,8 @@ fn private_folders(work: &Handle, limits: &Limits) -> io::Result<(Handle, Handle
     Ok((work, scratch))
 }
 
-fn write_edits(layer: &Path, scene: &ViewContents) -> io::Result<()> {
-    for file in &scene.files {
+fn write_edits(layer: &Path, contents: &ViewContents) -> io::Result<()> {
+    for file in &contents.files {
         let path = layer.join(&file.path);
         fs::create_dir_all(path.parent().unwrap_or(layer))?;
         let Some((content, mode)) = &file.content else {

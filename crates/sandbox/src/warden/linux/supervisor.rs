@@ -69,18 +69,18 @@ pub(super) fn is_available() -> bool {
 }
 
 /// Puts this thread, and so each command that it starts, under supervision, if the system allows that.
-pub(in crate::warden) fn supervise(fence: &AllowedPaths, host_ports: Vec<u16>) -> Result<()> {
+pub(in crate::warden) fn supervise(allowed: &AllowedPaths, host_ports: Vec<u16>) -> Result<()> {
     if !is_available() {
         return Ok(());
     }
-    let attributes = Attributes::within(&fence.writable);
+    let attributes = Attributes::within(&allowed.writable);
     let network = Network::new(host_ports);
     let (sender, receiver) = mpsc::channel();
     // Start the supervisor's thread first, so that the filter does not apply to it.
     std::thread::Builder::new()
         .spawn(move || receiver.recv().map(|listener| serve(&listener, &attributes, network)))
         .context("cannot start the supervisor")?;
-    let listener = install(&filter(fence.apart)).context("cannot set up seccomp")?;
+    let listener = install(&filter(allowed.apart)).context("cannot set up seccomp")?;
     sender.send(listener).context("cannot start the supervisor")
 }
 

@@ -15,7 +15,7 @@ const LONGEST_LINE: usize = 1000;
 
 /// Returns `text` if it is short. Otherwise returns its start and the lines around its last errors, with a note on how
 /// much was left out.
-pub fn gist(text: &str) -> (Cow<'_, str>, Option<Skipped>) {
+pub fn shorten_issue(text: &str) -> (Cow<'_, str>, Option<Skipped>) {
     static ALARM: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i-u)error\b|exception\b|\bfail(?:ed|ure)?\b|panic|traceback|\bnot ok\b")
             .expect("a valid pattern")
@@ -38,11 +38,11 @@ pub fn gist(text: &str) -> (Cow<'_, str>, Option<Skipped>) {
             break;
         }
     }
-    let gist = kept.iter().map(|index| lines[*index]).collect::<Vec<_>>().join("\n");
+    let shortened = kept.iter().map(|index| lines[*index]).collect::<Vec<_>>().join("\n");
     let reason = format!(
         "too long, so {} of its {} bytes were read: its start, and what is near an error",
-        gist.len(),
+        shortened.len(),
         text.len()
     );
-    (gist.into(), Some(Skipped { path: "(the issue)".into(), reason }))
+    (shortened.into(), Some(Skipped { path: "(the issue)".into(), reason }))
 }
