@@ -33,7 +33,7 @@ impl Confinement {
         Self { rules: apart.then(rules).flatten(), largest_file: None }
     }
 
-    /// The confinement without namespaces: as much of `allowed_paths` as this kernel's Landlock can enforce.
+    /// The confinement without namespaces: as much of `allowed` as this kernel's Landlock can enforce.
     pub(crate) fn within(allowed: &AllowedPaths, limits: &Limits) -> Result<Self> {
         let writing = AccessFs::from_write(ABI::V3) | AccessFs::ReadFile;
         let rules = || {
