@@ -189,6 +189,14 @@ fn insert_with_folders(paths: &mut HashSet<OsString>, file: &Path) {
     }
 }
 
+impl Project {
+    /// Lists what a base of this project would hold, without copying or hashing it.
+    pub fn entries(&self) -> Result<Vec<TreeEntry>> {
+        let (entries, _unreadable) = walk(self, &Cancel::default())?;
+        Ok(entries)
+    }
+}
+
 /// Every entry to pin, parents first, and the folders that could not be read.
 fn walk(project: &Project, cancel: &Cancel) -> Result<(Vec<TreeEntry>, Vec<PathBuf>)> {
     let root = &project.root;

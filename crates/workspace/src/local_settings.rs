@@ -2,13 +2,13 @@
 
 mod parse;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use switchback_secrets as secrets;
 use switchback_secrets::Sensitivity;
-use switchback_state::{Project, made_by_tool};
+use switchback_state::{Project, TreeEntry, made_by_tool};
 use switchback_text as text;
 
 use self::parse::SettingsFormat;
@@ -49,10 +49,11 @@ struct Untracked {
     is_ignored: bool,
 }
 
-pub(crate) fn learn(project: &Project) {
+/// Masks from now on the values in the untracked files among `entries`, which are those of the work tree.
+pub(crate) fn learn(project: &Project, entries: &[TreeEntry]) {
     let mut values = BTreeMap::<String, Sensitivity>::new();
     let mut other_bytes = 0;
-    for file in untracked(project) {
+    for file in untracked(project, entries) {
         for (value, sensitivity) in file.values(&mut other_bytes) {
             let known = values.entry(value).or_insert(sensitivity);
             *known = sensitivity.max(*known);
@@ -87,7 +88,7 @@ fn public_text(project: &Project, values: &BTreeMap<String, Sensitivity>) -> Str
     public
 }
 
-fn untracked(project: &Project) -> Vec<Untracked> {
+fn untracked(project: &Project, entries: &[TreeEntry]) -> Vec<Untracked> {
     // Loaders of `.env` also look in the folders above.
     let above = project.root.ancestors().skip(1);
     let mut files: Vec<_> = above.map(|folder| Untracked { path: folder.join(".env"), is_ignored: true }).collect();
@@ -95,17 +96,16 @@ fn untracked(project: &Project) -> Vec<Untracked> {
         files.extend(files_at(project.root.clone()).into_iter().map(|path| Untracked { path, is_ignored: false }));
         return files;
     }
-    let mut repositories = vec![project.root.clone()];
-    while let Some(repository) = repositories.pop() {
-        let listing = ["ls-files", "-z", "--others", "--exclude-standard"];
-        for (more, is_ignored) in [(&[][..], false), (&["--ignored", "--directory"], true)] {
-            let paths = git::paths(&repository, &[&listing[..], more].concat()).into_iter().flat_map(files_at);
-            files.extend(paths.map(|path| Untracked { path, is_ignored }));
-        }
-        if repository.join(".gitmodules").exists() {
-            let tracked = git::paths(&repository, &["ls-files", "-z"]);
-            repositories.extend(tracked.into_iter().filter(|path| !path.is_symlink() && path.join(".git").exists()));
-        }
+    let listed_folders: HashSet<_> =
+        entries.iter().filter(|entry| entry.listed && entry.stat.is_dir()).map(|entry| entry.path.as_path()).collect();
+    let is_outermost = |path: &Path| path.parent().is_none_or(|parent| parent == "" || listed_folders.contains(parent));
+    let untracked = entries.iter().filter(|entry| !entry.tracked && is_outermost(&entry.path));
+    let (new, ignored): (Vec<_>, Vec<_>) = untracked.partition(|entry| entry.listed);
+    // What is in a new folder has entries of its own, unless the folder is shared.
+    let new = new.into_iter().filter(|entry| !entry.stat.is_dir() || entry.shared);
+    for entry in new.chain(ignored) {
+        let paths = files_at(project.root.join(&entry.path));
+        files.extend(paths.into_iter().map(|path| Untracked { path, is_ignored: !entry.listed }));
     }
     files
 }

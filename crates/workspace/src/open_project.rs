@@ -85,7 +85,7 @@ impl OpenProject {
     /// The run whose id starts with `prefix`, or the latest.
     pub fn find_run(&self, store: &Store, prefix: Option<&str>) -> Result<RunEntry> {
         // The caller is about to show the run, so learn which values to mask first.
-        local_settings::learn(&self.paths);
+        local_settings::learn(&self.paths, &self.paths.entries().unwrap_or_default());
         let wanted = prefix.unwrap_or_default().trim().trim_start_matches("switchback/").to_lowercase();
         let mut found = store.runs()?;
         found.retain(|entry| entry.id.starts_with(&wanted));
@@ -191,10 +191,8 @@ impl OpenProject {
 
     pub fn pin(&self, cancel: &Cancel) -> Result<Arc<Base>> {
         let pins = self.prepare(&self.cache)?;
-        let base = std::thread::scope(|scope| {
-            scope.spawn(|| local_settings::learn(&self.paths));
-            Base::pin(self.paths.clone(), &pins, cancel)
-        })?;
+        let base = Base::pin(self.paths.clone(), &pins, cancel)?;
+        local_settings::learn(&self.paths, &base.entries);
         // Measuring the cache takes a while, so it is done once an hour. A run does not depend on it.
         let stamp = pins.with_file_name("measured");
         if !stamp
