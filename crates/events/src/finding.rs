@@ -29,6 +29,8 @@ pub struct Finding {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Severity {
+    /// The finding is worth seeing, but common in honest work. It has no effect on the verdict.
+    Note,
     /// A person has to review the finding.
     Review,
     Reject,
@@ -56,12 +58,26 @@ impl Finding {
         Self { severity: Severity::Reject, ..self }
     }
 
+    /// Makes the finding a note.
+    pub fn noting(self) -> Self {
+        Self { severity: Severity::Note, ..self }
+    }
+
     pub fn with_evidence(self, evidence: String) -> Self {
         Self { evidence: withhold_known(&evidence), ..self }
     }
 
     pub fn with_remedy(self, remedy: impl Into<String>) -> Self {
         Self { remedy: remedy.into(), ..self }
+    }
+
+    /// The finding's place and message, on one line.
+    pub fn summary(&self) -> String {
+        if self.path.is_empty() {
+            self.message.clone()
+        } else {
+            format!("{}:{}: {}", self.path, self.line, self.message)
+        }
     }
 
     /// Sets the finding's gate and id. `remedy` is the gate's default, which is used unless the finding has its own.

@@ -122,8 +122,10 @@ pub(crate) struct GateOutput {
 
 #[derive(Debug, Default)]
 pub struct Judgement {
-    /// All findings, worst first, including waived ones.
+    /// The findings that count towards the verdict, worst first, including waived ones.
     pub findings: Vec<Finding>,
+    /// The findings whose severity is [`Severity::Note`], without waived ones.
+    pub notes: Vec<Finding>,
     /// One sentence for each thing that was checked and holds.
     pub checked: Vec<String>,
     /// The things that could not be checked, each with the reason.
@@ -168,8 +170,13 @@ impl Judgement {
     }
 
     pub(crate) fn add(&mut self, gate: &Gate, gate_output: GateOutput, rules: &Rules) {
-        self.findings
-            .extend(gate_output.findings.into_iter().map(|finding| rules.apply(finding.by(gate.name, gate.remedy))));
+        for finding in gate_output.findings.into_iter().map(|finding| rules.apply(finding.by(gate.name, gate.remedy))) {
+            if finding.severity != Severity::Note {
+                self.findings.push(finding);
+            } else if finding.waived.is_none() {
+                self.notes.push(finding);
+            }
+        }
         self.findings.sort_by_cached_key(|finding| {
             (std::cmp::Reverse(finding.severity), finding.path.clone(), finding.line, finding.id.clone())
         });

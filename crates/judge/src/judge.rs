@@ -93,7 +93,7 @@ impl<'a> Judge<'a> {
         if let Some(worst) = judgement.worst().filter(|finding| finding.severity == Severity::Reject) {
             return Ok(StateVerdict::Rejected(worst.message.clone()));
         }
-        let Judgement { mut findings, checked, unchecked, tests } = judgement;
+        let Judgement { mut findings, checked, unchecked, tests, .. } = judgement;
         findings.retain(|finding| finding.waived.is_none());
         let caveats = unchecked.iter().filter(|item| item.gate == RESULTS).map(|item| format!("but {}", item.reason));
         let (mut mended, mut remaining) = baseline.tally(report);

@@ -62,10 +62,11 @@ pub(crate) fn levels<'de, D: Deserializer<'de>>(
     let level = |(name, level): (String, String)| match (gate(&name)?, level.to_lowercase().as_str()) {
         (name, "reject") => Ok((name, Some(Severity::Reject))),
         (name, "review") => Ok((name, Some(Severity::Review))),
+        (name, "note") if name != RESULTS => Ok((name, Some(Severity::Note))),
         (name, "off") if name != RESULTS => Ok((name, None)),
-        _ => {
-            Err(de::Error::custom(format!("`{name}` must be \"reject\", \"review\" or, except for `results`, \"off\"")))
-        }
+        _ => Err(de::Error::custom(format!(
+            "`{name}` must be \"reject\", \"review\" or, except for `results`, \"note\" or \"off\""
+        ))),
     };
     BTreeMap::deserialize(deserializer)?.into_iter().map(level).collect()
 }
@@ -113,5 +114,5 @@ pub(crate) fn models<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Optio
 
 pub(crate) fn levels_schema(_: &mut SchemaGenerator) -> Schema {
     let names = Vec::from_iter(GATES.iter().map(|gate| gate.name));
-    json_schema!({ "type": "object", "propertyNames": { "enum": names }, "additionalProperties": { "enum": ["reject", "review", "off"] } })
+    json_schema!({ "type": "object", "propertyNames": { "enum": names }, "additionalProperties": { "enum": ["reject", "review", "note", "off"] } })
 }

@@ -73,7 +73,10 @@ pub struct Verification {
     pub already_red: Vec<String>,
     /// The tests that were seen to be flaky, in this run or an earlier one.
     pub flaky: Vec<String>,
+    /// What is worth seeing but has no effect on the verdict, one line each.
     pub notes: Vec<String>,
+    /// The `notes` that gates have made, with their evidence.
+    pub noted: Vec<Finding>,
     /// The code's metrics. Only [`crate::check`] sets them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub measures: Option<Measures>,
@@ -278,7 +281,8 @@ impl Verification {
             Some(Severity::Review) => Verdict::Review,
             Some(_) => Verdict::Rejected,
         });
-        let Judgement { findings, checked, unchecked, tests } = judgement;
+        let Judgement { findings, notes: noted, checked, unchecked, tests } = judgement;
+        self.notes.splice(..0, noted.iter().map(Finding::summary));
         let (waived, findings) = findings.into_iter().partition(|finding| finding.waived.is_some());
         let names = |tests: &[TestId]| tests.iter().map(ToString::to_string).collect();
         let added_tests = tests
@@ -290,6 +294,7 @@ impl Verification {
             verdict,
             findings,
             waived,
+            noted,
             checked,
             unchecked: unchecked.iter().map(ToString::to_string).collect(),
             unchecked_by_reason: Unchecked::by_reason(&unchecked),
