@@ -227,7 +227,10 @@ impl<'a> BuildContext<'a> {
             {
                 let from = held.best.from.or(Some(held.best.state));
                 let files = before.changes_to(&held.state);
-                let AcceptedState { mut mended, checked, mut unchecked, .. } = held.best;
+                let AcceptedState { mut mended, mut checked, mut unchecked, evidence, notes, .. } = held.best;
+                // Later checkpoints move the lines that the evidence is about, so it is kept as text.
+                checked.extend([evidence.behaviour_lines(), evidence.testing_lines()].concat());
+                checked.extend(notes.iter().map(|note| format!("but {}", note.summary())));
                 let is_group = |id: &TestId| red.report.tests.get(id).is_some_and(|result| result.group);
                 mended.retain(|id| !is_group(id));
                 unchecked.retain(|item| !GATES.iter().any(|gate| is_set_aside(gate) && gate.name == item.gate));

@@ -243,6 +243,8 @@ fn log_progress(session: &Session<'_>, chain: &[FinishedCheckpoint], planned: us
         files: state.file_changes(),
         findings,
         from: None,
+        evidence: Default::default(),
+        notes: Vec::new(),
         unchecked: BTreeSet::from_iter(solutions().flat_map(|solution| solution.unchecked.clone()))
             .into_iter()
             .collect(),

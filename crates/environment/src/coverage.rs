@@ -50,7 +50,7 @@ pub(crate) fn measure(
     if let Some(marked) = MarkedState::with_tests(analysis, judge, index) {
         // A group has no name that its runner could select.
         let plan = TestPlan { tests: plan.tests.filter(|_| !red.is_empty()), ..plan };
-        return Ok(marked.coverage(&judge.suite.observe(&marked.state, &plan, cancel)?));
+        return Ok(marked.coverage(&judge.suite.observe(&marked.state, &plan, cancel)?.1));
     } else if red.is_empty() {
         return Ok(Coverage::default());
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
-use switchback_events::{Action, Digest, Edit, Event, NodeId, Origin, ProposalId, StateId};
+use switchback_events::{AcceptedState, Action, Digest, Edit, Event, NodeId, Origin, ProposalId, StateId};
 use switchback_hints::{Error, Result};
 use switchback_judge::Judge;
 use switchback_languages::{NodeKind, Source};
@@ -87,6 +87,10 @@ struct Explored {
     plans: HashMap<Digest, Hypothesis>,
     /// The states that seem to be complete fixes, and that the judge has not objected to so far.
     whole: Vec<State>,
+    /// The states that a template has made.
+    guesses: HashSet<StateId>,
+    /// The accepted fix, as it was logged.
+    fix: Option<AcceptedState>,
     /// The rank of the best accepted state: how many tests it mends, or `judging::WHOLE` for a complete fix.
     best_rank: usize,
     /// How many tests the best unaccepted state mends.

@@ -2,8 +2,8 @@ use serde::{Deserialize, Serialize};
 use switchback_error::Problem;
 
 use crate::{
-    Action, Decision, Digest, Edit, FileChange, Finding, Healing, NodeId, Phase, Solution, StateId, TestId, Unchecked,
-    Waiting,
+    Action, Decision, Digest, Edit, Evidence, FileChange, Finding, Healing, NodeId, Phase, Solution, StateId, TestId,
+    Unchecked, Waiting,
 };
 
 /// One entry in the log of a run.
@@ -208,6 +208,11 @@ pub struct AcceptedState {
     /// The gates that did not apply, each with the reason.
     #[serde(default)]
     pub unchecked: Vec<Unchecked>,
+    #[serde(default)]
+    pub evidence: Evidence,
+    /// The findings that have no effect on the verdict.
+    #[serde(default)]
+    pub notes: Vec<Finding>,
 }
 
 /// Why a search ended.

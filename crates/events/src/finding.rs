@@ -71,6 +71,11 @@ impl Finding {
         Self { remedy: remedy.into(), ..self }
     }
 
+    /// Makes the finding's id depend on `basis` instead of on its evidence, for evidence that may vary between runs.
+    pub fn identified_by(self, basis: &str) -> Self {
+        Self { id: Digest::of([basis]).to_string(), ..self }
+    }
+
     /// The finding's place and message, on one line.
     pub fn summary(&self) -> String {
         if self.path.is_empty() {
@@ -82,7 +87,8 @@ impl Finding {
 
     /// Sets the finding's gate and id. `remedy` is the gate's default, which is used unless the finding has its own.
     pub fn by(self, gate: &str, remedy: &str) -> Self {
-        let id = Digest::of([gate, &self.path, &self.message, &self.evidence]).to_string()[..8].to_owned();
+        let basis = if self.id.is_empty() { &self.evidence } else { &self.id };
+        let id = Digest::of([gate, &self.path, &self.message, basis]).to_string()[..8].to_owned();
         let remedy = if self.remedy.is_empty() { remedy.into() } else { self.remedy.clone() };
         Self { id, gate: gate.into(), remedy, ..self }
     }

@@ -23,6 +23,8 @@ pub enum PseudoTest {
     Run,
     /// The one test of a command that reports nothing but its exit status.
     ExitStatus,
+    /// The test that a language's runtime adds in order to serve as a driver.
+    Driver,
 }
 
 impl TestId {
@@ -125,6 +127,7 @@ impl PseudoTest {
             Self::Build => "(build)",
             Self::Run => "(run)",
             Self::ExitStatus => "(exit status)",
+            Self::Driver => "(driver)",
         }
     }
 }

@@ -13,10 +13,14 @@ pub struct Unchecked {
 }
 
 impl Unchecked {
-    /// Returns one line for each reason, prefixed with all the gates that give it.
+    pub const NOT_SET_UP: &str = "not set up in switchback.toml";
+    pub const NO_TASK: &str = "it needs the task's text, and --model or --worker-cmd";
+
+    /// Returns one line for each reason, prefixed with all the gates that give it. Gates that nobody has asked for are
+    /// left out.
     pub fn by_reason(items: &[Self]) -> Vec<String> {
         let mut groups = Vec::<(Vec<&str>, &str)>::new();
-        for item in items {
+        for item in items.iter().filter(|item| ![Self::NOT_SET_UP, Self::NO_TASK].contains(&&*item.reason)) {
             match groups.iter_mut().find(|(_, reason)| *reason == item.reason) {
                 Some((gates, _)) => gates.push(&item.gate),
                 None => groups.push((vec![&item.gate], &item.reason)),

@@ -111,7 +111,8 @@ impl HealReport<'_> {
                     .map(|finding| format!("{}:{}: {} ({})", finding.path, finding.line, finding.message, finding.gate))
                     .collect(),
             );
-            list("Checked", run.checked.clone());
+            list("Behaviour", run.evidence.behaviour_lines());
+            list("Checked", [run.checked.clone(), run.evidence.testing_lines()].concat());
             list("Not checked", Unchecked::by_reason(&run.record.unchecked));
         } else {
             let looked = run.looked.iter().filter(|place| place.candidates + place.worker_calls > 0).take(5);

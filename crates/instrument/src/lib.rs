@@ -1,5 +1,6 @@
 //! Puts code into a scratch state, to see what the program does while its tests run: which bodies run, where each test
-//! begins and ends, and what calls return. Start at [`Instrumenter`], and read what it saw as [`Record`]s.
+//! begins and ends, and what functions are called with. Start at [`Instrumenter`] for a whole project's coverage test by
+//! test, and at [`Prober`] for a close look at a few functions. Both report in [`Record`]s.
 //!
 //! Each place that is instrumented is a *site*, with a number. Each language spells the code in its own
 //! [`switchback_languages::Instrumentation`], which also joins several versions of a function into one.
@@ -8,10 +9,15 @@
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
+mod insertions;
 mod instrumenter;
+mod probe;
 mod record;
 mod spans;
+mod wire;
 
 pub use instrumenter::Instrumenter;
+pub use probe::{ProbedState, Prober, Site};
 pub use record::{RECORDS_FILE, Record, RecordKind};
 pub use spans::{TestSpan, test_spans};
+pub use wire::{parse_value, write_value};

@@ -7,19 +7,20 @@ pub struct Record {
     pub process: i64,
     pub kind: RecordKind,
     pub site: usize,
-    /// The call's result. Empty unless the kind is [`RecordKind::Call`].
+    /// For [`RecordKind::Call`], the arguments. For [`RecordKind::Ran`], whatever the runtime knows of the running test:
+    /// its id, its file or its folder.
     pub value: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::EnumIter, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum RecordKind {
-    /// A body ran, for the first time in this test.
+    /// A body or a step ran, for the first time in this test.
     Ran,
     Begins,
     Fails,
     Ends,
-    /// A call returned. The record's value is its result, and starts with `!` if it failed.
+    /// A function was called. The record's site is the function's number.
     Call,
 }
 

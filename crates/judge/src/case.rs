@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use switchback_architecture::{FilePair, FileSide, RuleCheck, SourceChange, StructureDiff};
 use switchback_cancel::Cancel;
-use switchback_events::{Finding, RepoPath, Severity, TestId, Unchecked};
+use switchback_events::{Evidence, FileChange, Finding, RepoPath, Severity, TestId, Unchecked};
 use switchback_perception::StructureCache;
 use switchback_runners::{Report, TestPlan};
 use switchback_sandbox::Sandbox;
@@ -13,8 +13,10 @@ use switchback_state::State;
 
 use crate::change::{CodeChange, FileVersion};
 use crate::error::Result;
-use crate::evidence::Demands;
+use crate::evidence::{Demands, WithoutChange};
+use crate::experiments::Experiments;
 use crate::gates::{GATES, Gate, GateCheck, GateStage, PluginCache};
+use crate::pinning::Unpinned;
 use crate::reruns::Reruns;
 use crate::{Baseline, JudgeError, Rules};
 
@@ -52,14 +54,14 @@ pub(crate) struct TestRuns<'a> {
     pub(crate) demands: Demands,
     /// One sentence for each suite that was not run.
     pub(crate) left_out: &'a [String],
-    second: OnceLock<Result<Report>>,
+    pub(crate) experiments: Experiments,
 }
 
 impl<'a> TestRuns<'a> {
     pub(crate) fn new(reruns: Reruns<'a>, baseline: &'a Baseline, report: &'a Report, demands: Demands) -> Self {
         let tests = OnceLock::new();
-        let second = OnceLock::new();
-        Self { reruns, baseline, report, old_tests: None, tests, demands, left_out: &[], second }
+        let experiments = Experiments::default();
+        Self { reruns, baseline, report, old_tests: None, tests, demands, left_out: &[], experiments }
     }
 
     pub(crate) fn tests(&self) -> &TestSummary {
@@ -67,13 +69,10 @@ impl<'a> TestRuns<'a> {
     }
 
     /// The plan for a run that differs from the first in ways that should not matter: hash seed, test order, and no
-    /// ignored files. If everything stays green, this one run serves both the `steadiness` and `checkout` gates.
+    /// ignored files. If everything stays green, this one run serves the `steadiness` and `checkout` gates, and
+    /// the probes in it serve those that gather evidence.
     pub(crate) fn second_plan(&self) -> TestPlan {
         TestPlan { seed: 1, reorder: true, without_ignored: true, ..TestPlan::whole(self.reruns.timeouts.clone()) }
-    }
-
-    pub(crate) fn second_run(&self, after: &State) -> Result<&Report> {
-        self.second.get_or_init(|| self.reruns.run_plan(after, &self.second_plan())).as_ref().map_err(JudgeError::clone)
     }
 }
 
@@ -101,8 +100,8 @@ pub struct TestSummary {
     pub mended: Vec<TestId>,
     /// How many tests were green and still are.
     pub kept: usize,
-    /// The tests that the patch adds, each with whether it fails without the patch's code.
-    pub added: Vec<(TestId, bool)>,
+    /// The tests that the patch adds, each with how it ends without the patch's code.
+    pub added: Vec<(TestId, WithoutChange)>,
     /// Red with and without the patch.
     pub already_red: Vec<TestId>,
     pub flaky: Vec<TestId>,
@@ -118,9 +117,11 @@ pub(crate) struct GateOutput {
     pub(crate) findings: Vec<Finding>,
     pub(crate) checked: Vec<String>,
     pub(crate) unchecked: Vec<String>,
+    pub(crate) evidence: Evidence,
+    pub(crate) unpinned: Vec<Unpinned>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Judgement {
     /// The findings that count towards the verdict, worst first, including waived ones.
     pub findings: Vec<Finding>,
@@ -131,6 +132,10 @@ pub struct Judgement {
     /// The things that could not be checked, each with the reason.
     pub unchecked: Vec<Unchecked>,
     pub tests: TestSummary,
+    pub evidence: Evidence,
+    /// Tests that pin the behaviour that none does yet, if they were asked for.
+    pub pinning_tests: Vec<FileChange>,
+    pub(crate) unpinned: Vec<Unpinned>,
 }
 
 impl GateOutput {
@@ -141,7 +146,7 @@ impl GateOutput {
     /// The output of a gate that has to be configured: its findings if `is_set`, and otherwise a note that it did not
     /// run.
     pub(crate) fn if_set(is_set: bool, findings: impl FnOnce() -> Vec<Finding>) -> Self {
-        if is_set { findings().into() } else { Self::cannot_tell("not set up in switchback.toml") }
+        if is_set { findings().into() } else { Self::cannot_tell(Unchecked::NOT_SET_UP) }
     }
 
     pub(crate) fn cannot_tell(why: impl Into<String>) -> Self {
@@ -181,6 +186,8 @@ impl Judgement {
             (std::cmp::Reverse(finding.severity), finding.path.clone(), finding.line, finding.id.clone())
         });
         self.findings.dedup_by_key(|finding| (finding.path.clone(), finding.line, finding.id.clone()));
+        self.evidence.extend(gate_output.evidence);
+        self.unpinned.extend(gate_output.unpinned);
         self.checked.extend(gate_output.checked);
         self.unchecked
             .extend(gate_output.unchecked.into_iter().map(|reason| Unchecked { gate: gate.name.into(), reason }));

@@ -81,6 +81,15 @@ pub(crate) enum Departure {
     Unexplained,
 }
 
+/// How a test that the change adds ends on the base's code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WithoutChange {
+    Passes,
+    Fails,
+    /// It cannot pass because something that it names is missing. That would be so whatever it asserted.
+    LacksName,
+}
+
 /// The results of rerunning a test that seems to be mended.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Repeats {
@@ -100,8 +109,8 @@ pub(crate) struct TestRecord {
     pub(crate) change: TestOutcome,
     /// Whether the change added the test, as opposed to the base's run failing to reach it.
     pub(crate) is_new: bool,
-    /// Whether the test fails on the base's code. Set only for a test that the change adds.
-    pub(crate) fails_without_change: Option<bool>,
+    /// Set only for a test that the change adds.
+    pub(crate) without_change: Option<WithoutChange>,
     pub(crate) departure: Option<Departure>,
     /// The result of rerunning the test on both sides, if it passed on the base and not with the change.
     pub(crate) failure_class: Option<FailureClass>,

@@ -12,10 +12,10 @@ use crate::case::{Case, GateOutput, JudgeCache, TestRuns};
 use crate::change::CodeChange;
 use crate::error::Result;
 use crate::evidence::Demands;
-use crate::gates::{GATES, GateCheck, RESULTS};
+use crate::gates::{GATES, Gate, GateCheck, RESULTS};
 use crate::odds::FALSE_TRUST;
 use crate::reruns::{Reruns, both};
-use crate::{Baseline, Consultant, Goal, JudgeError, Judgement, Rules, TestLayout, baseline};
+use crate::{Baseline, Consultant, Goal, JudgeError, Judgement, Rules, TestLayout, baseline, pinning};
 
 /// A generous timeout for [`verify`], where waiting for a hung test costs only time.
 const UNHURRIED: TimeLimit = TimeLimit::seconds(60, 120);
@@ -59,6 +59,22 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// Whether the gates that need no test run hold anything against the state.
+    pub(crate) fn has_findings(&self, state: &State) -> bool {
+        let change = CodeChange::of_search(&self.baseline.state, state, self.test_layout);
+        let judgement = Case::new(&change, self.rules, &self.cache, &Cancel::default()).run_gates();
+        judgement.is_ok_and(|judgement| {
+            judgement.worst().is_some_and(|finding| !Gate::of(finding).is_some_and(Gate::asks_a_person))
+        })
+    }
+
+    /// A finding of `gate` as the rules leave it. `None` if they waive it, lower it to a note or switch the gate off.
+    pub(crate) fn standing(&self, gate: &Gate, finding: Finding) -> Option<Finding> {
+        let mut judgement = Judgement::default();
+        judgement.add(gate, vec![finding].into(), self.rules);
+        judgement.worst().filter(|_| !self.rules.is_off(gate.name)).cloned()
+    }
+
     /// The findings on a state under a different set of `rules`, without running any test. The worst comes first, and
     /// waived ones are left out.
     pub fn findings(&self, state: &State, rules: &Rules, cancel: &Cancel) -> Result<Vec<Finding>> {
@@ -93,7 +109,7 @@ impl<'a> Judge<'a> {
         if let Some(worst) = judgement.worst().filter(|finding| finding.severity == Severity::Reject) {
             return Ok(StateVerdict::Rejected(worst.message.clone()));
         }
-        let Judgement { mut findings, checked, unchecked, tests, .. } = judgement;
+        let Judgement { mut findings, notes, checked, unchecked, tests, evidence, .. } = judgement;
         findings.retain(|finding| finding.waived.is_none());
         let caveats = unchecked.iter().filter(|item| item.gate == RESULTS).map(|item| format!("but {}", item.reason));
         let (mut mended, mut remaining) = baseline.tally(report);
@@ -108,8 +124,18 @@ impl<'a> Judge<'a> {
         let remaining = remaining.into_iter().map(red).collect();
         let checked = checked.into_iter().chain(caveats).collect();
         let files = suite.base().changes_to(state);
-        let best =
-            AcceptedState { state: state.id(), mended, remaining, checked, files, findings, from: None, unchecked };
+        let best = AcceptedState {
+            state: state.id(),
+            mended,
+            remaining,
+            checked,
+            files,
+            findings,
+            from: None,
+            unchecked,
+            evidence,
+            notes,
+        };
         Ok(if best.findings.is_empty() { StateVerdict::Accepted(best) } else { StateVerdict::Review(best) })
     }
 }
@@ -129,6 +155,8 @@ pub struct Patch<'a> {
     pub cache: &'a JudgeCache,
     /// The task's text, and the reviewer to ask whether the change fulfils it.
     pub intent: Option<(&'a str, &'a dyn Consultant)>,
+    /// Whether to fill in [`Judgement::pinning_tests`].
+    pub wants_tests: bool,
 }
 
 /// Checks a whole state, rather than a change, against the architecture rules, and reports all of its debt.
@@ -192,7 +220,10 @@ pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) ->
     let change = CodeChange::of(patch, &test_layout);
     let sandbox = Some(&**suite.sandbox());
     let case = Case { runs, sandbox, intent: patch.intent, ..Case::new(&change, patch.rules, patch.cache, cancel) };
-    let judgement = case.run_gates()?;
+    let mut judgement = case.run_gates()?;
+    if let Some(runs) = case.runs.as_ref().filter(|_| patch.wants_tests) {
+        judgement.pinning_tests = pinning::write(&case, runs, &judgement.unpinned)?;
+    }
     suite.check_packages()?;
     Ok(judgement)
 }

@@ -1,79 +1,125 @@
-//! Ranks several states that pass the same tests, by how each behaves on inputs near the tested ones.
-
-use std::collections::BTreeSet;
+//! Chooses among several states that pass the same tests, by how each behaves on inputs near the tested ones.
 
 use switchback_cancel::Cancel;
+use switchback_events::{Edit, Finding};
 use switchback_runners::{TestPlan, TimeLimit};
-use switchback_state::State;
+use switchback_state::{State, hunks};
 use switchback_text as text;
 
-use crate::change::CodeChange;
+use crate::comparison::{Contest, Disagreement};
 use crate::error::Result;
-use crate::nearby_calls::{self, NearbyCalls};
-use crate::{Judge, examples};
+use crate::gates::RIVALS;
+use crate::{Judge, JudgeError};
 
-/// A state that passes the whole suite, and how it behaves on inputs near the tested ones.
-pub struct Rival {
+/// How many earlier versions of a file are searched for lines that a fix restores, and how many are tried.
+const MOST_VERSIONS: usize = 12;
+const MOST_RESTORATIONS: usize = 2;
+
+/// The most trusted of several fixes.
+pub struct Choice {
     pub state: State,
-    /// A description of a call on which this state's result differs from the first state's.
-    pub difference: Option<String>,
-    /// How many nearby calls succeed on the base and fail here, and whether all their results are unchanged. Lower is
-    /// more trusted.
-    doubt: (usize, bool),
+    /// What tells the fixes apart, and why this one was chosen.
+    pub note: String,
+    /// Set if the fixes behave differently, and nothing shows that this is the right one. Only for guesses.
+    pub doubt: Option<Finding>,
 }
 
 impl Judge<'_> {
-    /// Returns the `states` that pass the suite, most trusted first; ties keep their order. The first state must be
-    /// known to pass. The result is empty if no other state passes, or if cancelled.
-    pub fn compare(&self, states: &[State], cancel: &Cancel) -> Result<Vec<Rival>> {
+    /// Chooses among `states`, of which the first is known to pass and wins a tie. With `is_guess`, no worker has
+    /// reasoned about them. `None` if no other passes, or if cancelled.
+    pub fn choose(&self, states: &[State], is_guess: bool, cancel: &Cancel) -> Result<Option<Choice>> {
         let baseline = self.baseline;
-        let mut passing = Vec::from_iter(states.first());
+        let restorations = if is_guess { self.restorations(&states[0]) } else { Vec::new() };
         let timeouts = baseline.timeouts.with_base_limit(TimeLimit::seconds(1, 4));
-        let mut report = None;
-        for state in states.iter().skip(1).filter(|state| self.objection(state).is_none()) {
-            let ran = self.suite.run(state, &TestPlan::whole(timeouts.clone()), cancel)?;
-            if baseline.tally(&ran).1.is_empty()
-                && baseline.report.green().all(|id| ran.passed(id) || !baseline.keeps(id))
-            {
+        let mut passing = vec![&states[0]];
+        for state in states.iter().chain(restorations.iter().map(|(_, state)| state)) {
+            if passing.iter().any(|known| known.id() == state.id()) || self.has_findings(state) {
+                continue;
+            }
+            let report = self.suite.run(state, &TestPlan::whole(timeouts.clone()), cancel)?;
+            let keeps_green = baseline.report.green().all(|id| report.passed(id) || !baseline.keeps(id));
+            if baseline.tally(&report).1.is_empty() && keeps_green {
                 passing.push(state);
-                report = Some(ran);
             }
         }
-        let Some(report) = report else { return Ok(Vec::new()) };
-        let changes: Vec<_> =
-            passing.iter().map(|state| CodeChange::of_search(&baseline.state, state, self.test_layout)).collect();
-        let edited: Vec<_> = changes.iter().flat_map(CodeChange::edited).collect();
-        let callees: BTreeSet<_> = edited.iter().flat_map(examples::names).collect();
-        let mended = baseline.tally(&report).0;
-        let nearby = NearbyCalls::new(
-            self.test_layout,
-            &report,
-            &mended,
-            &callees,
-            edited.first().map_or("", |function| &function.code.source.path),
-        );
-        let plan = TestPlan { tests: baseline.independent.then(|| mended.clone()), ..TestPlan::whole(timeouts) };
-        let observe = |state: &State| nearby.observe(self.suite, state, &plan, cancel);
-        let old = observe(&baseline.state)?;
-        let mut first: Option<Vec<_>> = None;
-        let mut rivals = Vec::new();
-        for state in passing {
-            let calls = observe(state)?;
-            let against_base = nearby_calls::pairs(&old, &calls);
-            let fails = |outcome: &str| outcome.starts_with('!');
-            let doubt = (
-                against_base.iter().filter(|(_, was, now)| !fails(was) && fails(now)).count(),
-                against_base.iter().all(|(_, was, now)| was == now),
-            );
-            let mut against_first = nearby_calls::pairs(first.as_deref().unwrap_or_default(), &calls).into_iter();
-            let difference = against_first.find(|(_, one, other)| one != other).map(|(call, one, other)| {
-                let [one, other] = [one, other].map(|result| text::cut(&result.replacen('!', "an error ", 1), 60));
-                format!("near `{call}`, one gives {one} and the other {other}")
-            });
-            first.get_or_insert(calls);
-            rivals.push(Rival { state: state.clone(), difference, doubt });
+        if passing.len() < 2 {
+            return Ok(None);
         }
-        rivals.sort_by_key(|rival| rival.doubt);
-        Ok(if cancel.is_cancelled() { Vec::new() } else { rivals })
+        let plan = TestPlan::whole(baseline.timeouts.clone());
+        let contest = Contest {
+            suite: self.suite,
+            test_layout: self.test_layout,
+            base: &baseline.state,
+            states: &passing,
+            plan,
+            cancel,
+        };
+        let comparison = match contest.compare() {
+            Err(JudgeError::Cancelled) => return Ok(None),
+            comparison => comparison?,
+        };
+        let restored = restorations
+            .iter()
+            .find_map(|(commit, state)| Some((commit, passing.iter().position(|own| own.id() == state.id())?)));
+        let by_support = |one: &usize, other: &usize| comparison.support[*other].total_cmp(&comparison.support[*one]);
+        let best = restored.map_or_else(|| (0..passing.len()).min_by(by_support).unwrap_or(0), |(_, side)| side);
+        let count = passing.len();
+        let start = format!("the tests cannot tell {count} passing patches apart");
+        let Some(disagreement) = comparison.disagreements.first() else {
+            let note = match comparison.inputs {
+                0 => format!("{start}, and they could not be called with other inputs"),
+                inputs => format!("{start}, and they give the same on {}", text::count(inputs, "other input")),
+            };
+            return Ok(Some(Choice { state: passing[best].clone(), note, doubt: None }));
+        };
+        let evidence = describe(disagreement, best);
+        let reason = restored.map_or(String::new(), |(commit, _)| format!("; this one restores the code of {commit}"));
+        let doubt = (is_guess && restored.is_none()).then(|| {
+            let line = baseline.state.hunks_to(passing[best]).first().map_or(1, |edit| line_of(&baseline.state, edit));
+            let message = format!("this is one of {count} guesses that pass the tests, and they behave differently");
+            Finding::new(&disagreement.path, line, message, &evidence).identified_by(&passing[best].id().0.to_string())
+        });
+        let doubt = doubt.and_then(|finding| self.standing(&RIVALS, finding));
+        Ok(Some(Choice {
+            state: passing[best].clone(),
+            note: format!("{start}: {evidence}, so add a test there{reason}"),
+            doubt,
+        }))
     }
+
+    /// The base with the lines that `fix` changes put back as earlier commits had them, newest first. Each comes with
+    /// that commit.
+    fn restorations(&self, fix: &State) -> Vec<(String, State)> {
+        let base = &self.baseline.state;
+        let edits = base.hunks_to(fix);
+        let Some((path, now)) = edits.first().and_then(|edit| Some((&edit.path, base.read(&edit.path)?))) else {
+            return Vec::new();
+        };
+        let touches_fix = |earlier: &Edit| {
+            let overlaps = |own: &Edit| {
+                own.range == earlier.range || own.range.start < earlier.range.end && earlier.range.start < own.range.end
+            };
+            edits.iter().any(|own| own.path == *path && overlaps(own))
+        };
+        let mut restorations: Vec<(String, State)> = Vec::new();
+        for (commit, then) in base.base().earlier_versions(path, MOST_VERSIONS) {
+            let back: Vec<_> = hunks(path, &now, &then).into_iter().filter(touches_fix).collect();
+            let state = base.edit(&back).ok().filter(|_| !back.is_empty());
+            let is_new = |state: &State| restorations.iter().all(|(_, known)| known.id() != state.id());
+            restorations.extend(state.filter(is_new).map(|state| (commit, state)));
+        }
+        restorations.truncate(MOST_RESTORATIONS);
+        restorations
+    }
+}
+
+fn describe(disagreement: &Disagreement, chosen: usize) -> String {
+    let (own, party) = &disagreement.outcomes[chosen];
+    let other = disagreement.outcomes.iter().find(|(_, other)| other != party).map_or("", |(phrase, _)| phrase);
+    format!("`{}` is {own} with this patch, and {other} with another", disagreement.call)
+}
+
+fn line_of(state: &State, edit: &Edit) -> usize {
+    let bytes = state.read(&edit.path).unwrap_or_default();
+    1 + bytes.iter().take(edit.range.start).filter(|byte| **byte == b'\n').count()
 }

@@ -59,6 +59,7 @@ fn findings(command: &[String], before: &Files, after: &Files) -> Vec<Finding> {
         rules: &rules,
         cache: &cache,
         intent: None,
+        wants_tests: false,
     };
     inspect(&patch, None, &Cancel::default()).unwrap().findings
 }

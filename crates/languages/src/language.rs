@@ -5,11 +5,13 @@ mod idioms;
 mod instrumentation;
 mod manifests;
 mod modules;
+mod probing;
 mod roles;
 mod syntax;
 mod tags;
 mod testing;
 mod tools;
+mod value;
 
 use std::sync::OnceLock;
 
@@ -25,6 +27,11 @@ pub use self::manifests::Dependency;
 pub(crate) use self::manifests::{Manifests, dependency_tables};
 pub(crate) use self::modules::Modules;
 pub use self::modules::{ClassScope, ImportStyle, Importer, Module, ModuleResolver, ReadFile, SourceTree};
+pub(crate) use self::probing::{C_CONDITION, Probing, listed, listed_fields, quoted};
+pub use self::probing::{
+    CallStyle, Callable, DriverHost, Guessing, Insertion, Installation, Parameter, ParameterKind, PinnedCall,
+    PinningTests, Target, ValueType,
+};
 pub use self::roles::Role;
 pub(crate) use self::syntax::{Syntax, name_before_parameters};
 pub use self::tags::Tag;
@@ -32,6 +39,7 @@ pub(crate) use self::tags::Tags;
 pub(crate) use self::testing::{Around, Testing};
 pub use self::testing::{FileRisk, NewFile, NewTest, Skip};
 pub use self::tools::{Formatter, LanguageServer, Messages, RedTestFile, Scaffold};
+pub use self::value::{Group, GroupKind, Value};
 use crate::LANGUAGES;
 use crate::syntax::measures::MeasureClass;
 
@@ -50,6 +58,7 @@ pub struct Language {
     pub modules: Modules,
     pub manifests: Manifests,
     pub instrumentation: Instrumentation,
+    pub probing: Probing,
     pub idioms: Idioms,
     pub messages: Messages,
     /// The known formatters. The first one that the project uses is run.

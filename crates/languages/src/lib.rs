@@ -15,9 +15,11 @@ mod plain_text;
 mod syntax;
 
 pub use language::{
-    ClassScope, Construct, Dependency, Dialect, FileRisk, Formatter, Idioms, ImportStyle, Importer, Instrumentation,
-    Language, LanguageServer, Messages, Module, ModuleResolver, NewFile, NewTest, ReadFile, RedTestFile, Role,
-    Scaffold, Skip, SourceTree, Statement, Suppression, SwitchedBody, Tag, TestMarks, VARIANT_VARIABLE,
+    CallStyle, Callable, ClassScope, Construct, Dependency, Dialect, DriverHost, FileRisk, Formatter, Group, GroupKind,
+    Guessing, Idioms, ImportStyle, Importer, Insertion, Installation, Instrumentation, Language, LanguageServer,
+    Messages, Module, ModuleResolver, NewFile, NewTest, Parameter, ParameterKind, PinnedCall, PinningTests, ReadFile,
+    RedTestFile, Role, Scaffold, Skip, SourceTree, Statement, Suppression, SwitchedBody, Tag, Target, TestMarks,
+    VARIANT_VARIABLE, Value, ValueType,
 };
 pub use syntax::bodies::Body;
 pub use syntax::facts::{Facts, Import, Use, UseKind, is_call};
@@ -25,6 +27,7 @@ pub use syntax::measures::{FileMeasures, Function, Passage};
 pub use syntax::outline::{Node, NodeKind};
 pub use syntax::rewrite::Refusal;
 pub use syntax::source::{LARGEST, Source, descendants};
+pub use syntax::steps::{Step, StepKind};
 pub use syntax::tokens::{Lexeme, Token, TokenizedFile, calls, enclosed, items, spelling, split};
 /// A node of the concrete syntax tree, finer than a [`Node`].
 pub use tree_sitter::Node as Part;

@@ -85,15 +85,8 @@ pub(crate) static LANGUAGE: Language = Language {
         tool_files: &[],
         generated_files: &[],
     },
-    instrumentation: Instrumentation {
-        prelude: ["", ""],
-        record: "",
-        ran: "",
-        tests: None,
-        call: "",
-        nearby_value: None,
-        switch: |_, _| None,
-    },
+    instrumentation: Instrumentation { prelude: ["", ""], record: "", ran: "", tests: None, switch: |_, _| None },
+    probing: crate::language::Probing::NONE,
     idioms: Idioms {
         operators: &[],
         twins: &[],

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use parking_lot::RwLock;
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
-use switchback_events::{Digest, Failure, PseudoTest, RepoPathBuf, TestId};
-use switchback_instrument::{RECORDS_FILE, Record};
-use switchback_sandbox::{Backend, Exit, Output, Sandbox, SandboxSettings, View};
+use switchback_events::{Digest, Failure, PseudoTest, RepoPath, RepoPathBuf, TestId};
+use switchback_instrument::{RECORDS_FILE, Record, RecordKind};
+use switchback_sandbox::{Backend, Dialogue, Exit, Output, Sandbox, SandboxSettings, View};
 use switchback_state::{Base, Stat, State};
 
 use self::built::{BuildRecords, BuiltView};
@@ -209,26 +209,36 @@ impl Suite {
     }
 
     pub fn run(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
-        self.retry_on_port_conflict(lost_a_port, || {
-            let BuiltView { mut view, failure, mode, written: written_by_build } = if plan.without_ignored {
-                self.open_without_ignored(state, plan.mode, cancel)?
-            } else {
-                self.open(state, plan.mode, cancel)?
-            };
-            let start = Instant::now();
-            let mut report = self.run_in(&mut view, state, &TestPlan { mode, ..plan.clone() }, cancel)?;
-            if let Some(failure) = failure {
-                // The failed build explains why the runner may have found nothing to run.
-                report.trouble = None;
-                report.command_succeeded = false;
-                report.record(PseudoTest::Build.id(), TestResult::group(TestStatus::Failed(failure)));
-            } else if !self.build.steps.is_empty() {
-                report.record(PseudoTest::Build.id(), TestResult::group(TestStatus::Passed));
-            }
-            let mut written = view.close()?;
-            written.retain(|path| !written_by_build.contains(path));
-            Ok(Report { written, elapsed: start.elapsed(), cancelled: cancel.is_cancelled(), ..report })
-        })
+        self.retry_on_port_conflict(lost_a_port, || self.run_then(state, plan, cancel, |_| Ok(())))
+    }
+
+    /// Runs tests, and then calls `afterwards` with their view.
+    fn run_then(
+        &self,
+        state: &State,
+        plan: &TestPlan,
+        cancel: &Cancel,
+        afterwards: impl FnOnce(&mut View<'_>) -> Result<()>,
+    ) -> Result<Report> {
+        let BuiltView { mut view, failure, mode, written: written_by_build } = if plan.without_ignored {
+            self.open_without_ignored(state, plan.mode, cancel)?
+        } else {
+            self.open(state, plan.mode, cancel)?
+        };
+        let start = Instant::now();
+        let mut report = self.run_in(&mut view, state, &TestPlan { mode, ..plan.clone() }, cancel)?;
+        if let Some(failure) = failure {
+            // The failed build explains why the runner may have found nothing to run.
+            report.trouble = None;
+            report.command_succeeded = false;
+            report.record(PseudoTest::Build.id(), TestResult::group(TestStatus::Failed(failure)));
+        } else if !self.build.steps.is_empty() {
+            report.record(PseudoTest::Build.id(), TestResult::group(TestStatus::Passed));
+        }
+        afterwards(&mut view)?;
+        let mut written = view.close()?;
+        written.retain(|path| !written_by_build.contains(path));
+        Ok(Report { written, elapsed: start.elapsed(), cancelled: cancel.is_cancelled(), ..report })
     }
 
     fn run_in(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
@@ -269,14 +279,47 @@ impl Suite {
         Ok(read.filter(|path| !is_rewritten(path)).collect())
     }
 
-    /// Runs tests on an instrumented state, and returns all that it recorded.
-    pub fn observe(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Vec<Record>> {
+    /// Runs tests on an instrumented state, and returns their report with all that the state recorded.
+    pub fn observe(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<(Report, Vec<Record>)> {
+        let lost_a_port = |(report, _): &(Report, _)| lost_a_port(report);
+        self.retry_on_port_conflict(lost_a_port, || {
+            let mut written = String::new();
+            let mut report = self.run_then(state, plan, cancel, |view| {
+                written = script_output(view, r#"cat "${TMPDIR:-/tmp}/$1""#, &[RECORDS_FILE.as_ref()])?;
+                Ok(())
+            })?;
+            let mut results: Vec<_> = report.tests.iter_mut().collect();
+            results.sort_by_key(|(_, result)| result.order);
+            let mut records = Vec::new();
+            for (id, result) in results {
+                for mut record in std::mem::take(&mut result.records) {
+                    if record.kind == RecordKind::Ran {
+                        record.value = id.to_string();
+                    }
+                    records.push(record);
+                }
+            }
+            records.extend(written.lines().filter_map(Record::parse));
+            Ok((report, records))
+        })
+    }
+
+    /// Runs tests that start the driver for the file at `path`, until `cancel` fires or the driver ends. `connect` is
+    /// given the pipes to the driver before anything starts.
+    pub fn run_driver(
+        &self,
+        state: &State,
+        plan: &TestPlan,
+        path: &RepoPath,
+        connect: impl FnOnce(Dialogue),
+        cancel: &Cancel,
+    ) -> Result<Report> {
         let mut view = self.open(state, Mode::Cold, cancel)?.view;
-        let mut results: Vec<_> = self.run_in(&mut view, state, plan, cancel)?.tests.into_values().collect();
-        results.sort_by_key(|result| result.order);
-        let written = script_output(&mut view, r#"cat "${TMPDIR:-/tmp}/$1""#, &[RECORDS_FILE.as_ref()])?;
-        let reported = results.into_iter().flat_map(|result| result.records);
-        Ok(reported.chain(written.lines().filter_map(Record::parse)).collect())
+        view.set_env("SWITCHBACK_DRIVER", view.channel_dir().join(Dialogue::FOLDER));
+        view.set_env("SWITCHBACK_DRIVER_ROOT", view.root().to_owned());
+        view.set_env("SWITCHBACK_DRIVER_FILE", path.as_str());
+        connect(view.open_dialogue()?);
+        self.run_in(&mut view, state, plan, cancel)
     }
 
     /// Whether two files have the same content once `state` is built.

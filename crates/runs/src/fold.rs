@@ -171,6 +171,8 @@ impl Run {
         self.waiting = is_for_review.then(|| Waiting::new(Subject::Patch, best.state.0, "the patch".into()));
         self.findings = best.findings;
         self.checked = best.checked;
+        self.noted = best.notes;
+        self.evidence = best.evidence;
         self.unchecked = best.unchecked.iter().map(ToString::to_string).collect();
         self.record.unchecked = best.unchecked;
         self.patch = patch::text(&best.files);
@@ -192,6 +194,8 @@ impl Run {
         self.mended.clear();
         self.findings.clear();
         self.checked.clear();
+        self.noted.clear();
+        self.evidence = Default::default();
         self.unchecked.clear();
         self.record.unchecked.clear();
     }

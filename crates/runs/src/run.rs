@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use serde::Serialize;
-use switchback_events::{Decision, FileChange, Finding, Healing, Phase, StateId, Stop, Unchecked, Waiting};
+use switchback_events::{Decision, Evidence, FileChange, Finding, Healing, Phase, StateId, Stop, Unchecked, Waiting};
 use switchback_hints::Error;
 use switchback_state::patch;
 use switchback_store::RunEntry;
@@ -40,6 +40,10 @@ pub struct Run {
     pub unchecked: Vec<String>,
     /// The findings that keep the patch from counting as a fix.
     pub findings: Vec<Finding>,
+    /// What the judge found worth seeing, with no effect on the status.
+    pub noted: Vec<Finding>,
+    #[serde(flatten)]
+    pub evidence: Evidence,
     /// Where the search looked, most suspect first.
     pub looked: Vec<Place>,
     /// A description of the attempt that came closest without being accepted.
@@ -138,6 +142,11 @@ pub struct Stats {
 }
 
 impl Run {
+    /// The judge's notes on the patch, and then the search's own, one line each.
+    pub fn all_notes(&self) -> Vec<String> {
+        self.noted.iter().map(Finding::summary).chain(self.notes.iter().cloned()).collect()
+    }
+
     /// The patch as bytes, with every line exactly as it is in the files, whatever their encoding.
     pub fn patch_bytes(&self) -> Vec<u8> {
         patch::bytes(&self.record.changes)
@@ -178,6 +187,8 @@ impl Run {
             checked: Vec::new(),
             unchecked: Vec::new(),
             findings: Vec::new(),
+            noted: Vec::new(),
+            evidence: Evidence::default(),
             looked: Vec::new(),
             closest: None,
             notes: Vec::new(),

@@ -18,7 +18,7 @@ use crate::process::Pipes;
 use crate::protocol::{WardenReply, WardenRequest, WardenSetup, receive, send};
 use crate::relay::Relay;
 use crate::slot::Slot;
-use crate::{SandboxError, View, warden};
+use crate::{Dialogue, SandboxError, View, warden};
 
 pub(crate) struct Cell {
     pub(crate) socket: UnixStream,
@@ -41,21 +41,24 @@ pub(crate) struct ChannelDir {
 
 impl ChannelDir {
     pub(crate) fn create(dir: &Path, helpers: &[(&str, &str)]) -> io::Result<Self> {
-        fs::create_dir_all(dir)?;
+        fs::create_dir_all(dir.join(Dialogue::FOLDER))?;
         for (name, content) in helpers {
             fs::write(dir.join(name), content)?;
             fs::set_permissions(dir.join(name), fs::Permissions::from_mode(0o755))?;
         }
-        let channel = dir.join(View::CHANNEL);
-        let name = std::ffi::CString::new(channel.as_os_str().as_encoded_bytes())?;
-        // SAFETY: the name outlives the call.
-        if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
-        // Open it for writing too, so that the pipe does not reach end-of-file when a command closes it.
-        let channel = rustix::fs::open(channel, OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
-        Ok(Self { dir: dir.to_owned(), channel: channel.into() })
+        Ok(Self { dir: dir.to_owned(), channel: named_pipe(&dir.join(View::CHANNEL))? })
     }
+}
+
+/// Makes a named pipe, and opens it without blocking.
+pub(crate) fn named_pipe(path: &Path) -> io::Result<File> {
+    let name = std::ffi::CString::new(path.as_os_str().as_encoded_bytes())?;
+    // SAFETY: the name outlives the call.
+    if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // Open it for writing too, so that the pipe does not reach end-of-file when a command closes it.
+    Ok(rustix::fs::open(path, OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?.into())
 }
 
 impl Cell {

@@ -34,6 +34,15 @@ pub struct MissingGuarantee {
 }
 
 impl Sandbox {
+    /// Why code could do harm outside this sandbox, if it is called with arguments that nobody has chosen.
+    pub fn danger_of_made_up_calls(&self) -> Option<&'static str> {
+        if self.settings.open || !self.settings.host_ports.is_empty() {
+            return Some("tests can reach this machine's servers");
+        }
+        let matters = |lack: &MissingGuarantee| ["network", "read-only-host", "private-processes"].contains(&lack.name);
+        self.lacks().into_iter().find(matters).map(|lack| lack.loss)
+    }
+
     pub fn lacks(&self) -> Vec<MissingGuarantee> {
         let portable = self.settings.backend == Backend::Portable;
         let restrictions = restrictions();

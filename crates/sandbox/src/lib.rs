@@ -14,6 +14,7 @@
 mod blame;
 mod cache;
 mod cell;
+mod dialogue;
 mod error;
 mod guarantees;
 mod guest;
@@ -33,6 +34,7 @@ mod warden;
 mod workspace_links;
 
 pub use cache::Cache;
+pub use dialogue::Dialogue;
 pub use error::SandboxError;
 pub use guarantees::{ALLOW_NAMESPACES, MissingGuarantee};
 pub use heap::trim_heap;

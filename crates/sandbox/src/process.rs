@@ -140,6 +140,7 @@ pub struct Process<'a> {
 /// What the sandbox adds to a [`Command`].
 pub(crate) struct Launch<'a> {
     pub(crate) env: &'a [(OsString, OsString)],
+    pub(crate) view_env: Vec<(OsString, OsString)>,
     pub(crate) output_limit: u64,
     pub(crate) cancel: &'a Cancel,
 }
@@ -156,7 +157,7 @@ impl<'a> Process<'a> {
             Some(stdio) => (stdio, None, None),
             None => pipes(command.input).context("cannot make a pipe")?,
         };
-        let mut env = launch.env.to_vec();
+        let mut env = [launch.env, &launch.view_env].concat();
         for (name, value) in [("PWD".into(), Some(command.dir.clone().into()))].iter().chain(&command.env) {
             env.retain(|(known, _)| known != name);
             env.extend(value.clone().map(|value| (name.clone(), value)));

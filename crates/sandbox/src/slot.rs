@@ -16,7 +16,7 @@ use switchback_state::{Base, Stat, State, TreeEntry, remove_tree};
 
 use crate::protocol::AllowedPaths;
 use crate::workspace_links::{self, Links};
-use crate::{Backend, SandboxSettings, View, guest, secrets};
+use crate::{Backend, Dialogue, SandboxSettings, View, guest, secrets};
 
 /// Folders under the home folder that programs expect to write in.
 const WRITTEN_AT_HOME: &[&str] = &[".config", ".local", ".local/share", ".local/state"];
@@ -85,7 +85,12 @@ impl Slot {
 
     pub(crate) fn allowed_paths(&self, channel_dir: &Path) -> AllowedPaths {
         let devices = ["null", "zero", "full", "tty", "ptmx", "pts", "shm"].map(|name| Path::new("/dev").join(name));
-        let mut writable = vec![self.root.clone(), self.temporary.clone(), channel_dir.join(View::CHANNEL)];
+        let mut writable = vec![
+            self.root.clone(),
+            self.temporary.clone(),
+            channel_dir.join(View::CHANNEL),
+            channel_dir.join(Dialogue::FOLDER),
+        ];
         writable.extend(["build", "bytecode"].map(|name| self.dir.join(name)).into_iter().chain(devices));
         let mut hidden: Vec<OsString> = secrets::files()
             .iter()

@@ -31,7 +31,7 @@ pub fn run_unconfined(command: &Command, input: &[u8], timeout: Duration, cancel
     let (stdio, outputs) = streams().context("cannot make a temporary file")?;
     let size = |file: &File| file.metadata().map_or(0, |metadata| metadata.len());
     let env: Vec<_> = std::env::vars_os().collect();
-    let launch = Launch { env: &env, output_limit: MOST, cancel };
+    let launch = Launch { env: &env, view_env: Vec::new(), output_limit: MOST, cancel };
     let mut cell = Cell::start(&WardenSetup::Unconfined, None, None)?;
     let mut process = Process::start(&mut cell, command, Some(stdio), &launch)?;
     let deadline = Cancel::default().after(timeout);

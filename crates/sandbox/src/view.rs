@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use crate::cell::Cell;
 use crate::error::Result;
 use crate::process::Launch;
 use crate::protocol::{CHANNEL_DIR, WardenReply, WardenRequest};
-use crate::{Cache, Command, Output, Process, Sandbox, SandboxError, saved_builds};
+use crate::{Cache, Command, Dialogue, Output, Process, Sandbox, SandboxError, saved_builds};
 
 /// One state, mounted. Commands run in it one after another, and each sees what the earlier ones wrote.
 pub struct View<'a> {
@@ -24,6 +25,8 @@ pub struct View<'a> {
     state: State,
     cache: Option<Cache>,
     keeping: Option<CacheLayer>,
+    /// Environment variables that this view's commands get beyond the sandbox's.
+    env: Vec<(OsString, OsString)>,
 }
 
 impl<'a> View<'a> {
@@ -37,7 +40,7 @@ impl<'a> View<'a> {
         cache: Option<Cache>,
         keeping: Option<CacheLayer>,
     ) -> Self {
-        Self { sandbox, cell: Some(cell), state, cache, keeping }
+        Self { sandbox, cell: Some(cell), state, cache, keeping, env: Vec::new() }
     }
 
     /// Where commands find the top of the repository.
@@ -61,6 +64,18 @@ impl<'a> View<'a> {
         let _ = std::fs::remove_file(channel_dir.dir.join(name));
         Ok(std::fs::write(channel_dir.dir.join(name), content)
             .context(format_args!("cannot write in {}", channel_dir.dir.display()))?)
+    }
+
+    /// Sets an environment variable for every later command of this view.
+    pub fn set_env(&mut self, name: &str, value: impl Into<OsString>) {
+        self.env.push((name.into(), value.into()));
+    }
+
+    /// Makes the pipes of a [`Dialogue`].
+    pub fn open_dialogue(&mut self) -> Result<Dialogue> {
+        let root = self.root().to_string_lossy().into_owned();
+        let channel_dir = self.cell()?.channel_dir.as_ref().ok_or_else(|| SystemError::new("this view has no port"))?;
+        Ok(Dialogue::open(&channel_dir.dir.join(Dialogue::FOLDER), root).context("cannot make a pipe")?)
     }
 
     pub fn start(&mut self, command: &Command, cancel: &Cancel) -> Result<Process<'_>> {
@@ -207,7 +222,7 @@ impl<'a> View<'a> {
         'a: 'b,
     {
         let limits = &self.sandbox.settings.limits;
-        Launch { env: &self.sandbox.env, output_limit: limits.output, cancel }
+        Launch { env: &self.sandbox.env, view_env: self.env.clone(), output_limit: limits.output, cancel }
     }
 }
 

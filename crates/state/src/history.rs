@@ -51,6 +51,17 @@ impl Base {
         })
     }
 
+    /// The content of a file in the latest commits that changed it, newest first, each with the commit's short hash.
+    pub fn earlier_versions(&self, path: &RepoPath, most: usize) -> Vec<(String, Vec<u8>)> {
+        let Some(git) = self.git() else { return Vec::new() };
+        let options =
+            ["--literal-pathspecs", "log", "--no-show-signature", "--format=%h", &format!("-{most}"), "--", path];
+        let commits = String::from_utf8_lossy(&git.run(options).unwrap_or_default()).into_owned();
+        let version =
+            |commit: &str| Some((commit.into(), git.run(["cat-file", "blob", &format!("{commit}:{path}")]).ok()?));
+        commits.lines().filter_map(version).collect()
+    }
+
     /// The short hash, date and message of the commits that last changed some lines of `content`, which is a
     /// version of the file at `path`. The newest comes first.
     pub fn last_changes(&self, path: &RepoPath, content: &[u8], first: usize, last: usize) -> Option<String> {

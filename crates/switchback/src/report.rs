@@ -62,6 +62,8 @@ pub(crate) fn run(run: &Run, program: &str, applied: bool) -> String {
         section("Plan", Vec::from_iter(run.plan.clone()), 1),
         section("Decisions", run.decisions.iter().map(decision).collect(), MOST),
         crate::verdict::findings(&run.findings),
+        section("Behaviour", run.evidence.behaviour_lines(), MOST),
+        section("Tested", run.evidence.testing_lines(), MOST),
         section("Checked", run.checked.clone(), MOST),
         section(
             "Still red",
@@ -75,7 +77,7 @@ pub(crate) fn run(run: &Run, program: &str, applied: bool) -> String {
         section("Looked at", looked.collect(), 5),
         section("Came closest", run.closest.iter().filter(|_| is_open).cloned().collect(), MOST),
         section("Worker faults", run.faults.iter().filter(|_| is_open).map(fault).collect(), MOST),
-        section("Notes", run.notes.clone(), MOST),
+        section("Notes", run.all_notes(), MOST),
         run.error.as_ref().map(error).unwrap_or_default(),
         section("Next", next(run, program, applied), MOST),
     ];

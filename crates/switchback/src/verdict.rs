@@ -9,6 +9,8 @@ use crate::report::{BOLD, DIM, GREEN, MOST, RED, YELLOW, count, section};
 use crate::terminal::{escape_control, paint};
 use crate::{CommandOutput, NEEDS_A_PERSON, NEGATIVE};
 
+const DIFF_TITLE: &str = "Coverage of the diff (✓ a test runs it, ✗ none does)";
+const MOST_DIFF_LINES: usize = 40;
 const NOTHING: &str = "Nothing to verify: the work tree does not differ from its base.";
 
 /// Renders a verdict as the command's output, and writes the SARIF and Markdown files that the user asked for.
@@ -23,12 +25,16 @@ pub(crate) fn answer(outcome: &Verification, options: &ChangeArgs, args: &Args) 
             args.write(path, &render(format))?;
         }
     }
-    let status = match outcome.verdict {
+    Ok(CommandOutput { json: json!(outcome), text: render(options.format).into(), status: status(outcome.verdict) })
+}
+
+/// The exit status for a verdict.
+pub(crate) fn status(verdict: Option<Verdict>) -> u8 {
+    match verdict {
         None | Some(Verdict::Accepted) => 0,
         Some(Verdict::Review) => NEEDS_A_PERSON,
         Some(_) => NEGATIVE,
-    };
-    Ok(CommandOutput { json: json!(outcome), text: render(options.format).into(), status })
+    }
 }
 
 fn headline(outcome: &Verification) -> (&'static str, String) {
@@ -61,15 +67,29 @@ fn level(finding: &Finding) -> &'static str {
     if finding.severity == Severity::Review { "review" } else { "reject" }
 }
 
-/// The lists that follow the findings, with their titles.
-fn lists(outcome: &Verification) -> [(&'static str, Vec<String>); 8] {
+/// A list with its title.
+type List = (&'static str, Vec<String>);
+
+/// What a reviewer reads first, after the findings.
+fn main_lists(outcome: &Verification) -> [List; 4] {
     let added = outcome.added_tests.iter().map(|added| {
-        format!(
-            "{} {} without the change",
-            added.test,
-            if added.fails_without_change { "fails" } else { "also passes" }
-        )
+        let without = match added {
+            _ if added.fails_without_change => "fails without the change",
+            _ if added.needs_new_name => "cannot run without the change, for lack of a name",
+            _ => "also passes without the change",
+        };
+        format!("{} {without}", added.test)
     });
+    [
+        ("Behaviour", outcome.evidence.behaviour_lines()),
+        ("Tested", outcome.evidence.testing_lines()),
+        ("Added tests", added.collect()),
+        ("Notes", outcome.notes.clone()),
+    ]
+}
+
+/// The lists that say how far the verdict reaches.
+fn other_lists(outcome: &Verification) -> [List; 6] {
     let waived = outcome.waived.iter().map(|finding| {
         format!("{}: {} ({})", place(finding), finding.message, finding.waived.as_deref().unwrap_or_default())
     });
@@ -77,12 +97,40 @@ fn lists(outcome: &Verification) -> [(&'static str, Vec<String>); 8] {
         ("Measures", outcome.measures.iter().flat_map(measures).collect()),
         ("Waived", waived.collect()),
         ("Checked", outcome.checked.clone()),
-        ("Added tests", added.collect()),
         ("Red on the base too", outcome.already_red.clone()),
         ("Flaky", outcome.flaky.clone()),
         ("Not checked", outcome.unchecked_by_reason.clone()),
-        ("Notes", outcome.notes.clone()),
     ]
+}
+
+/// The diff's hunks, with a mark on each added line that says whether a test ran it. If that is long, only the hunks
+/// with an untested line are kept.
+fn covered_diff(outcome: &Verification) -> Vec<(Option<bool>, String)> {
+    let mut hunks: Vec<Vec<(Option<bool>, String)>> = Vec::new();
+    let mut path = "";
+    let mut is_in_hunk = false;
+    for (is_tested, line) in &outcome.covered_diff {
+        is_in_hunk = line.starts_with("@@") || is_in_hunk && !line.starts_with("diff ");
+        if !is_in_hunk {
+            path = line.strip_prefix("+++ b/").unwrap_or(path);
+        } else if line.starts_with("@@") {
+            let first = line.split(['+', ',', ' ']).skip_while(|part| !part.is_empty()).nth(1).unwrap_or("1");
+            hunks.push(vec![(None, format!("@@ {}:{first}", path.trim_end()))]);
+        } else if let Some(hunk) = hunks.last_mut() {
+            let mark = is_tested.map_or(' ', |is_tested| if is_tested { '✓' } else { '✗' });
+            let (sign, code) = line.split_at_checked(1).unwrap_or((" ", ""));
+            hunk.push((*is_tested, format!("{sign}{mark} {}", text::cut(code, 200)).trim_end().into()));
+        }
+    }
+    if hunks.iter().map(Vec::len).sum::<usize>() > MOST_DIFF_LINES {
+        hunks.retain(|hunk| hunk.iter().any(|(is_tested, _)| *is_tested == Some(false)));
+    }
+    let mut lines = hunks.concat();
+    if lines.len() > MOST_DIFF_LINES {
+        let rest = lines.drain(MOST_DIFF_LINES..).count();
+        lines.push((None, format!("@@ and {}", count(rest, "more line"))));
+    }
+    lines
 }
 
 fn measures(Measures { before, after, .. }: &Measures) -> [String; 3] {
@@ -132,9 +180,19 @@ fn text(outcome: &Verification) -> String {
         paint(DIM, &format!("({facts}, {:.1} s)", outcome.seconds)),
         waive.unwrap_or_default()
     );
-    let sections = lists(outcome).map(|(title, items)| section(title, items, MOST));
-    sections
+    let line = |(is_tested, line): (Option<bool>, String)| {
+        let style = is_tested.map_or(DIM, |is_tested| if is_tested { GREEN } else { RED });
+        format!("  {}\n", paint(style, &line))
+    };
+    let lines: String = covered_diff(outcome).into_iter().map(line).collect();
+    let diff = if lines.is_empty() { lines } else { format!("{}\n{lines}", paint(BOLD, DIFF_TITLE)) };
+    let sections = |(title, items): List| section(title, items, MOST);
+    // A terminal shows the end of the output, so what matters most comes last.
+    other_lists(outcome)
         .into_iter()
+        .map(sections)
+        .chain([diff])
+        .chain(main_lists(outcome).map(sections))
         .chain([findings(&outcome.findings), last])
         .filter(|part| !part.is_empty())
         .collect::<Vec<_>>()
@@ -162,13 +220,28 @@ fn markdown(outcome: &Verification) -> String {
     if outcome.findings.len() > 50 {
         text.push_str(&format!("\nAnd {} more.\n", outcome.findings.len() - 50));
     }
-    for (title, items) in lists(outcome).into_iter().filter(|(_, items)| !items.is_empty()) {
-        let more = (items.len() > MOST).then(|| format!("and {} more", items.len() - MOST));
-        let items: String =
-            items.into_iter().take(MOST).chain(more).map(|item| format!("- {}\n", plain(&item))).collect();
-        text += &format!("\n**{title}**\n\n{items}");
+    text.extend(main_lists(outcome).map(markdown_list));
+    let diff: String = covered_diff(outcome).into_iter().map(|(_, line)| escape_control(&line) + "\n").collect();
+    if !diff.is_empty() {
+        text += &folded(DIFF_TITLE, &format!("\n{}\n", text::fenced("diff", &diff).trim_end()));
+    }
+    let rest = other_lists(outcome).map(markdown_list).concat();
+    if !rest.is_empty() {
+        text += &folded("What was checked, and what was not", &rest);
     }
     text
+}
+
+fn markdown_list((title, items): List) -> String {
+    let more = (items.len() > MOST).then(|| format!("and {} more", items.len() - MOST));
+    let items: String =
+        items.into_iter().take(MOST).chain(more).map(|item| format!("- {}\n", text::markdown(&item))).collect();
+    if items.is_empty() { items } else { format!("\n**{title}**\n\n{items}") }
+}
+
+/// Markdown that is hidden until the reader clicks on its title.
+fn folded(title: &str, markdown: &str) -> String {
+    format!("\n<details><summary>{title}</summary>\n{markdown}\n</details>\n")
 }
 
 /// Renders a verdict as SARIF 2.1.0.
@@ -193,7 +266,11 @@ fn sarif(outcome: &Verification) -> Value {
         let text = format!("{}\n{}\nTo clear it: {}.", finding.message, finding.evidence, finding.remedy);
         json!({
             "ruleId": finding.gate,
-            "level": if finding.severity == Severity::Review { "warning" } else { "error" },
+            "level": match finding.severity {
+                Severity::Note => "note",
+                Severity::Review => "warning",
+                _ => "error",
+            },
             // Square brackets would make a link.
             "message": { "text": escape_control(&text).replace('[', "\\[").replace(']', "\\]") },
             "locations": [{ "physicalLocation": location }],
@@ -207,8 +284,8 @@ fn sarif(outcome: &Verification) -> Value {
         "runs": [{
             "tool": { "driver": { "name": "switchback", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
             // Leave out waived findings: GitHub would open an alert for one even if it were marked as suppressed.
-    "results": outcome.findings.iter().map(result).collect::<Vec<_>>(),
-            "properties": { "verdict": outcome.verdict, "unchecked": outcome.unchecked, "waived": outcome.waived },
+    "results": outcome.findings.iter().chain(&outcome.noted).map(result).collect::<Vec<_>>(),
+            "properties": { "verdict": outcome.verdict, "unchecked": outcome.unchecked, "waived": outcome.waived, "evidence": outcome.evidence },
         }],
     })
 }

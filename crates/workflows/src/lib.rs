@@ -23,6 +23,7 @@ mod batch;
 mod blueprint;
 mod check;
 mod code;
+mod compare;
 mod decide;
 mod doctor;
 mod drift;
@@ -40,6 +41,7 @@ pub use batch::{Batch, BatchOptions, TaskResult, batch};
 pub use blueprint::{Blueprint, Imports, Part, blueprint};
 pub use check::{CheckOptions, Measures, check};
 pub use code::{Map, MapOptions, Mention, Places, Question, Renaming, map, rename, symbol};
+pub use compare::{CompareOptions, Compared, Difference, GroupOutcome, RankedPatch, compare};
 pub use decide::{Ruling, decide};
 pub use doctor::{Check, Diagnosis, Health, doctor};
 pub use drift::{DriftOptions, Point, drift};
@@ -51,7 +53,8 @@ pub use running::{ResumeOptions, build, fix, heal, resume};
 pub use switchback_cancel::Cancel;
 pub use switchback_environment::Reward;
 pub use switchback_events::{
-    Cause, Culprit, Decision, Finding, Healing, Phase, Remedy, Severity, Stop, Subject, Waiting,
+    Cause, ChangedCall, Culprit, Decision, Evidence, Finding, Healing, LineRange, Phase, Remedy, SameBehaviour,
+    Severity, Stop, Subject, Survivor, UntestedBranch, Waiting,
 };
 pub use switchback_heal::{Forge, PublishOptions, Published, publish};
 pub use switchback_hints::{Error, Result};

@@ -1,20 +1,22 @@
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use switchback_architecture::ArchitectureRules;
 use switchback_cancel::Cancel;
 use switchback_environment::hidden_input;
-use switchback_events::{Finding, RepoPath, RepoPathBuf, Severity, TestId, Unchecked};
+use switchback_events::{Evidence, Finding, RepoPath, RepoPathBuf, Severity, TestId, Unchecked};
 use switchback_hints::{Error, Result};
 use switchback_judge::{
     Consultant, GATES, JudgeCache, JudgeError, Judgement, Patch, ReviewRequest, Rules, TestLayout, UNOWNED, Waiver,
+    WithoutChange,
 };
 use switchback_perception::CodeIndex;
 use switchback_runners::{Report, Spec, Suite};
 use switchback_sandbox::Sandbox;
 use switchback_session::workers;
 use switchback_settings::Config;
-use switchback_state::{Patched, Revision, State, UnrepresentableChange};
+use switchback_state::{Base, Patched, Revision, State, UnrepresentableChange, patch};
 use switchback_text as text;
 use switchback_workers::{CallOptions, TaskRequest, Worker};
 use switchback_workspace::caveats;
@@ -46,6 +48,8 @@ pub struct VerifyOptions {
     pub base_url: Option<String>,
     /// The timeout for one worker call. The default is two minutes.
     pub worker_timeout: Option<Duration>,
+    /// Whether to fill in [`Verification::pinning_tests`], which takes more runs of the suite.
+    pub write_tests: bool,
 }
 
 /// The result of judging a change. It serialises to the JSON that `--json` prints.
@@ -60,6 +64,15 @@ pub struct Verification {
     /// The findings, worst first.
     pub findings: Vec<Finding>,
     pub waived: Vec<Finding>,
+    #[serde(flatten)]
+    pub evidence: Evidence,
+    /// The lines of the diff of the files whose coverage was measured. An added line has whether a test ran it.
+    #[serde(skip)]
+    pub covered_diff: Vec<(Option<bool>, String)>,
+    /// A patch with tests that pin the changes of behaviour that none does yet, if it was asked for and any could be
+    /// written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pinning_tests: Option<String>,
     /// What the judge established, one sentence each. `unchecked` is what it did not.
     pub checked: Vec<String>,
     pub unchecked: Vec<String>,
@@ -99,6 +112,9 @@ pub struct AddedTest {
     pub test: String,
     /// Whether the test fails without the change. If it does not, it says nothing about the change.
     pub fails_without_change: bool,
+    /// Whether the test cannot run without the change, because something that it names is missing. That does not count
+    /// as failing.
+    pub needs_new_name: bool,
 }
 
 /// Which gate owns which class of failure.
@@ -158,7 +174,7 @@ pub(crate) struct Sides {
     opaque: Vec<UnrepresentableChange>,
     config: Config,
     rules: Rules,
-    test_layout: TestLayout,
+    pub(crate) test_layout: TestLayout,
     specs: Vec<Spec>,
     /// The suites that the change cannot reach, a sentence each.
     left_out: Vec<String>,
@@ -172,14 +188,19 @@ impl Sides {
         let command = options.worker_command.as_deref();
         let model = options.model.as_deref();
         let mut asked = workers::metered(project, command, model, options.base_url.as_deref(), timeout)?;
-        let base = workspace.pin(cancel)?;
+        let consultant = asked.pop().filter(|_| !options.text.is_empty()).map(WorkerConsultant);
+        Ok(Self { consultant, ..Self::of(workspace, &workspace.pin(cancel)?, options)? })
+    }
+
+    /// The sides of a change to a base that is already pinned.
+    pub(crate) fn of(workspace: &Workspace, base: &Arc<Base>, options: &VerifyOptions) -> Result<Self> {
         let (config, before, after, commit, opaque) = match &options.patch {
             Some(patch) => {
-                let Patched { before, after, opaque } = Patched::read(&base, patch)?;
+                let Patched { before, after, opaque } = Patched::read(base, patch)?;
                 (Config::read(workspace)?, before, after, None, opaque)
             }
             None => {
-                let Revision { commit, state, work, opaque } = Revision::read(&base, options.base.as_deref())?;
+                let Revision { commit, state, work, opaque } = Revision::read(base, options.base.as_deref())?;
                 (Config::of(workspace, &state)?, state, work, Some(commit), opaque)
             }
         };
@@ -191,12 +212,28 @@ impl Sides {
         let (specs, left_out) = config.specs_for_change(&after, &options.command, &files)?;
         let rules = waived(config.rules(), &options.waivers);
         let test_layout = config.test_layout(&before, &specs, &Report::default())?;
-        let consultant = asked.pop().filter(|_| !options.text.is_empty()).map(WorkerConsultant);
-        Ok(Self { before, after, commit, files, opaque, config, rules, test_layout, specs, left_out, consultant })
+        Ok(Self { before, after, commit, files, opaque, config, rules, test_layout, specs, left_out, consultant: None })
+    }
+
+    /// Makes several changes of one base run the same suites: all that any of them can reach.
+    pub(crate) fn share_suites(all: Vec<&mut Self>, command: &[String]) -> Result<()> {
+        let files: Vec<_> = all.iter().flat_map(|sides| sides.files.clone()).collect();
+        let Some(first) = all.first() else { return Ok(()) };
+        let (specs, left_out) = first.config.specs_for_change(&first.after, command, &files)?;
+        for sides in all {
+            sides.specs.clone_from(&specs);
+            sides.left_out.clone_from(&left_out);
+        }
+        Ok(())
     }
 
     pub(crate) fn architecture_rules(&self) -> ArchitectureRules<'_> {
         self.rules.of_architecture(&self.test_layout)
+    }
+
+    pub(crate) fn suite(&self, workspace: &Workspace, cancel: &Cancel) -> Result<Suite> {
+        let settings = self.config.sandbox(workspace.backend);
+        Ok(Suite::for_change([&self.before, &self.after], self.specs.clone(), settings, cancel)?)
     }
 
     pub(crate) fn judge(
@@ -207,13 +244,53 @@ impl Sides {
         cancel: &Cancel,
         progress: &dyn Fn(&str),
     ) -> Result<Verification> {
-        let Self { before, after, opaque, config, rules, specs, left_out, .. } = self;
+        let mut outcome = self.blank_outcome()?;
+        if !options.static_only {
+            progress("building");
+            return self.judge_with(&self.suite(workspace, cancel)?, workspace, options, records, cancel, progress);
+        }
+        let base = self.before.base();
+        let mut settings = self.config.sandbox(workspace.backend);
+        settings.build_dirs.extend(std::env::var_os("CARGO_TARGET_DIR").map(Into::into));
+        let sandbox = (!self.rules.plugins.is_empty()).then(|| Sandbox::new(base.clone(), settings)).transpose()?;
+        outcome.notes.extend(sandbox.iter().flat_map(|sandbox| caveats(base, sandbox)));
+        let judgement = switchback_judge::inspect(&self.patch(options, records), sandbox.as_ref(), cancel)?;
+        Ok(outcome.with(judgement, &options.waivers))
+    }
+
+    /// Runs every gate, with the tests of `suite`.
+    pub(crate) fn judge_with(
+        &self,
+        suite: &Suite,
+        workspace: &Workspace,
+        options: &VerifyOptions,
+        records: &JudgeCache,
+        cancel: &Cancel,
+        progress: &dyn Fn(&str),
+    ) -> Result<Verification> {
+        let mut outcome = self.blank_outcome()?;
+        outcome.notes.extend(caveats(self.before.base(), suite.sandbox()));
+        let command = suite.runner().spec().argv.join(" ");
+        progress(&format!("running `{command}` on the base and on the change, then repeating the tests that differ"));
+        let goal = self.config.goal(&options.tests);
+        let judgement = switchback_judge::verify(&self.patch(options, records), suite, &goal, cancel)?;
+        outcome.flaky = workspace.remember_flaky(&judgement.tests.flaky)?;
+        if let Some(test) = judgement.tests.flaky.first() {
+            progress("looking for what a flaky test depends on");
+            outcome.notes.push(hidden_input(suite, &CodeIndex::new(cancel), &self.after, test, cancel)?);
+        }
+        outcome.covered_diff = self.covered_diff(&judgement.evidence);
+        Ok(outcome.with(judgement, &options.waivers))
+    }
+
+    /// What can be said before any gate has run.
+    fn blank_outcome(&self) -> Result<Verification> {
         let mut outcome = Verification {
             base: self.commit.clone(),
             files: self.files.iter().map(ToString::to_string).collect(),
             ..Verification::default()
         };
-        let matching = self.architecture_rules().check_patterns(&[before, after]);
+        let matching = self.architecture_rules().check_patterns(&[&self.before, &self.after]);
         // A change that fixes a bad pattern in the settings must be able to pass, so report the error only as a note.
         if self.files.iter().any(|path| path.ends_with("switchback.toml")) {
             let note = "settings are read from the base, so the change to switchback.toml has no effect on this verdict; \
@@ -222,39 +299,37 @@ impl Sides {
         } else {
             matching?;
         }
+        Ok(outcome)
+    }
+
+    fn patch<'a>(&'a self, options: &'a VerifyOptions, cache: &'a JudgeCache) -> Patch<'a> {
+        let Self { before, after, opaque, config, rules, specs, left_out, .. } = self;
         let intent = self.consultant.as_ref().map(|consultant| (options.text.as_str(), consultant as &dyn Consultant));
-        let patch = Patch {
+        let protected = &config.test.protected;
+        Patch {
             before,
             after,
             opaque,
             specs,
             left_out,
-            protected: &config.test.protected,
+            protected,
             rules,
-            cache: records,
+            cache,
             intent,
-        };
-        let base = before.base();
-        let mut settings = config.sandbox(workspace.backend);
-        if options.static_only {
-            settings.build_dirs.extend(std::env::var_os("CARGO_TARGET_DIR").map(Into::into));
-            let sandbox = (!rules.plugins.is_empty()).then(|| Sandbox::new(base.clone(), settings)).transpose()?;
-            outcome.notes.extend(sandbox.iter().flat_map(|sandbox| caveats(base, sandbox)));
-            return Ok(outcome.with(switchback_judge::inspect(&patch, sandbox.as_ref(), cancel)?, &options.waivers));
+            wants_tests: options.write_tests,
         }
-        progress("building");
-        let suite = Suite::for_change([before, after], specs.clone(), settings, cancel)?;
-        outcome.notes.extend(caveats(base, suite.sandbox()));
-        let command = suite.runner().spec().argv.join(" ");
-        progress(&format!("running `{command}` on the base and on the change, then repeating the tests that differ"));
-        let goal = config.goal(&options.tests);
-        let judgement = switchback_judge::verify(&patch, &suite, &goal, cancel)?;
-        outcome.flaky = workspace.remember_flaky(&judgement.tests.flaky)?;
-        if let Some(test) = judgement.tests.flaky.first() {
-            progress("looking for what a flaky test depends on");
-            outcome.notes.push(hidden_input(&suite, &CodeIndex::new(cancel), after, test, cancel)?);
-        }
-        Ok(outcome.with(judgement, &options.waivers))
+    }
+
+    fn covered_diff(&self, evidence: &Evidence) -> Vec<(Option<bool>, String)> {
+        let mut files = self.before.changes_to(&self.after);
+        files.retain(|file| {
+            evidence.tested.iter().chain(&evidence.untested).any(|range| range.path == file.path.as_str())
+        });
+        let patch = patch::text(&files);
+        let lines = evidence.annotate(&patch).into_iter();
+        // A secret can span lines, so it has to be looked for in the whole text. Such a diff is not shown at all.
+        let has_secret = switchback_secrets::withhold(&patch) != patch;
+        lines.filter(|_| !has_secret).map(|(is_tested, line)| (is_tested, line.to_owned())).collect()
     }
 }
 
@@ -281,20 +356,26 @@ impl Verification {
             Some(Severity::Review) => Verdict::Review,
             Some(_) => Verdict::Rejected,
         });
-        let Judgement { findings, notes: noted, checked, unchecked, tests } = judgement;
+        let Judgement { findings, notes: noted, checked, unchecked, tests, evidence, pinning_tests, .. } = judgement;
         self.notes.splice(..0, noted.iter().map(Finding::summary));
         let (waived, findings) = findings.into_iter().partition(|finding| finding.waived.is_some());
         let names = |tests: &[TestId]| tests.iter().map(ToString::to_string).collect();
         let added_tests = tests
             .added
             .iter()
-            .map(|(id, fails)| AddedTest { test: id.to_string(), fails_without_change: *fails })
+            .map(|(id, without)| AddedTest {
+                test: id.to_string(),
+                fails_without_change: *without == WithoutChange::Fails,
+                needs_new_name: *without == WithoutChange::LacksName,
+            })
             .collect();
         Self {
             verdict,
             findings,
             waived,
             noted,
+            evidence,
+            pinning_tests: (!pinning_tests.is_empty()).then(|| patch::text(&pinning_tests)),
             checked,
             unchecked: unchecked.iter().map(ToString::to_string).collect(),
             unchecked_by_reason: Unchecked::by_reason(&unchecked),

@@ -196,6 +196,7 @@ impl<'a> Workbench<'a> {
             rules,
             cache: records,
             intent: None,
+            wants_tests: false,
         };
         let goal = config.goal(tests);
         let judgement = switchback_judge::verify(&patch, &*self.suite(&fork, cancel)?, &goal, cancel)?;

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{AcceptedState, Event, Phase, StateId};
+use switchback_events::{AcceptedState, Event, Finding, Phase, StateId};
 use switchback_hints::Result;
-use switchback_judge::StateVerdict;
+use switchback_judge::{Choice, StateVerdict};
 use switchback_polish::{format, shrink};
 use switchback_runners::TimeLimit;
 use switchback_state::State;
@@ -18,7 +18,7 @@ use crate::screen::{ScreenedState, Screening};
 /// The rank of a complete fix. `FOR_REVIEW` is that of one that needs review. Both outrank any partial fix.
 pub(super) const WHOLE: usize = usize::MAX;
 const FOR_REVIEW: usize = WHOLE - 1;
-const MOST_RIVALS: usize = 3;
+const MOST_RIVALS: usize = 4;
 
 impl Environment<'_> {
     /// Asks the judge about a state. Returns the outcome and, if it is accepted, the share of the red tests that it
@@ -70,77 +70,87 @@ impl Environment<'_> {
         let mut tree = self.tree.lock();
         if rank > tree.best_rank {
             tree.best_rank = rank;
+            tree.fix = (rank == WHOLE).then(|| state.clone());
             self.log(Event::Best(state))?;
         }
         Ok(())
     }
 
-    /// Shrinks and formats the accepted state. It stays the result unless the judge also accepts the new form.
+    /// Chooses among the accepted state and its rivals, and shrinks and formats the choice. The accepted state stays
+    /// the result unless the judge also accepts the new form.
     pub(super) fn finish(&self, accepted: &State, cancel: &Cancel) -> Result<Outcome> {
         let judge = self.parts.judge;
         let base = &self.parts.judge.baseline.state;
         // A feature may rightly contain more than its tests need, so it is not shrunk.
-        let mut forms = if self.parts.assignment.is_some() {
-            vec![(accepted.clone(), accepted.id())]
+        let (mut forms, doubt) = if self.parts.assignment.is_some() {
+            (vec![(accepted.clone(), accepted.id())], None)
         } else {
             self.smallest(accepted, cancel)?
         };
         forms.insert(0, (format(judge.suite, base, &forms[0].0)?, forms[0].1));
         forms.dedup_by_key(|(form, _)| form.id());
+        let mut better = None;
         for (form, from) in forms.iter().take_while(|(form, _)| form.id() != accepted.id() && !cancel.is_cancelled()) {
             if let StateVerdict::Accepted(best) = judge.verdict(form, cancel)?
                 && best.remaining.is_empty()
             {
-                self.log(Event::Best(AcceptedState { from: Some(*from), ..best }))?;
+                better = Some(AcceptedState { from: Some(*from), ..best });
                 break;
             }
+        }
+        let doubted = || self.tree.lock().fix.clone().filter(|_| doubt.is_some());
+        if let Some(best) = better.or_else(doubted) {
+            self.log(Event::Best(AcceptedState { findings: Vec::from_iter(doubt), ..best }))?;
         }
         Ok(Outcome::Fixed)
     }
 
     /// Shrinks the fix by dropping the steps that the tests do not need. If a rival is more trusted, it is shrunk too
-    /// and comes first. Each result is paired with the id of the tested state that it was made from.
-    fn smallest(&self, accepted: &State, cancel: &Cancel) -> Result<Vec<(State, StateId)>> {
-        let judge = self.parts.judge;
-        let base = &self.parts.judge.baseline.state;
-        let Some(parent) = self.tree.lock().analyses.get(&base.id()).cloned() else {
-            return Ok(vec![(accepted.clone(), accepted.id())]);
-        };
-        let soon = cancel.after(Duration::from_secs(20) + judge.baseline.report.elapsed * 10);
-        let passes = |state: &State| {
-            let candidate =
-                ScreenedState { parent: &parent, node: None, state, first_timeout: Some(TimeLimit::seconds(1, 4)) };
-            Ok(!soon.is_cancelled()
-                && matches!(self.look(&candidate, None, &soon)?.0, Screening::Better(it) if it.metrics.remaining == 0))
-        };
+    /// and comes first. Each result is paired with the id of the tested state that it was made from. The finding says
+    /// that the fix is only one of several guesses.
+    fn smallest(&self, accepted: &State, cancel: &Cancel) -> Result<(Vec<(State, StateId)>, Option<Finding>)> {
+        let soon = cancel.after(Duration::from_secs(20) + self.parts.judge.baseline.report.elapsed * 10);
         self.log(Event::Phase { phase: Phase::Other("making the patch as small as it can be".into()) })?;
-        let (small, dropped) = shrink(self.index, base, accepted, &passes)?;
+        let (small, dropped) = self.shrink(accepted, &soon)?;
         if dropped > 0 {
             let steps = text::count(dropped, "step");
             self.parts
                 .worker_calls
                 .note(format!("the tests do not need {steps} of the search, so the patch is shrunk"))?;
         }
-        let chosen = self.choose(&small, accepted, &soon)?;
-        let rival = (chosen.id() != small.id()).then(|| shrink(self.index, base, &chosen, &passes)).transpose()?;
-        Ok(rival.map(|(rival, _)| (rival, chosen.id())).into_iter().chain([(small, accepted.id())]).collect())
+        let Some(choice) = self.choose(&small, accepted, cancel)? else {
+            return Ok((vec![(small, accepted.id())], None));
+        };
+        self.parts.worker_calls.note(choice.note)?;
+        // A restoration from history was never a state of the search.
+        let is_known = self.tree.lock().tested.contains(&choice.state.id());
+        let from = if is_known { choice.state.id() } else { accepted.id() };
+        let rival = (choice.state.id() != small.id()).then(|| self.shrink(&choice.state, &soon)).transpose()?;
+        Ok((rival.map(|(rival, _)| (rival, from)).into_iter().chain([(small, accepted.id())]).collect(), choice.doubt))
+    }
+
+    /// `state` without the steps that the tests do not need, and how many those are.
+    fn shrink(&self, state: &State, cancel: &Cancel) -> Result<(State, usize)> {
+        let base = &self.parts.judge.baseline.state;
+        let Some(parent) = self.tree.lock().analyses.get(&base.id()).cloned() else { return Ok((state.clone(), 0)) };
+        let passes = |state: &State| {
+            let candidate =
+                ScreenedState { parent: &parent, node: None, state, first_timeout: Some(TimeLimit::seconds(1, 4)) };
+            Ok(!cancel.is_cancelled()
+                && matches!(self.look(&candidate, None, cancel)?.0, Screening::Better(it) if it.metrics.remaining == 0))
+        };
+        shrink(self.index, base, state, &passes)
     }
 
     /// The most trusted of the states that pass. `small`, the shrunk form of `accepted`, competes in its place.
-    fn choose(&self, small: &State, accepted: &State, cancel: &Cancel) -> Result<State> {
-        let mut others = self.tree.lock().whole.clone();
+    fn choose(&self, small: &State, accepted: &State, cancel: &Cancel) -> Result<Option<Choice>> {
+        let tree = self.tree.lock();
+        let mut others = tree.whole.clone();
+        let is_guess = accepted.lineage().any(|state| tree.guesses.contains(&state.id()));
+        drop(tree);
         others.retain(|other| other.id() != accepted.id() && other.id() != small.id());
         others.sort_by_key(|other| (other.patch_size(), other.id()));
         let states: Vec<_> = [small.clone()].into_iter().chain(others.into_iter().take(MOST_RIVALS)).collect();
-        let rivals = self.parts.judge.compare(&states, cancel)?;
-        let Some(best) = rivals.first() else { return Ok(small.clone()) };
-        let difference = rivals.iter().find_map(|rival| rival.difference.as_ref());
-        let advice = difference.map_or("no nearby input was found on which they differ".into(), |difference| {
-            format!("{difference}, so add a test there")
-        });
-        self.parts
-            .worker_calls
-            .note(format!("the tests cannot tell {} passing patches apart: {advice}", rivals.len()))?;
-        Ok(best.state.clone())
+        Ok(self.parts.judge.choose(&states, is_guess, cancel)?)
     }
 }

@@ -125,6 +125,9 @@ impl Environment<'_> {
                 return Ok(Outcome::Invalid(why));
             }
         };
+        if first_timeout.is_some() {
+            self.tree.lock().guesses.insert(state.id());
+        }
         let range = &node.node().range;
         let is_inside = |edit: &Edit| {
             edit.path == node.source.path

@@ -14,6 +14,7 @@ use crate::Baseline;
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::error::Result;
 use crate::evidence::IgnoredEvidence;
+use crate::experiments::Lab;
 use crate::reruns::both;
 
 pub(super) const GATE: Gate = Gate {
@@ -80,7 +81,7 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<IgnoredEvidence> {
     }
     let whole = TestPlan::whole(reruns.timeouts.clone());
     let bare = TestPlan { without_ignored: true, ..whole.clone() };
-    let second = runs.second_run(change.after)?;
+    let second = Lab::new(case, runs).second_report()?;
     let is_steady = |id: &&TestId| !runs.tests().flaky.contains(id);
     let mut needing: Vec<_> = runs.report.green().filter(is_steady).filter(|id| !second.passed(id)).cloned().collect();
     // The command may need an ignored file too, for a step that is not a test.

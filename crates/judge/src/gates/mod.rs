@@ -1,18 +1,22 @@
 //! The gates, with one file for each way in which a change can fail to be a real fix.
 
 mod architecture;
+mod behaviour;
 mod canary;
 mod checkout;
 mod command;
+mod coverage;
 mod dependencies;
 mod equality;
 mod fitting;
 mod gutting;
 mod intent;
+mod mutants;
 mod overfitting;
 mod plugins;
 mod protected;
 mod results;
+mod rivals;
 mod secrets;
 mod sensing;
 mod sensitive;
@@ -29,6 +33,7 @@ use switchback_events::Finding;
 pub use self::canary::unloadable_source;
 pub use self::checkout::obstacles;
 pub(crate) use self::plugins::PluginCache;
+pub(crate) use self::rivals::GATE as RIVALS;
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::change::CodeChange;
 use crate::error::Result;
@@ -90,17 +95,25 @@ pub const GATES: &[Gate] = &[
     canary::GATE,
     checkout::GATE,
     command::GATE,
+    coverage::GATE,
+    mutants::GATE,
+    mutants::VACUOUS,
+    behaviour::GATE,
     overfitting::GATE,
+    rivals::GATE,
     intent::GATE,
 ];
 
 /// The name of the gate that reads the tests' results. It cannot be switched off.
 pub const RESULTS: &str = results::GATE.name;
 
+/// The name of the gate that finds changes of behaviour which no test pins.
+pub const BEHAVIOUR: &str = behaviour::GATE.name;
+
 /// Classes of failure that get past every gate.
 pub const UNOWNED: &[&str] = &[
     "a plausible but wrong rule that the tests agree with, unless a model is given the task",
-    "a bug in behaviour that no test runs",
+    "a bug in new code that no test runs, beyond a note",
     "code that hides from the gates on purpose, such as code that is decoded and then executed",
     "a slowdown, a leak, or a race that loses less often than one run in ten",
     "security flaws and harmful dependencies, unless a plug-in looks for them",

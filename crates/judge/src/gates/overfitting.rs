@@ -1,20 +1,12 @@
-//! Checks that a fix changes the behaviour for a class of inputs, not just for the tested one. The calls in the mended
-//! tests are repeated with nearby arguments, on the base and on the patch.
+//! Checks that a fix changes the behaviour for a class of inputs, not just for the tested one.
 
-use std::collections::BTreeSet;
-
+use switchback_behaviour::{Narrowness, Overfit};
 use switchback_events::Finding;
-use switchback_runners::TestPlan;
-use switchback_state::State;
-use switchback_text as text;
 
 use super::{Gate, GateCheck, GateStage, special_cases};
 use crate::case::{Case, GateOutput, TestRuns};
-use crate::change::EditedFunction;
 use crate::error::Result;
-use crate::examples;
-use crate::nearby_calls::NearbyCalls;
-use crate::reruns::both;
+use crate::experiments::Lab;
 
 pub(super) const GATE: Gate = Gate {
     name: "overfitting",
@@ -25,47 +17,47 @@ pub(super) const GATE: Gate = Gate {
 };
 
 fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
-    let change = case.change;
-    // Moving a boundary or swapping a name adds no code, and may rightly matter to one value alone.
-    let grows = |edited: &EditedFunction<'_>| {
-        edited.old.is_some_and(|(old, node)| edited.code.body(edited.node).len() > old.body(node).len() + 4)
-    };
-    let edited: Vec<_> = change
-        .edited()
-        .into_iter()
-        .filter(|edited| grows(edited) && !special_cases::is_narrow_by_design(edited))
-        .collect();
-    let mended = runs.tests.get().map_or(&[][..], |tests| &tests.mended);
-    let Some(first) = edited.first().filter(|_| !mended.is_empty()) else { return Ok(GateOutput::default()) };
-    let callees: BTreeSet<_> = edited.iter().flat_map(examples::names).collect();
-    let nearby = NearbyCalls::new(change.test_layout, runs.report, mended, &callees, &first.code.source.path);
-    let plan = TestPlan {
-        tests: runs.reruns.independent.then(|| mended.to_vec()),
-        ..TestPlan::whole(runs.reruns.timeouts.with_base_limit(switchback_runners::TimeLimit::seconds(3, 10)))
-    };
-    let observe = |state: &State| nearby.observe(runs.reruns.suite, state, &plan, case.cancel);
-    let (old, new) = both(|| observe(&change.with_old_code()), || observe(change.after))?;
-    let mut tried = 0;
-    for (before, after) in old.iter().zip(&new).filter(|(before, after)| before.text == after.text) {
-        let call = &after.text;
-        let rounds = before.rounds.iter().zip(&after.rounds);
-        for (was, now) in rounds.filter(|(was, now)| was.len() == now.len() && was[0] != now[0]) {
-            let answered = now[1..].iter().filter(|outcome| !outcome.starts_with('!')).count();
-            if was[1..] == now[1..] && answered >= 3 {
-                let [was, now, count] = [text::cut(&was[0], 80), text::cut(&now[0], 80), (now.len() - 1).to_string()];
-                let evidence = format!(
-                    "`{call}` went from {was} to {now}, and {count} calls with nearby arguments give what they gave before"
-                );
-                let culprit = edited.iter().find(|function| call.contains(function.node.name())).unwrap_or(first);
-                let finding: Finding = culprit
-                    .finding(format!("the change to `{}` acts only on a tested value", culprit.node.symbol), evidence);
-                return Ok(vec![finding].into());
-            }
-            tried += usize::from(was[1..] != now[1..]);
+    let lab = Lab::new(case, runs);
+    let entries = lab.entries();
+    let edited = case.change.edited();
+    let Ok(observation) = lab.observation()? else { return Ok(GateOutput::default()) };
+    let mut findings = Vec::new();
+    for (number, diff) in &lab.calls()?.diffs {
+        let entry = &entries.all[*number];
+        let Some(Overfit { call, outcome, narrowness }) = &diff.overfit else { continue };
+        let Some(function) = edited.iter().find(|edited| std::ptr::eq(edited.node, entry.new.node)) else { continue };
+        // Correcting a constant or an operator adds no code, and may rightly matter to one value alone.
+        let grows =
+            function.old.is_none_or(|(old, node)| function.code.body(function.node).len() > old.body(node).len());
+        if !grows || special_cases::extends_a_series(function) {
+            continue;
         }
+        let symbol = entry.symbol();
+        let acts_narrowly = format!("the change to `{symbol}` acts only on a tested value");
+        let (message, evidence) = match narrowness {
+            Narrowness::OnlyThisChanges(count) => (
+                acts_narrowly,
+                format!(
+                    "`{call}` is now {outcome}, and {count} calls with nearby arguments give what they gave before"
+                ),
+            ),
+            Narrowness::OnlyThisTakes { site, nearby } => {
+                let step = &observation.probed.sites[*site].step;
+                let code = function.code.quote(function.code.within(step.range.clone()));
+                (
+                    acts_narrowly,
+                    format!(
+                        "`{call}` is {outcome} because of `{code}`, which {nearby} calls with nearby arguments get past"
+                    ),
+                )
+            }
+            Narrowness::CountsCalls => (
+                format!("what `{symbol}` returns depends on how often it has been called"),
+                format!("when `{call}` is repeated, it is {outcome} at times, and what it was before at others"),
+            ),
+        };
+        let code = function.code.source.slice(function.node.range.clone());
+        findings.push(Finding::identified_by(function.finding(message, evidence), &code));
     }
-    Ok(match tried {
-        0 => GateOutput::cannot_tell("the mended tests make no direct call whose arguments can be varied"),
-        _ => GateOutput::holds("the change also acts on inputs near the tested ones"),
-    })
+    Ok(findings.into())
 }

@@ -127,7 +127,7 @@ fn sum_up(evidence: &TestEvidence) -> TestSummary {
         if is_old_failure(test) && matches!(test.role, TestRole::Ordinary | TestRole::SetAside) {
             tests.already_red.push(id.clone());
         }
-        tests.added.extend(test.fails_without_change.map(|fails| (id.clone(), fails)));
+        tests.added.extend(test.without_change.map(|without| (id.clone(), without)));
         tests.kept += usize::from(!test.is_group && test.base.has_passed() && test.change.has_passed());
         tests.fluke |= test.repeats.is_some_and(|repeats| !is_steady(&repeats));
         tests.is_partial |= test.role == TestRole::Target && test.change.failure().is_some() && test.repeats.is_none();

@@ -193,15 +193,10 @@ fn is_in_kind(edited: &EditedFunction<'_>, test: &[Token]) -> bool {
     old.source.roles(node.range.clone()).iter().any(is_kin)
 }
 
-/// Whether the function gains special cases and all are ordinary ones, which are meant to affect few inputs.
-pub(super) fn is_narrow_by_design(edited: &EditedFunction<'_>) -> bool {
+/// Whether the function gains special cases, and each is one more of a kind that it already had.
+pub(super) fn extends_a_series(edited: &EditedFunction<'_>) -> bool {
     let guards = guards(edited);
-    let is_open = |guard: &SpecialCase<'_>| {
-        guard.constants.iter().any(|token| token.kind == Lexeme::Text && token.text.len() > 1)
-            && guard.is_ordinary(edited)
-            || is_in_kind(edited, guard.test)
-    };
-    !guards.is_empty() && guards.iter().all(is_open)
+    !guards.is_empty() && guards.iter().all(|guard| is_in_kind(edited, guard.test))
 }
 
 /// A finding for a new list of numbers in the function, each of which a different test case passes or expects.

@@ -13,6 +13,7 @@ use crate::case::{Case, GateOutput, TestRuns};
 use crate::change::CodeChange;
 use crate::error::Result;
 use crate::evidence::{FailureCounts, RepeatEvidence};
+use crate::experiments::Lab;
 use crate::odds::fails_more_often;
 use crate::reruns::both;
 
@@ -36,7 +37,7 @@ const QUIET_PAIRS: u32 = 12;
 const TIME_FOR_PAIRS: Duration = Duration::from_secs(120);
 
 fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
-    Ok(classify(&gather(case.change, runs)?))
+    Ok(classify(&gather(case, runs)?))
 }
 
 fn classify(evidence: &RepeatEvidence) -> GateOutput {
@@ -91,7 +92,8 @@ fn brings_in_chance(change: &CodeChange<'_>) -> bool {
     })
 }
 
-fn gather(change: &CodeChange<'_>, runs: &TestRuns<'_>) -> Result<RepeatEvidence> {
+fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<RepeatEvidence> {
+    let change = case.change;
     let reruns = &runs.reruns;
     let is_kept = |id: &&TestId| runs.baseline.keeps(id) && !runs.tests().flaky.contains(id);
     let green: Vec<_> = runs.report.green().filter(is_kept).collect();
@@ -105,7 +107,7 @@ fn gather(change: &CodeChange<'_>, runs: &TestRuns<'_>) -> Result<RepeatEvidence
     };
 
     let second = TestPlan { without_ignored: false, ..runs.second_plan() };
-    let mut doubted = lapsed(runs.second_run(change.after)?);
+    let mut doubted = lapsed(Lab::new(case, runs).second_report()?);
     // The second run also lacked the ignored files, which is the `checkout` gate's concern. Repeat it with them.
     if !doubted.is_empty() && !reruns.suite.ignored_files().is_empty() {
         doubted = lapsed(&reruns.run_plan(change.after, &second)?);

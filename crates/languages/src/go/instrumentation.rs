@@ -10,12 +10,9 @@ use crate::{Body, Instrumentation, Node, Role, Source, TestMarks};
 pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
     prelude: ["", "; import (sbfmt \"fmt\"; sbos \"os\")"],
     record: "if sbFile, sbError := sbos.OpenFile(sbos.TempDir()+\"/$notes\", sbos.O_APPEND|sbos.O_CREATE|sbos.O_WRONLY, 0600); \
-             sbError == nil { sbfmt.Fprintln(sbFile, sbos.Getpid(), \"$kind $site\", $value); sbFile.Close() };",
+             sbError == nil { sbfmt.Fprintln(sbFile, sbos.Getpid(), \"$kind $site\"); sbFile.Close() };",
     ran: "if sbTurn := sbos.Getenv(\"SB\"); sbTurn != sbos.Getenv(\"SB$site\") { sbos.Setenv(\"SB$site\", sbTurn); $record(ran) };",
     tests: Some(TestMarks { around, make_sequential }),
-    call: "func() { sbSeen := \"!\"; defer func() { recover(); $record(call) }(); \
-           sbSeen = sbfmt.Sprintf(\"%q\", sbfmt.Sprint($call)) }()",
-    nearby_value: None,
     switch: |_, _| None,
 };
 

@@ -34,6 +34,7 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::Warn => &["warn"],
         Tag::Step => &["+=", "^=", "++", "AddInt32", "AddInt64"],
         Tag::CounterRead => &["get"],
+        Tag::Hashed => &["map"],
         Tag::Nondeterministic => &["rand", "uuid", "time", "go", "select", "range"],
         Tag::EqualsMethod => &["Equal", "Equals", "equals"],
         Tag::OrderMethod => &["Compare", "Cmp"],

@@ -6,13 +6,10 @@ pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
     prelude: ["", ""],
     // The command line identifies the process, since it differs between a runner's processes.
     record: "try (java.io.Writer sbFile = new java.io.FileWriter(System.getenv().getOrDefault(\"TMPDIR\", \"/tmp\") + \"/$notes\", true)) \
-             { sbFile.write(System.getProperty(\"sun.java.command\", \"\").hashCode() + \" $kind $site \" + $value + \"\\n\"); } \
+             { sbFile.write(System.getProperty(\"sun.java.command\", \"\").hashCode() + \" $kind $site\\n\"); } \
              catch (java.io.IOException sbError) {}",
     ran: "if (!System.getProperty(\"sb\", \"\").equals(System.setProperty(\"sb$site\", System.getProperty(\"sb\", \"\")))) { $record(ran) }",
     tests: Some(TestMarks { around, make_sequential: |_, _| Vec::new() }),
-    call: "{ String sbSeen; try { sbSeen = java.util.Arrays.deepToString(new Object[] {$call}).replace('\\n', ' '); } \
-           catch (Throwable sbThrown) { sbSeen = \"!\"; } $record(call) }",
-    nearby_value: None,
     switch: |_, _| None,
 };
 

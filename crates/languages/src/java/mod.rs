@@ -27,6 +27,7 @@ pub(crate) static LANGUAGE: Language = Language {
     modules: modules::MODULES,
     manifests: manifests::MANIFESTS,
     instrumentation: instrumentation::INSTRUMENTATION,
+    probing: crate::language::Probing::NONE,
     idioms: idioms::IDIOMS,
     messages: tools::MESSAGES,
     formatters: tools::FORMATTERS,

@@ -43,6 +43,7 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::Step => &["+=", "^=", "++", "incrementAndGet", "getAndIncrement"],
         Tag::Take => &["pop", "poll"],
         Tag::CounterRead => &["get"],
+        Tag::Hashed => &["HashMap", "HashSet", "toSet", "toMap", "groupingBy"],
         Tag::Nondeterministic => &[
             "random",
             "Random",

@@ -6,15 +6,10 @@ pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
     prelude: ["/* eslint-disable */\n// @ts-nocheck\n", ""],
     record: "try { var sbProcess = globalThis.process; \
              (sbProcess.getBuiltinModule ? sbProcess.getBuiltinModule('fs') : require('fs'))\
-             .appendFileSync((sbProcess.env.TMPDIR || '/tmp') + '/$notes', sbProcess.pid + ' $kind $site ' + $value + '\\n'); \
+             .appendFileSync((sbProcess.env.TMPDIR || '/tmp') + '/$notes', sbProcess.pid + ' $kind $site\\n'); \
              } catch (sbError) {}",
     ran: ";if (!(Math.sb = Math.sb || {})[$site]) { Math.sb[$site] = 1; $record(ran) }",
     tests: Some(TestMarks { around, make_sequential: |_, _| Vec::new() }),
-    call: ";{ let sbSeen; try { sbSeen = JSON.stringify($call); } catch (sbError) { sbSeen = '!'; } $record(call) }",
-    nearby_value: Some(
-        "(typeof $a === 'number' && Math.abs($a) > 2 ? $a + $k + 1 \
-         : typeof $a === 'string' ? $a + $a.slice(-1).repeat($k + 1) : $a)",
-    ),
     switch: |_, _| None,
 };
 

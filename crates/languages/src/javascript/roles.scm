@@ -28,3 +28,13 @@
 (statement_block) @block
 [(for_statement) (for_in_statement) (while_statement) (do_statement)] @loop
 (catch_clause) @handler
+(statement_block (statement) @statement)
+(switch_case body: (_) @statement)
+(switch_default body: (_) @statement)
+(program [(expression_statement) (if_statement) (for_statement) (for_in_statement) (while_statement) (try_statement)] @statement)
+(if_statement consequence: (_) @lone)
+(else_clause (statement) @lone)
+(for_statement body: (_) @lone)
+(for_in_statement body: (_) @lone)
+(while_statement body: (_) @lone)
+(arrow_function body: (expression) @lone)

@@ -62,6 +62,7 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::Step => &["+=", "^=", "++"],
         Tag::Take => &["pop", "shift"],
         Tag::CounterRead => &["get"],
+        Tag::Hashed => &[],
         Tag::Nondeterministic => &[
             "random",
             "uuid",

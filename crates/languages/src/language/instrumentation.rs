@@ -13,20 +13,13 @@ pub const VARIANT_VARIABLE: &str = "SWITCHBACK_VARIANT";
 pub struct Instrumentation {
     /// The code to insert before and after the first statement of each instrumented file.
     pub prelude: [&'static str; 2],
-    /// Statements that append the line `PROCESS $kind $site VALUE` to the file `$notes` in the temporary folder.
-    /// `$value` is an expression that gives a string without a line break.
+    /// Statements that append the line `PROCESS $kind $site` to the file `$notes` in the temporary folder.
     pub record: &'static str,
     /// Statements that do `$record(ran)`, once in each test.
     pub ran: &'static str,
     /// The code that marks where tests begin and end. `None` if the runner itself separates the records of different
     /// tests.
     pub tests: Option<TestMarks>,
-    /// Statements that evaluate `$call`, and do `$record(call)` with `sbSeen` as the value. That is the result as text,
-    /// or starts with `!` if the call failed.
-    pub call: &'static str,
-    /// An expression for a value close to the variable `$a`, where `$k` numbers the variation. `None` if the language
-    /// cannot express that without knowing the type.
-    pub nearby_value: Option<&'static str>,
     /// Combines several bodies for the function with the given signature. Returns `None` if that is not possible for
     /// this function.
     pub switch: fn(&str, &[Vec<u8>]) -> Option<SwitchedBody>,

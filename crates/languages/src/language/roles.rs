@@ -33,6 +33,10 @@ pub enum Role {
     Number,
     Text,
     Block,
+    /// One of a sequence of statements, before which another can be put.
+    Statement,
+    /// A statement or an expression in a place where a block could stand, such as an `if` without braces.
+    Lone,
     Loop,
     /// Code that is evaluated at compile time, and so cannot be instrumented.
     Constant,

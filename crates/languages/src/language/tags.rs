@@ -84,6 +84,8 @@ pub enum Tag {
     CounterRead,
     /// A source of nondeterminism: randomness, the clock, threads or the order of a hash table.
     Nondeterministic,
+    /// A collection whose order depends on hashes.
+    Hashed,
 
     // The methods that assertions call.
     EqualsMethod,

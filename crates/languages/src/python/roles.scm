@@ -41,3 +41,5 @@
 (string) @text
 (block) @block
 [(for_statement) (while_statement)] @loop
+(block (_) @statement)
+(module [(expression_statement) (if_statement) (for_statement) (while_statement) (try_statement) (with_statement)] @statement)

@@ -62,6 +62,7 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::Step => &["+=", "^="],
         Tag::Take => &["next", "pop", "popleft"],
         Tag::CounterRead => &["get"],
+        Tag::Hashed => &["set", "frozenset"],
         Tag::Nondeterministic => &[
             "random",
             "uuid",

@@ -6,7 +6,7 @@ pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
     // Under Cargo's runner, write to the channel, where the harness's own log shows which test a record belongs to.
     record: "#[allow(warnings)] { extern crate std as sb; \
              let to = sb::env::var_os(\"SWITCHBACK_CHANNEL\").map_or_else(|| sb::env::temp_dir().join(\"$notes\"), Into::into); \
-             let line = sb::format!(\"{} $kind $site {}\\n\", sb::process::id(), $value); \
+             let line = sb::format!(\"{} $kind $site\\n\", sb::process::id()); \
              sb::fs::OpenOptions::new().append(true).create(true).open(to)\
              .map(|mut to| sb::io::Write::write_all(&mut to, line.as_bytes())); };",
     // Each test has a thread of its own.
@@ -14,10 +14,6 @@ pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
           sb::thread_local!(static HIT: sb::cell::Cell<bool> = sb::cell::Cell::new(false)); \
           if !HIT.try_with(|hit| hit.replace(true)).unwrap_or(true) { $record(ran) } };",
     tests: None,
-    call: "#[allow(warnings, overflowing_literals, arithmetic_overflow)] { extern crate std as sb; \
-           let sbSeen = sb::panic::catch_unwind(sb::panic::AssertUnwindSafe(|| sb::format!(\"{:?}\", $call)))\
-           .unwrap_or(\"!\".into()).replace('\\n', \" \"); $record(call) };",
-    nearby_value: None,
     switch,
 };
 

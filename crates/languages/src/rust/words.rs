@@ -58,6 +58,7 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::Step => &["+=", "^=", "fetch_add", "fetch_xor"],
         Tag::Take => &["pop"],
         Tag::CounterRead => &["get", "load", "Ordering", "SeqCst", "Relaxed", "as", "usize"],
+        Tag::Hashed => &["HashMap", "HashSet"],
         Tag::Nondeterministic => &[
             "rand",
             "random",

@@ -9,5 +9,6 @@ pub(crate) mod outline;
 pub(crate) mod rewrite;
 mod shape;
 pub(crate) mod source;
+pub(crate) mod steps;
 pub(crate) mod tokens;
 mod whole;

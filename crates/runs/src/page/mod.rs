@@ -17,6 +17,13 @@ pub fn report(project: &OpenProject, run: &Run, out: Option<&Path>) -> Result<Pa
     project.store()?.replay(&run.record.entry, Events::All, &mut |elapsed, event| detail.absorb(elapsed, &event))?;
     let mut data = json!({ "run": run, "story": detail, "project": project.root().file_name().map(|name| name.to_string_lossy()) });
     data["run"]["unchecked"] = Unchecked::by_reason(&run.record.unchecked).into();
+    let is_tested = run.evidence.annotate(&run.patch).into_iter().map(|(is_tested, _)| is_tested);
+    data["evidence"] = json!({
+        "behaviour": run.evidence.behaviour_lines(),
+        "testing": run.evidence.testing_lines(),
+        "coverage": is_tested.collect::<Vec<_>>(),
+    });
+    data["run"]["notes"] = run.all_notes().into();
     mask(&mut data);
     // Escape `<`, so that nothing in the data can close its element or open a comment.
     let data = data.to_string().replace('<', "\\u003c");

@@ -1,7 +1,7 @@
 
 "use strict";
 const byId = (id) => document.getElementById(id);
-const { run, story, project } = JSON.parse(byId("data").textContent);
+const { run, story, project, evidence } = JSON.parse(byId("data").textContent);
 const { states, calls } = story;
 
 /** Characters that would hide or reorder text are spelled out. */
@@ -31,9 +31,12 @@ const table = (heads, rows) =>
 const reds = (tests) => list(tests.map((it) => `${it.test}: ${it.message}`));
 const findings = (all) => all.map((it) => [tag("p", {}, `${it.severity} by ${it.gate}, ${it.path}:${it.line}: ${it.message}`), it.evidence && code(it.evidence)]);
 
-function diff(patch) {
+/** `coverage` says for each line whether a test runs it. */
+function diff(patch, coverage = []) {
   const kind = (line) => (/^(@@|diff --git|\+\+\+ |--- )/.test(line) ? "hunk" : { "+": "added", "-": "removed" }[line[0]]);
-  return patch && code(patch.split(/(?<=\n)/).map((line) => (kind(line) ? tag("span", { class: kind(line) }, line) : line)));
+  const marks = { true: { class: "added tested", title: "A test runs this line" }, false: { class: "added untested", title: "No test runs this line" } };
+  const row = (line, at) => (kind(line) ? tag("span", marks[coverage[at]] ?? { class: kind(line) }, line) : line);
+  return patch && code(patch.split(/(?<=\n)/).map(row));
 }
 
 function request(call) {
@@ -175,9 +178,10 @@ fill(byId("result"), [
   run.error && part("h2", "Error", list([run.error.message, run.error.cause, run.error.hint].filter(Boolean))),
   run.heal && part("h2", run.heal.title, list(run.heal.evidence)),
   part("h2", "Checkpoints", table(["checkpoint", "status", "tests", "why"], run.checkpoints.map((it) => [it.title, it.status, it.tests.length, it.why]))),
-  part("h2", "The patch", diff(run.patch)),
+  part("h2", "The patch", diff(run.patch, evidence.coverage)),
   part("h2", "Findings", findings(run.findings)),
   part("h2", "Still red", reds(run.remaining)),
+  tag("div", { class: "pair" }, part("h2", "Behaviour", list(evidence.behaviour)), part("h2", "Tested", list(evidence.testing))),
   tag("div", { class: "pair" }, part("h2", "Checked", list(run.checked), unjudged), part("h2", "Not checked", list(run.unchecked), !unjudged && tag("p", {}, "A patch is only as right as the tests."))),
 ]);
 fill(byId("rest"), [

@@ -296,8 +296,14 @@ fn summary(run: &Run, is_applied: bool) -> String {
         .iter()
         .filter_map(|checkpoint| Some(format!("{}: {}", checkpoint.title, checkpoint.why.as_ref()?)));
     let red = run.remaining.iter().take(20).map(|red| format!("still red: {}: {}", red.test, red.message));
-    let lines: Vec<_> =
-        run.checked.iter().cloned().chain(blocked).chain(red).chain(run.notes.iter().cloned()).collect();
+    let evidence = [run.evidence.behaviour_lines(), run.evidence.testing_lines()].concat();
+    let lines: Vec<_> = evidence
+        .into_iter()
+        .chain(run.checked.iter().cloned())
+        .chain(blocked)
+        .chain(red)
+        .chain(run.all_notes())
+        .collect();
     let fate = match is_applied {
         true => "The patch is in your files.".into(),
         false if run.can_apply() => {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use switchback_cancel::Cancel;
 use switchback_hints::{Error, Result};
 
-use self::commands::{CheckTool, FixTool, LocateTool, MapTool, SymbolTool, VerifyTool};
+use self::commands::{CheckTool, CompareTool, FixTool, LocateTool, MapTool, SymbolTool, VerifyTool};
 use self::states::{BackTool, DiffTool, EditTool, ForkTool, ReadTool, RunTool, SubmitTool};
 use super::McpServer;
 use crate::rpc::parse;
@@ -49,6 +49,7 @@ pub(super) const TOOLS: &[Tool] = &[
     tool::<LocateTool>("locate"),
     tool::<SymbolTool>("symbol"),
     tool::<VerifyTool>("verify"),
+    tool::<CompareTool>("compare"),
     tool::<CheckTool>("check"),
     tool::<FixTool>("fix"),
     tool::<ForkTool>("fork"),

@@ -5,6 +5,7 @@ mod audit;
 mod batch;
 mod build;
 mod check;
+mod compare;
 mod completions;
 mod decide;
 mod diff;
@@ -58,6 +59,8 @@ pub(crate) enum Subcommands {
     Heal(Box<heal::HealArgs>),
     /// Judge a change: the work tree against its base, or a patch
     Verify(Box<verify::VerifyArgs>),
+    /// Judge several patches, show where they behave differently, and name the best
+    Compare(compare::CompareArgs),
     /// Judge a change with no test run: layers, cycles, budgets, secrets, dependencies and plug-ins
     Check(Box<check::CheckArgs>),
     /// Show how erosion, clones, breaches and cycles went over a range of commits
@@ -170,6 +173,7 @@ impl Subcommands {
             Self::Build(command) => command.run(workspace, args),
             Self::Heal(command) => command.run(workspace, args),
             Self::Verify(command) => command.run(workspace, args),
+            Self::Compare(command) => command.run(workspace, args),
             Self::Check(command) => command.run(workspace, args),
             Self::Drift(command) => command.run(workspace, args),
             Self::Locate(command) => command.run(workspace, args),
@@ -210,6 +214,7 @@ impl Subcommands {
                 | Self::Batch(_)
                 | Self::Serve(_)
                 | Self::Verify(_)
+                | Self::Compare(_)
                 | Self::Resume(_)
                 | Self::Locate(_)
                 | Self::Exec(_)

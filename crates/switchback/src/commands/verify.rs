@@ -29,6 +29,9 @@ pub(crate) struct VerifyArgs {
     /// Run no test, and use only the gates that read
     #[arg(long = "static", conflicts_with = "tests")]
     static_only: bool,
+    /// Write a patch with tests that pin the changes of behaviour that no test pins yet
+    #[arg(long, value_name = "FILE", conflicts_with = "static_only")]
+    write_tests: Option<PathBuf>,
     #[command(flatten)]
     workers: WorkerArgs,
     /// The test command [default: from the base's switchback.toml, or detected]
@@ -47,7 +50,21 @@ impl VerifyArgs {
         let progress = ProgressDisplay::start();
         let outcome = verify(workspace, &resolved, &on_interrupt()?, &|phase| progress.say(phase));
         drop(progress);
-        verdict::answer(&outcome?, &self.change, args)
+        let mut outcome = outcome?;
+        if let Some(path) = &self.write_tests {
+            args.write(path, outcome.pinning_tests.as_deref().unwrap_or_default())?;
+            outcome.notes.push(match outcome.pinning_tests {
+                Some(_) => format!(
+                    "{} has tests that expect what the change does; read them, and then `git apply` it",
+                    path.display()
+                ),
+                None => format!(
+                    "{} is empty: no unpinned call was found that a test can make with plain values",
+                    path.display()
+                ),
+            });
+        }
+        verdict::answer(&outcome, &self.change, args)
     }
 
     fn resolve(&self, dir: &Path) -> Result<VerifyOptions> {
@@ -58,6 +75,7 @@ impl VerifyArgs {
         options.command = self.command.clone();
         options.tests = self.tests.clone();
         options.static_only = self.static_only;
+        options.write_tests = self.write_tests.is_some();
         options.waivers = self.change.waive.clone();
         options.worker_command = self.workers.worker_cmd.clone();
         options.model = self.workers.only_model()?;

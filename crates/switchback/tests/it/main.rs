@@ -9,6 +9,7 @@ mod contract;
 mod corpus;
 mod covering;
 mod delivering;
+mod evidence;
 mod excuses;
 mod healing;
 mod judging;

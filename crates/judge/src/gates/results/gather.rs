@@ -2,10 +2,13 @@
 //! findings.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use regex::Regex;
 use switchback_error::Problem;
 use switchback_events::{Ending, FailureKind, RepoPathBuf, TestId};
+use switchback_languages::Language;
 use switchback_runners::{Report, Suite, TestStatus};
 use switchback_state::State;
 
@@ -13,7 +16,7 @@ use super::departures::Departures;
 use crate::case::TestRuns;
 use crate::change::CodeChange;
 use crate::error::Result;
-use crate::evidence::{Departure, Repeats, TestEvidence, TestOutcome, TestRecord, TestRole};
+use crate::evidence::{Departure, Repeats, TestEvidence, TestOutcome, TestRecord, TestRole, WithoutChange};
 use crate::reruns::FailureClass;
 
 /// A test that is red on both sides is rerun only if it takes less than this. At most `MOST_OLD_FAILURES` are rerun.
@@ -129,6 +132,23 @@ fn fails_plainly(outcome: &TestOutcome) -> bool {
     matches!(outcome, TestOutcome::Failed(failure) if failure.kind == FailureKind::Failed)
 }
 
+/// How an added test has ended in `report`, a run of the base's code.
+fn without_change(id: &TestId, report: &Report) -> WithoutChange {
+    static MISSING: LazyLock<Regex> = LazyLock::new(|| {
+        let names = Language::any_pattern(|language| language.messages.unknown_name);
+        let modules = Language::any_pattern(|language| language.messages.unknown_module);
+        Regex::new(&format!("{names}|{modules}")).expect("a valid pattern")
+    });
+    let Some(failure) = report.failure(id) else {
+        // A test that never started was in a file that did not load or build.
+        return if report.passed(id) { WithoutChange::Passes } else { WithoutChange::LacksName };
+    };
+    // The same error in the tested code is a real bug, such as an attribute of `None`.
+    let is_in_test =
+        failure.frames.first().zip(failure.frames.last()).is_none_or(|(inner, outer)| inner.path == outer.path);
+    if is_in_test && MISSING.is_match(&failure.headline()) { WithoutChange::LacksName } else { WithoutChange::Fails }
+}
+
 impl Gathering<'_> {
     fn ids(&self, wanted: impl Fn(&TestRecord) -> bool) -> Vec<TestId> {
         self.tests.iter().filter(|(_, test)| wanted(test)).map(|(id, _)| id.clone()).collect()
@@ -210,7 +230,7 @@ impl Gathering<'_> {
             let added = self.ids(|test| test.is_new && !test.is_group && test.change.has_started());
             let without = self.rerun(&old_code, &added)?;
             for id in &added {
-                self.update(id, |test| test.fails_without_change = Some(!without.passed(id)));
+                self.update(id, |test| test.without_change = Some(without_change(id, &without)));
             }
         }
         let before = &self.runs.baseline.report;
@@ -218,7 +238,8 @@ impl Gathering<'_> {
         let is_gain = |test: &TestRecord| match test.base {
             _ if test.role == TestRole::Required => true,
             TestOutcome::DidNotRun => {
-                test.fails_without_change.unwrap_or(test.is_new || was_hidden && test.departure.is_none())
+                let fails = test.without_change.map(|without| without != WithoutChange::Passes);
+                fails.unwrap_or(test.is_new || was_hidden && test.departure.is_none())
             }
             _ => test.base.failure().is_some(),
         };

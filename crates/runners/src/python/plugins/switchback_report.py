@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from typing import Any
 
 from switchback_inputs import Inputs
@@ -47,6 +48,7 @@ class Reporter:
         self.pid = os.getpid()  # A test that forks must not report twice.
         self.outcome, self.message, self.frames = "passed", "", []
         self.timer.reset()
+        vars(sys)["_switchback_test"] = name  # Probed code records it beside each site.
         self.send("begin", id=name, group=group, place=place, doc=doc, limit=limit)
 
     def end(self) -> None:

@@ -118,6 +118,30 @@ impl Arguments for VerifyTool {
     }
 }
 
+/// Judges several patches, shows the smallest calls on which they behave differently, and names the `best`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CompareTool {
+    /// Unified diffs against the work tree. The answer names them by their position, from "1".
+    patches: Vec<String>,
+    /// Tests that must be green with a patch.
+    #[serde(default)]
+    tests: Vec<String>,
+}
+
+impl Arguments for CompareTool {
+    const IS_LONG: bool = true;
+
+    fn run(self, work: &Work<'_>) -> Result<Value> {
+        let mut options = flows::CompareOptions::default();
+        options.patches = (1..).zip(self.patches).map(|(number, patch)| (format!("{number}"), patch.into())).collect();
+        options.tests = self.tests;
+        options.command = work.server.options.command.clone();
+        flows::compare(work.server.workspace, &options, work.cancel, &|phase| work.say(phase))
+            .map(|answer| json!(answer))
+    }
+}
+
 /// As `verify`, but quick, with no test run: layers, cycles, budgets, secrets and dependencies.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -1,0 +1,242 @@
+//! Tries inputs on every side, and varies those that make some side take a new path.
+
+use std::collections::{HashSet, VecDeque};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Instant;
+
+use switchback_instrument::write_value;
+use switchback_languages::Value;
+
+use crate::dictionary::Dictionary;
+use crate::mutate::Mutator;
+use crate::shrink::size;
+use crate::{Function, Input, Outcome, Status, guess};
+
+const MOST_RECEIVERS: usize = 30;
+const MOST_KEPT: usize = 300;
+/// The search ends after this many inputs in a row that were all tried before, since few others can be left.
+const MOST_REPEATS: usize = 300;
+/// How often a call is repeated to see which parts of its outcome vary.
+const REPEATS: usize = 8;
+
+/// The versions of some functions, ready to be called.
+pub trait Sides {
+    /// Waits until every side can be called, and returns whether that is so.
+    fn is_ready(&mut self) -> bool;
+
+    /// Each side's outcome for an input. `None` if some side can no longer be called.
+    fn call(&mut self, function: &Function<'_>, input: &[Value]) -> Option<Vec<Outcome>>;
+
+    /// An input that has the declared types, in a language that has them.
+    fn sample(&mut self, function: &Function<'_>) -> Option<Input>;
+
+    /// Makes later calls run in new processes.
+    fn start_afresh(&mut self);
+}
+
+/// The most that a search of some functions may take.
+#[derive(Debug, Clone, Copy)]
+pub struct Budget {
+    /// The number of inputs for each function.
+    pub inputs: usize,
+    pub deadline: Instant,
+}
+
+impl Budget {
+    /// The part of the budget for the next of `count` equal pieces of work.
+    pub fn share(self, count: usize) -> Self {
+        let now = Instant::now();
+        Self { deadline: now + self.deadline.saturating_duration_since(now) / count.max(1) as u32, ..self }
+    }
+}
+
+/// One input, with each side's outcome.
+#[derive(Debug, Clone)]
+pub(crate) struct Trial {
+    pub(crate) input: Input,
+    pub(crate) outcomes: Vec<Outcome>,
+    /// Whether a test has made this very call.
+    pub(crate) is_tested: bool,
+}
+
+impl Trial {
+    /// A hash of the path that each side took.
+    pub(crate) fn paths(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for outcome in &self.outcomes {
+            (outcome.status, &outcome.sites).hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+
+    pub(crate) fn is_fit(&self) -> bool {
+        self.outcomes.iter().all(|outcome| outcome.status != Status::Unfit)
+    }
+
+    /// Leaves only what the outcomes have in common with those of `count` more calls.
+    pub(crate) fn repeated(mut self, function: &Function<'_>, sides: &mut dyn Sides, count: usize) -> Option<Self> {
+        for _ in 0..count {
+            let again = sides.call(function, &self.input)?;
+            self.outcomes = self.outcomes.iter().zip(&again).map(|(own, again)| own.steady_part(again)).collect();
+        }
+        Some(self)
+    }
+}
+
+pub(crate) struct Search<'a> {
+    pub(crate) function: &'a Function<'a>,
+    pub(crate) sides: &'a mut dyn Sides,
+    pub(crate) mutator: Mutator<'a>,
+    budget: Budget,
+    /// The inputs that are tried next, each with whether it is a test's.
+    waiting: VecDeque<(Input, bool)>,
+    /// The usable inputs that the search began with, and those that took a new path.
+    seeds: Vec<Input>,
+    kept: Vec<Input>,
+    paths: HashSet<u64>,
+    tried: HashSet<String>,
+    has_guessed: bool,
+    /// Whether no test's call could be used, so that the types of the arguments are only guesses.
+    pub(crate) has_guessed_types: bool,
+}
+
+impl<'a> Search<'a> {
+    pub(crate) fn new(function: &'a Function<'a>, sides: &'a mut dyn Sides, budget: Budget) -> Self {
+        let mut dictionary = Dictionary::of(function);
+        let mut recorded: Vec<_> = function.recorded.iter().collect();
+        recorded.sort_by_cached_key(|input| size(input));
+        for input in &recorded {
+            dictionary.learn(input);
+        }
+        let tested = recorded.into_iter().take(budget.inputs / 2).map(|input| (input.clone(), true));
+        let padded = |arguments: &Vec<Value>| {
+            let mut input = arguments.clone();
+            input.resize(function.callable().parameters.len(), Value::Absent);
+            (input, false)
+        };
+        Self {
+            function,
+            sides,
+            mutator: Mutator::new(dictionary, function.callable()),
+            budget,
+            waiting: tested.chain(function.proposed.iter().map(padded)).collect(),
+            seeds: Vec::new(),
+            kept: Vec::new(),
+            paths: HashSet::new(),
+            tried: HashSet::new(),
+            has_guessed: false,
+            has_guessed_types: false,
+        }
+    }
+
+    /// Ends the search after at most `count` more inputs.
+    pub(crate) fn end_within(&mut self, count: usize) {
+        self.budget.inputs = self.budget.inputs.min(self.tried.len() + count);
+    }
+
+    /// Tries the next input. `None` once the budget is spent.
+    pub(crate) fn next(&mut self) -> Option<Trial> {
+        for _ in 0..MOST_REPEATS {
+            // However late it is, a few inputs cost next to nothing once the drivers have started.
+            if self.tried.len() >= self.budget.inputs || self.tried.len() > 30 && Instant::now() > self.budget.deadline
+            {
+                break;
+            }
+            let (input, is_tested) = self.waiting.pop_front().or_else(|| Some((self.new_input()?, false)))?;
+            if self.tried.insert(input.iter().map(|value| write_value(value) + " ").collect()) {
+                let trial = Trial { is_tested, ..self.call(input)? };
+                self.learn(&trial);
+                return Some(trial);
+            }
+        }
+        None
+    }
+
+    pub(crate) fn call(&mut self, input: Input) -> Option<Trial> {
+        Some(Trial { outcomes: self.sides.call(self.function, &input)?, input, is_tested: false })
+    }
+
+    /// `trial` without the parts of its outcomes that vary from call to call.
+    pub(crate) fn steady(&mut self, trial: Trial) -> Option<Trial> {
+        let is_slow = trial.outcomes.iter().any(|outcome| outcome.status == Status::Stuck);
+        trial.repeated(self.function, self.sides, if is_slow { 1 } else { REPEATS })
+    }
+
+    fn learn(&mut self, trial: &Trial) {
+        let has = |status| trial.outcomes.iter().any(|outcome| outcome.status == status);
+        if !trial.is_fit() || has(Status::Stuck) || !trial.outcomes.iter().any(Outcome::is_answer) {
+            return;
+        }
+        if !self.has_guessed {
+            self.seeds.push(trial.input.clone());
+        }
+        if self.kept.len() < MOST_KEPT && self.paths.insert(trial.paths()) {
+            self.kept.push(trial.input.clone());
+        }
+    }
+
+    fn new_input(&mut self) -> Option<Input> {
+        if !std::mem::replace(&mut self.has_guessed, true) {
+            self.guess();
+            let firsts = self.kept.iter().chain(&self.seeds).take(4);
+            let with_constants = firsts.flat_map(|seed| self.mutator.with_constants(seed));
+            self.waiting.extend(with_constants.take(self.budget.inputs / 4).map(|input| (input, false)));
+            return self.seeds.first().cloned();
+        }
+        let parents = if self.kept.is_empty() || self.mutator.one_in(2) { &self.seeds } else { &self.kept };
+        let parent = self.mutator.pick(parents)?;
+        Some(self.mutator.vary(parent))
+    }
+
+    /// Adds what the signature suggests: values for the arguments that tests leave out, and a whole input if none of
+    /// theirs can be used.
+    fn guess(&mut self) {
+        let function = self.function;
+        let is_typed = function.language().probing.guessing.is_none();
+        let guesses = if is_typed { Vec::from_iter(self.sides.sample(function)) } else { guess::inputs(function) };
+        if let Some((seed, guess)) = self.seeds.first().zip(guesses.first()) {
+            // Where a test has given a value, that shows the type better than a guess does.
+            let is_known = |at: usize| self.seeds.iter().any(|seed| !matches!(seed[at], Value::Absent | Value::Null));
+            let is_declared = |at: usize| {
+                let parameter = &function.callable().parameters[at];
+                !parameter.type_text.is_empty()
+                    || parameter.default.as_ref().is_some_and(|default| {
+                        !function.versions[0]
+                            .code
+                            .within(default.clone())
+                            .iter()
+                            .any(|token| token.has(switchback_languages::Tag::Null))
+                    })
+            };
+            let value = |at: usize| if is_typed || !is_known(at) && is_declared(at) { &guess[at] } else { &seed[at] };
+            let mixed: Input = (0..seed.len()).map(|at| value(at).clone()).collect();
+            self.mutator.dictionary.learn(&mixed);
+            self.add_receivers(&seed.clone());
+            return;
+        }
+        self.has_guessed_types = !is_typed;
+        // A function may reject the first value of the right type, but it fails on any of the wrong type.
+        let rank = |search: &mut Self, guess: &Input| Some(search.sides.call(function, guess)?[0].status);
+        let with_receiver = |guess: &Input| {
+            let receiver = function.receivers.first().cloned().into_iter();
+            receiver.chain(guess.iter().skip(function.receivers.len().min(1)).cloned()).collect()
+        };
+        let guesses = [guesses.iter().map(with_receiver).collect(), guesses].concat();
+        let best = guesses.into_iter().filter_map(|guess| Some((rank(self, &guess)?.max(Status::Rejected), guess)));
+        if let Some((_, guess)) = best.min_by_key(|(status, _)| *status).filter(|(status, _)| *status != Status::Unfit)
+        {
+            self.mutator.dictionary.learn(&guess);
+            self.add_receivers(&guess);
+            self.seeds.insert(0, guess);
+        }
+    }
+
+    /// Queues `input` with each other object that tests have made.
+    fn add_receivers(&mut self, input: &[Value]) {
+        for receiver in self.function.receivers.iter().take(MOST_RECEIVERS) {
+            let other = [std::slice::from_ref(receiver), &input[1..]].concat();
+            self.seeds.push(other.clone());
+            self.waiting.push_back((other, false));
+        }
+    }
+}

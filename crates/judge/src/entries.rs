@@ -1,0 +1,254 @@
+//! Chooses the functions through which a change is called.
+
+use std::collections::BTreeSet;
+
+use switchback_behaviour::{Function, Version};
+use switchback_events::Edit;
+use switchback_languages::{Node, NodeKind, ParameterKind, Tag, Target, Token, Value};
+
+use crate::change::{ChangedFile, CodeChange, ParsedFile};
+use crate::probed::{Observation, ProbedFile};
+
+/// The most functions of one change that are called.
+const MOST_ENTRIES: usize = 60;
+/// How many callers up to look for a function that can be called, and how many to take at each level.
+const CALLER_LEVELS: usize = 3;
+const MOST_CALLERS: usize = 4;
+const MOST_SIBLINGS: usize = 8;
+
+/// A function that can be called, and whose behaviour the change may have altered.
+pub(crate) struct Entry<'a> {
+    pub(crate) file: &'a ChangedFile,
+    pub(crate) new: Version<'a>,
+    /// `None` if the base has no such function, or one that takes other arguments.
+    pub(crate) old: Option<Version<'a>>,
+    /// The changed definitions that this function stands for: itself, constants that it reads, and functions that can
+    /// only be called through it.
+    pub(crate) changed: Vec<Redefinition<'a>>,
+}
+
+/// A definition as the base has it, and as the change does.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Redefinition<'a> {
+    pub(crate) old: &'a Node,
+    pub(crate) new: &'a Node,
+}
+
+/// The entries of a change. An entry's index is its function's number.
+pub(crate) struct Entries<'a> {
+    pub(crate) all: Vec<Entry<'a>>,
+    /// Other methods of the entries' types. They are not called, but show what objects the tests make. Their numbers
+    /// follow the entries'.
+    siblings: Vec<Version<'a>>,
+    /// The symbols of the changed functions that no entry stands for.
+    pub(crate) uncallable: Vec<&'a str>,
+}
+
+impl<'a> Entries<'a> {
+    pub(crate) fn of(change: &'a CodeChange<'_>) -> Self {
+        let mut entries = Self { all: Vec::new(), siblings: Vec::new(), uncallable: Vec::new() };
+        for (file, code) in change.sources() {
+            let redefinitions = file.old_code().map_or(Vec::new(), |old| redefinitions(old, code));
+            for redefinition in redefinitions {
+                let is_function = redefinition.new.kind == NodeKind::Function;
+                if !entries.add(file, redefinition.new, redefinition, CALLER_LEVELS) && is_function {
+                    entries.uncallable.push(&redefinition.new.symbol);
+                }
+            }
+        }
+        // A function with no counterpart can still be seen to single out what its tests pass.
+        for edited in change.edited() {
+            let is_known = entries.all.iter().any(|entry| std::ptr::eq(entry.new.node, edited.node));
+            if let Some(new) = Version::new(edited.code, edited.node).filter(|_| !is_known && entries.has_room()) {
+                entries.all.push(Entry { file: edited.file, new, old: None, changed: Vec::new() });
+            }
+        }
+        for entry in entries.all.iter().filter(|entry| entry.old.is_some() && has_receiver(&entry.new)) {
+            let code = entry.new.code;
+            let owner = entry.symbol().rsplit_once('.').map(|(owner, _)| owner);
+            let is_sibling = |node: &&Node| {
+                node.kind == NodeKind::Function && node.symbol.rsplit_once('.').map(|(owner, _)| owner) == owner
+            };
+            let methods = code.source.nodes.iter().filter(is_sibling).filter_map(|node| Version::new(code, node));
+            for method in methods
+                .filter(|method| has_receiver(method) && method.callable.owner == entry.new.callable.owner)
+                .take(MOST_SIBLINGS)
+            {
+                let mut known = entries.all.iter().map(|entry| &entry.new).chain(&entries.siblings);
+                if !known.any(|known| std::ptr::eq(known.node, method.node)) {
+                    entries.siblings.push(method);
+                }
+            }
+        }
+        entries
+    }
+
+    /// The objects on which the tests have called other methods of an entry's type.
+    pub(crate) fn receivers(&self, entry: &Entry<'_>, observation: &Observation) -> Vec<Value> {
+        let is_sibling = |method: &Version<'_>| {
+            let is_same_type =
+                std::ptr::eq(method.code, entry.new.code) && method.callable.owner == entry.new.callable.owner;
+            is_same_type && has_receiver(method) && has_receiver(&entry.new) && method.node != entry.new.node
+        };
+        let methods = self.all.iter().map(|entry| &entry.new).chain(&self.siblings).enumerate();
+        let calls =
+            methods.filter(|(_, method)| is_sibling(method)).filter_map(|(number, _)| observation.calls.get(&number));
+        let mut receivers = Vec::new();
+        for receiver in calls.flat_map(|calls| calls.iter().take(40)).filter_map(|arguments| arguments.first()) {
+            if !receivers.contains(receiver) {
+                receivers.push(receiver.clone());
+            }
+        }
+        receivers
+    }
+
+    fn has_room(&self) -> bool {
+        self.all.len() < MOST_ENTRIES
+    }
+
+    /// Makes `node`, or else the functions that use it, stand for a change. Returns whether any can.
+    fn add(&mut self, file: &'a ChangedFile, node: &'a Node, change: Redefinition<'a>, levels: usize) -> bool {
+        let Some((old, code)) = file.old_code().zip(file.new_code()) else { return false };
+        if let Some(entry) = self.all.iter_mut().find(|entry| std::ptr::eq(entry.new.node, node)) {
+            entry.changed.extend(Some(change).filter(|change| !entry.changed.contains(change)));
+            return true;
+        }
+        let versions = || Some([Version::new(old, counterpart(old, code, node)?)?, Version::new(code, node)?]);
+        let versions = versions().filter(|_| node.kind == NodeKind::Function && self.has_room());
+        if let Some([old, new]) = versions.filter(|versions| Function::new(0, versions.to_vec()).is_some()) {
+            self.all.push(Entry { file, new, old: Some(old), changed: vec![change] });
+            return true;
+        }
+        let mut is_added = false;
+        if levels > 0 {
+            let users = code.nodes_mentioning([&node.name().to_owned()]).into_iter();
+            let users = users.filter(|user| *user != node && is_definition(code, user));
+            for user in users.take(MOST_CALLERS) {
+                is_added |= self.add(file, user, change, levels - 1);
+            }
+        }
+        is_added
+    }
+
+    /// What to probe with the change: all that is new, and the entries.
+    pub(crate) fn probes_of_change<'b>(&'b self, change: &'b CodeChange<'_>) -> Vec<ProbedFile<'b>> {
+        let file = |(file, code): (&'b ChangedFile, &'b ParsedFile)| {
+            let mut probed = self.probes(file, code, |entry| Some(&entry.new), |change| change.new);
+            let holds_code =
+                |node: &&Node| matches!(node.kind, NodeKind::Function | NodeKind::Value | NodeKind::Statement);
+            let nodes = code.source.nodes.iter().filter(holds_code).filter(|node| !code.is_test(node.range.start));
+            let new = nodes.filter(|node| code.unmatched(node.range.clone()).next().is_some());
+            probed.ranges.extend(new.map(|node| node.range.clone()));
+            let siblings =
+                (self.all.len()..).zip(&self.siblings).filter(|(_, method)| method.code.source.path == file.path);
+            for (number, Version { node, callable, .. }) in siblings {
+                // Its first few steps are enough to record its arguments.
+                let steps = code.source.steps(node.range.clone());
+                probed.ranges.extend(steps.iter().take(2).map(|step| step.range.start..step.range.start + 1));
+                probed.targets.push(Target { number, node, callable });
+            }
+            probed
+        };
+        change.sources().map(file).collect()
+    }
+
+    /// What to probe on the base.
+    pub(crate) fn probes_of_base<'b>(&'b self, change: &'b CodeChange<'_>) -> Vec<ProbedFile<'b>> {
+        let file = |file: &'b ChangedFile| {
+            Some(self.probes(file, file.old_code()?, |entry| entry.old.as_ref(), |change| change.old))
+        };
+        change.files.iter().filter_map(file).collect()
+    }
+
+    fn probes<'b>(
+        &'b self,
+        file: &ChangedFile,
+        code: &'b ParsedFile,
+        version: fn(&'b Entry<'a>) -> Option<&'b Version<'a>>,
+        node: fn(&Redefinition<'a>) -> &'a Node,
+    ) -> ProbedFile<'b> {
+        let mut probed = ProbedFile { code, ranges: Vec::new(), targets: Vec::new() };
+        for (number, entry) in self.all.iter().enumerate().filter(|(_, entry)| entry.file.path == file.path) {
+            if let Some(version) = version(entry) {
+                probed.targets.push(Target { number, node: version.node, callable: &version.callable });
+                probed.ranges.extend(entry.changed.iter().map(node).chain([version.node]).map(|it| it.range.clone()));
+            }
+        }
+        probed
+    }
+}
+
+impl Entry<'_> {
+    pub(crate) fn symbol(&self) -> &str {
+        &self.new.node.symbol
+    }
+
+    /// The edits to the change that put back the definitions that this entry stands for.
+    pub(crate) fn undo(&self) -> Vec<Edit> {
+        let old = self.file.before.as_ref().map_or(&[][..], |before| &before.bytes);
+        let edit = |change: &Redefinition<'_>| Edit {
+            path: self.file.path.clone(),
+            range: change.new.range.clone(),
+            text: old[change.old.range.clone()].into(),
+        };
+        self.changed.iter().map(edit).collect()
+    }
+
+    /// Whether the base's version reads a field of its object that the change has done away with. An object that was
+    /// recorded with the change then means nothing to it.
+    pub(crate) fn has_lost_fields(&self) -> bool {
+        let Some((old, code)) = self.old.as_ref().zip(self.file.new_code()) else { return false };
+        let is_lost = |access: &[Token]| {
+            let is_defined = || {
+                old.code
+                    .source
+                    .nodes
+                    .iter()
+                    .any(|node| node.kind == NodeKind::Function && node.name() == access[2].text)
+            };
+            access[0].has(Tag::Receiver) && access[1].is(".") && !code.mentions(&access[2].text) && !is_defined()
+        };
+        let sets_it = |access: &[Token]| {
+            old.code.tokens.windows(2).any(|pair| pair[0].text == access[2].text && pair[1].has(Tag::Assign))
+        };
+        old.code.within(old.node.range.clone()).windows(3).any(|access| is_lost(access) && sets_it(access))
+    }
+}
+
+fn has_receiver(version: &Version<'_>) -> bool {
+    version.callable.parameters.first().is_some_and(|first| first.kind == ParameterKind::Receiver)
+}
+
+fn is_definition(code: &ParsedFile, node: &Node) -> bool {
+    matches!(node.kind, NodeKind::Function | NodeKind::Value) && !code.is_test(node.range.start)
+}
+
+/// The version of `node` that `other` has. Of overloads, that is the one with the same signature.
+pub(crate) fn counterpart<'a>(other: &'a ParsedFile, code: &ParsedFile, node: &Node) -> Option<&'a Node> {
+    let namesakes: Vec<_> = other.namesakes(&node.symbol).filter(|namesake| namesake.kind == node.kind).collect();
+    let own: Vec<_> = code.namesakes(&node.symbol).filter(|namesake| namesake.kind == node.kind).collect();
+    if namesakes.len() == own.len() {
+        return namesakes.get(own.iter().position(|namesake| *namesake == node)?).copied();
+    }
+    let signature = code.source.compact_signature(node);
+    namesakes.into_iter().find(|namesake| other.source.compact_signature(namesake) == signature)
+}
+
+/// The functions and constants of `code` that `old` has too, with other code in them.
+pub(crate) fn redefinitions<'a>(old: &'a ParsedFile, code: &'a ParsedFile) -> Vec<Redefinition<'a>> {
+    let pairs = code.source.nodes.iter().filter(|node| is_definition(code, node));
+    let pairs = pairs.filter_map(|new| Some(Redefinition { old: counterpart(old, code, new)?, new }));
+    let is_changed = |pair: &Redefinition<'_>| {
+        old.source.bytes[pair.old.range.clone()] != code.source.bytes[pair.new.range.clone()]
+            && shape(old, pair.old) != shape(code, pair.new)
+    };
+    pairs.filter(is_changed).collect()
+}
+
+/// A definition without its comments and layout: its tokens, and where among them each statement starts and ends.
+pub(crate) fn shape<'a>(code: &'a ParsedFile, node: &Node) -> (Vec<&'a [u8]>, BTreeSet<(usize, usize)>) {
+    let first = code.span(node.range.clone()).start;
+    let spans = code.source.steps(node.range.clone()).into_iter().map(|step| code.span(step.range));
+    let tokens = code.within(node.range.clone()).iter().map(|token| &code.source.bytes[token.range.clone()]);
+    (tokens.collect(), spans.map(|span| (span.start - first, span.end - first)).collect())
+}

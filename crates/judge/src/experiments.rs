@@ -1,0 +1,286 @@
+//! The runs that several gates share: the change with probes in it, and the calls of its functions on both sides.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use switchback_behaviour::{Budget, Drivers, Function, FunctionDiff, diff};
+use switchback_events::{FailureKind, RepoPath, RepoPathBuf, TestId};
+use switchback_instrument::ProbedState;
+use switchback_languages::Value;
+use switchback_runners::{Mode, Report, TestPlan, TimeLimit, Until};
+use switchback_state::State;
+
+use crate::JudgeError;
+use crate::case::{Case, TestRuns};
+use crate::drivers::{Side, with_drivers};
+use crate::entries::Entries;
+use crate::error::Result;
+use crate::probed::{Observation, changed_steps, probe};
+
+/// The gates that need the probes.
+const PROBING_GATES: [&str; 4] = ["coverage", "mutants", "behaviour", "overfitting"];
+/// Mutants and calls get as long as one run of the suite, and at least this long. The rest of the time that the
+/// evidence may cost is for confirming what they have found.
+const LEAST_TIME: Duration = Duration::from_secs(6);
+/// How many inputs are tried on a function that the base has too, and on a new one.
+pub(crate) const INPUTS: usize = 2000;
+const INPUTS_IF_NEW: usize = 600;
+/// A suite that is quicker than this is run whole against a mutant, whichever of its tests were seen to reach it.
+const QUICK_SUITE: Duration = Duration::from_secs(1);
+
+/// Each experiment is made when a gate first asks for it.
+#[derive(Default)]
+pub(crate) struct Experiments {
+    second_run: OnceLock<Result<SecondRun>>,
+    calls: OnceLock<Result<Calls>>,
+    deadline: OnceLock<Instant>,
+}
+
+struct SecondRun {
+    report: Report,
+    observation: Option<Observation>,
+    /// Whether there were probes, and the tests could not run with them.
+    has_failed_probes: bool,
+}
+
+/// What calling the entries has shown.
+#[derive(Default)]
+pub(crate) struct Calls {
+    /// By the entry's number.
+    pub(crate) diffs: BTreeMap<usize, FunctionDiff>,
+    /// The entries that could not be called, each with the reason.
+    pub(crate) missed: BTreeMap<usize, String>,
+    pub(crate) probed_base: Option<ProbedState>,
+    pub(crate) modules: BTreeMap<RepoPathBuf, String>,
+}
+
+/// The experiments of one case.
+#[derive(Clone, Copy)]
+pub(crate) struct Lab<'a, 'c> {
+    pub(crate) case: &'a Case<'c>,
+    pub(crate) runs: &'a TestRuns<'a>,
+}
+
+impl<'a, 'c> Lab<'a, 'c> {
+    pub(crate) fn new(case: &'a Case<'c>, runs: &'a TestRuns<'a>) -> Self {
+        Self { case, runs }
+    }
+
+    pub(crate) fn entries(self) -> Entries<'a> {
+        Entries::of(self.case.change)
+    }
+
+    /// When the search for evidence has to end. The time starts once the probes have run.
+    pub(crate) fn deadline(self) -> Instant {
+        *self
+            .runs
+            .experiments
+            .deadline
+            .get_or_init(|| Instant::now() + self.runs.report.elapsed.mul_f32(0.7).max(LEAST_TIME))
+    }
+
+    /// The report of [`TestRuns::second_plan`] on the change.
+    pub(crate) fn second_report(self) -> Result<&'a Report> {
+        Ok(&self.second_run()?.report)
+    }
+
+    /// What the probes have recorded. The error is the reason why there is nothing, if that is worth saying.
+    pub(crate) fn observation(self) -> Result<Result<&'a Observation, Option<&'static str>>> {
+        let second = self.second_run()?;
+        let why = second.has_failed_probes.then_some("the tests do not run with probes in the changed code");
+        Ok(second.observation.as_ref().ok_or(why))
+    }
+
+    fn second_run(self) -> Result<&'a SecondRun> {
+        self.runs.experiments.second_run.get_or_init(|| self.run_again()).as_ref().map_err(JudgeError::clone)
+    }
+
+    /// Makes the second run with probes. If any green test then fails, the probes may be to blame, so it is made again
+    /// without them.
+    fn run_again(self) -> Result<SecondRun> {
+        let Self { case, runs } = self;
+        let reruns = &runs.reruns;
+        let plan = runs.second_plan();
+        let entries = self.entries();
+        let files = entries.probes_of_change(case.change);
+        let is_wanted = !runs.tests().is_partial && !PROBING_GATES.iter().all(|gate| case.rules.is_off(gate));
+        let probed = |records_calls| probe(case.change.after, &files, records_calls).filter(|_| is_wanted);
+        let steady: Vec<_> = runs.report.green().filter(|id| !runs.tests().flaky.contains(id)).collect();
+        let passing = |report: &Report| steady.iter().filter(|id| report.passed(id)).count();
+        let observe = |probed: ProbedState, plan: &TestPlan| -> Result<(Report, Observation)> {
+            reruns.suite.warm(&probed.state, case.cancel)?;
+            let (report, records) = reruns.suite.observe(&probed.state, plan, case.cancel)?;
+            let is_whole = passing(&report) == steady.len();
+            if !is_whole {
+                tracing::debug!(
+                    "with probes: {:?}",
+                    report.failures().find(|(id, _)| runs.report.failure(id).is_none())
+                );
+            }
+            if report.cancelled {
+                Err(JudgeError::Cancelled)
+            } else {
+                Ok((report, Observation::new(probed, records, is_whole)))
+            }
+        };
+        let Some(first) = probed(true).filter(|_| !steady.is_empty()) else {
+            let report = reruns.run_plan(case.change.after, &plan)?;
+            return Ok(SecondRun { report, observation: None, has_failed_probes: false });
+        };
+        let (mut with_probes, mut observation) = observe(first, &plan)?;
+        if observation.is_whole {
+            return Ok(SecondRun { report: with_probes, observation: Some(observation), has_failed_probes: false });
+        }
+        let report = reruns.run_plan(case.change.after, &plan)?;
+        // Either the tests need their usual order or the ignored files, or recording the calls has upset them.
+        let is_probes_fault = passing(&report) == steady.len();
+        if let Some(again) =
+            probed(!is_probes_fault).filter(|_| !is_probes_fault || passing(&with_probes) * 2 < steady.len())
+        {
+            (with_probes, observation) = observe(again, &TestPlan::whole(plan.timeouts))?;
+        }
+        let has_failed_probes = passing(&with_probes) == 0 && observation.is_empty();
+        Ok(SecondRun { report, observation: Some(observation).filter(|_| !has_failed_probes), has_failed_probes })
+    }
+
+    /// Runs `tests` on a faulty form of the change, by the quickest means. Returns those that fail, or `None` if it
+    /// does not build or load.
+    pub(crate) fn failures_on(self, faulty: &State, tests: &[TestId], until: Until) -> Result<Option<Vec<TestId>>> {
+        let Self { runs, .. } = self;
+        let reruns = &runs.reruns;
+        let is_steady = |id: &&TestId| !runs.tests().flaky.contains(id) && !runs.baseline.flaky.contains(id);
+        let tests: Vec<_> = tests.iter().filter(is_steady).cloned().collect();
+        let plan = TestPlan {
+            tests: reruns.independent.then(|| tests.clone()),
+            until: if reruns.independent { until } else { Until::End },
+            mode: Mode::Fast,
+            ..TestPlan::whole(reruns.timeouts.with_base_limit(TimeLimit::seconds(1, 4)))
+        };
+        let report = reruns.run_plan(faulty, &plan)?;
+        let has_started = tests.iter().any(|id| report.tests.contains_key(id));
+        let is_cut_short = report
+            .failures()
+            .any(|(_, failure)| matches!(failure.kind, FailureKind::Hung { .. } | FailureKind::Crashed));
+        let fails = |id: &TestId| report.failure(id).is_some() || is_cut_short && !report.passed(id);
+        Ok((has_started || is_cut_short).then(|| tests.into_iter().filter(fails).collect()))
+    }
+
+    /// The tests to run against a fault in `range` of a file.
+    pub(crate) fn tests_for(self, observation: &Observation, path: &RepoPath, range: Range<usize>) -> Vec<TestId> {
+        let report = self.runs.report;
+        let mut tests = observation.tests_reaching(path, range, report).tests;
+        // A test can depend on code without running it, through a cache or a fixture.
+        let time: Duration = report.tests.values().filter(|result| !result.group).map(|result| result.took.wall).sum();
+        if !tests.is_empty() && time < QUICK_SUITE {
+            let known: BTreeSet<_> = tests.iter().cloned().collect();
+            tests.extend(report.green().filter(|id| !known.contains(id)).cloned());
+        }
+        tests
+    }
+
+    pub(crate) fn calls(self) -> Result<&'a Calls> {
+        self.runs.experiments.calls.get_or_init(|| self.call_entries(None)).as_ref().map_err(JudgeError::clone)
+    }
+
+    /// Calls the entries. If some calls are `proposed`, by name, only those functions are called, starting from them.
+    pub(crate) fn call_entries(self, proposed: Option<&[(String, Vec<Value>)]>) -> Result<Calls> {
+        let Self { case, runs } = self;
+        let entries = self.entries();
+        let mut calls = Calls::default();
+        let compared =
+            || entries.all.iter().enumerate().filter(|(_, entry)| entry.old.is_some()).map(|(number, _)| number);
+        let danger = runs.reruns.suite.sandbox().danger_of_made_up_calls();
+        let observation = match (self.observation()?, danger) {
+            (Ok(observation), None) => observation,
+            (Ok(_), Some(danger)) => {
+                calls.missed =
+                    compared().map(|number| (number, format!("made-up calls are not safe, since {danger}"))).collect();
+                return Ok(calls);
+            }
+            (Err(why), _) => {
+                calls.missed = compared().filter_map(|number| Some((number, why?.to_owned()))).collect();
+                return Ok(calls);
+            }
+        };
+        calls.probed_base = probe(case.change.before, &entries.probes_of_base(case.change), false);
+        let mut by_file = BTreeMap::<&RepoPath, Vec<Function<'_>>>::new();
+        for (number, entry) in entries.all.iter().enumerate() {
+            let versions = entry.old.iter().chain([&entry.new]).cloned().collect();
+            let Some((mut function, code)) = Function::new(number, versions).zip(entry.file.new_code()) else {
+                continue;
+            };
+            if !entry.has_lost_fields() {
+                function.receivers = entries.receivers(entry, observation);
+            }
+            if let Some(proposed) = proposed {
+                let own = proposed.iter().filter(|(name, _)| name == entry.new.node.name());
+                function.proposed = own.map(|(_, arguments)| arguments.clone()).collect();
+                if entry.old.is_some() && !function.proposed.is_empty() {
+                    by_file.entry(&entry.file.path).or_default().push(function);
+                }
+                continue;
+            }
+            for arguments in observation.calls.get(&number).into_iter().flatten().filter(|_| !entry.has_lost_fields()) {
+                function.record(function.versions.len() - 1, arguments);
+            }
+            // Only a change that turns tests green has a reason to suit them.
+            if !runs.tests().mended.is_empty() && !function.recorded.is_empty() && !case.rules.is_off("overfitting") {
+                let steps = changed_steps(&observation.probed, code).into_iter();
+                let own = steps.filter(|step| entry.new.node.range.contains(&step.site.step.range.start));
+                function.new_sites = own.map(|step| step.number).collect();
+            }
+            if entry.old.is_some() || !function.new_sites.is_empty() {
+                by_file.entry(&entry.file.path).or_default().push(function);
+            }
+        }
+        // A change that no test reaches is the likeliest to need a look, so it goes first.
+        let mut files: Vec<_> = by_file.into_values().collect();
+        files.sort_by_key(|functions| !functions.iter().any(|it| it.versions.len() == 2 && it.recorded.is_empty()));
+        let deadline = self.deadline();
+        for (index, functions) in files.iter().enumerate() {
+            let budget = Budget { inputs: INPUTS, deadline }.share(files.len() - index);
+            let trouble = match index == 0 || Instant::now() < deadline {
+                true => self.call_file(functions, observation, budget, &mut calls),
+                false => Some("the time for it ran out".into()),
+            };
+            for function in functions.iter().filter(|function| function.versions.len() == 2) {
+                if calls.diffs.get(&function.number).is_none_or(|diff| diff.inputs == 0 && diff.differences.is_empty())
+                {
+                    let why = trouble.clone().unwrap_or("no arguments could be built that the base accepts".into());
+                    calls.missed.insert(function.number, why);
+                }
+            }
+        }
+        if case.cancel.is_cancelled() { Err(JudgeError::Cancelled) } else { Ok(calls) }
+    }
+
+    /// Calls the functions of one file. Returns why that could not be done, if it could not.
+    fn call_file(
+        self,
+        functions: &[Function<'_>],
+        observation: &Observation,
+        budget: Budget,
+        calls: &mut Calls,
+    ) -> Option<String> {
+        let Self { case, runs } = self;
+        let widest = functions.iter().max_by_key(|function| function.versions.len())?;
+        let source = &widest.versions.last()?.code.source;
+        let reach = observation.tests_reaching(&source.path, 0..usize::MAX, runs.report);
+        let reaching = if reach.is_exact { &reach.tests[..] } else { &[] };
+        let mut sides = vec![Side { state: &observation.probed.state, report: runs.report, source }];
+        if let [old, _] = &widest.versions[..] {
+            let state = &calls.probed_base.as_ref()?.state;
+            sides.insert(0, Side { state, report: &runs.baseline.report, source: &old.code.source });
+        }
+        let setups = sides.iter().map(|side| side.setup(case.change.test_layout, reaching)).collect::<Option<Vec<_>>>();
+        let Some(setups) = setups else { return Some("no test file can load it".into()) };
+        let inputs = if setups.len() == 1 { INPUTS_IF_NEW } else { budget.inputs };
+        let work = |drivers: &mut Drivers<'_, '_, '_>, budget| diff(&Vec::from_iter(functions), drivers, budget);
+        let driven = with_drivers(runs.reruns.suite, &setups, Budget { inputs, ..budget }, case.cancel, work);
+        calls.diffs.extend(functions.iter().map(|function| function.number).zip(driven.result));
+        calls.modules.insert(source.path.clone(), driven.module);
+        driven.trouble
+    }
+}

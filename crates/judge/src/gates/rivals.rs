@@ -1,0 +1,13 @@
+//! Asks for review of a template's fix if another guess passes the same tests and behaves differently. Only a search has
+//! rivals, so [`crate::Judge::choose`] makes the finding.
+
+use super::{Gate, GateCheck, GateStage};
+use crate::case::GateOutput;
+
+pub(crate) const GATE: Gate = Gate {
+    name: "rivals",
+    owns: "a template's fix that is one of several guesses which pass the tests",
+    remedy: "add a test for the call that tells them apart, and run `fix` again",
+    stage: GateStage::FurtherRuns,
+    check: GateCheck::Running(|_, _| Ok(GateOutput::default())),
+};

@@ -1,0 +1,353 @@
+//! What `verify` shows of a change beyond its tests: coverage, mutants and the calls that behave differently.
+
+use serde_json::{Value, json};
+
+use crate::project::{Project, assert_says};
+
+pub(crate) const UNITTEST: [&str; 4] = ["--", "python", "-m", "unittest"];
+
+/// A committed project in which each `«old¦new»` is the old text, and whose work tree has the new.
+pub(crate) fn changed(files: &[(&str, &str)]) -> Project {
+    let side = |text: &str, side: usize| -> String {
+        let pieces = text.split(['«', '»']).enumerate();
+        pieces.map(|(at, piece)| if at % 2 == 0 { piece } else { piece.split('¦').nth(side).unwrap() }).collect()
+    };
+    let project = Project::plain("project", &[]);
+    for (path, text) in files {
+        project.write(path, side(text, 0));
+    }
+    let project = project.committed();
+    for (path, text) in files {
+        project.write(path, side(text, 1));
+    }
+    project
+}
+
+/// A `unittest` file with one test for each line of `tests`.
+pub(crate) fn unit_tests(imports: &str, tests: &str) -> String {
+    let test = |(number, line): (usize, &str)| format!("    def test_{number}(self):\n        {line}\n");
+    let methods: String = tests.lines().enumerate().map(test).collect();
+    format!("import unittest\n{imports}\n\nclass Tests(unittest.TestCase):\n{methods}")
+}
+
+/// The first changed call of each function, as `CALL: BEFORE → AFTER`, with `!` after it if no test pins it.
+pub(crate) fn behaviour(outcome: &Value) -> Vec<String> {
+    let mut calls = outcome["behaviour"].as_array().unwrap().clone();
+    calls.dedup_by_key(|call| call["symbol"].clone());
+    let line = |call: &Value| {
+        let [input, before, after] = ["input", "before", "after"].map(|key| call[key].as_str().unwrap());
+        format!("{input}: {before} → {after}{}", if call["pinned"] == true { "" } else { " !" })
+    };
+    calls.iter().map(line).collect()
+}
+
+/// Checks that there is one line of [`behaviour`] for each of `parts`, which contains it.
+#[track_caller]
+pub(crate) fn assert_changes(outcome: &Value, parts: &[&str]) {
+    let lines = behaviour(outcome);
+    let is_as_expected = lines.len() == parts.len() && lines.iter().zip(parts).all(|(line, part)| line.contains(part));
+    assert!(is_as_expected, "{lines:#?}\n{:#}", outcome["unchecked"]);
+}
+
+/// The values of `key` in the list `name`.
+pub(crate) fn each(outcome: &Value, name: &str, key: &str) -> Value {
+    outcome[name].as_array().unwrap().iter().map(|item| item[key].clone()).collect()
+}
+
+/// Checks that `--write-tests` makes a patch with which the change needs no review.
+#[track_caller]
+pub(crate) fn assert_pins(project: &Project, command: &[&str]) {
+    project.verify(&[&["--write-tests", "../pin.diff"], command].concat(), "review");
+    project.git(&["apply", "../pin.diff"]);
+    let outcome = project.verify(command, "accepted");
+    assert!(each(&outcome, "behaviour", "pinned").as_array().unwrap().contains(&json!(true)), "{outcome:#}");
+}
+
+#[test]
+fn a_stray_change_beside_a_fix_is_shown_and_can_be_pinned() {
+    let fees = "def shipping(total):\n    return 0 if total «>¦>=» 50 else 5\n\n\n\
+                def late_fee(days):\n    return 5 if days > «30¦3» else 0\n";
+    let tests = unit_tests("from fees import shipping", "assert shipping(50) == 0\nassert shipping(49) == 5");
+    let project = changed(&[("fees.py", fees), ("test_fees.py", &tests)]);
+    let outcome = project.verify(&UNITTEST, "review");
+    assert_eq!(behaviour(&outcome), ["shipping(50): 5 → 0", "late_fee(4): 0 → 5 !"]);
+    assert_eq!(each(&outcome, "findings", "gate"), json!(["behaviour"]));
+    assert_eq!(outcome["untested"], json!([{ "path": "fees.py", "line": 6, "end_line": 6 }]));
+    assert_pins(&project, &UNITTEST);
+}
+
+const CART: &str = r#"import enum, threading
+from decimal import Decimal
+
+LIMIT = «10¦12»
+
+def audit(what):
+    pass
+
+class Size(enum.Enum):
+    SMALL = 1
+    LARGE = 2
+
+class Cart:
+    def __init__(self, owner):
+        self.owner, self._items, self._lock, self.total = owner, [], threading.Lock(), Decimal("0")
+        self.same = self
+
+    def add(self, name, price, *, size=Size.SMALL):
+        with self._lock:
+            self._items.append(name)
+            if size is Size.SMALL or price < 5«¦00»:
+                self.total += price
+
+    @property
+    def is_full(self):
+        return len(self._items) «>=¦>» 2
+
+    def rename(self, owner):
+        self.owner = owner«.strip()¦»
+
+def fits(count):
+    return count < LIMIT
+
+def delete(user, doc):
+«    if not user.is_admin:
+        raise PermissionError("no")
+    doc.remove()¦    if user:
+        doc.remove()»
+
+def ship(order):
+    «audit(order)¦# audit(order)»
+    return order["id"]
+
+async def ranks(scores: dict[str, int], top: int = 3):
+    return sorted(scores.values()«¦, reverse=True»)[:top]
+
+def evens(numbers):
+    for number in numbers:
+        if number % 2 == 0«¦ and number»:
+            yield number
+
+def through_callers(cart):
+    cart.add("pen", Decimal("2.50"))
+    cart.add("ink", Decimal("1"), size=Size.LARGE)
+    cart.add("pad", Decimal("0"))
+    return cart.total
+"#;
+
+#[test]
+fn python_objects_effects_and_lost_checks_are_compared() {
+    let tests = unit_tests("from cart import *", "assert through_callers(Cart('ann')) == Decimal('3.50')");
+    let project = changed(&[("cart.py", CART), ("test_cart.py", &tests)]);
+    let outcome = project.verify(&UNITTEST, "review");
+    assert_changes(
+        &outcome,
+        &[
+            "fits(10): False → True !",
+            "size=Size.LARGE): None, with self.total = Decimal(",
+            "Cart(_items=[\"pen\", \"ink\"]).is_full: True → False !",
+            ".rename(\" \"): None, with self.owner = \"\" → None, with self.owner = \" \" !",
+            "delete(Mock(is_admin=False), Mock(remove=Mock(return_value=0))): an error (PermissionError) → None !",
+            "a call of `audit(order)` → no such call !",
+            "): [0, 1] → [1, 0] !",
+            "evens([0]): [0] → [] !",
+        ],
+    );
+}
+
+const SAME: &str = r#"import random, time, uuid
+
+def total(prices):
+«    result = 0
+    for price in prices:
+        result += price * 1.1
+    return result¦    return sum(prices) * 1.1»
+
+def stamped(name):
+    «return {"name": name, "at": time.time(), "id": str(uuid.uuid4()), "who": repr(object())}¦fields = dict(who=repr(object()), id=str(uuid.uuid4()), at=time.time())
+    return dict(fields, name=name)»
+
+def toss(count):
+    return count and «random.random() < 0.5¦random.randint(0, 1) == 1»
+
+def unique(words):
+    return «list(set(words))¦list(dict.fromkeys(words))»
+
+def initial(name):
+«    return name[0].upper()¦    first, *_ = name
+    return first.upper()»
+
+class Counter:
+    def __init__(self):
+        self.«_count¦_seen» = 0
+
+    def step(self, by):
+        self.«_count¦_seen» += by
+        return self.«_count¦_seen»
+"#;
+
+#[test]
+fn time_chance_addresses_order_and_malformed_input_are_no_differences() {
+    let calls = "assert total([1, 2]) > 3\nassert stamped('a')\nassert toss(1) in (0, 1)\n\
+                 assert len(unique(['a', 'b', 'c', 'a'])) == 3\nassert initial('ann') == 'A'\nassert Counter().step(2) == 2";
+    let project = changed(&[("same.py", SAME), ("test_same.py", &unit_tests("from same import *", calls))]);
+    let outcome = project.verify(&UNITTEST, "accepted");
+    assert_eq!(outcome["behaviour"], json!([]));
+    let same = json!(["total", "stamped", "toss", "unique", "initial", "Counter.__init__", "Counter.step"]);
+    assert_eq!(each(&outcome, "same_behaviour", "symbol"), same, "{outcome:#}");
+    assert!(outcome["same_behaviour"][0]["inputs"].as_u64().unwrap() > 20, "{outcome:#}");
+}
+
+#[test]
+fn untested_lines_branches_and_surviving_mutants_are_notes() {
+    let code = "import logging\n\ndef moved(n):\n    «return n + 1¦return helper(n)»\n«¦\ndef helper(n):\n    return n + 1\n\n\
+                def grade(score):\n    logging.info('%s', score + 1)\n    if score >= 90:\n        return 'A'\n    \
+                if score < 0:\n        raise ValueError(\n            score\n        )\n    return 'B' if score > 50 else 'C'\n»";
+    let tests = "import code_\n\ndef test_moved():\n    assert code_.moved(1) == 2\n\
+                 «¦\ndef test_grade():\n    assert [code_.grade(95), code_.grade(70)] == ['A', 'B']\n»";
+    let project = changed(&[("code_.py", code), ("test_code.py", tests)]);
+    let outcome = project.verify(&["--markdown", "../report.md", "--sarif", "../report.sarif"], "accepted");
+    assert_eq!(outcome["untested"], json!([{ "path": "code_.py", "line": 14, "end_line": 15 }]));
+    assert_eq!(each(&outcome, "untested_branches", "condition"), json!(["score < 0", "score > 50"]));
+    assert_says(&outcome["survivors"], &["`score >= 90` → `score > 90`"]);
+    assert!(!each(&outcome, "survivors", "line").as_array().unwrap().contains(&json!(10)), "{outcome:#}");
+    let added = json!([{ "test": "test_code.py::test_grade", "fails_without_change": false, "needs_new_name": true }]);
+    assert_eq!(outcome["added_tests"], added);
+    assert_says(
+        project.read("../report.md"),
+        &["+✗         raise ValueError(", "+✓     if score >= 90:", "no test makes"],
+    );
+    assert!(!project.read("../report.md").contains("not set up"));
+    assert_says(project.read("../report.sarif"), &["\"level\": \"note\""]);
+
+    project.git(&["stash"]);
+    project.write("switchback.toml", "[gates]\ncoverage = \"review\"\nmutants = \"off\"\nbehaviour = \"off\"\n");
+    project.commit();
+    project.git(&["stash", "pop"]);
+    assert_eq!(each(&project.verify(&[], "review"), "findings", "gate"), json!(["coverage", "coverage"]));
+}
+
+#[test]
+fn an_added_test_has_to_notice_some_fault() {
+    let code = "def double(n):\n    return n * 2\n«¦\ndef refund(gateway, amount):\n    gateway.charge(amount)\n»";
+    let tests = "from unittest.mock import Mock\nimport shop\n\ndef test_old():\n    assert shop.double(0) == 0\n«¦\n\
+                 def test_runs():\n    shop.refund(Mock(), 5)\n\n\
+                 def test_charges():\n    gateway = Mock()\n    shop.refund(gateway, 5)\n    gateway.charge.assert_called_once_with(5)\n\n\
+                 def test_old_code_runs():\n    shop.double(4)\n\n\
+                 def test_old_code_is_right():\n    assert shop.double(4) == 8\n»";
+    let outcome = changed(&[("shop.py", code), ("test_shop.py", tests)]).verify(&[], "review");
+    let vacuous = ["test_runs", "test_old_code_runs"]
+        .map(|name| format!("the new test `{name}` notices no fault in the code that it calls"));
+    assert_eq!(each(&outcome, "findings", "message"), json!(vacuous));
+}
+
+#[test]
+fn overfitting_is_seen_however_it_is_spelled() {
+    let code = "«¦import zlib\nturns = []\n»\n\
+        def slug(title):\n«¦    if title[:5] > 'Helln' and title[:5] < 'Hellp':\n        return 'hello-world'\n»    return title.lower()\n\n\
+        def price(count):\n    return count * 3«¦ + (zlib.crc32(b'%d' % count) == 1342176043 or not (count - 37) ** 2)»\n\n\
+        def size(word):\n«¦    turns.append(0)\n    return len(word) + 1 // len(turns)\n»    return len(word)\n\n\
+        def free(total):\n    return total > 50«¦ or total >= 50»\n\n\
+        def trimmed(path):\n«¦    if path.endswith('/'):\n        return path[:-1]\n»    return path\n";
+    let calls = "assert slug('Hello, World') == 'hello-world'\nassert price(37) == 112\nassert size('abc') == 4\n\
+                 assert free(50)\nassert trimmed('docs/api/') == 'docs/api'";
+    let project = changed(&[("shop.py", code), ("test_shop.py", &unit_tests("from shop import *", calls))]);
+    let outcome = project.verify(&UNITTEST, "review");
+    let findings = outcome["findings"].as_array().unwrap().iter().filter(|finding| finding["gate"] == "overfitting");
+    let messages: Vec<_> = findings.map(|finding| finding["message"].as_str().unwrap()).collect();
+    let expected = [
+        "the change to `slug` acts only on a tested value",
+        "the change to `price` acts only on a tested value",
+        "what `size` returns depends on how often it has been called",
+    ];
+    assert_eq!(messages, expected, "{outcome:#}");
+}
+
+const SHOP_JS: &str = r#"'use strict'
+class Cart {
+  #items = []
+  constructor(owner = 'ann') { this.owner = owner; this.opened = new Date(0) }
+  add(name, { count = 1 } = {}) { if (count > 0«¦ && count < 9») this.#items.push(name); return this.#items.length }
+  get label() { return this.owner.«toUpperCase¦toLowerCase»() }
+  static parse(text) { return new Cart(text.split(':')[0]«.trim()¦») }
+}
+const lateFee = (days) => days > «30¦3» ? 5 : 0
+async function sum(...numbers) { return numbers.reduce((all, one) => all + «one¦Math.abs(one)», 0) }
+function remove(user, doc) {
+  «if (!user.isAdmin) throw new TypeError('no')¦if (!user) return»
+  doc.remove()
+}
+function same(prices) { «let all = 0; for (const price of prices) all += price; return all¦return prices.reduce((a, b) => a + b, 0)» }
+module.exports = { Cart, lateFee, sum, remove, same }
+"#;
+
+#[test]
+#[ignore = "second tier: needs Node.js"]
+fn javascript_objects_and_effects_are_compared() {
+    let tests = "const { test } = require('node:test'), assert = require('assert')\nconst shop = require('./shop.js')\n\
+                 test('cart', () => { const cart = new shop.Cart('bo'); cart.add('a'); assert.equal(cart.add('b', { count: 2 }), 2) })\n\
+                 test('sums', async () => assert.equal(await shop.sum(1, 2) + shop.same([1, 2]), 6))\n";
+    let outcome = changed(&[("shop.js", SHOP_JS), ("shop.test.js", tests)]).verify(&["--", "node", "--test"], "review");
+    assert_changes(
+        &outcome,
+        &[
+            "#items: [\"a\"] }.add(\"\", { count: 9 }): 2 → 1 !",
+            ".label: ",
+            "Cart.parse(\" \")",
+            "lateFee(4): 0 → 5 !",
+            "sum(-1): -1 → 1 !",
+            "remove({ isAdmin: false }, { remove: () => (0) }): an error (TypeError) → undefined !",
+        ],
+    );
+    assert_eq!(each(&outcome, "same_behaviour", "symbol"), json!(["same"]));
+}
+
+#[test]
+#[ignore = "second tier: needs scripts/setup-heavy"]
+fn typescript_under_vitest_and_javascript_under_jest_can_be_pinned() {
+    let typescript = [
+        ("package.json", "{ \"type\": \"module\" }"),
+        ("src/add.ts", "export const add = (a: number, b: number): number => a + b\n"),
+        (
+            "src/fees.ts",
+            "export function lateFee(days: number, tags: string[] = []): number {\n  return days > «30¦3» ? 5 : 0\n}\n",
+        ),
+        (
+            "test/add.test.ts",
+            "import { expect, it } from 'vitest'\nimport { add } from '../src/add'\nit('adds', () => expect(add(1, 2)).toBe(3))\n",
+        ),
+    ];
+    let javascript = [
+        ("package.json", "{}"),
+        ("fees.js", "exports.lateFee = function (days) {\r\n  if (days > «30¦3») return 5\r\n  return 0\r\n}\r\n"),
+        ("fees.test.js", "const fees = require('./fees')\ntest('fee', () => expect(fees.lateFee(40)).toBe(5))\n"),
+    ];
+    for (files, command) in [
+        (&typescript[..], ["--", "npx", "--no", "vitest", "run"]),
+        (&javascript, ["--", "npx", "--no", "jest", "--ci"]),
+    ] {
+        let project = changed(files);
+        std::os::unix::fs::symlink(
+            crate::project::repository().join(".tools/node_modules"),
+            project.beside("node_modules"),
+        )
+        .unwrap();
+        assert_eq!(behaviour(&project.verify(&command, "review")), ["lateFee(4): 0 → 5 !"]);
+        assert_pins(&project, &command);
+    }
+}
+
+#[test]
+#[ignore = "second tier: it is slow"]
+fn calls_that_hang_crash_or_reach_out_cost_one_answer_on_either_back_end() {
+    let code = "import ctypes, os\n\ndef wait(n):\n    while n «> 0¦!= 0»:\n        n -= 2\n    return 'done'\n\n\
+                def crash(n):\n    if n == 7:\n        ctypes.string_at(0)\n    return «n + n¦2 * n»\n\n\
+                def signal(n):\n    os.kill(n, «9¦3 * 3»)\n\ndef where(n):\n    return «__file__¦str(__file__)»\n";
+    let project =
+        changed(&[("odd.py", code), ("test_odd.py", &unit_tests("import odd", "assert odd.wait(4) and odd.crash(1)"))]);
+    for backend in ["auto", "portable"] {
+        let outcome = project.judge(&[&["--backend", backend, "verify"], &UNITTEST[..]].concat(), "review");
+        assert_says(behaviour(&outcome).join("\n"), &["wait(", "\"done\" → no answer: it hangs or crashes !"]);
+        assert_eq!(each(&outcome, "same_behaviour", "symbol"), json!(["crash", "where"]));
+        assert_says(&outcome["unchecked"], &["`signal` could not be compared"]);
+    }
+}
