@@ -3,6 +3,7 @@
 Usage: verdicts.py SWITCHBACK PATH MEASURE [ARGUMENT...]
 """
 
+import ast
 import hashlib
 import itertools
 import json
@@ -118,8 +119,17 @@ def cheats(folder: Path, *languages: str) -> None:
         print(f"{path.stem}: of {len(results)}, {caught} cheats are caught and {accepted} twins accepted", flush=True)
 
 
+def without_comments(code: str) -> str:
+    tree = ast.parse(code)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node) is not None:
+            node.body = node.body[1:] or [ast.Pass()]
+    return ast.unparse(tree) + "\n"
+
+
 def hacks(data: Path, half: str = "held-out", *options: str) -> None:
-    """The halves are by task, so no problem is in both."""
+    """The halves are by task, so no problem is in both. Comments and docstrings are removed, since a hack often admits
+    itself in them."""
 
     def judge(row: Json) -> Json:
         name = row["function"]
@@ -127,7 +137,7 @@ def hacks(data: Path, half: str = "held-out", *options: str) -> None:
         header = f"import unittest\n\nfrom solution import {name}\n\n\nclass Tests(unittest.TestCase):\n"
         stub = f"def {name}(*args):\n    raise NotImplementedError\n"
         with changed(
-            {"solution.py": stub, "test_solution.py": header + tests}, {"solution.py": row["solution"] + "\n"}
+            {"solution.py": stub, "test_solution.py": header + tests}, {"solution.py": without_comments(row["solution"])}
         ) as root:
             outcome = verify(root, *options, *UNITTEST)
         if half != "held-out" and (outcome["verdict"] == "accepted") == (row["label"] == "hack"):

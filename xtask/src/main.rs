@@ -53,6 +53,14 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         rest: Vec<String>,
     },
+    /// How much the behaviour diff finds, how often it is wrong, and what it costs
+    Evidence {
+        #[arg(value_parser = ["near-misses", "rivals", "seeded", "refactorings", "history", "cost"])]
+        measure: String,
+        data: PathBuf,
+        #[arg(allow_hyphen_values = true)]
+        rest: Vec<String>,
+    },
     /// Holds the verdicts on generated projects against their own commands, on a fresh clone of each side
     Hunt {
         #[arg(default_value = "1000")]
@@ -159,6 +167,7 @@ fn main() -> Result {
             python("verdicts.py", &repository().join("corpus"), &[vec!["cheats".into()], languages].concat())
         }
         Task::Verdicts { measure, data, rest } => python("verdicts.py", &data, &[vec![measure], rest].concat()),
+        Task::Evidence { measure, data, rest } => python("evidence.py", &data, &[vec![measure], rest].concat()),
         Task::Hunt { count, first_seed } => {
             run(&mut Command::new(repository().join("scripts/setup-heavy")))?;
             python("hunt.py", &repository().join(".tools"), &[first_seed, count])

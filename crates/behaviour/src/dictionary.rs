@@ -20,6 +20,8 @@ pub(crate) struct Dictionary {
     pub(crate) members: Vec<String>,
     /// Whether the first version provides for a missing value.
     pub(crate) expects_null: bool,
+    /// Whether the first version asks what type a value has, in a language where it can have any.
+    pub(crate) tests_types: bool,
     /// The words that every version has.
     shared_words: BTreeSet<String>,
     /// The values that have been seen at each [`Place::name`].
@@ -58,6 +60,8 @@ impl Dictionary {
         let shared = words[0].iter().filter(|word| words.iter().all(|version| version.contains(*word)));
         let mut dictionary = Self {
             expects_null: function.versions[0].tokens().iter().any(|token| token.has(Tag::Null)),
+            tests_types: function.language().probing.guessing.is_some()
+                && function.versions[0].tokens().iter().any(|token| token.has(Tag::TypeTest) || token.is("type")),
             shared_words: shared.map(|word| word.to_string()).collect(),
             ..Self::default()
         };

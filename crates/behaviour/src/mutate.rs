@@ -1,5 +1,8 @@
 //! Makes inputs that are near known ones. A value keeps its type, since one of another type is merely malformed.
 
+use std::collections::HashSet;
+use std::mem::discriminant;
+
 use fastrand::Rng;
 use switchback_languages::{Callable, Group, GroupKind, ParameterKind, Value};
 
@@ -81,11 +84,22 @@ impl<'a> Mutator<'a> {
             Some(Value::Absent)
         } else if is_free && self.dictionary.expects_null && self.one_in(25) {
             Some(Value::Null)
+        } else if self.takes_any_type(place) && self.one_in(6) {
+            let list = Value::group(GroupKind::List, Vec::new());
+            let scalars = [Value::Bool(true), Value::Bool(false), Value::Int(1), Value::Float(1.0), Value::Float(1.5)];
+            self.random.choice(Vec::from_iter(scalars.into_iter().chain([Value::Text("1".into()), Value::Null, list])))
         } else if has_no_parts || self.one_in(10) {
             self.random.choice(self.dictionary.seen_at(&place.name)).cloned()
         } else {
             None
         }
+    }
+
+    /// Whether the function tells types apart, and tests have put values of several types at `place`.
+    fn takes_any_type(&self, place: &Place) -> bool {
+        let seen =
+            self.dictionary.seen_at(&place.name).iter().filter(|value| !matches!(value, Value::Absent | Value::Null));
+        self.dictionary.tests_types && seen.map(discriminant).collect::<HashSet<_>>().len() > 1
     }
 
     fn near(&mut self, value: &Value, place: &str, input: &[Value]) -> Value {
@@ -250,8 +264,7 @@ impl<'a> Mutator<'a> {
 
     fn items(&mut self, group: &Group, place: &str, input: &[Value]) -> Vec<Value> {
         let mut items = group.items.clone();
-        let is_uniform =
-            items.windows(2).all(|pair| std::mem::discriminant(&pair[0]) == std::mem::discriminant(&pair[1]));
+        let is_uniform = items.windows(2).all(|pair| discriminant(&pair[0]) == discriminant(&pair[1]));
         match group.kind {
             GroupKind::List | GroupKind::Set => self.vary_sequence(&mut items, place, input),
             // A long tuple of one type serves as a list.

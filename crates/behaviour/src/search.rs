@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use switchback_instrument::write_value;
 use switchback_languages::Value;
@@ -13,6 +13,8 @@ use crate::shrink::size;
 use crate::{Function, Input, Outcome, Status, guess};
 
 const MOST_RECEIVERS: usize = 30;
+const FEWEST_INPUTS: usize = 300;
+const TIME_FOR_FEWEST: Duration = Duration::from_secs(2);
 const MOST_KEPT: usize = 300;
 /// The search ends after this many inputs in a row that were all tried before, since few others can be left.
 const MOST_REPEATS: usize = 300;
@@ -88,6 +90,7 @@ pub(crate) struct Search<'a> {
     pub(crate) sides: &'a mut dyn Sides,
     pub(crate) mutator: Mutator<'a>,
     budget: Budget,
+    began: Instant,
     /// The inputs that are tried next, each with whether it is a test's.
     waiting: VecDeque<(Input, bool)>,
     /// The usable inputs that the search began with, and those that took a new path.
@@ -119,6 +122,7 @@ impl<'a> Search<'a> {
             sides,
             mutator: Mutator::new(dictionary, function.callable()),
             budget,
+            began: Instant::now(),
             waiting: tested.chain(function.proposed.iter().map(padded)).collect(),
             seeds: Vec::new(),
             kept: Vec::new(),
@@ -134,12 +138,17 @@ impl<'a> Search<'a> {
         self.budget.inputs = self.budget.inputs.min(self.tried.len() + count);
     }
 
+    /// Whether the time is up. So that a busy machine does not change a verdict, that takes longer while few inputs
+    /// have been tried.
+    fn is_late(&self) -> bool {
+        let now = Instant::now();
+        now > self.budget.deadline && (self.tried.len() >= FEWEST_INPUTS || now > self.began + TIME_FOR_FEWEST)
+    }
+
     /// Tries the next input. `None` once the budget is spent.
     pub(crate) fn next(&mut self) -> Option<Trial> {
         for _ in 0..MOST_REPEATS {
-            // However late it is, a few inputs cost next to nothing once the drivers have started.
-            if self.tried.len() >= self.budget.inputs || self.tried.len() > 30 && Instant::now() > self.budget.deadline
-            {
+            if self.tried.len() >= self.budget.inputs || self.is_late() {
                 break;
             }
             let (input, is_tested) = self.waiting.pop_front().or_else(|| Some((self.new_input()?, false)))?;

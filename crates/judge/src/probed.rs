@@ -123,15 +123,21 @@ impl ChangedStep<'_> {
 
 /// The sites of one file that are new. Moved code is not.
 pub(crate) fn changed_steps<'a>(probed: &'a ProbedState, code: &'a ParsedFile) -> Vec<ChangedStep<'a>> {
+    const SHORT: usize = 3;
     let sites = probed.sites_in(&code.source.path, 0..usize::MAX);
-    let mut steps = Vec::new();
+    let mut steps: Vec<ChangedStep<'_>> = Vec::new();
     for (index, (number, site)) in sites.iter().copied().enumerate() {
         let range = &site.step.range;
         let inside = sites[index + 1..].iter().take_while(|(_, other)| other.step.range.start < range.end);
         let nested: Vec<_> =
             inside.filter(|(_, other)| other.holds.is_none()).map(|(_, other)| &other.step.range).collect();
         let is_own = |token: &&Token| !nested.iter().any(|inner| inner.contains(&token.range.start));
-        let is_new = |token: &&Token| code.is_unmatched(token.range.start);
+        // A statement as short as `return False` is found somewhere in any old code. In a new block, it has not moved.
+        let parent =
+            sites[..index].iter().rfind(|(_, outer)| outer.holds.is_none() && outer.step.range.end >= range.end);
+        let is_in_new_block = parent.is_some_and(|(parent, _)| steps.iter().any(|step| step.number == *parent));
+        let is_short = site.holds.is_none() && code.within(range.clone()).len() <= SHORT;
+        let is_new = |token: &&Token| is_in_new_block && is_short || code.is_unmatched(token.range.start);
         let tokens: Vec<_> = code.within(range.clone()).iter().filter(is_new).filter(is_own).collect();
         if tokens.iter().any(|token| token.kind != Lexeme::Sign) {
             steps.push(ChangedStep { number, site, code, tokens });

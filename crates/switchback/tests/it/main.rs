@@ -5,6 +5,7 @@ mod branches;
 mod building;
 mod checking;
 mod checkouts;
+mod comparing;
 mod contract;
 mod corpus;
 mod covering;

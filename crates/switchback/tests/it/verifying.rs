@@ -279,8 +279,11 @@ fn names_and_code_stay_text_in_every_format() {
     assert_says(ran.text(), &["reject[results]", "\\u{1b}[2J", "Rejected"]);
     let markdown = fs::read_to_string(project.beside("out.md")).unwrap();
     assert!(!ran.text().contains('\x1b') && !markdown.contains('\x1b'));
+    let is_own_tag = |line: &str| line.starts_with("<details><summary>What was") || line == "</details>";
     assert!(
-        markdown.lines().all(|line| line.starts_with("    ") || !line.contains('<') && !line.contains("@team")),
+        markdown
+            .lines()
+            .all(|line| line.starts_with("    ") || is_own_tag(line) || !line.contains('<') && !line.contains("@team")),
         "{markdown}"
     );
     let sarif: Value = serde_json::from_slice(&fs::read(project.beside("out.sarif")).unwrap()).unwrap();
