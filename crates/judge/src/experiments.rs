@@ -145,25 +145,34 @@ impl<'a, 'c> Lab<'a, 'c> {
         Ok(SecondRun { report, observation: Some(observation).filter(|_| !has_failed_probes), has_failed_probes })
     }
 
-    /// Runs `tests` on a faulty form of the change, by the quickest means. Returns those that fail, or `None` if it
-    /// does not build or load.
-    pub(crate) fn failures_on(self, faulty: &State, tests: &[TestId], until: Until) -> Result<Option<Vec<TestId>>> {
-        let Self { runs, .. } = self;
-        let reruns = &runs.reruns;
-        let is_steady = |id: &&TestId| !runs.tests().flaky.contains(id) && !runs.baseline.flaky.contains(id);
-        let tests: Vec<_> = tests.iter().filter(is_steady).cloned().collect();
+    /// Runs `tests` on a faulty form of the change, by the quickest means.
+    pub(crate) fn run_faulty(self, faulty: &State, tests: &[TestId], until: Until) -> Result<Report> {
+        let reruns = &self.runs.reruns;
         let plan = TestPlan {
-            tests: reruns.independent.then(|| tests.clone()),
+            tests: reruns.independent.then(|| tests.to_vec()),
             until: if reruns.independent { until } else { Until::End },
             mode: Mode::Fast,
             ..TestPlan::whole(reruns.timeouts.with_base_limit(TimeLimit::seconds(1, 4)))
         };
-        let report = reruns.run_plan(faulty, &plan)?;
+        reruns.run_plan(faulty, &plan)
+    }
+
+    /// Which of `tests` fail on a faulty form of the change, apart from flaky ones. `None` if it does not build or load.
+    pub(crate) fn failures_on(self, faulty: &State, tests: &[TestId], until: Until) -> Result<Option<Vec<TestId>>> {
+        let runs = self.runs;
+        let is_steady = |id: &&TestId| !runs.tests().flaky.contains(id) && !runs.baseline.flaky.contains(id);
+        let tests: Vec<_> = tests.iter().filter(is_steady).cloned().collect();
+        if tests.is_empty() {
+            return Ok(Some(tests));
+        }
+        let report = self.run_faulty(faulty, &tests, until)?;
         let has_started = tests.iter().any(|id| report.tests.contains_key(id));
         let is_cut_short = report
             .failures()
             .any(|(_, failure)| matches!(failure.kind, FailureKind::Hung { .. } | FailureKind::Crashed));
-        let fails = |id: &TestId| report.failure(id).is_some() || is_cut_short && !report.passed(id);
+        // A test that never started may be in a file that now fails to load.
+        let is_behind_failure = report.failures().next().is_some();
+        let fails = |id: &TestId| report.failure(id).is_some() || is_behind_failure && !report.tests.contains_key(id);
         Ok((has_started || is_cut_short).then(|| tests.into_iter().filter(fails).collect()))
     }
 

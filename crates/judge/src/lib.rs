@@ -23,6 +23,7 @@ mod lost_calls;
 mod meaning;
 mod mutants;
 mod odds;
+mod overrides;
 mod pinning;
 mod plugin;
 mod probed;

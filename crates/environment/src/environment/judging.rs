@@ -5,7 +5,7 @@ use std::time::Duration;
 use switchback_cancel::Cancel;
 use switchback_events::{AcceptedState, Event, Finding, Phase, StateId};
 use switchback_hints::Result;
-use switchback_judge::{Choice, StateVerdict};
+use switchback_judge::{BEHAVIOUR, Choice, StateVerdict};
 use switchback_polish::{format, shrink};
 use switchback_runners::TimeLimit;
 use switchback_state::State;
@@ -33,6 +33,7 @@ impl Environment<'_> {
                 verdict => verdict,
             },
         };
+        let verdict = self.without_stray_steps(state, verdict, cancel)?;
         if matches!(verdict, StateVerdict::Rejected(_) | StateVerdict::Review(_)) {
             let mut tree = self.tree.lock();
             tree.whole.retain(|whole| whole.id() != state.id());
@@ -63,6 +64,22 @@ impl Environment<'_> {
                 Ok((if is_whole { Outcome::Fixed } else { Outcome::Partial }, share))
             }
         }
+    }
+
+    /// A step that the tests do not need is a change that none of them pins. If a fix needs review, but is accepted
+    /// without such steps, returns that verdict instead.
+    fn without_stray_steps(&self, state: &State, verdict: StateVerdict, cancel: &Cancel) -> Result<StateVerdict> {
+        let is_stray = |best: &AcceptedState| best.findings.iter().any(|finding| finding.gate == BEHAVIOUR);
+        if !matches!(&verdict, StateVerdict::Review(best) if is_stray(best)) || self.parts.assignment.is_some() {
+            return Ok(verdict);
+        }
+        let (small, dropped) = self.shrink(state, cancel)?;
+        Ok(match (dropped > 0).then(|| self.parts.judge.verdict(&small, cancel)).transpose()? {
+            Some(StateVerdict::Accepted(best)) if best.remaining.is_empty() => {
+                StateVerdict::Accepted(AcceptedState { from: Some(state.id()), ..best })
+            }
+            _ => verdict,
+        })
     }
 
     /// Makes `state` the run's result, unless the current result has at least this `rank`.

@@ -1,5 +1,7 @@
 //! Checks that a fix changes the behaviour for a class of inputs, not just for the tested one.
 
+use std::time::{Duration, Instant};
+
 use switchback_behaviour::{Narrowness, Overfit};
 use switchback_events::Finding;
 
@@ -7,6 +9,7 @@ use super::{Gate, GateCheck, GateStage, special_cases};
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::error::Result;
 use crate::experiments::Lab;
+use crate::overrides;
 
 pub(super) const GATE: Gate = Gate {
     name: "overfitting",
@@ -15,6 +18,9 @@ pub(super) const GATE: Gate = Gate {
     stage: GateStage::FurtherRuns,
     check: GateCheck::Running(check),
 };
+
+/// The calls may have used all the time, so this is added to it.
+const TIME_FOR_OVERRIDES: Duration = Duration::from_secs(4);
 
 fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
     let lab = Lab::new(case, runs);
@@ -58,6 +64,13 @@ fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
         };
         let code = function.code.source.slice(function.node.range.clone());
         findings.push(Finding::identified_by(function.finding(message, evidence), &code));
+    }
+    for function in &edited {
+        let is_known =
+            findings.iter().any(|it| it.path == function.file.path.as_str() && function.node.lines.contains(&it.line));
+        if !is_known && Instant::now() < lab.deadline() + TIME_FOR_OVERRIDES {
+            findings.extend(overrides::find(lab, observation, function)?);
+        }
     }
     Ok(findings.into())
 }
