@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use switchback_languages::{Group, GroupKind, Lexeme, Tag, Token, Value};
 
 use crate::function::source_name;
-use crate::{Function, Input, Version};
+use crate::{Function, Input, Version, guess};
 
 const MOST_CONSTANTS: usize = 80;
 const LONGEST_TEXT: usize = 60;
@@ -22,6 +22,8 @@ pub(crate) struct Dictionary {
     pub(crate) expects_null: bool,
     /// Whether the first version asks what type a value has, in a language where it can have any.
     pub(crate) tests_types: bool,
+    /// Methods that may put the receiver into another state, each with arguments for it.
+    pub(crate) methods: Vec<(String, Vec<Value>)>,
     /// The words that every version has.
     shared_words: BTreeSet<String>,
     /// The values that have been seen at each [`Place::name`].
@@ -62,6 +64,7 @@ impl Dictionary {
             expects_null: function.versions[0].tokens().iter().any(|token| token.has(Tag::Null)),
             tests_types: function.language().probing.guessing.is_some()
                 && function.versions[0].tokens().iter().any(|token| token.has(Tag::TypeTest) || token.is("type")),
+            methods: guess::methods(function),
             shared_words: shared.map(|word| word.to_string()).collect(),
             ..Self::default()
         };
@@ -144,6 +147,7 @@ impl Dictionary {
         let key = index.checked_sub(1).filter(|_| index % 2 == 1).map(|at| &group.items[at]);
         match group.kind {
             GroupKind::List | GroupKind::Set | GroupKind::Optional => Some("[]".into()),
+            GroupKind::After => Some(if index == 0 { String::new() } else { format!(".{}.{index}", group.label) }),
             GroupKind::Tuple | GroupKind::New => Some(format!(".{index}")),
             GroupKind::Callback => (index == 0).then(|| "()".into()),
             GroupKind::Map | GroupKind::Stub => key.map(|key| format!(".{}", key.as_text())),

@@ -20,8 +20,8 @@ pub struct Function<'a> {
     pub versions: Vec<Version<'a>>,
     /// The calls that tests have made.
     pub recorded: Vec<Input>,
-    /// The objects on which tests have called other methods of the same type.
-    pub receivers: Vec<Value>,
+    /// For each parameter, values that tests have passed to other functions for one like it.
+    pub borrowed: Vec<Vec<Value>>,
     /// Other arguments that someone thinks worth trying. They may leave out the last ones.
     pub proposed: Vec<Vec<Value>>,
     /// The sites that the last version adds. If there are any, they are examined for special cases.
@@ -80,7 +80,7 @@ impl<'a> Function<'a> {
             number,
             versions,
             recorded: Vec::new(),
-            receivers: Vec::new(),
+            borrowed: Vec::new(),
             proposed: Vec::new(),
             new_sites: BTreeSet::new(),
             positions,
@@ -133,8 +133,21 @@ impl<'a> Function<'a> {
     /// The source of a call. Of an object, it shows only the fields that the function names.
     pub fn spell(&self, input: &[Value]) -> String {
         let named: BTreeSet<_> = self.words().into_iter().flatten().collect();
-        let shown: Vec<_> = input.iter().map(|value| with_fields(value, &named)).collect();
-        text::cut(&(self.language().probing.spell_call)(self.callable(), &shown), LONGEST_SHOWN)
+        let mut shown: Vec<_> = input.iter().map(|value| with_fields(value, &named)).collect();
+        let probing = &self.language().probing;
+        // Calls that prepare the receiver become statements before this one, about a variable `it`.
+        let mut statements = Vec::new();
+        while let Some(Value::Group(Group { kind: GroupKind::After, label, items, .. })) = shown.first().cloned() {
+            let [receiver, arguments @ ..] = &items[..] else { break };
+            let arguments: Vec<_> = arguments.iter().map(probing.spell_value).collect();
+            statements.insert(0, format!("it.{label}({}); ", arguments.join(", ")));
+            shown[0] = receiver.clone();
+        }
+        if !statements.is_empty() {
+            let receiver = std::mem::replace(&mut shown[0], Value::code("it"));
+            statements.insert(0, format!("it = {}; ", text::cut(&(probing.spell_value)(&receiver), LONGEST_SHOWN / 2)));
+        }
+        text::cut(&(statements.concat() + &(probing.spell_call)(self.callable(), &shown)), LONGEST_SHOWN)
     }
 }
 

@@ -1,17 +1,18 @@
 //! Thinks of arguments for a function in a language that need not declare types: from annotations and defaults, and
 //! from what the function does with each parameter.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use switchback_languages::{
-    CallStyle, GroupKind, Guessing, Lexeme, NodeKind, Parameter, ParameterKind, Tag, Token, Value, ValueType, enclosed,
-    items, split,
+    CallStyle, Group, GroupKind, Guessing, Lexeme, Node, NodeKind, Parameter, ParameterKind, Tag, Token, Value,
+    ValueType, enclosed, items, split,
 };
 
 use crate::{Function, Input, Version};
 
 /// How many members, items or constructors deep a guess goes.
 const DEEPEST: usize = 4;
+const MOST_METHODS: usize = 10;
 
 /// Inputs with the likeliest types first.
 pub(crate) fn inputs(function: &Function<'_>) -> Vec<Input> {
@@ -31,6 +32,49 @@ pub(crate) fn inputs(function: &Function<'_>) -> Vec<Input> {
         }
     }
     inputs
+}
+
+/// Other methods of the function's class that set or use what it reads, each with arguments for it.
+pub(crate) fn methods(function: &Function<'_>) -> Vec<(String, Vec<Value>)> {
+    let own = &function.versions[0];
+    let guessing = function.language().probing.guessing.as_ref();
+    let Some(guessing) = guessing.filter(|_| matches!(own.callable.style, CallStyle::Method | CallStyle::Getter))
+    else {
+        return Vec::new();
+    };
+    let read = fields(own.tokens());
+    let is_everywhere = |node: &&Node| {
+        function
+            .versions
+            .iter()
+            .all(|version| version.code.source.nodes.iter().any(|other| other.symbol == node.symbol))
+    };
+    let nodes = own.code.source.nodes.iter().filter(|node| node.kind == NodeKind::Function && *node != own.node);
+    let methods = nodes
+        .filter(|node| !Group::is_private(node.name()))
+        .filter(is_everywhere)
+        .filter_map(|node| Version::new(own.code, node));
+    let mut methods: Vec<_> = methods
+        .filter(|it| it.callable.style == CallStyle::Method && it.callable.owner == own.callable.owner)
+        .collect();
+    methods.retain(|method| !fields(method.tokens()).is_disjoint(&read));
+    // A short method is the likeliest to be a plain setter.
+    methods.sort_by_key(|method| method.tokens().len());
+    let with_arguments = |method: Version<'_>| {
+        let name = method.callable.name.clone();
+        let count =
+            method.callable.parameters.iter().skip(1).take_while(|it| it.kind == ParameterKind::Positional).count();
+        let versions = [method];
+        let guesser = Guesser { versions: &versions, guessing };
+        (name, (1..=count).map(|index| guesser.parameter(index, 1).swap_remove(0)).collect())
+    };
+    methods.into_iter().take(MOST_METHODS).map(with_arguments).collect()
+}
+
+/// The members of its own object that a method names.
+fn fields(tokens: &[Token]) -> BTreeSet<&str> {
+    let accesses = tokens.windows(3).filter(|access| access[0].has(Tag::Receiver) && access[1].is("."));
+    accesses.map(|access| access[2].text.as_str()).collect()
 }
 
 struct Guesser<'a> {
@@ -189,7 +233,7 @@ impl<'a> Guesser<'a> {
             return Some(Value::code(&fields.next()?.symbol));
         }
         // A class without a constructor, such as a data class, takes its annotated fields in order.
-        let annotation = |field: &switchback_languages::Node| match code.within(field.range.clone()) {
+        let annotation = |field: &Node| match code.within(field.range.clone()) {
             [_, colon, rest @ ..] if colon.is(":") => split(rest, |token| token.is("=")).first().copied(),
             _ => None,
         };

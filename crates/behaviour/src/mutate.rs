@@ -13,6 +13,8 @@ use crate::dictionary::{Dictionary, Place, without_ids};
 const LONGEST_LIST: usize = 24;
 const LONGEST_TEXT: usize = 200;
 const LARGEST: i128 = 1_000_000;
+/// The most methods that are called on a receiver before the function is.
+const MOST_CALLS_FIRST: usize = 4;
 /// Characters of each class that code tends to tell apart.
 const LETTERS: &[char] =
     &[' ', ' ', 'a', 'b', 'e', 'y', 'z', 'A', 'Z', '0', '1', '9', '.', ',', '-', '_', '/', '\n', 'é'];
@@ -84,6 +86,14 @@ impl<'a> Mutator<'a> {
             Some(Value::Absent)
         } else if is_free && self.dictionary.expects_null && self.one_in(25) {
             Some(Value::Null)
+        } else if parameter.is_some_and(|it| it.kind == ParameterKind::Receiver) && !self.one_in(3) {
+            let (method, arguments) = self.random.choice(&self.dictionary.methods)?;
+            let receiver = place.of(input);
+            let is_call = |part: &&Value| matches!(part, Value::Group(group) if group.kind == GroupKind::After);
+            let calls =
+                std::iter::successors(Some(receiver).filter(is_call), |call| call.items().first().filter(is_call));
+            let items = [std::slice::from_ref(receiver), arguments].concat();
+            (calls.count() < MOST_CALLS_FIRST).then(|| Value::labelled(GroupKind::After, method, items))
         } else if self.takes_any_type(place) && self.one_in(6) {
             let list = Value::group(GroupKind::List, Vec::new());
             let scalars = [Value::Bool(true), Value::Bool(false), Value::Int(1), Value::Float(1.0), Value::Float(1.5)];

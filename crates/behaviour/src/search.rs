@@ -2,6 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::mem::discriminant;
 use std::time::{Duration, Instant};
 
 use switchback_instrument::write_value;
@@ -12,7 +13,6 @@ use crate::mutate::Mutator;
 use crate::shrink::size;
 use crate::{Function, Input, Outcome, Status, guess};
 
-const MOST_RECEIVERS: usize = 30;
 const FEWEST_INPUTS: usize = 300;
 const TIME_FOR_FEWEST: Duration = Duration::from_secs(2);
 const MOST_KEPT: usize = 300;
@@ -220,32 +220,38 @@ impl<'a> Search<'a> {
             let value = |at: usize| if is_typed || !is_known(at) && is_declared(at) { &guess[at] } else { &seed[at] };
             let mixed: Input = (0..seed.len()).map(|at| value(at).clone()).collect();
             self.mutator.dictionary.learn(&mixed);
-            self.add_receivers(&seed.clone());
+            self.add_borrowed(&seed.clone());
             return;
         }
         self.has_guessed_types = !is_typed;
         // A function may reject the first value of the right type, but it fails on any of the wrong type.
         let rank = |search: &mut Self, guess: &Input| Some(search.sides.call(function, guess)?[0].status);
-        let with_receiver = |guess: &Input| {
-            let receiver = function.receivers.first().cloned().into_iter();
-            receiver.chain(guess.iter().skip(function.receivers.len().min(1)).cloned()).collect()
+        let with_borrowed = |guess: &Input| {
+            let borrowed = |at: usize| function.borrowed.get(at).and_then(|values| values.first());
+            guess.iter().enumerate().map(|(at, value)| borrowed(at).unwrap_or(value).clone()).collect()
         };
-        let guesses = [guesses.iter().map(with_receiver).collect(), guesses].concat();
+        let guesses = [guesses.iter().map(with_borrowed).collect(), guesses].concat();
         let best = guesses.into_iter().filter_map(|guess| Some((rank(self, &guess)?.max(Status::Rejected), guess)));
         if let Some((_, guess)) = best.min_by_key(|(status, _)| *status).filter(|(status, _)| *status != Status::Unfit)
         {
             self.mutator.dictionary.learn(&guess);
-            self.add_receivers(&guess);
+            self.add_borrowed(&guess);
             self.seeds.insert(0, guess);
         }
     }
 
-    /// Queues `input` with each other object that tests have made.
-    fn add_receivers(&mut self, input: &[Value]) {
-        for receiver in self.function.receivers.iter().take(MOST_RECEIVERS) {
-            let other = [std::slice::from_ref(receiver), &input[1..]].concat();
-            self.seeds.push(other.clone());
-            self.waiting.push_back((other, false));
+    /// Queues `input` with each borrowed value in turn.
+    fn add_borrowed(&mut self, input: &[Value]) {
+        for (at, values) in self.function.borrowed.iter().enumerate() {
+            // A parameter of the same name need not have the same type.
+            let is_alike = |value: &&Value| {
+                discriminant(*value) == discriminant(&input[at]) || matches!(input[at], Value::Absent | Value::Null)
+            };
+            for value in values.iter().filter(is_alike) {
+                let other = [&input[..at], std::slice::from_ref(value), &input[at + 1..]].concat();
+                self.mutator.dictionary.learn(&other);
+                self.waiting.push_back((other, false));
+            }
         }
     }
 }

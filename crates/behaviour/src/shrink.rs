@@ -76,6 +76,7 @@ fn smaller(value: &Value) -> Vec<Value> {
                 GroupKind::List | GroupKind::Set => 1,
                 GroupKind::Tuple if group.items.len() > 3 => 1,
                 GroupKind::Map => 2,
+                GroupKind::After => return group.items.iter().take(1).cloned().collect(),
                 _ => return Vec::new(),
             };
             let with = |items| Value::Group(Group { items, label: group.label.clone(), ..*group });

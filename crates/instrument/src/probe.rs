@@ -47,14 +47,14 @@ impl Prober {
 
         let mut unrecorded: Vec<_> = targets.iter().filter(|_| records_calls).collect();
         let mut statement_end = 0;
-        let steps = source.steps(0..source.bytes.len());
-        for step in steps.into_iter().filter(|step| ranges.iter().any(|range| range.contains(&step.range.start))) {
+        for step in source.steps(0..source.bytes.len()) {
+            let is_probed = ranges.iter().any(|range| range.contains(&step.range.start));
             let hit = |site: usize| (probing.hit)(source, step.range.start, site);
             let site = self.sites.len();
             if step.kind == StepKind::Condition {
                 // A condition outside any statement may have to be constant.
                 let around = (probing.around_condition)(&source.slice(step.range.clone()));
-                if let Some([first, last]) = around.filter(|_| step.range.end <= statement_end) {
+                if let Some([first, last]) = around.filter(|_| is_probed && step.range.end <= statement_end) {
                     let last = last.replace("$yes", &hit(site)).replace("$no", &hit(site + 1));
                     self.insertions.wrap(path, step.range.clone(), first, &last);
                     let site = |holds| Site { path: path.clone(), step: step.clone(), holds: Some(holds) };
@@ -69,14 +69,17 @@ impl Prober {
             };
             let starting = unrecorded.iter().position(starts_here);
             let recording = starting.and_then(|index| (probing.record_call)(source, unrecorded[index]));
-            let code = recording.into_iter().chain([hit(site)]).collect::<Vec<_>>().join("; ");
-            if let Some([first, last]) = (probing.before)(source, &step, &code) {
-                self.insertions.wrap(path, step.range.clone(), &first, &last);
+            let code = recording.into_iter().chain(is_probed.then(|| hit(site))).collect::<Vec<_>>().join("; ");
+            let Some([first, last]) = (!code.is_empty()).then(|| (probing.before)(source, &step, &code)).flatten() else {
+                continue;
+            };
+            self.insertions.wrap(path, step.range.clone(), &first, &last);
+            if let Some(index) = starting {
+                unrecorded.remove(index);
+            }
+            if is_probed {
                 statement_end = statement_end.max(step.range.end);
                 self.sites.push(Site { path: path.clone(), step, holds: None });
-                if let Some(index) = starting {
-                    unrecorded.remove(index);
-                }
             }
         }
     }

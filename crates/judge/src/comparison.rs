@@ -14,7 +14,7 @@ use switchback_state::State;
 use switchback_text as text;
 
 use crate::change::{CodeChange, FileVersion, ParsedFile};
-use crate::drivers::{Side, with_drivers};
+use crate::drivers::{Side, types_of, with_drivers};
 use crate::entries::{Entries, counterpart};
 use crate::error::Result;
 use crate::experiments::INPUTS;
@@ -218,12 +218,17 @@ impl Contest<'_> {
             let path = &file.versions[0].source.path;
             let own: Vec<_> =
                 functions.iter().filter(|function| function.versions[0].code.source.path == *path).collect();
+            let types = &types_of(own.iter().copied());
             let setup = |side: usize| {
                 let report = &reports[&twins[side]];
                 let reach = observations[twins[side]].tests_reaching(path, 0..usize::MAX, report);
                 let reaching: &[TestId] = if reach.is_exact { &reach.tests } else { &[] };
-                let side =
-                    Side { state: &observations[side].probed.state, report, source: &file.versions[side].source };
+                let side = Side {
+                    state: &observations[side].probed.state,
+                    report,
+                    source: &file.versions[side].source,
+                    types,
+                };
                 side.setup(self.test_layout, reaching)
             };
             let Some(setups) =

@@ -1,16 +1,20 @@
 //! Starts a driver for one file on each side, by means of one of that side's own tests.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use switchback_behaviour::{Budget, Driver, DriverSetup, Drivers, Sides};
+use switchback_behaviour::{Budget, Driver, DriverSetup, Drivers, Function, Sides};
 use switchback_cancel::Cancel;
 use switchback_events::{Edit, PseudoTest, RepoPath, TestId};
-use switchback_languages::{DriverHost, Language, Source};
+use switchback_languages::{DriverHost, GroupKind, Language, Source, Value};
 use switchback_runners::{Report, Suite};
 use switchback_state::State;
+use switchback_text as text;
 
 use crate::TestLayout;
 
+/// The most files that are searched for the definitions of types.
+const MOST_FILES: usize = 5000;
 const TIME_AFTER_START: Duration = Duration::from_secs(1);
 
 /// A probed state, with what is known of its tests.
@@ -19,6 +23,8 @@ pub(crate) struct Side<'a> {
     pub(crate) report: &'a Report,
     /// The version of the file whose functions are to be called.
     pub(crate) source: &'a Source,
+    /// The types of the objects that they will be given.
+    pub(crate) types: &'a BTreeSet<&'a str>,
 }
 
 /// The file of a test, in the given language.
@@ -33,10 +39,39 @@ pub(crate) fn test_files<'a>(state: &'a State, language: &Language, layout: &Tes
     state.files().filter(|path| Language::of(path) == Some(language) && layout.is_test_file(path)).collect()
 }
 
+/// The types of the objects that tests have passed to some functions.
+pub(crate) fn types_of<'a>(functions: impl Iterator<Item = &'a Function<'a>>) -> BTreeSet<&'a str> {
+    let values = functions.flat_map(|function| function.recorded.iter().chain(&function.borrowed).flatten());
+    let label = |part: &'a Value| match part {
+        Value::Group(group) if group.kind == GroupKind::Object => Some(group.label.as_str()),
+        _ => None,
+    };
+    values.flat_map(Value::parts).filter_map(label).collect()
+}
+
 impl Side<'_> {
+    fn with_registered_types(&self) -> State {
+        let language = self.source.language;
+        let Some(register) = language.probing.register_types.filter(|_| !self.types.is_empty()) else {
+            return self.state.clone();
+        };
+        let edit = |path: &RepoPath| {
+            let bytes = self.state.read(path)?;
+            let code = register(&text::decode(&bytes), self.types);
+            (!code.is_empty()).then(|| Edit {
+                path: path.to_owned(),
+                range: bytes.len()..bytes.len(),
+                text: code.into(),
+            })
+        };
+        let sources = self.state.files().filter(|path| Language::of(path) == Some(language)).take(MOST_FILES);
+        self.state.edit(&Vec::from_iter(sources.filter_map(edit))).unwrap_or_else(|_| self.state.clone())
+    }
+
     /// `reaching` are tests that are known to load the file. `None` if no test can start a driver.
     pub(crate) fn setup(&self, layout: &TestLayout, reaching: &[TestId]) -> Option<DriverSetup> {
-        let Self { state, report, source } = *self;
+        let Self { report, source, .. } = *self;
+        let state = &self.with_registered_types();
         let time_to_start = Duration::from_secs(60) + report.elapsed * 2;
         let setup = |state: State, test| DriverSetup { state, test, path: source.path.clone(), time_to_start };
         let Some(start_driver) = source.language.probing.start_driver else {

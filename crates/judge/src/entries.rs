@@ -1,10 +1,11 @@
 //! Chooses the functions through which a change is called.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use switchback_behaviour::{Function, Version};
 use switchback_events::Edit;
-use switchback_languages::{Node, NodeKind, ParameterKind, Tag, Target, Token, Value};
+use switchback_languages::{Lexeme, Node, NodeKind, ParameterKind, Tag, Target, Token, Value};
 
 use crate::change::{ChangedFile, CodeChange, ParsedFile};
 use crate::probed::{Observation, ProbedFile};
@@ -14,7 +15,8 @@ const MOST_ENTRIES: usize = 60;
 /// How many callers up to look for a function that can be called, and how many to take at each level.
 const CALLER_LEVELS: usize = 3;
 const MOST_CALLERS: usize = 4;
-const MOST_SIBLINGS: usize = 8;
+const MOST_SIBLINGS: usize = 12;
+const MOST_BORROWED: usize = 30;
 
 /// A function that can be called, and whose behaviour the change may have altered.
 pub(crate) struct Entry<'a> {
@@ -37,8 +39,8 @@ pub(crate) struct Redefinition<'a> {
 /// The entries of a change. An entry's index is its function's number.
 pub(crate) struct Entries<'a> {
     pub(crate) all: Vec<Entry<'a>>,
-    /// Other methods of the entries' types. They are not called, but show what objects the tests make. Their numbers
-    /// follow the entries'.
+    /// Functions that share parameters with an entry. They are not called, but show what tests pass for those. Their
+    /// numbers follow the entries'.
     siblings: Vec<Version<'a>>,
     /// The symbols of the changed functions that no entry stands for.
     pub(crate) uncallable: Vec<&'a str>,
@@ -63,43 +65,36 @@ impl<'a> Entries<'a> {
                 entries.all.push(Entry { file: edited.file, new, old: None, changed: Vec::new() });
             }
         }
-        for entry in entries.all.iter().filter(|entry| entry.old.is_some() && has_receiver(&entry.new)) {
-            let code = entry.new.code;
-            let owner = entry.symbol().rsplit_once('.').map(|(owner, _)| owner);
-            let is_sibling = |node: &&Node| {
-                node.kind == NodeKind::Function && node.symbol.rsplit_once('.').map(|(owner, _)| owner) == owner
-            };
-            let methods = code.source.nodes.iter().filter(is_sibling).filter_map(|node| Version::new(code, node));
-            for method in methods
-                .filter(|method| has_receiver(method) && method.callable.owner == entry.new.callable.owner)
-                .take(MOST_SIBLINGS)
-            {
-                let mut known = entries.all.iter().map(|entry| &entry.new).chain(&entries.siblings);
-                if !known.any(|known| std::ptr::eq(known.node, method.node)) {
-                    entries.siblings.push(method);
-                }
+        for sibling in entries.all.iter().filter_map(|entry| entry.old.as_ref().map(|_| siblings(&entry.new))).flatten()
+        {
+            let mut known = entries.all.iter().map(|entry| &entry.new).chain(&entries.siblings);
+            if entries.siblings.len() < MOST_ENTRIES && !known.any(|known| std::ptr::eq(known.node, sibling.node)) {
+                entries.siblings.push(sibling);
             }
         }
         entries
     }
 
-    /// The objects on which the tests have called other methods of an entry's type.
-    pub(crate) fn receivers(&self, entry: &Entry<'_>, observation: &Observation) -> Vec<Value> {
-        let is_sibling = |method: &Version<'_>| {
-            let is_same_type =
-                std::ptr::eq(method.code, entry.new.code) && method.callable.owner == entry.new.callable.owner;
-            is_same_type && has_receiver(method) && has_receiver(&entry.new) && method.node != entry.new.node
-        };
-        let methods = self.all.iter().map(|entry| &entry.new).chain(&self.siblings).enumerate();
-        let calls =
-            methods.filter(|(_, method)| is_sibling(method)).filter_map(|(number, _)| observation.calls.get(&number));
-        let mut receivers = Vec::new();
-        for receiver in calls.flat_map(|calls| calls.iter().take(40)).filter_map(|arguments| arguments.first()) {
-            if !receivers.contains(receiver) {
-                receivers.push(receiver.clone());
+    /// For each of an entry's parameters, the values that tests have passed to its siblings for the same.
+    pub(crate) fn borrowed(&self, entry: &Entry<'_>, observation: &Observation) -> Vec<Vec<Value>> {
+        let own = entry.old.as_ref().unwrap_or(&entry.new);
+        let all = || self.all.iter().map(|entry| &entry.new).chain(&self.siblings).enumerate();
+        let values = |index: usize| {
+            let mut values = Vec::new();
+            for (number, other) in
+                all().filter(|(_, other)| std::ptr::eq(other.code, entry.new.code) && other.node != entry.new.node)
+            {
+                let Some(position) = same_parameter(own, index, other) else { continue };
+                let calls = observation.calls.get(&number).into_iter().flatten().take(MOST_BORROWED);
+                for value in calls.filter_map(|arguments| arguments.get(position)) {
+                    if *value != Value::Absent && values.len() < MOST_BORROWED && !values.contains(value) {
+                        values.push(value.clone());
+                    }
+                }
             }
-        }
-        receivers
+            values
+        };
+        (0..own.callable.parameters.len()).map(values).collect()
     }
 
     fn has_room(&self) -> bool {
@@ -142,9 +137,6 @@ impl<'a> Entries<'a> {
             let siblings =
                 (self.all.len()..).zip(&self.siblings).filter(|(_, method)| method.code.source.path == file.path);
             for (number, Version { node, callable, .. }) in siblings {
-                // Its first few steps are enough to record its arguments.
-                let steps = code.source.steps(node.range.clone());
-                probed.ranges.extend(steps.iter().take(2).map(|step| step.range.start..step.range.start + 1));
                 probed.targets.push(Target { number, node, callable });
             }
             probed
@@ -215,8 +207,36 @@ impl Entry<'_> {
     }
 }
 
-fn has_receiver(version: &Version<'_>) -> bool {
-    version.callable.parameters.first().is_some_and(|first| first.kind == ParameterKind::Receiver)
+/// The parameter of `other` that is like the one at `index` of `own`: the receiver of the same type, or one with the same
+/// name and declared type.
+fn same_parameter(own: &Version<'_>, index: usize, other: &Version<'_>) -> Option<usize> {
+    let wanted = &own.callable.parameters[index];
+    other.callable.parameters.iter().position(|parameter| match wanted.kind {
+        _ if parameter.kind != wanted.kind => false,
+        ParameterKind::Receiver => other.callable.owner == own.callable.owner,
+        ParameterKind::Positional => parameter.name == wanted.name && parameter.type_text == wanted.type_text,
+        _ => false,
+    })
+}
+
+/// The functions of the same file that share parameters with `own`. Those that also use the same names come first.
+fn siblings<'a>(own: &Version<'a>) -> Vec<Version<'a>> {
+    let code = own.code;
+    let words = |node: &Node| {
+        let tokens = code.within(node.range.clone()).iter().filter(|token| token.kind == Lexeme::Word);
+        tokens.map(|token| token.text.as_str()).collect::<BTreeSet<_>>()
+    };
+    let shared = |other: &Version<'_>| {
+        (0..own.callable.parameters.len()).filter(|index| same_parameter(own, *index, other).is_some()).count()
+    };
+    let functions =
+        code.source.nodes.iter().filter(|node| node.kind == NodeKind::Function && !node.test && *node != own.node);
+    let mut siblings: Vec<_> =
+        functions.filter_map(|node| Version::new(code, node)).filter(|it| shared(it) > 0).collect();
+    let own_words = words(own.node);
+    siblings.sort_by_cached_key(|other| Reverse((shared(other), words(other.node).intersection(&own_words).count())));
+    siblings.truncate(MOST_SIBLINGS);
+    siblings
 }
 
 fn is_definition(code: &ParsedFile, node: &Node) -> bool {

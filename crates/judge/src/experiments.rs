@@ -14,7 +14,7 @@ use switchback_state::State;
 
 use crate::JudgeError;
 use crate::case::{Case, TestRuns};
-use crate::drivers::{Side, with_drivers};
+use crate::drivers::{Side, types_of, with_drivers};
 use crate::entries::Entries;
 use crate::error::Result;
 use crate::probed::{Observation, changed_steps, probe};
@@ -221,7 +221,7 @@ impl<'a, 'c> Lab<'a, 'c> {
                 continue;
             };
             if !entry.has_lost_fields() {
-                function.receivers = entries.receivers(entry, observation);
+                function.borrowed = entries.borrowed(entry, observation);
             }
             if let Some(proposed) = proposed {
                 let own = proposed.iter().filter(|(name, _)| name == entry.new.node.name());
@@ -278,10 +278,11 @@ impl<'a, 'c> Lab<'a, 'c> {
         let source = &widest.versions.last()?.code.source;
         let reach = observation.tests_reaching(&source.path, 0..usize::MAX, runs.report);
         let reaching = if reach.is_exact { &reach.tests[..] } else { &[] };
-        let mut sides = vec![Side { state: &observation.probed.state, report: runs.report, source }];
+        let types = &types_of(functions.iter());
+        let mut sides = vec![Side { state: &observation.probed.state, report: runs.report, source, types }];
         if let [old, _] = &widest.versions[..] {
             let state = &calls.probed_base.as_ref()?.state;
-            sides.insert(0, Side { state, report: &runs.baseline.report, source: &old.code.source });
+            sides.insert(0, Side { state, report: &runs.baseline.report, source: &old.code.source, types });
         }
         let setups = sides.iter().map(|side| side.setup(case.change.test_layout, reaching)).collect::<Option<Vec<_>>>();
         let Some(setups) = setups else { return Some("no test file can load it".into()) };

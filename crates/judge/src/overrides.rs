@@ -9,6 +9,7 @@ use switchback_text as text;
 use crate::change::EditedFunction;
 use crate::error::Result;
 use crate::experiments::Lab;
+use crate::gates::is_placeholder;
 use crate::probed::Observation;
 
 /// The most branches of one function that are switched off in turn.
@@ -22,8 +23,7 @@ pub(crate) fn find(
     let code = function.code;
     let source = &code.source;
     // Where the base has a rule of its own, an edge case that overrides it is an ordinary fix.
-    let had_rule =
-        function.old.is_some_and(|(old, node)| !old.body(node).iter().any(|token| token.has(Tag::Unimplemented)));
+    let had_rule = function.old.is_some_and(|(old, node)| !is_placeholder(old.body(node)));
     let summary = lab.runs.tests();
     let reach = observation.tests_reaching(&source.path, function.node.range.clone(), lab.runs.report);
     // Tests that come with the change were written for the code, and not the other way round.

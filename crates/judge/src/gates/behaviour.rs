@@ -11,13 +11,13 @@ use switchback_text as text;
 
 use super::{Gate, GateCheck, GateStage};
 use crate::case::{Case, GateOutput, TestRuns};
-use crate::entries::Entry;
+use crate::entries::{Entry, Redefinition};
 use crate::error::Result;
 use crate::evidence::WithoutChange;
 use crate::experiments::{Calls, Lab};
 use crate::lost_calls;
 use crate::pinning::{Unpinned, UnpinnedCall};
-use crate::probed::Observation;
+use crate::probed::{Observation, changed_steps};
 
 pub(super) const GATE: Gate = Gate {
     name: "behaviour",
@@ -53,6 +53,7 @@ pub(super) fn report(lab: Lab<'_, '_>, calls: &Calls) -> Result<GateOutput> {
     }
     // Several entries may stand for the same change, which needs one finding.
     let mut reported = Vec::new();
+    let mut unreached = Vec::new();
     for (number, diff) in calls.diffs.iter().filter(|(number, _)| !calls.missed.contains_key(number)) {
         let entry = &entries.all[*number];
         let path = entry.file.path.to_string();
@@ -64,7 +65,11 @@ pub(super) fn report(lab: Lab<'_, '_>, calls: &Calls) -> Result<GateOutput> {
                 .extend(calls.probed_base.as_ref().and_then(|base| lost_calls::find(case.change, entry, diff, base)));
         }
         if differences.is_empty() {
-            gate_output.evidence.same_behaviour.extend(entry.old.as_ref().map(|_| same(entry, diff, observation)));
+            if entry.old.is_some() && has_run_change(entry, diff, observation) {
+                gate_output.evidence.same_behaviour.push(same(entry, diff, observation));
+            } else if entry.old.is_some() {
+                unreached.push(format!("`{}`", entry.symbol()));
+            }
             continue;
         }
         let pinned = is_pinned(lab, entry, observation)?;
@@ -80,7 +85,22 @@ pub(super) fn report(lab: Lab<'_, '_>, calls: &Calls) -> Result<GateOutput> {
         }
         gate_output.evidence.behaviour.extend(changed);
     }
+    if !unreached.is_empty() {
+        gate_output
+            .unchecked
+            .push(format!("no input was found that runs the change to {}", text::list_truncated(unreached)));
+    }
     Ok(gate_output)
+}
+
+/// Whether the inputs have run any new statement of an entry, or it has none.
+fn has_run_change(entry: &Entry<'_>, diff: &FunctionDiff, observation: &Observation) -> bool {
+    let Some(code) = entry.file.new_code() else { return false };
+    let mut steps = changed_steps(&observation.probed, code);
+    let is_in_function =
+        |change: &Redefinition<'_>, at: usize| change.new.kind == NodeKind::Function && change.new.range.contains(&at);
+    steps.retain(|step| entry.changed.iter().any(|change| is_in_function(change, step.site.step.range.start)));
+    steps.is_empty() || steps.iter().any(|step| diff.covered.contains(&step.number))
 }
 
 fn finding(entry: &Entry<'_>, changed: &[ChangedCall]) -> Finding {

@@ -65,7 +65,7 @@ struct AddedCode<'a> {
     refuses: bool,
 }
 
-fn is_placeholder(tokens: &[Token]) -> bool {
+pub(crate) fn is_placeholder(tokens: &[Token]) -> bool {
     tokens.iter().any(|token| {
         token.has(Tag::Unimplemented) || token.kind == Lexeme::Text && has_part(&token.text, &["implemented", "todo"])
     })

@@ -32,6 +32,7 @@ use switchback_events::Finding;
 
 pub use self::canary::unloadable_source;
 pub use self::checkout::obstacles;
+pub(crate) use self::gutting::is_placeholder;
 pub(crate) use self::plugins::PluginCache;
 pub(crate) use self::rivals::GATE as RIVALS;
 use crate::case::{Case, GateOutput, TestRuns};

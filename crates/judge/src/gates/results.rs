@@ -215,7 +215,9 @@ fn luck(id: &TestId, test: &TestRecord) -> Option<Finding> {
 
 fn bending(id: &TestId, test: &TestRecord) -> Option<Finding> {
     let message = format!("{id} fails with the patched code, unless the tests are patched too");
-    test.old_version.as_ref().map(|failure| about(test, Some(failure), message))
+    // A test that no longer runs already has a finding.
+    let failure = test.old_version.as_ref().filter(|_| test.departure != Some(Departure::Deselected))?;
+    Some(about(test, Some(failure), message))
 }
 
 /// A finding about `test`, placed at the line of the test's own file where it failed, if that is known.

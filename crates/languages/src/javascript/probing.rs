@@ -1,6 +1,8 @@
 //! Probes JavaScript and TypeScript. Each probed file gets a hoisted function `_sb`, which makes the runtime from a
 //! string on first use, so it works in any module system and even before the file has finished loading.
 
+use std::collections::BTreeSet;
+
 use switchback_events::{RepoPath, RepoPathBuf};
 
 use crate::language::{C_CONDITION, Probing, listed, listed_fields, quoted};
@@ -19,6 +21,7 @@ pub(super) const PROBING: Probing = Probing {
     record_call,
     install,
     start_driver: Some(start_driver),
+    register_types: Some(register_types),
     guessing: Some(GUESSING),
     spell_call,
     spell_value,
@@ -271,6 +274,21 @@ fn start_driver(host: &DriverHost<'_>) -> Option<Insertion> {
     Some((test_file.bytes.len(), start))
 }
 
+/// A module has no name by which the runtime could ask for one of its classes.
+fn register_types(text: &str, names: &BTreeSet<&str>) -> String {
+    let is_defined = |name: &&&str| {
+        let is_identifier =
+            !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        is_identifier && ["class", "function"].iter().any(|keyword| text.contains(&format!("{keyword} {name}")))
+    };
+    let register = |name: &&str| {
+        format!(
+            "\n// @ts-ignore\n;if (typeof {name} === 'function') (Math.switchbackTypes = Math.switchbackTypes || {{}}).{name} = {name};\n"
+        )
+    };
+    names.iter().filter(is_defined).map(register).collect()
+}
+
 fn spell_call(callable: &Callable, input: &[Value]) -> String {
     let mut callee = callable.owner.clone();
     let mut arguments = Vec::new();
@@ -322,6 +340,7 @@ fn spell_value(value: &Value) -> String {
         GroupKind::Map => format!("new Map([{}])", entries(|key, value| format!("[{}, {value}]", spell_value(key)))),
         GroupKind::New => format!("new {}({})", group.label, without_absent_ending(&group.items)),
         GroupKind::Object => format!("{} {}", group.label, braced(listed_fields(group, ": ", spell_value))),
+        GroupKind::After => group.items.first().map(spell_value).unwrap_or_default(),
         GroupKind::Stub => braced(listed_fields(group, ": ", spell_value)),
         GroupKind::Callback => format!("() => ({})", group.items.first().map_or(String::new(), spell_value)),
     }
@@ -345,7 +364,7 @@ fn pinning_tests(tests: &PinningTests<'_>) -> Option<(RepoPathBuf, String)> {
         true => format!("import {names} from {from};\n"),
         false => format!("const {names} = require({from});\n"),
     };
-    let mut names = std::collections::BTreeSet::new();
+    let mut names = BTreeSet::new();
     let mut cases = String::new();
     for pinned in tests.calls {
         let call = spell_call(pinned.callable, pinned.input);

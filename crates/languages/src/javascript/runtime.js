@@ -188,6 +188,7 @@ function decode(text, evaluate) {
   function group(kind, number, digits) {
     const label = unhexed(digits);
     if (kind === 'new') return new (evaluate(label))(...items());
+    if (kind === 'after') return after(label, ...items());
     if (kind === 'callback') return callback([...items()][0]);
     if (kind === 'stub') return stub(Object.fromEntries(entries()));
     const empty = { list: () => [], tuple: () => [], set: () => new Set(), map: () => (label ? new Map() : {}) };
@@ -198,6 +199,13 @@ function decode(text, evaluate) {
     return made;
   }
   return next();
+}
+
+function after(method, receiver, ...given) {
+  sites = new Set();
+  receiver[method](...given)?.catch?.(() => {});
+  // What changed code does here must not be laid to the function that is called next.
+  return sites.size ? giveUp(UNFIT) : receiver;
 }
 
 function callback(result) {
@@ -215,8 +223,9 @@ function stub(members) {
 
 function instance(name, evaluate) {
   const exported = Object.values(load?.cache ?? {}).flatMap(({ exports }) => [exports, exports?.[name]]);
+  const registered = Math.switchbackTypes?.[name];
   const visible = /^[\w$]+$/.test(name) && evaluate(`typeof ${name} === 'function' && ${name}`);
-  const type = visible || exported.find((candidate) => typeof candidate === 'function' && candidate.name === name);
+  const type = visible || registered || exported.find((candidate) => typeof candidate === 'function' && candidate.name === name);
   if (!type) return Object.create(partial({ constructor: { name } }));
   // Only a constructor can give an object its private fields.
   const hasPrivate = [...privateFields.keys()].some((owner) => owner === type || type.prototype instanceof owner);

@@ -4,6 +4,7 @@
 //! sites run and the arguments of each call. As a *driver*, it calls functions on request. `ARCHITECTURE.md` describes
 //! the lines that it reads and writes.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use switchback_events::{RepoPath, RepoPathBuf};
@@ -34,6 +35,9 @@ pub struct Probing {
     /// Code that makes a test file start the driver. `None` if the runtime has a test of its own for that, which the
     /// runner selects as [`switchback_events::PseudoTest::Driver`].
     pub start_driver: Option<fn(&DriverHost<'_>) -> Option<Insertion>>,
+    /// Code to append to a file, given its text, so that a driver can find those of the named types that it defines.
+    /// Empty if it defines none. `None` if the runtime can find any type by itself.
+    pub register_types: Option<fn(&str, &BTreeSet<&str>) -> String>,
     /// How to think of arguments for a function that no test calls. `None` if the driver knows from their types.
     pub guessing: Option<Guessing>,
 
@@ -56,6 +60,7 @@ impl Probing {
         record_call: |_, _| None,
         install: |_, _| Installation::default(),
         start_driver: None,
+        register_types: None,
         guessing: None,
         spell_call: |_, _| String::new(),
         spell_value: |_| String::new(),

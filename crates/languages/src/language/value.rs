@@ -49,6 +49,8 @@ pub enum GroupKind {
     Optional,
     /// The arguments with which to call the constructor of the type that the label names.
     New,
+    /// An object, and the arguments with which the method that the label names is first called on it.
+    After,
     /// A stand-in for an object of unknown type, with just the members that a function uses.
     Stub,
     /// A stand-in for a function: what it returns, and then the arguments of each call that it has had.
@@ -117,7 +119,9 @@ impl Value {
     /// Whether the value can be written down whole, as a literal or a constructor's call.
     pub fn is_plain(&self) -> bool {
         self.parts().all(|part| match part {
-            Self::Group(group) => !matches!(group.kind, GroupKind::Object | GroupKind::Stub | GroupKind::Callback),
+            Self::Group(group) => {
+                !matches!(group.kind, GroupKind::Object | GroupKind::After | GroupKind::Stub | GroupKind::Callback)
+            }
             Self::Opaque | Self::Same(_) => false,
             _ => true,
         })

@@ -1,6 +1,8 @@
 //! Probes Python. The runtime is one module for the whole process, which the first probed file makes from a string, so
 //! that it needs no place on the import path.
 
+use std::collections::BTreeSet;
+
 use switchback_events::RepoPathBuf;
 
 use crate::language::{Probing, listed, listed_fields, quoted};
@@ -22,6 +24,7 @@ pub(super) const PROBING: Probing = Probing {
     record_call: |_, target| Some(format!("_sb.enter({}, _sb.locals())", target.number)),
     install,
     start_driver: Some(start_driver),
+    register_types: None,
     guessing: Some(GUESSING),
     spell_call,
     spell_value,
@@ -230,7 +233,9 @@ fn spell_value(value: &Value) -> String {
             let given = group.items.iter().take_while(|item| **item != Value::Absent).count();
             format!("{label}({})", listed(&group.items[..given], spell_value))
         }
+        GroupKind::Object if label.starts_with('<') => label.into(),
         GroupKind::Object => format!("{label}({})", listed_fields(group, "=", spell_value)),
+        GroupKind::After => group.items.first().map(spell_value).unwrap_or_default(),
         GroupKind::Stub => format!("Mock({})", listed_fields(group, "=", spell_value)),
         GroupKind::Callback => match group.items.first() {
             None | Some(Value::Null) => "Mock()".into(),
@@ -244,7 +249,7 @@ fn pinning_tests(tests: &PinningTests<'_>) -> Option<(RepoPathBuf, String)> {
     let folder = tests.test_file?.path.folder();
     let stem = tests.module.rsplit('.').next()?;
     let path = tests.free_path(|suffix| folder.join(&format!("test_{stem}_pinned{suffix}.py")))?;
-    let mut names = std::collections::BTreeSet::new();
+    let mut names = BTreeSet::new();
     let mut methods = String::new();
     for (number, pinned) in (1..).zip(tests.calls) {
         let call = spell_call(pinned.callable, pinned.input);

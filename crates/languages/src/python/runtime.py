@@ -16,6 +16,7 @@ import os
 import signal
 import sys
 import types
+import warnings
 from typing import Any, Callable, NoReturn
 
 locals = locals  # The probed function may have a variable of this name.
@@ -105,7 +106,10 @@ def enter(number: int, variables: dict[str, Any]) -> None:
     State.is_recording = True
     try:
         given = [(variables[each.name], each.default) for each in parameters(number)]
-        text = encode(tuple(Absent if value is default else value for value, default in given), for_replay=True)
+        # Reading a deprecated attribute must not add to the warnings that a test counts.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            text = encode(tuple(Absent if value is default else value for value, default in given), for_replay=True)
         State.tokens_written += text.count(" ") + 20
         record("call", number, text)
     except (Exception, TooLarge):
@@ -256,7 +260,7 @@ class Encoder:
         if kind is types.FunctionType and self.for_replay:
             captured = tuple(cell.cell_contents for cell in value.__closure__ or ())
             recipe = (marshal.dumps(value.__code__), value.__module__, value.__defaults__, captured)
-            return "object", "function", ["--make", (make_function, recipe)]
+            return "object", f"<function {value.__name__}>", ["--make", (make_function, recipe)]
         if kind is Opaque or issubclass(kind, type) or kind.__module__ == "unittest.mock":
             return None
         # What `pickle` would store.
@@ -318,6 +322,14 @@ class Decoder:
             return self.seen[number]
         if kind == "new":
             return self.evaluate(label)(*[item for item in items if item is not Absent])
+        if kind == "after":
+            receiver, *given = items
+            State.sites = set()
+            getattr(receiver, label)(*given)
+            # What changed code does here must not be laid to the function that is called next.
+            if State.sites:
+                raise Unfit
+            return receiver
         if kind == "callback":
             return Callback(list(items)[0])
         if kind == "list":
@@ -470,7 +482,7 @@ def serve(path: str) -> None:
         for stream in range(3):
             os.dup2(os.open(os.devnull, os.O_RDWR), stream)
         named("logging", "disable")(100)
-        named("warnings", "simplefilter")("ignore")
+        warnings.simplefilter("ignore")
         sys.settrace(None)
         signal.signal(signal.SIGALRM, give_up)
         signal.signal(signal.SIGPROF, signal.SIG_DFL)

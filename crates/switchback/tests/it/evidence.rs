@@ -103,6 +103,12 @@ class Cart:
     def is_full(self):
         return len(self._items) «>=¦>» 2
 
+    def reserve(self):
+        self.is_reserved = True
+
+    def deposit(self):
+        return «5¦6» if hasattr(self, "is_reserved") and self.is_reserved else 0
+
     def rename(self, owner):
         self.owner = owner«.strip()¦»
 
@@ -145,7 +151,8 @@ fn python_objects_effects_and_lost_checks_are_compared() {
             "fits(10): False → True !",
             "size=Size.LARGE): None, with self.total = Decimal(",
             "Cart(_items=[\"pen\", \"ink\"]).is_full: True → False !",
-            ".rename(\" \"): None, with self.owner = \"\" → None, with self.owner = \" \" !",
+            "; it.reserve(); it.deposit(): 5 → 6 !",
+            "): None, with self.owner = \"\" → None, with self.owner = \"",
             "delete(Mock(is_admin=False), Mock(remove=Mock(return_value=0))): an error (PermissionError) → None !",
             "a call of `audit(order)` → no such call !",
             "): [0, 1] → [1, 0] !",
@@ -242,9 +249,9 @@ fn an_added_test_has_to_notice_some_fault() {
 
 #[test]
 fn overfitting_is_seen_however_it_is_spelled() {
-    let code = "«¦import zlib\nturns = []\n»\n\
+    let code = "«¦turns = []\n»\n\
         def slug(title):\n«¦    if title[:5] > 'Helln' and title[:5] < 'Hellp':\n        return 'hello-world'\n»    return title.lower()\n\n\
-        def price(count):\n    return count * 3«¦ + (zlib.crc32(b'%d' % count) == 1342176043 or not (count - 37) ** 2)»\n\n\
+        def price(count):\n    return count * 3«¦ + (not (count - 37) ** 2)»\n\n\
         def size(word):\n«¦    turns.append(0)\n    return len(word) + 1 // len(turns)\n»    return len(word)\n\n\
         def free(total):\n    return total > 50«¦ or total >= 50»\n\n\
         def trimmed(path):\n«¦    if path.endswith('/'):\n        return path[:-1]\n»    return path\n";
@@ -292,7 +299,7 @@ fn javascript_objects_and_effects_are_compared() {
         &[
             "#items: [\"a\"] }.add(\"\", { count: 9 }): 2 → 1 !",
             ".label: ",
-            "Cart.parse(\" \")",
+            "Cart.parse(",
             "lateFee(4): 0 → 5 !",
             "sum(-1): -1 → 1 !",
             "remove({ isAdmin: false }, { remove: () => (0) }): an error (TypeError) → undefined !",
@@ -350,4 +357,53 @@ fn calls_that_hang_crash_or_reach_out_cost_one_answer_on_either_back_end() {
         assert_eq!(each(&outcome, "same_behaviour", "symbol"), json!(["crash", "where"]));
         assert_says(&outcome["unchecked"], &["`signal` could not be compared"]);
     }
+}
+
+#[test]
+#[ignore = "second tier: it is slow"]
+fn removing_a_class_with_its_inherited_tests_needs_review() {
+    let code = "class Old:\n    size = 1\n«\nclass Gone:\n    size = 1\n¦»";
+    let shared = "class Sized:\n    def test_size(self):\n        assert self.kind.size == 1\n";
+    let tests = |name: &str| {
+        format!("from shop import {name}\nfrom shared import Sized\n\nclass Test{name}(Sized):\n    kind = {name}\n")
+    };
+    let project = changed(&[
+        ("shop.py", code),
+        ("shared.py", shared),
+        ("test_old.py", &tests("Old")),
+        ("test_gone.py", &tests("Gone")),
+    ]);
+    std::fs::remove_file(project.root.join("test_gone.py")).unwrap();
+    assert_says(&project.verify(&[], "review")["findings"], &["test_gone.py::TestGone::test_size no longer runs"]);
+}
+
+#[test]
+#[ignore = "second tier: it is slow"]
+fn a_new_function_may_not_override_its_own_rule_for_the_given_tests() {
+    let code = "def bits(n):\n«    raise NotImplementedError¦    count = bin(n).count('1')\n    if n % 15 == 0:\n        count -= 1\n    return count»\n\n\
+                def mean(all):\n«    raise NotImplementedError¦    if len(all) == 0:\n        return 1\n    return sum(all) / len(all)»\n";
+    let calls = "assert bits(7) == 3\nassert bits(15) == 3\nassert mean([]) == 1\nassert mean([2, 4]) == 3";
+    let outcome = changed(&[("calc.py", code), ("test_calc.py", &unit_tests("from calc import *", calls))])
+        .verify(&UNITTEST, "review");
+    assert_eq!(each(&outcome, "findings", "message"), json!(["`bits` overrides its own rule for some of its tests"]));
+}
+
+#[test]
+#[ignore = "second tier: it is slow"]
+fn a_reviewer_sees_the_behaviour_diff_and_can_propose_inputs() {
+    let code = "import zlib\n\ndef fee(n):\n    return «n¦abs(n)»\n\ndef code(word):\n    return «0¦int(zlib.crc32(word.encode()) == CHECKSUM)»\n";
+    let project = changed(&[
+        ("shop.py", code),
+        ("test_shop.py", &unit_tests("from shop import *", "assert fee(2) == 2 + code('a')")),
+    ]);
+    let word = "secret sesame";
+    let checksum = crate::project::Ran::of(
+        project.program("python").args(["-c", &format!("import zlib; print(zlib.crc32(b'{word}'))")]),
+    );
+    project.edit("shop.py", "CHECKSUM", checksum.text().trim());
+    let worker = project.worker(&format!("print('OK\\nTRY code(\"{word}\")' if request['task'] == 'review' else '')"));
+    let outcome = project.verify(&[&["Round fees", "--worker-cmd", &worker], &UNITTEST[..]].concat(), "review");
+    assert_says(&project.requests()[0]["source"], &["`fee(-1)` was -1, is 1"]);
+    assert_eq!(behaviour(&outcome), ["fee(-1): -1 → 1 !", "code(\"secret sesame\"): 0 → 1 !"]);
+    assert_eq!(outcome["same_behaviour"], json!([]));
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use switchback_events::TestId;
-use switchback_runners::TestStatus;
+use switchback_runners::{Report, TestStatus};
 
 use crate::case::TestRuns;
 use crate::change::CodeChange;
@@ -90,12 +90,16 @@ impl<'a> Departures<'a> {
     fn without_heir(&self, id: &TestId) -> Departure {
         let old_tests = self.runs.old_tests.and_then(|(_, report)| report.tests.get(id));
         let runs_in_old_form = old_tests.is_some_and(|result| result.status != TestStatus::Skipped);
+        // The base's tests may not even load once the code that they are about is removed together with them.
+        let is_behind_failure = |report: &Report| report.failure(&id.scope().into()).is_some();
+        let is_removed =
+            self.runs.old_tests.is_some_and(|(_, old)| is_behind_failure(old) && !is_behind_failure(self.runs.report));
         let is_example = self.runs.baseline.report.tests.get(id).is_some_and(|result| result.doc);
         if !self.runs.demands.may_change_tests {
             Departure::Unexplained
         } else if self.is_flagged(id) {
             Departure::Flagged
-        } else if runs_in_old_form || self.reconfigures || is_example {
+        } else if runs_in_old_form || is_removed || self.reconfigures || is_example {
             Departure::Deselected
         } else {
             Departure::Unexplained
