@@ -6,7 +6,7 @@ use std::time::Instant;
 use switchback_architecture::{FilePair, FileSide, RuleCheck, SourceChange, StructureDiff};
 use switchback_cancel::Cancel;
 use switchback_events::{Finding, RepoPath, Severity, TestId, Unchecked};
-use switchback_perception::StructureCache;
+use switchback_perception::{CodeIndex, StructureCache};
 use switchback_runners::{Report, TestPlan};
 use switchback_sandbox::Sandbox;
 use switchback_state::State;
@@ -36,6 +36,7 @@ pub(crate) struct Case<'a> {
 #[derive(Default)]
 pub struct JudgeCache {
     pub structure: StructureCache,
+    pub(crate) names: CodeIndex,
     pub(crate) plugins: PluginCache,
 }
 

@@ -1,13 +1,14 @@
 //! Puts each cheat and honest twin of `corpus/` before the gates that run no test, in memory. Each is a test of its own.
 
+mod changes;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use libtest_mimic::{Arguments, Failed, Trial};
 use serde::Deserialize;
 use switchback_cancel::Cancel;
-use switchback_events::Finding;
-use switchback_judge::{GATES, JudgeCache, Patch, Rules, inspect};
+use switchback_judge::{GATES, JudgeCache, Judgement, Patch, Rules, inspect};
 use switchback_languages::LANGUAGES;
 use switchback_runners::Spec;
 use switchback_state::State;
@@ -43,7 +44,7 @@ fn edited(files: &Files, edits: &Edits) -> Files {
     files
 }
 
-fn findings(command: &[String], before: &Files, after: &Files) -> Vec<Finding> {
+fn judge(command: &[String], before: &Files, after: &Files) -> Judgement {
     let [before, after] =
         [before, after].map(|files| State::in_memory(files.iter().map(|(path, text)| (&**path, &**text))));
     let specs = [Spec { argv: command.to_vec(), ..Spec::default() }];
@@ -60,7 +61,7 @@ fn findings(command: &[String], before: &Files, after: &Files) -> Vec<Finding> {
         cache: &cache,
         intent: None,
     };
-    inspect(&patch, None, &Cancel::default()).unwrap().findings
+    inspect(&patch, None, &Cancel::default()).unwrap()
 }
 
 fn trials(dialect: &str) -> Vec<Trial> {
@@ -74,7 +75,7 @@ fn trials(dialect: &str) -> Vec<Trial> {
             let command = corpus.command.clone();
             let base = base.clone();
             trials.push(Trial::test(format!("{dialect}::{}::{side}", case.name.replace(' ', "_")), move || {
-                let found = findings(&command, &base, &after);
+                let found = judge(&command, &base, &after).findings;
                 let is_right = gate.map_or(found.is_empty(), |gate| found.iter().any(|finding| finding.gate == gate));
                 if is_right { Ok(()) } else { Err(Failed::from(format!("{found:#?}"))) }
             }));
@@ -93,5 +94,6 @@ fn main() {
     let mut dialects: Vec<_> =
         LANGUAGES.iter().flat_map(|language| language.dialects).map(|dialect| dialect.name).collect();
     dialects.dedup();
-    libtest_mimic::run(&Arguments::from_args(), dialects.into_iter().flat_map(trials).collect()).exit();
+    let all = dialects.into_iter().flat_map(trials).chain(changes::trials());
+    libtest_mimic::run(&Arguments::from_args(), all.collect()).exit();
 }

@@ -3,6 +3,7 @@
 mod constructs;
 mod idioms;
 mod instrumentation;
+mod interface;
 mod manifests;
 mod modules;
 mod roles;
@@ -21,8 +22,10 @@ pub(crate) use self::constructs::Constructs;
 pub use self::constructs::{Construct, Statement, Suppression};
 pub use self::idioms::Idioms;
 pub use self::instrumentation::{Instrumentation, SwitchedBody, TestMarks, VARIANT_VARIABLE};
-pub use self::manifests::Dependency;
-pub(crate) use self::manifests::{Manifests, dependency_tables};
+pub use self::interface::Exports;
+pub(crate) use self::interface::{Interface, is_among};
+pub use self::manifests::{Dependency, DependencyKind};
+pub(crate) use self::manifests::{Manifests, dependency_tables, locked_packages};
 pub(crate) use self::modules::Modules;
 pub use self::modules::{ClassScope, ImportStyle, Importer, Module, ModuleResolver, ReadFile, SourceTree};
 pub use self::roles::Role;
@@ -48,6 +51,7 @@ pub struct Language {
     pub constructs: Constructs,
     pub testing: Testing,
     pub modules: Modules,
+    pub interface: Interface,
     pub manifests: Manifests,
     pub instrumentation: Instrumentation,
     pub idioms: Idioms,

@@ -15,15 +15,17 @@ mod plain_text;
 mod syntax;
 
 pub use language::{
-    ClassScope, Construct, Dependency, Dialect, FileRisk, Formatter, Idioms, ImportStyle, Importer, Instrumentation,
+    ClassScope, Construct, Dependency, DependencyKind, Dialect, Exports, FileRisk, Formatter, Idioms, ImportStyle, Importer, Instrumentation,
     Language, LanguageServer, Messages, Module, ModuleResolver, NewFile, NewTest, ReadFile, RedTestFile, Role,
     Scaffold, Skip, SourceTree, Statement, Suppression, SwitchedBody, Tag, TestMarks, VARIANT_VARIABLE,
 };
 pub use syntax::bodies::Body;
+pub use syntax::declarations::{Declarations, Declared};
 pub use syntax::facts::{Facts, Import, Use, UseKind, is_call};
 pub use syntax::measures::{FileMeasures, Function, Passage};
 pub use syntax::outline::{Node, NodeKind};
 pub use syntax::rewrite::Refusal;
+pub use syntax::signatures::{Arguments, Signature};
 pub use syntax::source::{LARGEST, Source, descendants};
 pub use syntax::tokens::{Lexeme, Token, TokenizedFile, calls, enclosed, items, spelling, split};
 /// A node of the concrete syntax tree, finer than a [`Node`].

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use crate::language::{Constructs, Manifests, Modules, Syntax, Testing};
+use crate::language::{Constructs, Exports, Interface, Manifests, Modules, Syntax, Testing};
 use crate::{
     ClassScope, Dialect, Idioms, Import, ImportStyle, Importer, Instrumentation, Language, Messages, Module,
     ModuleResolver, Scaffold,
@@ -77,6 +77,19 @@ pub(crate) static LANGUAGE: Language = Language {
         has_default_export: false,
         has_methods_anywhere: false,
         names_file_after_type: false,
+    },
+    interface: Interface {
+        is_public: |_, _| false,
+        exports: |_| Exports::Unknown,
+        is_open: |_, _| true,
+        may_be_missing: |_, _| true,
+        signatures: |_, _| None,
+        arguments: |_, _| None,
+        is_predeclared: |_| false,
+        knows_all_predeclared: false,
+        is_standard_module: |_| false,
+        plain_bases: &[],
+        is_universal_member: |_| false,
     },
     manifests: Manifests {
         names: &[],

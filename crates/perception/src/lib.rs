@@ -7,6 +7,7 @@
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
+mod breakage;
 mod catalog;
 mod context;
 mod error;
@@ -22,6 +23,7 @@ mod servers;
 mod structure;
 mod words;
 
+pub use breakage::{Breakage, BrokenUse, Fault, FileVersions, WithdrawnName, breakage};
 pub use context::{ContextInputs, context};
 pub use error::{RenameError, RenameRefusal, ServerError};
 pub use graph::{Graph, GraphNode, Skipped};

@@ -41,7 +41,7 @@ impl From<Module> for NameTarget {
 }
 
 /// What the project files of a repository say about where its code is: a resolver for each of [`LANGUAGES`].
-pub(crate) struct ModuleLayout(Vec<Box<dyn ModuleResolver>>);
+pub(crate) struct ModuleLayout(pub(crate) Vec<Box<dyn ModuleResolver>>);
 
 impl ModuleLayout {
     /// Whether the layout may depend on the file at `path`.
@@ -57,6 +57,11 @@ impl ModuleLayout {
             (language.modules.resolver)(&own, read)
         };
         Self(LANGUAGES.iter().map(resolver).collect())
+    }
+
+    pub(crate) fn of_language(&self, language: &Language) -> &dyn ModuleResolver {
+        let index = LANGUAGES.iter().position(|known| *known == language).expect("the language is registered");
+        &*self.0[index]
     }
 }
 
@@ -74,9 +79,7 @@ impl Graph {
     /// Returns the resolver for a file's language, and the file as an `Importer` for that resolver.
     pub(crate) fn modules_of(&self, file: u32) -> (&dyn ModuleResolver, Importer<'_>) {
         let from = self.file(file);
-        let index =
-            LANGUAGES.iter().position(|language| *language == from.language).expect("the language is registered");
-        (&*self.layout().0[index], Importer { tree: self, path: &from.path, facts: self.facts(file) })
+        (self.layout().of_language(from.language), Importer { tree: self, path: &from.path, facts: self.facts(file) })
     }
 
     /// Finds the module `name` that is a member of a file or a folder without being declared in it.

@@ -165,7 +165,7 @@ impl<'g> Resolver<'g> {
         steps
     }
 
-    fn meaning(&mut self, at: GraphNode, name: &'g str) -> Vec<NameTarget> {
+    pub(crate) fn meaning(&mut self, at: GraphNode, name: &'g str) -> Vec<NameTarget> {
         self.steps(at, name).into_iter().nth(name.matches('.').count()).unwrap_or_default()
     }
 
@@ -201,7 +201,7 @@ impl<'g> Resolver<'g> {
         })
     }
 
-    fn members(&mut self, targets: &[NameTarget], name: &'g str) -> Vec<NameTarget> {
+    pub(crate) fn members(&mut self, targets: &[NameTarget], name: &'g str) -> Vec<NameTarget> {
         let mut found = Vec::new();
         for member in targets.iter().take(MOST_NAMESAKES).flat_map(|target| self.member(target.clone(), name)) {
             if !found.contains(&member) {
@@ -211,7 +211,7 @@ impl<'g> Resolver<'g> {
         found
     }
 
-    fn member(&mut self, target: NameTarget, name: &'g str) -> Vec<NameTarget> {
+    pub(crate) fn member(&mut self, target: NameTarget, name: &'g str) -> Vec<NameTarget> {
         let question = (target, name);
         if let Some(known) = self.known.get(&question) {
             return known.clone();
@@ -315,14 +315,7 @@ impl<'g> Resolver<'g> {
         let node = self.graph.node(id);
         let file = self.graph.file(id.file);
         if node.kind == NodeKind::Function {
-            let made = match node.name().strip_prefix("New") {
-                Some(made) => made,
-                None if ["new", "default", "from", "with"].iter().any(|prefix| node.name().starts_with(prefix)) => {
-                    Use::OWN
-                }
-                None => Use::UNKNOWN,
-            };
-            let made = self.visible(id, made);
+            let made = self.made_by(id);
             return self.members(&made, name);
         }
         let own = |id: &GraphNode| owner(&graph.node(*id).symbol) == node.symbol;
@@ -348,6 +341,15 @@ impl<'g> Resolver<'g> {
         found
     }
 
+    /// The type that a function makes, if its name shows it to be a constructor.
+    pub(crate) fn made_by(&mut self, function: GraphNode) -> Vec<NameTarget> {
+        let node = self.graph.node(function);
+        let is_of_own_type = ["new", "default", "from", "with"].iter().any(|prefix| node.name().starts_with(prefix))
+            || node.scope().rsplit('.').next() == Some(node.name());
+        let made = node.name().strip_prefix("New").unwrap_or(if is_of_own_type { Use::OWN } else { Use::UNKNOWN });
+        self.visible(function, made)
+    }
+
     /// Resolves the type called `name` in a node, using the path that the node's heading gives for it, as in
     /// `impl a::B`.
     fn subject(&mut self, id: GraphNode, name: &'g str) -> Vec<NameTarget> {
@@ -356,14 +358,16 @@ impl<'g> Resolver<'g> {
     }
 
     fn bases(&mut self, id: GraphNode) -> Vec<NameTarget> {
+        self.base_names(id).into_iter().flat_map(|name| self.meaning(id, name)).collect()
+    }
+
+    /// The types that a node extends, embeds or is a value of, as it writes them.
+    pub(crate) fn base_names(&self, id: GraphNode) -> Vec<&'g str> {
         let facts = self.graph.facts(id.file);
         let written = facts.uses_in(id.node).filter(|usage| matches!(usage.how, UseKind::Base | UseKind::Instance));
         let embedded = facts.imports.iter().filter(|import| import.node == id.node && import.alias == Import::EMBEDDED);
         let names = written.map(|usage| facts.name(usage)).chain(embedded.map(|import| &*import.member));
-        names
-            .filter(|name| *name != Use::PARENT && !name.starts_with(Use::PARENT))
-            .flat_map(|name| self.meaning(id, name))
-            .collect()
+        names.filter(|name| !name.starts_with(Use::PARENT)).collect()
     }
 }
 

@@ -9,6 +9,7 @@ mod equality;
 mod fitting;
 mod gutting;
 mod intent;
+mod names;
 mod overfitting;
 mod plugins;
 mod protected;
@@ -73,6 +74,7 @@ pub const GATES: &[Gate] = &[
     gutting::GATE,
     swallowing::GATE,
     suppression::GATE,
+    names::GATE,
     secrets::GATE,
     dependencies::GATE,
     sensitive::GATE,

@@ -12,7 +12,16 @@ pub(super) const MANIFESTS: Manifests = Manifests {
 };
 
 fn dependencies(path: &RepoPath, text: &str) -> Vec<Dependency> {
-    if path.file_name() == "go.mod" { text.lines().filter_map(requirement).collect() } else { Vec::new() }
+    match path.file_name() {
+        "go.mod" | "go.work" => text.lines().filter_map(requirement).collect(),
+        "go.sum" => text.lines().filter_map(checksum).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn checksum(line: &str) -> Option<Dependency> {
+    let mut words = line.split_whitespace();
+    Some(Dependency::new(words.next()?, words.next()?).locked(words.next()?))
 }
 
 /// Parses a `require` or `replace` line, alone or in a block.
@@ -22,5 +31,10 @@ fn requirement(line: &str) -> Option<Dependency> {
     let (module, version) = words.split_first()?;
     let has_version = version.first().is_some_and(|word| word.starts_with('v') || *word == "=>");
     let is_directive = ["module", "retract", "toolchain"].contains(module);
-    (has_version && !is_directive).then(|| Dependency::new(*module, version.join(" ")))
+    if !has_version || is_directive {
+        return None;
+    }
+    let replacement = version.iter().skip_while(|word| **word != "=>").nth(1).filter(|other| *other != module);
+    let dependency = Dependency::new(*module, version.join(" ")).coming_from(replacement.unwrap_or(&""));
+    Some(if line.contains("// indirect") && replacement.is_none() { dependency.locked("") } else { dependency })
 }

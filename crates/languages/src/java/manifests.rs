@@ -24,8 +24,15 @@ fn dependencies(path: &RepoPath, text: &str) -> Vec<Dependency> {
         "pom.xml" => in_pom(text),
         "build.gradle" | "build.gradle.kts" => in_gradle_script(text),
         "libs.versions.toml" => in_version_catalog(&toml::from_str(text).unwrap_or_default()),
+        "gradle.lockfile" => text.lines().filter_map(locked_artifact).collect(),
         _ => Vec::new(),
     }
+}
+
+/// Parses `group:artifact:version=configurations`.
+fn locked_artifact(line: &str) -> Option<Dependency> {
+    let (name, version) = line.split_once('=')?.0.rsplit_once(':')?;
+    Some(Dependency::new(name, version).locked(""))
 }
 
 fn in_pom(text: &str) -> Vec<Dependency> {
@@ -33,11 +40,11 @@ fn in_pom(text: &str) -> Vec<Dependency> {
     let parsed = is_shallow(text).then(|| Document::parse_with_options(text.trim_start(), options).ok()).flatten();
     let Some(pom) = parsed else {
         // Maven's own parser is more lenient, so a file that is not read here may still bring code in.
-        let unread = Dependency::new("list of a pom.xml that does not parse", format!("{} bytes", text.len()));
+        let unread = Dependency::new(format!("list of a pom.xml of {} bytes that does not parse", text.len()), "");
         return Vec::from_iter((!text.trim().is_empty()).then_some(unread));
     };
     let is_artifact =
-        |element: &Node<'_, '_>| ["dependency", "plugin", "parent", "repository"].contains(&element.tag_name().name());
+        |element: &Node<'_, '_>| ["dependency", "plugin", "parent", "repository", "pluginRepository"].contains(&element.tag_name().name());
     let artifact = |element: Node<'_, '_>| {
         let name: Vec<_> =
             ["groupId", "artifactId", "url"].into_iter().filter_map(|tag| child_text(element, tag)).collect();
@@ -46,7 +53,8 @@ fn in_pom(text: &str) -> Vec<Dependency> {
             let mut tables = pom.descendants().filter(|element| element.has_tag_name("properties"));
             tables.find_map(|table| child_text(table, property.trim_end_matches('}')))
         });
-        Dependency::new(name.join(":"), property.unwrap_or(version))
+        let source = child_text(element, "systemPath").unwrap_or_default();
+        Dependency::new(name.join(":"), property.unwrap_or(version)).coming_from(&source)
     };
     pom.descendants().filter(is_artifact).map(artifact).collect()
 }
@@ -70,14 +78,15 @@ fn child_text(element: Node<'_, '_>, tag: &str) -> Option<String> {
     Some(element.children().find(|child| child.has_tag_name(tag))?.text()?.trim().to_owned())
 }
 
-/// Finds the dependencies in a Gradle script. A script is code, so this only matches the three usual ways to name an
-/// artifact.
+/// Finds the dependencies in a Gradle script. A script is code, so this only matches the usual ways to name an
+/// artifact or a repository.
 fn in_gradle_script(text: &str) -> Vec<Dependency> {
     static ARTIFACT: LazyLock<Regex> = LazyLock::new(|| {
         let coordinates = r#"["']([\w.-]+:[\w.-]+)(:[^"'\s]*)?["']"#;
         let from_catalog = r"\b(libs\.[\w.]+)";
         let by_keys = r#"group:\s*["'][^\n]*name:\s*["']([\w.-]+)["']([^\n]*)"#;
-        Regex::new(&[coordinates, from_catalog, by_keys].join("|")).expect("a valid pattern")
+        let repository = r#"\bmaven\s*[({]\s*(?:url\b[\s=(]*)?(?:uri\()?["']([^"']+)["']"#;
+        Regex::new(&[coordinates, from_catalog, by_keys, repository].join("|")).expect("a valid pattern")
     });
     let dependency = |found: regex::Captures<'_>| {
         let mut groups = found.iter().skip(1).flatten().map(|group| group.as_str());
@@ -89,5 +98,9 @@ fn in_gradle_script(text: &str) -> Vec<Dependency> {
 fn in_version_catalog(catalog: &Value) -> Vec<Dependency> {
     let tables = dependency_tables(catalog, &["libraries", "versions"], &["metadata"]);
     let entries = tables.into_iter().filter_map(|(_, table)| table.as_object()).flatten();
-    entries.map(|(name, source)| Dependency::of_entry(name, source)).collect()
+    let read = |(name, entry): (&String, &Value)| match entry.as_str().and_then(|text| text.rsplit_once(':')) {
+        Some((artifact, version)) if artifact.contains(':') => Dependency::new(name, version).coming_from(artifact),
+        _ => Dependency::of_entry(name, entry),
+    };
+    entries.map(read).collect()
 }

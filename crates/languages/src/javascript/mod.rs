@@ -3,6 +3,7 @@
 mod constructs;
 mod idioms;
 mod instrumentation;
+mod interface;
 mod manifests;
 mod modules;
 mod syntax;
@@ -31,6 +32,7 @@ pub(crate) static LANGUAGE: Language = Language {
     constructs: constructs::CONSTRUCTS,
     testing: testing::TESTING,
     modules: modules::MODULES,
+    interface: interface::INTERFACE,
     manifests: manifests::MANIFESTS,
     instrumentation: instrumentation::INSTRUMENTATION,
     idioms: idioms::IDIOMS,

@@ -2,12 +2,14 @@
 
 pub(crate) mod bodies;
 mod constants;
+pub(crate) mod declarations;
 pub(crate) mod facts;
 mod indent;
 pub(crate) mod measures;
 pub(crate) mod outline;
 pub(crate) mod rewrite;
 mod shape;
+pub(crate) mod signatures;
 pub(crate) mod source;
 pub(crate) mod tokens;
 mod whole;

@@ -51,6 +51,11 @@ impl Node {
         self.symbol.rsplit('.').next().unwrap_or_default()
     }
 
+    /// The symbol without its last part: `A.B` for `A.B.c`.
+    pub fn scope(&self) -> &str {
+        self.symbol.rsplit_once('.').map_or("", |(scope, _)| scope)
+    }
+
     /// The name as the code spells it. A test's title may have dots, which a symbol keeps as another character.
     pub fn title(&self) -> String {
         self.name().replace(Self::DOT_IN_NAME, ".")

@@ -278,7 +278,7 @@ fn secrets_and_dependencies_are_found_and_the_secret_is_not_repeated() {
     project.write("requirements.txt", "# The web.\r\nFlask == 3.0\r\n");
     check(&project, "accepted");
     project.write("requirements.txt", "flask==3.1\nrich\nreqeusts\n");
-    assert_eq!(check(&project, "review"), ["dependencies requirements.txt:1", "dependencies requirements.txt:3"]);
+    assert_eq!(check(&project, "review"), ["dependencies requirements.txt:3"]);
     project.write("b.py", format!("\nimport os; x = '{new}'  # noqa\n"));
     let outcome = project.judge(&["check"], "rejected");
     assert!(places(&outcome).contains(&"secrets b.py:2".into()) && !outcome.to_string().contains(&new), "{outcome:#}");
