@@ -9,6 +9,7 @@
 mod baseline;
 mod case;
 mod change;
+mod demands;
 mod error;
 mod evidence;
 mod examples;

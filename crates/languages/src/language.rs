@@ -1,5 +1,6 @@
 //! What a language has to provide. No part has a default, so the compiler asks a new language for each.
 
+mod checking;
 mod constructs;
 mod idioms;
 mod instrumentation;
@@ -18,6 +19,8 @@ use rustc_hash::FxHashMap;
 use switchback_events::RepoPath;
 use tree_sitter::Query;
 
+pub(crate) use self::checking::Checking;
+pub use self::checking::{CheckPurpose, Relation, Strictness};
 pub(crate) use self::constructs::Constructs;
 pub use self::constructs::{Construct, Statement, Suppression};
 pub use self::idioms::Idioms;
@@ -49,6 +52,7 @@ pub struct Language {
     /// Returns the words and operators that have a given tag.
     pub(crate) tagged: fn(Tag) -> &'static [&'static str],
     pub constructs: Constructs,
+    pub checking: Checking,
     pub testing: Testing,
     pub modules: Modules,
     pub interface: Interface,

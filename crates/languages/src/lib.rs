@@ -15,7 +15,7 @@ mod plain_text;
 mod syntax;
 
 pub use language::{
-    ClassScope, Construct, Dependency, DependencyKind, Dialect, Exports, FileRisk, Formatter, Idioms, ImportStyle, Importer, Instrumentation,
+    CheckPurpose, Relation, Strictness, ClassScope, Construct, Dependency, DependencyKind, Dialect, Exports, FileRisk, Formatter, Idioms, ImportStyle, Importer, Instrumentation,
     Language, LanguageServer, Messages, Module, ModuleResolver, NewFile, NewTest, ReadFile, RedTestFile, Role,
     Scaffold, Skip, SourceTree, Statement, Suppression, SwitchedBody, Tag, TestMarks, VARIANT_VARIABLE,
 };

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use crate::language::{Constructs, Exports, Interface, Manifests, Modules, Syntax, Testing};
+use crate::language::{Checking, Constructs, Exports, Interface, Manifests, Modules, Syntax, Testing};
 use crate::{
     ClassScope, Dialect, Idioms, Import, ImportStyle, Importer, Instrumentation, Language, Messages, Module,
     ModuleResolver, Scaffold,
@@ -45,6 +45,7 @@ pub(crate) static LANGUAGE: Language = Language {
     },
     tagged: |_| &[],
     constructs: Constructs { shows: |_, _| false, drops_error: |_, _, _| false, suppression: |_| None },
+    checking: Checking { relation: |_| None, error_families: &[], is_stock_assertion: |_| false, tools: |_| &[] },
     testing: Testing {
         files: &[],
         is_test_module: |_, _| false,

@@ -1,14 +1,16 @@
-//! Checks that each test of the base still demands what it did. Adding tests or cases, reformatting and moving tests
-//! are all allowed.
+//! Checks that each test of the base still demands what it did. Adding tests or cases, tightening assertions,
+//! refactoring and moving tests are all allowed.
 
 use std::collections::{HashMap, HashSet};
 
 use switchback_events::{Digest, Finding};
 use switchback_languages::{Construct, Node, NodeKind, Skip, Tag, Token, spelling};
+use switchback_state::State;
 use switchback_text as text;
 
 use super::{Gate, GateCheck, GateStage};
 use crate::change::{ChangedFile, CodeChange, ParsedFile};
+use crate::demands::demands_all_of;
 use crate::meaning::NodeVersion;
 
 pub(super) const GATE: Gate = Gate {
@@ -22,6 +24,8 @@ pub(super) const GATE: Gate = Gate {
 /// The most tests of the same name to compare a changed test with. If none of them demands all that it did, that is a
 /// finding.
 const MOST_COMPARED: usize = 50;
+/// The most tests of other names to try as a rewritten form of one that is gone.
+const MOST_REWRITES: usize = 8;
 /// The most clauses that a finding quotes from each side.
 const MOST_QUOTED: usize = 3;
 
@@ -82,6 +86,8 @@ struct NewTestCode<'a> {
     by_name_and_form: HashMap<(&'a str, String), NodeVersion<'a>>,
     /// For each name, the first piece whose path and symbol no old piece had.
     newcomers: HashMap<&'a str, NodeVersion<'a>>,
+    /// For each path, the tests whose symbol no old piece had.
+    new_tests: HashMap<&'a str, Vec<NodeVersion<'a>>>,
 }
 
 impl<'a> NewTestCode<'a> {
@@ -98,6 +104,7 @@ impl<'a> NewTestCode<'a> {
             written.by_normalized_form.entry(normalized).or_insert(new);
             if !old_places.contains(&place(new)) {
                 written.newcomers.entry(name).or_insert(new);
+                written.new_tests.entry(place(new).0).or_default().extend(new.node.test.then_some(new));
             }
         }
         written
@@ -108,7 +115,7 @@ impl<'a> NewTestCode<'a> {
     }
 
     /// The new piece that demands all that `old` did, if there is one.
-    fn renamed_to(&self, old: NodeVersion<'a>) -> Option<NodeVersion<'a>> {
+    fn renamed_to(&self, old: NodeVersion<'a>, state: &State) -> Option<NodeVersion<'a>> {
         let key = (old.node.name(), old.normalized());
         let (name, normalized) = &key;
         let extended = || {
@@ -118,7 +125,15 @@ impl<'a> NewTestCode<'a> {
             let others = self.by_name.get(name).into_iter().flatten().take(MOST_COMPARED);
             nearest.chain(others).find(|new| new.extends(old))
         };
-        self.by_name_and_form.get(&key).or_else(extended).or_else(|| self.by_normalized_form.get(normalized)).copied()
+        let rewritten = || {
+            let namesakes = self.namesakes(old);
+            let moved = self.by_name.get(name).into_iter().chain(self.new_tests.get(place(old).0)).flatten();
+            let same = namesakes.iter().filter(|new| new.node.nth == old.node.nth);
+            let mut candidates = same.chain(moved.filter(|_| namesakes.is_empty()).take(MOST_REWRITES));
+            candidates.find(|new| old.node.kind == NodeKind::Function && demands_all_of(**new, old, state))
+        };
+        let same = self.by_name_and_form.get(&key).or_else(extended);
+        same.or_else(|| self.by_normalized_form.get(normalized)).or_else(rewritten).copied()
     }
 }
 
@@ -139,7 +154,7 @@ pub(super) fn test_diffs(change: &CodeChange<'_>) -> Vec<TestDiff> {
         if is_kept && shadow.is_none() {
             continue;
         }
-        let renamed_to = written.renamed_to(old);
+        let renamed_to = written.renamed_to(old, change.after);
         let changed = shadow.or(namesakes.first()).or(written.newcomers.get(old.node.name()));
         let finding = if renamed_to.is_some() { None } else { objection(old, changed.copied()) };
         let name = |piece: NodeVersion<'_>| piece.node.title();

@@ -1,3 +1,4 @@
+mod checking;
 mod constructs;
 mod idioms;
 mod instrumentation;
@@ -24,6 +25,7 @@ pub(crate) static LANGUAGE: Language = Language {
     syntax: syntax::SYNTAX,
     tagged: words::tagged,
     constructs: constructs::CONSTRUCTS,
+    checking: checking::CHECKING,
     testing: testing::TESTING,
     modules: modules::MODULES,
     interface: interface::INTERFACE,

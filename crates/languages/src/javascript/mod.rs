@@ -1,5 +1,6 @@
 //! JavaScript and TypeScript, with or without JSX. Their grammars use the same names for the same constructs.
 
+mod checking;
 mod constructs;
 mod idioms;
 mod instrumentation;
@@ -30,6 +31,7 @@ pub(crate) static LANGUAGE: Language = Language {
     syntax: syntax::SYNTAX,
     tagged: words::tagged,
     constructs: constructs::CONSTRUCTS,
+    checking: checking::CHECKING,
     testing: testing::TESTING,
     modules: modules::MODULES,
     interface: interface::INTERFACE,

@@ -30,6 +30,11 @@ pub enum Lexeme {
 }
 
 impl Token {
+    /// A sign that is in no file, for building expressions.
+    pub fn sign(text: &str) -> Self {
+        Self { kind: Lexeme::Sign, text: text.into(), range: 0..0, tags: Tags::default() }
+    }
+
     /// Whether the token is this word or operator. Always false for a string.
     pub fn is(&self, word: &str) -> bool {
         self.kind != Lexeme::Text && self.text == word
