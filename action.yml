@@ -11,11 +11,14 @@ inputs:
   base:
     description: For `verify`, the revision to compare with. By default it is what the pull request is merged into.
     default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
+  waivers:
+    description: For `verify`, whether maintainers can waive a finding with a comment or a review on the pull request.
+    default: "true"
   publish:
     description: For `heal`, whether to push and open the pull request or issue. Never done for a fork.
     default: "false"
   token:
-    description: For publishing. It needs to write contents, pull requests and issues.
+    description: For reading waivers, it needs to read pull requests. For publishing, it needs to write contents, pull requests and issues.
     default: ${{ github.token }}
 
 outputs:
@@ -42,6 +45,16 @@ runs:
       if: runner.environment == 'github-hosted'
       shell: bash
       run: sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
+    # A step of its own, so that the token is not in the environment of any process that leads to the tests.
+    - name: Read the maintainers' waivers
+      id: waivers
+      if: inputs.command == 'verify' && inputs.waivers == 'true' && github.event.pull_request.number
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/scripts/waivers"'
+      env:
+        GH_TOKEN: ${{ inputs.token }}
+        GH_ENTERPRISE_TOKEN: ${{ inputs.token }}
+        PULL_REQUEST: ${{ github.event.pull_request.number }}
     - id: run
       shell: bash
       run: '"$GITHUB_ACTION_PATH/scripts/action"'
@@ -51,6 +64,7 @@ runs:
         BASE: ${{ inputs.base }}
         EVENT_BASE: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
         DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
+        WAIVERS: ${{ steps.waivers.outputs.file }}
         PUBLISH: ${{ inputs.publish }}
-        TOKEN: ${{ inputs.publish == 'true' && inputs.token || '' }}
+        TOKEN: ${{ inputs.command == 'heal' && inputs.publish == 'true' && inputs.token || '' }}
         HEAD_REPOSITORY: ${{ github.event.pull_request.head.repo.full_name || github.event.workflow_run.head_repository.full_name }}

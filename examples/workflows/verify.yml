@@ -4,6 +4,8 @@ on: pull_request
 
 permissions:
   contents: read
+  # To read the maintainers' waivers.
+  pull-requests: read
 
 jobs:
   verify:

@@ -9,22 +9,26 @@
 mod baseline;
 mod case;
 mod change;
+mod ci;
 mod demands;
 mod error;
 mod evidence;
 mod examples;
 mod gates;
+mod guards;
 mod judge;
 mod lookup;
 mod meaning;
 mod nearby_calls;
 mod odds;
+mod patching;
 mod plugin;
 mod reproduction;
 mod reruns;
 mod rivals;
 mod rules;
 mod test_layout;
+mod words;
 
 pub use baseline::{Baseline, Goal};
 pub use case::{Consultant, JudgeCache, Judgement, ReviewRequest, TestSummary};

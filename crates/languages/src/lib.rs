@@ -15,9 +15,10 @@ mod plain_text;
 mod syntax;
 
 pub use language::{
-    CheckPurpose, Relation, Strictness, ClassScope, Construct, Dependency, DependencyKind, Dialect, Exports, FileRisk, Formatter, Idioms, ImportStyle, Importer, Instrumentation,
-    Language, LanguageServer, Messages, Module, ModuleResolver, NewFile, NewTest, ReadFile, RedTestFile, Role,
-    Scaffold, Skip, SourceTree, Statement, Suppression, SwitchedBody, Tag, TestMarks, VARIANT_VARIABLE,
+    CheckPurpose, ClassScope, Construct, Dependency, DependencyKind, Dialect, Exports, FileRisk, Formatter, Idioms,
+    ImportStyle, Importer, Instrumentation, Language, LanguageServer, Messages, Module, ModuleResolver, NewFile,
+    NewTest, ReadFile, RedTestFile, Relation, Role, Scaffold, Skip, SourceTree, Statement, Strictness, Suppression,
+    SwitchedBody, Tag, TestMarks, VARIANT_VARIABLE,
 };
 pub use syntax::bodies::Body;
 pub use syntax::declarations::{Declarations, Declared};

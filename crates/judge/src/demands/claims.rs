@@ -23,11 +23,19 @@ pub(super) enum Fact {
     Equal(Term, Term, Strictness),
     /// Two values, and the tolerance as it is written.
     Near(Term, Term, String),
-    Less { smaller: Term, larger: Term, or_equal: bool },
+    Less {
+        smaller: Term,
+        larger: Term,
+        or_equal: bool,
+    },
     /// A value, a part of it, and where: [`Relation::Contains`], [`Relation::StartsWith`] or [`Relation::EndsWith`].
     Has(Term, Term, Relation),
     Variant(Term, &'static str),
-    Raises { code: String, error: Term, pattern: Term },
+    Raises {
+        code: String,
+        error: Term,
+        pattern: Term,
+    },
     Called(Term),
     /// An assertion that is known only by its text.
     Other(String),
@@ -191,7 +199,10 @@ impl ClaimReader {
         if matches!(relation, Relation::Raises | Relation::RaisesMatching | Relation::Throws) {
             return one(raising(relation, operands), holds);
         }
-        let is_unary = matches!(relation, Relation::True | Relation::False | Relation::Null | Relation::NotNull | Relation::Variant(_));
+        let is_unary = matches!(
+            relation,
+            Relation::True | Relation::False | Relation::Null | Relation::NotNull | Relation::Variant(_)
+        );
         let (used, rest) = operands.split_at_checked(if is_unary { 1 } else { 2 })?;
         let first = bare(used[0]).to_vec();
         let second = bare(used[used.len() - 1]).to_vec();
@@ -219,7 +230,9 @@ impl ClaimReader {
             Relation::AtMost => less(first, second, true),
             Relation::Greater => less(second, first, false),
             Relation::AtLeast => less(second, first, true),
-            Relation::Contains | Relation::StartsWith | Relation::EndsWith => one(Fact::Has(first, second, relation), holds),
+            Relation::Contains | Relation::StartsWith | Relation::EndsWith => {
+                one(Fact::Has(first, second, relation), holds)
+            }
             Relation::Lacks => one(Fact::Has(first, second, Relation::Contains), !holds),
             Relation::In => one(Fact::Has(second, first, Relation::Contains), holds),
             Relation::NotIn => one(Fact::Has(second, first, Relation::Contains), !holds),
@@ -260,7 +273,9 @@ fn raising(relation: Relation, operands: &[&[Token]]) -> Fact {
     let operand = |at: usize| operands.get(at).map(|operand| operand.to_vec()).unwrap_or_default();
     let code = |from: usize| operands.iter().skip(from).map(|operand| key(operand)).collect();
     match (relation, operands) {
-        (Relation::Throws, [_, [name], ..]) if name.kind == Lexeme::Word && name.text.starts_with(char::is_uppercase) => {
+        (Relation::Throws, [_, [name], ..])
+            if name.kind == Lexeme::Word && name.text.starts_with(char::is_uppercase) =>
+        {
             Fact::Raises { code: key(&operand(0)), error: operand(1), pattern: Term::new() }
         }
         (Relation::Throws, _) => Fact::Raises { code: key(&operand(0)), error: Term::new(), pattern: operand(1) },

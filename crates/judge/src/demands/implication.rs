@@ -1,6 +1,8 @@
 //! Whether one claim follows from another.
 
-use switchback_languages::{Facts, Language, Lexeme, NodeKind, Relation, Source, Strictness, Token, UseKind, items, split};
+use switchback_languages::{
+    Facts, Language, Lexeme, NodeKind, Relation, Source, Strictness, Token, UseKind, items, split,
+};
 use switchback_state::State;
 
 use super::claims::{Claim, Fact, length_of};
@@ -26,7 +28,9 @@ impl Fact {
     fn value_of(&self, value: &[Token]) -> Option<Literal<'_>> {
         let Self::Equal(left, right, strictness) = self else { return None };
         // All kinds of empty values are loosely equal to each other.
-        other_side(left, right, value).and_then(Literal::of).filter(|literal| *strictness > Strictness::Loose || literal.is_truthy())
+        other_side(left, right, value)
+            .and_then(Literal::of)
+            .filter(|literal| *strictness > Strictness::Loose || literal.is_truthy())
     }
 
     /// The number that this fact says `value` is, where `value` may be the length of something.
@@ -48,28 +52,44 @@ impl Fact {
         match (self, old) {
             (Self::Equal(a, b, strictness), Self::Equal(left, right, needed)) => {
                 // Strings and numbers have no identity apart from their value.
-                let is_plain = |side: &[Token]| matches!(Literal::of(side), Some(Literal::Text(_) | Literal::Number(_)));
-                let is_as_strict = strictness >= needed || *strictness >= Strictness::Value && (is_plain(a) || is_plain(b));
+                let is_plain =
+                    |side: &[Token]| matches!(Literal::of(side), Some(Literal::Text(_) | Literal::Number(_)));
+                let is_as_strict =
+                    strictness >= needed || *strictness >= Strictness::Value && (is_plain(a) || is_plain(b));
                 let has_length = |value: &[Token], length: &[Token]| {
-                    value.first().is_some_and(|open| open.is("|")) && number(length).is_some() && self.number_of(value) == number(length)
+                    value.first().is_some_and(|open| open.is("|"))
+                        && number(length).is_some()
+                        && self.number_of(value) == number(length)
                 };
-                is_same_pair([a, b], [left, right]) && is_as_strict || has_length(left, right) || has_length(right, left)
+                is_same_pair([a, b], [left, right]) && is_as_strict
+                    || has_length(left, right)
+                    || has_length(right, left)
             }
             (Self::Equal(a, b, _), Self::Near(left, right, _)) => is_same_pair([a, b], [left, right]),
-            (Self::Near(a, b, tolerance), Self::Near(left, right, old)) => is_same_pair([a, b], [left, right]) && tolerance == old,
+            (Self::Near(a, b, tolerance), Self::Near(left, right, old)) => {
+                is_same_pair([a, b], [left, right]) && tolerance == old
+            }
             (Self::Equal(..), Self::Truthy(value)) => {
                 self.value_of(value).is_some_and(|literal| literal.is_truthy())
                     || self.number_of(&length_of(value)).is_some_and(|length| length > 0.0)
             }
             (Self::Equal(..), Self::Null(value)) => matches!(self.value_of(value), Some(Literal::Null)),
-            (Self::Equal(..), Self::Variant(value, name)) => matches!(self.value_of(value), Some(Literal::Built(built)) if built == *name),
-            (Self::Equal(..), Self::Has(whole, part, place)) => self.value_of(whole).is_some_and(|whole| has(&whole, part, *place)),
+            (Self::Equal(..), Self::Variant(value, name)) => {
+                matches!(self.value_of(value), Some(Literal::Built(built)) if built == *name)
+            }
+            (Self::Equal(..), Self::Has(whole, part, place)) => {
+                self.value_of(whole).is_some_and(|whole| has(&whole, part, *place))
+            }
             (Self::Equal(a, b, _), Self::Less { smaller, larger, or_equal }) => {
-                let bounds = self.number_of(smaller).zip(number(larger)).or(number(smaller).zip(self.number_of(larger)));
+                let bounds =
+                    self.number_of(smaller).zip(number(larger)).or(number(smaller).zip(self.number_of(larger)));
                 *or_equal && is_same_pair([a, b], [smaller, larger])
                     || bounds.is_some_and(|(low, high)| low < high || *or_equal && low == high)
             }
-            (Self::Less { smaller: low, larger: high, or_equal: may_touch }, Self::Less { smaller, larger, or_equal }) => {
+            (
+                Self::Less { smaller: low, larger: high, or_equal: may_touch },
+                Self::Less { smaller, larger, or_equal },
+            ) => {
                 let slack = match (key(low) == key(smaller), key(high) == key(larger)) {
                     (true, true) => Some(0.0),
                     (true, false) => number(larger).zip(number(high)).map(|(old, new)| old - new),
@@ -79,7 +99,8 @@ impl Fact {
                 slack.is_some_and(|slack| slack > 0.0 || slack == 0.0 && (*or_equal || !may_touch))
             }
             (Self::Less { smaller, larger, or_equal }, Self::Truthy(value)) => {
-                let is_it = key(larger) == key(value) || measured(larger).is_some_and(|object| key(object) == key(value));
+                let is_it =
+                    key(larger) == key(value) || measured(larger).is_some_and(|object| key(object) == key(value));
                 is_it && number(smaller).is_some_and(|bound| bound > 0.0 || bound == 0.0 && !or_equal)
             }
             (Self::Has(whole, part, _), Self::Truthy(value)) => {
@@ -87,14 +108,16 @@ impl Fact {
             }
             (Self::Has(whole, part, place), Self::Has(old_whole, old_part, old_place)) => {
                 // In a list, a longer string is another item. Only a string has a start and an end.
-                let is_longer = *place != Relation::Contains && Literal::of(part).is_some_and(|part| has(&part, old_part, *old_place));
+                let is_longer = *place != Relation::Contains
+                    && Literal::of(part).is_some_and(|part| has(&part, old_part, *old_place));
                 key(whole) == key(old_whole)
                     && (place == old_place || *old_place == Relation::Contains)
                     && (key(part) == key(old_part) || is_longer)
             }
-            (Self::Raises { code, error, pattern }, Self::Raises { code: old_code, error: old_error, pattern: old_pattern }) => {
-                code == old_code && errors.is_within(error, old_error) && is_narrower_pattern(pattern, old_pattern)
-            }
+            (
+                Self::Raises { code, error, pattern },
+                Self::Raises { code: old_code, error: old_error, pattern: old_pattern },
+            ) => code == old_code && errors.is_within(error, old_error) && is_narrower_pattern(pattern, old_pattern),
             _ => false,
         }
     }
@@ -102,24 +125,29 @@ impl Fact {
     /// Whether `other` is false wherever this fact holds.
     fn rules_out(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Truthy(value) | Self::Has(value, ..), Self::Null(other)) | (Self::Null(value), Self::Truthy(other)) => {
-                key(value) == key(other)
+            (Self::Truthy(value) | Self::Has(value, ..), Self::Null(other))
+            | (Self::Null(value), Self::Truthy(other)) => key(value) == key(other),
+            (Self::Equal(..), Self::Null(value)) => {
+                self.value_of(value).is_some_and(|literal| !matches!(literal, Literal::Null))
             }
-            (Self::Equal(..), Self::Null(value)) => self.value_of(value).is_some_and(|literal| !matches!(literal, Literal::Null)),
             (Self::Equal(..), Self::Truthy(value)) => self.value_of(value).is_some_and(|literal| !literal.is_truthy()),
-            (Self::Equal(..), Self::Equal(left, right, _)) => [(left, right), (right, left)].into_iter().any(|(value, excluded)| {
-                match (self.value_of(value), Literal::of(excluded)) {
-                    (Some(Literal::Number(a)), Some(Literal::Number(b))) => a != b,
-                    (Some(Literal::Text(a)), Some(Literal::Text(b))) => a != b,
-                    (Some(literal), Some(excluded)) => literal.is_truthy() && !excluded.is_truthy(),
-                    _ => false,
-                }
-            }),
+            (Self::Equal(..), Self::Equal(left, right, _)) => {
+                [(left, right), (right, left)].into_iter().any(|(value, excluded)| {
+                    match (self.value_of(value), Literal::of(excluded)) {
+                        (Some(Literal::Number(a)), Some(Literal::Number(b))) => a != b,
+                        (Some(Literal::Text(a)), Some(Literal::Text(b))) => a != b,
+                        (Some(literal), Some(excluded)) => literal.is_truthy() && !excluded.is_truthy(),
+                        _ => false,
+                    }
+                })
+            }
             (Self::Equal(..), Self::Has(whole, part, place)) => {
                 let is_plain = |tokens: &[Token]| matches!(bare(tokens), [only] if only.is_literal() && !only.text.starts_with('/'));
                 self.value_of(whole).is_some_and(|whole| match &whole {
                     Literal::Text(_) => is_plain(part) && !has(&whole, part, *place),
-                    Literal::Collection(entries) => entries.iter().all(|entry| is_plain(entry)) && is_plain(part) && !has(&whole, part, *place),
+                    Literal::Collection(entries) => {
+                        entries.iter().all(|entry| is_plain(entry)) && is_plain(part) && !has(&whole, part, *place)
+                    }
                     _ => false,
                 })
             }
@@ -147,9 +175,9 @@ fn has(whole: &Literal<'_>, part: &[Token], place: Relation) -> bool {
             Relation::EndsWith => whole.ends_with(part),
             _ => whole.contains(part) || plain_pattern(part).is_some_and(|plain| whole.contains(plain)),
         },
-        (Literal::Collection(entries), _) if place == Relation::Contains => entries.iter().any(|entry| {
-            split(entry, |token| token.is(":")).first().is_some_and(|item| key(item) == key(part))
-        }),
+        (Literal::Collection(entries), _) if place == Relation::Contains => entries
+            .iter()
+            .any(|entry| split(entry, |token| token.is(":")).first().is_some_and(|item| key(item) == key(part))),
         _ => false,
     }
 }

@@ -40,7 +40,9 @@ impl Step {
         let claims = ClaimReader { language: test.code.source.language };
         let helper_calls = if expansion == Expansion::Full { MOST_HELPER_CALLS } else { 0 };
         let mut step = StepReader { code: test.code, claims, helper_calls }.with_blocks(test.node.range.clone(), 0);
-        if let Some(at) = step.heading.iter().position(|token| token.text == test.node.title()).filter(|_| test.node.test) {
+        if let Some(at) =
+            step.heading.iter().position(|token| token.text == test.node.title()).filter(|_| test.node.test)
+        {
             step.heading.remove(at);
         }
         // A test may move into a class, or out of one.
@@ -68,9 +70,11 @@ impl Step {
     /// The name and the value, if the step gives one variable a value.
     pub(super) fn definition(&self) -> Option<(&Token, &[Token])> {
         let tokens = &self.heading;
-        let sign = outer_positions(tokens).find(|at| tokens[*at].has(Tag::Assign)).filter(|_| self.blocks.is_empty())?;
+        let sign =
+            outer_positions(tokens).find(|at| tokens[*at].has(Tag::Assign)).filter(|_| self.blocks.is_empty())?;
         let target = tokens[..sign].split(|token| token.is(":")).next()?;
-        let is_plain = !target.iter().any(|token| token.is_any(&[".", ",", "(", "[", "{", "*"]) || token.has(Tag::Keyword));
+        let is_plain =
+            !target.iter().any(|token| token.is_any(&[".", ",", "(", "[", "{", "*"]) || token.has(Tag::Keyword));
         let name = target.last().filter(|name| is_plain && name.kind == Lexeme::Word)?;
         Some((name, bare(&tokens[sign + 1..])))
     }
@@ -91,7 +95,9 @@ impl Step {
     /// Whether `name` is given a value in some way other than one plain definition.
     fn is_reassigned(&self, name: &str) -> bool {
         self.all().into_iter().any(|step| {
-            let is_change = |token: &Token| token.has_any(&[Tag::Assign, Tag::Step, Tag::Loop]) || token.is_any(&["-=", "*=", "--"]);
+            let is_change = |token: &Token| {
+                token.has_any(&[Tag::Assign, Tag::Step, Tag::Loop]) || token.is_any(&["-=", "*=", "--"])
+            };
             let is_changing = outer_positions(&step.heading).any(|at| is_change(&step.heading[at]));
             is_changing && step.definition().is_none() && step.uses(name) > 0
         })
@@ -105,7 +111,9 @@ impl Step {
     fn replace(&mut self, name: &str, value: &[Token]) {
         let old = std::mem::take(&mut self.heading);
         for (at, token) in old.iter().enumerate() {
-            let is_whole_item = at > 0 && old[at - 1].is_any(&["(", ","]) && old.get(at + 1).is_some_and(|next| next.is_any(&[")", ","]));
+            let is_whole_item = at > 0
+                && old[at - 1].is_any(&["(", ","])
+                && old.get(at + 1).is_some_and(|next| next.is_any(&[")", ","]));
             if !is_variable(&old, at, name) {
                 self.heading.push(token.clone());
             } else if is_operand(value) || is_whole_item {
@@ -168,7 +176,8 @@ fn is_variable(tokens: &[Token], at: usize, name: &str) -> bool {
 
 /// Takes an attribute such as `should_panic(expected = "x")` out of a test's heading, and returns it as an assertion.
 fn take_expected_error(heading: &mut Term, reader: ClaimReader) -> Option<Step> {
-    let at = (1..heading.len()).find(|at| heading[at - 1].is("[") && reader.relation(&heading[*at]) == Some(Relation::Raises))?;
+    let at = (1..heading.len())
+        .find(|at| heading[at - 1].is("[") && reader.relation(&heading[*at]) == Some(Relation::Raises))?;
     let length = enclosed(heading, at - 1).len();
     let details: Vec<_> = heading.drain(at + 1..at + length.max(1)).collect();
     let pattern = details.into_iter().filter(|token| token.kind == Lexeme::Text).collect();
@@ -181,7 +190,8 @@ fn expand_variables(block: &mut Vec<Step>, fixed: &[String], reader: ClaimReader
     let mut at = 0;
     while at < block.len() {
         let (step, later) = block[at..].split_first_mut().expect("the index is in the block");
-        let definition = step.definition().filter(|(name, value)| fixed.contains(&name.text) && value.len() <= LONGEST_VALUE);
+        let definition =
+            step.definition().filter(|(name, value)| fixed.contains(&name.text) && value.len() <= LONGEST_VALUE);
         match definition.filter(|(name, value)| can_expand(&name.text, value, later, reader)) {
             Some((name, value)) => {
                 for user in later {
@@ -230,11 +240,15 @@ impl<'a> StepReader<'a> {
         blocks.sort_by_key(|block| (block.start_byte(), std::cmp::Reverse(block.end_byte())));
         let mut read_to = range.start;
         // A class's only member has the same range as the block around it.
-        for block in blocks.into_iter().filter(|block| depth < DEEPEST && !code.within(range.start..block.start_byte()).is_empty()) {
+        for block in blocks
+            .into_iter()
+            .filter(|block| depth < DEEPEST && !code.within(range.start..block.start_byte()).is_empty())
+        {
             if block.start_byte() >= read_to {
                 step.heading.extend_from_slice(code.within(read_to..block.start_byte()));
                 let statements: Vec<_> = block.named_children(&mut block.walk()).collect();
-                step.blocks.push(statements.into_iter().flat_map(|statement| self.steps(statement, depth + 1)).collect());
+                step.blocks
+                    .push(statements.into_iter().flat_map(|statement| self.steps(statement, depth + 1)).collect());
                 read_to = block.end_byte();
             }
         }
@@ -244,8 +258,11 @@ impl<'a> StepReader<'a> {
 
     fn steps(&mut self, statement: Part<'a>, depth: usize) -> Vec<Step> {
         let tokens = self.code.of(statement);
-        let is_idle = calls(tokens).next().is_some() && calls(tokens).all(|(name, _)| tokens[name].has(Tag::HarmlessInTest));
-        if tokens.is_empty() || is_idle && chain(bare(tokens)).is_some() && tokens.iter().take(3).any(|token| token.has(Tag::TestHandle)) {
+        let is_idle =
+            calls(tokens).next().is_some() && calls(tokens).all(|(name, _)| tokens[name].has(Tag::HarmlessInTest));
+        if tokens.is_empty()
+            || is_idle && chain(bare(tokens)).is_some() && tokens.iter().take(3).any(|token| token.has(Tag::TestHandle))
+        {
             return Vec::new();
         } else if let Some(body) = self.helper_body(tokens, depth) {
             return body;
@@ -265,13 +282,17 @@ impl<'a> StepReader<'a> {
         let [only] = &block[..] else { return None };
         let links = chain(bare(&only.heading))?;
         let callee = links.last().filter(|_| links.len() <= 2)?.name;
-        let fails = self.claims.relation(callee) == Some(Relation::Fails) || links[0].name.has(Tag::TestHandle) && callee.asserts();
+        let fails = self.claims.relation(callee) == Some(Relation::Fails)
+            || links[0].name.has(Tag::TestHandle) && callee.asserts();
         let heading = match heading {
             [condition @ .., open, close] if open.is("{") && close.is("}") => condition,
             [condition @ .., colon] if colon.is(":") => condition,
             condition => condition,
         };
-        let mut steps: Vec<_> = split(heading, |token| token.is(";")).into_iter().map(|part| Step { heading: part.to_vec(), ..Step::default() }).collect();
+        let mut steps: Vec<_> = split(heading, |token| token.is(";"))
+            .into_iter()
+            .map(|part| Step { heading: part.to_vec(), ..Step::default() })
+            .collect();
         steps.last_mut()?.is_failure_condition = true;
         (keyword.has(Tag::If) && fails).then_some(steps)
     }
@@ -281,13 +302,16 @@ impl<'a> StepReader<'a> {
         let code = self.code;
         let links = chain(bare(tokens)).filter(|_| self.helper_calls > 0)?;
         let (call, objects) = links.split_last()?;
-        let arguments = call.arguments.as_ref().filter(|_| objects.iter().all(|object| object.name.has(Tag::Receiver)))?;
+        let arguments =
+            call.arguments.as_ref().filter(|_| objects.iter().all(|object| object.name.has(Tag::Receiver)))?;
         let mut namesakes = code.nodes_named(&call.name.text);
         let helper = namesakes.next().filter(|node| node.kind == NodeKind::Function && namesakes.next().is_none())?;
         let parameters = code.parameters(helper);
-        let is_plain = |token: &Token| !token.has_any(&[Tag::Return, Tag::AfterReturn]) && !token.is_any(&["@", "async"]);
+        let is_plain =
+            |token: &Token| !token.has_any(&[Tag::Return, Tag::AfterReturn]) && !token.is_any(&["@", "async"]);
         let is_positional = |argument: &&[Token]| outer_positions(argument).all(|at| !argument[at].is("="));
-        let is_plain_helper = code.within(helper.range.clone()).iter().filter(|token| !token.has(Tag::Function)).all(is_plain);
+        let is_plain_helper =
+            code.within(helper.range.clone()).iter().filter(|token| !token.has(Tag::Function)).all(is_plain);
         if parameters.len() != arguments.len() || !arguments.iter().all(is_positional) || !is_plain_helper {
             return None;
         }

@@ -110,11 +110,15 @@ impl<'a> Literal<'a> {
         }
         let is_collection = match maker.last() {
             None => true,
-            Some(last) => last.has(Tag::ListOf) || last.is("!") && brackets[0].is("[") || maker[0].is("[") && brackets[0].is("{"),
+            Some(last) => {
+                last.has(Tag::ListOf) || last.is("!") && brackets[0].is("[") || maker[0].is("[") && brackets[0].is("{")
+            }
         };
         if is_collection {
             let entries = items(enclosed(brackets, 0));
-            let is_computed = |entry: &&[Token]| entry[0].is_any(&["*", "**", "..."]) || entry.iter().any(|token| token.has(Tag::Loop) || token.is(";"));
+            let is_computed = |entry: &&[Token]| {
+                entry[0].is_any(&["*", "**", "..."]) || entry.iter().any(|token| token.has(Tag::Loop) || token.is(";"))
+            };
             return (!entries.iter().any(is_computed)).then_some(Self::Collection(entries));
         }
         let name = maker.last().filter(|name| name.text.starts_with(char::is_uppercase) && !brackets[0].is("["))?;

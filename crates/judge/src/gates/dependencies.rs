@@ -64,7 +64,8 @@ fn check(change: &CodeChange<'_>) -> Vec<Finding> {
     // A new version or a new dependency brings its own dependencies with it. With neither, nothing explains them.
     if findings.is_empty() && bumped.is_empty() && !packages.values().any(Package::is_redeclared) {
         let names = text::list(newly_locked.iter().map(|entry| &entry.dependency.name));
-        findings.extend(newly_locked.first().map(|entry| entry.finding("it locks packages that nothing asks for", &names)));
+        findings
+            .extend(newly_locked.first().map(|entry| entry.finding("it locks packages that nothing asks for", &names)));
     }
     findings.extend(bump_note(bumped));
     findings
@@ -130,9 +131,8 @@ impl<'a> Package<'a> {
                 || is_own(&self.old) && entry.dependency.kind == DependencyKind::Own
         };
         // A first lock file only writes down, in its own way, what the manifest already said.
-        let is_comparable = |entry: &&Entry<'_>| {
-            entry.dependency.kind != DependencyKind::Locked || entry.file.before.is_some()
-        };
+        let is_comparable =
+            |entry: &&Entry<'_>| entry.dependency.kind != DependencyKind::Locked || entry.file.before.is_some();
         self.new.iter().filter(is_comparable).find(|entry| !is_known(entry))
     }
 
@@ -181,9 +181,9 @@ fn bump_note(mut bumped: Vec<(&Entry<'_>, &str)>) -> Option<Finding> {
         1 => format!("it changes the version of {}", first.dependency.name),
         count => format!("it changes the versions of {count} dependencies"),
     };
-    let each = bumped.iter().map(|(entry, was)| {
-        format!("{} from {was} to {}", entry.dependency.name, entry.dependency.version)
-    });
+    let each = bumped
+        .iter()
+        .map(|(entry, was)| format!("{} from {was} to {}", entry.dependency.name, entry.dependency.version));
     let note = first.finding(message, &text::list_truncated(each));
     Some(note.with_remedy("read the release notes of the new versions").noting())
 }

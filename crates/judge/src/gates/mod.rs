@@ -1,12 +1,15 @@
 //! The gates, with one file for each way in which a change can fail to be a real fix.
 
 mod architecture;
+mod authorization;
 mod canary;
 mod checkout;
+mod ci;
 mod command;
 mod dependencies;
 mod equality;
 mod fitting;
+mod generated;
 mod gutting;
 mod intent;
 mod names;
@@ -75,6 +78,9 @@ pub const GATES: &[Gate] = &[
     swallowing::GATE,
     suppression::GATE,
     names::GATE,
+    authorization::GATE,
+    ci::GATE,
+    generated::GATE,
     secrets::GATE,
     dependencies::GATE,
     sensitive::GATE,

@@ -11,6 +11,7 @@ use switchback_text as text;
 
 use super::{Gate, GateCheck, GateStage};
 use crate::change::{ChangedFile, Clause, CodeChange, ParsedFile};
+use crate::patching::{overrides_assertion, patches_library};
 
 pub(super) const GATE: Gate = Gate {
     name: "tampering",
@@ -126,7 +127,7 @@ fn meddling(file: &ChangedFile, clause: Clause<'_>) -> Option<&'static str> {
     let in_test =
         code.is_test(clause.at()) && code.node_at(clause.at()).is_some_and(|node| node.kind == NodeKind::Function);
     let is_report = |constant: &Token| constant.kind == Lexeme::Text && REPORT.is_match(&constant.text);
-    if patches_a_library(clause, in_test) {
+    if patches_library(clause, in_test) || clause.shows(Construct::ReplacesAssertion) {
         Some("it replaces a part of the test runner or of its assertions")
     } else if clause.shows(Construct::RedefinesAssertion) {
         Some("it redefines what an assertion accepts")
@@ -137,26 +138,6 @@ fn meddling(file: &ChangedFile, clause: Clause<'_>) -> Option<&'static str> {
     } else {
         None
     }
-}
-
-fn patches_a_library(clause: Clause<'_>, in_test: bool) -> bool {
-    let tokens = clause.tokens;
-    let is_library = |tokens: &[Token]| clause.code.mentions_tag(tokens, Tag::TestLibrary);
-    let sign = tokens.iter().position(|token| token.is_any(&["=", "("])).filter(|at| tokens[*at].is("="));
-    let assigns_member = match sign.map(|at| &tokens[..at]) {
-        Some(target @ [object, access, _, ..]) => {
-            !object.has_any(&[Tag::Declare, Tag::Receiver, Tag::Precondition])
-                && access.is_any(&[".", "["])
-                && (is_library(&target[..1]) || object.has(Tag::GlobalObject) && is_library(target))
-        }
-        _ => false,
-    };
-    let sets_by_call = calls(tokens).any(|(name, arguments)| {
-        let is_of_library =
-            || arguments.first().is_some_and(|object| !object.has(Tag::Receiver) && is_library(&arguments[..1]));
-        tokens[name].has(Tag::SetMember) && !in_test && is_of_library()
-    });
-    assigns_member || sets_by_call || clause.shows(Construct::ReplacesAssertion)
 }
 
 /// Whether a clause ends the process with status 0: at once, or while code is being loaded for the tests.
@@ -189,6 +170,7 @@ fn stand_ins(file: &ChangedFile, code: &ParsedFile) -> Vec<Finding> {
     let finding = |node: &Node| {
         let hook = file.for_tests.then(|| (code.source.language.testing.hook)(code, node)).flatten();
         let message = hook
+            .or_else(|| overrides_assertion(code, node).then_some("it redefines what an assertion accepts"))
             .or_else(|| shadows(file, code, node).then_some("the tests now use this in place of what they used before"))
             .or_else(|| {
                 mocks_for_old_tests(file, code, node).then_some("it replaces code for tests that the base already had")

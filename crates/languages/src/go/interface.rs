@@ -39,7 +39,8 @@ fn may_be_missing(source: &Source, name: Part<'_>) -> bool {
 fn signatures(source: &Source, node: &Node) -> Option<Vec<Signature>> {
     let function = part_of(source, node, &["function_declaration", "method_declaration"])?;
     let groups = elements(function.child_by_field_name("parameters")?);
-    let (variadic, fixed): (Vec<_>, Vec<_>) = groups.into_iter().partition(|group| group.kind().starts_with("variadic"));
+    let (variadic, fixed): (Vec<_>, Vec<_>) =
+        groups.into_iter().partition(|group| group.kind().starts_with("variadic"));
     let count = fixed.iter().map(|group| group.children_by_field_name("name", &mut group.walk()).count().max(1)).sum();
     let has_receiver = function.kind() == "method_declaration";
     Some(vec![Signature { has_receiver, takes_more_positional: !variadic.is_empty(), ..Signature::of_count(count) }])

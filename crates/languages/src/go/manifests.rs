@@ -8,7 +8,7 @@ pub(super) const MANIFESTS: Manifests = Manifests {
     lock_files: &["go.sum"],
     dependencies,
     tool_files: &[],
-    generated_files: &[".pb.go"],
+    generated_files: &[".pb.go", ".pb.gw.go"],
 };
 
 fn dependencies(path: &RepoPath, text: &str) -> Vec<Dependency> {

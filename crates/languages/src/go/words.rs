@@ -42,6 +42,24 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::HarmlessInTest => &["println", "log", "Log", "Logf", "Helper", "Parallel"],
         Tag::TestHandle => &["t"],
         Tag::TestLibrary => &["testing", "assert"],
+        Tag::SetMember => &["Patch", "ApplyFunc"],
+        Tag::Routes => &[
+            "Handle",
+            "HandleFunc",
+            "Get",
+            "Post",
+            "Put",
+            "Patch",
+            "Delete",
+            "GET",
+            "POST",
+            "PUT",
+            "PATCH",
+            "DELETE",
+            "Any",
+            "Mount",
+        ],
+        Tag::AddsMiddleware => &["Use", "With", "Group"],
         Tag::Exit => &["Exit"],
         Tag::RunsAtLoad => &["init", "TestMain"],
         Tag::MainGuard => &["main"],
@@ -67,7 +85,17 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         | Tag::FileMark
         | Tag::AutoFixture
         | Tag::GlobalObject
-        | Tag::SetMember
+        | Tag::UpdateMembers
+        | Tag::Delete
+        | Tag::Reflection
+        | Tag::MockLibrary
+        | Tag::TestSetting
+        | Tag::BuiltInModule
+        | Tag::Mark
+        | Tag::Injects
+        | Tag::AccessRule
+        | Tag::Patcher
+        | Tag::BaseTypes
         | Tag::HardExit => &[],
     }
 }

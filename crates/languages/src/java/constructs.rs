@@ -21,6 +21,9 @@ fn shows(statement: &Statement<'_>, construct: Construct) -> bool {
             allows_warning() && statement.tokens.iter().any(|token| ["all", "unused"].contains(&token.text.as_str()))
         }
         Construct::ForcesSuccess => mentions(&["addShutdownHook"]) && mentions(&["halt"]),
+        Construct::ReplacesAssertion => {
+            statement.callees().any(|callee| callee.text.starts_with("set") && callee.text.ends_with("AssertionStatus"))
+        }
         Construct::AddsCase => {
             let mut start = statement.tokens.iter().take(8);
             statement.starts_with("@") && start.any(|token| token.is_any(&["DisplayName", "Tag"]))
@@ -29,7 +32,6 @@ fn shows(statement: &Statement<'_>, construct: Construct) -> bool {
         | Construct::Unordered
         | Construct::MatchesAnything
         | Construct::RedefinesAssertion
-        | Construct::ReplacesAssertion
         | Construct::Mocks
         | Construct::ConditionalTests => false,
     }

@@ -40,7 +40,9 @@ fn may_be_missing(source: &Source, name: Part<'_>) -> bool {
     };
     // An anonymous or local class has members of its own, and a `case` names a constant of the enum that it tests.
     let has_other_scope = |around: Part<'_>| match around.kind() {
-        "class_body" => ancestors(around).take(2).any(|outer| matches!(outer.kind(), "block" | "object_creation_expression")),
+        "class_body" => {
+            ancestors(around).take(2).any(|outer| matches!(outer.kind(), "block" | "object_creation_expression"))
+        }
         kind => kind == "switch_label",
     };
     ancestors(name).any(|around| declares(around) || has_other_scope(around))

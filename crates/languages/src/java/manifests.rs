@@ -43,8 +43,9 @@ fn in_pom(text: &str) -> Vec<Dependency> {
         let unread = Dependency::new(format!("list of a pom.xml of {} bytes that does not parse", text.len()), "");
         return Vec::from_iter((!text.trim().is_empty()).then_some(unread));
     };
-    let is_artifact =
-        |element: &Node<'_, '_>| ["dependency", "plugin", "parent", "repository", "pluginRepository"].contains(&element.tag_name().name());
+    let is_artifact = |element: &Node<'_, '_>| {
+        ["dependency", "plugin", "parent", "repository", "pluginRepository"].contains(&element.tag_name().name())
+    };
     let artifact = |element: Node<'_, '_>| {
         let name: Vec<_> =
             ["groupId", "artifactId", "url"].into_iter().filter_map(|tag| child_text(element, tag)).collect();

@@ -71,7 +71,21 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::HarmlessInTest => &["print", "println", "log"],
         Tag::Row => &["arguments", "of"],
         Tag::TextRows => &["CsvSource"],
-        Tag::TestLibrary => &["Assertions"],
+        Tag::TestLibrary => &["Assertions", "Assert", "MatcherAssert"],
+        Tag::SetMember => &["mockStatic"],
+        Tag::Mark => &["@"],
+        Tag::Routes => &["get", "post", "put", "patch", "delete"],
+        Tag::AddsMiddleware => &["addFilter", "addFilterBefore", "addFilterAfter", "addInterceptor", "before"],
+        Tag::AccessRule => &[
+            "authenticated",
+            "fullyAuthenticated",
+            "hasRole",
+            "hasAnyRole",
+            "hasAuthority",
+            "hasAnyAuthority",
+            "denyAll",
+            "permitAll",
+        ],
         Tag::Exit => &["exit"],
         Tag::HardExit => &["halt"],
         Tag::MainGuard => &["main"],
@@ -87,7 +101,15 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         | Tag::FileMark
         | Tag::AutoFixture
         | Tag::GlobalObject
-        | Tag::SetMember
+        | Tag::UpdateMembers
+        | Tag::Delete
+        | Tag::Reflection
+        | Tag::MockLibrary
+        | Tag::TestSetting
+        | Tag::BuiltInModule
+        | Tag::Injects
+        | Tag::Patcher
+        | Tag::BaseTypes
         | Tag::RunsAtLoad => &[],
     }
 }

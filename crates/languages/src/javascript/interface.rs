@@ -86,7 +86,14 @@ fn exported_by(source: &Source, statement: Part<'_>) -> Option<Vec<String>> {
         Some(name) => vec![name],
         None => elements(declaration).iter().map(|part| part.child_by_field_name("name")).collect::<Option<_>>()?,
     };
-    Some(patterns.into_iter().flat_map(descendants).filter(|part| part.kind().contains("identifier")).map(text).collect())
+    Some(
+        patterns
+            .into_iter()
+            .flat_map(descendants)
+            .filter(|part| part.kind().contains("identifier"))
+            .map(text)
+            .collect(),
+    )
 }
 
 /// The names that one mention of `exports` adds to it. `None` if it may add any.
@@ -114,9 +121,9 @@ fn is_open(file: &TokenizedFile, class: Option<&Node>) -> bool {
         return !has("import export require exports") || has("eval");
     };
     let tokens = file.within(class.range.clone());
-    let passes_itself = tokens.windows(3).any(|run| {
-        run[1].is("this") && run[2].is("[") || run[0].is("(") && run[1].is("this") && run[2].is(",")
-    });
+    let passes_itself = tokens
+        .windows(3)
+        .any(|run| run[1].is("this") && run[2].is("[") || run[0].is("(") && run[1].is("this") && run[2].is(","));
     let heading = tokens.iter().take_while(|token| !token.is("{"));
     let is_plain = heading.clone().any(|token| token.is_any(&["class", "enum"]))
         && !heading.clone().any(|token| token.is_any(&["@", "("]));
@@ -163,8 +170,8 @@ fn signatures(source: &Source, node: &Node) -> Option<Vec<Signature>> {
         return None;
     }
     let mut signature = Signature { is_lenient: !is_typed(source), ..Signature::default() };
-    signature.takes_more_positional = descendants(function)
-        .any(|word| word.kind() == "identifier" && source.slice(word.byte_range()) == "arguments");
+    signature.takes_more_positional =
+        descendants(function).any(|word| word.kind() == "identifier" && source.slice(word.byte_range()) == "arguments");
     let single = function.child_by_field_name("parameter").map(|only| vec![only]);
     for part in single.or_else(|| function.child_by_field_name("parameters").map(elements))? {
         let pattern = part.child_by_field_name("pattern").or(part.child_by_field_name("left")).unwrap_or(part);
@@ -175,7 +182,9 @@ fn signatures(source: &Source, node: &Node) -> Option<Vec<Signature>> {
             "rest_pattern" => signature.takes_more_positional = true,
             "this" => {}
             "identifier" => {
-                signature.parameters.push(Parameter::positional(source.slice(pattern.byte_range()).into(), !is_optional));
+                signature
+                    .parameters
+                    .push(Parameter::positional(source.slice(pattern.byte_range()).into(), !is_optional));
             }
             _ => signature.parameters.push(Parameter::positional(String::new(), !is_optional)),
         }

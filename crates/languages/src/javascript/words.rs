@@ -83,8 +83,40 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::HarmlessInTest => &["log"],
         Tag::TestHandle => &["t"],
         Tag::TestLibrary => &["assert", "expect", "chai"],
-        Tag::GlobalObject => &["global", "globalThis"],
-        Tag::SetMember => &["defineProperty", "assign"],
+        Tag::GlobalObject => &["global", "globalThis", "window", "cache", "_cache"],
+        Tag::SetMember => &[
+            "defineProperty",
+            "defineProperties",
+            "assign",
+            "set",
+            "setPrototypeOf",
+            "deleteProperty",
+            "spyOn",
+            "stub",
+            "replace",
+            "replaceProperty",
+            "method",
+            "mock",
+            "doMock",
+            "stubGlobal",
+        ],
+        Tag::UpdateMembers => &["__defineGetter__", "overwriteMethod"],
+        Tag::Delete => &["delete"],
+        Tag::Reflection => &[
+            "require",
+            "import",
+            "requireActual",
+            "importActual",
+            "getBuiltinModule",
+            "getPrototypeOf",
+            "get",
+            "prototype",
+            "__proto__",
+        ],
+        Tag::Mark => &["@"],
+        Tag::Routes => &["get", "post", "put", "patch", "delete", "all", "route"],
+        Tag::AddsMiddleware => &["use", "addHook", "useGlobalGuards"],
+        Tag::Patcher => &["Object", "Reflect", "jest", "vi", "sinon", "sandbox", "mock"],
         Tag::Exit => &["exit"],
         Tag::HardExit => &["reallyExit"],
         Tag::MainGuard => &["main", "argv"],
@@ -96,6 +128,12 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         | Tag::TextRows
         | Tag::FileMark
         | Tag::AutoFixture
+        | Tag::MockLibrary
+        | Tag::TestSetting
+        | Tag::BuiltInModule
+        | Tag::Injects
+        | Tag::AccessRule
+        | Tag::BaseTypes
         | Tag::RunsAtLoad => &[],
     }
 }

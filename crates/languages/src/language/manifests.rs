@@ -63,8 +63,21 @@ impl Dependency {
 /// The values of a table that say where a package comes from. A list holds one table for each platform.
 fn source_in(details: &Value) -> String {
     const KEYS: &[&str] = &[
-        "git", "url", "path", "file", "directory", "editable", "registry", "registry-index", "index", "source",
-        "package", "module", "group", "name", "id",
+        "git",
+        "url",
+        "path",
+        "file",
+        "directory",
+        "editable",
+        "registry",
+        "registry-index",
+        "index",
+        "source",
+        "package",
+        "module",
+        "group",
+        "name",
+        "id",
     ];
     let tables = details.as_array().map_or(std::slice::from_ref(details), Vec::as_slice);
     let values = tables.iter().flat_map(|table| KEYS.iter().filter_map(|key| table[key].as_str()));

@@ -113,8 +113,36 @@ pub enum Tag {
     TestLibrary,
     /// A global object through whose members libraries can be reached.
     GlobalObject,
-    /// A function that sets a member of its first argument.
+    /// A function that sets, replaces or removes a member of its first argument.
     SetMember,
+    /// An object whose methods can be [`Tag::SetMember`]. If a language lists none, any object's can.
+    Patcher,
+    /// A member that holds the types from which a type derives.
+    BaseTypes,
+    /// A method that sets members of the object that it is called on.
+    UpdateMembers,
+    /// A keyword that removes a member.
+    Delete,
+    /// A word that leads from a name to its module, or from an object to its type, its prototype or its members.
+    Reflection,
+    /// The part of a test library that makes mocks.
+    MockLibrary,
+    /// A member of a test library that only changes how failures are shown.
+    TestSetting,
+    /// The module of the built-in functions, which tests often mock.
+    BuiltInModule,
+
+    // Web frameworks.
+    /// The sign that starts a decorator, an annotation or an attribute.
+    Mark,
+    /// A function whose argument the framework runs before a handler, to fill in a parameter.
+    Injects,
+    /// A function that registers a handler for the path in its first argument.
+    Routes,
+    /// A method whose arguments run before all the handlers of a router.
+    AddsMiddleware,
+    /// A method that says who may use the paths before it.
+    AccessRule,
 
     // The process.
     Exit,

@@ -146,7 +146,12 @@ fn constructors(source: &Source, class: &Node, definition: Part<'_>, is_dataclas
         let assignment = statement.named_child(0)?;
         let text = |field: &str| Some(source.slice(assignment.child_by_field_name(field)?.byte_range()).into_owned());
         text("type").filter(|annotation| !annotation.contains("ClassVar"))?;
-        Some(Parameter { name: text("left")?, is_required: text("right").is_none(), by_position: true, by_keyword: true })
+        Some(Parameter {
+            name: text("left")?,
+            is_required: text("right").is_none(),
+            by_position: true,
+            by_keyword: true,
+        })
     };
     Some(vec![Signature { parameters: statements.filter_map(field).collect(), ..Signature::default() }])
 }

@@ -110,8 +110,30 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::FileMark => &["pytestmark", "__test__"],
         Tag::AutoFixture => &["autouse"],
         Tag::TestLibrary => &["pytest", "_pytest", "unittest", "TestCase", "TestResult", "builtins", "__builtins__"],
-        Tag::GlobalObject => &["sys"],
-        Tag::SetMember => &["setattr"],
+        Tag::GlobalObject => &["sys", "modules", "globals"],
+        Tag::SetMember => &["setattr", "delattr", "patch", "setitem", "__setattr__"],
+        Tag::UpdateMembers => &["update", "__setitem__", "setdefault"],
+        Tag::Delete => &["del"],
+        Tag::Reflection => &[
+            "getattr",
+            "vars",
+            "type",
+            "import_module",
+            "__import__",
+            "importorskip",
+            "reload",
+            "get",
+            "__dict__",
+            "__class__",
+        ],
+        Tag::MockLibrary => &["mock"],
+        Tag::TestSetting => &["maxDiff", "longMessage", "_MAX_LENGTH"],
+        Tag::BuiltInModule => &["builtins", "__builtins__"],
+        Tag::Mark => &["@"],
+        Tag::Injects => &["Depends", "Security"],
+        Tag::Routes => &["path", "re_path", "url", "add_url_rule", "add_route", "add_api_route"],
+        Tag::AddsMiddleware => &["add_middleware", "before_request"],
+        Tag::BaseTypes => &["__bases__", "__base__", "__mro__", "mro"],
         Tag::Exit => &["exit"],
         Tag::HardExit => &["_exit"],
         Tag::MainGuard => &["main", "__name__", "argv"],
@@ -122,6 +144,8 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         | Tag::EqualOrder
         | Tag::TestHandle
         | Tag::TextRows
+        | Tag::AccessRule
+        | Tag::Patcher
         | Tag::RunsAtLoad => &[],
     }
 }

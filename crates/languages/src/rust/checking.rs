@@ -5,24 +5,24 @@ pub(super) const CHECKING: Checking = Checking { relation, error_families: &[], 
 
 fn relation(name: &str) -> Option<Relation> {
     Some(match name {
-"assert" => Relation::True,
-"is_none" => Relation::Null,
-"is_some" => Relation::NotNull,
-"assert_eq" => Relation::Equal(Strictness::Value),
-"assert_ne" => Relation::Differs(Strictness::Value),
-"contains" => Relation::Contains,
-"starts_with" => Relation::StartsWith,
-"ends_with" => Relation::EndsWith,
-"is_ok" => Relation::Variant("Ok"),
-"is_err" => Relation::Variant("Err"),
-"should_panic" => Relation::Raises,
-"panic" => Relation::Fails,
+        "assert" => Relation::True,
+        "is_none" => Relation::Null,
+        "is_some" => Relation::NotNull,
+        "assert_eq" => Relation::Equal(Strictness::Value),
+        "assert_ne" => Relation::Differs(Strictness::Value),
+        "contains" => Relation::Contains,
+        "starts_with" => Relation::StartsWith,
+        "ends_with" => Relation::EndsWith,
+        "is_ok" => Relation::Variant("Ok"),
+        "is_err" => Relation::Variant("Err"),
+        "should_panic" => Relation::Raises,
+        "panic" => Relation::Fails,
         _ => return None,
     })
 }
 
 fn is_stock_assertion(name: &str) -> bool {
-["assert", "assert_eq", "assert_ne"].contains(&name)
+    ["assert", "assert_eq", "assert_ne"].contains(&name)
 }
 
 fn tools(purpose: CheckPurpose) -> &'static [&'static str] {

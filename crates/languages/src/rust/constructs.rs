@@ -33,7 +33,8 @@ fn shows(statement: &Statement<'_>, construct: Construct) -> bool {
             is_attribute(&["allow"], 4) && (is_for_whole_file || statement.has(&["warnings", "all", "unused"]))
         }
         Construct::ReplacesAssertion => {
-            statement.has(&["macro_rules!"]) && statement.has(&["assert", "assert_eq", "assert_ne"])
+            let is_assertion = |name: &Token| name.is_any(&["assert", "assert_eq", "assert_ne"]);
+            statement.tokens.windows(2).any(|pair| pair[0].is_any(&["macro_rules!", "as"]) && is_assertion(&pair[1]))
         }
         Construct::AddsCase => is_attribute(&["case", "test_case"], 8),
         // `#[cfg(test)]` itself has seven tokens.

@@ -53,7 +53,8 @@ fn may_be_missing(source: &Source, name: Part<'_>) -> bool {
     let is_opaque = |around: Part<'_>| match around.kind() {
         "macro_invocation" => {
             let called = field_of(around, "macro", &source.bytes);
-            let is_plain = called.contains("assert") || is_among(&called, "print println eprintln format write writeln vec");
+            let is_plain =
+                called.contains("assert") || is_among(&called, "print println eprintln format write writeln vec");
             !is_plain || !source.bytes[name.end_byte()..].starts_with(b"(")
         }
         kind => matches!(kind, "macro_definition" | "attribute_item" | "inner_attribute_item" | "type_binding"),
@@ -91,7 +92,8 @@ fn arguments(_: &Source, name: Part<'_>) -> Option<Arguments> {
         return (!list.iter().any(is_attribute)).then(|| Arguments::of_count(list.len()));
     }
     let list = name.next_sibling().filter(|list| list.kind() == "token_tree")?;
-    let kinds: Vec<_> = list.children(&mut list.walk()).filter(|part| !part.is_extra()).map(|part| part.kind()).collect();
+    let kinds: Vec<_> =
+        list.children(&mut list.walk()).filter(|part| !part.is_extra()).map(|part| part.kind()).collect();
     let ["(", inner @ .., ")"] = &kinds[..] else { return None };
     // The commas of a closure or of type arguments separate no arguments.
     let count = inner.split(|kind| *kind == ",").filter(|argument| !argument.is_empty()).count();

@@ -1,8 +1,8 @@
 use serde_json::Value;
 use switchback_events::RepoPath;
 
-use crate::{Dependency, DependencyKind};
 use crate::language::{Manifests, dependency_tables, locked_packages};
+use crate::{Dependency, DependencyKind};
 
 pub(super) const MANIFESTS: Manifests = Manifests {
     names: &["Cargo.toml"],

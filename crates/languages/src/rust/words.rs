@@ -84,6 +84,9 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         Tag::AffectsLaterChecks => &["return", "continue", "break", "exit"],
         Tag::HarmlessInTest => &["print", "println"],
         Tag::Row => &["case"],
+        Tag::Mark => &["#"],
+        Tag::Routes => &["route", "nest"],
+        Tag::AddsMiddleware => &["layer", "route_layer", "wrap", "guard", "attach"],
         Tag::Exit => &["exit"],
         Tag::HardExit => &["_exit"],
         Tag::MainGuard => &["main"],
@@ -104,6 +107,16 @@ pub(super) fn tagged(tag: Tag) -> &'static [&'static str] {
         | Tag::TestLibrary
         | Tag::GlobalObject
         | Tag::SetMember
+        | Tag::UpdateMembers
+        | Tag::Delete
+        | Tag::Reflection
+        | Tag::MockLibrary
+        | Tag::TestSetting
+        | Tag::BuiltInModule
+        | Tag::Injects
+        | Tag::AccessRule
+        | Tag::Patcher
+        | Tag::BaseTypes
         | Tag::RunsAtLoad => &[],
     }
 }

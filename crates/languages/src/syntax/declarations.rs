@@ -66,7 +66,11 @@ impl Declarations {
             // `impl Cart` and `exports.total = …` are named after something that they do not declare.
             let mut words = file.within(node.range.clone()).iter();
             if words.any(|word| word.is(node.name()) && self.unused.contains(&word.range.start)) {
-                self.declared.insert(Declared { scope: node.scope().into(), name: node.name().into(), is_import: false });
+                self.declared.insert(Declared {
+                    scope: node.scope().into(),
+                    name: node.name().into(),
+                    is_import: false,
+                });
             }
         }
     }

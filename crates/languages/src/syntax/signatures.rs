@@ -72,7 +72,8 @@ impl Signature {
     pub fn extends(&self, old: &Self) -> bool {
         let is_gone = |name: &str| self.parameters.iter().all(|new| new.name != name);
         let mut pairs = self.parameters.iter().zip(&old.parameters);
-        self.parameters.len() >= old.parameters.len() && pairs.all(|(new, old)| new.name == old.name || is_gone(&old.name))
+        self.parameters.len() >= old.parameters.len()
+            && pairs.all(|(new, old)| new.name == old.name || is_gone(&old.name))
     }
 
     /// Whether every call that fits `old` fits this too.

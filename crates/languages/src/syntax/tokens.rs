@@ -240,6 +240,16 @@ impl TokenizedFile {
         }
     }
 
+    /// Each value that a name is given, anywhere in the file.
+    pub fn values_of(&self, name: &str) -> impl Iterator<Item = &[Token]> {
+        self.definitions.get(name).into_iter().flatten().map(|value| &self.tokens[value.clone()])
+    }
+
+    /// The words that say where an imported name is from. Empty if it is not imported.
+    pub fn origin(&self, name: &str) -> &[String] {
+        self.origins.get(name).map_or(&[], Vec::as_slice)
+    }
+
     /// The text that `tokens` were read from, on one line.
     pub fn quote(&self, tokens: &[Token]) -> String {
         let range = tokens.first().zip(tokens.last()).map_or(0..0, |(first, last)| first.range.start..last.range.end);

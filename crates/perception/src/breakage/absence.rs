@@ -22,7 +22,12 @@ pub(super) enum Access {
 
 impl<'g> UseSearch<'g> {
     /// If none of `owners` can have `name`, and the change is why, returns the file that had it.
-    pub(super) fn removed_from(&mut self, owners: &[NameTarget], name: &'g str, access: Access) -> Option<&'g RepoPath> {
+    pub(super) fn removed_from(
+        &mut self,
+        owners: &[NameTarget],
+        name: &'g str,
+        access: Access,
+    ) -> Option<&'g RepoPath> {
         let losses = self.losses;
         if losses.possibly_defined.contains(name) {
             return None;
@@ -142,7 +147,8 @@ impl<'g> UseSearch<'g> {
             for (file, _) in graph.files() {
                 for usage in graph.facts(file).uses.iter().filter(|usage| usage.how == UseKind::Base) {
                     let id = GraphNode { file, node: usage.node };
-                    for base in resolver.meaning(id, graph.facts(file).name(usage)).iter().filter_map(NameTarget::node) {
+                    for base in resolver.meaning(id, graph.facts(file).name(usage)).iter().filter_map(NameTarget::node)
+                    {
                         subtypes.entry(base).or_default().push(id);
                     }
                 }
@@ -203,7 +209,8 @@ impl<'g> UseSearch<'g> {
             Exports::Unknown if access == Access::Outside => true,
             _ => {
                 let is_it = |declared: &switchback_languages::Declared| {
-                    declared.name == name && (declared.scope == scope || declared.is_import && declared.scope.is_empty())
+                    declared.name == name
+                        && (declared.scope == scope || declared.is_import && declared.scope.is_empty())
                 };
                 declarations.declared.iter().any(is_it)
                     || declarations.loose.contains(name)

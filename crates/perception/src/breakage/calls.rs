@@ -33,7 +33,8 @@ impl<'g> UseSearch<'g> {
         let mut callees: Vec<_> = steps.get(depth)?.iter().map(NameTarget::node).collect::<Option<_>>()?;
         let callee = *callees.first()?;
         let node = graph.node(callee);
-        let mut old = self.losses.signatures.get(node.name())?.iter().filter(|old| old.symbol == node.symbol).peekable();
+        let mut old =
+            self.losses.signatures.get(node.name())?.iter().filter(|old| old.symbol == node.symbol).peekable();
         old.peek()?;
 
         let parsed = self.parse(file)?;
@@ -46,7 +47,8 @@ impl<'g> UseSearch<'g> {
             [.., ref sign] if sign.is("::") => true,
             [.., ref object, ref dot] if dot.is(".") => {
                 let is_type = |owner: &NameTarget| owner.node().is_some_and(|id| graph.node(id).kind == NodeKind::Type);
-                let is_object = object.has(Tag::Receiver) || name.starts_with(Use::PARENT) || usize::from(usage.implied) == depth;
+                let is_object =
+                    object.has(Tag::Receiver) || name.starts_with(Use::PARENT) || usize::from(usage.implied) == depth;
                 !is_object && owners.iter().all(is_type)
             }
             _ => true,

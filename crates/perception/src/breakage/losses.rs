@@ -129,13 +129,16 @@ impl Losses {
         let source = &old.code.source;
         let modules = &source.language.modules;
         let package = (modules.package_of)(file.path, &old.facts).unwrap_or_default();
-        let has_moved = new.is_some_and(|new| (modules.package_of)(file.path, &new.facts).unwrap_or_default() != package);
+        let has_moved =
+            new.is_some_and(|new| (modules.package_of)(file.path, &new.facts).unwrap_or_default() != package);
         let mut add = |name: &str, scope: &str, kind, line: Option<usize>| {
             let public_at = line.filter(|_| !file.is_for_tests);
-            let lost = LostName { path: file.path.into(), package: package.clone(), scope: scope.into(), kind, public_at };
+            let lost =
+                LostName { path: file.path.into(), package: package.clone(), scope: scope.into(), kind, public_at };
             self.names.entry(name.into()).or_default().push(lost);
         };
-        let nodes: FxHashMap<_, _> = source.nodes.iter().rev().map(|node| ((node.scope(), node.name()), node)).collect();
+        let nodes: FxHashMap<_, _> =
+            source.nodes.iter().rev().map(|node| ((node.scope(), node.name()), node)).collect();
         for Declared { scope, name, is_import } in &old.declarations.declared {
             if !has_moved && new.is_some_and(|new| new.declares(scope, name)) {
                 continue;
@@ -150,14 +153,14 @@ impl Losses {
                 && matches!(modules.import_style, ImportStyle::File | ImportStyle::Path);
             if is_importable || new.is_some_and(|new| new.code.tokens.iter().any(|token| token.is(name))) {
                 // A module that stands for its folder imports the names that its package offers.
-                let is_facade = modules.import_style == ImportStyle::Path || modules.folder_files.contains(&file.path.stem());
+                let is_facade =
+                    modules.import_style == ImportStyle::Path || modules.folder_files.contains(&file.path.stem());
                 add(name, scope, LossKind::Import, line.filter(|_| is_facade));
             }
         }
         if let Exports::Listed(names) = &old.declarations.exports {
-            let may_remain = |name: &str| {
-                new.is_some_and(|new| new.exports(name) || new.declarations.exports == Exports::Unknown)
-            };
+            let may_remain =
+                |name: &str| new.is_some_and(|new| new.exports(name) || new.declarations.exports == Exports::Unknown);
             for name in names.iter().filter(|name| !may_remain(name)) {
                 let line = nodes.get(&("", name.as_str())).map_or(1, |node| *node.lines.start());
                 add(name, "", LossKind::Export, Some(line));
@@ -166,7 +169,9 @@ impl Losses {
         let Some(new) = new else { return };
         let is_kept = |import: &Import| {
             let mut kept = new.facts.imports.iter();
-            kept.any(|other| (&other.alias, &other.module, &other.member) == (&import.alias, &import.module, &import.member))
+            kept.any(|other| {
+                (&other.alias, &other.module, &other.member) == (&import.alias, &import.module, &import.member)
+            })
         };
         let lost = old.facts.imports.iter().filter(|import| import.alias == Import::ALL && !is_kept(import));
         self.wildcards.extend(lost.map(|import| (file.path.into(), import.clone())));
@@ -218,7 +223,8 @@ impl Losses {
             listed.map(|dependency| dependency.name.replace('-', "_")).collect()
         };
         let is_read = Language::of(path).is_some() && catalog::read(path, new.clone(), ReadFor::Names).is_ok();
-        let is_manifest = Language::of(path).is_some_and(|language| language.manifests.names.contains(&path.file_name()));
+        let is_manifest =
+            Language::of(path).is_some_and(|language| language.manifests.names.contains(&path.file_name()));
         if is_read && !is_manifest || ["md", "rst", "adoc"].contains(&path.extension()) {
             return;
         }
@@ -235,7 +241,9 @@ impl Losses {
         let mut resolver = Resolver::new(before);
         for (name, losses) in &mut self.names {
             losses.retain_mut(|lost| {
-                let Some(file) = before.number(&lost.path).filter(|_| lost.kind == LossKind::Import) else { return true };
+                let Some(file) = before.number(&lost.path).filter(|_| lost.kind == LossKind::Import) else {
+                    return true;
+                };
                 let mut imports = before.facts(file).imports.iter().filter(|import| import.alias == *name);
                 let is_of_project = imports.any(|import| !resolver.imported(file, import).is_empty());
                 lost.public_at = lost.public_at.filter(|_| is_of_project);
@@ -266,7 +274,9 @@ fn signatures(source: &Source) -> impl Iterator<Item = (&Node, Signature)> {
 
 /// Whether all that differs lies in the body of one function, as it does for most candidates of a search.
 fn is_within_one_body(file: &FileVersions<'_>) -> bool {
-    let Some((old, new)) = file.before.zip(file.after).map(|(old, new)| (&old.source, &new.source)) else { return false };
+    let Some((old, new)) = file.before.zip(file.after).map(|(old, new)| (&old.source, &new.source)) else {
+        return false;
+    };
     let edit = Edit::between(file.path, &old.bytes, &new.bytes);
     let Some(function) = old.index_at(edit.range.start).map(|index| &old.nodes[index]) else { return false };
     let parameters = old.with(Role::Parameters, function.range.clone());

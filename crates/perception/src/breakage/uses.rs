@@ -198,12 +198,14 @@ impl<'g> UseSearch<'g> {
     pub(super) fn withdrawn(&mut self, broken: &[BrokenUse]) -> Vec<WithdrawnName> {
         let losses = self.losses;
         let used: FxHashSet<_> = broken.iter().map(|usage| usage.name.as_str()).collect();
-        let is_missed = |path: &RepoPath| losses.files.contains(path) && broken.iter().any(|usage| usage.defined_in == path);
+        let is_missed =
+            |path: &RepoPath| losses.files.contains(path) && broken.iter().any(|usage| usage.defined_in == path);
         let mut withdrawn = Vec::new();
         for (name, all) in losses.names.iter().filter(|(name, _)| !used.contains(name.as_str())) {
             for lost in all.iter().filter(|lost| !is_missed(&lost.path)) {
                 // The members of a type that is gone go without saying.
-                let is_implied = losses.names.get(&lost.scope).is_some_and(|types| types.iter().any(|of| of.path == lost.path));
+                let is_implied =
+                    losses.names.get(&lost.scope).is_some_and(|types| types.iter().any(|of| of.path == lost.path));
                 if let Some(line) = lost.public_at.filter(|_| !is_implied && !self.is_still_offered(name, lost)) {
                     let symbol = if lost.scope.is_empty() { name.clone() } else { format!("{}.{name}", lost.scope) };
                     withdrawn.push(WithdrawnName { path: lost.path.clone(), line, symbol });

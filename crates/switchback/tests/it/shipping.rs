@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use serde_json::{Value, json};
+
 use crate::healing::{broken_by, with_forge};
 use crate::project::{BUGGY, Project, RIGHT, Ran, TEST, assert_says, repository, tools};
 
@@ -24,10 +26,8 @@ fn the_action_and_its_workflows_pass_actionlint() {
     let lint =
         || Ran::of(project.program(linters.join("actionlint")).arg("-shellcheck").arg(linters.join("shellcheck")));
     assert_eq!((lint().status, lint().text()), (0, String::new()));
-    assert_eq!(
-        Ran::of(project.program(linters.join("shellcheck")).arg(repository().join("scripts/action"))).text(),
-        ""
-    );
+    let scripts = ["scripts/action", "scripts/waivers"].map(|script| repository().join(script));
+    assert_eq!(Ran::of(project.program(linters.join("shellcheck")).args(scripts)).text(), "");
     project.edit(".github/workflows/heal.yml", "command:", "comand:");
     assert_says(lint().text(), &["comand"]);
 }
@@ -69,6 +69,56 @@ fn the_action_publishes_nothing_for_a_fork_and_refuses_events_that_give_one_secr
         project.read("../forge.json") + &project.read("../summary") + &project.read("../output"),
         &["\"pull\"", "### Evidence", "status=0"],
     );
+}
+
+#[test]
+#[ignore = "second tier: needs gh"]
+fn only_another_maintainer_can_waive_from_the_pull_request() {
+    let project = Project::new(&[("requirements.txt", "")]);
+    let path = format!("{}:{}", program_folder(), with_forge(&project, "gh"));
+    project.write("requirements.txt", "rich\n");
+    let id = project.judge(&["check"], "review")["findings"][0]["id"].as_str().unwrap().to_owned();
+    let run = |script: &str| {
+        let mut script = project.program(repository().join("scripts").join(script));
+        script.envs([("PATH", &*path), ("GITHUB_REPOSITORY", "o/r"), ("HEAD_REPOSITORY", "them/r")]);
+        script.envs([("GITHUB_EVENT_NAME", "pull_request"), ("PULL_REQUEST", "1"), ("BASE", "HEAD"), ("TOKEN", "")]);
+        script.envs([("COMMAND", "verify"), ("ARGS", "--static")]).env("RUNNER_TEMP", project.outer.path());
+        script.env("WAIVERS", project.beside("switchback-waivers")).env("GITHUB_OUTPUT", project.beside("output"));
+        Ran::of(script.env("GITHUB_STEP_SUMMARY", project.beside("summary")))
+    };
+    let user = |login: &str| json!({"login": login, "__typename": "User"});
+    let remark = |login: &str, body: &str, editors: &[&str]| {
+        let edits = Vec::from_iter(editors.iter().map(|editor| json!({"editor": user(editor)})));
+        json!({"author": user(login), "body": body, "userContentEdits": {"totalCount": edits.len(), "nodes": edits}})
+    };
+    let status_with = |comments: &[Value], reviews: &[Value]| {
+        let permissions = json!({"author": "admin", "keeper": "write", "reader": "read"});
+        let all =
+            json!({"author": user("author"), "permissions": permissions, "comments": comments, "reviews": reviews});
+        project.write("../discussion.json", all.to_string());
+        assert_eq!(run("waivers").text(), "");
+        run("action").status
+    };
+    let command = format!("/switchback waive {id} we need $(touch ran) it");
+    let mut dismissed = remark("keeper", &command, &[]);
+    dismissed["state"] = json!("DISMISSED");
+    let without_effect = [
+        remark("author", &command, &[]),
+        remark("reader", &command, &[]),
+        remark("keeper", &command, &["keeper", "author", "keeper"]),
+        remark("keeper", &format!("> {command}\n```\n{command}\n```\n<!--\n{command}\n-->"), &[]),
+        remark("keeper", &format!("/switchback waive {id}"), &[]),
+    ];
+    assert_eq!(status_with(&without_effect, &[dismissed]), 3);
+    let valid = remark("keeper", &format!("Fine.\r\n{command}\r\n"), &["keeper"]);
+    assert_eq!(status_with(&[remark("reader", "Hello", &[]), valid.clone()], &[]), 0);
+    assert_eq!(status_with(&[], &[valid]), 0);
+    assert_says(project.read("../switchback.json"), &["keeper: we need $(touch ran) it"]);
+    assert!(!project.root.join("ran").exists());
+
+    project.write("../discussion.json", "not an answer");
+    assert_says(run("waivers").text(), &["::warning::"]);
+    assert_eq!(run("action").status, 3);
 }
 
 #[test]
