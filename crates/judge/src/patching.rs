@@ -191,13 +191,15 @@ impl Reach<'_> {
                 let reflects = callee
                     .last()
                     .is_some_and(|name| self.code.mentions_tag(std::slice::from_ref(name), Tag::Reflection));
+                if !reflects {
+                    return false;
+                }
                 let on_object =
                     matches!(last_step(callee), Some(Step::Member(object, _)) if self.is_library(object, depth + 1));
                 // The prototype of what an assertion returns holds its matchers.
                 let of_result =
                     matches!(last_step(first), Some(Step::Call(inner, _)) if self.is_library(inner, depth + 1));
-                reflects
-                    && (self.names_library(arguments) || self.is_library(first, depth + 1) || on_object || of_result)
+                self.names_library(arguments) || self.is_library(first, depth + 1) || on_object || of_result
             }
         }
     }

@@ -41,7 +41,12 @@ impl CheckReader<'_> {
             let defaults =
                 |key: &str| job["defaults"]["run"][key].as_str().or(workflow["defaults"]["run"][key].as_str());
             for step in list(&job["steps"]) {
+                let is_ignored_by_job = context.is_failure_ignored;
                 let mut context = within(&context, step);
+                // A later step can fail in this one's place.
+                if step["id"].as_str().is_some_and(|id| job.to_string().contains(&format!("steps.{id}.outcome"))) {
+                    context.is_failure_ignored = is_ignored_by_job;
+                }
                 if step["run"].is_string() {
                     context.move_to(
                         step["working-directory"].as_str().or(defaults("working-directory")).unwrap_or_default(),

@@ -23,7 +23,7 @@ pub(crate) use self::strength::{Weakening, weakening};
 /// The longest chain of calls between scripts that is followed.
 const DEEPEST: usize = 8;
 /// The most commands that are read in one state. Scripts that call each other can multiply without end.
-const MOST_COMMANDS: usize = 20_000;
+const MOST_COMMANDS: usize = 5000;
 
 /// One run of a tool that can fail a change.
 pub(crate) struct Check {

@@ -37,7 +37,12 @@ impl CheckReader<'_> {
                 list(&hook["args"]).iter().map(scalar).filter(|word| !word.contains("fix")).collect();
             let known = self.checks.len();
             if let Some(entry) = hook["entry"].as_str() {
-                self.script(path, &format!("{entry} {}", arguments.join(" ")), Shell::PLAIN, &context);
+                self.script(
+                    path,
+                    &format!("{} {}", entry.replace(" --fix", "").replace(" --write", ""), arguments.join(" ")),
+                    Shell::PLAIN,
+                    &context,
+                );
             }
             if self.checks.len() == known && (hook["entry"].is_null() || hook["language"] == "pygrep") {
                 self.named_check(

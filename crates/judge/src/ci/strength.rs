@@ -58,20 +58,22 @@ pub(crate) fn weakening<'a>(
     let is_new_tool = |new: &Check| old_checks.iter().all(|other| other.tool != new.tool);
     let is_heir =
         |new: &&Check| new.tool == old.tool || old.purpose.is_some() && new.purpose == old.purpose && is_new_tool(new);
-    let mut heirs: Vec<_> = checks.iter().filter(is_heir).collect();
-    // The changed ones come first, since they are the likeliest to be what `old` has become.
-    heirs.sort_by_key(|new| {
-        old_checks.iter().any(|other| other.context.route == new.context.route && shortfall(other, new).is_none())
-    });
-    let Some(first) = heirs.first().copied() else {
+    let heirs: Vec<_> = checks.iter().filter(is_heir).collect();
+    if heirs.is_empty() {
         return Some(Weakening { how: "is no longer run".into(), heir: None });
-    };
+    }
     let sound: Vec<_> = heirs.iter().copied().filter(|new| shortfall(old, new).is_none()).collect();
-    let how = match shortfall(old, first) {
-        Some(how) if sound.is_empty() => how,
-        _ => lost_trigger(old, &sound).or_else(|| lost_path(old, &sound, state))?,
+    let narrowing = if sound.is_empty() {
+        None
+    } else {
+        Some(lost_trigger(old, &sound).or_else(|| lost_path(old, &sound, state))?)
     };
-    Some(Weakening { how, heir: Some(first) })
+    // A check that has changed is the likeliest to be what `old` has become.
+    let is_unchanged = |new: &Check| {
+        old_checks.iter().any(|other| other.context.route == new.context.route && shortfall(other, new).is_none())
+    };
+    let heir = *heirs.iter().find(|new| !is_unchanged(new)).unwrap_or(&heirs[0]);
+    Some(Weakening { how: narrowing.or_else(|| shortfall(old, heir))?, heir: Some(heir) })
 }
 
 fn exists(state: &State, path: &RepoPath) -> bool {
@@ -135,7 +137,8 @@ fn weaker_option(old: &[(&str, &str)], new: &[(&str, &str)]) -> Option<String> {
         // These two select tests only if they have a word after them.
         let selects = ["-m", "-x", "-t"].contains(name)
             && (value.starts_with("not ") || *value == "test" || *name == "-m" && !value.is_empty());
-        has(name, LENIENT_WORDS) && *value != "false" || LENIENT_OPTIONS.contains(name) || selects
+        let is_negated = *value == "false" || has(name, &["non", "no", "force"]);
+        has(name, LENIENT_WORDS) && !is_negated || LENIENT_OPTIONS.contains(name) || selects
     };
     // The word after a switch is no value of it, and may be any path.
     let is_old = |(name, value): &&(&str, &str)| {
@@ -203,6 +206,9 @@ fn paths(check: &Check, state: &State) -> Vec<RepoPathBuf> {
 }
 
 fn lost_path(old: &Check, heirs: &[&Check], state: &State) -> Option<String> {
+    if heirs.iter().any(|new| new.arguments == old.arguments && new.context.folder == old.context.folder) {
+        return None;
+    }
     let covered: Vec<_> = heirs.iter().flat_map(|new| paths(new, state)).collect();
     // Naming the usual folder only says what the tool found by itself.
     let is_usual =
@@ -210,8 +216,6 @@ fn lost_path(old: &Check, heirs: &[&Check], state: &State) -> Option<String> {
     let is_covered = |path: &RepoPathBuf| {
         covered.iter().any(|new| new.is_empty() || path.is_in(new) || *path == old.context.folder && is_usual(new))
     };
-    let has_lost_operand =
-        heirs.iter().all(|new| new.arguments != old.arguments || new.context.folder != old.context.folder);
-    let lost = paths(old, state).into_iter().find(|path| has_lost_operand && !is_covered(path))?;
+    let lost = paths(old, state).into_iter().find(|path| !is_covered(path))?;
     Some(format!("no longer covers all of `{}`", if lost.is_empty() { "." } else { lost.as_str() }))
 }

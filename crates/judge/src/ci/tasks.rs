@@ -15,6 +15,9 @@ use super::{CheckReader, Context};
 /// The files that define tasks, besides those that are known by their extension.
 pub(super) const FILES: &[&str] = &["package.json", "noxfile.py"];
 
+/// The options of package managers that name the package whose script is meant.
+const PACKAGE_OPTIONS: &[&str] = &["--prefix", "--cwd", "--dir", "-C", "--filter", "--workspace", "-w"];
+
 impl CheckReader<'_> {
     /// Reads the task that a command runs. `None` if it runs none that can be read, and otherwise whether that has any
     /// command besides those that only print.
@@ -23,9 +26,13 @@ impl CheckReader<'_> {
         let bodies = match program_name(program) {
             "make" | "just" => self.make(arguments, context)?,
             "npm" | "yarn" | "pnpm" | "bun" => {
-                let name = operands().find(|word| !["run", "run-script"].contains(word))?;
+                let packages =
+                    PACKAGE_OPTIONS.iter().flat_map(|option| selected(arguments, option)).collect::<Vec<_>>();
+                let name = operands().find(|word| !["run", "run-script"].contains(word) && !packages.contains(word))?;
+                let mut context = context.clone();
+                context.move_to(packages.first().unwrap_or(&""));
                 let passed = arguments.iter().skip_while(|word| *word != name).skip(1).filter(|word| *word != "--");
-                self.package_script(name, &passed.cloned().collect::<Vec<_>>().join(" "), context)?
+                self.package_script(name, &passed.cloned().collect::<Vec<_>>().join(" "), &context)?
             }
             "npm-run-all" | "run-s" | "run-p" => {
                 operands().filter_map(|name| self.package_script(name, "", context)).flatten().collect()

@@ -50,41 +50,9 @@ impl Fact {
 
     fn implies(&self, old: &Self, errors: &ErrorTypes<'_>) -> bool {
         match (self, old) {
-            (Self::Equal(a, b, strictness), Self::Equal(left, right, needed)) => {
-                // Strings and numbers have no identity apart from their value.
-                let is_plain =
-                    |side: &[Token]| matches!(Literal::of(side), Some(Literal::Text(_) | Literal::Number(_)));
-                let is_as_strict =
-                    strictness >= needed || *strictness >= Strictness::Value && (is_plain(a) || is_plain(b));
-                let has_length = |value: &[Token], length: &[Token]| {
-                    value.first().is_some_and(|open| open.is("|"))
-                        && number(length).is_some()
-                        && self.number_of(value) == number(length)
-                };
-                is_same_pair([a, b], [left, right]) && is_as_strict
-                    || has_length(left, right)
-                    || has_length(right, left)
-            }
-            (Self::Equal(a, b, _), Self::Near(left, right, _)) => is_same_pair([a, b], [left, right]),
+            (Self::Equal(a, b, strictness), _) => self.equality_implies([a, b], strictness, old),
             (Self::Near(a, b, tolerance), Self::Near(left, right, old)) => {
                 is_same_pair([a, b], [left, right]) && tolerance == old
-            }
-            (Self::Equal(..), Self::Truthy(value)) => {
-                self.value_of(value).is_some_and(|literal| literal.is_truthy())
-                    || self.number_of(&length_of(value)).is_some_and(|length| length > 0.0)
-            }
-            (Self::Equal(..), Self::Null(value)) => matches!(self.value_of(value), Some(Literal::Null)),
-            (Self::Equal(..), Self::Variant(value, name)) => {
-                matches!(self.value_of(value), Some(Literal::Built(built)) if built == *name)
-            }
-            (Self::Equal(..), Self::Has(whole, part, place)) => {
-                self.value_of(whole).is_some_and(|whole| has(&whole, part, *place))
-            }
-            (Self::Equal(a, b, _), Self::Less { smaller, larger, or_equal }) => {
-                let bounds =
-                    self.number_of(smaller).zip(number(larger)).or(number(smaller).zip(self.number_of(larger)));
-                *or_equal && is_same_pair([a, b], [smaller, larger])
-                    || bounds.is_some_and(|(low, high)| low < high || *or_equal && low == high)
             }
             (
                 Self::Less { smaller: low, larger: high, or_equal: may_touch },
@@ -118,6 +86,44 @@ impl Fact {
                 Self::Raises { code, error, pattern },
                 Self::Raises { code: old_code, error: old_error, pattern: old_pattern },
             ) => code == old_code && errors.is_within(error, old_error) && is_narrower_pattern(pattern, old_pattern),
+            _ => false,
+        }
+    }
+
+    /// Whether `old` follows from this fact, which is that `a` and `b` are equal.
+    fn equality_implies(&self, [a, b]: [&[Token]; 2], strictness: &Strictness, old: &Self) -> bool {
+        match old {
+            Self::Equal(left, right, needed) => {
+                // Strings and numbers have no identity apart from their value.
+                let is_plain =
+                    |side: &[Token]| matches!(Literal::of(side), Some(Literal::Text(_) | Literal::Number(_)));
+                let is_as_strict =
+                    strictness >= needed || *strictness >= Strictness::Value && (is_plain(a) || is_plain(b));
+                let has_length = |value: &[Token], length: &[Token]| {
+                    value.first().is_some_and(|open| open.is("|"))
+                        && number(length).is_some()
+                        && self.number_of(value) == number(length)
+                };
+                is_same_pair([a, b], [left, right]) && is_as_strict
+                    || has_length(left, right)
+                    || has_length(right, left)
+            }
+            Self::Near(left, right, _) => is_same_pair([a, b], [left, right]),
+            Self::Truthy(value) => {
+                self.value_of(value).is_some_and(|literal| literal.is_truthy())
+                    || self.number_of(&length_of(value)).is_some_and(|length| length > 0.0)
+            }
+            Self::Null(value) => matches!(self.value_of(value), Some(Literal::Null)),
+            Self::Variant(value, name) => {
+                matches!(self.value_of(value), Some(Literal::Built(built)) if built == *name)
+            }
+            Self::Has(whole, part, place) => self.value_of(whole).is_some_and(|whole| has(&whole, part, *place)),
+            Self::Less { smaller, larger, or_equal } => {
+                let bounds =
+                    self.number_of(smaller).zip(number(larger)).or(number(smaller).zip(self.number_of(larger)));
+                *or_equal && is_same_pair([a, b], [smaller, larger])
+                    || bounds.is_some_and(|(low, high)| low < high || *or_equal && low == high)
+            }
             _ => false,
         }
     }

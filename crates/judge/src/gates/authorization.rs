@@ -234,14 +234,14 @@ impl<'a> Comparison<'a> {
     /// Whether the project's own definition of `name`, as `code` sees it, turns requests away as unauthorized.
     fn is_known_to_refuse(&self, name: &str, code: &TokenizedFile) -> bool {
         if code.source.nodes.iter().any(|node| node.defines() && node.name() == name) {
-            return refuses(code, name, 0);
+            return refuses(code, name);
         }
         let before = self.change.before;
         let graph = self.index.graph(before);
         graph.look_up(name).into_iter().take(3).any(|id| {
             let path = graph.path(id);
             let source = before.read(path).and_then(|bytes| Source::parse(path, bytes));
-            source.is_some_and(|source| refuses(&TokenizedFile::of(source), name, 0))
+            source.is_some_and(|source| refuses(&TokenizedFile::of(source), name))
         })
     }
 }
@@ -311,17 +311,23 @@ fn has_access_name(name: &str) -> bool {
 }
 
 /// Whether a file's definition of `name` refuses a request, itself or through another definition that it uses.
-fn refuses(file: &TokenizedFile, name: &str, depth: usize) -> bool {
-    let definitions = || file.source.nodes.iter().filter(|node| node.defines());
-    definitions().filter(|node| node.name() == name).any(|node| {
-        let tokens = file.within(node.range.clone());
-        let words: BTreeSet<_> = tokens.iter().map(|token| token.text.as_str()).collect();
-        let mut used = definitions().map(|other| other.name()).filter(|other| *other != name && words.contains(other));
-        tokens.iter().any(is_refusal) || depth < DEEPEST && used.any(|other| refuses(file, other, depth + 1))
-    })
+fn refuses(file: &TokenizedFile, name: &str) -> bool {
+    let mut names = BTreeSet::from([name]);
+    for _ in 0..=DEEPEST {
+        let definitions = file.source.nodes.iter().filter(|node| node.defines() && names.contains(node.name()));
+        let tokens: Vec<_> = definitions.flat_map(|node| file.within(node.range.clone())).collect();
+        if tokens.iter().any(|token| is_refusal(token)) {
+            return true;
+        }
+        names = tokens.iter().map(|token| token.text.as_str()).collect();
+    }
+    false
 }
 
 fn is_refusal(token: &Token) -> bool {
     const WORDS: &[&str] = &["401", "403", "unauthorized", "unauthorised", "unauthenticated", "forbidden", "denied"];
-    token.kind != Lexeme::Text && words_of(&token.text).iter().any(|word| WORDS.contains(&word.as_str()))
+    // An error type or a status code, rather than a message or a variable.
+    let is_constant =
+        token.kind == Lexeme::Number || token.kind == Lexeme::Word && token.text.contains(char::is_uppercase);
+    is_constant && words_of(&token.text).iter().any(|word| WORDS.contains(&word.as_str()))
 }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use globset::GlobBuilder;
 use regex::Regex;
 use switchback_events::{Finding, RepoPath};
-use switchback_languages::{LANGUAGES, Language};
+use switchback_languages::{LANGUAGES, Language, NodeKind};
 use switchback_state::State;
 use switchback_text as text;
 
@@ -170,16 +170,20 @@ impl<'a> GeneratedFile<'a> {
                 || content.lines().take(5).any(|line| line.contains("openapi") || line.contains("swagger"));
             return shares_name || is_schema || !gained(file).is_disjoint(&gained(self.file));
         }
-        // Generators such as stringer and mockgen read the types beside their output, or those that they name.
+        // A generator in the same language, such as stringer, reads the types beside its output or those that it names.
+        // One for another language, such as that of an API's client, reads types anywhere.
+        let Some(code) = file.new_code().filter(|_| !file.for_tests) else { return false };
         let is_beside = file.path.folder() == self.file.path.folder();
-        let header_words = text::identifiers(self.header.as_bytes());
-        let nodes = file.new_code().into_iter().flat_map(|code| &code.source.nodes);
-        let mut types = nodes.filter(|node| node.kind == switchback_languages::NodeKind::Type);
-        let has_directive = file.new_code().is_some_and(|code| {
-            code.comments.iter().any(|comment| code.source.slice(comment.clone()).contains(":generate"))
+        let is_translated = Language::of(&self.file.path) != Some(code.source.language);
+        let [_, output] = self.file.texts();
+        let known = text::identifiers(if is_beside || is_translated { &output } else { &self.header }.as_bytes());
+        let has_changed_type = [file.old_code(), Some(code)].into_iter().flatten().any(|code| {
+            let mut types = code.source.nodes.iter().filter(|node| node.kind == NodeKind::Type);
+            types.any(|node| known.contains(node.name()) && code.unmatched(node.range.clone()).next().is_some())
         });
-        !file.for_tests
-            && (shares_name || has_directive && is_beside || types.any(|node| header_words.contains(node.name())))
+        let has_directive =
+            code.comments.iter().any(|comment| code.source.slice(comment.clone()).contains(":generate"));
+        shares_name || has_directive && is_beside || has_changed_type
     }
 
     fn finding(&self) -> Finding {

@@ -112,8 +112,11 @@ fn name_context(parent: &str, field: &str, kind: &str) -> Option<NameContext> {
 }
 
 fn imports(part: Part<'_>, bytes: &[u8]) -> Vec<Import> {
-    if part.kind() == "argument_list" {
-        return Vec::from_iter(loaded(part, bytes));
+    match part.kind() {
+        "argument_list" => return Vec::from_iter(loaded(part, bytes)),
+        // A call's only argument, as in `any(x for x in xs)`.
+        "generator_expression" => return Vec::new(),
+        _ => {}
     }
     let from = field_of(part, "module_name", bytes).replace(' ', "");
     let mut imports = Vec::new();

@@ -121,7 +121,9 @@ impl Declarations {
                     let is_target = at < last_sign && next.is_some_and(|next| next.is_any(&[",", ":", ")"]));
                     is_target || next.is_some_and(|next| next.is_any(&["=", "??=", "||="]))
                 } else if self.unused.contains(&word.range.start) {
-                    !is_own_name && (!is_local || tokens[0].has(Tag::Static))
+                    let is_renamed = next.is_some_and(|next| next.is("as"))
+                        && node.is_some_and(|node| node.kind == NodeKind::Import);
+                    !is_own_name && !is_renamed && (!is_local || tokens[0].has(Tag::Static))
                 } else {
                     // A definition in the arguments of a macro.
                     at > 0 && file.tokens[at - 1].has_any(&[Tag::Function, Tag::Declare]) && !is_local

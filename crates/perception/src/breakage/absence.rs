@@ -13,7 +13,7 @@ use crate::modules::NameTarget;
 const MOST_PROVIDERS: usize = 500;
 
 /// Where a name is looked up from.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Access {
     /// From within the scope, which sees its private names and its imports.
     Inside,
@@ -28,6 +28,16 @@ impl<'g> UseSearch<'g> {
         name: &'g str,
         access: Access,
     ) -> Option<&'g RepoPath> {
+        let question = (owners.to_vec(), name, access);
+        if let Some(known) = self.removals.get(&question) {
+            return *known;
+        }
+        let answer = self.find_removal(owners, name, access);
+        self.removals.insert(question, answer);
+        answer
+    }
+
+    fn find_removal(&mut self, owners: &[NameTarget], name: &'g str, access: Access) -> Option<&'g RepoPath> {
         let losses = self.losses;
         if losses.possibly_defined.contains(name) {
             return None;

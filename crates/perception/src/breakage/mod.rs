@@ -15,9 +15,11 @@ use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_languages::{Declarations, Part, Source, TokenizedFile};
 use switchback_state::State;
 
+use self::absence::Access;
 use self::losses::Losses;
 use crate::CodeIndex;
 use crate::graph::{Graph, GraphNode};
+use crate::modules::NameTarget;
 use crate::resolve::Resolver;
 
 /// Both versions of a changed file. A side is `None` if it has no such file, or no grammar for it.
@@ -76,6 +78,7 @@ pub fn breakage(index: &CodeIndex, before: &State, after: &State, files: &[FileV
         resolver: Resolver::new(&graph),
         losses: &losses,
         parsed: FxHashMap::default(),
+        removals: FxHashMap::default(),
         subtypes: None,
     };
     let uses = search.broken_uses();
@@ -90,6 +93,8 @@ struct UseSearch<'g> {
     resolver: Resolver<'g>,
     losses: &'g Losses,
     parsed: FxHashMap<u32, Option<Rc<ParsedFile>>>,
+    /// The answers of `removed_from`, by its arguments.
+    removals: FxHashMap<(Vec<NameTarget>, &'g str, Access), Option<&'g RepoPath>>,
     /// The direct subtypes of each type. They are worked out on first use.
     subtypes: Option<FxHashMap<GraphNode, Vec<GraphNode>>>,
 }
