@@ -1,6 +1,6 @@
 use crate::language::{Interface, is_among};
 use crate::syntax::signatures::{Parameter, ancestors, argument_list, conditions_over, elements, part_of};
-use crate::{Arguments, Exports, Lexeme, Node, NodeKind, Part, Signature, Source, TokenizedFile, descendants};
+use crate::{Arguments, Exports, Lexeme, Node, NodeKind, Part, Signature, Source, TokenizedFile, calls, descendants};
 
 pub(super) const INTERFACE: Interface = Interface {
     is_public: |file, node| {
@@ -57,17 +57,21 @@ fn is_special(name: &str) -> bool {
 }
 
 fn is_open(file: &TokenizedFile, class: Option<&Node>) -> bool {
-    let has = |range, words: &str| file.within(range).iter().any(|token| token.kind == Lexeme::Word && is_among(&token.text, words));
+    let has = |node: &Node, words: &str| {
+        file.within(node.range.clone()).iter().any(|token| token.kind == Lexeme::Word && is_among(&token.text, words))
+    };
     let is_top_level_code = |node: &&Node| matches!(node.kind, NodeKind::Statement | NodeKind::Value);
+    let mut top_level_code = file.source.nodes.iter().filter(is_top_level_code);
     let Some(class) = class else {
         return file.source.nodes.iter().any(|node| node.symbol == "__getattr__")
-            || has(0..usize::MAX, "globals exec __path__ global_enum")
+            || calls(&file.tokens).any(|(name, _)| file.tokens[name].is_any(&["globals", "exec"]))
+            || file.tokens.iter().any(|token| token.is_any(&["__path__", "global_enum"]))
             || file.tokens.windows(3).any(|run| run[0].is("modules") && run[2].is("__name__"))
-            || file.source.nodes.iter().filter(is_top_level_code).any(|node| has(node.range.clone(), "locals vars setattr __dict__"));
+            || top_level_code.any(|node| has(node, "locals vars setattr __dict__"));
     };
     let definition = part_of(&file.source, class, &["class_definition"]);
-    has(class.range.clone(), "__getattr__ __getattribute__ __dict__ __slots__ __new__ vars locals metaclass")
-        || has(0..usize::MAX, "setattr __setattr__")
+    has(class, "__getattr__ __getattribute__ __dict__ __slots__ __new__ vars locals metaclass setattr __setattr__")
+        || top_level_code.any(|node| has(node, "setattr") || node.kind == NodeKind::Statement && has(node, class.name()))
         || definition.is_none_or(|definition| plain_decorators(&file.source, definition).is_none())
 }
 

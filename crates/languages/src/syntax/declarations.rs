@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashSet;
 
 use crate::syntax::source::walk;
-use crate::{Exports, Facts, Import, Lexeme, Node, NodeKind, Part, Tag, TokenizedFile};
+use crate::{Exports, Facts, Import, ImportStyle, Lexeme, Node, NodeKind, Part, Tag, TokenizedFile};
 
 pub struct Declarations {
     pub declared: BTreeSet<Declared>,
@@ -121,9 +121,11 @@ impl Declarations {
                     let is_target = at < last_sign && next.is_some_and(|next| next.is_any(&[",", ":", ")"]));
                     is_target || next.is_some_and(|next| next.is_any(&["=", "??=", "||="]))
                 } else if self.unused.contains(&word.range.start) {
-                    let is_renamed = next.is_some_and(|next| next.is("as"))
-                        && node.is_some_and(|node| node.kind == NodeKind::Import);
-                    !is_own_name && !is_renamed && (!is_local || tokens[0].has(Tag::Static))
+                    // An import binds only its last name, which is among the declared ones.
+                    let is_imported = node.is_some_and(|node| node.kind == NodeKind::Import)
+                        && (next.is_some_and(|next| next.is("as"))
+                            || source.language.modules.import_style == ImportStyle::Path);
+                    !is_own_name && !is_imported && (!is_local || tokens[0].has(Tag::Static))
                 } else {
                     // A definition in the arguments of a macro.
                     at > 0 && file.tokens[at - 1].has_any(&[Tag::Function, Tag::Declare]) && !is_local

@@ -31,7 +31,7 @@ impl<'g> UseSearch<'g> {
         let steps = self.resolver.steps(GraphNode { file, node: usage.node }, name);
         let depth = name.matches('.').count();
         let mut callees: Vec<_> = steps.get(depth)?.iter().map(NameTarget::node).collect::<Option<_>>()?;
-        let callee = *callees.first()?;
+        let callee = *callees.first().filter(|_| !self.is_test_title(&steps[0]))?;
         let node = graph.node(callee);
         let mut old =
             self.losses.signatures.get(node.name())?.iter().filter(|old| old.symbol == node.symbol).peekable();

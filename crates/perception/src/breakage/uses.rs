@@ -117,6 +117,9 @@ impl<'g> UseSearch<'g> {
             let path = (implied == 0).then(|| self.removed_from_scope(at, head)).flatten()?;
             return self.use_at(at.file, offset, head, path);
         }
+        if self.is_test_title(&steps[0]) {
+            return None;
+        }
         // The default export of a module is some value, whose members are not the module's.
         let imports = &self.graph.facts(at.file).imports;
         let is_default = imports.iter().any(|import| import.alias == head && import.member == "default");
@@ -132,6 +135,12 @@ impl<'g> UseSearch<'g> {
             }
         }
         None
+    }
+
+    /// Whether a name was resolved to a test, whose title may only repeat the name of what it tests.
+    pub(super) fn is_test_title(&self, targets: &[NameTarget]) -> bool {
+        let mut nodes = targets.iter().filter_map(NameTarget::node).map(|id| self.graph.node(id));
+        nodes.any(|node| node.test && matches!(node.kind, NodeKind::Function | NodeKind::Module))
     }
 
     fn may_be_gone(&self, name: &str) -> bool {
