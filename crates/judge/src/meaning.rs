@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use switchback_languages::{Construct, Lexeme, Node, Part, Role, Skip, Statement, Tag, Token, calls, spelling};
+use switchback_languages::{
+    Construct, Lexeme, Node, NodeKind, Part, Role, Skip, Statement, Tag, Token, calls, spelling,
+};
 
 use crate::change::ParsedFile;
 
@@ -33,11 +35,10 @@ impl<'a> NodeVersion<'a> {
             numbers.entry(&name.text).or_insert(next);
         }
         let mut tokens = self.tokens().to_vec();
-        let title = self.node.title();
         let mut is_named = false;
         for at in 0..tokens.len() {
             let is_variable = tokens[at].kind == Lexeme::Word && (at == 0 || !tokens[at - 1].is("."));
-            if !is_named && self.node.test && tokens[at].text == title {
+            if !is_named && self.is_title(&tokens[at]) {
                 tokens[at].text = String::new();
                 is_named = true;
             } else if let Some(number) = numbers.get(&tokens[at].text).filter(|_| is_variable) {
@@ -60,6 +61,12 @@ impl<'a> NodeVersion<'a> {
             })
             .collect();
         format!("{}{ends:?}", spelling(&tokens))
+    }
+
+    /// Whether a token is the test's own name. A statement has none, though its symbol is that of the group around it.
+    pub(crate) fn is_title(&self, token: &Token) -> bool {
+        let plain = |text: &str| text.replace(['\\', '"', '\'', '`'], "");
+        self.node.test && self.node.kind != NodeKind::Statement && plain(&token.text) == plain(&self.node.title())
     }
 
     pub(crate) fn clauses(&self) -> Vec<&'a [Token]> {

@@ -144,6 +144,10 @@ fn weaker_option(old: &[(&str, &str)], new: &[(&str, &str)]) -> Option<String> {
     let is_old = |(name, value): &&(&str, &str)| {
         old.iter().any(|(known, was)| known == name && (was == value || was.is_empty() || value.is_empty()))
     };
+    // A run that only builds has no tests to lose, however that is spelled.
+    if old.iter().any(|(name, value)| has(name, &["skip"]) && has(name, &["test", "tests"]) && *value != "false") {
+        return None;
+    }
     let (name, value) = new.iter().filter(is_lenient).find(|option| !is_old(option))?;
     Some(format!("is now run with `{}`", format!("{name} {value}").trim()))
 }
@@ -197,7 +201,8 @@ fn paths(check: &Check, state: &State) -> Vec<RepoPathBuf> {
     let words = &check.arguments;
     let is_value = |at: usize| {
         at > 0
-            && ["-c", "-p", "-f", "--config", "--config-file", "--cov", "--project"].contains(&words[at - 1].as_str())
+            && ["-c", "-p", "-f", "--config", "--config-file", "--cov", "--project", "--projects"]
+                .contains(&words[at - 1].as_str())
     };
     let operands = (0..words.len()).filter(|at| !words[*at].starts_with('-') && !is_value(*at)).map(|at| &words[at]);
     let named = operands.map(|word| word.split(['*', ':']).next().unwrap_or_default().trim_end_matches("..."));

@@ -40,9 +40,7 @@ impl Step {
         let claims = ClaimReader { language: test.code.source.language };
         let helper_calls = if expansion == Expansion::Full { MOST_HELPER_CALLS } else { 0 };
         let mut step = StepReader { code: test.code, claims, helper_calls }.with_blocks(test.node.range.clone(), 0);
-        if let Some(at) =
-            step.heading.iter().position(|token| token.text == test.node.title()).filter(|_| test.node.test)
-        {
+        if let Some(at) = step.heading.iter().position(|token| test.is_title(token)) {
             step.heading.remove(at);
         }
         // A test may move into a class, or out of one.
