@@ -71,7 +71,8 @@ fn is_open(file: &TokenizedFile, class: Option<&Node>) -> bool {
     };
     let definition = part_of(&file.source, class, &["class_definition"]);
     has(class, "__getattr__ __getattribute__ __dict__ __slots__ __new__ vars locals metaclass setattr __setattr__")
-        || top_level_code.any(|node| has(node, "setattr") || node.kind == NodeKind::Statement && has(node, class.name()))
+        || top_level_code
+            .any(|node| has(node, "setattr") || node.kind == NodeKind::Statement && has(node, class.name()))
         || definition.is_none_or(|definition| plain_decorators(&file.source, definition).is_none())
 }
 
