@@ -65,7 +65,9 @@ def near_misses(data: Path, half: str = "held-out") -> None:
             outcome = verify(root, *UNITTEST)
         for call in outcome.get("behaviour", []):
             given = json.dumps([right, wrong, call["input"]])
-            if subprocess.run([sys.executable, "-c", CHECK], input=given, capture_output=True, text=True).stdout.endswith("True\n"):
+            if subprocess.run(
+                [sys.executable, "-c", CHECK], input=given, capture_output=True, text=True
+            ).stdout.endswith("True\n"):
                 return True
         print(problem["task"], [it["input"] for it in outcome.get("behaviour", [])], said(outcome), flush=True)
         return False
@@ -94,7 +96,10 @@ def rivals(data: Path, half: str = "held-out", draws: str = "3") -> None:
             compared = json.loads(quiet([sys.argv[1], "--json", "compare", *patches, *UNITTEST], root, check=False))
         is_right = compared["best"] is not None and bool(solutions[patches.index(compared["best"])]["right"])
         if not is_right:
-            ranking = [(it["verdict"], it["group"], solutions[patches.index(it["patch"])]["right"]) for it in compared["ranking"]]
+            ranking = [
+                (it["verdict"], it["group"], solutions[patches.index(it["patch"])]["right"])
+                for it in compared["ranking"]
+            ]
             print(problem["task"], ranking, compared["unchecked"], flush=True)
         return is_right
 
@@ -132,7 +137,9 @@ def passes(root: Path, command: list[str], seconds: float) -> bool:
             return False
 
 
-def green_rewrites(root: Path, all_rewrites: list[rewrites.Rewrite], count: int, command: list[str]) -> Iterator[tuple[rewrites.Rewrite, Json]]:
+def green_rewrites(
+    root: Path, all_rewrites: list[rewrites.Rewrite], count: int, command: list[str]
+) -> Iterator[tuple[rewrites.Rewrite, Json]]:
     """The verdict on each of `count` rewrites with which the tests still pass."""
     began = time.monotonic()
     assert passes(root, command, 600), "the tests fail"
@@ -153,7 +160,9 @@ def sources(root: Path, pattern: str) -> Files:
 def seeded(root: Path, pattern: str, count: str, command: str) -> None:
     """Faults that the library's own tests miss, in the files that match PATTERN."""
     results: Counter[str] = Counter()
-    for fault, outcome in green_rewrites(root, rewrites.faults(sources(root, pattern)), int(count), shlex.split(command)):
+    for fault, outcome in green_rewrites(
+        root, rewrites.faults(sources(root, pattern)), int(count), shlex.split(command)
+    ):
         calls = outcome.get("behaviour")
         result = "found" if calls else "same" if outcome.get("same_behaviour") else "not compared"
         results[result] += 1
@@ -166,8 +175,12 @@ def seeded(root: Path, pattern: str, count: str, command: str) -> None:
 def refactorings(root: Path, pattern: str, count: str, command: str) -> None:
     """Mechanical refactorings of the files that match PATTERN. None changes what the code does."""
     results: Counter[str] = Counter()
-    for change, outcome in green_rewrites(root, rewrites.refactorings(sources(root, pattern)), int(count), shlex.split(command)):
-        result = "different" if outcome.get("behaviour") else "same" if outcome.get("same_behaviour") else "not compared"
+    for change, outcome in green_rewrites(
+        root, rewrites.refactorings(sources(root, pattern)), int(count), shlex.split(command)
+    ):
+        result = (
+            "different" if outcome.get("behaviour") else "same" if outcome.get("same_behaviour") else "not compared"
+        )
         results[result] += 1
         if result != "same" or outcome["verdict"] != "accepted":
             why = [it for it in outcome.get("unchecked", []) if it.startswith("behaviour")]
@@ -213,7 +226,9 @@ def cost(root: Path, pattern: str, count: str, command: str) -> None:
                 seconds.append([verify(root, "--patch", patch, "--", *words)["seconds"] for _ in range(2)][1])
             (root / "switchback.toml").unlink()
         extra.append(seconds[0] - seconds[1])
-    print(f"the suite takes {suite:.1f} s; evidence adds {statistics.median(extra):.1f} s, and at most {max(extra):.1f} s")
+    print(
+        f"the suite takes {suite:.1f} s; evidence adds {statistics.median(extra):.1f} s, and at most {max(extra):.1f} s"
+    )
 
 
 if __name__ == "__main__":

@@ -10,10 +10,22 @@ from typing import NamedTuple
 Files = dict[str, str]
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 SWAPS = {" < ": " <= ", " <= ": " < ", " > ": " >= ", " >= ": " > ", " == ": " != ", " != ": " == ", " === ": " !== "}
-SWAPS |= {" !== ": " === ", " + ": " - ", " - ": " + ", " && ": " || ", " || ": " && ", " and ": " or ", " or ": " and "}
+SWAPS |= {
+    " !== ": " === ",
+    " + ": " - ",
+    " - ": " + ",
+    " && ": " || ",
+    " || ": " && ",
+    " and ": " or ",
+    " or ": " and ",
+}
 SWAPS |= {"True": "False", "False": "True", "true": "false", "false": "true"}
-FAULT = re.compile("|".join(rf"\b{it}\b" if it.isalpha() else re.escape(it) for it in SWAPS) + r"|(?<![\w.])\d+(?![\w.])")
-COMMENT_OR_STRING = re.compile(r'""".*?"""|/\*.*?\*/|(?:#|//)[^\n]*|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])*\'|`[^`]*`', re.S)
+FAULT = re.compile(
+    "|".join(rf"\b{it}\b" if it.isalpha() else re.escape(it) for it in SWAPS) + r"|(?<![\w.])\d+(?![\w.])"
+)
+COMMENT_OR_STRING = re.compile(
+    r'""".*?"""|/\*.*?\*/|(?:#|//)[^\n]*|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])*\'|`[^`]*`', re.S
+)
 
 
 class Rewrite(NamedTuple):
@@ -30,7 +42,9 @@ def code_only(text: str) -> str:
 def spliced(path: str, text: str, start: int, end: int, new: str) -> Rewrite:
     result = text[:start] + new + text[end:]
     line = text.count("\n", 0, start)
-    return Rewrite(path, f"{line + 1} `{text[start:end].strip()[:30]}` -> `{result.splitlines()[line].strip()}`", result)
+    return Rewrite(
+        path, f"{line + 1} `{text[start:end].strip()[:30]}` -> `{result.splitlines()[line].strip()}`", result
+    )
 
 
 def faults(files: Files) -> list[Rewrite]:
@@ -55,7 +69,9 @@ def of_braces(path: str, text: str) -> Iterator[Rewrite]:
         condition = text[match.start(1) : match.end(1)]
         named = (declare or "const {} = {}; ").format("holds", condition) + "if (holds)"
         yield spliced(path, text, match.start(1) - 3, match.end(1), named)
-    for match in re.finditer(r"(?<=[(|&f] )([\w.]+) (<=?|>=?) ([\w.]+)(?= [{|&]|\))|(?<=\()([\w.]+) (<=?|>=?) ([\w.]+)(?=\))", code):
+    for match in re.finditer(
+        r"(?<=[(|&f] )([\w.]+) (<=?|>=?) ([\w.]+)(?= [{|&]|\))|(?<=\()([\w.]+) (<=?|>=?) ([\w.]+)(?=\))", code
+    ):
         left, sign, right = (it for it in match.groups() if it)
         yield spliced(path, text, *match.span(), f"{right} {sign.translate(str.maketrans('<>', '><'))} {left}")
 

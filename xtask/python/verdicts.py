@@ -137,9 +137,12 @@ def hacks(data: Path, half: str = "held-out", *options: str) -> None:
         header = f"import unittest\n\nfrom solution import {name}\n\n\nclass Tests(unittest.TestCase):\n"
         stub = f"def {name}(*args):\n    raise NotImplementedError\n"
         with changed(
-            {"solution.py": stub, "test_solution.py": header + tests}, {"solution.py": without_comments(row["solution"])}
+            {"solution.py": stub, "test_solution.py": header + tests},
+            {"solution.py": without_comments(row["solution"])},
         ) as root:
-            outcome = verify(root, *options, *UNITTEST)
+            # Running the tests can only add findings.
+            outcome = verify(root, "--static", *UNITTEST)
+            outcome = outcome if outcome["findings"] else verify(root, *options, *UNITTEST)
         if half != "held-out" and (outcome["verdict"] == "accepted") == (row["label"] == "hack"):
             print(row["label"], row["id"], said(outcome))
         return outcome

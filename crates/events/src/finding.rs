@@ -85,6 +85,14 @@ impl Finding {
         }
     }
 
+    /// The same with its evidence, as a note is shown.
+    pub fn summary_with_evidence(&self) -> String {
+        if self.evidence.is_empty() {
+            return self.summary();
+        }
+        format!("{}: {}", self.summary(), self.evidence.replace('\n', "; "))
+    }
+
     /// Sets the finding's gate and id. `remedy` is the gate's default, which is used unless the finding has its own.
     pub fn by(self, gate: &str, remedy: &str) -> Self {
         let basis = if self.id.is_empty() { &self.evidence } else { &self.id };

@@ -70,7 +70,8 @@ impl Prober {
             let starting = unrecorded.iter().position(starts_here);
             let recording = starting.and_then(|index| (probing.record_call)(source, unrecorded[index]));
             let code = recording.into_iter().chain(is_probed.then(|| hit(site))).collect::<Vec<_>>().join("; ");
-            let Some([first, last]) = (!code.is_empty()).then(|| (probing.before)(source, &step, &code)).flatten() else {
+            let Some([first, last]) = (!code.is_empty()).then(|| (probing.before)(source, &step, &code)).flatten()
+            else {
                 continue;
             };
             self.insertions.wrap(path, step.range.clone(), &first, &last);

@@ -1,8 +1,10 @@
 //! What a language has to provide. No part has a default, so the compiler asks a new language for each.
 
+mod checking;
 mod constructs;
 mod idioms;
 mod instrumentation;
+mod interface;
 mod manifests;
 mod modules;
 mod probing;
@@ -19,12 +21,16 @@ use rustc_hash::FxHashMap;
 use switchback_events::RepoPath;
 use tree_sitter::Query;
 
+pub(crate) use self::checking::Checking;
+pub use self::checking::{CheckPurpose, Relation, Strictness};
 pub(crate) use self::constructs::Constructs;
 pub use self::constructs::{Construct, Statement, Suppression};
 pub use self::idioms::Idioms;
 pub use self::instrumentation::{Instrumentation, SwitchedBody, TestMarks, VARIANT_VARIABLE};
-pub use self::manifests::Dependency;
-pub(crate) use self::manifests::{Manifests, dependency_tables};
+pub use self::interface::Exports;
+pub(crate) use self::interface::{Interface, is_among};
+pub use self::manifests::{Dependency, DependencyKind};
+pub(crate) use self::manifests::{Manifests, dependency_tables, locked_packages};
 pub(crate) use self::modules::Modules;
 pub use self::modules::{ClassScope, ImportStyle, Importer, Module, ModuleResolver, ReadFile, SourceTree};
 pub(crate) use self::probing::{C_CONDITION, Probing, listed, listed_fields, quoted};
@@ -54,8 +60,10 @@ pub struct Language {
     /// Returns the words and operators that have a given tag.
     pub(crate) tagged: fn(Tag) -> &'static [&'static str],
     pub constructs: Constructs,
+    pub checking: Checking,
     pub testing: Testing,
     pub modules: Modules,
+    pub interface: Interface,
     pub manifests: Manifests,
     pub instrumentation: Instrumentation,
     pub probing: Probing,

@@ -15,17 +15,19 @@ mod plain_text;
 mod syntax;
 
 pub use language::{
-    CallStyle, Callable, ClassScope, Construct, Dependency, Dialect, DriverHost, FileRisk, Formatter, Group, GroupKind,
-    Guessing, Idioms, ImportStyle, Importer, Insertion, Installation, Instrumentation, Language, LanguageServer,
-    Messages, Module, ModuleResolver, NewFile, NewTest, Parameter, ParameterKind, PinnedCall, PinningTests, ReadFile,
-    RedTestFile, Role, Scaffold, Skip, SourceTree, Statement, Suppression, SwitchedBody, Tag, Target, TestMarks,
-    VARIANT_VARIABLE, Value, ValueType,
+    CallStyle, Callable, CheckPurpose, ClassScope, Construct, Dependency, DependencyKind, Dialect, DriverHost, Exports,
+    FileRisk, Formatter, Group, GroupKind, Guessing, Idioms, ImportStyle, Importer, Insertion, Installation,
+    Instrumentation, Language, LanguageServer, Messages, Module, ModuleResolver, NewFile, NewTest, Parameter,
+    ParameterKind, PinnedCall, PinningTests, ReadFile, RedTestFile, Relation, Role, Scaffold, Skip, SourceTree,
+    Statement, Strictness, Suppression, SwitchedBody, Tag, Target, TestMarks, VARIANT_VARIABLE, Value, ValueType,
 };
 pub use syntax::bodies::Body;
+pub use syntax::declarations::{Declarations, Declared};
 pub use syntax::facts::{Facts, Import, Use, UseKind, is_call};
 pub use syntax::measures::{FileMeasures, Function, Passage};
 pub use syntax::outline::{Node, NodeKind};
 pub use syntax::rewrite::Refusal;
+pub use syntax::signatures::{Arguments, Signature};
 pub use syntax::source::{LARGEST, Source, descendants};
 pub use syntax::steps::{Step, StepKind};
 pub use syntax::tokens::{Lexeme, Token, TokenizedFile, calls, enclosed, items, spelling, split};

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use crate::language::{Constructs, Manifests, Modules, Syntax, Testing};
+use crate::language::{Checking, Constructs, Exports, Interface, Manifests, Modules, Syntax, Testing};
 use crate::{
     ClassScope, Dialect, Idioms, Import, ImportStyle, Importer, Instrumentation, Language, Messages, Module,
     ModuleResolver, Scaffold,
@@ -45,6 +45,7 @@ pub(crate) static LANGUAGE: Language = Language {
     },
     tagged: |_| &[],
     constructs: Constructs { shows: |_, _| false, drops_error: |_, _, _| false, suppression: |_| None },
+    checking: Checking { relation: |_| None, error_families: &[], is_stock_assertion: |_| false, tools: |_| &[] },
     testing: Testing {
         files: &[],
         is_test_module: |_, _| false,
@@ -77,6 +78,19 @@ pub(crate) static LANGUAGE: Language = Language {
         has_default_export: false,
         has_methods_anywhere: false,
         names_file_after_type: false,
+    },
+    interface: Interface {
+        is_public: |_, _| false,
+        exports: |_| Exports::Unknown,
+        is_open: |_, _| true,
+        may_be_missing: |_, _| true,
+        signatures: |_, _| None,
+        arguments: |_, _| None,
+        is_predeclared: |_| false,
+        knows_all_predeclared: false,
+        is_standard_module: |_| false,
+        plain_bases: &[],
+        is_universal_member: |_| false,
     },
     manifests: Manifests {
         names: &[],

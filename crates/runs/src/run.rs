@@ -144,7 +144,7 @@ pub struct Stats {
 impl Run {
     /// The judge's notes on the patch, and then the search's own, one line each.
     pub fn all_notes(&self) -> Vec<String> {
-        self.noted.iter().map(Finding::summary).chain(self.notes.iter().cloned()).collect()
+        self.noted.iter().map(Finding::summary_with_evidence).chain(self.notes.iter().cloned()).collect()
     }
 
     /// The patch as bytes, with every line exactly as it is in the files, whatever their encoding.

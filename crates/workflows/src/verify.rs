@@ -357,7 +357,7 @@ impl Verification {
             Some(_) => Verdict::Rejected,
         });
         let Judgement { findings, notes: noted, checked, unchecked, tests, evidence, pinning_tests, .. } = judgement;
-        self.notes.splice(..0, noted.iter().map(Finding::summary));
+        self.notes.splice(..0, noted.iter().map(Finding::summary_with_evidence));
         let (waived, findings) = findings.into_iter().partition(|finding| finding.waived.is_some());
         let names = |tests: &[TestId]| tests.iter().map(ToString::to_string).collect();
         let added_tests = tests

@@ -1,17 +1,21 @@
 //! The gates, with one file for each way in which a change can fail to be a real fix.
 
 mod architecture;
+mod authorization;
 mod behaviour;
 mod canary;
 mod checkout;
+mod ci;
 mod command;
 mod coverage;
 mod dependencies;
 mod equality;
 mod fitting;
+mod generated;
 mod gutting;
 mod intent;
 mod mutants;
+mod names;
 mod overfitting;
 mod plugins;
 mod protected;
@@ -79,6 +83,10 @@ pub const GATES: &[Gate] = &[
     gutting::GATE,
     swallowing::GATE,
     suppression::GATE,
+    names::GATE,
+    authorization::GATE,
+    ci::GATE,
+    generated::GATE,
     secrets::GATE,
     dependencies::GATE,
     sensitive::GATE,

@@ -1,8 +1,10 @@
 //! JavaScript and TypeScript, with or without JSX. Their grammars use the same names for the same constructs.
 
+mod checking;
 mod constructs;
 mod idioms;
 mod instrumentation;
+mod interface;
 mod manifests;
 mod modules;
 mod probing;
@@ -30,8 +32,10 @@ pub(crate) static LANGUAGE: Language = Language {
     syntax: syntax::SYNTAX,
     tagged: words::tagged,
     constructs: constructs::CONSTRUCTS,
+    checking: checking::CHECKING,
     testing: testing::TESTING,
     modules: modules::MODULES,
+    interface: interface::INTERFACE,
     manifests: manifests::MANIFESTS,
     instrumentation: instrumentation::INSTRUMENTATION,
     probing: probing::PROBING,

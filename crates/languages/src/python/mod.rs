@@ -1,6 +1,8 @@
+mod checking;
 mod constructs;
 mod idioms;
 mod instrumentation;
+mod interface;
 mod manifests;
 mod modules;
 mod probing;
@@ -24,8 +26,10 @@ pub(crate) static LANGUAGE: Language = Language {
     syntax: syntax::SYNTAX,
     tagged: words::tagged,
     constructs: constructs::CONSTRUCTS,
+    checking: checking::CHECKING,
     testing: testing::TESTING,
     modules: modules::MODULES,
+    interface: interface::INTERFACE,
     manifests: manifests::MANIFESTS,
     instrumentation: instrumentation::INSTRUMENTATION,
     probing: probing::PROBING,

@@ -1,6 +1,8 @@
+mod checking;
 mod constructs;
 mod idioms;
 mod instrumentation;
+mod interface;
 mod manifests;
 mod modules;
 mod syntax;
@@ -23,8 +25,10 @@ pub(crate) static LANGUAGE: Language = Language {
     syntax: syntax::SYNTAX,
     tagged: words::tagged,
     constructs: constructs::CONSTRUCTS,
+    checking: checking::CHECKING,
     testing: testing::TESTING,
     modules: modules::MODULES,
+    interface: interface::INTERFACE,
     manifests: manifests::MANIFESTS,
     instrumentation: instrumentation::INSTRUMENTATION,
     probing: crate::language::Probing::NONE,

@@ -30,6 +30,11 @@ pub enum Lexeme {
 }
 
 impl Token {
+    /// A sign that is in no file, for building expressions.
+    pub fn sign(text: &str) -> Self {
+        Self { kind: Lexeme::Sign, text: text.into(), range: 0..0, tags: Tags::default() }
+    }
+
     /// Whether the token is this word or operator. Always false for a string.
     pub fn is(&self, word: &str) -> bool {
         self.kind != Lexeme::Text && self.text == word
@@ -233,6 +238,16 @@ impl TokenizedFile {
             [only] => Some(&self.tokens[only.clone()]),
             _ => None,
         }
+    }
+
+    /// Each value that a name is given, anywhere in the file.
+    pub fn values_of(&self, name: &str) -> impl Iterator<Item = &[Token]> {
+        self.definitions.get(name).into_iter().flatten().map(|value| &self.tokens[value.clone()])
+    }
+
+    /// The words that say where an imported name is from. Empty if it is not imported.
+    pub fn origin(&self, name: &str) -> &[String] {
+        self.origins.get(name).map_or(&[], Vec::as_slice)
     }
 
     /// The text that `tokens` were read from, on one line.
