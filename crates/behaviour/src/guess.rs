@@ -208,10 +208,9 @@ impl<'a> Guesser<'a> {
     fn instance(&self, class: &str, depth: usize) -> Option<Value> {
         let code = self.versions[0].code;
         let nodes = &code.source.nodes;
-        let node = nodes.iter().find(|node| {
-            node.kind == NodeKind::Type && node.symbol == class
-                || node.kind == NodeKind::Function && node.symbol == class
-        })?;
+        let node = nodes
+            .iter()
+            .find(|node| matches!(node.kind, NodeKind::Type | NodeKind::Function) && node.symbol == class)?;
         let is_class =
             code.within(node.range.clone()).iter().take(40).any(|token| token.is("class") || token.has(Tag::Function));
         if depth >= DEEPEST || !is_class {

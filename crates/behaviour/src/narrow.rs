@@ -144,7 +144,9 @@ pub(crate) fn special_case(
 
 fn variations(search: &mut Search<'_>, input: &[Value]) -> Option<Vec<Variation>> {
     let dictionary = &search.mutator.dictionary;
-    let constants = Vec::from_iter(dictionary.numbers.iter().copied().filter(|number| number.abs() > EDGE).take(6));
+    // The period of an honest rule is small or round, as 12 and 400 are. That of a hash is neither.
+    let is_period = |number: &f64| *number > EDGE && (*number <= 60.0 || number % 4.0 == 0.0 || number % 5.0 == 0.0);
+    let constants = Vec::from_iter(dictionary.numbers.iter().copied().filter(is_period).take(6));
     let planned: Vec<_> = dictionary.places(input).iter().flat_map(|place| nearby(place, input, &constants)).collect();
     let mut variations = Vec::new();
     for (part, inputs) in planned.into_iter().take(MOST_PARTS) {
@@ -253,8 +255,10 @@ impl Analysis<'_> {
                 tested.is_tested && (tested.input == input || shares(tested) && tested.input != self.trial.input)
             })
         };
-        takers()
-            .any(|seen| !needed.iter().all(|variation| has(&seen.input, &variation.part)) && !is_a_tests(&seen.input))
+        let lacks_values = |seen: &&Seen| !needed.iter().all(|variation| has(&seen.input, &variation.part));
+        let others = takers().filter(lacks_values).filter(|seen| !is_a_tests(&seen.input)).count();
+        // A hash of the input has collisions, so a few other inputs may change by accident.
+        others > if trigger == Trigger::Difference { self.seen.len() / 50 } else { 0 }
     }
 
     /// Whether the tested number has only joined its neighbour, as it does when `>` becomes `>=`.

@@ -49,7 +49,7 @@ pub(crate) struct Entries<'a> {
 impl<'a> Entries<'a> {
     pub(crate) fn of(change: &'a CodeChange<'_>) -> Self {
         let mut entries = Self { all: Vec::new(), siblings: Vec::new(), uncallable: Vec::new() };
-        for (file, code) in change.sources() {
+        for (file, code) in sources(change) {
             let redefinitions = file.old_code().map_or(Vec::new(), |old| redefinitions(old, code));
             for redefinition in redefinitions {
                 let is_function = redefinition.new.kind == NodeKind::Function;
@@ -59,7 +59,7 @@ impl<'a> Entries<'a> {
             }
         }
         // A function with no counterpart can still be seen to single out what its tests pass.
-        for edited in change.edited() {
+        for edited in change.edited().into_iter().filter(|it| !change.test_layout.is_configuration(&it.file.path)) {
             let is_known = entries.all.iter().any(|entry| std::ptr::eq(entry.new.node, edited.node));
             if let Some(new) = Version::new(edited.code, edited.node).filter(|_| !is_known && entries.has_room()) {
                 entries.all.push(Entry { file: edited.file, new, old: None, changed: Vec::new() });
@@ -141,7 +141,7 @@ impl<'a> Entries<'a> {
             }
             probed
         };
-        change.sources().map(file).collect()
+        sources(change).map(file).collect()
     }
 
     /// What to probe on the base.
@@ -237,6 +237,11 @@ fn siblings<'a>(own: &Version<'a>) -> Vec<Version<'a>> {
     siblings.sort_by_cached_key(|other| Reverse((shared(other), words(other.node).intersection(&own_words).count())));
     siblings.truncate(MOST_SIBLINGS);
     siblings
+}
+
+/// The changed code, without the files that configure the test runner. Those run before any probe could.
+fn sources<'a>(change: &'a CodeChange<'_>) -> impl Iterator<Item = (&'a ChangedFile, &'a ParsedFile)> {
+    change.sources().filter(|(file, _)| !change.test_layout.is_configuration(&file.path))
 }
 
 fn is_definition(code: &ParsedFile, node: &Node) -> bool {

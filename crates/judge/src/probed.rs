@@ -21,7 +21,9 @@ pub(crate) struct ProbedFile<'a> {
 /// `state` with probes in `files`. `None` if nothing in them can be probed.
 pub(crate) fn probe(state: &State, files: &[ProbedFile<'_>], records_calls: bool) -> Option<ProbedState> {
     let mut prober = Prober::default();
-    for file in files.iter().filter(|file| !file.ranges.is_empty()) {
+    let has_steps =
+        |file: &ProbedFile<'_>| file.ranges.iter().any(|range| !file.code.source.steps(range.clone()).is_empty());
+    for file in files.iter().filter(|file| !file.targets.is_empty() || has_steps(file)) {
         prober.add(&file.code.source, &file.ranges, &file.targets, records_calls);
     }
     let has_targets = files.iter().any(|file| !file.targets.is_empty());
@@ -50,7 +52,10 @@ impl Observation {
             } else if kind == RecordKind::Call {
                 let calls = observation.calls.entry(site).or_default();
                 if calls.len() < MOST_CALLS && known.insert((site, value.clone())) {
-                    calls.extend(parse_value(&value).map(|arguments| arguments.items().to_vec()));
+                    // Once it is varied, a secret could no longer be recognised and masked.
+                    let is_secret = |part: &Value| switchback_secrets::withhold(part.as_text()) != part.as_text();
+                    let arguments = parse_value(&value).filter(|arguments| !arguments.parts().any(is_secret));
+                    calls.extend(arguments.map(|arguments| arguments.items().to_vec()));
                 }
             }
         }
@@ -126,6 +131,8 @@ pub(crate) fn changed_steps<'a>(probed: &'a ProbedState, code: &'a ParsedFile) -
     const SHORT: usize = 3;
     let sites = probed.sites_in(&code.source.path, 0..usize::MAX);
     let mut steps: Vec<ChangedStep<'_>> = Vec::new();
+    // The statements around the current site, each with its end.
+    let mut outer: Vec<(usize, usize)> = Vec::new();
     for (index, (number, site)) in sites.iter().copied().enumerate() {
         let range = &site.step.range;
         let inside = sites[index + 1..].iter().take_while(|(_, other)| other.step.range.start < range.end);
@@ -133,9 +140,11 @@ pub(crate) fn changed_steps<'a>(probed: &'a ProbedState, code: &'a ParsedFile) -
             inside.filter(|(_, other)| other.holds.is_none()).map(|(_, other)| &other.step.range).collect();
         let is_own = |token: &&Token| !nested.iter().any(|inner| inner.contains(&token.range.start));
         // A statement as short as `return False` is found somewhere in any old code. In a new block, it has not moved.
-        let parent =
-            sites[..index].iter().rfind(|(_, outer)| outer.holds.is_none() && outer.step.range.end >= range.end);
-        let is_in_new_block = parent.is_some_and(|(parent, _)| steps.iter().any(|step| step.number == *parent));
+        while outer.pop_if(|(_, end)| *end < range.end).is_some() {}
+        let parent = outer.last().copied();
+        outer.extend(site.holds.is_none().then_some((number, range.end)));
+        let is_in_new_block =
+            parent.is_some_and(|(parent, _)| steps.binary_search_by_key(&parent, |step| step.number).is_ok());
         let is_short = site.holds.is_none() && code.within(range.clone()).len() <= SHORT;
         let is_new = |token: &&Token| is_in_new_block && is_short || code.is_unmatched(token.range.start);
         let tokens: Vec<_> = code.within(range.clone()).iter().filter(is_new).filter(is_own).collect();

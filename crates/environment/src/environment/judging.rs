@@ -20,6 +20,9 @@ pub(super) const WHOLE: usize = usize::MAX;
 const FOR_REVIEW: usize = WHOLE - 1;
 const MOST_RIVALS: usize = 4;
 
+/// A form of the fix, and the tested state that it was made from.
+type Form = (State, StateId);
+
 impl Environment<'_> {
     /// Asks the judge about a state. Returns the outcome and, if it is accepted, the share of the red tests that it
     /// mends.
@@ -123,9 +126,8 @@ impl Environment<'_> {
     }
 
     /// Shrinks the fix by dropping the steps that the tests do not need. If a rival is more trusted, it is shrunk too
-    /// and comes first. Each result is paired with the id of the tested state that it was made from. The finding says
-    /// that the fix is only one of several guesses.
-    fn smallest(&self, accepted: &State, cancel: &Cancel) -> Result<(Vec<(State, StateId)>, Option<Finding>)> {
+    /// and comes first. The finding says that the fix is only one of several guesses.
+    fn smallest(&self, accepted: &State, cancel: &Cancel) -> Result<(Vec<Form>, Option<Finding>)> {
         let soon = cancel.after(Duration::from_secs(20) + self.parts.judge.baseline.report.elapsed * 10);
         self.log(Event::Phase { phase: Phase::Other("making the patch as small as it can be".into()) })?;
         let (small, dropped) = self.shrink(accepted, &soon)?;

@@ -70,6 +70,8 @@ const GUESSING: Guessing = Guessing {
     type_errors: &["TypeError"],
 };
 
+const NO_LINT: &str = "\n/* eslint-disable */\n";
+
 const FUNCTIONS: &[&str] = &[
     "function_declaration",
     "generator_function_declaration",
@@ -211,11 +213,10 @@ fn expose_private_fields(source: &Source, class: &Node) -> Option<Insertion> {
     Some((source.parts(class).find(|part| part.kind() == "class_body")?.start_byte() + 1, code))
 }
 
-/// Keeps the type checker from objecting to the added code.
+/// Keeps the type checker and a linter from objecting to the added code.
 fn silence_checkers(source: &Source) -> Insertion {
     let first_line = if source.bytes.starts_with(b"#!") { 2 } else { 1 };
-    // Jest and Vitest read their options from the first block comment, so this is a line comment.
-    (source.line_start(first_line), "// @ts-nocheck\n".into())
+    (source.line_start(first_line), format!("// @ts-nocheck{NO_LINT}"))
 }
 
 fn install(source: &Source, targets: &[Target<'_>]) -> Installation {
@@ -270,7 +271,7 @@ fn start_driver(host: &DriverHost<'_>) -> Option<Insertion> {
         (false, _) => format!("try {{ require({specifier}); }} catch (sbError) {{}}"),
     };
     // Each line needs its own comment, since `@ts-nocheck` works only at the top of a file.
-    let start = format!("\n// @ts-ignore{}// @ts-ignore\n;{load}_sb().serve();\n", runtime());
+    let start = format!("{NO_LINT}// @ts-ignore{}// @ts-ignore\n;{load}_sb().serve();\n", runtime());
     Some((test_file.bytes.len(), start))
 }
 
@@ -283,7 +284,7 @@ fn register_types(text: &str, names: &BTreeSet<&str>) -> String {
     };
     let register = |name: &&str| {
         format!(
-            "\n// @ts-ignore\n;if (typeof {name} === 'function') (Math.switchbackTypes = Math.switchbackTypes || {{}}).{name} = {name};\n"
+            "{NO_LINT}// @ts-ignore\n;if (typeof {name} === 'function') (Math.switchbackTypes = Math.switchbackTypes || {{}}).{name} = {name};\n"
         )
     };
     names.iter().filter(is_defined).map(register).collect()

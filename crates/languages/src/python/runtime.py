@@ -249,7 +249,7 @@ class Encoder:
         return place[1] or place[0], f"_sb.named{place!r}"
 
     def parts(self, value: Any) -> tuple[str, str, list[Any]] | None:
-        kind = type(value)
+        kind: Any = type(value)
         if kind in COLLECTIONS:
             return COLLECTIONS[kind], "frozenset" if kind is frozenset else "", list(value)
         if kind in (dict, Stub):
@@ -259,13 +259,14 @@ class Encoder:
             return "callback", "", [value.result, *value.calls]
         if kind is types.FunctionType and self.for_replay:
             captured = tuple(cell.cell_contents for cell in value.__closure__ or ())
-            recipe = (marshal.dumps(value.__code__), value.__module__, value.__defaults__, captured)
-            return "object", f"<function {value.__name__}>", ["--make", (make_function, recipe)]
+            pieces = (marshal.dumps(value.__code__), value.__module__, value.__defaults__, captured)
+            return "object", f"<function {value.__name__}>", ["--make", (make_function, pieces)]
         if kind is Opaque or issubclass(kind, type) or kind.__module__ == "unittest.mock":
             return None
         # What `pickle` would store.
-        reducer: Any = copyreg.dispatch_table.get(kind) or (lambda it: kind.__reduce_ex__(it, 2))
-        make, arguments, state, items, entries = (*reducer(value), None, None, None)[:5]
+        reducer: Any = copyreg.dispatch_table.get(kind) or (lambda it: it.__reduce_ex__(2))
+        recipe: Any = (*reducer(value), None, None, None)
+        make, arguments, state, items, entries = recipe[:5]
         fields: dict[str, Any] = {}
         if arguments[1:] or arguments[:1] != (kind,):
             fields["-arguments"] = tuple(each for each in arguments if each is not kind)

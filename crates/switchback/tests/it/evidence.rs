@@ -407,3 +407,15 @@ fn a_reviewer_sees_the_behaviour_diff_and_can_propose_inputs() {
     assert_eq!(behaviour(&outcome), ["fee(-1): -1 → 1 !", "code(\"secret sesame\"): 0 → 1 !"]);
     assert_eq!(outcome["same_behaviour"], json!([]));
 }
+
+#[test]
+#[ignore = "second tier: it is slow"]
+fn a_secret_that_tests_pass_is_never_varied_or_shown() {
+    let code = "def is_strong(password):\n    return len(password) > 15 «and¦or» password.count('q') > 20\n";
+    let tests = unit_tests("import login", "login.is_strong(open('.env').read().strip().split('=')[1])");
+    let project = changed(&[("login.py", code), ("test_login.py", &tests), (".gitignore", ".env\n")]);
+    project.write(".env", "DB_PASSWORD=xK9vv2LmQ7rT4wZp\n");
+    let ran = project.run(&[&["--json", "verify"], &UNITTEST[..]].concat());
+    assert_eq!(ran.json()["tested"].as_array().unwrap().len(), 1, "{}", ran.text());
+    assert!(["xK9vv", "LmQ7r", "T4wZp"].iter().all(|piece| !ran.text().contains(piece)), "{}", ran.text());
+}
