@@ -13,6 +13,7 @@ use crate::shrink::size;
 use crate::{Function, Input, Outcome, Status, guess};
 
 const MOST_RECEIVERS: usize = 30;
+const SAMPLES: usize = 12;
 const MOST_KEPT: usize = 300;
 /// The search ends after this many inputs in a row that were all tried before, since few others can be left.
 const MOST_REPEATS: usize = 300;
@@ -193,7 +194,7 @@ impl<'a> Search<'a> {
     fn guess(&mut self) {
         let function = self.function;
         let is_typed = function.language().probing.guessing.is_none();
-        let guesses = if is_typed { Vec::from_iter(self.sides.sample(function)) } else { guess::inputs(function) };
+        let guesses = if is_typed { self.samples() } else { guess::inputs(function) };
         if let Some((seed, guess)) = self.seeds.first().zip(guesses.first()) {
             // Where a test has given a value, that shows the type better than a guess does.
             let is_known = |at: usize| self.seeds.iter().any(|seed| !matches!(seed[at], Value::Absent | Value::Null));
@@ -229,6 +230,16 @@ impl<'a> Search<'a> {
             self.add_receivers(&guess);
             self.seeds.insert(0, guess);
         }
+    }
+
+    /// Inputs of the declared types. Each has other variants of their enums, which the dictionary learns.
+    fn samples(&mut self) -> Vec<Input> {
+        let mut samples: Vec<_> = (0..SAMPLES).map_while(|_| self.sides.sample(self.function)).collect();
+        samples.dedup();
+        for sample in &samples {
+            self.mutator.dictionary.learn(sample);
+        }
+        samples
     }
 
     /// Queues `input` with each other object that tests have made.

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::RepoPath;
+
 const SEPARATOR: &str = "::";
 
 /// Names a test, or a group of tests, in the same form for every runner: `SCOPE::…::NAME[PARAMETERS]`.
@@ -36,6 +38,16 @@ impl TestId {
     /// The id of the `number`th test that has this id in one run, such as `NAME[#2]`.
     pub fn numbered(&self, number: u32) -> Self {
         format!("{self}[#{number}]").into()
+    }
+
+    /// The id of the [`PseudoTest::Driver`] that serves a file.
+    pub fn driver_of(path: &RepoPath) -> Self {
+        Self::from_parts([path.as_str(), PseudoTest::Driver.name()])
+    }
+
+    /// The inverse of [`TestId::driver_of`].
+    pub fn driven_file(&self) -> Option<&RepoPath> {
+        Some(RepoPath::new(self.0.strip_suffix(PseudoTest::Driver.name())?.strip_suffix(SEPARATOR)?))
     }
 
     pub fn as_str(&self) -> &str {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use switchback_behaviour::{Budget, Driver, DriverSetup, Drivers, Sides};
 use switchback_cancel::Cancel;
-use switchback_events::{Edit, PseudoTest, RepoPath, TestId};
+use switchback_events::{Edit, RepoPath, TestId};
 use switchback_languages::{DriverHost, Language, Source};
 use switchback_runners::{Report, Suite};
 use switchback_state::State;
@@ -40,7 +40,7 @@ impl Side<'_> {
         let time_to_start = Duration::from_secs(60) + report.elapsed * 2;
         let setup = |state: State, test| DriverSetup { state, test, path: source.path.clone(), time_to_start };
         let Some(start_driver) = source.language.probing.start_driver else {
-            return Some(setup(state.clone(), Some(PseudoTest::Driver.id())));
+            return Some(setup(state.clone(), Some(TestId::driver_of(&source.path))));
         };
         let test_files = test_files(state, source.language, layout);
         let is_test = |id: &&TestId| report.tests.get(*id).is_some_and(|result| !result.group && !result.doc);

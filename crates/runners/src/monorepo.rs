@@ -87,6 +87,16 @@ impl Runner for Monorepo {
 
     fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         let mut whole = Report::default();
+        if let Some(path) = plan.driven_file() {
+            // The suite that is nearest to the file is the likeliest to build it. A driver that starts never returns.
+            let mut parts: Vec<_> = self.parts.iter().filter(|part| part.compiles()).collect();
+            let nearness = |dir: &Path| path.as_std_path().starts_with(dir).then(|| dir.iter().count());
+            parts.sort_by_key(|part| std::cmp::Reverse(nearness(&part.spec().dir)));
+            for part in parts.into_iter().take_while(|_| !cancel.is_cancelled()) {
+                whole = part.run(view, state, plan, cancel)?;
+            }
+            return Ok(whole);
+        }
         for part in &self.parts {
             let in_monorepo = |id: TestId| TestId::from_parts([&part.spec().name, id.as_str()]);
             let own = |id: &TestId| id_within(&**part, id);

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use switchback_events::TestId;
+use switchback_events::{RepoPath, TestId};
 use switchback_sandbox::{Exit, Limit, Process};
 
 use crate::Report;
@@ -57,6 +57,14 @@ impl TestPlan {
 
     pub fn only(tests: impl IntoIterator<Item = TestId>, timeouts: Timeouts) -> Self {
         Self { tests: Some(tests.into_iter().collect()), ..Self::whole(timeouts) }
+    }
+
+    /// The file whose driver is to be started, if that is all that the plan asks for.
+    pub(crate) fn driven_file(&self) -> Option<&RepoPath> {
+        match self.tests.as_deref()? {
+            [only] => only.driven_file(),
+            _ => None,
+        }
     }
 
     pub(crate) fn is_over(&self, report: &Report) -> bool {
