@@ -28,3 +28,5 @@
 [(interpreted_string_literal) (raw_string_literal)] @text
 (statement_list) @block
 (for_statement) @loop
+(statement_list (_) @statement)
+(if_statement alternative: (if_statement) @lone)

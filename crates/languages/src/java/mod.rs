@@ -3,6 +3,7 @@ mod idioms;
 mod instrumentation;
 mod manifests;
 mod modules;
+mod probing;
 mod syntax;
 mod testing;
 #[cfg(test)]
@@ -27,7 +28,7 @@ pub(crate) static LANGUAGE: Language = Language {
     modules: modules::MODULES,
     manifests: manifests::MANIFESTS,
     instrumentation: instrumentation::INSTRUMENTATION,
-    probing: crate::language::Probing::NONE,
+    probing: probing::PROBING,
     idioms: idioms::IDIOMS,
     messages: tools::MESSAGES,
     formatters: tools::FORMATTERS,

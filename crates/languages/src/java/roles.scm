@@ -25,3 +25,13 @@
 [(block) (constructor_body)] @block
 [(for_statement) (enhanced_for_statement) (while_statement) (do_statement)] @loop
 (catch_clause) @handler
+(block (statement) @statement)
+(constructor_body (statement) @statement)
+(switch_block_statement_group (statement) @statement)
+(if_statement consequence: (_) @lone)
+(if_statement alternative: (_) @lone)
+(for_statement body: (_) @lone)
+(enhanced_for_statement body: (_) @lone)
+(while_statement body: (_) @lone)
+(do_statement body: (_) @lone)
+(switch_rule [(expression_statement) (throw_statement)] @lone)

@@ -39,3 +39,6 @@
 [(const_item) (static_item) (const_block) (type_arguments) (array_type) (enum_item)] @constant
 (function_item (function_modifiers "const")) @constant
 (array_expression length: (_) @constant)
+(block [(expression_statement) (let_declaration) (_expression)] @statement)
+(match_arm value: (_) @lone)
+(closure_expression body: (_) @lone)

@@ -12,6 +12,7 @@ use switchback_instrument::Record;
 use switchback_sandbox::{Command, Exit, ProcessEvent, View};
 use switchback_text as text;
 
+use super::DRIVER_TEST;
 use super::build::{Binary, Harness, frames, inside};
 use crate::error::Result;
 use crate::plan::Stopwatch;
@@ -38,6 +39,7 @@ pub(super) fn run(
     let mut run = BinaryRun { view, binary, workspace, plan, report, cancel };
     let wants = |belongs: &dyn Fn(&TestId) -> bool| plan.tests.as_ref().is_none_or(|tests| tests.iter().any(belongs));
     match binary.harness {
+        Harness::Libtest if plan.driven_file().is_some() => run.driver(),
         Harness::Libtest if wants(&|id| id.scope() == binary.name) => run.libtest(),
         Harness::Custom if wants(&|id| id.as_str() == binary.name) => run.custom(),
         Harness::Rustdoc if wants(&|id| id.as_str().contains(" (doc ")) => run.rustdoc(),
@@ -76,6 +78,13 @@ impl BinaryRun<'_, '_> {
         TestStatus::Failed(Failure { frames: frames(output, self.view.root(), self.workspace), ..failure })
     }
 
+    /// Runs the tests that probes have added. Each returns at once, unless it is the driver of the wanted file.
+    fn driver(&mut self) -> Result<()> {
+        let command = self.command([DRIVER_TEST.into()]).env_remove("SWITCHBACK_CHANNEL");
+        self.view.run(&command, self.plan.timeouts.test.wall, self.cancel)?;
+        Ok(())
+    }
+
     fn libtest(&mut self) -> Result<()> {
         let named = self.plan.tests.iter().flatten().filter(|id| id.scope() == self.binary.name);
         let named: Option<BTreeSet<_>> = named.map(|id| id.inside(&self.binary.name)).collect();
@@ -103,7 +112,7 @@ impl BinaryRun<'_, '_> {
         };
         let names =
             listing.text.lines().filter_map(|line| line.strip_suffix(": test").or(line.strip_suffix(": benchmark")));
-        self.each(names.filter(wanted).collect())
+        self.each(names.filter(|name| !name.ends_with(DRIVER_TEST)).filter(wanted).collect())
     }
 
     fn each(&mut self, mut waiting: VecDeque<&str>) -> Result<()> {

@@ -26,6 +26,9 @@ use crate::reported::any;
 use crate::runner::RunnerKind;
 use crate::{Report, Runner, Spec, TestPlan, TestResult, TestStatus};
 
+/// The name of the test that serves as the driver of a probed file. It is in no report.
+pub(crate) const DRIVER_TEST: &str = "switchback_driver";
+
 pub(crate) const KIND: RunnerKind = RunnerKind {
     markers: &["Cargo.toml"],
     strong_markers: &["Cargo.toml"],

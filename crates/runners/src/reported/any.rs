@@ -11,6 +11,7 @@ use switchback_state::State;
 use switchback_text as text;
 
 use super::{CommandRun, ReportFormat, Reported, insert_after, junit, tap};
+use crate::cargo::DRIVER_TEST;
 use crate::error::Result;
 use crate::runner::RunnerKind;
 use crate::settings::{SettingsFiles, all_settings, has_any, lines};
@@ -102,8 +103,14 @@ static NEXTEST: ReportFormat = ReportFormat {
         let settings =
             format!("--tool-config-file=switchback:{}", job.view.channel_dir().join("nextest.toml").display());
         let goes_on = job.spec.argv.iter().all(|word| !word.contains("fail")).then(|| "--no-fail-fast".to_owned());
-        insert_after(command, "run", goes_on.into_iter().chain([settings]));
+        let driver = job.plan.driven_file().map(|_| DRIVER_TEST.to_owned());
+        insert_after(command, "run", goes_on.into_iter().chain([settings]).chain(driver));
         prepare(command, job)
+    },
+    read: |job| {
+        read(job)?;
+        job.report.tests.retain(|id, _| id.name() != DRIVER_TEST);
+        Ok(())
     },
     build_only: Some(|command| insert_after(command, "run", ["--no-run".into()])),
     ..ReportFormat::new(prepare, read)

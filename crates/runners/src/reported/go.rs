@@ -149,7 +149,11 @@ fn crashes(report: &Report) -> Vec<String> {
 fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     let mut options = vec!["-json".to_owned(), "-count=1".into()];
     let chosen = job.chosen();
-    if let Some(chosen) = &chosen {
+    if let Some(path) = job.plan.driven_file() {
+        // The driver starts before any test would.
+        options.extend(["-run=^$".into(), "-vet=off".into()]);
+        choose_package(command, &job.view.root().join(path.folder()));
+    } else if let Some(chosen) = &chosen {
         let names: BTreeSet<_> = chosen.iter().filter_map(|(_, name)| name.split('/').next()).collect();
         options.push(format!("-run=^({})$", Vec::from_iter(names).join("|")));
     }
@@ -161,6 +165,26 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
         ["sh".into(), "-c".into(), r#"exec "$@" >"$0""#.into(), job.view.channel_dir().join(View::CHANNEL).into()];
     command.argv.splice(..0, to_channel);
     Ok(())
+}
+
+/// Puts `folder` in the place of the command's patterns of folders, so that no other package is built.
+fn choose_package(command: &mut Command, folder: &Path) {
+    const TAKE_PATHS: &[&str] = &["-C", "-coverpkg", "-coverprofile", "-exec", "-modfile", "-o", "-outputdir", "-overlay"];
+    let words: Vec<_> = command.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let Some(test) = words.iter().position(|word| word == "test") else { return };
+    let end = words.iter().position(|word| word == "-args").unwrap_or(words.len());
+    let is_pattern = |at: &usize| {
+        let word = &words[*at];
+        let is_folder = word == "." || word.starts_with("./") || word.starts_with("../") || word.ends_with("/...");
+        is_folder && !word.starts_with('-') && !TAKE_PATHS.contains(&words[at - 1].as_str())
+    };
+    let patterns: Vec<_> = (test + 1..end).filter(is_pattern).collect();
+    for at in patterns.iter().rev() {
+        command.argv.remove(*at);
+    }
+    if let Some(first) = patterns.first() {
+        command.argv.insert(*first, folder.into());
+    }
 }
 
 #[derive(Default, Deserialize)]

@@ -10,6 +10,7 @@ mod corpus;
 mod covering;
 mod delivering;
 mod evidence;
+mod evidence_typed;
 mod excuses;
 mod healing;
 mod judging;
