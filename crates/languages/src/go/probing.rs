@@ -41,8 +41,10 @@ fn probed_package(source: &Source) -> Option<String> {
     let root = source.root();
     let clause = root.named_children(&mut root.walk()).find(|part| part.kind() == "package_clause")?;
     let heading = source.slice(source.line_start(1)..clause.start_byte());
-    let mut constraints = heading.lines().filter(|line| line.starts_with("//go:build") || line.starts_with("// +build"));
-    let is_built = constraints.all(|line| USUALLY_MET.iter().any(|tag| line.contains(tag)) && !line.contains(" ignore"));
+    let mut constraints =
+        heading.lines().filter(|line| line.starts_with("//go:build") || line.starts_with("// +build"));
+    let is_built =
+        constraints.all(|line| USUALLY_MET.iter().any(|tag| line.contains(tag)) && !line.contains(" ignore"));
     let is_hidden = source.path.file_name().starts_with(['_', '.']) || source.path.ends_with("_test.go");
     let name = clause.named_child(0).filter(|_| is_built && !is_hidden)?;
     Some(source.slice(name.byte_range()).into_owned())

@@ -43,7 +43,8 @@ fn runtime_class(source: &Source) -> String {
 fn package_prefix(source: &Source) -> String {
     let root = source.root();
     let declaration = root.named_children(&mut root.walk()).find(|part| part.kind() == "package_declaration");
-    let name = declaration.and_then(|it| it.named_children(&mut it.walk()).find(|it| it.kind().ends_with("identifier")));
+    let name =
+        declaration.and_then(|it| it.named_children(&mut it.walk()).find(|it| it.kind().ends_with("identifier")));
     name.map_or(String::new(), |name| format!("{}.", source.slice(name.byte_range())))
 }
 
@@ -76,12 +77,17 @@ fn around_condition(condition: &str) -> Option<[&'static str; 2]> {
     // The variable of a pattern is in scope only where the compiler can see that the pattern has matched.
     static PATTERN: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?s)instanceof\s+[\w.$]+(\s*<.*>|\[\])*(\s+\w|\s*\()").expect("a valid pattern"));
-    // With the constants, the compiler still knows which variables the condition has assigned on each branch.
-    (!PATTERN.is_match(condition) && condition != "true").then_some(["((", ") && ($yes || true) || $no && false)"])
+    // A condition that names no variable may have to stay a constant expression, as in a `case` label.
+    let mut words = condition.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    let varies = words.any(|word| word.starts_with(char::is_lowercase) && word != "true" && word != "false");
+    // With `true` and `false`, the compiler still knows which variables the condition has assigned on each branch.
+    (varies && !PATTERN.is_match(condition)).then_some(["((", ") && ($yes || true) || $no && false)"])
 }
 
 fn definition<'a>(source: &'a Source, node: &Node) -> Option<Part<'a>> {
-    source.parts(node).find(|part| part.kind() == "method_declaration" || part.kind().ends_with("constructor_declaration"))
+    source
+        .parts(node)
+        .find(|part| part.kind() == "method_declaration" || part.kind().ends_with("constructor_declaration"))
 }
 
 fn result_type(source: &Source, function: Part<'_>) -> String {
@@ -146,8 +152,9 @@ fn simple_name(type_text: &str) -> String {
 
 fn callable(source: &Source, node: &Node) -> Option<Callable> {
     static NOT_COPIED: LazyLock<Regex> = LazyLock::new(|| {
-        let names = r"^((Bi|Int|Long|Double)?(Function|Consumer|Supplier|Predicate|Stream)|Runnable|Callable|Comparator|Iterator|Class|File|Path|Reader|Writer|(In|Out)putStream)$";
-        Regex::new(names).expect("a valid pattern")
+        let functions = "(Bi|Int|Long|Double)?(Function|Consumer|Supplier|Predicate)|Runnable|Callable|Comparator";
+        let streams = "(Print|Input|Output)?Stream|Reader|(Print)?Writer|Iterator|File|Path";
+        Regex::new(&format!("^({functions}|{streams})$")).expect("a valid pattern")
     });
     let function = definition(source, node).filter(|function| !function.has_error())?;
     function.child_by_field_name("body")?;
@@ -158,8 +165,10 @@ fn callable(source: &Source, node: &Node) -> Option<Callable> {
     // A record's compact constructor takes the record's own parameters.
     let list = function.child_by_field_name("parameters").or(class.child_by_field_name("parameters"))?;
     let mut cursor = list.walk();
-    let declarations = list.named_children(&mut cursor).filter(|it| !it.is_extra() && it.kind() != "receiver_parameter");
-    let mut parameters: Vec<_> = declarations.map(|declaration| parameter(source, declaration)).collect::<Option<_>>()?;
+    let declarations =
+        list.named_children(&mut cursor).filter(|it| !it.is_extra() && it.kind() != "receiver_parameter");
+    let mut parameters: Vec<_> =
+        declarations.map(|declaration| parameter(source, declaration)).collect::<Option<_>>()?;
     if parameters.iter().any(|parameter| NOT_COPIED.is_match(&simple_name(&parameter.type_text))) {
         return None;
     }
@@ -182,7 +191,8 @@ fn can_be_constructed(class: Part<'_>, is_nested: bool) -> bool {
 }
 
 fn record_call(source: &Source, target: &Target<'_>) -> Option<String> {
-    let arguments: String = target.callable.parameters.iter().map(|parameter| format!(", {}", parameter.name)).collect();
+    let arguments: String =
+        target.callable.parameters.iter().map(|parameter| format!(", {}", parameter.name)).collect();
     Some(format!("if ({0}.wants({1})) {0}.record({1}{arguments})", runtime_class(source), target.number))
 }
 
@@ -223,7 +233,8 @@ fn runtime(members: &[&'static str], class_name: &str) -> String {
 fn start_driver(host: &DriverHost<'_>) -> Option<Insertion> {
     let file = host.test_file;
     let root = file.root();
-    let mut classes: Vec<_> = root.named_children(&mut root.walk()).filter(|it| it.kind() == "class_declaration").collect();
+    let mut classes: Vec<_> =
+        root.named_children(&mut root.walk()).filter(|it| it.kind() == "class_declaration").collect();
     let name_of = |class: &Part<'_>| class.child_by_field_name("name").map(|name| file.slice(name.byte_range()));
     classes.sort_by_key(|class| name_of(class).is_none_or(|name| name != file.path.stem()));
     let body = classes.first()?.child_by_field_name("body")?;

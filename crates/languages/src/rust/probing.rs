@@ -7,7 +7,7 @@ mod spelling;
 
 use switchback_events::Digest;
 
-use self::declarations::{Function, OwnTypes, attributes, attribute_name};
+use self::declarations::{Function, OwnTypes, attribute_name, attributes};
 use crate::language::Probing;
 use crate::{Installation, Node, Part, Source, Step, StepKind, Target};
 
@@ -49,7 +49,8 @@ fn path_to_runtime(source: &Source, offset: usize) -> String {
 /// Whether a file can take a module at its end. One that is a single expression, for `include!`, cannot.
 fn can_hold_runtime(source: &Source) -> bool {
     let root = source.root();
-    root.named_children(&mut root.walk()).any(|part| part.kind().ends_with("_item") && !part.kind().contains("attribute"))
+    root.named_children(&mut root.walk())
+        .any(|part| part.kind().ends_with("_item") && !part.kind().contains("attribute"))
 }
 
 fn before(source: &Source, step: &Step, code: &str) -> Option<[String; 2]> {
@@ -66,8 +67,12 @@ fn before(source: &Source, step: &Step, code: &str) -> Option<[String; 2]> {
         return Some([format!("{code}; "), String::new()]);
     }
     // The statement's attributes now stand before the probe, so it gets them again.
-    let suits_any_statement = |attribute: &String| matches!(attribute_name(attribute), "cfg" | "allow" | "rustfmt::skip");
-    attributes.iter().all(suits_any_statement).then(|| [format!("{{ {code}; }} {} ", attributes.join(" ")), String::new()])
+    let suits_any_statement =
+        |attribute: &String| matches!(attribute_name(attribute), "cfg" | "allow" | "rustfmt::skip");
+    attributes
+        .iter()
+        .all(suits_any_statement)
+        .then(|| [format!("{{ {code}; }} {} ", attributes.join(" ")), String::new()])
 }
 
 fn around_condition(condition: &str) -> Option<[&'static str; 2]> {
@@ -77,7 +82,8 @@ fn around_condition(condition: &str) -> Option<[&'static str; 2]> {
 }
 
 fn wrong_returns(source: &Source, node: &Node) -> Vec<String> {
-    let result = declarations::definition(source, node).and_then(|function| function.child_by_field_name("return_type"));
+    let result =
+        declarations::definition(source, node).and_then(|function| function.child_by_field_name("return_type"));
     let result_type = result.map_or("()".into(), |part| source.slice(part.byte_range()));
     let name = result_type.split('<').next().unwrap_or_default().rsplit("::").next().unwrap_or_default();
     let values: &[&str] = match name {
@@ -99,7 +105,8 @@ fn record_call(source: &Source, target: &Target<'_>) -> Option<String> {
     let body = declarations::definition(source, target.node)?.child_by_field_name("body")?;
     let is_own = |step: &Step| body.named_children(&mut body.walk()).any(|part| part.start_byte() == step.range.start);
     before(source, &source.steps(body.byte_range()).into_iter().find(is_own)?, "")?;
-    let is_name = |name: &str| name != "_" && name.chars().all(|letter| letter.is_alphanumeric() || "_#".contains(letter));
+    let is_name =
+        |name: &str| name != "_" && name.chars().all(|letter| letter.is_alphanumeric() || "_#".contains(letter));
     let parameters = &target.callable.parameters;
     if !parameters.iter().all(|parameter| is_name(&parameter.name)) {
         return None;
@@ -122,7 +129,8 @@ fn install(source: &Source, targets: &[Target<'_>]) -> Installation {
         code += "#[cfg(test)] mod driver { use super::*; extern crate std; use self::std::prelude::v1::*;\n";
         code += include_str!("runtime/build.rs");
         code += include_str!("runtime/driver.rs");
-        code += &format!("mod calls {{ use super::super::super::*; {} }} }}", generated::calls(source, targets, &types));
+        code +=
+            &format!("mod calls {{ use super::super::super::*; {} }} }}", generated::calls(source, targets, &types));
     }
     let module = format!("\n{ALLOWED}\nmod {} {{\n{code}\n}}\n", runtime_module(source));
     Installation { insertions: vec![(source.bytes.len(), module)], files: Vec::new() }

@@ -169,7 +169,8 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
 
 /// Puts `folder` in the place of the command's patterns of folders, so that no other package is built.
 fn choose_package(command: &mut Command, folder: &Path) {
-    const TAKE_PATHS: &[&str] = &["-C", "-coverpkg", "-coverprofile", "-exec", "-modfile", "-o", "-outputdir", "-overlay"];
+    const TAKE_PATHS: &[&str] =
+        &["-C", "-coverpkg", "-coverprofile", "-exec", "-modfile", "-o", "-outputdir", "-overlay"];
     let words: Vec<_> = command.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let Some(test) = words.iter().position(|word| word == "test") else { return };
     let end = words.iter().position(|word| word == "-args").unwrap_or(words.len());

@@ -74,8 +74,12 @@ fn sums() { assert_eq!(total(&[1, 2]), 3); }
 fn rust_values_structs_and_errors_are_compared_and_pinned() {
     let manifest = MANIFEST.1.replace("2021", "2015");
     let shop = format!("\u{feff}{}", RUST_SHOP.replace('\n', "\r\n"));
-    let project =
-        changed(&[("Cargo.toml", &manifest), (".gitignore", "target\nCargo.lock\n"), ("src/lib.rs", &shop), NO_MUTANTS]);
+    let project = changed(&[
+        ("Cargo.toml", &manifest),
+        (".gitignore", "target\nCargo.lock\n"),
+        ("src/lib.rs", &shop),
+        NO_MUTANTS,
+    ]);
     let outcome = review(&project, &["--", "cargo", "test", "--lib"]);
     assert_changes(
         &outcome,
@@ -177,7 +181,8 @@ fn go_values_structs_and_errors_are_compared_and_pinned() {
 #[test]
 #[ignore = "second tier: needs scripts/setup-heavy"]
 fn go_coverage_mutants_and_a_vacuous_test() {
-    let code = "package shop\n«¦\nfunc Grade(score int) int {\n\tif score < 0 {\n\t\treturn 0\n\t}\n\treturn score\n}\n»";
+    let code =
+        "package shop\n«¦\nfunc Grade(score int) int {\n\tif score < 0 {\n\t\treturn 0\n\t}\n\treturn score\n}\n»";
     let tests = "package shop\n\nimport \"testing\"\n\nfunc TestOld(t *testing.T) {}\n\
                  «¦\nfunc TestRuns(t *testing.T) {\n\tGrade(70)\n}\n»";
     let project = changed(&[GO_MODULE, ("shop.go", code), ("shop_test.go", tests)]);

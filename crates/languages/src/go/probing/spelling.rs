@@ -1,10 +1,14 @@
 //! Writes values, calls and tests as Go. The label of a group is the name of its type.
 
+use std::collections::BTreeSet;
+
 use switchback_events::RepoPathBuf;
 
 use super::{RESULT_SEPARATOR, probed_package};
 use crate::language::{listed, listed_fields, quoted};
-use crate::{Callable, Group, GroupKind, ParameterKind, PinnedCall, PinningTests, Value};
+use crate::{
+    Callable, Group, GroupKind, ParameterKind, PinnedCall, PinningTests, Source, TokenizedFile, Value, descendants,
+};
 
 pub(super) fn call(callable: &Callable, input: &[Value]) -> String {
     let mut receiver = String::new();
@@ -62,7 +66,8 @@ fn group(group: &Group) -> String {
         (GroupKind::New, [inner]) => converted(label, inner),
         (GroupKind::Object, _) => format!("{label}{{{}}}", listed_fields(group, ": ", value)),
         (GroupKind::Map, _) => {
-            let entries: Vec<_> = group.entries().map(|(key, item)| format!("{}: {}", value(key), value(item))).collect();
+            let entries: Vec<_> =
+                group.entries().map(|(key, item)| format!("{}: {}", value(key), value(item))).collect();
             format!("{label}{{{}}}", entries.join(", "))
         }
         // The results of a function that has several, or none.
@@ -75,19 +80,26 @@ pub(super) fn pinning_tests(tests: &PinningTests<'_>) -> Option<(RepoPathBuf, St
     let source = &tests.source.path;
     let path = tests.free_path(|suffix| source.folder().join(&format!("{}_pinned{suffix}_test.go", source.stem())))?;
     // The tests of all the package's files share one scope.
-    let group: String = path.stem().split("_pinned").collect::<String>().replace(|c: char| !c.is_alphanumeric(), "_");
+    let group = path.stem().replace("_pinned", "").replace(|letter: char| !letter.is_alphanumeric(), "_");
     let mut functions = String::new();
     for (number, pinned) in (1..).zip(tests.calls) {
         let name = format!("TestPinned_{}_{}_{number}", group.trim_end_matches("_test"), pinned.callable.name);
         functions += &format!("\nfunc {name}(t *testing.T) {{\n{}}}\n", test_body(pinned));
     }
-    let uses = |package: &&str| {
-        let mut mentions = functions.match_indices(*package).map(|(at, _)| &functions[at + package.len()..]);
-        mentions.any(|rest| rest.strip_prefix('.').is_some_and(|member| member.starts_with(char::is_uppercase)))
-    };
-    let imports = ["context", "math", "reflect", "testing", "time"].into_iter().filter(uses);
-    let imports: String = imports.map(|package| format!("\t\"{package}\"\n")).collect();
+    let code = TokenizedFile::of(Source::parse(&path, functions.as_bytes().into())?);
+    let is_used = |package: &str| code.tokens.windows(2).any(|pair| pair[0].is(package) && pair[1].is("."));
+    // A type from another package has that package's own name before it, whatever the file imports it as.
+    let mut packages = imported_paths(tests.source);
+    packages.extend(["context", "math", "reflect", "testing", "time"].map(String::from));
+    packages.retain(|path| is_used(path.rsplit('/').next().unwrap_or_default()));
+    let imports: String = packages.iter().map(|path| format!("\t\"{path}\"\n")).collect();
     Some((path, format!("package {}\n\nimport (\n{imports})\n{functions}", probed_package(tests.source)?)))
+}
+
+fn imported_paths(source: &Source) -> BTreeSet<String> {
+    let imports = descendants(source.root()).filter(|part| part.kind() == "import_spec");
+    let paths = imports.filter_map(|import| import.child_by_field_name("path"));
+    paths.map(|path| source.slice(path.byte_range()).trim_matches(['"', '`']).to_owned()).collect()
 }
 
 fn test_body(pinned: &PinnedCall<'_>) -> String {

@@ -318,7 +318,7 @@ func sbFillScalar(value reflect.Value, token string) {
 	switch kind := value.Kind(); {
 	case token == "t" || token == "f":
 		value.SetBool(token == "t")
-	case token[0] == 's':
+	case token[0] == 's' || token[0] == 'b' && kind == reflect.String:
 		value.SetString(sbUnhex(token[1:]))
 	case token[0] == 'b':
 		value.SetBytes([]byte(sbUnhex(token[1:])))
@@ -383,6 +383,9 @@ func (d *sbDecoder) fillGroup(value reflect.Value, heading []string) {
 			key := d.value(of.Key())
 			value.SetMapIndex(key, d.value(of.Elem()))
 		}
+	case "new":
+		d.fill(value)
+		sbRequire(!d.hasItem())
 	case "optional":
 		if d.hasItem() {
 			value.Set(reflect.New(of.Elem()))

@@ -17,22 +17,27 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 	"unsafe"
 )
 
 const (
-	sbFolder     = "$folder"
-	sbMostSites  = 1 << 18
-	sbMostSteps  = 200000
-	sbMostTokens = 4000
-	sbDeepest    = 40
+	sbFolder       = "$folder"
+	sbMostSites    = 1 << 18
+	sbMostTargets  = 1 << 12
+	sbTimeToRecord = 50 * time.Millisecond
+	sbMostSteps    = 200000
+	sbMostTokens   = 4000
+	sbDeepest      = 40
 	// The main goroutine, a test's and a subtest's.
 	sbQuietGoroutines = 3
 )
 
 var (
 	sbHasRun [sbMostSites]uint32
-	sbCalls  [sbMostSites]uint32
+	sbCalls  [sbMostTargets]uint32
+	// The microseconds that recording each function's calls has taken.
+	sbSpent [sbMostTargets]uint32
 
 	// Guards the variables below it.
 	sbLock    sync.Mutex
@@ -120,13 +125,18 @@ func init() {
 
 // sbWants says whether to record this call: each of the first ones, and then ever fewer.
 func sbWants(number int) bool {
-	count := atomic.AddUint32(&sbCalls[number%sbMostSites], 1)
-	return !sbIsDriver && (count < 200 || count%(count/50) == 0)
+	count := atomic.AddUint32(&sbCalls[number%sbMostTargets], 1)
+	spent := time.Duration(atomic.LoadUint32(&sbSpent[number%sbMostTargets])) * time.Microsecond
+	return !sbIsDriver && (count < 20 || spent < sbTimeToRecord) && (count < 200 || count%(count/50) == 0)
 }
 
 func sbRecord(number int, arguments ...interface{}) {
-	// Nothing that goes wrong here may reach the test.
-	defer func() { _ = recover() }()
+	start := time.Now()
+	defer func() {
+		atomic.AddUint32(&sbSpent[number%sbMostTargets], uint32(time.Since(start)/time.Microsecond))
+		// Nothing that goes wrong here may reach the test.
+		_ = recover()
+	}()
 	sbLock.Lock()
 	function := sbTargets[number]
 	sbLock.Unlock()
@@ -260,6 +270,8 @@ func (e *sbEncoder) add(value reflect.Value) {
 		e.token("i" + strconv.FormatUint(value.Uint(), 10))
 	case kind == reflect.Float32 || kind == reflect.Float64:
 		e.token("d" + strconv.FormatFloat(value.Float(), 'g', -1, of.Bits()))
+	case kind == reflect.String && !utf8.ValidString(value.String()):
+		e.group("new", 0, sbTypeName(of), func() { e.token("b" + sbHex(value.String())) })
 	case kind == reflect.String:
 		e.token("s" + sbHex(value.String()))
 	case sbIsBytes(of):

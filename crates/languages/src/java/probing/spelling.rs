@@ -30,10 +30,13 @@ pub(super) fn value(shown: &Value) -> String {
     match shown {
         Value::Absent => "nothing".into(),
         Value::Group(group @ Group { kind: GroupKind::Map, .. }) => {
-            let entries: Vec<_> = group.entries().map(|(key, item)| format!("{}={}", value(key), value(item))).collect();
+            let entries: Vec<_> =
+                group.entries().map(|(key, item)| format!("{}={}", value(key), value(item))).collect();
             format!("{{{}}}", entries.join(", "))
         }
-        Value::Group(Group { kind: GroupKind::List | GroupKind::Set, items, .. }) => format!("[{}]", listed(items, value)),
+        Value::Group(Group { kind: GroupKind::List | GroupKind::Set, items, .. }) => {
+            format!("[{}]", listed(items, value))
+        }
         _ => expression(shown),
     }
 }
@@ -105,13 +108,15 @@ pub(super) fn pinning_tests(tests: &PinningTests<'_>) -> Option<(RepoPathBuf, St
     let package = package_prefix(tests.source);
     let folder = root.map_or(test_folder.clone(), |root| root.to_owned() + &package.replace('.', "/"));
     let folder = RepoPath::new(folder.trim_matches('/'));
-    let path = tests.free_path(|suffix| folder.join(&format!("{}Pinned{suffix}Test.java", tests.source.path.stem())))?;
+    let path =
+        tests.free_path(|suffix| folder.join(&format!("{}Pinned{suffix}Test.java", tests.source.path.stem())))?;
 
     let mut methods = String::new();
     for (number, pinned) in (1..).zip(tests.calls.iter().filter(|pinned| !is_private(tests.source, pinned.callable))) {
         let name = pinned.callable.name.to_lowercase();
         let body = test_body(pinned).join("\n        ");
-        methods += &format!("\n    @Test\n    public void {name}{number}() throws Exception {{\n        {body}\n    }}\n");
+        methods +=
+            &format!("\n    @Test\n    public void {name}{number}() throws Exception {{\n        {body}\n    }}\n");
     }
     let imports = test_file.slice(0..test_file.bytes.len());
     let (assertions, annotation) = if imports.contains("org.junit.jupiter") {
@@ -134,7 +139,13 @@ fn is_private(source: &Source, wanted: &Callable) -> bool {
 }
 
 fn test_body(pinned: &PinnedCall<'_>) -> Vec<String> {
-    let call = call(pinned.callable, pinned.input);
+    let mut call = call(pinned.callable, pinned.input);
+    // These types need not equal a list that has the same items.
+    if ["Collection<", "Queue<", "Deque<"].iter().any(|name| pinned.callable.result_type.starts_with(name))
+        && matches!(pinned.outcome, Ok(Value::Group(Group { kind: GroupKind::List, .. })))
+    {
+        call = format!("new java.util.ArrayList<>({call})");
+    }
     let is_array = |value: &Value| match value {
         Value::Group(group) => group.label.ends_with("[]"),
         _ => matches!(value, Value::Bytes(_)),
@@ -145,7 +156,9 @@ fn test_body(pinned: &PinnedCall<'_>) -> Vec<String> {
             format!("Object actual = {call};"),
             format!("assertEquals(true, java.util.Objects.deepEquals({}, actual));", expression(result)),
         ],
-        Ok(result) => vec![format!("Object actual = {call};"), format!("assertEquals({}, actual);", expression(result))],
+        Ok(result) => {
+            vec![format!("Object actual = {call};"), format!("assertEquals({}, actual);", expression(result))]
+        }
         Err(error) => vec![
             "String thrown = null;".into(),
             "try {".into(),

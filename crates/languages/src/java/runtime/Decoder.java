@@ -103,7 +103,9 @@ class Recorder {
             }
             int dot = parts[0].lastIndexOf('.');
             Class<?> owner = classNamed(code.substring(0, dot));
-            if (owner.isEnum()) {
+            if (code.endsWith(".class")) {
+                return owner;
+            } else if (owner.isEnum()) {
                 return Enum.valueOf((Class) owner, code.substring(dot + 1));
             }
             return owner == UUID.class ? UUID.fromString(parts[1]) : owner.getMethod("parse", CharSequence.class).invoke(null, parts[1]);

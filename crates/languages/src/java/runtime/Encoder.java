@@ -35,6 +35,7 @@ class Recorder {
 
     /** Takes the function's number, and then its arguments. */
     static void record(Object... call) {
+        long start = System.nanoTime();
         try {
             Encoder encoder = new Encoder(true);
             encoder.group("tuple", 0, "", Arrays.asList(call).subList(1, call.length));
@@ -42,6 +43,8 @@ class Recorder {
         } catch (Throwable anything) {
             // Nothing that goes wrong here may reach the test.
             return;
+        } finally {
+            calls.get(call[0]).nanosecondsRecording += System.nanoTime() - start;
         }
     }
 
@@ -143,7 +146,7 @@ class Recorder {
                 ids.put(value, ids.size() + 1);
                 addParts(value, ids.size());
                 // Two outcomes may share their parts differently and still be the same, so only a cycle is kept.
-                if (!isForReplay) {
+                if (!isForReplay || tokens.get(tokens.size() - 1).equals("?")) {
                     ids.remove(value);
                 }
             }
@@ -174,8 +177,10 @@ class Recorder {
         private static String atom(Object value) {
             String name = value.getClass().getName();
             String code;
-            if (value instanceof Enum) {
-                code = nameOf(((Enum<?>) value).getDeclaringClass()) + "." + ((Enum<?>) value).name();
+            if (value instanceof Enum || value instanceof Class) {
+                code = value instanceof Class
+                    ? nameOf((Class<?>) value) + ".class"
+                    : nameOf(((Enum<?>) value).getDeclaringClass()) + "." + ((Enum<?>) value).name();
                 return "x" + hex(code.replace('$', '.')) + ":" + hex(code);
             } else if (value.getClass() == BigDecimal.class || value.getClass() == BigInteger.class) {
                 code = "new " + name + "(\"" + value + "\")";
@@ -236,12 +241,10 @@ class Recorder {
             }
             List<Object> items = new ArrayList<>();
             for (Field field : fields) {
-                if (isRecord(type)) {
-                    items.add(field.get(value));
-                } else {
+                if (!isRecord(type)) {
                     items.add(nameOf(field));
-                    items.add(field.get(value));
                 }
+                items.add(field.get(value));
             }
             group(isRecord(type) ? "new" : "object", id, nameOf(type), items);
         }

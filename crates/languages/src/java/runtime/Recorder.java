@@ -21,8 +21,9 @@ import java.util.concurrent.ConcurrentHashMap;
 final class Recorder {
     private static final String RECORDS = System.getenv().getOrDefault("TMPDIR", "/tmp") + "/$notes";
     private static final int MOST_STEPS = 200000;
+    private static final long NANOSECONDS_TO_RECORD = 200_000_000;
     // To find the running test is slow, so a site that runs more often than this is put down to every test.
-    private static final int MOST_LOOKS = 500;
+    private static final int MOST_LOOKS = 200;
     private static final String[] FRAMEWORKS = {
         "java.", "jdk.", "sun.", "com.sun.", "junit.", "org.junit.", "org.testng.", "org.apache.maven.",
         "org.codehaus.plexus.", "org.gradle.", "worker.org.gradle."
@@ -30,13 +31,18 @@ final class Recorder {
 
     private static final int[] looks = new int[1 << 16];
     private static final Set<String> written = ConcurrentHashMap.newKeySet();
-    private static final Map<Integer, int[]> calls = new ConcurrentHashMap<>();
+    private static final Map<Object, Calls> calls = new ConcurrentHashMap<>();
     // The sites that the driver's current call has run. Null during tests.
     private static volatile Set<Integer> sites;
     private static int steps;
 
     /** Ends a call that takes too many steps, or the copying of a value that cannot be copied. */
     private static final class GiveUp extends Error {}
+
+    private static final class Calls {
+        int count;
+        long nanosecondsRecording;
+    }
 
     private Recorder() {}
 
@@ -91,8 +97,10 @@ final class Recorder {
 
     /** Whether to record this call: each of the first ones, and then ever fewer. */
     static boolean wants(int number) {
-        int count = ++calls.computeIfAbsent(number, first -> new int[1])[0];
-        return sites == null && count > 0 && (count < 200 || count % (count / 50) == 0);
+        Calls known = calls.computeIfAbsent(number, first -> new Calls());
+        int count = ++known.count;
+        boolean hasTime = count < 20 || known.nanosecondsRecording < NANOSECONDS_TO_RECORD;
+        return sites == null && hasTime && (count < 200 || count % (count / 50) == 0);
     }
 
     // $members

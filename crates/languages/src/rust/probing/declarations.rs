@@ -48,6 +48,12 @@ pub(super) fn attribute_name(attribute: &str) -> &str {
     attribute.trim_start_matches(['#', '[', ' ']).split(['(', '=', ']', ' ']).next().unwrap_or_default()
 }
 
+/// Whether a type is `impl Display`, so that its text is all that a caller can know of it.
+pub(super) fn is_only_displayed(of: &str) -> bool {
+    of.strip_prefix("impl ")
+        .is_some_and(|bounds| bounds.split([' ', '+']).next().is_some_and(|it| it.ends_with("Display")))
+}
+
 fn text(source: &Source, part: Part<'_>) -> String {
     source.slice(part.byte_range()).into_owned()
 }
@@ -56,16 +62,27 @@ fn members(list: Part<'_>) -> Vec<Part<'_>> {
     list.named_children(&mut list.walk()).filter(|part| !part.is_extra() && part.kind() != "attribute_item").collect()
 }
 
+/// Whether an attribute can make it an error for generated code to use what it stands before.
+fn forbids_use(attribute: &str) -> bool {
+    match attribute_name(attribute) {
+        "cfg" => true,
+        "repr" | "cfg_attr" => attribute.contains("packed"),
+        "expect" => attribute.contains("dead_code") || attribute.contains("unused"),
+        _ => false,
+    }
+}
+
 /// Whether an item is always compiled as it is written, and has no parameters other than lifetimes.
 fn is_as_written(source: &Source, item: Part<'_>) -> bool {
     let attributes = attributes(source, item);
     // What follows a `derive` belongs to it, as `serde` does.
     let mut own = attributes.iter().map(|it| attribute_name(it)).take_while(|name| *name != "derive");
-    let is_odd = |attribute: &String| attribute_name(attribute) == "cfg" || attribute.contains("packed");
     let generics = item.child_by_field_name("type_parameters").map_or(Vec::new(), members);
     own.all(|name| INERT.contains(&name))
-        && !attributes.iter().any(is_odd)
-        && generics.iter().all(|generic| generic.kind().starts_with("lifetime") && !text(source, *generic).contains(':'))
+        && !attributes.iter().any(|attribute| forbids_use(attribute))
+        && generics
+            .iter()
+            .all(|generic| generic.kind().starts_with("lifetime") && !text(source, *generic).contains(':'))
         && members(item).iter().all(|child| child.kind() != "where_clause")
         && !item.has_error()
 }
@@ -122,9 +139,11 @@ impl<'a> OwnTypes<'a> {
             return !own.variants.is_empty() && fields.all(is_plain);
         }
         let is_alias = |item: &Part<'_>| {
-            item.kind() == "type_item" && item.child_by_field_name("name").is_some_and(|it| text(self.source, it) == name)
+            item.kind() == "type_item"
+                && item.child_by_field_name("name").is_some_and(|it| text(self.source, it) == name)
         };
-        let aliased = members(self.source.root()).into_iter().find(is_alias).and_then(|it| it.child_by_field_name("type"));
+        let aliased =
+            members(self.source.root()).into_iter().find(is_alias).and_then(|it| it.child_by_field_name("type"));
         aliased.is_some_and(|aliased| self.is_plain(aliased, &[], depth + 1))
     }
 
@@ -141,7 +160,9 @@ impl<'a> OwnTypes<'a> {
             "primitive_type" | "type_identifier" => known.contains(&name.as_str()) || self.is_plain_name(&name, depth),
             "unit_type" => true,
             "tuple_type" => members(of).len() <= 4 && members(of).into_iter().all(is_plain),
-            "array_type" => field("length").is_some_and(|it| !text(self.source, it).contains("Self")) && is_plain_or_unsized(of),
+            "array_type" => {
+                field("length").is_some_and(|it| !text(self.source, it).contains("Self")) && is_plain_or_unsized(of)
+            }
             "reference_type" => field("type").is_some_and(is_plain_or_unsized),
             "generic_type" => {
                 let base = field("type").map_or(String::new(), |base| text(self.source, base));
@@ -160,15 +181,15 @@ fn own_type<'a>(source: &Source, item: Part<'a>) -> Option<OwnType<'a>> {
     if !matches!(item.kind(), "struct_item" | "enum_item") || !is_as_written(source, item) {
         return None;
     }
-    let is_conditional = |part: Part<'_>| part.kind() == "attribute_item" && attribute_name(&text(source, part)) == "cfg";
-    if descendants(item).any(is_conditional) {
+    if descendants(item).any(|part| part.kind() == "attribute_item" && forbids_use(&text(source, part))) {
         return None;
     }
     let name = text(source, item.child_by_field_name("name")?);
     let variants = if item.kind() == "struct_item" {
         vec![variant(source, item, name.clone())?]
     } else {
-        let of_enum = |it: Part<'a>| variant(source, it, format!("{name}::{}", text(source, it.child_by_field_name("name")?)));
+        let of_enum =
+            |it: Part<'a>| variant(source, it, format!("{name}::{}", text(source, it.child_by_field_name("name")?)));
         members(item.child_by_field_name("body")?).into_iter().map(of_enum).collect::<Option<_>>()?
     };
     let generics = item.child_by_field_name("type_parameters").map_or(String::new(), |list| text(source, list));
@@ -210,7 +231,8 @@ impl Function {
         let function = definition(source, node).filter(|function| is_as_written(source, *function))?;
         let block = function.parent().filter(|parent| parent.kind() != "source_file").map(|body| body.parent());
         let is_at_top = |block: &Part<'_>| block.parent().is_some_and(|parent| parent.kind() == "source_file");
-        let is_usable = |block: &Part<'_>| block.kind() == "impl_item" && is_at_top(block) && is_as_written(source, *block);
+        let is_usable =
+            |block: &Part<'_>| block.kind() == "impl_item" && is_at_top(block) && is_as_written(source, *block);
         let block = match block {
             Some(block) => Some(block.filter(is_usable)?),
             None => None,
@@ -238,14 +260,20 @@ impl Function {
         let declarations = members(list).into_iter().take(if is_display { 1 } else { usize::MAX });
         let parameters: Vec<_> = declarations.map(|it| parameter(source, it, types, known)).collect::<Option<_>>()?;
         let has_receiver = parameters.first().is_some_and(|first| first.kind == ParameterKind::Receiver);
-        let path = match trait_name {
+        let path = match &trait_name {
             _ if is_display => "super::ToString::to_string".into(),
             Some(trait_name) => format!("<Self as {trait_name}>::{name}"),
             None if block.is_some() => format!("<Self>::{name}"),
             None => format!("super::super::super::{name}"),
         };
+        // A trait that is written with a path is not in scope, so a call has to name it.
+        let name = match trait_name.filter(|name| name.contains("::")) {
+            _ if is_display => "to_string".into(),
+            Some(trait_name) => format!("{}::{name}", outside_impl(&trait_name, &owner_type)),
+            None => name.into(),
+        };
         let callable = Callable {
-            name: if is_display { "to_string" } else { name }.into(),
+            name,
             owner: owner_type.split('<').next().unwrap_or_default().into(),
             style: if has_receiver { CallStyle::Method } else { CallStyle::Function },
             result_type: if is_display { "String".into() } else { result_type },
@@ -259,7 +287,8 @@ impl Function {
 fn parameter(source: &Source, declaration: Part<'_>, types: &OwnTypes<'_>, known: &[&str]) -> Option<Parameter> {
     if declaration.kind() == "self_parameter" {
         let written = text(source, declaration);
-        let type_text = if written.starts_with('&') { format!("{}Self", written.strip_suffix("self")?) } else { "Self".into() };
+        let type_text =
+            if written.starts_with('&') { format!("{}Self", written.strip_suffix("self")?) } else { "Self".into() };
         let receiver = Parameter { type_text, ..Parameter::new(source, "self", ParameterKind::Receiver, None) };
         return known.contains(&"Self").then_some(receiver);
     }

@@ -1,7 +1,7 @@
 //! Generates the part of the runtime that depends on the probed file. It goes in modules that import all of the file's
 //! names, so it reaches the runtime's own, and even `Option`, only through `super`.
 
-use super::declarations::{Field, Function, OwnType, OwnTypes, Variant};
+use super::declarations::{Field, Function, OwnType, OwnTypes, Variant, is_only_displayed};
 use crate::{CallStyle, Source, Target};
 
 /// An `impl Show` for each of the file's types.
@@ -97,6 +97,8 @@ fn call(function: &Function) -> String {
     let mut result = format!("{}({arguments})", function.path);
     if function.callable.result_type.starts_with("impl Iterator<") {
         result = format!("super::first_items({result})");
+    } else if is_only_displayed(&function.callable.result_type) {
+        result = format!("super::ToString::to_string(&{result})");
     }
     format!(
         "{code} sb_outcome.start(); {{ let sb_result = {result}; match super::returned(&sb_result).split() {{ \
@@ -120,14 +122,19 @@ fn build(own: &OwnType<'_>, constructor: Option<&Function>) -> String {
     if let Some(function) = constructor {
         let argument = |(index, of): (usize, &String)| built(of, &format!("item({index})"));
         let arguments: Vec<_> = function.types.iter().enumerate().map(argument).collect();
-        ways.push(Way::call(format!("{name}::new"), format!("{}({})", function.path, arguments.join(", ")), &function.types));
+        ways.push(Way::call(
+            format!("{name}::new"),
+            format!("{}({})", function.path, arguments.join(", ")),
+            &function.types,
+        ));
     } else if own.derives_default {
         ways.push(Way::call(format!("{name}::default"), "super::Default::default()".into(), &[]));
     }
     let attempt = |way: &Way| format!("if sb_value.is({:?}) {{ return super::Some({}); }} ", way.label, way.build);
     let attempts: String = ways.iter().map(attempt).collect();
     let samples: Vec<_> = ways.iter().filter_map(|way| way.sample.as_ref()).collect();
-    let arms: String = samples.iter().enumerate().map(|(index, code)| format!("super::Some({index}) => {code}, ")).collect();
+    let arms: String =
+        samples.iter().enumerate().map(|(index, code)| format!("super::Some({index}) => {code}, ")).collect();
     format!(
         "impl{generics} super::Build for {name}{generics} {{ \
          fn build(sb_value: &super::Value) -> super::Option<Self> {{ {attempts} super::None }} \
@@ -160,5 +167,9 @@ fn build_variant(variant: &Variant<'_>) -> Way {
     }
     let sample = write_variant(variant, |_, field| samples(std::slice::from_ref(&field.type_text)));
     let is_open = variant.fields.iter().all(|field| !field.is_private);
-    Way { label: variant.path.clone(), build: format!("{} {{ {fields} }}", variant.path), sample: is_open.then_some(sample) }
+    Way {
+        label: variant.path.clone(),
+        build: format!("{} {{ {fields} }}", variant.path),
+        sample: is_open.then_some(sample),
+    }
 }

@@ -2,10 +2,16 @@
 
 use switchback_events::RepoPathBuf;
 
+use super::declarations::is_only_displayed;
 use crate::language::{listed, listed_fields};
-use crate::{Callable, Group, GroupKind, ParameterKind, PinnedCall, PinningTests, Value};
+use crate::{Callable, Group, GroupKind, Parameter, ParameterKind, PinnedCall, PinningTests, Value};
 
 pub(super) fn call(callable: &Callable, input: &[Value]) -> String {
+    if let Some((trait_name, name)) = callable.name.rsplit_once("::") {
+        let argument = |(parameter, argument): (&Parameter, &Value)| typed(argument, &parameter.type_text);
+        let arguments: Vec<_> = callable.parameters.iter().zip(input).map(argument).collect();
+        return format!("<{} as {trait_name}>::{name}({})", callable.owner, arguments.join(", "));
+    }
     let mut callee = if callable.owner.is_empty() { String::new() } else { format!("{}::", callable.owner) };
     let mut arguments = Vec::new();
     for (parameter, argument) in callable.parameters.iter().zip(input) {
@@ -30,7 +36,8 @@ pub(super) fn value(shown: &Value) -> String {
         Value::Atom { text, .. } => text.clone(),
         Value::Opaque | Value::Same(_) => "..".into(),
         Value::Group(group) if group.kind == GroupKind::Map => {
-            let entries: Vec<_> = group.entries().map(|(key, item)| format!("{}: {}", value(key), value(item))).collect();
+            let entries: Vec<_> =
+                group.entries().map(|(key, item)| format!("{}: {}", value(key), value(item))).collect();
             format!("{{{}}}", entries.join(", "))
         }
         Value::Group(group) => around(group, &listed(&group.items, value), value),
@@ -66,7 +73,8 @@ fn split_type(of: &str) -> (&str, Vec<&str>) {
 /// An expression of the type `of`. If that is empty or an alias, the compiler has to infer it.
 fn typed(argument: &Value, of: &str) -> String {
     if let Some(target) = of.strip_prefix('&') {
-        let target = if target.starts_with('\'') { target.split_once(' ').map_or("", |(_, rest)| rest) } else { target };
+        let target =
+            if target.starts_with('\'') { target.split_once(' ').map_or("", |(_, rest)| rest) } else { target };
         return match (target.strip_prefix("mut "), argument) {
             (Some(target), _) => format!("&mut {}", typed(argument, target)),
             (None, _) if target == "str" || target == "[u8]" => value(argument),
@@ -78,8 +86,12 @@ fn typed(argument: &Value, of: &str) -> String {
         Value::Text(_) if name == "String" => format!("{}.to_string()", value(argument)),
         Value::Text(_) => format!("{}.into()", value(argument)),
         Value::Bytes(_) => format!("{}.to_vec()", value(argument)),
-        _ if matches!(name, "Box" | "Rc" | "Arc") => format!("{}.into()", typed(argument, inner.first().unwrap_or(&""))),
-        Value::Float(number) if !number.is_finite() => format!("({:?} / 0.0)", if number.is_nan() { 0.0 } else { number.signum() }),
+        _ if matches!(name, "Box" | "Rc" | "Arc") => {
+            format!("{}.into()", typed(argument, inner.first().unwrap_or(&"")))
+        }
+        Value::Float(number) if !number.is_finite() => {
+            format!("({:?} / 0.0)", if number.is_nan() { 0.0 } else { number.signum() })
+        }
         Value::Group(group) => typed_group(group, of, &inner),
         _ => value(argument),
     }
@@ -114,9 +126,12 @@ pub(super) fn pinning_tests(tests: &PinningTests<'_>) -> Option<(RepoPathBuf, St
     let module = names.find(|name| source.nodes.iter().all(|node| node.symbol != *name))?;
     let mut text = format!("\n#[cfg(test)]\nmod {module} {{\n    use super::*;\n");
     for (number, pinned) in (1..).zip(tests.calls) {
-        let name = pinned.callable.name.trim_start_matches("r#");
+        let name = pinned.callable.name.rsplit([':', '#']).next().unwrap_or_default();
         let should_panic = if pinned.outcome == Err("panic") { "    #[should_panic]\n" } else { "" };
-        text += &format!("\n    #[test]\n{should_panic}    fn {name}_{number}() {{\n        {};\n    }}\n", assertion(pinned));
+        text += &format!(
+            "\n    #[test]\n{should_panic}    fn {name}_{number}() {{\n        {};\n    }}\n",
+            assertion(pinned)
+        );
     }
     text += "}\n";
     Some((source.path.clone(), text.replace('\n', source.newline_at(1))))
@@ -141,7 +156,8 @@ fn assertion(pinned: &PinnedCall<'_>) -> String {
     if of.starts_with("impl Iterator") {
         return format!("assert_eq!(format!(\"{{:?}}\", {call}.take(200).collect::<Vec<_>>()), {:?})", value(expected));
     }
-    let is_own_type = |part: &Value| matches!(part, Value::Atom { .. } | Value::Group(Group { kind: GroupKind::New, .. }));
+    let is_own_type =
+        |part: &Value| matches!(part, Value::Atom { .. } | Value::Group(Group { kind: GroupKind::New, .. }));
     let fits_a_pattern = |part: &Value| match part {
         Value::Group(group) => matches!(group.kind, GroupKind::New | GroupKind::Optional | GroupKind::Tuple),
         _ => !matches!(part, Value::Text(_) | Value::Bytes(_) | Value::Float(_)),
@@ -151,8 +167,11 @@ fn assertion(pinned: &PinnedCall<'_>) -> String {
         Value::Atom { text, code } if code.is_empty() => format!("assert_eq!(format!(\"{{:?}}\", {call}), {text:?})"),
         Value::Bool(truth) => format!("assert!({}{call})", if *truth { "" } else { "!" }),
         Value::Float(number) if number.is_nan() => format!("assert!({call}.is_nan())"),
+        Value::Text(_) if is_only_displayed(of) => format!("assert_eq!({call}.to_string(), {})", value(expected)),
         Value::Text(_) => format!("assert_eq!(&*{call}, {})", value(expected)),
-        Value::Group(Group { kind: GroupKind::List | GroupKind::Set | GroupKind::Map, items, .. }) if items.is_empty() => {
+        Value::Group(Group { kind: GroupKind::List | GroupKind::Set | GroupKind::Map, items, .. })
+            if items.is_empty() =>
+        {
             format!("assert!({call}.is_empty())")
         }
         // A pattern needs no `PartialEq`.

@@ -109,7 +109,11 @@ impl Outcome {
 
     /// The result's tokens, if the call has returned `Ok`, or a value of any other type.
     fn result(&mut self, is_in_ok: bool, write: &dyn Fn(&mut Tokens)) {
-        if is_in_ok { self.result.group("new", "Ok", write) } else { write(&mut self.result) }
+        if is_in_ok {
+            self.result.group("new", "Ok", write)
+        } else {
+            write(&mut self.result)
+        }
     }
 
     /// Notes an `Err`. Its name is that of its variant or type, since how it is worded is not part of the outcome.
@@ -137,7 +141,8 @@ fn answer(request: &str, turn: usize, printed: &mut File) -> Option<String> {
         tokens.group("tuple", "", &|out| calls::sample(number, out));
         return Some(tokens.text).filter(|text| text.ends_with("] "));
     }
-    let mut outcome = Outcome { has_started: false, is_error: false, result: Tokens::new(0), arguments: Tokens::new(0) };
+    let mut outcome =
+        Outcome { has_started: false, is_error: false, result: Tokens::new(0), arguments: Tokens::new(0) };
     STEPS.with(|steps| steps.set(Some(0)));
     let ending = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| calls::call(number, &input, &mut outcome)));
     let printed = newly_printed(printed);
@@ -150,7 +155,11 @@ fn answer(request: &str, turn: usize, printed: &mut File) -> Option<String> {
         Err(_) if !outcome.result.text.is_empty() => return None,
         Err(_) => {
             outcome.result.string("panic");
-            if IS_DELIBERATE.with(Cell::get) { "rejected" } else { "failed" }
+            if IS_DELIBERATE.with(Cell::get) {
+                "rejected"
+            } else {
+                "failed"
+            }
         }
     };
     // A result that cannot be seen would pass for the same on both sides.
@@ -160,7 +169,8 @@ fn answer(request: &str, turn: usize, printed: &mut File) -> Option<String> {
     }
     let sites = HAS_RUN.with(|has_run| has_run.borrow().clone());
     let sites: Vec<_> = (0..sites.len()).filter(|site| sites[*site]).map(|site| site.to_string()).collect();
-    let parts = std::format!("{}[tuple:0: {}] s{}", outcome.result.text, outcome.arguments.text, hex(printed.as_bytes()));
+    let parts =
+        std::format!("{}[tuple:0: {}] s{}", outcome.result.text, outcome.arguments.text, hex(printed.as_bytes()));
     Some(std::format!("{} {} [tuple:0: {} ]", status, sites.join(","), parts))
 }
 

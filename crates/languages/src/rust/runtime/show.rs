@@ -5,8 +5,8 @@ use self::std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use self::std::fmt::Debug;
 use self::std::ops::Deref;
 use self::std::rc::Rc;
-use self::std::sync::Arc;
 use self::std::sync::atomic::{AtomicUsize, Ordering};
+use self::std::sync::Arc;
 
 const LONGEST_TOKENS: usize = 40_000;
 const DEEPEST: usize = 40;
