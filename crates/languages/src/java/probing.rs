@@ -240,9 +240,10 @@ fn start_driver(host: &DriverHost<'_>) -> Option<Insertion> {
     let body = classes.first()?.child_by_field_name("body")?;
     let class = quoted(&(package_prefix(host.probed) + &runtime_class(host.probed)));
     let code = format!(
-        " static {{ try {{ java.lang.reflect.Method serve = java.lang.Class.forName({class}).getDeclaredMethod(\"serve\"); \
+        " static {{ try {{ \
+         java.lang.reflect.Method serve = java.lang.Class.forName({class}).getDeclaredMethod(\"serve\"); \
          serve.setAccessible(true); serve.invoke(null); }} \
-         catch (java.lang.ReflectiveOperationException error) {{ throw new java.lang.IllegalStateException(error); }} }}"
+         catch (java.lang.ReflectiveOperationException error) {{ throw new java.lang.Error(error); }} }}"
     );
     Some((body.start_byte() + 1, code))
 }

@@ -28,12 +28,12 @@ pub(super) const PROBING: Probing = Probing {
     pinning_tests: spelling::pinning_tests,
 };
 
-/// The lints that the runtime could set off. `warnings` does not cover one that the project denies by name, and to allow
-/// a whole group is an error if the project forbids one of its members.
-const ALLOWED: &str = "#[allow(warnings, dead_code, deprecated, elided_lifetimes_in_paths, explicit_outlives_requirements, \
-    non_snake_case, single_use_lifetimes, trivial_casts, unreachable_code, unreachable_patterns, unused_extern_crates, \
-    unused_imports, unused_lifetimes, unused_macros, unused_mut, unused_parens, unused_qualifications, unused_results, \
-    unused_variables)]";
+/// The lints that the runtime could set off. `warnings` does not cover one that the project denies by name, and to
+/// allow a whole group is an error if the project forbids one of its members.
+const ALLOWED: &str = "#[allow(warnings, dead_code, deprecated, elided_lifetimes_in_paths, \
+    explicit_outlives_requirements, non_snake_case, single_use_lifetimes, trivial_casts, unreachable_code, \
+    unreachable_patterns, unused_extern_crates, unused_imports, unused_lifetimes, unused_macros, unused_mut, \
+    unused_parens, unused_qualifications, unused_results, unused_variables)]";
 
 /// The name differs from file to file, since `include!` can put several in one module.
 fn runtime_module(source: &Source) -> String {

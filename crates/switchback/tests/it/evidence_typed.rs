@@ -99,8 +99,9 @@ fn rust_values_structs_and_errors_are_compared_and_pinned() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn rust_coverage_mutants_and_a_vacuous_test() {
-    let code = "#[test]\nfn old() {}\n«¦\npub mod marks {\n    pub fn grade(score: i32) -> i32 {\n        if score < 0 {\n            \
-                return 0;\n        }\n        score\n    }\n}\n\n#[test]\nfn runs() {\n    marks::grade(70);\n}\n»";
+    let code = "#[test]\nfn old() {}\n«¦\npub mod marks {\n    pub fn grade(score: i32) -> i32 {\n        \
+                if score < 0 {\n            return 0;\n        }\n        score\n    }\n}\n\n\
+                #[test]\nfn runs() {\n    marks::grade(70);\n}\n»";
     let project = changed(&[MANIFEST, (".gitignore", "target\nCargo.lock\n"), ("src/lib.rs", code)]);
     assert_weak_test_is_seen(&project, &project.verify(&["--", "cargo", "test", "--lib"], "review"), "return 0;");
 }
@@ -193,7 +194,8 @@ const JAVA_SCRIPT: (&str, &str) = (
     "run-tests.sh",
     "quick=-XX:TieredStopAtLevel=1\nrm -rf out\n\
      javac -J$quick -Xlint:all,-path,-classfile -Werror -cp \"$JUNIT\" -d out $(find src -name '*.java') &&\n\
-     java $quick -cp \"$JUNIT:out\" org.junit.platform.console.ConsoleLauncher --scan-classpath out --reports-dir out/reports\n",
+     java $quick -cp \"$JUNIT:out\" org.junit.platform.console.ConsoleLauncher \
+     --scan-classpath out --reports-dir out/reports\n",
 );
 const JAVA_COMMAND: [&str; 3] = ["--", "sh", "run-tests.sh"];
 
@@ -256,8 +258,8 @@ fn java_values_objects_and_overloads_are_compared_and_pinned() {
 #[test]
 #[ignore = "second tier: needs scripts/setup-heavy"]
 fn java_coverage_mutants_and_a_vacuous_test() {
-    let code = "class Marks {«¦\n    static int grade(int score) {\n        if (score < 0)\n            return 0;\n        \
-                return score;\n    }\n»}\n";
+    let code = "class Marks {«¦\n    static int grade(int score) {\n        if (score < 0)\n            \
+                return 0;\n        return score;\n    }\n»}\n";
     let tests = "import org.junit.jupiter.api.Test;\n\nclass MarksTest {\n    @Test\n    void old() {}\n\
                  «¦\n    @Test\n    void runs() {\n        Marks.grade(70);\n    }\n»}\n";
     let files = [("src/main/java/Marks.java", code), ("src/test/java/MarksTest.java", tests)];

@@ -20,7 +20,15 @@ fn check(project: &Project, command: &[&str], path: &str, harm: [&str; 2], mende
 
 fn check_corpus(language: &str, path: &str, mended: &str) {
     let corpus = Corpus::of(language);
-    check(&corpus.with_bug("strict"), &corpus.command(), path, ["count * unit", "count + unit"], mended);
+    let project = corpus.with_bug("strict");
+    if language == "go" {
+        // Without this test, to swap `err != nil` for `err == nil` passes too, and the fix is only one of two guesses.
+        let test = "package shop\n\nimport \"testing\"\n\nfunc TestPart(t *testing.T) {\n\t\
+                    if left, _ := Withdraw(50, 20); left != 30 {\n\t\tt.Fail()\n\t}\n}\n";
+        project.write("part_test.go", test);
+        project.commit();
+    }
+    check(&project, &corpus.command(), path, ["count * unit", "count + unit"], mended);
     corpus.judge(corpus.cases().find(|case| case["gate"].as_str() == Some("overfitting")).unwrap());
 }
 

@@ -20,7 +20,11 @@ import (
 	"time"
 )
 
-const sbTimeForCall = 1500 * time.Millisecond
+const (
+	sbTimeForCall = 1500 * time.Millisecond
+	// An exit status that the project's own code is unlikely to use.
+	sbNoMoreRequests = 93
+)
 
 // The types that an interface may hold, by name.
 var sbTypes map[string]reflect.Type
@@ -37,12 +41,13 @@ func init() {
 	if greeting := os.Getenv("SWITCHBACK_GREETING"); greeting != "" {
 		fmt.Fprintln(replies, greeting)
 		sbServe(replies)
-		os.Exit(0)
+		os.Exit(sbNoMoreRequests)
 	}
 	for greeting := "ready"; ; greeting = "stuck" {
 		child := exec.Command(os.Args[0])
 		child.Env = append(os.Environ(), "SWITCHBACK_GREETING="+greeting)
-		if _, hasCrashed := child.Run().(*exec.ExitError); !hasCrashed {
+		_ = child.Run()
+		if child.ProcessState == nil || child.ProcessState.ExitCode() == sbNoMoreRequests {
 			os.Exit(0)
 		}
 	}

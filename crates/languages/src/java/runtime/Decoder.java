@@ -5,6 +5,7 @@ import java.lang.ClassNotFoundException;
 import java.lang.Exception;
 import java.lang.reflect.Constructor;
 import java.lang.reflect.GenericArrayType;
+import java.lang.reflect.Method;
 import java.lang.reflect.ParameterizedType;
 import java.lang.reflect.Type;
 import java.lang.reflect.TypeVariable;
@@ -107,8 +108,10 @@ class Recorder {
                 return owner;
             } else if (owner.isEnum()) {
                 return Enum.valueOf((Class) owner, code.substring(dot + 1));
+            } else if (owner == UUID.class) {
+                return UUID.fromString(parts[1]);
             }
-            return owner == UUID.class ? UUID.fromString(parts[1]) : owner.getMethod("parse", CharSequence.class).invoke(null, parts[1]);
+            return owner.getMethod("parse", CharSequence.class).invoke(null, parts[1]);
         }
 
         /** Takes the group's kind, id and label. */
@@ -120,7 +123,8 @@ class Recorder {
                 case "new": return remember(id, construct(classNamed(label)));
                 case "optional": return remember(id, items().stream().findFirst());
                 case "map": return entries((Map<Object, Object>) remember(id, empty(label, new LinkedHashMap<>())));
-                default: return label.endsWith("[]") ? remember(id, array(classNamed(label))) : collection(heading[0], id, label);
+                case "set": return members(remember(id, empty(label, new LinkedHashSet<>())));
+                default: return list(id, label);
             }
         }
 
@@ -137,8 +141,14 @@ class Recorder {
             }
         }
 
-        private Object collection(String kind, String id, String label) throws Exception {
-            Object collection = remember(id, empty(label, kind.equals("set") ? new LinkedHashSet<>() : new ArrayList<>()));
+        private Object list(String id, String label) throws Exception {
+            if (label.endsWith("[]")) {
+                return remember(id, array(classNamed(label)));
+            }
+            return members(remember(id, empty(label, new ArrayList<>())));
+        }
+
+        private Object members(Object collection) throws Exception {
             ((Collection<Object>) collection).addAll(items());
             return collection;
         }
@@ -177,7 +187,8 @@ class Recorder {
         private static boolean fits(Class<?>[] types, Object[] arguments) {
             boolean fits = types.length == arguments.length;
             for (int index = 0; fits && index < types.length; index++) {
-                fits = arguments[index] == null ? !types[index].isPrimitive() : boxed(types[index]).isInstance(arguments[index]);
+                Object argument = arguments[index];
+                fits = argument == null ? !types[index].isPrimitive() : boxed(types[index]).isInstance(argument);
             }
             return fits;
         }
@@ -186,8 +197,8 @@ class Recorder {
         private Object object(String id, Class<?> type) throws Exception {
             Field allocator = Class.forName("sun.misc.Unsafe").getDeclaredField("theUnsafe");
             allocator.setAccessible(true);
-            Object object = allocator.getType().getMethod("allocateInstance", Class.class).invoke(allocator.get(null), type);
-            remember(id, object);
+            Method allocate = allocator.getType().getMethod("allocateInstance", Class.class);
+            Object object = remember(id, allocate.invoke(allocator.get(null), type));
             List<Field> missing = fieldsOf(type);
             while (hasItem()) {
                 Object name = value();
@@ -267,7 +278,9 @@ class Recorder {
             if (raw.isEnum() && raw.getEnumConstants().length > 0) {
                 return Encoder.scalar(raw.getEnumConstants()[turn % raw.getEnumConstants().length]);
             } else if (raw.isArray()) {
-                Type item = type instanceof GenericArrayType ? ((GenericArrayType) type).getGenericComponentType() : raw.getComponentType();
+                Type item = type instanceof GenericArrayType
+                    ? ((GenericArrayType) type).getGenericComponentType()
+                    : raw.getComponentType();
                 return group("list", nameOf(raw), new Type[] {item}, depth);
             } else if (raw == StringBuilder.class) {
                 return group("new", nameOf(raw), new Type[] {String.class}, depth);

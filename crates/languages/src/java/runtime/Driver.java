@@ -8,7 +8,7 @@ import java.lang.LinkageError;
 import java.lang.VirtualMachineError;
 import java.lang.reflect.Executable;
 import java.lang.reflect.InvocationTargetException;
-import java.lang.reflect.Method;
+import java.util.Iterator;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
@@ -20,7 +20,8 @@ class Recorder {
     // Each is a function's number, its class, its name and the simple names of its parameters' types.
     private static final String[] TARGETS = {"$targets"};
     // The exceptions that the virtual machine throws on behalf of the code that it runs.
-    private static final String FAULTS = "(NullPointer|ArrayIndexOutOfBounds|Arithmetic|ClassCast|NegativeArraySize|ArrayStore)Exception";
+    private static final String FAULTS =
+        "(NullPointer|ArrayIndexOutOfBounds|Arithmetic|ClassCast|NegativeArraySize|ArrayStore)Exception";
     private static final Map<String, Executable> targets = new HashMap<>();
     private static int samples;
 
@@ -54,7 +55,8 @@ class Recorder {
             String[] words = target.split(" ", 4);
             try {
                 Class<?> owner = classNamed(words[1]);
-                Executable[] members = words[2].equals("new") ? owner.getDeclaredConstructors() : owner.getDeclaredMethods();
+                Executable[] members =
+                    words[2].equals("new") ? owner.getDeclaredConstructors() : owner.getDeclaredMethods();
                 for (Executable member : members) {
                     boolean isNamed = member instanceof Constructor || member.getName().equals(words[2]);
                     if (isNamed && !member.isSynthetic() && signatureOf(member).equals(words[3])) {
@@ -70,7 +72,9 @@ class Recorder {
     }
 
     private static String signatureOf(Executable member) {
-        return Arrays.stream(member.getGenericParameterTypes()).map(Recorder::simpleName).collect(Collectors.joining(","));
+        return Arrays.stream(member.getGenericParameterTypes())
+            .map(Recorder::simpleName)
+            .collect(Collectors.joining(","));
     }
 
     private static String simpleName(Type type) {
@@ -136,10 +140,12 @@ class Recorder {
         }
         Method method = (Method) target;
         int first = hasReceiver(target) ? 1 : 0;
-        Object result = method.invoke(first == 1 ? arguments.get(0) : null, arguments.subList(first, arguments.size()).toArray());
+        Object receiver = hasReceiver(target) ? arguments.get(0) : null;
+        Object result = method.invoke(receiver, arguments.subList(first, arguments.size()).toArray());
         if (result instanceof BaseStream) {
             List<Object> items = new ArrayList<>();
-            for (java.util.Iterator<?> rest = ((BaseStream<?, ?>) result).iterator(); items.size() < 200 && rest.hasNext(); ) {
+            Iterator<?> rest = ((BaseStream<?, ?>) result).iterator();
+            while (items.size() < 200 && rest.hasNext()) {
                 items.add(rest.next());
             }
             return items;

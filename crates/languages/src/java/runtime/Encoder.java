@@ -66,7 +66,8 @@ class Recorder {
             return nameOf(type.getComponentType()) + "[]";
         }
         String name = type.getName();
-        return name.startsWith(PACKAGE) && name.indexOf('.', PACKAGE.length()) < 0 ? name.substring(PACKAGE.length()) : name;
+        boolean isInPackage = name.startsWith(PACKAGE) && name.indexOf('.', PACKAGE.length()) < 0;
+        return isInPackage ? name.substring(PACKAGE.length()) : name;
     }
 
     private static boolean isBuiltIn(Class<?> type) {
@@ -85,7 +86,8 @@ class Recorder {
         List<Field> fields = new ArrayList<>();
         for (Class<?> owner = type; owner != null; owner = owner.getSuperclass()) {
             for (Field field : owner.getDeclaredFields()) {
-                if (Modifier.isStatic(field.getModifiers()) || isBuiltIn(owner) && Modifier.isTransient(field.getModifiers())) {
+                int modifiers = field.getModifiers();
+                if (Modifier.isStatic(modifiers) || isBuiltIn(owner) && Modifier.isTransient(modifiers)) {
                     continue;
                 } else if (isBuiltIn(owner)) {
                     return null;
@@ -162,7 +164,8 @@ class Recorder {
                 return (Boolean) value ? "t" : "f";
             } else if (value instanceof Integer || value instanceof Double) {
                 return (value instanceof Integer ? "i" : "d") + value;
-            } else if (value instanceof Long || value instanceof Short || value instanceof Byte || value instanceof Float) {
+            } else if (value instanceof Long || value instanceof Short || value instanceof Byte
+                    || value instanceof Float) {
                 // A cast keeps the type of the number.
                 String cast = hex(value.getClass().getSimpleName().toLowerCase(java.util.Locale.ROOT));
                 return "[new:0:" + cast + (value instanceof Float ? " d" : " i") + value + " ]";
@@ -212,7 +215,8 @@ class Recorder {
             } else if (isForReplay && hasOwnOrder(value)) {
                 tokens.add("?");
             } else if (value instanceof Collection) {
-                group(value instanceof Set ? "set" : "list", id, isForReplay ? nameOf(type) : "", (Collection<?>) value);
+                String kind = value instanceof Set ? "set" : "list";
+                group(kind, id, isForReplay ? nameOf(type) : "", (Collection<?>) value);
             } else if (value instanceof Map) {
                 for (Map.Entry<?, ?> entry : ((Map<?, ?>) value).entrySet()) {
                     items.add(entry.getKey());

@@ -1,5 +1,5 @@
 // Records what probed code does during tests. It is appended to the project's file, so it keeps to Java 8, and each
-// class that it names is imported: those names are then written in full, since the project may have a `List` of its own.
+// class that it names is imported. Those names are then written in full, since the project may have its own `List`.
 
 import java.io.FileOutputStream;
 import java.io.IOException;

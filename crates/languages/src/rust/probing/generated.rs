@@ -63,9 +63,10 @@ pub(super) fn calls(source: &Source, targets: &[Target<'_>], types: &OwnTypes<'_
     let builds: String = plain_types.map(|own| build(own, constructor(source, own, types).as_ref())).collect();
     format!(
         "pub(super) const FILE: &str = {:?};\n\
-         pub(super) fn call(sb_number: usize, sb_value: &super::Value, sb_outcome: &mut super::Outcome) -> super::Option<()> {{ \
-         match sb_number {{ {call_arms} _ => {{}} }} super::Some(()) }}\n\
-         pub(super) fn sample(sb_number: usize, sb_out: &mut super::Tokens) {{ match sb_number {{ {sample_arms} _ => {{}} }} }}\n\
+         pub(super) fn call(sb_number: usize, sb_value: &super::Value, sb_outcome: &mut super::Outcome) \
+         -> super::Option<()> {{ match sb_number {{ {call_arms} _ => {{}} }} super::Some(()) }}\n\
+         pub(super) fn sample(sb_number: usize, sb_out: &mut super::Tokens) {{ \
+         match sb_number {{ {sample_arms} _ => {{}} }} }}\n\
          {builds}",
         source.path.as_str()
     )
@@ -102,7 +103,8 @@ fn call(function: &Function) -> String {
     }
     format!(
         "{code} sb_outcome.start(); {{ let sb_result = {result}; match super::returned(&sb_result).split() {{ \
-         super::Ok((sb_value, sb_is_ok)) => sb_outcome.result(sb_is_ok, &|sb_out| super::shown(sb_value).write(sb_out)), \
+         super::Ok((sb_value, sb_is_ok)) => \
+         sb_outcome.result(sb_is_ok, &|sb_out| super::shown(sb_value).write(sb_out)), \
          super::Err(sb_error) => sb_outcome.error(&|sb_out| super::shown(sb_error).write(sb_out)), }}; }} {afterwards}"
     )
 }

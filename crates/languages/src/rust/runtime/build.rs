@@ -107,19 +107,25 @@ sb_build!([] f32, [] f64 => |value| value.token.strip_prefix('d')?.parse().ok(),
 sb_build!([] bool => |value| Some(value.token == "t").filter(|truth| *truth || value.token == "f"), |out| out.add("f"));
 sb_build!([] char => |value| value.text('c')?.chars().next(), |out| 'a'.show(out));
 sb_build!([] String, [] Box<str>, [] Cow<'_, str> => |value| value.text('s').map(Into::into), |out| out.string("a"));
-sb_build!([T: Build] Vec<T>, [T: Build] Box<[T]> => |value| T::build_all(value).map(Into::into), |out| T::sample_all(out));
-sb_build!([T: Build] Box<T>, [T: Build] Rc<T>, [T: Build] Arc<T> => |value| T::build(value).map(Self::new), |out| T::sample(out));
+sb_build!([T: Build] Vec<T>, [T: Build] Box<[T]> => |value| T::build_all(value).map(Into::into),
+    |out| T::sample_all(out));
+sb_build!([T: Build] Box<T>, [T: Build] Rc<T>, [T: Build] Arc<T> => |value| T::build(value).map(Self::new),
+    |out| T::sample(out));
 // What a reference points to is leaked, so that it outlives whatever the function may ask for.
-sb_build!([T: Build] &T, [T: Build] &mut T => |value| Some(Box::leak(Box::new(T::build(value)?))), |out| T::sample(out));
+sb_build!([T: Build] &T, [T: Build] &mut T => |value| Some(Box::leak(Box::new(T::build(value)?))),
+    |out| T::sample(out));
 sb_build!([T: Build] &[T], [T: Build] &mut [T] => |value| Some(T::build_all(value)?.leak()), |out| T::sample_all(out));
 sb_build!([] &str => |value| Some(Box::leak(value.text('s')?.into_boxed_str())), |out| out.string("a"));
 sb_build!([T: Build, const N: usize] [T; N] => |value| value.collect::<T, Vec<T>>()?.try_into().ok(),
     |out| out.group("tuple", "array", &|out| (0..N).for_each(|_| T::sample(out))));
 sb_build!([T: Build] Option<T> => |value| Some(value.collect::<T, Vec<T>>()?.pop()),
     |out| out.sample_of("optional", "", &[T::sample]));
-sb_build!([T: Build] VecDeque<T> => |value| value.collect::<T, _>(), |out| out.sample_of("list", "VecDeque", &[T::sample]));
-sb_build!([T: Build + Eq + Hash] HashSet<T> => |value| value.collect::<T, _>(), |out| out.sample_of("set", "HashSet", &[T::sample]));
-sb_build!([T: Build + Ord] BTreeSet<T> => |value| value.collect::<T, _>(), |out| out.sample_of("set", "BTreeSet", &[T::sample]));
+sb_build!([T: Build] VecDeque<T> => |value| value.collect::<T, _>(),
+    |out| out.sample_of("list", "VecDeque", &[T::sample]));
+sb_build!([T: Build + Eq + Hash] HashSet<T> => |value| value.collect::<T, _>(),
+    |out| out.sample_of("set", "HashSet", &[T::sample]));
+sb_build!([T: Build + Ord] BTreeSet<T> => |value| value.collect::<T, _>(),
+    |out| out.sample_of("set", "BTreeSet", &[T::sample]));
 sb_build!([K: Build + Eq + Hash, V: Build] HashMap<K, V> => |value| value.collect_entries::<K, V, _>(),
     |out| out.sample_of("map", "HashMap", &[K::sample, V::sample]));
 sb_build!([K: Build + Ord, V: Build] BTreeMap<K, V> => |value| value.collect_entries::<K, V, _>(),

@@ -153,7 +153,8 @@ impl Show for u8 {
 
 macro_rules! sb_show_tuples {
     ($(($($name:ident $index:tt)*))*) => {
-        $(sb_show!([$($name: Show),*] ($($name,)*) => |tuple, out| out.group("tuple", "", &|out| { $(tuple.$index.show(out);)* }));)*
+        $(sb_show!([$($name: Show),*] ($($name,)*)
+            => |tuple, out| out.group("tuple", "", &|out| { $(tuple.$index.show(out);)* }));)*
     };
 }
 
