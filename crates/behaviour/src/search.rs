@@ -13,6 +13,7 @@ use crate::mutate::Mutator;
 use crate::shrink::size;
 use crate::{Function, Input, Outcome, Status, guess};
 
+const SAMPLES: usize = 12;
 const FEWEST_INPUTS: usize = 300;
 const TIME_FOR_FEWEST: Duration = Duration::from_secs(2);
 const MOST_KEPT: usize = 300;
@@ -202,7 +203,7 @@ impl<'a> Search<'a> {
     fn guess(&mut self) {
         let function = self.function;
         let is_typed = function.language().probing.guessing.is_none();
-        let guesses = if is_typed { Vec::from_iter(self.sides.sample(function)) } else { guess::inputs(function) };
+        let guesses = if is_typed { self.samples() } else { guess::inputs(function) };
         if let Some((seed, guess)) = self.seeds.first().zip(guesses.first()) {
             // Where a test has given a value, that shows the type better than a guess does.
             let is_known = |at: usize| self.seeds.iter().any(|seed| !matches!(seed[at], Value::Absent | Value::Null));
@@ -238,6 +239,16 @@ impl<'a> Search<'a> {
             self.add_borrowed(&guess);
             self.seeds.insert(0, guess);
         }
+    }
+
+    /// Inputs of the declared types. Each has other variants of their enums, which the dictionary learns.
+    fn samples(&mut self) -> Vec<Input> {
+        let mut samples: Vec<_> = (0..SAMPLES).map_while(|_| self.sides.sample(self.function)).collect();
+        samples.dedup();
+        for sample in &samples {
+            self.mutator.dictionary.learn(sample);
+        }
+        samples
     }
 
     /// Queues `input` with each borrowed value in turn.

@@ -5,6 +5,7 @@ mod instrumentation;
 mod interface;
 mod manifests;
 mod modules;
+mod probing;
 mod syntax;
 mod testing;
 #[cfg(test)]
@@ -31,7 +32,7 @@ pub(crate) static LANGUAGE: Language = Language {
     interface: interface::INTERFACE,
     manifests: manifests::MANIFESTS,
     instrumentation: instrumentation::INSTRUMENTATION,
-    probing: crate::language::Probing::NONE,
+    probing: probing::PROBING,
     idioms: idioms::IDIOMS,
     messages: tools::MESSAGES,
     formatters: tools::FORMATTERS,
