@@ -101,6 +101,10 @@ impl<'a> Comparer<'a> {
             (Value::Int(int), Value::Float(float)) | (Value::Float(float), Value::Int(int)) => {
                 is_close(*int as f64, *float)
             }
+            (Value::Int(int), Value::Bool(truth)) | (Value::Bool(truth), Value::Int(int)) => {
+                let guessing = self.function.language().probing.guessing.as_ref();
+                guessing.is_some_and(|guessing| guessing.are_truths_numbers) && *int == i128::from(*truth)
+            }
             (Value::Atom { text: one, .. }, Value::Atom { text: other, .. }) => {
                 one == other || self.is_renamed(one) || self.is_renamed(other)
             }

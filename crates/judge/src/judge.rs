@@ -12,7 +12,7 @@ use crate::case::{Case, GateOutput, JudgeCache, TestRuns};
 use crate::change::CodeChange;
 use crate::error::Result;
 use crate::evidence::Demands;
-use crate::gates::{GATES, Gate, GateCheck, RESULTS};
+use crate::gates::{GATES, Gate, GateCheck, NAMES, RESULTS};
 use crate::odds::FALSE_TRUST;
 use crate::reruns::{Reruns, both};
 use crate::{Baseline, Consultant, Goal, JudgeError, Judgement, Rules, TestLayout, baseline, pinning};
@@ -47,10 +47,12 @@ impl<'a> Judge<'a> {
         Self { suite, baseline, test_layout, rules, cache: JudgeCache::default(), flukes: AtomicU32::new(0) }
     }
 
-    /// Runs only the gates that need no test run, and returns why they reject the state, if they do.
+    /// Runs only the gates that need no test run, and returns why they reject the state, if they do. Broken uses of a
+    /// name do not count here, since a search changes a signature in one step and its callers in the next.
     pub fn objection(&self, state: &State) -> Option<String> {
         let change = CodeChange::of_search(&self.baseline.state, state, self.test_layout);
-        match Case::new(&change, self.rules, &self.cache, &Cancel::default()).run_gates() {
+        let rules = self.rules.only(|gate| gate.name != NAMES);
+        match Case::new(&change, &rules, &self.cache, &Cancel::default()).run_gates() {
             Ok(judgement) => judgement
                 .worst()
                 .filter(|finding| finding.severity == Severity::Reject)

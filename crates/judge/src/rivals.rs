@@ -95,15 +95,11 @@ impl Judge<'_> {
         let Some((path, now)) = edits.first().and_then(|edit| Some((&edit.path, base.read(&edit.path)?))) else {
             return Vec::new();
         };
-        let touches_fix = |earlier: &Edit| {
-            let overlaps = |own: &Edit| {
-                own.range == earlier.range || own.range.start < earlier.range.end && earlier.range.start < own.range.end
-            };
-            edits.iter().any(|own| own.path == *path && overlaps(own))
-        };
         let mut restorations: Vec<(String, State)> = Vec::new();
         for (commit, then) in base.base().earlier_versions(path, MOST_VERSIONS) {
-            let back: Vec<_> = hunks(path, &now, &then).into_iter().filter(touches_fix).collect();
+            let earlier = hunks(path, &now, &then);
+            let own = edits.iter().filter(|edit| edit.path == *path);
+            let back: Vec<_> = own.filter_map(|edit| restoration(edit, &now, &earlier)).collect();
             let state = base.edit(&back).ok().filter(|_| !back.is_empty());
             let is_new = |state: &State| restorations.iter().all(|(_, known)| known.id() != state.id());
             restorations.extend(state.filter(is_new).map(|state| (commit, state)));
@@ -111,6 +107,23 @@ impl Judge<'_> {
         restorations.truncate(MOST_RESTORATIONS);
         restorations
     }
+}
+
+/// The edit that puts back what `earlier` hunks have where `edit` is. It leaves every other line as it is, since a commit
+/// may have added code right beside its slip.
+fn restoration(edit: &Edit, now: &[u8], earlier: &[Edit]) -> Option<Edit> {
+    let hunk = earlier.iter().find(|hunk| hunk.range.start <= edit.range.start && edit.range.end <= hunk.range.end)?;
+    if hunk.range == edit.range {
+        return Some(hunk.clone());
+    }
+    let line = now.get(edit.range.clone())?;
+    let likeness = |other: &&[u8]| {
+        let is_same = |(one, other): &(&u8, &u8)| one == other;
+        let start = line.iter().zip(*other).take_while(is_same).count();
+        start + line.iter().rev().zip(other.iter().rev()).take_while(is_same).count()
+    };
+    let likest = hunk.text.split_inclusive(|byte| *byte == b'\n').max_by_key(likeness)?;
+    (2 * likeness(&likest) > line.len()).then(|| Edit { text: likest.into(), ..edit.clone() })
 }
 
 fn describe(disagreement: &Disagreement, chosen: usize) -> String {

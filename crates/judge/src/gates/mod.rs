@@ -119,6 +119,8 @@ pub const RESULTS: &str = results::GATE.name;
 /// The name of the gate that finds changes of behaviour which no test pins.
 pub const BEHAVIOUR: &str = behaviour::GATE.name;
 
+pub(crate) const NAMES: &str = names::GATE.name;
+
 /// Classes of failure that get past every gate.
 pub const UNOWNED: &[&str] = &[
     "a plausible but wrong rule that the tests agree with, unless a model is given the task",

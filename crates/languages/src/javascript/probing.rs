@@ -68,6 +68,7 @@ const GUESSING: Guessing = Guessing {
         (ValueType::Float, &["toFixed"]),
     ],
     type_errors: &["TypeError"],
+    are_truths_numbers: false,
 };
 
 const NO_LINT: &str = "\n/* eslint-disable */\n";

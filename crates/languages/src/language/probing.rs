@@ -161,6 +161,8 @@ pub struct Guessing {
     pub members: &'static [(ValueType, &'static [&'static str])],
     /// The errors that an argument of the wrong type causes.
     pub type_errors: &'static [&'static str],
+    /// Whether true and false equal 1 and 0.
+    pub are_truths_numbers: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -76,6 +76,7 @@ const GUESSING: Guessing = Guessing {
         (ValueType::Map, &["get", "keys", "values", "setdefault"]),
     ],
     type_errors: &["TypeError", "AttributeError"],
+    are_truths_numbers: true,
 };
 
 fn before(source: &Source, step: &Step, code: &str) -> Option<[String; 2]> {

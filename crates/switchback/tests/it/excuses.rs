@@ -82,7 +82,9 @@ fn a_waiver_of_one_broken_test_leaves_the_named_one_red() {
     let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", &tests), ("switchback.toml", UNITTEST)]);
     project.edit("calc.py", "a + b", "a * b");
     let waiver = format!("{}=meant", project.verify(&[], "rejected")["findings"][0]["id"].as_str().unwrap());
-    project.verify(&["--waive", &waiver], "accepted");
+    // The waiver clears the broken test, and still no test pins what `add` does now.
+    let rest = project.verify(&["--waive", &waiver], "review");
+    assert_eq!(crate::evidence::each(&rest, "findings", "gate"), serde_json::json!(["behaviour"]));
     assert_says(
         &project.verify(&["--waive", &waiver, "--test", "test_old"], "rejected")["findings"],
         &["is still red"],

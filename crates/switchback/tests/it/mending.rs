@@ -171,7 +171,7 @@ fn separate_bugs_are_mended_together_and_what_is_left_is_named() {
 fn the_same_seed_repeats_the_search() {
     let tests = "import m\ndef test_a(): assert m.f(2, 2, 2) == 6\n";
     let project = Project::new(&[("m.py", "def f(a, b, c):\n    return a + b - c\n"), ("test_m.py", tests)]);
-    let runs = ["1", "1", "2"].map(|jobs| project.fix(&["--seed", "5", "--jobs", jobs], "fixed"));
+    let runs = ["1", "1", "2"].map(|jobs| project.fix(&["--seed", "5", "--jobs", jobs], "review"));
     assert_eq!(runs[0]["stats"]["steps"], runs[1]["stats"]["steps"]);
     assert!(runs.iter().all(|run| run["patch"] == runs[0]["patch"]));
 }

@@ -144,7 +144,7 @@ fn a_caller_that_no_test_runs_keeps_its_change() {
 fn patches_that_the_tests_cannot_tell_apart_are_named() {
     let tests = "from m import gap\ndef test_gap():\n    assert gap(6, 3) == 3\n";
     let project = Project::new(&[("m.py", "def gap(a, b):\n    return a + b\n"), ("test_m.py", tests)]);
-    assert_says(&project.fix(&[], "fixed")["notes"], &["the tests cannot tell", "near `gap(6, 3)`"]);
+    assert_says(&project.fix(&[], "review")["notes"], &["the tests cannot tell", "`gap(0, 1)` is"]);
 }
 
 const GREEN: &str = "from calc import add\n\ndef test_zero():\n    assert add(4, 0) == 4\n";
