@@ -41,6 +41,7 @@ pub(crate) fn check_rewrite(path: &RepoPath, file: &str, symbol: &str, reply: &s
 pub(crate) fn dependencies(path: &RepoPath, text: &str) -> String {
     let mut found: Vec<_> =
         LANGUAGES.iter().flat_map(|language| (language.manifests.dependencies)(path, text)).collect();
+    found.retain(|dependency| dependency.kind != crate::DependencyKind::Own);
     found.sort();
     found.iter().map(|dependency| format!("{} {}", dependency.name, dependency.version)).collect::<Vec<_>>().join(", ")
 }

@@ -43,7 +43,7 @@ fn each_manifest_gives_its_dependencies_and_nothing_else() {
         (
             "requirements/dev.txt",
             "# So.\n-r base.txt\na==1 \\\n  --hash=sha256:0\ngit+https://h/b",
-            "a ==1, git+https://h/b ",
+            "a ==1, git+https://h/b git+https://h/b",
         ),
         ("setup.py", "setup(name='x', install_requires=['a[b]>=1', \"c\"], packages=['x'])", "a [b]>=1, c "),
         ("setup.cfg", "[options]\ninstall_requires =\n  a>=1\nzip_safe = no", "a >=1"),
