@@ -85,8 +85,8 @@ pub struct Dialect {
     pub name: &'static str,
     pub extensions: &'static [&'static str],
     pub(crate) grammar: fn() -> tree_sitter::Language,
-    /// The language's `roles.scm`, with the role of each capture.
-    query: OnceLock<(Query, Vec<Option<Role>>)>,
+    /// The language's `roles.scm`, with the role of each capture: without the patterns for steps, and with them.
+    queries: [OnceLock<(Query, Vec<Option<Role>>)>; 2],
     /// How each kind of syntax node is measured, indexed by the kind's id.
     classes: OnceLock<Vec<MeasureClass>>,
 }
@@ -129,7 +129,7 @@ impl Dialect {
         extensions: &'static [&'static str],
         grammar: fn() -> tree_sitter::Language,
     ) -> Self {
-        Self { name, extensions, grammar, query: OnceLock::new(), classes: OnceLock::new() }
+        Self { name, extensions, grammar, queries: [OnceLock::new(), OnceLock::new()], classes: OnceLock::new() }
     }
 
     pub fn of(path: &RepoPath) -> Option<(&'static Language, &'static Self)> {
@@ -140,9 +140,16 @@ impl Dialect {
         })
     }
 
-    pub(crate) fn query(&self, syntax: &Syntax) -> &(Query, Vec<Option<Role>>) {
-        self.query.get_or_init(|| {
-            let query = Query::new(&(self.grammar)(), syntax.roles).expect("the built-in query is valid");
+    /// The patterns for steps start at a block or at the whole file, so each use of them visits all that is in it.
+    pub(crate) fn query(&self, syntax: &Syntax, with_steps: bool) -> &(Query, Vec<Option<Role>>) {
+        self.queries[usize::from(with_steps)].get_or_init(|| {
+            let mut query = Query::new(&(self.grammar)(), syntax.roles).expect("the built-in query is valid");
+            for pattern in (0..query.pattern_count()).filter(|_| !with_steps) {
+                let text = &syntax.roles[query.start_byte_for_pattern(pattern)..query.end_byte_for_pattern(pattern)];
+                if text.contains("@statement") || text.contains("@lone") {
+                    query.disable_pattern(pattern);
+                }
+            }
             let roles = query.capture_names().iter().map(|name| name.parse().ok()).collect();
             (query, roles)
         })

@@ -155,9 +155,13 @@ impl Source {
         touching.filter(move |part| range.start <= part.start_byte() && part.end_byte() <= range.end)
     }
 
-    /// The parts within `range` that play a role, by position.
+    /// The parts within `range` that play a role, by position. Only [`Source::steps`] has statements.
     pub fn roles(&self, range: Range<usize>) -> Vec<(Role, Part<'_>)> {
-        let (query, roles) = self.dialect.query(&self.language.syntax);
+        self.captures(range, false)
+    }
+
+    pub(crate) fn captures(&self, range: Range<usize>, with_steps: bool) -> Vec<(Role, Part<'_>)> {
+        let (query, roles) = self.dialect.query(&self.language.syntax, with_steps);
         let mut cursor = QueryCursor::new();
         cursor.set_byte_range(range.clone()).set_max_start_depth(Some(200));
         let mut matches = cursor.matches(query, self.root(), &*self.bytes);

@@ -26,7 +26,7 @@ pub enum StepKind {
 impl Source {
     /// The steps within `range`, outer ones first, except for those that are evaluated at compile time.
     pub fn steps(&self, range: Range<usize>) -> Vec<Step> {
-        let roles = self.roles(range);
+        let roles = self.captures(range, true);
         let with = |wanted: Role| roles.iter().filter(move |(role, _)| *role == wanted).map(|(_, part)| *part);
         let branches: HashSet<_> = with(Role::Branch).map(|part| part.id()).collect();
         let blocks: HashSet<_> = with(Role::Block).map(|part| part.id()).collect();
