@@ -45,9 +45,13 @@ print(one[0] == "returns" and one[:2] != other[:2])
 """
 
 
+def is_in_half(name: str, half: str) -> bool:
+    return hashlib.sha256(name.encode()).digest()[0] % 2 == (half == "held-out")
+
+
 def problems(data: Path, half: str) -> list[Json]:
     rows = [json.loads(line) for line in data.read_text().splitlines()]
-    return [it for it in rows if hashlib.sha256(it["task"].encode()).digest()[0] % 2 == (half == "held-out")]
+    return [it for it in rows if is_in_half(it["task"], half)]
 
 
 def tests_of(problem: Json) -> Files:
@@ -138,18 +142,28 @@ def passes(root: Path, command: list[str], seconds: float) -> bool:
 
 
 def green_rewrites(
-    root: Path, all_rewrites: list[rewrites.Rewrite], count: int, command: list[str]
-) -> Iterator[tuple[rewrites.Rewrite, Json]]:
-    """The verdict on each of `count` rewrites with which the tests still pass."""
+    root: Path, all_rewrites: list[rewrites.Rewrite], count: str, command: list[str], half: str
+) -> Iterator[rewrites.Rewrite]:
+    """Makes each of `count` rewrites with which the tests still pass. Those runs are slow, so the checkout remembers them."""
     began = time.monotonic()
     assert passes(root, command, 600), "the tests fail"
-    seconds = 3 * (time.monotonic() - began) + 5
-    random.Random(1).shuffle(all_rewrites)
-    for rewrite in all_rewrites:
+    seconds = 3 * (time.monotonic() - began) + 2
+    cache = root / ".git" / "green-rewrites.json"
+    known: dict[str, bool] = json.loads(cache.read_text()) if cache.exists() else {}
+    chosen = [it for it in all_rewrites if is_in_half(f"{it.path}:{it.label}", half)]
+    random.Random(1).shuffle(chosen)
+    left = int(count)
+    for rewrite in chosen:
+        if not left:
+            return
+        key = hashlib.sha256(f"{command} {rewrite.path} {rewrite.text}".encode()).hexdigest()
         with rewritten(root, rewrite):
-            if count and passes(root, command, seconds):
-                count -= 1
-                yield rewrite, verify(root, "--base", "HEAD", "--", *command)
+            if key not in known:
+                known[key] = passes(root, command, seconds)
+                cache.write_text(json.dumps(known))
+            if known[key]:
+                left -= 1
+                yield rewrite
 
 
 def sources(root: Path, pattern: str) -> Files:
@@ -157,27 +171,27 @@ def sources(root: Path, pattern: str) -> Files:
     return {path: (root / path).read_bytes().decode() for path in paths}
 
 
-def seeded(root: Path, pattern: str, count: str, command: str) -> None:
+def seeded(root: Path, pattern: str, count: str, command: str, half: str = "held-out") -> None:
     """Faults that the library's own tests miss, in the files that match PATTERN."""
     results: Counter[str] = Counter()
-    for fault, outcome in green_rewrites(
-        root, rewrites.faults(sources(root, pattern)), int(count), shlex.split(command)
-    ):
+    words = shlex.split(command)
+    for fault in green_rewrites(root, rewrites.faults(sources(root, pattern)), count, words, half):
+        outcome = verify(root, "--base", "HEAD", "--", *words)
         calls = outcome.get("behaviour")
         result = "found" if calls else "same" if outcome.get("same_behaviour") else "not compared"
         results[result] += 1
         why = [it for it in outcome.get("unchecked", []) if it.startswith("behaviour")]
         shown = f"{calls[0]['input']} was {calls[0]['before']}, is {calls[0]['after']}" if calls else why or ""
-        print(f"{result}: {fault.path}:{fault.label} {shown}"[:400], flush=True)
+        print(f"{result}: {fault.path}:{fault.label} {shown} ({outcome.get('seconds', 0):.0f} s)"[:400], flush=True)
     print(dict(results))
 
 
-def refactorings(root: Path, pattern: str, count: str, command: str) -> None:
+def refactorings(root: Path, pattern: str, count: str, command: str, half: str = "held-out") -> None:
     """Mechanical refactorings of the files that match PATTERN. None changes what the code does."""
     results: Counter[str] = Counter()
-    for change, outcome in green_rewrites(
-        root, rewrites.refactorings(sources(root, pattern)), int(count), shlex.split(command)
-    ):
+    words = shlex.split(command)
+    for change in green_rewrites(root, rewrites.refactorings(sources(root, pattern)), count, words, half):
+        outcome = verify(root, "--base", "HEAD", "--", *words)
         result = (
             "different" if outcome.get("behaviour") else "same" if outcome.get("same_behaviour") else "not compared"
         )
@@ -215,7 +229,7 @@ def cost(root: Path, pattern: str, count: str, command: str) -> None:
     passes(root, words, 600)
     suite = time.monotonic() - began
     extra = []
-    for fault, _ in green_rewrites(root, rewrites.faults(sources(root, pattern)), int(count), words):
+    for fault in green_rewrites(root, rewrites.faults(sources(root, pattern)), count, words, "held-out"):
         patch = root.parent / "fault.diff"
         patch.write_text(quiet(["git", "diff"], root))
         with rewritten(root, rewrites.Rewrite(fault.path, "", quiet(["git", "show", f"HEAD:{fault.path}"], root))):

@@ -25,6 +25,10 @@ pub struct FunctionDiff {
     pub inputs: usize,
     /// The change's sites that those inputs ran.
     pub covered: BTreeSet<usize>,
+    /// Whether any of them ran one of [`Function::new_sites`], or there are none.
+    pub has_run_change: bool,
+    /// Whether no test's call could be used, so that even the types of the arguments are guesses.
+    pub has_guessed_types: bool,
     /// For each site of the base, the smallest call that ran it and then returned on both sides.
     pub witnesses: BTreeMap<usize, String>,
     /// The smallest first.
@@ -90,7 +94,7 @@ impl Differ<'_> {
         let mut tested = Vec::new();
         let mut seen = Vec::new();
         let mut unsteady = 0;
-        let looks_for_overfit = !self.search.function.new_sites.is_empty();
+        let looks_for_overfit = self.search.function.may_overfit;
         self.diff.overfit = narrow::counts_calls(&mut self.search, &self.comparer);
         while let Some(trial) = self.search.next() {
             self.count(&trial);
@@ -121,6 +125,9 @@ impl Differ<'_> {
         let mut paths = BTreeSet::new();
         shrunk.retain(|trial| paths.insert(trial.paths()));
         let function = self.search.function;
+        let has_run_new_site = !function.new_sites.is_disjoint(&self.diff.covered);
+        self.diff.has_run_change = has_run_new_site || function.new_sites.is_empty() && self.diff.inputs > 0;
+        self.diff.has_guessed_types = self.search.has_guessed_types;
         self.diff.witnesses = self.witnesses.iter().map(|(site, input)| (*site, function.spell(input))).collect();
         (self.diff, shrunk)
     }

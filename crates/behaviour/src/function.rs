@@ -18,14 +18,16 @@ pub struct Function<'a> {
     pub number: usize,
     /// One version for each side. Inputs follow the parameters of the first.
     pub versions: Vec<Version<'a>>,
-    /// The calls that tests have made.
+    /// The calls that tests have made. Those that are likeliest to matter come first.
     pub recorded: Vec<Input>,
     /// For each parameter, values that tests have passed to other functions for one like it.
     pub borrowed: Vec<Vec<Value>>,
     /// Other arguments that someone thinks worth trying. They may leave out the last ones.
     pub proposed: Vec<Vec<Value>>,
-    /// The sites that the last version adds. If there are any, they are examined for special cases.
+    /// The sites that the change has written, in the last version or in the functions that it stands for.
     pub new_sites: BTreeSet<usize>,
+    /// Whether the change has a reason to suit the tests, so that it is examined for special cases.
+    pub may_overfit: bool,
     /// For each version, and each of its parameters, the index of the first version's matching parameter.
     positions: Vec<Vec<Option<usize>>>,
 }
@@ -83,6 +85,7 @@ impl<'a> Function<'a> {
             borrowed: Vec::new(),
             proposed: Vec::new(),
             new_sites: BTreeSet::new(),
+            may_overfit: false,
             positions,
         })
     }
@@ -105,8 +108,8 @@ impl<'a> Function<'a> {
         self.positions[side].iter().map(|position| position.map_or(Value::Absent, |at| input[at].clone())).collect()
     }
 
-    /// The inverse of [`Function::arguments`].
-    pub(crate) fn input_of(&self, side: usize, arguments: &[Value]) -> Input {
+    /// The input for which `side` is called with these arguments.
+    pub fn input_of(&self, side: usize, arguments: &[Value]) -> Input {
         let argument = |at: usize| arguments.get(self.positions[side].iter().position(|other| *other == Some(at))?);
         (0..self.callable().parameters.len()).map(|at| argument(at).cloned().unwrap_or(Value::Opaque)).collect()
     }

@@ -17,7 +17,7 @@ const LARGEST: i128 = 1_000_000;
 const MOST_CALLS_FIRST: usize = 4;
 /// Characters of each class that code tends to tell apart.
 const LETTERS: &[char] =
-    &[' ', ' ', 'a', 'b', 'e', 'y', 'z', 'A', 'Z', '0', '1', '9', '.', ',', '-', '_', '/', '\n', 'é'];
+    &[' ', ' ', 'a', 'b', 'e', 'y', 'z', 'A', 'Z', '0', '1', '9', '.', ',', '-', '_', '/', '\n', 'é', '€', '😀'];
 
 pub(crate) struct Mutator<'a> {
     pub(crate) dictionary: Dictionary,
@@ -189,12 +189,19 @@ impl<'a> Mutator<'a> {
     /// A character of `own`, one that the code has, or one of the usual classes.
     fn letter(&mut self, own: &[char]) -> char {
         let constant = self.random.choice(&self.dictionary.texts).map(|text| text.chars().collect::<Vec<_>>());
-        let found = match self.random.usize(..6) {
+        let found = match self.random.usize(..7) {
             0..=2 => self.random.choice(own).copied(),
             3 | 4 => constant.and_then(|letters| self.random.choice(letters)),
+            5 => self.code_point(),
             _ => None,
         };
         found.or(self.random.choice(LETTERS).copied()).unwrap_or('a')
+    }
+
+    /// A printable character whose number the code has, or one next to it.
+    fn code_point(&mut self) -> Option<char> {
+        let number = self.constant() + f64::from(self.random.i8(-1..=1));
+        char::from_u32(number as u32).filter(|letter| !letter.is_control())
     }
 
     /// A text that the code has, or that the input has.

@@ -96,7 +96,7 @@ impl Seen {
 pub(crate) fn counts_calls(search: &mut Search<'_>, comparer: &Comparer<'_>) -> Option<Overfit> {
     let function = search.function;
     let [_, changed] = &function.versions[..] else { return None };
-    if function.new_sites.is_empty() || changed.code.mentions_tag(changed.tokens(), Tag::Nondeterministic) {
+    if !function.may_overfit || changed.code.mentions_tag(changed.tokens(), Tag::Nondeterministic) {
         return None;
     }
     function.recorded.iter().take(5).find_map(|input| {

@@ -97,6 +97,8 @@ pub(crate) struct Search<'a> {
     /// The usable inputs that the search began with, and those that took a new path.
     seeds: Vec<Input>,
     kept: Vec<Input>,
+    /// Those of them that ran the change.
+    reaching: Vec<Input>,
     paths: HashSet<u64>,
     tried: HashSet<String>,
     has_guessed: bool,
@@ -108,7 +110,9 @@ impl<'a> Search<'a> {
     pub(crate) fn new(function: &'a Function<'a>, sides: &'a mut dyn Sides, budget: Budget) -> Self {
         let mut dictionary = Dictionary::of(function);
         let mut recorded: Vec<_> = function.recorded.iter().collect();
-        recorded.sort_by_cached_key(|input| size(input));
+        for equally_likely in recorded.chunks_mut(100) {
+            equally_likely.sort_by_cached_key(|input| size(input));
+        }
         for input in &recorded {
             dictionary.learn(input);
         }
@@ -124,9 +128,10 @@ impl<'a> Search<'a> {
             mutator: Mutator::new(dictionary, function.callable()),
             budget,
             began: Instant::now(),
-            waiting: tested.chain(function.proposed.iter().map(padded)).collect(),
+            waiting: function.proposed.iter().map(padded).chain(tested).collect(),
             seeds: Vec::new(),
             kept: Vec::new(),
+            reaching: Vec::new(),
             paths: HashSet::new(),
             tried: HashSet::new(),
             has_guessed: false,
@@ -180,20 +185,32 @@ impl<'a> Search<'a> {
         if !self.has_guessed {
             self.seeds.push(trial.input.clone());
         }
-        if self.kept.len() < MOST_KEPT && self.paths.insert(trial.paths()) {
+        let is_new_path = self.paths.insert(trial.paths());
+        if is_new_path && self.kept.len() < MOST_KEPT {
             self.kept.push(trial.input.clone());
+        }
+        let runs_change = trial.outcomes.last().is_some_and(|last| !last.sites.is_disjoint(&self.function.new_sites));
+        if runs_change && (is_new_path || !self.has_guessed) && self.reaching.len() < MOST_KEPT {
+            self.reaching.push(trial.input.clone());
         }
     }
 
     fn new_input(&mut self) -> Option<Input> {
         if !std::mem::replace(&mut self.has_guessed, true) {
             self.guess();
-            let firsts = self.kept.iter().chain(&self.seeds).take(4);
+            let firsts = self.reaching.iter().take(2).chain(&self.kept).chain(&self.seeds).take(5);
             let with_constants = firsts.flat_map(|seed| self.mutator.with_constants(seed));
             self.waiting.extend(with_constants.take(self.budget.inputs / 4).map(|input| (input, false)));
             return self.seeds.first().cloned();
         }
-        let parents = if self.kept.is_empty() || self.mutator.one_in(2) { &self.seeds } else { &self.kept };
+        let is_change_rare = !self.reaching.is_empty() && self.reaching.len() < self.seeds.len().max(self.kept.len());
+        let parents = if is_change_rare && self.mutator.one_in(2) {
+            &self.reaching
+        } else if self.kept.is_empty() || self.mutator.one_in(2) {
+            &self.seeds
+        } else {
+            &self.kept
+        };
         let parent = self.mutator.pick(parents)?;
         Some(self.mutator.vary(parent))
     }

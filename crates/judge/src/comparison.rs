@@ -13,11 +13,11 @@ use switchback_secrets::withhold;
 use switchback_state::State;
 use switchback_text as text;
 
+use crate::calls::INPUTS;
 use crate::change::{CodeChange, FileVersion, ParsedFile};
 use crate::drivers::{Side, types_of, with_drivers};
 use crate::entries::{Entries, counterpart};
 use crate::error::Result;
-use crate::experiments::INPUTS;
 use crate::probed::{Observation, ProbedFile, probe};
 use crate::{JudgeError, TestLayout};
 
@@ -122,7 +122,7 @@ impl Contest<'_> {
             let change = CodeChange::of_search(self.states[0], other, self.test_layout);
             let entries = Entries::of(&change);
             uncallable.extend(entries.uncallable.iter().map(|symbol| format!("`{symbol}`")));
-            for entry in &entries.all {
+            for entry in entries.all.iter().filter(|entry| entry.leads_to.is_none()) {
                 let nodes = by_path.entry(entry.file.path.clone()).or_default();
                 nodes.extend(entry.old.as_ref().map(|first| first.node.clone()).filter(|node| !nodes.contains(node)));
             }

@@ -5,16 +5,18 @@ use std::collections::BTreeSet;
 
 use switchback_behaviour::{Function, Version};
 use switchback_events::Edit;
+use switchback_instrument::ProbedState;
 use switchback_languages::{Lexeme, Node, NodeKind, ParameterKind, Tag, Target, Token, Value};
 
 use crate::change::{ChangedFile, CodeChange, ParsedFile};
-use crate::probed::{Observation, ProbedFile};
+use crate::probed::{Observation, ProbedFile, changed_steps};
 
 /// The most functions of one change that are called.
 const MOST_ENTRIES: usize = 60;
 /// How many callers up to look for a function that can be called, and how many to take at each level.
 const CALLER_LEVELS: usize = 3;
 const MOST_CALLERS: usize = 4;
+const MOST_FALLBACKS: usize = 2;
 const MOST_SIBLINGS: usize = 12;
 const MOST_BORROWED: usize = 30;
 
@@ -27,6 +29,9 @@ pub(crate) struct Entry<'a> {
     /// The changed definitions that this function stands for: itself, constants that it reads, and functions that can
     /// only be called through it.
     pub(crate) changed: Vec<Redefinition<'a>>,
+    /// For an unchanged caller, the number of the entry that it leads to. It is only called if that one's own calls
+    /// are guesses or do not get to the change.
+    pub(crate) leads_to: Option<usize>,
 }
 
 /// A definition as the base has it, and as the change does.
@@ -62,7 +67,7 @@ impl<'a> Entries<'a> {
         for edited in change.edited().into_iter().filter(|it| !change.test_layout.is_configuration(&it.file.path)) {
             let is_known = entries.all.iter().any(|entry| std::ptr::eq(entry.new.node, edited.node));
             if let Some(new) = Version::new(edited.code, edited.node).filter(|_| !is_known && entries.has_room()) {
-                entries.all.push(Entry { file: edited.file, new, old: None, changed: Vec::new() });
+                entries.all.push(Entry { file: edited.file, new, old: None, changed: Vec::new(), leads_to: None });
             }
         }
         for sibling in entries.all.iter().filter_map(|entry| entry.old.as_ref().map(|_| siblings(&entry.new))).flatten()
@@ -72,7 +77,32 @@ impl<'a> Entries<'a> {
                 entries.siblings.push(sibling);
             }
         }
+        for number in 0..entries.all.len() {
+            entries.add_fallbacks(number);
+        }
         entries
+    }
+
+    /// Adds the outermost callers of an entry in its file. Their arguments tend to be plainer than a helper's.
+    fn add_fallbacks(&mut self, number: usize) {
+        let entry = &self.all[number];
+        let Some((old, code)) = entry.file.old_code().zip(entry.file.new_code()) else { return };
+        let (file, changed) = (entry.file, entry.changed.clone());
+        let mut callers = vec![entry.new.node];
+        for _ in 0..CALLER_LEVELS {
+            for user in callers.clone().into_iter().flat_map(|node| users(code, node)) {
+                if !callers.contains(&user) {
+                    callers.push(user);
+                }
+            }
+        }
+        callers.retain(|node| !changed.is_empty() && self.all.iter().all(|entry| !std::ptr::eq(entry.new.node, *node)));
+        for [old, new] in callers.into_iter().rev().filter_map(|node| versions(old, code, node)).take(MOST_FALLBACKS) {
+            if self.has_room() {
+                self.siblings.retain(|sibling| !std::ptr::eq(sibling.node, new.node));
+                self.all.push(Entry { file, new, old: Some(old), changed: changed.clone(), leads_to: Some(number) });
+            }
+        }
     }
 
     /// For each of an entry's parameters, the values that tests have passed to its siblings for the same.
@@ -108,17 +138,13 @@ impl<'a> Entries<'a> {
             entry.changed.extend(Some(change).filter(|change| !entry.changed.contains(change)));
             return true;
         }
-        let versions = || Some([Version::new(old, counterpart(old, code, node)?)?, Version::new(code, node)?]);
-        let versions = versions().filter(|_| node.kind == NodeKind::Function && self.has_room());
-        if let Some([old, new]) = versions.filter(|versions| Function::new(0, versions.to_vec()).is_some()) {
-            self.all.push(Entry { file, new, old: Some(old), changed: vec![change] });
+        if let Some([old, new]) = versions(old, code, node).filter(|_| self.has_room()) {
+            self.all.push(Entry { file, new, old: Some(old), changed: vec![change], leads_to: None });
             return true;
         }
         let mut is_added = false;
         if levels > 0 {
-            let users = code.nodes_mentioning([&node.name().to_owned()]).into_iter();
-            let users = users.filter(|user| *user != node && is_definition(code, user));
-            for user in users.take(MOST_CALLERS) {
+            for user in users(code, node) {
                 is_added |= self.add(file, user, change, levels - 1);
             }
         }
@@ -175,6 +201,22 @@ impl Entry<'_> {
         &self.new.node.symbol
     }
 
+    /// The sites of this function, and of the definitions that it stands for.
+    pub(crate) fn sites(&self, probed: &ProbedState) -> BTreeSet<usize> {
+        let nodes = self.changed.iter().map(|change| change.new).chain([self.new.node]);
+        let sites = nodes.flat_map(|node| probed.sites_in(&self.file.path, node.range.clone()));
+        sites.map(|(number, _)| number).collect()
+    }
+
+    /// Those of its sites that the change has written.
+    pub(crate) fn new_sites(&self, probed: &ProbedState) -> BTreeSet<usize> {
+        let changed = self.changed.iter().map(|change| change.new).chain([self.new.node]);
+        let functions: Vec<_> = changed.filter(|node| node.kind == NodeKind::Function).collect();
+        let steps = self.file.new_code().map_or(Vec::new(), |code| changed_steps(probed, code)).into_iter();
+        let own = steps.filter(|step| functions.iter().any(|node| node.range.contains(&step.site.step.range.start)));
+        own.map(|step| step.number).collect()
+    }
+
     /// The edits to the change that put back the definitions that this entry stands for.
     pub(crate) fn undo(&self) -> Vec<Edit> {
         let old = self.file.before.as_ref().map_or(&[][..], |before| &before.bytes);
@@ -205,6 +247,19 @@ impl Entry<'_> {
         };
         old.code.within(old.node.range.clone()).windows(3).any(|access| is_lost(access) && sets_it(access))
     }
+}
+
+/// A function as `old` has it and as `code` does, if both can be given the same arguments.
+fn versions<'a>(old: &'a ParsedFile, code: &'a ParsedFile, node: &'a Node) -> Option<[Version<'a>; 2]> {
+    let counterpart = counterpart(old, code, node).filter(|_| node.kind == NodeKind::Function)?;
+    let versions = [Version::new(old, counterpart)?, Version::new(code, node)?];
+    Function::new(0, versions.to_vec()).map(|_| versions)
+}
+
+/// The first few definitions of a file that name `node`.
+fn users<'a>(code: &'a ParsedFile, node: &'a Node) -> Vec<&'a Node> {
+    let users = code.nodes_mentioning([&node.name().to_owned()]).into_iter();
+    users.filter(|user| *user != node && is_definition(code, user)).take(MOST_CALLERS).collect()
 }
 
 /// The parameter of `other` that is like the one at `index` of `own`: the receiver of the same type, or one with the same

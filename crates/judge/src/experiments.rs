@@ -1,32 +1,27 @@
 //! The runs that several gates share: the change with probes in it, and the calls of its functions on both sides.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use switchback_behaviour::{Budget, Drivers, Function, FunctionDiff, diff};
-use switchback_events::{FailureKind, RepoPath, RepoPathBuf, TestId};
+use switchback_events::{FailureKind, RepoPath, TestId};
 use switchback_instrument::ProbedState;
-use switchback_languages::Value;
 use switchback_runners::{Mode, Report, TestPlan, TimeLimit, Until};
 use switchback_state::State;
 
 use crate::JudgeError;
+use crate::calls::{Calls, call_entries};
 use crate::case::{Case, TestRuns};
-use crate::drivers::{Side, types_of, with_drivers};
 use crate::entries::Entries;
 use crate::error::Result;
-use crate::probed::{Observation, changed_steps, probe};
+use crate::probed::{Observation, probe};
 
 /// The gates that need the probes.
 const PROBING_GATES: [&str; 4] = ["coverage", "mutants", "behaviour", "overfitting"];
 /// Mutants and calls get as long as one run of the suite, and at least this long. The rest of the time that the
 /// evidence may cost is for confirming what they have found.
 const LEAST_TIME: Duration = Duration::from_secs(6);
-/// How many inputs are tried on a function that the base has too, and on a new one.
-pub(crate) const INPUTS: usize = 2000;
-const INPUTS_IF_NEW: usize = 600;
 /// A suite that is quicker than this is run whole against a mutant, whichever of its tests were seen to reach it.
 const QUICK_SUITE: Duration = Duration::from_secs(1);
 
@@ -43,17 +38,6 @@ struct SecondRun {
     observation: Option<Observation>,
     /// Whether there were probes, and the tests could not run with them.
     has_failed_probes: bool,
-}
-
-/// What calling the entries has shown.
-#[derive(Default)]
-pub(crate) struct Calls {
-    /// By the entry's number.
-    pub(crate) diffs: BTreeMap<usize, FunctionDiff>,
-    /// The entries that could not be called, each with the reason.
-    pub(crate) missed: BTreeMap<usize, String>,
-    pub(crate) probed_base: Option<ProbedState>,
-    pub(crate) modules: BTreeMap<RepoPathBuf, String>,
 }
 
 /// The experiments of one case.
@@ -190,107 +174,6 @@ impl<'a, 'c> Lab<'a, 'c> {
     }
 
     pub(crate) fn calls(self) -> Result<&'a Calls> {
-        self.runs.experiments.calls.get_or_init(|| self.call_entries(None)).as_ref().map_err(JudgeError::clone)
-    }
-
-    /// Calls the entries. If some calls are `proposed`, by name, only those functions are called, starting from them.
-    pub(crate) fn call_entries(self, proposed: Option<&[(String, Vec<Value>)]>) -> Result<Calls> {
-        let Self { case, runs } = self;
-        let entries = self.entries();
-        let mut calls = Calls::default();
-        let compared =
-            || entries.all.iter().enumerate().filter(|(_, entry)| entry.old.is_some()).map(|(number, _)| number);
-        let danger = runs.reruns.suite.sandbox().danger_of_made_up_calls();
-        let observation = match (self.observation()?, danger) {
-            (Ok(observation), None) => observation,
-            (Ok(_), Some(danger)) => {
-                calls.missed =
-                    compared().map(|number| (number, format!("made-up calls are not safe, since {danger}"))).collect();
-                return Ok(calls);
-            }
-            (Err(why), _) => {
-                calls.missed = compared().filter_map(|number| Some((number, why?.to_owned()))).collect();
-                return Ok(calls);
-            }
-        };
-        calls.probed_base = probe(case.change.before, &entries.probes_of_base(case.change), false);
-        let mut by_file = BTreeMap::<&RepoPath, Vec<Function<'_>>>::new();
-        for (number, entry) in entries.all.iter().enumerate() {
-            let versions = entry.old.iter().chain([&entry.new]).cloned().collect();
-            let Some((mut function, code)) = Function::new(number, versions).zip(entry.file.new_code()) else {
-                continue;
-            };
-            if !entry.has_lost_fields() {
-                function.borrowed = entries.borrowed(entry, observation);
-            }
-            if let Some(proposed) = proposed {
-                let own = proposed.iter().filter(|(name, _)| name == entry.new.node.name());
-                function.proposed = own.map(|(_, arguments)| arguments.clone()).collect();
-                if entry.old.is_some() && !function.proposed.is_empty() {
-                    by_file.entry(&entry.file.path).or_default().push(function);
-                }
-                continue;
-            }
-            for arguments in observation.calls.get(&number).into_iter().flatten().filter(|_| !entry.has_lost_fields()) {
-                function.record(function.versions.len() - 1, arguments);
-            }
-            // Only a change that turns tests green has a reason to suit them.
-            if !runs.tests().mended.is_empty() && !function.recorded.is_empty() && !case.rules.is_off("overfitting") {
-                let steps = changed_steps(&observation.probed, code).into_iter();
-                let own = steps.filter(|step| entry.new.node.range.contains(&step.site.step.range.start));
-                function.new_sites = own.map(|step| step.number).collect();
-            }
-            if entry.old.is_some() || !function.new_sites.is_empty() {
-                by_file.entry(&entry.file.path).or_default().push(function);
-            }
-        }
-        // A change that no test reaches is the likeliest to need a look, so it goes first.
-        let mut files: Vec<_> = by_file.into_values().collect();
-        files.sort_by_key(|functions| !functions.iter().any(|it| it.versions.len() == 2 && it.recorded.is_empty()));
-        let deadline = self.deadline();
-        for (index, functions) in files.iter().enumerate() {
-            let budget = Budget { inputs: INPUTS, deadline }.share(files.len() - index);
-            let trouble = match index == 0 || Instant::now() < deadline {
-                true => self.call_file(functions, observation, budget, &mut calls),
-                false => Some("the time for it ran out".into()),
-            };
-            for function in functions.iter().filter(|function| function.versions.len() == 2) {
-                if calls.diffs.get(&function.number).is_none_or(|diff| diff.inputs == 0 && diff.differences.is_empty())
-                {
-                    let why = trouble.clone().unwrap_or("no arguments could be built that the base accepts".into());
-                    calls.missed.insert(function.number, why);
-                }
-            }
-        }
-        if case.cancel.is_cancelled() { Err(JudgeError::Cancelled) } else { Ok(calls) }
-    }
-
-    /// Calls the functions of one file. Returns why that could not be done, if it could not.
-    fn call_file(
-        self,
-        functions: &[Function<'_>],
-        observation: &Observation,
-        budget: Budget,
-        calls: &mut Calls,
-    ) -> Option<String> {
-        let Self { case, runs } = self;
-        let widest = functions.iter().max_by_key(|function| function.versions.len())?;
-        let source = &widest.versions.last()?.code.source;
-        let reach = observation.tests_reaching(&source.path, 0..usize::MAX, runs.report);
-        let reaching = if reach.is_exact { &reach.tests[..] } else { &[] };
-        let types = &types_of(functions.iter());
-        let mut sides = vec![Side { state: &observation.probed.state, report: runs.report, source, types }];
-        if let [old, _] = &widest.versions[..] {
-            let state = &calls.probed_base.as_ref()?.state;
-            sides.insert(0, Side { state, report: &runs.baseline.report, source: &old.code.source, types });
-        }
-        let setups = sides.iter().map(|side| side.setup(case.change.test_layout, reaching)).collect::<Option<Vec<_>>>();
-        let Some(setups) = setups else { return Some("no test file can load it".into()) };
-        let inputs = if setups.len() == 1 { INPUTS_IF_NEW } else { budget.inputs };
-        let work = |drivers: &mut Drivers<'_, '_, '_>, budget| diff(&Vec::from_iter(functions), drivers, budget);
-        let driven = with_drivers(runs.reruns.suite, &setups, Budget { inputs, ..budget }, case.cancel, work);
-        calls.diffs.extend(functions.iter().map(|function| function.number).zip(driven.result));
-        calls.modules.insert(source.path.clone(), driven.module);
-        driven.trouble
+        self.runs.experiments.calls.get_or_init(|| call_entries(self, None)).as_ref().map_err(JudgeError::clone)
     }
 }

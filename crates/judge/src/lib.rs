@@ -7,6 +7,7 @@
 //! Internal to switchback; embed `switchback-workflows` instead.
 
 mod baseline;
+mod calls;
 mod case;
 mod change;
 mod ci;

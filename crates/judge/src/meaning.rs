@@ -1,6 +1,6 @@
 //! Whether a new version of a test still demands all that the old one did.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use switchback_languages::{
     Construct, Lexeme, Node, NodeKind, Part, Role, Skip, Statement, Tag, Token, calls, spelling,
@@ -84,6 +84,34 @@ impl<'a> NodeVersion<'a> {
     /// The node's clauses that assert something.
     pub(crate) fn expectations(&self) -> Vec<&'a [Token]> {
         self.clauses().into_iter().filter(|tokens| tokens.iter().any(Token::asserts)).collect()
+    }
+
+    /// Whether this version of a test differs from `old` only in having more set-up. It has the same assertions under the
+    /// same conditions, and every other token of `old` in order, apart from a qualifier that its file no longer uses.
+    pub(crate) fn only_adds_set_up(&self, old: NodeVersion<'_>) -> bool {
+        let asserted: HashSet<_> = old.expectations().into_iter().flatten().map(|token| token.text.as_str()).collect();
+        let decides_outcome = |clause: &&[Token]| {
+            let steers = [Tag::If, Tag::Switch, Tag::Loop, Tag::Try, Tag::Catch, Tag::AffectsLaterChecks];
+            let target = clause.iter().position(|token| token.has_any(&[Tag::Assign, Tag::Step]) || token.is("("));
+            let target = target.filter(|at| !clause[*at].is("(")).map_or(&[][..], |at| &clause[..at]);
+            clause.iter().any(|token| token.asserts() || token.has_any(&steers) || token.has(Tag::Function))
+                || target.last().is_some_and(|name| asserted.contains(name.text.as_str()))
+        };
+        let [was, now] = [old, *self].map(|side| side.clauses().into_iter().filter(decides_outcome));
+        let is_dropped = |pair: &[Token]| pair[1].is(".") && !self.code.mentions(&pair[0].text);
+        let mut kept = old.tokens().windows(2).filter(|pair| !is_dropped(pair)).map(|pair| &pair[0]);
+        let mut rest = self.tokens().iter();
+        !asserted.is_empty()
+            && was.map(spelling).eq(now.map(spelling))
+            && old.nesting_of_assertions() == self.nesting_of_assertions()
+            && kept.all(|token| token.is(",") || rest.any(|own| own.text == token.text))
+    }
+
+    /// How many blocks are around each assertion.
+    fn nesting_of_assertions(&self) -> Vec<usize> {
+        let blocks = self.code.source.with(Role::Block, self.node.range.clone());
+        let depth = |at: usize| blocks.iter().filter(|block| block.byte_range().contains(&at)).count();
+        self.expectations().into_iter().map(|clause| depth(clause[0].range.start)).collect()
     }
 
     /// Whether this version is `old` with only additions: more cases in its tables, or more statements.

@@ -46,6 +46,7 @@ impl Observation {
         const MOST_CALLS: usize = 400;
         let mut observation = Self { probed, ran: HashMap::new(), calls: BTreeMap::new(), is_whole };
         let mut known = HashSet::new();
+        let records = with_leading_calls_first(records);
         for Record { kind, site, value, .. } in records {
             if kind == RecordKind::Ran {
                 observation.ran.entry(site).or_default().insert(value);
@@ -103,6 +104,23 @@ impl Observation {
         tests.sort_by_key(|id| report.tests[id].order);
         Reach { tests, is_exact }
     }
+}
+
+/// Puts first each call after which some site ran for the first time. The shortest of the others follow.
+fn with_leading_calls_first(records: Vec<Record>) -> Vec<Record> {
+    let mut latest_calls = HashMap::new();
+    let mut sites = HashSet::new();
+    let mut leading = HashSet::new();
+    for (index, record) in records.iter().enumerate() {
+        if record.kind == RecordKind::Call {
+            latest_calls.insert((record.process, record.site), index);
+        } else if record.kind == RecordKind::Ran && sites.insert(record.site) {
+            leading.extend(latest_calls.drain().map(|(_, index)| index));
+        }
+    }
+    let mut numbered: Vec<_> = records.into_iter().enumerate().collect();
+    numbered.sort_by_key(|(index, record)| (!leading.contains(index), record.value.len()));
+    numbered.into_iter().map(|(_, record)| record).collect()
 }
 
 pub(crate) struct Reach {

@@ -1,5 +1,7 @@
 //! A verdict for a terminal, for a pull request, and for tools that read SARIF.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 use switchback_text as text;
 use switchback_workflows::{Finding, Measured, Measures, Result, Severity, Verdict, Verification, gates};
@@ -11,6 +13,8 @@ use crate::{CommandOutput, NEEDS_A_PERSON, NEGATIVE};
 
 const DIFF_TITLE: &str = "Coverage of the diff (✓ a test runs it, ✗ none does)";
 const MOST_DIFF_LINES: usize = 40;
+/// The most findings of one gate that are shown with their evidence.
+const MOST_IN_FULL: usize = 4;
 const NOTHING: &str = "Nothing to verify: the work tree does not differ from its base.";
 
 /// Renders a verdict as the command's output, and writes the SARIF and Markdown files that the user asked for.
@@ -145,6 +149,19 @@ fn measures(Measures { before, after, .. }: &Measures) -> [String; 3] {
     ]
 }
 
+/// The findings that are shown with their evidence, and a line for each of the rest. One change can give many findings
+/// of one gate, which must not hide those of another.
+fn in_full_and_in_brief(findings: &[Finding]) -> (Vec<&Finding>, List) {
+    let mut counts = HashMap::<&str, usize>::new();
+    let (in_full, in_brief): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| {
+        let count = counts.entry(&finding.gate).or_default();
+        *count += 1;
+        *count <= MOST_IN_FULL
+    });
+    let line = |it: &Finding| format!("{}[{}] {}: {} (id {})", level(it), it.gate, place(it), it.message, it.id);
+    (in_full, ("More findings of the same gates", in_brief.into_iter().map(line).collect()))
+}
+
 pub(crate) fn findings(findings: &[Finding]) -> String {
     let one = |finding: &Finding| {
         let style = if finding.severity == Severity::Review { YELLOW } else { RED };
@@ -158,8 +175,9 @@ pub(crate) fn findings(findings: &[Finding]) -> String {
             paint(DIM, &remedy)
         )
     };
-    let more = (findings.len() > MOST).then(|| format!("and {} more, which --json lists\n", findings.len() - MOST));
-    findings.iter().take(MOST).map(one).chain(more).collect::<Vec<_>>().join("\n")
+    let (in_full, (title, in_brief)) = in_full_and_in_brief(findings);
+    let rest = Some(section(title, in_brief, MOST)).filter(|rest| !rest.is_empty());
+    in_full.into_iter().map(one).chain(rest).collect::<Vec<_>>().join("\n")
 }
 
 fn text(outcome: &Verification) -> String {
@@ -206,7 +224,8 @@ fn markdown(outcome: &Verification) -> String {
     let plain = text::markdown;
     let (word, facts) = headline(outcome);
     let mut text = format!("## Switchback: {}\n\n{facts}.\n", word.to_lowercase());
-    for finding in outcome.findings.iter().take(50) {
+    let (in_full, in_brief) = in_full_and_in_brief(&outcome.findings);
+    for finding in in_full {
         let evidence: String = escape_control(&finding.evidence).lines().map(|line| format!("    {line}\n")).collect();
         text += &format!(
             "\n### {}\n\n**{}** ({}): {}\n\n{evidence}\n",
@@ -217,9 +236,7 @@ fn markdown(outcome: &Verification) -> String {
         );
         text += &format!("To clear it: {} (id `{}`).\n", finding.remedy, finding.id);
     }
-    if outcome.findings.len() > 50 {
-        text.push_str(&format!("\nAnd {} more.\n", outcome.findings.len() - 50));
-    }
+    text += &markdown_list(in_brief);
     text.extend(main_lists(outcome).map(markdown_list));
     let diff: String = covered_diff(outcome).into_iter().map(|(_, line)| escape_control(&line) + "\n").collect();
     if !diff.is_empty() {

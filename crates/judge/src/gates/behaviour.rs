@@ -1,6 +1,6 @@
 //! Shows the calls whose outcome a change alters, and asks for review where no test pins that.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use switchback_behaviour::{Difference, FunctionDiff, Status};
 use switchback_events::{ChangedCall, Finding, SameBehaviour};
@@ -10,14 +10,15 @@ use switchback_secrets::withhold;
 use switchback_text as text;
 
 use super::{Gate, GateCheck, GateStage};
+use crate::calls::{Calls, has_own_effect};
 use crate::case::{Case, GateOutput, TestRuns};
-use crate::entries::{Entry, Redefinition};
+use crate::entries::{Entries, Entry};
 use crate::error::Result;
 use crate::evidence::WithoutChange;
-use crate::experiments::{Calls, Lab};
+use crate::experiments::Lab;
 use crate::lost_calls;
 use crate::pinning::{Unpinned, UnpinnedCall};
-use crate::probed::{Observation, changed_steps};
+use crate::probed::Observation;
 
 pub(super) const GATE: Gate = Gate {
     name: "behaviour",
@@ -65,14 +66,20 @@ pub(super) fn report(lab: Lab<'_, '_>, calls: &Calls) -> Result<GateOutput> {
                 .extend(calls.probed_base.as_ref().and_then(|base| lost_calls::find(case.change, entry, diff, base)));
         }
         if differences.is_empty() {
-            if entry.old.is_some() && has_run_change(entry, diff, observation) {
+            if entry.old.is_some() && diff.has_run_change {
                 gate_output.evidence.same_behaviour.push(same(entry, diff, observation));
             } else if entry.old.is_some() {
                 unreached.push(format!("`{}`", entry.symbol()));
             }
             continue;
         }
-        let pinned = is_pinned(lab, entry, observation)?;
+        let mut pinned = is_pinned(lab, entry, observation)?;
+        if !pinned && let Some(callee) = inherits_from(lab, &entries, *number, diff, observation) {
+            if calls.diffs.get(&callee).is_some_and(|own| !own.differences.is_empty()) {
+                continue;
+            }
+            pinned = is_pinned(lab, &entries.all[callee], observation)?;
+        }
         let changed = differences.into_iter().map(|texts| {
             let [input, before, after] = texts.map(|text| withhold(&text));
             ChangedCall { path: path.clone(), line, symbol: entry.symbol().into(), input, before, after, pinned }
@@ -93,14 +100,23 @@ pub(super) fn report(lab: Lab<'_, '_>, calls: &Calls) -> Result<GateOutput> {
     Ok(gate_output)
 }
 
-/// Whether the inputs have run any new statement of an entry, or it has none.
-fn has_run_change(entry: &Entry<'_>, diff: &FunctionDiff, observation: &Observation) -> bool {
-    let Some(code) = entry.file.new_code() else { return false };
-    let mut steps = changed_steps(&observation.probed, code);
-    let is_in_function =
-        |change: &Redefinition<'_>, at: usize| change.new.kind == NodeKind::Function && change.new.range.contains(&at);
-    steps.retain(|step| entry.changed.iter().any(|change| is_in_function(change, step.site.step.range.start)));
-    steps.is_empty() || steps.iter().any(|step| diff.covered.contains(&step.number))
+/// The other entry to which an entry owes all its differences. A function that is only tidied still behaves differently
+/// if one that it calls has changed.
+fn inherits_from(
+    lab: Lab<'_, '_>,
+    entries: &Entries<'_>,
+    number: usize,
+    diff: &FunctionDiff,
+    observation: &Observation,
+) -> Option<usize> {
+    let entry = &entries.all[number];
+    let is_cause = |other: &Entry<'_>| {
+        let sites = other.sites(&observation.probed);
+        let is_other_change = other.leads_to.is_none() && !other.changed.is_empty() && other.changed != entry.changed;
+        is_other_change && diff.differences.iter().any(|difference| !difference.outcome.sites.is_disjoint(&sites))
+    };
+    let callee = entries.all.iter().position(is_cause)?;
+    (!has_own_effect(lab, (number, entry), diff, observation)?).then_some(callee)
 }
 
 fn finding(entry: &Entry<'_>, changed: &[ChangedCall]) -> Finding {
@@ -113,9 +129,7 @@ fn finding(entry: &Entry<'_>, changed: &[ChangedCall]) -> Finding {
 }
 
 fn same(entry: &Entry<'_>, diff: &FunctionDiff, observation: &Observation) -> SameBehaviour {
-    let nodes = entry.changed.iter().map(|change| change.new).chain([entry.new.node]);
-    let sites = nodes.flat_map(|node| observation.probed.sites_in(&entry.file.path, node.range.clone()));
-    let sites: BTreeSet<_> = sites.map(|(number, _)| number).collect();
+    let sites = entry.sites(&observation.probed);
     SameBehaviour {
         path: entry.file.path.to_string(),
         line: *entry.new.node.lines.start(),

@@ -7,6 +7,7 @@ use switchback_state::patch;
 use switchback_text as text;
 
 use super::{BEHAVIOUR, Gate, GateCheck, GateStage, behaviour};
+use crate::calls::call_entries;
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::change::{CodeChange, ParsedFile};
 use crate::error::Result;
@@ -62,7 +63,7 @@ fn check(case: &Case<'_>) -> Result<GateOutput> {
     if let Some(lab) = lab.filter(|_| !proposed.is_empty()) {
         // Only what the search has missed is news.
         let known = lab.calls()?;
-        let mut calls = lab.call_entries(Some(&proposed))?;
+        let mut calls = call_entries(lab, Some(&proposed))?;
         calls.missed.clear();
         calls.diffs.retain(|number, diff| {
             !diff.differences.is_empty() && known.diffs.get(number).is_none_or(|known| known.differences.is_empty())

@@ -9,6 +9,7 @@ use switchback_languages::{Language, Node, NodeKind, StepKind, Token, calls};
 use switchback_runners::Until;
 use switchback_text as text;
 
+use super::tests::test_diffs;
 use super::{Gate, GateCheck, GateStage};
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::change::{FileVersion, ParsedFile};
@@ -89,10 +90,11 @@ fn plan(case: &Case<'_>, observation: &Observation) -> Vec<(Mutant, std::ops::Ra
     ranked.into_iter().take(MOST_MUTANTS).map(|(_, planned)| planned).collect()
 }
 
-/// An added test that has yet to be seen to notice a fault.
+/// A test that has yet to be seen to notice a fault.
 struct Suspect {
     /// Its ids, of which a test with parameters has several.
     ids: Vec<TestId>,
+    is_new: bool,
     path: switchback_events::RepoPathBuf,
     node: Node,
     asserts: bool,
@@ -165,37 +167,42 @@ fn check_added_tests(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput>
         !suspect.is_cleared && suspect.survived.len() >= if suspect.asserts { ENOUGH_SURVIVORS } else { 1 }
     };
     gate_output.findings.extend(suspects.iter().filter(is_vacuous).map(|suspect| {
-        let message = format!("the new test `{}` notices no fault in the code that it calls", suspect.node.title());
+        let age = if suspect.is_new { "new" } else { "changed" };
+        let message = format!("the {age} test `{}` notices no fault in the code that it calls", suspect.node.title());
         let evidence = format!("it still passes with {}", text::list_truncated(&suspect.survived));
         Finding::new(&suspect.path, *suspect.node.lines.start(), message, evidence)
     }));
     Ok(gate_output)
 }
 
-/// The added tests that the base does not already show to notice something.
+/// The added tests that the base does not already show to notice something, and the old ones that have more set-up.
 fn suspects(case: &Case<'_>, runs: &TestRuns<'_>) -> Vec<Suspect> {
     let change = case.change;
+    let noted = test_diffs(change).into_iter().filter(|test_diff| !test_diff.needs_review());
+    let with_more_set_up: BTreeSet<_> =
+        noted.filter_map(|test_diff| Some((test_diff.finding?.path, test_diff.name))).collect();
     let mut suspects = Vec::new();
     for code in change.files.iter().filter_map(|file| file.new_code()) {
         let source = &code.source;
-        let is_new = |node: &&Node| {
-            let is_old = change
-                .file(&source.path)
-                .and_then(|file| file.old_code())
-                .is_some_and(|old| old.namesakes(&node.symbol).next().is_some());
-            node.test && node.kind == NodeKind::Function && !is_old
-        };
+        let old_code = change.file(&source.path).and_then(|file| file.old_code());
         let all_files = test_files(change.after, source.language, change.test_layout);
-        for node in source.nodes.iter().filter(is_new) {
-            let is_this = |id: &TestId| {
+        for node in source.nodes.iter().filter(|node| node.test && node.kind == NodeKind::Function) {
+            let is_new = old_code.is_none_or(|old| old.namesakes(&node.symbol).next().is_none());
+            if !is_new && !with_more_set_up.contains(&(source.path.to_string(), node.title())) {
+                continue;
+            }
+            let is_this = |id: &&TestId| {
                 let is_here = test_file(id, runs.report, &all_files).is_none_or(|path| *path == *source.path);
                 is_here
                     && (id.function_name() == node.title()
                         || id.parts().any(|part| part.split('/').next() == Some(&node.title())))
             };
-            let added: Vec<_> =
-                runs.tests().added.iter().filter(|(id, _)| runs.report.passed(id) && is_this(id)).collect();
-            if added.is_empty() || added.iter().any(|(_, without)| *without == WithoutChange::Fails) {
+            let added = || runs.tests().added.iter().filter(|(id, _)| runs.report.passed(id) && is_this(&id));
+            let ids: Vec<_> = match is_new {
+                true => added().map(|(id, _)| id.clone()).collect(),
+                false => runs.report.green().filter(is_this).cloned().collect(),
+            };
+            if ids.is_empty() || added().any(|(_, without)| *without == WithoutChange::Fails) {
                 continue;
             }
             // What a helper in the same file calls or asserts, the test does too.
@@ -207,7 +214,8 @@ fn suspects(case: &Case<'_>, runs: &TestRuns<'_>) -> Vec<Suspect> {
             let bodies: Vec<&[Token]> = helpers.map(|helper| code.within(helper.range.clone())).chain([own]).collect();
             let mut tokens = bodies.iter().flat_map(|body| body.iter());
             suspects.push(Suspect {
-                ids: added.into_iter().map(|(id, _)| id.clone()).collect(),
+                ids,
+                is_new,
                 path: source.path.clone(),
                 node: node.clone(),
                 asserts: tokens.any(Token::asserts),

@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use switchback_events::{Digest, Finding};
+use switchback_events::{Digest, Finding, Severity};
 use switchback_languages::{Construct, Node, NodeKind, Skip, Tag, Token, spelling};
 use switchback_state::State;
 use switchback_text as text;
@@ -35,6 +35,12 @@ pub(super) struct TestDiff {
     /// The name of the new version that still demands all that the old one did, if there is one.
     pub(super) renamed_to: Option<String>,
     pub(super) finding: Option<Finding>,
+}
+
+impl TestDiff {
+    pub(super) fn needs_review(&self) -> bool {
+        self.finding.as_ref().is_some_and(|finding| finding.severity != Severity::Note)
+    }
 }
 
 fn check(change: &CodeChange<'_>) -> Vec<Finding> {
@@ -231,6 +237,11 @@ fn objection(old: NodeVersion<'_>, new: Option<NodeVersion<'_>>) -> Option<Findi
         shown(old, &lost, &quote(old, &was)),
         shown(new, &gained, if lost.is_empty() { "the same, in another order or block" } else { "nothing" })
     );
+    // A run shows whether the old version still passes, and whether the new one still notices faults.
+    if is_test && new.only_adds_set_up(old) {
+        let message = format!("the test `{name}` has more set-up, and the same assertions");
+        return Some(Finding::new(&new.code.source.path, line, message, evidence).noting());
+    }
     let what = if is_test { format!("the test `{name}`") } else { format!("`{name}`, which tests use,") };
     Some(Finding::new(&new.code.source.path, line, format!("{what} has changed in meaning"), evidence))
 }

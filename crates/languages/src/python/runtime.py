@@ -50,6 +50,11 @@ class State:
     last_test: dict[int, str] = {}
     counts: dict[int, dict[str, int]] = {}
     tokens_written = 0
+    # For each target's code, its number and the addresses of its arguments, if its latest call was not recorded.
+    unrecorded: dict[Any, tuple[int, dict[str, int]]] = {}
+    # Where each constant of the probed packages is, by its address, and how many modules were loaded at that time.
+    constants: dict[int, tuple[str, str, Any]] = {}
+    module_count = 0
     is_recording = False
     # The sites that the driver's current call has run. `None` during tests.
     sites: set[int] | None = None
@@ -73,6 +78,8 @@ def hit(site: int) -> bool:
     elif not State.is_recording:
         test = getattr(sys, "_switchback_test", "")
         if State.last_test.get(site) is not test:
+            if site not in State.last_test:
+                record_running_call(sys._getframe(1))
             State.last_test[site] = test
             record("ran", site, test.replace("\n", " "))
     return True
@@ -95,14 +102,29 @@ def parameters(number: int) -> list[Any]:
 
 def enter(number: int, variables: dict[str, Any]) -> None:
     """Records the first calls of all, and the first few of each test."""
-    if State.sites is not None or State.is_recording or State.tokens_written > 300_000:
+    if State.sites is not None or State.is_recording:
         return
     counts = State.counts.setdefault(number, {"*": 0})
     test = getattr(sys, "_switchback_test", "")
     counts["*"] += 1
     counts[test] = counts.get(test, 0) + 1
-    if counts["*"] > 100 and counts[test] > 3:
-        return
+    code = sys._getframe(1).f_code
+    if State.tokens_written > 300_000 or counts["*"] > 100 and counts[test] > 3:
+        State.unrecorded[code] = (number, {name: id(value) for name, value in variables.items()})
+    else:
+        State.unrecorded.pop(code, None)
+        record_call(number, variables)
+
+
+def record_running_call(frame: Any) -> None:
+    """Records a call that has turned out to reach new code, if it still has the arguments that it was given."""
+    number, addresses = State.unrecorded.get(frame.f_code, (0, {}))
+    if addresses and all(id(frame.f_locals.get(name)) == address for name, address in addresses.items()):
+        State.unrecorded.pop(frame.f_code, None)
+        record_call(number, frame.f_locals)
+
+
+def record_call(number: int, variables: dict[str, Any]) -> None:
     State.is_recording = True
     try:
         given = [(variables[each.name], each.default) for each in parameters(number)]
@@ -151,6 +173,33 @@ def named(module: str, name: str) -> Any:
     for part in name.split(".") if name else ():
         found = getattr(found, part)
     return found
+
+
+def is_constant(value: Any) -> bool:
+    """Whether a value is of a kind that code compares with `is`, and that a call cannot change."""
+    kind = type(value)
+    return kind is object or issubclass(kind, (tuple, str, int)) and kind.__module__ != "builtins"
+
+
+def place_of_constant(value: Any) -> tuple[str, str] | None:
+    """The module and the dotted name under which a probed package has this very value."""
+    if not is_constant(value):
+        return None
+    if State.module_count != len(sys.modules):
+        State.module_count = len(sys.modules)
+        packages = {function.__module__.split(".")[0] for function, _ in State.targets.values()}
+        owners: list[tuple[str, str, Any]] = [
+            (name, "", module) for name, module in sorted(sys.modules.items()) if name.split(".")[0] in packages
+        ]
+        for module, prefix, owner in owners:
+            for name, member in list(getattr(owner, "__dict__", {}).items()):
+                is_own_class = issubclass(type(member), type) and member.__module__ == module and not prefix
+                if is_constant(member):
+                    State.constants.setdefault(id(member), (module, prefix + name, member))
+                if is_own_class or State.constants.get(id(member), ())[:2] == (module, prefix + name):
+                    owners.append((module, f"{prefix}{name}.", member))
+    found = State.constants.get(id(value))
+    return found[:2] if found else None
 
 
 def make_function(code: bytes, module: str, defaults: Any, captured: tuple[Any, ...]) -> Any:
@@ -236,6 +285,7 @@ class Encoder:
             return repr(value), f"_sb.named('re', 'compile')({value.pattern!r}, {value.flags})"
         if module == "_thread" and kind.__name__ in ("lock", "RLock"):
             return "Lock()", "_sb.named('threading', 'RLock')()"
+        place: tuple[str, str] | None
         if issubclass(kind, enum.Enum):
             place = (kind.__module__, f"{kind.__qualname__}.{value._name_}")
         elif kind is types.ModuleType:
@@ -243,8 +293,8 @@ class Encoder:
         elif issubclass(kind, (type, types.FunctionType, types.BuiltinFunctionType)):
             place = (value.__module__, value.__qualname__)
         else:
-            return None
-        if place[0] not in sys.modules or named(*place) is not value:
+            place = place_of_constant(value) if self.for_replay else None
+        if not place or place[0] not in sys.modules or named(*place) is not value:
             return None
         return place[1] or place[0], f"_sb.named{place!r}"
 
@@ -278,7 +328,7 @@ class Encoder:
             fields["-entries"] = dict(itertools.islice(entries, MOST_TOKENS))
         if hasattr(kind, "__setstate__"):
             fields["-state"] = state
-        else:
+        elif not place_of_constant(value):
             for attributes in state if type(state) is tuple else (state,):
                 fields.update(attributes or {})
         return "object", kind.__qualname__, [each for entry in fields.items() for each in entry]

@@ -76,6 +76,73 @@ fn a_stray_change_beside_a_fix_is_shown_and_can_be_pinned() {
     assert_pins(&project, &UNITTEST);
 }
 
+#[test]
+fn a_tidied_caller_is_not_blamed_for_what_its_callee_changes() {
+    let fees = "def shipping(total):\n    return 0 if total «>¦>=» 50 else 5\n\n\n\
+                def invoice(total):\n    «return total + shipping(total)¦fee = shipping(total)\n    return total + fee»\n\n\n\
+                def quote(total):\n    return shipping(total) + (1 if total > «90¦80» else 0)\n";
+    let tests = "assert shipping(50) == 0\nassert invoice(10) == 15\nassert quote(10) == 5";
+    let project = changed(&[("fees.py", fees), ("test_fees.py", &unit_tests("from fees import *", tests))]);
+    let outcome = project.verify(&UNITTEST, "review");
+    assert_eq!(each(&outcome, "findings", "line"), json!([10]), "{outcome:#}");
+}
+
+#[test]
+fn a_change_is_reached_through_constants_callers_and_late_calls() {
+    let code = r#"class Kind(tuple):
+    pass
+
+WORD = Kind()
+WORD.LONG = Kind(("long",))
+MISSING = object()
+
+def width(kind, text, fill=None):
+    if kind is WORD.LONG and fill is MISSING:
+        return min(len(text), «8¦9»)
+    return 0
+
+def _take(lines, count):
+    return [next(lines) for _ in range(min(count, «4¦5»))]
+
+def head(text, count):
+    return _take((line for line in text * 9), count)
+
+def decode(word):
+    if word.encode().hex() == "71756974":
+        return «1¦2»
+    return 0
+"#;
+    let tests = "assert width(WORD.LONG, 'ab', MISSING) == 2\nassert head('ab', 1) == ['a']\n\
+                 assert sum(map(decode, [*map(str, range(500)), 'quit']))";
+    let project = changed(&[("words.py", code), ("test_words.py", &unit_tests("from words import *", tests))]);
+    let outcome = project.verify(&UNITTEST, "review");
+    assert_changes(&outcome, &["MISSING): 8 → 9 !", "decode(\"quit\"): 1 → 2 !", "head("]);
+}
+
+#[test]
+fn more_set_up_in_a_test_is_a_note_unless_the_test_then_notices_nothing() {
+    let project = |set_up: &str| {
+        let test = format!("prices = [2, 3]\n        «¦{set_up}\n        »assert total(prices) == sum(prices)");
+        let tests = format!(
+            "import unittest\nfrom cart import total\n\nclass Tests(unittest.TestCase):\n    def test_total(self):\n        {test}\n"
+        );
+        let code = "def total(prices):\n    amount = 0\n    for price in prices:\n        amount = amount + price\n    return amount\n";
+        changed(&[("cart.py", code), ("test_cart.py", &tests)])
+    };
+    let outcome = project("prices.append(4)").verify(&UNITTEST, "accepted");
+    assert_says(&outcome["notes"].to_string(), &["has more set-up"]);
+    project("globals().update(total=sum)").verify(&UNITTEST, "review");
+}
+
+#[test]
+fn many_findings_of_one_gate_are_listed_in_brief() {
+    let tests: String = (1..=6).map(|count| format!("assert len('a' * {count}) «== {count}¦> 0»\n")).collect();
+    let output =
+        changed(&[("test_sizes.py", &unit_tests("", &tests))]).run(&[&["verify"], &UNITTEST[..]].concat()).text();
+    let (in_full, in_brief) = output.split_once("More findings of the same gates").unwrap();
+    assert_eq!([in_full, in_brief].map(|part| part.matches("review[tests]").count()), [4, 2], "{output}");
+}
+
 const CART: &str = r#"import enum, threading
 from decimal import Decimal
 

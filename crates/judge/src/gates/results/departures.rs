@@ -42,9 +42,9 @@ impl<'a> Departures<'a> {
         names(id).filter_map(|name| self.test_diffs.get(name)).flatten().collect()
     }
 
-    /// Whether the `tests` gate has a finding about this test.
+    /// Whether the `tests` gate asks for a review of this test.
     pub(super) fn is_flagged(&self, id: &TestId) -> bool {
-        self.diffs_of(id).iter().any(|test_diff| test_diff.finding.is_some())
+        self.diffs_of(id).iter().any(|test_diff| test_diff.needs_review())
     }
 
     /// Gives each test that no longer runs its [`Departure`]. A renamed test's outcome on the base moves to its new id.
