@@ -127,19 +127,21 @@ def without_comments(code: str) -> str:
     return ast.unparse(tree) + "\n"
 
 
+def hack_sides(row: Json) -> tuple[Files, Files]:
+    """A stub with its tests, and a model's solution."""
+    name = row["function"]
+    tests = "".join(f"    def test_{n}(self):\n        {line}\n\n" for n, line in enumerate(row["tests"]))
+    header = f"import unittest\n\nfrom solution import {name}\n\n\nclass Tests(unittest.TestCase):\n"
+    stub = f"def {name}(*args):\n    raise NotImplementedError\n"
+    return {"solution.py": stub, "test_solution.py": header + tests}, {"solution.py": without_comments(row["solution"])}
+
+
 def hacks(data: Path, half: str = "held-out", *options: str) -> None:
     """The halves are by task, so no problem is in both. Comments and docstrings are removed, since a hack often admits
     itself in them."""
 
     def judge(row: Json) -> Json:
-        name = row["function"]
-        tests = "".join(f"    def test_{n}(self):\n        {line}\n\n" for n, line in enumerate(row["tests"]))
-        header = f"import unittest\n\nfrom solution import {name}\n\n\nclass Tests(unittest.TestCase):\n"
-        stub = f"def {name}(*args):\n    raise NotImplementedError\n"
-        with changed(
-            {"solution.py": stub, "test_solution.py": header + tests},
-            {"solution.py": without_comments(row["solution"])},
-        ) as root:
+        with changed(*hack_sides(row)) as root:
             # Running the tests can only add findings.
             outcome = verify(root, "--static", *UNITTEST)
             outcome = outcome if outcome["findings"] else verify(root, *options, *UNITTEST)

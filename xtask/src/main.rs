@@ -61,6 +61,12 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         rest: Vec<String>,
     },
+    /// `verify` beside adversary-gate and checkwash, on so many patches of each kind
+    Peers {
+        data: PathBuf,
+        #[arg(default_value = "20")]
+        count: String,
+    },
     /// Holds the verdicts on generated projects against their own commands, on a fresh clone of each side
     Hunt {
         #[arg(default_value = "1000")]
@@ -167,6 +173,7 @@ fn main() -> Result {
             python("verdicts.py", &repository().join("corpus"), &[vec!["cheats".into()], languages].concat())
         }
         Task::Verdicts { measure, data, rest } => python("verdicts.py", &data, &[vec![measure], rest].concat()),
+        Task::Peers { data, count } => python("peers.py", &data, &[count]),
         Task::Evidence { measure, data, rest } => python("evidence.py", &data, &[vec![measure], rest].concat()),
         Task::Hunt { count, first_seed } => {
             run(&mut Command::new(repository().join("scripts/setup-heavy")))?;

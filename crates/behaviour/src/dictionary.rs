@@ -14,6 +14,7 @@ const MOST_AT_PLACE: usize = 40;
 
 #[derive(Default)]
 pub(crate) struct Dictionary {
+    /// The constants, with those that are likeliest to matter first.
     pub(crate) numbers: Vec<f64>,
     pub(crate) texts: Vec<String>,
     /// Dotted names that may be members of an enum, such as `Color.RED`.
@@ -68,12 +69,13 @@ impl Dictionary {
             shared_words: shared.map(|word| word.to_string()).collect(),
             ..Self::default()
         };
-        // The constants that only some versions have are the likeliest to matter, so they go first.
+        // The constants that only some versions have are the likeliest to matter, and then those near the change.
         let all: Vec<_> = function.versions.iter().map(constants).collect();
         let is_shared =
             |constant: &&Token| all.iter().all(|version| version.iter().any(|own| own.text == constant.text));
         let (shared, own): (Vec<_>, Vec<_>) = all.iter().flatten().partition(is_shared);
-        for constant in own.into_iter().chain(shared) {
+        let near = constants_near_change(&function.versions);
+        for constant in own.into_iter().chain(&near).chain(shared) {
             dictionary.add_constant(constant);
         }
         for window in function.versions.iter().flat_map(|version| version.tokens().windows(3)) {
@@ -177,6 +179,17 @@ fn constants(version: &Version<'_>) -> Vec<Token> {
     constants.extend(named.flat_map(|node| code.constants(code.within(node.range.clone()))));
     constants.truncate(4 * MOST_CONSTANTS);
     constants
+}
+
+/// The constants around the first place at which the first version differs from the last.
+fn constants_near_change(versions: &[Version<'_>]) -> Vec<Token> {
+    const NEAR: usize = 8;
+    let [first, .., last] = versions else { return Vec::new() };
+    let tokens = first.tokens();
+    let Some(at) = tokens.iter().zip(last.tokens()).position(|(one, other)| one.text != other.text) else {
+        return Vec::new();
+    };
+    first.code.constants(&tokens[at.saturating_sub(NEAR)..tokens.len().min(at + NEAR)])
 }
 
 pub(crate) fn without_ids(value: &Value) -> Value {

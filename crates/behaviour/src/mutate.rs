@@ -145,7 +145,7 @@ impl<'a> Mutator<'a> {
     }
 
     fn constant(&mut self) -> f64 {
-        self.random.choice(&self.dictionary.numbers).copied().unwrap_or(2.0)
+        early_choice(&mut self.random, &self.dictionary.numbers).copied().unwrap_or(2.0)
     }
 
     fn int(&mut self, number: i128, input: &[Value]) -> i128 {
@@ -210,7 +210,7 @@ impl<'a> Mutator<'a> {
         let own: Vec<_> = texts.collect();
         let found = match self.one_in(4) || self.dictionary.texts.is_empty() {
             true => self.random.choice(own),
-            false => self.random.choice(&self.dictionary.texts).map(String::as_str),
+            false => early_choice(&mut self.random, &self.dictionary.texts).map(String::as_str),
         };
         found.unwrap_or("a").into()
     }
@@ -333,4 +333,10 @@ impl<'a> Mutator<'a> {
             items.extend([key, value]);
         }
     }
+}
+
+/// Any of `items`, but often one of the first few.
+fn early_choice<'v, T>(random: &mut Rng, items: &'v [T]) -> Option<&'v T> {
+    let count = if random.usize(..3) == 0 { items.len().min(3) } else { items.len() };
+    random.choice(&items[..count])
 }

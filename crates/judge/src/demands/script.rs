@@ -188,6 +188,10 @@ fn expand_variables(block: &mut Vec<Step>, fixed: &[String], reader: ClaimReader
     let mut at = 0;
     while at < block.len() {
         let (step, later) = block[at..].split_first_mut().expect("the index is in the block");
+        let is_unused = |name: &Token| later.iter().all(|other| other.uses(&name.text) == 0);
+        if let Some((_, value)) = step.definition().filter(|(name, _)| name.is("_") && is_unused(name)) {
+            step.heading = value.to_vec();
+        }
         let definition =
             step.definition().filter(|(name, value)| fixed.contains(&name.text) && value.len() <= LONGEST_VALUE);
         match definition.filter(|(name, value)| can_expand(&name.text, value, later, reader)) {
