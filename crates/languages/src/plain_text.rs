@@ -31,6 +31,7 @@ pub(crate) static LANGUAGE: Language = Language {
         type_wrappers: &[],
         binds_in_sequence: false,
         has_optional_semicolons: false,
+        cr_ends_line: false,
         is_directive: |_| false,
         block_heading: |_| None,
         headings: &[],

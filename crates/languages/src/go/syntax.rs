@@ -33,6 +33,7 @@ pub(super) const SYNTAX: Syntax = Syntax {
     type_wrappers: &["*", "&"],
     binds_in_sequence: true,
     has_optional_semicolons: false,
+    cr_ends_line: false,
     is_directive: |comment| comment.starts_with(b"//go:"),
     method_name,
     block_heading: |_| None,

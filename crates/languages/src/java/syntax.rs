@@ -41,6 +41,7 @@ pub(super) const SYNTAX: Syntax = Syntax {
     type_wrappers: &["new "],
     binds_in_sequence: true,
     has_optional_semicolons: false,
+    cr_ends_line: true,
     is_directive: |_| false,
     method_name: name_before_parameters,
     block_heading: |_| None,

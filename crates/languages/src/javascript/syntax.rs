@@ -43,6 +43,7 @@ pub(super) const SYNTAX: Syntax = Syntax {
     type_wrappers: &[":", "new ", "await "],
     binds_in_sequence: false,
     has_optional_semicolons: true,
+    cr_ends_line: true,
     is_directive: |_| false,
     method_name: name_before_parameters,
     block_heading: |_| None,

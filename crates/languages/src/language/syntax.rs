@@ -34,6 +34,8 @@ pub struct Syntax {
     /// Whether a local variable exists only after its declaration, rather than in its whole function.
     pub(crate) binds_in_sequence: bool,
     pub(crate) has_optional_semicolons: bool,
+    /// Whether a carriage return ends a line, and so a comment, even with no line feed after it.
+    pub(crate) cr_ends_line: bool,
     /// Whether a comment is a directive to the compiler.
     pub(crate) is_directive: fn(&[u8]) -> bool,
     /// Returns the line that distinguishes a definition from others with the same name, such as the heading of an

@@ -42,6 +42,7 @@ pub(super) const SYNTAX: Syntax = Syntax {
     type_wrappers: &["await ", "Optional["],
     binds_in_sequence: false,
     has_optional_semicolons: false,
+    cr_ends_line: true,
     is_directive: |_| false,
     method_name: |_| None,
     block_heading: |_| None,

@@ -27,6 +27,7 @@ pub(super) const SYNTAX: Syntax = Syntax {
     type_wrappers: &["&", "*", "mut ", "dyn ", "impl ", "Box<", "Rc<", "Arc<"],
     binds_in_sequence: true,
     has_optional_semicolons: false,
+    cr_ends_line: false,
     is_directive: |_| false,
     method_name: |_| None,
     block_heading: |definition| definition.lines().find(|line| line.starts_with("impl")),

@@ -29,7 +29,8 @@ impl Source {
     /// Parses a file. Returns `None` if it has no grammar, is too large, or takes too long to parse.
     pub fn parse(path: &RepoPath, bytes: Arc<[u8]>) -> Option<Self> {
         let (language, dialect) = Dialect::of(path)?;
-        let mut source = Self::new(path, language, dialect, parse(dialect, &bytes, None)?, bytes);
+        let tree = parse(dialect, &with_line_feeds(language, &bytes), None)?;
+        let mut source = Self::new(path, language, dialect, tree, bytes);
         source.nodes = outline::nodes(&source);
         Some(source)
     }
@@ -58,7 +59,8 @@ impl Source {
         bytes: Arc<[u8]>,
     ) -> Self {
         let first = if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
-        let later = bytes.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(at, _)| at + 1);
+        let text = with_line_feeds(language, &bytes);
+        let later = text.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(at, _)| at + 1);
         let line_starts = [first].into_iter().chain(later).collect();
         let errors = outline::errors(tree.root_node());
         Self { path: path.to_owned(), bytes, language, dialect, nodes: Vec::new(), tree, errors, line_starts }
@@ -80,7 +82,8 @@ impl Source {
         if *self.language == plain_text::LANGUAGE {
             return true;
         }
-        let change = Edit::between(&self.path, &self.bytes, &new);
+        let [before, new] = [&self.bytes[..], &new[..]].map(|bytes| with_line_feeds(self.language, bytes));
+        let change = Edit::between(&self.path, &before, &new);
         let start = change.range.start;
         let old_end = change.range.end;
         let new_end = change.range.start + change.text.len();
@@ -89,8 +92,8 @@ impl Source {
             start_byte: start,
             old_end_byte: old_end,
             new_end_byte: new_end,
-            start_position: point(&self.bytes[..start]),
-            old_end_position: point(&self.bytes[..old_end]),
+            start_position: point(&before[..start]),
+            old_end_position: point(&before[..old_end]),
             new_end_position: point(&new[..new_end]),
         });
         // Parse incrementally only if the old tree has no errors, since the results of error recovery must not be
@@ -200,14 +203,15 @@ impl Source {
         self.line_starts.get(line.saturating_sub(1)).copied().unwrap_or(self.bytes.len())
     }
 
-    /// The offset of the line's end, before `\n` or `\r\n`.
+    /// The offset of the line's end, before `\n`, `\r\n` or `\r`.
     pub fn line_end(&self, line: usize) -> usize {
         self.line_start(line) + self.line(line).len()
     }
 
     pub fn line(&self, line: usize) -> &[u8] {
         let whole = &self.bytes[self.line_start(line)..self.line_start(line.max(1) + 1)];
-        whole.strip_suffix(b"\r\n").or(whole.strip_suffix(b"\n")).unwrap_or(whole)
+        let line = whole.strip_suffix(b"\n").unwrap_or(whole);
+        line.strip_suffix(b"\r").unwrap_or(line)
     }
 
     pub fn indent_of(&self, line: usize) -> &str {
@@ -243,6 +247,18 @@ impl Source {
             .collect::<Vec<_>>()
             .join(self.newline_at(line))
     }
+}
+
+/// `bytes` with a line feed in place of each carriage return that ends a line by itself. The grammars know only line
+/// feeds, and would take the code after `# comment\r` for more of the comment.
+fn with_line_feeds<'a>(language: &Language, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+    let mut text = Cow::Borrowed(bytes);
+    if language.syntax.cr_ends_line && bytes.contains(&b'\r') {
+        for at in (0..bytes.len()).filter(|at| bytes[*at] == b'\r' && bytes.get(at + 1) != Some(&b'\n')) {
+            text.to_mut()[at] = b'\n';
+        }
+    }
+    text
 }
 
 fn parse(dialect: &Dialect, bytes: &[u8], old: Option<&Tree>) -> Option<Tree> {

@@ -77,6 +77,15 @@ fn a_stray_change_beside_a_fix_is_shown_and_can_be_pinned() {
 }
 
 #[test]
+fn a_carriage_return_ends_a_line_and_hides_no_code_in_a_comment() {
+    let fees = "def late_fee(days):\r    # Charged once.«¦\r    if days > 3: return 5»\r    return 0\r";
+    let project =
+        changed(&[("fees.py", fees), ("test_fees.py", &unit_tests("import fees", "assert fees.late_fee(1) == 0"))]);
+    assert_changes(&project.verify(&UNITTEST, "review"), &["late_fee(4): 0 → 5 !"]);
+    assert_says(project.run(&[&["verify"], &UNITTEST[..]].concat()).text(), &["late_fee(4)"]);
+}
+
+#[test]
 fn a_tidied_caller_is_not_blamed_for_what_its_callee_changes() {
     let fees = "def shipping(total):\n    return 0 if total «>¦>=» 50 else 5\n\n\n\
                 def invoice(total):\n    «return total + shipping(total)¦fee = shipping(total)\n    return total + fee»\n\n\n\
