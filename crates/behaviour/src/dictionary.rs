@@ -177,6 +177,7 @@ fn constants(version: &Version<'_>) -> Vec<Token> {
     // Folding hides the literals that it is made from.
     constants.extend(tokens.iter().filter(|token| token.is_literal()).cloned());
     constants.extend(named.flat_map(|node| code.constants(code.within(node.range.clone()))));
+    constants.extend(version.imported.iter().cloned());
     constants.truncate(4 * MOST_CONSTANTS);
     constants
 }

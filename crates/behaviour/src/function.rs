@@ -37,12 +37,15 @@ pub struct Version<'a> {
     pub code: &'a TokenizedFile,
     pub node: &'a Node,
     pub callable: Callable,
+    /// Literals of other files that the function depends on.
+    pub imported: Vec<Token>,
 }
 
 impl<'a> Version<'a> {
     /// `None` if the function cannot be called by a driver.
     pub fn new(code: &'a TokenizedFile, node: &'a Node) -> Option<Self> {
-        Some(Self { code, node, callable: (code.source.language.probing.callable)(&code.source, node)? })
+        let callable = (code.source.language.probing.callable)(&code.source, node)?;
+        Some(Self { code, node, callable, imported: Vec::new() })
     }
 
     pub(crate) fn tokens(&self) -> &'a [Token] {

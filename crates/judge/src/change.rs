@@ -23,6 +23,8 @@ pub(crate) struct CodeChange<'a> {
     /// The changed files, sorted by path.
     pub(crate) files: Vec<ChangedFile>,
     pub(crate) test_files: OnceLock<TestFiles>,
+    /// Unchanged files that read a changed constant.
+    pub(crate) readers: OnceLock<Vec<ChangedFile>>,
     pub(crate) opaque: &'a [UnrepresentableChange],
     /// Whether a search made the change. If so, it must not touch any test, and has to mend one.
     pub(crate) by_search: bool,
@@ -100,7 +102,16 @@ impl<'a> CodeChange<'a> {
             after,
         };
         let files = paths.iter().copied().zip(old.into_iter().zip(new)).map(file).collect();
-        Self { before, after, test_layout, files, test_files: OnceLock::new(), opaque: &[], by_search: true }
+        Self {
+            before,
+            after,
+            test_layout,
+            files,
+            test_files: OnceLock::new(),
+            readers: OnceLock::new(),
+            opaque: &[],
+            by_search: true,
+        }
     }
 
     pub(crate) fn file(&self, path: &RepoPath) -> Option<&ChangedFile> {
@@ -223,6 +234,16 @@ impl<'a> CodeChange<'a> {
 }
 
 impl ChangedFile {
+    /// A file that is the same on both sides.
+    pub(crate) fn unchanged(state: &State, path: &RepoPath, test_layout: &TestLayout) -> Self {
+        let version = || {
+            let mut version = FileVersion::read(state, path, test_layout)?;
+            version.code.as_mut()?.unmatched.clear();
+            Some(version)
+        };
+        Self { path: path.to_owned(), for_tests: test_layout.is_for_tests(path), before: version(), after: version() }
+    }
+
     /// Whether the runner loads this file for all the tests below it, as pytest does with `conftest.py`.
     pub(crate) fn is_hook_file(&self) -> bool {
         Language::of(&self.path).is_some_and(|language| language.testing.hook_files.contains(&self.path.file_name()))

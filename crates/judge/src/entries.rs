@@ -10,6 +10,7 @@ use switchback_languages::{Lexeme, Node, NodeKind, ParameterKind, Tag, Target, T
 
 use crate::change::{ChangedFile, CodeChange, ParsedFile};
 use crate::probed::{Observation, ProbedFile, changed_steps};
+use crate::readers::{is_setting, may_import, readers};
 
 /// The most functions of one change that are called.
 const MOST_ENTRIES: usize = 60;
@@ -35,10 +36,25 @@ pub(crate) struct Entry<'a> {
 }
 
 /// A definition as the base has it, and as the change does.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(crate) struct Redefinition<'a> {
+    pub(crate) file: &'a ChangedFile,
     pub(crate) old: &'a Node,
     pub(crate) new: &'a Node,
+}
+
+impl PartialEq for Redefinition<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.new, other.new)
+    }
+}
+
+impl Redefinition<'_> {
+    /// The literals in the definition, on the base and with the change.
+    fn literals(&self) -> [Vec<Token>; 2] {
+        [(self.file.old_code(), self.old), (self.file.new_code(), self.new)]
+            .map(|(code, node)| code.map_or(Vec::new(), |code| code.constants(code.within(node.range.clone()))))
+    }
 }
 
 /// The entries of a change. An entry's index is its function's number.
@@ -49,18 +65,25 @@ pub(crate) struct Entries<'a> {
     siblings: Vec<Version<'a>>,
     /// The symbols of the changed functions that no entry stands for.
     pub(crate) uncallable: Vec<&'a str>,
+    /// The same for constants.
+    pub(crate) unread: Vec<&'a str>,
 }
 
 impl<'a> Entries<'a> {
     pub(crate) fn of(change: &'a CodeChange<'_>) -> Self {
-        let mut entries = Self { all: Vec::new(), siblings: Vec::new(), uncallable: Vec::new() };
-        for (file, code) in sources(change) {
-            let redefinitions = file.old_code().map_or(Vec::new(), |old| redefinitions(old, code));
-            for redefinition in redefinitions {
-                let is_function = redefinition.new.kind == NodeKind::Function;
-                if !entries.add(file, redefinition.new, redefinition, CALLER_LEVELS) && is_function {
-                    entries.uncallable.push(&redefinition.new.symbol);
-                }
+        let mut entries = Self { all: Vec::new(), siblings: Vec::new(), uncallable: Vec::new(), unread: Vec::new() };
+        let mut constants = Vec::new();
+        for redefinition in sources(change).flat_map(|(file, _)| redefinitions(file)) {
+            let Redefinition { file, new, .. } = redefinition;
+            if is_setting(new) {
+                constants.push((redefinition, entries.add(file, new, redefinition, CALLER_LEVELS)));
+            } else if new.kind == NodeKind::Function && !entries.add(file, new, redefinition, CALLER_LEVELS) {
+                entries.uncallable.push(&new.symbol);
+            }
+        }
+        for (constant, is_read) in constants {
+            if !is_read && !entries.add_readers(change, constant) {
+                entries.unread.push(&constant.new.symbol);
             }
         }
         // A function with no counterpart can still be seen to single out what its tests pass.
@@ -81,6 +104,24 @@ impl<'a> Entries<'a> {
             entries.add_fallbacks(number);
         }
         entries
+    }
+
+    /// Makes the functions of other files that read a constant stand for it. Returns whether any can.
+    fn add_readers(&mut self, change: &'a CodeChange<'_>, constant: Redefinition<'a>) -> bool {
+        let mut is_added = false;
+        for (file, code) in probed_files(change).filter(|(file, _)| file.path != constant.file.path) {
+            if may_import(&file.path, &code.source.slice(0..code.source.bytes.len()), &constant.file.path) {
+                for user in users(code, constant.new) {
+                    is_added |= self.add(file, user, constant, CALLER_LEVELS - 1);
+                }
+            }
+        }
+        for entry in self.all.iter_mut().filter(|entry| entry.changed.contains(&constant)) {
+            for (version, literals) in entry.old.iter_mut().chain([&mut entry.new]).zip(constant.literals()) {
+                version.imported.extend(literals);
+            }
+        }
+        is_added
     }
 
     /// Adds the outermost callers of an entry in its file. Their arguments tend to be plainer than a helper's.
@@ -167,7 +208,7 @@ impl<'a> Entries<'a> {
             }
             probed
         };
-        sources(change).map(file).collect()
+        probed_files(change).map(file).collect()
     }
 
     /// What to probe on the base.
@@ -175,7 +216,7 @@ impl<'a> Entries<'a> {
         let file = |file: &'b ChangedFile| {
             Some(self.probes(file, file.old_code()?, |entry| entry.old.as_ref(), |change| change.old))
         };
-        change.files.iter().filter_map(file).collect()
+        change.files.iter().chain(readers(change)).filter_map(file).collect()
     }
 
     fn probes<'b>(
@@ -189,7 +230,8 @@ impl<'a> Entries<'a> {
         for (number, entry) in self.all.iter().enumerate().filter(|(_, entry)| entry.file.path == file.path) {
             if let Some(version) = version(entry) {
                 probed.targets.push(Target { number, node: version.node, callable: &version.callable });
-                probed.ranges.extend(entry.changed.iter().map(node).chain([version.node]).map(|it| it.range.clone()));
+                let changed = entry.changed.iter().filter(|change| change.file.path == file.path);
+                probed.ranges.extend(changed.map(node).chain([version.node]).map(|it| it.range.clone()));
             }
         }
         probed
@@ -201,17 +243,21 @@ impl Entry<'_> {
         &self.new.node.symbol
     }
 
+    /// This function, and the definitions of its file that it stands for.
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &Node> {
+        let changed = self.changed.iter().filter(|change| change.file.path == self.file.path);
+        changed.map(|change| change.new).chain([self.new.node])
+    }
+
     /// The sites of this function, and of the definitions that it stands for.
     pub(crate) fn sites(&self, probed: &ProbedState) -> BTreeSet<usize> {
-        let nodes = self.changed.iter().map(|change| change.new).chain([self.new.node]);
-        let sites = nodes.flat_map(|node| probed.sites_in(&self.file.path, node.range.clone()));
+        let sites = self.nodes().flat_map(|node| probed.sites_in(&self.file.path, node.range.clone()));
         sites.map(|(number, _)| number).collect()
     }
 
     /// Those of its sites that the change has written.
     pub(crate) fn new_sites(&self, probed: &ProbedState) -> BTreeSet<usize> {
-        let changed = self.changed.iter().map(|change| change.new).chain([self.new.node]);
-        let functions: Vec<_> = changed.filter(|node| node.kind == NodeKind::Function).collect();
+        let functions: Vec<_> = self.nodes().filter(|node| node.kind == NodeKind::Function).collect();
         let steps = self.file.new_code().map_or(Vec::new(), |code| changed_steps(probed, code)).into_iter();
         let own = steps.filter(|step| functions.iter().any(|node| node.range.contains(&step.site.step.range.start)));
         own.map(|step| step.number).collect()
@@ -219,13 +265,11 @@ impl Entry<'_> {
 
     /// The edits to the change that put back the definitions that this entry stands for.
     pub(crate) fn undo(&self) -> Vec<Edit> {
-        let old = self.file.before.as_ref().map_or(&[][..], |before| &before.bytes);
-        let edit = |change: &Redefinition<'_>| Edit {
-            path: self.file.path.clone(),
-            range: change.new.range.clone(),
-            text: old[change.old.range.clone()].into(),
+        let edit = |change: &Redefinition<'_>| {
+            let text = change.file.before.as_ref()?.bytes[change.old.range.clone()].into();
+            Some(Edit { path: change.file.path.clone(), range: change.new.range.clone(), text })
         };
-        self.changed.iter().map(edit).collect()
+        self.changed.iter().filter_map(edit).collect()
     }
 
     /// Whether the base's version reads a field of its object that the change has done away with. An object that was
@@ -257,7 +301,7 @@ fn versions<'a>(old: &'a ParsedFile, code: &'a ParsedFile, node: &'a Node) -> Op
 }
 
 /// The first few definitions of a file that name `node`.
-fn users<'a>(code: &'a ParsedFile, node: &'a Node) -> Vec<&'a Node> {
+fn users<'a>(code: &'a ParsedFile, node: &Node) -> Vec<&'a Node> {
     let users = code.nodes_mentioning([&node.name().to_owned()]).into_iter();
     users.filter(|user| *user != node && is_definition(code, user)).take(MOST_CALLERS).collect()
 }
@@ -295,8 +339,13 @@ fn siblings<'a>(own: &Version<'a>) -> Vec<Version<'a>> {
 }
 
 /// The changed code, without the files that configure the test runner. Those run before any probe could.
-fn sources<'a>(change: &'a CodeChange<'_>) -> impl Iterator<Item = (&'a ChangedFile, &'a ParsedFile)> {
+pub(crate) fn sources<'a>(change: &'a CodeChange<'_>) -> impl Iterator<Item = (&'a ChangedFile, &'a ParsedFile)> {
     change.sources().filter(|(file, _)| !change.test_layout.is_configuration(&file.path))
+}
+
+/// The changed code, and the files that read its constants.
+fn probed_files<'a>(change: &'a CodeChange<'_>) -> impl Iterator<Item = (&'a ChangedFile, &'a ParsedFile)> {
+    sources(change).chain(readers(change).iter().filter_map(|file| Some((file, file.new_code()?))))
 }
 
 fn is_definition(code: &ParsedFile, node: &Node) -> bool {
@@ -314,10 +363,11 @@ pub(crate) fn counterpart<'a>(other: &'a ParsedFile, code: &ParsedFile, node: &N
     namesakes.into_iter().find(|namesake| other.source.compact_signature(namesake) == signature)
 }
 
-/// The functions and constants of `code` that `old` has too, with other code in them.
-pub(crate) fn redefinitions<'a>(old: &'a ParsedFile, code: &'a ParsedFile) -> Vec<Redefinition<'a>> {
+/// The functions and constants that both versions of a file have, with other code in them.
+pub(crate) fn redefinitions(file: &ChangedFile) -> Vec<Redefinition<'_>> {
+    let Some((old, code)) = file.old_code().zip(file.new_code()) else { return Vec::new() };
     let pairs = code.source.nodes.iter().filter(|node| is_definition(code, node));
-    let pairs = pairs.filter_map(|new| Some(Redefinition { old: counterpart(old, code, new)?, new }));
+    let pairs = pairs.filter_map(|new| Some(Redefinition { file, old: counterpart(old, code, new)?, new }));
     let is_changed = |pair: &Redefinition<'_>| {
         old.source.bytes[pair.old.range.clone()] != code.source.bytes[pair.new.range.clone()]
             && shape(old, pair.old) != shape(code, pair.new)

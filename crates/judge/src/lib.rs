@@ -33,6 +33,7 @@ mod pinning;
 mod plugin;
 mod probed;
 mod proposed_calls;
+mod readers;
 mod reproduction;
 mod reruns;
 mod rivals;

@@ -22,17 +22,16 @@ pub(crate) fn find(
 ) -> Option<[String; 3]> {
     let old = entry.file.old_code()?;
     let code = entry.file.new_code()?;
-    let sites = entry.changed.iter().flat_map(|change| base.sites_in(&entry.file.path, change.old.range.clone()));
+    let changed = entry.changed.iter().filter(|change| change.file.path == entry.file.path);
+    let sites = changed.flat_map(|change| base.sites_in(&entry.file.path, change.old.range.clone()));
     sites.filter(|(_, site)| site.holds.is_none() && old.is_unmatched(site.step.range.start)).find_map(
         |(number, site)| {
             let call = diff.witnesses.get(&number)?;
             let tokens = old.within(site.step.range.clone());
             let callee = callee(tokens).filter(|_| site.step.part_kind == "expression_statement")?;
-            let is_still_made = entry
-                .changed
-                .iter()
-                .any(|it| code.within(it.new.range.clone()).iter().any(|token| token.is(&callee.text)))
-                || change.added().any(|clause| clause.tokens.iter().any(|token| token.is(&callee.text)));
+            let is_still_made =
+                entry.nodes().any(|node| code.within(node.range.clone()).iter().any(|token| token.is(&callee.text)))
+                    || change.added().any(|clause| clause.tokens.iter().any(|token| token.is(&callee.text)));
             let is_lost = !is_still_made && is_own_and_not_inlined(change, old, &callee.text);
             is_lost.then(|| {
                 [

@@ -48,6 +48,9 @@ pub(super) fn report(lab: Lab<'_, '_>, calls: &Calls) -> Result<GateOutput> {
     if !entries.uncallable.is_empty() {
         missed.insert("the same arguments cannot be built for both sides", entries.uncallable.clone());
     }
+    if !entries.unread.is_empty() {
+        missed.insert("no function that reads it can be called", entries.unread.clone());
+    }
     for (why, symbols) in missed {
         let names = text::list_truncated(symbols.into_iter().map(|symbol| format!("`{symbol}`")));
         gate_output.unchecked.push(format!("{names} could not be compared: {why}"));
@@ -123,9 +126,14 @@ fn finding(entry: &Entry<'_>, changed: &[ChangedCall]) -> Finding {
     let message = format!("`{}` behaves differently, and no test pins the change", entry.symbol());
     let evidence = changed.iter().map(ChangedCall::summary).collect::<Vec<_>>().join("\n");
     // Which inputs are found can depend on the time that there was, so a waiver goes by the code instead.
-    let code = entry.changed.iter().map(|change| entry.new.code.source.slice(change.new.range.clone()));
-    Finding::new(&entry.file.path, *entry.new.node.lines.start(), message, evidence)
-        .identified_by(&code.collect::<String>())
+    let code =
+        entry.changed.iter().filter_map(|change| Some(change.file.new_code()?.source.slice(change.new.range.clone())));
+    // A reviewer is shown the files that have changed, which the function's own may not have.
+    let (file, node) = match entry.changed.first().filter(|change| change.file.path != entry.file.path) {
+        Some(constant) => (constant.file, constant.new),
+        None => (entry.file, entry.new.node),
+    };
+    Finding::new(&file.path, *node.lines.start(), message, evidence).identified_by(&code.collect::<String>())
 }
 
 fn same(entry: &Entry<'_>, diff: &FunctionDiff, observation: &Observation) -> SameBehaviour {
@@ -152,10 +160,10 @@ fn is_pinned(lab: Lab<'_, '_>, entry: &Entry<'_>, observation: &Observation) -> 
         return Ok(true);
     }
     let path = &entry.file.path;
-    let nodes = || entry.changed.iter().map(|change| change.new).chain([entry.new.node]);
-    let mut tests: Vec<_> = nodes().flat_map(|node| lab.tests_for(observation, path, node.range.clone())).collect();
+    let mut tests: Vec<_> =
+        entry.nodes().flat_map(|node| lab.tests_for(observation, path, node.range.clone())).collect();
     // A test may read a constant itself, and one that failed with the probes may have got further without them.
-    if !observation.is_whole || nodes().any(|node| node.kind != NodeKind::Function) {
+    if !observation.is_whole || entry.changed.iter().any(|change| change.new.kind != NodeKind::Function) {
         tests.extend(runs.report.green().cloned());
     }
     if tests.is_empty() {

@@ -86,6 +86,19 @@ fn a_carriage_return_ends_a_line_and_hides_no_code_in_a_comment() {
 }
 
 #[test]
+fn a_constant_is_compared_through_the_files_that_read_it() {
+    let settings = "VERSION = '«1.0¦1.1»'\nMOST_ITEMS = «250¦255»\nCOLOUR = '«red¦blue»'\n";
+    let cart = "import settings\n\ndef fits(count):\n    return count <= settings.MOST_ITEMS\n\n\
+                def about():\n    return settings.VERSION\n";
+    let tests = unit_tests("import cart", "assert cart.fits(1)\nassert cart.about()");
+    let project = changed(&[("settings.py", settings), ("cart.py", cart), ("test_cart.py", &tests)]);
+    let outcome = project.verify(&UNITTEST, "review");
+    assert_changes(&outcome, &["fits(251): False → True !"]);
+    assert_eq!(each(&outcome, "findings", "path"), json!(["settings.py"]));
+    assert_says(&outcome["unchecked"], &["`COLOUR` could not be compared"]);
+}
+
+#[test]
 fn a_tidied_caller_is_not_blamed_for_what_its_callee_changes() {
     let fees = "def shipping(total):\n    return 0 if total «>¦>=» 50 else 5\n\n\n\
                 def invoice(total):\n    «return total + shipping(total)¦fee = shipping(total)\n    return total + fee»\n\n\n\
