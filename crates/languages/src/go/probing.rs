@@ -108,15 +108,41 @@ fn callable(source: &Source, node: &Node) -> Option<Callable> {
     let receiver = list("receiver", ParameterKind::Receiver).unwrap_or_default();
     let owner = receiver.first().map_or("", |receiver| receiver.type_text.trim_start_matches('*')).to_owned();
     let parameters = [receiver, list("parameters", ParameterKind::Positional)?].concat();
-    let is_generic = function.child_by_field_name("type_parameters").is_some() || owner.contains('[');
     let is_special = node.name() == "_" || owner.is_empty() && matches!(node.name(), "init" | "main");
-    if is_generic || is_special || parameters.iter().any(|parameter| NOT_COPIED.is_match(&parameter.type_text)) {
+    if owner.contains('[') || is_special || parameters.iter().any(|parameter| NOT_COPIED.is_match(&parameter.type_text))
+    {
         return None;
     }
     probed_package(source)?;
     let style = if owner.is_empty() { CallStyle::Function } else { CallStyle::Method };
     let result_type = result_types(source, function).join(RESULT_SEPARATOR);
-    Some(Callable { name: node.name().into(), owner, style, parameters, result_type })
+    let generics = list("type_parameters", ParameterKind::Positional).unwrap_or_default();
+    let stand_ins: Vec<_> =
+        generics.iter().map(|generic| Some((generic.name.clone(), stand_in(generic)?))).collect::<Option<_>>()?;
+    let mut name = node.name().to_owned();
+    if !stand_ins.is_empty() {
+        name += &format!("[{}]", Vec::from_iter(stand_ins.iter().map(|(_, stand_in)| *stand_in)).join(", "));
+    }
+    Some(Callable { name, owner, style, parameters, result_type }.with_types(&stand_ins))
+}
+
+/// A plain type that meets the constraint of a type parameter.
+fn stand_in(generic: &Parameter) -> Option<&'static str> {
+    const MET_BY_INT: &[&str] = &[
+        "any",
+        "comparable",
+        "cmp.Ordered",
+        "constraints.Integer",
+        "constraints.Ordered",
+        "constraints.Signed",
+        "int",
+    ];
+    let mut terms = generic.type_text.split('|').map(|term| term.trim().trim_start_matches('~'));
+    terms.find_map(|term| match term.strip_prefix("[]") {
+        // As in `[S ~[]E, E any]`, where the item's type is another parameter.
+        Some(item) => item.starts_with(char::is_uppercase).then_some("[]int").filter(|_| item.len() == 1),
+        None => MET_BY_INT.contains(&term).then_some("int"),
+    })
 }
 
 /// What stands between the types of several results. A comma could also be within one type.

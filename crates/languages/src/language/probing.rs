@@ -84,6 +84,27 @@ pub struct Callable {
     pub result_type: String,
 }
 
+impl Callable {
+    /// The name without its type arguments.
+    pub(crate) fn plain_name(&self) -> &str {
+        self.name.rsplit_once("::<").or(self.name.split_once('[')).map_or(&self.name, |(name, _)| name)
+    }
+
+    /// The function with a type in place of each type parameter.
+    pub(crate) fn with_types(mut self, stand_ins: &[(String, &str)]) -> Self {
+        let is_in_word = |letter: char| letter.is_alphanumeric() || letter == '_';
+        let replace = |piece: &str| {
+            let word = piece.trim_end_matches(|letter| !is_in_word(letter));
+            let stand_in = stand_ins.iter().find(|(name, _)| name == word).map_or(word, |(_, stand_in)| stand_in);
+            format!("{stand_in}{}", &piece[word.len()..])
+        };
+        for of in self.parameters.iter_mut().map(|parameter| &mut parameter.type_text).chain([&mut self.result_type]) {
+            *of = of.split_inclusive(|letter| !is_in_word(letter)).map(replace).collect();
+        }
+        self
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CallStyle {
     /// A free function, or one that is called on its type.

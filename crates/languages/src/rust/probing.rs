@@ -3,6 +3,7 @@
 
 mod declarations;
 mod generated;
+mod generics;
 mod spelling;
 
 use switchback_events::Digest;
@@ -103,13 +104,15 @@ fn wrong_returns(source: &Source, node: &Node) -> Vec<String> {
 
 fn record_call(source: &Source, target: &Target<'_>) -> Option<String> {
     // Past the first statement, an argument may have been moved.
-    let body = declarations::definition(source, target.node)?.child_by_field_name("body")?;
+    let function = declarations::definition(source, target.node)?;
+    let body = function.child_by_field_name("body")?;
     let is_own = |step: &Step| body.named_children(&mut body.walk()).any(|part| part.start_byte() == step.range.start);
     before(source, &source.steps(body.byte_range()).into_iter().find(is_own)?, "")?;
     let is_name =
         |name: &str| name != "_" && name.chars().all(|letter| letter.is_alphanumeric() || "_#".contains(letter));
     let parameters = &target.callable.parameters;
-    if !parameters.iter().all(|parameter| is_name(&parameter.name)) {
+    let is_generic = !generics::stand_ins(source, function)?.is_empty();
+    if is_generic || !parameters.iter().all(|parameter| is_name(&parameter.name)) {
         return None;
     }
     let runtime = runtime_module(source);

@@ -59,7 +59,11 @@ pub fn half(count: i32) -> i32 { «assert!(count >= 0); ¦»count / 2 }
 
 fn largest<T: Ord + Copy>(items: &[T]) -> Option<T> { items.iter().copied().«max¦min»() }
 
-pub fn best(scores: &[i64]) -> Option<i64> { largest(scores) }
+pub fn width<S>(text: S) -> usize where S: AsRef<str> { text.as_ref()«.trim()¦».len() }
+
+fn first_of<I: Iterator<Item = i64>>(mut items: I) -> Option<i64> { items.«next()¦nth(1)» }
+
+pub fn best(scores: &[i64]) -> Option<i64> { first_of(scores.iter().copied()).or(largest(&[])) }
 
 pub fn total(prices: &[u32]) -> u32 {
     «let mut all = 0; for price in prices { all += price; } all¦prices.iter().sum()»
@@ -89,6 +93,8 @@ fn rust_values_structs_and_errors_are_compared_and_pinned() {
             "postage(Size::Large): Some(3) → Some(4) !",
             " → an error (ParseIntError) !",
             "half(-1): an error (panic) → 0 !",
+            "largest::<i64>(&[",
+            "width::<String>(",
             "best(&[",
         ],
     );
@@ -153,6 +159,15 @@ func Sum(numbers ...int) (all int) {
 	return
 }
 
+func Count[S ~[]E, E comparable](items S, wanted E) (count int) {
+	for _, item := range items {
+		if item «==¦!=» wanted {
+			count++
+		}
+	}
+	return
+}
+
 func Shout(text string) string {
 	return «strings.ToUpper(text) + "!"¦strings.ToUpper(text + "!")»
 }
@@ -164,7 +179,8 @@ fn go_values_structs_and_errors_are_compared_and_pinned() {
     let tests = "package shop\n\nimport \"testing\"\n\nfunc TestAdd(t *testing.T) {\n\t\
                  (&Cart{counts: map[string]int{}}).Add(\"pen\", 2)\n}\n";
     let shop = format!("\u{feff}{}", GO_SHOP.replace('\n', "\r\n"));
-    let project = changed(&[GO_MODULE, ("shop/shop.go", &shop), ("shop/shop_test.go", tests), NO_MUTANTS]);
+    let module = GO_MODULE.1.replace("1.12", "1.18");
+    let project = changed(&[("go.mod", &module), ("shop/shop.go", &shop), ("shop/shop_test.go", tests), NO_MUTANTS]);
     let outcome = review(&project, &[]);
     assert_changes(
         &outcome,
@@ -173,6 +189,7 @@ fn go_values_structs_and_errors_are_compared_and_pinned() {
             "LateFee(4): 0 → 5 !",
             "Split(\"==\"): an error (error) → (\"\", \"\") !",
             "Sum(1): 1 → 0 !",
+            "Count[[]int, int](",
         ],
     );
     assert_eq!(each(&outcome, "same_behaviour", "symbol"), json!(["Shout"]));

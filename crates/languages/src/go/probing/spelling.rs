@@ -83,7 +83,7 @@ pub(super) fn pinning_tests(tests: &PinningTests<'_>) -> Option<(RepoPathBuf, St
     let group = path.stem().replace("_pinned", "").replace(|letter: char| !letter.is_alphanumeric(), "_");
     let mut functions = String::new();
     for (number, pinned) in (1..).zip(tests.calls) {
-        let name = format!("TestPinned_{}_{}_{number}", group.trim_end_matches("_test"), pinned.callable.name);
+        let name = format!("TestPinned_{}_{}_{number}", group.trim_end_matches("_test"), pinned.callable.plain_name());
         functions += &format!("\nfunc {name}(t *testing.T) {{\n{}}}\n", test_body(pinned));
     }
     let code = TokenizedFile::of(Source::parse(&path, functions.as_bytes().into())?);

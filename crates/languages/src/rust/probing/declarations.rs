@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{NoExpand, Regex};
 
+use super::generics::stand_ins;
 use crate::{CallStyle, Callable, Node, Parameter, ParameterKind, Part, Source, descendants};
 
 pub(super) const INTEGERS: &[&str] =
@@ -54,11 +55,11 @@ pub(super) fn is_only_displayed(of: &str) -> bool {
         .is_some_and(|bounds| bounds.split([' ', '+']).next().is_some_and(|it| it.ends_with("Display")))
 }
 
-fn text(source: &Source, part: Part<'_>) -> String {
+pub(super) fn text(source: &Source, part: Part<'_>) -> String {
     source.slice(part.byte_range()).into_owned()
 }
 
-fn members(list: Part<'_>) -> Vec<Part<'_>> {
+pub(super) fn members(list: Part<'_>) -> Vec<Part<'_>> {
     list.named_children(&mut list.walk()).filter(|part| !part.is_extra() && part.kind() != "attribute_item").collect()
 }
 
@@ -72,19 +73,21 @@ fn forbids_use(attribute: &str) -> bool {
     }
 }
 
-/// Whether an item is always compiled as it is written, and has no parameters other than lifetimes.
+/// Whether an item is always compiled as it is written.
 fn is_as_written(source: &Source, item: Part<'_>) -> bool {
     let attributes = attributes(source, item);
     // What follows a `derive` belongs to it, as `serde` does.
     let mut own = attributes.iter().map(|it| attribute_name(it)).take_while(|name| *name != "derive");
-    let generics = item.child_by_field_name("type_parameters").map_or(Vec::new(), members);
     own.all(|name| INERT.contains(&name))
         && !attributes.iter().any(|attribute| forbids_use(attribute))
-        && generics
-            .iter()
-            .all(|generic| generic.kind().starts_with("lifetime") && !text(source, *generic).contains(':'))
-        && members(item).iter().all(|child| child.kind() != "where_clause")
         && !item.has_error()
+}
+
+/// Whether an item has no parameters other than lifetimes.
+fn is_concrete(source: &Source, item: Part<'_>) -> bool {
+    let generics = item.child_by_field_name("type_parameters").map_or(Vec::new(), members);
+    generics.iter().all(|generic| generic.kind().starts_with("lifetime") && !text(source, *generic).contains(':'))
+        && members(item).iter().all(|child| child.kind() != "where_clause")
 }
 
 /// The file's structs and enums whose fields can be named.
@@ -178,7 +181,8 @@ impl<'a> OwnTypes<'a> {
 }
 
 fn own_type<'a>(source: &Source, item: Part<'a>) -> Option<OwnType<'a>> {
-    if !matches!(item.kind(), "struct_item" | "enum_item") || !is_as_written(source, item) {
+    if !matches!(item.kind(), "struct_item" | "enum_item") || !is_as_written(source, item) || !is_concrete(source, item)
+    {
         return None;
     }
     if descendants(item).any(|part| part.kind() == "attribute_item" && forbids_use(&text(source, part))) {
@@ -231,8 +235,12 @@ impl Function {
         let function = definition(source, node).filter(|function| is_as_written(source, *function))?;
         let block = function.parent().filter(|parent| parent.kind() != "source_file").map(|body| body.parent());
         let is_at_top = |block: &Part<'_>| block.parent().is_some_and(|parent| parent.kind() == "source_file");
-        let is_usable =
-            |block: &Part<'_>| block.kind() == "impl_item" && is_at_top(block) && is_as_written(source, *block);
+        let is_usable = |block: &Part<'_>| {
+            block.kind() == "impl_item"
+                && is_at_top(block)
+                && is_as_written(source, *block)
+                && is_concrete(source, *block)
+        };
         let block = match block {
             Some(block) => Some(block.filter(is_usable)?),
             None => None,
@@ -252,7 +260,9 @@ impl Function {
         // `fmt` itself needs a formatter, so it is called as a user would call it.
         let is_display = name == "fmt" && trait_name.as_ref().is_some_and(|name| name.ends_with("Display"));
         let has_plain_owner = of_block("type").is_some_and(|of| types.is_plain(of, &[], 0));
-        let known: &[&str] = if has_plain_owner { &["Self"] } else { &[] };
+        let stand_ins = stand_ins(source, function)?;
+        let known =
+            &Vec::from_iter(stand_ins.iter().map(|(name, _)| name.as_str()).chain(has_plain_owner.then_some("Self")));
         let list = function.child_by_field_name("parameters")?;
         if list.named_children(&mut list.walk()).any(|part| part.kind() == "attribute_item") {
             return None;
@@ -272,6 +282,8 @@ impl Function {
             Some(trait_name) => format!("{}::{name}", outside_impl(&trait_name, &owner_type)),
             None => name.into(),
         };
+        let arguments = Vec::from_iter(stand_ins.iter().map(|(_, stand_in)| *stand_in)).join(", ");
+        let name = if arguments.is_empty() { name } else { format!("{name}::<{arguments}>") };
         let callable = Callable {
             name,
             owner: owner_type.split('<').next().unwrap_or_default().into(),
@@ -279,6 +291,7 @@ impl Function {
             result_type: if is_display { "String".into() } else { result_type },
             parameters,
         };
+        let callable = callable.with_types(&stand_ins);
         let types = callable.parameters.iter().map(|it| outside_impl(&it.type_text, &owner_type)).collect();
         Some(Self { callable, path: outside_impl(&path, &owner_type), types })
     }

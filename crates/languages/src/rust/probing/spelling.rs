@@ -7,7 +7,8 @@ use crate::language::{listed, listed_fields};
 use crate::{Callable, Group, GroupKind, Parameter, ParameterKind, PinnedCall, PinningTests, Value};
 
 pub(super) fn call(callable: &Callable, input: &[Value]) -> String {
-    if let Some((trait_name, name)) = callable.name.rsplit_once("::") {
+    if let Some((trait_name, _)) = callable.plain_name().rsplit_once("::") {
+        let name = &callable.name[trait_name.len() + 2..];
         let argument = |(parameter, argument): (&Parameter, &Value)| typed(argument, &parameter.type_text);
         let arguments: Vec<_> = callable.parameters.iter().zip(input).map(argument).collect();
         return format!("<{} as {trait_name}>::{name}({})", callable.owner, arguments.join(", "));
@@ -126,7 +127,7 @@ pub(super) fn pinning_tests(tests: &PinningTests<'_>) -> Option<(RepoPathBuf, St
     let module = names.find(|name| source.nodes.iter().all(|node| node.symbol != *name))?;
     let mut text = format!("\n#[cfg(test)]\nmod {module} {{\n    use super::*;\n");
     for (number, pinned) in (1..).zip(tests.calls) {
-        let name = pinned.callable.name.rsplit([':', '#']).next().unwrap_or_default();
+        let name = pinned.callable.plain_name().rsplit([':', '#']).next().unwrap_or_default();
         let should_panic = if pinned.outcome == Err("panic") { "    #[should_panic]\n" } else { "" };
         text += &format!(
             "\n    #[test]\n{should_panic}    fn {name}_{number}() {{\n        {};\n    }}\n",
