@@ -84,7 +84,7 @@ fn typed(argument: &Value, of: &str) -> String {
     }
     let (name, inner) = split_type(of);
     match argument {
-        Value::Text(_) if name == "String" => format!("{}.to_string()", value(argument)),
+        Value::Text(_) if name == "String" => format!("String::from({})", value(argument)),
         Value::Text(_) => format!("{}.into()", value(argument)),
         Value::Bytes(_) => format!("{}.to_vec()", value(argument)),
         _ if matches!(name, "Box" | "Rc" | "Arc") => {
