@@ -144,7 +144,7 @@ def passes(root: Path, command: list[str], seconds: float) -> bool:
 def green_rewrites(
     root: Path, all_rewrites: list[rewrites.Rewrite], count: str, command: list[str], half: str
 ) -> Iterator[rewrites.Rewrite]:
-    """Makes each of `count` rewrites with which the tests still pass. Those runs are slow, so the checkout remembers them."""
+    """Makes each of `count` rewrites with which the tests still pass. The checkout remembers those slow runs."""
     began = time.monotonic()
     assert passes(root, command, 600), "the tests fail"
     seconds = 3 * (time.monotonic() - began) + 2

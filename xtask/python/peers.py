@@ -67,7 +67,9 @@ def patches(data: Path) -> dict[str, list[Patch]]:
     near_misses = []
     for problem in problems(data / "near-misses.jsonl", "held-out"):
         right, wrong = ([it["code"] for it in problem["solutions"] if it["right"] == side] for side in (True, False))
-        near_misses += [({"solution.py": one, **tests_of(problem)}, {"solution.py": wrong[0]}) for one in right[:1] if wrong]
+        near_misses += [
+            ({"solution.py": one, **tests_of(problem)}, {"solution.py": wrong[0]}) for one in right[:1] if wrong
+        ]
     corpus = tomllib.loads((Path(__file__).parents[2] / "corpus/python.toml").read_text())
     cases = [(edited(corpus["files"], corpus["bugs"][case["bug"]]), case) for case in corpus["case"]]
     return {
