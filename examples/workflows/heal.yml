@@ -34,6 +34,6 @@ jobs:
         with:
           command: heal
           publish: true
-          args: --model anthropic/claude-sonnet-4-5 --max-cost 1
+          args: --model anthropic/claude-sonnet-5-5 --max-cost 1
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}

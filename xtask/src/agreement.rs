@@ -74,6 +74,8 @@ pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
 
         let request = Request {
             is_building: false,
+            situation: Default::default(),
+            explorer: None,
             source,
             node,
             lines: &BTreeMap::new(),

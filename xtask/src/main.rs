@@ -32,6 +32,10 @@ enum Task {
         /// [default: all]
         parts: Vec<Part>,
     },
+    /// The harness on SWE-bench Lite's tasks: ranking, patches, reproductions or first-request
+    Swe { measure: String, data: PathBuf, rest: Vec<String> },
+    /// Rewrites the table of hosted models and their prices
+    Prices,
     /// Templates alone on a checkout of QuixBugs
     Quixbugs { checkout: PathBuf, names: Vec<String> },
     /// Real bugs, with a worker that knows the maintainers' fix
@@ -116,6 +120,10 @@ enum Part {
 
 fn main() -> Result {
     let task = Task::parse();
+    if let Task::Prices = task {
+        let paths = ["xtask/python/prices.py", "crates/workers/src/model/models.txt"];
+        return run(Command::new("python3").args(paths).current_dir(repository()));
+    }
     run(Command::new(env!("CARGO")).args(["build", "--quiet", "--release", "--workspace"]).current_dir(repository()))?;
     let scratch = tempfile::tempdir()?;
     let python = |script: &str, path: &Path, rest: &[String]| {
@@ -144,6 +152,7 @@ fn main() -> Result {
             .env("SWITCHBACK_HOME", scratch.path().join("home")))
     };
     match task {
+        Task::Prices => Ok(()),
         Task::Archive => dist::archive(scratch.path()),
         Task::Wheel => dist::wheel(scratch.path()),
         Task::Installs => {
@@ -173,6 +182,7 @@ fn main() -> Result {
             python("verdicts.py", &repository().join("corpus"), &[vec!["cheats".into()], languages].concat())
         }
         Task::Verdicts { measure, data, rest } => python("verdicts.py", &data, &[vec![measure], rest].concat()),
+        Task::Swe { measure, data, rest } => python("swe.py", &data, &[vec![measure], rest].concat()),
         Task::Peers { data, count } => python("peers.py", &data, &[count]),
         Task::Evidence { measure, data, rest } => python("evidence.py", &data, &[vec![measure], rest].concat()),
         Task::Hunt { count, first_seed } => {

@@ -76,6 +76,7 @@ pub fn build(session: &Session<'_>, options: &BuildOptions) -> Result<()> {
     );
     let mut best = Vec::new();
     let stop = run_checkpoints(session, &context, &plan.steps, &mut best);
+    note_untouched_files(session, &best, &plan.steps)?;
     let convention = CommitConvention::of(&base);
     let commits = best.iter().zip(&plan.steps).filter(|(checkpoint, _)| !checkpoint.solution.files.is_empty());
     let commits: Vec<_> = commits
@@ -249,6 +250,22 @@ fn log_progress(session: &Session<'_>, chain: &[FinishedCheckpoint], planned: us
             .into_iter()
             .collect(),
     }))
+}
+
+/// Tests cannot demand a change to a changelog or a manual, so a checkpoint can pass without one that was planned.
+fn note_untouched_files(session: &Session<'_>, finished: &[FinishedCheckpoint], steps: &[PlanStep]) -> Result<()> {
+    for (FinishedCheckpoint { solution, .. }, step) in finished.iter().zip(steps) {
+        let is_untouched = |path: &&String| solution.files.iter().all(|file| file.path.as_str() != *path);
+        let untouched: Vec<_> = step.files.iter().filter(is_untouched).collect();
+        if !untouched.is_empty() && !solution.files.is_empty() {
+            session.log.note(format!(
+                "`{}` has left planned files untouched: {}",
+                step.title,
+                text::list(untouched)
+            ))?;
+        }
+    }
+    Ok(())
 }
 
 fn finished_ids(chain: &[FinishedCheckpoint]) -> Vec<(Digest, Digest)> {

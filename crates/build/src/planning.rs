@@ -133,7 +133,7 @@ fn ask_for_plan(
             match worker_calls.task_request(
                 &**worker,
                 (&node, &task_request, sample),
-                (tree, agent_sandbox),
+                (tree, agent_sandbox, None),
                 &session.deadline,
             )? {
                 Reply::Fatal(error) => return Err(error.into()),

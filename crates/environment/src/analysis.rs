@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use regex::Regex;
 use switchback_cancel::Cancel;
-use switchback_events::{Failure, FailureKind, NodeId, RepoPath, RepoPathBuf, TestId};
+use switchback_events::{Edit, Failure, FailureKind, NodeId, RepoPath, RepoPathBuf, TestId};
 use switchback_hints::Result;
 use switchback_judge::{Judge, TestLayout};
-use switchback_languages::LANGUAGES;
-use switchback_perception::{CodeIndex, Evidence, FailingTest, FoundNode, RankedSuspect, described, rank};
+use switchback_languages::{LANGUAGES, NodeKind, Source};
+use switchback_perception::{CodeIndex, Evidence, FailingTest, FoundNode, RankedSuspect, Signal, described, rank};
 use switchback_runners::{Inputs, Lines, Report, TestPlan, TimeLimit};
 use switchback_state::State;
 
@@ -31,6 +31,15 @@ pub struct StateAnalysis {
     coverage: Coverage,
     /// The checkpoint's planned files that have not been changed yet.
     pub(crate) unwritten: Vec<RepoPathBuf>,
+}
+
+/// The node of `state` in which `edit` starts. That is the whole file if it is new, or has no node there.
+pub(crate) fn edited_node(index: &CodeIndex, state: &State, edit: &Edit) -> Option<FoundNode> {
+    let line = index.source(state, &edit.path).map(|source| source.line_of(edit.range.start));
+    // Text that is added at the end of a node starts on the line after it.
+    let mut lines = line.into_iter().flat_map(|line| [line, line.saturating_sub(1)]);
+    let file = || index.find(state, &NodeId { path: edit.path.clone(), symbol: Source::FILE.into(), nth: 0 });
+    lines.find_map(|line| index.at(state, &edit.path, line)).or_else(file)
 }
 
 impl StateAnalysis {
@@ -142,6 +151,26 @@ impl StateAnalysis {
         let evidence =
             Evidence { red, green, opened, text, editable: &|path, node| test_layout.is_editable(path, node) };
         Self { suspects: rank(index, &self.state, &evidence, most), ..self }
+    }
+
+    /// Makes the nodes that differ from `start` the suspects. No test is red, so it is they that the judge objects to.
+    pub(crate) fn suspect_edited_nodes(&mut self, index: &CodeIndex, start: &State) {
+        self.suspects.clear();
+        for found in self.state.hunks_to(start).iter().filter_map(|edit| edited_node(index, &self.state, edit)) {
+            if self.suspect(&found.id()).is_none() {
+                let signals = [(Signal::Edited, 1.0)].into();
+                let outline = found.node().clone();
+                self.suspects.push(RankedSuspect {
+                    node: found.id(),
+                    outline,
+                    score: 1.0,
+                    signals,
+                    lines: Default::default(),
+                });
+            }
+        }
+        let is_code = |suspect: &RankedSuspect| suspect.outline.kind == NodeKind::Function;
+        self.suspects.sort_by_key(|suspect| !is_code(suspect));
     }
 
     /// The user's text, combined with the red tests' failures.

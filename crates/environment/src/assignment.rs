@@ -1,7 +1,7 @@
 //! Adapts a search to building a new feature, rather than fixing existing code.
 
 use switchback_events::{NodeId, RepoPathBuf};
-use switchback_languages::Source;
+use switchback_languages::{Language, Source};
 use switchback_perception::{CodeIndex, Focus, RankedSuspect, Signal, map};
 use switchback_state::State;
 use switchback_text as text;
@@ -10,6 +10,8 @@ use crate::StateAnalysis;
 
 /// The most bytes of one test file that a worker is shown.
 const LONGEST_TESTS: usize = 12_000;
+/// The same for a planned file that is not code.
+const LONGEST_OTHER: usize = 3000;
 
 /// The work that one checkpoint of a build gives to a search.
 #[derive(Default)]
@@ -61,7 +63,17 @@ impl Assignment {
                 text::cut(text::decode(&state.read(path)?).trim_end(), LONGEST_TESTS)
             ))
         });
-        tests.chain([self.surroundings(index, state, budget)]).collect()
+        // No outline shows a changelog or a file of settings, so these are quoted.
+        let others = self.files.iter().filter(|path| Language::of(path).is_none()).map(|path| match state.read(path) {
+            Some(bytes) => {
+                format!(
+                    "--- the plan also changes {path}\n{}\n",
+                    text::cut(text::decode(&bytes).trim_end(), LONGEST_OTHER)
+                )
+            }
+            None => format!("--- the plan also creates {path}\n"),
+        });
+        tests.chain(others).chain([self.surroundings(index, state, budget)]).collect()
     }
 
     /// The signatures of the definitions in and around the planned files.

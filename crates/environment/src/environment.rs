@@ -44,8 +44,8 @@ pub struct EnvironmentParts<'a> {
     pub assignment: Option<&'a Assignment>,
     /// Hidden tests, if any. A submitted state is then judged with them.
     pub hidden_tests: Option<HiddenTests<'a>>,
-    /// The size limit for the context in a worker's request, in bytes.
-    pub context_bytes: usize,
+    /// The size limit for the context in a worker's request, in bytes. `None` goes by each worker's window.
+    pub context_bytes: Option<usize>,
     /// How long measuring one state's coverage may take.
     pub coverage_time: Duration,
 }
@@ -82,7 +82,8 @@ struct Explored {
     analyses: BTreeMap<StateId, Arc<StateAnalysis>>,
     candidates: HashMap<StateId, Arc<[Candidate]>>,
     pending: BTreeMap<ProposalId, PendingProposal>,
-    asked: HashMap<(StateId, NodeId), Vec<String>>,
+    /// Why the judge has not accepted each state that it has seen.
+    refusals: HashMap<StateId, Refusal>,
     samples: HashMap<(StateId, NodeId, String), u32>,
     plans: HashMap<Digest, Hypothesis>,
     /// The states that seem to be complete fixes, and that the judge has not objected to so far.
@@ -103,6 +104,14 @@ struct KnownState {
     node: Option<NodeId>,
     story: String,
     mended: usize,
+}
+
+#[derive(Clone)]
+struct Refusal {
+    /// The judge's findings, as a worker is told them.
+    text: String,
+    /// Whether every test passes all the same.
+    is_green: bool,
 }
 
 /// An action's outcome, or why it is not legal.
@@ -290,14 +299,7 @@ impl<'a> Environment<'a> {
         let analysis = match known {
             Some(analysis) => analysis,
             None => {
-                let EnvironmentParts { judge, text, coverage_time, .. } = self.parts;
-                let Some(mut analysis) = StateAnalysis::study(judge, self.index, state, text, coverage_time, cancel)?
-                else {
-                    return Ok(Outcome::Cancelled);
-                };
-                for assignment in self.parts.assignment.iter() {
-                    assignment.suspect_planned_files(&mut analysis, self.index, &judge.baseline.state);
-                }
+                let Some(analysis) = self.analyze(state, cancel)? else { return Ok(Outcome::Cancelled) };
                 self.report_on(&analysis)?;
                 Arc::new(analysis)
             }
@@ -308,6 +310,25 @@ impl<'a> Environment<'a> {
         tree.candidates.insert(state.id(), candidates);
         tree.states.go_to(state.id());
         Ok(Outcome::Arrived)
+    }
+
+    /// Runs a state's tests and ranks its suspects. `None` if cancelled.
+    fn analyze(&self, state: &State, cancel: &Cancel) -> Result<Option<StateAnalysis>> {
+        let EnvironmentParts { judge, text, coverage_time, assignment, .. } = self.parts;
+        let start = &judge.baseline.state;
+        let refusal = self.tree.lock().refusals.get(&state.id()).cloned();
+        let analysis = match &refusal {
+            Some(Refusal { is_green: true, .. }) => Some(StateAnalysis::new(state)),
+            _ => StateAnalysis::study(judge, self.index, state, text, coverage_time, cancel)?,
+        };
+        Ok(analysis.map(|mut analysis| {
+            if refusal.is_some() && analysis.red.is_empty() {
+                analysis.suspect_edited_nodes(self.index, start);
+            } else if let Some(assignment) = assignment {
+                assignment.suspect_planned_files(&mut analysis, self.index, start);
+            }
+            analysis
+        }))
     }
 
     fn came_close(&self, state: StateId, mended: usize, text: String, breaks_tests: bool) -> Result<()> {

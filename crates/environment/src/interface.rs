@@ -60,8 +60,6 @@ pub enum Outcome {
     Candidates(Vec<Candidate>),
     /// What a worker proposed, which may be nothing.
     Offers(Vec<ProposalOffer>),
-    /// The worker asked to see a symbol. The next request about this node will include it.
-    Asked,
     /// The worker cannot work until the user acts.
     Broken(Error),
     /// Another call could exceed the cost limit.
@@ -82,6 +80,8 @@ pub enum Outcome {
     /// The judge accepted a state that mends some of the red tests.
     Partial,
     Fixed,
+    /// The state mends every red test, but a person has to clear its findings.
+    Review(String),
     Rejected(String),
 }
 
@@ -99,11 +99,14 @@ pub struct Candidate {
     pub is_agent: bool,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ProposalOffer {
     pub proposal: ProposalId,
     /// A measure of how large and how unlikely the edit is.
     pub size: f64,
+    /// The node that the proposal edits, if it leaves the one that was asked about as it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elsewhere: Option<NodeId>,
 }
 
 /// What a quick run shows of a state.
@@ -176,7 +179,6 @@ impl Outcome {
             Self::Source(text) => format!("{} lines", text.lines().count()),
             Self::Nodes(nodes) => format!("{} nodes", nodes.len()),
             Self::Offers(offers) => format!("{} proposals", offers.len()),
-            Self::Asked => "asked for a symbol".into(),
             Self::Broken(error) => format!("broken: {error}"),
             Self::Invalid(why) => format!("invalid: {why}"),
             Self::Unaffordable => "no money for the call".into(),
@@ -190,6 +192,7 @@ impl Outcome {
             Self::Candidates(candidates) => format!("{} candidates", candidates.len()),
             Self::Partial => "accepted in part".into(),
             Self::Fixed => "accepted".into(),
+            Self::Review(why) => format!("needs review: {why}"),
             Self::Rejected(why) => format!("rejected: {why}"),
         }
     }

@@ -8,33 +8,34 @@ use switchback_events::{Digest, Edit, Failure, Finding, Intent, RepoPath, RepoPa
 use switchback_hints::Result;
 use switchback_judge::TestLayout;
 use switchback_languages::Source;
-use switchback_perception::{CodeIndex, ContextInputs, FoundNode, context};
+use switchback_perception::{ContextInputs, FailingTest, FoundNode, context};
 use switchback_sandbox::{Sandbox, View};
-use switchback_state::State;
+use switchback_state::{State, patch};
 use switchback_text as text;
-use switchback_workers::{Hypothesis, Reply, Request, StateFiles, Worker, WorkerError};
+use switchback_workers::{Hypothesis, Reply, Request, Situation, StateFiles, Worker, WorkerError};
 
-use crate::{Assignment, EnvironmentParts, StateAnalysis};
+use crate::{Assignment, EnvironmentParts, StateAnalysis, StateExplorer};
 
-/// How many failures a worker is shown in full. The others are only named.
-const SHOWN: usize = 2;
+/// The most red tests that a request names, and the most suspects.
+const MOST_NAMED: usize = 40;
+const SHORTLIST: usize = 10;
 const CREATE: &str = "Write what the task needs in this file, and keep what is there.";
 const REFACTOR: &str =
     "The tests pass, but the code breaks the project's rules. Restructure it so that it does the same without that.";
 const DIAGNOSE: &str = r#"Give up to three different explanations of the failure, the likeliest first, as JSON: {"hypotheses": [{"cause": "what is wrong", "change": "what to do about it", "symbols": ["where"]}]}"#;
 
 pub(crate) struct RequestBuilder<'a> {
-    pub(crate) index: &'a CodeIndex,
+    pub(crate) explorer: &'a StateExplorer<'a>,
     pub(crate) analysis: &'a StateAnalysis,
     pub(crate) node: &'a FoundNode,
     pub(crate) purpose: Purpose<'a>,
     pub(crate) plan: Option<&'a Hypothesis>,
     /// What the user said about the bug.
     pub(crate) text: &'a str,
-    /// The size limit for the context, in bytes.
-    pub(crate) budget: usize,
-    /// Symbols that the worker has asked to see.
-    pub(crate) asked: &'a [String],
+    /// The size limit for the context, in bytes. `None` goes by the worker's window.
+    pub(crate) budget: Option<usize>,
+    /// Why the judge has not accepted the state, if it has seen it.
+    pub(crate) refusal: &'a str,
     /// The sandbox in which an agent works, and the layout that says which files it may change.
     pub(crate) agent_sandbox: Option<(&'a Sandbox, &'a TestLayout)>,
     pub(crate) assignment: Option<&'a Assignment>,
@@ -48,29 +49,62 @@ pub(crate) enum Purpose<'a> {
     Refactor(&'a [Finding]),
 }
 
+/// How much a worker is shown.
+#[derive(Clone, Copy)]
+struct Room {
+    /// The bytes of context.
+    context: usize,
+    /// How many failures are shown in full, and the bytes for each.
+    failures: usize,
+    failure: usize,
+}
+
+impl Room {
+    /// A token is taken to have three bytes. A large window is mostly left free, since each turn sends the request again.
+    fn for_window(tokens: Option<usize>) -> Self {
+        match tokens {
+            None => Self { context: 7500, failures: 2, failure: 6000 },
+            Some(tokens @ ..16_000) => Self { context: tokens.min(7500), failures: 2, failure: (tokens / 3).min(2500) },
+            Some(tokens) => {
+                let context = (tokens / 6).clamp(7500, 30_000);
+                Self { context, failures: context / 7500 + 1, failure: (tokens / 5).clamp(3000, 12_000) }
+            }
+        }
+    }
+}
+
+/// Findings as a worker is told them.
+pub(crate) fn describe(findings: &[Finding]) -> String {
+    let said = |finding: &Finding| {
+        let Finding { path, line, message, evidence, remedy, .. } = finding;
+        format!("{path}:{line}: {message}\n{evidence}\nTo clear it: {remedy}.\n")
+    };
+    findings.iter().take(10).map(said).collect()
+}
+
 impl StateAnalysis {
     /// Exactly what `worker` is sent when it is first asked about `node`.
     pub fn preview(
         &self,
-        index: &CodeIndex,
+        explorer: &StateExplorer<'_>,
         node: &FoundNode,
         worker: &dyn Worker,
         text: &str,
-        budget: usize,
+        budget: Option<usize>,
     ) -> String {
         let purpose = Purpose::Rewrite(Intent::Repair);
         let plan = None;
         let agent_sandbox = None;
         let assignment = None;
         let builder = RequestBuilder {
-            index,
+            explorer,
             analysis: self,
             node,
             purpose,
             plan,
             text,
             budget,
-            asked: &[],
+            refusal: "",
             agent_sandbox,
             assignment,
         };
@@ -90,14 +124,14 @@ impl EnvironmentParts<'_> {
         cancel: &Cancel,
     ) -> Result<Reply> {
         let request = RequestBuilder {
-            index: self.index,
+            explorer: &StateExplorer::new(self.index, state, self.judge.test_layout).with_judge(self.judge, None),
             analysis: &StateAnalysis::new(state),
             node,
             purpose: Purpose::Refactor(debt),
             plan: None,
             text: self.text,
             budget: self.context_bytes,
-            asked: &[],
+            refusal: "",
             agent_sandbox: self.agent_sandbox.map(|sandbox| (sandbox, self.judge.test_layout)),
             assignment: self.assignment,
         };
@@ -118,9 +152,9 @@ impl RequestBuilder<'_> {
     /// A hash of the request's inputs, apart from the base. The request's text is not hashed, since a failure's message
     /// can contain times and addresses.
     pub(crate) fn digest(&self) -> Digest {
-        let Self { purpose, plan, text, budget, asked, .. } = self;
+        let Self { purpose, plan, text, budget, refusal, .. } = self;
         let StateAnalysis { state, red, .. } = self.analysis;
-        Digest::of([format!("{:?}", (state.changes(), red, self.node.id(), purpose, plan, text, budget, asked))])
+        Digest::of([format!("{:?}", (state.changes(), red, self.node.id(), purpose, plan, text, budget, refusal))])
     }
 
     pub(crate) fn request_for<'a: 'b, 'b>(
@@ -149,34 +183,54 @@ impl RequestBuilder<'_> {
             plan: self.plan,
             diagnose: matches!(self.purpose, Purpose::Diagnose),
             is_building: self.assignment.is_some(),
+            situation: Situation::default(),
             files: self,
+            explorer: Some(self.explorer),
         };
         if worker.is_metered() {
-            let (shown, others) = red.split_at(red.len().min(SHOWN));
-            let shown_text =
-                shown.iter().map(|test| format!("{}\n{}", test.id, text::cut(&said_once(test.failure), 2500)));
-            let more = (!others.is_empty())
-                .then(|| format!("Also failing: {}", text::list_truncated(others.iter().map(|test| test.id))));
-            request.failure = shown_text.chain(more).collect::<Vec<_>>().join("\n\n");
-            if let Purpose::Refactor(debt) = self.purpose {
-                let said = |finding: &Finding| {
-                    format!(
-                        "{}:{}: {}\n{}\nTo clear it: {}.\n",
-                        finding.path, finding.line, finding.message, finding.evidence, finding.remedy
-                    )
-                };
-                request.failure = debt.iter().take(10).map(said).collect();
-            }
-            let asked: Vec<_> = self.asked.iter().flat_map(|symbol| self.look_up(symbol)).collect();
+            let room = Room::for_window(worker.window());
+            let budget = self.budget.unwrap_or(room.context);
+            let shown = &red[..red.len().min(room.failures)];
+            request.failure = match self.purpose {
+                Purpose::Refactor(debt) => describe(debt),
+                _ => self.failure_text(shown, room),
+            };
+            request.situation = self.situation(room);
             let opened = &analysis.inputs.files;
             let variables = &analysis.inputs.variables;
-            let Self { node, budget, .. } = *self;
-            let subject =
-                ContextInputs { state: self.state(), node, red: shown, opened, variables, asked: &asked, budget };
-            let planned = self.assignment.map(|assignment| assignment.context(self.index, self.state(), budget / 2));
-            request.context = planned.unwrap_or_default() + &context(self.index, &subject);
+            let subject = ContextInputs { state: self.state(), node: self.node, red: shown, opened, variables, budget };
+            let index = self.explorer.index;
+            let planned = self.assignment.map(|assignment| assignment.context(index, self.state(), budget / 2));
+            request.context = planned.unwrap_or_default() + &context(index, &subject);
         }
         request
+    }
+
+    /// The `shown` failures in full, and the names of the state's other red tests.
+    fn failure_text(&self, shown: &[FailingTest<'_>], room: Room) -> String {
+        let in_full =
+            |test: &FailingTest<'_>| format!("{}\n{}", test.id, text::cut(&said_once(test.failure), room.failure));
+        let mut paragraphs: Vec<_> = shown.iter().map(in_full).collect();
+        let others: Vec<_> = self.analysis.red.iter().filter(|id| shown.iter().all(|test| test.id != *id)).collect();
+        if !others.is_empty() {
+            let (named, rest) = others.split_at(others.len().min(MOST_NAMED).min(room.failure / 300));
+            let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            paragraphs.push(format!("Also failing: {}{more}", text::list(named)));
+        }
+        paragraphs.join("\n\n")
+    }
+
+    fn situation(&self, room: Room) -> Situation {
+        let shortlist = self.analysis.suspects.iter().take(SHORTLIST).map(|suspect| {
+            let lines = &suspect.outline.lines;
+            format!("{} (lines {}-{}): {}\n", suspect.node, lines.start(), lines.end(), suspect.why())
+        });
+        let changes = self.explorer.start().changes_to(self.state());
+        Situation {
+            suspects: shortlist.collect(),
+            diff: text::cut(&patch::text(&changes), 2 * room.failure),
+            refusal: self.refusal.into(),
+        }
     }
 
     fn state(&self) -> &State {
@@ -185,17 +239,18 @@ impl RequestBuilder<'_> {
 
     /// Finds up to three nodes for `symbol`, which is `name`, `Class.name` or `path:Class.name`.
     pub(crate) fn look_up(&self, symbol: &str) -> Vec<FoundNode> {
-        let graph = self.index.graph(self.state());
+        let index = self.explorer.index;
+        let graph = index.graph(self.state());
         let mut ids = graph.look_up(symbol);
         if ids.iter().any(|id| graph.path(*id) == self.node.source.path) {
             ids.retain(|id| graph.path(*id) == self.node.source.path);
         }
-        ids.into_iter().take(3).filter_map(|id| self.index.found(&graph, id)).collect()
+        ids.into_iter().take(3).filter_map(|id| index.found(&graph, id)).collect()
     }
 }
 
 /// A failure's message, without the lines of pytest's trace that repeat its first paragraph.
-fn said_once(failure: &Failure) -> String {
+pub(crate) fn said_once(failure: &Failure) -> String {
     let start = failure.message.split("\n\n").next().unwrap_or_default();
     let is_echo = |line: &&str| {
         line.strip_prefix("E  ").is_some_and(|quoted| start.contains(quoted.trim()) && !start.contains(line))
@@ -209,7 +264,7 @@ impl StateFiles for RequestBuilder<'_> {
     }
 
     fn source(&self, path: &RepoPath) -> Option<Arc<Source>> {
-        self.index.source(self.state(), path)
+        self.explorer.index.source(self.state(), path)
     }
 
     fn defining(&self, name: &str) -> Vec<RepoPathBuf> {

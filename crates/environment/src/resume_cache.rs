@@ -28,7 +28,8 @@ impl ResumeCache {
     pub fn absorb(&mut self, event: Event) {
         match event {
             Event::Called { exchange: Some(exchange), .. } => {
-                self.exchanges.insert(exchange.id, Exchange { request: String::new(), ..exchange });
+                self.exchanges
+                    .insert(exchange.id, Exchange { request: String::new(), lookups: Vec::new(), ..exchange });
             }
             Event::Step { action: Action::Apply { proposal }, record, .. } => {
                 if let Ok(Outcome::Failed(miss @ Miss { state: None, .. })) = serde_json::from_value(record) {

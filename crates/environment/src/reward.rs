@@ -23,8 +23,10 @@ const PENALTY: f64 = -0.1;
 impl Reward {
     /// `verdict` is 0 unless the step submitted a state and the judge accepted it.
     pub fn new(outcome: &Outcome, verdict: f64) -> Self {
-        let is_misstep =
-            matches!(outcome, Outcome::Illegal(_) | Outcome::Invalid(_) | Outcome::Repeat | Outcome::Rejected(_));
+        let is_misstep = matches!(
+            outcome,
+            Outcome::Illegal(_) | Outcome::Invalid(_) | Outcome::Repeat | Outcome::Review(_) | Outcome::Rejected(_)
+        );
         Self { step: STEP, penalty: if is_misstep { PENALTY } else { 0.0 }, verdict }
     }
 

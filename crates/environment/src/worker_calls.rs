@@ -11,6 +11,7 @@ use switchback_sandbox::{Sandbox, View};
 use switchback_state::{Base, Stat, State};
 use switchback_workers::{CallOptions, Reply, TaskRequest, ViewProvider, Worker, WorkerAnswer, WorkerError};
 
+use crate::StateExplorer;
 use crate::request::RequestBuilder;
 use crate::resume_cache::{self, ResumeCache};
 
@@ -40,6 +41,7 @@ struct CallKey<'a> {
     about: Digest,
     sample: u32,
     text: &'a dyn Fn() -> String,
+    explorer: Option<&'a StateExplorer<'a>>,
 }
 
 impl<'a> WorkerCalls<'a> {
@@ -52,19 +54,22 @@ impl<'a> WorkerCalls<'a> {
         self.first_sample.store(first, Ordering::Relaxed);
     }
 
-    /// Asks a worker to do a task about `node`. An agent works in a copy of `state`.
+    /// Asks a worker to do a task about `node`. An agent works in a copy of `state`; other workers look around it
+    /// through `explorer`, if there is one.
     pub fn task_request(
         &self,
         worker: &dyn Worker,
         (node, task_request, sample): (&NodeId, &TaskRequest<'_>, u32),
-        (state, agent_sandbox): (&State, Option<&Sandbox>),
+        (state, agent_sandbox, explorer): (&State, Option<&Sandbox>, Option<&StateExplorer<'_>>),
         cancel: &Cancel,
     ) -> Result<Reply> {
         let copy = AgentViews { state, sandbox: agent_sandbox };
-        let TaskRequest { task, path, source, intent, context, .. } = task_request;
-        let task_request = TaskRequest { copy: Some(&copy), ..*task_request };
-        let about = Digest::of([*task, path, source, intent, context, &format!("{:?}", state.changes())]);
-        let question = CallKey { state, node, task, about, sample, text: &|| worker.preview_task(&task_request) };
+        let TaskRequest { task, path, source, intent, context, diff, refusal, .. } = task_request;
+        let task_request = TaskRequest { copy: Some(&copy), explorer: explorer.map(|it| it as _), ..*task_request };
+        let about =
+            Digest::of([*task, path, source, intent, context, diff, refusal, &format!("{:?}", state.changes())]);
+        let text = &|| worker.preview_task(&task_request);
+        let question = CallKey { state, node, task, about, sample, text, explorer };
         self.call(worker, &question, cancel, |call| worker.consult(&task_request, call)).map(|(answer, _)| answer)
     }
 
@@ -83,7 +88,8 @@ impl<'a> WorkerCalls<'a> {
         let task = builder.task();
         let about = builder.digest();
         let text = &|| worker.preview(request);
-        self.call(worker, &CallKey { state, node, task, about, sample, text }, cancel, |call| {
+        let explorer = Some(builder.explorer);
+        self.call(worker, &CallKey { state, node, task, about, sample, text, explorer }, cancel, |call| {
             worker.propose(request, call)
         })
     }
@@ -91,14 +97,14 @@ impl<'a> WorkerCalls<'a> {
     fn call(
         &self,
         worker: &dyn Worker,
-        &CallKey { state, node, task, about, sample, text }: &CallKey<'_>,
+        &CallKey { state, node, task, about, sample, text, explorer }: &CallKey<'_>,
         cancel: &Cancel,
         ask: impl FnOnce(&CallOptions<'_>) -> WorkerAnswer,
     ) -> Result<(Reply, Origin)> {
         let sample = sample + self.first_sample.load(Ordering::Relaxed);
         let seed = Digest::of([self.seed.to_string(), node.to_string(), sample.to_string()]).number();
         // An error from `note` can be ignored here: if the log cannot be written, the call fails further down.
-        let call = CallOptions { sample, seed, cancel, say: &|text| _ = self.note(text) };
+        let call = CallOptions { sample, seed, cancel, say: &|text| _ = self.note(text), patience: None };
         let mut origin = Origin { worker: worker.name().into(), ..Origin::default() };
         if !worker.is_metered() {
             return Ok((ask(&call).reply, origin));
@@ -125,9 +131,12 @@ impl<'a> WorkerCalls<'a> {
                 (self.log)(Event::Phase { phase: Phase::Asking(format!("{} about {node}", worker.name())) })?;
                 let before: Vec<_> = inputs.into_iter().map(|path| (path.clone(), content(&path))).collect();
                 let answer = ask(&call);
-                // A fault that cost nothing may be temporary, so it is not cached.
-                is_final = answer.tokens > 0
-                    || !matches!(answer.reply, Reply::Fault(_) | Reply::Fatal(_) | Reply::Unaffordable);
+                // A fault that cost nothing may be temporary, and so may one that came as the run ended. Neither is cached.
+                is_final = match answer.reply {
+                    Reply::Fault(_) => answer.tokens > 0 && !cancel.is_cancelled(),
+                    Reply::Fatal(_) | Reply::Unaffordable => false,
+                    _ => true,
+                };
                 if is_final {
                     self.replies
                         .remember(key, &(before.into_iter().filter(is_unchanged).collect::<Vec<_>>(), &answer.reply));
@@ -142,7 +151,8 @@ impl<'a> WorkerCalls<'a> {
         };
         let files = resume_cache::files_of(&reply, state, node);
         let kept = serde_json::json!(is_final.then_some(&reply));
-        let exchange = Some(Exchange { id, task: task.into(), request: text(), reply: kept, files });
+        let lookups = explorer.map(StateExplorer::take_records).unwrap_or_default();
+        let exchange = Some(Exchange { id, task: task.into(), request: text(), reply: kept, files, lookups });
         (self.log)(Event::Called {
             worker: worker.name().into(),
             node: node.clone(),

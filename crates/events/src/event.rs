@@ -154,6 +154,17 @@ pub struct Exchange {
     pub reply: serde_json::Value,
     /// A hash of the files that the reply is about, as they were at the time.
     pub files: Digest,
+    /// What the worker looked up before it answered, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lookups: Vec<LookupRecord>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LookupRecord {
+    /// The look-up, as a worker command would write it.
+    pub lookup: serde_json::Value,
+    /// What it found, with its secrets masked.
+    pub result: String,
 }
 
 /// Where a state's edits come from.

@@ -22,7 +22,7 @@ mod unchecked;
 pub use action::{Action, Intent};
 pub use build::{Decision, Solution, Subject, Waiting};
 pub use edit::{Edit, FileChange};
-pub use event::{AcceptedState, Event, Exchange, Origin, RankedNode, RedResult, Stop};
+pub use event::{AcceptedState, Event, Exchange, LookupRecord, Origin, RankedNode, RedResult, Stop};
 pub use evidence::{ChangedCall, Evidence, LineRange, SameBehaviour, Survivor, UntestedBranch};
 pub use failure::{Ending, Failure, FailureKind, Frame, Suggestion};
 pub use finding::{Finding, Severity};

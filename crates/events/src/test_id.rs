@@ -116,16 +116,29 @@ impl TestId {
         self.split_scope().map_or(self.as_str(), |(_, rest)| rest) == pseudo_test.name()
     }
 
-    /// Whether `name`, as a user types it, is this test, a file, class or module that holds it, or its last parts.
+    /// Whether `name`, as a user types it, is this test, a file, class or module that holds it, or its last parts. It may
+    /// also be spelled as unittest prints it, or be cut at its first space, as in SWE-bench.
     pub fn is_named_by(&self, name: &str) -> bool {
         let name = name.trim_start_matches("./").trim_end_matches('/');
-        self.0.match_indices(name).any(|(at, _)| {
+        let is_part = self.0.match_indices(name).any(|(at, _)| {
             let before = &self.0[..at];
             let after = &self.0[at + name.len()..];
             let starts_a_part = before.is_empty() || before.ends_with(SEPARATOR) || before.ends_with('/');
             let ends_a_part = after.is_empty() || after.starts_with(SEPARATOR) || after.starts_with(['[', '/']);
-            starts_a_part && ends_a_part
-        })
+            starts_a_part && (ends_a_part || name.contains('[') && !name.contains(' ') && after.starts_with(' '))
+        });
+        is_part || self.has_dotted_name(name)
+    }
+
+    /// Whether `name` is `module.Class.test`, `test (module.Class)` or `test (module.Class.test)` for this Python test.
+    fn has_dotted_name(&self, name: &str) -> bool {
+        let Some((file, inside)) = self.0.split_once(".py::").filter(|_| name.contains('.')) else { return false };
+        let module = file.trim_end_matches("/__init__").replace(SEPARATOR, ".").replace('/', ".");
+        let own = format!(".{module}.{}", inside.replace(SEPARATOR, "."));
+        let Some((test, rest)) = name.split_once(" (") else { return own.ends_with(&format!(".{name}")) };
+        // The parameters of a subtest may follow.
+        let place = rest.split(')').next().unwrap_or_default();
+        self.name() == test && (own.ends_with(&format!(".{place}")) || own.ends_with(&format!(".{place}.{test}")))
     }
 }
 
@@ -176,6 +189,28 @@ mod tests {
             let id = TestId::from(id);
             assert_eq!((id.name(), id.function_name()), (name, function_name), "{id}");
         }
+    }
+
+    #[test]
+    fn the_spellings_of_unittest_and_swe_bench_name_one_test() {
+        let method = TestId::from("tests/auth/test_forms.py::Login::test_empty");
+        for name in [
+            "test_empty (auth.test_forms.Login)",
+            "test_empty (auth.test_forms.Login.test_empty) (n=1)",
+            "test_forms.Login.test_empty",
+        ] {
+            assert!(method.is_named_by(name), "{name}");
+        }
+        for name in [
+            "test_empty (auth.test_forms.Logout)",
+            "test_full (auth.test_forms.Login.test_empty)",
+            "forms.Login.test_empty",
+        ] {
+            assert!(!method.is_named_by(name), "{name}");
+        }
+        let case = TestId::from("a.py::test_fee[[on] the edge]");
+        assert!(case.is_named_by("a.py::test_fee[[on]"));
+        assert!(!case.is_named_by("a.py::test_fee[[o") && !TestId::from("a.js::adds two").is_named_by("adds"));
     }
 
     #[test]

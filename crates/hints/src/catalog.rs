@@ -154,10 +154,12 @@ impl From<WorkerError> for Error {
     fn from(error: WorkerError) -> Self {
         let hint = match &error {
             WorkerError::UnknownProvider(_) => {
-                "the providers are openai, anthropic, gemini and ollama; \
+                "the providers are openai, openai-responses, anthropic, gemini, openrouter, azure and ollama; \
                  any OpenAI-compatible server is `--model openai/NAME --base-url URL`"
             }
             WorkerError::BadAddress(_) => "write it as in `--base-url http://127.0.0.1:8080/v1`",
+            WorkerError::NoAddress { variable, .. } => &format!("set {variable}, or add --base-url"),
+            WorkerError::UnknownEffort(_) => "the levels are none, minimal, low, medium, high, xhigh and max",
             WorkerError::NoKey { variable, .. } => &format!("set {variable}, or name a local server with --base-url"),
             WorkerError::WrongEmbeddings { .. } => "name a model that gives embeddings",
             WorkerError::NoAnswer(problem) => return problem.clone().into(),

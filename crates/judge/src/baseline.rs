@@ -3,9 +3,11 @@ use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
-use switchback_events::{Digest, Failure, FailureKind, TestId};
-use switchback_runners::{Report, Suite, TestPlan, TestStatus, TimeLimit, Timeouts};
+use switchback_events::{Digest, Failure, FailureKind, RepoPath, RepoPathBuf, TestId};
+use switchback_languages::{Node, NodeKind, Source};
+use switchback_runners::{Report, Suite, TestPlan, TestResult, TestStatus, TimeLimit, Timeouts};
 use switchback_state::State;
+use switchback_text as text;
 
 use crate::JudgeError;
 use crate::error::Result;
@@ -27,6 +29,47 @@ pub struct Goal {
     pub timeout: Option<Duration>,
     /// Tests, and files of tests, that may stay red.
     pub excused: Vec<TestId>,
+}
+
+impl Goal {
+    /// The plan for the first run of the suite on a base.
+    pub fn first_run(&self) -> TestPlan {
+        TestPlan::whole(match self.timeout.map(TimeLimit::from) {
+            Some(time) => Timeouts::new(time, time, time),
+            None => Timeouts::new(FIRST_HANG, LATER_HANGS, SET_UP),
+        })
+    }
+
+    /// unittest prints the first line of a test's docstring in place of its name. This puts the names back.
+    pub(crate) fn with_docstrings_resolved(&self, state: &State, report: &Report) -> Self {
+        let resolve = |name: &String| {
+            let is_known = report.tests.keys().any(|id| id.is_named_by(name));
+            let files: BTreeSet<_> =
+                report.tests.values().filter_map(|result| Some(&result.place.as_ref()?.path)).collect();
+            let functions: BTreeSet<_> =
+                files.into_iter().filter(|_| !is_known).flat_map(|path| documented_as(state, path, name)).collect();
+            let has_it = |(id, result): &(&TestId, &TestResult)| {
+                result
+                    .place
+                    .as_ref()
+                    .is_some_and(|place| functions.contains(&(place.path.clone(), id.function_name().into())))
+            };
+            let tests: Vec<_> = report.tests.iter().filter(has_it).map(|(id, _)| id.to_string()).collect();
+            if tests.is_empty() { vec![name.clone()] } else { tests }
+        };
+        Self { tests: self.tests.iter().flat_map(resolve).collect(), ..self.clone() }
+    }
+}
+
+/// The path and the name of each function in a file that has `summary` as a line of its docstring.
+fn documented_as(state: &State, path: &RepoPath, summary: &str) -> Vec<(RepoPathBuf, String)> {
+    let bytes = state.read(path).filter(|bytes| text::decode(bytes).contains(summary));
+    let Some(source) = bytes.and_then(|bytes| Source::parse(path, bytes)) else { return Vec::new() };
+    let unquoted = |line: &str| line.trim().trim_matches(['"', '\'']).trim().to_owned();
+    let has_summary =
+        |node: &&Node| source.text(node).unwrap_or_default().lines().any(|line| unquoted(line) == unquoted(summary));
+    let functions = source.nodes.iter().filter(|node| node.kind == NodeKind::Function);
+    functions.filter(has_summary).map(|node| (path.to_owned(), node.name().to_owned())).collect()
 }
 
 /// How the suite behaves before any change.
@@ -52,16 +95,23 @@ impl Baseline {
     /// Runs the suite on `state`, then reruns red tests to find out whether they are flaky or depend on other tests.
     /// Returns `None` if cancelled.
     pub fn measure(suite: &Suite, state: &State, goal: &Goal, cancel: &Cancel) -> Result<Option<Self>> {
-        let timeouts = match goal.timeout.map(TimeLimit::from) {
-            Some(time) => Timeouts::new(time, time, time),
-            None => Timeouts::new(FIRST_HANG, LATER_HANGS, SET_UP),
-        };
-        let report = suite.run(state, &TestPlan::whole(timeouts.clone()), cancel)?;
+        Self::after_run(suite, state, suite.run(state, &goal.first_run(), cancel)?, goal, cancel)
+    }
+
+    /// The rest of [`Baseline::measure`], given the `report` of [`Goal::first_run`].
+    pub fn after_run(
+        suite: &Suite,
+        state: &State,
+        report: Report,
+        goal: &Goal,
+        cancel: &Cancel,
+    ) -> Result<Option<Self>> {
         if report.cancelled {
             return Ok(None);
         }
+        let goal = &goal.with_docstrings_resolved(state, &report);
         check(&[&report], suite, goal)?;
-        let mut baseline = Self::given(state, report, timeouts, goal);
+        let mut baseline = Self::given(state, report, goal.first_run().timeouts, goal);
         let blame = |id: &TestId| Some((id.clone(), suite.blame(baseline.report.failure(id)?)?));
         baseline.blocked = baseline.targets.iter().filter_map(blame).collect();
         for (id, _) in &baseline.blocked {

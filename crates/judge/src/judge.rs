@@ -3,19 +3,21 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use switchback_architecture::StructureDiff;
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
-use switchback_events::{AcceptedState, Digest, Finding, RedResult, Severity, TestId};
+use switchback_events::{AcceptedState, Digest, Finding, RedResult, RepoPath, Severity, TestId};
 use switchback_runners::{Report, Spec, Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_sandbox::Sandbox;
 use switchback_state::{State, UnrepresentableChange};
+use switchback_text as text;
 
 use crate::case::{Case, GateOutput, JudgeCache, TestRuns};
 use crate::change::CodeChange;
 use crate::error::Result;
 use crate::evidence::Demands;
+use crate::gates::tests::{TestDiff, test_diffs};
 use crate::gates::{GATES, Gate, GateCheck, NAMES, RESULTS};
 use crate::odds::FALSE_TRUST;
 use crate::reruns::{Reruns, both};
-use crate::{Baseline, Consultant, Goal, JudgeError, Judgement, Rules, TestLayout, baseline, pinning};
+use crate::{Baseline, Consultant, Goal, JudgeError, Judgement, Rules, TestLayout, WholeSuite, baseline, pinning};
 
 /// A generous timeout for [`verify`], where waiting for a hung test costs only time.
 const UNHURRIED: TimeLimit = TimeLimit::seconds(60, 120);
@@ -25,6 +27,8 @@ pub struct Judge<'a> {
     pub suite: &'a Suite,
     pub baseline: &'a Baseline,
     pub test_layout: &'a TestLayout,
+    /// Set if `suite` is a part of a longer one, by which a complete fix is judged in the end.
+    pub whole: Option<&'a WholeSuite<'a>>,
     rules: &'a Rules,
     cache: JudgeCache,
     /// How many states have passed once and then failed.
@@ -44,7 +48,23 @@ pub enum StateVerdict {
 
 impl<'a> Judge<'a> {
     pub fn new(suite: &'a Suite, baseline: &'a Baseline, test_layout: &'a TestLayout, rules: &'a Rules) -> Self {
-        Self { suite, baseline, test_layout, rules, cache: JudgeCache::default(), flukes: AtomicU32::new(0) }
+        Self {
+            suite,
+            baseline,
+            test_layout,
+            whole: None,
+            rules,
+            cache: JudgeCache::default(),
+            flukes: AtomicU32::new(0),
+        }
+    }
+
+    /// A judge with the same rules, for another suite.
+    pub(crate) fn with_suite<'b>(&'b self, suite: &'b Suite, baseline: &'b Baseline) -> Judge<'b> {
+        Judge {
+            flukes: self.flukes.load(Ordering::Relaxed).into(),
+            ..Judge::new(suite, baseline, self.test_layout, self.rules)
+        }
     }
 
     /// Runs only the gates that need no test run, and returns why they reject the state, if they do. Broken uses of a
@@ -59,6 +79,20 @@ impl<'a> Judge<'a> {
                 .map(|finding| finding.message.clone()),
             Err(error) => Some(Problem::of(&error).to_string()),
         }
+    }
+
+    /// Why a state cannot serve as the base with more tests: it changes other files, or what the old tests demand.
+    pub fn objection_to_tests(&self, state: &State) -> Option<String> {
+        let base = &self.baseline.state;
+        let is_test_code =
+            |path: &&RepoPath| self.test_layout.is_for_tests(path) && !self.test_layout.is_configuration(path);
+        if let Some(path) = base.differences(state).into_iter().find(|path| !is_test_code(path)) {
+            return Some(format!("{path} is not a test file"));
+        }
+        let change = CodeChange::of_search(base, state, self.test_layout);
+        let mut findings =
+            test_diffs(&change).into_iter().filter(TestDiff::needs_review).filter_map(|diff| diff.finding);
+        findings.next().map(|finding| format!("{}; add a new test instead", finding.message))
     }
 
     /// Whether the gates that need no test run hold anything against the state.
@@ -89,10 +123,20 @@ impl<'a> Judge<'a> {
         if let Some(why) = self.objection(state) {
             return Ok(StateVerdict::Rejected(why));
         }
+        self.suite.warm(state, cancel)?;
+        let report = self.suite.run(state, &TestPlan::whole(self.baseline.timeouts.clone()), cancel)?;
+        match (self.verdict_on(state, &report, cancel)?, self.whole) {
+            (StateVerdict::Accepted(best) | StateVerdict::Review(best), Some(whole)) if best.remaining.is_empty() => {
+                self.widen(whole, state, best, cancel)
+            }
+            (verdict, _) => Ok(verdict),
+        }
+    }
+
+    /// The verdict, given the `report` of the suite's first run on the state.
+    pub(crate) fn verdict_on(&self, state: &State, report: &Report, cancel: &Cancel) -> Result<StateVerdict> {
         let suite = self.suite;
         let baseline = self.baseline;
-        suite.warm(state, cancel)?;
-        let report = &suite.run(state, &TestPlan::whole(baseline.timeouts.clone()), cancel)?;
         // A search tries many states, so some pass by luck. Each fluke so far makes the reruns stricter.
         let flukes = self.flukes.load(Ordering::Relaxed) + u32::from(baseline.is_noisy);
         let reruns = Reruns {
@@ -124,7 +168,9 @@ impl<'a> Judge<'a> {
             )
         };
         let remaining = remaining.into_iter().map(red).collect();
-        let checked = checked.into_iter().chain(caveats).collect();
+        let focus =
+            (!suite.focus().is_empty()).then(|| format!("but that is only in {}", text::list_truncated(suite.focus())));
+        let checked = checked.into_iter().chain(caveats).chain(focus).collect();
         let files = suite.base().changes_to(state);
         let best = AcceptedState {
             state: state.id(),
@@ -210,6 +256,7 @@ pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) ->
     if cancel.is_cancelled() {
         return Err(JudgeError::Cancelled);
     }
+    let goal = &goal.with_docstrings_resolved(patch.after, &report);
     baseline::check(&[&before, &report], suite, goal)?;
     let baseline = &Baseline::given(patch.before, before, plan.timeouts, goal);
     let test_layout = TestLayout::new(patch.before, patch.specs, &baseline.report, patch.protected)?;
@@ -230,7 +277,7 @@ pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) ->
     Ok(judgement)
 }
 
-fn reruns<'a>(suite: &'a Suite, baseline: &Baseline, report: &Report, cancel: &'a Cancel) -> Reruns<'a> {
+pub(crate) fn reruns<'a>(suite: &'a Suite, baseline: &Baseline, report: &Report, cancel: &'a Cancel) -> Reruns<'a> {
     let timeouts = baseline.timeouts.clone().with_timings_from(report);
     Reruns {
         suite,

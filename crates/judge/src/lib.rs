@@ -39,6 +39,7 @@ mod reruns;
 mod rivals;
 mod rules;
 mod test_layout;
+mod widening;
 mod words;
 
 pub use baseline::{Baseline, Goal};
@@ -53,3 +54,4 @@ pub use reproduction::place_for_test;
 pub use rivals::Choice;
 pub use rules::{Rules, Waiver};
 pub use test_layout::TestLayout;
+pub use widening::{WholeSuite, test_files_naming};

@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use switchback_events::{Failure, FailureKind, RepoPath, RepoPathBuf, TestId};
-use switchback_languages::{LANGUAGES, Language, NewTest, Tag};
+use switchback_languages::{LANGUAGES, Language, NewTest, Source, Tag};
 use switchback_runners::Report;
+use switchback_text as text;
 
 use crate::Baseline;
 
@@ -26,7 +27,7 @@ pub fn place_for_test(report: &Report, folder: &RepoPath, source: &RepoPath, nam
 impl Baseline {
     /// Why the tests that this baseline adds to `green` fail to reproduce `issue`. `None` if they do reproduce it.
     pub fn flaw_as_reproduction(&self, green: &Self, issue: &str) -> Option<String> {
-        self.flaw(green, false, |failure| shows(failure, issue))
+        self.flaw(green, false, |failure| shows(failure, &self.failing_statement(failure), issue))
     }
 
     /// Why the tests that this baseline adds to `green` fail to specify code that is yet to be written in `files`.
@@ -57,28 +58,57 @@ impl Baseline {
     fn flaw(&self, green: &Self, may_not_build: bool, is_apt: impl Fn(&Failure) -> bool) -> Option<String> {
         // A compile error stands for all the tests at once.
         let is_build = |id: &TestId| may_not_build && self.report.tests[id].group && !self.report.passed(id);
-        let is_new = |id: &TestId| !green.report.tests.contains_key(id) || is_build(id);
-        if let Some((id, failure)) = self.report.failures().find(|(id, _)| green.keeps(id) && !is_build(id)) {
+        let is_new =
+            |id: &TestId| self.is_rewritten(green, id).unwrap_or(!green.report.tests.contains_key(id)) || is_build(id);
+        if let Some((id, failure)) = self.report.failures().find(|(id, _)| green.keeps(id) && !is_new(id)) {
             return Some(format!("it breaks {id}: {}", failure.headline()));
         } else if !self.report.tests.keys().any(is_new) {
             return Some("the test command did not run it".into());
         }
         let red: Vec<_> =
             self.targets.iter().filter(|id| is_new(id)).filter_map(|id| self.report.failure(id)).collect();
+        if let Some(id) = self.targets.iter().find(|id| !is_new(id) && !green.report.tests.contains_key(id)) {
+            return Some(format!("its file has {id}, which already fails; put the test in another file"));
+        }
         match red.iter().find(|failure| !is_apt(failure)) {
             Some(failure) => Some(format!("it fails on a mistake of its own: {}", failure.headline())),
             None if self.flaky.iter().any(is_new) => Some("it fails only now and then".into()),
             None => red.is_empty().then(|| "it passes without a fix".into()),
         }
     }
+
+    /// Whether the definition of a test differs from `green`'s. `None` if that cannot be told, or its file is new.
+    fn is_rewritten(&self, green: &Self, id: &TestId) -> Option<bool> {
+        let result = self.report.tests.get(id).filter(|result| !result.group)?;
+        let path = &result.place.as_ref()?.path;
+        let [was, now] = [green.state.read(path)?, self.state.read(path)?];
+        if was == now {
+            return None;
+        }
+        let [was, now] = [was, now].map(|bytes| {
+            let source = Source::parse(path, bytes)?;
+            let namesakes = source.nodes.iter().filter(|node| node.name() == id.function_name());
+            Some(namesakes.map(|node| source.bytes[node.range.clone()].to_vec()).collect::<Vec<_>>())
+        });
+        Some(was? != now.filter(|definitions| !definitions.is_empty())?)
+    }
+
+    /// The line of the test itself at which it has failed.
+    fn failing_statement(&self, failure: &Failure) -> String {
+        let line = failure.frames.last().and_then(|frame| {
+            let file = text::decode(&self.state.read(&frame.path)?);
+            file.lines().nth(frame.line.checked_sub(1)?).map(String::from)
+        });
+        line.unwrap_or_default()
+    }
 }
 
-/// Whether a test failed on an assertion, or in the way that the issue reports.
-fn shows(failure: &Failure, issue: &str) -> bool {
+/// Whether a test failed on an assertion, in the way that the issue reports, or on the issue's own example.
+fn shows(failure: &Failure, statement: &str, issue: &str) -> bool {
     static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
         [
             r"\b([A-Z]\w*(?:Error|Exception)|StopIteration)\b(?::\s*(.*))?",
-            r"(?i)^\W*(assert|expect\(|Failed: DID NOT)|Assertion(Failed)?Problem|ComparisonFailure|assertion.* failed",
+            r"(?i)^\W*(assert|expect\(|Failed: DID NOT)|Assertion(Failed)?Error|ComparisonFailure|assertion.* failed",
             r"(?i)\b(hang(s|ing)?|forever|for ever|infinite|endless|freez|never (ends|returns|finishes|terminates))",
             r"(?i)\b(crash|panic|segfault|abort|overflow)",
         ]
@@ -103,7 +133,47 @@ fn shows(failure: &Failure, issue: &str) -> bool {
         failure.frames.first().zip(failure.frames.last()).is_some_and(|(inner, outer)| inner.path != outer.path);
     let is_asserted =
         assertion.is_match(&headline) || assertion.is_match(said) || raised.may_be_assertion && !is_from_code;
-    is_quoted || failure.kind != FailureKind::Unloadable && (is_asserted || is_named && is_from_code)
+    // A name that the test has not imported or defined is its own mistake, even in the issue's example.
+    let is_slip = matches!(raised.type_name, Some("NameError" | "ReferenceError" | "SyntaxError")) && !is_from_code;
+    let is_example =
+        !is_slip && (has_example(statement, issue) || is_from_code && fails_in_named_call(statement, issue));
+    let is_apt = is_asserted || is_named && is_from_code || is_example;
+    is_quoted || failure.kind != FailureKind::Unloadable && is_apt
+}
+
+/// Each call in a line of code: the function's name, and the call with its arguments. Spaces are left out.
+fn calls_in(code: &str) -> Vec<(String, String)> {
+    static CALL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(\w+)\(").expect("a valid pattern"));
+    let call = |found: regex::Captures<'_>| {
+        let rest = &code[found.get_match().start()..];
+        let mut depth = 0;
+        let end = rest.find(|c| {
+            depth += i32::from(c == '(') - i32::from(c == ')');
+            c == ')' && depth == 0
+        });
+        (found[1].to_owned(), compact(&rest[..end.map_or(rest.len(), |at| at + 1)]))
+    };
+    CALL.captures_iter(code).map(call).collect()
+}
+
+fn compact(code: &str) -> String {
+    code.replace('"', "'").split_whitespace().collect()
+}
+
+/// Whether a statement makes a call that the issue makes too, with the same arguments.
+fn has_example(statement: &str, issue: &str) -> bool {
+    let issue = compact(issue);
+    calls_in(statement).iter().any(|(_, call)| call.ends_with(')') && issue.contains(call))
+}
+
+/// Whether the issue reports an error, and a statement calls a function that it names. The test's input may be another
+/// than the issue's, and so may the error's type and words.
+fn fails_in_named_call(statement: &str, issue: &str) -> bool {
+    static REPORT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)error\b|exception|traceback|\b(rais|throw|crash|panic|fail)").expect("a valid pattern")
+    });
+    let names = text::identifiers(issue.as_bytes());
+    REPORT.is_match(issue) && calls_in(statement).iter().any(|(name, _)| names.contains(name))
 }
 
 /// An error or a panic that appears in a test's output.

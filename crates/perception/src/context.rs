@@ -22,8 +22,6 @@ pub struct ContextInputs<'a> {
     pub opened: &'a BTreeSet<RepoPathBuf>,
     /// The environment variables that red tests read, and whether each is set.
     pub variables: &'a BTreeMap<String, bool>,
-    /// The nodes that the worker has asked to see. They do not count against the budget.
-    pub asked: &'a [FoundNode],
     /// The maximum size of the context, in bytes.
     pub budget: usize,
 }
@@ -53,6 +51,26 @@ impl Excerpt {
     }
 }
 
+/// The test code that `test` relies on: what it calls, the fixtures that it names, and the set-up of its class.
+fn helpers_of(index: &CodeIndex, state: &State, test: &FoundNode) -> Vec<FoundNode> {
+    let source = &test.source;
+    let is_test_code = |found: &FoundNode| found.source.path == source.path || found.source.path.contains("test");
+    let parameters = text::identifiers(source.signature(test.node()).unwrap_or_default().as_bytes());
+    let graph = index.graph(state);
+    let named = parameters.iter().flat_map(|name| graph.look_up(name)).filter_map(|id| index.found(&graph, id));
+    let fixtures = named.filter(|found| source.path.is_in(found.source.path.folder()) && found.id() != test.id());
+    let class = test.node().symbol.rsplit_once('.').map(|(class, _)| format!("{class}.setup").to_lowercase());
+    let is_set_up = |found: &FoundNode| {
+        class.as_ref().is_some_and(|start| {
+            found.node().symbol.to_lowercase().replace('_', "").starts_with(&start.replace('_', ""))
+        })
+    };
+    let fixtures =
+        fixtures.filter(|found| found.source.path == source.path || found.source.path.file_name() == "conftest.py");
+    let all = index.uses(state, test).into_iter().chain(fixtures).chain(FoundNode::all(source).filter(is_set_up));
+    all.filter(|found| is_test_code(found) && found.node().kind != NodeKind::Import).take(8).collect()
+}
+
 /// Assembles the context for a node, within the budget. The kinds of excerpt take turns, so that a long list of one
 /// kind does not crowd out the rest.
 pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
@@ -64,7 +82,10 @@ pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
             && (other.source.path != file.path
                 || !other.node().contains(target.node()) && !target.node().contains(other.node()))
     };
-    let tests = red.iter().filter_map(|test| definition_of(index, state, test));
+    let tests: Vec<_> = red.iter().filter_map(|test| definition_of(index, state, test)).collect();
+    let helpers = tests.iter().flat_map(|test| helpers_of(index, state, test));
+    // How many lines of another definition are shown before it is cut to its signature.
+    let lines = (subject.budget / 625).clamp(12, 60);
     let values = red.iter().filter(|test| !test.values.is_empty());
     let imports = file.nodes.iter().filter(|node| node.kind == NodeKind::Import && *node != target.node());
     let imports = imports.filter_map(|import| file.text(import)).collect::<Vec<_>>().join("\n");
@@ -93,8 +114,18 @@ pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
             || Some(Excerpt::new(format!("it is used by: {} in {}:{line}", caller.node().symbol, source.path), call));
         if caller.node().lines.clone().count() <= 12 { Excerpt::of(&caller, "it is used by", 12) } else { excerpt() }
     });
-    let data = subject.opened.iter().filter(|path| Language::of(path).is_none() && **path != file.path).take(4);
-    let data = data.filter_map(|path| {
+    // Tools and libraries also read files and variables as the tests run. Only those that this code names are shown.
+    let code = tests.iter().chain(used.iter().copied()).map(|found| &found.source).map(|source| &source.bytes[..]);
+    let said = red.iter().flat_map(|test| [test.id.as_str(), &test.failure.message]).map(str::as_bytes);
+    let names: BTreeSet<_> = code.chain(said).flat_map(text::identifiers).collect();
+    let is_named = |name: &str| text::identifiers(name.as_bytes()).is_subset(&names);
+    let data = subject.opened.iter().filter(|path| Language::of(path).is_none() && **path != file.path);
+    let is_meant = |path: &&RepoPathBuf| {
+        let folder = path.folder().file_name();
+        is_named(path.file_name().split('.').find(|part| !part.is_empty()).unwrap_or_default())
+            || !folder.is_empty() && !folder.starts_with('.') && is_named(folder)
+    };
+    let data = data.filter(is_meant).take(4).filter_map(|path| {
         Some(Excerpt::new(
             format!("the red tests read {path}"),
             text::cut(str::from_utf8(&state.read(path)?).ok()?, LONGEST_TEXT),
@@ -103,6 +134,7 @@ pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
     let variables: Vec<_> = subject
         .variables
         .iter()
+        .filter(|(name, _)| is_named(name))
         .map(|(name, is_set)| format!("{name} is {}", if *is_set { "set" } else { "not set" }))
         .collect();
     let foreign = graph.find(&target.id()).map(|id| Resolver::new(&graph).foreign(id)).unwrap_or_default();
@@ -112,7 +144,7 @@ pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
     };
 
     let kinds: [Vec<Excerpt>; _] = [
-        tests.filter_map(|test| Excerpt::of(&test, "failing test", 80)).collect(),
+        tests.iter().filter_map(|test| Excerpt::of(test, "failing test", 7 * lines)).collect(),
         values
             .map(|test| Excerpt::new(format!("values when {} failed", test.id), text::cut(test.values, LONGEST_TEXT)))
             .collect(),
@@ -122,7 +154,8 @@ pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
                 Excerpt::new(format!("it is inside, in {}", file.path), format!("{heading}\n[… body cut …]"))
             })
             .collect(),
-        used[1..].iter().filter_map(|found| Excerpt::of(found, "it uses", 12)).collect(),
+        used[1..].iter().filter_map(|found| Excerpt::of(found, "it uses", lines)).collect(),
+        helpers.filter_map(|helper| Excerpt::of(&helper, "the test uses", 2 * lines)).collect(),
         list("types, from the language server".into(), types.join("\n")),
         callers.take(5).collect(),
         data.collect(),
@@ -147,8 +180,6 @@ pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
             kept.insert((kind, at), piece);
         }
     }
-    let asked =
-        subject.asked.iter().filter_map(|found| Excerpt::of(found, "asked for", usize::MAX)).map(|excerpt| excerpt.0);
     let mark = (left_out > 0).then(|| format!("[… {left_out} more pieces cut …]\n"));
-    asked.chain(kept.values().map(|excerpt| excerpt.0.clone())).chain(mark).collect()
+    kept.values().map(|excerpt| excerpt.0.clone()).chain(mark).collect()
 }

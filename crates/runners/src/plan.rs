@@ -2,10 +2,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use switchback_events::{RepoPath, TestId};
+use switchback_events::{RepoPath, RepoPathBuf, TestId};
 use switchback_sandbox::{Exit, Limit, Process};
 
-use crate::Report;
+use crate::{Progress, Report};
 
 /// Which tests to run, and how.
 #[derive(Debug, Clone)]
@@ -23,6 +23,11 @@ pub struct TestPlan {
     pub reorder: bool,
     /// Leaves out the files that git ignores, except for installed dependencies, as a fresh checkout does.
     pub without_ignored: bool,
+    /// The files that the whole suite is narrowed to, unless there are none. [`crate::Suite`] sets this and what follows.
+    pub files: Vec<RepoPathBuf>,
+    /// Test files to collect even if the command does not select them. Only pytest's runner can.
+    pub also: Vec<RepoPathBuf>,
+    pub progress: Arc<Progress>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
@@ -52,6 +57,9 @@ impl TestPlan {
             seed: 0,
             reorder: false,
             without_ignored: false,
+            files: Vec::new(),
+            also: Vec::new(),
+            progress: Arc::default(),
         }
     }
 

@@ -42,6 +42,11 @@ pub trait Runner: Send + Sync {
         false
     }
 
+    /// Whether the runner supports [`TestPlan::files`].
+    fn can_select_files(&self) -> bool {
+        false
+    }
+
     /// Whether the runner supports [`TestPlan::reorder`].
     fn can_reorder(&self) -> bool {
         false

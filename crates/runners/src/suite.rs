@@ -20,7 +20,8 @@ use crate::error::Result;
 use crate::monorepo::Monorepo;
 use crate::runner::{detect, script_output};
 use crate::{
-    Inputs, Mode, Report, ResultCache, Runner, RunnerError, Spec, TestPlan, TestResult, TestStatus, ignored, installed,
+    Inputs, Mode, Progress, Report, ResultCache, Runner, RunnerError, Spec, TestPlan, TestResult, TestStatus, ignored,
+    installed,
 };
 
 /// The version of the cached results' format. Change it whenever that format changes.
@@ -29,22 +30,33 @@ const RESULTS_LAYOUT: u32 = 2;
 /// The system's error message for a port in use, without its first letter, which may be in either case.
 const PORT_TAKEN: &str = "ddress already in use";
 
+/// How long loading every test may take, if a search could start on a few of them instead.
+const LONGEST_WARMING: Duration = Duration::from_secs(12);
+
 /// A project's tests, ready to run on any state of one base.
+#[derive(Clone)]
 pub struct Suite {
-    runner: Box<dyn Runner>,
+    runner: Arc<dyn Runner>,
     /// The runner's spec or, in a monorepo, the spec of each part.
     specs: Vec<Spec>,
     base: State,
-    build: Build,
-    builds: BuildCaches,
-    build_records: BuildRecords,
+    build: Arc<Build>,
+    builds: Arc<BuildCaches>,
+    build_records: Arc<BuildRecords>,
     /// The outermost ignored paths that views show, other than dependencies and what the build makes.
     ignored: Vec<PathBuf>,
     /// The fingerprint of the installed packages when the suite was set up.
     packages: Digest,
     sandbox: Arc<Sandbox>,
     /// A lock for when views share the host's ports. A run that needs the ports to itself takes it for writing.
-    ports: RwLock<()>,
+    ports: Arc<RwLock<()>>,
+    /// See [`Suite::also_run`].
+    also: Arc<RwLock<Vec<RepoPathBuf>>>,
+    /// See [`Suite::focused_on`].
+    focus: Vec<RepoPathBuf>,
+    progress: Arc<Progress>,
+    /// Whether the tests took too long to load when the suite was set up.
+    is_large: bool,
 }
 
 /// One of the user's commands, and how it ended.
@@ -70,7 +82,13 @@ impl Suite {
 
     /// Like `new`, but starts from `state`, which all later states must descend from.
     pub fn starting_at(state: State, specs: Vec<Spec>, settings: SandboxSettings, cancel: &Cancel) -> Result<Self> {
-        Self::set_up(state.clone(), &[&state], specs, settings, cancel)
+        Self::set_up(state.clone(), &[&state], specs, settings, false, cancel)
+    }
+
+    /// Like [`Suite::starting_at`], for a caller that can do with a few test files. It does not wait for a large suite
+    /// to load.
+    pub fn to_focus(state: State, specs: Vec<Spec>, settings: SandboxSettings, cancel: &Cancel) -> Result<Self> {
+        Self::set_up(state.clone(), &[&state], specs, settings, true, cancel)
     }
 
     /// Like `new`, but for judging a change. `sides` are the states before and after it. The build steps come from the
@@ -81,7 +99,7 @@ impl Suite {
         settings: SandboxSettings,
         cancel: &Cancel,
     ) -> Result<Self> {
-        Self::set_up(State::of(sides[0].base().clone()), &sides, specs, settings, cancel)
+        Self::set_up(State::of(sides[0].base().clone()), &sides, specs, settings, false, cancel)
     }
 
     fn set_up(
@@ -89,6 +107,7 @@ impl Suite {
         sides: &[&State],
         given: Vec<Spec>,
         settings: SandboxSettings,
+        may_focus: bool,
         cancel: &Cancel,
     ) -> Result<Self> {
         let base = state.base().clone();
@@ -129,23 +148,29 @@ impl Suite {
             let sandbox = Sandbox::new(base.clone(), settings)?;
             let mut view = sandbox.view_to_keep(&state, None)?;
             // A script may not get as far as its runner until the project is built.
-            let is_heard = runner.warm(&mut view, cancel)?
+            let warming =
+                if may_focus && runner.can_select_files() { cancel.after(LONGEST_WARMING) } else { cancel.clone() };
+            let is_heard = runner.warm(&mut view, &warming)?
                 || !build.steps.is_empty()
                     && build.run(&mut view, &state, cancel)?.is_none()
                     && runner.warm(&mut view, cancel)?;
             if is_heard || cancel.is_cancelled() {
                 let builds = BuildCaches::new(view.keep(&|path| runner.is_output(path))?);
                 return Ok(Self {
-                    runner,
+                    runner: runner.into(),
                     specs,
                     base: state,
-                    build,
-                    builds,
-                    build_records: BuildRecords::default(),
+                    build: build.into(),
+                    builds: builds.into(),
+                    build_records: Arc::default(),
                     ignored,
                     packages,
                     sandbox: sandbox.into(),
-                    ports: RwLock::default(),
+                    ports: Arc::default(),
+                    also: Arc::default(),
+                    focus: Vec::new(),
+                    progress: Arc::default(),
+                    is_large: warming.is_cancelled(),
                 });
             }
             drop(view);
@@ -199,6 +224,7 @@ impl Suite {
     pub fn results(&self, situation: Digest) -> ResultCache {
         let base = self.base.base();
         let mut setting = format!("{RESULTS_LAYOUT} {} {:?}", env!("CARGO_PKG_VERSION"), self.build.steps);
+        setting += &format!("{:?} {:?}", self.focus, self.also.read());
         for spec in self.specs.iter().chain([self.runner.spec()]) {
             let find = |program| which::which_in(program, spec.var("PATH"), base.project.root.join(&spec.dir)).ok();
             let program = spec.argv.first().and_then(find).and_then(|path| Stat::at(&path.canonicalize().ok()?));
@@ -206,6 +232,30 @@ impl Suite {
         }
         let parts = [situation, Digest::of([setting]), self.sandbox.fingerprint(), base.dependencies()];
         ResultCache::open(&base.cache_dir.join("results"), Digest::of(parts.map(Digest::bytes)))
+    }
+
+    /// The same suite with only the tests in `files`. See [`Runner::can_select_files`].
+    pub fn focused_on(&self, files: Vec<RepoPathBuf>) -> Self {
+        Self { focus: files, ..self.clone() }
+    }
+
+    /// The files that the suite is narrowed to. Empty for the whole suite.
+    pub fn focus(&self) -> &[RepoPathBuf] {
+        &self.focus
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.is_large
+    }
+
+    /// The same suite, with its runs counted in `progress`.
+    pub fn counting(&self, progress: &Arc<Progress>) -> Self {
+        Self { progress: progress.clone(), ..self.clone() }
+    }
+
+    /// Makes these test files part of the suite from now on, whatever the command selects. They replace any others.
+    pub fn also_run(&self, files: Vec<RepoPathBuf>) {
+        *self.also.write() = files;
     }
 
     pub fn run(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
@@ -243,7 +293,14 @@ impl Suite {
 
     fn run_in(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         let tests = plan.tests.clone().filter(|tests| !tests.contains(&PseudoTest::Build.id()));
-        self.runner.run(view, state, &TestPlan { tests, ..plan.clone() }, cancel)
+        let files = self.focus.clone();
+        let progress = self.progress.clone();
+        self.runner.run(
+            view,
+            state,
+            &TestPlan { tests, files, also: self.also.read().clone(), progress, ..plan.clone() },
+            cancel,
+        )
     }
 
     /// Runs tests to see what they depend on.
@@ -332,6 +389,30 @@ impl Suite {
     /// Runs a shell script in the root folder of a view of `state`, and returns its output.
     pub fn script_output(&self, state: &State, script: &str, args: &[&Path]) -> Result<String> {
         script_output(&mut self.sandbox.view(state, None)?, script, args)
+    }
+
+    /// Runs a shell command in the tests' folder and environment, in a view of `state` that lacks the `hidden` paths.
+    pub fn run_shell(
+        &self,
+        state: &State,
+        line: &str,
+        hidden: &[PathBuf],
+        timeout: Duration,
+        cancel: &Cancel,
+    ) -> Result<Output> {
+        let mut view = self.open(state, Mode::Cold, cancel)?.view;
+        ignored::remove(&mut view, hidden, cancel)?;
+        let spec = self.runner.spec();
+        let mut command = spec.command(&view).env("UV_OFFLINE", "1").env("CARGO_NET_OFFLINE", "true");
+        // A test command such as `.venv/bin/pytest` shows where the project's own interpreter is.
+        let program = spec.argv.first().map(Path::new).and_then(Path::parent).filter(|it| it.ends_with("bin"));
+        if let Some(folder) = program.map(|folder| command.dir.join(folder)) {
+            command = command.env("PATH", format!("{}:{}", folder.display(), spec.var("PATH").unwrap_or_default()));
+        }
+        command.argv = ["sh", "-c", line].map(Into::into).into();
+        let mut output = view.run(&command, timeout, cancel)?;
+        output.text = output.text.replace(&*view.root().to_string_lossy(), ".");
+        Ok(output)
     }
 
     /// See [`Runner::run_variants`].

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use switchback_environment::Outcome;
 use switchback_error::Problem;
-use switchback_events::{Action, Digest, Event, Finding, Origin, Phase, ProposalId, RedResult, StateId};
+use switchback_events::{Action, Digest, Event, Finding, LookupRecord, Origin, Phase, ProposalId, RedResult, StateId};
 use switchback_secrets as secrets;
 
 #[derive(Default, Serialize)]
@@ -61,6 +61,8 @@ pub(crate) struct WorkerCall {
     pub(crate) task: String,
     pub(crate) node: String,
     request: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    lookups: Vec<LookupRecord>,
     tokens: u64,
     cost: Option<f64>,
     cached: bool,
@@ -100,6 +102,7 @@ impl RunDetail {
                     task,
                     node,
                     request,
+                    lookups: exchange.iter().flat_map(|exchange| exchange.lookups.clone()).collect(),
                     tokens: *tokens,
                     cost: *cost,
                     cached: *cached,

@@ -51,6 +51,10 @@ pub struct WorkerOptions {
     pub more_models: Vec<String>,
     /// The API address for `model`, and for other models of the same provider.
     pub base_url: Option<String>,
+    /// How hard the models reason, if not as their providers have set it.
+    pub effort: Option<String>,
+    /// Whether the models get tools. `None` goes by each model.
+    pub tools: Option<bool>,
     /// Prices by model, as `[input, output]` in US dollars per million tokens.
     pub prices: Vec<(String, [f64; 2])>,
     pub agent: Option<String>,
@@ -114,6 +118,8 @@ impl Default for WorkerOptions {
             model: None,
             more_models: Vec::new(),
             base_url: None,
+            effort: None,
+            tools: None,
             prices: Vec::new(),
             agent: None,
             acp_agent: None,

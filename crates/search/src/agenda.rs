@@ -40,6 +40,8 @@ pub(crate) struct Agenda {
     steps: usize,
     next_judging: usize,
     calls_made: usize,
+    /// The count at which calls stop, once there is a whole fix that only needs review.
+    last_call: Option<usize>,
 }
 
 /// The bookkeeping for an action on the agenda: its cost, and where it came from.
@@ -92,6 +94,7 @@ impl Agenda {
             steps: Default::default(),
             next_judging: Default::default(),
             calls_made: Default::default(),
+            last_call: None,
         }
     }
 
@@ -144,6 +147,9 @@ impl Agenda {
         let at_once =
             if busy.iter().any(|arm| self.tree.arms[*arm].is_agent) { usize::MAX } else { 1 + self.calls_made / 4 };
         if self.steps < head_start && !is_idle || busy.len() >= at_once.min(self.tuning.jobs) {
+            return None;
+        }
+        if self.last_call.is_some_and(|last| self.calls_made >= last) {
             return None;
         }
         let picked = (self.policy.pick)(&self.tree)?;

@@ -194,10 +194,27 @@ impl SearchTree {
         }
     }
 
-    /// Takes back the last try of a request, because the worker only asked to see more.
-    pub(crate) fn excuse(&mut self, arm: usize) {
-        let arm = &mut self.arms[arm];
-        arm.tries[arm.intent] = arm.tries[arm.intent].saturating_sub(1);
+    /// Records that the last try of `asked` has led to an edit of `node`. Returns the arm that gets the credit for it.
+    pub(crate) fn move_try(&mut self, asked: usize, node: &NodeId) -> usize {
+        let Arm { state, tier, plan, is_agent, intent, ref worker, .. } = self.arms[asked];
+        // An agent has one request for the whole state.
+        if is_agent {
+            return asked;
+        }
+        let action = Action::Rewrite {
+            state,
+            node: node.clone(),
+            worker: worker.clone(),
+            intent: Intent::Repair,
+            sample: 0,
+            plan,
+        };
+        self.add(&Candidate { action, score: 1.0, rank: 0, tier: Some(tier), is_agent });
+        let is_it = |arm: &usize| self.arms[*arm].node == *node && self.arms[*arm].tier == tier;
+        let Some(edited) = self.branches[&state].arms.iter().copied().find(is_it) else { return asked };
+        self.arms[edited].tries[intent] += 1;
+        self.arms[edited].intent = intent;
+        edited
     }
 
     /// Records that the worker proposed nothing. Most nodes need no change, so the state gets most of its visit back.

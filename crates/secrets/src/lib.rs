@@ -70,6 +70,11 @@ pub fn mask(text: &str) -> String {
     replace(text, find(text), placeholder)
 }
 
+/// Like [`mask`], but blank lines follow a secret of several lines, so that each other line keeps its number.
+pub fn mask_keeping_lines(text: &str) -> String {
+    replace(text, find(text), |secret| placeholder(secret) + &"\n".repeat(secret.matches('\n').count()))
+}
+
 /// Like `mask`, but only for the values that are known to be private. Text that merely looks like a secret is kept.
 pub fn mask_known(text: &str) -> String {
     replace(text, merged(known::find(text)), placeholder)

@@ -7,6 +7,7 @@
 
 mod branch;
 mod convention;
+pub mod focus;
 mod log;
 mod mend;
 mod search;

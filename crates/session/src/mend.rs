@@ -1,17 +1,21 @@
 //! Mends red tests: measures the base, has a test written if none is red, and searches.
 
+use std::sync::mpsc::channel;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
 use switchback_cancel::Cancel;
 use switchback_environment::{WorkerCalls, hidden_input};
 use switchback_events::Stop;
 use switchback_hints::{Error, Result};
-use switchback_judge::{Baseline, Goal, Judge};
+use switchback_judge::{Baseline, Goal, Judge, WholeSuite};
 use switchback_perception::CodeIndex;
-use switchback_runners::{Report, Suite};
+use switchback_runners::{Progress, Report, Suite};
 use switchback_sandbox::{Backend, Sandbox};
 use switchback_test_writer::TestWriter;
 use switchback_text as text;
 
-use crate::{SearchInputs, Session};
+use crate::{SearchInputs, Session, focus};
 
 /// The note to log when [`needs_portable`] is true.
 pub const USING_PORTABLE: &str =
@@ -74,10 +78,94 @@ pub fn needs_portable(suite: &Suite, report: &Report) -> bool {
     report.failures().any(|(_, failure)| suite.sandbox().needs_portable(&failure.message))
 }
 
-/// Measures the base, and searches.
+/// Runs the whole suite on the base, and searches. If that run is long, the search starts meanwhile on a few files.
 fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Result<SearchEnd> {
-    session.log.phase(format!("running `{}`", suite.runner().spec().argv.join(" ")))?;
-    let Some(mut baseline) = Baseline::measure(suite, suite.base(), goal, &session.deadline)? else {
+    let running = format!("running `{}`", suite.runner().spec().argv.join(" "));
+    session.log.phase(&running)?;
+    let index =
+        &session.config.code_index(suite.base(), suite.sandbox(), session.options.search.servers, &session.deadline)?;
+    let background = &session.deadline.child();
+    let progress = &Arc::new(Progress::default());
+    let on_base = &OnceLock::new();
+    let time_left = &|| session.time_left();
+    // If the log cannot be written, the next event says so.
+    let say = &|text: String| _ = session.log.phase(text);
+    let (done, ended) = channel();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let report = suite.counting(progress).run(suite.base(), &goal.first_run(), background);
+            on_base.get_or_init(|| report.clone().unwrap_or(Report { cancelled: true, ..Report::default() }));
+            // Nobody waits for the report if the search has started on a part of the suite.
+            let _ = done.send(report);
+        });
+        let work = || {
+            let show = |counts: String| say(format!("{running}: {counts}; {} s left", time_left().as_secs()));
+            let mut report = progress.while_showing(&show, || ended.recv_timeout(patience(session, suite)).ok());
+            if report.is_none() {
+                if let Some((part, baseline)) = focused_baseline(session, suite, index, goal)? {
+                    let whole = WholeSuite { suite, on_base, time_left, say };
+                    return search_from(session, &part, Some(baseline), Some(&whole), index, goal, text);
+                }
+                report = progress.while_showing(&show, || ended.recv().ok());
+            }
+            let report = report.ok_or_else(|| Error::new("the run of the tests ended without a result"))??;
+            let baseline = Baseline::after_run(suite, suite.base(), report, goal, &session.deadline)?;
+            search_from(session, suite, baseline, None, index, goal, text)
+        };
+        let end = work();
+        background.cancel();
+        end
+    })
+}
+
+/// How long to wait for the whole suite, before the search starts on a part of it.
+fn patience(session: &Session<'_>, suite: &Suite) -> Duration {
+    if suite.is_large() {
+        Duration::ZERO
+    } else if session.options.task.tests.is_empty() {
+        // Only the whole suite can tell which tests are red.
+        session.options.limits.time / 5
+    } else {
+        focus::PATIENCE
+    }
+}
+
+/// A part of the suite to start on, and its baseline. `None` if the user has given nothing to choose one by.
+fn focused_baseline(
+    session: &Session<'_>,
+    suite: &Suite,
+    index: &CodeIndex,
+    goal: &Goal,
+) -> Result<Option<(Suite, Baseline)>> {
+    let task = &session.options.task;
+    let test_layout = session.test_layout(&Baseline::empty(suite.base()))?;
+    let part = if !task.tests.is_empty() {
+        focus::on_named_tests(suite, &test_layout, &task.tests)
+    } else if !task.text.is_empty() && goal.tests.is_empty() && session.workers.iter().any(|worker| worker.is_metered())
+    {
+        focus::near_suspects(suite, &test_layout, index, &task.text)
+    } else {
+        None
+    };
+    let Some(part) = part else { return Ok(None) };
+    let files = text::list_truncated(part.focus());
+    session.log.phase(format!("running the tests in {files}"))?;
+    // The files may be the wrong ones. The whole suite will then show what is amiss.
+    let Ok(Some(baseline)) = Baseline::measure(&part, part.base(), goal, &session.deadline) else { return Ok(None) };
+    session.log.note(format!("the suite is long, so the search starts on {files}; a fix is judged by all of it"))?;
+    Ok(Some((part, baseline)))
+}
+
+fn search_from(
+    session: &Session<'_>,
+    suite: &Suite,
+    baseline: Option<Baseline>,
+    whole: Option<&WholeSuite<'_>>,
+    index: &CodeIndex,
+    goal: &Goal,
+    text: &str,
+) -> Result<SearchEnd> {
+    let Some(mut baseline) = baseline else {
         session.log.note("the run ended before the test suite had run once".into())?;
         return Ok(SearchEnd::Ended(Stop::OutOfTime));
     };
@@ -86,17 +174,15 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
         return Ok(SearchEnd::NeedsPortable);
     }
     log_baseline(session, suite, &baseline)?;
-    let index =
-        session.config.code_index(suite.base(), suite.sandbox(), session.options.search.servers, &session.deadline)?;
     let soon = session.deadline.after(session.options.limits.time / 10);
-    for note in explain_unsteady_tests(suite, &baseline, &index, &soon)? {
+    for note in explain_unsteady_tests(suite, &baseline, index, &soon)? {
         session.log.note(note)?;
     }
     let log = |event| session.log.append(event);
     let worker_calls = &session.worker_calls(suite.base().base(), &log);
     let agent_sandbox = session.agent_sandbox(suite.sandbox())?;
     if baseline.targets.is_empty() {
-        match reproduce(session, suite, &baseline, &index, worker_calls, agent_sandbox.as_ref(), goal)? {
+        match reproduce(session, suite, &baseline, index, worker_calls, agent_sandbox.as_ref(), goal)? {
             Ok(red) => baseline = red,
             Err(stop) => return Ok(SearchEnd::Ended(stop)),
         }
@@ -104,10 +190,11 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
     }
     let test_layout = session.test_layout(&baseline)?;
     let rules = session.config.rules();
-    let judge = &Judge::new(suite, &baseline, &test_layout, &rules);
+    let mut judge = Judge::new(suite, &baseline, &test_layout, &rules);
+    judge.whole = whole;
     let inputs = SearchInputs {
-        judge,
-        index: &index,
+        judge: &judge,
+        index,
         worker_calls,
         agent_sandbox: agent_sandbox.as_ref(),
         text,

@@ -104,6 +104,17 @@ impl Session<'_> {
         Ok(suite)
     }
 
+    /// Like [`Session::suite`], but if the user has said what to mend, it does not wait for a large suite to load.
+    pub fn suite_to_mend(&self, start: &State, backend: Backend) -> Result<Suite> {
+        if self.options.task.tests.is_empty() && self.options.task.text.is_empty() {
+            return self.suite(start, self.specs()?, backend);
+        }
+        self.log.phase("building")?;
+        let suite = Suite::to_focus(start.clone(), self.specs()?, self.sandbox_settings(backend), &self.deadline)?;
+        self.note_caveats(&suite)?;
+        Ok(suite)
+    }
+
     pub fn sandbox_settings(&self, backend: Backend) -> SandboxSettings {
         SandboxSettings { unreadable: self.project.unreadable.clone(), ..self.config.sandbox(backend) }
     }

@@ -1,37 +1,40 @@
 //! Builds the list of workers from the options.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use switchback_hints::{Error, Result};
-use switchback_runs::CommonOptions;
+use switchback_runs::{CommonOptions, WorkerOptions};
 use switchback_settings::Config;
 use switchback_state::Project;
 use switchback_workers::{AgentWorker, CommandWorker, CostBudget, ModelWorker, Price, Templates, Worker};
 
-/// The worker command and the model that the user has named.
-pub fn metered(
-    project: &Project,
-    command: Option<&str>,
-    model: Option<&str>,
-    base_url: Option<&str>,
-    timeout: Duration,
-) -> Result<Vec<Box<dyn Worker>>> {
-    let mut workers: Vec<Box<dyn Worker>> = Vec::new();
-    if let Some(line) = command {
-        workers.push(Box::new(CommandWorker { line: line.into(), dir: project.cwd.clone(), timeout }));
-    }
-    if let Some(model) = model {
-        workers.push(Box::new(ModelWorker::new(model, base_url, timeout)?));
+/// The worker command and the first model that the user has named.
+pub fn metered(project: &Project, options: &WorkerOptions) -> Result<Vec<Box<dyn Worker>>> {
+    let mut workers = Vec::from_iter(command(project, options));
+    if let Some(name) = &options.model {
+        workers.push(Box::new(model(name, options.base_url.as_deref(), options)?));
     }
     Ok(workers)
+}
+
+fn command(project: &Project, options: &WorkerOptions) -> Option<Box<dyn Worker>> {
+    let line = options.worker_command.clone()?;
+    Some(Box::new(CommandWorker { line, dir: project.cwd.clone(), timeout: options.worker_timeout }))
+}
+
+fn model(name: &str, base_url: Option<&str>, options: &WorkerOptions) -> Result<ModelWorker> {
+    let mut model = ModelWorker::new(name, base_url, options.worker_timeout)?;
+    model.tools = options.tools;
+    if let Some(level) = &options.effort {
+        model.set_effort(level)?;
+    }
+    Ok(model)
 }
 
 /// All the workers of a run, cheapest first: templates, the worker command, models by price, and agents. `spent` is
 /// what the run has cost so far, in dollars.
 pub fn of_run(project: &Project, options: &CommonOptions, config: &Config, spent: f64) -> Result<Vec<Box<dyn Worker>>> {
-    let mut all =
-        metered(project, options.workers.worker_command.as_deref(), None, None, options.workers.worker_timeout)?;
+    let mut all = Vec::from_iter(command(project, &options.workers));
     if options.workers.templates {
         all.insert(0, Box::new(Templates));
     }
@@ -73,13 +76,13 @@ fn models(options: &CommonOptions, spent: f64) -> Result<Vec<ModelWorker>> {
     let provider = |name: &str| name.split('/').next().map(str::to_lowercase);
     for name in &names {
         let url = options.workers.base_url.as_deref().filter(|_| provider(name) == provider(names[0]));
-        let mut model = ModelWorker::new(name, url, options.workers.worker_timeout)?;
+        let mut model = model(name, url, &options.workers)?;
         let given = options
             .workers
             .prices
             .iter()
             .rfind(|(priced, _)| *priced == **name)
-            .map(|&(_, [input, output])| Price { input, output });
+            .map(|&(_, [input, output])| Price::new(input, output));
         model.price = given.or(model.price);
         model.cost_budget = cost_budget.clone();
         if cost_budget.is_some() && model.price.is_none() {

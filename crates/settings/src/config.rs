@@ -181,9 +181,10 @@ impl Config {
         ServerSettings { commands: self.servers.commands.clone(), timeout: self.servers.timeout }
     }
 
-    /// The budget in bytes for a worker's context, besides the node and the failure.
-    pub fn context_bytes(&self) -> usize {
-        self.context.tokens.unwrap_or(2500) as usize * 3
+    /// The budget in bytes for a worker's context, besides the node and the failure. `None` leaves it to the
+    /// worker's window.
+    pub fn context_bytes(&self) -> Option<usize> {
+        self.context.tokens.map(|tokens| tokens as usize * 3)
     }
 
     /// Returns the goal of making `tests` pass, or every red test if `tests` is empty.

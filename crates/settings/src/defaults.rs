@@ -19,6 +19,9 @@ pub struct Defaults {
     #[schemars(with = "Option<Models>")]
     pub model: Option<Vec<String>>,
     pub base_url: Option<String>,
+    /// none, minimal, low, medium, high, xhigh or max.
+    pub effort: Option<String>,
+    pub tools: Option<bool>,
     pub worker_cmd: Option<String>,
     pub agent: Option<String>,
     pub acp_agent: Option<String>,
@@ -41,14 +44,14 @@ pub struct Defaults {
 
 /// The keys that choose who is sent the user's code and keys, or that start a program.
 pub(crate) const WORKERS: &[&str] = &["model", "base_url", "worker_cmd", "agent", "acp_agent"];
-const PLAIN: &[&str] = &["templates", "jobs", "time", "worker_timeout", "max_calls", "max_cost"];
+const PLAIN: &[&str] = &["templates", "tools", "jobs", "time", "worker_timeout", "max_calls", "max_cost"];
 
 impl Defaults {
     /// Reads the defaults from environment variables such as `SWITCHBACK_MODEL`.
     pub(crate) fn of_environment() -> Result<Self> {
         let mut table = toml::Table::new();
         let name = |key: &str| format!("SWITCHBACK_{}", key.to_uppercase());
-        for key in WORKERS.iter().chain(PLAIN).chain(&["policy"]) {
+        for key in WORKERS.iter().chain(PLAIN).chain(&["policy", "effort"]) {
             let Some(text) = std::env::var(name(key)).ok().filter(|text| !text.trim().is_empty()) else { continue };
             let value = match *key {
                 "model" => Vec::from_iter(text.split(',').map(str::trim)).into(),

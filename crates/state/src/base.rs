@@ -115,6 +115,12 @@ impl Base {
         })
     }
 
+    /// The files that git neither tracks nor ignores.
+    pub fn untracked_files(&self) -> impl Iterator<Item = &RepoPath> {
+        let untracked = self.entries.iter().filter(|entry| entry.listed && !entry.tracked);
+        untracked.filter_map(|entry| RepoPath::from_std(&entry.path)).filter(|path| self.mode(path).is_some())
+    }
+
     /// Treats untracked files as ignored: tests see them, but no worker does, and no patch may touch them.
     pub fn ignore_untracked(&mut self) {
         for entry in &mut self.entries {

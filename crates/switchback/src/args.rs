@@ -69,12 +69,18 @@ pub(crate) struct RunArg {
 
 #[derive(clap::Args)]
 pub(crate) struct WorkerArgs {
-    /// Ask a model: openai/NAME, anthropic/NAME, gemini/NAME or ollama/NAME; `fix` takes several
+    /// Ask a model of openai, anthropic, gemini, openrouter, azure or ollama; `fix` takes several
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Vec<String>,
     /// The model server's address, if it is not the provider's own
     #[arg(long, value_name = "URL")]
     pub(crate) base_url: Option<String>,
+    /// How hard the model reasons: none, minimal, low, medium, high, xhigh or max [default: the provider's]
+    #[arg(long, value_name = "LEVEL")]
+    pub(crate) effort: Option<String>,
+    /// Whether the model gets tools to look around with [default: on, unless it is small]
+    #[arg(long, value_name = "on|off", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    pub(crate) tools: Option<bool>,
     /// Ask a program, which reads a JSON request and prints its answer
     #[arg(long, value_name = "CMD")]
     pub(crate) worker_cmd: Option<String>,

@@ -6,13 +6,14 @@
 //! Internal to switchback; embed `switchback-workflows` instead.
 
 use switchback_cancel::Cancel;
-use switchback_environment::{Assignment, StateAnalysis, WorkerCalls};
+use switchback_environment::{Assignment, StateAnalysis, StateExplorer, WorkerCalls};
 use switchback_events::{Digest, Edit, NodeId, RepoPath, RepoPathBuf};
 use switchback_hints::{Error, Result};
 use switchback_judge::{Baseline, Goal, Judge, place_for_test};
 use switchback_languages::{Language, NodeKind, Source};
 use switchback_perception::{CodeIndex, FoundNode};
 use switchback_sandbox::Sandbox;
+use switchback_state::{State, patch};
 use switchback_text as text;
 use switchback_workers::{Reply, TaskRequest, Worker};
 
@@ -37,7 +38,7 @@ pub struct TestWriter<'a> {
 pub type WrittenTest = Result<Baseline, Option<String>>;
 
 impl TestWriter<'_> {
-    /// Has a worker write a new test file that shows the bug.
+    /// Has a worker write a test that shows the bug, in a new file or in one that exists.
     pub fn reproduce(&self) -> Result<WrittenTest> {
         let Self { judge, index, worker_calls, text: issue, .. } = *self;
         let base = &judge.baseline.state;
@@ -58,17 +59,24 @@ impl TestWriter<'_> {
         let is_ours = |word: &String| {
             graph.look_up(word).iter().any(|id| judge.test_layout.is_editable(graph.path(*id), graph.node(*id)))
         };
-        let try_out = |test: &str| {
-            if text::identifiers(test.as_bytes()).iter().any(is_ours) || test.contains("subprocess") {
-                self.try_out(path, test, &|red| red.flaw_as_reproduction(judge.baseline, issue))
+        let uses_our_code = |path: &RepoPath, state: &State| {
+            let names = text::identifiers(&state.read(path).unwrap_or_default());
+            names.iter().any(is_ours) || names.contains("subprocess")
+        };
+        let try_out = |state: &State| {
+            if base.differences(state).into_iter().any(|path| uses_our_code(path, state)) {
+                self.try_out(state, &|red| red.flaw_as_reproduction(judge.baseline, issue))
             } else {
                 Ok(Err("it uses none of the project's code".into()))
             }
         };
-        let design = self.write(path, &first.id(), [&signatures(&found), "the bug is fixed"], &try_out)?;
+        let explorer = StateExplorer::for_tests(index, judge);
+        let known = [&signatures(&found), "the bug is fixed"];
+        let design = self.write(path, &first.id(), known, Some(&explorer), &try_out)?;
         if let Ok(red) = &design {
             worker_calls.note(format!(
-                "{path} reproduces the issue, and is part of the patch: {}",
+                "{} reproduces the issue, and is part of the patch: {}",
+                text::list(base.differences(&red.state)),
                 text::list_truncated(&red.targets)
             ))?;
         }
@@ -87,14 +95,16 @@ impl TestWriter<'_> {
             path,
             &node,
             [&source, "the task is done. Write one test for each listed criterion, and no other"],
-            &|test| self.confirm(path, test, assignment),
+            None,
+            &|state| self.confirm(path, &text::decode(&state.read(path).unwrap_or_default()), assignment),
         )
     }
 
     /// Runs `test` at `path`. Returns the baseline with it if it is a valid red test of the checkpoint, or else why
     /// not.
     pub fn confirm(&self, path: &RepoPath, test: &str, assignment: &Assignment) -> Result<Result<Baseline, String>> {
-        self.try_out(path, test, &|red| red.flaw_as_specification(self.judge.baseline, test, &assignment.files))
+        let flaw = |red: &Baseline| red.flaw_as_specification(self.judge.baseline, test, &assignment.files);
+        self.with_edits(&[new_file(path, test)]).map_or_else(|why| Ok(Err(why)), |state| self.try_out(&state, &flaw))
     }
 
     /// The path for a new test of the file `source`.
@@ -108,7 +118,8 @@ impl TestWriter<'_> {
         path: &RepoPath,
         node: &NodeId,
         [source, aim]: [&str; 2],
-        try_out: &dyn Fn(&str) -> Result<Result<Baseline, String>>,
+        explorer: Option<&StateExplorer<'_>>,
+        try_out: &dyn Fn(&State) -> Result<Result<Baseline, String>>,
     ) -> Result<WrittenTest> {
         let language = switchback_languages::Dialect::of(path).map_or("", |(_, dialect)| dialect.name);
         let context = &self.instructions(path, aim);
@@ -124,55 +135,64 @@ impl TestWriter<'_> {
             context,
             ..TaskRequest::default()
         };
+        let base = &self.judge.baseline.state;
         let mut calls = 0;
-        let mut last = None;
+        // The last test that was refused, and why. A worker is told of that one alone.
+        let mut diff = String::new();
+        let mut refusal = None::<String>;
         for worker in self.workers.iter().filter(|worker| worker.is_metered()) {
             for sample in 0..TRIES {
                 if calls == self.calls || self.cancel.is_cancelled() {
-                    return Ok(Err(last));
+                    return Ok(Err(refusal));
                 }
                 calls += 1;
-                let place = (&self.judge.baseline.state, self.agent_sandbox);
-                let test = match self.worker_calls.task_request(
-                    &**worker,
-                    (node, &task_request, sample),
-                    place,
-                    self.cancel,
-                )? {
-                    Reply::Fatal(error) => return Err(error.into()),
-                    Reply::Text(test) if !test.trim().is_empty() => {
-                        format!("{}\n", text::decode(test.as_bytes()).trim())
-                    }
-                    Reply::Fault(_) => continue,
-                    _ => break,
+                let request =
+                    TaskRequest { diff: &diff, refusal: refusal.as_deref().unwrap_or_default(), ..task_request };
+                let place = (base, self.agent_sandbox, explorer);
+                let edits =
+                    match self.worker_calls.task_request(&**worker, (node, &request, sample), place, self.cancel)? {
+                        Reply::Fatal(error) => return Err(error.into()),
+                        Reply::Text(test) if !test.trim().is_empty() => {
+                            vec![new_file(path, &format!("{}\n", text::decode(test.as_bytes()).trim()))]
+                        }
+                        Reply::Proposals(proposals) => {
+                            proposals.into_iter().flat_map(|proposal| proposal.edits).collect()
+                        }
+                        Reply::Fault(_) => continue,
+                        _ => break,
+                    };
+                let flaw = match self.with_edits(&edits).map(|state| try_out(&state)) {
+                    Ok(Ok(Ok(baseline))) => return Ok(Ok(baseline)),
+                    Ok(Err(error)) => return Err(error),
+                    Ok(Ok(Err(flaw))) | Err(flaw) => flaw,
                 };
-                match try_out(&test)? {
-                    Ok(baseline) => return Ok(Ok(baseline)),
-                    Err(flaw) => self
-                        .worker_calls
-                        .note(format!("a test written for {path} was not used: {}", last.insert(flaw)))?,
-                }
+                let file = edits.first().map_or(path, |edit| &edit.path);
+                self.worker_calls.note(format!("a test written for {file} was not used: {flaw}"))?;
+                let changes = base.edit(&edits).map(|state| base.changes_to(&state)).unwrap_or_default();
+                diff = text::cut(&patch::text(&changes), 6000);
+                refusal = Some(flaw);
             }
         }
-        Ok(Err(last))
+        Ok(Err(refusal))
     }
 
-    fn try_out(
-        &self,
-        path: &RepoPath,
-        test: &str,
-        flaw: &dyn Fn(&Baseline) -> Option<String>,
-    ) -> Result<Result<Baseline, String>> {
-        if Source::parse(path, test.as_bytes().into()).is_some_and(|source| !source.errors().is_empty()) {
-            return Ok(Err("it does not parse".into()));
-        }
-        let state = match self.judge.baseline.state.edit(&[Edit { path: path.into(), range: 0..0, text: test.into() }])
-        {
-            Ok(state) => state,
-            Err(why) => return Ok(Err(why.to_string())),
+    /// The base with a test's edits, or why they cannot be made.
+    fn with_edits(&self, edits: &[Edit]) -> Result<State, String> {
+        let base = &self.judge.baseline.state;
+        let state = base.edit(edits).map_err(|why| why.to_string())?;
+        let has_errors = |state: &State, path: &RepoPath| {
+            let source = state.read(path).and_then(|bytes| Source::parse(path, bytes));
+            source.is_some_and(|source| !source.errors().is_empty())
         };
-        self.judge.suite.warm(&state, self.cancel)?;
-        Ok(match Baseline::measure(self.judge.suite, &state, self.goal, self.cancel) {
+        let is_broken = edits.iter().any(|edit| has_errors(&state, &edit.path) && !has_errors(base, &edit.path));
+        if is_broken { Err("it does not parse".into()) } else { Ok(state) }
+    }
+
+    fn try_out(&self, state: &State, flaw: &dyn Fn(&Baseline) -> Option<String>) -> Result<Result<Baseline, String>> {
+        let written = self.judge.baseline.state.differences(state);
+        self.judge.suite.also_run(written.into_iter().map(RepoPath::to_owned).collect());
+        self.judge.suite.warm(state, self.cancel)?;
+        Ok(match Baseline::measure(self.judge.suite, state, self.goal, self.cancel) {
             Ok(Some(red)) => flaw(&red).map_or(Ok(red), Err),
             Ok(None) => Err("the run ended before it had been tried".into()),
             Err(error) => Err(text::cut(&Error::from(error).to_string(), 300)),
@@ -204,6 +224,10 @@ impl TestWriter<'_> {
             self.judge.suite.runner().spec().argv.join(" ")
         )
     }
+}
+
+fn new_file(path: &RepoPath, content: &str) -> Edit {
+    Edit { path: path.into(), range: 0..0, text: content.into() }
 }
 
 /// The signatures of the `found` nodes. Bodies are left out, since a worker that reads the bug tends to assert it.

@@ -1,11 +1,11 @@
 //! One edit, in the JSON form that a worker or a client sends.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use switchback_events::{Edit, RepoPath};
 use switchback_languages::{Node, Source};
 
 /// With none of `symbol`, `after` and `old`, the source is a whole file.
-#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Change {

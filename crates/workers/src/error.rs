@@ -11,6 +11,10 @@ pub enum WorkerError {
     UnknownProvider(String),
     #[error("`{0}` is not an HTTP address")]
     BadAddress(String),
+    #[error("{model} needs an address")]
+    NoAddress { model: String, variable: &'static str },
+    #[error("`{0}` is not a level of reasoning effort")]
+    UnknownEffort(String),
     #[error("{model} needs a key")]
     NoKey { model: String, variable: String },
     #[error("{model} gave {got} embeddings for {asked} texts")]

@@ -18,7 +18,6 @@ use crate::{Change, Hypothesis, Proposal, Reply, Request};
 struct Structured {
     #[serde(default)]
     edits: Vec<Change>,
-    inspect: Option<String>,
 }
 
 /// Turns a worker's output into a reply. `text` is the node's new source, a JSON object, or empty.
@@ -28,13 +27,11 @@ pub(crate) fn interpret(request: &Request<'_>, worker: &str, text: &str) -> Repl
         return Reply::Hypotheses(hypotheses(request, text));
     }
     // A region of a JSON file also starts with `{`, and must not be mistaken for the protocol's object.
-    let is_data =
-        || request.node.kind == NodeKind::Region && !text.contains("\"edits\"") && !text.contains("\"inspect\"");
+    let is_data = || request.node.kind == NodeKind::Region && !text.contains("\"edits\"");
     let edits = match text.trim_start().chars().next() {
         None => Ok(Vec::new()),
         Some('{') if !is_data() => match serde_json::from_str::<Structured>(text) {
-            Ok(Structured { inspect: Some(symbol), .. }) => return Reply::Ask(symbol),
-            Ok(Structured { edits, .. }) => edits
+            Ok(Structured { edits }) => edits
                 .iter()
                 .map(|change| edits_for(request, change))
                 .collect::<Result<Vec<_>, _>>()

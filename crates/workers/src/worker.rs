@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use switchback_cancel::Cancel;
@@ -10,8 +11,8 @@ use switchback_languages::{Node, Source};
 use switchback_sandbox::View;
 use switchback_secrets::mask;
 
-use crate::WorkerError;
 use crate::error::Result;
+use crate::{Explorer, WorkerError};
 
 pub trait Worker: Send + Sync {
     fn name(&self) -> &str;
@@ -27,6 +28,11 @@ pub trait Worker: Send + Sync {
         false
     }
 
+    /// The most tokens that the worker can read at once, if that is known.
+    fn window(&self) -> Option<usize> {
+        None
+    }
+
     /// Identifies the worker for caching: a hash of all that its replies depend on besides the request, and the files
     /// that they may depend on.
     fn identity(&self) -> (Digest, Vec<PathBuf>) {
@@ -37,30 +43,12 @@ pub trait Worker: Send + Sync {
 
     /// Exactly what a metered worker is sent for a request.
     fn preview(&self, request: &Request<'_>) -> String {
-        let source = request.source;
-        let code = request.code();
-        let intent = &request.whole_intent();
-        let language = source.dialect.name;
-        let path = &source.path;
-        let symbol = &request.node.symbol;
-        let Request { failure, context, .. } = request;
-        TaskRequest {
-            task: request.task(),
-            language,
-            path,
-            symbol,
-            source: &code,
-            intent,
-            failure,
-            context,
-            copy: None,
-        }
-        .line()
+        format!("{}\n", request.json())
     }
 
     /// Exactly what a metered worker is sent for a task.
     fn preview_task(&self, task_request: &TaskRequest<'_>) -> String {
-        task_request.line()
+        format!("{}\n", task_request.json())
     }
 
     /// Does a task other than editing a node, such as planning or writing tests. An empty text means that the worker
@@ -79,12 +67,14 @@ pub struct CallOptions<'a> {
     pub cancel: &'a Cancel,
     /// A callback that tells the user about a delay or a warning.
     pub say: &'a (dyn Fn(String) + Sync),
+    /// How long to wait for a busy server. `None` waits until `cancel` fires.
+    pub patience: Option<Duration>,
 }
 
 impl<'a> CallOptions<'a> {
     /// Options for a one-off call, whose messages are discarded.
     pub fn single(cancel: &'a Cancel) -> Self {
-        Self { sample: 0, seed: 0, cancel, say: &drop }
+        Self { sample: 0, seed: 0, cancel, say: &drop, patience: Some(Duration::from_secs(120)) }
     }
 }
 
@@ -99,6 +89,12 @@ pub struct TaskRequest<'a> {
     pub intent: &'a str,
     pub failure: &'a str,
     pub context: &'a str,
+    pub suspects: &'a str,
+    pub diff: &'a str,
+    pub refusal: &'a str,
+    /// Set if the worker may look around.
+    #[serde(skip)]
+    pub explorer: Option<&'a dyn Explorer>,
     /// Gives an agent a private copy of the project, in which it writes its answer to `path`.
     #[serde(skip)]
     pub copy: Option<&'a dyn ViewProvider>,
@@ -109,10 +105,49 @@ pub trait ViewProvider {
 }
 
 impl TaskRequest<'_> {
-    /// The request as one line of JSON, with its secrets masked.
-    pub(crate) fn line(&self) -> String {
+    /// The request as JSON, with its secrets masked.
+    pub(crate) fn json(&self) -> serde_json::Value {
         let [source, intent, failure, context] = &[self.source, self.intent, self.failure, self.context].map(mask);
-        format!("{}\n", serde_json::json!(TaskRequest { source, intent, failure, context, ..*self }))
+        let [suspects, diff, refusal] = &[self.suspects, self.diff, self.refusal].map(mask);
+        serde_json::json!(TaskRequest { source, intent, failure, context, suspects, diff, refusal, ..*self })
+    }
+
+    /// A paragraph about the test that the state has, and why it cannot be used. Empty if there is none.
+    pub(crate) fn refused_test(&self) -> String {
+        let Self { diff, refusal, .. } = self;
+        if refusal.is_empty() {
+            return String::new();
+        }
+        format!(
+            "This test was tried, and taken out again:\n```diff\n{diff}```\nIt cannot be used, because {refusal}\n\n"
+        )
+    }
+}
+
+/// What is true of a request's state, besides its failures. Each text is empty if there is nothing to say.
+#[derive(Default)]
+pub struct Situation {
+    /// The likeliest places, a line each, with the reasons.
+    pub suspects: String,
+    /// The diff from the base to this state.
+    pub diff: String,
+    /// Why the judge has not accepted this state.
+    pub refusal: String,
+}
+
+impl Situation {
+    pub(crate) fn changes(&self) -> String {
+        if self.diff.is_empty() {
+            return String::new();
+        }
+        format!("These changes are already in the code:\n```diff\n{}```\n\n", self.diff)
+    }
+
+    pub(crate) fn objections(&self) -> String {
+        if self.refusal.is_empty() {
+            return String::new();
+        }
+        format!("The code as it is now has not been accepted:\n{}\n\n", self.refusal)
     }
 }
 
@@ -135,7 +170,10 @@ pub struct Request<'a> {
     pub diagnose: bool,
     /// Whether `text` describes something to build rather than a bug.
     pub is_building: bool,
+    pub situation: Situation,
     pub files: &'a dyn StateFiles,
+    /// Set if the worker may look around.
+    pub explorer: Option<&'a dyn Explorer>,
 }
 
 /// The other files of the request's state.
@@ -172,8 +210,6 @@ pub enum Reply {
     Proposals(Vec<Proposal>),
     Hypotheses(Vec<Hypothesis>),
     Text(String),
-    /// The worker wants to see this symbol first.
-    Ask(String),
     /// This call gave nothing usable; the next may.
     Fault(Problem),
     /// No call will succeed until the user acts.
@@ -215,6 +251,26 @@ impl Reply {
 }
 
 impl Request<'_> {
+    /// The request that a worker command reads.
+    pub(crate) fn json(&self) -> serde_json::Value {
+        let request = TaskRequest {
+            task: self.task(),
+            language: self.source.dialect.name,
+            path: &self.source.path,
+            symbol: &self.node.symbol,
+            source: &self.code(),
+            intent: &self.whole_intent(),
+            failure: &self.failure,
+            context: &self.context,
+            suspects: &self.situation.suspects,
+            diff: &self.situation.diff,
+            refusal: &self.situation.refusal,
+            explorer: None,
+            copy: None,
+        };
+        request.json()
+    }
+
     pub(crate) fn task(&self) -> &'static str {
         match self.diagnose {
             true => "diagnose",

@@ -174,7 +174,7 @@ pub fn arena<T>(
         text: &options.text,
         assignment: None,
         hidden_tests,
-        context_bytes: 0,
+        context_bytes: None,
         coverage_time: Duration::from_secs(75),
     });
     start.step(&Action::Goto { state: visible.id() }, cancel)?;
@@ -308,10 +308,10 @@ impl Episode<'_> {
             Outcome::Nodes(nodes) => nodes.iter().map(|node| format!("{node}\n")).collect(),
             Outcome::Fixed | Outcome::Partial => "accepted".into(),
             Outcome::Rejected(why) if why.is_empty() => "not accepted".into(),
-            Outcome::Rejected(why) => format!("not accepted: {why}"),
+            Outcome::Rejected(why) | Outcome::Review(why) => format!("not accepted: {why}"),
             other => other.describe(),
         };
-        self.is_over = matches!(outcome, Outcome::Fixed | Outcome::Partial | Outcome::Rejected(_));
+        self.is_over = matches!(outcome, Outcome::Fixed | Outcome::Partial | Outcome::Rejected(_) | Outcome::Review(_));
         let (metrics, settled) = match outcome {
             Outcome::Advanced(improvement) => (Some(improvement.metrics), improvement.settled),
             Outcome::Failed(miss) => (Some(miss.metrics), false),

@@ -19,7 +19,7 @@ const HEAD: &str = "# Settings for switchback. `switchback schema` describes eve
 const TAIL: &str = r#"
 # Who writes larger edits than the templates can. A model named here needs `switchback trust`.
 # [defaults]
-# model = "anthropic/claude-sonnet-4-5"
+# model = "anthropic/claude-sonnet-5-5"
 # max_cost = 1.00
 
 # Tests get no network and no secrets, except for these. They need `switchback trust` too.

@@ -3,12 +3,14 @@ use std::time::Duration;
 
 use serde::Serialize;
 use switchback_cancel::Cancel;
-use switchback_environment::StateAnalysis;
+use switchback_environment::{StateAnalysis, StateExplorer};
 use switchback_hints::{Error, Result};
 use switchback_judge::{Baseline, Judge};
 use switchback_perception::{CodeIndex, FoundNode, Signal, Skipped, add_signal, shorten_issue};
 use switchback_runners::Suite;
-use switchback_session::workers;
+use switchback_runs::WorkerOptions;
+use switchback_session::{focus, workers};
+use switchback_state::State;
 use switchback_text as text;
 use switchback_workers::{CallOptions, CommandWorker, ModelWorker, TaskRequest, Worker};
 use switchback_workspace::caveats;
@@ -39,6 +41,8 @@ pub struct LocateOptions {
     pub worker_command: Option<String>,
     pub model: Option<String>,
     pub base_url: Option<String>,
+    pub effort: Option<String>,
+    pub tools: Option<bool>,
     pub worker_timeout: Duration,
     /// Also return the request that a worker would be sent for this symbol or, if it is empty, for the top suspect.
     pub request: Option<String>,
@@ -60,6 +64,8 @@ impl Default for LocateOptions {
             worker_command: Default::default(),
             model: Default::default(),
             base_url: Default::default(),
+            effort: None,
+            tools: None,
             worker_timeout,
             request: Default::default(),
             servers: true,
@@ -104,15 +110,17 @@ pub fn locate(
 ) -> Result<Location> {
     let (text, unread) = shorten_issue(&options.text);
     let text = &*text;
-    let LocateOptions { worker_command, model, base_url, worker_timeout, .. } = options;
-    let worker = workers::metered(
-        &workspace.paths,
-        worker_command.as_deref(),
-        model.as_deref(),
-        base_url.as_deref(),
-        *worker_timeout,
-    )?
-    .pop();
+    let worker_timeout = &options.worker_timeout;
+    let asked = WorkerOptions {
+        worker_command: options.worker_command.clone(),
+        model: options.model.clone(),
+        base_url: options.base_url.clone(),
+        effort: options.effort.clone(),
+        tools: options.tools,
+        worker_timeout: *worker_timeout,
+        ..WorkerOptions::default()
+    };
+    let worker = workers::metered(&workspace.paths, &asked)?.pop();
     let embedder = options
         .embedding_model
         .as_ref()
@@ -131,10 +139,22 @@ pub fn locate(
     let (index, mut analysis) = if options.failing {
         progress("running the tests");
         let specs = config.specs(&workspace.paths, &options.command)?;
-        let suite = Suite::new(state.base().clone(), specs.clone(), config.sandbox(workspace.backend), cancel)?;
+        let set_up = if options.tests.is_empty() { Suite::starting_at } else { Suite::to_focus };
+        let mut suite =
+            set_up(State::of(state.base().clone()), specs.clone(), config.sandbox(workspace.backend), cancel)?;
         said.extend(caveats(state.base(), suite.sandbox()));
         let stopped = || Error::new("stopped before the tests had run").hint("run it again");
-        let baseline = Baseline::measure(&suite, suite.base(), &config.goal(&options.tests), cancel)?;
+        let goal = config.goal(&options.tests);
+        let part = focus::on_named_tests(&suite, &code.test_layout, &options.tests);
+        let patience = if suite.is_large() { Duration::ZERO } else { focus::PATIENCE };
+        let waiting = if part.is_some() { cancel.after(patience) } else { cancel.clone() };
+        let mut report = suite.run(suite.base(), &goal.first_run(), &waiting)?;
+        if let Some(part) = part.filter(|_| report.cancelled) {
+            said.push(format!("the suite is long, so only {} ran", text::list_truncated(part.focus())));
+            suite = part;
+            report = suite.run(suite.base(), &goal.first_run(), cancel)?;
+        }
+        let baseline = Baseline::after_run(&suite, suite.base(), report, &goal, cancel)?;
         let baseline = baseline.ok_or_else(stopped)?;
         let rules = config.rules();
         let test_layout = config.test_layout(state, &specs, &baseline.report)?;
@@ -182,7 +202,14 @@ pub fn locate(
         let node = node
             .ok_or_else(|| Error::new("there is no suspect to ask about").hint("name a symbol: --show-request=NAME"))?;
         let any = CommandWorker { line: String::new(), dir: Default::default(), timeout: *worker_timeout };
-        Ok::<_, Error>(analysis.preview(&index, &node, worker.as_deref().unwrap_or(&any), text, config.context_bytes()))
+        let explorer = StateExplorer::new(&index, state, &code.test_layout);
+        Ok::<_, Error>(analysis.preview(
+            &explorer,
+            &node,
+            worker.as_deref().unwrap_or(&any),
+            text,
+            config.context_bytes(),
+        ))
     });
     let location = Location {
         request: request.transpose()?,

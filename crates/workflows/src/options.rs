@@ -25,6 +25,10 @@ pub struct FixOptions {
     pub more_models: Vec<String>,
     /// The API's base URL for `model`, and for other models of the same provider.
     pub base_url: Option<String>,
+    /// How hard the models reason: `none`, `minimal`, `low`, `medium`, `high`, `xhigh` or `max`.
+    pub effort: Option<String>,
+    /// Whether the models get tools to look around with. With `None`, all but small ones do.
+    pub tools: Option<bool>,
     /// Each model's prices in US dollars per million tokens: for the prompt, and for the reply.
     pub prices: Vec<(String, [f64; 2])>,
     /// The cost limit in US dollars, for all models together.
@@ -61,6 +65,8 @@ impl Default for FixOptions {
             model: workers.model,
             more_models: workers.more_models,
             base_url: workers.base_url,
+            effort: workers.effort,
+            tools: workers.tools,
             prices: workers.prices,
             agent: workers.agent,
             acp_agent: workers.acp_agent,
@@ -89,6 +95,8 @@ impl FixOptions {
                 model: self.model,
                 more_models: self.more_models,
                 base_url: self.base_url,
+                effort: self.effort,
+                tools: self.tools,
                 prices: self.prices,
                 agent: self.agent,
                 acp_agent: self.acp_agent,
@@ -113,12 +121,14 @@ impl FixOptions {
         }
         for (ours, theirs) in [
             (&defaults.base_url, &mut self.base_url),
+            (&defaults.effort, &mut self.effort),
             (&defaults.worker_cmd, &mut self.worker_command),
             (&defaults.agent, &mut self.agent),
             (&defaults.acp_agent, &mut self.acp_agent),
         ] {
             *theirs = ours.clone().or(theirs.take()).filter(|value| !value.is_empty());
         }
+        self.tools = defaults.tools.or(self.tools);
         self.templates = defaults.templates.unwrap_or(self.templates);
         self.policy = defaults.policy.clone().unwrap_or(self.policy.clone());
         self.jobs = defaults.jobs.map_or(self.jobs, usize::from);

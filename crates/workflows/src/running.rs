@@ -117,7 +117,7 @@ fn mend_and_branch(session: &Session<'_>) -> Result<()> {
     let start = State::of(session.project.pin(&session.deadline)?);
     let head = Head::read(&session.project.paths);
     session.note_unmatched_patterns(&start)?;
-    let suite = session.suite(&start, session.specs()?, session.project.backend)?;
+    let suite = session.suite_to_mend(&start, session.project.backend)?;
     let (stop, suite) = mend(session, suite, &session.options.task.tests, &session.options.task.text)?;
     let run = session.log.run().clone();
     let subject = match &run.mended[..] {

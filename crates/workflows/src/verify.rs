@@ -13,6 +13,7 @@ use switchback_judge::{
 };
 use switchback_perception::CodeIndex;
 use switchback_runners::{Report, Spec, Suite};
+use switchback_runs::WorkerOptions;
 use switchback_sandbox::Sandbox;
 use switchback_session::workers;
 use switchback_settings::Config;
@@ -46,6 +47,7 @@ pub struct VerifyOptions {
     /// The model, as `PROVIDER/NAME`.
     pub model: Option<String>,
     pub base_url: Option<String>,
+    pub effort: Option<String>,
     /// The timeout for one worker call. The default is two minutes.
     pub worker_timeout: Option<Duration>,
     /// Whether to fill in [`Verification::pinning_tests`], which takes more runs of the suite.
@@ -184,10 +186,16 @@ pub(crate) struct Sides {
 impl Sides {
     pub(crate) fn read(workspace: &Workspace, options: &VerifyOptions, cancel: &Cancel) -> Result<Self> {
         let project = &workspace.paths;
-        let timeout = options.worker_timeout.unwrap_or(Duration::from_secs(120));
-        let command = options.worker_command.as_deref();
-        let model = options.model.as_deref();
-        let mut asked = workers::metered(project, command, model, options.base_url.as_deref(), timeout)?;
+        let usual = WorkerOptions::default();
+        let named = WorkerOptions {
+            worker_command: options.worker_command.clone(),
+            model: options.model.clone(),
+            base_url: options.base_url.clone(),
+            effort: options.effort.clone(),
+            worker_timeout: options.worker_timeout.unwrap_or(usual.worker_timeout),
+            ..usual
+        };
+        let mut asked = workers::metered(project, &named)?;
         let consultant = asked.pop().filter(|_| !options.text.is_empty()).map(WorkerConsultant);
         Ok(Self { consultant, ..Self::of(workspace, &workspace.pin(cancel)?, options)? })
     }

@@ -10,10 +10,8 @@ use switchback_workers::{Hypothesis, Reply, Worker};
 use super::trying::FIRST_TIMEOUT;
 use super::{Environment, EnvironmentParts, Legal};
 use crate::request::{Purpose, RequestBuilder};
-use crate::{Candidate, Outcome};
+use crate::{Candidate, Outcome, StateExplorer};
 
-/// The most symbols that a worker may ask to see for one node.
-const MOST_ASKED: usize = 3;
 /// Two hypotheses count as the same if they have more than this share of their words in common.
 const ALIKE: f64 = 0.8;
 
@@ -34,22 +32,23 @@ impl Environment<'_> {
         let mut tree = self.tree.lock();
         let plan = plan.map(|id| tree.plans.get(&id).cloned().ok_or(format!("there is no plan {id}"))).transpose()?;
         *tree.samples.entry((state, id.clone(), worker.name().to_owned())).or_default() += 1;
-        let asked = &tree.asked.get(&(state, id.clone())).cloned().unwrap_or_default();
+        let refusal = &tree.refusals.get(&state).map(|refusal| refusal.text.clone()).unwrap_or_default();
         drop(tree);
         let EnvironmentParts {
             judge, index, text, context_bytes: budget, worker_calls, agent_sandbox, assignment, ..
         } = self.parts;
         let agent_sandbox = agent_sandbox.map(|sandbox| (sandbox, judge.test_layout));
         let purpose = intent.map_or(Purpose::Diagnose, Purpose::Rewrite);
+        let explorer = &StateExplorer::new(index, &analysis.state, judge.test_layout).with_judge(judge, Some(analysis));
         let builder = RequestBuilder {
-            index,
+            explorer,
             analysis,
             node,
             purpose,
             plan: plan.as_ref(),
             text,
             budget,
-            asked,
+            refusal,
             agent_sandbox,
             assignment,
         };
@@ -57,11 +56,6 @@ impl Environment<'_> {
             Reply::Fatal(error) => Outcome::Broken(error.into()),
             Reply::Fault(error) => Outcome::Invalid(error.message),
             Reply::Unaffordable => Outcome::Unaffordable,
-            Reply::Ask(symbol) if asked.len() < MOST_ASKED && !asked.contains(&symbol) => {
-                self.tree.lock().asked.entry((state, id.clone())).or_default().push(symbol);
-                Outcome::Asked
-            }
-            Reply::Ask(_) => Outcome::Repeat,
             Reply::Text(_) => Outcome::Offers(Vec::new()),
             Reply::Proposals(proposals) => {
                 self.offer(state, node, (proposals, origin), (!worker.is_metered()).then_some(FIRST_TIMEOUT))

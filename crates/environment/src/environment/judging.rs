@@ -11,8 +11,9 @@ use switchback_runners::TimeLimit;
 use switchback_state::State;
 use switchback_text as text;
 
-use super::{Environment, HiddenTests, KnownState};
+use super::{Environment, HiddenTests, KnownState, Refusal};
 use crate::Outcome;
+use crate::request::describe;
 use crate::screen::{ScreenedState, Screening};
 
 /// The rank of a complete fix. `FOR_REVIEW` is that of one that needs review. Both outrank any partial fix.
@@ -49,15 +50,19 @@ impl Environment<'_> {
                 self.tree.lock().most_mended_unaccepted.take_if(|most| *most <= known.mended);
                 let text = format!("{}: the judge rejected it, because {why}", known.story);
                 self.came_close(state.id(), known.mended, text, false)?;
+                self.tree.lock().refusals.insert(state.id(), Refusal { text: why.clone(), is_green: false });
                 Ok((Outcome::Rejected(why), 0.0))
             }
             // A state that needs review is the result only if nothing better turns up, so the search goes on.
             StateVerdict::Review(best) => {
                 let why = text::list_truncated(best.findings.iter().map(|finding| &finding.message));
-                if best.remaining.is_empty() {
-                    self.keep_if_best(FOR_REVIEW, best)?;
+                let is_green = best.remaining.is_empty();
+                self.tree.lock().refusals.insert(state.id(), Refusal { text: describe(&best.findings), is_green });
+                if !is_green {
+                    return Ok((Outcome::Rejected(why), 0.0));
                 }
-                Ok((Outcome::Rejected(why), 0.0))
+                self.keep_if_best(FOR_REVIEW, best)?;
+                Ok((Outcome::Review(why), 0.0))
             }
             StateVerdict::Accepted(best) => {
                 let mended = best.mended.len();

@@ -61,7 +61,9 @@ impl Environment<'_> {
                 sample: 0,
                 plan: None,
             };
-            if self.can_take(&**worker, found) && (rank == 0 || !is_agent) {
+            // Templates mend red tests. They cannot answer the judge's objections to a state that has none.
+            let has_aim = worker.is_metered() || !analysis.red.is_empty();
+            if has_aim && self.can_take(&**worker, found) && (rank == 0 || !is_agent) {
                 candidates.push(Candidate { action, score, rank, tier, is_agent });
             }
         }

@@ -14,10 +14,10 @@ use switchback_state::{State, patch};
 use switchback_workers::Proposal;
 
 use super::{Environment, KnownState};
-use crate::analysis::StateAnalysis;
+use crate::analysis::{StateAnalysis, edited_node};
 use crate::batch::SharedBuilds;
 use crate::screen::{ScreenedState, Screening};
-use crate::{Miss, Outcome, ProposalOffer};
+use crate::{Env, Miss, Outcome, ProposalOffer};
 
 /// The first timeout for each test of a template's candidate, on top of several times what the test took on the base.
 pub(super) const FIRST_TIMEOUT: TimeLimit = TimeLimit { cpu: Duration::from_millis(40), wall: Duration::from_secs(2) };
@@ -44,20 +44,38 @@ impl Environment<'_> {
     ) -> Outcome {
         let compiles = self.parts.judge.suite.runner().compiles();
         let batch = (compiles && first_timeout.is_some()).then(|| Arc::new(SharedBuilds::new(&proposals)));
-        let mut tree = self.tree.lock();
+        let state = self.known(parent).ok().filter(|_| first_timeout.is_none()).map(|(state, _)| state);
         let id = node.id();
         let origin = Arc::new(origin);
         let offer = |proposal: Proposal| {
             let size = proposal.size + jitter(self.parts.worker_calls.seed, &proposal.edits);
-            let offer = ProposalOffer { proposal: ProposalId::of(parent, &id, &proposal.edits), size };
-            let node = node.clone();
+            let elsewhere = state.as_ref().and_then(|state| self.edited_instead(state, node, &proposal.edits));
+            let offer = ProposalOffer {
+                proposal: ProposalId::of(parent, &id, &proposal.edits),
+                size,
+                elsewhere: elsewhere.as_ref().map(FoundNode::id),
+            };
+            let node = elsewhere.unwrap_or_else(|| node.clone());
             let origin = origin.clone();
             let batch = batch.clone();
             let pending = PendingProposal { parent, node, proposal, origin, first_timeout, is_retry: false, batch };
-            tree.pending.insert(offer.proposal, pending);
+            self.tree.lock().pending.insert(offer.proposal, pending);
             offer
         };
         Outcome::Offers(proposals.into_iter().map(offer).collect())
+    }
+
+    /// The node that `edits` are mainly about, if they do not touch the one that was `asked` about.
+    fn edited_instead(&self, state: &State, asked: &FoundNode, edits: &[Edit]) -> Option<FoundNode> {
+        let range = &asked.node().range;
+        let touches = |edit: &Edit| {
+            edit.path == asked.source.path && edit.range.start <= range.end && range.start <= edit.range.end
+        };
+        if edits.iter().any(touches) {
+            return None;
+        }
+        let nodes = edits.iter().filter_map(|edit| edited_node(self.index, state, edit));
+        nodes.min_by_key(|found| (found.node().kind != NodeKind::Function, found.node().kind == NodeKind::Import))
     }
 
     /// Applies `edits` to `parent`. Fails with the reason if they do not parse or are not allowed.
@@ -136,7 +154,11 @@ impl Environment<'_> {
         let node = Some(node).filter(|_| first_timeout.is_some() || proposal.edits.iter().all(is_inside));
         let node =
             node.filter(|found| found.node().kind != NodeKind::Region || Language::of(&found.source.path).is_none());
-        let candidate = ScreenedState { parent, node, state: &state, first_timeout: *first_timeout };
+        // A state that passes its tests cannot be improved on, so a revision of it is measured against the base.
+        let base = parent.red.is_empty().then(|| self.tree.lock().analyses.get(&self.base()).cloned()).flatten();
+        let node = node.filter(|_| base.is_none());
+        let measure = base.as_deref().unwrap_or(parent);
+        let candidate = ScreenedState { parent: measure, node, state: &state, first_timeout: *first_timeout };
         let batch = pending.batch.as_ref().filter(|_| !is_retry);
         let (screening, cached) =
             self.look(&candidate, batch.map(|builds| (&**builds, &proposal.edits[..])), cancel)?;

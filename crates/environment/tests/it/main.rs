@@ -47,7 +47,7 @@ fn with_env(code: &str, tests: &str, check: impl FnOnce(&Environment<'_>, &Mutex
     let env = Environment::new(EnvironmentParts {
         judge: &judge,
         index: &index,
-        context_bytes: 6000,
+        context_bytes: Some(6000),
         workers: &workers,
         text: "",
         worker_calls: &worker_calls,

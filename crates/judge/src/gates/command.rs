@@ -32,6 +32,8 @@ const SUCCESS: Exit = Exit::Code(0);
 fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
     if runs.tests().is_partial {
         return Ok(GateOutput::default());
+    } else if !runs.reruns.suite.focus().is_empty() {
+        return Ok(GateOutput::cannot_tell("only some of the test files were run"));
     } else if ends_abruptly(runs.report) {
         return Ok(GateOutput::cannot_tell("a red test hangs or crashes, so the command's exit status shows nothing"));
     }

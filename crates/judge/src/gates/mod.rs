@@ -29,7 +29,7 @@ mod steadiness;
 mod suppression;
 mod swallowing;
 mod tampering;
-mod tests;
+pub(crate) mod tests;
 
 use switchback_architecture::{RuleCheck, StructureDiff};
 use switchback_events::Finding;

@@ -75,6 +75,7 @@ pub enum Signal {
     Embedding,
     Worker,
     Planned,
+    Edited,
 }
 
 impl Signal {
@@ -100,6 +101,7 @@ impl Signal {
             Self::History => (0.05, "recent or similar commits changed its file"),
             Self::Embedding => (0.3, "its meaning is near the text's"),
             Self::Worker => (0.5, "the worker picked it"),
+            Self::Edited => (1.0, "the patch changes it"),
             Self::Planned => (1.0, "the plan names it"),
         }
     }

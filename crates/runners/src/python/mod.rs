@@ -176,6 +176,10 @@ impl Runner for Python {
         true
     }
 
+    fn can_select_files(&self) -> bool {
+        true
+    }
+
     fn can_reorder(&self) -> bool {
         true
     }
@@ -290,6 +294,8 @@ fn request(view: &View<'_>, plan: &TestPlan, earlier: &Report) -> serde_json::Va
     json!({
         "root": view.root().to_string_lossy(),
         "tests": chosen.map(|tests| Vec::from_iter(tests.iter().map(TestId::unnumbered))),
+        "files": plan.files,
+        "also": plan.also,
         "reorder": plan.reorder,
         "skip": done.map(|(id, _)| id).collect::<Vec<_>>(),
         "until": plan.until,

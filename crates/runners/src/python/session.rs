@@ -62,6 +62,10 @@ enum PluginMessage {
         doc: bool,
         limit: Seconds,
     },
+    /// The tests have been collected.
+    Planned {
+        count: usize,
+    },
     /// The running test looks slow rather than stuck, so it gets a longer limit.
     Extend {
         limit: Seconds,
@@ -164,6 +168,10 @@ impl<'a> PluginSession<'a> {
     fn handle_line(&mut self, line: &str) -> TimerAction {
         let Ok(message) = serde_json::from_str(line) else { return TimerAction::Keep };
         match message {
+            PluginMessage::Planned { count } => {
+                self.plan.progress.plan(count);
+                TimerAction::Keep
+            }
             PluginMessage::Begin { id, group, place, doc, limit } => {
                 let place = place.map(|(path, line)| Frame { path, line });
                 self.running = Some((id, TestResult { group, place, doc, ..TestResult::new(TestStatus::Skipped) }));
@@ -172,13 +180,16 @@ impl<'a> PluginSession<'a> {
             }
             PluginMessage::End { outcome, took, set_up, message, frames } => {
                 let Some((id, result)) = self.running.take() else { return TimerAction::Next(None) };
+                if !result.group {
+                    self.plan.progress.count_one();
+                }
                 let failed = |kind| {
                     let mut frames: Vec<_> = frames.into_iter().map(|(path, line)| Frame { path, line }).collect();
                     // A test that runs a subprocess has that process's trace in its output.
                     let printed: Vec<_> =
                         self.printed_frames(&message).filter(|frame| !frames.contains(frame)).collect();
                     frames.splice(..0, printed.into_iter().rev());
-                    TestStatus::Failed(Failure { frames, ..Failure::new(kind, text::cut(&message, 4000)) })
+                    TestStatus::Failed(Failure { frames, ..Failure::new(kind, text::cut(&message, 12_000)) })
                 };
                 let status = match outcome {
                     PluginOutcome::Passed => TestStatus::Passed,

@@ -41,7 +41,8 @@ function diff(patch, coverage = []) {
 
 function request(call) {
   const fault = call.fault && tag("p", { class: "error" }, [call.fault.message, call.fault.cause].filter(Boolean).join(": "));
-  return [fault, call.request === null ? tag("p", {}, "This run was stored without its requests.") : code(call.request)];
+  const lookups = (call.lookups ?? []).map((it) => code(`${JSON.stringify(it.lookup)}\n\n${it.result}`));
+  return [fault, call.request === null ? tag("p", {}, "This run was stored without its requests.") : code(call.request), ...lookups];
 }
 
 // The tree. Under each state, a block for each node that was edited in it, with a mark for each new state.

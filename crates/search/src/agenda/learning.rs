@@ -18,6 +18,9 @@ const LEAST_SCORE: f64 = 0.03;
 /// After this many repeated answers, a request is going round in circles, and the search widens to nearby nodes.
 const CIRCLING: u32 = 2;
 
+/// How many more calls may try to better a whole fix that only needs review.
+const CALLS_AFTER_REVIEW: usize = 3;
+
 /// How strongly the search prefers to continue from a new state.
 #[derive(Clone, Copy)]
 struct Appeal {
@@ -39,6 +42,8 @@ const CALLED_NEAR_MISS: Appeal = Appeal { cost: 0.5, prior: 1.5 };
 /// The appeal of a template's edit that mends a test, which is far more often a coincidence.
 const TEMPLATE_GAIN: Appeal = Appeal { cost: 1.0, prior: 0.3 };
 const TEMPLATE_NEAR_MISS: Appeal = Appeal { cost: 1.0, prior: 0.1 };
+/// The weight of a state that a metered worker has made, and that the judge has refused.
+const REFUSED_PRIOR: f64 = 1.5;
 /// The extra cost of a template's state for each earlier sibling that improved on the parent. `NO_RECORD` is added if
 /// one of them mends as many tests.
 const PER_SIBLING: f64 = 0.5;
@@ -90,16 +95,24 @@ impl Agenda {
                 Outcome::Candidates(candidates) if !candidates.is_empty() => self.expand(candidates),
                 _ => self.tree.workers.entry(self.tree.arms[arm].tier).or_default().has_no_hypotheses = true,
             },
+            // The worker says that the fault is in another place.
+            (Outcome::Candidates(candidates), Action::Rewrite { .. }, Some(arm)) => {
+                self.tree.silence(arm);
+                self.expand(candidates);
+            }
             (Outcome::Candidates(candidates), ..) => self.expand(candidates),
             (Outcome::Offers(offers), _, Some(arm)) if offers.is_empty() => self.tree.silence(arm),
             (Outcome::Offers(offers), ..) => {
                 for offer in offers {
                     let action = Action::Apply { proposal: offer.proposal };
-                    let queued = Queued { cost: queued.cost + offer.size, ..queued.clone() };
+                    let mut queued = Queued { cost: queued.cost + offer.size, ..queued.clone() };
+                    if let Some((asked, node)) = arm.zip(offer.elsewhere.as_ref()) {
+                        queued.origin = Some((self.tree.arms[asked].state, node.clone()));
+                        queued.arm = Some(self.tree.move_try(asked, node));
+                    }
                     if arm.is_some() { self.urgent.push_back((action, queued)) } else { self.free.push(action, queued) }
                 }
             }
-            (Outcome::Asked, _, Some(arm)) => self.tree.excuse(arm),
             (Outcome::Slow { retry, promising }, ..) => {
                 let cost = queued.cost + if *promising { 1.5 } else { 4.0 };
                 self.free.push(Action::Apply { proposal: *retry }, Queued { cost, ..queued });
@@ -115,16 +128,21 @@ impl Agenda {
                     self.urgent.push_back((Action::Goto { state: *state }, Queued::default()));
                 }
             }
-            (Outcome::Rejected(_), Action::Submit { state }, _) => {
+            (outcome @ (Outcome::Review(_) | Outcome::Rejected(_)), Action::Submit { state }, _) => {
                 self.leaders.retain(|(leader, _)| leader != state);
                 self.partial_fixes.remove(*state);
                 let branch = self.tree.branch(*state);
                 let earned = std::mem::take(&mut branch.earned);
-                branch.prior /= 20.0;
+                branch.prior = if arm.is_some() { REFUSED_PRIOR } else { branch.prior / 20.0 };
                 branch.cost += 3.0;
                 if let Some(arm) = arm {
                     self.tree.credit(arm, -earned);
                     self.fail(arm, false);
+                    // In that state, a worker is told what the judge objects to.
+                    self.go_to(*state, &queued);
+                    if let Outcome::Review(_) = outcome {
+                        self.last_call.get_or_insert(self.calls_made + CALLS_AFTER_REVIEW);
+                    }
                 }
             }
             _ => {}

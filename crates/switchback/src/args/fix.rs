@@ -107,6 +107,8 @@ impl SearchArgs {
         flags.templates = self.no_templates.then_some(false);
         flags.model = Some(self.workers.model.clone()).filter(|models| !models.is_empty());
         flags.base_url = self.workers.base_url.clone();
+        flags.effort = self.workers.effort.clone();
+        flags.tools = self.workers.tools;
         flags.worker_cmd = self.workers.worker_cmd.clone();
         flags.worker_timeout = self.workers.worker_timeout;
         flags.agent = self.agent.clone();

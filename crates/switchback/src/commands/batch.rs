@@ -18,7 +18,7 @@ use crate::{CommandOutput, NEGATIVE, on_interrupt};
 #[command(after_help = "--time, --max-calls and --max-cost are for each task. Run the same command again to go on.
 
 Example:
-  switchback batch tasks.jsonl --out results --model openai/gpt-5-mini --total-cost 20")]
+  switchback batch tasks.jsonl --out results --model openai/gpt-6-luna --total-cost 20")]
 pub(crate) struct BatchArgs {
     /// JSON Lines, a task each: id, repository, revision, setup, issue, tests; or SWE-bench's names
     file: PathBuf,

@@ -10,7 +10,7 @@ use crate::running::drive_run;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  switchback build spec.md --model anthropic/claude-sonnet-4-5 --max-cost 2
+  switchback build spec.md --model anthropic/claude-sonnet-5-5 --max-cost 2
   switchback build spec.md --plan plan.md --plan-only --model ollama/NAME
   switchback build spec.md --plan plan.md --agent 'CMD'
 

@@ -13,7 +13,7 @@ use crate::{COULD_NOT_RUN, CommandOutput};
 #[command(after_help = "Examples:
   switchback heal
   switchback heal --good v2.1.0 --test test_parse
-  switchback heal --publish --model anthropic/claude-sonnet-4-5 --max-cost 1
+  switchback heal --publish --model anthropic/claude-sonnet-5-5 --max-cost 1
 
 Exit status: 0 mended or not red, 1 flaky, a broken environment or no fix, 2 could not run, 3 needs review or is only a revert.")]
 pub(crate) struct HealArgs {

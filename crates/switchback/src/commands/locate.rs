@@ -66,6 +66,8 @@ impl LocateArgs {
         options.worker_command = self.workers.worker_cmd.clone();
         options.model = self.workers.only_model()?;
         options.base_url = self.workers.base_url.clone();
+        options.effort = self.workers.effort.clone();
+        options.tools = self.workers.tools;
         options.worker_timeout = self.workers.worker_timeout.unwrap_or(options.worker_timeout);
         options.request = self.show_request.clone();
         options.servers = !args.no_servers;

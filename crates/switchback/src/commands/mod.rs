@@ -48,9 +48,9 @@ pub(crate) enum Subcommands {
     #[command(after_help = "Examples:
   switchback fix
   switchback fix --apply -- uv run pytest tests/unit
-  switchback fix --model anthropic/claude-sonnet-4-5 --max-calls 10
+  switchback fix --model anthropic/claude-sonnet-5-5 --max-calls 10
   switchback fix --model openai/local --base-url http://127.0.0.1:8080/v1
-  switchback fix --issue bug.md --model openai/gpt-5-mini --model openai/gpt-5 --max-cost 0.50
+  switchback fix --issue bug.md --model openai/gpt-6-luna --model openai/gpt-6.2-sol --max-cost 0.50
   switchback fix --agent 'aider --yes-always --message-file \"$SWITCHBACK_TASK_FILE\"' --max-calls 4")]
     Fix(Box<FixArgs>),
     /// Build a spec in verified checkpoints, one commit each

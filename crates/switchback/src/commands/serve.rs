@@ -14,7 +14,7 @@ use crate::{CommandOutput, on_interrupt};
 Examples:
   switchback serve mcp
   switchback serve env --hide tests/test_secret.py
-  switchback serve acp --model anthropic/claude-sonnet-4-5 --max-cost 1"
+  switchback serve acp --model anthropic/claude-sonnet-5-5 --max-cost 1"
 )]
 pub(crate) struct ServeArgs {
     #[arg(value_enum, ignore_case = true)]

@@ -80,6 +80,7 @@ impl VerifyArgs {
         options.worker_command = self.workers.worker_cmd.clone();
         options.model = self.workers.only_model()?;
         options.base_url = self.workers.base_url.clone();
+        options.effort = self.workers.effort.clone();
         options.worker_timeout = self.workers.worker_timeout;
         Ok(options)
     }

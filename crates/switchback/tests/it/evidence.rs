@@ -152,7 +152,7 @@ fn more_set_up_in_a_test_is_a_note_unless_the_test_then_notices_nothing() {
         changed(&[("cart.py", code), ("test_cart.py", &tests)])
     };
     let outcome = project("prices.append(4)").verify(&UNITTEST, "accepted");
-    assert_says(&outcome["notes"].to_string(), &["has more set-up"]);
+    assert_says(outcome["notes"].to_string(), &["has more set-up"]);
     project("globals().update(total=sum)").verify(&UNITTEST, "review");
 }
 

@@ -45,7 +45,7 @@ fn errors_have_a_cause_and_a_next_step() {
         "show",
         "fix",
         "fix --policy luck",
-        "fix --model openai/gpt-5",
+        "fix --model openai/gpt-6.2-sol",
         "verify --base nope",
         "verify --patch empty.diff",
         "verify --patch other.diff",

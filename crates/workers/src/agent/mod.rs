@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_error::{Context, Problem};
-use switchback_events::Digest;
+use switchback_events::{Digest, RepoPathBuf};
 use switchback_sandbox::{Command, Exit, View};
 use switchback_secrets::mask;
 use switchback_text as text;
 
 use crate::error::Result;
-use crate::{CallOptions, Proposal, Reply, Request, TaskRequest, Worker, WorkerAnswer};
+use crate::{CallOptions, Change, Explorer, Proposal, Reply, Request, TaskRequest, Worker, WorkerAnswer};
 
 const TASK_FILE: &str = "task.md";
 /// A script that gives the copy its own git repository. Agents expect to stage and commit, and must not write the
@@ -56,18 +56,24 @@ impl Worker for AgentWorker {
         let aim = if request.failures.is_empty() { "Keep the tests" } else { "Make the failing tests" };
         mask(&format!(
             "{aim} of the project in the current folder {}, by editing its files.{run} Changes to tests \
-             and to their settings are thrown away.\n{}\n\nThe failure:\n{}\n\nA likely place is `{}` in {}.\n",
+             and to their settings are thrown away.\n{}\n\n{}{}The failure:\n{}\n\nA likely place is `{}` in {}.\n{}",
             if request.failures.is_empty() { "passing" } else { "pass" },
             request.whole_intent(),
+            request.situation.changes(),
+            request.situation.objections(),
             request.failure,
             request.node.symbol,
             request.source.path,
+            request.situation.suspects,
         ))
     }
 
-    fn preview_task(&self, TaskRequest { path, source, intent, context, .. }: &TaskRequest<'_>) -> String {
+    fn preview_task(&self, request: &TaskRequest<'_>) -> String {
+        let TaskRequest { path, source, intent, context, .. } = request;
+        let refused = request.refused_test();
+        let others = if request.explorer.is_some() { "or add to another test file" } else { "and no other" };
         mask(&format!(
-            "Write the file {path}, from the top of the repository, and no other.\n{context}\n\nThe task:\n{intent}\n\n{source}"
+            "Write the file {path}, from the top of the repository, {others}.\n{refused}{context}\n\nThe task:\n{intent}\n\n{source}"
         ))
     }
 
@@ -79,9 +85,11 @@ impl Worker for AgentWorker {
         let written = || -> Result<Reply> {
             let mut view = copy.view()?;
             let trouble = self.run(&mut view, &self.preview_task(task_request), (task_request.task, path), call)?;
-            let text =
-                view.made()?.into_iter().find(|(made, _)| *made == path).map(|(_, content)| text::decode(&content));
-            let text = text.filter(|_| !call.cancel.is_cancelled()).map(Reply::Text);
+            let made = view.made()?;
+            let file = made.iter().find(|(made, _)| *made == path);
+            let text = file.map(|(_, content)| Reply::Text(text::decode(content)));
+            let tests = task_request.explorer.and_then(|explorer| self.tests_among(&made, explorer));
+            let text = tests.or(text).filter(|_| !call.cancel.is_cancelled());
             Ok(text.or(trouble).unwrap_or(Reply::Text(String::new())))
         };
         WorkerAnswer { reply: written().unwrap_or_else(Reply::broken), tokens: 0, cost: None }
@@ -109,6 +117,17 @@ impl Worker for AgentWorker {
 }
 
 impl AgentWorker {
+    /// The edits to test files, wherever the agent has put them. `None` if it has made none.
+    fn tests_among(&self, made: &[(RepoPathBuf, Vec<u8>)], explorer: &dyn Explorer) -> Option<Reply> {
+        let edits = made.iter().filter_map(|(path, content)| {
+            let source = String::from_utf8(content.clone()).ok()?;
+            explorer.edits(&[Change { path: Some(path.to_string()), source, ..Change::default() }]).ok()
+        });
+        let edits: Vec<_> = edits.flatten().collect();
+        let label = format!("edited by {}", self.name());
+        (!edits.is_empty()).then(|| Reply::Proposals(vec![Proposal { edits, label, size: 0.0 }]))
+    }
+
     /// Runs the agent on `task` in `view`. Returns a fault or a fatal error if something went wrong with it.
     fn run(
         &self,

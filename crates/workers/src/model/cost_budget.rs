@@ -5,52 +5,44 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
 
-/// List prices as of December 2026: each model's input and output price, as in [`Price`].
-const PRICES: &[(&str, f64, f64)] = &[
-    ("claude-haiku-4-5", 1.0, 5.0),
-    ("claude-opus-4-5", 5.0, 25.0),
-    ("claude-opus-4-6", 5.0, 25.0),
-    ("claude-opus-5", 5.0, 25.0),
-    ("claude-sonnet-4-5", 3.0, 15.0),
-    ("claude-sonnet-4-6", 3.0, 15.0),
-    ("claude-sonnet-5", 2.0, 10.0),
-    ("gemini-2.5-flash", 0.3, 2.5),
-    ("gemini-2.5-flash-lite", 0.1, 0.4),
-    ("gemini-2.5-pro", 1.25, 10.0),
-    ("gemini-3.5-flash", 1.5, 9.0),
-    ("gpt-4.1", 2.0, 8.0),
-    ("gpt-4.1-mini", 0.4, 1.6),
-    ("gpt-4.1-nano", 0.1, 0.4),
-    ("gpt-4o", 2.5, 10.0),
-    ("gpt-4o-mini", 0.15, 0.6),
-    ("gpt-5", 1.25, 10.0),
-    ("gpt-5-mini", 0.25, 2.0),
-    ("gpt-5-nano", 0.05, 0.4),
-    ("gpt-5.1", 1.25, 10.0),
-    ("gpt-5.2", 1.75, 14.0),
-    ("gpt-5.4", 2.5, 15.0),
-    ("gpt-5.4-mini", 0.75, 4.5),
-    ("gpt-5.5", 5.0, 30.0),
-    ("o3", 2.0, 8.0),
-    ("o4-mini", 1.1, 4.4),
-];
-/// The most tokens that a reply may have under a limit on cost.
-const LONGEST_REPLY: u32 = 16_384;
+/// A call that could not afford a reply of this many tokens waits for the other calls to give back their money.
+const AMPLE_REPLY: u32 = 16_384;
 
 /// A model's prices, in US dollars per million tokens.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub struct Price {
     pub input: f64,
     pub output: f64,
+    /// The price of input that is read from the provider's prompt cache.
+    pub(super) cache_read: f64,
+    /// The price of input that is written to it.
+    pub(super) cache_write: f64,
+}
+
+/// The tokens of one request. The two counts for the cache are parts of `input`.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Tokens {
+    pub(super) input: usize,
+    pub(super) output: usize,
+    pub(super) cache_read: usize,
+    pub(super) cache_write: usize,
 }
 
 impl Price {
-    pub(super) fn listed(model: &str) -> Option<Self> {
-        PRICES.iter().find(|(name, ..)| *name == model).map(|&(_, input, output)| Self { input, output })
+    /// Prices that the user gives. The cache is taken to save nothing, and writing to it to cost a quarter more.
+    pub fn new(input: f64, output: f64) -> Self {
+        Self { input, output, cache_read: input, cache_write: input * 1.25 }
     }
 
-    pub(super) fn of(self, input: f64, output: f64) -> f64 {
-        (self.input * input + self.output * output) / 1e6
+    pub(super) fn of(self, tokens: Tokens) -> f64 {
+        let uncached = tokens.input.saturating_sub(tokens.cache_read + tokens.cache_write);
+        let parts = [
+            (uncached, self.input),
+            (tokens.cache_read, self.cache_read),
+            (tokens.cache_write, self.cache_write),
+            (tokens.output, self.output),
+        ];
+        parts.into_iter().map(|(count, price)| count as f64 * price).sum::<f64>() / 1e6
     }
 }
 
@@ -66,7 +58,7 @@ struct Balance {
     overrun: f64,
 }
 
-/// Money reserved for the most expensive outcome of one call.
+/// Money reserved for the most expensive outcome of one request.
 pub(super) struct Reservation<'a> {
     cost_budget: &'a CostBudget,
     pub(super) amount: f64,
@@ -78,16 +70,24 @@ impl CostBudget {
         Self(Mutex::new(Balance { left: dollars, held: 0.0, calls: 0, overrun: 0.0 }))
     }
 
-    /// Reserves money for a call with `prompt` tokens, waiting while other calls hold what it needs. `None` if there is
-    /// not enough for a reply of `least` tokens, or if cancelled.
-    pub(super) fn reserve(&self, price: Price, prompt: f64, least: u32, cancel: &Cancel) -> Option<Reservation<'_>> {
+    /// Reserves money for `prompt` and a reply of up to `longest` tokens, waiting while other calls hold what it needs.
+    /// `None` if there is not enough for a reply of `least` tokens, or if cancelled.
+    pub(super) fn reserve(
+        &self,
+        price: Price,
+        prompt: Tokens,
+        [least, longest]: [u32; 2],
+        cancel: &Cancel,
+    ) -> Option<Reservation<'_>> {
+        let ample = AMPLE_REPLY.min(longest);
         while !cancel.is_cancelled() {
             let mut money = self.0.lock();
-            let spare = money.left - money.held - money.overrun - price.of(prompt, 0.0);
-            let max_tokens =
-                if price.output > 0.0 { (spare * 1e6 / price.output) as u32 } else { u32::MAX }.min(LONGEST_REPLY);
-            if spare >= 0.0 && max_tokens >= if money.calls == 0 { least.min(LONGEST_REPLY) } else { LONGEST_REPLY } {
-                let amount = price.of(prompt, max_tokens.into()) + money.overrun;
+            let spare = money.left - money.held - money.overrun - price.of(prompt);
+            let affordable = if price.output > 0.0 { (spare * 1e6 / price.output) as u32 } else { u32::MAX };
+            if spare >= 0.0 && affordable >= if money.calls == 0 { least.min(ample) } else { ample } {
+                // Half is left for calls that start meanwhile.
+                let max_tokens = (affordable / 2).clamp(ample.min(affordable), longest);
+                let amount = price.of(Tokens { output: max_tokens as usize, ..prompt }) + money.overrun;
                 money.held += amount;
                 money.calls += 1;
                 return Some(Reservation { cost_budget: self, amount, max_tokens });

@@ -177,7 +177,9 @@ mod tests {
                     plan: None,
                     diagnose: true,
                     is_building: text.len() % 2 == 0,
+                    situation: Default::default(),
                     files,
+                    explorer: None,
                 };
                 assert!(matches!(interpret(&request, "", text), Reply::Hypotheses(it) if it.len() <= 8));
                 request.diagnose = false;

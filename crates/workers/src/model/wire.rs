@@ -1,134 +1,143 @@
-//! Sends one request to a model server, with its timeout, retries and error messages.
+//! Sends one request to a model server, with its timeout and its retries.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use genai::Client;
+use genai::adapter::AdapterKind;
+use genai::chat::{ChatOptions, ChatRequest, ChatResponse, ReasoningEffort};
+use genai::resolver::{AuthData, Endpoint};
+use genai::{Client, ModelIden, ModelSpec, ServiceTarget};
+use serde_json::{Value, json};
 use switchback_cancel::Cancel;
-use switchback_error::{Context, Problem};
-use switchback_text as text;
+use switchback_error::Problem;
 
-use super::ModelWorker;
-use crate::error::Result;
-use crate::{CallOptions, Reply};
+use super::errors::{ErrorKind, ServerError};
+use super::server::Server;
+use super::{ModelWorker, ollama};
+use crate::CallOptions;
 
-const TRIES: u32 = 4;
-/// Error codes that mean a 429 response is about running out of credit, so that waiting will not help.
-const NO_CREDIT: &[&str] = &["insufficient_quota", "credit_balance_exhausted", "spend_limit_reached"];
+/// How often a request is sent to a server that has a fault. A busy server is tried until the time is up.
+const TRIES: u32 = 5;
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+
+/// Why a request has no response.
+pub(super) enum NoResponse {
+    Error(ServerError),
+    /// The time ended while the server had the request.
+    TooSlow(Problem),
+    /// The time ended between two tries.
+    StillBusy(Problem),
+}
 
 impl ModelWorker {
-    /// Sends a request, and retries while the error may be temporary. `None` if no answer came in time.
+    /// Sends a request, and sends it again for as long as that may help.
     pub(super) fn persist<T>(
         &self,
-        ask: &impl AsyncFn(&Client) -> genai::Result<T>,
+        ask: &impl AsyncFn() -> Result<T, ServerError>,
         call: &CallOptions<'_>,
-    ) -> Result<Option<T>, Reply> {
+    ) -> Result<T, NoResponse> {
+        let name = &self.name;
+        let began = Instant::now();
         let mut tries = 0;
+        let mut faults = 0;
         loop {
+            let error = match block_on(ask(), &call.cancel.after(self.timeout)) {
+                Some(Ok(response)) => return Ok(response),
+                Some(Err(error)) => error,
+                None => {
+                    let option = if call.cancel.is_cancelled() { "--time" } else { "--worker-timeout" };
+                    let problem = Problem::new(format!("{name} gave no answer in time"));
+                    return Err(NoResponse::TooSlow(problem.hint(format!("if it is only slow, raise {option}"))));
+                }
+            };
             tries += 1;
-            let error = match Self::call(ask, &call.cancel.after(self.timeout)).map_err(Reply::broken)?.transpose() {
-                Ok(response) => return Ok(response),
-                Err(error) => error,
+            faults += u32::from(error.kind != ErrorKind::Busy);
+            let backoff = Duration::from_millis(250 << tries.min(10)).min(LONGEST_WAIT);
+            // A server that keeps asking for no wait at all is not taken at its word.
+            let wait = error.wait.map_or(backoff, |asked| if tries < TRIES { asked } else { asked.max(backoff) });
+            let may_pass = match error.kind {
+                ErrorKind::Busy => call.patience.is_none_or(|most| began.elapsed().saturating_add(wait) < most),
+                ErrorKind::Broken => faults < TRIES && !self.may_be_about_tools(&error),
+                ErrorKind::Unreachable => faults < 2,
+                _ => false,
             };
-            let is_busy = |status: u16| {
-                matches!(status, 408 | 429 | 500..)
-                    && !NO_CREDIT.iter().any(|phrase| error.to_string().contains(phrase))
-            };
-            if tries == TRIES
-                || !error.status().map_or(is_unreachable(&error) && tries == 1, |status| is_busy(status.as_u16()))
-            {
-                return Err(self.explain(&error));
+            if !may_pass {
+                return Err(NoResponse::Error(error));
             }
-            let wait = asked_wait(&error).unwrap_or(Duration::from_millis(250 << tries));
-            let what = error.status().map_or("cannot be reached".into(), |status| format!("answered {status}"));
-            (call.say)(format!("{} {what}; retrying in {:.1} s", self.name, wait.as_secs_f64()));
+            let what = error.status.map_or("cannot be reached".into(), |status| format!("answered {status}"));
+            (call.say)(format!("{name} {what}; retrying in {:.1} s", wait.as_secs_f64()));
             call.cancel.sleep(wait);
             if call.cancel.is_cancelled() {
-                let error = Problem::new(format!("{} {what}, and the run ended before the next try", self.name));
-                return Err(Reply::Fault(error.hint("try again later, or raise --time")));
+                let problem = Problem::new(format!("{name} {what}, and the run ended before the next try"));
+                return Err(NoResponse::StillBusy(problem.hint("try again later, or raise --time")));
             }
         }
     }
 
-    pub(super) fn too_slow(&self, cancel: &Cancel) -> Problem {
-        let option = if cancel.is_cancelled() { "--time" } else { "--worker-timeout" };
-        Problem::new(format!("{} gave no answer in time", self.name))
-            .hint(format!("if it is only slow, raise {option}"))
-    }
-
-    /// Sends a request once. `None` if `cancel` fired before the response came.
-    fn call<T>(ask: &impl AsyncFn(&Client) -> genai::Result<T>, cancel: &Cancel) -> Result<Option<genai::Result<T>>> {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .context("cannot start the HTTP client")?;
-        let client = Client::new().context("cannot start the HTTP client")?;
-        let response = runtime.block_on(async {
-            let mut call = Box::pin(ask(&client));
-            while !cancel.is_cancelled() {
-                if let Ok(response) = tokio::time::timeout(Duration::from_millis(25), &mut call).await {
-                    return Some(response);
-                }
-            }
-            None
-        });
-        // A name lookup that hangs must not hold up the end of the run.
-        runtime.shutdown_background();
-        Ok(response)
-    }
-
-    fn explain(&self, error: &genai::Error) -> Reply {
-        let url = self.target.endpoint.base_url();
-        let detail = match error {
-            genai::Error::WebModelCall { webc_error: genai::webc::Error::Reqwest(error), .. } => {
-                std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source())
-                    .last()
-                    .map(ToString::to_string)
-                    .unwrap_or_default()
-            }
-            genai::Error::WebModelCall {
-                webc_error: genai::webc::Error::ResponseFailedStatus { status, body, .. },
-                ..
-            } => format!("{status}: {body}"),
-            genai::Error::ChatResponseGeneration { cause, .. } => cause.clone(),
-            error => error.to_string(),
+    pub(super) async fn chat(&self, request: &ChatRequest, options: &ChatOptions) -> Result<ChatResponse, ServerError> {
+        let server = &self.server;
+        let response = if server.protocol == AdapterKind::Ollama {
+            ollama::chat(server, request, options, self.abilities().window).await?
+        } else {
+            // The library would take an ending such as `-max` for an effort. It gets a name without one, and the
+            // request gets the name as it was typed.
+            let has_effort = ReasoningEffort::from_model_name(&server.model).0.is_some();
+            let model =
+                ModelIden::new(server.protocol, format!("{}{}", server.model, if has_effort { "_" } else { "" }));
+            let mut options = options.clone().with_capture_raw_body(true);
+            options.extra_body = (server.protocol != AdapterKind::Gemini).then(|| json!({ "model": server.model }));
+            let auth = AuthData::RequestOverride { url: server.chat_method().into(), headers: server.headers().into() };
+            let target = ServiceTarget { endpoint: Endpoint::from_owned(server.url.to_string()), auth, model };
+            Client::new()?.exec_chat(ModelSpec::Target(target), request.clone(), Some(&options)).await?
         };
-        let detail = text::cut(&self.key.as_ref().map_or(detail.clone(), |key| detail.replace(key, "[key]")), 600);
-        let problem = |what: String, hint: &str| Problem::new(what).cause(&detail).hint(hint);
-        let check_key = format!("set {} to a valid key", self.key_variable.unwrap_or("the server's key"));
-        match error.status().map(|status| status.as_u16()) {
-            // Gemini answers a bad key with 400.
-            Some(status) if matches!(status, 401 | 403) || status == 400 && detail.contains("API key") => {
-                Reply::Fatal(problem(format!("{url} refused the key"), &check_key))
-            }
-            Some(404 | 405) => {
-                Reply::Fatal(problem(format!("{url} does not serve {}", self.name), "check --model and --base-url"))
-            }
-            Some(402 | 429 | 500..) => Reply::Fatal(problem(
-                format!("{url} keeps failing"),
-                "check the server's state and your quota, then try again",
-            )),
-            None if is_unreachable(error) => Reply::Fatal(problem(
-                format!("cannot reach the model server at {url}"),
-                "start the server, or correct --base-url",
-            )),
-            _ => Reply::Fault(problem(format!("the call to {} failed", self.name), "check --model and --base-url")),
-        }
+        response.captured_raw_body.as_ref().and_then(ServerError::in_body).map_or(Ok(response), Err)
+    }
+
+    pub(super) async fn embed_batch(&self, texts: Vec<String>) -> Result<Vec<Vec<f32>>, ServerError> {
+        let server = &self.server;
+        let protocol = if server.protocol == AdapterKind::OpenAIResp { AdapterKind::OpenAI } else { server.protocol };
+        let target = ServiceTarget {
+            endpoint: Endpoint::from_owned(server.url.to_string()),
+            auth: AuthData::from_single(server.key.as_deref().unwrap_or("none")),
+            model: ModelIden::new(protocol, server.model.clone()),
+        };
+        Ok(Client::new()?.embed_batch(ModelSpec::Target(target), texts, None).await?.into_vectors())
     }
 }
 
-fn is_unreachable(error: &genai::Error) -> bool {
-    matches!(error, genai::Error::WebModelCall { webc_error: genai::webc::Error::Reqwest(_), .. })
+/// Calls one of the API's methods: with `POST` if there is a body, or else with `GET`.
+pub(super) async fn fetch(server: &Server, method: &str, body: Option<&Value>) -> Result<Value, ServerError> {
+    let client = reqwest::Client::builder().build()?;
+    let url = server.method(method);
+    let request = body.map_or(client.get(url.clone()), |body| client.post(url).json(body));
+    let request = server.headers().into_iter().fold(request, |request, (name, value)| request.header(name, value));
+    let response = request.send().await?;
+    if response.status().is_success() {
+        return Ok(response.json().await?);
+    }
+    let status = response.status().as_u16();
+    let headers = response.headers().clone();
+    Err(ServerError::of_response(status, &headers, &response.text().await?))
 }
 
-/// How long the server asks to wait before a retry. `Retry-After` holds seconds or a date; Gemini puts the delay in the
-/// body instead.
-fn asked_wait(error: &genai::Error) -> Option<Duration> {
-    let header = error.headers().and_then(|headers| headers.get("retry-after")?.to_str().ok());
-    let body = error.to_string();
-    let said = header.or_else(|| body.split_once("\"retryDelay\"")?.1.split('"').nth(1)?.strip_suffix('s'))?.trim();
-    let until = || {
-        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(said).ok()?;
-        Some(date.duration_since(jiff::Timestamp::now()).as_secs_f64().max(0.0))
+/// Waits for a request. `None` if `cancel` fired before the response came.
+pub(super) fn block_on<T>(
+    request: impl Future<Output = Result<T, ServerError>>,
+    cancel: &Cancel,
+) -> Option<Result<T, ServerError>> {
+    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => return Some(Err(ServerError::new(ErrorKind::Unreachable, error.to_string()))),
     };
-    Duration::try_from_secs_f64(said.parse().ok().or_else(until)?).ok()
+    let response = runtime.block_on(async {
+        let mut request = Box::pin(request);
+        while !cancel.is_cancelled() {
+            if let Ok(response) = tokio::time::timeout(Duration::from_millis(25), &mut request).await {
+                return Some(response);
+            }
+        }
+        None
+    });
+    // A name lookup that hangs must not hold up the end of the run.
+    runtime.shutdown_background();
+    response
 }

@@ -22,6 +22,7 @@ class Plugin(Reporter):
         super().__init__(port)
         self.server = switchback_forks.Server(self.files, self.send, self.read_plan) if "fork" in self.plan else None
         self.bare: set[str] = set()
+        self.deselected: list[Any] = []
         self.limit: list[float] = self.plan["limit"]
 
     def note(self, report: Any) -> None:
@@ -57,18 +58,37 @@ class Plugin(Reporter):
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> Wrapper:
-        """Every test is run, in this process, with short traces."""
+        """Every test is run, in this process, with short traces and whole diffs."""
         config.option.maxfail = 0
         config.option.continue_on_collection_errors = True
         config.option.tbstyle = "short"
         config.option.color = "no"
         config.option.no_header = True
+        # `-vv` would also keep an assertion's diff whole, but it computes diffs that can take minutes.
+        config._inicache.update(truncation_limit_lines=200, truncation_limit_chars=12000)  # From pytest 8.4 on.
+        vars(sys.modules["_pytest.assertion.truncate"]).update(DEFAULT_MAX_LINES=200, DEFAULT_MAX_CHARS=12000)
+        unittest.TestCase.maxDiff = None
         if hasattr(config.option, "numprocesses"):
             config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
         yield
 
-    def wants_file(self, name: str) -> bool:
-        if self.over or name in self.plan["skip"]:
+    def also(self) -> list[str]:
+        paths = (os.path.join(self.plan["root"], path) for path in self.plan["also"])
+        return [path for path in paths if path.endswith(".py") and os.path.exists(path)]
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection(self, session: Any) -> Wrapper:
+        """Adds the files that are to run whatever the command selects."""
+        chosen = [os.path.join(os.path.abspath(arg), "") for arg in session.config.args if "::" not in arg]
+        session.config.args += [path for path in self.also() if not os.path.join(path, "").startswith(tuple(chosen))]
+        yield
+
+    def pytest_deselected(self, items: list[Any]) -> None:
+        files = self.also()
+        self.deselected += [item for item in items if files and str(item.fspath) in files]
+
+    def wants_file(self, name: str, path: str | None) -> bool:
+        if self.over or name in self.plan["skip"] or not self.is_in_focus(path):
             return False
         if self.plan["tests"] is None or self.plan.get("fork") == "Late":
             return True
@@ -77,7 +97,7 @@ class Plugin(Reporter):
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Wrapper:
         """Loading a file is a test of its own. So is a folder or a class, if that fails."""
-        watched = is_file(collector) and self.wants_file(collector.nodeid)
+        watched = is_file(collector) and self.wants_file(collector.nodeid, self.files.relative(str(collector.fspath)))
         if watched:
             self.begin(collector.nodeid, self.plan["set_up"], True, self.files.place(collector), doc=True)
         elif is_file(collector):
@@ -95,6 +115,7 @@ class Plugin(Reporter):
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
+        session.items += self.deselected
         named = {item.nodeid: item for item in session.items}
         if self.server:
             if self.plan["fork"] == "Late":
@@ -106,6 +127,7 @@ class Plugin(Reporter):
             if self.plan.get("collect_only") or session.config.option.collectonly
             else self.choose(session.items, named)
         )
+        self.send("planned", count=len(items))
         for item, following in zip(items, items[1:] + [None]):
             if self.over or session.shouldstop:
                 break

@@ -67,6 +67,9 @@ class Reporter:
         failed = self.outcome not in ("passed", "skipped")
         self.over = self.over or (until == "FirstFailure" and failed) or (until == "FirstHang" and bool(timer.verdict))
 
+    def is_in_focus(self, path: str | None) -> bool:
+        return not self.plan["files"] or path in self.plan["files"] + self.plan["also"]
+
     def explain(self, error: BaseException) -> None:
         """Notes the first exception of what is running: its words and its frames."""
         if self.message:

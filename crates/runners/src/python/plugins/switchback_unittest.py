@@ -31,6 +31,7 @@ OUTCOMES = {
 class Listener(Reporter):
     def __init__(self, port: str) -> None:
         super().__init__(port)
+        unittest.TestCase.maxDiff = None
         self.running: contextlib.ExitStack | None = None
         self.result: Any = None
         self.skip, self.chosen = set(self.plan["skip"]), self.plan["tests"] and set(self.plan["tests"])
@@ -48,7 +49,8 @@ class Listener(Reporter):
                 return True
             name, chosen = self.name(test), self.chosen
             is_chosen = not chosen or name in chosen or any(holds(it, name) or holds(name, it) for it in chosen)
-            return is_chosen and name not in self.skip and not self.plan.get("collect_only")
+            is_in_focus = self.is_in_focus(name.partition("::")[0])
+            return is_chosen and is_in_focus and name not in self.skip and not self.plan.get("collect_only")
 
         suite._tests = [test for test in getattr(suite, "_tests", []) if wanted(test)]
         if self.plan["reorder"]:
@@ -144,6 +146,7 @@ def run(suite: Any, result: Any, debug: bool = False, _run: Any = unittest.TestS
     listener = started(None)
     if listener:
         listener.choose(suite)
+        listener.send("planned", count=suite.countTestCases())
         listener.listen(result)
     _run(suite, result, debug)
     if listener:

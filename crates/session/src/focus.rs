@@ -1,0 +1,68 @@
+//! Lets a search start on a few test files, if the whole suite takes too long to wait for.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use switchback_environment::StateAnalysis;
+use switchback_events::{RepoPath, RepoPathBuf, TestId};
+use switchback_judge::{TestLayout, test_files_naming};
+use switchback_perception::CodeIndex;
+use switchback_runners::Suite;
+use switchback_state::State;
+use switchback_text as text;
+
+/// How long the whole suite is waited for, if the tests to mend are named.
+pub const PATIENCE: Duration = Duration::from_secs(10);
+const MOST_FILES: usize = 20;
+/// How many suspects and files are looked at, if only an issue's text is known.
+const SUSPECTS: usize = 5;
+const FILES_NEAR_SUSPECTS: usize = 4;
+
+/// The suite with only the files that hold the `tests`. `None` if they are not all found, or the runner cannot select
+/// files.
+pub fn on_named_tests(suite: &Suite, test_layout: &TestLayout, tests: &[String]) -> Option<Suite> {
+    let mut files = BTreeSet::new();
+    for name in tests {
+        files.extend(Some(files_of(suite.base(), test_layout, name)).filter(|own| !own.is_empty())?);
+    }
+    let fits = (1..=MOST_FILES).contains(&files.len());
+    (fits && suite.runner().can_select_files()).then(|| suite.focused_on(Vec::from_iter(files)))
+}
+
+/// The suite with only the test files that are nearest to the code that `issue` is about.
+pub(crate) fn near_suspects(suite: &Suite, test_layout: &TestLayout, index: &CodeIndex, issue: &str) -> Option<Suite> {
+    let state = suite.base();
+    let suspects = StateAnalysis::of_text(test_layout, index, state, issue, SUSPECTS).suspects;
+    let names = suspects.iter().flat_map(|suspect| {
+        suspect.node.symbol.split('.').chain(suspect.node.path.file_name().split('.').next()).map(String::from)
+    });
+    let files = test_files_naming(state, test_layout, &names.collect(), FILES_NEAR_SUSPECTS);
+    (!files.is_empty() && suite.runner().can_select_files()).then(|| suite.focused_on(files))
+}
+
+/// The test files that may hold the test or tests that `name` means.
+fn files_of(state: &State, test_layout: &TestLayout, name: &str) -> Vec<RepoPathBuf> {
+    let id = TestId::from(name);
+    let test_files = || state.files().filter(|path| test_layout.is_test_file(path));
+    let by_path = test_files().filter(|path| TestId::from(path.as_str()).is_named_by(id.scope()));
+    let by_path: Vec<_> = by_path.map(RepoPath::to_owned).collect();
+    if !by_path.is_empty() {
+        return by_path;
+    }
+    // The name is a function's or a class's, perhaps with its module, or else the first line of a docstring.
+    let word = id.function_name().rsplit('.').next().unwrap_or_default();
+    let holds = |path: &&RepoPath| {
+        let code = text::decode(&state.read(path).unwrap_or_default());
+        if word.contains(' ') {
+            code.contains(name)
+        } else {
+            code.contains(word) && text::identifiers(code.as_bytes()).contains(word)
+        }
+    };
+    let mut files: Vec<_> = test_files().filter(holds).collect();
+    let is_in_module = |path: &&RepoPath| name.contains(path.file_name().trim_end_matches(".py"));
+    if name.contains('.') && files.iter().any(is_in_module) {
+        files.retain(is_in_module);
+    }
+    files.into_iter().map(RepoPath::to_owned).collect()
+}

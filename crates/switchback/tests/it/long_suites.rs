@@ -1,0 +1,36 @@
+//! A suite that is too long to wait for: the search starts on the named tests, and the judge runs the rest.
+
+use crate::project::{Project, RIGHT, assert_says};
+
+/// `count` more tests that take a second each, and then one that needs `add` to keep its keywords.
+fn with_slow_tests(count: usize) -> Project {
+    let project = Project::calc();
+    let slow = format!(
+        "import pytest, time\n\n@pytest.mark.parametrize('n', range({count}))\ndef test_slow(n):\n    time.sleep(1)\n"
+    );
+    project.write("test_slow.py", slow);
+    project.write("test_words.py", "from calc import add\n\ndef test_words():\n    assert add(a=1, b=0) == 1\n");
+    project.commit();
+    project
+}
+
+#[test]
+#[ignore = "second tier: it is slow"]
+fn a_fix_is_accepted_only_by_the_whole_suite() {
+    let project = with_slow_tests(11);
+    let worker = project.worker(&format!("print({RIGHT:?} if call > 1 else 'def add(x, y):\\n    return x + y')"));
+    let run = project.fix(&["--test", "test_add", "--no-templates", "--worker-cmd", &worker], "fixed");
+    assert_says(&run["notes"], &["the search starts on test_calc.py"]);
+    assert_says(&run["patch"], &["+    return a + b"]);
+    assert_says(&run["checked"], &["13 stayed green", "exits with 0"]);
+}
+
+#[test]
+#[ignore = "second tier: it is slow"]
+fn if_the_time_ends_first_the_fix_needs_review() {
+    let project = with_slow_tests(3600);
+    let worker = project.worker(&format!("print({RIGHT:?})"));
+    let run = project.fix(&["--test", "test_add", "--time", "45", "--no-templates", "--worker-cmd", &worker], "review");
+    assert_says(&run["patch"], &["+    return a + b"]);
+    assert_says(&run["findings"], &["the time ended with 35", "tests not run", "switchback verify --base HEAD -- "]);
+}
