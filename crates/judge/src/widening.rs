@@ -51,8 +51,7 @@ impl Judge<'_> {
         let mut ran: BTreeSet<TestId> = self.baseline.report.tests.keys().cloned().collect();
 
         let names = changed_names(&self.baseline.state, state);
-        let mut near = test_files_naming(state, self.test_layout, &names, MOST_NEAR);
-        near.retain(|path| !self.suite.focus().contains(path));
+        let near = test_files_naming(state, self.test_layout, &names, MOST_NEAR);
         if !near.is_empty() {
             let (report, _) =
                 whole.run(&whole.suite.focused_on(near), "the tests nearest to the change", state, &plan, &running)?;

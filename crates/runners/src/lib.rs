@@ -27,7 +27,7 @@ mod survey;
 pub use build::BuildStep;
 pub use error::RunnerError;
 pub use installed::{InstalledCopy, installed_copy};
-pub use plan::{Mode, TestPlan, TimeLimit, Timeouts, Until};
+pub use plan::{Focus, Mode, TestPlan, TimeLimit, Timeouts, Until};
 pub use progress::Progress;
 pub use project::locate_project;
 pub use report::{Inputs, Lines, Report, TestResult, TestStatus};

@@ -23,11 +23,19 @@ pub struct TestPlan {
     pub reorder: bool,
     /// Leaves out the files that git ignores, except for installed dependencies, as a fresh checkout does.
     pub without_ignored: bool,
-    /// The files that the whole suite is narrowed to, unless there are none. [`crate::Suite`] sets this and what follows.
-    pub files: Vec<RepoPathBuf>,
+    /// What the whole suite is narrowed to. [`crate::Suite`] sets this and what follows.
+    pub focus: Focus,
     /// Test files to collect even if the command does not select them. Only pytest's runner can.
     pub also: Vec<RepoPathBuf>,
     pub progress: Arc<Progress>,
+}
+
+/// A part of a suite. With no files, it is all of it.
+#[derive(Debug, Clone, Default, serde::Serialize)]
+pub struct Focus {
+    pub files: Vec<RepoPathBuf>,
+    /// The names of the test functions to leave out of those files.
+    pub without: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
@@ -57,7 +65,7 @@ impl TestPlan {
             seed: 0,
             reorder: false,
             without_ignored: false,
-            files: Vec::new(),
+            focus: Focus::default(),
             also: Vec::new(),
             progress: Arc::default(),
         }

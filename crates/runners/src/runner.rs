@@ -42,7 +42,7 @@ pub trait Runner: Send + Sync {
         false
     }
 
-    /// Whether the runner supports [`TestPlan::files`].
+    /// Whether the runner supports [`TestPlan::focus`].
     fn can_select_files(&self) -> bool {
         false
     }

@@ -20,8 +20,8 @@ use crate::error::Result;
 use crate::monorepo::Monorepo;
 use crate::runner::{detect, script_output};
 use crate::{
-    Inputs, Mode, Progress, Report, ResultCache, Runner, RunnerError, Spec, TestPlan, TestResult, TestStatus, ignored,
-    installed,
+    Focus, Inputs, Mode, Progress, Report, ResultCache, Runner, RunnerError, Spec, TestPlan, TestResult, TestStatus,
+    ignored, installed,
 };
 
 /// The version of the cached results' format. Change it whenever that format changes.
@@ -53,7 +53,7 @@ pub struct Suite {
     /// See [`Suite::also_run`].
     also: Arc<RwLock<Vec<RepoPathBuf>>>,
     /// See [`Suite::focused_on`].
-    focus: Vec<RepoPathBuf>,
+    focus: Focus,
     progress: Arc<Progress>,
     /// Whether the tests took too long to load when the suite was set up.
     is_large: bool,
@@ -168,7 +168,7 @@ impl Suite {
                     sandbox: sandbox.into(),
                     ports: Arc::default(),
                     also: Arc::default(),
-                    focus: Vec::new(),
+                    focus: Focus::default(),
                     progress: Arc::default(),
                     is_large: warming.is_cancelled(),
                 });
@@ -236,12 +236,17 @@ impl Suite {
 
     /// The same suite with only the tests in `files`. See [`Runner::can_select_files`].
     pub fn focused_on(&self, files: Vec<RepoPathBuf>) -> Self {
-        Self { focus: files, ..self.clone() }
+        Self { focus: Focus { files, without: Vec::new() }, ..self.clone() }
+    }
+
+    /// The same part of a suite, without the test functions that have these names.
+    pub fn without(&self, functions: Vec<String>) -> Self {
+        Self { focus: Focus { without: functions, ..self.focus.clone() }, ..self.clone() }
     }
 
     /// The files that the suite is narrowed to. Empty for the whole suite.
     pub fn focus(&self) -> &[RepoPathBuf] {
-        &self.focus
+        &self.focus.files
     }
 
     pub fn is_large(&self) -> bool {
@@ -293,12 +298,12 @@ impl Suite {
 
     fn run_in(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         let tests = plan.tests.clone().filter(|tests| !tests.contains(&PseudoTest::Build.id()));
-        let files = self.focus.clone();
+        let focus = self.focus.clone();
         let progress = self.progress.clone();
         self.runner.run(
             view,
             state,
-            &TestPlan { tests, files, also: self.also.read().clone(), progress, ..plan.clone() },
+            &TestPlan { tests, focus, also: self.also.read().clone(), progress, ..plan.clone() },
             cancel,
         )
     }

@@ -3,16 +3,21 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use switchback_cancel::Cancel;
 use switchback_environment::StateAnalysis;
 use switchback_events::{RepoPath, RepoPathBuf, TestId};
-use switchback_judge::{TestLayout, test_files_naming};
+use switchback_hints::Result;
+use switchback_judge::{Goal, TestLayout, test_files_naming};
+use switchback_languages::{Node, NodeKind, Source};
 use switchback_perception::CodeIndex;
-use switchback_runners::Suite;
+use switchback_runners::{Report, Suite};
 use switchback_state::State;
 use switchback_text as text;
 
 /// How long the whole suite is waited for, if the tests to mend are named.
 pub const PATIENCE: Duration = Duration::from_secs(10);
+/// How long the files in focus may take.
+const LONGEST_RUN: Duration = Duration::from_secs(8);
 const MOST_FILES: usize = 20;
 /// How many suspects and files are looked at, if only an issue's text is known.
 const SUSPECTS: usize = 5;
@@ -38,6 +43,43 @@ pub(crate) fn near_suspects(suite: &Suite, test_layout: &TestLayout, index: &Cod
     });
     let files = test_files_naming(state, test_layout, &names.collect(), FILES_NEAR_SUSPECTS);
     (!files.is_empty() && suite.runner().can_select_files()).then(|| suite.focused_on(files))
+}
+
+/// Runs `part` of a suite on its base. If even that is long, the tests that it has not come to in time are left out of
+/// it, unless the goal names them. Returns the part that is left, and its report.
+pub fn first_run(part: Suite, goal: &Goal, cancel: &Cancel) -> Result<(Suite, Report)> {
+    let report = part.run(part.base(), &goal.first_run(), &cancel.after(LONGEST_RUN))?;
+    if !report.cancelled || cancel.is_cancelled() {
+        return Ok((part, report));
+    }
+    let mut spent = Duration::ZERO;
+    let mut ended: Vec<_> = report.tests.iter().filter(|(_, result)| !result.group).collect();
+    ended.sort_by_key(|(_, result)| result.took.wall);
+    ended.retain(|(_, result)| {
+        spent += result.took.wall;
+        spent < LONGEST_RUN / 2
+    });
+    let quick: BTreeSet<_> = ended.iter().map(|(id, _)| id.function_name()).collect();
+    let mut slow = Vec::new();
+    for source in part.focus().iter().filter_map(|path| Source::parse(path, part.base().read(path)?)) {
+        let is_named = |node: &Node| {
+            let id = TestId::from_parts([source.path.as_str()].into_iter().chain(node.symbol.split('.')));
+            let code = source.text(node).unwrap_or_default();
+            goal.tests.iter().any(|name| {
+                id.is_named_by(name)
+                    || TestId::from(name).function_name() == node.name()
+                    || name.contains(' ') && code.contains(name)
+            })
+        };
+        let tests = source.nodes.iter().filter(|node| node.test && node.kind == NodeKind::Function);
+        let named: BTreeSet<_> = tests.clone().filter(|node| is_named(node)).map(Node::name).collect();
+        slow.extend(
+            tests.map(Node::name).filter(|name| !quick.contains(name) && !named.contains(name)).map(String::from),
+        );
+    }
+    let part = part.without(slow);
+    let report = part.run(part.base(), &goal.first_run(), cancel)?;
+    Ok((part, report))
 }
 
 /// The test files that may hold the test or tests that `name` means.

@@ -151,7 +151,10 @@ fn focused_baseline(
     let files = text::list_truncated(part.focus());
     session.log.phase(format!("running the tests in {files}"))?;
     // The files may be the wrong ones. The whole suite will then show what is amiss.
-    let Ok(Some(baseline)) = Baseline::measure(&part, part.base(), goal, &session.deadline) else { return Ok(None) };
+    let (part, report) = focus::first_run(part, goal, &session.deadline)?;
+    let Ok(Some(baseline)) = Baseline::after_run(&part, part.base(), report, goal, &session.deadline) else {
+        return Ok(None);
+    };
     session.log.note(format!("the suite is long, so the search starts on {files}; a fix is judged by all of it"))?;
     Ok(Some((part, baseline)))
 }

@@ -151,8 +151,7 @@ pub fn locate(
         let mut report = suite.run(suite.base(), &goal.first_run(), &waiting)?;
         if let Some(part) = part.filter(|_| report.cancelled) {
             said.push(format!("the suite is long, so only {} ran", text::list_truncated(part.focus())));
-            suite = part;
-            report = suite.run(suite.base(), &goal.first_run(), cancel)?;
+            (suite, report) = focus::first_run(part, &goal, cancel)?;
         }
         let baseline = Baseline::after_run(&suite, suite.base(), report, &goal, cancel)?;
         let baseline = baseline.ok_or_else(stopped)?;

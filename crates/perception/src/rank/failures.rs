@@ -103,7 +103,9 @@ impl Ranking<'_> {
             let mut found = (0..60).filter_map(near).filter_map(|line| self.index.at(self.state, &frame.path, line));
             let found = found
                 .find(|candidate| unloadable || !matches!(candidate.node().kind, NodeKind::Type | NodeKind::Module));
-            if let Some(entry) =
+            if let Some(helper) = found.as_ref().filter(|found| is_assertion_helper(found)) {
+                self.assertions.insert(helper.id());
+            } else if let Some(entry) =
                 found.and_then(|found| self.raise_signal(&frame.path, found.node(), Signal::Failure, score))
             {
                 entry.lines.entry(frame.line).and_modify(|line| *line += 0.3).or_insert(1.0);
@@ -210,6 +212,15 @@ impl Ranking<'_> {
             }
         }
     }
+}
+
+/// Whether a function belongs to a test framework or its helpers, by the conventions that those follow: its name, or the
+/// mark that hides it from traces.
+fn is_assertion_helper(found: &FoundNode) -> bool {
+    let code = found.source.text(found.node()).unwrap_or_default();
+    let is_named = found.node().name().trim_start_matches('_').to_lowercase().starts_with("assert");
+    found.node().kind == NodeKind::Function
+        && (is_named || code.contains("__tracebackhide__") || code.contains(".Helper()"))
 }
 
 /// Returns `id` and, for a class, its constructor and operators, since using the class calls those.

@@ -1,9 +1,11 @@
 //! Ranks the nodes that may be at fault. Each signal gives a node a value up to 1; its score is their weighted sum,
-//! times how likely a node of its kind and size is to be the place of a fix at all.
+//! times how likely a node of its kind and size is to be the place of a fix at all. With both an issue and coverage, the
+//! two are multiplied instead; see [`product`].
 
 mod clues;
 mod failures;
 mod history;
+mod product;
 mod shorten;
 mod spectrum;
 mod text;
@@ -127,20 +129,27 @@ struct Ranking<'a> {
     state: &'a State,
     evidence: &'a Evidence<'a>,
     nodes: BTreeMap<NodeId, RankedSuspect>,
+    /// The functions in red tests' traces that only check a result, or report that it is wrong.
+    assertions: BTreeSet<NodeId>,
 }
+
+/// The prior of such a function. Only red tests run it to its end, but that is the symptom, and not the cause.
+const ASSERTION_HELPER: f64 = 0.1;
 
 /// The nodes that a fix may change, most suspect first.
 pub fn rank(index: &CodeIndex, state: &State, evidence: &Evidence<'_>, most: usize) -> Vec<RankedSuspect> {
-    let mut ranking = Ranking { index, state, evidence, nodes: BTreeMap::new() };
+    let mut ranking = Ranking { index, state, evidence, nodes: BTreeMap::new(), assertions: BTreeSet::new() };
     let is_measured = ranking.follow_failures();
     // A test runner's output says much less about the cause than a person's description.
     let trust = if evidence.text.is_empty() { 0.4 } else { 1.0 };
-    ranking.read(&described(evidence.text, &evidence.red), trust);
+    let has_both = is_measured && !evidence.text.trim().is_empty();
+    ranking.read(&described(evidence.text, if has_both { &[] } else { &evidence.red }), trust);
 
     let mut suspects: Vec<_> = ranking.nodes.into_values().collect();
     let graph = index.graph(state);
     for suspect in &mut suspects {
-        let prior = prior(&graph, suspect, !evidence.red.is_empty(), is_measured);
+        let prior = if has_both { 1.0 } else { prior(&graph, suspect, !evidence.red.is_empty(), is_measured) };
+        let prior = prior * if ranking.assertions.contains(&suspect.node) { ASSERTION_HELPER } else { 1.0 };
         for (signal, value) in suspect.signals.iter_mut() {
             *value *= prior * signal.weight_and_reason().0;
         }
@@ -149,6 +158,9 @@ pub fn rank(index: &CodeIndex, state: &State, evidence: &Evidence<'_>, most: usi
         for score in suspect.lines.values_mut() {
             *score /= top;
         }
+    }
+    if has_both {
+        product::multiply(&mut suspects, evidence.text, &|suspect| prior(&graph, suspect, false, false));
     }
     order(&mut suspects);
     if evidence.red.is_empty() {

@@ -294,7 +294,7 @@ fn request(view: &View<'_>, plan: &TestPlan, earlier: &Report) -> serde_json::Va
     json!({
         "root": view.root().to_string_lossy(),
         "tests": chosen.map(|tests| Vec::from_iter(tests.iter().map(TestId::unnumbered))),
-        "files": plan.files,
+        "focus": plan.focus,
         "also": plan.also,
         "reorder": plan.reorder,
         "skip": done.map(|(id, _)| id).collect::<Vec<_>>(),

@@ -136,3 +136,22 @@ fn a_reproduction_may_join_any_test_file_and_a_refusal_is_explained() {
     let third = &project.requests()[2];
     assert_says(format!("{} {}", third["refusal"], third["diff"]), &["passes without a fix", "+    assert mean([2])"]);
 }
+
+#[test]
+fn code_that_runs_at_import_or_reports_a_failure_does_not_outrank_the_fault() {
+    let test = "from checks import assert_same\nfrom fees import postage\n\n\
+        def test_small():\n    import tables\n    assert_same(postage(1), 4)\n\ndef test_large():\n    assert_same(postage(9), 12)\n";
+    let project = Project::new(&[
+        (
+            "fees.py",
+            "def postage(count):\n    return 3 + count if count > 2 else 0\n\ndef label():\n    return 'wrong'\n",
+        ),
+        ("tables.py", "def build():\n    rows = [1]\n    return rows\n\nROWS = build()\nMORE = ROWS * 2\n"),
+        ("checks.py", "def assert_same(one, other):\n    if one != other:\n        raise AssertionError(one)\n"),
+        ("test_fees.py", test),
+    ]);
+    for text in ["", "it is wrong"] {
+        let found = project.run(&["--json", "locate", text, "--failing"]).json();
+        assert_eq!(found["suspects"][0]["symbol"], "postage", "{found:#}");
+    }
+}

@@ -10,6 +10,9 @@ const UNITTEST: &str = "import unittest\nfrom calc import add\n\nclass Sums(unit
 /// `path` has a bug that one swap of an operator mends, and with `harm` the mended file breaks a green test.
 #[track_caller]
 fn check(project: &Project, command: &[&str], path: &str, harm: [&str; 2], mended: &str) {
+    // These two take a good part of each verdict, and `evidence` and `evidence_typed` test them for each runner.
+    project.write("switchback.toml", "[gates]\nmutants = \"off\"\nbehaviour = \"off\"\n");
+    project.commit();
     assert_says(&project.fix(&[&["--apply"], command].concat(), "fixed")["mended"], &[mended]);
     let outcome = project.verify(command, "accepted");
     assert_says(&outcome["mended"], &[mended]);

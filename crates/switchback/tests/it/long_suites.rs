@@ -28,9 +28,12 @@ fn a_fix_is_accepted_only_by_the_whole_suite() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn if_the_time_ends_first_the_fix_needs_review() {
+    // The named test is in a file that is too long as well.
     let project = with_slow_tests(3600);
+    project.write("test_slow.py", project.read("test_slow.py") + "\n" + &project.read("test_calc.py"));
+    project.write("test_calc.py", "");
     let worker = project.worker(&format!("print({RIGHT:?})"));
-    let run = project.fix(&["--test", "test_add", "--time", "45", "--no-templates", "--worker-cmd", &worker], "review");
+    let run = project.fix(&["--test", "test_add", "--time", "55", "--no-templates", "--worker-cmd", &worker], "review");
     assert_says(&run["patch"], &["+    return a + b"]);
     assert_says(&run["findings"], &["the time ended with 35", "tests not run", "switchback verify --base HEAD -- "]);
 }

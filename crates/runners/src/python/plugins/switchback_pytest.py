@@ -136,7 +136,7 @@ class Plugin(Reporter):
         return True
 
     def choose(self, items: list[Any], named: dict[str, Any]) -> list[Any]:
-        skip = set(self.plan["skip"])
+        skip = set(self.plan["skip"]) | {item.nodeid for item in items if self.is_left_out(item.nodeid)}
         if self.plan["tests"] is None:
             waiting = [item for item in items if item.nodeid not in skip]
             # Backwards, every pair of tests changes places, and tests that share a fixture stay together.

@@ -68,7 +68,11 @@ class Reporter:
         self.over = self.over or (until == "FirstFailure" and failed) or (until == "FirstHang" and bool(timer.verdict))
 
     def is_in_focus(self, path: str | None) -> bool:
-        return not self.plan["files"] or path in self.plan["files"] + self.plan["also"]
+        files = self.plan["focus"]["files"]
+        return not files or path in files + self.plan["also"]
+
+    def is_left_out(self, test: str) -> bool:
+        return test.partition("[")[0].rpartition("::")[2] in self.plan["focus"]["without"]
 
     def explain(self, error: BaseException) -> None:
         """Notes the first exception of what is running: its words and its frames."""

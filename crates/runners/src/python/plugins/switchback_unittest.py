@@ -49,7 +49,7 @@ class Listener(Reporter):
                 return True
             name, chosen = self.name(test), self.chosen
             is_chosen = not chosen or name in chosen or any(holds(it, name) or holds(name, it) for it in chosen)
-            is_in_focus = self.is_in_focus(name.partition("::")[0])
+            is_in_focus = self.is_in_focus(name.partition("::")[0]) and not self.is_left_out(name)
             return is_chosen and is_in_focus and name not in self.skip and not self.plan.get("collect_only")
 
         suite._tests = [test for test in getattr(suite, "_tests", []) if wanted(test)]

@@ -72,13 +72,14 @@ class Coverage:
         self.seen: set[tuple[str, int]] = set()
         self.idle_calls: dict[CodeType, int] = {}
         self.unsent: list[tuple[str, int]] = []
+        self.imports = 0
 
     @contextlib.contextmanager
     def recording(self, wanted: bool) -> Iterator[None]:
         if not wanted:
             yield
             return
-        self.seen, self.idle_calls = set(), {}
+        self.seen, self.idle_calls, self.imports = set(), {}, 0
         threading.settrace(self.on_call)
         sys.settrace(self.on_call)
         try:
@@ -88,6 +89,12 @@ class Coverage:
             self.flush()
 
     def on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
+        # A module is imported once, by the first test that needs it. What runs then says nothing of that test.
+        if frame.f_code.co_name == "_find_and_load":
+            self.imports += 1
+            return self.on_import
+        if self.imports:
+            return None
         if (
             frame.f_code.co_name == "__repr__"
             and frame.f_back
@@ -97,6 +104,10 @@ class Coverage:
         # Following lines is slow, and a function that has shown nothing new for so long is unlikely to.
         calls = self.idle_calls[frame.f_code] = self.idle_calls.get(frame.f_code, 0) + 1
         return self.on_line if calls < 5000 and self.files.relative(frame.f_code.co_filename) else None
+
+    def on_import(self, frame: FrameType, event: str, arg: Any) -> Any:
+        self.imports -= event == "return"
+        return self.on_import
 
     def on_line(self, frame: FrameType, event: str, arg: Any) -> Any:
         place = (frame.f_code.co_filename, frame.f_lineno)
