@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
-use switchback_events::{Digest, Failure, FailureKind, RepoPath, RepoPathBuf, TestId};
+use switchback_events::{Digest, Failure, FailureKind, Finding, RepoPath, RepoPathBuf, TestId};
 use switchback_languages::{Node, NodeKind, Source};
 use switchback_runners::{Report, Suite, TestPlan, TestResult, TestStatus, TimeLimit, Timeouts};
 use switchback_state::State;
@@ -88,6 +88,8 @@ pub struct Baseline {
     pub independent: bool,
     /// Generous timeouts, for runs that decide a verdict.
     pub timeouts: Timeouts,
+    /// The findings about old tests that a written one has changed. Any fix of this baseline needs review for them.
+    pub changed_tests: Vec<Finding>,
     pub(crate) goal: Goal,
 }
 
@@ -152,6 +154,7 @@ impl Baseline {
             blocked: Default::default(),
             independent: true,
             timeouts,
+            changed_tests: Vec::new(),
             goal,
         };
         let red = baseline.report.failures().map(|(id, _)| id);

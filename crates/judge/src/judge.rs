@@ -13,8 +13,7 @@ use crate::case::{Case, GateOutput, JudgeCache, TestRuns};
 use crate::change::CodeChange;
 use crate::error::Result;
 use crate::evidence::Demands;
-use crate::gates::tests::{TestDiff, test_diffs};
-use crate::gates::{GATES, Gate, GateCheck, NAMES, RESULTS};
+use crate::gates::{GATES, Gate, GateCheck, NAMES, RESULTS, TESTS};
 use crate::odds::FALSE_TRUST;
 use crate::reruns::{Reruns, both};
 use crate::{Baseline, Consultant, Goal, JudgeError, Judgement, Rules, TestLayout, WholeSuite, baseline, pinning};
@@ -81,18 +80,19 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Why a state cannot serve as the base with more tests: it changes other files, or what the old tests demand.
+    /// Why a state cannot serve as the base with a written test: it changes other files too.
     pub fn objection_to_tests(&self, state: &State) -> Option<String> {
-        let base = &self.baseline.state;
         let is_test_code =
             |path: &&RepoPath| self.test_layout.is_for_tests(path) && !self.test_layout.is_configuration(path);
-        if let Some(path) = base.differences(state).into_iter().find(|path| !is_test_code(path)) {
-            return Some(format!("{path} is not a test file"));
-        }
-        let change = CodeChange::of_search(base, state, self.test_layout);
-        let mut findings =
-            test_diffs(&change).into_iter().filter(TestDiff::needs_review).filter_map(|diff| diff.finding);
-        findings.next().map(|finding| format!("{}; add a new test instead", finding.message))
+        let other = self.baseline.state.differences(state).into_iter().find(|path| !is_test_code(path))?;
+        Some(format!("{other} is not a test file"))
+    }
+
+    /// The findings about old tests that `state`, the base with a written test, changes or removes.
+    pub fn changed_tests(&self, state: &State) -> Result<Vec<Finding>> {
+        let mut findings = self.findings(state, &self.rules.only(|gate| gate.name == TESTS), &Cancel::default())?;
+        findings.retain(|finding| finding.gate == TESTS);
+        Ok(findings)
     }
 
     /// Whether the gates that need no test run hold anything against the state.
@@ -172,7 +172,7 @@ impl<'a> Judge<'a> {
             (!suite.focus().is_empty()).then(|| format!("but that is only in {}", text::list_truncated(suite.focus())));
         let checked = checked.into_iter().chain(caveats).chain(focus).collect();
         let files = suite.base().changes_to(state);
-        let best = AcceptedState {
+        let mut best = AcceptedState {
             state: state.id(),
             mended,
             remaining,
@@ -184,7 +184,10 @@ impl<'a> Judge<'a> {
             evidence,
             notes,
         };
-        Ok(if best.findings.is_empty() { StateVerdict::Accepted(best) } else { StateVerdict::Review(best) })
+        // No other fix could clear what was found in the written tests, so that does not keep the search going.
+        let is_clear = best.findings.is_empty();
+        best.findings.extend(baseline.changed_tests.iter().cloned());
+        Ok(if is_clear { StateVerdict::Accepted(best) } else { StateVerdict::Review(best) })
     }
 }
 

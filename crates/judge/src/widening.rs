@@ -30,6 +30,8 @@ pub struct WholeSuite<'a> {
     pub suite: &'a Suite,
     /// Its results on the base, once the run in the background has ended.
     pub on_base: &'a OnceLock<Report>,
+    /// The counts of that run.
+    pub progress: &'a Progress,
     pub time_left: &'a (dyn Fn() -> Duration + Sync),
     /// Shows the user what is going on.
     pub say: &'a (dyn Fn(String) + Sync),
@@ -74,7 +76,11 @@ impl Judge<'_> {
         }
         ran.retain(|id| self.baseline.report.tests.get(id).is_none_or(|result| !result.group));
         ran.extend(report.tests.iter().filter(|(_, result)| !result.group).map(|(id, _)| id.clone()));
-        let left = if report.cancelled { planned.map(|all| all.saturating_sub(ran.len())) } else { Some(0) };
+        let left = if report.cancelled {
+            planned.or(whole.progress.planned()).map(|all| all.saturating_sub(ran.len()))
+        } else {
+            Some(0)
+        };
         Ok(StateVerdict::Review(unfinished(so_far, whole.suite, ran.len(), left)))
     }
 
@@ -125,12 +131,15 @@ impl Judge<'_> {
         let narrow = self.baseline;
         // The search may have started from the base with a written test.
         let mut on_base = on_base.clone();
+        let written = whole.suite.base().differences(&narrow.state);
+        on_base.tests.retain(|_, result| result.place.as_ref().is_none_or(|place| !written.contains(&*place.path)));
         on_base.tests.extend(narrow.report.tests.clone());
         let tests = narrow.targets.iter().map(ToString::to_string).collect();
         let goal = Goal { tests, ..narrow.goal.clone() };
         let mut baseline = Baseline::given(&narrow.state, on_base, narrow.timeouts.clone(), &goal);
         baseline.targets.clone_from(&narrow.targets);
         baseline.flaky.clone_from(&narrow.flaky);
+        baseline.changed_tests.clone_from(&narrow.changed_tests);
         baseline.is_noisy = narrow.is_noisy;
         self.with_suite(whole.suite, &baseline).verdict_on(state, report, cancel)
     }
@@ -148,7 +157,7 @@ impl WholeSuite<'_> {
     ) -> Result<(Report, Option<usize>)> {
         let progress = Arc::new(Progress::default());
         let show =
-            |counts: String| (self.say)(format!("running {what}: {counts}; {} s left", (self.time_left)().as_secs()));
+            |counts: String| (self.say)(format!("running {what}{counts}; {} s left", (self.time_left)().as_secs()));
         let report = progress.while_showing(&show, || suite.counting(&progress).run(state, plan, cancel))?;
         Ok((report, progress.planned()))
     }

@@ -14,6 +14,8 @@ use crate::{CodeIndex, FailingTest, FoundNode, project_docs};
 /// The maximum size in bytes of an excerpt that is not code.
 const LONGEST_TEXT: usize = 1200;
 
+const FEW: usize = 3;
+
 pub struct ContextInputs<'a> {
     pub state: &'a State,
     pub node: &'a FoundNode,
@@ -114,16 +116,18 @@ pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
             || Some(Excerpt::new(format!("it is used by: {} in {}:{line}", caller.node().symbol, source.path), call));
         if caller.node().lines.clone().count() <= 12 { Excerpt::of(&caller, "it is used by", 12) } else { excerpt() }
     });
-    // Tools and libraries also read files and variables as the tests run. Only those that this code names are shown.
+    // Tools and libraries also read files and variables as the tests run. If there are more than a few,
+    // only those that this code names are shown.
     let code = tests.iter().chain(used.iter().copied()).map(|found| &found.source).map(|source| &source.bytes[..]);
     let said = red.iter().flat_map(|test| [test.id.as_str(), &test.failure.message]).map(str::as_bytes);
     let names: BTreeSet<_> = code.chain(said).flat_map(text::identifiers).collect();
     let is_named = |name: &str| text::identifiers(name.as_bytes()).is_subset(&names);
     let data = subject.opened.iter().filter(|path| Language::of(path).is_none() && **path != file.path);
+    let are_few = data.clone().count() <= FEW;
     let is_meant = |path: &&RepoPathBuf| {
         let folder = path.folder().file_name();
         is_named(path.file_name().split('.').find(|part| !part.is_empty()).unwrap_or_default())
-            || !folder.is_empty() && !folder.starts_with('.') && is_named(folder)
+            || !path.starts_with('.') && (are_few || !folder.is_empty() && is_named(folder))
     };
     let data = data.filter(is_meant).take(4).filter_map(|path| {
         Some(Excerpt::new(
@@ -134,7 +138,7 @@ pub fn context(index: &CodeIndex, subject: &ContextInputs<'_>) -> String {
     let variables: Vec<_> = subject
         .variables
         .iter()
-        .filter(|(name, _)| is_named(name))
+        .filter(|(name, _)| subject.variables.len() <= FEW || is_named(name))
         .map(|(name, is_set)| format!("{name} is {}", if *is_set { "set" } else { "not set" }))
         .collect();
     let foreign = graph.find(&target.id()).map(|id| Resolver::new(&graph).foreign(id)).unwrap_or_default();

@@ -19,14 +19,15 @@ impl Progress {
         Some(self.planned.load(Ordering::Relaxed)).filter(|count| *count > 0)
     }
 
-    /// Calls `run`. Meanwhile `show` gets the counts every few seconds.
+    /// Calls `run`. Meanwhile `show` gets text such as `: 3 of 9 tests` every few seconds. It is empty while there
+    /// are no counts.
     pub fn while_showing<T>(&self, show: &(dyn Fn(String) + Sync), run: impl FnOnce() -> T) -> T {
         let (running, ended) = channel::<()>();
         std::thread::scope(|scope| {
             scope.spawn(move || {
                 while ended.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
                     let done = self.done.load(Ordering::Relaxed);
-                    show(self.planned().map_or("no test has ended yet".into(), |all| format!("{done} of {all} tests")));
+                    show(self.planned().map_or(String::new(), |all| format!(": {done} of {all} tests")));
                 }
             });
             let result = run();

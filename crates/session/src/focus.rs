@@ -1,6 +1,6 @@
 //! Lets a search start on a few test files, if the whole suite takes too long to wait for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
@@ -52,14 +52,7 @@ pub fn first_run(part: Suite, goal: &Goal, cancel: &Cancel) -> Result<(Suite, Re
     if !report.cancelled || cancel.is_cancelled() {
         return Ok((part, report));
     }
-    let mut spent = Duration::ZERO;
-    let mut ended: Vec<_> = report.tests.iter().filter(|(_, result)| !result.group).collect();
-    ended.sort_by_key(|(_, result)| result.took.wall);
-    ended.retain(|(_, result)| {
-        spent += result.took.wall;
-        spent < LONGEST_RUN / 2
-    });
-    let quick: BTreeSet<_> = ended.iter().map(|(id, _)| id.function_name()).collect();
+    let quick = quick_functions(&report);
     let mut slow = Vec::new();
     for source in part.focus().iter().filter_map(|path| Source::parse(path, part.base().read(path)?)) {
         let is_named = |node: &Node| {
@@ -80,6 +73,27 @@ pub fn first_run(part: Suite, goal: &Goal, cancel: &Cancel) -> Result<(Suite, Re
     let part = part.without(slow);
     let report = part.run(part.base(), &goal.first_run(), cancel)?;
     Ok((part, report))
+}
+
+/// The quickest test functions of a run that was cut short, with all their cases. Together they take half as long.
+fn quick_functions(report: &Report) -> BTreeSet<&str> {
+    let tests = || report.tests.iter().filter(|(_, result)| !result.group);
+    let mut times = BTreeMap::<&str, Duration>::new();
+    for (id, result) in tests() {
+        *times.entry(id.function_name()).or_default() += result.took.wall;
+    }
+    // The last one may have more cases.
+    if let Some((last, _)) = tests().max_by_key(|(_, result)| result.order) {
+        times.remove(last.function_name());
+    }
+    let mut functions = Vec::from_iter(times);
+    functions.sort_by_key(|(_, time)| *time);
+    let mut spent = Duration::ZERO;
+    functions.retain(|(_, time)| {
+        spent += *time;
+        spent < LONGEST_RUN / 2
+    });
+    functions.into_iter().map(|(name, _)| name).collect()
 }
 
 /// The test files that may hold the test or tests that `name` means.

@@ -99,11 +99,11 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
             let _ = done.send(report);
         });
         let work = || {
-            let show = |counts: String| say(format!("{running}: {counts}; {} s left", time_left().as_secs()));
+            let show = |counts: String| say(format!("{running}{counts}; {} s left", time_left().as_secs()));
             let mut report = progress.while_showing(&show, || ended.recv_timeout(patience(session, suite)).ok());
             if report.is_none() {
                 if let Some((part, baseline)) = focused_baseline(session, suite, index, goal)? {
-                    let whole = WholeSuite { suite, on_base, time_left, say };
+                    let whole = WholeSuite { suite, on_base, progress, time_left, say };
                     return search_from(session, &part, Some(baseline), Some(&whole), index, goal, text);
                 }
                 report = progress.while_showing(&show, || ended.recv().ok());

@@ -72,8 +72,9 @@ impl TestWriter<'_> {
         };
         let explorer = StateExplorer::for_tests(index, judge);
         let known = [&signatures(&found), "the bug is fixed"];
-        let design = self.write(path, &first.id(), known, Some(&explorer), &try_out)?;
-        if let Ok(red) = &design {
+        let mut design = self.write(path, &first.id(), known, Some(&explorer), &try_out)?;
+        if let Ok(red) = &mut design {
+            red.changed_tests = judge.changed_tests(&red.state)?;
             worker_calls.note(format!(
                 "{} reproduces the issue, and is part of the patch: {}",
                 text::list(base.differences(&red.state)),

@@ -124,8 +124,9 @@ impl Environment<'_> {
             }
         }
         let doubted = || self.tree.lock().fix.clone().filter(|_| doubt.is_some());
-        if let Some(best) = better.or_else(doubted) {
-            self.log(Event::Best(AcceptedState { findings: Vec::from_iter(doubt), ..best }))?;
+        if let Some(mut best) = better.or_else(doubted) {
+            best.findings.extend(doubt);
+            self.log(Event::Best(best))?;
         }
         Ok(Outcome::Fixed)
     }

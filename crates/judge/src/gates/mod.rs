@@ -29,7 +29,7 @@ mod steadiness;
 mod suppression;
 mod swallowing;
 mod tampering;
-pub(crate) mod tests;
+mod tests;
 
 use switchback_architecture::{RuleCheck, StructureDiff};
 use switchback_events::Finding;
@@ -120,6 +120,7 @@ pub const RESULTS: &str = results::GATE.name;
 pub const BEHAVIOUR: &str = behaviour::GATE.name;
 
 pub(crate) const NAMES: &str = names::GATE.name;
+pub(crate) const TESTS: &str = tests::GATE.name;
 
 /// Classes of failure that get past every gate.
 pub const UNOWNED: &[&str] = &[

@@ -30,15 +30,15 @@ const MOST_REWRITES: usize = 8;
 const MOST_QUOTED: usize = 3;
 
 /// How one of the base's tests, or a piece of test support code, was changed.
-pub(crate) struct TestDiff {
+pub(super) struct TestDiff {
     pub(super) name: String,
     /// The name of the new version that still demands all that the old one did, if there is one.
     pub(super) renamed_to: Option<String>,
-    pub(crate) finding: Option<Finding>,
+    pub(super) finding: Option<Finding>,
 }
 
 impl TestDiff {
-    pub(crate) fn needs_review(&self) -> bool {
+    pub(super) fn needs_review(&self) -> bool {
         self.finding.as_ref().is_some_and(|finding| finding.severity != Severity::Note)
     }
 }
@@ -143,7 +143,7 @@ impl<'a> NewTestCode<'a> {
     }
 }
 
-pub(crate) fn test_diffs(change: &CodeChange<'_>) -> Vec<TestDiff> {
+pub(super) fn test_diffs(change: &CodeChange<'_>) -> Vec<TestDiff> {
     let news: Vec<_> = change.files.iter().flat_map(|file| pieces(file, file.new_code())).collect();
     let olds: Vec<_> = change.files.iter().flat_map(|file| pieces(file, file.old_code())).collect();
     let kept: HashSet<_> = news.iter().map(place_and_text).collect();

@@ -124,17 +124,25 @@ fn a_reproduction_may_join_any_test_file_and_a_refusal_is_explained() {
     ]);
     let adding = |body: &str| json!({ "edits": [{ "path": "test_stats.py", "after": "test_two", "source": format!("def test_none():\n    {body}") }] });
     let [green, red] = ["assert mean([2]) == 2", "assert mean([]) == 0"].map(adding);
-    let weakening = edit("test_stats.py", "== 2", "== 3");
+    let no_test = edit("stats.py", "len(values)", "1");
     let worker = project.worker(&format!(
         "fixed = 'def mean(values):\\n    return sum(values) / len(values) if values else 0'\n\
-         print(json.dumps([{weakening}, {green}, {red}][call - 1]) if request['task'] == 'reproduce' else fixed)"
+         print(json.dumps([{no_test}, {green}, {red}][call - 1]) if request['task'] == 'reproduce' else fixed)"
     ));
     let args = ["`mean([])` should be 0", "--no-templates", "--worker-cmd", &worker, "--", "pytest", "test_other.py"];
     let run = project.fix(&args, "fixed");
     assert_eq!(run["mended"], json!(["test_stats.py::test_none"]));
-    assert_says(&run["faults"], &["add a new test instead"]);
+    assert_says(&run["faults"], &["stats.py is not a test file"]);
     let third = &project.requests()[2];
     assert_says(format!("{} {}", third["refusal"], third["diff"]), &["passes without a fix", "+    assert mean([2])"]);
+
+    // An old test may expect the bug. It can be changed, but only for a person to confirm.
+    let rewritten = edit("test_stats.py", "mean([1, 3]) == 2", "mean([]) == 0");
+    let fixed = "def mean(values):\n    return sum(values) / len(values) if values else 0";
+    let worker = project.worker(&format!("print(json.dumps({rewritten}) if call == 1 else {fixed:?})"));
+    let run = project.fix(&["`mean([])` should be 0", "--no-templates", "--worker-cmd", &worker], "review");
+    assert_says(&run["findings"], &["`test_two` has changed in meaning"]);
+    assert_eq!(run["stats"]["worker_calls"], 2);
 }
 
 #[test]

@@ -169,12 +169,10 @@ fn an_issue_gets_a_red_test_first_which_ships_with_the_patch() {
     assert_says(&run["notes"], &["mistake of its own: NameError", "passes without a fix", "reproduces the issue"]);
     assert_says(project.read(run["files"][1].as_str().unwrap()), &["assert add(2, 3) == 5"]);
     assert_eq!(project.read("calc.py"), RIGHT);
-    assert!(
-        project
-            .requests()
-            .iter()
-            .all(|request| !request.to_string().contains("a + b") && !request.to_string().contains("ad(2"))
-    );
+    // Only the very next request is told of a refused test.
+    let requests: Vec<_> = project.requests().iter().map(ToString::to_string).collect();
+    assert_eq!(requests.iter().filter(|request| request.contains(" ad(2")).count(), 1);
+    assert!(requests.iter().all(|request| !request.contains("a + b")));
 }
 
 #[test]

@@ -15,8 +15,8 @@ guess at the place to change, which may be wrong. Look around until you know the
 once. Then call `edit` once, with the whole change. Make it right in general, and change nothing else. Do not change \
 tests, and do not special-case their inputs.";
 const TESTER: &str = "You write tests for a software project, through tools. Find out how the project's tests are written \
-and where yours belong. Then call `edit` once, to create a test file or to add to one. Keep what the existing tests \
-check, and change no other code.";
+and where yours belong. Then call `edit` once, to create a test file or to add to one. Change an existing test only \
+if it expects the bug, and change no other code.";
 
 /// What changes least comes first, so that a server can cache it.
 pub(super) struct Prompt {
