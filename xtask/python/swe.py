@@ -75,7 +75,7 @@ def switchback(task: Json, *words: str) -> Json:
 
 
 def ranking(all_tasks: list[Json]) -> None:
-    """The rank of the maintainers' function, with the red tests and from the text alone. Of several, the worst counts."""
+    """The worst rank of the maintainers' functions, with the red tests and from the text alone."""
 
     def rank(task: Json, found: Json) -> int:
         places = [{"path": it["path"], "symbol": it["symbol"]} for it in found.get("suspects", [])]
@@ -191,7 +191,7 @@ def reproductions(all_tasks: list[Json]) -> None:
 
 
 def first_request(all_tasks: list[Json]) -> None:
-    """The seconds until a model is asked, with the whole suite as the command and nothing cached. One task at a time."""
+    """The seconds until a model is asked, with the whole suite as the command and nothing cached."""
 
     def seconds(task: Json) -> float:
         asked = threading.Event()

@@ -27,82 +27,54 @@ enum Conclusion {
     Move(Move),
 }
 
+/// Each tool's name and description, and the arguments that it requires.
+const TOOLS: &[(&str, &str, &[&str])] = &[
+    ("read", "Read files, lines or definitions.", &["places"]),
+    ("search", "Find the lines that match a regular expression.", &["pattern"]),
+    ("list", "List a folder's files, or a file's definitions.", &["path"]),
+    ("definitions", "List the definitions that a symbol uses.", &["symbol"]),
+    ("references", "List the places that use a symbol.", &["symbol"]),
+    ("run", "Run a shell command in a throw-away copy of the project, with no network.", &["command"]),
+    ("test", "Run tests in a throw-away copy of the project.", &[]),
+    ("edit", "Propose the change, and end your work. It is then tested and judged.", &["edits"]),
+    ("move", "Say that the fault is in another place, and end your work without a change.", &["symbol"]),
+];
+
 /// The tools. A test writer has no place to move from, so `move` is optional.
 pub(super) fn tools(can_move: bool) -> Vec<Tool> {
-    let string = |description: &str| json!({ "type": "string", "description": description });
-    let strings =
-        |description: &str| json!({ "type": "array", "items": { "type": "string" }, "description": description });
-    let object = |properties: Value, required: &[&str]| json!({ "type": "object", "properties": properties, "required": required });
-    // The Responses API would otherwise make every optional argument required.
-    let tool = |name: &str, description: &str, schema: Value| {
+    let tool = |&(name, description, required): &(&str, &str, &[&str])| {
+        let schema = json!({ "type": "object", "properties": parameters(name), "required": required });
+        // The Responses API would otherwise make every optional argument required.
         Tool::new(name).with_description(description).with_schema(schema).with_strict(false)
     };
-    let symbol = || string("`name`, `Class.name` or `path:Class.name`");
-    let edit = json!({
+    TOOLS.iter().filter(|(name, ..)| can_move || *name != "move").map(tool).collect()
+}
+
+/// The schema of each of a tool's arguments.
+fn parameters(tool: &str) -> Value {
+    let string = |description: &str| json!({ "type": "string", "description": description });
+    let list = |items: Value, about: &str| json!({ "type": "array", "items": items, "description": about });
+    let strings = |description: &str| list(json!({ "type": "string" }), description);
+    let symbol = string("`name`, `Class.name` or `path:Class.name`");
+    let keys = json!({
         "path": string("the file, from the top of the repository"),
         "old": string("text to replace, which must occur exactly once"),
         "symbol": string("instead of `old`: the definition to replace, such as `Class.name`"),
         "after": string("instead of `old`: the definition after which to add the source"),
         "source": string("the new text; with only a path, the whole file"),
     });
-    let edits = |description: &str| json!({ "type": "array", "items": object(edit.clone(), &["path", "source"]), "description": description });
-    let trial = || edits("edits to make first, for this run only");
-    let mut tools = vec![
-        tool(
-            "read",
-            "Read files, lines or definitions.",
-            object(
-                json!({ "places": strings("each is `path`, `path:10-80`, `path:Class.name` or `Class.name`") }),
-                &["places"],
-            ),
-        ),
-        tool(
-            "search",
-            "Find the lines that match a regular expression.",
-            object(
-                json!({ "pattern": string("a regular expression"), "path": string("a folder or file to keep to") }),
-                &["pattern"],
-            ),
-        ),
-        tool(
-            "list",
-            "List a folder's files, or a file's definitions.",
-            object(json!({ "path": string("a folder or a file; `.` is the top") }), &["path"]),
-        ),
-        tool(
-            "definitions",
-            "List the definitions that a symbol uses.",
-            object(json!({ "symbol": symbol() }), &["symbol"]),
-        ),
-        tool("references", "List the places that use a symbol.", object(json!({ "symbol": symbol() }), &["symbol"])),
-        tool(
-            "run",
-            "Run a shell command in a throw-away copy of the project, with no network. What it writes is lost.",
-            object(json!({ "command": string("a command for `sh`"), "edits": trial() }), &["command"]),
-        ),
-        tool(
-            "test",
-            "Run tests in a throw-away copy of the project.",
-            object(
-                json!({ "tests": strings("tests or their files; by default, the failing tests"), "edits": trial() }),
-                &[],
-            ),
-        ),
-        tool(
-            "edit",
-            "Propose the change, and end your work. It is then tested and judged.",
-            object(json!({ "edits": edits("all the edits, in any files; they are made in order") }), &["edits"]),
-        ),
-    ];
-    tools.extend(can_move.then(|| {
-        let properties = json!({ "symbol": symbol(), "why": string("what is wrong there") });
-        tool(
-            "move",
-            "Say that the fault is in another place, and end your work without a change.",
-            object(properties, &["symbol"]),
-        )
-    }));
-    tools
+    let edit = json!({ "type": "object", "properties": keys, "required": ["path", "source"] });
+    let trial = list(edit.clone(), "edits to make first, for this run only");
+    match tool {
+        "read" => json!({ "places": strings("each is `path`, `path:10-80`, `path:Class.name` or `Class.name`") }),
+        "search" => json!({ "pattern": string("a regular expression"), "path": string("a folder or file to keep to") }),
+        "list" => json!({ "path": string("a folder or a file; `.` is the top") }),
+        "run" => json!({ "command": string("a command for `sh`"), "edits": trial }),
+        "test" => json!({ "tests": strings("tests or their files; by default, the failing tests"), "edits": trial }),
+        "edit" => json!({ "edits": list(edit, "all the edits, in any files; they are made in order") }),
+        "move" => json!({ "symbol": symbol, "why": string("what is wrong there") }),
+        _ => json!({ "symbol": symbol }),
+    }
 }
 
 impl ModelWorker {
