@@ -93,3 +93,14 @@ def test_a_policy_gives_trajectories_and_pairs(repository, tmp_path):
     [pair] = map(json.loads, (tmp_path / "pairs.jsonl").read_text().splitlines())
     assert (pair["chosen"]["kind"], pair["rejected"]["kind"], pair["margin"]) == ("rewrite", "submit", 1)
     assert len((tmp_path / "trajectories.jsonl").read_text().splitlines()) == 2
+
+
+def test_a_policy_looks_around_as_a_worker_does(repository):
+    with Task(repository, hidden=["test_hidden.py"]) as task:
+        episode = task.reset()
+        found = episode.look("search", pattern="def add")
+        assert "calc.py:1" in found["outcome"]
+        assert found["reward"] == -0.01
+        listed = episode.look("run", command="ls; rm calc.py")["outcome"]
+        assert "calc.py" in listed and "test_hidden.py" not in listed
+        assert episode.read("calc.py") == BUGGY

@@ -3,6 +3,7 @@
 Usage: models.py SWITCHBACK QUIXBUGS URL RECORD [NAME...]
 
 URL is an OpenAI-compatible server's. Its replies are kept in the file RECORD, and a request that is there is not sent.
+Each NAME is a problem or a method, to run only those.
 """
 
 import ast
@@ -28,7 +29,8 @@ from seeded import BUGS, Bug
 # A call may start while a bug has cost fewer tokens than this, prompts and replies together.
 BUDGET = 2500
 LONGEST_REPLY = 300
-METHODS = ["mcts", "best-first", "best-of-n", "chat"]
+ALL_METHODS = ["mcts", "best-first", "best-of-n", "chat"]
+METHODS = [method for method in ALL_METHODS if method in sys.argv[5:]] or ALL_METHODS
 SHORT_QUIXBUGS = ["flatten", "gcd", "get_factors", "is_valid_parenthesization", "max_sublist_sum", "sieve", "to_base"]
 PYTEST = [sys.executable, "-m", "pytest"]
 SYSTEM = (
@@ -199,20 +201,22 @@ def report(rows: list[tuple[str, dict[str, tuple[bool, bool, int]]]]) -> None:
     for method in METHODS:
         passed, right, tokens = (sum(row[method][at] for _, row in rows) for at in range(3))
         kinds = dict(Counter(kind for kind, row in rows if row[method][1]))
+        share = interval(right, len(rows))
+        print(f"{method:11}{passed} of {len(rows)} pass, {right} right ({share}) {kinds}, {tokens} tokens")
+        if "chat" not in METHODS:
+            continue
         wins, losses = (
             sum(row[one][1] > row[other][1] for _, row in rows) for one, other in [(method, "chat"), ("chat", method)]
         )
         chance = min(
             1, 2 * sum(math.comb(wins + losses, k) for k in range(min(wins, losses) + 1)) / 2 ** (wins + losses)
         )
-        print(
-            f"{method:11}{passed} of {len(rows)} pass, {right} right ({interval(right, len(rows))}) {kinds},"
-            f" {tokens} tokens; against chat {wins} won and {losses} lost (sign test p = {chance:.2f})"
-        )
+        print(f"{'':11}against chat {wins} won and {losses} lost (sign test p = {chance:.2f})")
 
 
 def main() -> None:
-    switchback, checkout, url, record, *names = sys.argv[1:]
+    switchback, checkout, url, record, *chosen = sys.argv[1:]
+    names = [name for name in chosen if name not in METHODS]
     meter, rows, offline = Meter(url, Path(record)), [], Counter[tuple[str, str, str]]()
     threading.Thread(target=meter.serve_forever, daemon=True).start()
     for problem in (it for it in problems(Path(checkout)) if not names or it.name in names):

@@ -34,6 +34,12 @@ enum Task {
     },
     /// The harness on SWE-bench Lite's tasks: ranking, patches, reproductions or first-request
     Swe { measure: String, data: PathBuf, rest: Vec<String> },
+    /// Predictions for a file of SWE-bench's rows, beside mini-swe-agent's; REST is OUT --model MODEL
+    SweBench {
+        rows: PathBuf,
+        #[arg(allow_hyphen_values = true)]
+        rest: Vec<String>,
+    },
     /// Rewrites the table of hosted models and their prices
     Prices,
     /// Templates alone on a checkout of QuixBugs
@@ -44,7 +50,7 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         ids: Vec<String>,
     },
-    /// A real model under each policy and in a chat loop; its replies are kept in RECORD
+    /// A real model under each policy and in a chat loop; its replies are kept in RECORD. NAMES are of problems or methods
     Models { quixbugs: PathBuf, url: String, record: String, names: Vec<String> },
     /// The cheats and twins of corpus/, with their real tools
     Cheats { languages: Vec<String> },
@@ -120,11 +126,11 @@ enum Part {
 
 fn main() -> Result {
     let task = Task::parse();
-    if let Task::Prices = task {
-        let paths = ["xtask/python/prices.py", "crates/workers/src/model/models.txt"];
-        return run(Command::new("python3").args(paths).current_dir(repository()));
+    if !matches!(task, Task::Prices) {
+        run(Command::new(env!("CARGO"))
+            .args(["build", "--quiet", "--release", "--workspace"])
+            .current_dir(repository()))?;
     }
-    run(Command::new(env!("CARGO")).args(["build", "--quiet", "--release", "--workspace"]).current_dir(repository()))?;
     let scratch = tempfile::tempdir()?;
     let python = |script: &str, path: &Path, rest: &[String]| {
         let mut command = Command::new(bare_python()?.join("python"));
@@ -152,7 +158,10 @@ fn main() -> Result {
             .env("SWITCHBACK_HOME", scratch.path().join("home")))
     };
     match task {
-        Task::Prices => Ok(()),
+        Task::Prices => {
+            let paths = ["xtask/python/prices.py", "crates/workers/src/model/models.txt"];
+            run(Command::new("python3").args(paths).current_dir(repository()))
+        }
         Task::Archive => dist::archive(scratch.path()),
         Task::Wheel => dist::wheel(scratch.path()),
         Task::Installs => {
@@ -183,6 +192,7 @@ fn main() -> Result {
         }
         Task::Verdicts { measure, data, rest } => python("verdicts.py", &data, &[vec![measure], rest].concat()),
         Task::Swe { measure, data, rest } => python("swe.py", &data, &[vec![measure], rest].concat()),
+        Task::SweBench { rows, rest } => python("swe_bench.py", &rows, &rest),
         Task::Peers { data, count } => python("peers.py", &data, &[count]),
         Task::Evidence { measure, data, rest } => python("evidence.py", &data, &[vec![measure], rest].concat()),
         Task::Hunt { count, first_seed } => {

@@ -168,6 +168,7 @@ impl<'a> BuildContext<'a> {
             let agent_sandbox = self.agent_sandbox.as_ref();
             let had = session.calls_left();
             let inputs = SearchInputs {
+                other_tests: None,
                 judge,
                 index: self.index,
                 worker_calls,

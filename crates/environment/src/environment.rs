@@ -19,12 +19,14 @@ use switchback_perception::{CodeIndex, FoundNode};
 use switchback_runners::ResultCache;
 use switchback_sandbox::Sandbox;
 use switchback_state::{FileContents, State};
-use switchback_workers::{Hypothesis, Proposal, Worker};
+use switchback_workers::{Explorer, Hypothesis, Lookup, Proposal, Worker};
 
 use self::trying::PendingProposal;
 use crate::analysis::StateAnalysis;
 use crate::screen::Screener;
-use crate::{Assignment, Candidate, Env, Outcome, Reward, StateObservation, StateTree, Step, WorkerCalls};
+use crate::{
+    Assignment, Candidate, Env, Outcome, Reward, StateExplorer, StateObservation, StateTree, Step, WorkerCalls,
+};
 
 /// The largest node that is sent to a metered worker, in bytes.
 const LARGEST_NODE: usize = 48 << 10;
@@ -44,6 +46,8 @@ pub struct EnvironmentParts<'a> {
     pub assignment: Option<&'a Assignment>,
     /// Hidden tests, if any. A submitted state is then judged with them.
     pub hidden_tests: Option<HiddenTests<'a>>,
+    /// Further tests that were written for the issue, if any.
+    pub other_tests: Option<&'a dyn OtherTests>,
     /// The size limit for the context in a worker's request, in bytes. `None` goes by each worker's window.
     pub context_bytes: Option<usize>,
     /// How long measuring one state's coverage may take.
@@ -56,6 +60,18 @@ pub struct HiddenTests<'a> {
     pub files: &'a FileContents,
     /// A judge whose baseline includes `files`.
     pub judge: &'a Judge<'a>,
+}
+
+/// Tests that may be wrong, so that they only choose among the fixes that the judge accepts.
+pub trait OtherTests: Sync {
+    fn run(&self, fix: &State, cancel: &Cancel) -> Result<OtherResults>;
+}
+
+#[derive(Default)]
+pub struct OtherResults {
+    pub passed: usize,
+    /// For each of the rest, a line that says how it fails, and then its code.
+    pub failures: Vec<String>,
 }
 
 /// The decision process of one run.
@@ -90,10 +106,9 @@ struct Explored {
     whole: Vec<State>,
     /// The states that a template has made.
     guesses: HashSet<StateId>,
-    /// The accepted fix, as it was logged.
+    /// The best accepted fix, as it was logged.
     fix: Option<AcceptedState>,
-    /// The rank of the best accepted state: how many tests it mends, or `judging::WHOLE` for a complete fix.
-    best_rank: usize,
+    best_rank: judging::Rank,
     /// How many tests the best unaccepted state mends.
     most_mended_unaccepted: Option<usize>,
 }
@@ -178,6 +193,17 @@ impl<'a> Environment<'a> {
             Outcome::Offers(offers) => Some(offers.first()?.proposal),
             _ => None,
         }
+    }
+
+    /// Carries out a look-up in a state, as for a worker. It costs one step.
+    pub fn look_up(&self, state: &State, lookup: &Lookup, cancel: &Cancel) -> (Outcome, Reward) {
+        let judge = self.parts.judge;
+        let analysis = self.tree.lock().analyses.get(&state.id()).cloned();
+        let explorer = StateExplorer::new(self.index, state, judge.test_layout).with_judge(judge, analysis.as_deref());
+        let result = explorer.look(lookup, usize::MAX, cancel);
+        let outcome = if cancel.is_cancelled() { Outcome::Cancelled } else { Outcome::Source(result) };
+        let reward = Reward::new(&outcome, 0.0);
+        (outcome, reward)
     }
 
     fn log(&self, event: Event) -> Result<()> {
@@ -283,12 +309,9 @@ impl<'a> Environment<'a> {
                 let (state, known) = self.known(*state)?;
                 return Ok(self.submit(&state, &known, cancel));
             }
-            Action::Finish { state } => {
-                let is_accepted = self.tree.lock().best_rank == judging::WHOLE;
-                self.finish(
-                    &self.known(*state).ok().filter(|_| is_accepted).ok_or("no fix has been accepted")?.0,
-                    cancel,
-                )
+            Action::Finish { .. } => {
+                let fix = self.tree.lock().fix.clone().ok_or("no fix has been accepted")?;
+                self.finish(&self.known(fix.from.unwrap_or(fix.state))?.0, cancel)
             }
         };
         Ok(outcome.map(|outcome| (outcome, 0.0)))

@@ -82,6 +82,8 @@ pub enum Outcome {
     Fixed,
     /// The state mends every red test, but a person has to clear its findings.
     Review(String),
+    /// The judge accepts the state as a complete fix, but another test that was written for the issue fails.
+    Disputed(String),
     Rejected(String),
 }
 
@@ -193,6 +195,7 @@ impl Outcome {
             Self::Partial => "accepted in part".into(),
             Self::Fixed => "accepted".into(),
             Self::Review(why) => format!("needs review: {why}"),
+            Self::Disputed(why) => format!("accepted, but {why}"),
             Self::Rejected(why) => format!("rejected: {why}"),
         }
     }

@@ -23,7 +23,7 @@ mod worker_calls;
 
 pub use analysis::StateAnalysis;
 pub use assignment::Assignment;
-pub use environment::{Environment, EnvironmentParts, HiddenTests};
+pub use environment::{Environment, EnvironmentParts, HiddenTests, OtherResults, OtherTests};
 pub use explorer::StateExplorer;
 pub use hidden::hidden_input;
 pub use interface::{Candidate, Env, Improvement, Metrics, Miss, Outcome, ProposalOffer, StateObservation, Step};

@@ -43,11 +43,12 @@ impl Goal {
     /// unittest prints the first line of a test's docstring in place of its name. This puts the names back.
     pub(crate) fn with_docstrings_resolved(&self, state: &State, report: &Report) -> Self {
         let resolve = |name: &String| {
-            let is_known = report.tests.keys().any(|id| id.is_named_by(name));
+            if report.tests.keys().any(|id| id.is_named_by(name)) {
+                return vec![name.clone()];
+            }
             let files: BTreeSet<_> =
                 report.tests.values().filter_map(|result| Some(&result.place.as_ref()?.path)).collect();
-            let functions: BTreeSet<_> =
-                files.into_iter().filter(|_| !is_known).flat_map(|path| documented_as(state, path, name)).collect();
+            let functions: BTreeSet<_> = files.into_iter().flat_map(|path| documented_as(state, path, name)).collect();
             let has_it = |(id, result): &(&TestId, &TestResult)| {
                 result
                     .place

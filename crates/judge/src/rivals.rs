@@ -2,6 +2,7 @@
 
 use switchback_cancel::Cancel;
 use switchback_events::{Edit, Finding};
+use switchback_perception::CodeIndex;
 use switchback_runners::{TestPlan, TimeLimit};
 use switchback_state::{State, hunks};
 use switchback_text as text;
@@ -26,7 +27,7 @@ pub struct Choice {
 
 impl Judge<'_> {
     /// Chooses among `states`, of which the first is known to pass and wins a tie. With `is_guess`, no worker has
-    /// reasoned about them. `None` if no other passes, or if cancelled.
+    /// reasoned about them. `None` if no other passes.
     pub fn choose(&self, states: &[State], is_guess: bool, cancel: &Cancel) -> Result<Option<Choice>> {
         let baseline = self.baseline;
         let restorations = if is_guess { self.restorations(&states[0]) } else { Vec::new() };
@@ -42,7 +43,9 @@ impl Judge<'_> {
                 passing.push(state);
             }
         }
-        if passing.len() < 2 {
+        if cancel.is_cancelled() {
+            return Ok(self.uncompared(states, is_guess));
+        } else if passing.len() < 2 {
             return Ok(None);
         }
         let plan = TestPlan::whole(baseline.timeouts.clone());
@@ -55,7 +58,7 @@ impl Judge<'_> {
             cancel,
         };
         let comparison = match contest.compare() {
-            Err(JudgeError::Cancelled) => return Ok(None),
+            Err(JudgeError::Cancelled) => return Ok(self.uncompared(states, is_guess)),
             comparison => comparison?,
         };
         let restored = restorations
@@ -75,16 +78,43 @@ impl Judge<'_> {
         let evidence = describe(disagreement, best);
         let reason = restored.map_or(String::new(), |(commit, _)| format!("; this one restores the code of {commit}"));
         let doubt = (is_guess && restored.is_none()).then(|| {
-            let line = baseline.state.hunks_to(passing[best]).first().map_or(1, |edit| line_of(&baseline.state, edit));
             let message = format!("this is one of {count} guesses that pass the tests, and they behave differently");
-            Finding::new(&disagreement.path, line, message, &evidence).identified_by(&passing[best].id().0.to_string())
+            self.doubt(passing[best], message, &evidence)
         });
-        let doubt = doubt.and_then(|finding| self.standing(&RIVALS, finding));
         Ok(Some(Choice {
             state: passing[best].clone(),
             note: format!("{start}: {evidence}, so add a test there{reason}"),
-            doubt,
+            doubt: doubt.flatten(),
         }))
+    }
+
+    /// The first of `states`, for when the time ends before they are compared.
+    fn uncompared(&self, states: &[State], is_guess: bool) -> Option<Choice> {
+        let (first, rivals) = states.split_first().filter(|(_, rivals)| !rivals.is_empty())?;
+        let note = format!("the time ended before the fix was compared with {}", text::count(rivals.len(), "rival"));
+        let message = format!("this is one of {} guesses that mend the tests", states.len());
+        let doubt = is_guess.then(|| self.doubt(first, message, &note)).flatten();
+        Some(Choice { state: first.clone(), note, doubt })
+    }
+
+    /// The finding on a template's `fix` that works around a function in several of its callers. One fault in that
+    /// function is likelier than one in each caller, unless the callers once were as the fix makes them.
+    pub fn workaround(&self, index: &CodeIndex, fix: &State) -> Option<Finding> {
+        let base = &self.baseline.state;
+        let callee = index.common_callee(base, &base.hunks_to(fix))?;
+        if self.restorations(fix).iter().any(|(_, earlier)| earlier.id() == fix.id()) {
+            return None;
+        }
+        let message = format!("these guesses change several callers of `{}`, where the fault may be", callee.symbol);
+        self.doubt(fix, message, &format!("each changed line leads to {callee}, which is unchanged"))
+    }
+
+    /// A finding of the `rivals` gate, at the first line that `fix` changes.
+    fn doubt(&self, fix: &State, message: String, evidence: &str) -> Option<Finding> {
+        let base = &self.baseline.state;
+        let edit = base.hunks_to(fix).into_iter().next()?;
+        let finding = Finding::new(&edit.path, line_of(base, &edit), message, evidence);
+        self.standing(&RIVALS, finding.identified_by(&fix.id().0.to_string()))
     }
 
     /// The base with the lines that `fix` changes put back as earlier commits had them, newest first. Each comes with

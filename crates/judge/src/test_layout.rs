@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use switchback_architecture::SourceLayout;
 use switchback_error::Context;
 use switchback_events::{RepoPath, RepoPathBuf};
-use switchback_languages::{LANGUAGES, Language, Node};
+use switchback_languages::{LANGUAGES, Language, Node, Source};
 use switchback_runners::{Report, Spec};
 use switchback_state::State;
 
@@ -82,6 +82,12 @@ impl TestLayout {
             || self.is_protected(path)
             || self.scripts.contains(path)
             || self.found.iter().any(|found| path.is_in(found))
+    }
+
+    /// Whether a file is a test file, or has tests beside its code.
+    pub fn has_tests(&self, state: &State, path: &RepoPath) -> bool {
+        let source = || Source::parse(path, state.read(path)?);
+        self.is_test_file(path) || source().is_some_and(|source| source.nodes.iter().any(|node| node.test))
     }
 
     /// Whether the user has protected a file, or a directory above it, from changes.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_events::{AcceptedState, FailureKind, Finding, RepoPath, RepoPathBuf, TestId};
-use switchback_languages::Source;
+use switchback_languages::{Language, Source};
 use switchback_runners::{Progress, Report, Suite, TestPlan};
 use switchback_state::State;
 use switchback_text as text;
@@ -50,21 +50,21 @@ impl Judge<'_> {
         // Some time is kept back, to find out whether the failures of an unfinished run are new.
         let time_left = (whole.time_left)();
         let running = cancel.after(time_left - (time_left / 8).min(Duration::from_secs(30)));
-        let mut ran: BTreeSet<TestId> = self.baseline.report.tests.keys().cloned().collect();
+        let mut so_far = Unfinished { state: so_far, ran: BTreeSet::new(), failed: BTreeSet::new() };
+        so_far.ran.extend(tests_of(&self.baseline.report));
 
         let names = changed_names(&self.baseline.state, state);
         let near = test_files_naming(state, self.test_layout, &names, MOST_NEAR);
         if !near.is_empty() {
-            let (report, _) =
-                whole.run(&whole.suite.focused_on(near), "the tests nearest to the change", state, &plan, &running)?;
-            if let Some(why) = self.regression(whole, state, &report, cancel)? {
+            let near = whole.suite.focused_on(near);
+            let (report, _) = whole.run(&near, "the tests nearest to the change", state, &plan, &running)?;
+            if let Some(why) = self.regression(whole, &near, state, &report, &mut so_far, cancel)? {
                 return Ok(StateVerdict::Rejected(why));
             }
-            ran.extend(report.tests.into_iter().filter(|(_, result)| !result.group).map(|(id, _)| id));
         }
 
         let (report, planned) = whole.run(whole.suite, "the whole suite", state, &plan, &running)?;
-        if let Some(why) = self.regression(whole, state, &report, cancel)? {
+        if let Some(why) = self.regression(whole, whole.suite, state, &report, &mut so_far, cancel)? {
             return Ok(StateVerdict::Rejected(why));
         }
         if !report.cancelled {
@@ -74,44 +74,56 @@ impl Judge<'_> {
                 verdict => return Ok(verdict),
             }
         }
-        ran.retain(|id| self.baseline.report.tests.get(id).is_none_or(|result| !result.group));
-        ran.extend(report.tests.iter().filter(|(_, result)| !result.group).map(|(id, _)| id.clone()));
-        let left = if report.cancelled {
-            planned.or(whole.progress.planned()).map(|all| all.saturating_sub(ran.len()))
-        } else {
-            Some(0)
-        };
-        Ok(StateVerdict::Review(unfinished(so_far, whole.suite, ran.len(), left)))
+        let on_base = whole.finished_on_base().map(|on_base| tests_of(on_base).count());
+        let all = if report.cancelled { planned.or(whole.progress.planned()).or(on_base) } else { Some(0) };
+        Ok(StateVerdict::Review(so_far.with_findings(whole.suite, all)))
     }
 
-    /// Why the state is rejected, if a test that has failed in `report` is shown to pass without the change.
+    /// Why the state is rejected, if a test that has failed in `report`, a run of `suite`, is shown to pass without the
+    /// change. Otherwise the run is added to `so_far`.
     fn regression(
         &self,
         whole: &WholeSuite<'_>,
+        suite: &Suite,
         state: &State,
         report: &Report,
+        so_far: &mut Unfinished,
         cancel: &Cancel,
     ) -> Result<Option<String>> {
         let base = &self.baseline.state;
-        let may_be_slow = FailureKind::Hung { proven: false };
-        let failures = report
-            .failures()
-            .filter(|(id, failure)| failure.kind != may_be_slow && !self.baseline.report.tests.contains_key(id));
-        let mut suspects: Vec<_> = failures.map(|(id, _)| id.clone()).collect();
-        let reruns = reruns(whole.suite, self.baseline, report, cancel);
-        let on_base = match whole.on_base.get().filter(|on_base| !on_base.cancelled) {
-            Some(on_base) => Ok(on_base.clone()),
-            None if suspects.is_empty() => return Ok(None),
-            None => reruns.run(base, Some(&suspects[..suspects.len().min(MOST_COMPARED)])),
-        };
-        let classes = on_base.and_then(|on_base| {
+        let is_new = |id: &&TestId| !self.baseline.report.tests.contains_key(id) && !so_far.ran.contains(id);
+        let mut failed: Vec<_> = report.failures().map(|(id, _)| id).filter(is_new).cloned().collect();
+        // A test that timed out may only be slow, which the usual verdict finds out.
+        let is_sure =
+            |id: &&TestId| report.failure(id).is_some_and(|it| it.kind != FailureKind::Hung { proven: false });
+        let mut suspects: Vec<_> = failed.iter().filter(is_sure).take(MOST_COMPARED).cloned().collect();
+        so_far.ran.extend(tests_of(report));
+
+        let reruns = reruns(suite, self.baseline, report, cancel);
+        let mut compare = || {
+            let rerun;
+            let on_base = match whole.finished_on_base() {
+                Some(on_base) => on_base,
+                None if suspects.is_empty() => return Ok(None),
+                None => {
+                    rerun = reruns.run(base, Some(&suspects))?;
+                    &rerun
+                }
+            };
+            failed.retain(|id| on_base.failure(id).is_none());
             suspects.retain(|id| on_base.passed(id));
-            suspects.truncate(1);
-            if suspects.is_empty() { Ok(Default::default()) } else { reruns.compare(base, state, &suspects) }
-        });
-        let classes = if cancel.is_cancelled() { Default::default() } else { classes? };
-        let broken = classes.into_iter().find(|(_, class)| *class == FailureClass::Regression);
-        Ok(broken.and_then(|(id, _)| Some(format!("it breaks {id}: {}", report.failure(&id)?.headline()))))
+            for id in &suspects {
+                let classes = reruns.compare(base, state, std::slice::from_ref(id))?;
+                if classes.into_iter().any(|(_, class)| class == FailureClass::Regression) {
+                    return Ok(report.failure(id).map(|failure| format!("it breaks {id}: {}", failure.headline())));
+                }
+                failed.retain(|other| other != id);
+            }
+            Ok(None)
+        };
+        let why: Result<_> = compare();
+        so_far.failed.extend(failed);
+        if cancel.is_cancelled() { Ok(None) } else { why }
     }
 
     /// The usual verdict, given the whole suite's `report` of the state.
@@ -125,7 +137,7 @@ impl Judge<'_> {
         while whole.on_base.get().is_none() && !cancel.is_cancelled() {
             cancel.sleep(Duration::from_millis(100));
         }
-        let Some(on_base) = whole.on_base.get().filter(|on_base| !on_base.cancelled) else {
+        let Some(on_base) = whole.finished_on_base() else {
             return Ok(StateVerdict::Undecided);
         };
         let narrow = self.baseline;
@@ -146,6 +158,10 @@ impl Judge<'_> {
 }
 
 impl WholeSuite<'_> {
+    fn finished_on_base(&self) -> Option<&Report> {
+        self.on_base.get().filter(|on_base| !on_base.cancelled)
+    }
+
     /// Runs `suite`, and shows how far it has come. Also returns how many tests it has, once that is known.
     fn run(
         &self,
@@ -163,18 +179,38 @@ impl WholeSuite<'_> {
     }
 }
 
-/// `so_far`, with the finding that `left` tests have not run. `None` if the time ended before they were counted.
-fn unfinished(mut so_far: AcceptedState, suite: &Suite, ran: usize, left: Option<usize>) -> AcceptedState {
-    let message = match left {
-        Some(0) => "every test has run once, but the time ended before the whole suite was judged".into(),
-        Some(left) => format!("the time ended with {} not run", text::count(left, "test")),
-        None => "the time ended before the rest of the suite had loaded".into(),
-    };
-    let command = shlex::try_join(suite.runner().spec().argv.iter().map(String::as_str)).unwrap_or_default();
-    let finding = Finding::new(RepoPath::ROOT, 1, message, format!("{} ran with the patch", text::count(ran, "test")));
-    let remedy = format!("finish with `switchback apply && switchback verify --base HEAD -- {command}`");
-    so_far.findings.insert(0, finding.by(RESULTS, &remedy));
-    so_far
+/// A fix that has not been judged by the whole suite yet.
+struct Unfinished {
+    state: AcceptedState,
+    ran: BTreeSet<TestId>,
+    /// The tests that have failed, and that are not known to fail without the fix too.
+    failed: BTreeSet<TestId>,
+}
+
+impl Unfinished {
+    /// The state, with what is left to do. `all` is the number of tests in the suite, if that is known.
+    fn with_findings(mut self, suite: &Suite, all: Option<usize>) -> AcceptedState {
+        let command = shlex::try_join(suite.runner().spec().argv.iter().map(String::as_str)).unwrap_or_default();
+        let remedy = format!("finish with `switchback apply && switchback verify --base HEAD -- {command}`");
+        let mut add = |message: String, evidence: String| {
+            self.state.findings.insert(0, Finding::new(RepoPath::ROOT, 1, message, evidence).by(RESULTS, &remedy));
+        };
+        if !self.failed.is_empty() {
+            let tests = text::count(self.failed.len(), "test");
+            add(format!("{tests} failed, and may pass without the patch"), text::list_truncated(&self.failed));
+        }
+        let message = match all.map(|all| all.saturating_sub(self.ran.len())) {
+            Some(0) => "every test has run once, but the time ended before the whole suite was judged".into(),
+            Some(left) => format!("the time ended with {} not run", text::count(left, "test")),
+            None => "the time ended before the rest of the suite had been counted or run".into(),
+        };
+        add(message, format!("{} ran with the patch", text::count(self.ran.len(), "test")));
+        self.state
+    }
+}
+
+fn tests_of(report: &Report) -> impl Iterator<Item = TestId> {
+    report.tests.iter().filter(|(_, result)| !result.group).map(|(id, _)| id.clone())
 }
 
 /// The names of the definitions that differ between two states, and of their files.
@@ -197,7 +233,12 @@ pub fn test_files_naming(
     names: &BTreeSet<String>,
     most: usize,
 ) -> Vec<RepoPathBuf> {
-    let files = state.files().filter(|path| test_layout.is_test_file(path) && path.file_name().contains("test"));
+    // A folder of tests also holds their data and helpers.
+    let is_named_as_test = |path: &RepoPath| {
+        let name = path.file_name().to_lowercase();
+        Language::of(path).is_some() && (name.contains("test") || name.contains("spec"))
+    };
+    let files = state.files().filter(|path| test_layout.is_test_file(path) && is_named_as_test(path));
     let named = |path: &RepoPath| {
         let code = state.read(path).unwrap_or_default();
         let has = |name: &&String| memchr::memmem::find(&code, name.as_bytes()).is_some();

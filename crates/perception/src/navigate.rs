@@ -104,6 +104,39 @@ impl CodeIndex {
         reached.iter().take(100).flat_map(names).collect()
     }
 
+    /// A function that the edited lines of several nodes all lead to, through any number of calls, and that is not
+    /// edited itself. The nearest to the first edit is returned.
+    pub fn common_callee(&self, state: &State, edits: &[Edit]) -> Option<NodeId> {
+        let graph = self.graph(state);
+        let mut resolver = Resolver::new(&graph);
+        let mut calls = |from: GraphNode| {
+            let is_call = |link: &Reference| link.how == UseKind::Call && link.namesakes <= 1;
+            resolver.links(from).into_iter().filter(is_call)
+        };
+        let mut reached_from = BTreeMap::<GraphNode, Vec<GraphNode>>::new();
+        for edit in edits {
+            let source = self.source(state, &edit.path)?;
+            let lines = source.line_of(edit.range.start)..=source.line_of(edit.range.end.saturating_sub(1));
+            let edited = graph.at(&edit.path, *lines.start())?;
+            let own = calls(edited).filter(|link| lines.contains(&(link.line as usize)));
+            reached_from.entry(edited).or_default().extend(own.map(|link| link.to));
+        }
+        for reached in reached_from.values_mut() {
+            for at in 0..100 {
+                let Some(&from) = reached.get(at) else { break };
+                let new: BTreeSet<_> = calls(from).map(|link| link.to).filter(|id| !reached.contains(id)).collect();
+                reached.extend(new);
+            }
+        }
+        let is_common = |id: &&GraphNode| {
+            graph.node(**id).kind == NodeKind::Function
+                && !reached_from.contains_key(id)
+                && reached_from.values().all(|reached| reached.contains(id))
+        };
+        let first = reached_from.values().next().filter(|_| reached_from.len() > 1)?;
+        first.iter().find(is_common).map(|id| graph.node_id(*id))
+    }
+
     /// The nodes that use `used`.
     pub fn users(&self, state: &State, used: &FoundNode) -> Vec<FoundNode> {
         let sites = self.references(state, used).value;

@@ -1,9 +1,11 @@
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use switchback_events::{RepoPath, RepoPathBuf, TestId};
+use switchback_languages::{NodeKind, Source};
 use switchback_sandbox::{Exit, Limit, Process};
+use switchback_state::State;
 
 use crate::{Progress, Report};
 
@@ -34,8 +36,20 @@ pub struct TestPlan {
 #[derive(Debug, Clone, Default, serde::Serialize)]
 pub struct Focus {
     pub files: Vec<RepoPathBuf>,
-    /// The names of the test functions to leave out of those files.
+    /// The names of the test functions to leave out of those files, if the runner can.
     pub without: Vec<String>,
+}
+
+impl Focus {
+    /// The names of the test functions in focus. `None` if the whole suite is.
+    pub(crate) fn functions(&self, state: &State) -> Option<BTreeSet<String>> {
+        let mut names = BTreeSet::new();
+        for source in self.files.iter().filter_map(|path| Source::parse(path, state.read(path)?)) {
+            let tests = source.nodes.iter().filter(|node| node.test && node.kind == NodeKind::Function);
+            names.extend(tests.map(|node| node.name().to_owned()).filter(|name| !self.without.contains(name)));
+        }
+        (!self.files.is_empty()).then_some(names)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]

@@ -148,8 +148,11 @@ impl Suite {
             let sandbox = Sandbox::new(base.clone(), settings)?;
             let mut view = sandbox.view_to_keep(&state, None)?;
             // A script may not get as far as its runner until the project is built.
-            let warming =
-                if may_focus && runner.can_select_files() { cancel.after(LONGEST_WARMING) } else { cancel.clone() };
+            let warming = if may_focus && runner.can_select_files() && !runner.compiles() {
+                cancel.after(LONGEST_WARMING)
+            } else {
+                cancel.clone()
+            };
             let is_heard = runner.warm(&mut view, &warming)?
                 || !build.steps.is_empty()
                     && build.run(&mut view, &state, cancel)?.is_none()
@@ -263,6 +266,11 @@ impl Suite {
         *self.also.write() = files;
     }
 
+    /// The same suite without the files of [`Suite::also_run`], which can then be set apart from this one's.
+    pub fn detached(&self) -> Self {
+        Self { also: Arc::default(), ..self.clone() }
+    }
+
     pub fn run(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         self.retry_on_port_conflict(lost_a_port, || self.run_then(state, plan, cancel, |_| Ok(())))
     }
@@ -298,7 +306,10 @@ impl Suite {
 
     fn run_in(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         let tests = plan.tests.clone().filter(|tests| !tests.contains(&PseudoTest::Build.id()));
-        let focus = self.focus.clone();
+        let mut focus = self.focus.clone();
+        if !focus.files.is_empty() {
+            focus.files.extend(self.also.read().iter().cloned());
+        }
         let progress = self.progress.clone();
         self.runner.run(
             view,

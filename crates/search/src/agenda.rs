@@ -36,6 +36,8 @@ pub(crate) struct Agenda {
     accepted: usize,
     /// The accepted fix, its cost, and how many more rival candidates may be tried.
     fix: Option<(StateId, f64, usize)>,
+    /// An accepted fix that another test of the issue fails with. Only a few more calls then try to better it.
+    disputed: Option<StateId>,
     /// How many steps have finished. `next_judging` is the count at which the next partial fix may be submitted.
     steps: usize,
     next_judging: usize,
@@ -91,6 +93,7 @@ impl Agenda {
             unjudged: Default::default(),
             accepted: Default::default(),
             fix: Default::default(),
+            disputed: None,
             steps: Default::default(),
             next_judging: Default::default(),
             calls_made: Default::default(),
@@ -102,6 +105,9 @@ impl Agenda {
     pub(crate) fn choose(&mut self, may_call: bool) -> Option<Action> {
         if self.running().any(|queued| queued.decisive) {
             return None;
+        }
+        if self.disputed.is_some() {
+            self.free = Queue::default();
         }
         // Partial fixes are judged during the search, at growing intervals, so that an interrupted run has one.
         let is_judging = self.under_way.keys().any(|action| matches!(action, Action::Submit { .. }));
@@ -126,7 +132,7 @@ impl Agenda {
     }
 
     pub(crate) fn fix(&self) -> Option<StateId> {
-        self.fix.map(|(state, ..)| state)
+        self.fix.map(|(state, ..)| state).or(self.disputed)
     }
 
     pub(crate) fn is_short_of_money(&self) -> bool {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use serde_path_to_error::Segment;
 use switchback_cancel::Cancel;
 use switchback_hints::{Error, Result};
-use switchback_workflows::{Arena, ArenaOptions, Change, Episode, Observation, Transition, Workspace, arena};
+use switchback_workflows::{Arena, ArenaOptions, Change, Episode, Lookup, Observation, Transition, Workspace, arena};
 
 use crate::rpc::{Call, ErrorResponse, Peer, Service, Streams, explained, listen};
 
@@ -34,8 +34,9 @@ enum EnvRequest {
         /// One to start over. By default a new one is made.
         episode: Option<u64>,
     },
-    /// Takes one of the last observation's actions by its number, or makes `edits` of the policy's own.
-    Step { episode: u64, action: Option<usize>, edits: Option<Vec<Change>> },
+    /// Takes one of the last observation's actions by its number, makes `edits` of the policy's own, or carries out a
+    /// look-up.
+    Step { episode: u64, action: Option<usize>, edits: Option<Vec<Change>>, look: Option<Lookup> },
     /// Makes a new episode that is a copy of this one.
     Fork { episode: u64 },
     /// Makes an episode a copy of another, which stays as it is.
@@ -98,13 +99,14 @@ impl<'a> EnvServer<'a> {
             EnvRequest::Reset { episode } => (episode, self.arena.reset()),
             EnvRequest::Fork { episode } => (None, self.find(episode)?.lock().fork()),
             EnvRequest::Restore { episode, from } => (Some(episode), self.find(from)?.lock().fork()),
-            EnvRequest::Step { episode, action, edits } => {
+            EnvRequest::Step { episode, action, edits, look } => {
                 let played = self.find(episode)?;
                 let played = &mut *played.lock();
-                let transition = match (action, edits) {
-                    (Some(action), None) => played.step(action, cancel),
-                    (None, Some(edits)) => played.edit(&edits, cancel),
-                    _ => Err(Error::new("a step needs either an `action` or `edits`")),
+                let transition = match (action, edits, look) {
+                    (Some(action), None, None) => played.step(action, cancel),
+                    (None, Some(edits), None) => played.edit(&edits, cancel),
+                    (None, None, Some(lookup)) => played.look(&lookup, cancel),
+                    _ => Err(Error::new("a step needs one of `action`, `edits` and `look`")),
                 };
                 return turn(episode, played, Some(transition?));
             }

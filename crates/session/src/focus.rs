@@ -8,20 +8,24 @@ use switchback_environment::StateAnalysis;
 use switchback_events::{RepoPath, RepoPathBuf, TestId};
 use switchback_hints::Result;
 use switchback_judge::{Goal, TestLayout, test_files_naming};
-use switchback_languages::{Node, NodeKind, Source};
+use switchback_languages::{Language, Node, NodeKind, Source};
 use switchback_perception::CodeIndex;
 use switchback_runners::{Report, Suite};
 use switchback_state::State;
 use switchback_text as text;
 
-/// How long the whole suite is waited for, if the tests to mend are named.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(10);
 /// How long the files in focus may take.
 const LONGEST_RUN: Duration = Duration::from_secs(8);
 const MOST_FILES: usize = 20;
 /// How many suspects and files are looked at, if only an issue's text is known.
 const SUSPECTS: usize = 5;
 const FILES_NEAR_SUSPECTS: usize = 4;
+
+/// How long the whole suite is waited for, if the tests to mend are named.
+pub fn patience(suite: &Suite) -> Duration {
+    if suite.is_large() { Duration::ZERO } else { PATIENCE }
+}
 
 /// The suite with only the files that hold the `tests`. `None` if they are not all found, or the runner cannot select
 /// files.
@@ -48,7 +52,9 @@ pub(crate) fn near_suspects(suite: &Suite, test_layout: &TestLayout, index: &Cod
 /// Runs `part` of a suite on its base. If even that is long, the tests that it has not come to in time are left out of
 /// it, unless the goal names them. Returns the part that is left, and its report.
 pub fn first_run(part: Suite, goal: &Goal, cancel: &Cancel) -> Result<(Suite, Report)> {
-    let report = part.run(part.base(), &goal.first_run(), &cancel.after(LONGEST_RUN))?;
+    // A build may take that long by itself.
+    let soon = if part.is_built() { cancel.clone() } else { cancel.after(LONGEST_RUN) };
+    let report = part.run(part.base(), &goal.first_run(), &soon)?;
     if !report.cancelled || cancel.is_cancelled() {
         return Ok((part, report));
     }
@@ -99,24 +105,26 @@ fn quick_functions(report: &Report) -> BTreeSet<&str> {
 /// The test files that may hold the test or tests that `name` means.
 fn files_of(state: &State, test_layout: &TestLayout, name: &str) -> Vec<RepoPathBuf> {
     let id = TestId::from(name);
-    let test_files = || state.files().filter(|path| test_layout.is_test_file(path));
-    let by_path = test_files().filter(|path| TestId::from(path.as_str()).is_named_by(id.scope()));
-    let by_path: Vec<_> = by_path.map(RepoPath::to_owned).collect();
+    let has_tests = |path: &&RepoPath| test_layout.has_tests(state, path);
+    let by_path = state.files().filter(|path| TestId::from(path.as_str()).is_named_by(id.scope()));
+    // A Rust test's id starts with the root of its crate, which need not be its own file.
+    let by_path: Vec<_> = by_path.filter(|path| test_layout.is_test_file(path)).map(RepoPath::to_owned).collect();
     if !by_path.is_empty() {
         return by_path;
     }
-    // The name is a function's or a class's, perhaps with its module, or else the first line of a docstring.
+    // The name is a function's or a class's, perhaps with its module, or else a title or the first line of a docstring.
     let word = id.function_name().rsplit('.').next().unwrap_or_default();
     let holds = |path: &&RepoPath| {
         let code = text::decode(&state.read(path).unwrap_or_default());
         if word.contains(' ') {
-            code.contains(name)
+            code.contains(id.name())
         } else {
             code.contains(word) && text::identifiers(code.as_bytes()).contains(word)
         }
     };
-    let mut files: Vec<_> = test_files().filter(holds).collect();
-    let is_in_module = |path: &&RepoPath| name.contains(path.file_name().trim_end_matches(".py"));
+    let mut files: Vec<_> =
+        state.files().filter(|path| Language::of(path).is_some()).filter(holds).filter(has_tests).collect();
+    let is_in_module = |path: &&RepoPath| name.contains(path.file_name().split('.').next().unwrap_or_default());
     if name.contains('.') && files.iter().any(is_in_module) {
         files.retain(is_in_module);
     }

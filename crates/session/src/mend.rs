@@ -5,14 +5,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_environment::{WorkerCalls, hidden_input};
+use switchback_environment::{OtherTests, hidden_input};
 use switchback_events::Stop;
 use switchback_hints::{Error, Result};
 use switchback_judge::{Baseline, Goal, Judge, WholeSuite};
 use switchback_perception::CodeIndex;
 use switchback_runners::{Progress, Report, Suite};
-use switchback_sandbox::{Backend, Sandbox};
-use switchback_test_writer::TestWriter;
+use switchback_sandbox::Backend;
+use switchback_test_writer::{OtherReproductions, TestWriter};
 use switchback_text as text;
 
 use crate::{SearchInputs, Session, focus};
@@ -102,7 +102,12 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
             let show = |counts: String| say(format!("{running}{counts}; {} s left", time_left().as_secs()));
             let mut report = progress.while_showing(&show, || ended.recv_timeout(patience(session, suite)).ok());
             if report.is_none() {
-                if let Some((part, baseline)) = focused_baseline(session, suite, index, goal)? {
+                let focused = focused_baseline(session, suite, index, goal)?;
+                if let Some((part, baseline)) = focused.filter(|_| on_base.get().is_none()) {
+                    let files = text::list_truncated(part.focus());
+                    let note =
+                        format!("the suite is long, so the search starts on {files}; a fix is judged by all of it");
+                    session.log.note(note)?;
                     let whole = WholeSuite { suite, on_base, progress, time_left, say };
                     return search_from(session, &part, Some(baseline), Some(&whole), index, goal, text);
                 }
@@ -120,13 +125,11 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
 
 /// How long to wait for the whole suite, before the search starts on a part of it.
 fn patience(session: &Session<'_>, suite: &Suite) -> Duration {
-    if suite.is_large() {
-        Duration::ZERO
-    } else if session.options.task.tests.is_empty() {
+    if session.options.task.tests.is_empty() && !suite.is_large() {
         // Only the whole suite can tell which tests are red.
         session.options.limits.time / 5
     } else {
-        focus::PATIENCE
+        focus::patience(suite)
     }
 }
 
@@ -148,15 +151,11 @@ fn focused_baseline(
         None
     };
     let Some(part) = part else { return Ok(None) };
-    let files = text::list_truncated(part.focus());
-    session.log.phase(format!("running the tests in {files}"))?;
+    session.log.phase(format!("running the tests in {}", text::list_truncated(part.focus())))?;
     // The files may be the wrong ones. The whole suite will then show what is amiss.
     let (part, report) = focus::first_run(part, goal, &session.deadline)?;
-    let Ok(Some(baseline)) = Baseline::after_run(&part, part.base(), report, goal, &session.deadline) else {
-        return Ok(None);
-    };
-    session.log.note(format!("the suite is long, so the search starts on {files}; a fix is judged by all of it"))?;
-    Ok(Some((part, baseline)))
+    let baseline = Baseline::after_run(&part, part.base(), report, goal, &session.deadline);
+    Ok(baseline.ok().flatten().map(|baseline| (part, baseline)))
 }
 
 fn search_from(
@@ -184,26 +183,44 @@ fn search_from(
     let log = |event| session.log.append(event);
     let worker_calls = &session.worker_calls(suite.base().base(), &log);
     let agent_sandbox = session.agent_sandbox(suite.sandbox())?;
-    if baseline.targets.is_empty() {
-        match reproduce(session, suite, &baseline, index, worker_calls, agent_sandbox.as_ref(), goal)? {
-            Ok(red) => baseline = red,
-            Err(stop) => return Ok(SearchEnd::Ended(stop)),
-        }
-        session.log.baseline(suite, &baseline)?;
+    let rules = session.config.rules();
+    let search = |red: &Baseline, other_tests: Option<&dyn OtherTests>| {
+        let test_layout = session.test_layout(red)?;
+        let mut judge = Judge::new(suite, red, &test_layout, &rules);
+        judge.whole = whole;
+        let agent_sandbox = agent_sandbox.as_ref();
+        let inputs =
+            SearchInputs { judge: &judge, index, worker_calls, agent_sandbox, text, assignment: None, other_tests };
+        search_while_rechecking_hangs(session, suite, red, &inputs)
+    };
+    if !baseline.targets.is_empty() {
+        return search(&baseline, None);
     }
     let test_layout = session.test_layout(&baseline)?;
-    let rules = session.config.rules();
-    let mut judge = Judge::new(suite, &baseline, &test_layout, &rules);
-    judge.whole = whole;
-    let inputs = SearchInputs {
-        judge: &judge,
+    let writer = TestWriter {
+        judge: &Judge::new(suite, &baseline, &test_layout, &rules),
         index,
         worker_calls,
+        workers: &session.workers,
         agent_sandbox: agent_sandbox.as_ref(),
-        text,
-        assignment: None,
+        text: &session.options.task.text,
+        goal,
+        calls: session.calls_left(),
+        cancel: &session.deadline,
     };
-    search_while_rechecking_hangs(session, suite, &baseline, &inputs)
+    let red = match reproduce(session, &writer)? {
+        Ok(red) => red,
+        Err(stop) => return Ok(SearchEnd::Ended(stop)),
+    };
+    session.log.baseline(suite, &red)?;
+    // An agent's call is too dear for a test that may not be needed.
+    let is_cheap = session.workers.iter().find(|worker| worker.is_metered()).is_some_and(|worker| !worker.is_agent());
+    if !is_cheap || session.calls_left() < 4 * OtherReproductions::CALLS {
+        return search(&red, None);
+    }
+    let detached = suite.detached();
+    let judge = &Judge::new(&detached, &baseline, &test_layout, &rules);
+    search(&red, Some(&OtherReproductions::new(TestWriter { judge, ..writer }, &red.state)))
 }
 
 /// Logs the baseline, and what in it may get in the way of a fix. Fails if the sandbox is the only reason for red tests.
@@ -245,7 +262,8 @@ fn search_while_rechecking_hangs(
             }
             slow
         });
-        let stop = inputs.search(session, session.calls_left(), session.time_left(), &searching);
+        let kept_back = inputs.other_tests.map_or(0, |_| OtherReproductions::CALLS);
+        let stop = inputs.search(session, session.calls_left() - kept_back, session.time_left(), &searching);
         if !matches!(stop, Ok(Stop::NoMoves | Stop::OutOfCalls | Stop::OutOfMoney)) {
             rechecking.cancel();
         }
@@ -273,19 +291,10 @@ fn search_while_rechecking_hangs(
 
 /// Has a worker write a red test for the bug that the user describes. Returns the baseline with that test, or the
 /// reason to stop.
-fn reproduce(
-    session: &Session<'_>,
-    suite: &Suite,
-    green: &Baseline,
-    index: &CodeIndex,
-    worker_calls: &WorkerCalls<'_>,
-    agent_sandbox: Option<&Sandbox>,
-    goal: &Goal,
-) -> Result<Result<Baseline, Stop>> {
-    let issue = &session.options.task.text;
-    if issue.is_empty() {
+fn reproduce(session: &Session<'_>, writer: &TestWriter<'_>) -> Result<Result<Baseline, Stop>> {
+    if writer.text.is_empty() {
         return Ok(Err(Stop::NothingToFix));
-    } else if !goal.tests.is_empty() || !session.workers.iter().any(|worker| worker.is_metered()) {
+    } else if !writer.goal.tests.is_empty() || !session.workers.iter().any(|worker| worker.is_metered()) {
         session.log.note(
             "a description is not enough to judge a fix by: write a test that shows the bug first, or have \
                    --model, --agent or --worker-cmd write one, without --test"
@@ -294,25 +303,9 @@ fn reproduce(
         return Ok(Err(Stop::NothingToFix));
     }
     session.log.phase("writing a test that shows the bug")?;
-    let test_layout = session.test_layout(green)?;
-    let rules = session.config.rules();
-    let judge = &Judge::new(suite, green, &test_layout, &rules);
-    let workers = &*session.workers;
-    let calls = session.calls_left();
-    let writer = TestWriter {
-        judge,
-        index,
-        worker_calls,
-        workers,
-        agent_sandbox,
-        text: issue,
-        goal,
-        calls,
-        cancel: &session.deadline,
-    };
     let Ok(mut red) = writer.reproduce()? else {
         return Ok(Err(if session.deadline.is_cancelled() { Stop::OutOfTime } else { Stop::NotReproduced }));
     };
-    red.is_noisy = green.is_noisy;
+    red.is_noisy = writer.judge.baseline.is_noisy;
     Ok(Ok(red))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_environment::{Assignment, Environment, EnvironmentParts, WorkerCalls};
+use switchback_environment::{Assignment, Environment, EnvironmentParts, OtherTests, WorkerCalls};
 use switchback_events::Stop;
 use switchback_hints::Result;
 use switchback_judge::Judge;
@@ -21,6 +21,7 @@ pub struct SearchInputs<'a> {
     pub agent_sandbox: Option<&'a Sandbox>,
     pub text: &'a str,
     pub assignment: Option<&'a Assignment>,
+    pub other_tests: Option<&'a dyn OtherTests>,
 }
 
 impl SearchInputs<'_> {
@@ -45,6 +46,7 @@ impl SearchInputs<'_> {
             text: self.text,
             assignment: self.assignment,
             hidden_tests: None,
+            other_tests: self.other_tests,
             context_bytes: session.config.context_bytes(),
             coverage_time: session.time_left() / 4,
         }

@@ -5,9 +5,13 @@
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
+mod others;
+
+use std::ops::Range;
+
 use switchback_cancel::Cancel;
 use switchback_environment::{Assignment, StateAnalysis, StateExplorer, WorkerCalls};
-use switchback_events::{Digest, Edit, NodeId, RepoPath, RepoPathBuf};
+use switchback_events::{Digest, Edit, NodeId, RepoPath, RepoPathBuf, StateId};
 use switchback_hints::{Error, Result};
 use switchback_judge::{Baseline, Goal, Judge, place_for_test};
 use switchback_languages::{Language, NodeKind, Source};
@@ -17,9 +21,12 @@ use switchback_state::{State, patch};
 use switchback_text as text;
 use switchback_workers::{Reply, TaskRequest, Worker};
 
+pub use self::others::OtherReproductions;
+
 /// How many times each worker is asked for a test.
 const TRIES: u32 = 4;
 
+#[derive(Clone, Copy)]
 pub struct TestWriter<'a> {
     /// The judge for the state that the test is added to.
     pub judge: &'a Judge<'a>,
@@ -40,6 +47,20 @@ pub type WrittenTest = Result<Baseline, Option<String>>;
 impl TestWriter<'_> {
     /// Has a worker write a test that shows the bug, in a new file or in one that exists.
     pub fn reproduce(&self) -> Result<WrittenTest> {
+        let mut written = self.reproduction(0..TRIES, &[])?;
+        if let Ok(red) = &mut written {
+            red.changed_tests = self.judge.changed_tests(&red.state)?;
+            self.worker_calls.note(format!(
+                "{} reproduces the issue, and is part of the patch: {}",
+                text::list(self.judge.baseline.state.differences(&red.state)),
+                text::list_truncated(&red.targets)
+            ))?;
+        }
+        Ok(written)
+    }
+
+    /// Asks each worker for the numbered `samples`, until one shows the bug and is not among the `earlier` ones.
+    fn reproduction(&self, samples: Range<u32>, earlier: &[StateId]) -> Result<WrittenTest> {
         let Self { judge, index, worker_calls, text: issue, .. } = *self;
         let base = &judge.baseline.state;
         let suspects = StateAnalysis::of_text(judge.test_layout, index, base, issue, 20).suspects;
@@ -64,7 +85,9 @@ impl TestWriter<'_> {
             names.iter().any(is_ours) || names.contains("subprocess")
         };
         let try_out = |state: &State| {
-            if base.differences(state).into_iter().any(|path| uses_our_code(path, state)) {
+            if earlier.contains(&state.id()) {
+                Ok(Err("it is the same as an earlier one".into()))
+            } else if base.differences(state).into_iter().any(|path| uses_our_code(path, state)) {
                 self.try_out(state, &|red| red.flaw_as_reproduction(judge.baseline, issue))
             } else {
                 Ok(Err("it uses none of the project's code".into()))
@@ -72,16 +95,7 @@ impl TestWriter<'_> {
         };
         let explorer = StateExplorer::for_tests(index, judge);
         let known = [&signatures(&found), "the bug is fixed"];
-        let mut design = self.write(path, &first.id(), known, Some(&explorer), &try_out)?;
-        if let Ok(red) = &mut design {
-            red.changed_tests = judge.changed_tests(&red.state)?;
-            worker_calls.note(format!(
-                "{} reproduces the issue, and is part of the patch: {}",
-                text::list(base.differences(&red.state)),
-                text::list_truncated(&red.targets)
-            ))?;
-        }
-        Ok(design)
+        self.write(path, &first.id(), known, Some(&explorer), samples, &try_out)
     }
 
     /// Has a worker write a new test file at `path` for a checkpoint.
@@ -97,6 +111,7 @@ impl TestWriter<'_> {
             &node,
             [&source, "the task is done. Write one test for each listed criterion, and no other"],
             None,
+            0..TRIES,
             &|state| self.confirm(path, &text::decode(&state.read(path).unwrap_or_default()), assignment),
         )
     }
@@ -120,6 +135,7 @@ impl TestWriter<'_> {
         node: &NodeId,
         [source, aim]: [&str; 2],
         explorer: Option<&StateExplorer<'_>>,
+        samples: Range<u32>,
         try_out: &dyn Fn(&State) -> Result<Result<Baseline, String>>,
     ) -> Result<WrittenTest> {
         let language = switchback_languages::Dialect::of(path).map_or("", |(_, dialect)| dialect.name);
@@ -142,7 +158,7 @@ impl TestWriter<'_> {
         let mut diff = String::new();
         let mut refusal = None::<String>;
         for worker in self.workers.iter().filter(|worker| worker.is_metered()) {
-            for sample in 0..TRIES {
+            for sample in samples.clone() {
                 if calls == self.calls || self.cancel.is_cancelled() {
                     return Ok(Err(refusal));
                 }

@@ -9,7 +9,7 @@ use crate::{Change, Hypothesis, Reply};
 /// The most times that a worker is run, or a model is sent a request, in one call.
 pub(crate) const MOST_TURNS: usize = 30;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(tag = "tool", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Lookup {
     /// Reads each `path`, `path:10-80`, `path:Class.name` or `Class.name`.

@@ -20,7 +20,7 @@ use switchback_runners::Suite;
 use switchback_settings::Config;
 use switchback_state::{FileContents, State, patch};
 use switchback_text as text;
-use switchback_workers::{Change, Templates, Worker};
+use switchback_workers::{Change, Lookup, Templates, Worker};
 
 use crate::{RedTest, Workspace};
 
@@ -174,6 +174,7 @@ pub fn arena<T>(
         text: &options.text,
         assignment: None,
         hidden_tests,
+        other_tests: None,
         context_bytes: None,
         coverage_time: Duration::from_secs(75),
     });
@@ -284,6 +285,13 @@ impl Episode<'_> {
         if let Some(state) = made(&outcome) {
             self.env.step(&Action::Goto { state }, cancel)?;
         }
+        self.transition(&outcome, reward)
+    }
+
+    /// Looks around the current state, as a worker can. The result is the transition's `outcome`.
+    pub fn look(&mut self, lookup: &Lookup, cancel: &Cancel) -> Result<Transition> {
+        self.is_open()?;
+        let (outcome, reward) = self.env.look_up(&self.current()?, lookup, cancel);
         self.transition(&outcome, reward)
     }
 

@@ -66,7 +66,7 @@ pub use switchback_runs::{
 pub use switchback_sandbox::Backend;
 pub use switchback_settings::{Defaults, settings_schema};
 pub use switchback_state::Applied;
-pub use switchback_workers::Change;
+pub use switchback_workers::{Change, Lookup};
 pub use switchback_workspace::Collected;
 pub use verify::{AddedTest, GateEntry, GateMap, Verdict, Verification, VerifyOptions, gates, verify};
 pub use workbench::{Position, ShellRun, TestRun, Workbench};

@@ -146,8 +146,7 @@ pub fn locate(
         let stopped = || Error::new("stopped before the tests had run").hint("run it again");
         let goal = config.goal(&options.tests);
         let part = focus::on_named_tests(&suite, &code.test_layout, &options.tests);
-        let patience = if suite.is_large() { Duration::ZERO } else { focus::PATIENCE };
-        let waiting = if part.is_some() { cancel.after(patience) } else { cancel.clone() };
+        let waiting = if part.is_some() { cancel.after(focus::patience(&suite)) } else { cancel.clone() };
         let mut report = suite.run(suite.base(), &goal.first_run(), &waiting)?;
         if let Some(part) = part.filter(|_| report.cancelled) {
             said.push(format!("the suite is long, so only {} ran", text::list_truncated(part.focus())));

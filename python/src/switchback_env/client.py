@@ -120,6 +120,10 @@ class Episode:
         """Each has `path` and `source`, and at most one of `symbol`, `after` and `old`."""
         return self._move("step", edits=edits)
 
+    def look(self, tool: str, **arguments: Any) -> Turn:
+        """Looks around as a worker can, as in `look("search", pattern="def add")`. The result is the `outcome`."""
+        return self._move("step", look={"tool": tool, **arguments})
+
     def submit(self) -> Turn:
         """Puts the current state before the judge, which ends the episode."""
         for number, move in enumerate(self.observation["actions"]):

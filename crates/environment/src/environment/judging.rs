@@ -1,24 +1,38 @@
 //! Submits states to the judge, and then shrinks and formats the accepted fix.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{AcceptedState, Event, Finding, Phase, StateId};
+use switchback_events::{AcceptedState, Event, Finding, Phase, RepoPath, Severity, StateId};
 use switchback_hints::Result;
-use switchback_judge::{BEHAVIOUR, Choice, StateVerdict};
+use switchback_judge::{BEHAVIOUR, RESULTS, StateVerdict};
 use switchback_polish::{format, shrink};
 use switchback_runners::TimeLimit;
 use switchback_state::State;
 use switchback_text as text;
 
-use super::{Environment, HiddenTests, KnownState, Refusal};
+use super::{Environment, HiddenTests, KnownState, OtherResults, Refusal};
 use crate::Outcome;
 use crate::request::describe;
 use crate::screen::{ScreenedState, Screening};
 
-/// The rank of a complete fix. `FOR_REVIEW` is that of one that needs review. Both outrank any partial fix.
-pub(super) const WHOLE: usize = usize::MAX;
-const FOR_REVIEW: usize = WHOLE - 1;
+/// How good a result is. A later variant outranks an earlier one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Rank {
+    /// It mends so many tests.
+    Partial(usize),
+    ForReview,
+    /// A complete fix, with the number of the issue's other tests that it fails.
+    Whole(Reverse<usize>),
+}
+
+impl Default for Rank {
+    fn default() -> Self {
+        Self::Partial(0)
+    }
+}
+
 const MOST_RIVALS: usize = 4;
 
 /// A form of the fix, and the tested state that it was made from.
@@ -61,17 +75,34 @@ impl Environment<'_> {
                 if !is_green {
                     return Ok((Outcome::Rejected(why), 0.0));
                 }
-                self.keep_if_best(FOR_REVIEW, best)?;
+                self.keep_if_best(Rank::ForReview, best)?;
                 Ok((Outcome::Review(why), 0.0))
             }
+            StateVerdict::Accepted(best) if best.remaining.is_empty() => self.accept(state, best, cancel),
             StateVerdict::Accepted(best) => {
                 let mended = best.mended.len();
-                let share = mended as f64 / (mended + best.remaining.len()).max(1) as f64;
-                let is_whole = best.remaining.is_empty();
-                self.keep_if_best(if is_whole { WHOLE } else { mended }, best)?;
-                Ok((if is_whole { Outcome::Fixed } else { Outcome::Partial }, share))
+                let share = mended as f64 / (mended + best.remaining.len()) as f64;
+                self.keep_if_best(Rank::Partial(mended), best)?;
+                Ok((Outcome::Partial, share))
             }
         }
+    }
+
+    /// Keeps a complete fix. If other tests of the issue fail with it, the search goes on for a better one.
+    fn accept(&self, state: &State, mut fix: AcceptedState, cancel: &Cancel) -> Result<(Outcome, f64)> {
+        let others = self.other_results(state, cancel)?;
+        others.add_to(&mut fix);
+        let rank = if others.are_mostly_red() { Rank::ForReview } else { Rank::Whole(Reverse(others.failures.len())) };
+        self.keep_if_best(rank, fix)?;
+        let Some(failure) = others.failures.first() else { return Ok((Outcome::Fixed, 1.0)) };
+        let text = format!("Another test was written for the issue. It may be wrong, but {failure}");
+        self.tree.lock().refusals.insert(state.id(), Refusal { text, is_green: true });
+        let why = failure.lines().next().unwrap_or_default().to_owned();
+        Ok((if rank == Rank::ForReview { Outcome::Review(why) } else { Outcome::Disputed(why) }, 0.0))
+    }
+
+    fn other_results(&self, state: &State, cancel: &Cancel) -> Result<OtherResults> {
+        self.parts.other_tests.map_or_else(|| Ok(OtherResults::default()), |tests| tests.run(state, cancel))
     }
 
     /// A step that the tests do not need is a change that none of them pins. If a fix needs review, but is accepted
@@ -91,11 +122,11 @@ impl Environment<'_> {
     }
 
     /// Makes `state` the run's result, unless the current result has at least this `rank`.
-    fn keep_if_best(&self, rank: usize, state: AcceptedState) -> Result<()> {
+    fn keep_if_best(&self, rank: Rank, state: AcceptedState) -> Result<()> {
         let mut tree = self.tree.lock();
         if rank > tree.best_rank {
             tree.best_rank = rank;
-            tree.fix = (rank == WHOLE).then(|| state.clone());
+            tree.fix = matches!(rank, Rank::Whole(_)).then(|| state.clone());
             self.log(Event::Best(state))?;
         }
         Ok(())
@@ -116,9 +147,14 @@ impl Environment<'_> {
         forms.dedup_by_key(|(form, _)| form.id());
         let mut better = None;
         for (form, from) in forms.iter().take_while(|(form, _)| form.id() != accepted.id() && !cancel.is_cancelled()) {
-            if let StateVerdict::Accepted(best) = judge.verdict(form, cancel)?
+            // The first reproduction may not need a step that another does.
+            let others = self.other_results(form, cancel)?;
+            let best_rank = self.tree.lock().best_rank;
+            if Rank::Whole(Reverse(others.failures.len())) >= best_rank
+                && let StateVerdict::Accepted(mut best) = judge.verdict(form, cancel)?
                 && best.remaining.is_empty()
             {
+                others.add_to(&mut best);
                 better = Some(AcceptedState { from: Some(*from), ..best });
                 break;
             }
@@ -132,7 +168,7 @@ impl Environment<'_> {
     }
 
     /// Shrinks the fix by dropping the steps that the tests do not need. If a rival is more trusted, it is shrunk too
-    /// and comes first. The finding says that the fix is only one of several guesses.
+    /// and comes first. The finding says why a template's fix may be the wrong guess.
     fn smallest(&self, accepted: &State, cancel: &Cancel) -> Result<(Vec<Form>, Option<Finding>)> {
         let soon = cancel.after(Duration::from_secs(20) + self.parts.judge.baseline.report.elapsed * 10);
         self.log(Event::Phase { phase: Phase::Other("making the patch as small as it can be".into()) })?;
@@ -143,15 +179,20 @@ impl Environment<'_> {
                 .worker_calls
                 .note(format!("the tests do not need {steps} of the search, so the patch is shrunk"))?;
         }
-        let Some(choice) = self.choose(&small, accepted, cancel)? else {
-            return Ok((vec![(small, accepted.id())], None));
+        let is_guess = accepted.lineage().any(|state| self.tree.lock().guesses.contains(&state.id()));
+        let workaround = |fix: &State| is_guess.then(|| self.parts.judge.workaround(self.index, fix)).flatten();
+        let Some(choice) = self.parts.judge.choose(&self.with_rivals(&small, accepted, cancel), is_guess, cancel)?
+        else {
+            let doubt = workaround(&small);
+            return Ok((vec![(small, accepted.id())], doubt));
         };
+        let doubt = choice.doubt.or_else(|| workaround(&choice.state));
         self.parts.worker_calls.note(choice.note)?;
         // A restoration from history was never a state of the search.
         let is_known = self.tree.lock().tested.contains(&choice.state.id());
         let from = if is_known { choice.state.id() } else { accepted.id() };
         let rival = (choice.state.id() != small.id()).then(|| self.shrink(&choice.state, &soon)).transpose()?;
-        Ok((rival.map(|(rival, _)| (rival, from)).into_iter().chain([(small, accepted.id())]).collect(), choice.doubt))
+        Ok((rival.map(|(rival, _)| (rival, from)).into_iter().chain([(small, accepted.id())]).collect(), doubt))
     }
 
     /// `state` without the steps that the tests do not need, and how many those are.
@@ -167,15 +208,40 @@ impl Environment<'_> {
         shrink(self.index, base, state, &passes)
     }
 
-    /// The most trusted of the states that pass. `small`, the shrunk form of `accepted`, competes in its place.
-    fn choose(&self, small: &State, accepted: &State, cancel: &Cancel) -> Result<Option<Choice>> {
-        let tree = self.tree.lock();
-        let mut others = tree.whole.clone();
-        let is_guess = accepted.lineage().any(|state| tree.guesses.contains(&state.id()));
-        drop(tree);
+    /// `small`, the shrunk form of `accepted`, and then the smallest other states that pass as many tests.
+    fn with_rivals(&self, small: &State, accepted: &State, cancel: &Cancel) -> Vec<State> {
+        let mut others = self.tree.lock().whole.clone();
+        let best_rank = self.tree.lock().best_rank;
+        let is_as_good = |results: OtherResults| Rank::Whole(Reverse(results.failures.len())) >= best_rank;
         others.retain(|other| other.id() != accepted.id() && other.id() != small.id());
         others.sort_by_key(|other| (other.patch_size(), other.id()));
-        let states: Vec<_> = [small.clone()].into_iter().chain(others.into_iter().take(MOST_RIVALS)).collect();
-        Ok(self.parts.judge.choose(&states, is_guess, cancel)?)
+        others.truncate(MOST_RIVALS);
+        others.retain(|other| self.other_results(other, cancel).is_ok_and(is_as_good));
+        [vec![small.clone()], others].concat()
+    }
+}
+
+impl OtherResults {
+    /// Whether most of the issue's tests fail, counting the first, which passes.
+    fn are_mostly_red(&self) -> bool {
+        self.failures.len() > self.passed + 1
+    }
+
+    fn add_to(&self, fix: &mut AcceptedState) {
+        if self.passed > 0 {
+            fix.checked.push(format!("it passes {} written for the issue", text::count(self.passed, "other test")));
+        }
+        let (list, severity) = if self.are_mostly_red() {
+            (&mut fix.findings, Severity::Review)
+        } else {
+            (&mut fix.notes, Severity::Note)
+        };
+        for failure in &self.failures {
+            let evidence = failure.lines().next().unwrap_or_default();
+            let finding = Finding::new(RepoPath::ROOT, 1, "another test written for the issue still fails", evidence);
+            let mut finding = finding.by(RESULTS, "check whether the issue asks for what that test expects");
+            finding.severity = severity;
+            list.push(finding);
+        }
     }
 }

@@ -54,6 +54,7 @@ fn with_env(code: &str, tests: &str, check: impl FnOnce(&Environment<'_>, &Mutex
         agent_sandbox: None,
         assignment: None,
         hidden_tests: None,
+        other_tests: None,
         coverage_time: Duration::from_secs(60),
     });
     check(&env, &events);

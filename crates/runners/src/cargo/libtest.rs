@@ -24,6 +24,7 @@ struct BinaryRun<'a, 'v> {
     binary: &'a Binary,
     workspace: &'a Path,
     plan: &'a TestPlan,
+    focus: Option<&'a BTreeSet<String>>,
     report: &'a mut Report,
     cancel: &'a Cancel,
 }
@@ -33,14 +34,16 @@ pub(super) fn run(
     binary: &Binary,
     workspace: &Path,
     plan: &TestPlan,
+    focus: Option<&BTreeSet<String>>,
     report: &mut Report,
     cancel: &Cancel,
 ) -> Result<()> {
-    let mut run = BinaryRun { view, binary, workspace, plan, report, cancel };
+    let mut run = BinaryRun { view, binary, workspace, plan, focus, report, cancel };
     let wants = |belongs: &dyn Fn(&TestId) -> bool| plan.tests.as_ref().is_none_or(|tests| tests.iter().any(belongs));
     match binary.harness {
         Harness::Libtest if plan.driven_file().is_some() => run.driver(),
         Harness::Libtest if wants(&|id| id.scope() == binary.name) => run.libtest(),
+        _ if focus.is_some() => Ok(()),
         Harness::Custom if wants(&|id| id.as_str() == binary.name) => run.custom(),
         Harness::Rustdoc if wants(&|id| id.as_str().contains(" (doc ")) => run.rustdoc(),
         _ => Ok(()),
@@ -112,7 +115,10 @@ impl BinaryRun<'_, '_> {
         };
         let names =
             listing.text.lines().filter_map(|line| line.strip_suffix(": test").or(line.strip_suffix(": benchmark")));
-        self.each(names.filter(|name| !name.ends_with(DRIVER_TEST)).filter(wanted).collect())
+        let is_in_focus =
+            |name: &&str| self.focus.is_none_or(|focus| name.split("::").any(|part| focus.contains(part)));
+        let names = names.filter(|name| !name.ends_with(DRIVER_TEST)).filter(wanted).filter(is_in_focus).collect();
+        self.each(names)
     }
 
     fn each(&mut self, mut waiting: VecDeque<&str>) -> Result<()> {

@@ -170,7 +170,15 @@ impl Cargo {
         Ok(build)
     }
 
-    fn test(&self, view: &mut View<'_>, build: &CargoBuild, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
+    /// `focus` has the names of the only test functions to run.
+    fn test(
+        &self,
+        view: &mut View<'_>,
+        build: &CargoBuild,
+        plan: &TestPlan,
+        focus: Option<&BTreeSet<String>>,
+        cancel: &Cancel,
+    ) -> Result<Report> {
         let mut report = Report::default();
         match build {
             CargoBuild::Trouble(error) => report.trouble = Some(error.clone()),
@@ -183,7 +191,7 @@ impl Cargo {
                 let plan = &TestPlan { tests: plan.tests.clone().filter(|_| !all), ..plan.clone() };
                 for binary in binaries {
                     if !plan.is_over(&report) && !cancel.is_cancelled() {
-                        libtest::run(view, binary, &self.workspace, plan, &mut report, cancel)?;
+                        libtest::run(view, binary, &self.workspace, plan, focus, &mut report, cancel)?;
                     }
                 }
             }
@@ -222,9 +230,13 @@ impl Runner for Cargo {
         self.build_dirs.iter().any(|dir| path.starts_with(dir)) || path.ends_with("Cargo.lock")
     }
 
-    fn run(&self, view: &mut View<'_>, _state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
+    fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         let build = self.build(view, plan.tests.as_deref().unwrap_or_default(), cancel)?;
-        self.test(view, &build, plan, cancel)
+        self.test(view, &build, plan, plan.focus.functions(state).as_ref(), cancel)
+    }
+
+    fn can_select_files(&self) -> bool {
+        true
     }
 
     fn can_run_variants(&self) -> bool {
@@ -233,13 +245,13 @@ impl Runner for Cargo {
 
     fn run_variants(&self, view: &mut View<'_>, plan: &TestPlan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
         let build = self.build(view, plan.tests.as_deref().unwrap_or_default(), cancel)?;
-        let CargoBuild::Ready(binaries) = &build else { return Ok(vec![self.test(view, &build, plan, cancel)?]) };
+        let CargoBuild::Ready(binaries) = &build else { return Ok(vec![self.test(view, &build, plan, None, cancel)?]) };
         let picked = |pick: usize| {
             let with_pick = |binary: &Binary| Binary {
                 command: binary.command.clone().env(VARIANT_VARIABLE, pick.to_string()),
                 ..binary.clone()
             };
-            self.test(view, &CargoBuild::Ready(binaries.iter().map(with_pick).collect()), plan, cancel)
+            self.test(view, &CargoBuild::Ready(binaries.iter().map(with_pick).collect()), plan, None, cancel)
         };
         (0..count).map(picked).collect()
     }

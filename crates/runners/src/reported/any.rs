@@ -96,7 +96,8 @@ fn builder(start: &State, spec: &Spec) -> Option<&'static str> {
     BUILDERS.iter().find(|(file, _)| spec.read(start, file).is_some()).map(|(_, builder)| *builder)
 }
 
-pub(super) static ANY: ReportFormat = ReportFormat::new(prepare, read);
+pub(super) static ANY: ReportFormat =
+    ReportFormat { can_select_files: takes_classes, ..ReportFormat::new(prepare, read) };
 
 static NEXTEST: ReportFormat = ReportFormat {
     prepare: |command, job| {
@@ -153,11 +154,18 @@ fn sets_up_its_jvm(job: &CommandRun<'_, '_>) -> bool {
     texts.any(|settings| OWN_JVM.iter().any(|setting| settings.contains(setting)))
 }
 
-/// Returns the classes of the selected tests, as Surefire patterns. `None` if there are too many, if a name is not that
-/// of a class, or if the user's command already selects tests.
+/// Whether the command is Maven's, and selects no tests of its own.
+fn takes_classes(spec: &Spec) -> bool {
+    (spec.runs("mvn") || spec.runs("mvnw")) && !spec.argv.iter().any(|word| word.starts_with("-Dtest="))
+}
+
+/// Returns the classes of the selected tests or else of the files in focus, as Surefire patterns. `None` if there are
+/// too many, if a name is not that of a class, or if the user's command already selects tests.
 fn chosen_classes(job: &CommandRun<'_, '_>) -> Option<String> {
-    let classes: BTreeSet<_> = job.chosen()?.into_iter().map(|(class, _)| class).collect();
-    let is_ours = (1..=100).contains(&classes.len()) && !job.spec.argv.iter().any(|word| word.starts_with("-Dtest="));
+    let in_focus = || job.plan.focus.files.iter().filter_map(|path| path.file_name().strip_suffix(".java")).collect();
+    let classes: BTreeSet<_> =
+        job.chosen().map_or_else(in_focus, |tests| tests.into_iter().map(|(class, _)| class).collect());
+    let is_ours = (1..=100).contains(&classes.len()) && takes_classes(job.spec);
     let patterns = |class| junit::source_of(job.state, class).map(|_| format!("{0},{0}$*", junit::stem(class)));
     is_ours
         .then(|| Some(Vec::from_iter(classes.into_iter().map(patterns).collect::<Option<BTreeSet<_>>>()?).join(",")))?

@@ -80,6 +80,7 @@ static GO: ReportFormat = ReportFormat {
     read,
     build_only: Some(|command| add_options(command, ["-exec=true".into()])),
     can_reorder: true,
+    can_select_files: |spec| !spec.argv.iter().any(|word| word.starts_with("-run")),
     run_rest: run_hidden_tests,
 };
 
@@ -152,10 +153,15 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     if let Some(path) = job.plan.driven_file() {
         // The driver starts before any test would.
         options.extend(["-run=^$".into(), "-vet=off".into()]);
-        choose_package(command, &job.view.root().join(path.folder()));
+        choose_packages(command, [job.view.root().join(path.folder())].into());
     } else if let Some(chosen) = &chosen {
         let names: BTreeSet<_> = chosen.iter().filter_map(|(_, name)| name.split('/').next()).collect();
         options.push(format!("-run=^({})$", Vec::from_iter(names).join("|")));
+    } else if let Some(names) = job.plan.focus.functions(job.state) {
+        options.push(format!("-run=^({})$", Vec::from_iter(names).join("|")));
+    }
+    if job.plan.driven_file().is_none() && !job.plan.focus.files.is_empty() {
+        choose_packages(command, job.plan.focus.files.iter().map(|path| job.view.root().join(path.folder())).collect());
     }
     if job.plan.seed > 0 && (chosen.is_some() || job.plan.reorder) {
         options.push(format!("-shuffle={}", job.plan.seed));
@@ -167,8 +173,8 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     Ok(())
 }
 
-/// Puts `folder` in the place of the command's patterns of folders, so that no other package is built.
-fn choose_package(command: &mut Command, folder: &Path) {
+/// Puts `folders` in the place of the command's patterns of folders, so that no other package is built.
+fn choose_packages(command: &mut Command, folders: BTreeSet<PathBuf>) {
     const TAKE_PATHS: &[&str] =
         &["-C", "-coverpkg", "-coverprofile", "-exec", "-modfile", "-o", "-outputdir", "-overlay"];
     let words: Vec<_> = command.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
@@ -184,7 +190,7 @@ fn choose_package(command: &mut Command, folder: &Path) {
         command.argv.remove(*at);
     }
     if let Some(first) = patterns.first() {
-        command.argv.insert(*first, folder.into());
+        command.argv.splice(*first..*first, folders.into_iter().map(Into::into));
     }
 }
 

@@ -129,27 +129,33 @@ pub fn shortcuts(start: &State, spec: &Spec) -> Vec<Vec<String>> {
     measured.into_iter().chain(plain).collect()
 }
 
-pub(super) static NODE: ReportFormat = ReportFormat::new(
-    |command, job| {
-        load(command, job, "--test-reporter", "reporter.mjs");
-        if job.spec.argv.last().is_some_and(|word| word == "--test") {
-            command.argv.extend(chosen_files(job).into_iter().map(Into::into));
-        }
-        Ok(())
-    },
-    |job| {
-        let tests = std::mem::take(&mut job.lines).into_iter().filter_map(|line| serde_json::from_str(&line).ok());
-        for test in tests {
-            record(job, test);
-        }
-        Ok(())
-    },
-);
+pub(super) static NODE: ReportFormat =
+    ReportFormat { can_select_files: node_takes_files, ..ReportFormat::new(prepare_node, read_node) };
+
+fn node_takes_files(spec: &Spec) -> bool {
+    spec.argv.last().is_some_and(|word| word == "--test")
+}
+
+fn prepare_node(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
+    load(command, job, "--test-reporter", "reporter.mjs");
+    if node_takes_files(job.spec) {
+        command.argv.extend(chosen_files(job).into_iter().map(Into::into));
+    }
+    Ok(())
+}
+
+fn read_node(job: &mut CommandRun<'_, '_>) -> Result<()> {
+    let tests = std::mem::take(&mut job.lines).into_iter().filter_map(|line| serde_json::from_str(&line).ok());
+    for test in tests {
+        record(job, test);
+    }
+    Ok(())
+}
 
 const JEST_OPTIONS: &[&str] = &["--json", "--testLocationInResults", "--watchAll=false"];
 const VITEST_OPTIONS: &[&str] = &["--reporter=json", "--reporter=verbose", "--includeTaskLocation"];
 
-static JEST: ReportFormat = ReportFormat::new(prepare_jest, read_json);
+static JEST: ReportFormat = ReportFormat { can_select_files: |_| true, ..ReportFormat::new(prepare_jest, read_json) };
 
 fn prepare_jest(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     ask_for_json(command, job, JEST_OPTIONS)?;
@@ -172,7 +178,7 @@ fn jest_can_shuffle(job: &CommandRun<'_, '_>) -> bool {
 }
 
 pub(super) static VITEST: ReportFormat =
-    ReportFormat { can_reorder: true, ..ReportFormat::new(prepare_vitest, read_json) };
+    ReportFormat { can_reorder: true, can_select_files: |_| true, ..ReportFormat::new(prepare_vitest, read_json) };
 
 fn prepare_vitest(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     ask_for_json(command, job, VITEST_OPTIONS)?;
@@ -205,8 +211,11 @@ fn load(command: &mut Command, job: &CommandRun<'_, '_>, option: &str, helper: &
 }
 
 fn chosen_files(job: &CommandRun<'_, '_>) -> BTreeSet<String> {
-    let files = job.chosen().unwrap_or_default().into_iter().map(|(file, _)| file);
-    let present = files.filter(|file| job.state.mode(file).is_some());
+    let files: Vec<_> = match job.chosen() {
+        Some(tests) => tests.into_iter().map(|(file, _)| file).collect(),
+        None => job.plan.focus.files.iter().map(|path| path.as_str()).collect(),
+    };
+    let present = files.into_iter().filter(|file| job.state.mode(file).is_some());
     present
         .filter_map(|file| Some(format!("./{}", Path::new(file).strip_prefix(&job.spec.dir).ok()?.display())))
         .collect()

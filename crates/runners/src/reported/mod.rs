@@ -37,17 +37,26 @@ pub(crate) struct ReportFormat {
     build_only: Option<fn(&mut Command) -> bool>,
     /// Whether `prepare` supports [`TestPlan::reorder`].
     can_reorder: bool,
+    /// Whether `prepare` supports [`TestPlan::focus`] for a command.
+    can_select_files: fn(&Spec) -> bool,
     /// Runs the command again for tests that its first run never reached.
     run_rest: fn(&mut CommandRun<'_, '_>, &Command, &Cancel) -> Result<()>,
 }
 
 impl ReportFormat {
-    /// Creates the format of a runner that has no build step, cannot reorder tests and never needs a second run.
+    /// Creates the format of a runner that has no build step, cannot reorder or select tests, and never needs a second run.
     const fn new(
         prepare: fn(&mut Command, &mut CommandRun<'_, '_>) -> Result<()>,
         read: fn(&mut CommandRun<'_, '_>) -> Result<()>,
     ) -> Self {
-        Self { prepare, read, build_only: None, can_reorder: false, run_rest: |_, _, _| Ok(()) }
+        Self {
+            prepare,
+            read,
+            build_only: None,
+            can_reorder: false,
+            can_select_files: |_| false,
+            run_rest: |_, _, _| Ok(()),
+        }
     }
 }
 
@@ -108,6 +117,10 @@ impl Runner for Reported {
         Ok(vec![self.spec.command(view)])
     }
 
+    fn can_select_files(&self) -> bool {
+        (self.format.can_select_files)(&self.spec)
+    }
+
     fn can_reorder(&self) -> bool {
         self.format.can_reorder
     }
@@ -132,7 +145,8 @@ impl Runner for Reported {
         if job.exit != Exit::Cancelled {
             (self.format.read)(&mut job)?;
         }
-        job.report.command_succeeded = job.exit == Exit::Code(0) && plan.tests.is_none() && plan.mode == Mode::Cold;
+        let is_whole = plan.tests.is_none() && plan.focus.files.is_empty();
+        job.report.command_succeeded = job.exit == Exit::Code(0) && is_whole && plan.mode == Mode::Cold;
         job.account_for_exit(silence);
         (self.format.run_rest)(&mut job, &command, cancel)?;
         let mut report = job.report;

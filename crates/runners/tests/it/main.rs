@@ -1,3 +1,4 @@
+mod focus;
 mod maven;
 mod results;
 mod wrong_code;

@@ -60,3 +60,16 @@ fn every_module_is_read_and_only_chosen_classes_run() {
     let chosen = suite.run(suite.base(), &plan, &Cancel::default()).unwrap();
     assert_eq!((outcomes(&chosen), chosen.written), (red.into(), Vec::new()));
 }
+
+#[test]
+#[ignore = "second tier: needs scripts/setup-heavy"]
+fn only_the_classes_in_focus_run() {
+    let files = [
+        ("b/src/test/java/q/BTest.java", &*format!("package q;\n{TELLTALE}")),
+        ("pom.xml", PARENT),
+        ("a/pom.xml", &MODULE.replace("NAME", "a")),
+        ("a/src/test/java/p/ATest.java", RED),
+        ("b/pom.xml", &MODULE.replace("NAME", "b")),
+    ];
+    focus::check(&files, MAVEN, "q.BTest::leavesAMark Passed\n");
+}

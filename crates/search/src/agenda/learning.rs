@@ -128,6 +128,12 @@ impl Agenda {
                     self.urgent.push_back((Action::Goto { state: *state }, Queued::default()));
                 }
             }
+            (Outcome::Disputed(_), Action::Submit { state }, _) => {
+                self.disputed.get_or_insert(*state);
+                self.last_call.get_or_insert(self.calls_made + CALLS_AFTER_REVIEW);
+                self.tree.branch(*state).prior = SETTLED.prior;
+                self.urgent.push_back((Action::Goto { state: *state }, queued));
+            }
             (outcome @ (Outcome::Review(_) | Outcome::Rejected(_)), Action::Submit { state }, _) => {
                 self.leaders.retain(|(leader, _)| leader != state);
                 self.partial_fixes.remove(*state);

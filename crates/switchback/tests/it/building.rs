@@ -241,3 +241,13 @@ fn an_agent_plans_designs_and_builds_in_an_empty_folder_in_each_language() {
         project.fix(&[], "nothing-to-fix");
     }
 }
+
+#[test]
+fn a_planned_file_that_is_not_code_is_shown_and_missed() {
+    let project = Project::new(&[("CHANGES.txt", "Next release: nothing yet.\n")]);
+    let spec = SPEC.replace("is 5\n", "is 5\n\nFiles: calc.py, CHANGES.txt\n");
+    let run = project.build(&spec, "", &[], "fixed");
+    let create = project.requests().into_iter().find(|request| request["task"] == "create").unwrap();
+    assert_says(create, &["the plan also changes CHANGES.txt", "nothing yet"]);
+    assert_says(&run["notes"], &["untouched: CHANGES.txt"]);
+}

@@ -51,3 +51,22 @@ fn one_of_several_guesses_needs_review_unless_history_supports_it() {
     assert_eq!(each(&run, "findings", "gate"), json!(["rivals"]));
     assert_says(&run["findings"][0]["evidence"], &["`is_free(", "with another"]);
 }
+
+#[test]
+fn guesses_in_several_callers_of_one_function_need_review() {
+    let tests = "from sums import *\n\ndef test_profit():\n    assert profit(7, 2) == 5\n\n\
+                 def test_age():\n    assert age(2020, 1990) == 30\n";
+    let fix = |callee: &str, status: &str| {
+        let code = format!(
+            "def gap(*ends):\n    return len(range(*ends))\n\n\
+             def span(*ends):\n    return len(range(*ends))\n\n\
+             def years(*ends):\n    return {callee}(*ends)\n\n\
+             def profit(price, cost):\n    return gap(price, cost)\n\n\
+             def age(now, born):\n    return years(now, born)\n"
+        );
+        Project::new(&[("sums.py", &code), ("test_sums.py", tests)]).fix(&[], status)
+    };
+    let run = fix("gap", "review");
+    assert_says(&run["findings"][0]["message"], &["several callers of `gap`"]);
+    fix("span", "fixed");
+}

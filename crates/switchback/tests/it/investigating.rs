@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::model_server::{completion, fix, serve, tool_calls};
-use crate::project::{Project, RIGHT, assert_says, has_overlay, left_out};
+use crate::project::{BUGGY, Project, RIGHT, assert_says, has_overlay, left_out};
 
 const TEST: &str = "import pytest\nfrom cart import total\n\n@pytest.fixture\ndef prices():\n    return [20, 30]\n\n\
     def test_total(prices):\n    assert total(prices) == 55\n    assert total([1, 7]) == 13\n\ndef test_empty():\n    assert total([]) == 0\n";
@@ -142,7 +142,60 @@ fn a_reproduction_may_join_any_test_file_and_a_refusal_is_explained() {
     let worker = project.worker(&format!("print(json.dumps({rewritten}) if call == 1 else {fixed:?})"));
     let run = project.fix(&["`mean([])` should be 0", "--no-templates", "--worker-cmd", &worker], "review");
     assert_says(&run["findings"], &["`test_two` has changed in meaning"]);
-    assert_eq!(run["stats"]["worker_calls"], 2);
+    assert_eq!(project.requests().iter().filter(|request| request["task"] != "reproduce").count(), 1);
+}
+
+#[test]
+#[ignore = "second tier: it is slow"]
+fn other_reproductions_choose_among_the_fixes_that_pass_the_first() {
+    let old_test = "from signs import size\n\ndef test_positive():\n    assert size(3) == 3\n";
+    let project = Project::new(&[("signs.py", "def size(n):\n    return n\n"), ("test_signs.py", old_test)]);
+    // Each case is an argument and its result. The worker offers the second fix only if the first is objected to.
+    let fix = |cases: &str, second: &str, status: &str| {
+        let worker = project.worker(&format!(
+            "asked = open(os.path.dirname(__file__) + '/requests').read().count('\"reproduce\"')\n\
+             test = 'from signs import size\\n\\ndef test_size():\\n    assert size(%s) == %s' % {cases}[asked - 1]\n\
+             code = {second:?} if request['refusal'] else 'max(n, int(-n))'\n\
+             print(test if request['task'] == 'reproduce' else 'def size(n):\\n    return ' + code)"
+        ));
+        project.fix(&["`size` is never negative", "--fresh", "--no-templates", "--worker-cmd", &worker], status)
+    };
+    let run = fix("[(-2, 2), (-1.5, 1.5), (-7, 7)]", "abs(n)", "fixed");
+    assert_says(&run["patch"], &["+    return abs(n)", "size(-2)"]);
+    assert!(!run["patch"].to_string().contains("1.5"), "only the first test is delivered");
+    assert_says(&run["checked"], &["passes 2 other tests"]);
+    assert_says(&project.requests().pop().unwrap()["refusal"], &["may be wrong", "size(-1.5) == 1.5"]);
+
+    // One wrong test does not hold up a fix, but most of them do.
+    let run = fix("[(-2, 2), (-4, 0), (-7, 7)]", "max(n, int(-n))", "fixed");
+    assert_says(&run["noted"], &["another test written for the issue still fails"]);
+    let run = fix("[(-2, 2), (-1.5, 1.5), (-0.5, 0.5)]", "max(n, int(-n))", "review");
+    assert_says(&run["findings"], &["another test written for the issue still fails"]);
+}
+
+#[test]
+fn an_agent_may_add_its_reproduction_to_a_test_file() {
+    let old_test = "from calc import add\n\ndef test_zero():\n    assert add(4, 0) == 4\n";
+    let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", old_test)]);
+    let agent = "if grep -q test_sum test_calc.py; then sed -i 's/ - / + /' calc.py; \
+                 else printf '\\ndef test_sum():\\n    assert add(2, 3) == 5\\n' >>test_calc.py; fi";
+    let run = project.fix(&["`add(2, 3)` should be 5", "--no-templates", "--agent", agent], "fixed");
+    assert_eq!(
+        (&run["mended"], &run["files"]),
+        (&json!(["test_calc.py::test_sum"]), &json!(["calc.py", "test_calc.py"]))
+    );
+}
+
+#[test]
+fn a_test_may_be_named_by_its_docstring() {
+    let tests = "import unittest\nfrom calc import add\n\nclass Sums(unittest.TestCase):\n    def test_add(self):\n        \
+                 \"\"\"Two and three make five.\"\"\"\n        self.assertEqual(add(2, 3), 5)\n\n    \
+                 def test_other(self):\n        self.fail()\n";
+    let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", tests)]);
+    let args =
+        ["--json", "locate", "--failing", "--test", "Two and three make five.", "--", "python", "-m", "unittest"];
+    let red = project.run(&args).json()["red"].to_string();
+    assert!(red.contains("Sums::test_add") && !red.contains("test_other"), "{red}");
 }
 
 #[test]

@@ -17,12 +17,12 @@ fn with_slow_tests(count: usize) -> Project {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_fix_is_accepted_only_by_the_whole_suite() {
-    let project = with_slow_tests(11);
+    let project = with_slow_tests(17);
     let worker = project.worker(&format!("print({RIGHT:?} if call > 1 else 'def add(x, y):\\n    return x + y')"));
     let run = project.fix(&["--test", "test_add", "--no-templates", "--worker-cmd", &worker], "fixed");
     assert_says(&run["notes"], &["the search starts on test_calc.py"]);
     assert_says(&run["patch"], &["+    return a + b"]);
-    assert_says(&run["checked"], &["13 stayed green", "exits with 0"]);
+    assert_says(&run["checked"], &["19 stayed green", "exits with 0"]);
 }
 
 #[test]
@@ -37,4 +37,19 @@ fn if_the_time_ends_first_the_fix_needs_review() {
         project.fix(&["--test", "test_add", "--time", "100", "--no-templates", "--worker-cmd", &worker], "review");
     assert_says(&run["patch"], &["+    return a + b"]);
     assert_says(&run["findings"], &["the time ended with 3", "tests not run", "switchback verify --base HEAD -- "]);
+}
+
+#[test]
+#[ignore = "second tier: it is slow"]
+fn a_test_beside_its_code_is_found_by_name() {
+    let manifest = "[package]\nname = \"calc\"\nedition = \"2021\"\n";
+    let sums =
+        "pub fn add(a: u8, b: u8) -> u8 {\n    a * b\n}\n\n#[test]\nfn adds() {\n    assert_eq!(add(2, 3), 5);\n}\n";
+    let slow =
+        |n| format!("#[test]\nfn slow_{n}() {{\n    std::thread::sleep(std::time::Duration::from_secs(1));\n}}\n");
+    let root = format!("pub mod sums;\n{}", String::from_iter((0..600).map(slow)));
+    let project = Project::new(&[("Cargo.toml", manifest), ("src/lib.rs", &root), ("src/sums.rs", sums)]);
+    let found = project.run(&["--json", "locate", "--failing", "--test", "sums::adds"]).json();
+    assert_says(&found["notes"], &["only src/sums.rs ran"]);
+    assert_eq!(found["suspects"][0]["symbol"], "add");
 }
