@@ -9,7 +9,7 @@ use switchback_error::Context;
 use switchback_events::{Event, Stop};
 use switchback_hints::Result;
 use switchback_judge::{Baseline, TestLayout};
-use switchback_runners::{Spec, Suite};
+use switchback_runners::{RunnerError, Spec, Suite};
 use switchback_runs::{CommonOptions, Run, RunFold, RunOptions};
 use switchback_sandbox::{Backend, Sandbox, SandboxSettings};
 use switchback_settings::Config;
@@ -19,6 +19,8 @@ use switchback_workers::Worker;
 use switchback_workspace::{OpenProject, caveats};
 
 use crate::{ProgressFn, RunLog, workers};
+
+type NewSuite = fn(State, Vec<Spec>, SandboxSettings, &Cancel) -> Result<Suite, RunnerError>;
 
 /// One process's part of a run: its settings, workers, budget and log.
 pub struct Session<'a> {
@@ -98,19 +100,18 @@ impl Session<'_> {
 
     /// Builds `start` in a new sandbox.
     pub fn suite(&self, start: &State, specs: Vec<Spec>, backend: Backend) -> Result<Suite> {
-        self.log.phase("building")?;
-        let suite = Suite::starting_at(start.clone(), specs, self.sandbox_settings(backend), &self.deadline)?;
-        self.note_caveats(&suite)?;
-        Ok(suite)
+        self.set_up(Suite::starting_at, start, specs, backend)
     }
 
     /// Like [`Session::suite`], but if the user has said what to mend, it does not wait for a large suite to load.
     pub fn suite_to_mend(&self, start: &State, backend: Backend) -> Result<Suite> {
-        if self.options.task.tests.is_empty() && self.options.task.text.is_empty() {
-            return self.suite(start, self.specs()?, backend);
-        }
+        let is_aimed = !self.options.task.tests.is_empty() || !self.options.task.text.is_empty();
+        self.set_up(if is_aimed { Suite::to_focus } else { Suite::starting_at }, start, self.specs()?, backend)
+    }
+
+    fn set_up(&self, new_suite: NewSuite, start: &State, specs: Vec<Spec>, backend: Backend) -> Result<Suite> {
         self.log.phase("building")?;
-        let suite = Suite::to_focus(start.clone(), self.specs()?, self.sandbox_settings(backend), &self.deadline)?;
+        let suite = new_suite(start.clone(), specs, self.sandbox_settings(backend), &self.deadline)?;
         self.note_caveats(&suite)?;
         Ok(suite)
     }

@@ -14,7 +14,7 @@ use switchback_text as text;
 use crate::error::Result;
 use crate::lookup::{MOST_TURNS, Move};
 use crate::reply::interpret;
-use crate::{CallOptions, Change, Explorer, Lookup, Proposal, Reply, Request, TaskRequest, Worker, WorkerAnswer};
+use crate::{CallOptions, Change, Explorer, Lookup, Reply, Request, TaskRequest, Worker, WorkerAnswer};
 
 /// The most bytes that the look-ups of one call may find.
 const MOST_FOUND: usize = 1 << 20;
@@ -56,9 +56,9 @@ impl Worker for CommandWorker {
     fn consult(&self, task_request: &TaskRequest<'_>, call: &CallOptions<'_>) -> WorkerAnswer {
         match (self.converse(task_request.json(), task_request.explorer, call.cancel), task_request.explorer) {
             (Reply::Text(text), Some(explorer)) => match serde_json::from_str::<Edits>(&text) {
-                Ok(Edits { edits }) => explorer.edits(&edits).map_or_else(unusable, |edits| {
-                    Reply::Proposals(vec![Proposal { edits, label: format!("edited by {}", self.name()), size: 0.0 }])
-                }),
+                Ok(Edits { edits }) => {
+                    explorer.edits(&edits).map_or_else(unusable, |edits| Reply::edited_by(self.name(), edits))
+                }
                 Err(_) => Reply::Text(text),
             },
             (reply, _) => reply,

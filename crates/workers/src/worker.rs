@@ -235,6 +235,11 @@ impl From<Reply> for WorkerAnswer {
 }
 
 impl Reply {
+    /// One proposal, of the edits that a worker has written itself.
+    pub(crate) fn edited_by(worker: &str, edits: Vec<Edit>) -> Self {
+        Self::Proposals(vec![Proposal { edits, label: format!("edited by {worker}"), size: 0.0 }])
+    }
+
     /// The reply for a worker that could not even be run.
     pub(crate) fn broken(error: impl std::error::Error) -> Self {
         Self::Fatal(Problem::of(&error))

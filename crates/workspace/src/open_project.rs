@@ -85,7 +85,7 @@ impl OpenProject {
     /// The run whose id starts with `prefix`, or the latest.
     pub fn find_run(&self, store: &Store, prefix: Option<&str>) -> Result<RunEntry> {
         // The caller is about to show the run, so learn which values to mask first.
-        local_settings::learn(&self.paths, &self.paths.entries().unwrap_or_default());
+        local_settings::learn(&self.paths, &self.paths.entries()?);
         let wanted = prefix.unwrap_or_default().trim().trim_start_matches("switchback/").to_lowercase();
         let mut found = store.runs()?;
         found.retain(|entry| entry.id.starts_with(&wanted));

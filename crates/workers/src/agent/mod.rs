@@ -15,7 +15,7 @@ use switchback_secrets::mask;
 use switchback_text as text;
 
 use crate::error::Result;
-use crate::{CallOptions, Change, Explorer, Proposal, Reply, Request, TaskRequest, Worker, WorkerAnswer};
+use crate::{CallOptions, Change, Explorer, Reply, Request, TaskRequest, Worker, WorkerAnswer};
 
 const TASK_FILE: &str = "task.md";
 /// A script that gives the copy its own git repository. Agents expect to stage and commit, and must not write the
@@ -104,9 +104,7 @@ impl Worker for AgentWorker {
         let reply = match (edits, trouble) {
             (Err(error), _) => Reply::broken(error),
             // The edits may be a fix however the agent ended, but the work of a cancelled call must not be cached.
-            (Ok(edits), _) if !edits.is_empty() && !call.cancel.is_cancelled() => {
-                Reply::Proposals(vec![Proposal { edits, label: format!("edited by {}", self.name()), size: 0.0 }])
-            }
+            (Ok(edits), _) if !edits.is_empty() && !call.cancel.is_cancelled() => Reply::edited_by(self.name(), edits),
             (_, Some(reply)) => reply,
             _ => Reply::Fault(Problem::new(format!("{} changed no file that a fix may change", self.name())).hint(
                 "it gets the task on standard input and in $SWITCHBACK_TASK, and must edit files without asking",
@@ -124,8 +122,7 @@ impl AgentWorker {
             explorer.edits(&[Change { path: Some(path.to_string()), source, ..Change::default() }]).ok()
         });
         let edits: Vec<_> = edits.flatten().collect();
-        let label = format!("edited by {}", self.name());
-        (!edits.is_empty()).then(|| Reply::Proposals(vec![Proposal { edits, label, size: 0.0 }]))
+        (!edits.is_empty()).then(|| Reply::edited_by(self.name(), edits))
     }
 
     /// Runs the agent on `task` in `view`. Returns a fault or a fatal error if something went wrong with it.

@@ -9,7 +9,7 @@ use switchback_text as text;
 use super::ModelWorker;
 use super::conversation::Conversation;
 use crate::lookup::{Explorer, Lookup, MOST_TURNS, Move};
-use crate::{CallOptions, Change, Proposal, Reply};
+use crate::{CallOptions, Change, Reply};
 
 /// The most tokens in a conversation, whatever the window. Several providers charge more for a longer prompt.
 const LONGEST_CONVERSATION: usize = 96_000;
@@ -142,7 +142,7 @@ impl ModelWorker {
             Conclusion::Move(place) => place.into_reply(explorer),
             Conclusion::Edit { edits } => {
                 let edits = explorer.edits(&edits)?;
-                Ok(Reply::Proposals(vec![Proposal { edits, label: format!("edited by {}", self.name), size: 0.0 }]))
+                Ok(Reply::edited_by(&self.name, edits))
             }
         }
     }
