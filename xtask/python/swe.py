@@ -191,7 +191,7 @@ def reproductions(all_tasks: list[Json]) -> None:
 
 
 def first_request(all_tasks: list[Json]) -> None:
-    """The seconds until a model is asked, with the whole suite as the command and nothing cached."""
+    """The seconds until a model is asked, with the whole suite as the command and nothing cached; at most 120."""
 
     def seconds(task: Json) -> float:
         asked = threading.Event()
@@ -208,7 +208,7 @@ def first_request(all_tasks: list[Json]) -> None:
             with subprocess.Popen(
                 [*command, "--", *PYTEST], cwd=task["root"], env=env, stdout=null, stderr=null
             ) as run:
-                while not asked.wait(0.1) and run.poll() is None:
+                while not asked.wait(0.1) and run.poll() is None and time.monotonic() - began < 120:
                     pass
                 took = time.monotonic() - began if asked.is_set() else float("inf")
                 run.send_signal(signal.SIGTERM)

@@ -143,7 +143,7 @@ impl Agenda {
         self.under_way.values().flatten()
     }
 
-    /// The next metered call, if one may start now. Templates get a head start, since they are free. Calls then begin
+    /// The next metered call, if one may start now. After the templates' head start, calls begin
     /// one at a time, as the first is the most likely to succeed, and more run in parallel as they fail. Agents are
     /// slow, so they all start together.
     fn call(&mut self) -> Option<(Action, Queued)> {
@@ -152,7 +152,9 @@ impl Agenda {
         let busy: Vec<_> = self.running().filter_map(|queued| queued.arm).collect();
         let at_once =
             if busy.iter().any(|arm| self.tree.arms[*arm].is_agent) { usize::MAX } else { 1 + self.calls_made / 4 };
-        if self.steps < head_start && !is_idle || busy.len() >= at_once.min(self.tuning.jobs) {
+        if self.steps < head_start && !is_idle && !self.tuning.asks_at_once
+            || busy.len() >= at_once.min(self.tuning.jobs)
+        {
             return None;
         }
         if self.last_call.is_some_and(|last| self.calls_made >= last) {

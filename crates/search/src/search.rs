@@ -21,6 +21,8 @@ pub struct Tuning {
     pub jobs: usize,
     /// Whether each candidate has to be compiled, so that a step takes a good part of a second.
     pub slow_steps: bool,
+    /// Whether metered workers are asked at once. Otherwise templates get a head start, since they are free.
+    pub asks_at_once: bool,
 }
 
 /// Searches until the judge accepts a complete fix, or the budget or the agenda runs out. Returns an error if a worker

@@ -52,8 +52,8 @@ pub(crate) fn near_suspects(suite: &Suite, test_layout: &TestLayout, index: &Cod
 /// Runs `part` of a suite on its base. If even that is long, the tests that it has not come to in time are left out of
 /// it, unless the goal names them. Returns the part that is left, and its report.
 pub fn first_run(part: Suite, goal: &Goal, cancel: &Cancel) -> Result<(Suite, Report)> {
-    // A build may take that long by itself.
-    let soon = if part.is_built() { cancel.clone() } else { cancel.after(LONGEST_RUN) };
+    // A compiler may take that long by itself.
+    let soon = if part.runner().compiles() { cancel.clone() } else { cancel.after(LONGEST_RUN) };
     let report = part.run(part.base(), &goal.first_run(), &soon)?;
     if !report.cancelled || cancel.is_cancelled() {
         return Ok((part, report));

@@ -13,6 +13,10 @@ use switchback_search::{Budget, Tuning, VALUES, policy, search};
 
 use crate::Session;
 
+/// On a long suite, coverage is cut short so that a worker is asked by about this time.
+const FIRST_REQUEST: Duration = Duration::from_secs(45);
+const SHORTEST_COVERAGE: Duration = Duration::from_secs(8);
+
 /// The inputs that differ from one search of a run to the next.
 pub struct SearchInputs<'a> {
     pub judge: &'a Judge<'a>,
@@ -29,11 +33,26 @@ impl SearchInputs<'_> {
     pub fn search(&self, session: &Session<'_>, calls: usize, time: Duration, cancel: &Cancel) -> Result<Stop> {
         session.log.phase("ranking suspects")?;
         let options = &session.options.search;
-        let tuning = Tuning { jobs: options.jobs.clamp(1, 256), slow_steps: self.judge.suite.is_built() };
+        let tuning = Tuning {
+            jobs: options.jobs.clamp(1, 256),
+            slow_steps: self.judge.suite.is_built(),
+            asks_at_once: self.is_hurried(session),
+        };
         let for_the_judge = (self.judge.baseline.report.elapsed * 4 + Duration::from_secs(4)).min(time / 6);
         let budget = Budget { looking: cancel.after(time - for_the_judge), deadline: cancel.clone(), calls };
         let (_, default_value) = VALUES[0];
         search(&Environment::new(self.parts(session)), policy(&options.policy)?, default_value, &budget, tuning)
+    }
+
+    /// Whether a worker should be asked soon, since the judge will need the rest of the time for a long suite.
+    fn is_hurried(&self, session: &Session<'_>) -> bool {
+        self.judge.whole.is_some() && session.workers.iter().any(|worker| worker.is_metered())
+    }
+
+    fn coverage_time(&self, session: &Session<'_>) -> Duration {
+        let usual = session.time_left() / 4;
+        let hurried = FIRST_REQUEST.saturating_sub(session.log.elapsed()).max(SHORTEST_COVERAGE);
+        if self.is_hurried(session) { usual.min(hurried) } else { usual }
     }
 
     pub fn parts<'a>(&'a self, session: &'a Session<'_>) -> EnvironmentParts<'a> {
@@ -48,7 +67,7 @@ impl SearchInputs<'_> {
             hidden_tests: None,
             other_tests: self.other_tests,
             context_bytes: session.config.context_bytes(),
-            coverage_time: session.time_left() / 4,
+            coverage_time: self.coverage_time(session),
         }
     }
 }

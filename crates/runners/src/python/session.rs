@@ -149,6 +149,12 @@ impl<'a> PluginSession<'a> {
                 process.kill(exit)?;
             }
         };
+        // The lines that a test has run so far are of use, even if it had no time to finish.
+        if let Some((id, result)) =
+            self.running.take_if(|(_, result)| exit == Exit::Cancelled && !result.covered.is_empty())
+        {
+            self.report.record(id, result);
+        }
         let Some((id, result)) = self.running.take().filter(|_| exit != Exit::Cancelled) else {
             return Ok(self.end.unwrap_or(SessionEnd::NoResults(exit)));
         };

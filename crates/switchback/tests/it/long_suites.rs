@@ -33,8 +33,8 @@ fn if_the_time_ends_first_the_fix_needs_review() {
     project.write("test_slow.py", project.read("test_slow.py") + "\n" + &project.read("test_calc.py"));
     project.write("test_calc.py", "");
     let worker = project.worker(&format!("print({RIGHT:?})"));
-    let run =
-        project.fix(&["--test", "test_add", "--time", "100", "--no-templates", "--worker-cmd", &worker], "review");
+    let run = project.fix(&["--test", "test_add", "--time", "100", "--worker-cmd", &worker], "review");
+    assert!(!project.requests().is_empty(), "templates get no head start");
     assert_says(&run["patch"], &["+    return a + b"]);
     assert_says(&run["findings"], &["the time ended with 3", "tests not run", "switchback verify --base HEAD -- "]);
 }
