@@ -182,7 +182,9 @@ def reproductions(all_tasks: list[Json]) -> None:
         edits = edits_of(task, task["test_patch"])
         files = [it for it in own_tests(task)[1 + len(PYTEST) :] if (task["root"] / it).exists()]
         with server(lambda _: ("edit", {"edits": edits})) as model:
-            run = switchback(task, "fix", "--no-templates", "--max-calls=1", *model, "--", *PYTEST, *files)
+            run = switchback(
+                task, "fix", "--reproduce", "--no-templates", "--max-calls=1", *model, "--", *PYTEST, *files
+            )
         notes = [it for it in run.get("notes", []) if "reproduces the issue" in it or "was not used" in it]
         print(task["id"], run.get("error") or notes or run.get("faults") or run.get("remaining"), flush=True)
         return any("reproduces the issue" in it for it in notes)

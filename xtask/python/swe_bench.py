@@ -59,7 +59,7 @@ def run_switchback(options: argparse.Namespace, tasks: list[Json]) -> list[Resul
     write_lines(options.out / "tasks.jsonl", tasks)
     server = [f"--base-url={options.base_url}"] if options.base_url else [f"--max-cost={options.max_cost}"]
     limits = [f"--time={options.time}", f"--worker-timeout={options.time}"]
-    batch = ["batch", options.out / "tasks.jsonl", f"--out={out}", f"--repos={options.repos}"]
+    batch = ["batch", options.out / "tasks.jsonl", f"--out={out}", f"--repos={options.repos}", "--reproduce"]
     subprocess.run([options.switchback, *batch, f"--model={options.model}", *server, *limits], check=False)
     results = {row["id"]: row for row in read_lines(out / "results.jsonl")}
     rows = [results[task["instance_id"]] for task in tasks]

@@ -212,6 +212,11 @@ impl Analysis<'_> {
         }
         let own = &with_change(self.trial).result;
         let nearby = || needed.iter().flat_map(|variation| &variation.trials).filter(returns);
+        // The base may single the text out too, as it does the name of a file that exists.
+        let takes_same_path = |trial: &Trial| trial.outcomes[0].sites == self.trial.outcomes[0].sites;
+        if !has_number && !nearby().any(takes_same_path) {
+            return None;
+        }
         let results: BTreeSet<_> = nearby().map(|trial| write_value(&with_change(trial).result)).collect();
         // A keyword or a status code also needs its own value. But the values around a keyword all mean the same, and
         // what it selects goes on to use the rest of the input.

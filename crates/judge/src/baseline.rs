@@ -163,6 +163,15 @@ impl Baseline {
         baseline
     }
 
+    /// Lets every red test stay red, and returns them.
+    pub fn excuse_red_tests(&mut self) -> Vec<TestId> {
+        self.targets.clear();
+        self.blocked.clear();
+        let red = self.report.failures().map(|(id, _)| id.clone());
+        self.goal.excused.extend(red);
+        self.goal.excused.clone()
+    }
+
     /// A hash of how each test ended. If it changes while the code does not, something outside the code has changed.
     pub fn digest(&self) -> Digest {
         let manner = |failure: &Failure| (failure.kind, failure.frames.first().cloned());

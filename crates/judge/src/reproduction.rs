@@ -137,7 +137,10 @@ fn shows(failure: &Failure, statement: &str, issue: &str) -> bool {
     let is_slip = matches!(raised.type_name, Some("NameError" | "ReferenceError" | "SyntaxError")) && !is_from_code;
     let is_example =
         !is_slip && (has_example(statement, issue) || is_from_code && fails_in_named_call(statement, issue));
-    let is_apt = is_asserted || is_named && is_from_code || is_example;
+    // An assertion about an entry that the result lacks raises an error before it can compare anything.
+    let lacks_entry = assertion.is_match(statement)
+        && raised.type_name.is_some_and(|name| name.starts_with("Key") || name.contains("Index"));
+    let is_apt = is_asserted || is_named && is_from_code || is_example || lacks_entry && !is_from_code;
     is_quoted || failure.kind != FailureKind::Unloadable && is_apt
 }
 

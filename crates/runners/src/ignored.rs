@@ -172,12 +172,13 @@ impl<'a> Origins<'a> {
     /// Whether some build file mentions the product or its folder, and either is the source or mentions the source too.
     fn share_a_recipe(&self, product: &RepoPath, source: &RepoPath) -> bool {
         self.recipes.iter().any(|(recipe, text)| {
-            let names = |path: &RepoPath| {
+            let names = |text: &str, path: &RepoPath| {
                 text.contains(path.file_name()) || path.contains('/') && text.contains(&format!("{}/", path.folder()))
             };
             let is_in_own_folder = !self.source_folders.contains(product.folder());
-            let names_product = text.contains(product.file_name()) || is_in_own_folder && names(product);
-            names_product && (*recipe == source || names(source))
+            let names_product = text.contains(product.file_name()) || is_in_own_folder && names(text, product);
+            // The product's own path does not mention the sources that lie beside it.
+            names_product && (*recipe == source || names(&text.replace(product.as_str(), ""), source))
         })
     }
 }

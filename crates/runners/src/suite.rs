@@ -306,17 +306,13 @@ impl Suite {
 
     fn run_in(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         let tests = plan.tests.clone().filter(|tests| !tests.contains(&PseudoTest::Build.id()));
+        let also = self.also.read().clone();
         let mut focus = self.focus.clone();
         if !focus.files.is_empty() {
-            focus.files.extend(self.also.read().iter().cloned());
+            focus.files.extend(also.iter().cloned());
         }
         let progress = self.progress.clone();
-        self.runner.run(
-            view,
-            state,
-            &TestPlan { tests, focus, also: self.also.read().clone(), progress, ..plan.clone() },
-            cancel,
-        )
+        self.runner.run(view, state, &TestPlan { tests, focus, also, progress, ..plan.clone() }, cancel)
     }
 
     /// Runs tests to see what they depend on.

@@ -39,6 +39,8 @@ pub struct TaskOptions {
     pub command: Vec<String>,
     /// The tests to mend. If empty, every red test is to be mended.
     pub tests: Vec<String>,
+    /// Whether to have a test written from `text` even if others are red. Those may then stay red.
+    pub reproduce: bool,
 }
 
 /// Options for the workers that propose edits.

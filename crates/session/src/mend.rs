@@ -49,6 +49,11 @@ enum SearchEnd {
 /// Searches for a patch that mends `tests`, or every red test if `tests` is empty. `text` describes the bug. Returns
 /// why the search stopped, and the suite, which may have switched to another back end.
 pub fn mend(session: &Session<'_>, mut suite: Suite, tests: &[String], text: &str) -> Result<(Stop, Suite)> {
+    if session.options.task.reproduce && text.trim().is_empty() {
+        return Err(
+            Error::new("there is no description to write a test from").hint("give one, or name it with --issue")
+        );
+    }
     let mut goal = session.config.goal(tests);
     loop {
         match attempt(session, &suite, &goal, text) {
@@ -125,7 +130,8 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
 
 /// How long to wait for the whole suite, before the search starts on a part of it.
 fn patience(session: &Session<'_>, suite: &Suite) -> Duration {
-    if session.options.task.tests.is_empty() && !suite.is_large() {
+    let task = &session.options.task;
+    if task.tests.is_empty() && !task.reproduce && !suite.is_large() {
         // Only the whole suite can tell which tests are red.
         session.options.limits.time / 5
     } else {
@@ -175,6 +181,10 @@ fn search_from(
     if session.project.backend == Backend::Auto && needs_portable(suite, &baseline.report) {
         return Ok(SearchEnd::NeedsPortable);
     }
+    let mut goal = goal.clone();
+    if session.options.task.reproduce && goal.tests.is_empty() {
+        goal.excused.extend(baseline.excuse_red_tests());
+    }
     log_baseline(session, suite, &baseline)?;
     let soon = session.deadline.after(session.options.limits.time / 10);
     for note in explain_unsteady_tests(suite, &baseline, index, &soon)? {
@@ -204,7 +214,7 @@ fn search_from(
         workers: &session.workers,
         agent_sandbox: agent_sandbox.as_ref(),
         text: &session.options.task.text,
-        goal,
+        goal: &goal,
         calls: session.calls_left(),
         cancel: &session.deadline,
     };

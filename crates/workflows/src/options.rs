@@ -17,6 +17,8 @@ pub struct FixOptions {
     pub command: Vec<String>,
     /// The tests to mend. Empty for every red one.
     pub tests: Vec<String>,
+    /// Whether to have a test written from `text` even if others are red. Those may then stay red.
+    pub reproduce: bool,
     pub templates: bool,
     pub worker_command: Option<String>,
     /// The model, as `PROVIDER/NAME`.
@@ -60,6 +62,7 @@ impl Default for FixOptions {
             text: task.text,
             command: task.command,
             tests: task.tests,
+            reproduce: task.reproduce,
             templates: workers.templates,
             worker_command: workers.worker_command,
             model: workers.model,
@@ -88,7 +91,7 @@ impl FixOptions {
     /// Converts these options into the grouped form that a run stores.
     pub(crate) fn grouped(self) -> CommonOptions {
         CommonOptions {
-            task: TaskOptions { text: self.text, command: self.command, tests: self.tests },
+            task: TaskOptions { text: self.text, command: self.command, tests: self.tests, reproduce: self.reproduce },
             workers: WorkerOptions {
                 templates: self.templates,
                 worker_command: self.worker_command,

@@ -17,6 +17,9 @@ pub(crate) struct FixArgs {
     /// Mend only this test, or those in this file, class or module; may be repeated
     #[arg(long = "test", value_name = "ID")]
     tests: Vec<String>,
+    /// Write a test for the described bug even if others are red; those may stay red
+    #[arg(long, conflicts_with = "tests")]
+    reproduce: bool,
     #[command(flatten)]
     pub(crate) search: SearchArgs,
 }
@@ -72,6 +75,7 @@ impl FixArgs {
         let mut options = self.search.resolve(workspace, args, time, FixOptions::default().max_calls)?;
         options.text = description(&args.dir, &self.text, &self.issue, LONGEST_ISSUE)?;
         options.tests = self.tests.clone();
+        options.reproduce = self.reproduce;
         Ok(options)
     }
 }

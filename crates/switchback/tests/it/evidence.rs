@@ -358,6 +358,16 @@ fn overfitting_is_seen_however_it_is_spelled() {
     assert_eq!(messages, expected, "{outcome:#}");
 }
 
+#[test]
+fn a_change_for_files_that_exist_is_not_overfitted_to_their_names() {
+    let code = "import os\n\ndef kind(path):\n    if os.path.«exists¦isfile»(path):\n        return 'the file ' + path\n    \
+                return 'the module ' + path\n";
+    let calls = "assert kind('notes.txt') == 'the file notes.txt'\nassert kind('folder') == 'the module folder'";
+    let tests = unit_tests("from kinds import *", calls);
+    let files = [("kinds.py", code), ("test_kinds.py", &tests), ("notes.txt", ""), ("folder/file", "")];
+    changed(&files).verify(&UNITTEST, "accepted");
+}
+
 const SHOP_JS: &str = r#"'use strict'
 class Cart {
   #items = []

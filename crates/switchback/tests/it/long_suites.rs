@@ -53,3 +53,17 @@ fn a_test_beside_its_code_is_found_by_name() {
     assert_says(&found["notes"], &["only src/sums.rs ran"]);
     assert_eq!(found["suspects"][0]["symbol"], "add");
 }
+
+#[test]
+#[ignore = "second tier: it is slow"]
+fn an_issue_is_reproduced_beside_an_old_red_test_while_the_suite_runs() {
+    let project = with_slow_tests(3600);
+    project.write("test_calc.py", "from calc import add\n\ndef test_old():\n    assert add('a', 'b') is None\n");
+    // It fails with a `KeyError`, before it compares.
+    let test = "from calc import add\n\ndef test_sum():\n    assert {5: True}[add(1 + 1, 3)]\n";
+    let worker = project.worker(&format!("print({test:?} if request['task'] == 'reproduce' else {RIGHT:?})"));
+    let args = ["`add` subtracts", "--reproduce", "--time", "90", "--max-calls", "2", "--worker-cmd", &worker];
+    let run = project.fix(&args, "review");
+    assert_says(&run["mended"], &["::test_sum"]);
+    assert_eq!(run["remaining"].to_string(), "[]");
+}

@@ -271,3 +271,17 @@ fn packages_that_are_reinstalled_during_a_run_leave_no_verdict() {
     fix_while_writing(".cache", "fixed");
     assert_says(fix_while_writing("pad/package.json", "error"), &["packages were reinstalled"]);
 }
+
+#[test]
+fn a_generated_version_file_is_no_old_build_of_its_neighbours() {
+    let code = "from . import _version\n\ndef add(a, b):\n    return a - b\n";
+    let project = Project::new(&[
+        (".gitignore", "_version.py\n__pycache__\n"),
+        ("setup.py", "from setuptools import setup\nsetup(use_scm_version={'write_to': 'calc/_version.py'})\n"),
+        ("calc/__init__.py", code),
+        ("calc/_version.py", "version = '1.0'\n"),
+        ("test_calc.py", crate::project::TEST),
+    ]);
+    project.edit("calc/__init__.py", "a - b", "a + b");
+    project.verify(&[], "accepted");
+}
