@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 SECONDS = 60
@@ -37,7 +38,7 @@ def main() -> None:
     names = sys.argv[3:] or sorted(path.stem[5:] for path in quixbugs.glob("python_testcases/test_*.py"))
     if not names:
         raise SystemExit(f"{quixbugs} is not a checkout of QuixBugs")
-    passed = agreed = 0
+    outcomes: Counter[str] = Counter()
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
             root = Path(folder)
@@ -57,15 +58,17 @@ def main() -> None:
                 "pytest",
             ]
             run = json.loads(subprocess.run(command, cwd=root, capture_output=True, check=False).stdout)
-            fixed = run["status"] == "fixed"
-            right = fixed and agrees(quixbugs, name, root)
-            passed, agreed = passed + fixed, agreed + right
+            verdict = run["status"]
+            if verdict == "review":
+                subprocess.run([switchback, "apply"], cwd=root, capture_output=True, check=True)
+            if verdict in ("fixed", "review"):
+                verdict += ", agrees" if agrees(quixbugs, name, root) else ", DISAGREES"
+            outcomes[verdict] += 1
             stats = run.get("stats", {"candidates": 0, "seconds": 0})
             added = [line[1:].strip() for line in run.get("patch", "").splitlines() if line[:1] == "+" != line[1:2]]
-            verdict = "agrees" if right else "DISAGREES" if fixed else run["status"]
             effort = f"{stats['candidates']:6} candidates {stats['seconds']:5.1f} s"
-            print(f"{name:28}{verdict:11}{effort}  {' / '.join(added)}", flush=True)
-    print(f"of {len(names)} programs, {passed} pass their tests and {agreed} also agree with the reference")
+            print(f"{name:28}{verdict:19}{effort}  {' / '.join(added)}", flush=True)
+    print(f"of {len(names)} programs, {dict(outcomes)}")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ mod running;
 
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
-use switchback_events::{Edit, LookupRecord, RepoPath};
+use switchback_events::{Edit, LookupRecord, NodeId, RepoPath};
 use switchback_judge::{Judge, TestLayout};
 use switchback_languages::Language;
 use switchback_perception::CodeIndex;
@@ -30,12 +30,23 @@ pub struct StateExplorer<'a> {
     analysis: Option<&'a StateAnalysis>,
     /// Whether the worker's edits are tests, and not a fix.
     writes_tests: bool,
+    /// The node that the worker is asked about. The search cannot be moved to it.
+    asked: Option<NodeId>,
     records: Mutex<Vec<LookupRecord>>,
 }
 
 impl<'a> StateExplorer<'a> {
     pub fn new(index: &'a CodeIndex, state: &'a State, test_layout: &'a TestLayout) -> Self {
-        Self { index, state, test_layout, judge: None, analysis: None, writes_tests: false, records: Mutex::default() }
+        Self {
+            index,
+            state,
+            test_layout,
+            judge: None,
+            analysis: None,
+            writes_tests: false,
+            asked: None,
+            records: Mutex::default(),
+        }
     }
 
     /// An explorer of the judge's base, for a worker that writes tests.
@@ -46,6 +57,10 @@ impl<'a> StateExplorer<'a> {
 
     pub(crate) fn with_judge(self, judge: &'a Judge<'a>, analysis: Option<&'a StateAnalysis>) -> Self {
         Self { judge: Some(judge), analysis, ..self }
+    }
+
+    pub(crate) fn asked_about(self, node: NodeId) -> Self {
+        Self { asked: Some(node), ..self }
     }
 
     /// The state that the search has started from.
@@ -113,6 +128,9 @@ impl Explorer for StateExplorer<'_> {
 
     fn editable(&self, symbol: &str) -> Result<String, String> {
         let found = self.nodes(symbol)?;
+        if found.iter().all(|found| Some(found.id()) == self.asked) {
+            return Err(format!("`{symbol}` is the place that you were given; if the fault is there, edit it"));
+        }
         let editable = found.iter().filter(|found| self.test_layout.is_editable(&found.source.path, found.node()));
         let mut names: Vec<_> =
             editable.map(|found| format!("{}:{}", found.source.path, found.node().symbol)).collect();

@@ -21,6 +21,9 @@ use crate::{SearchInputs, Session, focus};
 pub const USING_PORTABLE: &str =
     "the tests rename a folder, which an overlay cannot do, so the portable sandbox is used";
 
+/// How long the run of a large suite waits, so that the search has the cores until it asks a worker.
+const HEAD_START: Duration = Duration::from_secs(30);
+
 /// Explains, for up to two tests that were flaky or depended on other tests in the baseline, what their outcome depends
 /// on.
 pub fn explain_unsteady_tests(
@@ -90,6 +93,7 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
     let index =
         &session.config.code_index(suite.base(), suite.sandbox(), session.options.search.servers, &session.deadline)?;
     let background = &session.deadline.child();
+    let head_start = &background.child();
     let progress = &Arc::new(Progress::default());
     let on_base = &OnceLock::new();
     let time_left = &|| session.time_left();
@@ -98,6 +102,9 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
     let (done, ended) = channel();
     std::thread::scope(|scope| {
         scope.spawn(move || {
+            if suite.is_large() {
+                head_start.sleep(HEAD_START);
+            }
             let report = suite.counting(progress).run(suite.base(), &goal.first_run(), background);
             on_base.get_or_init(|| report.clone().unwrap_or(Report { cancelled: true, ..Report::default() }));
             // Nobody waits for the report if the search has started on a part of the suite.
@@ -116,6 +123,7 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
                     let whole = WholeSuite { suite, on_base, progress, time_left, say };
                     return search_from(session, &part, Some(baseline), Some(&whole), index, goal, text);
                 }
+                head_start.cancel();
                 report = progress.while_showing(&show, || ended.recv().ok());
             }
             let report = report.ok_or_else(|| Error::new("the run of the tests ended without a result"))??;

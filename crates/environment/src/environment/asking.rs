@@ -39,7 +39,8 @@ impl Environment<'_> {
         } = self.parts;
         let agent_sandbox = agent_sandbox.map(|sandbox| (sandbox, judge.test_layout));
         let purpose = intent.map_or(Purpose::Diagnose, Purpose::Rewrite);
-        let explorer = &StateExplorer::new(index, &analysis.state, judge.test_layout).with_judge(judge, Some(analysis));
+        let explorer = StateExplorer::new(index, &analysis.state, judge.test_layout).with_judge(judge, Some(analysis));
+        let explorer = &explorer.asked_about(node.id());
         let builder = RequestBuilder {
             explorer,
             analysis,

@@ -95,6 +95,10 @@ fn a_worker_can_move_the_search_to_a_place_that_is_no_suspect() {
     let second = &project.requests()[1];
     assert_eq!(second["symbol"], "unused");
     assert_says(&second["intent"], &["a hunch"]);
+
+    let worker = project.worker("print(json.dumps({'move': {'symbol': request['symbol']}}))");
+    let run = project.fix(&["--no-templates", "--max-calls", "1", "--worker-cmd", &worker], "not-fixed");
+    assert_says(&run["faults"], &["is the place that you were given"]);
 }
 
 #[test]
