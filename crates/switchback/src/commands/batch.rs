@@ -37,6 +37,9 @@ pub(crate) struct BatchArgs {
     /// The same for US dollars
     #[arg(long, value_name = "USD", value_parser = args::dollars)]
     total_cost: Option<f64>,
+    /// For a task that names no tests, write one for its issue even if others are red
+    #[arg(long)]
+    reproduce: bool,
     /// Run nothing; write the results of what has been run
     #[arg(long)]
     collect: bool,
@@ -68,7 +71,9 @@ impl BatchArgs {
                 *last = line;
             }
         };
-        let done = batch(workspace, &options, &self.search.for_fix(workspace, args)?, &on_interrupt()?, &say)?;
+        let mut each = self.search.for_fix(workspace, args)?;
+        each.reproduce = self.reproduce;
+        let done = batch(workspace, &options, &each, &on_interrupt()?, &say)?;
         let mut counts = BTreeMap::new();
         for result in done.results.iter() {
             *counts.entry(&*result.status).or_insert(0) += 1;
