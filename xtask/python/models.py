@@ -74,8 +74,14 @@ class Meter(http.server.ThreadingHTTPServer):
 class Relay(http.server.BaseHTTPRequestHandler):
     server: Meter
 
+    def do_GET(self) -> None:
+        """Switchback asks for the model's size, to decide whether it gets tools."""
+        self.answer(json.load(urllib.request.urlopen(f"{self.server.url}/models")))
+
     def do_POST(self) -> None:
-        reply = self.server.ask(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        self.answer(self.server.ask(json.loads(self.rfile.read(int(self.headers["content-length"])))))
+
+    def answer(self, reply: Any) -> None:
         self.send_response(200 if reply else 402)
         self.send_header("content-type", "application/json")
         self.end_headers()
