@@ -67,7 +67,7 @@ pub trait OtherTests: Sync {
     fn run(&self, fix: &State, cancel: &Cancel) -> Result<OtherResults>;
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct OtherResults {
     pub passed: usize,
     /// For each of the rest, a line that says how it fails, and then its code.
@@ -104,6 +104,8 @@ struct Explored {
     plans: HashMap<Digest, Hypothesis>,
     /// The states that seem to be complete fixes, and that the judge has not objected to so far.
     whole: Vec<State>,
+    /// How the other tests went, in each state that they have run on.
+    other_results: HashMap<StateId, OtherResults>,
     /// The states that a template has made.
     guesses: HashSet<StateId>,
     /// The best accepted fix, as it was logged.

@@ -147,14 +147,11 @@ impl Agenda {
     /// one at a time, as the first is the most likely to succeed, and more run in parallel as they fail. Agents are
     /// slow, so they all start together.
     fn call(&mut self) -> Option<(Action, Queued)> {
-        let head_start = if self.tuning.slow_steps { 12 } else { 200 };
         let is_idle = self.free.entries.is_empty() && self.running().all(|queued| queued.arm.is_some());
         let busy: Vec<_> = self.running().filter_map(|queued| queued.arm).collect();
         let at_once =
             if busy.iter().any(|arm| self.tree.arms[*arm].is_agent) { usize::MAX } else { 1 + self.calls_made / 4 };
-        if self.steps < head_start && !is_idle && !self.tuning.asks_at_once
-            || busy.len() >= at_once.min(self.tuning.jobs)
-        {
+        if self.steps < self.tuning.head_start && !is_idle || busy.len() >= at_once.min(self.tuning.jobs) {
             return None;
         }
         if self.last_call.is_some_and(|last| self.calls_made >= last) {

@@ -63,7 +63,7 @@ impl Recording {
             }),
         };
         let budget = Budget { looking: Cancel::default(), deadline: Cancel::default(), calls };
-        let stop = search(&replay, policy, value, &budget, Tuning { jobs: 1, slow_steps: false, asks_at_once: false })?;
+        let stop = search(&replay, policy, value, &budget, Tuning::new(1, false))?;
         Ok(Replayed { fixed: stop == Stop::Fixed, ..replay.progress.lock().counts })
     }
 }

@@ -21,8 +21,14 @@ pub struct Tuning {
     pub jobs: usize,
     /// Whether each candidate has to be compiled, so that a step takes a good part of a second.
     pub slow_steps: bool,
-    /// Whether metered workers are asked at once. Otherwise templates get a head start, since they are free.
-    pub asks_at_once: bool,
+    /// How many steps templates get before a metered worker is asked, since they are free.
+    pub head_start: usize,
+}
+
+impl Tuning {
+    pub fn new(jobs: usize, slow_steps: bool) -> Self {
+        Self { jobs, slow_steps, head_start: if slow_steps { 12 } else { 200 } }
+    }
 }
 
 /// Searches until the judge accepts a complete fix, or the budget or the agenda runs out. Returns an error if a worker

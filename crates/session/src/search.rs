@@ -33,11 +33,8 @@ impl SearchInputs<'_> {
     pub fn search(&self, session: &Session<'_>, calls: usize, time: Duration, cancel: &Cancel) -> Result<Stop> {
         session.log.phase("ranking suspects")?;
         let options = &session.options.search;
-        let tuning = Tuning {
-            jobs: options.jobs.clamp(1, 256),
-            slow_steps: self.judge.suite.is_built(),
-            asks_at_once: self.is_hurried(session),
-        };
+        let usual = Tuning::new(options.jobs.clamp(1, 256), self.judge.suite.is_built());
+        let tuning = if self.is_hurried(session) { Tuning { head_start: 0, ..usual } } else { usual };
         let for_the_judge = (self.judge.baseline.report.elapsed * 4 + Duration::from_secs(4)).min(time / 6);
         let budget = Budget { looking: cancel.after(time - for_the_judge), deadline: cancel.clone(), calls };
         let (_, default_value) = VALUES[0];

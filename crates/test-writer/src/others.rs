@@ -6,7 +6,7 @@ use switchback_cancel::Cancel;
 use switchback_environment::{OtherResults, OtherTests};
 use switchback_hints::Result;
 use switchback_judge::Baseline;
-use switchback_runners::{Suite, TestPlan};
+use switchback_runners::{Report, Suite, TestPlan};
 use switchback_state::{State, patch};
 use switchback_text as text;
 
@@ -42,28 +42,33 @@ impl<'a> OtherReproductions<'a> {
         written
     }
 
-    /// The test of `red` and its failure, if it still fails with `fix`.
-    fn failure(&self, red: &Baseline, fix: &State, cancel: &Cancel) -> Result<Option<String>> {
+    /// Runs the test of `red` with `fix`.
+    fn report(&self, red: &Baseline, fix: &State, cancel: &Cancel) -> Result<Report> {
         let base = &self.writer.judge.baseline.state;
         let suite: Suite = self.writer.judge.suite.detached();
         suite.also_run(base.differences(&red.state).into_iter().map(ToOwned::to_owned).collect());
         let changed = self.first.differences(fix).into_iter();
         let state = red.state.with(changed.map(|path| (path.to_owned(), fix.file(path))).collect());
-        let report = suite.run(&state, &TestPlan::only(red.targets.iter().cloned(), red.timeouts.clone()), cancel)?;
-        let Some((id, failure)) = report.failures().next().filter(|_| !report.cancelled) else { return Ok(None) };
-        let test = text::cut(&patch::text(&base.changes_to(&red.state)), 3000);
-        Ok(Some(format!("{id} fails: {}\n{test}", failure.headline())))
+        Ok(suite.run(&state, &TestPlan::only(red.targets.iter().cloned(), red.timeouts.clone()), cancel)?)
     }
 }
 
 impl OtherTests for OtherReproductions<'_> {
+    /// A test that is skipped, or does not get to run, counts neither way.
     fn run(&self, fix: &State, cancel: &Cancel) -> Result<OtherResults> {
-        let written = self.written.get_or_init(|| self.write());
-        let mut failures = Vec::new();
-        for red in written {
-            failures.extend(self.failure(red, fix, cancel)?);
+        let base = &self.writer.judge.baseline.state;
+        let mut results = OtherResults::default();
+        for red in self.written.get_or_init(|| self.write()) {
+            let report = self.report(red, fix, cancel)?;
+            if report.cancelled {
+                break;
+            } else if let Some((id, failure)) = report.failures().next() {
+                let test = text::cut(&patch::text(&base.changes_to(&red.state)), 3000);
+                results.failures.push(format!("{id} fails: {}\n{test}", failure.headline()));
+            } else if red.targets.iter().all(|id| report.passed(id)) {
+                results.passed += 1;
+            }
         }
-        let passed = if cancel.is_cancelled() { 0 } else { written.len() - failures.len() };
-        Ok(OtherResults { passed, failures })
+        Ok(results)
     }
 }

@@ -92,7 +92,7 @@ impl Environment<'_> {
     fn accept(&self, state: &State, mut fix: AcceptedState, cancel: &Cancel) -> Result<(Outcome, f64)> {
         let others = self.other_results(state, cancel)?;
         others.add_to(&mut fix);
-        let rank = if others.are_mostly_red() { Rank::ForReview } else { Rank::Whole(Reverse(others.failures.len())) };
+        let rank = others.rank();
         self.keep_if_best(rank, fix)?;
         let Some(failure) = others.failures.first() else { return Ok((Outcome::Fixed, 1.0)) };
         let text = format!("Another test was written for the issue. It may be wrong, but {failure}");
@@ -102,7 +102,15 @@ impl Environment<'_> {
     }
 
     fn other_results(&self, state: &State, cancel: &Cancel) -> Result<OtherResults> {
-        self.parts.other_tests.map_or_else(|| Ok(OtherResults::default()), |tests| tests.run(state, cancel))
+        let Some(tests) = self.parts.other_tests else { return Ok(OtherResults::default()) };
+        if let Some(known) = self.tree.lock().other_results.get(&state.id()) {
+            return Ok(known.clone());
+        }
+        let results = tests.run(state, cancel)?;
+        if !cancel.is_cancelled() {
+            self.tree.lock().other_results.insert(state.id(), results.clone());
+        }
+        Ok(results)
     }
 
     /// A step that the tests do not need is a change that none of them pins. If a fix needs review, but is accepted
@@ -150,7 +158,7 @@ impl Environment<'_> {
             // The first reproduction may not need a step that another does.
             let others = self.other_results(form, cancel)?;
             let best_rank = self.tree.lock().best_rank;
-            if Rank::Whole(Reverse(others.failures.len())) >= best_rank
+            if others.rank() >= best_rank
                 && let StateVerdict::Accepted(mut best) = judge.verdict(form, cancel)?
                 && best.remaining.is_empty()
             {
@@ -212,16 +220,20 @@ impl Environment<'_> {
     fn with_rivals(&self, small: &State, accepted: &State, cancel: &Cancel) -> Vec<State> {
         let mut others = self.tree.lock().whole.clone();
         let best_rank = self.tree.lock().best_rank;
-        let is_as_good = |results: OtherResults| Rank::Whole(Reverse(results.failures.len())) >= best_rank;
         others.retain(|other| other.id() != accepted.id() && other.id() != small.id());
         others.sort_by_key(|other| (other.patch_size(), other.id()));
         others.truncate(MOST_RIVALS);
-        others.retain(|other| self.other_results(other, cancel).is_ok_and(is_as_good));
+        others.retain(|other| self.other_results(other, cancel).is_ok_and(|results| results.rank() >= best_rank));
         [vec![small.clone()], others].concat()
     }
 }
 
 impl OtherResults {
+    /// The rank of a complete fix with these results.
+    fn rank(&self) -> Rank {
+        if self.are_mostly_red() { Rank::ForReview } else { Rank::Whole(Reverse(self.failures.len())) }
+    }
+
     /// Whether most of the issue's tests fail, counting the first, which passes.
     fn are_mostly_red(&self) -> bool {
         self.failures.len() > self.passed + 1

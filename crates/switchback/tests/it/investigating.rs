@@ -175,6 +175,11 @@ fn other_reproductions_choose_among_the_fixes_that_pass_the_first() {
     assert_says(&run["noted"], &["another test written for the issue still fails"]);
     let run = fix("[(-2, 2), (-1.5, 1.5), (-0.5, 0.5)]", "max(n, int(-n))", "review");
     assert_says(&run["findings"], &["another test written for the issue still fails"]);
+
+    // A test that the fix makes skip itself has not passed.
+    let skipping = "'7 if size(-7) < 0 else __import__(\"pytest\").skip()'";
+    let run = fix(&format!("[(-2, 2), (-7, {skipping}), (-4, 4)]"), "abs(n)", "fixed");
+    assert_says(&run["checked"], &["passes 1 other test "]);
 }
 
 #[test]
