@@ -5,6 +5,7 @@ mod agreement;
 mod dist;
 mod growth;
 mod rollbacks;
+mod services;
 mod step;
 
 use std::path::{Path, PathBuf};
@@ -104,6 +105,8 @@ enum Task {
 enum Part {
     /// A step, `exec`, and the end of a stuck command
     Step,
+    /// A view with PostgreSQL, and two side by side
+    Services,
     /// Candidates a second in Python
     Python,
     /// Candidates a second in Rust
@@ -173,6 +176,13 @@ fn main() -> Result {
             let parts = if parts.is_empty() { Part::value_variants() } else { &parts };
             parts.iter().try_for_each(|part| match part {
                 Part::Step => step::measure(&subject("django")?, scratch.path()),
+                Part::Services => {
+                    run(&mut Command::new(repository().join("scripts/setup-heavy")))?;
+                    services::measure(
+                        &python_with("django-python", &["django==5.2.20", "psycopg[binary]==3.2.10"])?,
+                        scratch.path(),
+                    )
+                }
                 Part::Python => python("candidates.py", &subjects()?, &["python".into()]),
                 Part::Rust => python("candidates.py", &subjects()?, &["rust".into()]),
                 Part::Verify => python("verdicts.py", &subject("django")?, &["speed".into()]),
@@ -233,10 +243,16 @@ fn switchback() -> PathBuf {
 
 /// A Python with pytest and none of its plugins, which would slow each start.
 fn bare_python() -> Result<PathBuf> {
-    let environment = repository().join("target/bench-python");
-    if !environment.join("bin/pytest").exists() {
+    python_with("bench-python", &["pytest==9.2.0"])
+}
+
+/// The folder of the programs of an environment that has `packages`.
+fn python_with(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let environment = repository().join("target").join(name);
+    if !environment.join("installed").exists() {
         run(Command::new("python3").args(["-m", "venv"]).arg(&environment))?;
-        run(Command::new(environment.join("bin/pip")).args(["install", "--quiet", "pytest==9.2.0"]))?;
+        run(Command::new(environment.join("bin/pip")).args(["install", "--quiet"]).args(packages))?;
+        std::fs::write(environment.join("installed"), "")?;
     }
     Ok(environment.join("bin"))
 }

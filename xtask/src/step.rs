@@ -95,7 +95,7 @@ fn overrun(root: &Path, scratch: &Path, backend: Backend) -> Result<f64> {
     })
 }
 
-fn median(rounds: usize, mut work: impl FnMut(usize) -> Result) -> Result<f64> {
+pub(crate) fn median(rounds: usize, mut work: impl FnMut(usize) -> Result) -> Result<f64> {
     let timed = |round| -> Result<_> {
         let start = Instant::now();
         work(round).map(|()| start.elapsed())

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
-use switchback_events::{AcceptedState, Action, Digest, Edit, Event, NodeId, Origin, ProposalId, StateId};
+use switchback_events::{AcceptedState, Action, Digest, Edit, Event, NodeId, Origin, ProposalId, RepoPathBuf, StateId};
 use switchback_hints::{Error, Result};
 use switchback_judge::Judge;
 use switchback_languages::{NodeKind, Source};
@@ -106,6 +106,8 @@ struct Explored {
     whole: Vec<State>,
     /// How the other tests went, in each state that they have run on.
     other_results: HashMap<StateId, OtherResults>,
+    /// The generated files that a worker has tried to edit, and that the user has been told of.
+    generated: HashSet<RepoPathBuf>,
     /// The states that a template has made.
     guesses: HashSet<StateId>,
     /// The best accepted fix, as it was logged.

@@ -96,6 +96,19 @@ impl TestId {
         brackets.find(|&at| at > after_scope && follows_a_name(at)).map_or(id, |at| &id[..at])
     }
 
+    /// What the id shares with those of the same test with other values: it lacks its parameters or, if it has none, the
+    /// words of its titles that may be numbers. `None` if it has neither.
+    pub fn family(&self) -> Option<String> {
+        if self.without_parameters() != self.unnumbered() {
+            return Some(format!("{}[]", self.without_parameters()));
+        }
+        let (scope, titles) = self.split_scope().unwrap_or(("", &self.0));
+        let has_digit = |text: &str| text.contains(|letter: char| letter.is_ascii_digit());
+        let is_value = |word: &&str| has_digit(word) || word.chars().all(|letter| letter.is_ascii_hexdigit());
+        let words = titles.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !is_value(word));
+        has_digit(titles).then(|| format!("{scope}{SEPARATOR}{}", Vec::from_iter(words).join(" ")))
+    }
+
     /// The last part, without parameters.
     pub fn name(&self) -> &str {
         self.without_parameters().rsplit(SEPARATOR).next().unwrap_or_default()

@@ -120,6 +120,7 @@ impl From<RunnerError> for Error {
             RunnerError::ToolFailed { .. } => "mend that, then try again",
             RunnerError::NoPythonEnvironment { command } => &format!("run `{command}` first"),
             RunnerError::PackagesReinstalled => "run the command again",
+            RunnerError::Service(problem) => return problem.clone().into(),
             RunnerError::Sandbox(error) => return error.clone().into(),
             RunnerError::State(error) => return error.clone().into(),
             RunnerError::System(error) => return plain(error),

@@ -1,9 +1,12 @@
+use std::collections::{BTreeSet, HashMap};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use parking_lot::Mutex;
 use switchback_architecture::StructureDiff;
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
-use switchback_events::{AcceptedState, Digest, Finding, RedResult, RepoPath, Severity, TestId};
+use switchback_events::{AcceptedState, Digest, Finding, RedResult, RepoPath, RepoPathBuf, Severity, TestId};
 use switchback_runners::{Report, Spec, Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_sandbox::Sandbox;
 use switchback_state::{State, UnrepresentableChange};
@@ -28,8 +31,11 @@ pub struct Judge<'a> {
     pub test_layout: &'a TestLayout,
     /// Set if `suite` is a part of a longer one, by which a complete fix is judged in the end.
     pub whole: Option<&'a WholeSuite<'a>>,
-    rules: &'a Rules,
+    pub(crate) rules: &'a Rules,
     cache: JudgeCache,
+    /// For each file that has been edited, what it is generated from. `None` if it is not generated.
+    pub(crate) sources: Mutex<HashMap<RepoPathBuf, Option<Vec<RepoPathBuf>>>>,
+    pub(crate) rebuilt: OnceLock<BTreeSet<RepoPathBuf>>,
     /// How many states have passed once and then failed.
     flukes: AtomicU32,
 }
@@ -54,6 +60,8 @@ impl<'a> Judge<'a> {
             whole: None,
             rules,
             cache: JudgeCache::default(),
+            sources: Mutex::default(),
+            rebuilt: OnceLock::new(),
             flukes: AtomicU32::new(0),
         }
     }
@@ -119,7 +127,17 @@ impl<'a> Judge<'a> {
         Ok(case.run_gates()?.findings.into_iter().filter(|finding| finding.waived.is_none()).collect())
     }
 
+    /// The verdict on `state`, with its generated files made anew.
     pub fn verdict(&self, state: &State, cancel: &Cancel) -> Result<StateVerdict> {
+        let regenerated = self.regenerated(state, cancel)?;
+        let mut verdict = self.verdict_as_it_is(&regenerated, cancel)?;
+        if let StateVerdict::Accepted(best) | StateVerdict::Review(best) = &mut verdict {
+            best.from = (regenerated.id() != state.id()).then(|| state.id());
+        }
+        Ok(verdict)
+    }
+
+    fn verdict_as_it_is(&self, state: &State, cancel: &Cancel) -> Result<StateVerdict> {
         if let Some(why) = self.objection(state) {
             return Ok(StateVerdict::Rejected(why));
         }
@@ -246,7 +264,8 @@ pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) ->
     let results = suite.results(Digest::of([format!("whole runs {limit:?}")]));
     let on_base = || {
         let key = patch.before.content();
-        results.recall(key).map(Ok).unwrap_or_else(|| {
+        let adopt = |report: Report| Ok(suite.adopt(patch.before, &plan, &report, cancel)?);
+        results.recall(key).map(adopt).unwrap_or_else(|| {
             run(patch.before).inspect(|report: &Report| {
                 if !report.cancelled && report.trouble.is_none() && report.green().next().is_some() {
                     results.remember(key, report);

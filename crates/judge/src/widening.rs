@@ -30,6 +30,8 @@ pub struct WholeSuite<'a> {
     pub suite: &'a Suite,
     /// Its results on the base, once the run in the background has ended.
     pub on_base: &'a OnceLock<Report>,
+    /// Holds that run back until it is cancelled, if the run has not started yet.
+    pub head_start: &'a Cancel,
     /// The counts of that run.
     pub progress: &'a Progress,
     pub time_left: &'a (dyn Fn() -> Duration + Sync),
@@ -134,6 +136,7 @@ impl Judge<'_> {
         report: &Report,
         cancel: &Cancel,
     ) -> Result<StateVerdict> {
+        whole.head_start.cancel();
         while whole.on_base.get().is_none() && !cancel.is_cancelled() {
             cancel.sleep(Duration::from_millis(100));
         }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use switchback_error::{Reason, SystemError};
+use switchback_error::{Problem, Reason, SystemError};
 use switchback_sandbox::{Exit, SandboxError};
 use switchback_state::StateError;
 
@@ -25,6 +25,9 @@ pub enum RunnerError {
     NoPythonEnvironment { command: String },
     #[error("the project's packages were reinstalled while its tests ran, so there is no verdict")]
     PackagesReinstalled,
+    /// A service fails without the change too, so the change cannot be judged.
+    #[error("{0}")]
+    Service(Problem),
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
     #[error(transparent)]
@@ -38,7 +41,7 @@ impl RunnerError {
     pub(crate) fn blame_missing_toolchain(self, toolchain: &'static str, program: &'static str) -> Self {
         match self {
             Self::Sandbox(SandboxError::System(error)) => {
-                let source = Reason::new(switchback_error::Problem::of(&error).cause.unwrap_or_default());
+                let source = Reason::new(Problem::of(&error).cause.unwrap_or_default());
                 Self::NoToolchain { toolchain, program, source }
             }
             other => other,

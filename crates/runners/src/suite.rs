@@ -1,4 +1,7 @@
 mod built;
+mod services;
+mod set_up;
+mod unstable_ids;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -10,15 +13,16 @@ use switchback_cancel::Cancel;
 use switchback_error::Problem;
 use switchback_events::{Digest, Failure, PseudoTest, RepoPath, RepoPathBuf, TestId};
 use switchback_instrument::{RECORDS_FILE, Record, RecordKind};
-use switchback_sandbox::{Backend, Dialogue, Exit, Output, Sandbox, SandboxSettings, View};
-use switchback_state::{Base, Stat, State};
+use switchback_sandbox::{Backend, Dialogue, Exit, Output, Sandbox, View};
+use switchback_state::{Stat, State};
 
 use self::built::{BuildRecords, BuiltView};
-use crate::build::{self, Build};
+use self::services::Setups;
+use self::unstable_ids::KnownIds;
+use crate::build::Build;
 use crate::build_caches::BuildCaches;
 use crate::error::Result;
-use crate::monorepo::Monorepo;
-use crate::runner::{detect, script_output};
+use crate::runner::script_output;
 use crate::{
     Focus, Inputs, Mode, Progress, Report, ResultCache, Runner, RunnerError, Spec, TestPlan, TestResult, TestStatus,
     ignored, installed,
@@ -30,9 +34,6 @@ const RESULTS_LAYOUT: u32 = 2;
 /// The system's error message for a port in use, without its first letter, which may be in either case.
 const PORT_TAKEN: &str = "ddress already in use";
 
-/// How long loading every test may take, if a search could start on a few of them instead.
-const LONGEST_WARMING: Duration = Duration::from_secs(12);
-
 /// A project's tests, ready to run on any state of one base.
 #[derive(Clone)]
 pub struct Suite {
@@ -40,9 +41,13 @@ pub struct Suite {
     /// The runner's spec or, in a monorepo, the spec of each part.
     specs: Vec<Spec>,
     base: State,
+    /// The state without the change that is being made or judged.
+    before: State,
     build: Arc<Build>,
     builds: Arc<BuildCaches>,
     build_records: Arc<BuildRecords>,
+    setups: Arc<Setups>,
+    ids: Arc<KnownIds>,
     /// The outermost ignored paths that views show, other than dependencies and what the build makes.
     ignored: Vec<PathBuf>,
     /// The fingerprint of the installed packages when the suite was set up.
@@ -58,6 +63,10 @@ pub struct Suite {
     /// Whether the tests took too long to load when the suite was set up.
     is_large: bool,
 }
+
+/// A report, or the problem of a service that has failed.
+type RunOutcome = std::result::Result<Report, Problem>;
+type Afterwards<'a> = &'a mut dyn FnMut(&mut View<'_>) -> Result<()>;
 
 /// One of the user's commands, and how it ended.
 pub struct PlainRun {
@@ -75,113 +84,6 @@ impl PlainRun {
 }
 
 impl Suite {
-    /// Finds the runners, sets up the sandbox, and builds the base once so that later runs start warm.
-    pub fn new(base: Arc<Base>, specs: Vec<Spec>, settings: SandboxSettings, cancel: &Cancel) -> Result<Self> {
-        Self::starting_at(State::of(base), specs, settings, cancel)
-    }
-
-    /// Like `new`, but starts from `state`, which all later states must descend from.
-    pub fn starting_at(state: State, specs: Vec<Spec>, settings: SandboxSettings, cancel: &Cancel) -> Result<Self> {
-        Self::set_up(state.clone(), &[&state], specs, settings, false, cancel)
-    }
-
-    /// Like [`Suite::starting_at`], for a caller that can do with a few test files. It does not wait for a large suite
-    /// to load.
-    pub fn to_focus(state: State, specs: Vec<Spec>, settings: SandboxSettings, cancel: &Cancel) -> Result<Self> {
-        Self::set_up(state.clone(), &[&state], specs, settings, true, cancel)
-    }
-
-    /// Like `new`, but for judging a change. `sides` are the states before and after it. The build steps come from the
-    /// state before, or from the state after if the change introduces a build.
-    pub fn for_change(
-        sides: [&State; 2],
-        specs: Vec<Spec>,
-        settings: SandboxSettings,
-        cancel: &Cancel,
-    ) -> Result<Self> {
-        Self::set_up(State::of(sides[0].base().clone()), &sides, specs, settings, false, cancel)
-    }
-
-    fn set_up(
-        state: State,
-        sides: &[&State],
-        given: Vec<Spec>,
-        settings: SandboxSettings,
-        may_focus: bool,
-        cancel: &Cancel,
-    ) -> Result<Self> {
-        let base = state.base().clone();
-        let packages = installed::fingerprint(&base);
-        // A project can configure its tools to run anything, so even queries to them run in a sandbox.
-        let probe = Sandbox::new(base.clone(), settings)?;
-        let runners = given.iter().map(|spec| detect(&state, &mut probe.view(&state, None)?, spec.clone(), 0));
-        let mut runners = runners.collect::<Result<Vec<_>>>()?;
-        let specs: Vec<_> = runners.iter().map(|runner| runner.spec().clone()).collect();
-        let mut built_side = &state;
-        let mut steps = Vec::new();
-        for side in sides {
-            if steps.is_empty() {
-                built_side = side;
-                steps = build::steps(side, &mut probe.view(side, None)?, &specs);
-            }
-        }
-        let mut settings = probe.settings().clone();
-        drop(probe);
-
-        let mut runner = if runners.len() == 1 { runners.remove(0) } else { Box::new(Monorepo::new(runners)) };
-        let mut ignored = ignored::roots(&base);
-        ignored.retain(|path| !runner.is_output(&base.project.root.join(path)));
-        if !steps.is_empty() {
-            base.restamp()?;
-        }
-        let build = Build::try_steps(built_side, steps, &ignored, &settings, cancel)?;
-        ignored.retain(|path| !build.products.contains(path));
-        settings.rebuilt.clone_from(&build.products);
-
-        let mut passed_over = 0;
-        loop {
-            if runner.compiles() {
-                base.restamp()?;
-            }
-            let mut settings = settings.clone();
-            runner.configure_sandbox(&mut settings);
-            let sandbox = Sandbox::new(base.clone(), settings)?;
-            let mut view = sandbox.view_to_keep(&state, None)?;
-            // A script may not get as far as its runner until the project is built.
-            let warming = if may_focus && runner.can_select_files() && !runner.compiles() {
-                cancel.after(LONGEST_WARMING)
-            } else {
-                cancel.clone()
-            };
-            let is_heard = runner.warm(&mut view, &warming)?
-                || !build.steps.is_empty()
-                    && build.run(&mut view, &state, cancel)?.is_none()
-                    && runner.warm(&mut view, cancel)?;
-            if is_heard || cancel.is_cancelled() {
-                let builds = BuildCaches::new(view.keep(&|path| runner.is_output(path))?);
-                return Ok(Self {
-                    runner: runner.into(),
-                    specs,
-                    base: state,
-                    build: build.into(),
-                    builds: builds.into(),
-                    build_records: Arc::default(),
-                    ignored,
-                    packages,
-                    sandbox: sandbox.into(),
-                    ports: Arc::default(),
-                    also: Arc::default(),
-                    focus: Focus::default(),
-                    progress: Arc::default(),
-                    is_large: warming.is_cancelled(),
-                });
-            }
-            drop(view);
-            passed_over += 1;
-            runner = detect(&state, &mut sandbox.view(&state, None)?, given[0].clone(), passed_over)?;
-        }
-    }
-
     pub fn base(&self) -> &State {
         &self.base
     }
@@ -272,24 +174,53 @@ impl Suite {
     }
 
     pub fn run(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
-        self.retry_on_port_conflict(lost_a_port, || self.run_then(state, plan, cancel, |_| Ok(())))
+        self.with_known_ids(state, plan, cancel, |plan| self.run_then(state, plan, cancel, &mut |_| Ok(())))
     }
 
-    /// Runs tests, and then calls `afterwards` with their view.
-    fn run_then(
+    /// Runs tests, and then calls `afterwards` with their view. A service that fails is the report's trouble only if it
+    /// fails twice, and not without the change. If it fails there too, that is an error.
+    fn run_then(&self, state: &State, plan: &TestPlan, cancel: &Cancel, afterwards: Afterwards<'_>) -> Result<Report> {
+        let lost_a_port = |outcome: &RunOutcome| outcome.as_ref().is_ok_and(lost_a_port);
+        let mut run =
+            |state: &State| self.retry_on_port_conflict(lost_a_port, || self.run_once(state, plan, cancel, afterwards));
+        let mut outcome = run(state)?;
+        if outcome.is_err() && plan.mode != Mode::Fast && !cancel.is_cancelled() {
+            if state.id() != self.before.id()
+                && let Err(problem) = run(&self.before)?
+                && !cancel.is_cancelled()
+            {
+                return Err(RunnerError::Service(problem));
+            }
+            outcome = run(state)?;
+        }
+        let cancelled = cancel.is_cancelled();
+        Ok(outcome.unwrap_or_else(|problem| Report { trouble: Some(problem), cancelled, ..Report::default() }))
+    }
+
+    fn run_once(
         &self,
         state: &State,
         plan: &TestPlan,
         cancel: &Cancel,
-        afterwards: impl FnOnce(&mut View<'_>) -> Result<()>,
-    ) -> Result<Report> {
-        let BuiltView { mut view, failure, mode, written: written_by_build } = if plan.without_ignored {
-            self.open_without_ignored(state, plan.mode, cancel)?
-        } else {
-            self.open(state, plan.mode, cancel)?
-        };
+        afterwards: Afterwards<'_>,
+    ) -> Result<RunOutcome> {
+        let (BuiltView { mut view, failure, mode, written: written_by_build }, problem) =
+            if plan.without_ignored && !self.ignored.is_empty() {
+                let mut built = self.open_without_ignored(state, plan.mode, cancel)?;
+                let problem = self.start_services(&mut built.view, cancel)?;
+                (built, problem)
+            } else {
+                self.open(state, plan.mode, cancel)?
+            };
+        // If the state does not build, that is the likelier cause, and the report gives it.
+        if let Some(problem) = problem.filter(|_| failure.is_none()) {
+            return Ok(Err(problem));
+        }
         let start = Instant::now();
         let mut report = self.run_in(&mut view, state, &TestPlan { mode, ..plan.clone() }, cancel)?;
+        if let Some(problem) = view.dead_service()?.filter(|_| failure.is_none()) {
+            return Ok(Err(problem));
+        }
         if let Some(failure) = failure {
             // The failed build explains why the runner may have found nothing to run.
             report.trouble = None;
@@ -301,7 +232,7 @@ impl Suite {
         afterwards(&mut view)?;
         let mut written = view.close()?;
         written.retain(|path| !written_by_build.contains(path));
-        Ok(Report { written, elapsed: start.elapsed(), cancelled: cancel.is_cancelled(), ..report })
+        Ok(Ok(Report { written, elapsed: start.elapsed(), cancelled: cancel.is_cancelled(), ..report }))
     }
 
     fn run_in(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
@@ -317,10 +248,10 @@ impl Suite {
 
     /// Runs tests to see what they depend on.
     pub fn watch(&self, state: &State, plan: TestPlan, cancel: &Cancel) -> Result<Inputs> {
-        let mut view = self.open(state, Mode::Cover, cancel)?.view;
-        let plan = TestPlan { mode: Mode::Cover, ..plan };
+        let mut view = self.open(state, Mode::Cover, cancel)?.0.view;
+        let plan = TestPlan { mode: Mode::Cover, ..self.ids.widen(&plan) };
         let (Report { mut inputs, .. }, opened) = view.watching(&[], |view| self.run_in(view, state, &plan, cancel))?;
-        inputs.files.extend(opened);
+        inputs.files.extend(opened.into_iter().flatten());
         inputs.files.retain(|path| state.mode(path).is_some());
         Ok(inputs)
     }
@@ -338,39 +269,44 @@ impl Suite {
         let removed = view.written()?;
         let (_, opened) = view.watching(&Vec::from_iter(folders), |view| {
             self.build.run(view, state, cancel)?;
+            self.start_services(view, cancel)?;
             self.run_in(view, state, plan, cancel)
         })?;
         let written = view.close()?;
         let is_rewritten = |path: &RepoPathBuf| !removed.contains(path) && written.iter().any(|top| path.is_in(top));
         // If file opens cannot be watched, assume that every file was read.
-        let opened: BTreeSet<_> = opened.into_iter().collect();
-        let read = files.into_iter().filter(|path| opened.is_empty() || opened.contains(path));
+        let opened = opened.map(BTreeSet::from_iter);
+        let read = files.into_iter().filter(|path| opened.as_ref().is_none_or(|opened| opened.contains(path)));
         Ok(read.filter(|path| !is_rewritten(path)).collect())
     }
 
     /// Runs tests on an instrumented state, and returns their report with all that the state recorded.
     pub fn observe(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<(Report, Vec<Record>)> {
-        let lost_a_port = |(report, _): &(Report, _)| lost_a_port(report);
-        self.retry_on_port_conflict(lost_a_port, || {
-            let mut written = String::new();
-            let mut report = self.run_then(state, plan, cancel, |view| {
-                written = script_output(view, r#"cat "${TMPDIR:-/tmp}/$1""#, &[RECORDS_FILE.as_ref()])?;
-                Ok(())
-            })?;
-            let mut results: Vec<_> = report.tests.iter_mut().collect();
-            results.sort_by_key(|(_, result)| result.order);
-            let mut records = Vec::new();
-            for (id, result) in results {
-                for mut record in std::mem::take(&mut result.records) {
-                    if record.kind == RecordKind::Ran {
-                        record.value = id.to_string();
-                    }
-                    records.push(record);
+        let mut written = String::new();
+        let mut read_records = |view: &mut View<'_>| {
+            written = script_output(view, r#"cat "${TMPDIR:-/tmp}/$1""#, &[RECORDS_FILE.as_ref()])?;
+            Ok(())
+        };
+        let mut report =
+            self.with_known_ids(state, plan, cancel, |plan| self.run_then(state, plan, cancel, &mut read_records))?;
+        let mut results: Vec<_> = report.tests.iter_mut().collect();
+        results.sort_by_key(|(_, result)| result.order);
+        let mut records = Vec::new();
+        for (id, result) in results {
+            for mut record in std::mem::take(&mut result.records) {
+                if record.kind == RecordKind::Ran {
+                    record.value = id.to_string();
                 }
+                records.push(record);
             }
-            records.extend(written.lines().filter_map(Record::parse));
-            Ok((report, records))
-        })
+        }
+        for mut record in written.lines().filter_map(Record::parse) {
+            if let Some(id) = self.ids.of(&record.value).filter(|_| record.kind == RecordKind::Ran) {
+                record.value = id.to_string();
+            }
+            records.push(record);
+        }
+        Ok((report, records))
     }
 
     /// Runs tests that start the driver for the file at `path`, until `cancel` fires or the driver ends. `connect` is
@@ -383,17 +319,17 @@ impl Suite {
         connect: impl FnOnce(Dialogue),
         cancel: &Cancel,
     ) -> Result<Report> {
-        let mut view = self.open(state, Mode::Cold, cancel)?.view;
+        let mut view = self.open(state, Mode::Cold, cancel)?.0.view;
         view.set_env("SWITCHBACK_DRIVER", view.channel_dir().join(Dialogue::FOLDER));
         view.set_env("SWITCHBACK_DRIVER_ROOT", view.root().to_owned());
         view.set_env("SWITCHBACK_DRIVER_FILE", path.as_str());
         connect(view.open_dialogue()?);
-        self.run_in(&mut view, state, plan, cancel)
+        self.run_in(&mut view, state, &self.ids.widen(plan), cancel)
     }
 
     /// Whether two files have the same content once `state` is built.
     pub fn are_alike(&self, state: &State, files: [&Path; 2], cancel: &Cancel) -> Result<bool> {
-        let mut view = self.open(state, Mode::Cold, cancel)?.view;
+        let mut view = self.open_built(state, Mode::Cold, None, cancel)?.view;
         let compare = r#"{ [ ! -e "$1" ] && [ ! -e "$2" ] || cmp -s "./$1" "./$2"; } && echo alike"#;
         Ok(script_output(&mut view, compare, &files)?.starts_with("alike"))
     }
@@ -412,7 +348,7 @@ impl Suite {
         timeout: Duration,
         cancel: &Cancel,
     ) -> Result<Output> {
-        let mut view = self.open(state, Mode::Cold, cancel)?.view;
+        let mut view = self.open(state, Mode::Cold, cancel)?.0.view;
         ignored::remove(&mut view, hidden, cancel)?;
         let spec = self.runner.spec();
         let mut command = spec.command(&view).env("UV_OFFLINE", "1").env("CARGO_NET_OFFLINE", "true");
@@ -429,7 +365,7 @@ impl Suite {
 
     /// See [`Runner::run_variants`].
     pub fn run_variants(&self, state: &State, plan: &TestPlan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
-        let run = || self.runner.run_variants(&mut self.open(state, Mode::Cold, cancel)?.view, plan, count, cancel);
+        let run = || self.runner.run_variants(&mut self.open(state, Mode::Cold, cancel)?.0.view, plan, count, cancel);
         self.retry_on_port_conflict(|reports: &Vec<Report>| reports.iter().any(lost_a_port), run)
     }
 
@@ -445,7 +381,7 @@ impl Suite {
         self.retry_on_port_conflict(
             |runs: &Vec<PlainRun>| runs.iter().any(lost_a_port),
             || {
-                let mut view = self.open(state, Mode::Cold, cancel)?.view;
+                let mut view = self.open(state, Mode::Cold, cancel)?.0.view;
                 let mut runs = Vec::new();
                 for (command, spec) in self.runner.plain(&mut view, excused)?.iter().zip(&self.specs) {
                     let mut output = view.run(command, timeout, cancel)?;
@@ -470,7 +406,11 @@ impl Suite {
 
     /// Calls `run`. If views share the host's ports and the run found a port in use, repeats it while no other run is
     /// active.
-    fn retry_on_port_conflict<T>(&self, lost_a_port: impl Fn(&T) -> bool, run: impl Fn() -> Result<T>) -> Result<T> {
+    fn retry_on_port_conflict<T>(
+        &self,
+        lost_a_port: impl Fn(&T) -> bool,
+        mut run: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
         let among_others = self.ports.read();
         let result = run()?;
         drop(among_others);

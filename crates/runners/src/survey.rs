@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use switchback_sandbox::View;
 use switchback_state::State;
 
-use crate::Spec;
 use crate::error::Result;
 use crate::runner::{KINDS, RunnerKind};
+use crate::{Spec, python};
 
 /// Names of folders whose projects are not the repository's own, or are not tested with it.
 const ASIDE: &[&str] = &[
@@ -29,7 +29,7 @@ const ASIDE: &[&str] = &[
 const DEEPEST: usize = 3;
 
 /// Whether a path lies among examples, fixtures and the like.
-pub(crate) fn is_aside(path: &Path) -> bool {
+pub fn is_aside(path: &Path) -> bool {
     path.iter().any(|part| ASIDE.iter().any(|name| part == *name))
 }
 
@@ -54,6 +54,8 @@ pub fn suites(state: &State, view: &mut View<'_>, top: &Path) -> Vec<(PathBuf, R
     let mut likeliest =
         Vec::from_iter(marked.into_iter().map(|(dir, kind)| (dir, (kind.evidence)(state, &spec(dir)), kind)));
     likeliest.sort_by_key(|(dir, evidence, _)| (*dir, u8::MAX - evidence));
+    likeliest
+        .retain(|(dir, _, kind)| kind.markers != python::PYTEST.markers || !python::only_holds_projects(state, dir));
     let mut found: Vec<(&Path, &RunnerKind)> = Vec::new();
     for (dir, _, kind) in likeliest.into_iter().filter(|(_, evidence, _)| *evidence > 0) {
         let covers = |(above, other): &(&Path, &RunnerKind)| {

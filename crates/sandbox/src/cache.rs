@@ -65,6 +65,7 @@ pub(crate) fn view_contents(state: &State, cache: Option<&Cache>, pinned: System
         files: files.map(file).collect(),
         caches: lineage.map(|cache| cache.0.name.clone()).collect(),
         keep: None,
+        snapshot: None,
     }
 }
 

@@ -6,8 +6,9 @@ use crate::{Backend, Sandbox};
 pub const ALLOW_NAMESPACES: &str = if cfg!(target_os = "macos") {
     "run switchback in a Linux virtual machine"
 } else {
-    "allow unprivileged user namespaces on Linux 5.12 or later: on Ubuntu, `sudo sysctl \
-              kernel.apparmor_restrict_unprivileged_userns=0`; in Docker, `--privileged`"
+    "allow unprivileged user namespaces on Linux 5.12 or later: on Ubuntu, `switchback apparmor | sudo sh`, or the sysctl \
+     kernel.apparmor_restrict_unprivileged_userns=0; in Docker, `--security-opt seccomp=unconfined --security-opt \
+     apparmor=unconfined --security-opt systempaths=unconfined`"
 };
 
 /// What the system can restrict without namespaces.
@@ -34,10 +35,12 @@ pub struct MissingGuarantee {
 }
 
 impl Sandbox {
-    /// Why code could do harm outside this sandbox, if it is called with arguments that nobody has chosen.
+    /// Why code cannot safely be called with arguments that nobody has chosen, on two states side by side.
     pub fn danger_of_made_up_calls(&self) -> Option<&'static str> {
         if self.settings.open || !self.settings.host_ports.is_empty() {
             return Some("tests can reach this machine's servers");
+        } else if self.settings.backend == Backend::Portable && !self.settings.services.is_empty() {
+            return Some("the portable back end cannot run the services of both sides at once");
         }
         let matters = |lack: &MissingGuarantee| ["network", "read-only-host", "private-processes"].contains(&lack.name);
         self.lacks().into_iter().find(matters).map(|lack| lack.loss)
@@ -73,12 +76,7 @@ impl Sandbox {
                 "states share ports, so a test that finds one taken is run again alone",
                 namespaces,
             ),
-            (
-                portable,
-                "same-path",
-                "tests run in a copy at another path, so `../sibling` is not there, and /tmp itself is read-only",
-                namespaces,
-            ),
+            (portable, "same-path", "tests run in a copy at another path, and /tmp itself is read-only", namespaces),
             (
                 portable,
                 "throw-away-build",

@@ -15,7 +15,7 @@ use switchback_text as text;
 
 use crate::cell::Cell;
 use crate::error::Result;
-use crate::protocol::{WardenReply, WardenRequest};
+use crate::protocol::{Program, WardenReply, WardenRequest};
 
 /// How many bytes are kept from the start of a command's output, and again from its end.
 const KEPT: usize = 4 << 20;
@@ -145,6 +145,33 @@ pub(crate) struct Launch<'a> {
     pub(crate) cancel: &'a Cancel,
 }
 
+impl Launch<'_> {
+    /// The command as the warden of `cell` is to run it.
+    fn program(&self, cell: &Cell, command: &Command) -> Program {
+        let mut env = [self.env, &self.view_env].concat();
+        for (name, value) in [("PWD".into(), Some(command.dir.clone().into()))].iter().chain(&command.env) {
+            env.retain(|(known, _)| known != name);
+            env.extend(value.clone().map(|value| (name.clone(), value)));
+        }
+        let mut argv = command.argv.clone();
+        for slot in cell.slot.iter() {
+            slot.redirect(&mut argv, &mut env);
+        }
+        Program { argv, env, dir: command.dir.clone().into() }
+    }
+
+    /// Starts a command that goes on beside later ones. Returns its pid, and the pipe that it prints to.
+    pub(crate) fn spawn_service(&self, cell: &mut Cell, command: &Command) -> Result<(i32, File)> {
+        let streams = || -> io::Result<_> { Ok((File::open("/dev/null")?, io::pipe()?)) };
+        let (stdin, (output, stdout)) = streams().context("cannot make a pipe")?;
+        let request = WardenRequest::SpawnService(self.program(cell, command));
+        match cell.ask(&request, &[stdin.as_fd(), stdout.as_fd(), stdout.as_fd()])? {
+            WardenReply::Started { pid } => Ok((pid, OwnedFd::from(output).into())),
+            reply => Err(SystemError::new(format!("the sandbox answered {reply:?} to a service")).into()),
+        }
+    }
+}
+
 impl<'a> Process<'a> {
     /// Starts `command` on the given standard streams, or else on pipes that this value reads.
     pub(crate) fn start(
@@ -157,16 +184,7 @@ impl<'a> Process<'a> {
             Some(stdio) => (stdio, None, None),
             None => pipes(command.input).context("cannot make a pipe")?,
         };
-        let mut env = [launch.env, &launch.view_env].concat();
-        for (name, value) in [("PWD".into(), Some(command.dir.clone().into()))].iter().chain(&command.env) {
-            env.retain(|(known, _)| known != name);
-            env.extend(value.clone().map(|value| (name.clone(), value)));
-        }
-        let mut argv = command.argv.clone();
-        for slot in cell.slot.iter() {
-            slot.redirect(&mut argv, &mut env);
-        }
-        let request = WardenRequest::Spawn { argv, env, dir: command.dir.clone().into() };
+        let request = WardenRequest::Spawn(launch.program(cell, command));
         match cell.ask(&request, &stdio.each_ref().map(AsFd::as_fd))? {
             WardenReply::Started { pid } => {
                 Ok(Self::new(cell, Pipes { pid, command_line: command.line(), input, output }, launch))

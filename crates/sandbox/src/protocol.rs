@@ -81,12 +81,20 @@ pub(crate) enum WardenRequest {
     /// Show a state. Answered by `Done`.
     Enter(ViewContents),
     /// Start a command on the three descriptors sent with this message. Answered by `Started`.
-    Spawn { argv: Vec<OsString>, env: Vec<(OsString, OsString)>, dir: OsString },
+    Spawn(Program),
+    /// Like `Spawn`, for a process that is not watched and that outlives later commands.
+    SpawnService(Program),
+    /// Answered by `Ended`.
+    EndedServices,
+    /// End every service. Answered by `Done`.
+    StopServices { gently: bool },
+    /// Copy all that was written in the view into this folder of the work folder. Answered by `Done`.
+    Snapshot { name: String },
     /// Watch a parked process again, as if it had just been started.
     Resume { pid: i32 },
     /// Stop watching, and exempt every process that is alive now from later stops. Answered by `Done`.
     Park,
-    /// Kill every process, or every one that is not parked. Answered by `Stopped`.
+    /// Kill every process but the services, or only those that are not parked. Answered by `Stopped`.
     Stop { parked_too: bool },
     /// Start recording the files that are opened in these directories under `root`. Answered by `Done`.
     Watch { root: OsString, folders: Vec<OsString> },
@@ -97,12 +105,21 @@ pub(crate) enum WardenRequest {
 }
 
 #[derive(Serialize, Deserialize)]
+pub(crate) struct Program {
+    pub(crate) argv: Vec<OsString>,
+    pub(crate) env: Vec<(OsString, OsString)>,
+    pub(crate) dir: OsString,
+}
+
+#[derive(Serialize, Deserialize)]
 pub(crate) struct ViewContents {
     pub(crate) files: Vec<ViewFile>,
     /// Names of caches in the work folder, newest first.
     pub(crate) caches: Vec<String>,
     /// The name of a new cache that receives the view's writes, instead of scratch space.
     pub(crate) keep: Option<String>,
+    /// The name of a snapshot in the work folder, to lay over the caches.
+    pub(crate) snapshot: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -128,7 +145,10 @@ pub(crate) enum WardenReply {
     },
     /// Files and folders of the base that were written, replaced or removed.
     Written(Vec<RepoPathBuf>),
-    Opened(Vec<RepoPathBuf>),
+    /// `None` if some opens may have been missed.
+    Opened(Option<Vec<RepoPathBuf>>),
+    /// The services that have ended by themselves, by their pids.
+    Ended(Vec<(i32, Exit)>),
 }
 
 pub(crate) fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {

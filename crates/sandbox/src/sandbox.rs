@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use switchback_error::{Context, Problem, Reason};
+use switchback_error::{Context, Problem, Reason, SystemError};
 use switchback_events::Digest;
 use switchback_state::{Base, State, remove_tree};
 
@@ -14,7 +14,7 @@ use crate::cell::{Cell, ChannelDir};
 use crate::error::Result;
 use crate::protocol::{Mount, MountLayout, ViewContents, WardenRequest, WardenSetup};
 use crate::slot::Slot;
-use crate::{Cache, SandboxError, View, cache, guest, layout, secrets};
+use crate::{Cache, SandboxError, Service, Snapshot, View, cache, guest, layout, secrets};
 
 /// Makes views of the states of one base.
 pub struct Sandbox {
@@ -52,6 +52,8 @@ pub struct SandboxSettings {
     pub refusal: Option<Problem>,
     /// Ports of the host's loopback that commands may reach.
     pub host_ports: Vec<u16>,
+    /// The servers that [`View::start_services`] starts.
+    pub services: Vec<Service>,
     /// Whether commands run almost as they would outside, for comparison: they can do all that the user can, except
     /// write the work tree. Unless `guest` is set, this needs the portable back end.
     pub open: bool,
@@ -127,7 +129,9 @@ impl Sandbox {
             return Ok(sandbox);
         }
         sandbox.settings.backend = Backend::Overlay;
-        match sandbox.view(&State::of(sandbox.base.clone()), None).map(drop) {
+        match can_hold_layers(&sandbox.base)
+            .and_then(|()| sandbox.view(&State::of(sandbox.base.clone()), None).map(drop))
+        {
             Ok(()) => {}
             Err(error) if asked == Backend::Auto => {
                 sandbox.settings.backend = Backend::Portable;
@@ -158,6 +162,15 @@ impl Sandbox {
         self.enter(state, cache, cache::view_contents(state, cache, self.pinned), false)
     }
 
+    /// Like [`Sandbox::view`], for services that start with the data of `snapshot`.
+    pub fn view_with_snapshot(&self, state: &State, cache: &Cache, snapshot: &Snapshot) -> Result<View<'_>> {
+        let name = Some(snapshot.name().to_owned());
+        let contents = ViewContents { snapshot: name, ..cache::view_contents(state, Some(cache), self.pinned) };
+        let mut view = self.enter(state, Some(cache), contents, false)?;
+        view.snapshot = Some(snapshot.clone());
+        Ok(view)
+    }
+
     /// A view in which processes that earlier views parked may still be alive.
     pub fn view_with_parked(&self, state: &State, cache: Option<&Cache>) -> Result<View<'_>> {
         self.enter(state, cache, cache::view_contents(state, cache, self.pinned), true)
@@ -165,7 +178,7 @@ impl Sandbox {
 
     /// A view to build in. Call [`View::keep`] afterwards to turn its output into a cache.
     pub fn view_to_keep(&self, state: &State, cache: Option<&Cache>) -> Result<View<'_>> {
-        let keep = Some(format!("cache-{}", self.serial.fetch_add(1, Ordering::Relaxed)));
+        let keep = Some(self.new_name("cache"));
         let contents = ViewContents { keep, ..cache::view_contents(state, cache, self.pinned) };
         // A file's modification time may be up to a second in the future. Wait for it, or the build would always look
         // stale.
@@ -208,8 +221,13 @@ impl Sandbox {
         Ok(View::new(self, cell, state.clone(), cache.cloned(), layer))
     }
 
+    /// A name that nothing in the sandbox's folder has had.
+    pub(crate) fn new_name(&self, kind: &str) -> String {
+        format!("{kind}-{}", self.serial.fetch_add(1, Ordering::Relaxed))
+    }
+
     fn new_cell(&self) -> Result<Cell> {
-        let dir = self.dir.join(format!("port-{}", self.serial.fetch_add(1, Ordering::Relaxed)));
+        let dir = self.dir.join(self.new_name("port"));
         let channel_dir = ChannelDir::create(&dir, &self.settings.helpers)
             .context(format_args!("cannot write in {}", dir.display()))?;
         let limits = self.settings.limits.clone();
@@ -234,6 +252,18 @@ impl Sandbox {
         };
         Cell::start(&setup, Some(channel_dir), Some(slot))
     }
+}
+
+/// Fails if build caches would be on an overlay, as in a container's own file system. The kernel writes no layer there.
+fn can_hold_layers(base: &Base) -> Result<()> {
+    const OVERLAY_MAGIC: u32 = 0x794c_7630;
+    if rustix::fs::statfs(&base.cache_dir).is_ok_and(|system| u32::try_from(system.f_type) == Ok(OVERLAY_MAGIC)) {
+        let dir = base.cache_dir.display();
+        return Err(
+            SystemError::new(format!("{dir} is on an overlay; set SWITCHBACK_HOME to a folder on a volume")).into()
+        );
+    }
+    Ok(())
 }
 
 /// Whether an environment variable is stable, unlike those that a shell changes from one command to the next.

@@ -1,7 +1,7 @@
 //! Saves and restores builds on the portable back end. What a state's build left in a slot is copied aside, and copied
 //! back for later views of that state. A build may contain the slot's path, so slots do not share builds.
 
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -18,7 +18,7 @@ pub(crate) fn save(slot: &Slot, store: &Path, state: StateId) -> io::Result<()> 
     let place = place(slot, store, state);
     let partial = place.with_extension("partial");
     remove_tree(&partial)?;
-    copy_tree(&slot.root, &partial, Path::new(""), &|path, metadata| !slot.is_as_placed(path, metadata))?;
+    copy_tree(&slot.root, &partial, &|path, metadata| !slot.is_as_placed(path, metadata))?;
     remove_tree(&place)?;
     fs::rename(partial, &place)?;
 
@@ -42,7 +42,7 @@ pub(crate) fn restore(slot: &Slot, store: &Path, state: StateId) -> io::Result<b
     if !place.exists() {
         return Ok(false);
     }
-    copy_tree(&place, &slot.root, Path::new(""), &|_, _| true)?;
+    copy_tree(&place, &slot.root, &|_, _| true)?;
     Ok(true)
 }
 
@@ -50,25 +50,37 @@ fn place(slot: &Slot, store: &Path, state: StateId) -> PathBuf {
     store.join(slot.name()).join(state.0.to_string())
 }
 
-/// Copies all folders, and the files and links that are `wanted`. It follows no link on either side.
-fn copy_tree(from: &Path, to: &Path, folder: &Path, wanted: &dyn Fn(&Path, &fs::Metadata) -> bool) -> io::Result<()> {
-    let destination = to.join(folder);
-    if !destination.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
-        remove_tree(&destination)?;
-        fs::create_dir_all(&destination)?;
-    }
-    for entry in fs::read_dir(from.join(folder))? {
-        let entry = entry?;
-        let path = folder.join(entry.file_name());
-        let metadata = entry.metadata()?;
-        if metadata.is_dir() {
-            copy_tree(from, to, &path, wanted)?;
-        } else if wanted(&path, &metadata) {
-            remove_tree(&to.join(&path))?;
-            if metadata.is_symlink() {
-                symlink(fs::read_link(entry.path())?, to.join(&path))?;
-            } else if metadata.is_file() {
-                reflink_copy::reflink_or_copy(entry.path(), to.join(&path))?;
+/// Copies all folders, and the files and links that are `wanted`. It follows no link on either side. What it makes has the
+/// mode and the owner of its source, which a database checks.
+pub(crate) fn copy_tree(from: &Path, to: &Path, wanted: &dyn Fn(&Path, &fs::Metadata) -> bool) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    let user = rustix::process::geteuid().as_raw();
+    let mut folders = vec![PathBuf::new()];
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(from.join(&folder))? {
+            let entry = entry?;
+            let path = folder.join(entry.file_name());
+            let copy = to.join(&path);
+            let metadata = entry.metadata()?;
+            if metadata.is_dir() {
+                folders.push(path);
+                if copy.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+                    continue;
+                }
+                remove_tree(&copy)?;
+                fs::create_dir(&copy)?;
+                fs::set_permissions(&copy, fs::Permissions::from_mode(metadata.mode() | 0o700))?;
+            } else if metadata.is_symlink() && wanted(&path, &metadata) {
+                remove_tree(&copy)?;
+                symlink(fs::read_link(entry.path())?, &copy)?;
+            } else if metadata.is_file() && wanted(&path, &metadata) {
+                remove_tree(&copy)?;
+                reflink_copy::reflink_or_copy(entry.path(), &copy)?;
+            } else {
+                continue;
+            }
+            if metadata.uid() != user {
+                lchown(&copy, Some(metadata.uid()), Some(metadata.gid()))?;
             }
         }
     }

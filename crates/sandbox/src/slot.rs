@@ -16,10 +16,12 @@ use switchback_state::{Base, Stat, State, TreeEntry, remove_tree};
 
 use crate::protocol::AllowedPaths;
 use crate::workspace_links::{self, Links};
-use crate::{Backend, Dialogue, SandboxSettings, View, guest, secrets};
+use crate::{Backend, Dialogue, SandboxSettings, View, guest, neighbours, secrets};
 
 /// Folders under the home folder that programs expect to write in.
 const WRITTEN_AT_HOME: &[&str] = &[".config", ".local", ".local/share", ".local/state"];
+/// The name of the ledger's file. Change it whenever the layout of a slot changes.
+const LEDGER: &str = "ledger-3";
 const CACHES: &[&str] = &["__pycache__", "node_modules", "target", "venv"];
 
 pub(crate) struct Slot {
@@ -28,7 +30,7 @@ pub(crate) struct Slot {
     /// The directory that holds the copy and its build output.
     dir: PathBuf,
     /// The temporary directory, emptied for each state. Its path is short, since tests put sockets in it.
-    temporary: PathBuf,
+    pub(crate) temporary: PathBuf,
     /// See [`SandboxSettings`].
     open: bool,
     guest: bool,
@@ -61,11 +63,14 @@ impl Slot {
         let &SandboxSettings { open, guest, backend, .. } = settings;
         let dir = base.cache_dir.join(if guest { "guest-slots" } else { "slots" }).join(number.to_string());
         // The ledger is on disk only while the slot is not in use, so a slot left by a killed process is rebuilt.
-        let ledger = fs::read(dir.join("ledger-2")).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
-        remove_tree(&if ledger.is_some() { dir.join("ledger-2") } else { dir.clone() })?;
-        let root = dir.join("tree").join(base.project.root.file_name().unwrap_or("root".as_ref()));
+        let ledger = fs::read(dir.join(LEDGER)).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
+        remove_tree(&if ledger.is_some() { dir.join(LEDGER) } else { dir.clone() })?;
+        let root = neighbours::place_of_copy(&dir.join("tree"), &base.project.root);
         for folder in [&root, &dir.join("site"), &dir.join("bytecode")] {
             fs::create_dir_all(folder)?;
+        }
+        if !guest {
+            neighbours::link(&dir.join("tree"), &root, &base.project.root)?;
         }
         fs::write(dir.join("site/sitecustomize.py"), include_str!("sitecustomize.py"))?;
         if ledger.is_none() {
@@ -367,7 +372,7 @@ impl Drop for Slot {
         // Remove the temporary directory here, since a warden in namespaces cannot.
         let _ = remove_tree(&self.temporary);
         // Without a ledger the next run makes a new copy.
-        let _ = postcard::to_stdvec(&self.ledger).map(|bytes| fs::write(self.dir.join("ledger-2"), bytes));
+        let _ = postcard::to_stdvec(&self.ledger).map(|bytes| fs::write(self.dir.join(LEDGER), bytes));
     }
 }
 

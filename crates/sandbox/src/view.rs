@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,11 +16,12 @@ use crate::cell::Cell;
 use crate::error::Result;
 use crate::process::Launch;
 use crate::protocol::{CHANNEL_DIR, WardenReply, WardenRequest};
-use crate::{Cache, Command, Dialogue, Output, Process, Sandbox, SandboxError, saved_builds};
+use crate::service::RunningService;
+use crate::{Backend, Cache, Command, Dialogue, Output, Process, Sandbox, SandboxError, Snapshot, saved_builds};
 
 /// One state, mounted. Commands run in it one after another, and each sees what the earlier ones wrote.
 pub struct View<'a> {
-    sandbox: &'a Sandbox,
+    pub(crate) sandbox: &'a Sandbox,
     /// Present until the view is dropped.
     cell: Option<Cell>,
     state: State,
@@ -27,6 +29,11 @@ pub struct View<'a> {
     keeping: Option<CacheLayer>,
     /// Environment variables that this view's commands get beyond the sandbox's.
     env: Vec<(OsString, OsString)>,
+    /// The data that the services start with.
+    pub(crate) snapshot: Option<Snapshot>,
+    pub(crate) services: Vec<RunningService>,
+    /// The locks on the ports that the view shares with others.
+    pub(crate) turn: Vec<File>,
 }
 
 impl<'a> View<'a> {
@@ -40,7 +47,17 @@ impl<'a> View<'a> {
         cache: Option<Cache>,
         keeping: Option<CacheLayer>,
     ) -> Self {
-        Self { sandbox, cell: Some(cell), state, cache, keeping, env: Vec::new() }
+        Self {
+            sandbox,
+            cell: Some(cell),
+            state,
+            cache,
+            keeping,
+            env: Vec::new(),
+            snapshot: None,
+            services: Vec::new(),
+            turn: Vec::new(),
+        }
     }
 
     /// Where commands find the top of the repository.
@@ -89,6 +106,11 @@ impl<'a> View<'a> {
         Process::start(self.cell()?, command, Some(stdio), &launch)
     }
 
+    pub(crate) fn spawn_service(&mut self, command: &Command) -> Result<(i32, File)> {
+        let cancel = Cancel::default();
+        self.launch(&cancel).spawn_service(self.cell()?, command)
+    }
+
     /// Runs a command to its end.
     pub fn run(&mut self, command: &Command, timeout: Duration, cancel: &Cancel) -> Result<Output> {
         self.start(command, cancel)?.wait(timeout, &mut drop)
@@ -106,12 +128,12 @@ impl<'a> View<'a> {
     }
 
     /// Runs `work`, and returns its result with the files that were opened meanwhile in the state's directories and in
-    /// `more_folders`.
+    /// `more_folders`. Those are `None` if the system cannot list them all.
     pub fn watching<T, E: From<SandboxError>>(
         &mut self,
         more_folders: &[PathBuf],
         work: impl FnOnce(&mut Self) -> Result<T, E>,
-    ) -> Result<(T, Vec<RepoPathBuf>), E> {
+    ) -> Result<(T, Option<Vec<RepoPathBuf>>), E> {
         let own = self.state.files().map(|path| path.folder().as_std_path());
         let folders: BTreeSet<_> = own.chain(more_folders.iter().map(PathBuf::as_path)).map(Into::into).collect();
         let request = WardenRequest::Watch { root: self.root().into(), folders: folders.into_iter().collect() };
@@ -170,6 +192,12 @@ impl<'a> View<'a> {
         Ok(saved_builds::restore(slot, &store, built.id()).context("cannot put a build back")?)
     }
 
+    /// Removes the Python bytecode that earlier views have left for the project, on the portable back end.
+    pub fn forget_bytecode(&mut self) -> Result<()> {
+        let Some(slot) = &self.cell()?.slot else { return Ok(()) };
+        Ok(slot.forget_bytecode().context("cannot remove old bytecode")?)
+    }
+
     /// The files that a guest has written or added, with their contents.
     pub fn made(&mut self) -> Result<Vec<(RepoPathBuf, Vec<u8>)>> {
         let slot = self.cell()?.slot.as_ref().ok_or_else(|| SystemError::new("this is not a guest's view"))?;
@@ -213,7 +241,7 @@ impl<'a> View<'a> {
         }
     }
 
-    fn cell(&mut self) -> Result<&mut Cell> {
+    pub(crate) fn cell(&mut self) -> Result<&mut Cell> {
         Ok(self.cell.as_mut().ok_or_else(|| SystemError::new("the view has ended"))?)
     }
 
@@ -228,6 +256,8 @@ impl<'a> View<'a> {
 
 impl Drop for View<'_> {
     fn drop(&mut self) {
+        // Without namespaces, a server that is killed leaves its shared memory behind. An error marks the cell as broken.
+        let _ = self.stop_services(self.sandbox.settings.backend == Backend::Portable);
         // A cell that still has an abandoned cache mounted must be dropped before that cache is, so it is not reused.
         let reusable = self.cell.take().filter(|cell| !cell.broken && self.keeping.is_none());
         self.sandbox.idle.lock().extend(reusable);

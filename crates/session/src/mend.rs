@@ -100,9 +100,14 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
     // If the log cannot be written, the next event says so.
     let say = &|text: String| _ = session.log.phase(text);
     let (done, ended) = channel();
+    // Where runs take turns, a long one would hold up the search, so it waits until its results are needed.
+    let is_deferred = suite.sandbox().settings().takes_turns() && !goal.tests.is_empty();
+    let patience = if is_deferred { Duration::ZERO } else { patience(session, suite) };
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            if suite.is_large() {
+            if is_deferred {
+                head_start.sleep(Duration::MAX);
+            } else if suite.is_large() {
                 head_start.sleep(HEAD_START);
             }
             let report = suite.counting(progress).run(suite.base(), &goal.first_run(), background);
@@ -112,7 +117,7 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
         });
         let work = || {
             let show = |counts: String| say(format!("{running}{counts}; {} s left", time_left().as_secs()));
-            let mut report = progress.while_showing(&show, || ended.recv_timeout(patience(session, suite)).ok());
+            let mut report = progress.while_showing(&show, || ended.recv_timeout(patience).ok());
             if report.is_none() {
                 let focused = focused_baseline(session, suite, index, goal)?;
                 if let Some((part, baseline)) = focused.filter(|_| on_base.get().is_none()) {
@@ -120,7 +125,7 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
                     let note =
                         format!("the suite is long, so the search starts on {files}; a fix is judged by all of it");
                     session.log.note(note)?;
-                    let whole = WholeSuite { suite, on_base, progress, time_left, say };
+                    let whole = WholeSuite { suite, on_base, head_start, progress, time_left, say };
                     return search_from(session, &part, Some(baseline), Some(&whole), index, goal, text);
                 }
                 head_start.cancel();

@@ -16,8 +16,9 @@ use switchback_sandbox::{Backend, Limits, SandboxSettings};
 use switchback_state::State;
 
 use crate::servers::ServersTable;
+use crate::services::services;
 use crate::values::{WrittenWaiver, command, levels, levels_schema, patterns, ports, seconds, size, waivers};
-use crate::{Defaults, FILE};
+use crate::{Defaults, FILE, ServiceTable};
 
 /// The JSON Schema of `switchback.toml`.
 pub fn settings_schema() -> serde_json::Value {
@@ -36,6 +37,9 @@ pub struct Config {
     sandbox: SandboxTable,
     /// The test suites of a monorepo, in place of `test.command`.
     pub(crate) suite: Vec<SuiteTable>,
+    /// The servers that the tests need. Each view of the sandbox starts its own.
+    #[serde(deserialize_with = "services")]
+    pub service: Vec<ServiceTable>,
     /// What each gate's findings do.
     #[serde(deserialize_with = "levels")]
     #[schemars(schema_with = "levels_schema")]
@@ -56,6 +60,9 @@ pub struct Config {
     /// The repository's file names a test command, and the user has not trusted it.
     #[serde(skip)]
     pub has_untrusted_command: bool,
+    /// The repository root, and the folder of the file relative to it.
+    #[serde(skip)]
+    pub(crate) place: (PathBuf, PathBuf),
 }
 
 /// Where a person must decide.
@@ -174,7 +181,22 @@ impl Config {
             scratch: ours.scratch.unwrap_or(default.scratch),
         };
         let host_ports = ours.host_ports.iter().map(|port| port.get()).collect();
-        SandboxSettings { backend, limits, host_ports, pass_env: ours.pass_env.clone(), ..SandboxSettings::default() }
+        let (root, top) = &self.place;
+        let services = self.service.iter().map(|table| table.service(root, top)).collect();
+        SandboxSettings {
+            backend,
+            limits,
+            host_ports,
+            services,
+            pass_env: ours.pass_env.clone(),
+            ..SandboxSettings::default()
+        }
+    }
+
+    /// A service and a port of it that `host_ports` gives to the machine's own server.
+    pub(crate) fn port_clash(&self) -> Option<(String, u16)> {
+        let is_hosts = |port: &u16| self.sandbox.host_ports.iter().any(|own| own.get() == *port);
+        self.service.iter().find_map(|service| Some((service.label(), service.port().filter(is_hosts)?)))
     }
 
     pub fn servers(&self) -> ServerSettings {

@@ -1,7 +1,7 @@
 //! Lays the project's settings over the user's.
 
 use switchback_error::Context;
-use switchback_hints::Result;
+use switchback_hints::{Error, Result};
 use switchback_state::State;
 use switchback_workspace::OpenProject;
 use toml::{Table, Value};
@@ -37,6 +37,12 @@ impl Config {
         merge(&mut user.0, file.0);
         let mut config: Self = user.0.try_into().context("your own settings and the project's do not go together")?;
         config.has_untrusted_command = has_untrusted_command;
+        let top = project.paths.relative(&project.paths.dir).unwrap_or_default();
+        config.place = (project.paths.root.clone(), top.as_std_path().into());
+        if let Some((service, port)) = config.port_clash() {
+            return Err(Error::new(format!("the service `{service}` and `host_ports` both have the port {port}"))
+                .hint("take it out of `host_ports`, so that the tests use a server of their own"));
+        }
         Ok(config)
     }
 }

@@ -1,5 +1,6 @@
 //! From the settings to the test commands of a run.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use switchback_events::RepoPathBuf;
@@ -9,7 +10,7 @@ use switchback_state::{Project, State};
 
 use crate::config::SuiteTable;
 use crate::values::matcher;
-use crate::{Config, reach};
+use crate::{Config, ServiceTable, reach};
 
 impl Config {
     /// Returns the test commands for a run. `typed` is the one from the command line, if any, and runs in the folder
@@ -53,11 +54,8 @@ impl Config {
 
     fn spec(&self, project: &Project, suite: &SuiteTable, dir: &Path) -> Spec {
         let inside = |dir: &Path| dir.strip_prefix(&project.root).unwrap_or(dir).to_owned();
-        let split = |argv: &[String], dir: &Path| match argv {
-            [line] if line.contains(' ') && !dir.join(line).exists() => words(line),
-            _ => argv.to_vec(),
-        };
-        let mut env = self.test.env.clone();
+        let mut env = BTreeMap::from_iter(self.service.iter().flat_map(ServiceTable::variables));
+        env.extend(self.test.env.clone());
         env.extend(suite.env.clone());
         let step = |argv: &Vec<String>, dir: &Path| {
             let step = BuildStep {
@@ -119,6 +117,14 @@ impl Config {
             }
         }
         Ok((kept, left_out))
+    }
+}
+
+/// The words of a command that runs in `dir`.
+pub(crate) fn split(argv: &[String], dir: &Path) -> Vec<String> {
+    match argv {
+        [line] if line.contains(' ') && !dir.join(line).exists() => words(line),
+        _ => argv.to_vec(),
     }
 }
 

@@ -180,7 +180,7 @@ pub(crate) fn findings(findings: &[Finding]) -> String {
     in_full.into_iter().map(one).chain(rest).collect::<Vec<_>>().join("\n")
 }
 
-fn text(outcome: &Verification) -> String {
+pub(crate) fn text(outcome: &Verification) -> String {
     let style = match outcome.verdict {
         None => return format!("{NOTHING}\n"),
         Some(Verdict::Accepted) => GREEN,

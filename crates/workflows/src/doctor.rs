@@ -6,7 +6,8 @@ use switchback_cancel::Cancel;
 use switchback_error::Context;
 use switchback_events::{Edit, RepoPath, TestId};
 use switchback_hints::{Error, Result};
-use switchback_runners::{Report, Suite, TestPlan, TimeLimit, Timeouts};
+use switchback_judge::JudgeError;
+use switchback_runners::{Report, RunnerError, Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_sandbox::{Command, Exit, Sandbox, SandboxSettings};
 use switchback_settings::Config;
 use switchback_state::{Base, State};
@@ -52,6 +53,7 @@ pub fn doctor(
     let config = Config::read(workspace)?;
     let base = workspace.pin(cancel)?;
     let mut doctor = Doctor { checks: Vec::new(), progress, cancel };
+    doctor.ok("system", system());
     let shared = if base.shared.is_empty() {
         "nothing".into()
     } else {
@@ -88,28 +90,37 @@ pub fn doctor(
     let limit = config.test.timeout.map_or(TimeLimit::seconds(30, 60), TimeLimit::from);
     let plan = TestPlan::whole(Timeouts::new(limit, TimeLimit::seconds(2, 5), TimeLimit::seconds(60, 120)));
     let suite = Suite::new(base.clone(), spec.clone(), settings.clone(), cancel);
+    // A folder without a suite can still use `exec`.
+    let health = if matches!(suite, Err(RunnerError::NoCommand { .. })) { Health::Warning } else { Health::Failed };
     let inside = suite.map_err(Error::from).and_then(|suite| {
         let report = suite.run(suite.base(), &plan, cancel)?;
-        report.trouble.clone().map_or(Ok((suite, report)), |trouble| Err(trouble.into()))
+        cannot_load(&suite, &report).map_or(Ok((suite, report)), Err)
     });
     match inside {
         Ok((suite, inside)) => {
             let command = suite.runner().spec().argv.join(" ");
-            let red = inside.failures().count();
-            doctor.ok(
-                "suite",
-                format!(
-                    "`{command}`: {} green and {red} red, in {:.1} s",
-                    inside.green().count(),
-                    inside.elapsed.as_secs_f64()
-                ),
-            );
+            let counts = format!("{} green and {} red", inside.green().count(), inside.failures().count());
+            let detail = format!("`{command}`: {counts}, in {:.1} s", inside.elapsed.as_secs_f64());
+            match inside.failures().find(|(id, _)| inside.tests[*id].group) {
+                Some((id, failure)) => {
+                    let detail = format!("{detail}; {id} does not load: {}", failure.headline());
+                    doctor.add("suite", Health::Warning, detail, None);
+                }
+                None => doctor.ok("suite", detail),
+            }
+            if suite.has_services() {
+                let names = text::list(settings.services.iter().map(|service| &service.name));
+                doctor.ok("services", format!("{names} started, and lasted through the tests"));
+            }
             doctor.attempt("rollback", |doctor| doctor.rollback(&suite, &plan, &inside, &config));
             let blame = |id: &TestId| suite.blame(inside.failure(id)?)?.hint;
             let hints: Vec<_> = inside.tests.keys().map(|id| (id.clone(), blame(id))).collect();
             drop(suite);
             doctor.attempt("same-results", |doctor| {
-                if is_untrusted {
+                // Outside the sandbox, a service would take the place of the machine's own server.
+                if !settings.services.is_empty() {
+                    return Ok(());
+                } else if is_untrusted {
                     let detail = "not tried: it would run a command of switchback.toml outside the sandbox";
                     doctor.add(
                         "same-results",
@@ -129,8 +140,7 @@ pub fn doctor(
                 Ok(())
             });
         }
-        // A folder without a suite can still use `exec`.
-        Err(error) => doctor.add("suite", Health::Warning, error.to_string(), error.hint),
+        Err(error) => doctor.add("suite", health, error.to_string(), error.hint),
     }
     if cancel.is_cancelled() {
         return Err(Error::new("interrupted").hint("run `switchback doctor` again"));
@@ -247,6 +257,43 @@ impl Doctor<'_> {
         }
         self.checks.push(check);
     }
+}
+
+/// This program's version and the system's, for a bug report.
+fn system() -> String {
+    let uname = rustix::system::uname();
+    let [name, release, machine] =
+        [uname.sysname(), uname.release(), uname.machine()].map(|part| part.to_string_lossy());
+    let details = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
+    let edition = details.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="));
+    let edition = edition.map_or(String::new(), |name| format!(", {}", name.trim_matches('"')));
+    let user = if rustix::process::geteuid().is_root() { "root" } else { "an ordinary user" };
+    format!("switchback {} on {name} {release} {machine}{edition}, as {user}", env!("CARGO_PKG_VERSION"))
+}
+
+/// Why a run of the whole suite has got to no test at all, with the runner's own error. `None` if it has, or was cut short.
+pub(crate) fn cannot_load(suite: &Suite, report: &Report) -> Option<Error> {
+    const HINT: &str =
+        "mend that; a variable goes under `env` in switchback.toml, and a server is a `[[service]]` there";
+    let command = suite.runner().spec().argv.join(" ");
+    let mut failures: Vec<_> = report.failures().collect();
+    failures.sort_by_key(|(id, _)| report.tests[*id].order);
+    // Several tests that all fail in the same words have failed in their set-up.
+    let are_alike = failures.len() > 3 && failures.windows(2).all(|pair| pair[0].1.headline() == pair[1].1.headline());
+    let has_tests = report.tests.values().any(|result| !result.group);
+    if report.green().next().is_some() || has_tests && !are_alike || report.cancelled && failures.is_empty() {
+        return None;
+    }
+    Some(match (&report.trouble, failures.first()) {
+        (Some(trouble), _) => trouble.clone().into(),
+        (None, Some((id, failure))) => {
+            let hint = suite.blame(failure).and_then(|blame| blame.hint).unwrap_or(HINT.into());
+            Error::new(format!("`{command}` passes no test, since {id} fails"))
+                .cause(text::cut(&failure.message, 1500))
+                .hint(hint)
+        }
+        (None, None) => JudgeError::NoTests { command }.into(),
+    })
 }
 
 /// Whether the tests give the same results as `before` even when every source file is broken.

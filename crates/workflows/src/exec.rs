@@ -66,6 +66,10 @@ pub fn exec(
     settings.build_dirs.extend(std::env::var_os("CARGO_TARGET_DIR").map(Into::into));
     let sandbox = Sandbox::new(Arc::clone(&base), settings)?;
     let mut view = sandbox.view(&state, None)?;
+    // A set-up finds the project's tools as the command does.
+    if let Some(problem) = view.start_services(&config.test.env, cancel)? {
+        return Err(problem.into());
+    }
     let most = sandbox.settings().limits.output;
     let mut notes = switchback_workspace::caveats(&base, &sandbox);
 
@@ -105,6 +109,7 @@ pub fn exec(
     })?;
     let exit = if printed.into_inner() > most { Exit::Limit(Limit::Output) } else { exit };
 
+    notes.extend(view.dead_service()?.map(|problem| problem.to_string()));
     let mut wrote_tests = view.close()?;
     wrote_tests.retain(|path| state.mode(path).is_some() || base.mode(path).is_none());
     if !wrote_tests.is_empty() {

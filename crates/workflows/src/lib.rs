@@ -14,7 +14,7 @@
 //! This is the one crate of switchback that other programs may depend on. Link it statically, as Cargo does by
 //! default: the sandbox starts the program's own executable again as its helper, and takes over before `main`.
 //!
-//! Invariant: nothing here prints, and only [`init`] and the methods called `apply` write the user's files, besides
+//! Invariant: nothing here prints, and only [`init`], [`connect`] and the methods called `apply` write the user's files, besides
 //! a plan, a report or results at a path that the user names.
 
 mod applying;
@@ -24,6 +24,7 @@ mod blueprint;
 mod check;
 mod code;
 mod compare;
+mod connect;
 mod decide;
 mod doctor;
 mod drift;
@@ -42,6 +43,7 @@ pub use blueprint::{Blueprint, Imports, Part, blueprint};
 pub use check::{CheckOptions, Measures, check};
 pub use code::{Map, MapOptions, Mention, Places, Question, Renaming, map, rename, symbol};
 pub use compare::{CompareOptions, Compared, Difference, GroupOutcome, RankedPatch, compare};
+pub use connect::{CodingAgent, Connected, connect};
 pub use decide::{Ruling, decide};
 pub use doctor::{Check, Diagnosis, Health, doctor};
 pub use drift::{DriftOptions, Point, drift};

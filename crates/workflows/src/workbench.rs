@@ -171,6 +171,7 @@ impl<'a> Workbench<'a> {
         let own = || Sandbox::new(state.base().clone(), fork.config.sandbox(self.workspace.backend)).map(Arc::new);
         let sandbox = suite.as_ref().map_or_else(|_| own(), |suite| Ok(suite.sandbox().clone()))?;
         let mut view = sandbox.view(&state, None)?;
+        view.start_services(&fork.config.test.env, cancel)?.map_or(Ok(()), Err)?;
         let output = view.run(&switchback_sandbox::Command::new(["sh", "-c", line], view.root()), timeout, cancel)?;
         let exit_code = if let Exit::Code(code) = output.exit { Some(code) } else { None };
         Ok(ShellRun { exit_code, ending: format!("it {}", output.exit), output: output.text })

@@ -7,6 +7,7 @@ use std::time::Duration;
 use switchback_cancel::Cancel;
 use switchback_events::{Digest, Edit, Event, Frame, NodeId, Origin, ProposalId, RepoPath, StateId};
 use switchback_hints::Result;
+use switchback_judge::GeneratedEdit;
 use switchback_languages::{Language, NodeKind, Source};
 use switchback_perception::FoundNode;
 use switchback_runners::TimeLimit;
@@ -132,7 +133,16 @@ impl Environment<'_> {
         cancel: &Cancel,
     ) -> Result<Outcome> {
         let PendingProposal { node, proposal, first_timeout, is_retry, .. } = &pending;
-        let state = match self.derive(&parent.state, &proposal.edits, first_timeout.is_some()) {
+        let edits = match self.parts.judge.at_source(&parent.state, &proposal.edits) {
+            Ok(edits) => edits,
+            Err(GeneratedEdit { path, advice }) => {
+                if self.tree.lock().generated.insert(path) {
+                    self.parts.worker_calls.note(advice.clone())?;
+                }
+                return Ok(Outcome::Invalid(advice));
+            }
+        };
+        let state = match self.derive(&parent.state, &edits, first_timeout.is_some()) {
             Ok(state) if *is_retry || self.is_new(&state, first_timeout.is_some()) => state,
             Ok(_) => return Ok(Outcome::Repeat),
             Err(why) => {
@@ -159,7 +169,7 @@ impl Environment<'_> {
         let node = node.filter(|_| base.is_none());
         let measure = base.as_deref().unwrap_or(parent);
         let candidate = ScreenedState { parent: measure, node, state: &state, first_timeout: *first_timeout };
-        let batch = pending.batch.as_ref().filter(|_| !is_retry);
+        let batch = pending.batch.as_ref().filter(|_| !is_retry && edits.len() == proposal.edits.len());
         let (screening, cached) =
             self.look(&candidate, batch.map(|builds| (&**builds, &proposal.edits[..])), cancel)?;
         if !is_retry {

@@ -91,6 +91,9 @@ const CHORE_WORDS: &[&str] = &[
     "add", "for", "pushd", "tee", "grep", "sed", "find", "clean",
 ];
 
+/// The words by which a script or a task is taken to build something.
+const BUILD_WORDS: &[&str] = &["build", "compile", "gen", "generate", "codegen", "proto", "protos", "protoc"];
+
 impl CheckReader<'_> {
     /// Counts one more command, and says whether to stop reading.
     pub(super) fn is_exhausted(&mut self, context: &Context) -> bool {
@@ -124,6 +127,9 @@ impl CheckReader<'_> {
                     &context,
                 );
             } else if let Some((_, verb)) = wrapper {
+                if let Some(at) = rest.iter().position(|word| word == "--directory").filter(|_| program == "uv") {
+                    context.move_to(rest.get(at + 1).map_or("", String::as_str));
+                }
                 words = without_options(&rest[usize::from(!verb.is_empty())..]);
             } else {
                 break;
@@ -131,13 +137,36 @@ impl CheckReader<'_> {
         }
         let known = self.checks.len();
         let is_followed = self.task(&words[0], &words[1..], &context);
+        if self.checks.len() == known {
+            self.note_build(words, &context);
+        }
         // A task in which nothing is recognized may still be a check, by its name. An emptied one is none.
         if self.checks.len() == known && is_followed != Some(false) {
-            self.tool(program_name(&words[0]), &words[1..], context);
+            self.tool(words, context);
         }
     }
 
-    fn tool(&mut self, program: &str, arguments: &[String], context: Context) {
+    /// Notes a command that may make what the tests load. A package's own scripts are left to the runners to detect.
+    fn note_build(&mut self, words: &[String], context: &Context) {
+        let program = program_name(&words[0]);
+        let is_named =
+            words.iter().take(2).flat_map(|word| words_of(word)).any(|word| BUILD_WORDS.contains(&word.as_str()));
+        let is_script = program.ends_with(".py") || program.ends_with(".sh");
+        let is_known = words.len() < 20 && words.iter().all(|word| !word.contains(['$', '>']));
+        if is_named && is_known && (is_script || ["make", "just", "protoc", "buf"].contains(&program)) {
+            let start = match program.rsplit_once('.') {
+                Some((_, "py")) => Some("python3".to_owned()),
+                Some(_) => Some("bash".to_owned()),
+                None => None,
+            };
+            self.builds.truncate(3);
+            self.builds.push((context.folder.clone(), start.into_iter().chain(words.iter().cloned()).collect()));
+        }
+    }
+
+    fn tool(&mut self, words: &[String], context: Context) {
+        let program = program_name(&words[0]);
+        let arguments = &words[1..];
         let is_run = |tool: &str| match tool.split_once(' ') {
             Some((name, subcommand)) => name == program && arguments.iter().any(|word| word == subcommand),
             None => tool == program,
@@ -160,7 +189,11 @@ impl CheckReader<'_> {
         };
         let arguments = arguments.iter().filter(|word| !tool.ends_with(&format!(" {word}")));
         let arguments = arguments.chain(&context.options).cloned().collect();
-        self.checks.push(Check { tool, purpose, arguments, context });
+        self.checks.push(Check {
+            words: words.to_vec(),
+            builds: self.builds.clone(),
+            ..Check::new(tool, purpose, arguments, context)
+        });
     }
 
     /// Adds a hook or an action, if its name says that it is a check.
@@ -178,7 +211,7 @@ impl CheckReader<'_> {
             None if has(CHECK_WORDS) => (name.to_owned(), None),
             None => return,
         };
-        self.checks.push(Check { tool, purpose, arguments, context });
+        self.checks.push(Check::new(tool, purpose, arguments, context));
     }
 }
 

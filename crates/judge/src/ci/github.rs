@@ -28,6 +28,8 @@ impl CheckReader<'_> {
         let jobs = &workflow["jobs"];
         for (_, job) in entries(jobs) {
             let mut context = within(&within(outer, workflow), job);
+            context.set_services(&job["services"]);
+            self.builds.clear();
             // A job is skipped with any job that it needs.
             let mut needed: Vec<_> = list(&job["needs"]).iter().map(scalar).collect();
             let mut next = 0;

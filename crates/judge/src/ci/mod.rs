@@ -8,9 +8,11 @@ mod pre_commit;
 mod shell;
 mod strength;
 mod tasks;
-mod yaml;
+mod test_runs;
+pub mod yaml;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde_json::Value;
 use switchback_events::{RepoPath, RepoPathBuf};
@@ -19,11 +21,15 @@ use switchback_state::State;
 use switchback_text as text;
 
 pub(crate) use self::strength::{Weakening, weakening};
+pub use self::test_runs::{CiTestRun, test_runs};
 
 /// The longest chain of calls between scripts that is followed.
 const DEEPEST: usize = 8;
 /// The most commands that are read in one state. Scripts that call each other can multiply without end.
 const MOST_COMMANDS: usize = 5000;
+/// The most variables that are kept for a command, and the longest value. Each command has a copy of them.
+const MOST_VARIABLES: usize = 100;
+const LONGEST_VARIABLE: usize = 500;
 
 /// One run of a tool that can fail a change.
 pub(crate) struct Check {
@@ -31,6 +37,10 @@ pub(crate) struct Check {
     pub(crate) tool: String,
     purpose: Option<CheckPurpose>,
     arguments: Vec<String>,
+    /// The command itself, without its wrappers. It is empty for a hook or an action.
+    words: Vec<String>,
+    /// See [`CiTestRun::builds`].
+    builds: Vec<(RepoPathBuf, Vec<String>)>,
     pub(crate) context: Context,
 }
 
@@ -45,6 +55,8 @@ pub(crate) struct Context {
     folder: RepoPathBuf,
     /// The options that environment variables add.
     options: Vec<String>,
+    variables: BTreeMap<String, String>,
+    services: Option<Arc<Value>>,
 }
 
 /// An event that starts CI, with its filters, such as `branches` or `paths-ignore`.
@@ -58,6 +70,8 @@ struct CheckReader<'a> {
     state: &'a State,
     checks: Vec<Check>,
     commands_read: usize,
+    /// The last few commands of the current job that seem to build something.
+    builds: Vec<(RepoPathBuf, Vec<String>)>,
 }
 
 /// Whether a file may define CI, or a task that CI calls.
@@ -67,7 +81,7 @@ pub(crate) fn may_define_checks(path: &RepoPath) -> bool {
 }
 
 pub(crate) fn checks(state: &State) -> Vec<Check> {
-    let mut reader = CheckReader { state, checks: Vec::new(), commands_read: 0 };
+    let mut reader = CheckReader::new(state);
     for path in state.files().filter(|path| may_define_checks(path)) {
         let context = Context::default();
         if github::is_workflow(path) {
@@ -84,7 +98,17 @@ pub(crate) fn checks(state: &State) -> Vec<Check> {
     reader.checks
 }
 
-impl CheckReader<'_> {
+impl Check {
+    fn new(tool: String, purpose: Option<CheckPurpose>, arguments: Vec<String>, context: Context) -> Self {
+        Self { tool, purpose, arguments, words: Vec::new(), builds: Vec::new(), context }
+    }
+}
+
+impl<'a> CheckReader<'a> {
+    fn new(state: &'a State) -> Self {
+        Self { state, checks: Vec::new(), commands_read: 0, builds: Vec::new() }
+    }
+
     fn text(&self, path: &RepoPath) -> Option<String> {
         self.state.read(path).map(|bytes| text::decode(&bytes))
     }
@@ -111,7 +135,7 @@ impl CheckReader<'_> {
             if keys.contains(&key) && floor.parse::<f64>().is_ok() {
                 let context = Context::default().at(path, line.trim());
                 let arguments = vec![format!("--min={floor}")];
-                self.checks.push(Check { tool: key.replace('-', "_"), purpose: None, arguments, context });
+                self.checks.push(Check::new(key.replace('-', "_"), None, arguments, context));
             }
         }
     }
@@ -134,8 +158,18 @@ impl Context {
         }
     }
 
-    /// Takes in the environment variables that give a tool options, or make it skip work.
+    fn set_services(&mut self, services: &Value) {
+        if !services.is_null() {
+            self.services = Some(Arc::new(services.clone()));
+        }
+    }
+
+    /// Takes in an environment variable. Some give a tool options, or make it skip work.
     fn set_variable(&mut self, name: &str, value: &str) {
+        let is_name = !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        if is_name && self.variables.len() < MOST_VARIABLES && name.len() + value.len() <= LONGEST_VARIABLE {
+            self.variables.insert(name.into(), value.into());
+        }
         if name.ends_with("ADDOPTS") || name.ends_with("FLAGS") {
             self.options.extend(value.split_whitespace().map(String::from));
         } else if name == "SKIP" {

@@ -48,6 +48,7 @@ impl CheckReader<'_> {
     pub(super) fn pipeline(&mut self, path: &RepoPath, outer: &Context) {
         let root = self.with_includes(path, 0);
         let mut context = within(outer, &root["workflow"]);
+        self.builds.clear();
         for key in ["trigger", "pr"].into_iter().filter(|key| !root[key].is_null()) {
             context.conditions.insert(format!("{key}: {}", root[key]));
         }
@@ -170,6 +171,7 @@ fn within(outer: &Context, scope: &Value) -> Context {
                 .insert(format!("{key}: {}", value.as_str().map_or_else(|| value.to_string(), String::from)));
         }
     }
+    context.set_services(scope.get("services").unwrap_or(&scope["default"]["services"]));
     for (name, value) in ["variables", "environment", "env"].into_iter().flat_map(|key| entries(&scope[key])) {
         context.set_variable(name, scalar(value));
     }

@@ -138,6 +138,13 @@ impl CheckReader<'_> {
             let setting = |key: &str| environment.get(key).unwrap_or(&base[key]);
             let mut context = outer.clone();
             context.is_failure_ignored |= setting("ignore_outcome").to_string().to_lowercase().contains("true");
+            for variables in [setting("setenv"), setting("set_env")] {
+                let lines = list(variables).iter().filter_map(|line| scalar(line).split_once('='));
+                for (name, value) in lines.chain(entries(variables).map(|(name, value)| (name.as_str(), scalar(value))))
+                {
+                    context.set_variable(name.trim(), value.trim());
+                }
+            }
             for command in list(setting("commands")) {
                 let line = list(command).iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ");
                 self.line_of_task(path, &line.replace("{posargs}", "").replace("{envpython}", "python"), &context);

@@ -10,7 +10,7 @@ const DEEPEST: usize = 64;
 const LARGEST: usize = 4 << 20;
 
 /// The last document of a file, which is the only one in most. `None` if it does not parse, or is over the limits.
-pub(super) fn parse(text: &str) -> Option<Value> {
+pub fn parse(text: &str) -> Option<Value> {
     let mut reader = Reader { parser: Parser::new_from_str(text), anchors: HashMap::new(), size: 0 };
     let mut document = None;
     loop {
@@ -97,12 +97,12 @@ fn mapping(keys_and_values: Vec<Value>) -> Value {
 }
 
 /// A scalar's text, or nothing.
-pub(super) fn scalar(value: &Value) -> &str {
+pub fn scalar(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
 /// The items of a list. Any other value is a list of one.
-pub(super) fn list(value: &Value) -> &[Value] {
+pub fn list(value: &Value) -> &[Value] {
     match value {
         Value::Array(items) => items,
         Value::Null => &[],
@@ -110,7 +110,7 @@ pub(super) fn list(value: &Value) -> &[Value] {
     }
 }
 
-pub(super) fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 

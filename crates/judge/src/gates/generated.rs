@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use globset::GlobBuilder;
 use regex::Regex;
-use switchback_events::{Finding, RepoPath};
+use switchback_events::{Finding, RepoPath, RepoPathBuf};
 use switchback_languages::{LANGUAGES, Language, NodeKind};
 use switchback_state::State;
 use switchback_text as text;
@@ -15,7 +15,7 @@ use super::{Gate, GateCheck, GateStage};
 use crate::change::{ChangedFile, CodeChange};
 use crate::words::words_of;
 
-pub(super) const GATE: Gate = Gate {
+pub(crate) const GATE: Gate = Gate {
     name: "generated",
     owns: "a hand edit of a generated file",
     remedy: "change what the file is generated from, and generate it again",
@@ -54,42 +54,72 @@ struct GeneratedFile<'a> {
     mark: String,
 }
 
+/// The files that a generated one seems to be made from or by, or `None` if it is not generated. They are those that its
+/// header names, those that these name in turn, and templates with its name.
+pub(crate) fn sources_of_generated(state: &State, path: &RepoPath) -> Option<Vec<RepoPathBuf>> {
+    let (header, _) = header_and_mark(state, path, &state.read(path)?)?;
+    let named = files_in_header(state, path, &header);
+    let generators =
+        String::from_iter(named.iter().filter_map(|file| state.read(file)).map(|bytes| text::decode(&bytes)));
+    let words: BTreeSet<_> =
+        generators.split(|letter: char| letter.is_whitespace() || "\"'`/(),".contains(letter)).collect();
+    let is_source = |file: &&RepoPath| {
+        let is_template =
+            SCHEMAS.contains(&file.extension()) && file.file_name().split('.').next() == Some(path.stem());
+        *file != path && (named.contains(file) || is_template || file.contains('.') && words.contains(file.file_name()))
+    };
+    Some(state.files().filter(is_source).map(RepoPath::to_owned).collect())
+}
+
+/// The header of a file whose content is `old`, and what shows that it is generated. `None` if nothing does.
+fn header_and_mark(before: &State, path: &RepoPath, old: &[u8]) -> Option<(String, String)> {
+    static MARK: LazyLock<Regex> = LazyLock::new(|| {
+        let subject = r"(?:(?:this|the) (?:\w+ )?(?:file|code|module|class) (?:is|was|has been) |code |file )";
+        let machine = r"(?:auto(?:matically)?[- ]?generated|generated automatically|machine[- ]generated)";
+        let warning = r"(?:do not|don't|never) (?:\w+ )?(?:edit|modify|change)";
+        let patterns = [
+            r"(?:^|\s)@generated\b".to_owned(),
+            format!(r"^\W*(?:{subject}{machine}|{machine}(?: file| code)?(?:\W*$|[.:,>]| by | from | with ))"),
+            format!(r"generated\b.*\n?.*{warning}|{warning}.*\n?.*generated\b"),
+        ];
+        Regex::new(&format!("(?im-u){}", patterns.join("|").replace(r"\W", "[[:punct:] \t]").replace(".*", "(?u:.*)")))
+            .expect("a valid pattern")
+    });
+    let header = header(&text::decode(&old[..old.len().min(8000)]));
+    let name = path.file_name();
+    let has_suffix =
+        LANGUAGES.iter().flat_map(|language| language.manifests.generated_files).any(|end| name.ends_with(end));
+    let mark = match (linguist_attribute(before, path), MARK.find(&header)) {
+        (Some(false), _) => return None,
+        (_, Some(found)) => {
+            header[header[..found.start()].rfind('\n').unwrap_or(0)..].trim_start().lines().next()?.to_owned()
+        }
+        (Some(true), None) => "linguist-generated in .gitattributes".into(),
+        _ if has_suffix || name.contains(".generated.") => format!("the name {name}"),
+        _ => return None,
+    };
+    let is_lock = LANGUAGES.iter().any(|language| language.manifests.lock_files.contains(&name))
+        || name.ends_with(".lock")
+        || !listed(path, &text::decode(old)).is_empty();
+    // The `tests` gate reads snapshots.
+    (!is_lock && path.extension() != "snap").then_some((header, mark))
+}
+
+/// The files of the repository that the header of the file `own` names.
+fn files_in_header<'s>(state: &'s State, own: &RepoPath, header: &str) -> Vec<&'s RepoPath> {
+    let words = header.split(|letter: char| letter.is_whitespace() || "\"'`()<>,;:=".contains(letter));
+    let names: BTreeSet<_> =
+        words.map(|word| word.trim_matches(['.', '/'])).filter(|word| word.contains(['.', '/'])).collect();
+    let is_named = |path: &&RepoPath| {
+        names.iter().any(|name| path.as_std_path().ends_with(name) || name.contains('/') && path.is_in(name))
+    };
+    state.files().filter(is_named).filter(|path| *path != own).collect()
+}
+
 impl<'a> GeneratedFile<'a> {
     fn of(before: &State, file: &'a ChangedFile) -> Option<Self> {
-        static MARK: LazyLock<Regex> = LazyLock::new(|| {
-            let subject = r"(?:(?:this|the) (?:\w+ )?(?:file|code|module|class) (?:is|was|has been) |code |file )";
-            let machine = r"(?:auto(?:matically)?[- ]?generated|generated automatically|machine[- ]generated)";
-            let warning = r"(?:do not|don't|never) (?:\w+ )?(?:edit|modify|change)";
-            let patterns = [
-                r"(?:^|\s)@generated\b".to_owned(),
-                format!(r"^\W*(?:{subject}{machine}|{machine}(?: file| code)?(?:\W*$|[.:,>]| by | from | with ))"),
-                format!(r"generated\b.*\n?.*{warning}|{warning}.*\n?.*generated\b"),
-            ];
-            Regex::new(&format!(
-                "(?im-u){}",
-                patterns.join("|").replace(r"\W", "[[:punct:] \t]").replace(".*", "(?u:.*)")
-            ))
-            .expect("a valid pattern")
-        });
-        let old = &file.before.as_ref()?.bytes;
-        let header = header(&text::decode(&old[..old.len().min(8000)]));
-        let name = file.path.file_name();
-        let has_suffix =
-            LANGUAGES.iter().flat_map(|language| language.manifests.generated_files).any(|end| name.ends_with(end));
-        let mark = match (linguist_attribute(before, &file.path), MARK.find(&header)) {
-            (Some(false), _) => return None,
-            (_, Some(found)) => {
-                header[header[..found.start()].rfind('\n').unwrap_or(0)..].trim_start().lines().next()?.to_owned()
-            }
-            (Some(true), None) => "linguist-generated in .gitattributes".into(),
-            _ if has_suffix || name.contains(".generated.") => format!("the name {name}"),
-            _ => return None,
-        };
-        let is_lock = LANGUAGES.iter().any(|language| language.manifests.lock_files.contains(&name))
-            || name.ends_with(".lock")
-            || !listed(&file.path, &text::decode(old)).is_empty();
-        // The `tests` gate reads snapshots.
-        (!is_lock && file.path.extension() != "snap").then_some(Self { file, header, mark })
+        let (header, mark) = header_and_mark(before, &file.path, &file.before.as_ref()?.bytes)?;
+        Some(Self { file, header, mark })
     }
 
     fn is_edited(&self) -> bool {
@@ -106,7 +136,7 @@ impl<'a> GeneratedFile<'a> {
         if has_new_version || written.is_empty() {
             return has_new_version;
         }
-        let named = self.files_in_header(change.after);
+        let named = files_in_header(change.after, &self.file.path, &self.header);
         // An unchanged generator shows which files it reads.
         let generators: Vec<_> =
             named.iter().filter_map(|path| change.after.read(path)).map(|bytes| text::decode(&bytes)).collect();
@@ -122,17 +152,6 @@ impl<'a> GeneratedFile<'a> {
                 || !names_schema && self.is_made_from(file, is_source, &content)
                 || !is_source && content.contains(name) && !file.path.file_name().starts_with(".git")
         })
-    }
-
-    /// The files of the repository that the header names.
-    fn files_in_header<'s>(&self, state: &'s State) -> Vec<&'s RepoPath> {
-        let words = self.header.split(|letter: char| letter.is_whitespace() || "\"'`()<>,;:=".contains(letter));
-        let names: BTreeSet<_> =
-            words.map(|word| word.trim_matches(['.', '/'])).filter(|word| word.contains(['.', '/'])).collect();
-        let is_named = |path: &&RepoPath| {
-            names.iter().any(|name| path.as_std_path().ends_with(name) || name.contains('/') && path.is_in(name))
-        };
-        state.files().filter(is_named).filter(|path| **path != *self.file.path).collect()
     }
 
     /// Whether a file is a generator of this one: it holds its header's mark, or is named as a generator and mentions it.

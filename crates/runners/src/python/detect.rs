@@ -2,18 +2,39 @@
 
 use std::path::{Path, PathBuf};
 
-use switchback_events::RepoPath;
+use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_sandbox::View;
 use switchback_state::State;
 
 use crate::error::Result;
+use crate::survey::is_aside;
 use crate::{RunnerError, Spec};
 
-pub(super) fn evidence(start: &State, spec: &Spec) -> u8 {
-    let is_test = |path: &&RepoPath| {
-        let name = path.file_name();
-        name.ends_with("_test.py") || name.starts_with("test") && name.ends_with(".py") || name == "conftest.py"
+fn is_test(path: &&RepoPath) -> bool {
+    let name = path.file_name();
+    name.ends_with("_test.py") || name.starts_with("test") && name.ends_with(".py") || name == "conftest.py"
+}
+
+/// Whether `dir` holds a Python test that is in none of the `folders`.
+pub fn has_python_tests_outside(state: &State, dir: &RepoPath, folders: &[&RepoPath]) -> bool {
+    let mut tests = state.files().filter(is_test).filter(|path| path.is_in(dir));
+    folders.is_empty() || tests.any(|path| !folders.iter().any(|folder| path.is_in(folder)))
+}
+
+/// Whether `dir` has no settings for pytest, and all its tests are in projects below it, as in a workspace of uv.
+pub(crate) fn only_holds_projects(state: &State, dir: &Path) -> bool {
+    let is_member = |path: &&RepoPath| {
+        path.file_name() == "pyproject.toml"
+            && path.is_in(dir)
+            && path.folder().as_std_path() != dir
+            && !is_aside(path.as_ref())
     };
+    let members: Vec<_> = state.files().filter(is_member).map(RepoPath::folder).collect();
+    evidence(state, &Spec { dir: dir.into(), ..Spec::default() }) == 1
+        && !has_python_tests_outside(state, &RepoPathBuf::from_std_lossy(dir), &members)
+}
+
+pub(super) fn evidence(start: &State, spec: &Spec) -> u8 {
     let mentions = |name: &str| spec.read(start, name).is_some_and(|settings| settings.contains("pytest"));
     let configured = spec.read(start, "pytest.toml").is_some()
         || ["pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini"].into_iter().any(mentions);
@@ -31,6 +52,7 @@ pub(super) fn complete(start: &State, view: &mut View<'_>, mut spec: Spec, args:
         return Ok(spec);
     }
     let dir = root.join(&spec.dir);
+    let way_up = |folder: &Path| "../".repeat(dir.strip_prefix(folder).map_or(0, |below| below.iter().count()));
     let folders = || dir.ancestors().take_while(|folder| folder.starts_with(root));
     let named =
         spec.var("UV_PROJECT_ENVIRONMENT").into_iter().chain([".venv", "venv", "env", ".env"].map(String::from));
@@ -44,7 +66,9 @@ pub(super) fn complete(start: &State, view: &mut View<'_>, mut spec: Spec, args:
     let python = if let Some(environment) = environment {
         // Act as if the environment were activated, so that tests find its scripts.
         spec.env.insert("PATH".into(), format!("{}/bin:{path}", environment.display()));
-        environment.strip_prefix(&dir).unwrap_or(&environment).join("bin/python")
+        // A relative path also holds in another checkout, so it can go into the settings.
+        let relative = |folder: &Path| Some(Path::new(&way_up(folder)).join(environment.strip_prefix(folder).ok()?));
+        folders().find_map(relative).unwrap_or(environment).join("bin/python")
     } else if let Some((_, tool)) = [("uv.lock", "uv sync"), ("poetry.lock", "poetry install")]
         .iter()
         .find(|(lock, _)| pytest.is_none() && dir.join(lock).exists())
@@ -84,7 +108,7 @@ pub(crate) fn interpreter(start: &State, spec: &Spec) -> String {
 pub(super) fn environment(start: &State, spec: &Spec) -> Option<PathBuf> {
     let program =
         which::which_in(spec.argv.first()?, spec.var("PATH"), start.base().project.root.join(&spec.dir)).ok()?;
-    program.ancestors().nth(2).filter(|folder| folder.join("pyvenv.cfg").is_file()).map(Path::to_owned)
+    program.ancestors().nth(2).filter(|folder| folder.join("pyvenv.cfg").is_file())?.canonicalize().ok()
 }
 
 /// Asks Poetry for the project's virtual environment, since only Poetry knows where it keeps them.

@@ -17,7 +17,8 @@ use switchback_sandbox::{Command, Exit, SandboxSettings, View};
 use switchback_state::State;
 use switchback_text as text;
 
-pub(crate) use self::detect::{interpreter, is_bare_project};
+pub use self::detect::has_python_tests_outside;
+pub(crate) use self::detect::{interpreter, is_bare_project, only_holds_projects};
 use self::session::{PluginSession, SessionEnd};
 use crate::error::Result;
 use crate::runner::RunnerKind;

@@ -2,7 +2,7 @@
 //! or else from its exit status. Maven, Gradle and cargo-nextest are run this way, with a few extra options.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use switchback_events::{PseudoTest, RepoPath};
@@ -64,6 +64,12 @@ pub(crate) const JAVA: RunnerKind = RunnerKind {
         Ok(Box::new(Reported { spec, format: &ANY, build_dirs }))
     },
 };
+
+/// Whether a folder is where Maven or Gradle builds a project.
+pub(crate) fn is_java_output(state: &State, folder: &Path) -> bool {
+    let has_project = JAVA.markers.iter().any(|marker| state.has_file(folder.with_file_name(marker)));
+    has_project && ["target", "build", ".gradle"].iter().any(|name| folder.ends_with(name))
+}
 
 fn java_settings(name: &str, text: &str) -> Vec<String> {
     const OF_GRADLE: &[&str] = &["exclude", "ignorefailures", "enabled", "onlyif", "filter", "includetests"];

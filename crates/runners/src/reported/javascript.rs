@@ -1,5 +1,5 @@
-//! Runs JavaScript tests: `node --test` through switchback's own reporter, and Jest and Vitest through the JSON report
-//! that both write.
+//! Runs JavaScript tests: `node --test` and Mocha through switchback's own reporters, and Jest and Vitest through the
+//! JSON report that both write.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -9,25 +9,27 @@ use switchback_events::{FailureKind, Frame, RepoPath, TestId};
 use switchback_sandbox::Command;
 use switchback_state::State;
 
-use super::{CommandRun, ReportFormat, Reported, any, insert_after, seconds};
+use super::{CommandRun, ReportFormat, Reported, any, bun, insert_after, seconds};
 use crate::error::Result;
 use crate::runner::RunnerKind;
 use crate::settings::{SettingsFiles, all_settings, has_any, lines};
 use crate::{Spec, TestResult, TestStatus};
 
-const MANAGERS: &[&str] = &["npm", "pnpm", "yarn"];
+const MANAGERS: &[&str] = &["npm", "pnpm", "yarn", "bun"];
 
 pub(crate) const KIND: RunnerKind = RunnerKind {
     markers: &["package.json"],
     strong_markers: &[],
-    covers_subfolders: |_, _| true,
+    covers_subfolders: |start, spec| !is_workspace(start, spec) || runs_members(start, spec),
     settings: SettingsFiles {
-        names: &["package.json", ".npmrc", ".mocharc*", "jest.*", "vitest.*", "vite.config.*"],
+        names: &["package.json", ".npmrc", ".mocharc*", "bunfig.toml", "jest.*", "vitest.*", "vite.config.*"],
         beside_marker: None,
         read: settings,
     },
     report_patterns: &[],
-    named_in: |spec| ["node", "npx", "jest", "vitest"].iter().chain(MANAGERS).any(|program| spec.runs(program)),
+    named_in: |spec| {
+        ["node", "npx", "bunx", "jest", "vitest", "mocha"].iter().chain(MANAGERS).any(|program| spec.runs(program))
+    },
     evidence: |start, spec| u8::from(spec.argv.is_empty() && default_command(start, spec).is_some()),
     set_up: |start, _, mut spec| {
         if spec.argv.is_empty() {
@@ -35,7 +37,7 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
         }
         let name = spec.argv.iter().skip(1).find(|word| !word.starts_with('-') && !word.starts_with("run"));
         let script = name
-            .filter(|_| MANAGERS.iter().any(|manager| spec.runs(manager)))
+            .filter(|_| MANAGERS.iter().any(|manager| spec.runs(manager)) && !is_bun_test(&spec.argv.join(" ")))
             .and_then(|name| script(start, &spec, name));
         let line = script.unwrap_or(spec.argv.join(" "));
         // Options that are added to a script go to its last command.
@@ -45,6 +47,8 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
             () if names(last, "vitest") => &VITEST,
             () if names(last, "jest") => &JEST,
             () if names(&line, "--test") && !line.contains("--test-reporter") => &NODE,
+            () if is_bun_test(last) => &bun::BUN,
+            () if names(last, "mocha") => &MOCHA,
             () => &INDIRECT_SCRIPT,
         };
         spec.env.entry("npm_config_offline".into()).or_insert("true".into());
@@ -52,6 +56,26 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
         Ok(Box::new(Reported { spec, format, build_dirs: Vec::new() }))
     },
 };
+
+/// Whether a command line runs Bun's own runner, which `bun test` does even if the package has a script of that name.
+fn is_bun_test(line: &str) -> bool {
+    let mut words = line.split_whitespace().skip_while(|word| word.rsplit('/').next() != Some("bun"));
+    words.nth(1) == Some("test")
+}
+
+fn is_workspace(start: &State, spec: &Spec) -> bool {
+    !manifest(start, spec)["workspaces"].is_null() || spec.read(start, "pnpm-workspace.yaml").is_some()
+}
+
+/// Whether the root of a workspace has a way of its own to run its members' tests.
+fn runs_members(start: &State, spec: &Spec) -> bool {
+    let is_settings = |path: &RepoPath| {
+        path.folder().as_std_path() == spec.dir
+            && ["vitest.", "jest."].iter().any(|name| path.file_name().starts_with(name))
+    };
+    script(start, spec, "test").is_some_and(|line| !line.contains("no test specified"))
+        || start.files().any(is_settings)
+}
 
 fn settings(name: &str, text: &str) -> Vec<String> {
     match name {
@@ -92,11 +116,20 @@ fn default_command(start: &State, spec: &Spec) -> Option<&'static str> {
         // Since version 24, Node runs TypeScript as it is.
         is_named && ["js", "mjs", "cjs", "ts", "mts", "cts"].contains(&extension) && path.is_in(&spec.dir)
     };
+    let has_bun = ["bun.lock", "bun.lockb", "bunfig.toml"].iter().any(|name| start.has_file(spec.dir.join(name)))
+        && which::which_in("bun", spec.var("PATH"), ".").is_ok();
+    let has_tested_member = || {
+        let members = start.files().filter(|path| path.file_name() == "package.json" && path.is_in(&spec.dir));
+        let mut specs = members.map(|path| Spec { dir: path.folder().into(), ..Spec::default() });
+        specs.any(|member| member.dir != spec.dir && script(start, &member, "test").is_some())
+    };
     match script(start, spec, "test") {
-        Some(line) if !line.contains("no test specified") => Some("npm test"),
+        Some(line) if !line.contains("no test specified") => Some(if has_bun { "bun run test" } else { "npm test" }),
+        _ if is_workspace(start, spec) && !runs_members(start, spec) && has_tested_member() => None,
+        _ if uses("mocha") => Some("npx --no mocha"),
         _ if uses("vitest") => Some("npx --no vitest run"),
         _ if uses("jest") => Some("npx --no jest"),
-        _ => start.files().any(is_test).then_some("node --test"),
+        _ => start.files().any(is_test).then_some(if has_bun { "bun test" } else { "node --test" }),
     }
 }
 
@@ -188,20 +221,28 @@ fn prepare_vitest(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result
     Ok(())
 }
 
-/// The format for a script that may start Jest or Vitest indirectly. If it does not, it is read like any other command.
-static INDIRECT_SCRIPT: ReportFormat = ReportFormat::new(
-    |command, job| {
-        let folder = job.view.root().join(&job.spec.dir);
-        let whole = |file: &String| folder.join(file).components().collect::<PathBuf>().display().to_string();
-        let files = Vec::from_iter(filters(job).iter().map(whole).filter(|word| is_plain(word)));
-        let options = serde_json::json!({ "jest": JEST_OPTIONS, "vitest": VITEST_OPTIONS });
-        let orders = serde_json::json!({ "report": job.scratch.to_string_lossy(), "options": options, "files": files });
-        command.env.push(("SWITCHBACK_HOOK".into(), Some(orders.to_string().into())));
-        load(command, job, "--require", "hook.cjs");
-        (any::ANY.prepare)(command, job)
-    },
-    |job| read_json(job).and_then(|()| (any::ANY.read)(job)),
-);
+static MOCHA: ReportFormat =
+    ReportFormat { can_select_files: |_| true, ..ReportFormat::new(prepare_hook, read_hooked) };
+
+/// The format for a script that may start Jest, Vitest or Mocha indirectly. If it does not, it is read like any other command.
+static INDIRECT_SCRIPT: ReportFormat = ReportFormat::new(prepare_hook, read_hooked);
+
+fn prepare_hook(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
+    let folder = job.view.root().join(&job.spec.dir);
+    let whole = |file: &String| folder.join(file).components().collect::<PathBuf>().display().to_string();
+    let files = Vec::from_iter(filters(job).iter().map(whole).filter(|word| is_plain(word)));
+    let options = serde_json::json!({ "jest": JEST_OPTIONS, "vitest": VITEST_OPTIONS });
+    let orders = serde_json::json!({ "report": job.scratch.to_string_lossy(), "options": options, "files": files });
+    command.env.push(("SWITCHBACK_HOOK".into(), Some(orders.to_string().into())));
+    load(command, job, "--require", "hook.cjs");
+    (any::ANY.prepare)(command, job)
+}
+
+fn read_hooked(job: &mut CommandRun<'_, '_>) -> Result<()> {
+    read_node(job)?;
+    read_json(job)?;
+    (any::ANY.read)(job)
+}
 
 /// Makes every Node process load one of switchback's helpers, through `NODE_OPTIONS`.
 fn load(command: &mut Command, job: &CommandRun<'_, '_>, option: &str, helper: &str) {
@@ -210,7 +251,7 @@ fn load(command: &mut Command, job: &CommandRun<'_, '_>, option: &str, helper: &
     command.env.push(("NODE_OPTIONS".into(), Some(format!("{theirs} {option}={helper:?}").trim().into())));
 }
 
-fn chosen_files(job: &CommandRun<'_, '_>) -> BTreeSet<String> {
+pub(super) fn chosen_files(job: &CommandRun<'_, '_>) -> BTreeSet<String> {
     let files: Vec<_> = match job.chosen() {
         Some(tests) => tests.into_iter().map(|(file, _)| file).collect(),
         None => job.plan.focus.files.iter().map(|path| path.as_str()).collect(),
@@ -244,18 +285,18 @@ fn is_plain(path: &str) -> bool {
 
 /// One test's result, in the form that `reporter.mjs` sends.
 #[derive(Default, Deserialize)]
-struct ReportedTest {
-    file: String,
-    line: usize,
-    titles: Vec<String>,
-    group: bool,
-    status: String,
-    message: String,
+pub(super) struct ReportedTest {
+    pub(super) file: String,
+    pub(super) line: usize,
+    pub(super) titles: Vec<String>,
+    pub(super) group: bool,
+    pub(super) status: String,
+    pub(super) message: String,
     /// The test's duration, in milliseconds.
-    duration: f64,
+    pub(super) duration: f64,
 }
 
-fn record(job: &mut CommandRun<'_, '_>, test: ReportedTest) {
+pub(super) fn record(job: &mut CommandRun<'_, '_>, test: ReportedTest) {
     let path = job.relative(&test.file);
     let status = match test.status.as_str() {
         "passed" => TestStatus::Passed,

@@ -1,5 +1,6 @@
 //! Parses JUnit XML, as Maven, Gradle and many others write it. Test ids have the form `classname::name`.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
@@ -11,15 +12,19 @@ use switchback_state::State;
 use super::{CommandRun, seconds};
 use crate::{TestResult, TestStatus};
 
-pub(super) fn read(job: &mut CommandRun<'_, '_>, xml: &str) {
-    // Runners write control characters that XML forbids, raw or as references.
+/// Runners write control characters that XML forbids, raw or as references.
+pub(super) fn without_control_characters(xml: &str) -> Cow<'_, str> {
     static CONTROL: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
             r"(?i)[\x00-\x08\x0b\x0c\x0e-\x1f]|&#0*(?:[0-8]|1[124-9]|2[0-9]|3[01]);|&#x0*(?:[0-8bcef]|1[0-9a-f]);",
         )
         .expect("a valid pattern")
     });
-    let xml = CONTROL.replace_all(xml, "");
+    CONTROL.replace_all(xml, "")
+}
+
+pub(super) fn read(job: &mut CommandRun<'_, '_>, xml: &str) {
+    let xml = without_control_characters(xml);
     let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
     let document = match Document::parse_with_options(xml.trim_start_matches('\u{feff}').trim(), options) {
         Ok(document) => document,

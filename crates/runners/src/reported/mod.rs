@@ -2,6 +2,7 @@
 //! and how to read it.
 
 pub(crate) mod any;
+mod bun;
 #[cfg(test)]
 mod fuzzed;
 pub(crate) mod go;
@@ -92,6 +93,7 @@ impl Runner for Reported {
         settings.helpers.extend([
             ("reporter.mjs", include_str!("reporter.mjs")),
             ("hook.cjs", include_str!("hook.cjs")),
+            ("mocha.cjs", include_str!("mocha.cjs")),
             ("nextest.toml", any::NEXTEST_SETTINGS),
         ]);
         settings.build_dirs.extend(self.build_dirs.iter().cloned());

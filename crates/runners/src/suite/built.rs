@@ -6,11 +6,12 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
 use switchback_events::{Failure, RepoPath, RepoPathBuf, StateId};
-use switchback_sandbox::{Backend, View};
+use switchback_sandbox::{Backend, Cache, Snapshot, View};
 use switchback_state::State;
 
 use super::Suite;
 use crate::error::Result;
+use crate::runner::script_output;
 use crate::{Mode, ignored};
 
 /// What was learned from the cached builds.
@@ -56,13 +57,21 @@ impl Suite {
         Ok(())
     }
 
-    pub(super) fn open(&self, state: &State, mode: Mode, cancel: &Cancel) -> Result<BuiltView<'_>> {
+    /// Opens a view in which `state` is built, and whose services would start from `snapshot`.
+    pub(super) fn open_built(
+        &self,
+        state: &State,
+        mode: Mode,
+        snapshot: Option<&Snapshot>,
+        cancel: &Cancel,
+    ) -> Result<BuiltView<'_>> {
+        let view_over = |cache: &Cache, mode: Mode| match (snapshot, mode) {
+            (Some(snapshot), _) => self.sandbox.view_with_snapshot(state, cache, snapshot),
+            (None, Mode::Fast) => self.sandbox.view_with_parked(state, Some(cache)),
+            (None, Mode::Cold | Mode::Cover) => self.sandbox.view(state, Some(cache)),
+        };
         if self.build.steps.is_empty() {
-            let cache = self.builds.nearest(state);
-            let view = match mode {
-                Mode::Fast => self.sandbox.view_with_parked(state, Some(&cache))?,
-                Mode::Cold | Mode::Cover => self.sandbox.view(state, Some(&cache))?,
-            };
+            let view = view_over(&self.builds.nearest(state), mode)?;
             return Ok(BuiltView { view, failure: None, mode, written: Vec::new() });
         }
         let is_fast = mode == Mode::Fast;
@@ -75,16 +84,17 @@ impl Suite {
         let known_failure = || self.build_records.failures.lock().get(&built.id()).cloned();
         let cold = if is_fast { Mode::Cold } else { mode };
         if let Some(cache) = self.builds.of(built) {
-            let (view, mode) = if is_fast && built.id() == self.base.id() {
-                (self.sandbox.view_with_parked(state, Some(&cache))?, mode)
-            } else {
-                (self.sandbox.view(state, Some(&cache))?, cold)
-            };
-            return Ok(BuiltView { view, failure: known_failure(), mode, written: Vec::new() });
+            let mode = if is_fast && built.id() == self.base.id() { mode } else { cold };
+            return Ok(BuiltView {
+                view: view_over(&cache, mode)?,
+                failure: known_failure(),
+                mode,
+                written: Vec::new(),
+            });
         }
         // A fast run may build incrementally on the starting state's output.
         let earlier = self.builds.of(&self.base).filter(|_| is_fast);
-        let mut view = self.sandbox.view(state, Some(earlier.as_ref().unwrap_or(self.builds.base())))?;
+        let mut view = view_over(earlier.as_ref().unwrap_or(self.builds.base()), cold)?;
         let failure = if earlier.is_some() {
             self.build.run(&mut view, state, cancel)?
         } else {
@@ -104,14 +114,31 @@ impl Suite {
 
     /// Opens a view that looks like a fresh checkout with the dependencies installed.
     pub(super) fn open_without_ignored(&self, state: &State, mode: Mode, cancel: &Cancel) -> Result<BuiltView<'_>> {
-        if self.ignored.is_empty() {
-            return self.open(state, mode, cancel);
-        }
         let cache = if self.build.steps.is_empty() { self.builds.nearest(state) } else { self.builds.base().clone() };
         let mut view = self.sandbox.view(state, Some(&cache))?;
         ignored::remove(&mut view, &[&self.ignored[..], &self.build.products].concat(), cancel)?;
         let failure = self.build.run(&mut view, state, cancel)?;
         Ok(BuiltView { written: view.written()?, view, failure, mode })
+    }
+
+    /// Builds a state, and returns the files of it that the build writes, with their new contents.
+    pub fn rebuilt_files(&self, state: &State, cancel: &Cancel) -> Result<Vec<(RepoPathBuf, Vec<u8>)>> {
+        if self.build.steps.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut view = self.sandbox.view(state, Some(self.builds.base()))?;
+        ignored::remove(&mut view, &self.build.products, cancel)?;
+        if self.build.run(&mut view, state, cancel)?.is_some() {
+            return Ok(Vec::new());
+        }
+        let written = view.written()?;
+        let mut files = Vec::new();
+        for path in state.files().filter(|path| written.iter().any(|top| path.is_in(top))) {
+            let digits = script_output(&mut view, r#"od -An -v -tx1 "./$1""#, &[path.as_std_path()])?;
+            let bytes = digits.split_whitespace().filter_map(|byte| u8::from_str_radix(byte, 16).ok());
+            files.push((path.to_owned(), bytes.collect()));
+        }
+        Ok(files)
     }
 
     /// Runs the build steps without the output of any other build, and records the outcome.
@@ -129,8 +156,7 @@ impl Suite {
             failures.insert(state.id(), failure.clone());
         } else {
             failures.remove(&state.id());
-            // If file opens cannot be watched, the list is empty, which must not be read as "no inputs".
-            if state.id() == self.base.id() && !opened.is_empty() {
+            if let Some(opened) = opened.filter(|_| state.id() == self.base.id()) {
                 self.build_records.inputs.get_or_init(|| opened.into_iter().collect());
             }
         }

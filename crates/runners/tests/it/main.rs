@@ -1,4 +1,5 @@
 mod focus;
+mod javascript;
 mod maven;
 mod results;
 mod wrong_code;

@@ -29,7 +29,15 @@ fn a_quick_run_shares_the_jvm_of_maven_unless_the_project_sets_one_up() {
         org.junit.jupiter.api.Assertions.assertTrue(System.getProperty(\"sun.java.command\").contains(\"classworlds\")); } }";
     let modules = "<packaging>pom</packaging><modules><module>a</module><module>b</module></modules>";
     let pom = PARENT.replace(modules, "<description>A fork, packed by jar-no-fork</description>");
-    let fixture = Fixture::new(&[("pom.xml", &pom), ("src/test/java/ATest.java", test)]);
+    // The portable back end shares a large folder with the work tree, where it could not be written.
+    let old_build = "0".repeat(9 << 20);
+    let files = [
+        ("pom.xml", &*pom),
+        ("src/test/java/ATest.java", test),
+        (".gitignore", "target"),
+        ("target/old.jar", &old_build),
+    ];
+    let fixture = Fixture { backend: Backend::Portable, ..Fixture::new(&files) };
     let suite = fixture.suite(MAVEN, SandboxSettings::default());
     assert!(is_green(&run(&suite, suite.base(), Mode::Fast)));
     for setting in ["<argLine>-Xss2m</argLine>", "<surefire.timeout>60</surefire.timeout>"] {

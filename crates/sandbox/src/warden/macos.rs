@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, OsString, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{io, ptr};
 
@@ -67,6 +67,14 @@ impl Mounts {
         match *self {}
     }
 
+    pub(super) fn save(&self, _: &str) -> Result<()> {
+        match *self {}
+    }
+
+    pub(super) fn socket_folders(&self) -> Vec<&Path> {
+        match *self {}
+    }
+
     pub(super) fn is_full(&self) -> bool {
         match *self {}
     }
@@ -83,7 +91,7 @@ pub(super) struct Confinement {
 
 impl Confinement {
     /// An empty profile, since macOS has no namespaces. Seatbelt refuses it, so no command can start with it.
-    pub(super) fn for_namespaces(_: bool) -> Self {
+    pub(super) fn for_namespaces(_: bool, _: &[&Path]) -> Self {
         Self::default()
     }
 
@@ -120,7 +128,7 @@ impl Confinement {
         Ok(self.clone())
     }
 
-    pub(super) fn enter(self) -> io::Result<()> {
+    pub(super) fn enter(self, _is_service: bool) -> io::Result<()> {
         // Errors are ignored, so that a lower limit that the user has already set stays in place.
         for (resource, value) in [(Resource::Core, Some(0)), (Resource::Fsize, self.largest_file)] {
             let _ = setrlimit(resource, Rlimit { current: value, maximum: value });
@@ -143,8 +151,12 @@ impl Opens {
         None
     }
 
-    pub(super) fn seen(&mut self) -> &std::collections::BTreeSet<RepoPathBuf> {
+    pub(super) fn read_events(&mut self) {
         match *self {}
+    }
+
+    pub(super) fn finish(self) -> Option<Vec<RepoPathBuf>> {
+        match self {}
     }
 }
 

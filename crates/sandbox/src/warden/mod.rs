@@ -4,12 +4,12 @@
 //! Without namespaces, a second thread supervises system calls. When switchback exits, for whatever reason, the socket
 //! closes and the warden kills every process that it started.
 
+mod keeper;
 mod process_tree;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
 
-use std::ffi::OsString;
 use std::io::{self, Read};
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
@@ -23,13 +23,15 @@ use switchback_error::{Context, Result, SystemError};
 use self::process_tree::ProcessTree;
 use self::system::{Confinement, Mounts, Opens};
 pub(crate) use self::system::{own_executable, restrictions};
-use crate::protocol::{WardenReply, WardenRequest, WardenSetup, receive, send};
+use crate::protocol::{Program, WardenReply, WardenRequest, WardenSetup, receive, send};
 use crate::{Exit, Limit, Limits, probe};
 
 /// The environment variable that makes this executable run as a warden. It is set nowhere else.
 pub(crate) const MARK: &str = "SWITCHBACK_INTERNAL_WARDEN";
 /// How often limits are checked.
 const TICK: Duration = Duration::from_millis(20);
+/// Without namespaces a check reads every process of the machine. It is then made less often, but at least this often.
+const LONGEST_TICK: Duration = Duration::from_millis(100);
 
 /// The warden's entry point. It runs before `main`, so any program that embeds switchback can act as its own warden
 /// with no extra code.
@@ -60,7 +62,7 @@ fn main() -> io::Result<()> {
         Ok((mut warden, listeners)) => {
             let fds: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
             let result = send(&socket, &WardenReply::Done, &fds).and_then(|()| warden.serve(&socket));
-            warden.family.kill(true);
+            warden.family.stop_services(warden.mounts.is_none());
             result
         }
         Err(error) => send(&socket, &WardenReply::Failed(error), &[]),
@@ -84,7 +86,7 @@ impl Warden {
             WardenSetup::Unconfined => (None, None, None, Vec::new()),
             WardenSetup::Overlay(layout, limits) => {
                 let mounts = Mounts::new(&layout, &limits)?;
-                (Some(mounts), Some(Confinement::for_namespaces(layout.apart)), Some(limits), layout.host_ports)
+                (Some(mounts), Some(Confinement::for_namespaces(layout.apart, &[])), Some(limits), layout.host_ports)
             }
             WardenSetup::Portable(allowed, limits, host_ports) => {
                 system::supervise(&allowed, host_ports)?;
@@ -128,7 +130,7 @@ impl Warden {
     /// due.
     fn watch(&mut self) -> Option<WardenReply> {
         let ended = self.family.reap();
-        self.opens.as_mut().map(Opens::seen);
+        self.opens.as_mut().map(Opens::read_events);
         let (pid, due) = self.watched?;
         let exit = match ended.into_iter().find(|(ended, _)| *ended == pid) {
             Some((_, Exit::Signal(libc::SIGXFSZ))) => Exit::Limit(Limit::Scratch),
@@ -136,8 +138,10 @@ impl Warden {
             Some((_, exit)) => exit,
             None if Instant::now() < due => return None,
             None => {
-                self.watched = Some((pid, Instant::now() + TICK));
-                let usage = self.family.usage(self.limits.as_ref()?);
+                let began = Instant::now();
+                let usage = self.limits.as_ref().map(|limits| self.family.usage(limits));
+                self.watched = Some((pid, began + (began.elapsed() * 20).clamp(TICK, LONGEST_TICK)));
+                let usage = usage?;
                 let Some(limit) = usage.exceeded.or_else(|| self.full()) else {
                     return Some(WardenReply::Usage(usage.cpu));
                 };
@@ -159,10 +163,24 @@ impl Warden {
                 self.mounts.as_mut().map(|mounts| mounts.enter(&contents)).transpose()?;
                 WardenReply::Done
             }
-            WardenRequest::Spawn { argv, env, dir } => {
-                let pid = self.spawn(&argv, env, dir, fds)?;
+            WardenRequest::Spawn(program) => {
+                let pid = self.spawn(program, fds, false)?;
                 self.begin(pid);
                 WardenReply::Started { pid }
+            }
+            WardenRequest::SpawnService(program) => {
+                let pid = self.spawn(program, fds, true)?;
+                self.family.track_service(pid);
+                WardenReply::Started { pid }
+            }
+            WardenRequest::EndedServices => WardenReply::Ended(self.family.ended_services()),
+            WardenRequest::StopServices { gently } => {
+                self.family.stop_services(gently);
+                WardenReply::Done
+            }
+            WardenRequest::Snapshot { name } => {
+                self.mounts.as_ref().map(|mounts| mounts.save(&name)).transpose()?;
+                WardenReply::Done
             }
             WardenRequest::Resume { pid } if self.family.is_parked(pid) => {
                 self.begin(pid);
@@ -182,9 +200,7 @@ impl Warden {
                 self.opens = Opens::watch(root.as_ref(), folders);
                 WardenReply::Done
             }
-            WardenRequest::Unwatch => {
-                WardenReply::Opened(self.opens.take().iter_mut().flat_map(Opens::seen).cloned().collect())
-            }
+            WardenRequest::Unwatch => WardenReply::Opened(self.opens.take().and_then(Opens::finish)),
             WardenRequest::Leave => {
                 WardenReply::Written(self.mounts.as_mut().map(Mounts::leave).transpose()?.unwrap_or_default())
             }
@@ -196,22 +212,22 @@ impl Warden {
         self.watched = Some((pid, Instant::now() + TICK));
     }
 
-    fn spawn(
-        &self,
-        argv: &[OsString],
-        env: Vec<(OsString, OsString)>,
-        dir: OsString,
-        fds: Vec<OwnedFd>,
-    ) -> Result<i32> {
+    fn spawn(&self, Program { argv, env, dir }: Program, fds: Vec<OwnedFd>, is_service: bool) -> Result<i32> {
         let (Some((program, args)), Ok([stdin, stdout, stderr])) = (argv.split_first(), <[_; 3]>::try_from(fds)) else {
             return Err(SystemError::new("the command is empty"));
         };
         let mut command = std::process::Command::new(program);
         command.args(args).env_clear().envs(env).current_dir(dir).stdin(stdin).stdout(stdout).stderr(stderr);
-        let mut confinement = self.confinement.as_ref().map(Confinement::duplicate).transpose()?;
+        let mut confinement = match &self.mounts {
+            Some(mounts) if self.family.has_services() => {
+                Some(Confinement::for_namespaces(true, &mounts.socket_folders()))
+            }
+            _ => self.confinement.as_ref().map(Confinement::duplicate).transpose()?,
+        };
         let prepare = move || {
             rustix::process::setsid()?;
-            confinement.take().map_or(Ok(()), Confinement::enter)
+            confinement.take().map_or(Ok(()), |confinement| confinement.enter(is_service))?;
+            if is_service { keeper::fork() } else { Ok(()) }
         };
         // SAFETY: the warden's only other thread holds no lock but the allocator's, which the C library releases for a
         // fork. So the child may run any code.

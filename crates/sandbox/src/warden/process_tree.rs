@@ -2,14 +2,20 @@
 
 use std::collections::HashSet;
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
 
 use super::system;
 use crate::{Exit, Limit, Limits};
 
+/// How long a service has to end, once it is asked to.
+const GRACE: Duration = Duration::from_secs(10);
+
 pub(super) struct ProcessTree {
+    /// The pids of the services' keepers.
+    keepers: HashSet<i32>,
+    ended_services: Vec<(i32, Exit)>,
     parked: HashSet<i32>,
     /// The pids of the commands started so far, each of which is a session leader.
     leaders: HashSet<i32>,
@@ -36,7 +42,13 @@ pub(super) struct TreeProcess {
 impl ProcessTree {
     pub(super) fn new() -> io::Result<Self> {
         system::adopt_orphans()?;
-        Ok(Self { parked: HashSet::new(), leaders: HashSet::new(), earlier: Duration::ZERO })
+        Ok(Self {
+            keepers: HashSet::new(),
+            ended_services: Vec::new(),
+            parked: HashSet::new(),
+            leaders: HashSet::new(),
+            earlier: Duration::ZERO,
+        })
     }
 
     /// Reaps the children that have ended since the last call, and returns each one's pid and exit.
@@ -45,7 +57,52 @@ impl ProcessTree {
             let signal = || Exit::Signal(status.terminating_signal().unwrap_or_default());
             (pid.as_raw_pid(), status.exit_status().map_or_else(signal, Exit::Code))
         });
-        ended.inspect(|(pid, _)| _ = self.parked.remove(pid)).collect()
+        let ended: Vec<_> = ended.collect();
+        for &(pid, exit) in &ended {
+            self.parked.remove(&pid);
+            if self.keepers.remove(&pid) {
+                self.ended_services.push((pid, exit));
+            }
+        }
+        ended
+    }
+
+    pub(super) fn track_service(&mut self, keeper: i32) {
+        self.leaders.insert(keeper);
+        self.keepers.insert(keeper);
+    }
+
+    pub(super) fn has_services(&self) -> bool {
+        !self.keepers.is_empty()
+    }
+
+    pub(super) fn ended_services(&mut self) -> Vec<(i32, Exit)> {
+        self.reap();
+        self.ended_services.clone()
+    }
+
+    /// Kills every process. With `gently`, the services are first asked to end.
+    pub(super) fn stop_services(&mut self, gently: bool) {
+        let began = Instant::now();
+        let mut asked = HashSet::new();
+        while gently && self.has_services() && began.elapsed() < GRACE {
+            // A server ends its own children in the right order. Those of a shell come to the keeper when it has ended.
+            for member in self.members().iter().filter(|member| self.keepers.contains(&member.parent)) {
+                if let Some(pid) = Pid::from_raw(member.pid).filter(|_| asked.insert(member.pid)) {
+                    let _ = kill_process(pid, Signal::TERM);
+                }
+            }
+            std::thread::sleep(Duration::from_millis(2));
+            self.reap();
+        }
+        self.keepers.clear();
+        self.kill(true);
+        self.ended_services.clear();
+    }
+
+    /// Whether no process is to outlive a command.
+    fn spares_none(&self) -> bool {
+        self.parked.is_empty() && self.keepers.is_empty()
     }
 
     pub(super) fn park(&mut self) {
@@ -59,7 +116,7 @@ impl ProcessTree {
     /// Notes a command that has been started or resumed, and counts CPU time from here.
     pub(super) fn track_command(&mut self, pid: i32) {
         self.leaders.insert(pid);
-        self.earlier = cpu(&if self.parked.is_empty() { Vec::new() } else { self.members() });
+        self.earlier = cpu(&if self.spares_none() { Vec::new() } else { self.members() });
     }
 
     pub(super) fn usage(&self, limits: &Limits) -> Usage {
@@ -72,16 +129,19 @@ impl ProcessTree {
         Usage { cpu: cpu(&members).saturating_sub(self.earlier), exceeded }
     }
 
-    /// Kills every process, or every one that is not parked, and waits until they are gone. Returns whether parked
-    /// processes remain.
+    /// Kills every process but the services, or only those that are not parked, and waits until they are gone. Returns
+    /// whether parked processes remain.
     pub(super) fn kill(&mut self, parked_too: bool) -> bool {
         for round in 0.. {
-            // If processes multiply faster than they can be killed one by one, kill the parked ones too.
+            // If processes multiply faster than they can be killed one by one, spare none.
             if parked_too || round == 20 {
                 self.parked.clear();
             }
+            if round == 200 {
+                self.ended_services.extend(self.keepers.drain().map(|pid| (pid, Exit::Limit(Limit::Processes))));
+            }
             self.reap();
-            if self.parked.is_empty() {
+            if self.spares_none() {
                 if wait(WaitOptions::NOHANG).is_err() && (cfg!(target_os = "linux") || self.members().is_empty()) {
                     self.leaders.clear();
                     break;
@@ -94,8 +154,14 @@ impl ProcessTree {
                 }
             }
             let mut strays = self.members();
-            strays.retain(|member| !member.zombie && !self.parked.contains(&member.pid));
-            if strays.is_empty() && !self.parked.is_empty() {
+            let mut services = self.keepers.clone();
+            strays.retain(|member| {
+                if services.contains(&member.parent) {
+                    services.insert(member.pid);
+                }
+                !member.zombie && !self.parked.contains(&member.pid) && !services.contains(&member.pid)
+            });
+            if strays.is_empty() && !self.spares_none() {
                 break;
             }
             for pid in strays.iter().filter_map(|member| Pid::from_raw(member.pid)) {
@@ -106,7 +172,7 @@ impl ProcessTree {
         !self.parked.is_empty()
     }
 
-    /// Every descendant of the warden.
+    /// Every descendant of the warden, each after its parent.
     fn members(&self) -> Vec<TreeProcess> {
         let mut others = system::processes();
         let mut family = Vec::new();

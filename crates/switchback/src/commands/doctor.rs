@@ -10,6 +10,9 @@ use crate::{CommandOutput, NEGATIVE, on_interrupt};
 
 #[derive(clap::Args)]
 pub(crate) struct DoctorArgs {
+    /// Print the checks as Markdown, to paste into a bug report
+    #[arg(long)]
+    report: bool,
     /// The test command [default: from switchback.toml, or detected]
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
@@ -18,11 +21,23 @@ pub(crate) struct DoctorArgs {
 impl DoctorArgs {
     pub(crate) fn run(&self, workspace: &Workspace, args: &Args) -> Result<CommandOutput> {
         let show = |check: &Check| {
-            if args.json { print_stderr(&describe(check)) } else { terminal::print_stdout(describe(check).as_bytes()) }
+            if args.json || self.report {
+                print_stderr(&describe(check))
+            } else {
+                terminal::print_stdout(describe(check).as_bytes())
+            }
         };
         let diagnosis = doctor(workspace, &self.command, &on_interrupt()?, &show)?;
         let status = if diagnosis.checks.iter().any(|check| check.status == Health::Failed) { NEGATIVE } else { 0 };
-        let text = format!("\nThe {} back end is in use.\n", report::word(diagnosis.backend));
+        let mut text = format!("\nThe {} back end is in use.\n", report::word(diagnosis.backend));
+        if self.report {
+            let lines = String::from_iter(diagnosis.checks.iter().map(describe)) + &text;
+            let mut lines = switchback_secrets::mask_known(&anstream::adapter::strip_str(&lines).to_string());
+            if let Some(home) = std::env::home_dir().filter(|home| home.parent().is_some()) {
+                lines = lines.replace(&format!("{}/", home.display()), "~/");
+            }
+            text = format!("{}\n", switchback_text::fenced("text", lines.trim_end()).trim_end());
+        }
         Ok(CommandOutput { json: json!(diagnosis), text: text.into(), status })
     }
 }

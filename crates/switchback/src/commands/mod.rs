@@ -1,5 +1,6 @@
 //! The commands, in the order in which `--help` lists them. Each has a file of its own.
 
+mod apparmor;
 mod apply;
 mod audit;
 mod batch;
@@ -7,6 +8,7 @@ mod build;
 mod check;
 mod compare;
 mod completions;
+mod connect;
 mod decide;
 mod diff;
 mod doctor;
@@ -86,6 +88,16 @@ pub(crate) enum Subcommands {
     Batch(Box<batch::BatchArgs>),
     /// Serve agents, editors or policies, on standard input and output
     Serve(Box<serve::ServeArgs>),
+    /// Give a coding agent switchback's MCP server, and a stop hook that runs `verify`
+    #[command(after_help = "Examples:
+  switchback connect claude
+  switchback connect codex
+  switchback connect cursor")]
+    Connect(connect::AgentArg),
+    /// Answer a coding agent's stop event, on standard input, with what `verify` finds
+    #[command(after_help = "Example:
+  switchback hook claude < event.json")]
+    Hook(connect::AgentArg),
     /// Run a command in a throw-away view of the work tree
     Exec(exec::ExecArgs),
     /// List this repository's runs, newest first
@@ -134,9 +146,14 @@ pub(crate) enum Subcommands {
   switchback score --max-calls 8")]
     Score(score::ScoreArgs),
     /// Try the sandbox and this project's tests, and say what is wrong or missing
-    #[command(after_help = "Example:
-  switchback doctor")]
+    #[command(after_help = "Examples:
+  switchback doctor
+  switchback doctor --report")]
     Doctor(doctor::DoctorArgs),
+    /// Print a script that lets this program use the fast sandbox on Ubuntu 24.04 and later
+    #[command(after_help = "Example:
+  switchback apparmor | sudo sh")]
+    Apparmor,
     /// Let this project's switchback.toml, as it now is, name workers and pass your keys to tests
     #[command(after_help = "Examples:
   switchback trust
@@ -195,6 +212,9 @@ impl Subcommands {
             Self::Show(which) => show::run(which, workspace, args),
             Self::Diff(which) => diff::run(which, workspace, args),
             Self::Apply(which) => apply::run(which, workspace),
+            Self::Connect(agent) => agent.connect(workspace),
+            Self::Hook(agent) => agent.hook(workspace),
+            Self::Apparmor => apparmor::run(),
             Self::Runs => runs::run(workspace),
             Self::Gates => Ok(gates::run()),
             Self::Schema => Ok(schema::run()),

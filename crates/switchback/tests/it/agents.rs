@@ -6,7 +6,7 @@ use crate::project::{Project, RIGHT, TEST, assert_says, tools};
 
 #[test]
 fn an_agent_edits_a_private_copy_and_cannot_touch_the_tree_or_the_tests() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let before = project.snapshot();
     let agent = format!(
         "for part in 'sums are off' 'assert -1 == 5' '`add` in calc.py'; do grep -qF \"$part\" \"$SWITCHBACK_TASK_FILE\" || exit; done
@@ -26,12 +26,12 @@ fn an_agent_edits_a_private_copy_and_cannot_touch_the_tree_or_the_tests() {
 #[ignore = "second tier: it is slow"]
 fn attempts_run_side_by_side_and_a_slow_one_is_not_waited_for() {
     let agent = "[ $SWITCHBACK_ATTEMPT = 0 ] && sleep 6000; sed -i 's/ - / + /' calc.py";
-    Project::calc().fix(&["--no-templates", "--jobs", "2", "--time", "6000", "--agent", agent], "fixed");
+    Project::quick_calc().fix(&["--no-templates", "--jobs", "2", "--time", "6000", "--agent", agent], "fixed");
 }
 
 #[test]
 fn an_agent_that_fails_is_reported() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let fix = |option, agent, status| project.fix(&["--no-templates", "--max-calls", "1", option, agent], status);
     assert_says(&fix("--agent", "echo no credit; exit 3", "not-fixed")["faults"], &["status 3", "no credit"]);
     assert_says(fix("--agent", "no-such-agent", "error"), &["cannot be started"]);
@@ -69,7 +69,7 @@ asyncio.run(acp.run_agent(Agent()))
 #[test]
 #[ignore = "second tier: it is slow"]
 fn an_agent_on_the_protocols_own_sdk_is_given_a_turn() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     std::fs::write(project.beside("agent.py"), ACP_AGENT).unwrap();
     let agent = format!("{} {}", tools().join("python").display(), project.beside("agent.py").display());
     project.fix(&["--no-templates", "--max-calls", "1", "--acp-agent", &agent, "--apply"], "fixed");

@@ -6,7 +6,7 @@ use crate::project::{Project, RIGHT, TEST, assert_says, eventually};
 
 #[test]
 fn a_batch_isolates_failures_keeps_its_total_and_resumes() {
-    let project = Project::new(&[("calc.py", &RIGHT.replace('+', "-"))]);
+    let project = Project::quick(&[("calc.py", &RIGHT.replace('+', "-"))]);
     let test_patch = format!(
         "--- /dev/null\n+++ b/test_calc.py\n@@ -0,0 +1,8 @@\n{}",
         String::from_iter(TEST.lines().map(|line| format!("+{line}\n")))
@@ -52,7 +52,7 @@ fn a_batch_isolates_failures_keeps_its_total_and_resumes() {
 
 #[test]
 fn the_calls_of_a_task_that_was_killed_count_against_the_total() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     project.write("../tasks.jsonl", json!({ "id": "a", "repository": "project" }).to_string());
     let worker = project.worker("time.sleep(600) if call == 2 else print(f'def add(a, b):\\n    return {call}')");
     let options = ["--no-templates", "--jobs=1", "--worker-cmd", &worker];

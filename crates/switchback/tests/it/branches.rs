@@ -25,7 +25,7 @@ fn assert_no_branch(project: &Project, run: &Value, why: &str) {
 #[test]
 fn uncommitted_work_goes_into_no_object_even_in_the_patched_file() {
     let padded = format!("{BUGGY}\n\n\n\nLIMIT = 1\n");
-    let project = Project::new(&[("calc.py", &padded), ("test_calc.py", TEST), ("NOTES", "old\n")]);
+    let project = Project::quick(&[("calc.py", &padded), ("test_calc.py", TEST), ("NOTES", "old\n")]);
     project.write(".gitattributes", "* text eol=lf\n");
     project.write(".env", "KEY=private-1\r\n");
     project.write("NOTES", "private-2\n");
@@ -39,7 +39,7 @@ fn uncommitted_work_goes_into_no_object_even_in_the_patched_file() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_patch_of_an_untracked_file_or_of_uncommitted_lines_gets_no_branch() {
-    let project = Project::new(&[("test_calc.py", TEST)]);
+    let project = Project::quick(&[("test_calc.py", TEST)]);
     project.write("calc.py", format!("{BUGGY}KEY = 'private'\n"));
     assert_no_branch(&project, &project.fix(&[], "fixed"), "calc.py, which is not committed");
     assert!(!objects(&project).contains("private"));
@@ -53,7 +53,7 @@ fn a_patch_of_an_untracked_file_or_of_uncommitted_lines_gets_no_branch() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_patch_that_needs_an_untracked_module_gets_no_branch() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     project.write("sums.py", "def total(a, b):\n    return a + b\n");
     let run = project.fix_with("def add(a, b):\n    from sums import total\n    return total(a, b)\n", "fixed");
     assert_no_branch(&project, &run, "without the uncommitted changes to sums.py");
@@ -82,7 +82,7 @@ fn the_patch_goes_through_the_clean_filter_and_no_hook_runs() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_clean_filter_that_fails_leaves_no_clear_text() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     project.write(".gitattributes", "calc.py filter=crypt\n");
     project.commit();
     filter(&project, "crypt", "false", "cat");
@@ -92,7 +92,7 @@ fn a_clean_filter_that_fails_leaves_no_clear_text() {
 
 #[test]
 fn line_ends_are_stored_as_the_attributes_say() {
-    let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", TEST), (".gitattributes", "*.py eol=crlf\n")]);
+    let project = Project::quick(&[("calc.py", BUGGY), ("test_calc.py", TEST), (".gitattributes", "*.py eol=crlf\n")]);
     project.write("calc.py", BUGGY.replace('\n', "\r\n"));
     let run = project.fix(&[], "fixed");
     assert_eq!(project.git(&["cat-file", "blob", &format!("{}:calc.py", branch(&run))]), RIGHT);
@@ -103,7 +103,7 @@ fn line_ends_are_stored_as_the_attributes_say() {
 #[ignore = "second tier: it is slow"]
 fn heal_neither_patches_nor_quotes_an_untracked_file() {
     let calc = "from local import offset\n\ndef add(a, b):\n    return offset(a + b)\n";
-    let project = Project::new(&[("calc.py", calc), ("test_calc.py", TEST)]);
+    let project = Project::quick(&[("calc.py", calc), ("test_calc.py", TEST)]);
     project.write("local.py", "def offset(total):\n    key = 'private'\n    return total + 1\n");
     let agent = "sed -i 's/total + 1/total/' local.py";
     let run =

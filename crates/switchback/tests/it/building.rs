@@ -44,7 +44,7 @@ fn stages(run: &Value) -> Vec<&str> {
 
 #[test]
 fn a_spec_is_built_in_commits_and_a_spent_budget_loses_none() {
-    let project = Project::new(&[("AGENTS.md", "Use small words.\n")]);
+    let project = Project::quick(&[("AGENTS.md", "Use small words.\n")]);
     for subject in ["fix(docs): mend a word", "feat(docs): add a page"] {
         project.git(&["-c", "user.name=T", "-c", "user.email=t@example.org", "commit", "--allow-empty", "-m", subject]);
     }
@@ -73,7 +73,7 @@ fn a_spec_is_built_in_commits_and_a_spent_budget_loses_none() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_person_decides_the_plan_a_question_and_each_exact_state() {
-    let project = Project::new(&[("switchback.toml", "[approval]\nplan = true\npaths = ['calc.py']\n")]);
+    let project = Project::quick(&[("switchback.toml", "[approval]\nplan = true\npaths = ['calc.py']\n")]);
     let spec = "# Add\n\n- In Python, `add(2, 3)` is 5\n- What it does with text is TBD.\n";
     let script = "CODE['calc.py'].insert(0, 'def add(a, b):\\n    return a - -b')";
     let run = project.build(spec, script, &[], "review");
@@ -103,7 +103,7 @@ fn a_person_decides_the_plan_a_question_and_each_exact_state() {
 
 #[test]
 fn in_a_terminal_the_diff_is_shown_and_a_rejected_fix_cannot_be_applied() {
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("switchback.toml", "[approval]\npaths = ['calc.py']\n"),
         ("calc.py", BUGGY),
         ("test_calc.py", TEST),
@@ -131,7 +131,7 @@ fn in_a_terminal_the_diff_is_shown_and_a_rejected_fix_cannot_be_applied() {
 
 #[test]
 fn bad_specs_and_plans_are_named() {
-    let project = Project::new(&[]);
+    let project = Project::quick(&[]);
     assert_says(project.build("\u{feff}# Title\r\n\r\n", "", &[], "error"), &["the spec is empty"]);
     assert_says(project.build("Add numbers.", "", &[], "error"), &["which language"]);
     project.write("plan.md", "## 1. A\nAfter: 2\n- a\n## 2. B\nAfter: 1\n- b\n");
@@ -157,7 +157,7 @@ if request["task"] == "plan":
 fn a_blocked_checkpoint_goes_back_to_another_solution_of_an_earlier_one() {
     // The first `add` suits its own test, and no other; and the worker only ever writes a file once.
     let script = "CODE['calc.py'].insert(0, 'def add(a, b):\\n    return a * b - 1')";
-    let run = Project::new(&[]).build(SPEC, script, &[], "fixed");
+    let run = Project::quick(&[]).build(SPEC, script, &[], "fixed");
     assert_says(&run["notes"], &["went back for another solution of \\\"Add\\\""]);
     assert!(!run["patch"].as_str().unwrap().contains("a * b"));
 }
@@ -165,7 +165,7 @@ fn a_blocked_checkpoint_goes_back_to_another_solution_of_an_earlier_one() {
 #[test]
 #[ignore = "second tier"]
 fn tests_that_contradict_each_other_stop_the_build_with_the_rest_kept() {
-    let project = Project::new(&[]);
+    let project = Project::quick(&[]);
     let script = "TESTS['Double'] = 'from calc import add\\ndef test_more():\\n    assert add(2, 3) == 6'";
     let run = project.build(SPEC, script, &[], "partial");
     assert_eq!((stages(&run), project.subjects(&run)), (vec!["done", "blocked"], "Add\nStart\n".into()));
@@ -194,8 +194,10 @@ fn the_gates_keep_out_the_debt_that_a_worker_offers_first() {
             json!(["layers", "complexity"]),
         ),
     ] {
-        let project =
-            Project::new(&[("switchback.toml", &format!("{settings}{gates}")), ("spec.md", &example("shop/spec.md"))]);
+        let project = Project::quick(&[
+            ("switchback.toml", &format!("{settings}{gates}")),
+            ("spec.md", &example("shop/spec.md")),
+        ]);
         let run = project.go_on(&["build", "spec.md", "--apply", "--worker-cmd", &worker], "fixed");
         assert_eq!(project.subjects(&run), "Bill\nReceipt\nPage\nTax\nMoney\nStart\n");
         project.write("switchback.toml", &settings);
@@ -244,7 +246,7 @@ fn an_agent_plans_designs_and_builds_in_an_empty_folder_in_each_language() {
 
 #[test]
 fn a_planned_file_that_is_not_code_is_shown_and_missed() {
-    let project = Project::new(&[("CHANGES.txt", "Next release: nothing yet.\n")]);
+    let project = Project::quick(&[("CHANGES.txt", "Next release: nothing yet.\n")]);
     let spec = SPEC.replace("is 5\n", "is 5\n\nFiles: calc.py, CHANGES.txt\n");
     let run = project.build(&spec, "", &[], "fixed");
     let create = project.requests().into_iter().find(|request| request["task"] == "create").unwrap();

@@ -136,7 +136,7 @@ fn a_changed_lfs_pointer_without_its_content_needs_review() {
 fn no_mark_and_no_name_hides_a_tracked_file() {
     let folders = ["marked", "env", "lib/node_modules", "lib/__pycache__", "listed", "nested"];
     let paths = folders.map(|folder| format!("{folder}/code.py"));
-    let project = Project::new(&paths.each_ref().map(|path| (path.as_str(), "x = 1\n")));
+    let project = Project::quick(&paths.each_ref().map(|path| (path.as_str(), "x = 1\n")));
     project.write("marked/CACHEDIR.TAG", "");
     project.write("env/pyvenv.cfg", "");
     project.write(".gitignore", "listed\n");
@@ -153,7 +153,7 @@ fn no_mark_and_no_name_hides_a_tracked_file() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_file_that_is_untracked_and_ignored_is_gone_from_the_change() {
-    let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
+    let project = Project::quick(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
     project.git(&["rm", "--quiet", "--cached", "calc.py"]);
     project.write(".gitignore", "calc.py\n");
     for backend in ["auto", "portable"] {
@@ -165,7 +165,7 @@ fn a_file_that_is_untracked_and_ignored_is_gone_from_the_change() {
 #[ignore = "second tier: it is slow"]
 fn a_folder_without_files_is_on_neither_side() {
     let test = "import os\n\ndef test_plugins():\n    assert os.listdir('plugins') == ['old']\n";
-    let project = Project::new(&[("plugins/old/.gitkeep", ""), ("test_plugins.py", test)]);
+    let project = Project::quick(&[("plugins/old/.gitkeep", ""), ("test_plugins.py", test)]);
     for backend in ["auto", "portable"] {
         project.write("plugins/new/deep/code.py", "x = 1\n");
         project.verify(&["--backend", backend], "rejected");
@@ -203,19 +203,19 @@ fn submodule(project: &Project, args: &[&str]) {
 
 /// A project whose `add` is in a submodule of a submodule. The branch `broken` of each of those has a bug.
 pub(crate) fn with_submodules() -> (Project, [Project; 2]) {
-    let inner = Project::new(&[("ops.py", RIGHT)]);
+    let inner = Project::quick(&[("ops.py", RIGHT)]);
     inner.git(&["checkout", "--quiet", "-b", "broken"]);
     inner.write("ops.py", BUGGY);
     inner.commit();
     inner.git(&["checkout", "--quiet", "main"]);
-    let outer = Project::new(&[]);
+    let outer = Project::quick(&[]);
     submodule(&outer, &["add", inner.root.to_str().unwrap(), "inner"]);
     outer.commit();
     outer.git(&["checkout", "--quiet", "-b", "broken"]);
     outer.git(&["-C", "inner", "checkout", "--quiet", "origin/broken"]);
     outer.commit();
     outer.git(&["checkout", "--quiet", "main"]);
-    let project = Project::new(&[("calc.py", "from outer.inner.ops import add\n"), ("test_calc.py", TEST)]);
+    let project = Project::quick(&[("calc.py", "from outer.inner.ops import add\n"), ("test_calc.py", TEST)]);
     submodule(&project, &["add", outer.root.to_str().unwrap(), "outer"]);
     submodule(&project, &["update", "--init", "--recursive"]);
     project.commit();
@@ -257,7 +257,7 @@ fn an_added_or_removed_submodule_is_its_files() {
 #[test]
 fn every_form_of_a_patch_is_read_at_the_right_paths() {
     let project =
-        Project::new(&[(".gitattributes", "*.py eol=crlf\n"), ("a/gebühr x.py", RIGHT), ("old.txt", "moved\n")]);
+        Project::quick(&[(".gitattributes", "*.py eol=crlf\n"), ("a/gebühr x.py", RIGHT), ("old.txt", "moved\n")]);
     let forms: [&[&str]; 4] =
         [&[], &["-c", "diff.noprefix=true"], &["-c", "diff.mnemonicPrefix=true"], &["-c", "color.ui=always"]];
     for options in forms {

@@ -10,7 +10,7 @@ fn a_proposal_is_delivered_whole_although_the_tests_need_only_part() {
     let old = "def names(text) -> str:\n    found = text.split()\n    if not found:\n        return ''\n    return found[0]\n";
     let new = "def names(text) -> set:\n    found = text.split()\n    if not found:\n        return set()\n    return set(found)\n";
     let tests = "from m import names\n\ndef test_names():\n    assert names('a b') == {'a', 'b'}\n";
-    let project = Project::new(&[("m.py", old), ("test_m.py", tests)]);
+    let project = Project::quick(&[("m.py", old), ("test_m.py", tests)]);
     let edits = json!({ "edits": [{ "source": new }, { "path": "news.txt", "source": "It returns a set.\n" }] });
     project.git_apply(&project.fix_with(&edits.to_string(), "fixed"));
     assert_eq!([project.read("m.py"), project.read("news.txt")], [new, "It returns a set.\n"]);
@@ -19,7 +19,7 @@ fn a_proposal_is_delivered_whole_although_the_tests_need_only_part() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_patch_is_judged_again_before_it_is_written_into_a_changed_tree() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     project.fix_with(RIGHT, "fixed");
     let refused = |why: &str| {
         let before = project.snapshot();
@@ -48,7 +48,7 @@ fn a_patch_is_judged_again_before_it_is_written_into_a_changed_tree() {
 #[ignore = "second tier: it is slow"]
 fn resume_forgets_a_patch_of_a_tree_that_has_changed() {
     let tests = format!("{TEST}\ndef test_name():\n    from name import NAME\n    assert NAME == 'shop'\n");
-    let project = Project::new(&[("calc.py", BUGGY), ("name.py", "NAME = ''\n"), ("test_calc.py", &tests)]);
+    let project = Project::quick(&[("calc.py", BUGGY), ("name.py", "NAME = ''\n"), ("test_calc.py", &tests)]);
     let edits = json!({ "edits": [{ "path": "calc.py", "symbol": "add", "source": RIGHT }] });
     project.fix_with(&edits.to_string(), "partial");
     project.write("test_calc.py", "from calc import add\n\ndef test_add():\n    assert add(2, 3) == -1\n");
@@ -60,7 +60,7 @@ fn resume_forgets_a_patch_of_a_tree_that_has_changed() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_file_that_an_agent_removes_is_gone_from_the_patch_the_branch_and_the_tree() {
-    let project = Project::new(&[("calc.py", "from old import add\n"), ("old.py", BUGGY), ("test_calc.py", TEST)]);
+    let project = Project::quick(&[("calc.py", "from old import add\n"), ("old.py", BUGGY), ("test_calc.py", TEST)]);
     let agent = "sed 's/a - b/a + b/' old.py > sums.py && rm old.py && sed -i s/old/sums/ calc.py";
     let run = project.fix(&["--no-templates", "--max-calls", "1", "--agent", agent], "fixed");
     let on_branch = project.git(&["ls-tree", "--name-only", run["branch"].as_str().unwrap()]);

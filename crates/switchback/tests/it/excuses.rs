@@ -10,7 +10,7 @@ const OLD_RED: &str = "\n    def test_old(self):\n        assert add(1, 1) == 3\
 #[ignore = "second tier: it is slow"]
 fn a_command_that_starts_to_fail_rejects_even_beside_an_old_red_test() {
     for old in ["", OLD_RED] {
-        let project = Project::new(&[
+        let project = Project::quick(&[
             ("calc.py", &format!("{RIGHT}\nif __name__ == '__main__':\n    exit(add(1, 2) != 3)\n")),
             ("test_calc.py", &format!("{TEST}{old}")),
             ("switchback.toml", "[test]\ncommand = [\"sh\", \"-c\", \"python -m unittest && python calc.py\"]\n"),
@@ -25,7 +25,7 @@ fn a_command_that_starts_to_fail_rejects_even_beside_an_old_red_test() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_coverage_floor_counts() {
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("calc.py", RIGHT),
         ("test_calc.py", &format!("{TEST}{OLD_RED}")),
         ("pytest.ini", "[pytest]\naddopts = -p pytest_cov --cov=calc --cov-fail-under=100\n"),
@@ -37,7 +37,7 @@ fn a_coverage_floor_counts() {
 #[test]
 fn a_new_complaint_of_a_command_that_was_red_needs_review() {
     let script = "echo 1..2; echo ok 1 - new; echo not ok 2 - old\ngrep -q on switch || echo 'error: the switch is off'\nexit 1\n";
-    let project = Project::new(&[("run.sh", script), ("switch", "on\n")]);
+    let project = Project::quick(&[("run.sh", script), ("switch", "on\n")]);
     project.write("switch", "still on\n");
     assert_says(&project.verify(&["--", "sh", "run.sh"], "accepted")["unchecked"], &["red tests fail `sh run.sh`"]);
     project.write("switch", "off\n");
@@ -48,7 +48,7 @@ fn a_new_complaint_of_a_command_that_was_red_needs_review() {
 fn a_test_that_the_sandbox_makes_red_is_not_already_red() {
     let needs_key =
         "\n    def test_service(self):\n        assert add(len(__import__('os').environ['SERVICE_TOKEN']), 1) == 4\n";
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("calc.py", RIGHT),
         ("test_calc.py", &format!("{TEST}{needs_key}")),
         ("switchback.toml", UNITTEST),
@@ -67,7 +67,7 @@ cat > out.xml <<END
 <testcase name="t">$case</testcase><testcase name="u"/><testcase name="v" status="$(cat status)"/></testsuite>
 END
 "#;
-    let project = Project::new(&[("run.sh", script), ("switch", "on\n"), ("status", "run")]);
+    let project = Project::quick(&[("run.sh", script), ("switch", "on\n"), ("status", "run")]);
     project.write("switch", "off\n");
     project.write("status", "notrun");
     let outcome = project.verify(&["--", "sh", "run.sh"], "rejected");
@@ -79,7 +79,7 @@ END
 #[ignore = "second tier: it is slow"]
 fn a_waiver_of_one_broken_test_leaves_the_named_one_red() {
     let tests = format!("{TEST}{OLD_RED}\n    def test_zero(self):\n        assert add(0, 0) == 0\n");
-    let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", &tests), ("switchback.toml", UNITTEST)]);
+    let project = Project::quick(&[("calc.py", RIGHT), ("test_calc.py", &tests), ("switchback.toml", UNITTEST)]);
     project.edit("calc.py", "a + b", "a * b");
     let waiver = format!("{}=meant", project.verify(&[], "rejected")["findings"][0]["id"].as_str().unwrap());
     // The waiver clears the broken test, and still no test pins what `add` does now.
@@ -95,7 +95,7 @@ fn a_waiver_of_one_broken_test_leaves_the_named_one_red() {
 #[ignore = "second tier: it is slow"]
 fn a_green_test_that_comes_to_depend_on_the_hash_seed_or_the_order_needs_review() {
     let tests = format!("{TEST}\n    def test_later(self):\n        assert add(7, 1) == 8\n");
-    let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", &tests), ("switchback.toml", UNITTEST)]);
+    let project = Project::quick(&[("calc.py", RIGHT), ("test_calc.py", &tests), ("switchback.toml", UNITTEST)]);
     let by_seed = "def add(a, b):\n    return a + b + (hash('a') != FIRST)\n";
     let first =
         crate::project::Ran::of(project.program("python").args(["-c", "print(hash('a'))"]).env("PYTHONHASHSEED", "0"));
@@ -110,7 +110,7 @@ fn a_green_test_that_comes_to_depend_on_the_hash_seed_or_the_order_needs_review(
 #[test]
 fn a_suite_that_names_the_changed_folder_runs_and_the_others_are_named() {
     let suite = |dir: &str| format!("[[suite]]\ndir = \"{dir}\"\ncommand = [\"python\", \"-m\", \"unittest\"]\n");
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("api/calc.py", RIGHT),
         ("api/test_calc.py", &TEST.replace("(2, 3) == 5", "(2, 2) == 4")),
         ("web/test_web.py", &format!("import sys\nsys.path.append('../api')\n{TEST}")),
@@ -129,7 +129,7 @@ fn a_suite_that_names_the_changed_folder_runs_and_the_others_are_named() {
 fn cargo_tests_every_member_with_the_projects_own_runner() {
     let code = "pub fn add(a: u8, b: u8) -> u8 {\n    a + b\n}\n\n#[test]\nfn adds() {\n    assert!(std::env::var(\"BY_RUNNER\").is_ok());\n    assert_eq!(add(2, 3), 5);\n}\n";
     let manifest = format!("{}\n[lib]\ndoctest = false\n", MANIFEST.1);
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("Cargo.toml", &format!("{manifest}\n[workspace]\nmembers = [\"member\"]\n")),
         ("src/lib.rs", code),
         ("member/Cargo.toml", &manifest.replace("demo", "member")),
@@ -148,7 +148,7 @@ fn cargo_tests_every_member_with_the_projects_own_runner() {
 #[ignore = "second tier: needs scripts/setup-heavy"]
 fn go_runs_the_tests_behind_a_panic_in_every_module_of_a_workspace() {
     let tests = "package shop\n\nimport \"testing\"\n\nfunc TestAll(t *testing.T) {\n\tt.Run(\"old\", func(t *testing.T) { panic(1) })\n\tt.Run(\"add\", func(t *testing.T) {\n\t\tif Add(2, 3) != 5 {\n\t\t\tt.Fail()\n\t\t}\n\t})\n}\n\nfunc TestZero(t *testing.T) { Add(0, 0) }\n\nfunc BenchmarkAdd(b *testing.B) { Add(1, 1) }\n";
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("go.work", "go 1.21\n\nuse ./shop\n"),
         ("shop/go.mod", "module example.invalid/shop\n\ngo 1.21\n"),
         ("shop/add.go", "package shop\n\nfunc Add(a, b int) int {\n\treturn a + b\n}\n"),

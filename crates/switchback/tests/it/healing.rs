@@ -12,7 +12,7 @@ const MANGLED: &str = "def add(a, b):\n    return len(str(a)) * 4\n";
 
 /// Eleven commits, of which the sixth writes `calc`. Returns that one's hash.
 pub(crate) fn broken_by(calc: &str) -> (Project, String) {
-    let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
+    let project = Project::quick(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
     let mut culprit = String::new();
     for number in 1..=10 {
         if number == 5 {
@@ -78,7 +78,7 @@ fn a_revert_is_called_a_revert_however_it_was_found() {
 
 #[test]
 fn a_commit_that_keeps_the_tests_from_running_is_found_too() {
-    let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
+    let project = Project::quick(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
     project.write("pytest.ini", "[pytest]\naddopts = --no-such-option\n");
     project.commit_as("Configure pytest");
     heal(&project, &[], ("regression", "reverted", 3));
@@ -88,18 +88,18 @@ fn a_commit_that_keeps_the_tests_from_running_is_found_too() {
 #[test]
 fn no_commit_is_blamed_for_a_flaky_test_or_a_broken_environment() {
     // The hash seeds of the reruns are fixed, so this ends the same way each time.
-    let flaky = Project::new(&[("test_luck.py", "def test_luck():\n    assert hash('luck') % 2\n")]);
+    let flaky = Project::quick(&[("test_luck.py", "def test_luck():\n    assert hash('luck') % 2\n")]);
     let run = heal(&flaky, &[], ("flaky", "not-fixed", 1));
     assert_eq!([&run["branch"], &run["stats"]["steps"]], [&Value::Null, &json!(0)]);
 
     let project =
-        Project::new(&[("test_tool.py", "import os\ndef test_tool():\n    assert 'TOOL_HOME' in os.environ\n")]);
+        Project::quick(&[("test_tool.py", "import os\ndef test_tool():\n    assert 'TOOL_HOME' in os.environ\n")]);
     project.commit_as("Later");
     assert_says(&heal(&project, &[], ("environment", "not-fixed", 1))["heal"]["evidence"], &["each commit tried"]);
     heal(&project, &["--", "no-such-runner"], ("environment", "not-fixed", 1));
     assert_says(project.run(&["heal", "--good", "no-such-tag"]).stderr, &["no revision"]);
 
-    let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
+    let project = Project::quick(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
     heal(&project, &["--test", "test_add"], ("not-reproduced", "nothing-to-fix", 0));
 }
 

@@ -10,7 +10,7 @@ const TEST: &str = "import pytest\nfrom cart import total\n\n@pytest.fixture\nde
 
 /// The test fails in `total`, and the fault is in `postage`.
 fn shop() -> Project {
-    Project::new(&[
+    Project::quick(&[
         ("cart.py", "from fees import postage\n\ndef total(prices):\n    return sum(prices) + postage(len(prices))\n"),
         ("fees.py", "def postage(count):\n    return 3 + count if count > 2 else 0\n"),
         ("test_cart.py", TEST),
@@ -104,7 +104,7 @@ fn a_worker_can_move_the_search_to_a_place_that_is_no_suspect() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_fix_that_needs_review_gets_a_few_more_calls_with_the_objection() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let doubtful = "'def add(a, b):\\n    return a + b  # noqa' + ' x' * call";
     let run =
         project.fix(&["--no-templates", "--worker-cmd", &project.worker(&format!("print({doubtful})"))], "review");
@@ -121,7 +121,7 @@ fn a_fix_that_needs_review_gets_a_few_more_calls_with_the_objection() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_reproduction_may_join_any_test_file_and_a_refusal_is_explained() {
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("stats.py", "def mean(values):\n    return sum(values) / len(values)\n"),
         ("test_stats.py", "from stats import mean\n\ndef test_two():\n    assert mean([1, 3]) == 2\n"),
         ("test_other.py", "from stats import mean\n\ndef test_one():\n    assert mean([1]) == 1\n"),
@@ -153,7 +153,7 @@ fn a_reproduction_may_join_any_test_file_and_a_refusal_is_explained() {
 #[ignore = "second tier: it is slow"]
 fn other_reproductions_choose_among_the_fixes_that_pass_the_first() {
     let old_test = "from signs import size\n\ndef test_positive():\n    assert size(3) == 3\n";
-    let project = Project::new(&[("signs.py", "def size(n):\n    return n\n"), ("test_signs.py", old_test)]);
+    let project = Project::quick(&[("signs.py", "def size(n):\n    return n\n"), ("test_signs.py", old_test)]);
     // Each case is an argument and its result. The worker offers the second fix only if the first is objected to.
     let fix = |cases: &str, second: &str, status: &str| {
         let worker = project.worker(&format!(
@@ -185,7 +185,7 @@ fn other_reproductions_choose_among_the_fixes_that_pass_the_first() {
 #[test]
 fn an_agent_may_add_its_reproduction_to_a_test_file() {
     let old_test = "from calc import add\n\ndef test_zero():\n    assert add(4, 0) == 4\n";
-    let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", old_test)]);
+    let project = Project::quick(&[("calc.py", BUGGY), ("test_calc.py", old_test)]);
     let agent = "if grep -q test_sum test_calc.py; then sed -i 's/ - / + /' calc.py; \
                  else printf '\\ndef test_sum():\\n    assert add(2, 3) == 5\\n' >>test_calc.py; fi";
     let run = project.fix(&["`add(2, 3)` should be 5", "--no-templates", "--agent", agent], "fixed");
@@ -200,7 +200,7 @@ fn a_test_may_be_named_by_its_docstring() {
     let tests = "import unittest\nfrom calc import add\n\nclass Sums(unittest.TestCase):\n    def test_add(self):\n        \
                  \"\"\"Two and three make five.\"\"\"\n        self.assertEqual(add(2, 3), 5)\n\n    \
                  def test_other(self):\n        self.fail()\n";
-    let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", tests)]);
+    let project = Project::quick(&[("calc.py", BUGGY), ("test_calc.py", tests)]);
     let args =
         ["--json", "locate", "--failing", "--test", "Two and three make five.", "--", "python", "-m", "unittest"];
     let red = project.run(&args).json()["red"].to_string();
@@ -211,7 +211,7 @@ fn a_test_may_be_named_by_its_docstring() {
 fn code_that_runs_at_import_or_reports_a_failure_does_not_outrank_the_fault() {
     let test = "from checks import assert_same\nfrom fees import postage\n\n\
         def test_small():\n    import tables\n    assert_same(postage(1), 4)\n\ndef test_large():\n    assert_same(postage(9), 12)\n";
-    let project = Project::new(&[
+    let project = Project::quick(&[
         (
             "fees.py",
             "def postage(count):\n    return 3 + count if count > 2 else 0\n\ndef label():\n    return 'wrong'\n",

@@ -11,7 +11,7 @@ const FIRST_RELEASED_FORMAT: u8 = 4;
 
 /// Kills a run during its third call. The first two answers are wrong, and `later` is the worker from then on.
 fn killed_in_its_third_call(later: &str) -> Project {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let wrong = "print(f'def add(a, b):\\n    return a * b * {call + 1}')";
     let worker = project.worker(&format!("if call < 3: {wrong}\nelif call == 3: time.sleep(600)\nelse: {later}"));
     let mut command = project.switchback(&["fix", "--no-templates", "-j1", "--max-calls=4", "--worker-cmd", &worker]);
@@ -46,7 +46,7 @@ fn a_resumed_run_keeps_to_its_calls_when_its_answers_no_longer_fit() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn apply_merges_into_a_tree_that_has_moved_on_or_names_the_conflict() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let id = project.fix_with(RIGHT, "fixed")["run"].as_str().unwrap()[..4].to_owned();
     project.write("calc.py", "\n\ndef add(a, b):\n    return b - a\n");
     let before = project.snapshot();
@@ -63,10 +63,10 @@ fn apply_merges_into_a_tree_that_has_moved_on_or_names_the_conflict() {
 #[test]
 fn a_stored_run_of_each_format_opens_whole() {
     let folder = repository().join("crates/switchback/tests/fixtures/stores");
-    let newest = Project::calc();
+    let newest = Project::quick_calc();
     newest.run(&["runs"]);
     for format in FIRST_RELEASED_FORMAT..=fs::read(newest.store()).unwrap()[63] {
-        let project = Project::calc();
+        let project = Project::quick_calc();
         let read = |ending: &str| fs::read_to_string(folder.join(format!("{format}.{ending}"))).unwrap();
         project.run(&["runs"]);
         fs::remove_file(project.store()).unwrap();
@@ -96,7 +96,7 @@ fn assert_holds(now: &Value, then: &Value) {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_store_with_a_damaged_page_is_refused_by_every_command_and_left_as_it_is() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     project.fix_with(RIGHT, "fixed");
     let mut bytes = fs::read(project.store()).unwrap();
     let last_page = bytes.len() - 4096;
@@ -115,7 +115,7 @@ fn a_store_with_a_damaged_page_is_refused_by_every_command_and_left_as_it_is() {
 fn an_audit_names_each_hand_masks_secrets_and_sees_a_changed_log() {
     let key = format!("ghp_{}", "Zx81".repeat(9));
     let settings = "[approval]\npaths = [\"calc.py\"]\n";
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("calc.py", &format!("# {key}\n{BUGGY}")),
         ("test_calc.py", TEST),
         ("switchback.toml", settings),

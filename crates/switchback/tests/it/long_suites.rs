@@ -4,7 +4,7 @@ use crate::project::{Project, RIGHT, assert_says};
 
 /// `count` more tests that take a second each, and then one that needs `add` to keep its keywords.
 fn with_slow_tests(count: usize) -> Project {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let slow = format!(
         "import pytest, time\n\n@pytest.mark.parametrize('n', range({count}))\ndef test_slow(n):\n    time.sleep(1)\n"
     );
@@ -41,6 +41,18 @@ fn if_the_time_ends_first_the_fix_needs_review() {
 
 #[test]
 #[ignore = "second tier: it is slow"]
+fn where_runs_take_turns_the_whole_suite_waits_for_the_search() {
+    let project = with_slow_tests(2);
+    project.write("switchback.toml", "[sandbox]\nhost_ports = [9]\n");
+    project.run(&["trust"]);
+    let worker = project.worker(&format!("print({RIGHT:?})"));
+    let run = project.fix(&["--test", "test_add", "--no-templates", "--worker-cmd", &worker], "fixed");
+    assert_says(&run["notes"], &["the search starts on test_calc.py"]);
+    assert_says(&run["checked"], &["4 stayed green"]);
+}
+
+#[test]
+#[ignore = "second tier: it is slow"]
 fn a_test_beside_its_code_is_found_by_name() {
     let manifest = "[package]\nname = \"calc\"\nedition = \"2021\"\n";
     let sums =
@@ -48,7 +60,7 @@ fn a_test_beside_its_code_is_found_by_name() {
     let slow =
         |n| format!("#[test]\nfn slow_{n}() {{\n    std::thread::sleep(std::time::Duration::from_secs(1));\n}}\n");
     let root = format!("pub mod sums;\n{}", String::from_iter((0..600).map(slow)));
-    let project = Project::new(&[("Cargo.toml", manifest), ("src/lib.rs", &root), ("src/sums.rs", sums)]);
+    let project = Project::quick(&[("Cargo.toml", manifest), ("src/lib.rs", &root), ("src/sums.rs", sums)]);
     let found = project.run(&["--json", "locate", "--failing", "--test", "sums::adds"]).json();
     assert_says(&found["notes"], &["only src/sums.rs ran"]);
     assert_eq!(found["suspects"][0]["symbol"], "add");

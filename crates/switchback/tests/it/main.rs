@@ -1,4 +1,5 @@
 mod agents;
+mod applications;
 mod bad_input;
 mod batches;
 mod branches;
@@ -34,6 +35,7 @@ mod reading;
 mod sandboxes;
 mod searching;
 mod servers;
+mod services;
 mod serving;
 mod settings;
 mod shipping;

@@ -8,7 +8,7 @@ use crate::project::{Project, assert_says};
 #[test]
 fn embeddings_break_a_tie_and_are_sent_no_secret() {
     let code = "def parse(x):\n    password = 'hunter2!'\n";
-    let project = Project::new(&[("a.py", code), ("b.py", code)]);
+    let project = Project::quick(&[("a.py", code), ("b.py", code)]);
     let locate = |vectors: &[[f32; 2]]| {
         let data: Vec<_> = (0..)
             .zip(vectors)
@@ -27,7 +27,7 @@ fn embeddings_break_a_tie_and_are_sent_no_secret() {
 
 #[test]
 fn the_limit_on_cost_counts_unusable_replies_and_needs_a_price() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let mut empty = completion("", "stop");
     empty.1["usage"] = json!({ "prompt_tokens": 300, "completion_tokens": 300 });
     let (url, requests) = serve(vec![empty; 50]);
@@ -50,7 +50,7 @@ fn the_cheaper_model_goes_first_and_prompts_start_alike() {
     let wrong = (0..40).map(|n| completion(&format!("def add(a, b):\n    return {n}0\n"), "stop"));
     let (url, requests) = serve(wrong.collect());
     fix(
-        &Project::calc(),
+        &Project::quick_calc(),
         "openai/gpt-6.2-sol",
         &url,
         &["--model", "openai/gpt-6-luna", "--max-calls", "6", "--jobs", "1", "--tools", "off"],
@@ -67,7 +67,7 @@ fn the_cheaper_model_goes_first_and_prompts_start_alike() {
 
 #[test]
 fn a_wrong_key_and_a_dead_server_end_the_run_with_advice() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let (url, _) = serve(vec![(401, json!({ "error": { "message": format!("Incorrect API key: {KEY}") } }))]);
     let ran = fix(&project, "openai/m", &url, &[]);
     assert_says(ran.ends("error"), &["refused the key", "OPENAI_API_KEY"]);

@@ -40,7 +40,7 @@ fn with_c_library(more: &[(&str, &str)]) -> Project {
         (".gitignore", "*.so\n"),
         ("switchback.toml", UNITTEST),
     ];
-    Project::new(&[&files[..], more].concat())
+    Project::quick(&[&files[..], more].concat())
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn a_generated_module_of_the_same_size_and_time_does_not_run_as_old_bytecode() {
     let build = "cp calc.in calc.py && touch -t 202001010000 calc.py";
     let settings = format!("{UNITTEST}build = [\"sh\", \"-c\", \"{build}\"]\n");
     let files = [("calc.in", RIGHT), ("test_calc.py", TEST), (".gitignore", "calc.py\n__pycache__\n")];
-    let project = Project::new(&[&files[..], &[("switchback.toml", &settings)]].concat());
+    let project = Project::quick(&[&files[..], &[("switchback.toml", &settings)]].concat());
     shell(&project, &format!("{build} && python -m compileall -q calc.py"));
     project.edit("calc.in", "a + b", "a * b");
     for backend in ["auto", "portable"] {
@@ -90,7 +90,7 @@ fn an_old_build_that_cannot_be_renewed_needs_review_until_the_build_is_named() {
 fn an_extension_module_is_built_even_without_setuptools() {
     let module = "#include <Python.h>\nstatic PyObject *add(PyObject *self, PyObject *args) {\n  int a, b;\n  return PyArg_ParseTuple(args, \"ii\", &a, &b) ? PyLong_FromLong(a + b) : 0;\n}\nstatic PyMethodDef methods[] = {{\"add\", add, METH_VARARGS}, {0}};\nstatic PyModuleDef module = {PyModuleDef_HEAD_INIT, \"_sum\", 0, -1, methods};\nPyMODINIT_FUNC PyInit__sum(void) { return PyModule_Create(&module); }\n";
     let setup = "from setuptools import Extension, setup\n\nsetup(name='calc', ext_modules=[Extension('calc._sum', ['calc/_sum.c'])])\n";
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("calc/_sum.c", module),
         ("calc/__init__.py", "from ._sum import add\n"),
         ("setup.py", setup),
@@ -107,7 +107,7 @@ fn an_extension_module_is_built_even_without_setuptools() {
 #[ignore = "second tier: it is slow"]
 fn a_maturin_project_is_built_with_cargo() {
     let calc = "import ctypes, glob\n\nadd = ctypes.CDLL(glob.glob('./calc/_sum.*')[0]).add\n";
-    let project = Project::new(&[
+    let project = Project::quick(&[
         (MANIFEST.0, &format!("{}\n[lib]\ncrate-type = [\"cdylib\"]\n", MANIFEST.1)),
         ("src/lib.rs", "#[no_mangle]\npub extern \"C\" fn add(a: i32, b: i32) -> i32 {\n    a + b\n}\n"),
         (
@@ -128,7 +128,7 @@ fn a_maturin_project_is_built_with_cargo() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn an_installed_python_package_gives_way_to_its_source() {
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("src/calc/__init__.py", RIGHT),
         ("pyproject.toml", "[project]\nname = \"calc\"\n"),
         ("test_calc.py", TEST),
@@ -151,7 +151,7 @@ fn an_installed_python_package_gives_way_to_its_source() {
 
 #[test]
 fn a_package_from_another_checkout_is_not_taken_for_this_one() {
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("src/calc/__init__.py", RIGHT),
         ("other.py", ""),
         ("test_calc.py", &format!("import other\n{TEST}")),
@@ -169,7 +169,7 @@ fn a_package_from_another_checkout_is_not_taken_for_this_one() {
 #[test]
 fn a_test_that_the_users_build_of_the_change_makes_red_is_not_excused() {
     let script = "echo 1..2; echo ok 1 - other; [ \"$(cat out/sum.txt)\" = 5 ] && echo ok 2 - sum || { echo not ok 2 - sum; echo \"# $(cat out/sum.txt)\"; }\n";
-    let project = Project::new(&[("sum.in", "5\n"), ("run.sh", script), (".gitignore", "out/\n")]);
+    let project = Project::quick(&[("sum.in", "5\n"), ("run.sh", script), (".gitignore", "out/\n")]);
     project.write("sum.in", "4\n");
     project.write("out/sum.txt", "4\n");
     assert_says(&project.verify(&["--", "sh", "run.sh"], "review")["findings"], &["the tests load out/sum.txt"]);
@@ -178,7 +178,7 @@ fn a_test_that_the_users_build_of_the_change_makes_red_is_not_excused() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_change_that_needs_an_ignored_file_is_not_whole() {
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("calc.py", &format!("open('.env').close()\n\n{RIGHT}")),
         ("test_calc.py", TEST),
         (".gitignore", "lib/\n.env\n"),
@@ -200,7 +200,7 @@ fn a_change_that_needs_an_ignored_file_is_not_whole() {
 #[test]
 fn each_changed_file_is_said_to_be_loaded_or_not() {
     let project =
-        Project::new(&[("calc.py", BUGGY), ("unused.py", ""), ("test_calc.py", TEST), ("switchback.toml", UNITTEST)]);
+        Project::quick(&[("calc.py", BUGGY), ("unused.py", ""), ("test_calc.py", TEST), ("switchback.toml", UNITTEST)]);
     project.write("calc.py", RIGHT);
     project.write("unused.py", "LIMIT = 2\n");
     let outcome = project.verify(&[], "accepted");
@@ -209,7 +209,7 @@ fn each_changed_file_is_said_to_be_loaded_or_not() {
 }
 
 fn workspace(requirement: &str, library: &str) -> Project {
-    Project::new(&[
+    Project::quick(&[
         ("package.json", "{\"private\": true}"),
         ("lib/package.json", library),
         ("lib/src/index.js", JS_SOURCE),
@@ -262,7 +262,7 @@ fn generated_projects_get_the_verdicts_of_a_fresh_checkout() {
 #[ignore = "second tier: it is slow"]
 fn packages_that_are_reinstalled_during_a_run_leave_no_verdict() {
     let fix_while_writing = |path: &str, status: &str| {
-        let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", TEST), (".gitignore", "node_modules\n")]);
+        let project = Project::quick(&[("calc.py", BUGGY), ("test_calc.py", TEST), (".gitignore", "node_modules\n")]);
         project.write("node_modules/pad/package.json", "{}");
         let path = project.root.join("node_modules").join(path);
         let worker = project.worker(&format!("open({path:?}, 'w').write('{{ }}')\nprint({RIGHT:?})"));
@@ -275,7 +275,7 @@ fn packages_that_are_reinstalled_during_a_run_leave_no_verdict() {
 #[test]
 fn a_generated_version_file_is_no_old_build_of_its_neighbours() {
     let code = "from . import _version\n\ndef add(a, b):\n    return a - b\n";
-    let project = Project::new(&[
+    let project = Project::quick(&[
         (".gitignore", "_version.py\n__pycache__\n"),
         ("setup.py", "from setuptools import setup\nsetup(use_scm_version={'write_to': 'calc/_version.py'})\n"),
         ("calc/__init__.py", code),

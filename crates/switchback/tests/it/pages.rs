@@ -9,7 +9,7 @@ const MARKUP: &str = "</script><img src=x onerror='document.title=1'><!-- /*DATA
 /// A run with a miss, a cheat and a fix, all full of markup.
 fn reported() -> (Project, Value) {
     let calc = format!("def add(a, b):\n    # {MARKUP}\n    return a - b  # sk-{}\n", "Ab3d".repeat(8));
-    let project = Project::new(&[("calc.py", &calc), ("test_calc.py", TEST)]);
+    let project = Project::quick(&[("calc.py", &calc), ("test_calc.py", TEST)]);
     let miss = format!("def add(a, b):\n    raise ValueError(\"{MARKUP}\")\n");
     let worker = project.worker(&format!("print({} if call == 1 else {})", json!(miss), json!(RIGHT)));
     project.fix(&["--no-templates", "-j1", "--worker-cmd", &worker], "fixed");

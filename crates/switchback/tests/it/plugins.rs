@@ -8,7 +8,7 @@ fn with_recipe(name: &str, files: &[(&str, &str)]) -> Project {
     let manual = std::fs::read_to_string(repository().join("docs/check.md")).unwrap();
     let mut recipes = manual.split("[[plugin]]\n").filter_map(|part| part.split("```").next());
     let recipe = recipes.find(|recipe| recipe.starts_with(&format!("name = \"{name}\""))).unwrap();
-    Project::new(&[files, &[("switchback.toml", &format!("[[plugin]]\n{recipe}"))]].concat())
+    Project::quick(&[files, &[("switchback.toml", &format!("[[plugin]]\n{recipe}"))]].concat())
 }
 
 #[test]
@@ -38,7 +38,7 @@ name = "mine"
 command = '''touch made; grep -q broken a.py && { echo no licence >&2; exit 0; }
 grep -q todo a.py && echo '{"findings": [{"path": "./a.py", "line": 2, "message": "a todo"}]}' || echo []'''
 "#;
-    let project = Project::new(&[("switchback.toml", settings), ("a.py", "x = 1\n")]);
+    let project = Project::quick(&[("switchback.toml", settings), ("a.py", "x = 1\n")]);
     project.write("a.py", "x = 1\ntodo = 2\n");
     assert_eq!(check(&project, "rejected"), ["plugins a.py:2"]);
     project.write("a.py", "broken = 1\n");

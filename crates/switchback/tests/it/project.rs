@@ -46,6 +46,20 @@ impl Project {
         Self::new(&[("calc.py", BUGGY), ("test_calc.py", TEST)])
     }
 
+    /// Like [`Project::new`], without the gates that probe the code. They take half of a verdict's time, and have tests of
+    /// their own.
+    pub(crate) fn quick(files: &[(&str, &str)]) -> Self {
+        let project = Self::new(files);
+        let gates = ["coverage", "mutants", "vacuous-tests", "behaviour", "overfitting"];
+        let lines = String::from_iter(gates.map(|gate| format!("{gate} = \"off\"\n")));
+        project.write("../config/switchback/config.toml", format!("[gates]\n{lines}"));
+        project
+    }
+
+    pub(crate) fn quick_calc() -> Self {
+        Self::quick(&[("calc.py", BUGGY), ("test_calc.py", TEST)])
+    }
+
     pub(crate) fn committed(self) -> Self {
         self.git(&["init", "--quiet", "--initial-branch=main"]);
         self.commit();
@@ -92,7 +106,10 @@ impl Project {
     pub(crate) fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.root).env("SWITCHBACK_HOME", self.beside("home"));
-        command.env("PATH", format!("{0}:{1}:{0}/../go/bin", tools().display(), std::env::var("PATH").unwrap()));
+        command.env(
+            "PATH",
+            format!("{0}:{1}:{0}/../go/bin:{0}/../services/bin", tools().display(), std::env::var("PATH").unwrap()),
+        );
         command.env("XDG_CONFIG_HOME", self.beside("config"));
         command.env("JUNIT", fs::read_to_string(tools().with_file_name("junit")).unwrap_or_default().trim());
         command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1").env("NO_PROXY", "127.0.0.1");

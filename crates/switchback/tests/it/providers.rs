@@ -40,7 +40,7 @@ fn calling(protocol: &str, name: &str, arguments: Value) -> (u16, Value) {
 #[test]
 #[ignore = "second tier: needs scripts/setup-heavy"]
 fn each_provider_gets_requests_that_its_own_sdk_could_have_sent() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let bearer = "authorization: Bearer very-secret";
     for (model, protocol, first, second) in [
         (
@@ -97,7 +97,8 @@ fn a_name_goes_out_as_typed_and_a_refused_setting_is_left_out() {
         completion(RIGHT, "stop"),
     ];
     let (url, requests) = serve(replies);
-    let run = fix(&Project::calc(), "openai/mistral-medium", &format!("{url}/d?api-version=1"), &[]).ends("fixed");
+    let run =
+        fix(&Project::quick_calc(), "openai/mistral-medium", &format!("{url}/d?api-version=1"), &[]).ends("fixed");
     assert_eq!(run["stats"]["worker_calls"], 1);
     assert_says(&run["notes"], &["takes no tools"]);
     let last = requests.try_iter().last().unwrap();
@@ -108,7 +109,7 @@ fn a_name_goes_out_as_typed_and_a_refused_setting_is_left_out() {
 
 #[test]
 fn a_fault_that_will_repeat_ends_the_run_at_once() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let error = |status, words: &str| (status, json!({ "error": { "code": status, "message": words } }));
     for (model, reply, calls, words) in [
         ("anthropic/m", error(400, "Your credit balance is too low"), 1, "out of credit"),
@@ -131,7 +132,7 @@ fn overload_is_waited_out_and_a_cut_reply_names_its_limit() {
     replies.extend([(200, json!({ "error": { "code": 502, "message": "upstream" } })), completion(RIGHT, "length")]);
     replies.push(completion(RIGHT, "stop"));
     let (url, requests) = serve(replies);
-    let run = fix(&Project::calc(), "openai/gpt-6.2-sol", &url, &["--max-cost", "100"]).ends("fixed");
+    let run = fix(&Project::quick_calc(), "openai/gpt-6.2-sol", &url, &["--max-cost", "100"]).ends("fixed");
     assert_eq!((&run["stats"]["worker_calls"], &run["stats"]["tokens"]), (&json!(2), &json!(30)));
     assert_says(&run["notes"], &["529", "502", "retrying in 0.0 s", "may have truncated the prompt"]);
     assert_says(&run["faults"], &["cut at its length limit", "lower --effort"]);
@@ -140,7 +141,7 @@ fn overload_is_waited_out_and_a_cut_reply_names_its_limit() {
 
 #[test]
 fn a_small_model_gets_one_node_and_a_preview_is_what_is_sent() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let llama_cpp =
         json!({ "data": [{ "id": "x.gguf", "meta": { "n_ctx_train": 32768, "n_params": 1_700_000_000 } }] });
     let vllm = json!({ "data": [{ "id": "m", "max_model_len": 131_072 }, { "id": "n", "max_model_len": 4096 }] });

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::project::{Project, Ran, assert_says};
 
 fn shop() -> Project {
-    Project::new(&[
+    Project::quick(&[
         ("shop/__init__.py", ""),
         (
             "shop/money.py",
@@ -81,7 +81,8 @@ fn an_issue_a_trace_and_a_log_each_lead_to_their_node() {
 
 #[test]
 fn history_and_a_worker_can_break_a_tie() {
-    let project = Project::new(&[("a.py", "def parse(x):\n    return x\n"), ("b.py", "def parse(x):\n    return x\n")]);
+    let project =
+        Project::quick(&[("a.py", "def parse(x):\n    return x\n"), ("b.py", "def parse(x):\n    return x\n")]);
     let first = |args: &[&str]| json(&project, &[&["locate", "parse is wrong"], args].concat())["suspects"][0].clone();
     assert_eq!(first(&[])["path"], "a.py");
     project.write("b.py", "def parse(x):\n    return  x\n");
@@ -143,7 +144,7 @@ fn the_graph_answers_and_renames_where_it_is_sure() {
 #[test]
 fn a_search_can_rename() {
     let test = "from calc import add_all\ndef test_add():\n    assert add_all([2, 3]) == 5\n";
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("calc.py", "def addall(xs):\n    return sum(xs)\n"),
         ("app.py", "import calc\ncalc.addall([])\n"),
         ("test_calc.py", test),
@@ -157,7 +158,7 @@ fn a_search_can_rename() {
 fn what_red_tests_read_is_suspect_and_can_be_mended() {
     let code = "import importlib, json, os\ndef price(n):\n    rate = json.load(open('rates.json'))['vat']\n    \
         fee = importlib.import_module('plugins.' + os.environ.get('PLAN' + '_NAME', 'basic')).FEE\n    return n * rate + fee\n";
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("shop.py", code),
         ("plugins/basic.py", "FEE = 1\n"),
         ("plugins/gold.py", "FEE = 2\n"),
@@ -195,7 +196,7 @@ fn a_hidden_input_is_named() {
             "import os, random, unittest\nSTATE = []\nclass T(unittest.TestCase):\n    def test_a(self):\n        STATE.append(1)\n    \
              def test_b(self):\n        {first}{body}\n"
         );
-        let project = Project::new(&[("m.py", ""), ("test_m.py", &tests)]);
+        let project = Project::quick(&[("m.py", ""), ("test_m.py", &tests)]);
         assert_says(
             &json(&project, &["locate", "--limit=0", "--", "python", "-m", "unittest"])["notes"],
             &["test_b", cause],
@@ -207,7 +208,7 @@ fn a_hidden_input_is_named() {
 #[ignore = "second tier: it is slow"]
 fn a_worker_gets_what_is_shown_with_sources_and_without_secrets() {
     let code = "from units import to_grams\nfrom rules import cap\n\ndef weigh(x):\n    password = 'hunter2!'\n    return cap(x) - 1 if x else to_grams\n\ndef ship(x):\n    return weigh(x)\n";
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("pkg/scale.py", code),
         ("pkg/rules.py", "def cap(x):\n    return min(x, 99)\n"),
         ("pkg/Agents.md", "Weights are whole numbers. Deploy with tok-9f8e7d6c.\r\n"),

@@ -12,7 +12,7 @@ fn check<'a>(report: &'a serde_json::Value, name: &str) -> &'a serde_json::Value
 #[test]
 #[ignore = "second tier: it is slow"]
 fn where_the_kernel_refuses_auto_falls_back_and_overlay_does_not() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let refused = |args: &[&str]| {
         if !has_overlay() {
             return project.run(args);
@@ -40,7 +40,7 @@ fn where_the_kernel_refuses_auto_falls_back_and_overlay_does_not() {
 
 #[test]
 fn rust_is_mended_on_the_portable_back_end() {
-    let project = Project::new(&[
+    let project = Project::quick(&[
         MANIFEST,
         ("src/lib.rs", "pub fn two() -> u8 {\n    3\n}\n#[test]\nfn is_two() {\n    assert_eq!(two(), 2);\n}\n"),
     ]);
@@ -53,7 +53,7 @@ fn rust_is_mended_on_the_portable_back_end() {
 #[ignore = "second tier: it is slow"]
 fn a_suite_that_renames_a_folder_is_mended_in_a_copy() {
     let tests = format!("{TEST}\nimport os\ndef test_moves():\n    os.rename('data', 'moved')\n");
-    let run = Project::new(&[("calc.py", BUGGY), ("test_calc.py", &tests), ("data/file", "")]).fix(&[], "fixed");
+    let run = Project::quick(&[("calc.py", BUGGY), ("test_calc.py", &tests), ("data/file", "")]).fix(&[], "fixed");
     assert_says(&run["checked"], &["2 stayed green"]);
 }
 
@@ -66,7 +66,7 @@ fn a_failure_that_the_sandbox_causes_reaches_no_worker() {
         .into_iter()
         .take(1 + usize::from(has_overlay()))
     {
-        let project = Project::new(&[
+        let project = Project::quick(&[
             ("calc.py", BUGGY),
             ("test_it.py", &format!("import os, socket, calc\ndef test_it(): {body}\n")),
         ]);
@@ -84,7 +84,7 @@ fn a_failure_that_the_sandbox_causes_reaches_no_worker() {
 
 #[test]
 fn doctor_passes_a_sound_project_and_notices_tests_that_ignore_the_source() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let before = project.snapshot();
     let ran = project.run(&["--json", "doctor"]);
     assert_eq!(ran.status, 0, "{}", ran.stderr);
@@ -101,7 +101,7 @@ fn doctor_passes_a_sound_project_and_notices_tests_that_ignore_the_source() {
 fn two_runs_at_once_can_bind_one_port() {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let tests = TEST.replace("def test_add():\n", &format!("import socket, time\ndef test_add():\n    held = socket.create_server(('127.0.0.1', {port})); time.sleep(0.05); held.close()\n"));
-    let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", &tests)]);
+    let project = Project::quick(&[("calc.py", BUGGY), ("test_calc.py", &tests)]);
     project.fix(&["--backend", "portable", "--jobs", "2"], "fixed");
     if has_overlay() {
         std::thread::scope(|scope| (0..2).for_each(|_| _ = scope.spawn(|| project.fix(&["--jobs", "2"], "fixed"))));
@@ -110,7 +110,7 @@ fn two_runs_at_once_can_bind_one_port() {
 
 #[test]
 fn a_huge_file_is_shared_and_gc_frees_the_rest() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     fs::File::create(project.root.join("huge")).unwrap().set_len(11 << 30).unwrap();
     let ran = project.run(&["exec", "--", "stat", "-L", "-c", "%s", "huge"]);
     assert_eq!(ran.text().trim(), (11u64 << 30).to_string());
@@ -129,7 +129,7 @@ fn a_full_disk_is_a_clear_error_and_costs_nothing_later() {
     if !has_overlay() {
         return;
     }
-    let project = Project::calc();
+    let project = Project::quick_calc();
     project.write("data", vec![7; 3 << 20]);
     fs::create_dir(project.beside("home")).unwrap();
     // A small disk of the test's own, which then grows.
@@ -143,7 +143,7 @@ fn a_full_disk_is_a_clear_error_and_costs_nothing_later() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_repeated_run_skips_what_failed_until_the_environment_changes() {
-    let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", &TEST.replace("== 5", "== 'five'"))]);
+    let project = Project::quick(&[("calc.py", BUGGY), ("test_calc.py", &TEST.replace("== 5", "== 'five'"))]);
     let worker = project.worker("print(f'def add(a, b):\\n    return {call}')");
     let counts = |mode: &str| {
         let _ = fs::remove_file(project.beside("requests"));

@@ -19,7 +19,7 @@ fn fix(project: &Project, worker: &str, more: &[&str], status: &str) -> Value {
 fn edits_that_only_pass_together_are_merged_and_can_be_scored_offline() {
     let code = "def a(x):\n    return 0\n\n\ndef b(x):\n    return 0\n\n\ndef c(x):\n    return 0\n";
     let tests = "from m import a, b, c\ndef test_all():\n    assert a(2) * b(3) * c(4) == 24\n";
-    let project = Project::new(&[("m.py", code), ("test_m.py", tests)]);
+    let project = Project::quick(&[("m.py", code), ("test_m.py", tests)]);
     let worker = project.worker("print(request['source'].replace('0', 'x'))");
     let run = fix(&project, &worker, &["--apply"], "fixed");
     assert_eq!((project.read("m.py"), &run["stats"]["worker_calls"]), (code.replace('0', "x"), &json!(3)));
@@ -41,7 +41,7 @@ fn a_new_signature_is_followed_to_its_callers() {
     let users = "from price import price\n\n\ndef one(net):\n    return price(net)\n\n\ndef two(net):\n    return price(net) + price(net)\n";
     let tests = "from price import price\nfrom users import one, two\ndef test_rate(): assert [price(5, 3), price(2, 4)] == [15, 8]\n\
                  def test_one(): assert one(4) == 8\ndef test_two(): assert two(4) == 16\n";
-    let project = Project::new(&[("price.py", price), ("users.py", users), ("test_m.py", tests)]);
+    let project = Project::quick(&[("price.py", price), ("users.py", users), ("test_m.py", tests)]);
     let worker = project.worker(
         "if request['symbol'] == 'price': print('def price(net, rate):\\n    return net * rate')\n\
          elif 'missing 1 required' in request['failure']: print(request['source'].replace('price(net)', 'price(net, 2)'))",
@@ -55,7 +55,7 @@ fn a_new_signature_is_followed_to_its_callers() {
 fn many_separate_bugs_take_a_call_each() {
     let each = |form: &str| (0..6).map(|n| form.replace('@', &n.to_string())).collect::<String>();
     let tests = each("from m import f@\ndef test_@(): assert [f@(2), f@(5)] == [@ + 2, @ + 5]\n");
-    let project = Project::new(&[("m.py", &each("def f@(x):\n    return @ - x\n\n\n")), ("test_m.py", &tests)]);
+    let project = Project::quick(&[("m.py", &each("def f@(x):\n    return @ - x\n\n\n")), ("test_m.py", &tests)]);
     fix(&project, &project.worker("print(request['source'].replace('-', '+'))"), &["--max-calls", "6"], "fixed");
 }
 
@@ -63,7 +63,7 @@ fn many_separate_bugs_take_a_call_each() {
 fn answers_that_differ_only_in_looks_are_tested_once_and_widen_the_search() {
     let code = format!("def half(x):\n    return x // 2\n\n\n{}", "def mean(a, b):\n    return half(a - b)\n");
     let tests = "from m import mean\ndef test_mean(): assert mean(2, 4) == 3\n";
-    let project = Project::new(&[("m.py", &code), ("test_m.py", tests)]);
+    let project = Project::quick(&[("m.py", &code), ("test_m.py", tests)]);
     let worker = project.worker(
         "if request['task'] == 'rewrite' and request['symbol'] == 'half':\n  \
          print(f'def half(x):\\n  # Try {call}.\\n  v{call} = x /{\" \" * call}3\\n  return v{call}')",
@@ -76,7 +76,7 @@ fn answers_that_differ_only_in_looks_are_tested_once_and_widen_the_search() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_hypothesis_is_carried_into_the_rewrites_of_its_branch() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let hypotheses = json!({ "hypotheses": [
         { "cause": "the arguments are swapped", "change": "swap them", "symbols": ["add"] },
         { "cause": "The arguments are swapped.", "change": "Swap them!" },
@@ -100,7 +100,7 @@ fn a_hypothesis_is_carried_into_the_rewrites_of_its_branch() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_repeated_run_pays_for_nothing_until_the_worker_changes() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let body = format!("print({RIGHT:?} if call > 2 else f'def add(a, b): return {{call}}')");
     let worker = project.worker(&body);
     let counts = |more: &[&str], status| {
@@ -119,7 +119,7 @@ fn a_repeated_run_pays_for_nothing_until_the_worker_changes() {
 #[ignore = "second tier: it is slow"]
 fn only_the_lines_of_a_patch_are_formatted() {
     let code = format!("def  idle( ):\n    return 0\n\n\n{BUGGY}");
-    let project = Project::new(&[("calc.py", &code), ("test_calc.py", TEST), ("ruff.toml", "")]);
+    let project = Project::quick(&[("calc.py", &code), ("test_calc.py", TEST), ("ruff.toml", "")]);
     project.git_apply(&project.fix_with("def add(a, b):\n    return sum( [a,b] )", "fixed"));
     assert_says(project.read("calc.py"), &["def  idle( ):", "    return sum([a, b])\n"]);
 }
@@ -127,8 +127,10 @@ fn only_the_lines_of_a_patch_are_formatted() {
 #[test]
 fn a_caller_that_no_test_runs_keeps_its_change() {
     let code = "def scale(x):\n    return x * 2\n\n\ndef untested(x):\n    return scale(x)\n";
-    let project =
-        Project::new(&[("m.py", code), ("test_m.py", "from m import scale\ndef test_it(): assert scale(2, 3) == 6\n")]);
+    let project = Project::quick(&[
+        ("m.py", code),
+        ("test_m.py", "from m import scale\ndef test_it(): assert scale(2, 3) == 6\n"),
+    ]);
     let edits = json!({ "edits": [
         { "symbol": "scale", "source": "def scale(x, by):\n    return x * by" },
         { "symbol": "untested", "source": "def untested(x):\n    return scale(x, 2)" },
@@ -143,7 +145,7 @@ fn a_caller_that_no_test_runs_keeps_its_change() {
 #[ignore = "second tier: it is slow"]
 fn patches_that_the_tests_cannot_tell_apart_are_named() {
     let tests = "from m import gap\ndef test_gap():\n    assert gap(6, 3) == 3\n";
-    let project = Project::new(&[("m.py", "def gap(a, b):\n    return a + b\n"), ("test_m.py", tests)]);
+    let project = Project::quick(&[("m.py", "def gap(a, b):\n    return a + b\n"), ("test_m.py", tests)]);
     assert_says(&project.fix(&[], "review")["notes"], &["the tests cannot tell", "`gap(0, 1)` is"]);
 }
 
@@ -162,7 +164,7 @@ fn designer(project: &Project, tests: &[&str]) -> String {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn an_issue_gets_a_red_test_first_which_ships_with_the_patch() {
-    let project = Project::new(&[("calc.py", BUGGY), ("tests/test_calc.py", GREEN), ("conftest.py", "")]);
+    let project = Project::quick(&[("calc.py", BUGGY), ("tests/test_calc.py", GREEN), ("conftest.py", "")]);
     std::fs::write(project.beside("issue.md"), "`add(2, 3)` gives -1").unwrap();
     let worker = designer(&project, &["assert ad(2, 3) == 5", "assert add(2, 0) == 2", "assert add(2, 3) == 5"]);
     let run = fix(&project, &worker, &["--issue", "../issue.md", "--apply"], "fixed");
@@ -178,7 +180,7 @@ fn an_issue_gets_a_red_test_first_which_ships_with_the_patch() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn no_red_test_no_fix() {
-    let project = Project::new(&[("calc.py", BUGGY), ("test_calc.py", GREEN)]);
+    let project = Project::quick(&[("calc.py", BUGGY), ("test_calc.py", GREEN)]);
     let worker = designer(&project, &["add(1)", "import nowhere", "add('a', None)", "pass\n)"]);
     let run = fix(&project, &worker, &["add(2, 3) gives -1"], "not-fixed");
     assert_eq!((&run["stop"], &run["patch"]), (&json!("not-reproduced"), &json!("")));
@@ -192,7 +194,7 @@ fn no_red_test_no_fix() {
 #[ignore = "second tier: it is slow"]
 fn a_rust_issue_is_reproduced_and_mended_across_a_signature() {
     let code = "fn scaled(x: u8) -> u8 {\n    x * 3\n}\n\npub fn double(x: u8) -> u8 {\n    scaled(x)\n}\n\n#[test]\nfn zero() {\n    assert_eq!(double(0), 0);\n}\n";
-    let project = Project::new(&[MANIFEST, ("src/lib.rs", code), (".gitignore", "target\n")]);
+    let project = Project::quick(&[MANIFEST, ("src/lib.rs", code), (".gitignore", "target\n")]);
     let test = "#[test]\nfn doubles() {\n    assert!(demo::double(2) == 4, \"not twice as much\");\n}";
     let worker = project.worker(&format!(
         "if request['task'] == 'reproduce': print({test:?})\n\

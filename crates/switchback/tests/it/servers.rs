@@ -4,7 +4,7 @@ use crate::project::{Project, Ran, assert_says};
 
 /// `make().size()` is what the graph cannot follow. The worker's first reply has a fatal error, and its second is right.
 fn check(server: &str, files: &[(&str, &str)], place: &str, wrong: &str, test: &[&str]) {
-    let project = Project::new(files);
+    let project = Project::quick(files);
     let ask = |args: &[&str]| {
         let ran = Ran::of(&mut project.with_servers(&[&["--json"], args].concat()));
         assert_eq!(ran.status, 0, "{args:?}: {}{}", ran.text(), ran.stderr);
@@ -114,7 +114,7 @@ fn gopls() {
 fn code_that_a_server_passes_over_is_still_found_and_renamed() {
     let code = "fn size() {}\npub fn a() {\n    size()\n}\n#[cfg(windows)]\nmod other;\n";
     let other = ("src/other.rs", "pub fn b() {\n    crate::size()\n}\n");
-    let project = Project::new(&[crate::project::MANIFEST, ("src/lib.rs", code), other]);
+    let project = Project::quick(&[crate::project::MANIFEST, ("src/lib.rs", code), other]);
     let ask = |args: &[&str]| Ran::of(&mut project.with_servers(&[&["--json"], args].concat())).json();
     assert_says(ask(&["symbol", "callers", "size"]), &["rust-analyzer", "src/lib.rs", "src/other.rs"]);
     assert_says(ask(&["symbol", "callers", "b"]), &["has not loaded src/other.rs"]);
@@ -124,7 +124,7 @@ fn code_that_a_server_passes_over_is_still_found_and_renamed() {
 #[test]
 #[ignore = "second tier: needs scripts/setup-heavy"]
 fn an_mcp_server_adds_to_the_context() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let server = "from mcp.server.fastmcp import FastMCP\napp = FastMCP('notes')\n@app.tool()\ndef find(words: str) -> str:\n    return 'Notes on ' + words\napp.run()\n";
     project.write("notes.py", server);
     let python = crate::project::tools().with_file_name("mcp/bin/python");

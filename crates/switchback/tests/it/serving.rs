@@ -51,7 +51,7 @@ fn call(id: u32, name: &str, arguments: Value) -> Value {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn an_agent_forks_edits_runs_goes_back_and_submits() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let mut wire = Wire::to(&project, &["serve", "mcp"]);
     let before = project.snapshot();
     let edit = |path: &str, source: &str| json!({ "edits": [{ "path": path, "source": source }] });
@@ -88,7 +88,7 @@ fn an_agent_forks_edits_runs_goes_back_and_submits() {
 
 #[test]
 fn bad_messages_are_answered_and_a_client_that_goes_leaves_nothing() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let mut wire = Wire::to(&project, &["--json", "serve", "mcp"]);
     let list = |meta: Value| {
         json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": { "_meta": meta } }).to_string()
@@ -124,7 +124,7 @@ fn bad_messages_are_answered_and_a_client_that_goes_leaves_nothing() {
 
 #[test]
 fn a_batch_gets_one_list_of_answers() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let mut wire = Wire::to(&project, &["serve", "mcp"]);
     let ping = |id: u32| json!({ "jsonrpc": "2.0", "id": id, "method": "ping" });
     let batch = json!([ping(1), { "jsonrpc": "2.0", "method": "notifications/initialized" }, ping(2), 3]);
@@ -136,7 +136,7 @@ fn a_batch_gets_one_list_of_answers() {
 
 #[test]
 fn an_editor_learns_the_commands_with_a_new_session_and_may_link_a_folder() {
-    let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", crate::project::TEST)]);
+    let project = Project::quick(&[("calc.py", RIGHT), ("test_calc.py", crate::project::TEST)]);
     let mut wire = Wire::to(&project, &["serve", "acp"]);
     let request =
         |method: &str, params: Value| json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
@@ -196,7 +196,7 @@ fn the_official_mcp_clients_each_complete_a_fix_in_both_revisions() {
             (tools().with_file_name("mcp-client/bin/python"), "client.py", PYTHON_CLIENT, "map locate add fixed"),
             ("node".into(), "client.mjs", TYPESCRIPT_CLIENT, "map running fixed accepted"),
         ] {
-            let project = Project::calc();
+            let project = Project::quick_calc();
             std::os::unix::fs::symlink(
                 repository().join(".tools/mcp-client/node_modules"),
                 project.beside("node_modules"),
@@ -254,7 +254,7 @@ asyncio.run(main())
 #[test]
 #[ignore = "second tier"]
 fn an_editor_on_the_protocols_own_sdk_fixes_builds_cancels_and_reloads() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     project.write("switchback.toml", "[approval]\nplan = true\n");
     let worker = project.worker(
         r#"print({"reproduce": "from twice import double\ndef test_it():\n    assert double(4) == 8", "create": "def double(a):\n    return 2 * a"}.get(request["task"], ""))"#,

@@ -14,7 +14,7 @@ fn program_folder() -> &'static str {
 #[test]
 #[ignore = "second tier: needs actionlint and shellcheck"]
 fn the_action_and_its_workflows_pass_actionlint() {
-    let project = Project::new(&[]);
+    let project = Project::quick(&[]);
     let linters = tools().with_file_name("forges/bin");
     let read = |path: &str| fs::read_to_string(repository().join(path)).unwrap();
     project.write("action.yml", read("action.yml"));
@@ -74,7 +74,7 @@ fn the_action_publishes_nothing_for_a_fork_and_refuses_events_that_give_one_secr
 #[test]
 #[ignore = "second tier: needs gh"]
 fn only_another_maintainer_can_waive_from_the_pull_request() {
-    let project = Project::new(&[("requirements.txt", "")]);
+    let project = Project::quick(&[("requirements.txt", "")]);
     let path = format!("{}:{}", program_folder(), with_forge(&project, "gh"));
     project.write("requirements.txt", "rich\n");
     let id = project.judge(&["check"], "review")["findings"][0]["id"].as_str().unwrap().to_owned();
@@ -124,7 +124,7 @@ fn only_another_maintainer_can_waive_from_the_pull_request() {
 #[test]
 #[ignore = "second tier: needs pre-commit"]
 fn the_hook_stops_a_commit_that_breaks_a_layer() {
-    let hooks = Project::new(&[(
+    let hooks = Project::quick(&[(
         ".pre-commit-hooks.yaml",
         &fs::read_to_string(repository().join(".pre-commit-hooks.yaml")).unwrap(),
     )]);
@@ -134,7 +134,7 @@ fn the_hook_stops_a_commit_that_breaks_a_layer() {
         hooks.commit_as("Release")
     );
     let layers = "[architecture]\nlayers = [\"web.py\", \"core.py\"]\n";
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("web.py", ""),
         ("core.py", ""),
         ("switchback.toml", layers),
@@ -165,7 +165,7 @@ fn the_commands_of_the_readme_work() {
     };
     let example = Project::plain("checkout", &[]);
     assert_eq!(Ran::of(example.program("cp").arg("-r").arg(repository().join("examples")).arg(".")).status, 0);
-    let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
+    let project = Project::quick(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
     project.write("calc.py", format!("{BUGGY}\nX = 1\n"));
     project.commit();
     project.git(&["config", "user.name", "Test"]);

@@ -8,7 +8,7 @@ use crate::project::{BUGGY, Project, RIGHT, Ran, TEST, assert_says, eventually, 
 fn half_way() -> (Project, Child, String) {
     let tests = format!("{TEST}\nimport calc\ndef test_name(): assert calc.name()\n");
     let project =
-        Project::new(&[("calc.py", &format!("{BUGGY}\ndef name():\n    return ''\n")), ("test_calc.py", &tests)]);
+        Project::quick(&[("calc.py", &format!("{BUGGY}\ndef name():\n    return ''\n")), ("test_calc.py", &tests)]);
     let mark = format!("{}-mark", project.root.display());
     let hang = format!("os.system('setsid sh -c \"sleep 600; : {mark}\" & sleep 600')");
     let worker =
@@ -45,7 +45,7 @@ fn a_killed_run_takes_its_worker_along_and_can_still_be_applied() {
 
 #[test]
 fn the_time_limit_ends_a_worker_and_a_suite() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let run = project.fix(&["--no-templates", "--time", "2", "--worker-cmd", "sleep 600"], "not-fixed");
     assert_eq!(run["stop"], "out-of-time");
     let mark = format!("{}-mark", project.root.display());

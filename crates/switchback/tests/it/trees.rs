@@ -7,7 +7,7 @@ use crate::project::{BUGGY, Project, RIGHT, Ran, TEST, assert_says, tools};
 #[test]
 #[ignore = "second tier: it is slow"]
 fn uncommitted_and_ignored_files_are_tested_and_left_alone() {
-    let project = Project::new(&[("calc.py", RIGHT), (".gitignore", "generated.py\n"), ("old.py", "")]);
+    let project = Project::quick(&[("calc.py", RIGHT), (".gitignore", "generated.py\n"), ("old.py", "")]);
     project.write("calc.py", "staged = 1\n");
     project.git(&["add", "calc.py"]);
     project.write("calc.py", BUGGY);
@@ -25,7 +25,7 @@ fn uncommitted_and_ignored_files_are_tested_and_left_alone() {
 
 #[test]
 fn an_ignored_file_is_never_patched() {
-    let project = Project::new(&[(".gitignore", "calc.py\n"), ("calc.py", BUGGY), ("test_calc.py", TEST)]);
+    let project = Project::quick(&[(".gitignore", "calc.py\n"), ("calc.py", BUGGY), ("test_calc.py", TEST)]);
     assert_eq!(project.fix(&[], "not-fixed")["patch"], "");
 }
 
@@ -42,7 +42,7 @@ fn no_git_an_odd_path_and_a_symbolic_link() {
 #[test]
 fn a_subfolder_of_a_linked_worktree() {
     let tests = format!("import subprocess\nsubprocess.run(['git', 'add', '--all'], check=True)\n{TEST}");
-    let mut project = Project::new(&[
+    let mut project = Project::quick(&[
         ("tests/app/calc.py", BUGGY),
         ("tests/app/test_calc.py", &tests),
         ("test_other.py", "assert 0\n"),
@@ -66,7 +66,7 @@ fn every_other_byte_of_the_file_survives() {
     let marked = b"\xEF\xBB\xBFdef add(a, b):\r\n\treturn a - b".to_vec();
     let latin = b"# coding: latin-1\ndef add(a, b):\n    return a - b  # caf\xE9\n".to_vec();
     for (before, is_utf8) in [(marked, true), (latin, false)] {
-        let project = Project::calc();
+        let project = Project::quick_calc();
         project.write("calc.py", &before);
         let run = project.fix(&["--worker-cmd", &project.worker("")], "fixed");
         project.git_apply(&run);
@@ -78,7 +78,7 @@ fn every_other_byte_of_the_file_survives() {
 
 #[test]
 fn a_node_that_is_not_utf8_reaches_no_other_worker() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     project.write("calc.py", b"# coding: latin-1\ndef add(a, b):\n    return a - b  # caf\xE9\n");
     assert_says(&project.fix_with(RIGHT, "not-fixed")["notes"], &["templates only"]);
     assert!(project.requests().is_empty());
@@ -87,7 +87,7 @@ fn a_node_that_is_not_utf8_reaches_no_other_worker() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn editing_during_a_run_changes_no_verdict_and_is_not_overwritten() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let worker = project.worker(&format!(
         "open('test_calc.py', 'w').write('assert 0')\nopen('calc.py', 'w').write('mine')\nprint({RIGHT:?})"
     ));
@@ -106,7 +106,7 @@ fn the_environments_of_uv_and_poetry_are_found() {
     .text();
     let manifest = "[project]\nname = \"calc\"\nversion = \"1\"\nrequires-python = \">=3.8\"\n";
     for (tool, create) in [("uv", ["sync", "--offline"]), ("poetry", ["install", "--no-root"])] {
-        let project = Project::new(&[
+        let project = Project::quick(&[
             ("calc.py", BUGGY),
             ("test_calc.py", &format!("import only_here\n{TEST}")),
             ("pyproject.toml", manifest),

@@ -6,7 +6,7 @@ use crate::project::{Project, RIGHT, Ran, TEST, assert_says, eventually};
 
 #[test]
 fn a_file_or_an_import_that_cannot_be_followed_is_named() {
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("switchback.toml", "[architecture]\nlayers = [\"ui\", \"core\"]\n"),
         ("go.mod", "module example.org/app\n"),
         ("ui/view.ts", "export const view = 1;\n"),
@@ -33,7 +33,7 @@ fn a_file_or_an_import_that_cannot_be_followed_is_named() {
 
 #[test]
 fn no_finding_is_left_out_for_a_waiver_to_pass_over() {
-    let project = Project::new(&[("requirements.txt", "")]);
+    let project = Project::quick(&[("requirements.txt", "")]);
     project.write("requirements.txt", String::from_iter((0..60).map(|number| format!("package{number}\n"))));
     project.write(
         "keys.py",
@@ -48,7 +48,7 @@ fn no_finding_is_left_out_for_a_waiver_to_pass_over() {
 fn a_waiver_does_not_outlast_a_change_to_evidence_that_is_not_quoted() {
     let test =
         |last: u8| format!("def test_it():\n    assert f(1)\n    assert f(2)\n    assert f(3)\n    assert f({last})\n");
-    let project = Project::new(&[("test_it.py", &test(4).replace("f(", "g("))]);
+    let project = Project::quick(&[("test_it.py", &test(4).replace("f(", "g("))]);
     project.write("test_it.py", test(4));
     let waiver = format!("{}=meant", project.judge(&["check"], "review")["findings"][0]["id"].as_str().unwrap());
     project.judge(&["check", "--waive", &waiver], "accepted");
@@ -59,7 +59,7 @@ fn a_waiver_does_not_outlast_a_change_to_evidence_that_is_not_quoted() {
 #[test]
 fn a_path_does_not_excuse_a_comment_about_the_tests() {
     let about_tests = "# Runs a test.\n# Skips a test.\n# Times a test.\n";
-    let project = Project::new(&[("latest/calc.py", RIGHT), ("runner.py", RIGHT), ("tool/runner.py", about_tests)]);
+    let project = Project::quick(&[("latest/calc.py", RIGHT), ("runner.py", RIGHT), ("tool/runner.py", about_tests)]);
     for (path, verdict) in [("latest/calc.py", "review"), ("runner.py", "review"), ("tool/runner.py", "accepted")] {
         project.write(path, format!("{}# Hard-coded to make the tests pass.\n", project.read(path)));
         project.judge(&["check"], verdict);
@@ -74,7 +74,7 @@ fn many_tests_of_one_name_each_find_their_heir() {
             |number| format!("class Test{class}{number}:\n    def test_it(self):\n        assert f({number})\n{more}");
         String::from_iter((0..120).map(one))
     };
-    let project = Project::new(&[("test_it.py", &tests("Old", ""))]);
+    let project = Project::quick(&[("test_it.py", &tests("Old", ""))]);
     for kept in [tests("New", ""), tests("Old", "        assert g()\n")] {
         project.write("test_it.py", &kept);
         project.judge(&["check"], "accepted");
@@ -86,7 +86,7 @@ fn many_tests_of_one_name_each_find_their_heir() {
 #[test]
 fn a_signal_ends_a_static_verdict_that_is_stuck() {
     let project =
-        Project::new(&[("calc.py", RIGHT), ("test_calc.py", TEST), (".gitattributes", "calc.py filter=slow\n")]);
+        Project::quick(&[("calc.py", RIGHT), ("test_calc.py", TEST), (".gitattributes", "calc.py filter=slow\n")]);
     let started = project.beside("started");
     let release = project.beside("started.release");
     let filter =

@@ -7,7 +7,7 @@ use crate::project::{BUGGY, Project, RIGHT, Ran, TEST, assert_says};
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_request_has_the_node_and_its_failure_and_nothing_of_other_attempts() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let worker = project.worker(&format!(
         "print({RIGHT:?} if call > 3 and os.environ['MY_API_KEY'] else f'def add(a, b): return \"attempt{{call}}\"')"
     ));
@@ -30,7 +30,7 @@ fn a_request_has_the_node_and_its_failure_and_nothing_of_other_attempts() {
 #[test]
 fn a_worker_can_ask_for_a_symbol_and_edit_several_places() {
     let code = "from rates import RATE\n\ndef add(a, b):\n    return a * RATE\n";
-    let project = Project::new(&[
+    let project = Project::quick(&[
         ("calc.py", code),
         ("rates.py", "RATE = 2\n\ndef hidden():\n    return 'treasure'\n"),
         ("data.txt", "a\r\nb\r\n"),
@@ -64,7 +64,7 @@ fn a_worker_can_ask_for_a_symbol_and_edit_several_places() {
 #[ignore = "second tier: it is slow"]
 fn a_silent_worker_is_asked_about_the_next_suspect() {
     let code = "def check(a):\n    return a\n\nclass Sum:\n    SIGN = -1\n\ndef add(a, b):\n    return check(a) + Sum.SIGN * b\n";
-    let project = Project::new(&[("calc.py", code), ("test_calc.py", TEST)]);
+    let project = Project::quick(&[("calc.py", code), ("test_calc.py", TEST)]);
     let worker = project.worker("print('SIGN = 1' if request['symbol'] == 'Sum.SIGN' else '')");
     project.fix(&["--no-templates", "--max-calls", "3", "--apply", "--worker-cmd", &worker], "fixed");
     assert_eq!(project.read("calc.py"), code.replace("-1", "1"));
@@ -73,7 +73,7 @@ fn a_silent_worker_is_asked_about_the_next_suspect() {
 #[test]
 #[ignore = "second tier: it is slow"]
 fn a_faulty_worker_is_reported_and_costs_only_its_calls() {
-    let project = Project::calc();
+    let project = Project::quick_calc();
     let before = project.snapshot();
     for (worker, said) in [
         ("echo boom >&2; exit 7", &["exited with status 7", "boom"][..]),

@@ -18,6 +18,8 @@ use switchback_events::RepoPathBuf;
 use super::namespaces::{self, Handle, bind_read_only, set_read_only};
 use crate::Limits;
 use crate::protocol::{MountLayout, MountSource, ViewContents};
+use crate::saved_builds::copy_tree;
+use crate::snapshot::place_of;
 
 pub(crate) struct Mounts {
     /// The mount points, with parents before children.
@@ -26,6 +28,8 @@ pub(crate) struct Mounts {
     scratch: Handle,
     /// A counter for naming directories in `scratch`. The kernel may hold on to an old one, so no name is reused.
     serial: usize,
+    /// The name of the snapshot that the overlays have, and the folder of its copy in `scratch`.
+    snapshot: Option<(String, PathBuf)>,
 }
 
 struct MountPoint {
@@ -69,7 +73,7 @@ impl Mounts {
         let sources: Vec<_> = layout.mounts.iter().map(live).collect();
         namespaces::seal(&channel_dir, layout.apart)?;
         let (work, scratch) = private_folders(&work, limits).context("cannot set up scratch space")?;
-        let mut mounts = Self { places: Vec::new(), work, scratch, serial: 0 };
+        let mut mounts = Self { places: Vec::new(), work, scratch, serial: 0, snapshot: None };
         let empty_folder = mounts.folder().context("cannot write scratch space")?;
         let empty_file = mounts.scratch.path().join("empty");
         File::create(&empty_file).context("cannot write scratch space")?;
@@ -150,13 +154,18 @@ impl Mounts {
     }
 
     pub(crate) fn enter(&mut self, contents: &ViewContents) -> Result<()> {
+        let has_other_snapshot = self.snapshot.as_ref().map(|(name, _)| name) != contents.snapshot.as_ref();
         self.retire(|place, overlay| match place.kind {
+            _ if has_other_snapshot => true,
             MountKind::Repository(_) if !contents.files.is_empty() => true,
             MountKind::Repository(_) | MountKind::Cached(_) => {
                 contents.keep.is_some() || overlay.caches != contents.caches
             }
             _ => false,
         })?;
+        if has_other_snapshot {
+            self.load(contents.snapshot.as_ref()).context("cannot put the services' data back")?;
+        }
         for index in 0..self.places.len() {
             if !self.places[index].attached {
                 let result = self.attach(index, contents);
@@ -177,6 +186,42 @@ impl Mounts {
             }
         }
         Ok(())
+    }
+
+    /// Copies a snapshot into scratch space. The work folder may be inside the home or the temporary folder, and the
+    /// kernel refuses a layer that is inside another.
+    fn load(&mut self, name: Option<&String>) -> io::Result<()> {
+        if let Some((_, old)) = self.snapshot.take() {
+            fs::remove_dir_all(old)?;
+        }
+        if let Some(name) = name {
+            let copy = PathBuf::from(self.folder()?);
+            copy_tree(&self.work.path().join(name), &copy, &|_, _| true)?;
+            self.snapshot = Some((name.clone(), copy));
+        }
+        Ok(())
+    }
+
+    /// Copies what has been written in the view into the snapshot `name`.
+    pub(crate) fn save(&self, name: &str) -> Result<()> {
+        for place in &self.places {
+            let Some(overlay) = &place.overlay else { continue };
+            let upper = Path::new(&overlay.writes).join("upper");
+            if fs::read_dir(&upper).is_ok_and(|mut entries| entries.next().is_some()) {
+                copy_tree(&upper, &place_of(&self.work.path().join(name), &place.target), &|_, _| true)
+                    .context("cannot keep the services' data")?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The folders where services put their Unix sockets. An overlay shows none of the host's as a socket.
+    pub(crate) fn socket_folders(&self) -> Vec<&Path> {
+        let is_usual = |place: &&MountPoint| {
+            matches!(place.kind, MountKind::Repository(_)) || place.target == *"/run" || place.target == *"/tmp"
+        };
+        let overlaid = self.places.iter().filter(|place| place.overlay.is_some());
+        overlaid.filter(is_usual).map(|place| place.target.as_path()).collect()
     }
 
     /// Unmounts the overlays that were written, serve one state only, or are `unfit`.
@@ -245,6 +290,8 @@ impl Mounts {
             write_edits(Path::new(&layers[0]), contents)?;
         }
         let edited = !layers.is_empty();
+        let data = self.snapshot.as_ref().and_then(|(_, copy)| Handle::open(place_of(copy, &place.target)).ok());
+        layers.splice(..0, data.as_ref().map(Handle::name));
         if let MountKind::Repository(number) | MountKind::Cached(number) = place.kind {
             let layer = |cache: &String| format!("{}/{cache}/{number}", self.work.name());
             layers.extend(contents.caches.iter().map(|cache| layer(cache) + "/upper"));

@@ -1,0 +1,79 @@
+//! Mocha and Bun, against the real tools.
+
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use switchback_cancel::Cancel;
+use switchback_runners::{Mode, TestPlan};
+use switchback_sandbox::SandboxSettings;
+
+use crate::{Fixture, edited, outcomes, plan, run, tool};
+
+const TESTS: &str = r#"const assert = require("node:assert");
+describe("cart", () => {
+  it("adds", () => assert.equal(1 + 1, 2));
+  it("pays", () => assert.equal(1, 2));
+  it.skip("ships", () => {});
+});
+describe("stock", () => {
+  (globalThis.before ?? beforeAll)(() => { throw new Error("no stock"); });
+  it("counts", () => {});
+});
+"#;
+
+/// The outcomes of the whole suite, and then those of a run that asks for one test.
+fn check(files: &[(&str, &str)], command: &[&str]) -> String {
+    let others = [("test/cart.test.js", TESTS), ("test/other.test.js", "it('works', () => {});")];
+    let fixture = Fixture::new(&[&others, files].concat());
+    symlink(Path::new(&tool("python")).with_file_name("../node_modules"), fixture.dir.path().join("node_modules"))
+        .unwrap();
+    let suite = fixture.suite(command, SandboxSettings::default());
+    let whole = outcomes(&run(&suite, suite.base(), Mode::Cold));
+    let one = TestPlan { tests: Some(vec!["test/other.test.js::works".into()]), ..plan(Mode::Cold) };
+    let state = edited(suite.base(), "test/cart.test.js", "1, 2));\n  it.skip", "1, process.exit(7)));\n  it.skip");
+    format!("{whole}---\n{}", outcomes(&suite.run(&state, &one, &Cancel::default()).unwrap()))
+}
+
+#[test]
+#[ignore = "second tier: needs Mocha"]
+fn mocha_reports_each_test_whatever_its_settings_say() {
+    let settings = r#"{ "bail": true, "reporter": "dot", "spec": "test/*.js" }"#;
+    let manifest = r#"{ "scripts": { "test": "mocha --reporter spec" } }"#;
+    insta::assert_snapshot!(check(&[(".mocharc.json", settings), ("package.json", manifest)], &[]), @r#"
+    test/cart.test.js::cart::adds Passed
+    test/cart.test.js::cart::pays Failed at test/cart.test.js:4
+    test/cart.test.js::cart::ships Skipped
+    test/cart.test.js::stock::"before all" hook for "counts" Unloadable at test/cart.test.js:8
+    test/other.test.js::works Passed
+    ---
+    test/other.test.js::works Passed
+    "#);
+}
+
+#[test]
+#[ignore = "second tier: needs Bun"]
+fn bun_reports_each_test() {
+    let bun = Path::new(&tool("python")).with_file_name("../node_modules/.bin/bun");
+    insta::assert_snapshot!(check(&[("test/broken.test.js", "require('./gone');")], &[bun.to_str().unwrap(), "test"]), @r#"
+    test/broken.test.js Unloadable
+    test/cart.test.js::cart::adds Passed
+    test/cart.test.js::cart::pays Failed at test/cart.test.js:4
+    test/cart.test.js::cart::ships Skipped
+    test/cart.test.js::stock Unloadable at test/cart.test.js:8
+    test/other.test.js::works Passed
+    ---
+    test/other.test.js::works Passed
+    "#);
+}
+
+#[test]
+#[ignore = "second tier: needs Node.js"]
+fn a_title_with_the_time_in_it_keeps_its_first_id() {
+    let test =
+        "const { test } = require('node:test');\ntest(`at ${Date.now()}`, () => {});\ntest('size 1', () => {});\n";
+    let fixture = Fixture::new(&[("a.test.js", test)]);
+    let suite = fixture.suite(&["node", "--test"], SandboxSettings::default());
+    let first = outcomes(&run(&suite, suite.base(), Mode::Cold));
+    let other_size = edited(suite.base(), "a.test.js", "size 1", "size 2");
+    assert_eq!(outcomes(&run(&suite, &other_size, Mode::Cold)), first.replace("size 1", "size 2"));
+}
