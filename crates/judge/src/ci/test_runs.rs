@@ -40,8 +40,12 @@ pub fn test_runs(state: &State, top: &RepoPath) -> Vec<CiTestRun> {
 }
 
 fn runs_among(checks: Vec<Check>) -> Vec<CiTestRun> {
+    let runners = checks.iter().filter(|check| check.purpose == Some(CheckPurpose::Tests));
+    let with_runner: Vec<_> = runners.map(|check| check.context.folder.clone()).collect();
     let run = |check: Check| {
-        let is_script = check.words.first()?.ends_with(".py") && check.tool.contains("test");
+        // Beside a known runner, a script with such a name only prepares the tests.
+        let is_named = check.words.first()?.ends_with(".py") && check.tool.contains("test");
+        let is_script = is_named && !with_runner.contains(&check.context.folder);
         let (source, _) = check.context.route.first()?.clone();
         (is_script || check.purpose == Some(CheckPurpose::Tests)).then(|| CiTestRun {
             source,

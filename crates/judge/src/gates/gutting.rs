@@ -196,8 +196,12 @@ fn removed(edited: &EditedFunction<'_>, added: &AddedCode<'_>) -> Option<Finding
             guards.then(|| "a guard".to_owned())
         }
     };
-    let is_most =
-        lost.len() >= 3 && gained.len() <= 1 && body.len() * 3 < old.body(old_node).len() && added.clauses < lost.len();
+    // Loops and branches that call nothing can shrink to one expression, as long as that relates the same parameters.
+    let uses = |tokens: &[Token], name: &str| tokens.iter().any(|token| token.text == name);
+    let inputs: Vec<_> = old.parameters(old_node).into_iter().filter(|name| uses(old.body(old_node), name)).collect();
+    let is_condensed = had.is_empty() && inputs.len() > 1 && inputs.iter().all(|name| uses(body, name));
+    let is_short = lost.len() >= 3 && gained.len() <= 1 && body.len() * 3 < old.body(old_node).len();
+    let is_most = is_short && added.clauses < lost.len() && !is_condensed;
     let (what, clause) = lost
         .iter()
         .find_map(|clause| Some((what(clause)?, clause)))

@@ -276,7 +276,7 @@ mod tests {
         let from_ci = [first].into_iter().chain(others).find(|suite| suite.source.is_some()).unwrap();
         let text = super::super::file::text(&[TriedSuite { build, services: services.tables, ..from_ci }]);
         let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-        Vec::from_iter(lines.map(String::from).chain(services.notes)).join("\n")
+        Vec::from_iter(lines.map(String::from).chain(services.unknown_images)).join("\n")
     }
 
     #[test]
@@ -295,8 +295,7 @@ jobs:
       - run: uv run bash scripts/test.sh
         env: { URL: "postgres://shop:pw@db:5433/shop", TOKEN: "${{ secrets.TOKEN }}" }
 "#;
-        let script =
-            "set -e\ncoverage run -m pytest -n auto --cov app -m 'not slow' -k \"$ONLY\" tests\ncoverage report";
+        let script = "set -e\npython tests_pre_start.py\ncoverage run -m pytest -n auto --cov app -m 'not slow' -k \"$ONLY\" tests\ncoverage report";
         let files = [(".github/workflows/ci.yml", workflow), ("api/scripts/test.sh", script), ("api/alembic.ini", "")];
         insta::assert_snapshot!(check(&files), @r#"
         [[suite]]
@@ -310,7 +309,7 @@ jobs:
         env = { POSTGRES_USER = "shop" }
         dir = "api"
         setup = ["alembic", "upgrade", "head"]
-        .github/workflows/ci.yml names opensearchproject/opensearch:2, which switchback has no local server for; if the tests need one, install it and add a `[[service]]` with its `command` and `ready`
+        opensearchproject/opensearch:2
         "#);
     }
 

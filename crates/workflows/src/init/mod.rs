@@ -5,7 +5,7 @@ mod file;
 mod services;
 mod trial;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -100,14 +100,19 @@ pub fn init(
     } else {
         config.specs(project, &options.command)?.into_iter().map(|spec| candidates::typed(&state, &top, spec)).collect()
     };
-    let mut notes: Vec<_> = found.iter().flat_map(|candidates| candidates.services.notes.clone()).collect();
-    notes.sort();
-    notes.dedup();
+    let images: BTreeSet<_> = found.iter().flat_map(|candidates| &candidates.services.unknown_images).collect();
+    let notes = Vec::from_iter((!images.is_empty()).then(|| {
+        format!(
+            "the project also runs {}, which switchback has no local server for; if the tests need one, install it and add a \
+             `[[service]]` with its `command` and `ready`",
+            switchback_text::list(images)
+        )
+    }));
     let trial = Trial { state: &state, workspace, top: &top, cancel, progress };
     let mut suites = Vec::from_iter(found.into_iter().map(|candidates| trial.best(candidates)));
     if suites.iter().any(TriedSuite::works) {
-        // One suite that cannot load would send every change to review.
-        for suite in suites.iter_mut().filter(|suite| suite.trouble.is_some() && suite.services.is_empty()) {
+        // One suite that cannot load would send every change to review. One whose service fails has no red test, and stays.
+        for suite in suites.iter_mut().filter(|suite| suite.trouble.is_some() && suite.red > 0) {
             suite.error = suite.trouble.take();
         }
     }

@@ -29,8 +29,8 @@ pub(super) struct ProposedServices {
     pub(super) are_in_ci: bool,
     /// The names by which CI reaches them.
     pub(super) hosts: Vec<String>,
-    /// A sentence for each image that switchback cannot stand in for.
-    pub(super) notes: Vec<String>,
+    /// The images that switchback cannot stand in for.
+    pub(super) unknown_images: Vec<String>,
 }
 
 /// The services for the suite in `dir`, which CI runs as `run`.
@@ -40,7 +40,7 @@ pub(super) fn propose(state: &State, top: &RepoPath, dir: &RepoPath, run: Option
     let variables =
         Variables::from_iter(Vec::from_iter(folders()).iter().rev().flat_map(|folder| env_of(state, folder)));
     if let Some(run) = run {
-        proposed.read(&run.source, &run.services, &run.env);
+        proposed.read(&run.services, &run.env);
         proposed.are_in_ci = !proposed.tables.is_empty();
     }
     let is_compose = |path: &&RepoPath| {
@@ -54,7 +54,7 @@ pub(super) fn propose(state: &State, top: &RepoPath, dir: &RepoPath, run: Option
     files.sort_by_key(|path| (!path.contains("test"), path.len()));
     for path in files {
         let compose = state.read(path).and_then(|bytes| yaml::parse(&text::decode(&bytes))).unwrap_or_default();
-        proposed.read(path, &compose["services"], &variables);
+        proposed.read(&compose["services"], &variables);
     }
     for value in run.iter().flat_map(|run| run.env.values()).chain(variables.values()) {
         proposed.read_url(value);
@@ -76,10 +76,9 @@ pub(super) fn propose(state: &State, top: &RepoPath, dir: &RepoPath, run: Option
 
 impl ProposedServices {
     /// Reads the `services` of a Compose file or of a CI job. They are a map by name or, for GitLab, a list.
-    fn read(&mut self, source: &RepoPath, services: &Value, variables: &Variables) {
+    fn read(&mut self, services: &Value, variables: &Variables) {
         let named = yaml::entries(services).map(|(name, service)| (Some(name.as_str()), service));
         let listed = services.as_array().into_iter().flatten().map(|service| (service["alias"].as_str(), service));
-        let mut unknown = Vec::new();
         // A service that is built is the project itself.
         for (host, service) in named.chain(listed).filter(|(_, service)| service["build"].is_null()) {
             let Some(image) = [&service["image"], &service["name"], service].into_iter().find_map(Value::as_str) else {
@@ -88,7 +87,7 @@ impl ProposedServices {
             let image = filled_in(image, variables);
             let name = image.rsplit('/').next().unwrap_or_default().split([':', '@']).next().unwrap_or_default();
             let Some(server) = KnownServer::named(name) else {
-                unknown.push(image);
+                self.unknown_images.push(image);
                 continue;
             };
             self.hosts.push(host.unwrap_or(name).to_owned());
@@ -104,13 +103,6 @@ impl ProposedServices {
                 outer.rsplit(':').next()?.parse().ok().filter(|_| inner == server.port.to_string())
             });
             self.add(server, published, env);
-        }
-        if !unknown.is_empty() {
-            self.notes.push(format!(
-                "{source} names {}, which switchback has no local server for; if the tests need one, install it and add a \
-                 `[[service]]` with its `command` and `ready`",
-                text::list(unknown)
-            ));
         }
     }
 

@@ -43,7 +43,7 @@ impl TriedSuite {
     }
 
     fn is_better_than(&self, other: &Self) -> bool {
-        let score = |suite: &Self| (suite.error.is_none(), suite.works(), suite.green);
+        let score = |suite: &Self| (suite.works(), suite.green, suite.red > 0);
         // How far a sample gets says nothing about the settings.
         if self.sampled && other.sampled { self.works() && self.red < other.red } else { score(self) > score(other) }
     }
@@ -58,8 +58,11 @@ impl Trial<'_> {
         // Tests often skip themselves without a server, so one that CI starts is tried even if all is green.
         if !services.tables.is_empty() && (services.are_in_ci || !best.is_green()) {
             let served = self.attempt(&TriedSuite { services: services.tables, ..best.clone() }, Kind::Plain);
-            // If neither works, the trouble with the services says what to install.
-            if served.is_better_than(&best) || best.green == 0 && !best.is_green() && served.error.is_none() {
+            let message = |error: &Option<Error>| error.as_ref().map(|error| error.message.clone());
+            // If neither works, a new kind of trouble may say what to install.
+            let is_telling =
+                best.trouble.is_some() || best.error.is_some() && message(&served.trouble) != message(&best.error);
+            if served.is_better_than(&best) || is_telling && served.error.is_none() {
                 best = served;
             }
         }
