@@ -79,7 +79,7 @@ END
 #[ignore = "second tier: it is slow"]
 fn a_waiver_of_one_broken_test_leaves_the_named_one_red() {
     let tests = format!("{TEST}{OLD_RED}\n    def test_zero(self):\n        assert add(0, 0) == 0\n");
-    let project = Project::quick(&[("calc.py", RIGHT), ("test_calc.py", &tests), ("switchback.toml", UNITTEST)]);
+    let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", &tests), ("switchback.toml", UNITTEST)]);
     project.edit("calc.py", "a + b", "a * b");
     let waiver = format!("{}=meant", project.verify(&[], "rejected")["findings"][0]["id"].as_str().unwrap());
     // The waiver clears the broken test, and still no test pins what `add` does now.
