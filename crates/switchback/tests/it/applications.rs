@@ -56,7 +56,7 @@ fn ids_that_differ_in_each_process_stop_no_fix_and_hide_no_loss() {
                 @pytest.mark.parametrize('name', ['plain', uuid.uuid4().hex])\ndef test_add(name):\n    \
                 assert [add(len(name), 3), add(0, 1)] == [len(name) + 3, 1]\n\n\
                 @pytest.mark.parametrize('size', SIZES)\ndef test_size(size):\n    assert size\n";
-    let project = Project::new(&[("calc.py", BUGGY), ("cases.py", "SIZES = [1, 2]\n"), ("test_calc.py", test)]);
+    let project = Project::quick(&[("calc.py", BUGGY), ("cases.py", "SIZES = [1, 2]\n"), ("test_calc.py", test)]);
     assert_eq!(project.fix_with(RIGHT, "fixed")["mended"].as_array().unwrap().len(), 2);
     project.write("calc.py", RIGHT);
     project.commit();
@@ -122,7 +122,7 @@ fn connect_adds_to_an_agents_files_once_and_loses_nothing() {
 
 #[test]
 fn the_stop_hook_sends_an_agent_back_once() {
-    let project = Project::new(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
+    let project = Project::quick(&[("calc.py", RIGHT), ("test_calc.py", TEST)]);
     let stop = |agent: &str, event: Value| {
         let mut hook =
             project.switchback(&["hook", agent]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -132,7 +132,8 @@ fn the_stop_hook_sends_an_agent_back_once() {
         ran.json()
     };
     assert_eq!(stop("claude", json!({ "stop_hook_active": false })), json!({}));
-    project.write("calc.py", BUGGY);
+    // This only needs review.
+    project.edit("test_calc.py", "    assert add(7, 1) == 8\n", "");
     assert_says(stop("codex", json!({ "stop_hook_active": false })), &["\"decision\":\"block\"", "test_add"]);
     assert_eq!(stop("codex", json!({ "stop_hook_active": true })), json!({}));
     assert_eq!(stop("cursor", json!({ "status": "aborted" })), json!({}));

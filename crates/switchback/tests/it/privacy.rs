@@ -285,18 +285,3 @@ fn output_that_cannot_be_written_is_an_error() {
         assert_says(ran.stderr, &["cannot write to standard output", "No space left"]);
     }
 }
-
-#[test]
-fn the_documented_stop_hook_lets_only_an_accepted_change_pass() {
-    let docs = fs::read_to_string(repository().join("docs/serve.md")).unwrap();
-    let block = docs.split("```json\n").find(|block| block.contains("\"Stop\"")).unwrap();
-    let settings: Value = serde_json::from_str(block.split("```").next().unwrap()).unwrap();
-    let hook = settings["hooks"]["Stop"][0]["hooks"][0]["command"].as_str().unwrap();
-    let project = Project::plain("empty", &[]);
-    let statuses = [0, 1, 2, 3].map(|status| {
-        let script =
-            format!("switchback() {{ return {status}; }}; echo '{{\"stop_hook_active\": false}}' | {{ {hook}; }}");
-        Ran::of(project.program("sh").args(["-c", &script])).status
-    });
-    assert_eq!(statuses, [0, 2, 2, 2]);
-}

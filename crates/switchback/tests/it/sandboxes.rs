@@ -153,3 +153,26 @@ fn a_repeated_run_skips_what_failed_until_the_environment_changes() {
     };
     assert_eq!([counts("a"), counts("a"), counts("b")], [[2, 0], [0, 2], [2, 0]]);
 }
+
+#[test]
+fn a_home_on_an_overlay_gives_way_to_the_portable_back_end() {
+    if !has_overlay() {
+        return;
+    }
+    let project = Project::plain("project", &[("file", "")]);
+    let script = "cd ..; mkdir home lower top; mount -t tmpfs none top; mkdir top/upper top/work; \
+                  mount -t overlay none home -o lowerdir=lower,upperdir=top/upper,workdir=top/work && cd project && exec \"$@\"";
+    let command = ["-Urm", "sh", "-c", script, "sh", env!("CARGO_BIN_EXE_switchback"), "--json", "exec", "--", "true"];
+    let run = Ran::of(project.program("unshare").args(command)).json();
+    assert_eq!(run["backend"], "portable", "{run}");
+    assert_says(&run["notes"], &["is on an overlay", "SWITCHBACK_HOME"]);
+}
+
+#[test]
+fn the_apparmor_script_writes_a_profile_for_this_executable_and_loads_it() {
+    let project = Project::plain("project", &[]);
+    let script = project.run(&["apparmor"]).text().replace("/etc/apparmor.d/", "./");
+    let ran = Ran::of(project.program("sh").args(["-c", &format!("apparmor_parser() {{ cat \"$2\"; }}\n{script}")]));
+    let program = std::fs::canonicalize(env!("CARGO_BIN_EXE_switchback")).unwrap();
+    assert_says(ran.text(), &[&format!("profile switchback {program:?} flags=(unconfined) {{\n  userns,\n}}")]);
+}
