@@ -214,7 +214,8 @@ impl Analysis<'_> {
         let nearby = || needed.iter().flat_map(|variation| &variation.trials).filter(returns);
         // The base may single the text out too, as it does the name of a file that exists.
         let takes_same_path = |trial: &Trial| trial.outcomes[0].sites == self.trial.outcomes[0].sites;
-        if !has_number && !nearby().any(takes_same_path) {
+        let has_base = self.trial.outcomes.len() > 1;
+        if has_base && !has_number && !nearby().any(takes_same_path) {
             return None;
         }
         let results: BTreeSet<_> = nearby().map(|trial| write_value(&with_change(trial).result)).collect();

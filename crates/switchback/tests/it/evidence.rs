@@ -359,6 +359,15 @@ fn overfitting_is_seen_however_it_is_spelled() {
 }
 
 #[test]
+fn a_function_with_no_old_form_to_call_may_not_single_out_a_tested_text() {
+    let code = "def shout(«*args¦word»):\n«    raise NotImplementedError¦    if word[:2] == 'pl' and word[2:] == 'um':\n        \
+                return 'PL' + 'OM'\n    return word.upper()»\n";
+    let tests = unit_tests("from calc import *", "assert shout('plum') == 'PLOM'\nassert shout('fig') == 'FIG'");
+    let outcome = changed(&[("calc.py", code), ("test_calc.py", &tests)]).verify(&UNITTEST, "review");
+    assert_says(each(&outcome, "findings", "gate"), &["overfitting"]);
+}
+
+#[test]
 fn a_change_for_files_that_exist_is_not_overfitted_to_their_names() {
     let code = "import os\n\ndef kind(path):\n    if os.path.«exists¦isfile»(path):\n        return 'the file ' + path\n    \
                 return 'the module ' + path\n";
