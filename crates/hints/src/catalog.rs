@@ -181,7 +181,9 @@ impl From<RenameError> for Error {
             RenameRefusal::UnsureOfUses(_) | RenameRefusal::UnsureOfNamesake(_) => {
                 "install this language's server and the project's dependencies, for their types"
             }
-            RenameRefusal::FileWouldMove | RenameRefusal::ByServer { .. } => "rename it in your editor",
+            RenameRefusal::FileWouldMove | RenameRefusal::UsedInMarkup(_) | RenameRefusal::ByServer { .. } => {
+                "rename it in your editor"
+            }
         })
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use switchback_behaviour::{Budget, Driver, DriverSetup, Drivers, Function, Sides};
 use switchback_cancel::Cancel;
 use switchback_events::{Edit, RepoPath, TestId};
-use switchback_languages::{DriverHost, GroupKind, Language, Source, Value};
+use switchback_languages::{Dialect, DriverHost, GroupKind, Language, Source, Value};
 use switchback_runners::{Report, Suite};
 use switchback_state::State;
 use switchback_text as text;
@@ -64,7 +64,8 @@ impl Side<'_> {
                 text: code.into(),
             })
         };
-        let sources = self.state.files().filter(|path| Language::of(path) == Some(language)).take(MOST_FILES);
+        let is_module = |path: &&RepoPath| Language::of(path) == Some(language) && !Dialect::is_component_file(path);
+        let sources = self.state.files().filter(is_module).take(MOST_FILES);
         self.state.edit(&Vec::from_iter(sources.filter_map(edit))).unwrap_or_else(|_| self.state.clone())
     }
 

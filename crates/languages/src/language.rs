@@ -84,6 +84,8 @@ pub struct Dialect {
     /// The dialect's name in a worker's request and in a Markdown code block.
     pub name: &'static str,
     pub extensions: &'static [&'static str],
+    /// Whether a file is markup, with the code in its `<script>` elements.
+    pub is_component: bool,
     pub(crate) grammar: fn() -> tree_sitter::Language,
     /// The language's `roles.scm`, with the role of each capture: without the patterns for steps, and with them.
     queries: [OnceLock<(Query, Vec<Option<Role>>)>; 2],
@@ -129,7 +131,18 @@ impl Dialect {
         extensions: &'static [&'static str],
         grammar: fn() -> tree_sitter::Language,
     ) -> Self {
-        Self { name, extensions, grammar, queries: [OnceLock::new(), OnceLock::new()], classes: OnceLock::new() }
+        let queries = [OnceLock::new(), OnceLock::new()];
+        Self { name, extensions, is_component: false, grammar, queries, classes: OnceLock::new() }
+    }
+
+    pub(crate) const fn in_components(mut self) -> Self {
+        self.is_component = true;
+        self
+    }
+
+    /// Whether the file at `path` is a component. See [`Dialect::is_component`].
+    pub fn is_component_file(path: &RepoPath) -> bool {
+        Self::of(path).is_some_and(|(_, dialect)| dialect.is_component)
     }
 
     pub fn of(path: &RepoPath) -> Option<(&'static Language, &'static Self)> {

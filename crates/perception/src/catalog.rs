@@ -15,7 +15,7 @@ use switchback_state::Base;
 use crate::words::NodeTerms;
 
 /// The cache's version. Change it whenever the same file would get a different summary.
-const LAYOUT: u32 = 5;
+const LAYOUT: u32 = 6;
 const VENDORED: &[&str] = &["vendor", "vendored", "_vendor", "third_party", "third-party", "site-packages"];
 /// The number of files that the cache is split into, so that a change rewrites only one of them.
 const SHARDS: u64 = 32;

@@ -46,6 +46,8 @@ pub enum RenameRefusal {
     UnsureOfNamesake(NodeId),
     #[error("its file would have to be renamed too")]
     FileWouldMove,
+    #[error("the markup of {0} names it too")]
+    UsedInMarkup(RepoPathBuf),
     #[error("{0} would not parse")]
     WouldNotParse(RepoPathBuf),
     #[error("{server} cannot rename it: {why}")]

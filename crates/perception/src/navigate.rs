@@ -324,6 +324,14 @@ impl CodeIndex {
         for path in answer.value.iter().map(|edit| &edit.path).collect::<BTreeSet<_>>() {
             let own: Vec<_> = answer.value.iter().filter(|edit| edit.path == *path).cloned().collect();
             let new = Edit::apply(&state.read(path).unwrap_or_default(), &own).unwrap_or_default();
+            let is_in_markup = |source: &switchback_languages::Source| {
+                let mut words =
+                    source.markup().map(|part| switchback_text::identifiers(&source.bytes[part.range.clone()]));
+                words.any(|words| words.contains(node.name()))
+            };
+            if self.source(state, path).is_some_and(|source| is_in_markup(&source)) {
+                return refuse(RenameRefusal::UsedInMarkup(path.clone()));
+            }
             let errors = |source: &switchback_languages::Source| source.errors().len();
             let after = switchback_languages::Source::parse(path, new.into());
             if after.as_ref().map(errors) > self.source(state, path).as_deref().map(errors) {

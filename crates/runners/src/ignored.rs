@@ -100,7 +100,7 @@ pub fn is_prose(path: &RepoPath) -> bool {
 }
 
 pub fn is_javascript(path: &RepoPath) -> bool {
-    ["js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts", "vue", "svelte"].contains(&path.extension())
+    Language::of(path).is_some_and(|language| language.name == "javascript")
 }
 
 /// Whether a file is a compiled program or library, by its name or its first bytes.

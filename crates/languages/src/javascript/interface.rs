@@ -35,7 +35,7 @@ const STANDARD_MODULES: &str = "assert buffer child_process console constants cr
     net os path process querystring readline stream timers tls tty url util vm zlib";
 
 fn is_typed(source: &Source) -> bool {
-    source.dialect.name == "typescript"
+    source.dialect.name == "typescript" && !source.dialect.is_component
 }
 
 /// Whether a member is public. Which of a file's own names are public is up to its exports.
@@ -45,7 +45,8 @@ fn is_public(file: &TokenizedFile, node: &Node) -> bool {
 }
 
 fn exports(file: &TokenizedFile) -> Exports {
-    let mut names = BTreeSet::new();
+    // A component's compiler makes its default export.
+    let mut names = BTreeSet::from_iter(file.source.dialect.is_component.then(|| "default".into()));
     for statement in elements(file.source.root()).into_iter().filter(|part| part.kind() == "export_statement") {
         match exported_by(&file.source, statement) {
             Some(exported) => names.extend(exported),

@@ -19,10 +19,12 @@ use std::sync::OnceLock;
 
 use crate::{Dialect, Language};
 
-static DIALECTS: [Dialect; 3] = [
+static DIALECTS: [Dialect; 4] = [
     Dialect::new("javascript", &["js", "jsx", "mjs", "cjs"], || tree_sitter_javascript::LANGUAGE.into()),
     Dialect::new("typescript", &["ts", "mts", "cts"], || tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into()),
     Dialect::new("typescript", &["tsx"], || tree_sitter_typescript::LANGUAGE_TSX.into()),
+    Dialect::new("typescript", &["vue", "svelte"], || tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into())
+        .in_components(),
 ];
 
 pub(crate) static LANGUAGE: Language = Language {

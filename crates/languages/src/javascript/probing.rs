@@ -127,7 +127,8 @@ fn expression(source: &Source, node: &Node) -> Option<String> {
 }
 
 fn callable(source: &Source, node: &Node) -> Option<Callable> {
-    let function = definition(source, node)?;
+    // A component's functions exist only within an instance of it.
+    let function = definition(source, node).filter(|_| !source.dialect.is_component)?;
     let expression = expression(source, node)?;
     let uses_this = || descendants(function).any(|part| part.kind() == "this");
     let mut owner = node.symbol.rsplit_once('.').map_or("", |(owner, _)| owner);
@@ -231,6 +232,10 @@ fn install(source: &Source, targets: &[Target<'_>]) -> Installation {
         Some(format!("[{}, function () {{ return {function}; }}, {has_receiver}, {has_rest}]", target.number))
     };
     let mut ending = runtime();
+    if source.dialect.is_component {
+        let insertions = source.code_ranges().into_iter().map(|script| (script.end, ending.clone())).collect();
+        return Installation { insertions, files: Vec::new() };
+    }
     let mut insertions = vec![silence_checkers(source)];
     if !targets.is_empty() {
         let entries: Vec<_> = targets.iter().filter_map(entry).collect();

@@ -15,7 +15,8 @@ pub(super) const SYNTAX: Syntax = Syntax {
     class_opening: Some("class Holder {"),
     free_functions: true,
     gap: 1,
-    unloadable_source: "this file must not load\n",
+    // It is no valid module, and no valid component.
+    unloadable_source: "<script>this file must not load</script> {\n",
     functions: &[
         "function_declaration",
         "function_expression",

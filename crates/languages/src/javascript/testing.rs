@@ -1,7 +1,7 @@
 use switchback_events::RepoPathBuf;
 
 use crate::language::{Around, Testing};
-use crate::{FileRisk, NewTest, Skip, Token};
+use crate::{Dialect, FileRisk, NewTest, Skip, Token};
 
 pub(super) const TESTING: Testing = Testing {
     files: &[
@@ -39,6 +39,6 @@ fn skip_at(tokens: &[Token], at: usize) -> Option<Skip> {
 }
 
 fn new_file(test: &NewTest<'_>) -> RepoPathBuf {
-    let extension = test.source.extension();
+    let extension = if Dialect::is_component_file(test.source) { "js" } else { test.source.extension() };
     test.among_tests(&format!("{}.test.{extension}", test.name.replace('_', "-")))
 }

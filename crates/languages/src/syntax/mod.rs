@@ -1,6 +1,7 @@
 //! Reads and edits source code in any language, by the tables and functions that each [`crate::Language`] gives.
 
 pub(crate) mod bodies;
+mod component;
 mod constants;
 pub(crate) mod declarations;
 pub(crate) mod facts;

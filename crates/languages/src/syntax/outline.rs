@@ -126,6 +126,9 @@ pub(crate) fn nodes(source: &Source) -> Vec<Node> {
             nodes.push(broken);
         }
     }
+    if source.dialect.is_component {
+        nodes.extend(markup(source));
+    }
     if nodes.is_empty() {
         // Even an empty module is somewhere to put a missing definition.
         nodes.push(node(
@@ -143,18 +146,35 @@ pub(crate) fn nodes(source: &Source) -> Vec<Node> {
     nodes
 }
 
-/// Divides a file without a grammar into regions. A short file is one region, and a longer one is split at blank lines
-/// if it has any.
+/// Divides a file without a grammar into regions.
 pub(crate) fn regions(source: &Source) -> Vec<Node> {
-    const LONGEST: usize = 120;
+    let last = source.line_of(source.bytes.trim_ascii_end().len());
+    let regions = split(source, Source::FILE, 1..=last).into_iter().enumerate();
+    regions.map(|(nth, region)| Node { nth, ..region }).collect()
+}
+
+/// The regions of a component that are outside its scripts and their tags.
+fn markup(source: &Source) -> Vec<Node> {
     let mut nodes = Vec::new();
     let mut first = 1;
-    let count = source.line_of(source.bytes.trim_ascii_end().len());
-    while first <= count {
+    for script in source.code_ranges() {
+        nodes.extend(split(source, Source::MARKUP, first..=source.line_of(script.start) - 1));
+        first = source.line_of(script.end) + 1;
+    }
+    nodes.extend(split(source, Source::MARKUP, first..=source.line_of(source.bytes.trim_ascii_end().len())));
+    nodes.retain(|node| !source.bytes[node.range.clone()].trim_ascii().is_empty());
+    nodes
+}
+
+/// A few lines are one region. More are split, at blank lines if there are any.
+fn split(source: &Source, symbol: &str, lines: RangeInclusive<usize>) -> Vec<Node> {
+    const LONGEST: usize = 120;
+    let mut nodes = Vec::new();
+    let (mut first, end) = lines.into_inner();
+    while first <= end {
         let blank = (first + LONGEST / 2..first + LONGEST).rfind(|line| source.line(line + 1).trim_ascii().is_empty());
-        let last = if count < first + LONGEST { count } else { blank.unwrap_or(first + LONGEST - 1) };
-        let range = source.line_start(first)..source.line_end(last);
-        nodes.push(Node { nth: nodes.len(), ..node(source, Source::FILE.into(), NodeKind::Region, range) });
+        let last = if end < first + LONGEST { end } else { blank.unwrap_or(first + LONGEST - 1) };
+        nodes.push(node(source, symbol.into(), NodeKind::Region, source.line_start(first)..source.line_end(last)));
         first = last + 1;
     }
     nodes

@@ -42,7 +42,8 @@ impl Source {
         }
         let lines = reply.trim_start_matches('\u{feff}').trim_end().lines().skip_while(|line| line.trim().is_empty());
         let reply = lines.collect::<Vec<_>>().join("\n");
-        if node.kind == NodeKind::Region && (Language::of(&self.path).is_some() || self.bytes.is_empty()) {
+        let is_whole_file = node.kind == NodeKind::Region && node.symbol == Self::FILE;
+        if is_whole_file && (Language::of(&self.path).is_some() || self.bytes.is_empty()) {
             return self.merge_reply(&reply);
         } else if node.kind == NodeKind::Region {
             let text = with_line_ends(&reply, old, self.newline_at(*node.lines.start())).into();
@@ -201,7 +202,7 @@ impl Source {
         };
         let parse = |opening: &str, closing: &str| {
             let text = format!("{opening}{}{closing}", code.replace("\r\n", "\n"));
-            Source::parse(&self.path, text.into_bytes().into()).filter(|parsed| parsed.errors().is_empty())
+            self.parse_code(&text).filter(|parsed| parsed.errors().is_empty())
         };
         // `name(a) {…}` may also parse as a call and a block.
         let is_loose = |parsed: &Source| parsed.nodes.iter().all(|node| node.kind == NodeKind::Statement);

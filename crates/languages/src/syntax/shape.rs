@@ -10,7 +10,8 @@ use crate::{NodeKind, Part, Source};
 impl Source {
     /// Returns a hash that is equal for two versions of a file which differ only in ways that cannot change a result.
     pub fn shape(&self) -> Digest {
-        if !self.errors().is_empty() || self.nodes.iter().any(|node| node.kind == NodeKind::Region) {
+        let has_text = self.dialect.is_component || self.nodes.iter().any(|node| node.kind == NodeKind::Region);
+        if has_text || !self.errors().is_empty() {
             return Digest::of([&self.bytes]);
         }
         let text = |part: Part<'_>| &self.bytes[part.byte_range()];

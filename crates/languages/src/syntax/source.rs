@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use switchback_events::{Edit, NodeId, RepoPath, RepoPathBuf};
 use tree_sitter::{InputEdit, ParseOptions, ParseState, Parser, Point, QueryCursor, StreamingIterator, Tree};
 
-use super::outline;
+use super::{component, outline};
 use crate::{Dialect, Language, Node, Part, Role, plain_text};
 
 /// The size limit for parsing, in bytes. Larger files are generated or vendored.
@@ -29,7 +29,23 @@ impl Source {
     /// Parses a file. Returns `None` if it has no grammar, is too large, or takes too long to parse.
     pub fn parse(path: &RepoPath, bytes: Arc<[u8]>) -> Option<Self> {
         let (language, dialect) = Dialect::of(path)?;
-        let tree = parse(dialect, &with_line_feeds(language, &bytes), None)?;
+        Self::parse_as(path, language, dialect, bytes)
+    }
+
+    /// Parses code that is meant for this file. For a component, that is code without markup around it.
+    pub(crate) fn parse_code(&self, code: &str) -> Option<Self> {
+        let (language, own) = Dialect::of(&self.path)?;
+        let plain = language.dialects.iter().find(|dialect| dialect.name == own.name).filter(|_| own.is_component);
+        Self::parse_as(&self.path, language, plain.unwrap_or(own), code.as_bytes().into())
+    }
+
+    fn parse_as(
+        path: &RepoPath,
+        language: &'static Language,
+        dialect: &'static Dialect,
+        bytes: Arc<[u8]>,
+    ) -> Option<Self> {
+        let tree = parse(dialect, &for_grammar(language, dialect, &bytes), None)?;
         let mut source = Self::new(path, language, dialect, tree, bytes);
         source.nodes = outline::nodes(&source);
         Some(source)
@@ -82,7 +98,7 @@ impl Source {
         if *self.language == plain_text::LANGUAGE {
             return true;
         }
-        let [before, new] = [&self.bytes[..], &new[..]].map(|bytes| with_line_feeds(self.language, bytes));
+        let [before, new] = [&self.bytes[..], &new[..]].map(|bytes| for_grammar(self.language, self.dialect, bytes));
         let change = Edit::between(&self.path, &before, &new);
         let start = change.range.start;
         let old_end = change.range.end;
@@ -247,6 +263,15 @@ impl Source {
             .collect::<Vec<_>>()
             .join(self.newline_at(line))
     }
+}
+
+/// What the grammar is given of a file. Offsets and lines are the same in both.
+fn for_grammar<'a>(language: &Language, dialect: &Dialect, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+    let mut text = with_line_feeds(language, bytes);
+    if dialect.is_component && text.len() <= LARGEST {
+        component::blank_markup(text.to_mut());
+    }
+    text
 }
 
 /// `bytes` with a line feed in place of each carriage return that ends a line by itself. The grammars know only line

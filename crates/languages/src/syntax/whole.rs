@@ -16,7 +16,7 @@ impl Source {
     pub fn whole(path: &RepoPath, bytes: Arc<[u8]>) -> Option<Self> {
         let mut source =
             if Language::of(path).is_some() { Self::parse(path, bytes) } else { Self::text_file(path, bytes) }?;
-        if source.nodes.first().is_none_or(|node| node.kind != NodeKind::Region) {
+        if source.nodes.first().is_none_or(|node| node.symbol != Self::FILE) {
             let range = source.line_start(1)..source.bytes.len();
             let lines = 1..=source.line_count();
             source.nodes.insert(
@@ -35,7 +35,15 @@ impl Source {
             "{}\n",
             reply.trim_start_matches('\u{feff}').trim_matches(['\r', '\n']).trim_end().replace("\r\n", "\n")
         );
-        let fragment = Self::parse(&self.path, reply.as_bytes().into());
+        let replaced = || {
+            let new = [&old[..self.line_start(1)], &with_line_ends(&reply, old, self.newline_at(1))].concat();
+            Vec::from_iter((new != old).then(|| Edit::between(&self.path, old.as_bytes(), new.as_bytes())))
+        };
+        // Only a reply with markup can stand for a whole component.
+        if self.dialect.is_component && reply.starts_with('<') {
+            return Some(replaced()).filter(|edits| self.parses_after(edits)).ok_or(Refusal::DoesNotParse);
+        }
+        let fragment = self.parse_code(&reply);
         if fragment.as_ref().is_some_and(|fragment| !fragment.errors().is_empty()) {
             return Err(Refusal::DoesNotParse);
         }
@@ -44,11 +52,10 @@ impl Source {
         let same_named = |name: &Name<'_>| ours.iter().find(|(own, _)| own == name).map(|(_, node)| *node);
         let has_definitions = ours.iter().any(|(_, node)| node.defines());
         let mut needed = ours.iter().filter(|(_, node)| node.defines() || !has_definitions);
-        let (Some(fragment), false, Some((_, last))) =
-            (&fragment, needed.all(|(wanted, _)| theirs.iter().any(|(name, _)| name == wanted)), ours.last())
+        let is_whole = needed.all(|(wanted, _)| theirs.iter().any(|(name, _)| name == wanted));
+        let (Some(fragment), false, Some((_, last))) = (&fragment, is_whole && !self.dialect.is_component, ours.last())
         else {
-            let new = [&old[..self.line_start(1)], &with_line_ends(&reply, old, self.newline_at(1))].concat();
-            return Ok(Vec::from_iter((new != old).then(|| Edit::between(&self.path, old.as_bytes(), new.as_bytes()))));
+            return if self.dialect.is_component { Err(Refusal::DoesNotParse) } else { Ok(replaced()) };
         };
         let mut edits = Vec::new();
         for (name, node) in &theirs {

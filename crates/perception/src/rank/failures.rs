@@ -137,7 +137,9 @@ impl Ranking<'_> {
         let is_hidden = |path: &&RepoPathBuf| match graph.number(path) {
             Some(file) => {
                 let is_loaded = graph.file(file).language.modules.import_style == ImportStyle::File;
-                is_loaded && !imported.contains(&file) && !ModuleLayout::reads(path)
+                // No coverage shows whether a component's markup is at fault.
+                let has_markup = switchback_languages::Dialect::is_component_file(path);
+                has_markup || is_loaded && !imported.contains(&file) && !ModuleLayout::reads(path)
             }
             None => Language::of(path).is_none(),
         };

@@ -113,8 +113,8 @@ impl LanguageServers {
         also: &[NameSite],
         work: &dyn Fn(&mut LspSession) -> Result<Option<T>>,
     ) -> Option<Navigation<T>> {
-        let language =
-            Language::of(path).filter(|_| state.read(path).is_some_and(|bytes| str::from_utf8(&bytes).is_ok()))?;
+        let is_text = state.read(path).is_some_and(|bytes| str::from_utf8(&bytes).is_ok());
+        let (language, _) = switchback_languages::Dialect::of(path).filter(|(_, it)| is_text && !it.is_component)?;
         let ((_, kind), slot) = with_servers().zip(&self.slots).find(|((served, _), _)| *served == language)?;
         let mut slot = slot.lock();
         while let Some(argv) = slot.commands.last().cloned().filter(|_| !self.cancel.is_cancelled()) {

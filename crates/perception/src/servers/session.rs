@@ -143,8 +143,10 @@ impl LspSession {
     /// sent as an ordinary change.
     pub(super) fn show<'a>(&mut self, state: &'a State, paths: impl Iterator<Item = &'a RepoPath>) {
         let changed = state.changes().iter().map(|change| change.path.as_path()).chain(paths).map(RepoPath::to_owned);
+        let own = self.language;
+        let is_served = |(language, dialect): &(&Language, &Dialect)| *language == own && !dialect.is_component;
         for path in changed.chain(self.open.keys().cloned()).collect::<BTreeSet<_>>() {
-            let Some((_, dialect)) = Dialect::of(&path).filter(|(language, _)| *language == self.language) else {
+            let Some((_, dialect)) = Dialect::of(&path).filter(is_served) else {
                 continue;
             };
             // A file that the state has deleted is still on the disk, so it has to stay open, and empty.

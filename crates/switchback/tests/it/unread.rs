@@ -10,12 +10,12 @@ fn a_file_or_an_import_that_cannot_be_followed_is_named() {
         ("switchback.toml", "[architecture]\nlayers = [\"ui\", \"core\"]\n"),
         ("go.mod", "module example.org/app\n"),
         ("ui/view.ts", "export const view = 1;\n"),
-        ("ui/Page.vue", "<template></template>\n"),
+        ("ui/Page.astro", "<p></p>\n"),
         ("core/rule.ts", "export const rule = 1;\n"),
     ]);
     for (path, code, named) in [
-        ("core/Box.svelte", "<script>import { view } from '../ui/view';</script>", "core/Box.svelte"),
-        ("core/a.ts", "import Page from '../ui/Page.vue';", "`../ui/Page.vue` at core/a.ts:1"),
+        ("core/Box.kt", "import ui.view", "core/Box.kt"),
+        ("core/a.ts", "import Page from '../ui/Page.astro';", "`../ui/Page.astro` at core/a.ts:1"),
         ("core/b.ts", "import { view } from '@/view';\nimport react from 'react';", "`@/view` at core/b.ts:1"),
         ("core/c.py", "import os\nfrom ui.compiled import draw", "`ui.compiled` at core/c.py:2"),
         ("core/d.go", "package core\nimport \"example.org/app/made\"", "`example.org/app/made` at core/d.go:2"),
@@ -28,7 +28,7 @@ fn a_file_or_an_import_that_cannot_be_followed_is_named() {
         assert!(["NOTES", "react", "`os`"].iter().all(|known| !unchecked.contains(known)), "{unchecked}");
         project.commit();
     }
-    assert_says(&project.judge(&["check", "--all"], "accepted")["unchecked"], &["ui/Page.vue", "`@/view`"]);
+    assert_says(&project.judge(&["check", "--all"], "accepted")["unchecked"], &["ui/Page.astro", "`@/view`"]);
 }
 
 #[test]
