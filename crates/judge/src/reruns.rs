@@ -19,6 +19,9 @@ const MOST_ROUNDS: usize = 30;
 /// The number of failures that rules out noise. A test that fails one run in 50 seldom fails this often in
 /// `MOST_ROUNDS`.
 const BEYOND_NOISE: u32 = 3;
+/// So many pairs in which only the second state fails, and no other pair, show a regression. A test that is equally
+/// flaky on both gives such a pair at most one time in four, and so all of them at most once in a thousand.
+const CLEAR_PAIRS: u32 = 5;
 
 pub(crate) struct Reruns<'a> {
     pub(crate) suite: &'a Suite,
@@ -76,8 +79,13 @@ impl PairedRuns {
         self.first_failures == 0 && self.second_failures > 0
     }
 
+    fn is_clear_regression(&self) -> bool {
+        self.rounds >= CLEAR_PAIRS && self.first_failures == 0 && self.second_failures == self.rounds
+    }
+
     fn is_decided(&self) -> bool {
-        self.blames_second.nearly_always().is_some()
+        self.is_clear_regression()
+            || self.blames_second.nearly_always().is_some()
             || self.agree.nearly_always() == Some(true) && !self.fails_only_on_second()
     }
 
@@ -208,5 +216,35 @@ impl Reruns<'_> {
             }
         }
         Ok(pairs.into_iter().map(|(id, pair)| (id, pair.failure_class())).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The share of trials that find a regression, and their mean number of pairs, if a test passes at these rates.
+    fn regressions(before: f64, after: f64) -> (f64, f64) {
+        const TRIALS: u32 = 100_000;
+        let mut random = fastrand::Rng::with_seed(3);
+        let mut found = 0;
+        let mut rounds = 0;
+        for _ in 0..TRIALS {
+            let mut pair = PairedRuns::new();
+            while !pair.is_decided() && pair.rounds < MOST_ROUNDS as u32 {
+                pair.see(random.f64() < before, random.f64() < after);
+            }
+            found += u32::from(pair.failure_class() == FailureClass::Regression);
+            rounds += pair.rounds;
+        }
+        (f64::from(found) / f64::from(TRIALS), f64::from(rounds) / f64::from(TRIALS))
+    }
+
+    #[test]
+    fn a_broken_test_takes_few_pairs_and_a_flaky_one_is_seldom_blamed() {
+        assert_eq!(regressions(1.0, 0.0), (1.0, f64::from(CLEAR_PAIRS)));
+        for rate in [0.3, 0.5, 0.7, 0.9, 0.98] {
+            assert!(regressions(rate, rate).0 < FALSE_TRUST, "{rate}: {:?}", regressions(rate, rate));
+        }
     }
 }
