@@ -1,5 +1,4 @@
 use std::collections::{BTreeSet, HashMap};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
@@ -35,7 +34,7 @@ pub struct Judge<'a> {
     cache: JudgeCache,
     /// For each file that has been edited, what it is generated from. `None` if it is not generated.
     pub(crate) sources: Mutex<HashMap<RepoPathBuf, Option<Vec<RepoPathBuf>>>>,
-    pub(crate) rebuilt: OnceLock<BTreeSet<RepoPathBuf>>,
+    pub(crate) rebuilt: Mutex<Option<BTreeSet<RepoPathBuf>>>,
     /// How many states have passed once and then failed.
     flukes: AtomicU32,
 }
@@ -61,7 +60,7 @@ impl<'a> Judge<'a> {
             rules,
             cache: JudgeCache::default(),
             sources: Mutex::default(),
-            rebuilt: OnceLock::new(),
+            rebuilt: Mutex::default(),
             flukes: AtomicU32::new(0),
         }
     }

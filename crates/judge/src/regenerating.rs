@@ -9,7 +9,7 @@ use switchback_text as text;
 
 use crate::Judge;
 use crate::error::Result;
-use crate::gates::{GENERATED, sources_of_generated};
+use crate::gates::{GENERATED, is_generated, sources_of_generated};
 
 /// An edit of a generated file that cannot be made in its source.
 pub struct GeneratedEdit {
@@ -20,7 +20,12 @@ pub struct GeneratedEdit {
 
 impl Judge<'_> {
     /// `edits`, with those of generated files also made in what these are generated from.
-    pub fn at_source(&self, parent: &State, edits: &[Edit]) -> std::result::Result<Vec<Edit>, GeneratedEdit> {
+    pub fn at_source(
+        &self,
+        parent: &State,
+        edits: &[Edit],
+        cancel: &Cancel,
+    ) -> std::result::Result<Vec<Edit>, GeneratedEdit> {
         let mut all = edits.to_vec();
         let paths: BTreeSet<_> = edits.iter().map(|edit| edit.path.as_path()).collect();
         for path in paths.iter().filter(|_| !self.rules.is_off(GENERATED.name)) {
@@ -36,7 +41,7 @@ impl Judge<'_> {
             {
                 continue;
             }
-            let is_rebuilt = self.rebuilt().contains(*path);
+            let is_rebuilt = self.rebuilt(cancel).contains(*path);
             let moved = is_rebuilt.then(|| moved_to_source(parent, path, edits, &sources)).flatten();
             let from =
                 if sources.is_empty() { String::new() } else { format!(" from {}", text::list_truncated(&sources)) };
@@ -53,30 +58,33 @@ impl Judge<'_> {
 
     /// `state` with its generated files as its own build makes them.
     pub(crate) fn regenerated(&self, state: &State, cancel: &Cancel) -> Result<State> {
-        if self.rebuilt().is_empty() {
+        let rebuilt = self.rebuilt(cancel);
+        if rebuilt.is_empty() {
             return Ok(state.clone());
         }
         let mut files = self.suite.rebuilt_files(state, cancel)?;
-        files.retain(|(path, content)| self.rebuilt().contains(path) && state.read(path).as_deref() != Some(content));
+        files.retain(|(path, content)| rebuilt.contains(path) && state.read(path).as_deref() != Some(content));
         let file =
             |(path, content): (RepoPathBuf, Vec<u8>)| (path.clone(), state.mode(&path).map(|mode| (content, mode)));
         Ok(if files.is_empty() { state.clone() } else { state.with(files.into_iter().map(file).collect()) })
     }
 
     /// The generated files that the base's build writes, just as the base has them.
-    fn rebuilt(&self) -> &BTreeSet<RepoPathBuf> {
-        self.rebuilt.get_or_init(|| {
-            let base = &self.baseline.state;
-            let is_generated = |path: &RepoPath| sources_of_generated(base, path).is_some();
-            if self.suite.build_commands().is_empty() || !base.files().any(is_generated) {
-                return BTreeSet::new();
-            }
+    fn rebuilt(&self, cancel: &Cancel) -> BTreeSet<RepoPathBuf> {
+        let mut known = self.rebuilt.lock();
+        if let Some(paths) = &*known {
+            return paths.clone();
+        }
+        let base = &self.baseline.state;
+        let mut paths = BTreeSet::new();
+        if !self.suite.build_commands().is_empty() && base.files().any(|path| is_generated(base, path)) {
             // If the build cannot be run, each run of the tests says so.
-            let files = self.suite.rebuilt_files(base, &Cancel::default()).unwrap_or_default().into_iter();
-            let same =
-                files.filter(|(path, content)| base.read(path).as_deref() == Some(content) && is_generated(path));
-            same.map(|(path, _)| path).collect()
-        })
+            let files = self.suite.rebuilt_files(base, cancel).unwrap_or_default().into_iter();
+            let same = files.filter(|(path, content)| base.read(path).as_deref() == Some(content));
+            paths.extend(same.map(|(path, _)| path).filter(|path| is_generated(base, path)));
+        }
+        *known = Some(paths.clone()).filter(|_| !cancel.is_cancelled());
+        paths
     }
 }
 

@@ -13,7 +13,7 @@ use switchback_cancel::Cancel;
 use switchback_error::Problem;
 use switchback_events::{Digest, Failure, PseudoTest, RepoPath, RepoPathBuf, TestId};
 use switchback_instrument::{RECORDS_FILE, Record, RecordKind};
-use switchback_sandbox::{Backend, Dialogue, Exit, Output, Sandbox, View};
+use switchback_sandbox::{Backend, Dialogue, Exit, Output, PORT_TAKEN, Sandbox, View};
 use switchback_state::{Stat, State};
 
 use self::built::{BuildRecords, BuiltView};
@@ -30,9 +30,6 @@ use crate::{
 
 /// The version of the cached results' format. Change it whenever that format changes.
 const RESULTS_LAYOUT: u32 = 2;
-
-/// The system's error message for a port in use, without its first letter, which may be in either case.
-const PORT_TAKEN: &str = "ddress already in use";
 
 /// A project's tests, ready to run on any state of one base.
 #[derive(Clone)]
@@ -204,16 +201,14 @@ impl Suite {
         cancel: &Cancel,
         afterwards: Afterwards<'_>,
     ) -> Result<RunOutcome> {
-        let (BuiltView { mut view, failure, mode, written: written_by_build }, problem) =
+        let BuiltView { mut view, failure, mode, written: written_by_build, service_problem } =
             if plan.without_ignored && !self.ignored.is_empty() {
-                let mut built = self.open_without_ignored(state, plan.mode, cancel)?;
-                let problem = self.start_services(&mut built.view, cancel)?;
-                (built, problem)
+                self.open_without_ignored(state, plan.mode, cancel)?
             } else {
                 self.open(state, plan.mode, cancel)?
             };
         // If the state does not build, that is the likelier cause, and the report gives it.
-        if let Some(problem) = problem.filter(|_| failure.is_none()) {
+        if let Some(problem) = service_problem.filter(|_| failure.is_none()) {
             return Ok(Err(problem));
         }
         let start = Instant::now();
@@ -248,7 +243,7 @@ impl Suite {
 
     /// Runs tests to see what they depend on.
     pub fn watch(&self, state: &State, plan: TestPlan, cancel: &Cancel) -> Result<Inputs> {
-        let mut view = self.open(state, Mode::Cover, cancel)?.0.view;
+        let mut view = self.open(state, Mode::Cover, cancel)?.view;
         let plan = TestPlan { mode: Mode::Cover, ..self.ids.widen(&plan) };
         let (Report { mut inputs, .. }, opened) = view.watching(&[], |view| self.run_in(view, state, &plan, cancel))?;
         inputs.files.extend(opened.into_iter().flatten());
@@ -319,7 +314,7 @@ impl Suite {
         connect: impl FnOnce(Dialogue),
         cancel: &Cancel,
     ) -> Result<Report> {
-        let mut view = self.open(state, Mode::Cold, cancel)?.0.view;
+        let mut view = self.open(state, Mode::Cold, cancel)?.view;
         view.set_env("SWITCHBACK_DRIVER", view.channel_dir().join(Dialogue::FOLDER));
         view.set_env("SWITCHBACK_DRIVER_ROOT", view.root().to_owned());
         view.set_env("SWITCHBACK_DRIVER_FILE", path.as_str());
@@ -348,7 +343,7 @@ impl Suite {
         timeout: Duration,
         cancel: &Cancel,
     ) -> Result<Output> {
-        let mut view = self.open(state, Mode::Cold, cancel)?.0.view;
+        let mut view = self.open(state, Mode::Cold, cancel)?.view;
         ignored::remove(&mut view, hidden, cancel)?;
         let spec = self.runner.spec();
         let mut command = spec.command(&view).env("UV_OFFLINE", "1").env("CARGO_NET_OFFLINE", "true");
@@ -365,7 +360,7 @@ impl Suite {
 
     /// See [`Runner::run_variants`].
     pub fn run_variants(&self, state: &State, plan: &TestPlan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
-        let run = || self.runner.run_variants(&mut self.open(state, Mode::Cold, cancel)?.0.view, plan, count, cancel);
+        let run = || self.runner.run_variants(&mut self.open(state, Mode::Cold, cancel)?.view, plan, count, cancel);
         self.retry_on_port_conflict(|reports: &Vec<Report>| reports.iter().any(lost_a_port), run)
     }
 
@@ -381,7 +376,7 @@ impl Suite {
         self.retry_on_port_conflict(
             |runs: &Vec<PlainRun>| runs.iter().any(lost_a_port),
             || {
-                let mut view = self.open(state, Mode::Cold, cancel)?.0.view;
+                let mut view = self.open(state, Mode::Cold, cancel)?.view;
                 let mut runs = Vec::new();
                 for (command, spec) in self.runner.plain(&mut view, excused)?.iter().zip(&self.specs) {
                     let mut output = view.run(command, timeout, cancel)?;

@@ -43,6 +43,7 @@ impl ChannelDir {
     pub(crate) fn create(dir: &Path, helpers: &[(&str, &str)]) -> io::Result<Self> {
         fs::create_dir_all(dir.join(Dialogue::FOLDER))?;
         for (name, content) in helpers {
+            fs::create_dir_all(dir.join(name).with_file_name(""))?;
             fs::write(dir.join(name), content)?;
             fs::set_permissions(dir.join(name), fs::Permissions::from_mode(0o755))?;
         }

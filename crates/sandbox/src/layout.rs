@@ -32,8 +32,10 @@ pub(crate) fn mounts(base: &Base, settings: &SandboxSettings) -> Vec<Mount> {
         add(Path::new(path), MountSource::Fresh);
     }
     let scratch = ["/tmp".into(), "/var/tmp".into(), std::env::temp_dir()].into_iter().chain(std::env::home_dir());
-    let caches =
-        ["XDG_CACHE_HOME", "CARGO_HOME", "UV_CACHE_DIR"].iter().filter_map(std::env::var_os).map(PathBuf::from);
+    let caches = ["XDG_CACHE_HOME", "CARGO_HOME", "UV_CACHE_DIR", "GRADLE_USER_HOME"]
+        .iter()
+        .filter_map(std::env::var_os)
+        .map(PathBuf::from);
     for path in scratch.chain(caches).chain(base.project.git_dir.clone()) {
         add(&path, MountSource::Live);
     }

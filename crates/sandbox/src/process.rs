@@ -41,6 +41,11 @@ impl Command {
         Self { argv: argv.into_iter().map(Into::into).collect(), dir: dir.into(), ..Self::default() }
     }
 
+    /// Like [`Command::new`], but through a shell, so that a missing program is an exit status like any other.
+    pub fn through_shell(argv: &[String], dir: impl Into<PathBuf>) -> Self {
+        Self::new(["sh", "-c", r#"exec "$@""#, "sh"].into_iter().chain(argv.iter().map(String::as_str)), dir)
+    }
+
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.env.push((name.into(), Some(value.into())));
         self

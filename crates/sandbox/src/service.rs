@@ -16,6 +16,8 @@ use crate::error::Result;
 use crate::protocol::{WardenReply, WardenRequest};
 use crate::{Backend, Command, Exit, View, turn};
 
+/// The system's error message for a port in use, without its first letter, which may be in either case.
+pub const PORT_TAKEN: &str = "ddress already in use";
 /// How many bytes are kept from the end of a service's output.
 const LOG_BYTES: usize = 1500;
 const LONGEST_SETUP: Duration = Duration::from_secs(3600);
@@ -157,9 +159,7 @@ impl View<'_> {
     }
 
     fn command_of(&self, service: &Service, argv: &[String], env: &BTreeMap<String, String>) -> Command {
-        // Through a shell, a missing program is an exit status like any other.
-        let argv = ["sh", "-c", r#"exec "$@""#, "sh"].into_iter().chain(argv.iter().map(String::as_str));
-        let command = Command::new(argv, self.root().join(&service.dir).components().as_path());
+        let command = Command::through_shell(argv, self.root().join(&service.dir).components().as_path());
         let command = command.env("UV_NO_SYNC", "1").env("UV_OFFLINE", "1").env("npm_config_offline", "true");
         env.iter().chain(&service.env).fold(command, |command, (name, value)| command.env(name, value))
     }
@@ -205,7 +205,7 @@ impl RunningService {
         if exit == NOT_FOUND {
             return self.service.not_installed(&log);
         }
-        let hint = match (log.contains("ddress already in use"), backend) {
+        let hint = match (log.contains(PORT_TAKEN), backend) {
             (true, Backend::Portable) => SHARED_PORTS,
             (true, _) => "another service, or `host_ports`, has its port; give each a port of its own",
             _ if log.contains("root") && rustix::process::geteuid().is_root() => "run switchback as an ordinary user",

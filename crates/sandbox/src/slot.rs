@@ -16,7 +16,7 @@ use switchback_state::{Base, Stat, State, TreeEntry, remove_tree};
 
 use crate::protocol::AllowedPaths;
 use crate::workspace_links::{self, Links};
-use crate::{Backend, Dialogue, SandboxSettings, View, guest, neighbours, secrets};
+use crate::{Backend, Dialogue, SandboxSettings, View, gradle_home, guest, neighbours, secrets};
 
 /// Folders under the home folder that programs expect to write in.
 const WRITTEN_AT_HOME: &[&str] = &[".config", ".local", ".local/share", ".local/state"];
@@ -77,6 +77,9 @@ impl Slot {
             // The sources are placed after this copy, so they are newer than the build, and only dependencies are
             // reused.
             copy_build(&dir.with_file_name("seed"), &dir.join("build"))?;
+        }
+        if !guest {
+            gradle_home::link_into(&dir.join("build/gradle"))?;
         }
         let temporary = tempfile::Builder::new().prefix("switchback-").tempdir()?.keep().canonicalize()?;
         let mut links = workspace_links::for_copy(base, &root);
@@ -151,6 +154,7 @@ impl Slot {
                 ("UV_CACHE_DIR", home.join(".cache/uv")),
                 ("HOME", home.clone()),
             ]);
+            forced.extend(gradle_home::variables(self.dir.join("build/gradle")));
             // Cargo rebuilds a dependency whose path has changed, so these two keep their real paths.
             let is_set = |name: &str| env.iter().any(|(known, _)| known == name);
             let real = |(name, folder): (&'static str, &str)| {

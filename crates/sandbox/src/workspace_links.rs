@@ -1,5 +1,5 @@
-//! A `node_modules` folder links to the packages of its workspace. In a copy of the tree, those links have to lead to
-//! the copy's packages and not to the user's.
+//! A `node_modules` folder links to the packages of its workspace, and tools keep their caches in it. In a copy of the
+//! tree, those links have to lead to the copy's packages and not to the user's, and the caches have to be writable.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,15 +10,16 @@ use switchback_state::Base;
 /// What to put at each path of the copy: a link to the given target, or a directory for `None`.
 pub(crate) type Links = BTreeMap<PathBuf, Option<PathBuf>>;
 
-/// Stand-ins for the `node_modules` folders of a project that has workspace links. Installed packages stay in the live
-/// tree, and each gets a link.
+/// How the names of the caches in `node_modules` start.
+const CACHES: &[&str] = &[".cache", ".vite", ".tmp"];
+
+/// Stand-ins for a project's `node_modules` folders. Installed packages stay in the live tree, and each gets a link.
 pub(crate) fn for_copy(base: &Base, copy: &Path) -> Links {
     let mut links = Links::new();
     for folder in base.shared.iter().filter(|path| path.ends_with("node_modules")) {
         add_folder(base, copy, folder, &mut links);
     }
-    let has_workspace_link = links.values().flatten().any(|target| target.starts_with(copy));
-    if has_workspace_link { links } else { Links::new() }
+    links
 }
 
 fn add_folder(base: &Base, copy: &Path, folder: &Path, links: &mut Links) {
@@ -27,6 +28,9 @@ fn add_folder(base: &Base, copy: &Path, folder: &Path, links: &mut Links) {
     links.insert(folder.to_owned(), None);
     for entry in entries.flatten() {
         let name = entry.file_name();
+        if CACHES.iter().any(|cache| name.as_encoded_bytes().starts_with(cache.as_bytes())) {
+            continue;
+        }
         let path = folder.join(&name);
         let holds_packages = name == ".bin" || name.as_encoded_bytes().starts_with(b"@");
         if holds_packages && entry.file_type().is_ok_and(|kind| kind.is_dir()) {

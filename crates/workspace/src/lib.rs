@@ -11,4 +11,5 @@ mod open_project;
 pub mod other_versions;
 
 pub use caveats::caveats;
+pub use local_settings::dotenv;
 pub use open_project::{Collected, OpenProject};

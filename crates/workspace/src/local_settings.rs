@@ -11,6 +11,8 @@ use switchback_secrets::Sensitivity;
 use switchback_state::{Project, TreeEntry, made_by_tool};
 use switchback_text as text;
 
+pub use self::parse::dotenv;
+
 use self::parse::SettingsFormat;
 use crate::git;
 

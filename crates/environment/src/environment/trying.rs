@@ -133,7 +133,7 @@ impl Environment<'_> {
         cancel: &Cancel,
     ) -> Result<Outcome> {
         let PendingProposal { node, proposal, first_timeout, is_retry, .. } = &pending;
-        let edits = match self.parts.judge.at_source(&parent.state, &proposal.edits) {
+        let edits = match self.parts.judge.at_source(&parent.state, &proposal.edits, cancel) {
             Ok(edits) => edits,
             Err(GeneratedEdit { path, advice }) => {
                 if self.tree.lock().generated.insert(path) {

@@ -159,7 +159,7 @@ impl CheckReader<'_> {
                 Some(_) => Some("bash".to_owned()),
                 None => None,
             };
-            self.builds.truncate(3);
+            self.builds.retain(|(folder, _)| *folder != context.folder);
             self.builds.push((context.folder.clone(), start.into_iter().chain(words.iter().cloned()).collect()));
         }
     }

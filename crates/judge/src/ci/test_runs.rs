@@ -23,7 +23,7 @@ pub struct CiTestRun {
     pub env: BTreeMap<String, String>,
     /// The `services` of its job, as they are written.
     pub services: Value,
-    /// The commands before it in its job that seem to build something, each with its folder.
+    /// For each folder, the last command before it in its job that seems to build something.
     pub builds: Vec<(RepoPathBuf, Vec<String>)>,
 }
 

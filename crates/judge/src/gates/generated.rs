@@ -71,6 +71,10 @@ pub(crate) fn sources_of_generated(state: &State, path: &RepoPath) -> Option<Vec
     Some(state.files().filter(is_source).map(RepoPath::to_owned).collect())
 }
 
+pub(crate) fn is_generated(state: &State, path: &RepoPath) -> bool {
+    state.read(path).is_some_and(|content| header_and_mark(state, path, &content).is_some())
+}
+
 /// The header of a file whose content is `old`, and what shows that it is generated. `None` if nothing does.
 fn header_and_mark(before: &State, path: &RepoPath, old: &[u8]) -> Option<(String, String)> {
     static MARK: LazyLock<Regex> = LazyLock::new(|| {

@@ -36,7 +36,7 @@ use switchback_events::Finding;
 
 pub use self::canary::unloadable_source;
 pub use self::checkout::obstacles;
-pub(crate) use self::generated::{GATE as GENERATED, sources_of_generated};
+pub(crate) use self::generated::{GATE as GENERATED, is_generated, sources_of_generated};
 pub(crate) use self::gutting::is_placeholder;
 pub(crate) use self::plugins::PluginCache;
 pub(crate) use self::rivals::GATE as RIVALS;

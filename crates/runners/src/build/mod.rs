@@ -51,9 +51,7 @@ impl BuildStep {
 
     /// Runs the step, and returns its failure if it fails.
     fn run(&self, view: &mut View<'_>, state: &State, cancel: &Cancel) -> Result<Option<Failure>> {
-        // Run it through a shell, so that a missing program is an ordinary failure rather than an error.
-        let argv = ["sh", "-c", r#"exec "$@""#, "sh"].into_iter().chain(self.argv.iter().map(String::as_str));
-        let mut command = Command::new(argv, view.root().join(&self.dir).components().as_path());
+        let mut command = Command::through_shell(&self.argv, view.root().join(&self.dir).components().as_path());
         for (name, value) in [("npm_config_offline", "true"), ("CARGO_NET_OFFLINE", "true"), ("NO_COLOR", "1")] {
             command = command.env(name, value);
         }

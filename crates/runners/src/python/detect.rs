@@ -6,6 +6,7 @@ use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_sandbox::View;
 use switchback_state::State;
 
+use super::wrappers::Wrapper;
 use crate::error::Result;
 use crate::survey::is_aside;
 use crate::{RunnerError, Spec};
@@ -46,6 +47,9 @@ pub(super) fn evidence(start: &State, spec: &Spec) -> u8 {
 pub(super) fn complete(start: &State, view: &mut View<'_>, mut spec: Spec, args: &[&str]) -> Result<Spec> {
     let root = &start.base().project.root;
     let path = spec.var("PATH").unwrap_or_default();
+    if let Some(wrapper) = Wrapper::of(&spec) {
+        wrapper.prepare(start, &mut spec)?;
+    }
     if let Some(program) = spec.argv.first() {
         let named = environment(start, &spec).filter(|_| program.contains('/'));
         spec.env.extend(named.map(|environment| ("PATH".into(), format!("{}/bin:{path}", environment.display()))));
@@ -88,8 +92,31 @@ pub(super) fn complete(start: &State, view: &mut View<'_>, mut spec: Spec, args:
     Ok(Spec { argv: [&*python.to_string_lossy()].iter().chain(args).map(|word| word.to_string()).collect(), ..spec })
 }
 
+/// The command for unittest, if every test is written for it and the Python of `spec` has no pytest.
+pub(super) fn unittest_instead(start: &State, view: &mut View<'_>, spec: &Spec) -> Option<Vec<String>> {
+    const HAS_PYTEST: &str = "import importlib.util; print(bool(importlib.util.find_spec('pytest')))";
+    let python = spec.argv.first().filter(|word| word.contains("python") && evidence(start, spec) == 1)?;
+    let tests: Vec<_> = start.files().filter(is_test).filter(|path| path.is_in(&spec.dir)).collect();
+    let uses_unittest = |path: &&RepoPath| {
+        let words = switchback_text::identifiers(&start.read(path).unwrap_or_default());
+        words.iter().any(|word| word.ends_with("TestCase")) && !words.contains("pytest")
+    };
+    if !tests.iter().all(uses_unittest) || spec.command_output(view, &[python, "-c", HAS_PYTEST]).ok()?.contains("True")
+    {
+        return None;
+    }
+    // unittest looks only into packages, unless it is told where to start.
+    let top = tests.first()?.as_std_path().strip_prefix(&spec.dir).ok()?.iter().next()?.to_str()?;
+    let is_found = top.ends_with(".py") || start.has_file(spec.dir.join(top).join("__init__.py"));
+    let discover = ["discover", "-s", top].into_iter().filter(|_| !is_found);
+    Some([python, "-m", "unittest"].into_iter().chain(discover).map(String::from).collect())
+}
+
 /// The Python that a command's tests most likely run in.
 pub(crate) fn interpreter(start: &State, spec: &Spec) -> String {
+    if let Some(environment) = Wrapper::of(spec).and_then(|wrapper| wrapper.environment(start, spec)) {
+        return environment.join("bin/python").to_string_lossy().into_owned();
+    }
     let root = &start.base().project.root;
     let beside_project = || {
         let folders = spec.dir.ancestors().flat_map(|dir| [".venv", "venv"].map(|name| root.join(dir).join(name)));

@@ -5,6 +5,7 @@ mod detect;
 mod installed;
 mod session;
 mod settings;
+mod wrappers;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,6 +21,7 @@ use switchback_text as text;
 pub use self::detect::has_python_tests_outside;
 pub(crate) use self::detect::{interpreter, is_bare_project, only_holds_projects};
 use self::session::{PluginSession, SessionEnd};
+use self::wrappers::Wrapper;
 use crate::error::Result;
 use crate::runner::RunnerKind;
 use crate::settings::SettingsFiles;
@@ -34,11 +36,17 @@ pub(crate) const PYTEST: RunnerKind = RunnerKind {
     covers_subfolders: |_, _| true,
     settings: settings::SETTINGS,
     report_patterns: &[r"^(\\n|\x16)*=* ?\d+ passed"],
-    named_in: |spec| spec.argv.iter().any(|word| word.contains("pytest") || word.ends_with("py.test")),
+    named_in: |spec| {
+        Wrapper::of(spec).is_some() || spec.argv.iter().any(|word| word.contains("pytest") || word.ends_with("py.test"))
+    },
     evidence: detect::evidence,
     set_up: |start, view, spec| {
-        let spec = detect::complete(start, view, spec, &["-m", "pytest"])?;
-        Ok(Python::boxed(start, installed::redirect(start, view, spec), false))
+        let is_detected = spec.argv.is_empty();
+        let mut spec = detect::complete(start, view, spec, &["-m", "pytest"])?;
+        let unittest = is_detected.then(|| detect::unittest_instead(start, view, &spec)).flatten();
+        let is_unittest = unittest.is_some();
+        spec.argv = unittest.unwrap_or(spec.argv);
+        Ok(Python::boxed(start, installed::redirect(start, view, spec), is_unittest))
     },
 };
 
@@ -108,6 +116,9 @@ impl Runner for Python {
         if self.is_unittest {
             settings.helpers.push(("sitecustomize.py", include_str!("plugins/switchback_unittest.py")));
         }
+        if let Some(wrapper) = Wrapper::of(&self.spec) {
+            wrapper.configure_sandbox(settings);
+        }
         settings.build_dirs.extend(self.environment.clone());
     }
 
@@ -126,7 +137,7 @@ impl Runner for Python {
         let root = view.root().to_owned();
         let end =
             PluginSession::new(&plan, &root, &mut Report::default()).follow(&mut view.start(&command, cancel)?)?;
-        Ok(!matches!(end, SessionEnd::NoResults(Exit::Code(_))) || self.spec.runs("pytest"))
+        Ok(!matches!(end, SessionEnd::NoResults(Exit::Code(_))) || self.is_direct())
     }
 
     fn is_output(&self, path: &Path) -> bool {
@@ -136,7 +147,7 @@ impl Runner for Python {
 
     fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         // Fork only if the command runs pytest directly. A shell or a script may do more than run pytest once.
-        if plan.mode == Mode::Fast && self.spec.runs("pytest") {
+        if plan.mode == Mode::Fast && self.is_direct() {
             for fork in [ForkPoint::Late, ForkPoint::Early] {
                 if let Some(report) = self.run_forked(view, state, plan, fork, cancel)? {
                     return Ok(report);
@@ -191,9 +202,18 @@ impl Python {
         Box::new(Self { environment: detect::environment(start, &spec), spec, is_unittest, unfit: Default::default() })
     }
 
+    /// Whether the command is pytest itself.
+    fn is_direct(&self) -> bool {
+        self.spec.runs("pytest") && Wrapper::of(&self.spec).is_none()
+    }
+
     fn command(&self, view: &View<'_>) -> Command {
         // Bytecode is the build cache, so it must be written, and inside the view. uv cannot sync without a network.
-        let command = self.spec.command(view).env("UV_NO_SYNC", "1").env("UV_OFFLINE", "1");
+        let mut command = self.spec.command(view).env("UV_NO_SYNC", "1").env("UV_OFFLINE", "1");
+        if Wrapper::of(&self.spec) == Some(Wrapper::Tox) {
+            command =
+                command.env("PYTHONPATH", self.before_own("PYTHONPATH", ":", &view.channel_dir().to_string_lossy()));
+        }
         command.env_remove("PYTHONDONTWRITEBYTECODE").env_remove("PYTHONPYCACHEPREFIX")
     }
 

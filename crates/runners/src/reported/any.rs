@@ -41,10 +41,12 @@ const BUILDERS: &[(&str, &str)] = &[
     ("gradlew", "./gradlew --offline --no-daemon test"),
     ("build.gradle", "gradle --offline --no-daemon test"),
     ("build.gradle.kts", "gradle --offline --no-daemon test"),
+    ("settings.gradle", "gradle --offline --no-daemon test"),
+    ("settings.gradle.kts", "gradle --offline --no-daemon test"),
 ];
 
 pub(crate) const JAVA: RunnerKind = RunnerKind {
-    markers: &["pom.xml", "build.gradle", "build.gradle.kts"],
+    markers: &["pom.xml", "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"],
     strong_markers: &[],
     covers_subfolders: |_, _| true,
     settings: SettingsFiles {
@@ -53,7 +55,7 @@ pub(crate) const JAVA: RunnerKind = RunnerKind {
         read: java_settings,
     },
     report_patterns: &[],
-    named_in: |spec| ["mvn", "mvnw", "gradle", "gradlew"].iter().any(|program| spec.runs(program)),
+    named_in: |spec| is_maven(spec) || is_gradle(spec),
     evidence: |start, spec| u8::from(spec.argv.is_empty() && builder(start, spec).is_some()),
     set_up: |start, _, mut spec| {
         if spec.argv.is_empty() {
@@ -125,7 +127,7 @@ static NEXTEST: ReportFormat = ReportFormat {
 
 fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     // One module's red test must not hide the others' tests.
-    if job.spec.runs("mvn") || job.spec.runs("mvnw") {
+    if is_maven(job.spec) {
         command.argv.push("-Dmaven.test.failure.ignore=true".into());
         if let Some(classes) = chosen_classes(job) {
             // The last two are the same option for old and new versions of Surefire. It is needed because other modules
@@ -140,8 +142,10 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
         // Turn off the JVM's optimising compiler: Maven exits before it would pay off.
         let options = format!("-XX:TieredStopAtLevel=1 {}", job.spec.var("MAVEN_OPTS").unwrap_or_default());
         command.env.push(("MAVEN_OPTS".into(), Some(options.into())));
-    } else if job.spec.runs("gradle") || job.spec.runs("gradlew") {
-        command.argv.extend(["--continue", "--rerun-tasks"].map(Into::into));
+    } else if is_gradle(job.spec) {
+        command.argv.extend(["--continue", "--no-configuration-cache", "--init-script"].map(Into::into));
+        command.argv.push(job.view.channel_dir().join("init.gradle").into());
+        command.env.push(("SWITCHBACK_CLASSES".into(), chosen_classes(job).map(Into::into)));
     }
     if job.spec.var("PYTHONHASHSEED").is_none() {
         command.env.push(("PYTHONHASHSEED".into(), Some(job.plan.seed.to_string().into())));
@@ -160,9 +164,18 @@ fn sets_up_its_jvm(job: &CommandRun<'_, '_>) -> bool {
     texts.any(|settings| OWN_JVM.iter().any(|setting| settings.contains(setting)))
 }
 
-/// Whether the command is Maven's, and selects no tests of its own.
+fn is_maven(spec: &Spec) -> bool {
+    spec.runs("mvn") || spec.runs("mvnw")
+}
+
+fn is_gradle(spec: &Spec) -> bool {
+    spec.runs("gradle") || spec.runs("gradlew")
+}
+
+/// Whether the command is Maven's or Gradle's, and selects no tests of its own.
 fn takes_classes(spec: &Spec) -> bool {
-    (spec.runs("mvn") || spec.runs("mvnw")) && !spec.argv.iter().any(|word| word.starts_with("-Dtest="))
+    let selects = |word: &String| word.starts_with("-Dtest=") || word.starts_with("--tests");
+    (is_maven(spec) || is_gradle(spec)) && !spec.argv.iter().any(selects)
 }
 
 /// Returns the classes of the selected tests or else of the files in focus, as Surefire patterns. `None` if there are

@@ -16,6 +16,14 @@ use crate::settings::{SettingsFiles, all_settings, has_any, lines};
 use crate::{Spec, TestResult, TestStatus};
 
 const MANAGERS: &[&str] = &["npm", "pnpm", "yarn", "bun"];
+/// These keep the tools from waiting for a network, and from replaying the output of tests in place of running them.
+const VARIABLES: &[(&str, &str)] = &[
+    ("npm_config_offline", "true"),
+    ("npm_config_update_notifier", "false"),
+    ("TURBO_TELEMETRY_DISABLED", "1"),
+    ("TURBO_FORCE", "true"),
+    ("NX_SKIP_NX_CACHE", "true"),
+];
 
 pub(crate) const KIND: RunnerKind = RunnerKind {
     markers: &["package.json"],
@@ -51,8 +59,9 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
             () if names(last, "mocha") => &MOCHA,
             () => &INDIRECT_SCRIPT,
         };
-        spec.env.entry("npm_config_offline".into()).or_insert("true".into());
-        spec.env.entry("npm_config_update_notifier".into()).or_insert("false".into());
+        for (name, value) in VARIABLES {
+            spec.env.entry(name.to_string()).or_insert(value.to_string());
+        }
         Ok(Box::new(Reported { spec, format, build_dirs: Vec::new() }))
     },
 };
@@ -234,6 +243,8 @@ fn prepare_hook(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<(
     let options = serde_json::json!({ "jest": JEST_OPTIONS, "vitest": VITEST_OPTIONS });
     let orders = serde_json::json!({ "report": job.scratch.to_string_lossy(), "options": options, "files": files });
     command.env.push(("SWITCHBACK_HOOK".into(), Some(orders.to_string().into())));
+    // pnpm would stop at the first package that has a red test.
+    command.env.push(("npm_config_bail".into(), Some("false".into())));
     load(command, job, "--require", "hook.cjs");
     (any::ANY.prepare)(command, job)
 }

@@ -94,6 +94,7 @@ impl Runner for Reported {
             ("reporter.mjs", include_str!("reporter.mjs")),
             ("hook.cjs", include_str!("hook.cjs")),
             ("mocha.cjs", include_str!("mocha.cjs")),
+            ("init.gradle", include_str!("init.gradle")),
             ("nextest.toml", any::NEXTEST_SETTINGS),
         ]);
         settings.build_dirs.extend(self.build_dirs.iter().cloned());

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
+use switchback_error::Problem;
 use switchback_events::{Failure, RepoPath, RepoPathBuf, StateId};
 use switchback_sandbox::{Backend, Cache, Snapshot, View};
 use switchback_state::State;
@@ -31,6 +32,14 @@ pub(super) struct BuiltView<'a> {
     pub(super) mode: Mode,
     /// The paths that were written in the view before any test ran.
     pub(super) written: Vec<RepoPathBuf>,
+    /// Why a service is not ready, once they have been started.
+    pub(super) service_problem: Option<Problem>,
+}
+
+impl<'a> BuiltView<'a> {
+    fn new(view: View<'a>, mode: Mode) -> Self {
+        Self { view, failure: None, mode, written: Vec::new(), service_problem: None }
+    }
 }
 
 impl Suite {
@@ -72,7 +81,7 @@ impl Suite {
         };
         if self.build.steps.is_empty() {
             let view = view_over(&self.builds.nearest(state), mode)?;
-            return Ok(BuiltView { view, failure: None, mode, written: Vec::new() });
+            return Ok(BuiltView::new(view, mode));
         }
         let is_fast = mode == Mode::Fast;
         if is_fast {
@@ -80,17 +89,16 @@ impl Suite {
         } else {
             self.warm(state, cancel)?;
         }
-        let built = if is_fast && self.builds_like_base(state) { &self.base } else { state };
+        let built = if is_fast && differs_only_in_unread(state, &self.base, self.build_records.inputs.get()) {
+            &self.base
+        } else {
+            state
+        };
         let known_failure = || self.build_records.failures.lock().get(&built.id()).cloned();
         let cold = if is_fast { Mode::Cold } else { mode };
         if let Some(cache) = self.builds.of(built) {
             let mode = if is_fast && built.id() == self.base.id() { mode } else { cold };
-            return Ok(BuiltView {
-                view: view_over(&cache, mode)?,
-                failure: known_failure(),
-                mode,
-                written: Vec::new(),
-            });
+            return Ok(BuiltView { failure: known_failure(), ..BuiltView::new(view_over(&cache, mode)?, mode) });
         }
         // A fast run may build incrementally on the starting state's output.
         let earlier = self.builds.of(&self.base).filter(|_| is_fast);
@@ -109,16 +117,18 @@ impl Suite {
                 failure
             }
         };
-        Ok(BuiltView { written: view.written()?, view, failure, mode: cold })
+        Ok(BuiltView { written: view.written()?, failure, ..BuiltView::new(view, cold) })
     }
 
-    /// Opens a view that looks like a fresh checkout with the dependencies installed.
+    /// Opens a view that looks like a fresh checkout with the dependencies installed, and starts its services.
     pub(super) fn open_without_ignored(&self, state: &State, mode: Mode, cancel: &Cancel) -> Result<BuiltView<'_>> {
         let cache = if self.build.steps.is_empty() { self.builds.nearest(state) } else { self.builds.base().clone() };
         let mut view = self.sandbox.view(state, Some(&cache))?;
         ignored::remove(&mut view, &[&self.ignored[..], &self.build.products].concat(), cancel)?;
         let failure = self.build.run(&mut view, state, cancel)?;
-        Ok(BuiltView { written: view.written()?, view, failure, mode })
+        let written = view.written()?;
+        let service_problem = self.start_services(&mut view, cancel)?;
+        Ok(BuiltView { view, failure, mode, written, service_problem })
     }
 
     /// Builds a state, and returns the files of it that the build writes, with their new contents.
@@ -162,11 +172,11 @@ impl Suite {
         }
         Ok(failure)
     }
+}
 
-    /// Whether `state` differs from the starting state only in files that the starting state's build did not open.
-    fn builds_like_base(&self, state: &State) -> bool {
-        let Some(inputs) = self.build_records.inputs.get() else { return false };
-        let is_unread = |path: &&RepoPath| !inputs.contains(*path) && state.mode(path) == self.base.mode(path);
-        state.differences(&self.base).iter().all(is_unread)
-    }
+/// Whether `state` has the same files as `other`, and differs in none that was `read`. `None` stands for every file.
+pub(super) fn differs_only_in_unread(state: &State, other: &State, read: Option<&BTreeSet<RepoPathBuf>>) -> bool {
+    let is_unread =
+        |path: &&RepoPath| read.is_some_and(|read| !read.contains(*path)) && state.mode(path) == other.mode(path);
+    state.differences(other).iter().all(is_unread)
 }

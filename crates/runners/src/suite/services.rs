@@ -12,7 +12,7 @@ use switchback_sandbox::{Service, Snapshot, View};
 use switchback_state::State;
 
 use super::Suite;
-use super::built::BuiltView;
+use super::built::{BuiltView, differs_only_in_unread};
 use crate::error::Result;
 use crate::{Mode, ignored};
 
@@ -36,11 +36,7 @@ type SetupOutcome = std::result::Result<Option<Snapshot>, Problem>;
 impl Setup {
     /// Whether the set-up would go the same way in `state`. A new file may be a migration, so it always counts.
     fn holds_for(&self, state: &State) -> bool {
-        let is_unread = |path: &&RepoPath| match &self.inputs {
-            Some(inputs) => !inputs.contains(*path) && state.mode(path) == self.state.mode(path),
-            None => false,
-        };
-        state.differences(&self.state).iter().all(is_unread)
+        differs_only_in_unread(state, &self.state, self.inputs.as_ref())
     }
 }
 
@@ -49,19 +45,19 @@ impl Suite {
         !self.sandbox.settings().services.is_empty()
     }
 
-    /// Opens a view in which `state` is built and its services are ready. The problem is that of a service which is not.
-    pub(super) fn open(&self, state: &State, mode: Mode, cancel: &Cancel) -> Result<(BuiltView<'_>, Option<Problem>)> {
+    /// Opens a view in which `state` is built and its services are ready.
+    pub(super) fn open(&self, state: &State, mode: Mode, cancel: &Cancel) -> Result<BuiltView<'_>> {
         let outcome = if self.has_services() { self.setup_for(state, mode, cancel)? } else { Ok(None) };
         let mut built = self.open_built(state, mode, outcome.as_ref().ok().and_then(Option::as_ref), cancel)?;
         // A fork server would keep its connections to the services of an earlier view.
         if self.has_services() && mode == Mode::Fast {
             built.mode = Mode::Cold;
         }
-        let problem = match outcome {
+        built.service_problem = match outcome {
             Ok(_) => self.start_services(&mut built.view, cancel)?,
             Err(problem) => Some(problem),
         };
-        Ok((built, problem))
+        Ok(built)
     }
 
     pub(super) fn start_services(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<Option<Problem>> {

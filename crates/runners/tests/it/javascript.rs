@@ -77,3 +77,27 @@ fn a_title_with_the_time_in_it_keeps_its_first_id() {
     let other_size = edited(suite.base(), "a.test.js", "size 1", "size 2");
     assert_eq!(outcomes(&run(&suite, &other_size, Mode::Cold)), first.replace("size 1", "size 2"));
 }
+
+#[test]
+#[ignore = "second tier: needs Turborepo and Mocha"]
+fn turborepo_runs_every_package_past_a_red_one() {
+    let member = |name: &str| format!(r#"{{ "name": "{name}", "scripts": {{ "test": "mocha" }} }}"#);
+    let root = r#"{ "name": "all", "packageManager": "npm@10.0.0", "workspaces": ["a", "b"],
+                    "scripts": { "test": "turbo run test --concurrency=1" } }"#;
+    let fixture = Fixture::new(&[
+        ("package.json", root),
+        ("package-lock.json", r#"{ "lockfileVersion": 3, "packages": {} }"#),
+        ("turbo.json", r#"{ "tasks": { "test": {} } }"#),
+        ("a/package.json", &member("a")),
+        ("a/test/a.js", "it('fails', () => require('node:assert').fail());"),
+        ("b/package.json", &member("b")),
+        ("b/test/b.js", "it('fails', () => require('node:assert').fail());"),
+    ]);
+    symlink(Path::new(&tool("python")).with_file_name("../node_modules"), fixture.dir.path().join("node_modules"))
+        .unwrap();
+    let suite = fixture.suite(&[], SandboxSettings::default());
+    assert_eq!(
+        outcomes(&run(&suite, suite.base(), Mode::Cold)),
+        "a/test/a.js::fails Failed at a/test/a.js:1\nb/test/b.js::fails Failed at b/test/b.js:1\n"
+    );
+}

@@ -2,6 +2,7 @@ mod focus;
 mod javascript;
 mod maven;
 mod results;
+mod wrappers;
 mod wrong_code;
 
 use std::fs;

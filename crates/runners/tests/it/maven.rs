@@ -10,7 +10,7 @@ const PARENT: &str = "<project><modelVersion>4.0.0</modelVersion><groupId>g</gro
 </project>";
 const MODULE: &str = "<project><modelVersion>4.0.0</modelVersion><artifactId>NAME</artifactId>
 <parent><groupId>g</groupId><artifactId>all</artifactId><version>1</version></parent></project>";
-const RED: &str = "package p;
+pub(crate) const RED: &str = "package p;
 import org.junit.jupiter.api.*;
 class ATest {
     @Test void green() {}
@@ -18,7 +18,7 @@ class ATest {
         @Test void red() { Assertions.fail(); }
     }
 }";
-const TELLTALE: &str = "class BTest {
+pub(crate) const TELLTALE: &str = "class BTest {
     @org.junit.jupiter.api.Test void leavesAMark() { new java.io.File(\"mark\").delete(); }
 }";
 

@@ -153,10 +153,10 @@ fn env_of(state: &State, folder: &RepoPath) -> Variables {
     let mut variables = Variables::new();
     let paths = ENV_FILES.iter().map(|name| folder.join(name)).filter(|path| state.files().any(|file| file == &**path));
     for content in paths.filter_map(|path| state.read(path)).map(|bytes| text::decode(&bytes)) {
-        for (name, value) in content.lines().filter_map(|line| line.trim_start_matches("export ").split_once('=')) {
-            let value = filled_in(value.trim().trim_matches(['"', '\'']), &variables);
-            if !name.contains('#') && value.len() <= 1000 {
-                variables.insert(name.trim().to_owned(), value);
+        for (name, value) in switchback_workspace::dotenv(&content) {
+            let value = filled_in(&value, &variables);
+            if value.len() <= 1000 {
+                variables.insert(name, value);
             }
         }
     }

@@ -68,7 +68,8 @@ fn credentials_in_address(value: &str) -> Vec<(String, String)> {
     PART.captures_iter(value).map(part).filter(|(name, _)| names_a_credential(name)).collect()
 }
 
-fn dotenv(text: &str) -> Vec<(String, String)> {
+/// The `(name, value)` pairs of a `.env` file. A value that loaders read in two ways is listed twice.
+pub fn dotenv(text: &str) -> Vec<(String, String)> {
     static SETTING: LazyLock<Regex> = LazyLock::new(|| {
         let value = r#""((?:[^"\\]|\\(?s:.))*)"|'([^']*)'|`([^`]*)`|(.*)"#;
         Regex::new(&format!(r"(?m)^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*[=:][ \t]*(?:{value})"))
