@@ -144,3 +144,13 @@ fn the_stop_hook_sends_an_agent_back_once() {
         &["could not judge", "switchback.toml"],
     );
 }
+
+#[test]
+fn tests_for_unittest_need_no_pytest() {
+    let test = "import unittest\nclass Sums(unittest.TestCase):\n    def test_it(self):\n        pass\n";
+    let project = Project::quick(&[("tests/test_it.py", test), ("setup.py", ""), (".gitignore", ".venv")]);
+    assert_eq!(Ran::of(project.program("python").args(["-m", "venv", "--without-pip", ".venv"])).status, 0);
+    let suite = project.run(&["--json", "init"]).json()["suites"][0].take();
+    assert_eq!(suite["command"], json!([".venv/bin/python", "-m", "unittest", "discover", "-s", "tests"]));
+    assert_eq!(suite["green"], 1);
+}

@@ -7,6 +7,8 @@ mod building;
 mod checking;
 mod checkouts;
 mod comparing;
+mod components;
+mod containers;
 mod contract;
 mod corpus;
 mod covering;

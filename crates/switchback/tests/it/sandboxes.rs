@@ -5,7 +5,7 @@ use std::net::TcpListener;
 
 use crate::project::{BUGGY, MANIFEST, Project, Ran, TEST, assert_says, has_overlay};
 
-fn check<'a>(report: &'a serde_json::Value, name: &str) -> &'a serde_json::Value {
+pub(crate) fn check<'a>(report: &'a serde_json::Value, name: &str) -> &'a serde_json::Value {
     report["checks"].as_array().unwrap().iter().find(|check| check["name"] == name).unwrap()
 }
 
