@@ -32,15 +32,15 @@ outputs:
 runs:
   using: composite
   steps:
-    - name: Build switchback, unless it is on the path
+    - name: Install switchback, unless it is on the path
       shell: bash
-      # Outside the checkout, whose own Cargo settings must not apply.
-      working-directory: ${{ github.action_path }}
       run: |
         command -v switchback && exit
-        rustup toolchain install 1.95 --profile minimal --no-self-update
-        cargo +1.95 install --locked --path crates/switchback --root "$RUNNER_TEMP/switchback"
+        "$GITHUB_ACTION_PATH/scripts/install" "$GITHUB_SERVER_URL/$REPOSITORY/releases" "$REF" "$RUNNER_TEMP/switchback"
         echo "$RUNNER_TEMP/switchback/bin" >>"$GITHUB_PATH"
+      env:
+        REPOSITORY: ${{ github.action_repository }}
+        REF: ${{ github.action_ref }}
     - name: Allow the user namespaces that the sandbox needs
       if: runner.environment == 'github-hosted'
       shell: bash

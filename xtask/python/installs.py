@@ -1,4 +1,6 @@
-"""Installs switchback in each of its three ways, outside the checkout, and fixes a bug with each as an ordinary user.
+"""Installs each package of a release outside the checkout, and has an ordinary user run the README's example with it.
+
+The archive is also tried in a Debian root file system that has only git and Python. That needs debootstrap and root.
 
 Usage: installs.py SWITCHBACK DIST
 """
@@ -11,55 +13,63 @@ import sys
 import tempfile
 from pathlib import Path
 
-CHECKOUT = Path(__file__).parents[2]
+EXAMPLE = Path(__file__).parents[2] / "examples/fees"
 NOBODY = 65534
+AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
+AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+FIX = ["switchback", "--json", "fix"]
+# The kernel refuses user namespaces under chroot, so the root is replaced as a container's is.
+ENTER = """
+mount --rbind "$0" "$0"; cd "$0"; mkdir -p old
+mount -t proc none proc; mount --rbind /dev dev
+pivot_root . old; umount --lazy /old
+cd /home/user/project; exec "$@"
+"""
 
 
-def run(*words: str | Path) -> None:
-    subprocess.run(words, check=True)
+def run(*words: str | Path, folder: Path | None = None) -> str:
+    return subprocess.run(words, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def fixes(prefix: Path, tools: Path) -> bool:
-    home = prefix.with_suffix(".home")
-    shutil.copytree(CHECKOUT / "examples/median", home / "project")
-    code = home / "project/stats.py"
-    code.write_text(
-        "def median(values):\n    ordered, half = sorted(values), len(values) // 2\n"
-        "    return (ordered[half] - ordered[~half]) / 2\n"
-    )
-    user = NOBODY if os.geteuid() == 0 else None
-    if user:
-        run("chown", "-R", f"{user}:{user}", home)
-    ran = subprocess.run(
-        ["switchback", "--json", "fix", "--apply"],
-        cwd=code.parent,
-        env={"HOME": str(home), "PATH": f"{prefix}/bin:{tools}/bin:/usr/bin:/bin"},
-        user=user,
-        group=user,
-        extra_groups=[] if user else None,
-        stdout=subprocess.PIPE,
-        check=False,
-    )
-    return bool(json.loads(ran.stdout)["status"] == "fixed" and "] + ordered[" in code.read_text())
+def fixes(home: Path, start: list[str | Path], variables: list[str]) -> str:
+    """How the example's run ends, for a user whose home is `home`. `start` leads to the command."""
+    run(*AS_ROOT, "mkdir", "-p", home)
+    run(*AS_ROOT, "cp", "-r", EXAMPLE, home / "project")
+    run(*AS_ROOT, "chown", "-R", f"{NOBODY}:{NOBODY}", home)
+    command = [*AS_ROOT, *start, *AS_NOBODY, "env", "-i", *variables, *FIX]
+    ran = subprocess.run(command, cwd=home / "project", stdout=subprocess.PIPE, check=False)
+    result = json.loads(ran.stdout)
+    return str(result["status"]) if "total >= 50" in result.get("patch", "") else f"no right patch: {result}"
 
 
 def main(dist: Path, work: Path) -> None:
     work.chmod(0o755)
-    # The system's Python, which any user can run.
-    for name in ("tools", "wheel"):
-        run("/usr/bin/python3", "-m", "venv", work / name)
-    run(work / "tools/bin/pip", "install", "--quiet", "pytest==9.2.0")
-    newest = {ending: max(dist.glob(f"*.{ending}"), key=os.path.getmtime) for ending in ("whl", "tar.gz")}
-    run(work / "wheel/bin/pip", "install", "--quiet", "--no-index", newest["whl"])
+    run("sha256sum", "--check", "SHA256SUMS", folder=dist)
+    [archive], [wheel], [package] = (list(dist.glob(f"*.{ending}")) for ending in ("tar.gz", "whl", "tgz"))
     (work / "archive").mkdir()
-    run("tar", "-xzf", newest["tar.gz"], "--strip-components=1", "-C", work / "archive")
-    source = ["--locked", "--git", CHECKOUT.as_uri(), "switchback"]
-    run("cargo", "install", "--quiet", *source, "--root", work / "cargo", "--target-dir", CHECKOUT / "target")
-    results = {name: fixes(work / name, work / "tools") for name in ("archive", "wheel", "cargo")}
+    run("tar", "-xzf", archive, "--strip-components=1", "-C", work / "archive")
+    # The system's Python, which any user can run.
+    run("/usr/bin/python3", "-m", "venv", work / "wheel")
+    run(work / "wheel/bin/pip", "install", "--quiet", "--no-index", wheel)
+    run("npm", "install", "--global", "--offline", "--prefix", work / "npm", package)
+    results = {}
+    for name in ("archive", "wheel", "npm"):
+        home = work / f"{name}-home"
+        results[name] = fixes(home, [], [f"HOME={home}", f"PATH={work / name}/bin:/usr/bin:/bin"])
+
+    root = work / "debian"
+    debootstrap = shutil.which("debootstrap") or "/usr/sbin/debootstrap"
+    run(*AS_ROOT, debootstrap, "--variant=minbase", "--include=git,python3", "bookworm", root)
+    run(*AS_ROOT, "tar", "-xzf", archive, "--strip-components=1", "-C", root / "usr/local")
+    enter: list[str | Path] = ["unshare", "--mount", "--pid", "--net", "--fork", "sh", "-ec", ENTER, root]
+    results["bare Debian"] = fixes(root / "home/user", enter, ["HOME=/home/user", "PATH=/usr/local/bin:/usr/bin"])
     print(results)
-    sys.exit(not all(results.values()))
+    sys.exit(any(status != "fixed" for status in results.values()))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        main(Path(sys.argv[2]), Path(folder))
+    scratch = Path(tempfile.mkdtemp())
+    try:
+        main(Path(sys.argv[2]), scratch)
+    finally:
+        run(*AS_ROOT, "rm", "-rf", "--one-file-system", scratch)

@@ -21,8 +21,17 @@ enum Task {
     Archive,
     /// A wheel that carries the program, in target/dist
     Wheel,
-    /// Installs those two and the last commit, and has an ordinary user fix a bug with each
+    /// Those two, an npm package and their checksums
+    Dist,
+    /// Installs each of them, and has an ordinary user fix a bug with it
     Installs,
+    /// `init`, two verdicts and a fix on real projects, on both back ends
+    Projects {
+        /// A file like xtask/projects.toml
+        #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/projects.toml"))]
+        list: PathBuf,
+        names: Vec<String>,
+    },
     /// Kills `fix`, `build` and `apply` at random moments, and checks what each kill leaves
     Kills {
         #[arg(default_value = "200")]
@@ -129,7 +138,7 @@ enum Part {
 
 fn main() -> Result {
     let task = Task::parse();
-    if !matches!(task, Task::Prices) {
+    if !matches!(task, Task::Prices | Task::Archive | Task::Wheel | Task::Dist | Task::Installs) {
         run(Command::new(env!("CARGO"))
             .args(["build", "--quiet", "--release", "--workspace"])
             .current_dir(repository()))?;
@@ -167,8 +176,13 @@ fn main() -> Result {
         }
         Task::Archive => dist::archive(scratch.path()),
         Task::Wheel => dist::wheel(scratch.path()),
+        Task::Dist => dist::all(scratch.path()),
+        Task::Projects { list, names } => {
+            run(&mut Command::new(repository().join("scripts/setup-heavy")))?;
+            python("projects.py", &list, &[vec![subjects()?.display().to_string()], names].concat())
+        }
         Task::Installs => {
-            dist::archive(scratch.path()).and_then(|()| dist::wheel(scratch.path()))?;
+            dist::all(scratch.path())?;
             python("installs.py", &dist::folder()?, &[])
         }
         Task::Kills { count } => python("kills.py", &repository().join("examples"), &[count]),

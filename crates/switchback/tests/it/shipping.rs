@@ -18,7 +18,8 @@ fn the_action_and_its_workflows_pass_actionlint() {
     let linters = tools().with_file_name("forges/bin");
     let read = |path: &str| fs::read_to_string(repository().join(path)).unwrap();
     project.write("action.yml", read("action.yml"));
-    for path in ["examples/workflows/verify.yml", "examples/workflows/heal.yml", ".github/workflows/ci.yml"] {
+    let own = [".github/workflows/ci.yml", ".github/workflows/release.yml"];
+    for path in ["examples/workflows/verify.yml", "examples/workflows/heal.yml"].into_iter().chain(own) {
         // Only of a local action can it check the inputs.
         let name = path.rsplit('/').next().unwrap();
         project.write(&format!(".github/workflows/{name}"), read(path).replace("OWNER/switchback@COMMIT", "./"));
@@ -26,7 +27,7 @@ fn the_action_and_its_workflows_pass_actionlint() {
     let lint =
         || Ran::of(project.program(linters.join("actionlint")).arg("-shellcheck").arg(linters.join("shellcheck")));
     assert_eq!((lint().status, lint().text()), (0, String::new()));
-    let scripts = ["scripts/action", "scripts/waivers"].map(|script| repository().join(script));
+    let scripts = ["scripts/action", "scripts/waivers", "scripts/install"].map(|script| repository().join(script));
     assert_eq!(Ran::of(project.program(linters.join("shellcheck")).args(scripts)).text(), "");
     project.edit(".github/workflows/heal.yml", "command:", "comand:");
     assert_says(lint().text(), &["comand"]);
@@ -155,7 +156,7 @@ fn the_hook_stops_a_commit_that_breaks_a_layer() {
     assert_eq!(sh(&format!("echo >core.py; {commit}")).status, 0);
 }
 
-/// The first block builds the program and runs these tests, so its `fix` is run with the build at hand.
+/// The first block also installs the program and runs these tests, so only its `fix` is run.
 #[test]
 #[ignore = "second tier: it is slow"]
 fn the_commands_of_the_readme_work() {
@@ -171,13 +172,36 @@ fn the_commands_of_the_readme_work() {
     project.git(&["config", "user.name", "Test"]);
     project.git(&["config", "user.email", "test@example.org"]);
     let sh = |project: &Project, line: &str| {
-        let line = format!("PATH={}:$PATH; {}", program_folder(), line.replace("cargo run --release --", "switchback"));
+        let line = format!("PATH={}:$PATH; {}", program_folder(), line);
         let ran = Ran::of(project.program("sh").args(["-c", &line]));
         assert_eq!(ran.status, 0, "{line}\n{}{}", ran.text(), ran.stderr);
         ran.text()
     };
-    let said = sh(&example, blocks("sh")[0].lines().next().unwrap());
+    let said = sh(&example, blocks("sh")[0].lines().find(|line| line.starts_with("switchback")).unwrap());
     assert_says(said, &Vec::from_iter(blocks("diff")[0].lines()));
     blocks("sh")[1].lines().for_each(|line| _ = sh(&project, line));
     assert_says(project.read("calc.py"), &[RIGHT]);
+}
+
+#[test]
+fn the_action_installs_a_release_that_has_its_checksum_and_builds_any_other_commit() {
+    let version = env!("CARGO_PKG_VERSION");
+    let project = Project::plain("site", &[("top/bin/switchback", "released")]);
+    let archive = format!("switchback-{version}-{}-{}.tar.gz", std::env::consts::ARCH, std::env::consts::OS);
+    let release = format!(
+        "mkdir -p download/v{version} tools && cd download/v{version} && tar -czf {archive} -C ../.. top && \
+         sha256sum {archive} >SHA256SUMS && echo abc123 >COMMIT && ln -s /bin/echo ../../tools/cargo && ln -s /bin/true ../../tools/rustup"
+    );
+    assert_eq!(Ran::of(project.program("sh").args(["-c", &release])).status, 0);
+    let install = |revision: &str| {
+        let prefix = project.root.join(revision);
+        let mut script = project.program(repository().join("scripts/install"));
+        script.arg(format!("file://{}", project.root.display())).arg(revision).arg(&prefix);
+        let ran = Ran::of(script.env("PATH", format!("{}/tools:/usr/bin:/bin", project.root.display())));
+        (ran.status, prefix.join("bin/switchback").exists(), ran.text().contains("install --locked"))
+    };
+    assert_eq!(install("abc123"), (0, true, false));
+    assert_eq!(install("main"), (0, false, true));
+    project.write(&format!("download/v{version}/{archive}"), "something else");
+    assert_eq!(install(&format!("v{version}")), (2, false, false));
 }
