@@ -34,21 +34,32 @@ pub(crate) fn measure(source: &Path, scratch: &Path) -> Result {
     let bwrap = median(200, |_| run(Command::new("bwrap").args(["--unshare-all", "--ro-bind", "/", "/", "true"])))?;
     let (files, overlay) = step(&small, scratch, Backend::Overlay, 500)?;
     let (_, portable) = step(&small, scratch, Backend::Portable, 20)?;
-    let exec = median(20, |round| {
-        fs::write(small.join("edited"), round.to_string())?;
-        run(Command::new(switchback())
-            .args(["exec", "--", "true"])
-            .env("SWITCHBACK_HOME", scratch.join("home"))
-            .current_dir(&small))
-    })?;
+    let exec_after = |script: &str| -> Result<f64> {
+        let mut exec = Command::new(switchback());
+        exec.args(["exec", "--", "true"]).env("SWITCHBACK_HOME", scratch.join("home")).current_dir(&small);
+        let mut times = Vec::new();
+        for _ in 0..20 {
+            shell(&small, script)?;
+            times.push(median(1, |_| run(&mut exec))?);
+        }
+        times.sort_by(f64::total_cmp);
+        Ok(times[times.len() / 2])
+    };
     println!("on {files} files: git rollback {git:.1} ms, bwrap {bwrap:.2} ms");
     println!(
         "a step: {overlay:.2} ms, {:.1}x faster than git and {:.1}x faster than bwrap; targets 30x and 1x",
         git / overlay,
         bwrap / overlay
     );
-    println!("a step on the portable back end: {portable:.1} ms, {:.1}x faster than git", git / portable);
-    println!("a whole `exec -- true`: {exec:.1} ms, {:.2}x faster than git; target 2x", git / exec);
+    println!("a step on the portable back end: {portable:.1} ms, {:.1}x faster than git; target 10x", git / portable);
+    for (what, script) in [
+        ("an edit", "echo $$ > edited"),
+        ("an edit and `git reset --hard`", "echo $$ > django/db/utils.py && git reset -q --hard"),
+        ("a new file", "echo > django/db/new$$.py"),
+    ] {
+        let exec = exec_after(script)?;
+        println!("a whole `exec -- true` after {what}: {exec:.1} ms, {:.2}x faster than git; target 2x", git / exec);
+    }
 
     for backend in [Backend::Overlay, Backend::Portable] {
         println!(

@@ -16,7 +16,7 @@ use crate::remove_tree;
 use crate::scan::{Scan, TreeEntry};
 
 /// The manifest file's header. Change it whenever the file's format changes.
-const LAYOUT: &[u8] = b"switchback manifest 4\n";
+const LAYOUT: &[u8] = b"switchback manifest 5\n";
 
 /// A record of what the copy holds. The file is removed while the copy is being changed, so the copy is made from
 /// scratch after an interrupted update.

@@ -54,21 +54,42 @@ pub(crate) struct Scan {
     pub(crate) unreadable: Vec<PathBuf>,
     /// The number of entries before the unreadable ones were removed. `None` if a folder was unreadable.
     found: Option<usize>,
-    /// The metadata of the root folder, and of the files outside the tree that decide what is ignored.
+    root: Option<Stat>,
+    /// The metadata of the files outside the tree that decide what is ignored.
     rules: Vec<(OsString, Option<Stat>)>,
+    index: Option<GitIndex>,
 }
 
-/// The files that were modified in place.
+/// What is known of git's index, which most git commands write anew although it lists the same paths.
+#[derive(Clone, Serialize, Deserialize)]
+struct GitIndex {
+    path: OsString,
+    stat: Option<Stat>,
+    /// A hash of the paths in it.
+    paths: Option<Digest>,
+}
+
+impl GitIndex {
+    fn read(root: &Path, path: OsString) -> Self {
+        let stat = Stat::at(path.as_ref());
+        let paths = Git::at(root).run(["ls-files", "-z", "--cached"]).ok().map(|paths| Digest::of([paths]));
+        Self { path, stat, paths }
+    }
+}
+
+/// The new metadata of a tree that has the same paths as before.
 pub(crate) struct Changes {
     /// The time of the check.
     began: SystemTime,
-    /// Each file's index and new metadata.
+    /// The position and the metadata of each entry that may have changed.
     written: Vec<(usize, Stat)>,
+    root: Option<Stat>,
+    index: Option<GitIndex>,
 }
 
 impl Changes {
     pub(crate) fn is_empty(&self) -> bool {
-        self.written.is_empty()
+        self.written.is_empty() && self.root.is_none() && self.index.is_none()
     }
 }
 
@@ -76,55 +97,102 @@ impl Scan {
     pub(crate) fn of(project: &Project, cancel: &Cancel) -> Result<Self> {
         let began = SystemTime::now();
         let rules = rules(project).into_iter().map(|path| (path.clone().into(), Stat::at(&path))).collect();
+        let root = Stat::at(&project.root);
+        let index =
+            project.git_dir.as_ref().map(|_| Git::at(&project.root).line(&["rev-parse", "--git-path", "index"]));
+        let index = index.transpose()?.map(|path| GitIndex::read(&project.root, project.root.join(path).into()));
         let (entries, unreadable) = walk(project, cancel)?;
-        Ok(Self { began, found: unreadable.is_empty().then_some(entries.len()), entries, unreadable, rules })
+        let found = unreadable.is_empty().then_some(entries.len());
+        Ok(Self { began, found, entries, unreadable, root, rules, index })
     }
 
-    /// Returns the files modified since this scan, or `None` if more than file contents has changed. It neither lists
-    /// folders nor runs git: a folder with unchanged metadata holds the same names.
+    /// Returns what was modified since this scan, or `None` if more than file contents has changed. It lists only the
+    /// folders whose metadata has changed, and asks git only if its index has.
     pub(crate) fn modified_files(&self, root: &Path) -> Option<Changes> {
+        let began = SystemTime::now();
         let same = |old: &Stat, new: &Stat| old == new && old.is_reliable_after(self.began);
-        let is_unchanged = |(path, old): &(OsString, Option<Stat>)| match (old, Stat::at(path.as_ref())) {
+        let is_unchanged = |path: &Path, old: &Option<Stat>| match (old, Stat::at(path)) {
             (Some(old), Some(new)) => same(old, &new),
             (old, new) => *old == new,
         };
-        if self.found != Some(self.entries.len()) || !self.rules.iter().all(is_unchanged) {
+        if self.found != Some(self.entries.len())
+            || !self.rules.iter().all(|(path, old)| is_unchanged(path.as_ref(), old))
+        {
             return None;
         }
-        let mut changes = Changes { began: SystemTime::now(), written: Vec::new() };
-        let stats = Stat::each(root, &self.entries.iter().map(|entry| entry.path.as_path()).collect::<Vec<_>>());
-        for (index, (entry, stat)) in self.entries.iter().zip(stats).enumerate() {
-            let stat = stat?;
-            if !same(&entry.stat, &stat) {
-                let in_place = stat.is_file() && entry.stat.is_file() && entry.shared == (stat.size > LARGE_FILE);
-                if !in_place || entry.path.ends_with(".gitignore") {
-                    return None;
-                }
-                changes.written.push((index, stat));
-            }
+        let old_index = self.index.as_ref().filter(|index| !is_unchanged(index.path.as_ref(), &index.stat));
+        let paths: Vec<_> = self.entries.iter().map(|entry| entry.path.as_path()).collect();
+        let (index, stats) =
+            rayon::join(|| old_index.map(|old| GitIndex::read(root, old.path.clone())), || Stat::each(root, &paths));
+        if old_index.zip(index.as_ref()).is_some_and(|(old, new)| old.paths.is_none() || old.paths != new.paths) {
+            return None;
         }
-        Some(changes)
+        let new_root = if is_unchanged(root, &self.root) { None } else { Some(Stat::at(root)?) };
+        let mut changes = Changes { began, written: Vec::new(), root: new_root, index };
+        let mut folders = Vec::from_iter(new_root.map(|_| Path::new("")));
+        for (position, (entry, stat)) in self.entries.iter().zip(stats).enumerate() {
+            let stat = stat?;
+            if same(&entry.stat, &stat) {
+                continue;
+            }
+            if stat.is_dir() && entry.stat.mode == stat.mode && !entry.shared {
+                folders.push(&entry.path);
+            } else if !is_changed_in_place(entry, &stat) {
+                return None;
+            }
+            changes.written.push((position, stat));
+        }
+        self.has_same_names(root, &folders).then_some(changes)
     }
 
-    pub(crate) fn with(&self, Changes { began, written }: Changes) -> Self {
-        let mut scan = Self { began, ..self.clone() };
-        for (index, stat) in written {
-            scan.entries[index].stat = stat;
+    /// Whether these folders hold nothing that the scan lacks. Every entry of the scan must still be there.
+    fn has_same_names(&self, root: &Path, folders: &[&Path]) -> bool {
+        let mut new = HashSet::new();
+        for folder in folders {
+            let Ok(children) = fs::read_dir(root.join(folder)) else { return false };
+            let is_stale = |child: &fs::DirEntry| {
+                STALE.iter().any(|name| child.file_name() == *name) && child.file_type().is_ok_and(|kind| kind.is_dir())
+            };
+            let kept = children.flatten().filter(|child| !is_stale(child));
+            new.extend(kept.map(|child| folder.join(child.file_name()).into_os_string()));
+        }
+        for entry in self.entries.iter().take_while(|_| !folders.is_empty()) {
+            new.remove(entry.path.as_os_str());
+        }
+        new.is_empty()
+    }
+
+    pub(crate) fn with(&self, Changes { began, written, root, index }: Changes) -> Self {
+        let mut scan = self.clone();
+        scan.began = began;
+        scan.root = root.or(scan.root);
+        scan.index = index.or(scan.index);
+        for (position, stat) in written {
+            scan.entries[position].stat = stat;
         }
         scan
     }
 }
 
+/// Whether an entry's new metadata leaves the same paths ignored, tracked and shared.
+fn is_changed_in_place(entry: &TreeEntry, stat: &Stat) -> bool {
+    // What matters in the project's own repository is among the rules, or in the index.
+    if entry.path == Path::new(".git") {
+        return stat.is_dir() && entry.stat.is_dir();
+    }
+    let is_same_kind = stat.is_file() && entry.stat.is_file() && entry.shared == (stat.size > LARGE_FILE);
+    is_same_kind && !entry.path.ends_with(".gitignore")
+}
+
 fn rules(project: &Project) -> Vec<PathBuf> {
-    let mut rules = vec![project.root.clone()];
+    let mut rules = Vec::new();
     if let Some(common) = &project.git_dir {
-        let git = Git::at(&project.root);
         let home = std::env::home_dir().unwrap_or_default();
         let settings = std::env::var_os("XDG_CONFIG_HOME").map_or(home.join(".config"), PathBuf::from).join("git");
         rules.extend([common.join("config"), common.join("info/exclude"), home.join(".gitconfig")]);
         rules.extend([settings.join("config"), settings.join("ignore")]);
-        let asked = [&["rev-parse", "--git-path", "index"], &["config", "--path", "core.excludesFile"]];
-        rules.extend(asked.into_iter().filter_map(|args| git.line(args).ok()).map(|path| project.root.join(path)));
+        let excludes = Git::at(&project.root).line(&["config", "--path", "core.excludesFile"]);
+        rules.extend(excludes.ok().map(|path| project.root.join(path)));
     }
     rules.into_iter().map(|path| path.canonicalize().unwrap_or(path)).collect()
 }

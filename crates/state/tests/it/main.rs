@@ -168,3 +168,37 @@ fn fuzzed_patches_are_refused_or_stay_inside_the_repository() {
         assert_eq!(state.changes().is_empty(), patch::text(&state.file_changes()).is_empty());
     });
 }
+
+#[test]
+fn a_pin_after_any_work_with_git_is_the_same_as_a_new_one() {
+    let root = tree(&[("a", "1"), ("d/b", "2"), ("d/e/c", "3"), (".gitignore", "*.log\n"), ("d/x.log", "")]);
+    let pins = tree(&[]);
+    let listing = |pins: &TempDir| {
+        let state = pin(root.path(), pins);
+        let entries =
+            state.base().entries.iter().map(|it| (it.path.clone(), it.content, it.listed, it.tracked, it.shared));
+        (state.id(), Vec::from_iter(entries))
+    };
+    for script in [
+        "git init -q && git add -A && git commit -qm start",
+        "echo 4 > d/b && git reset -q --hard",
+        "echo 5 > d/new && mv d/new d/b",
+        "git add -f d/x.log",
+        "git rm -q --cached d/e/c",
+        "git reset -q --hard && git checkout -qb other && git mv a d/e/a && git commit -qm moved",
+        "git checkout -q -",
+        "mkdir d/__pycache__ && touch d/__pycache__/b.pyc",
+        "touch d/e/untracked",
+        "mv d/e d/f && mkdir d/e && cp d/f/* d/e && rm -r d/f && echo 6 > d/e/c",
+        "git -C d/e init -q",
+        "rm -rf .git",
+    ] {
+        let identity =
+            ["AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"].map(|it| (format!("GIT_{it}"), "t"));
+        let mut shell = Command::new("sh");
+        assert!(shell.args(["-c", script]).envs(identity).current_dir(root.path()).status().unwrap().success());
+        // Metadata that is this old is trusted.
+        std::thread::sleep(std::time::Duration::from_millis(80));
+        assert_eq!(listing(&pins), listing(&tree(&[])), "after `{script}`");
+    }
+}
