@@ -1,27 +1,33 @@
 //! The portable back end: a copy of the tree at a stable path. It is kept between runs, and reset by replacing only the
 //! files that differ.
 
-use std::collections::{BTreeMap, HashMap};
+mod reset;
+#[cfg_attr(not(target_os = "linux"), path = "slot/no_writes.rs")]
+mod writes;
+
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use switchback_events::{Digest, RepoPath, RepoPathBuf};
-use switchback_state::{Base, Stat, State, TreeEntry, remove_tree};
+use switchback_events::{Digest, RepoPathBuf};
+use switchback_state::{Base, Stat, remove_tree};
 
+use self::reset::Contents;
+use self::writes::Writes;
 use crate::protocol::AllowedPaths;
-use crate::workspace_links::{self, Links};
+use crate::workspace_links;
 use crate::{Backend, Dialogue, SandboxSettings, View, gradle_home, guest, neighbours, secrets};
 
 /// Folders under the home folder that programs expect to write in.
 const WRITTEN_AT_HOME: &[&str] = &[".config", ".local", ".local/share", ".local/state"];
 /// The name of the ledger's file. Change it whenever the layout of a slot changes.
-const LEDGER: &str = "ledger-3";
+const LEDGER: &str = "ledger-4";
 const CACHES: &[&str] = &["__pycache__", "node_modules", "target", "venv"];
 
 pub(crate) struct Slot {
@@ -37,8 +43,11 @@ pub(crate) struct Slot {
     unreadable: Vec<PathBuf>,
     /// Whether commands get a throw-away home directory.
     has_own_home: bool,
-    /// The links that replace shared directories which cannot be a single link to the live tree.
-    links: Links,
+    /// What a copy of the base holds.
+    contents: Contents,
+    /// Where the state that was shown last differs from the base. `None` until one is shown.
+    differing: Option<BTreeSet<PathBuf>>,
+    writes: Option<Writes>,
     ledger: HashMap<OsString, Placed>,
 }
 
@@ -88,7 +97,20 @@ impl Slot {
         let ledger = ledger.unwrap_or_default();
         let unreadable = settings.unreadable.clone();
         let has_own_home = !open || guest && backend == Backend::Portable;
-        Ok(Self { root, base: base.clone(), dir, temporary, open, guest, unreadable, has_own_home, links, ledger })
+        Ok(Self {
+            root,
+            base: base.clone(),
+            dir,
+            temporary,
+            open,
+            guest,
+            unreadable,
+            has_own_home,
+            contents: reset::contents(base, links),
+            differing: None,
+            writes: None,
+            ledger,
+        })
     }
 
     pub(crate) fn allowed_paths(&self, channel_dir: &Path) -> AllowedPaths {
@@ -166,111 +188,6 @@ impl Slot {
         env.extend(forced.into_iter().map(|(name, value)| (name.into(), value.into())));
     }
 
-    /// Makes the copy hold exactly `state`, whatever tests have done to it.
-    pub(crate) fn show(&mut self, state: &State) -> io::Result<()> {
-        let base = self.base.clone();
-        let is_shared = |path: &Path| base.shared.iter().any(|shared| shared == path);
-        let link = Digest::of(["shared"]);
-        let folder = Digest::of(["folder"]);
-        let content = |entry: &TreeEntry| {
-            if is_shared(&entry.path) {
-                link
-            } else if entry.stat.is_dir() {
-                folder
-            } else {
-                entry.content
-            }
-        };
-        let mut wanted: HashMap<&Path, Digest> =
-            base.entries.iter().map(|entry| (entry.path.as_path(), content(entry))).collect();
-        let links = self.links.clone();
-        for (path, target) in &links {
-            let link_to = |target: &PathBuf| Digest::of([b"link", target.as_os_str().as_encoded_bytes()]);
-            wanted.insert(path, target.as_ref().map_or(folder, link_to));
-        }
-        let mut edited = HashMap::new();
-        for path in state.changes().iter().map(|edit| edit.path.as_path()) {
-            wanted.remove(path.as_std_path());
-            if let Some((content, mode)) = state.read(path).zip(state.mode(path)) {
-                wanted.extend(
-                    path.as_std_path()
-                        .ancestors()
-                        .skip(1)
-                        .filter(|ancestor| *ancestor != "")
-                        .map(|ancestor| (ancestor, folder)),
-                );
-                wanted.insert(path.as_std_path(), Digest::of([&mode.to_le_bytes()[..], &content]));
-                edited.insert(path.as_std_path(), (content, mode));
-            }
-        }
-        wanted.retain(|path, _| !state.is_in_absent_folder(path));
-        self.sweep(&mut wanted)?;
-        let now = SystemTime::now();
-        for (path, content) in wanted.into_iter().collect::<BTreeMap<_, _>>() {
-            let source = base.tree.join(path);
-            let target = self.root.join(path);
-            // Each version of a file gets a second of its own; see `cache::view_contents`.
-            let stamp =
-                self.ledger.get(path.as_os_str()).map_or(now, |last| now.max(last.stamp + Duration::from_secs(1)));
-            if content == link {
-                symlink(base.project.root.join(path), &target)?;
-            } else if let Some(Some(destination)) = links.get(path) {
-                symlink(destination, &target)?;
-            } else if content == folder {
-                fs::create_dir(&target)?;
-            } else if let Some((bytes, mode)) = edited.get(path) {
-                fs::write(&target, bytes)?;
-                File::open(&target).and_then(|file| {
-                    file.set_permissions(Permissions::from_mode(*mode)).and(file.set_modified(stamp))
-                })?;
-            } else if let Ok(destination) = fs::read_link(&source) {
-                symlink(
-                    base.project.relative(&destination).map_or(destination, |inside| self.root.join(inside)),
-                    &target,
-                )?;
-            } else {
-                reflink_copy::reflink_or_copy(&source, &target)?;
-                let is_source = RepoPath::from_std(path).is_some_and(|path| base.mode(path).is_some());
-                File::open(&target)?.set_modified(if is_source { stamp } else { source.metadata()?.modified()? })?;
-            }
-            self.ledger
-                .insert(path.into(), Placed { content, look: look(Stat::from(&target.symlink_metadata()?)), stamp });
-        }
-        self.reset_home_and_temp()
-    }
-
-    /// Removes every path that does not match `wanted`, and leaves in `wanted` only the paths that are then missing.
-    fn sweep(&mut self, wanted: &mut HashMap<&Path, Digest>) -> io::Result<()> {
-        fs::set_permissions(&self.root, Permissions::from_mode(0o755))?;
-        let mut folders = vec![PathBuf::new()];
-        while let Some(folder) = folders.pop() {
-            for entry in fs::read_dir(self.root.join(&folder))? {
-                let entry = entry?;
-                let path = folder.join(entry.file_name());
-                let metadata = entry.metadata()?;
-                match self.ledger.get_mut(path.as_os_str()) {
-                    Some(placed)
-                        if wanted.get(&*path) == Some(&placed.content)
-                            && placed.look == look(Stat::from(&metadata)) =>
-                    {
-                        wanted.remove(&*path);
-                        if metadata.is_dir() {
-                            folders.push(path);
-                        }
-                    }
-                    placed => {
-                        // A test may have written this version, and had it compiled.
-                        if let Some(placed) = placed {
-                            placed.stamp = placed.stamp.max(metadata.modified().unwrap_or(placed.stamp))
-                        }
-                        remove_tree(&entry.path())?;
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
     /// Recreates the temporary directory, and a home directory made of links to the real one.
     fn reset_home_and_temp(&self) -> io::Result<()> {
         let home = self.temporary.join("home");
@@ -318,16 +235,6 @@ impl Slot {
     /// Removes the Python bytecode of the files in the copy.
     pub(crate) fn forget_bytecode(&self) -> io::Result<()> {
         remove_tree(&self.dir.join("bytecode").join(self.root.strip_prefix("/").unwrap_or(&self.root)))
-    }
-
-    /// The paths of the base that are no longer as they were placed.
-    pub(crate) fn written(&self) -> Vec<RepoPathBuf> {
-        let paths: Vec<_> = self.base.entries.iter().map(|entry| entry.path.as_path()).collect();
-        let changed = |(path, now): &(&&Path, Option<Stat>)| {
-            self.ledger.get(path.as_os_str()).is_some_and(|placed| Some(placed.look) != now.map(look))
-        };
-        let changed = paths.iter().zip(Stat::each(&self.root, &paths)).filter(changed);
-        changed.map(|(path, _)| RepoPathBuf::from_std_lossy(path)).collect()
     }
 
     /// The new or changed regular files, with their contents. New hidden files, caches and very large files are left

@@ -232,7 +232,7 @@ impl<'a> View<'a> {
     }
 
     fn leave(&mut self) -> Result<Vec<RepoPathBuf>> {
-        if let Some(slot) = &self.cell()?.slot {
+        if let Some(slot) = &mut self.cell()?.slot {
             return Ok(slot.written());
         }
         match self.cell()?.ask(&WardenRequest::Leave, &[])? {

@@ -1,6 +1,7 @@
 mod focus;
 mod javascript;
 mod maven;
+mod portable;
 mod results;
 mod wrappers;
 mod wrong_code;
