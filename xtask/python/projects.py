@@ -99,11 +99,21 @@ def green(result: Json) -> int:
     return sum(suite["green"] for suite in result.get("suites", []))
 
 
+def log_of(root: Path, step_name: str) -> Path:
+    return root.with_name(f"{root.name}.{step_name.replace(' ', '-')}.json")
+
+
+def named_tests(verdict: Json) -> list[str]:
+    """The options that name the tests which the bug breaks, if others are red without it."""
+    messages = [finding["message"] for finding in verdict.get("findings", []) if verdict["already_red"]]
+    return [f"--test={message.removeprefix('it breaks ')}" for message in messages if message.startswith("it breaks ")]
+
+
 def step(root: Path, name: str, words: list[str], is_right: Callable[[Json], bool]) -> bool:
     began = time.monotonic()
     ran = subprocess.run([sys.argv[1], "--json", *words], cwd=root, capture_output=True, text=True, check=False)
     result = json.loads(ran.stdout)
-    log = root.with_name(f"{root.name}.{name.replace(' ', '-')}.json")
+    log = log_of(root, name)
     log.write_text(ran.stdout)
     remark = "" if is_right(result) else f"  WRONG: see {log}"
     outcome = result.get("verdict") or result.get("status") or f"{green(result)} green"
@@ -127,7 +137,8 @@ def trial(project: Json, root: Path) -> bool:
         quiet(["git", "checkout", "."], root)
         edit(root, project["bug"])
         results.append(step(root, f"{backend} breaking", [*on, "verify"], lambda it: it.get("verdict") == "rejected"))
-        fix = [*on, "fix", "--fresh", "--time=600"]
+        tests = named_tests(json.loads(log_of(root, f"{backend} breaking").read_text()))
+        fix = [*on, "fix", "--fresh", "--time=600", *tests]
         results.append(step(root, f"{backend} fix", fix, lambda it: it.get("status") == "fixed"))
         quiet(["git", "checkout", "."], root)
     return all(results)

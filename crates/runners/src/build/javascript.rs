@@ -42,7 +42,8 @@ pub(super) fn steps(state: &State, spec: &Spec) -> Vec<BuildStep> {
     };
     let is_run_by_node =
         ["npm", "pnpm", "yarn", "npx", "node", "jest", "vitest"].iter().any(|program| spec.runs(program));
-    let scripts = [own.script("pretest"), own.script("test")].join(" ");
+    let pretest = if spec.argv.iter().any(|word| word == "--ignore-scripts") { "" } else { own.script("pretest") };
+    let scripts = [pretest, own.script("test")].join(" ");
     let runs_test_script = ["npm", "pnpm", "yarn"].iter().any(|program| spec.runs(program));
     if runs_test_script && (scripts.contains("run build") || scripts.contains("yarn build")) {
         return Vec::new();
@@ -200,5 +201,20 @@ impl Package {
         let mut others = loaders.iter().filter(|(file, _)| !is_output(file));
         command.split([' ', '"', '\'']).any(|word| word.contains('/') && names_output(word) || word == "dist")
             || others.any(|(file, strings)| strings.iter().any(|string| loads(file, string)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_build_is_a_step_unless_the_command_makes_it() {
+        let manifest = r#"{ "scripts": { "build": "tsc", "pretest": "npm run build", "test": "node --test" } }"#;
+        let state = State::in_memory([("package.json", manifest), ("a.test.js", "require('./dist/a.js')")]);
+        for (command, count) in [("npm test", 0), ("npm test --ignore-scripts", 1), ("node --test", 1)] {
+            let spec = Spec { argv: command.split(' ').map(String::from).collect(), ..Spec::default() };
+            assert_eq!(steps(&state, &spec).len(), count, "{command}");
+        }
     }
 }

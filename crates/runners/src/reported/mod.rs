@@ -130,7 +130,7 @@ impl Runner for Reported {
 
     fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
         let scratch = view.root().join(format!(".report-{}", Digest::of([format!("{:?}", SystemTime::now())])));
-        let mut command = self.spec.command(view).env("NO_COLOR", "1").env_remove("FORCE_COLOR");
+        let mut command = self.spec.command(view);
 
         let mut job = CommandRun {
             view,

@@ -101,3 +101,12 @@ fn turborepo_runs_every_package_past_a_red_one() {
         "a/test/a.js::fails Failed at a/test/a.js:1\nb/test/b.js::fails Failed at b/test/b.js:1\n"
     );
 }
+
+#[test]
+#[ignore = "second tier: needs Node.js"]
+fn tests_see_the_users_own_settings_for_colour() {
+    let test = "require('node:test')('colours', () => require('node:assert').ok(process.env.FORCE_COLOR));";
+    let fixture = Fixture::new(&[("a.test.js", test)]);
+    let suite = fixture.suite(&["env", "FORCE_COLOR=1", "node", "--test"], SandboxSettings::default());
+    assert_eq!(outcomes(&run(&suite, suite.base(), Mode::Cold)), "a.test.js::colours Passed\n");
+}

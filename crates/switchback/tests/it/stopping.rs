@@ -56,3 +56,20 @@ fn the_time_limit_ends_a_worker_and_a_suite() {
     assert_says(&project.fix(&["--time", "3"], "not-fixed")["notes"], &["before the test suite had run"]);
     assert!(!is_alive(&mark));
 }
+
+#[test]
+fn init_keeps_the_suites_that_it_has_tried() {
+    let project = Project::quick(&[
+        ("a/pytest.ini", "[pytest]"),
+        ("a/test_a.py", "def test_a(): pass\n"),
+        ("b/pytest.ini", "[pytest]"),
+    ]);
+    let mark = format!("{}-mark", project.root.display());
+    project.write("b/test_b.py", format!("import os\ndef test_b(): os.system('sleep 600; : {mark}')\n"));
+    let child = project.switchback(&["--json", "init"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually(|| is_alive(&mark));
+    assert_eq!(Ran::of(project.program("kill").args(["-INT", &child.id().to_string()])).status, 0);
+    assert_eq!(Ran::from(child.wait_with_output().unwrap()).json()["suites"][0]["green"], 1);
+    assert_says(project.read("switchback.toml"), &["dir = \"a\""]);
+    assert!(!is_alive(&mark));
+}
