@@ -23,6 +23,8 @@ pub struct Choice {
     pub note: String,
     /// Set if the fixes behave differently, and nothing shows that this is the right one. Only for guesses.
     pub doubt: Option<Finding>,
+    /// What holds for the first fix, if `state` is another that behaves differently and the judge does not accept it.
+    pub fallback: Option<Box<Choice>>,
 }
 
 impl Judge<'_> {
@@ -73,19 +75,19 @@ impl Judge<'_> {
                 0 => format!("{start}, and they could not be called with other inputs"),
                 inputs => format!("{start}, and they give the same on {}", text::count(inputs, "other input")),
             };
-            return Ok(Some(Choice { state: passing[best].clone(), note, doubt: None }));
+            return Ok(Some(Choice { state: passing[best].clone(), note, doubt: None, fallback: None }));
         };
-        let evidence = describe(disagreement, best);
         let reason = restored.map_or(String::new(), |(commit, _)| format!("; this one restores the code of {commit}"));
-        let doubt = (is_guess && restored.is_none()).then(|| {
+        let choice = |side: usize, remark: &str, is_doubted: bool| {
+            let evidence = describe(disagreement, side);
             let message = format!("this is one of {count} guesses that pass the tests, and they behave differently");
-            self.doubt(passing[best], message, &evidence)
-        });
-        Ok(Some(Choice {
-            state: passing[best].clone(),
-            note: format!("{start}: {evidence}, so add a test there{reason}"),
-            doubt: doubt.flatten(),
-        }))
+            let doubt = is_doubted.then(|| self.doubt(passing[side], message, &evidence)).flatten();
+            let note = format!("{start}: {evidence}, so add a test there{remark}");
+            Choice { state: passing[side].clone(), note, doubt, fallback: None }
+        };
+        let passed_over = "; another looked likelier, but was refused or not judged in time";
+        let fallback = (best != 0).then(|| choice(0, passed_over, is_guess).into());
+        Ok(Some(Choice { fallback, ..choice(best, &reason, is_guess && restored.is_none()) }))
     }
 
     /// The first of `states`, for when the time ends before they are compared.
@@ -94,7 +96,7 @@ impl Judge<'_> {
         let note = format!("the time ended before the fix was compared with {}", text::count(rivals.len(), "rival"));
         let message = format!("this is one of {} guesses that mend the tests", states.len());
         let doubt = is_guess.then(|| self.doubt(first, message, &note)).flatten();
-        Some(Choice { state: first.clone(), note, doubt })
+        Some(Choice { state: first.clone(), note, doubt, fallback: None })
     }
 
     /// The finding on a template's `fix` that works around a function in several of its callers. One fault in that

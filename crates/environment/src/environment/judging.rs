@@ -6,7 +6,7 @@ use std::time::Duration;
 use switchback_cancel::Cancel;
 use switchback_events::{AcceptedState, Event, Finding, Phase, RepoPath, Severity, StateId};
 use switchback_hints::Result;
-use switchback_judge::{BEHAVIOUR, RESULTS, StateVerdict};
+use switchback_judge::{BEHAVIOUR, Choice, RESULTS, StateVerdict};
 use switchback_polish::{format, shrink};
 use switchback_runners::TimeLimit;
 use switchback_state::State;
@@ -146,12 +146,13 @@ impl Environment<'_> {
         let judge = self.parts.judge;
         let base = &self.parts.judge.baseline.state;
         // A feature may rightly contain more than its tests need, so it is not shrunk.
-        let (mut forms, doubt) = if self.parts.assignment.is_some() {
-            (vec![(accepted.clone(), accepted.id())], None)
-        } else {
-            self.smallest(accepted, cancel)?
-        };
-        forms.insert(0, (format(judge.suite, base, &forms[0].0)?, forms[0].1));
+        let is_feature = self.parts.assignment.is_some();
+        let (mut forms, choice) =
+            if is_feature { (vec![(accepted.clone(), accepted.id())], None) } else { self.smallest(accepted, cancel)? };
+        let own = forms.last().map(|(form, _)| form.id());
+        let mut kept = forms.last().map_or(accepted, |(form, _)| form).clone();
+        let favourite = forms[0].0.clone();
+        forms.insert(0, (format(judge.suite, base, &favourite)?, forms[0].1));
         forms.dedup_by_key(|(form, _)| form.id());
         let mut better = None;
         for (form, from) in forms.iter().take_while(|(form, _)| form.id() != accepted.id() && !cancel.is_cancelled()) {
@@ -164,8 +165,21 @@ impl Environment<'_> {
             {
                 others.add_to(&mut best);
                 better = Some(AcceptedState { from: Some(*from), ..best });
+                if Some(form.id()) != own {
+                    kept = favourite;
+                }
                 break;
             }
+        }
+        let choice = choice.map(|choice| match choice.fallback {
+            Some(fallback) if Some(kept.id()) == own => *fallback,
+            _ => choice,
+        });
+        let is_checked = !is_feature && self.is_guess(accepted);
+        let workaround = || is_checked.then(|| judge.workaround(self.index, &kept)).flatten();
+        let doubt = choice.as_ref().and_then(|choice| choice.doubt.clone()).or_else(workaround);
+        if let Some(choice) = choice {
+            self.parts.worker_calls.note(choice.note)?;
         }
         let doubted = || self.tree.lock().fix.clone().filter(|_| doubt.is_some());
         if let Some(mut best) = better.or_else(doubted) {
@@ -176,8 +190,8 @@ impl Environment<'_> {
     }
 
     /// Shrinks the fix by dropping the steps that the tests do not need. If a rival is more trusted, it is shrunk too
-    /// and comes first. The finding says why a template's fix may be the wrong guess.
-    fn smallest(&self, accepted: &State, cancel: &Cancel) -> Result<(Vec<Form>, Option<Finding>)> {
+    /// and comes first.
+    fn smallest(&self, accepted: &State, cancel: &Cancel) -> Result<(Vec<Form>, Option<Choice>)> {
         let soon = cancel.after(Duration::from_secs(20) + self.parts.judge.baseline.report.elapsed * 10);
         self.log(Event::Phase { phase: Phase::Other("making the patch as small as it can be".into()) })?;
         let (small, dropped) = self.shrink(accepted, &soon)?;
@@ -187,20 +201,20 @@ impl Environment<'_> {
                 .worker_calls
                 .note(format!("the tests do not need {steps} of the search, so the patch is shrunk"))?;
         }
-        let is_guess = accepted.lineage().any(|state| self.tree.lock().guesses.contains(&state.id()));
-        let workaround = |fix: &State| is_guess.then(|| self.parts.judge.workaround(self.index, fix)).flatten();
-        let Some(choice) = self.parts.judge.choose(&self.with_rivals(&small, accepted, cancel), is_guess, cancel)?
-        else {
-            let doubt = workaround(&small);
-            return Ok((vec![(small, accepted.id())], doubt));
+        let rivals = self.with_rivals(&small, accepted, cancel);
+        let Some(choice) = self.parts.judge.choose(&rivals, self.is_guess(accepted), cancel)? else {
+            return Ok((vec![(small, accepted.id())], None));
         };
-        let doubt = choice.doubt.or_else(|| workaround(&choice.state));
-        self.parts.worker_calls.note(choice.note)?;
         // A restoration from history was never a state of the search.
         let is_known = self.tree.lock().tested.contains(&choice.state.id());
         let from = if is_known { choice.state.id() } else { accepted.id() };
         let rival = (choice.state.id() != small.id()).then(|| self.shrink(&choice.state, &soon)).transpose()?;
-        Ok((rival.map(|(rival, _)| (rival, from)).into_iter().chain([(small, accepted.id())]).collect(), doubt))
+        Ok((rival.map(|(rival, _)| (rival, from)).into_iter().chain([(small, accepted.id())]).collect(), Some(choice)))
+    }
+
+    /// Whether a template made some step of a state.
+    fn is_guess(&self, state: &State) -> bool {
+        state.lineage().any(|step| self.tree.lock().guesses.contains(&step.id()))
     }
 
     /// `state` without the steps that the tests do not need, and how many those are.

@@ -46,6 +46,11 @@ fn one_of_several_guesses_needs_review_unless_history_supports_it() {
     assert_says(&run["patch"], &["+    return total >= 50"]);
     assert_says(&run["notes"], &["`is_free(", "this one restores the code of"]);
 
+    // History does not speak for the fix that is left when the judge refuses the old code.
+    let run = project.fix(&["--fresh", "--", "sh", "-c", "python -m pytest && ! grep '>= 50' fees.py"], "review");
+    assert_says(&run["notes"], &["another looked likelier"]);
+    assert!(!run["notes"].to_string().contains("restores"), "{run:#}");
+
     let project = Project::new(&[("fees.py", &project.read("fees.py")), ("test_fees.py", tests)]);
     let run = project.fix(&[], "review");
     assert_eq!(each(&run, "findings", "gate"), json!(["rivals"]));
