@@ -22,6 +22,8 @@ const BEYOND_NOISE: u32 = 3;
 /// So many pairs in which only the second state fails, and no other pair, show a regression. A test that is equally
 /// flaky on both gives such a pair at most one time in four, and so all of them at most once in a thousand.
 const CLEAR_PAIRS: u32 = 5;
+/// So do this many among pairs that agree, if there is none in which only the first state fails.
+const ONE_SIDED: u32 = 7;
 
 pub(crate) struct Reruns<'a> {
     pub(crate) suite: &'a Suite,
@@ -91,7 +93,8 @@ impl PairedRuns {
 
     fn failure_class(&self) -> FailureClass {
         let odds = self.blames_second;
-        if odds.nearly_always() == Some(true) || odds.hits == odds.tries && odds.hits > 4 {
+        let is_one_sided = odds.hits == odds.tries && odds.hits >= ONE_SIDED;
+        if self.is_clear_regression() || odds.nearly_always() == Some(true) || is_one_sided {
             FailureClass::Regression
         } else if self.fails_only_on_second() && self.second_failures >= BEYOND_NOISE
             || fails_more_often(self.second_failures, self.first_failures)

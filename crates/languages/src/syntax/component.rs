@@ -80,7 +80,7 @@ mod tests {
             assert_eq!(nodes, ["<markup> 1..=4", "rate 6..=6", "fee 8..=10", "<markup> 12..=12"]);
             assert!(source.errors().is_empty());
         }
-        assert_eq!(parse("\u{feff}<script>let a</script><script module>let b</script>").nodes.len(), 2);
+        assert_eq!(parse("\u{feff}<script>let a;</script><script module>let b</script>").nodes.len(), 2);
         assert_ne!(parse("<script>let a</script><p/>").shape(), parse("<script>let a</script><b/>").shape());
     }
 
