@@ -2,8 +2,10 @@
 //! requirements other than passing tests, such as a coverage threshold or a second step.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use regex::Regex;
 use switchback_events::{Failure, FailureKind, Finding, PseudoTest, RepoPath, TestId};
 use switchback_runners::{PlainRun, Report};
 use switchback_sandbox::Exit;
@@ -156,6 +158,9 @@ fn outcome(run: &PlainRun, red_tests: RedTests) -> CommandOutcome {
 /// The lines of `new` that look like errors, are not in `old`, and are not explained by the tests of `report`.
 fn new_complaints(old: &str, new: &str, before: &Report, report: &Report) -> Vec<String> {
     const SIGNS: &[&str] = &["error", "fail", "exception", "panic", "fatal", "traceback", "unhandled", "threshold"];
+    // `Failures: 0,` and `, 0 errors` are no complaints.
+    static ZERO_COUNT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\w+ ?[:=] ?0\s*(?:[,;]|$)|[,;] 0 \w+").expect("a valid pattern"));
     // Times, counts, addresses and line numbers differ from run to run.
     let shape = |line: &str| -> String {
         let words = line.split(|letter: char| !letter.is_alphanumeric());
@@ -179,7 +184,8 @@ fn new_complaints(old: &str, new: &str, before: &Report, report: &Report) -> Vec
     let is_new = |line: &&str| {
         let shape = shape(line);
         let names_a_test = || titles.iter().any(|title| line.contains(title));
-        SIGNS.iter().any(|sign| shape.contains(sign))
+        let words = ZERO_COUNT.replace_all(line, ",").to_lowercase();
+        SIGNS.iter().any(|sign| words.contains(sign))
             && !known.contains(&shape)
             && !shape.contains("passed")
             && !said_by_tests.iter().any(|said| shape.contains(said) || said.contains(&shape))
@@ -239,6 +245,11 @@ mod tests {
         assert_eq!(
             new_complaints(old, new, &Report::default(), &Report::default()),
             ["Jest: coverage threshold not met"]
+        );
+        let counts = "Tests run: 6, Failures: 0, Errors: 0, Skipped: 0 - in A\n3 files, 0 errors\nFailures: 0, Errors: 2\nError: 0 files";
+        assert_eq!(
+            new_complaints(old, counts, &Report::default(), &Report::default()),
+            ["Failures: 0, Errors: 2", "Error: 0 files"]
         );
     }
 }
