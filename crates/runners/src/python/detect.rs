@@ -105,10 +105,22 @@ pub(super) fn unittest_instead(start: &State, view: &mut View<'_>, spec: &Spec) 
     {
         return None;
     }
-    // unittest looks only into packages, unless it is told where to start.
+    // unittest looks only into packages, unless it is told where to start. A test that it would miss rules it out.
+    let finds_all = |from: &Path| {
+        let is_package = |folder: &Path| start.has_file(folder.join("__init__.py"));
+        tests.iter().all(|test| {
+            let mut folders = test.as_std_path().ancestors().skip(1).take_while(|folder| *folder != from);
+            test.file_name().starts_with("test") && test.is_in(from) && folders.all(is_package)
+        })
+    };
     let top = tests.first()?.as_std_path().strip_prefix(&spec.dir).ok()?.iter().next()?.to_str()?;
-    let is_found = top.ends_with(".py") || start.has_file(spec.dir.join(top).join("__init__.py"));
-    let discover = ["discover", "-s", top].into_iter().filter(|_| !is_found);
+    let discover = if finds_all(&spec.dir) {
+        Vec::new()
+    } else if finds_all(&spec.dir.join(top)) {
+        vec!["discover", "-s", top]
+    } else {
+        return None;
+    };
     Some([python, "-m", "unittest"].into_iter().chain(discover).map(String::from).collect())
 }
 

@@ -153,4 +153,8 @@ fn tests_for_unittest_need_no_pytest() {
     let suite = project.run(&["--json", "init"]).json()["suites"][0].take();
     assert_eq!(suite["command"], json!([".venv/bin/python", "-m", "unittest", "discover", "-s", "tests"]));
     assert_eq!(suite["green"], 1);
+
+    // No one command of unittest's would run both folders.
+    project.write("unit/test_other.py", test);
+    assert_says(&project.run(&["--json", "init", "--force"]).ends("error")["error"], &["pytest"]);
 }
