@@ -93,7 +93,7 @@ fn lay_out(top: &Path, programs: &str, documents: &str) -> Result<PathBuf> {
     Ok(program)
 }
 
-/// Builds the program. It is linked with glibc, not musl, whose allocator makes parsing on many threads slow.
+/// Builds the program. It is linked with glibc, so that it needs no Rust target but the machine's own.
 fn build() -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["rustc", "--quiet", "--release", "--locked", "--package=switchback", "--bin=switchback"]);
