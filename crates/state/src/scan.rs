@@ -156,7 +156,10 @@ impl Scan {
             let kept = children.flatten().filter(|child| !is_stale(child));
             new.extend(kept.map(|child| folder.join(child.file_name()).into_os_string()));
         }
-        for entry in self.entries.iter().take_while(|_| !folders.is_empty()) {
+        if new.is_empty() {
+            return true;
+        }
+        for entry in &self.entries {
             new.remove(entry.path.as_os_str());
         }
         new.is_empty()

@@ -233,7 +233,7 @@ fn install(source: &Source, targets: &[Target<'_>]) -> Installation {
     };
     let mut ending = runtime();
     if source.dialect.is_component {
-        let insertions = source.code_ranges().into_iter().map(|script| (script.end, ending.clone())).collect();
+        let insertions = source.scripts().into_iter().map(|script| (script.end, ending.clone())).collect();
         return Installation { insertions, files: Vec::new() };
     }
     let mut insertions = vec![silence_checkers(source)];

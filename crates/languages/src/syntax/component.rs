@@ -11,10 +11,9 @@ impl Source {
     /// The symbol of the lines of a component that are outside its scripts.
     pub const MARKUP: &str = "<markup>";
 
-    /// The parts of the file that are code: a component's scripts, or else all of it.
-    pub fn code_ranges(&self) -> Vec<Range<usize>> {
-        let whole = self.line_start(1)..self.bytes.len();
-        if self.dialect.is_component { scripts(&self.bytes) } else { vec![whole] }
+    /// The ranges of a component's scripts.
+    pub(crate) fn scripts(&self) -> Vec<Range<usize>> {
+        scripts(&self.bytes)
     }
 
     /// The nodes that cover a component's markup.
@@ -24,7 +23,7 @@ impl Source {
 }
 
 /// The content of each `<script>` element that holds JavaScript or TypeScript.
-pub(super) fn scripts(bytes: &[u8]) -> Vec<Range<usize>> {
+fn scripts(bytes: &[u8]) -> Vec<Range<usize>> {
     static ELEMENT: LazyLock<Regex> = LazyLock::new(|| {
         let attributes = r#"(?:\s(?:"[^"]*"|'[^']*'|[^>"'])*)?"#;
         // In the middle of a line, such a tag is more likely part of a string.

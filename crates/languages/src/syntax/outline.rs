@@ -157,7 +157,7 @@ pub(crate) fn regions(source: &Source) -> Vec<Node> {
 fn markup(source: &Source) -> Vec<Node> {
     let mut nodes = Vec::new();
     let mut first = 1;
-    for script in source.code_ranges() {
+    for script in source.scripts() {
         nodes.extend(split(source, Source::MARKUP, first..=source.line_of(script.start) - 1));
         first = source.line_of(script.end) + 1;
     }
