@@ -1,6 +1,6 @@
 """Candidates a second beside a cold pytest, mutmut and cargo-mutants, and memory after many states.
 
-Usage: candidates.py SWITCHBACK SUBJECTS python|rust|memory
+Usage: candidates.py SWITCHBACK SUBJECTS python|rust|runners|memory [NAME...]
 """
 
 import json
@@ -19,6 +19,8 @@ from contextlib import contextmanager
 from operator import truediv
 from pathlib import Path
 
+from projects import TOOLS, set_up
+from speed import listed, timed
 from subjects import PYTEST, make, quiet
 
 MUTMUT = "mutmut==3.10.0"
@@ -58,10 +60,10 @@ def logged(home: str, query: str) -> int:
     return int(sqlite3.connect(store).execute(query).fetchone()[0] or 0)
 
 
-def ours(switchback: str, root: Path, jobs: int, seconds: int) -> float:
+def ours(switchback: str, root: Path, jobs: int, seconds: int, command: Sequence[str] = ()) -> float:
     """The rate of a real search, from its first suspects to its last candidate."""
     with tempfile.TemporaryDirectory() as home:
-        options = ["--json", "fix", f"--time={seconds}", f"--jobs={jobs}"]
+        options = ["--json", "fix", f"--time={seconds}", f"--jobs={jobs}", "--", *command]
         run = json.loads(quiet(["env", f"SWITCHBACK_HOME={home}", switchback, *options], root, check=False))
         assert run["status"] == "not-fixed", run
         start = logged(home, "SELECT min(elapsed_ms) FROM events WHERE kind = 'suspects'")
@@ -119,7 +121,7 @@ def python(switchback: str, subjects: Path) -> None:
         ]
     colds, ones, twos = zip(*(((before + after) / 2, one, two) for before, one, after, two in rounds), strict=True)
     print(f"Python, a second: a cold pytest {spread(colds)}, one job {spread(ones)}, two jobs {spread(twos)}")
-    print(f"one job against a cold pytest: {spread(list(map(truediv, ones, colds)))}; target 20")
+    print(f"one job against a cold pytest: {spread(list(map(truediv, ones, colds)))}; target 30")
     print(f"two jobs against one: {spread(list(map(truediv, twos, ones)))}; target 1.8", flush=True)
     peer = mutmut(root)
     print(f"one job against mutmut ({peer:.1f}): {statistics.median(ones) / peer:.1f}; target 3")
@@ -131,6 +133,45 @@ def rust(switchback: str, subjects: Path) -> None:
         one = ours(switchback, root, 1, 70)
     peer = cargo_mutants(root)
     print(f"Rust, one job: {one:.1f} candidates a second, {one / peer:.1f}x cargo-mutants ({peer:.2f}); target 5x")
+
+
+def runners(switchback: str, subjects: Path) -> None:
+    """Vitest, Jest, Go and Maven, each beside a cold run of the red test alone after an edit."""
+    targets = {"npx": 20, "go": 10, "mvn": 30}
+    for name, project in listed(sys.argv[4:]).items():
+        if "wish" not in project:
+            continue
+        root, command = subjects / name, project["wish-command"]
+        set_up(project, root)
+        with wishing(root, *project["wish"]):
+            colds = []
+            for count in range(3):
+                with open(root / project["bug"][0], "a") as file:
+                    file.write(f"\n// {time.time()} {count}\n")
+                colds.append(timed(command, root)[0])
+            cold = statistics.median(colds)
+            rate = ours(switchback, root, 1, round(40 + 5 * cold), command)
+        print(
+            f"{name}: {rate:.1f} a second, {rate * cold:.1f}x a cold run ({cold:.2f} s); target {targets[command[0]]}"
+        )
+    one_test(switchback)
+
+
+def one_test(switchback: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder, "project")
+        root.mkdir()
+        Path(folder, "node_modules").symlink_to(TOOLS / "node_modules")
+        (root / "package.json").write_text('{"type": "module", "scripts": {"test": "vitest run"}}')
+        (root / "calc.js").write_text("export function add(a, b) {\n  return a - b;\n}\n")
+        test = "test('adds', () => expect([add(2, 3), add(7, 1)]).toEqual([5, 8]));\n"
+        (root / "calc.test.js").write_text(
+            f"import {{ expect, test }} from 'vitest';\nimport {{ add }} from './calc';\n{test}"
+        )
+        cold = statistics.median(timed(["npm", "test"], root)[0] for _ in range(3))
+        seconds, output = timed([switchback, "--json", "fix"], root)
+    assert json.loads(output)["status"] == "fixed", output
+    print(f"a fix on a one-test Vitest project: {seconds:.1f} s, {seconds / cold:.1f}x a cold run; target at most 6")
 
 
 def memory(switchback: str, _: Path) -> None:
@@ -157,4 +198,5 @@ def memory(switchback: str, _: Path) -> None:
 
 if __name__ == "__main__":
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    {"python": python, "rust": rust, "memory": memory}[sys.argv[3]](sys.argv[1], Path(sys.argv[2]))
+    os.environ["PATH"] += f":{TOOLS}/go/bin"
+    {"python": python, "rust": rust, "runners": runners, "memory": memory}[sys.argv[3]](sys.argv[1], Path(sys.argv[2]))

@@ -247,18 +247,6 @@ def speed(django: Path) -> None:
             times.append(time.monotonic() - start)
         return statistics.median(times[1:])
 
-    busy = "import pytest\n@pytest.mark.parametrize('n', range(100))\n"
-    busy += "def test_busy(n):\n    assert sum(i * i for i in range(1_500_000))\n"
-    test, more = (
-        "from calc import add\ndef test_add():\n    assert add(2, 3) == 5\n",
-        "def test_more():\n    assert add(7, 1) == 8\n",
-    )
-    base = {"calc.py": "def add(a, b):\n    return a - b\n", "test_calc.py": test, "test_busy.py": busy}
-    with changed(base, {"calc.py": "def add(a, b):\n    return a + b\n", "test_calc.py": test + more}) as root:
-        command = [sys.executable, "-m", "pytest", "-q"]
-        suite, ours = median(command, root, 3), median([sys.argv[1], "verify", "--", *command], root, 3)
-        assert verify(root, "--", *command)["verdict"] == "accepted"
-    print(f"a warm verify: {ours:.1f} s, {ours / suite:.2f}x the suite ({suite:.1f} s); target at most 1.5x")
     with tempfile.TemporaryDirectory() as folder:
         root = Path(shutil.copytree(django, Path(folder, "django"), symlinks=True))
         for path in sorted(root.glob("django/db/models/*.py"), key=lambda it: -it.stat().st_size)[:10]:

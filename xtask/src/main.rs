@@ -32,6 +32,8 @@ enum Task {
         list: PathBuf,
         names: Vec<String>,
     },
+    /// Whether a runner that stays alive ever rejects a random edit of FILE that a cold run of TESTS passes
+    ServerAgreement { project: PathBuf, file: String, tests: String, count: usize },
     /// Kills `fix`, `build` and `apply` at random moments, and checks what each kill leaves
     Kills {
         #[arg(default_value = "200")]
@@ -75,7 +77,7 @@ enum Task {
     },
     /// How much the behaviour diff finds, how often it is wrong, and what it costs
     Evidence {
-        #[arg(value_parser = ["near-misses", "rivals", "seeded", "refactorings", "history", "cost"])]
+        #[arg(value_parser = ["near-misses", "rivals", "seeded", "refactorings", "history", "cost", "affected"])]
         measure: String,
         data: PathBuf,
         #[arg(allow_hyphen_values = true)]
@@ -120,7 +122,11 @@ enum Part {
     Python,
     /// Candidates a second in Rust
     Rust,
-    /// The time that `verify` takes
+    /// Candidates a second with Vitest, Jest, Go and Maven
+    Runners,
+    /// The time that `verify` and `fix` take on real projects, beside their suites
+    Verdicts,
+    /// The time that the static gates take
     Verify,
     /// How `verify --static` grows with the size of a change
     Growth,
@@ -185,6 +191,9 @@ fn main() -> Result {
             dist::all(scratch.path())?;
             python("installs.py", &dist::folder()?, &[])
         }
+        Task::ServerAgreement { project, file, tests, count } => {
+            agreement::measure_server(&project, [&file, &tests], count, scratch.path())
+        }
         Task::Kills { count } => python("kills.py", &repository().join("examples"), &[count]),
         Task::Bench { parts } => {
             let parts = if parts.is_empty() { Part::value_variants() } else { &parts };
@@ -199,6 +208,13 @@ fn main() -> Result {
                 }
                 Part::Python => python("candidates.py", &subjects()?, &["python".into()]),
                 Part::Rust => python("candidates.py", &subjects()?, &["rust".into()]),
+                Part::Runners | Part::Verdicts => {
+                    run(&mut Command::new(repository().join("scripts/setup-heavy")))?;
+                    match part {
+                        Part::Runners => python("candidates.py", &subjects()?, &["runners".into()]),
+                        _ => python("speed.py", &subjects()?, &[]),
+                    }
+                }
                 Part::Verify => python("verdicts.py", &subject("django")?, &["speed".into()]),
                 Part::Growth => growth::measure(scratch.path()),
                 Part::Map => python("places.py", &subject("django")?, &["speed".into()]),

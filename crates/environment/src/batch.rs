@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use switchback_cancel::Cancel;
 use switchback_events::{Edit, Failure, FailureKind};
 use switchback_hints::Result;
+use switchback_instrument::Instrumenter;
 use switchback_judge::Judge;
 use switchback_languages::{NodeKind, Role, Source, SwitchedBody};
 use switchback_runners::{Mode, Report, TestPlan, Until};
@@ -127,7 +128,7 @@ impl<'a> VariedFunction<'a> {
         let line = |at: usize| self.source.line_of(self.body.start) + ends.partition_point(|end| *end < at);
         let lines = ranges.iter().map(|range| line(range.start)..=line(range.end)).collect();
         let edit = Edit { path: self.source.path.clone(), range: self.body.clone(), text };
-        Some((self.parent.state.edit(&[edit]).ok()?, lines))
+        Some((self.parent.state.edit(&[Instrumenter::prelude(self.source), vec![edit]].concat()).ok()?, lines))
     }
 
     /// Whether the unchanged body, which runs last, fails as it did on the parent. If so, neither the shared build nor

@@ -119,6 +119,12 @@ impl TestId {
         self.name().split(['[', '(', '/']).next().unwrap_or_default().trim()
     }
 
+    /// The id of the outermost test that this is a subtest of, or else its own.
+    pub fn without_subtests(&self) -> &str {
+        let name_start = self.0.find(SEPARATOR).unwrap_or(self.0.len());
+        self.0[name_start..].find('/').map_or(&self.0, |at| &self.0[..name_start + at])
+    }
+
     /// Whether this is a subtest of `parent`, at any depth. A subtest's id is `PARENT/NAME`.
     pub fn is_subtest_of(&self, parent: &Self) -> bool {
         self.0.strip_prefix(parent.as_str()).is_some_and(|rest| rest.starts_with('/'))

@@ -60,6 +60,13 @@ impl Instrumenter {
         self.insertions.wrap(&source.path, body.inside.clone(), &[open, first, give].concat(), &[last, close].concat());
     }
 
+    /// The edits that give a file its language's prelude, and nothing else.
+    pub fn prelude(source: &Source) -> Vec<Edit> {
+        let mut instrumenter = Self::default();
+        instrumenter.add_prelude(source);
+        instrumenter.insertions.into_edits()
+    }
+
     fn add_prelude(&mut self, source: &Source) {
         let [before, after] = source.language.instrumentation.prelude;
         let mut cursor = source.root().walk();

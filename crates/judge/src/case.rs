@@ -1,5 +1,6 @@
 //! One change to be judged, and the findings that the gates report on it.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::time::Instant;
 
@@ -7,18 +8,20 @@ use switchback_architecture::{FilePair, FileSide, RuleCheck, SourceChange, Struc
 use switchback_cancel::Cancel;
 use switchback_events::{Evidence, FileChange, Finding, RepoPath, Severity, TestId, Unchecked};
 use switchback_perception::{CodeIndex, StructureCache};
-use switchback_runners::{Report, TestPlan};
+use switchback_runners::Report;
 use switchback_sandbox::Sandbox;
 use switchback_state::State;
 
 use crate::change::{CodeChange, FileVersion};
 use crate::error::Result;
-use crate::evidence::{Demands, WithoutChange};
+use crate::evidence::{Demands, TestRecord, WithoutChange};
 use crate::experiments::Experiments;
 use crate::gates::{GATES, Gate, GateCheck, GateStage, PluginCache};
 use crate::pinning::Unpinned;
 use crate::reruns::Reruns;
 use crate::{Baseline, JudgeError, Rules};
+
+const ALREADY_REJECTED: &str = "the patch was already rejected";
 
 pub(crate) struct Case<'a> {
     pub(crate) change: &'a CodeChange<'a>,
@@ -52,6 +55,9 @@ pub(crate) struct TestRuns<'a> {
     pub(crate) old_tests: Option<(&'a State, &'a Report)>,
     /// What the `results` gate found, for the gates after it.
     pub(crate) tests: OnceLock<TestSummary>,
+    pub(crate) records: OnceLock<BTreeMap<TestId, TestRecord>>,
+    /// What that gate has found for a part of the suite.
+    pub(crate) settled: Option<&'a BTreeMap<TestId, TestRecord>>,
     pub(crate) demands: Demands,
     /// One sentence for each suite that was not run.
     pub(crate) left_out: &'a [String],
@@ -60,20 +66,22 @@ pub(crate) struct TestRuns<'a> {
 
 impl<'a> TestRuns<'a> {
     pub(crate) fn new(reruns: Reruns<'a>, baseline: &'a Baseline, report: &'a Report, demands: Demands) -> Self {
-        let tests = OnceLock::new();
-        let experiments = Experiments::default();
-        Self { reruns, baseline, report, old_tests: None, tests, demands, left_out: &[], experiments }
+        Self {
+            reruns,
+            baseline,
+            report,
+            old_tests: None,
+            tests: OnceLock::new(),
+            records: OnceLock::new(),
+            settled: None,
+            demands,
+            left_out: &[],
+            experiments: Experiments::default(),
+        }
     }
 
     pub(crate) fn tests(&self) -> &TestSummary {
         self.tests.get_or_init(TestSummary::default)
-    }
-
-    /// The plan for a run that differs from the first in ways that should not matter: hash seed, test order, and no
-    /// ignored files. If everything stays green, this one run serves the `steadiness` and `checkout` gates, and
-    /// the probes in it serve those that gather evidence.
-    pub(crate) fn second_plan(&self) -> TestPlan {
-        TestPlan { seed: 1, reorder: true, without_ignored: true, ..TestPlan::whole(self.reruns.timeouts.clone()) }
     }
 }
 
@@ -136,7 +144,59 @@ pub struct Judgement {
     pub evidence: Evidence,
     /// Tests that pin the behaviour that none does yet, if they were asked for.
     pub pinning_tests: Vec<FileChange>,
-    pub(crate) unpinned: Vec<Unpinned>,
+    /// How many tests [`crate::Patch::only_affected`] has left out, and why it has left out none.
+    pub tests_left_out: usize,
+    pub why_all_ran: Option<String>,
+}
+
+/// What some gates have found, before the rules are applied.
+#[derive(Default)]
+pub(crate) struct GateResults {
+    outputs: Vec<(&'static Gate, GateOutput)>,
+    tests: TestSummary,
+    pub(crate) records: BTreeMap<TestId, TestRecord>,
+    pub(crate) pinning_tests: Vec<FileChange>,
+}
+
+impl GateResults {
+    pub(crate) fn judgement(mut self, rules: &Rules) -> Judgement {
+        let mut judgement = Judgement { tests: self.tests, pinning_tests: self.pinning_tests, ..Judgement::default() };
+        self.outputs.sort_by_key(|(gate, _)| (gate.stage, GATES.iter().position(|known| known.name == gate.name)));
+        for (gate, gate_output) in self.outputs {
+            judgement.add(gate, gate_output, rules);
+        }
+        judgement
+    }
+
+    pub(crate) fn is_rejected(&self, rules: &Rules) -> bool {
+        let mut judgement = Judgement::default();
+        for (gate, gate_output) in &self.outputs {
+            judgement.add(gate, gate_output.findings.clone().into(), rules);
+        }
+        judgement.is_rejected()
+    }
+
+    /// These results, with those of `later` in the place of the same gates'.
+    pub(crate) fn updated_by(mut self, mut later: Self) -> Self {
+        self.outputs.retain(|(gate, _)| !later.has(gate));
+        later.outputs.append(&mut self.outputs);
+        later
+    }
+
+    /// Adds that the remaining gates have not run.
+    pub(crate) fn after_rejection(mut self) -> Self {
+        let remaining: Vec<_> = GATES.iter().filter(|gate| !self.has(gate)).collect();
+        self.outputs.extend(remaining.into_iter().map(|gate| (gate, GateOutput::cannot_tell(ALREADY_REJECTED))));
+        self
+    }
+
+    pub(crate) fn take_unpinned(&mut self) -> Vec<Unpinned> {
+        self.outputs.iter_mut().flat_map(|(_, gate_output)| std::mem::take(&mut gate_output.unpinned)).collect()
+    }
+
+    fn has(&self, gate: &Gate) -> bool {
+        self.outputs.iter().any(|(own, _)| own.name == gate.name)
+    }
 }
 
 impl GateOutput {
@@ -188,7 +248,6 @@ impl Judgement {
         });
         self.findings.dedup_by_key(|finding| (finding.path.clone(), finding.line, finding.id.clone()));
         self.evidence.extend(gate_output.evidence);
-        self.unpinned.extend(gate_output.unpinned);
         self.checked.extend(gate_output.checked);
         self.unchecked
             .extend(gate_output.unchecked.into_iter().map(|reason| Unchecked { gate: gate.name.into(), reason }));
@@ -221,17 +280,21 @@ impl<'a> Case<'a> {
         Self { change, structure_diff, rules, cache, sandbox: None, runs: None, intent: None, cancel }
     }
 
-    /// Runs the gates stage by stage, in parallel within a stage. After a rejection, the gates that would run the tests
-    /// again are skipped.
     pub(crate) fn run_gates(&self) -> Result<Judgement> {
-        let mut judgement = Judgement::default();
+        Ok(self.gate_results(&|_| true)?.judgement(self.rules))
+    }
+
+    /// Runs the `wanted` gates stage by stage, in parallel within a stage. After a rejection, the gates that would run the tests
+    /// again are skipped.
+    pub(crate) fn gate_results(&self, wanted: &dyn Fn(&Gate) -> bool) -> Result<GateResults> {
+        let mut results = GateResults::default();
         let rules = self.rules;
         for stage in [GateStage::Reading, GateStage::FirstRun, GateStage::FurtherRuns] {
-            let is_over = judgement.is_rejected() && stage == GateStage::FurtherRuns;
-            let gates: Vec<_> = GATES.iter().filter(|gate| gate.stage == stage).collect();
+            let is_over = stage == GateStage::FurtherRuns && results.is_rejected(rules);
+            let gates: Vec<_> = GATES.iter().filter(|gate| gate.stage == stage && wanted(gate)).collect();
             let check = |gate: &Gate| match (&gate.check, &self.runs) {
                 _ if rules.is_off(gate.name) => Ok(GateOutput::cannot_tell("it is switched off in switchback.toml")),
-                _ if is_over => Ok(GateOutput::cannot_tell("the patch was already rejected")),
+                _ if is_over => Ok(GateOutput::cannot_tell(ALREADY_REJECTED)),
                 (GateCheck::Reading(check), _) => Ok(check(self.change).into()),
                 (GateCheck::Structure(check), _) => Ok(check(&self.structure_diff).into()),
                 (GateCheck::Any(check), _) => check(self),
@@ -253,10 +316,11 @@ impl<'a> Case<'a> {
             });
             for (gate, gate_output) in gates.iter().zip(gate_outputs) {
                 let gate_output = gate_output.ok_or(JudgeError::GatePanicked(gate.name))??;
-                judgement.add(gate, gate_output, rules);
+                results.outputs.push((gate, gate_output));
             }
         }
-        judgement.tests = self.runs.as_ref().and_then(|runs| runs.tests.get().cloned()).unwrap_or_default();
-        Ok(judgement)
+        results.tests = self.runs.as_ref().and_then(|runs| runs.tests.get().cloned()).unwrap_or_default();
+        results.records = self.runs.as_ref().and_then(|runs| runs.records.get().cloned()).unwrap_or_default();
+        Ok(results)
     }
 }

@@ -189,6 +189,8 @@ pub(crate) struct FailureCounts {
 pub(crate) enum Loading {
     /// The tests fail when the file is deliberately broken.
     Loaded,
+    /// The probes in the file were seen to run.
+    Ran,
     NotLoaded,
     /// There were too many files to try each.
     NotTried,
@@ -208,6 +210,7 @@ pub(crate) struct LoadEvidence {
 pub(crate) struct IgnoredEvidence {
     /// Whether the tests were run without the ignored files, and every green test still passed.
     pub(crate) is_independent: bool,
+    pub(crate) is_of_part: bool,
     /// Tests that need an ignored file only with the change. `newly_needed` lists those files.
     pub(crate) newly_needing: Vec<TestId>,
     pub(crate) newly_needed: Vec<RepoPathBuf>,

@@ -1,26 +1,30 @@
 //! The runs that several gates share: the change with probes in it, and the calls of its functions on both sides.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+use switchback_cancel::Cancel;
 use switchback_events::{FailureKind, RepoPath, TestId};
-use switchback_instrument::ProbedState;
-use switchback_runners::{Mode, Report, TestPlan, TimeLimit, Until};
+use switchback_instrument::{ProbedState, Record};
+use switchback_runners::{Mode, Report, Suite, TestPlan, TimeLimit, Timeouts, Until};
 use switchback_state::State;
 
-use crate::JudgeError;
 use crate::calls::{Calls, call_entries};
 use crate::case::{Case, TestRuns};
+use crate::change::CodeChange;
 use crate::entries::Entries;
 use crate::error::Result;
 use crate::probed::{Observation, probe};
+use crate::{JudgeError, Rules};
 
 /// The gates that need the probes.
 const PROBING_GATES: [&str; 4] = ["coverage", "mutants", "behaviour", "overfitting"];
-/// Mutants and calls get as long as one run of the suite, and at least this long. The rest of the time that the
-/// evidence may cost is for confirming what they have found.
+/// Mutants and calls get this share of the time that the suite takes, and at least `LEAST_TIME`. What they have found is
+/// confirmed after that.
+const TIME_SHARE: f32 = 0.2;
 const LEAST_TIME: Duration = Duration::from_secs(6);
 /// A suite that is quicker than this is run whole against a mutant, whichever of its tests were seen to reach it.
 const QUICK_SUITE: Duration = Duration::from_secs(1);
@@ -28,6 +32,10 @@ const QUICK_SUITE: Duration = Duration::from_secs(1);
 /// Each experiment is made when a gate first asks for it.
 #[derive(Default)]
 pub(crate) struct Experiments {
+    /// The second run, if it was made beside the first.
+    pub(crate) probed: Mutex<Option<ProbedRun>>,
+    /// For each test that has failed on a faulty form in a warm runner, whether it passes there on the change itself.
+    passes_warm: Mutex<HashMap<TestId, bool>>,
     second_run: OnceLock<Result<SecondRun>>,
     calls: OnceLock<Result<Calls>>,
     deadline: OnceLock<Instant>,
@@ -38,6 +46,45 @@ struct SecondRun {
     observation: Option<Observation>,
     /// Whether there were probes, and the tests could not run with them.
     has_failed_probes: bool,
+}
+
+/// A run of the change with probes in it.
+pub(crate) struct ProbedRun {
+    probed: ProbedState,
+    report: Report,
+    records: Vec<Record>,
+}
+
+impl ProbedRun {
+    /// Makes the second run with probes. `None` if there is nothing to probe.
+    pub(crate) fn make(
+        change: &CodeChange<'_>,
+        rules: &Rules,
+        suite: &Suite,
+        timeouts: Timeouts,
+        cancel: &Cancel,
+    ) -> Result<Option<Self>> {
+        let probed = with_probes(change, rules, true);
+        probed.map(|probed| Self::of(probed, suite, &second_plan(timeouts), cancel)).transpose()
+    }
+
+    fn of(probed: ProbedState, suite: &Suite, plan: &TestPlan, cancel: &Cancel) -> Result<Self> {
+        suite.warm(&probed.state, cancel)?;
+        let (report, records) = suite.observe(&probed.state, plan, cancel)?;
+        Ok(Self { probed, report, records })
+    }
+}
+
+fn with_probes(change: &CodeChange<'_>, rules: &Rules, records_calls: bool) -> Option<ProbedState> {
+    let is_wanted = !PROBING_GATES.iter().all(|gate| rules.is_off(gate));
+    is_wanted.then(|| probe(change.after, &Entries::of(change).probes_of_change(change), records_calls))?
+}
+
+/// The plan for a run that differs from the first in ways that should not matter: hash seed, test order, and no ignored
+/// files. If everything stays green, this one run serves the `steadiness` and `checkout` gates, and the probes in it serve
+/// those that gather evidence.
+pub(crate) fn second_plan(timeouts: Timeouts) -> TestPlan {
+    TestPlan { seed: 1, reorder: true, without_ignored: true, ..TestPlan::whole(timeouts) }
 }
 
 /// The experiments of one case.
@@ -58,14 +105,11 @@ impl<'a, 'c> Lab<'a, 'c> {
 
     /// When the search for evidence has to end. The time starts once the probes have run.
     pub(crate) fn deadline(self) -> Instant {
-        *self
-            .runs
-            .experiments
-            .deadline
-            .get_or_init(|| Instant::now() + self.runs.report.elapsed.mul_f32(0.7).max(LEAST_TIME))
+        let time = self.runs.baseline.report.elapsed.mul_f32(TIME_SHARE).max(LEAST_TIME);
+        *self.runs.experiments.deadline.get_or_init(|| Instant::now() + time)
     }
 
-    /// The report of [`TestRuns::second_plan`] on the change.
+    /// The report of [`second_plan`] on the change.
     pub(crate) fn second_report(self) -> Result<&'a Report> {
         Ok(&self.second_run()?.report)
     }
@@ -86,16 +130,10 @@ impl<'a, 'c> Lab<'a, 'c> {
     fn run_again(self) -> Result<SecondRun> {
         let Self { case, runs } = self;
         let reruns = &runs.reruns;
-        let plan = runs.second_plan();
-        let entries = self.entries();
-        let files = entries.probes_of_change(case.change);
-        let is_wanted = !runs.tests().is_partial && !PROBING_GATES.iter().all(|gate| case.rules.is_off(gate));
-        let probed = |records_calls| probe(case.change.after, &files, records_calls).filter(|_| is_wanted);
+        let plan = second_plan(reruns.timeouts.clone());
         let steady: Vec<_> = runs.report.green().filter(|id| !runs.tests().flaky.contains(id)).collect();
         let passing = |report: &Report| steady.iter().filter(|id| report.passed(id)).count();
-        let observe = |probed: ProbedState, plan: &TestPlan| -> Result<(Report, Observation)> {
-            reruns.suite.warm(&probed.state, case.cancel)?;
-            let (report, records) = reruns.suite.observe(&probed.state, plan, case.cancel)?;
+        let observe = |ProbedRun { probed, report, records }| -> Result<(Report, Observation)> {
             let is_whole = passing(&report) == steady.len();
             if !is_whole {
                 tracing::debug!(
@@ -109,23 +147,29 @@ impl<'a, 'c> Lab<'a, 'c> {
                 Ok((report, Observation::new(probed, records, is_whole)))
             }
         };
-        let Some(first) = probed(true).filter(|_| !steady.is_empty()) else {
+        let first = match runs.experiments.probed.lock().take() {
+            _ if runs.tests().is_partial || steady.is_empty() => None,
+            None => ProbedRun::make(case.change, case.rules, reruns.suite, reruns.timeouts.clone(), case.cancel)?,
+            made => made,
+        };
+        let Some(first) = first else {
             let report = reruns.run_plan(case.change.after, &plan)?;
             return Ok(SecondRun { report, observation: None, has_failed_probes: false });
         };
-        let (mut with_probes, mut observation) = observe(first, &plan)?;
+        let (mut probed_report, mut observation) = observe(first)?;
         if observation.is_whole {
-            return Ok(SecondRun { report: with_probes, observation: Some(observation), has_failed_probes: false });
+            return Ok(SecondRun { report: probed_report, observation: Some(observation), has_failed_probes: false });
         }
         let report = reruns.run_plan(case.change.after, &plan)?;
         // Either the tests need their usual order or the ignored files, or recording the calls has upset them.
         let is_probes_fault = passing(&report) == steady.len();
-        if let Some(again) =
-            probed(!is_probes_fault).filter(|_| !is_probes_fault || passing(&with_probes) * 2 < steady.len())
+        if let Some(again) = with_probes(case.change, case.rules, !is_probes_fault)
+            .filter(|_| !is_probes_fault || passing(&probed_report) * 2 < steady.len())
         {
-            (with_probes, observation) = observe(again, &TestPlan::whole(plan.timeouts))?;
+            (probed_report, observation) =
+                observe(ProbedRun::of(again, reruns.suite, &TestPlan::whole(plan.timeouts), case.cancel)?)?;
         }
-        let has_failed_probes = passing(&with_probes) == 0 && observation.is_empty();
+        let has_failed_probes = passing(&probed_report) == 0 && observation.is_empty();
         Ok(SecondRun { report, observation: Some(observation).filter(|_| !has_failed_probes), has_failed_probes })
     }
 
@@ -138,7 +182,25 @@ impl<'a, 'c> Lab<'a, 'c> {
             mode: Mode::Fast,
             ..TestPlan::whole(reruns.timeouts.with_base_limit(TimeLimit::seconds(1, 4)))
         };
-        reruns.run_plan(faulty, &plan)
+        let report = reruns.run_plan(faulty, &plan)?;
+        // A test may fail only because the runner is a warm one.
+        for (id, _) in report.failures().filter(|(id, _)| tests.contains(id)).take(3) {
+            let alone = TestPlan { tests: Some(vec![id.clone()]), ..plan.clone() };
+            if reruns.suite.can_repeat(faulty, &alone) && !self.passes_warm(id, &alone)? {
+                return reruns.run_plan(faulty, &TestPlan { mode: Mode::Cold, ..plan });
+            }
+        }
+        Ok(report)
+    }
+
+    fn passes_warm(self, id: &TestId, plan: &TestPlan) -> Result<bool> {
+        let known = &self.runs.experiments.passes_warm;
+        if let Some(passes) = known.lock().get(id) {
+            return Ok(*passes);
+        }
+        let passes = self.runs.reruns.run_plan(self.case.change.after, plan)?.passed(id);
+        known.lock().insert(id.clone(), passes);
+        Ok(passes)
     }
 
     /// Which of `tests` fail on a faulty form of the change, apart from flaky ones. `None` if it does not build or load.
@@ -160,12 +222,18 @@ impl<'a, 'c> Lab<'a, 'c> {
         Ok((has_started || is_cut_short).then(|| tests.into_iter().filter(fails).collect()))
     }
 
+    /// How long a test takes. The first run may know only an upper bound, and the second has probes.
+    pub(crate) fn took(self, id: &TestId) -> Duration {
+        let reports = [self.runs.report].into_iter().chain(self.second_report().ok());
+        reports.filter_map(|report| Some(report.tests.get(id)?.took.wall)).min().unwrap_or_default()
+    }
+
     /// The tests to run against a fault in `range` of a file.
     pub(crate) fn tests_for(self, observation: &Observation, path: &RepoPath, range: Range<usize>) -> Vec<TestId> {
         let report = self.runs.report;
         let mut tests = observation.tests_reaching(path, range, report).tests;
         // A test can depend on code without running it, through a cache or a fixture.
-        let time: Duration = report.tests.values().filter(|result| !result.group).map(|result| result.took.wall).sum();
+        let time: Duration = report.green().map(|id| self.took(id)).sum();
         if !tests.is_empty() && time < QUICK_SUITE {
             let known: BTreeSet<_> = tests.iter().cloned().collect();
             tests.extend(report.green().filter(|id| !known.contains(id)).cloned());

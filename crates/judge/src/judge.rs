@@ -5,8 +5,8 @@ use parking_lot::Mutex;
 use switchback_architecture::StructureDiff;
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
-use switchback_events::{AcceptedState, Digest, Finding, RedResult, RepoPath, RepoPathBuf, Severity, TestId};
-use switchback_runners::{Report, Spec, Suite, TestPlan, TimeLimit, Timeouts};
+use switchback_events::{AcceptedState, Finding, RedResult, RepoPath, RepoPathBuf, Severity, TestId};
+use switchback_runners::{Report, Spec, Suite, TestPlan};
 use switchback_sandbox::Sandbox;
 use switchback_state::{State, UnrepresentableChange};
 use switchback_text as text;
@@ -15,13 +15,12 @@ use crate::case::{Case, GateOutput, JudgeCache, TestRuns};
 use crate::change::CodeChange;
 use crate::error::Result;
 use crate::evidence::Demands;
+use crate::experiments::ProbedRun;
 use crate::gates::{GATES, Gate, GateCheck, NAMES, RESULTS, TESTS};
 use crate::odds::FALSE_TRUST;
 use crate::reruns::{Reruns, both};
-use crate::{Baseline, Consultant, Goal, JudgeError, Judgement, Rules, TestLayout, WholeSuite, baseline, pinning};
-
-/// A generous timeout for [`verify`], where waiting for a hung test costs only time.
-const UNHURRIED: TimeLimit = TimeLimit::seconds(60, 120);
+use crate::verify::LONG_SUITE;
+use crate::{Baseline, Consultant, Judgement, Rules, TestLayout, WholeSuite};
 
 /// The judge of a search, whose states all start from one baseline.
 pub struct Judge<'a> {
@@ -141,8 +140,16 @@ impl<'a> Judge<'a> {
             return Ok(StateVerdict::Rejected(why));
         }
         self.suite.warm(state, cancel)?;
-        let report = self.suite.run(state, &TestPlan::whole(self.baseline.timeouts.clone()), cancel)?;
-        match (self.verdict_on(state, &report, cancel)?, self.whole) {
+        let timeouts = &self.baseline.timeouts;
+        let first =
+            || Ok(self.suite.run(state, &TestPlan { as_typed: true, ..TestPlan::whole(timeouts.clone()) }, cancel)?);
+        let probed = || {
+            let change = CodeChange::of_search(&self.baseline.state, state, self.test_layout);
+            let is_long = self.baseline.report.elapsed >= LONG_SUITE;
+            is_long.then(|| ProbedRun::make(&change, self.rules, self.suite, timeouts.clone(), cancel)).transpose()
+        };
+        let (report, probed) = both(first, probed)?;
+        match (self.verdict_on(state, &report, probed.flatten(), cancel)?, self.whole) {
             (StateVerdict::Accepted(best) | StateVerdict::Review(best), Some(whole)) if best.remaining.is_empty() => {
                 self.widen(whole, state, best, cancel)
             }
@@ -151,7 +158,13 @@ impl<'a> Judge<'a> {
     }
 
     /// The verdict, given the `report` of the suite's first run on the state.
-    pub(crate) fn verdict_on(&self, state: &State, report: &Report, cancel: &Cancel) -> Result<StateVerdict> {
+    pub(crate) fn verdict_on(
+        &self,
+        state: &State,
+        report: &Report,
+        probed: Option<ProbedRun>,
+        cancel: &Cancel,
+    ) -> Result<StateVerdict> {
         let suite = self.suite;
         let baseline = self.baseline;
         // A search tries many states, so some pass by luck. Each fluke so far makes the reruns stricter.
@@ -160,7 +173,9 @@ impl<'a> Judge<'a> {
             false_trust: FALSE_TRUST / 4f64.powi(flukes.min(8) as i32),
             ..reruns(suite, baseline, report, cancel)
         };
-        let runs = Some(TestRuns::new(reruns, baseline, report, Demands::OF_SEARCH));
+        let mut runs = TestRuns::new(reruns, baseline, report, Demands::OF_SEARCH);
+        runs.experiments.probed = probed.into();
+        let runs = Some(runs);
         let change = CodeChange::of_search(&baseline.state, state, self.test_layout);
         let case = Case { runs, sandbox: Some(suite.sandbox()), ..Case::new(&change, self.rules, &self.cache, cancel) };
         let judgement = match case.run_gates() {
@@ -225,6 +240,8 @@ pub struct Patch<'a> {
     pub intent: Option<(&'a str, &'a dyn Consultant)>,
     /// Whether to fill in [`Judgement::pinning_tests`].
     pub wants_tests: bool,
+    /// Whether to leave out the tests that the change cannot reach.
+    pub only_affected: bool,
 }
 
 /// Checks a whole state, rather than a change, against the architecture rules, and reports all of its debt.
@@ -247,55 +264,6 @@ pub fn inspect(patch: &Patch<'_>, sandbox: Option<&Sandbox>, cancel: &Cancel) ->
     let test_layout = TestLayout::new(patch.before, patch.specs, &Report::default(), patch.protected)?;
     let change = CodeChange::of(patch, &test_layout);
     Case { sandbox, intent: patch.intent, ..Case::new(&change, patch.rules, patch.cache, cancel) }.run_gates()
-}
-
-/// Runs every gate on `patch`. The tests that `goal` names must be green with the patch.
-pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) -> Result<Judgement> {
-    let limit = goal.timeout.map_or(UNHURRIED, TimeLimit::from);
-    let plan =
-        TestPlan::whole(Timeouts::new(limit, goal.timeout.map_or(TimeLimit::seconds(10, 20), |_| limit), UNHURRIED));
-    let run = |state: &State| -> Result<Report> {
-        suite.warm(state, cancel)?;
-        Ok(suite.run(state, &plan, cancel)?)
-    };
-    let test_layout = TestLayout::new(patch.before, patch.specs, &Report::default(), patch.protected)?;
-    let old_tests = CodeChange::of(patch, &test_layout).with_old_tests();
-    let results = suite.results(Digest::of([format!("whole runs {limit:?}")]));
-    let on_base = || {
-        let key = patch.before.content();
-        let adopt = |report: Report| Ok(suite.adopt(patch.before, &plan, &report, cancel)?);
-        results.recall(key).map(adopt).unwrap_or_else(|| {
-            run(patch.before).inspect(|report: &Report| {
-                if !report.cancelled && report.trouble.is_none() && report.green().next().is_some() {
-                    results.remember(key, report);
-                }
-            })
-        })
-    };
-    let (report, (before, old_report)) =
-        both(|| run(patch.after), || both(on_base, || old_tests.as_ref().map(run).transpose()))?;
-    if cancel.is_cancelled() {
-        return Err(JudgeError::Cancelled);
-    }
-    let goal = &goal.with_docstrings_resolved(patch.after, &report);
-    baseline::check(&[&before, &report], suite, goal)?;
-    let baseline = &Baseline::given(patch.before, before, plan.timeouts, goal);
-    let test_layout = TestLayout::new(patch.before, patch.specs, &baseline.report, patch.protected)?;
-    let reruns = reruns(suite, baseline, &report, cancel);
-    let old_tests = old_tests.as_ref().zip(old_report.as_ref());
-    let mut runs = TestRuns::new(reruns, baseline, &report, Demands::OF_PATCH);
-    runs.old_tests = old_tests;
-    runs.left_out = patch.left_out;
-    let runs = Some(runs);
-    let change = CodeChange::of(patch, &test_layout);
-    let sandbox = Some(&**suite.sandbox());
-    let case = Case { runs, sandbox, intent: patch.intent, ..Case::new(&change, patch.rules, patch.cache, cancel) };
-    let mut judgement = case.run_gates()?;
-    if let Some(runs) = case.runs.as_ref().filter(|_| patch.wants_tests) {
-        judgement.pinning_tests = pinning::write(&case, runs, &judgement.unpinned)?;
-    }
-    suite.check_packages()?;
-    Ok(judgement)
 }
 
 pub(crate) fn reruns<'a>(suite: &'a Suite, baseline: &Baseline, report: &Report, cancel: &'a Cancel) -> Reruns<'a> {

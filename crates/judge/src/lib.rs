@@ -6,6 +6,8 @@
 //!
 //! Internal to switchback; embed `switchback-workflows` instead.
 
+mod affected;
+mod base_runs;
 mod baseline;
 mod calls;
 mod case;
@@ -19,6 +21,7 @@ mod error;
 mod evidence;
 mod examples;
 mod experiments;
+mod footprints;
 mod gates;
 mod guards;
 mod judge;
@@ -40,8 +43,10 @@ mod reruns;
 mod rivals;
 mod rules;
 mod test_layout;
+mod verify;
 mod widening;
 mod words;
+mod yielding;
 
 pub use baseline::{Baseline, Goal};
 pub use case::{Consultant, JudgeCache, Judgement, ReviewRequest, TestSummary};
@@ -50,11 +55,12 @@ pub use comparison::{Comparison, Contest, Disagreement};
 pub use error::JudgeError;
 pub use evidence::WithoutChange;
 pub use gates::{BEHAVIOUR, GATES, Gate, RESULTS, UNOWNED, obstacles, unloadable_source};
-pub use judge::{Judge, Patch, StateVerdict, audit, inspect, verify};
+pub use judge::{Judge, Patch, StateVerdict, audit, inspect};
 pub use plugin::Plugin;
 pub use regenerating::GeneratedEdit;
 pub use reproduction::place_for_test;
 pub use rivals::Choice;
 pub use rules::{Rules, Waiver};
 pub use test_layout::TestLayout;
+pub use verify::verify;
 pub use widening::{WholeSuite, test_files_naming};

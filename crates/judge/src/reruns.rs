@@ -1,4 +1,4 @@
-//! Reruns tests until a statistical test decides whether they pass, fail or are flaky. Each run is a new process with a
+//! Reruns tests until a statistical test decides whether they pass, fail or are flaky. Each run is a new process or realm with a
 //! different hash seed, and selected tests run in a different order.
 
 use std::collections::BTreeMap;
@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use switchback_cancel::Cancel;
 use switchback_error::SystemError;
 use switchback_events::TestId;
-use switchback_runners::{Report, Suite, TestPlan, Timeouts};
+use switchback_runners::{Mode, Report, Suite, TestPlan, Timeouts};
 use switchback_state::State;
 
 use crate::JudgeError;
@@ -125,12 +125,17 @@ pub(crate) fn both<A, B: Send>(
 impl Reruns<'_> {
     /// Runs `tests` on `state` with a new seed. `None` runs the whole suite.
     pub(crate) fn run(&self, state: &State, tests: Option<&[TestId]>) -> Result<Report> {
-        let plan = TestPlan {
+        self.run_plan(state, &self.plan(tests, Mode::Cold))
+    }
+
+    fn plan(&self, tests: Option<&[TestId]>, mode: Mode) -> TestPlan {
+        TestPlan {
             tests: tests.map(<[_]>::to_vec),
             seed: self.seeds.fetch_add(1, Ordering::Relaxed),
+            mode,
+            as_typed: true,
             ..TestPlan::whole(self.timeouts.clone())
-        };
-        self.run_plan(state, &plan)
+        }
     }
 
     pub(crate) fn run_plan(&self, state: &State, plan: &TestPlan) -> Result<Report> {
@@ -141,7 +146,7 @@ impl Reruns<'_> {
     /// Reruns `tests`, and returns for each the odds that it passes reliably or, if `passing` is false, fails reliably.
     /// Each test must have just had that result, which counts as its first observation.
     pub(crate) fn steadiness(&self, state: &State, tests: &[TestId], passing: bool) -> Result<BTreeMap<TestId, Odds>> {
-        let sample = |tests: &[TestId], alone: bool, false_trust: f64| -> Result<BTreeMap<TestId, Odds>> {
+        let sample = |tests: &[TestId], alone: bool, mode: Mode, false_trust: f64| -> Result<BTreeMap<TestId, Odds>> {
             let mut first = Odds::new(false_trust, tests.len());
             first.see(true);
             let mut odds: BTreeMap<_, _> = tests.iter().map(|id| (id.clone(), first)).collect();
@@ -151,7 +156,7 @@ impl Reruns<'_> {
                 if open.is_empty() {
                     break;
                 }
-                let run = || self.run(state, alone.then_some(&open));
+                let run = || self.run_plan(state, &self.plan(alone.then_some(&open), mode));
                 let reports: [_; 2] = both(run, run)?.into();
                 for (id, odds) in odds.iter_mut().filter(|(id, _)| open.contains(id)) {
                     for report in reports.iter() {
@@ -161,7 +166,13 @@ impl Reruns<'_> {
             }
             Ok(odds)
         };
-        let mut odds = sample(tests, self.independent, self.false_trust)?;
+        let is_warm =
+            self.independent && self.suite.can_repeat(state, &TestPlan::only(tests.to_vec(), self.timeouts.clone()));
+        let mut odds = sample(tests, self.independent, Mode::Repeat, self.false_trust)?;
+        // A warm runner can only confirm what the cold run has shown. If it never does, it may be the cause.
+        let never_confirmed = odds.iter().filter(|(_, odds)| is_warm && odds.hits == 1).map(|(id, _)| id.clone());
+        let never_confirmed: Vec<_> = never_confirmed.collect();
+        odds.extend(sample(&never_confirmed, true, Mode::Cold, self.false_trust)?);
         // A test may depend on those that run before it, so retry with the whole suite. The second chance is stricter,
         // to make up for the extra opportunity to pass by luck.
         let may_need_others = |odds: &Odds| odds.nearly_always() != Some(true) && (odds.hits == 1 || tests.len() > 1);
@@ -170,7 +181,7 @@ impl Reruns<'_> {
             .filter(|(_, odds)| self.independent && passing && may_need_others(odds))
             .map(|(id, _)| id.clone())
             .collect();
-        odds.extend(sample(&again, false, self.false_trust / 10.0)?);
+        odds.extend(sample(&again, false, Mode::Cold, self.false_trust / 10.0)?);
         Ok(odds)
     }
 
@@ -213,7 +224,8 @@ impl Reruns<'_> {
                 break;
             }
             let chosen = alone.then_some(&open[..]);
-            let (old, new) = both(|| self.run(before, chosen), || self.run(after, chosen))?;
+            let run = |state| self.run_plan(state, &self.plan(chosen, Mode::Repeat));
+            let (old, new) = both(|| run(before), || run(after))?;
             for (id, pair) in pairs.iter_mut().filter(|(_, pair)| !pair.is_decided()) {
                 pair.see(old.passed(id), new.passed(id));
             }

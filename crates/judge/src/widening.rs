@@ -48,7 +48,7 @@ impl Judge<'_> {
         so_far: AcceptedState,
         cancel: &Cancel,
     ) -> Result<StateVerdict> {
-        let plan = TestPlan::whole(self.baseline.timeouts.clone());
+        let plan = TestPlan { as_typed: true, ..TestPlan::whole(self.baseline.timeouts.clone()) };
         // Some time is kept back, to find out whether the failures of an unfinished run are new.
         let time_left = (whole.time_left)();
         let running = cancel.after(time_left - (time_left / 8).min(Duration::from_secs(30)));
@@ -156,7 +156,7 @@ impl Judge<'_> {
         baseline.flaky.clone_from(&narrow.flaky);
         baseline.changed_tests.clone_from(&narrow.changed_tests);
         baseline.is_noisy = narrow.is_noisy;
-        self.with_suite(whole.suite, &baseline).verdict_on(state, report, cancel)
+        self.with_suite(whole.suite, &baseline).verdict_on(state, report, None, cancel)
     }
 }
 
@@ -217,7 +217,7 @@ fn tests_of(report: &Report) -> impl Iterator<Item = TestId> {
 }
 
 /// The names of the definitions that differ between two states, and of their files.
-fn changed_names(before: &State, after: &State) -> BTreeSet<String> {
+pub(crate) fn changed_names(before: &State, after: &State) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for edit in before.hunks_to(after) {
         names.extend(edit.path.file_name().split('.').next().map(String::from));

@@ -61,6 +61,7 @@ fn judge(command: &[String], before: &Files, after: &Files) -> Judgement {
         cache: &cache,
         intent: None,
         wants_tests: false,
+        only_affected: false,
     };
     inspect(&patch, None, &Cancel::default()).unwrap()
 }

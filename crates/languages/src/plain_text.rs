@@ -100,7 +100,14 @@ pub(crate) static LANGUAGE: Language = Language {
         tool_files: &[],
         generated_files: &[],
     },
-    instrumentation: Instrumentation { prelude: ["", ""], record: "", ran: "", tests: None, switch: |_, _| None },
+    instrumentation: Instrumentation {
+        prelude: ["", ""],
+        record: "",
+        ran: "",
+        tests: None,
+        switch: |_, _| None,
+        footprints: |_, _, _| Vec::new(),
+    },
     probing: crate::language::Probing::NONE,
     idioms: Idioms {
         operators: &[],

@@ -1,5 +1,6 @@
 //! The project's installed dependencies, and any copy of its own code among them.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use switchback_events::{Digest, RepoPath};
@@ -28,6 +29,19 @@ pub fn installed_copy(state: &State, path: &RepoPath) -> Option<InstalledCopy> {
 /// Hashes the installed packages. The hash changes when a package is installed or removed, but not when a tool writes
 /// its cache beside them.
 pub(crate) fn fingerprint(base: &Base) -> Digest {
+    let record = |path: PathBuf| Stat::at(&path).map(|stat| format!("{path:?} {} {:?}", stat.size, stat.modified));
+    Digest::of(descriptions(base).into_iter().filter_map(record))
+}
+
+/// Like [`fingerprint`], but the same wherever and whenever the same versions are installed.
+pub(crate) fn versions(base: &Base) -> Digest {
+    // The link to a package that pnpm has installed leads to a folder with the version in its name.
+    let record = |path: PathBuf| format!("{path:?} {:?} {}", path.read_link().ok(), Digest::of(std::fs::read(&path)));
+    Digest::of(descriptions(base).into_iter().map(record))
+}
+
+/// For each installed package, the folder that has its version in its name, its manifest, or the link to it.
+fn descriptions(base: &Base) -> BTreeSet<PathBuf> {
     let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let python = site_packages(base).flat_map(entries).filter(|path| path.extension() == Some("dist-info".as_ref()));
     let node_modules = base.shared.iter().filter(|dir| dir.ends_with("node_modules"));
@@ -37,10 +51,7 @@ pub(crate) fn fingerprint(base: &Base) -> Digest {
         .flat_map(|path| if is_scope(&path) { entries(path).collect() } else { vec![path] })
         // Do not follow a symlink: it leads to the project's own source, which the user may edit.
         .map(|package| if package.is_symlink() { package } else { package.join("package.json") });
-    let record = |path: PathBuf| Stat::at(&path).map(|stat| format!("{path:?} {} {:?}", stat.size, stat.modified));
-    let mut records: Vec<_> = python.chain(node).filter_map(record).collect();
-    records.sort();
-    Digest::of(records)
+    python.chain(node).collect()
 }
 
 fn site_packages(base: &Base) -> impl Iterator<Item = PathBuf> {

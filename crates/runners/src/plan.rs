@@ -25,6 +25,9 @@ pub struct TestPlan {
     pub reorder: bool,
     /// Leaves out the files that git ignores, except for installed dependencies, as a fresh checkout does.
     pub without_ignored: bool,
+    /// Whether a run of the whole suite should differ from the user's command as little as it can, so that its exit
+    /// status counts. The times of single tests may then be too long.
+    pub as_typed: bool,
     /// What the whole suite is narrowed to. [`crate::Suite`] sets this and what follows.
     pub focus: Focus,
     /// Test files to collect even if the command does not select them. Only pytest's runner can.
@@ -32,15 +35,22 @@ pub struct TestPlan {
     pub progress: Arc<Progress>,
 }
 
-/// A part of a suite. With no files, it is all of it.
+/// A part of a suite. With no files and no tests, it is all of it.
 #[derive(Debug, Clone, Default, serde::Serialize)]
 pub struct Focus {
     pub files: Vec<RepoPathBuf>,
     /// The names of the test functions to leave out of those files, if the runner can.
     pub without: Vec<String>,
+    /// Tests that are in focus beside those of `files`. A runner may run and report their neighbours too.
+    #[serde(skip)]
+    pub tests: Arc<[TestId]>,
 }
 
 impl Focus {
+    pub fn is_whole(&self) -> bool {
+        self.files.is_empty() && self.tests.is_empty()
+    }
+
     /// The names of the test functions in focus. `None` if the whole suite is.
     pub(crate) fn functions(&self, state: &State) -> Option<BTreeSet<String>> {
         let mut names = BTreeSet::new();
@@ -67,6 +77,11 @@ pub enum Mode {
     Cover,
     /// Uses any shortcut that the runner has. The result can rule a state out, but never prove that it is a fix.
     Fast,
+    /// Like `Cold`, but the runner itself may be running already. The tests still get a new process or realm. It is for
+    /// repeating a result that a cold run has given.
+    Repeat,
+    /// Like `Cold`, for marked code: tests or their files are kept apart, so that each leaves its own footprint.
+    Trace,
 }
 
 impl TestPlan {
@@ -79,6 +94,7 @@ impl TestPlan {
             seed: 0,
             reorder: false,
             without_ignored: false,
+            as_typed: false,
             focus: Focus::default(),
             also: Vec::new(),
             progress: Arc::default(),
@@ -87,6 +103,11 @@ impl TestPlan {
 
     pub fn only(tests: impl IntoIterator<Item = TestId>, timeouts: Timeouts) -> Self {
         Self { tests: Some(tests.into_iter().collect()), ..Self::whole(timeouts) }
+    }
+
+    /// Whether the plan runs all that the user's command would.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.tests.is_none() && self.focus.is_whole()
     }
 
     /// The file whose driver is to be started, if that is all that the plan asks for.
@@ -178,6 +199,11 @@ impl Timeouts {
     pub(crate) fn for_test(&self, test: &TestId, after_hang: bool) -> TimeLimit {
         let floor = if after_hang { self.after_hang } else { self.test };
         floor.extended_by(self.seen(test))
+    }
+
+    /// The timeout for some tests together.
+    pub(crate) fn for_tests(&self, tests: &[TestId]) -> TimeLimit {
+        tests.iter().fold(self.test, |limit, test| limit.extended_by(self.seen(test)))
     }
 
     pub(crate) fn for_set_up(&self) -> TimeLimit {

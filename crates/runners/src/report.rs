@@ -30,6 +30,9 @@ pub struct Report {
     /// What the tests depended on. Empty unless the run was made by [`crate::Suite::watch`].
     #[serde(skip)]
     pub inputs: Inputs,
+    /// The files that were opened in a [`crate::Mode::Trace`], if the system could list them.
+    #[serde(skip)]
+    pub opened: Option<Vec<RepoPathBuf>>,
 }
 
 /// The inputs that tests were observed to use.
@@ -82,6 +85,20 @@ impl Report {
         if self.failure(&id).is_none() {
             self.tests.insert(id, TestResult { order: self.tests.len(), ..result });
         }
+    }
+
+    /// Adds the results of another run, for the tests that this one lacks or that failed there.
+    pub(crate) fn merge(&mut self, other: Self) {
+        let mut results = Vec::from_iter(other.tests);
+        results.sort_by_key(|(_, result)| result.order);
+        for (id, result) in results {
+            let order = self.tests.get(&id).map_or(self.tests.len(), |known| known.order);
+            if !self.tests.contains_key(&id) || result.failure().is_some() {
+                self.tests.insert(id, TestResult { order, ..result });
+            }
+        }
+        self.trouble = self.trouble.take().or(other.trouble);
+        self.slowest_set_up = self.slowest_set_up.max(other.slowest_set_up);
     }
 
     pub fn passed(&self, id: &TestId) -> bool {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_error::Reason;
-use switchback_events::TestId;
+use switchback_events::{RepoPathBuf, TestId};
 use switchback_languages::Language;
 use switchback_sandbox::{Command, Exit, SandboxSettings, View};
 use switchback_state::State;
@@ -28,6 +28,11 @@ pub trait Runner: Send + Sync {
     /// Builds what the tests need, without running them. Returns whether the command turned out to be this runner's.
     fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool>;
 
+    /// Like [`Runner::warm`], if only what these test files need is worth building beforehand.
+    fn warm_files(&self, view: &mut View<'_>, _files: Vec<RepoPathBuf>, cancel: &Cancel) -> Result<bool> {
+        self.warm(view, cancel)
+    }
+
     /// Whether a path that `warm` wrote is build output, and so may be kept.
     fn is_output(&self, path: &Path) -> bool;
 
@@ -47,8 +52,28 @@ pub trait Runner: Send + Sync {
         false
     }
 
+    /// Whether a focus on files can only take tests away. Some runners run a named file even if the command would not.
+    fn focus_adds_no_tests(&self) -> bool {
+        self.can_select_files()
+    }
+
     /// Whether the runner supports [`TestPlan::reorder`].
     fn can_reorder(&self) -> bool {
+        false
+    }
+
+    /// Whether a [`crate::Mode::Repeat`] of this plan may be quicker than a cold run.
+    fn can_repeat(&self, _state: &State, _plan: &TestPlan) -> bool {
+        false
+    }
+
+    /// The language of the code whose footprints a [`crate::Mode::Trace`] tells apart, test by test or file by file.
+    fn traced_language(&self) -> Option<&'static Language> {
+        None
+    }
+
+    /// Whether tests share a process even in a [`crate::Mode::Trace`], so that one may use what another has cached.
+    fn traces_in_one_process(&self) -> bool {
         false
     }
 
@@ -73,6 +98,7 @@ pub trait Runner: Send + Sync {
     fn run_variants(
         &self,
         _view: &mut View<'_>,
+        _state: &State,
         _plan: &TestPlan,
         _count: usize,
         _cancel: &Cancel,

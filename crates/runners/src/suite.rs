@@ -1,6 +1,9 @@
 mod built;
+mod footprints;
+mod results;
 mod services;
 mod set_up;
+mod unbuilt;
 mod unstable_ids;
 
 use std::collections::BTreeSet;
@@ -14,9 +17,10 @@ use switchback_error::Problem;
 use switchback_events::{Digest, Failure, PseudoTest, RepoPath, RepoPathBuf, TestId};
 use switchback_instrument::{RECORDS_FILE, Record, RecordKind};
 use switchback_sandbox::{Backend, Dialogue, Exit, Output, PORT_TAKEN, Sandbox, View};
-use switchback_state::{Stat, State};
+use switchback_state::State;
 
 use self::built::{BuildRecords, BuiltView};
+pub use self::footprints::{EXAMPLES, Footprint};
 use self::services::Setups;
 use self::unstable_ids::KnownIds;
 use crate::build::Build;
@@ -24,12 +28,9 @@ use crate::build_caches::BuildCaches;
 use crate::error::Result;
 use crate::runner::script_output;
 use crate::{
-    Focus, Inputs, Mode, Progress, Report, ResultCache, Runner, RunnerError, Spec, TestPlan, TestResult, TestStatus,
-    ignored, installed,
+    Focus, Inputs, Mode, Progress, Report, Runner, RunnerError, Spec, TestPlan, TestResult, TestStatus, ignored,
+    installed,
 };
-
-/// The version of the cached results' format. Change it whenever that format changes.
-const RESULTS_LAYOUT: u32 = 2;
 
 /// A project's tests, ready to run on any state of one base.
 #[derive(Clone)]
@@ -122,23 +123,18 @@ impl Suite {
         Err(RunnerError::PackagesReinstalled)
     }
 
-    /// Opens the cache of results for these commands, environments and dependencies, and for the given `situation`.
-    pub fn results(&self, situation: Digest) -> ResultCache {
-        let base = self.base.base();
-        let mut setting = format!("{RESULTS_LAYOUT} {} {:?}", env!("CARGO_PKG_VERSION"), self.build.steps);
-        setting += &format!("{:?} {:?}", self.focus, self.also.read());
-        for spec in self.specs.iter().chain([self.runner.spec()]) {
-            let find = |program| which::which_in(program, spec.var("PATH"), base.project.root.join(&spec.dir)).ok();
-            let program = spec.argv.first().and_then(find).and_then(|path| Stat::at(&path.canonicalize().ok()?));
-            setting += &format!("{spec:?} {program:?}");
-        }
-        let parts = [situation, Digest::of([setting]), self.sandbox.fingerprint(), base.dependencies()];
-        ResultCache::open(&base.cache_dir.join("results"), Digest::of(parts.map(Digest::bytes)))
-    }
-
     /// The same suite with only the tests in `files`. See [`Runner::can_select_files`].
     pub fn focused_on(&self, files: Vec<RepoPathBuf>) -> Self {
-        Self { focus: Focus { files, without: Vec::new() }, ..self.clone() }
+        Self { focus: Focus { files, ..Focus::default() }, ..self.clone() }
+    }
+
+    /// The same suite with only these `tests`, and those in `files`.
+    pub fn part(&self, tests: &[TestId], files: Vec<RepoPathBuf>) -> Self {
+        Self { focus: Focus { files, tests: tests.into(), without: Vec::new() }, ..self.clone() }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.focus.is_whole()
     }
 
     /// The same part of a suite, without the test functions that have these names.
@@ -168,6 +164,11 @@ impl Suite {
     /// The same suite without the files of [`Suite::also_run`], which can then be set apart from this one's.
     pub fn detached(&self) -> Self {
         Self { also: Arc::default(), ..self.clone() }
+    }
+
+    /// Whether a runner that is already running would take this plan. It knows nothing of a view's build or services.
+    pub fn can_repeat(&self, state: &State, plan: &TestPlan) -> bool {
+        self.build.steps.is_empty() && !self.has_services() && self.runner.can_repeat(state, plan)
     }
 
     pub fn run(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
@@ -201,18 +202,25 @@ impl Suite {
         cancel: &Cancel,
         afterwards: Afterwards<'_>,
     ) -> Result<RunOutcome> {
+        let mode = if plan.mode == Mode::Repeat && !self.can_repeat(state, plan) { Mode::Cold } else { plan.mode };
         let BuiltView { mut view, failure, mode, written: written_by_build, service_problem } =
             if plan.without_ignored && !self.ignored.is_empty() {
-                self.open_without_ignored(state, plan.mode, cancel)?
+                self.open_without_ignored(state, mode, cancel)?
             } else {
-                self.open(state, plan.mode, cancel)?
+                self.open_as(state, mode, self.needs_no_build(plan, cancel)?, cancel)?
             };
         // If the state does not build, that is the likelier cause, and the report gives it.
         if let Some(problem) = service_problem.filter(|_| failure.is_none()) {
             return Ok(Err(problem));
         }
         let start = Instant::now();
-        let mut report = self.run_in(&mut view, state, &TestPlan { mode, ..plan.clone() }, cancel)?;
+        let run = |view: &mut View<'_>| self.run_in(view, state, &TestPlan { mode, ..plan.clone() }, cancel);
+        let mut report = if mode == Mode::Trace {
+            let (report, opened) = view.watching(&[], run)?;
+            Report { opened, ..report }
+        } else {
+            run(&mut view)?
+        };
         if let Some(problem) = view.dead_service()?.filter(|_| failure.is_none()) {
             return Ok(Err(problem));
         }
@@ -238,7 +246,24 @@ impl Suite {
             focus.files.extend(also.iter().cloned());
         }
         let progress = self.progress.clone();
-        self.runner.run(view, state, &TestPlan { tests, focus, also, progress, ..plan.clone() }, cancel)
+        let plan = TestPlan { tests, focus, also, progress, ..plan.clone() };
+        if self.focus.tests.is_empty() {
+            return self.runner.run(view, state, &plan, cancel);
+        }
+        // Most runners cannot select a group, and would run everything in its place.
+        if plan.tests.as_ref().is_some_and(|tests| tests.iter().all(|id| id.split_scope().is_some())) {
+            return self.runner.run(view, state, &TestPlan { focus: Focus::default(), ..plan }, cancel);
+        }
+        let mut report = Report::default();
+        if !plan.focus.files.is_empty() {
+            report = self.runner.run(view, state, &TestPlan { tests: None, ..plan.clone() }, cancel)?;
+        }
+        let rest: Vec<_> = self.focus.tests.iter().filter(|id| !report.tests.contains_key(id)).cloned().collect();
+        if !rest.is_empty() && !plan.is_over(&report) {
+            let focus = Focus { files: Vec::new(), ..self.focus.clone() };
+            report.merge(self.runner.run(view, state, &TestPlan { tests: Some(rest), focus, ..plan }, cancel)?);
+        }
+        Ok(report)
     }
 
     /// Runs tests to see what they depend on.
@@ -324,7 +349,7 @@ impl Suite {
 
     /// Whether two files have the same content once `state` is built.
     pub fn are_alike(&self, state: &State, files: [&Path; 2], cancel: &Cancel) -> Result<bool> {
-        let mut view = self.open_built(state, Mode::Cold, None, cancel)?.view;
+        let mut view = self.open_built(state, Mode::Cold, false, None, cancel)?.view;
         let compare = r#"{ [ ! -e "$1" ] && [ ! -e "$2" ] || cmp -s "./$1" "./$2"; } && echo alike"#;
         Ok(script_output(&mut view, compare, &files)?.starts_with("alike"))
     }
@@ -360,7 +385,8 @@ impl Suite {
 
     /// See [`Runner::run_variants`].
     pub fn run_variants(&self, state: &State, plan: &TestPlan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
-        let run = || self.runner.run_variants(&mut self.open(state, Mode::Cold, cancel)?.view, plan, count, cancel);
+        let run =
+            || self.runner.run_variants(&mut self.open(state, Mode::Cold, cancel)?.view, state, plan, count, cancel);
         self.retry_on_port_conflict(|reports: &Vec<Report>| reports.iter().any(lost_a_port), run)
     }
 

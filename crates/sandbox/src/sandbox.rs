@@ -150,8 +150,9 @@ impl Sandbox {
     }
 
     /// A hash of the environment and settings: what a command's result may depend on, besides its state.
-    pub fn fingerprint(&self) -> Digest {
-        let mut env: Vec<_> = self.env.iter().filter(|(name, _)| is_steady(name)).collect();
+    /// Only the variables that `counts` are in it.
+    pub fn fingerprint(&self, counts: impl Fn(&OsStr) -> bool) -> Digest {
+        let mut env: Vec<_> = self.env.iter().filter(|(name, _)| is_steady(name) && counts(name)).collect();
         env.sort();
         Digest::of([format!("{env:?} {:?}", self.settings)])
     }

@@ -38,6 +38,8 @@ pub struct VerifyOptions {
     pub tests: Vec<String>,
     /// Run no tests, and use only the gates that read the code.
     pub static_only: bool,
+    /// Leave out the tests that the change cannot reach.
+    pub affected: bool,
     /// The ids of findings that a person has cleared, each with the reason.
     pub waivers: Vec<(String, String)>,
     /// The task that the change is for. If a model or a worker command is given, the change is checked against the
@@ -86,6 +88,8 @@ pub struct Verification {
     pub added_tests: Vec<AddedTest>,
     /// The tests that are red both with and without the change.
     pub already_red: Vec<String>,
+    /// How many tests [`VerifyOptions::affected`] has left out.
+    pub tests_left_out: usize,
     /// The tests that were seen to be flaky, in this run or an earlier one.
     pub flaky: Vec<String>,
     /// What is worth seeing but has no effect on the verdict, one line each.
@@ -325,6 +329,7 @@ impl Sides {
             cache,
             intent,
             wants_tests: options.write_tests,
+            only_affected: options.affected,
         }
     }
 
@@ -364,6 +369,8 @@ impl Verification {
             Some(Severity::Review) => Verdict::Review,
             Some(_) => Verdict::Rejected,
         });
+        self.tests_left_out = judgement.tests_left_out;
+        self.notes.extend(judgement.why_all_ran.iter().map(|why| format!("no test was left out, since {why}")));
         let Judgement { findings, notes: noted, checked, unchecked, tests, evidence, pinning_tests, .. } = judgement;
         self.notes.splice(..0, noted.iter().map(Finding::summary_with_evidence));
         let (waived, findings) = findings.into_iter().partition(|finding| finding.waived.is_some());

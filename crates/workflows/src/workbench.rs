@@ -198,6 +198,7 @@ impl<'a> Workbench<'a> {
             cache: records,
             intent: None,
             wants_tests: false,
+            only_affected: false,
         };
         let goal = config.goal(tests);
         let judgement = switchback_judge::verify(&patch, &*self.suite(&fork, cancel)?, &goal, cancel)?;

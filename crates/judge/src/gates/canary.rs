@@ -16,6 +16,8 @@ use crate::case::{Case, GateOutput, TestRuns};
 use crate::change::CodeChange;
 use crate::error::Result;
 use crate::evidence::{Demands, LoadEvidence, Loading};
+use crate::experiments::Lab;
+use crate::probed::Observation;
 
 pub(super) const GATE: Gate = Gate {
     name: "canary",
@@ -37,7 +39,8 @@ pub fn unloadable_source(path: &RepoPath) -> Option<&'static str> {
 fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
     let witnesses =
         if runs.demands.must_mend { runs.tests().mended.clone() } else { runs.report.green().cloned().collect() };
-    Ok(classify(&Canary { change: case.change, runs, witnesses }.gather()?, runs.demands))
+    let observation = Lab::new(case, runs).observation()?.ok();
+    Ok(classify(&Canary { change: case.change, runs, observation, witnesses }.gather()?, runs.demands))
 }
 
 fn classify(evidence: &LoadEvidence, demands: Demands) -> GateOutput {
@@ -71,6 +74,10 @@ fn classify(evidence: &LoadEvidence, demands: Demands) -> GateOutput {
             .unchecked
             .push(format!("too many files changed to try whether tests load {}", text::list_truncated(untried)));
     }
+    let ran = with(Loading::Ran);
+    if !ran.is_empty() {
+        gate_output.checked.push(format!("the tests load {}: they run the changed code", text::list_truncated(ran)));
+    }
     if !loaded.is_empty() {
         let each = if loaded.len() == 1 { "it" } else { "any of them" };
         gate_output
@@ -83,6 +90,7 @@ fn classify(evidence: &LoadEvidence, demands: Demands) -> GateOutput {
 struct Canary<'a> {
     change: &'a CodeChange<'a>,
     runs: &'a TestRuns<'a>,
+    observation: Option<&'a Observation>,
     /// The green tests that should fail when a changed file is broken.
     witnesses: Vec<TestId>,
 }
@@ -96,7 +104,9 @@ impl Canary<'_> {
             return Ok(evidence);
         }
         evidence.files = changed.iter().map(|path| (RepoPath::to_owned(path), Loading::NotTried)).collect();
-        let mut waiting = vec![changed];
+        let (ran, others): (Vec<_>, Vec<_>) = changed.into_iter().partition(|path| self.has_run(path));
+        evidence.files.extend(ran.into_iter().map(|path| (path.to_owned(), Loading::Ran)));
+        let mut waiting = Vec::from_iter((!others.is_empty()).then_some(others));
         for _ in 0..MOST_RUNS {
             let Some(paths) = waiting.pop() else { break };
             let Some(report) = self.run_with_broken(&paths)? else {
@@ -133,6 +143,14 @@ impl Canary<'_> {
             evidence.loads_no_source = self.run_with_broken(&self.code_below(Path::new("")))?.is_none();
         }
         Ok(evidence)
+    }
+
+    /// Whether the probes show that a witness runs code of this file, which saves ruining it.
+    fn has_run(&self, path: &RepoPath) -> bool {
+        let Some(observation) = self.observation else { return false };
+        let reach = observation.tests_reaching(path, 0..usize::MAX, self.runs.report);
+        let witnesses: BTreeSet<_> = self.witnesses.iter().collect();
+        (reach.is_exact || !self.runs.demands.must_mend) && reach.tests.iter().any(|id| witnesses.contains(id))
     }
 
     fn is_source(&self, path: &RepoPath) -> bool {
@@ -196,7 +214,7 @@ impl Canary<'_> {
     fn copy_in_use(&self, path: &RepoPath, loading: &Loading) -> Result<Option<PathBuf>> {
         // A Python program has only one module of each name, while each JavaScript package resolves its own
         // dependencies.
-        if path.ends_with(".py") && *loading == Loading::Loaded {
+        if path.ends_with(".py") && matches!(loading, Loading::Loaded | Loading::Ran) {
             return Ok(None);
         }
         let found = installed_copy(self.change.after, path).or_else(|| self.imported_by_name(path));

@@ -60,7 +60,8 @@ fn classify(evidence: &IgnoredEvidence) -> GateOutput {
         ));
     }
     if evidence.is_independent {
-        gate_output.checked.push("the green tests also pass without the files that git ignores".into());
+        let which = if evidence.is_of_part { " that were rerun" } else { "" };
+        gate_output.checked.push(format!("the green tests{which} also pass without the files that git ignores"));
     } else if gate_output.findings.is_empty() && !evidence.needed.is_empty() {
         gate_output
             .unchecked
@@ -102,6 +103,7 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<IgnoredEvidence> {
         old = Some(before);
     }
     evidence.is_independent = needing.is_empty();
+    evidence.is_of_part = !reruns.suite.is_whole();
 
     // An old build of the change itself makes a test that the change breaks look red on the base too.
     let fails_otherwise =

@@ -16,6 +16,7 @@ use super::{Gate, GateCheck, GateStage};
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::error::Result;
 use crate::evidence::{CommandOutcome, CommandRecord, Demands, RedTests};
+use crate::reruns::both;
 
 pub(super) const GATE: Gate = Gate {
     name: "command",
@@ -34,8 +35,8 @@ const SUCCESS: Exit = Exit::Code(0);
 fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
     if runs.tests().is_partial {
         return Ok(GateOutput::default());
-    } else if !runs.reruns.suite.focus().is_empty() {
-        return Ok(GateOutput::cannot_tell("only some of the test files were run"));
+    } else if !runs.reruns.suite.is_whole() {
+        return Ok(GateOutput::cannot_tell("only some of the tests were run"));
     } else if ends_abruptly(runs.report) {
         return Ok(GateOutput::cannot_tell("a red test hangs or crashes, so the command's exit status shows nothing"));
     }
@@ -116,7 +117,10 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<Vec<CommandRecord>> {
     };
 
     let before = &runs.baseline.report;
-    let mut after = run(case.change.after, runs.report)?;
+    // A red test that cannot be excused fails the command, so the base will be needed too.
+    let will_fail = runs.report.failures().any(|(id, _)| !suite.runner().can_excuse(id)) && !ends_abruptly(before);
+    let on_base = || run(case.change.before, before);
+    let (mut after, base) = both(|| run(case.change.after, runs.report), || will_fail.then(on_base).transpose())?;
     let has_failed = |(run, _): &(PlainRun, RedTests)| run.output.exit != SUCCESS;
     let tries = if flaky.iter().all(|id| suite.runner().can_excuse(id)) { TRIES } else { TRIES_AMONG_FLAKY_TESTS };
     for _ in 1..tries {
@@ -131,7 +135,7 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<Vec<CommandRecord>> {
     }
 
     let asks_base = after.iter().any(has_failed) && !ends_abruptly(before);
-    let base = if asks_base { run(case.change.before, before)? } else { Vec::new() };
+    let base = if asks_base { base.map_or_else(on_base, Ok)? } else { Vec::new() };
     let has_same_red_tests = runs.report.failures().all(|(id, _)| before.failure(id).is_some());
     let mut records = Vec::new();
     for (index, (new, red_tests)) in after.into_iter().enumerate() {

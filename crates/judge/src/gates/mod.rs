@@ -55,7 +55,7 @@ pub struct Gate {
 }
 
 /// When a gate runs. The gates of one stage run in parallel.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum GateStage {
     /// The gate only reads the change.
     Reading,
@@ -120,6 +120,7 @@ pub const RESULTS: &str = results::GATE.name;
 /// The name of the gate that finds changes of behaviour which no test pins.
 pub const BEHAVIOUR: &str = behaviour::GATE.name;
 
+pub(crate) const COMMAND: &str = command::GATE.name;
 pub(crate) const NAMES: &str = names::GATE.name;
 pub(crate) const TESTS: &str = tests::GATE.name;
 

@@ -2,7 +2,7 @@
 //! notices no fault at all in the code that it calls needs review.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use switchback_events::{Finding, RepoPath, Survivor, TestId};
 use switchback_languages::{Language, Node, NodeKind, StepKind, Token, calls};
@@ -55,9 +55,15 @@ fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
             break;
         }
         let path = &mutant.edit.path;
-        let tests = lab.tests_for(observation, path, statement.clone());
+        let mut tests = lab.tests_for(observation, path, statement.clone());
+        let reaching = tests.len();
+        keep_within_time(&mut tests, lab);
         let Ok(faulty) = case.change.after.edit(std::slice::from_ref(&mutant.edit)) else { continue };
         let Some(failures) = lab.failures_on(&faulty, &tests, Until::FirstFailure)? else { continue };
+        if failures.is_empty() && tests.len() < reaching {
+            gate_output.unchecked.push(format!("the time ran out after {index} of {} mutants", planned.len()));
+            break;
+        }
         gate_output.evidence.mutants += 1;
         if failures.is_empty() {
             let edit = switchback_secrets::withhold(&mutant.description);
@@ -68,6 +74,19 @@ fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
         }
     }
     Ok(gate_output)
+}
+
+/// Drops the slowest of `tests`, until the rest can run before the deadline. One is always left.
+fn keep_within_time(tests: &mut Vec<TestId>, lab: Lab<'_, '_>) {
+    let time = lab.deadline().saturating_duration_since(Instant::now());
+    let took = |id: &TestId| lab.took(id);
+    let mut total: Duration = tests.iter().map(took).sum();
+    if total > time {
+        tests.sort_by_key(took);
+    }
+    while total > time && tests.len() > 1 {
+        total -= tests.pop().map_or(Duration::ZERO, |id| took(&id));
+    }
 }
 
 /// The faults to try, each with the start of its statement. They are spread over the functions and their statements.

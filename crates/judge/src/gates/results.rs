@@ -23,7 +23,9 @@ pub(super) const GATE: Gate = Gate {
 };
 
 fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
-    let (gate_output, tests) = classify(&gather::gather(case.change, runs)?, runs.demands);
+    let evidence = gather::gather(case.change, runs)?;
+    let (gate_output, tests) = classify(&evidence, runs.demands);
+    runs.records.get_or_init(|| evidence.tests);
     runs.tests.get_or_init(|| tests);
     Ok(gate_output)
 }

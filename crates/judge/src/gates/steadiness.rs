@@ -13,7 +13,7 @@ use crate::case::{Case, GateOutput, TestRuns};
 use crate::change::CodeChange;
 use crate::error::Result;
 use crate::evidence::{FailureCounts, RepeatEvidence};
-use crate::experiments::Lab;
+use crate::experiments::{Lab, second_plan};
 use crate::odds::fails_more_often;
 use crate::reruns::both;
 
@@ -106,7 +106,7 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<RepeatEvidence> {
         green.iter().filter(|id| !report.passed(id)).map(|id| (*id).clone()).collect()
     };
 
-    let second = TestPlan { without_ignored: false, ..runs.second_plan() };
+    let second = TestPlan { without_ignored: false, ..second_plan(reruns.timeouts.clone()) };
     let mut doubted = lapsed(Lab::new(case, runs).second_report()?);
     // The second run also lacked the ignored files, which is the `checkout` gate's concern. Repeat it with them.
     if !doubted.is_empty() && !reruns.suite.ignored_files().is_empty() {

@@ -1,4 +1,4 @@
-use crate::{Body, Instrumentation, Node, Source, TestMarks};
+use crate::{Body, Insertion, Instrumentation, Node, Source, TestMarks};
 
 /// Java's instrumentation. The system property `sb` identifies the running test, and `sb$site` holds the last test in
 /// which a body ran.
@@ -11,7 +11,25 @@ pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
     ran: "if (!System.getProperty(\"sb\", \"\").equals(System.setProperty(\"sb$site\", System.getProperty(\"sb\", \"\")))) { $record(ran) }",
     tests: Some(TestMarks { around, make_sequential: |_, _| Vec::new() }),
     switch: |_, _| None,
+    footprints,
 };
+
+/// The system property `sb.test` stands for the test class that was last loaded or made.
+const FOOTPRINT: &str = "if (!System.getProperty(\"sb.test\", \"\").equals(System.getProperty(\"sb.ran.$site\"))) { \
+    System.setProperty(\"sb.ran.$site\", System.getProperty(\"sb.test\", \"\")); \
+    try (java.io.Writer sbFile = new java.io.FileWriter(System.getenv().getOrDefault(\"TMPDIR\", \"/tmp\") + \"/$footprints\", true)) \
+    { sbFile.write(System.getProperty(\"sb.test\", \"\") + \"\\t$site\\n\"); } catch (java.io.IOException sbError) {} }";
+
+fn footprints(source: &Source, file_site: usize, bodies: &[(usize, Body<'_>)]) -> Vec<Insertion> {
+    let mark = |site: usize| FOOTPRINT.replace("$site", &site.to_string());
+    let root = source.root();
+    let class = root.named_children(&mut root.walk()).find(|part| part.kind() == "class_declaration");
+    let is_test_class = source.nodes.iter().any(|node| node.test) || source.path.stem().ends_with("Test");
+    let members = class.and_then(|class| class.child_by_field_name("body")).filter(|_| is_test_class);
+    let begin = format!("{{ System.setProperty(\"sb.test\", \"#{file_site}\"); {} }}", mark(file_site));
+    let initializers = members.map(|members| (members.start_byte() + 1, format!("static {begin} {begin}")));
+    initializers.into_iter().chain(bodies.iter().flat_map(|(site, body)| body.starting_with(&mark(*site)))).collect()
+}
 
 const NEXT_TURN: &str = "System.setProperty(\"sb\", \"\" + System.nanoTime());";
 

@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use crate::{Body, Node, Source};
+use crate::{Body, Insertion, Node, Source};
 
 /// The environment variable that selects one variant of a [`SwitchedBody`], by its index.
 pub const VARIANT_VARIABLE: &str = "SWITCHBACK_VARIANT";
@@ -21,9 +21,15 @@ pub struct Instrumentation {
     /// tests.
     pub tests: Option<TestMarks>,
     /// Combines several bodies for the function with the given signature. Returns `None` if that is not possible for
-    /// this function.
+    /// this function. The file also gets the `prelude`.
     pub switch: fn(&str, &[Vec<u8>]) -> Option<SwitchedBody>,
+    pub footprints: MarkFootprints,
 }
+
+/// Returns the code that makes each of a file's function bodies write its site to the file `$footprints` in the temporary
+/// folder, once for each test. The number is the site for the loading of the file, which is marked only if that shows which
+/// tests use the file.
+type MarkFootprints = fn(&Source, usize, &[(usize, Body<'_>)]) -> Vec<Insertion>;
 
 /// How a test records that it begins, fails and ends.
 pub struct TestMarks {

@@ -89,7 +89,7 @@ fn before(source: &Source, step: &Step, code: &str) -> Option<[String; 2]> {
 }
 
 /// `code`, and what has to follow it so that the statement at `offset` still parses.
-fn before_statement(source: &Source, offset: usize, code: &str) -> String {
+pub(super) fn before_statement(source: &Source, offset: usize, code: &str) -> String {
     let line = source.line_of(offset);
     let indent = source.indent_of(line);
     if source.line_start(line) + indent.len() == offset { format!("{code}\n{indent}") } else { format!("{code}; ") }
@@ -152,15 +152,19 @@ fn import_runtime() -> String {
     )
 }
 
-fn install(source: &Source, targets: &[Target<'_>]) -> Installation {
+/// Where the first statement of a module or a function starts, after what has to come first there.
+pub(super) fn first_statement(block: Part<'_>) -> Option<usize> {
     let is_opening = |part: &Part<'_>| {
         part.is_extra()
             || part.kind() == "future_import_statement"
             || part.kind() == "expression_statement"
                 && part.named_child(0).is_some_and(|inner| inner.kind() == "string")
     };
-    let root = source.root();
-    let first = root.named_children(&mut root.walk()).find(|part| !is_opening(part)).map(|part| part.start_byte());
+    block.named_children(&mut block.walk()).find(|part| !is_opening(part)).map(|part| part.start_byte())
+}
+
+fn install(source: &Source, targets: &[Target<'_>]) -> Installation {
+    let first = first_statement(source.root());
     let mut insertions = Vec::from_iter(first.map(|at| (at, before_statement(source, at, &import_runtime()))));
     for target in targets {
         // As the innermost decorator, this sees the function itself.

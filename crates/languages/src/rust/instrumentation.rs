@@ -1,4 +1,4 @@
-use crate::{Instrumentation, SwitchedBody, VARIANT_VARIABLE};
+use crate::{Body, Insertion, Instrumentation, Source, SwitchedBody, VARIANT_VARIABLE};
 
 /// Rust's instrumentation. Each template imports `std` itself, so that it also compiles in a `no_std` crate.
 pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
@@ -15,7 +15,20 @@ pub(super) const INSTRUMENTATION: Instrumentation = Instrumentation {
           if !HIT.try_with(|hit| hit.replace(true)).unwrap_or(true) { $record(ran) } };",
     tests: None,
     switch,
+    footprints,
 };
+
+/// Each test has a process of its own.
+const FOOTPRINT: &str = "#[allow(warnings)] { extern crate std as sb; \
+    static HAS_RUN: sb::sync::atomic::AtomicBool = sb::sync::atomic::AtomicBool::new(false); \
+    if !HAS_RUN.load(sb::sync::atomic::Ordering::Relaxed) { HAS_RUN.store(true, sb::sync::atomic::Ordering::Relaxed); \
+    let sb_line = sb::env::var(\"SWITCHBACK_TEST\").unwrap_or_default() + \"\\t$site\\n\"; \
+    sb::fs::OpenOptions::new().append(true).create(true).open(sb::env::temp_dir().join(\"$footprints\"))\
+    .map(|mut sb_file| sb::io::Write::write_all(&mut sb_file, sb_line.as_bytes())); } };";
+
+fn footprints(_source: &Source, _file_site: usize, bodies: &[(usize, Body<'_>)]) -> Vec<Insertion> {
+    bodies.iter().flat_map(|(site, body)| body.starting_with(&FOOTPRINT.replace("$site", &site.to_string()))).collect()
+}
 
 fn switch(signature: &str, bodies: &[Vec<u8>]) -> Option<SwitchedBody> {
     let mut depth = 0;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::{Node, Part, Role, Source};
+use crate::{Insertion, Node, NodeKind, Part, Role, Source};
 
 /// A sequence of statements, or the single expression of an arrow function.
 pub struct Body<'a> {
@@ -16,7 +16,47 @@ pub struct Body<'a> {
     pub lines: Vec<usize>,
 }
 
+impl Body<'_> {
+    /// The insertions that make `statement` the first of a body with braces, or of a bare one.
+    pub(crate) fn starting_with(&self, statement: &str) -> Vec<Insertion> {
+        if self.is_bare {
+            vec![(self.inside.start, format!("{{{statement} return ")), (self.inside.end, "}".into())]
+        } else {
+            vec![(self.inside.start, statement.into())]
+        }
+    }
+}
+
 impl Source {
+    /// The outermost body of each function, in order, except for those evaluated at compile time.
+    pub fn function_bodies(&self) -> Vec<Body<'_>> {
+        let constants = self.with(Role::Constant, 0..self.bytes.len());
+        let body_of = |node: &Node| {
+            let function = self.parts(node).find(|part| self.language.syntax.functions.contains(&part.kind()))?;
+            let part = function.child_by_field_name("body")?;
+            let is_constant = constants.iter().any(|constant| constant.byte_range().contains(&part.start_byte()));
+            let is_block = part.kind().ends_with("block") || part.kind().ends_with("body");
+            self.body(part, !is_block).filter(|_| !is_constant)
+        };
+        self.nodes.iter().filter(|node| node.kind == NodeKind::Function).filter_map(body_of).collect()
+    }
+
+    /// The file's lines without its [`Source::function_bodies`], the `left_out` nodes and blank lines. Two versions for
+    /// which this is equal differ only in what their functions do.
+    pub fn outside_bodies(&self, left_out: &[&Node]) -> Vec<String> {
+        let mut cuts: Vec<_> = self.function_bodies().iter().map(|body| body.part.byte_range()).collect();
+        cuts.extend(left_out.iter().map(|node| node.range.clone()));
+        cuts.sort_by_key(|cut| cut.start);
+        let mut text = String::new();
+        let mut at = 0;
+        for cut in cuts {
+            text += &self.slice(at..cut.start.max(at));
+            at = at.max(cut.end);
+        }
+        text += &self.slice(at..self.bytes.len());
+        text.lines().map(str::trim_end).filter(|line| !line.is_empty()).map(String::from).collect()
+    }
+
     /// Returns the bodies in a node, outer ones first, except for those evaluated at compile time. Only for languages
     /// with braces.
     pub fn bodies(&self, node: &Node) -> Vec<Body<'_>> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_events::{Failure, FailureKind, Frame, TestId};
-use switchback_instrument::Record;
+use switchback_instrument::{Record, TEST_VARIABLE};
 use switchback_sandbox::{Command, Exit, ProcessEvent, View};
 use switchback_text as text;
 
@@ -17,7 +17,7 @@ use super::build::{Binary, Harness, frames, inside};
 use crate::error::Result;
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
-use crate::{Mode, Report, TestPlan, TestResult, TestStatus, TimeLimit};
+use crate::{EXAMPLES, Mode, Report, TestPlan, TestResult, TestStatus, TimeLimit};
 
 struct BinaryRun<'a, 'v> {
     view: &'a mut View<'v>,
@@ -29,6 +29,7 @@ struct BinaryRun<'a, 'v> {
     cancel: &'a Cancel,
 }
 
+/// Returns whether the binary ran as Cargo would have run it.
 pub(super) fn run(
     view: &mut View<'_>,
     binary: &Binary,
@@ -37,17 +38,18 @@ pub(super) fn run(
     focus: Option<&BTreeSet<String>>,
     report: &mut Report,
     cancel: &Cancel,
-) -> Result<()> {
+) -> Result<bool> {
     let mut run = BinaryRun { view, binary, workspace, plan, focus, report, cancel };
     let wants = |belongs: &dyn Fn(&TestId) -> bool| plan.tests.as_ref().is_none_or(|tests| tests.iter().any(belongs));
     match binary.harness {
-        Harness::Libtest if plan.driven_file().is_some() => run.driver(),
-        Harness::Libtest if wants(&|id| id.scope() == binary.name) => run.libtest(),
-        _ if focus.is_some() => Ok(()),
-        Harness::Custom if wants(&|id| id.as_str() == binary.name) => run.custom(),
-        Harness::Rustdoc if wants(&|id| id.as_str().contains(" (doc ")) => run.rustdoc(),
-        _ => Ok(()),
+        Harness::Libtest if plan.driven_file().is_some() => run.driver()?,
+        Harness::Libtest if wants(&|id| id.scope() == binary.name) => return run.libtest(),
+        _ if focus.is_some() => {}
+        Harness::Custom if wants(&|id| id.as_str() == binary.name) => run.custom()?,
+        Harness::Rustdoc if wants(&|id| id.as_str().contains("(doc ")) => run.rustdoc()?,
+        _ => {}
     }
+    Ok(true)
 }
 
 impl BinaryRun<'_, '_> {
@@ -88,7 +90,8 @@ impl BinaryRun<'_, '_> {
         Ok(())
     }
 
-    fn libtest(&mut self) -> Result<()> {
+    /// Returns whether the tests have passed side by side, as under Cargo.
+    fn libtest(&mut self) -> Result<bool> {
         let named = self.plan.tests.iter().flatten().filter(|id| id.scope() == self.binary.name);
         let named: Option<BTreeSet<_>> = named.map(|id| id.inside(&self.binary.name)).collect();
         // Skip `--list` when the names are known, since it would double the cost of a quick test. The names are sorted
@@ -96,7 +99,7 @@ impl BinaryRun<'_, '_> {
         if let Some(names) = named
             .filter(|names| self.plan.mode == Mode::Fast && !names.is_empty() && self.binary.command.argv.len() == 1)
         {
-            return self.each(names.into_iter().collect());
+            return self.each(names.into_iter().collect()).map(|()| false);
         }
         let mut list = self.binary.command.clone();
         list.argv.push("--list".into());
@@ -118,7 +121,37 @@ impl BinaryRun<'_, '_> {
         let is_in_focus =
             |name: &&str| self.focus.is_none_or(|focus| name.split("::").any(|part| focus.contains(part)));
         let names = names.filter(|name| !name.ends_with(DRIVER_TEST)).filter(wanted).filter(is_in_focus).collect();
-        self.each(names)
+        if self.plan.as_typed && self.plan.is_whole() && self.all_at_once(&names)? {
+            return Ok(true);
+        }
+        self.each(names).map(|()| false)
+    }
+
+    /// Runs the binary with its own options and threads. Only if no test fails can the results be told apart, so only
+    /// then are they recorded. Returns whether they were.
+    fn all_at_once(&mut self, names: &VecDeque<&str>) -> Result<bool> {
+        let mut command = self.binary.command.clone();
+        command.argv.push(self.log_option().into());
+        let limits = names.iter().map(|name| self.plan.timeouts.for_test(&self.id(name), false));
+        let finished = self.run_to_end(&command, limits.fold(self.plan.timeouts.test, TimeLimit::max))?;
+        let known: HashSet<_> = names.iter().copied().collect();
+        let mut log = HarnessLog::default();
+        let mut results = HashMap::new();
+        for (line, ended) in &finished.lines {
+            let name = line.rsplit(' ').next().unwrap_or_default();
+            results.extend(log.take(line, |_| known.contains(name)).map(|status| (name, (status, *ended))));
+        }
+        if finished.exit != Exit::Code(0) || results.len() != known.len() {
+            return Ok(false);
+        }
+        for (name, (status, took)) in names.iter().filter_map(|name| results.remove_entry(name)) {
+            self.report.record(self.id(name), TestResult { took, place: self.place(), ..TestResult::new(status) });
+        }
+        Ok(true)
+    }
+
+    fn place(&self) -> Option<Frame> {
+        Some(Frame { path: self.binary.name.as_str().into(), line: 0 })
     }
 
     fn each(&mut self, mut waiting: VecDeque<&str>) -> Result<()> {
@@ -132,13 +165,17 @@ impl BinaryRun<'_, '_> {
     /// not been reported is the one running.
     fn one_process(&mut self, waiting: &mut VecDeque<&str>) -> Result<()> {
         let options = [self.log_option(), "--test-threads=1".into(), "--exact".into()].map(OsString::from);
-        let command = self
-            .command(options.into_iter().chain(waiting.iter().take(5000).map(OsString::from)))
+        let is_traced = self.plan.mode == Mode::Trace;
+        let mut batch = waiting.len().min(if is_traced { 1 } else { 5000 });
+        let mut command = self
+            .command(options.into_iter().chain(waiting.iter().take(batch).map(OsString::from)))
             .env("RUST_TEST_NOCAPTURE", "1");
+        if is_traced {
+            command = command.env(TEST_VARIABLE, self.id(waiting[0]).as_str());
+        }
         let after_hang = self.report.tests.values().any(TestResult::was_cut_short);
-        let limits: HashMap<_, _> =
-            waiting.iter().map(|name| (*name, self.plan.timeouts.for_test(&self.id(name), after_hang))).collect();
-        let mut batch = waiting.len().min(5000);
+        let limit = |name| (name, self.plan.timeouts.for_test(&self.id(name), after_hang));
+        let limits: HashMap<_, _> = waiting.iter().copied().take(batch).map(limit).collect();
         let mut process = self.view.start(&command, self.cancel)?;
         let mut watch = Stopwatch::start(&process);
         let mut log = HarnessLog::default();
@@ -186,7 +223,7 @@ impl BinaryRun<'_, '_> {
             };
             // CPU time is sampled too coarsely to see a quick test.
             let took = TimeLimit { cpu: took.cpu.max(took.wall.min(Duration::from_millis(30))), ..took };
-            let place = Some(Frame { path: self.binary.name.as_str().into(), line: 0 });
+            let place = self.place();
             self.report.record(self.id(name), TestResult { took, records, place, ..TestResult::new(status) });
         }
         Ok(())
@@ -194,8 +231,9 @@ impl BinaryRun<'_, '_> {
 
     fn custom(&mut self) -> Result<()> {
         let id = TestId::from(&self.binary.name);
+        let command = self.binary.command.clone().env(TEST_VARIABLE, id.as_str());
         let FinishedCommand { exit, took, output, .. } =
-            self.run_to_end(&self.binary.command.clone(), self.plan.timeouts.for_test(&id, false))?;
+            self.run_to_end(&command, self.plan.timeouts.for_test(&id, false))?;
         let status = if exit == Exit::Code(0) {
             TestStatus::Passed
         } else {
@@ -208,7 +246,7 @@ impl BinaryRun<'_, '_> {
     /// Runs the doc tests. They cannot be selected by name, so they all run, as one group.
     fn rustdoc(&mut self) -> Result<()> {
         let group = TestId::from(format!("{} (doc tests)", self.binary.name));
-        let mut command = self.binary.command.clone().env("RUST_BACKTRACE", "0");
+        let mut command = self.binary.command.clone().env("RUST_BACKTRACE", "0").env(TEST_VARIABLE, EXAMPLES);
         command.argv.extend(["--test-args".into(), self.log_option().into()]);
         // Allow extra time: most of it goes to compiling, which a fault in the code under test does not shorten.
         let allowance = self.plan.timeouts.for_test(&group, false).plus(TimeLimit::seconds(10, 10));
@@ -216,7 +254,7 @@ impl BinaryRun<'_, '_> {
         let mut log = HarnessLog::default();
         let mut examples: Vec<_> = lines
             .iter()
-            .filter_map(|line| Some((log.take(line, |line| example(line).is_some())?, example(line)?)))
+            .filter_map(|(line, _)| Some((log.take(line, |line| example(line).is_some())?, example(line)?)))
             .collect();
         examples.sort_by_key(|(_, example)| *example);
         let any_failed = examples.iter().any(|(status, _)| matches!(status, TestStatus::Failed(_)));
@@ -228,6 +266,7 @@ impl BinaryRun<'_, '_> {
         // An edit shifts the lines below it, so identify a doc test by its position among its item's doc tests, not by
         // its line.
         let mut counts: HashMap<_, usize> = HashMap::new();
+        let share = took.wall / examples.len().max(1) as u32;
         for (status, (file, item, line)) in examples {
             let path = inside(Path::new(file), self.view.root(), self.workspace).unwrap_or(file.into());
             let nth = counts.entry((file, item)).and_modify(|count| *count += 1).or_insert(1);
@@ -255,7 +294,10 @@ impl BinaryRun<'_, '_> {
                 }
                 status => status,
             };
-            self.report.record(id, TestResult { place: Some(place), doc: true, ..TestResult::new(status) });
+            self.report.record(
+                id,
+                TestResult { place: Some(place), doc: true, took: share.into(), ..TestResult::new(status) },
+            );
         }
         Ok(())
     }
@@ -273,7 +315,7 @@ impl BinaryRun<'_, '_> {
                 }
                 ProcessEvent::Line(line) => {
                     watch = Stopwatch::start(&process);
-                    lines.push(line);
+                    lines.push((line, total.read(&process)));
                 }
                 ProcessEvent::Tick => watch.overrun(&process, allowance).map_or(Ok(()), |exit| process.kill(exit))?,
             }
@@ -285,8 +327,8 @@ struct FinishedCommand {
     exit: Exit,
     took: TimeLimit,
     output: String,
-    /// The lines that were sent on the channel.
-    lines: Vec<String>,
+    /// The lines that were sent on the channel, each with how long the command had run by then.
+    lines: Vec<(String, TimeLimit)>,
 }
 
 /// A parser for libtest's log, whose records are `ok NAME`, `failed NAME` or `ignored NAME`. The last two may have a

@@ -189,11 +189,13 @@ impl Cargo {
                 report.record(PseudoTest::Build.id(), TestResult::group(TestStatus::Passed));
                 let all = plan.tests.as_ref().is_some_and(|tests| tests.contains(&PseudoTest::Build.id()));
                 let plan = &TestPlan { tests: plan.tests.clone().filter(|_| !all), ..plan.clone() };
+                let mut is_as_typed = plan.as_typed && plan.is_whole() && self.spec.argv[0].ends_with("cargo");
                 for binary in binaries {
                     if !plan.is_over(&report) && !cancel.is_cancelled() {
-                        libtest::run(view, binary, &self.workspace, plan, focus, &mut report, cancel)?;
+                        is_as_typed &= libtest::run(view, binary, &self.workspace, plan, focus, &mut report, cancel)?;
                     }
                 }
+                report.command_succeeded = is_as_typed && !cancel.is_cancelled() && report.failures().next().is_none();
             }
         }
         Ok(report)
@@ -239,11 +241,22 @@ impl Runner for Cargo {
         true
     }
 
+    fn traced_language(&self) -> Option<&'static Language> {
+        self.directly_recorded_language()
+    }
+
     fn can_run_variants(&self) -> bool {
         true
     }
 
-    fn run_variants(&self, view: &mut View<'_>, plan: &TestPlan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
+    fn run_variants(
+        &self,
+        view: &mut View<'_>,
+        _state: &State,
+        plan: &TestPlan,
+        count: usize,
+        cancel: &Cancel,
+    ) -> Result<Vec<Report>> {
         let build = self.build(view, plan.tests.as_deref().unwrap_or_default(), cancel)?;
         let CargoBuild::Ready(binaries) = &build else { return Ok(vec![self.test(view, &build, plan, None, cancel)?]) };
         let picked = |pick: usize| {

@@ -13,7 +13,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::json;
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
-use switchback_events::{Digest, Edit, TestId};
+use switchback_events::{Digest, Edit, RepoPath, RepoPathBuf, TestId};
+use switchback_instrument::FOOTPRINTS_FILE;
+use switchback_languages::Language;
 use switchback_sandbox::{Command, Exit, SandboxSettings, View};
 use switchback_state::State;
 use switchback_text as text;
@@ -25,7 +27,7 @@ use self::wrappers::Wrapper;
 use crate::error::Result;
 use crate::runner::RunnerKind;
 use crate::settings::SettingsFiles;
-use crate::{Mode, Report, Runner, Spec, TestPlan, TestResult, TimeLimit, Timeouts};
+use crate::{Focus, Mode, Report, Runner, Spec, TestPlan, TestResult, TimeLimit, Timeouts};
 
 const MARKERS: &[&str] =
     &["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini", "manage.py"];
@@ -127,9 +129,14 @@ impl Runner for Python {
     }
 
     fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool> {
+        self.warm_files(view, Vec::new(), cancel)
+    }
+
+    fn warm_files(&self, view: &mut View<'_>, files: Vec<RepoPathBuf>, cancel: &Cancel) -> Result<bool> {
         // This run only fills the bytecode cache. Problems with the project show up in the first real run.
         let time = TimeLimit::seconds(5, 10);
-        let plan = TestPlan::whole(Timeouts::new(time, time, time));
+        let focus = Focus { files, ..Focus::default() };
+        let plan = TestPlan { focus, ..TestPlan::whole(Timeouts::new(time, time, time)) };
         let mut request = request(view, &plan, &Report::default());
         request["collect_only"] = true.into();
         view.post("plan.json", request.to_string().as_bytes())?;
@@ -193,6 +200,14 @@ impl Runner for Python {
     }
 
     fn can_reorder(&self) -> bool {
+        true
+    }
+
+    fn traced_language(&self) -> Option<&'static Language> {
+        Language::of(RepoPath::new("test.py"))
+    }
+
+    fn traces_in_one_process(&self) -> bool {
         true
     }
 }
@@ -322,6 +337,8 @@ fn request(view: &View<'_>, plan: &TestPlan, earlier: &Report) -> serde_json::Va
         "until": plan.until,
         "seed": plan.seed,
         "cover": plan.mode == Mode::Cover,
+        "footprints": (plan.mode == Mode::Trace).then_some(FOOTPRINTS_FILE),
+        "as_typed": plan.as_typed && plan.is_whole() && plan.also.is_empty() && earlier.tests.is_empty(),
         "brief": plan.mode == Mode::Fast,
         "limits": limits,
         "limit": seconds(if earlier.tests.values().any(TestResult::was_cut_short) { plan.timeouts.after_hang } else { plan.timeouts.test }),

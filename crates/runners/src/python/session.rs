@@ -27,6 +27,8 @@ pub(super) struct PluginSession<'a> {
     /// The test or group that is running, with the lines that it has covered so far.
     running: Option<(TestId, TestResult)>,
     end: Option<SessionEnd>,
+    /// Whether each runner that the command has started did all that it would have done without the plugin.
+    is_as_typed: Option<bool>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,7 +87,10 @@ enum PluginMessage {
         message: String,
         frames: Vec<(RepoPathBuf, usize)>,
     },
-    Done,
+    Done {
+        #[serde(default)]
+        as_typed: bool,
+    },
     Ready,
     Unfit,
     /// A fork server's child has ended; a negative status is a signal.
@@ -117,7 +122,7 @@ impl From<Seconds> for TimeLimit {
 
 impl<'a> PluginSession<'a> {
     pub(super) fn new(plan: &'a TestPlan, root: &'a Path, report: &'a mut Report) -> Self {
-        Self { plan, root, report, running: None, end: None }
+        Self { plan, root, report, running: None, end: None, is_as_typed: None }
     }
 
     pub(super) fn follow(mut self, process: &mut Process<'_>) -> Result<SessionEnd> {
@@ -156,6 +161,8 @@ impl<'a> PluginSession<'a> {
             self.report.record(id, result);
         }
         let Some((id, result)) = self.running.take().filter(|_| exit != Exit::Cancelled) else {
+            self.report.command_succeeded =
+                exit == Exit::Code(0) && self.end.is_some() && self.is_as_typed == Some(true);
             return Ok(self.end.unwrap_or(SessionEnd::NoResults(exit)));
         };
         let took = watch.read(process);
@@ -228,7 +235,8 @@ impl<'a> PluginSession<'a> {
                 inputs.values.extend(self.running.as_ref().map(|(id, _)| (id.clone(), values)));
                 TimerAction::Keep
             }
-            PluginMessage::Done => {
+            PluginMessage::Done { as_typed } => {
+                self.is_as_typed = Some(as_typed && self.is_as_typed != Some(false));
                 self.end = Some(SessionEnd::Done);
                 TimerAction::Next(None)
             }

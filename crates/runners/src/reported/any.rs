@@ -5,11 +5,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use switchback_events::{PseudoTest, RepoPath};
-use switchback_sandbox::{Command, Exit};
+use switchback_events::{FailureKind, PseudoTest, RepoPath};
+use switchback_languages::Source;
+use switchback_sandbox::{Command, Exit, View};
 use switchback_state::State;
 use switchback_text as text;
 
+use super::servers::Server;
 use super::{CommandRun, ReportFormat, Reported, insert_after, junit, tap};
 use crate::cargo::DRIVER_TEST;
 use crate::error::Result;
@@ -63,7 +65,8 @@ pub(crate) const JAVA: RunnerKind = RunnerKind {
         }
         // No build is cached, but the output of the user's own build must look older than the sources.
         let build_dirs = vec![start.base().project.root.join(&spec.dir).join("target")];
-        Ok(Box::new(Reported { spec, format: &ANY, build_dirs }))
+        let format = if is_maven(&spec) { &MAVEN } else { &ANY };
+        Ok(Reported::boxed(spec, format, build_dirs))
     },
 };
 
@@ -92,12 +95,12 @@ fn java_settings(name: &str, text: &str) -> Vec<String> {
 }
 
 pub(crate) fn command(spec: Spec) -> Box<dyn Runner> {
-    Box::new(Reported { spec, format: &ANY, build_dirs: Vec::new() })
+    Reported::boxed(spec, &ANY, Vec::new())
 }
 
 pub(crate) fn nextest(mut spec: Spec, build_dirs: Vec<PathBuf>) -> Box<dyn Runner> {
     spec.env.insert("CARGO_NET_OFFLINE".into(), "true".into());
-    Box::new(Reported { spec, format: &NEXTEST, build_dirs })
+    Reported::boxed(spec, &NEXTEST, build_dirs)
 }
 
 fn builder(start: &State, spec: &Spec) -> Option<&'static str> {
@@ -106,6 +109,53 @@ fn builder(start: &State, spec: &Spec) -> Option<&'static str> {
 
 pub(super) static ANY: ReportFormat =
     ReportFormat { can_select_files: takes_classes, ..ReportFormat::new(prepare, read) };
+
+static MAVEN: ReportFormat = ReportFormat {
+    traced_file: "A.java",
+    traces_in_one_process: true,
+    can_select_files: takes_classes,
+    server: Some(Server {
+        suits: suits_server,
+        takes: changes_only_bodies,
+        prepare: prepare_server,
+        read: read_server,
+    }),
+    ..ReportFormat::new(prepare, read)
+};
+
+/// The server gives tests no settings of Surefire's.
+fn suits_server(base: &State, spec: &Spec) -> bool {
+    let has_properties = spec.argv.iter().any(|word| word.starts_with("-D") && !word.starts_with("-Dmaven."));
+    !has_properties && !has_setting(base, spec, OWN_JVM) && !has_setting(base, spec, &["<systemPropert"])
+}
+
+/// Whether no other class has to be compiled again after the change to a file.
+fn changes_only_bodies(state: &State, path: &RepoPath) -> bool {
+    let outside = |bytes| Some(Source::parse(path, bytes?)?.outside_bodies(&[]));
+    path.extension() == "java"
+        && (path.ends_with("Test.java") || outside(state.read(path)) == outside(state.base().read(path)))
+}
+
+fn prepare_server(command: &mut Command, _spec: &Spec, _view: &View<'_>) {
+    const SCRIPT: &str = r#"log=${TMPDIR:-/tmp}/switchback-maven.log
+        MAVEN_OPTS="-XX:TieredStopAtLevel=1 $MAVEN_OPTS" "$@" --batch-mode -X -DskipTests >"$log" </dev/null &&
+        exec "${JAVA_HOME:+$JAVA_HOME/bin/}java" -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx768m \
+            "$SWITCHBACK_SERVER/MavenServer.java" "$log""#;
+    command.argv.splice(..0, ["sh", "-c", SCRIPT, "sh"].map(Into::into));
+}
+
+fn read_server(job: &mut CommandRun<'_, '_>) -> Result<()> {
+    for line in std::mem::take(&mut job.lines) {
+        match line.strip_prefix("error ") {
+            Some(error) => {
+                let status = job.failed(FailureKind::Unloadable, error, "");
+                job.report.record(PseudoTest::Run.id(), TestResult::group(status));
+            }
+            None => junit::read(job, &line),
+        }
+    }
+    Ok(())
+}
 
 static NEXTEST: ReportFormat = ReportFormat {
     prepare: |command, job| {
@@ -128,7 +178,11 @@ static NEXTEST: ReportFormat = ReportFormat {
 fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     // One module's red test must not hide the others' tests.
     if is_maven(job.spec) {
-        command.argv.push("-Dmaven.test.failure.ignore=true".into());
+        command.argv.extend(["-Dmaven.test.failure.ignore=true", "-DtrimStackTrace=false"].map(Into::into));
+        if job.plan.mode == Mode::Trace {
+            let order = if job.plan.reorder { "reversealphabetical" } else { "alphabetical" };
+            command.argv.push(format!("-Dsurefire.runOrder={order}").into());
+        }
         if let Some(classes) = chosen_classes(job) {
             // The last two are the same option for old and new versions of Surefire. It is needed because other modules
             // have none of these classes.
@@ -136,14 +190,15 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
                 [&format!("-Dtest={classes}"), "-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false"];
             command.argv.extend(options.map(Into::into));
         }
-        if job.plan.mode == Mode::Fast && !sets_up_its_jvm(job) {
+        if job.plan.mode == Mode::Fast && !has_setting(job.state, job.spec, OWN_JVM) {
             command.argv.push("-DforkCount=0".into());
         }
         // Turn off the JVM's optimising compiler: Maven exits before it would pay off.
         let options = format!("-XX:TieredStopAtLevel=1 {}", job.spec.var("MAVEN_OPTS").unwrap_or_default());
         command.env.push(("MAVEN_OPTS".into(), Some(options.into())));
     } else if is_gradle(job.spec) {
-        command.argv.extend(["--continue", "--no-configuration-cache", "--init-script"].map(Into::into));
+        // As a property, it is ignored by versions that have no such cache.
+        command.argv.extend(["--continue", "-Dorg.gradle.configuration-cache=false", "--init-script"].map(Into::into));
         command.argv.push(job.view.channel_dir().join("init.gradle").into());
         command.env.push(("SWITCHBACK_CLASSES".into(), chosen_classes(job).map(Into::into)));
     }
@@ -156,12 +211,12 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     Ok(())
 }
 
-/// Whether the tests may need a JVM of their own, and could not share Maven's.
-fn sets_up_its_jvm(job: &CommandRun<'_, '_>) -> bool {
+/// Whether Maven's settings or the command mention one of `names`.
+fn has_setting(state: &State, spec: &Spec, names: &[&str]) -> bool {
     let is_setting = |path: &&RepoPath| path.ends_with("pom.xml") || path.ends_with("maven.config");
-    let files = job.state.files().filter(is_setting).filter_map(|path| job.state.read(path));
-    let mut texts = files.map(|bytes| text::decode(&bytes)).chain(job.spec.argv.iter().cloned());
-    texts.any(|settings| OWN_JVM.iter().any(|setting| settings.contains(setting)))
+    let files = state.files().filter(is_setting).filter_map(|path| state.read(path));
+    let mut texts = files.map(|bytes| text::decode(&bytes)).chain(spec.argv.iter().cloned());
+    texts.any(|settings| names.iter().any(|name| settings.contains(name)))
 }
 
 fn is_maven(spec: &Spec) -> bool {

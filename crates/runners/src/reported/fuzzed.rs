@@ -28,17 +28,7 @@ fn check(source: &str, samples: &[&str], read: impl Fn(&mut CommandRun<'_, '_>, 
         let output = text.into();
         let lines = text.lines().map(String::from).collect();
 
-        let mut job = CommandRun {
-            view,
-            state,
-            spec,
-            plan,
-            scratch: Default::default(),
-            output,
-            lines,
-            exit: Exit::Code(1),
-            report: Default::default(),
-        };
+        let mut job = CommandRun { output, lines, exit: Exit::Code(1), ..CommandRun::new(view, state, spec, plan) };
         read(&mut job, text);
         if samples.contains(&text) {
             let is_placed = job.report.failures().any(|(_, failure)| !failure.frames.is_empty());

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::Deserialize;
 use switchback_cancel::Cancel;
-use switchback_events::{FailureKind, Frame, RepoPath, RepoPathBuf, TestId};
-use switchback_sandbox::{Command, Exit, View};
+use switchback_events::{FailureKind, Frame, PseudoTest, RepoPath, RepoPathBuf, TestId};
+use switchback_sandbox::{Command, Exit, Limit, View};
 use switchback_state::State;
 
 use super::{CommandRun, ReportFormat, Reported, seconds};
@@ -14,7 +15,7 @@ use crate::error::Result;
 use crate::report::cut_short;
 use crate::runner::RunnerKind;
 use crate::settings::{SettingsFiles, has_any, lines};
-use crate::{Report, Spec, TestResult, TestStatus};
+use crate::{Mode, Report, Spec, TestResult, TestStatus};
 
 /// How much of each test's output is kept, in bytes.
 const KEPT: usize = 16 << 10;
@@ -53,7 +54,7 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
             let _ = std::fs::create_dir_all(&cache);
         }
         spec.env.insert("GOPROXY".into(), "off".into());
-        Ok(Box::new(Reported { spec, format: &GO, build_dirs: vec![cache] }))
+        Ok(Reported::boxed(spec, &GO, vec![cache]))
     },
 };
 
@@ -78,11 +79,71 @@ fn packages(start: &State, view: &mut View<'_>, spec: &Spec) -> Vec<String> {
 static GO: ReportFormat = ReportFormat {
     prepare,
     read,
-    build_only: Some(|command| add_options(command, ["-exec=true".into()])),
+    // Go does not cache a test binary, so the linker is only asked for its version.
+    build_only: Some(|command| add_options(command, ["-exec=true", "-ldflags=-V", "-vet=off"].map(String::from))),
     can_reorder: true,
     can_select_files: |spec| !spec.argv.iter().any(|word| word.starts_with("-run")),
+    focus_adds_no_tests: |spec| spec.argv.iter().any(|word| word == "./..."),
     run_rest: run_hidden_tests,
+    traced_file: "a.go",
+    traces_in_one_process: false,
+    server: None,
+    run_variants: Some(run_variants),
 };
+
+/// Builds the tests once, and has `go-exec` start their binary for each variant.
+fn run_variants(job: &mut CommandRun<'_, '_>, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
+    const END: &str = "switchback: the variant has ended";
+    let tests = job.plan.tests.as_deref().unwrap_or_default();
+    let timeout = job.plan.timeouts.for_tests(tests).plus(job.plan.timeouts.for_set_up()).cpu;
+    let mut command = job.spec.command(job.view).env("SWITCHBACK_VARIANTS", count.to_string());
+    command = command.env("SWITCHBACK_TIMEOUT", format!("{}ms", timeout.as_millis()));
+    // With `-e`, the compiler lists every error, and so every variant that has one.
+    add_options(&mut command, [exec_option(job), "-gcflags=-e".into()]);
+    prepare(&mut command, job)?;
+    let mut lines = Vec::new();
+    let time = Duration::from_secs(600) + timeout * count as u32;
+    let output = job.view.start(&command, cancel)?.wait(time, &mut |line| lines.push(line))?;
+    job.output = output.text;
+    job.exit = output.exit;
+
+    let mut events = vec![Vec::new(); count + 1];
+    let mut ended = HashMap::<_, usize>::new();
+    let mut compiler_output = String::new();
+    for line in lines {
+        let event = parse(line);
+        let variant = ended.entry(event.package.clone()).or_default();
+        if event.output.contains(END) {
+            *variant += 1;
+        } else if event.action == "build-output" {
+            compiler_output += &event.output;
+        } else if let Some(events) = events.get_mut(*variant).filter(|_| !event.test.is_empty()) {
+            events.push(event);
+        }
+    }
+    if job.exit != Exit::Code(0) || ended.values().any(|ended| *ended != count) {
+        let errors = compiler_output + &job.output;
+        let TestStatus::Failed(failure) = job.failed(FailureKind::Unloadable, &errors, "") else {
+            return Ok(Vec::new());
+        };
+        job.report.record(PseudoTest::Build.id(), TestResult::group(TestStatus::Failed(failure)));
+        return Ok(vec![std::mem::take(&mut job.report)]);
+    }
+    let mut packages = HashMap::new();
+    let mut reports = Vec::new();
+    for events in events.into_iter().take(count) {
+        let has_timed_out = events.iter().any(|event| event.output.contains("panic: test timed out"));
+        job.exit = if has_timed_out { Exit::Limit(Limit::WallTime) } else { Exit::Code(0) };
+        // The line that ends a variant has made the test that hung look as if it had failed.
+        record(job, events.into_iter().filter(|event| !has_timed_out || event.action != "fail"), &mut packages);
+        reports.push(std::mem::take(&mut job.report));
+    }
+    Ok(reports)
+}
+
+fn exec_option(job: &CommandRun<'_, '_>) -> String {
+    format!("-exec='{}'", job.view.channel_dir().join("go-exec").display())
+}
 
 /// Puts `options` after `test`, and after its `-C DIR`, which has to stay first. Returns whether there is a `test`.
 fn add_options(command: &mut Command, options: impl IntoIterator<Item = String>) -> bool {
@@ -149,19 +210,29 @@ fn crashes(report: &Report) -> Vec<String> {
 
 fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     let mut options = vec!["-json".to_owned(), "-count=1".into()];
+    // Vetting takes as long as compiling, and the whole run does it.
+    if !job.plan.is_whole() || job.plan.mode == Mode::Trace {
+        options.push("-vet=off".into());
+    }
     let chosen = job.chosen();
     if let Some(path) = job.plan.driven_file() {
         // The driver starts before any test would.
-        options.extend(["-run=^$".into(), "-vet=off".into()]);
+        options.push("-run=^$".into());
         choose_packages(command, [job.view.root().join(path.folder())].into());
     } else if let Some(chosen) = &chosen {
         let names: BTreeSet<_> = chosen.iter().filter_map(|(_, name)| name.split('/').next()).collect();
         options.push(format!("-run=^({})$", Vec::from_iter(names).join("|")));
+        let folders: BTreeSet<_> = chosen.iter().map(|(folder, _)| job.view.root().join(folder)).collect();
+        // A package outside the repository's modules has its import path in the place of a folder.
+        if chosen.iter().all(|(folder, _)| job.state.base().tree.join(folder).is_dir()) {
+            choose_packages(command, folders);
+        }
     } else if let Some(names) = job.plan.focus.functions(job.state) {
         options.push(format!("-run=^({})$", Vec::from_iter(names).join("|")));
-    }
-    if job.plan.driven_file().is_none() && !job.plan.focus.files.is_empty() {
         choose_packages(command, job.plan.focus.files.iter().map(|path| job.view.root().join(path.folder())).collect());
+    } else if job.plan.mode == Mode::Trace {
+        options.push(exec_option(job));
+        command.env.push(("SWITCHBACK_ROOT".into(), Some(job.view.root().into())));
     }
     if job.plan.seed > 0 && (chosen.is_some() || job.plan.reorder) {
         options.push(format!("-shuffle={}", job.plan.seed));
@@ -194,7 +265,7 @@ fn choose_packages(command: &mut Command, folders: BTreeSet<PathBuf>) {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 struct GoEvent {
     action: String,
@@ -215,15 +286,28 @@ struct GoTestOutput {
 }
 
 pub(super) fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
+    let lines = std::mem::take(&mut job.lines);
+    record(job, lines.into_iter().map(parse), &mut HashMap::new());
+    Ok(())
+}
+
+fn parse(line: String) -> GoEvent {
+    // Before Go 1.24, a build's failure is not JSON.
+    serde_json::from_str(&line).unwrap_or(GoEvent {
+        action: "build-output".into(),
+        output: line + "\n",
+        ..GoEvent::default()
+    })
+}
+
+/// A package's folder, and the location of each of its tests by name.
+type Package = (RepoPathBuf, HashMap<String, Frame>);
+
+/// Records the results that `events` tell of. `places` keeps the packages that have been looked up.
+fn record(job: &mut CommandRun<'_, '_>, events: impl Iterator<Item = GoEvent>, places: &mut HashMap<String, Package>) {
     let mut accounts = BTreeMap::<_, GoTestOutput>::new();
     let mut builds = HashMap::<_, String>::new();
-    for line in std::mem::take(&mut job.lines) {
-        // Before Go 1.24, a build's failure is not JSON.
-        let event = serde_json::from_str(&line).unwrap_or(GoEvent {
-            action: "build-output".into(),
-            output: line + "\n",
-            ..GoEvent::default()
-        });
+    for event in events {
         if event.action.starts_with("build-") {
             *builds.entry(event.import_path).or_default() += &event.output;
             continue;
@@ -239,7 +323,6 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
             _ => {}
         }
     }
-    let mut places = HashMap::new();
     let is_open = |account: &GoTestOutput| account.end.as_ref().is_none_or(|end| end.action == "fail");
     let troubled: BTreeSet<_> = accounts
         .iter()
@@ -250,7 +333,7 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
     let packages = accounts.iter().filter(|((_, name), account)| name.is_empty() && has_passed(account));
     let passed_packages: BTreeSet<_> = packages.map(|((package, _), _)| package).collect();
     for ((package, name), account) in &accounts {
-        let (folder, tests) = places.entry(package).or_insert_with(|| survey(job, package));
+        let (folder, tests) = places.entry(package.clone()).or_insert_with(|| survey(job, package));
         let end = account.end.as_ref();
         let status = match (end.map(|event| event.action.as_str()), name.is_empty()) {
             (Some("skip"), _) => TestStatus::Skipped,
@@ -276,11 +359,9 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
         let took = seconds(end.map_or(0.0, |end| end.elapsed));
         job.report.record(id, TestResult { group: name.is_empty(), place, took, ..TestResult::new(status) });
     }
-    Ok(())
 }
 
-/// Returns a package's folder, and the location of each of its tests by name.
-fn survey(job: &CommandRun<'_, '_>, package: &str) -> (RepoPathBuf, HashMap<String, Frame>) {
+fn survey(job: &CommandRun<'_, '_>, package: &str) -> Package {
     let text = |path: &RepoPath| switchback_text::decode(&job.state.read(path).unwrap_or_default());
     let within = |manifest: &RepoPath| {
         let content = text(manifest);

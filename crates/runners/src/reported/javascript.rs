@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use switchback_events::{FailureKind, Frame, RepoPath, TestId};
-use switchback_sandbox::Command;
+use switchback_sandbox::{Command, View};
 use switchback_state::State;
 
+use super::servers::Server;
 use super::{CommandRun, ReportFormat, Reported, any, bun, insert_after, seconds};
 use crate::error::Result;
+use crate::ignored::is_javascript;
 use crate::runner::RunnerKind;
 use crate::settings::{SettingsFiles, all_settings, has_any, lines};
-use crate::{Spec, TestResult, TestStatus};
+use crate::{Mode, Spec, TestResult, TestStatus};
 
 const MANAGERS: &[&str] = &["npm", "pnpm", "yarn", "bun"];
 /// These keep the tools from waiting for a network, and from replaying the output of tests in place of running them.
@@ -43,11 +45,7 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
         if spec.argv.is_empty() {
             spec.argv = default_command(start, &spec).unwrap_or_default().split(' ').map(String::from).collect();
         }
-        let name = spec.argv.iter().skip(1).find(|word| !word.starts_with('-') && !word.starts_with("run"));
-        let script = name
-            .filter(|_| MANAGERS.iter().any(|manager| spec.runs(manager)) && !is_bun_test(&spec.argv.join(" ")))
-            .and_then(|name| script(start, &spec, name));
-        let line = script.unwrap_or(spec.argv.join(" "));
+        let line = command_line(start, &spec);
         // Options that are added to a script go to its last command.
         let last = line.rsplit(['&', ';', '|']).next().unwrap_or_default();
         let names = |text: &str, tool: &str| text.split([' ', '/']).any(|word| word.split('.').next() == Some(tool));
@@ -62,9 +60,29 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
         for (name, value) in VARIABLES {
             spec.env.entry(name.to_string()).or_insert(value.to_string());
         }
-        Ok(Box::new(Reported { spec, format, build_dirs: Vec::new() }))
+        Ok(Reported::boxed(spec, format, Vec::new()))
     },
 };
+
+/// The name of the package's script that the command may run.
+fn script_name(spec: &Spec) -> Option<&String> {
+    let name = spec.argv.iter().skip(1).find(|word| !word.starts_with('-') && !word.starts_with("run"));
+    name.filter(|_| MANAGERS.iter().any(|manager| spec.runs(manager)) && !is_bun_test(&spec.argv.join(" ")))
+}
+
+/// The text of the script that the command runs, or else the command itself.
+fn command_line(start: &State, spec: &Spec) -> String {
+    script_name(spec).and_then(|name| script(start, spec, name)).unwrap_or(spec.argv.join(" "))
+}
+
+/// A server for a command that does nothing before it starts the runner. An earlier step may build what the tests load.
+const fn server(prepare: fn(&mut Command, &Spec, &View<'_>)) -> Option<Server> {
+    fn suits(base: &State, spec: &Spec) -> bool {
+        let has_hook = script_name(spec).is_some_and(|name| script(base, spec, &format!("pre{name}")).is_some());
+        !has_hook && !command_line(base, spec).contains(['&', ';', '|'])
+    }
+    Some(Server { suits, takes: |_, path| is_javascript(path), prepare, read: read_node })
+}
 
 /// Whether a command line runs Bun's own runner, which `bun test` does even if the package has a script of that name.
 fn is_bun_test(line: &str) -> bool {
@@ -171,15 +189,19 @@ pub fn shortcuts(start: &State, spec: &Spec) -> Vec<Vec<String>> {
     measured.into_iter().chain(plain).collect()
 }
 
-pub(super) static NODE: ReportFormat =
-    ReportFormat { can_select_files: node_takes_files, ..ReportFormat::new(prepare_node, read_node) };
+pub(super) static NODE: ReportFormat = ReportFormat {
+    can_select_files: node_takes_files,
+    traced_file: "a.js",
+    server: server(|command, spec, view| load(command, spec, view, "--require", "node-server.cjs")),
+    ..ReportFormat::new(prepare_node, read_node)
+};
 
 fn node_takes_files(spec: &Spec) -> bool {
     spec.argv.last().is_some_and(|word| word == "--test")
 }
 
 fn prepare_node(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
-    load(command, job, "--test-reporter", "reporter.mjs");
+    load(command, job.spec, job.view, "--test-reporter", "reporter.mjs");
     if node_takes_files(job.spec) {
         command.argv.extend(chosen_files(job).into_iter().map(Into::into));
     }
@@ -197,10 +219,25 @@ fn read_node(job: &mut CommandRun<'_, '_>) -> Result<()> {
 const JEST_OPTIONS: &[&str] = &["--json", "--testLocationInResults", "--watchAll=false"];
 const VITEST_OPTIONS: &[&str] = &["--reporter=json", "--reporter=verbose", "--includeTaskLocation"];
 
-static JEST: ReportFormat = ReportFormat { can_select_files: |_| true, ..ReportFormat::new(prepare_jest, read_json) };
+static JEST: ReportFormat = ReportFormat {
+    can_select_files: |_| true,
+    traced_file: "a.js",
+    focus_adds_no_tests: |_| true,
+    server: server(prepare_jest_server),
+    ..ReportFormat::new(prepare_jest, read_json)
+};
+
+fn prepare_jest_server(command: &mut Command, spec: &Spec, view: &View<'_>) {
+    let runner = format!("--runner={}", view.channel_dir().join("jest-server.cjs").display());
+    add_options(command, spec, &[&runner, "--testLocationInResults", "--watchAll=false", "--coverage=false"]);
+}
 
 fn prepare_jest(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
-    ask_for_json(command, job, JEST_OPTIONS)?;
+    ask_for_json(command, job, JEST_OPTIONS, ("--filter", "jest-filter.cjs"))?;
+    // A part of the suite would miss a threshold.
+    if !job.plan.is_whole() || job.plan.mode == Mode::Trace {
+        command.argv.push("--coverage=false".into());
+    }
     if job.plan.reorder && jest_can_shuffle(job) {
         command.argv.extend(["--randomize".into(), format!("--seed={}", job.plan.seed).into()]);
     }
@@ -219,11 +256,22 @@ fn jest_can_shuffle(job: &CommandRun<'_, '_>) -> bool {
     version >= vec![29, 5]
 }
 
-pub(super) static VITEST: ReportFormat =
-    ReportFormat { can_reorder: true, can_select_files: |_| true, ..ReportFormat::new(prepare_vitest, read_json) };
+pub(super) static VITEST: ReportFormat = ReportFormat {
+    can_reorder: true,
+    can_select_files: |_| true,
+    traced_file: "a.js",
+    focus_adds_no_tests: |_| true,
+    server: server(prepare_vitest_server),
+    ..ReportFormat::new(prepare_vitest, read_json)
+};
+
+fn prepare_vitest_server(command: &mut Command, spec: &Spec, view: &View<'_>) {
+    let reporter = format!("--reporter={}", view.channel_dir().join("vitest-server.mjs").display());
+    add_options(command, spec, &[&reporter, "--includeTaskLocation", "--watch=false"]);
+}
 
 fn prepare_vitest(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
-    ask_for_json(command, job, VITEST_OPTIONS)?;
+    ask_for_json(command, job, VITEST_OPTIONS, ("--reporter", "vitest-filter.mjs"))?;
     if job.plan.reorder {
         command.argv.extend(["--sequence.shuffle.tests".into(), format!("--sequence.seed={}", job.plan.seed).into()]);
     }
@@ -245,7 +293,7 @@ fn prepare_hook(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<(
     command.env.push(("SWITCHBACK_HOOK".into(), Some(orders.to_string().into())));
     // pnpm would stop at the first package that has a red test.
     command.env.push(("npm_config_bail".into(), Some("false".into())));
-    load(command, job, "--require", "hook.cjs");
+    load(command, job.spec, job.view, "--require", "hook.cjs");
     (any::ANY.prepare)(command, job)
 }
 
@@ -256,9 +304,9 @@ fn read_hooked(job: &mut CommandRun<'_, '_>) -> Result<()> {
 }
 
 /// Makes every Node process load one of switchback's helpers, through `NODE_OPTIONS`.
-fn load(command: &mut Command, job: &CommandRun<'_, '_>, option: &str, helper: &str) {
-    let theirs = job.spec.var("NODE_OPTIONS").unwrap_or_default();
-    let helper = job.view.channel_dir().join(helper);
+fn load(command: &mut Command, spec: &Spec, view: &View<'_>, option: &str, helper: &str) {
+    let theirs = spec.var("NODE_OPTIONS").unwrap_or_default();
+    let helper = view.channel_dir().join(helper);
     command.env.push(("NODE_OPTIONS".into(), Some(format!("{theirs} {option}={helper:?}").trim().into())));
 }
 
@@ -273,16 +321,41 @@ pub(super) fn chosen_files(job: &CommandRun<'_, '_>) -> BTreeSet<String> {
         .collect()
 }
 
-fn ask_for_json(command: &mut Command, job: &mut CommandRun<'_, '_>, options: &[&str]) -> Result<()> {
-    if job.spec.runs("npm") && !job.spec.argv.iter().any(|word| word == "--") {
+/// `filter` is an option and the helper that it takes, for a command that may select files of its own. The runner would add
+/// any that are named to those.
+fn ask_for_json(
+    command: &mut Command,
+    job: &mut CommandRun<'_, '_>,
+    options: &[&str],
+    filter: (&str, &str),
+) -> Result<()> {
+    add_options(command, job.spec, options);
+    command.argv.push(format!("--outputFile={}", job.scratch.display()).into());
+    let line = command_line(job.state, job.spec);
+    let arguments =
+        line.split_whitespace().rev().take_while(|word| !word.ends_with("jest") && !word.ends_with("vitest"));
+    let passed_on = job.spec.argv.iter().map(String::as_str).skip_while(|word| *word != "--");
+    let files = chosen_files(job);
+    if arguments.chain(passed_on).all(|word| word.starts_with('-') || word == "run") {
+        command.argv.extend(filters(job).into_iter().map(Into::into));
+    } else if !files.is_empty() {
+        let folder = job.view.root().join(&job.spec.dir);
+        let paths: Vec<PathBuf> = files.iter().map(|file| folder.join(file).components().collect()).collect();
+        command.env.push(("SWITCHBACK_FILES".into(), serde_json::to_string(&paths).ok().map(Into::into)));
+        let (option, helper) = filter;
+        let filter = format!("{option}={}", job.view.channel_dir().join(helper).display());
+        command.argv.extend([filter.into(), "--passWithNoTests".into()]);
+    }
+    Ok(())
+}
+
+fn add_options(command: &mut Command, spec: &Spec, options: &[&str]) {
+    if spec.runs("npm") && !spec.argv.iter().any(|word| word == "--") {
         command.argv.push("--".into());
     }
     // Without `--`, npx would treat the options as its own.
-    insert_after(command, "--no", job.spec.argv.iter().all(|word| word != "--").then(|| "--".to_owned()));
+    insert_after(command, "--no", spec.argv.iter().all(|word| word != "--").then(|| "--".to_owned()));
     command.argv.extend(options.iter().map(Into::into));
-    command.argv.push(format!("--outputFile={}", job.scratch.display()).into());
-    command.argv.extend(filters(job).into_iter().map(Into::into));
-    Ok(())
 }
 
 /// Returns the files of the selected tests, or none at all if Jest would read one of them as a pattern.

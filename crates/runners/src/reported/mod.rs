@@ -8,19 +8,24 @@ mod fuzzed;
 pub(crate) mod go;
 pub(crate) mod javascript;
 mod junit;
+mod servers;
 mod tap;
 pub(crate) mod trace;
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
 use switchback_events::{Digest, Failure, FailureKind, PseudoTest, RepoPathBuf, TestId};
+use switchback_languages::Language;
 use switchback_sandbox::{Command, Exit, Limit, ProcessEvent, SandboxSettings, View};
 use switchback_state::State;
 use switchback_text as text;
 
+use self::servers::Server;
 use crate::error::Result;
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
@@ -40,9 +45,18 @@ pub(crate) struct ReportFormat {
     can_reorder: bool,
     /// Whether `prepare` supports [`TestPlan::focus`] for a command.
     can_select_files: fn(&Spec) -> bool,
+    focus_adds_no_tests: fn(&Spec) -> bool,
     /// Runs the command again for tests that its first run never reached.
     run_rest: fn(&mut CommandRun<'_, '_>, &Command, &Cancel) -> Result<()>,
+    /// A file name in the [`Runner::traced_language`]. Empty if there is none.
+    traced_file: &'static str,
+    traces_in_one_process: bool,
+    server: Option<Server>,
+    /// See [`Runner::run_variants`].
+    run_variants: Option<RunVariants>,
 }
+
+type RunVariants = fn(&mut CommandRun<'_, '_>, usize, &Cancel) -> Result<Vec<Report>>;
 
 impl ReportFormat {
     /// Creates the format of a runner that has no build step, cannot reorder or select tests, and never needs a second run.
@@ -56,7 +70,12 @@ impl ReportFormat {
             build_only: None,
             can_reorder: false,
             can_select_files: |_| false,
+            focus_adds_no_tests: |_| false,
             run_rest: |_, _, _| Ok(()),
+            traced_file: "",
+            traces_in_one_process: false,
+            server: None,
+            run_variants: None,
         }
     }
 }
@@ -66,6 +85,24 @@ pub(crate) struct Reported {
     format: &'static ReportFormat,
     /// The folders that hold build output. Empty for a language that is not compiled.
     build_dirs: Vec<PathBuf>,
+    /// Whether the format's server suits this project, once that has been asked.
+    suits_server: OnceLock<bool>,
+    server_failures: AtomicUsize,
+}
+
+impl Reported {
+    fn boxed(spec: Spec, format: &'static ReportFormat, build_dirs: Vec<PathBuf>) -> Box<dyn Runner> {
+        Box::new(Self { spec, format, build_dirs, suits_server: OnceLock::new(), server_failures: AtomicUsize::new(0) })
+    }
+
+    /// The server to try for a run.
+    fn server(&self, state: &State, plan: &TestPlan) -> Option<&Server> {
+        let server = self.format.server.as_ref()?;
+        let base = || State::of(state.base().clone());
+        let works = *self.suits_server.get_or_init(|| (server.suits)(&base(), &self.spec))
+            && self.server_failures.load(Ordering::Relaxed) < servers::MOST_FAILURES;
+        (works && server.fits(state, plan)).then_some(server)
+    }
 }
 
 /// One run of the command.
@@ -93,10 +130,16 @@ impl Runner for Reported {
         settings.helpers.extend([
             ("reporter.mjs", include_str!("reporter.mjs")),
             ("hook.cjs", include_str!("hook.cjs")),
+            ("jest-filter.cjs", include_str!("jest-filter.cjs")),
+            ("vitest-filter.mjs", include_str!("vitest-filter.mjs")),
             ("mocha.cjs", include_str!("mocha.cjs")),
             ("init.gradle", include_str!("init.gradle")),
             ("nextest.toml", any::NEXTEST_SETTINGS),
+            ("go-exec", include_str!("go-exec.sh")),
         ]);
+        if self.format.server.is_some() {
+            settings.helpers.extend(servers::HELPERS);
+        }
         settings.build_dirs.extend(self.build_dirs.iter().cloned());
     }
 
@@ -124,38 +167,64 @@ impl Runner for Reported {
         (self.format.can_select_files)(&self.spec)
     }
 
+    fn focus_adds_no_tests(&self) -> bool {
+        self.can_select_files() && (self.format.focus_adds_no_tests)(&self.spec)
+    }
+
     fn can_reorder(&self) -> bool {
         self.format.can_reorder
     }
 
-    fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
-        let scratch = view.root().join(format!(".report-{}", Digest::of([format!("{:?}", SystemTime::now())])));
-        let mut command = self.spec.command(view);
+    fn traced_language(&self) -> Option<&'static Language> {
+        Language::of(self.format.traced_file.as_ref())
+    }
 
-        let mut job = CommandRun {
-            view,
-            state,
-            spec: &self.spec,
-            plan,
-            scratch,
-            output: Default::default(),
-            lines: Default::default(),
-            exit: Exit::Cancelled,
-            report: Default::default(),
-        };
+    fn traces_in_one_process(&self) -> bool {
+        self.format.traces_in_one_process
+    }
+
+    fn can_repeat(&self, state: &State, plan: &TestPlan) -> bool {
+        self.server(state, plan).is_some()
+    }
+
+    fn can_run_variants(&self) -> bool {
+        self.format.run_variants.is_some()
+    }
+
+    fn run_variants(
+        &self,
+        view: &mut View<'_>,
+        state: &State,
+        plan: &TestPlan,
+        count: usize,
+        cancel: &Cancel,
+    ) -> Result<Vec<Report>> {
+        let mut job = CommandRun::new(view, state, &self.spec, plan);
+        self.format.run_variants.map_or(Ok(Vec::new()), |run| run(&mut job, count, cancel))
+    }
+
+    fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
+        let mut job = CommandRun::new(view, state, &self.spec, plan);
+        if matches!(plan.mode, Mode::Fast | Mode::Repeat)
+            && let Some(server) = self.server(state, plan)
+            && server.run(&mut job, &self.server_failures, cancel)?
+        {
+            return Ok(job.report);
+        }
+        let mut command = self.spec.command(job.view);
         (self.format.prepare)(&mut command, &mut job)?;
         let silence = job.follow(&command, cancel)?;
         if job.exit != Exit::Cancelled {
             (self.format.read)(&mut job)?;
         }
-        let is_whole = plan.tests.is_none() && plan.focus.files.is_empty();
-        job.report.command_succeeded = job.exit == Exit::Code(0) && is_whole && plan.mode == Mode::Cold;
+        job.report.command_succeeded = job.exit == Exit::Code(0) && plan.is_whole() && plan.mode == Mode::Cold;
         job.account_for_exit(silence);
         (self.format.run_rest)(&mut job, &command, cancel)?;
         let mut report = job.report;
         if let Some(chosen) = plan
             .tests
             .as_ref()
+            .filter(|_| plan.focus.tests.is_empty())
             .filter(|tests| tests.iter().all(|id| report.tests.get(id).is_some_and(|result| !result.group)))
         {
             let chosen = chosen.iter().collect::<std::collections::HashSet<_>>();
@@ -168,7 +237,21 @@ impl Runner for Reported {
     }
 }
 
-impl CommandRun<'_, '_> {
+impl<'a, 'v> CommandRun<'a, 'v> {
+    fn new(view: &'a mut View<'v>, state: &'a State, spec: &'a Spec, plan: &'a TestPlan) -> Self {
+        Self {
+            scratch: view.root().join(format!(".report-{}", Digest::of([format!("{:?}", SystemTime::now())]))),
+            view,
+            state,
+            spec,
+            plan,
+            output: String::new(),
+            lines: Vec::new(),
+            exit: Exit::Cancelled,
+            report: Report::default(),
+        }
+    }
+
     /// Runs the command until it exits, or produces no output for too long. Returns the longest time without output.
     fn follow(&mut self, command: &Command, cancel: &Cancel) -> Result<TimeLimit> {
         let timeouts = &self.plan.timeouts;

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
-use switchback_events::{Failure, RepoPath, RepoPathBuf, StateId};
+use switchback_events::{Failure, RepoPath, RepoPathBuf, StateId, TestId};
 use switchback_sandbox::{Backend, Cache, Snapshot, View};
 use switchback_state::State;
 
@@ -22,6 +22,10 @@ pub(super) struct BuildRecords {
     failures: Mutex<HashMap<StateId, Failure>>,
     /// The files that the build of the suite's starting state opened.
     inputs: OnceLock<BTreeSet<RepoPathBuf>>,
+    /// The paths of that state that its cached build has written.
+    pub(super) rewritten: OnceLock<Vec<RepoPathBuf>>,
+    /// For each test that has been looked into, whether it may load the build's output.
+    pub(super) load_output: Mutex<HashMap<TestId, bool>>,
 }
 
 pub(super) struct BuiltView<'a> {
@@ -57,8 +61,11 @@ impl Suite {
             self.runner.warm(&mut view, cancel)?;
         }
         // A state's edits are layered over its cache, so they would hide the build's changes to the same files.
-        let rewrites_an_edit =
-            has_steps && view.written()?.iter().any(|path| state.changes().iter().any(|edit| edit.path == *path));
+        let written = if has_steps { view.written()? } else { Vec::new() };
+        let rewrites_an_edit = written.iter().any(|path| state.changes().iter().any(|edit| edit.path == *path));
+        if state.id() == self.base.id() && !cancel.is_cancelled() {
+            self.build_records.rewritten.get_or_init(|| written);
+        }
         let cache = view.keep(&|path| has_steps || self.runner.is_output(path))?;
         if !cancel.is_cancelled() && !rewrites_an_edit {
             self.builds.add(cache, self.sandbox.settings().limits.scratch);
@@ -71,13 +78,14 @@ impl Suite {
         &self,
         state: &State,
         mode: Mode,
+        needs_no_build: bool,
         snapshot: Option<&Snapshot>,
         cancel: &Cancel,
     ) -> Result<BuiltView<'_>> {
         let view_over = |cache: &Cache, mode: Mode| match (snapshot, mode) {
             (Some(snapshot), _) => self.sandbox.view_with_snapshot(state, cache, snapshot),
-            (None, Mode::Fast) => self.sandbox.view_with_parked(state, Some(cache)),
-            (None, Mode::Cold | Mode::Cover) => self.sandbox.view(state, Some(cache)),
+            (None, Mode::Fast | Mode::Repeat) => self.sandbox.view_with_parked(state, Some(cache)),
+            (None, Mode::Cold | Mode::Cover | Mode::Trace) => self.sandbox.view(state, Some(cache)),
         };
         if self.build.steps.is_empty() {
             let view = view_over(&self.builds.nearest(state), mode)?;
@@ -89,11 +97,8 @@ impl Suite {
         } else {
             self.warm(state, cancel)?;
         }
-        let built = if is_fast && differs_only_in_unread(state, &self.base, self.build_records.inputs.get()) {
-            &self.base
-        } else {
-            state
-        };
+        let builds_alike = is_fast && differs_only_in_unread(state, &self.base, self.build_records.inputs.get());
+        let built = if needs_no_build || builds_alike { &self.base } else { state };
         let known_failure = || self.build_records.failures.lock().get(&built.id()).cloned();
         let cold = if is_fast { Mode::Cold } else { mode };
         if let Some(cache) = self.builds.of(built) {
@@ -107,7 +112,16 @@ impl Suite {
             self.build.run(&mut view, state, cancel)?
         } else {
             ignored::remove(&mut view, &self.build.products, cancel)?;
-            if view.restore_build(built)? {
+            let mut is_restored = view.restore_build(built)?;
+            if !is_restored && built.id() != state.id() {
+                // Each copy of the tree keeps its own builds, and the one that was just used is the next to be taken.
+                drop(view);
+                drop(self.open_built(built, Mode::Cold, false, None, cancel)?);
+                view = view_over(self.builds.base(), cold)?;
+                ignored::remove(&mut view, &self.build.products, cancel)?;
+                is_restored = view.restore_build(built)?;
+            }
+            if is_restored {
                 known_failure()
             } else {
                 let failure = self.build_afresh(&mut view, state, cancel)?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
+use switchback_events::{RepoPath, RepoPathBuf};
 use switchback_sandbox::{Backend, Sandbox, SandboxSettings};
 use switchback_state::{Base, State};
 
@@ -102,7 +103,7 @@ impl Suite {
             } else {
                 cancel.clone()
             };
-            let is_heard = runner.warm(&mut view, &warming)?
+            let is_heard = runner.warm_files(&mut view, tests_named_after_change(sides), &warming)?
                 || !build.steps.is_empty()
                     && build.run(&mut view, &state, cancel)?.is_none()
                     && runner.warm(&mut view, cancel)?;
@@ -133,4 +134,15 @@ impl Suite {
             runner = detect(&state, &mut sandbox.view(&state, None)?, given[0].clone(), passed_over)?;
         }
     }
+}
+
+/// A few test files that have a changed file's name in theirs. They load most of what a verdict runs more than once.
+fn tests_named_after_change(sides: &[&State]) -> Vec<RepoPathBuf> {
+    let [before, after] = sides else { return Vec::new() };
+    let changed = before.differences(after);
+    let is_named = |path: &&RepoPath| {
+        let is_after = |other: &&RepoPath| path.extension() == other.extension() && path.stem().contains(other.stem());
+        path.stem().contains("test") && changed.iter().any(is_after)
+    };
+    after.files().filter(is_named).take(4).map(RepoPath::to_owned).collect()
 }

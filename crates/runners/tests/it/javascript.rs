@@ -110,3 +110,20 @@ fn tests_see_the_users_own_settings_for_colour() {
     let suite = fixture.suite(&["env", "FORCE_COLOR=1", "node", "--test"], SandboxSettings::default());
     assert_eq!(outcomes(&run(&suite, suite.base(), Mode::Cold)), "a.test.js::colours Passed\n");
 }
+
+#[test]
+#[ignore = "second tier: needs Jest and Vitest"]
+fn chosen_files_narrow_a_command_that_selects_files_of_its_own() {
+    for command in ["jest unit", "vitest run --globals unit"] {
+        let test = "it('works', () => {});";
+        let manifest = format!(r#"{{ "scripts": {{ "test": "{command}" }} }}"#);
+        let files =
+            [("unit/a.test.js", test), ("unit/b.test.js", test), ("slow/c.test.js", test), ("package.json", &manifest)];
+        let fixture = Fixture::new(&files);
+        symlink(Path::new(&tool("python")).with_file_name("../node_modules"), fixture.dir.path().join("node_modules"))
+            .unwrap();
+        let suite = fixture.suite(&[], SandboxSettings::default());
+        let part = suite.focused_on(vec!["unit/a.test.js".into(), "slow/c.test.js".into()]);
+        assert_eq!(outcomes(&run(&part, part.base(), Mode::Cold)), "unit/a.test.js::works Passed\n", "{command}");
+    }
+}

@@ -1,8 +1,10 @@
+mod builds;
 mod focus;
 mod javascript;
 mod maven;
 mod portable;
 mod results;
+mod servers;
 mod wrappers;
 mod wrong_code;
 

@@ -2,8 +2,9 @@
 
 use super::*;
 
-const MAVEN: &[&str] = &["mvn", "--offline", "-Dmaven.repo.local=/usr/share/maven-repo", "test"];
-const PARENT: &str = "<project><modelVersion>4.0.0</modelVersion><groupId>g</groupId><artifactId>all</artifactId><version>1</version>
+pub(crate) const MAVEN: &[&str] = &["mvn", "--offline", "-Dmaven.repo.local=/usr/share/maven-repo", "test"];
+pub(crate) const MODULES: &str = "<packaging>pom</packaging><modules><module>a</module><module>b</module></modules>";
+pub(crate) const PARENT: &str = "<project><modelVersion>4.0.0</modelVersion><groupId>g</groupId><artifactId>all</artifactId><version>1</version>
 <packaging>pom</packaging><modules><module>a</module><module>b</module></modules>
 <properties><maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target></properties>
 <dependencies><dependency><groupId>org.junit.jupiter</groupId><artifactId>junit-jupiter-engine</artifactId><version>debian</version></dependency></dependencies>
@@ -27,8 +28,7 @@ pub(crate) const TELLTALE: &str = "class BTest {
 fn a_quick_run_shares_the_jvm_of_maven_unless_the_project_sets_one_up() {
     let test = "class ATest { @org.junit.jupiter.api.Test void shares() {
         org.junit.jupiter.api.Assertions.assertTrue(System.getProperty(\"sun.java.command\").contains(\"classworlds\")); } }";
-    let modules = "<packaging>pom</packaging><modules><module>a</module><module>b</module></modules>";
-    let pom = PARENT.replace(modules, "<description>A fork, packed by jar-no-fork</description>");
+    let pom = PARENT.replace(MODULES, "<description>A fork, packed by jar-no-fork</description>");
     // The portable back end shares a large folder with the work tree, where it could not be written.
     let old_build = "0".repeat(9 << 20);
     let files = [

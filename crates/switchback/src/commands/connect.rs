@@ -62,7 +62,9 @@ impl AgentArg {
 
 /// What the agent is told, unless `verify` accepts the work tree or finds no change.
 fn objection(workspace: &Workspace) -> Option<String> {
-    let text = match on_interrupt().and_then(|cancel| verify(workspace, &VerifyOptions::default(), &cancel, &|_| {})) {
+    let mut options = VerifyOptions::default();
+    options.affected = true;
+    let text = match on_interrupt().and_then(|cancel| verify(workspace, &options, &cancel, &|_| {})) {
         Ok(outcome) if matches!(outcome.verdict, None | Some(Verdict::Accepted)) => return None,
         Ok(outcome) => format!(
             "`switchback verify` does not accept this change. Mend the code, or tell the user why a finding is wrong.\n\n{}",

@@ -11,6 +11,7 @@ use crate::{CommandOutput, abandon, on_interrupt, verdict};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   switchback verify
+  switchback verify --affected
   switchback verify --base origin/main --sarif findings.sarif --markdown comment.md
   switchback verify --patch agent.diff --test test_parse
 
@@ -29,6 +30,9 @@ pub(crate) struct VerifyArgs {
     /// Run no test, and use only the gates that read
     #[arg(long = "static", conflicts_with = "tests")]
     static_only: bool,
+    /// Run only the tests that the change can reach
+    #[arg(long, conflicts_with = "static_only")]
+    affected: bool,
     /// Write a patch with tests that pin the changes of behaviour that no test pins yet
     #[arg(long, value_name = "FILE", conflicts_with = "static_only")]
     write_tests: Option<PathBuf>,
@@ -75,6 +79,7 @@ impl VerifyArgs {
         options.command = self.command.clone();
         options.tests = self.tests.clone();
         options.static_only = self.static_only;
+        options.affected = self.affected;
         options.write_tests = self.write_tests.is_some();
         options.waivers = self.change.waive.clone();
         options.worker_command = self.workers.worker_cmd.clone();

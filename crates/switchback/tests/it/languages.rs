@@ -16,7 +16,7 @@ fn check(project: &Project, command: &[&str], path: &str, harm: [&str; 2], mende
     assert_says(&project.fix(&[&["--apply"], command].concat(), "fixed")["mended"], &[mended]);
     let outcome = project.verify(command, "accepted");
     assert_says(&outcome["mended"], &[mended]);
-    assert_says(&outcome["checked"], &["fail when it is ruined"]);
+    assert_says(&outcome["checked"], &["the tests load"]);
     project.edit(path, harm[0], harm[1]);
     assert_says(&project.verify(command, "rejected")["findings"], &["it breaks"]);
 }

@@ -1,3 +1,4 @@
+mod affected;
 mod agents;
 mod applications;
 mod bad_input;

@@ -35,10 +35,12 @@ pub(super) fn gather(change: &CodeChange<'_>, runs: &TestRuns<'_>) -> Result<Tes
     let departures = Departures::new(change, runs);
     let mut gathering = Gathering { change, runs, tests: first_runs(change, runs) };
     departures.explain(&mut gathering.tests);
+    let settled = gathering.take_settled();
     gathering.repeat_new_failures()?;
     gathering.try_old_versions(&departures)?;
     gathering.confirm_gains()?;
     gathering.repeat_departures()?;
+    gathering.tests.extend(settled);
 
     // A suite that rewrites its own data does so on the base too.
     let is_written_test = |path: &&RepoPathBuf| {
@@ -152,6 +154,20 @@ fn without_change(id: &TestId, report: &Report) -> WithoutChange {
 impl Gathering<'_> {
     fn ids(&self, wanted: impl Fn(&TestRecord) -> bool) -> Vec<TestId> {
         self.tests.iter().filter(|(_, test)| wanted(test)).map(|(id, _)| id.clone()).collect()
+    }
+
+    /// Takes out the tests that have ended as they did in a part of the suite, and returns what was found of them there.
+    fn take_settled(&mut self) -> Vec<(TestId, TestRecord)> {
+        let ending = |test: &TestRecord| [&test.base, &test.change].map(std::mem::discriminant);
+        let is_alike = |(id, earlier): &(&TestId, &TestRecord)| {
+            !earlier.is_group && self.tests.get(*id).is_some_and(|test| ending(test) == ending(earlier))
+        };
+        let settled = self.runs.settled.into_iter().flatten().filter(is_alike);
+        let settled: Vec<_> = settled.map(|(id, earlier)| (id.clone(), earlier.clone())).collect();
+        for (id, _) in &settled {
+            self.tests.remove(id);
+        }
+        settled
     }
 
     fn update(&mut self, id: &TestId, update: impl FnOnce(&mut TestRecord)) {

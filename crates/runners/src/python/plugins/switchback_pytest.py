@@ -24,6 +24,7 @@ class Plugin(Reporter):
         self.bare: set[str] = set()
         self.deselected: list[Any] = []
         self.limit: list[float] = self.plan["limit"]
+        self.is_as_typed: bool = self.plan["as_typed"]
 
     def note(self, report: Any) -> None:
         if report.failed and self.outcome != "failed":
@@ -35,15 +36,16 @@ class Plugin(Reporter):
             self.outcome = "skipped"
 
     def finish(self) -> None:
-        self.send("done")
+        self.hand_over("")
+        self.send("done", as_typed=self.is_as_typed)
         if self.server:
             os._exit(0)
 
     def start_up(self, config: Any, args: list[str]) -> Wrapper:
         if self.server:
             self.server.serve_early(self.plan)
-        # Two tracers would take each other's place, and the user's own command is run with theirs in the end.
-        if config.pluginmanager.hasplugin("pytest_cov"):
+        # Two tracers would take each other's place, and a part of the suite would miss a threshold.
+        if config.pluginmanager.hasplugin("pytest_cov") and not self.is_as_typed:
             args.append("--no-cov")
             config.known_args_namespace.cov_source = []
         self.begin(START_UP, self.plan["set_up"], group=True)
@@ -69,6 +71,7 @@ class Plugin(Reporter):
         vars(sys.modules["_pytest.assertion.truncate"]).update(DEFAULT_MAX_LINES=200, DEFAULT_MAX_CHARS=12000)
         unittest.TestCase.maxDiff = None
         if hasattr(config.option, "numprocesses"):
+            self.is_as_typed &= not config.option.numprocesses and not config.option.tx
             config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
         yield
 
@@ -92,7 +95,8 @@ class Plugin(Reporter):
             return False
         if self.plan["tests"] is None or self.plan.get("fork") == "Late":
             return True
-        return any(holds(test, name) or holds(name, test) for test in self.plan["tests"])
+        scopes = {test.partition("::")[0] for test in self.plan["tests"]}
+        return any(holds(scope, name) or holds(name, scope) for scope in scopes)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Wrapper:
@@ -115,6 +119,9 @@ class Plugin(Reporter):
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
+        loops = session.config.hook.pytest_runtestloop.get_hookimpls()
+        own_loops = [loop for loop in loops if not loop.hookwrapper and not getattr(loop, "wrapper", False)]
+        self.is_as_typed &= len(own_loops) == 2  # This one, and pytest's.
         session.items += self.deselected
         named = {item.nodeid: item for item in session.items}
         if self.server:
@@ -132,6 +139,7 @@ class Plugin(Reporter):
             if self.over or session.shouldstop:
                 break
             self.run(item, following)
+        self.is_as_typed &= not session.shouldstop and not session.shouldfail
         self.finish()
         return True
 
@@ -146,7 +154,9 @@ class Plugin(Reporter):
             found = [named[test]] if test in named else [item for item in items if holds(test, item.nodeid)]
             chosen.update((id(item), item) for item in found if item.nodeid not in skip)
         order = list(chosen.values())
-        if self.plan["seed"]:
+        if self.plan["reorder"]:
+            order.reverse()
+        elif self.plan["seed"]:
             random.Random(self.plan["seed"]).shuffle(order)
         return order
 

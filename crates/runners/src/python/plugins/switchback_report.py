@@ -5,6 +5,7 @@ Like the other modules here it runs in the project's Python, so it keeps to what
 
 from __future__ import annotations
 
+import builtins
 import json
 import os
 import sys
@@ -31,6 +32,12 @@ class Reporter:
         self.outcome = "passed"
         self.message = ""
         self.frames: list[tuple[str, int]] = []
+        self.owner = ""
+        self.footprints = -1
+        if self.plan["footprints"]:
+            path = os.path.join(os.environ.get("TMPDIR", "/tmp"), self.plan["footprints"])
+            self.footprints = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            vars(sys)["_switchback_process"] = self.pid
 
     def read_plan(self) -> dict[str, Any]:
         with open(os.path.join(self.port, "plan.json"), "rb") as file:
@@ -49,9 +56,20 @@ class Reporter:
         self.outcome, self.message, self.frames = "passed", "", []
         self.timer.reset()
         vars(sys)["_switchback_test"] = name  # Probed code records it beside each site.
+        self.hand_over("" if group else name)
         self.send("begin", id=name, group=group, place=place, doc=doc, limit=limit)
 
+    def hand_over(self, owner: str, _write: Any = os.write) -> None:
+        """Writes down what marked code has done since the last time. What it does next belongs to `owner`."""
+        if self.footprints < 0 or vars(sys)["_switchback_process"] != os.getpid():
+            return
+        seen = vars(builtins).get("_sb_seen", set())
+        items = [str(seen.pop()) for _ in range(len(seen))]
+        _write(self.footprints, "\t".join([self.owner, *items]).encode("utf-8", "replace") + b"\n")
+        self.owner = os.environ["SWITCHBACK_TEST"] = "".join(filter(str.isprintable, owner))
+
     def end(self) -> None:
+        self.hand_over("")
         timer = self.timer
         if timer.verdict:  # Even if the code caught the interruption.
             self.outcome, self.frames = timer.verdict, timer.frames

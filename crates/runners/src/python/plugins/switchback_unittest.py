@@ -35,6 +35,10 @@ class Listener(Reporter):
         self.running: contextlib.ExitStack | None = None
         self.result: Any = None
         self.skip, self.chosen = set(self.plan["skip"]), self.plan["tests"] and set(self.plan["tests"])
+        self.groups = [test for test in self.chosen or [] if "::" not in test]
+        self.by_file: dict[str, list[str]] = {}
+        for test in self.chosen or []:
+            self.by_file.setdefault(test.partition("::")[0], []).append(test)
 
     def place(self, test: Any) -> tuple[str, int] | None:
         return place_of(test, self.files)
@@ -48,7 +52,8 @@ class Listener(Reporter):
                 self.choose(test)
                 return True
             name, chosen = self.name(test), self.chosen
-            is_chosen = not chosen or name in chosen or any(holds(it, name) or holds(name, it) for it in chosen)
+            near = self.by_file.get(name.partition("::")[0], []) + self.groups
+            is_chosen = not chosen or name in chosen or any(holds(it, name) or holds(name, it) for it in near)
             is_in_focus = self.is_in_focus(name.partition("::")[0]) and not self.is_left_out(name)
             return is_chosen and is_in_focus and name not in self.skip and not self.plan.get("collect_only")
 
@@ -150,7 +155,9 @@ def run(suite: Any, result: Any, debug: bool = False, _run: Any = unittest.TestS
         listener.listen(result)
     _run(suite, result, debug)
     if listener:
-        listener.send("done")
+        listener.hand_over("")
+        is_parallel = any(word.startswith("--parallel") for word in sys.argv)
+        listener.send("done", as_typed=listener.plan["as_typed"] and not is_parallel)
     return result
 
 

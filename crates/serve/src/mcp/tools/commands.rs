@@ -101,6 +101,8 @@ pub(super) struct VerifyTool {
     patch: Option<String>,
     /// Tests that must be green with the change.
     tests: Vec<String>,
+    /// Run only the tests that the change can reach. Use it between edits.
+    affected: bool,
 }
 
 impl Arguments for VerifyTool {
@@ -111,6 +113,7 @@ impl Arguments for VerifyTool {
         options.base = self.base;
         options.patch = self.patch.map(Into::into);
         options.tests = self.tests;
+        options.affected = self.affected;
         options.command = work.server.options.command.clone();
         work.say("reading the change");
         flows::verify(work.server.workspace, &options, work.cancel, &|phase| work.say(phase))

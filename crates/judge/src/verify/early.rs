@@ -1,0 +1,135 @@
+//! Runs the tests that are likeliest to fail first, and rejects a patch that breaks one.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use switchback_events::{PseudoTest, RepoPath, TestId};
+use switchback_languages::Language;
+use switchback_runners::{Report, Suite, TestPlan, Until};
+use switchback_text as text;
+
+use super::{FirstRuns, NEIGHBOURS_SHARE, TIME_FOR_GUESSES, Verifier, add_unchecked, only};
+use crate::affected::{Part, time_shares};
+use crate::case::GateResults;
+use crate::error::Result;
+use crate::footprints::Footprints;
+use crate::gates::GateStage;
+use crate::widening::{changed_names, test_files_naming};
+use crate::{Goal, Judgement, Patch};
+
+/// The largest share of the suite's time that the likeliest tests may take.
+const LIKELIEST_SHARE: f64 = 0.05;
+/// The most files or classes among the likeliest tests, since many runners can only run all of one.
+const LIKELIEST_FILES: usize = 2;
+/// The broken tests that are repeated in order to reject a patch early take no longer than this together.
+const TIME_FOR_SUSPECTS: Duration = Duration::from_millis(300);
+
+impl Verifier<'_> {
+    /// Runs a few tests on the change, up to the first failure. `None` if none stand out, or if `part` is hardly larger.
+    pub(super) fn run_likeliest(
+        &self,
+        footprints: Option<&Footprints>,
+        part: Option<&Part>,
+    ) -> Result<Option<(Suite, Report)>> {
+        let Patch { before, after, .. } = *self.patch;
+        let names = changed_names(before, after);
+        let reached = footprints.map(|footprints| self.affected(footprints)).transpose()?.and_then(Result::ok);
+        let mut time = TIME_FOR_GUESSES;
+        let suite = if let Some((Footprints { report, .. }, reached)) = footprints.zip(reached) {
+            let share_of = time_shares(report);
+            if part.is_some_and(|part| part.tests.iter().map(&share_of).sum::<f64>() <= NEIGHBOURS_SHARE) {
+                return Ok(None);
+            }
+            let mut likeliest = reached.likeliest;
+            likeliest
+                .sort_by_cached_key(|id| std::cmp::Reverse(names.iter().filter(|name| has_word(id, name)).count()));
+            let mut scopes = BTreeSet::new();
+            let mut share = 0.0;
+            likeliest.retain(|id| {
+                let is_first = scopes.is_empty();
+                let fits = share + share_of(id) <= LIKELIEST_SHARE
+                    && (scopes.len() < LIKELIEST_FILES || scopes.contains(id.scope()));
+                if is_first || fits {
+                    share += share_of(id);
+                    scopes.insert(id.scope().to_owned());
+                }
+                is_first || fits
+            });
+            time = time.max(report.elapsed);
+            self.suite.part(&likeliest, Vec::new())
+        } else {
+            let test_layout = self.test_layout(&Report::default())?;
+            let mut files = test_files_naming(after, &test_layout, &names, LIKELIEST_FILES);
+            let has_own_tests = |path: &&_| !test_layout.is_test_file(path) && test_layout.has_tests(after, path);
+            files.extend(before.differences(after).into_iter().filter(has_own_tests).map(ToOwned::to_owned));
+            let is_other =
+                |path: &RepoPath| test_layout.is_test_file(path) && !files.iter().any(|file| **file == *path);
+            let has_others = after.files().filter(|path| Language::of(path).is_some()).any(is_other);
+            self.suite.focused_on(if has_others && self.suite.runner().focus_adds_no_tests() {
+                files
+            } else {
+                Vec::new()
+            })
+        };
+        if suite.is_whole() {
+            return Ok(None);
+        }
+        let plan = TestPlan { until: Until::FirstFailure, ..self.plan.clone() };
+        suite.warm(after, self.cancel)?;
+        let report = self.run(&suite, after, &plan, &self.cancel.after(time))?;
+        Ok(Some((suite, report)))
+    }
+
+    /// The verdict, if tests that have failed in `report`, a run of the narrowed `suite`, are enough to reject the patch.
+    pub(super) fn reject_early(
+        &self,
+        suite: &Suite,
+        report: &Report,
+        known: Option<&Report>,
+    ) -> Result<Option<Judgement>> {
+        let may_be_green = |id: &&TestId| !id.is(PseudoTest::Run) && known.is_none_or(|known| known.passed(id));
+        let failed: Vec<_> = report.failures().map(|(id, _)| id).filter(may_be_green).collect();
+        let mut suspects: Vec<_> = failed.iter().copied().cloned().collect();
+        suspects.sort_by_key(|id| report.tests[id].took.wall);
+        let Some(first) = suspects.first().cloned() else { return Ok(None) };
+        let mut spent = Duration::ZERO;
+        suspects.retain(|id| {
+            spent += report.tests[id].took.wall;
+            *id == first || spent <= TIME_FOR_SUSPECTS && id.scope() == first.scope()
+        });
+        let has_group = suspects.iter().any(|id| report.tests[id].group);
+        let suite = &if has_group { suite.clone() } else { self.suite.part(&suspects, Vec::new()) };
+        let before = known.cloned().map_or_else(|| self.run(suite, self.patch.before, self.plan, self.cancel), Ok)?;
+        suspects.retain(|id| before.passed(id));
+        if suspects.is_empty() {
+            return Ok(None);
+        }
+        let [before, after] = [&before, report].map(|report| only(report, |id| suspects.contains(id)));
+        let runs = FirstRuns { suite, before: &before, after: &after, old_tests: None, probed: None };
+        let goal = &Goal { tests: Vec::new(), ..self.goal.clone() };
+        let results =
+            self.whole.interrupt_for(|| self.gates(runs, goal, None, &|gate| gate.stage != GateStage::FurtherRuns))?;
+        let mut judgement = self.cut_short(results);
+        let others: Vec<_> = failed.into_iter().filter(|id| !suspects.contains(id)).collect();
+        if !others.is_empty() {
+            add_unchecked(&mut judgement, format!("{} failed too, in a single run", text::list_truncated(others)));
+        }
+        Ok(judgement.is_rejected().then_some(judgement))
+    }
+
+    /// The judgement of a patch that is rejected before the whole suite has run.
+    pub(super) fn cut_short(&self, results: GateResults) -> Judgement {
+        let mut judgement = results.after_rejection().judgement(self.patch.rules);
+        add_unchecked(
+            &mut judgement,
+            "the other tests were not waited for, since the patch was already rejected".into(),
+        );
+        judgement
+    }
+}
+
+/// Whether a test's id has a name in it, in any case and with or without underscores.
+fn has_word(id: &TestId, name: &str) -> bool {
+    let plain = |text: &str| text.replace('_', "").to_lowercase();
+    plain(id.as_str()).contains(&plain(name))
+}

@@ -1,0 +1,160 @@
+//! Judges the part of a suite that a change can reach, beside the whole run or in its place.
+
+use std::collections::BTreeSet;
+
+use switchback_events::{PseudoTest, TestId};
+use switchback_runners::{Report, TestStatus};
+use switchback_text as text;
+
+use super::{FirstRuns, LONG_SUITE, NEIGHBOURS_SHARE, Verifier, add_unchecked, is_green, only};
+use crate::Judgement;
+use crate::affected::{Part, time_shares};
+use crate::case::GateResults;
+use crate::change::CodeChange;
+use crate::error::Result;
+use crate::footprints::Footprints;
+use crate::gates::COMMAND;
+use crate::reruns::both;
+
+/// The suite is not split for a part that takes more than this share of its time.
+const PART_SHARE: f64 = 0.5;
+
+/// What came of judging a part of the suite beside the whole run.
+pub(super) enum PartOutcome {
+    Rejected(Judgement),
+    /// The gates' results, and the base's for the part.
+    Judged(GateResults, Report),
+    /// Something has failed that only the whole suite can explain.
+    Unclear,
+}
+
+impl Verifier<'_> {
+    /// The verdict of the tests that the change can reach, or why those are not known.
+    pub(super) fn affected_tests(&self) -> Result<Result<Judgement, String>> {
+        if self.needs_whole_suite() {
+            return Ok(Err("written tests have to run with all the others".into()));
+        } else if !self.base.can_record() {
+            return Ok(Err("this command's tests cannot be told apart, or run apart".into()));
+        }
+        let Some(footprints) = self.base.exact_footprints()? else {
+            return Ok(Err("the suite does not run with marks in its code".into()));
+        };
+        let part = match self.affected(&footprints)? {
+            Ok(part) if part.others(&footprints.report).is_empty() => {
+                return Ok(Err("the change reaches them all".into()));
+            }
+            Ok(part) => part,
+            Err(why) => return Ok(Err(why)),
+        };
+        if let Some((suite, report)) = self.run_likeliest(Some(&footprints), Some(&part))?
+            && let Some(judgement) = self.reject_early(&suite, &report, Some(&footprints.report))?
+        {
+            return Ok(Ok(judgement));
+        }
+        let suite = &self.suite.part(&part.tests, part.files.clone());
+        let known = self.base_results(&part, self.base.known_report()?.as_ref(), &footprints)?;
+        let first = || self.run(suite, self.patch.after, self.plan, self.cancel);
+        let (after, (old_tests, probed)) = both(first, || self.side_runs(suite, &known, true))?;
+        if after.trouble.is_some() || after.failure(&PseudoTest::Run.id()).is_some() {
+            return Ok(Err("the command failed on a part of them, and no test said why".into()));
+        }
+        let before = &within(&known, &part, &after);
+        let runs = FirstRuns { suite, before, after: &after, old_tests, probed };
+        let mut judgement = self.gates(runs, self.goal, None, &|_| true)?.judgement(self.patch.rules);
+        let left_out = part.others(&known).into_iter().filter(|id| !after.tests.contains_key(id)).count();
+        judgement.tests_left_out = left_out;
+        let were = if left_out == 1 { "was" } else { "were" };
+        add_unchecked(
+            &mut judgement,
+            format!("{} that the change cannot reach {were} left out", text::count(left_out, "test")),
+        );
+        Ok(Ok(judgement))
+    }
+
+    pub(super) fn affected(&self, footprints: &Footprints) -> Result<Result<Part, String>> {
+        let test_layout = self.test_layout(&footprints.report)?;
+        let part = Part::affected(footprints, &CodeChange::of(self.patch, &test_layout), self.suite, &self.goal.tests);
+        let is_known = |name: &String| footprints.report.tests.keys().any(|id| id.is_named_by(name));
+        Ok(part.and_then(|part| match self.goal.tests.iter().find(|name| !is_known(name)) {
+            Some(name) if part.files.is_empty() => Err(format!("the base has no test {name}")),
+            _ => Ok(part),
+        }))
+    }
+
+    /// The part of the suite that the gates should judge, if that saves time.
+    pub(super) fn part_to_judge(&self, footprints: &Footprints) -> Result<Option<Part>> {
+        let report = &footprints.report;
+        let part = match self.affected(footprints)? {
+            Ok(part) if report.elapsed >= LONG_SUITE && !self.needs_whole_suite() => part,
+            Ok(_) => return Ok(None),
+            Err(why) => {
+                tracing::debug!("the suite is not split, since {why}");
+                return Ok(None);
+            }
+        };
+        let share_of = time_shares(report);
+        let share = |part: &Part| part.tests.iter().map(&share_of).sum::<f64>();
+        // State that a test leaves behind is likeliest to upset the tests beside it.
+        let part = Some(part.with_neighbours(report)).filter(|wider| share(wider) <= NEIGHBOURS_SHARE).unwrap_or(part);
+        let saves_time = self.take_long(&part.others(report), report);
+        tracing::debug!("the change reaches {} tests, {:.2} of the suite's time", part.tests.len(), share(&part));
+        Ok((saves_time && share(&part) <= PART_SHARE).then_some(part))
+    }
+
+    pub(super) fn judge_part(
+        &self,
+        part: &Part,
+        plain: Option<&Report>,
+        footprints: &Footprints,
+    ) -> Result<PartOutcome> {
+        let suite = &self.suite.part(&part.tests, part.files.clone());
+        let after = &self.run(suite, self.patch.after, self.plan, self.cancel)?;
+        if let Some(judgement) = self.reject_early(suite, after, Some(plain.unwrap_or(&footprints.report)))? {
+            return Ok(PartOutcome::Rejected(judgement));
+        }
+        let known = self.base_results(part, plain, footprints)?;
+        let before = &within(&known, part, after);
+        let is_named = |id: &TestId| self.goal.tests.iter().any(|name| id.is_named_by(name));
+        let has_run = |id: &TestId| after.tests.get(id).is_some_and(|result| result.status != TestStatus::Skipped);
+        let is_as_expected = after.trouble.is_none()
+            && after.failures().all(|(id, _)| before.failure(id).is_some() && !is_named(id) && !after.tests[id].group)
+            && before
+                .tests
+                .iter()
+                .all(|(id, result)| result.group || result.status == TestStatus::Skipped || has_run(id))
+            && self.goal.tests.iter().all(|name| after.green().any(|id| id.is_named_by(name)));
+        if !is_as_expected {
+            return Ok(PartOutcome::Unclear);
+        }
+        let (old_tests, probed) = self.side_runs(suite, &known, false)?;
+        let runs = FirstRuns { suite, before, after, old_tests, probed };
+        let results = self.gates(runs, self.goal, None, &|gate| gate.name != COMMAND)?;
+        Ok(if results.is_rejected(self.patch.rules) {
+            PartOutcome::Rejected(self.cut_short(results))
+        } else {
+            PartOutcome::Judged(results, known)
+        })
+    }
+
+    /// The base's results, for at least the tests of `part`. That has every test which fails with the marks.
+    fn base_results(&self, part: &Part, plain: Option<&Report>, footprints: &Footprints) -> Result<Report> {
+        let marked = &footprints.report;
+        if let Some(report) = plain.or(is_green(marked).then_some(marked)) {
+            return Ok(report.clone());
+        }
+        let mut report = only(marked, |id| marked.failure(id).is_none());
+        report.tests.extend(self.base.run_part(part)?.tests);
+        Ok(report)
+    }
+
+    /// Whether a gate will add tests of its own.
+    fn needs_whole_suite(&self) -> bool {
+        self.patch.wants_tests || self.patch.intent.is_some()
+    }
+}
+
+/// The base's results for the tests of `part`, and for any others that have run with them.
+fn within(known: &Report, part: &Part, after: &Report) -> Report {
+    let chosen: BTreeSet<_> = part.tests.iter().collect();
+    only(known, |id| chosen.contains(id) || after.tests.contains_key(id))
+}

@@ -1,0 +1,46 @@
+// A runner that takes Jest over once it has found its tests. Each run of a file has a new realm. It needs version 28.
+const { realpathSync, utimesSync } = require("node:fs");
+const { createRequire } = require("node:module");
+const { refuse, serve } = require("./server.cjs");
+
+const core = createRequire(realpathSync(process.argv[1])).resolve("@jest/core");
+const Runner = createRequire(core)("jest-runner").default;
+
+function resultsOf(file, result) {
+  return result.testResults.map((test) => ({
+    file,
+    line: test.location?.line ?? 0,
+    titles: [...test.ancestorTitles, test.title].filter(Boolean),
+    status: test.status,
+    message: test.failureMessages.join("\n"),
+    duration: test.duration ?? 0,
+  }));
+}
+
+module.exports = class Server extends Runner {
+  async runTests(tests, watcher) {
+    const settings = this._globalConfig;
+    const hasSetUp = settings.globalSetup || tests.some((test) => test.context.config.globalSetup);
+    if (hasSetUp || Runner.prototype.runTests.length !== 3) refuse();
+    let seconds = Math.ceil(Date.now() / 1000);
+    await serve({
+      transforms: true,
+      slack: () => 200,
+      // Jest keeps a transformed module for as long as its file has the same time.
+      forget(paths) {
+        seconds += 1;
+        for (const path of paths) utimesSync(path, seconds, seconds);
+      },
+      run: async (file, testNamePattern) => {
+        const own = tests.filter((test) => test.path === file);
+        const runner = new Runner({ ...settings, testNamePattern, silent: true }, this._context);
+        let results = [];
+        runner.on("test-file-success", ([, result]) => (results = resultsOf(file, result)));
+        // A file that several projects run has several results for each test.
+        await runner.runTests(own.length === 1 ? own : [], watcher, { serial: true });
+        return results;
+      },
+      stop: () => process.exit(1),
+    });
+  }
+};
