@@ -205,8 +205,9 @@ fn another_job_takes_the_results_of_the_base_from_a_restored_folder() {
     project.write("README.md", "Words.\n");
     let runs_of_pytest = |job: &str| {
         let mut command = project.switchback(&["-v", "verify"]);
-        command.env("SWITCHBACK_HOME", project.beside(job)).env("GITHUB_RUN_ID", job);
-        let output = command.env("SWITCHBACK_RESULTS", project.beside("saved")).output().unwrap();
+        command.env("GITHUB_RUN_ID", job).env("SWITCHBACK_RESULTS", project.beside("saved"));
+        let output = command.output().unwrap();
+        std::fs::remove_dir_all(project.beside("home")).unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8_lossy(&output.stderr).matches("-m pytest` exited").count()
     };
