@@ -10,7 +10,7 @@ use switchback_events::{Edit, Failure, FailureKind};
 use switchback_hints::Result;
 use switchback_instrument::Instrumenter;
 use switchback_judge::Judge;
-use switchback_languages::{NodeKind, Role, Source, SwitchedBody};
+use switchback_languages::{NodeKind, Source, SwitchedBody};
 use switchback_runners::{Mode, Report, TestPlan, Until};
 use switchback_state::State;
 use switchback_workers::Proposal;
@@ -90,7 +90,11 @@ impl<'a> VariedFunction<'a> {
         {
             return None;
         }
-        let body = source.roles(node.range.clone()).into_iter().find(|(role, _)| *role == Role::Block)?.1.byte_range();
+        let body = source
+            .function_bodies()
+            .iter()
+            .map(|body| body.part.byte_range())
+            .find(|body| node.range.contains(&body.start))?;
         let signature = String::from_utf8_lossy(&source.bytes[node.range.start..body.start]).into_owned();
         let plan = TestPlan::only(
             first.into_iter().cloned(),

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{FailureKind, PseudoTest, RepoPath, TestId};
+use switchback_events::{Failure, FailureKind, RepoPath, TestId};
 use switchback_sandbox::{Command, Exit, Process, ProcessEvent, View};
 use switchback_state::State;
 
@@ -105,8 +105,10 @@ impl Server {
                 result.group == is_group && result.failure().is_some() && (is_group || tests.contains(id))
             })
         };
-        let does_not_compile =
-            job.report.failure(&PseudoTest::Run.id()).is_some_and(|it| it.kind == FailureKind::Unloadable);
+        // A failure to compile or load that names no place in the project may be the server's own.
+        let is_placed =
+            |(_, failure): (_, &Failure)| failure.kind == FailureKind::Unloadable && !failure.frames.is_empty();
+        let does_not_load = job.plan.mode == Mode::Fast && job.report.failures().any(is_placed);
         let is_whole = match (answer, unfinished) {
             (Answer::Hung(exit, took), Some(id)) => {
                 let result = TestResult { took, ..TestResult::new(TestStatus::Failed(cut_short(exit, took, ""))) };
@@ -114,10 +116,9 @@ impl Server {
                 // A repeat has generous limits, so the server itself may be what is stuck.
                 job.plan.mode == Mode::Fast
             }
-            // A file may fail to load for a reason of the server's.
             (Answer::Done, None) => !fails(true),
             (Answer::Done, Some(_)) => {
-                does_not_compile || job.plan.until == Until::FirstFailure && fails(false) && !fails(true)
+                does_not_load || job.plan.until == Until::FirstFailure && fails(false) && !fails(true)
             }
             _ => false,
         };

@@ -59,6 +59,7 @@ const JAVASCRIPT_TESTS: &str = "describe('calc', () => {
   it('adds (1)', () => assert.equal(add(2, 3) + calls.length + (globalThis.offset ?? 0), 5));
   it('is red', () => assert.equal(1, 2));
 });";
+const FAILS_TO_LOAD: &str = "} throw new Error('at once'); {";
 const JAVASCRIPT_SPOILERS: &[&str] = &["calls.push(1); return 5;", "globalThis.offset = 1; return 5;"];
 
 fn commonjs(script: &str, imports: &str) -> [(&'static str, String); 3] {
@@ -89,7 +90,9 @@ fn vitest() {
         ("calc.test.js", &format!("{imports}\n{JAVASCRIPT_TESTS}")),
     ];
     for fixture in Fixture::each(&files) {
-        javascript(&fixture).check(JAVASCRIPT_SPOILERS);
+        let subject = javascript(&fixture);
+        subject.check(JAVASCRIPT_SPOILERS);
+        assert_eq!(subject.warm(FAILS_TO_LOAD, Mode::Fast), Some(FailureKind::Unloadable));
     }
 }
 
@@ -105,7 +108,10 @@ fn vitest_sees_a_change_to_a_file_that_node_itself_loads() {
 #[test]
 #[ignore = "second tier: needs Jest"]
 fn jest() {
-    javascript(&Fixture::new(&borrowed(&commonjs("jest", "")))).check(JAVASCRIPT_SPOILERS);
+    let fixture = Fixture::new(&borrowed(&commonjs("jest", "")));
+    let subject = javascript(&fixture);
+    subject.check(JAVASCRIPT_SPOILERS);
+    assert_eq!(subject.warm(FAILS_TO_LOAD, Mode::Fast), Some(FailureKind::Unloadable));
 }
 
 #[test]

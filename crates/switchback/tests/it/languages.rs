@@ -170,3 +170,14 @@ fn jest_and_vitest_with_jsx() {
         assert_says(&project.verify(&["--base", "HEAD"], "accepted")["mended"], &[&format!("{test}::sums")]);
     }
 }
+
+#[test]
+#[ignore = "second tier: needs Go"]
+fn go_builds_many_candidates_at_once() {
+    let code = "package m\n\n// Mix has a named result.\nfunc Mix(a, b int) (sum int) {\n\tsum = a*3 - b\n\treturn sum + a/b\n}\n";
+    let test = "package m\n\nimport \"testing\"\n\nfunc TestMix(t *testing.T) {\n\tif Mix(7, 2) != 26 {\n\t\tt.Fail()\n\t}\n}\n";
+    let project = Project::quick(&[("m.go", code), ("m_test.go", test), ("go.mod", "module m\n\ngo 1.20\n")]);
+    let log = project.run(&["-v", "fix", "--jobs=1"]).stderr;
+    let is_shared_run = |line: &str| line.contains("-gcflags=-e") && line.contains("exited with status 0");
+    assert!(log.lines().any(is_shared_run), "{log}");
+}

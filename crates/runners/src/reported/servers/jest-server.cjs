@@ -36,6 +36,9 @@ module.exports = class Server extends Runner {
         const runner = new Runner({ ...settings, testNamePattern, silent: true }, this._context);
         let results = [];
         runner.on("test-file-success", ([, result]) => (results = resultsOf(file, result)));
+        runner.on("test-file-failure", ([, error]) => {
+          results = [{ file, group: true, status: "failed", message: String(error?.stack ?? error) }];
+        });
         // A file that several projects run has several results for each test.
         await runner.runTests(own.length === 1 ? own : [], watcher, { serial: true });
         return results;

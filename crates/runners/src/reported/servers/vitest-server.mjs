@@ -75,6 +75,8 @@ function resultsOf(module) {
     }
   };
   walk(module, []);
+  const errors = module.result?.errors ?? [];
+  if (errors.length) results.push({ file: module.filepath, group: true, status: "failed", message: words(errors) });
   return results;
 }
 
