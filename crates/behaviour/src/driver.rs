@@ -113,7 +113,7 @@ impl<'scope, 'env> Driver<'scope, 'env> {
         };
         let cancel = stop.clone();
         let run = self.scope.spawn(move || {
-            suite.warm(&setup.state, &cancel)?;
+            suite.part(setup.test.as_slice(), Vec::new()).warm(&setup.state, &cancel)?;
             suite.run_driver(&setup.state, &plan, &setup.path, |dialogue| _ = connect.send(dialogue), &cancel)
         });
         self.starts += 1;

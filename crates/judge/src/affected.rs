@@ -93,7 +93,7 @@ impl Part {
     /// The same part with every test that shares a file with one of its own.
     pub(crate) fn with_neighbours(&self, report: &Report) -> Self {
         let scopes: BTreeSet<_> = self.tests.iter().map(TestId::scope).collect();
-        let mut tests: Vec<_> = tests_of(report).filter(|id| scopes.contains(id.scope())).cloned().collect();
+        let mut tests: Vec<_> = report.test_ids().filter(|id| scopes.contains(id.scope())).cloned().collect();
         tests.sort_by_key(|id| report.tests[id].order);
         Self { tests, files: self.files.clone(), likeliest: self.likeliest.clone() }
     }
@@ -101,20 +101,16 @@ impl Part {
     /// The tests of `report` that are not in this part.
     pub(crate) fn others<'a>(&self, report: &'a Report) -> Vec<&'a TestId> {
         let own: BTreeSet<_> = self.tests.iter().collect();
-        tests_of(report).filter(|id| !own.contains(id)).collect()
+        report.test_ids().filter(|id| !own.contains(id)).collect()
     }
-}
-
-fn tests_of(report: &Report) -> impl Iterator<Item = &TestId> {
-    report.tests.iter().filter(|(_, result)| !result.group).map(|(id, _)| id)
 }
 
 /// Estimates what share of a run's time each test takes. The time outside tests is spread evenly.
 pub(crate) fn time_shares(report: &Report) -> impl Fn(&TestId) -> f64 {
     let took = |id: &TestId| report.tests.get(id).map_or(0.0, |result| result.took.wall.as_secs_f64());
-    let in_tests: f64 = tests_of(report).map(took).sum();
+    let in_tests: f64 = report.test_ids().map(took).sum();
     let whole = report.elapsed.max(Duration::from_millis(1)).as_secs_f64().max(in_tests);
-    let outside = (whole - in_tests) / tests_of(report).count().max(1) as f64;
+    let outside = (whole - in_tests) / report.test_ids().count().max(1) as f64;
     move |id| (took(id) + outside) / whole
 }
 

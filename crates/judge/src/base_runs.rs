@@ -9,7 +9,7 @@ use crate::JudgeError;
 use crate::affected::Part;
 use crate::error::Result;
 use crate::footprints::Footprints;
-use crate::reruns::both;
+use crate::parallel::both;
 
 const PLAIN: &str = "plain";
 const MARKED: &str = "marked";

@@ -18,7 +18,8 @@ use crate::evidence::Demands;
 use crate::experiments::ProbedRun;
 use crate::gates::{GATES, Gate, GateCheck, NAMES, RESULTS, TESTS};
 use crate::odds::FALSE_TRUST;
-use crate::reruns::{Reruns, both};
+use crate::parallel::both;
+use crate::reruns::Reruns;
 use crate::verify::LONG_SUITE;
 use crate::{Baseline, Consultant, Judgement, Rules, TestLayout, WholeSuite};
 

@@ -10,7 +10,7 @@ use switchback_state::State;
 use crate::case::{Case, TestRuns};
 use crate::drivers::{test_file, test_files};
 use crate::error::Result;
-use crate::reruns::both;
+use crate::parallel::both;
 
 /// A function that behaves differently, with no test that pins the change.
 pub(crate) struct Unpinned {

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use switchback_cancel::Cancel;
-use switchback_error::SystemError;
 use switchback_events::TestId;
 use switchback_runners::{Mode, Report, Suite, TestPlan, Timeouts};
 use switchback_state::State;
@@ -13,6 +12,7 @@ use switchback_state::State;
 use crate::JudgeError;
 use crate::error::Result;
 use crate::odds::{FALSE_TRUST, Odds, fails_more_often};
+use crate::parallel::{self, both};
 
 /// The most pairs of runs. A test that is still undecided after them counts as flaky.
 const MOST_ROUNDS: usize = 30;
@@ -107,21 +107,6 @@ impl PairedRuns {
     }
 }
 
-/// Runs two closures in parallel, and returns both results.
-pub(crate) fn both<A, B: Send>(
-    first: impl FnOnce() -> Result<A>,
-    second: impl FnOnce() -> Result<B> + Send,
-) -> Result<(A, B)> {
-    std::thread::scope(|scope| {
-        let second = scope.spawn(second);
-        let first = first();
-        Ok((
-            first?,
-            second.join().unwrap_or_else(|_| Err(SystemError::new("a thread of the judge has panicked").into()))?,
-        ))
-    })
-}
-
 impl Reruns<'_> {
     /// Runs `tests` on `state` with a new seed. `None` runs the whole suite.
     pub(crate) fn run(&self, state: &State, tests: Option<&[TestId]>) -> Result<Report> {
@@ -150,14 +135,14 @@ impl Reruns<'_> {
             let mut first = Odds::new(false_trust, tests.len());
             first.see(true);
             let mut odds: BTreeMap<_, _> = tests.iter().map(|id| (id.clone(), first)).collect();
-            for _ in 0..MOST_ROUNDS {
+            for _ in 0..2 * MOST_ROUNDS / parallel::width() {
                 let open: Vec<_> =
                     odds.iter().filter(|(_, odds)| odds.nearly_always().is_none()).map(|(id, _)| id.clone()).collect();
                 if open.is_empty() {
                     break;
                 }
-                let run = || self.run_plan(state, &self.plan(alone.then_some(&open), mode));
-                let reports: [_; 2] = both(run, run)?.into();
+                let run = |_| self.run_plan(state, &self.plan(alone.then_some(&open), mode));
+                let reports = parallel::times(parallel::width(), run)?;
                 for (id, odds) in odds.iter_mut().filter(|(id, _)| open.contains(id)) {
                     for report in reports.iter() {
                         odds.see(report.passed(id) == passing);
@@ -218,17 +203,27 @@ impl Reruns<'_> {
         alone: bool,
     ) -> Result<BTreeMap<TestId, FailureClass>> {
         let mut pairs: BTreeMap<_, _> = tests.iter().map(|id| (id.clone(), PairedRuns::new())).collect();
-        for _ in 0..MOST_ROUNDS {
+        if !tests.is_empty() {
+            let built = if alone { self.suite.part(tests, Vec::new()) } else { self.suite.clone() };
+            both(|| Ok(built.warm(before, self.cancel)?), || Ok(built.warm(after, self.cancel)?))?;
+        }
+        let mut rounds = 0;
+        while rounds < MOST_ROUNDS {
             let open: Vec<_> = pairs.iter().filter(|(_, pair)| !pair.is_decided()).map(|(id, _)| id.clone()).collect();
             if open.is_empty() {
                 break;
             }
             let chosen = alone.then_some(&open[..]);
-            let run = |state| self.run_plan(state, &self.plan(chosen, Mode::Repeat));
-            let (old, new) = both(|| run(before), || run(after))?;
-            for (id, pair) in pairs.iter_mut().filter(|(_, pair)| !pair.is_decided()) {
-                pair.see(old.passed(id), new.passed(id));
+            // Hardly anything is decided by fewer than `CLEAR_PAIRS`, so those need not wait for each other.
+            let count = if rounds == 0 { CLEAR_PAIRS as usize } else { parallel::width() / 2 };
+            let count = count.min(MOST_ROUNDS - rounds);
+            let run = |number: usize| self.run_plan([before, after][number % 2], &self.plan(chosen, Mode::Repeat));
+            for [old, new] in parallel::times(2 * count, run)?.as_chunks().0 {
+                for (id, pair) in pairs.iter_mut().filter(|(_, pair)| !pair.is_decided()) {
+                    pair.see(old.passed(id), new.passed(id));
+                }
             }
+            rounds += count;
         }
         Ok(pairs.into_iter().map(|(id, pair)| (id, pair.failure_class())).collect())
     }

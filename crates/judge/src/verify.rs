@@ -17,7 +17,6 @@ use std::thread::ScopedJoinHandle;
 use std::time::{Duration, Instant};
 
 use switchback_cancel::Cancel;
-use switchback_error::SystemError;
 use switchback_events::{TestId, Unchecked};
 use switchback_languages::Language;
 use switchback_runners::{Report, Suite, TestPlan, TimeLimit, Timeouts};
@@ -34,7 +33,7 @@ use crate::experiments::ProbedRun;
 use crate::footprints::Footprints;
 use crate::gates::{COMMAND, Gate, RESULTS};
 use crate::judge::reruns;
-use crate::reruns::both;
+use crate::parallel::{both, join};
 use crate::yielding::YieldingRun;
 use crate::{Baseline, Goal, JudgeError, Judgement, Patch, TestLayout, baseline, pinning};
 
@@ -125,7 +124,7 @@ impl Verifier<'_> {
             let has_failed = first.as_ref().is_some_and(|(_, report)| report.failures().next().is_some());
             // If the whole run ends about as soon, the suite is quick, and the verdict may as well list every failure.
             let grace = if has_failed { Duration::from_secs(1) } else { began.elapsed() / 3 };
-            is_long = known.is_some() || !ends_within(&whole, grace);
+            is_long = known.is_some() || !ends_within(&whole, grace.min(LONG_SUITE.saturating_sub(started.elapsed())));
             if let Some((suite, report)) = first.filter(|_| is_long)
                 && let Some(judgement) = self.reject_early(&suite, &report, known)?
             {
@@ -278,10 +277,6 @@ impl Verifier<'_> {
         }
         Ok(results)
     }
-}
-
-fn join(whole: WholeRun<'_>) -> Result<Report> {
-    whole.join().unwrap_or_else(|_| Err(SystemError::new("a thread of the judge has panicked").into()))
 }
 
 fn ends_within(whole: &WholeRun<'_>, time: Duration) -> bool {

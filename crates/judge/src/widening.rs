@@ -8,8 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
-use switchback_events::{AcceptedState, FailureKind, Finding, RepoPath, RepoPathBuf, TestId};
-use switchback_languages::{Language, Source};
+use switchback_events::{AcceptedState, FailureKind, Finding, RepoPath, TestId};
 use switchback_runners::{Progress, Report, Suite, TestPlan};
 use switchback_state::State;
 use switchback_text as text;
@@ -17,8 +16,9 @@ use switchback_text as text;
 use crate::error::Result;
 use crate::gates::RESULTS;
 use crate::judge::reruns;
+use crate::nearby_tests::NearbyTests;
 use crate::reruns::FailureClass;
-use crate::{Baseline, Goal, Judge, StateVerdict, TestLayout};
+use crate::{Baseline, Goal, Judge, StateVerdict};
 
 /// The most files that run before the rest.
 const MOST_NEAR: usize = 8;
@@ -53,10 +53,9 @@ impl Judge<'_> {
         let time_left = (whole.time_left)();
         let running = cancel.after(time_left - (time_left / 8).min(Duration::from_secs(30)));
         let mut so_far = Unfinished { state: so_far, ran: BTreeSet::new(), failed: BTreeSet::new() };
-        so_far.ran.extend(tests_of(&self.baseline.report));
+        so_far.ran.extend(self.baseline.report.test_ids().cloned());
 
-        let names = changed_names(&self.baseline.state, state);
-        let near = test_files_naming(state, self.test_layout, &names, MOST_NEAR);
+        let near = NearbyTests::of_change(&self.baseline.state, state, self.test_layout).files(MOST_NEAR);
         if !near.is_empty() {
             let near = whole.suite.focused_on(near);
             let (report, _) = whole.run(&near, "the tests nearest to the change", state, &plan, &running)?;
@@ -76,7 +75,7 @@ impl Judge<'_> {
                 verdict => return Ok(verdict),
             }
         }
-        let on_base = whole.finished_on_base().map(|on_base| tests_of(on_base).count());
+        let on_base = whole.finished_on_base().map(|on_base| on_base.test_ids().count());
         let all = if report.cancelled { planned.or(whole.progress.planned()).or(on_base) } else { Some(0) };
         Ok(StateVerdict::Review(so_far.with_findings(whole.suite, all)))
     }
@@ -99,7 +98,7 @@ impl Judge<'_> {
         let is_sure =
             |id: &&TestId| report.failure(id).is_some_and(|it| it.kind != FailureKind::Hung { proven: false });
         let mut suspects: Vec<_> = failed.iter().filter(is_sure).take(MOST_COMPARED).cloned().collect();
-        so_far.ran.extend(tests_of(report));
+        so_far.ran.extend(report.test_ids().cloned());
 
         let reruns = reruns(suite, self.baseline, report, cancel);
         let mut compare = || {
@@ -210,52 +209,4 @@ impl Unfinished {
         add(message, format!("{} ran with the patch", text::count(self.ran.len(), "test")));
         self.state
     }
-}
-
-fn tests_of(report: &Report) -> impl Iterator<Item = TestId> {
-    report.tests.iter().filter(|(_, result)| !result.group).map(|(id, _)| id.clone())
-}
-
-/// The names of the definitions that differ between two states, and of their files.
-pub(crate) fn changed_names(before: &State, after: &State) -> BTreeSet<String> {
-    let mut names = BTreeSet::new();
-    for edit in before.hunks_to(after) {
-        names.extend(edit.path.file_name().split('.').next().map(String::from));
-        let source = before.read(&edit.path).and_then(|bytes| Source::parse(&edit.path, bytes));
-        let node = source.as_ref().and_then(|source| Some(&source.nodes[source.index_at(edit.range.start)?]));
-        names.extend(node.into_iter().flat_map(|node| node.symbol.split('.')).map(String::from));
-    }
-    names
-}
-
-/// Up to `most` test files that have some of `names` in their path or their code. A name that few files have counts
-/// for more.
-pub fn test_files_naming(
-    state: &State,
-    test_layout: &TestLayout,
-    names: &BTreeSet<String>,
-    most: usize,
-) -> Vec<RepoPathBuf> {
-    // A folder of tests also holds their data and helpers.
-    let is_named_as_test = |path: &RepoPath| {
-        let name = path.file_name().to_lowercase();
-        Language::of(path).is_some() && (name.contains("test") || name.contains("spec"))
-    };
-    let files = state.files().filter(|path| test_layout.is_test_file(path) && is_named_as_test(path));
-    let named = |path: &RepoPath| {
-        let code = state.read(path).unwrap_or_default();
-        let has = |name: &&String| memchr::memmem::find(&code, name.as_bytes()).is_some();
-        (path.to_owned(), Vec::from_iter(names.iter().filter(has)))
-    };
-    let files: Vec<_> = files.map(named).collect();
-    let rarity = |name: &&String| 1.0 / files.iter().filter(|(_, own)| own.contains(name)).count() as f64;
-    let weights: std::collections::BTreeMap<_, _> = names.iter().map(|name| (name, rarity(&name))).collect();
-    let score = |(path, own): &(RepoPathBuf, Vec<&String>)| {
-        let in_path = names.iter().filter(|name| path.file_name().contains(&**name)).count();
-        own.iter().map(|name| weights[name]).sum::<f64>() + in_path as f64
-    };
-    let mut scored: Vec<_> =
-        files.iter().map(|file| (score(file), &file.0)).filter(|(score, _)| *score > 0.0).collect();
-    scored.sort_by(|one, other| other.0.total_cmp(&one.0));
-    scored.into_iter().take(most).map(|(_, path)| path.clone()).collect()
 }

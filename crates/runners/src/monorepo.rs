@@ -9,7 +9,7 @@ use switchback_sandbox::{Command, SandboxSettings, View};
 use switchback_state::State;
 
 use crate::error::Result;
-use crate::{Mode, Report, Runner, Spec, TestPlan};
+use crate::{Focus, Mode, Report, Runner, Spec, TestPlan};
 
 pub(crate) struct Monorepo {
     parts: Vec<Box<dyn Runner>>,
@@ -49,9 +49,9 @@ impl Runner for Monorepo {
         self.parts.iter().any(|part| part.compiles())
     }
 
-    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool> {
+    fn warm(&self, view: &mut View<'_>, _focus: &Focus, cancel: &Cancel) -> Result<bool> {
         for part in &self.parts {
-            part.warm(view, cancel)?;
+            part.warm(view, &Focus::default(), cancel)?;
         }
         Ok(true)
     }

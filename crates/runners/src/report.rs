@@ -117,6 +117,11 @@ impl Report {
         self.failures().filter(|(_, failure)| matches!(failure.kind, FailureKind::Hung { .. }))
     }
 
+    /// Every test, without groups.
+    pub fn test_ids(&self) -> impl Iterator<Item = &TestId> {
+        self.tests.iter().filter(|(_, result)| !result.group).map(|(id, _)| id)
+    }
+
     /// The tests that passed, without groups.
     pub fn green(&self) -> impl Iterator<Item = &TestId> {
         self.tests.iter().filter(|(_, result)| result.status == TestStatus::Passed && !result.group).map(|(id, _)| id)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_error::Reason;
-use switchback_events::{RepoPathBuf, TestId};
+use switchback_events::TestId;
 use switchback_languages::Language;
 use switchback_sandbox::{Command, Exit, SandboxSettings, View};
 use switchback_state::State;
@@ -13,7 +13,7 @@ use switchback_text as text;
 use crate::error::Result;
 use crate::reported::{any, go, javascript};
 use crate::settings::SettingsFiles;
-use crate::{BuildStep, Report, RunnerError, TestPlan, cargo, python};
+use crate::{BuildStep, Focus, Report, RunnerError, TestPlan, cargo, python};
 
 /// One kind of test runner, set up for one project.
 pub trait Runner: Send + Sync {
@@ -25,13 +25,9 @@ pub trait Runner: Send + Sync {
     /// Whether running the tests compiles code. If so, they must never reuse the user's own build output.
     fn compiles(&self) -> bool;
 
-    /// Builds what the tests need, without running them. Returns whether the command turned out to be this runner's.
-    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool>;
-
-    /// Like [`Runner::warm`], if only what these test files need is worth building beforehand.
-    fn warm_files(&self, view: &mut View<'_>, _files: Vec<RepoPathBuf>, cancel: &Cancel) -> Result<bool> {
-        self.warm(view, cancel)
-    }
+    /// Builds what the tests need, without running them. It may leave out what those in `focus` do not need. Returns whether
+    /// the command turned out to be this runner's.
+    fn warm(&self, view: &mut View<'_>, focus: &Focus, cancel: &Cancel) -> Result<bool>;
 
     /// Whether a path that `warm` wrote is build output, and so may be kept.
     fn is_output(&self, path: &Path) -> bool;

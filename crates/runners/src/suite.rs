@@ -1,9 +1,9 @@
 mod built;
 mod footprints;
+mod needed_steps;
 mod results;
 mod services;
 mod set_up;
-mod unbuilt;
 mod unstable_ids;
 
 use std::collections::BTreeSet;
@@ -21,11 +21,13 @@ use switchback_state::State;
 
 use self::built::{BuildRecords, BuiltView};
 pub use self::footprints::{EXAMPLES, Footprint};
+use self::needed_steps::Steps;
 use self::services::Setups;
 use self::unstable_ids::KnownIds;
 use crate::build::Build;
 use crate::build_caches::BuildCaches;
 use crate::error::Result;
+use crate::reported::trace;
 use crate::runner::script_output;
 use crate::{
     Focus, Inputs, Mode, Progress, Report, Runner, RunnerError, Spec, TestPlan, TestResult, TestStatus, ignored,
@@ -207,7 +209,7 @@ impl Suite {
             if plan.without_ignored && !self.ignored.is_empty() {
                 self.open_without_ignored(state, mode, cancel)?
             } else {
-                self.open_as(state, mode, self.needs_no_build(plan, cancel)?, cancel)?
+                self.open_after(self.steps_for(state, plan, cancel)?, state, mode, cancel)?
             };
         // If the state does not build, that is the likelier cause, and the report gives it.
         if let Some(problem) = service_problem.filter(|_| failure.is_none()) {
@@ -349,7 +351,7 @@ impl Suite {
 
     /// Whether two files have the same content once `state` is built.
     pub fn are_alike(&self, state: &State, files: [&Path; 2], cancel: &Cancel) -> Result<bool> {
-        let mut view = self.open_built(state, Mode::Cold, false, None, cancel)?.view;
+        let mut view = self.open_built(Steps::All, state, Mode::Cold, None, cancel)?.view;
         let compare = r#"{ [ ! -e "$1" ] && [ ! -e "$2" ] || cmp -s "./$1" "./$2"; } && echo alike"#;
         Ok(script_output(&mut view, compare, &files)?.starts_with("alike"))
     }
@@ -406,7 +408,7 @@ impl Suite {
                 let mut runs = Vec::new();
                 for (command, spec) in self.runner.plain(&mut view, excused)?.iter().zip(&self.specs) {
                     let mut output = view.run(command, timeout, cancel)?;
-                    output.text = output.text.replace(&*view.root().to_string_lossy(), ".");
+                    output.text = trace::plain(&output.text).replace(&*view.root().to_string_lossy(), ".");
                     let place = if spec.name.is_empty() { String::new() } else { format!(" in {}", spec.name) };
                     let suite = (self.specs.len() > 1).then(|| spec.name.clone());
                     runs.push(PlainRun { command: format!("`{}`{place}", spec.argv.join(" ")), output, suite });

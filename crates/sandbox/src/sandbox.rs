@@ -150,9 +150,10 @@ impl Sandbox {
     }
 
     /// A hash of the environment and settings: what a command's result may depend on, besides its state.
-    /// Only the variables that `counts` are in it.
-    pub fn fingerprint(&self, counts: impl Fn(&OsStr) -> bool) -> Digest {
-        let mut env: Vec<_> = self.env.iter().filter(|(name, _)| is_steady(name) && counts(name)).collect();
+    /// It has every variable's name, and the value if `value_counts` holds for that name.
+    pub fn fingerprint(&self, value_counts: impl Fn(&OsStr) -> bool) -> Digest {
+        let steady = self.env.iter().filter(|(name, _)| is_steady(name));
+        let mut env: Vec<_> = steady.map(|(name, value)| (name, value_counts(name).then_some(value))).collect();
         env.sort();
         Digest::of([format!("{env:?} {:?}", self.settings)])
     }

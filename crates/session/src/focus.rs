@@ -45,7 +45,7 @@ pub(crate) fn near_suspects(suite: &Suite, test_layout: &TestLayout, index: &Cod
     let names = suspects.iter().flat_map(|suspect| {
         suspect.node.symbol.split('.').chain(suspect.node.path.file_name().split('.').next()).map(String::from)
     });
-    let files = test_files_naming(state, test_layout, &names.collect(), FILES_NEAR_SUSPECTS);
+    let files = test_files_naming(state, test_layout, names.collect(), FILES_NEAR_SUSPECTS);
     (!files.is_empty() && suite.runner().can_select_files()).then(|| suite.focused_on(files))
 }
 

@@ -15,7 +15,7 @@ use crate::case::{Case, GateOutput, TestRuns};
 use crate::error::Result;
 use crate::evidence::IgnoredEvidence;
 use crate::experiments::Lab;
-use crate::reruns::both;
+use crate::parallel::both;
 
 pub(super) const GATE: Gate = Gate {
     name: "checkout",

@@ -16,7 +16,7 @@ use super::{Gate, GateCheck, GateStage};
 use crate::case::{Case, GateOutput, TestRuns};
 use crate::error::Result;
 use crate::evidence::{CommandOutcome, CommandRecord, Demands, RedTests};
-use crate::reruns::both;
+use crate::parallel::both;
 
 pub(super) const GATE: Gate = Gate {
     name: "command",
@@ -140,7 +140,12 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<Vec<CommandRecord>> {
     let mut records = Vec::new();
     for (index, (new, red_tests)) in after.into_iter().enumerate() {
         let old = base.get(index);
-        let compared = old.filter(|_| has_same_red_tests && flaky.is_empty());
+        // A command may stop at its first failure, and on the base that may be a test which the change mends.
+        let got_as_far = |(old, _): &&(PlainRun, _)| {
+            let red = runs.report.failures().map(|(id, _)| id.function_name());
+            red.filter(|name| new.output.text.contains(name)).all(|name| old.output.text.contains(name))
+        };
+        let compared = old.filter(|_| has_same_red_tests && flaky.is_empty()).filter(got_as_far);
         let blame = |(old, _): &(PlainRun, _)| suite.blame(&Failure::new(FailureKind::Failed, &old.output.text));
         records.push(CommandRecord {
             base: old.map(|(old, red_tests)| outcome(old, *red_tests)),

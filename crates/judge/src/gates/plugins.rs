@@ -11,8 +11,8 @@ use super::{Gate, GateCheck, GateStage};
 use crate::case::{Case, GateOutput};
 use crate::change::{ChangedFile, CodeChange};
 use crate::error::Result;
+use crate::parallel::both;
 use crate::plugin::{Plugin, PluginFinding};
-use crate::reruns::both;
 
 pub(super) const GATE: Gate = Gate {
     name: "plugins",

@@ -95,7 +95,7 @@ fn classify(evidence: &TestEvidence, demands: Demands) -> (GateOutput, TestSumma
     ));
     let steady = evidence.tests.values().filter_map(|test| test.repeats).filter(is_steady);
     let fewest = steady.map(|repeats| repeats.odds.hits - 1).min();
-    gate_output.checked.extend(fewest.map(|count| format!("the pass repeated {count} times, in new processes")));
+    gate_output.checked.extend(fewest.map(|count| format!("the pass repeated {count} times")));
     if evidence.tests.keys().any(|id| id.is(PseudoTest::ExitStatus)) {
         let why =
             "the command reports only an exit status, which cannot show that any test ran, or that none was skipped";

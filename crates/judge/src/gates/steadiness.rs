@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::evidence::{FailureCounts, RepeatEvidence};
 use crate::experiments::{Lab, second_plan};
 use crate::odds::fails_more_often;
-use crate::reruns::both;
+use crate::parallel::both;
 
 pub(super) const GATE: Gate = Gate {
     name: "steadiness",

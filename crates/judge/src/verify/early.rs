@@ -14,13 +14,15 @@ use crate::case::GateResults;
 use crate::error::Result;
 use crate::footprints::Footprints;
 use crate::gates::GateStage;
-use crate::widening::{changed_names, test_files_naming};
+use crate::nearby_tests::NearbyTests;
 use crate::{Goal, Judgement, Patch};
 
 /// The largest share of the suite's time that the likeliest tests may take.
 const LIKELIEST_SHARE: f64 = 0.05;
 /// The most files or classes among the likeliest tests, since many runners can only run all of one.
 const LIKELIEST_FILES: usize = 2;
+/// Leaving out fewer test functions than this is not worth another start of the runner.
+const MANY_TESTS: usize = 20;
 /// The broken tests that are repeated in order to reject a patch early take no longer than this together.
 const TIME_FOR_SUSPECTS: Duration = Duration::from_millis(300);
 
@@ -32,7 +34,9 @@ impl Verifier<'_> {
         part: Option<&Part>,
     ) -> Result<Option<(Suite, Report)>> {
         let Patch { before, after, .. } = *self.patch;
-        let names = changed_names(before, after);
+        let test_layout = self.test_layout(&Report::default())?;
+        let nearby = NearbyTests::of_change(before, after, &test_layout);
+        let names = nearby.names();
         let reached = footprints.map(|footprints| self.affected(footprints)).transpose()?.and_then(Result::ok);
         let mut time = TIME_FOR_GUESSES;
         let suite = if let Some((Footprints { report, .. }, reached)) = footprints.zip(reached) {
@@ -58,18 +62,17 @@ impl Verifier<'_> {
             time = time.max(report.elapsed);
             self.suite.part(&likeliest, Vec::new())
         } else {
-            let test_layout = self.test_layout(&Report::default())?;
-            let mut files = test_files_naming(after, &test_layout, &names, LIKELIEST_FILES);
+            let mut files = nearby.files(LIKELIEST_FILES);
             let has_own_tests = |path: &&_| !test_layout.is_test_file(path) && test_layout.has_tests(after, path);
             files.extend(before.differences(after).into_iter().filter(has_own_tests).map(ToOwned::to_owned));
             let is_other =
                 |path: &RepoPath| test_layout.is_test_file(path) && !files.iter().any(|file| **file == *path);
             let has_others = after.files().filter(|path| Language::of(path).is_some()).any(is_other);
-            self.suite.focused_on(if has_others && self.suite.runner().focus_adds_no_tests() {
-                files
-            } else {
-                Vec::new()
-            })
+            let unrelated = nearby.unrelated_functions(&files);
+            if !has_others && unrelated.len() < MANY_TESTS || !self.suite.runner().focus_adds_no_tests() {
+                return Ok(None);
+            }
+            self.suite.focused_on(files).without(unrelated)
         };
         if suite.is_whole() {
             return Ok(None);

@@ -14,7 +14,7 @@ use crate::change::CodeChange;
 use crate::error::Result;
 use crate::footprints::Footprints;
 use crate::gates::COMMAND;
-use crate::reruns::both;
+use crate::parallel::both;
 
 /// The suite is not split for a part that takes more than this share of its time.
 const PART_SHARE: f64 = 0.5;

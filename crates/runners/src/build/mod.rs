@@ -6,6 +6,7 @@ mod make;
 mod python;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -140,7 +141,7 @@ impl Build {
             Sandbox::new(state.base().clone(), SandboxSettings { rebuilt: ignored.to_vec(), ..settings.clone() })?;
         let mut view = sandbox.view(state, None)?;
         ignored::remove(&mut view, ignored, cancel)?;
-        let failure = self.run_steps(&mut view, state, cancel)?;
+        let failure = run_steps(&self.steps, &mut view, state, cancel)?;
         let mut present = Vec::new();
         for some in ignored.chunks(500) {
             let paths: Vec<_> = some.iter().map(PathBuf::as_path).collect();
@@ -159,28 +160,43 @@ impl Build {
     ) -> Result<TrialBuild<RepoPathBuf>> {
         let sandbox = Sandbox::new(state.base().clone(), settings.clone())?;
         let mut view = sandbox.view(state, None)?;
-        let failure = self.run_steps(&mut view, state, cancel)?;
+        let failure = run_steps(&self.steps, &mut view, state, cancel)?;
         Ok((view.close()?, failure))
     }
 
     /// Builds in a view of `state`, on top of whatever is there.
     pub(crate) fn run(&self, view: &mut View<'_>, state: &State, cancel: &Cancel) -> Result<Option<Failure>> {
-        if self.steps.is_empty() {
-            return Ok(None);
-        }
-        let failed = python::dropping_old_bytecode(view, state, |view| self.run_steps(view, state, cancel))?;
-        Ok(failed.map(|(_, failure)| failure))
+        self.run_some(0..self.steps.len(), view, state, cancel)
     }
 
-    /// Runs the steps in order until one fails, and returns that step's index and failure.
-    fn run_steps(&self, view: &mut View<'_>, state: &State, cancel: &Cancel) -> Result<Option<(usize, Failure)>> {
-        for (index, step) in self.steps.iter().enumerate() {
-            if let Some(failure) = step.run(view, state, cancel)? {
-                return Ok(Some((index, failure)));
-            }
+    pub(crate) fn run_some(
+        &self,
+        steps: Range<usize>,
+        view: &mut View<'_>,
+        state: &State,
+        cancel: &Cancel,
+    ) -> Result<Option<Failure>> {
+        if steps.is_empty() {
+            return Ok(None);
         }
-        Ok(None)
+        let run = |view: &mut View<'_>| run_steps(&self.steps[steps], view, state, cancel);
+        Ok(python::dropping_old_bytecode(view, state, run)?.map(|(_, failure)| failure))
     }
+}
+
+/// Runs the steps in order until one fails, and returns that step's index and failure.
+fn run_steps(
+    steps: &[BuildStep],
+    view: &mut View<'_>,
+    state: &State,
+    cancel: &Cancel,
+) -> Result<Option<(usize, Failure)>> {
+    for (index, step) in steps.iter().enumerate() {
+        if let Some(failure) = step.run(view, state, cancel)? {
+            return Ok(Some((index, failure)));
+        }
+    }
+    Ok(None)
 }
 
 /// The paths that a trial build made, and the index and failure of the step that failed, if any.

@@ -24,7 +24,7 @@ use self::build::{Binary, CargoBuild, Harness};
 use crate::error::Result;
 use crate::reported::any;
 use crate::runner::RunnerKind;
-use crate::{Report, Runner, Spec, TestPlan, TestResult, TestStatus};
+use crate::{Focus, Report, Runner, Spec, TestPlan, TestResult, TestStatus};
 
 /// The name of the test that serves as the driver of a probed file. It is in no report.
 pub(crate) const DRIVER_TEST: &str = "switchback_driver";
@@ -216,8 +216,9 @@ impl Runner for Cargo {
         true
     }
 
-    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool> {
-        let binaries = match self.build(view, &[], cancel)? {
+    fn warm(&self, view: &mut View<'_>, focus: &Focus, cancel: &Cancel) -> Result<bool> {
+        let tests = if focus.files.is_empty() { &focus.tests[..] } else { &[] };
+        let binaries = match self.build(view, tests, cancel)? {
             CargoBuild::Ready(binaries) => binaries,
             CargoBuild::Failed(_) => return Ok(true),
             CargoBuild::Trouble(_) => Vec::new(),

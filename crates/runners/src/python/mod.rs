@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::json;
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
-use switchback_events::{Digest, Edit, RepoPath, RepoPathBuf, TestId};
+use switchback_events::{Digest, Edit, RepoPath, TestId};
 use switchback_instrument::FOOTPRINTS_FILE;
 use switchback_languages::Language;
 use switchback_sandbox::{Command, Exit, SandboxSettings, View};
@@ -112,6 +112,7 @@ impl Runner for Python {
             ("switchback_excuse.py", include_str!("plugins/switchback_excuse.py")),
             ("switchback_bare.py", include_str!("plugins/switchback_bare.py")),
             ("switchback_forks.py", include_str!("plugins/switchback_forks.py")),
+            ("switchback_xdist.py", include_str!("plugins/switchback_xdist.py")),
             ("switchback_inputs.py", include_str!("plugins/switchback_inputs.py")),
             ("switchback_watch.py", include_str!("plugins/switchback_watch.py")),
         ]);
@@ -128,15 +129,10 @@ impl Runner for Python {
         false
     }
 
-    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool> {
-        self.warm_files(view, Vec::new(), cancel)
-    }
-
-    fn warm_files(&self, view: &mut View<'_>, files: Vec<RepoPathBuf>, cancel: &Cancel) -> Result<bool> {
+    fn warm(&self, view: &mut View<'_>, focus: &Focus, cancel: &Cancel) -> Result<bool> {
         // This run only fills the bytecode cache. Problems with the project show up in the first real run.
         let time = TimeLimit::seconds(5, 10);
-        let focus = Focus { files, ..Focus::default() };
-        let plan = TestPlan { focus, ..TestPlan::whole(Timeouts::new(time, time, time)) };
+        let plan = TestPlan { focus: focus.clone(), ..TestPlan::whole(Timeouts::new(time, time, time)) };
         let mut request = request(view, &plan, &Report::default());
         request["collect_only"] = true.into();
         view.post("plan.json", request.to_string().as_bytes())?;

@@ -29,12 +29,13 @@ pub(super) struct PluginSession<'a> {
     end: Option<SessionEnd>,
     /// Whether each runner that the command has started did all that it would have done without the plugin.
     is_as_typed: Option<bool>,
+    is_spread: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum SessionEnd {
     Done,
-    /// The process died in a test, which is now recorded as failed.
+    /// Some tests have yet to run. Either the process died in one, which is now recorded as failed, or it was spread.
     CutShort,
     /// The process ended without reporting the results of its tests.
     NoResults(Exit),
@@ -91,6 +92,8 @@ enum PluginMessage {
         #[serde(default)]
         as_typed: bool,
     },
+    /// Other processes run the tests. Those that do not pass there are left out.
+    Spread,
     Ready,
     Unfit,
     /// A fork server's child has ended; a negative status is a signal.
@@ -122,7 +125,7 @@ impl From<Seconds> for TimeLimit {
 
 impl<'a> PluginSession<'a> {
     pub(super) fn new(plan: &'a TestPlan, root: &'a Path, report: &'a mut Report) -> Self {
-        Self { plan, root, report, running: None, end: None, is_as_typed: None }
+        Self { plan, root, report, running: None, end: None, is_as_typed: None, is_spread: false }
     }
 
     pub(super) fn follow(mut self, process: &mut Process<'_>) -> Result<SessionEnd> {
@@ -163,7 +166,8 @@ impl<'a> PluginSession<'a> {
         let Some((id, result)) = self.running.take().filter(|_| exit != Exit::Cancelled) else {
             self.report.command_succeeded =
                 exit == Exit::Code(0) && self.end.is_some() && self.is_as_typed == Some(true);
-            return Ok(self.end.unwrap_or(SessionEnd::NoResults(exit)));
+            let has_rest = self.is_spread && exit != Exit::Cancelled;
+            return Ok(self.end.unwrap_or(if has_rest { SessionEnd::CutShort } else { SessionEnd::NoResults(exit) }));
         };
         let took = watch.read(process);
         let output = process.text();
@@ -239,6 +243,11 @@ impl<'a> PluginSession<'a> {
                 self.is_as_typed = Some(as_typed && self.is_as_typed != Some(false));
                 self.end = Some(SessionEnd::Done);
                 TimerAction::Next(None)
+            }
+            PluginMessage::Spread => {
+                self.is_spread = true;
+                self.end = None;
+                TimerAction::Keep
             }
             PluginMessage::Extend { limit } => TimerAction::Extend(limit.into()),
             PluginMessage::Ready => TimerAction::Park(SessionEnd::Ready),

@@ -171,7 +171,7 @@ static NEXTEST: ReportFormat = ReportFormat {
         job.report.tests.retain(|id, _| id.name() != DRIVER_TEST);
         Ok(())
     },
-    build_only: Some(|command| insert_after(command, "run", ["--no-run".into()])),
+    build_only: Some(|command, _, _| insert_after(command, "run", ["--no-run".into()])),
     ..ReportFormat::new(prepare, read)
 };
 

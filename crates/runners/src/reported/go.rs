@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::report::cut_short;
 use crate::runner::RunnerKind;
 use crate::settings::{SettingsFiles, has_any, lines};
-use crate::{Mode, Report, Spec, TestResult, TestStatus};
+use crate::{Focus, Mode, Report, Spec, TestResult, TestStatus};
 
 /// How much of each test's output is kept, in bytes.
 const KEPT: usize = 16 << 10;
@@ -79,8 +79,7 @@ fn packages(start: &State, view: &mut View<'_>, spec: &Spec) -> Vec<String> {
 static GO: ReportFormat = ReportFormat {
     prepare,
     read,
-    // Go does not cache a test binary, so the linker is only asked for its version.
-    build_only: Some(|command| add_options(command, ["-exec=true", "-ldflags=-V", "-vet=off"].map(String::from))),
+    build_only: Some(build_only),
     can_reorder: true,
     can_select_files: |spec| !spec.argv.iter().any(|word| word.starts_with("-run")),
     focus_adds_no_tests: |spec| spec.argv.iter().any(|word| word == "./..."),
@@ -90,6 +89,16 @@ static GO: ReportFormat = ReportFormat {
     server: None,
     run_variants: Some(run_variants),
 };
+
+fn build_only(command: &mut Command, focus: &Focus, root: &Path) -> bool {
+    if !focus.tests.is_empty() {
+        let of_tests = focus.tests.iter().map(|id| id.driven_file().map_or(id.scope(), |path| path.folder().as_str()));
+        let of_files = focus.files.iter().map(|path| path.folder().as_str());
+        choose_packages(command, of_tests.chain(of_files).map(|folder| root.join(folder)).collect());
+    }
+    // Go does not cache a test binary, so the linker is only asked for its version.
+    add_options(command, ["-exec=true", "-ldflags=-V", "-vet=off"].map(String::from))
+}
 
 /// Builds the tests once, and has `go-exec` start their binary for each variant.
 fn run_variants(job: &mut CommandRun<'_, '_>, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {

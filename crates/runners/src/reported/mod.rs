@@ -30,7 +30,7 @@ use crate::error::Result;
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
 use crate::runner::script_output;
-use crate::{Mode, Report, Runner, Spec, TestPlan, TestResult, TestStatus, TimeLimit};
+use crate::{Focus, Mode, Report, Runner, Spec, TestPlan, TestResult, TestStatus, TimeLimit};
 
 /// The maximum number of bytes that a runner may send on the channel.
 const LONGEST_REPORT: usize = 256 << 20;
@@ -39,8 +39,9 @@ pub(crate) struct ReportFormat {
     /// Changes the user's command so that it reports, and runs little more than the plan asks for.
     prepare: fn(&mut Command, &mut CommandRun<'_, '_>) -> Result<()>,
     read: fn(&mut CommandRun<'_, '_>) -> Result<()>,
-    /// Changes the command so that it builds but runs no test. Returns whether that was possible.
-    build_only: Option<fn(&mut Command) -> bool>,
+    /// Changes the command so that it builds, at least for a focus, but runs no test. The path is the view's root. Returns
+    /// whether that was possible.
+    build_only: Option<fn(&mut Command, &Focus, &Path) -> bool>,
     /// Whether `prepare` supports [`TestPlan::reorder`].
     can_reorder: bool,
     /// Whether `prepare` supports [`TestPlan::focus`] for a command.
@@ -147,9 +148,9 @@ impl Runner for Reported {
         !self.build_dirs.is_empty()
     }
 
-    fn warm(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<bool> {
+    fn warm(&self, view: &mut View<'_>, focus: &Focus, cancel: &Cancel) -> Result<bool> {
         let mut command = self.spec.command(view);
-        if self.format.build_only.is_some_and(|build_only| build_only(&mut command)) {
+        if self.format.build_only.is_some_and(|build_only| build_only(&mut command, focus, view.root())) {
             view.run(&command, Duration::from_secs(3600), cancel)?;
         }
         Ok(true)

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_events::{Failure, FailureKind, RepoPath, TestId};
+use switchback_languages::Source;
 use switchback_sandbox::{Command, Exit, Process, ProcessEvent, View};
 use switchback_state::State;
 
@@ -67,10 +68,11 @@ impl Server {
     /// Whether to try the server for this run.
     pub(super) fn fits(&self, state: &State, plan: &TestPlan) -> bool {
         let is_fit = |path: &RepoPath| {
-            let name = path.file_name().to_lowercase();
             if state.base().mode(path).is_none() || state.mode(path).is_none() {
-                // Another test file may come or go. A chosen one that the server lacks is missed in its report.
-                name.contains("test") || name.contains("spec")
+                // A file of tests may come or go. A chosen one that the server lacks is missed in its report.
+                let code = state.read(path).or_else(|| state.base().read(path));
+                let source = code.and_then(|code| Source::parse(path, code));
+                source.is_some_and(|source| source.nodes.iter().any(|node| node.test))
             } else {
                 is_prose(path) || !is_configuration(state, path) && (self.takes)(state, path)
             }
@@ -93,7 +95,9 @@ impl Server {
         let mut process = job.view.resume(NAME, cancel)?;
         process.send(b"run\n");
         let answer = follow(&mut process, allowance, &mut job.lines)?;
-        let output = process.text();
+        if answer == Answer::None {
+            tracing::debug!("the server gave no answer: {}", switchback_text::cut(&process.text(), 2000));
+        }
         process.park(NAME, false)?;
         (self.read)(job)?;
         job.lines.clear();
@@ -125,7 +129,7 @@ impl Server {
         if is_whole {
             failures.store(0, Ordering::Relaxed);
         } else {
-            tracing::debug!("the server gave no whole report: {}", switchback_text::cut(&output, 2000));
+            tracing::debug!("the server gave no whole report: {:?}", job.report.failures().next());
             failures.fetch_add(usize::from(!cancel.is_cancelled()), Ordering::Relaxed);
             job.report = Report::default();
         }
@@ -166,7 +170,8 @@ fn orders(job: &CommandRun<'_, '_>, state: &State) -> String {
         changed.filter(|path| !is_prose(path) && state.mode(path).is_some() && state.base().mode(path).is_some());
     lines.extend(edited.map(|path| format!("changed\t{path}")));
     for id in job.plan.tests.iter().flatten() {
-        let (scope, name) = id.unnumbered().split_once("::").unwrap_or_default();
+        let id = TestId::from(id.unnumbered());
+        let (scope, name) = id.split_scope().unwrap_or_default();
         lines.push(format!("test\t{scope}\t{}", name.replace(['\n', '\t'], " ")));
     }
     lines.join("\n")

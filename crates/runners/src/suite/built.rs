@@ -11,21 +11,20 @@ use switchback_sandbox::{Backend, Cache, Snapshot, View};
 use switchback_state::State;
 
 use super::Suite;
+use super::needed_steps::{StepFiles, Steps};
 use crate::error::Result;
 use crate::runner::script_output;
-use crate::{Mode, ignored};
+use crate::{Focus, Mode, ignored};
 
 /// What was learned from the cached builds.
 #[derive(Default)]
 pub(super) struct BuildRecords {
     /// The failure of each state whose build failed.
     failures: Mutex<HashMap<StateId, Failure>>,
-    /// The files that the build of the suite's starting state opened.
-    inputs: OnceLock<BTreeSet<RepoPathBuf>>,
-    /// The paths of that state that its cached build has written.
-    pub(super) rewritten: OnceLock<Vec<RepoPathBuf>>,
-    /// For each test that has been looked into, whether it may load the build's output.
-    pub(super) load_output: Mutex<HashMap<TestId, bool>>,
+    /// The files of each step, once the suite's starting state has been built.
+    pub(super) steps: OnceLock<Vec<StepFiles>>,
+    /// For each test that has been looked into, the number of steps up to the last whose output it may load.
+    pub(super) loaded_steps: Mutex<HashMap<TestId, usize>>,
 }
 
 pub(super) struct BuiltView<'a> {
@@ -47,10 +46,12 @@ impl<'a> BuiltView<'a> {
 }
 
 impl Suite {
-    /// Builds a state and caches the output, for later runs of that state and its descendants.
+    /// Builds a state and caches the output, for later runs of that state and its descendants. A part of a suite
+    /// compiles only what it needs.
     pub fn warm(&self, state: &State, cancel: &Cancel) -> Result<()> {
         let has_steps = !self.build.steps.is_empty();
-        let is_kept = self.builds.of(state).is_some() || !has_steps && state.id() == self.base.id();
+        let is_whole = self.focus.tests.is_empty() || !self.runner.compiles();
+        let is_kept = self.builds.has(state, is_whole) || !has_steps && state.id() == self.base.id();
         // The portable backend needs no separate cache: its slot keeps the build.
         if is_kept || !self.is_built() || self.sandbox.settings().backend != Backend::Overlay {
             return Ok(());
@@ -58,27 +59,24 @@ impl Suite {
         let mut view = self.sandbox.view_to_keep(state, Some(self.builds.base()))?;
         self.build_afresh(&mut view, state, cancel)?;
         if self.runner.compiles() {
-            self.runner.warm(&mut view, cancel)?;
+            self.runner.warm(&mut view, &if is_whole { Focus::default() } else { self.focus.clone() }, cancel)?;
         }
         // A state's edits are layered over its cache, so they would hide the build's changes to the same files.
         let written = if has_steps { view.written()? } else { Vec::new() };
         let rewrites_an_edit = written.iter().any(|path| state.changes().iter().any(|edit| edit.path == *path));
-        if state.id() == self.base.id() && !cancel.is_cancelled() {
-            self.build_records.rewritten.get_or_init(|| written);
-        }
         let cache = view.keep(&|path| has_steps || self.runner.is_output(path))?;
         if !cancel.is_cancelled() && !rewrites_an_edit {
-            self.builds.add(cache, self.sandbox.settings().limits.scratch);
+            self.builds.add(cache, is_whole, self.sandbox.settings().limits.scratch);
         }
         Ok(())
     }
 
-    /// Opens a view in which `state` is built, and whose services would start from `snapshot`.
+    /// Opens a view of `state` in which `steps` have run, and whose services would start from `snapshot`.
     pub(super) fn open_built(
         &self,
+        steps: Steps,
         state: &State,
         mode: Mode,
-        needs_no_build: bool,
         snapshot: Option<&Snapshot>,
         cancel: &Cancel,
     ) -> Result<BuiltView<'_>> {
@@ -91,45 +89,42 @@ impl Suite {
             let view = view_over(&self.builds.nearest(state), mode)?;
             return Ok(BuiltView::new(view, mode));
         }
-        let is_fast = mode == Mode::Fast;
-        if is_fast {
-            self.warm(&self.base, cancel)?;
-        } else {
-            self.warm(state, cancel)?;
+        let (built, further_steps) = match steps {
+            Steps::All => (state, 0..0),
+            Steps::OnBase(steps) => (&self.base, steps),
+        };
+        if mode != Mode::Fast {
+            self.warm(built, cancel)?;
         }
-        let builds_alike = is_fast && differs_only_in_unread(state, &self.base, self.build_records.inputs.get());
-        let built = if needs_no_build || builds_alike { &self.base } else { state };
         let known_failure = || self.build_records.failures.lock().get(&built.id()).cloned();
-        let cold = if is_fast { Mode::Cold } else { mode };
-        if let Some(cache) = self.builds.of(built) {
-            let mode = if is_fast && built.id() == self.base.id() { mode } else { cold };
-            return Ok(BuiltView { failure: known_failure(), ..BuiltView::new(view_over(&cache, mode)?, mode) });
+        let cold = if mode == Mode::Fast { Mode::Cold } else { mode };
+        let cache = self.builds.of(built);
+        if let Some(cache) = cache.as_ref().filter(|_| further_steps.is_empty()) {
+            let mode = if built.id() == self.base.id() { mode } else { cold };
+            return Ok(BuiltView { failure: known_failure(), ..BuiltView::new(view_over(cache, mode)?, mode) });
         }
-        // A fast run may build incrementally on the starting state's output.
-        let earlier = self.builds.of(&self.base).filter(|_| is_fast);
-        let mut view = view_over(earlier.as_ref().unwrap_or(self.builds.base()), cold)?;
-        let failure = if earlier.is_some() {
-            self.build.run(&mut view, state, cancel)?
-        } else {
+        let mut view = view_over(cache.as_ref().unwrap_or(self.builds.base()), cold)?;
+        let mut is_restored = cache.is_some();
+        if !is_restored {
             ignored::remove(&mut view, &self.build.products, cancel)?;
-            let mut is_restored = view.restore_build(built)?;
-            if !is_restored && built.id() != state.id() {
-                // Each copy of the tree keeps its own builds, and the one that was just used is the next to be taken.
-                drop(view);
-                drop(self.open_built(built, Mode::Cold, false, None, cancel)?);
-                view = view_over(self.builds.base(), cold)?;
-                ignored::remove(&mut view, &self.build.products, cancel)?;
-                is_restored = view.restore_build(built)?;
+            is_restored = view.restore_build(built)?;
+        }
+        if !is_restored && built.id() != state.id() {
+            // Each copy of the tree keeps its own builds, and the one that was just used is the next to be taken.
+            drop(view);
+            drop(self.open_built(Steps::All, built, Mode::Cold, None, cancel)?);
+            view = view_over(self.builds.base(), cold)?;
+            ignored::remove(&mut view, &self.build.products, cancel)?;
+            is_restored = view.restore_build(built)?;
+        }
+        let failure = if is_restored {
+            self.build.run_some(further_steps, &mut view, state, cancel)?.or_else(known_failure)
+        } else {
+            let failure = self.build_afresh(&mut view, state, cancel)?;
+            if !cancel.is_cancelled() {
+                view.save_build()?;
             }
-            if is_restored {
-                known_failure()
-            } else {
-                let failure = self.build_afresh(&mut view, state, cancel)?;
-                if !cancel.is_cancelled() {
-                    view.save_build()?;
-                }
-                failure
-            }
+            failure
         };
         Ok(BuiltView { written: view.written()?, failure, ..BuiltView::new(view, cold) })
     }
@@ -171,7 +166,9 @@ impl Suite {
             return Ok(None);
         }
         ignored::remove(view, &self.build.products, cancel)?;
-        let (failure, opened) = view.watching(&[], |view| self.build.run(view, state, cancel))?;
+        let is_first_of_base = state.id() == self.base.id() && self.build_records.steps.get().is_none();
+        let failure =
+            if is_first_of_base { self.build_base(view, cancel)? } else { self.build.run(view, state, cancel)? };
         if cancel.is_cancelled() {
             return Ok(failure);
         }
@@ -180,9 +177,6 @@ impl Suite {
             failures.insert(state.id(), failure.clone());
         } else {
             failures.remove(&state.id());
-            if let Some(opened) = opened.filter(|_| state.id() == self.base.id()) {
-                self.build_records.inputs.get_or_init(|| opened.into_iter().collect());
-            }
         }
         Ok(failure)
     }

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use switchback_events::Digest;
+use switchback_languages::Language;
 use switchback_state::Stat;
 
 use super::Suite;
@@ -13,7 +14,8 @@ use crate::{ResultCache, installed};
 const LAYOUT: u32 = 3;
 /// The variable that names a folder for the results, which CI saves and restores.
 const FOLDER_VARIABLE: &str = "SWITCHBACK_RESULTS";
-/// The starts of the variables by which CI services and their hosts tell one job from the next.
+/// The starts of the variables by which CI services and their hosts tell one job from the next. Their values count only
+/// if the project's code names them.
 const JOB_VARIABLES: &[&str] = &[
     "GITHUB_",
     "RUNNER_",
@@ -46,7 +48,12 @@ impl Suite {
             setting += &format!("{spec:?} {path:?} {size:?} {:?}", stat.filter(|_| !is_shared));
         }
         let is_of_job = |name: &OsStr| JOB_VARIABLES.iter().any(|start| name.to_string_lossy().starts_with(start));
-        let sandbox = self.sandbox.fingerprint(|name| !is_shared || !is_of_job(name));
+        let is_in_code = |name: &OsStr| {
+            let mut sources = self.base.files().filter(|path| Language::of(path).is_some());
+            let finder = memchr::memmem::Finder::new(name.as_encoded_bytes());
+            sources.any(|path| finder.find(&self.base.read(path).unwrap_or_default()).is_some())
+        };
+        let sandbox = self.sandbox.fingerprint(|name| !is_shared || !is_of_job(name) || is_in_code(name));
         let dependencies = if is_shared { installed::versions(base) } else { base.dependencies() };
         let name = Digest::of([situation, Digest::of([setting]), sandbox, dependencies].map(Digest::bytes));
         // Old files in the cache's folder are removed, so it must not be one that the user keeps other things in.

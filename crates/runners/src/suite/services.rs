@@ -13,6 +13,7 @@ use switchback_state::State;
 
 use super::Suite;
 use super::built::{BuiltView, differs_only_in_unread};
+use super::needed_steps::Steps;
 use crate::error::Result;
 use crate::{Mode, ignored};
 
@@ -47,20 +48,13 @@ impl Suite {
 
     /// Opens a view in which `state` is built and its services are ready.
     pub(super) fn open(&self, state: &State, mode: Mode, cancel: &Cancel) -> Result<BuiltView<'_>> {
-        self.open_as(state, mode, false, cancel)
+        self.open_after(Steps::All, state, mode, cancel)
     }
 
-    /// With `needs_no_build`, the view has the base's build.
-    pub(super) fn open_as(
-        &self,
-        state: &State,
-        mode: Mode,
-        needs_no_build: bool,
-        cancel: &Cancel,
-    ) -> Result<BuiltView<'_>> {
+    /// Like [`Suite::open`], with only these `steps` of the build.
+    pub(super) fn open_after(&self, steps: Steps, state: &State, mode: Mode, cancel: &Cancel) -> Result<BuiltView<'_>> {
         let outcome = if self.has_services() { self.setup_for(state, mode, cancel)? } else { Ok(None) };
-        let mut built =
-            self.open_built(state, mode, needs_no_build, outcome.as_ref().ok().and_then(Option::as_ref), cancel)?;
+        let mut built = self.open_built(steps, state, mode, outcome.as_ref().ok().and_then(Option::as_ref), cancel)?;
         // A fork server would keep its connections to the services of an earlier view.
         if self.has_services() && mode == Mode::Fast {
             built.mode = Mode::Cold;
@@ -101,7 +95,8 @@ impl Suite {
     }
 
     fn set_up_services(&self, state: &State, cancel: &Cancel) -> Result<Setup> {
-        let BuiltView { mut view, written: generated, .. } = self.open_built(state, Mode::Cold, false, None, cancel)?;
+        let BuiltView { mut view, written: generated, .. } =
+            self.open_built(Steps::All, state, Mode::Cold, None, cancel)?;
         view.forget_bytecode()?;
         let modules = state.files().filter(|path| path.extension() == "py");
         let caches: BTreeSet<_> = modules.map(|path| path.folder().as_std_path().join("__pycache__")).collect();

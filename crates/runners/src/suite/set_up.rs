@@ -103,10 +103,11 @@ impl Suite {
             } else {
                 cancel.clone()
             };
-            let is_heard = runner.warm_files(&mut view, tests_named_after_change(sides), &warming)?
+            let focus = Focus { files: tests_named_after_change(sides), ..Focus::default() };
+            let is_heard = runner.warm(&mut view, &focus, &warming)?
                 || !build.steps.is_empty()
                     && build.run(&mut view, &state, cancel)?.is_none()
-                    && runner.warm(&mut view, cancel)?;
+                    && runner.warm(&mut view, &Focus::default(), cancel)?;
             if is_heard || cancel.is_cancelled() {
                 let builds = BuildCaches::new(view.keep(&|path| runner.is_output(path))?);
                 return Ok(Self {

@@ -87,6 +87,23 @@ fn pytest_selects_and_covers_under_xdist_and_pytest_cov() {
 }
 
 #[test]
+fn a_run_as_typed_keeps_the_workers_of_xdist_and_explains_a_failure_without_them() {
+    let tests = "import m, os, pytest\ndef test_spread(): assert 'PYTEST_XDIST_WORKER' in os.environ\n\
+                 def test_f(): assert m.f()\n@pytest.mark.skip\ndef test_skipped(): pass\n";
+    let files =
+        [("m.py", "def f():\n    return 1\n"), ("test_m.py", tests), ("pytest.ini", "[pytest]\naddopts = -n2\n")];
+    let fixture = Fixture::new(&files);
+    let suite = fixture.pytest(&[]);
+    let plan = TestPlan { as_typed: true, ..plan(Mode::Cold) };
+    let others = "test_m.py::test_skipped Skipped\ntest_m.py::test_spread Passed\n";
+    let green = suite.run(suite.base(), &plan, &Cancel::default()).unwrap();
+    assert_eq!(outcomes(&green), format!("test_m.py::test_f Passed\n{others}"));
+    let red = suite.run(&edited(suite.base(), "m.py", "1", "1 / 0"), &plan, &Cancel::default()).unwrap();
+    assert_eq!(outcomes(&red), format!("test_m.py::test_f Failed at m.py:2\n{others}"));
+    assert_eq!([green.command_succeeded, red.command_succeeded], [true, false]);
+}
+
+#[test]
 fn a_conftest_that_does_not_load_fails_the_whole_suite() {
     let fixture = Fixture::new(&[
         ("conftest.py", "import m\n"),

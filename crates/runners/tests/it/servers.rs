@@ -122,6 +122,18 @@ fn node() {
 }
 
 #[test]
+#[ignore = "second tier: needs npm"]
+fn a_server_takes_a_new_file_only_if_it_holds_tests() {
+    let fixture = Fixture::new(&borrowed(&commonjs("node --test", "")));
+    let Subject { suite, test, .. } = javascript(&fixture);
+    let plan = TestPlan { tests: Some(vec![test]), ..plan(Mode::Repeat) };
+    for (code, is_taken) in [("module.exports = 1;", false), ("it('works', () => {});", true)] {
+        let state = suite.base().with([("latest.js".into(), Some((code.as_bytes().into(), 0o644)))].into());
+        assert_eq!(suite.can_repeat(&state, &plan), is_taken, "{code}");
+    }
+}
+
+#[test]
 #[ignore = "second tier: needs Jest"]
 fn a_script_with_an_earlier_step_gets_cold_runs() {
     let mut files = commonjs("cp calc.js built.js && jest", "");

@@ -24,7 +24,7 @@ fn alternate(suite: &Suite, path: &str, mode: Mode) {
 
 fn cache_of(suite: &Suite, state: &State, parent: Option<&Cache>) -> Cache {
     let mut view = suite.sandbox().view_to_keep(state, parent).unwrap();
-    suite.runner().warm(&mut view, &Cancel::default()).unwrap();
+    suite.runner().warm(&mut view, &Default::default(), &Cancel::default()).unwrap();
     view.keep(&|path| suite.runner().is_output(path)).unwrap()
 }
 

@@ -213,4 +213,12 @@ fn another_job_takes_the_results_of_the_base_from_a_restored_folder() {
     };
     let first = runs_of_pytest("first");
     assert_eq!(runs_of_pytest("second"), first - 1);
+
+    project.write("test_job.py", "import os\n\ndef test_job():\n    assert os.environ['GITHUB_RUN_ID']\n");
+    project.commit();
+    project.write("README.md", "More words.\n");
+    assert_eq!(
+        [runs_of_pytest("first"), runs_of_pytest("second"), runs_of_pytest("second")],
+        [first, first, first - 1]
+    );
 }

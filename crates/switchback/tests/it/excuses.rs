@@ -45,6 +45,18 @@ fn a_new_complaint_of_a_command_that_was_red_needs_review() {
 }
 
 #[test]
+fn an_old_failure_that_the_base_stops_short_of_is_no_new_complaint() {
+    // Only the report has every result. The output ends at the first failure.
+    let script = r#"grep -q on switch || failure='<failure/>'
+        echo "<testsuite><testcase name='first'>$failure</testcase><testcase name='second'><failure/></testcase></testsuite>" >out.xml
+        [ -n "$failure" ] && echo 'FAIL first' || echo 'FAIL second'
+        exit 1"#;
+    let project = Project::quick(&[("run.sh", script), ("switch", "off\n")]);
+    project.write("switch", "on\n");
+    assert_says(&project.verify(&["--", "sh", "run.sh"], "accepted")["mended"], &["first"]);
+}
+
+#[test]
 fn a_test_that_the_sandbox_makes_red_is_not_already_red() {
     let needs_key =
         "\n    def test_service(self):\n        assert add(len(__import__('os').environ['SERVICE_TOKEN']), 1) == 4\n";

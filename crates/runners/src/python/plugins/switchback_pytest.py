@@ -12,6 +12,7 @@ from typing import Any, Generator, Iterator
 import pytest
 import switchback_bare
 import switchback_forks
+import switchback_xdist
 from switchback_report import START_UP, Reporter, holds
 
 Wrapper = Generator[None, Any, None]
@@ -25,6 +26,7 @@ class Plugin(Reporter):
         self.deselected: list[Any] = []
         self.limit: list[float] = self.plan["limit"]
         self.is_as_typed: bool = self.plan["as_typed"]
+        self.wanted: list[str] | None = None
 
     def note(self, report: Any) -> None:
         if report.failed and self.outcome != "failed":
@@ -60,7 +62,7 @@ class Plugin(Reporter):
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> Wrapper:
-        """Every test is run, in this process, with short traces and whole diffs."""
+        """Every test is run, with short traces and whole diffs. Only a run as typed may use other processes."""
         config.option.maxfail = 0
         config.option.continue_on_collection_errors = True
         config.option.tbstyle = "short"
@@ -70,9 +72,13 @@ class Plugin(Reporter):
         config._inicache.update(truncation_limit_lines=200, truncation_limit_chars=12000)  # From pytest 8.4 on.
         vars(sys.modules["_pytest.assertion.truncate"]).update(DEFAULT_MAX_LINES=200, DEFAULT_MAX_CHARS=12000)
         unittest.TestCase.maxDiff = None
-        if hasattr(config.option, "numprocesses"):
-            self.is_as_typed &= not config.option.numprocesses and not config.option.tx
-            config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
+        if switchback_xdist.has_workers(config):
+            if self.is_as_typed and config.option.dist in switchback_xdist.MODES and not self.plan["reorder"]:
+                config.pluginmanager.unregister(self)
+                config.pluginmanager.register(switchback_xdist.Listener(self, str(config.rootdir)))
+            else:
+                self.is_as_typed = False
+                config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
         yield
 
     def also(self) -> list[str]:
@@ -84,7 +90,32 @@ class Plugin(Reporter):
         """Adds the files that are to run whatever the command selects."""
         chosen = [os.path.join(os.path.abspath(arg), "") for arg in session.config.args if "::" not in arg]
         session.config.args += [path for path in self.also() if not os.path.join(path, "").startswith(tuple(chosen))]
+        self.wanted = self.wanted_paths(str(session.config.rootdir))
         yield
+
+    def wanted_paths(self, root: str) -> list[str] | None:
+        """The files and folders that hold the chosen tests, each with a slash at its end. `None` if any may."""
+        if self.plan["tests"] is not None and self.plan.get("fork") != "Late":
+            paths = [os.path.join(root, test.partition("::")[0]) for test in self.plan["tests"]]
+        elif self.plan["focus"]["files"]:
+            paths = [os.path.join(self.plan["root"], path) for path in self.plan["focus"]["files"]] + self.also()
+        else:
+            return None
+        return [os.path.realpath(path) + "/" for path in set(paths)] if all(map(os.path.exists, paths)) else None
+
+    def ignores(self, path: str) -> bool | None:
+        """A node for every other file and folder can take longer than the tests. Each `conftest.py` still loads."""
+        if self.wanted is None or path.endswith("__init__.py"):
+            return None
+        path = os.path.realpath(path) + "/"
+        if any(path.startswith(wanted) or wanted.startswith(path) for wanted in self.wanted):
+            return None
+        return None if any("conftest.py" in files for _, _, files in os.walk(path)) else True
+
+    if hasattr(pytest, "version_tuple"):  # From version 7 on.
+
+        def pytest_ignore_collect(self, collection_path: Any) -> bool | None:
+            return self.ignores(str(collection_path))
 
     def pytest_deselected(self, items: list[Any]) -> None:
         files = self.also()
