@@ -17,6 +17,9 @@ use crate::StateAnalysis;
 
 /// The time budget for green tests, going by how long they take without coverage. Red tests are always measured.
 const GREEN_TIME: Duration = Duration::from_secs(5);
+/// Among many green tests, one that is this slow adds too little for its time.
+const SLOW_TEST: Duration = Duration::from_secs(1);
+const MANY_TESTS: usize = 20;
 
 #[derive(Default)]
 pub(crate) struct Coverage {
@@ -41,11 +44,10 @@ pub(crate) fn measure(
     green.sort_by_cached_key(|id| {
         (!red.iter().take(50).any(|red| file(red) == file(id)), result(id).took.wall.as_secs(), result(id).order)
     });
-    let mut spent = Duration::ZERO;
-    green.retain(|id| {
-        spent += result(id).took.wall + Duration::from_millis(1);
-        spent < GREEN_TIME
-    });
+    if green.len() > MANY_TESTS {
+        green.retain(|id| result(id).took.wall < SLOW_TEST);
+    }
+    judge.suite.keep_within(&mut green, GREEN_TIME, report);
     let plan = TestPlan { mode: Mode::Cover, ..analysis.plan(judge, red.iter().copied().chain(green)) };
     if let Some(marked) = MarkedState::with_tests(analysis, judge, index) {
         // A group has no name that its runner could select.

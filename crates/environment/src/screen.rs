@@ -195,11 +195,7 @@ impl<'a> Screener<'a> {
         green.sort_by_key(|id| {
             (std::cmp::Reverse(kills.get(id).copied()), result(id).took.wall.as_millis() / 50, result(id).order)
         });
-        let mut spent = Duration::ZERO;
-        green.retain(|id| {
-            spent += result(id).took.wall + Duration::from_millis(1);
-            spent < GREEN_TIME
-        });
+        self.judge.suite.keep_within(&mut green, GREEN_TIME, &parent.report);
         if green.is_empty() || !self.judge.baseline.independent {
             return Ok(None);
         }

@@ -1,7 +1,6 @@
 //! Chooses the tests that a change can reach, by the base's [`Footprints`].
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use switchback_events::{RepoPath, RepoPathBuf, TestId};
 use switchback_languages::{Body, ImportStyle, Language, Node, NodeKind, Source};
@@ -90,28 +89,11 @@ impl Part {
         })
     }
 
-    /// The same part with every test that shares a file with one of its own.
-    pub(crate) fn with_neighbours(&self, report: &Report) -> Self {
-        let scopes: BTreeSet<_> = self.tests.iter().map(TestId::scope).collect();
-        let mut tests: Vec<_> = report.test_ids().filter(|id| scopes.contains(id.scope())).cloned().collect();
-        tests.sort_by_key(|id| report.tests[id].order);
-        Self { tests, files: self.files.clone(), likeliest: self.likeliest.clone() }
-    }
-
     /// The tests of `report` that are not in this part.
     pub(crate) fn others<'a>(&self, report: &'a Report) -> Vec<&'a TestId> {
         let own: BTreeSet<_> = self.tests.iter().collect();
         report.test_ids().filter(|id| !own.contains(id)).collect()
     }
-}
-
-/// Estimates what share of a run's time each test takes. The time outside tests is spread evenly.
-pub(crate) fn time_shares(report: &Report) -> impl Fn(&TestId) -> f64 {
-    let took = |id: &TestId| report.tests.get(id).map_or(0.0, |result| result.took.wall.as_secs_f64());
-    let in_tests: f64 = report.test_ids().map(took).sum();
-    let whole = report.elapsed.max(Duration::from_millis(1)).as_secs_f64().max(in_tests);
-    let outside = (whole - in_tests) / report.test_ids().count().max(1) as f64;
-    move |id| (took(id) + outside) / whole
 }
 
 impl Chooser<'_> {

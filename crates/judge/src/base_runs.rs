@@ -1,16 +1,21 @@
 //! The runs of the whole suite on a change's base. Each is made at most once, and kept for later verdicts.
 
+use std::time::{Duration, Instant};
+
 use switchback_cancel::Cancel;
 use switchback_events::Digest;
+use switchback_languages::Language;
 use switchback_runners::{Report, ResultCache, Suite, TestPlan};
 use switchback_state::State;
 
-use crate::JudgeError;
 use crate::affected::Part;
 use crate::error::Result;
 use crate::footprints::Footprints;
 use crate::parallel::both;
+use crate::{JudgeError, TestLayout};
 
+/// What the marked code may take to build, beyond its tests.
+const TIME_TO_BUILD: Duration = Duration::from_secs(15);
 const PLAIN: &str = "plain";
 const MARKED: &str = "marked";
 const MARKED_BOTH_WAYS: &str = "marked, in both orders";
@@ -80,8 +85,38 @@ impl<'a> BaseRuns<'a> {
         Ok(known)
     }
 
+    /// Marks cost a build, which a project with a single test file and little code does not win back.
+    pub(crate) fn is_worth_recording(&self, test_layout: &TestLayout) -> bool {
+        let language = self.suite.runner().traced_language();
+        let sources: Vec<_> = self.state.files().filter(|path| Language::of(path) == language).collect();
+        let test_files = sources.iter().filter(|path| test_layout.is_test_file(path));
+        self.can_record() && (sources.len() >= 10 || test_files.count() > 1)
+    }
+
+    /// Records the footprints, unless the marks make the suite several times slower than a plain run. That has `started`
+    /// already, and `has_ended` tells when it is over.
+    pub(crate) fn record_beside(
+        &self,
+        has_ended: &(dyn Fn() -> bool + Sync),
+        started: Instant,
+    ) -> Result<Option<Footprints>> {
+        let patience = &self.cancel.child();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !has_ended() && !patience.is_cancelled() {
+                    patience.sleep(Duration::from_millis(50));
+                }
+                patience.sleep(started.elapsed() * 3 + TIME_TO_BUILD);
+                patience.cancel();
+            });
+            let footprints = self.record(patience);
+            patience.cancel();
+            footprints
+        })
+    }
+
     /// If `patience` ends first, it is remembered that there are no footprints.
-    pub(crate) fn record(&self, patience: &Cancel) -> Result<Option<Footprints>> {
+    fn record(&self, patience: &Cancel) -> Result<Option<Footprints>> {
         self.remember(MARKED, self.trace(false, patience)?)
     }
 

@@ -74,6 +74,7 @@ fn documented_as(state: &State, path: &RepoPath, summary: &str) -> Vec<(RepoPath
 }
 
 /// How the suite behaves before any change.
+#[derive(Clone)]
 pub struct Baseline {
     pub state: State,
     pub report: Report,
@@ -161,6 +162,13 @@ impl Baseline {
         let red = baseline.report.failures().map(|(id, _)| id);
         baseline.targets = red.filter(|id| baseline.is_asked_for(id, &baseline.report)).cloned().collect();
         baseline
+    }
+
+    /// The same baseline with other results. It has the targets that those have.
+    pub(crate) fn with_report(&self, report: Report) -> Self {
+        let mut targets = self.targets.clone();
+        targets.retain(|id| report.tests.contains_key(id));
+        Self { report, targets, ..self.clone() }
     }
 
     /// Lets every red test stay red, and returns them.

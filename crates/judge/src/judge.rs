@@ -6,22 +6,20 @@ use switchback_architecture::StructureDiff;
 use switchback_cancel::Cancel;
 use switchback_error::Problem;
 use switchback_events::{AcceptedState, Finding, RedResult, RepoPath, RepoPathBuf, Severity, TestId};
-use switchback_runners::{Report, Spec, Suite, TestPlan};
+use switchback_runners::{Report, Spec, Suite};
 use switchback_sandbox::Sandbox;
 use switchback_state::{State, UnrepresentableChange};
 use switchback_text as text;
 
-use crate::case::{Case, GateOutput, JudgeCache, TestRuns};
+use crate::case::{Case, GateOutput, GateResults, JudgeCache, TestRuns};
 use crate::change::CodeChange;
 use crate::error::Result;
 use crate::evidence::Demands;
 use crate::experiments::ProbedRun;
 use crate::gates::{GATES, Gate, GateCheck, NAMES, RESULTS, TESTS};
 use crate::odds::FALSE_TRUST;
-use crate::parallel::both;
 use crate::reruns::Reruns;
-use crate::verify::LONG_SUITE;
-use crate::{Baseline, Consultant, Judgement, Rules, TestLayout, WholeSuite};
+use crate::{Baseline, Consultant, Judgement, Rules, SearchFootprints, TestLayout, WholeSuite};
 
 /// The judge of a search, whose states all start from one baseline.
 pub struct Judge<'a> {
@@ -30,6 +28,8 @@ pub struct Judge<'a> {
     pub test_layout: &'a TestLayout,
     /// Set if `suite` is a part of a longer one, by which a complete fix is judged in the end.
     pub whole: Option<&'a WholeSuite<'a>>,
+    /// Set if footprints are being recorded for the baseline's state.
+    pub footprints: Option<&'a SearchFootprints>,
     pub(crate) rules: &'a Rules,
     cache: JudgeCache,
     /// For each file that has been edited, what it is generated from. `None` if it is not generated.
@@ -57,6 +57,7 @@ impl<'a> Judge<'a> {
             baseline,
             test_layout,
             whole: None,
+            footprints: None,
             rules,
             cache: JudgeCache::default(),
             sources: Mutex::default(),
@@ -140,17 +141,7 @@ impl<'a> Judge<'a> {
         if let Some(why) = self.objection(state) {
             return Ok(StateVerdict::Rejected(why));
         }
-        self.suite.warm(state, cancel)?;
-        let timeouts = &self.baseline.timeouts;
-        let first =
-            || Ok(self.suite.run(state, &TestPlan { as_typed: true, ..TestPlan::whole(timeouts.clone()) }, cancel)?);
-        let probed = || {
-            let change = CodeChange::of_search(&self.baseline.state, state, self.test_layout);
-            let is_long = self.baseline.report.elapsed >= LONG_SUITE;
-            is_long.then(|| ProbedRun::make(&change, self.rules, self.suite, timeouts.clone(), cancel)).transpose()
-        };
-        let (report, probed) = both(first, probed)?;
-        match (self.verdict_on(state, &report, probed.flatten(), cancel)?, self.whole) {
+        match (self.run_and_judge(state, cancel)?, self.whole) {
             (StateVerdict::Accepted(best) | StateVerdict::Review(best), Some(whole)) if best.remaining.is_empty() => {
                 self.widen(whole, state, best, cancel)
             }
@@ -158,14 +149,16 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// The verdict, given the `report` of the suite's first run on the state.
-    pub(crate) fn verdict_on(
+    /// Runs the `wanted` gates, given the `report` of the suite's first run on the state. The tests in the `earlier`
+    /// results are not repeated, if they have ended alike.
+    pub(crate) fn gates(
         &self,
-        state: &State,
-        report: &Report,
+        (state, report): (&State, &Report),
         probed: Option<ProbedRun>,
+        earlier: Option<&GateResults>,
+        wanted: &dyn Fn(&Gate) -> bool,
         cancel: &Cancel,
-    ) -> Result<StateVerdict> {
+    ) -> Result<GateResults> {
         let suite = self.suite;
         let baseline = self.baseline;
         // A search tries many states, so some pass by luck. Each fluke so far makes the reruns stricter.
@@ -176,13 +169,26 @@ impl<'a> Judge<'a> {
         };
         let mut runs = TestRuns::new(reruns, baseline, report, Demands::OF_SEARCH);
         runs.experiments.probed = probed.into();
+        runs.settled = earlier.map(|earlier| &earlier.records);
         let runs = Some(runs);
         let change = CodeChange::of_search(&baseline.state, state, self.test_layout);
         let case = Case { runs, sandbox: Some(suite.sandbox()), ..Case::new(&change, self.rules, &self.cache, cancel) };
-        let judgement = match case.run_gates() {
-            _ if cancel.is_cancelled() => return Ok(StateVerdict::Undecided),
-            judgement => judgement?,
-        };
+        case.gate_results(wanted)
+    }
+
+    /// The verdict that the gates' `results` give. `report` is of the suite's first run on the state.
+    pub(crate) fn verdict_from(
+        &self,
+        (state, report): (&State, &Report),
+        results: Result<GateResults>,
+        cancel: &Cancel,
+    ) -> Result<StateVerdict> {
+        let suite = self.suite;
+        let baseline = self.baseline;
+        if cancel.is_cancelled() {
+            return Ok(StateVerdict::Undecided);
+        }
+        let judgement = results?.judgement(self.rules);
         suite.check_packages()?;
         self.flukes.fetch_add(judgement.tests.fluke.into(), Ordering::Relaxed);
         if let Some(worst) = judgement.worst().filter(|finding| finding.severity == Severity::Reject) {

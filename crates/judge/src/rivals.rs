@@ -10,6 +10,7 @@ use switchback_text as text;
 use crate::comparison::{Contest, Disagreement};
 use crate::error::Result;
 use crate::gates::RIVALS;
+use crate::parallel;
 use crate::{Judge, JudgeError};
 
 /// How many earlier versions of a file are searched for lines that a fix restores, and how many are tried.
@@ -36,15 +37,17 @@ impl Judge<'_> {
         let timeouts = baseline.timeouts.with_base_limit(TimeLimit::seconds(1, 4));
         let mut passing = vec![&states[0]];
         for state in states.iter().chain(restorations.iter().map(|(_, state)| state)) {
-            if passing.iter().any(|known| known.id() == state.id()) || self.has_findings(state) {
-                continue;
-            }
-            let report = self.suite.run(state, &TestPlan::whole(timeouts.clone()), cancel)?;
-            let keeps_green = baseline.report.green().all(|id| report.passed(id) || !baseline.keeps(id));
-            if baseline.tally(&report).1.is_empty() && keeps_green {
+            if passing.iter().all(|known| known.id() != state.id()) && !self.has_findings(state) {
                 passing.push(state);
             }
         }
+        let rivals = passing.split_off(1);
+        let passes = parallel::times(rivals.len(), |number| {
+            let report = self.suite.run(rivals[number], &TestPlan::whole(timeouts.clone()), cancel)?;
+            let keeps_green = baseline.report.green().all(|id| report.passed(id) || !baseline.keeps(id));
+            Ok(baseline.tally(&report).1.is_empty() && keeps_green)
+        })?;
+        passing.extend(rivals.into_iter().zip(passes).filter(|(_, passes)| *passes).map(|(state, _)| state));
         if cancel.is_cancelled() {
             return Ok(self.uncompared(states, is_guess));
         } else if passing.len() < 2 {

@@ -12,13 +12,11 @@
 mod early;
 mod part;
 
-use std::collections::BTreeSet;
 use std::thread::ScopedJoinHandle;
 use std::time::{Duration, Instant};
 
 use switchback_cancel::Cancel;
-use switchback_events::{TestId, Unchecked};
-use switchback_languages::Language;
+use switchback_events::Unchecked;
 use switchback_runners::{Report, Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_state::State;
 
@@ -30,19 +28,15 @@ use crate::change::CodeChange;
 use crate::error::Result;
 use crate::evidence::Demands;
 use crate::experiments::ProbedRun;
-use crate::footprints::Footprints;
 use crate::gates::{COMMAND, Gate, RESULTS};
 use crate::judge::reruns;
 use crate::parallel::{both, join};
+use crate::splitting::{LONG_SUITE, take_long};
 use crate::yielding::YieldingRun;
 use crate::{Baseline, Goal, JudgeError, Judgement, Patch, TestLayout, baseline, pinning};
 
 /// A generous timeout, since waiting for a hung test costs only time here.
 const UNHURRIED: TimeLimit = TimeLimit::seconds(60, 120);
-/// A suite that takes less than this is not worth splitting.
-pub(crate) const LONG_SUITE: Duration = Duration::from_secs(3);
-/// A part that takes at most this share of the suite's time is small.
-const NEIGHBOURS_SHARE: f64 = 0.1;
 /// How long the likeliest tests may take if they are chosen by their names alone.
 const TIME_FOR_GUESSES: Duration = Duration::from_secs(15);
 
@@ -115,7 +109,7 @@ impl Verifier<'_> {
         let mut footprints = recalled.flatten();
         let known = plain.as_ref().or(footprints.as_ref().map(|footprints| &footprints.report));
         let mut is_long = known.is_none_or(|report| {
-            report.elapsed >= LONG_SUITE && self.take_long(&Vec::from_iter(report.green()), report)
+            report.elapsed >= LONG_SUITE && take_long(&Vec::from_iter(report.green()), report, self.suite)
         });
         let mut part = footprints.as_ref().map(|footprints| self.part_to_judge(footprints)).transpose()?.flatten();
         if is_long && !self.suite.sandbox().settings().takes_turns() {
@@ -131,8 +125,8 @@ impl Verifier<'_> {
                 return Ok(judgement);
             }
         }
-        if is_long && !is_recorded && self.is_worth_recording()? {
-            footprints = self.record_beside(&whole, started)?;
+        if is_long && !is_recorded && self.base.is_worth_recording(&self.test_layout(&Report::default())?) {
+            footprints = self.base.record_beside(&|| whole.is_finished(), started)?;
             part = footprints.as_ref().map(|footprints| self.part_to_judge(footprints)).transpose()?.flatten();
         }
 
@@ -154,23 +148,6 @@ impl Verifier<'_> {
         let before = &if plain.is_some() || is_green(after) { known } else { self.base.run()? };
         let runs = FirstRuns { suite: self.suite, before, after, old_tests, probed };
         Ok(self.gates(runs, self.goal, None, &|_| true)?.judgement(self.patch.rules))
-    }
-
-    /// Records the footprints, unless the marks make the suite several times slower than the `whole` run.
-    fn record_beside(&self, whole: &WholeRun<'_>, started: Instant) -> Result<Option<Footprints>> {
-        let patience = &self.cancel.child();
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                while !whole.is_finished() && !patience.is_cancelled() {
-                    patience.sleep(Duration::from_millis(50));
-                }
-                patience.sleep(started.elapsed() * 3 + TIME_FOR_GUESSES);
-                patience.cancel();
-            });
-            let footprints = self.base.record(patience);
-            patience.cancel();
-            footprints
-        })
     }
 
     /// Adds the whole run to the `results` of a part. `marked` stands for the base, unless a test fails.
@@ -199,24 +176,6 @@ impl Verifier<'_> {
         suite.warm(state, cancel)?;
         let report = suite.run(state, plan, cancel)?;
         if self.cancel.is_cancelled() { Err(JudgeError::Cancelled) } else { Ok(report) }
-    }
-
-    /// Marks cost a build, which a project with a single test file and little code does not win back.
-    fn is_worth_recording(&self) -> Result<bool> {
-        let test_layout = self.test_layout(&Report::default())?;
-        let language = self.suite.runner().traced_language();
-        let sources: Vec<_> = self.patch.before.files().filter(|path| Language::of(path) == language).collect();
-        let has_several =
-            sources.len() >= 10 || sources.iter().filter(|path| test_layout.is_test_file(path)).count() > 1;
-        Ok(self.base.can_record() && has_several)
-    }
-
-    /// Whether leaving `tests` out would save time. A suite may be slow only to start.
-    fn take_long(&self, tests: &[&TestId], report: &Report) -> bool {
-        const MANY_STARTS: usize = 8;
-        let time: Duration = tests.iter().map(|id| report.tests[id].took.wall).sum();
-        let scopes: BTreeSet<_> = tests.iter().map(|id| id.scope()).collect();
-        time >= LONG_SUITE / 2 || scopes.len() >= MANY_STARTS && !self.suite.runner().traces_in_one_process()
     }
 
     /// The runs that need not wait for the first: the base's tests on the changed code, and the run with probes.
@@ -289,13 +248,6 @@ fn ends_within(whole: &WholeRun<'_>, time: Duration) -> bool {
 
 fn is_green(report: &Report) -> bool {
     report.trouble.is_none() && report.failures().next().is_none()
-}
-
-/// The results of the tests that are `wanted`.
-fn only(report: &Report, wanted: impl Fn(&TestId) -> bool) -> Report {
-    let mut narrowed = report.clone();
-    narrowed.tests.retain(|id, _| wanted(id));
-    narrowed
 }
 
 fn add_unchecked(judgement: &mut Judgement, reason: String) {

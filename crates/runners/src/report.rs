@@ -101,6 +101,13 @@ impl Report {
         self.slowest_set_up = self.slowest_set_up.max(other.slowest_set_up);
     }
 
+    /// The same report with only the tests that are `wanted`.
+    pub fn only(&self, wanted: impl Fn(&TestId) -> bool) -> Self {
+        let mut narrowed = self.clone();
+        narrowed.tests.retain(|id, _| wanted(id));
+        narrowed
+    }
+
     pub fn passed(&self, id: &TestId) -> bool {
         self.tests.get(id).is_some_and(|result| result.status == TestStatus::Passed)
     }

@@ -1,4 +1,5 @@
 mod built;
+mod costs;
 mod footprints;
 mod needed_steps;
 mod results;

@@ -8,7 +8,7 @@ use switchback_cancel::Cancel;
 use switchback_environment::{OtherTests, hidden_input};
 use switchback_events::Stop;
 use switchback_hints::{Error, Result};
-use switchback_judge::{Baseline, Goal, Judge, WholeSuite};
+use switchback_judge::{Baseline, Goal, Judge, SearchFootprints, WholeSuite};
 use switchback_perception::CodeIndex;
 use switchback_runners::{Progress, Report, Suite};
 use switchback_sandbox::Backend;
@@ -40,6 +40,13 @@ pub fn explain_unsteady_tests(
         .take(2)
         .map(|test| hidden_input(suite, index, suite.base(), test, cancel))
         .collect()
+}
+
+/// How much of the user's suite a search runs.
+#[derive(Clone, Copy)]
+enum Reach<'a> {
+    Whole(&'a SearchFootprints),
+    PartOf(&'a WholeSuite<'a>),
 }
 
 enum SearchEnd {
@@ -96,6 +103,9 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
     let head_start = &background.child();
     let progress = &Arc::new(Progress::default());
     let on_base = &OnceLock::new();
+    let footprints = &SearchFootprints::default();
+    let recording = &background.child();
+    let test_layout = &session.test_layout(&Baseline::empty(suite.base()))?;
     let time_left = &|| session.time_left();
     // If the log cannot be written, the next event says so.
     let say = &|text: String| _ = session.log.phase(text);
@@ -115,6 +125,7 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
             // Nobody waits for the report if the search has started on a part of the suite.
             let _ = done.send(report);
         });
+        scope.spawn(|| footprints.record(suite, goal, test_layout, on_base, recording));
         let work = || {
             let show = |counts: String| say(format!("{running}{counts}; {} s left", time_left().as_secs()));
             let mut report = progress.while_showing(&show, || ended.recv_timeout(patience).ok());
@@ -125,15 +136,19 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
                     let note =
                         format!("the suite is long, so the search starts on {files}; a fix is judged by all of it");
                     session.log.note(note)?;
+                    recording.cancel();
                     let whole = WholeSuite { suite, on_base, head_start, progress, time_left, say };
-                    return search_from(session, &part, Some(baseline), Some(&whole), index, goal, text);
+                    return search_from(session, &part, Some(baseline), Reach::PartOf(&whole), index, goal, text);
                 }
                 head_start.cancel();
                 report = progress.while_showing(&show, || ended.recv().ok());
             }
             let report = report.ok_or_else(|| Error::new("the run of the tests ended without a result"))??;
+            if report.failures().next().is_none() {
+                recording.cancel();
+            }
             let baseline = Baseline::after_run(suite, suite.base(), report, goal, &session.deadline)?;
-            search_from(session, suite, baseline, None, index, goal, text)
+            search_from(session, suite, baseline, Reach::Whole(footprints), index, goal, text)
         };
         let end = work();
         background.cancel();
@@ -181,7 +196,7 @@ fn search_from(
     session: &Session<'_>,
     suite: &Suite,
     baseline: Option<Baseline>,
-    whole: Option<&WholeSuite<'_>>,
+    reach: Reach<'_>,
     index: &CodeIndex,
     goal: &Goal,
     text: &str,
@@ -210,7 +225,10 @@ fn search_from(
     let search = |red: &Baseline, other_tests: Option<&dyn OtherTests>| {
         let test_layout = session.test_layout(red)?;
         let mut judge = Judge::new(suite, red, &test_layout, &rules);
-        judge.whole = whole;
+        match reach {
+            Reach::PartOf(whole) => judge.whole = Some(whole),
+            Reach::Whole(footprints) => judge.footprints = (red.state.id() == suite.base().id()).then_some(footprints),
+        }
         let agent_sandbox = agent_sandbox.as_ref();
         let inputs =
             SearchInputs { judge: &judge, index, worker_calls, agent_sandbox, text, assignment: None, other_tests };

@@ -8,13 +8,14 @@ use switchback_languages::Language;
 use switchback_runners::{Report, Suite, TestPlan, Until};
 use switchback_text as text;
 
-use super::{FirstRuns, NEIGHBOURS_SHARE, TIME_FOR_GUESSES, Verifier, add_unchecked, only};
-use crate::affected::{Part, time_shares};
+use super::{FirstRuns, TIME_FOR_GUESSES, Verifier, add_unchecked};
+use crate::affected::Part;
 use crate::case::GateResults;
 use crate::error::Result;
 use crate::footprints::Footprints;
 use crate::gates::GateStage;
 use crate::nearby_tests::NearbyTests;
+use crate::splitting::{NEIGHBOURS_SHARE, time_shares};
 use crate::{Goal, Judgement, Patch};
 
 /// The largest share of the suite's time that the likeliest tests may take.
@@ -107,7 +108,7 @@ impl Verifier<'_> {
         if suspects.is_empty() {
             return Ok(None);
         }
-        let [before, after] = [&before, report].map(|report| only(report, |id| suspects.contains(id)));
+        let [before, after] = [&before, report].map(|report| report.only(|id| suspects.contains(id)));
         let runs = FirstRuns { suite, before: &before, after: &after, old_tests: None, probed: None };
         let goal = &Goal { tests: Vec::new(), ..self.goal.clone() };
         let results =

@@ -1,23 +1,19 @@
 //! Judges the part of a suite that a change can reach, beside the whole run or in its place.
 
-use std::collections::BTreeSet;
-
 use switchback_events::{PseudoTest, TestId};
-use switchback_runners::{Report, TestStatus};
+use switchback_runners::Report;
 use switchback_text as text;
 
-use super::{FirstRuns, LONG_SUITE, NEIGHBOURS_SHARE, Verifier, add_unchecked, is_green, only};
+use super::{FirstRuns, Verifier, add_unchecked, is_green};
 use crate::Judgement;
-use crate::affected::{Part, time_shares};
+use crate::affected::Part;
 use crate::case::GateResults;
 use crate::change::CodeChange;
 use crate::error::Result;
 use crate::footprints::Footprints;
 use crate::gates::COMMAND;
 use crate::parallel::both;
-
-/// The suite is not split for a part that takes more than this share of its time.
-const PART_SHARE: f64 = 0.5;
+use crate::splitting::has_no_surprise;
 
 /// What came of judging a part of the suite beside the whole run.
 pub(super) enum PartOutcome {
@@ -58,7 +54,7 @@ impl Verifier<'_> {
         if after.trouble.is_some() || after.failure(&PseudoTest::Run.id()).is_some() {
             return Ok(Err("the command failed on a part of them, and no test said why".into()));
         }
-        let before = &within(&known, &part, &after);
+        let before = &part.results_in(&known, &after);
         let runs = FirstRuns { suite, before, after: &after, old_tests, probed };
         let mut judgement = self.gates(runs, self.goal, None, &|_| true)?.judgement(self.patch.rules);
         let left_out = part.others(&known).into_iter().filter(|id| !after.tests.contains_key(id)).count();
@@ -83,22 +79,9 @@ impl Verifier<'_> {
 
     /// The part of the suite that the gates should judge, if that saves time.
     pub(super) fn part_to_judge(&self, footprints: &Footprints) -> Result<Option<Part>> {
-        let report = &footprints.report;
-        let part = match self.affected(footprints)? {
-            Ok(part) if report.elapsed >= LONG_SUITE && !self.needs_whole_suite() => part,
-            Ok(_) => return Ok(None),
-            Err(why) => {
-                tracing::debug!("the suite is not split, since {why}");
-                return Ok(None);
-            }
-        };
-        let share_of = time_shares(report);
-        let share = |part: &Part| part.tests.iter().map(&share_of).sum::<f64>();
-        // State that a test leaves behind is likeliest to upset the tests beside it.
-        let part = Some(part.with_neighbours(report)).filter(|wider| share(wider) <= NEIGHBOURS_SHARE).unwrap_or(part);
-        let saves_time = self.take_long(&part.others(report), report);
-        tracing::debug!("the change reaches {} tests, {:.2} of the suite's time", part.tests.len(), share(&part));
-        Ok((saves_time && share(&part) <= PART_SHARE).then_some(part))
+        let part = self.affected(footprints)?.inspect_err(|why| tracing::debug!("the suite is not split, since {why}"));
+        let part = part.ok().filter(|_| !self.needs_whole_suite());
+        Ok(part.and_then(|part| part.worth_judging(&footprints.report, self.suite)))
     }
 
     pub(super) fn judge_part(
@@ -113,15 +96,10 @@ impl Verifier<'_> {
             return Ok(PartOutcome::Rejected(judgement));
         }
         let known = self.base_results(part, plain, footprints)?;
-        let before = &within(&known, part, after);
+        let before = &part.results_in(&known, after);
         let is_named = |id: &TestId| self.goal.tests.iter().any(|name| id.is_named_by(name));
-        let has_run = |id: &TestId| after.tests.get(id).is_some_and(|result| result.status != TestStatus::Skipped);
-        let is_as_expected = after.trouble.is_none()
-            && after.failures().all(|(id, _)| before.failure(id).is_some() && !is_named(id) && !after.tests[id].group)
-            && before
-                .tests
-                .iter()
-                .all(|(id, result)| result.group || result.status == TestStatus::Skipped || has_run(id))
+        let is_as_expected = has_no_surprise(before, after)
+            && !after.failures().any(|(id, _)| is_named(id))
             && self.goal.tests.iter().all(|name| after.green().any(|id| id.is_named_by(name)));
         if !is_as_expected {
             return Ok(PartOutcome::Unclear);
@@ -142,7 +120,7 @@ impl Verifier<'_> {
         if let Some(report) = plain.or(is_green(marked).then_some(marked)) {
             return Ok(report.clone());
         }
-        let mut report = only(marked, |id| marked.failure(id).is_none());
+        let mut report = marked.only(|id| marked.failure(id).is_none());
         report.tests.extend(self.base.run_part(part)?.tests);
         Ok(report)
     }
@@ -151,10 +129,4 @@ impl Verifier<'_> {
     fn needs_whole_suite(&self) -> bool {
         self.patch.wants_tests || self.patch.intent.is_some()
     }
-}
-
-/// The base's results for the tests of `part`, and for any others that have run with them.
-fn within(known: &Report, part: &Part, after: &Report) -> Report {
-    let chosen: BTreeSet<_> = part.tests.iter().collect();
-    only(known, |id| chosen.contains(id) || after.tests.contains_key(id))
 }

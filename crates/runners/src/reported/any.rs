@@ -123,10 +123,10 @@ static MAVEN: ReportFormat = ReportFormat {
     ..ReportFormat::new(prepare, read)
 };
 
-/// The server gives tests no settings of Surefire's.
+/// The server gives tests the properties that are set as `-DNAME=VALUE`, and no settings of Surefire's.
 fn suits_server(base: &State, spec: &Spec) -> bool {
-    let has_properties = spec.argv.iter().any(|word| word.starts_with("-D") && !word.starts_with("-Dmaven."));
-    !has_properties && !has_setting(base, spec, OWN_JVM) && !has_setting(base, spec, &["<systemPropert"])
+    let has_other_form = spec.argv.iter().any(|word| word == "-D" || word.starts_with("--define"));
+    !has_other_form && !has_setting(base, spec, OWN_JVM) && !has_setting(base, spec, &["<systemPropert"])
 }
 
 /// Whether no other class has to be compiled again after the change to a file.
@@ -140,7 +140,7 @@ fn prepare_server(command: &mut Command, _spec: &Spec, _view: &View<'_>) {
     const SCRIPT: &str = r#"log=${TMPDIR:-/tmp}/switchback-maven.log
         MAVEN_OPTS="-XX:TieredStopAtLevel=1 $MAVEN_OPTS" "$@" --batch-mode -X -DskipTests >"$log" </dev/null &&
         exec "${JAVA_HOME:+$JAVA_HOME/bin/}java" -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx768m \
-            "$SWITCHBACK_SERVER/MavenServer.java" "$log""#;
+            "$SWITCHBACK_SERVER/MavenServer.java" "$log" $(cat .mvn/maven.config 2>/dev/null) "$@""#;
     command.argv.splice(..0, ["sh", "-c", SCRIPT, "sh"].map(Into::into));
 }
 

@@ -148,7 +148,7 @@ fn a_script_with_an_earlier_step_gets_cold_runs() {
 #[ignore = "second tier: needs scripts/setup-heavy"]
 fn maven() {
     let test = "package p; class CalcTest { @org.junit.jupiter.api.Test void adds() throws Exception {
-        int data = getClass().getResourceAsStream(\"/zero.txt\").read() - '0';
+        int data = getClass().getResourceAsStream(\"/zero.txt\").read() - '0' + Integer.getInteger(\"given\") - 7;
         org.junit.jupiter.api.Assertions.assertEquals(5, Calc.add(2, 3) + Calc.calls + Integer.getInteger(\"offset\", data)); } }";
     let fixture = Fixture::new(&[
         ("pom.xml", &maven::PARENT.replace(maven::MODULES, "")),
@@ -159,7 +159,7 @@ fn maven() {
         ("src/test/java/p/CalcTest.java", test),
         ("src/test/resources/zero.txt", "0"),
     ]);
-    let suite = fixture.suite(maven::MAVEN, SandboxSettings::default());
+    let suite = fixture.suite(&[maven::MAVEN, &["-Dgiven=7"]].concat(), SandboxSettings::default());
     let subject = Subject { suite, test: "p.CalcTest::adds".into(), path: "src/main/java/p/Calc.java" };
     subject.check(&["calls++; return 5;", "System.setProperty(\"offset\", \"1\"); return 5;"]);
     assert_eq!(subject.warm("return c;", Mode::Fast), Some(FailureKind::Unloadable));

@@ -43,7 +43,7 @@ import javax.tools.ToolProvider;
 
 /**
  * Holds what Maven has built of the base, compiles the files that a state changes, and runs tests in a new class loader.
- * It is given the log of `mvn -X`, and needs Java 11. `servers.rs` has the protocol.
+ * It is given the log of `mvn -X` and Maven's arguments, and needs Java 11. `servers.rs` has the protocol.
  */
 public class MavenServer {
     static final Path HELPERS = Path.of(System.getenv("SWITCHBACK_SERVER"));
@@ -59,6 +59,8 @@ public class MavenServer {
     static final Map<String, Path> folders = new HashMap<>();
     /** For each source file, whether compiling it here gives what Maven got. */
     static final Map<String, Boolean> compilesAlike = new HashMap<>();
+    /** The `-D` options, which Surefire hands on to the tests. */
+    static final List<String> definitions = new ArrayList<>();
     static Map<String, byte[]> adapter;
     static String adapterName;
     static ClassLoader libraryLoader;
@@ -70,6 +72,13 @@ public class MavenServer {
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         readBuild(Files.readAllLines(Path.of(arguments[0]), StandardCharsets.ISO_8859_1));
         compileAdapter();
+        for (String word : arguments) {
+            if (word.startsWith("-D")) {
+                String[] parts = (word.contains("=") ? word : word + "=true").substring(2).split("=", 2);
+                System.setProperty(parts[0], parts[1]);
+                definitions.add("-D" + parts[0] + "=" + parts[1]);
+            }
+        }
         System.setProperty("basedir", System.getProperty("user.dir"));
         System.setIn(InputStream.nullInputStream());
         System.setOut(SILENT);
@@ -230,8 +239,9 @@ public class MavenServer {
         Path report = own.resolve("report.xml");
         String java = System.getProperty("java.home") + "/bin/java";
         String folder = System.getProperty("basedir");
-        List<String> command = List.of(java, "-ea", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dbasedir=" + folder,
-                "-cp", classPath(classPath.stream()), "ChosenTests", adapterName, HELPERS + "/orders", report.toString());
+        List<String> command = new ArrayList<>(List.of(java, "-ea", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dbasedir=" + folder));
+        command.addAll(definitions);
+        command.addAll(List.of("-cp", classPath(classPath.stream()), "ChosenTests", adapterName, HELPERS + "/orders", report.toString()));
         channel.println("begin 1500");
         new ProcessBuilder(command).directory(new File(folder)).redirectInput(new File("/dev/null"))
                 .redirectErrorStream(true).redirectOutput(ProcessBuilder.Redirect.DISCARD).start().waitFor();

@@ -1,10 +1,34 @@
 // A runner that takes Jest over once it has found its tests. Each run of a file has a new realm. It needs version 28.
 const { realpathSync, utimesSync } = require("node:fs");
 const { createRequire } = require("node:module");
+const vm = require("node:vm");
 const { refuse, serve } = require("./server.cjs");
 
 const core = createRequire(realpathSync(process.argv[1])).resolve("@jest/core");
 const Runner = createRequire(core)("jest-runner").default;
+
+// Jest compiles each module again for each realm, its own too. A script keeps its bytecode, and runs in any realm.
+function keepCompiledModules() {
+  const compile = vm.compileFunction;
+  const compiled = new Map();
+  vm.compileFunction = (code, parameters, options) => {
+    if (!options?.parsingContext) return compile(code, parameters, options);
+    const source = `(function (${parameters}) {\n${code}\n})`;
+    let module = compiled.get(options.filename);
+    if (module?.source !== source) {
+      module = { source };
+      const importModuleDynamically = (...request) => module.options.importModuleDynamically(...request);
+      try {
+        module.script = new vm.Script(source, { filename: options.filename, lineOffset: -1, importModuleDynamically });
+      } catch {
+        return compile(code, parameters, options);
+      }
+      compiled.set(options.filename, module);
+    }
+    module.options = options;
+    return module.script.runInContext(options.parsingContext);
+  };
+}
 
 function resultsOf(file, result) {
   return result.testResults.map((test) => ({
@@ -22,6 +46,7 @@ module.exports = class Server extends Runner {
     const settings = this._globalConfig;
     const hasSetUp = settings.globalSetup || tests.some((test) => test.context.config.globalSetup);
     if (hasSetUp || Runner.prototype.runTests.length !== 3) refuse();
+    keepCompiledModules();
     let seconds = Math.ceil(Date.now() / 1000);
     await serve({
       transforms: true,
@@ -33,7 +58,7 @@ module.exports = class Server extends Runner {
       },
       run: async (file, testNamePattern) => {
         const own = tests.filter((test) => test.path === file);
-        const runner = new Runner({ ...settings, testNamePattern, silent: true }, this._context);
+        const runner = new Runner({ ...settings, testNamePattern, silent: true, noStackTrace: true }, this._context);
         let results = [];
         runner.on("test-file-success", ([, result]) => (results = resultsOf(file, result)));
         runner.on("test-file-failure", ([, error]) => {
