@@ -202,29 +202,6 @@ def refactorings(root: Path, pattern: str, count: str, command: str, half: str =
     print(dict(results))
 
 
-def affected(root: Path, pattern: str, count: str, command: str) -> None:
-    """Seeded faults in the files of `pattern` and in the tests' data. `--affected` must reject each that is noticed."""
-    words = shlex.split(command)
-    faults = rewrites.faults(sources(root, pattern))
-    for path in quiet(["git", "ls-files", "*test*/*"], root).splitlines():
-        text = (root / path).read_bytes().decode(errors="replace")
-        if Path(path).suffix != Path(pattern).suffix:
-            faults += [rewrites.Rewrite(path, "cut", text[: len(text) * third // 3]) for third in range(3)]
-    random.Random(1).shuffle(faults)
-    caught = missed = 0
-    for fault in faults:
-        with rewritten(root, fault):
-            if passes(root, words, 20):
-                continue
-            caught += 1
-            if verify(root, "--affected", "--", *words)["verdict"] != "rejected":
-                missed += 1
-                print(f"missed: {fault.path} {fault.label}", flush=True)
-        if caught == int(count):
-            break
-    print(f"of {caught} faults that the suite notices, `--affected` misses {missed}; target 0")
-
-
 def history(root: Path, count: str, command: str) -> None:
     """Judges the latest commits of a checkout whose tests are ready to run, and lists every finding."""
     start = quiet(["git", "rev-parse", "HEAD"], root).strip()
@@ -271,5 +248,5 @@ def cost(root: Path, pattern: str, count: str, command: str) -> None:
 if __name__ == "__main__":
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["PATH"] += f":{TOOLS}/go/bin"
-    measures: list[Callable[..., None]] = [near_misses, rivals, seeded, refactorings, history, cost, affected]
+    measures: list[Callable[..., None]] = [near_misses, rivals, seeded, refactorings, history, cost]
     {it.__name__: it for it in measures}[sys.argv[3].replace("-", "_")](Path(sys.argv[2]), *sys.argv[4:])

@@ -11,7 +11,7 @@ use switchback_languages::{Node, NodeKind, Source};
 use switchback_runners::{Mode, Spec, Suite, TestPlan, TimeLimit, Timeouts, Until};
 use switchback_sandbox::{SandboxSettings, View};
 use switchback_state::{Base, Project, State};
-use switchback_workers::{CallOptions, Reply, Request, StateFiles, Templates, Worker};
+use switchback_workers::{CallOptions, Proposal, Reply, Request, StateFiles, Templates, Worker};
 
 use crate::{Result, run};
 
@@ -72,9 +72,11 @@ pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
             .filter(|(_, lines)| lines.iter().any(|line| node.lines.contains(&(*line as usize))));
         let tests = random.choose_multiple(reaches.map(|(id, _)| (*id).clone()), 3);
 
-        let Some((state, label)) = random_edit(&suite, source, node, &mut random).filter(|_| !tests.is_empty()) else {
+        let Some(Proposal { edits, label, .. }) = random.choice(proposals(source, node)).filter(|_| !tests.is_empty())
+        else {
             continue;
         };
+        let state = suite.base().edit(&edits).map_err(|why| why.to_string())?;
         let short = TimeLimit::seconds(1, 60);
         let plan = TestPlan {
             mode: Mode::Fast,
@@ -97,41 +99,8 @@ pub(crate) fn measure(project: &Path, count: usize, scratch: &Path) -> Result {
     Ok(())
 }
 
-/// The same for a runner that stays alive. The edits are to the file at `path`, and the tests have `tests` in their ids.
-pub(crate) fn measure_server(project: &Path, [path, tests]: [&str; 2], count: usize, scratch: &Path) -> Result {
-    let cancel = Cancel::default();
-    let base = Arc::new(Base::pin(Project::at(project)?, &scratch.join("pins"), &cancel)?);
-    let suite = Suite::new(base.clone(), vec![Spec::default()], SandboxSettings::default(), &cancel)?;
-    let long = TimeLimit::seconds(10, 300);
-    let whole = suite.run(suite.base(), &TestPlan::whole(Timeouts::new(long, long, long)), &cancel)?;
-    let tests = whole.green().filter(|id| id.as_str().contains(tests)).cloned();
-    let timeouts = Timeouts::new(TimeLimit::seconds(1, 60), long, TimeLimit::seconds(4, 60));
-    let plan = TestPlan { mode: Mode::Fast, until: Until::FirstFailure, ..TestPlan::only(tests, timeouts) };
-    let path = RepoPath::new(path);
-    let source = base.read(path).and_then(|bytes| Source::parse(path, bytes)).ok_or("the file does not parse")?;
-    let nodes: Vec<_> = source.nodes.iter().filter(|node| node.kind == NodeKind::Function).collect();
-    let mut random = fastrand::Rng::with_seed(1);
-    let edits = std::iter::repeat_with(|| random_edit(&suite, &source, random.choice(&nodes)?, &mut random));
-    let mut rejected = 0;
-    let mut wrongly = 0;
-    for (state, label) in edits.flatten().take(count) {
-        if suite.run(&state, &plan, &cancel)?.failures().next().is_some() {
-            rejected += 1;
-            if suite.run(&state, &TestPlan { mode: Mode::Cold, ..plan.clone() }, &cancel)?.failures().next().is_none() {
-                wrongly += 1;
-                println!("wrongly rejected: {label}");
-            }
-        }
-    }
-    println!(
-        "{}: the fast path rejected {rejected} of {count} candidates, of which a cold run passes {wrongly}",
-        project.display()
-    );
-    Ok(())
-}
-
-/// The base with one of the templates' edits of `node`, and its label.
-fn random_edit(suite: &Suite, source: &Source, node: &Node, random: &mut fastrand::Rng) -> Option<(State, String)> {
+/// The edits that the templates propose for `node`, and that parse.
+pub(crate) fn proposals(source: &Source, node: &Node) -> Vec<Proposal> {
     let request = Request {
         is_building: false,
         situation: Default::default(),
@@ -150,10 +119,9 @@ fn random_edit(suite: &Suite, source: &Source, node: &Node, random: &mut fastran
     };
     let cancel = Cancel::default();
     let Reply::Proposals(proposals) = Templates.propose(&request, &CallOptions::single(&cancel)).reply else {
-        return None;
+        return Vec::new();
     };
-    let proposal = random.choice(&proposals).filter(|proposal| source.parses_after(&proposal.edits))?;
-    Some((suite.base().edit(&proposal.edits).ok()?, proposal.label.clone()))
+    proposals.into_iter().filter(|proposal| source.parses_after(&proposal.edits)).collect()
 }
 
 /// With no sandbox and no plugin. The copy comes first on the import path, before the editable install.

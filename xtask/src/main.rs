@@ -3,6 +3,7 @@
 
 mod agreement;
 mod dist;
+mod faults;
 mod growth;
 mod rollbacks;
 mod services;
@@ -32,8 +33,14 @@ enum Task {
         list: PathBuf,
         names: Vec<String>,
     },
-    /// Whether a runner that stays alive ever rejects a random edit of FILE that a cold run of TESTS passes
-    ServerAgreement { project: PathBuf, file: String, tests: String, count: usize },
+    /// Whether a fast path or `--affected` ever differs from a cold run, on seeded faults in FOLDER and in the tests' data
+    Faults {
+        project: PathBuf,
+        folder: String,
+        count: usize,
+        #[arg(last = true)]
+        command: Vec<String>,
+    },
     /// Kills `fix`, `build` and `apply` at random moments, and checks what each kill leaves
     Kills {
         #[arg(default_value = "200")]
@@ -77,7 +84,7 @@ enum Task {
     },
     /// How much the behaviour diff finds, how often it is wrong, and what it costs
     Evidence {
-        #[arg(value_parser = ["near-misses", "rivals", "seeded", "refactorings", "history", "cost", "affected"])]
+        #[arg(value_parser = ["near-misses", "rivals", "seeded", "refactorings", "history", "cost"])]
         measure: String,
         data: PathBuf,
         #[arg(allow_hyphen_values = true)]
@@ -144,7 +151,7 @@ enum Part {
 
 fn main() -> Result {
     let task = Task::parse();
-    if !matches!(task, Task::Prices | Task::Archive | Task::Wheel | Task::Dist | Task::Installs) {
+    if !matches!(task, Task::Prices | Task::Archive | Task::Wheel | Task::Dist | Task::Installs | Task::Faults { .. }) {
         run(Command::new(env!("CARGO"))
             .args(["build", "--quiet", "--release", "--workspace"])
             .current_dir(repository()))?;
@@ -191,8 +198,8 @@ fn main() -> Result {
             dist::all(scratch.path())?;
             python("installs.py", &dist::folder()?, &[])
         }
-        Task::ServerAgreement { project, file, tests, count } => {
-            agreement::measure_server(&project, [&file, &tests], count, scratch.path())
+        Task::Faults { project, folder, count, command } => {
+            faults::measure(&project, &folder, count, command, scratch.path())
         }
         Task::Kills { count } => python("kills.py", &repository().join("examples"), &[count]),
         Task::Bench { parts } => {

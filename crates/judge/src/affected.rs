@@ -2,14 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use switchback_cancel::Cancel;
 use switchback_events::{RepoPath, RepoPathBuf, TestId};
 use switchback_languages::{Body, ImportStyle, Language, Node, NodeKind, Source};
 use switchback_runners::ignored::is_prose;
 use switchback_runners::{Report, Suite, TestResult, TestStatus};
+use switchback_state::State;
 use switchback_text as text;
 
+use crate::base_runs::BaseRuns;
 use crate::change::{ChangedFile, CodeChange};
 use crate::footprints::{Footprints, TestNumber, Users};
+use crate::{Goal, TestLayout};
 
 /// Why the footprints cannot tell which tests a change reaches.
 pub(crate) type Unknown = String;
@@ -22,6 +26,20 @@ pub(crate) struct Part {
     pub(crate) files: Vec<RepoPathBuf>,
     /// The green ones of `tests` that run a changed function or open a changed file. Those that run least else come first.
     pub(crate) likeliest: Vec<TestId>,
+}
+
+/// The tests of the suite's base that `verify --affected` would run on `state`. `None` if it would run them all.
+pub fn affected_tests(suite: &Suite, state: &State, cancel: &Cancel) -> crate::error::Result<Option<Vec<TestId>>> {
+    let plan = Goal::default().first_run();
+    let Some(footprints) = BaseRuns::new(suite, suite.base(), &plan, cancel).exact_footprints()? else {
+        return Ok(None);
+    };
+    let test_layout = TestLayout::new(suite.base(), &[suite.runner().spec().clone()], &footprints.report, &[])?;
+    let change = CodeChange::of_search(suite.base(), state, &test_layout);
+    Ok(Part::affected(&footprints, &change, suite, &[])
+        .ok()
+        .filter(|part| part.files.is_empty())
+        .map(|part| part.tests))
 }
 
 struct Chooser<'a> {

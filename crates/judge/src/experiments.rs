@@ -173,15 +173,24 @@ impl<'a, 'c> Lab<'a, 'c> {
         Ok(SecondRun { report, observation: Some(observation).filter(|_| !has_failed_probes), has_failed_probes })
     }
 
-    /// Runs `tests` on a faulty form of the change, by the quickest means.
-    pub(crate) fn run_faulty(self, faulty: &State, tests: &[TestId], until: Until) -> Result<Report> {
+    pub(crate) fn is_steady(self, id: &TestId) -> bool {
+        !self.runs.tests().flaky.contains(id) && !self.runs.baseline.flaky.contains(id)
+    }
+
+    pub(crate) fn plan_for_faults(self, tests: &[TestId], until: Until) -> TestPlan {
         let reruns = &self.runs.reruns;
-        let plan = TestPlan {
+        TestPlan {
             tests: reruns.independent.then(|| tests.to_vec()),
             until: if reruns.independent { until } else { Until::End },
             mode: Mode::Fast,
             ..TestPlan::whole(reruns.timeouts.with_base_limit(TimeLimit::seconds(1, 4)))
-        };
+        }
+    }
+
+    /// Runs `tests` on a faulty form of the change, by the quickest means.
+    pub(crate) fn run_faulty(self, faulty: &State, tests: &[TestId], until: Until) -> Result<Report> {
+        let reruns = &self.runs.reruns;
+        let plan = self.plan_for_faults(tests, until);
         let report = reruns.run_plan(faulty, &plan)?;
         // A test may fail only because the runner is a warm one.
         for (id, _) in report.failures().filter(|(id, _)| tests.contains(id)).take(3) {
@@ -205,9 +214,7 @@ impl<'a, 'c> Lab<'a, 'c> {
 
     /// Which of `tests` fail on a faulty form of the change, apart from flaky ones. `None` if it does not build or load.
     pub(crate) fn failures_on(self, faulty: &State, tests: &[TestId], until: Until) -> Result<Option<Vec<TestId>>> {
-        let runs = self.runs;
-        let is_steady = |id: &&TestId| !runs.tests().flaky.contains(id) && !runs.baseline.flaky.contains(id);
-        let tests: Vec<_> = tests.iter().filter(is_steady).cloned().collect();
+        let tests: Vec<_> = tests.iter().filter(|id| self.is_steady(id)).cloned().collect();
         if tests.is_empty() {
             return Ok(Some(tests));
         }

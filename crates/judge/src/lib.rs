@@ -52,6 +52,7 @@ mod widening;
 mod words;
 mod yielding;
 
+pub use affected::affected_tests;
 pub use baseline::{Baseline, Goal};
 pub use case::{Consultant, JudgeCache, Judgement, ReviewRequest, TestSummary};
 pub use ci::{CiTestRun, test_runs, yaml};

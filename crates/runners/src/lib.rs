@@ -36,5 +36,5 @@ pub use reported::javascript::shortcuts;
 pub use result_cache::ResultCache;
 pub use runner::{Runner, Spec, report_patterns};
 pub use settings::{all_settings, is_configuration, test_settings};
-pub use suite::{EXAMPLES, Footprint, PlainRun, Suite};
+pub use suite::{EXAMPLES, Footprint, PlainRun, SharedRun, Suite, VariantOutcome, VariedFunction};
 pub use survey::{is_aside, suites};

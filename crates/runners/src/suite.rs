@@ -6,6 +6,7 @@ mod results;
 mod services;
 mod set_up;
 mod unstable_ids;
+mod variants;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -25,6 +26,7 @@ pub use self::footprints::{EXAMPLES, Footprint};
 use self::needed_steps::Steps;
 use self::services::Setups;
 use self::unstable_ids::KnownIds;
+pub use self::variants::{SharedRun, VariantOutcome, VariedFunction};
 use crate::build::Build;
 use crate::build_caches::BuildCaches;
 use crate::error::Result;
@@ -384,13 +386,6 @@ impl Suite {
         let mut output = view.run(&command, timeout, cancel)?;
         output.text = output.text.replace(&*view.root().to_string_lossy(), ".");
         Ok(output)
-    }
-
-    /// See [`Runner::run_variants`].
-    pub fn run_variants(&self, state: &State, plan: &TestPlan, count: usize, cancel: &Cancel) -> Result<Vec<Report>> {
-        let run =
-            || self.runner.run_variants(&mut self.open(state, Mode::Cold, cancel)?.view, state, plan, count, cancel);
-        self.retry_on_port_conflict(|reports: &Vec<Report>| reports.iter().any(lost_a_port), run)
     }
 
     /// Runs each of the user's own commands, started cold. See [`Runner::plain`] for `excused`.

@@ -1,5 +1,7 @@
 //! Decides, for everything in the work tree, whether it is copied, shared with the live tree or left out.
 
+mod changes;
+
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -77,22 +79,6 @@ impl GitIndex {
     }
 }
 
-/// The new metadata of a tree that has the same paths as before.
-pub(crate) struct Changes {
-    /// The time of the check.
-    began: SystemTime,
-    /// The position and the metadata of each entry that may have changed.
-    written: Vec<(usize, Stat)>,
-    root: Option<Stat>,
-    index: Option<GitIndex>,
-}
-
-impl Changes {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.written.is_empty() && self.root.is_none() && self.index.is_none()
-    }
-}
-
 impl Scan {
     pub(crate) fn of(project: &Project, cancel: &Cancel) -> Result<Self> {
         let began = SystemTime::now();
@@ -105,86 +91,6 @@ impl Scan {
         let found = unreadable.is_empty().then_some(entries.len());
         Ok(Self { began, found, entries, unreadable, root, rules, index })
     }
-
-    /// Returns what was modified since this scan, or `None` if more than file contents has changed. It lists only the
-    /// folders whose metadata has changed, and asks git only if its index has.
-    pub(crate) fn modified_files(&self, root: &Path) -> Option<Changes> {
-        let began = SystemTime::now();
-        let same = |old: &Stat, new: &Stat| old == new && old.is_reliable_after(self.began);
-        let is_unchanged = |path: &Path, old: &Option<Stat>| match (old, Stat::at(path)) {
-            (Some(old), Some(new)) => same(old, &new),
-            (old, new) => *old == new,
-        };
-        if self.found != Some(self.entries.len())
-            || !self.rules.iter().all(|(path, old)| is_unchanged(path.as_ref(), old))
-        {
-            return None;
-        }
-        let old_index = self.index.as_ref().filter(|index| !is_unchanged(index.path.as_ref(), &index.stat));
-        let paths: Vec<_> = self.entries.iter().map(|entry| entry.path.as_path()).collect();
-        let (index, stats) =
-            rayon::join(|| old_index.map(|old| GitIndex::read(root, old.path.clone())), || Stat::each(root, &paths));
-        if old_index.zip(index.as_ref()).is_some_and(|(old, new)| old.paths.is_none() || old.paths != new.paths) {
-            return None;
-        }
-        let new_root = if is_unchanged(root, &self.root) { None } else { Some(Stat::at(root)?) };
-        let mut changes = Changes { began, written: Vec::new(), root: new_root, index };
-        let mut folders = Vec::from_iter(new_root.map(|_| Path::new("")));
-        for (position, (entry, stat)) in self.entries.iter().zip(stats).enumerate() {
-            let stat = stat?;
-            if same(&entry.stat, &stat) {
-                continue;
-            }
-            if stat.is_dir() && entry.stat.mode == stat.mode && !entry.shared {
-                folders.push(&entry.path);
-            } else if !is_changed_in_place(entry, &stat) {
-                return None;
-            }
-            changes.written.push((position, stat));
-        }
-        self.has_same_names(root, &folders).then_some(changes)
-    }
-
-    /// Whether these folders hold nothing that the scan lacks. Every entry of the scan must still be there.
-    fn has_same_names(&self, root: &Path, folders: &[&Path]) -> bool {
-        let mut new = HashSet::new();
-        for folder in folders {
-            let Ok(children) = fs::read_dir(root.join(folder)) else { return false };
-            let is_stale = |child: &fs::DirEntry| {
-                STALE.iter().any(|name| child.file_name() == *name) && child.file_type().is_ok_and(|kind| kind.is_dir())
-            };
-            let kept = children.flatten().filter(|child| !is_stale(child));
-            new.extend(kept.map(|child| folder.join(child.file_name()).into_os_string()));
-        }
-        if new.is_empty() {
-            return true;
-        }
-        for entry in &self.entries {
-            new.remove(entry.path.as_os_str());
-        }
-        new.is_empty()
-    }
-
-    pub(crate) fn with(&self, Changes { began, written, root, index }: Changes) -> Self {
-        let mut scan = self.clone();
-        scan.began = began;
-        scan.root = root.or(scan.root);
-        scan.index = index.or(scan.index);
-        for (position, stat) in written {
-            scan.entries[position].stat = stat;
-        }
-        scan
-    }
-}
-
-/// Whether an entry's new metadata leaves the same paths ignored, tracked and shared.
-fn is_changed_in_place(entry: &TreeEntry, stat: &Stat) -> bool {
-    // What matters in the project's own repository is among the rules, or in the index.
-    if entry.path == Path::new(".git") {
-        return stat.is_dir() && entry.stat.is_dir();
-    }
-    let is_same_kind = stat.is_file() && entry.stat.is_file() && entry.shared == (stat.size > LARGE_FILE);
-    is_same_kind && !entry.path.ends_with(".gitignore")
 }
 
 fn rules(project: &Project) -> Vec<PathBuf> {

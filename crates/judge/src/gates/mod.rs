@@ -30,6 +30,7 @@ mod suppression;
 mod swallowing;
 mod tampering;
 mod tests;
+mod vacuous_tests;
 
 use switchback_architecture::{RuleCheck, StructureDiff};
 use switchback_events::Finding;
@@ -107,7 +108,7 @@ pub const GATES: &[Gate] = &[
     command::GATE,
     coverage::GATE,
     mutants::GATE,
-    mutants::VACUOUS,
+    vacuous_tests::GATE,
     behaviour::GATE,
     overfitting::GATE,
     rivals::GATE,

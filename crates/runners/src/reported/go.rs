@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::report::cut_short;
 use crate::runner::RunnerKind;
 use crate::settings::{SettingsFiles, has_any, lines};
-use crate::{Focus, Mode, Report, Spec, TestResult, TestStatus};
+use crate::{Focus, Mode, Report, Spec, TestResult, TestStatus, Until};
 
 /// How much of each test's output is kept, in bytes.
 const KEPT: usize = 16 << 10;
@@ -222,6 +222,9 @@ fn prepare(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result<()> {
     // Vetting takes as long as compiling, and the whole run does it.
     if !job.plan.is_whole() || job.plan.mode == Mode::Trace {
         options.push("-vet=off".into());
+    }
+    if job.plan.until == Until::FirstFailure {
+        options.push("-failfast".into());
     }
     let chosen = job.chosen();
     if let Some(path) = job.plan.driven_file() {

@@ -64,6 +64,7 @@ impl Suite {
         let is_alike = |step: &&StepFiles| differs_only_in_unread(state, &self.base, step.read.as_ref());
         let first = steps.iter().take_while(is_alike).count();
         let end = if first < steps.len() { self.steps_loaded_by(steps, plan, cancel)? } else { first };
+        tracing::debug!("the edit first matters to step {first} of the build, and the tests need {end} steps");
         Ok(Steps::OnBase(first..end.max(first)))
     }
 
@@ -96,6 +97,7 @@ impl Suite {
         // A test that was cut short may not have come to the build's output yet.
         let has_ended = |id| report.tests.get(id).is_some_and(|result| !result.was_cut_short());
         let Some(opened) = opened.filter(|_| plan.tests.iter().flatten().all(has_ended)) else {
+            tracing::debug!("it is not known which of the build's files the tests load");
             return Ok(steps.len());
         };
         let is_loaded = |step: &StepFiles| opened.iter().any(|path| step.written.contains(path));
