@@ -1,6 +1,7 @@
 //! Seeded faults in a project's functions and test data. No fast path may reject one that a cold run passes, and
 //! `--affected` may miss none that the whole suite catches.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,6 +21,9 @@ use crate::agreement::proposals;
 /// So many faults of one function are tried in a row, since they may share a build.
 const FOR_FUNCTION: usize = 8;
 
+/// The counts are shown after every so many faults.
+const PROGRESS: usize = 50;
+
 #[derive(Default)]
 struct Counts {
     faults: usize,
@@ -30,6 +34,15 @@ struct Counts {
     missed: usize,
     rejected_fast: usize,
     wrongly_rejected: usize,
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { faults, in_data, caught, narrowed, missed, rejected_fast, wrongly_rejected } = self;
+        writeln!(out, "{faults} faults, {in_data} of them in data; the suite catches {caught}")?;
+        writeln!(out, "  `--affected` leaves tests out for {narrowed}, and misses {missed}; target 0")?;
+        write!(out, "  the fast path rejects {rejected_fast}, of which a cold run passes {wrongly_rejected}; target 0")
+    }
 }
 
 struct Trial {
@@ -64,6 +77,7 @@ pub(crate) fn measure(project: &Path, folder: &str, count: usize, argv: Vec<Stri
 
     let mut trial = Trial { suite, base, timeouts, cancel, counts: Counts::default() };
     let mut random = fastrand::Rng::with_seed(1);
+    let mut shown = 0;
     while trial.counts.faults < count {
         let (source, node) = *random.choice(&functions).ok_or("no function is in that folder")?;
         let chosen = random.choose_multiple(proposals(source, node), FOR_FUNCTION.min(count - trial.counts.faults));
@@ -75,11 +89,11 @@ pub(crate) fn measure(project: &Path, folder: &str, count: usize, argv: Vec<Stri
             trial.counts.in_data += 1;
             trial.try_faults(&[vec![cut]], None)?;
         }
+        if trial.counts.faults >= (shown + PROGRESS).min(count) {
+            shown = trial.counts.faults;
+            println!("{}: {}", project.display(), trial.counts);
+        }
     }
-    let Counts { faults, in_data, caught, narrowed, missed, rejected_fast, wrongly_rejected } = trial.counts;
-    println!("{}: {faults} faults, {in_data} of them in data; the suite catches {caught}", project.display());
-    println!("  `--affected` leaves tests out for {narrowed}, and misses {missed}; target 0");
-    println!("  the fast path rejects {rejected_fast}, of which a cold run passes {wrongly_rejected}; target 0");
     Ok(())
 }
 

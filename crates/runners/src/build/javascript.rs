@@ -163,6 +163,8 @@ impl Package {
         }
         let words = self.script("build").split([' ', '=', '"', '\'']).map(|word| word.trim_start_matches("./"));
         let is_path = |word: &&str| word.contains('/') || ["lib", "out"].contains(word) || word.ends_with(".js");
+        // A word such as `@scope/name` is a package's name.
+        let words = words.filter(|word| !word.starts_with('@'));
         outputs.extend(words.filter(is_path).filter_map(|word| self.output_named(state, word)));
         outputs
     }
@@ -207,6 +209,19 @@ impl Package {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_workspace_builds_only_the_member_whose_output_is_loaded() {
+        let member = |name: &str| format!(r#"{{ "name": "@w/{name}", "main": "dist/a.js", "scripts": {{ "build": "tsc" }} }}"#);
+        let state = State::in_memory([
+            ("package.json", r#"{ "scripts": { "build": "pnpm --filter '@w/*' run build", "test": "pnpm -r test" } }"#),
+            ("core/package.json", &*member("core")),
+            ("app/package.json", &*member("app")),
+            ("app/a.test.js", "require('@w/core')"),
+        ]);
+        let spec = Spec { argv: vec!["npm".into(), "test".into()], ..Spec::default() };
+        assert_eq!(Vec::from_iter(steps(&state, &spec).into_iter().map(|step| step.dir)), [Path::new("core")]);
+    }
 
     #[test]
     fn a_build_is_a_step_unless_the_command_makes_it() {
