@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::Serialize;
 use switchback_cancel::Cancel;
 use switchback_events::{NodeId, RepoPath, RepoPathBuf};
@@ -55,6 +55,8 @@ pub(crate) struct GraphLayer {
     first: u32,
     names: NameHashes,
     numbers: FxHashMap<RepoPathBuf, Option<u32>>,
+    /// The hashes of the names of the files and their folders, without extensions.
+    stems: FxHashSet<u64>,
     left_out: Vec<(RepoPathBuf, SkipReason)>,
 }
 
@@ -72,6 +74,7 @@ impl GraphLayer {
         for (path, outcome) in outcomes {
             let file = first + layer.files.len() as u32;
             layer.numbers.insert(path.clone(), outcome.is_ok().then_some(file));
+            layer.stems.extend(path.folder().split('/').chain([path.stem()]).map(hash));
             match (outcome, Language::of(&path)) {
                 (Ok(reading), Some(language)) => {
                     let defined = (0..).zip(&reading.facts.nodes).filter(|(_, node)| node.defines());
@@ -135,6 +138,10 @@ impl Graph {
             let next = layer.files.get(layer.files.partition_point(|file| file.path.as_str() < start.as_str()));
             next.is_some_and(|next| next.path.starts_with(&start))
         })
+    }
+
+    pub(crate) fn may_have_name(&self, name: &str) -> bool {
+        [&*self.base, &self.own].iter().any(|layer| layer.stems.contains(&hash(name)))
     }
 
     pub(crate) fn facts(&self, file: u32) -> &Facts {

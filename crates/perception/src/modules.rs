@@ -73,6 +73,10 @@ impl SourceTree for Graph {
     fn has_folder(&self, folder: &RepoPath) -> bool {
         Graph::has_folder(self, folder)
     }
+
+    fn may_have_name(&self, name: &str) -> bool {
+        Graph::may_have_name(self, name)
+    }
 }
 
 impl Graph {

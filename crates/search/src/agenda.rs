@@ -95,7 +95,7 @@ impl Agenda {
             fix: Default::default(),
             disputed: None,
             steps: Default::default(),
-            next_judging: Default::default(),
+            next_judging: tuning.first_judging,
             calls_made: Default::default(),
             last_call: None,
         }

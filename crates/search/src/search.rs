@@ -23,11 +23,13 @@ pub struct Tuning {
     pub slow_steps: bool,
     /// How many steps templates get before a metered worker is asked, since they are free.
     pub head_start: usize,
+    /// How many steps are made before the judge is asked about a fix that is only partial.
+    pub first_judging: usize,
 }
 
 impl Tuning {
     pub fn new(jobs: usize, slow_steps: bool) -> Self {
-        Self { jobs, slow_steps, head_start: if slow_steps { 12 } else { 200 } }
+        Self { jobs, slow_steps, head_start: if slow_steps { 12 } else { 200 }, first_judging: 0 }
     }
 }
 

@@ -130,7 +130,7 @@ fn attempt(session: &Session<'_>, suite: &Suite, goal: &Goal, text: &str) -> Res
             let show = |counts: String| say(format!("{running}{counts}; {} s left", time_left().as_secs()));
             let mut report = progress.while_showing(&show, || ended.recv_timeout(patience).ok());
             if report.is_none() {
-                let focused = focused_baseline(session, suite, index, goal)?;
+                let focused = focused_baseline(session, suite, index, goal, on_base)?;
                 if let Some((part, baseline)) = focused.filter(|_| on_base.get().is_none()) {
                     let files = text::list_truncated(part.focus());
                     let note =
@@ -167,12 +167,14 @@ fn patience(session: &Session<'_>, suite: &Suite) -> Duration {
     }
 }
 
-/// A part of the suite to start on, and its baseline. `None` if the user has given nothing to choose one by.
+/// A part of the suite to start on, and its baseline. `None` if the user has given nothing to choose one by, or if the
+/// whole suite's results `on_base` have come meanwhile.
 fn focused_baseline(
     session: &Session<'_>,
     suite: &Suite,
     index: &CodeIndex,
     goal: &Goal,
+    on_base: &OnceLock<Report>,
 ) -> Result<Option<(Suite, Baseline)>> {
     let task = &session.options.task;
     let test_layout = session.test_layout(&Baseline::empty(suite.base()))?;
@@ -188,6 +190,9 @@ fn focused_baseline(
     session.log.phase(format!("running the tests in {}", text::list_truncated(part.focus())))?;
     // The files may be the wrong ones. The whole suite will then show what is amiss.
     let (part, report) = focus::first_run(part, goal, &session.deadline)?;
+    if on_base.get().is_some() {
+        return Ok(None);
+    }
     let baseline = Baseline::after_run(&part, part.base(), report, goal, &session.deadline);
     Ok(baseline.ok().flatten().map(|baseline| (part, baseline)))
 }

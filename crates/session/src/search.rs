@@ -16,6 +16,8 @@ use crate::Session;
 /// On a long suite, coverage is cut short so that a worker is asked by about this time.
 const FIRST_REQUEST: Duration = Duration::from_secs(45);
 const SHORTEST_COVERAGE: Duration = Duration::from_secs(8);
+const COSTLY_SUITE: Duration = Duration::from_secs(10);
+const STEPS_BEFORE_COSTLY_VERDICT: usize = 100;
 
 /// The inputs that differ from one search of a run to the next.
 pub struct SearchInputs<'a> {
@@ -34,7 +36,13 @@ impl SearchInputs<'_> {
         session.log.phase("ranking suspects")?;
         let options = &session.options.search;
         let usual = Tuning::new(options.jobs.clamp(1, 256), self.judge.suite.is_built());
-        let tuning = if self.is_hurried(session) { Tuning { head_start: 0, ..usual } } else { usual };
+        let mut tuning = if self.is_hurried(session) { Tuning { head_start: 0, ..usual } } else { usual };
+        // A verdict takes the cores from templates, but not from a model.
+        if self.judge.baseline.report.elapsed >= COSTLY_SUITE
+            && !session.workers.iter().any(|worker| worker.is_metered())
+        {
+            tuning.first_judging = STEPS_BEFORE_COSTLY_VERDICT;
+        }
         let for_the_judge = (self.judge.baseline.report.elapsed * 4 + Duration::from_secs(4)).min(time / 6);
         let budget = Budget { looking: cancel.after(time - for_the_judge), deadline: cancel.clone(), calls };
         let (_, default_value) = VALUES[0];

@@ -62,6 +62,9 @@ pub trait SourceTree {
     fn number(&self, path: &RepoPath) -> Option<u32>;
     /// Whether any source file lies below a folder.
     fn has_folder(&self, folder: &RepoPath) -> bool;
+
+    /// Whether some source file, without its extension, or some folder above one may have this name.
+    fn may_have_name(&self, name: &str) -> bool;
 }
 
 /// The file that contains an import.

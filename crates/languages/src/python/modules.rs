@@ -54,8 +54,13 @@ impl ImportRoots {
         if dots > 0 {
             return module_at(from.tree, from.path.folders().nth(dots - 1)?, &path);
         }
+        let top = name.split('.').next()?;
+        // Most imports are of other packages, and a monorepo has many roots to try.
+        if !from.tree.may_have_name(top) {
+            return None;
+        }
         let around = from.path.folders().filter(|folder| from.tree.number(&folder.join("__init__.py")).is_none());
-        let known = self.packages.get(name.split('.').next()?).into_iter().flatten().chain(&self.projects);
+        let known = self.packages.get(top).into_iter().flatten().chain(&self.projects);
         let roots = around.chain(known.map(RepoPathBuf::as_path)).chain(["src", "lib"].map(RepoPath::new));
         // A folder without `__init__.py` is a package only if no regular package or module has its name.
         let mut bare_folder = None;

@@ -212,7 +212,8 @@ mod tests {
 
     #[test]
     fn a_workspace_builds_only_the_member_whose_output_is_loaded() {
-        let member = |name: &str| format!(r#"{{ "name": "@w/{name}", "main": "dist/a.js", "scripts": {{ "build": "tsc" }} }}"#);
+        let member =
+            |name: &str| format!(r#"{{ "name": "@w/{name}", "main": "dist/a.js", "scripts": {{ "build": "tsc" }} }}"#);
         let state = State::in_memory([
             ("package.json", r#"{ "scripts": { "build": "pnpm --filter '@w/*' run build", "test": "pnpm -r test" } }"#),
             ("core/package.json", &*member("core")),
