@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use switchback_architecture::{FilePair, FileSide, RuleCheck, SourceChange, StructureDiff};
 use switchback_cancel::Cancel;
 use switchback_events::{Evidence, FileChange, Finding, RepoPath, Severity, TestId, Unchecked};
@@ -14,7 +15,7 @@ use switchback_state::State;
 
 use crate::change::{CodeChange, FileVersion};
 use crate::error::Result;
-use crate::evidence::{Demands, TestRecord, WithoutChange};
+use crate::evidence::{Demands, FailureCounts, TestRecord, WithoutChange};
 use crate::experiments::Experiments;
 use crate::gates::{GATES, Gate, GateCheck, GateStage, PluginCache};
 use crate::pinning::Unpinned;
@@ -43,6 +44,8 @@ pub struct JudgeCache {
     pub structure: StructureCache,
     pub(crate) names: CodeIndex,
     pub(crate) plugins: PluginCache,
+    /// The tests that have failed in the reordered second run with a change, and every time without it.
+    pub(crate) order_dependent: Mutex<BTreeMap<TestId, FailureCounts>>,
 }
 
 pub(crate) struct TestRuns<'a> {

@@ -160,7 +160,9 @@ impl<'a, 'c> Lab<'a, 'c> {
         if observation.is_whole {
             return Ok(SecondRun { report: probed_report, observation: Some(observation), has_failed_probes: false });
         }
-        let report = reruns.run_plan(case.change.after, &plan)?;
+        let known = case.cache.order_dependent.lock().clone();
+        let is_expected = steady.iter().all(|id| probed_report.passed(id) || known.contains_key(id));
+        let report = if is_expected { probed_report.clone() } else { reruns.run_plan(case.change.after, &plan)? };
         // Either the tests need their usual order or the ignored files, or recording the calls has upset them.
         let is_probes_fault = passing(&report) == steady.len();
         if let Some(again) = with_probes(case.change, case.rules, !is_probes_fault)

@@ -19,7 +19,7 @@ pub struct Budget {
 #[derive(Debug, Clone, Copy)]
 pub struct Tuning {
     pub jobs: usize,
-    /// Whether each candidate has to be compiled, so that a step takes a good part of a second.
+    /// Whether each candidate has to be compiled or needs services, so that a step takes a good part of a second.
     pub slow_steps: bool,
     /// How many steps templates get before a metered worker is asked, since they are free.
     pub head_start: usize,

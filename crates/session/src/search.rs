@@ -35,7 +35,8 @@ impl SearchInputs<'_> {
     pub fn search(&self, session: &Session<'_>, calls: usize, time: Duration, cancel: &Cancel) -> Result<Stop> {
         session.log.phase("ranking suspects")?;
         let options = &session.options.search;
-        let usual = Tuning::new(options.jobs.clamp(1, 256), self.judge.suite.is_built());
+        let usual =
+            Tuning::new(options.jobs.clamp(1, 256), self.judge.suite.is_built() || self.judge.suite.has_services());
         let mut tuning = if self.is_hurried(session) { Tuning { head_start: 0, ..usual } } else { usual };
         // A verdict takes the cores from templates, but not from a model.
         if self.judge.baseline.report.elapsed >= COSTLY_SUITE

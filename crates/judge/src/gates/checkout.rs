@@ -15,7 +15,6 @@ use crate::case::{Case, GateOutput, TestRuns};
 use crate::error::Result;
 use crate::evidence::IgnoredEvidence;
 use crate::experiments::Lab;
-use crate::parallel::both;
 
 pub(super) const GATE: Gate = Gate {
     name: "checkout",
@@ -89,7 +88,7 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<IgnoredEvidence> {
     let has_new_failure = second.failures().any(|(id, _)| runs.report.passed(id));
     let mut old = None;
     if !needing.is_empty() || has_new_failure {
-        let (before, after) = both(|| reruns.run_plan(change.before, &bare), || reruns.run_plan(change.after, &bare))?;
+        let after = reruns.run_plan(change.after, &bare)?;
         needing.retain(|id| !after.passed(id));
         if needing.is_empty() {
             needing.extend(
@@ -100,7 +99,7 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<IgnoredEvidence> {
                     .cloned(),
             );
         }
-        old = Some(before);
+        old = (!needing.is_empty()).then(|| reruns.run_plan(change.before, &bare)).transpose()?;
     }
     evidence.is_independent = needing.is_empty();
     evidence.is_of_part = !reruns.suite.is_whole();

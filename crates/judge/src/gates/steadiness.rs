@@ -108,11 +108,17 @@ fn gather(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<RepeatEvidence> {
 
     let second = TestPlan { without_ignored: false, ..second_plan(reruns.timeouts.clone()) };
     let mut doubted = lapsed(Lab::new(case, runs).second_report()?);
+    let known = case.cache.order_dependent.lock().clone();
+    let excused: Vec<_> = doubted.extract_if(.., |id| known.contains_key(id)).collect();
     // The second run also lacked the ignored files, which is the `checkout` gate's concern. Repeat it with them.
     if !doubted.is_empty() && !reruns.suite.ignored_files().is_empty() {
         doubted = lapsed(&reruns.run_plan(change.after, &second)?);
+        doubted.retain(|id| !excused.contains(id));
     }
     evidence.rerun_failures = compare(change, runs, doubted, &second)?;
+    let fails_always = |(_, tally): &(TestId, FailureCounts)| tally.runs > 1 && tally.on_base == tally.runs;
+    case.cache.order_dependent.lock().extend(evidence.rerun_failures.clone().into_iter().filter(fails_always));
+    evidence.rerun_failures.extend(known.into_iter().filter(|(id, _)| excused.contains(id)));
 
     let began = Instant::now();
     let wants_more = brings_in_chance(change);

@@ -286,7 +286,7 @@ impl Agenda {
             return self.urgent.push_back((Action::Submit { state }, Queued { decisive: true, arm, ..queued }));
         } else if gained && metrics.broken == 0 {
             self.unjudged.insert((metrics.mended, Reverse(self.steps)), state);
-            self.next_judging = if is_called || settled { 0 } else { self.next_judging };
+            self.next_judging = if is_called || settled { self.tuning.first_judging } else { self.next_judging };
         }
         let is_template_gain = gained && !is_called;
         if is_worth_a_look && (!is_template_gain || self.admit_leader(state, metrics.mended)) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::project::{Project, assert_says, tools};
+use crate::project::{BUGGY, Project, RIGHT, TEST, assert_says, tools};
 
 /// Judges one edit with `--affected`, and undoes it. `left_out` is `None` if the verdict may come before it is known.
 #[track_caller]
@@ -123,6 +123,21 @@ fn a_long_suite_runs_once_on_the_change_and_not_at_all_for_a_broken_test() {
     project.commit();
     project.edit("shop.py", "return count * RATE", "table.seen = True\n    return count * RATE");
     assert_says(&project.verify(&[], "rejected")["findings"], &["it breaks test_zero.py::test_zero"]);
+}
+
+#[test]
+#[ignore = "second tier: it is slow"]
+fn a_fix_on_a_long_suite_is_judged_by_the_tests_that_it_reaches_and_by_one_whole_run() {
+    let slow = "import time\n\ndef test_slow():\n    time.sleep(4)\n";
+    let project = Project::quick(&[("calc.py", BUGGY), ("test_calc.py", TEST), ("test_slow.py", slow)]);
+    let checked = &project.fix_with(RIGHT, "fixed")["checked"];
+    assert_says(checked, &["1 test went from red to green, and 2 stayed green", "1 test stayed green in 1 more run"]);
+
+    // This test runs none of the changed code, but fails after the right function has.
+    let remembers = "import calc\n\ndef test_add():\n    calc.last = calc.add(2, 3)\n    assert calc.last == 5\n";
+    project.write("test_calc.py", remembers);
+    project.write("test_zero.py", "import calc\n\ndef test_zero():\n    assert getattr(calc, 'last', 0) != 5\n");
+    assert_says(project.fix_with(RIGHT, "not-fixed"), &["it breaks test_zero.py::test_zero"]);
 }
 
 /// `files` have the functions `double` and `triple`, with one test each. The first file has their code.
