@@ -32,7 +32,7 @@ impl SearchFootprints {
         let started = Instant::now();
         let plan = goal.first_run();
         let has_ended = || plain.get().is_some();
-        let record = || {
+        let record = || -> Result<_> {
             while !has_ended() && !cancel.is_cancelled() && started.elapsed() < LONG_SUITE {
                 cancel.sleep(POLL);
             }
@@ -46,7 +46,7 @@ impl SearchFootprints {
             }
         };
         // The plain run reports what is wrong with the suite.
-        self.0.get_or_init(|| record().unwrap_or_else(|_: crate::JudgeError| None));
+        self.0.get_or_init(|| record().ok().flatten());
     }
 
     fn wait(&self, cancel: &Cancel) -> Option<&Footprints> {
