@@ -89,7 +89,7 @@ impl<'a> NearbyTests<'a> {
         let paths = || self.test_files.iter().map(|(path, _)| *path);
         let words = self.names.iter().flat_map(|name| words_of(name)).filter(|word| word.len() >= SHORTEST_WORD);
         for word in BTreeSet::from_iter(words) {
-            share_among(paths().filter(|path| path.stem().to_lowercase().contains(&word)).collect());
+            share_among(paths().filter(|path| path.file_name().to_lowercase().contains(&word)).collect());
         }
         for name in &self.names {
             for path in paths().filter(|path| path.file_name().contains(name)) {
@@ -157,7 +157,7 @@ mod tests {
 
     #[test]
     fn a_word_in_a_name_counts_and_so_does_a_shared_folder() {
-        let files = ["test_a.py", "v0/test_suggestions.py", "v1/test_suggestions.py", "v2/test_suggestions.py"];
-        assert_eq!(check(&files.map(|path| (path, ""))), ("v1/test_suggestions.py".into(), Vec::new()));
+        let files = ["test_a.py", "v0/test_suggestions.py", "v1/a.suggestions_test.py", "v2/test_suggestions.py"];
+        assert_eq!(check(&files.map(|path| (path, ""))), ("v1/a.suggestions_test.py".into(), Vec::new()));
     }
 }

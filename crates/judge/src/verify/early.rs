@@ -46,8 +46,11 @@ impl Verifier<'_> {
                 return Ok(None);
             }
             let mut likeliest = reached.likeliest;
-            likeliest
-                .sort_by_cached_key(|id| std::cmp::Reverse(names.iter().filter(|name| has_word(id, name)).count()));
+            // The first test to fail is repeated several times on the base, so it should be a quick one.
+            likeliest.sort_by_cached_key(|id| {
+                let is_slow = report.tests[id].took.wall > TIME_FOR_SUSPECTS;
+                (is_slow, std::cmp::Reverse(names.iter().filter(|name| has_word(id, name)).count()))
+            });
             let mut scopes = BTreeSet::new();
             let mut share = 0.0;
             likeliest.retain(|id| {
@@ -94,11 +97,13 @@ impl Verifier<'_> {
         let may_be_green = |id: &&TestId| !id.is(PseudoTest::Run) && known.is_none_or(|known| known.passed(id));
         let failed: Vec<_> = report.failures().map(|(id, _)| id).filter(may_be_green).collect();
         let mut suspects: Vec<_> = failed.iter().copied().cloned().collect();
-        suspects.sort_by_key(|id| report.tests[id].took.wall);
+        // A test may fail long before the end that it comes to on the base.
+        let took = |id: &TestId| known.and_then(|known| known.tests.get(id)).unwrap_or(&report.tests[id]).took.wall;
+        suspects.sort_by_key(took);
         let Some(first) = suspects.first().cloned() else { return Ok(None) };
         let mut spent = Duration::ZERO;
         suspects.retain(|id| {
-            spent += report.tests[id].took.wall;
+            spent += took(id);
             *id == first || spent <= TIME_FOR_SUSPECTS && id.scope() == first.scope()
         });
         let has_group = suspects.iter().any(|id| report.tests[id].group);
