@@ -8,7 +8,7 @@ use switchback_cancel::Cancel;
 use switchback_events::{RepoPathBuf, TestId};
 use switchback_instrument::{parse_value, write_value};
 use switchback_languages::{GroupKind, Value};
-use switchback_runners::{Report, RunnerError, Suite, TestPlan, TimeLimit, Timeouts};
+use switchback_runners::{Mode, Report, RunnerError, Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_sandbox::Dialogue;
 use switchback_state::State;
 
@@ -18,6 +18,8 @@ use crate::{Function, Input, Outcome, Sides, Status};
 const TIME_TO_REPLY: Duration = Duration::from_secs(3);
 /// How often a driver is started again after a call has ended it or hung it.
 const MOST_RECOVERIES: usize = 2;
+/// How long a warm runner is given to end a driver's test, after which it is killed and has to start again.
+const TIME_TO_END: Duration = Duration::from_secs(1);
 /// The test that hosts a driver is ended from outside, so it has no timeout to speak of.
 const UNLIMITED: TimeLimit = TimeLimit::seconds(3600, 3600);
 
@@ -39,6 +41,8 @@ pub struct Driver<'scope, 'env> {
     process: Option<DriverProcess<'scope>>,
     starts: u32,
     recoveries: usize,
+    /// Whether a warm runner may host the driver. It may not once one has failed to.
+    may_be_warm: bool,
     /// The name by which the driver found the file's module.
     pub module: String,
     /// Why the driver cannot be used.
@@ -47,7 +51,9 @@ pub struct Driver<'scope, 'env> {
 
 struct DriverProcess<'scope> {
     stop: Cancel,
+    is_warm: bool,
     run: Option<ScopedJoinHandle<'scope, Result<Report, RunnerError>>>,
+    /// Gives the pipes, and is closed when the run ends.
     connection: Receiver<Dialogue>,
     /// The pipes, once the driver has said that it is ready.
     dialogue: Option<Dialogue>,
@@ -55,6 +61,11 @@ struct DriverProcess<'scope> {
 
 impl Drop for DriverProcess<'_> {
     fn drop(&mut self) {
+        // A driver ends when its pipes are closed, and its runner can then host the next.
+        let was_ready = self.dialogue.take().is_some();
+        if was_ready && self.is_warm {
+            let _ = self.connection.recv_timeout(TIME_TO_END);
+        }
         self.stop.cancel();
     }
 }
@@ -94,16 +105,26 @@ impl<'scope, 'env> Driver<'scope, 'env> {
         setup: &'env DriverSetup,
         cancel: &'env Cancel,
     ) -> Self {
-        let module = String::new();
-        let mut driver =
-            Self { scope, suite, setup, cancel, process: None, starts: 0, recoveries: 0, module, trouble: None };
+        let mut driver = Self {
+            scope,
+            suite,
+            setup,
+            cancel,
+            process: None,
+            starts: 0,
+            recoveries: 0,
+            may_be_warm: true,
+            module: String::new(),
+            trouble: None,
+        };
         driver.restart();
         driver
     }
 
-    /// Replaces the process with a new one, which has another hash seed.
+    /// Replaces the process or realm with a new one, which has another hash seed.
     fn restart(&mut self) {
         let Self { suite, setup, .. } = *self;
+        self.process = None;
         let stop = self.cancel.child();
         let (connect, connection) = channel();
         let plan = TestPlan {
@@ -111,13 +132,17 @@ impl<'scope, 'env> Driver<'scope, 'env> {
             seed: self.starts,
             ..TestPlan::whole(Timeouts::new(UNLIMITED, UNLIMITED, UNLIMITED))
         };
+        let is_warm = self.may_be_warm && suite.can_repeat(&setup.state, &plan);
+        let plan = TestPlan { mode: if is_warm { Mode::Host } else { Mode::Cold }, ..plan };
         let cancel = stop.clone();
         let run = self.scope.spawn(move || {
-            suite.part(setup.test.as_slice(), Vec::new()).warm(&setup.state, &cancel)?;
+            if !is_warm {
+                suite.part(setup.test.as_slice(), Vec::new()).warm(&setup.state, &cancel)?;
+            }
             suite.run_driver(&setup.state, &plan, &setup.path, |dialogue| _ = connect.send(dialogue), &cancel)
         });
         self.starts += 1;
-        self.process = Some(DriverProcess { stop, run: Some(run), connection, dialogue: None });
+        self.process = Some(DriverProcess { stop, is_warm, run: Some(run), connection, dialogue: None });
     }
 
     /// Waits until the driver can take a request, and returns whether it can.
@@ -130,6 +155,11 @@ impl<'scope, 'env> Driver<'scope, 'env> {
             match greeting.split_once(' ').unwrap_or((&greeting, "")) {
                 ("ready", module) => self.module = module.into(),
                 ("unfit", why) => self.trouble = Some(why.into()),
+                _ if process.is_warm && !self.cancel.is_cancelled() => {
+                    self.may_be_warm = false;
+                    self.restart();
+                    return self.is_ready();
+                }
                 _ => self.trouble = Some(process.cause_of_silence()),
             }
             process.dialogue = dialogue;

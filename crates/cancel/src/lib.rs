@@ -48,10 +48,18 @@ impl Cancel {
 
     /// Sleeps for `time`, or until cancelled.
     pub fn sleep(&self, time: Duration) {
-        let end = self.after(time);
-        while !end.is_cancelled() {
+        self.after(time).wait_until(|| false);
+    }
+
+    /// Waits until `condition` holds, or until cancelled. Returns whether it holds.
+    pub fn wait_until(&self, mut condition: impl FnMut() -> bool) -> bool {
+        while !condition() {
+            if self.is_cancelled() {
+                return false;
+            }
             std::thread::sleep(Duration::from_millis(10));
         }
+        true
     }
 }
 

@@ -103,9 +103,7 @@ impl<'a> BaseRuns<'a> {
         let patience = &self.cancel.child();
         std::thread::scope(|scope| {
             scope.spawn(|| {
-                while !has_ended() && !patience.is_cancelled() {
-                    patience.sleep(Duration::from_millis(50));
-                }
+                patience.wait_until(has_ended);
                 patience.sleep(started.elapsed() * 3 + TIME_TO_BUILD);
                 patience.cancel();
             });

@@ -48,7 +48,7 @@ impl<'a> NearbyTests<'a> {
         let hunks = before.hunks_to(after);
         for edits in hunks.chunk_by(|one, other| one.path == other.path) {
             let path = &edits[0].path;
-            nearby.names.extend(path.file_name().split('.').next().map(String::from));
+            nearby.names.insert(path.stem().into());
             if let Some(source) = before.read(path).and_then(|bytes| Source::parse(path, bytes)) {
                 let changed: BTreeSet<_> = edits.iter().filter_map(|edit| source.index_at(edit.range.start)).collect();
                 nearby.add_with_callers(&source, changed.into_iter().map(|index| &source.nodes[index]).collect());

@@ -128,6 +128,19 @@ impl Reruns<'_> {
         if report.cancelled { Err(JudgeError::Cancelled) } else { Ok(report) }
     }
 
+    /// `tests`, which have failed in a cold run, without those that a warm runner confirms to fail.
+    pub(crate) fn not_failing_warm(&self, state: &State, mut tests: Vec<TestId>) -> Result<Vec<TestId>> {
+        if self.is_warm(state, &tests) {
+            let report = self.run_plan(state, &self.plan(Some(&tests), Mode::Repeat))?;
+            tests.retain(|id| report.failure(id).is_none());
+        }
+        Ok(tests)
+    }
+
+    fn is_warm(&self, state: &State, tests: &[TestId]) -> bool {
+        self.independent && self.suite.can_repeat(state, &TestPlan::only(tests.to_vec(), self.timeouts.clone()))
+    }
+
     /// Reruns `tests`, and returns for each the odds that it passes reliably or, if `passing` is false, fails reliably.
     /// Each test must have just had that result, which counts as its first observation.
     pub(crate) fn steadiness(&self, state: &State, tests: &[TestId], passing: bool) -> Result<BTreeMap<TestId, Odds>> {
@@ -151,8 +164,7 @@ impl Reruns<'_> {
             }
             Ok(odds)
         };
-        let is_warm =
-            self.independent && self.suite.can_repeat(state, &TestPlan::only(tests.to_vec(), self.timeouts.clone()));
+        let is_warm = self.is_warm(state, tests);
         let mut odds = sample(tests, self.independent, Mode::Repeat, self.false_trust)?;
         // A warm runner can only confirm what the cold run has shown. If it never does, it may be the cause.
         let never_confirmed = odds.iter().filter(|(_, odds)| is_warm && odds.hits == 1).map(|(id, _)| id.clone());

@@ -20,7 +20,8 @@ use crate::parallel::join;
 use crate::splitting::{LONG_SUITE, has_no_surprise};
 use crate::{Goal, Judge, StateVerdict, TestLayout};
 
-const POLL: Duration = Duration::from_millis(10);
+/// A run with probes that takes this long starts beside the first run, although the state may then be rejected.
+const SLOW_RUN: Duration = Duration::from_millis(600);
 
 /// The footprints of the base that a search starts from. A judge that has them waits for [`SearchFootprints::record`].
 #[derive(Default)]
@@ -33,9 +34,7 @@ impl SearchFootprints {
         let plan = goal.first_run();
         let has_ended = || plain.get().is_some();
         let record = || -> Result<_> {
-            while !has_ended() && !cancel.is_cancelled() && started.elapsed() < LONG_SUITE {
-                cancel.sleep(POLL);
-            }
+            cancel.after(LONG_SUITE).wait_until(has_ended);
             if has_ended() || cancel.is_cancelled() || suite.is_large() || suite.sandbox().settings().takes_turns() {
                 return Ok(None);
             }
@@ -50,9 +49,7 @@ impl SearchFootprints {
     }
 
     fn wait(&self, cancel: &Cancel) -> Option<&Footprints> {
-        while self.0.get().is_none() && !cancel.is_cancelled() {
-            cancel.sleep(POLL);
-        }
+        cancel.wait_until(|| self.0.get().is_some());
         self.0.get()?.as_ref()
     }
 }
@@ -80,7 +77,7 @@ impl Judge<'_> {
                 }
                 Ok(None) => {
                     let probe = || ProbedRun::make(change, self.rules, self.suite, timeouts.clone(), cancel);
-                    let probed = (self.baseline.report.elapsed >= LONG_SUITE).then(probe).transpose()?.flatten();
+                    let probed = (self.baseline.report.elapsed >= SLOW_RUN).then(probe).transpose()?.flatten();
                     self.verdict_on(state, &join(whole)?, probed, cancel)
                 }
             };

@@ -3,7 +3,7 @@
 //! The whole suite starts on the change at once, and runs once. Meanwhile:
 //!
 //! 1. the tests that are likeliest to fail run, and a regression among them ends it all;
-//! 2. the base's results and [`Footprints`] are recalled or recorded;
+//! 2. the base's results and [`Footprints`] are recalled or recorded, and what fails in the whole run is looked into at once;
 //! 3. the gates judge the part of the suite that the change can reach, with all the runs that they need.
 //!
 //! Only the `results` and `command` gates are then left for the whole run. A suite that is quick, or that the change reaches
@@ -12,22 +12,24 @@
 mod early;
 mod part;
 
+use std::sync::Arc;
 use std::thread::ScopedJoinHandle;
 use std::time::{Duration, Instant};
 
 use switchback_cancel::Cancel;
 use switchback_events::Unchecked;
-use switchback_runners::{Report, Suite, TestPlan, TimeLimit, Timeouts};
+use switchback_runners::{Progress, Report, Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_state::State;
 
 use self::part::PartOutcome;
-use crate::affected::is_self_contained_test_file;
+use crate::affected::{Part, is_self_contained_test_file};
 use crate::base_runs::BaseRuns;
 use crate::case::{Case, GateResults, TestRuns};
 use crate::change::CodeChange;
 use crate::error::Result;
 use crate::evidence::Demands;
 use crate::experiments::ProbedRun;
+use crate::footprints::Footprints;
 use crate::gates::{COMMAND, Gate, RESULTS};
 use crate::judge::reruns;
 use crate::parallel::{both, join};
@@ -45,6 +47,7 @@ pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) ->
     let limit = goal.timeout.map_or(UNHURRIED, TimeLimit::from);
     let timeouts = Timeouts::new(limit, goal.timeout.map_or(TimeLimit::seconds(10, 20), |_| limit), UNHURRIED);
     let plan = &TestPlan { as_typed: true, ..TestPlan::whole(timeouts) };
+    let cancel = &cancel.child();
     let verifier = Verifier {
         patch,
         suite,
@@ -52,6 +55,7 @@ pub fn verify(patch: &Patch<'_>, suite: &Suite, goal: &Goal, cancel: &Cancel) ->
         plan,
         base: BaseRuns::new(suite, patch.before, plan, cancel),
         whole: YieldingRun::default(),
+        progress: Arc::default(),
         cancel,
     };
     let judgement = match patch.only_affected.then(|| verifier.affected_tests()).transpose()? {
@@ -70,6 +74,9 @@ struct Verifier<'a> {
     plan: &'a TestPlan,
     base: BaseRuns<'a>,
     whole: YieldingRun,
+    /// That of the whole run.
+    progress: Arc<Progress>,
+    /// Also fires once the verdict is sure, which ends all other work.
     cancel: &'a Cancel,
 }
 
@@ -90,46 +97,70 @@ struct FirstRuns<'a> {
 
 impl Verifier<'_> {
     fn all_tests(&self) -> Result<Judgement> {
-        let stop = self.cancel.child();
+        let suite = &self.suite.counting(&self.progress);
+        let run = |cancel: &Cancel| self.run(suite, self.patch.after, self.plan, cancel);
         std::thread::scope(|scope| {
-            let judgement =
-                self.beside(scope.spawn(|| {
-                    self.whole.run(&stop, |cancel| self.run(self.suite, self.patch.after, self.plan, cancel))
-                }));
-            stop.cancel();
+            let judgement = self.beside(scope.spawn(|| self.whole.run(self.cancel, run)));
+            self.cancel.cancel();
             judgement
         })
     }
 
     fn beside(&self, whole: WholeRun<'_>) -> Result<Judgement> {
         let started = Instant::now();
-        let mut plain = self.base.known_report()?;
+        let plain = self.base.known_report()?;
         let recalled = self.base.known_footprints()?;
         let is_recorded = recalled.is_some();
         let mut footprints = recalled.flatten();
-        let known = plain.as_ref().or(footprints.as_ref().map(|footprints| &footprints.report));
-        let mut is_long = known.is_none_or(|report| {
+        let known = plain.as_ref().or(footprints.as_ref().map(|footprints| &footprints.report)).cloned();
+        let mut is_long = known.as_ref().is_none_or(|report| {
             report.elapsed >= LONG_SUITE && take_long(&Vec::from_iter(report.green()), report, self.suite)
         });
         let mut part = footprints.as_ref().map(|footprints| self.part_to_judge(footprints)).transpose()?.flatten();
-        if is_long && !self.suite.sandbox().settings().takes_turns() {
+        let runs_side_by_side = !self.suite.sandbox().settings().takes_turns();
+        if is_long && runs_side_by_side {
             let began = Instant::now();
             let first = self.run_likeliest(footprints.as_ref(), part.as_ref())?;
             let has_failed = first.as_ref().is_some_and(|(_, report)| report.failures().next().is_some());
             // If the whole run ends about as soon, the suite is quick, and the verdict may as well list every failure.
             let grace = if has_failed { Duration::from_secs(1) } else { began.elapsed() / 3 };
-            is_long = known.is_some() || !ends_within(&whole, grace.min(LONG_SUITE.saturating_sub(started.elapsed())));
+            let soon = self.cancel.after(grace.min(LONG_SUITE.saturating_sub(started.elapsed())));
+            is_long = known.is_some() || !soon.wait_until(|| whole.is_finished());
             if let Some((suite, report)) = first.filter(|_| is_long)
-                && let Some(judgement) = self.reject_early(&suite, &report, known)?
+                && let Some(judgement) = self.reject_early(&suite, &report, known.as_ref(), &self.whole)?
             {
                 return Ok(judgement);
             }
         }
-        if is_long && !is_recorded && self.base.is_worth_recording(&self.test_layout(&Report::default())?) {
-            footprints = self.base.record_beside(&|| whole.is_finished(), started)?;
-            part = footprints.as_ref().map(|footprints| self.part_to_judge(footprints)).transpose()?.flatten();
-        }
+        let is_watched = is_long && runs_side_by_side && part.is_none();
+        let watch = || {
+            // An error here is the rest's to report.
+            let judgement = is_watched.then(|| self.watch_whole_run(known.as_ref(), started).ok()).flatten().flatten();
+            Ok(judgement.inspect(|_| self.cancel.cancel()))
+        };
+        let rest = || {
+            if is_long && !is_recorded && self.base.is_worth_recording(&self.test_layout(&Report::default())?) {
+                footprints = self.base.record_beside(&|| whole.is_finished(), started)?;
+                part = footprints.as_ref().map(|footprints| self.part_to_judge(footprints)).transpose()?.flatten();
+            }
+            self.judge(whole, plain, footprints, part)
+        };
+        std::thread::scope(|scope| {
+            let watching = scope.spawn(watch);
+            let judgement = rest();
+            self.cancel.cancel();
+            join(watching)?.map_or(judgement, Ok)
+        })
+    }
 
+    /// Makes all the runs that the gates need, on the `part` if there is one, and waits for the whole run.
+    fn judge(
+        &self,
+        whole: WholeRun<'_>,
+        mut plain: Option<Report>,
+        footprints: Option<Footprints>,
+        part: Option<Part>,
+    ) -> Result<Judgement> {
         if let Some((footprints, part)) = footprints.as_ref().zip(part) {
             match self.judge_part(&part, plain.as_ref(), footprints)? {
                 PartOutcome::Rejected(judgement) => return Ok(judgement),
@@ -236,14 +267,6 @@ impl Verifier<'_> {
         }
         Ok(results)
     }
-}
-
-fn ends_within(whole: &WholeRun<'_>, time: Duration) -> bool {
-    let began = Instant::now();
-    while !whole.is_finished() && began.elapsed() < time {
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    whole.is_finished()
 }
 
 fn is_green(report: &Report) -> bool {

@@ -80,8 +80,18 @@ pub enum Mode {
     /// Like `Cold`, but the runner itself may be running already. The tests still get a new process or realm. It is for
     /// repeating a result that a cold run has given.
     Repeat,
+    /// Like `Repeat`, for a test that hosts a driver. If a runner that is already running gives no report, no cold run
+    /// takes its place, since that would start a second driver.
+    Host,
     /// Like `Cold`, for marked code: tests or their files are kept apart, so that each leaves its own footprint.
     Trace,
+}
+
+impl Mode {
+    /// Whether a runner that is already running may take the tests.
+    pub(crate) fn may_be_warm(self) -> bool {
+        matches!(self, Self::Fast | Self::Repeat | Self::Host)
+    }
 }
 
 impl TestPlan {

@@ -193,6 +193,11 @@ pub fn report_patterns() -> impl Iterator<Item = &'static str> {
     KINDS.iter().flat_map(|kind| kind.report_patterns).chain(any::REPORT_PATTERNS).copied()
 }
 
+/// Makes the file `name` in a view's temporary folder. Whatever is written afterwards is newer, though timestamps are coarse.
+pub(crate) fn mark_time(view: &mut View<'_>, name: &str) -> Result<()> {
+    script_output(view, r#"touch "${TMPDIR:-/tmp}/$1"; sleep 0.02"#, &[name.as_ref()]).map(drop)
+}
+
 /// Runs a shell script in a view and returns its output, which goes through the channel so that it can be long.
 pub(crate) fn script_output(view: &mut View<'_>, script: &str, args: &[&Path]) -> Result<String> {
     let mut command = Command::new(["sh", "-c", &format!("{{ {script}; echo; }} >\"$0\"")], view.root());

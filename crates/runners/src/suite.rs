@@ -37,6 +37,9 @@ use crate::{
     installed,
 };
 
+/// The variable that tells a driver the folder of its pipes.
+pub(crate) const DRIVER_VARIABLE: &str = "SWITCHBACK_DRIVER";
+
 /// A project's tests, ready to run on any state of one base.
 #[derive(Clone)]
 pub struct Suite {
@@ -344,8 +347,8 @@ impl Suite {
         connect: impl FnOnce(Dialogue),
         cancel: &Cancel,
     ) -> Result<Report> {
-        let mut view = self.open(state, Mode::Cold, cancel)?.view;
-        view.set_env("SWITCHBACK_DRIVER", view.channel_dir().join(Dialogue::FOLDER));
+        let mut view = self.open(state, plan.mode, cancel)?.view;
+        view.set_env(DRIVER_VARIABLE, view.channel_dir().join(Dialogue::FOLDER));
         view.set_env("SWITCHBACK_DRIVER_ROOT", view.root().to_owned());
         view.set_env("SWITCHBACK_DRIVER_FILE", path.as_str());
         connect(view.open_dialogue()?);

@@ -335,6 +335,13 @@ impl<'a> Process<'a> {
         self.printed
     }
 
+    /// What the command has printed after its first `count` bytes, as far as that is kept.
+    pub fn text_after(&self, count: u64) -> String {
+        let kept = self.head.iter().chain(&self.tail);
+        let skipped = (self.head.len() + self.tail.len()).saturating_sub(self.printed.saturating_sub(count) as usize);
+        String::from_utf8_lossy(&Vec::from_iter(kept.skip(skipped).copied())).into_owned()
+    }
+
     /// Standard output and error so far.
     pub fn text(&self) -> String {
         let cut = self.printed - (self.head.len() + self.tail.len()) as u64;

@@ -1,9 +1,9 @@
-//! Runs the tests that are likeliest to fail first, and rejects a patch that breaks one.
+//! Runs the tests that are likeliest to fail, or have just failed in the whole run, and rejects a patch that breaks one.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use switchback_events::{PseudoTest, RepoPath, TestId};
+use switchback_events::{PseudoTest, RepoPath, RepoPathBuf, TestId};
 use switchback_languages::Language;
 use switchback_runners::{Report, Suite, TestPlan, Until};
 use switchback_text as text;
@@ -15,7 +15,8 @@ use crate::error::Result;
 use crate::footprints::Footprints;
 use crate::gates::GateStage;
 use crate::nearby_tests::NearbyTests;
-use crate::splitting::{NEIGHBOURS_SHARE, time_shares};
+use crate::splitting::{LONG_SUITE, NEIGHBOURS_SHARE, time_shares};
+use crate::yielding::YieldingRun;
 use crate::{Goal, Judgement, Patch};
 
 /// The largest share of the suite's time that the likeliest tests may take.
@@ -26,6 +27,8 @@ const LIKELIEST_FILES: usize = 2;
 const MANY_TESTS: usize = 20;
 /// The broken tests that are repeated in order to reject a patch early take no longer than this together.
 const TIME_FOR_SUSPECTS: Duration = Duration::from_millis(300);
+/// How often failures of the whole run are looked into before it ends. They may all be red on the base too.
+const MOST_LOOKS: usize = 2;
 
 impl Verifier<'_> {
     /// Runs a few tests on the change, up to the first failure. `None` if none stand out, or if `part` is hardly larger.
@@ -81,18 +84,59 @@ impl Verifier<'_> {
         if suite.is_whole() {
             return Ok(None);
         }
-        let plan = TestPlan { until: Until::FirstFailure, ..self.plan.clone() };
-        suite.warm(after, self.cancel)?;
-        let report = self.run(&suite, after, &plan, &self.cancel.after(time))?;
+        let report = self.run_to_first_failure(&suite, time)?;
         Ok(Some((suite, report)))
     }
 
+    fn run_to_first_failure(&self, suite: &Suite, time: Duration) -> Result<Report> {
+        let plan = TestPlan { until: Until::FirstFailure, ..self.plan.clone() };
+        suite.warm(self.patch.after, self.cancel)?;
+        self.run(suite, self.patch.after, &plan, &self.cancel.after(time))
+    }
+
+    /// Waits for tests to fail in the whole run, which has `started`, and returns the verdict if they reject the patch.
+    pub(super) fn watch_whole_run(&self, known: Option<&Report>, started: Instant) -> Result<Option<Judgement>> {
+        let was_red = |id: &TestId| {
+            known.is_some_and(|known| known.failures().any(|(red, _)| red == id || red.scope() == id.as_str()))
+        };
+        // The verdict on a quick suite lists every failure.
+        self.cancel.sleep(LONG_SUITE.saturating_sub(started.elapsed()));
+        let mut seen = BTreeSet::new();
+        for _ in 0..MOST_LOOKS {
+            let mut failed = Vec::new();
+            let has_new_failure = || {
+                failed
+                    .extend(self.progress.failures().into_iter().filter(|id| seen.insert(id.clone()) && !was_red(id)));
+                !failed.is_empty()
+            };
+            if !self.suite.runner().can_select_files() || !self.cancel.wait_until(has_new_failure) {
+                break;
+            }
+            tracing::debug!("{} failed in the whole run", text::list_truncated(&failed));
+            let files = failed.iter().map(|id| RepoPathBuf::from(id.as_str()));
+            let files = Vec::from_iter(files.filter(|path| self.patch.after.has_file(path)).take(LIKELIEST_FILES));
+            failed.retain(|id| id.split_scope().is_some());
+            let suite = &if files.is_empty() { self.suite.part(&failed, files) } else { self.suite.focused_on(files) };
+            if suite.is_whole() {
+                continue;
+            }
+            let report = self.run_to_first_failure(suite, Duration::MAX)?;
+            // The whole run goes on, since a test that fails only at times might pass if it started again.
+            if let Some(judgement) = self.reject_early(suite, &report, known, &YieldingRun::default())? {
+                return Ok(Some(judgement));
+            }
+        }
+        Ok(None)
+    }
+
     /// The verdict, if tests that have failed in `report`, a run of the narrowed `suite`, are enough to reject the patch.
+    /// `yielding` is interrupted while they are repeated.
     pub(super) fn reject_early(
         &self,
         suite: &Suite,
         report: &Report,
         known: Option<&Report>,
+        yielding: &YieldingRun,
     ) -> Result<Option<Judgement>> {
         let may_be_green = |id: &&TestId| !id.is(PseudoTest::Run) && known.is_none_or(|known| known.passed(id));
         let failed: Vec<_> = report.failures().map(|(id, _)| id).filter(may_be_green).collect();
@@ -117,7 +161,7 @@ impl Verifier<'_> {
         let runs = FirstRuns { suite, before: &before, after: &after, old_tests: None, probed: None };
         let goal = &Goal { tests: Vec::new(), ..self.goal.clone() };
         let results =
-            self.whole.interrupt_for(|| self.gates(runs, goal, None, &|gate| gate.stage != GateStage::FurtherRuns))?;
+            yielding.interrupt_for(|| self.gates(runs, goal, None, &|gate| gate.stage != GateStage::FurtherRuns))?;
         let mut judgement = self.cut_short(results);
         let others: Vec<_> = failed.into_iter().filter(|id| !suspects.contains(id)).collect();
         if !others.is_empty() {

@@ -43,7 +43,7 @@ impl Verifier<'_> {
             Err(why) => return Ok(Err(why)),
         };
         if let Some((suite, report)) = self.run_likeliest(Some(&footprints), Some(&part))?
-            && let Some(judgement) = self.reject_early(&suite, &report, Some(&footprints.report))?
+            && let Some(judgement) = self.reject_early(&suite, &report, Some(&footprints.report), &self.whole)?
         {
             return Ok(Ok(judgement));
         }
@@ -92,7 +92,9 @@ impl Verifier<'_> {
     ) -> Result<PartOutcome> {
         let suite = &self.suite.part(&part.tests, part.files.clone());
         let after = &self.run(suite, self.patch.after, self.plan, self.cancel)?;
-        if let Some(judgement) = self.reject_early(suite, after, Some(plain.unwrap_or(&footprints.report)))? {
+        if let Some(judgement) =
+            self.reject_early(suite, after, Some(plain.unwrap_or(&footprints.report)), &self.whole)?
+        {
             return Ok(PartOutcome::Rejected(judgement));
         }
         let known = self.base_results(part, plain, footprints)?;

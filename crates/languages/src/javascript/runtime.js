@@ -3,7 +3,7 @@
 'use strict';
 const host = globalThis.process;
 const builtin = (name) => (host.getBuiltinModule ? host.getBuiltinModule(name) : load(name));
-const { appendFileSync, openSync, readSync, writeSync } = builtin('fs');
+const { appendFileSync, closeSync, openSync, readSync, writeSync } = builtin('fs');
 const { Buffer } = builtin('buffer');
 const { types } = builtin('util');
 
@@ -301,7 +301,7 @@ async function answer(request) {
   }
 }
 
-// Answers requests until switchback ends the process.
+// Answers requests until switchback closes the pipe.
 async function serve() {
   const folder = host.env.SWITCHBACK_DRIVER;
   const replies = openSync(`${folder}/replies`, 'w');
@@ -313,7 +313,11 @@ async function serve() {
   writeSync(replies, targets.size ? 'ready\n' : 'unfit the tests do not load it\n');
   for (;;) {
     let request = '';
-    while (!request.endsWith('\n')) request += buffer.toString('latin1', 0, readSync(requests, buffer));
+    while (!request.endsWith('\n')) {
+      const size = readSync(requests, buffer);
+      if (!size) return [replies, requests].forEach((pipe) => closeSync(pipe));
+      request += buffer.toString('latin1', 0, size);
+    }
     appendFileSync(replies, (await answer(request.trim())) + '\n');
   }
 }

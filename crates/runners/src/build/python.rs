@@ -12,7 +12,7 @@ use super::BuildStep;
 use crate::Spec;
 use crate::error::Result;
 use crate::python::interpreter;
-use crate::runner::script_output;
+use crate::runner::{mark_time, script_output};
 use crate::survey::is_aside;
 
 const BUILDER: &str = include_str!("../python/plugins/switchback_extensions.py");
@@ -24,8 +24,6 @@ pub(super) fn dropping_old_bytecode<T>(
     state: &State,
     build: impl FnOnce(&mut View<'_>) -> Result<T>,
 ) -> Result<T> {
-    // Sleep so that later writes get a newer timestamp than the marker file.
-    const MARK_START: &str = r#"touch "${TMPDIR:-/tmp}/.build-start"; sleep 0.02"#;
     const DROP_BYTECODE: &str = r#"
         find . \( -name .git -o -name node_modules -o -name site-packages \) -prune -o \
             -name '*.py' -cnewer "${TMPDIR:-/tmp}/.build-start" -exec sh -c '
@@ -33,7 +31,7 @@ pub(super) fn dropping_old_bytecode<T>(
     if !state.files().any(|path| path.ends_with(".py")) {
         return build(view);
     }
-    script_output(view, MARK_START, &[])?;
+    mark_time(view, ".build-start")?;
     let outcome = build(view)?;
     script_output(view, DROP_BYTECODE, &[])?;
     Ok(outcome)

@@ -188,13 +188,15 @@ impl BinaryRun<'_, '_> {
                 (ProcessEvent::Line(line), _) if let Some(record) = Record::parse(&line) => records.push(record),
                 (ProcessEvent::Line(line), Some(name)) => {
                     if let Some(status) = log.take(&line, |line| line.ends_with(&format!(" {name}"))) {
-                        let stop =
-                            self.plan.until == crate::Until::FirstFailure && matches!(status, TestStatus::Failed(_));
+                        let has_failed = matches!(status, TestStatus::Failed(_));
+                        if has_failed {
+                            self.plan.progress.note_failure(TestId::from_parts([&self.binary.name, name]));
+                        }
                         ended.push((name, status, watch.read(&process), std::mem::take(&mut records)));
                         watch = Stopwatch::start(&process);
                         batch -= 1;
                         _ = waiting.pop_front();
-                        if stop {
+                        if has_failed && self.plan.until == crate::Until::FirstFailure {
                             batch = 0;
                             process.kill(Exit::Cancelled)?;
                         }
@@ -243,11 +245,17 @@ impl BinaryRun<'_, '_> {
         Ok(())
     }
 
-    /// Runs the doc tests. They cannot be selected by name, so they all run, as one group.
+    /// Runs the doc tests, as one group.
     fn rustdoc(&mut self) -> Result<()> {
         let group = TestId::from(format!("{} (doc tests)", self.binary.name));
         let mut command = self.binary.command.clone().env("RUST_BACKTRACE", "0").env(TEST_VARIABLE, EXAMPLES);
         command.argv.extend(["--test-args".into(), self.log_option().into()]);
+        let chosen = self.plan.tests.as_ref().filter(|tests| !tests.contains(&group));
+        let filters: BTreeSet<_> = chosen.into_iter().flatten().filter_map(example_filter).collect();
+        if chosen.is_some() && filters.is_empty() {
+            return Ok(());
+        }
+        command.argv.extend(filters.into_iter().flat_map(|filter| ["--test-args".into(), filter.into()]));
         // Allow extra time: most of it goes to compiling, which a fault in the code under test does not shorten.
         let allowance = self.plan.timeouts.for_test(&group, false).plus(TimeLimit::seconds(10, 10));
         let FinishedCommand { exit, took, output, lines } = self.run_to_end(&command, allowance)?;
@@ -271,6 +279,9 @@ impl BinaryRun<'_, '_> {
             let path = inside(Path::new(file), self.view.root(), self.workspace).unwrap_or(file.into());
             let nth = counts.entry((file, item)).and_modify(|count| *count += 1).or_insert(1);
             let id = TestId::from(format!("{path} - {item}(doc {nth})"));
+            if chosen.is_some_and(|chosen| !chosen.contains(&id)) {
+                continue;
+            }
             let place = Frame { path, line };
             let status = match status {
                 TestStatus::Failed(failure) => {
@@ -363,6 +374,13 @@ fn example(record: &str) -> Option<(&str, &str, usize)> {
     let (file, item) = name.split_once(" - ")?;
     let file = file.strip_prefix("ok ").or(file.strip_prefix("failed ")).or(file.rsplit(' ').next())?;
     Some((file, item, line.split(')').next()?.parse().ok()?))
+}
+
+/// A word in the name of a doc test, since rustdoc takes no filter with a space. It matches all examples of that item or
+/// file, so they keep their numbers. `None` for any other test.
+fn example_filter(id: &TestId) -> Option<&str> {
+    let (file, item) = id.as_str().rsplit_once("(doc ")?.0.split_once(" - ")?;
+    item.split_whitespace().next().or(file.rsplit(['/', ' ']).next())
 }
 
 /// Extracts what one test printed from the output of a binary that ran its tests one at a time.

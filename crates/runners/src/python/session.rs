@@ -94,6 +94,10 @@ enum PluginMessage {
     },
     /// Other processes run the tests. Those that do not pass there are left out.
     Spread,
+    /// A test has failed in one of those processes.
+    FailedElsewhere {
+        id: TestId,
+    },
     Ready,
     Unfit,
     /// A fork server's child has ended; a negative status is a signal.
@@ -221,8 +225,15 @@ impl<'a> PluginSession<'a> {
                 if !result.was_cut_short() {
                     self.report.slowest_set_up = self.report.slowest_set_up.max(set_up.into());
                 }
+                if result.failure().is_some() {
+                    self.plan.progress.note_failure(id.clone());
+                }
                 self.report.record(id, result);
                 TimerAction::Next(None)
+            }
+            PluginMessage::FailedElsewhere { id } => {
+                self.plan.progress.note_failure(id);
+                TimerAction::Keep
             }
             PluginMessage::Cover { lines } => {
                 if let Some((_, result)) = &mut self.running {

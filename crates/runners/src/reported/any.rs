@@ -114,12 +114,7 @@ static MAVEN: ReportFormat = ReportFormat {
     traced_file: "A.java",
     traces_in_one_process: true,
     can_select_files: takes_classes,
-    server: Some(Server {
-        suits: suits_server,
-        takes: changes_only_bodies,
-        prepare: prepare_server,
-        read: read_server,
-    }),
+    server: Some(Server { suits: suits_server, takes: compiles_alone, prepare: prepare_server, read: read_server }),
     ..ReportFormat::new(prepare, read)
 };
 
@@ -130,10 +125,11 @@ fn suits_server(base: &State, spec: &Spec) -> bool {
 }
 
 /// Whether no other class has to be compiled again after the change to a file.
-fn changes_only_bodies(state: &State, path: &RepoPath) -> bool {
-    let outside = |bytes| Some(Source::parse(path, bytes?)?.outside_bodies(&[]));
-    path.extension() == "java"
-        && (path.ends_with("Test.java") || outside(state.read(path)) == outside(state.base().read(path)))
+fn compiles_alone(state: &State, path: &RepoPath) -> bool {
+    let parse = |bytes| Source::parse(path, bytes?).filter(|_| path.extension() == "java");
+    let Some((old, new)) = parse(state.base().read(path)).zip(parse(state.read(path))) else { return false };
+    // No other class uses one that is added at the end.
+    old.nodes.iter().any(|node| node.test) || new.outside_bodies(&[]).starts_with(&old.outside_bodies(&[]))
 }
 
 fn prepare_server(command: &mut Command, _spec: &Spec, _view: &View<'_>) {

@@ -22,13 +22,13 @@ fn check(source: &str, samples: &[&str], read: impl Fn(&mut CommandRun<'_, '_>, 
     let state = &State::of(base);
     let time = TimeLimit::default();
     let view = &mut sandbox.view(state, None).unwrap();
-    let spec = &Spec::default();
+    let runner = &Reported::new(Spec::default(), &any::ANY, Vec::new());
     let plan = &TestPlan::whole(Timeouts::new(time, time, time));
     switchback_fuzz::fuzz(samples, 2000, |text| {
         let output = text.into();
         let lines = text.lines().map(String::from).collect();
 
-        let mut job = CommandRun { output, lines, exit: Exit::Code(1), ..CommandRun::new(view, state, spec, plan) };
+        let mut job = CommandRun { output, lines, exit: Exit::Code(1), ..CommandRun::new(view, state, runner, plan) };
         read(&mut job, text);
         if samples.contains(&text) {
             let is_placed = job.report.failures().any(|(_, failure)| !failure.frames.is_empty());

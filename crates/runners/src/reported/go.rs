@@ -79,6 +79,7 @@ fn packages(start: &State, view: &mut View<'_>, spec: &Spec) -> Vec<String> {
 static GO: ReportFormat = ReportFormat {
     prepare,
     read,
+    failure_in,
     build_only: Some(build_only),
     can_reorder: true,
     can_select_files: |spec| !spec.argv.iter().any(|word| word.starts_with("-run")),
@@ -303,6 +304,17 @@ pub(super) fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
     Ok(())
 }
 
+fn failure_in(line: &str, state: &State, _spec: &Spec, _root: &Path) -> Option<TestId> {
+    let event = line.contains(r#""Action":"fail""#).then(|| parse(line.into()))?;
+    (!event.test.is_empty()).then(|| test_id(&survey(state, &event.package).0, &event.test))
+}
+
+/// Without a name, it is the id of the package.
+fn test_id(folder: &str, name: &str) -> TestId {
+    let shown = if folder.is_empty() { "." } else { folder };
+    if name.is_empty() { shown.into() } else { TestId::from_parts([shown, name]) }
+}
+
 fn parse(line: String) -> GoEvent {
     // Before Go 1.24, a build's failure is not JSON.
     serde_json::from_str(&line).unwrap_or(GoEvent {
@@ -345,7 +357,7 @@ fn record(job: &mut CommandRun<'_, '_>, events: impl Iterator<Item = GoEvent>, p
     let packages = accounts.iter().filter(|((_, name), account)| name.is_empty() && has_passed(account));
     let passed_packages: BTreeSet<_> = packages.map(|((package, _), _)| package).collect();
     for ((package, name), account) in &accounts {
-        let (folder, tests) = places.entry(package.clone()).or_insert_with(|| survey(job, package));
+        let (folder, tests) = places.entry(package.clone()).or_insert_with(|| survey(job.state, package));
         let end = account.end.as_ref();
         let status = match (end.map(|event| event.action.as_str()), name.is_empty()) {
             (Some("skip"), _) => TestStatus::Skipped,
@@ -365,26 +377,25 @@ fn record(job: &mut CommandRun<'_, '_>, events: impl Iterator<Item = GoEvent>, p
             }
             (Some(_), false) => job.failed(FailureKind::Failed, &account.output, folder),
         };
-        let shown = if folder.is_empty() { "." } else { folder };
-        let id = if name.is_empty() { shown.into() } else { TestId::from_parts([shown, name]) };
+        let id = test_id(folder, name);
         let place = name.split('/').next().and_then(|part| tests.get(part)).cloned();
         let took = seconds(end.map_or(0.0, |end| end.elapsed));
         job.report.record(id, TestResult { group: name.is_empty(), place, took, ..TestResult::new(status) });
     }
 }
 
-fn survey(job: &CommandRun<'_, '_>, package: &str) -> Package {
-    let text = |path: &RepoPath| switchback_text::decode(&job.state.read(path).unwrap_or_default());
+fn survey(state: &State, package: &str) -> Package {
+    let text = |path: &RepoPath| switchback_text::decode(&state.read(path).unwrap_or_default());
     let within = |manifest: &RepoPath| {
         let content = text(manifest);
         let module = content.lines().find_map(|line| line.strip_prefix("module"))?.split_whitespace().next()?;
         let inside = Path::new(package).strip_prefix(module.trim_matches('"')).ok()?;
         Some((module.len(), manifest.folder().join(inside.to_str()?)))
     };
-    let manifests = job.state.files().filter(|path| path.file_name() == "go.mod");
+    let manifests = state.files().filter(|path| path.file_name() == "go.mod");
     let folder = manifests.filter_map(within).max().map_or(package.into(), |(_, folder)| folder);
     let mut tests = HashMap::new();
-    for path in job.state.files().filter(|path| path.ends_with("_test.go") && path.folder() == folder) {
+    for path in state.files().filter(|path| path.ends_with("_test.go") && path.folder() == folder) {
         for (line, text) in (1..).zip(text(path).lines()) {
             let name = text.strip_prefix("func ").and_then(|rest| rest.split('(').next());
             tests.extend(name.map(|name| (name.to_owned(), Frame { path: path.to_owned(), line })));

@@ -190,6 +190,7 @@ pub fn shortcuts(start: &State, spec: &Spec) -> Vec<Vec<String>> {
 }
 
 pub(super) static NODE: ReportFormat = ReportFormat {
+    failure_in: failure_on_channel,
     can_select_files: node_takes_files,
     traced_file: "a.js",
     server: server(|command, spec, view| load(command, spec, view, "--require", "node-server.cjs")),
@@ -219,7 +220,24 @@ fn read_node(job: &mut CommandRun<'_, '_>) -> Result<()> {
 const JEST_OPTIONS: &[&str] = &["--json", "--testLocationInResults", "--watchAll=false"];
 const VITEST_OPTIONS: &[&str] = &["--reporter=json", "--reporter=verbose", "--includeTaskLocation"];
 
+/// The file of a failed test that a reporter of switchback's has sent.
+fn failure_on_channel(line: &str, _state: &State, _spec: &Spec, root: &Path) -> Option<TestId> {
+    let test = serde_json::from_str::<ReportedTest>(line).ok().filter(|test| test.status == "failed")?;
+    Some(Path::new(test.file.trim_start_matches("file://")).strip_prefix(root).ok()?.to_str()?.into())
+}
+
+/// The file on a line of output that starts with a runner's `mark` for a failure. A project's name may come before it.
+fn failure_in_output(mark: &str, line: &str, state: &State, spec: &Spec) -> Option<TestId> {
+    let paths = line
+        .trim_start()
+        .strip_prefix(mark)?
+        .split([' ', ':'])
+        .map(|word| spec.dir.join(word.trim_start_matches("./")));
+    Some(paths.take(4).find(|path| state.has_file(path))?.to_str()?.into())
+}
+
 static JEST: ReportFormat = ReportFormat {
+    failure_in: |line, state, spec, _| failure_in_output("FAIL", line, state, spec),
     can_select_files: |_| true,
     traced_file: "a.js",
     focus_adds_no_tests: |_| true,
@@ -257,6 +275,7 @@ fn jest_can_shuffle(job: &CommandRun<'_, '_>) -> bool {
 }
 
 pub(super) static VITEST: ReportFormat = ReportFormat {
+    failure_in: |line, state, spec, _| failure_in_output("×", line, state, spec),
     can_reorder: true,
     can_select_files: |_| true,
     traced_file: "a.js",
@@ -278,8 +297,11 @@ fn prepare_vitest(command: &mut Command, job: &mut CommandRun<'_, '_>) -> Result
     Ok(())
 }
 
-static MOCHA: ReportFormat =
-    ReportFormat { can_select_files: |_| true, ..ReportFormat::new(prepare_hook, read_hooked) };
+static MOCHA: ReportFormat = ReportFormat {
+    failure_in: failure_on_channel,
+    can_select_files: |_| true,
+    ..ReportFormat::new(prepare_hook, read_hooked)
+};
 
 /// The format for a script that may start Jest, Vitest or Mocha indirectly. If it does not, it is read like any other command.
 static INDIRECT_SCRIPT: ReportFormat = ReportFormat::new(prepare_hook, read_hooked);

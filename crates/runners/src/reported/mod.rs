@@ -39,6 +39,8 @@ pub(crate) struct ReportFormat {
     /// Changes the user's command so that it reports, and runs little more than the plan asks for.
     prepare: fn(&mut Command, &mut CommandRun<'_, '_>) -> Result<()>,
     read: fn(&mut CommandRun<'_, '_>) -> Result<()>,
+    /// The test or file that has failed, if a line on the channel or of the output says so. The path is the view's root.
+    failure_in: fn(&str, &State, &Spec, &Path) -> Option<TestId>,
     /// Changes the command so that it builds, at least for a focus, but runs no test. The path is the view's root. Returns
     /// whether that was possible.
     build_only: Option<fn(&mut Command, &Focus, &Path) -> bool>,
@@ -68,6 +70,7 @@ impl ReportFormat {
         Self {
             prepare,
             read,
+            failure_in: |_, _, _, _| None,
             build_only: None,
             can_reorder: false,
             can_select_files: |_| false,
@@ -92,8 +95,12 @@ pub(crate) struct Reported {
 }
 
 impl Reported {
+    fn new(spec: Spec, format: &'static ReportFormat, build_dirs: Vec<PathBuf>) -> Self {
+        Self { spec, format, build_dirs, suits_server: OnceLock::new(), server_failures: AtomicUsize::new(0) }
+    }
+
     fn boxed(spec: Spec, format: &'static ReportFormat, build_dirs: Vec<PathBuf>) -> Box<dyn Runner> {
-        Box::new(Self { spec, format, build_dirs, suits_server: OnceLock::new(), server_failures: AtomicUsize::new(0) })
+        Box::new(Self::new(spec, format, build_dirs))
     }
 
     /// The server to try for a run.
@@ -111,6 +118,7 @@ struct CommandRun<'a, 'v> {
     view: &'a mut View<'v>,
     state: &'a State,
     spec: &'a Spec,
+    format: &'static ReportFormat,
     plan: &'a TestPlan,
     /// A unique path in the view, for a report or a marker file.
     scratch: PathBuf,
@@ -200,15 +208,15 @@ impl Runner for Reported {
         count: usize,
         cancel: &Cancel,
     ) -> Result<Vec<Report>> {
-        let mut job = CommandRun::new(view, state, &self.spec, plan);
+        let mut job = CommandRun::new(view, state, self, plan);
         self.format.run_variants.map_or(Ok(Vec::new()), |run| run(&mut job, count, cancel))
     }
 
     fn run(&self, view: &mut View<'_>, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {
-        let mut job = CommandRun::new(view, state, &self.spec, plan);
-        if matches!(plan.mode, Mode::Fast | Mode::Repeat)
+        let mut job = CommandRun::new(view, state, self, plan);
+        if plan.mode.may_be_warm()
             && let Some(server) = self.server(state, plan)
-            && server.run(&mut job, &self.server_failures, cancel)?
+            && (server.run(&mut job, &self.server_failures, cancel)? || plan.mode == Mode::Host)
         {
             return Ok(job.report);
         }
@@ -239,12 +247,13 @@ impl Runner for Reported {
 }
 
 impl<'a, 'v> CommandRun<'a, 'v> {
-    fn new(view: &'a mut View<'v>, state: &'a State, spec: &'a Spec, plan: &'a TestPlan) -> Self {
+    fn new(view: &'a mut View<'v>, state: &'a State, runner: &'a Reported, plan: &'a TestPlan) -> Self {
         Self {
             scratch: view.root().join(format!(".report-{}", Digest::of([format!("{:?}", SystemTime::now())]))),
             view,
             state,
-            spec,
+            spec: &runner.spec,
+            format: runner.format,
             plan,
             output: String::new(),
             lines: Vec::new(),
@@ -258,18 +267,30 @@ impl<'a, 'v> CommandRun<'a, 'v> {
         let timeouts = &self.plan.timeouts;
         let allowance =
             timeouts.for_test(&PseudoTest::Run.id(), false).plus(timeouts.set_up).plus(TimeLimit::seconds(1, 1));
+        let root = self.view.root().to_owned();
+        let note_failure = |line: &str| {
+            if let Some(id) = (self.format.failure_in)(line, self.state, self.spec, &root) {
+                self.plan.progress.note_failure(id);
+            }
+        };
         let mut process = self.view.start(command, cancel)?;
         let mut watch = Stopwatch::start(&process);
         let mut longest = TimeLimit::default();
         let mut bytes_seen = 0;
         let mut sent = 0;
+        let mut printed = 0;
         self.exit = loop {
             let progress = process.next()?;
             longest = longest.max(watch.read(&process));
+            if process.printed() > printed {
+                trace::plain(&process.text_after(printed)).lines().for_each(note_failure);
+                printed = process.printed();
+            }
             match progress {
                 ProcessEvent::Ended(exit) => break exit,
                 ProcessEvent::Line(line) if sent <= LONGEST_REPORT => {
                     sent += line.len() + size_of::<String>();
+                    note_failure(&line);
                     self.lines.push(line);
                 }
                 ProcessEvent::Line(_) => process.kill(Exit::Limit(Limit::Output))?,

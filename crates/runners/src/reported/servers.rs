@@ -18,7 +18,7 @@ use std::time::Duration;
 use switchback_cancel::Cancel;
 use switchback_events::{Failure, FailureKind, RepoPath, TestId};
 use switchback_languages::Source;
-use switchback_sandbox::{Command, Exit, Process, ProcessEvent, View};
+use switchback_sandbox::{Command, Dialogue, Exit, Process, ProcessEvent, View};
 use switchback_state::State;
 
 use super::CommandRun;
@@ -26,6 +26,7 @@ use crate::error::Result;
 use crate::ignored::is_prose;
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
+use crate::suite::DRIVER_VARIABLE;
 use crate::{Mode, Report, Spec, TestPlan, TestResult, TestStatus, TimeLimit, Until, is_configuration};
 
 pub(super) const HELPERS: &[(&str, &str)] = &[
@@ -143,8 +144,9 @@ impl Server {
         let spec = job.spec;
         job.view.showing(&base, |view| -> Result<bool> {
             view.post("orders", orders.as_bytes())?;
-            let mut command =
-                Command { input: true, ..spec.command(view) }.env("SWITCHBACK_SERVER", view.channel_dir());
+            let mut command = Command { input: true, ..spec.command(view) }
+                .env("SWITCHBACK_SERVER", view.channel_dir())
+                .env(DRIVER_VARIABLE, view.channel_dir().join(Dialogue::FOLDER));
             (self.prepare)(&mut command, spec, view);
             let mut process = view.start(&command, cancel)?;
             if follow(&mut process, TIME_TO_LOAD, &mut Vec::new())? != Answer::Ready {
@@ -163,7 +165,7 @@ impl Server {
 fn orders(job: &CommandRun<'_, '_>, state: &State) -> String {
     let root = job.view.root().display();
     let mut lines = vec![format!("root\t{root}"), format!("base\t{}", state.base().tree.display())];
-    lines.extend((job.plan.mode == Mode::Repeat).then(|| "isolate".into()));
+    lines.extend((job.plan.mode != Mode::Fast).then(|| "isolate".into()));
     lines.extend((job.plan.until == Until::FirstFailure).then(|| "bail".into()));
     let changed = state.changes().iter().map(|edit| &edit.path);
     let edited =

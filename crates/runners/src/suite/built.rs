@@ -80,10 +80,10 @@ impl Suite {
         snapshot: Option<&Snapshot>,
         cancel: &Cancel,
     ) -> Result<BuiltView<'_>> {
-        let view_over = |cache: &Cache, mode: Mode| match (snapshot, mode) {
-            (Some(snapshot), _) => self.sandbox.view_with_snapshot(state, cache, snapshot),
-            (None, Mode::Fast | Mode::Repeat) => self.sandbox.view_with_parked(state, Some(cache)),
-            (None, Mode::Cold | Mode::Cover | Mode::Trace) => self.sandbox.view(state, Some(cache)),
+        let view_over = |cache: &Cache, mode: Mode| match snapshot {
+            Some(snapshot) => self.sandbox.view_with_snapshot(state, cache, snapshot),
+            None if mode.may_be_warm() => self.sandbox.view_with_parked(state, Some(cache)),
+            None => self.sandbox.view(state, Some(cache)),
         };
         if self.build.steps.is_empty() {
             let view = view_over(&self.builds.nearest(state), mode)?;

@@ -13,11 +13,9 @@ use switchback_state::State;
 use super::Suite;
 use super::built::differs_only_in_unread;
 use crate::error::Result;
-use crate::runner::script_output;
+use crate::runner::{mark_time, script_output};
 use crate::{Mode, TestPlan, Until};
 
-/// The pause gives later writes a newer time than the mark's.
-const MARK_START: &str = r#"touch "${TMPDIR:-/tmp}/.step-start"; sleep 0.02"#;
 const LIST_WRITTEN: &str = r#"find . \( -name node_modules -o -name .git -o -name .venv -o -name __pycache__ \) -prune -o \
     -type f -cnewer "${TMPDIR:-/tmp}/.step-start" -print"#;
 
@@ -41,7 +39,7 @@ impl Suite {
     pub(super) fn build_base(&self, view: &mut View<'_>, cancel: &Cancel) -> Result<Option<Failure>> {
         let mut steps = Vec::new();
         for index in 0..self.build.steps.len() {
-            script_output(view, MARK_START, &[])?;
+            mark_time(view, ".step-start")?;
             let (failure, read) =
                 view.watching(&[], |view| self.build.run_some(index..index + 1, view, &self.base, cancel))?;
             if failure.is_some() {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use switchback_cancel::Cancel;
 use switchback_events::Edit;
-use switchback_runners::{Mode, Report, Spec, Suite, TestPlan, TestStatus, TimeLimit, Timeouts};
+use switchback_runners::{Mode, Progress, Report, Spec, Suite, TestPlan, TestStatus, TimeLimit, Timeouts};
 use switchback_sandbox::{Backend, SandboxSettings};
 use switchback_state::{Base, Project, State};
 use tempfile::TempDir;
@@ -93,6 +93,13 @@ fn run(suite: &Suite, state: &State, mode: Mode) -> Report {
     let report = suite.run(state, &plan(mode), &Cancel::default()).unwrap();
     assert_eq!(report.trouble, None);
     report
+}
+
+/// What a whole run of the base says has failed, before it ends.
+fn early_failures(suite: &Suite) -> Vec<String> {
+    let progress = Arc::<Progress>::default();
+    run(&suite.counting(&progress), suite.base(), Mode::Cold);
+    progress.failures().iter().map(ToString::to_string).collect()
 }
 
 /// One line for each test, and for each group that failed.

@@ -31,6 +31,7 @@ impl Subject {
 
     /// Each of the `spoilers` fails the test, and leaves something behind that would fail it for the right code too.
     fn check(&self, spoilers: &[&str]) {
+        assert_eq!(self.warm("return a + b;", Mode::Host), None);
         for mode in [Mode::Fast, Mode::Repeat] {
             assert_eq!(self.warm("return a + b;", mode), None);
             assert_eq!(self.warm("return a * b;", mode), Some(FailureKind::Failed));
@@ -93,6 +94,7 @@ fn vitest() {
         let subject = javascript(&fixture);
         subject.check(JAVASCRIPT_SPOILERS);
         assert_eq!(subject.warm(FAILS_TO_LOAD, Mode::Fast), Some(FailureKind::Unloadable));
+        assert_eq!(early_failures(&subject.suite), ["calc.test.js"]);
     }
 }
 
@@ -112,13 +114,26 @@ fn jest() {
     let subject = javascript(&fixture);
     subject.check(JAVASCRIPT_SPOILERS);
     assert_eq!(subject.warm(FAILS_TO_LOAD, Mode::Fast), Some(FailureKind::Unloadable));
+    assert_eq!(early_failures(&subject.suite), ["calc.test.js"]);
+}
+
+#[test]
+#[ignore = "second tier: needs Jest"]
+fn jest_gives_a_changed_file_to_babel_if_that_has_settings() {
+    let plugin = "() => ({ visitor: { Identifier({ node }) { if (node.name === 'second') node.name = 'b'; } } })";
+    let settings = ("babel.config.js", format!("module.exports = {{ plugins: [{plugin}] }};"));
+    let fixture = Fixture::new(&borrowed(&[&commonjs("jest", "")[..], &[settings]].concat()));
+    assert_eq!(javascript(&fixture).warm("return a + second;", Mode::Fast), None);
 }
 
 #[test]
 #[ignore = "second tier: needs npm"]
 fn node() {
     let files = commonjs("node --test", "const { describe, it } = require('node:test');");
-    javascript(&Fixture::new(&borrowed(&files))).check(JAVASCRIPT_SPOILERS);
+    let fixture = Fixture::new(&borrowed(&files));
+    let subject = javascript(&fixture);
+    subject.check(JAVASCRIPT_SPOILERS);
+    assert_eq!(early_failures(&subject.suite), ["calc.test.js"]);
 }
 
 #[test]

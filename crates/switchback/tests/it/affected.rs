@@ -127,6 +127,21 @@ fn a_long_suite_runs_once_on_the_change_and_not_at_all_for_a_broken_test() {
 
 #[test]
 #[ignore = "second tier: it is slow"]
+fn a_failure_that_nothing_predicts_ends_the_whole_run() {
+    let project = shop();
+    project.write("basket.py", "import shop\n\ndef total():\n    return 3 * shop.RATE\n");
+    project.write("test_basket.py", "import basket\n\ndef test_total():\n    assert basket.total() == 6\n");
+    project.write("test_shop.py", "import shop\n\ndef test_rate():\n    assert shop.RATE\n");
+    project.write("test_slow.py", "import time\n\ndef test_slow():\n    time.sleep(50)\n");
+    project.commit();
+    project.edit("shop.py", "RATE = 2", "RATE = 3");
+    let outcome = project.verify(&[], "rejected");
+    assert_says(&outcome["findings"], &["it breaks test_basket.py::test_total"]);
+    assert_says(&outcome["unchecked"], &["the other tests were not waited for"]);
+}
+
+#[test]
+#[ignore = "second tier: it is slow"]
 fn a_fix_on_a_long_suite_is_judged_by_the_tests_that_it_reaches_and_by_one_whole_run() {
     let slow = "import time\n\ndef test_slow():\n    time.sleep(4)\n";
     let project = Project::quick(&[("calc.py", BUGGY), ("test_calc.py", TEST), ("test_slow.py", slow)]);

@@ -25,7 +25,7 @@ class Recorder {
     private static final Map<String, Executable> targets = new HashMap<>();
     private static int samples;
 
-    /** Answers requests until switchback ends the process. */
+    /** Answers requests until switchback closes the pipe. */
     static void serve() throws Exception {
         String folder = System.getenv("SWITCHBACK_DRIVER");
         try (BufferedReader requests = new BufferedReader(new FileReader(folder + "/requests"));

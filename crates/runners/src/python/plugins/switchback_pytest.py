@@ -175,15 +175,20 @@ class Plugin(Reporter):
         return True
 
     def choose(self, items: list[Any], named: dict[str, Any]) -> list[Any]:
-        skip = set(self.plan["skip"]) | {item.nodeid for item in items if self.is_left_out(item.nodeid)}
+        skip = set(self.plan["skip"])
+
+        def is_wanted(item: Any) -> bool:
+            return item.nodeid not in skip and not self.is_left_out(item.nodeid)
+
         if self.plan["tests"] is None:
-            waiting = [item for item in items if item.nodeid not in skip]
+            waiting = list(filter(is_wanted, items))
             # Backwards, every pair of tests changes places, and tests that share a fixture stay together.
             return waiting[::-1] if self.plan["reorder"] else waiting
+        # A forked child has to copy each page that it touches, so it looks at no other item.
         chosen: dict[int, Any] = {}
         for test in self.plan["tests"]:
             found = [named[test]] if test in named else [item for item in items if holds(test, item.nodeid)]
-            chosen.update((id(item), item) for item in found if item.nodeid not in skip)
+            chosen.update((id(item), item) for item in found if is_wanted(item))
         order = list(chosen.values())
         if self.plan["reorder"]:
             order.reverse()

@@ -39,6 +39,8 @@ class Listener:
     def pytest_runtest_logreport(self, report: Any) -> None:
         phases = self.phases.setdefault(report.nodeid, [])
         phases.append(report)
+        if report.failed:
+            self.reporter.send("failed_elsewhere", id=report.nodeid)
         if report.when != "teardown" or any(phase.failed for phase in phases):
             return
         file = report.nodeid.partition("::")[0]

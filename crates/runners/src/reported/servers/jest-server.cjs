@@ -1,8 +1,8 @@
 // A runner that takes Jest over once it has found its tests. Each run of a file has a new realm. It needs version 28.
-const { realpathSync, utimesSync } = require("node:fs");
+const { readFileSync, realpathSync, utimesSync } = require("node:fs");
 const { createRequire } = require("node:module");
 const vm = require("node:vm");
-const { refuse, serve } = require("./server.cjs");
+const { literal, refuse, serve } = require("./server.cjs");
 
 const core = createRequire(realpathSync(process.argv[1])).resolve("@jest/core");
 const Runner = createRequire(core)("jest-runner").default;
@@ -28,6 +28,23 @@ function keepCompiledModules() {
     module.options = options;
     return module.script.runInContext(options.parsingContext);
   };
+}
+
+// Babel takes longer over a large file than its tests do. Without settings, all that it does is hoist calls of `jest`.
+function needsNoBabel(path, { rootDir, transform }) {
+  const [[, transformer, options] = []] = transform;
+  const isDefault = transform.length === 1 && /\/babel-jest\//.test(transformer) && !Object.keys(options ?? {}).length;
+  if (!isDefault || readFileSync(path, "latin1").includes("jest")) return false;
+  const settings = createRequire(transformer)("@babel/core").loadPartialConfig({ cwd: rootDir, filename: path });
+  return settings?.hasFilesystemConfig() === false;
+}
+
+// The test, with settings by which Jest loads those of `paths` as they are that need no transform.
+function withoutBabel(test, paths) {
+  const { config } = test.context;
+  const plain = paths.filter((path) => needsNoBabel(path, config)).map((path) => `^${literal(path)}$`);
+  const transformIgnorePatterns = [...config.transformIgnorePatterns, ...plain];
+  return plain.length ? { ...test, context: { ...test.context, config: { ...config, transformIgnorePatterns } } } : test;
 }
 
 function resultsOf(file, result) {
@@ -56,8 +73,8 @@ module.exports = class Server extends Runner {
         seconds += 1;
         for (const path of paths) utimesSync(path, seconds, seconds);
       },
-      run: async (file, testNamePattern) => {
-        const own = tests.filter((test) => test.path === file);
+      run: async (file, testNamePattern, { changed, isolate }) => {
+        const own = tests.filter((test) => test.path === file).map((test) => withoutBabel(test, isolate ? [] : changed));
         const runner = new Runner({ ...settings, testNamePattern, silent: true, noStackTrace: true }, this._context);
         let results = [];
         runner.on("test-file-success", ([, result]) => (results = resultsOf(file, result)));

@@ -23,13 +23,18 @@ function report(test) {
   send(JSON.stringify({ line: 0, titles: [], group: false, duration: 0, ...test, message }));
 }
 
+// A regular expression that matches `text`.
+function literal(text) {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+}
+
 function readOrders() {
   const rows = readFileSync(join(__dirname, "orders"), "utf8").split("\n").map((line) => line.split("\t"));
   const all = (key) => rows.filter((row) => row[0] === key);
   const root = all("root")[0][1];
   const names = new Map();
   for (const [, file, name] of all("test")) {
-    const pattern = name.replaceAll("::", " ").replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+    const pattern = literal(name.replaceAll("::", " "));
     names.set(join(root, file), [...(names.get(join(root, file)) ?? []), pattern]);
   }
   return {
@@ -74,7 +79,7 @@ async function serve(runner) {
   };
 
   const first = readOrders();
-  if (runner.transforms) await timed(first.files[0][0], NO_TEST, first).catch(refuse);
+  if (runner.transforms && !first.isolate) await timed(first.files[0][0], NO_TEST, first).catch(refuse);
   send("ready");
   const input = createInterface({ input: process.stdin });
   input.on("close", () => process.exit(0));
@@ -86,4 +91,4 @@ async function serve(runner) {
   return new Promise(() => {});
 }
 
-module.exports = { refuse, serve };
+module.exports = { literal, refuse, serve };
