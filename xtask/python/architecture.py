@@ -1,7 +1,8 @@
 """`check` beside import-linter, dependency-cruiser and scb-check, and the cost of `drift`.
 
-Usage: architecture.py SWITCHBACK CLONE FOLDER    FOLDER is the clone's Python package, or its TypeScript sources.
+Usage: architecture.py SWITCHBACK CLONE FOLDER [imports]
 
+FOLDER is the clone's Python package, or its TypeScript sources. With `imports`, only those are compared.
 It works in a clone of its own. scb-check needs Python 3.12, which micromamba installs.
 """
 
@@ -123,6 +124,8 @@ def main() -> None:
         root = Path(work) / "clone"
         quiet(["git", "clone", CLONE, root], CLONE)
         compare_imports(root, (root / FOLDER / "__init__.py").exists())
+        if sys.argv[4:] == ["imports"]:
+            return
         compare_erosion(root, Path(work))
         commands: list[list[str | Path]] = [[SWITCHBACK, "check"], [SWITCHBACK, "drift", "--last", "500"]]
         cold, drift = (seconds(it, root, lambda: forget(root)) for it in commands)

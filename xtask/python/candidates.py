@@ -1,4 +1,4 @@
-"""Candidates a second beside a cold pytest, mutmut and cargo-mutants, and memory after many states.
+"""Candidates a second beside a cold run, mutmut, cargo-mutants and Stryker, and memory after many states.
 
 Usage: candidates.py SWITCHBACK SUBJECTS python|rust|runners|memory [NAME...]
 """
@@ -19,12 +19,13 @@ from contextlib import contextmanager
 from operator import truediv
 from pathlib import Path
 
-from projects import TOOLS, set_up
+from projects import TOOLS, Json, set_up
 from speed import listed, timed
 from subjects import PYTEST, make, quiet
 
 MUTMUT = "mutmut==3.10.0"
 CARGO_MUTANTS = "cargo-mutants@27.1.0"
+STRYKER = "9.5.1"
 STATES = 100_000
 ROUNDS = 5
 # Each asks for something that the library does not do and no template can add, so the search runs until its time ends.
@@ -107,6 +108,35 @@ def cargo_mutants(root: Path) -> float:
     return float(len(mutants) / sum(phase["duration"] for it in mutants for phase in it["phase_results"]))
 
 
+def stryker(project: Json, root: Path) -> float:
+    """Its testing phase, for the mutants that the same test reaches. A snapshot makes that test green."""
+    runner, (path, test) = project["wish-command"][2], project["wish"]
+    settings = {
+        "testRunner": runner,
+        "mutate": project["wish-reaches"],
+        "concurrency": 1,
+        "ignoreStatic": True,
+        "timeoutMS": 500,
+        "reporters": ["json"],
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copytree(root, Path(folder, "copy"), symlinks=True)
+        quiet(["git", "rm", "*.test.*"], copy)
+        (copy / path).parent.mkdir(exist_ok=True)
+        (copy / path).write_text(test.replace('toBe("latest")', "toMatchSnapshot()"))
+        (copy / "stryker.config.json").write_text(json.dumps(settings))
+        quiet(["npm", "install", *(f"@stryker-mutator/{it}@{STRYKER}" for it in ("core", f"{runner}-runner"))], copy)
+        quiet([*project["wish-command"], "-u"], copy)
+        command = ["npx", "--no", "stryker", "run"]
+        with subprocess.Popen(command, cwd=copy, stdout=subprocess.PIPE, text=True) as run:
+            log = [(time.monotonic(), line) for line in run.stdout or []]
+        assert not run.returncode, "".join(line for _, line in log)
+        start, end = (next(at for at, line in log if words in line) for words in ("run succeeded", "Your report"))
+        files = json.loads((copy / "reports/mutation/mutation.json").read_text())["files"].values()
+    tested = [it for file in files for it in file["mutants"] if it["status"] not in ("NoCoverage", "Ignored")]
+    return len(tested) / (end - start)
+
+
 def spread(values: Sequence[float]) -> str:
     return f"{statistics.median(values):.3g} ({min(values):.3g} to {max(values):.3g})"
 
@@ -154,6 +184,9 @@ def runners(switchback: str, subjects: Path) -> None:
         print(
             f"{name}: {rate:.1f} a second, {rate * cold:.1f}x a cold run ({cold:.2f} s); target {targets[command[0]]}"
         )
+        if "wish-reaches" in project:
+            peer = stryker(project, root)
+            print(f"  {rate / peer:.1f}x Stryker ({peer:.1f} a second); target 2", flush=True)
     one_test(switchback)
 
 

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 PYTEST = "pytest==9.2.0"
-TREES = {"django": "Django==5.1.4"}
+TREES = {"django": "Django==5.1.4", "sphinx": "sphinx==8.1.3"}
 LIBRARIES = {"semver": "semver==3.0.4", "sqlparse": "sqlparse==0.5.3", "tomlkit": "tomlkit==0.13.2"}
 CRATES = {"semver-rs": ("semver", "1.0.26"), "strsim": ("strsim", "0.11.1")}
 # Coverage and examples would slow the baselines, and are no part of the question.

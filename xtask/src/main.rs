@@ -141,6 +141,8 @@ enum Part {
     Map,
     /// Their time and memory up to 100,000 files
     Scale,
+    /// `check` on Sphinx beside import-linter
+    Check,
     /// Memory after 100,000 states
     Memory,
     /// A step through the Python package, and what 100,000 of them leave behind
@@ -226,6 +228,7 @@ fn main() -> Result {
                 Part::Growth => growth::measure(scratch.path()),
                 Part::Map => python("places.py", &subject("django")?, &["speed".into()]),
                 Part::Scale => python("places.py", &subject("django")?, &["scale".into()]),
+                Part::Check => python("architecture.py", &subject("sphinx")?, &["sphinx".into(), "imports".into()]),
                 Part::Memory => python("candidates.py", &subjects()?, &["memory".into()]),
                 Part::Env => package("steps.py", &[]),
                 Part::Agreement => ["semver", "sqlparse", "tomlkit"]
