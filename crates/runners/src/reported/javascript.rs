@@ -3,7 +3,9 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use regex::{Captures, Regex};
 use serde::Deserialize;
 use switchback_events::{FailureKind, Frame, RepoPath, TestId};
 use switchback_sandbox::{Command, View};
@@ -18,6 +20,7 @@ use crate::settings::{SettingsFiles, all_settings, has_any, lines};
 use crate::{Mode, Spec, TestResult, TestStatus};
 
 const MANAGERS: &[&str] = &["npm", "pnpm", "yarn", "bun"];
+const OPERATORS: [char; 3] = ['&', ';', '|'];
 /// These keep the tools from waiting for a network, and from replaying the output of tests in place of running them.
 const VARIABLES: &[(&str, &str)] = &[
     ("npm_config_offline", "true"),
@@ -47,7 +50,7 @@ pub(crate) const KIND: RunnerKind = RunnerKind {
         }
         let line = command_line(start, &spec);
         // Options that are added to a script go to its last command.
-        let last = line.rsplit(['&', ';', '|']).next().unwrap_or_default();
+        let last = line.rsplit(OPERATORS).next().unwrap_or_default();
         let names = |text: &str, tool: &str| text.split([' ', '/']).any(|word| word.split('.').next() == Some(tool));
         let format = match () {
             () if names(last, "vitest") => &VITEST,
@@ -70,16 +73,23 @@ fn script_name(spec: &Spec) -> Option<&String> {
     name.filter(|_| MANAGERS.iter().any(|manager| spec.runs(manager)) && !is_bun_test(&spec.argv.join(" ")))
 }
 
-/// The text of the script that the command runs, or else the command itself.
+/// The text of the script that the command runs, or else the command itself. A pattern such as `'unit|e2e'` loses the
+/// signs that would look like a shell's operators.
 fn command_line(start: &State, spec: &Spec) -> String {
-    script_name(spec).and_then(|name| script(start, spec, name)).unwrap_or(spec.argv.join(" "))
+    static QUOTED_WORD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"'[^'\s]*'|"[^"\s]*""#).expect("a valid pattern"));
+    let plain = |word: &str| if word.contains(' ') { word.to_owned() } else { word.replace(OPERATORS, "_") };
+    match script_name(spec).and_then(|name| script(start, spec, name)) {
+        Some(line) => QUOTED_WORD.replace_all(&line, |word: &Captures<'_>| plain(&word[0])).into_owned(),
+        None => Vec::from_iter(spec.argv.iter().map(|word| plain(word))).join(" "),
+    }
 }
 
 /// A server for a command that does nothing before it starts the runner. An earlier step may build what the tests load.
 const fn server(prepare: fn(&mut Command, &Spec, &View<'_>)) -> Option<Server> {
     fn suits(base: &State, spec: &Spec) -> bool {
         let has_hook = script_name(spec).is_some_and(|name| script(base, spec, &format!("pre{name}")).is_some());
-        !has_hook && !command_line(base, spec).contains(['&', ';', '|'])
+        !has_hook && !command_line(base, spec).contains(OPERATORS)
     }
     Some(Server { suits, takes: |_, path| is_javascript(path), prepare, read: read_node })
 }

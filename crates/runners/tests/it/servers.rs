@@ -150,6 +150,16 @@ fn a_server_takes_a_new_file_only_if_it_holds_tests() {
 
 #[test]
 #[ignore = "second tier: needs Jest"]
+fn a_bar_in_a_pattern_is_no_pipe() {
+    let fixture = Fixture::new(&borrowed(&commonjs("jest 'calc|other'", "")));
+    assert_eq!(javascript(&fixture).warm("return a + b;", Mode::Fast), None);
+    let suite = fixture.suite(&["npx", "--no", "jest", "calc|other"], SandboxSettings::default());
+    let subject = Subject { suite, test: "calc.test.js::calc::adds (1)".into(), path: "calc.js" };
+    assert_eq!(subject.warm("return a + b;", Mode::Fast), None);
+}
+
+#[test]
+#[ignore = "second tier: needs Jest"]
 fn a_script_with_an_earlier_step_gets_cold_runs() {
     let mut files = commonjs("cp calc.js built.js && jest", "");
     files[2].1 = files[2].1.replace("./calc", "./built");
