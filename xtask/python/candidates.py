@@ -115,6 +115,7 @@ def stryker(project: Json, root: Path) -> float:
         "testRunner": runner,
         "mutate": project["wish-reaches"],
         "concurrency": 1,
+        "inPlace": True,
         "ignoreStatic": True,
         "timeoutMS": 500,
         "reporters": ["json"],

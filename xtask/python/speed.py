@@ -15,7 +15,7 @@ import time
 import tomllib
 from pathlib import Path
 
-from projects import TOOLS, Json, edit, set_up
+from projects import TOOLS, Json, edit, named_tests, set_up
 from subjects import quiet
 
 TESTMON = "pytest-testmon==2.2.0"
@@ -85,14 +85,15 @@ def measure(project: Json, root: Path) -> None:
         os.environ["SWITCHBACK_HOME"] = home
         change(root, project["harmless"])
         row("accepts, nothing cached", ["verify"], "accepted", 2.3)
-        row("accepts, base known", ["verify"], "accepted", 1.3)
+        already_red = row("accepts, base known", ["verify"], "accepted", 1.3)[1]["already_red"]
         row("--affected, the first time", ["verify", "--affected"], "accepted", None)
         ours, result = row("--affected", ["verify", "--affected"], "accepted", 0.2)
         print(f"    it leaves out {result['tests_left_out']} tests")
         change(root, project["bug"])
-        row("rejects, base known", ["verify"], "rejected", 0.25)
+        rejection = row("rejects, base known", ["verify"], "rejected", 0.25)[1]
+        tests = named_tests({**rejection, "already_red": already_red})
         worker = shlex.join([sys.executable, "-B", __file__, "--answer", *project["bug"]])
-        row("fix, with a worker that knows", ["fix", "--no-templates", f"--worker-cmd={worker}"], "fixed", 3)
+        row("fix, with a worker that knows", ["fix", "--no-templates", f"--worker-cmd={worker}", *tests], "fixed", 3)
     change(root, project["harmless"])
     if other := peer(project, root):
         print(f"    --affected takes {ours / other[1]:.2f}x {other[0]} ({other[1]:.1f} s); target under 1", flush=True)
