@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use switchback_error::{Context, Problem, Reason, SystemError};
 use switchback_events::Digest;
 use switchback_state::{Base, State, remove_tree};
@@ -14,7 +14,7 @@ use crate::cell::{Cell, ChannelDir};
 use crate::error::Result;
 use crate::protocol::{Mount, MountLayout, ViewContents, WardenRequest, WardenSetup};
 use crate::slot::Slot;
-use crate::{Cache, SandboxError, Service, Snapshot, View, cache, guest, layout, secrets};
+use crate::{Cache, Limits, SandboxError, Service, Snapshot, View, cache, guest, layout, secrets};
 
 /// Makes views of the states of one base.
 pub struct Sandbox {
@@ -74,22 +74,6 @@ pub struct SandboxSettings {
     pub build_dirs: Vec<PathBuf>,
     /// Executable files that commands find in [`View::channel_dir`], as `(name, content)`.
     pub helpers: Vec<(&'static str, &'static str)>,
-}
-
-/// Resource limits for one command and its descendants. The timeout is up to the caller that waits for it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Limits {
-    pub memory: u64,
-    pub processes: usize,
-    pub output: u64,
-    /// Bytes that a view may hold beyond its state.
-    pub scratch: u64,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { memory: 4 << 30, processes: 1024, output: 256 << 20, scratch: 4 << 30 }
-    }
 }
 
 impl Sandbox {

@@ -57,6 +57,8 @@ fn classify(evidence: &TestEvidence, demands: Demands) -> (GateOutput, TestSumma
         }
     }
 
+    gate_output.unchecked.extend(tests.flaky.iter().find_map(|id| flaky_in_sandbox(id, &evidence.tests[id])));
+
     let about_suite = |message: String, evidence: String| Finding::new(RepoPath::ROOT, 1, message, evidence);
     if let Some(trouble) = &evidence.trouble {
         let message = format!("the suite gives no report: {}", trouble.message);
@@ -135,6 +137,16 @@ fn sum_up(evidence: &TestEvidence) -> TestSummary {
         tests.is_partial |= test.role == TestRole::Target && test.change.failure().is_some() && test.repeats.is_none();
     }
     tests
+}
+
+/// What to tell the user if it was the sandbox that failed a flaky test.
+fn flaky_in_sandbox(id: &TestId, test: &TestRecord) -> Option<String> {
+    [&test.change, &test.base].into_iter().find_map(|outcome| match outcome {
+        TestOutcome::CouldNotRun(_, why) => {
+            Some(format!("{id} failed in one run because {why}; {}", why.hint.as_deref().unwrap_or_default()))
+        }
+        _ => None,
+    })
 }
 
 fn is_steady(repeats: &Repeats) -> bool {

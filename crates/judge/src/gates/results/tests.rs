@@ -150,3 +150,10 @@ proptest! {
         prop_assert_eq!(worst(&evidence(tests), Demands::OF_PATCH), alone);
     }
 }
+
+#[test]
+fn a_test_that_the_sandbox_fails_at_times_has_its_cause_named() {
+    let flaky = |change| TestRecord { failure_class: Some(FailureClass::Flaky), ..test(TestOutcome::Passed, change) };
+    let (gate_output, _) = classify(&evidence([flaky(red()), flaky(blocked())]), Demands::OF_PATCH);
+    assert_eq!(gate_output.unchecked, ["t1 failed in one run because the sandbox has no network; leave it out"]);
+}
