@@ -258,7 +258,7 @@ impl Entry<'_> {
     /// Those of its sites that the change has written.
     pub(crate) fn new_sites(&self, probed: &ProbedState) -> BTreeSet<usize> {
         let functions: Vec<_> = self.nodes().filter(|node| node.kind == NodeKind::Function).collect();
-        let steps = self.file.new_code().map_or(Vec::new(), |code| changed_steps(probed, code)).into_iter();
+        let steps = changed_steps(probed, self.file).into_iter();
         let own = steps.filter(|step| functions.iter().any(|node| node.range.contains(&step.site.step.range.start)));
         own.map(|step| step.number).collect()
     }

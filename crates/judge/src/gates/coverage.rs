@@ -26,8 +26,8 @@ fn check(case: &Case<'_>, runs: &TestRuns<'_>) -> Result<GateOutput> {
         Err(why) => return Ok(why.map(GateOutput::cannot_tell).unwrap_or_default()),
     };
     let mut gate_output = GateOutput::default();
-    for (file, code) in case.change.sources() {
-        let evidence = of_file(&file.path, &changed_steps(&observation.probed, code), observation);
+    for (file, _) in case.change.sources() {
+        let evidence = of_file(&file.path, &changed_steps(&observation.probed, file), observation);
         gate_output.findings.extend(notes(&file.path, &evidence));
         gate_output.evidence.extend(evidence);
     }

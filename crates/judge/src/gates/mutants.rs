@@ -122,9 +122,9 @@ fn keep_within_time(tests: &mut Vec<TestId>, lab: Lab<'_, '_>) {
 /// The faults to try, each with the start of its statement. They are spread over the functions and their statements.
 fn plan(case: &Case<'_>, observation: &Observation) -> Vec<(Mutant, Range<usize>)> {
     let mut ranked = Vec::new();
-    for (_, code) in case.change.sources() {
+    for (file, code) in case.change.sources() {
         let mut counts = BTreeMap::<_, usize>::new();
-        let steps = changed_steps(&observation.probed, code);
+        let steps = changed_steps(&observation.probed, file);
         for step in steps.iter().filter(|step| step.site.holds.is_none() && observation.has_run(step.number)) {
             let start = step.site.step.range.start;
             let is_own = |at: usize| step.tokens.iter().any(|token| token.range.start == at);

@@ -77,6 +77,15 @@ fn a_stray_change_beside_a_fix_is_shown_and_can_be_pinned() {
 }
 
 #[test]
+fn only_edited_lines_count_as_changed() {
+    let fees = "def fee(days):\n    if «days < 0¦0 > days»:\n        return None\n    return days\n\n\n\
+                def rates(days):\n    return [\n        «days * 2¦2 * days»,\n        days,\n    ]\n";
+    let project = changed(&[("fees.py", fees), ("test_fees.py", &unit_tests("import fees", "assert fees.fee(1)"))]);
+    let outcome = project.verify(&UNITTEST, "accepted");
+    assert_eq!(outcome["untested"], json!([{ "path": "fees.py", "line": 9, "end_line": 9 }]));
+}
+
+#[test]
 fn a_carriage_return_ends_a_line_and_hides_no_code_in_a_comment() {
     let fees = "def late_fee(days):\r    # Charged once.«¦\r    if days > 3: return 5»\r    return 0\r";
     let project =
