@@ -2,11 +2,14 @@
 //! keeps the first id that it was seen with.
 //!
 //! An id counts as unstable only once it has changed between two runs of one state. So a patch that replaces a test's
-//! case with another is still seen to do that.
+//! case with another is still seen to do that. An address in memory needs no second run, since it may be the same in each
+//! run of one build, and another after any edit.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::LazyLock;
 
 use parking_lot::Mutex;
+use regex::Regex;
 use switchback_cancel::Cancel;
 use switchback_events::TestId;
 use switchback_state::State;
@@ -31,6 +34,19 @@ struct Family {
     is_unstable: bool,
     /// The ids whose coming or going has been looked into, and was due to a change of the state.
     explained: HashSet<TestId>,
+}
+
+impl Family {
+    /// Whether an id has a number that looks like an address, and that is written in none of the project's files.
+    fn has_address(&self) -> bool {
+        static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"0x[0-9a-f]{6,}").expect("a valid pattern"));
+        let is_written = |number: &str| {
+            let pattern = regex::bytes::Regex::new(&format!(r"(?i-u){number}\b")).expect("a valid pattern");
+            self.state.files().filter_map(|path| self.state.read(path)).any(|bytes| pattern.is_match(&bytes))
+        };
+        let mut numbers = self.ids.iter().flat_map(|id| NUMBER.find_iter(id.as_str()));
+        numbers.any(|number| !is_written(number.as_str()))
+    }
 }
 
 impl Suite {
@@ -61,10 +77,14 @@ impl Suite {
     fn find_unstable(&self, doubted: Vec<(String, Family)>, timeouts: &Timeouts, cancel: &Cancel) -> Result<()> {
         let mut by_state = BTreeMap::<_, Vec<_>>::new();
         for (name, family) in doubted {
-            by_state.entry(family.state.id()).or_default().push((name, family));
+            if family.has_address() {
+                self.ids.families.lock().entry(name).and_modify(|known| known.is_unstable = true);
+            } else {
+                by_state.entry(family.state.id()).or_default().push((name, family));
+            }
         }
         for doubted in by_state.values() {
-            let tests = doubted.iter().flat_map(|(_, family)| family.ids.first()).map(all_cases_of);
+            let tests = BTreeSet::from_iter(doubted.iter().flat_map(|(_, family)| &family.ids).map(all_cases_of));
             let plan = TestPlan::only(tests, timeouts.clone());
             let report = self.run_then(&doubted[0].1.state, &plan, cancel, &mut |_| Ok(()))?;
             let seen = by_family(&report);
@@ -169,4 +189,19 @@ fn by_family(report: &Report) -> HashMap<String, Vec<TestId>> {
         families.entry(name).or_default().push(id.clone());
     }
     families
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_that_the_project_spells_out_is_no_address() {
+        let state = State::in_memory([("colours.go", "var colours = []int{0xFF00AA, 0x4f3a2011, \"4f3a20\"}")]);
+        for (number, is_address) in [("0x4f3a20", true), ("0xc000012345", true), ("0xff00aa", false), ("0x1f", false)] {
+            let ids = vec![format!(".::TestAll/{number}").into()];
+            let family = Family { state: state.clone(), ids, is_unstable: false, explained: HashSet::new() };
+            assert_eq!(family.has_address(), is_address, "{number}");
+        }
+    }
 }
