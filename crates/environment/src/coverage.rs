@@ -3,6 +3,7 @@
 mod marks;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use switchback_cancel::Cancel;
@@ -10,13 +11,16 @@ use switchback_events::TestId;
 use switchback_hints::Result;
 use switchback_judge::Judge;
 use switchback_perception::CodeIndex;
-use switchback_runners::{Lines, Mode, TestPlan};
+use switchback_runners::{Lines, Mode, Report, Suite, TestPlan};
+use switchback_state::State;
 
 use self::marks::MarkedState;
 use crate::StateAnalysis;
 
 /// The time budget for green tests, going by how long they take without coverage. Red tests are always measured.
 const GREEN_TIME: Duration = Duration::from_secs(5);
+/// Coverage can make tests ten times as slow, so the green ones are stopped after this time.
+const LONGEST_GREEN_TIME: Duration = Duration::from_secs(8);
 /// Among many green tests, one that is this slow adds too little for its time.
 const SLOW_TEST: Duration = Duration::from_secs(1);
 const MANY_TESTS: usize = 20;
@@ -47,6 +51,9 @@ pub(crate) fn measure(
     if green.len() > MANY_TESTS {
         green.retain(|id| result(id).took.wall < SLOW_TEST);
     }
+    if report.elapsed > GREEN_TIME {
+        judge.suite.keep_within_build(&mut green, &red);
+    }
     judge.suite.keep_within(&mut green, GREEN_TIME, report);
     let plan = TestPlan { mode: Mode::Cover, ..analysis.plan(judge, red.iter().copied().chain(green)) };
     if let Some(marked) = MarkedState::with_tests(analysis, judge, index) {
@@ -58,11 +65,32 @@ pub(crate) fn measure(
     }
     let recorded_language = judge.suite.runner().directly_recorded_language();
     let marked = recorded_language.and_then(|language| MarkedState::without_tests(state, language, judge, index));
-    let report = judge.suite.run(marked.as_ref().map_or(state, |marked| &marked.state), &plan, cancel)?;
+    let report = run_in_time(judge.suite, marked.as_ref().map_or(state, |marked| &marked.state), &plan, &red, cancel)?;
     let mut coverage = Coverage::default();
     for (id, mut result) in report.tests {
         result.covered.extend(marked.iter().flat_map(|marked| marked.lines_of(&result.records)));
         coverage.named.insert(id, result.covered);
     }
     Ok(coverage)
+}
+
+/// Runs the plan, up to [`LONGEST_GREEN_TIME`] after the last of the `red` tests has failed.
+fn run_in_time(suite: &Suite, state: &State, plan: &TestPlan, red: &[&TestId], cancel: &Cancel) -> Result<Report> {
+    let progress = Arc::default();
+    let suite = suite.counting(&progress);
+    let stop = cancel.child();
+    let have_failed = || {
+        let failures = progress.failures();
+        red.iter().all(|id| failures.contains(id))
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            stop.wait_until(have_failed);
+            stop.sleep(LONGEST_GREEN_TIME);
+            stop.cancel();
+        });
+        let report = suite.run(state, plan, &stop);
+        stop.cancel();
+        Ok(report?)
+    })
 }

@@ -5,7 +5,7 @@ use switchback_cancel::Cancel;
 use switchback_error::Problem;
 use switchback_events::{Digest, Failure, FailureKind, Finding, RepoPath, RepoPathBuf, TestId};
 use switchback_languages::{Node, NodeKind, Source};
-use switchback_runners::{Mode, Report, Suite, TestPlan, TestResult, TestStatus, TimeLimit, Timeouts};
+use switchback_runners::{Report, Suite, TestPlan, TestResult, TestStatus, TimeLimit, Timeouts};
 use switchback_state::State;
 use switchback_text as text;
 
@@ -125,10 +125,7 @@ impl Baseline {
         let quick: Vec<_> = baseline.quick_targets().cloned().collect();
         if !quick.is_empty() {
             let plan = TestPlan::only(quick.clone(), baseline.timeouts.clone());
-            // The search will need the warm runner anyway. If the tests end otherwise there, it may be the cause.
-            let warm = || suite.run(state, &TestPlan { mode: Mode::Repeat, ..plan.clone() }, cancel);
-            let warm = suite.can_repeat(state, &plan).then(warm).transpose()?.filter(|warm| baseline.fails_alike(warm));
-            let alone = warm.map_or_else(|| suite.run(state, &plan, cancel), Ok)?;
+            let alone = suite.confirm(state, &plan, |report| baseline.fails_alike(report), cancel)?;
             if !baseline.fails_alike(&alone) {
                 let again = suite.run(state, &TestPlan::whole(baseline.timeouts.clone()), cancel)?;
                 baseline.flaky = quick.into_iter().filter(|id| again.passed(id)).collect();

@@ -18,6 +18,7 @@ use crate::change::CodeChange;
 use crate::entries::Entries;
 use crate::error::Result;
 use crate::probed::{Observation, probe};
+use crate::splitting::LONG_SUITE;
 use crate::{JudgeError, Rules};
 
 /// The gates that need the probes.
@@ -185,6 +186,7 @@ impl<'a, 'c> Lab<'a, 'c> {
             tests: reruns.independent.then(|| tests.to_vec()),
             until: if reruns.independent { until } else { Until::End },
             mode: Mode::Fast,
+            may_load_all: reruns.suite.is_whole() && self.runs.baseline.report.elapsed < LONG_SUITE,
             ..TestPlan::whole(reruns.timeouts.with_base_limit(TimeLimit::seconds(1, 4)))
         }
     }

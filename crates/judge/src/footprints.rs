@@ -8,7 +8,7 @@ use switchback_cancel::Cancel;
 use switchback_events::{RepoPath, RepoPathBuf, TestId};
 use switchback_instrument::{MarkedProject, mark_project};
 use switchback_languages::Language;
-use switchback_runners::{EXAMPLES, Footprint, Report, Suite, TestPlan};
+use switchback_runners::{Footprint, Report, Suite, TestPlan};
 use switchback_state::State;
 
 use crate::error::Result;
@@ -74,8 +74,7 @@ impl Footprints {
         let mut by_first_site = BTreeMap::<usize, Vec<TestNumber>>::new();
         by_first_site.extend(self.file_sites.values().map(|site| (*site, Vec::new())));
         for (id, result) in self.report.tests.iter().filter(|(_, result)| !result.group) {
-            let names = BTreeSet::from_iter([id.unnumbered(), id.without_subtests()]);
-            for name in names.into_iter().chain(result.doc.then_some(EXAMPLES)) {
+            for name in BTreeSet::from_iter([id.unnumbered(), id.without_subtests()]) {
                 by_name.entry(name).or_default().push(result.order);
             }
             if let Some(site) = result.place.as_ref().and_then(|place| self.file_sites.get(&place.path)) {

@@ -128,17 +128,15 @@ impl Reruns<'_> {
         if report.cancelled { Err(JudgeError::Cancelled) } else { Ok(report) }
     }
 
-    /// `tests`, which have failed in a cold run, without those that a warm runner confirms to fail.
-    pub(crate) fn not_failing_warm(&self, state: &State, mut tests: Vec<TestId>) -> Result<Vec<TestId>> {
-        if self.is_warm(state, &tests) {
-            let report = self.run_plan(state, &self.plan(Some(&tests), Mode::Repeat))?;
-            tests.retain(|id| report.failure(id).is_none());
+    /// Those of `tests`, which have failed on `state`, that pass there in another run.
+    pub(crate) fn passing_now(&self, state: &State, mut tests: Vec<TestId>) -> Result<Vec<TestId>> {
+        if !tests.is_empty() {
+            let plan = self.plan(self.independent.then_some(&tests), Mode::Cold);
+            let all_fail = |report: &Report| tests.iter().all(|id| report.failure(id).is_some());
+            let report = self.suite.confirm(state, &plan, all_fail, self.cancel)?;
+            tests.retain(|id| report.passed(id));
         }
-        Ok(tests)
-    }
-
-    fn is_warm(&self, state: &State, tests: &[TestId]) -> bool {
-        self.independent && self.suite.can_repeat(state, &TestPlan::only(tests.to_vec(), self.timeouts.clone()))
+        if self.cancel.is_cancelled() { Err(JudgeError::Cancelled) } else { Ok(tests) }
     }
 
     /// Reruns `tests`, and returns for each the odds that it passes reliably or, if `passing` is false, fails reliably.
@@ -164,7 +162,8 @@ impl Reruns<'_> {
             }
             Ok(odds)
         };
-        let is_warm = self.is_warm(state, tests);
+        let is_warm =
+            self.independent && self.suite.can_repeat(state, &TestPlan::only(tests.to_vec(), self.timeouts.clone()));
         let mut odds = sample(tests, self.independent, Mode::Repeat, self.false_trust)?;
         // A warm runner can only confirm what the cold run has shown. If it never does, it may be the cause.
         let never_confirmed = odds.iter().filter(|(_, odds)| is_warm && odds.hits == 1).map(|(id, _)| id.clone());

@@ -21,6 +21,7 @@ use switchback_events::Unchecked;
 use switchback_runners::{Progress, Report, Suite, TestPlan, TimeLimit, Timeouts};
 use switchback_state::State;
 
+use self::early::WholeRunMeanwhile;
 use self::part::PartOutcome;
 use crate::affected::{Part, is_self_contained_test_file};
 use crate::base_runs::BaseRuns;
@@ -127,17 +128,13 @@ impl Verifier<'_> {
             let soon = self.cancel.after(grace.min(LONG_SUITE.saturating_sub(started.elapsed())));
             is_long = known.is_some() || !soon.wait_until(|| whole.is_finished());
             if let Some((suite, report)) = first.filter(|_| is_long)
-                && let Some(judgement) = self.reject_early(&suite, &report, known.as_ref(), &self.whole)?
+                && let Some(judgement) =
+                    self.reject_early(&suite, &report, known.as_ref(), WholeRunMeanwhile::Yields)?
             {
                 return Ok(judgement);
             }
         }
         let is_watched = is_long && runs_side_by_side && part.is_none();
-        let watch = || {
-            // An error here is the rest's to report.
-            let judgement = is_watched.then(|| self.watch_whole_run(known.as_ref(), started).ok()).flatten().flatten();
-            Ok(judgement.inspect(|_| self.cancel.cancel()))
-        };
         let rest = || {
             if is_long && !is_recorded && self.base.is_worth_recording(&self.test_layout(&Report::default())?) {
                 footprints = self.base.record_beside(&|| whole.is_finished(), started)?;
@@ -145,9 +142,26 @@ impl Verifier<'_> {
             }
             self.judge(whole, plain, footprints, part)
         };
+        if is_watched { self.unless_a_failure_rejects(known.as_ref(), started, rest) } else { rest() }
+    }
+
+    /// The verdict of `judge`, unless a test that fails in the whole run rejects the patch first.
+    fn unless_a_failure_rejects(
+        &self,
+        known: Option<&Report>,
+        started: Instant,
+        judge: impl FnOnce() -> Result<Judgement>,
+    ) -> Result<Judgement> {
         std::thread::scope(|scope| {
-            let watching = scope.spawn(watch);
-            let judgement = rest();
+            let watching = scope.spawn(|| {
+                // `judge` reports any error.
+                let rejection = self.watch_whole_run(known, started).unwrap_or(None);
+                if rejection.is_some() {
+                    self.cancel.cancel();
+                }
+                Ok(rejection)
+            });
+            let judgement = judge();
             self.cancel.cancel();
             join(watching)?.map_or(judgement, Ok)
         })

@@ -25,6 +25,7 @@ mod suite;
 mod survey;
 
 pub use build::BuildStep;
+pub use build_caches::BuildScope;
 pub use error::RunnerError;
 pub use installed::{InstalledCopy, installed_copy};
 pub use plan::{Focus, Mode, TestPlan, TimeLimit, Timeouts, Until};
@@ -36,5 +37,5 @@ pub use reported::javascript::shortcuts;
 pub use result_cache::ResultCache;
 pub use runner::{Runner, Spec, report_patterns};
 pub use settings::{all_settings, is_configuration, test_settings};
-pub use suite::{EXAMPLES, Footprint, PlainRun, SharedRun, Suite, VariantOutcome, VariedFunction};
+pub use suite::{Footprint, PlainRun, SharedRun, Suite, VariantOutcome, VariedFunction};
 pub use survey::{is_aside, suites};

@@ -28,6 +28,8 @@ pub struct TestPlan {
     /// Whether a run of the whole suite should differ from the user's command as little as it can, so that its exit
     /// status counts. The times of single tests may then be too long.
     pub as_typed: bool,
+    /// Whether a [`Mode::Fast`] run may start a shortcut that first loads every test. A few runs do not win that time back.
+    pub may_load_all: bool,
     /// What the whole suite is narrowed to. [`crate::Suite`] sets this and what follows.
     pub focus: Focus,
     /// Test files to collect even if the command does not select them. Only pytest's runner can.
@@ -105,6 +107,7 @@ impl TestPlan {
             reorder: false,
             without_ignored: false,
             as_typed: false,
+            may_load_all: true,
             focus: Focus::default(),
             also: Vec::new(),
             progress: Arc::default(),

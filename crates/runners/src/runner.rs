@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use switchback_cancel::Cancel;
 use switchback_error::Reason;
-use switchback_events::TestId;
+use switchback_events::{RepoPath, TestId};
 use switchback_languages::Language;
 use switchback_sandbox::{Command, Exit, SandboxSettings, View};
 use switchback_state::State;
 use switchback_text as text;
 
+use crate::build_caches::BuildScope;
 use crate::error::Result;
 use crate::reported::{any, go, javascript};
 use crate::settings::SettingsFiles;
@@ -28,6 +29,17 @@ pub trait Runner: Send + Sync {
     /// Builds what the tests need, without running them. It may leave out what those in `focus` do not need. Returns whether
     /// the command turned out to be this runner's.
     fn warm(&self, view: &mut View<'_>, focus: &Focus, cancel: &Cancel) -> Result<bool>;
+
+    /// The tests to build before a change to these files is judged, if the runner knows better than their names do. All other
+    /// builds start from that one.
+    fn first_to_build(&self, _changed: &[&RepoPath]) -> Option<Focus> {
+        None
+    }
+
+    /// The packages or targets that `warm` builds for `focus`.
+    fn build_scope(&self, _focus: &Focus) -> BuildScope {
+        BuildScope::All
+    }
 
     /// Whether a path that `warm` wrote is build output, and so may be kept.
     fn is_output(&self, path: &Path) -> bool;

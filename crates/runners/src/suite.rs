@@ -22,7 +22,8 @@ use switchback_sandbox::{Backend, Dialogue, Exit, Output, PORT_TAKEN, Sandbox, V
 use switchback_state::State;
 
 use self::built::{BuildRecords, BuiltView};
-pub use self::footprints::{EXAMPLES, Footprint};
+pub(crate) use self::footprints::EXAMPLES;
+pub use self::footprints::Footprint;
 use self::needed_steps::Steps;
 use self::services::Setups;
 use self::unstable_ids::KnownIds;
@@ -177,6 +178,23 @@ impl Suite {
     /// Whether a runner that is already running would take this plan. It knows nothing of a view's build or services.
     pub fn can_repeat(&self, state: &State, plan: &TestPlan) -> bool {
         self.build.steps.is_empty() && !self.has_services() && self.runner.can_repeat(state, plan)
+    }
+
+    /// Repeats a result that a cold run has given. A warm runner can only confirm it, since it may be the cause of any other.
+    pub fn confirm(
+        &self,
+        state: &State,
+        plan: &TestPlan,
+        is_alike: impl Fn(&Report) -> bool,
+        cancel: &Cancel,
+    ) -> Result<Report> {
+        if self.can_repeat(state, plan) {
+            let warm = self.run(state, &TestPlan { mode: Mode::Repeat, ..plan.clone() }, cancel)?;
+            if is_alike(&warm) {
+                return Ok(warm);
+            }
+        }
+        self.run(state, plan, cancel)
     }
 
     pub fn run(&self, state: &State, plan: &TestPlan, cancel: &Cancel) -> Result<Report> {

@@ -42,9 +42,9 @@ pub fn on_named_tests(suite: &Suite, test_layout: &TestLayout, tests: &[String])
 pub(crate) fn near_suspects(suite: &Suite, test_layout: &TestLayout, index: &CodeIndex, issue: &str) -> Option<Suite> {
     let state = suite.base();
     let suspects = StateAnalysis::of_text(test_layout, index, state, issue, SUSPECTS).suspects;
-    let names = suspects.iter().flat_map(|suspect| {
-        suspect.node.symbol.split('.').chain(suspect.node.path.file_name().split('.').next()).map(String::from)
-    });
+    let names = suspects
+        .iter()
+        .flat_map(|suspect| suspect.node.symbol.split('.').chain([suspect.node.path.stem()]).map(String::from));
     let files = test_files_naming(state, test_layout, names.collect(), FILES_NEAR_SUSPECTS);
     (!files.is_empty() && suite.runner().can_select_files()).then(|| suite.focused_on(files))
 }
@@ -124,7 +124,7 @@ fn files_of(state: &State, test_layout: &TestLayout, name: &str) -> Vec<RepoPath
     };
     let mut files: Vec<_> =
         state.files().filter(|path| Language::of(path).is_some()).filter(holds).filter(has_tests).collect();
-    let is_in_module = |path: &&RepoPath| name.contains(path.file_name().split('.').next().unwrap_or_default());
+    let is_in_module = |path: &&RepoPath| name.contains(path.stem());
     if name.contains('.') && files.iter().any(is_in_module) {
         files.retain(is_in_module);
     }

@@ -16,7 +16,6 @@ use crate::footprints::Footprints;
 use crate::gates::GateStage;
 use crate::nearby_tests::NearbyTests;
 use crate::splitting::{LONG_SUITE, NEIGHBOURS_SHARE, time_shares};
-use crate::yielding::YieldingRun;
 use crate::{Goal, Judgement, Patch};
 
 /// The largest share of the suite's time that the likeliest tests may take.
@@ -29,6 +28,13 @@ const MANY_TESTS: usize = 20;
 const TIME_FOR_SUSPECTS: Duration = Duration::from_millis(300);
 /// How often failures of the whole run are looked into before it ends. They may all be red on the base too.
 const MOST_LOOKS: usize = 2;
+
+/// What the whole run does while a failure is repeated.
+pub(super) enum WholeRunMeanwhile {
+    /// It gives up the cores, and starts again afterwards.
+    Yields,
+    GoesOn,
+}
 
 impl Verifier<'_> {
     /// Runs a few tests on the change, up to the first failure. `None` if none stand out, or if `part` is hardly larger.
@@ -96,17 +102,13 @@ impl Verifier<'_> {
 
     /// Waits for tests to fail in the whole run, which has `started`, and returns the verdict if they reject the patch.
     pub(super) fn watch_whole_run(&self, known: Option<&Report>, started: Instant) -> Result<Option<Judgement>> {
-        let was_red = |id: &TestId| {
-            known.is_some_and(|known| known.failures().any(|(red, _)| red == id || red.scope() == id.as_str()))
-        };
+        let mut seen = known.map(red_tests_and_their_files).unwrap_or_default();
         // The verdict on a quick suite lists every failure.
         self.cancel.sleep(LONG_SUITE.saturating_sub(started.elapsed()));
-        let mut seen = BTreeSet::new();
         for _ in 0..MOST_LOOKS {
             let mut failed = Vec::new();
             let has_new_failure = || {
-                failed
-                    .extend(self.progress.failures().into_iter().filter(|id| seen.insert(id.clone()) && !was_red(id)));
+                failed.extend(self.progress.failures().into_iter().filter(|id| seen.insert(id.clone())));
                 !failed.is_empty()
             };
             if !self.suite.runner().can_select_files() || !self.cancel.wait_until(has_new_failure) {
@@ -121,8 +123,8 @@ impl Verifier<'_> {
                 continue;
             }
             let report = self.run_to_first_failure(suite, Duration::MAX)?;
-            // The whole run goes on, since a test that fails only at times might pass if it started again.
-            if let Some(judgement) = self.reject_early(suite, &report, known, &YieldingRun::default())? {
+            // A test that fails only at times might pass if the whole run started again.
+            if let Some(judgement) = self.reject_early(suite, &report, known, WholeRunMeanwhile::GoesOn)? {
                 return Ok(Some(judgement));
             }
         }
@@ -130,13 +132,12 @@ impl Verifier<'_> {
     }
 
     /// The verdict, if tests that have failed in `report`, a run of the narrowed `suite`, are enough to reject the patch.
-    /// `yielding` is interrupted while they are repeated.
     pub(super) fn reject_early(
         &self,
         suite: &Suite,
         report: &Report,
         known: Option<&Report>,
-        yielding: &YieldingRun,
+        whole_run: WholeRunMeanwhile,
     ) -> Result<Option<Judgement>> {
         let may_be_green = |id: &&TestId| !id.is(PseudoTest::Run) && known.is_none_or(|known| known.passed(id));
         let failed: Vec<_> = report.failures().map(|(id, _)| id).filter(may_be_green).collect();
@@ -160,8 +161,11 @@ impl Verifier<'_> {
         let [before, after] = [&before, report].map(|report| report.only(|id| suspects.contains(id)));
         let runs = FirstRuns { suite, before: &before, after: &after, old_tests: None, probed: None };
         let goal = &Goal { tests: Vec::new(), ..self.goal.clone() };
-        let results =
-            yielding.interrupt_for(|| self.gates(runs, goal, None, &|gate| gate.stage != GateStage::FurtherRuns))?;
+        let repeat = || self.gates(runs, goal, None, &|gate| gate.stage != GateStage::FurtherRuns);
+        let results = match whole_run {
+            WholeRunMeanwhile::Yields => self.whole.interrupt_for(repeat)?,
+            WholeRunMeanwhile::GoesOn => repeat()?,
+        };
         let mut judgement = self.cut_short(results);
         let others: Vec<_> = failed.into_iter().filter(|id| !suspects.contains(id)).collect();
         if !others.is_empty() {
@@ -179,6 +183,16 @@ impl Verifier<'_> {
         );
         judgement
     }
+}
+
+/// The forms in which a runner may say, as it goes, that the red tests of `report` have failed again.
+fn red_tests_and_their_files(report: &Report) -> BTreeSet<TestId> {
+    let mut ids = BTreeSet::new();
+    for (id, _) in report.failures() {
+        ids.extend([id.clone(), id.scope().into()]);
+        ids.extend(report.tests[id].place.as_ref().map(|place| place.path.as_str().into()));
+    }
+    ids
 }
 
 /// Whether a test's id has a name in it, in any case and with or without underscores.

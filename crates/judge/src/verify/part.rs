@@ -1,19 +1,21 @@
 //! Judges the part of a suite that a change can reach, beside the whole run or in its place.
 
 use switchback_events::{PseudoTest, TestId};
-use switchback_runners::Report;
+use switchback_runners::{Report, Suite};
 use switchback_text as text;
 
+use super::early::WholeRunMeanwhile;
 use super::{FirstRuns, Verifier, add_unchecked, is_green};
 use crate::Judgement;
 use crate::affected::Part;
 use crate::case::GateResults;
 use crate::change::CodeChange;
 use crate::error::Result;
+use crate::experiments::ProbedRun;
 use crate::footprints::Footprints;
 use crate::gates::COMMAND;
 use crate::parallel::both;
-use crate::splitting::has_no_surprise;
+use crate::splitting::{LONG_SUITE, has_no_surprise};
 
 /// What came of judging a part of the suite beside the whole run.
 pub(super) enum PartOutcome {
@@ -43,7 +45,8 @@ impl Verifier<'_> {
             Err(why) => return Ok(Err(why)),
         };
         if let Some((suite, report)) = self.run_likeliest(Some(&footprints), Some(&part))?
-            && let Some(judgement) = self.reject_early(&suite, &report, Some(&footprints.report), &self.whole)?
+            && let Some(judgement) =
+                self.reject_early(&suite, &report, Some(&footprints.report), WholeRunMeanwhile::Yields)?
         {
             return Ok(Ok(judgement));
         }
@@ -91,10 +94,10 @@ impl Verifier<'_> {
         footprints: &Footprints,
     ) -> Result<PartOutcome> {
         let suite = &self.suite.part(&part.tests, part.files.clone());
-        let after = &self.run(suite, self.patch.after, self.plan, self.cancel)?;
-        if let Some(judgement) =
-            self.reject_early(suite, after, Some(plain.unwrap_or(&footprints.report)), &self.whole)?
-        {
+        let on_base = plain.unwrap_or(&footprints.report);
+        let (after, probed) = self.run_part(suite, on_base)?;
+        let after = &after;
+        if let Some(judgement) = self.reject_early(suite, after, Some(on_base), WholeRunMeanwhile::Yields)? {
             return Ok(PartOutcome::Rejected(judgement));
         }
         let known = self.base_results(part, plain, footprints)?;
@@ -106,7 +109,7 @@ impl Verifier<'_> {
         if !is_as_expected {
             return Ok(PartOutcome::Unclear);
         }
-        let (old_tests, probed) = self.side_runs(suite, &known, false)?;
+        let (old_tests, _) = self.side_runs(suite, &known, false)?;
         let runs = FirstRuns { suite, before, after, old_tests, probed };
         let results = self.gates(runs, self.goal, None, &|gate| gate.name != COMMAND)?;
         Ok(if results.is_rejected(self.patch.rules) {
@@ -114,6 +117,31 @@ impl Verifier<'_> {
         } else {
             PartOutcome::Judged(results, known)
         })
+    }
+
+    /// Runs a part on the change. If that is slow, the run with probes starts beside it, and is given up if a test breaks.
+    fn run_part(&self, suite: &Suite, on_base: &Report) -> Result<(Report, Option<ProbedRun>)> {
+        let waiting = self.cancel.child();
+        let probing = self.cancel.child();
+        let run = || {
+            let report = self.run(suite, self.patch.after, self.plan, self.cancel);
+            if !report.as_ref().is_ok_and(|report| report.failures().all(|(id, _)| on_base.failure(id).is_some())) {
+                probing.cancel();
+            }
+            waiting.cancel();
+            report
+        };
+        let probe = || {
+            waiting.sleep(LONG_SUITE);
+            if waiting.is_cancelled() {
+                return Ok(None);
+            }
+            let test_layout = self.test_layout(on_base)?;
+            let timeouts = self.plan.timeouts.clone().with_timings_from(on_base);
+            ProbedRun::make(&CodeChange::of(self.patch, &test_layout), self.patch.rules, suite, timeouts, &probing)
+        };
+        let (report, probed) = both(run, probe)?;
+        Ok((report, probed.filter(|_| !probing.is_cancelled())))
     }
 
     /// The base's results, for at least the tests of `part`. That has every test which fails with the marks.

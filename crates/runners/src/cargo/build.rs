@@ -27,8 +27,6 @@ pub(super) enum CargoBuild {
 pub(super) struct Binary {
     /// The path of the binary's main source file, which is the prefix of its test ids.
     pub(super) name: String,
-    /// The option that makes Cargo build only this binary.
-    pub(super) option: Option<String>,
     pub(super) harness: Harness,
     pub(super) command: Command,
 }
@@ -158,12 +156,11 @@ fn binary(record: &str, targets: &HashMap<PathBuf, Target>, root: &Path, workspa
     } else {
         targets.get(program).and_then(|target| name_of(target.src_path.as_ref())).or_else(stem)
     };
-    let option = targets.get(program).map(option_for);
-    Some(Binary { name: name?, option, harness, command: command.env_remove("SWITCHBACK_RECORD") })
+    Some(Binary { name: name?, harness, command: command.env_remove("SWITCHBACK_RECORD") })
 }
 
 /// The option with which Cargo builds only `target`.
-fn option_for(target: &Target) -> String {
+pub(super) fn option_for(target: &Target) -> String {
     match target.kind.first() {
         Some(kind @ (TargetKind::Bin | TargetKind::Test | TargetKind::Example | TargetKind::Bench)) => {
             format!("--{kind}={}", target.name)

@@ -17,7 +17,8 @@ use super::build::{Binary, Harness, frames, inside};
 use crate::error::Result;
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
-use crate::{EXAMPLES, Mode, Report, TestPlan, TestResult, TestStatus, TimeLimit};
+use crate::suite::EXAMPLES;
+use crate::{Mode, Report, TestPlan, TestResult, TestStatus, TimeLimit};
 
 struct BinaryRun<'a, 'v> {
     view: &'a mut View<'v>,
@@ -248,10 +249,14 @@ impl BinaryRun<'_, '_> {
     /// Runs the doc tests, as one group.
     fn rustdoc(&mut self) -> Result<()> {
         let group = TestId::from(format!("{} (doc tests)", self.binary.name));
-        let mut command = self.binary.command.clone().env("RUST_BACKTRACE", "0").env(TEST_VARIABLE, EXAMPLES);
+        let mut command = self.binary.command.clone().env("RUST_BACKTRACE", "0");
+        if self.plan.mode == Mode::Trace {
+            command = command.env(TEST_VARIABLE, format!("{EXAMPLES}{}", self.workspace.join("").display()));
+        }
         command.argv.extend(["--test-args".into(), self.log_option().into()]);
         let chosen = self.plan.tests.as_ref().filter(|tests| !tests.contains(&group));
-        let filters: BTreeSet<_> = chosen.into_iter().flatten().filter_map(example_filter).collect();
+        let chosen = chosen.map(BTreeSet::from_iter);
+        let filters: BTreeSet<_> = chosen.iter().flatten().copied().filter_map(example_filter).collect();
         if chosen.is_some() && filters.is_empty() {
             return Ok(());
         }
@@ -279,7 +284,7 @@ impl BinaryRun<'_, '_> {
             let path = inside(Path::new(file), self.view.root(), self.workspace).unwrap_or(file.into());
             let nth = counts.entry((file, item)).and_modify(|count| *count += 1).or_insert(1);
             let id = TestId::from(format!("{path} - {item}(doc {nth})"));
-            if chosen.is_some_and(|chosen| !chosen.contains(&id)) {
+            if chosen.as_ref().is_some_and(|chosen| !chosen.contains(&id)) {
                 continue;
             }
             let place = Frame { path, line };
@@ -378,7 +383,7 @@ fn example(record: &str) -> Option<(&str, &str, usize)> {
 
 /// A word in the name of a doc test, since rustdoc takes no filter with a space. It matches all examples of that item or
 /// file, so they keep their numbers. `None` for any other test.
-fn example_filter(id: &TestId) -> Option<&str> {
+pub(super) fn example_filter(id: &TestId) -> Option<&str> {
     let (file, item) = id.as_str().rsplit_once("(doc ")?.0.split_once(" - ")?;
     item.split_whitespace().next().or(file.rsplit(['/', ' ']).next())
 }

@@ -9,18 +9,18 @@ mod workspace;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::time::Duration;
 
-use cargo_metadata::Metadata;
 use cargo_metadata::camino::Utf8PathBuf;
+use cargo_metadata::{Metadata, Target};
 use switchback_cancel::Cancel;
 use switchback_events::{PseudoTest, RepoPath, TestId};
 use switchback_languages::{Language, VARIANT_VARIABLE};
 use switchback_sandbox::{Command, SandboxSettings, View};
 use switchback_state::State;
 
-use self::build::{Binary, CargoBuild, Harness};
+use self::build::{Binary, CargoBuild, Harness, inside, option_for};
+use crate::build_caches::BuildScope;
 use crate::error::Result;
 use crate::reported::any;
 use crate::runner::RunnerKind;
@@ -28,6 +28,9 @@ use crate::{Focus, Report, Runner, Spec, TestPlan, TestResult, TestStatus};
 
 /// The name of the test that serves as the driver of a probed file. It is in no report.
 pub(crate) const DRIVER_TEST: &str = "switchback_driver";
+
+/// The option with which Cargo runs only the doc tests.
+const DOC: &str = "--doc";
 
 pub(crate) const KIND: RunnerKind = RunnerKind {
     markers: &["Cargo.toml"],
@@ -59,8 +62,8 @@ struct Cargo {
     /// The project's own `runner` setting: the program, with its options, that starts each test binary.
     own_runner: Vec<String>,
     left_out: Vec<String>,
-    /// Maps the name of each of the base's test binaries to the option that makes Cargo build only that binary.
-    targets: OnceLock<HashMap<String, String>>,
+    /// Maps the main source file of each target, which is its test binary's name, to the option that builds only that target.
+    targets: HashMap<String, String>,
 }
 
 impl Cargo {
@@ -110,13 +113,17 @@ impl Cargo {
                     .map(|name| (name.into(), format!("{}/target", root.display()))),
             );
         }
+        let packages = metadata.iter().flat_map(|metadata| &metadata.packages);
+        let target =
+            |target: &Target| Some((inside(target.src_path.as_ref(), root, &workspace)?.into(), option_for(target)));
+        let targets = packages.flat_map(|package| &package.targets).filter_map(target).collect();
         let mut left_out = metadata.map(|metadata| workspace::left_out(&metadata, &spec.argv)).unwrap_or_default();
         if is_detected && !left_out.is_empty() && (spec.whole_workspace || dir == workspace) {
             spec.argv.push("--workspace".into());
             left_out.clear();
         }
         let workspace = workspace.strip_prefix(root).unwrap_or(&workspace).to_owned();
-        Ok(Self { spec, workspace, build_dirs, runner_variable, own_runner, left_out, targets: OnceLock::new() })
+        Ok(Self { spec, workspace, build_dirs, runner_variable, own_runner, left_out, targets })
     }
 
     fn command(&self, view: &View<'_>) -> Command {
@@ -128,7 +135,7 @@ impl Cargo {
 
     /// Returns the options that limit the build to the targets of `tests`. Empty if everything is needed, or if the
     /// targets are unknown.
-    fn narrowing(&self, tests: &[TestId]) -> BTreeSet<&String> {
+    fn narrowing(&self, tests: &[TestId]) -> BTreeSet<&str> {
         let chooses = ["--lib", "--bin", "--test", "--example", "--bench", "--doc", "--all-targets"];
         let chosen = self
             .spec
@@ -136,11 +143,30 @@ impl Cargo {
             .iter()
             .take_while(|word| *word != "--")
             .any(|word| chooses.iter().any(|option| word.starts_with(option)));
-        let option = |test: &TestId| self.targets.get().filter(|_| !chosen)?.get(test.scope());
+        if chosen || !self.spec.runs("cargo") {
+            return BTreeSet::new();
+        }
+        let option = |test: &TestId| match libtest::example_filter(test) {
+            Some(_) => Some(DOC),
+            None => self.targets.get(test.scope()).map(String::as_str),
+        };
         tests.iter().map(option).collect::<Option<_>>().unwrap_or_default()
     }
 
     fn build(&self, view: &mut View<'_>, tests: &[TestId], cancel: &Cancel) -> Result<CargoBuild> {
+        let mut options = self.narrowing(tests);
+        // Cargo takes `--doc` only by itself.
+        let has_examples_too = options.len() > 1 && options.remove(DOC);
+        match self.build_targets(view, options, cancel)? {
+            CargoBuild::Ready(binaries) if has_examples_too => match self.build_targets(view, [DOC].into(), cancel)? {
+                CargoBuild::Ready(examples) => Ok(CargoBuild::Ready([binaries, examples].concat())),
+                failed => Ok(failed),
+            },
+            build => Ok(build),
+        }
+    }
+
+    fn build_targets(&self, view: &mut View<'_>, options: BTreeSet<&str>, cancel: &Cancel) -> Result<CargoBuild> {
         let mut command = self
             .command(view)
             .env(&self.runner_variable, view.channel_dir().join("record"))
@@ -151,8 +177,7 @@ impl Cargo {
             self.spec.argv.iter().position(|word| word == "test" || word == "t").filter(|_| self.spec.runs("cargo"));
         if let Some(at) = subcommand.filter(|_| !self.spec.argv.iter().any(|word| word.starts_with("--message-format")))
         {
-            let options = self.narrowing(tests).into_iter().map(Into::into);
-            command.argv.splice(at + 1..at + 1, options.chain(["--message-format=json".into()]));
+            command.argv.splice(at + 1..at + 1, options.into_iter().chain(["--message-format=json"]).map(Into::into));
         }
         let root = view.root().to_owned();
         let mut records = Vec::new();
@@ -202,6 +227,11 @@ impl Cargo {
     }
 }
 
+/// Empty if everything has to be built, as for a file, whose target is not known.
+fn tests_to_build(focus: &Focus) -> &[TestId] {
+    if focus.files.is_empty() { &focus.tests } else { &[] }
+}
+
 impl Runner for Cargo {
     fn spec(&self) -> &Spec {
         &self.spec
@@ -217,16 +247,36 @@ impl Runner for Cargo {
     }
 
     fn warm(&self, view: &mut View<'_>, focus: &Focus, cancel: &Cancel) -> Result<bool> {
-        let tests = if focus.files.is_empty() { &focus.tests[..] } else { &[] };
-        let binaries = match self.build(view, tests, cancel)? {
-            CargoBuild::Ready(binaries) => binaries,
-            CargoBuild::Failed(_) => return Ok(true),
-            CargoBuild::Trouble(_) => Vec::new(),
-        };
-        let is_heard = !binaries.is_empty() || self.spec.runs("cargo");
-        self.targets
-            .get_or_init(|| binaries.into_iter().filter_map(|binary| Some((binary.name, binary.option?))).collect());
-        Ok(is_heard)
+        let tests = tests_to_build(focus);
+        let mut build = self.build(view, tests, cancel)?;
+        // The command may select no package that has such a target.
+        if matches!(build, CargoBuild::Trouble(_)) && !tests.is_empty() {
+            build = self.build(view, &[], cancel)?;
+        }
+        Ok(match build {
+            CargoBuild::Ready(binaries) if !binaries.is_empty() => true,
+            CargoBuild::Failed(_) => true,
+            _ => self.spec.runs("cargo"),
+        })
+    }
+
+    /// The unit tests of the libraries and programs around the changed files.
+    fn first_to_build(&self, changed: &[&RepoPath]) -> Option<Focus> {
+        let is_around = |main: &&String| changed.iter().any(|path| path.is_in(RepoPath::new(main).folder()));
+        let own = self.targets.iter().filter(|(_, option)| *option == "--lib" || option.starts_with("--bin"));
+        Some(Focus {
+            tests: own.map(|(main, _)| main).filter(is_around).map(TestId::from).collect(),
+            ..Focus::default()
+        })
+    }
+
+    fn build_scope(&self, focus: &Focus) -> BuildScope {
+        let options = self.narrowing(tests_to_build(focus));
+        if options.is_empty() {
+            BuildScope::All
+        } else {
+            BuildScope::Only(options.into_iter().map(String::from).collect())
+        }
     }
 
     fn is_output(&self, path: &Path) -> bool {

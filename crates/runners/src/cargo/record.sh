@@ -8,6 +8,13 @@ case $0 in
     set -- "$SWITCHBACK_RUSTDOC" "$@"
     ;;
 esac
+# rustdoc runs each example through this script too. Its program has a function that is named after the example's place.
+case ${SWITCHBACK_TEST-} in
+'(examples)'*)
+    place=$(LC_ALL=C grep -aoE '_doctest_main_[A-Za-z0-9_]+_rs_[0-9]+_' "$1" | sort -u | tr -d '\n')
+    SWITCHBACK_TEST=$SWITCHBACK_TEST${place#_doctest_main_}
+    ;;
+esac
 [ -n "${SWITCHBACK_RECORD-}" ] || exec "$@"
 # Only a binary with the standard harness knows this variable.
 if [ $kind = plain ] && grep -qF RUST_TEST_NOCAPTURE "$1"; then kind=libtest; fi

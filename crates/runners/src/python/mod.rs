@@ -263,7 +263,8 @@ impl Python {
         let name = format!("{fork:?}");
         let unfit = &self.unfit[fork as usize];
         let root = view.root().to_owned();
-        if unfit.load(Ordering::Relaxed) {
+        let is_too_slow_to_start = matches!(fork, ForkPoint::Late) && !plan.may_load_all && !view.has_parked(&name);
+        if unfit.load(Ordering::Relaxed) || is_too_slow_to_start {
             return Ok(None);
         }
         let mut report = Report::default();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use switchback_events::{FailureKind, PseudoTest, RepoPath};
+use switchback_events::{FailureKind, PseudoTest, RepoPath, TestId};
 use switchback_languages::Source;
 use switchback_sandbox::{Command, Exit, View};
 use switchback_state::State;
@@ -111,12 +111,19 @@ pub(super) static ANY: ReportFormat =
     ReportFormat { can_select_files: takes_classes, ..ReportFormat::new(prepare, read) };
 
 static MAVEN: ReportFormat = ReportFormat {
+    failure_in: failure_of_class,
     traced_file: "A.java",
     traces_in_one_process: true,
     can_select_files: takes_classes,
     server: Some(Server { suits: suits_server, takes: compiles_alone, prepare: prepare_server, read: read_server }),
     ..ReportFormat::new(prepare, read)
 };
+
+/// The file of the class whose results Surefire sums up in this line, if they have a failure.
+fn failure_of_class(line: &str, state: &State, _spec: &Spec, _root: &Path) -> Option<TestId> {
+    let (_, class) = line.split_once("<<< FAILURE!")?.1.split_once("- in ")?;
+    Some(junit::source_of(state, class.trim())?.as_str().into())
+}
 
 /// The server gives tests the properties that are set as `-DNAME=VALUE`, and no settings of Surefire's.
 fn suits_server(base: &State, spec: &Spec) -> bool {
@@ -129,7 +136,18 @@ fn compiles_alone(state: &State, path: &RepoPath) -> bool {
     let parse = |bytes| Source::parse(path, bytes?).filter(|_| path.extension() == "java");
     let Some((old, new)) = parse(state.base().read(path)).zip(parse(state.read(path))) else { return false };
     // No other class uses one that is added at the end.
-    old.nodes.iter().any(|node| node.test) || new.outside_bodies(&[]).starts_with(&old.outside_bodies(&[]))
+    let keeps_interface = new.outside_bodies(&[]).starts_with(&old.outside_bodies(&[]));
+    keeps_interface || old.nodes.iter().any(|node| node.test) && !is_used_elsewhere(state, &old)
+}
+
+/// Whether another Java file names one of this file's classes. It may have a copy of their constants.
+fn is_used_elsewhere(state: &State, source: &Source) -> bool {
+    let classes: Vec<_> = source.nodes.iter().filter(|node| node.defines() && node.scope().is_empty()).collect();
+    let has = |code: &[u8], name: &str| {
+        memchr::memmem::find(code, name.as_bytes()).is_some() && text::identifiers(code).contains(name)
+    };
+    let others = state.files().filter(|path| path.extension() == "java" && **path != *source.path);
+    others.filter_map(|path| state.read(path)).any(|code| classes.iter().any(|class| has(&code, class.name())))
 }
 
 fn prepare_server(command: &mut Command, _spec: &Spec, _view: &View<'_>) {
@@ -268,4 +286,33 @@ fn read(job: &mut CommandRun<'_, '_>) -> Result<()> {
         job.report.record(PseudoTest::ExitStatus.id(), TestResult::new(TestStatus::Passed));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TEST: &str = "class ATest {\n    static final int SIZE = 1;\n    @Test void works() {}\n}\n";
+
+    #[test]
+    fn a_class_of_tests_is_used_by_one_that_names_it() {
+        let source = Source::parse(RepoPath::new("ATest.java"), TEST.as_bytes().into()).unwrap();
+        for (size, is_used) in [("DataATest.SIZE", false), ("ATest.SIZE", true)] {
+            let other = format!("class BTest {{ int size = {size}; }}");
+            let state = State::in_memory([("ATest.java", TEST), ("BTest.java", &other)]);
+            assert_eq!(is_used_elsewhere(&state, &source), is_used);
+        }
+    }
+
+    #[test]
+    fn surefire_names_a_failed_class_as_soon_as_it_has_run() {
+        let state = State::in_memory([("src/a/ATest.java", TEST)]);
+        let failure = |end: &str| {
+            let line = format!("Tests run: 2, Failures: 1, Errors: 0, Skipped: 0, Time elapsed: 0.1 s {end}");
+            failure_of_class(&line, &state, &Spec::default(), Path::new("/"))
+        };
+        assert_eq!(failure("<<< FAILURE! - in a.ATest"), Some("src/a/ATest.java".into()));
+        assert_eq!(failure("<<< FAILURE! -- in a.ATest$Inner"), Some("src/a/ATest.java".into()));
+        assert_eq!(failure("- in a.ATest"), None);
+    }
 }

@@ -11,7 +11,8 @@ if [ -n "${SWITCHBACK_VARIANTS-}" ]; then
     done
     exit 0
 fi
-names=$("$1" -test.list=. 2>/dev/null | grep -E '^(Test|Example|Fuzz)[^ ]*$') || exec "$@"
+# What runs while the tests are listed runs again for each of them, so these footprints go to a folder that nobody reads.
+names=$(TMPDIR=$(mktemp -d) "$1" -test.list=. 2>/dev/null | grep -E '^(Test|Example|Fuzz)[^ ]*$') || exec "$@"
 folder=${PWD#"$SWITCHBACK_ROOT"}
 folder=${folder#/}
 status=0

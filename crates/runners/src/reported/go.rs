@@ -11,6 +11,7 @@ use switchback_sandbox::{Command, Exit, Limit, View};
 use switchback_state::State;
 
 use super::{CommandRun, ReportFormat, Reported, seconds};
+use crate::build_caches::BuildScope;
 use crate::error::Result;
 use crate::report::cut_short;
 use crate::runner::RunnerKind;
@@ -81,6 +82,7 @@ static GO: ReportFormat = ReportFormat {
     read,
     failure_in,
     build_only: Some(build_only),
+    build_scope,
     can_reorder: true,
     can_select_files: |spec| !spec.argv.iter().any(|word| word.starts_with("-run")),
     focus_adds_no_tests: |spec| spec.argv.iter().any(|word| word == "./..."),
@@ -91,11 +93,17 @@ static GO: ReportFormat = ReportFormat {
     run_variants: Some(run_variants),
 };
 
-fn build_only(command: &mut Command, focus: &Focus, root: &Path) -> bool {
-    if !focus.tests.is_empty() {
-        let of_tests = focus.tests.iter().map(|id| id.driven_file().map_or(id.scope(), |path| path.folder().as_str()));
-        let of_files = focus.files.iter().map(|path| path.folder().as_str());
-        choose_packages(command, of_tests.chain(of_files).map(|folder| root.join(folder)).collect());
+/// The folders of the packages in focus.
+fn build_scope(focus: &Focus) -> BuildScope {
+    let of_tests = focus.tests.iter().map(|id| id.driven_file().map_or(id.scope(), |path| path.folder().as_str()));
+    let of_files = focus.files.iter().map(|path| path.folder().as_str());
+    let name = |folder: &str| if folder.is_empty() { ".".into() } else { folder.into() };
+    if focus.is_whole() { BuildScope::All } else { BuildScope::Only(of_tests.chain(of_files).map(name).collect()) }
+}
+
+fn build_only(command: &mut Command, scope: &BuildScope, root: &Path) -> bool {
+    if let BuildScope::Only(folders) = scope {
+        choose_packages(command, folders.iter().map(|folder| root.join(folder)).collect());
     }
     // Go does not cache a test binary, so the linker is only asked for its version.
     add_options(command, ["-exec=true", "-ldflags=-V", "-vet=off"].map(String::from))

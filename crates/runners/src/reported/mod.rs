@@ -26,6 +26,7 @@ use switchback_state::State;
 use switchback_text as text;
 
 use self::servers::Server;
+use crate::build_caches::BuildScope;
 use crate::error::Result;
 use crate::plan::Stopwatch;
 use crate::report::cut_short;
@@ -41,9 +42,10 @@ pub(crate) struct ReportFormat {
     read: fn(&mut CommandRun<'_, '_>) -> Result<()>,
     /// The test or file that has failed, if a line on the channel or of the output says so. The path is the view's root.
     failure_in: fn(&str, &State, &Spec, &Path) -> Option<TestId>,
-    /// Changes the command so that it builds, at least for a focus, but runs no test. The path is the view's root. Returns
-    /// whether that was possible.
-    build_only: Option<fn(&mut Command, &Focus, &Path) -> bool>,
+    /// Changes the command so that it builds, but runs no test. The path is the view's root. Returns whether that was possible.
+    build_only: Option<fn(&mut Command, &BuildScope, &Path) -> bool>,
+    /// What has to be built for a focus.
+    build_scope: fn(&Focus) -> BuildScope,
     /// Whether `prepare` supports [`TestPlan::reorder`].
     can_reorder: bool,
     /// Whether `prepare` supports [`TestPlan::focus`] for a command.
@@ -72,6 +74,7 @@ impl ReportFormat {
             read,
             failure_in: |_, _, _, _| None,
             build_only: None,
+            build_scope: |_| BuildScope::All,
             can_reorder: false,
             can_select_files: |_| false,
             focus_adds_no_tests: |_| false,
@@ -158,10 +161,15 @@ impl Runner for Reported {
 
     fn warm(&self, view: &mut View<'_>, focus: &Focus, cancel: &Cancel) -> Result<bool> {
         let mut command = self.spec.command(view);
-        if self.format.build_only.is_some_and(|build_only| build_only(&mut command, focus, view.root())) {
+        let scope = self.build_scope(focus);
+        if self.format.build_only.is_some_and(|build_only| build_only(&mut command, &scope, view.root())) {
             view.run(&command, Duration::from_secs(3600), cancel)?;
         }
         Ok(true)
+    }
+
+    fn build_scope(&self, focus: &Focus) -> BuildScope {
+        (self.format.build_scope)(focus)
     }
 
     fn is_output(&self, path: &Path) -> bool {

@@ -14,7 +14,7 @@ use super::Suite;
 use super::needed_steps::{StepFiles, Steps};
 use crate::error::Result;
 use crate::runner::script_output;
-use crate::{Focus, Mode, ignored};
+use crate::{Mode, ignored};
 
 /// What was learned from the cached builds.
 #[derive(Default)]
@@ -50,8 +50,9 @@ impl Suite {
     /// compiles only what it needs.
     pub fn warm(&self, state: &State, cancel: &Cancel) -> Result<()> {
         let has_steps = !self.build.steps.is_empty();
-        let is_whole = self.focus.tests.is_empty() || !self.runner.compiles();
-        let is_kept = self.builds.has(state, is_whole) || !has_steps && state.id() == self.base.id();
+        let scope = self.runner.build_scope(&self.focus);
+        let is_in_base = !has_steps && state.id() == self.base.id() && self.builds.base_covers(&scope);
+        let is_kept = is_in_base || self.builds.has(state, &scope);
         // The portable backend needs no separate cache: its slot keeps the build.
         if is_kept || !self.is_built() || self.sandbox.settings().backend != Backend::Overlay {
             return Ok(());
@@ -59,14 +60,14 @@ impl Suite {
         let mut view = self.sandbox.view_to_keep(state, Some(self.builds.base()))?;
         self.build_afresh(&mut view, state, cancel)?;
         if self.runner.compiles() {
-            self.runner.warm(&mut view, &if is_whole { Focus::default() } else { self.focus.clone() }, cancel)?;
+            self.runner.warm(&mut view, &self.focus, cancel)?;
         }
         // A state's edits are layered over its cache, so they would hide the build's changes to the same files.
         let written = if has_steps { view.written()? } else { Vec::new() };
         let rewrites_an_edit = written.iter().any(|path| state.changes().iter().any(|edit| edit.path == *path));
         let cache = view.keep(&|path| has_steps || self.runner.is_output(path))?;
         if !cancel.is_cancelled() && !rewrites_an_edit {
-            self.builds.add(cache, is_whole, self.sandbox.settings().limits.scratch);
+            self.builds.add(cache, scope, self.sandbox.settings().limits.scratch);
         }
         Ok(())
     }

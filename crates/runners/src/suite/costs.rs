@@ -6,9 +6,18 @@ use std::time::Duration;
 use switchback_events::TestId;
 
 use super::Suite;
-use crate::Report;
+use crate::{Focus, Report};
 
 impl Suite {
+    /// Drops each of `tests` that would need more to be compiled than `others` do.
+    pub fn keep_within_build(&self, tests: &mut Vec<&TestId>, others: &[&TestId]) {
+        let build_for = |tests: &[&TestId]| {
+            self.runner.build_scope(&Focus { tests: tests.iter().copied().cloned().collect(), ..Focus::default() })
+        };
+        let built = build_for(others);
+        tests.retain(|id| built.covers(&build_for(&[id])));
+    }
+
     /// Drops each of `tests` that would not end within `time`, if they ran in this order.
     pub fn keep_within(&self, tests: &mut Vec<&TestId>, time: Duration, report: &Report) {
         let took = |id: &TestId| report.tests[id].took.wall;

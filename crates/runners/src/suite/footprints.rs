@@ -13,8 +13,8 @@ use crate::error::Result;
 use crate::runner::script_output;
 use crate::{Mode, Report, TestPlan};
 
-/// The owner of what documentation examples run, where the runner cannot tell them apart.
-pub const EXAMPLES: &str = "(examples)";
+/// How the owner of what a Rust doc test runs starts. The example's file and line follow, if they are known.
+pub(crate) const EXAMPLES: &str = "(examples)";
 
 /// What one owner has done. See [`FOOTPRINTS_FILE`].
 #[derive(Debug, Default)]
@@ -55,6 +55,32 @@ impl Suite {
                 footprint.has_children |= field == "*";
             }
         }
+        assign_examples(&mut footprints, &report);
         Ok((report, footprints))
+    }
+}
+
+/// Makes each doc test's id the owner of its footprint. One that has none gets those of all the examples that could not be
+/// identified, such as the ones with a `main` of their own.
+fn assign_examples(footprints: &mut HashMap<String, Footprint>, report: &Report) {
+    let as_identifier = |text: &str| text.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+    let mut by_place = HashMap::<String, Vec<u32>>::new();
+    for (owner, footprint) in footprints.extract_if(|owner, _| owner.starts_with(EXAMPLES)) {
+        by_place.entry(as_identifier(&owner[EXAMPLES.len()..])).or_default().extend(footprint.sites);
+    }
+    if by_place.is_empty() {
+        return;
+    }
+    let examples = report.tests.iter().filter(|(_, result)| result.doc).map(|(id, result)| {
+        let place = result.place.as_ref().map(|place| as_identifier(&format!("{}_{}_", place.path, place.line)));
+        (id, place.filter(|place| by_place.contains_key(place)))
+    });
+    let examples: Vec<_> = examples.collect();
+    let identified: BTreeSet<_> = examples.iter().filter_map(|(_, place)| place.as_ref()).collect();
+    let others = by_place.iter().filter(|(place, _)| !identified.contains(place));
+    let of_others: BTreeSet<_> = others.flat_map(|(_, sites)| sites).copied().collect();
+    for (id, place) in &examples {
+        let sites = place.as_ref().map_or_else(|| of_others.iter().copied().collect(), |place| by_place[place].clone());
+        footprints.insert(id.to_string(), Footprint { sites, ..Footprint::default() });
     }
 }

@@ -88,6 +88,8 @@ impl Suite {
             settings.rebuilt.extend(base.shared.iter().filter(|path| is_java_output(&state, path)).cloned());
         }
 
+        let after = sides[sides.len() - 1];
+        let changed = Vec::from_iter(sides[0].differences(after));
         let mut passed_over = 0;
         loop {
             if runner.compiles() {
@@ -103,13 +105,14 @@ impl Suite {
             } else {
                 cancel.clone()
             };
-            let focus = Focus { files: tests_named_after_change(sides), ..Focus::default() };
+            let named = || Focus { files: tests_named_after(&changed, after), ..Focus::default() };
+            let focus = runner.first_to_build(&changed).unwrap_or_else(named);
             let is_heard = runner.warm(&mut view, &focus, &warming)?
                 || !build.steps.is_empty()
                     && build.run(&mut view, &state, cancel)?.is_none()
                     && runner.warm(&mut view, &Focus::default(), cancel)?;
             if is_heard || cancel.is_cancelled() {
-                let builds = BuildCaches::new(view.keep(&|path| runner.is_output(path))?);
+                let builds = BuildCaches::new(view.keep(&|path| runner.is_output(path))?, runner.build_scope(&focus));
                 return Ok(Self {
                     runner: runner.into(),
                     specs,
@@ -138,12 +141,10 @@ impl Suite {
 }
 
 /// A few test files that have a changed file's name in theirs. They load most of what a verdict runs more than once.
-fn tests_named_after_change(sides: &[&State]) -> Vec<RepoPathBuf> {
-    let [before, after] = sides else { return Vec::new() };
-    let changed = before.differences(after);
+fn tests_named_after(changed: &[&RepoPath], state: &State) -> Vec<RepoPathBuf> {
     let is_named = |path: &&RepoPath| {
         let is_after = |other: &&RepoPath| path.extension() == other.extension() && path.stem().contains(other.stem());
         path.stem().contains("test") && changed.iter().any(is_after)
     };
-    after.files().filter(is_named).take(4).map(RepoPath::to_owned).collect()
+    state.files().filter(is_named).take(4).map(RepoPath::to_owned).collect()
 }

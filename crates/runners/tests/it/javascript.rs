@@ -7,7 +7,7 @@ use switchback_cancel::Cancel;
 use switchback_runners::{Mode, TestPlan};
 use switchback_sandbox::SandboxSettings;
 
-use crate::{Fixture, edited, outcomes, plan, run, tool};
+use crate::{Fixture, early_failures, edited, outcomes, plan, run, tool};
 
 const TESTS: &str = r#"const assert = require("node:assert");
 describe("cart", () => {
@@ -21,12 +21,17 @@ describe("stock", () => {
 });
 "#;
 
-/// The outcomes of the whole suite, and then those of a run that asks for one test.
-fn check(files: &[(&str, &str)], command: &[&str]) -> String {
+fn cart(files: &[(&str, &str)]) -> Fixture {
     let others = [("test/cart.test.js", TESTS), ("test/other.test.js", "it('works', () => {});")];
     let fixture = Fixture::new(&[&others, files].concat());
     symlink(Path::new(&tool("python")).with_file_name("../node_modules"), fixture.dir.path().join("node_modules"))
         .unwrap();
+    fixture
+}
+
+/// The outcomes of the whole suite, and then those of a run that asks for one test.
+fn check(files: &[(&str, &str)], command: &[&str]) -> String {
+    let fixture = cart(files);
     let suite = fixture.suite(command, SandboxSettings::default());
     let whole = outcomes(&run(&suite, suite.base(), Mode::Cold));
     let one = TestPlan { tests: Some(vec!["test/other.test.js::works".into()]), ..plan(Mode::Cold) };
@@ -48,6 +53,13 @@ fn mocha_reports_each_test_whatever_its_settings_say() {
     ---
     test/other.test.js::works Passed
     "#);
+}
+
+#[test]
+#[ignore = "second tier: needs Mocha"]
+fn mocha_names_a_failed_file_before_it_ends() {
+    let fixture = cart(&[("package.json", r#"{ "scripts": { "test": "mocha" } }"#)]);
+    assert_eq!(early_failures(&fixture.suite(&[], SandboxSettings::default())), ["test/cart.test.js"]);
 }
 
 #[test]

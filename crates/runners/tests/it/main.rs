@@ -98,7 +98,8 @@ fn run(suite: &Suite, state: &State, mode: Mode) -> Report {
 /// What a whole run of the base says has failed, before it ends.
 fn early_failures(suite: &Suite) -> Vec<String> {
     let progress = Arc::<Progress>::default();
-    run(&suite.counting(&progress), suite.base(), Mode::Cold);
+    let plan = TestPlan { as_typed: true, ..plan(Mode::Cold) };
+    suite.counting(&progress).run(suite.base(), &plan, &Cancel::default()).unwrap();
     progress.failures().iter().map(ToString::to_string).collect()
 }
 

@@ -104,6 +104,14 @@ fn a_run_as_typed_keeps_the_workers_of_xdist_and_explains_a_failure_without_them
 }
 
 #[test]
+fn a_failure_in_a_worker_of_xdist_is_named_before_the_run_ends() {
+    // It passes when it runs again in one process, so only the worker can have named it.
+    let tests = "import os\ndef test_alone(): assert 'PYTEST_XDIST_WORKER' not in os.environ\n";
+    let fixture = Fixture::new(&[("test_m.py", tests), ("pytest.ini", "[pytest]\naddopts = -n2\n")]);
+    assert_eq!(crate::early_failures(&fixture.pytest(&[])), ["test_m.py::test_alone"]);
+}
+
+#[test]
 fn a_conftest_that_does_not_load_fails_the_whole_suite() {
     let fixture = Fixture::new(&[
         ("conftest.py", "import m\n"),

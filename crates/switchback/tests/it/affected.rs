@@ -127,6 +127,21 @@ fn a_long_suite_runs_once_on_the_change_and_not_at_all_for_a_broken_test() {
 
 #[test]
 #[ignore = "second tier: it is slow"]
+fn a_part_that_is_slow_to_start_still_gives_its_evidence() {
+    let project = Project::new(&[
+        ("fees.py", "def fee(days):\n    return 5 if days > 3 else 0\n"),
+        ("test_fees.py", "import fees\n\ndef test_fee():\n    assert fees.fee(9) == 5\n"),
+        ("test_slow.py", "import time\n\ndef test_slow():\n    time.sleep(9)\n"),
+        ("conftest.py", "import time\n\ntime.sleep(3.2)\n"),
+    ]);
+    project.edit("fees.py", "days > 3", "3 < days");
+    let outcome = project.verify(&[], "accepted");
+    assert_says(&outcome["checked"], &["2 stayed green", "1 test stayed green in 1 more run", "run the changed code"]);
+    assert_says(&outcome["survivors"], &["3 <= days"]);
+}
+
+#[test]
+#[ignore = "second tier: it is slow"]
 fn a_failure_that_nothing_predicts_ends_the_whole_run() {
     let project = shop();
     project.write("basket.py", "import shop\n\ndef total():\n    return 3 * shop.RATE\n");
@@ -171,6 +186,61 @@ fn rust() {
                 #[test]\nfn doubles() { assert_eq!(double(1), 2); }\n#[test]\nfn triples() { assert_eq!(triple(1), 3); }\n";
     let manifest = "[package]\nname = \"demo\"\nedition = \"2021\"\n";
     check_language(&[("src/lib.rs", code), ("Cargo.toml", manifest), (".gitignore", "target\nCargo.lock")], |_| {});
+}
+
+#[test]
+#[ignore = "second tier: it is slow"]
+fn each_rust_example_has_a_footprint_of_its_own() {
+    let function = |name: &str, times: u8, example: &str| {
+        let example = example.replace('$', &format!("assert_eq!(demo::{name}(1), {times});"));
+        format!("/// ```\n/// {example}\n/// ```\npub fn {name}(n: u8) -> u8 {{ n * {times} }}\n")
+    };
+    let code = function("double", 2, "$") + &function("triple", 3, "$") + &function("tenfold", 10, "fn main() { $ }");
+    let manifest = "[package]\nname = \"demo\"\nedition = \"2021\"\n";
+    let project =
+        Project::quick(&[("src/lib.rs", &code), ("Cargo.toml", manifest), (".gitignore", "target\nCargo.lock")]);
+    check(&project, ["src/lib.rs", "n * 2", "2 * n"], "accepted", Some(2));
+    for (old, name) in [("n * 3", "triple"), ("n * 10", "tenfold")] {
+        let outcome = check(&project, ["src/lib.rs", old, "n * 4"], "rejected", None);
+        assert_says(&outcome["findings"], &[&format!("it breaks src/lib.rs - {name}")]);
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs Go"]
+fn what_one_go_package_runs_at_its_start_leaves_out_the_others() {
+    let test = |package: &str, start: &str| {
+        format!(
+            "package {package}\n\nimport \"testing\"\n\nvar two = {start}\n\nfunc TestTwo(t *testing.T) {{\n\tif two != 2 {{\n\t\tt.Fail()\n\t}}\n}}\n"
+        )
+    };
+    let project = Project::quick(&[
+        ("a/a.go", "package a\n\nfunc double(n int) int { return n * 2 }\n"),
+        ("a/a_test.go", &test("a", "double(1)")),
+        ("b/b_test.go", &test("b", "2")),
+        ("go.mod", "module m\n\ngo 1.20\n"),
+    ]);
+    check(&project, ["a/a.go", "n * 2", "2 * n"], "accepted", Some(1));
+    check(&project, ["a/a.go", "n * 2", "n * 3"], "rejected", None);
+}
+
+#[test]
+#[ignore = "second tier: needs Go"]
+fn subtests_that_are_named_after_an_address_or_the_time_stay_the_same_tests() {
+    let tests = r#"package m
+
+import ("fmt"; "testing"; "time")
+
+func TestCases(t *testing.T) {
+	for _, name := range []any{"at 1", fmt.Sprint("at ", time.Now().UnixNano()), fmt.Sprintf("in %p", double)} {
+		t.Run(fmt.Sprint(name), func(t *testing.T) { double(1) })
+	}
+}
+"#;
+    let code = "package m\n\nvar Base = 1\n\n//go:noinline\nfunc one() int { return 1 }\n\nfunc double(n int) int { return n * 2 * one() }\n";
+    let project = Project::quick(&[("m.go", code), ("m_test.go", tests), ("go.mod", "module m\n\ngo 1.20\n")]);
+    project.edit("m.go", "return 1", "return len(make([]int, Base)) / Base");
+    assert_says(&project.verify(&[], "accepted")["checked"], &["0 tests went from red to green, and 4 stayed green"]);
 }
 
 #[test]

@@ -195,9 +195,7 @@ impl Gathering<'_> {
         let old = self.ids(|test| {
             test.role == TestRole::Ordinary && fails_plainly(&test.base) && test.change.failure().is_some()
         });
-        let old = self.runs.reruns.not_failing_warm(self.change.before, old)?;
-        let again = self.rerun(self.change.before, &old)?;
-        suspects.extend(old.into_iter().filter(|id| again.passed(id)));
+        suspects.extend(self.runs.reruns.passing_now(self.change.before, old)?);
         self.compare(&suspects)
     }
 
