@@ -169,9 +169,7 @@ def rust(switchback: str, subjects: Path) -> None:
 def runners(switchback: str, subjects: Path) -> None:
     """Vitest, Jest, Go and Maven, each beside a cold run of the red test alone after an edit."""
     targets = {"npx": 20, "go": 10, "mvn": 30}
-    for name, project in listed(sys.argv[4:]).items():
-        if "wish" not in project:
-            continue
+    for name, project in listed(sys.argv[4:], "wish").items():
         root, command = subjects / name, project["wish-command"]
         set_up(project, root)
         with wishing(root, *project["wish"]):

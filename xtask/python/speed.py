@@ -8,6 +8,7 @@ The projects are those of xtask/speed.toml and xtask/projects.toml that have a `
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,10 +22,11 @@ from subjects import quiet
 TESTMON = "pytest-testmon==2.2.0"
 
 
-def listed(names: list[str]) -> dict[str, Json]:
+def listed(names: list[str], key: str = "command") -> dict[str, Json]:
+    """The projects with these `names` or, if there are none, those that have `key`."""
     lists = [tomllib.loads((Path(__file__).parents[1] / name).read_text()) for name in ("speed.toml", "projects.toml")]
     known = {name: project for projects in lists for name, project in projects.items()}
-    return {name: known[name] for name in names or known if names or "command" in known[name]}
+    return {name: known[name] for name in names or known if names or key in known[name]}
 
 
 def timed(command: list[str], root: Path) -> tuple[float, str]:
@@ -61,12 +63,20 @@ def peer(project: Json, root: Path) -> tuple[str, float] | None:
     return None
 
 
-def measure(project: Json, root: Path) -> None:
+def time_of_suite(project: Json, root: Path, go_cache: Path) -> float:
+    """Go's cache is left with the published code alone, so that each later run has to compile its edit too."""
+    timed(project["command"], root)
+    change(root, project["harmless"])
+    with tempfile.TemporaryDirectory() as copy:
+        shutil.copytree(go_cache, copy, dirs_exist_ok=True)
+        return timed(["env", f"GOCACHE={copy}", *project["command"]], root)[0]
+
+
+def measure(project: Json, root: Path, go_cache: Path) -> None:
     set_up(project, root)
     command = project["command"]
-    timed(command, root)
-    change(root, project["harmless"])
-    suite = timed(command, root)[0]
+    os.environ["GOCACHE"] = str(go_cache)
+    suite = time_of_suite(project, root, go_cache)
     print(f"{root.name}: `{shlex.join(command)}` takes {suite:.1f} s after an edit", flush=True)
 
     def row(work: str, words: list[str], outcome: str, target: float | None) -> tuple[float, Json]:
@@ -105,6 +115,8 @@ if __name__ == "__main__":
         answer(sys.argv[2:])
     else:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.makedirs(sys.argv[2], exist_ok=True)
         os.environ["PATH"] += f":{TOOLS}/go/bin"
         for name, project in listed(sys.argv[3:]).items():
-            measure(project, Path(sys.argv[2], name))
+            with tempfile.TemporaryDirectory(dir=sys.argv[2]) as go_cache:
+                measure(project, Path(sys.argv[2], name), Path(go_cache).absolute())
