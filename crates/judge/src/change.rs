@@ -9,7 +9,7 @@ use switchback_events::{Finding, RepoPath, RepoPathBuf};
 use switchback_languages::{
     Construct, Language, Node, NodeKind, Part, Role, Source, Statement, Tag, Token, TokenizedFile, spelling,
 };
-use switchback_state::{FileContents, State, UnrepresentableChange};
+use switchback_state::{FileContents, State, UnrepresentableChange, hunks};
 use switchback_text as text;
 
 use crate::examples::TestFiles;
@@ -36,6 +36,8 @@ pub(crate) struct ChangedFile {
     pub(crate) for_tests: bool,
     pub(crate) before: Option<FileVersion>,
     pub(crate) after: Option<FileVersion>,
+    /// See [`ChangedFile::is_on_edited_line`].
+    edited_lines: OnceLock<Vec<Range<usize>>>,
 }
 
 pub(crate) struct FileVersion {
@@ -100,6 +102,7 @@ impl<'a> CodeChange<'a> {
             for_tests: test_layout.is_for_tests(path),
             before,
             after,
+            edited_lines: OnceLock::new(),
         };
         let files = paths.iter().copied().zip(old.into_iter().zip(new)).map(file).collect();
         Self {
@@ -234,6 +237,16 @@ impl<'a> CodeChange<'a> {
 }
 
 impl ChangedFile {
+    /// Whether a byte of the new version is on a line that a diff would show as added.
+    pub(crate) fn is_on_edited_line(&self, at: usize) -> bool {
+        let edited = self.edited_lines.get_or_init(|| {
+            let [old, new] = [&self.before, &self.after].map(|side| side.as_ref().map_or(&[][..], |side| &side.bytes));
+            hunks(&self.path, new, old).into_iter().map(|edit| edit.range).collect()
+        });
+        let next = edited.partition_point(|lines| lines.end <= at);
+        edited.get(next).is_some_and(|lines| lines.contains(&at))
+    }
+
     /// A file that is the same on both sides.
     pub(crate) fn unchanged(state: &State, path: &RepoPath, test_layout: &TestLayout) -> Self {
         let version = || {
@@ -241,7 +254,13 @@ impl ChangedFile {
             version.code.as_mut()?.unmatched.clear();
             Some(version)
         };
-        Self { path: path.to_owned(), for_tests: test_layout.is_for_tests(path), before: version(), after: version() }
+        Self {
+            path: path.to_owned(),
+            for_tests: test_layout.is_for_tests(path),
+            before: version(),
+            after: version(),
+            edited_lines: OnceLock::new(),
+        }
     }
 
     /// Whether the runner loads this file for all the tests below it, as pytest does with `conftest.py`.

@@ -7,7 +7,7 @@ use switchback_events::{RepoPath, TestId};
 use switchback_instrument::{ProbedState, Prober, Record, RecordKind, Site, parse_value};
 use switchback_languages::{Lexeme, Target, Token, Value};
 use switchback_runners::Report;
-use switchback_state::{State, hunks};
+use switchback_state::State;
 
 use crate::change::{ChangedFile, ParsedFile};
 
@@ -148,12 +148,6 @@ impl ChangedStep<'_> {
 pub(crate) fn changed_steps<'a>(probed: &'a ProbedState, file: &'a ChangedFile) -> Vec<ChangedStep<'a>> {
     const SHORT: usize = 3;
     let Some(code) = file.new_code() else { return Vec::new() };
-    let old = file.before.as_ref().map_or(&[][..], |version| &version.bytes);
-    let edits = hunks(&file.path, &code.source.bytes, old);
-    let is_on_edited_line = |at: usize| {
-        let next = edits.partition_point(|edit| edit.range.end <= at);
-        edits.get(next).is_some_and(|edit| edit.range.contains(&at))
-    };
     let sites = probed.sites_in(&code.source.path, 0..usize::MAX);
     let mut steps: Vec<ChangedStep<'_>> = Vec::new();
     // The statements around the current site, each with its end.
@@ -168,14 +162,14 @@ pub(crate) fn changed_steps<'a>(probed: &'a ProbedState, file: &'a ChangedFile) 
         while outer.pop_if(|(_, end)| *end < range.end).is_some() {}
         let parent = outer.last().copied();
         outer.extend(site.holds.is_none().then_some((number, range.end)));
-        let is_in_new_block = is_on_edited_line(range.start)
+        let is_in_new_block = file.is_on_edited_line(range.start)
             && parent.is_some_and(|(parent, _)| steps.binary_search_by_key(&parent, |step| step.number).is_ok());
         let is_short = site.holds.is_none() && code.within(range.clone()).len() <= SHORT;
         let is_new = |token: &&Token| is_in_new_block && is_short || code.is_unmatched(token.range.start);
         let mut tokens: Vec<_> = code.within(range.clone()).iter().filter(is_new).filter(is_own).collect();
         // A statement that has only lost lines has no edited one, and counts as a whole.
-        if tokens.iter().any(|token| token.kind != Lexeme::Sign && is_on_edited_line(token.range.start)) {
-            tokens.retain(|token| is_on_edited_line(token.range.start));
+        if tokens.iter().any(|token| token.kind != Lexeme::Sign && file.is_on_edited_line(token.range.start)) {
+            tokens.retain(|token| file.is_on_edited_line(token.range.start));
         }
         if tokens.iter().any(|token| token.kind != Lexeme::Sign) {
             steps.push(ChangedStep { number, site, code, tokens });
